@@ -1,0 +1,1 @@
+"""Facts about IR: kinds of results, activity, liveness and aliasing."""

@@ -1,0 +1,181 @@
+"""Checks what users pass to the operators, and what their functions return."""
+
+from __future__ import annotations
+
+import functools
+
+import inspect
+import linecache
+import operator
+import os
+import sys
+import types
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from adjoint.compiler import Settings
+from adjoint.errors import MissingBackend, Position, UsageError
+from adjoint.frontend.callees import Derived, is_jitted, python_method
+from adjoint.runtime import arrays, trees
+
+POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+def underlying(f: Any) -> Any:
+    """The plain function behind methods, partials, callable objects and derivatives, if there is one."""
+    while type(f) is not types.FunctionType:
+        if isinstance(f, Derived):
+            f = f.function
+        elif isinstance(f, (types.MethodType, functools.partial)):
+            f = f.__func__ if isinstance(f, types.MethodType) else f.func
+        elif is_jitted(f):
+            f = f.py_func
+        elif (method := python_method(type(f), "__call__")) is not None:
+            f = method
+        else:
+            break
+    return f
+
+
+def name_of(f: Any) -> str:
+    return getattr(f, "__name__", None) or getattr(underlying(f), "__name__", type(f).__name__)
+
+
+def position_of(f: Any) -> Position:
+    """Where f is defined, for errors that belong to no line inside it."""
+    code = getattr(underlying(f), "__code__", None)
+    if code is None:
+        return Position("<built-in>", 0, name_of(f), "")
+    text = linecache.getline(code.co_filename, code.co_firstlineno).strip()
+    return Position(code.co_filename, code.co_firstlineno, code.co_name, text)
+
+
+def settings_for(f: Any, backend: str | None) -> Settings:
+    if not callable(f):
+        raise UsageError(f"expected a function to differentiate, not a {type(f).__name__}")
+    if backend is None:
+        inner = getattr(f, "settings", None) if isinstance(f, Derived) else None
+        backend = inner.backend if inner else "numba" if is_jitted(f) else "numpy"
+    if backend not in ("numpy", "numba"):
+        raise UsageError(f'backend must be "numpy" or "numba", not {backend!r}')
+    if backend == "numba" and (sys.modules["numba"] if "numba" in sys.modules else find_spec("numba")) is None:
+        raise MissingBackend('backend="numba" needs Numba, which is not installed: run `pip install numba`')
+    return Settings(backend, analyses=os.environ.get("ADJOINT_ANALYSES") != "0")
+
+
+def parameters_of(f: Any) -> list[inspect.Parameter] | None:
+    try:
+        return list(inspect.signature(f).parameters.values())
+    except (TypeError, ValueError):
+        return None
+
+
+class Selection:
+    """Which arguments to differentiate, by position or by name."""
+
+    def __init__(self, f: Any, argnums: int | Sequence[int], wrt: str | Sequence[str] | None) -> None:
+        self.name, self.parameters = name_of(f), parameters_of(f)
+        if wrt is not None and not (type(argnums) is int and argnums == 0):
+            raise UsageError("give either argnums or wrt, not both")
+        chosen = argnums if wrt is None else wrt
+        self.single = isinstance(chosen, str) or not np.iterable(chosen)
+        items = [chosen] if self.single else list(chosen)  # type: ignore[arg-type]
+        self.chosen = tuple(map(self._position if wrt is None else self._name, items))
+        if not items:
+            raise UsageError("there is no argument to differentiate")
+        if len(set(self.chosen)) < len(items):
+            raise UsageError(f"{'argnums' if wrt is None else 'wrt'} has a repeated entry: {chosen!r}")
+
+    @property
+    def positional(self) -> list[str]:
+        return [p.name for p in self.parameters or () if p.kind in POSITIONAL]
+
+    def _position(self, argnum: Any) -> int:
+        if isinstance(argnum, bool) or not isinstance(argnum, (int, np.integer)):
+            raise UsageError(f"argnums must be integers, not {argnum!r}; to choose by name, use wrt")
+        count = len(self.positional)
+        is_open = self.parameters is None or any(p.kind is p.VAR_POSITIONAL for p in self.parameters)
+        if not is_open and not -count <= argnum < count:
+            raise UsageError(f"argnums {argnum} is out of range: {self.name} has {count} positional parameter(s)")
+        return operator.index(argnum)
+
+    def _name(self, name: Any) -> int | str:
+        parameters = self.parameters or []
+        names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        if name not in names and not (isinstance(name, str) and any(p.kind is p.VAR_KEYWORD for p in parameters)):
+            raise UsageError(f"wrt={name!r} is not a parameter of {self.name}, which has: {', '.join(names)}")
+        return self.positional.index(name) if name in self.positional else name
+
+    def targets(self, count: int, keywords: tuple[str, ...]) -> tuple[int | str, ...]:
+        """Where each chosen argument is in a call. One that is left to its default is given by name."""
+        found: list[int | str] = []
+        for target in self.chosen:
+            if isinstance(target, int) and not -count <= target < count:
+                if not 0 <= target < len(self.positional):
+                    raise UsageError(f"argnums {target} is out of range: {self.name} got {count} positional argument(s)")
+                target = self.positional[target]
+            found.append(target % count if isinstance(target, int) else target)
+        if len(set(found)) < len(found):
+            raise UsageError(f"argnums has a repeated entry: {self.chosen}")
+        return tuple(found)
+
+    def default_of(self, name: str) -> Any:
+        for parameter in self.parameters or ():
+            if parameter.name == name and parameter.default is not parameter.empty:
+                return parameter.default
+        raise UsageError(f"{self.name} is differentiated by its argument {name!r}, which is missing from the call")
+
+
+def summary(x: Any) -> str:
+    if isinstance(x, np.ndarray):
+        return f"an array of shape {x.shape} and dtype {x.dtype}"
+    return "None" if x is None else f"a {type(x).__name__}"
+
+
+def check_differentiable(f: Any, target: int | str, x: Any) -> None:
+    if trees.children(x) is None and not trees.is_inexact(x) and not trees.is_integers(x):
+        raise UsageError(f"argument {target!r} of {name_of(f)} is {summary(x)}, which has no derivative")
+
+
+def split_aux(f: Any, value: Any) -> tuple[Any, Any]:
+    if not isinstance(value, (tuple, list)) or len(value) != 2:
+        raise UsageError(f"with has_aux, {name_of(f)} must return a pair (value, aux), not {summary(value)}")
+    return value[0], value[1]
+
+
+def check_real_scalar(f: Any, value: Any) -> None:
+    if not (isinstance(value, trees.NUMBERS) and np.ndim(value) == 0 and np.asarray(value).dtype.kind in "biuf"):
+        raise UsageError(
+            f"a gradient needs a real scalar result, but {name_of(f)} returned {summary(value)}\n{position_of(f)}\n"
+            "Way out: reduce the result to one real number, use has_aux=True for extra results, or use vjp."
+        )
+
+
+def matching_leaves(like: Any, given: Any, what: str) -> list[Any]:
+    """The entries of `given` for the float leaves of `like`, each in its leaf's shape and dtype."""
+    items = trees.children(like)
+    if items is None:
+        return [_matching_leaf(like, given, what)] if trees.is_inexact(like) else []
+    if given is None:
+        return [arrays.zeros_for(leaf) for leaf in trees.leaves(like) if trees.is_inexact(leaf)]
+    others = dict(enumerate(given)) if isinstance(given, np.ndarray) and given.ndim else trees.children(given)
+    if others is None or others.keys() != items.keys():
+        raise UsageError(f"{what} must have the structure of {summary(like)} with entries {list(items)}")
+    return [x for key, item in items.items() for x in matching_leaves(item, others[key], f"{what}[{key!r}]")]
+
+
+def _matching_leaf(like: Any, given: Any, what: str) -> Any:
+    if given is None:
+        return arrays.zeros_for(like)
+    try:
+        found = np.asarray(given)
+    except ValueError:
+        found = np.asarray(None)
+    if found.dtype.kind not in ("biufc" if np.iscomplexobj(like) else "biuf"):
+        raise UsageError(f"{what} must be {'numeric' if np.iscomplexobj(like) else 'real'}, not {summary(given)}")
+    if found.shape != np.shape(like):
+        raise UsageError(f"{what} has shape {found.shape}, but must have shape {np.shape(like)}")
+    return given

@@ -1,0 +1,373 @@
+"""Turns a function's IR into a syntax tree that reads as a person would have written it.
+
+A variable takes its hinted name if the last holder of that name is dead, so the versions of one of the
+user's variables share its name, and most copies at the ends of branches and loops vanish. A nameless
+value that is read once waits, and is folded into the expression that reads it.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from adjoint.analysis.liveness import Liveness
+from adjoint.backends import syntax
+from adjoint.backends.printer import Comment
+from adjoint.backends.symbols import Symbols, attribute_node, name_node
+from adjoint.errors import Position
+from adjoint.ir import ops
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Const,
+    Effect,
+    Function,
+    If,
+    Loop,
+    Op,
+    Pack,
+    Stmt,
+    Try,
+    Var,
+    With,
+    uses,
+    walk,
+)
+from adjoint.ir.ops import Local
+
+WIDEST_FOLD = 64
+
+
+@dataclass
+class Waiting:
+    node: ast.expr
+    reads: frozenset[str]
+    width: int
+    where: Position | None
+    is_local: bool = False
+    """Only an assignment to the variable that it reads can change it."""
+
+
+class Emitter:
+    def __init__(self, function: Function, symbols: Symbols) -> None:
+        self.function, self.symbols = function, symbols
+        self.liveness = Liveness(function)
+        self.reads_left = Counter(uses(function.body))
+        self.names: dict[Var | Local, str] = {}
+        self.holders: dict[str, Var | Local] = {}
+        self.waiting: dict[Var, Waiting] = {}
+        self.out: list[ast.stmt] = []
+        self.outer_lists: list[list[ast.stmt]] = []
+        self.where: Position | None = None
+        self.announced: Position | None = None
+        self.reads: set[str] = set()
+        self.width = 0
+
+    def define(self) -> ast.FunctionDef:
+        function = self.function
+        params = [ast.arg(self.name(param)) for param in function.params]
+        self.name_slots()
+        self.statements(function.body)
+        for result in self.finish(function.body.outs):
+            self.add(ast.Return(result), announce=False)
+        arguments = ast.arguments([], params, None, [], [], None, [])
+        return ast.FunctionDef(function.name, arguments, self.out or [ast.Pass()], [], None)  # type: ignore[call-overload]
+
+    # Names
+
+    def name(self, var: Var | Local, wanted: str | None = None) -> str:
+        wanted = wanted or var.name
+        if wanted is None or wanted in self.holders:
+            wanted = self.symbols.unique(wanted or "t", numbered=True)
+        self.names[var], self.holders[wanted] = wanted, var
+        if isinstance(var, Var):
+            var.name = wanted  # so that a pullback calls a saved value what its primal did
+        return wanted
+
+    def release(self, dead: Iterable[Var]) -> None:
+        for var in dead:
+            if self.holders.get(name := self.names.get(var, "")) is var:
+                del self.holders[name]
+
+    def revive(self, live: Iterable[Var]) -> None:
+        self.holders.update((self.names[var], var) for var in live if var in self.names)
+
+    def name_slots(self) -> None:
+        """A slot keeps one name throughout: that of the parameter which it starts as, if there is one."""
+        for stmt in walk(self.function.body):
+            if isinstance(stmt, Op) and stmt.fn in ops.SLOT_OPS and isinstance(slot := stmt.args[0], Const):
+                if slot.value not in self.names:
+                    first = stmt.args[-1]
+                    if isinstance(first, Var) and first in self.function.params:
+                        self.release([first])
+                    self.name(slot.value)
+
+    def local(self, atom: Atom) -> str:
+        assert isinstance(atom, Const)
+        return self.names[atom.value]
+
+    # Expressions
+
+    def expr(self, atom: Atom) -> ast.expr:
+        self.width += 3
+        if isinstance(atom, Const):
+            self.width += min(len(atom.value), 40) if isinstance(atom.value, str) else 2
+            return self.symbols.refer(atom.value)
+        if isinstance(atom, Pack):
+            return syntax.display(atom.cls, [self.expr(item) for item in atom.items], self.symbols)
+        self.reads_left[atom] -= 1
+        if (waiting := self.waiting.get(atom)) is None:
+            self.reads.add(self.names[atom])
+            self.width += len(self.names[atom])
+            return name_node(self.names[atom])
+        if not self.reads_left[atom]:
+            del self.waiting[atom]
+        self.reads |= waiting.reads
+        self.width += waiting.width
+        return name_node(waiting.node.id) if isinstance(waiting.node, ast.Name) else waiting.node
+
+    def flush(self, written: Iterable[str] | None = None, memory: bool = False) -> None:
+        """Gives a statement to each waiting value that is about to be spoilt. By default, to all."""
+        names = None if written is None else set(written)
+        for var, waiting in list(self.waiting.items()):
+            if names is None or not names.isdisjoint(waiting.reads) or (memory and not waiting.is_local):
+                del self.waiting[var]
+                self.add(syntax.assignment([name_node(self.name(var))], waiting.node), waiting.where)
+
+    def finish(self, atoms: list[Atom]) -> list[ast.expr]:
+        nodes = [self.expr(atom) for atom in atoms]
+        self.flush()
+        return nodes
+
+    def add(self, stmt: ast.stmt, where: Position | None = None, announce: bool = True) -> None:
+        where = where or self.where
+        if self.function.commented and announce and where is not None and where != self.announced:
+            self.out.append(Comment(f"line {where.line}: {where.text}"))  # type: ignore[call-arg, arg-type]
+            self.announced = where
+        stmt.where = where  # type: ignore[attr-defined]
+        self.out.append(stmt)
+
+    def copy(self, targets: list[str], values: list[ast.expr]) -> None:
+        """Assigns all at once. They get a line each, unless they form a cycle."""
+        moves = {t: v for t, v in zip(targets, values) if getattr(v, "id", None) != t}
+        reads = {t: {n.id for n in ast.walk(v) if isinstance(n, ast.Name)} - {t} for t, v in moves.items()}
+        readers = Counter(name for names in reads.values() for name in names)
+        while ready := [target for target in moves if not readers[target]]:
+            for target in ready:
+                self.add(syntax.assignment([name_node(target)], moves.pop(target)), announce=False)
+                readers.subtract(reads[target])
+        if moves:
+            values_node = ast.Tuple(list(moves.values()), ast.Load())
+            self.add(syntax.assignment([*map(name_node, moves)], values_node), announce=False)
+
+    # Statements
+
+    @contextmanager
+    def into(self, out: list[ast.stmt]) -> Iterator[None]:
+        outer, where, self.out = self.out, self.where, out
+        yield
+        self.out, self.where, self.announced = outer, where, None
+
+    def statements(self, block: Block) -> None:
+        self.release(self.liveness.unneeded.get(block, ()))
+        for stmt in block.stmts:
+            self.where = stmt.where or self.where
+            self.reads, self.width = set(), 0
+            getattr(self, f"emit_{type(stmt).__name__}")(stmt)
+            self.release(var for var in stmt.results if var in self.liveness.unread)
+
+    def plain(self, block: Block) -> list[ast.stmt]:
+        """A block that has no outs."""
+        out: list[ast.stmt] = []
+        with self.into(out):
+            self.statements(block)
+            self.flush()
+        return out
+
+    def emit_Op(self, op: Op) -> None:
+        if op.fn in ops.SLOT_OPS:
+            self.slot(op)
+        elif op.effect is Effect.WRITE:
+            self.write(op)
+        else:
+            args = [self.expr(arg) for arg in op.args]
+            kwargs = {key: self.expr(arg) for key, arg in op.kwargs.items()}
+            self.release(self.liveness.last_read[op])
+            if not self.special(op, args):
+                self.value(op, syntax.expression(op, args, kwargs, self.symbols))
+
+    def special(self, op: Op, args: list[ast.expr]) -> bool:
+        if op.fn not in (ops.raise_, ops.enter, ops.leave, ops.write_cell):
+            return False
+        self.flush((), memory=True)
+        if op.fn is ops.raise_:
+            self.add(ast.Raise(*[*args, None, None][:2]))
+        elif op.fn is ops.write_cell:
+            self.add(syntax.assignment([attribute_node(args[0], "cell_contents")], args[1]))
+        elif op.fn is ops.enter:
+            self.add(node := ast.With([ast.withitem(args[0], None)], []))
+            self.outer_lists.append(self.out)
+            self.out = node.body
+        else:
+            self.out += [] if self.out else [ast.Pass()]
+            self.out = self.outer_lists.pop()
+        return True
+
+    def value(self, op: Op, node: ast.expr) -> None:
+        results = op.results
+        is_opaque, unpacks = op.effect is Effect.OPAQUE, op.fn is ops.project or len(results) > 1
+        if not unpacks and not is_opaque and results and results[0].name is None:
+            self.width += len(getattr(op.fn, "__name__", "")) if isinstance(node, ast.Call) else 0
+            if self.reads_left[results[0]] == 1 and self.width <= WIDEST_FOLD:
+                self.waiting[results[0]] = Waiting(node, frozenset(self.reads), self.width, self.where)
+                return
+        if all(var in self.liveness.unread for var in results):
+            self.flush((), memory=is_opaque)
+            if not isinstance(node, ast.Name):
+                self.add(ast.Expr(node))
+            return
+        names = ["_" if var in self.liveness.unread and "_" not in self.holders else self.name(var) for var in results]
+        if unpacks or getattr(node, "id", None) != names[0]:
+            self.flush(names, memory=is_opaque)
+            self.add(syntax.assignment([*map(name_node, names)], node, unpacks), announce=op.fn is not ops.project)
+
+    def slot(self, op: Op) -> None:
+        if op.fn is ops.load:
+            name = self.local(op.args[0])
+            if self.reads_left[op.results[0]]:
+                self.waiting[op.results[0]] = Waiting(name_node(name), frozenset({name}), len(name), None, True)
+            return
+        values = [self.expr(arg) for arg in op.args[1:]]
+        self.release(self.liveness.last_read[op])
+        name = self.local(op.args[0])
+        self.flush([name])
+        if not values:
+            self.add(ast.Delete([name_node(name)]))
+        elif getattr(values[0], "id", None) != name and not self.retarget(op, name):
+            self.add(syntax.assignment([name_node(name)], values[0]))
+
+    def retarget(self, store: Op, name: str) -> bool:
+        """Turns `t = ...; x = t` into `x = ...`."""
+        source, last = store.args[1], self.out[-1] if self.out else None
+        if not isinstance(last, ast.Assign) or source not in self.liveness.last_read[store]:
+            return False
+        targets = getattr(last.targets[0], "elts", last.targets)
+        reads_it = [t for t in targets if isinstance(t, ast.Name) and t.id == self.names.get(source)]  # type: ignore[arg-type]
+        if not reads_it or any(getattr(t, "id", None) == name for t in targets) or self.waiting:
+            return False
+        reads_it[0].id = name
+        return True
+
+    def write(self, op: Op) -> None:
+        target = op.args[0]
+        assert isinstance(target, Var)
+        if target in self.waiting:
+            self.flush()
+        args = [self.expr(arg) for arg in op.args]
+        self.release(self.liveness.last_read[op])
+        name = self.name(op.results[0], self.names[target])
+        if op.fn is ops.pop:
+            popped = self.name(op.results[1])
+            self.flush([name, popped])
+            node = syntax.call(attribute_node(args[0], "pop"), [])
+            self.add(syntax.assignment([name_node(popped)], node), announce=False)
+        else:
+            self.flush((), memory=True)
+            self.add(syntax.write(op, args, self.symbols))
+
+    def emit_If(self, stmt: If) -> None:
+        (test,) = self.finish([stmt.cond])
+        self.release(self.liveness.last_read[stmt])
+        arms: list[tuple[list[ast.stmt], list[ast.expr]]] = []
+        for block in (stmt.then, stmt.orelse):
+            self.revive(self.liveness.last_region[stmt])
+            with self.into(out := []):
+                self.statements(block)
+                arms.append((out, self.finish(block.outs)))
+            self.release(self.liveness.last_read[block])
+        self.release(self.liveness.last_region[stmt])
+        names = [self.name(var) for var in stmt.results]
+        for out, values in arms:
+            with self.into(out):
+                if not (out and isinstance(out[-1], ast.Raise)):
+                    self.copy(names, values)
+        then, orelse = arms[0][0], arms[1][0]
+        if not then and orelse:
+            test, then, orelse = ast.UnaryOp(ast.Not(), test), orelse, []
+        self.add(ast.If(test, then or [ast.Pass()], orelse), announce=False)
+
+    def emit_Loop(self, loop: Loop) -> None:
+        if loop.over is not None and loop.inits:
+            self.flush()  # the carried names are assigned before the loop's header is evaluated
+        header = [] if loop.over is None else [self.expr(loop.over)]
+        held = set(self.reads)
+        inits = self.finish(loop.inits)
+        self.release(var for var in self.liveness.last_read[loop] if self.names.get(var) not in held)
+        names = [self.name(param) for param in loop.params]
+        self.copy(names, inits)
+        self.release(self.liveness.last_read[loop])
+
+        with self.into(body := []):
+            test = self.loop_test(loop)
+            item = None if loop.item is None else self.loop_item(loop)
+            self.statements(loop.body)
+            *nexts, stop = self.finish([*loop.body.outs, loop.stop or Const(False)])
+            if loop.stop is not None and any(getattr(n, "id", None) in names for n in ast.walk(stop)):
+                flag = self.symbols.unique("done")
+                self.add(syntax.assignment([name_node(flag)], stop), announce=False)
+                stop = name_node(flag)
+            self.copy(names, nexts)
+            if loop.stop is not None:
+                self.add(ast.If(stop, [ast.Break()], []), announce=False)
+        self.release([*self.liveness.last_read[loop.body], *self.liveness.last_region[loop], *loop.params])
+        for result, name in zip(loop.results, names):
+            self.name(result, name)
+
+        if item is None:
+            self.add(ast.While(test, body or [ast.Pass()], []), announce=False)
+        else:
+            over = syntax.call(self.symbols.refer(reversed), header) if loop.backwards else header[0]
+            self.add(ast.For(name_node(item), over, body or [ast.Pass()], []), announce=False)
+
+    def loop_item(self, loop: Loop) -> str:
+        assert loop.item is not None
+        if loop.item in self.liveness.unneeded[loop.body] and "_" not in self.holders:
+            return "_"
+        return self.name(loop.item)
+
+    def loop_test(self, loop: Loop) -> ast.expr:
+        if loop.test is None:
+            return ast.Constant(True)
+        self.statements(loop.test)
+        (test,) = self.finish(loop.test.outs)
+        self.release(self.liveness.last_read[loop.test])
+        if not self.out:
+            return test
+        self.add(ast.If(ast.UnaryOp(ast.Not(), test), [ast.Break()], []), announce=False)
+        return ast.Constant(True)
+
+    def emit_With(self, stmt: With) -> None:
+        (manager,) = self.finish([stmt.manager])
+        is_read = stmt.entered not in self.liveness.unneeded[stmt.body]
+        item = ast.withitem(manager, name_node(self.name(stmt.entered)) if is_read else None)
+        self.add(ast.With([item], self.plain(stmt.body) or [ast.Pass()]))
+        self.release_region(stmt)
+
+    def emit_Try(self, stmt: Try) -> None:
+        self.flush()
+        body, handlers = self.plain(stmt.body), []
+        for handler in stmt.handlers:
+            self.statements(handler.matches)
+            (matches,) = self.finish(handler.matches.outs)
+            is_read = handler.error not in self.liveness.unneeded[handler.body]
+            name = self.name(handler.error, self.symbols.unique("error")) if is_read else None
+            handlers.append(ast.ExceptHandler(matches, name, self.plain(handler.body) or [ast.Pass()]))
+        orelse, final = self.plain(stmt.orelse), self.plain(stmt.final)
+        self.add(ast.Try(body or [ast.Pass()], handlers, orelse, final or ([] if handlers else [ast.Pass()])))
+        self.release_region(stmt)
+
+    def release_region(self, stmt: Stmt) -> None:
+        self.release([*self.liveness.last_read[stmt], *self.liveness.last_region[stmt]])

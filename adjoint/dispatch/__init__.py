@@ -1,0 +1,1 @@
+"""Calls that are resolved when they are reached: the run-time half of the general translation."""

@@ -1,0 +1,361 @@
+"""Decides, when a call is reached, how its derivative is followed."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import itertools
+import operator
+import types
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from adjoint import errors
+from adjoint.compiler import Settings, general
+from adjoint.dispatch.store import Carrier, Store
+from adjoint.errors import Refusal
+from adjoint.frontend import callees, records
+from adjoint.frontend.callees import python_method
+from adjoint.frontend.lower import lower
+from adjoint.frontend.scopes import bind_arguments
+from adjoint.frontend.source import NoSource
+from adjoint.rules import effects, options
+from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
+from adjoint.runtime import trees
+
+Handler = Callable[..., Any]
+HANDLERS: dict[int, Handler] = {}
+"""By the identity of a function: `handler(calls, function, *args, **kwargs)`."""
+INSTANCE_HANDLERS: dict[type, Handler] = {}
+"""The same, by the class of a callable."""
+
+NOT_SPECIALISED: Any = object()
+NUMBERS = (np.ndarray, np.generic, float, complex, int)
+BOUND_IN_C = (types.BuiltinMethodType, types.MethodWrapperType)
+UNBOUND_IN_C = (types.MethodDescriptorType, types.WrapperDescriptorType)
+WRITE_IT_OUT = "write this step with supported NumPy functions, or keep it out of the differentiated function."
+
+
+def handles(*functions: Any) -> Callable[[Handler], Handler]:
+    def decorate(handler: Handler) -> Handler:
+        HANDLERS.update((id(function), handler) for function in functions)
+        return handler
+
+    return decorate
+
+
+def handles_instances(*classes: type) -> Callable[[Handler], Handler]:
+    def decorate(handler: Handler) -> Handler:
+        INSTANCE_HANDLERS.update(dict.fromkeys(classes, handler))
+        return handler
+
+    return decorate
+
+
+def describe(function: Any) -> str:
+    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", type(function).__qualname__)
+    return f"`{name}`"
+
+
+class Calls(Carrier):
+    """One derivative in progress. The two modes say what to do once a call has been resolved."""
+
+    def __init__(self, settings: Settings, outer: Calls | None) -> None:
+        self.settings, self.outer = settings, outer
+        self.store = Store()
+        self.run: Callable[..., Any] = operator.call if outer is None else outer.apply
+        """Does the actual computing. If this derivative is itself being differentiated, that one sees it all."""
+        self.catching = 0
+        self.failure: Refusal | None = None
+        """A refusal to raise at the end, whatever the user's code has caught meanwhile."""
+        self.text_was_written = False
+        self.memos: dict[Any, Any] = {}
+
+    # What the modes provide
+
+    def primitive(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def gathered(self, result: Any, array: np.ndarray, index: Any) -> None:
+        """`result = array[index]` has made a copy."""
+        raise NotImplementedError
+
+    def assigned(self, array: np.ndarray, index: Any, value: Any) -> None:
+        """`array[index] = value` has happened."""
+        raise NotImplementedError
+
+    def underivable(self, results: list[Any], refusal: Refusal) -> None:
+        """These have no known derivative. That is an error only if they reach the result."""
+        raise NotImplementedError
+
+    def run_general(self, function: types.FunctionType, values: list[Any]) -> Any:
+        return general(function, journalled=True).primal(self, *values)
+
+    def run_specialised(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        return NOT_SPECIALISED
+
+    # Resolving
+
+    def refuse(self, cause: str, way_out: str = WRITE_IT_OUT) -> Any:
+        self.failure = Refusal(cause, way_out, errors.current_chain())
+        raise self.failure
+
+    def apply(self, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if (handler := HANDLERS.get(id(f))) is not None:
+            return handler(self, f, *args, **kwargs)
+        if (rule := rule_for(f)) is not None:
+            return self.by_rule(rule, f, args, kwargs)
+        if (mover := effects.MOVERS.get(id(f))) is not None:
+            return self.move(mover, f, args, kwargs)
+        cls = type(f)
+        if cls in BOUND_IN_C and not isinstance(f.__self__, (types.ModuleType, type(None))):
+            return self.builtin_method(f, f.__self__, args, kwargs)
+        if cls in UNBOUND_IN_C and args:
+            return self.builtin_method(f.__get__(args[0]), args[0], args[1:], kwargs)
+        if id(f) in effects.FORMATTERS:
+            return self.format(f, args, kwargs)
+        if callees.is_parallel_range(f):
+            return range(*args)
+        if effects.is_sink(f):
+            return self.sink(f, args, kwargs)
+        if cls is types.FunctionType:
+            return self.python_function(f, args, kwargs)
+        if cls is types.MethodType:
+            return self.apply(f.__func__, f.__self__, *args, **kwargs)
+        if cls is functools.partial:
+            return self.apply(f.func, *f.args, *args, **(f.keywords | kwargs))
+        for kind, handler in INSTANCE_HANDLERS.items():
+            if issubclass(cls, kind):
+                return handler(self, f, *args, **kwargs)
+        if callees.is_jitted(f) and self.store.reaches(args, kwargs):
+            return self.python_function(f.py_func, args, kwargs)
+        if (method := python_method(cls, "__call__")) is not None:
+            return self.apply(method, f, *args, **kwargs)
+        return self.opaque(f, args, kwargs)
+
+    def python_function(self, f: types.FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
+        """The user's own code may find active values in globals, so it is always translated."""
+        if callees.is_library(f.__code__) and not self.store.reaches(f, args, kwargs):
+            return self.run(f, *args, **kwargs)
+        if args:
+            f = records.with_source(f, type(args[0]))
+        try:
+            result = self.run_specialised(f, args, kwargs)
+            if result is not NOT_SPECIALISED:
+                return result
+            lower(f.__code__, f.__globals__)
+        except NoSource as reason:
+            if not self.store.reaches(f, args, kwargs):
+                return self.run(f, *args, **kwargs)
+            way_out = "define it in a file or a notebook cell, and import it again after editing it."
+            self.refuse(f"{describe(f)} cannot be differentiated: {reason}", way_out)
+        values = bind_arguments(f.__code__, f.__defaults__, f.__kwdefaults__, args, kwargs)
+        return self.run_general(f, [*values, *(f.__closure__ or ())])
+
+    def by_rule(self, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        reaches = self.store.reaches
+        has_options = options.has_options(f, args, kwargs)
+        if (isinstance(rule, Constant) and not has_options) or not reaches(*args, *kwargs.values()):
+            return self.run(f, *args, **kwargs)
+        if has_options:
+            return self.python_function(options.call_with_options, (f, *args), kwargs)  # type: ignore[arg-type]
+        if isinstance(rule, Composite):
+            return self.composite(rule.definition, f, args, kwargs)
+        assert isinstance(rule, Primitive)
+        args, kwargs = rule.by_position(args, kwargs)
+        if not rule.accepts(args, kwargs):
+            self.refuse_arguments(f, rule.signature)
+        for k, arg in enumerate([*args, *kwargs.values()]):
+            is_operand = k < min(len(args), len(rule.formulas)) and rule.formulas[k] is not None
+            if is_operand:
+                self.check_operand(f, arg)
+            elif reaches(arg):
+                return self.opaque(f, args, kwargs, f"has no derivative for its argument {k + 1}")
+        return self.primitive(rule, f, args, kwargs)
+
+    def composite(self, definition: Any, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if type(definition) is types.FunctionType:
+            try:
+                bind_arguments(definition.__code__, definition.__defaults__, definition.__kwdefaults__, args, kwargs)
+            except TypeError:
+                self.refuse_arguments(f, inspect.signature(definition))
+        return self.apply(definition, *args, **kwargs)
+
+    def refuse_arguments(self, f: Any, signature: inspect.Signature) -> None:
+        bare = inspect.Signature([p.replace(annotation=p.empty) for p in signature.parameters.values()])
+        self.refuse(f"the rule for {describe(f)} does not take these arguments", f"call it as {bare}.")
+
+    def check_operand(self, f: Any, x: Any) -> None:
+        if isinstance(x, (list, tuple)):
+            for item in x:
+                self.check_operand(f, item)
+        elif isinstance(x, np.ndarray):
+            if type(x) not in (np.ndarray, np.memmap) or x.dtype.kind not in "biufc":
+                what = f"{type(x).__name__} of dtype {x.dtype}"
+                self.refuse(f"{describe(f)} meets a {what}", "convert it with `np.asarray(..., float)` first.")
+        elif isinstance(x, str) and self.store.is_active(x):
+            self.refuse("a number is read back from text, which has lost its derivative", "keep the number itself.")
+        elif not isinstance(x, NUMBERS) and x is not None and self.store.reaches(x):
+            self.refuse(f"{describe(f)} is given a {type(x).__name__} that holds differentiated values")
+
+    def builtin_method(self, f: Any, owner: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        name = f.__name__
+        if isinstance(owner, NUMBERS):
+            if not self.store.reaches(owner, args, kwargs):
+                return self.run(f, *args, **kwargs)
+            if name in METHODS:
+                return self.composite(METHODS[name], f, (owner, *args), kwargs)
+            if name.startswith("__") and hasattr(operator, name):
+                return self.apply(getattr(operator, name.strip("_"), getattr(operator, name)), owner, *args)
+        elif isinstance(owner, (str, bytes)):
+            return self.format(f, [self.iterate(args[0])] if name == "join" else args, kwargs, owner)
+        elif owner is itertools.chain:
+            return f(map(self.iterable, self.iterable(args[0])))
+        elif effects.is_file_write(f):
+            self.text_was_written |= self.store.reaches(args)
+            return self.run(f, *args, **kwargs)
+        elif (rule := rule_for(unbound := callees.class_attribute(type(owner), name))) is not None:
+            return self.by_rule(rule, unbound, (owner, *args), kwargs)
+        elif effects.is_container_method(owner, name):
+            iterates = (0,) if name in effects.ITERATING_METHODS else ()
+            return self.move(effects.Mover(iterates, keyed=name == "sort"), f, args, kwargs)
+        return self.opaque(f, args, kwargs)
+
+    def move(self, mover: effects.Mover, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        args = list(args)
+        for k in range(len(args))[mover.iterates] if isinstance(mover.iterates, slice) else mover.iterates:
+            if k < len(args) and not hasattr(args[k], "keys"):
+                args[k] = self.iterable(args[k])
+        for k in mover.calls:
+            if k < len(args) and args[k] is not None:
+                args[k] = Callback(self, args[k])
+        if kwargs.get("key") is not None and mover.keyed:
+            kwargs = kwargs | {"key": Callback(self, kwargs["key"])}
+        return f(*args, **kwargs)
+
+    def iterable(self, x: Any) -> Any:
+        """`x`, or a stand-in if iterating over it would compute."""
+        is_array = isinstance(x, np.ndarray) and x.dtype.kind in "fc" and x.ndim > 0
+        cls = type(x)
+        if is_array or cls is np.flatiter or any(python_method(cls, name) for name in ("__iter__", "__next__")):
+            return self.iterate(x)
+        return self.iterate(x) if python_method(cls, "__getitem__") and not hasattr(cls, "__iter__") else x
+
+    def iterate(self, x: Any) -> Iterator[Any]:
+        cls = type(x)
+        if (isinstance(x, np.ndarray) and x.dtype.kind in "fc" and x.ndim > 0) or cls is np.flatiter:
+            return (self.apply(operator.getitem, x, k) for k in range(len(x)))
+        if (method := python_method(cls, "__iter__")) is not None:
+            x = self.apply(method, x)
+        elif not hasattr(cls, "__iter__") and python_method(cls, "__getitem__"):
+            return self.until(IndexError, (functools.partial(operator.getitem, x, k) for k in itertools.count()))
+        if (method := python_method(type(x), "__next__")) is not None:
+            return self.until(StopIteration, itertools.repeat(functools.partial(method, x)))
+        return iter(x)
+
+    def until(self, end: type[Exception], steps: Iterator[Any]) -> Iterator[Any]:
+        for step in steps:
+            try:
+                with self.catches():
+                    item = self.apply(step)
+            except end:
+                return
+            yield item
+
+    @contextlib.contextmanager
+    def catches(self) -> Iterator[None]:
+        """An exception raised in here may be caught, so the work done before it must not be lost."""
+        self.catching += 1
+        try:
+            with self.outer.catches() if self.outer else contextlib.nullcontext():
+                yield
+        finally:
+            self.catching -= 1
+
+    def manage(self, manager: Any) -> Managed:
+        return Managed(self, manager)
+
+    def format(self, f: Any, args: Any, kwargs: dict[str, Any], owner: Any = None) -> Any:
+        result = self.run(f, *args, **kwargs)
+        if self.store.reaches(owner, args, kwargs):
+            self.mark_text(result)
+        return result
+
+    def mark_text(self, result: Any) -> None:
+        for text in result if isinstance(result, (list, tuple)) else [result]:
+            if isinstance(text, (str, bytes)) and text:
+                self.store.mark(text)
+
+    def sink(self, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if effects.is_progress_bar(f) and args:
+            length = {"total": len(args[0])} if isinstance(args[0], np.ndarray) else {}
+            return f(self.iterable(args[0]), *args[1:], **(length | kwargs))
+        if not effects.is_console(kwargs.get("file")) and self.store.reaches(args):
+            self.text_was_written = True
+        result = self.run(f, *args, **kwargs)
+        if isinstance(result, str) and self.store.reaches(args):
+            self.mark_text(result)
+        return result
+
+    def opaque(self, f: Any, args: Any, kwargs: dict[str, Any], lack: str = "has no derivative rule") -> Any:
+        if self.text_was_written and effects.reads_files(f):
+            cause = f"{describe(f)} may read back differentiated values that were written out as text"
+            self.refuse(cause, "keep the numbers themselves, and read the file outside the function.")
+        if not self.store.reaches(f, args, kwargs):
+            return self.run(f, *args, **kwargs)
+        cause = f"{describe(f)} is given a differentiated value, and {lack}"
+        if not effects.is_pure(f) or options.has_options(f, args, kwargs):
+            self.refuse(cause)
+        result = self.run(f, *args, **kwargs)
+        inputs = [self.store.root(x) for x in trees.leaves(list(args)) if isinstance(x, np.ndarray)]
+        outputs = list(trees.leaves(result))
+        if not all(isinstance(x, NUMBERS) and np.result_type(x).kind in "biufc" for x in outputs):
+            self.refuse(cause)
+        fresh = [
+            x
+            for x in filter(trees.is_inexact, outputs)
+            if not (isinstance(x, np.ndarray) and any(self.store.root(x) is root for root in inputs))
+        ]
+        self.underivable(fresh, Refusal(cause, WRITE_IT_OUT, errors.current_chain()))
+        return result
+
+
+class Callback(Carrier):
+    """A function that compiled code will call. It may outlive the derivative, as a `defaultdict`'s does."""
+
+    def __init__(self, calls: Calls, function: Any) -> None:
+        self.calls, self.function = weakref.ref(calls), function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        calls = self.calls()
+        return self.function(*args, **kwargs) if calls is None else calls.apply(self.function, *args, **kwargs)
+
+
+class Managed:
+    """A context manager whose own code is differentiated."""
+
+    def __init__(self, calls: Calls, manager: Any) -> None:
+        self.calls, self.manager = calls, manager
+        self.guard: Any = calls.catches() if isinstance(manager, contextlib.suppress) else contextlib.nullcontext()
+
+    def method(self, name: str, *args: Any) -> Any:
+        cls = type(self.manager)
+        if not hasattr(cls, name):
+            raise TypeError(f"{cls.__name__!r} object does not support the context manager protocol")
+        method = python_method(cls, name)
+        if method is None or callees.is_library(method.__code__):  # a generator inside is translated already
+            return getattr(cls, name)(self.manager, *args)
+        return self.calls.apply(method, self.manager, *args)
+
+    def __enter__(self) -> Any:
+        entered = self.method("__enter__")
+        self.guard.__enter__()
+        return entered
+
+    def __exit__(self, *error: Any) -> Any:
+        self.guard.__exit__(None, None, None)
+        return self.method("__exit__", *error) and not isinstance(error[1], Refusal)

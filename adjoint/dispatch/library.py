@@ -1,0 +1,95 @@
+"""The built-in functions whose treatment depends on their arguments."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import itertools
+import operator
+from typing import Any
+
+import numpy as np
+
+from adjoint.dispatch.calls import Callback, Calls, handles, handles_instances
+from adjoint.frontend.callees import python_method
+from adjoint.rules.effects import Mover
+from adjoint.runtime import language
+
+
+@handles(language.call_spread)
+def call_spread(calls: Calls, f: Any, function: Any, args: Any, *keywords: Any) -> Any:
+    mappings = [{key: calls.apply(operator.getitem, m, key) for key in m.keys()} for m in keywords]
+    return calls.apply(function, *args, **language.merge_keywords(*mappings))
+
+
+@handles(iter)
+def iterate(calls: Calls, f: Any, x: Any, *sentinel: Any) -> Any:
+    return iter(Callback(calls, x), *sentinel) if sentinel else calls.iterate(x)
+
+
+@handles(next)
+def advance(calls: Calls, f: Any, iterator: Any, *default: Any) -> Any:
+    if (method := python_method(type(iterator), "__next__")) is not None:
+        iterator = calls.until(StopIteration, iter([functools.partial(method, iterator)]))
+    return next(iterator, *default)
+
+
+@handles(reversed)
+def backwards(calls: Calls, f: Any, x: Any) -> Any:
+    if (method := python_method(type(x), "__reversed__")) is not None:
+        return calls.apply(method, x)
+    if isinstance(x, np.ndarray) or python_method(type(x), "__getitem__"):
+        return (calls.apply(operator.getitem, x, k) for k in reversed(range(len(x))))
+    return reversed(x)
+
+
+@handles(min, max)
+def extreme(calls: Calls, f: Any, *args: Any, **kwargs: Any) -> Any:
+    return calls.move(Mover((0,) if len(args) == 1 else (), keyed=True), f, args, kwargs)
+
+
+@handles(itertools.accumulate)
+def accumulate(calls: Calls, f: Any, iterable: Any, func: Any = None, **kwargs: Any) -> Any:
+    return f(calls.iterable(iterable), Callback(calls, func or operator.add), **kwargs)
+
+
+@handles(itertools.starmap)
+def starmap(calls: Calls, f: Any, function: Any, iterable: Any) -> Any:
+    return f(Callback(calls, function), map(calls.iterable, calls.iterable(iterable)))
+
+
+@handles(itertools.count)
+def count(calls: Calls, f: Any, start: Any = 0, step: Any = 1) -> Any:
+    if isinstance(start, int) and isinstance(step, int):
+        return f(start, step)
+    return accumulate(calls, itertools.accumulate, itertools.repeat(step), initial=start)
+
+
+@handles(dict)
+def make_dict(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if args and hasattr(args[0], "keys"):
+        return {key: calls.apply(operator.getitem, args[0], key) for key in args[0].keys()} | kwargs
+    return dict(*(map(calls.iterable, calls.iterable(arg)) for arg in args), **kwargs)
+
+
+@handles(np.ndenumerate)
+def enumerate_array(calls: Calls, f: Any, arr: Any) -> Any:
+    array = calls.apply(np.asarray, arr)
+    return ((index, calls.apply(operator.getitem, array, index)) for index in np.ndindex(array.shape))
+
+
+@handles(eval, exec, locals, globals, builtins.breakpoint)
+def look_at_frame(calls: Calls, f: Any, *args: Any, **kwargs: Any) -> Any:
+    if f in (eval, exec) and len(args) > 1 and args[1] is not None:
+        return calls.opaque(f, args, kwargs)
+    calls.refuse(f"`{f.__name__}` looks at the running function's variables", "write the code out instead.")
+
+
+@handles(vars)
+def attributes(calls: Calls, f: Any, *args: Any) -> Any:
+    return vars(*args) if args else look_at_frame(calls, f)
+
+
+@handles_instances(Callback)
+def call_back(calls: Calls, callback: Callback, /, *args: Any, **kwargs: Any) -> Any:
+    return calls.apply(callback.function, *args, **kwargs)

@@ -1,0 +1,232 @@
+"""Reverse mode for calls that are resolved at run time: each hands back its pullback."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import types
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from adjoint import errors
+from adjoint.compiler import Settings, general
+from adjoint.dispatch import operands
+from adjoint.dispatch.calls import NOT_SPECIALISED, Calls
+from adjoint.dispatch.store import overlaps_itself
+from adjoint.errors import Refusal
+from adjoint.frontend.scopes import GENERATOR
+from adjoint.rules.registry import Primitive
+from adjoint.runtime import arrays, trees
+from adjoint.runtime.products import times
+
+Pullback = Callable[[], Any]
+
+
+def nothing() -> None:
+    pass
+
+
+def in_reverse(pullbacks: list[Pullback]) -> None:
+    for pullback in reversed(pullbacks):
+        pullback()
+
+
+class Steps:
+    """Iterates, giving each item with the pullback of the work that fetched it."""
+
+    def __init__(self, calls: Reverse, iterator: Iterator[Any]) -> None:
+        self.calls, self.iterator = calls, iterator
+        self.last_pullback: Pullback = nothing
+
+    def __iter__(self) -> Iterator[tuple[Any, Pullback]]:
+        calls = self.calls
+        start = len(calls.pending)
+        for item in self.iterator:
+            yield item, calls.collect(start)
+            start = len(calls.pending)
+        self.last_pullback = calls.collect(start)
+
+
+class Reverse(Calls):
+    def __init__(self, settings: Settings, outer: Calls | None) -> None:
+        super().__init__(settings, outer)
+        self.pending: list[Pullback] = []
+        """The pullbacks of finished calls that no primal has put on its tape yet."""
+
+    # What generated code calls
+
+    def call(self, f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Pullback]:
+        start = len(self.pending)
+        return self.apply(f, *args, **kwargs), self.collect(start)
+
+    def collect(self, start: int) -> Pullback:
+        count = len(self.pending) - start
+        if count < 2:
+            return self.pending.pop() if count == 1 else nothing
+        pullbacks, self.pending[start:] = self.pending[start:], []
+        return partial(in_reverse, pullbacks)
+
+    def steps(self, iterator: Iterator[Any]) -> Steps:
+        return Steps(self, iterator)
+
+    @contextlib.contextmanager
+    def journal(self, catches: bool, nested: bool) -> Iterator[Pullback]:
+        start, pullbacks = len(self.pending), []  # type: ignore[var-annotated]
+        try:
+            with self.catches() if catches else contextlib.nullcontext():
+                yield partial(in_reverse, pullbacks)
+        finally:
+            if not nested:
+                pullbacks.append(self.collect(start))
+
+    # Cotangents. The store holds them unconjugated, so that `z.real` and `z.imag` are plain views.
+
+    def add(self, target: Any, d: Any) -> None:
+        """`target` may be an outline. `d` has its shape."""
+        run, store = self.run, self.store
+        if type(target) is tuple:
+            for k, item in enumerate(target):
+                if store.reaches(item):
+                    self.add(item, run(operator.getitem, d, k))
+            return
+        if d is None or not store.is_active(target):
+            return
+        if isinstance(d, (list, tuple)):
+            d = run(np.array, d)
+        if np.iscomplexobj(d):
+            d = run(np.conj if np.iscomplexobj(target) else np.real, d)
+        if not isinstance(target, np.ndarray):
+            if isinstance(d, np.ndarray):
+                d = run(operator.getitem, d, ())
+            before = store.derivatives.get(id(target))
+            store.derivatives[id(target)] = d if before is None else run(operator.add, before, d)
+        elif overlaps_itself(target):
+            run(np.add.at, *store.slots(target), d)
+        else:
+            run(operator.iadd, store.shadow(target), d)
+
+    def take(self, x: Any) -> Any:
+        """The cotangent that has gathered on `x`, which is left with none. None if it has none."""
+        d = self._take_stored(x)
+        return self.run(np.conj, d) if d is not None and np.iscomplexobj(d) else d
+
+    def _take_stored(self, x: Any) -> Any:
+        run, store = self.run, self.store
+        if not isinstance(x, np.ndarray):
+            d = store.derivatives.pop(id(x), None)
+            return d if d is None else operands.as_number(self, d)
+        if not store.has_shadow(x):
+            return None
+        if overlaps_itself(x):
+            flat, slots = store.slots(x)
+            d = run(np.where, arrays.last_writes(flat.shape, slots), run(operator.getitem, flat, slots), 0)
+            run(operator.setitem, flat, slots, 0)
+            return d
+        shadow = store.shadow(x)
+        if store.root(x) is x:
+            del store.derivatives[id(x)]
+            return shadow
+        d = run(np.copy, shadow)
+        run(operator.setitem, shadow, ..., 0)
+        return d
+
+    def take_dense(self, x: Any) -> Any:
+        d = self.take(x)
+        return arrays.zeros_for(x) if d is None else d
+
+    # Resolved calls
+
+    def primitive(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        ans = self.run(function, *args, **kwargs)
+        results = operands.new_results(self, ans, args)
+        if not results:
+            return ans
+        targets = {k: operands.outline(x) for k, x in enumerate(args[: len(rule.formulas)]) if self.store.reaches(x)}
+        values = [operands.as_number(self, ans) if results[0] is ans else ans, *operands.operands(self, rule, args)]
+        for k, value in enumerate(values):
+            if not (rule.linear and k < 2):
+                if any(operands.reads(rule.formulas[i], k + (not rule.partials)) for i in targets):
+                    values[k] = operands.snapshot(self, value)
+        kwargs = {name: operands.snapshot(self, value) for name, value in kwargs.items()}
+        for result in results:
+            self.store.mark(result)
+        self.pending.append(partial(self._pull_primitive, rule, operands.outline(ans), targets, values, kwargs))
+        return ans
+
+    def _pull_primitive(self, rule: Primitive, ans: Any, targets: Any, values: Any, kwargs: Any) -> None:
+        run = self.run
+        if type(ans) is tuple:
+            taken = [self.take(x) if trees.is_inexact(x) else None for x in ans]
+            if all(part is None for part in taken):
+                return
+            d: Any = tuple(arrays.zeros_for(x) if part is None else part for x, part in zip(ans, taken))
+        elif (d := self.take(ans)) is None:
+            return
+        for k, target in targets.items():
+            if rule.partials:
+                factor = run(rule.partials[k], *values, **kwargs)
+                share = d if type(factor) is int and factor == 1 else run(times, d, factor)
+            else:
+                share = run(rule.vjps[k], d, *values, **kwargs)
+            if rule.broadcasts and np.shape(share) != (shape := np.shape(values[k + 1])):
+                share = run(arrays.unbroadcast, share, shape)
+            self.add(target, share)
+
+    def gathered(self, result: Any, array: np.ndarray, index: Any) -> None:
+        self.store.mark(result)
+        self.pending.append(partial(self._pull_gather, result, array, operands.snapshot(self, index)))
+
+    def _pull_gather(self, result: Any, array: np.ndarray, index: Any) -> None:
+        if (d := self._take_stored(result)) is None:
+            return
+        if overlaps_itself(array):
+            flat, slots = self.store.slots(array)
+            self.run(arrays.add_at, flat, slots[index], d)
+        else:
+            self.run(arrays.add_at, self.store.shadow(array), index, d)
+
+    def assigned(self, array: np.ndarray, index: Any, value: Any) -> None:
+        source = operands.outline(value) if self.store.reaches(value) else None
+        self.store.mark(array)
+        self.pending.append(partial(self._pull_write, array, operands.snapshot(self, index), source))
+
+    def _pull_write(self, array: np.ndarray, index: Any, source: Any) -> None:
+        if not self.store.has_shadow(array):
+            return
+        run, shadow = self.run, self.store.shadow(array)
+        d = None if source is None else operands.snapshot(self, run(operator.getitem, shadow, index))
+        run(operator.setitem, shadow, index, 0)
+        if d is not None:
+            if not arrays.is_basic(index):
+                d = run(np.where, arrays.last_writes(array.shape, index), d, 0)
+            if np.shape(d) != np.shape(source):
+                d = run(arrays.unbroadcast, d, np.shape(source))
+            self.add(source, run(np.conj, d) if np.iscomplexobj(d) else d)
+
+    def underivable(self, results: list[Any], refusal: Refusal) -> None:
+        def pullback() -> None:
+            if any(np.any(self.take(result)) for result in results):
+                raise refusal
+
+        for result in results:
+            self.store.mark(result)
+        self.pending.append(pullback)
+
+    def run_general(self, function: types.FunctionType, values: list[Any]) -> Any:
+        if function.__code__.co_flags & GENERATOR:
+            return super().run_general(function, values)
+        version, tape, start = general(function, journalled=False), [], len(self.pending)  # type: ignore[var-annotated]
+        try:
+            result = version.primal(self, tape, *values)
+        except BaseException:
+            # The pullback cannot start halfway. What did finish still counts if the exception is caught.
+            self.pending[start:start] = filter(callable, tape)
+            raise
+        self.pending.append(lambda: version.pullback(tape.copy()))
+        return result
+
+    def run_specialised(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        return NOT_SPECIALISED

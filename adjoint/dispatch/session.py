@@ -1,0 +1,169 @@
+"""One derivative of one call under the general translation, from its arguments to its results."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from adjoint.compiler import Settings
+from adjoint.dispatch import library, objects, operators  # noqa: F401 (they register handlers)
+from adjoint.dispatch.calls import Calls
+from adjoint.dispatch.forward import Forward
+from adjoint.dispatch.reverse import Reverse, in_reverse
+from adjoint.errors import Position, Refusal
+from adjoint.runtime import arrays, trees
+
+# Each of the user's calls takes several frames here, so recursion that f survives needs more room.
+FRAMES_PER_CALL = 8
+_room_lock = threading.Lock()
+_room_users: list[int] = []
+
+
+@contextlib.contextmanager
+def _room_to_recurse() -> Iterator[None]:
+    with _room_lock:
+        _room_users.append(_room_users[0] if _room_users else sys.getrecursionlimit())
+        sys.setrecursionlimit(_room_users[0] * FRAMES_PER_CALL)
+    try:
+        yield
+    finally:
+        with _room_lock:
+            limit = _room_users.pop()
+            if not _room_users:
+                sys.setrecursionlimit(limit)
+
+
+class Inputs:
+    """The differentiated arguments, as independent variables.
+
+    Every leaf gets an identity of its own, in copies of the containers. What f does to those copies is
+    done to the caller's containers afterwards.
+    """
+
+    def __init__(self, calls: Calls, where: Position) -> None:
+        self.calls, self.where = calls, where
+        self.copies: list[tuple[Any, Any, dict[Any, Any], dict[Any, Any]]] = []
+        self.originals: dict[int, Any] = {}
+
+    def admit(self, x: Any) -> Any:
+        return trees.map_leaves(self._leaf, trees.to_floats(x) if trees.is_integers(x) else x, self._copied)
+
+    def _leaf(self, x: Any) -> Any:
+        if not trees.is_inexact(x):
+            return x
+        if not isinstance(x, np.ndarray):
+            new = self.calls.run(operator.neg, self.calls.run(operator.neg, x))
+            self.calls.store.mark(new)
+        elif type(x) in (np.ndarray, np.memmap):
+            new = self.calls.store.admit(x)
+        else:
+            cause = f"a {type(x).__name__} cannot be differentiated: its operations differ from an array's"
+            raise Refusal(cause, "pass `np.asarray(x)`.", [self.where])
+        self.originals[id(new)] = x
+        return new
+
+    def _copied(self, original: Any, copy: Any) -> None:
+        self.originals[id(copy)] = original
+        self.copies.append((original, copy, trees.children(original) or {}, trees.children(copy) or {}))
+
+    def write_back(self) -> None:
+        def changed(x: Any, before: dict[Any, Any]) -> bool:
+            now = trees.children(x) or {}
+            return list(now) != list(before) or any(map(operator.is_not, now.values(), before.values()))
+
+        for original, copy, original_items, copy_items in self.copies:
+            if changed(original, original_items):
+                cause = "a container that is being differentiated was changed through a second name"
+                raise Refusal(cause, "reach it only through the argument, or pass a copy.", [self.where])
+            if changed(copy, copy_items):
+                items = trees.children(copy) or {}
+                trees.refill(original, {key: self.originals.get(id(x), x) for key, x in items.items()})
+                if sum(other is original for other, *_ in self.copies) > 1:
+                    cause = "a container that appears twice among the differentiated arguments is changed"
+                    raise Refusal(cause, "pass a copy for one of them.", [self.where])
+
+
+def _run(calls: Calls, inputs: Inputs, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    try:
+        with _room_to_recurse():
+            value = calls.apply(f, *args, **kwargs)
+    except Refusal as refusal:
+        raise Refusal(refusal.cause, refusal.way_out, refusal.chain or [inputs.where]) from None
+    finally:
+        inputs.write_back()
+    if calls.failure is not None:
+        raise calls.failure
+    return value
+
+
+def _like(calls: Calls, d: Any, x: Any) -> Any:
+    """A derivative in the form of `x`, in fresh memory."""
+    if isinstance(x, np.ndarray):
+        return calls.run(np.array, d, x.dtype, order="C" if not x.flags.f_contiguous else "K")
+    return calls.run(arrays.cast, d, np.dtype(type(x)))
+
+
+class Pulled:
+    """The result of a primal, and the means to pull cotangents of it back, any number of times."""
+
+    def __init__(
+        self, f: Any, args: Any, kwargs: Any, targets: Any, settings: Settings, outer: Calls | None, where: Position
+    ) -> None:
+        self.calls = Reverse(settings, outer)
+        inputs = Inputs(self.calls, where)
+        args, kwargs = list(args), dict(kwargs)
+        self.entry = []
+        for target in targets:
+            holder = kwargs if isinstance(target, str) else args
+            holder[target] = inputs.admit(holder[target])
+            self.entry.append(trees.map_leaves(lambda leaf: leaf, holder[target]))
+        try:
+            self.value = _run(self.calls, inputs, f, args, kwargs)
+        finally:
+            self.pullbacks, self.calls.pending = self.calls.pending, []
+            self.calls.memos.clear()
+
+    def pull(self, outputs: list[Any], cotangents: list[Any]) -> list[Any]:
+        calls = self.calls
+
+        def gradient(x: Any) -> Any:
+            if not trees.is_inexact(x):
+                return None
+            d = calls.take_dense(x)
+            return _like(calls, calls.run(np.conj, d) if np.iscomplexobj(d) else d, x)
+
+        calls.store.derivatives = {}
+        with np.errstate(all="ignore"), _room_to_recurse():
+            for output, d in zip(outputs, cotangents):
+                calls.add(output, calls.run(np.conj, d) if np.iscomplexobj(d) else d)
+            in_reverse(self.pullbacks)
+            return [trees.map_leaves(gradient, x) for x in self.entry]
+
+
+def push_forward(
+    f: Any, primals: Any, tangents: Any, settings: Settings, outer: Calls | None, where: Position
+) -> tuple[Any, Any]:
+    """`tangents` has one list of leaves per argument, or None."""
+    calls = Forward(settings, outer)
+    inputs = Inputs(calls, where)
+    args = [x if leaves is None else inputs.admit(x) for x, leaves in zip(primals, tangents)]
+    for x, leaves in zip(args, tangents):
+        for leaf, t in zip(filter(trees.is_inexact, trees.leaves(x)), leaves) if leaves is not None else ():
+            calls.put(leaf, t)
+    value = _run(calls, inputs, f, args, {})
+
+    def tangent(x: Any) -> Any:
+        if not trees.is_inexact(x):
+            return None
+        t = calls.tangent(x)
+        if calls.unknown is not None and np.isnan(t).any():
+            raise calls.unknown
+        return _like(calls, t, x)
+
+    return value, trees.map_leaves(tangent, value)

@@ -1,0 +1,168 @@
+"""Which values are active, and their derivatives, found by identity.
+
+A float is found by the object that it is. Arithmetic always makes a new one, so however a float travels
+(through lists, dicts, attributes, cells or globals) its derivative is found again, and none of those need
+a rule. An array is found by the buffer that it views, and its shadow is the same view of a second buffer.
+"""
+
+from __future__ import annotations
+
+import gc
+import types
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from adjoint.errors import refuse
+from adjoint.frontend.callees import is_library
+from adjoint.frontend.source import nested_codes
+
+SHARED_INPUT = "an array that is being differentiated is written to, and has a second name outside the argument"
+SHARED_WAY_OUT = "pass a copy of the array."
+
+
+class Alias:
+    """Gives an array's memory a second identity, in the eyes of one store."""
+
+    def __init__(self, array: np.ndarray, token: object) -> None:
+        self.base, self.token = array, token
+        self.__array_interface__ = array.__array_interface__
+
+
+class Carrier:
+    """Anything that refers to one of these may produce active values."""
+
+
+def overlaps_itself(x: np.ndarray) -> bool:
+    if x.flags.c_contiguous:
+        return False
+    extent = x.itemsize
+    for stride, n in sorted((abs(stride), n) for stride, n in zip(x.strides, x.shape) if n > 1):
+        if stride < extent:
+            return True
+        extent += stride * (n - 1)
+    return False
+
+
+class Store:
+    def __init__(self) -> None:
+        self.marked: dict[int, Any] = {}
+        """The active scalars, texts and buffers. Holding them keeps their identities from being reused."""
+        self.derivatives: dict[int, Any] = {}
+        self._token = object()
+        self._inputs: dict[int, list[np.ndarray]] = {}
+        self._original_of: dict[int, np.ndarray] = {}
+        self._written: list[np.ndarray] = []
+
+    def root(self, x: np.ndarray) -> np.ndarray:
+        while (base := x.base) is not None:
+            if not isinstance(base, np.ndarray):
+                if getattr(base, "token", None) is self._token:
+                    break
+                base = base.obj if type(base) is memoryview else getattr(base, "base", None)
+                if not isinstance(base, np.ndarray):
+                    break
+            x = base
+        return x
+
+    def mark(self, x: Any) -> None:
+        x = self.root(x) if isinstance(x, np.ndarray) else x
+        self.marked[id(x)] = x
+
+    def is_active(self, x: Any) -> bool:
+        """For a scalar, an array or a text."""
+        if not isinstance(x, np.ndarray):
+            return id(x) in self.marked
+        root = id(x if x.base is None else self.root(x))
+        if root in self._inputs and self._is_second_name(x, root):
+            return True
+        return root in self.marked and x.dtype.kind in "fc"
+
+    # An input may also be a global, or another argument. Only the differentiated name has the derivative.
+
+    def admit(self, array: np.ndarray) -> np.ndarray:
+        """The same memory, as an independent variable."""
+        alias = np.asarray(Alias(array, self._token))
+        self._inputs.setdefault(id(self.root(array)), []).append(array)
+        self._original_of[id(alias)] = array
+        self.mark(alias)
+        return alias
+
+    def _is_second_name(self, x: np.ndarray, root: int) -> bool:
+        if any(np.shares_memory(x, array) for array in self._written):
+            refuse(SHARED_INPUT, SHARED_WAY_OUT)
+        return x.dtype.kind in "fc" and any(np.shares_memory(x, array) for array in self._inputs[root])
+
+    def before_write(self, x: np.ndarray) -> None:
+        root = id(self.root(x))
+        if root in self._inputs and self._is_second_name(x, root):
+            refuse(SHARED_INPUT, SHARED_WAY_OUT)
+        original = self._original_of.get(root)
+        if original is not None and not any(original is array for array in self._written):
+            if sum(np.shares_memory(original, other) for other in self._inputs[id(self.root(original))]) > 1:
+                refuse(SHARED_INPUT, SHARED_WAY_OUT)
+            self._written.append(original)
+
+    # Shadows
+
+    def has_shadow(self, x: np.ndarray) -> bool:
+        return id(self.root(x)) in self.derivatives
+
+    def _buffer(self, root: np.ndarray) -> tuple[np.ndarray, int]:
+        if id(root) not in self.derivatives:
+            low, high = byte_bounds(root)
+            self.derivatives[id(root)] = np.zeros((high - low + 15) // 16 * 2), low
+        return self.derivatives[id(root)]
+
+    def shadow(self, x: np.ndarray) -> np.ndarray:
+        if not x.size:
+            return np.zeros_like(x)
+        buffer, low = self._buffer(self.root(x))
+        return np.ndarray(x.shape, x.dtype, buffer, x.__array_interface__["data"][0] - low, x.strides)
+
+    def slots(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A flat shadow, and where in it each element of `x` lies. Several may lie in one place."""
+        buffer, low = self._buffer(self.root(x))
+        offsets = sum(index * stride for index, stride in zip(np.indices(x.shape), x.strides))
+        return buffer.view(x.dtype), (offsets + x.__array_interface__["data"][0] - low) // x.itemsize
+
+    # Reachability
+
+    def reaches(self, *roots: Any) -> bool:
+        """Whether code given these objects could get at an active value. Runs none of their methods."""
+        work, seen = list(roots), set()
+        while work:
+            x = work.pop()
+            cls = type(x)
+            if cls is float or cls is str or cls is np.float64:
+                if id(x) in self.marked:
+                    return True
+            elif cls is int or x is None or id(x) in seen:
+                continue
+            elif issubclass(cls, np.ndarray):
+                if self.is_active(x):
+                    return True
+                work += x.flat if x.dtype.kind == "O" and not seen.add(id(x)) else ()  # type: ignore[func-returns-value]
+            elif id(x) in self.marked or issubclass(cls, Carrier):
+                return True
+            else:
+                seen.add(id(x))
+                work += _referents(x)
+        return False
+
+
+def _referents(x: Any) -> list[Any]:
+    if type(x) is types.FunctionType:
+        found = [x.__closure__, x.__defaults__, x.__kwdefaults__]
+        if not is_library(x.__code__):
+            names = {name for code in (x.__code__, *nested_codes(x.__code__)) for name in code.co_names}
+            found += [x.__globals__[name] for name in names & x.__globals__.keys()]
+        return found
+    if type(x) is np.flatiter:
+        return [x.base]
+    if type(x) is memoryview:
+        return [x.obj]
+    if issubclass(type(x), (type, types.ModuleType, types.CodeType, types.FrameType, np.ufunc)):
+        return []
+    return [] if type(x).__module__.startswith(("numba.core", "logging")) else gc.get_referents(x)

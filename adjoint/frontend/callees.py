@@ -1,0 +1,75 @@
+"""Tells the kinds of callable apart."""
+
+from __future__ import annotations
+
+import os
+import sysconfig
+from dataclasses import dataclass
+from functools import lru_cache
+from types import CodeType, FunctionType
+from typing import Any
+
+from adjoint.errors import PACKAGE_FOLDER
+
+ABSENT: Any = object()
+_INSTALLED = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")})
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which derivative to take."""
+
+    mode: str
+    """One of "grad", "vjp" and "jvp"."""
+    targets: tuple[int | str, ...]
+    """The arguments to differentiate: positions, or the names of those passed by keyword."""
+    single: bool = False
+    with_value: bool = False
+    has_aux: bool = False
+
+
+class Derived:
+    """A callable that stands for a derivative of `function`."""
+
+    function: Any
+    options: Any
+    """Two with equal options take the same derivative."""
+
+    def request(self, count: int, keywords: tuple[str, ...]) -> Request:
+        """What a call with this many positional arguments, and these keywords, asks for."""
+        raise NotImplementedError
+
+
+def is_ours(code: CodeType) -> bool:
+    return code.co_filename.startswith(PACKAGE_FOLDER)
+
+
+@lru_cache(maxsize=4096)
+def _is_installed(filename: str) -> bool:
+    return filename.startswith((*_INSTALLED, "<frozen")) or f"{os.sep}site-packages{os.sep}" in filename
+
+
+def is_library(code: CodeType) -> bool:
+    return not is_ours(code) and _is_installed(code.co_filename)
+
+
+def is_jitted(function: Any) -> bool:
+    return type(function).__module__.startswith("numba.") and type(getattr(function, "py_func", 0)) is FunctionType
+
+
+def is_parallel_range(function: Any) -> bool:
+    return isinstance(function, type) and function.__name__ == "prange" and function.__module__.startswith("numba.")
+
+
+def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
+    """What the class holds under this name, with no descriptor applied; or `ABSENT`."""
+    order = cls.__mro__
+    for base in order if after is None else order[order.index(after) + 1 :]:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return ABSENT
+
+
+def python_method(cls: type, name: str) -> FunctionType | None:
+    found = class_attribute(cls, name)
+    return found if type(found) is FunctionType else None

@@ -1,0 +1,154 @@
+"""Finds the definition of a code object, and proves that the text still is the code that runs."""
+
+from __future__ import annotations
+
+import __future__
+
+import ast
+import linecache
+import sys
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from types import CodeType
+from typing import Any
+
+import gast
+
+FUTURE_FLAGS = __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+ANONYMOUS = {ast.Lambda: "<lambda>", ast.GeneratorExp: "<genexpr>"}
+NO_SOURCE = "its source cannot be found"
+EDITED = "its file has changed since it was imported"
+
+
+class NoSource(Exception):
+    pass
+
+
+@dataclass
+class Definition:
+    node: Any
+    """A gast function, lambda or generator expression."""
+    lines: list[str]
+    class_name: str | None
+    """The innermost class around it, which private names are mangled with."""
+
+
+def nested_codes(code: CodeType) -> Iterator[CodeType]:
+    for const in code.co_consts:
+        if isinstance(const, CodeType):
+            yield const
+            yield from nested_codes(const)
+
+
+def start_of(node: Any) -> int:
+    return min(n.lineno for n in [node, *getattr(node, "decorator_list", ())])
+
+
+def pick(code: CodeType, nodes: list[Any]) -> Any:
+    """Among definitions that start on one line, the smallest that holds all of the code's instructions."""
+    if len(nodes) == 1:
+        return nodes[0]
+    spans = [
+        ((line, column), (end_line, end_column))
+        for line, end_line, column, end_column in code.co_positions()
+        if line and end_line and column is not None and (column, end_column) != (0, 0)
+    ]
+
+    def holds(node: Any) -> bool:
+        part = getattr(node, "body", node) if code.co_name == "<lambda>" else node
+        first, last = (part.lineno, part.col_offset), (part.end_lineno, part.end_col_offset)
+        inside = [first <= start and end <= last for start, end in spans]
+        return any(inside) and all(
+            (node.lineno, node.col_offset) <= start and end <= (node.end_lineno, node.end_col_offset)
+            for start, end in spans
+        )
+
+    return max(filter(holds, nodes), key=lambda node: node.col_offset, default=None)
+
+
+def fingerprint(code: CodeType) -> tuple[Any, ...]:
+    consts = [fingerprint(c) if isinstance(c, CodeType) else _constant(c) for c in code.co_consts]
+    signature = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
+    return code.co_code, consts, code.co_names, code.co_varnames, code.co_freevars, signature
+
+
+def _constant(value: Any) -> Any:
+    return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)
+
+
+class File:
+    """One version of a file's text."""
+
+    def __init__(self, name: str, text: str) -> None:
+        self.name, self.text, self.lines = name, text, text.split("\n")
+        self.tree = ast.parse(text, name)
+        self._compiled: dict[Any, dict[tuple[str, int], list[CodeType]]] = {}
+
+    @cached_property
+    def definitions(self) -> dict[tuple[str, int], dict[Any, tuple[str | None, ast.stmt]]]:
+        """By name and first line: each node, with its class and its top-level statement."""
+        found: dict[tuple[str, int], dict[Any, Any]] = defaultdict(dict)
+        work: list[tuple[ast.AST, str | None, ast.stmt]] = [(top, None, top) for top in self.tree.body]
+        while work:
+            node, owner, top = work.pop()
+            if isinstance(node, (ast.FunctionDef, ast.Lambda, ast.GeneratorExp)):
+                name = ANONYMOUS.get(type(node)) or node.name  # type: ignore[union-attr]
+                found[name, start_of(node)][node] = owner, top
+            owner = node.name if isinstance(node, ast.ClassDef) else owner
+            work += [(child, owner, top) for child in ast.iter_child_nodes(node)]
+        return found
+
+    def compiles_to(self, code: CodeType, top: ast.stmt) -> bool:
+        # A notebook compiles each statement alone, which can change the bytecode.
+        flags = code.co_flags & FUTURE_FLAGS | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        rewritten = any("@py" in name for c in (code, *nested_codes(code)) for name in c.co_varnames)
+        wanted = fingerprint(code)
+        return any(
+            fingerprint(candidate) == wanted
+            for part in (None, top)
+            for candidate in self._codes(part, flags, rewritten).get((code.co_name, code.co_firstlineno), ())
+        )
+
+    def _codes(self, part: ast.stmt | None, flags: int, rewritten: bool) -> Any:
+        key = part, flags, rewritten
+        if key not in self._compiled:
+            tree = self.tree if part is None else ast.Module([part], [])
+            if rewritten and (rewrite := sys.modules.get("_pytest.assertion.rewrite")):
+                tree = ast.parse(self.text, self.name)
+                rewrite.rewrite_asserts(tree, self.text.encode(), self.name)
+            found = defaultdict(list)
+            for code in nested_codes(compile(tree, self.name, "exec", flags, dont_inherit=True)):
+                found[code.co_name, code.co_firstlineno].append(code)
+            self._compiled[key] = found
+        return self._compiled[key]
+
+
+@lru_cache(maxsize=256)
+def _file(name: str, text: str) -> File:
+    return File(name, text)
+
+
+def _texts(name: str, module_globals: dict[str, Any]) -> Iterator[str]:
+    yield "".join(linecache.getlines(name, module_globals))
+    linecache.checkcache(name)
+    yield "".join(linecache.getlines(name, module_globals))
+
+
+def find_definition(code: CodeType, module_globals: dict[str, Any]) -> Definition:
+    reason = NO_SOURCE
+    for text in filter(None, _texts(code.co_filename, module_globals)):
+        reason = EDITED
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # the import has already reported what the text deserves
+                file = _file(code.co_filename, text)
+                candidates = file.definitions.get((code.co_name, code.co_firstlineno), {})
+                node = pick(code, list(candidates))
+                if node is not None and file.compiles_to(code, candidates[node][1]):
+                    return Definition(gast.ast_to_gast(node), file.lines, candidates[node][0])
+        except (SyntaxError, ValueError):
+            continue
+    raise NoSource(reason)

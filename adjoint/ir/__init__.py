@@ -1,0 +1,1 @@
+"""The intermediate representation: structured regions in which every value is bound once."""

@@ -1,0 +1,286 @@
+"""Operands, statements and functions."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from adjoint.errors import Position
+from adjoint.ir.kinds import UNKNOWN, Kind, Number, Other, kind_of_value
+
+
+@dataclass(eq=False, slots=True)
+class Var:
+    """A value that is bound once. `name` is only a hint to the printer."""
+
+    kind: Kind = UNKNOWN
+    name: str | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Const:
+    value: Any
+
+    @property
+    def kind(self) -> Kind:
+        if type(self.value) is int and self.value >= 0:
+            return Number(frozenset({int}), size=self.value)
+        return kind_of_value(self.value)
+
+
+@dataclass(eq=False, slots=True)
+class Pack:
+    """A tuple, list, slice or dict written out in place. It does no work, so it needs no name.
+
+    A dict's items alternate keys and values.
+    """
+
+    cls: type
+    items: tuple[Any, ...]
+
+    @property
+    def kind(self) -> Kind:
+        return Other(self.cls, any(item.kind.varied for item in self.items))
+
+
+Atom: TypeAlias = Var | Const | Pack
+NONE, TRUE, FALSE = Const(None), Const(True), Const(False)
+
+
+def pack(*items: Any) -> Pack:
+    return Pack(tuple, items)
+
+
+class Effect(enum.Enum):
+    PURE = "computes a new value, in memory of its own"
+    VIEW = "reads its operands, and may return their memory"
+    WRITE = "overwrites its first operand, and returns it as its first result"
+    OPAQUE = "does something observable, so it stays where it is"
+
+
+@dataclass(eq=False, slots=True)
+class Op:
+    results: list[Var]
+    fn: Any
+    """The callable that it applies: a library function, or one of `ir.ops`."""
+    args: list[Atom]
+    kwargs: dict[str, Atom] = field(default_factory=dict)
+    effect: Effect = Effect.PURE
+    where: Position | None = None
+    derived: bool = False
+    """Written by a transform rather than by the user."""
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    stmts: list[Stmt] = field(default_factory=list)
+    outs: list[Atom] = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True)
+class If:
+    results: list[Var]
+    cond: Atom
+    then: Block
+    orelse: Block
+    where: Position | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Loop:
+    """`params` start as `inits`, take the body's outs after each pass, and end as `results`.
+
+    It runs `for item in over`, where `over` may be a `Pack` of class `range`; or while the one out of
+    `test` is true; or for ever. It also ends after a pass in which `stop` is true.
+    """
+
+    results: list[Var]
+    params: list[Var]
+    inits: list[Atom]
+    body: Block
+    item: Var | None = None
+    over: Atom | None = None
+    backwards: bool = False
+    test: Block | None = None
+    stop: Atom | None = None
+    where: Position | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Handler:
+    matches: Block
+    """Its one out is the class to catch."""
+    error: Var
+    body: Block
+
+
+@dataclass(eq=False, slots=True)
+class Try:
+    """Exists only where variables are slots, so it has no results."""
+
+    body: Block
+    handlers: list[Handler]
+    orelse: Block
+    final: Block
+    where: Position | None = None
+    results: list[Var] = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True)
+class With:
+    """Like `Try`, it has no results."""
+
+    manager: Atom
+    entered: Var
+    body: Block
+    where: Position | None = None
+    results: list[Var] = field(default_factory=list)
+
+
+Stmt: TypeAlias = Op | If | Loop | Try | With
+
+
+@dataclass(eq=False, slots=True)
+class Function:
+    """The body's out, if it has one, is the return value."""
+
+    name: str
+    params: list[Var]
+    body: Block
+    commented: bool = False
+    """Whether to print each source line above the statements that came of it."""
+    decorator: Any = None
+
+
+def blocks_of(stmt: Stmt) -> list[Block]:
+    if isinstance(stmt, Op):
+        return []
+    if isinstance(stmt, If):
+        return [stmt.then, stmt.orelse]
+    if isinstance(stmt, Loop):
+        return [stmt.test, stmt.body] if stmt.test else [stmt.body]
+    if isinstance(stmt, With):
+        return [stmt.body]
+    return [stmt.body, *(b for h in stmt.handlers for b in (h.matches, h.body)), stmt.orelse, stmt.final]
+
+
+def operands_of(stmt: Stmt) -> list[Atom]:
+    """What a statement reads on entry, before any of its blocks runs."""
+    if isinstance(stmt, Op):
+        return [*stmt.args, *stmt.kwargs.values()] if stmt.kwargs else stmt.args
+    if isinstance(stmt, If):
+        return [stmt.cond]
+    if isinstance(stmt, Loop):
+        return stmt.inits if stmt.over is None else [stmt.over, *stmt.inits]
+    return [stmt.manager] if isinstance(stmt, With) else []
+
+
+def exits_of(stmt: Stmt | None, block: Block) -> list[Atom]:
+    """What is read at the end of one of a statement's blocks."""
+    if isinstance(stmt, Loop) and block is stmt.body and stmt.stop is not None:
+        return [*block.outs, stmt.stop]
+    return block.outs
+
+
+def bound_inside(stmt: Stmt) -> list[Var]:
+    """The variables that a region binds for its own blocks."""
+    if isinstance(stmt, Loop):
+        return [stmt.item, *stmt.params] if stmt.item else stmt.params
+    if isinstance(stmt, With):
+        return [stmt.entered]
+    return [h.error for h in stmt.handlers] if isinstance(stmt, Try) else []
+
+
+def variables(atoms: Iterable[Atom]) -> list[Var]:
+    found = []
+    for atom in atoms:
+        if isinstance(atom, Var):
+            found.append(atom)
+        elif isinstance(atom, Pack):
+            found += variables(atom.items)
+    return found
+
+
+def walk(block: Block) -> Iterator[Stmt]:
+    """Every statement at any depth, in source order."""
+    for stmt in block.stmts:
+        yield stmt
+        if not isinstance(stmt, Op):
+            for inner in blocks_of(stmt):
+                yield from walk(inner)
+
+
+def uses(block: Block) -> Iterator[Var]:
+    """Every read of a variable at any depth."""
+    for stmt in walk(block):
+        yield from variables(operands_of(stmt))
+        for inner in blocks_of(stmt):
+            yield from variables(exits_of(stmt, inner))
+    yield from variables(block.outs)
+
+
+def definitions(block: Block) -> Iterator[Var]:
+    for stmt in walk(block):
+        yield from stmt.results
+        yield from bound_inside(stmt)
+
+
+def free_variables(block: Block) -> list[Var]:
+    bound = set(definitions(block))
+    return [var for var in dict.fromkeys(uses(block)) if var not in bound]
+
+
+def map_atom(atom: Atom, change: Callable[[Var], Atom]) -> Atom:
+    if isinstance(atom, Pack):
+        return Pack(atom.cls, tuple(map_atom(item, change) for item in atom.items))
+    return change(atom) if isinstance(atom, Var) else atom
+
+
+def map_operands(stmt: Stmt, change: Callable[[Var], Atom]) -> None:
+    if isinstance(stmt, Op):
+        stmt.args = [map_atom(arg, change) for arg in stmt.args]
+        if stmt.kwargs:
+            stmt.kwargs = {key: map_atom(arg, change) for key, arg in stmt.kwargs.items()}
+    elif isinstance(stmt, If):
+        stmt.cond = map_atom(stmt.cond, change)
+    elif isinstance(stmt, Loop):
+        stmt.inits = [map_atom(init, change) for init in stmt.inits]
+        stmt.over = stmt.over and map_atom(stmt.over, change)
+    elif isinstance(stmt, With):
+        stmt.manager = map_atom(stmt.manager, change)
+
+
+def map_exits(stmt: Stmt | None, block: Block, change: Callable[[Var], Atom]) -> None:
+    block.outs = [map_atom(out, change) for out in block.outs]
+    if isinstance(stmt, Loop) and block is stmt.body and stmt.stop is not None:
+        stmt.stop = map_atom(stmt.stop, change)
+
+
+def substitute(block: Block, replacements: dict[Var, Atom]) -> None:
+    """Replaces reads, at any depth."""
+
+    def change(var: Var) -> Atom:
+        return replacements.get(var, var)
+
+    for stmt in walk(block):
+        map_operands(stmt, change)
+        for inner in blocks_of(stmt):
+            map_exits(stmt, inner, change)
+    map_exits(None, block, change)
+
+
+def is_static(atom: Any) -> bool:
+    return isinstance(atom, Const) or (isinstance(atom, Pack) and all(map(is_static, atom.items)))
+
+
+def build(cls: type, items: list[Any]) -> Any:
+    """The object that a `Pack` of this class stands for."""
+    if cls is dict:
+        return dict(zip(items[::2], items[1::2]))
+    return cls(items) if cls in (tuple, list) else cls(*items)
+
+
+def static_value(atom: Any) -> Any:
+    return atom.value if isinstance(atom, Const) else build(atom.cls, [static_value(i) for i in atom.items])

@@ -1,0 +1,63 @@
+"""The operations that belong to the IR itself. Every other operation is a library function."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, eq=False)
+class Intrinsic:
+    name: str
+
+
+@dataclass(eq=False)
+class Local:
+    """A Python variable: a slot that may be assigned many times. Specialising removes them all."""
+
+    name: str
+    is_flag: bool = False
+
+
+# What the front end emits.
+load = Intrinsic("load")  # (local) -> value
+store = Intrinsic("store")  # (local, value)
+delete = Intrinsic("delete")  # (local)
+read_global = Intrinsic("read_global")  # (name) -> value
+write_global = Intrinsic("write_global")  # (name, value)
+new_cell = Intrinsic("new_cell")  # () -> cell
+read_cell = Intrinsic("read_cell")  # (cell) -> value
+write_cell = Intrinsic("write_cell")  # (cell, value)
+closure = Intrinsic("closure")  # (code, cells, defaults, keyword defaults) -> function
+call = Intrinsic("call")  # (callee, *args, **kwargs) -> value; operators and attributes are calls too
+yield_ = Intrinsic("yield")  # (value) -> sent
+unsupported = Intrinsic("unsupported")  # (cause, way out)
+
+# Both before and after specialising.
+bind = Intrinsic("bind")  # (atom) -> the same value, named
+project = Intrinsic("project")  # (tuple) -> each of its items
+raise_ = Intrinsic("raise")  # (), (error) or (error, cause)
+
+# Writes. Each consumes its first operand and returns it changed, so they read as pure functions.
+set_item = Intrinsic("set_item")  # (a, index, value) -> a
+add_item = Intrinsic("add_item")  # (a, basic index, value) -> a
+sub_item = Intrinsic("sub_item")  # (a, basic index, value) -> a
+add_at = Intrinsic("add_at")  # (a, any index, value) -> a; a repeated index counts each time
+append = Intrinsic("append")  # (list, value) -> list
+pop = Intrinsic("pop")  # (list) -> list, value
+
+keep = Intrinsic("keep")  # (value) -> itself, or a copy if its memory may be overwritten
+enter = Intrinsic("enter")  # (manager); with `leave`, it brackets the body of a `with`
+leave = Intrinsic("leave")  # ()
+
+# A derivative that is yet to be taken, of the statements between the two markers.
+begin = Intrinsic("begin")  # (*inputs) -> the same values, as independent variables
+end_reverse = Intrinsic("end_reverse")  # (inputs, outputs, cotangents) -> one cotangent per input
+end_forward = Intrinsic("end_forward")  # (inputs, outputs, tangents) -> one tangent per output
+
+SLOT_OPS = (load, store, delete)
+IN_PLACE = {
+    getattr(operator, f"i{name.rstrip('_')}"): getattr(operator, name)
+    for name in "add sub mul truediv floordiv mod pow matmul and_ or_ xor lshift rshift".split()
+}
+"""Each augmented assignment, and its plain operator."""

@@ -1,0 +1,95 @@
+"""Shapes, gathers and scatters for derivatives."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+
+def unbroadcast(d: Any, shape: tuple[int, ...]) -> Any:
+    """Sums `d` over the axes along which a value of this shape was broadcast."""
+    found = getattr(d, "shape", ())
+    if found == shape:
+        return d
+    if not shape:
+        return np.add.reduce(d, None)
+    extra = len(found) - len(shape)
+    if extra < 0:  # assignment drops leading axes of length 1
+        return np.reshape(unbroadcast(d, shape[-extra:]), shape)
+    axes = (*range(extra), *(extra + k for k, n in enumerate(shape) if n == 1))
+    return np.add.reduce(d, axes).reshape(shape)
+
+
+def expand(t: Any, shape: tuple[int, ...]) -> Any:
+    """Broadcasts `t` to a shape, without copying. The transpose of `unbroadcast`."""
+    found = getattr(t, "shape", ())
+    if found == shape:
+        return t
+    if len(found) > len(shape):
+        t = np.reshape(t, found[len(found) - len(shape) :])
+    return np.broadcast_to(t, shape)
+
+
+def unreduce(d: Any, shape: tuple[int, ...], axis: Any, keepdims: bool = False) -> Any:
+    """Repeats the result of a reduction over `axis` back to the shape that was reduced."""
+    if axis is not None and not keepdims and shape:
+        d = np.expand_dims(d, axis)
+    return expand(d, shape)
+
+
+def cast(d: Any, dtype: Any) -> Any:
+    """`d` in this dtype. Only the real part of a complex derivative reaches a real value."""
+    if np.iscomplexobj(d) and np.dtype(dtype).kind != "c":
+        d = d.real
+    return d.astype(dtype, copy=False) if isinstance(d, np.ndarray) else np.dtype(dtype).type(d)
+
+
+def is_basic(index: Any) -> bool:
+    """Whether an index selects each element at most once, and without gathering."""
+    for part in index if type(index) is tuple else (index,):
+        if not (type(part) in (int, slice) or part is None or part is ... or isinstance(part, np.integer)):
+            return False
+    return True
+
+
+def add_at(a: Any, index: Any, value: Any) -> None:
+    """`a[index] += value`, where a repeated index counts each time."""
+    if is_basic(index) or getattr(index, "dtype", None) == np.bool_:
+        a[index] += value
+    else:
+        np.add.at(a, index, value)
+
+
+def scatter(values: Any, index: Any, shape: tuple[int, ...]) -> Any:
+    """Zeros with `values` added at `index`. The transpose of a subscript."""
+    result = np.zeros(shape, np.result_type(values, 0.0))
+    add_at(result, index, values)
+    return result
+
+
+def last_writes(shape: tuple[int, ...], index: Any) -> Any:
+    """Which of the values assigned at `index` survive: of a repeated index, only the last."""
+    slots = np.empty(shape, np.intp)
+    picked = np.shape(slots[index])
+    order = np.arange(np.prod(picked, dtype=np.intp)).reshape(picked)
+    slots[index] = order
+    return slots[index] == order
+
+
+def zeros_for(x: Any) -> Any:
+    """A zero derivative for a number, or for each number in a list."""
+    if isinstance(x, list):
+        return [zeros_for(item) for item in x]
+    if isinstance(x, np.ndarray):
+        return np.zeros(x.shape, x.dtype if x.dtype.kind in "fc" else float)
+    return type(x)(0) if isinstance(x, np.inexact) else np.result_type(x, 0.0).type(0)
+
+
+def add_lists(a: list[Any], b: list[Any]) -> list[Any]:
+    return [x + y for x, y in zip(a, b)]
+
+
+def own(x: Any) -> Any:
+    """`x` in writable memory of its own."""
+    return x.copy() if isinstance(x, (np.ndarray, list)) else x

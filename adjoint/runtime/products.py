@@ -1,0 +1,57 @@
+"""Arithmetic for derivatives: exact zeros, and IEEE results where Python would raise.
+
+What a mask or an index did not select has a zero cotangent, and must contribute zero even where the
+other factor is NaN or infinite. These products compute as usual, test once for NaN and repair only then.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+
+def _has_nan(x: Any) -> bool:
+    if type(x) is np.ndarray:
+        x = np.vdot(x, x) if x.flags.c_contiguous else np.add.reduce(x, None)
+    return bool(x != x)
+
+
+def times(a: Any, b: Any) -> Any:
+    """`a * b`, where zero times anything is zero."""
+    product = a * b
+    if _has_nan(product):
+        return np.where((a == 0) | (b == 0), 0, product).astype(np.result_type(product))[()]
+    return product
+
+
+def over(a: Any, b: Any) -> Any:
+    """`a / b`, where zero over anything is zero."""
+    quotient = divide(a, b)
+    if _has_nan(quotient):
+        return np.where(a == 0, 0, quotient).astype(np.result_type(quotient))[()]
+    return quotient
+
+
+def matrix_times(a: Any, b: Any) -> Any:
+    """`a @ b`, where zero times anything is zero."""
+    product = a @ b
+    if not _has_nan(product):
+        return product
+    finite_a, finite_b = np.isfinite(a), np.isfinite(b)
+    spoilt = (~finite_a @ (b != 0)) | ((a != 0) @ ~finite_b)
+    return np.where(spoilt, product, np.where(finite_a, a, 0) @ np.where(finite_b, b, 0))[()]
+
+
+def divide(a: Any, b: Any) -> Any:
+    try:
+        return a / b
+    except ZeroDivisionError:
+        return np.divide(a, b)
+
+
+def power(a: Any, b: Any) -> Any:
+    try:
+        return a**b
+    except (ZeroDivisionError, OverflowError):
+        return np.power(a * 1.0, b)

@@ -1,0 +1,131 @@
+"""Nested arguments and results: tuples, lists, dicts and objects, with numbers at the leaves."""
+
+from __future__ import annotations
+
+import copy
+import enum
+import sys
+import types
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from adjoint.runtime.language import assemble
+
+OPAQUE_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "numba", "adjoint"}
+NUMBERS = (float, complex, np.ndarray, np.generic, int)
+
+
+def is_inexact(x: Any) -> bool:
+    """Whether `x` is a float or complex scalar or array."""
+    if isinstance(x, np.ndarray):
+        return x.dtype.kind in "fc"
+    return isinstance(x, (float, complex, np.inexact))
+
+
+@lru_cache(maxsize=1024)
+def is_record_class(cls: type) -> bool:
+    """Whether instances are nothing but their attributes."""
+    if cls is types.SimpleNamespace or cls.__qualname__ == "Namespace":
+        return True
+    if issubclass(cls, (enum.Enum, type, BaseException)):
+        return False
+    bases = cls.__mro__[:-1]
+    own = cls.__module__.partition(".")[0] not in OPAQUE_LIBRARIES or hasattr(cls, "__dataclass_fields__")
+    written_in_python = all(base.__flags__ & (1 << 9) or base is types.SimpleNamespace for base in bases)
+    return own and written_in_python
+
+
+def attributes(x: Any) -> dict[str, Any]:
+    """An object's own attributes, slots included."""
+    found = dict(getattr(x, "__dict__", ()))
+    for cls in type(x).__mro__:
+        for name, slot in vars(cls).items() if "__slots__" in vars(cls) else ():
+            if isinstance(slot, types.MemberDescriptorType) and hasattr(x, name):
+                found[name] = slot.__get__(x)
+    return found
+
+
+def children(x: Any) -> dict[Any, Any] | None:
+    """What a container holds, by key. None for a leaf."""
+    if isinstance(x, NUMBERS):
+        return None
+    if isinstance(x, dict):
+        return dict(x.items())
+    if isinstance(x, (tuple, list, deque)):
+        return dict(enumerate(x))
+    return attributes(x) if is_record_class(type(x)) else None
+
+
+def blank_like(x: Any) -> Any:
+    """A mutable container of the same class, for `refill`."""
+    return copy.copy(x) if isinstance(x, (dict, list, deque)) else assemble(type(x), {})
+
+
+def refill(x: Any, items: dict[Any, Any]) -> None:
+    if isinstance(x, (dict, list, deque)):
+        x.clear()
+        x.update(items) if isinstance(x, dict) else x.extend(items.values())
+        return
+    for name in attributes(x).keys() - items.keys():
+        object.__delattr__(x, name)
+    for name, value in items.items():
+        if isinstance(getattr(type(x), name, None), types.MemberDescriptorType):
+            object.__setattr__(x, name, value)
+        else:
+            vars(x)[name] = value
+
+
+def map_leaves(
+    function: Callable[[Any], Any], x: Any, made: Callable[[Any, Any], None] | None = None
+) -> Any:
+    """A copy of the containers of `x`, with new leaves. `made` hears of each mutable copy."""
+    ancestors: dict[int, Any] = {}
+
+    def visit(node: Any) -> Any:
+        if id(node) in ancestors:
+            return ancestors[id(node)]
+        items = children(node)
+        if items is None:
+            return function(node)
+        if isinstance(node, tuple):
+            return tuple.__new__(type(node), [visit(item) for item in items.values()])
+        result = ancestors[id(node)] = blank_like(node)
+        refill(result, {key: visit(item) for key, item in items.items()})
+        del ancestors[id(node)]
+        if made is not None:
+            made(node, result)
+        return result
+
+    try:
+        return visit(x)
+    finally:
+        del visit  # it refers to itself, and would keep `function` alive until a collection
+
+
+def leaves(x: Any, ancestors: tuple[int, ...] = ()) -> Iterator[Any]:
+    """In the order in which `map_leaves` visits them."""
+    if id(x) not in ancestors:
+        items = children(x)
+        if items is None:
+            yield x
+        else:
+            for item in items.values():
+                yield from leaves(item, (*ancestors, id(x)))
+
+
+def is_integers(x: Any) -> bool:
+    """Whether an argument is made only of integers, and so is taken as float64."""
+    found = False
+    for leaf in leaves(x):
+        if not (isinstance(leaf, (int, np.generic, np.ndarray)) and np.result_type(leaf).kind in "iu"):
+            return False
+        found = True
+    return found
+
+
+def to_floats(x: Any) -> Any:
+    return map_leaves(lambda leaf: leaf.astype(float) if hasattr(leaf, "astype") else float(leaf), x)
