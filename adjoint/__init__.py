@@ -1,6 +1,7 @@
 """Source-to-source automatic differentiation for ordinary NumPy code."""
 
-from adjoint.api.operators import grad, jvp, value_and_grad, vjp
+from adjoint.api.gradients import grad, value_and_grad
+from adjoint.api.products import jvp, vjp
 from adjoint.errors import AdjointError
 
 __all__ = ["AdjointError", "grad", "jvp", "value_and_grad", "vjp"]

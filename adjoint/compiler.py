@@ -1,13 +1,42 @@
+"""The pipeline, and the cache of what has come out of it.
+
+    lower -> specialise -> differentiate -> optimise -> print -> load     where the kinds are known
+    lower ->      the general translation            -> print -> load     for everything else
+"""
+
 from __future__ import annotations
-from dataclasses import dataclass
+
+import contextlib
+import gc
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
+
+from adjoint.backends import native
 from adjoint.backends.module import print_module
 from adjoint.backends.symbols import identifier
+from adjoint.errors import NotStatic
+from adjoint.frontend import callees
+from adjoint.frontend.callees import Request
 from adjoint.frontend.lower import lower
+from adjoint.ir.kinds import Seq
+from adjoint.ir.nodes import Block, Effect, Function, Op, Pack, Var, free_variables, pack
+from adjoint.ir import ops
+from adjoint.ir.verify import verify
 from adjoint.loader import load
+from adjoint.optimize import buffers
+from adjoint.optimize.common import merge_common
+from adjoint.optimize.dead_code import remove_dead_code
+from adjoint.optimize.spelling import respell
 from adjoint.runtime.language import module_of
+from adjoint.specialize.entry import Call, Path, Program, specialise
+from adjoint.specialize.externals import Externals
+from adjoint.transforms.differentiate import differentiate
 from adjoint.transforms.general import General
+
+MOST_VERSIONS = 32
 
 
 @dataclass(frozen=True)
@@ -16,13 +45,22 @@ class Settings:
     analyses: bool = True
 
 
+def is_strict() -> bool:
+    """In development, verify the IR and let a fault in a pass be seen."""
+    return os.environ.get("ADJOINT_STRICT") == "1"
+
+
+# The general translation
+
+
 @dataclass
 class GeneralVersion:
-    primal: Any
-    pullback: Any
+    primal: Callable[..., Any]
+    pullback: Callable[..., Any]
     text: str
     builtins_read: frozenset[str]
-    key: Any
+    identities: Any
+    """Keeps alive the objects by whose identities it is cached."""
 
 
 _general: dict[Any, GeneralVersion] = {}
@@ -33,12 +71,169 @@ def general(function: FunctionType, journalled: bool) -> GeneralVersion:
     key = id(code), id(scope), journalled
     version = _general.get(key)
     if version is None or not scope.keys().isdisjoint(version.builtins_read):
-        translation = General(lower(code, scope), module_of(scope))
-        name = identifier(code.co_name)
-        functions = translation.functions(f"{name}_jvp" if journalled else name, journalled)
-        module = print_module(functions)
-        namespace = load(module, name)
-        version = _general[key] = GeneralVersion(
-            namespace[functions[0].name], namespace[functions[-1].name], module.text,
-            frozenset(translation.builtins_read), (code, scope))
+        with _collector_paused():
+            translation = General(lower(code, scope), module_of(scope))
+            name = identifier(code.co_name)
+            functions = translation.functions(f"{name}_jvp" if journalled else name, journalled)
+            for translated in functions if is_strict() else ():
+                verify(translated)
+            module = print_module(functions)
+            namespace = load(module, name)
+        first, last = namespace[functions[0].name], namespace[functions[-1].name]
+        version = GeneralVersion(first, last, module.text, frozenset(translation.builtins_read), (code, scope))
+        _general[key] = version
     return version
+
+
+# Specialised versions
+
+
+@dataclass
+class Version:
+    """The code for the calls that its guard accepts; or the reason why those get the general translation."""
+
+    guard: Any = None
+    reason: NotStatic | None = None
+    primal: Any = None
+    pullback: Any = None
+    text: str = ""
+    takes_function: bool = False
+    has_derivative: bool = True
+    writes: bool = False
+    tapes: list[int] = field(default_factory=list)
+    input_paths: list[Path] = field(default_factory=list)
+    output_paths: list[Path] = field(default_factory=list)
+
+    def arguments(self, f: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        return (f, *args, *kwargs.values()) if self.takes_function else (*args, *kwargs.values())
+
+    def pull(self, saved: Any, seeds: list[Any]) -> Any:
+        """Runs the pullback, and leaves `saved` fit for another run."""
+        if self.tapes:
+            saved = list(saved)
+            for k in self.tapes:
+                saved[k] = saved[k].copy() if isinstance(saved[k], list) else saved[k]
+        return self.pullback(saved, *seeds)
+
+
+TOO_MANY = Version(reason=NotStatic("it has been called with too many different kinds of argument"))
+
+
+class Versions:
+    def __init__(self, request: Request, settings: Settings, identity: Any) -> None:
+        self.request, self.settings, self.identity = request, settings, identity
+        self.known: list[Version] = []
+
+    def find(self, f: Any, args: Any, kwargs: dict[str, Any], is_active: Any = None) -> tuple[Version, Any]:
+        """The version for a call, and the leaves that its guard has found."""
+        for version in self.known:
+            if (leaves := version.guard(is_active, f, *args, *kwargs.values())) is not None:
+                return version, leaves
+        if len(self.known) >= MOST_VERSIONS:
+            return TOO_MANY, None
+        version = compile_call(f, args, kwargs, self.request, self.settings, is_active)
+        self.known = [version, *self.known]
+        leaves = version.guard(is_active, f, *args, *kwargs.values())
+        return (version, leaves) if leaves is not None else (Version(reason=NotStatic("its inputs keep changing")), None)
+
+
+_versions: dict[Any, Versions] = {}
+
+
+def versions_of(f: Any, request: Request, count: int, keywords: tuple[str, ...], settings: Settings) -> Versions:
+    """Closures over one code object share their versions. The guards tell the rest apart."""
+    plain = callees.underlying(f)
+    identity = getattr(plain, "__code__", plain)
+    key = id(identity), request, count, keywords, settings
+    return _versions.get(key) or _versions.setdefault(key, Versions(request, settings, identity))
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Full collections over a growing IR would make compiling quadratic."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def compile_call(
+    f: Any, args: Any, kwargs: Any, request: Request, settings: Settings, is_active: Any = None, notes: Any = ()
+) -> Version:
+    """`notes` say what was assumed, where some arguments are not examples but assumptions."""
+    externals, name = Externals(is_active), identifier(callees.stem_of(f))
+    names = [*callees.argument_names(f, len(args)), *map(identifier, kwargs)]
+    found = "()"
+    try:
+        with _collector_paused():
+            program = specialise(Call(f, tuple(args), kwargs, names, request), externals, name, bool(notes))
+            version = _build(program, request, settings, notes)
+        inputs = "".join(f"{leaf.name}, " for leaf in externals.leaves if leaf.is_active)
+        found = f"({inputs}), ({''.join(f'{leaf.name}, ' for leaf in program.written)})"
+    except NotStatic as reason:
+        version = Version(reason=NotStatic(reason.reason, reason.where))
+    except Exception as error:
+        if is_strict() and not isinstance(error, RecursionError):
+            raise
+        version = Version(reason=NotStatic(f"the analyses failed ({type(error).__name__}: {error})"))
+    version.guard = externals.guard(["active", *(f"a{k}" for k in range(len(names) + 1))], found)
+    return version
+
+
+def _build(program: Program, request: Request, settings: Settings, notes: Any) -> Version:
+    function = program.function
+    remove_dead_code(function.body)
+    buffers.check_writes(function, program.writable)
+    if program.end is None:
+        return Version(has_derivative=False)
+    merge_common(function)
+    remove_dead_code(function.body)
+    boundary = differentiate(function, program.end)
+    respell(function.body, [] if request.mode == "grad" else program.seeds)
+    remove_dead_code(function.body)
+    buffers.settle_keeps(function, program.exposed)
+
+    name, saved = function.name, []
+    if request.mode == "jvp":
+        function.name, functions = f"{name}_jvp", [function]
+    else:
+        *functions, saved = _split(function, boundary, program.seeds)  # type: ignore[assignment]
+    tapes = [var for var in saved if isinstance(var.kind, Seq) and (var.name or "").endswith("_tape")]
+    for part in functions:
+        merge_common(part)
+        remove_dead_code(part.body)
+        buffers.place_copies(part, set(tapes), program.writable)
+        remove_dead_code(part.body)
+    kernels = native.outline(functions) if settings.backend == "numba" else []
+    for part in [*kernels, *functions] if is_strict() else ():
+        verify(part)
+    module = print_module([*kernels, *functions], notes)
+    namespace = load(module, name)
+    return Version(
+        primal=namespace[functions[0].name],
+        pullback=namespace[functions[-1].name],
+        text=module.text,
+        takes_function=program.takes_function,
+        writes=bool(program.written),
+        tapes=[saved.index(tape) for tape in tapes],
+        input_paths=program.input_paths,
+        output_paths=program.output_paths,
+    )
+
+
+def _split(function: Function, boundary: Op, seeds: list[Var]) -> tuple[Function, Function, list[Var]]:
+    stmts, outs = function.body.stmts, function.body.outs[0]
+    assert isinstance(outs, Pack)
+    position, (value, derivatives) = stmts.index(boundary), outs.items
+    back = Block(stmts[position + 1 :], [derivatives])
+    remove_dead_code(back)
+    saved = [var for var in free_variables(back) if var not in seeds]
+    bundle = Var(name="saved")
+    if saved:
+        back.stmts.insert(0, Op(list(saved), ops.project, [bundle], {}, Effect.OPAQUE, None, True))
+    params = [param for param in function.params if param not in seeds]
+    primal = Function(f"{function.name}_primal", params, Block(stmts[:position], [pack(value, pack(*saved))]))
+    return primal, Function(f"{function.name}_pullback", [bundle, *seeds], back, commented=True), saved

@@ -48,6 +48,14 @@ class MissingBackend(AdjointError, ImportError):
     """The chosen back end is not installed."""
 
 
+class NotStatic(Exception):
+    """The analyses cannot prove enough about a call, so it gets the general translation. Never escapes."""
+
+    def __init__(self, reason: str, where: Position | None = None) -> None:
+        super().__init__(reason)
+        self.reason, self.where = reason, where
+
+
 def current_chain() -> list[Position]:
     """The user's lines that the generated code on the stack stands for, outermost first."""
     chain: list[Position] = []

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import functools
-
 import inspect
 import linecache
 import operator
 import os
 import sys
-import types
 from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any
@@ -17,31 +14,12 @@ from typing import Any
 import numpy as np
 
 from adjoint.compiler import Settings
-from adjoint.errors import MissingBackend, Position, UsageError
-from adjoint.frontend.callees import Derived, is_jitted, python_method
+from adjoint.errors import MissingBackend, NotStatic, Position, UsageError
+from adjoint.frontend.callees import Derived, is_jitted, name_of, underlying
 from adjoint.runtime import arrays, trees
 
+ANALYSES_OFF = NotStatic("the analyses are switched off")
 POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
-
-
-def underlying(f: Any) -> Any:
-    """The plain function behind methods, partials, callable objects and derivatives, if there is one."""
-    while type(f) is not types.FunctionType:
-        if isinstance(f, Derived):
-            f = f.function
-        elif isinstance(f, (types.MethodType, functools.partial)):
-            f = f.__func__ if isinstance(f, types.MethodType) else f.func
-        elif is_jitted(f):
-            f = f.py_func
-        elif (method := python_method(type(f), "__call__")) is not None:
-            f = method
-        else:
-            break
-    return f
-
-
-def name_of(f: Any) -> str:
-    return getattr(f, "__name__", None) or getattr(underlying(f), "__name__", type(f).__name__)
 
 
 def position_of(f: Any) -> Position:
@@ -135,9 +113,24 @@ def summary(x: Any) -> str:
     return "None" if x is None else f"a {type(x).__name__}"
 
 
-def check_differentiable(f: Any, target: int | str, x: Any) -> None:
-    if trees.children(x) is None and not trees.is_inexact(x) and not trees.is_integers(x):
+def differentiable(f: Any, target: int | str, x: Any) -> Any:
+    """An argument made only of integers is taken as float64."""
+    if trees.is_inexact(x):
+        return x
+    if trees.is_integers(x):
+        return trees.to_floats(x)
+    if trees.children(x) is None:
         raise UsageError(f"argument {target!r} of {name_of(f)} is {summary(x)}, which has no derivative")
+    return x
+
+
+def all_floats(args: Any) -> tuple[Any, ...]:
+    return tuple(trees.to_floats(x) if trees.is_integers(x) else x for x in args)
+
+
+def unit_for(result: Any) -> Any:
+    """The cotangent that a gradient starts from."""
+    return arrays.conform(1.0, result)
 
 
 def split_aux(f: Any, value: Any) -> tuple[Any, Any]:
@@ -154,17 +147,21 @@ def check_real_scalar(f: Any, value: Any) -> None:
         )
 
 
-def matching_leaves(like: Any, given: Any, what: str) -> list[Any]:
-    """The entries of `given` for the float leaves of `like`, each in its leaf's shape and dtype."""
+def matching(like: Any, given: Any, what: str) -> Any:
+    """`given` as nested dicts with the keys of `like`, once its structure and shapes have been checked."""
     items = trees.children(like)
     if items is None:
-        return [_matching_leaf(like, given, what)] if trees.is_inexact(like) else []
-    if given is None:
-        return [arrays.zeros_for(leaf) for leaf in trees.leaves(like) if trees.is_inexact(leaf)]
+        return _matching_leaf(like, given, what) if trees.is_inexact(like) else None
     others = dict(enumerate(given)) if isinstance(given, np.ndarray) and given.ndim else trees.children(given)
-    if others is None or others.keys() != items.keys():
-        raise UsageError(f"{what} must have the structure of {summary(like)} with entries {list(items)}")
-    return [x for key, item in items.items() for x in matching_leaves(item, others[key], f"{what}[{key!r}]")]
+    if given is not None and (others is None or others.keys() != items.keys()):
+        raise UsageError(f"{what} must match {summary(like)} with the entries {list(items)}, but is {summary(given)}")
+    return {key: matching(item, others and others[key], f"{what}[{key!r}]") for key, item in items.items()}
+
+
+def seed_at(like: Any, matched: Any, path: tuple[Any, ...]) -> Any:
+    """The part of what `matching` gave that belongs to one number, array or list of numbers."""
+    found = trees.follow(matched, path)
+    return arrays.conform(list(found.values()) if isinstance(found, dict) else found, trees.follow(like, path))
 
 
 def _matching_leaf(like: Any, given: Any, what: str) -> Any:

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from adjoint import errors
-from adjoint.compiler import Settings, general
+from adjoint.compiler import Settings, Version, general, versions_of
 from adjoint.dispatch.store import Carrier, Store
 from adjoint.errors import Refusal
 from adjoint.frontend import callees, records
-from adjoint.frontend.callees import python_method
+from adjoint.frontend.callees import Request, python_method
 from adjoint.frontend.lower import lower
 from adjoint.frontend.scopes import bind_arguments
 from adjoint.frontend.source import NoSource
@@ -64,6 +64,8 @@ def describe(function: Any) -> str:
 class Calls(Carrier):
     """One derivative in progress. The two modes say what to do once a call has been resolved."""
 
+    mode: str
+
     def __init__(self, settings: Settings, outer: Calls | None) -> None:
         self.settings, self.outer = settings, outer
         self.store = Store()
@@ -95,8 +97,36 @@ class Calls(Carrier):
     def run_general(self, function: types.FunctionType, values: list[Any]) -> Any:
         return general(function, journalled=True).primal(self, *values)
 
-    def run_specialised(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        return NOT_SPECIALISED
+    def run_version(self, version: Version, arguments: Any, inputs: Any, written: Any) -> Any:
+        raise NotImplementedError
+
+    # Specialised callees
+
+    def run_specialised(self, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """A callee's kinds are known by now, so it may well compile to static code."""
+        if self.outer is not None or not self.settings.analyses:
+            return NOT_SPECIALISED
+        versions = versions_of(f, Request(self.mode, ()), len(args), tuple(kwargs), self.settings)
+        version, leaves = versions.find(f, args, kwargs, self.is_active)
+        if version.reason is not None or (self.catching and version.writes):
+            return NOT_SPECIALISED
+        if not version.has_derivative:
+            return f(*args, **kwargs)
+        inputs, written = leaves
+        for array in written:
+            self.store.before_write(array)
+        return self.run_version(version, version.arguments(f, args, kwargs), inputs, written)
+
+    def is_active(self, x: Any) -> bool:
+        return self.store.reaches(x) if type(x) is list else self.store.is_active(x)
+
+    def outputs_of(self, version: Version, result: Any, written: Any) -> list[Any]:
+        return [*(trees.follow(result, path) for path in version.output_paths), *filter(trees.is_inexact, written)]
+
+    def lose(self, error: Exception) -> None:
+        """Specialised code has stopped after writing to an array. That is fatal if the program carries on."""
+        cause = f"a {type(error).__name__} is caught after differentiated values were written to an array"
+        self.failure = Refusal(cause, "catch it with `try` in an ordinary function.", errors.current_chain())
 
     # Resolving
 

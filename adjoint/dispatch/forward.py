@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.compiler import Settings
+from adjoint.compiler import Settings, Version
 from adjoint.dispatch import operands
-from adjoint.dispatch.calls import NOT_SPECIALISED, Calls
+from adjoint.dispatch.calls import Calls
 from adjoint.errors import Refusal
 from adjoint.rules.registry import Primitive
 from adjoint.runtime import arrays, trees
@@ -18,6 +18,8 @@ from adjoint.runtime.products import times
 
 
 class Forward(Calls):
+    mode = "jvp"
+
     def __init__(self, settings: Settings, outer: Calls | None) -> None:
         super().__init__(settings, outer)
         self.unknown: Refusal | None = None
@@ -87,5 +89,18 @@ class Forward(Calls):
         for result in results:
             self.put(result, np.nan)
 
-    def run_specialised(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        return NOT_SPECIALISED
+    def run_version(self, version: Version, arguments: Any, inputs: Any, written: Any) -> Any:
+        seeds = [arrays.conform(self.tangent(x), x) for x in inputs]
+        try:
+            result, tangents = version.primal(*arguments, *seeds)
+        except Exception as error:
+            if written:
+                self.lose(error)
+            raise
+        if written:  # a tangent may be a view of a shadow that is about to change
+            tangents = trees.map_leaves(arrays.snapshot, tangents)
+        for output, t in zip(self.outputs_of(version, result, written), tangents):
+            for x, part in zip(output, t) if isinstance(output, list) else [(output, t)]:
+                if trees.is_inexact(x):
+                    self.put(x, part)
+        return result

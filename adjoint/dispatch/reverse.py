@@ -11,11 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from adjoint import errors
-from adjoint.compiler import Settings, general
+from adjoint.compiler import Settings, Version, general
 from adjoint.dispatch import operands
-from adjoint.dispatch.calls import NOT_SPECIALISED, Calls
-from adjoint.dispatch.store import overlaps_itself
+from adjoint.dispatch.calls import Calls
 from adjoint.errors import Refusal
 from adjoint.frontend.scopes import GENERATOR
 from adjoint.rules.registry import Primitive
@@ -51,6 +49,8 @@ class Steps:
 
 
 class Reverse(Calls):
+    mode = "vjp"
+
     def __init__(self, settings: Settings, outer: Calls | None) -> None:
         super().__init__(settings, outer)
         self.pending: list[Pullback] = []
@@ -103,7 +103,7 @@ class Reverse(Calls):
                 d = run(operator.getitem, d, ())
             before = store.derivatives.get(id(target))
             store.derivatives[id(target)] = d if before is None else run(operator.add, before, d)
-        elif overlaps_itself(target):
+        elif arrays.overlaps_itself(target):
             run(np.add.at, *store.slots(target), d)
         else:
             run(operator.iadd, store.shadow(target), d)
@@ -120,7 +120,7 @@ class Reverse(Calls):
             return d if d is None else operands.as_number(self, d)
         if not store.has_shadow(x):
             return None
-        if overlaps_itself(x):
+        if arrays.overlaps_itself(x):
             flat, slots = store.slots(x)
             d = run(np.where, arrays.last_writes(flat.shape, slots), run(operator.getitem, flat, slots), 0)
             run(operator.setitem, flat, slots, 0)
@@ -182,7 +182,7 @@ class Reverse(Calls):
     def _pull_gather(self, result: Any, array: np.ndarray, index: Any) -> None:
         if (d := self._take_stored(result)) is None:
             return
-        if overlaps_itself(array):
+        if arrays.overlaps_itself(array):
             flat, slots = self.store.slots(array)
             self.run(arrays.add_at, flat, slots[index], d)
         else:
@@ -228,5 +228,22 @@ class Reverse(Calls):
         self.pending.append(lambda: version.pullback(tape.copy()))
         return result
 
-    def run_specialised(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        return NOT_SPECIALISED
+    def run_version(self, version: Version, arguments: Any, inputs: Any, written: Any) -> Any:
+        try:
+            result, saved = version.primal(*arguments)
+        except Exception as error:
+            if written:
+                self.lose(error)
+            raise
+        outputs = [*map(operands.outline, self.outputs_of(version, result, written))]
+        for output in trees.leaves(outputs):
+            self.store.mark(output)
+        self.pending.append(partial(self._pull_version, version, saved, [*map(operands.outline, inputs)], outputs))
+        return result
+
+    def _pull_version(self, version: Version, saved: Any, inputs: Any, outputs: Any) -> None:
+        taken = [[*map(self.take, x)] if type(x) is tuple else self.take(x) for x in outputs]
+        if any(d is not None for d in trees.leaves(taken)):
+            seeds = [arrays.conform(d, x) for d, x in zip(taken, outputs)]
+            for target, d in zip(inputs, version.pull(saved, seeds)):
+                self.add(target, d)

@@ -52,7 +52,7 @@ class Inputs:
         self.originals: dict[int, Any] = {}
 
     def admit(self, x: Any) -> Any:
-        return trees.map_leaves(self._leaf, trees.to_floats(x) if trees.is_integers(x) else x, self._copied)
+        return trees.map_leaves(self._leaf, x, self._copied)
 
     def _leaf(self, x: Any) -> Any:
         if not trees.is_inexact(x):
@@ -129,6 +129,10 @@ class Pulled:
             self.pullbacks, self.calls.pending = self.calls.pending, []
             self.calls.memos.clear()
 
+    def join(self, outer: Calls | None) -> None:
+        """The pullback may run inside another derivative than the primal did, or inside none."""
+        self.calls.outer, self.calls.run = outer, operator.call if outer is None else outer.apply
+
     def pull(self, outputs: list[Any], cotangents: list[Any]) -> list[Any]:
         calls = self.calls
 
@@ -149,13 +153,14 @@ class Pulled:
 def push_forward(
     f: Any, primals: Any, tangents: Any, settings: Settings, outer: Calls | None, where: Position
 ) -> tuple[Any, Any]:
-    """`tangents` has one list of leaves per argument, or None."""
+    """`tangents` has, per argument, None or a tree with the same leaves."""
     calls = Forward(settings, outer)
     inputs = Inputs(calls, where)
-    args = [x if leaves is None else inputs.admit(x) for x, leaves in zip(primals, tangents)]
-    for x, leaves in zip(args, tangents):
-        for leaf, t in zip(filter(trees.is_inexact, trees.leaves(x)), leaves) if leaves is not None else ():
-            calls.put(leaf, t)
+    args = [x if tree is None else inputs.admit(x) for x, tree in zip(primals, tangents)]
+    for x, tree in zip(args, tangents):
+        for leaf, t in zip(trees.leaves(x), trees.leaves(tree)) if tree is not None else ():
+            if trees.is_inexact(leaf):
+                calls.put(leaf, t)
     value = _run(calls, inputs, f, args, {})
 
     def tangent(x: Any) -> Any:

@@ -34,17 +34,6 @@ class Carrier:
     """Anything that refers to one of these may produce active values."""
 
 
-def overlaps_itself(x: np.ndarray) -> bool:
-    if x.flags.c_contiguous:
-        return False
-    extent = x.itemsize
-    for stride, n in sorted((abs(stride), n) for stride, n in zip(x.strides, x.shape) if n > 1):
-        if stride < extent:
-            return True
-        extent += stride * (n - 1)
-    return False
-
-
 class Store:
     def __init__(self) -> None:
         self.marked: dict[int, Any] = {}

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import os
 import sysconfig
 from dataclasses import dataclass
 from functools import lru_cache
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from adjoint.errors import PACKAGE_FOLDER
@@ -73,3 +75,38 @@ def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
 def python_method(cls: type, name: str) -> FunctionType | None:
     found = class_attribute(cls, name)
     return found if type(found) is FunctionType else None
+
+
+def underlying(f: Any) -> Any:
+    """The plain function behind methods, partials, callable objects and derivatives, if there is one."""
+    while type(f) is not FunctionType:
+        if isinstance(f, Derived):
+            f = f.function
+        elif isinstance(f, (MethodType, functools.partial)):
+            f = f.__func__ if isinstance(f, MethodType) else f.func
+        elif is_jitted(f):
+            f = f.py_func
+        elif (method := python_method(type(f), "__call__")) is not None:
+            f = method
+        else:
+            break
+    return f
+
+
+def name_of(f: Any) -> str:
+    return getattr(f, "__name__", None) or getattr(underlying(f), "__name__", type(f).__name__)
+
+
+def stem_of(f: Any) -> str:
+    """What the generated functions for f are named after."""
+    return f"{stem_of(f.function)}_grad" if isinstance(f, Derived) else name_of(f)
+
+
+def argument_names(f: Any, count: int) -> list[str]:
+    """The names of f's first positional parameters."""
+    try:
+        parameters = inspect.signature(f).parameters.values()
+    except (TypeError, ValueError):
+        parameters = {}.values()
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return [*names, *(f"arg_{k}" for k in range(len(names), count))][:count]

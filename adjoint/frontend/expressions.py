@@ -78,7 +78,7 @@ class Expressions:
         self.stmts.append(If([], cond, *((block, Block()) if holds else (Block(), block)), self.where))
 
     def choose(self, cond: Atom, then: Callable[[], Atom], orelse: Callable[[], Atom]) -> Var:
-        chosen, blocks = Local("chosen"), []
+        chosen, blocks = Local("chosen", is_temporary=True), []
         for arm in (then, orelse):
             with self.block() as block:
                 self.store(chosen, arm())

@@ -17,6 +17,8 @@ class Var:
 
     kind: Kind = UNKNOWN
     name: str | None = None
+    is_derivative: bool = False
+    """It carries a tangent or cotangent through a branch or a loop."""
 
 
 @dataclass(eq=False, slots=True)
@@ -71,6 +73,8 @@ class Op:
     where: Position | None = None
     derived: bool = False
     """Written by a transform rather than by the user."""
+    safe: bool = False
+    """A division whose divisor is known not to be a Python zero."""
 
 
 @dataclass(eq=False, slots=True)

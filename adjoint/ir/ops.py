@@ -17,6 +17,8 @@ class Local:
 
     name: str
     is_flag: bool = False
+    is_temporary: bool = False
+    """It is read only by the expression that assigns it."""
 
 
 # What the front end emits.
@@ -54,6 +56,7 @@ leave = Intrinsic("leave")  # ()
 begin = Intrinsic("begin")  # (*inputs) -> the same values, as independent variables
 end_reverse = Intrinsic("end_reverse")  # (inputs, outputs, cotangents) -> one cotangent per input
 end_forward = Intrinsic("end_forward")  # (inputs, outputs, tangents) -> one tangent per output
+boundary = Intrinsic("boundary")  # (); a primal ends here, and its pullback starts
 
 SLOT_OPS = (load, store, delete)
 IN_PLACE = {

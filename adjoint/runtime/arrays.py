@@ -53,6 +53,17 @@ def is_basic(index: Any) -> bool:
     return True
 
 
+def overlaps_itself(x: np.ndarray) -> bool:
+    if x.flags.c_contiguous:
+        return False
+    extent = x.itemsize
+    for stride, n in sorted((abs(stride), n) for stride, n in zip(x.strides, x.shape) if n > 1):
+        if stride < extent:
+            return True
+        extent += stride * (n - 1)
+    return False
+
+
 def add_at(a: Any, index: Any, value: Any) -> None:
     """`a[index] += value`, where a repeated index counts each time."""
     if is_basic(index) or getattr(index, "dtype", None) == np.bool_:
@@ -90,6 +101,25 @@ def add_lists(a: list[Any], b: list[Any]) -> list[Any]:
     return [x + y for x, y in zip(a, b)]
 
 
+def snapshot(x: Any) -> Any:
+    """`x` as it is now, whatever is written to it later."""
+    return x.copy("K") if isinstance(x, np.ndarray) else x.copy() if isinstance(x, list) else x
+
+
 def own(x: Any) -> Any:
-    """`x` in writable memory of its own."""
+    """`x` in writable memory of its own. The optimiser drops the call where it already is."""
     return x.copy() if isinstance(x, (np.ndarray, list)) else x
+
+
+def conform(d: Any, x: Any) -> Any:
+    """A derivative in exactly the form of its value, a number or a list of them. None stands for zero."""
+    if d is None:
+        return zeros_for(list(x) if isinstance(x, tuple) else x)
+    if isinstance(x, (list, tuple)):
+        return [conform(part, item) for part, item in zip(d, x)]
+    array = cast(np.asarray(d), np.result_type(x, 0.0))
+    return array if isinstance(x, np.ndarray) else array[()]
+
+
+def conjugate(x: Any) -> Any:
+    return np.conj(x) if np.iscomplexobj(x) else x

@@ -11,14 +11,23 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 
+def check_length(found: int, count: int) -> None:
+    if found > count:
+        raise ValueError(f"too many values to unpack (expected {count})")
+    if found < count:
+        raise ValueError(f"not enough values to unpack (expected {count}, got {found})")
+
+
+def check_not_empty(length: int, function: str) -> None:
+    if not length:
+        raise ValueError(f"{function}() iterable argument is empty")
+
+
 def unpack(iterable: Any, count: int, star: int | None = None) -> tuple[Any, ...]:
     """The values for `count` assignment targets. The one at `star` gets a list."""
     items = list(iterable) if star is not None else list(itertools.islice(iterable, count + 1))
     if star is None:
-        if len(items) > count:
-            raise ValueError(f"too many values to unpack (expected {count})")
-        if len(items) < count:
-            raise ValueError(f"not enough values to unpack (expected {count}, got {len(items)})")
+        check_length(len(items), count)
         return tuple(items)
     if len(items) < count - 1:
         raise ValueError(f"not enough values to unpack (expected at least {count - 1}, got {len(items)})")

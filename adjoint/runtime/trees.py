@@ -129,3 +129,9 @@ def is_integers(x: Any) -> bool:
 
 def to_floats(x: Any) -> Any:
     return map_leaves(lambda leaf: leaf.astype(float) if hasattr(leaf, "astype") else float(leaf), x)
+
+
+def follow(x: Any, path: tuple[Any, ...]) -> Any:
+    for key in path:
+        x = x[key] if isinstance(x, (dict, tuple, list)) else attributes(x)[key]
+    return x

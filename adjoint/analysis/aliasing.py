@@ -1,0 +1,148 @@
+"""Which variables may share memory, and whether each write can happen in place.
+
+The IR gives a write the meaning of a pure function. Doing it in place means the same only if the old value
+is owned and dead, and so is everything that shares its memory. A variable that is written, at once or after
+passing through a branch or a loop, is *consumed*; passing it on *moves* it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from adjoint.analysis.activity import joins, reachable
+from adjoint.analysis.liveness import Liveness
+from adjoint.ir import ops
+from adjoint.ir.kinds import Number, Seq
+from adjoint.ir.nodes import Atom, Block, Effect, Function, If, Loop, Op, Stmt, Var, operands_of, variables, walk
+from adjoint.runtime import arrays
+
+
+def has_memory(atom: Atom) -> bool:
+    kind = atom.kind
+    return isinstance(kind, Seq) or (isinstance(kind, Number) and kind.array is not False)
+
+
+def stored_in_list(op: Op) -> list[Var]:
+    """The arrays that an operation puts into a list, where they can no longer be followed."""
+    if not op.results or not isinstance(op.results[0].kind, Seq):
+        return []
+    return [v for v in variables(op.args[op.effect is Effect.WRITE :]) if has_memory(v) and op.fn is not list]
+
+
+@dataclass(eq=False)
+class Conflict:
+    """A use of `atoms[index]` that cannot take over its memory."""
+
+    stmt: Stmt
+    atoms: list[Atom]
+    index: int
+    views: list[Var]
+    """If the only trouble is that these are still needed, copying them instead would do."""
+
+
+class Aliasing:
+    def __init__(self, function: Function, owned: set[Var], writable: set[Var]) -> None:
+        """`owned` parameters are the function's to overwrite. `writable` ones are so only for the user's writes."""
+        self.function = function
+        self.defs: dict[Var, Op] = {}
+        self.borrowers: dict[Var, list[Var]] = defaultdict(list)
+        self.lenders: dict[Var, list[Var]] = defaultdict(list)
+        passed: list[tuple[Var, Var]] = []
+        sources: dict[Var, list[Var]] = defaultdict(list)
+        writes: list[Op] = []
+        self.owned = set(owned)
+        for stmt in walk(function.body):
+            if isinstance(stmt, Op):
+                self._operation(stmt, writes)
+                continue
+            for source, target in joins(stmt):
+                if isinstance(source, Var) and has_memory(target):
+                    passed.append((source, target))
+                    sources[target].append(source)
+        self.consumed = reachable(variables(op.args[0] for op in writes), sources)
+        self.written = reachable(variables(op.args[0] for op in writes if not op.derived), sources)
+        self.owned |= writable & self.written
+        self.moves = {target for _, target in passed if target in self.consumed}
+        self.moves.update(
+            result
+            for stmt in walk(function.body)
+            if isinstance(stmt, Loop)
+            for param, result in zip(stmt.params, stmt.results)
+            if param in self.consumed
+        )
+        self.owned |= self.moves
+        for source, target in passed:
+            if target not in self.moves:
+                self._borrow(source, target)
+        self.clobbered = reachable(self.consumed, self.borrowers)
+        """The variables whose memory may be overwritten at some time."""
+
+    def _borrow(self, lender: Var, borrower: Var) -> None:
+        self.borrowers[lender].append(borrower)
+        self.lenders[borrower].append(lender)
+
+    def _operation(self, op: Op, writes: list[Op]) -> None:
+        self.defs.update(dict.fromkeys(op.results, op))
+        if op.effect is Effect.WRITE:
+            writes.append(op)
+            self.owned.add(op.results[0])
+        elif op.fn is ops.project:
+            pass  # what it unpacks is owned only if the caller says so
+        elif op.effect is not Effect.VIEW:
+            self.owned.update(op.results)
+        elif op.fn is ops.begin:
+            for source, result in zip(op.args, op.results):
+                if isinstance(source, Var) and has_memory(result):
+                    self._borrow(source, result)
+        else:
+            for result in filter(has_memory, op.results):
+                for source in filter(has_memory, variables(operands_of(op))):
+                    if isinstance(source.kind, Seq) == isinstance(result.kind, Seq):
+                        self._borrow(source, result)
+
+    def conflicts(self) -> Iterator[Conflict]:
+        self.liveness = Liveness(self.function)
+        self.live = set(self.function.params) - self.liveness.unread
+        return self._block(self.function.body, None)
+
+    def _block(self, block: Block, owner: Stmt | None) -> Iterator[Conflict]:
+        live, liveness = self.live, self.liveness
+        live.difference_update(liveness.unneeded.get(block, ()))
+        for stmt in block.stmts:
+            live.difference_update(liveness.last_read[stmt])
+            if isinstance(stmt, Op):
+                if stmt.effect is Effect.WRITE or stmt.fn is arrays.own:
+                    yield from self._take(stmt, stmt.args, [0], [])
+            elif isinstance(stmt, If):
+                for arm in (stmt.then, stmt.orelse):
+                    live.update(liveness.last_region[stmt])
+                    yield from self._block(arm, stmt)
+            elif isinstance(stmt, Loop):
+                yield from self._move(stmt, stmt.inits, stmt.params)
+                live.update(stmt.params)
+                if stmt.test is not None:
+                    yield from self._block(stmt.test, None)
+                yield from self._block(stmt.body, stmt)
+                live.difference_update(stmt.params)
+            live.difference_update(liveness.last_region.get(stmt, ()))
+            live.update(var for var in stmt.results if var not in liveness.unread)
+        live.difference_update(liveness.last_read[block])
+        if owner is not None:
+            yield from self._move(owner, block.outs, owner.params if isinstance(owner, Loop) else owner.results)
+
+    def _move(self, stmt: Stmt, atoms: list[Atom], targets: list[Var]) -> Iterator[Conflict]:
+        moved = [k for k, target in enumerate(targets) if target in self.moves]
+        return self._take(stmt, atoms, moved, atoms)
+
+    def _take(self, stmt: Stmt, atoms: list[Atom], indices: list[int], beside: list[Atom]) -> Iterator[Conflict]:
+        for k in indices:
+            var = atoms[k]
+            if not isinstance(var, Var) or not has_memory(var):
+                continue
+            others = [atom for j, atom in enumerate(beside) if j != k]
+            if var not in self.owned or var in self.live or var in others:
+                yield Conflict(stmt, atoms, k, [])
+            elif views := [v for v in reachable([var], self.borrowers) if v in self.live or v in others]:
+                yield Conflict(stmt, atoms, k, views if all(view in self.defs for view in views) else [])

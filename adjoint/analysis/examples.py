@@ -1,0 +1,149 @@
+"""Finds the dtype and rank of a pure function's result by calling it on tiny arrays of its own making."""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from adjoint.ir.kinds import Kind, Number, Other, Seq, Shape, join, kind_of_value
+from adjoint.ir.nodes import Atom, Const, Pack, build
+
+# Each trial gives every unknown length, and every unknown integer, one value. What differs is unknown.
+TRIALS = ((1, 1), (2, 2), (3, 0), (3, 1))
+MOST_TYPE_CHOICES = 32
+LONGEST_KEPT = 4
+GENERATORS = {np.random.Generator: np.random.default_rng, np.random.RandomState: np.random.RandomState}
+
+
+@dataclass(frozen=True)
+class Several:
+    """The kinds of a tuple or list of results."""
+
+    cls: type
+    items: tuple[Kind, ...]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    kind: Kind | Several
+    may_be_view: bool
+
+
+def _describe(atom: Atom) -> Any:
+    if isinstance(atom, Const):
+        return "const", type(atom.value), atom.value
+    if isinstance(atom, Pack):
+        return "pack", atom.cls, tuple(map(_describe, atom.items))
+    return _describe_kind(atom.kind)
+
+
+def _describe_kind(kind: Kind) -> Any:
+    if isinstance(kind, Number):
+        shape = kind.shape and tuple(d if isinstance(d, int) and d <= LONGEST_KEPT else None for d in kind.shape)
+        return "number", kind.types, shape, kind.array
+    if isinstance(kind, Seq):
+        return "seq", _describe_kind(kind.item or Number(frozenset({float})))
+    return ("shape", None if kind.dims is None else len(kind.dims)) if isinstance(kind, Shape) else ("other", kind.cls)
+
+
+def _type_sets(description: Any) -> set[frozenset[type]]:
+    if description[0] == "pack":
+        return set().union(*map(_type_sets, description[2]))
+    return _type_sets(description[1]) if description[0] == "seq" else {description[1]} if description[0] == "number" else set()
+
+
+def _has_unknown_rank(description: Any) -> bool:
+    if description[0] == "pack":
+        return any(map(_has_unknown_rank, description[2]))
+    if description[0] == "seq":
+        return _has_unknown_rank(description[1])
+    return description == ("shape", None) or (description[0] == "number" and description[2] is None)
+
+
+def _sample(description: Any, types: dict[Any, type], length: int, integer: int, made: list[Any]) -> Any:
+    tag, detail = description[:2]
+    if tag == "const":
+        return description[2]
+    if tag == "pack":
+        return build(detail, [_sample(item, types, length, integer, made) for item in description[2]])
+    if tag == "seq":
+        return [_sample(detail, types, length, integer, made) for _ in range(length)]
+    if tag == "shape":
+        return (length,) * (length if detail is None else detail)
+    if tag == "other":
+        return GENERATORS[detail](0) if detail in GENERATORS else {str: "1", np.dtype: None}[detail]
+    cls, shape, is_array = types[detail], description[2], description[3]
+    category = np.dtype(cls).kind
+    if is_array is False or (is_array is None and shape == ()):
+        return cls(0.5 if category in "fc" else integer)
+    shape = (length,) * length if shape is None else tuple(length if d is None else d for d in shape)
+    array = np.full(shape, 0.5 if category in "fc" else category == "b", cls)
+    if category in "fc" and len(shape) >= 2:
+        array += np.eye(*shape[-2:], dtype=cls) / 4  # so that it can be inverted and factorised
+    made.append(array)
+    return array
+
+
+def _kind_of_result(result: Any) -> Kind | Several:
+    if isinstance(result, (tuple, list)):
+        return Several(type(result), tuple(map(kind_of_value, result)))
+    return Other(np.dtype) if isinstance(result, np.dtype) else kind_of_value(result)
+
+
+def _join(a: Kind | Several, b: Kind | Several) -> Kind | Several | None:
+    if not (isinstance(a, Several) or isinstance(b, Several)):
+        return join(a, b)
+    if isinstance(a, Several) and isinstance(b, Several) and (a.cls, len(a.items)) == (b.cls, len(b.items)):
+        items = [join(x, y) for x, y in zip(a.items, b.items)]
+        return None if None in items else Several(a.cls, tuple(items))  # type: ignore[arg-type]
+    return None
+
+
+def _without_rank(kind: Any) -> Any:
+    return replace(kind, shape=None, array=kind.array and None) if isinstance(kind, Number) else kind
+
+
+@lru_cache(maxsize=8192)
+def _try(function: Any, args: Any, names: tuple[str, ...]) -> Outcome | None:
+    type_sets = list(_type_sets(args))
+    choices = list(itertools.islice(itertools.product(*type_sets), MOST_TYPE_CHOICES + 1))
+    if len(choices) > MOST_TYPE_CHOICES:
+        return None
+    kind: Any = None
+    shares, successes = False, 0
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for choice, (length, integer) in itertools.product(choices, TRIALS):
+            made: list[np.ndarray] = []
+            try:
+                values = _sample(args, dict(zip(type_sets, choice)), length, integer, made)
+                count = len(values) - len(names)
+                result = function(*values[:count], **dict(zip(names, values[count:])))
+            except Exception:
+                continue
+            found = _kind_of_result(result)
+            kind, successes = found if kind is None else _join(kind, found), successes + 1
+            if kind is None:
+                return None
+            parts = [x for x in (result if isinstance(found, Several) else [result]) if isinstance(x, np.ndarray)]
+            shares |= any(np.may_share_memory(x, y) for k, x in enumerate(parts) for y in (*made, *parts[:k]))
+            shares |= any(not x.flags.writeable or any(x is y or x.base is y for y in made) for x in parts)
+    if kind is None or (isinstance(kind, Several) and successes < 2):
+        return None
+    if _has_unknown_rank(args):
+        kind = Several(kind.cls, tuple(map(_without_rank, kind.items))) if isinstance(kind, Several) else _without_rank(kind)
+    return Outcome(kind, shares)
+
+
+def by_example(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome | None:
+    """None if no trial succeeds, or if they disagree about more than lengths."""
+    description = _describe(Pack(tuple, (*args, *kwargs.values())))
+    try:
+        return _try(function, description, tuple(kwargs))
+    except TypeError:  # a constant that cannot be hashed
+        return None

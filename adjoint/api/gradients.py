@@ -1,0 +1,136 @@
+"""`grad` and `value_and_grad`."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from adjoint.api import arguments
+from adjoint.compiler import Version, Versions, versions_of
+from adjoint.dispatch import session
+from adjoint.dispatch.calls import NOT_SPECIALISED, Calls, handles, handles_instances
+from adjoint.frontend.callees import Derived, Request
+
+NOT_ANALYSED = Version(reason=arguments.ANALYSES_OFF)
+
+
+class Gradient(Derived):
+    """A function with f's signature that returns f's gradient."""
+
+    def __init__(self, f: Any, argnums: Any, wrt: Any, has_aux: bool, backend: str | None, with_value: bool) -> None:
+        self.settings = arguments.settings_for(f, backend)
+        functools.update_wrapper(self, f, updated=())
+        self.function, self.selection = f, arguments.Selection(f, argnums, wrt)
+        self.has_aux, self.with_value = bool(has_aux), with_value
+        self.options = self.selection.chosen, self.selection.single, self.has_aux, with_value
+        self.latest: Version | None = None
+        self._versions: dict[Any, Versions] = {}
+
+    def __repr__(self) -> str:
+        return f"<{'value_and_grad' if self.with_value else 'grad'} of {self.selection.name}>"
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def request(self, count: int, keywords: tuple[str, ...]) -> Request:
+        targets = self.selection.targets(count, keywords)
+        return Request("grad", targets, self.selection.single, self.with_value, self.has_aux)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        f = self.function
+        versions = self._versions.get((len(args), *kwargs))
+        for version in versions.known if versions else ():
+            if version.guard(None, f, *args, *kwargs.values()) is not None:
+                break
+        else:
+            version, args, kwargs = self.prepare(args, kwargs)
+        self.latest = version
+        if version.reason is not None:
+            return self.generally(None, args, kwargs)
+        value, saved = version.primal(*version.arguments(f, args, kwargs))
+        result = value[0] if self.has_aux else value
+        seed = type(result)(1) if isinstance(result, np.floating) else arguments.unit_for(result)
+        with np.errstate(all="ignore"):
+            return self.package(value, version.pullback(saved, seed))
+
+    def prepare(self, args: Any, kwargs: Any) -> tuple[Version, Any, Any]:
+        """The version for a call that no guard has accepted, and the arguments as it takes them."""
+        args, kwargs = self.completed(args, kwargs)
+        if not self.settings.analyses:
+            return NOT_ANALYSED, args, kwargs
+        request = self.request(len(args), tuple(kwargs))
+        versions = versions_of(self.function, request, len(args), tuple(kwargs), self.settings)
+        self._versions[len(args), *kwargs] = versions
+        return versions.find(self.function, args, kwargs)[0], args, kwargs
+
+    def completed(self, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Passes the differentiated arguments that were left to their defaults, and makes integers floats."""
+        args, kwargs = list(args), dict(kwargs)
+        for target in self.selection.targets(len(args), tuple(kwargs)):
+            holder: Any = kwargs if isinstance(target, str) else args
+            if isinstance(target, str) and target not in kwargs:
+                kwargs[target] = self.selection.default_of(target)
+            holder[target] = arguments.differentiable(self.function, target, holder[target])
+        return tuple(args), kwargs
+
+    def generally(self, outer: Calls | None, args: Any, kwargs: Any) -> Any:
+        f, (args, kwargs) = self.function, self.completed(args, kwargs)
+        targets = self.selection.targets(len(args), tuple(kwargs))
+        pulled = session.Pulled(f, args, kwargs, targets, self.settings, outer, arguments.position_of(f))
+        result = arguments.split_aux(f, pulled.value)[0] if self.has_aux else pulled.value
+        arguments.check_real_scalar(f, result)
+        gradients = pulled.pull([result], [arguments.unit_for(result)])
+        return self.package(pulled.value, gradients[0] if self.selection.single else tuple(gradients))
+
+    def package(self, value: Any, gradient: Any) -> Any:
+        if self.with_value:
+            return tuple(value) if self.has_aux else value, gradient
+        return (gradient, value[1]) if self.has_aux else gradient
+
+
+def grad(
+    f: Callable[..., Any] | None = None,
+    argnums: int | Sequence[int] = 0,
+    *,
+    wrt: str | Sequence[str] | None = None,
+    has_aux: bool = False,
+    backend: str | None = None,
+) -> Any:
+    """A function with f's signature that returns the gradient of f's real scalar result.
+
+    `argnums` chooses the arguments by position, or `wrt` by name: one gives one gradient, a sequence gives
+    a tuple. With `has_aux`, f returns `(value, aux)` and the new function `(gradient, aux)`. `backend` is
+    "numpy" or "numba". It is also a decorator, bare or with options.
+    """
+    if f is None:
+        return functools.partial(grad, argnums=argnums, wrt=wrt, has_aux=has_aux, backend=backend)
+    return Gradient(f, argnums, wrt, has_aux, backend, with_value=False)
+
+
+def value_and_grad(
+    f: Callable[..., Any] | None = None,
+    argnums: int | Sequence[int] = 0,
+    *,
+    wrt: str | Sequence[str] | None = None,
+    has_aux: bool = False,
+    backend: str | None = None,
+) -> Any:
+    """Like `grad`, but the new function returns `(value, gradient)`, or `((value, aux), gradient)`."""
+    if f is None:
+        return functools.partial(value_and_grad, argnums=argnums, wrt=wrt, has_aux=has_aux, backend=backend)
+    return Gradient(f, argnums, wrt, has_aux, backend, with_value=True)
+
+
+@handles(grad, value_and_grad)
+def _make_inside_a_derivative(calls: Calls, operator: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return operator(*args, **kwargs)
+
+
+@handles_instances(Gradient)
+def _call_inside_a_derivative(calls: Calls, gradient: Gradient, /, *args: Any, **kwargs: Any) -> Any:
+    result = calls.run_specialised(gradient, args, kwargs)
+    return gradient.generally(calls, args, kwargs) if result is NOT_SPECIALISED else result

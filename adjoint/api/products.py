@@ -1,0 +1,117 @@
+"""`vjp` and `jvp`: products of the Jacobian with a vector."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from adjoint.api import arguments
+from adjoint.compiler import Settings, Version, versions_of
+from adjoint.dispatch import session
+from adjoint.dispatch.calls import Calls, handles, handles_instances
+from adjoint.errors import UsageError
+from adjoint.frontend.callees import Request
+from adjoint.runtime import arrays, trees
+
+
+class Pullback:
+    """Takes a cotangent of a function's result to those of its arguments. It can be called many times."""
+
+    def __init__(self, result: Any, version: Version | None, state: Any, function: Any) -> None:
+        # The caller may change the result's containers, so its form is kept apart.
+        self.form = trees.map_leaves(lambda leaf: leaf, result)
+        self.latest, self.state, self.function = version, state, function
+
+    def __call__(self, cotangent: Any) -> tuple[Any, ...]:
+        return self.pull(None, cotangent)
+
+    def pull(self, outer: Calls | None, cotangent: Any) -> tuple[Any, ...]:
+        matched = arguments.matching(self.form, cotangent, "the cotangent")
+        if isinstance(self.state, session.Pulled):
+            self.state.join(outer)
+            pairs = [pair for pair in zip(trees.leaves(self.form), trees.leaves(matched)) if trees.is_inexact(pair[0])]
+            run = self.state.calls.run
+            return tuple(self.state.pull([x for x, _ in pairs], [run(arrays.conform, d, x) for x, d in pairs]))
+        assert self.latest is not None
+        seeds = [arguments.seed_at(self.form, matched, path) for path in self.latest.output_paths]
+        with np.errstate(all="ignore"):
+            return self.latest.pull(self.state, trees.map_leaves(arrays.conjugate, seeds))
+
+
+def _version(f: Any, request: Request, args: Any, settings: Settings, outer: Calls | None) -> Version | None:
+    if outer is not None or not settings.analyses or not request.targets:
+        return None
+    return versions_of(f, request, len(args), (), settings).find(f, args, {})[0]
+
+
+def _floats(f: Any, args: Any, targets: Any) -> tuple[Any, ...]:
+    return tuple(arguments.differentiable(f, k, x) if k in targets else x for k, x in enumerate(args))
+
+
+def vjp(
+    f: Callable[..., Any],
+    *args: Any,
+    argnums: int | Sequence[int] | None = None,
+    has_aux: bool = False,
+    backend: str | None = None,
+) -> tuple[Any, ...]:
+    """Returns `(value, pullback)`, or `(value, pullback, aux)` with `has_aux`.
+
+    `pullback(cotangent)` returns a tuple, with one entry per differentiated argument: all of them, unless
+    `argnums` says otherwise. The cotangent has the structure and shapes of the value.
+    """
+    return _vjp(None, vjp, f, *args, argnums=argnums, has_aux=has_aux, backend=backend)
+
+
+@handles(vjp)
+def _vjp(
+    outer: Calls | None, _: Any, f: Any, *args: Any, argnums: Any = None, has_aux: bool = False, backend: Any = None
+) -> tuple[Any, ...]:
+    settings = arguments.settings_for(f, backend)
+    targets = arguments.Selection(f, range(len(args)) if argnums is None else argnums, None).targets(len(args), ())
+    if not all(isinstance(target, int) for target in targets):
+        raise UsageError(f"argnums {argnums} is out of range: there are {len(args)} argument(s)")
+    args = _floats(f, args, targets) if argnums is not None else arguments.all_floats(args)
+    version = _version(f, Request("vjp", targets, has_aux=bool(has_aux)), args, settings, outer)
+    if version is not None and version.reason is None:
+        value, state = version.primal(*version.arguments(f, args, {}))
+    else:
+        state = session.Pulled(f, args, {}, targets, settings, outer, arguments.position_of(f))
+        value = state.value
+    result, *aux = arguments.split_aux(f, value) if has_aux else [value]
+    return result, Pullback(result, version, state, f), *aux
+
+
+@handles_instances(Pullback)
+def _pull_inside_a_derivative(calls: Calls, pullback: Pullback, cotangent: Any) -> Any:
+    if isinstance(pullback.state, session.Pulled):
+        return pullback.pull(calls, cotangent)
+    if calls.store.reaches(cotangent):
+        calls.refuse("this pullback was made outside the differentiated function", "call `vjp` inside it.")
+    return calls.run(pullback, cotangent)
+
+
+def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], *, backend: str | None = None) -> Any:
+    """Returns `(value, tangent)`: f at `primals`, and its derivative along `tangents`.
+
+    Both have one entry per argument. A tangent of None holds its argument fixed.
+    """
+    return _jvp(None, jvp, f, primals, tangents, backend=backend)
+
+
+@handles(jvp)
+def _jvp(outer: Calls | None, _: Any, f: Any, primals: Any, tangents: Any, *, backend: Any = None) -> Any:
+    settings = arguments.settings_for(f, backend)
+    if not all(isinstance(x, (tuple, list)) for x in (primals, tangents)) or len(primals) != len(tangents):
+        raise UsageError("primals and tangents must be tuples or lists of the same length, one entry per argument")
+    targets = tuple(k for k, t in enumerate(tangents) if t is not None)
+    args = _floats(f, primals, targets)
+    matched = [arguments.matching(x, t, f"tangent {k}") if k in targets else None for k, (x, t) in enumerate(zip(args, tangents))]
+    version = _version(f, Request("jvp", targets), args, settings, outer)
+    if version is None or version.reason is not None:
+        return session.push_forward(f, args, matched, settings, outer, arguments.position_of(f))
+    likes, given = [args[k] for k in targets], [matched[k] for k in targets]
+    seeds = [arguments.seed_at(likes, given, path) for path in version.input_paths]
+    return version.primal(*version.arguments(f, args, {}), *seeds)

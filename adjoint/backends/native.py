@@ -1,0 +1,1 @@
+def outline(functions): return []

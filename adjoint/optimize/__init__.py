@@ -1,0 +1,1 @@
+"""Passes that make typed IR shorter and faster without changing what it computes."""

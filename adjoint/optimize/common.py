@@ -1,0 +1,109 @@
+"""Computes each pure expression once, and drops the carried values that never change."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from adjoint.analysis.activity import reachable
+from adjoint.analysis.aliasing import Aliasing, has_memory
+from adjoint.ir import ops
+from adjoint.ir.kinds import Seq
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Const,
+    Effect,
+    Function,
+    If,
+    Loop,
+    Op,
+    Pack,
+    Stmt,
+    Var,
+    blocks_of,
+    map_exits,
+    map_operands,
+    variables,
+    walk,
+)
+from adjoint.runtime import arrays, products
+
+COMMUTATIVE = (operator.add, operator.mul, products.times)
+NEVER_MERGED = (ops.begin, ops.keep, ops.bind, arrays.own)
+
+
+def _key(atom: Atom) -> Any:
+    if isinstance(atom, Const):
+        return (type(atom.value), repr(atom.value)) if isinstance(atom.value, (int, float, complex, str)) else id(atom.value)
+    return (atom.cls, *map(_key, atom.items)) if isinstance(atom, Pack) else atom
+
+
+def merge_common(function: Function) -> None:
+    """An array that is written to, or returned, keeps memory of its own. So do views of one."""
+    aliasing = Aliasing(function, set(), set())
+    leaving = variables(function.body.outs) + [
+        var for op in walk(function.body) if isinstance(op, Op) for var in _listed(op)
+    ]
+    distinct = aliasing.clobbered | reachable([var for var in leaving if has_memory(var)], aliasing.lenders)
+    replacements: dict[Var, Atom] = {}
+    known: dict[Any, Op] = {}
+
+    def change(var: Var) -> Atom:
+        return replacements.get(var, var)
+
+    def visit(block: Block, owner: Stmt | None) -> None:
+        added, kept = [], []
+        for stmt in block.stmts:
+            map_operands(stmt, change)
+            if not isinstance(stmt, Op):
+                _forward_unchanged(stmt, replacements)
+                for inner in blocks_of(stmt):
+                    visit(inner, stmt)
+                if isinstance(stmt, If):
+                    _forward_unchanged(stmt, replacements)
+            elif (key := _signature(stmt)) is not None and distinct.isdisjoint(stmt.results):
+                if (earlier := known.get(key)) is not None:
+                    earlier.derived &= stmt.derived
+                    replacements.update(zip(stmt.results, earlier.results))
+                    continue
+                known[key] = stmt
+                added.append(key)
+            kept.append(stmt)
+        block.stmts = kept
+        map_exits(owner, block, change)
+        for key in added:
+            del known[key]
+
+    visit(function.body, None)
+
+
+def _listed(op: Op) -> list[Var]:
+    """What the user puts in a list, which may be returned."""
+    return variables(op.args) if op.results and isinstance(op.results[0].kind, Seq) and op.effect is Effect.WRITE and not op.derived else []
+
+
+def _signature(op: Op) -> Any:
+    if op.effect not in (Effect.PURE, Effect.VIEW) or op.fn in NEVER_MERGED:
+        return None
+    args = [*map(_key, op.args)]
+    if op.fn in COMMUTATIVE and op.derived:
+        args.sort(key=hash)
+    return id(op.fn), *args, *((name, _key(arg)) for name, arg in op.kwargs.items())
+
+
+def _forward_unchanged(stmt: Stmt, replacements: dict[Var, Atom]) -> None:
+    if isinstance(stmt, Loop):
+        for param, init, out, result in zip(stmt.params, stmt.inits, stmt.body.outs, stmt.results):
+            if out is param and not has_memory(param):
+                replacements[param] = replacements[result] = init
+    elif isinstance(stmt, If):
+        for result, a, b in zip(stmt.results, stmt.then.outs, stmt.orelse.outs):
+            if _key(a) == _key(b) and not has_memory(result):
+                replacements[result] = replacements.get(a, a) if isinstance(a, Var) else a
+            elif (_key(a), _key(b)) == (_key(Const(True)), _key(Const(False))) and _is_bool(stmt.cond):
+                replacements[result] = stmt.cond
+
+
+def _is_bool(atom: Atom) -> bool:
+    return getattr(atom.kind, "category", None) == "b" and not has_memory(atom)

@@ -1,0 +1,85 @@
+"""Removes what nothing needs. The user's own calls stay, since they may raise."""
+
+from __future__ import annotations
+
+import operator
+
+import numpy as np
+
+from adjoint.analysis.activity import joins
+from adjoint.ir import ops
+from adjoint.ir.kinds import Number
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Effect,
+    If,
+    Loop,
+    Op,
+    Stmt,
+    Var,
+    blocks_of,
+    operands_of,
+    variables,
+)
+
+CANNOT_RAISE = (ops.bind, ops.keep, ops.begin, len, np.shape, np.size, np.ndim, operator.not_, operator.neg)
+SAFE_ON_SCALARS = (operator.add, operator.sub, operator.mul, operator.lt, operator.gt, operator.le, operator.ge)
+
+
+def must_stay(op: Op) -> bool:
+    if op.effect is Effect.OPAQUE:
+        return True
+    if op.derived or op.fn in CANNOT_RAISE or op.fn is ops.append:
+        return False
+    kinds = [arg.kind for arg in op.args]
+    return not (op.fn in SAFE_ON_SCALARS and all(isinstance(k, Number) and k.shape == () for k in kinds))
+
+
+def remove_dead_code(block: Block) -> None:
+    needs: dict[Var | Stmt, list[Var | Stmt]] = {}
+    work: list[Var | Stmt] = list(variables(block.outs))
+
+    def survey(inner: Block, owner: list[Var | Stmt]) -> None:
+        for stmt in inner.stmts:
+            needs.update((result, [stmt]) for result in stmt.results)
+            if isinstance(stmt, Op):
+                needs[stmt] = [*variables(operands_of(stmt)), *owner]
+                if must_stay(stmt):
+                    work.append(stmt)
+                continue
+            controls: list[Atom | None] = [stmt.cond] if isinstance(stmt, If) else []
+            if isinstance(stmt, Loop):
+                controls = [stmt.over, stmt.stop, *(stmt.test.outs if stmt.test else ())]
+                needs.update((param, [stmt]) for param in stmt.params)
+            needs[stmt] = [*variables(filter(None, controls)), *owner]
+            for source, target in joins(stmt):
+                needs[target] += variables([source])
+            for nested in blocks_of(stmt):
+                survey(nested, [stmt])
+
+    survey(block, [])
+    needed = set(work)
+    while work:
+        for other in needs.get(work.pop(), ()):
+            if other not in needed:
+                needed.add(other)
+                work.append(other)
+    _sweep(block, needed)
+
+
+def _sweep(block: Block, needed: set[Var | Stmt]) -> None:
+    block.stmts = [stmt for stmt in block.stmts if stmt in needed]
+    for stmt in block.stmts:
+        if isinstance(stmt, If):
+            keep = [result in needed for result in stmt.results]
+            lists: list[list] = [stmt.results, stmt.then.outs, stmt.orelse.outs]
+        elif isinstance(stmt, Loop):
+            keep = [param in needed for param in stmt.params]
+            lists = [stmt.results, stmt.params, stmt.inits, stmt.body.outs]
+        else:
+            continue
+        for items in lists:
+            items[:] = [item for item, wanted in zip(items, keep) if wanted]
+        for inner in blocks_of(stmt):
+            _sweep(inner, needed)

@@ -1,0 +1,88 @@
+"""Chooses the cheapest spelling that is right for each product and quotient of a derivative.
+
+`times`, `over` and `matrix_times` guard against zero times NaN. They are needed only where an operand is
+*sparse*: where a mask, an index or a branch may have left it partly zero.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from adjoint.analysis.activity import joins
+from adjoint.analysis.inference import COMPARISONS, shape_of
+from adjoint.ir import ops
+from adjoint.ir.kinds import PYTHON_NUMBERS, Number, same_shape
+from adjoint.ir.nodes import Atom, Block, Const, Op, Var, operands_of, uses, variables, walk
+from adjoint.runtime import arrays, products
+
+PLAIN = {products.times: operator.mul, products.over: operator.truediv, products.matrix_times: operator.matmul}
+SUMS = (operator.add, operator.sub, operator.iadd, operator.isub)
+UPDATES = (ops.add_item, ops.sub_item, ops.add_at)
+MAKE_ZEROS = (np.zeros, np.zeros_like, np.where, np.sign, arrays.zeros_for, arrays.scatter, ops.set_item, *COMPARISONS)
+
+
+def _is_zero(atom: Atom) -> bool:
+    return isinstance(atom, Const) and isinstance(atom.value, (float, complex, np.inexact)) and atom.value == 0
+
+
+def sparse_variables(block: Block, seeds: list[Var]) -> set[Var]:
+    sparse, readers = set(seeds), defaultdict(list)
+    for stmt in walk(block):
+        if not isinstance(stmt, Op):
+            for source, target in joins(stmt):
+                if _is_zero(source) and target.is_derivative:
+                    sparse.add(target)
+                elif isinstance(source, Var):
+                    readers[source].append(([target], []))
+        elif stmt.derived:
+            if stmt.fn in MAKE_ZEROS or getattr(stmt.fn, "__module__", "").startswith("adjoint.rules"):
+                sparse.update(stmt.results)
+            operands = stmt.args[:1] if stmt.fn in UPDATES else operands_of(stmt)
+            if not (stmt.fn in SUMS and any(isinstance(a, Const) and a.value for a in operands)):
+                for source in variables(operands):
+                    readers[source].append((stmt.results, variables(operands) if stmt.fn in SUMS else []))
+    work = list(sparse)
+    while work:
+        for results, all_of in readers[work.pop()]:
+            if sparse.issuperset(all_of):
+                work += (var for var in results if var not in sparse)
+                sparse.update(results)
+    return sparse
+
+
+def _may_be_python(atom: Atom) -> bool:
+    return isinstance(kind := atom.kind, Number) and not kind.array and bool(kind.types & PYTHON_NUMBERS)
+
+
+def _is_ordinary(atom: Atom) -> bool:
+    return isinstance(atom, Const) and bool(atom.value) and bool(np.isfinite(atom.value))
+
+
+def respell(block: Block, sparse_seeds: list[Var]) -> None:
+    sparse = sparse_variables(block, sparse_seeds)
+    reads, defs = Counter(uses(block)), {}
+    for op in walk(block):
+        if not isinstance(op, Op) or not op.derived:
+            continue
+        defs.update(dict.fromkeys(op.results, op))
+        if op.fn in PLAIN:
+            pairs = [op.args] if op.fn is products.over else [op.args, op.args[::-1]]
+            if not any((a in sparse or _is_zero(a)) and not _is_ordinary(b) for a, b in pairs):
+                op.fn = PLAIN[op.fn]
+        if op.fn in (operator.truediv, operator.pow) and all(map(_may_be_python, op.args)) and not op.safe:
+            if op.fn is operator.truediv and not _is_ordinary(op.args[1]):
+                op.fn = products.divide
+            elif op.fn is operator.pow and not (isinstance(op.args[1], Const) and op.args[1].value >= 0):
+                op.fn = products.power
+        if op.fn is np.sum and len(op.args) == 1 and not op.kwargs and reads[op.args[0]] == 1:  # type: ignore[index]
+            _fuse_inner_product(op, defs.get(op.args[0]))  # type: ignore[arg-type]
+
+
+def _fuse_inner_product(total: Op, product: Op | None) -> None:
+    if product is not None and product.fn is operator.mul and same_shape(*map(shape_of, product.args)):
+        kinds = [arg.kind for arg in product.args]
+        if all(isinstance(k, Number) and k.array and k.dtypes == {np.dtype(float)} for k in kinds):
+            total.fn, total.args = np.vdot, list(product.args)

@@ -1,0 +1,242 @@
+"""Resolves each call at compile time: to an operation, to a definition to inline, or not at all."""
+
+from __future__ import annotations
+
+import functools
+import types
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adjoint.analysis import examples, inference
+from adjoint.frontend import callees, records
+from adjoint.frontend.callees import Derived, python_method
+from adjoint.frontend.scopes import bind_arguments
+from adjoint.ir import ops
+from adjoint.ir.kinds import FLOAT, Number, Other
+from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Var, is_static
+from adjoint.rules import effects, options
+from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
+from adjoint.runtime import trees
+from adjoint.specialize.data import STABLE_LIBRARIES
+from adjoint.specialize.interpreter import Interpreter
+from adjoint.specialize.values import Array, Box, Closure, External, Method, Partial, Value, View, table
+
+Handler = Callable[..., Value]
+HANDLERS: dict[Any, Handler] = {}
+"""By the identity of a function, or by a container's class and a method's name: `handler(s, f, *args)`."""
+
+TAKE_LISTS = (np.array, np.asarray, np.asanyarray)
+CERTAIN_VIEWS = (np.transpose, np.swapaxes)
+FOLDED_RESULTS = (bool, int, float, complex, str, np.generic, np.dtype, np.finfo, np.iinfo)
+
+
+def handles(*functions: Any) -> Callable[[Handler], Handler]:
+    def decorate(handler: Handler) -> Handler:
+        HANDLERS.update((f if isinstance(f, tuple) else id(f), handler) for f in functions)
+        return handler
+
+    return decorate
+
+
+class Specialiser(Interpreter):
+    assumes_kinds = False
+    """No example was given, so the kinds of the arguments are assumptions."""
+
+    def call(self, function: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        if isinstance(function, Closure):
+            return self.inline(function, args, kwargs)
+        if isinstance(function, Partial):
+            return self.call(function.function, [*function.args, *args], function.kwargs | kwargs)
+        if isinstance(function, Method):
+            return self.call_method(function.owner, function.name, args, kwargs)
+        if isinstance(function, Const):
+            return self.call_known(function.value, args, kwargs)
+        if isinstance(function, External):
+            value, part = function.value, functools.partial(self.externals.part, function, is_attribute=True)
+            if type(value) is types.FunctionType:
+                return self.call_python(function, args, kwargs)
+            if type(value) is types.MethodType:
+                return self.call(part("__func__"), [part("__self__"), *args], kwargs)
+            if type(value) is functools.partial:
+                keywords = self.mapping(part("keywords")) or {}
+                return self.call(part("func"), [*self.items(part("args")) or (), *args], keywords | kwargs)
+            if isinstance(value, Derived):
+                self.externals.require(f"{function.name}.options == {self.externals.constant(value.options)}")
+                return HANDLERS[id(Derived)](self, value, part("function"), args, kwargs)
+        method = self.named_method(function, "__call__")
+        return self.call(method, args, kwargs) if method else self.give_up("a callee is known only at run time")
+
+    def call_python(self, f: Const | External, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        code = f.value.__code__
+        if callees.is_library(code) and (f.value.__module__ or "").partition(".")[0] in STABLE_LIBRARIES:
+            if isinstance(f, External):
+                self.externals.require(f"{f.name} is {self.externals.constant(f.value)}")
+                return self.call_known(f.value, args, kwargs)
+            self.give_up(f"`{code.co_name}` is library code with no rule")
+        if isinstance(f, External) and (id(f.value) in HANDLERS or effects.is_sink(f.value)):
+            self.externals.require(f"{f.name} is {self.externals.constant(f.value)}")
+            return self.call_known(f.value, args, kwargs)
+        return self.inline(self.closure_of(f), args, kwargs)
+
+    def call_known(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        if (handler := HANDLERS.get(id(f))) is not None:
+            return self.handle(handler, f, args, kwargs)
+        if (rule := rule_for(f)) is not None and not (is_random(f) and self.are_fixed([*args, *kwargs.values()])):
+            return self.by_rule(rule, f, args, kwargs)
+        if is_random(f):
+            return self.draw(Const(f), getattr(np.random.RandomState(0), f.__name__), [], args, kwargs)
+        if getattr(f, "__objclass__", None) in (list, dict, tuple, str, np.ndarray) and args:
+            return self.call_method(args[0], f.__name__, args[1:], kwargs)
+        if id(f) in effects.FORMATTERS:
+            return self.format(f, args, kwargs)
+        if callees.is_parallel_range(f):
+            return self.call_known(range, args, kwargs)
+        if effects.is_sink(f):
+            return self.sink(f, args, kwargs)
+        if callees.is_jitted(f):
+            f = f.py_func
+        if type(f) is types.FunctionType:
+            return self.call_python(Const(f), args, kwargs)
+        if type(f) is types.MethodType:
+            return self.call_known(f.__func__, [Const(f.__self__), *args], kwargs)
+        if isinstance(f, type):
+            return self.construct(f, args, kwargs)
+        if effects.is_pure(f) and not options.has_options(f, args, kwargs):
+            return self.by_rule(Constant(), f, args, kwargs)  # differentiating it, if need be, gives up
+        self.give_up(f"`{getattr(f, '__name__', type(f).__name__)}` has no rule")
+
+    def handle(self, handler: Handler, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        try:
+            bind_arguments(handler.__code__, handler.__defaults__, handler.__kwdefaults__, (self, f, *args), kwargs)
+        except TypeError:
+            self.give_up("a built-in function is called with unusual arguments")
+        return handler(self, f, *args, **kwargs)
+
+    def call_method(self, owner: Value, name: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        cls = self.class_of(owner)
+        if self.number_kind(owner) is not None and name in METHODS:
+            return self.call_known(METHODS[name], [owner, *args], kwargs)
+        if (handler := HANDLERS.get((cls, name))) is not None:
+            return self.handle(handler, name, [owner, *args], kwargs)
+        if cls is str:
+            return self.format(getattr(str, name, None), [owner, *args], kwargs)
+        if cls in examples.GENERATORS and hasattr(cls, name):
+            if (rule := rule_for(getattr(cls, name))) and not self.are_fixed([*args, *kwargs.values()]):
+                return self.by_rule(rule, getattr(cls, name), [owner, *args], kwargs)
+            source = owner.var() if isinstance(owner, External) else owner
+            method = self.emit(getattr, [source, Const(name)], Other(), derived=True)
+            return self.draw(method, getattr(cls, name), [source], args, kwargs)
+        if isinstance(owner, Const) and hasattr(owner.value, name) and effects.is_sink(getattr(owner.value, name)):
+            method = self.emit(getattr, [owner, Const(name)], Other(), derived=True)
+            return self.sink(ops.call, [method, *args], kwargs)
+        self.give_up(f"the method `{name}` has no rule")
+
+    def are_fixed(self, values: list[Value]) -> bool:
+        """Whether these are plain data that depend on nothing that is differentiated."""
+        found: list[Atom] = []
+        return self.attempt(lambda: found.extend(map(self.atom, values))) and not any(a.kind.varied for a in found)
+
+    def by_rule(self, rule: Rule, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        if options.has_options(f, args, kwargs):
+            return self.call_known(options.call_with_options, [Const(f), *args], kwargs)
+        if isinstance(rule, Composite):
+            if not rule.writes and self.are_fixed([*args, *kwargs.values()]):
+                if (result := self.operate(f, args, kwargs)) is not None:
+                    return result
+            return self.call_known(rule.definition, args, kwargs)
+        if isinstance(rule, Primitive):
+            args, kwargs = rule.by_position(args, kwargs)
+            for k, x in enumerate(args[: len(rule.formulas)] if f not in TAKE_LISTS else ()):
+                if not rule.sequence and self.class_of(x) in (list, tuple) and not self.are_fixed([x]):
+                    args[k] = self.wrap(self.numeric(x))
+                elif rule.sequence and (items := self.items(x)) is not None:
+                    args[k] = Pack(list, tuple(self.wrap(self.numeric(item)) for item in items))
+        result = self.operate(f, args, kwargs)
+        if result is None:
+            self.give_up(f"the result of `{getattr(f, '__name__', f)}` has no predictable rank and dtype")
+        return result
+
+    def operate(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value | None:
+        atoms, keywords = [*map(self.atom, args)], {key: self.atom(x) for key, x in kwargs.items()}
+        if all(map(is_static, [*atoms, *keywords.values()])) and f not in inference.MAKERS:
+            outcome = inference.infer(f, atoms, keywords)
+            if outcome is None or getattr(outcome.kind, "array", False) is False and not hasattr(outcome.kind, "items"):
+                folded: list[Value] = []
+                if self.attempt(lambda: folded.append(self.fold(f, atoms, keywords))):
+                    if isinstance(folded[0], Const) and isinstance(folded[0].value, FOLDED_RESULTS):
+                        return folded[0]
+        result = self.try_apply(f, atoms, keywords)
+        if isinstance(result, Var) and f in CERTAIN_VIEWS and isinstance(args[0], (Array, View)) and not kwargs:
+            if result is not atoms[0]:
+                return View(args[0], f, atoms[1:], result, atoms[0])  # type: ignore[arg-type]
+        return result and self.wrap(result)
+
+    def shown(self, x: Value) -> Atom:
+        """An argument of something that only displays it."""
+        if isinstance(x, External) and python_method(type(x.value), "__repr__"):
+            self.give_up("an object is displayed by its own code")
+        return x.var() if isinstance(x, External) and type(x.value) not in (tuple, list, dict) else self.atom(x)
+
+    def format(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        if f is getattr(str, "join", None) and len(args) == 2:
+            args = [args[0], self.listed(args[1])]
+        atoms, keywords = [*map(self.shown, args)], {key: self.shown(x) for key, x in kwargs.items()}
+        if all(map(is_static, [*atoms, *keywords.values()])):
+            return self.fold(f, atoms, keywords)
+        if getattr(f, "__objclass__", None) is str and f.__name__ not in ("format", "join") or f is None:
+            self.give_up("text is taken apart at run time")
+        kind = Other(str, any(atom.kind.varied for atom in (*atoms, *keywords.values())))
+        return self.emit_several(f, atoms, keywords, [kind], Effect.PURE)[0]
+
+    def sink(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        name = getattr(f, "__name__", "")
+        kinds: list[Any] = [FLOAT] if name in effects.CLOCKS else [Other(f)] if isinstance(f, type) else []
+        is_known = f in (print, warnings.warn, ops.call) or kinds or name in effects.LOGGING_FUNCTIONS
+        if not is_known or "file" in kwargs or effects.is_progress_bar(f):
+            self.give_up(f"`{name}` runs code of its own")
+        if f is ops.call and self.defs[args[0]].args[1].value not in effects.LOGGING_FUNCTIONS:  # type: ignore[union-attr]
+            self.give_up("a logger is queried")
+        keywords = {key: self.shown(x) for key, x in kwargs.items()}
+        results = self.emit_several(f, [*map(self.shown, args)], keywords, kinds, Effect.OPAQUE)
+        return results[0] if results else NONE
+
+    def draw(self, callee: Atom, stand_in: Any, owner: list[Atom], args: list[Value], kwargs: dict[str, Value]) -> Value:
+        """A random draw. Its kind comes from the same draw on a generator of our own."""
+        name = stand_in.__name__
+        if name == "shuffle" or "out" in kwargs or not self.are_fixed([*args, *kwargs.values()]):
+            self.give_up(f"`{name}` writes to an array, or draws from differentiated values")
+        atoms, keywords = [*map(self.atom, args)], {key: self.atom(x) for key, x in kwargs.items()}
+        outcome = None if name == "seed" else examples.by_example(stand_in, [*owner, *atoms], keywords)
+        if name != "seed" and (outcome is None or not isinstance(outcome.kind, Number) or outcome.may_be_view):
+            self.give_up(f"the result of `{name}` has no predictable rank and dtype")
+        kinds = [] if outcome is None else [outcome.kind]
+        results = self.emit_several(ops.call, [callee, *atoms], keywords, kinds, Effect.OPAQUE)
+        return self.wrap(results[0]) if results else NONE
+
+    def construct(self, cls: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        if records.is_named_tuple(cls):
+            try:
+                fields = cls(*args, **kwargs)
+            except TypeError as error:
+                self.give_up(str(error))
+            given = {id(x) for x in (*args, *kwargs.values())}
+            return Pack(cls, tuple(x if id(x) in given else self.constant_default(x) for x in fields))
+        if cls is types.SimpleNamespace and not args:
+            return Box(table(kwargs), cls)
+        if not trees.is_record_class(cls) or cls.__new__ is not object.__new__ or python_method(type(cls), "__call__"):
+            self.give_up(f"`{cls.__name__}` is constructed by code of its own")
+        if hasattr(cls, "__del__") or getattr(cls, "__abstractmethods__", None):
+            self.give_up(f"`{cls.__name__}` has a finaliser, or is abstract")
+        instance = Box(table({}), cls)
+        self.call(self.class_member(cls, "__init__"), [instance, *args], kwargs)
+        return instance
+
+    def constant_default(self, value: Any) -> Value:
+        return Const(value) if value is None or isinstance(value, FOLDED_RESULTS) else self.give_up("a default is mutable")
+
+
+def is_random(f: Any) -> bool:
+    return type(getattr(f, "__self__", None)) is np.random.RandomState

@@ -1,0 +1,147 @@
+"""Specialises one call, and marks the derivative that is wanted of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from adjoint.analysis.aliasing import Aliasing, has_memory
+from adjoint.frontend.callees import Request
+from adjoint.ir import ops
+from adjoint.ir.kinds import Kind, is_inexact
+from adjoint.ir.nodes import Atom, Block, Function, Op, Var, pack, uses, variables
+from adjoint.runtime.arrays import overlaps_itself
+from adjoint.specialize import derivatives, library  # noqa: F401 (library registers handlers)
+from adjoint.specialize.calls import Specialiser
+from adjoint.specialize.derivatives import derivative_kind, paths_of
+from adjoint.specialize.externals import Externals, Leaf
+from adjoint.specialize.values import Array, Unreachable, Value
+
+Path = tuple[Any, ...]
+
+
+@dataclass
+class Call:
+    """A call to compile for. The values serve only as examples."""
+
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    names: list[str]
+    """What to call each argument in the generated code."""
+    request: Request
+
+
+@dataclass
+class Program:
+    """A function that returns its value and the derivatives, which `end` is yet to be expanded into."""
+
+    function: Function
+    end: Op | None = None
+    seeds: list[Var] = field(default_factory=list)
+    """The tangents or cotangents that it takes, after its other parameters."""
+    takes_function: bool = False
+    input_paths: list[Path] = field(default_factory=list)
+    output_paths: list[Path] = field(default_factory=list)
+    writable: set[Var] = field(default_factory=set)
+    written: list[Leaf] = field(default_factory=list)
+    exposed: set[Var] = field(default_factory=set)
+    """Memory that the caller may change before the pullback runs."""
+
+
+def specialise(call: Call, externals: Externals, name: str, assumes_kinds: bool = False) -> Program:
+    s = Specialiser(externals)
+    s.assumes_kinds = assumes_kinds
+    params = [Var(name=hint) for hint in ["function", *call.names]]
+
+    def parameter(k: int, value: Any) -> Value:
+        def fetch(kind: Kind) -> Var:
+            params[k].kind = kind
+            return params[k]
+
+        return externals.load(value, f"a{k}", fetch)
+
+    f, *values = (parameter(k, x) for k, x in enumerate([call.function, *call.args, *call.kwargs.values()]))
+    args, kwargs = values[: len(call.args)], dict(zip(call.kwargs, values[len(call.args) :]))
+    program = Program(Function(name, params, Block(s.stmts)))
+    try:
+        if call.request.targets:
+            outs = _for_user(s, program, call.request, *derivatives.call_with_inputs(s, f, args, kwargs, call.request, True))
+        else:
+            outs = _for_general_code(s, program, call.request, s.call(f, args, kwargs))
+    except Unreachable:
+        s.give_up("every path raises")
+    body = program.function.body = Block(externals.prologue + s.stmts, [outs])
+    program.takes_function = params[0] in uses(body)
+    program.function.params = params[not program.takes_function :] + program.seeds
+    arrays = [leaf for leaf in externals.leaves if isinstance(leaf.box, Array)]
+    program.writable = {leaf.var for leaf in arrays}
+    if call.request.mode != "grad":
+        program.exposed = {leaf.var for leaf in externals.leaves} | set(variables(outs.items[:1]))
+        program.exposed = set(filter(has_memory, program.exposed))
+    program.written = _written(program.function, arrays)
+    for leaf in program.written:
+        externals.require(f"{leaf.name}.flags.writeable and not {externals.constant(overlaps_itself)}({leaf.name})")
+        for other in arrays:
+            if other is not leaf:
+                overlap = f"{externals.constant(np.shares_memory)}({leaf.name}, {other.name})"
+                is_shared = not assumes_kinds and np.shares_memory(leaf.value, other.value)
+                externals.require(overlap if is_shared else f"not {overlap}")
+                if is_shared:
+                    s.give_up("an array that is written to shares its memory with another")
+    return program
+
+
+def _written(function: Function, arrays: list[Leaf]) -> list[Leaf]:
+    written = Aliasing(function, set(), set()).written
+    return [leaf for leaf in arrays if leaf.var in written]
+
+
+def _seeds(atoms: list[Atom], name: str | None = None) -> list[Var]:
+    names = [f"d_{name or getattr(atom, 'name', None) or 'input'}" for atom in atoms]
+    return [Var(derivative_kind(atom.kind), hint, is_derivative=True) for atom, hint in zip(atoms, names)]
+
+
+def _end(s: Specialiser, program: Program, is_forward: bool, inputs: list[Atom], outputs: list[Atom]) -> list[Var]:
+    program.seeds = _seeds(inputs) if is_forward else _seeds(outputs, "result")
+    results = derivatives.end(s, ops.end_forward if is_forward else ops.end_reverse, inputs, outputs, list(program.seeds))
+    assert isinstance(s.stmts[-1], Op)
+    program.end = s.stmts[-1]
+    return results
+
+
+def _for_user(s: Specialiser, program: Program, request: Request, value: Value, inputs: derivatives.Inputs) -> Any:
+    result = s.materialise(value, set())
+    if request.mode == "jvp":
+        program.input_paths = [path for path, _ in paths_of(s, pack(*inputs.arguments))]
+        shape = derivatives.Inputs([], [derivatives.spread(s, value)])
+        outputs = [s.atom(leaf) for leaf in derivatives.numbers_in(s, shape.arguments[0])]
+        tangents = _end(s, program, True, inputs.variables, outputs)
+        return pack(result, s.materialise(shape.filled(s, tangents, conjugated=False)[0], set()))
+    if request.mode == "grad":
+        outputs = [derivatives.scalar_result(s, value, request)]
+    else:
+        if request.has_aux:
+            items = s.items(value)
+            value = items[0] if items is not None and len(items) == 2 else s.give_up("the result is not a pair")
+        found = dict(paths_of(s, derivatives.spread(s, value)))
+        program.output_paths, outputs = list(found), list(found.values())
+    gradients = inputs.filled(s, _end(s, program, False, inputs.variables, outputs))
+    return pack(result, s.materialise(gradients[0] if request.single else pack(*gradients), set()))
+
+
+def _for_general_code(s: Specialiser, program: Program, request: Request, value: Value) -> Any:
+    """Its inputs are whichever leaves are active. What it leaves in the arrays that it writes to is output."""
+    result = s.materialise(value, set())
+    leaves = s.externals.leaves
+    inputs: list[Atom] = [leaf.var for leaf in leaves if leaf.is_active]
+    if not inputs:
+        return pack(result, pack())
+    found = {path: atom for path, atom in paths_of(s, value) if atom.kind.varied}
+    program.output_paths = list(found)
+    arrays = [leaf for leaf in leaves if isinstance(leaf.box, Array)]
+    written = _written(Function("", [], Block(s.stmts)), arrays)
+    outputs = [*found.values(), *(leaf.box.state for leaf in written if is_inexact(leaf.var.kind))]  # type: ignore[union-attr]
+    return pack(result, pack(*_end(s, program, request.mode == "jvp", inputs, outputs)))

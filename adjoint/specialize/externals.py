@@ -1,0 +1,167 @@
+"""Reads what exists before the call (arguments, globals, cells, attributes), and guards each assumption.
+
+Only what the function reads is looked at. The guard is a generated function that repeats those reads and
+checks their kinds; it returns None if the compiled version does not fit.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import keyword
+import logging
+import operator
+import types
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from adjoint.errors import NotStatic
+from adjoint.frontend.callees import is_jitted
+from adjoint.ir.kinds import Kind, Number, Other, Seq, is_inexact, kind_of_value, with_sizes, with_varied
+from adjoint.ir.nodes import Atom, Const, Effect, Op, Stmt, Var
+from adjoint.rules.registry import rule_for
+from adjoint.runtime.language import module_of
+from adjoint.specialize.values import Array, Box, External, Value
+
+BY_IDENTITY = (type, types.ModuleType, np.ufunc, type(np.sum), np.dtype, logging.Logger, enum.Enum)
+BOUND = (types.BuiltinFunctionType, types.MethodType)
+
+
+@dataclass(frozen=True)
+class Assumed:
+    """Stands for an argument of which no example is given."""
+
+    kind: Kind
+
+
+@dataclass
+class Leaf:
+    """A number, or a list of them, that comes from outside."""
+
+    name: str
+    value: Any
+    var: Var
+    box: Box | None
+    is_active: bool
+
+
+@dataclass
+class Externals:
+    is_active: Callable[[Any], bool] | None
+    """At run time, for a call made by general code. At top level the request says what is active."""
+    lines: list[str] = field(default_factory=list)
+    constants: dict[str, Any] = field(default_factory=dict)
+    prologue: list[Stmt] = field(default_factory=list)
+    leaves: list[Leaf] = field(default_factory=list)
+    roots: dict[int, External] = field(default_factory=dict)
+
+    def constant(self, value: Any) -> str:
+        self.constants[name := f"c{len(self.constants)}"] = value
+        return name
+
+    def require(self, condition: str) -> None:
+        self.lines.append(f"if not ({condition}): return None")
+
+    def root(self, value: Any) -> External:
+        """An object that is known by identity, such as a module, whose parts may change."""
+        if id(value) not in self.roots:
+            self.roots[id(value)] = External(value, self.constant(value), lambda: Const(value))
+        return self.roots[id(value)]
+
+    def scope(self, module_globals: dict[str, Any]) -> External:
+        if id(module_globals) not in self.roots:
+            self.roots[id(module_globals)] = self.root(module_of(module_globals))
+        return self.roots[id(module_globals)]
+
+    def part(self, owner: External, key: Any, is_attribute: bool, hint: str | None = None, pin: bool = False) -> Value:
+        if (key, is_attribute) not in owner.parts:
+            function = getattr if is_attribute else operator.getitem
+            try:
+                value = function(owner.value, key)
+            except (LookupError, AttributeError, ValueError, TypeError):
+                raise NotStatic(f"{key!r} is missing") from None
+            spelt = self.constant(key)
+            read = f"getattr({owner.name}, {spelt})" if is_attribute else f"{owner.name}[{spelt}]"
+            if is_attribute and key.isidentifier() and key.isascii() and not keyword.iskeyword(key):
+                read = f"{owner.name}.{key}"
+            self.lines.append(f"{(name := f'v{len(self.lines)}')} = {read}")
+            hint = hint or (key if isinstance(key, str) and key.isidentifier() and key[:2] != "__" else None)
+
+            def fetch(kind: Kind) -> Var:
+                var = Var(kind, hint if not keyword.iskeyword(hint or "") else None)
+                self.prologue.append(Op([var], function, [owner.var(), Const(key)], {}, Effect.VIEW, None, True))
+                return var
+
+            owner.parts[key, is_attribute] = self.load(value, name, fetch, pin)
+        return owner.parts[key, is_attribute]
+
+    def load(self, value: Any, name: str, fetch: Callable[[Kind], Atom], pin: bool = False) -> Value:
+        """`pin` compiles a number's value into the code."""
+        cls = type(value)
+        if isinstance(value, Assumed):
+            return self.leaf(value, value.kind, name, fetch)
+        if value is None or value is ... or cls is bool or self.is_known_by_identity(value):
+            self.require(f"{name} {'==' if cls in BOUND else 'is'} {self.constant(value)}")
+            return Const(value)
+        self.require(f"type({name}) is {self.constant(cls)}")
+        if cls is str or (pin and cls in (int, float) and value == value and value != 0.0) or (pin and cls is int):
+            self.require(f"{name} == {self.constant(value)}")
+            if self.is_active is not None and cls is not int:
+                self.require(f"{'' if self.is_active(value) else 'not '}active({name})")
+                if self.is_active(value):
+                    raise NotStatic("a text or a default depends on a differentiated value")
+            return Const(value)
+        kind = kind_of_value(value)
+        if cls is np.ndarray:
+            self.require(f"{name}.dtype == {self.constant(value.dtype)} and {name}.ndim == {value.ndim}")
+        if isinstance(kind, Number):
+            return self.leaf(value, kind, name, fetch)
+        return External(value, name, functools.cache(lambda: fetch(Other(cls))))
+
+    @staticmethod
+    def is_known_by_identity(value: Any) -> bool:
+        if issubclass(type(value), BY_IDENTITY) or is_jitted(value) or rule_for(value) is not None:
+            return True
+        owner = getattr(value, "__self__", None) if type(value) in BOUND else False
+        return owner is None or isinstance(owner, (types.ModuleType, np.random.RandomState, np.ufunc))
+
+    def leaf(self, value: Any, kind: Kind, name: str, fetch: Callable[[Kind], Atom]) -> Value:
+        is_active = False
+        if self.is_active is not None and is_inexact(kind):
+            is_active = self.is_active(value)
+            self.require(f"{'' if is_active else 'not '}active({name})")
+        var = fetch(with_sizes(with_varied(kind, is_active)))
+        assert isinstance(var, Var)
+        box = Box(var, list, frozen=True) if isinstance(kind, Seq) else None
+        if isinstance(kind, Number) and kind.array is not False:
+            box = Array(var, serial=-1)  # older than any region, wherever it is first read
+        self.leaves.append(Leaf(name, value, var, box, is_active))
+        return box or var
+
+    def as_numbers(self, owner: External) -> Box | None:
+        """A list of scalars of one type, whose length is then left to run time."""
+        items = owner.value
+        if "numbers" not in owner.parts:
+            cls = type(items[0]) if type(items) is list and items else type(None)
+            kind = kind_of_value(items[0]) if cls is not type(None) else None
+            if not isinstance(kind, Number) or kind.array or any(type(item) is not cls for item in items):
+                return None
+            self.require(f"set(map(type, {owner.name})) == {self.constant({cls})}")
+
+            def fetch(kind: Kind) -> Var:
+                var = owner.var()
+                var.kind = kind
+                return var
+
+            owner.parts["numbers"] = self.leaf(items, Seq(kind), owner.name, fetch)
+        return owner.parts["numbers"]
+
+    def guard(self, parameters: list[str], result: str) -> Callable[..., Any]:
+        lines = ["try:", *(f"    {line}" for line in [*self.lines, f"return {result}"])]
+        lines += ["except (LookupError, AttributeError, ValueError):", "    return None"]
+        scope = dict(self.constants)
+        exec(f"def guard({', '.join(parameters)}):\n" + "".join(f"    {line}\n" for line in lines), scope)
+        return scope["guard"]

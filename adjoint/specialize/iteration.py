@@ -1,0 +1,211 @@
+"""Iteration. Known lengths of unlike items unroll; everything else becomes a loop over a range."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+
+from adjoint.errors import NotStatic
+from adjoint.ir import ops
+from adjoint.ir.kinds import BOOL, INT, Shape
+from adjoint.ir.nodes import FALSE, TRUE, Atom, Const, Effect, Pack, Var, is_static, static_value
+from adjoint.runtime import language
+from adjoint.specialize.data import LONGEST_UNROLLED, Data
+from adjoint.specialize.values import Array, Box, External, Generator, Indexed, Value, View, lift, serials
+
+LONGEST_RETRIED = 16
+
+
+class Iteration(Data):
+    unrolls_ranges = False
+    """Set inside rules, whose short loops run over axes."""
+
+    def truth(self, x: Value) -> Atom:
+        if isinstance(x, Const):
+            return Const(bool(x.value))
+        if self.number_kind(x) is not None or (isinstance(x, Var) and not isinstance(x.kind, Shape)):
+            return self.atom(x)
+        if (cls := self.class_of(x)) is None:
+            self.give_up("a condition is known only at run time")
+        if (method := self.named_method(x, "__bool__")) is not None:
+            return self.truth(self.call(method, [], {}))
+        return self.truth(self.length_of(x)) if hasattr(cls, "__len__") else TRUE
+
+    def negate(self, x: Value) -> Atom:
+        cond = self.truth(x)
+        if isinstance(cond, Const):
+            return Const(not cond.value)
+        return self.emit(operator.not_, [cond], BOOL, derived=True)
+
+    def length_of(self, x: Value) -> Value:
+        if (method := self.named_method(x, "__len__")) is not None:
+            return self.call(method, [], {})
+        if isinstance(x, Pack) and x.cls is range:
+            if is_static(x):
+                return Const(len(static_value(x)))
+            return self.emit(len, [x], INT, derived=True)
+        if isinstance(x, External) and type(x.value) in (list, dict) and "opened" not in x.parts:
+            return self.emit(len, [x.var()], INT, derived=True)
+        if (items := self.items(x)) is not None or (items := self.mapping(x)) is not None:  # type: ignore[assignment]
+            return Const(len(items))
+        if isinstance(x, Const) and isinstance(x.value, str):
+            return Const(len(x.value))
+        atom = self.atom(x)
+        return self.emit(len, [atom], INT) if isinstance(atom.kind, Shape) else self.length(atom)
+
+    def arithmetic(self, function: Callable[..., int], a: Value, b: Value) -> Value:
+        """Arithmetic on the integers that drive a loop."""
+        if isinstance(a, Const) and isinstance(b, Const):
+            return Const(function(a.value, b.value))
+        for identity, functions in ((0, (operator.add, operator.sub)), (1, (operator.mul,))):
+            if function in functions and isinstance(b, Const) and b.value == identity:
+                return a
+        if function is operator.add and isinstance(a, Const) and a.value == 0:
+            return b
+        return self.emit(function, [a, b], INT, derived=True)
+
+    def fixed(self, items: tuple[Value, ...] | list[Value]) -> Indexed:
+        return Indexed(Const(len(items)), lambda k: items[k.value], len(items))
+
+    def iterator(self, x: Value) -> Indexed | Generator:
+        if isinstance(x, (Indexed, Generator)):
+            return x
+        if isinstance(x, Pack) and x.cls is range:
+            start, _, step = x.items
+            return Indexed(
+                self.length_of(x),
+                lambda k: self.arithmetic(operator.add, start, self.arithmetic(operator.mul, k, step)),
+                span=x,
+            )
+        if (method := self.named_method(x, "__iter__")) is not None:
+            return self.iterator(self.call(method, [], {}))
+        if isinstance(x, Const) and isinstance(x.value, str) and len(x.value) <= LONGEST_UNROLLED:
+            return self.fixed([*map(Const, x.value)])
+        x = self.opened(x)
+        if isinstance(x, Pack) and issubclass(x.cls, tuple):
+            return self.fixed(x.items)
+        if isinstance(x, (Array, View)):
+            return Indexed(self.length_of(x), lambda k: self.get_item(x, k))
+        if isinstance(x, Box) and x.cls is dict:
+            return self.unchanging(x, self.fixed([*map(lift, self.mapping(x) or ())]))
+        if isinstance(x, Box) and x.cls is list:
+            items = self.items(x)
+            if items is not None:
+                return self.unchanging(x, self.fixed(items))
+            return self.unchanging(x, Indexed(self.length_of(x), lambda k: self.get_item(x, k)))
+        self.give_up("this iterates over something that is known only at run time")
+
+    def unchanging(self, box: Box, iterator: Indexed) -> Indexed:
+        """A container that changes while it is iterated over is left to the general translation."""
+        state, fetch = box.state, iterator.item
+
+        def check() -> None:
+            if box.state is not state:
+                self.give_up("a container changes while it is iterated over")
+
+        iterator.item = lambda k: check() or fetch(k)  # type: ignore[func-returns-value]
+        iterator.checks.append(check)
+        return iterator
+
+    def consume(self, iterator: Indexed | Generator) -> None:
+        if not (isinstance(iterator.unused.state, Const) and iterator.unused.state.value):
+            self.give_up("an iterator is used more than once")
+        self.put(iterator.unused, FALSE)
+
+    def each(self, x: Value, visit: Callable[[Value], Atom | None]) -> None:
+        """`visit` may return whether to stop."""
+        iterator = self.iterator(x)
+        self.consume(iterator)
+        if isinstance(iterator, Generator):
+
+            def resume(item: Value) -> None:
+                stop = visit(item)
+                if stop is not None and not (isinstance(stop, Const) and not stop.value):
+                    self.give_up("a loop over a generator may stop early")
+
+            iterator.run(resume)
+            return
+        known = iterator.length.value if isinstance(iterator.length, Const) else None
+        if iterator.unroll is not None or known == 0:
+            self.unrolled(iterator, visit, iterator.unroll if known is None else known)
+        elif known is None or known > LONGEST_RETRIED:
+            self.rolled(iterator, visit)
+        elif self.unrolls_ranges or not self.attempt(lambda: self.rolled(iterator, visit)):
+            self.unrolled(iterator, visit, known)
+        for check in iterator.checks:
+            check()
+
+    def attempt(self, action: Callable[[], object]) -> bool:
+        """Runs `action`, or leaves everything as it was."""
+        mark, born, count, where = len(self.log), next(serials), len(self.stmts), self.where
+        try:
+            action()
+        except NotStatic:
+            self.undo(mark, born)
+            del self.stmts[count:]
+            self.where = where
+            return False
+        return True
+
+    def rolled(self, iterator: Indexed, visit: Callable[[Value], Atom | None]) -> None:
+        if iterator.span is not None:
+            self.loop(lambda item: visit(item) or FALSE, shortest(iterator.span), iterator.backwards)
+        else:
+            self.loop(lambda k: visit(iterator.item(k)) or FALSE, Pack(range, (iterator.length,)))
+
+    def unrolled(self, iterator: Indexed, visit: Callable[[Value], Atom | None], count: int | None) -> None:
+        stopped = Box(FALSE, name="done")
+
+        def step(k: int) -> None:
+            inside = TRUE
+            if not isinstance(iterator.length, Const):
+                inside = self.emit(operator.lt, [Const(k), iterator.length], BOOL, derived=True)  # type: ignore[assignment]
+            self.branch(inside, lambda: self.put(stopped, visit(iterator.item(Const(k))) or FALSE), lambda: None)
+
+        for k in range(count or 0):
+            self.branch(stopped.state, lambda: None, lambda: step(k))  # noqa: B023
+
+    def listed(self, x: Value) -> Box:
+        result = Box(Pack(list, ()), list)
+        source = self.opened(x)
+        if isinstance(source, Box) and source.cls is list and isinstance(source.state, Var):
+            result.state = self.emit(list, [source.state], source.state.kind)
+        else:
+            self.each(x, lambda item: self.append(result, item))
+        return result
+
+    def append(self, box: Box, item: Value) -> None:
+        state = self.state_of(box)
+        if isinstance(state, Pack):
+            self.put(box, Pack(list, (*state.items, item)))
+        else:
+            self.put(box, self.write(ops.append, state, self.atom(item)))
+
+    def unpack(self, x: Value, count: int) -> list[Value]:
+        if (items := self.items(x)) is None:
+            if isinstance(x, Var) and x.kind == Shape(None):
+                self.check_length(x, count)
+                return [self.get_item(x, Const(k)) for k in range(count)]
+            iterator = self.iterator(x)
+            if isinstance(iterator, Generator):
+                return self.unpack(self.listed(iterator), count)
+            self.consume(iterator)
+            if not isinstance(iterator.length, Const):
+                self.check_length(iterator.length, count)
+            elif iterator.length.value != count:
+                self.give_up("there are too many or too few values to unpack")
+            items = tuple(iterator.item(Const(k)) for k in range(count))
+        return list(items) if len(items) == count else self.give_up("there are too many or too few values to unpack")
+
+    def check_length(self, length: Atom, count: int) -> None:
+        if isinstance(length.kind, Shape):
+            length = self.emit(len, [length], INT)
+        self.emit_several(language.check_length, [length, Const(count)], {}, [], Effect.OPAQUE)
+
+
+def shortest(span: Pack) -> Pack:
+    """`range(n)` rather than `range(0, n, 1)`."""
+    start, stop, step = span.items
+    if not (isinstance(step, Const) and step.value == 1):
+        return span
+    return Pack(range, (stop,) if isinstance(start, Const) and start.value == 0 else (start, stop))

@@ -1,0 +1,185 @@
+"""Operators, subscripts and attributes at compile time."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from adjoint.analysis.inference import COMPARISONS
+from adjoint.frontend.callees import ABSENT, class_attribute
+from adjoint.ir.kinds import BOOL, Number, Other, Shape
+from adjoint.ir.nodes import NONE, Const, Pack, Var, is_static
+from adjoint.ir.ops import IN_PLACE
+from adjoint.rules.registry import rule_for
+from adjoint.runtime import language
+from adjoint.specialize.calls import Specialiser, handles
+from adjoint.specialize.data import LONGEST_UNROLLED
+from adjoint.specialize.values import Array, Box, External, Value, View, entries
+
+
+def numeric(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
+    rule = rule_for(f)
+    assert rule is not None
+    return s.by_rule(rule, f, list(args), kwargs)
+
+
+@handles(*IN_PLACE.values(), *COMPARISONS)
+def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
+    first, second = s.number_kind(a), s.number_kind(b)
+    if first and second:
+        return numeric(s, op, a, b)
+    if is_static(a) and is_static(b):
+        return s.fold(op, [a, b], {})
+    name = op.__name__.rstrip("_")
+    method, other = s.named_method(a, f"__{name}__"), b
+    if method is None and op not in COMPARISONS and not (first and first.array is not False):
+        method, other = s.named_method(b, f"__r{name}__"), a
+    if method is not None:
+        classes = s.class_of(a), s.class_of(b)
+        if None not in classes and classes[0] is not classes[1] and issubclass(classes[1], classes[0]):  # type: ignore[arg-type]
+            s.give_up("a subclass may override an operator")
+        result = s.call(method, [other], {})
+        return s.give_up("an operator defers") if isinstance(result, Const) and result.value is NotImplemented else result
+    if (first and first.array) or (second and second.array):
+        return numeric(s, op, s.wrap(s.numeric(a)), s.wrap(s.numeric(b)))
+    if s.class_of(a) is str and op in (operator.mod, operator.add, operator.mul):
+        return s.format(op, [a, b], {})
+    if op in (operator.eq, operator.ne):
+        x, y = s.atom(a), s.atom(b)
+        if is_static(x) and is_static(y):
+            return s.fold(op, [x, y], {})
+        if all(holds_only_scalars(atom) for atom in (x, y)):
+            return s.emit(op, [x, y], BOOL)
+    return sequences(s, op, a, b)
+
+
+def holds_only_scalars(atom: Any) -> bool:
+    if isinstance(atom, Pack):
+        return all(map(holds_only_scalars, atom.items))
+    return isinstance(atom.kind, (Shape, Other)) or getattr(atom.kind, "array", True) is False
+
+
+def sequences(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
+    if op is operator.mul and s.number_kind(a):
+        a, b = b, a
+    left, right, is_list = s.items(a), s.items(b), s.class_of(a) is list
+    if op is operator.add and left is not None and right is not None and is_list == (s.class_of(b) is list):
+        return Box(Pack(list, left + right), list) if is_list else Pack(tuple, left + right)
+    if op is operator.add and is_list and s.class_of(b) is list:
+        result = s.listed(a)
+        s.each(b, lambda item: s.append(result, item))
+        return result
+    if op is operator.mul and left is not None and (kind := s.number_kind(b)) and kind.category == "i":
+        if isinstance(b, Const) and b.value * len(left) <= LONGEST_UNROLLED:
+            return Box(Pack(list, left * b.value), list) if is_list else Pack(tuple, left * b.value)
+        if is_list and kind.array is False:
+            result = Box(Pack(list, ()), list)
+            s.each(Pack(range, (Const(0), b, Const(1))), lambda _: s.each(a, lambda item: s.append(result, item)))
+            return result
+    s.give_up("an operator is known only at run time")
+
+
+@handles(*IN_PLACE)
+def in_place(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
+    if isinstance(a, (Array, View)):
+        return s.update(op, a, b)
+    if (method := s.named_method(a, f"__{op.__name__}__")) is not None:
+        return s.call(method, [b], {})
+    if s.class_of(a) is list and op is operator.iadd:
+        s.call_method(a, "extend", [b], {})
+        return a
+    if hasattr(s.class_of(a), f"__{op.__name__}__"):
+        s.give_up("a container is changed by an operator")
+    return binary(s, IN_PLACE[op], a, b)
+
+
+@handles(abs, operator.neg, operator.pos, operator.invert, float, int)
+def unary(s: Specialiser, f: Any, x: Value) -> Value:
+    if (method := s.named_method(x, f"__{f.__name__}__")) is not None:
+        return s.call(method, [], {})
+    if s.number_kind(x) is None:
+        return s.fold(f, [x], {}) if is_static(x) else s.give_up("a number is made from something else")
+    return x if s.class_of(x) is f else numeric(s, f, x)
+
+
+@handles(operator.not_, bool, operator.truth)
+def truth(s: Specialiser, f: Any, x: Value) -> Value:
+    if f is operator.not_:
+        return s.negate(x)
+    cond = s.truth(x)
+    return cond if isinstance(cond, Const) else s.emit(bool, [cond], BOOL)
+
+
+@handles(operator.is_, operator.is_not)
+def identity(s: Specialiser, f: Any, a: Value, b: Value) -> Value:
+    if isinstance(a, Const) and isinstance(b, Const):
+        return Const(f(a.value, b.value))
+    known, other = (a, b) if isinstance(a, Const) else (b, a)
+    if isinstance(known, Const) and type(known.value) is bool and isinstance(other, Var):
+        return s.emit(f, [a, b], BOOL)
+    if isinstance(other, External) and isinstance(known, (Const, External)):
+        spelt = known.name if isinstance(known, External) else s.externals.constant(known.value)
+        s.externals.require(f"({other.name} is {spelt}) is {other.value is known.value}")
+        return Const(f(other.value, known.value))
+    if a is b or (isinstance(known, Const) and not isinstance(known.kind, Number) and type(known.value) is not str):
+        if not (isinstance(other, Var) and isinstance(other.kind, Other) and isinstance(known, Const) and known.value):
+            return Const((a is b) == (f is operator.is_))
+    if isinstance(known, Const) and type(known.value) is bool:
+        return Const(f is operator.is_not)
+    s.give_up("identity is compared")
+
+
+@handles(language.is_in)
+def is_in(s: Specialiser, f: Any, item: Value, container: Value) -> Value:
+    if isinstance(container, External) and type(container.value) is dict:
+        key = s.key(item)
+        s.externals.require(f"({s.externals.constant(key)} in {container.name}) is {key in container.value}")
+        return Const(key in container.value)
+    if (found := s.mapping(container)) is not None:
+        return Const(s.key(item) in found)
+    atoms = [s.atom(item), s.atom(container)]
+    return s.fold(f, atoms, {}) if all(map(is_static, atoms)) else s.emit(f, atoms, BOOL)
+
+
+@handles(operator.getitem)
+def get_item(s: Specialiser, f: Any, x: Value, index: Value) -> Value:
+    cls = s.class_of(x)
+    if isinstance(x, (Const, External)) and (rule := rule_for(method := class_attribute(cls, "__getitem__"))):  # type: ignore[arg-type]
+        return s.by_rule(rule, method, [x, index], {})
+    return s.get_item(x, index)
+
+
+@handles(operator.setitem)
+def set_item(s: Specialiser, f: Any, x: Value, index: Value, value: Value) -> Value:
+    s.set_item(x, index, value)
+    return NONE
+
+
+@handles(getattr)
+def get_attribute(s: Specialiser, f: Any, x: Value, name: Value, default: Value = None) -> Value:
+    if default is not None and not has_attribute(s, hasattr, x, name).value:
+        return default
+    return s.get_attribute(x, s.key(name))
+
+
+@handles(hasattr)
+def has_attribute(s: Specialiser, f: Any, x: Value, name: Value) -> Value:
+    cls, key = s.class_of(x), s.key(name)
+    if cls is None or hasattr(cls, "__getattr__") or isinstance(class_attribute(cls, key), property):
+        s.give_up("an attribute may be missing")
+    if isinstance(x, (Const, External)):
+        outside = x if isinstance(x, External) else s.externals.root(x.value)
+        s.externals.require(f"hasattr({outside.name}, {s.externals.constant(key)}) is {hasattr(x.value, key)}")
+        return Const(hasattr(x.value, key))
+    if isinstance(x, Box) and cls not in (list, dict, np.ndarray) and key in entries(s.state_of(x)):
+        return Const(True)
+    found = class_attribute(cls, key)
+    return Const(found is not ABSENT and (cls is np.ndarray or type(found).__name__ != "member_descriptor"))
+
+
+@handles(setattr, object.__setattr__)
+def set_attribute(s: Specialiser, f: Any, x: Value, name: Value, value: Value) -> Value:
+    s.set_attribute(x, s.key(name), value, plainly=f is not setattr)
+    return NONE

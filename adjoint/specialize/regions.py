@@ -1,0 +1,323 @@
+"""Branches and loops: whatever boxes they change become their results.
+
+After a region has run, its changes are undone and compared. A *template* says what the paths have in
+common: it is a value with a `Phi` wherever they differ.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from adjoint.analysis.inference import item_kind
+from adjoint.ir.kinds import INT, Kind, Number, Seq, forget_sizes, fresh_size, join, with_sizes
+from adjoint.ir.nodes import FALSE, TRUE, Atom, Block, Const, If, Loop, Pack, Var, substitute
+from adjoint.specialize.builder import Builder, placeholder
+from adjoint.specialize.values import (
+    CONFLICT,
+    UNBOUND,
+    Array,
+    Box,
+    External,
+    Maybe,
+    Unreachable,
+    Value,
+    View,
+    serials,
+)
+
+MOST_PASSES = 40
+
+
+@dataclass(eq=False)
+class Phi:
+    kind: Kind
+
+
+@dataclass(eq=False)
+class Held:
+    """A mutable value as it was at the end of a path. In a template, `box` is None if the paths differ."""
+
+    box: Any
+    state: Value
+    cls: type | None = None
+
+
+def _kind(x: Value) -> Kind | None:
+    """The kind of what can go through a `Phi` whole."""
+    if isinstance(x, Held):
+        return x.state.kind if x.cls is None else None
+    if isinstance(x, Pack) and x.cls is list:
+        kinds = [_kind(item) for item in x.items]
+        return Seq(item_kind([*map(Var, kinds)])) if all(isinstance(k, Number) for k in kinds) else None  # type: ignore[arg-type]
+    return x.kind if isinstance(x, (Var, Const, Phi)) else None
+
+
+def _as_maybe(x: Value) -> tuple[Value, Value]:
+    return x.items if isinstance(x, Pack) and x.cls is Maybe else (FALSE if x is UNBOUND else TRUE, x)  # type: ignore[return-value]
+
+
+def _exported(x: Value) -> Value:
+    """The template for a value that only one path has."""
+    if isinstance(x, Pack):
+        return Pack(x.cls, tuple(map(_exported, x.items)))
+    if isinstance(x, (Const, External, Phi)) or x is UNBOUND:
+        return x
+    kind = _kind(x)
+    return CONFLICT if kind is None else Phi(kind)
+
+
+def _is_same(a: Value, b: Value) -> bool:
+    if isinstance(a, Const) and isinstance(b, Const) and type(a.value) is type(b.value):
+        return a.value is b.value or (type(a.value) in (int, float, str) and repr(a.value) == repr(b.value))
+    return a is b or (isinstance(a, Held) and isinstance(b, Held) and a.box is not None and a.box is b.box)
+
+
+def generalise(a: Value, b: Value, forget: Callable[[Kind], Kind]) -> Value:
+    """A template that covers both. It is `a` itself if that already does."""
+    if _is_same(a, b) or a is CONFLICT:
+        return a
+    if any(x is UNBOUND or (isinstance(x, Pack) and x.cls is Maybe) for x in (a, b)):
+        (flag, value), (other_flag, other) = _as_maybe(a), _as_maybe(b)
+        if value is UNBOUND or other is UNBOUND:
+            merged = _exported(other if value is UNBOUND else value)
+            merged = value if _covers(value, merged) else _forgetful(merged, forget)
+        else:
+            merged = generalise(value, other, forget)
+        merged_flag = generalise(flag, other_flag, forget)
+        is_maybe = isinstance(a, Pack) and a.cls is Maybe
+        return a if is_maybe and merged is value and merged_flag is flag else Pack(Maybe, (merged_flag, merged))
+    if isinstance(a, Pack) and isinstance(b, Pack) and a.cls is b.cls and len(a.items) == len(b.items):
+        if a.cls is dict and not all(map(_is_same, a.items[::2], b.items[::2])):
+            return CONFLICT
+        items = tuple(generalise(x, y, forget) for x, y in zip(a.items, b.items))
+        return a if all(x is y for x, y in zip(items, a.items)) else Pack(a.cls, items)
+    if isinstance(a, Held) and isinstance(b, Held) and a.cls is b.cls is not None:
+        for held in (a, b):
+            if held.box is not None:
+                held.box.frozen = True
+        state = generalise(a.state, b.state, forget)
+        return a if a.box is None and state is a.state else Held(None, state, a.cls)
+    first, second = _kind(a), _kind(b)
+    kind = first and second and join(first, second)
+    if kind is None:
+        return CONFLICT
+    return a if isinstance(a, Phi) and forget(kind) == a.kind else Phi(forget(kind))
+
+
+def _covers(template: Value, exported: Value) -> bool:
+    if isinstance(template, Pack) and isinstance(exported, Pack):
+        return all(map(_covers, template.items, exported.items))
+    return template is exported
+
+
+def _forgetful(template: Value, forget: Callable[[Kind], Kind]) -> Value:
+    if isinstance(template, Pack):
+        return Pack(template.cls, tuple(_forgetful(item, forget) for item in template.items))
+    return Phi(forget(template.kind)) if isinstance(template, Phi) else template
+
+
+class Regions(Builder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.log: list[tuple[Box, Value]] = []
+
+    def put(self, box: Box, state: Value) -> None:
+        if box.frozen:
+            self.give_up("a container that came from outside, or that has two possible origins, is changed")
+        self.log.append((box, box.state))
+        box.state = state
+
+    def undo(self, mark: int, born: int) -> dict[Box, Value]:
+        """Restores the boxes older than `born`, and returns what they had come to hold."""
+        changes = {box: box.state for box, _ in self.log[mark:] if box.serial < born}
+        for box, state in reversed(self.log[mark:]):
+            if box.serial < born:
+                box.state = state
+        del self.log[mark:]
+        return changes
+
+    def contents(self, x: Array | View) -> Var:
+        if isinstance(x, Array):
+            return x.state
+        base = self.contents(x.base)
+        if base is x.taken_from:
+            return x.var
+        again = self.subscript(base, *x.args) if x.function is None else self.apply(x.function, base, *x.args)
+        assert isinstance(again, Var)
+        self.defs[again].derived = True
+        return again
+
+    def wrap(self, atom: Any) -> Value:
+        if isinstance(atom, Pack):
+            items = Pack(atom.cls, tuple(map(self.wrap, atom.items)))
+            return Box(items, atom.cls) if atom.cls in (list, dict) else items
+        if isinstance(atom, Var) and isinstance(atom.kind, Number) and atom.kind.array is not False:
+            return Array(atom)
+        return Box(atom, list) if isinstance(atom, Var) and isinstance(atom.kind, Seq) else atom
+
+    def hold(self, x: Value, ancestors: tuple[Box, ...] = ()) -> Value:
+        if isinstance(x, (Array, View)):
+            return Held(x, self.contents(x))
+        if isinstance(x, Pack):
+            return Pack(x.cls, tuple(self.hold(item, ancestors) for item in x.items))
+        if isinstance(x, Box) and x.cls is not None and x not in ancestors:
+            return Held(x, self.hold(x.state, (*ancestors, x)), x.cls)
+        return x
+
+    def incoming(self, template: Value, x: Value) -> Iterator[Atom]:
+        """One path's atom for each `Phi` of a template."""
+        if isinstance(template, Phi):
+            if x is UNBOUND:
+                yield placeholder(self, template.kind)
+            elif isinstance(x, Pack):
+                yield self.new_list([item.state if isinstance(item, Held) else item for item in x.items])
+            else:
+                yield x.state if isinstance(x, Held) else x
+        elif isinstance(template, Pack):
+            count = len(template.items)
+            items = _as_maybe(x) if template.cls is Maybe else [x] * count if x is UNBOUND else x.items
+            for part, item in zip(template.items, items):
+                yield from self.incoming(part, item)
+        elif isinstance(template, Held) and template.box is None:
+            yield from self.incoming(template.state, x if x is UNBOUND else x.state)
+
+    def instantiate(self, template: Value, made: list[Var], name: str | None, bare: bool = False) -> Value:
+        if isinstance(template, Phi):
+            made.append(var := Var(with_sizes(template.kind), name))
+            return var if bare or isinstance(var.kind, Seq) else self.wrap(var)
+        if isinstance(template, Pack):
+            names = [name and f"{name}_is_set", name] if template.cls is Maybe else [name] * len(template.items)
+            if template.cls is dict:
+                names[1::2] = [key.value if str(key.value).isidentifier() else name for key in template.items[::2]]
+            return Pack(template.cls, tuple(self.instantiate(t, made, n) for t, n in zip(template.items, names)))
+        if isinstance(template, Held):
+            return template.box or Box(self.instantiate(template.state, made, name), template.cls, frozen=True)
+        return template
+
+    def enter(self, templates: dict[Box, Value], names: dict[Box, str | None]) -> list[Var]:
+        made: list[Var] = []
+        for box, template in templates.items():
+            self.log.append((box, box.state))
+            box.state = self.instantiate(template, made, names.get(box), isinstance(box, Array))
+        return made
+
+    def states(self, boxes: Any) -> dict[Box, Value]:
+        return {box: box.state if isinstance(box, Array) else self.hold(box.state) for box in boxes}
+
+    def names_of(self, boxes: Any) -> dict[Box, str | None]:
+        return {box: getattr(box, "name", None) or getattr(box.state, "name", None) for box in boxes}
+
+    def branch(self, cond: Atom, then: Callable[[], Any], orelse: Callable[[], Any]) -> None:
+        if isinstance(cond, Const):
+            then() if cond.value else orelse()
+            return
+        born, arms = next(serials), []
+        for arm in (then, orelse):
+            mark, is_alive = len(self.log), True
+            with self.block() as block:
+                try:
+                    arm()
+                except Unreachable:
+                    is_alive = False
+            arms.append((block, self.undo(mark, born), is_alive))
+        alive = [(block, changes) for block, changes, is_alive in arms if is_alive]
+        if len(alive) < 2:  # what follows is simply the rest of the path that survives
+            blocks = [Block() if is_alive else block for block, _, is_alive in arms]
+            self.stmts.append(If([], cond, blocks[0], blocks[1], self.where))
+            if not alive:
+                raise Unreachable
+            self.stmts += alive[0][0].stmts
+            self.redo(alive[0][1])
+            return
+
+        boxes, ends = alive[0][1] | alive[1][1], []
+        for block, changes in alive:
+            mark = len(self.log)
+            self.redo(changes)
+            with self.block(block):
+                ends.append(self.states(boxes))
+            self.undo(mark, born)
+        templates = {box: generalise(ends[0][box], ends[1][box], lambda kind: kind) for box in boxes}
+        for (block, _), end in zip(alive, ends):
+            with self.block(block):
+                block.outs = [atom for box in boxes for atom in self.incoming(templates[box], end[box])]
+        results = self.enter(templates, self.names_of(boxes))
+        self.stmts.append(If(results, cond, alive[0][0], alive[1][0], self.where))
+
+    def redo(self, changes: dict[Box, Value]) -> None:
+        for box, state in changes.items():
+            self.log.append((box, box.state))
+            box.state = state
+
+    def choose(self, cond: Atom, then: Value, orelse: Value) -> Value:
+        chosen = Box(UNBOUND)
+        self.branch(cond, lambda: self.put(chosen, then), lambda: self.put(chosen, orelse))
+        if chosen.state is CONFLICT:
+            self.give_up("this chooses between different sorts of value")
+        return chosen.state
+
+    def loop(
+        self,
+        body: Callable[[Any], Atom],
+        over: Atom | None = None,
+        backwards: bool = False,
+        test: Callable[[], Atom] | None = None,
+    ) -> None:
+        """`body(item)` returns whether to stop. It runs until the kinds of what it carries are settled."""
+        born, newest = next(serials), fresh_size().symbol
+        templates: dict[Box, Value] = {}
+        entry: dict[Box, Value] = {}
+        for _ in range(MOST_PASSES):
+            mark, names = len(self.log), self.names_of(templates)
+            loop = Loop([], self.enter(templates, names), [], Block(), None, over, backwards, where=self.where)
+            loop.item = None if over is None else Var(with_sizes(INT))
+            if test is not None:
+                before_test = len(self.log)
+                with self.block() as loop.test:
+                    cond = test()
+                loop.test.outs = [cond]
+                if any(box.serial < born and not box.is_temporary for box, _ in self.log[before_test:]):
+                    self.undo(mark, born)
+                    return self.loop(lambda _: self.tested_pass(test, body))
+                if isinstance(cond, Const) and not cond.value and not templates:
+                    self.stmts += loop.test.stmts
+                    return None
+            with self.block(loop.body):
+                try:
+                    stop = body(loop.item)
+                except Unreachable:
+                    self.give_up("every pass of this loop raises")
+                boxes = dict.fromkeys([*templates, *(box for box, _ in self.log[mark:] if box.serial < born)])
+                end = self.states(boxes)
+            self.undo(mark, born)
+            entry |= self.states([box for box in boxes if box not in entry])
+            wider = {
+                box: generalise(templates.get(box, entry[box]), end[box], lambda k: forget_sizes(k, newest))
+                for box in boxes
+            }
+            if all(wider[box] is templates.get(box, entry[box]) for box in boxes):
+                loop.stop = None if isinstance(stop, Const) and not stop.value else stop
+                return self.close(loop, templates, entry, end, names)
+            templates = {box: wider[box] for box in boxes if box in templates or wider[box] is not entry[box]}
+        self.give_up("the kinds in this loop do not settle")
+
+    def tested_pass(self, test: Callable[[], Atom], body: Callable[[Any], Atom]) -> Atom:
+        """A test that changes something belongs to the body."""
+        stop = Box(TRUE)
+        self.branch(test(), lambda: self.put(stop, body(None)), lambda: None)
+        return stop.state
+
+    def close(self, loop: Loop, templates: Any, entry: Any, end: Any, names: Any) -> None:
+        loop.inits = [atom for box in templates for atom in self.incoming(templates[box], entry[box])]
+        with self.block(loop.body):
+            loop.body.outs = [atom for box in templates for atom in self.incoming(templates[box], end[box])]
+        loop.results = self.enter(templates, names)
+        self.stmts.append(loop)
+        # A box may turn out not to change once others are carried. Its variable must not count as moved.
+        unchanged = {p: k for k, (p, out) in enumerate(zip(loop.params, loop.body.outs)) if p is out}
+        for box in templates:
+            if isinstance(box, Array) and end[box] in unchanged:
+                box.state = loop.inits[unchanged[end[box]]]
+                substitute(Block([loop]), {end[box]: box.state})

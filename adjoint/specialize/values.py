@@ -1,0 +1,151 @@
+"""What the specialiser holds in place of run-time values.
+
+An immutable value is an atom, or a `Pack` of values. A mutable one is a `Box`, whose state changes as the
+specialiser moves through the program. Boxes exist only at compile time: a write to an array gives its box a
+new variable, and a list, dict, cell or object dissolves into the values that it holds.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import Any, TypeAlias
+
+from adjoint.ir.nodes import Const, Pack, Var
+
+Value: TypeAlias = Any
+serials = itertools.count()
+
+
+@dataclass(frozen=True)
+class Marker:
+    name: str
+
+
+UNBOUND = Marker("is not assigned")
+CONFLICT = Marker("holds different sorts of value on different paths")
+
+
+class Maybe:
+    """The class of a `Pack` of a flag and a value: a variable that only some paths assign."""
+
+
+@dataclass(eq=False)
+class Box:
+    state: Value
+    cls: type | None = None
+    """`list` (the state is a Pack, or a variable of kind Seq); `dict` or a user's class (a Pack of keys and
+    values); or None for a variable or a cell."""
+    frozen: bool = False
+    """It may have other names that the specialiser cannot see, so it must not change."""
+    name: str | None = None
+    is_temporary: bool = False
+    serial: int = field(default_factory=lambda: next(serials))
+
+
+@dataclass(eq=False)
+class Array(Box):
+    """Its state is the variable for its present contents."""
+
+
+@dataclass(eq=False)
+class View:
+    """An array that is certain to share another's memory. It is taken again after that one changes."""
+
+    base: Array | View
+    function: Any
+    args: list[Any]
+    var: Var
+    taken_from: Var
+
+
+@dataclass(eq=False)
+class External:
+    """An object that exists before the call. Its parts are loaded, and guarded, only if they are read."""
+
+    value: Any
+    name: str
+    """Its name in the guard."""
+    var: Callable[[], Any]
+    parts: dict[Any, Value] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Closure:
+    code: CodeType
+    scope: dict[str, Any]
+    cells: list[Value]
+    defaults: Callable[[int], Value]
+    default_count: int
+    keyword_defaults: dict[str, Callable[[], Value]]
+
+
+@dataclass(eq=False)
+class Partial:
+    function: Value
+    args: list[Value]
+    kwargs: dict[str, Value]
+
+
+@dataclass(eq=False)
+class Method:
+    """A built-in method of a number or a container."""
+
+    owner: Value
+    name: str
+
+
+@dataclass(eq=False)
+class Super:
+    after: type
+    instance: Value
+
+
+@dataclass(eq=False)
+class Indexed:
+    """An iterator over `item(k)` for k below `length`."""
+
+    length: Value
+    item: Callable[[Value], Value]
+    unroll: int | None = None
+    """Set if `item` needs a constant k: the most that there can be."""
+    span: Pack | None = None
+    """Set if the items are just this `range`."""
+    backwards: bool = False
+    checks: list[Callable[[], None]] = field(default_factory=list)
+    unused: Box = field(default_factory=lambda: Box(Const(True)))
+
+
+@dataclass(eq=False)
+class Generator:
+    """An iterator that calls `visit` with each item."""
+
+    run: Callable[[Callable[[Value], None]], Any]
+    unused: Box = field(default_factory=lambda: Box(Const(True)))
+
+
+class Unreachable(Exception):
+    """The path being specialised has ended in a `raise`."""
+
+
+def entries(state: Pack) -> dict[Any, Value]:
+    return {key.value: value for key, value in zip(state.items[::2], state.items[1::2])}
+
+
+def table(items: dict[Any, Value]) -> Pack:
+    return Pack(dict, tuple(part for key, value in items.items() for part in (Const(key), value)))
+
+
+def lift(value: Any) -> Value:
+    """A compile-time constant as a value."""
+    if isinstance(value, tuple):
+        return Pack(type(value), tuple(map(lift, value)))
+    if isinstance(value, (slice, range)):
+        return Pack(type(value), (Const(value.start), Const(value.stop), Const(value.step)))
+    if type(value) is list:
+        return Box(Pack(list, tuple(map(lift, value))), list)
+    if type(value) is dict:
+        return Box(table({key: lift(item) for key, item in value.items()}), dict)
+    return Const(value)

@@ -1,0 +1,174 @@
+"""What the two modes share: inlining a rule's formulas, and fitting a derivative to its value."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from adjoint.analysis import inference
+from adjoint.errors import NotStatic
+from adjoint.ir import ops
+from adjoint.ir.kinds import PYTHON_NUMBERS, Kind, Number, Seq, forget_sizes, join, same_shape, with_sizes
+from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Pack, Var, operands_of, variables, walk
+from adjoint.rules.registry import Primitive, rule_for
+from adjoint.runtime import arrays, products
+from adjoint.specialize import library  # noqa: F401 (it registers handlers)
+from adjoint.specialize.calls import Specialiser
+from adjoint.specialize.derivatives import derivative_kind
+from adjoint.specialize.interpreter import SPARE_STEPS
+from adjoint.specialize.values import Unreachable
+
+
+def derivative_name(var: Atom) -> str | None:
+    return f"d_{var.name}" if isinstance(var, Var) and var.name else None
+
+
+def carrier(like: Var, unlike: Var | None = None) -> Var:
+    """A variable that carries the derivative of `like` through a region. It has the lengths that both share."""
+    kind = derivative_kind(like.kind if unlike is None else join(like.kind, unlike.kind) or like.kind)
+    if isinstance(kind, Number) and not kind.array and np.float64 in kind.types:
+        kind = Number(kind.types | {float}, kind.shape, kind.array, True)  # it may start as a plain 0.0
+    return Var(with_sizes(kind), derivative_name(like), is_derivative=True)
+
+
+class Formulas(Specialiser):
+    def __init__(self, active: set[Var]) -> None:
+        super().__init__(None)
+        self.active, self.derived = active, True
+
+    def is_active(self, atom: Atom) -> bool:
+        return any(var in self.active for var in variables([atom]))
+
+    def rule(self, op: Op) -> Primitive:
+        fn = ops.IN_PLACE.get(op.fn, op.fn)
+        rule = rule_for(fn)
+        if isinstance(rule, Primitive) and rule.accepts(op.args, op.kwargs):
+            usable = [k for k, formula in enumerate(rule.formulas) if formula and k < len(op.args)]
+            if all(k in usable or not self.is_active(arg) for k, arg in enumerate(operands_of(op))):
+                return rule
+        self.give_up(f"`{getattr(fn, '__name__', fn)}` has no derivative for this call")
+
+    def formula(self, function: Any, args: list[Atom], kwargs: dict[str, Atom], like: Any) -> Atom:
+        """Inlines a formula. Where that would branch on an unknown rank, or cannot be done, calls it."""
+        found: list[Atom] = []
+        self.steps_left = SPARE_STEPS
+
+        def inline() -> None:
+            start = len(self.stmts)
+            try:
+                value = self.call(Const(function), [*map(self.wrap, args)], {k: self.wrap(v) for k, v in kwargs.items()})
+            except Unreachable:
+                self.give_up("a formula raises")
+            found.append(self.atom(value))
+            new = self.stmts[start:]
+            if any(isinstance(s, Op) and s.effect is Effect.WRITE for s in walk(Block(new))):
+                self.check_own_writes(new)
+            if not all(isinstance(stmt, Op) for stmt in new) and any(
+                isinstance(var.kind, Number) and var.kind.shape is None for var in variables(args)
+            ):
+                self.give_up("a formula depends on an unknown rank")
+
+        if self.attempt(inline):
+            self.log.clear()
+            return found[0]
+        kinds = [with_sizes(kind) for kind in like] if isinstance(like, list) else [like]
+        results = self.emit_several(function, args, kwargs, kinds, Effect.VIEW)
+        return Pack(tuple, tuple(results)) if isinstance(like, list) else results[0]
+
+    def check_own_writes(self, stmts: list[Any]) -> None:
+        """A formula's writes are treated as pure, which is sound only if no view of the array is used."""
+        for op in walk(Block(stmts)):
+            if isinstance(op, Op) and op.effect is Effect.WRITE:
+                source = self.defs.get(op.args[0])
+                if source is not None and source.effect is Effect.VIEW:
+                    raise NotStatic("a formula writes through a view")
+
+    def widest(self, op: Op, d: Atom) -> Kind:
+        """What is known of the result of a formula that is not inlined."""
+        kinds = [var.kind for var in variables([*operands_of(op), *op.results, d])]
+        is_complex = any(getattr(k.item if isinstance(k, Seq) else k, "category", "") == "c" for k in kinds)
+        types = {np.float32, np.float64} | ({np.complex64, np.complex128} if is_complex else set())
+        if all(k.dtypes <= {np.dtype(float), np.dtype(int), np.dtype(bool)} for k in kinds if isinstance(k, Number)):
+            types -= {np.float32, np.complex64}
+        return Number(frozenset(types), None, None, True)
+
+    def scaled(self, op: Op, rule: Primitive, k: int, d: Atom, ans: Atom) -> Atom:
+        """`d` times one partial derivative of an elementwise operation."""
+        start = len(self.stmts)
+        factor = self.formula(rule.partials[k], [ans, *op.args], op.kwargs, self.widest(op, d))
+        product = self.apply(products.times, d, factor)
+        if op.fn is operator.truediv and op.results[0].kind.types <= PYTHON_NUMBERS:  # type: ignore[union-attr]
+            for stmt in self.stmts[start:]:  # the division itself would have raised
+                if isinstance(stmt, Op):
+                    stmt.safe = True
+        return product
+
+    def zeros(self, like: Atom) -> Atom:
+        kind = derivative_kind(like.kind)
+        if isinstance(like, Const):
+            return Const(0j if isinstance(like.value, complex) else 0.0)
+        if isinstance(kind, Number) and len(kind.types) == 1:
+            (cls,) = kind.types
+            if kind.array is False:
+                return Const({np.float64: 0.0, np.complex128: 0j}.get(cls, cls(0)))
+            if kind.array:
+                return self.emit(np.zeros, [self.shape(like), *([] if cls is np.float64 else [Const(cls)])], kind)
+        return self.emit(arrays.zeros_for, [like], kind)
+
+    def fit(self, d: Atom, like: Atom) -> Atom:
+        """Casts a derivative to the type of its value. A real value gets only the real part."""
+        wanted = derivative_kind(like.kind)
+        if isinstance(wanted, Seq):
+            if isinstance(d, Pack):
+                d = self.new_list(list(d.items))
+            elif not isinstance(d.kind, Seq):
+                d = self.emit(list, [self.fit(d, Var(Number(wanted.item.types, None, None)))], wanted)  # type: ignore[union-attr]
+            return d
+        if not isinstance(d.kind, Number):
+            d = self.apply(np.array, d)
+        kind = d.kind
+        assert isinstance(kind, Number) and isinstance(wanted, Number)
+        if not kind.dtypes <= wanted.dtypes:
+            if len(wanted.types) == 1:
+                (cls,) = wanted.types
+                if isinstance(d, Const) and kind.category != "c":
+                    return Const(float(d.value) if cls is np.float64 else cls(d.value))
+                d = self.emit(arrays.cast, [d, Const(cls)], Number(wanted.types, kind.shape, kind.array, True), Effect.VIEW)
+            elif kind.category != wanted.category:
+                d = self.apply(np.real, d) if kind.category == "c" else self.apply(operator.mul, d, Const(1.0 + 0j if wanted.category == "c" else 1.0))
+        if wanted.shape and not same_shape(d.kind.shape, wanted.shape) and isinstance(d, Var):  # type: ignore[union-attr]
+            self.learn_shape(d, wanted)
+        if wanted.shape == () and wanted.array is not None and kind.array is not wanted.array:
+            scalar = Number(d.kind.types, (), wanted.array, True)  # type: ignore[union-attr]
+            array = self.emit(np.asarray, [d], Number(scalar.types, (), True, True), Effect.VIEW)
+            return array if wanted.array else self.emit(operator.getitem, [array, Const(())], scalar)
+        return d
+
+    def learn_shape(self, d: Var, wanted: Number) -> None:
+        """A derivative has the shape of its value, even where its own operations do not show that."""
+        assert isinstance(d.kind, Number)
+        if d in self.defs or d.is_derivative:
+            d.kind = Number(d.kind.types, wanted.shape, True, True)
+
+    def total(self, a: Atom, b: Atom, like: Atom) -> Atom:
+        """The sum of two derivatives of one value. It reuses the memory of the first, where it turns out it may."""
+        kind = derivative_kind(like.kind)
+        if isinstance(kind, Seq):
+            return self.emit(arrays.add_lists, [a, b], forget_sizes(kind))
+        assert isinstance(kind, Number)
+        if not (kind.array and len(kind.types) == 1 and isinstance(a, Var)):
+            return self.apply(operator.add, a, b)
+        if (small := self.source(a, arrays.expand)) and not self.source(b, arrays.expand):
+            a, b = b, small[0]
+        elif small := self.source(b, arrays.expand):
+            b = small[0]
+        negated = self.source(b, operator.neg)
+        return self.emit(operator.isub if negated else operator.iadd, [a, negated[0] if negated else b], kind, Effect.WRITE)
+
+    def shaped(self, function: Any, d: Atom, like: Atom) -> Atom:
+        """`unbroadcast` or `expand` to the shape of a value."""
+        if inference.shape_of(like) == () == inference.shape_of(d):
+            return d
+        return self.apply(function, d, self.shape(like))

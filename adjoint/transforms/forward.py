@@ -1,0 +1,147 @@
+"""Forward mode on typed IR: each active statement gains its tangent, in place."""
+
+from __future__ import annotations
+
+import operator
+
+from adjoint.ir import ops
+from adjoint.ir.kinds import Number, Seq, is_inexact
+from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Var, pack
+from adjoint.runtime import arrays
+from adjoint.specialize.derivatives import derivative_kind
+from adjoint.transforms.formulas import Formulas, carrier, derivative_name
+from adjoint.transforms.reverse import IDENTITIES
+
+
+class Forward(Formulas):
+    def __init__(self, active: set[Var]) -> None:
+        super().__init__(active)
+        self.tangents: dict[Var, Atom] = {}
+
+    def push(self, region: Block, inputs: list[Var], outputs: list[Atom], seeds: list[Atom]) -> list[Atom]:
+        self.tangents.update(zip(inputs, seeds))
+        self.forwards(region)
+        with self.block(region):
+            return [*map(self.tangent, outputs)]
+
+    def tangent(self, atom: Atom) -> Atom:
+        if isinstance(atom, Pack):
+            return Pack(atom.cls if atom.cls is list else tuple, tuple(map(self.tangent, atom.items)))
+        return self.tangents[atom] if isinstance(atom, Var) and atom in self.tangents else self.zeros(atom)
+
+    def set(self, var: Var, t: Atom) -> None:
+        if var in self.active:
+            t = self.tangents[var] = self.fit(t, var)
+            if isinstance(t, Var) and t.name is None:
+                t.name = derivative_name(var)
+
+    def forwards(self, block: Block) -> None:
+        stmts, block.stmts = block.stmts, []
+        with self.block(block):
+            for stmt in stmts:
+                self.where = stmt.where or self.where
+                if self.active.isdisjoint(stmt.results) or all(result in self.tangents for result in stmt.results):
+                    self.stmts.append(stmt)
+                elif isinstance(stmt, If):
+                    self.follow_branch(stmt)
+                elif isinstance(stmt, Loop):
+                    self.follow_loop(stmt)
+                elif isinstance(stmt, Op) and stmt.effect is Effect.WRITE:
+                    self.follow_write(stmt)  # first, while the old value is still there
+                    self.stmts.append(stmt)
+                elif isinstance(stmt, Op):
+                    self.stmts.append(stmt)
+                    self.follow_operation(stmt, stmt.results[0] if len(stmt.results) == 1 else pack(*stmt.results))
+
+    def pass_on(self, atoms: list[Atom], targets: list[Var], carried: list[int]) -> None:
+        for k in carried:
+            t, kind = self.tangent(atoms[k]), targets[k].kind
+            if isinstance(kind, Number):  # only its type must fit: the lengths may change from pass to pass
+                t = self.fit(t, Var(Number(kind.types, None, None)))
+            atoms.append(t)
+
+    def receive(self, targets: list[Var], carried: list[int]) -> None:
+        self.tangents.update((targets[k], carrier(targets[k])) for k in carried)
+        targets += [self.tangents[targets[k]] for k in carried]  # type: ignore[misc]
+
+    def follow_branch(self, stmt: If) -> None:
+        carried = [k for k, result in enumerate(stmt.results) if result in self.active]
+        for block in (stmt.then, stmt.orelse):
+            self.forwards(block)
+            with self.block(block):
+                self.pass_on(block.outs, stmt.results, carried)
+        self.receive(stmt.results, carried)
+        self.stmts.append(stmt)
+
+    def follow_loop(self, loop: Loop) -> None:
+        carried = [k for k, param in enumerate(loop.params) if param in self.active]
+        self.pass_on(loop.inits, loop.params, carried)
+        self.receive(loop.params, carried)
+        self.forwards(loop.body)
+        with self.block(loop.body):
+            self.pass_on(loop.body.outs, loop.params, carried)
+        self.receive(loop.results, carried)
+        self.stmts.append(loop)
+
+    def follow_write(self, op: Op) -> None:
+        target = op.args[0]
+        if op.fn in ops.IN_PLACE:
+            ans = self.emit(ops.IN_PLACE[op.fn], op.args[:], op.results[0].kind)
+            self.follow_operation(op, ans)
+        elif op.fn is ops.pop:
+            kinds = [derivative_kind(result.kind) for result in op.results]
+            for result, t in zip(op.results, self.emit_several(ops.pop, [self.tangent(target)], {}, kinds, Effect.WRITE)):
+                self.set(result, t)
+        elif op.fn in (ops.add_item, ops.sub_item, ops.add_at) and not self.is_active(op.args[-1]):
+            self.set(op.results[0], self.tangent(target))
+        else:
+            value = op.args[-1]
+            t = self.tangent(value) if self.is_active(value) or isinstance(target.kind, Seq) else Const(0.0)
+            self.set(op.results[0], self.write(op.fn, self.tangent(target), *op.args[1:-1], t))
+
+    def follow_operation(self, op: Op, ans: Atom) -> None:
+        fn, result = op.fn, op.results[0]
+        if fn is ops.begin:
+            for source, variable in zip(op.args, op.results):
+                self.set(variable, self.tangent(source))
+        elif fn in IDENTITIES:
+            self.set(result, self.tangent(op.args[0]))
+        elif fn is operator.getitem:
+            self.set(result, self.subscript(self.tangent(op.args[0]), op.args[1]))
+        else:
+            self.follow_call(op, ans)
+
+    def follow_call(self, op: Op, ans: Atom) -> None:
+        rule, totals = self.rule(op), None
+        for k, operand in enumerate(op.args[: len(rule.formulas)]):
+            if not self.is_active(operand):
+                continue
+            t = self.tangent(operand)
+            if rule.partials:
+                share = self.scaled(op, rule, k, t, ans)
+            elif rule.linear:
+                kinds = [self.result_kind(op, t, var) for var in op.results]
+                results = self.emit_several(op.fn, [t, *op.args[1:]], dict(op.kwargs), kinds, op.effect)
+                share = results[0] if len(results) == 1 else pack(*results)
+            else:
+                kinds = [self.result_kind(op, t, var, rule.broadcasts) for var in op.results]
+                share = self.formula(rule.jvps[k], [t, ans, *op.args], op.kwargs, kinds if len(kinds) > 1 else kinds[0])
+            shares = list(share.items) if isinstance(share, Pack) and len(op.results) > 1 else [share]
+            totals = shares if totals is None else [self.plus(*parts) for parts in zip(totals, shares, op.results)]
+        for result, t in zip(op.results, totals or ()):
+            if result in self.active:
+                self.set(result, self.shaped(arrays.expand, t, ans) if rule.broadcasts else t)
+
+    def plus(self, a: Atom, b: Atom, like: Var) -> Atom:
+        if not is_inexact(like.kind):
+            return a
+        return self.total(a, b, like) if isinstance(like.kind, Seq) else self.apply(operator.add, a, b)
+
+    def result_kind(self, op: Op, t: Atom, result: Var, may_be_smaller: bool = False) -> Number | Seq:
+        kind, widest = result.kind, self.widest(op, t)
+        if isinstance(kind, Seq):
+            return kind
+        assert isinstance(kind, Number) and isinstance(widest, Number)
+        if may_be_smaller:
+            return widest
+        return Number(widest.types, kind.shape, True if kind.shape else None if kind.array is not False or not self.rule(op).linear else False, True)
