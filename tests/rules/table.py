@@ -27,7 +27,7 @@ class Sample:
         rng = np.random.default_rng(0)
 
         def draw(spec):
-            if callable(spec):
+            if callable(spec) and spec is not float:
                 value = spec(rng)
             else:
                 value = rng.uniform(0.3, 0.9, spec) if spec is not float else rng.uniform(0.3, 0.9)
@@ -44,4 +44,6 @@ def sample(covers, f, *inputs, complex=False, single=True, order=2):
     Each input is a shape, drawn from (0.3, 0.9); or `float`, for a Python float; or a function of a random
     generator. `complex` and `single` say whether to try complex and float32 inputs too.
     """
-    SAMPLES.append(Sample(covers if isinstance(covers, list) else [covers], f, inputs, complex, single, order))
+    SAMPLES.append(
+        Sample(covers if isinstance(covers, list) else [covers], f, inputs, complex, single, order)
+    )
