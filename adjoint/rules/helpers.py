@@ -1,9 +1,13 @@
 """The helpers that derivatives call. With rules of their own, a derivative can be differentiated again."""
 
+from typing import Any
+
 import numpy as np
 
-from adjoint.rules.registry import constant, linear, primitive
-from adjoint.runtime import arrays
+from adjoint.rules.registry import constant, elementwise, linear, primitive
+from adjoint.runtime import arrays, sequences, special
+from adjoint.runtime.products import times
+from adjoint.runtime.sequences import recur, shift
 
 linear(arrays.unbroadcast, lambda d, ans, x, shape: arrays.expand(d, np.shape(x)), view=True)
 linear(arrays.expand, lambda d, ans, x, shape: arrays.unbroadcast(d, np.shape(x)), view=True)
@@ -17,3 +21,37 @@ linear(arrays.cast, lambda d, ans, x, dtype: d, view=True)
 linear(arrays.own, lambda d, ans, x: d)
 primitive(arrays.add_lists, [lambda d, ans, a, b: d] * 2, [lambda t, ans, a, b: t] * 2)
 constant(arrays.last_writes, arrays.zeros_for)
+constant(special.frozen, special.real_sign)
+constant(sequences.segments, sequences.quantile_sources, sequences.bin_counts)
+constant(sequences.grid_counts, predictable=False)
+
+elementwise(
+    special.exp_share,
+    lambda ans, x, y: ans * special.exp_share(y, x),
+    lambda ans, x, y: -ans * special.exp_share(y, x),
+)
+elementwise(special.sinc_derivative, lambda ans, x, n: special.sinc_derivative(x, n + 1))
+elementwise(special.bessel_i, lambda ans, x, n: (special.bessel_i(x, n - 1) + special.bessel_i(x, n + 1)) / 2)
+elementwise(special.polygamma, lambda ans, x, n: special.polygamma(x, n + 1))
+
+
+def recur_vjp(d: Any, ans: Any, a: Any, b: Any, axis: int, backwards: bool = False) -> Any:
+    total = recur(a, d, axis, not backwards)
+    return times(shift(total, 1, axis), ans) if backwards else times(total, shift(ans, 1, axis))
+
+
+def recur_jvp(t: Any, ans: Any, a: Any, b: Any, axis: int, backwards: bool = False) -> Any:
+    source = shift(times(t, ans), -1, axis) if backwards else times(t, shift(ans, 1, axis))
+    return recur(a, source, axis, backwards)
+
+
+primitive(
+    recur,
+    [recur_vjp, lambda d, ans, a, b, axis, backwards=False: recur(a, d, axis, not backwards)],
+    [recur_jvp, lambda t, ans, a, b, axis, backwards=False: recur(a, t, axis, backwards)],
+)
+primitive(
+    shift,
+    [lambda d, ans, x, by, axis, fill=0: shift(d, -by, axis)],
+    [lambda t, ans, x, by, axis, fill=0: shift(t, by, axis)],
+)

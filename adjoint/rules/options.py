@@ -1,4 +1,4 @@
-"""`out=`, and a ufunc's `where=` and `dtype=`, which mean the same for every function."""
+"""`out=`, a ufunc's `where=` and `dtype=`, and the `initial=` of sums and products."""
 
 from __future__ import annotations
 
@@ -8,30 +8,53 @@ from typing import Any
 import numpy as np
 
 from adjoint.errors import refuse
+from adjoint.rules.registry import constant
 
 
 def has_options(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
     if type(function) is np.ufunc:
         return len(args) > function.nin or "out" in kwargs or "where" in kwargs or "dtype" in kwargs
-    return "out" in kwargs
+    return "out" in kwargs or ("initial" in kwargs and (function is np.sum or function is np.prod))
+
+
+def loop_dtypes(ufunc: Any, args: Any, dtype: Any) -> Any:
+    """What a ufunc casts its arguments to, to give this dtype. For `less` or `ldexp` it is another."""
+    given = [type(x) if type(x) in (int, float, complex) else np.asarray(x).dtype for x in args]
+    wanted = (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout
+    return ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), signature=wanted)
+
+
+constant(loop_dtypes)
+
+
+def masked(ufunc: Any, args: Any, where: Any) -> Any:
+    """What is masked out is never computed, and so must not warn."""
+    args = [np.asarray(x) if isinstance(x, (list, tuple)) else x for x in args]
+    # Python's numbers take the dtype of the other arguments, and `np.where` would lose that.
+    args = [np.asarray(x, np.result_type(*args)) if type(x) in (int, float, complex) else x for x in args]
+    return tuple([np.where(where, x, ufunc is not np.arctanh) for x in args])
 
 
 def call_with_options(function: Callable[..., Any], /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
-    where = True
+    where, initial = True, None
     if isinstance(function, np.ufunc):
         if len(args) > function.nin:
             args, out = args[: function.nin], args[function.nin :]
         where, dtype = kwargs.pop("where", True), kwargs.pop("dtype", None)
         if dtype is not None:
-            args = tuple([np.asarray(arg, dtype) for arg in args])
+            args = tuple([np.asarray(x, to) for x, to in zip(args, loop_dtypes(function, args, dtype))])
+    elif function is np.sum or function is np.prod:
+        initial = kwargs.pop("initial", None)
     if isinstance(out, tuple):
         if len(out) != 1:
             refuse("several `out` arrays are not supported", "assign the results to the arrays instead.")
         out = out[0]
     if where is not True:
-        # What is masked out is never computed, and so must not warn.
-        args = tuple([np.where(where, arg, np.ones((), np.result_type(*args))) for arg in args])
+        args = masked(function, args, where)
     result = function(*args, **kwargs)
+    if initial is not None:
+        initial = np.asarray(initial, np.result_type(result))
+        result = result + initial if function is np.sum else result * initial
     if where is not True:
         result = np.where(where, result, 0 if out is None else out)
     if out is None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.rules.registry import composite
+from adjoint.rules.registry import available, composite, method
 from adjoint.runtime import trees
 
 MISSING: Any = object()
@@ -42,6 +42,16 @@ def multiply_out(items: Any, /, *, start: Any = 1) -> Any:
     return product
 
 
+@composite(*available(math, "sumprod"), writes=True)
+def add_up_products(p: Any, q: Any, /) -> Any:
+    return sum([x * y for x, y in zip(p, q, strict=True)])
+
+
+@composite(*available(math, "fma"))
+def multiply_and_add(x: Any, y: Any, z: Any, /) -> Any:
+    return float(x) * float(y) + float(z)
+
+
 @composite(functools.reduce, writes=True)
 def reduce(function: Any, items: Any, initial: Any = MISSING, /) -> Any:
     value = initial
@@ -57,9 +67,10 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
+@method("__copy__")
 @composite(np.ndarray.__copy__)
 def copy_array(a: Any) -> Any:
-    return np.copy(a)
+    return np.copy(a) if isinstance(a, np.ndarray) else a
 
 
 @composite(copy.deepcopy, writes=True)
@@ -71,7 +82,7 @@ def deep_copy(x: Any, memo: Any = None) -> Any:
     if isinstance(x, (int, float, complex, str, bytes, np.generic, type, type(None), type(call), np.ufunc)):
         return x
     if isinstance(x, np.ndarray):
-        result = np.copy(x)
+        result: Any = np.copy(x)
     elif hasattr(x, "__deepcopy__"):
         result = x.__deepcopy__(memo)
     elif isinstance(x, tuple):
