@@ -1,12 +1,13 @@
-"""Sums, means and extremes."""
+"""Sums, products, means and extremes."""
 
 from typing import Any
 
 import numpy as np
 
-from adjoint.rules.registry import linear, methods, primitive
-from adjoint.runtime.arrays import unreduce
+from adjoint.rules.registry import composite, linear, methods, primitive
+from adjoint.runtime.arrays import scatter, unreduce
 from adjoint.runtime.products import times
+from adjoint.runtime.sequences import segments, shift
 
 
 def count(a: Any, axis: Any) -> Any:
@@ -19,29 +20,242 @@ def count(a: Any, axis: Any) -> Any:
     return total
 
 
-def sum_transpose(d: Any, ans: Any, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
-    return unreduce(d, np.shape(a), axis, keepdims)
+def count_where(a: Any, axis: Any, where: Any, keepdims: Any = True) -> Any:
+    if where is True:
+        return count(a, axis)
+    return np.sum(np.broadcast_to(where, np.shape(a)), axis, keepdims=keepdims)
 
 
-def mean_transpose(d: Any, ans: Any, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
-    return unreduce(d / count(a, axis), np.shape(a), axis, keepdims)
+def only(where: Any, x: Any, fill: Any = 0) -> Any:
+    return x if where is True else np.where(where, x, fill)
 
 
-def shares(ans: Any, a: Any, axis: Any, keepdims: Any) -> Any:
-    """Each element's share of an extreme. Ties share evenly."""
-    wins = a == unreduce(ans, np.shape(a), axis, keepdims)
-    return wins / np.sum(wins, axis, keepdims=True)
+def present(a: Any, where: Any) -> Any:
+    """What a function that skips NaN looks at."""
+    return ~np.isnan(a) if where is True else ~np.isnan(a) & where
 
 
-def extreme_vjp(d: Any, ans: Any, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    return times(unreduce(d, np.shape(a), axis, keepdims), shares(ans, a, axis, keepdims))
+def along(a: Any, axis: Any, index: Any) -> Any:
+    """The subscript that applies `index` to one axis of `a`."""
+    return (slice(None),) * range(np.ndim(a))[axis] + (index,)
 
 
-def extreme_jvp(t: Any, ans: Any, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    return np.sum(times(t, shares(ans, a, axis, keepdims)), axis, keepdims=keepdims)
+def sum_transpose(
+    d: Any, ans: Any, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True
+) -> Any:
+    return only(where, unreduce(d, np.shape(a), axis, keepdims))
+
+
+def mean_transpose(
+    d: Any, ans: Any, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True
+) -> Any:
+    return only(where, unreduce(d / count_where(a, axis, where, keepdims), np.shape(a), axis, keepdims))
+
+
+def nanmean_vjp(
+    d: Any, ans: Any, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True
+) -> Any:
+    return mean_transpose(d, ans, a, axis, keepdims=keepdims, where=present(a, where))
+
+
+def nanmean_jvp(
+    t: Any, ans: Any, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True
+) -> Any:
+    where = present(a, where)
+    return np.sum(t, axis, keepdims=keepdims, where=where) / np.maximum(
+        count_where(a, axis, where, keepdims), 1
+    )
 
 
 linear(np.sum, sum_transpose)
 linear(np.mean, mean_transpose)
+primitive(np.nanmean, [nanmean_vjp], [nanmean_jvp])
+
+
+def others_along(a: Any, axis: Any) -> Any:
+    backwards = along(a, axis, slice(None, None, -1))
+    return times(
+        shift(np.cumprod(a, axis), 1, axis, 1), shift(np.cumprod(a[backwards], axis), 1, axis, 1)[backwards]
+    )
+
+
+def others(a: Any, axis: Any) -> Any:
+    """For each element, the product of the others. Dividing it out of the whole would fail at a zero."""
+    if axis is None or np.ndim(a) == 0:
+        return np.reshape(others_along(np.ravel(a), 0), np.shape(a))
+    if not isinstance(axis, tuple):
+        return others_along(a, axis)
+    product = 1
+    for k in axis:
+        product = product * others_along(a, k)
+        a = np.prod(a, k, keepdims=True)
+    return product
+
+
+def prod_vjp(
+    d: Any, ans: Any, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True
+) -> Any:
+    return only(where, times(unreduce(d, np.shape(a), axis, keepdims), others(only(where, a, 1), axis)))
+
+
+def prod_jvp(
+    t: Any, ans: Any, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True
+) -> Any:
+    return np.sum(only(where, times(t, others(only(where, a, 1), axis))), axis, keepdims=keepdims)
+
+
+primitive(np.prod, [prod_vjp], [prod_jvp])
+
+
+def shares(ans: Any, a: Any, axis: Any, keepdims: Any, initial: Any, where: Any) -> Any:
+    """Each element's share of an extreme. Ties share evenly, also with `initial`."""
+    extreme = unreduce(ans, np.shape(a), axis, keepdims)
+    wins = only(where, a == extreme, False)
+    winners = np.sum(wins, axis, keepdims=True)
+    if initial is not None:
+        winners = winners + (extreme == np.asarray(initial, np.result_type(ans)))
+    return only(where, wins / winners)
+
+
+def extreme_vjp(
+    d: Any,
+    ans: Any,
+    a: Any,
+    axis: Any = None,
+    *,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    return times(unreduce(d, np.shape(a), axis, keepdims), shares(ans, a, axis, keepdims, initial, where))
+
+
+def extreme_jvp(
+    t: Any,
+    ans: Any,
+    a: Any,
+    axis: Any = None,
+    *,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    return np.sum(times(t, shares(ans, a, axis, keepdims, initial, where)), axis, keepdims=keepdims)
+
+
+def nanextreme_vjp(
+    d: Any,
+    ans: Any,
+    a: Any,
+    axis: Any = None,
+    *,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    return extreme_vjp(d, ans, a, axis, keepdims=keepdims, initial=initial, where=present(a, where))
+
+
+def nanextreme_jvp(
+    t: Any,
+    ans: Any,
+    a: Any,
+    axis: Any = None,
+    *,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    return extreme_jvp(t, ans, a, axis, keepdims=keepdims, initial=initial, where=present(a, where))
+
+
 primitive([np.max, np.min, np.amax, np.amin], [extreme_vjp], [extreme_jvp])
-methods("sum", "mean", "max", "min")
+primitive([np.nanmax, np.nanmin], [nanextreme_vjp], [nanextreme_jvp])
+methods("sum", "prod", "mean", "max", "min")
+
+
+@composite(np.ptp)
+def ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
+
+
+@composite(np.nansum)
+def nansum(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
+    return np.sum(np.where(np.isnan(a), 0, a), axis, dtype, **options)
+
+
+@composite(np.nanprod)
+def nanprod(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
+    return np.prod(np.where(np.isnan(a), 1, a), axis, dtype, **options)
+
+
+@composite(np.add.reduce)
+def add_reduce(array: Any, axis: Any = 0, dtype: Any = None, **options: Any) -> Any:
+    return np.sum(array, axis, dtype, **options)
+
+
+@composite(np.multiply.reduce)
+def multiply_reduce(array: Any, axis: Any = 0, dtype: Any = None, **options: Any) -> Any:
+    return np.prod(array, axis, dtype, **options)
+
+
+@composite(np.maximum.reduce)
+def maximum_reduce(array: Any, axis: Any = 0, **options: Any) -> Any:
+    return np.max(array, axis, **options)
+
+
+@composite(np.minimum.reduce)
+def minimum_reduce(array: Any, axis: Any = 0, **options: Any) -> Any:
+    return np.min(array, axis, **options)
+
+
+@composite(np.fmax.reduce)
+def fmax_reduce(array: Any, axis: Any = 0, *, keepdims: Any = False) -> Any:
+    largest = np.max(np.where(np.isnan(array), -np.inf, array), axis, keepdims=keepdims)
+    return np.where(np.all(np.isnan(array), axis, keepdims=keepdims), np.nan, largest)[()]
+
+
+@composite(np.fmin.reduce)
+def fmin_reduce(array: Any, axis: Any = 0, *, keepdims: Any = False) -> Any:
+    return -np.fmax.reduce(np.negative(array), axis, keepdims=keepdims)
+
+
+def first_and_rest(array: Any, axis: Any, keepdims: Any) -> Any:
+    a = np.asarray(array)
+    return a[along(a, axis, slice(1) if keepdims else 0)], a[along(a, axis, slice(1, None))]
+
+
+@composite(np.subtract.reduce)
+def subtract_reduce(array: Any, axis: Any = 0, *, keepdims: Any = False) -> Any:
+    first, rest = first_and_rest(array, 0 if axis is None and np.ndim(array) == 1 else axis, keepdims)
+    return first - np.sum(rest, axis, keepdims=keepdims)
+
+
+@composite(np.divide.reduce)
+def divide_reduce(array: Any, axis: Any = 0, *, keepdims: Any = False) -> Any:
+    first, rest = first_and_rest(array, 0 if axis is None and np.ndim(array) == 1 else axis, keepdims)
+    return first / np.prod(rest, axis, keepdims=keepdims)
+
+
+def exp_shares(ans: Any, a: Any, axis: Any, keepdims: Any) -> Any:
+    """The softmax. Equal infinities share evenly, and the division undoes the rounding of a huge `ans`."""
+    total = unreduce(ans, np.shape(a), axis, keepdims)
+    weights = np.exp(np.where(np.isinf(a) & (a == total), 0, a - total))
+    return weights / np.sum(weights, axis, keepdims=True)
+
+
+def logaddexp_vjp(d: Any, ans: Any, array: Any, axis: Any = 0, *, keepdims: Any = False) -> Any:
+    return times(unreduce(d, np.shape(array), axis, keepdims), exp_shares(ans, array, axis, keepdims))
+
+
+def logaddexp_jvp(t: Any, ans: Any, array: Any, axis: Any = 0, *, keepdims: Any = False) -> Any:
+    return np.sum(times(t, exp_shares(ans, array, axis, keepdims)), axis, keepdims=keepdims)
+
+
+def reduceat_transpose(d: Any, ans: Any, array: Any, indices: Any, axis: Any = 0, dtype: Any = None) -> Any:
+    results, elements = segments(indices, np.shape(array)[axis])
+    return scatter(d[along(d, axis, results)], along(d, axis, elements), np.shape(array))
+
+
+primitive(np.logaddexp.reduce, [logaddexp_vjp], [logaddexp_jvp])
+linear(np.add.reduceat, reduceat_transpose)
