@@ -1,1 +1,178 @@
-"""Polynomials."""
+"""Polynomials. `np.polynomial` evaluates one variable in plain Python, which needs no rule."""
+
+from typing import Any
+
+import numpy as np
+
+from adjoint.errors import refuse
+from adjoint.rules.registry import composite, primitive
+from adjoint.runtime.products import over, times
+from adjoint.runtime.sequences import trimmed
+
+
+def coefficients(p: Any) -> Any:
+    if isinstance(p, np.poly1d):
+        refuse("arithmetic on a `poly1d` is not supported", "pass its `.coeffs` instead.")
+    p = np.asarray(p)
+    return np.reshape(p, (1,)) if p.ndim == 0 else p
+
+
+def padded(p: Any, length: Any) -> Any:
+    return np.concatenate([np.zeros(max(length - len(p), 0), p.dtype), p])
+
+
+def untrimmed(d: Any, ans: Any, p: Any) -> Any:
+    if len(ans) < len(p):
+        cause = "`polymul` drops a leading coefficient that is 0, and with it its derivative"
+        refuse(cause, "use `np.convolve`, which keeps it.")
+    return d
+
+
+primitive(trimmed, [untrimmed], [untrimmed], predictable=False)
+
+
+def powers(x: Any, count: Any) -> Any:
+    """The Vandermonde matrix."""
+    return x[:, None] ** np.arange(count - 1, -1, -1, dtype=np.real(x).dtype)
+
+
+@composite(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    p, x = np.asarray(p), np.asarray(x)
+    y = np.zeros_like(x)
+    for k in range(len(p)):
+        y = y * x + p[k]
+    return y
+
+
+@composite(np.polyadd)
+def polyadd(a1: Any, a2: Any) -> Any:
+    p, q = coefficients(a1), coefficients(a2)
+    return padded(p, len(q)) + padded(q, len(p))
+
+
+@composite(np.polysub)
+def polysub(a1: Any, a2: Any) -> Any:
+    p, q = coefficients(a1), coefficients(a2)
+    return padded(p, len(q)) - padded(q, len(p))
+
+
+@composite(np.polymul)
+def polymul(a1: Any, a2: Any) -> Any:
+    return np.convolve(trimmed(coefficients(a1)), trimmed(coefficients(a2)))
+
+
+@composite(np.polydiv)
+def polydiv(u: Any, v: Any) -> Any:
+    u, v = coefficients(u) + 0.0, coefficients(v) + 0.0
+    steps, dtype = len(u) - len(v) + 1, np.result_type(u, v)
+    quotient, remainder = np.zeros(max(steps, 1), dtype), np.array(u, dtype)
+    scale = 1.0 / v[0]
+    for k in range(steps):
+        term = scale * remainder[k]
+        quotient[k] = term
+        remainder[k : k + len(v)] -= term * v
+    while np.allclose(remainder[0], 0, rtol=1e-14) and len(remainder) > 1:
+        remainder = remainder[1:]
+    return quotient, remainder
+
+
+@composite(np.polyder)
+def polyder(p: Any, m: Any = 1) -> Any:
+    if m < 0:
+        raise ValueError("Order of derivative must be positive (see polyint)")
+    p = coefficients(p)
+    for _ in range(int(m)):
+        p = p[:-1] * np.arange(len(p) - 1, 0, -1)
+    return p
+
+
+@composite(np.polyint)
+def polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
+    if m < 0:
+        raise ValueError("Order of integral must be positive (see polyder)")
+    p, k = coefficients(p), np.zeros(int(m)) if k is None else coefficients(k)
+    if len(k) == 1 and m > 1:
+        k = k[0] * np.ones(int(m))
+    if len(k) < m:
+        raise ValueError("k must be a scalar or a rank-1 array of length 1 or >m.")
+    for i in range(int(m)):
+        p = np.concatenate([p / np.arange(len(p), 0, -1), k[i : i + 1]])
+    return p
+
+
+@composite(np.poly)
+def poly(seq_of_zeros: Any) -> Any:
+    zeros = coefficients(seq_of_zeros)
+    zeros = np.linalg.eigvals(zeros) if zeros.ndim == 2 else zeros + 0.0
+    p = np.ones(1, zeros.dtype)
+    for k in range(len(zeros)):
+        p = np.convolve(p, np.array([1, -zeros[k]], zeros.dtype))
+    if np.iscomplexobj(p) and np.all(zeros[np.argsort(zeros)] == np.conj(zeros)[np.argsort(np.conj(zeros))]):
+        return np.copy(np.real(p))
+    return p
+
+
+@composite(np.polyfit)
+def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None) -> Any:
+    x, y = np.asarray(x) + 0.0, np.asarray(y) + 0.0
+    if deg < 0:
+        raise ValueError("expected deg >= 0")
+    if x.ndim != 1 or x.size == 0 or len(x) != len(y):
+        raise TypeError("expected a non-empty 1D vector for x, of the same length as y")
+    design = np.asarray(powers(x, int(deg) + 1), np.result_type(x, float))
+    if w is not None:
+        w = np.asarray(w)
+        design, y = design * w[:, None], (y.T * w).T
+    scale = np.sqrt(np.sum(design * design, 0))
+    cutoff = len(x) * np.finfo(x.dtype).eps if rcond is None else rcond
+    return (np.linalg.lstsq(design / scale, y, cutoff)[0].T / scale).T
+
+
+def root_slopes(ans: Any, p: Any) -> Any:
+    """A root r moves by `-dp(r) / p'(r)`."""
+    return over(-powers(ans, len(p)), np.polyval(np.polyder(p), ans)[:, None])
+
+
+primitive(
+    np.roots,
+    [lambda d, ans, p: np.sum(times(d[:, None], root_slopes(ans, p)), 0)],
+    [lambda t, ans, p: np.sum(times(t, root_slopes(ans, p)), 1)],
+    predictable=False,
+)
+
+
+def register_series(module: Any, prefix: str) -> None:
+    evaluate = getattr(module, f"{prefix}val")
+
+    def at_points(c: Any, *coordinates: Any) -> Any:
+        if any([np.shape(x) != np.shape(coordinates[0]) for x in coordinates]):
+            raise ValueError("the coordinates are incompatible")
+        c = evaluate(np.asarray(coordinates[0]), c)
+        for x in coordinates[1:]:
+            c = evaluate(np.asarray(x), c, False)
+        return c
+
+    @composite(getattr(module, f"{prefix}val2d"))
+    def value_2d(x: Any, y: Any, c: Any) -> Any:
+        return at_points(c, x, y)
+
+    @composite(getattr(module, f"{prefix}val3d"))
+    def value_3d(x: Any, y: Any, z: Any, c: Any) -> Any:
+        return at_points(c, x, y, z)
+
+    @composite(getattr(module, f"{prefix}grid2d"))
+    def grid_2d(x: Any, y: Any, c: Any) -> Any:
+        return evaluate(y, evaluate(x, c))
+
+    @composite(getattr(module, f"{prefix}grid3d"))
+    def grid_3d(x: Any, y: Any, z: Any, c: Any) -> Any:
+        return evaluate(z, evaluate(y, evaluate(x, c)))
+
+
+register_series(np.polynomial.polynomial, "poly")
+register_series(np.polynomial.chebyshev, "cheb")
+register_series(np.polynomial.legendre, "leg")
+register_series(np.polynomial.hermite, "herm")
+register_series(np.polynomial.hermite_e, "herme")
+register_series(np.polynomial.laguerre, "lag")
