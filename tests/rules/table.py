@@ -27,7 +27,7 @@ class Sample:
         rng = np.random.default_rng(0)
 
         def draw(spec):
-            if callable(spec):
+            if callable(spec) and spec is not float:
                 value = spec(rng)
             else:
                 value = rng.uniform(0.3, 0.9, spec) if spec is not float else rng.uniform(0.3, 0.9)
