@@ -24,6 +24,7 @@ F = TypeVar("F", bound=Formula)
 FAMILIES = {
     "numpy": """
         arithmetic transcendental helpers constants creation shape joining selection writing applying
+        resizing sorting
         reductions scans statistics products linalg decompositions fft polynomials random python
     """,
     "scipy.special": "scipy_special",
