@@ -1,1 +1,125 @@
-"""Matrix factorisations."""
+"""The Cholesky and QR factorisations, and what all factorisations share."""
+
+from typing import Any
+
+import numpy as np
+
+from adjoint.errors import refuse
+from adjoint.rules.linalg import on_diagonal
+from adjoint.rules.products import adjoint_of, conjugate, swapped
+from adjoint.rules.registry import primitive
+
+
+def half(a: Any, lower: Any = True) -> Any:
+    """One triangle, with half of the diagonal."""
+    return np.where(on_diagonal(a), 0.5 * a, np.tril(a) if lower else np.triu(a))
+
+
+def hermitian(a: Any, lower: Any) -> Any:
+    """The matrix that LAPACK sees when it reads one triangle of `a`."""
+    part = half(a, lower)
+    return part + adjoint_of(part)
+
+
+def hermitian_transpose(d: Any, lower: Any) -> Any:
+    return half(d + adjoint_of(d), lower)
+
+
+def flipped(a: Any, flip: Any) -> Any:
+    return swapped(a) if flip else a
+
+
+# NumPy has no triangular solver, and one inverse of the factor costs less than two general solves.
+
+
+def cholesky_vjp(d: Any, ans: Any, a: Any, *, upper: Any = False) -> Any:
+    factor = flipped(ans, upper)
+    inverse = np.linalg.inv(factor)
+    whole = swapped(inverse) @ half(swapped(factor) @ np.tril(flipped(d, upper))) @ conjugate(inverse)
+    return flipped(hermitian_transpose(whole, True), upper)
+
+
+def cholesky_jvp(t: Any, ans: Any, a: Any, *, upper: Any = False) -> Any:
+    factor = flipped(ans, upper)
+    inverse = np.linalg.inv(factor)
+    return flipped(factor @ half(inverse @ hermitian(flipped(t, upper), True) @ adjoint_of(inverse)), upper)
+
+
+primitive(np.linalg.cholesky, [cholesky_vjp], [cholesky_jvp])
+
+
+# A full factorisation completes k orthonormal columns to a basis. One more real column is determined by the
+# others. Any more are LAPACK's arbitrary choice, and have no derivative that could be stated.
+
+
+def is_determined(q: Any, k: int) -> bool:
+    return np.shape(q)[-1] == k + 1 and not np.iscomplexobj(q)
+
+
+def completed(t: Any, q: Any, k: int) -> Any:
+    """The tangent of `q`, from that of its first k columns."""
+    if np.shape(q)[-1] == k:
+        return t
+    rest = q[..., k:]
+    change = -q[..., :k] @ (swapped(t) @ rest) if is_determined(q, k) else np.full(rest.shape, np.nan, q.dtype)
+    return np.concatenate([t, change], -1)
+
+
+def completed_transpose(d: Any, q: Any, k: int) -> Any:
+    if np.shape(q)[-1] == k:
+        return d
+    if is_determined(q, k):
+        return d[..., :k] - q[..., k:] @ (swapped(d[..., k:]) @ q[..., :k])
+    if np.any(d[..., k:] != 0):
+        cause = "the result depends on the arbitrary vectors that complete a full SVD or QR factorisation"
+        refuse(cause, "use the reduced factorisation, and project with `I - q @ q.T`.")
+    return d[..., :k]
+
+
+def reduced_qr_vjp(dq: Any, dr: Any, q: Any, r: Any) -> Any:
+    k = np.shape(q)[-1]
+    direct = conjugate(q) @ np.triu(dr)
+    dq = dq - direct @ swapped(r)
+    x = swapped(q) @ dq
+    scaled = dq - conjugate(q) @ (x - half(x - adjoint_of(x)))
+    leading = swapped(np.linalg.solve(r[..., :k], swapped(scaled)))
+    return direct + np.concatenate([leading, np.zeros_like(direct[..., k:])], -1)
+
+
+def reduced_qr_jvp(t: Any, q: Any, r: Any) -> Any:
+    k = np.shape(q)[-1]
+    scaled = swapped(np.linalg.solve(swapped(r[..., :k]), swapped(t[..., :k])))
+    x = adjoint_of(q) @ scaled
+    dq = scaled - q @ (x - half(x) + adjoint_of(half(x)))
+    return dq, np.triu(adjoint_of(q) @ (t - dq @ r))
+
+
+def check_mode(mode: Any) -> None:
+    if mode not in ("reduced", "complete", "r"):
+        refuse(f"QR with mode={mode!r} has no derivative rule", "ask for the factors q and r themselves.")
+
+
+def qr_vjp(d: Any, ans: Any, a: Any, mode: Any = "reduced") -> Any:
+    check_mode(mode)
+    if mode == "r":
+        q = np.linalg.qr(a)[0]
+        return reduced_qr_vjp(np.zeros_like(q), d, q, ans)
+    if mode == "reduced":
+        return reduced_qr_vjp(d[0], d[1], ans[0], ans[1])
+    k = min(np.shape(a)[-2:])
+    dq = completed_transpose(d[0], ans[0], k)
+    return reduced_qr_vjp(dq, d[1][..., :k, :], ans[0][..., :k], ans[1][..., :k, :])
+
+
+def qr_jvp(t: Any, ans: Any, a: Any, mode: Any = "reduced") -> Any:
+    check_mode(mode)
+    if mode == "r":
+        return reduced_qr_jvp(t, np.linalg.qr(a)[0], ans)[1]
+    if mode == "reduced":
+        return reduced_qr_jvp(t, ans[0], ans[1])
+    k = min(np.shape(a)[-2:])
+    dq, dr = reduced_qr_jvp(t, ans[0][..., :k], ans[1][..., :k, :])
+    return completed(dq, ans[0], k), np.concatenate([dr, np.zeros_like(ans[1][..., k:, :])], -2)
+
+
+primitive(np.linalg.qr, [qr_vjp], [qr_jvp])

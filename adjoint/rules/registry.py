@@ -25,6 +25,7 @@ FAMILIES = {
     "numpy": """
         arithmetic transcendental helpers constants creation shape joining selection writing applying
         reductions scans statistics products linalg decompositions fft polynomials random python
+        einsum norms spectra
     """,
     "scipy.special": "scipy_special",
     "scipy.linalg": "scipy_linalg",

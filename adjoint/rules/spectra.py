@@ -1,0 +1,175 @@
+"""Eigenvalues, singular values, and their vectors.
+
+A vector's derivative divides by the gaps between values. `over` keeps an unused vector from contributing,
+so repeated values do no harm unless their own vectors are used.
+
+A complex vector is determined only up to a phase, which LAPACK fixes by making one component real. The
+derivative keeps that component real: `pins` has its reciprocal there, and zeros elsewhere.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from adjoint.rules.decompositions import completed, completed_transpose, hermitian, hermitian_transpose
+from adjoint.rules.linalg import diagonal, on_diagonal
+from adjoint.rules.products import adjoint_of, conjugate, swapped
+from adjoint.rules.registry import composite, primitive
+from adjoint.runtime.products import matrix_times, over, times
+
+
+def gaps(w: Any) -> Any:
+    """`w[j] - w[i]`, and infinity on the diagonal, so that dividing by it leaves 0 there."""
+    return np.where(on_diagonal(w), np.inf, w[..., None, :] - w[..., None])
+
+
+def with_diagonal(a: Any, values: Any) -> Any:
+    return np.where(on_diagonal(a), values[..., None, :], a)
+
+
+def column_sums(a: Any) -> Any:
+    return np.sum(a, -2, keepdims=True)
+
+
+def pins(v: Any, row: Any) -> Any:
+    # A component lost in rounding error fixes no phase, and dividing by it would spoil results that need none.
+    pinned = (np.arange(np.shape(v)[-2])[:, None] == row) & (np.abs(v) > np.finfo(v.dtype).eps ** 0.5)
+    return pinned / np.where(pinned, v, 1)
+
+
+def turn(t: Any, pinned: Any) -> Any:
+    """The change of phase in each column of a tangent. It is also the cotangent of the phase."""
+    return 1j * np.imag(column_sums(times(t, pinned)))
+
+
+def real_row(v: Any, lower: Any) -> int:
+    return 0 if lower else np.shape(v)[-2] - 1
+
+
+def eigh_pull(d: Any, ans: Any, lower: Any) -> Any:
+    w, v = ans
+    dv = d[1] - turn(d[1], v) * pins(v, real_row(v, lower)) if np.iscomplexobj(v) else d[1]
+    middle = with_diagonal(over(swapped(v) @ dv, gaps(w)), d[0])
+    return hermitian_transpose(conjugate(v) @ middle @ swapped(v), lower)
+
+
+def eigh_push(t: Any, ans: Any, lower: Any) -> Any:
+    w, v = ans
+    middle = adjoint_of(v) @ hermitian(t, lower) @ v
+    dv = matrix_times(v, over(middle, gaps(w)))
+    if np.iscomplexobj(v):
+        return np.real(diagonal(middle)), dv - turn(dv, pins(v, real_row(v, lower))) * v
+    return diagonal(middle), dv
+
+
+primitive(
+    np.linalg.eigh,
+    [lambda d, ans, a, UPLO="L": eigh_pull(d, ans, UPLO in ("L", "l"))],
+    [lambda t, ans, a, UPLO="L": eigh_push(t, ans, UPLO in ("L", "l"))],
+)
+
+
+@composite(np.linalg.eigvalsh)
+def eigvalsh(a: Any, UPLO: Any = "L") -> Any:
+    return np.linalg.eigh(a, UPLO)[0]
+
+
+def largest_pins(v: Any) -> Any:
+    return pins(v, np.argmax(np.abs(v) * (np.imag(v) == 0), -2, keepdims=True))
+
+
+def eig_vjp(d: Any, ans: Any, a: Any) -> Any:
+    w, v = ans
+    dv = d[1] - np.real(column_sums(d[1] * v)) * conjugate(v)  # the vectors keep length 1
+    if np.iscomplexobj(v):
+        dv = dv - turn(d[1], v) * largest_pins(v)
+    middle = with_diagonal(over(swapped(v) @ dv, gaps(w)), d[0])
+    return np.linalg.solve(swapped(v), middle @ swapped(v))
+
+
+def eig_jvp(t: Any, ans: Any, a: Any) -> Any:
+    w, v = ans
+    middle = np.linalg.solve(v, t @ v)
+    dv = matrix_times(v, over(middle, gaps(w)))
+    along = np.real(column_sums(conjugate(v) * dv))
+    return diagonal(middle), dv - (along + turn(dv, largest_pins(v)) if np.iscomplexobj(v) else along) * v
+
+
+primitive(np.linalg.eig, [eig_vjp], [eig_jvp], predictable=False)
+
+
+@composite(np.linalg.eigvals)
+def eigvals(a: Any) -> Any:
+    return np.linalg.eig(a)[0]
+
+
+def sums(s: Any, complex: bool) -> Any:
+    """`s[j] + s[i]`. Only a complex vector can turn within its own line."""
+    total = s[..., None, :] + s[..., None]
+    return total if complex else np.where(on_diagonal(s), np.inf, total)
+
+
+def reduced_svd_vjp(du: Any, ds: Any, dv: Any, u: Any, s: Any, v: Any) -> Any:
+    m, n = np.shape(u)[-2], np.shape(v)[-2]
+    if np.iscomplexobj(u):
+        phase = turn(du, u) + turn(dv, v)
+        du, dv = (du - phase * pins(u, 0), dv) if m < n else (du, dv - phase * pins(v, 0))
+    x, y = swapped(u) @ du, swapped(v) @ dv
+    both, apart = x + y, x - y
+    rotation = over(both - adjoint_of(both), gaps(s)) + over(apart - adjoint_of(apart), sums(s, np.iscomplexobj(u)))
+    left = conjugate(u) @ (0.5 * rotation + ds[..., None, :] * on_diagonal(s))
+    if m > n:
+        left = left + over(du - conjugate(u) @ x, s[..., None, :])
+    result = left @ swapped(v)
+    if m < n:
+        result = result + conjugate(u) @ adjoint_of(over(dv - conjugate(v) @ y, s[..., None, :]))
+    return result
+
+
+def reduced_svd_jvp(t: Any, u: Any, s: Any, v: Any) -> Any:
+    m, n = np.shape(u)[-2], np.shape(v)[-2]
+    moved = t @ v
+    p = adjoint_of(u) @ moved
+    both = 0.5 * over(p + adjoint_of(p), gaps(s))
+    apart = 0.5 * over(p - adjoint_of(p), sums(s, np.iscomplexobj(u)))
+    du, dv = matrix_times(u, both + apart), matrix_times(v, both - apart)
+    if m > n:
+        du = du + over(moved - u @ p, s[..., None, :])
+    if m < n:
+        dv = dv + over(adjoint_of(t) @ u - v @ adjoint_of(p), s[..., None, :])
+    if np.iscomplexobj(u):
+        phase = turn(du, pins(u, 0)) if m < n else turn(dv, pins(v, 0))
+        return du - phase * u, np.real(diagonal(p)), dv - phase * v
+    return du, diagonal(p), dv
+
+
+def svd_vjp(d: Any, ans: Any, a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
+    if not compute_uv:
+        u, _, vh = np.linalg.svd(a, False)
+        return (conjugate(u) * d[..., None, :]) @ conjugate(vh)
+    u, s, v, du, dv = ans[0], ans[1], adjoint_of(ans[2]), d[0], adjoint_of(d[2])
+    if not full_matrices:
+        return reduced_svd_vjp(du, d[1], dv, u, s, v)
+    k = np.shape(s)[-1]
+    du, dv = completed_transpose(du, u, k), completed_transpose(dv, v, k)
+    return reduced_svd_vjp(du, d[1], dv, u[..., :k], s, v[..., :k])
+
+
+def svd_jvp(t: Any, ans: Any, a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
+    if not compute_uv:
+        u, _, vh = np.linalg.svd(a, False)
+        return np.real(np.sum(conjugate(u) * (t @ adjoint_of(vh)), -2))
+    u, s, v = ans[0], ans[1], adjoint_of(ans[2])
+    k = np.shape(s)[-1]
+    du, ds, dv = reduced_svd_jvp(t, u[..., :k], s, v[..., :k])
+    if full_matrices:
+        return completed(du, u, k), ds, adjoint_of(completed(dv, v, k))
+    return du, ds, adjoint_of(dv)
+
+
+primitive(np.linalg.svd, [svd_vjp], [svd_jvp])
+
+
+@composite(np.linalg.svdvals)
+def svdvals(x: Any, /) -> Any:
+    return np.linalg.svd(x, compute_uv=False)
