@@ -19,6 +19,10 @@ def nonzero(norm: Any) -> Any:
     return norm + (norm == 0)
 
 
+def abs_slopes(x: Any) -> Any:
+    return np.conj(x) / nonzero(np.abs(x)) if np.iscomplexobj(x) else np.sign(x)
+
+
 def winners(sizes: Any, axis: Any, largest: Any) -> Any:
     wins = sizes == (np.max(sizes, axis, keepdims=True) if largest else np.min(sizes, axis, keepdims=True))
     return wins / np.sum(wins, axis, sizes.dtype, keepdims=True)
@@ -27,7 +31,7 @@ def winners(sizes: Any, axis: Any, largest: Any) -> Any:
 def vector_slopes(norm: Any, x: Any, ord: Any, axis: Any) -> Any:
     if ord == 0:
         return np.zeros_like(x)
-    signs = conjugate(np.sign(x))
+    signs = abs_slopes(x)
     if ord == 1:
         return signs
     if ord == np.inf or ord == -np.inf:
@@ -41,7 +45,7 @@ def matrix_slopes(x: Any, ord: Any, axes: Any) -> Any:
         weights = np.sign(s) if ord == "nuc" else np.sign(s) * winners(s, -1, ord > 0)
         return np.moveaxis(conjugate((u * weights[..., None, :]) @ vh), (-2, -1), axes)
     summed, compared = axes if ord == 1 or ord == -1 else axes[::-1]
-    return conjugate(np.sign(x)) * winners(np.sum(np.abs(x), summed, keepdims=True), compared, ord > 0)
+    return abs_slopes(x) * winners(np.sum(np.abs(x), summed, keepdims=True), compared, ord > 0)
 
 
 def is_of_matrices(x: Any, axis: Any) -> bool:

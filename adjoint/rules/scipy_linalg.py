@@ -1,1 +1,452 @@
-"""scipy.linalg."""
+"""scipy.linalg. No rule lets SciPy overwrite an argument, and no formula checks for NaN."""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from adjoint.errors import refuse
+from adjoint.rules import decompositions, norms, spectra
+from adjoint.rules.decompositions import flipped, half, hermitian, hermitian_transpose
+from adjoint.rules.linalg import (
+    apply_like,
+    det_jvp,
+    det_vjp,
+    inverse_change,
+    is_stack_of_vectors,
+    on_diagonal,
+    outer_like,
+    pinv_jvp,
+    pinv_vjp,
+    summed_to,
+)
+from adjoint.rules.products import adjoint_of, conjugate, swapped
+from adjoint.rules.registry import composite, constant, primitive
+from adjoint.runtime.products import times
+
+
+def checked(a: Any, check_finite: Any, overwrite: Any = False) -> Any:
+    if overwrite:
+        refuse("SciPy may not overwrite an argument in a derivative", "leave out the `overwrite_` option.")
+    return np.asarray_chkfinite(a) if check_finite else np.asarray(a)
+
+
+def single(a: Any, name: str) -> Any:
+    if np.ndim(a) > 2:
+        refuse(f"the rule for `{name}` does not take stacked matrices", "call it once for each matrix.")
+    return a
+
+
+# Triangular systems
+
+TRANSPOSITIONS = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}
+
+
+def triangle(a: Any, lower: Any, unit_diagonal: Any = False) -> Any:
+    """The entries that a triangular solver reads."""
+    return np.tril(a, -1 if unit_diagonal else 0) if lower else np.triu(a, 1 if unit_diagonal else 0)
+
+
+def substitute(a: Any, x: Any, b: Any, trans: Any, lower: Any, unit: Any = False) -> Any:
+    """Solves for `x`, which has the shape of the solution for `b`."""
+    if is_stack_of_vectors(a, b):
+        return linalg.solve_triangular(a, x[..., None], trans, lower, unit, check_finite=False)[..., 0]
+    return linalg.solve_triangular(a, x, trans, lower, unit, check_finite=False)
+
+
+def substitute_back(d: Any, a: Any, b: Any, trans: Any, lower: Any, unit: Any) -> Any:
+    kind = TRANSPOSITIONS[trans]
+    return substitute(conjugate(a) if kind == 2 else a, d, b, 0 if kind else 1, lower, unit)
+
+
+def transposed_as(a: Any, trans: Any) -> Any:
+    return adjoint_of(a) if TRANSPOSITIONS[trans] == 2 else flipped(a, TRANSPOSITIONS[trans])
+
+
+def triangular_by_matrix(d: Any, ans: Any, a: Any, b: Any, trans: Any, lower: Any, unit: Any) -> Any:
+    whole = outer_like(-substitute_back(d, a, b, trans, lower, unit), ans, b)
+    return triangle(summed_to(transposed_as(whole, trans), a), lower, unit)
+
+
+def triangular_along_matrix(t: Any, ans: Any, a: Any, b: Any, trans: Any, lower: Any, unit: Any) -> Any:
+    change = apply_like(transposed_as(triangle(t, lower, unit), trans), ans, b)
+    return -substitute(a, change, b, trans, lower, unit)
+
+
+primitive(
+    linalg.solve_triangular,
+    [
+        lambda d, ans, a, b, trans=0, lower=False, unit_diagonal=False, *, check_finite=True: (
+            triangular_by_matrix(d, ans, a, b, trans, lower, unit_diagonal)
+        ),
+        lambda d, ans, a, b, trans=0, lower=False, unit_diagonal=False, *, check_finite=True: summed_to(
+            substitute_back(d, a, b, trans, lower, unit_diagonal), b
+        ),
+    ],
+    [
+        lambda t, ans, a, b, trans=0, lower=False, unit_diagonal=False, *, check_finite=True: (
+            triangular_along_matrix(t, ans, a, b, trans, lower, unit_diagonal)
+        ),
+        lambda t, ans, a, b, trans=0, lower=False, unit_diagonal=False, *, check_finite=True: (
+            linalg.solve_triangular(a, t, trans, lower, unit_diagonal, check_finite=False)
+        ),
+    ],
+)
+
+
+# Cholesky
+
+
+def whitened(factor: Any, a: Any, trans: int) -> Any:
+    """`inv(m) @ a @ inv(m).H`, where `m` is the lower triangular factor, transposed if `trans` is 1."""
+    left = substitute(factor, a, a, trans, True)
+    return adjoint_of(substitute(factor, adjoint_of(left), a, trans, True))
+
+
+def cholesky_vjp(d: Any, ans: Any, a: Any, lower: Any = False, *, check_finite: Any = True) -> Any:
+    factor = flipped(ans, not lower)
+    whole = whitened(factor, half(swapped(factor) @ np.tril(flipped(d, not lower))), 1)
+    return flipped(hermitian_transpose(whole, True), not lower)
+
+
+def cholesky_jvp(t: Any, ans: Any, a: Any, lower: Any = False, *, check_finite: Any = True) -> Any:
+    factor = flipped(ans, not lower)
+    return flipped(factor @ half(whitened(factor, hermitian(flipped(t, not lower), True), 0)), not lower)
+
+
+primitive(linalg.cholesky, [cholesky_vjp], [cholesky_jvp])
+
+
+@composite(linalg.cho_factor)
+def cho_factor(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+    a = checked(a, check_finite, overwrite_a)
+    # LAPACK leaves the other triangle as it was.
+    return linalg.cholesky(a, lower, check_finite=False) + triangle(a, not lower, True), lower
+
+
+@composite(linalg.cho_solve)
+def cho_solve(c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite: Any = True) -> Any:
+    c, b = checked(c_and_lower[0], check_finite), checked(b, check_finite, overwrite_b)
+    lower = c_and_lower[1] if c.ndim == 2 else bool(np.all(c_and_lower[1]))  # one flag for each matrix
+    halfway = linalg.solve_triangular(c, b, 0 if lower else 2, lower, check_finite=False)
+    return substitute(c, halfway, b, 2 if lower else 0, lower)
+
+
+# LU
+
+
+def row_order(piv: Any) -> Any:
+    """The permutation that LAPACK's sequence of swaps amounts to."""
+    order = list(range(len(piv)))
+    for i, j in enumerate(np.asarray(piv).tolist()):
+        order[i], order[j] = order[j], order[i]
+    return np.array(order, np.intp)
+
+
+constant(row_order)
+
+
+def lu_parts(lu: Any) -> Any:
+    if np.shape(single(lu, "lu_factor"))[0] != np.shape(lu)[1]:
+        refuse("the rule for `lu_factor` takes only square matrices", "use a QR factorisation.")
+    return np.tril(lu, -1) + on_diagonal(lu), np.triu(lu)
+
+
+def lu_factor_vjp(d: Any, ans: Any, a: Any, *, check_finite: Any = True) -> Any:
+    low, up = lu_parts(ans[0])
+    middle = np.tril(low.T @ d[0], -1) + np.triu(d[0] @ up.T)
+    rows = substitute(up, substitute(low, middle, a, 1, True).T, a, 0, False).T
+    return rows[np.argsort(row_order(ans[1]))]
+
+
+def lu_factor_jvp(t: Any, ans: Any, a: Any, *, check_finite: Any = True) -> Any:
+    low, up = lu_parts(ans[0])
+    middle = substitute(up, substitute(low, t[row_order(ans[1])], a, 0, True).T, a, 1, False).T
+    return low @ np.tril(middle, -1) + np.triu(middle) @ up, np.zeros(np.shape(ans[1]))
+
+
+primitive(linalg.lu_factor, [lu_factor_vjp], [lu_factor_jvp])
+
+
+@composite(linalg.lu_solve)
+def lu_solve(lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False, check_finite: Any = True) -> Any:
+    lu, b = single(lu_and_piv[0], "lu_solve"), single(checked(b, check_finite, overwrite_b), "lu_solve")
+    order = row_order(lu_and_piv[1])
+    if np.shape(b)[0] != len(order):
+        raise ValueError(f"Shapes of lu {np.shape(lu)} and b {np.shape(b)} are incompatible")
+    if trans == 0:
+        return substitute(lu, substitute(lu, b[order], b, 0, True, True), b, 0, False)
+    return substitute(lu, substitute(lu, b, b, trans, False), b, trans, True, True)[np.argsort(order)]
+
+
+# General and banded systems
+
+
+@composite(linalg.solve)
+def solve(
+    a: Any,
+    b: Any,
+    lower: Any = False,
+    overwrite_a: Any = False,
+    overwrite_b: Any = False,
+    check_finite: Any = True,
+    assume_a: Any = None,
+    transposed: Any = False,
+) -> Any:
+    a = np.atleast_2d(checked(a, check_finite, overwrite_a))
+    b = np.atleast_1d(checked(b, check_finite, overwrite_b))
+    if transposed and np.iscomplexobj(a):
+        raise NotImplementedError("scipy.linalg.solve cannot solve a^T x = b for complex matrices.")
+    if assume_a in ("pos", "positive definite"):
+        return linalg.cho_solve((linalg.cholesky(a, lower, check_finite=False), lower), b, check_finite=False)
+    if assume_a in ("lower triangular", "upper triangular"):
+        return linalg.solve_triangular(a, b, int(transposed), assume_a == "lower triangular", check_finite=False)
+    if assume_a in ("sym", "symmetric"):
+        return np.linalg.solve(half(a, lower) + swapped(half(a, lower)), b)
+    if assume_a in ("her", "hermitian"):
+        return np.linalg.solve(hermitian(a, lower), b)
+    if assume_a not in (None, "gen", "general"):
+        refuse(f"the rule for `solve` does not take assume_a={assume_a!r}", "leave it out, or use `solve_banded`.")
+    return np.linalg.solve(flipped(a, transposed), b)
+
+
+def band_rows(ab: Any, above: Any) -> Any:
+    """The row of the matrix that each entry of band storage stands in, and whether there is such a row."""
+    count, n = np.shape(single(ab, "solve_banded"))
+    rows = np.arange(count)[:, None] - above + np.arange(n)
+    return rows % n, (rows >= 0) & (rows < n)
+
+
+def transposed_band(ab: Any, below: Any) -> Any:
+    rows, inside = band_rows(ab, below)
+    return np.where(inside, np.take_along_axis(ab[::-1], rows, 1), 0)
+
+
+def banded_by_vector(d: Any, ans: Any, l_and_u: Any, ab: Any, b: Any, *, check_finite: Any = True) -> Any:
+    below, above = int(l_and_u[0]), int(l_and_u[1])
+    return linalg.solve_banded((above, below), transposed_band(ab, below), d, check_finite=False)
+
+
+def banded_by_matrix(d: Any, ans: Any, l_and_u: Any, ab: Any, b: Any, *, check_finite: Any = True) -> Any:
+    rows, inside = band_rows(ab, l_and_u[1])
+    terms = times(banded_by_vector(d, single(ans, "solve_banded"), l_and_u, ab, b)[rows], ans)
+    return np.where(inside, -terms if np.ndim(b) == 1 else -np.sum(terms, -1), 0)
+
+
+def banded_along_vector(t: Any, ans: Any, l_and_u: Any, ab: Any, b: Any, *, check_finite: Any = True) -> Any:
+    return linalg.solve_banded((int(l_and_u[0]), int(l_and_u[1])), ab, t, check_finite=False)
+
+
+def banded_along_matrix(t: Any, ans: Any, l_and_u: Any, ab: Any, b: Any, *, check_finite: Any = True) -> Any:
+    by_rows, near = transposed_band(t, l_and_u[0]), single(ans, "solve_banded")[band_rows(ab, l_and_u[0])[0]]
+    change = np.sum(times(by_rows if np.ndim(b) == 1 else by_rows[..., None], near), 0)
+    return -banded_along_vector(change, ans, l_and_u, ab, b)
+
+
+primitive(
+    linalg.solve_banded,
+    [None, banded_by_matrix, banded_by_vector],
+    [None, banded_along_matrix, banded_along_vector],
+)
+
+
+# Matrix equations and matrix functions
+
+
+def sylvester_back(d: Any, a: Any, b: Any) -> Any:
+    return linalg.solve_sylvester(swapped(a), swapped(b), d)
+
+
+primitive(
+    linalg.solve_sylvester,
+    [
+        lambda d, ans, a, b, q: summed_to(-sylvester_back(d, a, b) @ swapped(ans), a),
+        lambda d, ans, a, b, q: summed_to(-swapped(ans) @ sylvester_back(d, a, b), b),
+        lambda d, ans, a, b, q: summed_to(sylvester_back(d, a, b), q),
+    ],
+    [
+        lambda t, ans, a, b, q: linalg.solve_sylvester(a, b, -t @ ans),
+        lambda t, ans, a, b, q: linalg.solve_sylvester(a, b, -ans @ t),
+        lambda t, ans, a, b, q: linalg.solve_sylvester(a, b, t),
+    ],
+)
+primitive(
+    linalg.sqrtm,
+    [lambda d, ans, A: sylvester_back(d, ans, ans)],
+    [lambda t, ans, A: linalg.solve_sylvester(ans, ans, t)],
+    predictable=False,
+)
+
+
+@composite(linalg.solve_continuous_lyapunov)
+def solve_continuous_lyapunov(a: Any, q: Any) -> Any:
+    return linalg.solve_sylvester(a, adjoint_of(a), q)
+
+
+def balance(t: Any, a: Any) -> Any:
+    """A power of two that brings `t` to the size of `a`, so that it has no say in how the block is scaled."""
+    size = [np.frexp(np.max(np.abs(x), (-2, -1), keepdims=True, initial=0))[1] for x in (a, t)]
+    limit = np.finfo(t.dtype).maxexp - 2
+    return np.ldexp(np.ones((), t.real.dtype), np.clip(np.minimum(size[0], 0) - size[1], -limit, limit))
+
+
+constant(balance)
+
+
+def expm_change(t: Any, a: Any) -> Any:
+    """The corner of the exponential of [[a, t], [0, a]]. Unlike `expm_frechet`, this has a derivative."""
+    if np.ndim(a) < 2:
+        return np.reshape(t, np.shape(a)) * np.exp(a)
+    n, scale = np.shape(a)[-1], balance(t, a)
+    block = np.concatenate([np.concatenate([a, t * scale], -1), np.concatenate([np.zeros_like(a), a], -1)], -2)
+    return linalg.expm(block)[..., :n, n:] / scale
+
+
+primitive(
+    linalg.expm,
+    [lambda d, ans, A: expm_change(d, flipped(A, np.ndim(A) > 1))],
+    [lambda t, ans, A: expm_change(t, A)],
+)
+
+
+# The twins of NumPy's functions
+
+primitive(
+    linalg.inv,
+    [lambda d, ans, a, *, check_finite=True: inverse_change(d, swapped(ans))],
+    [lambda t, ans, a, *, check_finite=True: inverse_change(t, ans)],
+)
+primitive(
+    linalg.det,
+    [lambda d, ans, a, *, check_finite=True: det_vjp(d, ans, a)],
+    [lambda t, ans, a, *, check_finite=True: det_jvp(t, ans, a)],
+)
+primitive(
+    linalg.pinv,
+    [lambda d, ans, a, *, atol=None, rtol=None, check_finite=True: pinv_vjp(d, ans, a, atol, rtol=rtol)],
+    [lambda t, ans, a, *, atol=None, rtol=None, check_finite=True: pinv_jvp(t, ans, a, atol, rtol=rtol)],
+)
+primitive(
+    linalg.norm,
+    [
+        lambda d, ans, a, ord=None, axis=None, keepdims=False, check_finite=True: norms.norm_vjp(
+            d, ans, a, ord, axis, keepdims
+        )
+    ],
+    [
+        lambda t, ans, a, ord=None, axis=None, keepdims=False, check_finite=True: norms.norm_jvp(
+            t, ans, a, ord, axis, keepdims
+        )
+    ],
+)
+primitive(
+    linalg.svd,
+    [
+        lambda d, ans, a, full_matrices=True, compute_uv=True, *, check_finite=True: spectra.svd_vjp(
+            d, ans, a, full_matrices, compute_uv
+        )
+    ],
+    [
+        lambda t, ans, a, full_matrices=True, compute_uv=True, *, check_finite=True: spectra.svd_jvp(
+            t, ans, a, full_matrices, compute_uv
+        )
+    ],
+)
+
+
+def numpy_mode(mode: Any) -> Any:
+    if mode not in ("full", "economic"):
+        refuse(f"the rule for `qr` does not take mode={mode!r}", "use mode='economic'.")
+    return "complete" if mode == "full" else "reduced"
+
+
+primitive(
+    linalg.qr,
+    [lambda d, ans, a, *, mode="full", check_finite=True: decompositions.qr_vjp(d, ans, a, numpy_mode(mode))],
+    [lambda t, ans, a, *, mode="full", check_finite=True: decompositions.qr_jvp(t, ans, a, numpy_mode(mode))],
+)
+primitive(
+    linalg.eig,
+    [lambda d, ans, a, *, check_finite=True: spectra.eig_vjp(d, ans, a)],
+    [lambda t, ans, a, *, check_finite=True: spectra.eig_jvp(t, ans, a)],
+    predictable=False,
+)
+
+
+@composite(linalg.eigvals)
+def eigvals(a: Any, *, check_finite: Any = True) -> Any:
+    return linalg.eig(a, check_finite=check_finite)[0]
+
+
+@composite(linalg.svdvals)
+def svdvals(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+    return np.linalg.svdvals(checked(a, check_finite, overwrite_a))
+
+
+def eigenpairs(a: Any, lower: Any, driver: Any) -> Any:
+    """The signs of the vectors depend on the driver, so NumPy's `eigh` cannot stand in."""
+    return linalg.eigh(a, lower=lower, driver=driver, check_finite=False)
+
+
+primitive(
+    eigenpairs,
+    [lambda d, ans, a, lower, driver: spectra.eigh_pull(d, ans, lower)],
+    [lambda t, ans, a, lower, driver: spectra.eigh_push(t, ans, lower)],
+)
+
+
+@composite(linalg.eigh)
+def eigh(
+    a: Any,
+    b: Any = None,
+    *,
+    lower: Any = True,
+    eigvals_only: Any = False,
+    check_finite: Any = True,
+    subset_by_index: Any = None,
+) -> Any:
+    if subset_by_index is not None and not eigvals_only:
+        refuse("the rule for `eigh` does not take a subset of the vectors", "compute them all, and slice.")
+    a = checked(a, check_finite)
+    if b is None:
+        w, v = eigenpairs(a, lower, None)
+    else:  # LAPACK's own reduction to the standard problem
+        factor = linalg.cholesky(b, lower, check_finite=check_finite)
+        factor = factor if lower else adjoint_of(factor)
+        w, y = eigenpairs(whitened(factor, hermitian(a, lower), 0), lower, "evd")
+        v = substitute(factor, y, y, 2, True)
+    if subset_by_index is None:
+        return w if eigvals_only else (w, v)
+    first, last = subset_by_index
+    if not 0 <= first <= last < np.shape(w)[-1]:
+        raise ValueError("Requested eigenvalue indices are not valid.")
+    return w[..., first : last + 1]
+
+
+@composite(linalg.eigvalsh)
+def eigvalsh(a: Any, b: Any = None, *, lower: Any = True, check_finite: Any = True, subset_by_index: Any = None) -> Any:
+    return eigh(a, b, lower=lower, eigvals_only=True, check_finite=check_finite, subset_by_index=subset_by_index)
+
+
+# Special matrices
+
+
+@composite(linalg.block_diag)
+def block_diag(*arrs: Any) -> Any:
+    blocks = [single(np.atleast_2d(a), "block_diag") for a in arrs]
+    shape = sum([a.shape[0] for a in blocks]), sum([a.shape[1] for a in blocks])
+    result, i, j = np.zeros(shape, np.result_type(*blocks)), 0, 0
+    for a in blocks:
+        result[i : i + a.shape[0], j : j + a.shape[1]] = a
+        i, j = i + a.shape[0], j + a.shape[1]
+    return result
+
+
+@composite(linalg.toeplitz)
+def toeplitz(c: Any, r: Any = None) -> Any:
+    column = np.asarray(c)
+    row = conjugate(column) if r is None else np.asarray(r)
+    if column.ndim != 1 or row.ndim != 1:
+        refuse("the rule for `toeplitz` takes only vectors", "call it once for each vector.")
+    values = np.concatenate([row[:0:-1], column])
+    return values[np.arange(len(column))[:, None] + np.arange(len(row))[::-1]]

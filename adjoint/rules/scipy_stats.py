@@ -1,1 +1,437 @@
-"""scipy.stats."""
+"""scipy.stats. As in SciPy, results are float64, an invalid parameter gives NaN, and nothing warns."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import linalg, special, stats
+
+from adjoint.errors import refuse
+from adjoint.rules.registry import composite
+from adjoint.rules.scipy_special import student_log_density
+
+LOG_2PI = math.log(2 * math.pi)
+
+
+def positive(parameter: Any) -> Any:
+    value = np.asarray(parameter, np.float64)
+    return np.where(value > 0, value, np.nan)
+
+
+def standard(x: Any, loc: Any, scale: Any) -> Any:
+    return np.subtract(x, loc) / positive(scale)
+
+
+def unscaled(log_density: Any, scale: Any) -> Any:
+    return log_density - np.log(positive(scale))
+
+
+def log(x: Any) -> Any:
+    """The logarithm, without a warning at 0."""
+    return special.xlogy(1.0, x)
+
+
+def inside(z: Any, outside: Any) -> Any:
+    """A harmless point in place of each that is outside the support."""
+    return np.where(outside, 0.5, z)
+
+
+def nowhere(outside: Any, log_density: Any) -> Any:
+    return np.where(outside & (log_density == log_density), -np.inf, log_density)[()]
+
+
+def as_exponential(function: Any, logarithm: Any) -> None:
+    @composite(function)
+    def exponential(*args: Any, **kwargs: Any) -> Any:
+        return np.exp(logarithm(*args, **kwargs))
+
+
+def as_logarithm(function: Any, probability: Any) -> None:
+    @composite(function)
+    def logarithm(*args: Any, **kwargs: Any) -> Any:
+        return log(probability(*args, **kwargs))
+
+
+# On the whole line
+
+
+@composite(stats.norm.logpdf)
+def norm_logpdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    z = standard(x, loc, scale)
+    return unscaled(-0.5 * (z * z + LOG_2PI), scale)
+
+
+@composite(stats.norm.cdf)
+def norm_cdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return special.ndtr(standard(x, loc, scale))
+
+
+@composite(stats.norm.sf)
+def norm_sf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return special.ndtr(-standard(x, loc, scale))
+
+
+@composite(stats.norm.logcdf)
+def norm_logcdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return special.log_ndtr(standard(x, loc, scale))
+
+
+@composite(stats.norm.logsf)
+def norm_logsf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return special.log_ndtr(-standard(x, loc, scale))
+
+
+@composite(stats.norm.ppf)
+def norm_ppf(q: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return np.add(loc, positive(scale) * special.ndtri(q))
+
+
+@composite(stats.t.logpdf)
+def t_logpdf(x: Any, df: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return unscaled(student_log_density(positive(df), standard(x, loc, scale)), scale)
+
+
+@composite(stats.t.cdf)
+def t_cdf(x: Any, df: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return special.stdtr(positive(df), standard(x, loc, scale))
+
+
+@composite(stats.t.sf)
+def t_sf(x: Any, df: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return special.stdtr(positive(df), -standard(x, loc, scale))
+
+
+@composite(stats.laplace.logpdf)
+def laplace_logpdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return unscaled(-np.abs(standard(x, loc, scale)) - math.log(2), scale)
+
+
+@composite(stats.laplace.cdf)
+def laplace_cdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    z = standard(x, loc, scale)
+    tail = 0.5 * np.exp(np.where(z > 0, -z, z))  # abs would lose the slope at 0
+    return np.where(z > 0, 1 - tail, tail)[()]
+
+
+@composite(stats.logistic.logpdf)
+def logistic_logpdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    z = standard(x, loc, scale)
+    return unscaled(special.log_expit(z) + special.log_expit(-z), scale)
+
+
+@composite(stats.logistic.cdf)
+def logistic_cdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return special.expit(standard(x, loc, scale))
+
+
+@composite(stats.cauchy.logpdf)
+def cauchy_logpdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    z = standard(x, loc, scale)
+    return unscaled(-np.log1p(z * z) - math.log(math.pi), scale)
+
+
+# On a half-line or an interval
+
+
+def from_zero(z: Any) -> Any:
+    return np.where(z < 0, 0, z)
+
+
+@composite(stats.gamma.logpdf)
+def gamma_logpdf(x: Any, a: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    z, a = standard(x, loc, scale), positive(a)
+    y = inside(z, z < 0)
+    return nowhere(z < 0, unscaled(special.xlogy(a - 1, y) - y - special.gammaln(a), scale))
+
+
+@composite(stats.gamma.cdf)
+def gamma_cdf(x: Any, a: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return special.gammainc(positive(a), from_zero(standard(x, loc, scale)))
+
+
+@composite(stats.gamma.sf)
+def gamma_sf(x: Any, a: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return special.gammaincc(positive(a), from_zero(standard(x, loc, scale)))
+
+
+@composite(stats.chi2.logpdf)
+def chi2_logpdf(x: Any, df: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return gamma_logpdf(x, np.multiply(df, 0.5), loc, np.multiply(scale, 2))
+
+
+@composite(stats.chi2.cdf)
+def chi2_cdf(x: Any, df: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return gamma_cdf(x, np.multiply(df, 0.5), loc, np.multiply(scale, 2))
+
+
+@composite(stats.chi2.sf)
+def chi2_sf(x: Any, df: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return gamma_sf(x, np.multiply(df, 0.5), loc, np.multiply(scale, 2))
+
+
+@composite(stats.expon.logpdf)
+def expon_logpdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    z = standard(x, loc, scale)
+    return nowhere(z < 0, unscaled(-z, scale))
+
+
+@composite(stats.expon.cdf)
+def expon_cdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return -np.expm1(-from_zero(standard(x, loc, scale)))
+
+
+@composite(stats.expon.logsf)
+def expon_logsf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return -from_zero(standard(x, loc, scale))
+
+
+@composite(stats.lognorm.logpdf)
+def lognorm_logpdf(x: Any, s: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    z = standard(x, loc, scale)
+    y = np.log(inside(z, z <= 0))
+    return nowhere(z <= 0, unscaled(norm_logpdf(y, 0, s) - y, scale))
+
+
+@composite(stats.lognorm.cdf)
+def lognorm_cdf(x: Any, s: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return norm_cdf(log(from_zero(standard(x, loc, scale))), 0, s)
+
+
+@composite(stats.beta.logpdf)
+def beta_logpdf(x: Any, a: Any, b: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    z, a, b = standard(x, loc, scale), positive(a), positive(b)
+    outside = (z < 0) | (z > 1)
+    y = inside(z, outside)
+    return nowhere(outside, unscaled(special.xlogy(a - 1, y) + special.xlog1py(b - 1, -y) - special.betaln(a, b), scale))
+
+
+@composite(stats.beta.cdf)
+def beta_cdf(x: Any, a: Any, b: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return special.betainc(positive(a), positive(b), uniform_cdf(x, loc, scale))
+
+
+@composite(stats.uniform.logpdf)
+def uniform_logpdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    z = standard(x, loc, scale)
+    return nowhere((z < 0) | (z > 1), unscaled(np.where(z == z, 0, np.nan), scale))
+
+
+@composite(stats.uniform.cdf)
+def uniform_cdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return np.clip(standard(x, loc, scale), 0, 1)
+
+
+# On the integers. A count has no derivative, and `floor` says so.
+
+
+def counted(k: Any, loc: Any, most: Any) -> Any:
+    """The count, with 0 in place of an impossible one, and where that was."""
+    given = np.asarray(np.subtract(k, loc), np.float64)
+    whole = np.floor(given)
+    impossible = (given < 0) | (given > most) | (whole < given)
+    return np.where(impossible, 0, whole), impossible
+
+
+def between(parameter: Any, most: Any) -> Any:
+    value = np.asarray(parameter, np.float64)
+    return np.where((value >= 0) & (value <= most), value, np.nan)
+
+
+@composite(stats.poisson.logpmf)
+def poisson_logpmf(k: Any, mu: Any, loc: Any = 0) -> Any:
+    count, impossible = counted(k, loc, np.inf)
+    mu = between(mu, np.inf)
+    return nowhere(impossible, special.xlogy(count, mu) - special.gammaln(count + 1) - mu)
+
+
+@composite(stats.poisson.cdf)
+def poisson_cdf(k: Any, mu: Any, loc: Any = 0) -> Any:
+    count = np.floor(np.subtract(k, loc))
+    return special.gammaincc(from_zero(count) + 1, between(mu, np.inf)) * (count >= 0)
+
+
+@composite(stats.binom.logpmf)
+def binom_logpmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
+    trials = between(np.where(np.floor(n) == n, np.floor(n), np.nan), np.inf)
+    count, impossible = counted(k, loc, trials)
+    p = between(p, 1)
+    ways = -np.log1p(trials) - special.betaln(count + 1, trials - count + 1)
+    return nowhere(impossible, ways + special.xlogy(count, p) + special.xlog1py(trials - count, -p))
+
+
+@composite(stats.bernoulli.logpmf)
+def bernoulli_logpmf(k: Any, p: Any, loc: Any = 0) -> Any:
+    return log(bernoulli_pmf(k, p, loc))
+
+
+# A probability of 0 can have a slope, which the exponential of a logarithm would lose.
+
+
+@composite(stats.bernoulli.pmf)
+def bernoulli_pmf(k: Any, p: Any, loc: Any = 0) -> Any:
+    count, impossible = counted(k, loc, 1)
+    p = between(p, 1)
+    return (count * p + (1 - count) * (1 - p)) * ~impossible
+
+
+@composite(stats.poisson.pmf)
+def poisson_pmf(k: Any, mu: Any, loc: Any = 0) -> Any:
+    first = np.equal(np.subtract(k, loc), 1) & np.equal(mu, 0)
+    return np.where(first, np.multiply(mu, np.exp(np.negative(mu) * first)), np.exp(poisson_logpmf(k, mu, loc)))[()]
+
+
+@composite(stats.binom.pmf)
+def binom_pmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
+    trials, p = np.floor(n), between(p, 1)
+    count, impossible = counted(k, loc, trials)
+    edge = ~impossible & (((p == 0) & (count == 1)) | ((p == 1) & (count == trials - 1)))
+    successes, failures = np.where(edge, count, 0), np.where(edge, trials - count, 0)
+    return np.where(edge, trials * p**successes * (1 - p) ** failures, np.exp(binom_logpmf(k, n, p, loc)))[()]
+
+
+# Of several variables
+
+
+def covariance_factor(mean: Any, cov: Any) -> Any:
+    """SciPy reads only the lower triangle too. A number or a vector stands for a diagonal matrix."""
+    if isinstance(cov, stats.Covariance):
+        refuse("the rule for `multivariate_normal` does not take a `Covariance`", "pass the matrix itself.")
+    cov = np.asarray(cov, np.float64)
+    n = np.size(mean) if mean is not None else np.shape(cov)[0] if cov.ndim == 2 else 1
+    matrix = cov if cov.ndim == 2 else np.diag(cov) if cov.ndim == 1 else cov * np.eye(n)
+    if np.ndim(mean) > 1 or matrix.shape != (n, n):
+        raise ValueError(f"Dimension mismatch: 'cov' is of shape {cov.shape}, but 'mean' has length {n}.")
+    return linalg.cholesky(matrix, True)
+
+
+def log_normaliser(factor: Any) -> Any:
+    return np.sum(np.log(np.diagonal(factor))) + 0.5 * len(factor) * LOG_2PI
+
+
+@composite(stats.multivariate_normal.logpdf)
+def multivariate_normal_logpdf(x: Any, mean: Any = None, cov: Any = 1, allow_singular: Any = False) -> Any:
+    if allow_singular:
+        refuse("the rule for `multivariate_normal` does not take allow_singular", "add a little to the diagonal.")
+    factor, x = covariance_factor(mean, cov), np.asarray(x, np.float64)
+    n = len(factor)
+    points = x[..., None] if x.ndim == 0 or (x.ndim == 1 and n == 1) else x
+    centred = points - (np.zeros(n) if mean is None else np.asarray(mean))
+    z = linalg.solve_triangular(factor, np.reshape(centred, (-1, n)).T, lower=True, check_finite=False)
+    return np.squeeze(np.reshape(-0.5 * np.sum(z * z, 0) - log_normaliser(factor), centred.shape[:-1]))[()]
+
+
+@composite(stats.multivariate_normal.entropy)
+def multivariate_normal_entropy(mean: Any = None, cov: Any = 1) -> Any:
+    factor = covariance_factor(mean, cov)
+    return log_normaliser(factor) + 0.5 * len(factor)
+
+
+@composite(stats.dirichlet.logpdf)
+def dirichlet_logpdf(x: Any, alpha: Any) -> Any:
+    x, alpha = np.asarray(x), np.asarray(alpha)
+    if alpha.ndim != 1 or np.any(alpha <= 0):
+        raise ValueError("Parameter vector 'a' must be one dimensional, with entries greater than 0")
+    if len(x) == len(alpha) - 1:
+        x = np.concatenate([x, 1 - np.sum(x, 0, keepdims=True)])
+    powers = np.reshape(alpha - 1, (-1,) + (1,) * (x.ndim - 1))
+    if len(x) != len(alpha) or np.any((x < 0) | (x > 1)) or np.any(np.abs(np.sum(x, 0) - 1) > 1e-9):
+        raise ValueError("The input vector 'x' must lie within the normal simplex.")
+    if np.any((x == 0) & (powers < 0)):
+        raise ValueError("Each entry in 'x' must be greater than zero if its alpha is less than one.")
+    log_beta = np.sum(special.gammaln(alpha)) - special.gammaln(np.sum(alpha))
+    return np.squeeze(np.sum(special.xlogy(powers, x), 0) - log_beta)[()]
+
+
+CONTINUOUS = [
+    getattr(stats, name) for name in "norm t laplace logistic cauchy gamma chi2 expon lognorm beta uniform".split()
+]
+for distribution in [*CONTINUOUS, stats.multivariate_normal, stats.dirichlet]:
+    as_exponential(distribution.pdf, distribution.logpdf)
+as_exponential(stats.expon.sf, expon_logsf)
+as_logarithm(stats.t.logcdf, t_cdf)
+as_logarithm(stats.t.logsf, t_sf)
+
+
+# Frozen distributions
+
+ORIGINALS = {type(d): d for d in [*CONTINUOUS, stats.poisson, stats.binom, stats.bernoulli]}
+"""Freezing copies a distribution, and the rules above belong to the methods of the original."""
+
+
+class Frozen:
+    """Stands in for a frozen distribution whose parameters are differentiated."""
+
+    def __init__(self, dist: Any, args: Any, kwds: Any) -> None:
+        self.dist, self.args, self.kwds = dist, args, kwds
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        cause = f"`{name}` of a distribution with differentiated parameters has no derivative rule"
+        refuse(cause, "compute it from the parameters.")
+
+
+def forward_method(name: str, *classes: type) -> None:
+    @composite(*[getattr(cls, name) for cls in classes if hasattr(cls, name)])
+    def forwarded(self: Any, *point: Any, **named: Any) -> Any:
+        dist = ORIGINALS.get(type(self.dist), self.dist)
+        values = (*point, *[named[key] for key in named if key in ("x", "k", "q")])
+        if len(values) != len(point) + len(named):
+            raise TypeError(f"{name}() got an unexpected keyword argument")
+        return getattr(dist, name)(*values, *self.args, **self.kwds)
+
+    setattr(Frozen, name, forwarded)
+
+
+for name in "pdf logpdf pmf logpmf cdf logcdf sf logsf ppf".split():
+    forward_method(name, type(stats.norm()), type(stats.poisson(1)))
+
+
+@composite(type(stats.norm).__call__, type(stats.norm).freeze)
+def freeze(self: Any, *args: Any, **kwds: Any) -> Any:
+    return Frozen(self, args, kwds)
+
+
+class FrozenNormal:
+    def __init__(self, mean: Any, cov: Any, allow_singular: Any) -> None:
+        # SciPy factorises the covariance when it freezes, so a later change to it has no effect.
+        n = np.size(mean) if mean is not None else np.shape(cov)[0] if np.ndim(cov) == 2 else 1
+        self.mean = np.zeros(n) if mean is None else np.atleast_1d(mean)
+        self.cov = np.array(cov if np.ndim(cov) == 2 else np.multiply(cov, np.eye(n)))
+        self.allow_singular = allow_singular
+
+    def logpdf(self, x: Any) -> Any:
+        return multivariate_normal_logpdf(x, self.mean, self.cov, self.allow_singular)
+
+    def pdf(self, x: Any) -> Any:
+        return np.exp(self.logpdf(x))
+
+    def entropy(self) -> Any:
+        return multivariate_normal_entropy(self.mean, self.cov)
+
+
+class FrozenDirichlet:
+    def __init__(self, alpha: Any) -> None:
+        self.alpha = alpha
+
+    def logpdf(self, x: Any) -> Any:
+        return dirichlet_logpdf(x, self.alpha)
+
+    def pdf(self, x: Any) -> Any:
+        return np.exp(self.logpdf(x))
+
+
+@composite(type(stats.multivariate_normal).__call__)
+def freeze_normal(self: Any, mean: Any = None, cov: Any = 1, allow_singular: Any = False) -> Any:
+    return FrozenNormal(mean, cov, allow_singular)
+
+
+@composite(type(stats.dirichlet).__call__)
+def freeze_dirichlet(self: Any, alpha: Any) -> Any:
+    return FrozenDirichlet(alpha)
+
+
+# SciPy's own frozen distributions have constant parameters, but the point may be differentiated.
+for real, stand_in in [(stats.multivariate_normal(), FrozenNormal), (stats.dirichlet([1, 1]), FrozenDirichlet)]:
+    composite(type(real).logpdf)(stand_in.logpdf)  # type: ignore[attr-defined]
+    composite(type(real).pdf)(stand_in.pdf)  # type: ignore[attr-defined]

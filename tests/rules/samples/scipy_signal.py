@@ -1,0 +1,17 @@
+from rules.table import sample
+from scipy import signal
+
+
+def case(f, *shapes, **options):
+    sample(f, lambda a, b: [f(a, b, mode=mode) for mode in ("full", "same", "valid")], *shapes, **options)
+
+
+case(signal.convolve, (5,), (2,), complex=True)
+case(signal.convolve, (2, 3), (4, 4))
+case(signal.fftconvolve, (5,), (4,))
+case(signal.correlate, (5,), (2,), complex=True)
+case(signal.correlate, (2, 3), (4, 4))
+case(signal.convolve2d, (4, 5), (2, 3))
+case(signal.convolve2d, (2, 3), (4, 4))
+case(signal.correlate2d, (4, 5), (2, 3), complex=True)
+case(signal.correlate2d, (2, 3), (4, 4))
