@@ -61,7 +61,9 @@ def completed(t: Any, q: Any, k: int) -> Any:
     if np.shape(q)[-1] == k:
         return t
     rest = q[..., k:]
-    change = -q[..., :k] @ (swapped(t) @ rest) if is_determined(q, k) else np.full(rest.shape, np.nan, q.dtype)
+    change = (
+        -q[..., :k] @ (swapped(t) @ rest) if is_determined(q, k) else np.full(rest.shape, np.nan, q.dtype)
+    )
     return np.concatenate([t, change], -1)
 
 

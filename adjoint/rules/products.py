@@ -215,7 +215,12 @@ def trace_of_stack(x: Any, /, *, offset: Any = 0, dtype: Any = None) -> Any:
 def cheapest_split(lengths: tuple[int, ...]) -> tuple[int, int]:
     """For a chain of matrices with these sides: its least cost, and how many go into the left factor."""
     costs = [
-        (cheapest_split(lengths[: k + 1])[0] + cheapest_split(lengths[k:])[0] + lengths[0] * n * lengths[-1], k)
+        (
+            cheapest_split(lengths[: k + 1])[0]
+            + cheapest_split(lengths[k:])[0]
+            + lengths[0] * n * lengths[-1],
+            k,
+        )
         for k, n in enumerate(lengths[1:-1], 1)
     ]
     return min(costs, default=(0, 0))

@@ -169,7 +169,9 @@ primitive(linalg.lu_factor, [lu_factor_vjp], [lu_factor_jvp])
 
 
 @composite(linalg.lu_solve)
-def lu_solve(lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False, check_finite: Any = True) -> Any:
+def lu_solve(
+    lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False, check_finite: Any = True
+) -> Any:
     lu, b = single(lu_and_piv[0], "lu_solve"), single(checked(b, check_finite, overwrite_b), "lu_solve")
     order = row_order(lu_and_piv[1])
     if np.shape(b)[0] != len(order):
@@ -200,13 +202,18 @@ def solve(
     if assume_a in ("pos", "positive definite"):
         return linalg.cho_solve((linalg.cholesky(a, lower, check_finite=False), lower), b, check_finite=False)
     if assume_a in ("lower triangular", "upper triangular"):
-        return linalg.solve_triangular(a, b, int(transposed), assume_a == "lower triangular", check_finite=False)
+        return linalg.solve_triangular(
+            a, b, int(transposed), assume_a == "lower triangular", check_finite=False
+        )
     if assume_a in ("sym", "symmetric"):
         return np.linalg.solve(half(a, lower) + swapped(half(a, lower)), b)
     if assume_a in ("her", "hermitian"):
         return np.linalg.solve(hermitian(a, lower), b)
     if assume_a not in (None, "gen", "general"):
-        refuse(f"the rule for `solve` does not take assume_a={assume_a!r}", "leave it out, or use `solve_banded`.")
+        refuse(
+            f"the rule for `solve` does not take assume_a={assume_a!r}",
+            "leave it out, or use `solve_banded`.",
+        )
     return np.linalg.solve(flipped(a, transposed), b)
 
 
@@ -298,7 +305,9 @@ def expm_change(t: Any, a: Any) -> Any:
     if np.ndim(a) < 2:
         return np.reshape(t, np.shape(a)) * np.exp(a)
     n, scale = np.shape(a)[-1], balance(t, a)
-    block = np.concatenate([np.concatenate([a, t * scale], -1), np.concatenate([np.zeros_like(a), a], -1)], -2)
+    block = np.concatenate(
+        [np.concatenate([a, t * scale], -1), np.concatenate([np.zeros_like(a), a], -1)], -2
+    )
     return linalg.expm(block)[..., :n, n:] / scale
 
 
@@ -424,8 +433,12 @@ def eigh(
 
 
 @composite(linalg.eigvalsh)
-def eigvalsh(a: Any, b: Any = None, *, lower: Any = True, check_finite: Any = True, subset_by_index: Any = None) -> Any:
-    return eigh(a, b, lower=lower, eigvals_only=True, check_finite=check_finite, subset_by_index=subset_by_index)
+def eigvalsh(
+    a: Any, b: Any = None, *, lower: Any = True, check_finite: Any = True, subset_by_index: Any = None
+) -> Any:
+    return eigh(
+        a, b, lower=lower, eigvals_only=True, check_finite=check_finite, subset_by_index=subset_by_index
+    )
 
 
 # Special matrices

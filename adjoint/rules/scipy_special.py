@@ -180,12 +180,18 @@ def signed_jvp(t: Any, ans: Any, a: Any, axis: Any, keepdims: Any) -> Any:
 primitive(
     log_sum_exp,
     [lambda d, ans, a, axis, keepdims: times(kept(d, axis, keepdims), shares(ans, a, axis, keepdims))],
-    [lambda t, ans, a, axis, keepdims: np.sum(times(t, shares(ans, a, axis, keepdims)), axis, keepdims=keepdims)],
+    [
+        lambda t, ans, a, axis, keepdims: np.sum(
+            times(t, shares(ans, a, axis, keepdims)), axis, keepdims=keepdims
+        )
+    ],
 )
 primitive(
     signed_log_sum_exp,
     [
-        lambda d, ans, a, b, axis, keepdims: unbroadcast(signed_vjp(d, ans, a, b, axis, keepdims), np.shape(a)),
+        lambda d, ans, a, b, axis, keepdims: unbroadcast(
+            signed_vjp(d, ans, a, b, axis, keepdims), np.shape(a)
+        ),
         lambda d, ans, a, b, axis, keepdims: unbroadcast(
             signed_vjp(d, ans, a, np.ones_like(b), axis, keepdims), np.shape(b)
         ),
@@ -198,7 +204,9 @@ primitive(
 
 
 @composite(special.logsumexp)
-def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, return_sign: Any = False) -> Any:
+def logsumexp(
+    a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, return_sign: Any = False
+) -> Any:
     """The weights come after the axis, and operands must lead, hence the two functions above."""
     a = np.atleast_1d(a)
     if b is None and not return_sign:

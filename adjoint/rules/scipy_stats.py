@@ -202,7 +202,9 @@ def beta_logpdf(x: Any, a: Any, b: Any, loc: Any = 0, scale: Any = 1) -> Any:
     z, a, b = standard(x, loc, scale), positive(a), positive(b)
     outside = (z < 0) | (z > 1)
     y = inside(z, outside)
-    return nowhere(outside, unscaled(special.xlogy(a - 1, y) + special.xlog1py(b - 1, -y) - special.betaln(a, b), scale))
+    return nowhere(
+        outside, unscaled(special.xlogy(a - 1, y) + special.xlog1py(b - 1, -y) - special.betaln(a, b), scale)
+    )
 
 
 @composite(stats.beta.cdf)
@@ -277,7 +279,9 @@ def bernoulli_pmf(k: Any, p: Any, loc: Any = 0) -> Any:
 @composite(stats.poisson.pmf)
 def poisson_pmf(k: Any, mu: Any, loc: Any = 0) -> Any:
     first = np.equal(np.subtract(k, loc), 1) & np.equal(mu, 0)
-    return np.where(first, np.multiply(mu, np.exp(np.negative(mu) * first)), np.exp(poisson_logpmf(k, mu, loc)))[()]
+    return np.where(
+        first, np.multiply(mu, np.exp(np.negative(mu) * first)), np.exp(poisson_logpmf(k, mu, loc))
+    )[()]
 
 
 @composite(stats.binom.pmf)
@@ -311,7 +315,9 @@ def log_normaliser(factor: Any) -> Any:
 @composite(stats.multivariate_normal.logpdf)
 def multivariate_normal_logpdf(x: Any, mean: Any = None, cov: Any = 1, allow_singular: Any = False) -> Any:
     if allow_singular:
-        refuse("the rule for `multivariate_normal` does not take allow_singular", "add a little to the diagonal.")
+        refuse(
+            "the rule for `multivariate_normal` does not take allow_singular", "add a little to the diagonal."
+        )
     factor, x = covariance_factor(mean, cov), np.asarray(x, np.float64)
     n = len(factor)
     points = x[..., None] if x.ndim == 0 or (x.ndim == 1 and n == 1) else x
@@ -343,7 +349,8 @@ def dirichlet_logpdf(x: Any, alpha: Any) -> Any:
 
 
 CONTINUOUS = [
-    getattr(stats, name) for name in "norm t laplace logistic cauchy gamma chi2 expon lognorm beta uniform".split()
+    getattr(stats, name)
+    for name in "norm t laplace logistic cauchy gamma chi2 expon lognorm beta uniform".split()
 ]
 for distribution in [*CONTINUOUS, stats.multivariate_normal, stats.dirichlet]:
     as_exponential(distribution.pdf, distribution.logpdf)
@@ -358,17 +365,19 @@ ORIGINALS = {type(d): d for d in [*CONTINUOUS, stats.poisson, stats.binom, stats
 """Freezing copies a distribution, and the rules above belong to the methods of the original."""
 
 
-class Frozen:
+class StandIn:
     """Stands in for a frozen distribution whose parameters are differentiated."""
-
-    def __init__(self, dist: Any, args: Any, kwds: Any) -> None:
-        self.dist, self.args, self.kwds = dist, args, kwds
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         cause = f"`{name}` of a distribution with differentiated parameters has no derivative rule"
         refuse(cause, "compute it from the parameters.")
+
+
+class Frozen(StandIn):
+    def __init__(self, dist: Any, args: Any, kwds: Any) -> None:
+        self.dist, self.args, self.kwds = dist, args, kwds
 
 
 def forward_method(name: str, *classes: type) -> None:
@@ -392,7 +401,7 @@ def freeze(self: Any, *args: Any, **kwds: Any) -> Any:
     return Frozen(self, args, kwds)
 
 
-class FrozenNormal:
+class FrozenNormal(StandIn):
     def __init__(self, mean: Any, cov: Any, allow_singular: Any) -> None:
         # SciPy factorises the covariance when it freezes, so a later change to it has no effect.
         n = np.size(mean) if mean is not None else np.shape(cov)[0] if np.ndim(cov) == 2 else 1
@@ -410,7 +419,7 @@ class FrozenNormal:
         return multivariate_normal_entropy(self.mean, self.cov)
 
 
-class FrozenDirichlet:
+class FrozenDirichlet(StandIn):
     def __init__(self, alpha: Any) -> None:
         self.alpha = alpha
 
@@ -432,6 +441,9 @@ def freeze_dirichlet(self: Any, alpha: Any) -> Any:
 
 
 # SciPy's own frozen distributions have constant parameters, but the point may be differentiated.
-for real, stand_in in [(stats.multivariate_normal(), FrozenNormal), (stats.dirichlet([1, 1]), FrozenDirichlet)]:
+for real, stand_in in [
+    (stats.multivariate_normal(), FrozenNormal),
+    (stats.dirichlet([1, 1]), FrozenDirichlet),
+]:
     composite(type(real).logpdf)(stand_in.logpdf)  # type: ignore[attr-defined]
     composite(type(real).pdf)(stand_in.pdf)  # type: ignore[attr-defined]

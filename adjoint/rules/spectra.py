@@ -32,7 +32,7 @@ def column_sums(a: Any) -> Any:
 
 
 def pins(v: Any, row: Any) -> Any:
-    # A component lost in rounding error fixes no phase, and dividing by it would spoil results that need none.
+    # A component lost in rounding error fixes no phase. Dividing by it would spoil results that need none.
     pinned = (np.arange(np.shape(v)[-2])[:, None] == row) & (np.abs(v) > np.finfo(v.dtype).eps ** 0.5)
     return pinned / np.where(pinned, v, 1)
 
@@ -116,7 +116,9 @@ def reduced_svd_vjp(du: Any, ds: Any, dv: Any, u: Any, s: Any, v: Any) -> Any:
         du, dv = (du - phase * pins(u, 0), dv) if m < n else (du, dv - phase * pins(v, 0))
     x, y = swapped(u) @ du, swapped(v) @ dv
     both, apart = x + y, x - y
-    rotation = over(both - adjoint_of(both), gaps(s)) + over(apart - adjoint_of(apart), sums(s, np.iscomplexobj(u)))
+    rotation = over(both - adjoint_of(both), gaps(s)) + over(
+        apart - adjoint_of(apart), sums(s, np.iscomplexobj(u))
+    )
     left = conjugate(u) @ (0.5 * rotation + ds[..., None, :] * on_diagonal(s))
     if m > n:
         left = left + over(du - conjugate(u) @ x, s[..., None, :])

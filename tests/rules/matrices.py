@@ -5,7 +5,9 @@ import numpy as np
 
 def dominant(*shape):
     """Its diagonal dominates, so either triangle is positive definite and the eigenvalues are apart."""
-    return lambda rng: rng.uniform(-0.4, 0.4, shape) + np.eye(*shape[-2:]) * (2.0 + 1.5 * np.arange(shape[-1]))
+    return lambda rng: (
+        rng.uniform(-0.4, 0.4, shape) + np.eye(*shape[-2:]) * (2.0 + 1.5 * np.arange(shape[-1]))
+    )
 
 
 def signed(*shape):

@@ -17,7 +17,9 @@ if hasattr(np, "matvec"):
     sample(np.vecmat, lambda v, a: (np.vecmat(v, a), np.vecmat(v[0], a)), (4, 2), (2, 3), complex=True)
 sample(np.tensordot, lambda a, b: np.tensordot(a, b), (2, 3, 4), (3, 4), complex=True)
 sample(np.tensordot, lambda a, b: np.tensordot(a, b, ([-1, 0], [0, -1])), (2, 4, 3), (3, 5, 2))
-sample(np.tensordot, lambda a, b: (np.tensordot(a, b, 0), np.linalg.tensordot(a, b, axes=(0, 1))), (2,), (3, 2))
+sample(
+    np.tensordot, lambda a, b: (np.tensordot(a, b, 0), np.linalg.tensordot(a, b, axes=(0, 1))), (2,), (3, 2)
+)
 sample(np.kron, lambda a, b: (np.kron(a, b), np.kron(b[0], a)), (2, 3), (3, 2), complex=True)
 sample(np.cross, lambda a, b: np.cross(a, b), (2, 3), (3,), complex=True)
 sample(np.cross, lambda a, b: np.cross(a, b, axisa=0, axisc=0), (3, 2), (2, 3))

@@ -16,6 +16,11 @@ def structured(a, b):
     return [la.solve(a, b, lower, assume_a=kind) for kind in ("gen", "sym", "her", "pos") for lower in (0, 1)]
 
 
+def unsigned(pairs):
+    """The signs that SciPy gives eigenvectors flip with rounding error. Squares keep their phases."""
+    return pairs[0], pairs[1] ** 2
+
+
 def band(rng):
     return rng.uniform(-0.5, 0.5, (4, 5)) + np.array([[0], [3], [0], [0]])
 
@@ -38,8 +43,16 @@ sample(la.solve, structured, SQUARE, (3,), complex=True)
 sample(la.solve, lambda a, b: la.solve(a, b, transposed=True), SQUARE, (3, 2))
 sample(la.solve_banded, lambda ab, b: la.solve_banded((2, 1), ab, b), band, (5,), complex=True)
 sample(la.solve_banded, lambda ab, b: la.solve_banded((2, 1), ab, b), band, (5, 2))
-sample(la.solve_sylvester, lambda *abq: la.solve_sylvester(*abq), SQUARE, dominant(2, 2), (3, 2), complex=True)
-sample(la.solve_continuous_lyapunov, lambda a, q: la.solve_continuous_lyapunov(a, q), SQUARE, (3, 3), complex=True)
+sample(
+    la.solve_sylvester, lambda *abq: la.solve_sylvester(*abq), SQUARE, dominant(2, 2), (3, 2), complex=True
+)
+sample(
+    la.solve_continuous_lyapunov,
+    lambda a, q: la.solve_continuous_lyapunov(a, q),
+    SQUARE,
+    (3, 3),
+    complex=True,
+)
 sample(la.sqrtm, lambda a: la.sqrtm(a), SQUARE, complex=True)
 sample(la.expm, lambda a: la.expm(a), signed(2, 3, 3), complex=True)
 sample(la.inv, lambda a: la.inv(a), SQUARE, complex=True)
@@ -49,10 +62,21 @@ sample(la.norm, lambda a: (la.norm(a[0]), la.norm(a, 1), la.norm(a, axis=0)), si
 sample(la.svd, lambda a: la.svd(a, full_matrices=False), signed(3, 2), complex=True)
 sample(la.svdvals, lambda a: la.svdvals(a), signed(3, 2))
 sample(la.qr, lambda a: (*la.qr(a), *la.qr(a, mode="economic")), dominant(3, 2))
-sample(la.eig, lambda a: la.eig(a), SQUARE, complex=True)
+sample(la.eig, lambda a: unsigned(la.eig(a)), SQUARE, complex=True)
 sample(la.eigvals, lambda a: la.eigvals(a), SQUARE)
-sample([la.eigh, eigenpairs], lambda a: (*la.eigh(a), *la.eigh(a, lower=False)), SQUARE, complex=True)
-sample(la.eigh, lambda a, b: (*la.eigh(a, b), *la.eigh(a, b, lower=False)), signed(3, 3), SQUARE, complex=True)
+sample(
+    [la.eigh, eigenpairs],
+    lambda a: unsigned(la.eigh(a)) + unsigned(la.eigh(a, lower=False)),
+    SQUARE,
+    complex=True,
+)
+sample(
+    la.eigh,
+    lambda a, b: unsigned(la.eigh(a, b)) + unsigned(la.eigh(a, b, lower=False)),
+    signed(3, 3),
+    SQUARE,
+    complex=True,
+)
 sample(la.eigvalsh, lambda a: la.eigvalsh(a, subset_by_index=[0, 1]), SQUARE)
 sample(la.block_diag, lambda a, b: la.block_diag(a, b, a), (2, 3), (2,), complex=True)
 sample(la.toeplitz, lambda c, r: (la.toeplitz(c), la.toeplitz(c, r)), (3,), (4,), complex=True)

@@ -28,6 +28,10 @@ sample(special.multigammaln, lambda a: special.multigammaln(a + 2, 3), (2,))
 sample(special.softmax, lambda x: (special.softmax(x), special.softmax(x, axis=0)), (2, 3))
 sample(special.log_softmax, lambda x: (special.log_softmax(x), special.log_softmax(x, -1)), (2, 3))
 sample([special.logsumexp, log_sum_exp], lambda x: special.logsumexp([x[0], x[1]]), (2,), complex=True)
-sample(special.logsumexp, lambda x: (special.logsumexp(x, 1), special.logsumexp(x, (0, 2), keepdims=True)), (2, 3, 2))
+sample(
+    special.logsumexp,
+    lambda x: (special.logsumexp(x, 1), special.logsumexp(x, (0, 2), keepdims=True)),
+    (2, 3, 2),
+)
 sample([special.logsumexp, signed_log_sum_exp], lambda a, b: special.logsumexp(a, b=b), (3,), (2, 1))
 sample(special.logsumexp, lambda a, b: special.logsumexp(a, 1, b, return_sign=True), (2, 3), signed(3))

@@ -26,7 +26,17 @@ def discrete(dist, names, k, *fixed):
 
 def frozen(x, loc, scale):
     d, e = stats.norm(loc, scale=scale), stats.poisson.freeze(scale)
-    return [d.pdf(x), d.logpdf(x=x), d.cdf(x), d.logcdf(x), d.sf(x), d.logsf(x), d.ppf(x), e.pmf(2), e.logpmf(1)]
+    return [
+        d.pdf(x),
+        d.logpdf(x=x),
+        d.cdf(x),
+        d.logcdf(x),
+        d.sf(x),
+        d.logsf(x),
+        d.ppf(x),
+        e.pmf(2),
+        e.logpmf(1),
+    ]
 
 
 continuous(stats.norm, "pdf logpdf cdf logcdf sf logsf ppf")
@@ -66,7 +76,9 @@ sample(
     (),
 )
 sample(type(NORMAL).cdf, lambda x: (NORMAL.logpdf(x), NORMAL.cdf(x), stats.gamma(2.0).pdf(x)), (3,))
-sample(type(mvn).__call__, lambda x, m, c: (mvn(m, c).pdf(x), mvn(cov=c).entropy()), (2,), (2,), dominant(2, 2))
+sample(
+    type(mvn).__call__, lambda x, m, c: (mvn(m, c).pdf(x), mvn(cov=c).entropy()), (2,), (2,), dominant(2, 2)
+)
 sample(type(stats.dirichlet).__call__, lambda a: stats.dirichlet(a).pdf([0.25, 0.75]), (2,), single=False)
 sample(
     [type(PLANE).logpdf, type(PLANE).pdf, type(SIMPLEX).logpdf, type(SIMPLEX).pdf],
