@@ -110,8 +110,9 @@ def condition_slopes(x: Any, p: Any) -> Any:
     return slopes(size, x, p, axes, True) / size - through_inverse / inverse_size
 
 
+# NumPy 2.0 gives the condition number of a complex matrix a complex dtype.
 primitive(
     np.linalg.cond,
-    [lambda d, ans, x, p=None: times(kept(times(d, ans), (-2, -1), False), condition_slopes(x, p))],
+    [lambda d, ans, x, p=None: times(kept(np.real(times(d, ans)), (-2, -1), False), condition_slopes(x, p))],
     [lambda t, ans, x, p=None: times(np.sum(np.real(times(t, condition_slopes(x, p))), (-2, -1)), ans)],
 )

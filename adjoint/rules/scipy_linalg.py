@@ -1,5 +1,6 @@
 """scipy.linalg. No rule lets SciPy overwrite an argument, and no formula checks for NaN."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -183,6 +184,8 @@ def lu_solve(
 
 # General and banded systems
 
+NO_STRUCTURE = inspect.signature(linalg.solve).parameters["assume_a"].default  # "gen" in older SciPy
+
 
 @composite(linalg.solve)
 def solve(
@@ -192,7 +195,7 @@ def solve(
     overwrite_a: Any = False,
     overwrite_b: Any = False,
     check_finite: Any = True,
-    assume_a: Any = None,
+    assume_a: Any = NO_STRUCTURE,
     transposed: Any = False,
 ) -> Any:
     a = np.atleast_2d(checked(a, check_finite, overwrite_a))

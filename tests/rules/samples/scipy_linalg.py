@@ -53,7 +53,7 @@ sample(
     (3, 3),
     complex=True,
 )
-sample(la.sqrtm, lambda a: la.sqrtm(a), SQUARE, complex=True)
+sample(la.sqrtm, lambda a: la.sqrtm(a).astype(a.dtype), SQUARE, complex=True)  # older SciPy widens
 sample(la.expm, lambda a: la.expm(a), signed(2, 3, 3), complex=True)
 sample(la.inv, lambda a: la.inv(a), SQUARE, complex=True)
 sample(la.det, lambda a: la.det(a), SQUARE, complex=True)
