@@ -26,6 +26,7 @@ FAMILIES = {
         arithmetic transcendental helpers constants creation shape joining selection writing applying
         resizing sorting
         reductions scans statistics products linalg decompositions fft polynomials random python
+        einsum norms spectra
     """,
     "scipy.special": "scipy_special",
     "scipy.linalg": "scipy_linalg",
