@@ -62,7 +62,7 @@ class Specialiser(Interpreter):
                 return self.call(part("__func__"), [part("__self__"), *args], kwargs)
             if type(value) is functools.partial:
                 keywords = self.mapping(part("keywords")) or {}
-                return self.call(part("func"), [*self.items(part("args")) or (), *args], keywords | kwargs)
+                return self.call(part("func"), [*(self.items(part("args")) or ()), *args], keywords | kwargs)
             if isinstance(value, Derived):
                 self.externals.require(f"{function.name}.options == {self.externals.constant(value.options)}")
                 return HANDLERS[id(Derived)](self, value, part("function"), args, kwargs)

@@ -162,7 +162,7 @@ def nested_gradient(s: Specialiser, derived: Derived, f: Value, args: list[Value
     gradients = inputs.filled(s, end(s, ops.end_reverse, inputs.variables, [output], [Const(1.0)]))
     gradient = gradients[0] if request.single else pack(*gradients)
     if request.with_value:
-        return pack(pack(*s.items(value) or ()) if request.has_aux else value, gradient)
+        return pack(pack(*(s.items(value) or ())) if request.has_aux else value, gradient)
     return pack(gradient, (s.items(value) or ())[1]) if request.has_aux else gradient
 
 
