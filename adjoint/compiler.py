@@ -186,9 +186,9 @@ def compile_call(
 def _build(program: Program, request: Request, settings: Settings, notes: Any) -> Version:
     function = program.function
     remove_dead_code(function.body)
-    buffers.check_writes(function, program.writable)
     if program.end is None:
         return Version(has_derivative=False)
+    buffers.check_writes(function, program.end, program.writable)
     merge_common(function)
     remove_dead_code(function.body)
     boundary = differentiate(function, program.end)

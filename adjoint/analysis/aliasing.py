@@ -7,16 +7,20 @@ passing through a branch or a loop, is *consumed*; passing it on *moves* it.
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+
+import numpy as np
 
 from adjoint.analysis.activity import joins, reachable
 from adjoint.analysis.liveness import Liveness
 from adjoint.ir import ops
 from adjoint.ir.kinds import Number, Seq
-from adjoint.ir.nodes import Atom, Block, Effect, Function, If, Loop, Op, Stmt, Var, operands_of, variables, walk
+from adjoint.ir.nodes import Atom, Block, Effect, Function, If, Loop, Op, Stmt, Var, blocks_of, operands_of, uses, variables, walk
 from adjoint.runtime import arrays
+
+RESHAPINGS = (np.reshape, np.ndarray.ravel, np.real, np.imag, np.asarray, np.ascontiguousarray)
 
 
 def has_memory(atom: Atom) -> bool:
@@ -53,7 +57,9 @@ class Aliasing:
         sources: dict[Var, list[Var]] = defaultdict(list)
         writes: list[Op] = []
         self.owned = set(owned)
+        self.blocks: dict[Stmt, Block] = dict.fromkeys(function.body.stmts, function.body)
         for stmt in walk(function.body):
+            self.blocks.update((inner, block) for block in blocks_of(stmt) for inner in block.stmts)
             if isinstance(stmt, Op):
                 self._operation(stmt, writes)
                 continue
@@ -73,11 +79,22 @@ class Aliasing:
             if param in self.consumed
         )
         self.owned |= self.moves
+        self._inherit_ownership()
         for source, target in passed:
             if target not in self.moves:
                 self._borrow(source, target)
         self.clobbered = reachable(self.consumed, self.borrowers)
         """The variables whose memory may be overwritten at some time."""
+
+    def _inherit_ownership(self) -> None:
+        """A view of an array that nothing else reads, as in `np.zeros(n).reshape(2, -1)`, stands in for it."""
+        reads = Counter(uses(self.function.body))
+        reads.subtract(op.args[0] for op in self.defs.values() if op.fn in (np.shape, np.size, len))
+        for view, op in self.defs.items():
+            if op.fn in RESHAPINGS and not op.derived and (base := op.args[0]) in self.owned and reads[base] == 1:
+                if base in self.defs and self.defs[base].effect is Effect.PURE and self.blocks[op] is self.blocks[self.defs[base]]:
+                    self.owned.add(view)
+                    self.consumed.update([base] if view in self.consumed else [])
 
     def _borrow(self, lender: Var, borrower: Var) -> None:
         self.borrowers[lender].append(borrower)

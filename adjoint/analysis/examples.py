@@ -14,9 +14,8 @@ from adjoint.ir.kinds import Kind, Number, Other, Seq, Shape, join, kind_of_valu
 from adjoint.ir.nodes import Atom, Const, Pack, build
 
 # Each trial gives every unknown length, and every unknown integer, one value. What differs is unknown.
-TRIALS = ((1, 1), (2, 2), (3, 0), (3, 1))
+TRIALS = ((1, 1), (2, 2), (3, 0), (3, 1), (4, 1))
 MOST_TYPE_CHOICES = 32
-LONGEST_KEPT = 4
 GENERATORS = {np.random.Generator: np.random.default_rng, np.random.RandomState: np.random.RandomState}
 
 
@@ -44,7 +43,7 @@ def _describe(atom: Atom) -> Any:
 
 def _describe_kind(kind: Kind) -> Any:
     if isinstance(kind, Number):
-        shape = kind.shape and tuple(d if isinstance(d, int) and d <= LONGEST_KEPT else None for d in kind.shape)
+        shape = kind.shape and tuple(d if d == 1 else None for d in kind.shape)
         return "number", kind.types, shape, kind.array
     if isinstance(kind, Seq):
         return "seq", _describe_kind(kind.item or Number(frozenset({float})))

@@ -66,7 +66,9 @@ def _second_is_shape(a: Atom, shape: Atom, *args: Atom, **kwargs: Atom) -> Dims 
     return dims_given(shape)
 
 
-def _reshaped(a: Atom, shape: Atom, **kwargs: Atom) -> Dims | None:
+def _reshaped(a: Atom, shape: Atom, order: Atom = Const("C")) -> Dims | None:  # noqa: B008
+    if getattr(order, "value", None) not in ("C", "F"):
+        raise TypeError("what it does depends on the layout in memory, which a derivative need not share")
     dims = dims_given(shape)
     if dims is None or isinstance(shape.kind, Shape):
         return dims

@@ -51,6 +51,10 @@ class Waiting:
     """Only an assignment to the variable that it reads can change it."""
 
 
+def is_scalar(atom: Atom) -> bool:
+    return getattr(atom.kind, "array", None) is False
+
+
 class Emitter:
     def __init__(self, function: Function, symbols: Symbols) -> None:
         self.function, self.symbols = function, symbols
@@ -135,7 +139,8 @@ class Emitter:
         for var, waiting in list(self.waiting.items()):
             if names is None or not names.isdisjoint(waiting.reads) or (memory and not waiting.is_local):
                 del self.waiting[var]
-                self.add(syntax.assignment([name_node(self.name(var))], waiting.node), waiting.where)
+                stmt = syntax.assignment([name_node(self.name(var))], waiting.node)
+                self.add(stmt, waiting.where, announce=waiting.where is not None)
 
     def finish(self, atoms: list[Atom]) -> list[ast.expr]:
         nodes = [self.expr(atom) for atom in atoms]
@@ -222,7 +227,7 @@ class Emitter:
         if not unpacks and not is_opaque and results and results[0].name is None:
             self.width += len(getattr(op.fn, "__name__", "")) if isinstance(node, ast.Call) else 0
             if self.reads_left[results[0]] == 1 and self.width <= WIDEST_FOLD:
-                self.waiting[results[0]] = Waiting(node, frozenset(self.reads), self.width, self.where)
+                self.waiting[results[0]] = Waiting(node, frozenset(self.reads), self.width, op.where)
                 return
         if all(var in self.liveness.unread for var in results):
             self.flush((), memory=is_opaque)
@@ -232,7 +237,10 @@ class Emitter:
         names = ["_" if var in self.liveness.unread and "_" not in self.holders else self.name(var) for var in results]
         if unpacks or getattr(node, "id", None) != names[0]:
             self.flush(names, memory=is_opaque)
-            self.add(syntax.assignment([*map(name_node, names)], node, unpacks), announce=op.fn is not ops.project)
+            stmt = syntax.assignment([*map(name_node, names)], node, unpacks)
+            if isinstance(node, ast.BinOp) and getattr(node.left, "id", None) == names[0] and is_scalar(op.args[0]):
+                stmt = ast.AugAssign(node.left, node.op, node.right)  # type: ignore[arg-type]
+            self.add(stmt, announce=op.where is not None)
 
     def slot(self, op: Op) -> None:
         if op.fn is ops.load:
@@ -276,7 +284,7 @@ class Emitter:
             self.add(syntax.assignment([name_node(popped)], node), announce=False)
         else:
             self.flush((), memory=True)
-            self.add(syntax.write(op, args, self.symbols))
+            self.add(syntax.write(op, args, self.symbols), announce=op.where is not None)
 
     def emit_If(self, stmt: If) -> None:
         (test,) = self.finish([stmt.cond])

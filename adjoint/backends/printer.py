@@ -14,7 +14,7 @@ with warnings.catch_warnings():
     from astor.op_util import Precedence
 
 ITEMS_PER_LINE = 8
-ONE_LINE_ITEMS = 10
+WIDEST_TUPLE = 80
 
 
 class Comment(ast.stmt):
@@ -57,7 +57,11 @@ class Printer(SourceGenerator):
         self.write("]")
 
     def visit_Tuple(self, node: ast.Tuple) -> None:
-        if len(node.elts) <= ONE_LINE_ITEMS:
+        widths = [len(getattr(item, "id", "an expression")) + 2 for item in node.elts]
+        if len(widths) == 1:
+            self.write("(", lambda: self.comma_list(node.elts, True), ")")
+            return
+        if sum(widths) <= WIDEST_TUPLE:
             super().visit_Tuple(node)
             return
         indent = "\n" + "    " * self.indentation

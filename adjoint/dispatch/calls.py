@@ -196,6 +196,7 @@ class Calls(Carrier):
         if isinstance(rule, Composite):
             return self.composite(rule.definition, f, args, kwargs)
         assert isinstance(rule, Primitive)
+        args = [self.apply(operator.getitem, x, slice(None)) if type(x) is np.flatiter else x for x in args]
         args, kwargs = rule.by_position(args, kwargs)
         if not rule.accepts(args, kwargs):
             self.refuse_arguments(f, rule.signature)

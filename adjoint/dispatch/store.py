@@ -17,6 +17,7 @@ from numpy.lib.array_utils import byte_bounds
 from adjoint.errors import refuse
 from adjoint.frontend.callees import is_library
 from adjoint.frontend.source import nested_codes
+from adjoint.runtime.trees import is_record_class
 
 SHARED_INPUT = "an array that is being differentiated is written to, and has a second name outside the argument"
 SHARED_WAY_OUT = "pass a copy of the array."
@@ -147,11 +148,15 @@ def _referents(x: Any) -> list[Any]:
         if not is_library(x.__code__):
             names = {name for code in (x.__code__, *nested_codes(x.__code__)) for name in code.co_names}
             found += [x.__globals__[name] for name in names & x.__globals__.keys()]
+            modules = [vars(module) for module in found if type(module) is types.ModuleType]
+            found += [scope[name] for scope in modules for name in names & scope.keys()]
         return found
     if type(x) is np.flatiter:
         return [x.base]
     if type(x) is memoryview:
         return [x.obj]
+    if issubclass(type(x), type) and is_record_class(x):
+        return [*vars(x).values(), *x.__bases__]
     if issubclass(type(x), (type, types.ModuleType, types.CodeType, types.FrameType, np.ufunc)):
         return []
     return [] if type(x).__module__.startswith(("numba.core", "logging")) else gc.get_referents(x)

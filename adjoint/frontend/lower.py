@@ -71,6 +71,8 @@ def always_exits(stmts: list[Any]) -> bool:
     last = stmts[-1] if stmts else None
     if isinstance(last, gast.If):
         return always_exits(last.body) and always_exits(last.orelse)
+    if isinstance(last, gast.While) and isinstance(last.test, gast.Constant) and last.test.value:
+        return gast.Break not in exits_in(last.body)
     return isinstance(last, (*EXITS, gast.Raise))
 
 

@@ -20,6 +20,7 @@ from adjoint.ir.nodes import (
     Var,
     blocks_of,
     map_operands,
+    pack,
     substitute,
     walk,
 )
@@ -28,10 +29,13 @@ from adjoint.runtime import arrays
 SHARED = "an array is written to while another name for its memory is still in use"
 
 
-def check_writes(function: Function, writable: set[Var]) -> None:
+def check_writes(function: Function, end: Op, writable: set[Var]) -> None:
     """Gives up unless each of the user's writes means the same as a pure function would."""
+    inputs, end.args[0] = end.args[0], pack()  # naming the inputs is no use of their memory
     aliasing = Aliasing(function, set(), writable)
-    for conflict in aliasing.conflicts():
+    conflicts = list(aliasing.conflicts())
+    end.args[0] = inputs
+    for conflict in conflicts:
         if not (isinstance(conflict.stmt, Op) and conflict.stmt.fn is arrays.own):
             raise NotStatic(SHARED, conflict.stmt.where)
     for op in walk(function.body):

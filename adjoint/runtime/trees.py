@@ -103,7 +103,7 @@ def map_leaves(
     try:
         return visit(x)
     finally:
-        del visit  # it refers to itself, and would keep `function` alive until a collection
+        visit = None  # type: ignore[assignment]  # it refers to itself, and would keep `function` alive until a collection
 
 
 def leaves(x: Any, ancestors: tuple[int, ...] = ()) -> Iterator[Any]:

@@ -32,6 +32,7 @@ from adjoint.rules.registry import Constant, rule_for
 from adjoint.runtime import arrays, products
 
 PRODUCTS = (operator.mul, products.times)
+ODD = (operator.truediv, products.over, np.sum, arrays.unbroadcast)
 
 
 def is_const(atom: Any, value: int) -> bool:
@@ -173,6 +174,8 @@ class Builder:
         return op.args if op is not None and op.derived and op.fn in functions and not op.kwargs else None
 
     def simplify(self, fn: Any, args: list[Atom]) -> Atom | None:
+        if fn in ODD and (inner := self.source(args[0], operator.neg)):  # a sign moves out, to become a `-=`
+            return self.apply(operator.neg, self.apply(fn, inner[0], *args[1:]))
         if fn in (arrays.unbroadcast, arrays.expand, arrays.unreduce, np.reshape) and len(args) > 1:
             return self.simplify_shaping(fn, args[0], args[1], args[2:])
         if fn is np.sum and len(args) == 1 and inference.shape_of(args[0]) == () and args[0].kind.array is False:  # type: ignore[union-attr]
@@ -187,10 +190,17 @@ class Builder:
                     return a
                 if is_const(b, -1):
                     return self.apply(operator.neg, a)
-                if (inner := self.source(b, operator.neg)) and not isinstance(a, Const):
+                if inner := self.source(b, operator.neg):
                     return self.apply(operator.neg, self.apply(fn, a, inner[0]))
+                inner = self.source(b, *PRODUCTS)
+                if inner and inference.shape_of(a) == () == inference.shape_of(inner[0]) != inference.shape_of(b):
+                    if isinstance(a, Const) or isinstance(inner[0], Const):  # scalars first: one pass, not two
+                        strongest = products.times if products.times in (fn, self.defs[b].fn) else fn
+                        return self.apply(strongest, self.apply(strongest, a, inner[0]), inner[1])
                 if (inner := self.source(b, operator.truediv)) and is_const(inner[0], 1):
                     return self.apply(products.over if fn is products.times else operator.truediv, a, inner[1])
+            if all(isinstance(arg, Const) for arg in args):
+                return Const(fn(*map(static_value, args)))
             if isinstance(args[1], Const) and not isinstance(args[0], Const):
                 return self.apply(fn, args[1], args[0])
             if fn is products.times and isinstance(args[0], Const) and args[0].value and np.isfinite(args[0].value):

@@ -96,6 +96,8 @@ class Specialiser(Interpreter):
             return self.call_known(range, args, kwargs)
         if effects.is_sink(f):
             return self.sink(f, args, kwargs)
+        if f is np.fft.fftfreq or f is np.fft.rfftfreq:
+            return self.by_rule(Constant(), f, args, kwargs)
         if callees.is_jitted(f):
             f = f.py_func
         if type(f) is types.FunctionType:
@@ -119,7 +121,7 @@ class Specialiser(Interpreter):
         cls = self.class_of(owner)
         if self.number_kind(owner) is not None and name in METHODS:
             return self.call_known(METHODS[name], [owner, *args], kwargs)
-        if (handler := HANDLERS.get((cls, name))) is not None:
+        if (handler := HANDLERS.get((tuple if isinstance(owner, Pack) else cls, name))) is not None:
             return self.handle(handler, name, [owner, *args], kwargs)
         if cls is str:
             return self.format(getattr(str, name, None), [owner, *args], kwargs)
@@ -163,10 +165,10 @@ class Specialiser(Interpreter):
         atoms, keywords = [*map(self.atom, args)], {key: self.atom(x) for key, x in kwargs.items()}
         if all(map(is_static, [*atoms, *keywords.values()])) and f not in inference.MAKERS:
             outcome = inference.infer(f, atoms, keywords)
-            if outcome is None or getattr(outcome.kind, "array", False) is False and not hasattr(outcome.kind, "items"):
+            if outcome is None or not any(getattr(k, "array", False) for k in getattr(outcome.kind, "items", [outcome.kind])):
                 folded: list[Value] = []
                 if self.attempt(lambda: folded.append(self.fold(f, atoms, keywords))):
-                    if isinstance(folded[0], Const) and isinstance(folded[0].value, FOLDED_RESULTS):
+                    if is_plain(folded[0]):
                         return folded[0]
         result = self.try_apply(f, atoms, keywords)
         if isinstance(result, Var) and f in CERTAIN_VIEWS and isinstance(args[0], (Array, View)) and not kwargs:
@@ -238,5 +240,11 @@ class Specialiser(Interpreter):
         return Const(value) if value is None or isinstance(value, FOLDED_RESULTS) else self.give_up("a default is mutable")
 
 
+def is_plain(x: Value) -> bool:
+    """Whether a constant can be written into the code."""
+    x = x.state if isinstance(x, Box) else x
+    return all(map(is_plain, x.items)) if isinstance(x, Pack) else x.value is None or isinstance(x.value, FOLDED_RESULTS)
+
+
 def is_random(f: Any) -> bool:
-    return type(getattr(f, "__self__", None)) is np.random.RandomState
+    return f is np.random.seed or type(getattr(f, "__self__", None)) is np.random.RandomState

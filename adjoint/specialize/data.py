@@ -51,6 +51,8 @@ class Data(Regions):
     def __init__(self, externals: Externals | None) -> None:
         super().__init__()
         self._externals = externals
+        self.in_rule = False
+        """Whether the statement at hand is one of ours rather than the user's."""
 
     @property
     def externals(self) -> Externals:
@@ -110,6 +112,15 @@ class Data(Regions):
         x = x.state if isinstance(x, Box) and x.cls is list else x
         return x.items if isinstance(x, Pack) and issubclass(x.cls, (tuple, list)) else None
 
+    def counted(self, x: Value) -> tuple[Value, ...] | None:
+        """Like `items`, but compiles for the present length of a short list of numbers from outside."""
+        x = self.opened(x)
+        for leaf in self._externals.leaves if self._externals and isinstance(x, Box) and x.cls is list else ():
+            if leaf.var is x.state and isinstance(leaf.value, list) and len(leaf.value) <= LONGEST_UNROLLED:
+                self.externals.require(f"len({leaf.name}) == {len(leaf.value)}")
+                return tuple(self.get_item(x, Const(k)) for k in range(len(leaf.value)))
+        return self.items(x)
+
     def mapping(self, x: Value) -> dict[Any, Value] | None:
         x = self.opened(x)
         return entries(self.state_of(x)) if isinstance(x, Box) and x.cls is dict else None
@@ -161,9 +172,15 @@ class Data(Regions):
 
     # Subscripts
 
+    def index(self, x: Value) -> Atom:
+        atom = self.atom(x)
+        if isinstance(atom, Pack) and atom.cls is tuple:
+            return Pack(tuple, tuple(map(self.index, atom.items)))
+        return self.apply(np.arange, *atom.items) if isinstance(atom, Pack) and atom.cls is range else atom
+
     def get_item(self, x: Value, index: Value) -> Value:
         if self.number_kind(x) is not None:
-            base, where = self.atom(x), self.atom(index)
+            base, where = self.atom(x), self.index(index)
             var = self.subscript(base, where)
             is_view = isinstance(x, (Array, View)) and var.kind.array and inference.is_basic(where)  # type: ignore[union-attr]
             return View(x, None, [where], var, base) if is_view else self.wrap(var)  # type: ignore[arg-type]
@@ -181,6 +198,9 @@ class Data(Regions):
             return found[key] if (key := self.key(index)) in found else self.give_up(f"{key!r} is missing")
         if isinstance(x, Const) and isinstance(x.value, str) and is_static(index):
             return self.fold(operator.getitem, [x, index], {})
+        if isinstance(x, Pack) and x.cls is range and isinstance(index, (Var, Const)):
+            is_plain = same_atom(x.items[0], Const(0)) and same_atom(x.items[2], Const(1))
+            return index if is_plain and self.in_rule else self.emit(operator.getitem, [x, index], INT)
         items, cls = self.items(x), self.class_of(x)
         if items is not None and is_static(index):
             try:
@@ -203,7 +223,7 @@ class Data(Regions):
 
     def set_item(self, x: Value, index: Value, value: Value) -> None:
         if isinstance(x, (Array, View)):
-            where = self.atom(index)
+            where = self.index(index)
             if isinstance(value, View) and value.base is x and value.function is None and same_atom(value.args[0], where):
                 return  # the second half of `x[index] += ...`
             self.assign(x, where, self.numeric(value))
@@ -292,6 +312,10 @@ class Data(Regions):
             return x.items[("start", "stop", "step").index(name)]
         if isinstance(x, Var) and cls is np.dtype and name in ("kind", "itemsize"):
             return self.emit(getattr, [x, Const(name)], Other(str) if name == "kind" else INT)
+        if isinstance(x, Const) and rule_for(getattr(x.value, name, None)) is not None:
+            return Const(getattr(x.value, name))
+        if isinstance(x, Pack) and name == "_replace" and records.is_named_tuple(cls):
+            return Method(x, name)
         if isinstance(x, Const) and isinstance(x.value, np.finfo | np.iinfo):
             return Const(getattr(x.value, name))
         if cls in (list, dict, tuple, str, *GENERATORS) or isinstance(x, Const):

@@ -123,7 +123,7 @@ class Externals:
 
     @staticmethod
     def is_known_by_identity(value: Any) -> bool:
-        if issubclass(type(value), BY_IDENTITY) or is_jitted(value) or rule_for(value) is not None:
+        if issubclass(type(value), BY_IDENTITY) or is_jitted(value) or rule_for(value) is not None or value is np.random.seed:
             return True
         owner = getattr(value, "__self__", None) if type(value) in BOUND else False
         return owner is None or isinstance(owner, (types.ModuleType, np.random.RandomState, np.ufunc))

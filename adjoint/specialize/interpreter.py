@@ -133,13 +133,13 @@ class Interpreter(Iteration):
             self.met.add(lowered)
             self.steps_left += STEPS_PER_STATEMENT * len(lowered.body.stmts)
         frame.values.update(zip(lowered.params, [*values, *f.cells]))
-        where, unrolls = self.where, self.unrolls_ranges
+        where, in_rule = self.where, self.in_rule
         self.inlining.append(f.code)
         try:
             self.statements(frame, lowered.body)
         finally:
             self.inlining.pop()
-            self.where, self.unrolls_ranges = where, unrolls
+            self.where, self.in_rule = where, in_rule
         return self.value(frame, lowered.body.outs[0])
 
     # Statements
@@ -157,7 +157,7 @@ class Interpreter(Iteration):
         if self.steps_left < 0:
             self.give_up("there is too much to inline")
         for stmt in block.stmts:
-            self.unrolls_ranges = frame.is_ours
+            self.in_rule = frame.is_ours
             if not frame.is_ours:
                 self.where = stmt.where
             if isinstance(stmt, Op):

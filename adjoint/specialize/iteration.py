@@ -17,9 +17,6 @@ LONGEST_RETRIED = 16
 
 
 class Iteration(Data):
-    unrolls_ranges = False
-    """Set inside rules, whose short loops run over axes."""
-
     def truth(self, x: Value) -> Atom:
         if isinstance(x, Const):
             return Const(bool(x.value))
@@ -130,8 +127,8 @@ class Iteration(Data):
             self.unrolled(iterator, visit, iterator.unroll if known is None else known)
         elif known is None or known > LONGEST_RETRIED:
             self.rolled(iterator, visit)
-        elif self.unrolls_ranges or not self.attempt(lambda: self.rolled(iterator, visit)):
-            self.unrolled(iterator, visit, known)
+        elif self.in_rule or not self.attempt(lambda: self.rolled(iterator, visit)):
+            self.unrolled(iterator, visit, known)  # a rule's short loops run over axes
         for check in iterator.checks:
             check()
 

@@ -11,12 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from adjoint import errors
 from adjoint.analysis import inference
 from adjoint.ir import ops
 from adjoint.ir.kinds import BOOL, INT, Number, Other, Seq
 from adjoint.ir.nodes import FALSE, NONE, Const, Effect, Pack, Var, is_static, pack
 from adjoint.rules.registry import is_literal
 from adjoint.runtime import language
+from adjoint.specialize import prelude
 from adjoint.specialize.calls import Specialiser, handles
 from adjoint.specialize.operators import binary, numeric
 from adjoint.specialize.values import (
@@ -27,6 +29,7 @@ from adjoint.specialize.values import (
     Indexed,
     Partial,
     Super,
+    Unreachable,
     Value,
     View,
     entries,
@@ -39,7 +42,7 @@ from adjoint.specialize.values import (
 
 @handles(language.call_spread)
 def call_spread(s: Specialiser, f: Any, function: Value, args: Value, *keywords: Value) -> Value:
-    items, mappings = s.items(args), [s.mapping(m) for m in keywords]
+    items, mappings = s.counted(args), [s.mapping(m) for m in keywords]
     if items is None or None in mappings or sum(map(len, mappings)) != len(set().union(*mappings)):  # type: ignore[arg-type]
         s.give_up("the number of arguments is known only at run time")
     return s.call(function, list(items), language.merge_keywords(*mappings))
@@ -67,6 +70,29 @@ def replace(s: Specialiser, f: Any, x: Value, /, **changes: Value) -> Value:
         s.give_up("only a dataclass can be replaced")
     kept = (field.name for field in dataclasses.fields(cls) if field.init and field.name not in changes)
     return s.construct(cls, [], {name: s.get_attribute(x, name) for name in kept} | changes)
+
+
+@handles((tuple, "_replace"))
+def replace_fields(s: Specialiser, name: str, x: Value, /, **changes: Value) -> Value:
+    return s.construct(x.cls, [], dict(zip(x.cls._fields, x.items)) | changes)
+
+
+@handles(errors.refuse)
+def refuse(s: Specialiser, f: Any, cause: Value, way_out: Value) -> Value:
+    s.emit_several(f, [s.atom(cause), s.atom(way_out)], {}, [], Effect.OPAQUE)
+    raise Unreachable
+
+
+@handles(*prelude.DEFINITIONS)
+def by_definition(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
+    if any(isinstance(x, (Indexed, Generator)) for x in args):
+        s.give_up("an iterator is used more than once")
+    return s.call_known(prelude.DEFINITIONS[f], list(args), kwargs)
+
+
+@handles(ord, chr, np.dtype, np.finfo, np.iinfo, np.issubdtype, np.can_cast, issubclass)
+def on_constants(s: Specialiser, f: Any, *args: Value) -> Value:
+    return s.fold(f, [Const(s.key(x)) for x in args], {})
 
 
 # Types
@@ -299,7 +325,7 @@ def quantify(s: Specialiser, f: Any, iterable: Value) -> Value:
     def visit(item: Value) -> Value:
         decided = s.truth(item) if f is any else s.negate(item)
         s.branch(decided, lambda: s.put(answer, Const(f is any)), lambda: None)
-        return None if isinstance(iterable, Generator) and isinstance(decided, Const) and s.unrolls_ranges else decided
+        return None if isinstance(iterable, Generator) and isinstance(decided, Const) and s.in_rule else decided
 
     s.each(iterable, visit)
     return answer.state
@@ -321,7 +347,7 @@ def make_list(s: Specialiser, f: Any, iterable: Value = None) -> Value:
 
 @handles(tuple)
 def make_tuple(s: Specialiser, f: Any, iterable: Value = None) -> Value:
-    items = s.items(s.listed(iterable or pack()))
+    items = s.counted(iterable) if s.class_of(iterable) is list else s.items(s.listed(iterable or pack()))
     return s.give_up("a tuple's length is known only at run time") if items is None else pack(*items)
 
 
@@ -383,6 +409,14 @@ def update(s: Specialiser, name: str, x: Value, source: Value = None, /, **kwarg
         s.each(source, lambda pair: s.set_item(x, *s.unpack(pair, 2)))
     s.put(x, table(entries(s.state_of(changing(s, x))) | (found or {}) | kwargs))
     return NONE
+
+
+@handles((dict, "pop"))
+def take_out(s: Specialiser, name: str, x: Value, key: Value, default: Value = None) -> Value:
+    items = entries(s.state_of(changing(s, x)))
+    found = items.pop(s.key(key), default) or s.give_up("a key is missing")
+    s.put(x, table(items))
+    return found
 
 
 @handles((dict, "get"))

@@ -207,7 +207,7 @@ class Regions(Builder):
         return {box: box.state if isinstance(box, Array) else self.hold(box.state) for box in boxes}
 
     def names_of(self, boxes: Any) -> dict[Box, str | None]:
-        return {box: getattr(box, "name", None) or getattr(box.state, "name", None) for box in boxes}
+        return {box: box.name or (box.state.name if isinstance(box, Array) else None) for box in boxes}
 
     def branch(self, cond: Atom, then: Callable[[], Any], orelse: Callable[[], Any]) -> None:
         if isinstance(cond, Const):

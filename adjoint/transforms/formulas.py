@@ -15,6 +15,7 @@ from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Pack, Var, operands
 from adjoint.rules.registry import Primitive, rule_for
 from adjoint.runtime import arrays, products
 from adjoint.specialize import library  # noqa: F401 (it registers handlers)
+from adjoint.specialize.builder import PRODUCTS
 from adjoint.specialize.calls import Specialiser
 from adjoint.specialize.derivatives import derivative_kind
 from adjoint.specialize.interpreter import SPARE_STEPS
@@ -158,6 +159,9 @@ class Formulas(Specialiser):
         if isinstance(kind, Seq):
             return self.emit(arrays.add_lists, [a, b], forget_sizes(kind))
         assert isinstance(kind, Number)
+        first, second = self.defs.get(a), self.defs.get(b)
+        if a is b or (first and second and first.fn in PRODUCTS and first.fn is second.fn and {*first.args} == {*second.args}):
+            return self.apply(operator.mul, Const(2), a)
         if not (kind.array and len(kind.types) == 1 and isinstance(a, Var)):
             return self.apply(operator.add, a, b)
         if (small := self.source(a, arrays.expand)) and not self.source(b, arrays.expand):
