@@ -1,4 +1,9 @@
+import os
+
 import pytest
+
+# Verify the IR, and let a fault in a pass fail the test rather than fall back to the general translation.
+os.environ["ADJOINT_STRICT"] = "1"
 
 
 @pytest.fixture(params=["specialised", "general"])

@@ -47,10 +47,11 @@ elementwise([np.add, operator.add], lambda ans, x, y: 1, lambda ans, x, y: 1)
 elementwise([np.subtract, operator.sub], lambda ans, x, y: 1, lambda ans, x, y: -1)
 elementwise([np.multiply, operator.mul, products.times], lambda ans, x, y: y, lambda ans, x, y: x)
 elementwise(
-    [np.divide, operator.truediv, products.divide, products.over],
+    [np.divide, operator.truediv, products.divide],
     lambda ans, x, y: 1 / y,
     lambda ans, x, y: -ans / y,
 )
+elementwise(products.over, lambda ans, x, y: 1 / y, lambda ans, x, y: -products.over(ans, y))
 elementwise([np.negative, operator.neg], lambda ans, x: -1)
 elementwise([np.positive, operator.pos], lambda ans, x: 1)
 elementwise(np.reciprocal, lambda ans, x: -ans * ans)
