@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -17,7 +16,7 @@ from typing import Any
 from adjoint.backends import native
 from adjoint.backends.module import print_module
 from adjoint.backends.symbols import identifier
-from adjoint.errors import NotStatic
+from adjoint.errors import NotStatic, is_strict
 from adjoint.frontend import callees
 from adjoint.frontend.callees import Request
 from adjoint.frontend.lower import lower
@@ -43,11 +42,6 @@ MOST_VERSIONS = 32
 class Settings:
     backend: str = "numpy"
     analyses: bool = True
-
-
-def is_strict() -> bool:
-    """In development, verify the IR and let a fault in a pass be seen."""
-    return os.environ.get("ADJOINT_STRICT") == "1"
 
 
 # The general translation
@@ -112,7 +106,7 @@ class Version:
         if self.tapes:
             saved = list(saved)
             for k in self.tapes:
-                saved[k] = saved[k].copy() if isinstance(saved[k], list) else saved[k]
+                saved[k] = saved[k].copy()
         return self.pullback(saved, *seeds)
 
 
@@ -207,10 +201,10 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
         remove_dead_code(part.body)
         buffers.place_copies(part, set(tapes), program.writable)
         remove_dead_code(part.body)
-    kernels = native.outline(functions) if settings.backend == "numba" else []
+    kernels, remarks = native.outline(functions) if settings.backend == "numba" else ([], [])
     for part in [*kernels, *functions] if is_strict() else ():
         verify(part)
-    module = print_module([*kernels, *functions], notes)
+    module = print_module([*kernels, *functions], [*notes, *remarks])
     namespace = load(module, name)
     return Version(
         primal=namespace[functions[0].name],

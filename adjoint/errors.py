@@ -56,6 +56,11 @@ class NotStatic(Exception):
         self.reason, self.where = reason, where
 
 
+def is_strict() -> bool:
+    """In development: verify the IR, and let a fault in a pass be seen rather than fall back to slower code."""
+    return os.environ.get("ADJOINT_STRICT") == "1"
+
+
 def current_chain() -> list[Position]:
     """The user's lines that the generated code on the stack stands for, outermost first."""
     chain: list[Position] = []

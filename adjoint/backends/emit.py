@@ -48,7 +48,7 @@ class Waiting:
     width: int
     where: Position | None
     is_local: bool = False
-    """Only an assignment to the variable that it reads can change it."""
+    """Only an assignment to a variable that it reads can change it."""
 
 
 def is_scalar(atom: Atom) -> bool:
@@ -68,7 +68,7 @@ class Emitter:
         self.where: Position | None = None
         self.announced: Position | None = None
         self.reads: set[str] = set()
-        self.width = 0
+        self.width, self.is_local = 0, True
 
     def define(self) -> ast.FunctionDef:
         function = self.function
@@ -125,11 +125,13 @@ class Emitter:
         self.reads_left[atom] -= 1
         if (waiting := self.waiting.get(atom)) is None:
             self.reads.add(self.names[atom])
+            self.is_local &= is_scalar(atom)
             self.width += len(self.names[atom])
             return name_node(self.names[atom])
         if not self.reads_left[atom]:
             del self.waiting[atom]
         self.reads |= waiting.reads
+        self.is_local &= waiting.is_local
         self.width += waiting.width
         return name_node(waiting.node.id) if isinstance(waiting.node, ast.Name) else waiting.node
 
@@ -180,7 +182,7 @@ class Emitter:
         self.release(self.liveness.unneeded.get(block, ()))
         for stmt in block.stmts:
             self.where = stmt.where or self.where
-            self.reads, self.width = set(), 0
+            self.reads, self.width, self.is_local = set(), 0, True
             getattr(self, f"emit_{type(stmt).__name__}")(stmt)
             self.release(var for var in stmt.results if var in self.liveness.unread)
 
@@ -225,9 +227,10 @@ class Emitter:
         results = op.results
         is_opaque, unpacks = op.effect is Effect.OPAQUE, op.fn is ops.project or len(results) > 1
         if not unpacks and not is_opaque and results and results[0].name is None:
+            self.is_local &= bool(op.args) and all(map(is_scalar, op.args))
             self.width += len(getattr(op.fn, "__name__", "")) if isinstance(node, ast.Call) else 0
             if self.reads_left[results[0]] == 1 and self.width <= WIDEST_FOLD:
-                self.waiting[results[0]] = Waiting(node, frozenset(self.reads), self.width, op.where)
+                self.waiting[results[0]] = Waiting(node, frozenset(self.reads), self.width, op.where, self.is_local)
                 return
         if all(var in self.liveness.unread for var in results):
             self.flush((), memory=is_opaque)
@@ -308,15 +311,15 @@ class Emitter:
         self.add(ast.If(test, then or [ast.Pass()], orelse), announce=False)
 
     def emit_Loop(self, loop: Loop) -> None:
-        if loop.over is not None and loop.inits:
-            self.flush()  # the carried names are assigned before the loop's header is evaluated
         header = [] if loop.over is None else [self.expr(loop.over)]
-        held = set(self.reads)
+        header_reads = set(self.reads)
         inits = self.finish(loop.inits)
-        self.release(var for var in self.liveness.last_read[loop] if self.names.get(var) not in held)
-        names = [self.name(param) for param in loop.params]
-        self.copy(names, inits)
         self.release(self.liveness.last_read[loop])
+        names = [self.name(param) for param in loop.params]
+        if header_reads.intersection(names):  # they are assigned before the header is evaluated
+            self.add(syntax.assignment([steps := name_node(self.symbols.unique("steps"))], header[0]), announce=False)
+            header = [steps]
+        self.copy(names, inits)
 
         with self.into(body := []):
             test = self.loop_test(loop)

@@ -18,7 +18,7 @@ class Var:
     kind: Kind = UNKNOWN
     name: str | None = None
     is_derivative: bool = False
-    """It carries a tangent or cotangent through a branch or a loop."""
+    """It is a derivative's own: a seed, a new tape, or a derivative carried through a branch or a loop."""
 
 
 @dataclass(eq=False, slots=True)

@@ -55,3 +55,8 @@ def power(a: Any, b: Any) -> Any:
         return a**b
     except (ZeroDivisionError, OverflowError):
         return np.power(a * 1.0, b)
+
+
+def small_product(a: Any, b: Any, exact: bool) -> Any:
+    """A vector's product with a vector or a matrix, as native code spells it."""
+    return matrix_times(a, b) if exact else a @ b

@@ -43,7 +43,7 @@ from adjoint.specialize.builder import Builder, placeholder
 MEASURES = (np.shape, np.size, len)
 CHEAP = (
     operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv, operator.mod, operator.neg,
-    operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne, operator.not_, min, max,
+    operator.pow,    operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne, operator.not_, min, max,
 )  # fmt: skip
 
 
@@ -69,11 +69,12 @@ class Saver:
         inside = {*definitions(self.primal), *seeds}
         self.survey(self.primal, [var for var in outside if var not in inside], {})
         self.measure_in_primal(pullback)
+        self.available = dict.fromkeys(free_variables(pullback), True)  # one way or another
         self.supply(pullback, self.primal, None)
         tapes = {*self.tapes, *seeds}
         substitute(pullback, {var: self.kept(var) for var in free_variables(pullback) if var not in tapes})
         self.insert(self.primal)
-        starts = [Op([Var(t.kind, t.name)], ops.bind, [Pack(list, ())], derived=True) for t in self.tapes]
+        starts = [Op([Var(t.kind, t.name, is_derivative=True)], ops.bind, [Pack(list, ())], derived=True) for t in self.tapes]
         current = {tape: start.results[0] for tape, start in zip(self.tapes, starts)}
         thread(self.primal, current)
         thread(pullback, current)
@@ -141,7 +142,7 @@ class Saver:
         substitute(pullback, same)
 
     def is_available(self, atom: Var) -> bool:
-        """Whether the pullback can have this without a tape."""
+        """Whether the pullback can have this without one more tape."""
         if atom not in self.available:
             self.available[atom] = not self.in_loop[self.home.get(atom, self.primal)] or self.can_recompute(atom)
         return self.available[atom]

@@ -21,3 +21,4 @@ sample(
     (2, 5),
     complex=True,
 )
+sample(products.over, lambda a, b: products.over(a, b), (2, 3), (3,), complex=True)
