@@ -1,7 +1,8 @@
 """Source-to-source automatic differentiation for ordinary NumPy code."""
 
 from adjoint.api.gradients import grad, value_and_grad
+from adjoint.api.inspection import source
 from adjoint.api.products import jvp, vjp
 from adjoint.errors import AdjointError
 
-__all__ = ["AdjointError", "grad", "jvp", "value_and_grad", "vjp"]
+__all__ = ["AdjointError", "grad", "jvp", "source", "value_and_grad", "vjp"]

@@ -7,11 +7,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
+
+import numpy as np
 
 from adjoint.backends import native
 from adjoint.backends.module import print_module
@@ -21,7 +24,7 @@ from adjoint.frontend import callees
 from adjoint.frontend.callees import Request
 from adjoint.frontend.lower import lower
 from adjoint.ir.kinds import Seq
-from adjoint.ir.nodes import Block, Effect, Function, Op, Pack, Var, free_variables, pack
+from adjoint.ir.nodes import Block, Effect, Function, Op, Pack, Var, free_variables, pack, walk
 from adjoint.ir import ops
 from adjoint.ir.verify import verify
 from adjoint.loader import load
@@ -185,6 +188,7 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
     buffers.check_writes(function, program.end, program.writable)
     merge_common(function)
     remove_dead_code(function.body)
+    is_mixed = request.mode == "jvp" or any(getattr(stmt, "fn", None) is ops.begin for stmt in walk(function.body))
     boundary = differentiate(function, program.end)
     respell(function.body, [] if request.mode == "grad" else program.seeds)
     remove_dead_code(function.body)
@@ -206,8 +210,9 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
         verify(part)
     module = print_module([*kernels, *functions], [*notes, *remarks])
     namespace = load(module, name)
+    primal = namespace[functions[0].name]
     return Version(
-        primal=namespace[functions[0].name],
+        primal=_quiet(primal) if is_mixed else primal,
         pullback=namespace[functions[-1].name],
         text=module.text,
         takes_function=program.takes_function,
@@ -216,6 +221,17 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
         input_paths=program.input_paths,
         output_paths=program.output_paths,
     )
+
+
+def _quiet(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For code that mixes f's arithmetic with a derivative's, which must add no warnings of its own."""
+
+    @functools.wraps(function)
+    def run(*args: Any) -> Any:
+        with np.errstate(**{kind: "ignore" for kind, action in np.geterr().items() if action == "warn"}):
+            return function(*args)
+
+    return run
 
 
 def _split(function: Function, boundary: Op, seeds: list[Var]) -> tuple[Function, Function, list[Var]]:

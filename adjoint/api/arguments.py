@@ -107,6 +107,15 @@ class Selection:
         raise UsageError(f"{self.name} is differentiated by its argument {name!r}, which is missing from the call")
 
 
+def check_call(f: Any, args: Any, kwargs: dict[str, Any]) -> None:
+    try:
+        inspect.signature(f).bind(*args, **kwargs)
+    except TypeError as error:
+        raise UsageError(f"the example does not fit {name_of(f)}: {error}") from None
+    except ValueError:
+        pass  # it has no signature to check against
+
+
 def summary(x: Any) -> str:
     if isinstance(x, np.ndarray):
         return f"an array of shape {x.shape} and dtype {x.dtype}"

@@ -58,6 +58,8 @@ def subscript(value: ast.expr, index: ast.expr) -> ast.Subscript:
         bounds = [None if getattr(arg, "value", 0) is None else arg for arg in node.args]  # type: ignore[attr-defined]
         return ast.Slice(*bounds)
 
+    if isinstance(index, ast.Tuple) and len(index.elts) == 1 and isinstance(part(index.elts[0]), ast.Slice):
+        index = index.elts[0]
     inner = ast.Tuple([*map(part, index.elts)], ast.Load()) if isinstance(index, ast.Tuple) else part(index)
     return ast.Subscript(value, inner, ast.Load())
 

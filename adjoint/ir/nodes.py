@@ -73,6 +73,8 @@ class Op:
     where: Position | None = None
     derived: bool = False
     """Written by a transform rather than by the user."""
+    exact: bool = False
+    """A product whose zeros a rule relies on, so it is never given a cheaper spelling."""
     safe: bool = False
     """A division whose divisor is known not to be a Python zero."""
 

@@ -65,6 +65,7 @@ def merge_common(function: Function) -> None:
             elif (key := _signature(stmt)) is not None and distinct.isdisjoint(stmt.results):
                 if (earlier := known.get(key)) is not None:
                     earlier.derived &= stmt.derived
+                    earlier.exact |= stmt.exact
                     replacements.update(zip(stmt.results, earlier.results))
                     continue
                 known[key] = stmt

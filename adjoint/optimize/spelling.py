@@ -38,7 +38,7 @@ def sparse_variables(block: Block, seeds: list[Var]) -> set[Var]:
                 elif isinstance(source, Var):
                     readers[source].append(([target], []))
         elif stmt.derived:
-            if stmt.fn in MAKE_ZEROS or getattr(stmt.fn, "__module__", "").startswith("adjoint.rules"):
+            if stmt.exact or stmt.fn in MAKE_ZEROS or (getattr(stmt.fn, "__module__", None) or "").startswith("adjoint.rules"):
                 sparse.update(stmt.results)
             operands = stmt.args[:1] if stmt.fn in UPDATES else operands_of(stmt)
             if not (stmt.fn in SUMS and any(isinstance(a, Const) and a.value for a in operands)):
@@ -68,7 +68,7 @@ def respell(block: Block, sparse_seeds: list[Var]) -> None:
         if not isinstance(op, Op) or not op.derived:
             continue
         defs.update(dict.fromkeys(op.results, op))
-        if op.fn in PLAIN:
+        if op.fn in PLAIN and not op.exact:
             pairs = [op.args] if op.fn is products.over else [op.args, op.args[::-1]]
             if not any((a in sparse or _is_zero(a)) and not _is_ordinary(b) for a, b in pairs):
                 op.fn = PLAIN[op.fn]

@@ -31,7 +31,8 @@ elementwise(special.dawsn, lambda ans, x: 1 - 2 * x * ans)
 elementwise(special.wofz, lambda ans, x: 2j / ROOT_PI - 2 * x * ans)
 elementwise(special.erfinv, lambda ans, x: ROOT_PI / 2 * np.exp(ans * ans))
 elementwise(special.erfcinv, lambda ans, x: -ROOT_PI / 2 * np.exp(ans * ans))
-elementwise(special.ndtr, lambda ans, x: np.exp(-0.5 * x * x) / ROOT_2PI)
+# The mask marks the zero at infinity as exact, so that it survives a product with an infinite partial.
+elementwise(special.ndtr, lambda ans, x: np.exp(-0.5 * x * x) / ROOT_2PI * (abs(x) != np.inf))
 elementwise(special.ndtri, lambda ans, x: ROOT_2PI * np.exp(0.5 * ans * ans))
 # The density over the distribution function, in a form in which neither underflows in the left tail.
 elementwise(special.log_ndtr, lambda ans, x: 2 / ROOT_2PI / special.erfcx(-x / ROOT_2))

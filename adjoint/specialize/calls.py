@@ -151,8 +151,9 @@ class Specialiser(Interpreter):
             return self.call_known(rule.definition, args, kwargs)
         if isinstance(rule, Primitive):
             args, kwargs = rule.by_position(args, kwargs)
-            for k, x in enumerate(args[: len(rule.formulas)] if f not in TAKE_LISTS else ()):
-                if not rule.sequence and self.class_of(x) in (list, tuple) and not self.are_fixed([x]):
+            takes_arrays = f not in TAKE_LISTS and not self.are_fixed(args[: len(rule.formulas)])
+            for k, x in enumerate(args[: len(rule.formulas)] if takes_arrays else ()):
+                if not rule.sequence and issubclass(self.class_of(x) or object, (list, tuple, range)):
                     args[k] = self.wrap(self.numeric(x))
                 elif rule.sequence and (items := self.items(x)) is not None:
                     args[k] = Pack(list, tuple(self.wrap(self.numeric(item)) for item in items))

@@ -199,8 +199,8 @@ class Data(Regions):
         if isinstance(x, Const) and isinstance(x.value, str) and is_static(index):
             return self.fold(operator.getitem, [x, index], {})
         if isinstance(x, Pack) and x.cls is range and isinstance(index, (Var, Const)):
-            is_plain = same_atom(x.items[0], Const(0)) and same_atom(x.items[2], Const(1))
-            return index if is_plain and self.in_rule else self.emit(operator.getitem, [x, index], INT)
+            is_known = is_static(x) and is_static(index)
+            return self.fold(operator.getitem, [x, index], {}) if is_known else self.emit(operator.getitem, [x, index], INT)
         items, cls = self.items(x), self.class_of(x)
         if items is not None and is_static(index):
             try:
@@ -308,7 +308,7 @@ class Data(Regions):
             return x.items[cls._fields.index(name)]  # type: ignore[attr-defined]
         if isinstance(x, External) and name in getattr(cls, "_fields", ()):
             return self.externals.part(x, cls._fields.index(name), False, name)  # type: ignore[attr-defined]
-        if cls is slice and name in ("start", "stop", "step"):
+        if isinstance(x, Pack) and cls in (slice, range) and name in ("start", "stop", "step"):
             return x.items[("start", "stop", "step").index(name)]
         if isinstance(x, Var) and cls is np.dtype and name in ("kind", "itemsize"):
             return self.emit(getattr, [x, Const(name)], Other(str) if name == "kind" else INT)

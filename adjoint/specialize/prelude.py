@@ -9,6 +9,10 @@ from typing import Any
 import numpy as np
 
 
+def nth(pool: Any, k: int) -> Any:
+    return pool.start + k * pool.step if isinstance(pool, range) else pool[k]
+
+
 def product(*pools: Any, repeat: int = 1) -> Iterator[Any]:
     pools = pools * repeat
     if not pools:
@@ -25,12 +29,12 @@ def combinations(pool: Any, r: int, start: int = 0) -> Iterator[Any]:
     else:
         for k in range(start, len(pool)):
             for rest in combinations(pool, r - 1, k + 1):
-                yield (pool[k], *rest)
+                yield (nth(pool, k), *rest)
 
 
 def pairwise(pool: Any) -> Iterator[Any]:
     for k in range(1, len(pool)):
-        yield pool[k - 1], pool[k]
+        yield nth(pool, k - 1), nth(pool, k)
 
 
 def ndindex(*shape: Any) -> Iterator[Any]:

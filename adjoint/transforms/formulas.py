@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import operator
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
 from adjoint.analysis import inference
+from adjoint.analysis.activity import flows, reachable
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
 from adjoint.ir.kinds import PYTHON_NUMBERS, Kind, Number, Seq, forget_sizes, join, same_shape, with_sizes
-from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Pack, Var, operands_of, variables, walk
+from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Pack, Stmt, Var, operands_of, variables, walk
 from adjoint.rules.registry import Primitive, rule_for
 from adjoint.runtime import arrays, products
 from adjoint.specialize import library  # noqa: F401 (it registers handlers)
@@ -51,7 +53,7 @@ class Formulas(Specialiser):
                 return rule
         self.give_up(f"`{getattr(fn, '__name__', fn)}` has no derivative for this call")
 
-    def formula(self, function: Any, args: list[Atom], kwargs: dict[str, Atom], like: Any) -> Atom:
+    def formula(self, function: Any, args: list[Atom], kwargs: dict[str, Atom], like: Any, is_linear: bool = True) -> Atom:
         """Inlines a formula. Where that would branch on an unknown rank, or cannot be done, calls it."""
         found: list[Atom] = []
         self.steps_left = SPARE_STEPS
@@ -64,6 +66,7 @@ class Formulas(Specialiser):
                 self.give_up("a formula raises")
             found.append(self.atom(value))
             new = self.stmts[start:]
+            self.protect_products(new, args[:1] if is_linear else [])
             if any(isinstance(s, Op) and s.effect is Effect.WRITE for s in walk(Block(new))):
                 self.check_own_writes(new)
             if not all(isinstance(stmt, Op) for stmt in new) and any(
@@ -77,6 +80,17 @@ class Formulas(Specialiser):
         kinds = [with_sizes(kind) for kind in like] if isinstance(like, list) else [like]
         results = self.emit_several(function, args, kwargs, kinds, Effect.VIEW)
         return Pack(tuple, tuple(results)) if isinstance(like, list) else results[0]
+
+    def protect_products(self, stmts: list[Stmt], derivatives: list[Atom]) -> None:
+        """A formula's exact product of two of the primal's values is there for a reason of its own."""
+        edges: dict[Var, list[Var]] = defaultdict(list)
+        for stmt in walk(Block(stmts)):
+            for source, target in flows(stmt):
+                edges[source].append(target)
+        linear = reachable(variables(derivatives), edges)
+        for op in walk(Block(stmts)):
+            if isinstance(op, Op) and op.fn in (products.times, products.over):
+                op.exact = linear.isdisjoint(op.results)
 
     def check_own_writes(self, stmts: list[Any]) -> None:
         """A formula's writes are treated as pure, which is sound only if no view of the array is used."""
@@ -98,7 +112,7 @@ class Formulas(Specialiser):
     def scaled(self, op: Op, rule: Primitive, k: int, d: Atom, ans: Atom) -> Atom:
         """`d` times one partial derivative of an elementwise operation."""
         start = len(self.stmts)
-        factor = self.formula(rule.partials[k], [ans, *op.args], op.kwargs, self.widest(op, d))
+        factor = self.formula(rule.partials[k], [ans, *op.args], op.kwargs, self.widest(op, d), False)
         product = self.apply(products.times, d, factor)
         if op.fn is operator.truediv and op.results[0].kind.types <= PYTHON_NUMBERS:  # type: ignore[union-attr]
             for stmt in self.stmts[start:]:  # the division itself would have raised

@@ -1,7 +1,7 @@
 import numpy as np
 from rules.table import sample
 
-from adjoint.runtime import arrays, sequences, special
+from adjoint.runtime import arrays, products, sequences, special
 
 sample(arrays.unbroadcast, lambda x: arrays.unbroadcast(x, (1, 3)), (2, 4, 3), complex=True)
 sample(arrays.expand, lambda x: arrays.expand(x, (2, 4, 3)) * 2, (1, 3), complex=True)

@@ -1,0 +1,53 @@
+"""Lists the rules under the names by which users know the functions."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from adjoint.rules import registry
+from adjoint.rules.registry import Composite, Constant
+
+MODULES = """
+    numpy numpy.linalg numpy.fft numpy.random numpy.lib.stride_tricks numpy.polynomial.polynomial
+    numpy.polynomial.chebyshev numpy.polynomial.legendre numpy.polynomial.hermite numpy.polynomial.hermite_e
+    numpy.polynomial.laguerre math cmath scipy.linalg scipy.special scipy.stats scipy.signal
+""".split()
+
+
+def _members(prefix: str, owner: Any) -> Iterator[tuple[str, Any]]:
+    for name in dir(owner):
+        if not name.startswith("_"):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # deprecated names warn as they are read
+                value = getattr(owner, name, None)
+            yield f"{prefix}.{name}", value
+
+
+def _has_methods(value: Any) -> bool:
+    is_distribution = type(value).__module__.startswith("scipy.stats") and not isinstance(value, type)
+    return is_distribution or isinstance(value, np.ufunc) or value in (np.random.Generator, np.random.RandomState)
+
+
+def catalogue() -> dict[str, str]:
+    """Each dotted name, and how its function is differentiated. SciPy's are there if it is installed."""
+    for module in MODULES:
+        with contextlib.suppress(ImportError):
+            importlib.import_module(module)
+    found = {f"numpy.ndarray.{name}": "method" for name in registry.METHODS if hasattr(np.ndarray, name)}
+    found.update((f"numpy.ndarray.{name}", "attribute") for name in registry.ATTRIBUTES)
+    for module in filter(sys.modules.get, MODULES):
+        for name, value in _members(module, sys.modules[module]):
+            members = list(_members(name, value)) if callable(value) and _has_methods(value) else []
+            for dotted, function in [(name, value), *members]:
+                rule = registry.rule_for(function) or registry.rule_for(getattr(function, "__func__", None))
+                if rule is not None:
+                    kind = "constant" if isinstance(rule, Constant) else "primitive"
+                    found[dotted] = "composite" if isinstance(rule, Composite) else kind
+    return dict(sorted(found.items()))
