@@ -199,7 +199,7 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
         function.name, functions = f"{name}_jvp", [function]
     else:
         *functions, saved = _split(function, boundary, program.seeds)  # type: ignore[assignment]
-    tapes = [var for var in saved if isinstance(var.kind, Seq) and (var.name or "").endswith("_tape")]
+    tapes = [var for var in saved if isinstance(var.kind, Seq) and var.kind.is_tape]
     for part in functions:
         merge_common(part)
         remove_dead_code(part.body)

@@ -35,7 +35,8 @@ def flows(stmt: Stmt) -> Iterator[tuple[Var, Var]]:
 
 
 def reachable(start: Iterable[Var], edges: dict[Var, list[Var]]) -> set[Var]:
-    found, work = set(start), list(start)
+    found = set(start)
+    work = list(found)
     while work:
         for var in edges.get(work.pop(), ()):
             if var not in found:

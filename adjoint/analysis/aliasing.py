@@ -54,8 +54,10 @@ class Aliasing:
         self.borrowers: dict[Var, list[Var]] = defaultdict(list)
         self.lenders: dict[Var, list[Var]] = defaultdict(list)
         passed: list[tuple[Var, Var]] = []
+        self.passed = passed
         sources: dict[Var, list[Var]] = defaultdict(list)
         writes: list[Op] = []
+        self.writes = writes
         self.owned = set(owned)
         self.blocks: dict[Stmt, Block] = dict.fromkeys(function.body.stmts, function.body)
         for stmt in walk(function.body):
@@ -95,6 +97,15 @@ class Aliasing:
                 if base in self.defs and self.defs[base].effect is Effect.PURE and self.blocks[op] is self.blocks[self.defs[base]]:
                     self.owned.add(view)
                     self.consumed.update([base] if view in self.consumed else [])
+
+    def sharing(self, start: set[Var]) -> set[Var]:
+        """Every variable that may ever be in the same memory as one of these."""
+        links: dict[Var, list[Var]] = defaultdict(list)
+        borrowed = [(lender, var) for lender, borrowers in self.borrowers.items() for var in borrowers]
+        for a, b in borrowed + self.passed + [(op.args[0], op.results[0]) for op in self.writes]:  # type: ignore[operator]
+            links[a].append(b)
+            links[b].append(a)
+        return reachable(start, links)
 
     def _borrow(self, lender: Var, borrower: Var) -> None:
         self.borrowers[lender].append(borrower)

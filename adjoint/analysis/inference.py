@@ -123,6 +123,7 @@ LENGTHS: dict[Any, Callable[..., Dims | None]] = {
     **dict.fromkeys([arrays.own, arrays.cast, arrays.zeros_for], _same),
     **dict.fromkeys([np.sum, np.mean, np.max, np.min, np.amax, np.amin, np.prod, np.std, np.var], _reduced),
     **dict.fromkeys([np.matmul, operator.matmul, products.matrix_times], _product),
+    np.dot: lambda a, b: _product(a, b) if len(shape_of(b) or ()) <= 2 else None,
     np.transpose: _transposed,
     np.swapaxes: _swapped,
     np.vdot: lambda a, b: (),
@@ -168,6 +169,8 @@ def infer(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome |
         shape = lengths(*args, **kwargs) if lengths else None
     except (TypeError, IndexError):
         shape = None
+    if lengths is _same and getattr(args[0].kind, "array", False) and function is not np.round:
+        kind = replace(kind, array=kind.array if kind.shape == () else True)
     if function in MAKERS:
         kind = replace(kind, shape=shape)
     elif shape is not None and (kind.shape is None or len(shape) == len(kind.shape)):

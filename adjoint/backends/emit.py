@@ -33,7 +33,9 @@ from adjoint.ir.nodes import (
     Try,
     Var,
     With,
+    operands_of,
     uses,
+    variables,
     walk,
 )
 from adjoint.ir.ops import Local
@@ -118,7 +120,7 @@ class Emitter:
     def expr(self, atom: Atom) -> ast.expr:
         self.width += 3
         if isinstance(atom, Const):
-            self.width += min(len(atom.value), 40) if isinstance(atom.value, str) else 2
+            self.width += min(len(atom.value), 40) if isinstance(atom.value, str) else len(getattr(atom.value, "__name__", "00"))
             return self.symbols.refer(atom.value)
         if isinstance(atom, Pack):
             return syntax.display(atom.cls, [self.expr(item) for item in atom.items], self.symbols)
@@ -135,9 +137,20 @@ class Emitter:
         self.width += waiting.width
         return name_node(waiting.node.id) if isinstance(waiting.node, ast.Name) else waiting.node
 
+    def exprs(self, atoms: list[Atom]) -> list[ast.expr]:
+        """Python evaluates from left to right, so calls fold only if they are the latest, in their order."""
+        if self.function.nests_calls:
+            ordered = [var for var, waiting in self.waiting.items() if not waiting.is_local]
+            read = [var for var in variables(atoms) if var in ordered]
+            if read != ordered[len(ordered) - len(read) :]:
+                self.flush((), memory=True)
+        return [self.expr(atom) for atom in atoms]
+
     def flush(self, written: Iterable[str] | None = None, memory: bool = False) -> None:
         """Gives a statement to each waiting value that is about to be spoilt. By default, to all."""
         names = None if written is None else set(written)
+        if names and self.function.nests_calls:
+            memory = True  # a statement ends here, and what was called before it must have run
         for var, waiting in list(self.waiting.items()):
             if names is None or not names.isdisjoint(waiting.reads) or (memory and not waiting.is_local):
                 del self.waiting[var]
@@ -145,7 +158,7 @@ class Emitter:
                 self.add(stmt, waiting.where, announce=waiting.where is not None)
 
     def finish(self, atoms: list[Atom]) -> list[ast.expr]:
-        nodes = [self.expr(atom) for atom in atoms]
+        nodes = self.exprs(atoms)
         self.flush()
         return nodes
 
@@ -200,8 +213,8 @@ class Emitter:
         elif op.effect is Effect.WRITE:
             self.write(op)
         else:
-            args = [self.expr(arg) for arg in op.args]
-            kwargs = {key: self.expr(arg) for key, arg in op.kwargs.items()}
+            nodes = self.exprs(operands_of(op))
+            args, kwargs = nodes[: len(op.args)], dict(zip(op.kwargs, nodes[len(op.args) :]))
             self.release(self.liveness.last_read[op])
             if not self.special(op, args):
                 self.value(op, syntax.expression(op, args, kwargs, self.symbols))
@@ -226,8 +239,10 @@ class Emitter:
     def value(self, op: Op, node: ast.expr) -> None:
         results = op.results
         is_opaque, unpacks = op.effect is Effect.OPAQUE, op.fn is ops.project or len(results) > 1
-        if not unpacks and not is_opaque and results and results[0].name is None:
-            self.is_local &= bool(op.args) and all(map(is_scalar, op.args))
+        may_wait = not is_opaque or (self.function.nests_calls and op.fn is ops.call)
+        if not unpacks and may_wait and results and results[0].name is None:
+            is_fixed = op.fn is getattr and op.args[0] in self.function.params and self.function.nests_calls
+            self.is_local = is_fixed or (self.is_local and bool(op.args) and all(map(is_scalar, op.args)))
             self.width += len(getattr(op.fn, "__name__", "")) if isinstance(node, ast.Call) else 0
             if self.reads_left[results[0]] == 1 and self.width <= WIDEST_FOLD:
                 self.waiting[results[0]] = Waiting(node, frozenset(self.reads), self.width, op.where, self.is_local)
@@ -251,7 +266,7 @@ class Emitter:
             if self.reads_left[op.results[0]]:
                 self.waiting[op.results[0]] = Waiting(name_node(name), frozenset({name}), len(name), None, True)
             return
-        values = [self.expr(arg) for arg in op.args[1:]]
+        values = self.exprs(op.args[1:])
         self.release(self.liveness.last_read[op])
         name = self.local(op.args[0])
         self.flush([name])
@@ -311,7 +326,7 @@ class Emitter:
         self.add(ast.If(test, then or [ast.Pass()], orelse), announce=False)
 
     def emit_Loop(self, loop: Loop) -> None:
-        header = [] if loop.over is None else [self.expr(loop.over)]
+        header = [] if loop.over is None else self.exprs([loop.over])
         header_reads = set(self.reads)
         inits = self.finish(loop.inits)
         self.release(self.liveness.last_read[loop])

@@ -152,7 +152,7 @@ def _flat_tapes(functions: list[Function]) -> list[set[Var]]:
             pairs = [(stmt.args[0], stmt.results[0])]
             if not _fits_a_flat_tape((stmt.args if stmt.fn is ops.append else stmt.results)[1].kind):
                 spoilt.add(stmt.results[0])
-        elif isinstance(stmt, Op) and stmt.fn is ops.bind and stmt.results[0].is_derivative:
+        elif isinstance(stmt, Op) and stmt.fn is ops.bind and getattr(stmt.results[0].kind, "is_tape", False):
             starts.append(stmt.results[0])
         elif isinstance(stmt, Op):
             spoilt.update(variables(operands_of(stmt)))

@@ -55,7 +55,7 @@ ON_SCALARS = {
 }
 ON_ARRAYS = {np.ndarray.copy, np.copy, np.transpose, np.zeros_like, np.ones_like, np.empty_like, np.size, np.shape}
 ON_ARRAYS |= {arrays.snapshot, arrays.own, np.sum, np.mean, np.max, np.min, np.prod}
-PRODUCTS = (operator.matmul, np.matmul, products.matrix_times, np.vdot)
+PRODUCTS = (operator.matmul, np.matmul, np.dot, products.matrix_times, np.vdot)
 SUBSCRIPTS = (operator.getitem, ops.set_item, ops.add_item, ops.sub_item)
 
 

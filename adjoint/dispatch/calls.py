@@ -58,7 +58,7 @@ def handles_instances(*classes: type) -> Callable[[Handler], Handler]:
 
 def describe(function: Any) -> str:
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", type(function).__qualname__)
-    return f"`{name}`"
+    return f"`{name.rpartition('.')[2] if 'pybind11' in name else name}`"
 
 
 class Calls(Carrier):
@@ -226,8 +226,8 @@ class Calls(Carrier):
                 self.check_operand(f, item)
         elif isinstance(x, np.ndarray):
             if type(x) not in (np.ndarray, np.memmap) or x.dtype.kind not in "biufc":
-                what = f"{type(x).__name__} of dtype {x.dtype}"
-                self.refuse(f"{describe(f)} meets a {what}", "convert it with `np.asarray(..., float)` first.")
+                what = f"an array of dtype {x.dtype}" if type(x) is np.ndarray else f"a {type(x).__name__}"
+                self.refuse(f"a differentiated value meets {what}", "keep the numbers in plain float arrays.")
         elif isinstance(x, str) and self.store.is_active(x):
             self.refuse("a number is read back from text, which has lost its derivative", "keep the number itself.")
         elif not isinstance(x, NUMBERS) and x is not None and self.store.reaches(x):

@@ -33,17 +33,18 @@ def in_reverse(pullbacks: list[Pullback]) -> None:
 
 
 class Steps:
-    """Iterates, giving each item with the pullback of the work that fetched it."""
+    """Iterates, and puts on the tape the pullback of the work that fetches each item."""
 
-    def __init__(self, calls: Reverse, iterator: Iterator[Any]) -> None:
-        self.calls, self.iterator = calls, iterator
+    def __init__(self, calls: Reverse, iterator: Iterator[Any], tape: list[Any]) -> None:
+        self.calls, self.iterator, self.tape = calls, iterator, tape
         self.last_pullback: Pullback = nothing
 
-    def __iter__(self) -> Iterator[tuple[Any, Pullback]]:
+    def __iter__(self) -> Iterator[Any]:
         calls = self.calls
         start = len(calls.pending)
         for item in self.iterator:
-            yield item, calls.collect(start)
+            self.tape.append(calls.collect(start))
+            yield item
             start = len(calls.pending)
         self.last_pullback = calls.collect(start)
 
@@ -58,9 +59,17 @@ class Reverse(Calls):
 
     # What generated code calls
 
-    def call(self, f: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Pullback]:
-        start = len(self.pending)
-        return self.apply(f, *args, **kwargs), self.collect(start)
+    def recording(self, tape: list[Any]) -> Callable[..., Any]:
+        """A function that makes a call, and puts its pullback on the tape."""
+        pending, apply, collect = self.pending, self.apply, self.collect
+
+        def call(f: Any, /, *args: Any, **kwargs: Any) -> Any:
+            start = len(pending)
+            result = apply(f, *args, **kwargs)
+            tape.append(collect(start))
+            return result
+
+        return call
 
     def collect(self, start: int) -> Pullback:
         count = len(self.pending) - start
@@ -69,8 +78,8 @@ class Reverse(Calls):
         pullbacks, self.pending[start:] = self.pending[start:], []
         return partial(in_reverse, pullbacks)
 
-    def steps(self, iterator: Iterator[Any]) -> Steps:
-        return Steps(self, iterator)
+    def steps(self, iterator: Iterator[Any], tape: list[Any]) -> Steps:
+        return Steps(self, iterator, tape)
 
     @contextlib.contextmanager
     def journal(self, catches: bool, nested: bool) -> Iterator[Pullback]:

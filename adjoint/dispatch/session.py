@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import operator
 import sys
 import threading
@@ -13,10 +14,11 @@ import numpy as np
 
 from adjoint.compiler import Settings
 from adjoint.dispatch import library, objects, operators  # noqa: F401 (they register handlers)
-from adjoint.dispatch.calls import Calls
+from adjoint.dispatch.calls import WRITE_IT_OUT, Calls
 from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.reverse import Reverse, in_reverse
 from adjoint.errors import Position, Refusal
+from adjoint.frontend.callees import is_installed
 from adjoint.runtime import arrays, trees
 
 # Each of the user's calls takes several frames here, so recursion that f survives needs more room.
@@ -91,15 +93,27 @@ class Inputs:
 
 def _run(calls: Calls, inputs: Inputs, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     try:
-        with _room_to_recurse():
+        with _room_to_recurse(), _in_users_terms(inputs.where):
             value = calls.apply(f, *args, **kwargs)
-    except Refusal as refusal:
-        raise Refusal(refusal.cause, refusal.way_out, refusal.chain or [inputs.where]) from None
+            if calls.failure is not None:
+                raise calls.failure
     finally:
         inputs.write_back()
-    if calls.failure is not None:
-        raise calls.failure
     return value
+
+
+@contextlib.contextmanager
+def _in_users_terms(where: Position) -> Iterator[None]:
+    """A refusal from deep inside a library is about the function that the user called."""
+    try:
+        yield
+    except Refusal as refusal:
+        cause, way_out, chain = refusal.cause, refusal.way_out, list(refusal.chain) or [where]
+        inside = list(itertools.takewhile(lambda position: is_installed(position.file), reversed(chain)))
+        if 0 < len(inside) < len(chain):
+            cause = f"`{inside[-1].function}` has no derivative rule, and its own code cannot be differentiated: {cause}"
+            way_out = WRITE_IT_OUT
+        raise Refusal(cause, way_out, chain) from None
 
 
 def _like(calls: Calls, d: Any, x: Any) -> Any:
@@ -115,7 +129,7 @@ class Pulled:
     def __init__(
         self, f: Any, args: Any, kwargs: Any, targets: Any, settings: Settings, outer: Calls | None, where: Position
     ) -> None:
-        self.calls = Reverse(settings, outer)
+        self.calls, self.where = Reverse(settings, outer), where
         inputs = Inputs(self.calls, where)
         args, kwargs = list(args), dict(kwargs)
         self.entry = []
@@ -143,7 +157,7 @@ class Pulled:
             return _like(calls, calls.run(np.conj, d) if np.iscomplexobj(d) else d, x)
 
         calls.store.derivatives = {}
-        with np.errstate(all="ignore"), _room_to_recurse():
+        with np.errstate(all="ignore"), _room_to_recurse(), _in_users_terms(self.where):
             for output, d in zip(outputs, cotangents):
                 calls.add(output, calls.run(np.conj, d) if np.iscomplexobj(d) else d)
             in_reverse(self.pullbacks)
@@ -171,4 +185,5 @@ def push_forward(
             raise calls.unknown
         return _like(calls, t, x)
 
-    return value, trees.map_leaves(tangent, value)
+    with _in_users_terms(where):
+        return value, trees.map_leaves(tangent, value)

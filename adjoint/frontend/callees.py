@@ -47,12 +47,12 @@ def is_ours(code: CodeType) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _is_installed(filename: str) -> bool:
+def is_installed(filename: str) -> bool:
     return filename.startswith((*_INSTALLED, "<frozen")) or f"{os.sep}site-packages{os.sep}" in filename
 
 
 def is_library(code: CodeType) -> bool:
-    return not is_ours(code) and _is_installed(code.co_filename)
+    return not is_ours(code) and is_installed(code.co_filename)
 
 
 def is_jitted(function: Any) -> bool:

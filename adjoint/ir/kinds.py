@@ -67,6 +67,8 @@ class Seq:
     """A list of numbers whose length only the running program knows."""
 
     item: Number | None
+    is_tape: bool = False
+    """A pullback's own: it starts empty, is only pushed to and popped from, and ends empty."""
 
     @property
     def varied(self) -> bool:
@@ -125,7 +127,7 @@ def with_varied(kind: Kind, varied: bool) -> Kind:
         return kind
     if isinstance(kind, Seq):
         assert kind.item is not None
-        return Seq(replace(kind.item, varied=varied))
+        return replace(kind, item=replace(kind.item, varied=varied))
     return Number(kind.types, kind.shape, kind.array, varied)
 
 
@@ -139,10 +141,12 @@ def with_sizes(kind: Kind) -> Kind:
     return kind
 
 
-def forget_sizes(kind: Kind, since: int = -1) -> Kind:
-    """Drops every length that mentions a symbol newer than `since`."""
+def forget_sizes(kind: Kind, since: int | None = None) -> Kind:
+    """Drops every length, or only those that mention a symbol newer than `since`."""
 
     def older(dim: Dim) -> Dim:
+        if since is None:
+            return None
         sizes = [dim] if isinstance(dim, Size) else dim if isinstance(dim, frozenset) else []
         return None if any(size.symbol > since for size in sizes) else dim
 
@@ -153,7 +157,7 @@ def forget_sizes(kind: Kind, since: int = -1) -> Kind:
     if isinstance(kind, Seq) and kind.item is not None:
         item = forget_sizes(kind.item, since)
         assert isinstance(item, Number)
-        return Seq(item)
+        return replace(kind, item=item)
     return kind
 
 
@@ -180,7 +184,7 @@ def join(a: Kind, b: Kind) -> Kind | None:
     if isinstance(a, Number) and isinstance(b, Number):
         return join_numbers(a, b)
     if isinstance(a, Seq) and isinstance(b, Seq):
-        return Seq(join_numbers(a.item, b.item) if a.item and b.item else a.item or b.item)
+        return Seq(join_numbers(a.item, b.item) if a.item and b.item else a.item or b.item, a.is_tape)
     if isinstance(a, Shape) and isinstance(b, Shape):
         return Shape(_join_dims(a.dims, b.dims))
     if isinstance(a, Other) and isinstance(b, Other) and a.cls is b.cls is str:

@@ -18,7 +18,7 @@ class Var:
     kind: Kind = UNKNOWN
     name: str | None = None
     is_derivative: bool = False
-    """It is a derivative's own: a seed, a new tape, or a derivative carried through a branch or a loop."""
+    """It is a seed, or carries a derivative through a branch or a loop."""
 
 
 @dataclass(eq=False, slots=True)
@@ -158,6 +158,8 @@ class Function:
     commented: bool = False
     """Whether to print each source line above the statements that came of it."""
     decorator: Any = None
+    nests_calls: bool = False
+    """Whether to fold calls with effects into expressions too, where that keeps their order."""
 
 
 def blocks_of(stmt: Stmt) -> list[Block]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from adjoint.analysis.activity import reachable
 from adjoint.analysis.aliasing import Aliasing, Conflict, has_memory, stored_in_list
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
@@ -46,11 +45,13 @@ def check_writes(function: Function, end: Op, writable: set[Var]) -> None:
 def settle_keeps(function: Function, exposed: set[Var]) -> None:
     """A saved value is copied only if it may be overwritten: by this function, or, if `exposed`, by its caller."""
     aliasing = Aliasing(function, set(), set())
-    unsafe = aliasing.clobbered | reachable(reachable(exposed, aliasing.lenders), aliasing.borrowers)
-    if exposed:  # what comes out of a list may be anything that went in
-        from_lists = [v for v, op in aliasing.defs.items() if op.args and isinstance(op.args[0].kind, Seq)]
-        listed = [v for op in aliasing.defs.values() if not op.derived for v in stored_in_list(op)]
-        unsafe |= reachable(reachable(from_lists + listed, aliasing.lenders), aliasing.borrowers)
+    if exposed:  # what goes into one of the user's lists, or comes out of one, cannot be followed
+        for var, op in aliasing.defs.items():
+            if not getattr(op.results[0].kind, "is_tape", False):
+                exposed.update(stored_in_list(op))
+                if op.args and isinstance(op.args[0].kind, Seq):
+                    exposed.add(var)
+    unsafe = aliasing.clobbered | aliasing.sharing(exposed)
     same: dict[Var, Atom] = {}
     for op in walk(function.body):
         if isinstance(op, Op) and op.fn is ops.keep:

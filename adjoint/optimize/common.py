@@ -45,7 +45,7 @@ def merge_common(function: Function) -> None:
     leaving = variables(function.body.outs) + [
         var for op in walk(function.body) if isinstance(op, Op) for var in _listed(op)
     ]
-    distinct = aliasing.clobbered | reachable([var for var in leaving if has_memory(var)], aliasing.lenders)
+    distinct = aliasing.clobbered | reachable(filter(has_memory, leaving), aliasing.lenders)
     replacements: dict[Var, Atom] = {}
     known: dict[Any, Op] = {}
 

@@ -60,12 +60,40 @@ def conjugate(x: Any) -> Any:
     return np.conj(x) if np.iscomplexobj(x) else x
 
 
-@composite(np.dot)
-def dot(a: Any, b: Any) -> Any:
-    a, b = np.asarray(a), np.asarray(b)
-    if a.ndim == 0 or b.ndim == 0:
-        return a * b
-    return a @ b if b.ndim <= 2 else np.tensordot(a, b, (-1, -2))
+def dot_by_left(d: Any, ans: Any, a: Any, b: Any) -> Any:
+    if np.ndim(a) == 0 or np.ndim(b) == 0:
+        return unbroadcast(times(d, b), np.shape(a))
+    if np.ndim(b) <= 2:
+        return matmul_by_left(d, ans, a, b)
+    columns = as_columns(b)
+    return matmul_by_left(np.reshape(d, (*np.shape(a)[:-1], np.shape(columns)[1])), ans, a, columns)
+
+
+def dot_by_right(d: Any, ans: Any, a: Any, b: Any) -> Any:
+    if np.ndim(a) == 0 or np.ndim(b) == 0:
+        return unbroadcast(times(d, a), np.shape(b))
+    if np.ndim(b) <= 2:
+        return matmul_by_right(d, ans, a, b)
+    columns = as_columns(b)
+    share = matmul_by_right(np.reshape(d, (*np.shape(a)[:-1], np.shape(columns)[1])), ans, a, columns)
+    return np.moveaxis(np.reshape(share, np.shape(np.moveaxis(b, -2, 0))), 0, -2)
+
+
+def as_columns(b: Any) -> Any:
+    """A stack of matrices side by side, as `dot` multiplies them."""
+    moved = np.moveaxis(b, -2, 0)
+    return np.reshape(moved, (len(moved), count(moved, tuple(range(1, np.ndim(b))))))
+
+
+def exact_dot(a: Any, b: Any) -> Any:
+    return matrix_times(a, b) if np.ndim(a) > 0 and 0 < np.ndim(b) <= 2 else np.dot(a, b)
+
+
+primitive(
+    np.dot,
+    [dot_by_left, dot_by_right],
+    [lambda t, ans, a, b: exact_dot(t, b), lambda t, ans, a, b: exact_dot(a, t)],
+)
 
 
 def adjoint_of(a: Any) -> Any:

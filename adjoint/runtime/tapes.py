@@ -1,10 +1,16 @@
-"""Flat tapes, which cross into native code as one array. Element 0 counts the elements in use."""
+"""Tapes. A flat one crosses into native code as one array, whose element 0 counts the elements in use."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
+
+
+def pull(tape: list[Any], count: int) -> None:
+    """Runs the pullbacks of the last calls that the general translation has made."""
+    for _ in range(count):
+        tape.pop()()
 
 
 def new_tape() -> Any:

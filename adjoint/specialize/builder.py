@@ -22,7 +22,6 @@ from adjoint.ir.kinds import (
     Seq,
     Shape,
     broadcast,
-    forget_sizes,
     same_shape,
     with_sizes,
     with_varied,
@@ -60,6 +59,7 @@ class Builder:
         self.derived = False
         """Whether what is being written belongs to a derivative."""
         self.defs: dict[Atom, Op] = {}
+        self.homes: dict[Atom, list[Stmt]] = {}
 
     def give_up(self, reason: str) -> NoReturn:
         raise NotStatic(reason, self.where)
@@ -85,6 +85,7 @@ class Builder:
         op = Op(results, fn, args, kwargs, effect, self.where, derived or self.derived)
         self.stmts.append(op)
         self.defs.update(dict.fromkeys(results, op))
+        self.homes.update(dict.fromkeys(results, self.stmts))
         return results
 
     def try_apply(self, fn: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Atom | None:
@@ -156,7 +157,7 @@ class Builder:
             if not isinstance(value, Number):
                 self.give_up("a list of unknown length holds something other than numbers")
             item = inference.item_kind([args[-1]], kind.item)
-            kind = Seq(item if item and item == kind.item else item and replace(item, size=None))
+            kind = replace(kind, item=item if item == kind.item else item and replace(item, size=None))
         result = self.emit(fn, [target, *args], with_varied(kind, kind.varied or value.varied), Effect.WRITE)
         result.name = getattr(target, "name", None)
         return result
@@ -165,7 +166,7 @@ class Builder:
         if not all(isinstance(item.kind, Number) for item in items):
             self.give_up("a list of unknown length holds something other than numbers")
         kind = Seq(inference.item_kind(items))
-        return self.emit(ops.bind, [Pack(list, tuple(items))], forget_sizes(kind) if len(items) > 1 else kind, derived=True)
+        return self.emit(ops.bind, [Pack(list, tuple(items))], kind, derived=True)
 
     # Algebra. Only derivatives are simplified: the user's own arithmetic stays as written.
 

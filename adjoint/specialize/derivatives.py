@@ -28,7 +28,7 @@ def derivative_kind(kind: Kind) -> Kind:
     if isinstance(kind, Seq):
         item = derivative_kind(kind.item or Number(frozenset({float})))
         assert isinstance(item, Number)
-        return Seq(item)
+        return Seq(item, kind.is_tape)
     assert isinstance(kind, Number)
     dtypes = {dtype for dtype in kind.dtypes if dtype.kind == kind.category} if is_inexact(kind) else {np.dtype(float)}
     return Number(frozenset(dtype.type for dtype in dtypes), kind.shape, kind.array, True)

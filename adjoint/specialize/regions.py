@@ -59,13 +59,13 @@ def _as_maybe(x: Value) -> tuple[Value, Value]:
 
 
 def _exported(x: Value) -> Value:
-    """The template for a value that only one path has."""
+    """The template for a value that only one path has. The other passes a placeholder, of any length."""
     if isinstance(x, Pack):
         return Pack(x.cls, tuple(map(_exported, x.items)))
     if isinstance(x, (Const, External, Phi)) or x is UNBOUND:
         return x
     kind = _kind(x)
-    return CONFLICT if kind is None else Phi(kind)
+    return CONFLICT if kind is None else Phi(forget_sizes(kind))
 
 
 def _is_same(a: Value, b: Value) -> bool:
@@ -82,7 +82,7 @@ def generalise(a: Value, b: Value, forget: Callable[[Kind], Kind]) -> Value:
         (flag, value), (other_flag, other) = _as_maybe(a), _as_maybe(b)
         if value is UNBOUND or other is UNBOUND:
             merged = _exported(other if value is UNBOUND else value)
-            merged = value if _covers(value, merged) else _forgetful(merged, forget)
+            merged = value if _covers(value, merged) else merged
         else:
             merged = generalise(value, other, forget)
         merged_flag = generalise(flag, other_flag, forget)
@@ -110,12 +110,6 @@ def _covers(template: Value, exported: Value) -> bool:
     if isinstance(template, Pack) and isinstance(exported, Pack):
         return all(map(_covers, template.items, exported.items))
     return template is exported
-
-
-def _forgetful(template: Value, forget: Callable[[Kind], Kind]) -> Value:
-    if isinstance(template, Pack):
-        return Pack(template.cls, tuple(_forgetful(item, forget) for item in template.items))
-    return Phi(forget(template.kind)) if isinstance(template, Phi) else template
 
 
 class Regions(Builder):

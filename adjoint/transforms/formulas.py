@@ -40,6 +40,8 @@ class Formulas(Specialiser):
     def __init__(self, active: set[Var]) -> None:
         super().__init__(None)
         self.active, self.derived = active, True
+        self.aliases: dict[Var, Atom] = {}
+        """Names under which more is known about a variable. They are dropped when the transform ends."""
 
     def is_active(self, atom: Atom) -> bool:
         return any(var in self.active for var in variables([atom]))
@@ -122,6 +124,8 @@ class Formulas(Specialiser):
 
     def zeros(self, like: Atom) -> Atom:
         kind = derivative_kind(like.kind)
+        if isinstance(kind, Seq) and kind.is_tape:
+            return self.emit(ops.bind, [Pack(list, ())], kind)
         if isinstance(like, Const):
             return Const(0j if isinstance(like.value, complex) else 0.0)
         if isinstance(kind, Number) and len(kind.types) == 1:
@@ -154,18 +158,23 @@ class Formulas(Specialiser):
             elif kind.category != wanted.category:
                 d = self.apply(np.real, d) if kind.category == "c" else self.apply(operator.mul, d, Const(1.0 + 0j if wanted.category == "c" else 1.0))
         if wanted.shape and not same_shape(d.kind.shape, wanted.shape) and isinstance(d, Var):  # type: ignore[union-attr]
-            self.learn_shape(d, wanted)
+            d = self.with_shape(d, wanted)
         if wanted.shape == () and wanted.array is not None and kind.array is not wanted.array:
             scalar = Number(d.kind.types, (), wanted.array, True)  # type: ignore[union-attr]
             array = self.emit(np.asarray, [d], Number(scalar.types, (), True, True), Effect.VIEW)
             return array if wanted.array else self.emit(operator.getitem, [array, Const(())], scalar)
         return d
 
-    def learn_shape(self, d: Var, wanted: Number) -> None:
+    def with_shape(self, d: Var, wanted: Number) -> Var:
         """A derivative has the shape of its value, even where its own operations do not show that."""
         assert isinstance(d.kind, Number)
-        if d in self.defs or d.is_derivative:
-            d.kind = Number(d.kind.types, wanted.shape, True, True)
+        kind = Number(d.kind.types, wanted.shape, True, True)
+        if self.homes.get(d) is self.stmts:
+            d.kind = kind
+            return d
+        alias = Var(kind, d.name)  # on another path it may have another shape
+        self.aliases[alias] = self.aliases.get(d, d)
+        return alias
 
     def total(self, a: Atom, b: Atom, like: Atom) -> Atom:
         """The sum of two derivatives of one value. It reuses the memory of the first, where it turns out it may."""

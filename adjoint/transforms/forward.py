@@ -6,7 +6,7 @@ import operator
 
 from adjoint.ir import ops
 from adjoint.ir.kinds import Number, Seq, is_inexact
-from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Var, pack
+from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Var, pack, substitute
 from adjoint.runtime import arrays
 from adjoint.specialize.derivatives import derivative_kind
 from adjoint.transforms.formulas import Formulas, carrier, derivative_name
@@ -22,7 +22,9 @@ class Forward(Formulas):
         self.tangents.update(zip(inputs, seeds))
         self.forwards(region)
         with self.block(region):
-            return [*map(self.tangent, outputs)]
+            region.outs = [*map(self.tangent, outputs)]
+        substitute(region, self.aliases)
+        return region.outs
 
     def tangent(self, atom: Atom) -> Atom:
         if isinstance(atom, Pack):

@@ -35,10 +35,11 @@ from adjoint.ir.nodes import (
     Var,
     With,
     map_atom,
+    static_value,
     walk,
 )
 from adjoint.ir.ops import Local
-from adjoint.runtime import language
+from adjoint.runtime import language, tapes
 
 # Whatever their operands are, these give nothing that has a derivative and run none of the user's code.
 INERT = (operator.is_, operator.is_not, operator.not_)
@@ -48,6 +49,7 @@ class General:
     def __init__(self, lowered: Lowered, module: Any) -> None:
         self.lowered, self.module = lowered, module
         self.calls, self.tape = Var(name="calls"), Local("tape")
+        self.recorded = Var(name="call")
         self.builtins_read: set[str] = set()
         self.atoms: dict[Var, Atom] = {}
         self.modules: dict[Atom, types.ModuleType] = {}
@@ -69,12 +71,16 @@ class General:
         params = [*map(self.rename, self.lowered.params)]
         body, back = self.block(self.lowered.body)
         if journalled:
-            return [Function(name, [self.calls, *params], body)]
+            return [Function(name, [self.calls, *params], body, nests_calls=True)]
         tape = Var(name="tape")
+        self.out = []
+        self.do(ops.call, self.method("recording"), self.emit(ops.load, Const(self.tape)))
+        body.stmts[:0] = self.out
+        self.out[-1].results = [self.recorded]
         for block in (body, back):
             block.stmts.insert(0, Op([], ops.store, [Const(self.tape), tape], effect=Effect.OPAQUE))
         return [
-            Function(f"{name}_primal", [self.calls, tape, *params], body),
+            Function(f"{name}_primal", [self.calls, tape, *params], body, nests_calls=True),
             Function(f"{name}_pullback", [tape], back, commented=True),
         ]
 
@@ -105,9 +111,13 @@ class General:
         return stmts, value
 
     def pull(self) -> None:
-        """In the pullback, runs the pullback that is on top of the tape."""
-        stmts, pullback = self.popping()
-        self.back += reversed([*stmts, Op([], ops.call, [pullback], {}, Effect.OPAQUE, self.where)])
+        """In the pullback, runs the pullback that is on top of the tape. Those of one line share a statement."""
+        last = self.back[-2] if len(self.back) > 1 else None
+        if isinstance(last, Op) and last.fn is tapes.pull and last.where == self.where:
+            last.args[1] = Const(static_value(last.args[1]) + 1)
+        else:
+            self.back.append(Op([], tapes.pull, [tape := Var(), Const(1)], {}, Effect.OPAQUE, self.where))
+            self.back.append(Op([tape], ops.load, [Const(self.tape)]))
 
     def block(self, block: Block) -> tuple[Block, Block]:
         outer = self.out, self.back
@@ -120,11 +130,9 @@ class General:
         return pair
 
     def lazy_call(self, args: list[Atom], kwargs: dict[str, Atom]) -> Var:
-        result, pullback = Var(), Var(name="back")
-        name, results = ("apply", [result]) if self.journalled else ("call", [result, pullback])
-        self.out.append(Op(results, ops.call, [self.method(name), *args], kwargs, Effect.OPAQUE, self.where))
+        callee = self.method("apply") if self.journalled else self.recorded
+        self.out.append(Op([result := Var()], ops.call, [callee, *args], kwargs, Effect.OPAQUE, self.where))
         if not self.journalled:
-            self.push(pullback)
             self.pull()
         return result
 
@@ -202,8 +210,9 @@ class General:
             stop: Atom | None = self.emit(ops.load, Const(done))
         else:
             assert loop.item is not None and loop.over is not None
-            step, steps = Var(), self.atom(loop.over)
-            item, over = self.first_steps(loop.item, step), steps
+            item, over = self.rename(loop.item), self.atom(loop.over)
+            if not self.journalled:
+                self.pull()  # fetching an item may run a generator, so it has a pullback too
             body, body_back = self.block(loop.body)
             self.out += body.stmts
             self.back += body_back.stmts[::-1]
@@ -213,23 +222,13 @@ class General:
         self.where = where
         self.close_loop(Loop([], [], [], body, item, over, stop=stop, where=where), body_back)
 
-    def first_steps(self, item: Var, step: Var) -> Var:
-        """Fetching an item may run a generator, so it has a pullback too."""
-        if self.journalled:
-            return self.rename(item)
-        pullback = Var(name="back")
-        self.out.append(Op([self.rename(item), pullback], ops.project, [step], {}, Effect.OPAQUE, self.where))
-        self.push(pullback)
-        self.pull()
-        return step
-
     def close_loop(self, loop: Loop, body_back: Block) -> None:
         if self.journalled:
             self.out.append(loop)
             return
         steps = None
         if loop.over is not None:
-            steps = loop.over = self.emit(ops.call, self.method("steps"), loop.over, effect=Effect.OPAQUE)
+            steps = loop.over = self.emit(ops.call, self.method("steps"), loop.over, self.emit(ops.load, Const(self.tape)), effect=Effect.OPAQUE)
         self.push(FALSE)
         self.push_at_end(loop.body, TRUE)
         self.out.append(loop)

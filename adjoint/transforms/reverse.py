@@ -14,7 +14,7 @@ from adjoint.analysis import inference
 from adjoint.analysis.activity import flows
 from adjoint.ir import ops
 from adjoint.ir.kinds import INT, Number, Seq
-from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Stmt, Var, definitions, pack, walk
+from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Stmt, Var, definitions, pack, substitute, walk
 from adjoint.runtime import arrays
 from adjoint.specialize.derivatives import derivative_kind
 from adjoint.transforms.formulas import Formulas, carrier, derivative_name
@@ -38,6 +38,7 @@ class Reverse(Formulas):
                 self.accumulate(output, seed)
             self.backwards(region)
             pullback.outs = [self.take(var) for var in inputs]
+        substitute(pullback, self.aliases)
         return pullback
 
     def accumulate(self, target: Atom, d: Atom) -> None:
@@ -215,7 +216,9 @@ class Reverse(Formulas):
                 elif rule.sequence or isinstance(operand.kind, Seq):
                     kind = Seq(kind)  # type: ignore[arg-type]
                 share = self.formula(rule.vjps[k], [d, ans, *op.args], op.kwargs, kind)
-            self.accumulate(operand, self.shaped(arrays.unbroadcast, share, operand) if rule.broadcasts else share)
+            if rule.broadcasts and any(other is not operand and inference.shape_of(other) != () for other in op.args):
+                share = self.shaped(arrays.unbroadcast, share, operand)
+            self.accumulate(operand, share)
 
 
 def is_mask(index: Atom) -> bool:

@@ -16,7 +16,7 @@ import numpy as np
 from adjoint.analysis.aliasing import has_memory
 from adjoint.analysis.inference import is_basic
 from adjoint.ir import ops
-from adjoint.ir.kinds import Number, Seq, forget_sizes
+from adjoint.ir.kinds import Number, Seq, forget_sizes, with_sizes
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -74,7 +74,7 @@ class Saver:
         tapes = {*self.tapes, *seeds}
         substitute(pullback, {var: self.kept(var) for var in free_variables(pullback) if var not in tapes})
         self.insert(self.primal)
-        starts = [Op([Var(t.kind, t.name, is_derivative=True)], ops.bind, [Pack(list, ())], derived=True) for t in self.tapes]
+        starts = [Op([Var(t.kind, t.name)], ops.bind, [Pack(list, ())], derived=True) for t in self.tapes]
         current = {tape: start.results[0] for tape, start in zip(self.tapes, starts)}
         thread(self.primal, current)
         thread(pullback, current)
@@ -199,7 +199,7 @@ class Saver:
             return again
         var.name = var.name or f"t{next(self.numbers)}"
         item = forget_sizes(var.kind) if isinstance(var.kind, Number) else None
-        self.tapes.append(tape := Var(Seq(item), f"{var.name}_tape"))  # type: ignore[arg-type]
+        self.tapes.append(tape := Var(Seq(item, is_tape=True), f"{var.name}_tape"))  # type: ignore[arg-type]
         kept = self.kept(var)
         self.add_after(var, Op([Var()], ops.append, [tape, kept], {}, Effect.WRITE, None, True))
         start.append(Op([Var(), again := Var(var.kind, var.name)], ops.pop, [tape], {}, Effect.WRITE, None, True))
@@ -216,7 +216,7 @@ class Saver:
         block.outs.append(self.kept(var))
         with builder.block(other):
             other.outs.append(placeholder(builder, var.kind))
-        branch.results.append(result := Var(var.kind, var.name))
+        branch.results.append(result := Var(with_sizes(forget_sizes(var.kind)), var.name))
         self.home[result], self.defs[result] = self.parents[branch], branch
         return result
 
