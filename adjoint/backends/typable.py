@@ -11,7 +11,7 @@ import numpy as np
 
 from adjoint.analysis.activity import joins, reachable
 from adjoint.analysis.aliasing import has_memory
-from adjoint.analysis.inference import COMPARISONS, is_basic, parts_of, shape_of
+from adjoint.analysis.inference import COMPARISONS, is_basic, shape_of
 from adjoint.ir import ops
 from adjoint.ir.kinds import Kind, Number, Other, Seq, Shape
 from adjoint.ir.nodes import (
@@ -88,9 +88,8 @@ def _is_supported(op: Op, flat_tapes: set[Var]) -> bool:
     if fn in (language.check_length, language.check_bound, len, ops.bind):
         return True
     if fn in SUBSCRIPTS:
-        plain = not any(isinstance(part, Const) and part.value is ... for part in parts_of(args[1]))
         fits = fn is operator.getitem or (_rank(args[2]) <= _rank(args[0]) and "bifc".index(_category(args[2])) <= "bifc".index(_category(args[0])))
-        return is_basic(args[1]) and plain and fits and not isinstance(args[0], Pack)
+        return is_basic(args[1]) and fits and not isinstance(args[0], Pack)
     if fn in (np.zeros, np.ones, np.empty):
         return len(args) == 1 or (len(args) == 2 and getattr(args[1], "value", None) in (np.float64, np.complex128))
     if fn is np.array:

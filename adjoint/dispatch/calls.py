@@ -35,6 +35,7 @@ INSTANCE_HANDLERS: dict[type, Handler] = {}
 
 NOT_SPECIALISED: Any = object()
 NUMBERS = (np.ndarray, np.generic, float, complex, int)
+PLAIN = frozenset({float, int, np.float64})
 BOUND_IN_C = (types.BuiltinMethodType, types.MethodWrapperType)
 UNBOUND_IN_C = (types.MethodDescriptorType, types.WrapperDescriptorType)
 WRITE_IT_OUT = "write this step with supported NumPy functions, or keep it out of the differentiated function."
@@ -196,6 +197,8 @@ class Calls(Carrier):
         if isinstance(rule, Composite):
             return self.composite(rule.definition, f, args, kwargs)
         assert isinstance(rule, Primitive)
+        if len(args) == len(rule.partials) and not kwargs and all(rule.partials) and PLAIN.issuperset(map(type, args)):
+            return self.primitive(rule, f, list(args), kwargs)  # the commonest case needs none of the checks below
         args = [self.apply(operator.getitem, x, slice(None)) if type(x) is np.flatiter else x for x in args]
         args, kwargs = rule.by_position(args, kwargs)
         if not rule.accepts(args, kwargs):

@@ -105,8 +105,8 @@ class Reverse(Calls):
             return
         if isinstance(d, (list, tuple)):
             d = run(np.array, d)
-        if np.iscomplexobj(d):
-            d = run(np.conj if np.iscomplexobj(target) else np.real, d)
+        if arrays.is_complex(d):
+            d = run(np.conj if arrays.is_complex(target) else np.real, d)
         if not isinstance(target, np.ndarray):
             if isinstance(d, np.ndarray):
                 d = run(operator.getitem, d, ())
@@ -120,7 +120,7 @@ class Reverse(Calls):
     def take(self, x: Any) -> Any:
         """The cotangent that has gathered on `x`, which is left with none. None if it has none."""
         d = self._take_stored(x)
-        return self.run(np.conj, d) if d is not None and np.iscomplexobj(d) else d
+        return self.run(np.conj, d) if arrays.is_complex(d) else d
 
     def _take_stored(self, x: Any) -> Any:
         run, store = self.run, self.store
@@ -156,7 +156,7 @@ class Reverse(Calls):
         targets = {k: operands.outline(x) for k, x in enumerate(args[: len(rule.formulas)]) if self.store.reaches(x)}
         values = [operands.as_number(self, ans) if results[0] is ans else ans, *operands.operands(self, rule, args)]
         for k, value in enumerate(values):
-            if not (rule.linear and k < 2):
+            if isinstance(value, (np.ndarray, list, tuple)) and not (rule.linear and k < 2):
                 if any(operands.reads(rule.formulas[i], k + (not rule.partials)) for i in targets):
                     values[k] = operands.snapshot(self, value)
         kwargs = {name: operands.snapshot(self, value) for name, value in kwargs.items()}
@@ -180,7 +180,7 @@ class Reverse(Calls):
                 share = d if type(factor) is int and factor == 1 else run(times, d, factor)
             else:
                 share = run(rule.vjps[k], d, *values, **kwargs)
-            if rule.broadcasts and np.shape(share) != (shape := np.shape(values[k + 1])):
+            if rule.broadcasts and getattr(share, "shape", ()) != (shape := values[k + 1].shape):
                 share = run(arrays.unbroadcast, share, shape)
             self.add(target, share)
 

@@ -51,3 +51,21 @@ def catalogue() -> dict[str, str]:
                     kind = "constant" if isinstance(rule, Constant) else "primitive"
                     found[dotted] = "composite" if isinstance(rule, Composite) else kind
     return dict(sorted(found.items()))
+
+
+def reference_page() -> str:
+    """docs/functions.md."""
+    by_owner: dict[str, list[str]] = {}
+    for dotted, kind in catalogue().items():
+        owner, _, name = dotted.rpartition(".")
+        if isinstance(getattr(np, owner.removeprefix("numpy."), None), np.ufunc):
+            owner, name = "numpy", dotted.removeprefix("numpy.")
+        by_owner.setdefault(owner, []).append(f"*{name}*" if kind == "constant" else name)
+    rows = "".join(f"| `{owner}` | {', '.join(names)} |\n" for owner, names in sorted(by_owner.items()))
+    return (
+        "# Functions with a rule\n\n"
+        "`make docs` writes this page from the table of rules, which `adjoint rules` also lists. A function in\n"
+        "*italics* is piecewise constant or gives no float, so it takes differentiated values freely.\n"
+        "[What is supported](supported.md) says which arguments are refused.\n\n"
+        f"| Where | Names |\n| --- | --- |\n{rows}"
+    )

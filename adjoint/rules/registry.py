@@ -58,7 +58,7 @@ class Primitive:
     """The rank and dtype of its result follow from the ranks and dtypes of its arguments."""
     _calls: dict[Any, bool] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def formulas(self) -> tuple[Formula | None, ...]:
         return self.partials or self.vjps
 

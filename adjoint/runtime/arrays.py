@@ -121,5 +121,9 @@ def conform(d: Any, x: Any) -> Any:
     return array if isinstance(x, np.ndarray) else array[()]
 
 
+def is_complex(x: Any) -> bool:
+    return x.dtype.kind == "c" if isinstance(x, np.ndarray) else isinstance(x, (complex, np.complexfloating))
+
+
 def conjugate(x: Any) -> Any:
     return np.conj(x) if np.iscomplexobj(x) else x

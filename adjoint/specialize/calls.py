@@ -22,7 +22,7 @@ from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule
 from adjoint.runtime import trees
 from adjoint.specialize.data import STABLE_LIBRARIES
 from adjoint.specialize.interpreter import Interpreter
-from adjoint.specialize.values import Array, Box, Closure, External, Method, Partial, Value, View, table
+from adjoint.specialize.values import Array, Box, Closure, External, Indexed, Method, Partial, Value, View, table
 
 Handler = Callable[..., Value]
 HANDLERS: dict[Any, Handler] = {}
@@ -94,6 +94,8 @@ class Specialiser(Interpreter):
             return self.format(f, args, kwargs)
         if callees.is_parallel_range(f):
             return self.call_known(range, args, kwargs)
+        if effects.is_progress_bar(f):
+            return self.progress(f, args, kwargs)
         if effects.is_sink(f):
             return self.sink(f, args, kwargs)
         if f is np.fft.fftfreq or f is np.fft.rfftfreq:
@@ -198,13 +200,32 @@ class Specialiser(Interpreter):
         name = getattr(f, "__name__", "")
         kinds: list[Any] = [FLOAT] if name in effects.CLOCKS else [Other(f)] if isinstance(f, type) else []
         is_known = f in (print, warnings.warn, ops.call) or kinds or name in effects.LOGGING_FUNCTIONS
-        if not is_known or "file" in kwargs or effects.is_progress_bar(f):
+        if not is_known or "file" in kwargs:
             self.give_up(f"`{name}` runs code of its own")
         if f is ops.call and self.defs[args[0]].args[1].value not in effects.LOGGING_FUNCTIONS:  # type: ignore[union-attr]
             self.give_up("a logger is queried")
         keywords = {key: self.shown(x) for key, x in kwargs.items()}
         results = self.emit_several(f, [*map(self.shown, args)], keywords, kinds, Effect.OPAQUE)
         return results[0] if results else NONE
+
+    def progress(self, cls: type, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        """A loop wrapped in `tqdm` stays a plain loop, which moves the bar on."""
+        source = self.iterator(args[0]) if len(args) == 1 else None
+        if not isinstance(source, Indexed):
+            self.give_up("a progress bar is driven by hand")
+        self.consume(source)
+        keywords = {"total": source.length} | {key: self.shown(x) for key, x in kwargs.items()}
+        (bar,) = self.emit_several(cls, [], keywords, [Other(cls)], Effect.OPAQUE)
+
+        def tell(name: str) -> None:
+            method = self.emit(getattr, [bar, Const(name)], Other(), derived=True)
+            self.emit_several(ops.call, [method], {}, [], Effect.OPAQUE)
+
+        def item(k: Value) -> Value:
+            tell("update")
+            return source.item(k)
+
+        return Indexed(source.length, item, source.unroll, checks=[*source.checks, lambda: tell("close")])
 
     def draw(self, callee: Atom, stand_in: Any, owner: list[Atom], args: list[Value], kwargs: dict[str, Value]) -> Value:
         """A random draw. Its kind comes from the same draw on a generator of our own."""

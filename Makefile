@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench docs clean
+
+demo: .venv/base
+	$(BIN)/python examples/epidemic.py
+
+test: .venv/dev
+	$(BIN)/python -m pytest -q -n auto
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/dev
+	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/compile_time.py
+
+docs: .venv/dev
+	$(BIN)/python -c "from adjoint.rules.catalogue import reference_page as p; print(p(), end='')" > docs/functions.md
+
+clean:
+	rm -rf .venv build *.egg-info
+
+.venv/base: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+.venv/dev: .venv/base
+	$(BIN)/python -m pip install -q -e ".[dev]"
+	touch $@

@@ -1,0 +1,132 @@
+"""The Numba back end compiles what it can, and keeps NumPy's meaning."""
+
+import math
+
+import numba
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from adjoint import grad, jvp, source, value_and_grad, vjp
+
+
+def kernels(df):
+    """The kernels of the latest version, each of which must have been compiled."""
+    found = [x for x in df.latest.pullback.__globals__.values() if hasattr(x, "native")]
+    assert all(kernel.native.signatures for kernel in found)
+    return found
+
+
+def relax(k, source_term, sweeps):
+    u = np.zeros(source_term.shape)
+    for _ in range(sweeps):
+        for i in range(1, len(u) - 1, 2):
+            for j in reversed(range(1, u.shape[1] - 1)):
+                if source_term[i, j] > 0.3:
+                    u[i, j] = (u[i - 1, j] + u[i, j + 1] + source_term[i, j]) / (2.0 + k * u[i, j] ** 2)
+    return np.sum(u**2)
+
+
+def recurrent(W, h, xs):
+    for x in xs:
+        h = np.tanh(W @ h + x)
+    return np.sum(h)
+
+
+def overlapping(x):
+    a = x * 1.0
+    for _ in range(2):
+        a[1:] += a[:-1]
+        a *= a[::-1]
+    return np.sum(a)
+
+
+def until_small(z, c):
+    z = z + 0j
+    while abs(z) > 0.1:
+        z = z * z * 0.5 + c * 0.01j
+    return z.real
+
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    ("f", "args"),
+    [
+        (relax, (0.5, RNG.random((7, 6)), 3)),
+        (recurrent, (RNG.random((3, 3)), RNG.random(3), RNG.random((300, 3)))),
+        (overlapping, (RNG.random(4),)),
+        (until_small, (1.5, 2.0)),
+    ],
+)
+def test_loops_become_a_pair_of_kernels(f, args):
+    argnums = (0, 1)[: len(args)]
+    native = value_and_grad(f, argnums, backend="numba")
+    (value, gradients), (want, wanted) = native(*args), value_and_grad(f, argnums)(*args)
+    assert len(kernels(native)) == 2 and "stays in Python" not in source(native)
+    assert value == pytest.approx(want)
+    for got, expected in zip(gradients, wanted):
+        assert_allclose(got, expected)
+
+
+def test_forward_mode_second_derivatives_and_repeated_pullbacks():
+    args = 0.5, np.full((5, 5), 0.7), 3
+    df, along = grad(relax), (1.0, None, None)
+    assert jvp(relax, args, along, backend="numba")[1] == pytest.approx(df(*args))
+    assert jvp(df, args, along, backend="numba")[1] == pytest.approx(grad(df)(*args))
+    assert grad(df, backend="numba")(*args) == pytest.approx(grad(df)(*args))
+    pullback = vjp(relax, *args, argnums=0, backend="numba")[1]
+    assert pullback(1.0) == pullback(1.0) == pytest.approx((df(*args),))
+
+
+def test_an_index_out_of_range_raises():
+    def f(x, n):
+        total = 0.0
+        for i in range(n):
+            total += x[i] * x[-1]
+        return total
+
+    df = grad(f, backend="numba")
+    assert df(np.ones(2), 2).tolist() == [1, 3] and kernels(df)
+    with pytest.raises(IndexError):
+        df(np.ones(2), 3)
+
+
+def test_integers_that_would_overflow_keep_a_loop_in_python():
+    def series(x):
+        total, factorial = 1.0, 1
+        for k in range(1, 40):
+            factorial *= k
+            total += x**k / factorial
+        return total
+
+    df = grad(series, backend="numba")
+    assert df(9.0) == pytest.approx(math.exp(9.0))
+    assert "an integer may outgrow 64 bits" in source(df)
+
+
+def test_an_inner_loop_is_compiled_where_the_outer_one_cannot_be(capsys):
+    def f(x):
+        for step in range(2):
+            print(step)
+            for _ in range(3):
+                x = math.sin(x)
+        return x
+
+    df = grad(f, backend="numba")
+    assert df(1.0) == pytest.approx(grad(f)(1.0))
+    assert kernels(df) and capsys.readouterr().out == "0\n1\n" * 2
+
+
+@numba.njit
+def jitted(x):
+    total = 0.0
+    for i in numba.prange(len(x)):
+        total += x[i] ** 3
+    return total
+
+
+def test_a_numba_function_defaults_to_numba():
+    df = grad(jitted)
+    assert df(np.array([1.0, 2.0])).tolist() == [3, 12] and kernels(df)
