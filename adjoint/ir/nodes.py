@@ -18,7 +18,7 @@ class Var:
     kind: Kind = UNKNOWN
     name: str | None = None
     is_derivative: bool = False
-    """It carries a tangent or cotangent through a branch or a loop."""
+    """It is a derivative's own: a seed, a new tape, or a derivative carried through a branch or a loop."""
 
 
 @dataclass(eq=False, slots=True)
@@ -73,6 +73,8 @@ class Op:
     where: Position | None = None
     derived: bool = False
     """Written by a transform rather than by the user."""
+    exact: bool = False
+    """A product whose zeros a rule relies on, so it is never given a cheaper spelling."""
     safe: bool = False
     """A division whose divisor is known not to be a Python zero."""
 
