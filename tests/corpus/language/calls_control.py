@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import logging
-import sys
 
 import numba
 import numpy as np
@@ -221,6 +220,8 @@ def type_tests_see_plain_values(x):
 
 
 def logging_and_progress_bars(x):
+    import sys  # not a global, or the runner would count lazy imports as effects
+
     log = logging.Logger("run")
     log.addHandler(logging.StreamHandler(sys.stdout))
     total = 0.0

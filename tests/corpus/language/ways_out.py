@@ -8,7 +8,6 @@ import fractions
 import io
 import json
 import queue
-import sys
 import threading
 
 import numpy as np
@@ -80,6 +79,8 @@ def locals_reads_a_value(x):
 
 
 def peek():
+    import sys
+
     return sys._getframe(1).f_locals["y"]
 
 
