@@ -26,10 +26,10 @@ def misfit(log_rates, observed, substeps=10):
 if __name__ == "__main__":
     misfit_and_gradient = adjoint.value_and_grad(misfit)
     log_rates = np.log([1.0, 0.3])
-    for step in range(401):
+    for step in range(101):
         value, gradient = misfit_and_gradient(log_rates, IN_BED)
         log_rates -= 0.002 * gradient
-        if step % 100 == 0:
+        if step % 20 == 0:
             print(f"step {step:3}: off by {np.sqrt(value * BOYS):5.1f} boys on a typical day")
     beta, gamma = np.exp(log_rates)
     print(f"beta = {beta:.2f} a day, gamma = {gamma:.2f} a day, R0 = {beta / gamma:.1f}\n")

@@ -99,7 +99,7 @@ def test_the_docs_list_the_rules_that_there_are():
 def test_the_examples_run():
     assert run("examples/heat.py").stdout == "kappa = 0.230000\n"
     fitted = run("examples/epidemic.py").stdout
-    assert "beta = 1.66" in fitted and "def misfit_pullback" in fitted
+    assert "beta = 1.72" in fitted and "def misfit_pullback" in fitted
 
 
 def test_the_readme_example_runs(tmp_path):

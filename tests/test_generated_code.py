@@ -139,7 +139,7 @@ def test_a_deep_fixed_argument_is_never_walked(analyses):
 
     assert adjoint.grad(f)(3.0, deep) == 6.0
     assert adjoint.jvp(f, (3.0, deep), (1.0, None)) == (9.0, 6.0)
-    while deep and type(deep) is list:  # so that freeing it needs no stack
+    while type(deep) is list:  # so that freeing it needs no stack
         deep = deep.pop()
 
 

@@ -58,6 +58,7 @@ class Selection:
         self.name, self.parameters = name_of(f), parameters_of(f)
         if wrt is not None and not (type(argnums) is int and argnums == 0):
             raise UsageError("give either argnums or wrt, not both")
+        self.is_by_name, self.is_wrapper = wrt is not None, hasattr(f, "__wrapped__") and not isinstance(f, Derived)
         chosen = argnums if wrt is None else wrt
         self.single = isinstance(chosen, str) or not np.iterable(chosen)
         items = [chosen] if self.single else list(chosen)  # type: ignore[arg-type]
@@ -84,11 +85,13 @@ class Selection:
         parameters = self.parameters or []
         names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         if name not in names and not (isinstance(name, str) and any(p.kind is p.VAR_KEYWORD for p in parameters)):
-            raise UsageError(f"wrt={name!r} is not a parameter of {self.name}, which has: {', '.join(names)}")
+            raise UsageError(f"wrt={name!r} is not a parameter of {self.name}, which has: {', '.join(names) or 'none'}")
         return self.positional.index(name) if name in self.positional else name
 
     def targets(self, count: int, keywords: tuple[str, ...]) -> tuple[int | str, ...]:
         """Where each chosen argument is in a call. One that is left to its default is given by name."""
+        if self.is_by_name and self.is_wrapper:
+            self._check_fit(count, keywords)
         found: list[int | str] = []
         for target in self.chosen:
             if isinstance(target, int) and not -count <= target < count:
@@ -99,6 +102,13 @@ class Selection:
         if len(set(found)) < len(found):
             raise UsageError(f"argnums has a repeated entry: {self.chosen}")
         return tuple(found)
+
+    def _check_fit(self, count: int, keywords: tuple[str, ...]) -> None:
+        """A wrapper that adds arguments shows a signature in which the positions are not the caller's."""
+        try:
+            inspect.Signature(self.parameters).bind(*range(count), **dict.fromkeys(keywords))
+        except TypeError as error:
+            raise UsageError(f"wrt goes by the signature of {self.name}, which this call does not fit: {error}") from None
 
     def default_of(self, name: str) -> Any:
         for parameter in self.parameters or ():
@@ -137,6 +147,23 @@ def all_floats(args: Any) -> tuple[Any, ...]:
     return tuple(trees.to_floats(x) if trees.is_integers(x) else x for x in args)
 
 
+def pass_back(originals: Any, taken: Any) -> None:
+    """What f has written into the float copy of an integer argument reaches the argument itself."""
+    for original, copy in zip(originals, taken):
+        if original is copy:
+            continue
+        if isinstance(original, np.ndarray):
+            if not np.array_equal(original, copy):
+                original[...] = copy
+        elif (before := trees.children(original)) is not None:
+            after = trees.children(copy) or {}
+            shared = [key for key in after if key in before and not np.isscalar(before[key])]
+            pass_back([before[key] for key in shared], [after[key] for key in shared])
+            kept = {k: before[k] if k in shared or (k in before and np.array_equal(before[k], x)) else x for k, x in after.items()}
+            if not isinstance(original, tuple) and (list(kept) != list(before) or any(kept[k] is not before[k] for k in kept)):
+                trees.refill(original, kept)
+
+
 def unit_for(result: Any) -> Any:
     """The cotangent that a gradient starts from."""
     return arrays.conform(1.0, result)
@@ -163,7 +190,8 @@ def matching(like: Any, given: Any, what: str) -> Any:
         return _matching_leaf(like, given, what) if trees.is_inexact(like) else None
     others = dict(enumerate(given)) if isinstance(given, np.ndarray) and given.ndim else trees.children(given)
     if given is not None and (others is None or others.keys() != items.keys()):
-        raise UsageError(f"{what} must match {summary(like)} with the entries {list(items)}, but is {summary(given)}")
+        found = summary(given) if others is None else f"one with {list(others)}"
+        raise UsageError(f"{what} must match {summary(like)} with the entries {list(items)}, but is {found}")
     return {key: matching(item, others and others[key], f"{what}[{key!r}]") for key, item in items.items()}
 
 

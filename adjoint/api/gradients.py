@@ -47,8 +47,15 @@ class Gradient(Derived):
             if version.guard(None, f, *args, *kwargs.values()) is not None:
                 break
         else:
-            version, args, kwargs = self.prepare(args, kwargs)
-        self.latest = version
+            version, taken, keywords = self.prepare(args, kwargs)
+            try:
+                return self.run(version, taken, keywords)
+            finally:
+                arguments.pass_back([*args, *kwargs.values()], [*taken, *keywords.values()])
+        return self.run(version, args, kwargs)
+
+    def run(self, version: Version, args: Any, kwargs: Any) -> Any:
+        f, self.latest = self.function, version
         if version.reason is not None:
             return self.generally(None, args, kwargs)
         value, saved = version.primal(*version.arguments(f, args, kwargs))

@@ -73,6 +73,7 @@ def _vjp(
     targets = arguments.Selection(f, range(len(args)) if argnums is None else argnums, None).targets(len(args), ())
     if not all(isinstance(target, int) for target in targets):
         raise UsageError(f"argnums {argnums} is out of range: there are {len(args)} argument(s)")
+    given = args
     args = _floats(f, args, targets) if argnums is not None else arguments.all_floats(args)
     version = _version(f, Request("vjp", targets, has_aux=bool(has_aux)), args, settings, outer)
     if version is not None and version.reason is None:
@@ -80,6 +81,7 @@ def _vjp(
     else:
         state = session.Pulled(f, args, {}, targets, settings, outer, arguments.position_of(f))
         value = state.value
+    arguments.pass_back(given, args)
     result, *aux = arguments.split_aux(f, value) if has_aux else [value]
     return result, Pullback(result, version, state, f), *aux
 
@@ -111,7 +113,10 @@ def _jvp(outer: Calls | None, _: Any, f: Any, primals: Any, tangents: Any, *, ba
     matched = [arguments.matching(x, t, f"tangent {k}") if k in targets else None for k, (x, t) in enumerate(zip(args, tangents))]
     version = _version(f, Request("jvp", targets), args, settings, outer)
     if version is None or version.reason is not None:
-        return session.push_forward(f, args, matched, settings, outer, arguments.position_of(f))
-    likes, given = [args[k] for k in targets], [matched[k] for k in targets]
-    seeds = [arguments.seed_at(likes, given, path) for path in version.input_paths]
-    return version.primal(*version.arguments(f, args, {}), *seeds)
+        pair = session.push_forward(f, args, matched, settings, outer, arguments.position_of(f))
+    else:
+        likes, given = [args[k] for k in targets], [matched[k] for k in targets]
+        seeds = [arguments.seed_at(likes, given, path) for path in version.input_paths]
+        pair = version.primal(*version.arguments(f, args, {}), *seeds)
+    arguments.pass_back(primals, args)
+    return pair

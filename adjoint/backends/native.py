@@ -10,7 +10,7 @@ import numpy as np
 
 from adjoint.analysis.activity import joins, reachable
 from adjoint.analysis.aliasing import Aliasing, has_memory
-from adjoint.backends.typable import PRODUCTS, has_native_kind, obstacle
+from adjoint.backends.typable import PRODUCTS, has_native_kind, may_overflow, obstacle
 from adjoint.ir import ops
 from adjoint.ir.kinds import INT, PYTHON_NUMBERS, Kind, Number, Seq, Shape
 from adjoint.ir.nodes import (
@@ -102,6 +102,10 @@ def _respell(kernel: Function) -> None:
                 visit(inner)
             if isinstance(stmt, Loop) and stmt.backwards:
                 stmts += _count_down(stmt)
+            elif isinstance(stmt, Op) and stmt.fn is arrays.cast:
+                is_narrowed = getattr(stmt.args[0].kind, "category", "") == "c"
+                one = Const(static_value(stmt.args[1])(1).item())
+                stmt.fn, stmt.args = (np.real, stmt.args[:1]) if is_narrowed else (operator.mul, [stmt.args[0], one])
             elif isinstance(stmt, Op) and stmt.fn in PRODUCTS:
                 stmt.fn, stmt.args = products.small_product, [*stmt.args, Const(stmt.fn is products.matrix_times)]
             elif isinstance(stmt, Op) and stmt.effect is Effect.WRITE and isinstance(stmt.args[0].kind, Number):
@@ -146,11 +150,13 @@ def _flat_tapes(functions: list[Function]) -> list[set[Var]]:
     """The tapes that are only pushed to and popped from, each as the set of its variables."""
     links: dict[Var, list[Var]] = defaultdict(list)
     starts, spoilt = [], set()
+    has_long_integers = any(may_overflow(function.body) for function in functions)
     for stmt in (stmt for function in functions for stmt in walk(function.body)):
         pairs: Any = joins(stmt)
         if isinstance(stmt, Op) and stmt.fn in (ops.append, ops.pop):
             pairs = [(stmt.args[0], stmt.results[0])]
-            if not _fits_a_flat_tape((stmt.args if stmt.fn is ops.append else stmt.results)[1].kind):
+            kind = (stmt.args if stmt.fn is ops.append else stmt.results)[1].kind
+            if not _fits_a_flat_tape(kind) or (has_long_integers and int in getattr(kind, "types", ())):
                 spoilt.add(stmt.results[0])
         elif isinstance(stmt, Op) and stmt.fn is ops.bind and getattr(stmt.results[0].kind, "is_tape", False):
             starts.append(stmt.results[0])

@@ -92,6 +92,8 @@ def _is_supported(op: Op, flat_tapes: set[Var]) -> bool:
         return is_basic(args[1]) and fits and not isinstance(args[0], Pack)
     if fn in (np.zeros, np.ones, np.empty):
         return len(args) == 1 or (len(args) == 2 and getattr(args[1], "value", None) in (np.float64, np.complex128))
+    if fn is arrays.cast:
+        return getattr(args[1], "value", None) in (np.float64, np.complex128)
     if fn is np.array:
         return len(args) == 1 and isinstance(args[0], Pack) and _is_flat_display(args[0])
     if fn in (arrays.expand, arrays.unbroadcast):
@@ -115,7 +117,7 @@ def _is_flat_display(display: Pack) -> bool:
     return display.cls is list and all(isinstance(i.kind, Number) and not has_memory(i) for i in items)
 
 
-def _may_overflow(nest: Block) -> bool:
+def may_overflow(nest: Block) -> bool:
     """Python's integers never wrap. Products and sums of carried ones, as in a factorial, soon would."""
     edges: dict[Var, list[Var]] = defaultdict(list)
     carried, growing = [], []
@@ -170,6 +172,6 @@ def obstacle(loop: Loop, flat_tapes: set[Var]) -> str | None:
         is_tape = isinstance(var.kind, Seq) and var in flat_tapes
         if not (has_native_kind(var.kind) or is_tape or (isinstance(var.kind, Other) and var in errors)):
             return f"`{var.name or 'a value'}` is not a 64-bit number or array of known rank"
-    if _may_overflow(nest):
+    if may_overflow(nest):
         return "an integer may outgrow 64 bits"
     return "a view of an array outlives the loop" if _returns_a_view(loop) else None

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import inspect
 import itertools
 import operator
+import os
+import sys
 import types
 import weakref
 from collections.abc import Callable, Iterator
@@ -21,7 +24,7 @@ from adjoint.errors import Refusal
 from adjoint.frontend import callees, records
 from adjoint.frontend.callees import Request, python_method
 from adjoint.frontend.lower import lower
-from adjoint.frontend.scopes import bind_arguments
+from adjoint.frontend.scopes import GENERATOR, bind_arguments
 from adjoint.frontend.source import NoSource
 from adjoint.rules import effects, options
 from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
@@ -75,7 +78,8 @@ class Calls(Carrier):
         self.catching = 0
         self.failure: Refusal | None = None
         """A refusal to raise at the end, whatever the user's code has caught meanwhile."""
-        self.text_was_written = False
+        self.written: dict[Any, Any] = {}
+        """The files, by identity and by path, that hold differentiated values as text."""
         self.memos: dict[Any, Any] = {}
 
     # What the modes provide
@@ -170,8 +174,11 @@ class Calls(Carrier):
 
     def python_function(self, f: types.FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
         """The user's own code may find active values in globals, so it is always translated."""
-        if callees.is_library(f.__code__) and not self.store.reaches(f, args, kwargs):
+        if callees.is_library(f.__code__) and not self.store.reaches(f, args, kwargs) and not starts_generator(f, args):
+            self.check_reading(f, args, kwargs)
             return self.run(f, *args, **kwargs)
+        if records.is_generated(f) and "_tuple_new" in f.__globals__:
+            return f(*args, **kwargs)  # a named tuple's `__new__` only gathers its arguments
         if args:
             f = records.with_source(f, type(args[0]))
         try:
@@ -202,7 +209,7 @@ class Calls(Carrier):
         args = [self.apply(operator.getitem, x, slice(None)) if type(x) is np.flatiter else x for x in args]
         args, kwargs = rule.by_position(args, kwargs)
         if not rule.accepts(args, kwargs):
-            self.refuse_arguments(f, rule.signature)
+            self.refuse_arguments(f, rule.signature, args, kwargs)
         for k, arg in enumerate([*args, *kwargs.values()]):
             is_operand = k < min(len(args), len(rule.formulas)) and rule.formulas[k] is not None
             if is_operand:
@@ -216,10 +223,13 @@ class Calls(Carrier):
             try:
                 bind_arguments(definition.__code__, definition.__defaults__, definition.__kwdefaults__, args, kwargs)
             except TypeError:
-                self.refuse_arguments(f, inspect.signature(definition))
+                self.refuse_arguments(f, inspect.signature(definition), args, kwargs)
         return self.apply(definition, *args, **kwargs)
 
-    def refuse_arguments(self, f: Any, signature: inspect.Signature) -> None:
+    def refuse_arguments(self, f: Any, signature: inspect.Signature, args: Any, kwargs: dict[str, Any]) -> None:
+        if type(f) is type(np.sum):  # a call that NumPy itself would reject is the user's own error
+            with contextlib.suppress(ValueError):
+                inspect.signature(f).bind(*args, **kwargs)
         bare = inspect.Signature([p.replace(annotation=p.empty) for p in signature.parameters.values()])
         self.refuse(f"the rule for {describe(f)} does not take these arguments", f"call it as {bare}.")
 
@@ -238,6 +248,11 @@ class Calls(Carrier):
 
     def builtin_method(self, f: Any, owner: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = f.__name__
+        if name in ("__setattr__", "__getattribute__") and not isinstance(owner, type):
+            return self.apply(getattr(object, name), owner, *args)
+        if name == "__getitem__" and isinstance(owner, dict) and args and not dict.__contains__(owner, args[0]):
+            if (missing := python_method(type(owner), "__missing__")) is not None:
+                return self.apply(missing, owner, *args)
         if isinstance(owner, NUMBERS):
             if not self.store.reaches(owner, args, kwargs):
                 return self.run(f, *args, **kwargs)
@@ -246,11 +261,11 @@ class Calls(Carrier):
             if name.startswith("__") and hasattr(operator, name):
                 return self.apply(getattr(operator, name.strip("_"), getattr(operator, name)), owner, *args)
         elif isinstance(owner, (str, bytes)):
-            return self.format(f, [self.iterate(args[0])] if name == "join" else args, kwargs, owner)
+            return self.format(f, [list(self.iterate(args[0]))] if name == "join" else args, kwargs, owner)
         elif owner is itertools.chain:
             return f(map(self.iterable, self.iterable(args[0])))
         elif effects.is_file_write(f):
-            self.text_was_written |= self.store.reaches(args)
+            self.note_writing(owner, args)
             return self.run(f, *args, **kwargs)
         elif (rule := rule_for(unbound := callees.class_attribute(type(owner), name))) is not None:
             return self.by_rule(rule, unbound, (owner, *args), kwargs)
@@ -328,17 +343,30 @@ class Calls(Carrier):
         if effects.is_progress_bar(f) and args:
             length = {"total": len(args[0])} if isinstance(args[0], np.ndarray) else {}
             return f(self.iterable(args[0]), *args[1:], **(length | kwargs))
-        if not effects.is_console(kwargs.get("file")) and self.store.reaches(args):
-            self.text_was_written = True
+        if f is print:
+            self.note_writing(kwargs.get("file") or sys.stdout, args)
         result = self.run(f, *args, **kwargs)
         if isinstance(result, str) and self.store.reaches(args):
             self.mark_text(result)
         return result
 
+    def note_writing(self, file: Any, args: Any) -> None:
+        if id(file) not in self.written and self.store.reaches(args):
+            self.written[id(file)] = file
+            if isinstance(name := getattr(file, "name", None), str):
+                self.written[os.path.realpath(name)] = file
+
+    def check_reading(self, f: Any, args: Any, kwargs: dict[str, Any]) -> None:
+        if self.written and effects.reads_files(f, args, kwargs):
+            for source in (getattr(f, "__self__", None), *args[:1]):
+                if (os.path.realpath(source) if isinstance(source, (str, os.PathLike)) else id(source)) in self.written:
+                    cause = f"{describe(f)} reads back differentiated values that were written out as text"
+                    self.refuse(cause, "keep the numbers themselves, and read the file outside the function.")
+
     def opaque(self, f: Any, args: Any, kwargs: dict[str, Any], lack: str = "has no derivative rule") -> Any:
-        if self.text_was_written and effects.reads_files(f):
-            cause = f"{describe(f)} may read back differentiated values that were written out as text"
-            self.refuse(cause, "keep the numbers themselves, and read the file outside the function.")
+        if not callable(f):
+            return f(*args, **kwargs)  # raises Python's own error
+        self.check_reading(f, args, kwargs)
         if not self.store.reaches(f, args, kwargs):
             return self.run(f, *args, **kwargs)
         cause = f"{describe(f)} is given a differentiated value, and {lack}"
@@ -356,6 +384,13 @@ class Calls(Carrier):
         ]
         self.underivable(fresh, Refusal(cause, WRITE_IT_OUT, errors.current_chain()))
         return result
+
+
+def starts_generator(f: types.FunctionType, args: Any) -> bool:
+    """Whether library code, such as `contextmanager`, may start a generator that meets active values later."""
+    held = [*args, *(referent for cell in f.__closure__ or () for referent in gc.get_referents(cell))]
+    codes = (x.__code__ for x in held if type(x) is types.FunctionType)
+    return any(code.co_flags & GENERATOR and not callees.is_library(code) for code in codes)
 
 
 class Callback(Carrier):
@@ -381,7 +416,7 @@ class Managed:
         if not hasattr(cls, name):
             raise TypeError(f"{cls.__name__!r} object does not support the context manager protocol")
         method = python_method(cls, name)
-        if method is None or callees.is_library(method.__code__):  # a generator inside is translated already
+        if method is None or inspect.isgenerator(getattr(self.manager, "gen", None)):  # that is translated already
             return getattr(cls, name)(self.manager, *args)
         return self.calls.apply(method, self.manager, *args)
 

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import builtins
 import functools
+import inspect
 import itertools
 import operator
+import sys
 from typing import Any
 
 import numpy as np
 
+from adjoint import errors
 from adjoint.dispatch.calls import Callback, Calls, handles, handles_instances
-from adjoint.frontend.callees import python_method
+from adjoint.frontend.callees import is_installed, python_method
 from adjoint.rules.effects import Mover
 from adjoint.runtime import language
 
@@ -32,6 +35,13 @@ def advance(calls: Calls, f: Any, iterator: Any, *default: Any) -> Any:
     if (method := python_method(type(iterator), "__next__")) is not None:
         iterator = calls.until(StopIteration, iter([functools.partial(method, iterator)]))
     return next(iterator, *default)
+
+
+@handles(language.is_in, operator.contains)
+def contains(calls: Calls, f: Any, a: Any, b: Any) -> Any:
+    item, container = (a, b) if f is language.is_in else (b, a)
+    method = python_method(type(container), "__contains__")
+    return item in container if method is None else bool(calls.apply(method, container, item))
 
 
 @handles(reversed)
@@ -83,6 +93,23 @@ def look_at_frame(calls: Calls, f: Any, *args: Any, **kwargs: Any) -> Any:
     if f in (eval, exec) and len(args) > 1 and args[1] is not None:
         return calls.opaque(f, args, kwargs)
     calls.refuse(f"`{f.__name__}` looks at the running function's variables", "write the code out instead.")
+
+
+@handles(sys._getframe, inspect.currentframe)
+def get_frame(calls: Calls, f: Any, *args: Any) -> Any:
+    """Libraries look at frames to word their warnings. A user's code would find the wrong variables there."""
+    chain = errors.current_chain()
+    return f(*args) if chain and is_installed(chain[-1].file) else look_at_frame(calls, f)
+
+
+@handles_instances(type(functools.cmp_to_key(max)))  # type: ignore[arg-type]
+def make_key(calls: Calls, key: Any, x: Any) -> Any:
+    return key(x)
+
+
+@handles(errors.refuse)
+def refuse(calls: Calls, f: Any, cause: str, way_out: str) -> Any:
+    calls.refuse(cause, way_out)
 
 
 @handles(vars)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import builtins
 import copy
+import dis
 import functools
+import itertools
 import operator
 import types
 from typing import Any
@@ -14,7 +17,9 @@ from adjoint.dispatch.calls import NUMBERS, Calls, handles, handles_instances
 from adjoint.frontend import records
 from adjoint.frontend.callees import ABSENT, class_attribute, is_library, python_method
 from adjoint.rules.registry import ATTRIBUTES
+from adjoint.runtime import trees
 
+COPY_HOOKS = ("__copy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
 # The attributes of an array that say nothing of its values, or whose uses are followed.
 HARMLESS_ATTRIBUTES = {"itemsize", "nbytes", "strides", "flags", "flat", "device", "__class__"}
 
@@ -41,18 +46,41 @@ def _get(calls: Calls, x: Any, name: str) -> Any:
         return calls.apply(found.fget, x.__self__) if isinstance(found, property) else getattr(x, name)
     if (method := python_method(cls, "__getattribute__")) is not None:
         return calls.apply(method, x, name)
-    found = class_attribute(cls, name)
+    if class_attribute(cls, name) is ABSENT and name not in _own_attributes(x):
+        if (fallback := class_attribute(cls, "__getattr__")) is not ABSENT:
+            return calls.apply(fallback, x, name) if hasattr(fallback, "__get__") else calls.apply(fallback, name)
+    return get_plainly(calls, cls.__getattribute__, x, name)
+
+
+def _own_attributes(x: Any) -> Any:
+    return object.__getattribute__(x, "__dict__") if type(x).__dictoffset__ else ()
+
+
+@handles(object.__getattribute__)
+def get_plainly(calls: Calls, lookup: Any, x: Any, name: str) -> Any:
+    found = class_attribute(type(x), name)
     if isinstance(found, property):
         return calls.apply(found.fget, x)
-    if name not in getattr(x, "__dict__", ()) or hasattr(type(found), "__set__"):
-        if isinstance(found, functools.cached_property):
-            value = vars(x)[name] = calls.apply(found.func, x)
-            return value
-        if (method := python_method(type(found), "__get__")) is not None:
-            return calls.apply(method, found, x, cls)
-        if found is ABSENT and (method := python_method(cls, "__getattr__")) is not None:
-            return calls.apply(method, x, name)
-    return getattr(x, name)
+    if isinstance(found, functools.cached_property):
+        return _get_cached(calls, found, x, name)
+    if (method := python_method(type(found), "__get__")) is not None:
+        if name not in _own_attributes(x) or hasattr(type(found), "__set__"):
+            return calls.apply(method, found, x, type(x))
+    return lookup(x, name)
+
+
+def _get_cached(calls: Calls, cached: Any, x: Any, name: str) -> Any:
+    """Untranslated code, such as a `__lt__` that `sorted` calls, may have filled it without a derivative."""
+    own, store, key = vars(x), calls.store, (id(x), name)
+    if name not in own:
+        own[name] = calls.apply(cached.func, x)
+    elif key not in calls.memos and store.reaches(x) and not store.reaches(own[name]):
+        again = calls.apply(cached.func, x)
+        pairs = itertools.zip_longest(trees.leaves(again), trees.leaves(own[name]))
+        if all(np.array_equal(a, b) for a, b in pairs if trees.is_inexact(a)):  # else it is older than the inputs
+            own[name] = again
+    calls.memos[key] = x
+    return own[name]
 
 
 def _get_of_number(calls: Calls, x: Any, name: str) -> Any:
@@ -61,6 +89,8 @@ def _get_of_number(calls: Calls, x: Any, name: str) -> Any:
     value = getattr(x, name)
     if name in ATTRIBUTES:
         return calls.apply(ATTRIBUTES[name], x)
+    if name == "base":
+        return value if isinstance(value, np.ndarray) else None
     if not callable(value) and name not in HARMLESS_ATTRIBUTES:
         calls.refuse(f"the attribute `{name}` of a differentiated value has no derivative rule")
     return value
@@ -69,19 +99,28 @@ def _get_of_number(calls: Calls, x: Any, name: str) -> Any:
 @handles(setattr)
 def set_attribute(calls: Calls, f: Any, x: Any, name: str, value: Any) -> None:
     cls = type(x)
-    found, method = class_attribute(cls, name), python_method(cls, "__setattr__")
+    method = python_method(cls, "__setattr__")
     if isinstance(x, np.ndarray) and name in ("real", "imag", "flat"):
         calls.apply(operator.setitem, getattr(x, name), slice(None) if name == "flat" else ..., value)
+    elif isinstance(x, np.ndarray) and calls.store.is_active(x):
+        calls.refuse(f"the `{name}` of a differentiated array is assigned", "use `x = x.reshape(...)`, or the like.")
     elif method is not None and not records.is_generated(method):
         calls.apply(method, x, name, value)
-    elif isinstance(found, property) and found.fset is not None:
+    else:
+        set_plainly(calls, setattr, x, name, value)
+
+
+@handles(object.__setattr__)
+def set_plainly(calls: Calls, assign: Any, x: Any, name: str, value: Any) -> None:
+    found = class_attribute(type(x), name)
+    if isinstance(found, property) and found.fset is not None:
         calls.apply(found.fset, x, value)
     elif (method := python_method(type(found), "__set__")) is not None:
         calls.apply(method, found, x, value)
     elif isinstance(found, types.GetSetDescriptorType) and not name.startswith("__"):
-        calls.opaque(setattr, (x, name, value), {})
+        calls.opaque(assign, (x, name, value), {})
     else:
-        setattr(x, name, value)
+        assign(x, name, value)
 
 
 @handles_instances(type)
@@ -93,6 +132,8 @@ def construct(calls: Calls, cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     new, initialise = cls.__new__, cls.__init__
     if type(new) is types.FunctionType:
         instance = calls.apply(new, cls, *args, **kwargs)
+    elif type(initialise) is types.FunctionType and issubclass(cls, BaseException):
+        instance = new(cls, *args)
     elif type(initialise) is types.FunctionType or new is object.__new__:
         instance = new(cls) if issubclass(cls, (dict, list)) or new is object.__new__ else None
     elif issubclass(cls, (dict, list, tuple, types.SimpleNamespace)):
@@ -106,12 +147,23 @@ def construct(calls: Calls, cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     return instance
 
 
+@handles(builtins.__build_class__)
+def define_class(calls: Calls, f: Any, body: Any, *args: Any) -> Any:
+    """Its methods are translated when they are called. Its body runs as it is, so must not compute."""
+    cells = dict(zip(body.__code__.co_freevars, body.__closure__ or ()))
+    read = [cells.get(i.argval) for i in dis.get_instructions(body) if i.opname.startswith("LOAD") and "DEREF" in i.opname]
+    if calls.store.reaches(read):
+        calls.refuse("the body of a local class reads a differentiated value", "pass the value to `__init__`.")
+    return f(body, *args)
+
+
 @handles(copy.copy)
 def shallow_copy(calls: Calls, f: Any, x: Any) -> Any:
     if isinstance(x, NUMBERS):
         return calls.apply(np.copy, x) if isinstance(x, np.ndarray) else x
-    method = python_method(type(x), "__copy__")
-    return copy.copy(x) if method is None else calls.apply(method, x)
+    if any(python_method(type(x), name) for name in COPY_HOOKS):
+        return calls.python_function(f, (x,), {})
+    return copy.copy(x)
 
 
 @handles_instances(operator.attrgetter, operator.itemgetter, operator.methodcaller)

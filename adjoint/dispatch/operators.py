@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any
 
@@ -20,6 +21,11 @@ CONVERSIONS = {
 }  # fmt: skip
 
 
+@functools.lru_cache(maxsize=1024)
+def is_plain_number(cls: type) -> bool:
+    return issubclass(cls, NUMBERS) and (cls.__module__ in ("builtins", "numpy") and cls is not np.matrix)
+
+
 def numeric(calls: Calls, f: Any, *args: Any, **kwargs: Any) -> Any:
     rule = rule_for(f)
     assert rule is not None
@@ -35,7 +41,7 @@ def defers_to(array: Any, other: Any) -> bool:
 
 @handles(*IN_PLACE.values(), *(getattr(operator, name) for name in COMPARISONS))
 def binary(calls: Calls, op: Any, a: Any, b: Any) -> Any:
-    if isinstance(a, NUMBERS) and isinstance(b, NUMBERS):
+    if is_plain_number(type(a)) and is_plain_number(type(b)):
         return numeric(calls, op, a, b)
     if isinstance(a, (str, bytes)):
         return calls.format(op, (a, b), {})
@@ -57,7 +63,8 @@ def binary(calls: Calls, op: Any, a: Any, b: Any) -> Any:
         if attempts and name not in COMPARISONS:
             raise TypeError(f"unsupported operand type(s) for {name}: {type(a).__name__!r} and {type(b).__name__!r}")
     repeats = any(isinstance(x, (int, np.integer)) for x in (a, b))
-    if any(isinstance(x, (np.ndarray, np.generic)) for x in (a, b)) and not repeats:
+    are_numbers = isinstance(a, NUMBERS) and isinstance(b, NUMBERS)
+    if are_numbers or (any(isinstance(x, (np.ndarray, np.generic)) for x in (a, b)) and not repeats):
         return numeric(calls, op, a, b)
     if name in COMPARISONS or all(isinstance(x, (*effects.CONTAINERS, *NUMBERS, type(None))) for x in (a, b)):
         return op(a, b)
@@ -108,6 +115,7 @@ def get_item(calls: Calls, op: Any, x: Any, index: Any) -> Any:
             if not isinstance(x, np.ndarray):
                 return get_item(calls, op, calls.apply(np.asarray, x), index)
             if not (isinstance(result, np.ndarray) and store.root(result) is store.root(x)):
+                calls.check_operand(op, x)
                 calls.gathered(result, x, index)
         return result
     if (rule := rule_for(type(x).__dict__.get("__getitem__", op))) is not None:
@@ -128,6 +136,8 @@ def set_item(calls: Calls, op: Any, x: Any, index: Any, value: Any) -> None:
         x, index = through_flat(x, index)
         if np.ndim(value) and np.shape(value) != np.shape(index[0]):
             value = calls.apply(np.resize, value, np.shape(index[0]))
+    if isinstance(x, np.ndarray) and isinstance(index, str):  # a field is a plain view
+        x, index = x[index], ...
     if isinstance(x, np.ndarray):
         if x.dtype.kind in "biu" or not store.reaches(x, value):
             calls.run(op, x, index, value)

@@ -37,7 +37,7 @@ class Steps:
 
     def __init__(self, calls: Reverse, iterator: Iterator[Any], tape: list[Any]) -> None:
         self.calls, self.iterator, self.tape = calls, iterator, tape
-        self.last_pullback: Pullback = nothing
+        self.ending: Pullback = nothing
 
     def __iter__(self) -> Iterator[Any]:
         calls = self.calls
@@ -46,7 +46,12 @@ class Steps:
             self.tape.append(calls.collect(start))
             yield item
             start = len(calls.pending)
-        self.last_pullback = calls.collect(start)
+        self.ending = calls.collect(start)
+
+    def finish(self) -> Pullback:
+        """Lets go of the iterator, which closes a generator that was left early."""
+        start, self.iterator = len(self.calls.pending), iter(())
+        return partial(in_reverse, [self.ending, self.calls.collect(start)])
 
 
 class Reverse(Calls):

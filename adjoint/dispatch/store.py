@@ -17,6 +17,7 @@ from numpy.lib.array_utils import byte_bounds
 from adjoint.errors import refuse
 from adjoint.frontend.callees import is_library
 from adjoint.frontend.source import nested_codes
+from adjoint.runtime.arrays import overlaps_itself
 from adjoint.runtime.trees import is_record_class
 
 SHARED_INPUT = "an array that is being differentiated is written to, and has a second name outside the argument"
@@ -67,7 +68,7 @@ class Store:
         root = id(x if x.base is None else self.root(x))
         if root in self._inputs and self._is_second_name(x, root):
             return True
-        return root in self.marked and x.dtype.kind in "fc"
+        return root in self.marked and x.dtype.kind in "fcV"
 
     # An input may also be a global, or another argument. Only the differentiated name has the derivative.
 
@@ -85,6 +86,10 @@ class Store:
         return x.dtype.kind in "fc" and any(np.shares_memory(x, array) for array in self._inputs[root])
 
     def before_write(self, x: np.ndarray) -> None:
+        if isinstance(self.root(x).base, (bytearray, memoryview)):  # other arrays over it cannot be found
+            refuse("a differentiated value is written into a foreign buffer", "write it into a NumPy array.")
+        if overlaps_itself(x):
+            refuse("a differentiated value is written into a view that overlaps itself", "write to its base.")
         root = id(self.root(x))
         if root in self._inputs and self._is_second_name(x, root):
             refuse(SHARED_INPUT, SHARED_WAY_OUT)

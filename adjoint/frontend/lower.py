@@ -184,6 +184,8 @@ class Statements(Expressions):
     def loop(self, node: Any, loop: Loop, start: Any) -> None:
         flags = LoopFlags(Local("stop", True), Local("skip", True))
         self.store(flags.stop, FALSE)
+        if isinstance(node, gast.For):
+            loop.over = self.call(iter, self.expr(node.iter))
         self.flags.append(flags)
         with self.block() as loop.body:
             self.store(flags.skip, FALSE)
@@ -202,8 +204,7 @@ class Statements(Expressions):
             self.assign(node.target, item)
             self.statements(node.body)
 
-        over = self.call(iter, self.expr(node.iter))
-        self.loop(node, Loop([], [], [], Block(), item, over, where=self.where), start)
+        self.loop(node, Loop([], [], [], Block(), item, where=self.where), start)
 
     def stmt_While(self, node: Any) -> None:
         loop = Loop([], [], [], Block(), where=self.where)

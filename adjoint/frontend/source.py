@@ -132,6 +132,8 @@ def _file(name: str, text: str) -> File:
 
 
 def _texts(name: str, module_globals: dict[str, Any]) -> Iterator[str]:
+    if name.startswith("<frozen "):
+        name = module_globals.get("__file__") or name
     yield "".join(linecache.getlines(name, module_globals))
     linecache.checkcache(name)
     yield "".join(linecache.getlines(name, module_globals))

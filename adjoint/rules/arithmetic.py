@@ -106,7 +106,15 @@ elementwise(np.real, lambda ans, val: 1, view=True)
 elementwise(np.imag, lambda ans, val: -1j, view=True)
 linear(np.conjugate, lambda d, ans, x: np.conj(d))
 ATTRIBUTES.update(real=np.real, imag=np.imag)
-METHODS.update(conj=np.conjugate, conjugate=np.conjugate)
+
+
+@method("conj")
+@method("conjugate")
+def conjugated(a: Any) -> Any:
+    """Unlike the function, the method returns a real array itself."""
+    return np.conjugate(a) if np.iscomplexobj(a) else a
+
+
 primitive(
     np.real_if_close,
     [lambda d, ans, a, tol=100: d],

@@ -40,6 +40,7 @@ def catalogue() -> dict[str, str]:
     for module in MODULES:
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
+    registry.load_families()
     found = {f"numpy.ndarray.{name}": "method" for name in registry.METHODS if hasattr(np.ndarray, name)}
     found.update((f"numpy.ndarray.{name}", "attribute") for name in registry.ATTRIBUTES)
     for module in filter(sys.modules.get, MODULES):

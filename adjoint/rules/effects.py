@@ -13,7 +13,6 @@ import itertools
 import logging
 import operator
 import queue
-import sys
 import time
 import types
 import warnings
@@ -52,14 +51,15 @@ _movers(
     *available(builtins, "property staticmethod classmethod ord chr hasattr delattr"),
     *available(bisect, "bisect bisect_left bisect_right insort insort_left insort_right"),
     *available(heapq, "heappush heappop heapify heapreplace heappushpop"),
-    *available(operator, "is_ is_not contains delitem itemgetter attrgetter methodcaller"),
-    *available(functools, "partial wraps update_wrapper lru_cache cache"),
+    *available(operator, "is_ is_not delitem itemgetter attrgetter methodcaller"),
+    *available(functools, "partial wraps update_wrapper lru_cache cache cmp_to_key"),
     *available(dataclasses, "fields is_dataclass field"),
-    *available(language, "is_in merge_keywords import_name positional_name without_keys"),
+    *available(language, "merge_keywords import_name positional_name without_keys"),
     *available(language, "matches_sequence matches_mapping assemble"),
     *available(trees, "attributes"),
     types.SimpleNamespace, types.MethodType, itertools.repeat, collections.namedtuple,
-    object.__new__, object.__setattr__, object.__init__, np.errstate, np.printoptions, np.ndindex,
+    object.__new__, object.__init__, np.errstate, np.printoptions, np.lib.stride_tricks.as_strided,
+    np.ndindex,
 )  # fmt: skip
 _movers(
     Mover(iterates=(0,)),
@@ -80,7 +80,7 @@ _movers(Mover(calls=(0,)), collections.defaultdict)
 CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque, range, slice, types.MappingProxyType,
               types.GeneratorType, type({}.keys()), type({}.items()), queue.SimpleQueue)
 ITERATING_METHODS = {"extend", "extendleft", "update", "fromkeys", "union", "__init__", "__iadd__"}
-_OBJECT_METHODS = {"__init__", "__setattr__", "__getattribute__", "__delattr__", "__reduce_ex__", "__get__"}
+_OBJECT_METHODS = {"__init__", "__delattr__", "__reduce_ex__", "__get__"}
 
 # What they return is text. A number parsed back out of it has lost its derivative, so text is followed.
 FORMATTERS = {
@@ -98,7 +98,6 @@ LOGGING_FUNCTIONS = ("debug", "info", "warning", "error", "critical", "log")
 _SINK_FUNCTIONS = {id(f) for f in (print, warnings.warn, time.sleep, *(getattr(time, name) for name in CLOCKS))}
 _SINK_MODULES = {"logging", "pprint", "matplotlib", "loguru", "rich", "tqdm", "warnings"}
 _WRITING_FUNCTIONS = {"save", "savez", "savez_compressed", "savetxt", "nan_to_num", "at"}
-_FILE_READERS = {"read", "readline", "readlines", "getvalue", "loadtxt", "genfromtxt", "fromfile", "seek"}
 
 
 def is_pure(function: Any) -> bool:
@@ -116,12 +115,11 @@ def is_container_method(owner: Any, name: str) -> bool:
     return isinstance(owner, CONTAINERS) or name in _OBJECT_METHODS
 
 
-def is_console(file: Any) -> bool:
-    return file is None or file is sys.stdout or file is sys.stderr
-
-
-def reads_files(function: Any) -> bool:
-    return getattr(function, "__name__", None) in _FILE_READERS or function is open
+def reads_files(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    name = str(getattr(function, "__name__", ""))
+    if name == "open":
+        return not {"r", "+"}.isdisjoint(str(args[1] if len(args) > 1 else kwargs.get("mode", "r")))
+    return any(word in name for word in ("read", "load", "getvalue", "genfromtxt", "fromfile", "seek"))
 
 
 def is_sink(function: Any) -> bool:

@@ -6,7 +6,7 @@ import copy
 import enum
 import sys
 import types
-from collections import deque
+from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
@@ -29,7 +29,7 @@ def is_inexact(x: Any) -> bool:
 @lru_cache(maxsize=1024)
 def is_record_class(cls: type) -> bool:
     """Whether instances are nothing but their attributes."""
-    if cls is types.SimpleNamespace or cls.__qualname__ == "Namespace":
+    if cls in (types.SimpleNamespace, UserDict, UserList, ChainMap) or cls.__qualname__ == "Namespace":
         return True
     if issubclass(cls, (enum.Enum, type, BaseException)):
         return False

@@ -26,7 +26,7 @@ from adjoint.ir.kinds import (
     with_sizes,
     with_varied,
 )
-from adjoint.ir.nodes import NONE, Atom, Block, Const, Effect, Op, Pack, Stmt, Var, is_static, pack, static_value
+from adjoint.ir.nodes import NONE, Atom, Block, Const, Effect, Op, Pack, Stmt, Var, is_static, pack, static_value, variables
 from adjoint.rules.registry import Constant, rule_for
 from adjoint.runtime import arrays, products
 
@@ -92,6 +92,8 @@ class Builder:
         """A pure call of a library function. None if the kind of its result cannot be told."""
         if self.derived and not kwargs and (simpler := self.simplify(fn, args)) is not None:
             return simpler
+        if any(isinstance(var.kind, Other) and var.kind.varied for var in variables([*args, *kwargs.values()])):
+            return None  # a number may be read back from text
         outcome = inference.infer(fn, args, kwargs)
         if outcome is None:
             return None

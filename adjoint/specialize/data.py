@@ -301,7 +301,9 @@ class Data(Regions):
         if self.number_kind(x) is not None:
             return self.call(Const(ATTRIBUTES[name]), [x], {}) if name in ATTRIBUTES else Method(x, name)
         if isinstance(x, Super):
-            cls = self.class_of(x.instance) or self.give_up("`super` is used outside an ordinary method")
+            cls = self.class_of(x.instance)
+            if cls is None or x.after not in cls.__mro__:
+                self.give_up("`super` is used outside an ordinary method")
             return self.bound(self.class_member(cls, name, x.after).value, x.instance, cls)
         cls = self.class_of(x) or self.give_up(f"the attribute {name!r} is known only at run time")
         if isinstance(x, Pack) and name in getattr(cls, "_fields", ()):
@@ -360,6 +362,8 @@ class Data(Regions):
         value = getattr(owner, name, ABSENT)
         if home.partition(".")[0] in STABLE_LIBRARIES and value is not ABSENT:
             if callable(value) or isinstance(value, (types.ModuleType, float, int, str, type(None))) or home == "numpy":
+                if self._externals is not None and not self.in_rule and type(value) is not types.MethodType:
+                    self.externals.pin(owner, name, value)
                 return Const(value)
         return self.externals.part(self.externals.root(owner), name, True)
 

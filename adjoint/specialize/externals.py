@@ -76,6 +76,13 @@ class Externals:
             self.roots[id(module_globals)] = self.root(module_of(module_globals))
         return self.roots[id(module_globals)]
 
+    def pin(self, owner: Any, name: str, value: Any) -> None:
+        """A library's function is compiled in, but may have been patched by the next call."""
+        root = self.root(owner)
+        if isinstance(owner, types.ModuleType) and (name, "pinned") not in root.parts:
+            root.parts[name, "pinned"] = value
+            self.require(f"{root.name}.{name} is {self.constant(value)}" if name.isidentifier() and not keyword.iskeyword(name) else "True")
+
     def part(self, owner: External, key: Any, is_attribute: bool, hint: str | None = None, pin: bool = False) -> Value:
         if (key, is_attribute) not in owner.parts:
             function = getattr if is_attribute else operator.getitem

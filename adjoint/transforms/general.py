@@ -20,6 +20,7 @@ from adjoint.frontend.lower import Lowered
 from adjoint.ir import ops
 from adjoint.ir.nodes import (
     FALSE,
+    NONE,
     TRUE,
     Atom,
     Block,
@@ -70,6 +71,8 @@ class General:
         self.journalled = journalled
         params = [*map(self.rename, self.lowered.params)]
         body, back = self.block(self.lowered.body)
+        if self.lowered.is_generator and not any(getattr(stmt, "fn", None) is ops.yield_ for stmt in walk(body)):
+            body.stmts.append(If([], FALSE, Block([Op([], ops.yield_, [NONE], effect=Effect.OPAQUE)]), Block()))
         if journalled:
             return [Function(name, [self.calls, *params], body, nests_calls=True)]
         tape = Var(name="tape")
@@ -235,7 +238,7 @@ class General:
         stmts, more = self.popping()
         self.back.append(Loop([], [], [], body_back, test=Block(stmts, [more]), where=self.where))
         if steps is not None:
-            self.push(self.emit(getattr, steps, Const("last_pullback")))
+            self.push(self.emit(ops.call, self.emit(getattr, steps, Const("finish")), effect=Effect.OPAQUE))
             self.pull()
 
     def journal(self, translate: Any, catches: Atom) -> None:
