@@ -44,15 +44,24 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     dump = commands.add_parser("dump", help="print the module that is generated for a derivative")
     dump.add_argument("target", metavar="TARGET", help="path.py:name or package.module:name")
-    dump.add_argument("--wrt", action="append", metavar="NAME", help="a parameter to differentiate (default: the first)")
     dump.add_argument(
-        "--mode", choices=["grad", "vjp", "jvp", "hessian"], default="grad", help="hessian is the jvp of the gradient"
+        "--wrt", action="append", metavar="NAME", help="a parameter to differentiate (default: the first)"
+    )
+    dump.add_argument(
+        "--mode",
+        choices=["grad", "vjp", "jvp", "hessian"],
+        default="grad",
+        help="hessian is the jvp of the gradient",
     )
     dump.add_argument("--backend", choices=["numpy", "numba"])
-    dump.add_argument("--example", metavar="ARGS", help="arguments to specialise for, such as 'np.ones(3), 2.0'")
+    dump.add_argument(
+        "--example", metavar="ARGS", help="arguments to specialise for, such as 'np.ones(3), 2.0'"
+    )
     dump.set_defaults(run=_dump)
     rules = commands.add_parser("rules", help="list the functions that have a rule")
-    rules.add_argument("word", nargs="?", default="", metavar="WORD", help="list only the names that contain it")
+    rules.add_argument(
+        "word", nargs="?", default="", metavar="WORD", help="list only the names that contain it"
+    )
     rules.set_defaults(run=_rules)
     return parser
 
@@ -93,14 +102,18 @@ def _load(target: str) -> tuple[ModuleType, Any]:
     for name in dotted.split("."):
         if not hasattr(found, name):
             nearest = difflib.get_close_matches(name, dir(found), 1)
-            raise UsageError(f"{place} has no {dotted!r}" + (f"; did you mean {nearest[0]!r}?" if nearest else ""))
+            raise UsageError(
+                f"{place} has no {dotted!r}" + (f"; did you mean {nearest[0]!r}?" if nearest else "")
+            )
         found = getattr(found, name)
     return module, found
 
 
 def _example(text: str, module: ModuleType) -> tuple[tuple[Any, ...], dict[str, Any]]:
     try:
-        return eval(f"(lambda *args, **kwargs: (args, kwargs))({text}\n)", {"np": np, "numpy": np, **vars(module)})
+        return eval(
+            f"(lambda *args, **kwargs: (args, kwargs))({text}\n)", {"np": np, "numpy": np, **vars(module)}
+        )
     except Exception as error:
         raise UsageError(f"cannot evaluate --example: {type(error).__name__}: {error}") from None
 

@@ -1,7 +1,7 @@
 """The pipeline, and the cache of what has come out of it.
 
-    lower -> specialise -> differentiate -> optimise -> print -> load     where the kinds are known
-    lower ->      the general translation            -> print -> load     for everything else
+lower -> specialise -> differentiate -> optimise -> print -> load     where the kinds are known
+lower ->      the general translation            -> print -> load     for everything else
 """
 
 from __future__ import annotations
@@ -23,9 +23,9 @@ from adjoint.errors import NotStatic, is_strict
 from adjoint.frontend import callees
 from adjoint.frontend.callees import Request
 from adjoint.frontend.lower import lower
+from adjoint.ir import ops
 from adjoint.ir.kinds import Seq
 from adjoint.ir.nodes import Block, Effect, Function, Op, Pack, Var, free_variables, pack, walk
-from adjoint.ir import ops
 from adjoint.ir.verify import verify
 from adjoint.loader import load
 from adjoint.optimize import buffers
@@ -77,7 +77,9 @@ def general(function: FunctionType, journalled: bool) -> GeneralVersion:
             module = print_module(functions)
             namespace = load(module, name)
         first, last = namespace[functions[0].name], namespace[functions[-1].name]
-        version = GeneralVersion(first, last, module.text, frozenset(translation.builtins_read), (code, scope))
+        version = GeneralVersion(
+            first, last, module.text, frozenset(translation.builtins_read), (code, scope)
+        )
         _general[key] = version
     return version
 
@@ -131,13 +133,19 @@ class Versions:
         version = compile_call(f, args, kwargs, self.request, self.settings, is_active)
         self.known = [version, *self.known]
         leaves = version.guard(is_active, f, *args, *kwargs.values())
-        return (version, leaves) if leaves is not None else (Version(reason=NotStatic("its inputs keep changing")), None)
+        return (
+            (version, leaves)
+            if leaves is not None
+            else (Version(reason=NotStatic("its inputs keep changing")), None)
+        )
 
 
 _versions: dict[Any, Versions] = {}
 
 
-def versions_of(f: Any, request: Request, count: int, keywords: tuple[str, ...], settings: Settings) -> Versions:
+def versions_of(
+    f: Any, request: Request, count: int, keywords: tuple[str, ...], settings: Settings
+) -> Versions:
     """Closures over one code object share their versions. The guards tell the rest apart."""
     plain = callees.underlying(f)
     identity = getattr(plain, "__code__", plain)
@@ -158,7 +166,13 @@ def _collector_paused() -> Iterator[None]:
 
 
 def compile_call(
-    f: Any, args: Any, kwargs: Any, request: Request, settings: Settings, is_active: Any = None, notes: Any = ()
+    f: Any,
+    args: Any,
+    kwargs: Any,
+    request: Request,
+    settings: Settings,
+    is_active: Any = None,
+    notes: Any = (),
 ) -> Version:
     """`notes` say what was assumed, where some arguments are not examples but assumptions."""
     externals, name = Externals(is_active), identifier(callees.stem_of(f))
@@ -188,17 +202,20 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
     buffers.check_writes(function, program.end, program.writable)
     merge_common(function)
     remove_dead_code(function.body)
-    is_mixed = request.mode == "jvp" or any(getattr(stmt, "fn", None) is ops.begin for stmt in walk(function.body))
+    is_mixed = request.mode == "jvp" or any(
+        getattr(stmt, "fn", None) is ops.begin for stmt in walk(function.body)
+    )
     boundary = differentiate(function, program.end)
     respell(function.body, [] if request.mode == "grad" else program.seeds)
     remove_dead_code(function.body)
     buffers.settle_keeps(function, program.exposed)
 
-    name, saved = function.name, []
+    name = function.name
+    saved: list[Var] = []
     if request.mode == "jvp":
         function.name, functions = f"{name}_jvp", [function]
     else:
-        *functions, saved = _split(function, boundary, program.seeds)  # type: ignore[assignment]
+        *functions, saved = _split(function, boundary, program.seeds)
     tapes = [var for var in saved if isinstance(var.kind, Seq) and var.kind.is_tape]
     for part in functions:
         merge_common(part)
@@ -228,7 +245,8 @@ def _quiet(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def run(*args: Any) -> Any:
-        with np.errstate(**{kind: "ignore" for kind, action in np.geterr().items() if action == "warn"}):
+        silenced: Any = {kind: "ignore" for kind, action in np.geterr().items() if action == "warn"}
+        with np.errstate(**silenced):
             return function(*args)
 
     return run

@@ -16,5 +16,8 @@ def load(module: Module, name: str) -> dict[str, Any]:
     filename = f"<adjoint {name} {next(_serial)}>"
     linecache.cache[filename] = (len(module.text), None, module.text.splitlines(True), filename)
     namespace = {**module.bindings, "__name__": "adjoint.generated", LINE_MAP: module.lines}
-    exec(compile("\n" * module.header.count("\n") + module.body, filename, "exec", dont_inherit=True), namespace)
+    exec(
+        compile("\n" * module.header.count("\n") + module.body, filename, "exec", dont_inherit=True),
+        namespace,
+    )
     return namespace

@@ -55,7 +55,9 @@ def test_dump_modes(options, expected):
 
 def test_what_the_target_prints_stays_out_of_the_dump(tmp_path):
     (tmp_path / "neighbour.py").write_text("def square(x):\n    return x * x\n")
-    (tmp_path / "noisy.py").write_text("from neighbour import square\nprint('hello')\ndef f(x):\n    return square(x)\n")
+    (tmp_path / "noisy.py").write_text(
+        "from neighbour import square\nprint('hello')\ndef f(x):\n    return square(x)\n"
+    )
     done = adjoint("dump", f"{tmp_path / 'noisy.py'}:f")
     assert "def f_pullback" in done.stdout and "hello" not in done.stdout
 
@@ -93,7 +95,9 @@ def test_the_docs_list_the_rules_that_there_are():
     rows = dict(re.findall(r"^\| `([\w.]+)` \| (.*) \|$", page, re.MULTILINE))
     fresh = dict(re.findall(r"^\| `([\w.]+)` \| (.*) \|$", reference_page(), re.MULTILINE))
     assert fresh and "numpy.linalg.solve" in catalogue()
-    assert not [(owner, name) for owner in fresh for name in fresh[owner].split(", ") if name not in rows[owner]]
+    assert not [
+        (owner, name) for owner in fresh for name in fresh[owner].split(", ") if name not in rows[owner]
+    ]
 
 
 def test_the_examples_run():

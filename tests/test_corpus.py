@@ -9,7 +9,9 @@ CASES = list(run.collect([str(run.HERE / folder) for folder in FOLDERS]))
 
 def cases(mode, folders=FOLDERS):
     chosen = [entry for entry in CASES if run.applies(entry[1], mode) and entry[2].parent.name in folders]
-    return pytest.mark.parametrize(("case", "file"), [pytest.param(*entry[1:], id=entry[0]) for entry in chosen])
+    return pytest.mark.parametrize(
+        ("case", "file"), [pytest.param(*entry[1:], id=entry[0]) for entry in chosen]
+    )
 
 
 def check(case, file, mode, backend="numpy"):

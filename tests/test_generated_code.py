@@ -212,7 +212,9 @@ def test_the_third_derivative_of_a_formula_is_short():
 def test_users_text_stays_text(module_from):
     f = module_from("def f(x):\n    return x * x  # <b>\x0c\u2028 import os \\\n").f
     text = adjoint.source(adjoint.grad(f), 1.0)
-    assert not any(isinstance(node, ast.Import) and node.names[0].name == "os" for node in ast.walk(ast.parse(text)))
+    assert not any(
+        isinstance(node, ast.Import) and node.names[0].name == "os" for node in ast.walk(ast.parse(text))
+    )
     assert "\u2028" not in text and "<b>" not in text._repr_html_()
 
 

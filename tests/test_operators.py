@@ -83,7 +83,9 @@ class Settings:
 
 def test_a_gradient_looks_like_its_argument():
     def f(p):
-        return p["pair"].a * np.sum(p["pair"].b) + p["rest"][0].rate * p["rest"][0].steps + p["rest"][1].k ** 2
+        return (
+            p["pair"].a * np.sum(p["pair"].b) + p["rest"][0].rate * p["rest"][0].steps + p["rest"][1].k ** 2
+        )
 
     p = {
         "pair": Pair(2.0, np.ones(2, np.float32)),

@@ -30,9 +30,15 @@ def test_a_refusal_shows_the_chain_the_cause_and_a_way_out(differentiate):
         differentiate(through_a_helper)
     first, call, call_text, inner, inner_text, last = str(caught.value).splitlines()
     assert "`struve`" in first and last.startswith("Way out:")
-    assert call == f'  File "{__file__}", line {through_a_helper.__code__.co_firstlineno + 2}, in through_a_helper'
+    assert (
+        call
+        == f'  File "{__file__}", line {through_a_helper.__code__.co_firstlineno + 2}, in through_a_helper'
+    )
     assert inner.endswith(f"line {bessel_like.__code__.co_firstlineno + 1}, in bessel_like")
-    assert (call_text.strip(), inner_text.strip()) == ("return 2 * bessel_like(x)", "return scipy.special.struve(1.0, x)")
+    assert (call_text.strip(), inner_text.strip()) == (
+        "return 2 * bessel_like(x)",
+        "return scipy.special.struve(1.0, x)",
+    )
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 

@@ -37,7 +37,11 @@ def test_asserts_that_pytest_has_rewritten():
 
 
 def test_a_notebook_cell_is_compiled_a_statement_at_a_time():
-    cell, name, scope = "import numpy as np\ndef f(x):\n    return np.sin(x)\n", "<cell 1>", {"__name__": "__main__"}
+    cell, name, scope = (
+        "import numpy as np\ndef f(x):\n    return np.sin(x)\n",
+        "<cell 1>",
+        {"__name__": "__main__"},
+    )
     linecache.cache[name] = len(cell), None, cell.splitlines(True), name
     for statement in ast.parse(cell).body:
         exec(compile(ast.Module([statement], []), name, "exec"), scope)

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,22 @@ from adjoint.analysis.activity import joins, reachable
 from adjoint.analysis.liveness import Liveness
 from adjoint.ir import ops
 from adjoint.ir.kinds import Number, Seq
-from adjoint.ir.nodes import Atom, Block, Effect, Function, If, Loop, Op, Stmt, Var, blocks_of, operands_of, uses, variables, walk
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Effect,
+    Function,
+    If,
+    Loop,
+    Op,
+    Stmt,
+    Var,
+    blocks_of,
+    operands_of,
+    uses,
+    variables,
+    walk,
+)
 from adjoint.runtime import arrays
 
 RESHAPINGS = (np.reshape, np.ndarray.ravel, np.real, np.imag, np.asarray, np.ascontiguousarray)
@@ -90,19 +106,28 @@ class Aliasing:
 
     def _inherit_ownership(self) -> None:
         """A view of an array that nothing else reads, as in `np.zeros(n).reshape(2, -1)`, stands in for it."""
-        reads = Counter(uses(self.function.body))
+        reads: Counter[Atom] = Counter(uses(self.function.body))
         reads.subtract(op.args[0] for op in self.defs.values() if op.fn in (np.shape, np.size, len))
         for view, op in self.defs.items():
-            if op.fn in RESHAPINGS and not op.derived and (base := op.args[0]) in self.owned and reads[base] == 1:
-                if base in self.defs and self.defs[base].effect is Effect.PURE and self.blocks[op] is self.blocks[self.defs[base]]:
+            if (
+                op.fn in RESHAPINGS
+                and not op.derived
+                and (base := op.args[0]) in self.owned
+                and reads[base] == 1
+            ):
+                if (
+                    base in self.defs
+                    and self.defs[base].effect is Effect.PURE
+                    and self.blocks[op] is self.blocks[self.defs[base]]
+                ):
                     self.owned.add(view)
                     self.consumed.update([base] if view in self.consumed else [])
 
     def sharing(self, start: set[Var]) -> set[Var]:
         """Every variable that may ever be in the same memory as one of these."""
-        links: dict[Var, list[Var]] = defaultdict(list)
+        links: dict[Any, list[Any]] = defaultdict(list)
         borrowed = [(lender, var) for lender, borrowers in self.borrowers.items() for var in borrowers]
-        for a, b in borrowed + self.passed + [(op.args[0], op.results[0]) for op in self.writes]:  # type: ignore[operator]
+        for a, b in borrowed + self.passed + [(op.args[0], op.results[0]) for op in self.writes]:
             links[a].append(b)
             links[b].append(a)
         return reachable(start, links)
@@ -158,13 +183,17 @@ class Aliasing:
             live.update(var for var in stmt.results if var not in liveness.unread)
         live.difference_update(liveness.last_read[block])
         if owner is not None:
-            yield from self._move(owner, block.outs, owner.params if isinstance(owner, Loop) else owner.results)
+            yield from self._move(
+                owner, block.outs, owner.params if isinstance(owner, Loop) else owner.results
+            )
 
     def _move(self, stmt: Stmt, atoms: list[Atom], targets: list[Var]) -> Iterator[Conflict]:
         moved = [k for k, target in enumerate(targets) if target in self.moves]
         return self._take(stmt, atoms, moved, atoms)
 
-    def _take(self, stmt: Stmt, atoms: list[Atom], indices: list[int], beside: list[Atom]) -> Iterator[Conflict]:
+    def _take(
+        self, stmt: Stmt, atoms: list[Atom], indices: list[int], beside: list[Atom]
+    ) -> Iterator[Conflict]:
         for k in indices:
             var = atoms[k]
             if not isinstance(var, Var) or not has_memory(var):

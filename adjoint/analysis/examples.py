@@ -47,13 +47,23 @@ def _describe_kind(kind: Kind) -> Any:
         return "number", kind.types, shape, kind.array
     if isinstance(kind, Seq):
         return "seq", _describe_kind(kind.item or Number(frozenset({float})))
-    return ("shape", None if kind.dims is None else len(kind.dims)) if isinstance(kind, Shape) else ("other", kind.cls)
+    return (
+        ("shape", None if kind.dims is None else len(kind.dims))
+        if isinstance(kind, Shape)
+        else ("other", kind.cls)
+    )
 
 
 def _type_sets(description: Any) -> set[frozenset[type]]:
     if description[0] == "pack":
         return set().union(*map(_type_sets, description[2]))
-    return _type_sets(description[1]) if description[0] == "seq" else {description[1]} if description[0] == "number" else set()
+    return (
+        _type_sets(description[1])
+        if description[0] == "seq"
+        else {description[1]}
+        if description[0] == "number"
+        else set()
+    )
 
 
 def _has_unknown_rank(description: Any) -> bool:
@@ -129,13 +139,19 @@ def _try(function: Any, args: Any, names: tuple[str, ...]) -> Outcome | None:
             kind, successes = found if kind is None else _join(kind, found), successes + 1
             if kind is None:
                 return None
-            parts = [x for x in (result if isinstance(found, Several) else [result]) if isinstance(x, np.ndarray)]
+            parts = [
+                x for x in (result if isinstance(found, Several) else [result]) if isinstance(x, np.ndarray)
+            ]
             shares |= any(np.may_share_memory(x, y) for k, x in enumerate(parts) for y in (*made, *parts[:k]))
             shares |= any(not x.flags.writeable or any(x is y or x.base is y for y in made) for x in parts)
     if kind is None or (isinstance(kind, Several) and successes < 2):
         return None
     if _has_unknown_rank(args):
-        kind = Several(kind.cls, tuple(map(_without_rank, kind.items))) if isinstance(kind, Several) else _without_rank(kind)
+        kind = (
+            Several(kind.cls, tuple(map(_without_rank, kind.items)))
+            if isinstance(kind, Several)
+            else _without_rank(kind)
+        )
     return Outcome(kind, shares)
 
 

@@ -81,7 +81,9 @@ def _reduced(a: Atom, axis: Atom = NONE, *args: Atom, keepdims: Atom = NONE, **k
         return None if args else ()
     if not shape or args or not is_static(keepdims) or (axes := axes_of(axis, len(shape))) is None:
         return None
-    return tuple(1 if k in axes else d for k, d in enumerate(shape) if k not in axes or static_value(keepdims))
+    return tuple(
+        1 if k in axes else d for k, d in enumerate(shape) if k not in axes or static_value(keepdims)
+    )
 
 
 def _product(a: Atom, b: Atom) -> Dims | None:
@@ -164,7 +166,11 @@ def infer(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome |
     outcome = by_example(function, [*map(_stand_in, small)] if is_elementwise(function) else small, kwargs)
     if outcome is None or not isinstance(kind := outcome.kind, Number):
         return outcome
-    lengths = _broadcast if (is_elementwise(function) or function is np.where) and not kwargs else LENGTHS.get(function)
+    lengths = (
+        _broadcast
+        if (is_elementwise(function) or function is np.where) and not kwargs
+        else LENGTHS.get(function)
+    )
     try:
         shape = lengths(*args, **kwargs) if lengths else None
     except (TypeError, IndexError):
@@ -176,7 +182,11 @@ def infer(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome |
     elif shape is not None and (kind.shape is None or len(shape) == len(kind.shape)):
         is_scalar = shape == () and lengths in (_reduced, LENGTHS[np.vdot])
         kind = replace(kind, shape=shape, array=False if is_scalar else kind.array)
-    if function in (operator.pow, pow, products.power) and kind.types <= {int, float} and _may_be_float_power(args):
+    if (
+        function in (operator.pow, pow, products.power)
+        and kind.types <= {int, float}
+        and _may_be_float_power(args)
+    ):
         kind = replace(kind, types=kind.types | {float})
     return Outcome(kind, outcome.may_be_view or (isinstance(rule, Primitive) and rule.view))
 
@@ -233,8 +243,8 @@ def _index_array(part: Atom) -> tuple[int, int] | None:
     shape, items = shape_of(part), [part]
     while isinstance(items[0], Pack) and items[0].items:
         items = list(items[0].items)
-    kind = items[0].kind
-    kind = kind.item if isinstance(kind, Seq) else kind
+    whole = items[0].kind
+    kind = whole.item if isinstance(whole, Seq) else whole
     if shape is None or not isinstance(kind, Number) or len({d.kind == "b" for d in kind.dtypes}) > 1:
         return None
     if kind.category == "b":

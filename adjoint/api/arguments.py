@@ -39,7 +39,10 @@ def settings_for(f: Any, backend: str | None) -> Settings:
         backend = inner.backend if inner else "numba" if is_jitted(f) else "numpy"
     if backend not in ("numpy", "numba"):
         raise UsageError(f'backend must be "numpy" or "numba", not {backend!r}')
-    if backend == "numba" and (sys.modules["numba"] if "numba" in sys.modules else find_spec("numba")) is None:
+    if (
+        backend == "numba"
+        and (sys.modules["numba"] if "numba" in sys.modules else find_spec("numba")) is None
+    ):
         raise MissingBackend('backend="numba" needs Numba, which is not installed: run `pip install numba`')
     return Settings(backend, analyses=os.environ.get("ADJOINT_ANALYSES") != "0")
 
@@ -58,7 +61,10 @@ class Selection:
         self.name, self.parameters = name_of(f), parameters_of(f)
         if wrt is not None and not (type(argnums) is int and argnums == 0):
             raise UsageError("give either argnums or wrt, not both")
-        self.is_by_name, self.is_wrapper = wrt is not None, hasattr(f, "__wrapped__") and not isinstance(f, Derived)
+        self.is_by_name, self.is_wrapper = (
+            wrt is not None,
+            hasattr(f, "__wrapped__") and not isinstance(f, Derived),
+        )
         chosen = argnums if wrt is None else wrt
         self.single = isinstance(chosen, str) or not np.iterable(chosen)
         items = [chosen] if self.single else list(chosen)  # type: ignore[arg-type]
@@ -78,14 +84,20 @@ class Selection:
         count = len(self.positional)
         is_open = self.parameters is None or any(p.kind is p.VAR_POSITIONAL for p in self.parameters)
         if not is_open and not -count <= argnum < count:
-            raise UsageError(f"argnums {argnum} is out of range: {self.name} has {count} positional parameter(s)")
+            raise UsageError(
+                f"argnums {argnum} is out of range: {self.name} has {count} positional parameter(s)"
+            )
         return operator.index(argnum)
 
     def _name(self, name: Any) -> int | str:
         parameters = self.parameters or []
         names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-        if name not in names and not (isinstance(name, str) and any(p.kind is p.VAR_KEYWORD for p in parameters)):
-            raise UsageError(f"wrt={name!r} is not a parameter of {self.name}, which has: {', '.join(names) or 'none'}")
+        if name not in names and not (
+            isinstance(name, str) and any(p.kind is p.VAR_KEYWORD for p in parameters)
+        ):
+            raise UsageError(
+                f"wrt={name!r} is not a parameter of {self.name}, which has: {', '.join(names) or 'none'}"
+            )
         return self.positional.index(name) if name in self.positional else name
 
     def targets(self, count: int, keywords: tuple[str, ...]) -> tuple[int | str, ...]:
@@ -96,7 +108,9 @@ class Selection:
         for target in self.chosen:
             if isinstance(target, int) and not -count <= target < count:
                 if not 0 <= target < len(self.positional):
-                    raise UsageError(f"argnums {target} is out of range: {self.name} got {count} positional argument(s)")
+                    raise UsageError(
+                        f"argnums {target} is out of range: {self.name} got {count} positional argument(s)"
+                    )
                 target = self.positional[target]
             found.append(target % count if isinstance(target, int) else target)
         if len(set(found)) < len(found):
@@ -108,13 +122,17 @@ class Selection:
         try:
             inspect.Signature(self.parameters).bind(*range(count), **dict.fromkeys(keywords))
         except TypeError as error:
-            raise UsageError(f"wrt goes by the signature of {self.name}, which this call does not fit: {error}") from None
+            raise UsageError(
+                f"wrt goes by the signature of {self.name}, which this call does not fit: {error}"
+            ) from None
 
     def default_of(self, name: str) -> Any:
         for parameter in self.parameters or ():
             if parameter.name == name and parameter.default is not parameter.empty:
                 return parameter.default
-        raise UsageError(f"{self.name} is differentiated by its argument {name!r}, which is missing from the call")
+        raise UsageError(
+            f"{self.name} is differentiated by its argument {name!r}, which is missing from the call"
+        )
 
 
 def check_call(f: Any, args: Any, kwargs: dict[str, Any]) -> None:
@@ -159,8 +177,13 @@ def pass_back(originals: Any, taken: Any) -> None:
             after = trees.children(copy) or {}
             shared = [key for key in after if key in before and not np.isscalar(before[key])]
             pass_back([before[key] for key in shared], [after[key] for key in shared])
-            kept = {k: before[k] if k in shared or (k in before and np.array_equal(before[k], x)) else x for k, x in after.items()}
-            if not isinstance(original, tuple) and (list(kept) != list(before) or any(kept[k] is not before[k] for k in kept)):
+            kept = {
+                k: before[k] if k in shared or (k in before and np.array_equal(before[k], x)) else x
+                for k, x in after.items()
+            }
+            if not isinstance(original, tuple) and (
+                list(kept) != list(before) or any(kept[k] is not before[k] for k in kept)
+            ):
                 trees.refill(original, kept)
 
 
@@ -176,7 +199,9 @@ def split_aux(f: Any, value: Any) -> tuple[Any, Any]:
 
 
 def check_real_scalar(f: Any, value: Any) -> None:
-    if not (isinstance(value, trees.NUMBERS) and np.ndim(value) == 0 and np.asarray(value).dtype.kind in "biuf"):
+    if not (
+        isinstance(value, trees.NUMBERS) and np.ndim(value) == 0 and np.asarray(value).dtype.kind in "biuf"
+    ):
         raise UsageError(
             f"a gradient needs a real scalar result, but {name_of(f)} returned {summary(value)}\n{position_of(f)}\n"
             "Way out: reduce the result to one real number, use has_aux=True for extra results, or use vjp."
@@ -198,7 +223,9 @@ def matching(like: Any, given: Any, what: str) -> Any:
 def seed_at(like: Any, matched: Any, path: tuple[Any, ...]) -> Any:
     """The part of what `matching` gave that belongs to one number, array or list of numbers."""
     found = trees.follow(matched, path)
-    return arrays.conform(list(found.values()) if isinstance(found, dict) else found, trees.follow(like, path))
+    return arrays.conform(
+        list(found.values()) if isinstance(found, dict) else found, trees.follow(like, path)
+    )
 
 
 def _matching_leaf(like: Any, given: Any, what: str) -> Any:
@@ -209,7 +236,9 @@ def _matching_leaf(like: Any, given: Any, what: str) -> Any:
     except ValueError:
         found = np.asarray(None)
     if found.dtype.kind not in ("biufc" if np.iscomplexobj(like) else "biuf"):
-        raise UsageError(f"{what} must be {'numeric' if np.iscomplexobj(like) else 'real'}, not {summary(given)}")
+        raise UsageError(
+            f"{what} must be {'numeric' if np.iscomplexobj(like) else 'real'}, not {summary(given)}"
+        )
     if found.shape != np.shape(like):
         raise UsageError(f"{what} has shape {found.shape}, but must have shape {np.shape(like)}")
     return given

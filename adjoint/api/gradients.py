@@ -21,7 +21,9 @@ NOT_ANALYSED = Version(reason=arguments.ANALYSES_OFF)
 class Gradient(Derived):
     """A function with f's signature that returns f's gradient."""
 
-    def __init__(self, f: Any, argnums: Any, wrt: Any, has_aux: bool, backend: str | None, with_value: bool) -> None:
+    def __init__(
+        self, f: Any, argnums: Any, wrt: Any, has_aux: bool, backend: str | None, with_value: bool
+    ) -> None:
         self.settings = arguments.settings_for(f, backend)
         functools.update_wrapper(self, f, updated=())
         self.function, self.selection = f, arguments.Selection(f, argnums, wrt)

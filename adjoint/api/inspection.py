@@ -52,7 +52,9 @@ def source(df: Any, /, *example_args: Any, **example_kwargs: Any) -> Source:
     return text_of(df.function, assumed_version(df.function, df.selection, df.request, df.settings), False)
 
 
-def assumed_version(f: Any, selection: arguments.Selection, request_for: Any, settings: Settings) -> Version | None:
+def assumed_version(
+    f: Any, selection: arguments.Selection, request_for: Any, settings: Settings
+) -> Version | None:
     if not settings.analyses or not isinstance(underlying(f), types.FunctionType):
         return None
     try:
@@ -73,8 +75,12 @@ def text_of(f: Any, version: Version | None, is_forward: bool) -> Source:
         text = general(function, is_forward or bool(function.__code__.co_flags & GENERATOR)).text
     except NoSource as reason:
         way_out = "define it in a file or a notebook cell, and import it again after editing it."
-        raise Refusal(f"`{name_of(f)}` cannot be shown: {reason}", way_out, [arguments.position_of(f)]) from None
-    note = "This is the general translation: each call is resolved when it is reached, and returns its pullback."
+        raise Refusal(
+            f"`{name_of(f)}` cannot be shown: {reason}", way_out, [arguments.position_of(f)]
+        ) from None
+    note = (
+        "This is the general translation: each call is resolved when it is reached, and returns its pullback."
+    )
     if version is not None and version.reason is not None:
         where = version.reason.where
         note += f" It was not specialised because {version.reason.reason}{f' (line {where.line})' if where else ''}."

@@ -31,9 +31,15 @@ class Pullback:
         matched = arguments.matching(self.form, cotangent, "the cotangent")
         if isinstance(self.state, session.Pulled):
             self.state.join(outer)
-            pairs = [pair for pair in zip(trees.leaves(self.form), trees.leaves(matched)) if trees.is_inexact(pair[0])]
+            pairs = [
+                pair
+                for pair in zip(trees.leaves(self.form), trees.leaves(matched))
+                if trees.is_inexact(pair[0])
+            ]
             run = self.state.calls.run
-            return tuple(self.state.pull([x for x, _ in pairs], [run(arrays.conform, d, x) for x, d in pairs]))
+            return tuple(
+                self.state.pull([x for x, _ in pairs], [run(arrays.conform, d, x) for x, d in pairs])
+            )
         assert self.latest is not None
         seeds = [arguments.seed_at(self.form, matched, path) for path in self.latest.output_paths]
         with np.errstate(all="ignore"):
@@ -67,10 +73,18 @@ def vjp(
 
 @handles(vjp)
 def _vjp(
-    outer: Calls | None, _: Any, f: Any, *args: Any, argnums: Any = None, has_aux: bool = False, backend: Any = None
+    outer: Calls | None,
+    _: Any,
+    f: Any,
+    *args: Any,
+    argnums: Any = None,
+    has_aux: bool = False,
+    backend: Any = None,
 ) -> tuple[Any, ...]:
     settings = arguments.settings_for(f, backend)
-    targets = arguments.Selection(f, range(len(args)) if argnums is None else argnums, None).targets(len(args), ())
+    targets = arguments.Selection(f, range(len(args)) if argnums is None else argnums, None).targets(
+        len(args), ()
+    )
     if not all(isinstance(target, int) for target in targets):
         raise UsageError(f"argnums {argnums} is out of range: there are {len(args)} argument(s)")
     given = args
@@ -95,7 +109,9 @@ def _pull_inside_a_derivative(calls: Calls, pullback: Pullback, cotangent: Any) 
     return calls.run(pullback, cotangent)
 
 
-def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], *, backend: str | None = None) -> Any:
+def jvp(
+    f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], *, backend: str | None = None
+) -> Any:
     """Returns `(value, tangent)`: f at `primals`, and its derivative along `tangents`.
 
     Both have one entry per argument. A tangent of None holds its argument fixed.
@@ -107,10 +123,15 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], 
 def _jvp(outer: Calls | None, _: Any, f: Any, primals: Any, tangents: Any, *, backend: Any = None) -> Any:
     settings = arguments.settings_for(f, backend)
     if not all(isinstance(x, (tuple, list)) for x in (primals, tangents)) or len(primals) != len(tangents):
-        raise UsageError("primals and tangents must be tuples or lists of the same length, one entry per argument")
+        raise UsageError(
+            "primals and tangents must be tuples or lists of the same length, one entry per argument"
+        )
     targets = tuple(k for k, t in enumerate(tangents) if t is not None)
     args = _floats(f, primals, targets)
-    matched = [arguments.matching(x, t, f"tangent {k}") if k in targets else None for k, (x, t) in enumerate(zip(args, tangents))]
+    matched = [
+        arguments.matching(x, t, f"tangent {k}") if k in targets else None
+        for k, (x, t) in enumerate(zip(args, tangents))
+    ]
     version = _version(f, Request("jvp", targets), args, settings, outer)
     if version is None or version.reason is not None:
         pair = session.push_forward(f, args, matched, settings, outer, arguments.position_of(f))

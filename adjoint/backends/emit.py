@@ -80,7 +80,7 @@ class Emitter:
         for result in self.finish(function.body.outs):
             self.add(ast.Return(result), announce=False)
         arguments = ast.arguments([], params, None, [], [], None, [])
-        return ast.FunctionDef(function.name, arguments, self.out or [ast.Pass()], [], None)  # type: ignore[call-overload]
+        return ast.FunctionDef(function.name, arguments, self.out or [ast.Pass()], [], None)
 
     # Names
 
@@ -120,7 +120,11 @@ class Emitter:
     def expr(self, atom: Atom) -> ast.expr:
         self.width += 3
         if isinstance(atom, Const):
-            self.width += min(len(atom.value), 40) if isinstance(atom.value, str) else len(getattr(atom.value, "__name__", "00"))
+            self.width += (
+                min(len(atom.value), 40)
+                if isinstance(atom.value, str)
+                else len(getattr(atom.value, "__name__", "00"))
+            )
             return self.symbols.refer(atom.value)
         if isinstance(atom, Pack):
             return syntax.display(atom.cls, [self.expr(item) for item in atom.items], self.symbols)
@@ -245,18 +249,27 @@ class Emitter:
             self.is_local = is_fixed or (self.is_local and bool(op.args) and all(map(is_scalar, op.args)))
             self.width += len(getattr(op.fn, "__name__", "")) if isinstance(node, ast.Call) else 0
             if self.reads_left[results[0]] == 1 and self.width <= WIDEST_FOLD:
-                self.waiting[results[0]] = Waiting(node, frozenset(self.reads), self.width, op.where, self.is_local)
+                self.waiting[results[0]] = Waiting(
+                    node, frozenset(self.reads), self.width, op.where, self.is_local
+                )
                 return
         if all(var in self.liveness.unread for var in results):
             self.flush((), memory=is_opaque)
             if not isinstance(node, ast.Name):
                 self.add(ast.Expr(node))
             return
-        names = ["_" if var in self.liveness.unread and "_" not in self.holders else self.name(var) for var in results]
+        names = [
+            "_" if var in self.liveness.unread and "_" not in self.holders else self.name(var)
+            for var in results
+        ]
         if unpacks or getattr(node, "id", None) != names[0]:
             self.flush(names, memory=is_opaque)
             stmt = syntax.assignment([*map(name_node, names)], node, unpacks)
-            if isinstance(node, ast.BinOp) and getattr(node.left, "id", None) == names[0] and is_scalar(op.args[0]):
+            if (
+                isinstance(node, ast.BinOp)
+                and getattr(node.left, "id", None) == names[0]
+                and is_scalar(op.args[0])
+            ):
                 stmt = ast.AugAssign(node.left, node.op, node.right)  # type: ignore[arg-type]
             self.add(stmt, announce=op.where is not None)
 
@@ -264,7 +277,9 @@ class Emitter:
         if op.fn is ops.load:
             name = self.local(op.args[0])
             if self.reads_left[op.results[0]]:
-                self.waiting[op.results[0]] = Waiting(name_node(name), frozenset({name}), len(name), None, True)
+                self.waiting[op.results[0]] = Waiting(
+                    name_node(name), frozenset({name}), len(name), None, True
+                )
             return
         values = self.exprs(op.args[1:])
         self.release(self.liveness.last_read[op])
@@ -281,7 +296,7 @@ class Emitter:
         if not isinstance(last, ast.Assign) or source not in self.liveness.last_read[store]:
             return False
         targets = getattr(last.targets[0], "elts", last.targets)
-        reads_it = [t for t in targets if isinstance(t, ast.Name) and t.id == self.names.get(source)]  # type: ignore[arg-type]
+        reads_it = [t for t in targets if isinstance(t, ast.Name) and t.id == self.names.get(source)]
         if not reads_it or any(getattr(t, "id", None) == name for t in targets) or self.waiting:
             return False
         reads_it[0].id = name
@@ -310,7 +325,8 @@ class Emitter:
         arms: list[tuple[list[ast.stmt], list[ast.expr]]] = []
         for block in (stmt.then, stmt.orelse):
             self.revive(self.liveness.last_region[stmt])
-            with self.into(out := []):
+            out: list[ast.stmt] = []
+            with self.into(out):
                 self.statements(block)
                 arms.append((out, self.finish(block.outs)))
             self.release(self.liveness.last_read[block])
@@ -332,11 +348,15 @@ class Emitter:
         self.release(self.liveness.last_read[loop])
         names = [self.name(param) for param in loop.params]
         if header_reads.intersection(names):  # they are assigned before the header is evaluated
-            self.add(syntax.assignment([steps := name_node(self.symbols.unique("steps"))], header[0]), announce=False)
+            self.add(
+                syntax.assignment([steps := name_node(self.symbols.unique("steps"))], header[0]),
+                announce=False,
+            )
             header = [steps]
         self.copy(names, inits)
 
-        with self.into(body := []):
+        body: list[ast.stmt] = []
+        with self.into(body):
             test = self.loop_test(loop)
             item = None if loop.item is None else self.loop_item(loop)
             self.statements(loop.body)

@@ -57,9 +57,16 @@ def is_array(*kinds: Any) -> bool:
     return any(isinstance(kind, types.Array) for kind in kinds)
 
 
-for helper in (tapes.grown, tapes.push_complex, tapes.pop_complex, tapes.push_shape, tapes.push_array, tapes.pop_array):
+for helper in (
+    tapes.grown,
+    tapes.push_complex,
+    tapes.pop_complex,
+    tapes.push_shape,
+    tapes.push_array,
+    tapes.pop_array,
+):
     register_jitable(**HELPER)(helper)
-for helper in (tapes.push, tapes.pop):  # type: ignore[assignment]
+for helper in (tapes.push, tapes.pop):
     register_jitable(**HELPER, forceinline=True)(helper)
 
 

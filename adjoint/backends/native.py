@@ -60,7 +60,9 @@ def outline(functions: list[Function]) -> tuple[list[Function], list[str]]:
                     kernels.append(kernel := Function(name, [], Block(), function.commented, jit.kernel))
                     stmts += _cut_out(stmt, kernel)
                     continue
-                remarks[f"The loop at line {stmt.where.line if stmt.where else '?'} stays in Python: {reason}."] = None
+                remarks[
+                    f"The loop at line {stmt.where.line if stmt.where else '?'} stays in Python: {reason}."
+                ] = None
             for inner in blocks_of(stmt):
                 visit(function, inner)
             stmts.append(stmt)
@@ -84,7 +86,12 @@ def _cut_out(loop: Loop, kernel: Function) -> list[Stmt]:
     returned, after = [], []
     for var in results:  # Numba returns Python's scalars, which raise where NumPy's give infinity
         kind = var.kind
-        if isinstance(kind, Number) and not kind.array and kind.types - PYTHON_NUMBERS and kind.category in "fc":
+        if (
+            isinstance(kind, Number)
+            and not kind.array
+            and kind.types - PYTHON_NUMBERS
+            and kind.category in "fc"
+        ):
             returned.append(plain := Var(kind, var.name))
             after.append(Op([var], np.result_type(*kind.dtypes).type, [plain], where=None, derived=True))
         else:
@@ -105,10 +112,17 @@ def _respell(kernel: Function) -> None:
             elif isinstance(stmt, Op) and stmt.fn is arrays.cast:
                 is_narrowed = getattr(stmt.args[0].kind, "category", "") == "c"
                 one = Const(static_value(stmt.args[1])(1).item())
-                stmt.fn, stmt.args = (np.real, stmt.args[:1]) if is_narrowed else (operator.mul, [stmt.args[0], one])
+                stmt.fn, stmt.args = (
+                    (np.real, stmt.args[:1]) if is_narrowed else (operator.mul, [stmt.args[0], one])
+                )
             elif isinstance(stmt, Op) and stmt.fn in PRODUCTS:
-                stmt.fn, stmt.args = products.small_product, [*stmt.args, Const(stmt.fn is products.matrix_times)]
-            elif isinstance(stmt, Op) and stmt.effect is Effect.WRITE and isinstance(stmt.args[0].kind, Number):
+                stmt.fn, stmt.args = (
+                    products.small_product,
+                    [*stmt.args, Const(stmt.fn is products.matrix_times)],
+                )
+            elif (
+                isinstance(stmt, Op) and stmt.effect is Effect.WRITE and isinstance(stmt.args[0].kind, Number)
+            ):
                 value = stmt.args[-1]
                 if has_memory(value) and value in reachable(variables(stmt.args[:1]), aliasing.borrowers):
                     stmt.args[-1] = copy = Var(value.kind)  # NumPy allows the two sides to overlap
@@ -178,7 +192,9 @@ def _tape_functions(kind: Kind) -> tuple[Any, Any, list[Any]]:
     assert isinstance(kind, Number)
     if kind.array:
         return tapes.push_array, tapes.pop_array, [Const((0,) * (kind.rank or 0))]
-    return (tapes.push_complex, tapes.pop_complex, []) if kind.category == "c" else (tapes.push, tapes.pop, [])
+    return (
+        (tapes.push_complex, tapes.pop_complex, []) if kind.category == "c" else (tapes.push, tapes.pop, [])
+    )
 
 
 def _flatten_tapes(block: Block, flattened: set[Var]) -> None:

@@ -65,7 +65,9 @@ class Symbols:
         return lines
 
     def _bind(self, value: Any, wanted: str) -> str:
-        name = self._names[id(value)] = self.unique(identifier(wanted) if not wanted.isidentifier() else wanted)
+        name = self._names[id(value)] = self.unique(
+            identifier(wanted) if not wanted.isidentifier() else wanted
+        )
         self.bindings[name] = value
         return name
 

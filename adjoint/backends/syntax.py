@@ -11,8 +11,8 @@ import numpy as np
 
 from adjoint.backends.symbols import Symbols, attribute_node, name_node
 from adjoint.ir import ops
-from adjoint.ir.nodes import Const, Function, Op
 from adjoint.ir.kinds import Number
+from adjoint.ir.nodes import Const, Function, Op
 from adjoint.runtime import arrays, language
 
 BINARY: dict[Any, type[ast.operator]] = {
@@ -28,7 +28,13 @@ COMPARE: dict[Any, type[ast.cmpop]] = {
     operator.eq: ast.Eq, operator.ne: ast.NotEq, operator.lt: ast.Lt, operator.le: ast.LtE, operator.gt: ast.Gt,
     operator.ge: ast.GtE, operator.is_: ast.Is, operator.is_not: ast.IsNot, language.is_in: ast.In,
 }  # fmt: skip
-ARRAY_ATTRIBUTES = {np.shape: "shape", np.ndim: "ndim", np.size: "size", np.transpose: "T", np.result_type: "dtype"}
+ARRAY_ATTRIBUTES = {
+    np.shape: "shape",
+    np.ndim: "ndim",
+    np.size: "size",
+    np.transpose: "T",
+    np.result_type: "dtype",
+}
 
 
 def is_name(value: Any) -> bool:
@@ -112,7 +118,9 @@ def write(op: Op, args: list[ast.expr], symbols: Symbols) -> ast.stmt:
     if fn is ops.set_item:
         return assignment([subscript(target, args[1])], args[2])
     if fn in (ops.add_item, ops.sub_item):
-        return ast.AugAssign(subscript(target, args[1]), ast.Add() if fn is ops.add_item else ast.Sub(), args[2])
+        return ast.AugAssign(
+            subscript(target, args[1]), ast.Add() if fn is ops.add_item else ast.Sub(), args[2]
+        )
     if fn is ops.add_at:
         return ast.Expr(call(symbols.refer(arrays.add_at), args))
     if fn is ops.append:

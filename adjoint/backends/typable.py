@@ -42,9 +42,15 @@ ARITHMETIC = {
 ELEMENTWISE = {
     *COMPARISONS,
     *available(operator, "and_ or_"),
-    *available(np, "add subtract multiply divide negative square sqrt absolute fabs sign hypot maximum minimum"),
-    *available(np, "exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh"),
-    *available(np, "arcsinh arccosh arctanh floor ceil rint trunc floor_divide conjugate isnan isinf isfinite"),
+    *available(
+        np, "add subtract multiply divide negative square sqrt absolute fabs sign hypot maximum minimum"
+    ),
+    *available(
+        np, "exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh"
+    ),
+    *available(
+        np, "arcsinh arccosh arctanh floor ceil rint trunc floor_divide conjugate isnan isinf isfinite"
+    ),
     *available(np, "copysign logaddexp deg2rad rad2deg radians degrees logical_and logical_or logical_not"),
     special.real_sign,
 }
@@ -53,7 +59,16 @@ ON_SCALARS = {
     *available(math, "exp expm1 log log2 log10 log1p sqrt sin cos tan asin acos atan atan2 sinh cosh tanh"),
     *available(math, "fabs floor ceil copysign erf erfc gamma lgamma isnan isinf isfinite radians degrees"),
 }
-ON_ARRAYS = {np.ndarray.copy, np.copy, np.transpose, np.zeros_like, np.ones_like, np.empty_like, np.size, np.shape}
+ON_ARRAYS = {
+    np.ndarray.copy,
+    np.copy,
+    np.transpose,
+    np.zeros_like,
+    np.ones_like,
+    np.empty_like,
+    np.size,
+    np.shape,
+}
 ON_ARRAYS |= {arrays.snapshot, arrays.own, np.sum, np.mean, np.max, np.min, np.prod}
 PRODUCTS = (operator.matmul, np.matmul, np.dot, products.matrix_times, np.vdot)
 SUBSCRIPTS = (operator.getitem, ops.set_item, ops.add_item, ops.sub_item)
@@ -88,26 +103,41 @@ def _is_supported(op: Op, flat_tapes: set[Var]) -> bool:
     if fn in (language.check_length, language.check_bound, len, ops.bind):
         return True
     if fn in SUBSCRIPTS:
-        fits = fn is operator.getitem or (_rank(args[2]) <= _rank(args[0]) and "bifc".index(_category(args[2])) <= "bifc".index(_category(args[0])))
+        fits = fn is operator.getitem or (
+            _rank(args[2]) <= _rank(args[0])
+            and "bifc".index(_category(args[2])) <= "bifc".index(_category(args[0]))
+        )
         return is_basic(args[1]) and fits and not isinstance(args[0], Pack)
     if fn in (np.zeros, np.ones, np.empty):
-        return len(args) == 1 or (len(args) == 2 and getattr(args[1], "value", None) in (np.float64, np.complex128))
+        return len(args) == 1 or (
+            len(args) == 2 and getattr(args[1], "value", None) in (np.float64, np.complex128)
+        )
     if fn is arrays.cast:
         return getattr(args[1], "value", None) in (np.float64, np.complex128)
     if fn is np.array:
         return len(args) == 1 and isinstance(args[0], Pack) and _is_flat_display(args[0])
     if fn in (arrays.expand, arrays.unbroadcast):
-        return _rank(op.results[0]) > 0 and (fn is arrays.expand) == (_rank(args[0]) <= _rank(op.results[0])) or _rank(args[0]) == _rank(op.results[0]) > 0
+        return (
+            _rank(op.results[0]) > 0
+            and (fn is arrays.expand) == (_rank(args[0]) <= _rank(op.results[0]))
+            or _rank(args[0]) == _rank(op.results[0]) > 0
+        )
     if not all(isinstance(arg.kind, Number) for arg in args):
         return False
     if fn in PRODUCTS:
         ranks = sorted(map(_rank, args))
-        return ranks in ([1, 1], [1, 2]) and (fn is not np.vdot or (ranks == [1, 1] and _category(args[0]) != "c"))
+        return ranks in ([1, 1], [1, 2]) and (
+            fn is not np.vdot or (ranks == [1, 1] and _category(args[0]) != "c")
+        )
     if fn in ARITHMETIC:
         return not all(_category(arg) == "b" for arg in args)  # NumPy adds booleans with `or`
     if fn in ON_SCALARS:
         return not any(map(has_memory, args)) and (fn is not math.log or len(args) == 1)
-    return fn in ELEMENTWISE or (fn is np.where and _rank(args[0]) > 0) or (fn in ON_ARRAYS and len(args) == 1 and has_memory(args[0]))
+    return (
+        fn in ELEMENTWISE
+        or (fn is np.where and _rank(args[0]) > 0)
+        or (fn in ON_ARRAYS and len(args) == 1 and has_memory(args[0]))
+    )
 
 
 def _is_flat_display(display: Pack) -> bool:
@@ -129,7 +159,9 @@ def may_overflow(nest: Block) -> bool:
             if isinstance(source, Var) and int in getattr(target.kind, "types", ()):
                 edges[source].append(target)
         if isinstance(stmt, Op) and stmt.results and int in getattr(stmt.results[0].kind, "types", ()):
-            if stmt.fn is operator.pow and not (isinstance(stmt.args[1], Const) and 0 <= stmt.args[1].value <= 3):
+            if stmt.fn is operator.pow and not (
+                isinstance(stmt.args[1], Const) and 0 <= stmt.args[1].value <= 3
+            ):
                 return True
             growing.append(stmt)
     tainted = reachable(carried, edges)
@@ -144,14 +176,17 @@ def may_overflow(nest: Block) -> bool:
 
 def _returns_a_view(loop: Loop) -> bool:
     """Numba would return a view as a new array, and its tie to the original would be lost."""
-    nest, edges = Block([loop]), defaultdict(list)
+    nest = Block([loop])
+    edges: dict[Any, list[Var]] = defaultdict(list)
     for stmt in walk(nest):
         for source, target in joins(stmt):
             edges[source].append(target)
     views = [
         result
         for op in walk(nest)
-        if isinstance(op, Op) and (op.effect is Effect.VIEW or op.fn is ops.pop) and op.fn not in (arrays.expand, arrays.unbroadcast)
+        if isinstance(op, Op)
+        and (op.effect is Effect.VIEW or op.fn is ops.pop)
+        and op.fn not in (arrays.expand, arrays.unbroadcast)
         for result in op.results
         if has_memory(result) and isinstance(result.kind, Number)
     ]
@@ -163,11 +198,14 @@ def obstacle(loop: Loop, flat_tapes: set[Var]) -> str | None:
     nest = Block([loop])
     for stmt in walk(nest):
         if isinstance(stmt, Op) and not _is_supported(stmt, flat_tapes):
-            return f"`{getattr(stmt.fn, '__name__', None) or getattr(stmt.fn, 'name', 'a call')}` is not compiled in this form"
+            name = getattr(stmt.fn, "__name__", None) or getattr(stmt.fn, "name", "a call")
+            return f"`{name}` is not compiled in this form"
         constants = [arg.kind for arg in operands_of(stmt) if isinstance(arg, Const)]
         if any(isinstance(kind, Number) and not has_native_kind(kind) for kind in constants):
             return "it holds a constant of another precision"
-    errors = {var for op in walk(nest) if isinstance(op, Op) and op.fn is ops.raise_ for var in variables(op.args)}
+    errors = {
+        var for op in walk(nest) if isinstance(op, Op) and op.fn is ops.raise_ for var in variables(op.args)
+    }
     for var in (*definitions(nest), *free_variables(nest)):
         is_tape = isinstance(var.kind, Seq) and var in flat_tapes
         if not (has_native_kind(var.kind) or is_tape or (isinstance(var.kind, Other) and var in errors)):

@@ -41,7 +41,9 @@ NUMBERS = (np.ndarray, np.generic, float, complex, int)
 PLAIN = frozenset({float, int, np.float64})
 BOUND_IN_C = (types.BuiltinMethodType, types.MethodWrapperType)
 UNBOUND_IN_C = (types.MethodDescriptorType, types.WrapperDescriptorType)
-WRITE_IT_OUT = "write this step with supported NumPy functions, or keep it out of the differentiated function."
+WRITE_IT_OUT = (
+    "write this step with supported NumPy functions, or keep it out of the differentiated function."
+)
 
 
 def handles(*functions: Any) -> Callable[[Handler], Handler]:
@@ -61,7 +63,9 @@ def handles_instances(*classes: type) -> Callable[[Handler], Handler]:
 
 
 def describe(function: Any) -> str:
-    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", type(function).__qualname__)
+    name = getattr(function, "__qualname__", None) or getattr(
+        function, "__name__", type(function).__qualname__
+    )
     return f"`{name.rpartition('.')[2] if 'pybind11' in name else name}`"
 
 
@@ -126,7 +130,10 @@ class Calls(Carrier):
         return self.store.reaches(x) if type(x) is list else self.store.is_active(x)
 
     def outputs_of(self, version: Version, result: Any, written: Any) -> list[Any]:
-        return [*(trees.follow(result, path) for path in version.output_paths), *filter(trees.is_inexact, written)]
+        return [
+            *(trees.follow(result, path) for path in version.output_paths),
+            *filter(trees.is_inexact, written),
+        ]
 
     def lose(self, error: Exception) -> None:
         """Specialised code has stopped after writing to an array. That is fatal if the program carries on."""
@@ -174,7 +181,11 @@ class Calls(Carrier):
 
     def python_function(self, f: types.FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
         """The user's own code may find active values in globals, so it is always translated."""
-        if callees.is_library(f.__code__) and not self.store.reaches(f, args, kwargs) and not starts_generator(f, args):
+        if (
+            callees.is_library(f.__code__)
+            and not self.store.reaches(f, args, kwargs)
+            and not starts_generator(f, args)
+        ):
             self.check_reading(f, args, kwargs)
             return self.run(f, *args, **kwargs)
         if records.is_generated(f) and "_tuple_new" in f.__globals__:
@@ -204,8 +215,15 @@ class Calls(Carrier):
         if isinstance(rule, Composite):
             return self.composite(rule.definition, f, args, kwargs)
         assert isinstance(rule, Primitive)
-        if len(args) == len(rule.partials) and not kwargs and all(rule.partials) and PLAIN.issuperset(map(type, args)):
-            return self.primitive(rule, f, list(args), kwargs)  # the commonest case needs none of the checks below
+        if (
+            len(args) == len(rule.partials)
+            and not kwargs
+            and all(rule.partials)
+            and PLAIN.issuperset(map(type, args))
+        ):
+            return self.primitive(
+                rule, f, list(args), kwargs
+            )  # the commonest case needs none of the checks below
         args = [self.apply(operator.getitem, x, slice(None)) if type(x) is np.flatiter else x for x in args]
         args, kwargs = rule.by_position(args, kwargs)
         if not rule.accepts(args, kwargs):
@@ -221,12 +239,16 @@ class Calls(Carrier):
     def composite(self, definition: Any, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if type(definition) is types.FunctionType:
             try:
-                bind_arguments(definition.__code__, definition.__defaults__, definition.__kwdefaults__, args, kwargs)
+                bind_arguments(
+                    definition.__code__, definition.__defaults__, definition.__kwdefaults__, args, kwargs
+                )
             except TypeError:
                 self.refuse_arguments(f, inspect.signature(definition), args, kwargs)
         return self.apply(definition, *args, **kwargs)
 
-    def refuse_arguments(self, f: Any, signature: inspect.Signature, args: Any, kwargs: dict[str, Any]) -> None:
+    def refuse_arguments(
+        self, f: Any, signature: inspect.Signature, args: Any, kwargs: dict[str, Any]
+    ) -> None:
         if type(f) is type(np.sum):  # a call that NumPy itself would reject is the user's own error
             with contextlib.suppress(ValueError):
                 inspect.signature(f).bind(*args, **kwargs)
@@ -242,7 +264,9 @@ class Calls(Carrier):
                 what = f"an array of dtype {x.dtype}" if type(x) is np.ndarray else f"a {type(x).__name__}"
                 self.refuse(f"a differentiated value meets {what}", "keep the numbers in plain float arrays.")
         elif isinstance(x, str) and self.store.is_active(x):
-            self.refuse("a number is read back from text, which has lost its derivative", "keep the number itself.")
+            self.refuse(
+                "a number is read back from text, which has lost its derivative", "keep the number itself."
+            )
         elif not isinstance(x, NUMBERS) and x is not None and self.store.reaches(x):
             self.refuse(f"{describe(f)} is given a {type(x).__name__} that holds differentiated values")
 
@@ -250,7 +274,12 @@ class Calls(Carrier):
         name = f.__name__
         if name in ("__setattr__", "__getattribute__") and not isinstance(owner, type):
             return self.apply(getattr(object, name), owner, *args)
-        if name == "__getitem__" and isinstance(owner, dict) and args and not dict.__contains__(owner, args[0]):
+        if (
+            name == "__getitem__"
+            and isinstance(owner, dict)
+            and args
+            and not dict.__contains__(owner, args[0])
+        ):
             if (missing := python_method(type(owner), "__missing__")) is not None:
                 return self.apply(missing, owner, *args)
         if isinstance(owner, NUMBERS):
@@ -290,7 +319,11 @@ class Calls(Carrier):
         """`x`, or a stand-in if iterating over it would compute."""
         is_array = isinstance(x, np.ndarray) and x.dtype.kind in "fc" and x.ndim > 0
         cls = type(x)
-        if is_array or cls is np.flatiter or any(python_method(cls, name) for name in ("__iter__", "__next__")):
+        if (
+            is_array
+            or cls is np.flatiter
+            or any(python_method(cls, name) for name in ("__iter__", "__next__"))
+        ):
             return self.iterate(x)
         return self.iterate(x) if python_method(cls, "__getitem__") and not hasattr(cls, "__iter__") else x
 
@@ -301,7 +334,9 @@ class Calls(Carrier):
         if (method := python_method(cls, "__iter__")) is not None:
             x = self.apply(method, x)
         elif not hasattr(cls, "__iter__") and python_method(cls, "__getitem__"):
-            return self.until(IndexError, (functools.partial(operator.getitem, x, k) for k in itertools.count()))
+            return self.until(
+                IndexError, (functools.partial(operator.getitem, x, k) for k in itertools.count())
+            )
         if (method := python_method(type(x), "__next__")) is not None:
             return self.until(StopIteration, itertools.repeat(functools.partial(method, x)))
         return iter(x)
@@ -359,7 +394,9 @@ class Calls(Carrier):
     def check_reading(self, f: Any, args: Any, kwargs: dict[str, Any]) -> None:
         if self.written and effects.reads_files(f, args, kwargs):
             for source in (getattr(f, "__self__", None), *args[:1]):
-                if (os.path.realpath(source) if isinstance(source, (str, os.PathLike)) else id(source)) in self.written:
+                if (
+                    os.path.realpath(source) if isinstance(source, (str, os.PathLike)) else id(source)
+                ) in self.written:
                     cause = f"{describe(f)} reads back differentiated values that were written out as text"
                     self.refuse(cause, "keep the numbers themselves, and read the file outside the function.")
 
@@ -401,7 +438,9 @@ class Callback(Carrier):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         calls = self.calls()
-        return self.function(*args, **kwargs) if calls is None else calls.apply(self.function, *args, **kwargs)
+        return (
+            self.function(*args, **kwargs) if calls is None else calls.apply(self.function, *args, **kwargs)
+        )
 
 
 class Managed:
@@ -409,14 +448,18 @@ class Managed:
 
     def __init__(self, calls: Calls, manager: Any) -> None:
         self.calls, self.manager = calls, manager
-        self.guard: Any = calls.catches() if isinstance(manager, contextlib.suppress) else contextlib.nullcontext()
+        self.guard: Any = (
+            calls.catches() if isinstance(manager, contextlib.suppress) else contextlib.nullcontext()
+        )
 
     def method(self, name: str, *args: Any) -> Any:
         cls = type(self.manager)
         if not hasattr(cls, name):
             raise TypeError(f"{cls.__name__!r} object does not support the context manager protocol")
         method = python_method(cls, name)
-        if method is None or inspect.isgenerator(getattr(self.manager, "gen", None)):  # that is translated already
+        if method is None or inspect.isgenerator(
+            getattr(self.manager, "gen", None)
+        ):  # that is translated already
             return getattr(cls, name)(self.manager, *args)
         return self.calls.apply(method, self.manager, *args)
 

@@ -33,7 +33,9 @@ class Forward(Calls):
         if isinstance(x, (list, tuple)):
             return [self.tangent(item) for item in x]
         if not self.store.is_active(x):
-            return arrays.zeros_for(x if isinstance(x, (np.ndarray, np.generic, float, complex)) else np.asarray(x))
+            return arrays.zeros_for(
+                x if isinstance(x, (np.ndarray, np.generic, float, complex)) else np.asarray(x)
+            )
         return self.store.shadow(x) if isinstance(x, np.ndarray) else self.store.derivatives[id(x)]
 
     def put(self, x: Any, t: Any) -> None:
@@ -68,7 +70,11 @@ class Forward(Calls):
                     share = run(times, t, run(rule.partials[k], *values, **kwargs))
                 else:
                     share = run(rule.jvps[k], t, *values, **kwargs)
-                total = share if total is None else run(arrays.add_lists if several else operator.add, total, share)
+                total = (
+                    share
+                    if total is None
+                    else run(arrays.add_lists if several else operator.add, total, share)
+                )
             for result, t in zip(ans, total) if several else [(ans, total)]:  # type: ignore[arg-type]
                 if trees.is_inexact(result):
                     self.put(result, t)

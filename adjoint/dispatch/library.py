@@ -102,7 +102,7 @@ def get_frame(calls: Calls, f: Any, *args: Any) -> Any:
     return f(*args) if chain and is_installed(chain[-1].file) else look_at_frame(calls, f)
 
 
-@handles_instances(type(functools.cmp_to_key(max)))  # type: ignore[arg-type]
+@handles_instances(type(functools.cmp_to_key(max)))
 def make_key(calls: Calls, key: Any, x: Any) -> Any:
     return key(x)
 

@@ -48,7 +48,11 @@ def _get(calls: Calls, x: Any, name: str) -> Any:
         return calls.apply(method, x, name)
     if class_attribute(cls, name) is ABSENT and name not in _own_attributes(x):
         if (fallback := class_attribute(cls, "__getattr__")) is not ABSENT:
-            return calls.apply(fallback, x, name) if hasattr(fallback, "__get__") else calls.apply(fallback, name)
+            return (
+                calls.apply(fallback, x, name)
+                if hasattr(fallback, "__get__")
+                else calls.apply(fallback, name)
+            )
     return get_plainly(calls, cls.__getattribute__, x, name)
 
 
@@ -77,7 +81,9 @@ def _get_cached(calls: Calls, cached: Any, x: Any, name: str) -> Any:
     elif key not in calls.memos and store.reaches(x) and not store.reaches(own[name]):
         again = calls.apply(cached.func, x)
         pairs = itertools.zip_longest(trees.leaves(again), trees.leaves(own[name]))
-        if all(np.array_equal(a, b) for a, b in pairs if trees.is_inexact(a)):  # else it is older than the inputs
+        if all(
+            np.array_equal(a, b) for a, b in pairs if trees.is_inexact(a)
+        ):  # else it is older than the inputs
             own[name] = again
     calls.memos[key] = x
     return own[name]
@@ -103,7 +109,9 @@ def set_attribute(calls: Calls, f: Any, x: Any, name: str, value: Any) -> None:
     if isinstance(x, np.ndarray) and name in ("real", "imag", "flat"):
         calls.apply(operator.setitem, getattr(x, name), slice(None) if name == "flat" else ..., value)
     elif isinstance(x, np.ndarray) and calls.store.is_active(x):
-        calls.refuse(f"the `{name}` of a differentiated array is assigned", "use `x = x.reshape(...)`, or the like.")
+        calls.refuse(
+            f"the `{name}` of a differentiated array is assigned", "use `x = x.reshape(...)`, or the like."
+        )
     elif method is not None and not records.is_generated(method):
         calls.apply(method, x, name, value)
     else:
@@ -151,9 +159,15 @@ def construct(calls: Calls, cls: Any, /, *args: Any, **kwargs: Any) -> Any:
 def define_class(calls: Calls, f: Any, body: Any, *args: Any) -> Any:
     """Its methods are translated when they are called. Its body runs as it is, so must not compute."""
     cells = dict(zip(body.__code__.co_freevars, body.__closure__ or ()))
-    read = [cells.get(i.argval) for i in dis.get_instructions(body) if i.opname.startswith("LOAD") and "DEREF" in i.opname]
+    read = [
+        cells.get(i.argval)
+        for i in dis.get_instructions(body)
+        if i.opname.startswith("LOAD") and "DEREF" in i.opname
+    ]
     if calls.store.reaches(read):
-        calls.refuse("the body of a local class reads a differentiated value", "pass the value to `__init__`.")
+        calls.refuse(
+            "the body of a local class reads a differentiated value", "pass the value to `__init__`."
+        )
     return f(body, *args)
 
 
@@ -170,7 +184,7 @@ def shallow_copy(calls: Calls, f: Any, x: Any) -> Any:
 def call_getter(calls: Calls, getter: Any, x: Any) -> Any:
     maker, args, *_ = getter.__reduce__()
     if isinstance(getter, operator.methodcaller):
-        name, *rest = (*getattr(maker, "args", ()), *args)
+        name, *rest = list(getattr(maker, "args", [])) + list(args)
         return calls.apply(_get(calls, x, name), *rest, **getattr(maker, "keywords", {}))
     if isinstance(getter, operator.itemgetter):
         found = [calls.apply(operator.getitem, x, key) for key in args]

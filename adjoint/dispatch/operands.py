@@ -34,7 +34,7 @@ def snapshot(calls: Calls, x: Any) -> Any:
 def as_number(calls: Calls, x: Any, elementwise: bool = False) -> Any:
     """A NumPy scalar or array, so that a formula gives infinity where Python would raise."""
     if type(x) in NUMPY_TYPES:
-        return calls.run(NUMPY_TYPES[type(x)], x)  # type: ignore[index]
+        return calls.run(NUMPY_TYPES[type(x)], x)
     if type(x) is int:
         return (np.int64(x) if abs(x) < 2**63 else np.float64(x)) if elementwise else x
     return x if isinstance(x, (np.ndarray, np.generic)) or x is None else calls.run(np.asarray, x)
@@ -65,7 +65,10 @@ def new_results(calls: Calls, ans: Any, args: list[Any]) -> list[Any]:
         return [x for x in ans if trees.is_inexact(x)]
     if isinstance(ans, np.ndarray):
         if ans.dtype.kind not in "biufc":
-            calls.refuse(f"differentiated values go into an array of dtype {ans.dtype}", "use a float array, or a list.")
+            calls.refuse(
+                f"differentiated values go into an array of dtype {ans.dtype}",
+                "use a float array, or a list.",
+            )
         root = store.root(ans)
         if any(isinstance(x, np.ndarray) and store.root(x) is root for x in args):
             return []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from typing import Any
 
@@ -21,7 +20,6 @@ CONVERSIONS = {
 }  # fmt: skip
 
 
-@functools.lru_cache(maxsize=1024)
 def is_plain_number(cls: type) -> bool:
     return issubclass(cls, NUMBERS) and (cls.__module__ in ("builtins", "numpy") and cls is not np.matrix)
 
@@ -55,13 +53,17 @@ def binary(calls: Calls, op: Any, a: Any, b: Any) -> Any:
         overrides = isinstance(b, type(a)) and reflected is not python_method(type(a), reflected.__name__)
         attempts.insert(0 if overrides else 1, (reflected, b, a))
     for method, left, right in attempts:
-        if name in COMPARISONS and method.__code__.co_filename == "<string>":  # a dataclass compares its fields
+        if (
+            name in COMPARISONS and method.__code__.co_filename == "<string>"
+        ):  # a dataclass compares its fields
             break
         if (result := calls.apply(method, left, right)) is not NotImplemented:
             return result
     else:
         if attempts and name not in COMPARISONS:
-            raise TypeError(f"unsupported operand type(s) for {name}: {type(a).__name__!r} and {type(b).__name__!r}")
+            raise TypeError(
+                f"unsupported operand type(s) for {name}: {type(a).__name__!r} and {type(b).__name__!r}"
+            )
     repeats = any(isinstance(x, (int, np.integer)) for x in (a, b))
     are_numbers = isinstance(a, NUMBERS) and isinstance(b, NUMBERS)
     if are_numbers or (any(isinstance(x, (np.ndarray, np.generic)) for x in (a, b)) and not repeats):
@@ -115,7 +117,6 @@ def get_item(calls: Calls, op: Any, x: Any, index: Any) -> Any:
             if not isinstance(x, np.ndarray):
                 return get_item(calls, op, calls.apply(np.asarray, x), index)
             if not (isinstance(result, np.ndarray) and store.root(result) is store.root(x)):
-                calls.check_operand(op, x)
                 calls.gathered(result, x, index)
         return result
     if (rule := rule_for(type(x).__dict__.get("__getitem__", op))) is not None:
@@ -126,7 +127,7 @@ def get_item(calls: Calls, op: Any, x: Any, index: Any) -> Any:
         return calls.apply(method, x, index)
     if isinstance(x, (str, bytes)):
         return calls.format(op, (x, index), {})
-    return x[index] if isinstance(x, effects.CONTAINERS) else calls.opaque(op, (x, index), {})
+    return op(x, index) if isinstance(x, effects.CONTAINERS) else calls.opaque(op, (x, index), {})
 
 
 @handles(operator.setitem)
@@ -136,8 +137,6 @@ def set_item(calls: Calls, op: Any, x: Any, index: Any, value: Any) -> None:
         x, index = through_flat(x, index)
         if np.ndim(value) and np.shape(value) != np.shape(index[0]):
             value = calls.apply(np.resize, value, np.shape(index[0]))
-    if isinstance(x, np.ndarray) and isinstance(index, str):  # a field is a plain view
-        x, index = x[index], ...
     if isinstance(x, np.ndarray):
         if x.dtype.kind in "biu" or not store.reaches(x, value):
             calls.run(op, x, index, value)
@@ -150,6 +149,6 @@ def set_item(calls: Calls, op: Any, x: Any, index: Any, value: Any) -> None:
     elif (method := python_method(type(x), "__setitem__")) is not None:
         calls.apply(method, x, index, value)
     elif isinstance(x, effects.CONTAINERS):
-        x[index] = calls.iterable(value) if isinstance(index, slice) else value  # type: ignore[index]
+        x[index] = calls.iterable(value) if isinstance(index, slice) else value
     else:
         calls.opaque(op, (x, index, value), {})

@@ -158,8 +158,13 @@ class Reverse(Calls):
         results = operands.new_results(self, ans, args)
         if not results:
             return ans
-        targets = {k: operands.outline(x) for k, x in enumerate(args[: len(rule.formulas)]) if self.store.reaches(x)}
-        values = [operands.as_number(self, ans) if results[0] is ans else ans, *operands.operands(self, rule, args)]
+        targets = {
+            k: operands.outline(x) for k, x in enumerate(args[: len(rule.formulas)]) if self.store.reaches(x)
+        }
+        values = [
+            operands.as_number(self, ans) if results[0] is ans else ans,
+            *operands.operands(self, rule, args),
+        ]
         for k, value in enumerate(values):
             if isinstance(value, (np.ndarray, list, tuple)) and not (rule.linear and k < 2):
                 if any(operands.reads(rule.formulas[i], k + (not rule.partials)) for i in targets):
@@ -167,7 +172,9 @@ class Reverse(Calls):
         kwargs = {name: operands.snapshot(self, value) for name, value in kwargs.items()}
         for result in results:
             self.store.mark(result)
-        self.pending.append(partial(self._pull_primitive, rule, operands.outline(ans), targets, values, kwargs))
+        self.pending.append(
+            partial(self._pull_primitive, rule, operands.outline(ans), targets, values, kwargs)
+        )
         return ans
 
     def _pull_primitive(self, rule: Primitive, ans: Any, targets: Any, values: Any, kwargs: Any) -> None:
@@ -237,7 +244,7 @@ class Reverse(Calls):
             result = version.primal(self, tape, *values)
         except BaseException:
             # The pullback cannot start halfway. What did finish still counts if the exception is caught.
-            self.pending[start:start] = filter(callable, tape)
+            self.pending[start:start] = [entry for entry in tape if not isinstance(entry, bool)]
             raise
         self.pending.append(lambda: version.pullback(tape.copy()))
         return result
@@ -252,7 +259,9 @@ class Reverse(Calls):
         outputs = [*map(operands.outline, self.outputs_of(version, result, written))]
         for output in trees.leaves(outputs):
             self.store.mark(output)
-        self.pending.append(partial(self._pull_version, version, saved, [*map(operands.outline, inputs)], outputs))
+        self.pending.append(
+            partial(self._pull_version, version, saved, [*map(operands.outline, inputs)], outputs)
+        )
         return result
 
     def _pull_version(self, version: Version, saved: Any, inputs: Any, outputs: Any) -> None:

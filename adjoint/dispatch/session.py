@@ -111,7 +111,9 @@ def _in_users_terms(where: Position) -> Iterator[None]:
         cause, way_out, chain = refusal.cause, refusal.way_out, list(refusal.chain) or [where]
         inside = list(itertools.takewhile(lambda position: is_installed(position.file), reversed(chain)))
         if 0 < len(inside) < len(chain):
-            cause = f"`{inside[-1].function}` has no derivative rule, and its own code cannot be differentiated: {cause}"
+            name = inside[-1].function
+            called = f"this class's `{name}`" if name.startswith("__") else f"`{name}`"
+            cause = f"{called} has no derivative rule, and its own code cannot be differentiated: {cause}"
             way_out = WRITE_IT_OUT
         raise Refusal(cause, way_out, chain) from None
 
@@ -127,7 +129,14 @@ class Pulled:
     """The result of a primal, and the means to pull cotangents of it back, any number of times."""
 
     def __init__(
-        self, f: Any, args: Any, kwargs: Any, targets: Any, settings: Settings, outer: Calls | None, where: Position
+        self,
+        f: Any,
+        args: Any,
+        kwargs: Any,
+        targets: Any,
+        settings: Settings,
+        outer: Calls | None,
+        where: Position,
     ) -> None:
         self.calls, self.where = Reverse(settings, outer), where
         inputs = Inputs(self.calls, where)

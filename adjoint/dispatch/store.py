@@ -20,7 +20,9 @@ from adjoint.frontend.source import nested_codes
 from adjoint.runtime.arrays import overlaps_itself
 from adjoint.runtime.trees import is_record_class
 
-SHARED_INPUT = "an array that is being differentiated is written to, and has a second name outside the argument"
+SHARED_INPUT = (
+    "an array that is being differentiated is written to, and has a second name outside the argument"
+)
 SHARED_WAY_OUT = "pass a copy of the array."
 
 
@@ -68,7 +70,7 @@ class Store:
         root = id(x if x.base is None else self.root(x))
         if root in self._inputs and self._is_second_name(x, root):
             return True
-        return root in self.marked and x.dtype.kind in "fcV"
+        return root in self.marked and x.dtype.kind in "fc"
 
     # An input may also be a global, or another argument. Only the differentiated name has the derivative.
 
@@ -88,6 +90,10 @@ class Store:
     def before_write(self, x: np.ndarray) -> None:
         if isinstance(self.root(x).base, (bytearray, memoryview)):  # other arrays over it cannot be found
             refuse("a differentiated value is written into a foreign buffer", "write it into a NumPy array.")
+        if self.root(x).dtype.kind not in "fc":  # its records, or its integers, would hide the derivative
+            refuse(
+                "a differentiated value is written into a structured array", "keep it in a plain float array."
+            )
         if overlaps_itself(x):
             refuse("a differentiated value is written into a view that overlaps itself", "write to its base.")
         root = id(self.root(x))

@@ -56,11 +56,18 @@ def is_library(code: CodeType) -> bool:
 
 
 def is_jitted(function: Any) -> bool:
-    return type(function).__module__.startswith("numba.") and type(getattr(function, "py_func", 0)) is FunctionType
+    return (
+        type(function).__module__.startswith("numba.")
+        and type(getattr(function, "py_func", 0)) is FunctionType
+    )
 
 
 def is_parallel_range(function: Any) -> bool:
-    return isinstance(function, type) and function.__name__ == "prange" and function.__module__.startswith("numba.")
+    return (
+        isinstance(function, type)
+        and function.__name__ == "prange"
+        and function.__module__.startswith("numba.")
+    )
 
 
 def class_attribute(cls: type, name: str, after: type | None = None) -> Any:

@@ -35,7 +35,9 @@ class Expressions:
         self.code, self.definition = code, definition
         self.children = scopes.match_children(code, roots)
         self.captured = {name for child in self.children.values() for name in child.co_freevars}
-        self.scope = {name: Local(scopes.printable(name)) for name in sorted(scopes.function_locals(code, roots))}
+        self.scope = {
+            name: Local(scopes.printable(name)) for name in sorted(scopes.function_locals(code, roots))
+        }
         self.cells = {local for name, local in self.scope.items() if name in self.captured}
         self.free = [Local(name) for name in code.co_freevars]
         self.scope.update((local.name, local) for local in self.free)
@@ -178,7 +180,11 @@ class Expressions:
 
     def expr_UnaryOp(self, node: Any) -> Atom:
         operand = self.expr(node.operand)
-        if isinstance(node.op, gast.USub) and isinstance(operand, Const) and type(operand.value) in (int, float):
+        if (
+            isinstance(node.op, gast.USub)
+            and isinstance(operand, Const)
+            and type(operand.value) in (int, float)
+        ):
             return Const(-operand.value)
         return self.call(operator_for(node.op), operand)
 
@@ -259,7 +265,9 @@ class Expressions:
         if any(isinstance(a, gast.Starred) for a in node.args) or any(k.arg is None for k in node.keywords):
             args = self.display(node.args)
             keywords = [
-                self.emit(ops.bind, Pack(dict, (Const(k.arg), self.expr(k.value)))) if k.arg else self.expr(k.value)
+                self.emit(ops.bind, Pack(dict, (Const(k.arg), self.expr(k.value))))
+                if k.arg
+                else self.expr(k.value)
                 for k in node.keywords
             ]
             return self.call(language.call_spread, callee, args, *keywords)
@@ -322,14 +330,18 @@ class Expressions:
         return result
 
     def expr_ListComp(self, node: Any) -> Atom:
-        return self.comprehension(node, list, lambda items: self.call(list.append, items, self.expr(node.elt)))
+        return self.comprehension(
+            node, list, lambda items: self.call(list.append, items, self.expr(node.elt))
+        )
 
     def expr_SetComp(self, node: Any) -> Atom:
         return self.call(set, self.expr_ListComp(node))
 
     def expr_DictComp(self, node: Any) -> Atom:
         return self.comprehension(
-            node, dict, lambda table: self.call(operator.setitem, table, self.expr(node.key), self.expr(node.value))
+            node,
+            dict,
+            lambda table: self.call(operator.setitem, table, self.expr(node.key), self.expr(node.value)),
         )
 
     def expr_Yield(self, node: Any) -> Atom:

@@ -53,7 +53,8 @@ def match_children(code: CodeType, roots: list[Any]) -> dict[Any, CodeType]:
             name = getattr(node, "name", "<lambda>" if isinstance(node, gast.Lambda) else "<genexpr>")
             nodes.setdefault((name, start_of(node)), []).append(node)
     return {
-        pick(child, nodes.get((child.co_name, child.co_firstlineno), [])): child for child in child_codes(code)
+        pick(child, nodes.get((child.co_name, child.co_firstlineno), [])): child
+        for child in child_codes(code)
     }
 
 

@@ -1,7 +1,6 @@
 """Finds the definition of a code object, and proves that the text still is the code that runs."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import Any
 
 from adjoint.analysis.aliasing import Aliasing, Conflict, has_memory, stored_in_list
 from adjoint.errors import NotStatic
@@ -46,13 +47,13 @@ def settle_keeps(function: Function, exposed: set[Var]) -> None:
     """A saved value is copied only if it may be overwritten: by this function, or, if `exposed`, by its caller."""
     aliasing = Aliasing(function, set(), set())
     if exposed:  # what goes into one of the user's lists, or comes out of one, cannot be followed
-        for var, op in aliasing.defs.items():
-            if not getattr(op.results[0].kind, "is_tape", False):
-                exposed.update(stored_in_list(op))
-                if op.args and isinstance(op.args[0].kind, Seq):
+        for var, maker in aliasing.defs.items():
+            if not getattr(maker.results[0].kind, "is_tape", False):
+                exposed.update(stored_in_list(maker))
+                if maker.args and isinstance(maker.args[0].kind, Seq):
                     exposed.add(var)
     unsafe = aliasing.clobbered | aliasing.sharing(exposed)
-    same: dict[Var, Atom] = {}
+    same: dict[Any, Atom] = {}
     for op in walk(function.body):
         if isinstance(op, Op) and op.fn is ops.keep:
             source = op.args[0]
@@ -60,7 +61,7 @@ def settle_keeps(function: Function, exposed: set[Var]) -> None:
                 op.fn, op.effect = (list if isinstance(source.kind, Seq) else arrays.snapshot), Effect.PURE
                 op.results[0].name = op.results[0].name and f"{op.results[0].name}_saved"
             else:
-                same[op.results[0]] = same.get(source, source)  # type: ignore[call-overload]
+                same[op.results[0]] = same.get(source, source)
     substitute(function.body, same)
 
 
@@ -85,12 +86,12 @@ def place_copies(function: Function, owned: set[Var], writable: set[Var]) -> Non
             before[_place(conflict)].append(copy)
             conflict.atoms[conflict.index] = copy.results[0]
 
-    same: dict[Var, Atom] = {}
+    same: dict[Any, Atom] = {}
     for op in walk(function.body):
         if not isinstance(op, Op):
             continue
         if op.fn is arrays.own and op not in needed and op.results[0] not in aliasing.consumed:
-            same[op.results[0]] = same.get(op.args[0], op.args[0])  # type: ignore[call-overload]
+            same[op.results[0]] = same.get(op.args[0], op.args[0])
         for var in aliasing.clobbered.intersection(stored_in_list(op)):
             before[op].append(copy := _copy(var, op))
             map_operands(op, lambda v: copy.results[0] if v is var else v)  # noqa: B023
@@ -100,7 +101,15 @@ def place_copies(function: Function, owned: set[Var], writable: set[Var]) -> Non
 
 def _copy(source: Atom, stmt: Stmt) -> Op:
     assert has_memory(source)
-    return Op([Var(source.kind, getattr(source, "name", None))], arrays.snapshot, [source], {}, Effect.PURE, stmt.where, True)
+    return Op(
+        [Var(source.kind, getattr(source, "name", None))],
+        arrays.snapshot,
+        [source],
+        {},
+        Effect.PURE,
+        stmt.where,
+        True,
+    )
 
 
 def _place(conflict: Conflict) -> Stmt | Block:

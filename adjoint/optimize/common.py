@@ -35,7 +35,11 @@ NEVER_MERGED = (ops.begin, ops.keep, ops.bind, arrays.own)
 
 def _key(atom: Atom) -> Any:
     if isinstance(atom, Const):
-        return (type(atom.value), repr(atom.value)) if isinstance(atom.value, (int, float, complex, str)) else id(atom.value)
+        return (
+            (type(atom.value), repr(atom.value))
+            if isinstance(atom.value, (int, float, complex, str))
+            else id(atom.value)
+        )
     return (atom.cls, *map(_key, atom.items)) if isinstance(atom, Pack) else atom
 
 
@@ -81,7 +85,11 @@ def merge_common(function: Function) -> None:
 
 def _listed(op: Op) -> list[Var]:
     """What the user puts in a list, which may be returned."""
-    return variables(op.args) if op.results and isinstance(op.results[0].kind, Seq) and op.effect is Effect.WRITE and not op.derived else []
+    return (
+        variables(op.args)
+        if op.results and isinstance(op.results[0].kind, Seq) and op.effect is Effect.WRITE and not op.derived
+        else []
+    )
 
 
 def _signature(op: Op) -> Any:

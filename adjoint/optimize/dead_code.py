@@ -24,7 +24,15 @@ from adjoint.ir.nodes import (
 )
 
 CANNOT_RAISE = (ops.bind, ops.keep, ops.begin, len, np.shape, np.size, np.ndim, operator.not_, operator.neg)
-SAFE_ON_SCALARS = (operator.add, operator.sub, operator.mul, operator.lt, operator.gt, operator.le, operator.ge)
+SAFE_ON_SCALARS = (
+    operator.add,
+    operator.sub,
+    operator.mul,
+    operator.lt,
+    operator.gt,
+    operator.le,
+    operator.ge,
+)
 
 
 def must_stay(op: Op) -> bool:

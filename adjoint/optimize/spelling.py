@@ -18,18 +18,34 @@ from adjoint.ir.kinds import PYTHON_NUMBERS, Number, same_shape
 from adjoint.ir.nodes import Atom, Block, Const, Op, Var, operands_of, uses, variables, walk
 from adjoint.runtime import arrays, products
 
-PLAIN = {products.times: operator.mul, products.over: operator.truediv, products.matrix_times: operator.matmul}
+PLAIN = {
+    products.times: operator.mul,
+    products.over: operator.truediv,
+    products.matrix_times: operator.matmul,
+}
 SUMS = (operator.add, operator.sub, operator.iadd, operator.isub)
 UPDATES = (ops.add_item, ops.sub_item, ops.add_at)
-MAKE_ZEROS = (np.zeros, np.zeros_like, np.where, np.sign, arrays.zeros_for, arrays.scatter, ops.set_item, *COMPARISONS)
+MAKE_ZEROS = (
+    np.zeros,
+    np.zeros_like,
+    np.where,
+    np.sign,
+    arrays.zeros_for,
+    arrays.scatter,
+    ops.set_item,
+    *COMPARISONS,
+)
 
 
 def _is_zero(atom: Atom) -> bool:
-    return isinstance(atom, Const) and isinstance(atom.value, (float, complex, np.inexact)) and atom.value == 0
+    return (
+        isinstance(atom, Const) and isinstance(atom.value, (float, complex, np.inexact)) and atom.value == 0
+    )
 
 
 def sparse_variables(block: Block, seeds: list[Var]) -> set[Var]:
-    sparse, readers = set(seeds), defaultdict(list)
+    sparse = set(seeds)
+    readers: dict[Var, list[tuple[list[Var], list[Var]]]] = defaultdict(list)
     for stmt in walk(block):
         if not isinstance(stmt, Op):
             for source, target in joins(stmt):
@@ -38,7 +54,11 @@ def sparse_variables(block: Block, seeds: list[Var]) -> set[Var]:
                 elif isinstance(source, Var):
                     readers[source].append(([target], []))
         elif stmt.derived:
-            if stmt.exact or stmt.fn in MAKE_ZEROS or (getattr(stmt.fn, "__module__", None) or "").startswith("adjoint.rules"):
+            if (
+                stmt.exact
+                or stmt.fn in MAKE_ZEROS
+                or (getattr(stmt.fn, "__module__", None) or "").startswith("adjoint.rules")
+            ):
                 sparse.update(stmt.results)
             operands = stmt.args[:1] if stmt.fn in UPDATES else operands_of(stmt)
             if not (stmt.fn in SUMS and any(isinstance(a, Const) and a.value for a in operands)):

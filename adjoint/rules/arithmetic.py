@@ -9,7 +9,6 @@ import numpy as np
 
 from adjoint.rules.registry import (
     ATTRIBUTES,
-    METHODS,
     available,
     composite,
     elementwise,

@@ -32,7 +32,11 @@ def _members(prefix: str, owner: Any) -> Iterator[tuple[str, Any]]:
 
 def _has_methods(value: Any) -> bool:
     is_distribution = type(value).__module__.startswith("scipy.stats") and not isinstance(value, type)
-    return is_distribution or isinstance(value, np.ufunc) or value in (np.random.Generator, np.random.RandomState)
+    return (
+        is_distribution
+        or isinstance(value, np.ufunc)
+        or value in (np.random.Generator, np.random.RandomState)
+    )
 
 
 def catalogue() -> dict[str, str]:

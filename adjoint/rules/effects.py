@@ -70,15 +70,30 @@ _movers(
 )  # fmt: skip
 _movers(Mover(iterates=(0,), keyed=True), sorted, itertools.groupby)
 _movers(Mover(iterates=(1,), keyed=True), heapq.nsmallest, heapq.nlargest, tuple.__new__)
-_movers(Mover(iterates=EVERY), zip, itertools.zip_longest, itertools.chain, itertools.product, itertools.compress)
+_movers(
+    Mover(iterates=EVERY), zip, itertools.zip_longest, itertools.chain, itertools.product, itertools.compress
+)
 _movers(
     Mover(iterates=slice(1, None), calls=(0,)),
     map, filter, *available(itertools, "takewhile dropwhile filterfalse"),
 )  # fmt: skip
 _movers(Mover(calls=(0,)), collections.defaultdict)
 
-CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque, range, slice, types.MappingProxyType,
-              types.GeneratorType, type({}.keys()), type({}.items()), queue.SimpleQueue)
+CONTAINERS: tuple[Any, ...] = (
+    list,
+    tuple,
+    dict,
+    set,
+    frozenset,
+    collections.deque,
+    range,
+    slice,
+    types.MappingProxyType,
+    types.GeneratorType,
+    type({}.keys()),
+    type({}.items()),
+    queue.SimpleQueue,
+)
 ITERATING_METHODS = {"extend", "extendleft", "update", "fromkeys", "union", "__init__", "__iadd__"}
 _OBJECT_METHODS = {"__init__", "__delattr__", "__reduce_ex__", "__get__"}
 
@@ -95,7 +110,9 @@ FORMATTERS = {
 
 CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
 LOGGING_FUNCTIONS = ("debug", "info", "warning", "error", "critical", "log")
-_SINK_FUNCTIONS = {id(f) for f in (print, warnings.warn, time.sleep, *(getattr(time, name) for name in CLOCKS))}
+_SINK_FUNCTIONS = {
+    id(f) for f in (print, warnings.warn, time.sleep, *(getattr(time, name) for name in CLOCKS))
+}
 _SINK_MODULES = {"logging", "pprint", "matplotlib", "loguru", "rich", "tqdm", "warnings"}
 _WRITING_FUNCTIONS = {"save", "savez", "savez_compressed", "savetxt", "nan_to_num", "at"}
 
@@ -129,7 +146,9 @@ def is_sink(function: Any) -> bool:
     if isinstance(function, type) and issubclass(function, BaseException):
         return not isinstance(function.__init__, types.FunctionType)
     module = getattr(function, "__module__", None)
-    return isinstance(module, str) and (module.partition(".")[0] in _SINK_MODULES or "numpy.testing" in module)
+    return isinstance(module, str) and (
+        module.partition(".")[0] in _SINK_MODULES or "numpy.testing" in module
+    )
 
 
 def is_file_write(function: Any) -> bool:

@@ -78,7 +78,9 @@ def read_global(module: Any, name: str) -> Any:
 
 def check_bound(is_bound: bool, name: str) -> None:
     if not is_bound:
-        raise UnboundLocalError(f"cannot access local variable {name!r} where it is not associated with a value")
+        raise UnboundLocalError(
+            f"cannot access local variable {name!r} where it is not associated with a value"
+        )
 
 
 def import_name(module: str, package: str | None, name: str | None) -> Any:

@@ -8,7 +8,6 @@ import sys
 import types
 from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,6 @@ def is_inexact(x: Any) -> bool:
     return isinstance(x, (float, complex, np.inexact))
 
 
-@lru_cache(maxsize=1024)
 def is_record_class(cls: type) -> bool:
     """Whether instances are nothing but their attributes."""
     if cls in (types.SimpleNamespace, UserDict, UserList, ChainMap) or cls.__qualname__ == "Namespace":
@@ -79,9 +77,7 @@ def refill(x: Any, items: dict[Any, Any]) -> None:
             vars(x)[name] = value
 
 
-def map_leaves(
-    function: Callable[[Any], Any], x: Any, made: Callable[[Any, Any], None] | None = None
-) -> Any:
+def map_leaves(function: Callable[[Any], Any], x: Any, made: Callable[[Any, Any], None] | None = None) -> Any:
     """A copy of the containers of `x`, with new leaves. `made` hears of each mutable copy."""
     ancestors: dict[int, Any] = {}
 

@@ -23,7 +23,12 @@ from adjoint.specialize.externals import Assumed
 ARRAY = Assumed(Number(frozenset({np.float64}), None, True))
 NUMBER = Assumed(Number(frozenset({np.float64}), None, None))
 ANNOTATIONS = {"float": Assumed(FLOAT), "int": Assumed(INT), "ndarray": ARRAY, "NDArray": ARRAY}
-DESCRIPTIONS = {ARRAY: "a float array", NUMBER: "a float or float array", Assumed(INT): "an int", Assumed(FLOAT): "a float"}
+DESCRIPTIONS = {
+    ARRAY: "a float array",
+    NUMBER: "a float or float array",
+    Assumed(INT): "an int",
+    Assumed(FLOAT): "a float",
+}
 
 
 def _uses(function: Any) -> dict[str, list[tuple[Any, list[Atom], bool]]]:
@@ -45,7 +50,9 @@ def _uses(function: Any) -> dict[str, list[tuple[Any, list[Atom], bool]]]:
     return found
 
 
-def _guess(parameter: inspect.Parameter, uses: list[tuple[Any, list[Atom], bool]], is_differentiated: bool) -> Any:
+def _guess(
+    parameter: inspect.Parameter, uses: list[tuple[Any, list[Atom], bool]], is_differentiated: bool
+) -> Any:
     annotation = str(getattr(parameter.annotation, "__name__", parameter.annotation))
     annotated = ANNOTATIONS.get(annotation.partition("[")[0].rpartition(".")[2])
     if annotated is not None and not (is_differentiated and annotated.kind == INT):
@@ -62,7 +69,10 @@ def _guess(parameter: inspect.Parameter, uses: list[tuple[Any, list[Atom], bool]
             keys[key] = NUMBER
         elif not is_differentiated and (callee == "range" or (callee is operator.getitem and not is_first)):
             return Assumed(INT)
-    is_array = any(first and callee in (operator.getitem, operator.setitem, getattr, iter, "len") for callee, _, first in uses)
+    is_array = any(
+        first and callee in (operator.getitem, operator.setitem, getattr, iter, "len")
+        for callee, _, first in uses
+    )
     return keys or (ARRAY if is_array else NUMBER)
 
 

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from adjoint.analysis import inference
+from adjoint.analysis.aliasing import has_memory
 from adjoint.analysis.examples import Several
 from adjoint.errors import NotStatic, Position
 from adjoint.ir import ops
@@ -26,7 +27,21 @@ from adjoint.ir.kinds import (
     with_sizes,
     with_varied,
 )
-from adjoint.ir.nodes import NONE, Atom, Block, Const, Effect, Op, Pack, Stmt, Var, is_static, pack, static_value, variables
+from adjoint.ir.nodes import (
+    NONE,
+    Atom,
+    Block,
+    Const,
+    Effect,
+    Op,
+    Pack,
+    Stmt,
+    Var,
+    is_static,
+    pack,
+    static_value,
+    variables,
+)
 from adjoint.rules.registry import Constant, rule_for
 from adjoint.runtime import arrays, products
 
@@ -92,12 +107,16 @@ class Builder:
         """A pure call of a library function. None if the kind of its result cannot be told."""
         if self.derived and not kwargs and (simpler := self.simplify(fn, args)) is not None:
             return simpler
-        if any(isinstance(var.kind, Other) and var.kind.varied for var in variables([*args, *kwargs.values()])):
+        if any(
+            isinstance(var.kind, Other) and var.kind.varied for var in variables([*args, *kwargs.values()])
+        ):
             return None  # a number may be read back from text
         outcome = inference.infer(fn, args, kwargs)
         if outcome is None:
             return None
-        varied = any(arg.kind.varied for arg in (*args, *kwargs.values())) and not isinstance(rule_for(fn), Constant)
+        varied = any(arg.kind.varied for arg in (*args, *kwargs.values())) and not isinstance(
+            rule_for(fn), Constant
+        )
         kinds = outcome.kind.items if isinstance(outcome.kind, Several) else [outcome.kind]
         if any(isinstance(kind, Other) and kind.cls not in (str, np.dtype) for kind in kinds) or not kinds:
             return None
@@ -151,7 +170,9 @@ class Builder:
             return self.emit(operator.getitem, [x, index], kind.item, Effect.VIEW)
         if not isinstance(kind, Number) or (result := inference.subscript(kind, index)) is None:
             self.give_up("the kind of this subscript's result is unknown")
-        return self.emit(operator.getitem, [x, index], result, Effect.VIEW if inference.is_basic(index) else Effect.PURE)
+        return self.emit(
+            operator.getitem, [x, index], result, Effect.VIEW if inference.is_basic(index) else Effect.PURE
+        )
 
     def write(self, fn: Any, target: Atom, *args: Atom) -> Var:
         kind, value = target.kind, args[-1].kind
@@ -181,7 +202,7 @@ class Builder:
             return self.apply(operator.neg, self.apply(fn, inner[0], *args[1:]))
         if fn in (arrays.unbroadcast, arrays.expand, arrays.unreduce, np.reshape) and len(args) > 1:
             return self.simplify_shaping(fn, args[0], args[1], args[2:])
-        if fn is np.sum and len(args) == 1 and inference.shape_of(args[0]) == () and args[0].kind.array is False:  # type: ignore[union-attr]
+        if fn is np.sum and len(args) == 1 and inference.shape_of(args[0]) == () and not has_memory(args[0]):
             return args[0]
         if fn is operator.neg and (inner := self.source(args[0], operator.neg)):
             return inner[0]
@@ -196,17 +217,28 @@ class Builder:
                 if inner := self.source(b, operator.neg):
                     return self.apply(operator.neg, self.apply(fn, a, inner[0]))
                 inner = self.source(b, *PRODUCTS)
-                if inner and inference.shape_of(a) == () == inference.shape_of(inner[0]) != inference.shape_of(b):
-                    if isinstance(a, Const) or isinstance(inner[0], Const):  # scalars first: one pass, not two
+                if inner and inference.shape_of(a) == () == inference.shape_of(
+                    inner[0]
+                ) != inference.shape_of(b):
+                    if isinstance(a, Const) or isinstance(
+                        inner[0], Const
+                    ):  # scalars first: one pass, not two
                         strongest = products.times if products.times in (fn, self.defs[b].fn) else fn
                         return self.apply(strongest, self.apply(strongest, a, inner[0]), inner[1])
                 if (inner := self.source(b, operator.truediv)) and is_const(inner[0], 1):
-                    return self.apply(products.over if fn is products.times else operator.truediv, a, inner[1])
+                    return self.apply(
+                        products.over if fn is products.times else operator.truediv, a, inner[1]
+                    )
             if all(isinstance(arg, Const) for arg in args):
                 return Const(fn(*map(static_value, args)))
             if isinstance(args[1], Const) and not isinstance(args[0], Const):
                 return self.apply(fn, args[1], args[0])
-            if fn is products.times and isinstance(args[0], Const) and args[0].value and np.isfinite(args[0].value):
+            if (
+                fn is products.times
+                and isinstance(args[0], Const)
+                and args[0].value
+                and np.isfinite(args[0].value)
+            ):
                 return self.apply(operator.mul, *args)
         if fn is operator.add and (inner := self.source(args[1], operator.neg)):
             return self.apply(operator.sub, args[0], inner[0])
@@ -234,7 +266,9 @@ class Builder:
         extra = len(have) - len(want)
         if not want:
             return self.apply(np.sum, x)
-        if any(w != 1 and (w is None or w != h) and not isinstance(w, int) for h, w in zip(have[extra:], want)):
+        if any(
+            w != 1 and (w is None or w != h) and not isinstance(w, int) for h, w in zip(have[extra:], want)
+        ):
             return None
         if ones := [extra + k for k, w in enumerate(want) if w == 1 != have[extra + k]]:
             x = self.apply(np.sum, x, axis=axes_atom(ones), keepdims=Const(True))
@@ -252,7 +286,9 @@ class Builder:
             if same_shape(broadcast(others, wanted), others):
                 return self.apply(fn, *args[:k], inner[0], *args[k + 1 :])
             if others == () or same_shape(broadcast(others, wanted), wanted):
-                return self.apply(arrays.expand, self.apply(fn, *args[:k], inner[0], *args[k + 1 :]), inner[1])
+                return self.apply(
+                    arrays.expand, self.apply(fn, *args[:k], inner[0], *args[k + 1 :]), inner[1]
+                )
         return None
 
 

@@ -22,7 +22,18 @@ from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule
 from adjoint.runtime import trees
 from adjoint.specialize.data import STABLE_LIBRARIES
 from adjoint.specialize.interpreter import Interpreter
-from adjoint.specialize.values import Array, Box, Closure, External, Indexed, Method, Partial, Value, View, table
+from adjoint.specialize.values import (
+    Array,
+    Box,
+    Closure,
+    External,
+    Indexed,
+    Method,
+    Partial,
+    Value,
+    View,
+    table,
+)
 
 Handler = Callable[..., Value]
 HANDLERS: dict[Any, Handler] = {}
@@ -67,7 +78,9 @@ class Specialiser(Interpreter):
                 self.externals.require(f"{function.name}.options == {self.externals.constant(value.options)}")
                 return HANDLERS[id(Derived)](self, value, part("function"), args, kwargs)
         method = self.named_method(function, "__call__")
-        return self.call(method, args, kwargs) if method else self.give_up("a callee is known only at run time")
+        return (
+            self.call(method, args, kwargs) if method else self.give_up("a callee is known only at run time")
+        )
 
     def call_python(self, f: Const | External, args: list[Value], kwargs: dict[str, Value]) -> Value:
         code = f.value.__code__
@@ -84,7 +97,9 @@ class Specialiser(Interpreter):
     def call_known(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
         if (handler := HANDLERS.get(id(f))) is not None:
             return self.handle(handler, f, args, kwargs)
-        if (rule := rule_for(f)) is not None and not (is_random(f) and self.are_fixed([*args, *kwargs.values()])):
+        if (rule := rule_for(f)) is not None and not (
+            is_random(f) and self.are_fixed([*args, *kwargs.values()])
+        ):
             return self.by_rule(rule, f, args, kwargs)
         if is_random(f):
             return self.draw(Const(f), getattr(np.random.RandomState(0), f.__name__), [], args, kwargs)
@@ -114,7 +129,9 @@ class Specialiser(Interpreter):
 
     def handle(self, handler: Handler, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
         try:
-            bind_arguments(handler.__code__, handler.__defaults__, handler.__kwdefaults__, (self, f, *args), kwargs)
+            bind_arguments(
+                handler.__code__, handler.__defaults__, handler.__kwdefaults__, (self, f, *args), kwargs
+            )
         except TypeError:
             self.give_up("a built-in function is called with unusual arguments")
         return handler(self, f, *args, **kwargs)
@@ -133,7 +150,11 @@ class Specialiser(Interpreter):
             source = owner.var() if isinstance(owner, External) else owner
             method = self.emit(getattr, [source, Const(name)], Other(), derived=True)
             return self.draw(method, getattr(cls, name), [source], args, kwargs)
-        if isinstance(owner, Const) and hasattr(owner.value, name) and effects.is_sink(getattr(owner.value, name)):
+        if (
+            isinstance(owner, Const)
+            and hasattr(owner.value, name)
+            and effects.is_sink(getattr(owner.value, name))
+        ):
             method = self.emit(getattr, [owner, Const(name)], Other(), derived=True)
             return self.sink(ops.call, [method, *args], kwargs)
         self.give_up(f"the method `{name}` has no rule")
@@ -141,7 +162,9 @@ class Specialiser(Interpreter):
     def are_fixed(self, values: list[Value]) -> bool:
         """Whether these are plain data that depend on nothing that is differentiated."""
         found: list[Atom] = []
-        return self.attempt(lambda: found.extend(map(self.atom, values))) and not any(a.kind.varied for a in found)
+        return self.attempt(lambda: found.extend(map(self.atom, values))) and not any(
+            a.kind.varied for a in found
+        )
 
     def by_rule(self, rule: Rule, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
         if options.has_options(f, args, kwargs):
@@ -168,13 +191,20 @@ class Specialiser(Interpreter):
         atoms, keywords = [*map(self.atom, args)], {key: self.atom(x) for key, x in kwargs.items()}
         if all(map(is_static, [*atoms, *keywords.values()])) and f not in inference.MAKERS:
             outcome = inference.infer(f, atoms, keywords)
-            if outcome is None or not any(getattr(k, "array", False) for k in getattr(outcome.kind, "items", [outcome.kind])):
+            if outcome is None or not any(
+                getattr(k, "array", False) for k in getattr(outcome.kind, "items", [outcome.kind])
+            ):
                 folded: list[Value] = []
                 if self.attempt(lambda: folded.append(self.fold(f, atoms, keywords))):
                     if is_plain(folded[0]):
                         return folded[0]
         result = self.try_apply(f, atoms, keywords)
-        if isinstance(result, Var) and f in CERTAIN_VIEWS and isinstance(args[0], (Array, View)) and not kwargs:
+        if (
+            isinstance(result, Var)
+            and f in CERTAIN_VIEWS
+            and isinstance(args[0], (Array, View))
+            and not kwargs
+        ):
             if result is not atoms[0]:
                 return View(args[0], f, atoms[1:], result, atoms[0])  # type: ignore[arg-type]
         return result and self.wrap(result)
@@ -183,7 +213,9 @@ class Specialiser(Interpreter):
         """An argument of something that only displays it."""
         if isinstance(x, External) and python_method(type(x.value), "__repr__"):
             self.give_up("an object is displayed by its own code")
-        return x.var() if isinstance(x, External) and type(x.value) not in (tuple, list, dict) else self.atom(x)
+        return (
+            x.var() if isinstance(x, External) and type(x.value) not in (tuple, list, dict) else self.atom(x)
+        )
 
     def format(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
         if f is getattr(str, "join", None) and len(args) == 2:
@@ -227,14 +259,18 @@ class Specialiser(Interpreter):
 
         return Indexed(source.length, item, source.unroll, checks=[*source.checks, lambda: tell("close")])
 
-    def draw(self, callee: Atom, stand_in: Any, owner: list[Atom], args: list[Value], kwargs: dict[str, Value]) -> Value:
+    def draw(
+        self, callee: Atom, stand_in: Any, owner: list[Atom], args: list[Value], kwargs: dict[str, Value]
+    ) -> Value:
         """A random draw. Its kind comes from the same draw on a generator of our own."""
         name = stand_in.__name__
         if name == "shuffle" or "out" in kwargs or not self.are_fixed([*args, *kwargs.values()]):
             self.give_up(f"`{name}` writes to an array, or draws from differentiated values")
         atoms, keywords = [*map(self.atom, args)], {key: self.atom(x) for key, x in kwargs.items()}
         outcome = None if name == "seed" else examples.by_example(stand_in, [*owner, *atoms], keywords)
-        if name != "seed" and (outcome is None or not isinstance(outcome.kind, Number) or outcome.may_be_view):
+        if name != "seed" and (
+            outcome is None or not isinstance(outcome.kind, Number) or outcome.may_be_view
+        ):
             self.give_up(f"the result of `{name}` has no predictable rank and dtype")
         kinds = [] if outcome is None else [outcome.kind]
         results = self.emit_several(ops.call, [callee, *atoms], keywords, kinds, Effect.OPAQUE)
@@ -250,7 +286,11 @@ class Specialiser(Interpreter):
             return Pack(cls, tuple(x if id(x) in given else self.constant_default(x) for x in fields))
         if cls is types.SimpleNamespace and not args:
             return Box(table(kwargs), cls)
-        if not trees.is_record_class(cls) or cls.__new__ is not object.__new__ or python_method(type(cls), "__call__"):
+        if (
+            not trees.is_record_class(cls)
+            or cls.__new__ is not object.__new__
+            or python_method(type(cls), "__call__")
+        ):
             self.give_up(f"`{cls.__name__}` is constructed by code of its own")
         if hasattr(cls, "__del__") or getattr(cls, "__abstractmethods__", None):
             self.give_up(f"`{cls.__name__}` has a finaliser, or is abstract")
@@ -259,13 +299,21 @@ class Specialiser(Interpreter):
         return instance
 
     def constant_default(self, value: Any) -> Value:
-        return Const(value) if value is None or isinstance(value, FOLDED_RESULTS) else self.give_up("a default is mutable")
+        return (
+            Const(value)
+            if value is None or isinstance(value, FOLDED_RESULTS)
+            else self.give_up("a default is mutable")
+        )
 
 
 def is_plain(x: Value) -> bool:
     """Whether a constant can be written into the code."""
     x = x.state if isinstance(x, Box) else x
-    return all(map(is_plain, x.items)) if isinstance(x, Pack) else x.value is None or isinstance(x.value, FOLDED_RESULTS)
+    return (
+        all(map(is_plain, x.items))
+        if isinstance(x, Pack)
+        else x.value is None or isinstance(x.value, FOLDED_RESULTS)
+    )
 
 
 def is_random(f: Any) -> bool:

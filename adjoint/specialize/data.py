@@ -76,7 +76,13 @@ class Data(Regions):
         return None
 
     def number_kind(self, x: Value) -> Number | None:
-        kind = self.contents(x).kind if isinstance(x, (Array, View)) else x.kind if isinstance(x, (Var, Const)) else None
+        kind = (
+            self.contents(x).kind
+            if isinstance(x, (Array, View))
+            else x.kind
+            if isinstance(x, (Var, Const))
+            else None
+        )
         return kind if isinstance(kind, Number) else None
 
     def opened(self, x: Value) -> Value:
@@ -115,7 +121,9 @@ class Data(Regions):
     def counted(self, x: Value) -> tuple[Value, ...] | None:
         """Like `items`, but compiles for the present length of a short list of numbers from outside."""
         x = self.opened(x)
-        for leaf in self._externals.leaves if self._externals and isinstance(x, Box) and x.cls is list else ():
+        for leaf in (
+            self._externals.leaves if self._externals and isinstance(x, Box) and x.cls is list else ()
+        ):
             if leaf.var is x.state and isinstance(leaf.value, list) and len(leaf.value) <= LONGEST_UNROLLED:
                 self.externals.require(f"len({leaf.name}) == {len(leaf.value)}")
                 return tuple(self.get_item(x, Const(k)) for k in range(len(leaf.value)))
@@ -200,7 +208,11 @@ class Data(Regions):
             return self.fold(operator.getitem, [x, index], {})
         if isinstance(x, Pack) and x.cls is range and isinstance(index, (Var, Const)):
             is_known = is_static(x) and is_static(index)
-            return self.fold(operator.getitem, [x, index], {}) if is_known else self.emit(operator.getitem, [x, index], INT)
+            return (
+                self.fold(operator.getitem, [x, index], {})
+                if is_known
+                else self.emit(operator.getitem, [x, index], INT)
+            )
         items, cls = self.items(x), self.class_of(x)
         if items is not None and is_static(index):
             try:
@@ -217,14 +229,21 @@ class Data(Regions):
     def fold(self, function: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
         try:
             with np.errstate(all="raise"):
-                return lift(function(*map(static_value, args), **{k: static_value(v) for k, v in kwargs.items()}))
+                return lift(
+                    function(*map(static_value, args), **{k: static_value(v) for k, v in kwargs.items()})
+                )
         except Exception:
             self.give_up("an operation on constants fails")
 
     def set_item(self, x: Value, index: Value, value: Value) -> None:
         if isinstance(x, (Array, View)):
             where = self.index(index)
-            if isinstance(value, View) and value.base is x and value.function is None and same_atom(value.args[0], where):
+            if (
+                isinstance(value, View)
+                and value.base is x
+                and value.function is None
+                and same_atom(value.args[0], where)
+            ):
                 return  # the second half of `x[index] += ...`
             self.assign(x, where, self.numeric(value))
         elif (method := self.named_method(x, "__setitem__")) is not None:
@@ -247,11 +266,17 @@ class Data(Regions):
     def numeric(self, x: Value) -> Atom:
         """Lists and tuples become arrays, as NumPy would make them."""
         atom = self.atom(x)
-        return atom if isinstance(atom.kind, Number) or is_static(atom) and not isinstance(atom, Pack) else self.apply(np.array, atom)
+        return (
+            atom
+            if isinstance(atom.kind, Number) or is_static(atom) and not isinstance(atom, Pack)
+            else self.apply(np.array, atom)
+        )
 
     def assign(self, x: Array | View, index: Atom, value: Atom) -> None:
         if isinstance(x, View):
-            outer = x.args[0] if x.function is None else self.give_up("a write goes through a transposed view")
+            outer = (
+                x.args[0] if x.function is None else self.give_up("a write goes through a transposed view")
+            )
             parts = [*inference.parts_of(outer), *inference.parts_of(index)]
             if all(map(inference.is_integer, inference.parts_of(outer))) and inference.is_basic(index):
                 self.assign(x.base, pack(*parts), value)
@@ -268,8 +293,15 @@ class Data(Regions):
         fn, op = ops.set_item, self.defs.get(value)
         if op is not None and op.fn in ACCUMULATIONS and inference.is_basic(index) and kind.category in "fc":
             old = self.defs.get(op.args[0])
-            if old and old.fn is operator.getitem and old.args[0] is x.state and same_atom(old.args[1], index):
-                if isinstance(added := op.args[1].kind, Number) and (added.category != "c" or kind.category == "c"):
+            if (
+                old
+                and old.fn is operator.getitem
+                and old.args[0] is x.state
+                and same_atom(old.args[1], index)
+            ):
+                if isinstance(added := op.args[1].kind, Number) and (
+                    added.category != "c" or kind.category == "c"
+                ):
                     fn, value, op.derived, old.derived = ACCUMULATIONS[op.fn], op.args[1], True, True
         self.put(x, self.write(fn, x.state, index, value))
 
@@ -285,7 +317,15 @@ class Data(Regions):
         if isinstance(x, View):
             self.assign(x, Const(...), self.apply(ops.IN_PLACE[fn], old, value))
             return x
-        after = kind if kind.array else replace(plain.kind, types=plain.kind.types | (kind.types - {int, float}), array=plain.kind.array or None)
+        after = (
+            kind
+            if kind.array
+            else replace(
+                plain.kind,
+                types=plain.kind.types | (kind.types - {int, float}),
+                array=plain.kind.array or None,
+            )
+        )
         new = self.emit(fn, [old, value], with_varied(after, kind.varied or value.kind.varied), Effect.WRITE)
         new.name = old.name
         if not kind.array:  # it may be a scalar, and then other names keep the old value
@@ -322,7 +362,9 @@ class Data(Regions):
             return Const(getattr(x.value, name))
         if cls in (list, dict, tuple, str, *GENERATORS) or isinstance(x, Const):
             return Method(x, name)
-        if python_method(cls, "__getattribute__") or not (trees.is_record_class(cls) or isinstance(x, (Pack, External))):
+        if python_method(cls, "__getattribute__") or not (
+            trees.is_record_class(cls) or isinstance(x, (Pack, External))
+        ):
             self.give_up(f"the attribute {name!r} is known only at run time")
         found = class_attribute(cls, name)
         if isinstance(x, External) and type(found) is types.FunctionType and rule_for(getattr(x.value, name)):
@@ -358,10 +400,16 @@ class Data(Regions):
         self.give_up("an attribute is a descriptor")
 
     def static_attribute(self, owner: Any, name: str) -> Value:
-        home = owner.__name__ if isinstance(owner, types.ModuleType) else getattr(owner, "__module__", "numpy")
+        home = (
+            owner.__name__ if isinstance(owner, types.ModuleType) else getattr(owner, "__module__", "numpy")
+        )
         value = getattr(owner, name, ABSENT)
         if home.partition(".")[0] in STABLE_LIBRARIES and value is not ABSENT:
-            if callable(value) or isinstance(value, (types.ModuleType, float, int, str, type(None))) or home == "numpy":
+            if (
+                callable(value)
+                or isinstance(value, (types.ModuleType, float, int, str, type(None)))
+                or home == "numpy"
+            ):
                 if self._externals is not None and not self.in_rule and type(value) is not types.MethodType:
                     self.externals.pin(owner, name, value)
                 return Const(value)
@@ -396,7 +444,9 @@ class Data(Regions):
             state = self.materialise(self.state_of(x), seen)
             if x.cls in (list, dict):
                 return state
-            return self.emit(language.assemble, [Const(x.cls), state], Other(x.cls), Effect.VIEW, derived=True)
+            return self.emit(
+                language.assemble, [Const(x.cls), state], Other(x.cls), Effect.VIEW, derived=True
+            )
         return self.atom(x)
 
 

@@ -30,7 +30,11 @@ def derivative_kind(kind: Kind) -> Kind:
         assert isinstance(item, Number)
         return Seq(item, kind.is_tape)
     assert isinstance(kind, Number)
-    dtypes = {dtype for dtype in kind.dtypes if dtype.kind == kind.category} if is_inexact(kind) else {np.dtype(float)}
+    dtypes = (
+        {dtype for dtype in kind.dtypes if dtype.kind == kind.category}
+        if is_inexact(kind)
+        else {np.dtype(float)}
+    )
     return Number(frozenset(dtype.type for dtype in dtypes), kind.shape, kind.array, True)
 
 
@@ -42,7 +46,9 @@ def spread(s: Specialiser, x: Value, depth: int = 0) -> Value:
         x.parts["differentiated"] = True
         cls = type(x.value)
         if trees.children(x.value) is None:
-            return x if not trees.is_inexact(x.value) else s.give_up("an argument is an unusual sort of number")
+            return (
+                x if not trees.is_inexact(x.value) else s.give_up("an argument is an unusual sort of number")
+            )
         if cls not in (list, tuple, dict) and not records.is_named_tuple(cls):
             if not trees.is_record_class(cls):
                 s.give_up("an argument is an unusual sort of container")
@@ -61,7 +67,9 @@ def map_numbers(s: Specialiser, x: Value, change: Callable[[Value], Value], othe
     """A spread value with each float, array or list of them changed. Other leaves become `other`, if given."""
     if isinstance(x, Pack):
         is_key = [x.cls is dict and k % 2 == 0 for k in range(len(x.items))]
-        return Pack(x.cls, tuple(i if key else map_numbers(s, i, change, other) for i, key in zip(x.items, is_key)))
+        return Pack(
+            x.cls, tuple(i if key else map_numbers(s, i, change, other) for i, key in zip(x.items, is_key))
+        )
     if isinstance(x, Box) and isinstance(x.state, Pack):
         return Box(map_numbers(s, x.state, change, other), x.cls, frozen=other is None)
     if isinstance(x, (Var, Const, Box, View)) and is_inexact(s.atom(x).kind):
@@ -89,7 +97,9 @@ class Inputs:
     def filled(self, s: Specialiser, derivatives: list[Var], conjugated: bool = True) -> list[Value]:
         """The arguments again, with a derivative in fresh memory at each leaf."""
         remaining = iter(derivatives)
-        return [map_numbers(s, x, lambda _: fresh(s, next(remaining), conjugated), NONE) for x in self.arguments]
+        return [
+            map_numbers(s, x, lambda _: fresh(s, next(remaining), conjugated), NONE) for x in self.arguments
+        ]
 
 
 def fresh(s: Specialiser, d: Var, conjugated: bool) -> Value:
@@ -130,7 +140,12 @@ def end(s: Specialiser, marker: Any, inputs: list[Atom], outputs: list[Atom], se
 
 
 def call_with_inputs(
-    s: Specialiser, f: Value, args: list[Value], kwargs: dict[str, Value], request: Request, is_outermost: bool
+    s: Specialiser,
+    f: Value,
+    args: list[Value],
+    kwargs: dict[str, Value],
+    request: Request,
+    is_outermost: bool,
 ) -> tuple[Value, Inputs]:
     args, kwargs = list(args), dict(kwargs)
     if any(isinstance(target, str) and target not in kwargs for target in request.targets):
@@ -155,7 +170,9 @@ def scalar_result(s: Specialiser, value: Value, request: Request) -> Atom:
 
 
 @handles(Derived)
-def nested_gradient(s: Specialiser, derived: Derived, f: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def nested_gradient(
+    s: Specialiser, derived: Derived, f: Value, args: list[Value], kwargs: dict[str, Value]
+) -> Value:
     request = derived.request(len(args), tuple(kwargs))
     value, inputs = call_with_inputs(s, f, args, kwargs, request, False)
     output = scalar_result(s, value, request)
@@ -171,7 +188,9 @@ def paths_of(s: Specialiser, x: Value, path: tuple[Any, ...] = ()) -> Iterator[t
     if isinstance(x, Box) and not isinstance(x, Array):
         x = s.state_of(x)
     if isinstance(x, Pack):
-        pairs = zip((key.value for key in x.items[::2]), x.items[1::2]) if x.cls is dict else enumerate(x.items)
+        pairs = (
+            zip((key.value for key in x.items[::2]), x.items[1::2]) if x.cls is dict else enumerate(x.items)
+        )
         for key, item in pairs:
             yield from paths_of(s, item, (*path, key))
     elif not isinstance(x, External):

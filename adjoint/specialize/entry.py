@@ -68,7 +68,12 @@ def specialise(call: Call, externals: Externals, name: str, assumes_kinds: bool 
     program = Program(Function(name, params, Block(s.stmts)))
     try:
         if call.request.targets:
-            outs = _for_user(s, program, call.request, *derivatives.call_with_inputs(s, f, args, kwargs, call.request, True))
+            outs = _for_user(
+                s,
+                program,
+                call.request,
+                *derivatives.call_with_inputs(s, f, args, kwargs, call.request, True),
+            )
         else:
             outs = _for_general_code(s, program, call.request, s.call(f, args, kwargs))
     except Unreachable:
@@ -83,7 +88,9 @@ def specialise(call: Call, externals: Externals, name: str, assumes_kinds: bool 
         program.exposed = set(filter(has_memory, program.exposed))
     program.written = _written(program.function, arrays)
     for leaf in program.written:
-        externals.require(f"{leaf.name}.flags.writeable and not {externals.constant(overlaps_itself)}({leaf.name})")
+        externals.require(
+            f"{leaf.name}.flags.writeable and not {externals.constant(overlaps_itself)}({leaf.name})"
+        )
         for other in arrays:
             if other is not leaf:
                 overlap = f"{externals.constant(np.shares_memory)}({leaf.name}, {other.name})"
@@ -104,15 +111,21 @@ def _seeds(atoms: list[Atom], name: str | None = None) -> list[Var]:
     return [Var(derivative_kind(atom.kind), hint, is_derivative=True) for atom, hint in zip(atoms, names)]
 
 
-def _end(s: Specialiser, program: Program, is_forward: bool, inputs: list[Atom], outputs: list[Atom]) -> list[Var]:
+def _end(
+    s: Specialiser, program: Program, is_forward: bool, inputs: list[Atom], outputs: list[Atom]
+) -> list[Var]:
     program.seeds = _seeds(inputs) if is_forward else _seeds(outputs, "result")
-    results = derivatives.end(s, ops.end_forward if is_forward else ops.end_reverse, inputs, outputs, list(program.seeds))
+    results = derivatives.end(
+        s, ops.end_forward if is_forward else ops.end_reverse, inputs, outputs, list(program.seeds)
+    )
     assert isinstance(s.stmts[-1], Op)
     program.end = s.stmts[-1]
     return results
 
 
-def _for_user(s: Specialiser, program: Program, request: Request, value: Value, inputs: derivatives.Inputs) -> Any:
+def _for_user(
+    s: Specialiser, program: Program, request: Request, value: Value, inputs: derivatives.Inputs
+) -> Any:
     result = s.materialise(value, set())
     if request.mode == "jvp":
         program.input_paths = [path for path, _ in paths_of(s, pack(*inputs.arguments))]
@@ -125,7 +138,9 @@ def _for_user(s: Specialiser, program: Program, request: Request, value: Value, 
     else:
         if request.has_aux:
             items = s.items(value)
-            value = items[0] if items is not None and len(items) == 2 else s.give_up("the result is not a pair")
+            value = (
+                items[0] if items is not None and len(items) == 2 else s.give_up("the result is not a pair")
+            )
         found = dict(paths_of(s, derivatives.spread(s, value)))
         program.output_paths, outputs = list(found), list(found.values())
     gradients = inputs.filled(s, _end(s, program, False, inputs.variables, outputs))

@@ -81,9 +81,15 @@ class Externals:
         root = self.root(owner)
         if isinstance(owner, types.ModuleType) and (name, "pinned") not in root.parts:
             root.parts[name, "pinned"] = value
-            self.require(f"{root.name}.{name} is {self.constant(value)}" if name.isidentifier() and not keyword.iskeyword(name) else "True")
+            self.require(
+                f"{root.name}.{name} is {self.constant(value)}"
+                if name.isidentifier() and not keyword.iskeyword(name)
+                else "True"
+            )
 
-    def part(self, owner: External, key: Any, is_attribute: bool, hint: str | None = None, pin: bool = False) -> Value:
+    def part(
+        self, owner: External, key: Any, is_attribute: bool, hint: str | None = None, pin: bool = False
+    ) -> Value:
         if (key, is_attribute) not in owner.parts:
             function = getattr if is_attribute else operator.getitem
             try:
@@ -99,7 +105,9 @@ class Externals:
 
             def fetch(kind: Kind) -> Var:
                 var = Var(kind, hint if not keyword.iskeyword(hint or "") else None)
-                self.prologue.append(Op([var], function, [owner.var(), Const(key)], {}, Effect.VIEW, None, True))
+                self.prologue.append(
+                    Op([var], function, [owner.var(), Const(key)], {}, Effect.VIEW, None, True)
+                )
                 return var
 
             owner.parts[key, is_attribute] = self.load(value, name, fetch, pin)
@@ -114,7 +122,11 @@ class Externals:
             self.require(f"{name} {'==' if cls in BOUND else 'is'} {self.constant(value)}")
             return Const(value)
         self.require(f"type({name}) is {self.constant(cls)}")
-        if cls is str or (pin and cls in (int, float) and value == value and value != 0.0) or (pin and cls is int):
+        if (
+            cls is str
+            or (pin and cls in (int, float) and value == value and value != 0.0)
+            or (pin and cls is int)
+        ):
             self.require(f"{name} == {self.constant(value)}")
             if self.is_active is not None and cls is not int:
                 self.require(f"{'' if self.is_active(value) else 'not '}active({name})")
@@ -130,7 +142,12 @@ class Externals:
 
     @staticmethod
     def is_known_by_identity(value: Any) -> bool:
-        if issubclass(type(value), BY_IDENTITY) or is_jitted(value) or rule_for(value) is not None or value is np.random.seed:
+        if (
+            issubclass(type(value), BY_IDENTITY)
+            or is_jitted(value)
+            or rule_for(value) is not None
+            or value is np.random.seed
+        ):
             return True
         owner = getattr(value, "__self__", None) if type(value) in BOUND else False
         return owner is None or isinstance(owner, (types.ModuleType, np.random.RandomState, np.ufunc))

@@ -81,12 +81,16 @@ class Interpreter(Iteration):
         if callees.is_ours(code) and isinstance(f, Const) and "<dataclass" not in code.co_filename:
             cells = [Box(lift(cell.cell_contents), frozen=True) for cell in function.__closure__ or ()]
             by_name = {name: (lambda name=name: lift(keywords[name])) for name in keywords}
-            return Closure(code, function.__globals__, cells, lambda k: lift(defaults[k]), len(defaults), by_name)  # type: ignore[arg-type]
+            return Closure(
+                code, function.__globals__, cells, lambda k: lift(defaults[k]), len(defaults), by_name
+            )
         externals = self.externals
         outside = externals.root(function) if isinstance(f, Const) else f
         if "closure" not in outside.parts:
             constant, name = externals.constant, outside.name
-            externals.require(f"{name}.__code__ is {constant(code)} and {name}.__globals__ is {constant(function.__globals__)}")
+            externals.require(
+                f"{name}.__code__ is {constant(code)} and {name}.__globals__ is {constant(function.__globals__)}"
+            )
             externals.require(f"len({name}.__defaults__ or ()) == {len(defaults)}")
             positional = parameter_names(code)[code.co_argcount - len(defaults) :]
             pin = "<locals>" not in code.co_qualname  # a local function's defaults differ from call to call
@@ -95,14 +99,16 @@ class Interpreter(Iteration):
                 return externals.part(externals.part(outside, holder, True), key, False, hint, pin)
 
             count = len(code.co_freevars)
-            cells = [externals.part(externals.part(outside, "__closure__", True), k, False) for k in range(count)]
+            cells = [
+                externals.part(externals.part(outside, "__closure__", True), k, False) for k in range(count)
+            ]
             outside.parts["closure"] = Closure(
                 code,
                 function.__globals__,
                 cells,
                 lambda k: default("__defaults__", k, positional[k]),
                 len(defaults),
-                {key: (lambda key=key: default("__kwdefaults__", key, key)) for key in keywords},  # type: ignore[misc]
+                {key: (lambda key=key: default("__kwdefaults__", key, key)) for key in keywords},
             )
         return outside.parts["closure"]
 
@@ -173,7 +179,9 @@ class Interpreter(Iteration):
 
     def conditional(self, frame: Frame, stmt: If) -> None:
         cond = self.truth(self.value(frame, stmt.cond))
-        self.branch(cond, lambda: self.statements(frame, stmt.then), lambda: self.statements(frame, stmt.orelse))
+        self.branch(
+            cond, lambda: self.statements(frame, stmt.then), lambda: self.statements(frame, stmt.orelse)
+        )
 
     def repetition(self, frame: Frame, loop: Loop) -> None:
         def body(item: Value) -> Atom:
@@ -246,7 +254,9 @@ class Interpreter(Iteration):
         if fn is ops.bind:
             display = args[0]
             if display.cls is dict:
-                return Box(table({self.key(k): v for k, v in zip(display.items[::2], display.items[1::2])}), dict)
+                return Box(
+                    table({self.key(k): v for k, v in zip(display.items[::2], display.items[1::2])}), dict
+                )
             return Box(display, list)
         if fn is ops.read_global:
             return self.read_global(frame, args[0].value)
@@ -254,13 +264,22 @@ class Interpreter(Iteration):
             return Box(UNBOUND)
         if fn is ops.read_cell:
             cell = args[0]
-            return self.read(cell) if isinstance(cell, Box) else self.externals.part(cell, "cell_contents", True)
+            return (
+                self.read(cell) if isinstance(cell, Box) else self.externals.part(cell, "cell_contents", True)
+            )
         if fn is ops.write_cell and isinstance(args[0], Box):
             return self.put(args[0], args[1])
         if fn is ops.closure:
             code, cells, defaults, keywords = args
             by_name = {name: (lambda value=value: value) for name, value in entries(keywords).items()}
-            return Closure(code.value, frame.scope, list(cells.items), defaults.items.__getitem__, len(defaults.items), by_name)  # type: ignore[arg-type]
+            return Closure(
+                code.value,
+                frame.scope,
+                list(cells.items),
+                defaults.items.__getitem__,
+                len(defaults.items),
+                by_name,
+            )
         if fn is ops.yield_ and frame.visit is not None:
             where = self.where
             self.each(args[0], frame.visit) if len(args) > 1 else frame.visit(args[0])
@@ -269,7 +288,9 @@ class Interpreter(Iteration):
         if fn is ops.raise_ and args:
             self.emit_several(ops.raise_, [*map(self.atom, args)], {}, [], Effect.OPAQUE)
             raise Unreachable
-        self.give_up("a variable outside the function is assigned" if fn is not ops.unsupported else args[0].value)
+        self.give_up(
+            "a variable outside the function is assigned" if fn is not ops.unsupported else args[0].value
+        )
 
     def read_global(self, frame: Frame, name: str) -> Value:
         is_global = name in frame.scope

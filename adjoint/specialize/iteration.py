@@ -157,7 +157,9 @@ class Iteration(Data):
             inside = TRUE
             if not isinstance(iterator.length, Const):
                 inside = self.emit(operator.lt, [Const(k), iterator.length], BOOL, derived=True)  # type: ignore[assignment]
-            self.branch(inside, lambda: self.put(stopped, visit(iterator.item(Const(k))) or FALSE), lambda: None)
+            self.branch(
+                inside, lambda: self.put(stopped, visit(iterator.item(Const(k))) or FALSE), lambda: None
+            )
 
         for k in range(count or 0):
             self.branch(stopped.state, lambda: None, lambda: step(k))  # noqa: B023
@@ -192,7 +194,11 @@ class Iteration(Data):
             elif iterator.length.value != count:
                 self.give_up("there are too many or too few values to unpack")
             items = tuple(iterator.item(Const(k)) for k in range(count))
-        return list(items) if len(items) == count else self.give_up("there are too many or too few values to unpack")
+        return (
+            list(items)
+            if len(items) == count
+            else self.give_up("there are too many or too few values to unpack")
+        )
 
     def check_length(self, length: Atom, count: int) -> None:
         if isinstance(length.kind, Shape):

@@ -108,7 +108,11 @@ def is_instance(s: Specialiser, f: Any, x: Value, classes: Value) -> Value:
     if (kind := s.number_kind(x)) is not None:
         possible = [*([np.ndarray] if kind.array is not False else []), *([] if kind.array else kind.types)]
         answers = {issubclass(cls, wanted) for cls in possible}
-        return Const(answers.pop()) if len(answers) == 1 else s.emit(isinstance, [s.atom(x), s.atom(classes)], BOOL)
+        return (
+            Const(answers.pop())
+            if len(answers) == 1
+            else s.emit(isinstance, [s.atom(x), s.atom(classes)], BOOL)
+        )
     return Const(issubclass(s.class_of(x) or s.give_up("a type is known only at run time"), wanted))
 
 
@@ -260,7 +264,9 @@ def numbered(s: Specialiser, f: Any, iterable: Value, start: Value = Const(0)) -
 
 def combine(s: Specialiser, iterables: Any, make: Any) -> Indexed:
     sources = [indexed(s, x) for x in iterables]
-    length = functools.reduce(lambda a, b: a if a is b else s.arithmetic(min, a, b), [x.length for x in sources])
+    length = functools.reduce(
+        lambda a, b: a if a is b else s.arithmetic(min, a, b), [x.length for x in sources]
+    )
     unroll = min((x.unroll for x in sources if x.unroll is not None), default=None)
     checks = [check for x in sources for check in x.checks]
     return Indexed(length, lambda k: make(k, [x.item(k) for x in sources]), unroll, checks=checks)
@@ -325,7 +331,9 @@ def quantify(s: Specialiser, f: Any, iterable: Value) -> Value:
     def visit(item: Value) -> Value:
         decided = s.truth(item) if f is any else s.negate(item)
         s.branch(decided, lambda: s.put(answer, Const(f is any)), lambda: None)
-        return None if isinstance(iterable, Generator) and isinstance(decided, Const) and s.in_rule else decided
+        return (
+            None if isinstance(iterable, Generator) and isinstance(decided, Const) and s.in_rule else decided
+        )
 
     s.each(iterable, visit)
     return answer.state
@@ -388,7 +396,9 @@ def rearrange(s: Specialiser, name: str, x: Value, *args: Value) -> Value:
 
 @handles((list, "index"), (tuple, "index"), (list, "count"), (tuple, "count"))
 def search(s: Specialiser, name: str, x: Value, item: Value) -> Value:
-    return s.fold(lambda items, key: getattr(items, name)(key), [lift_key(s, s.atom(x)), lift_key(s, item)], {})
+    return s.fold(
+        lambda items, key: getattr(items, name)(key), [lift_key(s, s.atom(x)), lift_key(s, item)], {}
+    )
 
 
 def lift_key(s: Specialiser, x: Value) -> Value:

@@ -41,7 +41,11 @@ def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
         if None not in classes and classes[0] is not classes[1] and issubclass(classes[1], classes[0]):  # type: ignore[arg-type]
             s.give_up("a subclass may override an operator")
         result = s.call(method, [other], {})
-        return s.give_up("an operator defers") if isinstance(result, Const) and result.value is NotImplemented else result
+        return (
+            s.give_up("an operator defers")
+            if isinstance(result, Const) and result.value is NotImplemented
+            else result
+        )
     if (first and first.array) or (second and second.array):
         return numeric(s, op, s.wrap(s.numeric(a)), s.wrap(s.numeric(b)))
     if s.class_of(a) is str and op in (operator.mod, operator.add, operator.mul):
@@ -76,7 +80,9 @@ def sequences(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
             return Box(Pack(list, left * b.value), list) if is_list else Pack(tuple, left * b.value)
         if is_list and kind.array is False:
             result = Box(Pack(list, ()), list)
-            s.each(Pack(range, (Const(0), b, Const(1))), lambda _: s.each(a, lambda item: s.append(result, item)))
+            s.each(
+                Pack(range, (Const(0), b, Const(1))), lambda _: s.each(a, lambda item: s.append(result, item))
+            )
             return result
     s.give_up("an operator is known only at run time")
 
@@ -123,8 +129,15 @@ def identity(s: Specialiser, f: Any, a: Value, b: Value) -> Value:
         spelt = known.name if isinstance(known, External) else s.externals.constant(known.value)
         s.externals.require(f"({other.name} is {spelt}) is {other.value is known.value}")
         return Const(f(other.value, known.value))
-    if a is b or (isinstance(known, Const) and not isinstance(known.kind, Number) and type(known.value) is not str):
-        if not (isinstance(other, Var) and isinstance(other.kind, Other) and isinstance(known, Const) and known.value):
+    if a is b or (
+        isinstance(known, Const) and not isinstance(known.kind, Number) and type(known.value) is not str
+    ):
+        if not (
+            isinstance(other, Var)
+            and isinstance(other.kind, Other)
+            and isinstance(known, Const)
+            and known.value
+        ):
             return Const((a is b) == (f is operator.is_))
     if isinstance(known, Const) and type(known.value) is bool:
         return Const(f is operator.is_not)
@@ -171,7 +184,9 @@ def has_attribute(s: Specialiser, f: Any, x: Value, name: Value) -> Value:
         s.give_up("an attribute may be missing")
     if isinstance(x, (Const, External)):
         outside = x if isinstance(x, External) else s.externals.root(x.value)
-        s.externals.require(f"hasattr({outside.name}, {s.externals.constant(key)}) is {hasattr(x.value, key)}")
+        s.externals.require(
+            f"hasattr({outside.name}, {s.externals.constant(key)}) is {hasattr(x.value, key)}"
+        )
         return Const(hasattr(x.value, key))
     if isinstance(x, Box) and cls not in (list, dict, np.ndarray) and key in entries(s.state_of(x)):
         return Const(True)

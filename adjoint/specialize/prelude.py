@@ -43,4 +43,9 @@ def ndindex(*shape: Any) -> Iterator[Any]:
     return product(*[range(n) for n in shape])
 
 
-DEFINITIONS = {itertools.product: product, itertools.combinations: combinations, itertools.pairwise: pairwise, np.ndindex: ndindex}
+DEFINITIONS = {
+    itertools.product: product,
+    itertools.combinations: combinations,
+    itertools.pairwise: pairwise,
+    np.ndindex: ndindex,
+}

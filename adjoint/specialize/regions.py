@@ -55,7 +55,7 @@ def _kind(x: Value) -> Kind | None:
 
 
 def _as_maybe(x: Value) -> tuple[Value, Value]:
-    return x.items if isinstance(x, Pack) and x.cls is Maybe else (FALSE if x is UNBOUND else TRUE, x)  # type: ignore[return-value]
+    return x.items if isinstance(x, Pack) and x.cls is Maybe else (FALSE if x is UNBOUND else TRUE, x)
 
 
 def _exported(x: Value) -> Value:
@@ -87,7 +87,9 @@ def generalise(a: Value, b: Value, forget: Callable[[Kind], Kind]) -> Value:
             merged = generalise(value, other, forget)
         merged_flag = generalise(flag, other_flag, forget)
         is_maybe = isinstance(a, Pack) and a.cls is Maybe
-        return a if is_maybe and merged is value and merged_flag is flag else Pack(Maybe, (merged_flag, merged))
+        return (
+            a if is_maybe and merged is value and merged_flag is flag else Pack(Maybe, (merged_flag, merged))
+        )
     if isinstance(a, Pack) and isinstance(b, Pack) and a.cls is b.cls and len(a.items) == len(b.items):
         if a.cls is dict and not all(map(_is_same, a.items[::2], b.items[::2])):
             return CONFLICT
@@ -182,12 +184,20 @@ class Regions(Builder):
             made.append(var := Var(with_sizes(template.kind), name))
             return var if bare or isinstance(var.kind, Seq) else self.wrap(var)
         if isinstance(template, Pack):
-            names = [name and f"{name}_is_set", name] if template.cls is Maybe else [name] * len(template.items)
+            names = (
+                [name and f"{name}_is_set", name] if template.cls is Maybe else [name] * len(template.items)
+            )
             if template.cls is dict:
-                names[1::2] = [key.value if str(key.value).isidentifier() else name for key in template.items[::2]]
-            return Pack(template.cls, tuple(self.instantiate(t, made, n) for t, n in zip(template.items, names)))
+                names[1::2] = [
+                    key.value if str(key.value).isidentifier() else name for key in template.items[::2]
+                ]
+            return Pack(
+                template.cls, tuple(self.instantiate(t, made, n) for t, n in zip(template.items, names))
+            )
         if isinstance(template, Held):
-            return template.box or Box(self.instantiate(template.state, made, name), template.cls, frozen=True)
+            return template.box or Box(
+                self.instantiate(template.state, made, name), template.cls, frozen=True
+            )
         return template
 
     def enter(self, templates: dict[Box, Value], names: dict[Box, str | None]) -> list[Var]:
@@ -265,7 +275,9 @@ class Regions(Builder):
         entry: dict[Box, Value] = {}
         for _ in range(MOST_PASSES):
             mark, names = len(self.log), self.names_of(templates)
-            loop = Loop([], self.enter(templates, names), [], Block(), None, over, backwards, where=self.where)
+            loop = Loop(
+                [], self.enter(templates, names), [], Block(), None, over, backwards, where=self.where
+            )
             loop.item = None if over is None else Var(with_sizes(INT))
             if test is not None:
                 before_test = len(self.log)

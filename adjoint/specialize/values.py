@@ -79,7 +79,7 @@ class Closure:
     cells: list[Value]
     defaults: Callable[[int], Value]
     default_count: int
-    keyword_defaults: dict[str, Callable[[], Value]]
+    keyword_defaults: dict[str, Callable[..., Value]]
 
 
 @dataclass(eq=False)

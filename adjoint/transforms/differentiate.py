@@ -68,7 +68,9 @@ def _start_of(block: Block, position: int, inputs: list[Var]) -> int:
     return next(k + 1 for k in range(position) if any(var in inputs for var in block.stmts[k].results))
 
 
-def _pullback(region: Block, active: set[Var], inputs: list[Var], outputs: list[Atom], seeds: list[Atom]) -> Block:
+def _pullback(
+    region: Block, active: set[Var], inputs: list[Var], outputs: list[Atom], seeds: list[Atom]
+) -> Block:
     reverse = Reverse(active)
     pullback = reverse.pull(region, inputs, outputs, seeds)
     remove_dead_code(pullback)

@@ -55,7 +55,9 @@ class Formulas(Specialiser):
                 return rule
         self.give_up(f"`{getattr(fn, '__name__', fn)}` has no derivative for this call")
 
-    def formula(self, function: Any, args: list[Atom], kwargs: dict[str, Atom], like: Any, is_linear: bool = True) -> Atom:
+    def formula(
+        self, function: Any, args: list[Atom], kwargs: dict[str, Atom], like: Any, is_linear: bool = True
+    ) -> Atom:
         """Inlines a formula. Where that would branch on an unknown rank, or cannot be done, calls it."""
         found: list[Atom] = []
         self.steps_left = SPARE_STEPS
@@ -63,7 +65,9 @@ class Formulas(Specialiser):
         def inline() -> None:
             start = len(self.stmts)
             try:
-                value = self.call(Const(function), [*map(self.wrap, args)], {k: self.wrap(v) for k, v in kwargs.items()})
+                value = self.call(
+                    Const(function), [*map(self.wrap, args)], {k: self.wrap(v) for k, v in kwargs.items()}
+                )
             except Unreachable:
                 self.give_up("a formula raises")
             found.append(self.atom(value))
@@ -107,7 +111,11 @@ class Formulas(Specialiser):
         kinds = [var.kind for var in variables([*operands_of(op), *op.results, d])]
         is_complex = any(getattr(k.item if isinstance(k, Seq) else k, "category", "") == "c" for k in kinds)
         types = {np.float32, np.float64} | ({np.complex64, np.complex128} if is_complex else set())
-        if all(k.dtypes <= {np.dtype(float), np.dtype(int), np.dtype(bool)} for k in kinds if isinstance(k, Number)):
+        if all(
+            k.dtypes <= {np.dtype(float), np.dtype(int), np.dtype(bool)}
+            for k in kinds
+            if isinstance(k, Number)
+        ):
             types -= {np.float32, np.complex64}
         return Number(frozenset(types), None, None, True)
 
@@ -133,7 +141,9 @@ class Formulas(Specialiser):
             if kind.array is False:
                 return Const({np.float64: 0.0, np.complex128: 0j}.get(cls, cls(0)))
             if kind.array:
-                return self.emit(np.zeros, [self.shape(like), *([] if cls is np.float64 else [Const(cls)])], kind)
+                return self.emit(
+                    np.zeros, [self.shape(like), *([] if cls is np.float64 else [Const(cls)])], kind
+                )
         return self.emit(arrays.zeros_for, [like], kind)
 
     def fit(self, d: Atom, like: Atom) -> Atom:
@@ -154,15 +164,28 @@ class Formulas(Specialiser):
                 (cls,) = wanted.types
                 if isinstance(d, Const) and kind.category != "c":
                     return Const(float(d.value) if cls is np.float64 else cls(d.value))
-                d = self.emit(arrays.cast, [d, Const(cls)], Number(wanted.types, kind.shape, kind.array, True), Effect.VIEW)
+                d = self.emit(
+                    arrays.cast,
+                    [d, Const(cls)],
+                    Number(wanted.types, kind.shape, kind.array, True),
+                    Effect.VIEW,
+                )
             elif kind.category != wanted.category:
-                d = self.apply(np.real, d) if kind.category == "c" else self.apply(operator.mul, d, Const(1.0 + 0j if wanted.category == "c" else 1.0))
+                d = (
+                    self.apply(np.real, d)
+                    if kind.category == "c"
+                    else self.apply(operator.mul, d, Const(1.0 + 0j if wanted.category == "c" else 1.0))
+                )
         if wanted.shape and not same_shape(d.kind.shape, wanted.shape) and isinstance(d, Var):  # type: ignore[union-attr]
             d = self.with_shape(d, wanted)
-        if wanted.shape == () and wanted.array is not None and kind.array is not wanted.array:
-            scalar = Number(d.kind.types, (), wanted.array, True)  # type: ignore[union-attr]
-            array = self.emit(np.asarray, [d], Number(scalar.types, (), True, True), Effect.VIEW)
-            return array if wanted.array else self.emit(operator.getitem, [array, Const(())], scalar)
+        if not wanted.shape and wanted.array is not None and kind.array is not wanted.array:
+            types = inference.element_types(d.kind)  # type: ignore[arg-type]
+            array = self.emit(np.asarray, [d], Number(types, wanted.shape, True, True), Effect.VIEW)
+            return (
+                array
+                if wanted.array
+                else self.emit(operator.getitem, [array, Const(())], Number(types, varied=True))
+            )
         return d
 
     def with_shape(self, d: Var, wanted: Number) -> Var:
@@ -183,16 +206,24 @@ class Formulas(Specialiser):
             return self.emit(arrays.add_lists, [a, b], forget_sizes(kind))
         assert isinstance(kind, Number)
         first, second = self.defs.get(a), self.defs.get(b)
-        if a is b or (first and second and first.fn in PRODUCTS and first.fn is second.fn and {*first.args} == {*second.args}):
-            return self.apply(operator.mul, Const(2), a)
-        if not (kind.array and len(kind.types) == 1 and isinstance(a, Var)):
-            return self.apply(operator.add, a, b)
+        if a is b or (
+            first
+            and second
+            and first.fn in PRODUCTS
+            and first.fn is second.fn
+            and {*first.args} == {*second.args}
+        ):
+            return self.fit(self.apply(operator.mul, Const(2), a), like)
+        if not (kind.shape and len(kind.types) == 1 and isinstance(a, Var)):
+            return self.fit(self.apply(operator.add, a, b), like)
         if (small := self.source(a, arrays.expand)) and not self.source(b, arrays.expand):
             a, b = b, small[0]
         elif small := self.source(b, arrays.expand):
             b = small[0]
         negated = self.source(b, operator.neg)
-        return self.emit(operator.isub if negated else operator.iadd, [a, negated[0] if negated else b], kind, Effect.WRITE)
+        return self.emit(
+            operator.isub if negated else operator.iadd, [a, negated[0] if negated else b], kind, Effect.WRITE
+        )
 
     def shaped(self, function: Any, d: Atom, like: Atom) -> Atom:
         """`unbroadcast` or `expand` to the shape of a value."""

@@ -42,7 +42,9 @@ class Forward(Formulas):
         with self.block(block):
             for stmt in stmts:
                 self.where = stmt.where or self.where
-                if self.active.isdisjoint(stmt.results) or all(result in self.tangents for result in stmt.results):
+                if self.active.isdisjoint(stmt.results) or all(
+                    result in self.tangents for result in stmt.results
+                ):
                     self.stmts.append(stmt)
                 elif isinstance(stmt, If):
                     self.follow_branch(stmt)
@@ -53,7 +55,9 @@ class Forward(Formulas):
                     self.stmts.append(stmt)
                 elif isinstance(stmt, Op):
                     self.stmts.append(stmt)
-                    self.follow_operation(stmt, stmt.results[0] if len(stmt.results) == 1 else pack(*stmt.results))
+                    self.follow_operation(
+                        stmt, stmt.results[0] if len(stmt.results) == 1 else pack(*stmt.results)
+                    )
 
     def pass_on(self, atoms: list[Atom], targets: list[Var], carried: list[int]) -> None:
         for k in carried:
@@ -92,14 +96,18 @@ class Forward(Formulas):
             self.follow_operation(op, ans)
         elif op.fn is ops.pop:
             kinds = [derivative_kind(result.kind) for result in op.results]
-            for result, t in zip(op.results, self.emit_several(ops.pop, [self.tangent(target)], {}, kinds, Effect.WRITE)):
+            for result, t in zip(
+                op.results, self.emit_several(ops.pop, [self.tangent(target)], {}, kinds, Effect.WRITE)
+            ):
                 self.set(result, t)
         elif op.fn in (ops.add_item, ops.sub_item, ops.add_at) and not self.is_active(op.args[-1]):
             self.set(op.results[0], self.tangent(target))
         else:
             value = op.args[-1]
-            t = self.tangent(value) if self.is_active(value) or isinstance(target.kind, Seq) else Const(0.0)
-            self.set(op.results[0], self.write(op.fn, self.tangent(target), *op.args[1:-1], t))
+            given = (
+                self.tangent(value) if self.is_active(value) or isinstance(target.kind, Seq) else Const(0.0)
+            )
+            self.set(op.results[0], self.write(op.fn, self.tangent(target), *op.args[1:-1], given))
 
     def follow_operation(self, op: Op, ans: Atom) -> None:
         fn, result = op.fn, op.results[0]
@@ -127,9 +135,13 @@ class Forward(Formulas):
                 share = results[0] if len(results) == 1 else pack(*results)
             else:
                 kinds = [self.result_kind(op, t, var, rule.broadcasts) for var in op.results]
-                share = self.formula(rule.jvps[k], [t, ans, *op.args], op.kwargs, kinds if len(kinds) > 1 else kinds[0])
+                share = self.formula(
+                    rule.jvps[k], [t, ans, *op.args], op.kwargs, kinds if len(kinds) > 1 else kinds[0]
+                )
             shares = list(share.items) if isinstance(share, Pack) and len(op.results) > 1 else [share]
-            totals = shares if totals is None else [self.plus(*parts) for parts in zip(totals, shares, op.results)]
+            totals = (
+                shares if totals is None else [self.plus(*parts) for parts in zip(totals, shares, op.results)]
+            )
         for result, t in zip(op.results, totals or ()):
             if result in self.active:
                 self.set(result, self.shaped(arrays.expand, t, ans) if rule.broadcasts else t)
@@ -146,4 +158,9 @@ class Forward(Formulas):
         assert isinstance(kind, Number) and isinstance(widest, Number)
         if may_be_smaller:
             return widest
-        return Number(widest.types, kind.shape, True if kind.shape else None if kind.array is not False or not self.rule(op).linear else False, True)
+        return Number(
+            widest.types,
+            kind.shape,
+            True if kind.shape else None if kind.array is not False or not self.rule(op).linear else False,
+            True,
+        )

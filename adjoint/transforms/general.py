@@ -71,8 +71,12 @@ class General:
         self.journalled = journalled
         params = [*map(self.rename, self.lowered.params)]
         body, back = self.block(self.lowered.body)
-        if self.lowered.is_generator and not any(getattr(stmt, "fn", None) is ops.yield_ for stmt in walk(body)):
-            body.stmts.append(If([], FALSE, Block([Op([], ops.yield_, [NONE], effect=Effect.OPAQUE)]), Block()))
+        if self.lowered.is_generator and not any(
+            getattr(stmt, "fn", None) is ops.yield_ for stmt in walk(body)
+        ):
+            body.stmts.append(
+                If([], FALSE, Block([Op([], ops.yield_, [NONE], effect=Effect.OPAQUE)]), Block())
+            )
         if journalled:
             return [Function(name, [self.calls, *params], body, nests_calls=True)]
         tape = Var(name="tape")
@@ -153,7 +157,9 @@ class General:
         elif op.fn is ops.read_cell:
             self.atoms[op.results[0]] = self.emit(getattr, args[0], Const("cell_contents"))
         elif op.fn is ops.closure:
-            self.atoms[op.results[0]] = self.emit(language.make_function, args[0], Const(self.module), *args[1:])
+            self.atoms[op.results[0]] = self.emit(
+                language.make_function, args[0], Const(self.module), *args[1:]
+            )
         elif op.fn is ops.unsupported:
             self.do(errors.refuse, *args)
         elif op.fn is not ops.store or self.local_of(op) in self.loaded or not self.local_of(op).is_flag:
@@ -206,7 +212,9 @@ class General:
             test, test_back = self.block(loop.test)
             body, body_back = self.block(loop.body)
             self.out, self.back = test.stmts, test_back.stmts[::-1]
-            body.stmts.append(Op([], ops.store, [Const(done), self.atom(loop.stop or FALSE)], effect=Effect.OPAQUE))
+            body.stmts.append(
+                Op([], ops.store, [Const(done), self.atom(loop.stop or FALSE)], effect=Effect.OPAQUE)
+            )
             ended = Block([Op([], ops.store, [Const(done), TRUE], effect=Effect.OPAQUE)])
             self.where = where
             self.branch(test.outs[0], body, ended, body_back, Block())
@@ -231,7 +239,13 @@ class General:
             return
         steps = None
         if loop.over is not None:
-            steps = loop.over = self.emit(ops.call, self.method("steps"), loop.over, self.emit(ops.load, Const(self.tape)), effect=Effect.OPAQUE)
+            steps = loop.over = self.emit(
+                ops.call,
+                self.method("steps"),
+                loop.over,
+                self.emit(ops.load, Const(self.tape)),
+                effect=Effect.OPAQUE,
+            )
         self.push(FALSE)
         self.push_at_end(loop.body, TRUE)
         self.out.append(loop)
@@ -253,7 +267,9 @@ class General:
             return
         manager = self.emit(ops.call, self.method("journal"), catches, Const(was_journalled))
         if not was_journalled:
-            body.stmts.insert(0, Op([], list.append, [tape := Var(), pullback], {}, Effect.OPAQUE, self.where))
+            body.stmts.insert(
+                0, Op([], list.append, [tape := Var(), pullback], {}, Effect.OPAQUE, self.where)
+            )
             body.stmts.insert(0, Op([tape], ops.load, [Const(self.tape)]))
             self.pull()
         self.out.append(With(manager, pullback, body, self.where))
@@ -263,8 +279,12 @@ class General:
             body = self.block(stmt.body)[0]
             handlers = [self.refusals_pass()] if stmt.handlers else []
             for handler in stmt.handlers:
-                handlers.append(Handler(self.matches(handler), self.rename(handler.error), self.block(handler.body)[0]))
-            self.out.append(Try(body, handlers, self.block(stmt.orelse)[0], self.block(stmt.final)[0], stmt.where))
+                handlers.append(
+                    Handler(self.matches(handler), self.rename(handler.error), self.block(handler.body)[0])
+                )
+            self.out.append(
+                Try(body, handlers, self.block(stmt.orelse)[0], self.block(stmt.final)[0], stmt.where)
+            )
 
         self.journal(translate, Const(bool(stmt.handlers)))
 

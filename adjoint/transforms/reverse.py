@@ -14,7 +14,22 @@ from adjoint.analysis import inference
 from adjoint.analysis.activity import flows
 from adjoint.ir import ops
 from adjoint.ir.kinds import INT, Number, Seq
-from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Stmt, Var, definitions, pack, substitute, walk
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Const,
+    Effect,
+    If,
+    Loop,
+    Op,
+    Pack,
+    Stmt,
+    Var,
+    definitions,
+    pack,
+    substitute,
+    walk,
+)
 from adjoint.runtime import arrays
 from adjoint.specialize.derivatives import derivative_kind
 from adjoint.transforms.formulas import Formulas, carrier, derivative_name
@@ -48,7 +63,9 @@ class Reverse(Formulas):
                     self.accumulate(item, d.items[k] if isinstance(d, Pack) else self.subscript(d, Const(k)))
         elif isinstance(target, Var) and target in self.active:
             d = self.fit(d, target)
-            self.set(target, self.total(self.cotangents[target], d, target) if target in self.cotangents else d)
+            self.set(
+                target, self.total(self.cotangents[target], d, target) if target in self.cotangents else d
+            )
 
     def set(self, target: Var, d: Atom) -> None:
         if isinstance(d, Var) and d.name is None:
@@ -79,7 +96,7 @@ class Reverse(Formulas):
     def outer_variables(self, stmt: If | Loop) -> list[Var]:
         """The active variables from outside to which a region's pullback adds."""
         inside = set(definitions(Block([stmt])))
-        found = {}
+        found: dict[Var, None] = {}
         for inner in walk(Block([stmt])):
             for source, target in flows(inner):
                 if source in self.active and target in self.active and source not in inside:
@@ -122,19 +139,26 @@ class Reverse(Formulas):
             back.body.outs = [self.take(loop.params[k]) for k in carried] + [self.take(var) for var in outer]
         self.mirrors[back.body] = loop.body, loop
         self.stmts.append(back)
-        back.results = [carrier(loop.params[k], unlike=loop.results[k]) for k in carried] + [*map(carrier, outer)]
+        back.results = [carrier(loop.params[k], unlike=loop.results[k]) for k in carried] + [
+            *map(carrier, outer)
+        ]
         self.cotangents.update(zip(outer, back.results[len(carried) :]))
         for k, d in zip(carried, back.results):
             self.accumulate(loop.inits[k], d)
 
     def count_backwards(self, loop: Loop, back: Loop) -> None:
-        back.item = Var(INT, loop.item and loop.item.name)
+        back.item = Var(INT, loop.item.name if loop.item else None)
         if loop.over is not None and loop.stop is None:
             back.over, back.backwards = loop.over, not loop.backwards
             return
         count, after, total = (Var(INT, "passes") for _ in range(3))
         loop.body.stmts.append(Op([after], operator.add, [count, Const(1)], where=loop.where, derived=True))
-        for items, item in [(loop.params, count), (loop.inits, Const(0)), (loop.body.outs, after), (loop.results, total)]:
+        for items, item in [
+            (loop.params, count),
+            (loop.inits, Const(0)),
+            (loop.body.outs, after),
+            (loop.results, total),
+        ]:
             items.append(item)  # type: ignore[attr-defined]
         back.over = Pack(range, (total,))
 
@@ -172,7 +196,15 @@ class Reverse(Formulas):
             if kind.item is not None and kind.item.array is False:
                 self.set(source, self.write(ops.add_item, buffer, index, d))
             else:  # the arrays in a list may share their memory
-                self.set(source, self.write(ops.set_item, buffer, index, self.apply(operator.add, self.subscript(buffer, index), d)))
+                self.set(
+                    source,
+                    self.write(
+                        ops.set_item,
+                        buffer,
+                        index,
+                        self.apply(operator.add, self.subscript(buffer, index), d),
+                    ),
+                )
         elif isinstance(kind, Number) and kind.array:
             fn = ops.add_item if inference.is_basic(index) else ops.add_at
             if fn is ops.add_item and (negated := self.source(d, operator.neg)):
@@ -187,14 +219,23 @@ class Reverse(Formulas):
         if self.is_active(value):
             share: Atom = self.subscript(d, index)
             if op.fn is ops.set_item and not inference.is_basic(index) and not is_mask(index):
-                share = self.apply(np.where, self.apply(arrays.last_writes, self.shape(d), index), share, Const(0))
+                share = self.apply(
+                    np.where, self.apply(arrays.last_writes, self.shape(d), index), share, Const(0)
+                )
             if op.fn is ops.sub_item:
                 share = self.apply(operator.neg, share)
             self.accumulate(value, self.shaped(arrays.unbroadcast, share, value))
         if self.is_active(target):
             if op.fn is ops.set_item:
                 old = self.subscript(d, index) if isinstance(d.kind, Seq) else Const(0.0)
-                d = self.write(ops.set_item, d, index, self.apply(arrays.zeros_for, old) if getattr(old.kind, "array", False) is not False else Const(0.0))
+                d = self.write(
+                    ops.set_item,
+                    d,
+                    index,
+                    self.apply(arrays.zeros_for, old)
+                    if getattr(old.kind, "array", False) is not False
+                    else Const(0.0),
+                )
             self.accumulate(target, d)
 
     def undo_call(self, op: Op) -> None:
@@ -216,7 +257,9 @@ class Reverse(Formulas):
                 elif rule.sequence or isinstance(operand.kind, Seq):
                     kind = Seq(kind)  # type: ignore[arg-type]
                 share = self.formula(rule.vjps[k], [d, ans, *op.args], op.kwargs, kind)
-            if rule.broadcasts and any(other is not operand and inference.shape_of(other) != () for other in op.args):
+            if rule.broadcasts and any(
+                other is not operand and inference.shape_of(other) != () for other in op.args
+            ):
                 share = self.shaped(arrays.unbroadcast, share, operand)
             self.accumulate(operand, share)
 

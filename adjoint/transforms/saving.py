@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.analysis.aliasing import has_memory
-from adjoint.analysis.inference import is_basic
+from adjoint.analysis.inference import COMPARISONS, is_basic
 from adjoint.ir import ops
 from adjoint.ir.kinds import Number, Seq, forget_sizes, with_sizes
 from adjoint.ir.nodes import (
@@ -38,13 +38,11 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.rules.registry import available
 from adjoint.specialize.builder import Builder, placeholder
 
 MEASURES = (np.shape, np.size, len)
-CHEAP = (
-    operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv, operator.mod, operator.neg,
-    operator.pow,    operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne, operator.not_, min, max,
-)  # fmt: skip
+CHEAP = (min, max, *COMPARISONS, *available(operator, "add sub mul truediv floordiv mod pow neg not_"))
 
 
 class Saver:
@@ -82,7 +80,10 @@ class Saver:
         self.primal.stmts = [
             inserted
             for stmt in self.primal.stmts
-            for inserted in [*(unopened.pop(v) for v in dict.fromkeys(uses(Block([stmt]))) if v in unopened), stmt]
+            for inserted in [
+                *(unopened.pop(v) for v in dict.fromkeys(uses(Block([stmt]))) if v in unopened),
+                stmt,
+            ]
         ]
 
     def survey(self, block: Block, entering: list[Var], shapes: dict[Any, Var]) -> None:
@@ -119,7 +120,9 @@ class Saver:
             self.home[result], self.anchors[result] = home, anchor
 
     def measure_in_primal(self, pullback: Block) -> None:
-        measures = [s for s in walk(pullback) if isinstance(s, Op) and s.fn in MEASURES and s.args[0] in self.home]
+        measures = [
+            s for s in walk(pullback) if isinstance(s, Op) and s.fn in MEASURES and s.args[0] in self.home
+        ]
         moved, read = set(measures), set()
         for stmt in walk(pullback):
             if stmt not in moved:
@@ -129,7 +132,9 @@ class Saver:
         for op in measures:
             source: Any = op.args[0]
             first = self.first_of_shape.get(source, source)
-            if isinstance(source.kind, Number) and (first in read or (source in read and self.home[source] is self.home[first])):
+            if isinstance(source.kind, Number) and (
+                first in read or (source in read and self.home[source] is self.home[first])
+            ):
                 op.args = [first if first in read else source]
                 moved.remove(op)
             elif (op.fn, first) in taken:
@@ -144,7 +149,9 @@ class Saver:
     def is_available(self, atom: Var) -> bool:
         """Whether the pullback can have this without one more tape."""
         if atom not in self.available:
-            self.available[atom] = not self.in_loop[self.home.get(atom, self.primal)] or self.can_recompute(atom)
+            self.available[atom] = not self.in_loop[self.home.get(atom, self.primal)] or self.can_recompute(
+                atom
+            )
         return self.available[atom]
 
     def can_recompute(self, var: Var) -> bool:
@@ -195,20 +202,26 @@ class Saver:
         if self.can_recompute(var):
             op: Any = self.defs[var]
             args = [map_atom(arg, restore) for arg in op.args]
-            start.append(Op([again := Var(var.kind, var.name)], op.fn, args, {}, op.effect, None, True, safe=True))
+            start.append(
+                Op([again := Var(var.kind, var.name)], op.fn, args, {}, op.effect, None, True, safe=True)
+            )
             return again
         var.name = var.name or f"t{next(self.numbers)}"
         item = forget_sizes(var.kind) if isinstance(var.kind, Number) else None
         self.tapes.append(tape := Var(Seq(item, is_tape=True), f"{var.name}_tape"))  # type: ignore[arg-type]
         kept = self.kept(var)
         self.add_after(var, Op([Var()], ops.append, [tape, kept], {}, Effect.WRITE, None, True))
-        start.append(Op([Var(), again := Var(var.kind, var.name)], ops.pop, [tape], {}, Effect.WRITE, None, True))
+        start.append(
+            Op([Var(), again := Var(var.kind, var.name)], ops.pop, [tape], {}, Effect.WRITE, None, True)
+        )
         return again
 
     def kept(self, var: Var) -> Var:
         if not has_memory(var):
             return var
-        self.add_after(var, Op([kept := Var(var.kind, var.name)], ops.keep, [var], {}, Effect.VIEW, None, True))
+        self.add_after(
+            var, Op([kept := Var(var.kind, var.name)], ops.keep, [var], {}, Effect.VIEW, None, True)
+        )
         return kept
 
     def export(self, var: Var, block: Block, branch: If) -> Var:
@@ -241,8 +254,8 @@ def thread(block: Block, current: dict[Var, Var]) -> None:
     for stmt in block.stmts:
         if isinstance(stmt, Op):
             if stmt.effect is Effect.WRITE and (tape := stmt.args[0]) in current:
-                stmt.args[0] = current[tape]  # type: ignore[index]
-                stmt.results[0] = current[tape] = Var(tape.kind, tape.name)  # type: ignore[index, union-attr]
+                stmt.args[0] = current[tape]
+                stmt.results[0] = current[tape] = Var(tape.kind, tape.name)  # type: ignore[union-attr]
             continue
         writes = (s for s in walk(Block([stmt])) if isinstance(s, Op) and s.effect is Effect.WRITE)
         tapes: list[Any] = list(dict.fromkeys(s.args[0] for s in writes if s.args[0] in current))

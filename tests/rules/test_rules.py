@@ -34,7 +34,9 @@ def random_like(tree, seed):
     def draw(x):
         if not trees.is_inexact(x):
             return None
-        value = rng.normal(size=np.shape(x)) + (1j * rng.normal(size=np.shape(x)) if np.iscomplexobj(x) else 0)
+        value = rng.normal(size=np.shape(x)) + (
+            1j * rng.normal(size=np.shape(x)) if np.iscomplexobj(x) else 0
+        )
         return np.asarray(value, x.dtype) if isinstance(x, np.ndarray) else type(x)(value)
 
     return trees.map_leaves(draw, tree)

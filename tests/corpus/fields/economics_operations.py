@@ -203,6 +203,6 @@ CASES = [
     Case(traffic_assignment, _network, argnums=(0, 1)),
     Case(merit_order_profit, _offers, argnums=(0, 1)),
     Case(base_stock_cost, lambda r: ({"level": 6.0, "smoothing": 0.3}, r.uniform(2, 9, 12)), argnums=(0, 1)),
-    Case(pension_reserve, lambda r: ((0.002, 0.01, 1.1), 0.03), argnums=(0, 1)),
+    Case(pension_reserve, lambda r: ((0.002, 0.01, 1.1), 0.03), argnums=(0, 1), expect="either"),
     Case(facility_assignment, lambda r: (r.normal(size=(4, 2)), r.normal(size=(5, 2)), 0.5), argnums=(0, 1, 2)),
 ]

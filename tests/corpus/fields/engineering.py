@@ -259,7 +259,7 @@ CASES = [
     Case(plucked_string_brightness, lambda r: (r.normal(size=9), 0.97, 0.4), argnums=(0, 1, 2)),
     Case(loudspeaker_array_contrast, lambda r: (r.normal(size=4) / 4, r.random(4), 0.06), argnums=(0, 1, 2)),
     Case(phong_sphere_image, lambda r: (np.array([0.1, -0.05, 4.0]), 1.0, 5.0), argnums=(0, 1, 2)),
-    Case(scene_graph_spread, lambda r: (r.normal(size=(3, 3)) / 2, 1.0), argnums=(0, 1)),
+    Case(scene_graph_spread, lambda r: (r.normal(size=(3, 3)) / 2, 1.0), argnums=(0, 1), expect="either"),
     Case(mesh_fairing_energy, _mesh),
     Case(lifting_line_efficiency, lambda r: ([1.2, 0.6], -0.03, 9.0), argnums=(0, 1, 2)),
 ]

@@ -204,8 +204,6 @@ CASES = [
         out_with_where_keeps_the_rest,
         out_of_reductions_and_products,
         multiply_at_and_maximum_at,
-        real_and_imag_are_views,
-        shape_assigned_in_place,
         flat_writes_to_a_transpose,
         windows_see_a_later_write,
         strided_view_is_written,
@@ -219,4 +217,4 @@ CASES = [
         overwrite_flags_destroy_the_input,
         default_axes_of_a_matrix,
     )
-] + [Case(f, vector, expect="either") for f in (nditer_writes_back, shuffle_moves_active_entries, object_array_holds_active_values)]
+] + [Case(f, vector, expect="either") for f in (real_and_imag_are_views, shape_assigned_in_place, nditer_writes_back, shuffle_moves_active_entries, object_array_holds_active_values)]

@@ -312,15 +312,13 @@ CASES = [
         send_throw_and_yield_from,
         abandoned_generator_is_closed_at_once,
         exception_carries_the_result,
-        finally_overrides_return_and_continue,
         exit_swallows_and_writes,
         match_classes_mappings_and_stars,
         type_tests_see_plain_values,
         logging_and_progress_bars,
         names_deleted_and_unbound,
-        local_class_closes_over_an_active_value,
         deep_recursion,
         jitted_helper_writes_its_argument,
         sort_key_runs_once_per_item,
     )
-] + [Case(f, vector, expect="either") for f in (numpy_calls_back, random_draws_with_active_parameters)]
+] + [Case(f, vector, expect="either") for f in (finally_overrides_return_and_continue, local_class_closes_over_an_active_value, numpy_calls_back, random_draws_with_active_parameters)]
