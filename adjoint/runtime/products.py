@@ -13,7 +13,7 @@ import numpy as np
 
 def _has_nan(x: Any) -> bool:
     if type(x) is np.ndarray:
-        x = np.vdot(x, x) if x.flags.c_contiguous else np.add.reduce(x, None)
+        x = np.add.reduce(x, None)  # not a BLAS product, whose threads would cost more than they save
     return bool(x != x)
 
 

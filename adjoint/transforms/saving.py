@@ -255,7 +255,7 @@ def thread(block: Block, current: dict[Var, Var]) -> None:
         if isinstance(stmt, Op):
             if stmt.effect is Effect.WRITE and (tape := stmt.args[0]) in current:
                 stmt.args[0] = current[tape]
-                stmt.results[0] = current[tape] = Var(tape.kind, tape.name)  # type: ignore[union-attr]
+                stmt.results[0] = current[tape] = Var(tape.kind, tape.name)
             continue
         writes = (s for s in walk(Block([stmt])) if isinstance(s, Op) and s.effect is Effect.WRITE)
         tapes: list[Any] = list(dict.fromkeys(s.args[0] for s in writes if s.args[0] in current))
