@@ -1,0 +1,77 @@
+"""The faults that random programs have found, each shrunk to a few lines."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from adjoint import grad, vjp
+
+pytestmark = pytest.mark.usefixtures("analyses")
+
+
+def test_pullback_outlives_an_argument_that_was_written_and_then_read():
+    def f(x):
+        x[0] = 2.0 * x[1]
+        return np.sum(np.sin(x))
+
+    x = np.array([0.1, 0.2, 0.3])
+    _, pullback = vjp(f, x)
+    x[:] = 7.0
+    assert_allclose(pullback(1.0)[0], [0, 2 * np.cos(0.4) + np.cos(0.2), np.cos(0.3)])
+
+
+def test_second_derivative_of_a_branch_between_lengths_in_a_loop():
+    def f(y, k):
+        for _ in range(k):
+            w = y
+            w = w[1:] if len(w) > 1 else w
+        return np.sin(np.mean(w))
+
+    _, pullback = vjp(grad(f), np.array([0.1, 0.2]), 2, argnums=0)
+    assert_allclose(pullback(np.ones(2))[0], [0, -np.sin(0.2)])
+
+
+@pytest.mark.parametrize("n", [1, 3])
+def test_early_return_of_an_array_that_is_not_taken(n):
+    def pick(x, u):
+        for e in x:
+            if e > 5.0:
+                return u + x
+        return u * x
+
+    def f(x, u):
+        return np.sum(pick(x, u) * np.arange(1, len(x) + 1))
+
+    assert_allclose(grad(f)(np.ones(n), np.ones(n)), np.arange(1, n + 1))
+
+
+@pytest.mark.parametrize("n", [1, 3])
+def test_second_derivative_of_an_early_return_that_broadcasts(n):
+    def pick(y, A):
+        B = np.zeros(A.shape)
+        for _ in range(2):
+            if len(y) > 2:
+                return B + y
+        return B + A
+
+    def f(y, A):
+        return np.sum(np.sin(pick(y, A)))
+
+    y, A = np.ones(n), np.ones((3, 3))
+    dy, dA = vjp(grad(f, (0, 1)), y, A)[1]((y, A))
+    assert_allclose(dy, -3 * np.sin(y) * (n > 2))
+    assert_allclose(dA, -np.sin(A) * (n <= 2))
+
+
+def test_zero_dimensional_array_written_in_a_branch_and_a_loop():
+    def f(s, k):
+        cell = np.array(s * 0.5)
+        if k > 1:
+            cell *= np.cos(cell)
+        for _ in range(k):
+            cell[...] = s * s
+        return np.sin(cell * 0.5)
+
+    assert_allclose(grad(f)(0.3, 2), 0.3 * np.cos(0.045))
+    _, pullback = vjp(grad(f), 0.3, 2, argnums=0)
+    assert_allclose(pullback(1.0)[0], np.cos(0.045) - 0.09 * np.sin(0.045))
