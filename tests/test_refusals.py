@@ -78,6 +78,17 @@ def test_numbers_read_back_from_a_file_are_refused(tmp_path):
         grad(f)(1.0)
 
 
+def test_values_that_decide_whether_a_result_is_complex():
+    def through_roots(x):
+        return np.sum(np.abs(x * np.roots([1.0, 0.0, 4.0]) + 1))
+
+    assert grad(through_roots)(0.5) == pytest.approx(2 * np.sqrt(2))
+    try:
+        assert grad(lambda x: abs(x**0.5 + 1))(-1.0) == pytest.approx(-0.5 / np.sqrt(2))
+    except AdjointError as refusal:
+        assert "fractional power" in str(refusal)
+
+
 class Shared:
     k = 1.0
 

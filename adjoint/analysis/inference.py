@@ -13,7 +13,7 @@ import numpy as np
 from adjoint.analysis.examples import Outcome, by_example
 from adjoint.ir.kinds import INT, Dim, Dims, Kind, Number, Seq, Shape, Size, broadcast, join_numbers
 from adjoint.ir.nodes import NONE, Atom, Const, Pack, Var, is_static, static_value
-from adjoint.rules.registry import Constant, Primitive, rule_for
+from adjoint.rules.registry import Primitive, rule_for
 from adjoint.runtime import arrays, products
 
 COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
@@ -160,7 +160,7 @@ def infer(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome |
     if function is arrays.last_writes:
         return Outcome(Number(frozenset({np.bool_}), None, None), False)
     rule = rule_for(function)
-    if isinstance(rule, (Primitive, Constant)) and not rule.predictable:
+    if not getattr(rule, "predictable", True) or _may_turn_complex(function):
         return None
     small = [Const((1,)), *args[1:]] if function in MAKERS and args else args
     outcome = by_example(function, [*map(_stand_in, small)] if is_elementwise(function) else small, kwargs)
@@ -189,6 +189,14 @@ def infer(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome |
     ):
         kind = replace(kind, types=kind.types | {float})
     return Outcome(kind, outcome.may_be_view or (isinstance(rule, Primitive) and rule.view))
+
+
+def _may_turn_complex(function: Any) -> bool:
+    """Whether it is the values of real arguments that decide if the result is complex."""
+    name, module = getattr(function, "__name__", ""), getattr(function, "__module__", None) or ""
+    return (
+        name in ("eig", "eigvals", "roots", "poly", "real_if_close", "sqrtm", "logm") or "scimath" in module
+    )
 
 
 def _may_be_float_power(args: list[Atom]) -> bool:

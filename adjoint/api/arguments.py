@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import linecache
 import operator
 import os
-import sys
 from collections.abc import Sequence
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -39,11 +38,12 @@ def settings_for(f: Any, backend: str | None) -> Settings:
         backend = inner.backend if inner else "numba" if is_jitted(f) else "numpy"
     if backend not in ("numpy", "numba"):
         raise UsageError(f'backend must be "numpy" or "numba", not {backend!r}')
-    if (
-        backend == "numba"
-        and (sys.modules["numba"] if "numba" in sys.modules else find_spec("numba")) is None
-    ):
-        raise MissingBackend('backend="numba" needs Numba, which is not installed: run `pip install numba`')
+    if backend == "numba":
+        try:
+            importlib.import_module("numba")
+        except ImportError as error:
+            message = 'backend="numba" needs Numba, which is not installed: run `pip install numba`'
+            raise MissingBackend(message) from error
     return Settings(backend, analyses=os.environ.get("ADJOINT_ANALYSES") != "0")
 
 

@@ -98,7 +98,8 @@ def _elementwise(function: Any, scalar: Any) -> None:
 _elementwise(products.times, _times)
 _elementwise(products.over, _over)
 implements(products.divide)(lambda a, b: lambda a, b: a / b)
-implements(products.power)(lambda a, b: lambda a, b: (a * 1.0) ** b)
+for power in (products.power, products.real_power):
+    implements(power)(lambda a, b: lambda a, b: (a * 1.0) ** b)
 implements(special.real_sign)(lambda x: lambda x: np.sign(x))
 implements(arrays.expand)(lambda t, shape: lambda t, shape: np.broadcast_to(t, shape).copy())
 for copier in (arrays.snapshot, arrays.own):

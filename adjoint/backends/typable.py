@@ -37,7 +37,7 @@ DTYPES = {np.dtype(t) for t in (bool, np.int64, np.float64, np.complex128)}
 INDEX_DTYPES = DTYPES | {np.dtype(np.int32)}
 ARITHMETIC = {
     *available(operator, "add sub mul truediv floordiv mod pow neg pos iadd isub imul itruediv"),
-    *(products.times, products.over, products.divide, products.power),
+    *(products.times, products.over, products.divide, products.power, products.real_power),
 }
 ELEMENTWISE = {
     *COMPARISONS,

@@ -55,7 +55,7 @@ elementwise([np.negative, operator.neg], lambda ans, x: -1)
 elementwise([np.positive, operator.pos], lambda ans, x: 1)
 elementwise(np.reciprocal, lambda ans, x: -ans * ans)
 elementwise(
-    [np.power, np.float_power, operator.pow, pow, math.pow, products.power],
+    [np.power, np.float_power, operator.pow, pow, math.pow, products.power, products.real_power],
     power_by_base,
     lambda ans, x, y: ans * np.log(nonzero(base_of(ans, x))),
 )

@@ -1,1 +1,1 @@
-"""The helpers that generated code calls. They import only NumPy and the standard library."""
+"""The helpers that generated code calls. They import only NumPy, the standard library and `errors`."""

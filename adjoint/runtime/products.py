@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.errors import refuse
+
 
 def _has_nan(x: Any) -> bool:
     if type(x) is np.ndarray:
@@ -60,3 +62,14 @@ def power(a: Any, b: Any) -> Any:
 def small_product(a: Any, b: Any, exact: bool) -> Any:
     """A vector's product with a vector or a matrix, as native code spells it."""
     return matrix_times(a, b) if exact else a @ b
+
+
+def real_power(a: Any, b: Any) -> Any:
+    """`a ** b` in code that was compiled for a real result. Python makes a negative base's complex."""
+    result = a**b
+    if isinstance(result, complex):
+        refuse(
+            "a negative Python float is raised to a fractional power",
+            "write `complex(a) ** b`, or use `abs(a)`.",
+        )
+    return result

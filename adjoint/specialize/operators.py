@@ -13,7 +13,7 @@ from adjoint.ir.kinds import BOOL, Number, Other, Shape
 from adjoint.ir.nodes import NONE, Const, Pack, Var, is_static
 from adjoint.ir.ops import IN_PLACE
 from adjoint.rules.registry import rule_for
-from adjoint.runtime import language
+from adjoint.runtime import language, products
 from adjoint.specialize.calls import Specialiser, handles
 from adjoint.specialize.data import LONGEST_UNROLLED
 from adjoint.specialize.values import Array, Box, External, Value, View, entries
@@ -29,6 +29,8 @@ def numeric(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
 def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
     first, second = s.number_kind(a), s.number_kind(b)
     if first and second:
+        if op is operator.pow and not s.derived and may_turn_complex(a, first, second):
+            op = products.real_power
         return numeric(s, op, a, b)
     if is_static(a) and is_static(b):
         return s.fold(op, [a, b], {})
@@ -57,6 +59,18 @@ def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
         if all(holds_only_scalars(atom) for atom in (x, y)):
             return s.emit(op, [x, y], BOOL)
     return sequences(s, op, a, b)
+
+
+def may_turn_complex(base: Value, first: Number, second: Number) -> bool:
+    if isinstance(base, Const) and first.category != "c" and base.value >= 0:
+        return False
+    return (
+        not first.array
+        and not second.array
+        and bool(first.types & {int, float})
+        and float in second.types
+        and first.category != "c"
+    )
 
 
 def holds_only_scalars(atom: Any) -> bool:
