@@ -1,4 +1,4 @@
-"""The pipeline, and the cache of what has come out of it.
+"""The pipeline.
 
 lower -> specialise -> differentiate -> optimise -> print -> load     where the kinds are known
 lower ->      the general translation            -> print -> load     for everything else
@@ -37,8 +37,6 @@ from adjoint.specialize.entry import Call, Path, Program, specialise
 from adjoint.specialize.externals import Externals
 from adjoint.transforms.differentiate import differentiate
 from adjoint.transforms.general import General
-
-MOST_VERSIONS = 32
 
 
 @dataclass(frozen=True)
@@ -113,44 +111,6 @@ class Version:
             for k in self.tapes:
                 saved[k] = saved[k].copy()
         return self.pullback(saved, *seeds)
-
-
-TOO_MANY = Version(reason=NotStatic("it has been called with too many different kinds of argument"))
-
-
-class Versions:
-    def __init__(self, request: Request, settings: Settings, identity: Any) -> None:
-        self.request, self.settings, self.identity = request, settings, identity
-        self.known: list[Version] = []
-
-    def find(self, f: Any, args: Any, kwargs: dict[str, Any], is_active: Any = None) -> tuple[Version, Any]:
-        """The version for a call, and the leaves that its guard has found."""
-        for version in self.known:
-            if (leaves := version.guard(is_active, f, *args, *kwargs.values())) is not None:
-                return version, leaves
-        if len(self.known) >= MOST_VERSIONS:
-            return TOO_MANY, None
-        version = compile_call(f, args, kwargs, self.request, self.settings, is_active)
-        self.known = [version, *self.known]
-        leaves = version.guard(is_active, f, *args, *kwargs.values())
-        return (
-            (version, leaves)
-            if leaves is not None
-            else (Version(reason=NotStatic("its inputs keep changing")), None)
-        )
-
-
-_versions: dict[Any, Versions] = {}
-
-
-def versions_of(
-    f: Any, request: Request, count: int, keywords: tuple[str, ...], settings: Settings
-) -> Versions:
-    """Closures over one code object share their versions. The guards tell the rest apart."""
-    plain = callees.underlying(f)
-    identity = getattr(plain, "__code__", plain)
-    key = id(identity), request, count, keywords, settings
-    return _versions.get(key) or _versions.setdefault(key, Versions(request, settings, identity))
 
 
 @contextlib.contextmanager

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from adjoint.api import arguments
-from adjoint.compiler import Version, Versions, versions_of
+from adjoint.compiler import Version
 from adjoint.dispatch import session
 from adjoint.dispatch.calls import NOT_SPECIALISED, Calls, handles, handles_instances
 from adjoint.frontend.callees import Derived, Request
+from adjoint.versions import Versions, versions_of
 
 NOT_ANALYSED = Version(reason=arguments.ANALYSES_OFF)
 

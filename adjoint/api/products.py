@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from adjoint.api import arguments
-from adjoint.compiler import Settings, Version, versions_of
+from adjoint.compiler import Settings, Version
 from adjoint.dispatch import session
 from adjoint.dispatch.calls import Calls, handles, handles_instances
 from adjoint.errors import UsageError
 from adjoint.frontend.callees import Request
 from adjoint.runtime import arrays, trees
+from adjoint.versions import versions_of
 
 
 class Pullback:

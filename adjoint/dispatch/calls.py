@@ -8,7 +8,6 @@ import gc
 import inspect
 import itertools
 import operator
-import os
 import sys
 import types
 import weakref
@@ -18,7 +17,9 @@ from typing import Any
 import numpy as np
 
 from adjoint import errors
-from adjoint.compiler import Settings, Version, general, versions_of
+from adjoint.compiler import Settings, Version, general
+from adjoint.dispatch.files import Files
+from adjoint.dispatch.managers import Managed
 from adjoint.dispatch.store import Carrier, Store
 from adjoint.errors import Refusal
 from adjoint.frontend import callees, records
@@ -29,6 +30,7 @@ from adjoint.frontend.source import NoSource
 from adjoint.rules import effects, options
 from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
 from adjoint.runtime import trees
+from adjoint.versions import versions_of
 
 Handler = Callable[..., Any]
 HANDLERS: dict[int, Handler] = {}
@@ -82,8 +84,7 @@ class Calls(Carrier):
         self.catching = 0
         self.failure: Refusal | None = None
         """A refusal to raise at the end, whatever the user's code has caught meanwhile."""
-        self.written: dict[Any, Any] = {}
-        """The files, by identity and by path, that hold differentiated values as text."""
+        self.files = Files(self.store)
         self.memos: dict[Any, Any] = {}
 
     # What the modes provide
@@ -186,7 +187,7 @@ class Calls(Carrier):
             and not self.store.reaches(f, args, kwargs)
             and not starts_generator(f, args)
         ):
-            self.check_reading(f, args, kwargs)
+            self.files.check_reading(f, args, kwargs)
             return self.run(f, *args, **kwargs)
         if records.is_generated(f) and "_tuple_new" in f.__globals__:
             return f(*args, **kwargs)  # a named tuple's `__new__` only gathers its arguments
@@ -294,7 +295,7 @@ class Calls(Carrier):
         elif owner is itertools.chain:
             return f(map(self.iterable, self.iterable(args[0])))
         elif effects.is_file_write(f):
-            self.note_writing(owner, args)
+            self.files.note_writing(owner, args)
             return self.run(f, *args, **kwargs)
         elif (rule := rule_for(unbound := callees.class_attribute(type(owner), name))) is not None:
             return self.by_rule(rule, unbound, (owner, *args), kwargs)
@@ -361,7 +362,7 @@ class Calls(Carrier):
             self.catching -= 1
 
     def manage(self, manager: Any) -> Managed:
-        return Managed(self, manager)
+        return Managed(self.apply, self.catches, manager)
 
     def format(self, f: Any, args: Any, kwargs: dict[str, Any], owner: Any = None) -> Any:
         result = self.run(f, *args, **kwargs)
@@ -379,31 +380,16 @@ class Calls(Carrier):
             length = {"total": len(args[0])} if isinstance(args[0], np.ndarray) else {}
             return f(self.iterable(args[0]), *args[1:], **(length | kwargs))
         if f is print:
-            self.note_writing(kwargs.get("file") or sys.stdout, args)
+            self.files.note_writing(kwargs.get("file") or sys.stdout, args)
         result = self.run(f, *args, **kwargs)
         if isinstance(result, str) and self.store.reaches(args):
             self.mark_text(result)
         return result
 
-    def note_writing(self, file: Any, args: Any) -> None:
-        if id(file) not in self.written and self.store.reaches(args):
-            self.written[id(file)] = file
-            if isinstance(name := getattr(file, "name", None), str):
-                self.written[os.path.realpath(name)] = file
-
-    def check_reading(self, f: Any, args: Any, kwargs: dict[str, Any]) -> None:
-        if self.written and effects.reads_files(f, args, kwargs):
-            for source in (getattr(f, "__self__", None), *args[:1]):
-                if (
-                    os.path.realpath(source) if isinstance(source, (str, os.PathLike)) else id(source)
-                ) in self.written:
-                    cause = f"{describe(f)} reads back differentiated values that were written out as text"
-                    self.refuse(cause, "keep the numbers themselves, and read the file outside the function.")
-
     def opaque(self, f: Any, args: Any, kwargs: dict[str, Any], lack: str = "has no derivative rule") -> Any:
         if not callable(f):
             return f(*args, **kwargs)  # raises Python's own error
-        self.check_reading(f, args, kwargs)
+        self.files.check_reading(f, args, kwargs)
         if not self.store.reaches(f, args, kwargs):
             return self.run(f, *args, **kwargs)
         cause = f"{describe(f)} is given a differentiated value, and {lack}"
@@ -441,33 +427,3 @@ class Callback(Carrier):
         return (
             self.function(*args, **kwargs) if calls is None else calls.apply(self.function, *args, **kwargs)
         )
-
-
-class Managed:
-    """A context manager whose own code is differentiated."""
-
-    def __init__(self, calls: Calls, manager: Any) -> None:
-        self.calls, self.manager = calls, manager
-        self.guard: Any = (
-            calls.catches() if isinstance(manager, contextlib.suppress) else contextlib.nullcontext()
-        )
-
-    def method(self, name: str, *args: Any) -> Any:
-        cls = type(self.manager)
-        if not hasattr(cls, name):
-            raise TypeError(f"{cls.__name__!r} object does not support the context manager protocol")
-        method = python_method(cls, name)
-        if method is None or inspect.isgenerator(
-            getattr(self.manager, "gen", None)
-        ):  # that is translated already
-            return getattr(cls, name)(self.manager, *args)
-        return self.calls.apply(method, self.manager, *args)
-
-    def __enter__(self) -> Any:
-        entered = self.method("__enter__")
-        self.guard.__enter__()
-        return entered
-
-    def __exit__(self, *error: Any) -> Any:
-        self.guard.__exit__(None, None, None)
-        return self.method("__exit__", *error) and not isinstance(error[1], Refusal)

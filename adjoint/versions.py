@@ -1,0 +1,48 @@
+"""The cache of specialised versions: one list per code object, searched by their guards."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from adjoint.compiler import Settings, Version, compile_call
+from adjoint.errors import NotStatic
+from adjoint.frontend import callees
+from adjoint.frontend.callees import Request
+
+MOST_VERSIONS = 32
+TOO_MANY = Version(reason=NotStatic("it has been called with too many different kinds of argument"))
+
+
+class Versions:
+    def __init__(self, request: Request, settings: Settings, identity: Any) -> None:
+        self.request, self.settings, self.identity = request, settings, identity
+        self.known: list[Version] = []
+
+    def find(self, f: Any, args: Any, kwargs: dict[str, Any], is_active: Any = None) -> tuple[Version, Any]:
+        """The version for a call, and the leaves that its guard has found."""
+        for version in self.known:
+            if (leaves := version.guard(is_active, f, *args, *kwargs.values())) is not None:
+                return version, leaves
+        if len(self.known) >= MOST_VERSIONS:
+            return TOO_MANY, None
+        version = compile_call(f, args, kwargs, self.request, self.settings, is_active)
+        self.known = [version, *self.known]
+        leaves = version.guard(is_active, f, *args, *kwargs.values())
+        return (
+            (version, leaves)
+            if leaves is not None
+            else (Version(reason=NotStatic("its inputs keep changing")), None)
+        )
+
+
+_versions: dict[Any, Versions] = {}
+
+
+def versions_of(
+    f: Any, request: Request, count: int, keywords: tuple[str, ...], settings: Settings
+) -> Versions:
+    """Closures over one code object share their versions. The guards tell the rest apart."""
+    plain = callees.underlying(f)
+    identity = getattr(plain, "__code__", plain)
+    key = id(identity), request, count, keywords, settings
+    return _versions.get(key) or _versions.setdefault(key, Versions(request, settings, identity))
