@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.errors import refuse
-from adjoint.rules.registry import composite, primitive
+from adjoint.rules.registry import composite, constant, primitive
 from adjoint.runtime.products import over, times
 from adjoint.runtime.sequences import trimmed
 
@@ -62,6 +62,26 @@ def polymul(a1: Any, a2: Any) -> Any:
     return np.convolve(trimmed(coefficients(a1)), trimmed(coefficients(a2)))
 
 
+def negligible(remainder: Any) -> int:
+    """How many leading entries `polydiv` drops."""
+    return int(np.argmin(np.append(np.isclose(remainder[:-1], 0), False)))
+
+
+def significant(remainder: Any) -> Any:
+    return np.array(remainder[negligible(remainder) :])
+
+
+def all_significant(d: Any, ans: Any, remainder: Any) -> Any:
+    if len(ans) < len(remainder):
+        cause = "`polydiv` drops a near-zero leading coefficient of the remainder, and with it its derivative"
+        refuse(cause, "divide in a loop that keeps every coefficient.")
+    return d
+
+
+constant(negligible)
+primitive(significant, [all_significant], [all_significant], predictable=False)
+
+
 @composite(np.polydiv)
 def polydiv(u: Any, v: Any) -> Any:
     u, v = coefficients(u) + 0.0, coefficients(v) + 0.0
@@ -72,9 +92,9 @@ def polydiv(u: Any, v: Any) -> Any:
         term = scale * remainder[k]
         quotient[k] = term
         remainder[k : k + len(v)] -= term * v
-    while np.allclose(remainder[0], 0, rtol=1e-14) and len(remainder) > 1:
-        remainder = remainder[1:]
-    return quotient, remainder
+    # The division cancels these entries whatever the coefficients are, so they have no derivative to lose.
+    cancelled = min(negligible(remainder), max(steps, 0))
+    return quotient, significant(remainder[cancelled:])
 
 
 @composite(np.polyder)

@@ -2,6 +2,7 @@ import numpy as np
 from numpy import polynomial
 from rules.table import sample
 
+from adjoint.rules.polynomials import significant
 from adjoint.runtime.sequences import trimmed
 
 sample(
@@ -12,7 +13,7 @@ sample([np.polyadd, np.polysub], lambda p, q: (np.polyadd(p, q), np.polysub(q, p
 sample(
     [np.polymul, trimmed], lambda p, q: (np.polymul(p, q), np.polymul([0, 2], p)), (4,), (2,), complex=True
 )
-sample(np.polydiv, lambda u, v: np.polydiv(u, v) + np.polydiv(v, u), (5,), (3,), complex=True)
+sample([np.polydiv, significant], lambda u, v: np.polydiv(u, v) + np.polydiv(v, u), (5,), (3,), complex=True)
 sample(np.polyder, lambda p: (np.polyder(p), np.polyder(p, 2)), (4,), complex=True)
 sample(np.polyint, lambda p, k: (np.polyint(p), np.polyint(p, 2, k), np.polyint(p, 2, k[0])), (3,), (2,))
 sample(np.poly, lambda zeros: np.poly(zeros), (3,), complex=True)
