@@ -32,6 +32,8 @@ FAMILIES = {
     "scipy.linalg": "scipy_linalg",
     "scipy.stats": "scipy_stats",
     "scipy.signal": "scipy_signal",
+    "scipy.ndimage": "scipy_ndimage",
+    "scipy.spatial.distance": "scipy_distance",
 }
 """The rule files, by the module whose import makes them necessary."""
 

@@ -7,6 +7,7 @@ from scipy import signal
 
 from adjoint.rules.products import conjugate
 from adjoint.rules.registry import composite, primitive
+from adjoint.runtime.products import times
 
 
 def convolve_transpose(d: Any, x: Any, other: Any, method: Any) -> Any:
@@ -57,3 +58,32 @@ def correlate2d(in1: Any, in2: Any, mode: Any = "full") -> Any:
     if mode == "same":  # for a kernel of even length, its centre is not that of `convolve2d`
         return np.flip(signal.convolve2d(np.flip(in1), conjugate(in2), mode))
     return signal.convolve2d(in1, conjugate(np.flip(in2)), mode)
+
+
+def filter_transpose(b: Any, a: Any, d: Any, axis: Any) -> Any:
+    """The same filter, run backwards in time."""
+    return np.flip(signal.lfilter(b, a, np.flip(d, axis), axis), axis)
+
+
+def taps_transpose(d: Any, taps: Any, a: Any, source: Any, axis: Any) -> Any:
+    """The transpose of `lfilter(taps, a, source)` in `taps`, of which the kth delays the source by k."""
+    late = np.moveaxis(filter_transpose(np.ones(1, d.dtype), a, d, axis), axis, 0)
+    early = np.moveaxis(source, axis, 0)
+    sums = [np.sum(times(late[k:], early[: max(len(early) - k, 0)])) for k in range(np.size(taps))]
+    return np.reshape(np.array(sums), np.shape(taps))
+
+
+# With `*` for convolution, a * y = b * x, and so a * dy = db * x + b * dx - da * y.
+primitive(
+    signal.lfilter,
+    [
+        lambda d, ans, b, a, x, axis=-1: taps_transpose(d, b, a, x, axis),
+        lambda d, ans, b, a, x, axis=-1: -taps_transpose(d, a, a, ans, axis),
+        lambda d, ans, b, a, x, axis=-1: filter_transpose(b, a, d, axis),
+    ],
+    [
+        lambda t, ans, b, a, x, axis=-1: signal.lfilter(t, a, x, axis),
+        lambda t, ans, b, a, x, axis=-1: -signal.lfilter(t, a, ans, axis),
+        lambda t, ans, b, a, x, axis=-1: signal.lfilter(b, a, t, axis),
+    ],
+)

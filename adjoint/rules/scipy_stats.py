@@ -261,6 +261,14 @@ def binom_logpmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
     return nowhere(impossible, ways + special.xlogy(count, p) + special.xlog1py(trials - count, -p))
 
 
+@composite(stats.nbinom.logpmf)
+def nbinom_logpmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
+    count, impossible = counted(k, loc, np.inf)
+    n, p = positive(n), positive(between(p, 1))
+    ways = special.gammaln(n + count) - special.gammaln(count + 1) - special.gammaln(n)
+    return nowhere(impossible, ways + n * np.log(p) + special.xlog1py(count, -p))
+
+
 @composite(stats.bernoulli.logpmf)
 def bernoulli_logpmf(k: Any, p: Any, loc: Any = 0) -> Any:
     return log(bernoulli_pmf(k, p, loc))
@@ -291,6 +299,13 @@ def binom_pmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
     edge = ~impossible & (((p == 0) & (count == 1)) | ((p == 1) & (count == trials - 1)))
     successes, failures = np.where(edge, count, 0), np.where(edge, trials - count, 0)
     return np.where(edge, trials * p**successes * (1 - p) ** failures, np.exp(binom_logpmf(k, n, p, loc)))[()]
+
+
+@composite(stats.nbinom.pmf)
+def nbinom_pmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
+    n, p = positive(n), positive(between(p, 1))
+    first = np.equal(np.subtract(k, loc), 1) & (p == 1)
+    return np.where(first, n * p**n * (1 - p), np.exp(nbinom_logpmf(k, n, p, loc)))[()]
 
 
 # Of several variables
@@ -361,7 +376,7 @@ as_logarithm(stats.t.logsf, t_sf)
 
 # Frozen distributions
 
-ORIGINALS = {type(d): d for d in [*CONTINUOUS, stats.poisson, stats.binom, stats.bernoulli]}
+ORIGINALS = {type(d): d for d in [*CONTINUOUS, stats.poisson, stats.binom, stats.nbinom, stats.bernoulli]}
 """Freezing copies a distribution, and the rules above belong to the methods of the original."""
 
 

@@ -56,6 +56,16 @@ continuous(stats.beta, "cdf", 2.0, 1.5)
 continuous(stats.uniform, "pdf logpdf cdf")
 discrete(stats.poisson, "pmf logpmf cdf", COUNTS)
 discrete(stats.binom, "pmf logpmf", COUNTS, 3)
+sample(
+    [stats.nbinom.pmf, stats.nbinom.logpmf],
+    lambda n, p: [
+        stats.nbinom.pmf(COUNTS, 3 * n, p),
+        stats.nbinom.logpmf(COUNTS + 1, n, p, 1),
+        stats.nbinom(n, p).pmf(2),
+    ],
+    (3,),
+    (2, 1),
+)
 discrete(stats.bernoulli, "pmf logpmf", COUNTS[:2])
 sample([mvn.logpdf, mvn.pdf], lambda *a: (mvn.logpdf(*a), mvn.pdf(*a)), (2, 4, 3), (3,), dominant(3, 3))
 sample(mvn.logpdf, lambda x, m, v: (mvn.logpdf(x, m, v), mvn.logpdf(x, cov=v[0])), (3,), (3,), (3,))
