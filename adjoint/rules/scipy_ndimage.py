@@ -9,7 +9,7 @@ from adjoint.errors import refuse
 from adjoint.rules.products import conjugate
 from adjoint.rules.registry import composite
 
-PAD_MODES = {
+PAD_MODES: dict[str, Any] = {
     "reflect": "symmetric",
     "grid-mirror": "symmetric",
     "mirror": "reflect",
