@@ -24,15 +24,15 @@ F = TypeVar("F", bound=Formula)
 FAMILIES = {
     "numpy": """
         arithmetic transcendental helpers constants creation shape joining selection writing applying
-        resizing sorting
-        reductions scans statistics products linalg decompositions fft polynomials random python
-        einsum norms spectra
+        resizing sorting reductions scans statistics products einsum norms linalg decompositions spectra
+        fft polynomials random python
     """,
     "scipy.special": "scipy_special",
     "scipy.linalg": "scipy_linalg",
     "scipy.stats": "scipy_stats",
     "scipy.signal": "scipy_signal",
     "scipy.ndimage": "scipy_ndimage",
+    "scipy.optimize": "scipy_optimize",
     "scipy.spatial.distance": "scipy_distance",
 }
 """The rule files, by the module whose import makes them necessary."""

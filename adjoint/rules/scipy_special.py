@@ -216,3 +216,11 @@ def logsumexp(
     weights = np.ones_like(a) if b is None else real_only(b, name)
     value, sign = signed_log_sum_exp(real_only(a, name), weights, axis, keepdims)
     return (value, sign) if return_sign else np.where(sign < 0, np.nan, value)[()]
+
+
+@composite(special.voigt_profile)
+def voigt_profile(x: Any, sigma: Any, gamma: Any) -> Any:
+    if np.any(np.equal(sigma, 0)):
+        refuse("`voigt_profile` has no derivative rule where sigma is 0", "write out the Cauchy density.")
+    z = (x + np.multiply(1j, gamma)) / np.multiply(ROOT_2, sigma)
+    return np.real(special.wofz(z)) / np.multiply(ROOT_2PI, sigma)

@@ -7,6 +7,7 @@ import functools
 import itertools
 import numbers
 import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -93,6 +94,14 @@ def by_definition(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Valu
 @handles(ord, chr, np.dtype, np.finfo, np.iinfo, np.issubdtype, np.can_cast, issubclass)
 def on_constants(s: Specialiser, f: Any, *args: Value) -> Value:
     return s.fold(f, [Const(s.key(x)) for x in args], {})
+
+
+@handles(language.import_name)
+def import_name(s: Specialiser, f: Any, module: Value, package: Value, name: Value) -> Value:
+    if module.value not in sys.modules:
+        s.give_up("a module is imported for the first time")
+    found = Const(sys.modules[module.value])
+    return found if name.value is None else s.get_attribute(found, name.value)
 
 
 # Types

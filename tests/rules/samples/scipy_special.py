@@ -35,3 +35,6 @@ sample(
 )
 sample([special.logsumexp, signed_log_sum_exp], lambda a, b: special.logsumexp(a, b=b), (3,), (2, 1))
 sample(special.logsumexp, lambda a, b: special.logsumexp(a, 1, b, return_sign=True), (2, 3), signed(3))
+sample(
+    special.voigt_profile, lambda x, sigma, gamma: special.voigt_profile(x, sigma, gamma), (2, 3), (3,), float
+)
