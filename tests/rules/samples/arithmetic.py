@@ -71,3 +71,4 @@ for name in """
     maximum minimum fmax fmin logaddexp logaddexp2
 """.split():
     outer(getattr(np, name))
+sample([".conj", ".conjugate"], lambda x: x.conj() * x.conjugate() ** 2, (3,), complex=True)
