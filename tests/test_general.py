@@ -173,8 +173,8 @@ def test_writes_reach_an_argument_made_of_integers():
 def test_a_patched_library_function_is_followed(monkeypatch):
     df = grad(lambda x: np.sin(x))
     assert df(0.0) == 1
-    monkeypatch.setattr(np, "sin", np.cos)
-    assert df(0.0) == 0
+    monkeypatch.setattr(np, "sin", np.negative)
+    assert df(0.0) == -1
 
 
 def test_wrt_is_not_guessed_through_a_wrapper_that_adds_an_argument():

@@ -196,6 +196,8 @@ def _returns_a_view(loop: Loop) -> bool:
 def obstacle(loop: Loop, flat_tapes: set[Var]) -> str | None:
     """What keeps a loop nest out of native code, if anything does."""
     nest = Block([loop])
+    if may_overflow(nest):
+        return "an integer may outgrow 64 bits"
     for stmt in walk(nest):
         if isinstance(stmt, Op) and not _is_supported(stmt, flat_tapes):
             name = getattr(stmt.fn, "__name__", None) or getattr(stmt.fn, "name", "a call")
@@ -210,6 +212,4 @@ def obstacle(loop: Loop, flat_tapes: set[Var]) -> str | None:
         is_tape = isinstance(var.kind, Seq) and var in flat_tapes
         if not (has_native_kind(var.kind) or is_tape or (isinstance(var.kind, Other) and var in errors)):
             return f"`{var.name or 'a value'}` is not a 64-bit number or array of known rank"
-    if may_overflow(nest):
-        return "an integer may outgrow 64 bits"
     return "a view of an array outlives the loop" if _returns_a_view(loop) else None
