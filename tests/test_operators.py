@@ -3,6 +3,7 @@
 import functools
 import gc
 import inspect
+import pickle
 import threading
 import weakref
 from dataclasses import dataclass
@@ -238,6 +239,19 @@ def test_nothing_survives_a_call():
         assert alive() is None
     finally:
         gc.enable()
+
+
+@grad
+def cubed(x):
+    return x**3
+
+
+def test_a_derivative_pickles_through_public_names_only():
+    df = value_and_grad(line, wrt="slope")
+    assert df(2.0, 3.0) == (49, 28)
+    stored = pickle.dumps(df)
+    assert b"adjoint." not in stored and pickle.loads(stored)(2.0, 3.0) == (49, 28)
+    assert pickle.loads(pickle.dumps(cubed)) is cubed
 
 
 def test_threads_share_a_derivative():

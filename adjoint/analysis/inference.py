@@ -126,6 +126,7 @@ LENGTHS: dict[Any, Callable[..., Dims | None]] = {
     **dict.fromkeys([np.sum, np.mean, np.max, np.min, np.amax, np.amin, np.prod, np.std, np.var], _reduced),
     **dict.fromkeys([np.matmul, operator.matmul, products.matrix_times], _product),
     np.dot: lambda a, b: _product(a, b) if len(shape_of(b) or ()) <= 2 else None,
+    np.eye: lambda n, m=None, **kwargs: dims_given(Pack(tuple, (n, m or kwargs.get("M", n)))),
     np.transpose: _transposed,
     np.swapaxes: _swapped,
     np.vdot: lambda a, b: (),

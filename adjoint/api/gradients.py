@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -30,11 +31,21 @@ class Gradient(Derived):
         self.function, self.selection = f, arguments.Selection(f, argnums, wrt)
         self.has_aux, self.with_value = bool(has_aux), with_value
         self.options = self.selection.chosen, self.selection.single, self.has_aux, with_value
+        self.given = {"argnums": argnums, "wrt": wrt, "has_aux": has_aux, "backend": backend}
         self.latest: Version | None = None
         self._versions: dict[Any, Versions] = {}
 
     def __repr__(self) -> str:
         return f"<{'value_and_grad' if self.with_value else 'grad'} of {self.selection.name}>"
+
+    def __reduce__(self) -> Any:
+        """It is stored as a call of a public operator, so that no internal layout becomes a format."""
+        name = getattr(self, "__qualname__", "")
+        module: Any = sys.modules.get(self.__module__)
+        if functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), module) is self:
+            return name  # it was made by a decorator, and has taken f's place
+        operator = value_and_grad if self.with_value else grad
+        return functools.partial(operator, **self.given), (self.function,)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -133,6 +144,9 @@ def value_and_grad(
     if f is None:
         return functools.partial(value_and_grad, argnums=argnums, wrt=wrt, has_aux=has_aux, backend=backend)
     return Gradient(f, argnums, wrt, has_aux, backend, with_value=True)
+
+
+grad.__module__ = value_and_grad.__module__ = "adjoint"  # what a pickle refers to
 
 
 @handles(grad, value_and_grad)

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import ast
 import builtins
-import keyword
 import math
 import sys
 import types
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from adjoint.backends.printer import comment_text
+from adjoint.ir.nodes import is_name
 
 # Where a library function is looked for, under its own name, in the order in which people would spell it.
 HOMES = ("numpy", "numpy.linalg", "numpy.fft", "numpy.random", "math", "cmath", "operator", "scipy.special")
@@ -21,8 +22,11 @@ ALIASES = {"numpy": "np"}
 
 
 def identifier(text: str) -> str:
+    if is_name(text):
+        return text
+    text = unicodedata.normalize("NFKC", text)
     name = "".join(c if ("_" + c).isidentifier() else "_" for c in text).strip("_") or "value"
-    return name if name.isidentifier() and not keyword.iskeyword(name) else f"_{name}"
+    return name if is_name(name) else f"_{name}"
 
 
 def name_node(name: str) -> ast.Name:
@@ -65,9 +69,7 @@ class Symbols:
         return lines
 
     def _bind(self, value: Any, wanted: str) -> str:
-        name = self._names[id(value)] = self.unique(
-            identifier(wanted) if not wanted.isidentifier() else wanted
-        )
+        name = self._names[id(value)] = self.unique(identifier(wanted))
         self.bindings[name] = value
         return name
 
@@ -99,7 +101,7 @@ class Symbols:
         if not isinstance(value, types.ModuleType) or sys.modules.get(value.__name__) is not value:
             return None
         path = value.__name__.split(".")
-        if not all(part.isidentifier() and not keyword.iskeyword(part) for part in path):
+        if not all(map(is_name, path)):
             return None
         if path[0] == "numpy" and len(path) == 2 and value.__name__ in HOMES:
             return attribute_node(self.refer(np), path[1])
@@ -108,8 +110,8 @@ class Symbols:
         return name_node(name)
 
     def _member(self, value: Any) -> ast.expr | None:
-        name = getattr(value, "__name__", None)
-        if not isinstance(name, str) or not name.isidentifier():
+        name: Any = getattr(value, "__name__", None)
+        if not is_name(name):
             return None
         if (owner := getattr(value, "__objclass__", None)) and vars(owner).get(name) is value:
             return attribute_node(self.refer(owner), name)
@@ -120,7 +122,7 @@ class Symbols:
             if module is not None and vars(module).get(name) is value:
                 return attribute_node(self.refer(module), name)
         if isinstance(home, str) and getattr(sys.modules.get(home), name, None) is value:
-            if all(part.isidentifier() for part in home.split(".")):
+            if all(map(is_name, home.split("."))):
                 return self._import_from(home, name, value)
         return None
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import keyword
 import operator
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from adjoint.backends.symbols import Symbols, attribute_node, name_node
 from adjoint.ir import ops
 from adjoint.ir.kinds import Number
-from adjoint.ir.nodes import Const, Function, Op
+from adjoint.ir.nodes import Const, Function, Op, is_name
 from adjoint.runtime import arrays, language
 
 BINARY: dict[Any, type[ast.operator]] = {
@@ -35,10 +34,6 @@ ARRAY_ATTRIBUTES = {
     np.transpose: "T",
     np.result_type: "dtype",
 }
-
-
-def is_name(value: Any) -> bool:
-    return isinstance(value, str) and value.isidentifier() and not keyword.iskeyword(value)
 
 
 def constant_name(node: ast.expr) -> str | None:

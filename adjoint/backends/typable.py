@@ -117,11 +117,8 @@ def _is_supported(op: Op, flat_tapes: set[Var]) -> bool:
     if fn is np.array:
         return len(args) == 1 and isinstance(args[0], Pack) and _is_flat_display(args[0])
     if fn in (arrays.expand, arrays.unbroadcast):
-        return (
-            _rank(op.results[0]) > 0
-            and (fn is arrays.expand) == (_rank(args[0]) <= _rank(op.results[0]))
-            or _rank(args[0]) == _rank(op.results[0]) > 0
-        )
+        before, after = _rank(args[0]), _rank(op.results[0])
+        return after > 0 and (before <= after if fn is arrays.expand else before >= after)
     if not all(isinstance(arg.kind, Number) for arg in args):
         return False
     if fn in PRODUCTS:

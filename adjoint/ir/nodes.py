@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import enum
+import keyword
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -49,6 +51,13 @@ class Pack:
 
 Atom: TypeAlias = Var | Const | Pack
 NONE, TRUE, FALSE = Const(None), Const(True), Const(False)
+
+
+def is_name(text: Any) -> bool:
+    """Whether a user's text can stand as a variable or an attribute in generated code."""
+    if not (isinstance(text, str) and text.isidentifier()):
+        return False
+    return not keyword.iskeyword(text) and unicodedata.is_normalized("NFKC", text)
 
 
 def pack(*items: Any) -> Pack:

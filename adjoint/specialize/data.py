@@ -15,7 +15,7 @@ from adjoint.frontend import records
 from adjoint.frontend.callees import ABSENT, class_attribute, python_method
 from adjoint.ir import ops
 from adjoint.ir.kinds import INT, Number, Other, Shape, with_varied
-from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Var, is_static, pack, static_value
+from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Var, is_name, is_static, pack, static_value
 from adjoint.rules.registry import ATTRIBUTES, rule_for
 from adjoint.runtime import language, trees
 from adjoint.specialize.externals import Externals
@@ -29,6 +29,7 @@ from adjoint.specialize.values import (
     Super,
     Value,
     View,
+    christen,
     entries,
     lift,
     table,
@@ -429,6 +430,7 @@ class Data(Regions):
         ):
             self.give_up("an attribute is a descriptor")
         else:
+            christen(value, name if is_name(name) else None)
             self.put(x, table(entries(self.state_of(x)) | {name: value}))
 
     def materialise(self, x: Value, seen: set[Box]) -> Atom:

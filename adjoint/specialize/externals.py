@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import enum
 import functools
-import keyword
 import logging
 import operator
 import types
@@ -21,7 +20,7 @@ import numpy as np
 from adjoint.errors import NotStatic
 from adjoint.frontend.callees import is_jitted
 from adjoint.ir.kinds import Kind, Number, Other, Seq, is_inexact, kind_of_value, with_sizes, with_varied
-from adjoint.ir.nodes import Atom, Const, Effect, Op, Stmt, Var
+from adjoint.ir.nodes import Atom, Const, Effect, Op, Stmt, Var, is_name
 from adjoint.rules.registry import rule_for
 from adjoint.runtime.language import module_of
 from adjoint.specialize.values import Array, Box, External, Value
@@ -81,11 +80,7 @@ class Externals:
         root = self.root(owner)
         if isinstance(owner, types.ModuleType) and (name, "pinned") not in root.parts:
             root.parts[name, "pinned"] = value
-            self.require(
-                f"{root.name}.{name} is {self.constant(value)}"
-                if name.isidentifier() and not keyword.iskeyword(name)
-                else "True"
-            )
+            self.require(f"{root.name}.{name} is {self.constant(value)}" if is_name(name) else "True")
 
     def part(
         self, owner: External, key: Any, is_attribute: bool, hint: str | None = None, pin: bool = False
@@ -98,13 +93,13 @@ class Externals:
                 raise NotStatic(f"{key!r} is missing") from None
             spelt = self.constant(key)
             read = f"getattr({owner.name}, {spelt})" if is_attribute else f"{owner.name}[{spelt}]"
-            if is_attribute and key.isidentifier() and key.isascii() and not keyword.iskeyword(key):
+            if is_attribute and is_name(key):
                 read = f"{owner.name}.{key}"
             self.lines.append(f"{(name := f'v{len(self.lines)}')} = {read}")
-            hint = hint or (key if isinstance(key, str) and key.isidentifier() and key[:2] != "__" else None)
+            hint = hint or (key if is_name(key) and key[:2] != "__" else None)
 
             def fetch(kind: Kind) -> Var:
-                var = Var(kind, hint if not keyword.iskeyword(hint or "") else None)
+                var = Var(kind, hint)
                 self.prologue.append(
                     Op([var], function, [owner.var(), Const(key)], {}, Effect.VIEW, None, True)
                 )

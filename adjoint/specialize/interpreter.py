@@ -24,7 +24,6 @@ from adjoint.specialize.iteration import Iteration
 from adjoint.specialize.values import (
     CONFLICT,
     UNBOUND,
-    Array,
     Box,
     Closure,
     External,
@@ -32,7 +31,7 @@ from adjoint.specialize.values import (
     Maybe,
     Unreachable,
     Value,
-    View,
+    christen,
     entries,
     lift,
     serials,
@@ -242,12 +241,8 @@ class Interpreter(Iteration):
         return state
 
     def assign_variable(self, box: Box, value: Value) -> None:
-        var = value.state if isinstance(value, Array) else value.var if isinstance(value, View) else value
-        var = value.state if isinstance(value, Box) and value.cls is list else var
-        if isinstance(var, Var) and var.name is None and box.name != "result":
-            var.name = box.name
-        if isinstance(value, Box) and value.name is None and box.name != "result":
-            value.name = box.name
+        if box.name not in ("result", "_"):
+            christen(value, box.name)
         self.put(box, value)
 
     def intrinsic(self, frame: Frame, fn: Any, args: list[Value]) -> Value:

@@ -12,7 +12,7 @@ from typing import Any
 
 from adjoint.analysis.inference import item_kind
 from adjoint.ir.kinds import INT, Kind, Number, Seq, forget_sizes, fresh_size, join, with_sizes
-from adjoint.ir.nodes import FALSE, TRUE, Atom, Block, Const, If, Loop, Pack, Var, substitute
+from adjoint.ir.nodes import FALSE, TRUE, Atom, Block, Const, If, Loop, Pack, Var, is_name, substitute
 from adjoint.specialize.builder import Builder, placeholder
 from adjoint.specialize.values import (
     CONFLICT,
@@ -188,9 +188,7 @@ class Regions(Builder):
                 [name and f"{name}_is_set", name] if template.cls is Maybe else [name] * len(template.items)
             )
             if template.cls is dict:
-                names[1::2] = [
-                    key.value if str(key.value).isidentifier() else name for key in template.items[::2]
-                ]
+                names[1::2] = [key.value if is_name(key.value) else name for key in template.items[::2]]
             return Pack(
                 template.cls, tuple(self.instantiate(t, made, n) for t, n in zip(template.items, names))
             )

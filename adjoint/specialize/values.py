@@ -130,6 +130,16 @@ class Unreachable(Exception):
     """The path being specialised has ended in a `raise`."""
 
 
+def christen(value: Value, name: str | None) -> None:
+    """Generated code calls a value by the first name that the user gave it."""
+    var = value.var if isinstance(value, View) else value
+    if isinstance(value, Box):
+        value.name = value.name or name
+        var = value.state if isinstance(value, Array) or value.cls is list else None
+    if isinstance(var, Var):
+        var.name = var.name or name
+
+
 def entries(state: Pack) -> dict[Any, Value]:
     return {key.value: value for key, value in zip(state.items[::2], state.items[1::2])}
 

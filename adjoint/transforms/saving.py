@@ -156,12 +156,18 @@ class Saver:
 
     def can_recompute(self, var: Var) -> bool:
         op = self.defs.get(var)
-        if not isinstance(op, Op) or op.results != [var] or op.effect not in (Effect.PURE, Effect.VIEW):
+        if (
+            not isinstance(op, Op)
+            or op.kwargs
+            or op.results != [var]
+            or op.effect not in (Effect.PURE, Effect.VIEW)
+        ):
             return False
         if op.fn is operator.getitem:
             is_cheap = is_basic(op.args[1]) and not isinstance(op.args[0].kind, Seq)
         else:
-            is_cheap = op.fn in CHEAP and isinstance(var.kind, Number) and not has_memory(var)
+            is_scalar = isinstance(var.kind, Number) and not has_memory(var)
+            is_cheap = op.fn is np.transpose or (op.fn in CHEAP and is_scalar)
         return is_cheap and all(map(self.is_available, variables(op.args)))
 
     def supply(self, back: Block, block: Block, owner: Stmt | None) -> None:
