@@ -179,6 +179,11 @@ def test_a_long_elif_chain_and_a_long_sum(module_from, analyses):
     assert adjoint.grad(f)(2.0, 117) == 150 * 117 * 4.0
 
 
+def test_a_long_chain_of_conditions(module_from, analyses):
+    chain = " and ".join(f"x > -{k}" for k in range(150))
+    assert adjoint.grad(module_from(f"def f(x):\n    return x * x if {chain} else x\n").f)(1.5) == 3.0
+
+
 def decay(x, steps):
     for _ in range(steps):
         x = x - 1e-6 * x * x

@@ -190,10 +190,11 @@ class Expressions:
 
     def expr_BoolOp(self, node: Any) -> Atom:
         def rest(values: list[Any]) -> Atom:
-            first = self.expr(values[0])
             if len(values) == 1:
-                return first
-            arms = [lambda: rest(values[1:]), lambda: first]
+                return self.expr(values[0])
+            half = len(values) // 2  # a long chain then nests only as deep as its logarithm
+            first = rest(values[:half])
+            arms = [lambda: rest(values[half:]), lambda: first]
             return self.choose(first, *(arms if isinstance(node.op, gast.And) else arms[::-1]))
 
         return rest(node.values)

@@ -132,7 +132,9 @@ class Interpreter(Iteration):
 
     def run(self, lowered: Lowered, f: Closure, values: list[Value], visit: Any) -> Value:
         frame = Frame(f.scope, callees.is_ours(f.code), visit)
-        if len(self.inlining) > DEEPEST_INLINING or (not frame.is_ours and self.inlining.count(f.code) > 2):
+        if len(self.inlining) > DEEPEST_INLINING:
+            self.give_up(f"calls nest more than {DEEPEST_INLINING} deep")
+        if not frame.is_ours and self.inlining.count(f.code) > 2:
             self.give_up(f"`{f.code.co_name}` is recursive")
         if lowered not in self.met:
             self.met.add(lowered)
