@@ -74,7 +74,11 @@ class Gradient(Derived):
             return self.generally(None, args, kwargs)
         value, saved = version.primal(*version.arguments(f, args, kwargs))
         result = value[0] if self.has_aux else value
-        seed = type(result)(1) if isinstance(result, np.floating) else arguments.unit_for(result)
+        if isinstance(result, np.floating):
+            seed = type(result)(1)
+        else:
+            arguments.check_real_scalar(f, result)
+            seed = arguments.unit_for(result)
         with np.errstate(all="ignore"):
             return self.package(value, version.pullback(saved, seed))
 

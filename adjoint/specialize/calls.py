@@ -53,9 +53,6 @@ def handles(*functions: Any) -> Callable[[Handler], Handler]:
 
 
 class Specialiser(Interpreter):
-    assumes_kinds = False
-    """No example was given, so the kinds of the arguments are assumptions."""
-
     def call(self, function: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
         if isinstance(function, Closure):
             return self.inline(function, args, kwargs)

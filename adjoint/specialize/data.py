@@ -383,12 +383,13 @@ class Data(Regions):
             return entries(self.state_of(x)).get(name)
         if not isinstance(x, External):
             return None
+        pin = type(x.value).__module__.startswith("numpy.")  # the settings of `np.r_` and its kin
         if isinstance(found, types.MemberDescriptorType):
-            return self.externals.part(x, name, True)
+            return self.externals.part(x, name, True, pin=pin)
         if hasattr(x.value, "__dict__") and not hasattr(type(found), "__set__"):
             present = name in vars(x.value)
             self.externals.require(f"({self.externals.constant(name)} in vars({x.name})) is {present}")
-            return self.externals.part(x, name, True) if present else None
+            return self.externals.part(x, name, True, pin=pin) if present else None
         return None
 
     def bound(self, found: Any, x: Value, cls: type) -> Value:
@@ -406,11 +407,7 @@ class Data(Regions):
         )
         value = getattr(owner, name, ABSENT)
         if home.partition(".")[0] in STABLE_LIBRARIES and value is not ABSENT:
-            if (
-                callable(value)
-                or isinstance(value, (types.ModuleType, float, int, str, type(None)))
-                or home == "numpy"
-            ):
+            if callable(value) or isinstance(value, (types.ModuleType, float, int, str, type(None))):
                 if self._externals is not None and not self.in_rule and type(value) is not types.MethodType:
                     self.externals.pin(owner, name, value)
                 return Const(value)

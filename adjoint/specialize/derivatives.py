@@ -157,14 +157,14 @@ def call_with_inputs(
     return s.call(f, args, kwargs), inputs
 
 
-def scalar_result(s: Specialiser, value: Value, request: Request) -> Atom:
+def scalar_result(s: Specialiser, value: Value, request: Request, is_outermost: bool) -> Atom:
     if request.has_aux:
         items = s.items(value)
         value = items[0] if items is not None and len(items) == 2 else None
     kind = s.number_kind(value)
     if kind is None or kind.category == "c" or kind.shape not in ((), None):
         s.give_up("the result is not a real scalar")
-    if kind.shape is None and not s.assumes_kinds:
+    if kind.shape is None and not is_outermost:  # the operator itself checks the outermost result
         s.give_up("the result may not be a scalar")
     return s.atom(value)
 
@@ -175,7 +175,7 @@ def nested_gradient(
 ) -> Value:
     request = derived.request(len(args), tuple(kwargs))
     value, inputs = call_with_inputs(s, f, args, kwargs, request, False)
-    output = scalar_result(s, value, request)
+    output = scalar_result(s, value, request, False)
     gradients = inputs.filled(s, end(s, ops.end_reverse, inputs.variables, [output], [Const(1.0)]))
     gradient = gradients[0] if request.single else pack(*gradients)
     if request.with_value:

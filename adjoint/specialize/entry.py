@@ -53,7 +53,6 @@ class Program:
 
 def specialise(call: Call, externals: Externals, name: str, assumes_kinds: bool = False) -> Program:
     s = Specialiser(externals)
-    s.assumes_kinds = assumes_kinds
     params = [Var(name=hint) for hint in ["function", *call.names]]
 
     def parameter(k: int, value: Any) -> Value:
@@ -134,7 +133,7 @@ def _for_user(
         tangents = _end(s, program, True, inputs.variables, outputs)
         return pack(result, s.materialise(shape.filled(s, tangents, conjugated=False)[0], set()))
     if request.mode == "grad":
-        outputs = [derivatives.scalar_result(s, value, request)]
+        outputs = [derivatives.scalar_result(s, value, request, True)]
     else:
         if request.has_aux:
             items = s.items(value)

@@ -56,6 +56,9 @@ def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
         x, y = s.atom(a), s.atom(b)
         if is_static(x) and is_static(y):
             return s.fold(op, [x, y], {})
+        lengths = [None if (items := s.items(z)) is None else len(items) for z in (a, b)]
+        if None not in lengths and lengths[0] != lengths[1]:
+            return Const(op is operator.ne)
         if all(holds_only_scalars(atom) for atom in (x, y)):
             return s.emit(op, [x, y], BOOL)
     return sequences(s, op, a, b)
@@ -173,6 +176,9 @@ def is_in(s: Specialiser, f: Any, item: Value, container: Value) -> Value:
 @handles(operator.getitem)
 def get_item(s: Specialiser, f: Any, x: Value, index: Value) -> Value:
     cls = s.class_of(x)
+    if isinstance(x, External) and x.value is np.s_:
+        s.externals.require(f"{x.name} is {s.externals.constant(np.s_)}")
+        return index
     if isinstance(x, (Const, External)) and (rule := rule_for(method := class_attribute(cls, "__getitem__"))):  # type: ignore[arg-type]
         return s.by_rule(rule, method, [x, index], {})
     return s.get_item(x, index)
