@@ -1,14 +1,20 @@
+import pydoc
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from heat import heat
 
-from adjoint.rules.catalogue import catalogue, reference_page
+from adjoint import grad
+from adjoint.rules.catalogue import catalogue
+from adjoint.rules.registry import rule_for
 
 ROOT = Path(__file__).parent.parent
 HEAT, EXAMPLE = "examples/heat.py:heat", "0.1, np.ones(9), 10"
+NEWER_THAN_2_0 = ["matvec", "vecmat", "cumulative_sum", "cumulative_prod", "unstack"]
 
 
 def run(*args, cwd=ROOT):
@@ -26,11 +32,6 @@ def test_dump_with_an_example():
 
 @pytest.mark.parametrize("shape", [(6,), (6, 2)])
 def test_dump_without_an_example_holds_for_any_rank(shape):
-    import numpy as np
-    from heat import heat
-
-    from adjoint import grad
-
     exec(adjoint("dump", "examples.heat:heat", "--wrt", "kappa", "--wrt", "u0").stdout, scope := {})
     u0 = np.random.default_rng(0).random(shape)
     got = scope["heat_pullback"](scope["heat_primal"](0.1, u0, 3)[1], 1.0)
@@ -85,19 +86,21 @@ def test_errors_are_short(args, status, message):
 def test_rules_lists_every_promised_name():
     listed = {line.split()[0] for line in adjoint("rules").stdout.splitlines()}
     promised = set(re.findall(r"^\w\S+", (ROOT / "tests/rules/coverage.txt").read_text(), re.MULTILINE))
-    assert len(promised) == 381 and promised - listed == {"scipy.integrate.odeint"}
+    not_in_this_numpy = {f"numpy.{name}" for name in NEWER_THAN_2_0 if not hasattr(np, name)}
+    assert len(promised) == 381 and promised - listed == {"scipy.integrate.odeint", *not_in_this_numpy}
     assert all("solve" in line for line in adjoint("rules", "solve").stdout.splitlines())
 
 
 def test_the_docs_list_the_rules_that_there_are():
-    """`make docs` rewrites the page. An older NumPy or SciPy has fewer functions than it lists."""
+    """`make docs` rewrites the page. Which spellings of a rule exist depends on NumPy's and SciPy's versions."""
     page = (ROOT / "docs/functions.md").read_text()
-    rows = dict(re.findall(r"^\| `([\w.]+)` \| (.*) \|$", page, re.MULTILINE))
-    fresh = dict(re.findall(r"^\| `([\w.]+)` \| (.*) \|$", reference_page(), re.MULTILINE))
-    assert fresh and "numpy.linalg.solve" in catalogue()
-    assert not [
-        (owner, name) for owner in fresh for name in fresh[owner].split(", ") if name not in rows[owner]
+    rows = re.findall(r"^\| `([\w.]+)` \| (.*) \|$", page, re.MULTILINE)
+    listed = {f"{owner}.{name.strip('*')}" for owner, names in rows for name in names.split(", ")}
+    documented = {id(rule_for(pydoc.locate(name))) for name in listed & catalogue().keys()}
+    unlisted = [
+        name for name in catalogue().keys() - listed if id(rule_for(pydoc.locate(name))) not in documented
     ]
+    assert "numpy.linalg.solve" in listed and not unlisted
 
 
 def test_the_examples_run():

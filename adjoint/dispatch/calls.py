@@ -208,6 +208,7 @@ class Calls(Carrier):
 
     def by_rule(self, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         reaches = self.store.reaches
+        args, kwargs = options.out_by_keyword(f, args, kwargs)
         has_options = options.has_options(f, args, kwargs)
         if (isinstance(rule, Constant) and not has_options) or not reaches(*args, *kwargs.values()):
             return self.run(f, *args, **kwargs)
@@ -216,15 +217,9 @@ class Calls(Carrier):
         if isinstance(rule, Composite):
             return self.composite(rule.definition, f, args, kwargs)
         assert isinstance(rule, Primitive)
-        if (
-            len(args) == len(rule.partials)
-            and not kwargs
-            and all(rule.partials)
-            and PLAIN.issuperset(map(type, args))
-        ):
-            return self.primitive(
-                rule, f, list(args), kwargs
-            )  # the commonest case needs none of the checks below
+        is_plain = not kwargs and len(args) == len(rule.partials) and PLAIN.issuperset(map(type, args))
+        if is_plain and all(rule.partials):  # the commonest case needs none of the checks below
+            return self.primitive(rule, f, list(args), kwargs)
         args = [self.apply(operator.getitem, x, slice(None)) if type(x) is np.flatiter else x for x in args]
         args, kwargs = rule.by_position(args, kwargs)
         if not rule.accepts(args, kwargs):
@@ -234,7 +229,8 @@ class Calls(Carrier):
             if is_operand:
                 self.check_operand(f, arg)
             elif reaches(arg):
-                return self.opaque(f, args, kwargs, f"has no derivative for its argument {k + 1}")
+                name = [*range(1, len(args) + 1), *kwargs][k]
+                return self.opaque(f, args, kwargs, f"has no derivative for its argument {name!r}")
         return self.primitive(rule, f, args, kwargs)
 
     def composite(self, definition: Any, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -393,7 +389,7 @@ class Calls(Carrier):
         if not self.store.reaches(f, args, kwargs):
             return self.run(f, *args, **kwargs)
         cause = f"{describe(f)} is given a differentiated value, and {lack}"
-        if not effects.is_pure(f) or options.has_options(f, args, kwargs):
+        if not effects.is_pure(f) or options.has_options(f, *options.out_by_keyword(f, args, kwargs)):
             self.refuse(cause)
         result = self.run(f, *args, **kwargs)
         inputs = [self.store.root(x) for x in trees.leaves(list(args)) if isinstance(x, np.ndarray)]

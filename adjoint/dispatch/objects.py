@@ -53,7 +53,7 @@ def _get(calls: Calls, x: Any, name: str) -> Any:
                 if hasattr(fallback, "__get__")
                 else calls.apply(fallback, name)
             )
-    return get_plainly(calls, cls.__getattribute__, x, name)
+    return get_plainly(calls, getattr, x, name)
 
 
 def _own_attributes(x: Any) -> Any:

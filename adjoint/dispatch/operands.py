@@ -11,7 +11,7 @@ import numpy as np
 from adjoint.dispatch.calls import Calls
 from adjoint.frontend.scopes import VARARGS
 from adjoint.rules.registry import Primitive
-from adjoint.runtime import trees
+from adjoint.runtime import arrays, trees
 
 NUMPY_TYPES = {float: np.float64, complex: np.complex128}
 
@@ -37,12 +37,20 @@ def as_number(calls: Calls, x: Any, elementwise: bool = False) -> Any:
         return calls.run(NUMPY_TYPES[type(x)], x)
     if type(x) is int:
         return (np.int64(x) if abs(x) < 2**63 else np.float64(x)) if elementwise else x
+    if elementwise and isinstance(x, (np.ndarray, np.generic)) and arrays.is_narrow(x.dtype):
+        return x.astype(np.int64)
     return x if isinstance(x, (np.ndarray, np.generic)) or x is None else calls.run(np.asarray, x)
 
 
 def operands(calls: Calls, rule: Primitive, args: list[Any]) -> list[Any]:
     if rule.sequence:
-        return [[as_number(calls, item, True) for item in calls.iterate(args[0])], *args[1:]]
+        return [
+            [
+                as_number(calls, np.int64(item) if type(item) is int else item)
+                for item in calls.iterate(args[0])
+            ],
+            *args[1:],
+        ]
     count = len(rule.formulas)
     return [as_number(calls, x, bool(rule.partials)) for x in args[:count]] + args[count:]
 

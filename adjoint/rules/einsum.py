@@ -120,7 +120,9 @@ def einsum(*operands: Any, dtype: Any = None, optimize: Any = False) -> Any:
         has_output = len(operands) % 2 == 1
         subscripts = spell(operands[1::2] + (operands[-1:] if has_output else ()), has_output)
         given = operands[:-1:2]
-    arrays = [np.asarray(a) if dtype is None else np.asarray(a, dtype) for a in given]
+    arrays = [np.asarray(a) for a in given]
+    common = np.result_type(*arrays) if dtype is None else dtype  # integers are not summed as integers
+    arrays = [np.asarray(a, common) for a in arrays]
     alone, steps, order = plan(subscripts, tuple([a.ndim for a in arrays]))
     terms = [prepared(arrays[k], alone[k][0], alone[k][1], arrays) for k in range(len(arrays))]
     for i, j, of_a, of_b, stacked, summed in steps:

@@ -2,13 +2,59 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from adjoint.errors import refuse
-from adjoint.rules.registry import constant
+from adjoint.rules.registry import constant, key_of
+
+# Older NumPy gives no signature for functions that are written in C.
+LEADING_PARAMETERS = {
+    "dot": "a b out",
+    "concatenate": "arrays axis out",
+    "reduce": "array axis dtype out keepdims initial where",
+    "accumulate": "array axis dtype out",
+    "reduceat": "array indices axis dtype out",
+}
+_positional_names: dict[Any, tuple[Any, list[str]]] = {}
+
+
+def _names_of(function: Any) -> list[str]:
+    """The positional parameters of a NumPy function, if `out` is among them."""
+    key = key_of(function)
+    if key not in _positional_names:
+        names = LEADING_PARAMETERS.get(getattr(function, "__name__", ""), "").split()
+        if type(function) is not type(np.sum) and type(getattr(function, "__self__", None)) is not np.ufunc:
+            return []
+        if not names:
+            with contextlib.suppress(TypeError, ValueError):
+                parameters = inspect.signature(function).parameters.values()
+                names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        _positional_names[key] = function, names if "out" in names else []
+    return _positional_names[key][1]
+
+
+def out_by_keyword(function: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The same call, with `out` and what follows it named."""
+    if (
+        len(args) < 2
+        or not (names := _names_of(function))
+        or not names.index("out") < len(args) <= len(names)
+    ):
+        return args, kwargs
+    position = names.index("out")
+    return args[:position], dict(zip(names[position:], args[position:])) | kwargs
+
+
+def may_overwrite(function: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether a call has been allowed to use its arguments as workspace."""
+    return any(name.startswith("overwrite") for name in kwargs) or (
+        function is np.nan_to_num and "copy" in kwargs
+    )
 
 
 def has_options(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:

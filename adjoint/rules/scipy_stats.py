@@ -18,8 +18,12 @@ def positive(parameter: Any) -> Any:
     return np.where(value > 0, value, np.nan)
 
 
+def shifted(x: Any, loc: Any) -> Any:
+    return np.asarray(x, np.float64) - np.asarray(loc, np.float64)  # narrow integers would wrap around
+
+
 def standard(x: Any, loc: Any, scale: Any) -> Any:
-    return np.subtract(x, loc) / positive(scale)
+    return shifted(x, loc) / positive(scale)
 
 
 def unscaled(log_density: Any, scale: Any) -> Any:
@@ -228,7 +232,7 @@ def uniform_cdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
 
 def counted(k: Any, loc: Any, most: Any) -> Any:
     """The count, with 0 in place of an impossible one, and where that was."""
-    given = np.asarray(np.subtract(k, loc), np.float64)
+    given = np.asarray(shifted(k, loc), np.float64)
     whole = np.floor(given)
     impossible = (given < 0) | (given > most) | (whole < given)
     return np.where(impossible, 0, whole), impossible
@@ -248,7 +252,7 @@ def poisson_logpmf(k: Any, mu: Any, loc: Any = 0) -> Any:
 
 @composite(stats.poisson.cdf)
 def poisson_cdf(k: Any, mu: Any, loc: Any = 0) -> Any:
-    count = np.floor(np.subtract(k, loc))
+    count = np.floor(shifted(k, loc))
     return special.gammaincc(from_zero(count) + 1, between(mu, np.inf)) * (count >= 0)
 
 
@@ -286,7 +290,7 @@ def bernoulli_pmf(k: Any, p: Any, loc: Any = 0) -> Any:
 
 @composite(stats.poisson.pmf)
 def poisson_pmf(k: Any, mu: Any, loc: Any = 0) -> Any:
-    first = np.equal(np.subtract(k, loc), 1) & np.equal(mu, 0)
+    first = np.equal(shifted(k, loc), 1) & np.equal(mu, 0)
     return np.where(
         first, np.multiply(mu, np.exp(np.negative(mu) * first)), np.exp(poisson_logpmf(k, mu, loc))
     )[()]
@@ -304,7 +308,7 @@ def binom_pmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
 @composite(stats.nbinom.pmf)
 def nbinom_pmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
     n, p = positive(n), positive(between(p, 1))
-    first = np.equal(np.subtract(k, loc), 1) & (p == 1)
+    first = np.equal(shifted(k, loc), 1) & (p == 1)
     return np.where(first, n * p**n * (1 - p), np.exp(nbinom_logpmf(k, n, p, loc)))[()]
 
 

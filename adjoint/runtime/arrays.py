@@ -121,6 +121,11 @@ def conform(d: Any, x: Any) -> Any:
     return array if isinstance(x, np.ndarray) else array[()]
 
 
+def is_narrow(dtype: Any) -> bool:
+    """Whether a formula would wrap around in these integers, or take their logarithm in half precision."""
+    return dtype.kind in "iu" and dtype.itemsize < 8
+
+
 def is_complex(x: Any) -> bool:
     return x.dtype.kind == "c" if isinstance(x, np.ndarray) else isinstance(x, (complex, np.complexfloating))
 

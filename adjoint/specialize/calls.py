@@ -164,6 +164,9 @@ class Specialiser(Interpreter):
         )
 
     def by_rule(self, rule: Rule, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        args, kwargs = options.out_by_keyword(f, args, kwargs)
+        if options.may_overwrite(f, kwargs):
+            self.give_up("a library function may overwrite its arguments")
         if options.has_options(f, args, kwargs):
             return self.call_known(options.call_with_options, [Const(f), *args], kwargs)
         if isinstance(rule, Composite):

@@ -119,10 +119,16 @@ class Formulas(Specialiser):
             types -= {np.float32, np.complex64}
         return Number(frozenset(types), None, None, True)
 
+    def widened(self, x: Atom) -> Atom:
+        is_narrow = isinstance(x.kind, Number) and any(map(arrays.is_narrow, x.kind.dtypes))
+        return self.apply(operator.mul, x, Const(np.int64(1))) if is_narrow and not x.kind.varied else x
+
     def scaled(self, op: Op, rule: Primitive, k: int, d: Atom, ans: Atom) -> Atom:
         """`d` times one partial derivative of an elementwise operation."""
         start = len(self.stmts)
-        factor = self.formula(rule.partials[k], [ans, *op.args], op.kwargs, self.widest(op, d), False)
+        factor = self.formula(
+            rule.partials[k], [ans, *map(self.widened, op.args)], op.kwargs, self.widest(op, d), False
+        )
         product = self.apply(products.times, d, factor)
         if op.fn is operator.truediv and op.results[0].kind.types <= PYTHON_NUMBERS:  # type: ignore[union-attr]
             for stmt in self.stmts[start:]:  # the division itself would have raised

@@ -252,7 +252,7 @@ class Reverse(Formulas):
                 share = self.scaled(op, rule, k, d, ans)
             else:
                 kind = self.widest(op, d)
-                if isinstance(operand.kind, Number) and not rule.broadcasts:
+                if isinstance(operand.kind, Number) and not (rule.broadcasts or rule.sequence):
                     kind = Number(kind.types, operand.kind.shape, True if operand.kind.shape else None, True)  # type: ignore[union-attr]
                 elif rule.sequence or isinstance(operand.kind, Seq):
                     kind = Seq(kind)  # type: ignore[arg-type]
