@@ -16,7 +16,7 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 
 bench: .venv/dev
-	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/run.py --rounds 3
 	$(BIN)/python benchmarks/compile_time.py
 
 docs: .venv/dev
