@@ -111,7 +111,8 @@ def _in_users_terms(where: Position) -> Iterator[None]:
         cause, way_out, chain = refusal.cause, refusal.way_out, list(refusal.chain) or [where]
         inside = list(itertools.takewhile(lambda position: is_installed(position.file), reversed(chain)))
         if 0 < len(inside) < len(chain):
-            name = inside[-1].function
+            named = [p.function for p in reversed(inside) if "wrap" not in p.function]  # past any decorator
+            name = named[0] if named else inside[-1].function
             called = f"this class's `{name}`" if name.startswith("__") else f"`{name}`"
             cause = f"{called} has no derivative rule, and its own code cannot be differentiated: {cause}"
             way_out = WRITE_IT_OUT

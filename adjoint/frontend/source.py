@@ -4,6 +4,7 @@ from __future__ import annotations
 import __future__
 
 import ast
+import inspect
 import linecache
 import sys
 import warnings
@@ -139,6 +140,8 @@ def _texts(name: str, module_globals: dict[str, Any]) -> Iterator[str]:
 
 
 def find_definition(code: CodeType, module_globals: dict[str, Any]) -> Definition:
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise NoSource("it is asynchronous")
     reason = NO_SOURCE
     for text in filter(None, _texts(code.co_filename, module_globals)):
         reason = EDITED
