@@ -22,6 +22,8 @@ AXIS = -1
         (lambda v, y: np.cumsum(v, 0, None, y), [4, 3, 2, 1]),
         (lambda v, y: np.add.reduce(ONES * v, 0, None, y), 4),
         (lambda v, y: np.concatenate([v[:1], 2 * v[1:]], 0, y), [1, 2, 2, 2]),
+        (lambda v, y: np.sum(v[:, None], 1, None, y), 1),
+        (lambda v, y: np.take(v, [0, 0, 1, 2], 0, y), [2, 1, 1, 0]),
         (lambda v, y: np.round(y, 1, y), 0),
         (lambda v, y: np.dot(ONES, ONES[0], y), 0),
         (lambda v, y: v.sum(0, None, None, True), 3),

@@ -225,7 +225,6 @@ def test_vectorize_calls_its_function_as_numpy_does():
         lambda x: x.view(np.int64),
         lambda x: np.pad(x, 1, lambda *args: None),
         lambda x: np.r_["r", x],
-        lambda x: np.take(x, [0], 0, np.zeros(1)),
         lambda x: np.asarray(x, like=x),
         lambda x: sliding_window_view(x, 2, writeable=True),
         lambda x: x.copy().resize(2),

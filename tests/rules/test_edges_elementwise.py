@@ -135,7 +135,6 @@ def test_second_derivative(name, analyses):
 
 
 REFUSED = {
-    "out by position": lambda x: np.sum(x, 0, None, np.zeros(())),
     "casting": lambda x: np.add(x, 1, casting="unsafe"),
     "active initial": lambda x: np.max(x, initial=x[0] * 9),
     "active period": lambda x: np.unwrap(x, period=x[0]),
