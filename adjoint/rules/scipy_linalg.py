@@ -118,11 +118,15 @@ def cholesky_jvp(t: Any, ans: Any, a: Any, lower: Any = False, *, check_finite: 
 primitive(linalg.cholesky, [cholesky_vjp], [cholesky_jvp])
 
 
+# LAPACK leaves the other triangle as it was. SciPy clears it from 1.18 on.
+KEEPS_OTHER_TRIANGLE = bool(linalg.cho_factor(np.tri(2))[0][1, 0])
+
+
 @composite(linalg.cho_factor)
 def cho_factor(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     a = checked(a, check_finite, overwrite_a)
-    # LAPACK leaves the other triangle as it was.
-    return linalg.cholesky(a, lower, check_finite=False) + triangle(a, not lower, True), lower
+    factor = linalg.cholesky(a, lower, check_finite=False)
+    return factor + triangle(a, not lower, True) if KEEPS_OTHER_TRIANGLE else factor, lower
 
 
 @composite(linalg.cho_solve)

@@ -59,7 +59,7 @@ def test_a_singular_matrix_spoils_only_its_own_log_determinant():
 def test_repeated_values_whose_vectors_are_unused():
     check(lambda a: np.sum(np.linalg.eigh(a)[0] ** 2), np.eye(3), 2 * np.eye(3))
     check(lambda a: np.sum(linalg.eigvalsh(a)), np.eye(3), np.eye(3))
-    check(lambda a: np.sum(np.linalg.eigvals(a)), np.eye(3), np.eye(3))
+    check(lambda a: np.sum(np.linalg.eigvals(a).real), np.eye(3), np.eye(3))
     check(lambda a: np.sum(np.linalg.svd(a)[1]), np.eye(4, 2), np.eye(4, 2))
 
 
