@@ -8,7 +8,7 @@ import numpy as np
 
 from adjoint.rules.reductions import count
 from adjoint.rules.registry import available, composite, constant, methods, primitive
-from adjoint.runtime.arrays import unbroadcast
+from adjoint.runtime.arrays import conjugate, unbroadcast
 from adjoint.runtime.products import matrix_times, times
 
 
@@ -54,10 +54,6 @@ primitive(
     [lambda t, ans, a, b: np.vdot(t, b), lambda t, ans, a, b: np.vdot(a, t)],
 )
 methods("dot", "trace")
-
-
-def conjugate(x: Any) -> Any:
-    return np.conj(x) if np.iscomplexobj(x) else x
 
 
 def dot_by_left(d: Any, ans: Any, a: Any, b: Any) -> Any:

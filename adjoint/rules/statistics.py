@@ -7,14 +7,10 @@ import numpy as np
 from adjoint.rules.arithmetic import nonzero
 from adjoint.rules.reductions import count_where, only, present
 from adjoint.rules.registry import composite, methods, primitive
-from adjoint.runtime.arrays import scatter, unreduce
+from adjoint.runtime.arrays import conjugate, scatter, unreduce
 from adjoint.runtime.products import times
 from adjoint.runtime.sequences import bin_counts, grid_counts, quantile_sources
 from adjoint.runtime.special import frozen
-
-
-def conjugate(x: Any) -> Any:
-    return np.conj(x) if np.iscomplexobj(x) else x
 
 
 @composite(np.average)
