@@ -25,7 +25,7 @@ from adjoint.frontend.callees import Request
 from adjoint.frontend.lower import lower
 from adjoint.ir import ops
 from adjoint.ir.kinds import Seq
-from adjoint.ir.nodes import Block, Effect, Function, Op, Pack, Var, free_variables, pack, walk
+from adjoint.ir.nodes import Block, Effect, Function, Op, Pack, Remark, Var, free_variables, pack, walk
 from adjoint.ir.verify import verify
 from adjoint.loader import load
 from adjoint.optimize import buffers
@@ -100,6 +100,7 @@ class Version:
     tapes: list[int] = field(default_factory=list)
     input_paths: list[Path] = field(default_factory=list)
     output_paths: list[Path] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
 
     def arguments(self, f: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, ...]:
         return (f, *args, *kwargs.values()) if self.takes_function else (*args, *kwargs.values())

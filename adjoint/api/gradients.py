@@ -3,52 +3,29 @@
 from __future__ import annotations
 
 import functools
-import sys
-import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from adjoint.api import arguments
+from adjoint.api.derivative import Partials
 from adjoint.compiler import Version
 from adjoint.dispatch import session
 from adjoint.dispatch.calls import NOT_SPECIALISED, Calls, handles, handles_instances
-from adjoint.frontend.callees import Derived, Request
-from adjoint.versions import Versions, versions_of
-
-NOT_ANALYSED = Version(reason=arguments.ANALYSES_OFF)
+from adjoint.frontend.callees import Request
 
 
-class Gradient(Derived):
+class Gradient(Partials):
     """A function with f's signature that returns f's gradient."""
 
     def __init__(
         self, f: Any, argnums: Any, wrt: Any, has_aux: bool, backend: str | None, with_value: bool
     ) -> None:
-        self.settings = arguments.settings_for(f, backend)
-        functools.update_wrapper(self, f, updated=())
-        self.function, self.selection = f, arguments.Selection(f, argnums, wrt)
+        given = {"argnums": argnums, "wrt": wrt, "has_aux": has_aux, "backend": backend}
+        super().__init__(value_and_grad if with_value else grad, f, given)
         self.has_aux, self.with_value = bool(has_aux), with_value
         self.options = self.selection.chosen, self.selection.single, self.has_aux, with_value
-        self.given = {"argnums": argnums, "wrt": wrt, "has_aux": has_aux, "backend": backend}
-        self.latest: Version | None = None
-        self._versions: dict[Any, Versions] = {}
-
-    def __repr__(self) -> str:
-        return f"<{'value_and_grad' if self.with_value else 'grad'} of {self.selection.name}>"
-
-    def __reduce__(self) -> Any:
-        """It is stored as a call of a public operator, so that no internal layout becomes a format."""
-        name = getattr(self, "__qualname__", "")
-        module: Any = sys.modules.get(self.__module__)
-        if functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), module) is self:
-            return name  # it was made by a decorator, and has taken f's place
-        operator = value_and_grad if self.with_value else grad
-        return functools.partial(operator, **self.given), (self.function,)
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
 
     def request(self, count: int, keywords: tuple[str, ...]) -> Request:
         targets = self.selection.targets(count, keywords)
@@ -81,26 +58,6 @@ class Gradient(Derived):
             seed = arguments.unit_for(result)
         with np.errstate(all="ignore"):
             return self.package(value, version.pullback(saved, seed))
-
-    def prepare(self, args: Any, kwargs: Any) -> tuple[Version, Any, Any]:
-        """The version for a call that no guard has accepted, and the arguments as it takes them."""
-        args, kwargs = self.completed(args, kwargs)
-        if not self.settings.analyses:
-            return NOT_ANALYSED, args, kwargs
-        request = self.request(len(args), tuple(kwargs))
-        versions = versions_of(self.function, request, len(args), tuple(kwargs), self.settings)
-        self._versions[len(args), *kwargs] = versions
-        return versions.find(self.function, args, kwargs)[0], args, kwargs
-
-    def completed(self, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """Passes the differentiated arguments that were left to their defaults, and makes integers floats."""
-        args, kwargs = list(args), dict(kwargs)
-        for target in self.selection.targets(len(args), tuple(kwargs)):
-            holder: Any = kwargs if isinstance(target, str) else args
-            if isinstance(target, str) and target not in kwargs:
-                kwargs[target] = self.selection.default_of(target)
-            holder[target] = arguments.differentiable(self.function, target, holder[target])
-        return tuple(args), kwargs
 
     def generally(self, outer: Calls | None, args: Any, kwargs: Any) -> Any:
         f, (args, kwargs) = self.function, self.completed(args, kwargs)

@@ -7,7 +7,7 @@ import keyword
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from adjoint.errors import Position
 from adjoint.ir.kinds import UNKNOWN, Kind, Number, Other, kind_of_value
@@ -155,6 +155,15 @@ class With:
 
 
 Stmt: TypeAlias = Op | If | Loop | Try | With
+
+
+class Remark(NamedTuple):
+    """Something that a pass has decided about a line, for `explain` and the head of the module."""
+
+    where: Position | None
+    topic: str
+    """One of "native", "python" (a loop that is not native), "batch" and "memory"."""
+    text: str
 
 
 @dataclass(eq=False, slots=True)

@@ -1,0 +1,73 @@
+"""What the functions that operators return have in common."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+from adjoint.api import arguments
+from adjoint.compiler import Version
+from adjoint.frontend.callees import Derived, name_of
+from adjoint.versions import Versions, versions_of
+
+NOT_ANALYSED = Version(reason=arguments.ANALYSES_OFF)
+
+
+class Derivative(Derived):
+    """`operator(f, **given)`: it has f's name and docstring, binds like a method, and pickles."""
+
+    def __init__(self, operator: Callable[..., Any], f: Any, given: dict[str, Any]) -> None:
+        self.settings = arguments.settings_for(f, given["backend"])
+        functools.update_wrapper(self, f, updated=())
+        self.operator, self.function, self.given = operator, f, given
+        self.latest: Version | None = None
+        self._versions: dict[Any, Versions] = {}
+
+    def __repr__(self) -> str:
+        return f"<{self.operator.__name__} of {name_of(self.function)}>"
+
+    def __reduce__(self) -> Any:
+        """It is stored as a call of a public operator, so that no internal layout becomes a format."""
+        name = getattr(self, "__qualname__", "")
+        module: Any = sys.modules.get(self.__module__)
+        if functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), module) is self:
+            return name  # it was made by a decorator, and has taken f's place
+        return functools.partial(self.operator, **self.given), (self.function,)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def completed(self, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The arguments as the compiled code takes them."""
+        return args, kwargs
+
+    def prepare(self, args: Any, kwargs: Any) -> tuple[Version, Any, Any]:
+        """The version for a call, and the arguments as it takes them. Nothing is run."""
+        args, kwargs = self.completed(args, kwargs)
+        if not self.settings.analyses:
+            return NOT_ANALYSED, args, kwargs
+        request = self.request(len(args), tuple(kwargs))
+        versions = versions_of(self.function, request, len(args), tuple(kwargs), self.settings)
+        self._versions[len(args), *kwargs] = versions
+        return versions.find(self.function, args, kwargs)[0], args, kwargs
+
+
+class Partials(Derivative):
+    """A derivative by the arguments that `argnums` or `wrt` chooses."""
+
+    def __init__(self, operator: Callable[..., Any], f: Any, given: dict[str, Any]) -> None:
+        super().__init__(operator, f, given)
+        self.selection = arguments.Selection(f, given["argnums"], given["wrt"])
+
+    def completed(self, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Passes the differentiated arguments that were left to their defaults, and makes integers floats."""
+        args, kwargs = list(args), dict(kwargs)
+        for target in self.selection.targets(len(args), tuple(kwargs)):
+            holder: Any = kwargs if isinstance(target, str) else args
+            if isinstance(target, str) and target not in kwargs:
+                kwargs[target] = self.selection.default_of(target)
+            holder[target] = arguments.differentiable(self.function, target, holder[target])
+        return tuple(args), kwargs
