@@ -1,8 +1,10 @@
 """Source-to-source automatic differentiation for ordinary NumPy code."""
 
+from adjoint.api.flatten import flatten
 from adjoint.api.gradients import grad, value_and_grad
 from adjoint.api.inspection import source
+from adjoint.api.pickling import _restore  # noqa: F401 (pickles call it)
 from adjoint.api.products import jvp, vjp
 from adjoint.errors import AdjointError
 
-__all__ = ["AdjointError", "grad", "jvp", "source", "value_and_grad", "vjp"]
+__all__ = ["AdjointError", "flatten", "grad", "jvp", "source", "value_and_grad", "vjp"]

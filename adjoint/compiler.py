@@ -33,6 +33,7 @@ from adjoint.optimize.common import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.optimize.spelling import respell
 from adjoint.runtime.language import module_of
+from adjoint.runtime.locks import COMPILING
 from adjoint.specialize.entry import Call, Path, Program, specialise
 from adjoint.specialize.externals import Externals
 from adjoint.transforms.differentiate import differentiate
@@ -117,13 +118,14 @@ class Version:
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
     """Full collections over a growing IR would make compiling quadratic."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+    with COMPILING:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_enabled:
+                gc.enable()
 
 
 def compile_call(

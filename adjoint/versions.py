@@ -8,6 +8,7 @@ from adjoint.compiler import Settings, Version, compile_call
 from adjoint.errors import NotStatic
 from adjoint.frontend import callees
 from adjoint.frontend.callees import Request
+from adjoint.runtime.locks import COMPILING
 
 MOST_VERSIONS = 32
 TOO_MANY = Version(reason=NotStatic("it has been called with too many different kinds of argument"))
@@ -20,13 +21,17 @@ class Versions:
 
     def find(self, f: Any, args: Any, kwargs: dict[str, Any], is_active: Any = None) -> tuple[Version, Any]:
         """The version for a call, and the leaves that its guard has found."""
-        for version in self.known:
+        known = self.known
+        for version in known:
             if (leaves := version.guard(is_active, f, *args, *kwargs.values())) is not None:
                 return version, leaves
         if len(self.known) >= MOST_VERSIONS:
             return TOO_MANY, None
-        version = compile_call(f, args, kwargs, self.request, self.settings, is_active)
-        self.known = [version, *self.known]
+        with COMPILING:
+            if self.known is not known:  # another thread has compiled meanwhile, perhaps this very version
+                return self.find(f, args, kwargs, is_active)
+            version = compile_call(f, args, kwargs, self.request, self.settings, is_active)
+            self.known = [version, *self.known]
         leaves = version.guard(is_active, f, *args, *kwargs.values())
         return (
             (version, leaves)

@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from adjoint.api import arguments
+from adjoint.api import arguments, pickling
 from adjoint.compiler import Version
 from adjoint.frontend.callees import Derived, name_of
 from adjoint.versions import Versions, versions_of
@@ -30,12 +30,7 @@ class Derivative(Derived):
         return f"<{self.operator.__name__} of {name_of(self.function)}>"
 
     def __reduce__(self) -> Any:
-        """It is stored as a call of a public operator, so that no internal layout becomes a format."""
-        name = getattr(self, "__qualname__", "")
-        module: Any = sys.modules.get(self.__module__)
-        if functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), module) is self:
-            return name  # it was made by a decorator, and has taken f's place
-        return functools.partial(self.operator, **self.given), (self.function,)
+        return pickling.reduce(self, sys._getframe().f_back)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

@@ -6,7 +6,6 @@ import contextlib
 import itertools
 import operator
 import sys
-import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,10 +19,11 @@ from adjoint.dispatch.reverse import Reverse, in_reverse
 from adjoint.errors import Position, Refusal
 from adjoint.frontend.callees import is_installed
 from adjoint.runtime import arrays, trees
+from adjoint.runtime.locks import fork_safe_lock
 
 # Each of the user's calls takes several frames here, so recursion that f survives needs more room.
 FRAMES_PER_CALL = 8
-_room_lock = threading.Lock()
+_room_lock = fork_safe_lock()
 _room_users: list[int] = []
 
 

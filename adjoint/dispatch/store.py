@@ -149,11 +149,11 @@ class Store:
                 return True
             else:
                 seen.add(id(x))
-                work += _referents(x)
+                work += referents(x)
         return False
 
 
-def _referents(x: Any) -> list[Any]:
+def referents(x: Any) -> list[Any]:
     if type(x) is types.FunctionType:
         found = [x.__closure__, x.__defaults__, x.__kwdefaults__]
         if not is_library(x.__code__):

@@ -24,6 +24,7 @@ from adjoint.ir import ops
 from adjoint.ir.nodes import FALSE, NONE, TRUE, Atom, Block, Const, Handler, If, Loop, Try, Var, With
 from adjoint.ir.ops import Local
 from adjoint.runtime import language
+from adjoint.runtime.locks import COMPILING
 
 # How deep the code after an early exit may nest inside its `else`. Beyond this, flags keep it flat.
 MOST_NESTING = 6
@@ -376,7 +377,8 @@ class _Key:
 
 @lru_cache(maxsize=4096)
 def _lower(key: _Key) -> Lowered:
-    definition = find_definition(key.code, key.module_globals)
+    with COMPILING:  # it changes the warning filters
+        definition = find_definition(key.code, key.module_globals)
     node = definition.node
     if isinstance(node, gast.GeneratorExp):
         first, *others = node.generators

@@ -21,6 +21,10 @@ FUTURE_FLAGS = __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_A
 ANONYMOUS = {ast.Lambda: "<lambda>", ast.GeneratorExp: "<genexpr>"}
 NO_SOURCE = "its source cannot be found"
 EDITED = "its file has changed since it was imported"
+RECEIVED: dict[str, set[str]] = {}
+"""The texts of files that came with pickled functions, by name."""
+PICKLED = "<dynamic-code>"
+"""The file name that newer versions of cloudpickle give to all code."""
 
 
 class NoSource(Exception):
@@ -132,7 +136,8 @@ def _file(name: str, text: str) -> File:
 
 
 def _texts(name: str, module_globals: dict[str, Any]) -> Iterator[str]:
-    if name.startswith("<frozen "):
+    yield from list(RECEIVED.get(name, ()))
+    if name.startswith("<frozen ") or name == PICKLED:
         name = module_globals.get("__file__") or name
     yield "".join(linecache.getlines(name, module_globals))
     linecache.checkcache(name)

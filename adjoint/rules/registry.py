@@ -9,7 +9,6 @@ from __future__ import annotations
 import importlib
 import inspect
 import sys
-import threading
 import types
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,6 +16,8 @@ from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+
+from adjoint.runtime.locks import COMPILING
 
 Formula: TypeAlias = Callable[..., Any]
 F = TypeVar("F", bound=Formula)
@@ -113,7 +114,6 @@ METHODS: dict[str, Formula] = {}
 """The methods of arrays and scalars, as functions of the receiver."""
 ATTRIBUTES: dict[str, Formula] = {}
 _waiting = dict(FAMILIES)
-_loading = threading.RLock()
 _loaded: set[str] = set()
 
 
@@ -129,7 +129,7 @@ def key_of(function: Any) -> Any:
 def load_families() -> None:
     for library in FAMILIES:
         if library not in _loaded and library in sys.modules:
-            with _loading:
+            with COMPILING:
                 for family in _waiting.pop(library, "").split():
                     importlib.import_module(f"adjoint.rules.{family}")
                 _loaded.add(library)

@@ -78,6 +78,11 @@ def replace_fields(s: Specialiser, name: str, x: Value, /, **changes: Value) -> 
     return s.construct(x.cls, [], dict(zip(x.cls._fields, x.items)) | changes)
 
 
+@handles(language.assemble)
+def assemble(s: Specialiser, f: Any, cls: Value, fields: Value) -> Value:
+    return Box(table(s.mapping(fields) or {}), s.key(cls))
+
+
 @handles(errors.refuse)
 def refuse(s: Specialiser, f: Any, cause: Value, way_out: Value) -> Value:
     s.emit_several(f, [s.atom(cause), s.atom(way_out)], {}, [], Effect.OPAQUE)

@@ -1,0 +1,65 @@
+"""The stored form of a derivative: the name of a public operator, f, and the options."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import sys
+import types
+from typing import Any
+
+from adjoint.dispatch.surroundings import reachable
+from adjoint.errors import UsageError
+from adjoint.frontend import source
+from adjoint.frontend.callees import is_installed, is_ours
+
+FORMAT = 1
+NEWER = "this derivative was pickled by a newer adjoint ({}): upgrade adjoint to load it"
+
+
+def reduce(derivative: Any, pickler: types.FrameType | None) -> Any:
+    """What `__reduce__` returns. `pickler` is the frame that called it."""
+    by_value = pickler is not None and "cloudpickle" in pickler.f_globals.get("__name__", "")
+    name = getattr(derivative, "__qualname__", "")
+    module: Any = sys.modules.get(derivative.__module__)
+    if functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), module) is derivative:
+        # It was made by a decorator, and has taken f's place, so only cloudpickle can store f.
+        if not (by_value and _is_sent_by_value(derivative.__module__, pickler)):
+            return name
+    f = derivative.function
+    return _restore, (
+        FORMAT,
+        derivative.operator.__name__,
+        f,
+        derivative.given,
+        _texts(f) if by_value else [],
+    )
+
+
+def _is_sent_by_value(module: str, pickler: Any) -> bool:
+    registered = pickler.f_globals.get("list_registry_pickle_by_value", set)()
+    return module == "__main__" or any(f"{module}.".startswith(f"{name}.") for name in registered)
+
+
+def _texts(f: Any) -> list[tuple[str, str]]:
+    """cloudpickle sends bytecode, to a process that may lack the notebook or script that it came from."""
+    codes = [x.__code__ for x in reachable(f) if type(x) is types.FunctionType]
+    names = {code.co_filename for code in codes if not is_ours(code) and not is_installed(code.co_filename)}
+    texts = {name: {"".join(linecache.getlines(name)), *source.RECEIVED.get(name, ())} for name in names}
+    return sorted((name, text) for name in names for text in texts[name] if text)
+
+
+def _restore(version: int, *stored: Any) -> Any:
+    if version > FORMAT:
+        raise UsageError(NEWER.format(f"format {version}, and this one reads up to {FORMAT}"))
+    name, f, given, texts = stored
+    package = sys.modules["adjoint"]
+    if name not in package.__all__:
+        raise UsageError(NEWER.format(f"this one has no `{name}`"))
+    for filename, text in texts:
+        for known_as in (filename, source.PICKLED):
+            source.RECEIVED.setdefault(known_as, set()).add(text)
+    return getattr(package, name)(f, **given)
+
+
+_restore.__module__ = "adjoint"  # what a pickle refers to

@@ -1,0 +1,138 @@
+"""All that a callback can get at, for the solvers that call it out of the compiler's sight."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import types
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from adjoint.dispatch.store import Carrier, referents
+from adjoint.frontend.callees import Derived, is_jitted, is_library
+from adjoint.frontend.source import nested_codes
+from adjoint.runtime import trees
+
+ABSENT: Any = object()
+
+
+def reachable(*roots: Any) -> Iterator[Any]:
+    """Each object that code given these could get at, once. Runs none of their methods."""
+    work, seen = list(roots), {}
+    while work:
+        x = work.pop()
+        if x is None or type(x) in (int, str) or id(x) in seen:
+            continue
+        seen[id(x)] = x
+        yield x
+        if issubclass(type(x), np.ndarray):
+            work += x.flat if x.dtype.kind == "O" else ()
+        elif issubclass(type(x), Derived):
+            work.append(x.function)
+        elif is_jitted(x):
+            work.append(x.py_func)
+        elif not issubclass(type(x), Carrier):
+            work += referents(x)
+
+
+class Globals:
+    """Those of a module's globals that some function names."""
+
+    def __init__(self, scope: dict[str, Any], names: set[str]) -> None:
+        self.scope, self.names = scope, sorted(names)
+
+
+def _globals_of(f: types.FunctionType) -> Iterator[Globals]:
+    names = {name for code in (f.__code__, *nested_codes(f.__code__)) for name in code.co_names}
+    yield Globals(f.__globals__, names)
+    for x in map(f.__globals__.get, names):
+        if type(x) is types.ModuleType and x.__name__.partition(".")[0] not in trees.OPAQUE_LIBRARIES:
+            yield Globals(vars(x), names)
+
+
+def _read(holder: Any) -> Any:
+    if isinstance(holder, np.ndarray):
+        return holder.copy()
+    if type(holder) is types.CellType:
+        with contextlib.suppress(ValueError):
+            return {0: holder.cell_contents}
+        return {}
+    if isinstance(holder, Globals):
+        return {name: holder.scope[name] for name in holder.names if name in holder.scope}
+    if isinstance(holder, type):
+        return dict(vars(holder))
+    return trees.children(holder) or {}
+
+
+def _write(holder: Any, state: Any) -> None:
+    if isinstance(holder, np.ndarray):
+        holder[...] = state
+    elif type(holder) is types.CellType:
+        holder.cell_contents = state.get(0)
+    elif isinstance(holder, Globals):
+        holder.scope.update(state)
+    elif isinstance(holder, type):
+        for name, value in state.items():
+            if vars(holder).get(name, ABSENT) is not value:
+                setattr(holder, name, value)
+    else:
+        trees.refill(holder, state)
+
+
+def _differs(holder: Any, state: Any) -> bool:
+    if isinstance(holder, np.ndarray):
+        return holder.tobytes() != state.tobytes()
+    now = _read(holder)
+    return len(now) != len(state) or any(map(operator.is_not, now.values(), state.values()))
+
+
+class Surroundings:
+    """The variables, containers and arrays that some objects can reach, and what they hold now."""
+
+    def __init__(self, *roots: Any) -> None:
+        self.roots, self.objects = roots, list(reachable(*roots))
+        holders: list[Any] = []
+        for x in self.objects:
+            cls = type(x)
+            if cls is types.FunctionType and not is_library(x.__code__):
+                holders += _globals_of(x)
+            elif issubclass(cls, np.ndarray):
+                is_data = not x.flags.writeable and (cls is np.memmap or x.base is None)
+                holders += [x] if x.dtype.kind != "O" and not is_data else []
+            elif issubclass(cls, type):
+                holders += [x] if trees.is_record_class(x) else []
+            elif issubclass(cls, (types.CellType, dict, list, deque)) or trees.is_record_class(cls):
+                holders.append(x)
+        self.states = [(holder, _read(holder)) for holder in holders]
+
+    def new_floats(self) -> list[Any]:
+        """The floats that have been stored since, and the float arrays that have been written to."""
+        changed = [holder for holder, state in self.states if _differs(holder, state)]
+        if not changed:
+            return []
+        old = set(map(id, self.objects)) - set(map(id, changed))
+        return [x for x in reachable(*self.roots) if id(x) not in old and trees.is_inexact(x)]
+
+    @contextlib.contextmanager
+    def restored(self) -> Iterator[None]:
+        """For a pullback, by whose time a loop may have rebound the variables that a closure reads."""
+        later = [(holder, state, _read(holder)) for holder, state in self.states]
+        try:
+            for holder, state, _ in later:
+                _put(holder, state)
+            yield
+        finally:
+            for holder, _, state in later:
+                _put(holder, state)
+
+
+def _put(holder: Any, state: Any) -> None:
+    if not _differs(holder, state):
+        return
+    if isinstance(holder, np.ndarray) and not holder.flags.writeable:
+        holder = holder.view()
+        holder.flags.writeable = True  # it has changed, so its base is writable
+    _write(holder, state)

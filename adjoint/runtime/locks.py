@@ -1,0 +1,19 @@
+"""Locks that are safe across `fork`."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import Any
+
+
+def fork_safe_lock() -> Any:
+    """A re-entrant lock that `fork` waits for: a child would inherit it from a thread that it does not have."""
+    lock = threading.RLock()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return lock
+
+
+COMPILING = fork_safe_lock()
+"""Held by whatever changes the process's own state: the collector, the warning filters, the table of rules."""
