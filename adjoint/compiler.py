@@ -16,10 +16,11 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.analysis.lines import Role, Saved, roles_of, saved_by
 from adjoint.backends import native
 from adjoint.backends.module import print_module
 from adjoint.backends.symbols import identifier
-from adjoint.errors import NotStatic, is_strict
+from adjoint.errors import NotStatic, Position, is_strict
 from adjoint.frontend import callees
 from adjoint.frontend.callees import Request
 from adjoint.frontend.lower import lower
@@ -102,6 +103,8 @@ class Version:
     input_paths: list[Path] = field(default_factory=list)
     output_paths: list[Path] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
+    roles: dict[Position, Role] = field(default_factory=dict)
+    saved: list[Saved] = field(default_factory=list)
 
     def arguments(self, f: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, ...]:
         return (f, *args, *kwargs.values()) if self.takes_function else (*args, *kwargs.values())
@@ -159,6 +162,7 @@ def compile_call(
 
 def _build(program: Program, request: Request, settings: Settings, notes: Any) -> Version:
     function = program.function
+    roles = roles_of(function, program.end)
     remove_dead_code(function.body)
     if program.end is None:
         return Version(has_derivative=False)
@@ -180,6 +184,7 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
     else:
         *functions, saved = _split(function, boundary, program.seeds)
     tapes = [var for var in saved if isinstance(var.kind, Seq) and var.kind.is_tape]
+    entries = saved_by(functions[0], functions[-1], saved) if saved else []
     for part in functions:
         merge_common(part)
         remove_dead_code(part.body)
@@ -200,6 +205,8 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
         tapes=[saved.index(tape) for tape in tapes],
         input_paths=program.input_paths,
         output_paths=program.output_paths,
+        roles=roles,
+        saved=entries,
     )
 
 

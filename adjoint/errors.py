@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from types import FrameType
 from typing import NamedTuple, NoReturn
 
@@ -13,13 +14,37 @@ LINE_MAP = "__adjoint_lines__"
 """The global of a generated module that maps its line numbers to the user's."""
 
 
-class Position(NamedTuple):
-    """A line of somebody's source."""
+class Listing(NamedTuple):
+    """The text of one definition, as it was compiled."""
+
+    file: str
+    function: str
+    first: int
+    lines: tuple[str, ...]
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Position:
+    """A line of somebody's source. Two positions on one line are equal."""
 
     file: str
     line: int
     function: str
     text: str
+    span: tuple[int, int] | None = field(default=None, compare=False)
+    """The part of `text` that is meant. It ends past the text if it goes on in the next line."""
+    listing: Listing | None = field(default=None, compare=False, repr=False)
+    caller: Position | None = field(default=None, compare=False)
+    """The call that this line was inlined into."""
+
+    def called_from(self, caller: Position | None) -> Position:
+        if caller is None:
+            return self
+        return Position(self.file, self.line, self.function, self.text, self.span, self.listing, caller)
+
+    def chain(self) -> list[Position]:
+        """The calls that led here, outermost first, and this line."""
+        return [*self.caller.chain(), self] if self.caller else [self]
 
     def __str__(self) -> str:
         return f'  File "{self.file}", line {self.line}, in {self.function}\n    {self.text}'.rstrip()

@@ -241,6 +241,7 @@ class Emitter:
         return True
 
     def value(self, op: Op, node: ast.expr) -> None:
+        node.origin = op.where  # type: ignore[attr-defined]
         results = op.results
         is_opaque, unpacks = op.effect is Effect.OPAQUE, op.fn is ops.project or len(results) > 1
         may_wait = not is_opaque or (self.function.nests_calls and op.fn is ops.call)

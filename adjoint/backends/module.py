@@ -22,10 +22,20 @@ class Module:
     body: str
     bindings: dict[str, Any]
     lines: dict[int, Position]
+    calls: Sequence[Position | None] = ()
+    """In the general translation, what each of `calls_in` the text stands for."""
 
     @property
     def text(self) -> str:
         return self.header + self.body
+
+
+def calls_in(trees: Sequence[ast.AST]) -> Iterator[ast.Call]:
+    work = list(trees)
+    while work:
+        if isinstance(node := work.pop(), ast.Call):
+            yield node
+        work += ast.iter_child_nodes(node)
 
 
 def _hints(function: Function) -> Iterator[str]:
@@ -46,4 +56,5 @@ def print_module(functions: list[Function], notes: Sequence[str] = ()) -> Module
         trees.append(tree)
     header = "\n".join([*map(comment_text, notes), *symbols.header()])
     body, lines = to_source(trees, header.count("\n") + 1)
-    return Module(header, body, symbols.bindings, lines)
+    calls = [getattr(node, "origin", None) for node in calls_in(trees if functions[0].nests_calls else ())]
+    return Module(header, body, symbols.bindings, lines, calls)

@@ -10,7 +10,6 @@ from typing import Any
 
 import gast
 
-from adjoint.errors import Position
 from adjoint.frontend import scopes
 from adjoint.frontend.source import Definition
 from adjoint.ir import ops
@@ -46,8 +45,7 @@ class Expressions:
         self.move_to(definition.node)
 
     def move_to(self, node: Any) -> None:
-        text = self.definition.lines[node.lineno - 1].strip()
-        self.where = Position(self.code.co_filename, node.lineno, self.code.co_name, text)
+        self.where = self.definition.position(node)
 
     @contextmanager
     def block(self) -> Iterator[Block]:
@@ -141,7 +139,7 @@ class Expressions:
         if method is None:
             return self.refuse(f"a {type(node).__name__} expression", "move it out of the function.")
         outer = self.where
-        if getattr(node, "lineno", None) not in (None, outer.line):
+        if getattr(node, "lineno", None) and not isinstance(node, gast.Constant):
             self.move_to(node)
         result = method(node)
         self.where = outer
@@ -175,6 +173,7 @@ class Expressions:
             node = node.left
         value = self.expr(node)
         for link in reversed(chain):
+            self.move_to(link)
             value = self.call(operator_for(link.op), value, self.expr(link.right))
         return value
 

@@ -17,6 +17,8 @@ from typing import Any
 
 import gast
 
+from adjoint.errors import Listing, Position
+
 FUTURE_FLAGS = __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 ANONYMOUS = {ast.Lambda: "<lambda>", ast.GeneratorExp: "<genexpr>"}
 NO_SOURCE = "its source cannot be found"
@@ -35,9 +37,20 @@ class NoSource(Exception):
 class Definition:
     node: Any
     """A gast function, lambda or generator expression."""
-    lines: list[str]
+    listing: Listing
     class_name: str | None
     """The innermost class around it, which private names are mangled with."""
+
+    def position(self, node: Any) -> Position:
+        file, function, first, lines = self.listing
+        line, start, end = lines[node.lineno - first], node.col_offset, node.end_col_offset
+        text, span = line.strip(), None
+        if start is not None and end is not None:
+            if not line.isascii():  # columns count bytes
+                start, end = (len(line.encode()[:k].decode(errors="ignore")) for k in (start, end))
+            indent = len(line) - len(line.lstrip())
+            span = start - indent, end - indent if node.end_lineno == node.lineno else len(text) + 1
+        return Position(file, node.lineno, function, text, span, self.listing)
 
 
 def nested_codes(code: CodeType) -> Iterator[CodeType]:
@@ -157,7 +170,9 @@ def find_definition(code: CodeType, module_globals: dict[str, Any]) -> Definitio
                 candidates = file.definitions.get((code.co_name, code.co_firstlineno), {})
                 node = pick(code, list(candidates))
                 if node is not None and file.compiles_to(code, candidates[node][1]):
-                    return Definition(gast.ast_to_gast(node), file.lines, candidates[node][0])
+                    lines = tuple(file.lines[start_of(node) - 1 : node.end_lineno])
+                    listing = Listing(code.co_filename, code.co_name, start_of(node), lines)
+                    return Definition(gast.ast_to_gast(node), listing, candidates[node][0])
         except (SyntaxError, ValueError):
             continue
     raise NoSource(reason)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.errors import Position
 from adjoint.frontend import callees
 from adjoint.frontend.lower import Lowered, lower
 from adjoint.frontend.scopes import VARARGS, VARKEYWORDS, bind_arguments, parameter_names
@@ -52,6 +53,7 @@ class Frame:
     values: dict[Var, Value] = field(default_factory=dict)
     slots: dict[Local, Box] = field(default_factory=dict)
     serial: int = field(default_factory=lambda: next(serials))
+    caller: Position | None = None
 
     def slot(self, local: Local) -> Box:
         if local not in self.slots:
@@ -131,7 +133,7 @@ class Interpreter(Iteration):
         return self.run(lowered, f, values, None)
 
     def run(self, lowered: Lowered, f: Closure, values: list[Value], visit: Any) -> Value:
-        frame = Frame(f.scope, callees.is_ours(f.code), visit)
+        frame = Frame(f.scope, callees.is_ours(f.code), visit, caller=self.where)
         if len(self.inlining) > DEEPEST_INLINING:
             self.give_up(f"calls nest more than {DEEPEST_INLINING} deep")
         if not frame.is_ours and self.inlining.count(f.code) > 2:
@@ -166,7 +168,7 @@ class Interpreter(Iteration):
         for stmt in block.stmts:
             self.in_rule = frame.is_ours
             if not frame.is_ours:
-                self.where = stmt.where
+                self.where = stmt.where and stmt.where.called_from(frame.caller)
             if isinstance(stmt, Op):
                 self.operation(frame, stmt)
             elif isinstance(stmt, If):

@@ -1,0 +1,109 @@
+"""What a derivative does with each of the user's lines. It changes no code: `explain` reports it."""
+
+from __future__ import annotations
+
+import enum
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from adjoint.analysis.activity import flows, joins, reachable
+from adjoint.errors import Position
+from adjoint.ir import ops
+from adjoint.ir.kinds import Seq, is_inexact
+from adjoint.ir.nodes import Atom, Effect, Function, Op, Stmt, Var, operands_of, variables, walk
+
+MEASURES = (np.shape, np.size, len)
+
+
+class Role(enum.IntEnum):
+    """A line has the highest role of any of its operations."""
+
+    CONSTANT = 1
+    UNUSED = 2
+    """It depends on a differentiated input, but no derivative passes through it to the result."""
+    ACTIVE = 3
+
+
+class Saved(NamedTuple):
+    """One entry of what a primal hands to its pullback."""
+
+    name: str | None
+    made_at: Position | None
+    needed_at: Position | None
+    """The first line whose derivative reads it."""
+    is_tape: bool
+
+
+def roles_of(function: Function, end: Op | None) -> dict[Position, Role]:
+    """For a function whose derivative `end` is yet to be taken. A call has the role of what it inlines."""
+    forward: dict[Var, list[Var]] = defaultdict(list)
+    backward: dict[Var, list[Var]] = defaultdict(list)
+    stmts = [stmt for stmt in walk(function.body) if stmt is not end]
+    for stmt in stmts:
+        pairs = flows(stmt)
+        if isinstance(stmt, Op) and stmt.fn in (ops.end_reverse, ops.end_forward):
+            pairs = ((source, result) for source in variables(stmt.args) for result in stmt.results)
+        for source, target in pairs:
+            if is_inexact(source.kind) and is_inexact(target.kind):
+                forward[source].append(target)
+                backward[target].append(source)
+    varied = reachable(variables(end.args[:1]) if end else [], forward)
+    active = varied & reachable(variables(end.args[1:2]) if end else [], backward)
+    roles: dict[Position, Role] = {}
+    for stmt in stmts:
+        role = Role.CONSTANT
+        if not varied.isdisjoint(stmt.results):
+            role = Role.UNUSED if active.isdisjoint(stmt.results) else Role.ACTIVE
+        where = stmt.where if isinstance(stmt, Op) or role is Role.ACTIVE else None
+        while where is not None:
+            roles[where] = max(role, roles.get(where, role))
+            where = where.caller
+    return roles
+
+
+def _is_tape(atom: Atom) -> bool:
+    return isinstance(atom.kind, Seq) and atom.kind.is_tape
+
+
+def _is_bookkeeping(stmt: Stmt) -> bool:
+    """Pushes, pops, copies and recomputed values belong to no line."""
+    return isinstance(stmt, Op) and (stmt.where is None or any(map(_is_tape, stmt.results)))
+
+
+def _tape_families(stmts: list[Stmt]) -> dict[Var, list[Var]]:
+    """Links the variables that are states of one tape."""
+    links: dict[Var, list[Var]] = defaultdict(list)
+    for stmt in stmts:
+        is_write = isinstance(stmt, Op) and stmt.effect is Effect.WRITE
+        for a, b in zip(operands_of(stmt)[:1], stmt.results) if is_write else joins(stmt):
+            if isinstance(a, Var) and _is_tape(b):
+                links[a].append(b)
+                links[b].append(a)
+    return links
+
+
+def saved_by(primal: Function, pullback: Function, saved: list[Var]) -> list[Saved]:
+    forwards, backwards = list(walk(primal.body)), list(walk(pullback.body))
+    links = _tape_families(forwards + backwards)
+    entry_of = {state: var for var in saved for state in reachable([var], links)}
+
+    made: dict[Var, tuple[str | None, Position | None]] = {}
+    for op in (stmt for stmt in forwards if isinstance(stmt, Op) and stmt.results):
+        held = op.args[-1] if op.args and _is_bookkeeping(op) else None
+        if isinstance(held, Var) and op.fn not in MEASURES:
+            made[entry_of.get(op.results[0], op.results[0])] = made.get(held, (held.name, None))
+        elif not _is_tape(op.results[0]):
+            made.update((var, (var.name, op.where)) for var in op.results)
+
+    needed: dict[Var, Position | None] = {}
+    stands_for = {state: {var} for state, var in entry_of.items()}
+    for stmt in backwards:
+        operands = [var for var in variables(operands_of(stmt)) if isinstance(stmt, Op) or not _is_tape(var)]
+        read = {entry for var in operands for entry in stands_for.get(var, ())}
+        if _is_bookkeeping(stmt):
+            stands_for.update((var, read) for var in stmt.results if var not in entry_of)
+        else:
+            needed.update((entry, stmt.where) for entry in read if entry not in needed)
+    return [Saved(*made.get(var, (var.name, None)), needed.get(var), _is_tape(var)) for var in saved]
