@@ -18,7 +18,7 @@ import numpy as np
 
 from adjoint.analysis.lines import Role, Saved, roles_of, saved_by
 from adjoint.backends import native
-from adjoint.backends.module import print_module
+from adjoint.backends.module import Module, print_module
 from adjoint.backends.symbols import identifier
 from adjoint.errors import NotStatic, Position, is_strict
 from adjoint.frontend import callees
@@ -96,6 +96,7 @@ class Version:
     primal: Any = None
     pullback: Any = None
     text: str = ""
+    module: Module | None = None
     takes_function: bool = False
     has_derivative: bool = True
     writes: bool = False
@@ -139,14 +140,20 @@ def compile_call(
     settings: Settings,
     is_active: Any = None,
     notes: Any = (),
+    adapt: Callable[[Program, Externals], None] | None = None,
 ) -> Version:
-    """`notes` say what was assumed, where some arguments are not examples but assumptions."""
+    """`notes` say what was assumed, where some arguments are not examples but assumptions.
+
+    `adapt` may change the program before it is differentiated.
+    """
     externals, name = Externals(is_active), identifier(callees.stem_of(f))
     names = [*callees.argument_names(f, len(args)), *map(identifier, kwargs)]
     found = "()"
     try:
         with _collector_paused():
             program = specialise(Call(f, tuple(args), kwargs, names, request), externals, name, bool(notes))
+            if adapt is not None:
+                adapt(program, externals)
             version = _build(program, request, settings, notes)
         inputs = "".join(f"{leaf.name}, " for leaf in externals.leaves if leaf.is_active)
         found = f"({inputs}), ({''.join(f'{leaf.name}, ' for leaf in program.written)})"
@@ -200,6 +207,7 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
         primal=_quiet(primal) if is_mixed else primal,
         pullback=namespace[functions[-1].name],
         text=module.text,
+        module=module,
         takes_function=program.takes_function,
         writes=bool(program.written),
         tapes=[saved.index(tape) for tape in tapes],
