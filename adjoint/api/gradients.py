@@ -14,6 +14,9 @@ from adjoint.compiler import Version
 from adjoint.dispatch import session
 from adjoint.dispatch.calls import NOT_SPECIALISED, Calls, handles, handles_instances
 from adjoint.frontend.callees import Request
+from adjoint.runtime.quiet import ERROR_STATE, IGNORE_ALL
+
+ONE: Any = np.float64(1)
 
 
 class Gradient(Partials):
@@ -33,9 +36,10 @@ class Gradient(Partials):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         f = self.function
-        versions = self._versions.get((len(args), *kwargs))
+        versions = self._versions.get((len(args), *kwargs) if kwargs else (len(args),))
+        given = (None, f) + args + tuple(kwargs.values()) if kwargs else (None, f) + args
         for version in versions.known if versions else ():
-            if version.guard(None, f, *args, *kwargs.values()) is not None:
+            if version.guard(*given) is not None:
                 break
         else:
             version, taken, keywords = self.prepare(args, kwargs)
@@ -49,15 +53,22 @@ class Gradient(Partials):
         f, self.latest = self.function, version
         if version.reason is not None:
             return self.generally(None, args, kwargs)
-        value, saved = version.primal(*version.arguments(f, args, kwargs))
+        if kwargs or version.takes_function:
+            args = version.arguments(f, args, kwargs)
+        value, *saved = version.primal(*args)
         result = value[0] if self.has_aux else value
-        if isinstance(result, np.floating):
+        if type(result) is np.float64 or type(result) is float:
+            seed = ONE
+        elif isinstance(result, np.floating):
             seed = type(result)(1)
         else:
             arguments.check_real_scalar(f, result)
             seed = arguments.unit_for(result)
-        with np.errstate(all="ignore"):
-            return self.package(value, version.pullback(saved, seed))
+        token = ERROR_STATE.set(IGNORE_ALL)
+        try:  # the pullback gets the only reference to what was saved, so that it can let each part go
+            return self.package(value, version.pullback(saved.pop(), seed))
+        finally:
+            ERROR_STATE.reset(token)
 
     def generally(self, outer: Calls | None, args: Any, kwargs: Any) -> Any:
         f, (args, kwargs) = self.function, self.completed(args, kwargs)
