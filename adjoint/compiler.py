@@ -19,6 +19,7 @@ import numpy as np
 from adjoint.analysis.lines import Role, Saved, roles_of, saved_by
 from adjoint.backends import native
 from adjoint.backends.module import Module, print_module
+from adjoint.backends.release import plan_releases
 from adjoint.backends.symbols import identifier
 from adjoint.errors import NotStatic, Position, is_strict
 from adjoint.frontend import callees
@@ -198,6 +199,7 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
         buffers.place_copies(part, set(tapes), program.writable)
         remove_dead_code(part.body)
     kernels, remarks = native.outline(functions) if settings.backend == "numba" else ([], [])
+    plan_releases(functions)
     for part in [*kernels, *functions] if is_strict() else ():
         verify(part)
     module = print_module([*kernels, *functions], [*notes, *remarks])

@@ -12,10 +12,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from adjoint.analysis.liveness import Liveness
 from adjoint.backends import syntax
 from adjoint.backends.printer import Comment
+from adjoint.backends.release import Releaser, assigned
 from adjoint.backends.symbols import Symbols, attribute_node, name_node
 from adjoint.errors import Position
 from adjoint.ir import ops
@@ -59,11 +61,13 @@ def is_scalar(atom: Atom) -> bool:
 
 class Emitter:
     def __init__(self, function: Function, symbols: Symbols) -> None:
-        self.function, self.symbols = function, symbols
+        self.function, self.symbols, self.large = function, symbols, function.released
         self.liveness = Liveness(function)
         self.reads_left = Counter(uses(function.body))
         self.names: dict[Var | Local, str] = {}
         self.holders: dict[str, Var | Local] = {}
+        self.spent: set[str] = set()
+        """The names of large values that are dead."""
         self.waiting: dict[Var, Waiting] = {}
         self.out: list[ast.stmt] = []
         self.outer_lists: list[list[ast.stmt]] = []
@@ -80,7 +84,10 @@ class Emitter:
         for result in self.finish(function.body.outs):
             self.add(ast.Return(result), announce=False)
         arguments = ast.arguments([], params, None, [], [], None, [])
-        return ast.FunctionDef(function.name, arguments, self.out or [ast.Pass()], [], None)
+        tree = ast.FunctionDef(function.name, arguments, self.out or [ast.Pass()], [], None)
+        if self.large:
+            Releaser(tree, [self.names[param] for param in function.params if param in self.large]).run()
+        return tree
 
     # Names
 
@@ -89,14 +96,24 @@ class Emitter:
         if wanted is None or wanted in self.holders:
             wanted = self.symbols.unique(wanted or "t", numbered=True)
         self.names[var], self.holders[wanted] = wanted, var
+        self.spent.discard(wanted)
         if isinstance(var, Var):
             var.name = wanted  # so that a pullback calls a saved value what its primal did
         return wanted
+
+    def measure_name(self, var: Var, node: Any) -> str | None:
+        """`x_shape` for an otherwise nameless `x.shape`."""
+        if var.name is None and getattr(node, "attr", None) in ("shape", "size"):
+            if isinstance(node.value, ast.Name):
+                return self.symbols.unique(f"{node.value.id}_{node.attr}")
+        return None
 
     def release(self, dead: Iterable[Var]) -> None:
         for var in dead:
             if self.holders.get(name := self.names.get(var, "")) is var:
                 del self.holders[name]
+                if var in self.large:
+                    self.spent.add(name)
 
     def revive(self, live: Iterable[Var]) -> None:
         self.holders.update((self.names[var], var) for var in live if var in self.names)
@@ -158,8 +175,15 @@ class Emitter:
         for var, waiting in list(self.waiting.items()):
             if names is None or not names.isdisjoint(waiting.reads) or (memory and not waiting.is_local):
                 del self.waiting[var]
-                stmt = syntax.assignment([name_node(self.name(var))], waiting.node)
+                stmt = syntax.assignment(
+                    [name_node(self.name(var, self.measure_name(var, waiting.node)))], waiting.node
+                )
                 self.add(stmt, waiting.where, announce=waiting.where is not None)
+
+    def flush_spent(self) -> None:
+        """A source line ends, so no waiting value may keep one of its arrays alive."""
+        if self.waiting:
+            self.flush({name for w in self.waiting.values() for name in w.reads if name in self.spent})
 
     def finish(self, atoms: list[Atom]) -> list[ast.expr]:
         nodes = self.exprs(atoms)
@@ -172,6 +196,9 @@ class Emitter:
             self.out.append(Comment(f"line {where.line}: {where.text}"))  # type: ignore[call-arg, arg-type]
             self.announced = where
         stmt.where = where  # type: ignore[attr-defined]
+        if self.large:  # `_` has no holder, and may be anything
+            large = [n for n in assigned(stmt) if n not in self.holders or self.holders[n] in self.large]
+            stmt.large = large  # type: ignore[attr-defined]
         self.out.append(stmt)
 
     def copy(self, targets: list[str], values: list[ast.expr]) -> None:
@@ -198,6 +225,8 @@ class Emitter:
     def statements(self, block: Block) -> None:
         self.release(self.liveness.unneeded.get(block, ()))
         for stmt in block.stmts:
+            if self.large and stmt.where not in (None, self.where):
+                self.flush_spent()
             self.where = stmt.where or self.where
             self.reads, self.width, self.is_local = set(), 0, True
             getattr(self, f"emit_{type(stmt).__name__}")(stmt)
@@ -260,7 +289,9 @@ class Emitter:
                 self.add(ast.Expr(node))
             return
         names = [
-            "_" if var in self.liveness.unread and "_" not in self.holders else self.name(var)
+            "_"
+            if var in self.liveness.unread and "_" not in self.holders
+            else self.name(var, self.measure_name(var, node))
             for var in results
         ]
         if unpacks or getattr(node, "id", None) != names[0]:
@@ -332,7 +363,7 @@ class Emitter:
                 arms.append((out, self.finish(block.outs)))
             self.release(self.liveness.last_read[block])
         self.release(self.liveness.last_region[stmt])
-        names = [self.name(var) for var in stmt.results]
+        names = [self.name(var, self.tape_name(out)) for var, out in zip(stmt.results, stmt.then.outs)]
         for out, values in arms:
             with self.into(out):
                 if not (out and isinstance(out[-1], ast.Raise)):
@@ -347,7 +378,7 @@ class Emitter:
         header_reads = set(self.reads)
         inits = self.finish(loop.inits)
         self.release(self.liveness.last_read[loop])
-        names = [self.name(param) for param in loop.params]
+        names = [self.name(param, self.tape_name(init)) for param, init in zip(loop.params, loop.inits)]
         if header_reads.intersection(names):  # they are assigned before the header is evaluated
             self.add(
                 syntax.assignment([steps := name_node(self.symbols.unique("steps"))], header[0]),
@@ -378,6 +409,10 @@ class Emitter:
         else:
             over = syntax.call(self.symbols.refer(reversed), header) if loop.backwards else header[0]
             self.add(ast.For(name_node(item), over, body or [ast.Pass()], []), announce=False)
+
+    def tape_name(self, atom: Atom) -> str | None:
+        """A tape is one list throughout, so it keeps its name even where another had the same hint."""
+        return self.names.get(atom) if getattr(atom.kind, "is_tape", False) else None  # type: ignore[arg-type]
 
     def loop_item(self, loop: Loop) -> str:
         assert loop.item is not None

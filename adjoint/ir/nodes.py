@@ -178,6 +178,8 @@ class Function:
     decorator: Any = None
     nests_calls: bool = False
     """Whether to fold calls with effects into expressions too, where that keeps their order."""
+    released: set[Var] = field(default_factory=set)
+    """The variables whose names are deleted after their last use."""
 
 
 def blocks_of(stmt: Stmt) -> list[Block]:

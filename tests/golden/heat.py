@@ -8,13 +8,16 @@ def heat_primal(kappa, u0, steps):
         lap = u[2:] - 2 * u[1:-1] + u[:-2]
         lap_tape.append(lap)
         u[1:-1] += kappa * lap
+        del lap
     return np.sum(u ** 2), (u, steps, lap_tape, kappa)
 
 
 def heat_pullback(saved, d_result):
     u, steps, lap_tape, kappa = saved
+    del saved
     # line 13: return np.sum(u**2)
     d_u = 2 * d_result * u
+    del u
     d_kappa = 0.0
     for _ in reversed(range(steps)):
         lap = lap_tape.pop()
@@ -22,8 +25,10 @@ def heat_pullback(saved, d_result):
         t1 = d_u[1:-1]
         d_kappa += np.vdot(t1, lap)
         d_lap = t1 * kappa
+        del lap
         # line 11: lap = u[2:] - 2 * u[1:-1] + u[:-2]
         d_u[:-2] += d_lap
         d_u[1:-1] -= 2 * d_lap
         d_u[2:] += d_lap
+        del d_lap
     return d_kappa

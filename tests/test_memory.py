@@ -1,0 +1,84 @@
+"""Arrays go after their last use, and loops save no more than they must."""
+
+import gc
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import adjoint
+
+X = np.linspace(0.1, 1.0, 50_000)
+
+
+def peak_of(call):
+    """In units of X, with the collector off, so that a reference cycle would count."""
+    call()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        call()
+        left, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert left < X.nbytes / 10
+    return peak / X.nbytes
+
+
+def linear_lines(x):
+    a = 2.0 * x
+    b = a + 1.0
+    c = b * 3.0
+    d = c - 4.0
+    e = d / 5.0
+    return np.sum(e)
+
+
+def sines(x):
+    a = np.sin(x)
+    b = np.sin(a)
+    c = np.sin(b)
+    d = np.sin(c)
+    e = np.sin(d)
+    f = np.sin(e)
+    return np.sum(f)
+
+
+def test_temporaries_go_after_their_line():
+    assert peak_of(lambda: adjoint.grad(linear_lines)(X)) < 2.2
+
+
+def test_saved_values_go_as_cotangents_come():
+    assert peak_of(lambda: adjoint.grad(sines)(X)) < 7.2
+
+
+def test_a_pullback_can_still_be_repeated():
+    pullback = adjoint.vjp(sines, X)[1]
+    np.testing.assert_array_equal(pullback(1.0)[0], pullback(1.0)[0])
+
+
+def branches_and_loops(x, n, flag):
+    y = np.exp(x)
+    z = np.cos(x)
+    for row in np.outer(x[:n], x):
+        if flag:
+            w = np.tanh(row)
+            y = y * w
+            y = y + z
+        elif n > 2:
+            raise ValueError("too many")
+        else:
+            y = y + row
+        if y[0] > 50:
+            break
+    return np.sum(y * y)
+
+
+@pytest.mark.parametrize(("n", "flag"), [(0, True), (0, False), (2, True), (2, False)])
+def test_nothing_unbound_is_deleted_on_any_path(n, flag):
+    x, step = np.array([0.3, 0.5, 0.7]), np.array([1e-6, 0, 0])
+    slope = (branches_and_loops(x + step, n, flag) - branches_and_loops(x - step, n, flag)) / 2e-6
+    df = adjoint.grad(branches_and_loops)
+    assert df(x, n, flag)[0] == pytest.approx(slope)
+    assert df.latest.reason is None
