@@ -30,7 +30,7 @@ from adjoint.ir.kinds import Seq
 from adjoint.ir.nodes import Block, Effect, Function, Op, Pack, Remark, Var, free_variables, pack, walk
 from adjoint.ir.verify import verify
 from adjoint.loader import load
-from adjoint.optimize import buffers
+from adjoint.optimize import buffers, pipeline
 from adjoint.optimize.common import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.optimize.spelling import respell
@@ -175,8 +175,7 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
     if program.end is None:
         return Version(has_derivative=False)
     buffers.check_writes(function, program.end, program.writable)
-    merge_common(function)
-    remove_dead_code(function.body)
+    pipeline.before_differentiating(function)
     is_mixed = request.mode == "jvp" or any(
         getattr(stmt, "fn", None) is ops.begin for stmt in walk(function.body)
     )

@@ -43,13 +43,17 @@ def _key(atom: Atom) -> Any:
     return (atom.cls, *map(_key, atom.items)) if isinstance(atom, Pack) else atom
 
 
-def merge_common(function: Function) -> None:
+def needing_own_memory(function: Function) -> set[Var]:
     """An array that is written to, or returned, keeps memory of its own. So do views of one."""
     aliasing = Aliasing(function, set(), set())
     leaving = variables(function.body.outs) + [
         var for op in walk(function.body) if isinstance(op, Op) for var in _listed(op)
     ]
-    distinct = aliasing.clobbered | reachable(filter(has_memory, leaving), aliasing.lenders)
+    return aliasing.clobbered | reachable(filter(has_memory, leaving), aliasing.lenders)
+
+
+def merge_common(function: Function) -> None:
+    distinct = needing_own_memory(function)
     replacements: dict[Var, Atom] = {}
     known: dict[Any, Op] = {}
 

@@ -1,0 +1,180 @@
+"""Keeps an element in a scalar while a loop updates it, and writes it once afterwards.
+
+    for k in range(j):                      total = L[i, j]
+        L[i, j] -= L[i, k] * L[j, k]   ->   for k in range(j):
+                                                total -= L[i, k] * L[j, k]
+                                            L[i, j] = total
+
+The loop then no longer changes the array, so its pullback can read the array instead of a tape.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from adjoint.analysis import inference
+from adjoint.analysis.activity import joins, reachable
+from adjoint.ir import ops
+from adjoint.ir.kinds import BOOL, Number
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Effect,
+    If,
+    Loop,
+    Op,
+    Stmt,
+    Var,
+    blocks_of,
+    definitions,
+    is_static,
+    operands_of,
+    static_value,
+    substitute,
+    variables,
+    walk,
+)
+from adjoint.optimize.indices import Indices, range_of
+
+UPDATES = {ops.add_item: operator.add, ops.sub_item: operator.sub, ops.set_item: None}
+MEASURES = (len, np.shape, np.size)
+
+
+def promote_elements(block: Block) -> None:
+    if any(getattr(stmt, "fn", None) in UPDATES for stmt in walk(block)):
+        _visit(block, Indices(block))
+
+
+def _visit(block: Block, indices: Indices) -> None:
+    for loop in list(block.stmts):
+        for inner in blocks_of(loop):
+            _visit(inner, indices)
+        if isinstance(loop, Loop) and range_of(loop):
+            home = block
+            for k in range(len(loop.params)):
+                if found := _only_element(loop, k, indices):
+                    home = _promote(home, loop, k, *found, indices)
+
+
+def _versions(loop: Loop, k: int) -> set[Var] | None:
+    """What the loop's array becomes during a pass, if it is never mixed up with another."""
+    edges: dict[Var, list[Var]] = defaultdict(list)
+    passed: list[tuple[Atom, Var]] = [*zip(loop.body.outs, loop.params)]
+    for stmt in walk(loop.body):
+        passed += joins(stmt)
+        if isinstance(stmt, Op) and stmt.fn in UPDATES:
+            passed.append((stmt.args[0], stmt.results[0]))
+    for source, target in passed:
+        edges[source].append(target)  # type: ignore[index]
+    versions = reachable([loop.params[k]], edges)
+    is_closed = all(source in versions for source, target in passed if target in versions)
+    return versions if is_closed and len(versions.intersection(loop.params)) == 1 else None
+
+
+def _only_element(loop: Loop, k: int, indices: Indices) -> tuple[set[Var], Atom, Number] | None:
+    """The array's versions, and the index and kind of the one element that the loop writes."""
+    kind = loop.params[k].kind
+    if not (isinstance(kind, Number) and kind.array and kind.category in "fc" and len(kind.types) == 1):
+        return None
+    if not isinstance(loop.inits[k], Var) or (versions := _versions(loop, k)) is None:
+        return None
+    users = []
+    for stmt in walk(loop.body):
+        if isinstance(stmt, Op) and not versions.isdisjoint(read := variables(operands_of(stmt))):
+            if stmt.args[:1] != read[:1] or not versions.isdisjoint(read[1:]):
+                return None
+            users.append(stmt)
+        elif any(getattr(stmt, control, None) in versions for control in ("cond", "over", "stop")):
+            return None
+    if not (writes := [op for op in users if op.fn in UPDATES]):
+        return None
+    index = writes[0].args[1]
+    parts, element = inference.parts_of(index), Number(kind.types, varied=kind.varied)
+    if len(parts) != kind.rank or not all(map(inference.is_integer, parts)):
+        return None
+    if not set(definitions(Block([loop]))).isdisjoint(variables([index])):
+        return None
+    for op in users:
+        if op.fn in UPDATES:
+            fits = indices.same(op.args[1], index) and _keeps_type(op, element)
+        elif op.fn is operator.getitem:
+            fits = indices.same(op.args[1], index) or indices.apart(op.args[1], index)
+        else:
+            fits = op.fn in MEASURES
+        if not fits:
+            return None
+    return versions, index, element
+
+
+def _keeps_type(write: Op, element: Number) -> bool:
+    """Whether storing the new value would have converted nothing."""
+    kind: Any = write.args[2].kind
+    if (fn := UPDATES[write.fn]) is not None:
+        kind = getattr(inference.infer(fn, [Var(element), write.args[2]], {}), "kind", None)
+    return isinstance(kind, Number) and kind.array is False and kind.types == element.types
+
+
+def _promote(
+    block: Block, loop: Loop, k: int, versions: set[Var], index: Atom, element: Number, indices: Indices
+) -> Block:
+    """Returns the block that the loop is then in."""
+    array, result = loop.inits[k], loop.results[k]
+    cannot_raise = _is_entered(loop) or any(
+        isinstance(op, Op)
+        and (op.fn is operator.getitem or op.fn in UPDATES)
+        and (op.args[0] in (array, result) or array in op.results)
+        and indices.same(op.args[1], index)
+        for op in block.stmts
+    )
+    name = result.name and f"{result.name}_item"
+    for var in versions:
+        var.kind, var.name = replace(element, varied=var.kind.varied), name
+    same: dict[Var, Atom] = {}
+    for op in walk(loop.body):
+        if isinstance(op, Op) and op.args and op.args[0] in versions:
+            if UPDATES.get(op.fn):
+                op.fn, op.args, op.effect = UPDATES[op.fn], [op.args[0], op.args[2]], Effect.PURE
+            elif op.fn is ops.set_item or (op.fn is operator.getitem and indices.same(op.args[1], index)):
+                op.fn, op.args, op.effect = (
+                    ops.bind,
+                    [op.args[2 if op.fn is ops.set_item else 0]],
+                    Effect.VIEW,
+                )
+                same[op.results[0]] = op.args[0]
+            else:
+                op.args[0] = array
+    for var, source in same.items():
+        same[var] = same.get(source, source)  # type: ignore[arg-type]
+    substitute(Block([loop]), same)
+
+    loop.inits[k] = first = Var(replace(element, varied=array.kind.varied), name)
+    loop.results[k] = last = Var(element, name)
+    read = Op([first], operator.getitem, [array, index], {}, Effect.VIEW, loop.where)
+    write = Op([result], ops.set_item, [array, index, last], {}, Effect.WRITE, loop.where)
+    position, home = block.stmts.index(loop), block
+    stmts: list[Stmt] = [read, loop, write]
+    if not cannot_raise:
+        stmts, home = _only_if_entered(loop, k, read, write)
+    block.stmts[position : position + 1] = stmts
+    return home
+
+
+def _is_entered(loop: Loop) -> bool:
+    return is_static(loop.over) and len(static_value(loop.over)) > 0
+
+
+def _only_if_entered(loop: Loop, k: int, read: Op, write: Op) -> tuple[list[Stmt], Block]:
+    """A loop that makes no pass never uses its index, which may then be out of range."""
+    start, stop, step = range_of(loop)  # type: ignore[misc]
+    test = Op([Var(BOOL)], operator.lt if step > 0 else operator.gt, [start, stop], where=loop.where)
+    results = [*loop.results[:k], write.results[0], *loop.results[k + 1 :]]
+    outs = [Var(var.kind, var.name) for var in results]
+    write.results, loop.results = [outs[k]], [*outs[:k], loop.results[k], *outs[k + 1 :]]
+    entered = Block([read, loop, write], [*outs])
+    skipped = Block([], [*loop.inits[:k], read.args[0], *loop.inits[k + 1 :]])
+    return [test, If(results, test.results[0], entered, skipped, loop.where)], entered
