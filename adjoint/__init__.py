@@ -1,10 +1,25 @@
 """Source-to-source automatic differentiation for ordinary NumPy code."""
 
+from adjoint.api.checking import check_grads
+from adjoint.api.debugging import debug_nans
+from adjoint.api.explanation import explain
 from adjoint.api.flatten import flatten
 from adjoint.api.gradients import grad, value_and_grad
 from adjoint.api.inspection import source
+from adjoint.api.notebook import load_ipython_extension  # noqa: F401 (IPython looks for it here)
 from adjoint.api.pickling import _restore  # noqa: F401 (pickles call it)
 from adjoint.api.products import jvp, vjp
 from adjoint.errors import AdjointError
 
-__all__ = ["AdjointError", "flatten", "grad", "jvp", "source", "value_and_grad", "vjp"]
+__all__ = [
+    "AdjointError",
+    "check_grads",
+    "debug_nans",
+    "explain",
+    "flatten",
+    "grad",
+    "jvp",
+    "source",
+    "value_and_grad",
+    "vjp",
+]

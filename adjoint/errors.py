@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import sys
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from types import FrameType
@@ -12,6 +14,7 @@ from typing import NamedTuple, NoReturn
 PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 LINE_MAP = "__adjoint_lines__"
 """The global of a generated module that maps its line numbers to the user's."""
+CALLS_AT_EACH_END = 6
 
 
 class Listing(NamedTuple):
@@ -42,12 +45,36 @@ class Position:
             return self
         return Position(self.file, self.line, self.function, self.text, self.span, self.listing, caller)
 
+    def whole_line(self) -> Position:
+        return dataclasses.replace(self, span=None)
+
     def chain(self) -> list[Position]:
         """The calls that led here, outermost first, and this line."""
         return [*self.caller.chain(), self] if self.caller else [self]
 
     def __str__(self) -> str:
         return f'  File "{self.file}", line {self.line}, in {self.function}\n    {self.text}'.rstrip()
+
+    def marked(self) -> str:
+        """With carets under the part that is meant."""
+        if not self.text:
+            return str(self)
+        start, end = self.span or (0, len(self.text))
+        return f"{self}\n    {_under(self.text[:start], ' ')}{_under(self.text[start:end], '^')}"
+
+
+def _under(text: str, mark: str) -> str:
+    """Marks that take up as much room in a terminal as the text."""
+    widths = (0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+    return "".join(c if c == "\t" else mark * width for c, width in zip(text, widths))
+
+
+def quoted(chain: Sequence[Position]) -> list[str]:
+    """A chain of calls, as a message shows it. The middle of a deep recursion is left out."""
+    if len(chain) <= 2 * CALLS_AT_EACH_END + 1:
+        return [where.marked() for where in chain]
+    gap = f"  [{len(chain) - 2 * CALLS_AT_EACH_END} more calls]"
+    return [*quoted(chain[:CALLS_AT_EACH_END]), gap, *quoted(chain[-CALLS_AT_EACH_END:])]
 
 
 class AdjointError(Exception):
@@ -62,11 +89,19 @@ class Refusal(AdjointError):
         self.cause, self.way_out, self.chain = cause, way_out, tuple(chain)
 
     def __str__(self) -> str:
-        return "\n".join([self.cause, *map(str, self.chain), f"Way out: {self.way_out}"])
+        return "\n".join([self.cause, *quoted(self.chain), f"Way out: {self.way_out}"])
 
 
 class UsageError(AdjointError, TypeError, ValueError):
     """An operator was given options, arguments or a result that it cannot take."""
+
+
+class WrongDerivative(AdjointError, AssertionError):
+    """`check_grads` has failed."""
+
+
+class NotFinite(AdjointError, FloatingPointError):
+    """`debug_nans` has found a NaN or an infinity."""
 
 
 class MissingBackend(AdjointError, ImportError):
@@ -91,9 +126,9 @@ def current_chain() -> list[Position]:
     chain: list[Position] = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        where = frame.f_globals.get(LINE_MAP, {}).get(frame.f_lineno)
-        if where is not None and not where.file.startswith(PACKAGE_FOLDER):
-            chain.append(where)
+        lines = frame.f_globals.get(LINE_MAP)
+        if lines and (where := lines.at(frame.f_code, frame.f_lasti, frame.f_lineno)):
+            chain += [step for step in reversed(where.chain()) if not step.file.startswith(PACKAGE_FOLDER)]
         frame = frame.f_back
     return chain[::-1]
 

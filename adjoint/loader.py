@@ -2,20 +2,53 @@
 
 from __future__ import annotations
 
+import ast
+import functools
 import itertools
 import linecache
+from types import CodeType
 from typing import Any
 
-from adjoint.backends.module import Module
-from adjoint.errors import LINE_MAP
+from adjoint.backends.module import Module, calls_in
+from adjoint.errors import LINE_MAP, Position
 
 _serial = itertools.count(1)
 
 
-def load(module: Module, name: str) -> dict[str, Any]:
+class LineMap(dict[int, Position]):
+    """From the lines of a generated module to the user's."""
+
+    def __init__(self, module: Module) -> None:
+        super().__init__(module.lines)
+        self.text, self.calls = module.text, module.calls
+        self._known: dict[tuple[int, int, int], Position | None] = {}
+
+    @functools.cached_property
+    def _calls_by_end(self) -> dict[Any, Position | None]:
+        nodes = list(calls_in(ast.parse(self.text).body)) if self.calls else []
+        ends = [(node.end_lineno, node.end_col_offset) for node in nodes]
+        return dict(zip(ends, self.calls)) if len(ends) == len(self.calls) else {}
+
+    def at(self, code: CodeType, offset: int, line: int) -> Position | None:
+        """What the instruction at this offset stands for. It has a span only if that is exact."""
+        key = code.co_firstlineno, offset, line
+        if key not in self._known:
+            _, end_line, _, end = next(itertools.islice(code.co_positions(), offset // 2, None))
+            where = self.get(line)
+            self._known[key] = self._calls_by_end.get((end_line, end)) or (where and where.whole_line())
+        return self._known[key]
+
+
+def register(text: str, name: str) -> str:
+    """Gives text a file name under which `linecache` finds it."""
     filename = f"<adjoint {name} {next(_serial)}>"
-    linecache.cache[filename] = (len(module.text), None, module.text.splitlines(True), filename)
-    namespace = {**module.bindings, "__name__": "adjoint.generated", LINE_MAP: module.lines}
+    linecache.cache[filename] = (len(text), None, text.splitlines(True), filename)
+    return filename
+
+
+def load(module: Module, name: str) -> dict[str, Any]:
+    filename = register(module.text, name)
+    namespace = {**module.bindings, "__name__": "adjoint.generated", LINE_MAP: LineMap(module)}
     exec(
         compile("\n" * module.header.count("\n") + module.body, filename, "exec", dont_inherit=True),
         namespace,

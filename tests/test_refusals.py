@@ -28,7 +28,7 @@ def through_a_helper(x):
 def test_a_refusal_shows_the_chain_the_cause_and_a_way_out(differentiate):
     with pytest.raises(AdjointError) as caught:
         differentiate(through_a_helper)
-    first, call, call_text, inner, inner_text, last = str(caught.value).splitlines()
+    first, call, call_text, call_marks, inner, inner_text, inner_marks, last = str(caught.value).splitlines()
     assert "`struve`" in first and last.startswith("Way out:")
     assert (
         call
@@ -39,6 +39,8 @@ def test_a_refusal_shows_the_chain_the_cause_and_a_way_out(differentiate):
         "return 2 * bessel_like(x)",
         "return scipy.special.struve(1.0, x)",
     )
+    assert call_marks == "               ^^^^^^^^^^^^^^"
+    assert inner_marks == "           ^^^^^^^^^^^^^^^^^^^^^^^^^^^^"
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 

@@ -31,9 +31,11 @@ class Saved(NamedTuple):
 
     name: str | None
     made_at: Position | None
-    needed_at: Position | None
+    is_shape: bool = False
+    """Only the shape of that value is kept."""
+    needed_at: Position | None = None
     """The first line whose derivative reads it."""
-    is_tape: bool
+    is_tape: bool = False
 
 
 def roles_of(function: Function, end: Op | None) -> dict[Position, Role]:
@@ -89,13 +91,18 @@ def saved_by(primal: Function, pullback: Function, saved: list[Var]) -> list[Sav
     links = _tape_families(forwards + backwards)
     entry_of = {state: var for var in saved for state in reachable([var], links)}
 
-    made: dict[Var, tuple[str | None, Position | None]] = {}
+    made: dict[Var, Saved] = {}
+
+    def origin(var: Var) -> Saved:
+        return made.get(var) or Saved(var.name, None)
+
     for op in (stmt for stmt in forwards if isinstance(stmt, Op) and stmt.results):
-        held = op.args[-1] if op.args and _is_bookkeeping(op) else None
-        if isinstance(held, Var) and op.fn not in MEASURES:
-            made[entry_of.get(op.results[0], op.results[0])] = made.get(held, (held.name, None))
+        held = op.args[-1] if op.args and (_is_bookkeeping(op) or op.fn in MEASURES) else None
+        if isinstance(held, Var):
+            is_shape = op.fn in MEASURES or origin(held).is_shape
+            made[entry_of.get(op.results[0], op.results[0])] = origin(held)._replace(is_shape=is_shape)
         elif not _is_tape(op.results[0]):
-            made.update((var, (var.name, op.where)) for var in op.results)
+            made.update((var, Saved(var.name, op.where)) for var in op.results)
 
     needed: dict[Var, Position | None] = {}
     stands_for = {state: {var} for state, var in entry_of.items()}
@@ -106,4 +113,4 @@ def saved_by(primal: Function, pullback: Function, saved: list[Var]) -> list[Sav
             stands_for.update((var, read) for var in stmt.results if var not in entry_of)
         else:
             needed.update((entry, stmt.where) for entry in read if entry not in needed)
-    return [Saved(*made.get(var, (var.name, None)), needed.get(var), _is_tape(var)) for var in saved]
+    return [origin(var)._replace(needed_at=needed.get(var), is_tape=_is_tape(var)) for var in saved]

@@ -10,6 +10,8 @@ from typing import Any
 
 from adjoint.api import arguments, pickling
 from adjoint.compiler import Version
+from adjoint.dispatch.watching import DEBUGGING, UNDER_DEBUG_NANS
+from adjoint.errors import AdjointError
 from adjoint.frontend.callees import Derived, name_of
 from adjoint.versions import Versions, versions_of
 
@@ -29,6 +31,14 @@ class Derivative(Derived):
     def __repr__(self) -> str:
         return f"<{self.operator.__name__} of {name_of(self.function)}>"
 
+    def _repr_html_(self) -> str | None:
+        from adjoint.api.inspection import subject_of
+
+        try:
+            return subject_of(self, (), {}, "display")._repr_html_()
+        except AdjointError:
+            return None
+
     def __reduce__(self) -> Any:
         return pickling.reduce(self, sys._getframe().f_back)
 
@@ -44,6 +54,8 @@ class Derivative(Derived):
         args, kwargs = self.completed(args, kwargs)
         if not self.settings.analyses:
             return NOT_ANALYSED, args, kwargs
+        if DEBUGGING.get():
+            return Version(reason=UNDER_DEBUG_NANS), args, kwargs
         request = self.request(len(args), tuple(kwargs))
         versions = versions_of(self.function, request, len(args), tuple(kwargs), self.settings)
         self._versions[len(args), *kwargs] = versions

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.api import arguments
+from adjoint.api import arguments, tracebacks
 from adjoint.api.derivative import Partials
 from adjoint.compiler import Version
 from adjoint.dispatch import session
 from adjoint.dispatch.calls import NOT_SPECIALISED, Calls, handles, handles_instances
+from adjoint.dispatch.watching import DEBUGGING
 from adjoint.frontend.callees import Request
 from adjoint.runtime.quiet import ERROR_STATE, IGNORE_ALL
 
@@ -36,18 +37,22 @@ class Gradient(Partials):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         f = self.function
-        versions = self._versions.get((len(args), *kwargs) if kwargs else (len(args),))
-        given = (None, f) + args + tuple(kwargs.values()) if kwargs else (None, f) + args
-        for version in versions.known if versions else ():
-            if version.guard(*given) is not None:
-                break
-        else:
-            version, taken, keywords = self.prepare(args, kwargs)
-            try:
-                return self.run(version, taken, keywords)
-            finally:
-                arguments.pass_back([*args, *kwargs.values()], [*taken, *keywords.values()])
-        return self.run(version, args, kwargs)
+        try:
+            versions = self._versions.get((len(args), *kwargs) if kwargs else (len(args),))
+            given = (None, f) + args + tuple(kwargs.values()) if kwargs else (None, f) + args
+            for version in versions.known if versions and not DEBUGGING.get() else ():
+                if version.guard(*given) is not None:
+                    break
+            else:
+                version, taken, keywords = self.prepare(args, kwargs)
+                try:
+                    return self.run(version, taken, keywords)
+                finally:
+                    arguments.pass_back([*args, *kwargs.values()], [*taken, *keywords.values()])
+            return self.run(version, args, kwargs)
+        except Exception as error:
+            tracebacks.rewrite(error)
+            raise
 
     def run(self, version: Version, args: Any, kwargs: Any) -> Any:
         f, self.latest = self.function, version
@@ -85,6 +90,7 @@ class Gradient(Partials):
         return (gradient, value[1]) if self.has_aux else gradient
 
 
+@tracebacks.in_users_terms
 def grad(
     f: Callable[..., Any] | None = None,
     argnums: int | Sequence[int] = 0,
@@ -104,6 +110,7 @@ def grad(
     return Gradient(f, argnums, wrt, has_aux, backend, with_value=False)
 
 
+@tracebacks.in_users_terms
 def value_and_grad(
     f: Callable[..., Any] | None = None,
     argnums: int | Sequence[int] = 0,

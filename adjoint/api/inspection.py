@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-import html
+import inspect
 import textwrap
 import types
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from adjoint.api import arguments
-from adjoint.api.gradients import Gradient
+from adjoint.api import arguments, display
+from adjoint.api.derivative import Derivative
 from adjoint.api.products import Pullback
+from adjoint.api.tracebacks import in_users_terms
 from adjoint.backends.printer import comment_text
 from adjoint.compiler import Settings, Version, compile_call, general
-from adjoint.errors import Refusal, UsageError
+from adjoint.errors import LINE_MAP, Listing, Position, Refusal, UsageError
 from adjoint.frontend.callees import Request, name_of, underlying
+from adjoint.frontend.lower import lower
 from adjoint.frontend.scopes import GENERATOR
 from adjoint.frontend.source import NO_SOURCE, NoSource
 from adjoint.specialize.assumptions import assume_arguments
+
+GENERAL = (
+    "This is the general translation: each call is resolved when it is reached, and returns its pullback."
+)
 
 
 class Source(str):
@@ -26,62 +34,114 @@ class Source(str):
         printer.text(str(self))
 
     def _repr_html_(self) -> str:
+        return display.code(self)
+
+
+@dataclass
+class Subject:
+    """One version of a derivative, to be looked at."""
+
+    derivative: Any
+    version: Version | None
+    example: tuple[tuple[Any, ...], dict[str, Any]] | None = None
+    is_assumed: bool = False
+
+    @property
+    def function(self) -> Any:
+        return self.derivative.function
+
+    @property
+    def specialised(self) -> Version | None:
+        return self.version if self.version is not None and self.version.reason is None else None
+
+    @property
+    def title(self) -> str:
+        operator = getattr(self.derivative, "operator", None)
+        return f"{operator.__name__ if operator else 'pullback'} of {name_of(self.function)}"
+
+    def listing(self) -> list[Listing]:
+        """f's own definition, if it has one."""
+        function = underlying(self.function)
         try:
-            from pygments import formatters, highlight, lexers
-        except ImportError:
-            return f"<pre>{html.escape(self)}</pre>"
-        return highlight(str(self), lexers.PythonLexer(), formatters.HtmlFormatter(noclasses=True))
+            return [x] if (x := lower(function.__code__, function.__globals__).where.listing) else []
+        except (AttributeError, NoSource):
+            return []
+
+    def __repr__(self) -> str:
+        return text_of(self.function, self.version, is_forward=False)
+
+    def _repr_html_(self) -> str:
+        text, lines = _generated(self.function, self.version, is_forward=False)
+        positions = [*lines.values(), *(self.specialised.roles if self.specialised else ())]
+        return display.side_by_side(self.title, display.listings(self.listing(), positions), text, lines)
 
 
+def subject_of(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any], asker: str) -> Subject:
+    if isinstance(df, types.MethodType) and isinstance(df.__func__, Derivative):
+        df, args = df.__func__, (df.__self__, *args) if args or kwargs else ()
+    if not isinstance(df, (Derivative, Pullback)):
+        raise UsageError(f"{asker} takes a derivative, such as `grad(f)`, not {arguments.summary(df)}")
+    if isinstance(df, Derivative) and (args or kwargs):
+        arguments.check_call(df, args, kwargs)
+        return Subject(df, df.prepare(args, kwargs)[0], (args, kwargs))
+    if isinstance(df, Pullback) or df.latest is not None:
+        return Subject(df, df.latest)
+    version = assumed_version(df.function, getattr(df, "selection", None), df.request, df.settings)
+    return Subject(df, version, is_assumed=True)
+
+
+@in_users_terms
 def source(df: Any, /, *example_args: Any, **example_kwargs: Any) -> Source:
     """The module that is generated for a derivative. Nothing is run.
 
     With example arguments, it is the version for their kinds. Without, it is the version that was used last,
     or else one that holds for any shapes.
     """
-    if isinstance(df, types.MethodType) and isinstance(df.__func__, Gradient):
-        df, example_args = df.__func__, (df.__self__, *example_args) if example_args else ()
-    if not isinstance(df, (Gradient, Pullback)):
-        raise UsageError(f"source takes a derivative, such as `grad(f)`, not {arguments.summary(df)}")
-    if isinstance(df, Pullback):
-        return text_of(df.function, df.latest, is_forward=False)
-    if example_args or example_kwargs:
-        return text_of(df.function, df.prepare(example_args, example_kwargs)[0], is_forward=False)
-    if df.latest is not None:
-        return text_of(df.function, df.latest, is_forward=False)
-    return text_of(df.function, assumed_version(df.function, df.selection, df.request, df.settings), False)
+    subject = subject_of(df, example_args, example_kwargs, "source")
+    return text_of(subject.function, subject.version, is_forward=False)
 
 
 def assumed_version(
-    f: Any, selection: arguments.Selection, request_for: Any, settings: Settings
+    f: Any, selection: arguments.Selection | None, request_for: Any, settings: Settings
 ) -> Version | None:
     if not settings.analyses or not isinstance(underlying(f), types.FunctionType):
         return None
     try:
-        args, kwargs, notes = assume_arguments(f, selection.chosen)
+        args, kwargs, notes = assume_arguments(f, selection.chosen if selection else ())
         request: Request = request_for(len(args), tuple(kwargs))
     except (NoSource, UsageError):
         return None
     return compile_call(f, args, kwargs, request, settings, notes=notes)
 
 
+def why_general(version: Version | None) -> str:
+    if version is None or version.reason is None:
+        return GENERAL
+    where = version.reason.where
+    line = f" (line {where.line})" if where else ""
+    return f"{GENERAL} It was not specialised because {version.reason.reason}{line}."
+
+
 def text_of(f: Any, version: Version | None, is_forward: bool) -> Source:
+    return Source(_generated(f, version, is_forward)[0])
+
+
+def _lines_of(generated: Any) -> Mapping[int, Position]:
+    return getattr(inspect.unwrap(generated), "__globals__", {}).get(LINE_MAP, {})
+
+
+def _generated(f: Any, version: Version | None, is_forward: bool) -> tuple[str, Mapping[int, Position]]:
+    """The text, and the user's line for each of its lines that has one."""
     if version is not None and version.reason is None:
-        return Source(version.text)
+        return version.text, _lines_of(version.primal)
     function = underlying(f)
     try:
         if not isinstance(function, types.FunctionType):
             raise NoSource(NO_SOURCE)
-        text = general(function, is_forward or bool(function.__code__.co_flags & GENERATOR)).text
+        translation = general(function, is_forward or bool(function.__code__.co_flags & GENERATOR))
     except NoSource as reason:
-        way_out = "define it in a file or a notebook cell, and import it again after editing it."
-        raise Refusal(
-            f"`{name_of(f)}` cannot be shown: {reason}", way_out, [arguments.position_of(f)]
-        ) from None
-    note = (
-        "This is the general translation: each call is resolved when it is reached, and returns its pullback."
-    )
-    if version is not None and version.reason is not None:
-        where = version.reason.where
-        note += f" It was not specialised because {version.reason.reason}{f' (line {where.line})' if where else ''}."
-    return Source("".join(f"{comment_text(line)}\n" for line in textwrap.wrap(note, 100)) + text)
+        cause = f"`{name_of(f)}` cannot be shown: {reason}"
+        raise Refusal(cause, reason.way_out, [arguments.position_of(f)]) from None
+    note = [f"{comment_text(line)}\n" for line in textwrap.wrap(why_general(version), 100)]
+    lines = {line + len(note): where for line, where in _lines_of(translation.primal).items()}
+    return "".join(note) + translation.text, lines

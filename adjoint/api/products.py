@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from adjoint.api import arguments
+from adjoint.api.tracebacks import in_users_terms
 from adjoint.compiler import Settings, Version
 from adjoint.dispatch import session
 from adjoint.dispatch.calls import Calls, handles, handles_instances
+from adjoint.dispatch.watching import DEBUGGING
 from adjoint.errors import UsageError
 from adjoint.frontend.callees import Request
 from adjoint.runtime import arrays, trees
@@ -25,6 +27,7 @@ class Pullback:
         self.form = trees.map_leaves(lambda leaf: leaf, result)
         self.latest, self.state, self.function = version, state, function
 
+    @in_users_terms
     def __call__(self, cotangent: Any) -> tuple[Any, ...]:
         return self.pull(None, cotangent)
 
@@ -48,7 +51,7 @@ class Pullback:
 
 
 def _version(f: Any, request: Request, args: Any, settings: Settings, outer: Calls | None) -> Version | None:
-    if outer is not None or not settings.analyses or not request.targets:
+    if outer is not None or not settings.analyses or not request.targets or DEBUGGING.get():
         return None
     return versions_of(f, request, len(args), (), settings).find(f, args, {})[0]
 
@@ -57,6 +60,7 @@ def _floats(f: Any, args: Any, targets: Any) -> tuple[Any, ...]:
     return tuple(arguments.differentiable(f, k, x) if k in targets else x for k, x in enumerate(args))
 
 
+@in_users_terms
 def vjp(
     f: Callable[..., Any],
     *args: Any,
@@ -110,6 +114,7 @@ def _pull_inside_a_derivative(calls: Calls, pullback: Pullback, cotangent: Any) 
     return calls.run(pullback, cotangent)
 
 
+@in_users_terms
 def jvp(
     f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], *, backend: str | None = None
 ) -> Any:

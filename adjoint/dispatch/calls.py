@@ -201,8 +201,7 @@ class Calls(Carrier):
         except NoSource as reason:
             if not self.store.reaches(f, args, kwargs):
                 return self.run(f, *args, **kwargs)
-            way_out = "define it in a file or a notebook cell, and import it again after editing it."
-            self.refuse(f"{describe(f)} cannot be differentiated: {reason}", way_out)
+            self.refuse(f"{describe(f)} cannot be differentiated: {reason}", reason.way_out)
         values = bind_arguments(f.__code__, f.__defaults__, f.__kwdefaults__, args, kwargs)
         return self.run_general(f, [*values, *(f.__closure__ or ())])
 

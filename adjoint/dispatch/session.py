@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.compiler import Settings
-from adjoint.dispatch import library, objects, operators  # noqa: F401 (they register handlers)
+from adjoint.dispatch import library, objects, operators, watching  # noqa: F401 (they register handlers)
 from adjoint.dispatch.calls import WRITE_IT_OUT, Calls
 from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.reverse import Reverse, in_reverse
@@ -139,7 +139,7 @@ class Pulled:
         outer: Calls | None,
         where: Position,
     ) -> None:
-        self.calls, self.where = Reverse(settings, outer), where
+        self.calls, self.where = watching.start(Reverse, settings, outer), where
         inputs = Inputs(self.calls, where)
         args, kwargs = list(args), dict(kwargs)
         self.entry = []
@@ -178,7 +178,7 @@ def push_forward(
     f: Any, primals: Any, tangents: Any, settings: Settings, outer: Calls | None, where: Position
 ) -> tuple[Any, Any]:
     """`tangents` has, per argument, None or a tree with the same leaves."""
-    calls = Forward(settings, outer)
+    calls = watching.start(Forward, settings, outer)
     inputs = Inputs(calls, where)
     args = [x if tree is None else inputs.admit(x) for x, tree in zip(primals, tangents)]
     for x, tree in zip(args, tangents):

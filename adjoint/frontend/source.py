@@ -30,7 +30,7 @@ PICKLED = "<dynamic-code>"
 
 
 class NoSource(Exception):
-    pass
+    way_out = "define it in a file or a notebook cell, and import it again after editing it."
 
 
 @dataclass

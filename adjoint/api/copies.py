@@ -1,0 +1,42 @@
+"""Calls that must leave the user's data as it was."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from adjoint.runtime import trees
+
+MUTABLE = (set, bytearray, random.Random)
+MUTABLE_LIBRARIES = ("numpy.random", "pandas", "scipy.sparse")
+
+
+def copied(tree: Any) -> Any:
+    """Its containers, arrays, tables and random generators are new. Files, functions and the like are not."""
+    copies: dict[int, Any] = {}
+
+    def copy_of(leaf: Any) -> Any:
+        if id(leaf) not in copies:
+            if isinstance(leaf, np.ndarray):
+                copies[id(leaf)] = leaf.copy("K")
+            elif isinstance(leaf, MUTABLE) or type(leaf).__module__.startswith(MUTABLE_LIBRARIES):
+                copies[id(leaf)] = copy.deepcopy(leaf)
+        return copies.get(id(leaf), leaf)
+
+    return trees.map_leaves(copy_of, tree)
+
+
+@contextlib.contextmanager
+def draws_undone() -> Iterator[None]:
+    """Puts the global random generators back, so that the next call draws the same numbers."""
+    numpy_state, python_state = np.random.get_state(), random.getstate()
+    try:
+        yield
+    finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)

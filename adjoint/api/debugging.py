@@ -1,0 +1,15 @@
+"""`debug_nans`."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+
+from adjoint.dispatch import watching
+
+
+def debug_nans(enabled: bool = True) -> AbstractContextManager[None]:
+    """Within `with debug_nans():`, the first NaN or infinity that a pullback makes raises, naming your line.
+
+    The error is a `FloatingPointError`. Derivatives run step by step meanwhile, so they are slower.
+    """
+    return watching.setting(watching.DEBUGGING, bool(enabled))

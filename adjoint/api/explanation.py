@@ -1,0 +1,233 @@
+"""`explain`: what a derivative does with each of the user's lines."""
+
+from __future__ import annotations
+
+import html
+import re
+import textwrap
+from dataclasses import dataclass, field
+from typing import Any
+
+from adjoint.analysis.lines import Role, Saved
+from adjoint.api import display
+from adjoint.api.copies import copied, draws_undone
+from adjoint.api.derivative import Derivative
+from adjoint.api.gradients import grad
+from adjoint.api.inspection import Subject, subject_of, text_of, why_general
+from adjoint.api.memory import Scale, in_words
+from adjoint.api.products import Pullback
+from adjoint.api.tracebacks import in_users_terms
+from adjoint.compiler import Version
+from adjoint.dispatch import watching
+from adjoint.errors import Listing, Position
+from adjoint.frontend.callees import name_of
+
+ROLES = {Role.ACTIVE: "yes", Role.UNUSED: "no: unused", Role.CONSTANT: "no: constant", None: ""}
+WIDEST_SOURCE = 64
+WIDEST_SAVED = 40
+WIDEST_NOTE = 100
+
+
+@dataclass
+class Row:
+    line: int
+    source: str
+    role: Role | None = None
+    saved: dict[str, None] = field(default_factory=dict)
+    taped: dict[str, None] = field(default_factory=dict)
+    bytes: int = 0
+    remarks: dict[str, None] = field(default_factory=dict)
+
+    def cells(self) -> list[str]:
+        parts = ", ".join(self.saved), f"each pass: {', '.join(self.taped)}" if self.taped else ""
+        return [ROLES[self.role], "; ".join(filter(None, parts)), in_words(self.bytes) if self.bytes else ""]
+
+
+class Explanation:
+    """A table, with a row for each line of f and of what it calls. `str` gives it as text."""
+
+    def __init__(self, title: str, listings: list[Listing]) -> None:
+        self.title, self.notes = title, list[str]()
+        self.bytes: int | None = None
+        self.tables = {
+            listing: [Row(*numbered) for numbered in enumerate(display.dedented(listing), listing.first)]
+            for listing in listings
+        }
+        self._rows = {
+            (listing.file, row.line, line.strip()): row
+            for listing, rows in self.tables.items()
+            for row, line in zip(rows, listing.lines)
+        }
+
+    def row(self, where: Position | None) -> Row | None:
+        return where and self._rows.get((where.file, where.line, where.text))
+
+    def remark(self, where: Position | None, text: str) -> None:
+        if (row := self.row(where)) is not None:
+            row.remarks[text] = None
+        elif text not in self.notes:
+            self.notes.append(text)
+
+    @property
+    def _columns(self) -> list[str]:
+        return ["differentiated", "saved", "bytes"][: 2 if self.bytes is None else 3]
+
+    @property
+    def _footer(self) -> list[str]:
+        total = [] if self.bytes is None else [f"Saved for the pullback: {self.bytes:,} bytes."]
+        return [*total, *self.notes]
+
+    def __repr__(self) -> str:
+        def cells(row: Row) -> list[str]:
+            text = "".join(c if c.isprintable() else "?" for c in row.source)
+            return [str(row.line), _cut(text, WIDEST_SOURCE), *row.cells()][: len(header)]
+
+        header = ["line", "source", *self._columns]
+        every = [header, *(cells(row) for rows in self.tables.values() for row in rows)]
+        widths = [max(map(len, column)) for column in zip(*every)]
+        widths[3] = min(widths[3], WIDEST_SAVED)
+
+        def aligned(texts: list[str]) -> list[str]:
+            first, *rest = textwrap.wrap(texts[3], widths[3]) or [""]
+            lines = [[*texts[:3], first, *texts[4:]], *(["", "", "", more] for more in rest)]
+            return [
+                "  ".join(map(format, line, map("{}{}".format, "><<<>", widths))).rstrip() for line in lines
+            ]
+
+        out = [self.title]
+        for listing, rows in self.tables.items():
+            out += ["", display.heading(listing), *aligned(header)]
+            for row in rows:
+                out += aligned(cells(row))
+                margin = " " * (widths[0] + 2 + len(row.source) - len(row.source.lstrip()))
+                for remark in row.remarks:
+                    out += textwrap.wrap(
+                        remark, WIDEST_NOTE, initial_indent=f"{margin}^ ", subsequent_indent=f"{margin}  "
+                    )
+        notes = [line for note in self._footer for line in textwrap.wrap(note, WIDEST_NOTE)]
+        return "\n".join([*out, "", *notes]).rstrip()
+
+    def _repr_html_(self) -> str:
+        count, body = len(self._columns), ""
+        for listing, rows in self.tables.items():
+            names = ["line", display.heading(listing), *self._columns]
+            body += (
+                f"<thead><tr>{''.join(f'<th>{html.escape(name)}</th>' for name in names)}</tr></thead><tbody>"
+            )
+            for row, marked in zip(rows, display.highlighted([row.source for row in rows])):
+                role, saved, size = map(html.escape, row.cells())
+                remarks = "".join(
+                    f'<div class="adjoint-dim">&#8627; {html.escape(text)}</div>' for text in row.remarks
+                )
+                cells = [f"<td>{role}</td>", f"<td>{saved}</td>", f'<td class="adjoint-number">{size}</td>']
+                body += '<tr class="adjoint-active">' if row.role is Role.ACTIVE else "<tr>"
+                body += f'<td class="adjoint-number adjoint-dim">{row.line}</td><td><code>{marked}</code>{remarks}</td>'
+                body += f"{''.join(cells[:count])}</tr>"
+            body += "</tbody>"
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._footer)
+        return display.framed(f"<p><b>{html.escape(self.title)}</b></p><table>{body}</table>{notes}")
+
+
+def _cut(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def _in_users_words(saved: Saved) -> str:
+    """A value that the user has not named goes by its expression."""
+    name, where = saved.name, saved.made_at
+    listings = [step.listing for step in where.chain() if step.listing] if where else []
+    if name is None or (where and not any(name in re.findall(r"\w+", "\n".join(x.lines)) for x in listings)):
+        name = where.text[slice(*where.span)] if where and where.span else "a temporary"
+    name = _cut(name, WIDEST_SAVED - 12)
+    return f"shape of {name}" if saved.is_shape else name
+
+
+def _add_version(explanation: Explanation, version: Version) -> None:
+    for where, role in version.roles.items():
+        if (row := explanation.row(where)) is not None:
+            row.role = max(role, row.role or role)
+    for saved in version.saved:
+        if (row := explanation.row(saved.needed_at or saved.made_at)) is not None:
+            (row.taped if saved.is_tape else row.saved)[_in_users_words(saved)] = None
+    for remark in version.remarks:
+        explanation.remark(remark.where, f"{remark.topic}: {remark.text}")
+
+
+def _add_bytes(explanation: Explanation, sizes: list[tuple[Position | None, int]]) -> None:
+    explanation.bytes = sum(size for _, size in sizes)
+    for where, size in sizes:
+        if (row := explanation.row(where)) is not None:
+            row.bytes += size
+
+
+def _specialised(subject: Subject, version: Version) -> Explanation:
+    explanation = Explanation(subject.title, display.listings(subject.listing(), version.roles))
+    _add_version(explanation, version)
+    if subject.example is not None and version.pullback is not getattr(
+        version.primal, "__wrapped__", version.primal
+    ):
+        f, (args, kwargs) = subject.function, subject.derivative.completed(*copied(subject.example))
+        scale = Scale(f, args, kwargs)
+        with draws_undone():
+            values = version.primal(*version.arguments(f, args, kwargs))[1]
+        entries = zip(version.saved, values)
+        _add_bytes(
+            explanation, [(saved.needed_at or saved.made_at, scale.bytes_in(x)) for saved, x in entries]
+        )
+    elif subject.is_assumed:
+        explanation.notes.append(
+            "No example was given, so this assumes float64 numbers and arrays of any shape."
+        )
+    if not any(remark.topic in ("native", "python") for remark in version.remarks):
+        is_numba = (
+            getattr(subject.derivative, "settings", None) and subject.derivative.settings.backend == "numba"
+        )
+        why = "it has no loop to compile" if is_numba else 'that takes backend="numba"'
+        explanation.notes.append(f"It is specialised. Nothing is native: {why}.")
+    return explanation
+
+
+def _general(subject: Subject) -> Explanation:
+    """Nothing is decided before it runs, so this reports on one run."""
+    tally, sizes = watching.Tally(), None
+    if subject.example is None:
+        text_of(subject.function, subject.version, is_forward=False)  # refuses if there is no source
+    else:
+        (args, kwargs), latest = copied(subject.example), subject.derivative.latest
+        scale = Scale(subject.function, args, kwargs)
+        with draws_undone(), watching.tallying(tally):
+            subject.derivative(*args, **kwargs)
+        subject.derivative.latest = latest
+        sizes = [(where, scale.bytes_in(pullback)) for where, pullback in tally.pullbacks]
+    reason = subject.version and subject.version.reason
+    positions = [*tally.roles, *(where for version in tally.versions.values() for where in version.roles)]
+    positions += [reason.where] if reason and reason.where else []
+    explanation = Explanation(subject.title, display.listings(subject.listing(), positions))
+    for version in [Version(roles=tally.roles), *tally.versions.values()]:
+        _add_version(explanation, version)
+    explanation.notes.append(why_general(subject.version))
+    if reason and reason.where:
+        explanation.remark(reason.where, f"general: {reason.reason}")
+    if sizes is None:
+        explanation.notes.append(
+            f"Give example arguments to see what a call of {name_of(subject.function)} does."
+        )
+    else:
+        _add_bytes(explanation, sizes)  # type: ignore[arg-type]
+    return explanation
+
+
+def as_derivative(f: Any) -> Any:
+    """A plain function stands for its gradient."""
+    return grad(f) if callable(f) and not isinstance(getattr(f, "__func__", f), (Derivative, Pullback)) else f
+
+
+@in_users_terms
+def explain(df: Any, /, *example_args: Any, **example_kwargs: Any) -> Explanation:
+    """A table of f's lines: which are differentiated, what each saves, and which loops are native, or why not.
+
+    With example arguments it also has the bytes saved. To measure them, f runs once on copies of the
+    arguments: it prints and writes to globals as usual. A plain function stands for its gradient.
+    """
+    subject = subject_of(as_derivative(df), example_args, example_kwargs, "explain")
+    return _general(subject) if subject.specialised is None else _specialised(subject, subject.specialised)

@@ -1,0 +1,91 @@
+"""Tracebacks in the user's terms: their lines in, and adjoint's own frames out."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Callable, Iterator
+from types import FrameType, TracebackType
+from typing import Any, TypeVar
+
+from adjoint.errors import LINE_MAP, PACKAGE_FOLDER, AdjointError, Position, is_strict
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+STAND_IN = "__adjoint_stand_in__"
+
+
+def in_users_terms(function: Function) -> Function:
+    """For what users call. Code on a fast path has the same `try` written out."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            rewrite(error)
+            raise
+
+    return call  # type: ignore[return-value]
+
+
+def rewrite(error: Exception) -> None:
+    """Changes nothing but the traceback. A bare `raise` after it adds no frame."""
+    entries = list(_entries(error.__traceback__))
+    if isinstance(error, AdjointError):  # its message has the user's lines
+        kept = [entry for entry in entries if not _is_machinery(entry) and not _is_generated(entry)]
+    elif all(map(_is_machinery, entries)):
+        return  # it may be a fault of adjoint's own, and then these are the frames that matter
+    else:
+        kept = [shown for entry in entries for shown in _shown_for(entry)]
+    traceback = None
+    for entry in reversed(kept):
+        traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    error.__traceback__ = traceback
+
+
+def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
+    while traceback is not None:
+        yield traceback
+        traceback = traceback.tb_next
+
+
+def _is_machinery(entry: TracebackType) -> bool:
+    frame = entry.tb_frame
+    return (
+        frame.f_code.co_filename.startswith(PACKAGE_FOLDER) or frame.f_globals.get("__name__") == "contextlib"
+    )
+
+
+def _is_generated(entry: TracebackType) -> bool:
+    return entry.tb_frame.f_globals.get(LINE_MAP) is not None
+
+
+def _shown_for(entry: TracebackType) -> list[TracebackType]:
+    frame, following = entry.tb_frame, entry.tb_next
+    if _is_machinery(entry):
+        return [entry] if is_strict() else []
+    if not _is_generated(entry) or (following is not None and STAND_IN in following.tb_frame.f_globals):
+        return [entry]
+    lines = frame.f_globals[LINE_MAP]
+    where = lines.at(frame.f_code, entry.tb_lasti, entry.tb_lineno)
+    chain = [step for step in where.chain() if not step.file.startswith(PACKAGE_FOLDER)] if where else []
+    # The general translation's own lines are all alike, and would tell the reader nothing.
+    own = [] if lines.calls and not is_strict() else [entry]
+    return own + [_stand_in(step, frame) for step in chain]
+
+
+def _stand_in(where: Position, generated: FrameType) -> TracebackType:
+    """A frame at the user's line. It has the generated code's variables, for a post-mortem."""
+    line = where.listing.lines[where.line - where.listing.first] if where.listing else where.text
+    indent = len(line) - len(line.lstrip())
+    start, end = (len(line[: indent + k].encode()) for k in where.span or (0, len(where.text)))
+    tree = ast.parse(f"raise {STAND_IN}")
+    for node in ast.walk(tree.body[0]):
+        vars(node).update(lineno=where.line, end_lineno=where.line, col_offset=start, end_col_offset=end)
+    name = f"pullback of {where.function}" if "_pullback" in generated.f_code.co_name else where.function
+    code = compile(tree, where.file, "exec", dont_inherit=True).replace(co_name=name, co_qualname=name)
+    try:
+        exec(code, {**generated.f_globals, LINE_MAP: None, STAND_IN: LookupError}, dict(generated.f_locals))
+    except LookupError as raised:
+        *_, entry = _entries(raised.__traceback__)
+    return entry
