@@ -1,0 +1,5 @@
+"""The `adjoint` command."""
+
+from adjoint.cli.parser import main
+
+__all__ = ["main"]

@@ -1,0 +1,99 @@
+"""What each command does. Each returns the text for standard output."""
+
+from __future__ import annotations
+
+import difflib
+import shlex
+import sys
+from argparse import Namespace
+
+from adjoint.api.gradients import Gradient
+from adjoint.api.inspection import assumed_version, source, text_of
+from adjoint.cli import targets
+from adjoint.compiler import compile_call
+from adjoint.errors import AdjointError, UsageError
+from adjoint.export import files
+from adjoint.export import module as exporting
+from adjoint.frontend.callees import Request
+from adjoint.rules.catalogue import catalogue
+
+
+class Failed(AdjointError):
+    """A check has found a fault."""
+
+
+def _gradient(target: targets.Target, options: Namespace) -> Gradient:
+    """A target that is a gradient already keeps the options that are not given anew."""
+    f, wrt = target.value, options.wrt and (options.wrt[0] if len(options.wrt) == 1 else options.wrt)
+    if not isinstance(f, Gradient):
+        return Gradient(f, 0, wrt, False, options.backend, with_value=False)
+    argnums, wrt = (0, wrt) if wrt else (f.given["argnums"], f.given["wrt"])
+    return Gradient(f.function, argnums, wrt, f.has_aux, options.backend or f.given["backend"], f.with_value)
+
+
+def _load(options: Namespace) -> tuple[targets.Target, Gradient, exporting.Example | None]:
+    target = targets.load(options.target)
+    df = _gradient(target, options)
+    return target, df, None if options.example is None else target.example(options.example)
+
+
+def dump(options: Namespace) -> str:
+    _, df, example = _load(options)
+    args, kwargs = example or ((), {})
+    if options.mode == "grad":
+        return source(df, *args, **kwargs)
+
+    mode = "vjp" if options.mode == "vjp" else "jvp"
+    function = df if options.mode == "hessian" else df.function
+
+    def request_for(count: int, keywords: tuple[str, ...]) -> Request:
+        return Request(mode, df.selection.targets(count, keywords))
+
+    if example is None:
+        version = assumed_version(function, df.selection, request_for, df.settings)
+    else:
+        args, kwargs = df.completed(args, kwargs)
+        version = compile_call(function, args, kwargs, request_for(len(args), tuple(kwargs)), df.settings)
+    return text_of(function, version, is_forward=mode == "jvp")
+
+
+def _spelt(options: Namespace) -> str:
+    """The options that decide what is exported, in a fixed order."""
+    words = [word for name in options.wrt or () for word in ("--wrt", name)]
+    words += ["--mode", options.mode] * (options.mode != "grad")
+    words += ["--backend", options.backend] * (options.backend is not None)
+    return shlex.join(words + ["--example", options.example] * (options.example is not None))
+
+
+def export(options: Namespace) -> str:
+    if options.output is None:
+        if options.check:
+            raise UsageError("--check needs a file to compare with")
+        path = present = None
+    else:
+        path = options.output.absolute()  # importing the target may change the working directory
+        present = files.present_text(path)
+    target, df, example = _load(options)
+    job = exporting.Job(target.module, target.dotted, df, options.mode, example, _spelt(options))
+    exported = exporting.export(job)
+    if path is None:
+        return exported.text
+    if not options.check:
+        files.write(path, exported.text)
+        needs = f"; it imports {', '.join(exported.needed)}" if exported.needed else ""
+        print(f"{options.output} defines {' and '.join(exported.functions)}{needs}", file=sys.stderr)
+    elif present != exported.text:
+        state = "does not exist" if present is None else "is out of date"
+        raise Failed(f"{options.output} {state}: run the same command without --check")
+    return ""
+
+
+def rules(options: Namespace) -> str:
+    word, known = options.word.lower(), catalogue()
+    word = f"numpy.{word[3:]}" if word.startswith("np.") else word
+    found = [f"{name:<48} {kind}\n" for name, kind in known.items() if word in name.lower()]
+    if not found:
+        nearest = difflib.get_close_matches(word.rpartition(".")[2], {x.rpartition(".")[2] for x in known}, 1)
+        hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
+        print(f"no function with a rule has {options.word!r} in its name{hint}", file=sys.stderr)
+    return "".join(found)

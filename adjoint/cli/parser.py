@@ -1,0 +1,122 @@
+"""The command's options, help and exit status."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.metadata
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from adjoint.cli import commands, terminal
+from adjoint.errors import AdjointError, UsageError
+
+HEAT = "model.py:heat --wrt kappa --example '0.1, np.ones(50), 100'"
+EXAMPLES = {
+    "dump": ["model.py:loss", HEAT, "package.module:loss --mode jvp --backend numba --example 'np.eye(3)'"],
+    "export": [
+        "model.py:loss -o loss_grad.py",
+        f"{HEAT} -o heat_grad.py",
+        "model.py:loss -o loss_grad.py --check",
+    ],
+    "rules": ["linalg"],
+}
+STATUS = "The exit status is 0; 1 for a refusal or a failed check; or 2 for bad usage."
+
+
+def _version() -> str:
+    try:
+        return importlib.metadata.version("adjoint")
+    except importlib.metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
+def _help(description: str, examples: list[str]) -> dict[str, Any]:
+    epilog = "\n".join(["examples:", *(f"  adjoint {line}" for line in examples), "", STATUS])
+    return {
+        "description": description,
+        "epilog": epilog,
+        "formatter_class": argparse.RawDescriptionHelpFormatter,
+    }
+
+
+def _add_target(parser: argparse.ArgumentParser, needs_example: bool = False) -> None:
+    add = parser.add_argument
+    add("target", metavar="TARGET", help="path.py:name or package.module:name; name may be Class.method")
+    add(
+        "--wrt",
+        action="append",
+        metavar="NAME",
+        help="a parameter to differentiate; repeat it for several (default: the first)",
+    )
+    add("--backend", choices=["numpy", "numba"], help="default: numba for a Numba function, else numpy")
+    otherwise = "" if needs_example else " (default: kinds come from annotations, or are guessed)"
+    add(
+        "--example",
+        required=needs_example,
+        metavar="ARGS",
+        help=f"arguments, such as 'np.ones(3), 2.0'{otherwise}",
+    )
+
+
+def _add_mode(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--mode", choices=["grad", "vjp", "jvp", "hessian"], default="grad", help="default: grad"
+    )
+
+
+def _parser() -> argparse.ArgumentParser:
+    firsts = [f"{name} {lines[0]}" for name, lines in EXAMPLES.items()]
+    about = "Source-to-source automatic differentiation for NumPy code."
+    parser = argparse.ArgumentParser("adjoint", **_help(about, firsts))
+    parser.add_argument("--version", action="version", version=f"adjoint {_version()}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, prints_python: bool = False) -> argparse.ArgumentParser:
+        examples = [f"{name} {line}" for line in EXAMPLES[name]]
+        added = subparsers.add_parser(
+            name, help=summary, **_help(f"{summary[0].upper()}{summary[1:]}.", examples)
+        )
+        added.set_defaults(run=getattr(commands, name), prints_python=prints_python)
+        return added
+
+    dump = command("dump", "print the module that is generated for a derivative", True)
+    _add_target(dump)
+    _add_mode(dump)
+
+    export = command("export", "write a derivative as a module that runs without adjoint", True)
+    _add_target(export)
+    _add_mode(export)
+    export.add_argument(
+        "-o",
+        "--output",
+        type=lambda name: None if name == "-" else Path(name),
+        required=True,
+        metavar="FILE",
+        help="the module to write, or - to print it",
+    )
+    export.add_argument(
+        "--check", action="store_true", help="write nothing, and exit 1 if FILE is out of date"
+    )
+
+    rules = command("rules", "list the functions that have a rule")
+    rules.add_argument(
+        "word", nargs="?", default="", metavar="WORD", help="list only the names that contain it"
+    )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns 0; 1 for a refusal or a failed check; or 2 for bad usage."""
+    options = _parser().parse_args(argv)
+    try:
+        with terminal.output_diverted():
+            text = options.run(options)
+        if text:
+            terminal.show(text, options.prints_python)
+    except AdjointError as error:
+        terminal.complain(error)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

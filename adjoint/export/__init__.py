@@ -1,0 +1,1 @@
+"""Writes a derivative as a module that depends on nothing of ours."""

@@ -1,0 +1,258 @@
+"""Turns the guard into the exported module's checks, and the reads of what lies outside."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import linecache
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from adjoint.export import standalone, text
+from adjoint.export.linker import Linker, Unspellable, is_importable
+from adjoint.export.outside import Outside, Place
+from adjoint.ir.kinds import Number
+from adjoint.specialize.externals import Assumed
+
+NARROW_FLOATS = re.compile(r"\b(float16|float32|complex64)\b")
+COMPARISONS: dict[type, Any] = {ast.Eq: standalone.expect_equal, ast.Is: standalone.expect_same}
+UNCHANGING = ("numpy", "scipy")
+
+
+def is_freezable(value: Any) -> bool:
+    """Whether a copy that is written into the module is as good as the value itself."""
+    scratch = Linker(())
+    try:
+        scratch.spell(value)
+    except (Unspellable, RecursionError):
+        return False
+    return not scratch.needed and not scratch.definitions
+
+
+class Checks:
+    def __init__(self, outside: Outside, linker: Linker, code: str, taken: set[str]) -> None:
+        self.outside, self.linker = outside, linker
+        self.sections: list[str] = []
+        """The frozen values, and the functions that choose between them and the live ones."""
+        self.frozen: list[Place] = []
+        self.variables: dict[Place, str] = {}
+        free = set(linker.reserved - taken)
+        for place, var in outside.parameters:
+            self.variables[place] = var.name if var.name in free else linker.unique(var.name or "value")
+            free.discard(var.name)
+        # Beside narrower floats, Python's and NumPy's give results of different precision.
+        dtypes = (str(getattr(place.value, "dtype", "")) for place in outside.places.values())
+        self.floats_are_alike = not NARROW_FLOATS.search(" ".join([code, *dtypes]))
+
+    def statements(self) -> list[str]:
+        """They bind `variables`, and raise unless everything is as the derivative assumes."""
+        by_module: dict[Any, list[ast.expr]] = defaultdict(list)
+        own: list[ast.expr] = []
+        mixed: list[ast.expr] = []
+        for condition in self.outside.conditions:
+            places = self._places_in(condition)
+            roots = {place.root if place.is_users else "" for place in places}
+            if all(map(_is_settled, places)):
+                continue
+            if len(roots) > 1:
+                mixed.append(condition)
+            else:
+                (own if roots == {""} else by_module[roots.pop()]).append(condition)
+        lines = self._assumed() + self._lines(own, self._anywhere)
+        for module in dict.fromkeys([*(place.root for place in self.variables), *by_module]):
+            lines += self._values_of(module, by_module[module])  # type: ignore[arg-type]
+        return self._guarded(lines + self._lines(mixed, self._anywhere))
+
+    def _places_in(self, condition: ast.expr) -> list[Place]:
+        found = []
+        for name in (node.id for node in ast.walk(condition) if isinstance(node, ast.Name)):
+            if name in self.outside.places:
+                found.append(self.outside.places[name])
+            elif isinstance(module := self.outside.constants.get(name), ModuleType):
+                found += [self.outside.root(module)] if ast.unparse(condition).startswith("hasattr(") else []
+        return found
+
+    def _guarded(self, lines: list[str]) -> list[str]:
+        """A part that is missing is a mismatch too."""
+        if not any(place.steps and place.is_argument for place in self.outside.places.values()) and (
+            not self.sections
+        ):
+            return lines
+        caught = ", ".join(map(self.linker.spell, (LookupError, AttributeError)))
+        error = self.linker.unique("error")
+        report = self.linker.call(standalone.mismatch, f'f"something that is read is missing: {{{error}!r}}"')
+        return ["try:", *text.indented(lines), f"except ({caught}) as {error}:", f"    {report}"]
+
+    # What lies outside
+
+    def _anywhere(self, place: Place) -> str:
+        if place in self.variables:
+            return self.variables[place]
+        if place.root is None:
+            return self.linker.spell(place.value)
+        return place.text(
+            place.root if isinstance(place.root, str) else self.linker.spell(place.root), self.spell
+        )
+
+    def spell(self, value: Any) -> str:
+        """Also knows an object that has no name of its own, by where the function has found it."""
+        try:
+            return self.linker.spell(value)
+        except Unspellable:
+            for place in self.outside.places.values():
+                if place.value is value and isinstance(place.root, ModuleType):
+                    return place.text(self.linker.spell(place.root), self.spell)
+            raise
+
+    def freeze(self, name: str, value: Any) -> str:
+        """An array is made once, rather than at each call."""
+        spelt = self.linker.spell(value)
+        if isinstance(value, (np.ndarray, list, dict)):
+            self.sections.append(f"{(constant := self.linker.unique(f'FROZEN_{name}'))} = {spelt}")
+            return constant
+        return spelt
+
+    def _values_of(self, module: ModuleType | None, conditions: list[ast.expr]) -> list[str]:
+        linker = self.linker
+        places = [place for place in self.variables if place.root is module]
+        stuck = [p for p in places if p in self.outside.written or not is_freezable(p.value)]
+        targets = ", ".join(self.variables[place] for place in places)
+        if module is None and stuck:
+            raise Unspellable(stuck[0].value)
+        self.frozen += [] if stuck else [place for place in places if not place.is_code]
+        stem = "constants" if module is None else module.__name__.rpartition(".")[2]
+        frozen = [] if stuck else [self.freeze(self.variables[place], place.value) for place in places]
+        if module is None:
+            return [f"{targets} = {', '.join(frozen)}"] if places else []
+
+        name = linker.name_for(module)
+
+        def here(place: Place) -> str:
+            return place.text(name, self.spell)
+
+        def result(items: list[str]) -> str:
+            return f"return {text.tuple_of(items) if len(items) > 1 else ''.join(items)}".rstrip()
+
+        if stuck:
+            summary = (
+                f"What is read from {module.__name__}. It is needed for {', '.join(p.label for p in stuck)}."
+            )
+            body = [f"{name} = {linker.call(standalone.imported, repr(module.__name__))}"]
+            linker.needed.add(module.__name__)
+        else:
+            summary = (
+                f"What is read from {module.__name__}: as it is now if that is loaded, or else as it was."
+            )
+            body = [
+                f"{name} = {linker.call(standalone.loaded, repr(module.__name__))}",
+                f"if {name} is None:",
+            ]
+            body += text.indented([result(frozen)])
+        body += self._lines(conditions, here) + [result([*map(here, places)])] * bool(places)
+        reader = linker.unique(f"read_{stem}")
+        self.sections.append(text.function(reader, [], summary, body))
+        return [f"{targets} = {reader}()" if places else f"{reader}()"]
+
+    # Conditions
+
+    def _assumed(self) -> list[str]:
+        """The guard says nothing of a value that stands in for an example."""
+        lines = []
+        for leaf in self.outside.leaves:
+            if isinstance(leaf.value, Assumed):
+                place, kind = self.outside.places[leaf.name], leaf.value.kind
+                assert isinstance(kind, Number)
+                subject, classes = [self._anywhere(place), repr(place.label)], sorted(kind.types, key=str)
+                if kind.array:
+                    lines.append(self.linker.call(standalone.expect_array, *subject, self.spell(classes[0])))
+                elif kind.array is None:
+                    lines.append(
+                        self.linker.call(standalone.expect_number, *subject, *map(self.spell, classes))
+                    )
+                else:
+                    lines.append(
+                        self.linker.call(standalone.expect_type, *subject, *self._classes(classes[0]))
+                    )
+        return lines
+
+    def _classes(self, cls: type) -> list[str]:
+        return [*map(self.spell, (float, np.float64) if cls is float and self.floats_are_alike else (cls,))]
+
+    def _lines(self, conditions: list[ast.expr], spell: Callable[[Place], str]) -> list[str]:
+        return list(dict.fromkeys(line for x in conditions for line in self._check(x, spell)))
+
+    def _check(self, condition: ast.expr, spell: Callable[[Place], str]) -> Iterator[str]:
+        """The commonest conditions get a message of their own. Any other is quoted."""
+        call, source = self.linker.call, ast.unparse(condition)
+        places, constants = self._places_in(condition), self.outside.constants
+        form = re.sub(r"\b[av]\d+\b", "x", re.sub(r"\bc\d+\b", "c", source))
+        given = [constants[name] for name in re.findall(r"\bc\d+\b", source)]
+        place, label = places[0], places[0].label
+        is_overlap = any(x is np.shares_memory for x in given)
+        if is_overlap and not all(p.is_argument or p in self.variables for p in places):
+            return  # nothing reads one of them
+        if form == "type(x) is c":
+            if given[0] is not np.ndarray:
+                yield call(standalone.expect_type, spell(place), repr(label), *self._classes(given[0]))
+        elif form.startswith("x.dtype == c and x.ndim == ") and form.count("and") == 1:
+            dtype = self.linker.dtype(given[0])
+            yield call(standalone.expect_array, spell(place), repr(label), dtype, str(place.value.ndim))
+        elif form == "set(map(type, x)) == c" and len(given[0]) == 1:
+            yield call(standalone.expect_list, spell(place), repr(label), *self._classes(*given[0]))
+        elif form == "x.__code__ is c and x.__globals__ is c":
+            yield call(standalone.expect_function, spell(place), repr(label), *_definition(place.value))
+        else:
+            yield self._quoted(condition, spell, _meaning(form, places, is_overlap))
+
+    def _quoted(self, condition: ast.expr, spell: Callable[[Place], str], meaning: str | None) -> str:
+        def spelt(node: ast.expr, how: Callable[[Place], str] = spell) -> str:
+            names = {x.id: x.id for x in ast.walk(node) if isinstance(x, ast.Name)}
+            return self.linker.relinked(ast.unparse(node), names, lambda name: self._name(name, how))
+
+        def shown(node: ast.expr) -> str:
+            return repr(meaning or " ".join(spelt(node, lambda place: place.label).split("\n")))
+
+        if isinstance(condition, ast.Compare) and len(condition.ops) == 1:
+            if check := COMPARISONS.get(type(condition.ops[0])):
+                left, right = condition.left, condition.comparators[0]
+                return self.linker.call(check, spelt(left), shown(left), spelt(right))
+        return self.linker.call(standalone.expect, spelt(condition), shown(condition))
+
+    def _name(self, name: str, spell: Callable[[Place], str]) -> str:
+        if name in self.outside.places:
+            return spell(self.outside.places[name])
+        return self.spell(
+            self.outside.constants[name] if name in self.outside.constants else vars(builtins)[name]
+        )
+
+
+def _meaning(form: str, places: list[Place], is_overlap: bool) -> str | None:
+    if is_overlap:
+        return f"{places[0].label}, which is written to, shares no memory with {places[1].label}"
+    if form.startswith("x.flags.writeable"):
+        return f"{places[0].label} can be written to, and does not overlap itself"
+    return None
+
+
+def _is_settled(place: Place) -> bool:
+    """Whether it cannot differ from what it was, or is frozen even if it does."""
+    home = getattr(place.root, "__name__", "").partition(".")[0]
+    return place.is_code or place.root is None or (not place.is_users and home in UNCHANGING)
+
+
+def _definition(function: FunctionType) -> list[str]:
+    """What tells a function's code from all other, in any version of Python."""
+    code, name = function.__code__, function.__globals__.get("__name__")
+    module = standalone.loaded(name)  # type: ignore[arg-type]
+    if not is_importable(module) or vars(module) is not function.__globals__:
+        raise Unspellable(function)
+    if "<" not in code.co_qualname:
+        return [repr(name), repr(code.co_qualname)]
+    if linecache.getline(code.co_filename, code.co_firstlineno).count("lambda") > 1:
+        raise Unspellable(function)
+    return [repr(name), repr(code.co_qualname), str(code.co_firstlineno)]

@@ -1,0 +1,127 @@
+"""Copies the source of our own helpers into an exported module."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import functools
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
+
+from adjoint.export.text import Span, edited, span_of
+
+SCOPES = (ast.FunctionDef, ast.Lambda)
+CHECKERS_NOTE = re.compile(r"  # (type: ignore|noqa)\b.*")
+
+Resolve = Callable[[ModuleType, str, frozenset[str]], str]
+"""How the exported module spells a global of one of ours, where the given names are local."""
+
+
+def is_ours(module_name: Any) -> bool:
+    return isinstance(module_name, str) and module_name.partition(".")[0] == "adjoint"
+
+
+@functools.cache
+def _parsed(module: ModuleType) -> tuple[list[str], dict[str, ast.stmt]]:
+    text = inspect.getsource(module)
+    found: dict[str, ast.stmt] = {}
+    for stmt in ast.parse(text).body:
+        if isinstance(stmt, (ast.FunctionDef, ast.ClassDef)):
+            found[stmt.name] = stmt
+        elif isinstance(stmt, (ast.Assign, ast.AnnAssign)):
+            target = stmt.targets[0] if isinstance(stmt, ast.Assign) else stmt.target
+            found[ast.unparse(target)] = stmt
+    return text.split("\n"), found
+
+
+def defines(module: ModuleType, name: str) -> bool:
+    return name in _parsed(module)[1]
+
+
+def source_of(module: ModuleType, name: str, new_name: str, resolve: Resolve) -> str:
+    """A top-level definition, renamed, without annotations, and with its globals spelt by `resolve`."""
+    lines, definitions = _parsed(module)
+    stmt = definitions[name]
+    first = min(node.lineno for node in [stmt, *getattr(stmt, "decorator_list", ())])
+    text = CHECKERS_NOTE.sub("", "\n".join(lines[first - 1 : stmt.end_lineno]))
+    stmt = ast.parse(text).body[0]
+    if isinstance(stmt, (ast.Assign, ast.AnnAssign)):
+        text = f"{new_name} = {ast.get_source_segment(text, stmt.value)}"  # type: ignore[arg-type]
+    else:
+        text = edited(text, _without_annotations(stmt, text, module))
+        text = re.sub(rf"^(def|class) {name}\b", rf"\1 {new_name}", text.lstrip("\n"), count=1, flags=re.M)
+    return edited(text, _globals_spelt(ast.parse(text).body[0], module, frozenset(), resolve))
+
+
+def _without_annotations(stmt: ast.stmt, text: str, module: ModuleType) -> Iterator[tuple[Span, str]]:
+    lines = text.split("\n")
+    for decorator in getattr(stmt, "decorator_list", ()):
+        if _only_registers(decorator, module):
+            yield (decorator.lineno, 0, decorator.end_lineno + 1, 0), ""
+    for node in ast.walk(stmt):
+        if isinstance(node, ast.FunctionDef):
+            parameters = copy.deepcopy(node.args)
+            for parameter in ast.walk(parameters):
+                if isinstance(parameter, ast.arg):
+                    parameter.annotation = None
+            last: Any = node.returns
+            end = (
+                last.end_lineno
+                if last
+                else next(k for k, x in enumerate(lines, 1) if k >= node.lineno and x[-1] == ":")
+            )
+            header = f"def {node.name}({ast.unparse(parameters)}):"
+            yield (node.lineno, node.col_offset, end, len(lines[end - 1].encode())), header
+        elif isinstance(node, ast.AnnAssign) and node.value is not None:
+            yield (*span_of(node.target)[2:], *span_of(node.annotation)[2:]), ""
+        elif isinstance(node, ast.AnnAssign):
+            yield span_of(node.annotation), "object"
+
+
+def _only_registers(decorator: ast.expr, module: ModuleType) -> bool:
+    """The decorators of the rule table return the function as it is."""
+    callee = decorator.func if isinstance(decorator, ast.Call) else decorator
+    value = vars(module).get(getattr(callee, "id", ""))
+    return getattr(value, "__module__", None) == "adjoint.rules.registry"
+
+
+def _bound_in(scope: ast.AST) -> Iterator[str]:
+    for node in ast.iter_child_nodes(scope):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            yield node.id
+        elif isinstance(node, ast.arg):
+            yield node.arg
+        elif isinstance(node, ast.alias):
+            yield node.asname or node.name.partition(".")[0]
+        elif isinstance(node, (ast.FunctionDef, ast.ClassDef, ast.ExceptHandler)) and node.name:
+            yield node.name
+        if not isinstance(node, SCOPES):
+            yield from _bound_in(node)
+
+
+def _globals_spelt(
+    node: ast.AST, module: ModuleType, local: frozenset[str], resolve: Resolve
+) -> Iterator[tuple[Span, str]]:
+    def is_global(x: ast.AST) -> bool:
+        return (
+            isinstance(x, ast.Name)
+            and isinstance(x.ctx, ast.Load)
+            and x.id not in local
+            and x.id in vars(module)
+        )
+
+    if isinstance(node, ast.Attribute) and is_global(node.value):
+        owner = vars(module)[node.value.id]  # type: ignore[attr-defined]
+        if isinstance(owner, ModuleType) and is_ours(owner.__name__):
+            yield span_of(node), resolve(owner, node.attr, local)
+            return
+    if isinstance(node, ast.Name) and is_global(node):
+        if (spelt := resolve(module, node.id, local)) != node.id:
+            yield span_of(node), spelt
+    inner = local | frozenset(_bound_in(node)) if isinstance(node, SCOPES) else local
+    for child in ast.iter_child_nodes(node):
+        is_outside = isinstance(child, ast.arguments) or child in getattr(node, "decorator_list", ())
+        yield from _globals_spelt(child, module, local if is_outside else inner, resolve)

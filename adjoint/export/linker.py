@@ -1,0 +1,243 @@
+"""The globals of an exported module: how it spells each value, and what it must import or define to do so."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import functools
+import logging
+import math
+import sys
+import types
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from adjoint import errors
+from adjoint.backends.symbols import ALIASES, HOMES, identifier
+from adjoint.export import helpers, standalone
+from adjoint.export.text import bracketed, edited, span_of, tuple_of
+from adjoint.frontend.callees import is_installed
+from adjoint.ir.nodes import is_name
+from adjoint.rules.catalogue import MODULES
+from adjoint.runtime.trees import OPAQUE_LIBRARIES
+
+LARGEST_FROZEN = 10_000
+"""The most numbers that an array may have, and still be written out."""
+STAND_INS: dict[int, Any] = {
+    id(errors.refuse): standalone.refuse,
+    id(errors.UsageError): standalone.Unsupported,
+}
+
+
+class Unspellable(Exception):
+    """A value exists only in this process."""
+
+    def __init__(self, value: Any) -> None:
+        name = getattr(value, "__qualname__", None)
+        super().__init__(
+            f"`{name}`" if isinstance(name, str) else f"an object of type {type(value).__name__}"
+        )
+
+
+def is_library(module: types.ModuleType) -> bool:
+    """Whether it is Python's own, NumPy's or the like, rather than a user's file of the same name."""
+    file = getattr(module, "__file__", None)
+    return module.__name__.partition(".")[0] in OPAQUE_LIBRARIES and (file is None or is_installed(file))
+
+
+def is_importable(module: Any) -> bool:
+    return isinstance(module, types.ModuleType) and sys.modules.get(module.__name__) is module
+
+
+class Linker:
+    def __init__(self, reserved: Iterable[str]) -> None:
+        self.reserved = frozenset(reserved)
+        """Names that would hide a global from some of the code."""
+        self.used = {*self.reserved, *vars(builtins)}
+        self.imports: set[str] = set()
+        self.definitions: list[str] = []
+        self.needed: set[str] = set()
+        """The user's modules without which it cannot run."""
+        self._names: dict[Any, str] = {}
+
+    def unique(self, wanted: str) -> str:
+        name, count = (wanted := identifier(wanted)), 0
+        while name in self.used:
+            name = f"{wanted}_{(count := count + 1)}"
+        self.used.add(name)
+        return name
+
+    def spell(self, value: Any) -> str:
+        """An expression for the value. The user's classes and functions are looked up when it is evaluated."""
+        value = STAND_INS.get(id(value), value)
+        spelt = self._literal(value) or self._module(value) or self._definition(value) or self._member(value)
+        if spelt is None:
+            raise Unspellable(value)
+        return spelt
+
+    def call(self, function: Any, *args: str) -> str:
+        return bracketed(f"{self.spell(function)}(", args, ")")
+
+    def relinked(self, text: str, bindings: dict[str, Any], spell: Any = None) -> str:
+        """Generated code, with each of its globals spelt for the exported module."""
+        nodes = [x for x in ast.walk(ast.parse(text)) if isinstance(x, ast.Name) and x.id in bindings]
+        spelt = {name: (spell or self.spell)(bindings[name]) for name in sorted({x.id for x in nodes})}
+        return edited(text, ((span_of(x), spelt[x.id]) for x in nodes))
+
+    def header(self) -> list[str]:
+        """The imports: Python's own, then the libraries'."""
+        ordered = sorted(self.imports, key=lambda line: (line.startswith("from"), line))
+        own = [line for line in ordered if line.split()[1].partition(".")[0] in sys.stdlib_module_names]
+        return ["\n".join(group) for group in (own, [line for line in ordered if line not in own]) if group]
+
+    # Data
+
+    def _literal(self, value: Any) -> str | None:
+        cls = type(value)
+        if cls is float and not math.isfinite(value):
+            return f"{'-' * (value < 0)}{self.spell(np)}.{'nan' if value != value else 'inf'}"
+        if value is None or value is ... or cls in (bool, int, float, str, bytes):
+            return "..." if value is ... else repr(value)
+        if cls is complex:
+            return self.call(cls, self.spell(value.real), self.spell(value.imag))
+        if cls in (slice, range):
+            return self.call(cls, *map(self.spell, (value.start, value.stop, value.step)))
+        if cls is tuple:
+            return tuple_of([*map(self.spell, value)])
+        if cls is list:
+            return bracketed("[", [*map(self.spell, value)], "]")
+        if cls is dict:
+            return bracketed("{", [f"{self.spell(k)}: {self.spell(x)}" for k, x in value.items()], "}")
+        if cls in (set, frozenset):
+            return self.call(cls, bracketed("[", sorted(map(self.spell, value)), "]"))
+        if isinstance(value, np.dtype) and value.kind in "biufc":
+            return self.call(np.dtype, self.dtype(value))
+        if isinstance(value, (np.ndarray, np.generic)):
+            return self._numbers(value)
+        if isinstance(value, logging.Logger) and logging.getLogger(value.name) is value:
+            return self.call(logging.getLogger, repr(value.name))
+        if cls in (np.finfo, np.iinfo):
+            return self.call(cls, self.dtype(value.dtype))
+        return None
+
+    def dtype(self, dtype: np.dtype[Any]) -> str:
+        return self.spell(dtype.type) if dtype.isnative else repr(dtype.str)
+
+    def _numbers(self, x: Any) -> str | None:
+        if x.dtype.kind not in "biufc" or x.dtype.char in "gG" or x.size > LARGEST_FROZEN:
+            return None
+        if isinstance(x, np.generic):
+            return self.call(type(x), self.spell(x.item()))
+        if type(x) is not np.ndarray:
+            return None
+        if not x.size:
+            return self.call(np.zeros, repr(x.shape), self.dtype(x.dtype))
+        order = ["order='F'"] * (x.flags.f_contiguous and not x.flags.c_contiguous)
+        return self.call(np.array, self.spell(x.tolist()), self.dtype(x.dtype), *order)
+
+    # Modules
+
+    def name_for(self, module: types.ModuleType) -> str:
+        if id(module) not in self._names:
+            self._names[id(module)] = self.unique(
+                ALIASES.get(module.__name__, module.__name__.split(".")[-1])
+            )
+        return self._names[id(module)]
+
+    def _module(self, module: Any) -> str | None:
+        if not is_importable(module) or helpers.is_ours(module.__name__):
+            return None
+        dotted = module.__name__
+        parent, _, last = dotted.rpartition(".")
+        if parent == "numpy" and dotted in HOMES:
+            return f"{self.spell(np)}.{last}"
+        name = self.name_for(module)
+        if is_library(module):
+            statement = f"from {parent} import {last}" if parent else f"import {last}"
+            self.imports.add(statement if name == last else f"{statement} as {name}")
+        elif dotted not in self.needed:
+            self.needed.add(dotted)
+            self.definitions.append(f"{name} = {self.call(standalone.LazyModule, repr(dotted))}")
+        return name
+
+    def _member(self, value: Any) -> str | None:
+        """Something that a module or a class holds, under the name that is likeliest to last."""
+        name = getattr(value, "__name__", None)
+        if is_name(name) and vars(builtins).get(name) is value:  # type: ignore[arg-type]
+            return f"{self.spell(builtins)}.{name}" if name in self.reserved else name
+        for module, dotted in _homes(value):
+            if not helpers.is_ours(module.__name__) and lookup(module, dotted) is value:
+                return f"{self.spell(module)}.{dotted}"
+        owner = getattr(value, "__objclass__", getattr(value, "__self__", None))
+        if is_name(name) and owner is not None and getattr(owner, name, None) == value:  # type: ignore[arg-type]
+            return f"{self.spell(owner)}.{name}"
+        if isinstance(key := getattr(value, "_name_", None), str) and lookup(type(value), key) is value:
+            return f"{self.spell(type(value))}.{key}"  # a member of an enumeration
+        return None
+
+    # Our own helpers
+
+    def _definition(self, value: Any) -> str | None:
+        home, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
+        if not helpers.is_ours(home) or not is_name(name):
+            return None
+        module = sys.modules[home]  # type: ignore[index]
+        if vars(module).get(name) is not value or not helpers.defines(module, name):  # type: ignore[arg-type]
+            return None
+        return self._carry(module, name)  # type: ignore[arg-type]
+
+    def _carry(self, module: types.ModuleType, name: str) -> str:
+        key = module.__name__, name
+        if key not in self._names:
+            self._names[key] = self.unique(name.lstrip("_"))
+            source = helpers.source_of(module, name, self._names[key], self._resolve)
+            self.definitions.append(source)  # after all that it needs
+        return self._names[key]
+
+    def _resolve(self, module: types.ModuleType, name: str, local: frozenset[str]) -> str:
+        value = vars(module)[name]
+        is_own = helpers.defines(module, name) and id(value) not in STAND_INS
+        spelt = self._carry(module, name) if is_own else self.spell(value)
+        if spelt.partition(".")[0] in local:
+            if ("alias", spelt) not in self._names:
+                self._names["alias", spelt] = self.unique(name)
+                self.definitions.append(f"{self._names['alias', spelt]} = {spelt}")
+            return self._names["alias", spelt]
+        return spelt
+
+
+def lookup(owner: Any, dotted: str) -> Any:
+    """None if there is no such attribute."""
+    if not all(map(is_name, dotted.split("."))):
+        return None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # deprecated names warn as they are read
+        return functools.reduce(lambda x, part: getattr(x, part, None), dotted.split("."), owner)
+
+
+def _public_modules() -> list[types.ModuleType]:
+    return [sys.modules[name] for name in (*HOMES, *MODULES, "types") if name in sys.modules]
+
+
+def is_from_library(value: Any, name: str) -> bool:
+    """Whether a global is what `from library import name` gives."""
+    return value is not None and any(vars(module).get(name) is value for module in _public_modules())
+
+
+def _homes(value: Any) -> Iterator[tuple[types.ModuleType, str]]:
+    """Where to look for a value. Public modules come first, since a library's private ones get renamed."""
+    public = _public_modules()
+    name, qualified = getattr(value, "__name__", None), getattr(value, "__qualname__", None)
+    if isinstance(name, str):
+        yield from ((module, name) for module in public if vars(module).get(name) is value)
+    parts = str(getattr(value, "__module__", "")).split(".")
+    enclosing = [sys.modules.get(".".join(parts[: k + 1])) for k in range(len(parts))]
+    if isinstance(qualified, str) and enclosing[-1] is not None and not is_library(enclosing[-1]):
+        yield enclosing[-1], qualified
+    for module in public:
+        yield from ((module, key) for key, x in list(vars(module).items()) if x is value and key[0] != "_")
+    if isinstance(qualified, str):
+        yield from ((module, qualified) for module in enclosing if module is not None)

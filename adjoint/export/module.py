@@ -1,0 +1,239 @@
+"""Compiles a derivative for export, and puts its module together."""
+
+from __future__ import annotations
+
+import ast
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from adjoint.api import arguments
+from adjoint.api.gradients import Gradient
+from adjoint.backends.printer import comment_text
+from adjoint.backends.symbols import identifier
+from adjoint.compiler import Version, compile_call
+from adjoint.errors import NotStatic, Refusal
+from adjoint.export import files, modes, standalone, text
+from adjoint.export.checks import Checks, is_freezable
+from adjoint.export.linker import Linker, Unspellable, is_importable
+from adjoint.export.outside import Outside, Place, reach
+from adjoint.export.signature import Signature, candidates, has_literal
+from adjoint.frontend.callees import Request, name_of
+from adjoint.frontend.source import NoSource
+from adjoint.ir.kinds import INT
+from adjoint.runtime import trees
+from adjoint.specialize.assumptions import assume_arguments
+from adjoint.specialize.externals import Assumed
+
+Example = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+@dataclass
+class Job:
+    """What to export."""
+
+    module: Any
+    dotted: str
+    """Where the target is in its module."""
+    gradient: Gradient
+    """It says which function to differentiate, by which arguments, and on which back end."""
+    mode: str
+    example: Example | None
+    options: str = ""
+    """How it was asked for, for the header."""
+
+
+@dataclass
+class Exported:
+    text: str
+    functions: list[str]
+    needed: list[str]
+    """The user's modules that it imports."""
+
+
+@dataclass
+class Compiled:
+    signature: Signature
+    request: Request
+    version: Version
+    outside: Outside
+
+
+def export(job: Job) -> Exported:
+    f = job.gradient.function
+    function = reach(job.module, job.dotted)
+    name = identifier(job.dotted.rpartition(".")[2])
+    if function.value is not f:  # the target is a derivative already
+        function, name = function.part("function", True), identifier(name_of(f))
+    function.is_code = function.is_code or hasattr(f, "__code__") and not hasattr(f, "__self__")
+    compiled = _compile(job, function)
+    try:
+        return _assemble(job, name, compiled)
+    except Unspellable as value:
+        cause = f"`{name_of(f)}` cannot be exported: it needs {value}, which no other process could find"
+        way_out = "define that at the top level of a module that can be imported, under a name of its own."
+        raise Refusal(cause, way_out, [arguments.position_of(f)]) from None
+
+
+def _compile(job: Job, function: Place) -> Compiled:
+    gradient, f = job.gradient, job.gradient.function
+    reasons: list[NotStatic] = []
+    for signature, notes in _signatures(job):
+        args, kwargs = [p.value for p in signature.args], {k: p.value for k, p in signature.kwargs.items()}
+        request = gradient.request(len(args), tuple(kwargs))
+        if job.mode != "grad":
+            request = Request(job.mode, request.targets)
+        outside = Outside(replace(function, parts={}), signature.places)
+        version = compile_call(f, args, kwargs, request, gradient.settings, None, notes, outside.adapt)
+        if version.reason is None:
+            return Compiled(signature, request, version, outside)
+        reasons.append(version.reason)
+    raise _refusal(job, reasons[-1])
+
+
+def _signatures(job: Job) -> Iterator[tuple[Signature, list[str]]]:
+    f, selection = job.gradient.function, job.gradient.selection
+    notes: list[str] = []
+    try:
+        if selection.parameters is None:
+            raise NoSource("it has no signature")
+        if job.example is None:
+            args, kwargs, notes = assume_arguments(f, selection.chosen)
+        else:
+            args, kwargs = job.gradient.completed(*job.example)  # type: ignore[assignment]
+    except NoSource as reason:
+        raise _refusal(job, NotStatic(str(reason))) from None
+    targets = selection.targets(len(args), tuple(kwargs))
+    chosen = {name for k, name in enumerate(selection.positional) if k in targets} | set(map(str, targets))
+    for signature in candidates(f, args, kwargs, chosen, bool(notes)):
+        yield signature, notes
+
+
+def _refusal(job: Job, reason: NotStatic) -> Refusal:
+    f = job.gradient.function
+    cause = f"`{name_of(f)}` cannot be exported, because {reason.reason}"
+    way_out = "rewrite that line, or keep adjoint installed and differentiate at run time, which takes more programs."
+    if job.example is None:
+        way_out = f"give an --example, since the arguments' kinds were guessed. Failing that, {way_out}"
+    return Refusal(cause, way_out, (reason.where or arguments.position_of(f)).chain())
+
+
+def _assemble(job: Job, name: str, compiled: Compiled) -> Exported:
+    signature, version, module = compiled.signature, compiled.version, compiled.version.module
+    assert module is not None
+    tree = ast.parse(module.body)
+    public = [
+        f"{name}_{suffix}" for suffix in (["value_and_grad", "grad"] if job.mode == "grad" else [job.mode])
+    ]
+    defined = [stmt.name for stmt in tree.body if isinstance(stmt, ast.FunctionDef)]
+    taken = {*signature.names, *defined, *public}
+    linker = Linker({*(text.names_in(tree) - module.bindings.keys()), *taken, *modes.LOCALS})
+    checks = Checks(compiled.outside, linker, module.body, taken)
+    code = linker.relinked(module.body, module.bindings, checks.spell)
+    for clash in sorted(set(public) & set(defined)):
+        code = _renamed(code, clash, new := linker.unique(f"{clash}_unchecked"))
+        for part in (version.primal, version.pullback):
+            part.__name__ = new if part.__name__ == clash else part.__name__
+
+    checker = linker.unique("checked")
+    body = [
+        *_defaults(job, signature, checks),
+        *signature.checks(linker),
+        *_conversions(compiled, linker),
+        *checks.statements(),
+    ]
+    body.append(
+        f"return {text.tuple_of([*(str(p.root) for p in signature.places), *checks.variables.values()])}"
+    )
+    summary = "The arguments for the generated code, once they are known to be what it was made for."
+    checking = text.function(checker, signature.declared(linker), summary, body)
+    interface = modes.Interface(name, signature, compiled.request, version, linker, checker)
+    entries = getattr(interface, job.mode)()
+
+    opening = [_header(job, module.header, checks, linker), *linker.header(), f"__all__ = {public!r}"]
+    sections = [*linker.definitions, *checks.sections, checking, code.strip("\n"), *entries]
+    return Exported("\n\n\n".join(["\n\n".join(opening), *sections]) + "\n", public, sorted(linker.needed))
+
+
+def _renamed(code: str, old: str, new: str) -> str:
+    tree = ast.parse(code)
+    edits = [(text.span_of(x), new) for x in ast.walk(tree) if isinstance(x, ast.Name) and x.id == old]
+    return f"\n{text.edited(code, edits)}".replace(f"\ndef {old}(", f"\ndef {new}(")
+
+
+def _defaults(job: Job, signature: Signature, checks: Checks) -> Iterator[str]:
+    """A default that can change, or cannot be written out, is `...` in the signature and is read at each call."""
+    call, home = checks.linker.call, repr(getattr(job.module, "__name__", ""))
+    for p in signature.parameters:
+        if p.name in signature.given and p.default is not p.empty and not has_literal(p):
+            live = call(
+                standalone.default_of, call(standalone.imported, home), repr(job.dotted), repr(p.name)
+            )
+            if is_freezable(p.default):
+                frozen = checks.freeze(p.name, p.default)
+                live = (
+                    f"{live} if {call(standalone.loaded, home)} else {frozen}"
+                    if is_importable(job.module)
+                    else frozen
+                )
+            yield from (f"if {p.name} is ...:", *text.indented([f"{p.name} = {live}"]))
+
+
+def _conversions(compiled: Compiled, linker: Linker) -> Iterator[str]:
+    """Scalars come in several types that mean the same, and the code is made for one."""
+    signature = compiled.signature
+    differentiated = [signature.place_of(target) for target in compiled.request.targets]
+    annotated = {p.name for p in signature.parameters if p.annotation in (float, "float")}
+    for place in signature.places:
+        value, name = place.value, str(place.root)
+        if name not in signature.names:
+            continue
+        spelt = name
+        kind = value.kind if isinstance(value, Assumed) else None
+        is_simple = kind is not None or isinstance(value, (*trees.NUMBERS, list)) or type(value) is tuple
+        if (
+            (place in differentiated or name in annotated)
+            and is_simple
+            and place not in compiled.outside.written
+        ):
+            spelt = linker.call(standalone.as_floats, spelt)
+        if type(value) is np.float64 or any(_is_either(leaf) for leaf in _stand_ins(value)):
+            spelt = linker.call(standalone.as_numpy, spelt)
+        if type(value) is int or kind == INT:
+            spelt = linker.call(standalone.as_int, spelt)
+        if spelt != name:
+            yield f"{name} = {spelt}"
+
+
+def _stand_ins(value: Any) -> list[Any]:
+    return [*value.values()] if type(value) is dict else [*value] if type(value) is tuple else [value]
+
+
+def _is_either(value: Any) -> bool:
+    """Whether it stands for a NumPy scalar or an array."""
+    return isinstance(value, Assumed) and getattr(value.kind, "array", False) is None
+
+
+def _header(job: Job, generated: str, checks: Checks, linker: Linker) -> str:
+    """Nothing of the user's is in the first two lines, where it could pass for a coding declaration."""
+    target = f"{getattr(job.module, '__name__', '')}:{job.dotted}"
+    notes = [f"adjoint export {target} {job.options}".strip()]
+    notes.append("The function's code, and that of all it calls, is frozen as it was when this was exported.")
+    if fixed := sorted({place.variable for place in checks.frozen if place.root is None}):
+        notes.append(f"Frozen too, since their module has no name to be found by: {', '.join(fixed)}.")
+    if live := sorted({place.variable for place in checks.frozen if place.root is not None}):
+        notes.append(f"Read at each call if their module is loaded, and otherwise frozen: {', '.join(live)}.")
+    if linker.needed:
+        notes.append(f"Imported at the first call: {', '.join(sorted(linker.needed))}.")
+    lines = [
+        comment_text(line)
+        for note in notes
+        for line in textwrap.wrap(note, text.WIDTH - 2, subsequent_indent="  ")
+    ]
+    remarks = [
+        line for line in generated.split("\n") if line[:1] == "#" and not line.startswith("# Supplied")
+    ]
+    return "\n".join([files.FIRST_LINE, "#", *lines, *remarks])

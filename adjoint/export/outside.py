@@ -1,0 +1,179 @@
+"""What a derivative reads besides its arguments, and where each such value lives.
+
+The guard names every value that the specialiser has read, and says how to reach it. A value that is reached
+from one of the user's modules becomes a parameter of the generated code, so the exported module can choose
+between reading it and using a frozen copy.
+"""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import sys
+from dataclasses import dataclass, field
+from types import FunctionType, ModuleType
+from typing import Any
+
+from adjoint.export import helpers
+from adjoint.export.linker import is_from_library, is_importable, is_library, lookup
+from adjoint.frontend.callees import Derived, is_jitted
+from adjoint.ir.nodes import Block, Const, Op, Var, is_name, uses
+from adjoint.optimize.dead_code import remove_dead_code
+from adjoint.specialize.entry import Program
+from adjoint.specialize.externals import Externals
+
+Step = tuple[Any, bool]
+"""A key, and whether it is an attribute."""
+PARTS_OF_CODE = ("__defaults__", "__kwdefaults__", "__closure__", "__func__")
+
+
+@dataclass(eq=False)
+class Place:
+    value: Any
+    root: str | ModuleType | None
+    """An argument, as the exported function spells it; a module; or None if no name leads there."""
+    steps: tuple[Step, ...] = ()
+    is_code: bool = False
+    """It is a definition, or a fixed part of one. Those are frozen, and so need no check."""
+    parts: dict[Step, Place] = field(default_factory=dict)
+
+    @property
+    def is_argument(self) -> bool:
+        return isinstance(self.root, str)
+
+    @property
+    def is_users(self) -> bool:
+        return self.root is None or (isinstance(self.root, ModuleType) and not is_library(self.root))
+
+    def part(self, key: Any, is_attribute: bool) -> Place:
+        if (key, is_attribute) not in self.parts:
+            value = getattr(self.value, key) if is_attribute else self.value[key]
+            self.parts[key, is_attribute] = self._part(value, key, is_attribute)
+        return self.parts[key, is_attribute]
+
+    def _part(self, value: Any, key: Any, is_attribute: bool) -> Place:
+        if isinstance(self.value, Derived) and key == "function":
+            return Place(value, self.root, (*self.steps, ("__wrapped__", True)), self.is_code)
+        if helpers.is_ours(type(self.value).__module__) and not self.is_argument:
+            return locate(value)  # the attributes of our objects may be renamed
+        if isinstance(self.value, ModuleType) and self.is_users and is_from_library(value, key):
+            return Place(value, None, ((key, True),), is_code=True)
+        is_fixed = value is None or type(value) in (bool, int, float, str) or _is_function(value)
+        if self.is_argument:
+            is_code = False
+        elif isinstance(self.value, (ModuleType, type)):
+            is_code = isinstance(value, ModuleType) or _is_ours(value) or getattr(value, "__name__", 0) == key
+        elif self.steps and self.steps[-1][0] in ("__defaults__", "__kwdefaults__"):
+            is_code = self.is_code and is_fixed
+        elif self.steps and self.steps[-1][0] == "__closure__":
+            is_code = self.is_code
+        else:
+            is_code = self.is_code and (
+                key in PARTS_OF_CODE or (key in ("cell_contents", "__self__") and _is_function(value))
+            )
+        return Place(value, self.root, (*self.steps, (key, is_attribute)), is_code)
+
+    def text(self, root: str, spell: Any = repr) -> str:
+        for key, is_attribute in self.steps:
+            if not is_attribute:
+                root = f"{root}[{spell(key)}]"
+            else:
+                root = f"{root}.{key}" if is_name(key) else f"{spell(getattr)}({root}, {key!r})"
+        return root
+
+    @property
+    def variable(self) -> str:
+        """The global that it is, or is a part of."""
+        return Place(None, self.root, self.steps[:1]).label
+
+    @property
+    def label(self) -> str:
+        """What to call it in a message."""
+        root = getattr(self.root, "__name__", self.root) or ""
+        return self.text(str(root), lambda key: "getattr" if key is getattr else repr(key)).lstrip(".")
+
+
+def _is_ours(value: Any) -> bool:
+    return helpers.is_ours(type(value).__module__)
+
+
+def _is_function(value: Any) -> bool:
+    return inspect.isroutine(value) or inspect.isclass(value) or is_jitted(value) or _is_ours(value)
+
+
+def reach(module: Any, dotted: str) -> Place:
+    place = locate(module)
+    for name in dotted.split("."):
+        place = place.part(name, True)
+    return place
+
+
+def locate(value: Any) -> Place:
+    """Where to find a module, class or function that the specialiser knew by identity."""
+    if is_importable(value):
+        return Place(value, value, is_code=is_library(value))
+    module = sys.modules.get(getattr(value, "__module__", None))  # type: ignore[arg-type]
+    name = getattr(value, "__qualname__", "")
+    if is_importable(module) and not helpers.is_ours(module.__name__):  # type: ignore[union-attr]
+        for dotted in (
+            name,
+            *(f"{name}.{inner}" for inner in ("py_func", "fget", "__func__", "__wrapped__")),
+        ):
+            if lookup(module, dotted) is value:
+                return Place(value, module, tuple((key, True) for key in dotted.split(".")), True)
+    return Place(value, None, is_code=isinstance(value, (FunctionType, type)))
+
+
+class Outside:
+    """Pass `adapt` to the compiler. The guard is then here, as places and conditions on them."""
+
+    def __init__(self, function: Place, arguments: list[Place]) -> None:
+        self.places = {f"a{k}": place for k, place in enumerate([function, *arguments])}
+        """By their names in the guard."""
+        self.conditions: list[ast.expr] = []
+        self.parameters: list[tuple[Place, Var]] = []
+        """What the generated code takes after the arguments."""
+        self.written: list[Place] = []
+        self._roots: dict[int, Place] = {}
+
+    def root(self, value: Any) -> Place:
+        return self._roots.get(id(value)) or self._roots.setdefault(id(value), locate(value))
+
+    def adapt(self, program: Program, externals: Externals) -> None:
+        self.constants, self.leaves = externals.constants, externals.leaves
+        for stmt in ast.parse("\n".join(externals.lines)).body:
+            if isinstance(stmt, ast.Assign):
+                self.places[ast.unparse(stmt.targets[0])] = self._read(stmt.value)
+            else:
+                self.conditions.append(stmt.test.operand)  # type: ignore[attr-defined]
+        self.written = [self.places[leaf.name] for leaf in program.written]
+        self._lift(program, externals)
+
+    def _read(self, node: Any) -> Place:
+        if isinstance(node, ast.Name):
+            return self.places.get(node.id) or self.root(self.constants[node.id])
+        if isinstance(node, ast.Attribute):
+            return self._read(node.value).part(node.attr, True)
+        owner, key = node.args if isinstance(node, ast.Call) else (node.value, node.slice)
+        return self._read(owner).part(self.constants[ast.unparse(key)], isinstance(node, ast.Call))
+
+    def _lift(self, program: Program, externals: Externals) -> None:
+        function = program.function
+        remove_dead_code(function.body)
+        found = {function.params.pop(0): self.places["a0"]} if program.takes_function else {}
+        program.takes_function = False
+        reads = set()
+        for op in externals.prologue:
+            assert isinstance(op, Op)
+            source, key = op.args
+            owner = self.root(source.value) if isinstance(source, Const) else found.get(source)  # type: ignore[arg-type]
+            if owner is not None and owner.is_users and op.results:
+                found[op.results[0]] = owner.part(key.value, op.fn is getattr)  # type: ignore[union-attr]
+                reads.add(id(op))
+        function.body.stmts[:] = [stmt for stmt in function.body.stmts if id(stmt) not in reads]
+        used = set(uses(Block(function.body.stmts, function.body.outs)))
+        self.parameters = [(place, var) for var, place in found.items() if var in used]
+        end = len(function.params) - len(program.seeds)
+        function.params[end:end] = [var for _, var in self.parameters]
+        for place, _ in self.parameters:
+            place.is_code = place.is_code and place.root is None
