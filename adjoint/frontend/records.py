@@ -16,7 +16,10 @@ _serial = itertools.count(1)
 
 
 def is_generated(function: Any) -> bool:
-    return type(function) is FunctionType and function.__code__.co_filename == "<string>"
+    """Whether `dataclasses` or `namedtuple` wrote it. What `python -c` defines has the same file name."""
+    if type(function) is not FunctionType or function.__code__.co_filename != "<string>":
+        return False
+    return function.__code__.co_qualname.startswith("__create_fn__") or "_tuple_new" in function.__globals__
 
 
 def is_named_tuple(cls: type) -> bool:

@@ -5,7 +5,7 @@ import __future__
 
 import ast
 import inspect
-import linecache
+import itertools
 import sys
 import warnings
 from collections import defaultdict
@@ -18,6 +18,7 @@ from typing import Any
 import gast
 
 from adjoint.errors import Listing, Position
+from adjoint.frontend import texts
 
 FUTURE_FLAGS = __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 ANONYMOUS = {ast.Lambda: "<lambda>", ast.GeneratorExp: "<genexpr>"}
@@ -30,7 +31,11 @@ PICKLED = "<dynamic-code>"
 
 
 class NoSource(Exception):
-    way_out = "define it in a file or a notebook cell, and import it again after editing it."
+    def __init__(
+        self, reason: str, way_out: str = "define it in Python, in a file or a notebook cell."
+    ) -> None:
+        super().__init__(reason)
+        self.way_out = way_out
 
 
 @dataclass
@@ -89,7 +94,9 @@ def pick(code: CodeType, nodes: list[Any]) -> Any:
 def fingerprint(code: CodeType) -> tuple[Any, ...]:
     consts = [fingerprint(c) if isinstance(c, CodeType) else _constant(c) for c in code.co_consts]
     signature = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
-    return code.co_code, consts, code.co_names, code.co_varnames, code.co_freevars, signature
+    names = code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars
+    starred = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+    return code.co_code, code.co_exceptiontable, consts, names, signature, starred
 
 
 def _constant(value: Any) -> Any:
@@ -148,31 +155,50 @@ def _file(name: str, text: str) -> File:
     return File(name, text)
 
 
-def _texts(name: str, module_globals: dict[str, Any]) -> Iterator[str]:
-    yield from list(RECEIVED.get(name, ()))
-    if name.startswith("<frozen ") or name == PICKLED:
-        name = module_globals.get("__file__") or name
-    yield "".join(linecache.getlines(name, module_globals))
-    linecache.checkcache(name)
-    yield "".join(linecache.getlines(name, module_globals))
+def _definition_in(text: str, code: CodeType) -> Definition | None:
+    try:
+        file = _file(code.co_filename, text)
+        candidates = file.definitions.get((code.co_name, code.co_firstlineno), {})
+        node = pick(code, list(candidates))
+        if node is None or not file.compiles_to(code, candidates[node][1]):
+            return None
+    except (SyntaxError, ValueError):
+        return None
+    lines = tuple(file.lines[start_of(node) - 1 : node.end_lineno])
+    listing = Listing(code.co_filename, code.co_name, start_of(node), lines)
+    return Definition(gast.ast_to_gast(node), listing, candidates[node][0])
 
 
 def find_definition(code: CodeType, module_globals: dict[str, Any]) -> Definition:
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
-        raise NoSource("it is asynchronous")
-    reason = NO_SOURCE
-    for text in filter(None, _texts(code.co_filename, module_globals)):
-        reason = EDITED
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # the import has already reported what the text deserves
-                file = _file(code.co_filename, text)
-                candidates = file.definitions.get((code.co_name, code.co_firstlineno), {})
-                node = pick(code, list(candidates))
-                if node is not None and file.compiles_to(code, candidates[node][1]):
-                    lines = tuple(file.lines[start_of(node) - 1 : node.end_lineno])
-                    listing = Listing(code.co_filename, code.co_name, start_of(node), lines)
-                    return Definition(gast.ast_to_gast(node), listing, candidates[node][0])
-        except (SyntaxError, ValueError):
-            continue
-    raise NoSource(reason)
+        raise NoSource(
+            "it is asynchronous", "do the arithmetic in an ordinary function, and differentiate that."
+        )
+    candidates = itertools.chain(texts.recorded(code, module_globals), texts.recovered(code, module_globals))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the import has already reported what the text deserves
+        for text in filter(None, candidates):
+            if definition := _definition_in(text, code):
+                return definition
+    raise _why_missing(code, module_globals)
+
+
+def _why_missing(code: CodeType, module_globals: dict[str, Any]) -> NoSource:
+    name = code.co_filename
+    if name in texts.PROMPTS and (name != "<stdin>" or hasattr(sys, "ps1")):
+        way_out = "define it in a file, or work in IPython or a notebook."
+        return NoSource(f"{NO_SOURCE} in the prompt's history", way_out)
+    if name == "<stdin>":
+        way_out = 'run it as `python script.py`, `python < script.py` or `python -c "$(cat script.py)"`.'
+        return NoSource(f"{NO_SOURCE}, since a script that was piped in cannot be read again", way_out)
+    if name == "<string>":
+        way_out = "write the text to a file and import that, or define the function in the usual way."
+        return NoSource(f"{NO_SOURCE}, since `exec` and `eval` do not keep their text", way_out)
+    if name.startswith("<"):
+        return NoSource(NO_SOURCE)
+    if any(texts.recorded(code, module_globals)):
+        way_out = "restart, or call `importlib.reload` on its module and take the function from there again."
+        return NoSource(EDITED, way_out)
+    return NoSource(
+        f"{NO_SOURCE}, since {name} cannot be read", "put the .py file back, or install it with its source."
+    )
