@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 import types
 from collections.abc import Callable
 from typing import Any
 
 from adjoint.api import arguments, pickling
+from adjoint.api.wrapping import Wrapper
 from adjoint.compiler import Version
 from adjoint.dispatch.watching import DEBUGGING, UNDER_DEBUG_NANS
 from adjoint.errors import AdjointError
@@ -18,18 +18,23 @@ from adjoint.versions import Versions, versions_of
 NOT_ANALYSED = Version(reason=arguments.ANALYSES_OFF)
 
 
-class Derivative(Derived):
+class Derivative(Derived, Wrapper):
     """`operator(f, **given)`: it has f's name and docstring, binds like a method, and pickles."""
 
     def __init__(self, operator: Callable[..., Any], f: Any, given: dict[str, Any]) -> None:
         self.settings = arguments.settings_for(f, given["backend"])
-        functools.update_wrapper(self, f, updated=())
+        self.take_name_from(f)
         self.operator, self.function, self.given = operator, f, given
         self.latest: Version | None = None
         self._versions: dict[Any, Versions] = {}
 
     def __repr__(self) -> str:
         return f"<{self.operator.__name__} of {name_of(self.function)}>"
+
+    def generated_text(self) -> str:
+        from adjoint.api.inspection import source
+
+        return source(self)
 
     def _repr_html_(self) -> str | None:
         from adjoint.api.inspection import subject_of

@@ -29,7 +29,8 @@ STYLE = """
 .adjoint.adjoint pre, .adjoint.adjoint code {font: inherit;
   font-family: var(--jp-code-font-family, ui-monospace), monospace;
   color: inherit; background: none; border: 0; margin: 0; padding: 0; white-space: pre}
-.adjoint.adjoint pre {overflow-x: auto; padding: 4px 0; display: grid}
+.adjoint.adjoint pre {overflow-x: auto; padding: 4px 0; display: grid;
+  scrollbar-color: var(--rule) transparent}
 .adjoint p {margin: 4px 0}
 .adjoint-panes {display: flex; flex-wrap: wrap; gap: 12px; align-items: stretch}
 .adjoint-pane {flex: 1 1 22em; min-width: 0; border: 1px solid var(--rule); border-radius: 4px}
@@ -57,6 +58,9 @@ LINK = (
     ".adjoint:has(.adjoint-k{0}:focus) .adjoint-k{0}, .adjoint:has(.adjoint-k{0}:hover) .adjoint-k{0} "
     "{{background: rgba(240, 180, 0, .22)}}\n"
 )
+
+NO_LINES = re.compile(r"\S|$| *del |.* = saved$")
+"""Generated lines that come of none of the user's."""
 
 
 def listings(first: Sequence[Listing], positions: Iterable[Position]) -> list[Listing]:
@@ -132,7 +136,7 @@ def side_by_side(title: str, originals: Sequence[Listing], text: str, lines: Map
     for k in reversed(range(len(generated) - 1)):
         if generated[k].lstrip().startswith("#"):  # a comment announces what follows it
             origins[k] = origins[k + 1]
-    origins = [None if line[:1] != " " else where for line, where in zip(generated, origins)]
+    origins = [None if NO_LINES.match(line) else where for line, where in zip(generated, origins)]
     keys = [where and (where.file, where.line, where.text) for where in origins]
     links = {key: k for k, key in enumerate(dict.fromkeys(filter(None, keys)))}
     left = ""

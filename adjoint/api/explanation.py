@@ -214,6 +214,9 @@ def _general(subject: Subject) -> Explanation:
         )
     else:
         _add_bytes(explanation, sizes)  # type: ignore[arg-type]
+        for where, size in sizes:
+            if size and (row := explanation.row(where)) is not None:
+                row.saved["operands and results"] = None
     return explanation
 
 

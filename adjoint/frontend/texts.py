@@ -7,6 +7,7 @@ import importlib.util
 import itertools
 import linecache
 import os
+import re
 import stat
 import sys
 import textwrap
@@ -38,6 +39,9 @@ def recovered(code: CodeType, module_globals: dict[str, Any]) -> Iterator[str]:
         yield "".join(lines_of(code))
     if name == "<string>":
         yield from _commands()
+        yield from _under_magics()
+    elif name.startswith(("<timed ", "<magic-")):
+        yield from _under_magics()
     elif name in PROMPTS:
         yield (script := _standard_input())
         yield from _entries(code, _history())
@@ -52,6 +56,15 @@ def _commands() -> Iterator[str]:
         if option.startswith("-") and not option.startswith("--") and "c" in option:
             command = (option.partition("c")[2] or following).replace("\r\n", "\n")
             yield from (command, textwrap.dedent(command))  # Python 3.14 dedents it
+
+
+def _under_magics() -> Iterator[str]:
+    """What IPython has run for `%%time`, `%time` and the like, newest first."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    for cell in reversed(shell.history_manager.input_hist_raw if shell else []):
+        if cell.lstrip().startswith("%%"):
+            yield shell.transform_cell(cell.lstrip().partition("\n")[2])
+        yield from re.findall(r"(?m)(?:^|=)\s*%\w+ +(?:-\w+ +(?:\d+ +)?)*(.+)", cell)
 
 
 def _standard_input() -> str:

@@ -1,0 +1,67 @@
+"""How a derivative looks to `inspect`: f's name, signature and docstring, and its own source."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any
+
+from adjoint.errors import AdjointError
+from adjoint.loader import register
+
+
+class Wrapper:
+    function: Any
+
+    def take_name_from(self, f: Any) -> None:
+        for name in functools.WRAPPER_ASSIGNMENTS:
+            if hasattr(f, name):
+                setattr(self, name, getattr(f, name))
+
+    @functools.cached_property
+    def __signature__(self) -> inspect.Signature:
+        try:
+            return inspect.signature(self.function)
+        except (TypeError, ValueError) as error:
+            raise AttributeError(str(error)) from None
+
+    @property
+    def __wrapped__(self) -> Any:
+        return Wrapped(self.function, self.generated_text)
+
+    def generated_text(self) -> str:
+        raise NotImplementedError
+
+
+class Wrapped(types.ModuleType):
+    """Acts as f. But `inspect.getsource` follows `__wrapped__`, and finds in this the generated module."""
+
+    def __init__(self, function: Any, text: Callable[[], str]) -> None:
+        super().__init__(getattr(function, "__name__", "derivative"), function.__doc__)
+        self._function, self._text = function, text
+
+    @functools.cached_property
+    def __file__(self) -> str | None:  # type: ignore[override]
+        try:
+            return _file_of(self._text(), self.__name__)
+        except AdjointError:
+            return None
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__wrapped__":
+            raise AttributeError(name)
+        return getattr(self._function, name)
+
+    def __repr__(self) -> str:
+        return repr(self._function)
+
+
+_file_of = functools.lru_cache(maxsize=256)(register)
