@@ -1,11 +1,14 @@
 """Source-to-source automatic differentiation for ordinary NumPy code."""
 
 from adjoint.api.checking import check_grads
+from adjoint.api.curvature import hvp
 from adjoint.api.debugging import debug_nans
 from adjoint.api.explanation import explain
 from adjoint.api.flatten import flatten
 from adjoint.api.gradients import grad, value_and_grad
 from adjoint.api.inspection import source
+from adjoint.api.jacobians import hessian, jacfwd, jacobian, jacrev
+from adjoint.api.mapping import vmap
 from adjoint.api.notebook import load_ipython_extension  # noqa: F401 (IPython looks for it here)
 from adjoint.api.pickling import _restore  # noqa: F401 (pickles call it)
 from adjoint.api.products import jvp, vjp
@@ -18,8 +21,14 @@ __all__ = [
     "explain",
     "flatten",
     "grad",
+    "hessian",
+    "hvp",
+    "jacfwd",
+    "jacobian",
+    "jacrev",
     "jvp",
     "source",
     "value_and_grad",
     "vjp",
+    "vmap",
 ]

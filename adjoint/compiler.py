@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.analysis.batches import has_effect
 from adjoint.analysis.lines import Role, Saved, roles_of, saved_by
 from adjoint.backends import native
 from adjoint.backends.module import Module, print_module
@@ -101,6 +102,9 @@ class Version:
     takes_function: bool = False
     has_derivative: bool = True
     writes: bool = False
+    is_pure: bool = False
+    rank: int = 0
+    """The highest of any array in the function itself."""
     tapes: list[int] = field(default_factory=list)
     input_paths: list[Path] = field(default_factory=list)
     output_paths: list[Path] = field(default_factory=list)
@@ -172,13 +176,17 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
     function = program.function
     roles = roles_of(function, program.end)
     remove_dead_code(function.body)
-    if program.end is None:
+    if program.end is None and request.mode != "call":
         return Version(has_derivative=False)
     buffers.check_writes(function, program.end, program.writable)
     pipeline.before_differentiating(function)
     is_mixed = request.mode == "jvp" or any(
         getattr(stmt, "fn", None) is ops.begin for stmt in walk(function.body)
     )
+    operations = [stmt for stmt in walk(function.body) if isinstance(stmt, Op)]
+    is_pure = not program.written and not any(map(has_effect, operations))
+    values = (var for op in operations if op.fn is not ops.end_batch for var in op.results)
+    rank = max((getattr(var.kind, "rank", 0) or 0 for var in values), default=0)
     boundary = differentiate(function, program.end)
     respell(function.body, [] if request.mode == "grad" else program.seeds)
     remove_dead_code(function.body)
@@ -186,8 +194,8 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
 
     name = function.name
     saved: list[Var] = []
-    if request.mode == "jvp":
-        function.name, functions = f"{name}_jvp", [function]
+    if request.mode in ("jvp", "call"):
+        function.name, functions = f"{name}_jvp" if request.mode == "jvp" else name, [function]
     else:
         *functions, saved = _split(function, boundary, program.seeds)
     tapes = [var for var in saved if isinstance(var.kind, Seq) and var.kind.is_tape]
@@ -201,7 +209,7 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
     plan_releases(functions)
     for part in [*kernels, *functions] if is_strict() else ():
         verify(part)
-    module = print_module([*kernels, *functions], [*notes, *remarks])
+    module = print_module([*kernels, *functions], [*notes, *map(_note, program.remarks), *remarks])
     namespace = load(module, name)
     primal = namespace[functions[0].name]
     return Version(
@@ -211,12 +219,19 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
         module=module,
         takes_function=program.takes_function,
         writes=bool(program.written),
+        is_pure=is_pure,
+        rank=rank,
         tapes=[saved.index(tape) for tape in tapes],
         input_paths=program.input_paths,
         output_paths=program.output_paths,
+        remarks=program.remarks,
         roles=roles,
         saved=entries,
     )
+
+
+def _note(remark: Remark) -> str:
+    return f"Line {remark.where.line}: {remark.text}." if remark.where else f"{remark.text}."
 
 
 def _quiet(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,12 +7,14 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from adjoint.api import arguments, pickling
+from adjoint.api import arguments, pickling, tracebacks
 from adjoint.api.wrapping import Wrapper
 from adjoint.compiler import Version
+from adjoint.dispatch.calls import NOT_SPECIALISED, Calls, handles, handles_instances
 from adjoint.dispatch.watching import DEBUGGING, UNDER_DEBUG_NANS
 from adjoint.errors import AdjointError
-from adjoint.frontend.callees import Derived, name_of
+from adjoint.frontend.callees import Derived, Request, name_of
+from adjoint.specialize import calls, nested
 from adjoint.versions import Versions, versions_of
 
 NOT_ANALYSED = Version(reason=arguments.ANALYSES_OFF)
@@ -50,21 +52,57 @@ class Derivative(Derived, Wrapper):
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
+    @property
+    def subject(self) -> Any:
+        """What `request` is about."""
+        return self.function
+
+    def generally(self, outer: Calls | None, args: Any, kwargs: Any) -> Any:
+        """A call that is not specialised, perhaps inside another derivative."""
+        raise NotImplementedError
+
     def completed(self, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The arguments as the compiled code takes them."""
         return args, kwargs
 
-    def prepare(self, args: Any, kwargs: Any) -> tuple[Version, Any, Any]:
+    def prepare(self, args: Any, kwargs: Any, request: Request | None = None) -> tuple[Version, Any, Any]:
         """The version for a call, and the arguments as it takes them. Nothing is run."""
         args, kwargs = self.completed(args, kwargs)
         if not self.settings.analyses:
             return NOT_ANALYSED, args, kwargs
         if DEBUGGING.get():
             return Version(reason=UNDER_DEBUG_NANS), args, kwargs
-        request = self.request(len(args), tuple(kwargs))
-        versions = versions_of(self.function, request, len(args), tuple(kwargs), self.settings)
+        request = request or self.request(len(args), tuple(kwargs))
+        versions = versions_of(self.subject, request, len(args), tuple(kwargs), self.settings)
         self._versions[len(args), *kwargs] = versions
-        return versions.find(self.function, args, kwargs)[0], args, kwargs
+        return versions.find(self.subject, args, kwargs)[0], args, kwargs
+
+
+class Inlined(Derivative):
+    """One whose whole call is compiled, just as it is inside another function."""
+
+    @property
+    def subject(self) -> Any:
+        return self
+
+    def request(self, count: int, keywords: tuple[str, ...]) -> Request:
+        return Request("call", ())
+
+    @tracebacks.in_users_terms
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        versions = self._versions.get((len(args), *kwargs))
+        for version in versions.known if versions and not DEBUGGING.get() else ():
+            if version.reason is None and version.guard(None, self, *args, *kwargs.values()) is not None:
+                self.latest = version
+                return version.primal(*version.arguments(self, args, kwargs))
+        version, taken, keywords = self.prepare(args, kwargs)
+        self.latest = version
+        try:
+            if version.reason is not None:
+                return self.generally(None, taken, keywords)
+            return version.primal(*version.arguments(self, taken, keywords))
+        finally:
+            arguments.pass_back([*args, *kwargs.values()], [*taken, *keywords.values()])
 
 
 class Partials(Derivative):
@@ -83,3 +121,17 @@ class Partials(Derivative):
                 kwargs[target] = self.selection.default_of(target)
             holder[target] = arguments.differentiable(self.function, target, holder[target])
         return tuple(args), kwargs
+
+
+@handles_instances(Derivative)
+def _call_inside_a_derivative(outer: Calls, derivative: Derivative, /, *args: Any, **kwargs: Any) -> Any:
+    result = outer.run_specialised(derivative, args, kwargs)
+    return derivative.generally(outer, args, kwargs) if result is NOT_SPECIALISED else result
+
+
+def operators(*functions: Callable[..., Any]) -> None:
+    """Lets these be called inside a function that is being differentiated."""
+    for function in functions:
+        function.__module__ = "adjoint"  # what a pickle refers to
+    handles(*functions)(lambda outer, operator, /, *args, **kwargs: operator(*args, **kwargs))
+    calls.handles(*functions)(nested.make)

@@ -9,19 +9,22 @@ from typing import Any
 import numpy as np
 
 from adjoint.api import arguments, tracebacks
-from adjoint.api.derivative import Partials
+from adjoint.api.derivative import Partials, operators
 from adjoint.compiler import Version
 from adjoint.dispatch import session
-from adjoint.dispatch.calls import NOT_SPECIALISED, Calls, handles, handles_instances
+from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.watching import DEBUGGING
 from adjoint.frontend.callees import Request
 from adjoint.runtime.quiet import ERROR_STATE, IGNORE_ALL
+from adjoint.specialize import nested
 
 ONE: Any = np.float64(1)
 
 
 class Gradient(Partials):
     """A function with f's signature that returns f's gradient."""
+
+    suffix = "grad"
 
     def __init__(
         self, f: Any, argnums: Any, wrt: Any, has_aux: bool, backend: str | None, with_value: bool
@@ -34,6 +37,9 @@ class Gradient(Partials):
     def request(self, count: int, keywords: tuple[str, ...]) -> Request:
         targets = self.selection.targets(count, keywords)
         return Request("grad", targets, self.selection.single, self.with_value, self.has_aux)
+
+    def inline(self, s: Any, f: Any, args: Any, kwargs: Any) -> Any:
+        return nested.gradient(s, self.request(len(args), tuple(kwargs)), f, (args, kwargs))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         f = self.function
@@ -125,15 +131,4 @@ def value_and_grad(
     return Gradient(f, argnums, wrt, has_aux, backend, with_value=True)
 
 
-grad.__module__ = value_and_grad.__module__ = "adjoint"  # what a pickle refers to
-
-
-@handles(grad, value_and_grad)
-def _make_inside_a_derivative(calls: Calls, operator: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return operator(*args, **kwargs)
-
-
-@handles_instances(Gradient)
-def _call_inside_a_derivative(calls: Calls, gradient: Gradient, /, *args: Any, **kwargs: Any) -> Any:
-    result = calls.run_specialised(gradient, args, kwargs)
-    return gradient.generally(calls, args, kwargs) if result is NOT_SPECIALISED else result
+operators(grad, value_and_grad)

@@ -12,10 +12,13 @@ from adjoint.api.tracebacks import in_users_terms
 from adjoint.compiler import Settings, Version
 from adjoint.dispatch import session
 from adjoint.dispatch.calls import Calls, handles, handles_instances
+from adjoint.dispatch.reverse import MADE_OUTSIDE
 from adjoint.dispatch.watching import DEBUGGING
 from adjoint.errors import UsageError
 from adjoint.frontend.callees import Request
 from adjoint.runtime import arrays, trees
+from adjoint.specialize import calls as static
+from adjoint.specialize import nested
 from adjoint.versions import versions_of
 
 
@@ -110,7 +113,7 @@ def _pull_inside_a_derivative(calls: Calls, pullback: Pullback, cotangent: Any) 
     if isinstance(pullback.state, session.Pulled):
         return pullback.pull(calls, cotangent)
     if calls.store.reaches(cotangent):
-        calls.refuse("this pullback was made outside the differentiated function", "call `vjp` inside it.")
+        calls.refuse(MADE_OUTSIDE, "call `vjp` inside it.")
     return calls.run(pullback, cotangent)
 
 
@@ -140,10 +143,16 @@ def _jvp(outer: Calls | None, _: Any, f: Any, primals: Any, tangents: Any, *, ba
     ]
     version = _version(f, Request("jvp", targets), args, settings, outer)
     if version is None or version.reason is not None:
-        pair = session.push_forward(f, args, matched, settings, outer, arguments.position_of(f))
+        direction, where = [matched[k] for k in targets], arguments.position_of(f)
+        value, (tangent,) = session.push_forward(f, args, {}, targets, [direction], settings, outer, where)
+        pair = value, tangent
     else:
         likes, given = [args[k] for k in targets], [matched[k] for k in targets]
         seeds = [arguments.seed_at(likes, given, path) for path in version.input_paths]
         pair = version.primal(*version.arguments(f, args, {}), *seeds)
     arguments.pass_back(primals, args)
     return pair
+
+
+static.handles(vjp)(nested.vjp)
+static.handles(jvp)(nested.jvp)

@@ -74,10 +74,8 @@ def describe(function: Any) -> str:
 class Calls(Carrier):
     """One derivative in progress. The two modes say what to do once a call has been resolved."""
 
-    mode: str
-
-    def __init__(self, settings: Settings, outer: Calls | None) -> None:
-        self.settings, self.outer = settings, outer
+    def __init__(self, settings: Settings, outer: Calls | None, request: Request) -> None:
+        self.settings, self.outer, self.request = settings, outer, request
         self.store = Store()
         self.run: Callable[..., Any] = operator.call if outer is None else outer.apply
         """Does the actual computing. If this derivative is itself being differentiated, that one sees it all."""
@@ -116,7 +114,7 @@ class Calls(Carrier):
         """A callee's kinds are known by now, so it may well compile to static code."""
         if self.outer is not None or not self.settings.analyses:
             return NOT_SPECIALISED
-        versions = versions_of(f, Request(self.mode, ()), len(args), tuple(kwargs), self.settings)
+        versions = versions_of(f, self.request, len(args), tuple(kwargs), self.settings)
         version, leaves = versions.find(f, args, kwargs, self.is_active)
         if version.reason is not None or (self.catching and version.writes):
             return NOT_SPECIALISED
@@ -136,10 +134,19 @@ class Calls(Carrier):
             *filter(trees.is_inexact, written),
         ]
 
-    def lose(self, error: Exception) -> None:
-        """Specialised code has stopped after writing to an array. That is fatal if the program carries on."""
-        cause = f"a {type(error).__name__} is caught after differentiated values were written to an array"
-        self.failure = Refusal(cause, "catch it with `try` in an ordinary function.", errors.current_chain())
+    def run_primal(self, version: Version, arguments: Any, written: Any) -> Any:
+        """If specialised code stops after writing to an array, that is fatal should the program carry on."""
+        try:
+            return version.primal(*arguments)
+        except Exception as error:
+            if written:
+                cause = (
+                    f"a {type(error).__name__} is caught after differentiated values were written to an array"
+                )
+                self.failure = Refusal(
+                    cause, "catch it with `try` in an ordinary function.", errors.current_chain()
+                )
+            raise
 
     # Resolving
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import operator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,29 @@ from adjoint.compiler import Settings, Version
 from adjoint.dispatch import operands
 from adjoint.dispatch.calls import Calls
 from adjoint.errors import Refusal
+from adjoint.frontend.callees import Request
 from adjoint.rules.registry import Primitive
 from adjoint.runtime import arrays, trees
 from adjoint.runtime.products import times
 
 
 class Forward(Calls):
-    mode = "jvp"
-
     def __init__(self, settings: Settings, outer: Calls | None) -> None:
-        super().__init__(settings, outer)
+        super().__init__(settings, outer, Request("jvp", ()))
+        self.directions = [self.store.derivatives]
         self.unknown: Refusal | None = None
         """Explains a NaN in the final tangent: an unknown tangent is NaN, and spoils what depends on it."""
+
+    def follow(self, count: int) -> None:
+        """Sets the number of directions, before anything has run."""
+        self.directions += [{} for _ in range(count - 1)]
+        self.request = Request("jvp", (), batched=count > 1)
+
+    def each_direction(self) -> Iterator[int]:
+        """Gives the store the tangents of each direction in turn, so that f runs once for them all."""
+        for k, tangents in enumerate(self.directions):
+            self.store.derivatives = tangents
+            yield k
 
     def journal(self, catches: bool, nested: bool) -> Any:
         return self.catches() if catches else contextlib.nullcontext()
@@ -58,55 +70,64 @@ class Forward(Calls):
             return ans
         several = results[0] is not ans
         values = [ans if several else operands.as_number(self, ans), *operands.operands(self, rule, args)]
-        total = None
         with np.errstate(all="ignore"):
-            for k, x in enumerate(args[: len(rule.formulas)]):
-                if not self.store.reaches(x):
-                    continue
-                t = self.tangent(x) if rule.sequence else operands.as_number(self, self.tangent(x))
-                if rule.linear:
-                    share = run(function, t, *args[1:], **kwargs)
-                elif rule.partials:
-                    share = run(times, t, run(rule.partials[k], *values, **kwargs))
-                else:
-                    share = run(rule.jvps[k], t, *values, **kwargs)
-                total = (
-                    share
-                    if total is None
-                    else run(arrays.add_lists if several else operator.add, total, share)
-                )
-            for result, t in zip(ans, total) if several else [(ans, total)]:  # type: ignore[arg-type]
-                if trees.is_inexact(result):
-                    self.put(result, t)
+            for _ in self.each_direction():
+                total = None
+                for k, x in enumerate(args[: len(rule.formulas)]):
+                    if not self.store.reaches(x):
+                        continue
+                    t = self.tangent(x) if rule.sequence else operands.as_number(self, self.tangent(x))
+                    if rule.linear:
+                        share = run(function, t, *args[1:], **kwargs)
+                    elif rule.partials:
+                        share = run(times, t, run(rule.partials[k], *values, **kwargs))
+                    else:
+                        share = run(rule.jvps[k], t, *values, **kwargs)
+                    total = (
+                        share
+                        if total is None
+                        else run(arrays.add_lists if several else operator.add, total, share)
+                    )
+                for result, t in zip(ans, total) if several else [(ans, total)]:  # type: ignore[arg-type]
+                    if trees.is_inexact(result):
+                        self.put(result, t)
         return ans
 
     def gathered(self, result: Any, array: np.ndarray, index: Any) -> None:
-        self.put(result, self.run(operator.getitem, self.store.shadow(array), index))
+        for _ in self.each_direction():
+            self.put(result, self.run(operator.getitem, self.store.shadow(array), index))
 
     def assigned(self, array: np.ndarray, index: Any, value: Any) -> None:
-        t = operands.as_number(self, self.tangent(value)) if self.store.reaches(value) else 0
+        is_active = self.store.reaches(value)
         self.store.mark(array)
-        if np.iscomplexobj(t) and not np.iscomplexobj(array):
-            t = self.run(np.real, t)
-        self.run(operator.setitem, self.store.shadow(array), index, t)
+        for _ in self.each_direction():
+            t = operands.as_number(self, self.tangent(value)) if is_active else 0
+            if np.iscomplexobj(t) and not np.iscomplexobj(array):
+                t = self.run(np.real, t)
+            self.run(operator.setitem, self.store.shadow(array), index, t)
 
     def underivable(self, results: list[Any], refusal: Refusal) -> None:
         self.unknown = self.unknown or (refusal if results else None)
-        for result in results:
-            self.put(result, np.nan)
+        for _ in self.each_direction():
+            for result in results:
+                self.put(result, np.nan)
 
     def run_version(self, version: Version, arguments: Any, inputs: Any, written: Any) -> Any:
-        seeds = [arrays.conform(self.tangent(x), x) for x in inputs]
-        try:
-            result, tangents = version.primal(*arguments, *seeds)
-        except Exception as error:
-            if written:
-                self.lose(error)
-            raise
+        seeds = [[arrays.conform(self.tangent(x), x) for x in inputs] for _ in self.each_direction()]
+        is_batch = self.request.batched
+        stacks = [len(seeds), *map(_stacked, zip(*seeds))] if is_batch else seeds[0]
+        result, tangents = self.run_primal(version, (*arguments, *stacks), written)
         if written:  # a tangent may be a view of a shadow that is about to change
             tangents = trees.map_leaves(arrays.snapshot, tangents)
-        for output, t in zip(self.outputs_of(version, result, written), tangents):
-            for x, part in zip(output, t) if isinstance(output, list) else [(output, t)]:
-                if trees.is_inexact(x):
-                    self.put(x, part)
+        outputs = self.outputs_of(version, result, written)
+        for k in self.each_direction():
+            for output, t in zip(outputs, tangents):
+                for x, part in zip(output, t) if isinstance(output, list) else [(output, t)]:
+                    if trees.is_inexact(x):
+                        self.put(x, part[k] if is_batch else part)
         return result
+
+
+def _stacked(tangents: Any) -> Any:
+    """A list stays a list, of batches."""
+    return [*map(np.array, zip(*tangents))] if isinstance(tangents[0], list) else np.array(tangents)

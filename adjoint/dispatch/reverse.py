@@ -15,12 +15,14 @@ from adjoint.compiler import Settings, Version, general
 from adjoint.dispatch import operands
 from adjoint.dispatch.calls import Calls
 from adjoint.errors import Refusal
+from adjoint.frontend.callees import Request
 from adjoint.frontend.scopes import GENERATOR
 from adjoint.rules.registry import Primitive
 from adjoint.runtime import arrays, trees
 from adjoint.runtime.products import times
 
 Pullback = Callable[[], Any]
+MADE_OUTSIDE = "this pullback was made outside the differentiated function"
 
 
 def nothing() -> None:
@@ -55,10 +57,8 @@ class Steps:
 
 
 class Reverse(Calls):
-    mode = "vjp"
-
     def __init__(self, settings: Settings, outer: Calls | None) -> None:
-        super().__init__(settings, outer)
+        super().__init__(settings, outer, Request("vjp", ()))
         self.pending: list[Pullback] = []
         """The pullbacks of finished calls that no primal has put on its tape yet."""
 
@@ -250,12 +250,7 @@ class Reverse(Calls):
         return result
 
     def run_version(self, version: Version, arguments: Any, inputs: Any, written: Any) -> Any:
-        try:
-            result, saved = version.primal(*arguments)
-        except Exception as error:
-            if written:
-                self.lose(error)
-            raise
+        result, saved = self.run_primal(version, arguments, written)
         outputs = [*map(operands.outline, self.outputs_of(version, result, written))]
         for output in trees.leaves(outputs):
             self.store.mark(output)
@@ -267,6 +262,8 @@ class Reverse(Calls):
     def _pull_version(self, version: Version, saved: Any, inputs: Any, outputs: Any) -> None:
         taken = [[*map(self.take, x)] if type(x) is tuple else self.take(x) for x in outputs]
         if any(d is not None for d in trees.leaves(taken)):
+            if self.outer is not None and self.outer.store.reaches(taken):
+                self.outer.refuse(MADE_OUTSIDE, "call `vjp` inside it.")
             seeds = [arrays.conform(d, x) for d, x in zip(taken, outputs)]
             for target, d in zip(inputs, version.pull(saved, seeds)):
                 self.add(target, d)

@@ -56,6 +56,17 @@ class Inputs:
     def admit(self, x: Any) -> Any:
         return trees.map_leaves(self._leaf, x, self._copied)
 
+    def admit_targets(
+        self, args: Any, kwargs: Any, targets: Any
+    ) -> tuple[list[Any], dict[str, Any], list[Any]]:
+        """The arguments to call f with, and the chosen ones as they are on entry."""
+        args, kwargs, entry = list(args), dict(kwargs), []
+        for target in targets:
+            holder = kwargs if isinstance(target, str) else args
+            holder[target] = self.admit(holder[target])
+            entry.append(trees.map_leaves(lambda leaf: leaf, holder[target]))
+        return args, kwargs, entry
+
     def _leaf(self, x: Any) -> Any:
         if not trees.is_inexact(x):
             return x
@@ -141,12 +152,7 @@ class Pulled:
     ) -> None:
         self.calls, self.where = watching.start(Reverse, settings, outer), where
         inputs = Inputs(self.calls, where)
-        args, kwargs = list(args), dict(kwargs)
-        self.entry = []
-        for target in targets:
-            holder = kwargs if isinstance(target, str) else args
-            holder[target] = inputs.admit(holder[target])
-            self.entry.append(trees.map_leaves(lambda leaf: leaf, holder[target]))
+        args, kwargs, self.entry = inputs.admit_targets(args, kwargs, targets)
         try:
             self.value = _run(self.calls, inputs, f, args, kwargs)
         finally:
@@ -175,17 +181,25 @@ class Pulled:
 
 
 def push_forward(
-    f: Any, primals: Any, tangents: Any, settings: Settings, outer: Calls | None, where: Position
-) -> tuple[Any, Any]:
-    """`tangents` has, per argument, None or a tree with the same leaves."""
+    f: Any,
+    args: Any,
+    kwargs: Any,
+    targets: Any,
+    directions: list[Any],
+    settings: Settings,
+    outer: Calls | None,
+    where: Position,
+) -> tuple[Any, list[Any]]:
+    """The value, and its tangent along each direction. A direction has one tree of tangents per target."""
     calls = watching.start(Forward, settings, outer)
+    calls.follow(len(directions))
     inputs = Inputs(calls, where)
-    args = [x if tree is None else inputs.admit(x) for x, tree in zip(primals, tangents)]
-    for x, tree in zip(args, tangents):
-        for leaf, t in zip(trees.leaves(x), trees.leaves(tree)) if tree is not None else ():
+    args, kwargs, entry = inputs.admit_targets(args, kwargs, targets)
+    for k in calls.each_direction():
+        for leaf, t in zip(trees.leaves(entry), trees.leaves(list(directions[k]))):
             if trees.is_inexact(leaf):
                 calls.put(leaf, t)
-    value = _run(calls, inputs, f, args, {})
+    value = _run(calls, inputs, f, args, kwargs)
 
     def tangent(x: Any) -> Any:
         if not trees.is_inexact(x):
@@ -196,4 +210,4 @@ def push_forward(
         return _like(calls, t, x)
 
     with _in_users_terms(where):
-        return value, trees.map_leaves(tangent, value)
+        return value, [trees.map_leaves(tangent, value) for _ in calls.each_direction()]

@@ -22,23 +22,31 @@ class Request:
     """Which derivative to take."""
 
     mode: str
-    """One of "grad", "vjp" and "jvp"."""
+    """One of "grad", "vjp" and "jvp"; or "call", for only the derivatives that the function itself takes."""
     targets: tuple[int | str, ...]
     """The arguments to differentiate: positions, or the names of those passed by keyword."""
     single: bool = False
     with_value: bool = False
     has_aux: bool = False
+    batched: bool = False
+    """Whether the tangents or cotangents come as a batch, along a first axis."""
 
 
 class Derived:
     """A callable that stands for a derivative of `function`."""
 
     function: Any
+    suffix: str
+    """What it adds to the names of generated functions."""
     options: Any
     """Two with equal options take the same derivative."""
 
     def request(self, count: int, keywords: tuple[str, ...]) -> Request:
         """What a call with this many positional arguments, and these keywords, asks for."""
+        raise NotImplementedError
+
+    def inline(self, s: Any, f: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """Has a specialiser mark a call of it, in which `f` stands for the function."""
         raise NotImplementedError
 
 
@@ -106,7 +114,7 @@ def name_of(f: Any) -> str:
 
 def stem_of(f: Any) -> str:
     """What the generated functions for f are named after."""
-    return f"{stem_of(f.function)}_grad" if isinstance(f, Derived) else name_of(f)
+    return f"{stem_of(f.function)}_{f.suffix}" if isinstance(f, Derived) else name_of(f)
 
 
 def argument_names(f: Any, count: int) -> list[str]:

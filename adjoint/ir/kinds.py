@@ -141,6 +141,16 @@ def with_sizes(kind: Kind) -> Kind:
     return kind
 
 
+def stacked_kind(example: Kind, size: Dim) -> Kind:
+    """The kind of a batch of these. A list stays a list, of batches."""
+    if isinstance(example, Seq):
+        return replace(example, item=example.item and stacked_kind(example.item, size))  # type: ignore[arg-type]
+    assert isinstance(example, Number)
+    dtype = np.result_type(*(cls(0) if cls in PYTHON_NUMBERS else cls for cls in example.types))
+    shape = None if example.shape is None else (size, *example.shape)
+    return Number(frozenset({dtype.type}), shape, True, example.varied)
+
+
 def forget_sizes(kind: Kind, since: int | None = None) -> Kind:
     """Drops every length, or only those that mention a symbol newer than `since`."""
 

@@ -51,6 +51,7 @@ class Pack:
 
 Atom: TypeAlias = Var | Const | Pack
 NONE, TRUE, FALSE = Const(None), Const(True), Const(False)
+WHOLE = Pack(slice, (NONE, NONE, NONE))
 
 
 def is_name(text: Any) -> bool:

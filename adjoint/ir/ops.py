@@ -58,6 +58,13 @@ end_reverse = Intrinsic("end_reverse")  # (inputs, outputs, cotangents) -> one c
 end_forward = Intrinsic("end_forward")  # (inputs, outputs, tangents) -> one tangent per output
 boundary = Intrinsic("boundary")  # (); a primal ends here, and its pullback starts
 
+# The statements between these two are written for one example, and are yet to be run for a whole batch.
+begin_batch = Intrinsic("begin_batch")  # (*stacks) -> one example of each
+end_batch = Intrinsic("end_batch")  # (examples, outputs, size) -> each output, stacked
+
+SUBSCRIPTS = (operator.getitem, set_item, add_item, sub_item, add_at)
+WITHOUT_EFFECT = (end_reverse, end_forward, boundary, begin_batch, end_batch, enter, leave, raise_)
+"""These stay where they are, but running them twice does no harm."""
 SLOT_OPS = (load, store, delete)
 IN_PLACE = {
     getattr(operator, f"i{name.rstrip('_')}"): getattr(operator, name)

@@ -29,8 +29,9 @@ from adjoint.runtime import arrays
 SHARED = "an array is written to while another name for its memory is still in use"
 
 
-def check_writes(function: Function, end: Op, writable: set[Var]) -> None:
+def check_writes(function: Function, end: Op | None, writable: set[Var]) -> None:
     """Gives up unless each of the user's writes means the same as a pure function would."""
+    end = end or Op([], None, [pack()])
     inputs, end.args[0] = end.args[0], pack()  # naming the inputs is no use of their memory
     aliasing = Aliasing(function, set(), writable)
     conflicts = list(aliasing.conflicts())

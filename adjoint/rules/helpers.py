@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.rules.registry import constant, elementwise, linear, primitive
-from adjoint.runtime import arrays, sequences, special
+from adjoint.runtime import arrays, batches, sequences, special
 from adjoint.runtime.products import times
 from adjoint.runtime.sequences import recur, shift
 
@@ -20,7 +20,7 @@ linear(arrays.scatter, lambda d, ans, x, index, shape: arrays.unbroadcast(d[inde
 linear(arrays.cast, lambda d, ans, x, dtype: d, view=True)
 linear(arrays.own, lambda d, ans, x: d)
 primitive(arrays.add_lists, [lambda d, ans, a, b: d] * 2, [lambda t, ans, a, b: t] * 2)
-constant(arrays.last_writes, arrays.zeros_for)
+constant(arrays.last_writes, arrays.zeros_for, batches.unit_vectors)
 constant(special.frozen, special.real_sign)
 constant(sequences.segments, sequences.quantile_sources, sequences.bin_counts)
 constant(sequences.grid_counts, predictable=False)

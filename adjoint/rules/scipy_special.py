@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from adjoint.errors import refuse
+from adjoint.rules.batching import batches, over_axes
 from adjoint.rules.norms import kept
 from adjoint.rules.registry import composite, constant, elementwise, primitive
 from adjoint.runtime.arrays import unbroadcast
@@ -159,6 +160,9 @@ def shares(total: Any, a: Any, axis: Any, keepdims: Any) -> Any:
 
 def log_sum_exp(a: Any, axis: Any, keepdims: Any) -> Any:
     return special.logsumexp(a, axis, keepdims=keepdims)
+
+
+batches(log_sum_exp)(over_axes)
 
 
 def signed_log_sum_exp(a: Any, b: Any, axis: Any, keepdims: Any) -> Any:

@@ -16,11 +16,12 @@ from adjoint.frontend.callees import Derived, python_method
 from adjoint.frontend.scopes import bind_arguments
 from adjoint.ir import ops
 from adjoint.ir.kinds import FLOAT, Number, Other
-from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Var, is_static
+from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Remark, Var, is_static
 from adjoint.rules import effects, options
 from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
 from adjoint.runtime import trees
 from adjoint.specialize.data import STABLE_LIBRARIES
+from adjoint.specialize.externals import Externals
 from adjoint.specialize.interpreter import Interpreter
 from adjoint.specialize.values import (
     Array,
@@ -53,6 +54,10 @@ def handles(*functions: Any) -> Callable[[Handler], Handler]:
 
 
 class Specialiser(Interpreter):
+    def __init__(self, externals: Externals | None) -> None:
+        super().__init__(externals)
+        self.remarks: list[Remark] = []
+
     def call(self, function: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
         if isinstance(function, Closure):
             return self.inline(function, args, kwargs)
@@ -73,7 +78,7 @@ class Specialiser(Interpreter):
                 return self.call(part("func"), [*(self.items(part("args")) or ()), *args], keywords | kwargs)
             if isinstance(value, Derived):
                 self.externals.require(f"{function.name}.options == {self.externals.constant(value.options)}")
-                return HANDLERS[id(Derived)](self, value, part("function"), args, kwargs)
+                return value.inline(self, part("function"), args, kwargs)
         method = self.named_method(function, "__call__")
         return (
             self.call(method, args, kwargs) if method else self.give_up("a callee is known only at run time")

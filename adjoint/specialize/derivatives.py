@@ -5,22 +5,20 @@ The function that the user asked about goes through here exactly as a `grad` nes
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from adjoint.frontend import records
-from adjoint.frontend.callees import Derived, Request
+from adjoint.frontend.callees import Request
 from adjoint.ir import ops
-from adjoint.ir.kinds import Kind, Number, Other, Seq, is_inexact, with_varied
-from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Var, pack
-from adjoint.runtime import arrays, trees
-from adjoint.specialize.calls import Specialiser, handles
-from adjoint.specialize.values import Array, Box, External, Value, View, table
-
-DEEPEST_ARGUMENT = 32
+from adjoint.ir.kinds import Kind, Number, Other, Seq, is_inexact, stacked_kind, with_varied
+from adjoint.ir.nodes import NONE, Atom, Effect, Pack, Var, pack
+from adjoint.runtime import arrays
+from adjoint.specialize.calls import Specialiser
+from adjoint.specialize.trees import map_numbers, numbers_in, spread
+from adjoint.specialize.values import Array, Box, External, Value
 
 
 def derivative_kind(kind: Kind) -> Kind:
@@ -36,53 +34,6 @@ def derivative_kind(kind: Kind) -> Kind:
         else {np.dtype(float)}
     )
     return Number(frozenset(dtype.type for dtype in dtypes), kind.shape, kind.array, True)
-
-
-def spread(s: Specialiser, x: Value, depth: int = 0) -> Value:
-    """An argument with all of its containers opened."""
-    if depth > DEEPEST_ARGUMENT:
-        s.give_up("an argument is cyclic, or very deep")
-    if isinstance(x, External):
-        x.parts["differentiated"] = True
-        cls = type(x.value)
-        if trees.children(x.value) is None:
-            return (
-                x if not trees.is_inexact(x.value) else s.give_up("an argument is an unusual sort of number")
-            )
-        if cls not in (list, tuple, dict) and not records.is_named_tuple(cls):
-            if not trees.is_record_class(cls):
-                s.give_up("an argument is an unusual sort of container")
-            names, constant = list(trees.attributes(x.value)), s.externals.constant
-            s.externals.require(f"list({constant(trees.attributes)}({x.name})) == {constant(names)}")
-            x = Box(table({name: s.externals.part(x, name, True) for name in names}), cls)
-    x = s.opened(x)
-    if isinstance(x, Pack):
-        return Pack(x.cls, tuple(spread(s, item, depth + 1) for item in x.items))
-    if isinstance(x, Box) and x.cls is not None:
-        return Box(spread(s, s.state_of(x), depth + 1), x.cls, frozen=True)
-    return x
-
-
-def map_numbers(s: Specialiser, x: Value, change: Callable[[Value], Value], other: Value = None) -> Value:
-    """A spread value with each float, array or list of them changed. Other leaves become `other`, if given."""
-    if isinstance(x, Pack):
-        is_key = [x.cls is dict and k % 2 == 0 for k in range(len(x.items))]
-        return Pack(
-            x.cls, tuple(i if key else map_numbers(s, i, change, other) for i, key in zip(x.items, is_key))
-        )
-    if isinstance(x, Box) and isinstance(x.state, Pack):
-        return Box(map_numbers(s, x.state, change, other), x.cls, frozen=other is None)
-    if isinstance(x, (Var, Const, Box, View)) and is_inexact(s.atom(x).kind):
-        return change(x)
-    if isinstance(x, Box) and x.cls is list and other is not None:
-        s.give_up("a list of integers is among the differentiated values")
-    return other or x
-
-
-def numbers_in(s: Specialiser, x: Value) -> list[Value]:
-    found: list[Value] = []
-    map_numbers(s, x, lambda leaf: found.append(leaf) or leaf)  # type: ignore[func-returns-value]
-    return found
 
 
 def is_integers(s: Specialiser, x: Value) -> bool:
@@ -169,18 +120,21 @@ def scalar_result(s: Specialiser, value: Value, request: Request, is_outermost: 
     return s.atom(value)
 
 
-@handles(Derived)
-def nested_gradient(
-    s: Specialiser, derived: Derived, f: Value, args: list[Value], kwargs: dict[str, Value]
-) -> Value:
-    request = derived.request(len(args), tuple(kwargs))
-    value, inputs = call_with_inputs(s, f, args, kwargs, request, False)
-    output = scalar_result(s, value, request, False)
-    gradients = inputs.filled(s, end(s, ops.end_reverse, inputs.variables, [output], [Const(1.0)]))
-    gradient = gradients[0] if request.single else pack(*gradients)
-    if request.with_value:
-        return pack(pack(*(s.items(value) or ())) if request.has_aux else value, gradient)
-    return pack(gradient, (s.items(value) or ())[1]) if request.has_aux else gradient
+def batch_kind(example: Kind, size: Atom) -> Kind:
+    return stacked_kind(example, getattr(size.kind, "size", None))
+
+
+def begin_batch(s: Specialiser, stacks: list[Atom], kinds: list[Kind]) -> list[Var]:
+    """One example of each of these, whose first axis is the batch."""
+    examples = s.emit_several(ops.begin_batch, list(stacks), {}, kinds, Effect.OPAQUE)
+    for example, stack in zip(examples, stacks):
+        example.name = getattr(stack, "name", None)
+    return examples
+
+
+def end_batch(s: Specialiser, examples: list[Var], outputs: list[Atom], size: Atom) -> list[Var]:
+    kinds = [batch_kind(output.kind, size) for output in outputs]
+    return s.emit_several(ops.end_batch, [pack(*examples), pack(*outputs), size], {}, kinds, Effect.OPAQUE)
 
 
 def paths_of(s: Specialiser, x: Value, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Atom]]:

@@ -10,13 +10,14 @@ import numpy as np
 from adjoint.analysis.aliasing import Aliasing, has_memory
 from adjoint.frontend.callees import Request
 from adjoint.ir import ops
-from adjoint.ir.kinds import Kind, is_inexact
-from adjoint.ir.nodes import Atom, Block, Function, Op, Var, pack, uses, variables
+from adjoint.ir.kinds import INT, Kind, is_inexact, with_sizes
+from adjoint.ir.nodes import NONE, Atom, Block, Effect, Function, Op, Pack, Remark, Var, pack, uses, variables
 from adjoint.runtime.arrays import overlaps_itself
 from adjoint.specialize import derivatives, library  # noqa: F401 (library registers handlers)
 from adjoint.specialize.calls import Specialiser
 from adjoint.specialize.derivatives import derivative_kind, paths_of
 from adjoint.specialize.externals import Externals, Leaf
+from adjoint.specialize.trees import map_numbers, numbers_in, spread
 from adjoint.specialize.values import Array, Unreachable, Value
 
 Path = tuple[Any, ...]
@@ -49,6 +50,7 @@ class Program:
     written: list[Leaf] = field(default_factory=list)
     exposed: set[Var] = field(default_factory=set)
     """Memory that the caller may change before the pullback runs."""
+    remarks: list[Remark] = field(default_factory=list)
 
 
 def specialise(call: Call, externals: Externals, name: str, assumes_kinds: bool = False) -> Program:
@@ -66,7 +68,9 @@ def specialise(call: Call, externals: Externals, name: str, assumes_kinds: bool 
     args, kwargs = values[: len(call.args)], dict(zip(call.kwargs, values[len(call.args) :]))
     program = Program(Function(name, params, Block(s.stmts)))
     try:
-        if call.request.targets:
+        if call.request.mode == "call":
+            outs = s.materialise(s.call(f, args, kwargs), set())
+        elif call.request.targets:
             outs = _for_user(
                 s,
                 program,
@@ -82,7 +86,9 @@ def specialise(call: Call, externals: Externals, name: str, assumes_kinds: bool 
     program.function.params = params[not program.takes_function :] + program.seeds
     arrays = [leaf for leaf in externals.leaves if isinstance(leaf.box, Array)]
     program.writable = {leaf.var for leaf in arrays}
-    if call.request.mode != "grad":
+    program.remarks = list(dict.fromkeys(s.remarks))
+    if call.request.mode not in ("grad", "call"):
+        assert isinstance(outs, Pack)
         program.exposed = {leaf.var for leaf in externals.leaves} | set(variables(outs.items[:1]))
         program.exposed = set(filter(has_memory, program.exposed))
     program.written = _written(program.function, arrays)
@@ -128,10 +134,11 @@ def _for_user(
     result = s.materialise(value, set())
     if request.mode == "jvp":
         program.input_paths = [path for path, _ in paths_of(s, pack(*inputs.arguments))]
-        shape = derivatives.Inputs([], [derivatives.spread(s, value)])
-        outputs = [s.atom(leaf) for leaf in derivatives.numbers_in(s, shape.arguments[0])]
+        shape = derivatives.Inputs([], [spread(s, value)])
+        outputs = [s.atom(leaf) for leaf in numbers_in(s, shape.arguments[0])]
         tangents = _end(s, program, True, inputs.variables, outputs)
-        return pack(result, s.materialise(shape.filled(s, tangents, conjugated=False)[0], set()))
+        tangent = shape.filled(s, tangents, conjugated=False)[0]
+        return pack(result, s.materialise(_batch(s, program, request, tangent), set()))
     if request.mode == "grad":
         outputs = [derivatives.scalar_result(s, value, request, True)]
     else:
@@ -140,10 +147,26 @@ def _for_user(
             value = (
                 items[0] if items is not None and len(items) == 2 else s.give_up("the result is not a pair")
             )
-        found = dict(paths_of(s, derivatives.spread(s, value)))
+        found = dict(paths_of(s, spread(s, value)))
         program.output_paths, outputs = list(found), list(found.values())
     gradients = inputs.filled(s, _end(s, program, False, inputs.variables, outputs))
-    return pack(result, s.materialise(gradients[0] if request.single else pack(*gradients), set()))
+    gradient = gradients[0] if request.single else pack(*gradients)
+    return pack(result, s.materialise(_batch(s, program, request, gradient), set()))
+
+
+def _batch(s: Specialiser, program: Program, request: Request, derivative: Value) -> Value:
+    """If the request is for a batch, gives the seeds and the derivative a first axis."""
+    if not request.batched:
+        return derivative
+    if not program.seeds:
+        s.give_up("the result has no floats")
+    size, examples = Var(with_sizes(INT), "batch"), program.seeds
+    stacks = [Var(with_sizes(derivatives.batch_kind(d.kind, size)), d.name, True) for d in examples]
+    s.stmts.insert(0, Op(examples, ops.begin_batch, [*stacks], {}, Effect.OPAQUE))
+    program.seeds = [size, *stacks]
+    outputs = [*map(s.atom, numbers_in(s, derivative))]
+    results = iter(derivatives.end_batch(s, examples, outputs, size))
+    return map_numbers(s, derivative, lambda _: s.wrap(next(results)), NONE)
 
 
 def _for_general_code(s: Specialiser, program: Program, request: Request, value: Value) -> Any:
@@ -158,4 +181,5 @@ def _for_general_code(s: Specialiser, program: Program, request: Request, value:
     arrays = [leaf for leaf in leaves if isinstance(leaf.box, Array)]
     written = _written(Function("", [], Block(s.stmts)), arrays)
     outputs = [*found.values(), *(leaf.box.state for leaf in written if is_inexact(leaf.var.kind))]  # type: ignore[union-attr]
-    return pack(result, pack(*_end(s, program, request.mode == "jvp", inputs, outputs)))
+    found_derivatives = pack(*map(s.wrap, _end(s, program, request.mode == "jvp", inputs, outputs)))
+    return pack(result, s.atom(_batch(s, program, request, found_derivatives)))

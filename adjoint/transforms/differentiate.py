@@ -1,6 +1,8 @@
-"""Takes each derivative that the specialiser has marked. A second derivative is the same pass, run again."""
+"""Expands what the specialiser has marked, innermost first. A second derivative is the same pass again."""
 
 from __future__ import annotations
+
+from typing import Any
 
 from adjoint.analysis.activity import active_variables
 from adjoint.ir import ops
@@ -10,7 +12,6 @@ from adjoint.ir.nodes import (
     Effect,
     Function,
     Op,
-    Pack,
     Stmt,
     Var,
     blocks_of,
@@ -20,11 +21,12 @@ from adjoint.ir.nodes import (
 )
 from adjoint.optimize.common import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
+from adjoint.transforms.batch import Batch
 from adjoint.transforms.forward import Forward
 from adjoint.transforms.reverse import Reverse
 from adjoint.transforms.saving import Saver
 
-ENDS = (ops.end_reverse, ops.end_forward)
+ENDS = (ops.end_reverse, ops.end_forward, ops.end_batch)
 
 
 def _first_end(block: Block) -> tuple[Block, int] | None:
@@ -40,28 +42,37 @@ def _first_end(block: Block) -> tuple[Block, int] | None:
 
 def differentiate(function: Function, outermost: Op | None) -> Op:
     """Returns the statement at which the outermost pullback starts."""
-    boundary = Op([], ops.boundary, [], effect=Effect.OPAQUE)
+    boundary, is_inside = Op([], ops.boundary, [], effect=Effect.OPAQUE), True
     while found := _first_end(function.body):
         block, position = found
-        end = block.stmts[position]
-        assert isinstance(end, Op)
-        inputs, outputs, seeds = (list(arg.items) for arg in end.args if isinstance(arg, Pack))
+        end: Any = block.stmts[position]
+        inputs, outputs = (list(arg.items) for arg in end.args[:2])
         start = 0 if end is outermost else _start_of(block, position, inputs)
         region = Block(block.stmts[start:position])
-        active = active_variables(region, inputs, variables(outputs))
-        after: list[Stmt] = []
-        if end.fn is ops.end_forward:
-            results = Forward(active).push(region, inputs, outputs, seeds)
+        if end.fn is ops.end_batch:
+            start -= 1
+            stacks = dict(zip(inputs, block.stmts[start].args))  # type: ignore[union-attr]
+            results = Batch(end.args[2]).map(region, stacks, outputs)
         else:
-            pullback = _pullback(region, active, inputs, outputs, seeds)
-            after, results = [boundary] * (end is outermost) + pullback.stmts, pullback.outs
-        block.stmts[start : position + 1] = region.stmts + after
+            results = _derive(region, end, [boundary] * (end is outermost))
+        block.stmts[start : position + 1] = region.stmts
         substitute(function.body, dict(zip(end.results, results)))
-        if end is not outermost:
+        is_inside &= end is not outermost
+        if is_inside:
             _dissolve_begin(function, inputs)
             merge_common(function)
             remove_dead_code(function.body)
     return boundary
+
+
+def _derive(region: Block, end: Any, between: list[Stmt]) -> list[Atom]:
+    inputs, outputs, seeds = (list(arg.items) for arg in end.args)
+    active = active_variables(region, inputs, variables(outputs))
+    if end.fn is ops.end_forward:
+        return Forward(active).push(region, inputs, outputs, seeds)
+    pullback = _pullback(region, active, inputs, outputs, seeds)
+    region.stmts += between + pullback.stmts
+    return pullback.outs
 
 
 def _start_of(block: Block, position: int, inputs: list[Var]) -> int:
@@ -81,6 +92,9 @@ def _pullback(
 
 
 def _dissolve_begin(function: Function, inputs: list[Var]) -> None:
-    for op in walk(function.body):
-        if isinstance(op, Op) and op.fn is ops.begin and op.results[0] in inputs:
+    operations = [op for op in walk(function.body) if isinstance(op, Op)]
+    if any(op.fn in ENDS and {*variables(op.args[:1])} & {*inputs} for op in operations):
+        return  # a pullback is called again
+    for op in operations:
+        if op.fn is ops.begin and op.results[0] in inputs:
             substitute(function.body, dict(zip(op.results, op.args)))

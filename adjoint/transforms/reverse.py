@@ -7,6 +7,7 @@ It writes a pullback that reads the primal's variables freely, as if they were a
 from __future__ import annotations
 
 import operator
+from dataclasses import replace
 
 import numpy as np
 
@@ -219,9 +220,9 @@ class Reverse(Formulas):
         if self.is_active(value):
             share: Atom = self.subscript(d, index)
             if op.fn is ops.set_item and not inference.is_basic(index) and not is_mask(index):
-                share = self.apply(
-                    np.where, self.apply(arrays.last_writes, self.shape(d), index), share, Const(0)
-                )
+                kind = replace(share.kind, types=frozenset({np.bool_}), varied=False)  # type: ignore[arg-type, call-arg]
+                survivors = self.emit(arrays.last_writes, [self.shape(d), index], kind)
+                share = self.apply(np.where, survivors, share, Const(0))
             if op.fn is ops.sub_item:
                 share = self.apply(operator.neg, share)
             self.accumulate(value, self.shaped(arrays.unbroadcast, share, value))

@@ -1,0 +1,97 @@
+"""Which values differ across a batch, and whether the batch can be computed all at once."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import numpy as np
+
+from adjoint.analysis import inference
+from adjoint.analysis.activity import joins, reachable
+from adjoint.errors import NotStatic
+from adjoint.ir import ops
+from adjoint.ir.kinds import Number, Seq, is_inexact
+from adjoint.ir.nodes import Atom, Block, Effect, If, Loop, Op, Pack, Stmt, Var, operands_of, variables, walk
+from adjoint.rules.batching import BATCHING, MEASURES, RAGGED
+from adjoint.rules.registry import Primitive, rule_for
+
+CHECKS = ("check_", "refuse", "batch_size")
+
+
+def batched_variables(block: Block, examples: list[Var]) -> set[Var]:
+    edges: dict[Var, list[Var]] = defaultdict(list)
+    for stmt in walk(block):
+        pairs: list[tuple[Atom, Var]] = []
+        if not isinstance(stmt, Op):
+            pairs = list(joins(stmt))
+            pairs += [(stmt.cond, result) for result in stmt.results] if isinstance(stmt, If) else []
+        elif stmt.fn in (ops.begin, ops.begin_batch):
+            pairs = list(zip(stmt.args, stmt.results))
+        elif stmt.fn not in MEASURES:
+            pairs = [(source, result) for source in operands_of(stmt) for result in stmt.results]
+        for source, target in pairs:
+            for var in variables([source]):
+                edges[var].append(target)
+    return reachable(examples, edges)
+
+
+def is_selection(stmt: If) -> bool:
+    """A branch that only chooses between scalars that exist already, as `max` does."""
+    are_scalars = all(getattr(result.kind, "array", None) is False for result in stmt.results)
+    return are_scalars and not stmt.then.stmts and not stmt.orelse.stmts
+
+
+def controls(stmt: Stmt) -> list[Var]:
+    """What decides which statements of a region run."""
+    if isinstance(stmt, Loop):
+        return variables(filter(None, [stmt.over, stmt.stop, *(stmt.test.outs if stmt.test else ())]))
+    return variables([stmt.cond]) if isinstance(stmt, If) and not is_selection(stmt) else []
+
+
+def is_mask(atom: Atom) -> bool:
+    return getattr(atom.kind, "category", None) == "b"
+
+
+def _keeps_its_shape(op: Op, batched: set[Var]) -> bool:
+    """Whether every example's result has the same shape."""
+    if not all(isinstance(result.kind, (Number, Seq)) for result in op.results):
+        return False
+    if op.fn in ops.SUBSCRIPTS:
+        index = op.args[1]
+        varying = [part for part in inference.parts_of(index) if not batched.isdisjoint(variables([part]))]
+        if varying and isinstance(op.args[0].kind, Seq):
+            return False
+        if op.fn is ops.set_item and is_mask(index):
+            return inference.shape_of(op.args[2]) == () or not varying
+        return not any(is_mask(part) or isinstance(part, Pack) for part in varying)
+    if op.effect is Effect.WRITE or isinstance(op.fn, ops.Intrinsic) or op.fn is list:
+        return True
+    if inference.is_elementwise(op.fn) or (op.fn is np.where and len(op.args) == 3):
+        return True
+    if all(getattr(result.kind, "shape", None) == () for result in op.results):
+        return True
+    if op.fn in BATCHING and batched.isdisjoint(variables(operands_of(op)[1:])):
+        return True
+    are_floats = all(is_inexact(var.kind) for var in batched.intersection(variables(operands_of(op))))
+    return are_floats and op.fn not in RAGGED and isinstance(rule_for(op.fn), Primitive)
+
+
+def has_effect(op: Op) -> bool:
+    """Whether anyone could tell one run of it from two. A check only raises, which ends the first."""
+    if op.effect is not Effect.OPAQUE or op.fn in ops.WITHOUT_EFFECT:
+        return False
+    home = getattr(op.fn, "__module__", None) or ""
+    return not (home.startswith(("adjoint.runtime", "adjoint.errors")) and op.fn.__name__.startswith(CHECKS))
+
+
+def check_vectorisable(block: Block, examples: list[Var]) -> None:
+    """Gives up unless running the block once, on the whole batch, means the same as once per example."""
+    batched = batched_variables(block, examples)
+    for stmt in walk(block):
+        if not isinstance(stmt, Op):
+            if not batched.isdisjoint(controls(stmt)):
+                raise NotStatic("control flow differs across the batch", stmt.where)
+        elif has_effect(stmt) or (not stmt.results and not batched.isdisjoint(variables(operands_of(stmt)))):
+            raise NotStatic("each example has an effect of its own", stmt.where)
+        elif not batched.isdisjoint(stmt.results) and not _keeps_its_shape(stmt, batched):
+            raise NotStatic("a shape may differ across the batch", stmt.where)

@@ -1,0 +1,97 @@
+"""`hvp`: the Hessian times a vector, without the Hessian."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from adjoint.api import arguments
+from adjoint.api.derivative import Inlined, operators
+from adjoint.api.gradients import Gradient
+from adjoint.dispatch import session
+from adjoint.dispatch.calls import Calls
+from adjoint.errors import UsageError
+from adjoint.runtime import trees
+from adjoint.specialize import nested
+from adjoint.specialize.trees import spread
+
+SIGNATURE = inspect.signature(lambda x, v, /, *rest, **kwargs: None)
+
+
+class HessianProduct(Inlined):
+    """`(x, v, *rest)`: x is the differentiated argument, and `rest` are f's others, in their order."""
+
+    suffix = "hvp"
+
+    def __init__(self, f: Any, **given: Any) -> None:
+        super().__init__(hvp, f, given)
+        self.gradient = Gradient(f, given["argnums"], given["wrt"], False, given["backend"], with_value=False)
+        self.selection, self.options = self.gradient.selection, self.gradient.options
+        self.__signature__ = SIGNATURE
+
+    def call_of_f(self, xs: Any, rest: Any, kwargs: dict[str, Any]) -> tuple[Any, list[Any], dict[str, Any]]:
+        """The targets, and f's arguments with each of `xs` in its place."""
+        count = len(rest) + sum(isinstance(target, int) for target in self.selection.chosen)
+        targets, args = self.selection.targets(count, tuple(kwargs)), list(rest)
+        placed = dict(zip(targets, xs))
+        for position in sorted(target for target in targets if isinstance(target, int)):
+            args.insert(position, placed.pop(position))
+        if repeated := placed.keys() & kwargs.keys():
+            raise UsageError(f"the product takes {repeated.pop()!r} as its first argument, not by name")
+        return targets, args, kwargs | placed  # type: ignore[operator]
+
+    def completed(self, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        if len(args) < 2:
+            raise UsageError(f"the Hessian product of {self.selection.name} takes (x, v, *rest)")
+        if self.selection.single:
+            return (arguments.differentiable(self.function, 0, args[0]), *args[1:]), kwargs
+        if not isinstance(args[0], (tuple, list)) or len(args[0]) != len(self.selection.chosen):
+            raise UsageError(
+                f"x must be a tuple of the {len(self.selection.chosen)} differentiated arguments"
+            )
+        xs = tuple(arguments.differentiable(self.function, k, x) for k, x in enumerate(args[0]))
+        return (xs if any(a is not b for a, b in zip(xs, args[0])) else args[0], *args[1:]), kwargs
+
+    def inline(self, s: Any, f: Any, args: Any, kwargs: Any) -> Any:
+        xs = args[:1] if self.selection.single or not args else s.counted(args[0])
+        if len(args) < 2 or xs is None or len(xs) != len(self.selection.chosen):
+            s.give_up("a Hessian product is given unusual arguments")
+        seeds = nested.seeds_like(s, spread(s, args[0]), args[1], "v")
+        try:
+            targets, *call = self.call_of_f(xs, args[2:], kwargs)
+        except UsageError as error:
+            s.give_up(str(error))
+        return nested.push(s, targets, nested.applied(self.gradient, f), tuple(call), seeds)[1]  # type: ignore[arg-type]
+
+    def generally(self, outer: Calls | None, args: Any, kwargs: Any) -> Any:
+        (x, v, *rest), kwargs = self.completed(args, kwargs)
+        matched = arguments.matching(x, v, "v")
+        xs, vs = (
+            ([x], [matched]) if self.selection.single else (x, list((trees.children(matched) or {}).values()))
+        )
+        targets, args, kwargs = self.call_of_f(xs, rest, kwargs)
+        where = arguments.position_of(self.function)
+        return session.push_forward(self.gradient, args, kwargs, targets, [vs], self.settings, outer, where)[
+            1
+        ][0]
+
+
+def hvp(
+    f: Callable[..., Any] | None = None,
+    argnums: int | Sequence[int] = 0,
+    *,
+    wrt: str | Sequence[str] | None = None,
+    backend: str | None = None,
+) -> Any:
+    """A function `(x, v, *rest)` that returns f's Hessian at x times v, as SciPy's `hessp` does.
+
+    x is the argument that `argnums` or `wrt` chooses, or a tuple of them, and v has its form. `rest` are f's
+    other arguments, in their order.
+    """
+    given = {"argnums": argnums, "wrt": wrt, "backend": backend}
+    return functools.partial(hvp, **given) if f is None else HessianProduct(f, **given)
+
+
+operators(hvp)

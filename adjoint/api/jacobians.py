@@ -1,0 +1,197 @@
+"""`jacfwd`, `jacrev`, `jacobian` and `hessian`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from adjoint.api import arguments, tracebacks
+from adjoint.api.derivative import Partials, operators
+from adjoint.api.layout import blocks
+from adjoint.api.linear import FEWEST_AT_ONCE, MOST_AT_ONCE, Linearisation, Seeds
+from adjoint.api.sparsity import Sparsity
+from adjoint.compiler import Version
+from adjoint.dispatch.calls import Calls
+from adjoint.errors import Refusal
+from adjoint.frontend.callees import Request
+from adjoint.specialize import nested
+
+
+def unit_vectors(size: int) -> Seeds:
+    return lambda start, stop: np.eye(stop - start, size, start)
+
+
+class Jacobian(Partials):
+    """A function with f's signature that returns arrays of shape `output.shape + input.shape`."""
+
+    suffix = "jacobian"
+
+    def __init__(self, operator: Any, f: Any, mode: str | None, **given: Any) -> None:
+        """`mode` is "jvp", "vjp", or None for the cheaper."""
+        super().__init__(operator, f, given)
+        self.sparsity = None if given["sparsity"] is None else Sparsity(given["sparsity"], mode)
+        self.mode = self.sparsity.mode if self.sparsity else mode
+        self.options = self.selection.chosen, self.selection.single, mode, self.sparsity is None
+        self.is_tall = False
+        """Whether the last result had more elements than the arguments."""
+
+    def request(self, count: int, keywords: tuple[str, ...], mode: str | None = None) -> Request:
+        mode = mode or self.mode or ("jvp" if self.is_tall else "vjp")
+        return Request(mode, self.selection.targets(count, keywords), self.selection.single, batched=True)
+
+    def version_for(self, mode: str, args: Any, kwargs: dict[str, Any]) -> Version:
+        return self.prepare(args, kwargs, self.request(len(args), tuple(kwargs), mode))[0]
+
+    def inline(self, s: Any, f: Any, args: Any, kwargs: Any) -> Any:
+        if self.sparsity is not None:
+            s.give_up("a sparse Jacobian is taken inside another function")
+        return nested.jacobian(
+            s, self.request(len(args), tuple(kwargs), self.mode or "vjp"), f, (args, kwargs)
+        )
+
+    @tracebacks.in_users_terms
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.generally(None, args, kwargs)
+
+    def generally(self, outer: Calls | None, args: Any, kwargs: Any) -> Any:
+        taken, keywords = self.completed(args, kwargs)
+        try:
+            at = Linearisation(self, outer, taken, keywords)
+            found = self.dense(at) if self.sparsity is None else self.sparse(at, self.sparsity)
+        finally:
+            arguments.pass_back([*args, *kwargs.values()], [*taken, *keywords.values()])
+        if all(any(leaf.is_complex for leaf in side.leaves) for side in (at.inputs, at.outputs)):
+            raise Refusal(
+                "a complex result has no one Jacobian by a complex argument",
+                "pass the real and imaginary parts as separate arguments, or use jvp.",
+                [arguments.position_of(self.function)],
+            )
+        return blocks(at.run, found, at.outputs, at.inputs) if self.sparsity is None else found
+
+    def dense(self, at: Linearisation) -> np.ndarray:
+        size = at.inputs.size
+
+        def forwards() -> np.ndarray | None:
+            """Unless f may run again, all tangents must be held at once, and for many the reverse is leaner."""
+            at.compile("jvp")
+            if size <= MOST_AT_ONCE or at.is_repeatable:
+                return at.push(unit_vectors(size), size).T
+            return None
+
+        is_forward = self.mode == "jvp" or (self.mode is None and (self.is_tall or size <= FEWEST_AT_ONCE))
+        found = forwards() if is_forward and size else None
+        if found is None:
+            at.compile("vjp")
+            pull = at.primal()
+            if (
+                self.mode is None
+                and at.outputs.size > 2 * size > 0
+                and at.is_repeatable
+                and at.compile("jvp")
+            ):
+                found = at.push(unit_vectors(size), size).T
+            else:
+                found = pull(unit_vectors(at.outputs.size), at.outputs.size)
+        self.is_tall = at.outputs.size >= size
+        return found
+
+    def sparse(self, at: Linearisation, sparsity: Sparsity) -> Any:
+        sparsity.check_size(1, at.inputs.size)
+        at.compile(sparsity.mode)
+        if sparsity.mode == "jvp":
+            compressed = at.push(sparsity.seeds, sparsity.count)
+            sparsity.check_size(0, at.outputs.size)
+        else:
+            pull = at.primal()
+            sparsity.check_size(0, at.outputs.size)
+            compressed = pull(sparsity.seeds, sparsity.count)
+        leaves = [*at.inputs.leaves, *at.outputs.leaves]
+        if any(leaf.is_complex for leaf in leaves):
+            where = [arguments.position_of(self.function)]
+            raise Refusal(
+                "a sparse Jacobian has complex numbers", "split them into real and imaginary parts.", where
+            )
+        return sparsity.recover(
+            at.run, compressed, np.result_type(np.float16, *(x.dtype for x in at.inputs.leaves))
+        )
+
+
+class Hessian(Jacobian):
+    """The Jacobian of the gradient, by forward mode over reverse."""
+
+    suffix = "hessian"
+
+    def __init__(self, f: Any, **given: Any) -> None:
+        super().__init__(hessian, f, "jvp", **given)
+        self.first = Jacobian(jacrev, f, "vjp", **given | {"sparsity": None})
+        self.first.suffix = "grad"
+
+    @property
+    def subject(self) -> Any:
+        return self.first
+
+    def inline(self, s: Any, f: Any, args: Any, kwargs: Any) -> Any:
+        return super().inline(s, nested.applied(self.first, f), args, kwargs)
+
+
+def jacfwd(
+    f: Callable[..., Any] | None = None,
+    argnums: int | Sequence[int] = 0,
+    *,
+    wrt: str | Sequence[str] | None = None,
+    sparsity: Any = None,
+    backend: str | None = None,
+) -> Any:
+    """Like `jacobian`, by forward mode: one tangent for each element of the arguments."""
+    given = {"argnums": argnums, "wrt": wrt, "sparsity": sparsity, "backend": backend}
+    return functools.partial(jacfwd, **given) if f is None else Jacobian(jacfwd, f, "jvp", **given)
+
+
+def jacrev(
+    f: Callable[..., Any] | None = None,
+    argnums: int | Sequence[int] = 0,
+    *,
+    wrt: str | Sequence[str] | None = None,
+    sparsity: Any = None,
+    backend: str | None = None,
+) -> Any:
+    """Like `jacobian`, by reverse mode: one cotangent for each element of the result."""
+    given = {"argnums": argnums, "wrt": wrt, "sparsity": sparsity, "backend": backend}
+    return functools.partial(jacrev, **given) if f is None else Jacobian(jacrev, f, "vjp", **given)
+
+
+def jacobian(
+    f: Callable[..., Any] | None = None,
+    argnums: int | Sequence[int] = 0,
+    *,
+    wrt: str | Sequence[str] | None = None,
+    sparsity: Any = None,
+    backend: str | None = None,
+) -> Any:
+    """A function with f's signature that returns f's Jacobian, of shape `output.shape + input.shape`.
+
+    It picks the cheaper mode. A nested result gives its containers, with those of the arguments at each leaf.
+    `sparsity` is a matrix that is nonzero wherever an entry may be; the Jacobian is then a SciPy `csr_array`,
+    over the flattened result and arguments. The other options are those of `grad`.
+    """
+    given = {"argnums": argnums, "wrt": wrt, "sparsity": sparsity, "backend": backend}
+    return functools.partial(jacobian, **given) if f is None else Jacobian(jacobian, f, None, **given)
+
+
+def hessian(
+    f: Callable[..., Any] | None = None,
+    argnums: int | Sequence[int] = 0,
+    *,
+    wrt: str | Sequence[str] | None = None,
+    sparsity: Any = None,
+    backend: str | None = None,
+) -> Any:
+    """The Jacobian of f's gradient, with the options of `jacobian`."""
+    given = {"argnums": argnums, "wrt": wrt, "sparsity": sparsity, "backend": backend}
+    return functools.partial(hessian, **given) if f is None else Hessian(f, **given)
+
+
+operators(jacfwd, jacrev, jacobian, hessian)

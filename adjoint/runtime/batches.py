@@ -1,0 +1,38 @@
+"""Checks and seeds for batches, and for the operators that are called inside compiled code."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from adjoint.errors import UsageError
+
+
+def batch_size(lengths: dict[str, int]) -> int:
+    """The one length of these arguments' batch axes."""
+    if len(set(lengths.values())) > 1:
+        found = ", ".join(f"{name} has {length}" for name, length in lengths.items())
+        raise UsageError(f"vmap needs batch sizes that agree, but {found}")
+    return next(iter(lengths.values()))
+
+
+def check_not_empty(size: int) -> None:
+    if not size:
+        raise UsageError("vmap loops over this batch, which is empty, so the shape of the result is unknown")
+
+
+def check_stackable(results: list[Any]) -> None:
+    if len(shapes := sorted({*map(np.shape, results)})) > 1:
+        raise UsageError(f"vmap cannot stack a result whose shape differs across the batch: {shapes[:2]}")
+
+
+def check_shape(found: tuple[int, ...], wanted: tuple[int, ...], what: str) -> None:
+    if found != wanted:
+        raise UsageError(f"{what} has shape {found}, but must have shape {wanted}")
+
+
+def unit_vectors(count: int, start: int, shape: tuple[int, ...], dtype: Any) -> Any:
+    """Of `count` unit vectors, the part from element `start` on that fills this shape."""
+    return np.eye(count, math.prod(shape), -start, dtype).reshape(count, *shape)

@@ -1,0 +1,169 @@
+"""`vmap` at compile time: one marked region where the batch can be computed at once, and else a loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from adjoint.analysis import inference
+from adjoint.analysis.batches import batched_variables, check_vectorisable
+from adjoint.errors import NotStatic
+from adjoint.ir.kinds import INT, Kind, Number
+from adjoint.ir.nodes import FALSE, WHOLE, Atom, Block, Const, Effect, Pack, Remark, pack, variables
+from adjoint.runtime import arrays, batches, trees
+from adjoint.specialize import derivatives
+from adjoint.specialize.calls import Specialiser
+from adjoint.specialize.trees import children, rebuilt, spread
+from adjoint.specialize.values import Box, Unreachable, Value, serials, table
+
+Change = Callable[[Value, Any, str], Value]
+
+
+def _map_leaves(s: Specialiser, change: Change, axes: Any, x: Value, name: str, frozen: bool = True) -> Value:
+    """`change(leaf, axis, name)` for each leaf, or all that is under None. The run-time operator reports any misfit."""
+    if isinstance(x, Const) and x.value is None:
+        return x
+    if axes is None:
+        return change(x, None, name)
+    x = spread(s, x)
+    items, given = children(s, x), trees.children(axes)
+    if given is not None and (items is None or items.keys() != given.keys()):
+        s.give_up("the axes do not fit the values")
+    if items is None:
+        return change(x, axes, name)
+    parts = {
+        key: _map_leaves(s, change, axes if given is None else given[key], item, f"{name}[{key!r}]", frozen)
+        for key, item in items.items()
+    }
+    return rebuilt(x, parts, frozen)
+
+
+class Mapping:
+    def __init__(
+        self, s: Specialiser, f: Value, args: list[Value], kwargs: dict[str, Value], mapped: Any
+    ) -> None:
+        self.s, self.f, self.args, self.kwargs = s, f, args, kwargs
+        self.in_axes, self.names = mapped.axes_for(len(args)), mapped.names_for(len(args))
+        self.out_axes = mapped.out_axes
+        if self.in_axes is None:
+            s.give_up("the axes do not fit the arguments")
+
+    def each_input(self, change: Change) -> tuple[list[Value], dict[str, Value]]:
+        def leaf(x: Value, axis: Any, name: str) -> Value:
+            return x if axis is None else change(x, axis, name)
+
+        args = [_map_leaves(self.s, leaf, *parts) for parts in zip(self.in_axes, self.args, self.names)]
+        return args, {name: _map_leaves(self.s, leaf, 0, x, name) for name, x in self.kwargs.items()}
+
+    def position(self, x: Value, axis: int, extra: int = 0) -> int:
+        kind = self.s.number_kind(x)
+        if kind is None or kind.rank is None or not -kind.rank - extra <= axis < kind.rank + extra:
+            self.s.give_up("a value has no such axis")
+        return axis % (kind.rank + extra)
+
+    def run(self) -> Value:
+        s, lengths = self.s, {}
+
+        def measure(x: Value, axis: int, name: str) -> Value:
+            lengths[name] = s.get_item(s.shape(s.atom(x)), Const(self.position(x, axis)))
+            return x
+
+        self.each_input(measure)
+        size, *others = lengths.values() or s.give_up("nothing is mapped")
+        if others:
+            size = s.emit(
+                batches.batch_size, [table(lengths)], replace(INT, size=size.kind.size), Effect.OPAQUE
+            )
+        size = s.atom(size)
+        found: list[Value] = []
+        if not s.attempt(lambda: found.append(self.at_once(size))):
+            found.append(self.looped(size))
+        return found[0]
+
+    def at_once(self, size: Atom) -> Value:
+        s, stacks = self.s, []
+
+        def gather(x: Value, axis: int, name: str) -> Value:
+            stacks.append(_moved(s, s.atom(x), self.position(x, axis), 0))
+            return x
+
+        self.each_input(gather)
+        examples = derivatives.begin_batch(s, stacks, [_example(stack.kind) for stack in stacks])
+        remaining = iter(examples)
+        args, kwargs = self.each_input(lambda *_: s.wrap(next(remaining)))
+        start, mark, born, outputs = len(s.stmts), len(s.log), next(serials), []
+        try:
+            value = s.call(self.f, args, kwargs)
+        except Unreachable:
+            s.give_up("every example raises")
+        batched = batched_variables(Block(s.stmts[start:]), examples)
+        self.each_output(value, lambda x, axis: outputs.append(s.atom(x)) or x, batched)  # type: ignore[func-returns-value]
+        try:
+            if any(box.serial < born and not box.is_temporary for box, _ in s.log[mark:]):
+                s.give_up("each example changes something that outlives it")
+            check_vectorisable(Block(s.stmts[start:]), examples)
+        except NotStatic as obstacle:
+            s.remarks.append(Remark(obstacle.where, "batch", f"vmap loops over the batch: {obstacle.reason}"))
+            raise
+        results = iter(derivatives.end_batch(s, examples, outputs, size))
+
+        def place(x: Value, axis: int) -> Value:
+            stack = _moved(s, next(results), 0, axis)
+            return s.wrap(s.emit(arrays.own, [stack], stack.kind, derived=True))
+
+        return self.each_output(value, place, batched)
+
+    def each_output(self, value: Value, change: Callable[[Value, int], Value], batched: Any = None) -> Value:
+        """`batched` are the variables that differ across the batch, if that is known."""
+
+        def leaf(x: Value, axis: Any, name: str) -> Value:
+            if axis is not None:
+                return change(x, self.position(x, axis, 1))
+            if batched is None or not batched.isdisjoint(variables([self.s.atom(x)])):
+                self.s.give_up("a result that is not stacked must be compared across the batch")
+            return x
+
+        return _map_leaves(self.s, leaf, self.out_axes, value, "", False)
+
+    def looped(self, size: Atom) -> Value:
+        s, lists, forms = self.s, [], []
+        born = next(serials)
+        s.emit_several(batches.check_not_empty, [size], {}, [], Effect.OPAQUE)
+
+        def one(k: Atom) -> Atom:
+            def pick(x: Value, axis: int, name: str) -> Value:
+                before = [WHOLE] * self.position(x, axis)
+                return s.get_item(x, pack(*before, k) if before else k)
+
+            leaves: list[Atom] = []
+            value = s.call(self.f, *self.each_input(pick))
+            forms.append(self.each_output(value, lambda x, axis: leaves.append(s.atom(x)) or x))  # type: ignore[func-returns-value]
+            lists.extend(Box(Pack(list, ()), list, name="results", serial=born) for _ in leaves[len(lists) :])
+            for box, leaf in zip(lists, leaves):
+                s.append(box, s.wrap(leaf))
+            return FALSE
+
+        s.loop(one, Pack(range, (size,)))
+        for results in map(s.atom, lists):
+            if None in (inference.shape_of(results) or (0, None))[1:]:
+                s.emit_several(batches.check_stackable, [results], {}, [], Effect.OPAQUE)
+        remaining = iter(lists)
+        return self.each_output(
+            forms[-1], lambda x, axis: s.wrap(_moved(s, s.apply(np.array, s.atom(next(remaining))), 0, axis))
+        )
+
+
+def _moved(s: Specialiser, x: Atom, source: int, destination: int) -> Atom:
+    if source == destination:
+        return x
+    order = [k for k in range(x.kind.rank) if k != source]  # type: ignore[union-attr, arg-type]
+    order.insert(destination, source)
+    return s.apply(np.transpose, x, pack(*map(Const, order)))
+
+
+def _example(stack: Any) -> Kind:
+    """It counts as varied, so that library functions are taken apart into those that have batching rules."""
+    return Number(stack.types, stack.shape[1:], len(stack.shape) > 1, stack.category in "fc")

@@ -1,0 +1,281 @@
+"""The operators where compiled code calls them: each marks its region, for `transforms` to fill in."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import types
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from adjoint.errors import AdjointError
+from adjoint.frontend.callees import Derived, Request, python_method
+from adjoint.ir import ops
+from adjoint.ir.kinds import Number, same_shape
+from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Stmt, pack
+from adjoint.runtime import arrays, batches
+from adjoint.specialize import derivatives
+from adjoint.specialize.calls import Specialiser, handles
+from adjoint.specialize.derivatives import Inputs, call_with_inputs, derivative_kind, end
+from adjoint.specialize.trees import children, map_numbers, numbers_in, spread
+from adjoint.specialize.values import Box, Closure, External, Partial, Value
+
+Call = tuple[list[Value], dict[str, Value]]
+
+
+def call_derived(derived: Derived, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Stands for an operator's result that exists only while compiling."""
+
+
+@handles(call_derived)
+def _call_derived(
+    s: Specialiser, _: Any, derived: Const, f: Value, /, *args: Value, **kwargs: Value
+) -> Value:
+    return derived.value.inline(s, f, list(args), kwargs)
+
+
+def make(s: Specialiser, operator: Any, f: Value = None, /, *args: Value, **kwargs: Value) -> Value:
+    """`grad(f, ...)` and its kin. The options must be constants."""
+    if f is None:
+        s.give_up("an operator is used as a decorator with options")
+    options = s.key(s.atom(pack(*args))), {name: s.key(s.atom(x)) for name, x in kwargs.items()}
+    try:
+        derived = operator(_signature_of(s, f), *options[0], **options[1])
+    except (AdjointError, TypeError) as error:
+        s.give_up(str(error))
+    return applied(derived, f)
+
+
+def applied(derived: Derived, f: Value) -> Value:
+    return Partial(Const(call_derived), [Const(derived), f], {})
+
+
+def _signature_of(s: Specialiser, f: Value) -> Any:
+    """A real function with the same parameters."""
+    if isinstance(f, (Const, External)):
+        return f.value
+    if isinstance(f, Closure):
+        cells = tuple(types.CellType() for _ in f.cells)
+        return types.FunctionType(f.code, {}, None, (None,) * f.default_count, cells)
+    if isinstance(f, Partial) and getattr(f.function, "value", None) is call_derived:
+        return functools.partial(f.args[0].value, *f.args[2:], **f.kwargs)
+    if isinstance(f, Partial):
+        return functools.partial(_signature_of(s, f.function), *f.args, **f.kwargs)
+    method = isinstance(f, Box) and f.cls and python_method(f.cls, "__call__")
+    return functools.partial(method, f) if method else s.give_up("a callee is known only at run time")
+
+
+# Seeds
+
+
+def seeds_like(s: Specialiser, like: Value, given: Value, what: str) -> list[Atom]:
+    """A user's tangent or cotangent, for each number in a spread value. Any misfit is reported at run time."""
+    if (items := children(s, like)) is not None:
+        is_zero = isinstance(given, Const) and given.value is None
+        others = dict.fromkeys(items, NONE) if is_zero else children(s, spread(s, given))
+        if others is None or others.keys() != items.keys():
+            s.give_up(f"{what} has another structure than its value")
+        return [seed for key in items for seed in seeds_like(s, items[key], others[key], f"{what}[{key!r}]")]
+    return [_seed(s, s.atom(leaf), given, what) for leaf in numbers_in(s, like)]
+
+
+def _seed(s: Specialiser, like: Atom, given: Value, what: str) -> Atom:
+    kind = derivative_kind(like.kind)
+    if isinstance(given, Const) and given.value is None:
+        return s.emit(arrays.zeros_for, [like], kind, derived=True)
+    seed = s.numeric(given)
+    if not (isinstance(kind, Number) and isinstance(found := seed.kind, Number)) or len(kind.types) > 1:
+        s.give_up(f"{what} is a list, or has no one dtype")
+    if kind.rank is None or (found.rank, found.array) != (kind.rank, kind.array):
+        s.give_up(f"{what} may have another rank than its value")
+    if found.category == "c" != kind.category:
+        s.give_up(f"{what} is complex")
+    if not same_shape(found.shape, kind.shape):
+        s.emit_several(
+            batches.check_shape, [s.shape(seed), s.shape(like), Const(what)], {}, [], Effect.OPAQUE
+        )
+    return may_be_sparse(s, s.emit(arrays.cast, [seed, Const(*kind.types)], kind, Effect.VIEW, derived=True))
+
+
+def may_be_sparse(s: Specialiser, seed: Atom) -> Atom:
+    s.defs[seed].exact = True
+    return seed
+
+
+def chosen(s: Specialiser, request: Request, call: Call) -> list[Value]:
+    args, kwargs = call
+    if any(isinstance(target, str) and target not in kwargs for target in request.targets):
+        s.give_up("a differentiated argument is left to its default")
+    return [spread(s, kwargs[t] if isinstance(t, str) else args[t]) for t in request.targets]
+
+
+# Derivatives
+
+
+def gradient(s: Specialiser, request: Request, f: Value, call: Call) -> Value:
+    value, inputs = call_with_inputs(s, f, *call, request, False)
+    output = derivatives.scalar_result(s, value, request, False)
+    gradients = inputs.filled(s, end(s, ops.end_reverse, inputs.variables, [output], [Const(1.0)]))
+    found = gradients[0] if request.single else pack(*gradients)
+    if request.with_value:
+        return pack(pack(*(s.items(value) or ())) if request.has_aux else value, found)
+    return pack(found, (s.items(value) or ())[1]) if request.has_aux else found
+
+
+def push(s: Specialiser, targets: Any, f: Value, call: Call, seeds: list[Atom]) -> tuple[Value, Value]:
+    value, inputs = call_with_inputs(s, f, *call, Request("jvp", targets), False)
+    form = spread(s, value)
+    tangents = end(s, ops.end_forward, inputs.variables, [*map(s.atom, numbers_in(s, form))], seeds)
+    return value, Inputs([], [form]).filled(s, tangents, conjugated=False)[0]
+
+
+def jvp(s: Specialiser, _: Any, f: Value, primals: Value, tangents: Value, *, backend: Value = NONE) -> Value:
+    args, given = s.counted(primals), s.counted(tangents)
+    if args is None or given is None or len(args) != len(given) or s.key(backend) not in BACKENDS:
+        s.give_up("`jvp` is given other things than tuples")
+    targets = tuple(k for k, t in enumerate(given) if not (isinstance(t, Const) and t.value is None))
+    if not targets:
+        s.give_up("`jvp` is given no tangent")
+    seeds = [seed for k in targets for seed in seeds_like(s, spread(s, args[k]), given[k], f"tangent {k}")]
+    return pack(*push(s, targets, f, (list(args), {}), seeds))
+
+
+BACKENDS = (None, "numpy", "numba")
+
+
+@dataclass(eq=False)
+class Pending:
+    """A primal whose pullback may yet be called, by the same block."""
+
+    inputs: Inputs
+    form: Value
+    outputs: list[Atom]
+    block: list[Stmt]
+
+    def pull(self, s: Specialiser, seeds: list[Atom]) -> list[Value]:
+        if s.stmts is not self.block:
+            s.give_up("a pullback is called in another branch or loop than its `vjp`")
+        return self.inputs.filled(s, end(s, ops.end_reverse, self.inputs.variables, self.outputs, seeds))
+
+
+def _pending(s: Specialiser, inputs: Inputs, result: Value) -> Pending:
+    form = spread(s, result)
+    return Pending(inputs, form, [*map(s.atom, numbers_in(s, form))], s.stmts)
+
+
+def vjp(
+    s: Specialiser,
+    _: Any,
+    f: Value,
+    *args: Value,
+    argnums: Value = NONE,
+    has_aux: Value = NONE,
+    backend: Value = NONE,
+) -> Value:
+    given = s.key(s.atom(argnums))
+    targets = tuple(range(len(args)) if given is None else [given] if isinstance(given, int) else given)
+    if (
+        not targets
+        or sorted(targets) != sorted({*targets} & {*range(len(args))})
+        or s.key(backend) not in BACKENDS
+    ):
+        s.give_up("`vjp` is given unusual options")
+    value, inputs = call_with_inputs(s, f, list(args), {}, Request("vjp", targets), False)
+    parts = s.items(value) if s.key(has_aux) else (value,)
+    if parts is None or len(parts) != 1 + bool(s.key(has_aux)):
+        s.give_up("the result is not a pair")
+    return pack(
+        parts[0], Partial(Const(call_pullback), [Const(_pending(s, inputs, parts[0]))], {}), *parts[1:]
+    )
+
+
+def call_pullback(pending: Pending, cotangent: Any) -> Any:
+    """Stands for a pullback that exists only while compiling."""
+
+
+@handles(call_pullback)
+def _call_pullback(s: Specialiser, _: Any, pending: Const, cotangent: Value) -> Value:
+    seeds = seeds_like(s, pending.value.form, cotangent, "the cotangent")
+    seeds = [s.emit(np.conj, [d], d.kind, derived=True) if d.kind.category == "c" else d for d in seeds]  # type: ignore[union-attr]
+    return pack(*pending.value.pull(s, seeds))
+
+
+# Jacobians
+
+
+def jacobian(s: Specialiser, request: Request, f: Value, call: Call) -> Value:
+    """f runs once, since only what depends on the seeds gains a batch axis."""
+    forms = chosen(s, request, call)
+    inner = forms[0] if request.single else pack(*forms)
+    if request.mode == "jvp":
+        inputs = _real_numbers(s, inner)
+        results: list[Value] = []
+
+        def along(seeds: list[Atom]) -> list[Atom]:
+            results.append(push(s, request.targets, f, call, seeds)[1])
+            return _real_numbers(s, results[0])
+
+        table = _for_each_element(s, inputs, along)
+        outer, outputs = results[0], _real_numbers(s, results[0])
+        blocks = [[_block(s, row[j], x, None) for row, x in zip(table, inputs)] for j in range(len(outputs))]
+    else:
+        value, begun = call_with_inputs(s, f, *call, request, False)
+        pending = _pending(s, begun, value)
+        if (kind := s.number_kind(value)) is not None and kind.shape == () and kind.category == "f":
+            gradients = pending.pull(s, [Const(1.0)])
+            return gradients[0] if request.single else pack(*gradients)
+        inputs, outer, outputs = _real_numbers(s, inner), pending.form, _real_numbers(s, pending.form)
+        table = _for_each_element(s, outputs, lambda seeds: _real_numbers(s, pack(*pending.pull(s, seeds))))
+        blocks = [[_block(s, d, x, y) for d, x in zip(row, inputs)] for row, y in zip(table, outputs)]
+    remaining = iter([block for row in blocks for block in row])
+    return map_numbers(
+        s, outer, lambda _: map_numbers(s, inner, lambda _: s.wrap(next(remaining)), NONE), NONE
+    )
+
+
+def _real_numbers(s: Specialiser, form: Value) -> list[Atom]:
+    atoms = [*map(s.atom, numbers_in(s, form))]
+    for kind in (derivative_kind(atom.kind) for atom in atoms):
+        if not isinstance(kind, Number) or kind.category != "f" or kind.rank is None or len(kind.types) > 1:
+            s.give_up("a Jacobian has complex numbers, lists or unknown ranks")
+    return atoms or s.give_up("a Jacobian has no floats")
+
+
+def _for_each_element(
+    s: Specialiser, likes: list[Atom], linear: Callable[[list[Atom]], list[Atom]]
+) -> list[list[Atom]]:
+    """Applies a linear map to every unit vector. Per value in `likes`, the batch of each result."""
+    starts: list[Atom] = [Const(0)]
+    for like in likes:
+        starts.append(s.arithmetic(operator.add, starts[-1], s.size(like)))
+    bases = []
+    for like, start in zip(likes, starts):
+        example: Any = derivative_kind(like.kind)
+        args = [starts[-1], start, s.shape(like), Const(*example.types)]
+        kind = derivatives.batch_kind(example, starts[-1])
+        bases.append(may_be_sparse(s, s.emit(batches.unit_vectors, args, kind, derived=True)))
+    seeds = derivatives.begin_batch(s, bases, [derivative_kind(like.kind) for like in likes])
+    results = derivatives.end_batch(s, seeds, linear(list(seeds)), starts[-1])
+    if len(likes) == 1:
+        return [list(results)]
+    spans = [Pack(slice, (start, stop, NONE)) for start, stop in zip(starts, starts[1:])]
+    return [[s.subscript(result, span) for result in results] for span in spans]
+
+
+def _block(s: Specialiser, batch: Atom, x: Atom, y: Atom | None) -> Atom:
+    """`y.shape + x.shape`, from a batch over the elements of y; or, if y is None, over those of x."""
+    rest = (s.items(s.shape(batch)) or ())[1:]
+    own = s.items(s.shape(x if y is None else y)) or ()
+    if y is None and rest:
+        batch = s.apply(np.transpose, batch, pack(*map(Const, [*range(1, len(rest) + 1), 0])))
+    if len(own) != 1:
+        batch = s.apply(np.reshape, batch, pack(*rest, *own) if y is None else pack(*own, *rest))
+    if not rest and not own:
+        batch = s.subscript(s.apply(np.asarray, batch), pack())
+    kind: Any = replace(batch.kind, types=derivative_kind(x.kind).types)  # type: ignore[union-attr, arg-type]
+    if kind != batch.kind:
+        batch = s.emit(arrays.cast, [batch, Const(*kind.types)], kind, Effect.VIEW, derived=True)
+    return s.emit(arrays.own, [batch], kind, derived=True) if kind.array else batch

@@ -1,0 +1,379 @@
+"""Runs a region once for a whole batch: each value that differs across it gains a first axis."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from adjoint.analysis import inference
+from adjoint.analysis.batches import batched_variables, controls, is_mask, is_selection
+from adjoint.ir import ops
+from adjoint.ir.kinds import INT, Kind, Number, Seq, Shape, forget_sizes, stacked_kind, with_sizes
+from adjoint.ir.nodes import (
+    NONE,
+    WHOLE,
+    Atom,
+    Block,
+    Const,
+    Effect,
+    If,
+    Loop,
+    Op,
+    Pack,
+    Var,
+    map_atom,
+    operands_of,
+    pack,
+    variables,
+    walk,
+)
+from adjoint.rules.batching import BATCHING, CONVERSIONS, MEASURES, ON_ARRAYS
+from adjoint.runtime import arrays
+from adjoint.specialize.calls import Specialiser
+from adjoint.specialize.interpreter import SPARE_STEPS
+from adjoint.specialize.values import Unreachable
+
+LIST_FUNCTIONS = (list, operator.getitem, arrays.own, arrays.snapshot, arrays.zeros_for, arrays.add_lists)
+
+
+class Batch(Specialiser):
+    def __init__(self, size: Atom) -> None:
+        super().__init__(None)
+        self.count, self.derived = size, True
+        self.stacked: dict[Var, Atom] = {}
+        """For each value of an example, those of all examples."""
+        self.batched: set[Var] = set()
+        self.makers: dict[Atom, Op] = {}
+
+    def map(self, region: Block, examples: dict[Var, Atom], outputs: list[Atom]) -> list[Atom]:
+        self.stacked.update(examples)
+        self.batched |= batched_variables(region, list(examples))
+        self.makers.update((op.results[0], op) for op in walk(region) if isinstance(op, Op) and op.results)
+        self.translate(region)
+        with self.block(region):
+            return [*map(self.lifted, outputs)]
+
+    # Values
+
+    def is_batched(self, atom: Atom) -> bool:
+        return not self.batched.isdisjoint(variables([atom]))
+
+    def kind_for(self, example: Kind) -> Any:
+        if not isinstance(example, (Number, Seq)):
+            self.give_up("something other than a number differs across a batch")
+        return stacked_kind(example, getattr(self.count.kind, "size", None))
+
+    def rank(self, atom: Atom) -> int:
+        shape = inference.shape_of(atom)
+        return self.give_up("a rank is unknown") if shape is None else len(shape)
+
+    def lengths(self, shape: Atom) -> Pack:
+        """The shape of a batch of examples of this shape."""
+        lengths = self.items(shape)
+        return self.give_up("a rank is unknown") if lengths is None else pack(self.count, *lengths)
+
+    def lifted(self, atom: Atom, like: Kind | None = None) -> Atom:
+        """With a batch axis, even if all examples are the same."""
+        if isinstance(atom, Pack):
+            return Pack(atom.cls, tuple(map(self.lifted, atom.items)))
+        if atom in self.stacked:
+            return self.fitted(self.stacked[atom], like or atom.kind)  # type: ignore[index]
+        kind, maker = self.kind_for(atom.kind), self.makers.get(atom)
+        if isinstance(kind, Seq):
+            if maker is not None and maker.fn is ops.bind and isinstance(maker.args[0], Pack):
+                return self.emit(ops.bind, [self.lifted(maker.args[0])], kind, derived=True)
+            (items,) = self.collect(
+                self.emit(len, [atom], INT), lambda k: [self.lifted(self.subscript(atom, k))]
+            )
+            return items
+        if kind.shape is None:
+            (copies,) = self.collect(self.count, lambda _: [atom])
+            return self.emit(np.stack, [copies], kind, derived=True)
+        if (maker is not None and maker.fn is np.zeros) or (isinstance(atom, Const) and atom.value == 0):
+            shape = atom if maker is None else maker.args[0]
+            is_known = maker is not None and self.items(shape) is not None
+            kind = replace(kind, types=self.kind_for(like or atom.kind).types)
+            return self.zeros(self.lengths(shape if is_known else self.shape(atom)), kind)
+        whole = self.emit(arrays.expand, [atom, self.lengths(self.shape(atom))], kind, Effect.VIEW, True)
+        return self.fitted(whole, like or atom.kind)
+
+    def zeros(self, shape: Atom, kind: Number) -> Var:
+        (cls,) = kind.types
+        return self.emit(np.zeros, [shape, *([] if cls is np.float64 else [Const(cls)])], kind, derived=True)
+
+    def fitted(self, x: Atom, example: Kind) -> Atom:
+        """In the example's element type, which an array may have lost where a Python scalar would not."""
+        wanted = self.kind_for(example)
+        if isinstance(wanted, Number) and isinstance(x.kind, Number) and x.kind.dtypes != wanted.dtypes:
+            (cls,) = wanted.types
+            kind = replace(x.kind, types=wanted.types)
+            return self.emit(arrays.cast, [x, Const(cls)], kind, Effect.VIEW, derived=True)
+        return x
+
+    def aligned(self, atom: Atom, rank: int) -> Atom:
+        """An operand that broadcasts against a batch of examples of this rank."""
+        if not self.is_batched(atom):
+            return atom
+        if not isinstance(atom.kind, Number) or self.rank(atom) > rank:
+            self.give_up("an operand cannot be aligned")
+        missing = rank - self.rank(atom)
+        x = self.stacked[atom]  # type: ignore[index]
+        return self.subscript(x, pack(WHOLE, *[NONE] * missing)) if missing else x
+
+    def set(self, example: Var, x: Atom) -> None:
+        x = self.stacked[example] = self.fitted(x, example.kind)
+        if isinstance(x, Var) and self.homes.get(x) is self.stmts and x.name is None:
+            x.name = example.name
+        if isinstance(x, Var) and x in self.defs and isinstance(x.kind, Number):
+            wanted = self.kind_for(example.kind)
+            if wanted.shape is not None and self.homes.get(x) is self.stmts:
+                x.kind = with_sizes(replace(wanted, varied=wanted.varied or x.kind.varied))
+
+    # Regions
+
+    def translate(self, block: Block) -> None:
+        stmts, block.stmts = block.stmts, []
+        with self.block(block):
+            for stmt in stmts:
+                self.where = stmt.where or self.where
+                if not self.batched.isdisjoint(controls(stmt)):
+                    self.give_up("a rule's control flow differs across the batch")
+                if isinstance(stmt, If):
+                    self.map_branch(stmt)
+                elif isinstance(stmt, Loop):
+                    self.map_loop(stmt)
+                elif isinstance(stmt, Op) and any(map(self.is_batched, operands_of(stmt))):
+                    self.map_operation(stmt)
+                else:
+                    self.stmts.append(stmt)
+
+    def pass_on(self, atoms: list[Atom], targets: list[Var]) -> None:
+        atoms[:] = [self.lifted(a, t.kind) if t in self.batched else a for a, t in zip(atoms, targets)]
+
+    def received(self, targets: list[Var]) -> list[Var]:
+        for var in self.batched.intersection(targets):
+            self.stacked[var] = Var(with_sizes(self.kind_for(var.kind)), var.name, var.is_derivative)
+        return [self.stacked.get(var, var) for var in targets]  # type: ignore[misc]
+
+    def map_branch(self, stmt: If) -> None:
+        if self.is_batched(stmt.cond) and is_selection(stmt):
+            for result, a, b in zip(stmt.results, stmt.then.outs, stmt.orelse.outs):
+                self.set(result, self.apply(np.where, *(self.aligned(x, 0) for x in (stmt.cond, a, b))))
+            return
+        for block in (stmt.then, stmt.orelse):
+            self.translate(block)
+            with self.block(block):
+                self.pass_on(block.outs, stmt.results)
+        stmt.results = self.received(stmt.results)
+        self.stmts.append(stmt)
+
+    def map_loop(self, loop: Loop) -> None:
+        self.pass_on(loop.inits, loop.params)
+        params = self.received(loop.params)
+        if loop.test is not None:
+            self.translate(loop.test)
+        self.translate(loop.body)
+        with self.block(loop.body):
+            self.pass_on(loop.body.outs, loop.params)
+        loop.params, loop.results = params, self.received(loop.results)
+        self.stmts.append(loop)
+
+    def collect(self, count: Atom, make: Callable[[Var], list[Atom]]) -> list[Var]:
+        """A loop, which puts each value that `make` gives in a list of its own."""
+        loop = Loop([], [], [], Block(), item := Var(with_sizes(INT), "k"), Pack(range, (count,)))
+        with self.block(loop.body):
+            for value in make(item):
+                if not isinstance(value.kind, Number):
+                    self.give_up("a list differs across a batch")
+                loop.params.append(Var(Seq(forget_sizes(value.kind)), "parts"))  # type: ignore[arg-type]
+                loop.body.outs.append(self.write(ops.append, loop.params[-1], value))
+        loop.inits = [
+            self.emit(ops.bind, [Pack(list, ())], param.kind, derived=True) for param in loop.params
+        ]
+        loop.results, loop.where = [Var(param.kind, param.name) for param in loop.params], self.where
+        self.stmts.append(loop)
+        return loop.results
+
+    # Operations
+
+    def map_operation(self, op: Op) -> None:
+        found: list[Atom] = []
+
+        def at_once() -> None:
+            start = len(self.stmts)
+            self.derived = op.derived
+            try:
+                found.extend(self.at_once(op))
+            finally:
+                self.derived = True
+            for new in walk(Block(self.stmts[start:])):
+                if isinstance(new, Op):
+                    new.exact |= op.exact
+                    new.derived |= new.effect is Effect.WRITE  # so that it may be given a copy to write to
+
+        if op.fn in MEASURES:
+            self.measure(op)
+        elif self.attempt(at_once):
+            self.log.clear()
+            for result, x in zip(op.results, found, strict=True):
+                self.set(result, x)
+        else:
+            self.one_by_one(op)
+
+    def measure(self, op: Op) -> None:
+        """These are the same for all examples."""
+        example = op.args[0]
+        x = self.lifted(example)
+        if op.fn not in (len, np.shape, np.size, np.ndim):
+            op.args = [self.lifted(arg) if self.is_batched(arg) else arg for arg in op.args]
+        elif isinstance(example.kind, Seq) and op.fn is len:
+            op.args = [x]
+        elif not isinstance(example.kind, Number):
+            self.give_up("a list differs across a batch")
+        else:
+            whole = self.emit(np.shape, [x], Shape(inference.shape_of(x)))
+            rest = Pack(slice, (Const(1), NONE, NONE))
+            op.fn, op.args, wanted = operator.getitem, [whole, Const(1) if op.fn is len else rest], op.fn
+            if wanted in (np.size, np.ndim):
+                shape = self.emit(operator.getitem, op.args, Shape(example.kind.shape))
+                op.fn, op.args = math.prod if wanted is np.size else len, [shape]
+        self.stmts.append(op)
+
+    def at_once(self, op: Op) -> list[Atom]:
+        fn, args, results = op.fn, op.args, op.results
+        if not results or any(map(self.is_batched, op.kwargs.values())):
+            self.give_up("a keyword argument differs across the batch")
+        if isinstance(args[0].kind, Seq) and (fn in ops.SUBSCRIPTS or isinstance(results[0].kind, Seq)):
+            return self.on_list(op)
+        if fn in (ops.bind, ops.keep, ops.begin):
+            kinds = [self.kind_for(result.kind) for result in results]
+            return [*self.emit_several(fn, [*map(self.lifted, args)], {}, kinds, op.effect)]
+        if fn is list:
+            items = self.apply(np.swapaxes, self.lifted(args[0]), Const(0), Const(1))
+            return [self.emit(list, [items], self.kind_for(results[0].kind))]
+        if fn is operator.getitem:
+            return [self.read_batch(*args)]
+        if fn in ops.SUBSCRIPTS:
+            return [self.write_batch(fn, args[0].kind, self.lifted(args[0]), args[1], args[2])]
+        if fn is arrays.scatter:
+            zeros = self.zeros(self.lengths(args[2]), self.kind_for(results[0].kind))
+            return [self.write_batch(ops.add_at, results[0].kind, zeros, args[1], args[0])]
+        if fn in ops.IN_PLACE and getattr(args[0].kind, "array", None):
+            value, kind = self.aligned(args[1], self.rank(args[0])), self.kind_for(results[0].kind)
+            return [self.emit(fn, [self.lifted(args[0]), value], kind, Effect.WRITE)]
+        if fn in CONVERSIONS and len(args) == 1 and not self.rank(args[0]):
+            return [self.lifted(args[0])]
+        if fn in BATCHING:
+            return self.by_batching_rule(op)
+        fn = ops.IN_PLACE.get(fn) or ON_ARRAYS.get(fn, fn)
+        takes_arrays = getattr(fn, "__module__", None) not in ("math", "cmath")
+        if (inference.is_elementwise(fn) or fn is np.where) and takes_arrays and len(results) == 1:
+            if len(args) > getattr(fn, "nin", len(args)):
+                self.give_up("a function of scalars has more arguments than that of arrays")
+            return [self.apply(fn, *(self.aligned(arg, self.rank(results[0])) for arg in args), **op.kwargs)]
+        self.give_up("it has no batching rule")
+
+    def by_batching_rule(self, op: Op) -> list[Atom]:
+        flags = pack(*(Const(self.is_batched(arg)) for arg in op.args))
+        if None in (inference.shape_of(var) for var in variables(op.args) if var in self.batched):
+            self.give_up("a rank is unknown")
+        args = [self.wrap(self.lifted(arg) if self.is_batched(arg) else arg) for arg in op.args]
+        kwargs = {name: self.wrap(value) for name, value in op.kwargs.items()}
+        self.steps_left, start = SPARE_STEPS, len(self.stmts)
+        try:
+            value = self.atom(self.call(Const(BATCHING[op.fn]), [Const(op.fn), flags, *args], kwargs))
+        except Unreachable:
+            self.give_up("its rule does not cover these arguments")
+        if any(getattr(stmt, "fn", None) is ops.raise_ for stmt in walk(Block(self.stmts[start:]))):
+            self.give_up("its rule depends on arguments that are known only at run time")
+        found = list(value.items) if len(op.results) > 1 and isinstance(value, Pack) else [value]
+        if op.effect is Effect.PURE and not op.derived and found[0] in self.stacked.values():
+            found[0] = self.emit(arrays.snapshot, found[:1], found[0].kind)
+        return found
+
+    def on_list(self, op: Op) -> list[Atom]:
+        """A list stays a list, of batches."""
+        fn, kinds = op.fn, [self.kind_for(result.kind) for result in op.results]
+        if fn in ops.SUBSCRIPTS and self.is_batched(op.args[1]):
+            self.give_up("a list's index differs across the batch")
+        args = [self.lifted(op.args[0]), *op.args[1:]]
+        if op.effect is Effect.WRITE and fn is not ops.pop:
+            args[-1] = self.lifted(args[-1], None if kinds[0].is_tape else op.results[0].kind.item)  # type: ignore[union-attr]
+        elif fn is arrays.add_lists:
+            args[1] = self.lifted(args[1])
+        if fn in (ops.add_item, ops.sub_item):  # its items may share their memory
+            change = operator.add if fn is ops.add_item else operator.sub
+            fn, args[2] = ops.set_item, self.apply(change, self.subscript(*args[:2]), args[2])
+        elif not (isinstance(fn, ops.Intrinsic) or fn in LIST_FUNCTIONS):
+            self.give_up("it has no batching rule")
+        return [*self.emit_several(fn, args, {}, kinds, op.effect)]
+
+    def index_for(self, index: Atom, is_stacked: bool) -> Atom:
+        """The subscript that does to each example what this one does to one."""
+        parts = inference.parts_of(index)
+        picks = [
+            k for k, part in enumerate(parts) if inference.is_integer(part) or not inference.is_basic(part)
+        ]
+        if not self.is_batched(index):
+            if not inference.is_basic(index) and picks != list(range(picks[0], picks[-1] + 1)):
+                self.give_up("NumPy would put the indexed axes before the batch")
+            return pack(WHOLE, *parts)
+        if picks != list(range(len(picks))) or any(map(self.is_batched, parts[len(picks) :])):
+            self.give_up("an index that differs across the batch follows a slice")
+        if any(is_mask(part) or isinstance(part, Pack) for part in parts[: len(picks)]):
+            self.give_up("a mask differs across the batch")
+        rank = max(self.rank(parts[k]) for k in picks)
+        each = [self.apply(np.arange, self.count)] if is_stacked else []
+        each = [self.subscript(k, pack(WHOLE, *[NONE] * rank)) if rank else k for k in each]
+        return pack(*each, *(self.aligned(part, rank) for part in parts))
+
+    def read_batch(self, x: Atom, index: Atom) -> Atom:
+        if not isinstance(x.kind, Number):
+            self.give_up("something other than an array is subscripted")
+        return self.subscript(self.stacked.get(x, x), self.index_for(index, x in self.stacked))  # type: ignore[arg-type]
+
+    def write_batch(self, fn: Any, example: Any, target: Atom, index: Atom, value: Atom) -> Atom:
+        if is_mask(index) and self.is_batched(index) and fn is ops.set_item and not self.rank(value):
+            mask = self.subscript(
+                self.lifted(index), pack(Const(...), *[NONE] * (example.rank - self.rank(index)))
+            )
+            return self.apply(np.where, mask, self.aligned(value, example.rank), target)
+        selected = inference.subscript(example, index)
+        if selected is None or selected.rank is None or self.rank(value) > selected.rank:
+            self.give_up("the rank of a write is unknown")
+        value = self.aligned(value, selected.rank)
+        if self.is_batched(index) and fn is not ops.set_item:
+            fn, value = ops.add_at, self.apply(operator.neg, value) if fn is ops.sub_item else value
+        return self.write(fn, target, self.index_for(index, True), value)
+
+    def one_by_one(self, op: Op) -> None:
+        """Loops over the batch for this one operation."""
+        batched = [var for var in variables(operands_of(op)) if var in self.batched]
+        is_ragged = op.fn is operator.getitem and self.is_batched(op.args[1]) and is_mask(op.args[1])
+        if is_ragged or not op.results or not all(isinstance(var.kind, Number) for var in batched):
+            self.give_up(f"`{getattr(op.fn, '__name__', 'an operation')}` cannot be batched")
+
+        def one(k: Var) -> list[Atom]:
+            picked = {
+                var: self.emit(operator.getitem, [self.stacked[var], k], var.kind, Effect.VIEW)
+                for var in batched
+            }
+            args, keywords = [*map_atom(pack(*op.args), lambda v: picked.get(v, v)).items], op.kwargs  # type: ignore[union-attr]
+            keywords = {name: map_atom(x, lambda v: picked.get(v, v)) for name, x in keywords.items()}
+            results = self.emit_several(op.fn, args, keywords, [var.kind for var in op.results], op.effect)
+            self.defs[results[0]].exact = op.exact
+            return [*results]
+
+        for result, parts in zip(op.results, self.collect(self.count, one)):
+            kind = self.kind_for(result.kind)
+            found = replace(kind, types=inference.element_types(result.kind))  # type: ignore[arg-type]
+            whole = self.emit(np.stack, [parts], found)
+            self.defs[
+                whole
+            ].exact = True  # what the operation was is no longer seen, so it may have left zeros
+            self.set(result, whole)
