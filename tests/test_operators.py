@@ -269,3 +269,9 @@ def test_source_shows_the_latest_version_or_one_for_any_shapes():
         assert "def line_primal(" in text and "def line_pullback(" in text
     df(2.0, 3.0)
     assert adjoint.source(df) == adjoint.source(df, 1.0, 2.0)
+
+
+def test_a_list_serves_as_the_seed_for_an_array(analyses):
+    x = np.array([1.0, 2.0])
+    assert adjoint.jvp(lambda x, s: s * np.sum(x**2), (x, 1.0), ([1, 0], 0.0))[1] == 2
+    assert adjoint.vjp(lambda x: x**2, x)[1]([1, 0])[0].tolist() == [2, 0]

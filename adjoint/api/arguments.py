@@ -220,6 +220,13 @@ def matching(like: Any, given: Any, what: str) -> Any:
     return {key: matching(item, others and others[key], f"{what}[{key!r}]") for key, item in items.items()}
 
 
+def seeds_in(matched: Any) -> list[Any]:
+    """What `matching` has found for each float or float array, in order. One may be a list, for an array."""
+    if isinstance(matched, dict):
+        return [seed for part in matched.values() for seed in seeds_in(part)]
+    return [] if matched is None else [matched]
+
+
 def seed_at(like: Any, matched: Any, path: tuple[Any, ...]) -> Any:
     """The part of what `matching` gave that belongs to one number, array or list of numbers."""
     found = trees.follow(matched, path)

@@ -13,7 +13,6 @@ from adjoint.api.gradients import Gradient
 from adjoint.dispatch import session
 from adjoint.dispatch.calls import Calls
 from adjoint.errors import UsageError
-from adjoint.runtime import trees
 from adjoint.specialize import nested
 from adjoint.specialize.trees import spread
 
@@ -35,12 +34,12 @@ class HessianProduct(Inlined):
         """The targets, and f's arguments with each of `xs` in its place."""
         count = len(rest) + sum(isinstance(target, int) for target in self.selection.chosen)
         targets, args = self.selection.targets(count, tuple(kwargs)), list(rest)
-        placed = dict(zip(targets, xs))
+        placed: dict[Any, Any] = dict(zip(targets, xs))
         for position in sorted(target for target in targets if isinstance(target, int)):
             args.insert(position, placed.pop(position))
         if repeated := placed.keys() & kwargs.keys():
             raise UsageError(f"the product takes {repeated.pop()!r} as its first argument, not by name")
-        return targets, args, kwargs | placed  # type: ignore[operator]
+        return targets, args, kwargs | placed
 
     def completed(self, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if len(args) < 2:
@@ -67,15 +66,11 @@ class HessianProduct(Inlined):
 
     def generally(self, outer: Calls | None, args: Any, kwargs: Any) -> Any:
         (x, v, *rest), kwargs = self.completed(args, kwargs)
-        matched = arguments.matching(x, v, "v")
-        xs, vs = (
-            ([x], [matched]) if self.selection.single else (x, list((trees.children(matched) or {}).values()))
-        )
-        targets, args, kwargs = self.call_of_f(xs, rest, kwargs)
-        where = arguments.position_of(self.function)
-        return session.push_forward(self.gradient, args, kwargs, targets, [vs], self.settings, outer, where)[
-            1
-        ][0]
+        direction = arguments.seeds_in(arguments.matching(x, v, "v"))
+        targets, args, kwargs = self.call_of_f([x] if self.selection.single else x, rest, kwargs)
+        context = self.settings, outer, arguments.position_of(self.function)
+        _, (product,) = session.push_forward(self.gradient, args, kwargs, targets, [direction], *context)
+        return product
 
 
 def hvp(
@@ -90,7 +85,7 @@ def hvp(
     x is the argument that `argnums` or `wrt` chooses, or a tuple of them, and v has its form. `rest` are f's
     other arguments, in their order.
     """
-    given = {"argnums": argnums, "wrt": wrt, "backend": backend}
+    given: dict[str, Any] = {"argnums": argnums, "wrt": wrt, "backend": backend}
     return functools.partial(hvp, **given) if f is None else HessianProduct(f, **given)
 
 

@@ -30,6 +30,9 @@ class Derivative(Derived, Wrapper):
         self.latest: Version | None = None
         self._versions: dict[Any, Versions] = {}
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
     def __repr__(self) -> str:
         return f"<{self.operator.__name__} of {name_of(self.function)}>"
 

@@ -58,6 +58,9 @@ class Layout:
 
         return self.filled(leaf_of)
 
+    def parts(self, vector: np.ndarray) -> list[Any]:
+        return [part for part in trees.leaves(self.split(vector)) if part is not None]
+
     def join(self, run: Callable[..., Any], tree: Any, into: np.ndarray) -> None:
         """The inverse of `split`. `run` makes each call, so that a derivative around this one can follow."""
         present = (x for x in trees.leaves(tree) if trees.is_inexact(x))

@@ -52,10 +52,9 @@ class Linearisation:
     def chunks(self, count: int) -> list[tuple[int, int]]:
         """So many at once that each temporary stays small, going by the longest axis and the highest rank."""
         assert self.version is not None
-        given = [x for x in (*self.args, *self.kwargs.values()) if isinstance(x, np.ndarray)]
-        longest = max(
-            (n for x in (*given, *self.inputs.leaves, *self.outputs.leaves) for n in x.shape), default=1
-        )
+        given: list[Any] = [x for x in (*self.args, *self.kwargs.values()) if isinstance(x, np.ndarray)]
+        given += [*self.inputs.leaves, *self.outputs.leaves]
+        longest = max((n for x in given for n in x.shape), default=1)
         step = min(
             max(ELEMENTS_AT_ONCE // max(longest, 1) ** self.version.rank, FEWEST_AT_ONCE), MOST_AT_ONCE
         )
@@ -73,7 +72,7 @@ class Linearisation:
     def push(self, seeds: Seeds, count: int) -> np.ndarray:
         """The tangent of the result along each vector, as rows."""
         if self.version is None or self.version.reason is not None:
-            directions = [self.per_argument(self.inputs.split(vector)) for vector in seeds(0, count)]
+            directions = [self.inputs.parts(vector) for vector in seeds(0, count)]
             value, tangents = session.push_forward(
                 self.f, self.args, self.kwargs, self.targets, directions, *self.context()
             )
@@ -112,7 +111,7 @@ class Linearisation:
         def one_by_one(seeds: Seeds, found: np.ndarray) -> None:
             outputs = [*filter(trees.is_inexact, trees.leaves(value))]
             for k, row in enumerate(found):
-                parts = [d for d in trees.leaves(self.outputs.split(seeds(k, k + 1)[0])) if d is not None]
+                parts = self.outputs.parts(seeds(k, k + 1)[0])
                 self.inputs.join(self.run, pulled.pull(outputs, parts), row)
 
         def in_chunks(seeds: Seeds, found: np.ndarray) -> None:

@@ -29,7 +29,7 @@ def _check_axes(axes: Any, what: str) -> None:
 
 def _map_leaves(change: Callable[[list[Any], Any, str], Any], axes: Any, xs: list[Any], name: str) -> Any:
     """Walks values of one form together. An axis covers all below it, and under None nothing is looked at."""
-    items = [None if axes is None else trees.children(x) for x in xs]
+    items: list[Any] = [None if axes is None else trees.children(x) for x in xs]
     first, given = items[0], trees.children(axes)
     if any(
         (other is None) != (first is None) or (other or {}).keys() != (first or {}).keys() for other in items
@@ -43,7 +43,7 @@ def _map_leaves(change: Callable[[list[Any], Any, str], Any], axes: Any, xs: lis
     parts = {
         key: _map_leaves(
             change, axes if given is None else given[key], [x[key] for x in items], f"{name}[{key!r}]"
-        )  # type: ignore[index]
+        )
         for key in first
     }
     if isinstance(xs[0], tuple):

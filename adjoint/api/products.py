@@ -38,15 +38,9 @@ class Pullback:
         matched = arguments.matching(self.form, cotangent, "the cotangent")
         if isinstance(self.state, session.Pulled):
             self.state.join(outer)
-            pairs = [
-                pair
-                for pair in zip(trees.leaves(self.form), trees.leaves(matched))
-                if trees.is_inexact(pair[0])
-            ]
-            run = self.state.calls.run
-            return tuple(
-                self.state.pull([x for x, _ in pairs], [run(arrays.conform, d, x) for x, d in pairs])
-            )
+            outputs, run = [*filter(trees.is_inexact, trees.leaves(self.form))], self.state.calls.run
+            seeds = [run(arrays.conform, d, x) for x, d in zip(outputs, arguments.seeds_in(matched))]
+            return tuple(self.state.pull(outputs, seeds))
         assert self.latest is not None
         seeds = [arguments.seed_at(self.form, matched, path) for path in self.latest.output_paths]
         with np.errstate(all="ignore"):
@@ -143,7 +137,7 @@ def _jvp(outer: Calls | None, _: Any, f: Any, primals: Any, tangents: Any, *, ba
     ]
     version = _version(f, Request("jvp", targets), args, settings, outer)
     if version is None or version.reason is not None:
-        direction, where = [matched[k] for k in targets], arguments.position_of(f)
+        direction, where = arguments.seeds_in(dict(enumerate(matched))), arguments.position_of(f)
         value, (tangent,) = session.push_forward(f, args, {}, targets, [direction], settings, outer, where)
         pair = value, tangent
     else:

@@ -74,8 +74,11 @@ def describe(function: Any) -> str:
 class Calls(Carrier):
     """One derivative in progress. The two modes say what to do once a call has been resolved."""
 
-    def __init__(self, settings: Settings, outer: Calls | None, request: Request) -> None:
-        self.settings, self.outer, self.request = settings, outer, request
+    request: Request
+    """What to ask of a callee that is specialised."""
+
+    def __init__(self, settings: Settings, outer: Calls | None) -> None:
+        self.settings, self.outer = settings, outer
         self.store = Store()
         self.run: Callable[..., Any] = operator.call if outer is None else outer.apply
         """Does the actual computing. If this derivative is itself being differentiated, that one sees it all."""

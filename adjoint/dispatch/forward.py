@@ -20,8 +20,10 @@ from adjoint.runtime.products import times
 
 
 class Forward(Calls):
+    request = Request("jvp", ())
+
     def __init__(self, settings: Settings, outer: Calls | None) -> None:
-        super().__init__(settings, outer, Request("jvp", ()))
+        super().__init__(settings, outer)
         self.directions = [self.store.derivatives]
         self.unknown: Refusal | None = None
         """Explains a NaN in the final tangent: an unknown tangent is NaN, and spoils what depends on it."""

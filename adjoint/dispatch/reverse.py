@@ -57,8 +57,10 @@ class Steps:
 
 
 class Reverse(Calls):
+    request = Request("vjp", ())
+
     def __init__(self, settings: Settings, outer: Calls | None) -> None:
-        super().__init__(settings, outer, Request("vjp", ()))
+        super().__init__(settings, outer)
         self.pending: list[Pullback] = []
         """The pullbacks of finished calls that no primal has put on its tape yet."""
 

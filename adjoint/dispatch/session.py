@@ -190,15 +190,14 @@ def push_forward(
     outer: Calls | None,
     where: Position,
 ) -> tuple[Any, list[Any]]:
-    """The value, and its tangent along each direction. A direction has one tree of tangents per target."""
+    """The value, and its tangent along each direction. A direction has a tangent for each float in the targets."""
     calls = watching.start(Forward, settings, outer)
     calls.follow(len(directions))
     inputs = Inputs(calls, where)
     args, kwargs, entry = inputs.admit_targets(args, kwargs, targets)
     for k in calls.each_direction():
-        for leaf, t in zip(trees.leaves(entry), trees.leaves(list(directions[k]))):
-            if trees.is_inexact(leaf):
-                calls.put(leaf, t)
+        for leaf, t in zip(filter(trees.is_inexact, trees.leaves(entry)), directions[k], strict=True):
+            calls.put(leaf, t)
     value = _run(calls, inputs, f, args, kwargs)
 
     def tangent(x: Any) -> Any:

@@ -129,7 +129,8 @@ class Mapping:
         return _map_leaves(self.s, leaf, self.out_axes, value, "", False)
 
     def looped(self, size: Atom) -> Value:
-        s, lists, forms = self.s, [], []
+        s, forms = self.s, []
+        lists: list[Box] = []
         born = next(serials)
         s.emit_several(batches.check_not_empty, [size], {}, [], Effect.OPAQUE)
 
