@@ -30,3 +30,31 @@ def analyses(request, monkeypatch):
     """Runs a test with the analyses on, and again with them off."""
     monkeypatch.setenv("ADJOINT_ANALYSES", "1" if request.param == "specialised" else "0")
     return request.param == "specialised"
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs `adjoint` in this process, in a folder of its own. Gives its status, output and complaints."""
+    from adjoint.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def forget():
+        for name, module in list(sys.modules.items()):
+            if (vars(module).get("__file__") or "").startswith(str(tmp_path)):
+                del sys.modules[name]
+        importlib.invalidate_caches()
+
+    def run(*args):
+        forget()
+        try:
+            status = main(list(map(str, args)))
+        except SystemExit as stop:
+            status = stop.code
+        forget()
+        return status, *capsys.readouterr()
+
+    yield run
+    forget()

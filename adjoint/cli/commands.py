@@ -13,7 +13,8 @@ from adjoint.cli import targets
 from adjoint.compiler import compile_call
 from adjoint.errors import AdjointError, UsageError
 from adjoint.export import files
-from adjoint.export import module as exporting
+from adjoint.export.compiling import Example, Job
+from adjoint.export.module import export as exported_module
 from adjoint.frontend.callees import Request
 from adjoint.rules.catalogue import catalogue
 
@@ -31,7 +32,7 @@ def _gradient(target: targets.Target, options: Namespace) -> Gradient:
     return Gradient(f.function, argnums, wrt, f.has_aux, options.backend or f.given["backend"], f.with_value)
 
 
-def _load(options: Namespace) -> tuple[targets.Target, Gradient, exporting.Example | None]:
+def _load(options: Namespace) -> tuple[targets.Target, Gradient, Example | None]:
     target = targets.load(options.target)
     df = _gradient(target, options)
     return target, df, None if options.example is None else target.example(options.example)
@@ -74,14 +75,15 @@ def export(options: Namespace) -> str:
         path = options.output.absolute()  # importing the target may change the working directory
         present = files.present_text(path)
     target, df, example = _load(options)
-    job = exporting.Job(target.module, target.dotted, df, options.mode, example, _spelt(options))
-    exported = exporting.export(job)
+    job = Job(target.module, target.dotted, df, options.mode, example, _spelt(options))
+    exported = exported_module(job)
     if path is None:
         return exported.text
     if not options.check:
         files.write(path, exported.text)
         needs = f"; it imports {', '.join(exported.needed)}" if exported.needed else ""
         print(f"{options.output} defines {' and '.join(exported.functions)}{needs}", file=sys.stderr)
+        sys.stderr.writelines(f"{note}\n" for note in exported.notes)
     elif present != exported.text:
         state = "does not exist" if present is None else "is out of date"
         raise Failed(f"{options.output} {state}: run the same command without --check")

@@ -162,22 +162,25 @@ class Checks:
 
     def _assumed(self) -> list[str]:
         """The guard says nothing of a value that stands in for an example."""
+        call = self.linker.call
         lines = []
         for leaf in self.outside.leaves:
             if isinstance(leaf.value, Assumed):
                 place, kind = self.outside.places[leaf.name], leaf.value.kind
                 assert isinstance(kind, Number)
-                subject, classes = [self._anywhere(place), repr(place.label)], sorted(kind.types, key=str)
-                if kind.array:
-                    lines.append(self.linker.call(standalone.expect_array, *subject, self.spell(classes[0])))
-                elif kind.array is None:
-                    lines.append(
-                        self.linker.call(standalone.expect_number, *subject, *map(self.spell, classes))
-                    )
+                subject = self._anywhere(place), repr(place.label)
+                classes = sorted(kind.types, key=lambda cls: cls.__name__)
+                if kind.array is False:
+                    spelt = [name for cls in classes for name in self._classes(cls)]
+                    lines.append(call(standalone.expect_type, *subject, *spelt))
+                elif kind.array and len(classes) == 1:
+                    rank = [str(kind.rank)] * (kind.rank is not None)
+                    lines.append(call(standalone.expect_array, *subject, self.spell(classes[0]), *rank))
                 else:
-                    lines.append(
-                        self.linker.call(standalone.expect_type, *subject, *self._classes(classes[0]))
+                    lines += [call(standalone.expect_type, *subject, self.spell(np.ndarray))] * bool(
+                        kind.array
                     )
+                    lines.append(call(standalone.expect_number, *subject, *map(self.spell, classes)))
         return lines
 
     def _classes(self, cls: type) -> list[str]:

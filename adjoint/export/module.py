@@ -1,11 +1,11 @@
-"""Compiles a derivative for export, and puts its module together."""
+"""Puts an exported module together."""
 
 from __future__ import annotations
 
 import ast
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,36 +14,17 @@ from adjoint.api import arguments
 from adjoint.api.gradients import Gradient
 from adjoint.backends.printer import comment_text
 from adjoint.backends.symbols import identifier
-from adjoint.compiler import Version, compile_call
-from adjoint.errors import NotStatic, Refusal
+from adjoint.errors import Refusal
 from adjoint.export import files, modes, standalone, text
 from adjoint.export.checks import Checks, is_freezable
+from adjoint.export.compiling import Compiled, Job, compile_job
 from adjoint.export.linker import Linker, Unspellable, is_importable
-from adjoint.export.outside import Outside, Place, reach
-from adjoint.export.signature import Signature, candidates, has_literal
-from adjoint.frontend.callees import Request, name_of
-from adjoint.frontend.source import NoSource
+from adjoint.export.outside import reach
+from adjoint.export.signature import Signature, has_literal
+from adjoint.frontend.callees import name_of
 from adjoint.ir.kinds import INT
 from adjoint.runtime import trees
-from adjoint.specialize.assumptions import assume_arguments
 from adjoint.specialize.externals import Assumed
-
-Example = tuple[tuple[Any, ...], dict[str, Any]]
-
-
-@dataclass
-class Job:
-    """What to export."""
-
-    module: Any
-    dotted: str
-    """Where the target is in its module."""
-    gradient: Gradient
-    """It says which function to differentiate, by which arguments, and on which back end."""
-    mode: str
-    example: Example | None
-    options: str = ""
-    """How it was asked for, for the header."""
 
 
 @dataclass
@@ -52,73 +33,23 @@ class Exported:
     functions: list[str]
     needed: list[str]
     """The user's modules that it imports."""
-
-
-@dataclass
-class Compiled:
-    signature: Signature
-    request: Request
-    version: Version
-    outside: Outside
+    notes: list[str]
 
 
 def export(job: Job) -> Exported:
     f = job.gradient.function
     function = reach(job.module, job.dotted)
     name = identifier(job.dotted.rpartition(".")[2])
-    if function.value is not f:  # the target is a derivative already
+    if isinstance(function.value, Gradient):
         function, name = function.part("function", True), identifier(name_of(f))
     function.is_code = function.is_code or hasattr(f, "__code__") and not hasattr(f, "__self__")
-    compiled = _compile(job, function)
+    compiled = compile_job(job, function)
     try:
         return _assemble(job, name, compiled)
     except Unspellable as value:
         cause = f"`{name_of(f)}` cannot be exported: it needs {value}, which no other process could find"
         way_out = "define that at the top level of a module that can be imported, under a name of its own."
         raise Refusal(cause, way_out, [arguments.position_of(f)]) from None
-
-
-def _compile(job: Job, function: Place) -> Compiled:
-    gradient, f = job.gradient, job.gradient.function
-    reasons: list[NotStatic] = []
-    for signature, notes in _signatures(job):
-        args, kwargs = [p.value for p in signature.args], {k: p.value for k, p in signature.kwargs.items()}
-        request = gradient.request(len(args), tuple(kwargs))
-        if job.mode != "grad":
-            request = Request(job.mode, request.targets)
-        outside = Outside(replace(function, parts={}), signature.places)
-        version = compile_call(f, args, kwargs, request, gradient.settings, None, notes, outside.adapt)
-        if version.reason is None:
-            return Compiled(signature, request, version, outside)
-        reasons.append(version.reason)
-    raise _refusal(job, reasons[-1])
-
-
-def _signatures(job: Job) -> Iterator[tuple[Signature, list[str]]]:
-    f, selection = job.gradient.function, job.gradient.selection
-    notes: list[str] = []
-    try:
-        if selection.parameters is None:
-            raise NoSource("it has no signature")
-        if job.example is None:
-            args, kwargs, notes = assume_arguments(f, selection.chosen)
-        else:
-            args, kwargs = job.gradient.completed(*job.example)  # type: ignore[assignment]
-    except NoSource as reason:
-        raise _refusal(job, NotStatic(str(reason))) from None
-    targets = selection.targets(len(args), tuple(kwargs))
-    chosen = {name for k, name in enumerate(selection.positional) if k in targets} | set(map(str, targets))
-    for signature in candidates(f, args, kwargs, chosen, bool(notes)):
-        yield signature, notes
-
-
-def _refusal(job: Job, reason: NotStatic) -> Refusal:
-    f = job.gradient.function
-    cause = f"`{name_of(f)}` cannot be exported, because {reason.reason}"
-    way_out = "rewrite that line, or keep adjoint installed and differentiate at run time, which takes more programs."
-    if job.example is None:
-        way_out = f"give an --example, since the arguments' kinds were guessed. Failing that, {way_out}"
-    return Refusal(cause, way_out, (reason.where or arguments.position_of(f)).chain())
 
 
 def _assemble(job: Job, name: str, compiled: Compiled) -> Exported:
@@ -155,7 +86,9 @@ def _assemble(job: Job, name: str, compiled: Compiled) -> Exported:
 
     opening = [_header(job, module.header, checks, linker), *linker.header(), f"__all__ = {public!r}"]
     sections = [*linker.definitions, *checks.sections, checking, code.strip("\n"), *entries]
-    return Exported("\n\n\n".join(["\n\n".join(opening), *sections]) + "\n", public, sorted(linker.needed))
+    return Exported(
+        "\n\n\n".join(["\n\n".join(opening), *sections]) + "\n", public, sorted(linker.needed), compiled.notes
+    )
 
 
 def _renamed(code: str, old: str, new: str) -> str:
@@ -186,7 +119,6 @@ def _conversions(compiled: Compiled, linker: Linker) -> Iterator[str]:
     """Scalars come in several types that mean the same, and the code is made for one."""
     signature = compiled.signature
     differentiated = [signature.place_of(target) for target in compiled.request.targets]
-    annotated = {p.name for p in signature.parameters if p.annotation in (float, "float")}
     for place in signature.places:
         value, name = place.value, str(place.root)
         if name not in signature.names:
@@ -194,11 +126,7 @@ def _conversions(compiled: Compiled, linker: Linker) -> Iterator[str]:
         spelt = name
         kind = value.kind if isinstance(value, Assumed) else None
         is_simple = kind is not None or isinstance(value, (*trees.NUMBERS, list)) or type(value) is tuple
-        if (
-            (place in differentiated or name in annotated)
-            and is_simple
-            and place not in compiled.outside.written
-        ):
+        if place in differentiated and is_simple and place not in compiled.outside.written:
             spelt = linker.call(standalone.as_floats, spelt)
         if type(value) is np.float64 or any(_is_either(leaf) for leaf in _stand_ins(value)):
             spelt = linker.call(standalone.as_numpy, spelt)

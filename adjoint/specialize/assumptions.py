@@ -1,6 +1,6 @@
-"""Stands in for example arguments: guesses from how a function uses each parameter.
+"""Stands in for example arguments: reads annotations, and guesses from how a function uses each parameter.
 
-The code that comes of it holds for float64 numbers and arrays of any shape. It is only ever shown.
+The guard says nothing of a stand-in, so whoever runs the code that comes of it must check their kinds.
 """
 
 from __future__ import annotations
@@ -15,20 +15,11 @@ import numpy as np
 from adjoint.frontend.callees import underlying
 from adjoint.frontend.lower import lower
 from adjoint.ir import ops
-from adjoint.ir.kinds import FLOAT, INT, Number
+from adjoint.ir.kinds import FLOAT, INT, Number, is_inexact
 from adjoint.ir.nodes import Atom, Const, Op, walk
-from adjoint.runtime import language
+from adjoint.runtime import language, trees
+from adjoint.specialize.annotations import ARRAY, NUMBER, array_of, stand_in
 from adjoint.specialize.externals import Assumed
-
-ARRAY = Assumed(Number(frozenset({np.float64}), None, True))
-NUMBER = Assumed(Number(frozenset({np.float64}), None, None))
-ANNOTATIONS = {"float": Assumed(FLOAT), "int": Assumed(INT), "ndarray": ARRAY, "NDArray": ARRAY}
-DESCRIPTIONS = {
-    ARRAY: "a float array",
-    NUMBER: "a float or float array",
-    Assumed(INT): "an int",
-    Assumed(FLOAT): "a float",
-}
 
 
 def _uses(function: Any) -> dict[str, list[tuple[Any, list[Atom], bool]]]:
@@ -51,11 +42,18 @@ def _uses(function: Any) -> dict[str, list[tuple[Any, list[Atom], bool]]]:
 
 
 def _guess(
-    parameter: inspect.Parameter, uses: list[tuple[Any, list[Atom], bool]], is_differentiated: bool
+    parameter: inspect.Parameter,
+    annotated: Any,
+    uses: list[tuple[Any, list[Atom], bool]],
+    is_differentiated: bool,
 ) -> Any:
-    annotation = str(getattr(parameter.annotation, "__name__", parameter.annotation))
-    annotated = ANNOTATIONS.get(annotation.partition("[")[0].rpartition(".")[2])
-    if annotated is not None and not (is_differentiated and annotated.kind == INT):
+    is_index = not is_differentiated and any(f is operator.getitem and not first for f, _, first in uses)
+    if isinstance(annotated, Assumed) and annotated == ARRAY and is_index:
+        return array_of(np.int64)
+    if is_differentiated and isinstance(annotated, Assumed) and not is_inexact(annotated.kind):
+        return ARRAY if annotated.kind.array else Assumed(FLOAT)  # type: ignore[union-attr]
+    is_switch = parameter.default is None or type(parameter.default) is bool
+    if annotated is not None and (is_differentiated or not is_switch):
         return annotated
     default = parameter.default
     if default is not parameter.empty and not isinstance(default, float) and not is_differentiated:
@@ -67,7 +65,7 @@ def _guess(
             return (NUMBER,) * key  # type: ignore[operator]
         if callee is operator.getitem and is_first and isinstance(key, str):
             keys[key] = NUMBER
-        elif not is_differentiated and (callee == "range" or (callee is operator.getitem and not is_first)):
+        elif is_index or (callee == "range" and not is_differentiated):
             return Assumed(INT)
     is_array = any(
         first and callee in (operator.getitem, operator.setitem, getattr, iter, "len")
@@ -77,24 +75,50 @@ def _guess(
 
 
 def _describe(guess: Any) -> str:
-    if isinstance(guess, Assumed):
-        return DESCRIPTIONS[guess]
-    if isinstance(guess, (tuple, dict)) and NUMBER in (guess.values() if isinstance(guess, dict) else guess):
-        return f"a {type(guess).__name__} of floats or float arrays"
-    return "its default"
+    if isinstance(guess, Assumed) and isinstance(kind := guess.kind, Number):
+        name = "/".join(
+            sorted(
+                {
+                    cls.__name__.removesuffix("64") if cls in (np.float64, np.int64) else cls.__name__
+                    for cls in kind.types
+                }
+            )
+        )
+        array = f"{name} array" if kind.rank is None else f"{kind.rank}-dimensional {name} array"
+        what = array if kind.array else name if kind.array is False else f"{name} or {array}"
+        return f"{'an' if what[0] == 'i' else 'a'} {what}"
+    parts = trees.children(guess) or {}
+    if type(guess) is list and parts:
+        return f"a list of {type(guess[0]).__name__}s"
+    described = dict.fromkeys(_describe(part) for part in parts.values())
+    if set(described) <= {"its default"}:
+        return "its default"
+    return f"a {type(guess).__name__}, each entry {' or '.join(described)}"
+
+
+def notes_on(guesses: dict[str, Any]) -> list[str]:
+    by_description = defaultdict(list)
+    for name, guess in guesses.items():
+        by_description[_describe(guess)].append(name)
+    notes = [f"  {', '.join(names)}: {description}" for description, names in by_description.items()]
+    return ["No example was given, so this holds for any shapes. It assumes", *notes]
 
 
 def assume_arguments(f: Any, chosen: tuple[int | str, ...]) -> tuple[list[Any], dict[str, Any], list[str]]:
     """Stand-ins for the positional and keyword arguments, and notes that say what they assume."""
-    uses = _uses(underlying(f))
-    args, kwargs, by_description = [], {}, defaultdict(list)
+    function = underlying(f)
+    uses, owner = _uses(function), function.__qualname__.rpartition(".")[0]
+    scope = getattr(inspect.unwrap(function), "__globals__", {})
+    args, kwargs, guesses = [], {}, {}
     for k, (name, parameter) in enumerate(inspect.signature(f).parameters.items()):
         if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            guess = _guess(parameter, uses[name], k in chosen or name in chosen)
-            by_description[_describe(guess)].append(name)
+            annotation = (
+                owner if name == "self" and parameter.annotation is parameter.empty else parameter.annotation
+            )
+            annotated = stand_in(annotation, scope)
+            guesses[name] = _guess(parameter, annotated, uses[name], k in chosen or name in chosen)
             if parameter.kind is parameter.KEYWORD_ONLY:
-                kwargs[name] = guess
+                kwargs[name] = guesses[name]
             else:
-                args.append(guess)
-    notes = [f"  {', '.join(names)}: {description}" for description, names in by_description.items()]
-    return args, kwargs, ["No example was given, so this holds for any shapes. It assumes", *notes]
+                args.append(guesses[name])
+    return args, kwargs, notes_on(guesses)

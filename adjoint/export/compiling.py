@@ -1,0 +1,142 @@
+"""Compiles a derivative for export: for an example, or else for the widest kinds that can be guessed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from adjoint.api import arguments
+from adjoint.api.gradients import Gradient
+from adjoint.compiler import Version, compile_call
+from adjoint.errors import NotStatic, Refusal
+from adjoint.export.outside import Outside, Place
+from adjoint.export.signature import Signature, candidates
+from adjoint.frontend.callees import Request, name_of, underlying
+from adjoint.frontend.source import NO_SOURCE, NoSource
+from adjoint.ir.kinds import FLOAT, Number
+from adjoint.runtime import trees
+from adjoint.specialize.annotations import ARRAY, NUMBER
+from adjoint.specialize.assumptions import assume_arguments, notes_on
+from adjoint.specialize.externals import Assumed
+
+OR_INTEGERS = {
+    NUMBER: Assumed(Number(frozenset({np.float64, np.int64, int}), None, None)),
+    ARRAY: Assumed(Number(frozenset({np.float64, np.int64}), None, True)),
+    Assumed(FLOAT): Assumed(Number(frozenset({float, int}))),
+}
+"""Counts and labels are often passed where nothing says that they are not floats."""
+
+Example = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+@dataclass
+class Job:
+    """What to export."""
+
+    module: Any
+    dotted: str
+    """Where the target is in its module."""
+    gradient: Gradient
+    """It says which function to differentiate, by which arguments, and on which back end."""
+    mode: str
+    example: Example | None
+    options: str = ""
+    """How it was asked for, for the header."""
+
+
+@dataclass
+class Compiled:
+    signature: Signature
+    request: Request
+    version: Version
+    outside: Outside
+    notes: list[str]
+    """What was assumed for want of an example."""
+
+
+def compile_job(job: Job, function: Place) -> Compiled:
+    f, selection = job.gradient.function, job.gradient.selection
+    try:
+        if selection.parameters is None or not hasattr(underlying(f), "__code__"):
+            raise NoSource(NO_SOURCE)
+        if job.example is None:
+            args, kwargs, _ = assume_arguments(f, selection.chosen)
+        else:
+            args, kwargs = job.gradient.completed(*job.example)  # type: ignore[assignment]
+    except NoSource as reason:
+        raise _refusal(job, NotStatic(str(reason))) from None
+    targets = selection.targets(len(args), tuple(kwargs))
+    chosen = {name for k, name in enumerate(selection.positional) if k in targets} | set(map(str, targets))
+    signatures = list(candidates(f, args, kwargs, chosen, job.example is None))
+    reasons = []
+    for signature in signatures:
+        compiled = _attempt(job, function, signature)
+        reasons.append(compiled.version.reason)
+        if job.example is None:
+            compiled = _widest(job, function, compiled, chosen)
+        if compiled.version.reason is None:
+            return compiled
+    raise _refusal(job, reasons[-1])  # type: ignore[arg-type]
+
+
+def _attempt(job: Job, function: Place, signature: Signature) -> Compiled:
+    gradient = job.gradient
+    args, kwargs = [p.value for p in signature.args], {k: p.value for k, p in signature.kwargs.items()}
+    request = gradient.request(len(args), tuple(kwargs))
+    if job.mode != "grad":
+        request = Request(job.mode, request.targets)
+    outside = Outside(replace(function, parts={}), signature.places)
+    notes = notes_on({p.label: p.value for p in signature.places}) if job.example is None else []
+    version = compile_call(
+        gradient.function, args, kwargs, request, gradient.settings, None, notes, outside.adapt
+    )
+    return Compiled(signature, request, version, outside, notes)
+
+
+def _narrowed(guess: Any) -> Any:
+    """`math.sin(x)` and `a, b = x` make no sense for every rank, so here each gets its likeliest."""
+    if isinstance(guess, Assumed):
+        kind: Any = guess.kind
+        if kind.rank is not None:
+            return guess
+        return Assumed(replace(kind, shape=(None,)) if kind.array else FLOAT)
+    parts = trees.children(guess) or {}
+    narrowed = {key: _narrowed(part) for key, part in parts.items()}
+    if all(narrowed[key] is part for key, part in parts.items()):
+        return guess
+    if isinstance(guess, tuple):
+        return tuple.__new__(type(guess), narrowed.values())
+    trees.refill(copy := trees.blank_like(guess), narrowed)
+    return copy
+
+
+def _widest(job: Job, function: Place, guessed: Compiled, chosen: set[str]) -> Compiled:
+    """Starts from kinds that compile, and widens each one as far as the code allows."""
+    wide, best = guessed.signature, guessed
+
+    def attempt(changes: dict[str, Any]) -> Compiled:
+        tried = _attempt(job, function, Signature(wide.parameters, best.signature.given | changes))
+        return tried if tried.version.reason is None else best
+
+    if best.version.reason is not None:
+        best = attempt({name: _narrowed(guess) for name, guess in wide.given.items()})
+        if best is guessed:
+            return guessed
+        for name, guess in wide.given.items():
+            best = best if best.signature.given[name] is guess else attempt({name: guess})
+    fixed = {
+        name: x for name, x in best.signature.given.items() if name not in chosen and isinstance(x, Assumed)
+    }
+    integers = {name: OR_INTEGERS[x] for name, x in fixed.items() if x in OR_INTEGERS}
+    return attempt(integers) if integers else best
+
+
+def _refusal(job: Job, reason: NotStatic) -> Refusal:
+    f = job.gradient.function
+    cause = f"`{name_of(f)}` cannot be exported, because {reason.reason}"
+    way_out = "rewrite that line, or keep adjoint installed and differentiate at run time, which takes more programs."
+    if job.example is None:
+        way_out = f"give an --example, since the arguments' kinds were guessed. Failing that, {way_out}"
+    return Refusal(cause, way_out, (reason.where or arguments.position_of(f)).chain())
