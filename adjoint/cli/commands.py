@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
+import inspect
 import shlex
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
 
+from adjoint.api import explanation
+from adjoint.api.checking import check_grads
 from adjoint.api.gradients import Gradient
 from adjoint.api.inspection import assumed_version, source, text_of
 from adjoint.cli import targets
@@ -15,7 +21,7 @@ from adjoint.errors import AdjointError, UsageError
 from adjoint.export import files
 from adjoint.export.compiling import Example, Job
 from adjoint.export.module import export as exported_module
-from adjoint.frontend.callees import Request
+from adjoint.frontend.callees import Request, argument_names, name_of
 from adjoint.rules.catalogue import catalogue
 
 
@@ -56,6 +62,57 @@ def dump(options: Namespace) -> str:
         args, kwargs = df.completed(args, kwargs)
         version = compile_call(function, args, kwargs, request_for(len(args), tuple(kwargs)), df.settings)
     return text_of(function, version, is_forward=mode == "jvp")
+
+
+@contextlib.contextmanager
+def _running(options: Namespace) -> Iterator[None]:
+    """The user's own exception is a short message too."""
+    try:
+        yield
+    except AdjointError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise Failed(f"{options.target} raised {targets.summary(error)}") from None
+
+
+def check(options: Namespace) -> str:
+    target, df, example = _load(options)
+    assert example is not None
+    f, argnums, (args, kwargs) = df.function, None, example
+    if options.wrt or isinstance(target.value, Gradient):
+        bound = inspect.signature(f).bind(*args, **kwargs)
+        bound.apply_defaults()
+        args, kwargs = bound.args, bound.kwargs
+        chosen = df.selection.targets(len(args), tuple(kwargs))
+        names = [name for name in chosen if isinstance(name, str)]
+        argnums = [k if isinstance(k, int) else len(args) + names.index(k) for k in chosen]
+        f = _by_position(f, len(args), names) if names else f
+        args = (*args, *map(kwargs.pop, names))
+    with _running(options):
+        report = check_grads(
+            f, args, options.order, argnums=argnums, backend=df.settings.backend, kwargs=kwargs
+        )
+    return f"{report!r}\n"
+
+
+def _by_position(f: Any, count: int, names: list[str]) -> Any:
+    """Takes these keyword-only arguments after the positional ones."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return f(*args[:count], **dict(zip(names, args[count:])), **kwargs)
+
+    kind = inspect.Parameter.POSITIONAL_ONLY
+    parameters = [inspect.Parameter(name, kind) for name in [*argument_names(f, count), *names]]
+    call.__name__ = name_of(f)
+    call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return call
+
+
+def explain(options: Namespace) -> str:
+    _, df, example = _load(options)
+    args, kwargs = example or ((), {})
+    with _running(options):
+        return f"{explanation.explain(df, *args, **kwargs)!r}\n"
 
 
 def _spelt(options: Namespace) -> str:

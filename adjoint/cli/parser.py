@@ -19,6 +19,8 @@ EXAMPLES = {
         f"{HEAT} -o heat_grad.py",
         "model.py:loss -o loss_grad.py --check",
     ],
+    "check": ["model.py:loss --example 'np.ones(3)'", f"{HEAT} --order 2"],
+    "explain": ["model.py:loss", f"{HEAT} --backend numba"],
     "rules": ["linalg"],
 }
 STATUS = "The exit status is 0; 1 for a refusal or a failed check; or 2 for bad usage."
@@ -41,13 +43,13 @@ def _help(description: str, examples: list[str]) -> dict[str, Any]:
 
 
 def _add_target(parser: argparse.ArgumentParser, needs_example: bool = False) -> None:
-    add = parser.add_argument
+    add, default = parser.add_argument, "all that hold floats" if needs_example else "the first"
     add("target", metavar="TARGET", help="path.py:name or package.module:name; name may be Class.method")
     add(
         "--wrt",
         action="append",
         metavar="NAME",
-        help="a parameter to differentiate; repeat it for several (default: the first)",
+        help=f"a parameter to differentiate; repeat it for several (default: {default})",
     )
     add("--backend", choices=["numpy", "numba"], help="default: numba for a Numba function, else numpy")
     otherwise = "" if needs_example else " (default: kinds come from annotations, or are guessed)"
@@ -97,6 +99,18 @@ def _parser() -> argparse.ArgumentParser:
     )
     export.add_argument(
         "--check", action="store_true", help="write nothing, and exit 1 if FILE is out of date"
+    )
+
+    check = command("check", "compare a function's derivatives with finite differences")
+    _add_target(check, needs_example=True)
+    check.add_argument(
+        "--order", type=int, default=1, metavar="N", help="the highest order to check (default: 1)"
+    )
+
+    _add_target(
+        command(
+            "explain", "say of each line whether it is differentiated, what it saves, and if it is native"
+        )
     )
 
     rules = command("rules", "list the functions that have a rule")
