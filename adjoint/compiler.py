@@ -32,9 +32,9 @@ from adjoint.ir.nodes import Block, Effect, Function, Op, Pack, Remark, Var, fre
 from adjoint.ir.verify import verify
 from adjoint.loader import load
 from adjoint.optimize import buffers, pipeline
-from adjoint.optimize.common import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.optimize.spelling import respell
+from adjoint.runtime.floats import traps_errors
 from adjoint.runtime.language import module_of
 from adjoint.runtime.locks import COMPILING
 from adjoint.specialize.entry import Call, Path, Program, specialise
@@ -105,6 +105,7 @@ class Version:
     is_pure: bool = False
     rank: int = 0
     """The highest of any array in the function itself."""
+    uses_floats: bool = False
     tapes: list[int] = field(default_factory=list)
     input_paths: list[Path] = field(default_factory=list)
     output_paths: list[Path] = field(default_factory=list)
@@ -160,6 +161,8 @@ def compile_call(
             if adapt is not None:
                 adapt(program, externals)
             version = _build(program, request, settings, notes)
+        if version.uses_floats:
+            externals.require(f"not {externals.constant(traps_errors)}()")
         inputs = "".join(f"{leaf.name}, " for leaf in externals.leaves if leaf.is_active)
         found = f"({inputs}), ({''.join(f'{leaf.name}, ' for leaf in program.written)})"
     except NotStatic as reason:
@@ -188,6 +191,7 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
     values = (var for op in operations if op.fn is not ops.end_batch for var in op.results)
     rank = max((getattr(var.kind, "rank", 0) or 0 for var in values), default=0)
     boundary = differentiate(function, program.end)
+    pipeline.after_differentiating(function, settings.backend == "numba")
     respell(function.body, [] if request.mode == "grad" else program.seeds)
     remove_dead_code(function.body)
     buffers.settle_keeps(function, program.exposed)
@@ -201,11 +205,11 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
     tapes = [var for var in saved if isinstance(var.kind, Seq) and var.kind.is_tape]
     entries = saved_by(functions[0], functions[-1], saved) if saved else []
     for part in functions:
-        merge_common(part)
-        remove_dead_code(part.body)
+        pipeline.tidy(part)
         buffers.place_copies(part, set(tapes), program.writable)
         remove_dead_code(part.body)
     kernels, remarks = native.outline(functions) if settings.backend == "numba" else ([], [])
+    uses_floats = pipeline.for_numpy(functions, bool(kernels))
     plan_releases(functions)
     for part in [*kernels, *functions] if is_strict() else ():
         verify(part)
@@ -218,6 +222,7 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
         text=module.text,
         module=module,
         takes_function=program.takes_function,
+        uses_floats=uses_floats,
         writes=bool(program.written),
         is_pure=is_pure,
         rank=rank,

@@ -82,3 +82,19 @@ def test_nothing_unbound_is_deleted_on_any_path(n, flag):
     df = adjoint.grad(branches_and_loops)
     assert df(x, n, flag)[0] == pytest.approx(slope)
     assert df.latest.reason is None
+
+
+def leapfrog(u0, c2, steps):
+    u, old, n = u0.copy(), u0.copy(), len(u0)
+    for _ in range(steps):
+        old[1 : n - 1] = 2 * u[1:-1] - old[1:-1] + c2 * (u[2:n] - 2 * u[1:-1] + u[: n - 2])
+        u, old = old, u
+    return np.sum(u * u)
+
+
+@pytest.mark.parametrize("c2", [np.full(7, 0.3), np.full(1, 0.3)])
+@pytest.mark.parametrize("steps", [0, 5])
+def test_a_linear_stencil_saves_nothing_per_step(c2, steps):
+    u0, df = np.arange(9.0) ** 2, adjoint.grad(leapfrog)
+    assert df(u0, c2, steps) @ u0 == pytest.approx(2 * leapfrog(u0, c2, steps))  # it is quadratic
+    assert "append" not in adjoint.source(df)

@@ -103,3 +103,115 @@ def test_only_what_cannot_raise_leaves_a_loop():
     text = checked_source(relax, V, V, V, 3, argnums=(0, 1))
     assert text.index("0.5 * rate") < text.index("for _")
     checked_source(relax, V, V, np.ones(3), 0, argnums=(0, 1))
+
+
+# Writes
+
+
+def overwritten(x):
+    u = x.copy()
+    u[1:] = np.sin(u[1:])
+    u[0] = u[1] * u[2]
+    u[0] = u[0] * u[0]
+    return np.sum(u * u) + x[0]
+
+
+def test_nothing_is_added_to_what_was_just_cleared():
+    assert "d_u[1:] = 0.0" not in checked_source(overwritten, V)
+    assert "d_x[1:] = " in checked_source(lambda x: np.sum(np.sin(x[1:])), V)
+
+
+# Branches
+
+
+def near_pairs(pos, cutoff):
+    energy = 0.0
+    for i in range(len(pos)):
+        for j in range(i):
+            d = np.sqrt(pos[i]) - pos[j]
+            r2 = np.dot(d, d)
+            if not r2 < cutoff:
+                continue
+            energy += np.exp(-r2)
+    return energy
+
+
+@pytest.mark.parametrize("cutoff", [0.0, 0.4, 9.0])
+def test_a_zero_cotangent_is_not_scattered(cutoff):
+    lines = checked_source(near_pairs, A, cutoff).splitlines()
+    assert all(line.startswith(" " * 16) for line in lines if "d_pos[" in line)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_skipped_nan_contributes_nothing():
+    pos = A.copy()
+    pos[3, 0] = -1.0
+    checked_source(near_pairs, pos, 0.4)
+    assert np.isfinite(adjoint.grad(near_pairs)(pos, 0.4)).all()
+
+
+# Python's floats
+
+
+def sweep(x, y, power):
+    u, best = x.copy(), 0.0
+    for i in range(1, len(u)):
+        u[i] = u[i - 1] / y[i] + u[i] ** 3 + np.sin(u[i]) + y[i] ** power
+        best = max(best, u[i]) + ((u[i] > 1) + (y[i] > 1))
+    return best * u[-1]
+
+
+def test_a_scalar_loop_runs_on_floats_and_returns_numpys():
+    assert "as_floats" in checked_source(sweep, V, V[::-1], 1.5, argnums=(0, 1))
+    checked_source(sweep, V.astype("f4"), V, 2, argnums=(0, 1))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("y", [[1, 0.0, 1, 1], [1, -0.0, 1, 1], [1, -2.0, 1, 1], [1, 1e-300, 1e-300, 1]])
+@pytest.mark.parametrize("x", [V, V * 1e200])
+def test_floats_give_numpys_infinities_and_nans(x, y):
+    value = adjoint.value_and_grad(sweep)(x, np.array(y), 1.5)[0]
+    np.testing.assert_equal(value, sweep(x, np.array(y), 1.5))
+
+
+def test_floats_read_swapped_and_unaligned_arrays():
+    unaligned = np.zeros(4, "i1, f8")["f1"]
+    unaligned[:] = V
+    for y in (V.astype(">f8"), unaligned):
+        np.testing.assert_allclose(adjoint.grad(sweep)(V, y, 2), adjoint.grad(sweep)(V, V, 2))
+
+
+def running_product(x):
+    total = x[0]
+    for i in range(len(x)):
+        total = total * x[i]
+    return total
+
+
+def test_a_trapped_overflow_still_raises():
+    df = adjoint.grad(running_product)
+    df(V)
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        df(V * 1e200)
+
+
+# Spellings
+
+
+def test_ties_still_share_evenly():
+    def f(x):
+        return np.sum(np.maximum(x, 1.0) * x)
+
+    assert "winnings" in checked_source(f, np.array([0.0, 1.0, 2.0]))
+    checked_source(f, np.array([0.0, 3.0, 2.0]))
+
+
+def test_a_sum_of_products_makes_no_array_of_them():
+    def f(x):
+        return np.sum(np.sin(x / np.sum(x, axis=1, keepdims=True)))
+
+    assert "vecdot" in checked_source(f, A)
+
+
+def test_a_large_broadcast_is_undone():
+    checked_source(lambda b, x: np.sum(np.sin(x + b)), V, RANDOM.normal(size=(50, 30, 4)))

@@ -110,8 +110,7 @@ class Aliasing:
         reads.subtract(op.args[0] for op in self.defs.values() if op.fn in (np.shape, np.size, len))
         for view, op in self.defs.items():
             if (
-                op.fn in RESHAPINGS
-                and not op.derived
+                (op.fn is arrays.unbroadcast if op.derived else op.fn in RESHAPINGS)
                 and (base := op.args[0]) in self.owned
                 and reads[base] == 1
             ):

@@ -3,10 +3,18 @@
 from __future__ import annotations
 
 from adjoint.ir.nodes import Function
+from adjoint.optimize.algebra import regroup_products
+from adjoint.optimize.branches import skip_zeros
 from adjoint.optimize.common import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
+from adjoint.optimize.floats import use_python_floats
 from adjoint.optimize.hoisting import hoist_invariants
+from adjoint.optimize.idioms import use_idioms
 from adjoint.optimize.promotion import promote_elements
+from adjoint.optimize.reuse import reuse_temporaries
+from adjoint.optimize.tapes import drop_steady_tapes
+from adjoint.optimize.writes import merge_writes
+from adjoint.runtime.floats import traps_errors
 
 
 def before_differentiating(function: Function) -> None:
@@ -14,4 +22,33 @@ def before_differentiating(function: Function) -> None:
     merge_common(function)
     remove_dead_code(function.body)
     promote_elements(function.body)
+    merge_writes(function.body)
     remove_dead_code(function.body)
+
+
+def after_differentiating(function: Function, is_native: bool) -> None:
+    """While every product is still exact, and the primal and the pullback are one function."""
+    remove_dead_code(function.body)
+    skip_zeros(function.body)
+    if not is_native:
+        drop_steady_tapes(function.body, function.params)
+
+
+def tidy(part: Function) -> None:
+    """For a primal, a pullback or a jvp, before its copies are placed."""
+    hoist_invariants(part)
+    merge_common(part)
+    remove_dead_code(part.body)
+    merge_writes(part.body)
+    regroup_products(part.body)
+    remove_dead_code(part.body)
+
+
+def for_numpy(parts: list[Function], has_kernels: bool) -> bool:
+    """For what the interpreter runs. Says whether the code now relies on NumPy not trapping errors."""
+    uses_floats = not has_kernels and not traps_errors() and use_python_floats(parts)
+    for part in parts:
+        use_idioms(part.body)
+        remove_dead_code(part.body)
+        reuse_temporaries(part.body)
+    return uses_floats

@@ -37,7 +37,7 @@ MAKE_ZEROS = (
 )
 
 
-def _is_zero(atom: Atom) -> bool:
+def is_zero(atom: Atom) -> bool:
     return (
         isinstance(atom, Const) and isinstance(atom.value, (float, complex, np.inexact)) and atom.value == 0
     )
@@ -49,7 +49,7 @@ def sparse_variables(block: Block, seeds: list[Var]) -> set[Var]:
     for stmt in walk(block):
         if not isinstance(stmt, Op):
             for source, target in joins(stmt):
-                if _is_zero(source) and target.is_derivative:
+                if is_zero(source) and target.is_derivative:
                     sparse.add(target)
                 elif isinstance(source, Var):
                     readers[source].append(([target], []))
@@ -77,7 +77,7 @@ def _may_be_python(atom: Atom) -> bool:
     return isinstance(kind := atom.kind, Number) and not kind.array and bool(kind.types & PYTHON_NUMBERS)
 
 
-def _is_ordinary(atom: Atom) -> bool:
+def is_ordinary(atom: Atom) -> bool:
     return isinstance(atom, Const) and bool(atom.value) and bool(np.isfinite(atom.value))
 
 
@@ -90,10 +90,10 @@ def respell(block: Block, sparse_seeds: list[Var]) -> None:
         defs.update(dict.fromkeys(op.results, op))
         if op.fn in PLAIN and not op.exact:
             pairs = [op.args] if op.fn is products.over else [op.args, op.args[::-1]]
-            if not any((a in sparse or _is_zero(a)) and not _is_ordinary(b) for a, b in pairs):
+            if not any((a in sparse or is_zero(a)) and not is_ordinary(b) for a, b in pairs):
                 op.fn = PLAIN[op.fn]
         if op.fn in (operator.truediv, operator.pow) and all(map(_may_be_python, op.args)) and not op.safe:
-            if op.fn is operator.truediv and not _is_ordinary(op.args[1]):
+            if op.fn is operator.truediv and not is_ordinary(op.args[1]):
                 op.fn = products.divide
             elif op.fn is operator.pow and not (isinstance(op.args[1], Const) and op.args[1].value >= 0):
                 op.fn = products.power

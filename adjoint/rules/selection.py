@@ -102,7 +102,7 @@ def diagonal_transpose(d: Any, ans: Any, a: Any, offset: Any = 0, axis1: Any = 0
     shape = (*np.shape(d)[:-1], np.shape(a)[axis1], np.shape(a)[axis2])
     matrices = np.zeros(shape, np.result_type(d))
     matrices[..., k + max(-offset, 0), k + max(offset, 0)] = d
-    return np.moveaxis(matrices, (-2, -1), (axis1, axis2))
+    return matrices if len(shape) == 2 and axis1 == 0 else np.moveaxis(matrices, (-2, -1), (axis1, axis2))
 
 
 def diag_transpose(d: Any, ans: Any, v: Any, k: Any = 0) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,9 @@ def unbroadcast(d: Any, shape: tuple[int, ...]) -> Any:
     extra = len(found) - len(shape)
     if extra < 0:  # assignment drops leading axes of length 1
         return np.reshape(unbroadcast(d, shape[-extra:]), shape)
+    if found[extra:] == shape and d.size > 4096 and d.dtype == float and d.flags.c_contiguous:
+        rows = d.reshape(-1, math.prod(shape))  # a product adds up short rows several times faster
+        return np.ones(len(rows)).dot(rows).reshape(shape)
     axes = (*range(extra), *(extra + k for k, n in enumerate(shape) if n == 1))
     return np.add.reduce(d, axes).reshape(shape)
 

@@ -15,24 +15,31 @@ from adjoint.errors import refuse
 
 def _has_nan(x: Any) -> bool:
     if type(x) is np.ndarray:
-        x = np.add.reduce(x, None)  # not a BLAS product, whose threads would cost more than they save
+        if x.size > 8192:  # a BLAS product would now start threads, which cost more than they save
+            x = x.min()
+        else:
+            x = x.ravel("K")
+            x = x.dot(x)
     return bool(x != x)
 
 
 def times(a: Any, b: Any) -> Any:
     """`a * b`, where zero times anything is zero."""
     product = a * b
-    if _has_nan(product):
-        return np.where((a == 0) | (b == 0), 0, product).astype(np.result_type(product))[()]
-    return product
+    if product == product if type(product) is float else not _has_nan(product):
+        return product
+    return np.where((a == 0) | (b == 0), 0, product).astype(np.result_type(product))[()]
 
 
 def over(a: Any, b: Any) -> Any:
     """`a / b`, where zero over anything is zero."""
-    quotient = divide(a, b)
-    if _has_nan(quotient):
-        return np.where(a == 0, 0, quotient).astype(np.result_type(quotient))[()]
-    return quotient
+    try:
+        quotient = a / b
+    except ZeroDivisionError:
+        quotient = np.divide(a, b)
+    if quotient == quotient if type(quotient) is float else not _has_nan(quotient):
+        return quotient
+    return np.where(a == 0, 0, quotient).astype(np.result_type(quotient))[()]
 
 
 def matrix_times(a: Any, b: Any) -> Any:
@@ -43,6 +50,11 @@ def matrix_times(a: Any, b: Any) -> Any:
     finite_a, finite_b = np.isfinite(a), np.isfinite(b)
     spoilt = (~finite_a @ (b != 0)) | ((a != 0) @ ~finite_b)
     return np.where(spoilt, product, np.where(finite_a, a, 0) @ np.where(finite_b, b, 0))[()]
+
+
+def winnings(wins: Any, ties: Any) -> Any:
+    """One operand's share of an elementwise maximum or minimum: all of it where it wins, half in a tie."""
+    return wins + 0.5 * ties if ties.any() else wins
 
 
 def divide(a: Any, b: Any) -> Any:

@@ -17,6 +17,7 @@ from adjoint.errors import NotStatic, Position
 from adjoint.ir import ops
 from adjoint.ir.kinds import (
     INT,
+    Dims,
     Kind,
     Number,
     Other,
@@ -240,6 +241,9 @@ class Builder:
                 and np.isfinite(args[0].value)
             ):
                 return self.apply(operator.mul, *args)
+        if fn is operator.add and is_const(args[1], 0) and type(args[1].value) is int:  # type: ignore[union-attr]
+            if getattr(args[0].kind, "category", None) == "i":
+                return args[0]
         if fn is operator.add and (inner := self.source(args[1], operator.neg)):
             return self.apply(operator.sub, args[0], inner[0])
         if fn is operator.neg and isinstance(args[0], Const):
@@ -261,6 +265,11 @@ class Builder:
             return self.apply(arrays.expand, x, shape)
         if same_shape(have, want) and (fn is not np.reshape or (isinstance(shape.kind, Shape) and want)):
             return x
+        if fn is arrays.unbroadcast and have and want and len(have) == len(want):
+            if (inner := self.source(x, fn)) and self.is_same_but_for_chance(
+                inference.shape_of(inner[0]), have
+            ):
+                return self.apply(fn, inner[0], shape)  # the shape in between need not be saved
         if fn is not arrays.unbroadcast or have is None or want is None or len(have) < len(want):
             return self.apply(np.sum, x) if fn is arrays.unbroadcast and want == () else None
         extra = len(have) - len(want)
@@ -273,6 +282,11 @@ class Builder:
         if ones := [extra + k for k, w in enumerate(want) if w == 1 != have[extra + k]]:
             x = self.apply(np.sum, x, axis=axes_atom(ones), keepdims=Const(True))
         return self.apply(np.sum, x, axis=axes_atom(list(range(extra)))) if extra else x
+
+    @staticmethod
+    def is_same_but_for_chance(a: Dims | None, b: Dims) -> bool:
+        """Whether the shapes differ only if a length happens to be 1."""
+        return a is not None and [d == 1 for d in a] == [d == 1 for d in b]
 
     def sink_expansion(self, fn: Any, args: list[Atom]) -> Atom | None:
         """Computes with a value before it is broadcast, and often need not broadcast it at all."""

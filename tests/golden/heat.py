@@ -9,7 +9,7 @@ def heat_primal(kappa, u0, steps):
         lap_tape.append(lap)
         u[1:-1] += kappa * lap
         del lap
-    return np.sum(u ** 2), (u, steps, lap_tape, kappa)
+    return (u ** 2).sum(), (u, steps, lap_tape, kappa)
 
 
 def heat_pullback(saved, d_result):

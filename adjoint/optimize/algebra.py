@@ -1,0 +1,117 @@
+"""Regroups a derivative's products, so that fewer of them run over whole arrays."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from adjoint.analysis.inference import shape_of
+from adjoint.ir.kinds import Number
+from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Stmt, Var, blocks_of, uses
+from adjoint.runtime import products
+from adjoint.specialize.builder import Builder
+
+PRODUCTS = (operator.mul, products.times)
+QUOTIENTS = (operator.truediv, products.over)
+WIDE = {np.dtype(float), np.dtype(int)}
+MOST_FACTORS = 8
+
+
+def _is_wide(atom: Atom) -> bool:
+    """Regrouping such factors cannot change the type of their product."""
+    return isinstance(kind := atom.kind, Number) and kind.shape is not None and kind.dtypes <= WIDE
+
+
+def _extent(atom: Atom) -> int:
+    """How many of its axes may be longer than 1. A constant comes before every other scalar."""
+    return -1 if isinstance(atom, Const) else sum(dim != 1 for dim in shape_of(atom) or ())
+
+
+class Regrouper:
+    def __init__(self, block: Block) -> None:
+        self.reads = Counter(uses(block))
+
+    def visit(self, block: Block) -> None:
+        private: dict[Atom, Op] = {}
+        quotients: dict[tuple[Atom, ...], Var] = {}
+        stmts: list[Stmt] = []
+        for op in block.stmts:
+            for inner in blocks_of(op):
+                self.visit(inner)
+            if isinstance(op, Op) and op.derived and not op.exact and op.fn in (*PRODUCTS, *QUOTIENTS):
+                if op.fn in QUOTIENTS:
+                    quotients[tuple(op.args)] = op.results[0]
+                else:
+                    self.reuse_quotient(op, private, quotients)
+                if op.fn is operator.mul and _extent(op.results[0]) > 0:
+                    stmts += self.small_factors_first(op, private)
+            elif isinstance(op, Op) and op.derived and op.fn in (operator.add, operator.iadd):
+                self.subtract_instead(op, private)
+            if isinstance(op, Op) and op.derived and not op.exact and len(op.results) == 1:
+                if self.reads[op.results[0]] == 1:
+                    private[op.results[0]] = op
+            stmts.append(op)
+        block.stmts = stmts
+
+    def subtract_instead(self, op: Op, private: dict[Atom, Op]) -> None:
+        """`-a + b` is `b - a`."""
+        negation = private.get(op.args[0])
+        if negation and negation.fn is operator.neg and all(map(_is_wide, op.args)):
+            op.fn, op.args, op.effect = operator.sub, [op.args[1], negation.args[0]], Effect.PURE
+
+    def reuse_quotient(self, op: Op, private: dict[Atom, Op], quotients: dict[Any, Var]) -> None:
+        """The two shares of `x / y` are `d / y` and `d * (ans / y)`. The second is the first times `ans`."""
+        for d, ratio in (op.args, op.args[::-1]):
+            if (division := private.get(ratio)) is not None and division.fn is operator.truediv:
+                ans, y = division.args
+                if (first := quotients.get((d, y))) is not None and all(map(_is_wide, (d, ans, y))):
+                    op.args = [first, ans]
+                    self.reads[first] += 1
+                    private.pop(first, None)
+                    return
+
+    def factors(self, op: Op, private: dict[Atom, Op], found: list[Atom], parts: list[Op]) -> None:
+        parts.append(op)
+        for arg in op.args:
+            inner = private.get(arg)
+            if inner and inner.fn is operator.mul and _extent(arg) > 0 and len(parts) < MOST_FACTORS:
+                self.factors(inner, private, found, parts)
+            else:
+                found.append(arg)
+
+    def small_factors_first(self, op: Op, private: dict[Atom, Op]) -> list[Op]:
+        found: list[Atom] = []
+        parts: list[Op] = []
+        self.factors(op, private, found, parts)
+        whole = _extent(op.results[0])
+        if len(parts) < 2 or not all(
+            _is_wide(x) and (isinstance(x, Const) or getattr(x.kind, "category", None) == "f") for x in found
+        ):
+            return []
+        found.sort(key=_extent)
+        if constants := [x.value for x in found if isinstance(x, Const)]:
+            product = functools.reduce(operator.mul, constants)
+            found[: len(constants)] = (
+                [] if product == 1 and len(found) > len(constants) + 1 else [Const(product)]
+            )
+        builder = Builder()
+        builder.where = op.where
+        left = functools.reduce(lambda a, b: builder.apply(operator.mul, a, b), found[:-1])
+        steps: Any = builder.stmts
+        if sum(_extent(s.results[0]) == whole for s in [*steps, op]) >= sum(
+            _extent(p.results[0]) == whole for p in parts
+        ):
+            return []
+        for step in steps:
+            step.derived = True
+            private[step.results[0]] = step
+        op.args = [left, found[-1]]
+        return steps
+
+
+def regroup_products(block: Block) -> None:
+    Regrouper(block).visit(block)

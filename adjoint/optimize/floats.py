@@ -1,0 +1,240 @@
+"""Runs scalar loops on Python's floats, whose arithmetic takes a third of the time of NumPy's.
+
+A value is *loose* if it should be one of NumPy's scalars but may now be Python's. Addition, multiplication
+and comparison give the same numbers either way. Division and powers get spellings that do not raise, and
+anything else is given NumPy's scalar again.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from adjoint.analysis import inference
+from adjoint.analysis.activity import joins, reachable
+from adjoint.analysis.aliasing import has_memory
+from adjoint.ir import ops
+from adjoint.ir.kinds import PYTHON_NUMBERS, Number
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Effect,
+    Function,
+    Loop,
+    Op,
+    Pack,
+    Stmt,
+    Var,
+    blocks_of,
+    free_variables,
+    is_static,
+    map_atom,
+    map_operands,
+    operands_of,
+    pack,
+    static_value,
+    substitute,
+    variables,
+    walk,
+)
+from adjoint.optimize.idioms import is_doubles
+from adjoint.optimize.spelling import is_ordinary
+from adjoint.runtime import floats, products
+
+WRITES = (ops.set_item, ops.add_item, ops.sub_item)
+ARITHMETIC = (
+    *(operator.add, operator.sub, operator.mul, operator.neg, operator.truediv, operator.abs, abs, min, max),
+    *(products.times, products.over, products.divide, ops.bind, *inference.COMPARISONS),
+)
+TAKE_EITHER = (float, int, bool, operator.not_)
+WIDE = {np.dtype(float), np.dtype(int), np.dtype(bool)}
+FEWEST_PASSES = 8
+
+
+def use_python_floats(functions: list[Function]) -> bool:
+    """Says whether any loop has changed."""
+    stmts = [stmt for function in functions for stmt in walk(function.body)]
+    if any(getattr(stmt, "fn", None) is np.errstate for stmt in stmts):
+        return False
+    loose: set[Var] = set()
+    for function in functions:
+        _convert_loops(function.body, loose)
+    if not loose:
+        return False
+    _spread(loose, [stmt for function in functions for stmt in walk(function.body)])
+    for function in functions:
+        _tighten(function.body, loose)
+        out, body = function.body.outs[0], function.body
+        if function is not functions[-1]:  # what is saved stays loose
+            assert isinstance(out, Pack)
+            body.outs = [pack(_tightened(out.items[0], loose, body.stmts), *out.items[1:])]
+        else:
+            body.outs = [_tightened(out, loose, body.stmts)]
+    return True
+
+
+def _is_tape(atom: Atom) -> bool:
+    return getattr(atom.kind, "is_tape", False)
+
+
+def _is_double(atom: Atom) -> bool:
+    kind = atom.kind
+    return isinstance(kind, Number) and kind.array is False and kind.types - {float} == {np.float64}
+
+
+def _is_access(op: Op) -> bool:
+    """Whether it reads or writes one element of an array of float64."""
+    if not ((op.fn is operator.getitem or op.fn in WRITES) and is_doubles(op.args[0])):
+        return False
+    parts = inference.parts_of(op.args[1])
+    if len(parts) != len(inference.shape_of(op.args[0]) or ()) or not all(map(inference.is_integer, parts)):
+        return False
+    return all(
+        isinstance(x.kind, Number) and x.kind.dtypes <= WIDE and not has_memory(x) for x in op.args[2:]
+    )
+
+
+def _is_scalar(loop: Loop) -> bool:
+    """Whether it makes no array, and uses those of float64 only an element at a time."""
+    if loop.over is not None and not isinstance(loop.over, Pack):
+        return False
+    for stmt in walk(Block([loop])):
+        if not isinstance(stmt, Op):
+            if any(is_doubles(a) != is_doubles(b) for a, b in joins(stmt)):
+                return False
+            continue
+        arrays = [
+            x
+            for x in variables([*operands_of(stmt), *stmt.results])
+            if isinstance(x.kind, Number) and has_memory(x)
+        ]
+        if not (_is_access(stmt) or stmt.fn in (len, np.shape)):
+            if any(is_doubles(x) or (x in stmt.results and stmt.effect is not Effect.WRITE) for x in arrays):
+                return False
+    return True
+
+
+def _convert_loops(block: Block, loose: set[Var]) -> None:
+    stmts: list[Stmt] = []
+    for stmt in block.stmts:
+        if isinstance(stmt, Loop) and _is_scalar(stmt):
+            is_short = is_static(stmt.over) and len(static_value(stmt.over)) < FEWEST_PASSES
+            stmts += [stmt] if is_short else _convert(stmt, loose)
+            continue
+        for inner in blocks_of(stmt):
+            _convert_loops(inner, loose)
+        stmts.append(stmt)
+    block.stmts = stmts
+
+
+def _convert(loop: Loop, loose: set[Var]) -> list[Stmt]:
+    before: list[Stmt] = []
+    after: list[Stmt] = []
+    converted: dict[Var, Atom] = {}
+    for var in free_variables(Block([loop])):
+        if is_doubles(var) or _is_double(var):
+            new = converted[var] = Var(var.kind, var.name)
+            fn = floats.as_floats if is_doubles(var) else float
+            before.append(Op([new], fn, [var], {}, Effect.VIEW, loop.where, True))
+            loose.update([] if is_doubles(var) else [new])
+    substitute(Block([loop]), converted)
+    for k, result in enumerate(loop.results):
+        if is_doubles(result):
+            view = loop.results[k] = Var(result.kind, result.name)
+            after.append(Op([result], floats.as_array, [view], {}, Effect.VIEW, None, True))
+    for op in walk(Block([loop])):
+        if isinstance(op, Op) and op.fn is operator.getitem and _is_access(op):
+            loose.update(op.results)
+    return [*before, loop, *after]
+
+
+def _is_wide(op: Op) -> bool:
+    """Whether no narrower or complex number is there to tell a Python float from NumPy's."""
+    kinds: Any = [arg.kind for arg in op.args]
+    if op.kwargs or not all(isinstance(kind, Number) and kind.dtypes <= WIDE for kind in kinds):
+        return False
+    return op.fn is ops.bind or any(
+        kind.dtypes == {np.dtype(float)} or np.float64 in kind.types for kind in kinds
+    )
+
+
+def _stays_loose(op: Op) -> bool:
+    is_whole_power = (
+        op.fn in (operator.pow, products.power) and type(getattr(op.args[1], "value", None)) is int
+    )
+    return (op.fn in ARITHMETIC or is_whole_power) and _is_wide(op)
+
+
+def _spread(loose: set[Var], stmts: list[Stmt]) -> None:
+    edges: dict[Atom, list[Var]] = {}
+    for stmt in stmts:
+        pairs = list(joins(stmt))
+        if isinstance(stmt, Op) and stmt.fn in (ops.append, ops.pop) and _is_tape(stmt.args[0]):
+            pairs = [(arg, result) for arg in stmt.args for result in stmt.results]
+        elif (
+            isinstance(stmt, Op)
+            and stmt.args
+            and _stays_loose(stmt)
+            and not getattr(stmt.results[0].kind, "array", False)
+        ):
+            pairs = [(arg, stmt.results[0]) for arg in stmt.args]
+        for source, target in pairs:
+            edges.setdefault(source, []).append(target)
+    loose |= reachable(loose, edges)  # type: ignore[arg-type]
+
+
+def _tighten(block: Block, loose: set[Var]) -> None:
+    stmts: list[Stmt] = []
+    for stmt in block.stmts:
+        for inner in blocks_of(stmt):
+            _tighten(inner, loose)
+        if isinstance(stmt, Op) and not loose.isdisjoint(variables(operands_of(stmt))):
+            if _stays_loose(stmt):
+                _respell(stmt, loose)
+            elif not _takes_either(stmt):
+                map_operands(stmt, lambda var: _tightened(var, loose, stmts))
+        stmts.append(stmt)
+    block.stmts = stmts
+
+
+def _takes_either(op: Op) -> bool:
+    if (
+        op.fn in TAKE_EITHER
+        or getattr(op.fn, "__module__", None) == "math"
+        or (op.fn is ops.append and _is_tape(op.args[0]))
+    ):
+        return True
+    if op.fn in WRITES:
+        return is_doubles(op.args[0]) and not any(
+            getattr(x.kind, "category", "") == "b" for x in variables(op.args[1:2])
+        )
+    return (type(op.fn) is np.ufunc or op.fn in ops.IN_PLACE and is_doubles(op.args[0])) and _is_wide(op)
+
+
+def _respell(op: Op, loose: set[Var]) -> None:
+    kinds: Any = [arg.kind for arg in op.args]
+    if any(
+        kind.array or (arg not in loose and kind.types.isdisjoint(PYTHON_NUMBERS))
+        for arg, kind in zip(op.args, kinds)
+    ):
+        return
+    if op.fn is operator.truediv and not is_ordinary(op.args[1]):
+        op.fn = products.divide
+    elif op.fn is operator.pow:
+        op.fn, op.args = (
+            (operator.mul, op.args[:1] * 2) if static_value(op.args[1]) == 2 else (products.power, op.args)
+        )
+
+
+def _tightened(atom: Atom, loose: set[Var], stmts: list[Stmt]) -> Atom:
+    def tighten(var: Var) -> Atom:
+        kind = var.kind
+        if var not in loose or not isinstance(kind, Number) or kind.types <= PYTHON_NUMBERS:
+            return var
+        fn = np.float64 if _is_double(var) else floats.as_numpy
+        stmts.append(Op([tight := Var(kind)], fn, [var], derived=True))
+        return tight
+
+    return map_atom(atom, tighten)

@@ -1,0 +1,112 @@
+"""The cheapest way to say each operation in NumPy. It runs last, since no rule knows these spellings."""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from adjoint.analysis.inference import axes_of, shape_of
+from adjoint.ir.kinds import Number, same_shape
+from adjoint.ir.nodes import Atom, Block, Const, Loop, Op, Pack, Stmt, Var, blocks_of, uses
+from adjoint.runtime import products
+
+METHODS = {
+    getattr(np, name): getattr(np.ndarray, name)
+    for name in "sum mean prod max min any all cumsum swapaxes dot".split()
+}
+"""Each of these functions only calls the method, and takes longer to do that than a small array takes."""
+TAKE_LENGTHS = {np.reshape: np.ndarray.reshape, np.transpose: np.ndarray.transpose}
+PRODUCTS = (operator.mul, products.times)
+
+
+def is_doubles(atom: Atom) -> bool:
+    """Whether it is an array of float64 with at least one axis."""
+    return isinstance(kind := atom.kind, Number) and bool(kind.shape) and kind.types == {np.float64}
+
+
+class Idioms:
+    def __init__(self, block: Block) -> None:
+        self.reads = Counter(uses(block))
+        self.defs: dict[Atom, Op] = {}
+
+    def only_source(self, atom: Atom, fn: Any) -> list[Atom] | None:
+        """The operands of the derived call that makes a value, if nothing else reads that."""
+        op = self.defs.get(atom)
+        return op.args if op and op.derived and op.fn is fn and self.reads[atom] == 1 else None  # type: ignore[index]
+
+    def visit(self, block: Block, in_loop: bool) -> None:
+        stmts: list[Stmt] = []
+        for stmt in block.stmts:
+            for inner in blocks_of(stmt):
+                self.visit(inner, in_loop or isinstance(stmt, Loop))
+            if isinstance(stmt, Op) and stmt.args:
+                self.defs.update(dict.fromkeys(stmt.results, stmt))
+                if stmt.fn is operator.pow:
+                    stmts += self.expand_power(stmt, in_loop)
+                elif stmt.fn in PRODUCTS and stmt.derived:
+                    self.share_ties(stmt)
+                elif stmt.fn is np.sum and stmt.derived:
+                    self.sum_products(stmt, stmts)
+                self.use_method(stmt, in_loop)
+            stmts.append(stmt)
+        block.stmts = stmts
+
+    def expand_power(self, op: Op, in_loop: bool) -> list[Op]:
+        """`x * x` is exactly `x ** 2`. A higher power rounds differently, so the user's own stays."""
+        x, exponent = op.args[0], getattr(op.args[1], "value", None)
+        if not (
+            isinstance(x, Var) and type(exponent) is int and getattr(x.kind, "types", None) == {np.float64}
+        ):
+            return []
+        if exponent == 2 and in_loop and self.reads[x] > 1:
+            op.fn, op.args = operator.mul, [x, x]
+        elif exponent in (3, 4) and op.derived and is_doubles(x):
+            square = Op([Var(x.kind)], operator.mul, [x, x], where=op.where, derived=True)
+            op.fn, op.args = operator.mul, [square.results[0], x if exponent == 3 else square.results[0]]
+            return [square]
+        return []
+
+    def share_ties(self, op: Op) -> None:
+        for weights, d in (op.args, op.args[::-1]):
+            terms = self.only_source(weights, operator.add)
+            halves = terms and self.only_source(terms[1], operator.mul)
+            if terms and halves and is_doubles(d) and getattr(halves[0], "value", None) == 0.5:
+                if all(
+                    isinstance(x.kind, Number) and x.kind.array and x.kind.types == {np.bool_}
+                    for x in (terms[0], halves[1])
+                ):
+                    if same_shape(shape_of(terms[0]), shape_of(halves[1])):
+                        maker = self.defs[weights]
+                        maker.fn, maker.args = products.winnings, [terms[0], halves[1]]
+
+    def sum_products(self, op: Op, earlier: list[Stmt]) -> None:
+        """Along the last axis, without making the array of products."""
+        factors, axis = self.only_source(op.args[0], operator.mul), (*op.args[1:2], op.kwargs.get("axis"))[0]
+        if not factors or axis is None or len(op.args) > 2 or not set(op.kwargs) <= {"axis", "keepdims"}:
+            return
+        a, b = map(shape_of, factors)
+        if a and b and all(map(is_doubles, factors)) and same_shape(a[-1:], b[-1:]):
+            rank = max(len(a), len(b))
+            if axes_of(axis, rank) == [rank - 1] and earlier and earlier[-1] is self.defs[op.args[0]]:
+                op.fn, op.args = np.vecdot, list(factors)
+                op.kwargs.pop("axis", None)
+
+    def use_method(self, op: Op, in_loop: bool) -> None:
+        if isinstance(op.args[0], Const) or not getattr(op.args[0].kind, "array", False):
+            return
+        if op.fn in METHODS:
+            op.fn = METHODS[op.fn]
+        elif op.fn in TAKE_LENGTHS and len(op.args) == 2 and not op.kwargs:
+            lengths = op.args[1]
+            op.fn = TAKE_LENGTHS[op.fn]
+            op.args[1:] = lengths.items if isinstance(lengths, Pack) and lengths.items else [lengths]
+        elif op.fn is operator.matmul and in_loop and op.derived and all(map(is_doubles, op.args)):
+            if sorted(len(shape_of(x) or ()) for x in op.args) in ([1, 1], [1, 2]):
+                op.fn = np.ndarray.dot
+
+
+def use_idioms(block: Block) -> None:
+    Idioms(block).visit(block, False)

@@ -1,0 +1,150 @@
+"""Keeps one value instead of a tape of equal ones. Mostly they are shapes, saved to undo a broadcast."""
+
+from __future__ import annotations
+
+import operator
+from collections import defaultdict
+
+import numpy as np
+
+from adjoint.analysis import inference
+from adjoint.analysis.activity import joins, reachable
+from adjoint.analysis.aliasing import has_memory
+from adjoint.ir import ops
+from adjoint.ir.kinds import Dim, Number, Shape, Size, is_inexact
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Effect,
+    If,
+    Loop,
+    Op,
+    Pack,
+    Var,
+    blocks_of,
+    bound_inside,
+    operands_of,
+    substitute,
+    variables,
+    walk,
+)
+from adjoint.specialize.builder import Builder, placeholder
+
+MEASURES = (np.shape, np.size, len)
+SHAPED_BY_SHAPES = (np.concatenate, np.stack, np.pad, np.diff, np.convolve, np.cumsum, np.reshape)
+
+
+class Steady:
+    """Finds the values, and the shapes, that are the same every time that they are computed in a call."""
+
+    def __init__(self, block: Block, params: list[Var]) -> None:
+        self.values: set[Var] = set()
+        self.shapes: set[Var] = set()
+        self.symbols: set[int] = set()
+        for param in params:
+            self.note(param, True)
+        self.visit(block, False)
+
+    def note(self, var: Var, is_steady: bool, has_steady_shape: bool = False) -> None:
+        dims = inference.shape_of(var) if isinstance(var.kind, Number) else None
+        if is_steady:
+            self.values.add(var)
+        if is_steady or has_steady_shape or (dims is not None and all(map(self.is_steady_dim, dims))):
+            self.shapes.add(var)
+            sizes = [*(dims or ()), getattr(var.kind, "size", None) if is_steady else None]
+            self.symbols.update(size.symbol for size in sizes if isinstance(size, Size) and not size.minus)
+
+    def is_steady_dim(self, dim: Dim) -> bool:
+        if isinstance(dim, frozenset):
+            return all(map(self.is_steady_dim, dim))
+        return isinstance(dim, int) or (dim is not None and dim.symbol in self.symbols)
+
+    def visit(self, block: Block, in_loop: bool) -> None:
+        for stmt in block.stmts:
+            for var in bound_inside(stmt):
+                self.note(var, False)
+            for inner in blocks_of(stmt):
+                self.visit(inner, in_loop or isinstance(stmt, Loop))
+            is_pure = isinstance(stmt, Op) and stmt.effect in (Effect.PURE, Effect.VIEW)
+            operands = variables(operands_of(stmt))
+            known = self.shapes if getattr(stmt, "fn", None) in MEASURES else self.values
+            is_steady = not in_loop or (is_pure and known.issuperset(operands))
+            for var in stmt.results:
+                self.note(var, is_steady, is_pure and self.keeps_shape(stmt, operands))  # type: ignore[arg-type]
+
+    def keeps_shape(self, op: Op, operands: list[Var]) -> bool:
+        if op.fn is operator.getitem:
+            parts = inference.parts_of(op.args[1])
+            is_picked = [getattr(part.kind, "category", None) == "i" for part in parts]
+            bounds = variables(part for part, picks in zip(parts, is_picked) if not picks)
+            is_array = isinstance(op.args[0].kind, Number)
+            return is_array and self.shapes.issuperset(operands) and self.values.issuperset(bounds)
+        if not all(isinstance(var.kind, (Number, Shape)) and var in self.shapes for var in operands):
+            return False
+        if inference.is_elementwise(op.fn) or (op.fn is np.where and len(op.args) == 3):
+            return True
+        is_known = op.fn in inference.LENGTHS or op.fn in SHAPED_BY_SHAPES
+        return is_known and all(is_inexact(var.kind) or var in self.values for var in operands)
+
+
+def _is_tape(atom: Atom) -> bool:
+    return getattr(atom.kind, "is_tape", False)
+
+
+def drop_steady_tapes(block: Block, params: list[Var]) -> None:
+    links: dict[Var, list[Var]] = defaultdict(list)
+    users: dict[Var, list[Op]] = defaultdict(list)
+    pushes = []
+    for stmt in walk(block):
+        pairs = list(joins(stmt))
+        if isinstance(stmt, Op):
+            for tape in dict.fromkeys(filter(_is_tape, variables([*operands_of(stmt), *stmt.results]))):
+                users[tape].append(stmt)  # type: ignore[index]
+            pairs = [(stmt.args[0], stmt.results[0])] if stmt.fn in (ops.append, ops.pop) else []
+            pushes += [stmt] if stmt.fn is ops.append and _is_tape(stmt.args[0]) else []
+        for a, b in pairs:
+            if isinstance(a, Var) and _is_tape(b):
+                links[a].append(b)
+                links[b].append(a)
+    if not pushes:
+        return
+    steady, same = Steady(block, params), {}
+    for push in pushes:
+        value = push.args[1]
+        if value in steady.values and isinstance(value.kind, (Shape, Number)) and not has_memory(value):
+            family = reachable(push.results, links)
+            others = {op for tape in family for op in users[tape] if op is not push and op.fn is not ops.pop}
+            if (
+                len(others) == 1
+                and (start := others.pop()).fn is ops.bind
+                and isinstance(start.args[0], Pack)
+            ):
+                for tape in family:
+                    tape.kind, tape.name = value.kind, value.name  # type: ignore[union-attr]
+                    for op in users[tape]:
+                        same.update(dict.fromkeys(op.results, op.args[0]) if op.fn is ops.pop else {})
+                same[start.results[0]], same[push.results[0]] = placeholder(Builder(), value.kind), value
+    if same:
+        _pass_through(block, same)
+        substitute(block, {var: _resolved(var, same) for var in same})
+
+
+def _resolved(atom: Atom, same: dict[Var, Atom]) -> Atom:
+    while atom in same:
+        atom = same[atom]  # type: ignore[index]
+    return atom
+
+
+def _pass_through(block: Block, same: dict[Var, Atom]) -> None:
+    """A region that only popped from the tape no longer needs to carry it."""
+    for stmt in block.stmts:
+        for inner in blocks_of(stmt):
+            _pass_through(inner, same)
+        if isinstance(stmt, Loop):
+            for param, init, out, result in zip(stmt.params, stmt.inits, stmt.body.outs, stmt.results):
+                if out in same and _resolved(out, same) is param:
+                    same[param] = same[result] = init
+        elif isinstance(stmt, If):
+            for result, a, b in zip(stmt.results, stmt.then.outs, stmt.orelse.outs):
+                if (a in same or b in same) and _resolved(a, same) is _resolved(b, same):
+                    same[result] = a

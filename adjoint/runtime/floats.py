@@ -1,0 +1,27 @@
+"""Lets a scalar loop work on Python's floats."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+
+def as_floats(array: np.ndarray) -> Any:
+    """The same memory, whose elements are then read as Python's floats, unless it is unaligned or swapped."""
+    view = array.data
+    return view if view.format == "d" else array
+
+
+def as_array(view: Any) -> Any:
+    """The array that `as_floats` was given."""
+    return view.obj if type(view) is memoryview else view
+
+
+def as_numpy(x: Any) -> Any:
+    return np.float64(x) if type(x) is float else np.bool_(x) if type(x) is bool else x
+
+
+def traps_errors() -> bool:
+    """Whether NumPy has been told to do more than warn of an overflow, which Python's floats would hide."""
+    return not {"ignore", "warn"}.issuperset(np.geterr().values())
