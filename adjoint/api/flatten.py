@@ -11,7 +11,7 @@ import numpy as np
 
 from adjoint.dispatch.calls import Calls, handles
 from adjoint.errors import UsageError
-from adjoint.runtime import language, trees
+from adjoint.runtime import arrays, language, trees
 
 # Each part is a callable object that takes the vector, in code plain enough for the compiler to inline.
 
@@ -124,9 +124,5 @@ def _flatten_inside_a_derivative(calls: Calls, _: Any, tree: Any) -> Any:
 def _flatten(call: Callable[..., Any], tree: Any) -> tuple[np.ndarray, Callable[[Any], Any]]:
     tree = trees.to_floats(tree) if trees.is_integers(tree) else tree
     unflatten = Unflatten(tree)
-    parts = [call(_real_entries, leaf) for leaf in trees.leaves(tree) if trees.is_inexact(leaf)]
+    parts = [call(arrays.real_entries, leaf) for leaf in trees.leaves(tree) if trees.is_inexact(leaf)]
     return call(np.concatenate, parts) if parts else np.zeros(0), unflatten
-
-
-def _real_entries(x: Any) -> Any:
-    return np.ravel(np.stack([np.real(x), np.imag(x)], -1) if np.iscomplexobj(x) else x)

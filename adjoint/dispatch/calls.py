@@ -18,6 +18,7 @@ import numpy as np
 
 from adjoint import errors
 from adjoint.compiler import Settings, Version, general
+from adjoint.dispatch import adapters
 from adjoint.dispatch.files import Files
 from adjoint.dispatch.managers import Managed
 from adjoint.dispatch.store import Carrier, Store
@@ -199,6 +200,9 @@ class Calls(Carrier):
         ):
             self.files.check_reading(f, args, kwargs)
             return self.run(f, *args, **kwargs)
+        if (adapter := adapters.adapter_for(f.__module__)) is not None:
+            if (result := adapter.adapt(self, f, args, kwargs)) is not adapters.DECLINED:
+                return result
         if records.is_generated(f) and "_tuple_new" in f.__globals__:
             return f(*args, **kwargs)  # a named tuple's `__new__` only gathers its arguments
         if args:
@@ -266,6 +270,8 @@ class Calls(Carrier):
             for item in x:
                 self.check_operand(f, item)
         elif isinstance(x, np.ndarray):
+            if type(x) is np.matrix and f in (np.asarray, np.array, np.ravel):
+                return  # sparse matrices make these, and this is the way back to an array
             if type(x) not in (np.ndarray, np.memmap) or x.dtype.kind not in "biufc":
                 what = f"an array of dtype {x.dtype}" if type(x) is np.ndarray else f"a {type(x).__name__}"
                 self.refuse(f"a differentiated value meets {what}", "keep the numbers in plain float arrays.")

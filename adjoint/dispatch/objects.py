@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.dispatch import adapters
 from adjoint.dispatch.calls import NUMBERS, Calls, handles, handles_instances
 from adjoint.frontend import records
 from adjoint.frontend.callees import ABSENT, class_attribute, is_library, python_method
@@ -70,6 +71,9 @@ def get_plainly(calls: Calls, lookup: Any, x: Any, name: str) -> Any:
     if (method := python_method(type(found), "__get__")) is not None:
         if name not in _own_attributes(x) or hasattr(type(found), "__set__"):
             return calls.apply(method, found, x, type(x))
+    if name == "data" and adapters.PADDED in _own_attributes(x):
+        cause = "`data` is read of a sparse matrix from which SciPy would have dropped differentiated zeros"
+        calls.refuse(cause, "build the matrix from `(values, (rows, columns))`, which keeps zeros.")
     return lookup(x, name)
 
 
@@ -93,6 +97,8 @@ def _get_of_number(calls: Calls, x: Any, name: str) -> Any:
     if not calls.store.is_active(x):
         return calls.run(getattr, x, name)
     value = getattr(x, name)
+    if type(x) is np.matrix and name in ("A", "A1"):
+        return calls.apply(np.asarray if name == "A" else np.ravel, x)
     if name in ATTRIBUTES:
         return calls.apply(ATTRIBUTES[name], x)
     if name == "base":

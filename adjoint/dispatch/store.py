@@ -38,6 +38,10 @@ class Carrier:
     """Anything that refers to one of these may produce active values."""
 
 
+class Sealed:
+    """Machinery of ours, which may refer to active values but hands none out."""
+
+
 class Store:
     def __init__(self) -> None:
         self.marked: dict[int, Any] = {}
@@ -47,6 +51,12 @@ class Store:
         self._inputs: dict[int, list[np.ndarray]] = {}
         self._original_of: dict[int, np.ndarray] = {}
         self._written: list[np.ndarray] = []
+
+    def sibling(self) -> Store:
+        """An empty store that tells arrays apart as this one does."""
+        other = Store()
+        other._token = self._token
+        return other
 
     def root(self, x: np.ndarray) -> np.ndarray:
         while (base := x.base) is not None:
@@ -168,6 +178,6 @@ def referents(x: Any) -> list[Any]:
         return [x.obj]
     if issubclass(type(x), type) and is_record_class(x):
         return [*vars(x).values(), *x.__bases__]
-    if issubclass(type(x), (type, types.ModuleType, types.CodeType, types.FrameType, np.ufunc)):
+    if issubclass(type(x), (type, types.ModuleType, types.CodeType, types.FrameType, np.ufunc, Sealed)):
         return []
     return [] if type(x).__module__.startswith(("numba.core", "logging")) else gc.get_referents(x)

@@ -34,6 +34,8 @@ FAMILIES = {
     "scipy.signal": "scipy_signal",
     "scipy.ndimage": "scipy_ndimage",
     "scipy.optimize": "scipy_optimize",
+    "scipy.sparse": "scipy_sparse",
+    "scipy.integrate": "scipy_integrate",
     "scipy.spatial.distance": "scipy_distance",
 }
 """The rule files, by the module whose import makes them necessary."""

@@ -136,3 +136,8 @@ def is_complex(x: Any) -> bool:
 
 def conjugate(x: Any) -> Any:
     return np.conj(x) if np.iscomplexobj(x) else x
+
+
+def real_entries(x: Any) -> Any:
+    """`x` as a real vector, in which a complex number takes two entries."""
+    return np.ravel(np.stack([np.real(x), np.imag(x)], -1) if np.iscomplexobj(x) else x)

@@ -1,0 +1,1 @@
+"""Adapters for SciPy's solvers, interpolators and sparse matrices, and for pandas."""

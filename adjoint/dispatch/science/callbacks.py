@@ -1,0 +1,183 @@
+"""Differentiates a solver's callback by whatever active values it can reach: arguments, cells, attributes, globals.
+
+Derivatives go by identity, so nothing has to be substituted. A *probe* is a derivative of one call of the
+callback, in whose own store those very objects are the inputs.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from adjoint.dispatch.calls import INSTANCE_HANDLERS, Calls
+from adjoint.dispatch.forward import Forward
+from adjoint.dispatch.reverse import Reverse, in_reverse
+from adjoint.dispatch.science.common import withhold
+from adjoint.dispatch.store import Sealed, Store
+from adjoint.dispatch.surroundings import Surroundings, reachable
+from adjoint.frontend.callees import Request
+from adjoint.runtime import arrays, trees
+from adjoint.versions import versions_of
+
+FEW = 16
+"""Up to this many parameters, a derivative for each costs less than one in reverse."""
+
+
+def as_tuple(args: Any) -> tuple[Any, ...]:
+    return args if isinstance(args, tuple) else (args,)
+
+
+def withhold_stored(calls: Calls, surroundings: Surroundings, solver: str) -> None:
+    """The solver has called the callback out of sight, so what that has stored has no derivative."""
+    cause = f"a number that a callback of `{solver}` has stored is used afterwards"
+    withhold(calls, surroundings.new_floats(), cause, "compute it again from the solver's result.")
+
+
+def from_real_entries(entries: np.ndarray, like: Any) -> Any:
+    return np.reshape(entries[::2] + 1j * entries[1::2] if np.iscomplexobj(like) else entries, np.shape(like))
+
+
+def real_size(x: Any) -> int:
+    return int(np.size(x)) * (1 + bool(np.iscomplexobj(x)))
+
+
+def disjoint(store: Store, found: list[Any]) -> list[Any]:
+    """Arrays that may overlap are replaced by the buffer that they view."""
+    groups: dict[int, dict[int, Any]] = defaultdict(dict)
+    for x in found:
+        groups[id(store.root(x) if isinstance(x, np.ndarray) else x)][id(x)] = x
+    leaves = []
+    for first, *others in (group.values() for group in groups.values()):
+        is_array = isinstance(first, np.ndarray)
+        leaves.append(store.root(first) if is_array and (others or arrays.overlaps_itself(first)) else first)
+    return leaves
+
+
+class Machinery(Sealed):
+    """What a callback's derivatives need, kept from whoever searches the callback for active values."""
+
+    def __init__(self, calls: Calls, function: Any, count: int) -> None:
+        self.settings, self.store = calls.settings, calls.store.sibling()
+        self.versions = None
+        if calls.settings.analyses and type(function) not in INSTANCE_HANDLERS:
+            self.versions = versions_of(function, Request("jvp", ()), count, (), calls.settings)
+
+
+class Direction(Sealed):
+    """A tangent for each parameter."""
+
+    def __init__(self, callback: Callback, vector: np.ndarray) -> None:
+        parts = np.split(vector, np.cumsum([real_size(x) for x in callback.leaves], dtype=int))
+        self.tangents = [from_real_entries(part, x) for part, x in zip(parts, callback.leaves)]
+        self.probe = callback.seeded(None, self)
+        self.seeds: dict[int, Any] = {}
+
+    def seed(self, x: Any) -> Any:
+        if id(x) not in self.seeds:
+            self.seeds[id(x)] = arrays.conform(self.probe.tangent(x), x), x
+        return self.seeds[id(x)][0]
+
+
+class Callback:
+    """`function(*inputs, *args)`. Of the inputs, which the solver supplies, the one at `state` may vary too."""
+
+    def __init__(self, calls: Calls, function: Any, args: Any, example: Any, state: int | None) -> None:
+        self.function, self.args, self.state = function, tuple(args), state
+        self.machinery = Machinery(calls, function, len(example) + len(self.args))
+        inputs = [np.array(x)[()] for x in example]
+        version, found = self._specialised(inputs, calls.store)
+        if version is None:
+            found = [x for x in reachable(function, args) if trees.is_inexact(x)]
+        self.leaves = disjoint(
+            calls.store, [x for x in trees.leaves(list(found)) if calls.store.is_active(x)]
+        )
+        self.size = sum(map(real_size, self.leaves))
+        for x in self.leaves:
+            self.machinery.store.mark(x)
+
+    def _specialised(self, inputs: Any, store: Store) -> tuple[Any, Any]:
+        """The compiled tangent of a call, and the active values that it reads."""
+        if self.machinery.versions is None:
+            return None, ()
+        state = None if self.state is None else inputs[self.state]
+
+        def is_active(x: Any) -> bool:
+            return x is state or (store.reaches(x) if type(x) is list else store.is_active(x))
+
+        version, found = self.machinery.versions.find(self.function, (*inputs, *self.args), {}, is_active)
+        is_usable = version.reason is None and version.has_derivative and not version.writes
+        return (version, found[0]) if is_usable else (None, ())
+
+    def parameters(self, calls: Calls, *more: Any) -> Any:
+        """The leaves, and then these, as one real vector."""
+        parts = [calls.apply(arrays.real_entries, x) for x in (*self.leaves, *more)]
+        return calls.apply(np.concatenate, [np.zeros(0), *parts])
+
+    def seeded(self, outer: Calls | None, direction: Direction) -> Forward:
+        probe = Forward(self.machinery.settings, outer)
+        probe.store = self.machinery.store.sibling()
+        for x, t in zip(self.leaves, direction.tangents):
+            probe.put(x, t)
+        return probe
+
+    def push(self, outer: Calls | None, inputs: Any, pairs: Any) -> tuple[Any, list[Any]]:
+        """The value; and its tangent for each pair of a direction and a tangent of the state."""
+        version, found = (None, ()) if outer else self._specialised(inputs, self.machinery.store)
+        if version is None:
+            results = [self._push_generally(outer, list(inputs), *pair) for pair in pairs]
+            return results[0][0], [tangent for _, tangent in results]
+        state = None if self.state is None else inputs[self.state]
+        arguments, value, tangents = version.arguments(self.function, (*inputs, *self.args), {}), None, []
+        for direction, moved in pairs:
+            result, parts = version.primal(
+                *arguments, *[moved if x is state else direction.seed(x) for x in found]
+            )
+            value = np.asarray(result) if value is None else value
+            tangents.append(tangent := np.zeros(value.shape, complex if value.dtype.kind == "c" else float))
+            for path, part in zip(version.output_paths, parts):
+                tangent[path] = part
+        return value, tangents
+
+    def _push_generally(
+        self, outer: Calls | None, inputs: list[Any], direction: Direction, moved: Any
+    ) -> Any:
+        probe = self.seeded(outer, direction)
+        if self.state is not None:
+            inputs[self.state] = probe.run(operator.mul, inputs[self.state], 1.0)  # an identity of its own
+            probe.put(inputs[self.state], moved)
+        value = self._call(probe, inputs)
+        tangent = probe.run(np.array, probe.tangent(value))
+        if probe.unknown is not None and np.isnan(tangent).any():
+            raise probe.unknown
+        return value, tangent
+
+    def pull(self, inputs: Any, cotangent: Any) -> tuple[Any, np.ndarray]:
+        """The cotangents of the state and of the parameters, for a real value."""
+        probe, inputs = Reverse(self.machinery.settings, None), [x * 1.0 for x in inputs]
+        probe.store = self.machinery.store.sibling()
+        state = None if self.state is None else inputs[self.state]
+        for x in [*self.leaves, *([] if state is None else [state])]:
+            probe.store.mark(x)
+        value = self._call(probe, inputs)
+        probe.add(value, np.reshape(cotangent, value.shape))
+        in_reverse(probe.pending)
+        parts = [arrays.real_entries(arrays.conjugate(probe.take_dense(x))) for x in self.leaves]
+        return None if state is None else probe.take_dense(state), np.concatenate([np.zeros(0), *parts])
+
+    def _call(self, probe: Calls, inputs: Any) -> Any:
+        value = probe.apply(np.array, probe.apply(self.function, *inputs, *self.args))
+        if probe.failure is not None:
+            raise probe.failure
+        return value
+
+    def jacobian(self, outer: Calls | None, inputs: Any) -> Any:
+        """By the state."""
+        assert self.state is not None
+        run, state = outer.apply if outer else operator.call, inputs[self.state]
+        still = Direction(self, np.zeros(self.size))
+        units = np.eye(np.size(state), dtype=np.result_type(state)).reshape(-1, *np.shape(state))
+        columns = self.push(outer, inputs, [(still, unit) for unit in units])[1]
+        return run(np.stack, [run(np.ravel, column) for column in columns], 1)

@@ -1,0 +1,137 @@
+"""scipy.integrate: `quad` here, and the ODE solvers in `odes`."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+from scipy import integrate
+
+from adjoint.dispatch.adapters import DECLINED
+from adjoint.dispatch.calls import Calls, handles_instances
+from adjoint.dispatch.science import odes
+from adjoint.dispatch.science.callbacks import FEW, Callback, Direction, as_tuple, withhold_stored
+from adjoint.dispatch.science.common import change, held, named, take, varies, withhold
+from adjoint.dispatch.store import Sealed
+from adjoint.dispatch.surroundings import Surroundings
+from adjoint.errors import refuse
+from adjoint.runtime import trees
+from adjoint.runtime.linearised import linearised
+from adjoint.runtime.products import matrix_times
+
+UNCONVERGED = "the integral of the derivative of `quad`'s integrand did not converge"
+WAY_OUT = "raise `limit`, loosen the tolerances, or split the range where the integrand is not smooth."
+
+
+def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    handler = {"quad": quad, "solve_ivp": odes.solve_ivp, "odeint": odes.odeint}.get(f.__name__)
+    return DECLINED if handler is None else handler(calls, f, **named(f, args, kwargs))
+
+
+def has_converged(result: tuple[Any, ...], is_complex: bool) -> bool:
+    """SciPy adds a message to the full output if it has not."""
+    return all(len(part) == 1 for part in result[2].values()) if is_complex else len(result) == 3
+
+
+class Slope:
+    """The derivative of an integrand in one direction."""
+
+    def __init__(self, callback: Callback, direction: np.ndarray) -> None:
+        self.callback, self.pairs = callback, [(Direction(callback, direction), None)]
+
+    def __call__(self, x: Any) -> Any:
+        return self.at(None, x)
+
+    def at(self, outer: Calls | None, x: Any) -> Any:
+        run = outer.apply if outer else operator.call
+        tangent = self.callback.push(outer, [run(np.float64, x)], self.pairs)[1][0]
+        return run(operator.getitem, run(np.ravel, tangent), 0)
+
+
+@handles_instances(Slope)
+def _slope_inside_a_derivative(calls: Calls, slope: Slope, x: Any) -> Any:
+    return slope.at(calls, x)
+
+
+class Integral(Sealed):
+    """The derivative of an integral by the parameters of its integrand, which is an integral too."""
+
+    def __init__(self, callback: Callback, surroundings: Surroundings, a: Any, b: Any, options: Any) -> None:
+        self.callback, self.surroundings, self.limits, self.options = callback, surroundings, (a, b), options
+
+    def along(self, run: Any, direction: np.ndarray) -> Any:
+        result = run(
+            integrate.quad, Slope(self.callback, direction), *self.limits, full_output=1, **self.options
+        )
+        if not has_converged(result, self.options["complex_func"]):
+            refuse(UNCONVERGED, WAY_OUT)
+        return result[0]
+
+    def push(self, tangent: np.ndarray) -> Any:
+        size = np.max(np.abs(np.nan_to_num(tangent))) or 1.0
+        with self.surroundings.restored():
+            return np.asarray(size * self.along(operator.call, tangent / size))
+
+    def pull(self, cotangent: Any) -> Any:
+        return np.real(cotangent * self.gradient)
+
+    @functools.cached_property
+    def gradient(self) -> np.ndarray:
+        callback, options = self.callback, self.options
+        with self.surroundings.restored():
+            if callback.size > FEW and not options["weight"] and not options["complex_func"]:
+                settings = {key: options[key] for key in ("epsabs", "epsrel", "points")}
+                found, _, report = integrate.quad_vec(
+                    lambda x: callback.pull([x], 1.0)[1],
+                    *self.limits,
+                    norm="max",
+                    full_output=True,
+                    **settings,
+                )
+                if report.success:
+                    return found
+            return np.array([self.along(operator.call, unit) for unit in np.eye(callback.size)])
+
+
+def quad(calls: Calls, f: Any, func: Any, a: Any, b: Any, args: Any, full_output: Any, **options: Any) -> Any:
+    args, reaches = as_tuple(args), calls.store.reaches
+    if options["weight"] is not None and reaches(a, b, options["wvar"]):
+        cause = "`quad` has a `weight`, and its limits or `wvar` are differentiated"
+        calls.refuse(cause, "put the weight into the integrand.")
+    surroundings = Surroundings(func, args)
+    result = calls.run(f, func, a, b, args, 1, **options)
+    value, reports = held(calls, result[0]), [x for x in trees.leaves(result[1:]) if trees.is_inexact(x)]
+    withhold(
+        calls, reports, "the error estimate and the reports of `quad` have no derivative", "use its value."
+    )
+    if not has_converged(result, options["complex_func"]):
+        withhold(calls, [value], "`quad` did not converge", WAY_OUT)
+    else:
+        value = by_integrand(calls, value, func, args, a, b, surroundings, options)
+        with surroundings.restored():
+            for limit, op in [(a, np.subtract), (b, np.add)]:
+                if reaches(limit) and np.isfinite(limit):
+                    height = calls.run(np.sum, calls.run(func, take(calls, held(calls, limit), ()), *args))
+                    value = calls.apply(op, value, calls.apply(np.multiply, height, change(calls, limit)))
+    withhold_stored(calls, surroundings, "quad")
+    value = calls.apply(complex if options["complex_func"] else float, take(calls, value, ()))
+    return value, *result[1 : None if full_output else 2]
+
+
+def by_integrand(
+    calls: Calls, value: Any, func: Any, args: Any, a: Any, b: Any, surroundings: Surroundings, options: Any
+) -> Any:
+    callback = Callback(calls, func, args, [np.float64(0)], None)
+    if not callback.size:
+        return value
+    # A derivative may be zero by cancellation, which no relative tolerance can be met for.
+    options = options | {"epsabs": max(options["epsabs"], 1e-2 * options["epsrel"] * abs(value.item()))}
+    limits = [take(calls, held(calls, limit), ()) for limit in (a, b)]
+    integral, parameters = Integral(callback, surroundings, *limits, options), callback.parameters(calls)
+    if not varies(calls.outer, func, args, a, b):
+        return calls.apply(linearised, parameters, value, integral)
+    with surroundings.restored():
+        gradient = calls.run(np.array, [integral.along(calls.run, unit) for unit in np.eye(callback.size)])
+    return calls.apply(np.add, value, calls.apply(matrix_times, gradient, change(calls, parameters)))

@@ -1,0 +1,164 @@
+"""scipy.sparse.linalg: a solve is differentiated by another solve, with the same factors or method."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import linalg
+
+from adjoint.dispatch.adapters import DECLINED
+from adjoint.dispatch.calls import Calls
+from adjoint.dispatch.science.common import levels, named, varies
+from adjoint.dispatch.science.entries import like_dense, pattern_of, plain, values_of, without_duplicates
+from adjoint.errors import refuse
+from adjoint.runtime.sparse import sparse_solve, sparse_times
+
+ITERATIVE = {"cg", "cgs", "bicg", "bicgstab", "gmres", "lgmres", "gcrotmk", "minres", "qmr", "tfqmr"}
+Solver = Callable[[Any, bool], Any]
+
+
+def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    name = f.__name__
+    if name == "matrix_power":
+        return DECLINED
+    if name in ITERATIVE:
+        return iterative(calls, f, args, kwargs)
+    if name not in OPERATIONS:
+        way_out = (
+            "use `spsolve`, `splu` or an iterative solver on a sparse matrix, or go through `.toarray()`."
+        )
+        calls.refuse(f"`{name}` of scipy.sparse.linalg has no derivative rule", way_out)
+    return OPERATIONS[name](calls, f, **named(f, args, kwargs))
+
+
+class Factors:
+    """Stands for the `SuperLU` of a differentiated matrix. Its methods are differentiated as a user's are."""
+
+    def __init__(self, calls: Calls, a: Any, solver: Solver) -> None:
+        self.shape, self.solver, self.values, self.pattern = a.shape, solver, np.zeros(0), None
+        if varies(calls, a):
+            values, self.pattern = pattern_of(calls, a)
+            self.values = calls.apply(np.copy, values)
+
+    def solve(self, rhs: Any, trans: str = "N") -> Any:
+        if trans == "H":
+            return np.conj(sparse_solve(self.values, np.conj(rhs), self.pattern, self.solver, True))
+        return sparse_solve(self.values, rhs, self.pattern, self.solver, {"N": False, "T": True}[trans])
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("L", "U", "perm_r", "perm_c", "nnz"):
+            refuse(f"`{name}` of the factors of a differentiated matrix has no rule", "use only `solve`.")
+        raise AttributeError(name)
+
+
+def direct_solver(a: Any, dtype: Any, **options: Any) -> Solver:
+    matrix = sparse.csc_array(a, dtype=dtype, copy=True)
+    matrix.eliminate_zeros()
+    factors = linalg.splu(matrix, **options)
+
+    def solve(b: Any, transposed: bool) -> Any:
+        if np.iscomplexobj(b) and matrix.dtype.kind != "c":
+            return solve(b.real, transposed) + 1j * solve(b.imag, transposed)
+        return factors.solve(np.asarray(b, dtype), "T" if transposed else "N")
+
+    return solve
+
+
+def as_sparse(calls: Calls, a: Any) -> Any:
+    if isinstance(a, linalg.LinearOperator):
+        calls.refuse("a differentiated solve is given a `LinearOperator`", "pass the sparse matrix itself.")
+    return a if sparse.issparse(a) else calls.apply(sparse.csc_array, a)
+
+
+def spsolve(calls: Calls, f: Any, A: Any, b: Any, permc_spec: Any, use_umfpack: Any) -> Any:
+    if sparse.issparse(b):
+        if b.ndim == 2 and b.shape[1] > 1:
+            calls.refuse("`spsolve` is given a sparse right-hand side", "pass `b.toarray()`.")
+        b = calls.apply(b.toarray)
+    a, b = as_sparse(calls, A), calls.apply(np.asarray, b)
+    if b.ndim not in (1, 2) or a.shape != (len(b), len(b)):
+        f(plain(a), b)  # raises SciPy's own error
+    try:
+        solver = direct_solver(a, np.result_type(a.dtype, b.dtype, np.float32), permc_spec=permc_spec)
+    except RuntimeError:
+        calls.refuse(
+            "`spsolve` is given a singular matrix", "check the boundary conditions, or regularise it."
+        )
+    x = calls.apply(Factors(calls, a, solver).solve, b)
+    return calls.apply(np.ravel, x) if b.shape[1:] == (1,) else x
+
+
+def splu(calls: Calls, f: Any, A: Any, **options: Any) -> Factors:
+    a = as_sparse(calls, A)
+    return Factors(calls, a, direct_solver(a, np.result_type(a.dtype, np.float32), **options))
+
+
+def factorized(calls: Calls, f: Any, A: Any) -> Any:
+    return splu(calls, f, A).solve
+
+
+def spsolve_triangular(
+    calls: Calls, f: Any, A: Any, b: Any, lower: bool, unit_diagonal: bool, **_: Any
+) -> Any:
+    like = f(plain(A), plain(b), lower, unit_diagonal=unit_diagonal)
+    a = as_sparse(calls, A)
+    if (sparse.triu(plain(a), 1) if lower else sparse.tril(plain(a), -1)).count_nonzero():
+        calls.refuse(
+            "`spsolve_triangular` is given a matrix that is not triangular", "pass `tril` or `triu` of it."
+        )
+    a = calls.apply(sparse.tril if lower else sparse.triu, a, (-1 if lower else 1) * bool(unit_diagonal))
+    a = calls.apply(a.__add__, sparse.identity(a.shape[0])) if unit_diagonal else a
+    solver = direct_solver(a, like.dtype, permc_spec="NATURAL", diag_pivot_thresh=0)
+    return like_dense(calls, calls.apply(Factors(calls, a, solver).solve, calls.apply(np.asarray, b)), like)
+
+
+def norm(calls: Calls, f: Any, x: Any, ord: Any, axis: Any) -> Any:
+    if ord not in (None, "fro") or axis is not None:
+        calls.refuse(
+            "only the Frobenius norm of a sparse matrix has a rule", "write it with `abs` and `sum`."
+        )
+    return calls.apply(np.linalg.norm, values_of(calls, without_duplicates(calls, x)))
+
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    f.__name__: f for f in (spsolve, splu, factorized, spsolve_triangular, norm)
+}
+
+
+def iterative(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    given, name = named(f, args, kwargs), f.__name__
+    a, b = as_sparse(calls, given.pop("A")), calls.apply(np.ravel, given.pop("b"))
+    if given.get("shift") or varies(calls, given.get("shift"), given["callback"]):
+        calls.refuse(f"`{name}` has a shift, or a callback that reads differentiated values", "leave it out.")
+    matrix = plain(a).tocsr()
+    # A preconditioner changes only the speed. The transposed system has it only if it is symmetric.
+    options = {key: given[key] for key in ("rtol", "maxiter", "restart") if key in given}
+    options |= {"M": plain(given["M"])} if name in ("cg", "minres") else {}
+
+    def checked(x: Any, info: int) -> Any:
+        if info != 0:
+            refuse(f"`{name}` did not converge", "raise `maxiter`, add a preconditioner, or use `spsolve`.")
+        return x
+
+    def solver(rhs: Any, transposed: bool) -> Any:
+        if not (size := np.linalg.norm(rhs)):
+            return np.zeros_like(rhs)
+        return size * checked(*f(matrix.T if transposed else matrix, rhs / size, **options))
+
+    x = checked(*f(matrix, b.copy(), **given))
+    factors = Factors(calls, a, solver)
+    # The solution stays SciPy's. Each correction is zero, and makes one more order of its derivative right.
+    for _ in levels(calls):
+        residual = b
+        if factors.pattern is not None:
+            residual = calls.apply(
+                np.subtract, b, calls.apply(sparse_times, factors.values, x, factors.pattern)
+            )
+        zeros = calls.apply(np.subtract, residual, residual.copy())
+        x = calls.apply(np.add, x, calls.apply(sparse_solve, np.zeros(0), zeros, None, solver, False))
+        if factors.pattern is None:
+            break
+    return x, 0

@@ -1,0 +1,66 @@
+"""The operations that `dispatch/science` reduces scipy.sparse to."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse.linalg import SuperLU
+
+from adjoint.rules.registry import composite, linear, primitive
+from adjoint.runtime.sparse import constant_times, flipped, sampled, sparse_solve, sparse_times
+
+linear(constant_times, lambda d, ans, x, matrix, transposed: constant_times(d, matrix, not transposed))
+
+primitive(
+    sparse_times,
+    [
+        lambda d, ans, values, x, pattern: sampled(d, x, pattern),
+        lambda d, ans, values, x, pattern: sparse_times(values, d, flipped(pattern)),
+    ],
+    [
+        lambda t, ans, values, x, pattern: sparse_times(t, x, pattern),
+        lambda t, ans, values, x, pattern: sparse_times(values, t, pattern),
+    ],
+)
+
+
+def pull_to_matrix(d: Any, ans: Any, values: Any, b: Any, pattern: Any, solver: Any, transposed: bool) -> Any:
+    multiplier = sparse_solve(values, d, pattern, solver, not transposed)
+    return -sampled(multiplier, ans, flipped(pattern) if transposed else pattern)
+
+
+def push_from_matrix(
+    t: Any, ans: Any, values: Any, b: Any, pattern: Any, solver: Any, transposed: bool
+) -> Any:
+    change = sparse_times(t, ans, flipped(pattern) if transposed else pattern)
+    return -sparse_solve(values, change, pattern, solver, transposed)
+
+
+primitive(
+    sparse_solve,
+    [
+        pull_to_matrix,
+        lambda d, ans, values, b, pattern, solver, transposed: sparse_solve(
+            values, d, pattern, solver, not transposed
+        ),
+    ],
+    [
+        push_from_matrix,
+        lambda t, ans, values, b, pattern, solver, transposed: sparse_solve(
+            values, t, pattern, solver, transposed
+        ),
+    ],
+)
+
+
+def factored_solve(b: Any, factors: Any, transposed: bool) -> Any:
+    return factors.solve(b, "T" if transposed else "N")
+
+
+linear(factored_solve, lambda d, ans, b, factors, transposed: factored_solve(d, factors, not transposed))
+
+
+@composite(SuperLU.solve)
+def solve(factors: Any, rhs: Any, trans: str = "N") -> Any:
+    if trans == "H":
+        return np.conj(factored_solve(np.conj(rhs), factors, True))
+    return factored_solve(rhs, factors, {"N": False, "T": True}[trans])

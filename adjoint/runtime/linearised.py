@@ -1,0 +1,19 @@
+"""A value that was computed elsewhere, with the linear map that is its derivative."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+
+def linearised(parameters: Any, value: Any, jacobian: Any) -> Any:
+    return np.array(value)
+
+
+def pushed(tangent: Any, jacobian: Any) -> Any:
+    return jacobian.push(tangent)
+
+
+def pulled(cotangent: Any, jacobian: Any) -> Any:
+    return jacobian.pull(cotangent)
