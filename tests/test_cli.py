@@ -175,7 +175,7 @@ def test_rules_lists_every_promised_name(adjoint):
     listed = {line.split()[0] for line in adjoint("rules").stdout.splitlines()}
     promised = set(re.findall(r"^\w\S+", (ROOT / "tests/rules/coverage.txt").read_text(), re.MULTILINE))
     not_in_this_numpy = {f"numpy.{name}" for name in NEWER_THAN_2_0 if not hasattr(np, name)}
-    assert len(promised) == 381 and promised - listed == {"scipy.integrate.odeint", *not_in_this_numpy}
+    assert len(promised) == 381 and promised - listed == set(not_in_this_numpy)
     assert all("solve" in line for line in adjoint("rules", "solve").stdout.splitlines())
 
 

@@ -225,6 +225,8 @@ class Calls(Carrier):
         has_options = options.has_options(f, args, kwargs)
         if (isinstance(rule, Constant) and not has_options) or not reaches(*args, *kwargs.values()):
             return self.run(f, *args, **kwargs)
+        if (foreign := adapters.foreign_among((*args, *kwargs.values()))) is not None:
+            return self.with_foreign(foreign, rule, f, args, kwargs)
         if has_options:
             return self.python_function(options.call_with_options, (f, *args), kwargs)  # type: ignore[arg-type]
         if isinstance(rule, Composite):
@@ -245,6 +247,14 @@ class Calls(Carrier):
                 name = [*range(1, len(args) + 1), *kwargs][k]
                 return self.opaque(f, args, kwargs, f"has no derivative for its argument {name!r}")
         return self.primitive(rule, f, args, kwargs)
+
+    def with_foreign(self, foreign: Any, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if (tables := adapters.for_table(foreign)) is not None:
+            return tables.apply_rule(self, rule, f, args, kwargs)
+        if f in (np.asarray, np.array, np.ravel) and args and type(args[0]) is np.matrix:
+            return self.apply(f, np.asarray(args[0]), *args[1:], **kwargs)  # sparse matrices make these
+        cause = f"a differentiated value meets a {type(foreign).__name__}"
+        self.refuse(cause, "keep the numbers in plain float arrays.")
 
     def composite(self, definition: Any, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if type(definition) is types.FunctionType:
@@ -270,8 +280,6 @@ class Calls(Carrier):
             for item in x:
                 self.check_operand(f, item)
         elif isinstance(x, np.ndarray):
-            if type(x) is np.matrix and f in (np.asarray, np.array, np.ravel):
-                return  # sparse matrices make these, and this is the way back to an array
             if type(x) not in (np.ndarray, np.memmap) or x.dtype.kind not in "biufc":
                 what = f"an array of dtype {x.dtype}" if type(x) is np.ndarray else f"a {type(x).__name__}"
                 self.refuse(f"a differentiated value meets {what}", "keep the numbers in plain float arrays.")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.dispatch import adapters
 from adjoint.dispatch.calls import NUMBERS, Calls, handles
 from adjoint.frontend.callees import python_method
 from adjoint.ir.ops import IN_PLACE
@@ -141,6 +142,8 @@ def set_item(calls: Calls, op: Any, x: Any, index: Any, value: Any) -> None:
         if x.dtype.kind in "biu" or not store.reaches(x, value):
             calls.run(op, x, index, value)
             return
+        if adapters.is_foreign(type(value)) and (tables := adapters.for_table(value)):
+            value = tables.as_array(calls, value)
         calls.check_operand(op, x)
         calls.check_operand(op, value)
         store.before_write(x)

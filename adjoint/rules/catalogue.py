@@ -20,6 +20,17 @@ MODULES = """
     numpy.polynomial.laguerre math cmath scipy.linalg scipy.special scipy.stats scipy.signal
     scipy.ndimage scipy.optimize scipy.spatial.distance
 """.split()
+ADAPTED = {
+    "scipy.integrate": "dblquad nquad odeint quad solve_ivp tplquad",
+    "scipy.optimize": "bisect brenth brentq fixed_point fsolve newton ridder root root_scalar toms748",
+    "scipy.interpolate": """BSpline CubicHermiteSpline CubicSpline PPoly PchipInterpolator interp1d
+        make_interp_spline splev""",
+    "scipy.sparse": """block_array block_diag bmat bsr_array coo_array csc_array csr_array dia_array diags
+        diags_array dok_array find hstack kron kronsum lil_array spdiags tril triu vstack""",
+    "scipy.sparse.linalg": """bicg bicgstab cg cgs factorized gcrotmk gmres lgmres minres norm qmr splu spsolve
+        spsolve_triangular tfqmr""",
+}
+"""These have no entry in the table of rules: `dispatch/science` follows them when they are called."""
 
 
 def _members(prefix: str, owner: Any) -> Iterator[tuple[str, Any]]:
@@ -56,6 +67,8 @@ def catalogue() -> dict[str, str]:
                 if rule is not None:
                     kind = "constant" if isinstance(rule, Constant) else "primitive"
                     found[dotted] = "composite" if isinstance(rule, Composite) else kind
+    for module, names in ADAPTED.items() if "scipy" in sys.modules else ():
+        found.update((f"{module}.{name}", "adapted") for name in names.split())
     return dict(sorted(found.items()))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from adjoint import errors
 from adjoint.dispatch.calls import Calls
+from adjoint.dispatch.forward import Forward
 
 signature_of = lru_cache(maxsize=512)(inspect.signature)
 
@@ -56,3 +57,34 @@ def withhold(calls: Calls, values: list[Any], cause: str, way_out: str) -> None:
     """Refuses the derivative if one of these floats or float arrays comes to matter."""
     if values:
         calls.underivable(values, errors.Refusal(cause, way_out, errors.current_chain()))
+
+
+def fail(calls: Calls, values: list[Any], cause: str, way_out: str) -> None:
+    """Withholds a solver's main result. The program may yet test for success, and do something else."""
+    if isinstance(calls, Forward):
+        calls.unknown = None  # it reports one cause, and this is likelier than that of any by-product
+    withhold(calls, values, cause, way_out)
+
+
+def plain(x: Any) -> Any:
+    """A copy that a library may do as it likes with: even a sparse product may sort its operand in place."""
+    if type(x) in (list, tuple):
+        return type(x)(map(plain, x))
+    return x.copy() if isinstance(x, np.ndarray) or hasattr(x, "tocoo") else x
+
+
+def agreeing(calls: Calls, values: Any, real: Any, name: str) -> Any:
+    """`values` with the type of the library's own result, which they must equal: it may have done something else."""
+    dtype = np.result_type(real, 0.0)
+    with np.errstate(all="ignore"):
+        size = np.max(np.abs(real), initial=0, where=np.isfinite(real))
+        tolerance = np.finfo(dtype).eps ** 0.4
+        is_same = np.shape(values) == np.shape(real) and np.allclose(
+            values, real, 0, tolerance * (1 + size), True
+        )
+    if not is_same:
+        calls.refuse(
+            f"the rule for `{name}` does not cover this call", "write this step with NumPy functions."
+        )
+    array = calls.apply(np.asarray, values, dtype)
+    return array if isinstance(real, np.ndarray) else take(calls, array, ())

@@ -51,13 +51,6 @@ def store(calls: Calls | None, a: Any, values: Any) -> Any:
     return a
 
 
-def plain(x: Any) -> Any:
-    """A copy that SciPy may do as it likes with: even a product may sort its operand in place."""
-    if type(x) in (list, tuple):
-        return type(x)(map(plain, x))
-    return x.copy() if sparse.issparse(x) or isinstance(x, np.ndarray) else x
-
-
 def numbered(a: Any, labels: np.ndarray) -> Any:
     """A copy of `a` that stores these numbers in place of its values."""
     return store(None, copy.deepcopy(a), labels)

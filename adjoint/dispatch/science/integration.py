@@ -13,7 +13,7 @@ from adjoint.dispatch.adapters import DECLINED
 from adjoint.dispatch.calls import Calls, handles_instances
 from adjoint.dispatch.science import odes
 from adjoint.dispatch.science.callbacks import FEW, Callback, Direction, as_tuple, withhold_stored
-from adjoint.dispatch.science.common import change, held, named, take, varies, withhold
+from adjoint.dispatch.science.common import change, fail, held, named, take, varies, withhold
 from adjoint.dispatch.store import Sealed
 from adjoint.dispatch.surroundings import Surroundings
 from adjoint.errors import refuse
@@ -107,7 +107,7 @@ def quad(calls: Calls, f: Any, func: Any, a: Any, b: Any, args: Any, full_output
         calls, reports, "the error estimate and the reports of `quad` have no derivative", "use its value."
     )
     if not has_converged(result, options["complex_func"]):
-        withhold(calls, [value], "`quad` did not converge", WAY_OUT)
+        fail(calls, [value], "`quad` did not converge", WAY_OUT)
     else:
         value = by_integrand(calls, value, func, args, a, b, surroundings, options)
         with surroundings.restored():

@@ -8,7 +8,7 @@ import numpy as np
 
 from adjoint.dispatch.calls import Calls, handles_instances
 from adjoint.dispatch.science.callbacks import as_tuple, withhold_stored
-from adjoint.dispatch.science.common import change, held, take, varies, withhold
+from adjoint.dispatch.science.common import change, fail, held, take, varies, withhold
 from adjoint.dispatch.science.sensitivities import AtTimes, Rate, Sensitivities
 from adjoint.dispatch.surroundings import Surroundings
 from adjoint.errors import refuse
@@ -129,7 +129,7 @@ def solve_ivp(
     problem = Problem(calls, rate, surroundings, t0, t1, y0, kept)
     failure = None if result["success"] else f"`solve_ivp` did not converge: {result['message']}"
     if failure:
-        withhold(calls, [result["y"], result["t"]], failure, UNSOLVED)
+        fail(calls, [result["y"], result["t"]], failure, UNSOLVED)
     else:
         if given["t_eval"] is not None:
             result["t"] = calls.apply(np.array, given["t_eval"], result["t"].dtype)
@@ -155,7 +155,7 @@ def odeint(
     floats = [x for x in report.values() if trees.is_inexact(x)]
     withhold(calls, floats, "the report of `odeint` has no derivative", "use only the solution.")
     if report["message"] not in ("Integration successful.", "Nothing was done; the integration time was 0."):
-        withhold(calls, [y], f"`odeint` did not converge: {report['message']}", UNSOLVED)
+        fail(calls, [y], f"`odeint` did not converge: {report['message']}", UNSOLVED)
     else:
         y0, times = _initial(calls, y0), calls.apply(np.asarray, t, float)
         rate = Rate(calls, func, as_tuple(args), int(bool(given["tfirst"])), y0.shape, y0)

@@ -12,7 +12,7 @@ import numpy as np
 from adjoint.dispatch.adapters import DECLINED
 from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.science.callbacks import Callback, Direction, as_tuple, withhold_stored
-from adjoint.dispatch.science.common import bind, change, held, named, take, withhold
+from adjoint.dispatch.science.common import bind, change, fail, held, named, take, withhold
 from adjoint.dispatch.surroundings import Surroundings
 from adjoint.runtime import trees
 
@@ -67,7 +67,7 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
     x = take(calls, held(calls, x), () if not isinstance(x, np.ndarray) else ...)
     if not converged:
-        withhold(calls, [x], f"`{name}` did not converge", "give it a better start, or more iterations.")
+        fail(calls, [x], f"`{name}` did not converge", "give it a better start, or more iterations.")
     elif calls.store.reaches(function, extra):
         settings = given | (given.get("options") or {})
         tolerance = max([1e-4, *(float(settings.get(key) or 0) for key in TOLERANCES)])
@@ -96,7 +96,7 @@ def with_derivative(calls: Calls, name: str, function: Any, extra: Any, x: Any, 
             step = np.inf
     if not np.all(np.abs(step) <= 10 * tolerance * (1 + np.abs(np.ravel(x)))) or not np.isfinite(slope).all():
         cause = f"`{name}` has stopped at a point that is no root, or where the Jacobian is singular"
-        withhold(calls, [x], cause, "check that the function is smooth there, and that the root is simple.")
+        fail(calls, [x], cause, "check that the function is smooth there, and that the root is simple.")
         return x
     zeros = calls.apply(np.reshape, calls.apply(divide, slope, change(calls, residual)), np.shape(x))
     return calls.apply(np.subtract, x, zeros)

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from adjoint.dispatch.adapters import DECLINED, PADDED
 from adjoint.dispatch.calls import Calls
-from adjoint.dispatch.science.common import bind, levels, named, take, varies
+from adjoint.dispatch.science.common import bind, levels, named, plain, take, varies
 from adjoint.dispatch.science.entries import (
     Labels,
     entries,
@@ -20,7 +20,6 @@ from adjoint.dispatch.science.entries import (
     like_dense,
     locate,
     pattern_of,
-    plain,
     store,
     stored,
     values_of,

@@ -1,0 +1,158 @@
+"""Splines in terms of functions that have rules. The first axis of the values runs along the knots."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import spsolve
+
+
+def along(x: Any, like: Any) -> Any:
+    """A vector, ready to broadcast against the first axis of `like`."""
+    return np.reshape(x, (-1,) + (1,) * (np.ndim(like) - 1))
+
+
+def secants(x: Any, y: Any) -> tuple[Any, Any]:
+    widths = np.diff(x)
+    return widths, np.diff(y, axis=0) / along(widths, y)
+
+
+def hermite(x: Any, y: Any, slopes: Any) -> Any:
+    """The coefficients of each cubic piece, highest power first."""
+    widths, m = secants(x, y)
+    h = along(widths, y)
+    bend = (slopes[:-1] + slopes[1:] - 2 * m) / h
+    return np.stack([bend / h, (m - slopes[:-1]) / h - bend, slopes[:-1], y[:-1]])
+
+
+def end_condition(condition: Any, h: Any, m: Any, sign: int, is_parabola: bool) -> tuple[Any, Any, Any]:
+    """Its equation: the factors of the end's slope and of the next, and the right side. `h` and `m` start there."""
+    if condition != "not-a-knot":
+        order, value = condition
+        return (1.0, 0.0, value + 0 * m[0]) if order == 1 else (2.0, 1.0, 3 * m[0] - sign * value * h[0] / 2)
+    if len(h) == 1:
+        return 1.0, 0.0, m[0]
+    if is_parabola:
+        return 1.0, 1.0, 2 * m[0]
+    both = h[0] + h[1]
+    return h[1], both, ((h[0] + 2 * both) * h[1] * m[0] + h[0] ** 2 * m[1]) / both
+
+
+def cubic_slopes(x: Any, y: Any, first: Any, last: Any) -> Any:
+    """Those that make the second derivative continuous."""
+    h, m = secants(x, y)
+    is_parabola = len(x) == 3 and first == "not-a-knot" and last == "not-a-knot"
+    a, b, top = end_condition(first, h, m, 1, is_parabola)
+    d, c, bottom = end_condition(last, h[::-1], m[::-1], -1, is_parabola)
+    bands = [np.hstack([0.0, b, h[:-1]]), np.hstack([a, 2 * (h[:-1] + h[1:]), d]), np.hstack([h[1:], c, 0.0])]
+    inner = 3 * (along(h[1:], y) * m[:-1] + along(h[:-1], y) * m[1:])
+    right = np.concatenate([np.expand_dims(top, 0), inner, np.expand_dims(bottom, 0)])
+    return np.reshape(linalg.solve_banded((1, 1), np.stack(bands), np.reshape(right, (len(x), -1))), y.shape)
+
+
+def solved(values: Any, rows: Any, columns: Any, right: Any) -> Any:
+    matrix = sparse.csc_array((values, (rows, columns)), (len(right), len(right)))
+    return np.reshape(spsolve(matrix, np.reshape(right, (len(right), -1))), right.shape)
+
+
+def periodic_slopes(x: Any, y: Any) -> Any:
+    h, m = secants(x, y)
+    before, k = np.roll(h, 1), np.arange(len(h))
+    right = 3 * (along(h, y) * np.roll(m, 1, 0) + along(before, y) * m)
+    columns = np.concatenate([k - 1, k, k + 1]) % len(h)
+    slopes = solved(np.concatenate([h, 2 * (before + h), before]), np.tile(k, 3), columns, right)
+    return np.concatenate([slopes, slopes[:1]])
+
+
+def monotone_end(h: Any, m: Any) -> Any:
+    slope = ((2 * h[0] + h[1]) * m[0] - h[0] * m[1]) / (h[0] + h[1])
+    overshoots = (np.sign(m[0]) != np.sign(m[1])) & (np.abs(slope) > 3 * np.abs(m[0]))
+    return np.where(np.sign(slope) != np.sign(m[0]), 0.0, np.where(overshoots, 3 * m[0], slope))[None]
+
+
+def monotone_slopes(x: Any, y: Any) -> Any:
+    """Those of PCHIP: a weighted harmonic mean of the secants, and zero at an extremum."""
+    h, m = secants(x, y)
+    if len(x) == 2:
+        return np.concatenate([m, m])
+    u, v = along(2 * h[1:] + h[:-1], y), along(h[1:] + 2 * h[:-1], y)
+    agree = np.sign(m[:-1]) * np.sign(m[1:]) > 0
+    inner = np.where(agree, (u + v) * m[:-1] * m[1:] / np.where(agree, u * m[1:] + v * m[:-1], 1.0), 0.0)
+    return np.concatenate([monotone_end(h, m), inner, monotone_end(h[::-1], m[::-1])])
+
+
+def piece_of(breaks: Any, x: Any) -> Any:
+    sign = 1 if breaks[-1] >= breaks[0] else -1
+    return np.clip(np.searchsorted(sign * breaks, sign * x, "right") - 1, 0, len(breaks) - 2)
+
+
+def horner(c: Any, offsets: Any) -> Any:
+    total = c[0]
+    for k in range(1, len(c)):
+        total = total * along(offsets, total) + c[k]
+    return total
+
+
+def piecewise(c: Any, breaks: Any, x: Any) -> Any:
+    piece = piece_of(breaks, x)
+    return horner(c[:, piece], x - breaks[piece])
+
+
+def wrapped(x: Any, low: Any, high: Any) -> Any:
+    return low + (x - low) % (high - low)
+
+
+def differentiated(c: Any, breaks: Any, order: int) -> Any:
+    """A negative order integrates, from the first break."""
+    for _ in range(order):
+        c = c[:-1] * along(np.arange(len(c) - 1, 0, -1), c) if len(c) > 1 else 0 * c
+    for _ in range(-order):
+        c = c / along(np.arange(len(c), 0, -1), c)
+        areas = horner(c, np.diff(breaks)) * along(np.diff(breaks), c[0])
+        c = np.concatenate([c, (np.cumsum(areas, 0) - areas)[None]])
+    return c
+
+
+def basis(t: Any, k: int, x: Any, order: int) -> tuple[Any, Any]:
+    """At each point, a derivative of the k + 1 B-splines that are not zero there; and which those are."""
+    n = len(t) - k - 1
+    last = np.searchsorted(t, t[n], "left") - 1 if k else n - 1
+    piece = np.clip(np.searchsorted(t, x, "right") - 1, k, last)[:, None]
+    values, edge = np.ones((len(x), 1)), np.zeros((len(x), 1))
+    for degree in range(1, k + 1):
+        low, high = t[piece + np.arange(1 - degree, 1)], t[piece + np.arange(1, degree + 1)]
+        shares = values / (high - low)
+        if degree > k - order:
+            left, right = -degree * shares, degree * shares
+        else:
+            left, right = shares * (high - x[:, None]), shares * (x[:, None] - low)
+        values = np.concatenate([left, edge], 1) + np.concatenate([edge, right], 1)
+    return values * (order <= k), piece + np.arange(-k, 1)
+
+
+def b_spline(t: Any, c: Any, k: int, x: Any, order: int) -> Any:
+    values, which = basis(t, k, x, order)
+    return np.sum(np.reshape(values, values.shape + (1,) * (c.ndim - 1)) * c[which], 1)
+
+
+def knots(x: Any, k: int) -> Any:
+    """Those with which a spline of degree k interpolates at x, with no further conditions."""
+    if k == 0:
+        return np.concatenate([x, x[-1:]])
+    skipped, sites = math.ceil(k / 2), x if k % 2 else (x[1:] + x[:-1]) / 2
+    return np.concatenate([np.repeat(x[:1], k + 1), sites[skipped:-skipped], np.repeat(x[-1:], k + 1)])
+
+
+def interpolating(t: Any, k: int, x: Any, y: Any) -> Any:
+    if k < 2:
+        return np.copy(y)
+    values, which = basis(t, k, x, 0)
+    return solved(np.ravel(values), np.repeat(np.arange(len(x)), k + 1), np.ravel(which), y)
+
+
+def linear(x: Any, y: Any, at: Any) -> Any:
+    k = piece_of(x, at)
+    return y[k] + (y[k + 1] - y[k]) * along((at - x[k]) / (x[k + 1] - x[k]), y)

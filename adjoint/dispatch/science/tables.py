@@ -1,0 +1,322 @@
+"""pandas: arithmetic, reductions and rearranging. `columns` says how a table is held."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from adjoint.dispatch.calls import Calls
+from adjoint.dispatch.science.columns import TABLES, WAY_OUT, Labels, as_array, copied, like, moved
+from adjoint.dispatch.science.common import named, take, varies
+from adjoint.rules.registry import Rule
+from adjoint.runtime import arrays
+
+Operation = Callable[..., Any]
+OPERATIONS: dict[str, Operation] = {}
+"""By the name of a function or method: `operation(calls, f, *args, **kwargs)`."""
+
+# They give no floats, or views of the same memory, or floats that are piecewise constant.
+AS_THEY_ARE = set(
+    """shape ndim size dtype dtypes name empty axes keys loc iloc at iat hasnans count isna isnull notna notnull
+    any all idxmax idxmin argmax argmin argsort between isin equals rank round __round__ __len__ __contains__
+    __bool__ __int__ __eq__ __ne__ __lt__ __le__ __gt__ __ge__ eq ne lt le gt ge __floordiv__ __rfloordiv__
+    ngroup ngroups cumcount __new__""".split()
+)
+SHOWING = {"__repr__", "__str__", "to_string"}
+ARITHMETIC = {name: getattr(operator, name) for name in "add sub mul truediv pow mod".split()}
+ARITHMETIC |= {
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "div": operator.truediv,
+    "divide": operator.truediv,
+}
+REDUCTIONS = "sum mean var std min max prod median cumsum cumprod".split()
+SKIPPING_NAN = {getattr(np, name): getattr(np, f"nan{name}") for name in REDUCTIONS if name != "median"}
+SKIPPING_NAN |= {np.amax: np.nanmax, np.amin: np.nanmin}
+
+
+def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    name = f.__name__
+    if name in SHOWING:
+        calls.mark_text(text := f(*args, **kwargs))
+        return text
+    if name in AS_THEY_ARE:
+        return f(*args, **kwargs)
+    is_grouped = args and isinstance(args[0], (pd.api.typing.SeriesGroupBy, pd.api.typing.DataFrameGroupBy))
+    if is_grouped:
+        return by_group(calls, f, *args, **kwargs)
+    if (
+        name not in OPERATIONS
+        or kwargs.get("inplace")
+        or ".window" in type(args[0] if args else f).__module__
+    ):
+        calls.refuse(f"`{name}` of pandas has no derivative rule for these arguments", WAY_OUT)
+    return OPERATIONS[name](calls, f, *args, **kwargs)
+
+
+def defines(*names: str) -> Callable[[Operation], Operation]:
+    def decorate(operation: Operation) -> Operation:
+        OPERATIONS.update(dict.fromkeys(" ".join(names).split(), operation))
+        return operation
+
+    return decorate
+
+
+def apply_rule(calls: Calls, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """A function that has a rule is given a table."""
+    is_ufunc = isinstance(f, np.ufunc)
+    writes = (
+        getattr(rule, "writes", False) or kwargs.get("out") is not None or (is_ufunc and len(args) > f.nin)
+    )
+    if writes and isinstance(kwargs.get("out", args[0] if args and not is_ufunc else None), TABLES):
+        calls.refuse("NumPy writes differentiated values into a pandas object", WAY_OUT)
+    # These may hand the call to pandas, which aligns labels, skips NaN and returns a table.
+    may_defer = (is_ufunc or type(f) is type(np.sum)) and not writes
+    real = f(*args, **kwargs) if may_defer else None
+    if is_ufunc and len(args) == 2 and f.signature is None:
+        args = aligned(calls, *args)
+    is_reduction = f in SKIPPING_NAN and args and isinstance(args[0], (pd.Series, pd.DataFrame))
+    args, kwargs = as_array(calls, tuple(args)), {key: as_array(calls, x) for key, x in kwargs.items()}
+    if is_reduction:
+        values = without_nan(calls, f, *args, **kwargs)
+    else:
+        values = calls.apply(f, *args, **kwargs)
+    return like(calls, values, real, f.__name__) if may_defer else values
+
+
+# Arrays
+
+
+@defines("values to_numpy __array__")
+def to_numpy(calls: Calls, f: Any, table: Any, /, *args: Any, **kwargs: Any) -> Any:
+    real = f(table, *args, **kwargs)
+    if table.ndim == 1 and np.may_share_memory(real, np.asarray(table)):
+        return real
+    return moved(calls, f.__name__, f, (table, *args), kwargs)
+
+
+@defines("__iter__")
+def iterate(calls: Calls, f: Any, table: Any) -> Any:
+    return f(table) if table.ndim == 2 else calls.iterate(as_array(calls, table))
+
+
+@defines("tolist to_list")
+def to_list(calls: Calls, f: Any, table: Any) -> Any:
+    return list(iterate(calls, f, table))
+
+
+@defines("items")
+def items(calls: Calls, f: Any, table: Any) -> Any:
+    return f(table) if table.ndim == 2 else zip(table.index, iterate(calls, f, table))
+
+
+# Moving values
+
+
+@defines(
+    """copy __copy__ head tail T transpose shift reindex align dropna fillna ffill bfill where mask drop take get
+    xs sort_index reset_index set_index set_axis rename to_frame squeeze concat merge join stack unstack pivot
+    astype item repeat"""
+)
+def move(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if f.__name__ == "astype" and np.dtype(named(f, args, kwargs)["dtype"]) != np.float64:
+        return like(calls, as_array(calls, args[0]), f(*args, **kwargs), "astype")
+    return moved(calls, f.__name__, f, args, kwargs)
+
+
+@defines("sort_values")
+def sort_values(calls: Calls, f: Any, table: Any, /, *args: Any, **kwargs: Any) -> Any:
+    order = f(table.reset_index(drop=True), *args, **(kwargs | {"ignore_index": False})).index.to_numpy()
+    index = f(table, *args, **kwargs).index
+    return moved(calls, "sort_values", lambda x: x.iloc[order].set_axis(index), (table,), {})
+
+
+def is_table(x: Any) -> bool:
+    return isinstance(x, TABLES)
+
+
+@defines("__getitem__ __getattr__")
+def get_item(calls: Calls, f: Any, owner: Any, key: Any) -> Any:
+    if isinstance(owner, pd.DataFrame) and isinstance(key, Hashable) and not callable(key):
+        if isinstance(column := f(owner, key), pd.Series):
+            return column  # a view
+    if is_table(owner):
+        return moved(calls, "[]", f, (owner, key), {})
+    return moved(calls, owner.name, lambda table, key: getattr(table, owner.name)[key], (owner.obj, key), {})
+
+
+def become(table: Any, other: Any) -> None:
+    type(table).__init__(table, other)
+
+
+@defines("__setitem__")
+def set_item(calls: Calls, f: Any, owner: Any, key: Any, value: Any) -> None:
+    def changed(table: Any, key: Any, value: Any) -> Any:
+        (table if is_table(owner) else getattr(table, owner.name))[key] = value
+        return table
+
+    table = owner if is_table(owner) else owner.obj
+    become(table, moved(calls, "[]", changed, (table, key, value), {}))
+
+
+@defines("__setattr__")
+def set_attribute(calls: Calls, f: Any, table: Any, name: str, value: Any) -> None:
+    if name in ("name", "index", "columns") and not varies(calls, value):
+        return f(table, name, value)
+    if name not in table.keys():
+        calls.refuse(
+            "an attribute of a differentiated pandas object is assigned", "assign a column with `[]`."
+        )
+    calls.apply(operator.setitem, table, name, value)
+
+
+@defines("__init__")
+def construct(calls: Calls, f: Any, table: Any, /, *args: Any, **kwargs: Any) -> None:
+    def made(*args: Any, **kwargs: Any) -> Any:
+        f(new := object.__new__(type(table)), *args, **kwargs)
+        return new
+
+    if not isinstance(table, (pd.Series, pd.DataFrame)):
+        calls.refuse(f"`{type(table).__name__}` of pandas has no derivative rule", WAY_OUT)
+    f(table, moved(calls, type(table).__name__, made, args, kwargs))
+
+
+@defines("assign")
+def assign(calls: Calls, f: Any, table: Any, /, **columns: Any) -> Any:
+    table = calls.apply(table.copy)
+    for name, value in columns.items():
+        calls.apply(operator.setitem, table, name, calls.apply(value, table) if callable(value) else value)
+    return table
+
+
+@defines("pipe")
+def pipe(calls: Calls, f: Any, table: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return calls.apply(function, table, *args, **kwargs)
+
+
+@defines("apply map")
+def apply(calls: Calls, f: Any, table: Any, function: Any, /, args: Any = (), **kwargs: Any) -> Any:
+    if isinstance(table, pd.Series) and not callable(function) and not varies(calls, table):
+        return moved(calls, f.__name__, f, (table, function), kwargs)  # a lookup, as of a group's parameter
+    if isinstance(table, pd.Series) and callable(function) and not kwargs:
+        items = calls.iterate(as_array(calls, table)) if varies(calls, table) else table
+    elif f.__name__ == "apply" and kwargs in ({"axis": 1}, {"axis": "columns"}):
+        items = (calls.apply(operator.getitem, table.iloc, k) for k in range(len(table)))
+    else:
+        calls.refuse(f"`{f.__name__}` of pandas has no derivative rule for these arguments", WAY_OUT)
+    results = [calls.apply(function, item, *args) for item in items]
+    if not all(map(np.isscalar, results)):
+        calls.refuse(f"the function given to `{f.__name__}` returns more than a number", WAY_OUT)
+    return calls.apply(pd.Series, results, table.index, name=table.name if table.ndim == 1 else None)
+
+
+# Arithmetic
+
+
+def aligned(calls: Calls, a: Any, b: Any, axis: Any = 1) -> tuple[Any, Any]:
+    """As arrays that broadcast as pandas matches labels. A Series meets a DataFrame along `axis`."""
+    if isinstance(a, pd.Series) and isinstance(b, pd.DataFrame):
+        return aligned(calls, b, a, axis)[::-1]
+    axis = int(axis in (1, "columns", None)) if np.ndim(a) == 2 else 0
+    if isinstance(a, (pd.Series, pd.DataFrame)) and isinstance(b, (pd.Series, pd.DataFrame)):
+        if not all(map(pd.Index.equals, a.axes if a.ndim == b.ndim else [a.axes[axis]], b.axes)):
+            a, b = calls.apply(a.align, b, axis=None if a.ndim == b.ndim else axis)
+    x, y = (calls.apply(np.asarray, z) if np.ndim(z) else z for z in as_array(calls, (a, b)))
+    return x, y[:, None] if isinstance(a, pd.DataFrame) and np.ndim(y) == 1 and not axis else y
+
+
+@defines(*(f"{name} r{name} __{name}__ __r{name}__ __i{name}__" for name in ARITHMETIC))
+def arithmetic(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> Any:
+    name, given = f.__name__.strip("_"), named(f, (a, *args), kwargs)
+    op, b = ARITHMETIC.get(name) or ARITHMETIC[name[1:]], given["other"]
+    if name[0] == "i":
+        become(a, moved(calls, name, type(a).reindex_like, (calls.apply(op, a, b), a.isna()), {}))
+        return a
+    if (real := f(a, *args, **kwargs)) is NotImplemented:
+        return real
+    x, y = aligned(calls, a, b, given.get("axis"))
+    if given.get("fill_value") is not None:
+        gaps = np.isnan(x) ^ np.isnan(y)
+        x, y = (calls.apply(np.where, gaps & np.isnan(z), given["fill_value"], z) for z in (x, y))
+    with np.errstate(all="ignore"):
+        return like(calls, calls.apply(op, *((y, x) if name[0] == "r" else (x, y))), real, name)
+
+
+@defines("__neg__ __pos__ __abs__ abs")
+def unary(calls: Calls, f: Any, table: Any) -> Any:
+    op = getattr(operator, f.__name__.strip("_"))
+    return like(calls, calls.apply(op, as_array(calls, table)), f(table), f.__name__)
+
+
+@defines("clip")
+def clip(calls: Calls, f: Any, table: Any, lower: Any = None, upper: Any = None, **kwargs: Any) -> Any:
+    values = calls.apply(np.clip, *as_array(calls, (table, lower, upper)))
+    return like(calls, values, f(table, lower, upper, **kwargs), "clip")
+
+
+@defines("diff pct_change")
+def difference(calls: Calls, f: Any, table: Any, periods: int = 1, **kwargs: Any) -> Any:
+    before = calls.apply(table.shift, periods, **kwargs)
+    change = calls.apply(operator.sub, table, before)
+    return change if f.__name__ == "diff" else calls.apply(operator.truediv, change, before)
+
+
+@defines("dot __matmul__ __rmatmul__")
+def product(calls: Calls, f: Any, a: Any, other: Any) -> Any:
+    real = f(a, other)
+    if isinstance(other, (pd.Series, pd.DataFrame)) and not other.index.equals(a.axes[-1]):
+        other = calls.apply(other.reindex, a.axes[-1])
+    operands = as_array(calls, (other, a) if f.__name__ == "__rmatmul__" else (a, other))
+    return like(calls, calls.apply(np.matmul, *operands), real, "dot")
+
+
+def without_nan(calls: Calls, f: Any, x: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not (gaps := np.isnan(x)).any():
+        return calls.apply(f, x, *args, **kwargs)
+    values = calls.apply(SKIPPING_NAN.get(f, np.nanmedian), x, *args, **kwargs)
+    return calls.apply(np.where, gaps, np.nan, values) if f in (np.cumsum, np.cumprod) else values
+
+
+@defines(*REDUCTIONS)
+def reduce(calls: Calls, f: Any, table: Any, /, *args: Any, **kwargs: Any) -> Any:
+    name, given = f.__name__, named(f, (table, *args), kwargs)
+    axis = {"index": 0, "columns": 1}.get(given["axis"], given["axis"])
+    options = {"axis": 0 if table.ndim == 1 else axis} | {key: given[key] for key in given.keys() & {"ddof"}}
+    function, x = getattr(np, name), as_array(calls, table)
+    values = (
+        without_nan(calls, function, x, **options) if given["skipna"] else calls.apply(function, x, **options)
+    )
+    return like(calls, values, f(table, *args, **kwargs), name)
+
+
+# Groups
+
+
+@defines("groupby")
+def group(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    labels, groups = Labels(calls, "groupby"), f(*args, **kwargs)
+    stand_ins, keywords = copied((args, kwargs), labels.of)
+    labels.check_axes(f(*stand_ins, **keywords).size(), groups.size())  # the keys must be constants
+    return groups
+
+
+def by_group(calls: Calls, f: Any, groups: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if f.__name__ in ("__getitem__", "__getattr__"):
+        return f(groups, *args)
+    is_transform = f.__name__ == "transform"
+    name = args[0] if f.__name__ in ("transform", "agg", "aggregate") and args else f.__name__
+    if name not in ("sum", "mean") or groups.obj.ndim != 1:
+        calls.refuse("only the `sum` and the `mean` of one column's groups have a rule", WAY_OUT)
+    x, codes, count = as_array(calls, groups.obj), groups.ngroup().fillna(-1).to_numpy(int), groups.ngroups
+    kept = (codes >= 0) & ~np.isnan(x)
+    values = calls.apply(arrays.scatter, take(calls, x, kept), codes[kept], (count,))
+    if name == "mean":
+        with np.errstate(all="ignore"):
+            values = calls.apply(np.divide, values, np.bincount(codes[kept], minlength=count))
+    if is_transform:
+        values = calls.apply(np.where, codes >= 0, take(calls, values, codes), np.nan)
+    return like(calls, values, f(groups, *args, **kwargs), name)
