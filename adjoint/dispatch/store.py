@@ -52,11 +52,10 @@ class Store:
         self._original_of: dict[int, np.ndarray] = {}
         self._written: list[np.ndarray] = []
 
-    def sibling(self) -> Store:
-        """An empty store that tells arrays apart as this one does."""
-        other = Store()
-        other._token = self._token
-        return other
+    def join(self, other: Store) -> Store:
+        """Makes this empty store tell arrays apart as another does."""
+        self._token = other._token
+        return self
 
     def root(self, x: np.ndarray) -> np.ndarray:
         while (base := x.base) is not None:

@@ -41,16 +41,31 @@ PROGRAMS = {
     "missing": lambda p: ((TABLE.y - p[0] * TABLE["x"] - p[1]) ** 2).sum() + np.mean(np.exp(p * TABLE.y)),
     "ufuncs": lambda p: np.sum(np.multiply(TABLE.x, p) + special.expit(np.power(p[1], TABLE.n)) / TABLE.y),
     "aligned": lambda p: (TABLE.x * p + (TABLE.n * p).iloc[::-1][:3]).fillna(p[0]).values,
-    "methods": lambda p: FEATURES.mul(p, axis=0).sub(FEATURES.mean() * p[0]).abs().values + (TABLE.y.add(p, fill_value=1)).max(),
-    "products": lambda p: np.asarray(FEATURES @ p[:2] + FEATURES.dot(p[2:]) + np.dot(FEATURES, p[1:3])) * (p @ TABLE.x),
+    "methods": lambda p: (
+        FEATURES.mul(p, axis=0).sub(FEATURES.mean() * p[0]).abs().values
+        + (TABLE.y.add(p, fill_value=1)).max()
+    ),
+    "products": lambda p: (
+        np.asarray(FEATURES @ p[:2] + FEATURES.dot(p[2:]) + np.dot(FEATURES, p[1:3])) * (p @ TABLE.x)
+    ),
     "labels": lambda p: (FEATURES @ pd.Series({"n": p[0], "x": p[1] ** 2})).to_numpy(),
     "statistics": lambda p: (TABLE.y * p).std() + np.var(TABLE.y * p) + (TABLE.y * p).cumsum().median(),
-    "densities": lambda p: stats.norm.logpdf(TABLE.x, p[0] * TABLE.n, p[1]) + np.where(TABLE.x > 0.5, p, TABLE.n * p),
+    "densities": lambda p: (
+        stats.norm.logpdf(TABLE.x, p[0] * TABLE.n, p[1]) + np.where(TABLE.x > 0.5, p, TABLE.n * p)
+    ),
     "stacked": lambda p: np.column_stack([TABLE.x * p[0], TABLE.n, p]),
-    "series": lambda p: (TABLE.x * p).diff().clip(-1, 1).sort_values()[lambda s: s.notna()].shift(1, fill_value=0).values,
-    "frames": lambda p: pd.concat([pd.DataFrame({"a": p, "b": 1}), pd.DataFrame(np.outer(p, p[:2]), columns=["b", "a"])]).values,
+    "series": lambda p: (
+        (TABLE.x * p).diff().clip(-1, 1).sort_values()[lambda s: s.notna()].shift(1, fill_value=0).values
+    ),
+    "frames": lambda p: (
+        pd.concat(
+            [pd.DataFrame({"a": p, "b": 1}), pd.DataFrame(np.outer(p, p[:2]), columns=["b", "a"])]
+        ).values
+    ),
     "apply": lambda p: (TABLE.x.apply(lambda v: v ** p[1]) * TABLE.site.map({"a": p[0], "b": p[2]})).values,
-    "rows": lambda p: TABLE.apply(lambda row: row.x * p[row["n"]], axis=1).sum() + sum(v * v for v in TABLE.x * p),
+    "rows": lambda p: (
+        TABLE.apply(lambda row: row.x * p[row["n"]], axis=1).sum() + sum(v * v for v in TABLE.x * p)
+    ),
     "nullable": lambda p: (TABLE.y.astype("Float64") * p[0]).sum(),
     "columns": new_columns,
     "groups": grouped,

@@ -60,7 +60,7 @@ class Machinery(Sealed):
     """What a callback's derivatives need, kept from whoever searches the callback for active values."""
 
     def __init__(self, calls: Calls, function: Any, count: int) -> None:
-        self.settings, self.store = calls.settings, calls.store.sibling()
+        self.settings, self.store = calls.settings, Store().join(calls.store)
         self.versions = None
         if calls.settings.analyses and type(function) not in INSTANCE_HANDLERS:
             self.versions = versions_of(function, Request("jvp", ()), count, (), calls.settings)
@@ -118,7 +118,7 @@ class Callback:
 
     def seeded(self, outer: Calls | None, direction: Direction) -> Forward:
         probe = Forward(self.machinery.settings, outer)
-        probe.store = self.machinery.store.sibling()
+        probe.store.join(self.machinery.store)
         for x, t in zip(self.leaves, direction.tangents):
             probe.put(x, t)
         return probe
@@ -157,7 +157,7 @@ class Callback:
     def pull(self, inputs: Any, cotangent: Any) -> tuple[Any, np.ndarray]:
         """The cotangents of the state and of the parameters, for a real value."""
         probe, inputs = Reverse(self.machinery.settings, None), [x * 1.0 for x in inputs]
-        probe.store = self.machinery.store.sibling()
+        probe.store.join(self.machinery.store)
         state = None if self.state is None else inputs[self.state]
         for x in [*self.leaves, *([] if state is None else [state])]:
             probe.store.mark(x)

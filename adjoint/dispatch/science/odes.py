@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.dispatch.calls import Calls, handles_instances
+from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.science.callbacks import as_tuple, withhold_stored
 from adjoint.dispatch.science.common import change, fail, held, take, varies, withhold
 from adjoint.dispatch.science.sensitivities import AtTimes, Rate, Sensitivities
@@ -37,6 +38,7 @@ class Problem:
         self.sensitivities = Sensitivities(
             rate, surroundings, span, held(calls, y0), self.parameters, options
         )
+        self.sensitivities.expected_pushes = len(calls.directions) if isinstance(calls, Forward) else 0
 
     def with_derivative(self, calls: Calls, y: Any, times: Any, is_dense: bool) -> Any:
         """`y` is the solution, by state and time."""

@@ -80,7 +80,8 @@ class Sensitivities(Sealed):
         self.count, self.size = rate.callback.size, len(parameters)
         self.scales = np.maximum(np.abs(np.nan_to_num(parameters, posinf=0, neginf=0)), 1)
         """A large parameter has small sensitivities, which the absolute tolerance would let pass unchecked."""
-        self.pulls, self.solved = 0, {}  # type: ignore[var-annotated]
+        self.pulls, self.expected_pushes = 0, 0
+        self.solved: dict[Any, Any] = {}
 
     def solve(self, run: Any, rhs: Any, span: Any, start: Any, atol: Any, jacobian: Any, **more: Any) -> Any:
         options = self.options | {"atol": atol} | more
@@ -129,6 +130,9 @@ class Sensitivities(Sealed):
         return found.reshape(-1, len(self.y0), len(times))[1:]
 
     def push(self, tangent: np.ndarray, times: np.ndarray, is_dense: bool) -> np.ndarray:
+        if 1 < self.expected_pushes and self.size < 2 * self.expected_pushes:  # one solve serves them all
+            every = self.tangents(np.diag(self.scales), times, is_dense)
+            return matrix_times(tangent / self.scales, every.reshape(self.size, -1)).reshape(every.shape[1:])
         size = np.max(np.abs(np.nan_to_num(tangent)) / self.scales) or 1.0
         return size * self.tangents(tangent[None] / size, times, is_dense)[0]
 
