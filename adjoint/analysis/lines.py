@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from adjoint.analysis.activity import flows, joins, reachable
 from adjoint.errors import Position
 from adjoint.ir import ops
 from adjoint.ir.kinds import Seq, is_inexact
-from adjoint.ir.nodes import Atom, Effect, Function, Op, Stmt, Var, operands_of, variables, walk
+from adjoint.ir.nodes import Atom, Effect, Function, If, Op, Stmt, Var, operands_of, variables, walk
 
 MEASURES = (np.shape, np.size, len)
 
@@ -86,6 +86,12 @@ def _tape_families(stmts: list[Stmt]) -> dict[Var, list[Var]]:
     return links
 
 
+def _telling(saved: Saved) -> tuple[Any, ...]:
+    """An expression says more than the placeholder from the other arm, which has the whole statement."""
+    where = saved.made_at
+    return (where.span[0] > 0, where.line, where.span) if where and where.span else ()
+
+
 def saved_by(primal: Function, pullback: Function, saved: list[Var]) -> list[Saved]:
     forwards, backwards = list(walk(primal.body)), list(walk(pullback.body))
     links = _tape_families(forwards + backwards)
@@ -93,7 +99,16 @@ def saved_by(primal: Function, pullback: Function, saved: list[Var]) -> list[Sav
 
     made: dict[Var, Saved] = {}
 
+    arms: dict[Var, list[Var]] = defaultdict(list)
+    for branch in (stmt for stmt in forwards if isinstance(stmt, If)):
+        for source, result in joins(branch):
+            arms[result] += variables([source])
+
     def origin(var: Var) -> Saved:
+        """A nameless value that leaves a branch is what one of the arms has made."""
+        if var not in made and var.name is None:
+            found = (made[source] for source in reachable([var], arms) if source in made)
+            return max(found, key=_telling, default=Saved(None, None))
         return made.get(var) or Saved(var.name, None)
 
     for op in (stmt for stmt in forwards if isinstance(stmt, Op) and stmt.results):

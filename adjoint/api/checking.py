@@ -141,6 +141,7 @@ class Check:
         self.precision = max(Coordinates([value], [""]).precision, np.finfo(float).eps)
         if not self.is_widened:
             self.precision = max(self.precision, problem.inputs.precision)
+        self.at(self.point * 1.001)  # if f keeps state, this changes it
         if not np.allclose(self.value, self.at(self.point), 1e3 * self.precision, 0, equal_nan=True):
             raise UsageError(
                 f"{problem.report.name} gives different results for the same arguments, so finite differences say "
@@ -220,7 +221,7 @@ class Check:
             return True
 
         claimed, central, left, right = (
-            x / scales[0] for x in (claimed, found.central, found.left, found.right)
+            x / scales[0] + 0.0 for x in (claimed, found.central, found.left, found.right)
         )
         with np.errstate(all="ignore"):
             reference = np.where(np.isnan(central), np.fmax(left, right), central)

@@ -17,7 +17,7 @@ MUTABLE_LIBRARIES = ("numpy.random", "pandas", "scipy.sparse")
 
 
 def copied(tree: Any) -> Any:
-    """Its containers, arrays, tables and random generators are new. Files, functions and the like are not."""
+    """Its containers, arrays, tables, iterators and random generators are new. Files and functions are not."""
     copies: dict[int, Any] = {}
 
     def copy_of(leaf: Any) -> Any:
@@ -26,6 +26,9 @@ def copied(tree: Any) -> Any:
                 copies[id(leaf)] = leaf.copy("K")
             elif isinstance(leaf, MUTABLE) or type(leaf).__module__.startswith(MUTABLE_LIBRARIES):
                 copies[id(leaf)] = copy.deepcopy(leaf)
+            elif isinstance(leaf, Iterator):
+                with contextlib.suppress(TypeError):  # a generator or a file
+                    copies[id(leaf)] = copy.copy(leaf)
         return copies.get(id(leaf), leaf)
 
     return trees.map_leaves(copy_of, tree)

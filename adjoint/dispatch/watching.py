@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import weakref
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
@@ -22,14 +23,15 @@ Mode = TypeVar("Mode", bound=Calls)
 DEBUGGING: ContextVar[bool] = ContextVar("debugging", default=False)
 """While it is true, operators must take the general translation, where each step can be checked."""
 UNDER_DEBUG_NANS = NotStatic("`debug_nans` is on")
-_tally: ContextVar[Tally | None] = ContextVar("tally", default=None)
+_tally: ContextVar[Callable[[], Tally | None]] = ContextVar("tally", default=lambda: None)
+"""A weak reference, or active values could be reached from every context manager that holds a token."""
 
 
 def start(mode: type[Mode], settings: Settings, outer: Calls | None) -> Mode:
     """A new derivative in progress, with whatever watches it."""
     if DEBUGGING.get():
         return _mixed(FindsNans, mode)(dataclasses.replace(settings, analyses=False), outer)
-    return (mode if _tally.get() is None else _mixed(Tallies, mode))(settings, outer)
+    return (mode if _tally.get()() is None else _mixed(Tallies, mode))(settings, outer)
 
 
 @functools.cache
@@ -164,12 +166,12 @@ class Tally:
 
 
 def tallying(tally: Tally) -> contextlib.AbstractContextManager[None]:
-    return setting(_tally, tally)
+    return setting(_tally, weakref.ref(tally))
 
 
 class Tallies(Calls):
     def apply(self, f: Any, /, *args: Any, **kwargs: Any) -> Any:
-        tally, chain, pending = _tally.get(), current_chain(), getattr(self, "pending", [])
+        tally, chain, pending = _tally.get()(), current_chain(), getattr(self, "pending", [])
         first = len(pending)
         result = super().apply(f, *args, **kwargs)
         if tally is not None and chain:
@@ -180,6 +182,6 @@ class Tallies(Calls):
         return result
 
     def run_version(self, version: Version, *args: Any) -> Any:  # type: ignore[override]
-        if (tally := _tally.get()) is not None:
+        if (tally := _tally.get()()) is not None:
             tally.versions[id(version)] = version
         return super().run_version(version, *args)
