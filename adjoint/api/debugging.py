@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from types import FrameType
+from typing import Any
 
 from adjoint.dispatch import watching
+from adjoint.dispatch.session import Pulled
+from adjoint.errors import LINE_MAP, NotFinite, quoted
+from adjoint.runtime import trees
 
 
 def debug_nans(enabled: bool = True) -> AbstractContextManager[None]:
@@ -13,3 +20,36 @@ def debug_nans(enabled: bool = True) -> AbstractContextManager[None]:
     The error is a `FloatingPointError`. Derivatives run step by step meanwhile, so they are slower.
     """
     return watching.setting(watching.DEBUGGING, bool(enabled))
+
+
+@contextmanager
+def watching_late(state: Any) -> Iterator[None]:
+    """For a pullback whose primal has run outside `debug_nans`. Only its lines can be told apart."""
+    if isinstance(state, Pulled):
+        with watching.adopted(state.calls):
+            yield
+        return
+    debugger = sys.gettrace()
+    sys.settrace(_watch_frame)
+    try:
+        yield
+    finally:
+        sys.settrace(debugger)
+
+
+def _watch_frame(frame: FrameType, event: str, _: Any) -> Any:
+    """After each line of a specialised pullback, checks the variables that hold derivatives."""
+    lines, latest = frame.f_globals.get(LINE_MAP), None
+
+    def step(frame: FrameType, event: str, result: Any) -> Any:
+        nonlocal latest
+        named = {name: x for name, x in frame.f_locals.items() if name.startswith("d_")}
+        values = named | ({"the result": [*trees.leaves(result)]} if event == "return" else {})
+        for name, x in values.items() if event != "exception" else ():
+            if found := watching.first_not_finite(x):
+                chain = [where.whole_line() for where in latest.chain()] if latest else []
+                raise NotFinite("\n".join([f"the pullback gives {found} in {name}", *quoted(chain)]))
+        latest = lines.get(frame.f_lineno) if lines else None
+        return step
+
+    return step if lines else None

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.api import arguments
+from adjoint.api.debugging import watching_late
 from adjoint.api.tracebacks import in_users_terms
 from adjoint.compiler import Settings, Version
 from adjoint.dispatch import session
@@ -32,6 +33,9 @@ class Pullback:
 
     @in_users_terms
     def __call__(self, cotangent: Any) -> tuple[Any, ...]:
+        if DEBUGGING.get():
+            with watching_late(self.state):
+                return self.pull(None, cotangent)
         return self.pull(None, cotangent)
 
     def pull(self, outer: Calls | None, cotangent: Any) -> tuple[Any, ...]:

@@ -34,6 +34,17 @@ def start(mode: type[Mode], settings: Settings, outer: Calls | None) -> Mode:
     return (mode if _tally.get()() is None else _mixed(Tallies, mode))(settings, outer)
 
 
+@contextlib.contextmanager
+def adopted(calls: Calls) -> Iterator[None]:
+    """Looks for NaNs in a derivative that was started without that."""
+    mode = type(calls)
+    calls.__class__ = mode if isinstance(calls, FindsNans) else _mixed(FindsNans, mode)
+    try:
+        yield
+    finally:
+        calls.__class__ = mode
+
+
 @functools.cache
 def _mixed(watcher: type, mode: type) -> Any:
     return type(mode.__name__, (watcher, mode), {})
@@ -76,11 +87,10 @@ class FindsNans(Calls):
     Forward mode computes tangents for what `np.where` goes on to drop, so there only a bad result raises.
     """
 
-    pending: list[Callable[[], Any]]
+    step: Step | None = None
 
     def __init__(self, settings: Settings, outer: Calls | None) -> None:
         super().__init__(settings, outer)
-        self.step: Step | None = None
         self.first_bad_tangent: NotFinite | None = None
         self.origins: dict[int, tuple[Any, str]] = {}
         """For each of f's own values that is not finite: the value, and where that began."""
@@ -128,6 +138,8 @@ class FindsNans(Calls):
             self.step = enclosing
 
     def error(self, found: str) -> NotFinite:
+        if self.step is None and (chain := current_chain()):
+            return NotFinite("\n".join([f"the pullback gives {found}", *quoted(chain)]))
         if self.step is None:
             return NotFinite(f"the derivative was started from {found}")
         function, chain, note = self.step
@@ -135,7 +147,7 @@ class FindsNans(Calls):
         return NotFinite("\n".join(filter(None, lines)))
 
     def add(self, target: Any, d: Any) -> None:
-        if type(target) is tuple or not self.store.is_active(target):
+        if type(target) is tuple or not self.store.is_active(target) or not DEBUGGING.get():
             return super().add(target, d)  # type: ignore[misc]
         if found := first_not_finite(d):
             raise self.error(found)

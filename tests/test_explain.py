@@ -1,0 +1,99 @@
+"""What `explain` says about each line."""
+
+import re
+
+import numpy as np
+import pytest
+
+from adjoint import AdjointError, explain, grad, vjp
+
+
+def squash(h):
+    return np.tanh(h) * h
+
+
+def model(w, x, steps):
+    x *= 2
+    unused = w * 3  # noqa: F841
+    h = w * x
+    for _ in range(steps):
+        h = squash(h)
+    return np.sum(h)
+
+
+def row(table, source):
+    """What stands to the right of a line."""
+    return " ".join(
+        next(line for line in str(table).splitlines() if source in line).partition(source)[2].split()
+    )
+
+
+def total(table):
+    return int(re.search(r"([\d,]+) bytes\.", str(table))[1].replace(",", ""))
+
+
+def test_lines_with_their_roles_and_bytes():
+    x = np.ones(1000)
+    table = explain(grad(model), 0.5, x, 10)
+    assert row(table, "x *= 2") == "no: constant"
+    assert row(table, "F841") == "no: unused"
+    assert row(table, "h = w * x") == "yes x"  # it is the caller's, so it costs nothing
+    assert row(table, "h = squash(h)") == "yes"
+    assert re.fullmatch(r"yes each pass: .*np\.tanh\(h\).* 160\.0 kB", row(table, "return np.tanh(h) * h"))
+    assert 160_000 <= total(table) <= 168_100
+    assert (x == 1).all()
+
+
+def test_without_an_example_nothing_is_run(capsys):
+    def f(x):
+        print("run")
+        return np.sin(x)
+
+    table = explain(f)
+    assert row(table, "return np.sin(x)") == "yes x" and "bytes" not in str(table)
+    assert not capsys.readouterr().out
+    explain(f, 1.0)
+    assert capsys.readouterr().out == "run\n"
+
+
+def test_the_general_translation_reports_on_a_run(monkeypatch):
+    monkeypatch.setenv("ADJOINT_ANALYSES", "0")
+    table = explain(grad(model), 0.5, np.ones(1000), 10)
+    assert row(table, "x *= 2") == "no: constant"
+    assert row(table, "return np.tanh(h) * h").startswith("yes operands and results")
+    assert "the analyses are switched off" in " ".join(str(table).split()) and total(table) > 160_000
+
+
+SEEN = None
+
+
+def test_the_line_that_prevents_specialising_is_marked():
+    def f(x):
+        global SEEN
+        with np.errstate(all="raise"):
+            SEEN = x
+        return SEEN * x
+
+    assert re.search(r"SEEN = x.*\n +\^ general: ", str(explain(f, 1.0)))
+
+
+def test_methods_and_pullbacks():
+    class Model:
+        def loss(self, w):
+            return np.exp(w)
+
+        slope = grad(loss, 1)
+
+    for table in (
+        explain(Model().slope, 1.0),
+        explain(Model().loss, 1.0),
+        explain(vjp(Model().loss, 1.0)[1]),
+    ):
+        assert row(table, "return np.exp(w)").startswith("yes np.exp(w)")
+
+
+def test_bad_usage():
+    with pytest.raises(AdjointError, match="takes a derivative"):
+        explain(3.0)
+    with pytest.raises(AdjointError, match="does not fit"):
+        explain(grad(model), 1.0)
