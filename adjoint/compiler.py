@@ -177,7 +177,7 @@ def compile_call(
 
 def _build(program: Program, request: Request, settings: Settings, notes: Any) -> Version:
     function = program.function
-    roles = roles_of(function, program.end)
+    roles = roles_of(function)
     remove_dead_code(function.body)
     if program.end is None and request.mode != "call":
         return Version(has_derivative=False)

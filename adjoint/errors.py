@@ -53,7 +53,8 @@ class Position:
         return [*self.caller.chain(), self] if self.caller else [self]
 
     def __str__(self) -> str:
-        return f'  File "{self.file}", line {self.line}, in {self.function}\n    {self.text}'.rstrip()
+        place = f"Cell {cell}" if (cell := cell_of(self.file)) else f'File "{self.file}"'
+        return f"  {place}, line {self.line}, in {self.function}\n    {self.text}".rstrip()
 
     def marked(self) -> str:
         """With carets under the part that is meant."""
@@ -61,6 +62,13 @@ class Position:
             return str(self)
         start, end = self.span or (0, len(self.text))
         return f"{self}\n    {_under(self.text[:start], ' ')}{_under(self.text[start:end], '^')}"
+
+
+def cell_of(file: str) -> str | None:
+    """Such as "In[3]", if IPython has given this file name to a cell."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    label = getattr(getattr(shell, "compile", None), "format_code_name", lambda file: None)(file)
+    return label[1] if label else None
 
 
 def _under(text: str, mark: str) -> str:

@@ -9,7 +9,7 @@ import linecache
 from types import CodeType
 from typing import Any
 
-from adjoint.backends.module import Module, calls_in
+from adjoint.backends.module import Module, operations_in
 from adjoint.errors import LINE_MAP, Position
 
 _serial = itertools.count(1)
@@ -20,22 +20,23 @@ class LineMap(dict[int, Position]):
 
     def __init__(self, module: Module) -> None:
         super().__init__(module.lines)
-        self.text, self.calls = module.text, module.calls
+        self.text, self.origins, self.is_general = module.text, module.origins, module.is_general
         self._known: dict[tuple[int, int, int], Position | None] = {}
 
     @functools.cached_property
-    def _calls_by_end(self) -> dict[Any, Position | None]:
-        nodes = list(calls_in(ast.parse(self.text).body)) if self.calls else []
-        ends = [(node.end_lineno, node.end_col_offset) for node in nodes]
-        return dict(zip(ends, self.calls)) if len(ends) == len(self.calls) else {}
+    def _by_extent(self) -> dict[Any, Position | None]:
+        """An extent has no first line, since Python moves that for a method call."""
+        nodes = list(operations_in(ast.parse(self.text).body))
+        extents = [(node.end_lineno, node.col_offset, node.end_col_offset) for node in nodes]
+        return dict(zip(extents, self.origins)) if len(extents) == len(self.origins) else {}
 
     def at(self, code: CodeType, offset: int, line: int) -> Position | None:
         """What the instruction at this offset stands for. It has a span only if that is exact."""
         key = code.co_firstlineno, offset, line
         if key not in self._known:
-            _, end_line, _, end = next(itertools.islice(code.co_positions(), offset // 2, None))
+            extent = next(itertools.islice(code.co_positions(), offset // 2, None))[1:]
             where = self.get(line)
-            self._known[key] = self._calls_by_end.get((end_line, end)) or (where and where.whole_line())
+            self._known[key] = self._by_extent.get(extent) or (where and where.whole_line())
         return self._known[key]
 
 

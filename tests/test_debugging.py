@@ -6,6 +6,7 @@ import inspect
 import io
 import pdb
 import pstats
+import sys
 import threading
 import traceback
 import typing
@@ -204,17 +205,23 @@ def test_doctest_finds_the_examples_of_a_decorated_function(module_from):
     assert doctest.testmod(program) == (0, 1)
 
 
-def test_profilers_and_pdb_see_the_generated_code():
+def test_profilers_see_the_generated_code():
     df = grad(repeated)
     df(AT_ZERO)
     with cProfile.Profile() as profile:
         df(AT_ZERO)
-    file, line, _ = next(key for key in pstats.Stats(profile).stats if key[2] == "repeated_pullback")
+    _, line, _ = next(key for key in pstats.Stats(profile).stats if key[2] == "repeated_pullback")
     assert source(df).splitlines()[line - 1].startswith("def repeated_pullback(")
 
-    commands, shown = (
-        io.StringIO(f"break {file}:{line + 1}\ncontinue\nlonglist\np d_result\nclear 1\ncontinue\n"),
-        io.StringIO(),
-    )
-    pdb.Pdb(stdin=commands, stdout=shown, readrc=False, nosigint=True).runcall(lambda: df(AT_ZERO))
-    assert "y = np.cos(x) + np.sqrt(x)" in shown.getvalue() and "np.float64(1.0)" in shown.getvalue()
+
+def test_breakpoint_stops_in_the_generated_code(analyses, monkeypatch):
+    def f(x):
+        y = np.sin(x)
+        breakpoint()
+        return y * y
+
+    commands, shown = io.StringIO("longlist\np y + 5\ncontinue\n"), io.StringIO()
+    debugger = pdb.Pdb(stdin=commands, stdout=shown, readrc=False, nosigint=True)
+    monkeypatch.setattr(sys, "breakpointhook", lambda: debugger.set_trace(sys._getframe(1)))
+    assert grad(f)(0.0) == 0
+    assert "def f_primal(" in shown.getvalue() and "np.float64(5.0)" in shown.getvalue()

@@ -5,7 +5,20 @@ import re
 import numpy as np
 import pytest
 
-from adjoint import AdjointError, explain, grad, vjp
+from adjoint import (
+    AdjointError,
+    debug_nans,
+    explain,
+    grad,
+    hessian,
+    hvp,
+    jacfwd,
+    jacobian,
+    jacrev,
+    source,
+    vjp,
+    vmap,
+)
 
 
 def squash(h):
@@ -97,3 +110,30 @@ def test_bad_usage():
         explain(3.0)
     with pytest.raises(AdjointError, match="does not fit"):
         explain(grad(model), 1.0)
+
+
+def curved(x):
+    scale = np.arange(3.0)
+    y = np.sqrt(x) * scale
+    return np.sum(y * x + y)
+
+
+@pytest.mark.parametrize("operator", [jacfwd, jacrev, jacobian, hessian, hvp, lambda f: vmap(grad(f))])
+def test_every_operator_can_be_looked_into(operator, analyses):
+    df, x = operator(curved), np.array([1.0, 0.0, 1.0])
+    args = (x, np.ones(3)) if operator is hvp else (x,) if hasattr(df, "selection") else (x[None],)
+    table = explain(df, *args)
+    assert row(table, "scale = np.arange(3.0)") == "no: constant"
+    assert row(table, "y = np.sqrt(x) * scale").startswith("yes")
+    assert "def curved" in source(df) and "curved" in df._repr_html_()
+    with debug_nans(), pytest.raises(FloatingPointError, match=r"np\.sqrt\(x\)"):
+        df(*args)
+
+
+def test_a_remark_stands_under_its_line():
+    def f(x):
+        if x > 0:
+            return x
+        return -x
+
+    assert re.search(r"if x > 0:\n +\^ batch: vmap loops", str(explain(vmap(f), np.ones(2))))

@@ -78,6 +78,7 @@ def test_a_real_kernel(outputs):
         re.sub(r"\x1b\[[\d;]*m", "", "\n".join(outputs[k][0].traceback)) for k in ("raises", "refused")
     )
     assert re.search(r"-> 2 +return x\[5\] \+ 1", raised)
+    assert re.search(r"Cell In\[\d+\], line 2, in round_trip", refused)
     assert "^^^^^^^^^^^^^^^" in refused and f"adjoint{os.sep}api" not in raised + refused
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,15 +16,18 @@ from adjoint.ir.kinds import Seq, is_inexact
 from adjoint.ir.nodes import Atom, Effect, Function, If, Op, Stmt, Var, operands_of, variables, walk
 
 MEASURES = (np.shape, np.size, len)
+ENDS = (ops.end_reverse, ops.end_forward)
 
 
 class Role(enum.IntEnum):
     """A line has the highest role of any of its operations."""
 
-    CONSTANT = 1
-    UNUSED = 2
+    PLAIN = 1
+    """No derivative is taken at all, as under `vmap` alone."""
+    CONSTANT = 2
+    UNUSED = 3
     """It depends on a differentiated input, but no derivative passes through it to the result."""
-    ACTIVE = 3
+    ACTIVE = 4
 
 
 class Saved(NamedTuple):
@@ -38,24 +42,31 @@ class Saved(NamedTuple):
     is_tape: bool = False
 
 
-def roles_of(function: Function, end: Op | None) -> dict[Position, Role]:
-    """For a function whose derivative `end` is yet to be taken. A call has the role of what it inlines."""
+def _flows_through_marks(stmt: Stmt) -> Iterable[tuple[Var, Var]]:
+    if isinstance(stmt, Op) and stmt.fn in (ops.begin_batch, ops.end_batch):
+        sources = stmt.args if stmt.fn is ops.begin_batch else stmt.args[1].items  # type: ignore[union-attr]
+        return [(source, result) for source, result in zip(sources, stmt.results) if isinstance(source, Var)]
+    if isinstance(stmt, Op) and stmt.fn in ENDS:
+        return [(source, result) for source in variables(stmt.args) for result in stmt.results]
+    return flows(stmt)
+
+
+def roles_of(function: Function) -> dict[Position, Role]:
+    """For a function whose derivatives are marked, but not yet taken. A call has the role of what it inlines."""
     forward: dict[Var, list[Var]] = defaultdict(list)
     backward: dict[Var, list[Var]] = defaultdict(list)
-    stmts = [stmt for stmt in walk(function.body) if stmt is not end]
+    stmts = list(walk(function.body))
     for stmt in stmts:
-        pairs = flows(stmt)
-        if isinstance(stmt, Op) and stmt.fn in (ops.end_reverse, ops.end_forward):
-            pairs = ((source, result) for source in variables(stmt.args) for result in stmt.results)
-        for source, target in pairs:
+        for source, target in _flows_through_marks(stmt):
             if is_inexact(source.kind) and is_inexact(target.kind):
                 forward[source].append(target)
                 backward[target].append(source)
-    varied = reachable(variables(end.args[:1]) if end else [], forward)
-    active = varied & reachable(variables(end.args[1:2]) if end else [], backward)
+    ends = [stmt for stmt in stmts if isinstance(stmt, Op) and stmt.fn in ENDS]
+    varied = reachable(variables(end.args[0] for end in ends), forward)
+    active = varied & reachable(variables(end.args[1] for end in ends), backward)
     roles: dict[Position, Role] = {}
     for stmt in stmts:
-        role = Role.CONSTANT
+        role = Role.CONSTANT if ends else Role.PLAIN
         if not varied.isdisjoint(stmt.results):
             role = Role.UNUSED if active.isdisjoint(stmt.results) else Role.ACTIVE
         where = stmt.where if isinstance(stmt, Op) or role is Role.ACTIVE else None

@@ -11,7 +11,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from adjoint.errors import PACKAGE_FOLDER, Listing, Position
+from adjoint.errors import PACKAGE_FOLDER, Listing, Position, cell_of
 
 HUES = {
     "Keyword": "#a545e8",
@@ -88,8 +88,8 @@ def dedented(listing: Listing) -> list[str]:
 
 
 def heading(listing: Listing) -> str:
-    is_cell = re.search(r"ipykernel_\d+|<ipython-input-", listing.file)
-    return listing.function if is_cell else f"{listing.function} in {os.path.basename(listing.file)}"
+    cell = cell_of(listing.file)
+    return f"{listing.function} in {f'cell {cell}' if cell else os.path.basename(listing.file)}"
 
 
 def highlighted(lines: Sequence[str]) -> list[str]:

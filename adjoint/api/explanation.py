@@ -13,7 +13,7 @@ from adjoint.api import display
 from adjoint.api.copies import copied, draws_undone
 from adjoint.api.derivative import Derivative
 from adjoint.api.gradients import grad
-from adjoint.api.inspection import Subject, subject_of, text_of, why_general
+from adjoint.api.inspection import Subject, subject_of, why_general
 from adjoint.api.memory import Scale, in_words
 from adjoint.api.products import Pullback
 from adjoint.api.tracebacks import in_users_terms
@@ -22,7 +22,11 @@ from adjoint.dispatch import watching
 from adjoint.errors import Listing, Position
 from adjoint.frontend.callees import name_of
 
-ROLES = {Role.ACTIVE: "yes", Role.UNUSED: "no: unused", Role.CONSTANT: "no: constant", None: ""}
+ROLES = {
+    Role.ACTIVE: "yes",
+    Role.UNUSED: "no: unused",
+    Role.CONSTANT: "no: constant",
+}
 WIDEST_SOURCE = 64
 WIDEST_SAVED = 40
 WIDEST_NOTE = 100
@@ -40,7 +44,11 @@ class Row:
 
     def cells(self) -> list[str]:
         parts = ", ".join(self.saved), f"each pass: {', '.join(self.taped)}" if self.taped else ""
-        return [ROLES[self.role], "; ".join(filter(None, parts)), in_words(self.bytes) if self.bytes else ""]
+        return [
+            ROLES.get(self.role or Role.PLAIN, ""),
+            "; ".join(filter(None, parts)),
+            in_words(self.bytes) if self.bytes else "",
+        ]
 
 
 class Explanation:
@@ -166,7 +174,7 @@ def _specialised(subject: Subject, version: Version) -> Explanation:
     if subject.example is not None and version.pullback is not getattr(
         version.primal, "__wrapped__", version.primal
     ):
-        f, (args, kwargs) = subject.function, subject.derivative.completed(*copied(subject.example))
+        f, (args, kwargs) = subject.derivative.subject, subject.derivative.completed(*copied(subject.example))
         scale = Scale(f, args, kwargs)
         with draws_undone():
             values = version.primal(*version.arguments(f, args, kwargs))[1]
@@ -191,7 +199,7 @@ def _general(subject: Subject) -> Explanation:
     """Nothing is decided before it runs, so this reports on one run."""
     tally, sizes = watching.Tally(), None
     if subject.example is None:
-        text_of(subject.function, subject.version, is_forward=False)  # refuses if there is no source
+        repr(subject)  # refuses if there is no source
     else:
         (args, kwargs), latest = copied(subject.example), subject.derivative.latest
         scale = Scale(subject.function, args, kwargs)
@@ -200,10 +208,11 @@ def _general(subject: Subject) -> Explanation:
         subject.derivative.latest = latest
         sizes = [(where, scale.bytes_in(pullback)) for where, pullback in tally.pullbacks]
     reason = subject.version and subject.version.reason
+    remarks = subject.version.remarks if subject.version else []
     positions = [*tally.roles, *(where for version in tally.versions.values() for where in version.roles)]
     positions += [reason.where] if reason and reason.where else []
     explanation = Explanation(subject.title, display.listings(subject.listing(), positions))
-    for version in [Version(roles=tally.roles), *tally.versions.values()]:
+    for version in [Version(roles=tally.roles, remarks=remarks), *tally.versions.values()]:
         _add_version(explanation, version)
     explanation.notes.append(why_general(subject.version))
     if reason and reason.where:

@@ -56,7 +56,7 @@ class Gradient(Partials):
                 finally:
                     arguments.pass_back([*args, *kwargs.values()], [*taken, *keywords.values()])
             return self.run(version, args, kwargs)
-        except Exception as error:
+        except BaseException as error:
             tracebacks.rewrite(error)
             raise
 

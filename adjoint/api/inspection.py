@@ -15,7 +15,7 @@ from adjoint.api.products import Pullback
 from adjoint.api.tracebacks import in_users_terms
 from adjoint.backends.printer import comment_text
 from adjoint.compiler import Settings, Version, compile_call, general
-from adjoint.errors import LINE_MAP, Listing, Position, Refusal, UsageError
+from adjoint.errors import LINE_MAP, Listing, NotStatic, Position, Refusal, UsageError
 from adjoint.frontend.callees import Request, name_of, underlying
 from adjoint.frontend.lower import lower
 from adjoint.frontend.scopes import GENERATOR
@@ -56,8 +56,16 @@ class Subject:
 
     @property
     def title(self) -> str:
-        operator = getattr(self.derivative, "operator", None)
-        return f"{operator.__name__ if operator else 'pullback'} of {name_of(self.function)}"
+        f, names = self.derivative, []
+        while isinstance(f, (Derivative, Pullback)):
+            names.append(f.operator.__name__ if isinstance(f, Derivative) else "pullback")
+            f = f.function
+        return " of ".join([*names, name_of(f)])
+
+    @property
+    def is_forward(self) -> bool:
+        """Whether f itself runs in forward mode, as it does not for a Hessian."""
+        return getattr(self.derivative, "mode", None) == "jvp" and self.derivative.subject is self.function
 
     def listing(self) -> list[Listing]:
         """f's own definition, if it has one."""
@@ -68,10 +76,10 @@ class Subject:
             return []
 
     def __repr__(self) -> str:
-        return text_of(self.function, self.version, is_forward=False)
+        return text_of(self.function, self.version, self.is_forward)
 
     def _repr_html_(self) -> str:
-        text, lines = _generated(self.function, self.version, is_forward=False)
+        text, lines = _generated(self.function, self.version, self.is_forward)
         positions = [*lines.values(), *(self.specialised.roles if self.specialised else ())]
         return display.side_by_side(self.title, display.listings(self.listing(), positions), text, lines)
 
@@ -86,7 +94,7 @@ def subject_of(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any], asker: st
         return Subject(df, df.prepare(args, kwargs)[0], (args, kwargs))
     if isinstance(df, Pullback) or df.latest is not None:
         return Subject(df, df.latest)
-    version = assumed_version(df.function, getattr(df, "selection", None), df.request, df.settings)
+    version = assumed_version(df.subject, getattr(df, "selection", None), df.request, df.settings)
     return Subject(df, version, is_assumed=True)
 
 
@@ -98,7 +106,7 @@ def source(df: Any, /, *example_args: Any, **example_kwargs: Any) -> Source:
     or else one that holds for any shapes.
     """
     subject = subject_of(df, example_args, example_kwargs, "source")
-    return text_of(subject.function, subject.version, is_forward=False)
+    return text_of(subject.function, subject.version, subject.is_forward)
 
 
 def assumed_version(
@@ -111,7 +119,10 @@ def assumed_version(
         request: Request = request_for(len(args), tuple(kwargs))
     except (NoSource, UsageError):
         return None
-    return compile_call(f, args, kwargs, request, settings, notes=notes)
+    version = compile_call(f, args, kwargs, request, settings, notes=notes)
+    if (why := version.reason) is not None:
+        version.reason = NotStatic(f"there is no example, and without one {why.reason}", why.where)
+    return version
 
 
 def why_general(version: Version | None) -> str:

@@ -21,14 +21,14 @@ def in_users_terms(function: Function) -> Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
             return function(*args, **kwargs)
-        except Exception as error:
+        except BaseException as error:
             rewrite(error)
             raise
 
     return call  # type: ignore[return-value]
 
 
-def rewrite(error: Exception) -> None:
+def rewrite(error: BaseException) -> None:
     """Changes nothing but the traceback. A bare `raise` after it adds no frame."""
     entries = list(_entries(error.__traceback__))
     if isinstance(error, AdjointError):  # its message has the user's lines
@@ -40,7 +40,7 @@ def rewrite(error: Exception) -> None:
     traceback = None
     for entry in reversed(kept):
         traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
-    error.__traceback__ = traceback
+    BaseException.with_traceback(error, traceback)  # its class may forbid setting attributes
 
 
 def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
@@ -70,7 +70,7 @@ def _shown_for(entry: TracebackType) -> list[TracebackType]:
     where = lines.at(frame.f_code, entry.tb_lasti, entry.tb_lineno)
     chain = [step for step in where.chain() if not step.file.startswith(PACKAGE_FOLDER)] if where else []
     # The general translation's own lines are all alike, and would tell the reader nothing.
-    own = [] if lines.calls and not is_strict() else [entry]
+    own = [] if lines.is_general and not is_strict() else [entry]
     return own + [_stand_in(step, frame) for step in chain]
 
 

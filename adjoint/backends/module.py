@@ -22,20 +22,22 @@ class Module:
     body: str
     bindings: dict[str, Any]
     lines: dict[int, Position]
-    calls: Sequence[Position | None] = ()
-    """In the general translation, what each of `calls_in` the text stands for."""
+    origins: Sequence[Position | None] = ()
+    """What each of the `operations_in` the text stands for. One line may fold several of the user's."""
+    is_general: bool = False
 
     @property
     def text(self) -> str:
         return self.header + self.body
 
 
-def calls_in(trees: Sequence[ast.AST]) -> Iterator[ast.Call]:
+def operations_in(trees: Sequence[ast.AST]) -> Iterator[ast.expr]:
     work = list(trees)
     while work:
-        if isinstance(node := work.pop(), ast.Call):
+        if isinstance(node := work.pop(), (ast.Call, ast.BinOp, ast.Subscript)):
             yield node
-        work += ast.iter_child_nodes(node)
+        if type(node) is not ast.Name:
+            work += ast.iter_child_nodes(node)
 
 
 def _hints(function: Function) -> Iterator[str]:
@@ -56,5 +58,5 @@ def print_module(functions: list[Function], notes: Sequence[str] = ()) -> Module
         trees.append(tree)
     header = "\n".join([*map(comment_text, notes), *symbols.header()])
     body, lines = to_source(trees, header.count("\n") + 1)
-    calls = [getattr(node, "origin", None) for node in calls_in(trees if functions[0].nests_calls else ())]
-    return Module(header, body, symbols.bindings, lines, calls)
+    origins = [getattr(node, "origin", None) for node in operations_in(trees)]
+    return Module(header, body, symbols.bindings, lines, origins, functions[0].nests_calls)

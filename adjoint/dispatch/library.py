@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import functools
 import inspect
 import itertools
@@ -88,7 +87,7 @@ def enumerate_array(calls: Calls, f: Any, arr: Any) -> Any:
     return ((index, calls.apply(operator.getitem, array, index)) for index in np.ndindex(array.shape))
 
 
-@handles(eval, exec, locals, globals, builtins.breakpoint)
+@handles(eval, exec, locals, globals)
 def look_at_frame(calls: Calls, f: Any, *args: Any, **kwargs: Any) -> Any:
     if f in (eval, exec) and len(args) > 1 and args[1] is not None:
         return calls.opaque(f, args, kwargs)

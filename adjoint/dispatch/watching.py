@@ -107,11 +107,14 @@ class FindsNans(Calls):
         if not is_inner_work:
             step = step._replace(note=self.origin(step, args, result))
             pending[first:] = [functools.partial(self.pull_at, step, back) for back in pending[first:]]
-        if enclosing is None and self.first_bad_tangent is not None:
-            tangents = [self.tangent(x) for x in trees.leaves(result) if trees.is_inexact(x)]  # type: ignore[attr-defined]
-            if first_not_finite(tangents) and getattr(self, "unknown", None) is None:
-                raise self.first_bad_tangent
+        if enclosing is None and self.first_bad_tangent is not None and self.has_bad_tangent(result):
+            raise self.first_bad_tangent
         return result
+
+    def has_bad_tangent(self: Any, result: Any) -> bool:
+        floats = [*filter(trees.is_inexact, trees.leaves(result))]
+        found = [first_not_finite([*map(self.tangent, floats)]) for _ in self.each_direction()]
+        return any(found) and self.unknown is None
 
     def origin(self, step: Step, args: Any, result: Any) -> str:
         """Where f's own NaN or infinity began, if this step has met one."""

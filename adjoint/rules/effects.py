@@ -111,7 +111,7 @@ FORMATTERS = {
 CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
 LOGGING_FUNCTIONS = ("debug", "info", "warning", "error", "critical", "log")
 _SINK_FUNCTIONS = {
-    id(f) for f in (print, warnings.warn, time.sleep, *(getattr(time, name) for name in CLOCKS))
+    id(f) for f in (print, breakpoint, warnings.warn, time.sleep, *(getattr(time, name) for name in CLOCKS))
 }
 _SINK_MODULES = {"logging", "pprint", "matplotlib", "loguru", "rich", "tqdm", "warnings"}
 _WRITING_FUNCTIONS = {"save", "savez", "savez_compressed", "savetxt", "nan_to_num", "at"}

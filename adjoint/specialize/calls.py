@@ -236,7 +236,9 @@ class Specialiser(Interpreter):
     def sink(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
         name = getattr(f, "__name__", "")
         kinds: list[Any] = [FLOAT] if name in effects.CLOCKS else [Other(f)] if isinstance(f, type) else []
-        is_known = f in (print, warnings.warn, ops.call) or kinds or name in effects.LOGGING_FUNCTIONS
+        is_known = (
+            f in (print, breakpoint, warnings.warn, ops.call) or kinds or name in effects.LOGGING_FUNCTIONS
+        )
         if not is_known or "file" in kwargs:
             self.give_up(f"`{name}` runs code of its own")
         if f is ops.call and self.defs[args[0]].args[1].value not in effects.LOGGING_FUNCTIONS:  # type: ignore[union-attr]

@@ -170,6 +170,8 @@ class General:
         callee = args[0].value if isinstance(args[0], Const) else None
         if any(callee is inert for inert in INERT):
             return self.emit(callee, *args[1:])
+        if callee is breakpoint and len(args) == 1 and not kwargs:  # it stops in the frame that calls it
+            return self.emit(callee, effect=Effect.OPAQUE)
         if callee is getattr and len(args) == 3 and args[1] in self.modules:
             return self.emit(getattr, *args[1:])
         return self.lazy_call(args, kwargs)
@@ -259,7 +261,9 @@ class General:
         """Runs a region with its calls recorded. Within one that catches, callees must not lose work."""
         outer, was_journalled = self.out, self.journalled
         self.out, self.journalled = [], True
+        where = self.where
         translate()
+        self.where = where
         body, self.out, self.journalled = Block(self.out), outer, was_journalled
         pullback = Var(name="back")
         if self.lowered.is_generator:  # it is resumed elsewhere, and joins the journal of whoever resumes it
