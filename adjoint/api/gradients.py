@@ -84,7 +84,9 @@ class Gradient(Partials):
     def generally(self, outer: Calls | None, args: Any, kwargs: Any) -> Any:
         f, (args, kwargs) = self.function, self.completed(args, kwargs)
         targets = self.selection.targets(len(args), tuple(kwargs))
-        pulled = session.Pulled(f, args, kwargs, targets, self.settings, outer, arguments.position_of(f))
+        pulled = session.Pulled(
+            f, args, kwargs, targets, self.settings, outer, arguments.position_of(f), self.has_aux
+        )
         result = arguments.split_aux(f, pulled.value)[0] if self.has_aux else pulled.value
         arguments.check_real_scalar(f, result)
         gradients = pulled.pull([result], [arguments.unit_for(result)])

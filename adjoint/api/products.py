@@ -99,7 +99,7 @@ def _vjp(
     if version is not None and version.reason is None:
         value, state = version.primal(*version.arguments(f, args, {}))
     else:
-        state = session.Pulled(f, args, {}, targets, settings, outer, arguments.position_of(f))
+        state = session.Pulled(f, args, {}, targets, settings, outer, arguments.position_of(f), has_aux)
         value = state.value
     arguments.pass_back(given, args)
     result, *aux = arguments.split_aux(f, value) if has_aux else [value]

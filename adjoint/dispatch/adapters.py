@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.runtime import trees
+
 DECLINED: Any = object()
 """An adapter's answer for a function that is to be differentiated through its source."""
 PADDED = "_keeps_differentiated_zeros"
@@ -21,7 +23,7 @@ ADAPTERS = {
     "scipy.sparse.linalg": "sparse_solvers",
     "scipy.sparse": "sparse",
     "scipy.integrate": "integration",
-    "scipy.optimize": "roots",
+    "scipy.optimize": "optimization",
     "scipy.interpolate": "interpolation",
     "pandas": "tables",
 }
@@ -36,7 +38,7 @@ def adapter_for(module: str | None) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def is_foreign(cls: type) -> bool:
+def is_foreign(cls: Any) -> bool:
     """Whether NumPy treats instances otherwise than it does plain arrays."""
     if issubclass(cls, np.ndarray):
         return cls not in (np.ndarray, np.memmap)
@@ -60,3 +62,23 @@ def for_table(x: Any) -> Any:
     """The adapter for pandas, if `x` is one of its objects."""
     is_table = any(cls.__module__.partition(".")[0] == "pandas" for cls in type(x).__mro__)
     return adapter_for("pandas") if is_table else None
+
+
+def as_result(calls: Any, value: Any, has_aux: bool) -> Any:
+    """A function's result, with an array for each differentiated table: only floats and arrays get derivatives."""
+    if has_aux and isinstance(value, (tuple, list)) and len(value) == 2:
+        result = as_result(calls, value[0], False)
+        return value if result is value[0] else (result, value[1])
+
+    def is_hidden(x: Any) -> bool:
+        holds_numbers = type(x).__module__.startswith("scipy.sparse") or is_foreign(type(x))
+        return holds_numbers and not isinstance(x, np.ndarray) and calls.store.reaches(x)
+
+    def converted(x: Any) -> Any:
+        if not is_hidden(x):
+            return x
+        if (tables := for_table(x)) is None:
+            calls.refuse(f"the result is a {type(x).__name__}", "return its values, as an array.")
+        return calls.apply(np.array, tables.as_array(calls, x))
+
+    return trees.map_leaves(converted, value) if any(map(is_hidden, trees.leaves(value))) else value

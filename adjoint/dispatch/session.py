@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.compiler import Settings
-from adjoint.dispatch import library, objects, operators, watching  # noqa: F401 (they register handlers)
+from adjoint.dispatch import adapters, library, objects, operators, watching  # noqa: F401 (they register handlers)
 from adjoint.dispatch.calls import WRITE_IT_OUT, Calls
 from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.reverse import Reverse, in_reverse
@@ -102,10 +102,12 @@ class Inputs:
                     raise Refusal(cause, "pass a copy for one of them.", [self.where])
 
 
-def _run(calls: Calls, inputs: Inputs, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def _run(
+    calls: Calls, inputs: Inputs, f: Any, args: Any, kwargs: dict[str, Any], has_aux: bool = False
+) -> Any:
     try:
         with _room_to_recurse(), _in_users_terms(inputs.where):
-            value = calls.apply(f, *args, **kwargs)
+            value = adapters.as_result(calls, calls.apply(f, *args, **kwargs), has_aux)
             if calls.failure is not None:
                 raise calls.failure
     finally:
@@ -149,12 +151,13 @@ class Pulled:
         settings: Settings,
         outer: Calls | None,
         where: Position,
+        has_aux: bool = False,
     ) -> None:
         self.calls, self.where = watching.start(Reverse, settings, outer), where
         inputs = Inputs(self.calls, where)
         args, kwargs, self.entry = inputs.admit_targets(args, kwargs, targets)
         try:
-            self.value = _run(self.calls, inputs, f, args, kwargs)
+            self.value = _run(self.calls, inputs, f, args, kwargs, has_aux)
         finally:
             self.pullbacks, self.calls.pending = self.calls.pending, []
             self.calls.memos.clear()

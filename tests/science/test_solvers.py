@@ -173,6 +173,7 @@ OTHERS = {
     "lm": lambda x: (
         optimize.root(lambda z: [z[0] - x[0] * z[1], cubic(z[1], x[1], 1)], [1, 1], method="lm").x
     ),
+    "minimize_scalar": lambda x: optimize.minimize_scalar(lambda z: np.exp(x[0] * z) - x[1] * z).fun,
     "fixed_point": lambda x: optimize.fixed_point(lambda z: np.cos(x[:2] * z), np.ones(2), xtol=1e-13),
     "root of an integral": lambda x: optimize.brentq(
         lambda z: quad(lambda t: np.exp(x[0] * t), 0, z)[0] - x[1], 0, 2
@@ -183,6 +184,14 @@ OTHERS = {
 @pytest.mark.parametrize("name", OTHERS)
 def test_integrals_and_roots(name):
     check(OTHERS[name], X, order=1 if name == "singular" else 2, tolerance=1e-5)
+
+
+@pytest.mark.parametrize("method", ["BFGS", "Nelder-Mead", "L-BFGS-B"])
+def test_a_minimum(method):
+    def f(x):
+        return np.sum(optimize.minimize(lambda z: np.sum(np.exp(z) - x * z), [0, 0], method=method).x)
+
+    np.testing.assert_allclose(adjoint.grad(f)(np.array([2.0, 4.0])), [0.5, 0.25], 1e-3)
 
 
 def test_an_integrand_with_many_parameters():
@@ -231,6 +240,11 @@ def keeps_a_history(a):
         (lambda a: quad(np.sin, 0, a)[1], "error estimate"),
         (lambda a: quad(np.sin, 0, 1, weight="cos", wvar=a)[0], "`weight`"),
         (lambda a: optimize.root(lambda z: z * z - a, 1).r[0], "`r` in the result"),
+        (lambda a: optimize.golden(lambda z: (z - a) ** 2), "`golden`"),
+        (
+            lambda a: optimize.minimize(lambda z: (z[0] - a) ** 2, [0], bounds=[(0, 1)]).x[0],
+            "interior minimum",
+        ),
         (keeps_a_history, "has stored"),
     ],
 )

@@ -16,7 +16,7 @@ from adjoint.dispatch.calls import INSTANCE_HANDLERS, Calls
 from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.reverse import Reverse, in_reverse
 from adjoint.dispatch.science.common import withhold
-from adjoint.dispatch.store import Sealed, Store
+from adjoint.dispatch.store import Carrier, Sealed, Store
 from adjoint.dispatch.surroundings import Surroundings, reachable
 from adjoint.frontend.callees import Request
 from adjoint.runtime import arrays, trees
@@ -72,7 +72,7 @@ class Direction(Sealed):
     def __init__(self, callback: Callback, vector: np.ndarray) -> None:
         parts = np.split(vector, np.cumsum([real_size(x) for x in callback.leaves], dtype=int))
         self.tangents = [from_real_entries(part, x) for part, x in zip(parts, callback.leaves)]
-        self.probe = callback.seeded(None, self)
+        self.probe = callback.seeded(None, [self])
         self.seeds: dict[int, Any] = {}
 
     def seed(self, x: Any) -> Any:
@@ -90,7 +90,11 @@ class Callback:
         inputs = [np.array(x)[()] for x in example]
         version, found = self._specialised(inputs, calls.store)
         if version is None:
-            found = [x for x in reachable(function, args) if trees.is_inexact(x)]
+            objects = list(reachable(function, args))
+            if any(issubclass(type(x), Carrier) for x in objects):
+                cause = "a solver's callback refers to a pullback or an iterator of differentiated values"
+                calls.refuse(cause, "make it inside the callback.")
+            found = [*filter(trees.is_inexact, objects)]
         self.leaves = disjoint(
             calls.store, [x for x in trees.leaves(list(found)) if calls.store.is_active(x)]
         )
@@ -116,19 +120,20 @@ class Callback:
         parts = [calls.apply(arrays.real_entries, x) for x in (*self.leaves, *more)]
         return calls.apply(np.concatenate, [np.zeros(0), *parts])
 
-    def seeded(self, outer: Calls | None, direction: Direction) -> Forward:
+    def seeded(self, outer: Calls | None, directions: Any) -> Forward:
         probe = Forward(self.machinery.settings, outer)
         probe.store.join(self.machinery.store)
-        for x, t in zip(self.leaves, direction.tangents):
-            probe.put(x, t)
+        probe.follow(len(directions))
+        for k in probe.each_direction():
+            for x, t in zip(self.leaves, directions[k].tangents):
+                probe.put(x, t)
         return probe
 
     def push(self, outer: Calls | None, inputs: Any, pairs: Any) -> tuple[Any, list[Any]]:
         """The value; and its tangent for each pair of a direction and a tangent of the state."""
         version, found = (None, ()) if outer else self._specialised(inputs, self.machinery.store)
         if version is None:
-            results = [self._push_generally(outer, list(inputs), *pair) for pair in pairs]
-            return results[0][0], [tangent for _, tangent in results]
+            return self._push_generally(outer, list(inputs), *zip(*pairs))
         state = None if self.state is None else inputs[self.state]
         arguments, value, tangents = version.arguments(self.function, (*inputs, *self.args), {}), None, []
         for direction, moved in pairs:
@@ -141,18 +146,17 @@ class Callback:
                 tangent[path] = part
         return value, tangents
 
-    def _push_generally(
-        self, outer: Calls | None, inputs: list[Any], direction: Direction, moved: Any
-    ) -> Any:
-        probe = self.seeded(outer, direction)
+    def _push_generally(self, outer: Calls | None, inputs: list[Any], directions: Any, moved: Any) -> Any:
+        probe = self.seeded(outer, directions)
         if self.state is not None:
             inputs[self.state] = probe.run(operator.mul, inputs[self.state], 1.0)  # an identity of its own
-            probe.put(inputs[self.state], moved)
+            for k in probe.each_direction():
+                probe.put(inputs[self.state], moved[k])
         value = self._call(probe, inputs)
-        tangent = probe.run(np.array, probe.tangent(value))
-        if probe.unknown is not None and np.isnan(tangent).any():
+        tangents = [probe.tangent(value) for _ in probe.each_direction()]
+        if probe.unknown is not None and np.isnan(tangents).any():
             raise probe.unknown
-        return value, tangent
+        return value, tangents
 
     def pull(self, inputs: Any, cotangent: Any) -> tuple[Any, np.ndarray]:
         """The cotangents of the state and of the parameters, for a real value."""

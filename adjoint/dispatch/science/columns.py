@@ -65,8 +65,7 @@ def like(calls: Calls, values: Any, real: Any, name: str) -> Any:
         return real
     values = agreeing(calls, values, as_array(calls, real.copy()), name)
     result = real.astype(values.dtype).copy()
-    parts = calls.iterate(values.T) if real.ndim == 2 else [values]
-    for column, part in zip(columns_of(result), parts):
+    for column, part in zip(columns_of(result), calls.iterate(values.T) if real.ndim == 2 else [values]):
         calls.apply(operator.setitem, memory_of(column), ..., part)
     return result
 

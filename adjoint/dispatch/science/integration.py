@@ -26,7 +26,7 @@ WAY_OUT = "raise `limit`, loosen the tolerances, or split the range where the in
 
 
 def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    handler = {"quad": quad, "solve_ivp": odes.solve_ivp, "odeint": odes.odeint}.get(f.__name__)
+    handler: Any = {"quad": quad, "solve_ivp": odes.solve_ivp, "odeint": odes.odeint}.get(f.__name__)
     return DECLINED if handler is None else handler(calls, f, **named(f, args, kwargs))
 
 
@@ -45,7 +45,7 @@ class Slope:
         return self.at(None, x)
 
     def at(self, outer: Calls | None, x: Any) -> Any:
-        run = outer.apply if outer else operator.call
+        run: Any = outer.apply if outer else operator.call
         tangent = self.callback.push(outer, [run(np.float64, x)], self.pairs)[1][0]
         return run(operator.getitem, run(np.ravel, tangent), 0)
 
@@ -58,8 +58,8 @@ def _slope_inside_a_derivative(calls: Calls, slope: Slope, x: Any) -> Any:
 class Integral(Sealed):
     """The derivative of an integral by the parameters of its integrand, which is an integral too."""
 
-    def __init__(self, callback: Callback, surroundings: Surroundings, a: Any, b: Any, options: Any) -> None:
-        self.callback, self.surroundings, self.limits, self.options = callback, surroundings, (a, b), options
+    def __init__(self, callback: Callback, surroundings: Surroundings, limits: Any, options: Any) -> None:
+        self.callback, self.surroundings, self.limits, self.options = callback, surroundings, limits, options
 
     def along(self, run: Any, direction: np.ndarray) -> Any:
         result = run(
@@ -129,7 +129,7 @@ def by_integrand(
     # A derivative may be zero by cancellation, which no relative tolerance can be met for.
     options = options | {"epsabs": max(options["epsabs"], 1e-2 * options["epsrel"] * abs(value.item()))}
     limits = [take(calls, held(calls, limit), ()) for limit in (a, b)]
-    integral, parameters = Integral(callback, surroundings, *limits, options), callback.parameters(calls)
+    integral, parameters = Integral(callback, surroundings, limits, options), callback.parameters(calls)
     if not varies(calls.outer, func, args, a, b):
         return calls.apply(linearised, parameters, value, integral)
     with surroundings.restored():

@@ -215,7 +215,7 @@ def make_interp1d(calls: Calls, _: Any, self: Any, x: Any, y: Any, fill_value: A
 def evaluate_interp1d(calls: Calls, real: Any, self: Any, x: Any) -> Any:
     points = calls.apply(np.ravel, floats(calls, x))
     if self._kind == "spline":
-        values = b_spline_at(calls, *self._spline.tck, points, 0)
+        values = b_spline_at(calls, self._spline.t, self._spline.c, self._spline.k, points, 0)
     elif self._kind == "linear":
         values = calls.apply(splines.linear, self.x, self._y, points)
     else:

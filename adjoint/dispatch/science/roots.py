@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.dispatch.adapters import DECLINED
 from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.science.callbacks import Callback, Direction, as_tuple, withhold_stored
 from adjoint.dispatch.science.common import bind, change, fail, held, named, take, withhold
-from adjoint.dispatch.surroundings import Surroundings
+from adjoint.dispatch.surroundings import Surroundings, reachable
 from adjoint.runtime import trees
 
 ON_SCALARS = {"brentq", "brenth", "bisect", "ridder", "toms748", "newton"}
@@ -36,10 +35,8 @@ class Displacement(First):
         return np.asarray(self.function(x, *args)) - x
 
 
-def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def find(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     name = f.__name__
-    if name not in SOLVERS:
-        return DECLINED
     given, bound = named(f, args, kwargs), bind(f, args, kwargs)
     function, extra = next(iter(given.values())), as_tuple(given["args"])
     if name == "newton" and isinstance(given["args"], list):
@@ -49,6 +46,7 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         bound.arguments["full_output"] = True
     result = calls.run(f, *bound.args, **bound.kwargs)
 
+    converged: Any
     if name == "fixed_point":
         x, converged, function = result, True, Displacement(function)
     elif name == "fsolve":
@@ -65,6 +63,13 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if any(given.get(key) and not callable(given[key]) for key in ("jac", "fprime", "fprime2")):
         function = First(function)
 
+    x = settled(calls, name, function, extra, x, converged, given)
+    withhold_stored(calls, surroundings, name)
+    return repacked(calls, name, result, x) if given.get("full_output", True) else x
+
+
+def settled(calls: Calls, name: str, function: Any, extra: Any, x: Any, converged: Any, given: Any) -> Any:
+    """A solver's `x`, with the derivative of the root of `function` that it is."""
     x = take(calls, held(calls, x), () if not isinstance(x, np.ndarray) else ...)
     if not converged:
         fail(calls, [x], f"`{name}` did not converge", "give it a better start, or more iterations.")
@@ -72,8 +77,7 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         settings = given | (given.get("options") or {})
         tolerance = max([1e-4, *(float(settings.get(key) or 0) for key in TOLERANCES)])
         x = with_derivative(calls, name, function, extra, x, tolerance)
-    withhold_stored(calls, surroundings, name)
-    return repacked(calls, name, result, x) if given.get("full_output", True) else x
+    return x
 
 
 def with_derivative(calls: Calls, name: str, function: Any, extra: Any, x: Any, tolerance: float) -> Any:
@@ -85,7 +89,8 @@ def with_derivative(calls: Calls, name: str, function: Any, extra: Any, x: Any, 
         calls.refuse(f"`{name}` has more equations than unknowns", "solve the normal equations instead.")
     if name in ON_SCALARS or name == "root_scalar":  # the equations do not mix, even if there are many
         along = [(Direction(callback, np.zeros(callback.size)), np.ones_like(x)[()])]
-        slope, divide = calls.run(np.ravel, callback.push(calls.outer, [x], along)[1][0]), _divide
+        divide: Any = _divide
+        slope = calls.run(np.ravel, callback.push(calls.outer, [x], along)[1][0])
     else:
         slope, divide = callback.jacobian(calls.outer, [x]), np.linalg.solve
 
@@ -95,8 +100,8 @@ def with_derivative(calls: Calls, name: str, function: Any, extra: Any, x: Any, 
         except np.linalg.LinAlgError:
             step = np.inf
     if not np.all(np.abs(step) <= 10 * tolerance * (1 + np.abs(np.ravel(x)))) or not np.isfinite(slope).all():
-        cause = f"`{name}` has stopped at a point that is no root, or where the Jacobian is singular"
-        fail(calls, [x], cause, "check that the function is smooth there, and that the root is simple.")
+        cause = f"`{name}` has stopped where there is no root or interior minimum, or a singular Jacobian"
+        fail(calls, [x], cause, "check that the function is smooth there, and that the solution is isolated.")
         return x
     zeros = calls.apply(np.reshape, calls.apply(divide, slope, change(calls, residual)), np.shape(x))
     return calls.apply(np.subtract, x, zeros)
@@ -116,7 +121,9 @@ def repacked(calls: Calls, name: str, result: Any, x: Any) -> Any:
         for key, value in report.items():
             if key in ("x", "root"):
                 report[key] = x
-            elif key not in ("fun", "fvec") and trees.is_inexact(value):
+            elif key not in ("fun", "fvec"):
+                floats = [part for part in reachable(value) if trees.is_inexact(part)]
+                floats = [part for part in floats if not calls.store.is_active(part)]
                 cause = f"`{key}` in the result of `{name}` has no derivative"
-                withhold(calls, [value], cause, "compute it from the root.")
+                withhold(calls, floats, cause, "compute it from the solution.")
     return tuple.__new__(type(result), (x, *result[1:])) if isinstance(result, tuple) else result

@@ -110,7 +110,7 @@ def construct(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> Non
     source = bound.arguments["arg1"]
 
     def made_of(source: Any) -> Any:
-        new = bound.arguments["self"] = type(a).__new__(type(a))
+        new = bound.arguments["self"] = a.__new__(type(a))
         bound.arguments["arg1"] = source
         f(*bound.args, **bound.kwargs)
         return new
@@ -378,8 +378,7 @@ def kron(calls: Calls, f: Any, A: Any, B: Any, format: Any = None) -> Any:
     a, b = (x if sparse.issparse(x) else calls.apply(sparse.coo_array, x) for x in (A, B))
     (x, left), (y, right) = pattern_of(calls, a), pattern_of(calls, b)
     coordinates = tuple(
-        np.add.outer(left[k].astype(np.intp) * b.shape[k], right[k]).ravel()  # type: ignore[attr-defined]
-        for k in range(2)
+        np.add.outer(np.asarray(left[k], np.intp) * b.shape[k], right[k]).ravel() for k in range(2)
     )
     return filled(
         calls, real(f, A, B, format), coordinates, calls.apply(np.ravel, calls.apply(np.outer, x, y))

@@ -135,7 +135,7 @@ def iterative(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         calls.refuse(f"`{name}` has a shift, or a callback that reads differentiated values", "leave it out.")
     matrix = plain(a).tocsr()
     # A preconditioner changes only the speed. The transposed system has it only if it is symmetric.
-    options = {key: given[key] for key in ("rtol", "maxiter", "restart") if key in given}
+    options: dict[str, Any] = {key: given[key] for key in ("rtol", "maxiter", "restart") if key in given}
     options |= {"M": plain(given["M"])} if name in ("cg", "minres") else {}
 
     def checked(x: Any, info: int) -> Any:
