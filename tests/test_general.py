@@ -188,4 +188,4 @@ def test_wrt_is_not_guessed_through_a_wrapper_that_adds_an_argument():
 
 def test_the_source_says_why_it_is_general(analyses):
     text = " ".join(source(grad(exception_computes), 3.0).replace("#", "").split())
-    assert ("exceptions are caught here" if analyses else "analyses are switched off") in text
+    assert ("It was not specialised" if analyses else "analyses are switched off") in text

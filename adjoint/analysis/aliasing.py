@@ -36,7 +36,10 @@ from adjoint.ir.nodes import (
 )
 from adjoint.runtime import arrays
 
-RESHAPINGS = (np.reshape, np.ndarray.ravel, np.real, np.imag, np.asarray, np.ascontiguousarray)
+RESHAPINGS = (
+    np.reshape, np.ndarray.ravel, np.transpose, np.swapaxes, np.real, np.imag, np.asarray, np.ascontiguousarray,
+    np.moveaxis, np.flip, np.expand_dims, np.ndarray.squeeze,
+)  # fmt: skip
 
 
 def has_memory(atom: Atom) -> bool:
@@ -85,6 +88,18 @@ class Aliasing:
                 if isinstance(source, Var) and has_memory(target):
                     passed.append((source, target))
                     sources[target].append(source)
+        self.bases = {
+            view: base
+            for view, op in self.defs.items()
+            if op.fn in RESHAPINGS
+            and not op.derived
+            and isinstance(base := op.args[0], Var)
+            and has_memory(base)
+            if op.effect is Effect.VIEW and isinstance(base.kind, Number)
+        }
+        """A reshaped array, as `np.zeros(n).reshape(2, -1)`, may take over its base, which must then be dead."""
+        for view, base in self.bases.items():
+            sources[view].append(base)
         self.consumed = reachable(variables(op.args[0] for op in writes), sources)
         self.written = reachable(variables(op.args[0] for op in writes if not op.derived), sources)
         self.owned |= writable & self.written
@@ -97,6 +112,9 @@ class Aliasing:
             if param in self.consumed
         )
         self.owned |= self.moves
+        for view, base in self.bases.items():
+            if view in self.consumed and base in self.owned:
+                self.owned.add(view)
         self._inherit_ownership()
         for source, target in passed:
             if target not in self.moves:
@@ -105,22 +123,16 @@ class Aliasing:
         """The variables whose memory may be overwritten at some time."""
 
     def _inherit_ownership(self) -> None:
-        """A view of an array that nothing else reads, as in `np.zeros(n).reshape(2, -1)`, stands in for it."""
+        """What `unbroadcast` makes of a new array that nothing else reads stands in for it."""
         reads: Counter[Atom] = Counter(uses(self.function.body))
         reads.subtract(op.args[0] for op in self.defs.values() if op.fn in (np.shape, np.size, len))
         for view, op in self.defs.items():
-            if (
-                (op.fn is arrays.unbroadcast if op.derived else op.fn in RESHAPINGS)
-                and (base := op.args[0]) in self.owned
-                and reads[base] == 1
-            ):
-                if (
-                    base in self.defs
-                    and self.defs[base].effect is Effect.PURE
-                    and self.blocks[op] is self.blocks[self.defs[base]]
-                ):
-                    self.owned.add(view)
-                    self.consumed.update([base] if view in self.consumed else [])
+            if op.derived and op.fn is arrays.unbroadcast and (base := op.args[0]) in self.owned:
+                maker = self.defs.get(base)  # type: ignore[arg-type]
+                if reads[base] == 1 and maker and maker.effect is Effect.PURE:
+                    if self.blocks[op] is self.blocks[maker]:
+                        self.owned.add(view)
+                        self.consumed.update([base] if view in self.consumed else [])  # type: ignore[list-item]
 
     def sharing(self, start: set[Var]) -> set[Var]:
         """Every variable that may ever be in the same memory as one of these."""
@@ -198,7 +210,11 @@ class Aliasing:
             if not isinstance(var, Var) or not has_memory(var):
                 continue
             others = [atom for j, atom in enumerate(beside) if j != k]
-            if var not in self.owned or var in self.live or var in others:
+            root = var
+            while root in self.bases:
+                root = self.bases[root]
+            relatives = reachable([root], self.borrowers) if root is not var else [var]
+            if var not in self.owned or any(v in self.live or v in others for v in relatives):
                 yield Conflict(stmt, atoms, k, [])
             elif views := [v for v in reachable([var], self.borrowers) if v in self.live or v in others]:
                 yield Conflict(stmt, atoms, k, views if all(view in self.defs for view in views) else [])

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.analysis.examples import Outcome, by_example
+from adjoint.analysis.examples import Outcome, Several, by_example
 from adjoint.ir.kinds import INT, Dim, Dims, Kind, Number, Seq, Shape, Size, broadcast, join_numbers
 from adjoint.ir.nodes import NONE, Atom, Const, Pack, Var, is_static, static_value
 from adjoint.rules.registry import Primitive, rule_for
@@ -137,6 +137,7 @@ RESHAPERS: dict[Any, Callable[..., Dims | None]] = {
     arrays.scatter: lambda values, index, shape: dims_given(shape),
     **dict.fromkeys([np.broadcast_to, arrays.unbroadcast, arrays.expand, arrays.unreduce], _second_is_shape),
 }
+REAL_OR_COMPLEX = (np.linalg.eig, np.linalg.eigvals)
 MAKERS = (np.zeros, np.ones, np.empty, np.full)
 
 
@@ -161,6 +162,8 @@ def infer(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome |
     if function is arrays.last_writes:
         return Outcome(Number(frozenset({np.bool_}), None, None), False)
     rule = rule_for(function)
+    if function in REAL_OR_COMPLEX:
+        return _or_complex(by_example(function, args, kwargs))
     if not getattr(rule, "predictable", True) or _may_turn_complex(function):
         return None
     small = [Const((1,)), *args[1:]] if function in MAKERS and args else args
@@ -189,7 +192,17 @@ def infer(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome |
         and _may_be_float_power(args)
     ):
         kind = replace(kind, types=kind.types | {float})
-    return Outcome(kind, outcome.may_be_view or (isinstance(rule, Primitive) and rule.view))
+    may_be_view = isinstance(rule, Primitive) and rule.view and not (function is np.diag and kind.rank == 2)
+    return Outcome(kind, outcome.may_be_view or may_be_view)
+
+
+def _or_complex(outcome: Outcome | None) -> Outcome | None:
+    def widened(kind: Any) -> Any:
+        if isinstance(kind, Several):
+            return Several(kind.cls, tuple(map(widened, kind.items)))
+        return replace(kind, types=kind.types | {np.result_type(cls, 1j).type for cls in kind.types})
+
+    return outcome and replace(outcome, kind=widened(outcome.kind))
 
 
 def _may_turn_complex(function: Any) -> bool:

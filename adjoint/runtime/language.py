@@ -133,6 +133,39 @@ def assemble(cls: type, fields: dict[str, Any]) -> Any:
     return instance
 
 
+def from_columns(cls: Any, keys: tuple[Any, ...], *columns: list[Any]) -> list[Any]:
+    """A list of tuples, dicts or objects, from a list for each of their fields."""
+    if issubclass(cls, tuple):
+        return [tuple.__new__(cls, fields) for fields in zip(*columns)]
+    records = [dict(zip(keys, fields)) for fields in zip(*columns)]
+    return records if cls is dict else [assemble(cls, fields) for fields in records]
+
+
+def from_rows(starts: list[int], stops: list[int], items: list[Any]) -> list[list[Any]]:
+    rows = {span: items[slice(*span)] for span in zip(starts, stops)}
+    return [rows[span] if rows[span] else [] for span in zip(starts, stops)]
+
+
+def sorted_order(keys: list[Any], reverse: bool) -> list[int]:
+    """The positions of the keys, in the order in which `sorted` would put them."""
+    return sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)
+
+
+class Trial:
+    """Tries code out. `handler` is the position of the first class that its exception matches, or -1."""
+
+    def __init__(self, *classes: Any) -> None:
+        self.classes, self.handler, self.error = classes, -1, None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, cls: Any, error: Any, traceback: Any) -> bool:
+        self.handler = next((k for k, caught in enumerate(self.classes) if isinstance(error, caught)), -1)
+        self.error = error
+        return self.handler >= 0
+
+
 def new_cell() -> types.CellType:
     return types.CellType()
 

@@ -20,9 +20,11 @@ from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Remark, Var, is_st
 from adjoint.rules import effects, options
 from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
 from adjoint.runtime import trees
-from adjoint.specialize.data import STABLE_LIBRARIES
+from adjoint.specialize import prelude
+from adjoint.specialize.catching import Catching
+from adjoint.specialize.data import STABLE_LIBRARIES, is_stand_in
 from adjoint.specialize.externals import Externals
-from adjoint.specialize.interpreter import Interpreter
+from adjoint.specialize.lists import has_columns
 from adjoint.specialize.values import (
     Array,
     Box,
@@ -42,6 +44,7 @@ HANDLERS: dict[Any, Handler] = {}
 
 TAKE_LISTS = (np.array, np.asarray, np.asanyarray)
 CERTAIN_VIEWS = (np.transpose, np.swapaxes)
+PURE_MODULES = ("numpy.polynomial.", "scipy.special.", "scipy.signal.", "scipy.integrate._quadrature")
 FOLDED_RESULTS = (bool, int, float, complex, str, np.generic, np.dtype, np.finfo, np.iinfo)
 
 
@@ -53,7 +56,7 @@ def handles(*functions: Any) -> Callable[[Handler], Handler]:
     return decorate
 
 
-class Specialiser(Interpreter):
+class Specialiser(Catching):
     def __init__(self, externals: Externals | None) -> None:
         super().__init__(externals)
         self.remarks: list[Remark] = []
@@ -90,11 +93,19 @@ class Specialiser(Interpreter):
             if isinstance(f, External):
                 self.externals.require(f"{f.name} is {self.externals.constant(f.value)}")
                 return self.call_known(f.value, args, kwargs)
-            self.give_up(f"`{code.co_name}` is library code with no rule")
+            return self.call_library(f.value, args, kwargs)
         if isinstance(f, External) and (id(f.value) in HANDLERS or effects.is_sink(f.value)):
             self.externals.require(f"{f.name} is {self.externals.constant(f.value)}")
             return self.call_known(f.value, args, kwargs)
         return self.inline(self.closure_of(f), args, kwargs)
+
+    def call_library(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        """Code with no rule, from a part of NumPy or SciPy that only computes."""
+        if f.__module__.startswith(PURE_MODULES) and "out" not in kwargs and "roots" not in f.__name__[1:]:
+            if self.are_fixed([*args, *kwargs.values()]) and not options.may_overwrite(f, kwargs):
+                if (result := self.operate(f, args, kwargs)) is not None:
+                    return result
+        self.give_up(f"`{f.__name__}` is library code with no rule")
 
     def call_known(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
         if (handler := HANDLERS.get(id(f))) is not None:
@@ -113,6 +124,8 @@ class Specialiser(Interpreter):
             return self.call_known(range, args, kwargs)
         if effects.is_progress_bar(f):
             return self.progress(f, args, kwargs)
+        if getattr(f, "__name__", None) == "trange" and effects.is_sink(f):
+            return self.progress(f.__globals__["tqdm"], [self.call_known(range, args, {})], kwargs)
         if effects.is_sink(f):
             return self.sink(f, args, kwargs)
         if f is np.fft.fftfreq or f is np.fft.rfftfreq:
@@ -123,6 +136,8 @@ class Specialiser(Interpreter):
             return self.call_python(Const(f), args, kwargs)
         if type(f) is types.MethodType:
             return self.call_known(f.__func__, [Const(f.__self__), *args], kwargs)
+        if type(f) is types.BuiltinMethodType and f in prelude.DEFINITIONS:  # a method of a class
+            return self.defined(prelude.DEFINITIONS[f], *args, **kwargs)
         if isinstance(f, type):
             return self.construct(f, args, kwargs)
         if effects.is_pure(f) and not options.has_options(f, args, kwargs):
@@ -216,6 +231,8 @@ class Specialiser(Interpreter):
 
     def shown(self, x: Value) -> Atom:
         """An argument of something that only displays it."""
+        if has_columns(x) or is_stand_in(x):
+            return self.materialise(x, set())
         if isinstance(x, External) and python_method(type(x.value), "__repr__"):
             self.give_up("an object is displayed by its own code")
         return (
@@ -237,7 +254,9 @@ class Specialiser(Interpreter):
         name = getattr(f, "__name__", "")
         kinds: list[Any] = [FLOAT] if name in effects.CLOCKS else [Other(f)] if isinstance(f, type) else []
         is_known = (
-            f in (print, breakpoint, warnings.warn, ops.call) or kinds or name in effects.LOGGING_FUNCTIONS
+            f in (print, breakpoint, warnings.warn, warnings.simplefilter, warnings.filterwarnings, ops.call)
+            or kinds
+            or name in effects.LOGGING_FUNCTIONS
         )
         if not is_known or "file" in kwargs:
             self.give_up(f"`{name}` runs code of its own")
@@ -271,6 +290,11 @@ class Specialiser(Interpreter):
     ) -> Value:
         """A random draw. Its kind comes from the same draw on a generator of our own."""
         name = stand_in.__name__
+        if name == "shuffle" and len(args) == 1 and not kwargs and self.are_fixed(args):
+            permutation = (
+                Method(owner[0], "permutation") if owner else Const(callee.value.__self__.permutation)
+            )  # type: ignore[union-attr]
+            return self.defined(prelude.shuffle, permutation, args[0])
         if name == "shuffle" or "out" in kwargs or not self.are_fixed([*args, *kwargs.values()]):
             self.give_up(f"`{name}` writes to an array, or draws from differentiated values")
         atoms, keywords = [*map(self.atom, args)], {key: self.atom(x) for key, x in kwargs.items()}

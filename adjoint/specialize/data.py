@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import types
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -18,15 +19,19 @@ from adjoint.ir.kinds import INT, Number, Other, Shape, with_varied
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Var, is_name, is_static, pack, static_value
 from adjoint.rules.registry import ATTRIBUTES, rule_for
 from adjoint.runtime import language, trees
+from adjoint.specialize import prelude
+from adjoint.specialize.columns import is_split
 from adjoint.specialize.externals import Externals
-from adjoint.specialize.regions import Regions
+from adjoint.specialize.pins import Pins
 from adjoint.specialize.values import (
     Array,
     Box,
     External,
     Method,
+    Nullable,
     Partial,
     Super,
+    Unreachable,
     Value,
     View,
     christen,
@@ -48,10 +53,9 @@ def same_atom(a: Atom, b: Atom) -> bool:
     return a is b
 
 
-class Data(Regions):
+class Data(Pins):
     def __init__(self, externals: Externals | None) -> None:
-        super().__init__()
-        self._externals = externals
+        super().__init__(externals)
         self.in_rule = False
         """Whether the statement at hand is one of ours rather than the user's."""
 
@@ -62,7 +66,13 @@ class Data(Regions):
     def call(self, function: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
         raise NotImplementedError
 
+    def defined(self, definition: Any, *args: Value, **kwargs: Value) -> Value:
+        """Inlines a function of the prelude."""
+        return self.call(Const(definition), list(args), kwargs)
+
     def class_of(self, x: Value) -> type | None:
+        if isinstance(x, Pack) and x.cls is Nullable:
+            self.give_up("this may be None")
         if isinstance(x, (Array, View)):
             return np.ndarray if self.contents(x).kind.array else None  # type: ignore[union-attr]
         if isinstance(x, (Const, External)):
@@ -90,6 +100,8 @@ class Data(Regions):
         """A sequence from outside, or a shape, as a `Pack` or a list box. Anything else, as it is."""
         if isinstance(x, Var) and isinstance(x.kind, Shape) and x.kind.dims is not None:
             return pack(*(self.length(x, k) for k in range(len(x.kind.dims))))
+        if isinstance(x, Box) and x.is_absorbed:
+            self.note_rows("shared")
         if not isinstance(x, External):
             return x
         cls = type(x.value)
@@ -119,23 +131,14 @@ class Data(Regions):
         x = x.state if isinstance(x, Box) and x.cls is list else x
         return x.items if isinstance(x, Pack) and issubclass(x.cls, (tuple, list)) else None
 
-    def counted(self, x: Value) -> tuple[Value, ...] | None:
-        """Like `items`, but compiles for the present length of a short list of numbers from outside."""
-        x = self.opened(x)
-        for leaf in (
-            self._externals.leaves if self._externals and isinstance(x, Box) and x.cls is list else ()
-        ):
-            if leaf.var is x.state and isinstance(leaf.value, list) and len(leaf.value) <= LONGEST_UNROLLED:
-                self.externals.require(f"len({leaf.name}) == {len(leaf.value)}")
-                return tuple(self.get_item(x, Const(k)) for k in range(len(leaf.value)))
-        return self.items(x)
-
     def mapping(self, x: Value) -> dict[Any, Value] | None:
         x = self.opened(x)
         return entries(self.state_of(x)) if isinstance(x, Box) and x.cls is dict else None
 
     def state_of(self, box: Box) -> Any:
-        if not isinstance(box.state, (Pack, Var)):
+        if is_split(box.state):
+            self.give_up("a list of unknown length holds something other than numbers")
+        if not isinstance(self.opened(box).state, (Pack, Var)):
             self.give_up("a container holds different things on different paths")
         return box.state
 
@@ -146,9 +149,11 @@ class Data(Regions):
         if isinstance(x, (Array, View)):
             return self.contents(x)
         x = self.opened(x)
+        if isinstance(x, Box) and (method := self.named_method(x, "as_operand")) and is_stand_in(x):
+            return self.atom(self.call(method, [], {}))
         if isinstance(x, Box) and x.cls in (list, dict):
             x = self.state_of(x)
-        if isinstance(x, Pack):
+        if isinstance(x, Pack) and self.class_of(x):
             return Pack(x.cls, tuple(map(self.atom, x.items)))
         if isinstance(x, Var):
             return x
@@ -156,6 +161,8 @@ class Data(Regions):
 
     def key(self, x: Value) -> Any:
         x = self.opened(x)
+        if isinstance(x, Var) and 0 <= abs(self.example_of(x, {}) or 0) <= LONGEST_UNROLLED:
+            x = self.pinned(x) or x
         if not is_static(x):
             self.give_up("a key is known only at run time")
         return static_value(x)
@@ -189,7 +196,12 @@ class Data(Regions):
 
     def get_item(self, x: Value, index: Value) -> Value:
         if self.number_kind(x) is not None:
-            base, where = self.atom(x), self.index(index)
+            where = self.index(index)
+            if isinstance(x, View) and x.function is None and inference.is_integer(where):
+                if all(map(inference.is_integer, outer := inference.parts_of(x.args[0]))):
+                    self.defs[x.var].derived = True  # `a[i][j]` is `a[i, j]`, and raises as that does
+                    return self.get_item(x.base, pack(*outer, where))
+            base = self.atom(x)
             var = self.subscript(base, where)
             is_view = isinstance(x, (Array, View)) and var.kind.array and inference.is_basic(where)  # type: ignore[union-attr]
             return View(x, None, [where], var, base) if is_view else self.wrap(var)  # type: ignore[arg-type]
@@ -204,7 +216,7 @@ class Data(Regions):
         if (method := self.named_method(x, "__getitem__")) is not None:
             return self.call(method, [index], {})
         if (found := self.mapping(x)) is not None:
-            return found[key] if (key := self.key(index)) in found else self.give_up(f"{key!r} is missing")
+            return found[key] if (key := self.key(index)) in found else self.fail(KeyError, lift(key))
         if isinstance(x, Const) and isinstance(x.value, str) and is_static(index):
             return self.fold(operator.getitem, [x, index], {})
         if isinstance(x, Pack) and x.cls is range and isinstance(index, (Var, Const)):
@@ -223,9 +235,13 @@ class Data(Regions):
             if isinstance(index, Const):
                 return picked
             return Box(Pack(list, picked), list) if cls is list else Pack(tuple, picked)
-        if cls is list or items is not None:
-            return self.wrap(self.subscript(self.as_seq(x), self.atom(index)))
         self.give_up("this is subscripted by code that is known only at run time")
+
+    def fail(self, cls: type[Exception], message: Atom) -> NoReturn:
+        """The path ends in an exception of Python's own."""
+        error = self.emit(cls, [message], Other(cls), Effect.OPAQUE)
+        self.emit_several(ops.raise_, [error], {}, [], Effect.OPAQUE)
+        raise Unreachable
 
     def fold(self, function: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
         try:
@@ -250,17 +266,15 @@ class Data(Regions):
         elif (method := self.named_method(x, "__setitem__")) is not None:
             self.call(method, [index, value], {})
         elif isinstance(x, Box) and x.cls is dict:
-            self.put(x, table(entries(self.state_of(x)) | {self.key(index): value}))
+            found, key = entries(self.state_of(x)), self.key(index)
+            self.put(x, table(found | {key: value}), resizes=key not in found)
         elif isinstance(x, Box) and x.cls is list:
-            items = self.items(x)
-            if items is not None and isinstance(index, Const) and -len(items) <= index.value < len(items):
-                changed = list(items)
-                changed[index.value] = value
-                self.put(x, Pack(list, tuple(changed)))
-            elif self.number_kind(index) is not None:
-                self.put(x, self.write(ops.set_item, self.as_seq(x), self.atom(index), self.atom(value)))
-            else:
-                self.give_up("a slice of a list is assigned")
+            items = list(self.items(x) or ())
+            try:
+                items[static_value(index)] = value
+            except (IndexError, TypeError):
+                self.give_up("an index is out of range")
+            self.put(x, Pack(list, tuple(items)), resizes=False)
         else:
             self.give_up("a container that came from outside is changed")
 
@@ -275,17 +289,7 @@ class Data(Regions):
 
     def assign(self, x: Array | View, index: Atom, value: Atom) -> None:
         if isinstance(x, View):
-            outer = (
-                x.args[0] if x.function is None else self.give_up("a write goes through a transposed view")
-            )
-            parts = [*inference.parts_of(outer), *inference.parts_of(index)]
-            if all(map(inference.is_integer, inference.parts_of(outer))) and inference.is_basic(index):
-                self.assign(x.base, pack(*parts), value)
-            elif is_whole(index):
-                self.assign(x.base, outer, value)
-            else:
-                self.give_up("a write goes through a view")
-            return
+            return self.assign_through(x, index, value)
         kind = x.state.kind
         if not isinstance(value.kind, Number) or inference.subscript(kind, index) is None:
             self.give_up("the kind of this assignment is unknown")
@@ -304,7 +308,51 @@ class Data(Regions):
                     added.category != "c" or kind.category == "c"
                 ):
                     fn, value, op.derived, old.derived = ACCUMULATIONS[op.fn], op.args[1], True, True
-        self.put(x, self.write(fn, x.state, index, value))
+        return self.put(x, self.write(fn, x.state, index, value))
+
+    def assign_through(self, x: View, index: Atom, value: Atom) -> None:
+        """A write to a view is one to its base."""
+        if x.function is None and is_whole(index):
+            return self.assign(x.base, x.args[0], value)
+        if (composed := self.composed(x, index)) is not None:
+            return self.assign(x.base, composed, value)
+        back = x.args
+        if x.function is np.transpose and back and not same_atom(back[0], NONE):
+            back = [lift(tuple(np.argsort(np.mod(axes := self.key(back[0]), len(axes))).tolist()))]
+        whole = Array(self.apply(np.copy, self.contents(x)))
+        self.assign(whole, index, value)
+        if x.function is None:
+            return self.assign(x.base, x.args[0], whole.state)
+        return self.assign(x.base, Const(...), self.apply(x.function, whole.state, *back))
+
+    def composed(self, x: View, index: Atom) -> Atom | None:
+        """The index into a view's base that means the same as `index` into the view."""
+        inner, rank = list(inference.parts_of(index)), x.var.kind.rank  # type: ignore[union-attr]
+        if rank is None or not all(map(is_axis, inner)) or len(inner) > rank:
+            return None
+        if x.function is not None:
+            is_element = len(inner) == rank and all(map(inference.is_integer, inner))
+            return pack(*inner[::-1]) if x.function is np.transpose and not x.args and is_element else None
+        outer, parts, used = inference.parts_of(x.args[0]), [], 0
+        if not all(map(is_axis, outer)):
+            return None
+        for axis, part in enumerate(outer):
+            if isinstance(part, Pack) and used < len(inner):
+                own, used = inner[used], used + 1
+                if is_whole(part) or is_whole(own):
+                    part = own if is_whole(part) else part
+                elif inference.is_integer(own) and same_atom(part.items[2], NONE):
+                    length, count = self.length_along(x.base, axis), self.length_along(x, used - 1)
+                    part = self.defined(prelude.position_in_slice, own, part.items[0], length, count)
+                else:
+                    return None
+            parts.append(part)
+        parts += inner[used:]
+        return pack(*parts) if len(parts) > 1 else parts[0]
+
+    def length_along(self, x: Array | View, axis: int) -> Value:
+        array = self.contents(x)
+        return self.get_item(self.shape(array), Const(axis)) if axis else self.length(array)
 
     def update(self, fn: Any, x: Array | View, other: Value) -> Value:
         """`x += other` and its kin."""
@@ -340,6 +388,8 @@ class Data(Regions):
         if isinstance(x, Const) and isinstance(x.value, (types.ModuleType, type, np.ufunc, np.dtype)):
             return self.static_attribute(x.value, name)
         if self.number_kind(x) is not None:
+            if name == "flat" and self.class_of(x) is np.ndarray:
+                return Box(table({"array": x}), prelude.Flat)
             return self.call(Const(ATTRIBUTES[name]), [x], {}) if name in ATTRIBUTES else Method(x, name)
         if isinstance(x, Super):
             cls = self.class_of(x.instance)
@@ -364,7 +414,7 @@ class Data(Regions):
         if cls in (list, dict, tuple, str, *GENERATORS) or isinstance(x, Const):
             return Method(x, name)
         if python_method(cls, "__getattribute__") or not (
-            trees.is_record_class(cls) or isinstance(x, (Pack, External))
+            trees.is_record_class(cls) or isinstance(x, (Pack, External)) or is_stand_in(x)
         ):
             self.give_up(f"the attribute {name!r} is known only at run time")
         found = class_attribute(cls, name)
@@ -372,6 +422,9 @@ class Data(Regions):
             return self.externals.part(x, name, True)
         if not isinstance(found, property) and (own := self.own_attribute(x, name, found)) is not None:
             return own
+        if isinstance(found, functools.cached_property) and isinstance(x, Box):
+            self.set_attribute(x, name, value := self.call(Const(found.func), [x], {}), plainly=True)
+            return value
         if found is ABSENT or isinstance(found, types.MemberDescriptorType):
             self.give_up(f"the attribute {name!r} is missing")
         if not hasattr(type(found), "__get__"):
@@ -434,7 +487,9 @@ class Data(Regions):
         """A value that leaves the compiled code, as a real object."""
         if isinstance(x, External):
             return x.var()
-        if isinstance(x, Pack):
+        if is_stand_in(x):
+            self.give_up("a container of the standard library is returned")
+        if isinstance(x, Pack) and self.class_of(x):
             return Pack(x.cls, tuple(self.materialise(item, seen) for item in x.items))
         if isinstance(x, Box) and x.cls is not None:
             if x in seen or (x.frozen and isinstance(x.state, Pack)):
@@ -447,6 +502,15 @@ class Data(Regions):
                 language.assemble, [Const(x.cls), state], Other(x.cls), Effect.VIEW, derived=True
             )
         return self.atom(x)
+
+
+def is_stand_in(x: Value) -> bool:
+    return isinstance(x, Box) and x.cls is not None and issubclass(x.cls, prelude.StandIn)
+
+
+def is_axis(part: Atom) -> bool:
+    """Whether a part of an index is an integer or a slice."""
+    return inference.is_integer(part) or (isinstance(part, Pack) and part.cls is slice)
 
 
 def is_whole(index: Atom) -> bool:

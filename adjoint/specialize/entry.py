@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from adjoint.analysis.aliasing import Aliasing, has_memory
+from adjoint.errors import NotStatic
 from adjoint.frontend.callees import Request
 from adjoint.ir import ops
 from adjoint.ir.kinds import INT, Kind, is_inexact, with_sizes
 from adjoint.ir.nodes import NONE, Atom, Block, Effect, Function, Op, Pack, Remark, Var, pack, uses, variables
 from adjoint.runtime.arrays import overlaps_itself
-from adjoint.specialize import derivatives, library  # noqa: F401 (library registers handlers)
+from adjoint.specialize import containers, derivatives, iterators  # noqa: F401 (they register handlers)
 from adjoint.specialize.calls import Specialiser
 from adjoint.specialize.derivatives import derivative_kind, paths_of
 from adjoint.specialize.externals import Externals, Leaf
@@ -55,6 +56,22 @@ class Program:
 
 def specialise(call: Call, externals: Externals, name: str, assumes_kinds: bool = False) -> Program:
     s = Specialiser(externals)
+    try:
+        program = _specialise(s, call, name, assumes_kinds)
+    except NotStatic:
+        if not s.could_unroll:
+            raise
+        externals.reset()
+        s = Specialiser(externals)
+        s.prefers_unrolling = True
+        program = _specialise(s, call, name, assumes_kinds)
+    for expression, value in s.pins.items():
+        externals.require(f"{expression} == {value}")
+    return program
+
+
+def _specialise(s: Specialiser, call: Call, name: str, assumes_kinds: bool) -> Program:
+    externals = s.externals
     params = [Var(name=hint) for hint in ["function", *call.names]]
 
     def parameter(k: int, value: Any) -> Value:

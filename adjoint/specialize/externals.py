@@ -19,7 +19,17 @@ import numpy as np
 
 from adjoint.errors import NotStatic
 from adjoint.frontend.callees import is_jitted
-from adjoint.ir.kinds import Kind, Number, Other, Seq, is_inexact, kind_of_value, with_sizes, with_varied
+from adjoint.ir.kinds import (
+    Kind,
+    Number,
+    Other,
+    Seq,
+    Size,
+    is_inexact,
+    kind_of_value,
+    with_sizes,
+    with_varied,
+)
 from adjoint.ir.nodes import Atom, Const, Effect, Op, Stmt, Var, is_name
 from adjoint.rules.registry import rule_for
 from adjoint.runtime.language import module_of
@@ -56,6 +66,17 @@ class Externals:
     prologue: list[Stmt] = field(default_factory=list)
     leaves: list[Leaf] = field(default_factory=list)
     roots: dict[int, External] = field(default_factory=dict)
+    sizes: dict[Any, tuple[str, int]] = field(default_factory=dict)
+    """By a size's symbol, or by the variable of a list: the guard's expression for it, and its value."""
+
+    def reset(self) -> None:
+        for found in (self.lines, self.constants, self.prologue, self.leaves, self.roots, self.sizes):
+            found.clear()
+
+    def measured(self, owner: External) -> Var:
+        """A container whose length is about to be read."""
+        self.sizes[var := owner.var()] = f"len({owner.name})", len(owner.value)
+        return var
 
     def constant(self, value: Any) -> str:
         self.constants[name := f"c{len(self.constants)}"] = value
@@ -157,8 +178,20 @@ class Externals:
         box = Box(var, list, frozen=True) if isinstance(kind, Seq) else None
         if isinstance(kind, Number) and kind.array is not False:
             box = Array(var, serial=-1)  # older than any region, wherever it is first read
+        self.note_sizes(var, value, name)
         self.leaves.append(Leaf(name, value, var, box, is_active))
         return box or var
+
+    def note_sizes(self, var: Var, value: Any, name: str) -> None:
+        kind = var.kind
+        if type(value) is list:
+            self.sizes[var] = f"len({name})", len(value)
+        elif type(value) is int and isinstance(kind, Number) and isinstance(kind.size, Size):
+            self.sizes[kind.size.symbol] = name, value
+        elif type(value) is np.ndarray and isinstance(kind, Number):
+            for axis, dim in enumerate(kind.shape or ()):
+                if isinstance(dim, Size):
+                    self.sizes[dim.symbol] = f"{name}.shape[{axis}]", value.shape[axis]
 
     def as_numbers(self, owner: External) -> Box | None:
         """A list of scalars of one type, whose length is then left to run time."""

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import builtins
+import operator
 import types
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from adjoint.analysis.inference import COMPARISONS
 from adjoint.errors import Position
 from adjoint.frontend import callees
 from adjoint.frontend.lower import Lowered, lower
@@ -17,11 +20,29 @@ from adjoint.frontend.scopes import VARARGS, VARKEYWORDS, bind_arguments, parame
 from adjoint.frontend.source import NoSource
 from adjoint.ir import ops
 from adjoint.ir.kinds import Other
-from adjoint.ir.nodes import FALSE, NONE, Atom, Block, Const, Effect, If, Loop, Op, Pack, Var, With, pack
+from adjoint.ir.nodes import (
+    FALSE,
+    NONE,
+    TRUE,
+    Atom,
+    Block,
+    Const,
+    Effect,
+    If,
+    Loop,
+    Op,
+    Pack,
+    Stmt,
+    Try,
+    Var,
+    With,
+    pack,
+    walk,
+)
 from adjoint.ir.ops import Local
 from adjoint.runtime import language
 from adjoint.specialize.externals import Externals
-from adjoint.specialize.iteration import Iteration
+from adjoint.specialize.lists import Lists
 from adjoint.specialize.values import (
     CONFLICT,
     UNBOUND,
@@ -30,6 +51,7 @@ from adjoint.specialize.values import (
     External,
     Generator,
     Maybe,
+    Nullable,
     Unreachable,
     Value,
     christen,
@@ -40,6 +62,11 @@ from adjoint.specialize.values import (
 )
 
 DEEPEST_INLINING = 40
+MOST_RECURSIVE_CALLS = 200
+MOST_STEPS_UNROLLED = 12_000
+"""Code for one set of lengths is not worth a long wait."""
+PLAIN_MANAGERS = (Other(np.errstate), Other(warnings.catch_warnings))
+NEEDS_A_VALUE = (*ops.IN_PLACE, *ops.IN_PLACE.values(), *COMPARISONS[:4], operator.neg, abs, float, len, iter)
 # The steps allowed for each one in the functions met, on top of a fixed allowance.
 STEPS_PER_STATEMENT, SPARE_STEPS = 200, 100_000
 
@@ -48,12 +75,16 @@ STEPS_PER_STATEMENT, SPARE_STEPS = 200, 100_000
 class Frame:
     scope: dict[str, Any]
     is_ours: bool
-    visit: Callable[[Value], None] | None = None
+    visit: Callable[[Value], Any] | None = None
     """What a generator does with each item."""
     values: dict[Var, Value] = field(default_factory=dict)
     slots: dict[Local, Box] = field(default_factory=dict)
     serial: int = field(default_factory=lambda: next(serials))
     caller: Position | None = None
+    closed: Box = field(default_factory=lambda: Box(FALSE, name="done"))
+    """Whether a generator's consumer has stopped."""
+    error: Value = None
+    """The exception that is being handled."""
 
     def slot(self, local: Local) -> Box:
         if local not in self.slots:
@@ -67,10 +98,16 @@ class Default:
     get: Callable[[], Value]
 
 
-class Interpreter(Iteration):
+def yields(stmt: Stmt) -> bool:
+    return any(getattr(inner, "fn", None) is ops.yield_ for inner in walk(Block([stmt])))
+
+
+class Interpreter(Lists):
     def __init__(self, externals: Externals | None) -> None:
         super().__init__(externals)
-        self.inlining: list[types.CodeType] = []
+        self.inlining: list[tuple[types.CodeType, int]] = []
+        """The calls that are open, and how many branches and loops were open around each."""
+        self.recursive_calls = self.steps_unrolled = 0
         self.steps_left = SPARE_STEPS
         self.met: set[Lowered] = set()
 
@@ -136,20 +173,23 @@ class Interpreter(Iteration):
         frame = Frame(f.scope, callees.is_ours(f.code), visit, caller=self.where)
         if len(self.inlining) > DEEPEST_INLINING:
             self.give_up(f"calls nest more than {DEEPEST_INLINING} deep")
-        if not frame.is_ours and self.inlining.count(f.code) > 2:
-            self.give_up(f"`{f.code.co_name}` is recursive")
+        depths = [] if frame.is_ours else [depth for code, depth in self.inlining if code is f.code]
+        if len(depths) > 2:  # only recursion that is decided at compile time is sure to end
+            self.recursive_calls += 1
+            if depths[-3] != self.depth or self.recursive_calls > MOST_RECURSIVE_CALLS:
+                self.give_up(f"`{f.code.co_name}` is recursive")
         if lowered not in self.met:
             self.met.add(lowered)
             self.steps_left += STEPS_PER_STATEMENT * len(lowered.body.stmts)
         frame.values.update(zip(lowered.params, [*values, *f.cells]))
         where, in_rule = self.where, self.in_rule
-        self.inlining.append(f.code)
+        self.inlining.append((f.code, self.depth))
         try:
             self.statements(frame, lowered.body)
         finally:
             self.inlining.pop()
             self.where, self.in_rule = where, in_rule
-        return self.value(frame, lowered.body.outs[0])
+        return frame.closed.state if lowered.is_generator else self.value(frame, lowered.body.outs[0])
 
     # Statements
 
@@ -161,11 +201,13 @@ class Interpreter(Iteration):
             self.give_up(f"a variable {CONFLICT.name}")
         return value
 
-    def statements(self, frame: Frame, block: Block) -> None:
+    def statements(self, frame: Frame, block: Block, finish: Callable[[], Any] = lambda: None) -> None:
+        """`finish` runs at the end of the block, unless a generator has been closed before that."""
         self.steps_left -= len(block.stmts)
-        if self.steps_left < 0:
+        self.steps_unrolled += len(block.stmts) if self.pins else 0
+        if self.steps_left < 0 or self.steps_unrolled > MOST_STEPS_UNROLLED:
             self.give_up("there is too much to inline")
-        for stmt in block.stmts:
+        for k, stmt in enumerate(block.stmts):
             self.in_rule = frame.is_ours
             if not frame.is_ours:
                 self.where = stmt.where and stmt.where.called_from(frame.caller)
@@ -178,7 +220,19 @@ class Interpreter(Iteration):
             elif isinstance(stmt, With):
                 self.managed(frame, stmt)
             else:
-                self.give_up("exceptions are caught here")
+                self.guarded(frame, stmt)
+            if frame.closed.state is not FALSE and yields(stmt):
+                rest = Block(block.stmts[k + 1 :])
+                self.branch(frame.closed.state, lambda: None, lambda: self.resume(frame, rest, finish))  # noqa: B023
+                return
+        finish()
+
+    def resume(self, frame: Frame, rest: Block, finish: Callable[[], Any]) -> None:
+        self.put(frame.closed, FALSE)
+        self.statements(frame, rest, finish)
+
+    def guarded(self, frame: Frame, stmt: Try) -> None:
+        self.give_up("exceptions are caught here")
 
     def conditional(self, frame: Frame, stmt: If) -> None:
         cond = self.truth(self.value(frame, stmt.cond))
@@ -190,8 +244,9 @@ class Interpreter(Iteration):
         def body(item: Value) -> Atom:
             if loop.item is not None:
                 frame.values[loop.item] = item
-            self.statements(frame, loop.body)
-            return self.value(frame, loop.stop or FALSE)
+            stop = Box(TRUE, name="done")
+            self.statements(frame, loop.body, lambda: self.put(stop, self.value(frame, loop.stop or FALSE)))
+            return stop.state
 
         def test() -> Atom:
             assert loop.test is not None
@@ -205,7 +260,7 @@ class Interpreter(Iteration):
 
     def managed(self, frame: Frame, stmt: With) -> None:
         manager = self.value(frame, stmt.manager)
-        if not (isinstance(manager, Var) and manager.kind == Other(np.errstate)):
+        if not (isinstance(manager, Var) and manager.kind in PLAIN_MANAGERS):
             self.give_up("a context manager runs code of its own")
         frame.values[stmt.entered] = NONE
         self.emit_several(ops.enter, [manager], {}, [], Effect.OPAQUE)
@@ -225,7 +280,7 @@ class Interpreter(Iteration):
             return
         args = [self.value(frame, arg) for arg in op.args]
         if fn is ops.call:
-            result = self.call(args[0], args[1:], {k: self.value(frame, v) for k, v in op.kwargs.items()})
+            result = self.invoke(args, {k: self.value(frame, v) for k, v in op.kwargs.items()})
         elif fn is ops.project:
             frame.values.update(zip(op.results, args[0].items))
             return
@@ -233,6 +288,33 @@ class Interpreter(Iteration):
             result = self.intrinsic(frame, fn, args)
         if op.results:
             frame.values[op.results[0]] = result
+
+    def invoke(self, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        """Calls `args[0]`. What may be None is told apart, where the callee looks at it."""
+        function = args[0].value if isinstance(args[0], Const) else None
+        looked_at = args[:2] if function in (setattr, operator.setitem) else args
+        k = next((k for k, x in enumerate(looked_at) if isinstance(x, Pack) and x.cls is Nullable), None)
+        if k is None or isinstance(args[0], (Closure, External)):
+            return self.call(args[0], args[1:], kwargs)
+        (is_set, value), result = args[k].items, Box(UNBOUND)
+        if function in (operator.is_, operator.is_not) and getattr(args[3 - k], "value", 0) is None:
+            return is_set if function is operator.is_not else self.negate(is_set)
+
+        def given(x: Value) -> None:
+            if x is NONE and function is getattr and len(args) == 3:
+                self.fail(AttributeError, Const(f"'NoneType' object has no attribute {args[2].value!r}"))
+            if x is NONE and (function in NEEDS_A_VALUE or (function is operator.getitem and k == 1)):
+                if all(other is args[k] or is_plain_operand(other) for other in args[1:]):
+                    self.fail(
+                        TypeError, Const(f"unsupported operand type for {function.__name__}: 'NoneType'")
+                    )  # type: ignore[union-attr]
+            self.put(result, self.invoke([*args[:k], x, *args[k + 1 :]], kwargs))
+
+        def is_plain_operand(x: Value) -> bool:
+            return isinstance(x, Pack) or self.number_kind(x) is not None
+
+        self.branch(is_set, lambda: given(value), lambda: given(NONE))
+        return result.state
 
     def read(self, box: Box) -> Value:
         state = box.state
@@ -267,7 +349,7 @@ class Interpreter(Iteration):
                 self.read(cell) if isinstance(cell, Box) else self.externals.part(cell, "cell_contents", True)
             )
         if fn is ops.write_cell and isinstance(args[0], Box):
-            return self.put(args[0], args[1])
+            return self.assign_variable(args[0], args[1])
         if fn is ops.closure:
             code, cells, defaults, keywords = args
             by_name = {name: (lambda value=value: value) for name, value in entries(keywords).items()}
@@ -281,11 +363,18 @@ class Interpreter(Iteration):
             )
         if fn is ops.yield_ and frame.visit is not None:
             where = self.where
-            self.each(args[0], frame.visit) if len(args) > 1 else frame.visit(args[0])
+
+            def visit(item: Value) -> Atom:
+                stop = frame.visit(item) or FALSE  # type: ignore[misc]
+                if not (isinstance(stop, Const) and not stop.value):
+                    self.put(frame.closed, stop)
+                return stop
+
+            self.each(args[0], visit) if len(args) > 1 else visit(args[0])
             self.where = where
             return NONE
-        if fn is ops.raise_ and args:
-            self.emit_several(ops.raise_, [*map(self.atom, args)], {}, [], Effect.OPAQUE)
+        if fn is ops.raise_ and (args or frame.error):
+            self.emit_several(ops.raise_, [*map(self.atom, args or [frame.error])], {}, [], Effect.OPAQUE)
             raise Unreachable
         self.give_up(
             "a variable outside the function is assigned" if fn is not ops.unsupported else args[0].value

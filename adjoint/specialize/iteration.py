@@ -4,20 +4,46 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 
 from adjoint.errors import NotStatic
-from adjoint.ir import ops
 from adjoint.ir.kinds import BOOL, INT, Shape
 from adjoint.ir.nodes import FALSE, TRUE, Atom, Const, Effect, Pack, Var, is_static, static_value
 from adjoint.runtime import language
 from adjoint.specialize.data import LONGEST_UNROLLED, Data
-from adjoint.specialize.values import Array, Box, External, Generator, Indexed, Value, View, lift, serials
+from adjoint.specialize.values import (
+    CONFLICT,
+    Array,
+    Box,
+    External,
+    Generator,
+    Indexed,
+    Nullable,
+    Value,
+    View,
+    lift,
+    serials,
+)
 
-LONGEST_RETRIED = 16
+LONGEST_RETRIED = 32
+"""A loop of known length, up to this, unrolls if it cannot be followed as a loop."""
+LONGEST_PINNED = 16
+"""So does one whose length the arguments decide, up to this. The length is then part of the version."""
+LONGEST_IN_RULE = 16
 
 
 class Iteration(Data):
+    unrollable = 0
+    """How many of the open loops will be tried again, unrolled, if this attempt fails."""
+    prefers_unrolling = False
+    """Whether to unroll the short loops that fill containers, so that those keep a known length."""
+    could_unroll = False
+
     def truth(self, x: Value) -> Atom:
+        if isinstance(x, Pack) and x.cls is Nullable:
+            answer = Box(FALSE)
+            self.branch(x.items[0], lambda: self.put(answer, self.truth(x.items[1])), lambda: None)
+            return answer.state
         if isinstance(x, Const):
             return Const(bool(x.value))
         if self.number_kind(x) is not None or (isinstance(x, Var) and not isinstance(x.kind, Shape)):
@@ -42,7 +68,7 @@ class Iteration(Data):
                 return Const(len(static_value(x)))
             return self.emit(len, [x], INT, derived=True)
         if isinstance(x, External) and type(x.value) in (list, dict) and "opened" not in x.parts:
-            return self.emit(len, [x.var()], INT, derived=True)
+            return self.emit(len, [self.externals.measured(x)], INT, derived=True)
         if (items := self.items(x)) is not None or (items := self.mapping(x)) is not None:  # type: ignore[assignment]
             return Const(len(items))
         if isinstance(x, Const) and isinstance(x.value, str):
@@ -86,18 +112,16 @@ class Iteration(Data):
         if isinstance(x, Box) and x.cls is dict:
             return self.unchanging(x, self.fixed([*map(lift, self.mapping(x) or ())]))
         if isinstance(x, Box) and x.cls is list:
-            items = self.items(x)
-            if items is not None:
-                return self.unchanging(x, self.fixed(items))
-            return self.unchanging(x, Indexed(self.length_of(x), lambda k: self.get_item(x, k)))
+            items, iterator = self.items(x), Indexed(self.length_of(x), lambda k: self.get_item(x, k))
+            return self.unchanging(x, replace(iterator, unroll=None if items is None else len(items)))
         self.give_up("this iterates over something that is known only at run time")
 
     def unchanging(self, box: Box, iterator: Indexed) -> Indexed:
-        """A container that changes while it is iterated over is left to the general translation."""
-        state, fetch = box.state, iterator.item
+        """A container that grows or shrinks while it is iterated over is left to the general translation."""
+        resizes, fetch = box.resizes, iterator.item
 
         def check() -> None:
-            if box.state is not state:
+            if box.resizes != resizes:
                 self.give_up("a container changes while it is iterated over")
 
         iterator.item = lambda k: check() or fetch(k)  # type: ignore[func-returns-value]
@@ -114,30 +138,55 @@ class Iteration(Data):
         iterator = self.iterator(x)
         self.consume(iterator)
         if isinstance(iterator, Generator):
-
-            def resume(item: Value) -> None:
-                stop = visit(item)
-                if stop is not None and not (isinstance(stop, Const) and not stop.value):
-                    self.give_up("a loop over a generator may stop early")
-
-            iterator.run(resume)
+            iterator.run(visit)
             return
         known = iterator.length.value if isinstance(iterator.length, Const) else None
         if iterator.unroll is not None or known == 0:
             self.unrolled(iterator, visit, iterator.unroll if known is None else known)
-        elif known is None or known > LONGEST_RETRIED:
-            self.rolled(iterator, visit)
-        elif self.in_rule or not self.attempt(lambda: self.rolled(iterator, visit)):
+        elif known is not None and known <= LONGEST_IN_RULE and self.in_rule:
             self.unrolled(iterator, visit, known)  # a rule's short loops run over axes
+        else:
+            self.repeat(iterator, visit, known)
         for check in iterator.checks:
             check()
+
+    def repeat(self, iterator: Indexed, visit: Callable[[Value], Atom | None], known: int | None) -> None:
+        """A loop if that works, or else, if it is short, its passes one after another."""
+        count = self.example_of(iterator.length, {}) if known is None else known
+        if count is None or count > (LONGEST_PINNED if known is None else LONGEST_RETRIED):
+            return self.rolled(iterator, visit)
+
+        def roll() -> None:
+            mark, born = len(self.log), next(serials)
+            self.unrollable += 1
+            try:
+                self.rolled(iterator, visit)
+            finally:
+                self.unrollable -= 1
+            if any(box.serial < born and has_lost_length(box) for box, _ in self.log[mark:]):
+                self.could_unroll = True
+                if self.prefers_unrolling:
+                    self.give_up("a container is filled")
+
+        if self.attempt(roll):
+            return None
+        length, span = self.pinned(iterator.length), iterator.span
+        if span is not None and all(parts := [self.pinned(part) for part in span.items]):
+            steps = range(*(part.value for part in parts))[:: -1 if iterator.backwards else 1]  # type: ignore[union-attr]
+            return self.unrolled(self.fixed([*map(Const, steps)]), visit, count)
+        return self.unrolled(replace(iterator, length=length), visit, count)
 
     def attempt(self, action: Callable[[], object]) -> bool:
         """Runs `action`, or leaves everything as it was."""
         mark, born, count, where = len(self.log), next(serials), len(self.stmts), self.where
+        pins, rows, absorbed = dict(self.pins), set(self.rows), len(self.absorbed)
         try:
             action()
         except NotStatic:
+            self.pins, self.rows = pins, rows
+            while len(self.absorbed) > absorbed:
+                box = self.absorbed.pop()
+                box.frozen = box.is_absorbed = False
             self.undo(mark, born)
             del self.stmts[count:]
             self.where = where
@@ -164,6 +213,20 @@ class Iteration(Data):
         for k in range(count or 0):
             self.branch(stopped.state, lambda: None, lambda: step(k))  # noqa: B023
 
+    def counted(self, x: Value) -> tuple[Value, ...] | None:
+        """Like `items`, for anything iterable. It compiles for the present length of what is short."""
+        if (items := self.items(x)) is not None:
+            return items
+        iterator = self.iterator(x)
+        if isinstance(iterator, Generator):
+            return self.counted(self.listed(iterator))
+        count = self.example_of(iterator.length, {})
+        if count is None or count > LONGEST_UNROLLED:
+            return None
+        self.pinned(iterator.length)
+        self.consume(iterator)
+        return tuple(iterator.item(Const(k)) for k in range(count))
+
     def listed(self, x: Value) -> Box:
         result = Box(Pack(list, ()), list)
         source = self.opened(x)
@@ -174,11 +237,7 @@ class Iteration(Data):
         return result
 
     def append(self, box: Box, item: Value) -> None:
-        state = self.state_of(box)
-        if isinstance(state, Pack):
-            self.put(box, Pack(list, (*state.items, item)))
-        else:
-            self.put(box, self.write(ops.append, state, self.atom(item)))
+        raise NotImplementedError
 
     def unpack(self, x: Value, count: int) -> list[Value]:
         if (items := self.items(x)) is None:
@@ -204,6 +263,12 @@ class Iteration(Data):
         if isinstance(length.kind, Shape):
             length = self.emit(len, [length], INT)
         self.emit_several(language.check_length, [length, Const(count)], {}, [], Effect.OPAQUE)
+
+
+def has_lost_length(box: Box) -> bool:
+    if box.cls is list:
+        return not (isinstance(box.state, Pack) and box.state.cls is list)
+    return box.cls is not None and box.state is CONFLICT
 
 
 def shortest(span: Pack) -> Pack:

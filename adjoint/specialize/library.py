@@ -1,4 +1,4 @@
-"""Python's built-in functions and containers, and NumPy's questions about arrays, at compile time."""
+"""Python's built-in functions, and NumPy's questions about arrays, at compile time."""
 
 from __future__ import annotations
 
@@ -6,26 +6,30 @@ import dataclasses
 import functools
 import itertools
 import numbers
-import operator
 import sys
+import types
+import warnings
 from typing import Any
 
 import numpy as np
 
 from adjoint import errors
-from adjoint.analysis import inference
-from adjoint.ir import ops
-from adjoint.ir.kinds import BOOL, INT, Number, Other, Seq
-from adjoint.ir.nodes import FALSE, NONE, Const, Effect, Pack, Var, is_static, pack
-from adjoint.rules.registry import is_literal
+from adjoint.frontend.scopes import VARARGS
+from adjoint.ir.kinds import BOOL, INT, Number, Other
+from adjoint.ir.nodes import FALSE, NONE, Const, Effect, Pack, is_static, pack
+from adjoint.rules.registry import is_literal, rule_for
 from adjoint.runtime import language
 from adjoint.specialize import prelude
 from adjoint.specialize.calls import Specialiser, handles
-from adjoint.specialize.operators import binary, numeric
+from adjoint.specialize.data import is_stand_in
+from adjoint.specialize.lists import has_columns
+from adjoint.specialize.operators import numeric
 from adjoint.specialize.values import (
     Array,
     Box,
     Closure,
+    Columns,
+    External,
     Generator,
     Indexed,
     Partial,
@@ -33,8 +37,6 @@ from adjoint.specialize.values import (
     Unreachable,
     Value,
     View,
-    entries,
-    lift,
     table,
 )
 
@@ -43,10 +45,37 @@ from adjoint.specialize.values import (
 
 @handles(language.call_spread)
 def call_spread(s: Specialiser, f: Any, function: Value, args: Value, *keywords: Value) -> Value:
+    if getattr(function, "value", None) is zip and has_columns(args) and args.state.cls is Columns:
+        if issubclass(args.state.items[0].value.cls, tuple):
+            return columns_of(s, args)
     items, mappings = s.counted(args), [s.mapping(m) for m in keywords]
+    if items is None and not keywords and (count := arity(function)) is not None:
+        s.defined(prelude.check_arity, args, Const(count))
+        items = tuple(s.get_item(args, Const(k)) for k in range(count))
     if items is None or None in mappings or sum(map(len, mappings)) != len(set().union(*mappings)):  # type: ignore[arg-type]
         s.give_up("the number of arguments is known only at run time")
     return s.call(function, list(items), language.merge_keywords(*mappings))
+
+
+def arity(f: Value) -> int | None:
+    """How many arguments a function takes, if there is no choice."""
+    if isinstance(f, Partial):
+        count = None if f.kwargs else arity(f.function)
+        return None if count is None else count - len(f.args)
+    if isinstance(f, Closure):
+        code, has_defaults = f.code, bool(f.default_count)
+    elif isinstance(f, (Const, External)) and type(f.value) is types.FunctionType and not rule_for(f.value):
+        code, has_defaults = f.value.__code__, bool(f.value.__defaults__)
+    else:
+        return None
+    return None if has_defaults or code.co_flags & VARARGS else code.co_argcount
+
+
+def columns_of(s: Specialiser, pairs: Box) -> Indexed:
+    """`zip(*pairs)`, which gives nothing if there are no pairs."""
+    columns = [Box(column, list, frozen=True) for column in pairs.state.items[1:]]
+    count = s.choose(s.truth(pairs), Const(len(columns)), Const(0))
+    return Indexed(count, lambda k: s.listed(columns[k.value]), len(columns))
 
 
 @handles(functools.partial)
@@ -91,12 +120,23 @@ def refuse(s: Specialiser, f: Any, cause: Value, way_out: Value) -> Value:
 
 @handles(*prelude.DEFINITIONS)
 def by_definition(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
-    if any(isinstance(x, (Indexed, Generator)) for x in args):
-        s.give_up("an iterator is used more than once")
-    return s.call_known(prelude.DEFINITIONS[f], list(args), kwargs)
+    definition = prelude.DEFINITIONS[f]
+    if f in prelude.REREADING:
+        if f is itertools.pairwise and isinstance(args[0], Generator):
+            s.give_up("a generator is read in pairs")  # it may never end
+        args = tuple(s.listed(x) if isinstance(x, (Indexed, Generator)) else x for x in args)
+    if not isinstance(definition, type):
+        return s.defined(definition, *args, **kwargs)
+    s.defined(definition.__init__, instance := Box(table({}), definition), *args, **kwargs)  # type: ignore[misc]
+    return instance
 
 
-@handles(ord, chr, np.dtype, np.finfo, np.iinfo, np.issubdtype, np.can_cast, issubclass)
+@handles(prelude.decline)
+def decline(s: Specialiser, f: Any, reason: Value) -> Value:
+    s.give_up(reason.value)
+
+
+@handles(ord, chr, bin, np.dtype, np.finfo, np.iinfo, np.issubdtype, np.can_cast, issubclass)
 def on_constants(s: Specialiser, f: Any, *args: Value) -> Value:
     return s.fold(f, [Const(s.key(x)) for x in args], {})
 
@@ -115,6 +155,8 @@ def import_name(s: Specialiser, f: Any, module: Value, package: Value, name: Val
 @handles(isinstance)
 def is_instance(s: Specialiser, f: Any, x: Value, classes: Value) -> Value:
     wanted = s.key(classes)
+    if is_stand_in(x):
+        s.give_up("the type of a container of the standard library is asked for")
     if isinstance(x, (Closure, Partial, Indexed, Generator)):
         plain = (np.ndarray, np.generic, numbers.Number, tuple, list, dict, str, type)
         if all(isinstance(c, type) and issubclass(c, plain) for c in np.ravel(np.array(wanted, object))):
@@ -132,7 +174,7 @@ def is_instance(s: Specialiser, f: Any, x: Value, classes: Value) -> Value:
 
 @handles(type)
 def type_of(s: Specialiser, f: Any, x: Value) -> Value:
-    return Const(s.class_of(x) or s.give_up("a type is known only at run time"))
+    return Const((not is_stand_in(x) and s.class_of(x)) or s.give_up("a type is known only at run time"))
 
 
 @handles(callable)
@@ -210,6 +252,22 @@ def as_array(s: Specialiser, f: Any, a: Value, dtype: Value = NONE, *args: Value
     return numeric(s, f, a, *([] if dtype is NONE and not args else [dtype]), *args, **kwargs)
 
 
+@handles(np.ndarray.squeeze)
+def squeeze(s: Specialiser, f: Any, a: Value) -> Value:
+    """It compiles for which lengths are 1, where the arguments decide that. Otherwise the rank is unknown."""
+    atom, kind = as_number(s, a)
+    dropped = [s.is_unit(dim) for dim in kind.shape or ()]
+    if kind.shape is None or None in dropped:
+        return s.wrap(s.emit(f, [atom], Number(kind.types, None, True, kind.varied), Effect.VIEW))
+    index = [Const(0) if is_dropped else Pack(slice, (NONE, NONE, NONE)) for is_dropped in dropped]
+    return s.get_item(a, pack(*index, *[Const(...)] * all(dropped))) if any(dropped) else a
+
+
+@handles(warnings.catch_warnings)
+def catch_warnings(s: Specialiser, f: Any) -> Value:
+    return s.emit(f, [], Other(f), Effect.OPAQUE)
+
+
 @handles(np.errstate, np.random.default_rng, np.random.RandomState)
 def make_state(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
     if len(args) == 1 and s.class_of(args[0]) is np.random.Generator and f is np.random.default_rng:
@@ -218,239 +276,3 @@ def make_state(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
     keywords = {key: s.atom(x) for key, x in kwargs.items()}
     effect = Effect.VIEW if f is np.errstate else Effect.OPAQUE
     return s.emit_several(f, [*map(s.atom, args)], keywords, [kind], effect)[0]
-
-
-# Iteration
-
-
-@handles(len)
-def length(s: Specialiser, f: Any, x: Value) -> Value:
-    return s.length_of(x)
-
-
-@handles(range, slice)
-def make_span(s: Specialiser, f: Any, first: Value, second: Value = None, step: Value = None) -> Value:
-    lowest, unit = (Const(0), Const(1)) if f is range else (NONE, NONE)
-    parts = [s.atom(x) for x in ((lowest, first) if second is None else (first, second))]
-    parts.append(unit if step is None else s.atom(step))
-    if f is range and not all(inference.is_integer(part) for part in parts):
-        s.give_up("a range's bounds may not be integers")
-    return Pack(f, tuple(parts))
-
-
-@handles(iter)
-def iterate(s: Specialiser, f: Any, x: Value) -> Value:
-    return s.iterator(x)
-
-
-def indexed(s: Specialiser, x: Value) -> Indexed:
-    iterator = s.iterator(x)
-    if isinstance(iterator, Generator):
-        s.give_up("a generator runs in step with something else")
-    s.consume(iterator)
-    return iterator
-
-
-@handles(reversed)
-def backwards(s: Specialiser, f: Any, x: Value) -> Value:
-    source = indexed(s, x)
-
-    def item(k: Value) -> Value:
-        return source.item(s.arithmetic(operator.sub, s.arithmetic(operator.sub, source.length, Const(1)), k))
-
-    return Indexed(source.length, item, source.unroll, source.span, True, source.checks)
-
-
-@handles(enumerate)
-def numbered(s: Specialiser, f: Any, iterable: Value, start: Value = Const(0)) -> Value:  # noqa: B008
-    source = s.iterator(iterable)
-    if isinstance(source, Indexed):
-        return combine(s, [source], lambda k, items: pack(s.arithmetic(operator.add, k, start), *items))
-    count = Box(start)
-
-    def visit(consumer: Any, item: Value) -> None:
-        k = count.state
-        s.put(count, s.arithmetic(operator.add, k, Const(1)))
-        consumer(pack(k, item))
-
-    return Generator(lambda consumer: s.each(source, functools.partial(visit, consumer)))
-
-
-def combine(s: Specialiser, iterables: Any, make: Any) -> Indexed:
-    sources = [indexed(s, x) for x in iterables]
-    length = functools.reduce(
-        lambda a, b: a if a is b else s.arithmetic(min, a, b), [x.length for x in sources]
-    )
-    unroll = min((x.unroll for x in sources if x.unroll is not None), default=None)
-    checks = [check for x in sources for check in x.checks]
-    return Indexed(length, lambda k: make(k, [x.item(k) for x in sources]), unroll, checks=checks)
-
-
-@handles(zip)
-def zipped(s: Specialiser, f: Any, first: Value, /, *others: Value) -> Value:
-    return combine(s, [first, *others], lambda k, items: pack(*items))
-
-
-@handles(map)
-def mapped(s: Specialiser, f: Any, function: Value, first: Value, /, *others: Value) -> Value:
-    source = combine(s, [first, *others], lambda k, items: pack(*items)) if others else s.iterator(first)
-
-    def result(item: Value) -> Value:
-        return s.call(function, list(item.items) if others else [item], {})
-
-    return Generator(lambda consumer: s.each(source, lambda item: consumer(result(item))))
-
-
-@handles(language.unpack)
-def unpack(s: Specialiser, f: Any, x: Value, count: Value, star: Value = None) -> Value:
-    if star is None:
-        return pack(*s.unpack(x, count.value))
-    items = s.items(x)
-    if items is None or len(items) < count.value - 1:
-        s.give_up("a starred target takes an unknown number of values")
-    parts = language.unpack(items, count.value, star.value)
-    return pack(*(Box(Pack(list, tuple(part)), list) if isinstance(part, list) else part for part in parts))
-
-
-@handles(min, max)
-def extreme(s: Specialiser, f: Any, first: Value, /, *others: Value) -> Value:
-    source = s.iterator(pack(first, *others) if others else first)
-    if isinstance(source, Generator):
-        source = s.iterator(s.listed(source))
-    assert isinstance(source, Indexed)
-    if not isinstance(source.length, Const):
-        s.emit_several(language.check_not_empty, [source.length, Const(f.__name__)], {}, [], Effect.OPAQUE)
-    elif not source.length.value:
-        s.give_up("there is nothing to compare")
-    best = Box(source.item(Const(0)))
-
-    def visit(item: Value) -> None:
-        if item is best.state:
-            return
-        kinds = s.number_kind(item), s.number_kind(best.state)
-        if all(kind and kind.types == {int} and kind.array is False for kind in kinds):
-            s.put(best, s.arithmetic(f, best.state, item))
-        else:
-            wins = s.truth(binary(s, operator.gt if f is max else operator.lt, item, best.state))
-            s.put(best, s.choose(wins, item, best.state))
-
-    s.each(source, visit)
-    return best.state
-
-
-@handles(any, all)
-def quantify(s: Specialiser, f: Any, iterable: Value) -> Value:
-    answer = Box(Const(f is all))
-
-    def visit(item: Value) -> Value:
-        decided = s.truth(item) if f is any else s.negate(item)
-        s.branch(decided, lambda: s.put(answer, Const(f is any)), lambda: None)
-        return (
-            None if isinstance(iterable, Generator) and isinstance(decided, Const) and s.in_rule else decided
-        )
-
-    s.each(iterable, visit)
-    return answer.state
-
-
-@handles(sorted)
-def in_order(s: Specialiser, f: Any, iterable: Value) -> Value:
-    atom = s.atom(s.listed(iterable))
-    return s.fold(sorted, [atom], {}) if is_static(atom) else s.give_up("an order is known only at run time")
-
-
-# Containers
-
-
-@handles(list, (list, "copy"))
-def make_list(s: Specialiser, f: Any, iterable: Value = None) -> Value:
-    return s.listed(iterable or pack())
-
-
-@handles(tuple)
-def make_tuple(s: Specialiser, f: Any, iterable: Value = None) -> Value:
-    items = s.counted(iterable) if s.class_of(iterable) is list else s.items(s.listed(iterable or pack()))
-    return s.give_up("a tuple's length is known only at run time") if items is None else pack(*items)
-
-
-def changing(s: Specialiser, x: Value) -> Box:
-    return x if isinstance(x, Box) else s.give_up("a container that came from outside is changed")
-
-
-@handles((list, "append"))
-def append(s: Specialiser, name: str, x: Value, item: Value) -> Value:
-    s.append(changing(s, x), item)
-    return NONE
-
-
-@handles((list, "extend"))
-def extend(s: Specialiser, name: str, x: Value, items: Value) -> Value:
-    s.each(items, lambda item: s.append(changing(s, x), item))
-    return NONE
-
-
-@handles((list, "pop"), (list, "insert"), (list, "reverse"))
-def rearrange(s: Specialiser, name: str, x: Value, *args: Value) -> Value:
-    state = s.state_of(changing(s, x))
-    if isinstance(state, Var):
-        if name != "pop" or args or not isinstance(state.kind, Seq) or state.kind.item is None:
-            s.give_up("a list of unknown length is rearranged")
-        rest, item = s.emit_several(ops.pop, [state], {}, [state.kind, state.kind.item], Effect.WRITE)
-        rest.name = state.name
-        s.put(x, rest)
-        return s.wrap(item)
-    items = list(state.items)
-    try:
-        result = getattr(items, name)(*map(s.key, args[:1]), *args[1:])
-    except (IndexError, TypeError):
-        s.give_up("an index is out of range")
-    s.put(x, Pack(list, tuple(items)))
-    return result or NONE
-
-
-@handles((list, "index"), (tuple, "index"), (list, "count"), (tuple, "count"))
-def search(s: Specialiser, name: str, x: Value, item: Value) -> Value:
-    return s.fold(
-        lambda items, key: getattr(items, name)(key), [lift_key(s, s.atom(x)), lift_key(s, item)], {}
-    )
-
-
-def lift_key(s: Specialiser, x: Value) -> Value:
-    return Const(s.key(x))
-
-
-@handles(dict, (dict, "copy"))
-def make_dict(s: Specialiser, f: Any, source: Value = None, /, **kwargs: Value) -> Value:
-    result = Box(table({}), dict)
-    update(s, "update", result, source, **kwargs)
-    return result
-
-
-@handles((dict, "update"))
-def update(s: Specialiser, name: str, x: Value, source: Value = None, /, **kwargs: Value) -> Value:
-    found = {} if source is None else s.mapping(source)
-    if found is None:
-        s.each(source, lambda pair: s.set_item(x, *s.unpack(pair, 2)))
-    s.put(x, table(entries(s.state_of(changing(s, x))) | (found or {}) | kwargs))
-    return NONE
-
-
-@handles((dict, "pop"))
-def take_out(s: Specialiser, name: str, x: Value, key: Value, default: Value = None) -> Value:
-    items = entries(s.state_of(changing(s, x)))
-    found = items.pop(s.key(key), default) or s.give_up("a key is missing")
-    s.put(x, table(items))
-    return found
-
-
-@handles((dict, "get"))
-def get(s: Specialiser, name: str, x: Value, key: Value, default: Value = NONE) -> Value:
-    return s.get_item(x, key) if s.call_known(language.is_in, [key, x], {}).value else default
-
-
-@handles((dict, "keys"), (dict, "values"), (dict, "items"))
-def view(s: Specialiser, name: str, x: Value) -> Value:
-    box = s.opened(x)
-    pairs = [(lift(key), value) for key, value in (s.mapping(box) or {}).items()]
-    items = [pack(*pair) if name == "items" else pair[name == "values"] for pair in pairs]
-    return s.unchanging(box, s.fixed(items))

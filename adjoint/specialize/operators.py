@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import operator
 from typing import Any
 
@@ -14,9 +15,11 @@ from adjoint.ir.nodes import NONE, Const, Pack, Var, is_static
 from adjoint.ir.ops import IN_PLACE
 from adjoint.rules.registry import rule_for
 from adjoint.runtime import language, products
+from adjoint.specialize import prelude
 from adjoint.specialize.calls import Specialiser, handles
 from adjoint.specialize.data import LONGEST_UNROLLED
-from adjoint.specialize.values import Array, Box, External, Value, View, entries
+from adjoint.specialize.lists import has_columns
+from adjoint.specialize.values import Array, Box, External, Indexed, Value, View, entries
 
 
 def numeric(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
@@ -52,6 +55,10 @@ def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
         return numeric(s, op, s.wrap(s.numeric(a)), s.wrap(s.numeric(b)))
     if s.class_of(a) is str and op in (operator.mod, operator.add, operator.mul):
         return s.format(op, [a, b], {})
+    if op in COMPARISONS[:4] and s.class_of(a) is s.class_of(b) is tuple and s.items(a) and s.items(b):
+        return s.defined(prelude.compare_tuples, Const(op), a, b)
+    if op is operator.or_ and s.class_of(a) is s.class_of(b) is dict:
+        return s.defined(prelude.merged, a, b)
     if op in (operator.eq, operator.ne):
         x, y = s.atom(a), s.atom(b)
         if is_static(x) and is_static(y):
@@ -93,6 +100,11 @@ def sequences(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
         s.each(b, lambda item: s.append(result, item))
         return result
     if op is operator.mul and left is not None and (kind := s.number_kind(b)) and kind.category == "i":
+        if (
+            not (is_list and all(map(s.number_kind, left)))
+            and (s.example_of(b, {}) or 0) * len(left) <= LONGEST_UNROLLED
+        ):
+            b = s.pinned(b) or b
         if isinstance(b, Const) and b.value * len(left) <= LONGEST_UNROLLED:
             return Box(Pack(list, left * b.value), list) if is_list else Pack(tuple, left * b.value)
         if is_list and kind.array is False:
@@ -113,13 +125,16 @@ def in_place(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
     if s.class_of(a) is list and op is operator.iadd:
         s.call_method(a, "extend", [b], {})
         return a
+    if s.class_of(a) is dict and op is operator.ior:
+        s.call_method(a, "update", [b], {})
+        return a
     if hasattr(s.class_of(a), f"__{op.__name__}__"):
         s.give_up("a container is changed by an operator")
     return binary(s, IN_PLACE[op], a, b)
 
 
 @handles(abs, operator.neg, operator.pos, operator.invert, float, int)
-def unary(s: Specialiser, f: Any, x: Value) -> Value:
+def unary(s: Specialiser, f: Any, x: Value = Const(0)) -> Value:  # noqa: B008
     if (method := s.named_method(x, f"__{f.__name__}__")) is not None:
         return s.call(method, [], {})
     if s.number_kind(x) is None:
@@ -140,7 +155,7 @@ def identity(s: Specialiser, f: Any, a: Value, b: Value) -> Value:
     if isinstance(a, Const) and isinstance(b, Const):
         return Const(f(a.value, b.value))
     known, other = (a, b) if isinstance(a, Const) else (b, a)
-    if isinstance(known, Const) and type(known.value) is bool and isinstance(other, Var):
+    if isinstance(known, Const) and isinstance(known.value, (bool, enum.Enum)) and isinstance(other, Var):
         return s.emit(f, [a, b], BOOL)
     if isinstance(other, External) and isinstance(known, (Const, External)):
         spelt = known.name if isinstance(known, External) else s.externals.constant(known.value)
@@ -163,6 +178,10 @@ def identity(s: Specialiser, f: Any, a: Value, b: Value) -> Value:
 
 @handles(language.is_in)
 def is_in(s: Specialiser, f: Any, item: Value, container: Value) -> Value:
+    if (method := s.named_method(container, "__contains__")) is not None:
+        return s.call_known(bool, [s.call(method, [item], {})], {})
+    if isinstance(container, Indexed) or has_columns(container):
+        return s.defined(prelude.contains, container, item)
     if isinstance(container, External) and type(container.value) is dict:
         key = s.key(item)
         s.externals.require(f"({s.externals.constant(key)} in {container.name}) is {key in container.value}")

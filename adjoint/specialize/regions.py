@@ -6,21 +6,35 @@ common: it is a value with a `Phi` wherever they differ.
 
 from __future__ import annotations
 
+import enum
+import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
 from typing import Any
 
 from adjoint.analysis.inference import item_kind
-from adjoint.ir.kinds import INT, Kind, Number, Seq, forget_sizes, fresh_size, join, with_sizes
+from adjoint.ir.kinds import INT, Kind, Number, Other, Seq, forget_sizes, fresh_size, join, with_sizes
 from adjoint.ir.nodes import FALSE, TRUE, Atom, Block, Const, If, Loop, Pack, Var, is_name, substitute
 from adjoint.specialize.builder import Builder, placeholder
+from adjoint.specialize.columns import (
+    boxes_in,
+    column_names,
+    column_of,
+    is_list_state,
+    is_split,
+    join_columns,
+)
 from adjoint.specialize.values import (
     CONFLICT,
     UNBOUND,
     Array,
     Box,
     External,
+    Held,
+    Layout,
     Maybe,
+    Nullable,
+    Phi,
     Unreachable,
     Value,
     View,
@@ -28,20 +42,6 @@ from adjoint.specialize.values import (
 )
 
 MOST_PASSES = 40
-
-
-@dataclass(eq=False)
-class Phi:
-    kind: Kind
-
-
-@dataclass(eq=False)
-class Held:
-    """A mutable value as it was at the end of a path. In a template, `box` is None if the paths differ."""
-
-    box: Any
-    state: Value
-    cls: type | None = None
 
 
 def _kind(x: Value) -> Kind | None:
@@ -58,54 +58,92 @@ def _as_maybe(x: Value) -> tuple[Value, Value]:
     return x.items if isinstance(x, Pack) and x.cls is Maybe else (FALSE if x is UNBOUND else TRUE, x)
 
 
-def _exported(x: Value) -> Value:
+def _as_nullable(x: Value) -> tuple[Value, Value]:
+    if isinstance(x, Const) and x.value is None:
+        return FALSE, UNBOUND
+    return x.items if isinstance(x, Pack) and x.cls is Nullable else (UNBOUND if x is UNBOUND else TRUE, x)
+
+
+PARTIAL = {Maybe: _as_maybe, Nullable: _as_nullable}
+"""The values that only some paths have, and how to see any value as one of them."""
+
+
+def _exported(x: Value, born: int) -> Value:
     """The template for a value that only one path has. The other passes a placeholder, of any length."""
     if isinstance(x, Pack):
-        return Pack(x.cls, tuple(map(_exported, x.items)))
+        return Pack(x.cls, tuple(_exported(item, born) for item in x.items))
     if isinstance(x, (Const, External, Phi)) or x is UNBOUND:
         return x
+    if isinstance(x, Held) and isinstance(x.box, Box) and x.box.serial < born:
+        return x  # both paths have it, so it stays one object
     kind = _kind(x)
     return CONFLICT if kind is None else Phi(forget_sizes(kind))
 
 
 def _is_same(a: Value, b: Value) -> bool:
     if isinstance(a, Const) and isinstance(b, Const) and type(a.value) is type(b.value):
-        return a.value is b.value or (type(a.value) in (int, float, str) and repr(a.value) == repr(b.value))
+        return a.value is b.value or (
+            type(a.value) in (int, float, str, Layout) and repr(a.value) == repr(b.value)
+        )
     return a is b or (isinstance(a, Held) and isinstance(b, Held) and a.box is not None and a.box is b.box)
 
 
-def generalise(a: Value, b: Value, forget: Callable[[Kind], Kind]) -> Value:
-    """A template that covers both. It is `a` itself if that already does."""
+def generalise(a: Value, b: Value, forget: Callable[[Kind], Kind], born: int) -> Value:
+    """A template that covers both. It is `a` itself if that already does. The region began at `born`."""
     if _is_same(a, b) or a is CONFLICT:
         return a
-    if any(x is UNBOUND or (isinstance(x, Pack) and x.cls is Maybe) for x in (a, b)):
-        (flag, value), (other_flag, other) = _as_maybe(a), _as_maybe(b)
+    if b is CONFLICT:
+        return b
+    for cls, view in PARTIAL.items():
+        (flag, value), (other_flag, other) = view(a), view(b)
+        if value is a is not UNBOUND and other is b is not UNBOUND:
+            continue
         if value is UNBOUND or other is UNBOUND:
-            merged = _exported(other if value is UNBOUND else value)
+            merged = _exported(other if value is UNBOUND else value, born)
             merged = value if _covers(value, merged) else merged
         else:
-            merged = generalise(value, other, forget)
-        merged_flag = generalise(flag, other_flag, forget)
-        is_maybe = isinstance(a, Pack) and a.cls is Maybe
-        return (
-            a if is_maybe and merged is value and merged_flag is flag else Pack(Maybe, (merged_flag, merged))
-        )
-    if isinstance(a, Pack) and isinstance(b, Pack) and a.cls is b.cls and len(a.items) == len(b.items):
-        if a.cls is dict and not all(map(_is_same, a.items[::2], b.items[::2])):
+            merged = generalise(value, other, forget, born)
+        if merged is CONFLICT and cls is Nullable:
             return CONFLICT
-        items = tuple(generalise(x, y, forget) for x, y in zip(a.items, b.items))
+        merged_flag = generalise(flag, other_flag, forget, born)
+        is_covered = isinstance(a, Pack) and a.cls is cls and merged is value and merged_flag is flag
+        return a if is_covered else Pack(cls, (merged_flag, merged))
+    if isinstance(a, Pack) and isinstance(b, Pack) and a.cls is b.cls and len(a.items) == len(b.items):
+        keys = (
+            slice(0, None, 2) if a.cls is dict else slice(int(is_split(a) and isinstance(a.items[0], Const)))
+        )
+        if not all(map(_is_same, a.items[keys], b.items[keys])):
+            return CONFLICT
+        items = tuple(generalise(x, y, forget, born) for x, y in zip(a.items, b.items))
+        if is_split(a) and CONFLICT in items:
+            return CONFLICT
         return a if all(x is y for x, y in zip(items, a.items)) else Pack(a.cls, items)
     if isinstance(a, Held) and isinstance(b, Held) and a.cls is b.cls is not None:
         for held in (a, b):
             if held.box is not None:
                 held.box.frozen = True
-        state = generalise(a.state, b.state, forget)
+        state = generalise(a.state, b.state, forget, born)
         return a if a.box is None and state is a.state else Held(None, state, a.cls)
     first, second = _kind(a), _kind(b)
     kind = first and second and join(first, second)
+    if first == second and isinstance(first, Other) and issubclass(first.cls or object, enum.Enum):
+        kind = first
     if kind is None:
-        return CONFLICT
+        if not (is_list_state(a) and is_list_state(b)):
+            return CONFLICT
+        return join_columns(column_of(a), column_of(b), forget)
     return a if isinstance(a, Phi) and forget(kind) == a.kind else Phi(forget(kind))
+
+
+def _absorbed(template: Value, x: Value) -> list[Box]:
+    """The boxes whose contents a template copies, into columns or into a box of its own."""
+    if is_split(template):
+        return list(boxes_in(x))
+    if isinstance(template, Held) and isinstance(x, Held):
+        return [] if template.box else _absorbed(template.state, x.state)
+    if isinstance(template, Pack) and isinstance(x, Pack):
+        return [box for pair in zip(template.items, x.items) for box in _absorbed(*pair)]
+    return []
 
 
 def _covers(template: Value, exported: Value) -> bool:
@@ -118,10 +156,63 @@ class Regions(Builder):
     def __init__(self) -> None:
         super().__init__()
         self.log: list[tuple[Box, Value]] = []
+        self.facts: dict[Atom, bool] = {}
+        """The conditions of the branches that are open."""
+        self.depth = 0
+        """How many branches and loops are open."""
+        self.rows: set[str] = set()
+        self.absorbed: list[Box] = []
+        self.pass_began = -2
+        """Boxes older than this outlive a pass of the innermost open loop."""
 
-    def put(self, box: Box, state: Value) -> None:
+    def note_rows(self, fact: str) -> None:
+        """What goes into columns is copied. Only a write that a second name would have seen can tell."""
+        self.rows.add(fact)
+        if self.rows == {"shared", "written"}:
+            self.give_up("a list inside a list is changed, and may have a second name")
+
+    def absorb(self, box: Box, is_repeated: bool = False) -> None:
+        if box.frozen or is_repeated:
+            self.note_rows("shared")
+        self.absorbed += [] if box.frozen else [box]
+        box.frozen = box.is_absorbed = True
+
+    def absorb_all(self, template: Value, *paths: Value) -> None:
+        earlier: set[Box] = set()
+        for path in paths:
+            boxes = _absorbed(template, path)
+            for box in boxes:
+                if box not in earlier or boxes.count(box) > 1:
+                    self.absorb(box)
+            earlier.update(boxes)
+
+    def in_columns(self, template: Pack, state: Value) -> Value:
+        raise NotImplementedError
+
+    def known(self, cond: Atom) -> Atom:
+        """A constant, if an open branch has decided the condition."""
+        return Const(self.facts[cond]) if cond in self.facts else cond
+
+    @contextmanager
+    def region(
+        self, block: Block | None = None, cond: Atom | None = None, holds: bool = True
+    ) -> Iterator[Block]:
+        facts = self.facts
+        while cond is not None:
+            self.facts = self.facts | {cond: holds}
+            op = self.defs.get(cond)
+            cond, holds = op.args[0] if op and op.fn is operator.not_ else None, not holds
+        self.depth += 1
+        try:
+            with self.block(block) as block:
+                yield block
+        finally:
+            self.facts, self.depth = facts, self.depth - 1
+
+    def put(self, box: Box, state: Value, resizes: bool = True) -> None:
         if box.frozen:
             self.give_up("a container that came from outside, or that has two possible origins, is changed")
+        box.resizes += resizes
         self.log.append((box, box.state))
         box.state = state
 
@@ -173,7 +264,10 @@ class Regions(Builder):
                 yield x.state if isinstance(x, Held) else x
         elif isinstance(template, Pack):
             count = len(template.items)
-            items = _as_maybe(x) if template.cls is Maybe else [x] * count if x is UNBOUND else x.items
+            if is_split(template) and not is_split(x) and x is not UNBOUND:
+                x = self.in_columns(template, x)
+            view = PARTIAL.get(template.cls)
+            items = view(x) if view else [x] * count if x is UNBOUND else x.items
             for part, item in zip(template.items, items):
                 yield from self.incoming(part, item)
         elif isinstance(template, Held) and template.box is None:
@@ -185,17 +279,18 @@ class Regions(Builder):
             return var if bare or isinstance(var.kind, Seq) else self.wrap(var)
         if isinstance(template, Pack):
             names = (
-                [name and f"{name}_is_set", name] if template.cls is Maybe else [name] * len(template.items)
+                [name and f"{name}_is_set", name] if template.cls in PARTIAL else [name] * len(template.items)
             )
+            if is_split(template):
+                names = column_names(template, name)
             if template.cls is dict:
                 names[1::2] = [key.value if is_name(key.value) else name for key in template.items[::2]]
             return Pack(
                 template.cls, tuple(self.instantiate(t, made, n) for t, n in zip(template.items, names))
             )
         if isinstance(template, Held):
-            return template.box or Box(
-                self.instantiate(template.state, made, name), template.cls, frozen=True
-            )
+            state = template.box or self.instantiate(template.state, made, name)
+            return template.box or Box(state, template.cls, frozen=True, is_absorbed=bool(self.absorbed))
         return template
 
     def enter(self, templates: dict[Box, Value], names: dict[Box, str | None]) -> list[Var]:
@@ -212,13 +307,13 @@ class Regions(Builder):
         return {box: box.name or (box.state.name if isinstance(box, Array) else None) for box in boxes}
 
     def branch(self, cond: Atom, then: Callable[[], Any], orelse: Callable[[], Any]) -> None:
-        if isinstance(cond, Const):
+        if isinstance(cond := self.known(cond), Const):
             then() if cond.value else orelse()
             return
         born, arms = next(serials), []
-        for arm in (then, orelse):
+        for arm, holds in ((then, True), (orelse, False)):
             mark, is_alive = len(self.log), True
-            with self.block() as block:
+            with self.region(None, cond, holds) as block:
                 try:
                     arm()
                 except Unreachable:
@@ -241,7 +336,9 @@ class Regions(Builder):
             with self.block(block):
                 ends.append(self.states(boxes))
             self.undo(mark, born)
-        templates = {box: generalise(ends[0][box], ends[1][box], lambda kind: kind) for box in boxes}
+        templates = {box: generalise(ends[0][box], ends[1][box], lambda kind: kind, born) for box in boxes}
+        for box in boxes:
+            self.absorb_all(templates[box], ends[0][box], ends[1][box])
         for (block, _), end in zip(alive, ends):
             with self.block(block):
                 block.outs = [atom for box in boxes for atom in self.incoming(templates[box], end[box])]
@@ -288,22 +385,30 @@ class Regions(Builder):
                 if isinstance(cond, Const) and not cond.value and not templates:
                     self.stmts += loop.test.stmts
                     return None
-            with self.block(loop.body):
+            with self.region(loop.body):
+                outer, self.pass_began = self.pass_began, born
                 try:
                     stop = body(loop.item)
                 except Unreachable:
                     self.give_up("every pass of this loop raises")
+                finally:
+                    self.pass_began = outer
                 boxes = dict.fromkeys([*templates, *(box for box, _ in self.log[mark:] if box.serial < born)])
                 end = self.states(boxes)
             self.undo(mark, born)
             entry |= self.states([box for box in boxes if box not in entry])
             wider = {
-                box: generalise(templates.get(box, entry[box]), end[box], lambda k: forget_sizes(k, newest))
+                box: generalise(
+                    templates.get(box, entry[box]), end[box], lambda k: forget_sizes(k, newest), born
+                )
                 for box in boxes
             }
             if all(wider[box] is templates.get(box, entry[box]) for box in boxes):
                 loop.stop = None if isinstance(stop, Const) and not stop.value else stop
                 return self.close(loop, templates, entry, end, names)
+            for box in boxes:
+                if wider[box] is not (before := templates.get(box, entry[box])):
+                    self.absorb_all(wider[box], before)
             templates = {box: wider[box] for box in boxes if box in templates or wider[box] is not entry[box]}
         self.give_up("the kinds in this loop do not settle")
 
@@ -314,6 +419,8 @@ class Regions(Builder):
         return stop.state
 
     def close(self, loop: Loop, templates: Any, entry: Any, end: Any, names: Any) -> None:
+        for box in templates:
+            self.absorb_all(templates[box], end[box])
         loop.inits = [atom for box in templates for atom in self.incoming(templates[box], entry[box])]
         with self.block(loop.body):
             loop.body.outs = [atom for box in templates for atom in self.incoming(templates[box], end[box])]

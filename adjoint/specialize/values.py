@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, TypeAlias
 
+from adjoint.ir.kinds import Kind
 from adjoint.ir.nodes import Const, Pack, Var
 
 Value: TypeAlias = Any
@@ -32,6 +33,24 @@ class Maybe:
     """The class of a `Pack` of a flag and a value: a variable that only some paths assign."""
 
 
+class Nullable:
+    """The class of a `Pack` of a flag and a value, which stands for None where the flag is false."""
+
+
+class Columns:
+    """The class of a `Pack` of a `Layout` and a list per field: the state of a list of tuples or records."""
+
+
+class Rows:
+    """The class of a `Pack` of starts, stops and all the items: the state of a list of lists."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    cls: type
+    keys: tuple[Any, ...]
+
+
 @dataclass(eq=False)
 class Box:
     state: Value
@@ -43,6 +62,10 @@ class Box:
     name: str | None = None
     is_temporary: bool = False
     serial: int = field(default_factory=lambda: next(serials))
+    resizes: int = 0
+    """How often, on any path, it may have changed its length."""
+    is_absorbed: bool = False
+    """Its contents have been copied into the columns of a list."""
 
 
 @dataclass(eq=False)
@@ -59,6 +82,32 @@ class View:
     args: list[Any]
     var: Var
     taken_from: Var
+
+
+@dataclass(eq=False)
+class Row:
+    """One of the lists in a list of lists."""
+
+    table: Box
+    depth: int
+    start: Value
+    length: Value
+
+
+@dataclass(eq=False)
+class Phi:
+    """In a template, a place where the paths differ."""
+
+    kind: Kind
+
+
+@dataclass(eq=False)
+class Held:
+    """A mutable value as it was at the end of a path. In a template, `box` is None if the paths differ."""
+
+    box: Any
+    state: Value
+    cls: type | None = None
 
 
 @dataclass(eq=False)
@@ -120,9 +169,9 @@ class Indexed:
 
 @dataclass(eq=False)
 class Generator:
-    """An iterator that calls `visit` with each item."""
+    """An iterator that calls `visit` with each item, which may return whether to stop."""
 
-    run: Callable[[Callable[[Value], None]], Any]
+    run: Callable[[Callable[[Value], Any]], Any]
     unused: Box = field(default_factory=lambda: Box(Const(True)))
 
 

@@ -16,7 +16,7 @@ from adjoint.ir.kinds import PYTHON_NUMBERS, Kind, Number, Seq, forget_sizes, jo
 from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Pack, Stmt, Var, operands_of, variables, walk
 from adjoint.rules.registry import Primitive, rule_for
 from adjoint.runtime import arrays, products
-from adjoint.specialize import library  # noqa: F401 (it registers handlers)
+from adjoint.specialize import containers, iterators  # noqa: F401 (they register handlers)
 from adjoint.specialize.builder import PRODUCTS
 from adjoint.specialize.calls import Specialiser
 from adjoint.specialize.derivatives import derivative_kind

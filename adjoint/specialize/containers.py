@@ -1,0 +1,222 @@
+"""Lists, tuples and dicts, and their methods, at compile time."""
+
+from __future__ import annotations
+
+import copy
+import operator
+from typing import Any
+
+import numpy as np
+
+from adjoint.frontend.callees import python_method
+from adjoint.ir import ops
+from adjoint.ir.kinds import Other, Seq
+from adjoint.ir.nodes import NONE, Const, Effect, Pack, Var, is_static, pack
+from adjoint.runtime import language, trees
+from adjoint.specialize import prelude
+from adjoint.specialize.calls import Specialiser, handles
+from adjoint.specialize.columns import is_split
+from adjoint.specialize.values import (
+    Box,
+    Closure,
+    External,
+    Indexed,
+    Value,
+    entries,
+    lift,
+    table,
+)
+
+COPY_HOOKS = ("__copy__", "__deepcopy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
+
+
+@handles(list, (list, "copy"))
+def make_list(s: Specialiser, f: Any, iterable: Value = None) -> Value:
+    return s.listed(iterable or pack())
+
+
+@handles(tuple)
+def make_tuple(s: Specialiser, f: Any, iterable: Value = None) -> Value:
+    items = s.counted(iterable or pack())
+    return s.give_up("a tuple's length is known only at run time") if items is None else pack(*items)
+
+
+def changing(s: Specialiser, x: Value) -> Box:
+    return x if isinstance(x, Box) else s.give_up("a container that came from outside is changed")
+
+
+@handles((list, "append"))
+def append(s: Specialiser, name: str, x: Value, item: Value) -> Value:
+    s.append(changing(s, x), item)
+    return NONE
+
+
+@handles((list, "extend"))
+def extend(s: Specialiser, name: str, x: Value, items: Value) -> Value:
+    s.each(items, lambda item: s.append(changing(s, x), item))
+    return NONE
+
+
+@handles((list, "pop"), (list, "insert"), (list, "reverse"))
+def rearrange(s: Specialiser, name: str, x: Value, *args: Value) -> Value:
+    state = s.opened(changing(s, x)).state
+    if s.items(x) is None or not all(map(is_static, args[:1])):
+        if name == "pop" and not args and isinstance(state, Var):
+            return pop_last(s, x, state)
+        if name != "pop":
+            s.become(
+                x,
+                s.defined(prelude.inserted, x, *args)
+                if name == "insert"
+                else s.listed(s.call_known(reversed, [x], {})),
+            )
+            return NONE
+        item = s.get_item(x, index := args[0] if args else Const(-1))
+        s.become(x, s.defined(prelude.without, x, index))
+        return item
+    items = list(state.items)
+    try:
+        result = getattr(items, name)(*map(s.key, args[:1]), *args[1:])
+    except (IndexError, TypeError):
+        s.give_up("an index is out of range")
+    s.put(x, Pack(list, tuple(items)))
+    return result or NONE
+
+
+def pop_last(s: Specialiser, x: Box, state: Var) -> Value:
+    if not isinstance(state.kind, Seq) or state.kind.item is None:
+        s.give_up("a list that may be empty is popped")
+    rest, item = s.emit_several(ops.pop, [state], {}, [state.kind, state.kind.item], Effect.WRITE)
+    rest.name = state.name
+    s.put(x, rest)
+    return s.wrap(item)
+
+
+@handles((list, "clear"), (dict, "clear"))
+def clear(s: Specialiser, name: str, x: Value) -> Value:
+    s.put(changing(s, x), Pack(x.cls, ()))
+    return NONE
+
+
+@handles(operator.delitem)
+def delete(s: Specialiser, f: Any, x: Value, index: Value) -> Value:
+    if s.class_of(x) not in (list, dict):
+        s.give_up("an item is deleted by code that is known only at run time")
+    if isinstance(index, Pack) and index.cls is slice:
+        s.set_item(x, index, pack())
+    else:
+        s.call_method(x, "pop", [index], {})
+    return NONE
+
+
+@handles((list, "index"), (tuple, "index"), (list, "count"), (tuple, "count"))
+def search(s: Specialiser, name: str, x: Value, item: Value) -> Value:
+    if not (is_static(s.atom(x)) and is_static(item)):
+        return s.defined(prelude.index_of if name == "index" else prelude.count_of, x, item)
+    return s.fold(
+        lambda items, key: getattr(items, name)(key), [lift_key(s, s.atom(x)), lift_key(s, item)], {}
+    )
+
+
+def lift_key(s: Specialiser, x: Value) -> Value:
+    return Const(s.key(x))
+
+
+@handles(dict, (dict, "copy"))
+def make_dict(s: Specialiser, f: Any, source: Value = None, /, **kwargs: Value) -> Value:
+    result = Box(table({}), dict)
+    update(s, "update", result, source, **kwargs)
+    return result
+
+
+@handles((dict, "update"))
+def update(s: Specialiser, name: str, x: Value, source: Value = None, /, **kwargs: Value) -> Value:
+    found = {} if source is None else s.mapping(source)
+    if found is None:
+        s.each(source, lambda pair: s.set_item(x, *s.unpack(pair, 2)))
+    s.put(x, table(entries(s.state_of(changing(s, x))) | (found or {}) | kwargs))
+    return NONE
+
+
+@handles((dict, "pop"))
+def take_out(s: Specialiser, name: str, x: Value, key: Value, default: Value = None) -> Value:
+    items = entries(s.state_of(changing(s, x)))
+    found = items.pop(s.key(key), default) or s.give_up("a key is missing")
+    s.put(x, table(items))
+    return found
+
+
+@handles((dict, "get"))
+def get(s: Specialiser, name: str, x: Value, key: Value, default: Value = NONE) -> Value:
+    return s.get_item(x, key) if s.call_known(language.is_in, [key, x], {}).value else default
+
+
+@handles((dict, "keys"), (dict, "values"), (dict, "items"))
+def view(s: Specialiser, name: str, x: Value) -> Value:
+    box = s.opened(x)
+    keys = [*map(lift, s.mapping(box) or {})]
+
+    def item(k: Value) -> Value:
+        key = keys[k.value]
+        return (
+            key
+            if name == "keys"
+            else pack(key, s.get_item(box, key))
+            if name == "items"
+            else s.get_item(box, key)
+        )
+
+    return s.unchanging(box, Indexed(Const(len(keys)), item, len(keys)))
+
+
+@handles((dict, "setdefault"), (dict, "__getitem__"), (list, "__getitem__"), (list, "remove"))
+def by_definition(s: Specialiser, name: str, x: Value, *args: Value) -> Value:
+    definitions = {"setdefault": prelude.set_default, "remove": prelude.remove}
+    return s.defined(definitions.get(name, operator.getitem), x, *args)
+
+
+@handles(vars)
+def attributes(s: Specialiser, f: Any, x: Value) -> Value:
+    if not (isinstance(x, Box) and trees.is_record_class(x.cls or int) and not hasattr(x.cls, "__slots__")):
+        s.give_up("`vars` is given something other than a local object")
+    x.frozen = True  # the dict would show any change
+    return Box(s.state_of(x), dict, frozen=True)
+
+
+@handles(copy.copy, copy.deepcopy)
+def duplicate(s: Specialiser, f: Any, x: Value) -> Value:
+    return copy_of(s, x, f is copy.deepcopy, {})
+
+
+def copy_of(s: Specialiser, x: Value, is_deep: bool, made: dict[Value, Value]) -> Value:
+    cls, x = s.class_of(x), s.opened(x)
+    if isinstance(x, (Const, Closure)) or (isinstance(x, Var) and not isinstance(x.kind, Other)):
+        return x
+    if x in made:
+        return made[x]
+    if isinstance(x, External) and trees.is_record_class(cls):  # type: ignore[arg-type]
+        names, constant = list(trees.attributes(x.value)), s.externals.constant
+        s.externals.require(f"list({constant(trees.attributes)}({x.name})) == {constant(names)}")
+        state = table({name: s.get_attribute(x, name) for name in names})
+    else:
+        state = x.state if isinstance(x, Box) else x
+    if cls is np.ndarray:
+        made[x] = s.defined(np.copy, x)
+    elif (
+        isinstance(state, Var)
+        and isinstance(state.kind, Seq)
+        and not getattr(state.kind.item, "array", False)
+    ):
+        made[x] = s.listed(x)
+    elif (
+        not isinstance(state, Pack) or is_split(state) or any(python_method(cls, name) for name in COPY_HOOKS)
+    ):  # type: ignore[arg-type]
+        s.give_up("this is copied by code that is known only at run time")
+    else:
+        result = made[x] = state if isinstance(x, Pack) else Box(state, cls)
+        if is_deep:
+            state = Pack(state.cls, tuple(copy_of(s, item, True, made) for item in state.items))
+            if isinstance(x, Pack):
+                return state
+            result.state = state
+    return made[x]
