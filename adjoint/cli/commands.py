@@ -19,7 +19,7 @@ from adjoint.cli import targets
 from adjoint.compiler import compile_call
 from adjoint.errors import AdjointError, UsageError
 from adjoint.export import files
-from adjoint.export.compiling import Example, Job
+from adjoint.export.compiling import Example, Job, hessian_like
 from adjoint.export.module import export as exported_module
 from adjoint.frontend.callees import Request, argument_names, name_of
 from adjoint.rules.catalogue import catalogue
@@ -47,21 +47,18 @@ def _load(options: Namespace) -> tuple[targets.Target, Gradient, Example | None]
 def dump(options: Namespace) -> str:
     _, df, example = _load(options)
     args, kwargs = example or ((), {})
-    if options.mode == "grad":
-        return source(df, *args, **kwargs)
-
-    mode = "vjp" if options.mode == "vjp" else "jvp"
-    function = df if options.mode == "hessian" else df.function
+    if options.mode in ("grad", "hessian"):
+        return source(df if options.mode == "grad" else hessian_like(df), *args, **kwargs)
 
     def request_for(count: int, keywords: tuple[str, ...]) -> Request:
-        return Request(mode, df.selection.targets(count, keywords))
+        return Request(options.mode, df.selection.targets(count, keywords))
 
     if example is None:
-        version = assumed_version(function, df.selection, request_for, df.settings)
+        version = assumed_version(df.function, df.selection, request_for, df.settings)
     else:
         args, kwargs = df.completed(args, kwargs)
-        version = compile_call(function, args, kwargs, request_for(len(args), tuple(kwargs)), df.settings)
-    return text_of(function, version, is_forward=mode == "jvp")
+        version = compile_call(df.function, args, kwargs, request_for(len(args), tuple(kwargs)), df.settings)
+    return text_of(df.function, version, is_forward=options.mode == "jvp")
 
 
 @contextlib.contextmanager

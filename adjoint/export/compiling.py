@@ -9,18 +9,20 @@ import numpy as np
 
 from adjoint.api import arguments
 from adjoint.api.gradients import Gradient
+from adjoint.api.jacobians import hessian
 from adjoint.compiler import Version, compile_call
-from adjoint.errors import NotStatic, Refusal
+from adjoint.errors import NotStatic, Refusal, UsageError
 from adjoint.export.outside import Outside, Place
 from adjoint.export.signature import Signature, candidates
 from adjoint.frontend.callees import Request, name_of, underlying
 from adjoint.frontend.source import NO_SOURCE, NoSource
 from adjoint.ir.kinds import FLOAT, Number
 from adjoint.runtime import trees
-from adjoint.specialize.annotations import ARRAY, NUMBER
+from adjoint.specialize.annotations import ARRAY, NUMBER, array_of
 from adjoint.specialize.assumptions import assume_arguments, notes_on
 from adjoint.specialize.externals import Assumed
 
+VECTOR = array_of(np.float64, 1)
 OR_INTEGERS = {
     NUMBER: Assumed(Number(frozenset({np.float64, np.int64, int}), None, None)),
     ARRAY: Assumed(Number(frozenset({np.float64, np.int64}), None, True)),
@@ -49,11 +51,19 @@ class Job:
 @dataclass
 class Compiled:
     signature: Signature
-    request: Request
+    inputs: list[Place]
+    """The arguments that are differentiated."""
     version: Version
     outside: Outside
     notes: list[str]
     """What was assumed for want of an example."""
+
+
+def hessian_like(gradient: Gradient) -> Any:
+    if gradient.has_aux:
+        raise UsageError(f"{name_of(gradient)} has has_aux, which a Hessian does not take")
+    given = gradient.given
+    return hessian(gradient.function, given["argnums"], wrt=given["wrt"], backend=given["backend"])
 
 
 def compile_job(job: Job, function: Place) -> Compiled:
@@ -82,17 +92,20 @@ def compile_job(job: Job, function: Place) -> Compiled:
 
 
 def _attempt(job: Job, function: Place, signature: Signature) -> Compiled:
-    gradient = job.gradient
+    gradient, function = job.gradient, replace(function, parts={})
     args, kwargs = [p.value for p in signature.args], {k: p.value for k, p in signature.kwargs.items()}
     request = gradient.request(len(args), tuple(kwargs))
-    if job.mode != "grad":
+    inputs = [signature.place_of(target) for target in request.targets]
+    f = gradient.function
+    if job.mode == "hessian":  # the whole call is compiled, as it is inside another function
+        f, request = hessian_like(gradient), Request("call", ())
+        function = Place(f, None, is_code=True, parts={("function", True): function})
+    elif job.mode != "grad":
         request = Request(job.mode, request.targets)
-    outside = Outside(replace(function, parts={}), signature.places)
+    outside = Outside(function, signature.places)
     notes = notes_on({p.label: p.value for p in signature.places}) if job.example is None else []
-    version = compile_call(
-        gradient.function, args, kwargs, request, gradient.settings, None, notes, outside.adapt
-    )
-    return Compiled(signature, request, version, outside, notes)
+    version = compile_call(f, args, kwargs, request, gradient.settings, None, notes, outside.adapt)
+    return Compiled(signature, inputs, version, outside, notes)
 
 
 def _narrowed(guess: Any) -> Any:
@@ -125,6 +138,11 @@ def _widest(job: Job, function: Place, guessed: Compiled, chosen: set[str]) -> C
         if best is guessed:
             return guessed
         for name, guess in wide.given.items():
+            if job.mode == "hessian" and name in chosen and guess is NUMBER:
+                # A Hessian needs a rank. It is 1 if the result is then still a scalar.
+                vector = Signature(wide.parameters, best.signature.given | {name: VECTOR})
+                if _attempt(replace(job, mode="grad"), function, vector).version.reason is None:
+                    best = attempt({name: VECTOR})
             best = best if best.signature.given[name] is guess else attempt({name: guess})
     fixed = {
         name: x for name, x in best.signature.given.items() if name not in chosen and isinstance(x, Assumed)

@@ -26,6 +26,8 @@ from adjoint.runtime.trees import OPAQUE_LIBRARIES
 
 LARGEST_FROZEN = 10_000
 """The most numbers that an array may have, and still be written out."""
+CARRIED = ("adjoint.runtime.", "adjoint.rules.", "adjoint.backends.", standalone.__name__)
+"""The modules whose helpers stand on their own."""
 STAND_INS: dict[int, Any] = {
     id(errors.refuse): standalone.refuse,
     id(errors.UsageError): standalone.Unsupported,
@@ -191,6 +193,8 @@ class Linker:
 
     def _carry(self, module: types.ModuleType, name: str) -> str:
         key = module.__name__, name
+        if not module.__name__.startswith(CARRIED):
+            raise Unspellable(vars(module)[name])
         if key not in self._names:
             self._names[key] = self.unique(name.lstrip("_"))
             source = helpers.source_of(module, name, self._names[key], self._resolve)

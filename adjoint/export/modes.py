@@ -11,8 +11,8 @@ from adjoint.backends.symbols import identifier
 from adjoint.compiler import Version
 from adjoint.export import standalone, text
 from adjoint.export.linker import Linker
+from adjoint.export.outside import Place
 from adjoint.export.signature import Signature
-from adjoint.frontend.callees import Request
 from adjoint.runtime import arrays
 
 
@@ -20,15 +20,16 @@ from adjoint.runtime import arrays
 class Interface:
     name: str
     signature: Signature
-    request: Request
+    inputs: list[Place]
+    has_aux: bool
     version: Version
     linker: Linker
     checker: str
     """The function that checks a call, and returns the generated code's arguments."""
 
     @property
-    def inputs(self) -> list[str]:
-        return [self.signature.place_of(target).label for target in self.request.targets]
+    def about(self) -> str:
+        return f"with respect to {', '.join(place.label for place in self.inputs)}"
 
     @property
     def checked(self) -> str:
@@ -56,7 +57,7 @@ class Interface:
 
     def grad(self) -> list[str]:
         value, saved, gradient = map(self.variable, ("value", "saved", "gradient"))
-        has_aux, about = self.request.has_aux, f"with respect to {', '.join(self.inputs)}"
+        has_aux, about = self.has_aux, self.about
         unit = self.linker.call(standalone.unit, f"{value}[0]" if has_aux else value)
         body = [f"{value}, {saved} = {self.primal(f'*{self.checked}')}"]
         body += self.silently(f"return {value}, {self.version.pullback.__name__}({saved}, {unit})")
@@ -91,13 +92,13 @@ class Interface:
             "",
             f"return {value}, {pullback}",
         ]
-        summary = f"The value of {self.name}, and a function from its cotangent to those of {', '.join(self.inputs)}."
+        summary = f"The value of {self.name}, and its pullback {self.about}."
         return [self.define("vjp", summary, body)]
 
     def jvp(self) -> list[str]:
         args, places = self.variable("args"), self.signature.places
-        positions = [places.index(self.signature.place_of(target)) for target in self.request.targets]
-        tangents = [self.variable(f"d_{identifier(name)}") for name in self.inputs]
+        positions = [places.index(place) for place in self.inputs]
+        tangents = [self.variable(f"d_{identifier(place.label)}") for place in self.inputs]
         seeds = [
             self.seed(f"{args}[{positions[k]}]", tangents[k], tangents[k], path)
             for k, *path in self.version.input_paths
@@ -105,6 +106,10 @@ class Interface:
         body = [f"{args} = {self.checked}", f"return {self.primal(f'*{args}', *seeds)}"]
         summary = f"The value of {self.name}, and its derivative along {', '.join(tangents)}."
         return [self.define("jvp", summary, body, tangents)]
+
+    def hessian(self) -> list[str]:
+        body = [f"return {self.primal(f'*{self.checked}')}"]
+        return [self.define("hessian", f"The Hessian of {self.name} {self.about}.", body)]
 
 
 LOCALS = "value saved gradient form pullback cotangent seeds state k args".split()

@@ -81,7 +81,9 @@ def _assemble(job: Job, name: str, compiled: Compiled) -> Exported:
     )
     summary = "The arguments for the generated code, once they are known to be what it was made for."
     checking = text.function(checker, signature.declared(linker), summary, body)
-    interface = modes.Interface(name, signature, compiled.request, version, linker, checker)
+    interface = modes.Interface(
+        name, signature, compiled.inputs, job.gradient.has_aux, version, linker, checker
+    )
     entries = getattr(interface, job.mode)()
 
     opening = [_header(job, module.header, checks, linker), *linker.header(), f"__all__ = {public!r}"]
@@ -118,7 +120,6 @@ def _defaults(job: Job, signature: Signature, checks: Checks) -> Iterator[str]:
 def _conversions(compiled: Compiled, linker: Linker) -> Iterator[str]:
     """Scalars come in several types that mean the same, and the code is made for one."""
     signature = compiled.signature
-    differentiated = [signature.place_of(target) for target in compiled.request.targets]
     for place in signature.places:
         value, name = place.value, str(place.root)
         if name not in signature.names:
@@ -126,7 +127,7 @@ def _conversions(compiled: Compiled, linker: Linker) -> Iterator[str]:
         spelt = name
         kind = value.kind if isinstance(value, Assumed) else None
         is_simple = kind is not None or isinstance(value, (*trees.NUMBERS, list)) or type(value) is tuple
-        if place in differentiated and is_simple and place not in compiled.outside.written:
+        if place in compiled.inputs and is_simple and place not in compiled.outside.written:
             spelt = linker.call(standalone.as_floats, spelt)
         if type(value) is np.float64 or any(_is_either(leaf) for leaf in _stand_ins(value)):
             spelt = linker.call(standalone.as_numpy, spelt)
