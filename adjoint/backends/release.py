@@ -174,6 +174,7 @@ class Releaser:
                 large.difference_update(names)
             dead.clear()
 
+        last_mention = {name: k for k, stmt in enumerate(stmts) for name in _names(stmt)}
         previous, is_elif = None, len(stmts) == 1 and isinstance(stmts[0], ast.If)
         for k, stmt in enumerate(stmts):
             where = getattr(stmt, "where", previous)
@@ -183,6 +184,9 @@ class Releaser:
             ):
                 release()
             previous = where
+            for name in self.tracked.intersection(assigned(stmt)):
+                if last_mention[name] == k and name not in large:
+                    _spare(out, name)
             out.append(stmt)
             if blocks := _blocks(stmt):
                 leaves = is_last and all(isinstance(s, ast.Return) for s in stmts[k + 1 : k + 2])
@@ -204,6 +208,16 @@ class Releaser:
         if not is_last and not (out and isinstance(out[-1], (ast.Raise, ast.Break))):
             release()
         stmts[:] = out
+
+
+def _spare(stmts: list[ast.stmt], name: str) -> None:
+    """Linters take `del x`, and then the `x = y` for a loop's next pass, for an unused variable."""
+    for k in reversed(range(len(stmts))):
+        if name in _names(stmt := stmts[k]):
+            if isinstance(stmt, ast.Delete):
+                stmt.targets = [target for target in stmt.targets if _names(target) != [name]]
+                stmts[k : k + 1] = [stmt] if stmt.targets else []
+            return
 
 
 def _is_copy(stmt: ast.stmt) -> bool:
