@@ -15,6 +15,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import adjoint
+from adjoint.export.linker import Linker
+from adjoint.rules.catalogue import catalogue
+from adjoint.rules.registry import RULES, Composite
 
 X = np.array([0.5, 1.0, 2.0])
 VECTOR = ("--example", "np.ones(3)")
@@ -106,6 +109,45 @@ def test_jvp_takes_a_tangent_for_each_differentiated_parameter(exported):
     assert_allclose([value, tangent], [2 * X**0.5 + 1, 2 * X**0.5 + 3])
     assert_allclose(out.f_jvp({"a": 2.0, "b": 1.0}, X, X, None)[1], X**0.5)
     refuses(lambda: out.f_jvp({"a": 2.0, "b": 1.0}, X, 1.0, None), "d_x has shape")
+
+
+@pytest.mark.parametrize("example", [(), VECTOR])
+def test_hessian_is_dense_and_runs_f_once(exported, capsys, example):
+    out = exported(
+        "def f(x):\n    print('ran')\n    return np.sum(x**3) + np.sum(x) ** 2\n", "--mode=hessian", *example
+    )
+    assert_allclose(out.f_hessian(X), np.diag(6 * X) + 2)
+    assert capsys.readouterr().out == "ran\n"
+
+
+def test_hessian_by_two_arguments(exported):
+    text = "K = 2.0\ndef f(a, x):\n    return K * a * a * np.sum(x**2)\n"
+    out = exported(text, "--mode=hessian", "--wrt=a", "--wrt=x", "--example=1.0, np.ones(1)")
+    (aa, ax), (xa, xx) = out.f_hessian(3.0, X)
+    assert_allclose([aa, *ax, *xa, *xx.ravel()], [4 * X @ X, *24 * X, *24 * X, *36 * np.eye(3).ravel()])
+
+
+def test_library_results_and_formulas_that_are_not_inlined(exported):
+    text = "def f(a, v):\n    return np.linalg.slogdet(a), np.convolve(a[0], v, mode='valid')\n"
+    out = exported(text, "--mode=vjp", "--example=np.eye(2), np.ones(2)")
+    (result, _), pullback = out.f_vjp(np.diag(X), X)
+    assert_allclose(result.logabsdet, 0, atol=1e-15)
+    assert_allclose(pullback(((None, 1.0), np.ones(1)))[0], np.diag(1 / X) + np.outer([1, 0, 0], X[::-1]))
+
+
+def test_every_helper_can_be_carried():
+    """Generated code may call any function of ours that has a rule, or any formula of a rule."""
+    catalogue()
+    linker, count = Linker(()), 0
+    for function, rule in list(RULES.values()):
+        formulas = [*getattr(rule, "formulas", ()), *getattr(rule, "jvps", ())]
+        for helper in [function] * (not isinstance(rule, Composite)) + formulas:
+            if str(getattr(helper, "__module__", "")).startswith(("adjoint.runtime", "adjoint.rules")):
+                count += bool(linker.spell(helper))
+    text = "\n\n".join([*linker.header(), *linker.definitions])
+    assert_standalone(text)
+    exec(text, {})
+    assert count > 300
 
 
 def test_starred_parameters(exported):

@@ -17,9 +17,9 @@ from adjoint.api.gradients import Gradient
 from adjoint.api.inspection import assumed_version, source, text_of
 from adjoint.cli import targets
 from adjoint.compiler import compile_call
-from adjoint.errors import AdjointError, UsageError
+from adjoint.errors import AdjointError, Refusal, UsageError
 from adjoint.export import files
-from adjoint.export.compiling import Example, Job, hessian_like
+from adjoint.export.compiling import Example, Job, compile_job, hessian_like
 from adjoint.export.module import export as exported_module
 from adjoint.frontend.callees import Request, argument_names, name_of
 from adjoint.rules.catalogue import catalogue
@@ -45,8 +45,11 @@ def _load(options: Namespace) -> tuple[targets.Target, Gradient, Example | None]
 
 
 def dump(options: Namespace) -> str:
-    _, df, example = _load(options)
+    target, df, example = _load(options)
     args, kwargs = example or ((), {})
+    if options.mode == "hessian" and example is None:  # it needs ranks, and export knows how to guess them
+        with contextlib.suppress(Refusal):
+            return compile_job(Job(target.module, target.dotted, df, "hessian", None)).version.text
     if options.mode in ("grad", "hessian"):
         return source(df if options.mode == "grad" else hessian_like(df), *args, **kwargs)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,9 +11,11 @@ import numpy as np
 from adjoint.api import arguments
 from adjoint.api.gradients import Gradient
 from adjoint.api.jacobians import hessian
+from adjoint.backends.symbols import identifier
 from adjoint.compiler import Version, compile_call
 from adjoint.errors import NotStatic, Refusal, UsageError
-from adjoint.export.outside import Outside, Place
+from adjoint.export.linker import lookup
+from adjoint.export.outside import Outside, Place, reach
 from adjoint.export.signature import Signature, candidates
 from adjoint.frontend.callees import Request, name_of, underlying
 from adjoint.frontend.source import NO_SOURCE, NoSource
@@ -47,6 +50,21 @@ class Job:
     options: str = ""
     """How it was asked for, for the header."""
 
+    @property
+    def is_derivative(self) -> bool:
+        return isinstance(lookup(self.module, self.dotted), Gradient)
+
+    @property
+    def name(self) -> str:
+        """What the exported functions are named after."""
+        return identifier(name_of(self.gradient) if self.is_derivative else self.dotted.rpartition(".")[2])
+
+    def function(self) -> Place:
+        place = reach(self.module, self.dotted)
+        place = place.part("function", True) if self.is_derivative else place
+        place.is_code |= inspect.isfunction(place.value)
+        return place
+
 
 @dataclass
 class Compiled:
@@ -66,7 +84,7 @@ def hessian_like(gradient: Gradient) -> Any:
     return hessian(gradient.function, given["argnums"], wrt=given["wrt"], backend=given["backend"])
 
 
-def compile_job(job: Job, function: Place) -> Compiled:
+def compile_job(job: Job) -> Compiled:
     f, selection = job.gradient.function, job.gradient.selection
     try:
         if selection.parameters is None or not hasattr(underlying(f), "__code__"):
@@ -82,17 +100,17 @@ def compile_job(job: Job, function: Place) -> Compiled:
     signatures = list(candidates(f, args, kwargs, chosen, job.example is None))
     reasons = []
     for signature in signatures:
-        compiled = _attempt(job, function, signature)
+        compiled = _attempt(job, signature)
         reasons.append(compiled.version.reason)
         if job.example is None:
-            compiled = _widest(job, function, compiled, chosen)
+            compiled = _widest(job, compiled, chosen)
         if compiled.version.reason is None:
             return compiled
     raise _refusal(job, reasons[-1])  # type: ignore[arg-type]
 
 
-def _attempt(job: Job, function: Place, signature: Signature) -> Compiled:
-    gradient, function = job.gradient, replace(function, parts={})
+def _attempt(job: Job, signature: Signature) -> Compiled:
+    gradient, function = job.gradient, job.function()
     args, kwargs = [p.value for p in signature.args], {k: p.value for k, p in signature.kwargs.items()}
     request = gradient.request(len(args), tuple(kwargs))
     inputs = [signature.place_of(target) for target in request.targets]
@@ -125,12 +143,12 @@ def _narrowed(guess: Any) -> Any:
     return copy
 
 
-def _widest(job: Job, function: Place, guessed: Compiled, chosen: set[str]) -> Compiled:
+def _widest(job: Job, guessed: Compiled, chosen: set[str]) -> Compiled:
     """Starts from kinds that compile, and widens each one as far as the code allows."""
     wide, best = guessed.signature, guessed
 
     def attempt(changes: dict[str, Any]) -> Compiled:
-        tried = _attempt(job, function, Signature(wide.parameters, best.signature.given | changes))
+        tried = _attempt(job, Signature(wide.parameters, best.signature.given | changes))
         return tried if tried.version.reason is None else best
 
     if best.version.reason is not None:
@@ -141,7 +159,7 @@ def _widest(job: Job, function: Place, guessed: Compiled, chosen: set[str]) -> C
             if job.mode == "hessian" and name in chosen and guess is NUMBER:
                 # A Hessian needs a rank. It is 1 if the result is then still a scalar.
                 vector = Signature(wide.parameters, best.signature.given | {name: VECTOR})
-                if _attempt(replace(job, mode="grad"), function, vector).version.reason is None:
+                if _attempt(replace(job, mode="grad"), vector).version.reason is None:
                     best = attempt({name: VECTOR})
             best = best if best.signature.given[name] is guess else attempt({name: guess})
     fixed = {

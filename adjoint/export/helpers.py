@@ -7,17 +7,20 @@ import copy
 import functools
 import inspect
 import re
+import sys
 from collections.abc import Callable, Iterator
-from types import ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from adjoint.export.text import Span, edited, span_of
+from adjoint.export.text import Span, edited, indented, span_of
 
 SCOPES = (ast.FunctionDef, ast.Lambda)
 CHECKERS_NOTE = re.compile(r"  # (type: ignore|noqa)\b.*")
 
 Resolve = Callable[[ModuleType, str, frozenset[str]], str]
 """How the exported module spells a global of one of ours, where the given names are local."""
+Capture = Callable[[Any, str, frozenset[str]], str]
+"""The same, for a value that a closure holds under a name."""
 
 
 def is_ours(module_name: Any) -> bool:
@@ -56,6 +59,59 @@ def source_of(module: ModuleType, name: str, new_name: str, resolve: Resolve) ->
     return edited(text, _globals_spelt(ast.parse(text).body[0], module, frozenset(), resolve))
 
 
+def source_of_inner(function: FunctionType, new_name: str, resolve: Resolve, spell: Capture) -> str:
+    """A lambda or a closure as a top-level definition, with its cells and defaults written in."""
+    code, module = function.__code__, sys.modules[function.__globals__["__name__"]]
+    node = copy.deepcopy(_node_of(code, module))
+    body = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
+    parameters, local = (
+        _plain(node.args),
+        frozenset({*code.co_varnames, *code.co_cellvars, *code.co_freevars}),
+    )
+    parameters.defaults = [ast.Name(spell(x, "", frozenset())) for x in function.__defaults__ or ()]
+    given = function.__kwdefaults__ or {}
+    parameters.kw_defaults = [
+        ast.Name(spell(given[x.arg], "", frozenset())) if x.arg in given else None
+        for x in parameters.kwonlyargs
+    ]
+    text = "\n".join(["def f():", *indented(map(ast.unparse, body))])
+    text = edited(text, _without_annotations(ast.parse(text).body[0], text, module))
+    text = edited(text, _globals_spelt(ast.parse(text).body[0], module, local, resolve))
+    cells = [
+        f"{name} = {spell(cell.cell_contents, name, local)}"
+        for name, cell in zip(code.co_freevars, function.__closure__ or ())
+    ]
+    return "\n".join(
+        [f"def {new_name}({ast.unparse(parameters)}):", *indented(cells), text.partition("\n")[2]]
+    )
+
+
+@functools.cache
+def _functions(module: ModuleType) -> list[Any]:
+    return [node for node in ast.walk(ast.parse(inspect.getsource(module))) if isinstance(node, SCOPES)]
+
+
+def _node_of(code: CodeType, module: ModuleType) -> Any:
+    """Of several that start on its line, the smallest that holds all of its instructions."""
+    points = [(line, column) for line, _, column, end in code.co_positions() if column or end]
+    found = [
+        node
+        for node in _functions(module)
+        if getattr(node, "name", "<lambda>") == code.co_name
+        and min(x.lineno for x in [node, *getattr(node, "decorator_list", ())]) == code.co_firstlineno
+        and all(span_of(node)[:2] <= point < span_of(node)[2:] for point in points)
+    ]
+    return max(found, key=span_of)
+
+
+def _plain(parameters: ast.arguments) -> ast.arguments:
+    parameters = copy.deepcopy(parameters)
+    for parameter in ast.walk(parameters):
+        if isinstance(parameter, ast.arg):
+            parameter.annotation = None
+    return parameters
+
+
 def _without_annotations(stmt: ast.stmt, text: str, module: ModuleType) -> Iterator[tuple[Span, str]]:
     lines = text.split("\n")
     for decorator in getattr(stmt, "decorator_list", ()):
@@ -63,17 +119,13 @@ def _without_annotations(stmt: ast.stmt, text: str, module: ModuleType) -> Itera
             yield (decorator.lineno, 0, decorator.end_lineno + 1, 0), ""
     for node in ast.walk(stmt):
         if isinstance(node, ast.FunctionDef):
-            parameters = copy.deepcopy(node.args)
-            for parameter in ast.walk(parameters):
-                if isinstance(parameter, ast.arg):
-                    parameter.annotation = None
             last: Any = node.returns
             end = (
                 last.end_lineno
                 if last
                 else next(k for k, x in enumerate(lines, 1) if k >= node.lineno and x[-1] == ":")
             )
-            header = f"def {node.name}({ast.unparse(parameters)}):"
+            header = f"def {node.name}({ast.unparse(_plain(node.args))}):"
             yield (node.lineno, node.col_offset, end, len(lines[end - 1].encode())), header
         elif isinstance(node, ast.AnnAssign) and node.value is not None:
             yield (*span_of(node.target)[2:], *span_of(node.annotation)[2:]), ""

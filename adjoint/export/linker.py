@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import collections
 import functools
 import logging
 import math
@@ -18,8 +19,9 @@ import numpy as np
 from adjoint import errors
 from adjoint.backends.symbols import ALIASES, HOMES, identifier
 from adjoint.export import helpers, standalone
-from adjoint.export.text import bracketed, edited, span_of, tuple_of
+from adjoint.export.text import bracketed, edited, names_in, span_of, tuple_of
 from adjoint.frontend.callees import is_installed
+from adjoint.frontend.records import is_named_tuple
 from adjoint.ir.nodes import is_name
 from adjoint.rules.catalogue import MODULES
 from adjoint.runtime.trees import OPAQUE_LIBRARIES
@@ -183,13 +185,33 @@ class Linker:
     # Our own helpers
 
     def _definition(self, value: Any) -> str | None:
-        home, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
-        if not helpers.is_ours(home) or not is_name(name):
+        home, name = str(getattr(value, "__module__", "")), str(getattr(value, "__name__", ""))
+        if not home.startswith(CARRIED) or home not in sys.modules:
             return None
-        module = sys.modules[home]  # type: ignore[index]
-        if vars(module).get(name) is not value or not helpers.defines(module, name):  # type: ignore[arg-type]
+        module = sys.modules[home]
+        if vars(module).get(name) is value and helpers.defines(module, name):
+            return self._carry(module, name)
+        if type(value) is not types.FunctionType or value.__globals__ is not vars(module):
             return None
-        return self._carry(module, name)  # type: ignore[arg-type]
+        if id(value) not in self._names:  # a rule's formula that could not be inlined
+            self._names[id(value)] = self.unique("formula" if name == "<lambda>" else name)
+            self.definitions.append(
+                helpers.source_of_inner(value, self._names[id(value)], self._resolve, self._captured)
+            )
+        return self._names[id(value)]
+
+    def stand_in(self, cls: Any) -> str | None:
+        """A library's named tuple that has no public name, such as that of `np.linalg.svd`, is defined anew."""
+        if not (
+            isinstance(cls, type) and is_named_tuple(cls) and cls.__module__.startswith(("numpy.", "scipy."))
+        ):
+            return None
+        if id(cls) not in self._names:
+            name = self._names[id(cls)] = self.unique(cls.__name__)
+            self.definitions.append(
+                f"{name} = {self.call(collections.namedtuple, repr(name), self.spell(vars(cls)['_fields']))}"
+            )
+        return self._names[id(cls)]
 
     def _carry(self, module: types.ModuleType, name: str) -> str:
         key = module.__name__, name
@@ -204,10 +226,16 @@ class Linker:
     def _resolve(self, module: types.ModuleType, name: str, local: frozenset[str]) -> str:
         value = vars(module)[name]
         is_own = helpers.defines(module, name) and id(value) not in STAND_INS
-        spelt = self._carry(module, name) if is_own else self.spell(value)
-        if spelt.partition(".")[0] in local:
+        return self._visible(self._carry(module, name) if is_own else self.spell(value), name, local)
+
+    def _captured(self, value: Any, name: str, local: frozenset[str]) -> str:
+        return self._visible(self.spell(value), name, local)
+
+    def _visible(self, spelt: str, name: str, local: frozenset[str]) -> str:
+        """The expression, or another name for it if a local variable would hide a part."""
+        if names_in(ast.parse(spelt)) & local:
             if ("alias", spelt) not in self._names:
-                self._names["alias", spelt] = self.unique(name)
+                self._names["alias", spelt] = self.unique(f"{name}_")
                 self.definitions.append(f"{self._names['alias', spelt]} = {spelt}")
             return self._names["alias", spelt]
         return spelt

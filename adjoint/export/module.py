@@ -11,15 +11,12 @@ from typing import Any
 import numpy as np
 
 from adjoint.api import arguments
-from adjoint.api.gradients import Gradient
 from adjoint.backends.printer import comment_text
-from adjoint.backends.symbols import identifier
 from adjoint.errors import Refusal
 from adjoint.export import files, modes, standalone, text
 from adjoint.export.checks import Checks, is_freezable
 from adjoint.export.compiling import Compiled, Job, compile_job
 from adjoint.export.linker import Linker, Unspellable, is_importable
-from adjoint.export.outside import reach
 from adjoint.export.signature import Signature, has_literal
 from adjoint.frontend.callees import name_of
 from adjoint.ir.kinds import INT
@@ -38,14 +35,9 @@ class Exported:
 
 def export(job: Job) -> Exported:
     f = job.gradient.function
-    function = reach(job.module, job.dotted)
-    name = identifier(job.dotted.rpartition(".")[2])
-    if isinstance(function.value, Gradient):
-        function, name = function.part("function", True), identifier(name_of(f))
-    function.is_code = function.is_code or hasattr(f, "__code__") and not hasattr(f, "__self__")
-    compiled = compile_job(job, function)
+    compiled = compile_job(job)
     try:
-        return _assemble(job, name, compiled)
+        return _assemble(job, job.name, compiled)
     except Unspellable as value:
         cause = f"`{name_of(f)}` cannot be exported: it needs {value}, which no other process could find"
         way_out = "define that at the top level of a module that can be imported, under a name of its own."
@@ -63,7 +55,7 @@ def _assemble(job: Job, name: str, compiled: Compiled) -> Exported:
     taken = {*signature.names, *defined, *public}
     linker = Linker({*(text.names_in(tree) - module.bindings.keys()), *taken, *modes.LOCALS})
     checks = Checks(compiled.outside, linker, module.body, taken)
-    code = linker.relinked(module.body, module.bindings, checks.spell)
+    code = linker.relinked(module.body, module.bindings, lambda x: linker.stand_in(x) or checks.spell(x))
     for clash in sorted(set(public) & set(defined)):
         code = _renamed(code, clash, new := linker.unique(f"{clash}_unchecked"))
         for part in (version.primal, version.pullback):
