@@ -18,6 +18,7 @@ from adjoint.analysis.liveness import Liveness
 from adjoint.backends import syntax
 from adjoint.backends.printer import Comment
 from adjoint.backends.release import Releaser, assigned
+from adjoint.backends.renaming import rename
 from adjoint.backends.symbols import Symbols, attribute_node, name_node
 from adjoint.errors import Position
 from adjoint.ir import ops
@@ -42,7 +43,7 @@ from adjoint.ir.nodes import (
 )
 from adjoint.ir.ops import Local
 
-WIDEST_FOLD = 64
+WIDEST_FOLD = 72
 
 
 @dataclass
@@ -55,8 +56,8 @@ class Waiting:
     """Only an assignment to a variable that it reads can change it."""
 
 
-def is_scalar(atom: Atom) -> bool:
-    return getattr(atom.kind, "array", None) is False
+def is_scalar(atom: Atom | Local) -> bool:
+    return getattr(getattr(atom, "kind", None), "array", None) is False
 
 
 class Emitter:
@@ -66,6 +67,7 @@ class Emitter:
         self.reads_left = Counter(uses(function.body))
         self.names: dict[Var | Local, str] = {}
         self.holders: dict[str, Var | Local] = {}
+        self.last_holders: dict[str, Var | Local] = {}
         self.spent: set[str] = set()
         """The names of large values that are dead."""
         self.waiting: dict[Var, Waiting] = {}
@@ -96,6 +98,7 @@ class Emitter:
         if wanted is None or wanted in self.holders:
             wanted = self.symbols.unique(wanted or "t", numbered=True)
         self.names[var], self.holders[wanted] = wanted, var
+        self.last_holders[wanted] = var
         self.spent.discard(wanted)
         if isinstance(var, Var):
             var.name = wanted  # so that a pullback calls a saved value what its primal did
@@ -136,6 +139,8 @@ class Emitter:
 
     def expr(self, atom: Atom) -> ast.expr:
         self.width += 3
+        if isinstance(atom, Const) and atom.value is None:
+            self.width -= 5  # mostly a bound that a slice leaves out
         if isinstance(atom, Const):
             self.width += (
                 min(len(atom.value), 40)
@@ -196,19 +201,28 @@ class Emitter:
             self.out.append(Comment(f"line {where.line}: {where.text}"))  # type: ignore[call-arg, arg-type]
             self.announced = where
         stmt.where = where  # type: ignore[attr-defined]
-        if self.large:  # `_` has no holder, and may be anything
-            large = [n for n in assigned(stmt) if n not in self.holders or self.holders[n] in self.large]
+        if self.large:
+            large = [name for name in assigned(stmt) if self.last_holders.get(name) in self.large]
             stmt.large = large  # type: ignore[attr-defined]
         self.out.append(stmt)
 
-    def copy(self, targets: list[str], values: list[ast.expr]) -> None:
-        """Assigns all at once. They get a line each, unless they form a cycle."""
+    def copy(
+        self, targets: list[str], values: list[ast.expr], *later: ast.expr, only_dead: bool = False
+    ) -> None:
+        """Assigns all at once. They get a line each, unless they form a cycle. `later` is yet to be evaluated."""
         moves = {t: v for t, v in zip(targets, values) if getattr(v, "id", None) != t}
+        mentions = Counter(getattr(n, "id", None) for node in (*values, *later) for n in ast.walk(node))
+        for target, node in [] if self.function.nests_calls else list(moves.items()):
+            if isinstance(node, ast.Name) and mentions[node.id] == 1 and not mentions[target]:
+                if node.id not in targets and not (only_dead and node.id in self.holders):
+                    if rename(self.out, node.id, target, is_scalar(self.last_holders[target])):
+                        del moves[target]
         reads = {t: {n.id for n in ast.walk(v) if isinstance(n, ast.Name)} - {t} for t, v in moves.items()}
         readers = Counter(name for names in reads.values() for name in names)
         while ready := [target for target in moves if not readers[target]]:
             for target in ready:
-                self.add(syntax.assignment([name_node(target)], moves.pop(target)), announce=False)
+                is_number = is_scalar(self.last_holders[target])
+                self.add(syntax.update(target, moves.pop(target), is_number), announce=False)
                 readers.subtract(reads[target])
         if moves:
             values_node = ast.Tuple(list(moves.values()), ast.Load())
@@ -288,6 +302,8 @@ class Emitter:
             if not isinstance(node, ast.Name):
                 self.add(ast.Expr(node))
             return
+        if unread := [var for var in results if var in self.liveness.unread]:
+            self.last_holders["_"] = next((var for var in unread if var in self.large), unread[0])
         names = [
             "_"
             if var in self.liveness.unread and "_" not in self.holders
@@ -296,13 +312,10 @@ class Emitter:
         ]
         if unpacks or getattr(node, "id", None) != names[0]:
             self.flush(names, memory=is_opaque)
-            stmt = syntax.assignment([*map(name_node, names)], node, unpacks)
-            if (
-                isinstance(node, ast.BinOp)
-                and getattr(node.left, "id", None) == names[0]
-                and is_scalar(op.args[0])
-            ):
-                stmt = ast.AugAssign(node.left, node.op, node.right)  # type: ignore[arg-type]
+            if unpacks:
+                stmt = syntax.assignment([*map(name_node, names)], node, unpacks)
+            else:
+                stmt = syntax.update(names[0], node, bool(op.args) and is_scalar(op.args[0]))
             self.add(stmt, announce=op.where is not None)
 
     def slot(self, op: Op) -> None:
@@ -348,7 +361,7 @@ class Emitter:
             node = syntax.call(attribute_node(args[0], "pop"), [])
             self.add(syntax.assignment([name_node(popped)], node), announce=False)
         else:
-            self.flush((), memory=True)
+            self.flush((), memory=not getattr(target.kind, "is_tape", False))
             self.add(syntax.write(op, args, self.symbols), announce=op.where is not None)
 
     def emit_If(self, stmt: If) -> None:
@@ -385,7 +398,7 @@ class Emitter:
                 announce=False,
             )
             header = [steps]
-        self.copy(names, inits)
+        self.copy(names, inits, *header, only_dead=True)
 
         body: list[ast.stmt] = []
         with self.into(body):
@@ -393,11 +406,12 @@ class Emitter:
             item = None if loop.item is None else self.loop_item(loop)
             self.statements(loop.body)
             *nexts, stop = self.finish([*loop.body.outs, loop.stop or Const(False)])
-            if loop.stop is not None and any(getattr(n, "id", None) in names for n in ast.walk(stop)):
+            changing = [name for name, node in zip(names, nexts) if getattr(node, "id", None) != name]
+            if loop.stop is not None and any(getattr(n, "id", None) in changing for n in ast.walk(stop)):
                 flag = self.symbols.unique("done")
                 self.add(syntax.assignment([name_node(flag)], stop), announce=False)
                 stop = name_node(flag)
-            self.copy(names, nexts)
+            self.copy(names, nexts, stop)
             if loop.stop is not None:
                 self.add(ast.If(stop, [ast.Break()], []), announce=False)
         self.release([*self.liveness.last_read[loop.body], *self.liveness.last_region[loop], *loop.params])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from adjoint.backends.emit import Emitter
+from adjoint.backends.polish import polish
 from adjoint.backends.printer import comment_text, to_source
 from adjoint.backends.symbols import Symbols
 from adjoint.errors import Position
@@ -54,6 +55,8 @@ def print_module(functions: list[Function], notes: Sequence[str] = ()) -> Module
     trees: list[ast.stmt] = []
     for function in functions:
         tree = Emitter(function, symbols).define()
+        if not function.nests_calls:
+            polish(tree.body)
         tree.decorator_list = [symbols.refer(function.decorator)] if function.decorator else []
         trees.append(tree)
     header = "\n".join([*map(comment_text, notes), *symbols.header()])

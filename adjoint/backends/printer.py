@@ -6,6 +6,7 @@ import ast
 import warnings
 from typing import Any
 
+from adjoint.backends.wrapping import wrapped
 from adjoint.errors import Position
 
 with warnings.catch_warnings():
@@ -13,7 +14,6 @@ with warnings.catch_warnings():
     from astor.code_gen import SourceGenerator, set_precedence
     from astor.op_util import Precedence
 
-ITEMS_PER_LINE = 8
 WIDEST_TUPLE = 80
 
 
@@ -66,9 +66,11 @@ class Printer(SourceGenerator):
             return
         indent = "\n" + "    " * self.indentation
         self.write("(")
-        for start in range(0, len(node.elts), ITEMS_PER_LINE):
-            self.write(indent + "    ")
-            self.comma_list(node.elts[start : start + ITEMS_PER_LINE], True)
+        room = 0
+        for item, width in zip(node.elts, widths):
+            self.write(" " if width <= room else indent + "    ")
+            room = (room if width <= room else WIDEST_TUPLE) - width
+            self.comma_list([item], True)
         self.write(indent + ")")
 
     def visit_If(self, node: ast.If) -> None:
@@ -102,4 +104,11 @@ def to_source(stmts: list[ast.stmt], first_line: int) -> tuple[str, dict[int, Po
         line += piece.count("\n")
         if where is not None and piece.strip():
             lines[line] = where
-    return "".join(printer.result) + "\n", lines
+    text: list[str] = []
+    positions = {}
+    for number, whole in enumerate("".join(printer.result).split("\n"), first_line):
+        for part in wrapped(whole):
+            if number in lines:
+                positions[first_line + len(text)] = lines[number]
+            text.append(part)
+    return "\n".join(text) + "\n", positions

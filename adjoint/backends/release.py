@@ -21,6 +21,7 @@ from adjoint.ir.nodes import Block, Effect, Function, Loop, Op, Var, blocks_of, 
 
 LARGEST_KEPT = 64
 """An array that is known to have no more elements than this is not worth a line."""
+MOST_NAMES = 8
 SURE_VIEWS = (operator.getitem, getattr, ops.bind, np.transpose, np.swapaxes, np.ndarray.swapaxes)
 
 
@@ -152,6 +153,10 @@ class Releaser:
 
     def scan_branch(self, stmt: ast.If, live: set[str], at_break: set[str]) -> None:
         self.dying[stmt] = []
+        if isinstance(stmt.body[-1], ast.Raise) and not stmt.orelse:  # a check, which changes nothing
+            self.dying[stmt] = [name for name in self.read([stmt.test]) if name not in live]
+            live.update(self.dying[stmt], self.exposed(stmt.body, set()))
+            return
         if not stmt.orelse or _steps([stmt]) <= 3:  # one `del` after a short branch serves both arms
             self.dying[stmt] = sorted(self.exposed([stmt], set()) - live)
             live.update(self.dying[stmt])
@@ -170,7 +175,8 @@ class Releaser:
 
         def release() -> None:
             if names := [name for name in dict.fromkeys(dead) if name in large]:
-                out.append(ast.Delete([*map(name_node, names)]))
+                for start in range(0, len(names), MOST_NAMES):
+                    out.append(ast.Delete([*map(name_node, names[start : start + MOST_NAMES])]))
                 large.difference_update(names)
             dead.clear()
 
@@ -193,7 +199,7 @@ class Releaser:
                 leaves &= not isinstance(stmt, (ast.For, ast.While))
                 after = [set(large) for _ in blocks]
                 for block, inside in zip(blocks, after):
-                    if block:
+                    if block and not isinstance(block[-1], ast.Raise):
                         self.insert(block, inside, dead, leaves)
                 if isinstance(stmt, (ast.For, ast.While)):
                     after.append(set(large))

@@ -107,6 +107,13 @@ def assignment(targets: list[ast.expr], value: ast.expr, unpack: bool = False) -
     return ast.Assign([target], value)
 
 
+def update(name: str, value: ast.expr, is_scalar: bool) -> ast.stmt:
+    """`x += y` means the same as `x = x + y` only for a scalar."""
+    if is_scalar and isinstance(value, ast.BinOp) and getattr(value.left, "id", None) == name:
+        return ast.AugAssign(name_node(name), value.op, value.right)
+    return assignment([name_node(name)], value)
+
+
 def write(op: Op, args: list[ast.expr], symbols: Symbols) -> ast.stmt:
     """The statement for a write, whose first operand is a plain name."""
     fn, target = op.fn, args[0]

@@ -49,7 +49,7 @@ class Regrouper:
                     self.reuse_quotient(op, private, quotients)
                 if op.fn is operator.mul and _extent(op.results[0]) > 0:
                     stmts += self.small_factors_first(op, private)
-            elif isinstance(op, Op) and op.derived and op.fn in (operator.add, operator.iadd):
+            elif isinstance(op, Op) and op.derived and op.fn in (operator.add, operator.iadd, operator.isub):
                 self.subtract_instead(op, private)
             if isinstance(op, Op) and op.derived and not op.exact and len(op.results) == 1:
                 if self.reads[op.results[0]] == 1:
@@ -58,10 +58,14 @@ class Regrouper:
         block.stmts = stmts
 
     def subtract_instead(self, op: Op, private: dict[Atom, Op]) -> None:
-        """`-a + b` is `b - a`."""
+        """`-a + b` is `b - a`, and `-a - a` is `-2 * a`."""
         negation = private.get(op.args[0])
-        if negation and negation.fn is operator.neg and all(map(_is_wide, op.args)):
+        if not (negation and negation.fn is operator.neg and all(map(_is_wide, op.args))):
+            return
+        if op.fn is not operator.isub:
             op.fn, op.args, op.effect = operator.sub, [op.args[1], negation.args[0]], Effect.PURE
+        elif op.args[1] is negation.args[0]:
+            op.fn, op.args, op.effect = operator.mul, [Const(-2), op.args[1]], Effect.PURE
 
     def reuse_quotient(self, op: Op, private: dict[Atom, Op], quotients: dict[Any, Var]) -> None:
         """The two shares of `x / y` are `d / y` and `d * (ans / y)`. The second is the first times `ans`."""

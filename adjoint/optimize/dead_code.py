@@ -41,6 +41,8 @@ def must_stay(op: Op) -> bool:
     if op.derived or op.fn in CANNOT_RAISE or op.fn is ops.append:
         return False
     kinds = [arg.kind for arg in op.args]
+    if op.fn is np.arange and not op.kwargs and [getattr(kind, "types", None) for kind in kinds] == [{int}]:
+        return False
     return not (op.fn in SAFE_ON_SCALARS and all(isinstance(k, Number) and k.shape == () for k in kinds))
 
 

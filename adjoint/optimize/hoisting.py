@@ -43,21 +43,31 @@ def _hoist(block: Block, distinct: set[Var]) -> None:
         for inner in blocks_of(stmt):
             _hoist(inner, distinct)
         if isinstance(stmt, Loop) and not any(getattr(s, "fn", None) is ops.enter for s in stmt.body.stmts):
-            varying, kept = set(bound_inside(stmt)), []
-            for op in stmt.body.stmts:
-                if (
-                    isinstance(op, Op)
-                    and varying.isdisjoint(variables(operands_of(op)))
-                    and _cannot_raise(op)
-                    and (op.results[0] not in distinct or not has_memory(op.results[0]))
-                ):
-                    stmts.append(op)
-                else:
-                    kept.append(op)
-                    varying.update(op.results)
-            stmt.body.stmts = kept
+            hoisted = _invariants(stmt, distinct)
+            stmts += hoisted
+            stmt.body.stmts = [op for op in stmt.body.stmts if op not in hoisted]
         stmts.append(stmt)
     block.stmts = stmts
+
+
+def _invariants(loop: Loop, distinct: set[Var]) -> dict[Op, None]:
+    varying, found = set(bound_inside(loop)), []
+    for op in loop.body.stmts:
+        if isinstance(op, Op) and varying.isdisjoint(variables(operands_of(op))) and _cannot_raise(op):
+            if op.results[0] not in distinct or not has_memory(op.results[0]):
+                found.append(op)
+                continue
+        varying.update(op.results)
+    # An `i + 1` is clearer where it is used, unless it says where a write goes, or something else needs it.
+    writes = (op for op in walk(loop.body) if isinstance(op, Op) and op.effect is Effect.WRITE)
+    needed = {var for op in writes if not op.derived for var in variables(op.args[1:-1])}
+    wanted = []
+    for op in reversed(found):
+        is_offset = all(map(inference.is_integer, op.args)) and any(isinstance(x, Const) for x in op.args)
+        if op.results[0] in needed or not is_offset:
+            wanted.append(op)
+            needed.update(variables(op.args))
+    return dict.fromkeys(reversed(wanted))
 
 
 def _cannot_raise(op: Op) -> bool:

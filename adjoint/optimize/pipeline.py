@@ -9,6 +9,7 @@ from adjoint.optimize.common import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.optimize.floats import use_python_floats
 from adjoint.optimize.hoisting import hoist_invariants
+from adjoint.optimize.identities import drop_identities
 from adjoint.optimize.idioms import use_idioms
 from adjoint.optimize.promotion import promote_elements
 from adjoint.optimize.reuse import reuse_temporaries
@@ -18,6 +19,7 @@ from adjoint.runtime.floats import traps_errors
 
 
 def before_differentiating(function: Function) -> None:
+    drop_identities(function.body)
     hoist_invariants(function)
     merge_common(function)
     remove_dead_code(function.body)
@@ -36,6 +38,7 @@ def after_differentiating(function: Function, is_native: bool) -> None:
 
 def tidy(part: Function) -> None:
     """For a primal, a pullback or a jvp, before its copies are placed."""
+    drop_identities(part.body)
     hoist_invariants(part)
     merge_common(part)
     remove_dead_code(part.body)

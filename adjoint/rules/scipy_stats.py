@@ -7,18 +7,22 @@ import numpy as np
 from scipy import linalg, special, stats
 
 from adjoint.errors import refuse
-from adjoint.rules.registry import composite
+from adjoint.rules.registry import composite, is_literal
 from adjoint.rules.scipy_special import student_log_density
 
 LOG_2PI = math.log(2 * math.pi)
 
 
 def positive(parameter: Any) -> Any:
+    if is_literal(parameter) and np.ndim(parameter) == 0 and parameter > 0:
+        return np.float64(parameter)
     value = np.asarray(parameter, np.float64)
     return np.where(value > 0, value, np.nan)
 
 
 def shifted(x: Any, loc: Any) -> Any:
+    if is_literal(loc) and np.ndim(loc) == 0:
+        return np.asarray(x, np.float64) - float(loc)
     return np.asarray(x, np.float64) - np.asarray(loc, np.float64)  # narrow integers would wrap around
 
 

@@ -1,0 +1,65 @@
+"""Drops the operations and arguments that change nothing. Formulas written for every case leave many."""
+
+from __future__ import annotations
+
+import operator
+
+import numpy as np
+
+from adjoint.ir.kinds import Number
+from adjoint.ir.nodes import Atom, Block, Const, Op, Var, substitute, walk
+from adjoint.specialize.builder import is_const
+
+DEFAULT_TO_NONE = (np.sum, np.mean, np.prod, np.max, np.min, np.asarray)
+DEFAULT_TO_ZERO = (np.tril, np.triu, np.diag)
+
+
+def drop_identities(block: Block) -> None:
+    defs: dict[Atom, Op] = {}
+    same: dict[Var, Atom] = {}
+    for op in walk(block):
+        if isinstance(op, Op) and len(op.results) == 1 and op.args:
+            op.args = [same.get(arg, arg) for arg in op.args]  # type: ignore[arg-type]
+            while len(op.args) > 1 and _is_default(op, op.args[-1]):
+                op.args.pop()
+            defs[op.results[0]] = op
+            if not op.kwargs and (equal := _equal_operand(op, defs.get(op.args[0]))) is not None:
+                same[op.results[0]], op.derived = equal, True
+    if same:
+        substitute(block, same)
+
+
+def _is_empty_tuple(atom: Atom) -> bool:
+    return isinstance(atom, Const) and type(atom.value) is tuple and not atom.value
+
+
+def _is_default(op: Op, arg: Atom) -> bool:
+    if not isinstance(arg, Const):
+        return False
+    if op.fn is np.zeros and len(op.args) == 2:
+        return arg.value is np.float64 or (isinstance(arg.value, np.dtype) and arg.value == np.dtype(float))
+    return (op.fn in DEFAULT_TO_NONE and arg.value is None) or (op.fn in DEFAULT_TO_ZERO and is_const(arg, 0))
+
+
+def _equal_operand(op: Op, maker: Op | None) -> Atom | None:
+    first, fn = op.args[0], op.fn
+    if len(op.args) == 2 and all(getattr(x.kind, "types", None) == {int} for x in op.args):
+        for a, b in (op.args, op.args[::-1]):
+            if (fn is operator.add and is_const(b, 0)) or (
+                fn is operator.mul and (is_const(b, 1) or is_const(a, 0))
+            ):
+                return a
+        return first if fn is operator.sub and is_const(op.args[1], 0) else None
+    if fn is np.asarray and op.derived and len(op.args) == 1 and getattr(first.kind, "array", False):
+        return first
+    if maker is None or maker.kwargs or len(maker.args) > 1:
+        return None
+    inner = maker.args[0]
+    if not isinstance(inner.kind, Number):
+        return None
+    if fn is maker.fn is np.transpose and len(op.args) == 1 and op.derived and inner.kind.array:
+        return inner
+    if fn is operator.getitem and maker.fn is np.asarray and _is_empty_tuple(op.args[1]):
+        if inner.kind.array is False and inner.kind.types == getattr(op.results[0].kind, "types", None):
+            return inner
+    return None
