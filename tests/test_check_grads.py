@@ -96,6 +96,18 @@ def test_awkward_scales(f, x):
         check_grads(lambda x: f(x + 0.5 * (np.round(x, 20) - x)), (x,))
 
 
+@pytest.mark.parametrize("power", [2, 3, 4])
+def test_a_stationary_point(power):
+    report = check_grads(lambda x: np.sum((x - [0, 0.3]) ** power), (np.array([0, 0.3]),), order=2)
+    assert not report.kinks and not report.unconfirmed
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_infinite_result_does_not_hide_the_others():
+    with pytest.raises(AssertionError, match=r"disagrees .* x\[1\]"):
+        check_grads(lambda x: np.log(x) + frozen(x), (np.array([0.0, 1.0]),), modes="rev")
+
+
 def test_a_kink_is_no_error_but_hides_none():
     x = np.array([1.0, 0.0])
     for f in (

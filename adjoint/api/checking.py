@@ -126,7 +126,11 @@ class Check:
             raise UsageError(
                 f"{problem.report.name} returns {arguments.summary(value)}, which holds no floats"
             )
-        self.weights = problem.weights(self.outputs.size)
+        self.is_finite = np.isfinite(self.outputs.vector(self.outputs.values))
+        """A result that is not finite has no slope, and must not spoil the check of the others."""
+        if self.outputs.size and not self.is_finite.any():
+            raise WrongDerivative(f"{self.subject} cannot be checked here: the result is not finite")
+        self.weights = problem.weights(self.outputs.size) * self.is_finite
         self.cotangent = self.outputs.values_at(self.weights)[0]
         self.faults: list[Fault] = []
         self.is_confirmed = False
@@ -135,9 +139,9 @@ class Check:
         self.is_widened = True
         try:
             value = self.call(f, *problem.arguments_at(self.point, widened=True))
-            self.value = self.outputs.vector([value])
+            self.value = self.numbers_in(value)
         except (TypeError, ValueError, AssertionError):
-            self.is_widened, self.value = False, self.outputs.vector(self.outputs.values)
+            self.is_widened, self.value = False, self.numbers_in(*self.outputs.values)
         self.precision = max(Coordinates([value], [""]).precision, np.finfo(float).eps)
         if not self.is_widened:
             self.precision = max(self.precision, problem.inputs.precision)
@@ -153,13 +157,25 @@ class Check:
         with draws_undone():
             return f(*args, **kwargs)
 
+    @property
+    def subject(self) -> str:
+        name = self.problem.report.name
+        return (
+            f"the derivative of order {len(self.under) + 1} of {name}"
+            if self.under
+            else f"the derivative of {name}"
+        )
+
+    def numbers_in(self, result: Any) -> Any:
+        return np.where(self.is_finite, self.outputs.vector([result]), 0.0)
+
     def at(self, point: Any) -> Any:
         """A step may leave f's domain, where f may warn or raise."""
         args = self.problem.arguments_at(point, self.is_widened)
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                return self.outputs.vector([self.call(self.f, *args)])
+                return self.numbers_in(self.call(self.f, *args))
         except Exception:
             return np.full(self.outputs.size, np.nan)
 
@@ -182,10 +198,9 @@ class Check:
         if self.faults:
             raise WrongDerivative(self.complaint(is_complete=not work))
         if not self.is_confirmed:
-            cause = "they do not settle" if np.isfinite(self.value).all() else "the result is not finite"
             raise WrongDerivative(
-                f"finite differences cannot confirm any derivative of {problem.report.name} here: {cause}. "
-                f"Try a point nearby. The entries: {_listed(problem.report.unconfirmed)}."
+                f"{self.subject} cannot be confirmed here: the finite differences do not settle for "
+                f"{_listed(problem.report.unconfirmed)}. Try a point nearby."
             )
 
     def settles(self, group: Any, gradient: Any, is_forward: bool) -> bool:
@@ -196,9 +211,7 @@ class Check:
         claims, rows, floor = [], slice(0 if is_forward else -1, None if gradient is not None else -1), 0.0
         if is_forward:
             args, tangents = problem.arguments_at(self.point), problem.tangents(direction)
-            claims.append(
-                self.outputs.vector([self.call(jvp, self.f, args, tangents, backend=problem.backend)[1]])
-            )
+            claims.append(self.numbers_in(self.call(jvp, self.f, args, tangents, backend=problem.backend)[1]))
         with np.errstate(all="ignore"):
             if gradient is not None:
                 claims.append([gradient[group] @ direction[group]])
@@ -251,15 +264,15 @@ class Check:
         rounding = max(problem.inputs.precision, self.outputs.precision)  # of the derivative itself
         rtol = max(1e-5, min(0.1, 3 * rounding**0.5)) if problem.rtol is None else problem.rtol
         atol = largest_slope * max(1e-10, 32 * rounding) if problem.atol is None else problem.atol
-        return Tolerance(rtol, atol, self.precision, problem.eps or 2 * self.precision ** (1 / 3))
+        step = 2.0 ** np.ceil(np.log2(self.precision) / 3)  # a power of two is added without rounding
+        return Tolerance(rtol, atol, self.precision, problem.eps or step)
 
     def complaint(self, is_complete: bool) -> str:
         problem, worst = self.problem, max(self.faults)
-        order = f"derivative of order {len(self.under) + 1}" if self.under else "derivative"
         count = f"{'' if is_complete else 'at least '}{len(self.faults)} of {len(self.point)}"
         return "\n".join(
             [
-                f"the {order} of {problem.report.name} disagrees with finite differences at "
+                f"{self.subject} disagrees with finite differences at "
                 f"{problem.inputs.name_of(worst.entry)} = {self.point[worst.entry]:.8g}",
                 worst.text,
                 *([f"It is the worst of the entries that disagree: {count}."] if len(self.point) > 1 else []),

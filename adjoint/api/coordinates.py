@@ -18,8 +18,8 @@ def _named_leaves(x: Any, name: str, ancestors: tuple[int, ...] = ()) -> Iterato
         yield name, x
     elif id(x) not in ancestors:
         for key, item in items.items():
-            if hasattr(x, "_fields") and isinstance(x, tuple):
-                step = f".{x._fields[key]}"
+            if isinstance(x, tuple) and (fields := getattr(x, "_fields", None)):
+                step = f".{fields[key]}"
             else:
                 step = f"[{key!r}]" if isinstance(x, (dict, list, tuple, deque)) else f".{key}"
             yield from _named_leaves(item, name + step, (*ancestors, id(x)))

@@ -10,7 +10,7 @@ from typing import Any
 
 from adjoint.dispatch import watching
 from adjoint.dispatch.session import Pulled
-from adjoint.errors import LINE_MAP, NotFinite, quoted
+from adjoint.errors import LINE_MAP, NotFinite, Position, quoted
 from adjoint.runtime import trees
 
 
@@ -47,7 +47,7 @@ def _watch_frame(frame: FrameType, event: str, _: Any) -> Any:
         values = named | ({"the result": [*trees.leaves(result)]} if event == "return" else {})
         for name, x in values.items() if event != "exception" else ():
             if found := watching.first_not_finite(x):
-                chain = [where.whole_line() for where in latest.chain()] if latest else []
+                chain: list[Position] = [where.whole_line() for where in latest.chain()] if latest else []
                 raise NotFinite("\n".join([f"the pullback gives {found} in {name}", *quoted(chain)]))
         latest = lines.get(frame.f_lineno) if lines else None
         return step

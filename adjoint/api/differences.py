@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-LADDER = (1, 1e-1, 1e1, 1e-2, 1e2, 1e-3, 1e-4, 1e-6, 1e-8)
+LADDER = tuple(2.0**k for k in (0, -3, 3, -6, 6, -10, -14, -20, -26))
 """Multiples of the first step. Short ones get past a nearby kink, and long ones past noise."""
 TRUSTED = 0.02
 """An estimate whose error is more than this part of it decides nothing."""
@@ -73,19 +73,22 @@ def judge(
     """
 
     def slack(slope: Any) -> Any:
-        return tolerance.absolute + tolerance.relative * np.abs(slope)
+        return floor + tolerance.relative * np.abs(slope)
 
     def fits(estimate: Estimate) -> Any:
         return np.abs(claims - estimate.slope) <= slack(estimate.slope) + 2 * estimate.error
 
     def is_trusted(estimate: Estimate) -> Any:
         scale = np.fmax(np.abs(estimate.slope), np.where(np.isfinite(claims), np.abs(claims), 0))
-        return estimate.error <= TRUSTED * scale + tolerance.absolute + rounding
+        return estimate.error <= TRUSTED * scale + floor + rounding
 
     h = tolerance.step
     rounding = 64 * tolerance.precision * sizes / h
     below, above = along(-h), along(h)
     slope = (above - below) / (2 * h)
+    # At a stationary point the slope sets no scale, but the rise to either side does.
+    rise = np.nan_to_num(np.fmin(np.abs(above - at_zero), np.abs(below - at_zero)), posinf=0)
+    floor = tolerance.absolute + 1e-7 * rise / h
     is_straight = np.abs(above - 2 * at_zero + below) / h <= TRUSTED * np.abs(slope) + rounding
     agrees = np.abs(claims - slope) <= slack(slope) + rounding / 64
     if np.all(agrees & is_straight):  # nearly always, and for two calls
@@ -93,7 +96,7 @@ def judge(
 
     central = left = right = Estimate(np.full(len(claims), np.nan), np.full(len(claims), np.inf))
     for multiple in LADDER:
-        if h * multiple > 0.25:
+        if multiple != 1 and not 64 * tolerance.precision < h * multiple <= 0.25:
             continue
         found = _estimates(along, at_zero, h * multiple, tolerance.precision * sizes)
         central, left, right = (best.better(new) for best, new in zip((central, left, right), found))

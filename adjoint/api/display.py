@@ -12,6 +12,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from adjoint.errors import PACKAGE_FOLDER, Listing, Position, cell_of
+from adjoint.frontend.callees import is_installed
 
 HUES = {
     "Keyword": "#a545e8",
@@ -68,6 +69,8 @@ def listings(first: Sequence[Listing], positions: Iterable[Position]) -> list[Li
     every = [*first, *(step.listing for where in positions for step in where.chain() if step.listing)]
     distinct = dict.fromkeys({id(listing): listing for listing in every}.values())
     found = [listing for listing in distinct if not listing.file.startswith(PACKAGE_FOLDER)]
+    if found and not is_installed(found[0].file):
+        found = [listing for listing in found if not is_installed(listing.file)]
 
     def holds(outer: Listing, inner: Listing) -> bool:
         start = inner.first - outer.first
@@ -145,7 +148,10 @@ def side_by_side(title: str, originals: Sequence[Listing], text: str, lines: Map
         linked = [links.get((listing.file, number, line.strip())) for number, line in numbered]
         left += _block(heading(listing), dedented(listing), [number for number, _ in numbered], linked)
     right = _block(
-        title, generated, [key[1] if key else "" for key in keys], [key and links[key] for key in keys]
+        title,
+        generated,
+        [key[1] if key else "" for key in keys],
+        [links[key] if key else None for key in keys],
     )
     panes = [f'<div class="adjoint-stuck">{left}</div>', right] if left else [right]
     body = "".join(f'<div class="adjoint-pane">{pane}</div>' for pane in panes)

@@ -68,7 +68,7 @@ class Explanation:
         }
 
     def row(self, where: Position | None) -> Row | None:
-        return where and self._rows.get((where.file, where.line, where.text))
+        return self._rows.get((where.file, where.line, where.text)) if where else None
 
     def remark(self, where: Position | None, text: str) -> None:
         if (row := self.row(where)) is not None:

@@ -19,7 +19,7 @@ from adjoint.errors import LINE_MAP, Listing, NotStatic, Position, Refusal, Usag
 from adjoint.frontend.callees import Request, name_of, underlying
 from adjoint.frontend.lower import lower
 from adjoint.frontend.scopes import GENERATOR
-from adjoint.frontend.source import NO_SOURCE, NoSource
+from adjoint.frontend.source import NoSource
 from adjoint.specialize.assumptions import assume_arguments
 
 GENERAL = (
@@ -148,7 +148,9 @@ def _generated(f: Any, version: Version | None, is_forward: bool) -> tuple[str, 
     function = underlying(f)
     try:
         if not isinstance(function, types.FunctionType):
-            raise NoSource(NO_SOURCE)
+            raise NoSource(
+                "it is not written in Python", "give example arguments, or call it in a function of yours."
+            )
         translation = general(function, is_forward or bool(function.__code__.co_flags & GENERATOR))
     except NoSource as reason:
         cause = f"`{name_of(f)}` cannot be shown: {reason}"

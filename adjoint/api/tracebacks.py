@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dis
 import functools
 from collections.abc import Callable, Iterator
 from types import FrameType, TracebackType
@@ -33,7 +34,7 @@ def rewrite(error: BaseException) -> None:
     entries = list(_entries(error.__traceback__))
     if isinstance(error, AdjointError):  # its message has the user's lines
         kept = [entry for entry in entries if not _is_machinery(entry) and not _is_generated(entry)]
-    elif all(map(_is_machinery, entries)):
+    elif all(map(_is_machinery, entries)) and not _is_deliberate(error, entries):
         return  # it may be a fault of adjoint's own, and then these are the frames that matter
     else:
         kept = [shown for entry in entries for shown in _shown_for(entry)]
@@ -53,6 +54,15 @@ def _is_machinery(entry: TracebackType) -> bool:
     frame = entry.tb_frame
     return (
         frame.f_code.co_filename.startswith(PACKAGE_FOLDER) or frame.f_globals.get("__name__") == "contextlib"
+    )
+
+
+def _is_deliberate(error: BaseException, entries: list[TracebackType]) -> bool:
+    """Whether it is Python's own complaint about a call, such as an unknown keyword, as adjoint repeats it."""
+    last = entries[-1]
+    return (
+        type(error) is TypeError
+        and dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import math
 import weakref
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -45,9 +46,12 @@ def adopted(calls: Calls) -> Iterator[None]:
         calls.__class__ = mode
 
 
-@functools.cache
-def _mixed(watcher: type, mode: type) -> Any:
-    return type(mode.__name__, (watcher, mode), {})
+_classes: dict[tuple[type, ...], type] = {}
+
+
+def _mixed(*bases: type) -> Any:
+    """A watcher and a mode, as one class."""
+    return _classes.get(bases) or _classes.setdefault(bases, type(bases[-1].__name__, bases, {}))
 
 
 @contextlib.contextmanager
@@ -64,6 +68,8 @@ def setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
 
 def first_not_finite(x: Any) -> str | None:
     """Such as "nan at [2, 0]", for a number, an array, or a sequence of them."""
+    if isinstance(x, float) and math.isfinite(x):
+        return None
     if isinstance(x, (list, tuple)):
         return next(filter(None, map(first_not_finite, x)), None)
     if not trees.is_inexact(x) or np.isfinite(x).all():

@@ -60,7 +60,7 @@ def _commands() -> Iterator[str]:
 
 def _under_magics() -> Iterator[str]:
     """What IPython has run for `%%time`, `%time` and the like, newest first."""
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    shell: Any = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     for cell in reversed(shell.history_manager.input_hist_raw if shell else []):
         if cell.lstrip().startswith("%%"):
             yield shell.transform_cell(cell.lstrip().partition("\n")[2])
