@@ -73,6 +73,25 @@ def test_a_derivative_that_was_compiled_before(backend):
             assert df(0.0) == np.inf
 
 
+def test_a_healthy_call_keeps_its_fast_code_and_effects_happen_once(capsys):
+    def noisy(x):
+        print("once")
+        return np.sqrt(x)
+
+    df = grad(repeated)
+    with debug_nans():
+        assert np.array_equal(df(np.ones(2)), [4 * (0.5 - np.sin(1))] * 2)
+        with pytest.raises(FloatingPointError):
+            grad(noisy)(0.0)
+    assert "general translation" not in source(df) and capsys.readouterr().out == "once\n"
+
+
+@pytest.mark.parametrize("x", [0.0, np.zeros(2)])
+def test_an_infinity_that_a_zero_would_hide(x):
+    with debug_nans(), pytest.raises(FloatingPointError, match="`sqrt` gives inf"):
+        grad(lambda x: np.sqrt(np.sum(np.where(x > 0, x, 0.0))))(x)
+
+
 def test_what_counts_is_where_the_pullback_is_called(analyses):
     early = vjp(repeated, AT_ZERO)[1]
     with debug_nans():
@@ -177,6 +196,13 @@ def test_a_refusal_has_none_of_our_frames_and_marks_the_very_call():
     assert [frame.filename for frame in traceback.extract_tb(caught.tb)] == [__file__]
     text, marks = str(caught.value).splitlines()[2:4]
     assert text[marks.index("^") : len(marks)] == "memoryview(x)"
+
+
+def test_a_call_that_does_not_fit_has_none_of_our_frames(monkeypatch):
+    monkeypatch.delenv("ADJOINT_STRICT")
+    with pytest.raises(TypeError, match="step") as caught:
+        grad(repeated)(1.0, step=3)
+    assert len(caught.traceback) == 1
 
 
 def test_a_deep_chain_is_cut_short():

@@ -8,6 +8,9 @@ from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 from typing import Any
 
+import numpy as np
+
+from adjoint.api import arguments
 from adjoint.dispatch import watching
 from adjoint.dispatch.session import Pulled
 from adjoint.errors import LINE_MAP, NotFinite, Position, quoted
@@ -17,9 +20,30 @@ from adjoint.runtime import trees
 def debug_nans(enabled: bool = True) -> AbstractContextManager[None]:
     """Within `with debug_nans():`, the first NaN or infinity that a pullback makes raises, naming your line.
 
-    The error is a `FloatingPointError`. Derivatives run step by step meanwhile, so they are slower.
+    The error is a `FloatingPointError`. A call that may have one runs step by step, which is slower.
     """
     return watching.setting(watching.DEBUGGING, bool(enabled))
+
+
+def clean_run(gradient: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any] | None:
+    """The value and the gradient at full speed, or None if the call must be taken step by step.
+
+    It is tried only where nobody could tell that f has run twice. Any floating-point event ends it.
+    """
+    with debug_nans(False):
+        version = gradient.prepare(args, kwargs)[0]
+    if version.reason is not None or not version.is_pure:
+        return None
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            value, saved = version.primal(*version.arguments(gradient.function, args, kwargs))
+            result = value[0] if gradient.has_aux else value
+            arguments.check_real_scalar(gradient.function, result)
+            found = version.pullback(saved, arguments.unit_for(result))
+    except FloatingPointError:
+        return None
+    gradient.latest = version
+    return None if watching.first_not_finite([result, *trees.leaves(found)]) else (value, found)
 
 
 @contextmanager

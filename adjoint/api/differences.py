@@ -113,7 +113,7 @@ def judge(
     is_smooth = ~is_kink & is_trusted(central)
     verdicts = np.select(
         [
-            is_smooth & fits(central),
+            (is_smooth & fits(central)) | (has_left & has_right & ~is_kink & ~is_smooth & fits_a_side),
             is_smooth,
             fits_a_side | (is_kink & is_between),
             has_left & has_right,

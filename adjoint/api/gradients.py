@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from adjoint.api import arguments, tracebacks
+from adjoint.api.debugging import clean_run
 from adjoint.api.derivative import Partials, operators
 from adjoint.compiler import Version
 from adjoint.dispatch import session
 from adjoint.dispatch.calls import Calls
-from adjoint.dispatch.watching import DEBUGGING
+from adjoint.dispatch.watching import DEBUGGING, UNDER_DEBUG_NANS
 from adjoint.frontend.callees import Request
 from adjoint.runtime.quiet import ERROR_STATE, IGNORE_ALL
 from adjoint.specialize import nested
@@ -63,7 +64,8 @@ class Gradient(Partials):
     def run(self, version: Version, args: Any, kwargs: Any) -> Any:
         f, self.latest = self.function, version
         if version.reason is not None:
-            return self.generally(None, args, kwargs)
+            found = clean_run(self, args, kwargs) if version.reason is UNDER_DEBUG_NANS else None
+            return self.package(*found) if found else self.generally(None, args, kwargs)
         if kwargs or version.takes_function:
             args = version.arguments(f, args, kwargs)
         value, *saved = version.primal(*args)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ast
-import dis
 import functools
+import re
 from collections.abc import Callable, Iterator
 from types import FrameType, TracebackType
 from typing import Any, TypeVar
@@ -34,7 +34,7 @@ def rewrite(error: BaseException) -> None:
     entries = list(_entries(error.__traceback__))
     if isinstance(error, AdjointError):  # its message has the user's lines
         kept = [entry for entry in entries if not _is_machinery(entry) and not _is_generated(entry)]
-    elif all(map(_is_machinery, entries)) and not _is_deliberate(error, entries):
+    elif all(map(_is_machinery, entries)) and not _is_bad_call(error):
         return  # it may be a fault of adjoint's own, and then these are the frames that matter
     else:
         kept = [shown for entry in entries for shown in _shown_for(entry)]
@@ -57,13 +57,9 @@ def _is_machinery(entry: TracebackType) -> bool:
     )
 
 
-def _is_deliberate(error: BaseException, entries: list[TracebackType]) -> bool:
-    """Whether it is Python's own complaint about a call, such as an unknown keyword, as adjoint repeats it."""
-    last = entries[-1]
-    return (
-        type(error) is TypeError
-        and dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
-    )
+def _is_bad_call(error: BaseException) -> bool:
+    """Whether it is Python's complaint that arguments do not fit a signature."""
+    return type(error) is TypeError and re.match(r"\S+\(\) (got|takes|missing) ", str(error)) is not None
 
 
 def _is_generated(entry: TracebackType) -> bool:
