@@ -12,7 +12,6 @@ from adjoint.api.wrapping import Wrapper
 from adjoint.compiler import Version
 from adjoint.dispatch.calls import NOT_SPECIALISED, Calls, handles, handles_instances
 from adjoint.dispatch.watching import DEBUGGING, UNDER_DEBUG_NANS
-from adjoint.errors import AdjointError
 from adjoint.frontend.callees import Derived, Request, name_of
 from adjoint.specialize import calls, nested
 from adjoint.versions import Versions, versions_of
@@ -42,12 +41,9 @@ class Derivative(Derived, Wrapper):
         return source(self)
 
     def _repr_html_(self) -> str | None:
-        from adjoint.api.inspection import subject_of
+        from adjoint.api.inspection import html_of
 
-        try:
-            return subject_of(self, (), {}, "display")._repr_html_()
-        except AdjointError:
-            return None
+        return html_of(self)
 
     def __reduce__(self) -> Any:
         return pickling.reduce(self, sys._getframe().f_back)

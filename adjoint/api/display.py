@@ -27,10 +27,10 @@ HUES = {
 STYLE = """
 .adjoint {font-size: 13px; line-height: 1.45; --rule: rgba(128, 128, 128, .35);
   --dim: color-mix(in srgb, gray 65%, currentColor)}
-.adjoint.adjoint pre, .adjoint.adjoint code {font: inherit;
+.adjoint.adjoint pre {font: inherit;
   font-family: var(--jp-code-font-family, ui-monospace), monospace;
   color: inherit; background: none; border: 0; margin: 0; padding: 0; white-space: pre}
-.adjoint.adjoint pre {overflow-x: auto; padding: 4px 0; display: grid;
+.adjoint.adjoint .adjoint-lines {overflow-x: auto; padding: 4px 0; display: grid;
   scrollbar-color: var(--rule) transparent}
 .adjoint p {margin: 4px 0}
 .adjoint-panes {display: flex; flex-wrap: wrap; gap: 12px; align-items: stretch}
@@ -44,12 +44,12 @@ STYLE = """
 .adjoint-line[tabindex] {cursor: pointer}
 .adjoint.adjoint table {border-collapse: collapse; table-layout: auto; font-size: inherit; color: inherit;
   margin: 6px 0}
-.adjoint.adjoint tr {background: none}
+.adjoint.adjoint.adjoint tr {background: none}
 .adjoint.adjoint td, .adjoint.adjoint th {padding: 1px 10px; text-align: left; vertical-align: top;
   border: 0; max-width: none}
 .adjoint.adjoint thead th {border-bottom: 1px solid var(--rule)}
 .adjoint.adjoint .adjoint-number {text-align: right; white-space: nowrap}
-.adjoint.adjoint .adjoint-active {background: rgba(31, 127, 232, .13)}
+.adjoint.adjoint.adjoint .adjoint-active {background: rgba(31, 127, 232, .13)}
 .adjoint-dim {color: var(--dim)}
 """ + "".join(
     f".adjoint-t{k} {{color: color-mix(in srgb, {hue} 65%, currentColor)}}\n"
@@ -124,7 +124,7 @@ def _block(
         linked = '"' if link is None else f' adjoint-k{link}" tabindex="-1"'
         rows.append(f'<span class="adjoint-line{linked} data-line="{number}">{line}\n</span>')
     head = f'<div class="adjoint-head">{html.escape(title)}</div>' if title else ""
-    return f"{head}<pre>{''.join(rows)}</pre>"
+    return f'{head}<pre class="adjoint-lines">{"".join(rows)}</pre>'
 
 
 def code(text: str) -> str:
@@ -134,8 +134,8 @@ def code(text: str) -> str:
 
 def side_by_side(title: str, originals: Sequence[Listing], text: str, lines: Mapping[int, Position]) -> str:
     """The generated lines are numbered by the user's that they came from, and light up with them."""
-    generated = text.rstrip("\n").split("\n")
-    origins = [lines.get(k) for k in range(1, len(generated) + 1)]
+    generated, first = text.strip("\n").split("\n"), 1 + len(text) - len(text.lstrip("\n"))
+    origins = [lines.get(first + k) for k in range(len(generated))]
     for k in reversed(range(len(generated) - 1)):
         if generated[k].lstrip().startswith("#"):  # a comment announces what follows it
             origins[k] = origins[k + 1]

@@ -129,7 +129,7 @@ class Explanation:
                 )
                 cells = [f"<td>{role}</td>", f"<td>{saved}</td>", f'<td class="adjoint-number">{size}</td>']
                 body += '<tr class="adjoint-active">' if row.role is Role.ACTIVE else "<tr>"
-                body += f'<td class="adjoint-number adjoint-dim">{row.line}</td><td><code>{marked}</code>{remarks}</td>'
+                body += f'<td class="adjoint-number adjoint-dim">{row.line}</td><td><pre>{marked}</pre>{remarks}</td>'
                 body += f"{''.join(cells[:count])}</tr>"
             body += "</tbody>"
         notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._footer)

@@ -15,7 +15,7 @@ from adjoint.api.products import Pullback
 from adjoint.api.tracebacks import in_users_terms
 from adjoint.backends.printer import comment_text
 from adjoint.compiler import Settings, Version, compile_call, general
-from adjoint.errors import LINE_MAP, Listing, NotStatic, Position, Refusal, UsageError
+from adjoint.errors import LINE_MAP, AdjointError, Listing, NotStatic, Position, Refusal, UsageError
 from adjoint.frontend.callees import Request, name_of, underlying
 from adjoint.frontend.lower import lower
 from adjoint.frontend.scopes import GENERATOR
@@ -107,6 +107,14 @@ def source(df: Any, /, *example_args: Any, **example_kwargs: Any) -> Source:
     """
     subject = subject_of(df, example_args, example_kwargs, "source")
     return text_of(subject.function, subject.version, subject.is_forward)
+
+
+def html_of(df: Any) -> str | None:
+    """With None, a notebook shows the plain `repr`."""
+    try:
+        return subject_of(df, (), {}, "display")._repr_html_()
+    except AdjointError:
+        return None
 
 
 def assumed_version(

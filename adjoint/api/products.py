@@ -38,6 +38,11 @@ class Pullback:
                 return self.pull(None, cotangent)
         return self.pull(None, cotangent)
 
+    def _repr_html_(self) -> str | None:
+        from adjoint.api.inspection import html_of
+
+        return html_of(self)
+
     def pull(self, outer: Calls | None, cotangent: Any) -> tuple[Any, ...]:
         matched = arguments.matching(self.form, cotangent, "the cotangent")
         if isinstance(self.state, session.Pulled):
