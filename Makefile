@@ -1,7 +1,8 @@
 PYTHON ?= python3
+PYTHONS ?= 3.11 3.12 3.13 3.14
 BIN := .venv/bin
 
-.PHONY: demo test lint bench docs clean
+.PHONY: demo test lint bench docs matrix installs clean
 
 demo: .venv/base
 	$(BIN)/python examples/epidemic.py
@@ -22,8 +23,14 @@ bench: .venv/dev
 docs: .venv/dev
 	$(BIN)/python -c "from adjoint.rules.catalogue import reference_page as p; print(p(), end='')" > docs/functions.md
 
+matrix:
+	for version in $(PYTHONS); do .ci/matrix $$version -n auto || exit; done
+
+installs:
+	PYTHON=$(PYTHON) .ci/installs
+
 clean:
-	rm -rf .venv build *.egg-info
+	rm -rf .venv .venv-* build *.egg-info
 
 .venv/base: pyproject.toml
 	$(PYTHON) -m venv .venv
