@@ -12,6 +12,7 @@ import numpy as np
 
 from adjoint.ir.kinds import Kind, Number, Other, Seq, Shape, join, kind_of_value
 from adjoint.ir.nodes import Atom, Const, Pack, build
+from adjoint.runtime.sparse import Pattern
 
 # Each trial gives every unknown length, and every unknown integer, one value. What differs is unknown.
 TRIALS = ((1, 1), (2, 2), (3, 0), (3, 1), (4, 1))
@@ -84,6 +85,8 @@ def _sample(description: Any, types: dict[Any, type], length: int, integer: int,
         return [_sample(detail, types, length, integer, made) for _ in range(length)]
     if tag == "shape":
         return (length,) * (length if detail is None else detail)
+    if tag == "other" and detail is Pattern:
+        return Pattern.example(length)
     if tag == "other":
         return GENERATORS[detail](0) if detail in GENERATORS else {str: "1", np.dtype: None}[detail]
     cls, shape, is_array = types[detail], description[2], description[3]

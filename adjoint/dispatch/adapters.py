@@ -16,8 +16,6 @@ from adjoint.runtime import trees
 
 DECLINED: Any = object()
 """An adapter's answer for a function that is to be differentiated through its source."""
-PADDED = "_keeps_differentiated_zeros"
-"""The attribute that marks a sparse matrix which stores entries that SciPy would have dropped."""
 
 ADAPTERS = {
     "scipy.sparse.linalg": "sparse_solvers",

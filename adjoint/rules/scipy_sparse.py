@@ -6,32 +6,43 @@ import numpy as np
 from scipy.sparse.linalg import SuperLU
 
 from adjoint.rules.registry import composite, linear, primitive
-from adjoint.runtime.sparse import constant_times, flipped, sampled, sparse_solve, sparse_times
+from adjoint.runtime.sparse import constant_times, sampled, sparse_solve, sparse_times
 
 linear(constant_times, lambda d, ans, x, matrix, transposed: constant_times(d, matrix, not transposed))
 
 primitive(
     sparse_times,
     [
-        lambda d, ans, values, x, pattern: sampled(d, x, pattern),
-        lambda d, ans, values, x, pattern: sparse_times(values, d, flipped(pattern)),
+        lambda d, ans, values, x, pattern, transposed: sampled(d, x, pattern, transposed),
+        lambda d, ans, values, x, pattern, transposed: sparse_times(values, d, pattern, not transposed),
     ],
     [
-        lambda t, ans, values, x, pattern: sparse_times(t, x, pattern),
-        lambda t, ans, values, x, pattern: sparse_times(values, t, pattern),
+        lambda t, ans, values, x, pattern, transposed: sparse_times(t, x, pattern, transposed),
+        lambda t, ans, values, x, pattern, transposed: sparse_times(values, t, pattern, transposed),
+    ],
+)
+primitive(
+    sampled,
+    [
+        lambda d, ans, u, v, pattern, transposed: sparse_times(d, v, pattern, transposed),
+        lambda d, ans, u, v, pattern, transposed: sparse_times(d, u, pattern, not transposed),
+    ],
+    [
+        lambda t, ans, u, v, pattern, transposed: sampled(t, v, pattern, transposed),
+        lambda t, ans, u, v, pattern, transposed: sampled(u, t, pattern, transposed),
     ],
 )
 
 
 def pull_to_matrix(d: Any, ans: Any, values: Any, b: Any, pattern: Any, solver: Any, transposed: bool) -> Any:
     multiplier = sparse_solve(values, d, pattern, solver, not transposed)
-    return -sampled(multiplier, ans, flipped(pattern) if transposed else pattern)
+    return -sampled(multiplier, ans, pattern, transposed)
 
 
 def push_from_matrix(
     t: Any, ans: Any, values: Any, b: Any, pattern: Any, solver: Any, transposed: bool
 ) -> Any:
-    change = sparse_times(t, ans, flipped(pattern) if transposed else pattern)
+    change = sparse_times(t, ans, pattern, transposed)
     return -sparse_solve(values, change, pattern, solver, transposed)
 
 

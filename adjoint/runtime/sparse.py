@@ -2,40 +2,76 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from adjoint.runtime.products import times
 
+PADDED = "_keeps_differentiated_zeros"
+"""The attribute that marks a sparse matrix which stores entries that SciPy would have dropped."""
+IN_ORDER = ("csr", "csc", "coo")
+"""The formats whose `data` lists the entries and nothing else, and is shared with the transpose."""
 
-class Pattern(NamedTuple):
+
+class Pattern:
     """Where the values of a sparse matrix go. Those in one place add up."""
 
-    rows: np.ndarray
-    columns: np.ndarray
-    shape: tuple[int, int]
+    def __init__(self, matrix: Any) -> None:
+        """`matrix` is in one of the formats `IN_ORDER`, and nothing else may change it."""
+        self.matrix = matrix
+
+    @classmethod
+    def at(cls, rows: Any, columns: Any, shape: Any) -> Pattern:
+        from scipy.sparse import coo_array
+
+        return cls(coo_array((np.zeros(len(rows), bool), (rows, columns)), shape))
+
+    @classmethod
+    def example(cls, length: int) -> Pattern:
+        return cls.at(np.arange(length), np.arange(length), (length, length))
+
+    @cached_property
+    def transpose(self) -> Any:
+        return self.matrix.T
+
+    @cached_property
+    def coordinates(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.matrix.tocoo().coords
 
 
-def flipped(pattern: Pattern) -> Pattern:
-    return Pattern(pattern.columns, pattern.rows, (pattern.shape[1], pattern.shape[0]))
+def copy_pattern(matrix: Any) -> Pattern:
+    """For a diagonal or a block matrix, the pattern's own values say where in `data` each entry is."""
+    matrix = matrix.copy()
+    if matrix.format not in IN_ORDER:
+        matrix.data = np.arange(1, matrix.data.size + 1).reshape(matrix.data.shape)
+        matrix = matrix.tocsr()
+        matrix.data -= 1
+    return Pattern(matrix)
+
+
+def slots_of(pattern: Pattern) -> np.ndarray:
+    return pattern.matrix.data
 
 
 def constant_times(x: Any, matrix: Any, transposed: bool) -> Any:
     return (matrix.T if transposed else matrix) @ x
 
 
-def sparse_times(values: Any, x: Any, pattern: Pattern) -> Any:
-    from scipy.sparse import coo_array
+def sparse_times(values: Any, x: Any, pattern: Pattern, transposed: bool) -> Any:
+    matrix = copy.copy(pattern.transpose if transposed else pattern.matrix)
+    matrix.data = np.ascontiguousarray(values)
+    product = matrix @ x
+    return product if np.ndim(product) else np.reshape(product, 1)  # SciPy makes a scalar of a single row's
 
-    product = coo_array((values, pattern[:2]), pattern.shape) @ x
-    return np.reshape(product, (pattern.shape[0], *x.shape[1:]))  # SciPy makes a scalar of a single row's
 
-
-def sampled(u: Any, v: Any, pattern: Pattern) -> Any:
+def sampled(u: Any, v: Any, pattern: Pattern, transposed: bool) -> Any:
     """The entries of `u @ v.T`, or of an outer product, that lie in a pattern."""
-    products = times(u[pattern.rows], v[pattern.columns])
+    rows, columns = pattern.coordinates[:: -1 if transposed else 1]
+    products = times(u[rows], v[columns])
     return products if products.ndim == 1 else np.sum(products, 1)
 
 

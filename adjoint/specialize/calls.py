@@ -93,6 +93,8 @@ class Specialiser(Catching):
             if isinstance(f, External):
                 self.externals.require(f"{f.name} is {self.externals.constant(f.value)}")
                 return self.call_known(f.value, args, kwargs)
+            if f.value.__module__.startswith("scipy.sparse._") and args and not kwargs:
+                return HANDLERS["scipy.sparse", "method"](self, code.co_name, *args)
             return self.call_library(f.value, args, kwargs)
         if isinstance(f, External) and (id(f.value) in HANDLERS or effects.is_sink(f.value)):
             self.externals.require(f"{f.name} is {self.externals.constant(f.value)}")

@@ -15,7 +15,7 @@ from adjoint.ir.nodes import NONE, Const, Pack, Var, is_static
 from adjoint.ir.ops import IN_PLACE
 from adjoint.rules.registry import rule_for
 from adjoint.runtime import language, products
-from adjoint.specialize import prelude
+from adjoint.specialize import prelude, sparse
 from adjoint.specialize.calls import Specialiser, handles
 from adjoint.specialize.data import LONGEST_UNROLLED
 from adjoint.specialize.lists import has_columns
@@ -35,6 +35,8 @@ def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
         if op is operator.pow and not s.derived and may_turn_complex(a, first, second):
             op = products.real_power
         return numeric(s, op, a, b)
+    if sparse.is_sparse(a) or sparse.is_sparse(b):
+        return sparse.binary(s, op, a, b)
     if is_static(a) and is_static(b):
         return s.fold(op, [a, b], {})
     name = op.__name__.rstrip("_")

@@ -122,6 +122,9 @@ PROGRAMS = {
     "dense": lambda x: linalg.spsolve(
         sparse.csr_matrix(DENSE * np.outer(x[:3], x[:3]) + x[3]), np.ones((3, 2))
     ),
+    "full": lambda x: (
+        sparse.csr_array(np.outer(np.tile(x, 2), np.tile(x, 2))) @ sparse.csr_array(np.ones((14, 14)))
+    ).toarray(),
     "diags": lambda x: sparse.diags([-1.0, x[1:5], x[2:5]], [-1, 0, 1], (4, 4), "csc") @ x[:4],
     "scalar diags": lambda x: sparse.diags([x[0], -2, x[3]], [-1, 0, 1], shape=(4, 4)).toarray(),
     "spdiags": lambda x: (sparse.spdiags(x[:6].reshape(2, 3), [0, -1], 3, 3) @ CONSTANT).toarray(),
@@ -154,6 +157,29 @@ PROGRAMS = {
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_program(name):
     check(PROGRAMS[name], X)
+
+
+@pytest.mark.parametrize("form", ["csr_array", "csc_matrix", "coo_array", "dia_matrix", "bsr_array"])
+def test_a_loop_of_products_is_specialised(form):
+    def f(u, a):
+        for _ in range(a.shape[0]):
+            u = np.tanh(a @ u - u @ a + a.dot(u))
+        return np.sum(u)
+
+    df, a = adjoint.grad(f), getattr(sparse, form)(DENSE / 9)
+    np.testing.assert_allclose(df(np.eye(3), a), adjoint.grad(f)(np.eye(3), DENSE / 9))
+    assert df.latest.reason is None
+    np.testing.assert_allclose(adjoint.hessian(f)(np.ones(3), a), adjoint.hessian(f)(np.ones(3), DENSE / 9))
+
+
+def test_values_written_into_a_matrix_from_outside(analyses):
+    def f(x, a):
+        a.data[:] = x[:6]
+        return np.sum((a.T @ x[:3]) ** 2)
+
+    check(lambda x: f(x, CONSTANT.copy()), X)
+    want = adjoint.grad(lambda x: f(x, CONSTANT.copy()))(np.array(X))
+    np.testing.assert_allclose(adjoint.grad(f)(np.array(X), CONSTANT.copy()), want)
 
 
 def test_nothing_dense_is_made():

@@ -14,11 +14,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from adjoint.dispatch.adapters import PADDED
 from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.science.common import take, varies
 from adjoint.runtime import arrays
-from adjoint.runtime.sparse import Pattern
+from adjoint.runtime.sparse import PADDED, Pattern
 
 Coordinates = tuple[np.ndarray, ...]
 
@@ -77,7 +76,7 @@ def pattern_of(calls: Calls, a: Any) -> tuple[Any, Pattern]:
     if a.ndim != 2:
         calls.refuse("this needs a sparse matrix with two axes", "reshape it, or use `.toarray()`.")
     (rows, columns), values = entries(calls, a)
-    return values, Pattern(rows, columns, a.shape)
+    return values, Pattern.at(rows, columns, a.shape)
 
 
 def locate(a: Any, coordinates: Coordinates) -> np.ndarray:

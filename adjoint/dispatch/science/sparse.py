@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from adjoint.dispatch.adapters import DECLINED, PADDED
+from adjoint.dispatch.adapters import DECLINED
 from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.science.common import bind, levels, named, plain, take, varies
 from adjoint.dispatch.science.entries import (
@@ -19,6 +19,7 @@ from adjoint.dispatch.science.entries import (
     filled,
     like_dense,
     locate,
+    numbered,
     pattern_of,
     store,
     stored,
@@ -26,7 +27,7 @@ from adjoint.dispatch.science.entries import (
     without_duplicates,
 )
 from adjoint.runtime import arrays
-from adjoint.runtime.sparse import constant_times, flipped, sparse_times
+from adjoint.runtime.sparse import PADDED, constant_times, sparse_times
 
 Operation = Callable[..., Any]
 OPERATIONS: dict[str, Operation] = {}
@@ -322,7 +323,7 @@ def times_dense(calls: Calls, a: Any, x: Any, transposed: bool) -> Any:
     if not varies(calls, a):
         return calls.apply(constant_times, x, frozen(calls, a), transposed)
     values, pattern = pattern_of(calls, a)
-    return calls.apply(sparse_times, values, x, flipped(pattern) if transposed else pattern)
+    return calls.apply(sparse_times, values, x, pattern, transposed)
 
 
 @defines("__matmul__ __rmatmul__")
@@ -342,20 +343,20 @@ def product(calls: Calls, f: Any, a: Any, other: Any) -> Any:
 
 def sparse_product(calls: Calls, like: Any, a: Any, b: Any) -> Any:
     (x, left), (y, right) = pattern_of(calls, a), pattern_of(calls, b)
-    lengths = np.bincount(right.rows, minlength=b.shape[0])
-    counts = lengths[left.columns]
+    (rows, inner), (outer, columns) = left.coordinates, right.coordinates
+    lengths = np.bincount(outer, minlength=b.shape[0])
+    counts = lengths[inner]
     if counts.sum() > 4 * (a.shape[0] + b.shape[0]) * b.shape[1]:  # the pairs would outgrow dense matrices
-        reached = sparse.coo_array((np.ones(len(x)), left[:2]), a.shape) @ sparse.coo_array(
-            (np.ones(len(y)), right[:2]), b.shape
+        coordinates = np.nonzero(
+            sparse_times(np.ones(len(x)), numbered(b, np.ones(np.size(stored(b)))).toarray(), left, False)
         )
-        coordinates = reached.tocoo().coords
-        whole = calls.apply(sparse_times, x, dense(calls, b), left)
+        whole = calls.apply(sparse_times, x, dense(calls, b), left, False)
         return filled(calls, like, coordinates, take(calls, whole, coordinates))
     first = np.repeat(np.arange(len(x)), counts)
-    offsets = (np.cumsum(lengths) - lengths)[left.columns] - (np.cumsum(counts) - counts)
-    second = np.argsort(right.rows, kind="stable")[offsets[first] + np.arange(len(first))]
+    offsets = (np.cumsum(lengths) - lengths)[inner] - (np.cumsum(counts) - counts)
+    second = np.argsort(outer, kind="stable")[offsets[first] + np.arange(len(first))]
     values = calls.apply(np.multiply, take(calls, x, first), take(calls, y, second))
-    return filled(calls, like, (left.rows[first], right.columns[second]), values)
+    return filled(calls, like, (rows[first], columns[second]), values)
 
 
 @defines("dot")
@@ -378,7 +379,8 @@ def kron(calls: Calls, f: Any, A: Any, B: Any, format: Any = None) -> Any:
     a, b = (x if sparse.issparse(x) else calls.apply(sparse.coo_array, x) for x in (A, B))
     (x, left), (y, right) = pattern_of(calls, a), pattern_of(calls, b)
     coordinates = tuple(
-        np.add.outer(np.asarray(left[k], np.intp) * b.shape[k], right[k]).ravel() for k in range(2)
+        np.add.outer(np.asarray(left.coordinates[k], np.intp) * b.shape[k], right.coordinates[k]).ravel()
+        for k in range(2)
     )
     return filled(
         calls, real(f, A, B, format), coordinates, calls.apply(np.ravel, calls.apply(np.outer, x, y))

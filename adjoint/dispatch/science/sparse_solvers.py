@@ -155,7 +155,7 @@ def iterative(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         residual = b
         if factors.pattern is not None:
             residual = calls.apply(
-                np.subtract, b, calls.apply(sparse_times, factors.values, x, factors.pattern)
+                np.subtract, b, calls.apply(sparse_times, factors.values, x, factors.pattern, False)
             )
         zeros = calls.apply(np.subtract, residual, residual.copy())
         x = calls.apply(np.add, x, calls.apply(sparse_solve, np.zeros(0), zeros, None, solver, False))

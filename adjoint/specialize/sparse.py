@@ -1,0 +1,59 @@
+"""Products with a sparse matrix that exists before the call. Its values are an array like any other."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from adjoint.ir.kinds import Kind, Number, Other, with_sizes
+from adjoint.ir.nodes import Atom, Const, Effect, Op, Var
+from adjoint.runtime.sparse import IN_ORDER, Pattern, copy_pattern, slots_of, sparse_times
+from adjoint.specialize.calls import Specialiser, handles
+from adjoint.specialize.values import External, Value
+
+SLOTS = Number(frozenset({np.int64}), (None,), True)
+
+
+def is_sparse(x: Value) -> bool:
+    return isinstance(x, External) and type(x.value).__module__.startswith("scipy.sparse._")
+
+
+@handles(("scipy.sparse", "method"))
+def method(s: Specialiser, name: str, a: Value, *args: Value) -> Value:
+    if is_sparse(a) and name == "dot" and len(args) == 1:
+        return binary(s, operator.matmul, a, args[0])
+    if is_sparse(a) and not args:
+        if name in ("shape", "get_shape") or (name in ("T", "transpose") and a.value.format in IN_ORDER):
+            return s.externals.part(a, "shape" if "shape" in name else "T", True)
+    s.give_up(f"`{name}` of scipy.sparse is followed only at run time")
+
+
+def binary(s: Specialiser, op: Any, left: Value, right: Value) -> Value:
+    is_reflected = not is_sparse(left)
+    a, x = (right, left) if is_reflected else (left, right)
+    kind, matrix = s.number_kind(x), a.value
+    is_product = op is operator.matmul or (op is operator.mul and type(matrix).__name__.endswith("matrix"))
+    if not (is_product and kind and kind.array and kind.rank in (1, 2)):
+        s.give_up("a sparse matrix is used for more than its product with an array")
+    s.externals.require(f"{a.name}.ndim == {matrix.ndim}")
+    if matrix.ndim != 2 or matrix.format in ("lil", "dok"):
+        s.give_up("a sparse matrix is in a format for building it")
+
+    def once(function: Any, operand: Atom, kind: Kind) -> Var:
+        if function not in a.parts:
+            a.parts[function] = Var(
+                with_sizes(kind), function.__name__.removeprefix("copy_").removesuffix("_of")
+            )
+            s.externals.prologue.append(
+                Op([a.parts[function]], function, [operand], {}, Effect.VIEW, None, True)
+            )
+        return a.parts[function]
+
+    pattern, values = once(copy_pattern, a.var(), Other(Pattern)), s.externals.part(a, "data", True)
+    if matrix.format not in IN_ORDER:
+        values = s.get_item(s.call_known(np.ravel, [values], {}), once(slots_of, pattern, SLOTS))
+    x = s.call_known(np.transpose, [x], {}) if is_reflected and kind.rank == 2 else x
+    product = s.call_known(sparse_times, [values, x, pattern, Const(is_reflected)], {})
+    return s.call_known(np.transpose, [product], {}) if is_reflected and kind.rank == 2 else product
