@@ -47,7 +47,7 @@ class Store:
         self.marked: dict[int, Any] = {}
         """The active scalars, texts and buffers. Holding them keeps their identities from being reused."""
         self.derivatives: dict[int, Any] = {}
-        self._token = object()
+        self._token, self._has_text = object(), False
         self._inputs: dict[int, list[np.ndarray]] = {}
         self._original_of: dict[int, np.ndarray] = {}
         self._written: list[np.ndarray] = []
@@ -71,6 +71,7 @@ class Store:
     def mark(self, x: Any) -> None:
         x = self.root(x) if isinstance(x, np.ndarray) else x
         self.marked[id(x)] = x
+        self._has_text |= type(x) is str
 
     def is_active(self, x: Any) -> bool:
         """For a scalar, an array or a text."""
@@ -153,7 +154,10 @@ class Store:
             elif issubclass(cls, np.ndarray):
                 if self.is_active(x):
                     return True
-                work += x.flat if x.dtype.kind == "O" and not seen.add(id(x)) else ()  # type: ignore[func-returns-value]
+                if x.dtype.kind == "O":  # often a table's long column of names
+                    seen.add(id(x))
+                    items = x.ravel().tolist()
+                    work += items if self._has_text or set(map(type, items)) - {str, int} else ()
             elif id(x) in self.marked or issubclass(cls, Carrier):
                 return True
             else:

@@ -30,6 +30,8 @@ class Request:
     has_aux: bool = False
     batched: bool = False
     """Whether the tangents or cotangents come as a batch, along a first axis."""
+    twice: bool = False
+    """For a callee's jvp: also the tangent of that, along a second direction."""
 
 
 class Derived:

@@ -93,8 +93,6 @@ class Specialiser(Catching):
             if isinstance(f, External):
                 self.externals.require(f"{f.name} is {self.externals.constant(f.value)}")
                 return self.call_known(f.value, args, kwargs)
-            if f.value.__module__.startswith("scipy.sparse._") and args and not kwargs:
-                return HANDLERS["scipy.sparse", "method"](self, code.co_name, *args)
             return self.call_library(f.value, args, kwargs)
         if isinstance(f, External) and (id(f.value) in HANDLERS or effects.is_sink(f.value)):
             self.externals.require(f"{f.name} is {self.externals.constant(f.value)}")
@@ -103,6 +101,9 @@ class Specialiser(Catching):
 
     def call_library(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
         """Code with no rule, from a part of NumPy or SciPy that only computes."""
+        library = ".".join(f.__module__.split(".")[:2])
+        if (library, "method") in HANDLERS and "." in f.__qualname__ and args and not kwargs:
+            return HANDLERS[library, "method"](self, f.__name__, *args)
         if f.__module__.startswith(PURE_MODULES) and "out" not in kwargs and "roots" not in f.__name__[1:]:
             if self.are_fixed([*args, *kwargs.values()]) and not options.may_overwrite(f, kwargs):
                 if (result := self.operate(f, args, kwargs)) is not None:

@@ -14,7 +14,12 @@ from adjoint.ir import ops
 from adjoint.ir.kinds import INT, Kind, is_inexact, with_sizes
 from adjoint.ir.nodes import NONE, Atom, Block, Effect, Function, Op, Pack, Remark, Var, pack, uses, variables
 from adjoint.runtime.arrays import overlaps_itself
-from adjoint.specialize import containers, derivatives, iterators  # noqa: F401 (they register handlers)
+from adjoint.specialize import (  # noqa: F401 (they register handlers)
+    containers,
+    derivatives,
+    interpolators,  # noqa: F401 (it registers handlers)
+    iterators,
+)
 from adjoint.specialize.calls import Specialiser
 from adjoint.specialize.derivatives import derivative_kind, paths_of
 from adjoint.specialize.externals import Externals, Leaf
@@ -198,5 +203,11 @@ def _for_general_code(s: Specialiser, program: Program, request: Request, value:
     arrays = [leaf for leaf in leaves if isinstance(leaf.box, Array)]
     written = _written(Function("", [], Block(s.stmts)), arrays)
     outputs = [*found.values(), *(leaf.box.state for leaf in written if is_inexact(leaf.var.kind))]  # type: ignore[union-attr]
+    if request.twice:
+        first = _seeds(inputs)
+        tangents = derivatives.end(s, ops.end_forward, inputs, outputs, [*first])
+        changes = _end(s, program, True, [*inputs, *first], [*outputs, *tangents])
+        program.seeds = first + program.seeds
+        return pack(result, pack(*tangents, *changes))
     found_derivatives = pack(*map(s.wrap, _end(s, program, request.mode == "jvp", inputs, outputs)))
     return pack(result, s.atom(_batch(s, program, request, found_derivatives)))

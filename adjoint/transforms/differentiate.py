@@ -76,7 +76,11 @@ def _derive(region: Block, end: Any, between: list[Stmt]) -> list[Atom]:
 
 
 def _start_of(block: Block, position: int, inputs: list[Var]) -> int:
-    return next(k + 1 for k in range(position) if any(var in inputs for var in block.stmts[k].results))
+    """Inputs that no statement begins are the function's own."""
+    begins = (
+        k for k in range(position) if getattr(block.stmts[k], "fn", None) in (ops.begin, ops.begin_batch)
+    )
+    return next((k + 1 for k in begins if any(var in inputs for var in block.stmts[k].results)), 0)
 
 
 def _pullback(

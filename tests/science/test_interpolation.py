@@ -66,6 +66,21 @@ def test_interpolator(name):
     check(PROGRAMS[name], X, order=2 if name in ("natural", "linear", "constants") else 1)
 
 
+@pytest.mark.parametrize("k", range(3))
+def test_a_constant_interpolator_is_specialised(k):
+    df = adjoint.grad(lambda a, s: a * s(1.3) + np.sum(a * s(KNOTS)))
+    assert df(1.0, FIXED[k]) == pytest.approx(FIXED[k](1.3) + VALUES.sum())
+    assert df.latest.reason is None
+
+
+@pytest.mark.parametrize("make", [CubicSpline, interp1d, interpolate.make_interp_spline])
+def test_a_helper_sees_that_an_interpolator_is_differentiated(make):
+    def helper(s, a):
+        return a * s(1.3)
+
+    check(lambda x: helper(make(KNOTS, VALUES), x[0]) * helper(make(KNOTS, x[6:12]), x[1]), X, order=1)
+
+
 def test_errors_and_refusals():
     with pytest.raises(ValueError, match="above the interpolation range"):
         adjoint.grad(lambda t: FIXED[1](t))(9.0)

@@ -57,6 +57,7 @@ def assembled(x, cls):
             for j in range(2):
                 k[e + i, e + j] += x[e + 2] * (1 if i == j else -1)
     k[np.ix_([1, 2], [1, 2])] += x[0] * np.eye(2)
+    k[2:, 2:] = k[2:, 2:] + k[:2, :2] * x[6]
     k[0, :] = 0
     k[0, 0] = 1.0
     k[-1, -1] += x[1]

@@ -20,7 +20,7 @@ from adjoint.dispatch.store import Carrier, Sealed, Store
 from adjoint.dispatch.surroundings import Surroundings, reachable
 from adjoint.frontend.callees import Request
 from adjoint.runtime import arrays, trees
-from adjoint.versions import versions_of
+from adjoint.versions import Versions, versions_of
 
 FEW = 16
 """Up to this many parameters, a derivative for each costs less than one in reverse."""
@@ -61,9 +61,36 @@ class Machinery(Sealed):
 
     def __init__(self, calls: Calls, function: Any, count: int) -> None:
         self.settings, self.store = calls.settings, Store().join(calls.store)
-        self.versions = None
-        if calls.settings.analyses and type(function) not in INSTANCE_HANDLERS:
-            self.versions = versions_of(function, Request("jvp", ()), count, (), calls.settings)
+        self.function, self.count = function, count
+        self.versions: dict[bool, Versions] = {}
+
+    def find(self, args: Any, state: Any, stores: list[Store], twice: bool = False) -> tuple[Any, Any]:
+        """The compiled tangent of a call, and the active values that it reads; or None."""
+        if not self.settings.analyses or type(self.function) in INSTANCE_HANDLERS:
+            return None, ()
+        if twice not in self.versions:
+            request = Request("jvp", (), twice=twice)
+            self.versions[twice] = versions_of(self.function, request, self.count, (), self.settings)
+
+        def is_active(x: Any) -> bool:
+            if x is state:
+                return True
+            for store in stores:
+                if store.reaches(x) if type(x) is list else store.is_active(x):
+                    return True
+            return False
+
+        version, found = self.versions[twice].find(self.function, args, {}, is_active)
+        is_usable = version.reason is None and version.has_derivative and not version.writes
+        return (version, found[0]) if is_usable else (None, ())
+
+
+def assembled(version: Any, value: np.ndarray, parts: Any) -> np.ndarray:
+    """The tangent of a result that may have been a list."""
+    tangent = np.zeros(value.shape, complex if value.dtype.kind == "c" else float)
+    for path, part in zip(version.output_paths, parts):
+        tangent[path] = part
+    return tangent
 
 
 class Direction(Sealed):
@@ -88,7 +115,7 @@ class Callback:
         self.function, self.args, self.state = function, tuple(args), state
         self.machinery = Machinery(calls, function, len(example) + len(self.args))
         inputs = [np.array(x)[()] for x in example]
-        version, found = self._specialised(inputs, calls.store)
+        version, found = self.machinery.find((*inputs, *self.args), self.state_in(inputs), [calls.store])
         if version is None:
             objects = list(reachable(function, args))
             if any(issubclass(type(x), Carrier) for x in objects):
@@ -102,18 +129,8 @@ class Callback:
         for x in self.leaves:
             self.machinery.store.mark(x)
 
-    def _specialised(self, inputs: Any, store: Store) -> tuple[Any, Any]:
-        """The compiled tangent of a call, and the active values that it reads."""
-        if self.machinery.versions is None:
-            return None, ()
-        state = None if self.state is None else inputs[self.state]
-
-        def is_active(x: Any) -> bool:
-            return x is state or (store.reaches(x) if type(x) is list else store.is_active(x))
-
-        version, found = self.machinery.versions.find(self.function, (*inputs, *self.args), {}, is_active)
-        is_usable = version.reason is None and version.has_derivative and not version.writes
-        return (version, found[0]) if is_usable else (None, ())
+    def state_in(self, inputs: Any) -> Any:
+        return None if self.state is None else inputs[self.state]
 
     def parameters(self, calls: Calls, *more: Any) -> Any:
         """The leaves, and then these, as one real vector."""
@@ -131,20 +148,38 @@ class Callback:
 
     def push(self, outer: Calls | None, inputs: Any, pairs: Any) -> tuple[Any, list[Any]]:
         """The value; and its tangent for each pair of a direction and a tangent of the state."""
-        version, found = (None, ()) if outer else self._specialised(inputs, self.machinery.store)
+        args, state, machinery = (*inputs, *self.args), self.state_in(inputs), self.machinery
+        version, found = None, ()
+        if outer is None:
+            version, found = machinery.find(args, state, [machinery.store])
+        elif isinstance(outer, Forward) and outer.outer is None:
+            version, found = machinery.find(args, state, [machinery.store, outer.store], twice=True)
         if version is None:
             return self._push_generally(outer, list(inputs), *zip(*pairs))
-        state = None if self.state is None else inputs[self.state]
-        arguments, value, tangents = version.arguments(self.function, (*inputs, *self.args), {}), None, []
-        for direction, moved in pairs:
-            result, parts = version.primal(
-                *arguments, *[moved if x is state else direction.seed(x) for x in found]
-            )
-            value = np.asarray(result) if value is None else value
-            tangents.append(tangent := np.zeros(value.shape, complex if value.dtype.kind == "c" else float))
-            for path, part in zip(version.output_paths, parts):
-                tangent[path] = part
-        return value, tangents
+        arguments = version.arguments(self.function, args, {})
+        seeds = [[moved if x is state else direction.seed(x) for x in found] for direction, moved in pairs]
+        if isinstance(outer, Forward):
+            return self._push_twice(outer, version, arguments, found, seeds)
+        primal = getattr(version.primal, "__wrapped__", version.primal)  # silenced once, not at each call
+        with np.errstate(all="ignore"):
+            results = [primal(*arguments, *row) for row in seeds]
+        value = np.asarray(results[0][0])
+        return value, [assembled(version, value, parts) for _, parts in results]
+
+    @staticmethod
+    def _push_twice(outer: Forward, version: Any, arguments: Any, found: Any, seeds: Any) -> Any:
+        """One compiled call gives a tangent, and the outer derivative's tangents of that and of the value."""
+        count, value, tangents = len(version.output_paths), None, {}  # type: ignore[var-annotated]
+        for _ in outer.each_direction():
+            changes = [arrays.conform(outer.tangent(x), x) for x in found]
+            for k, row in enumerate(seeds):
+                result, parts = version.primal(*arguments, *row, *changes, *map(outer.tangent, row))
+                value = np.array(result, np.result_type(np.asarray(result), 0.0)) if value is None else value
+                if k not in tangents:
+                    tangents[k] = assembled(version, value, parts)
+                outer.put(tangents[k], assembled(version, value, parts[2 * count :]))
+            outer.put(value, assembled(version, value, parts[count:]))  # type: ignore[arg-type]
+        return value, list(tangents.values())
 
     def _push_generally(self, outer: Calls | None, inputs: list[Any], directions: Any, moved: Any) -> Any:
         probe = self.seeded(outer, directions)
@@ -162,7 +197,7 @@ class Callback:
         """The cotangents of the state and of the parameters, for a real value."""
         probe, inputs = Reverse(self.machinery.settings, None), [x * 1.0 for x in inputs]
         probe.store.join(self.machinery.store)
-        state = None if self.state is None else inputs[self.state]
+        state = self.state_in(inputs)
         for x in [*self.leaves, *([] if state is None else [state])]:
             probe.store.mark(x)
         value = self._call(probe, inputs)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +11,8 @@ from scipy import sparse
 
 from adjoint.dispatch.adapters import DECLINED
 from adjoint.dispatch.calls import Calls
-from adjoint.dispatch.science.common import bind, levels, named, plain, take, varies
+from adjoint.dispatch.science.assembly import block_at, cell_at, read_cell, write_cell
+from adjoint.dispatch.science.common import bind, named, plain, take, varies
 from adjoint.dispatch.science.entries import (
     Labels,
     entries,
@@ -90,8 +90,13 @@ def become(a: Any, b: Any) -> None:
 )
 def move(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The first argument holds the values."""
-    if f.__name__ == "__getitem__" and (cell := _cell(*args)) is not None:
-        return _read_cell(args[0], cell)
+    if f.__name__ == "__getitem__" and (cell := cell_at(*args)) is not None:
+        return read_cell(args[0], cell)
+    if f.__name__ == "__getitem__" and (block := block_at(*args)) is not None:
+        result = f(*args)
+        for place, cell in block.items():
+            write_cell(calls, result, place, read_cell(args[0], cell))
+        return result
     bound = bind(f, args, kwargs)
     first, operand = next(iter(bound.arguments.items()))
     copies = plain(operand)
@@ -129,46 +134,21 @@ def construct(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> Non
         setattr(a, PADDED, True)
 
 
-def _cell(a: Any, index: Any) -> tuple[int, int] | None:
-    """Assembly loops read and write one entry at a time, which must not cost a pass over the matrix."""
-    if a.format in ("lil", "dok") and a.ndim == 2 and type(index) is tuple and len(index) == 2:
-        if all(isinstance(k, (int, np.integer)) and -n <= k < n for k, n in zip(index, a.shape)):
-            return int(index[0]) % a.shape[0], int(index[1]) % a.shape[1]
-    return None
-
-
-def _read_cell(a: Any, cell: tuple[int, int]) -> Any:
-    if a.format == "dok":
-        return a._dict.get(cell, a.dtype.type(0))
-    row, (i, j) = a.rows[cell[0]], cell
-    k = bisect.bisect_left(row, j)
-    return a.data[i][k] if row[k : k + 1] == [j] else a.dtype.type(0)
-
-
-def _write_cell(calls: Calls, a: Any, cell: tuple[int, int], value: Any) -> None:
-    if not varies(calls, value):
-        a[cell] = value
-        return
-    a[cell] = 1  # makes room
-    value = value if type(value) is a.dtype.type else calls.apply(a.dtype.type, value)
-    if a.format == "dok":
-        a._dict[cell] = value
-    else:
-        a.data[cell[0]][bisect.bisect_left(a.rows[cell[0]], cell[1])] = value
-    if value == 0:
-        setattr(a, PADDED, True)
-    for level in levels(calls):
-        if level.store.is_active(value):
-            level.store.mark(a)  # so that nothing has to search it
-
-
 @defines("__setitem__ setdiag resize")
 def write(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> None:
     name = f.__name__
     if a.dtype.kind not in "fc":
         return f(a, *args, **kwargs)
-    if name == "__setitem__" and np.isscalar(args[1]) and (cell := _cell(a, args[0])) is not None:
-        return _write_cell(calls, a, cell, args[1])
+    if name == "__setitem__" and np.isscalar(args[1]) and (cell := cell_at(a, args[0])) is not None:
+        return write_cell(calls, a, cell, args[1])
+    if name == "__setitem__" and a.format in ("lil", "dok") and not varies(calls, args[1]):
+        return f(a, *args)  # the other entries stay the objects that they are
+    if name == "__setitem__" and (block := block_at(a, args[0])) is not None:
+        values = dense(calls, args[1])
+        if values.shape == tuple(np.add(max(block), 1)):
+            for place, cell in block.items():
+                write_cell(calls, a, cell, take(calls, values, place))
+            return None
     labels, bound = Labels(calls, False), bind(f, (like := a.copy(), *args), kwargs)
     f(like, *plain(args), **kwargs)
     result = bound.arguments["self"] = labels.of(a)

@@ -1,0 +1,35 @@
+"""Calls of a constant interpolator at constant points, as the forcing of an ODE makes them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adjoint.ir import ops
+from adjoint.ir.kinds import Number
+from adjoint.ir.nodes import Effect
+from adjoint.specialize.calls import Specialiser, handles
+from adjoint.specialize.values import External, Value
+
+POLYNOMIALS = ("PPoly", "CubicSpline", "CubicHermiteSpline", "PchipInterpolator", "Akima1DInterpolator")
+ARRAYS = {**dict.fromkeys(POLYNOMIALS, ("c", 2, "x")), "BSpline": ("c", 1, "t"), "interp1d": ("y", 1, "x")}
+"""By class: the array of values, how many of its axes a call uses up, and the array of knots."""
+
+
+@handles(("scipy.interpolate", "method"))
+def method(s: Specialiser, name: str, owner: Value, *args: Value) -> Value:
+    cls: Any = s.class_of(owner)
+    if name == "__call__" and isinstance(owner, External) and cls.__name__ in ARRAYS and len(args) == 1:
+        values, used, knots = ARRAYS[cls.__name__]
+        parts = [s.externals.part(owner, key, True) for key in (values, knots)]
+        if cls.__name__ == "interp1d":
+            s.externals.require(f"{owner.name}._extrapolate is {owner.value._extrapolate}")
+            fills = () if owner.value._extrapolate else ("_fill_value_below", "_fill_value_above")
+            parts += [s.externals.part(owner, key, True) for key in fills]
+        table, points = s.number_kind(parts[0]), s.number_kind(args[0])
+        if table and points and table.types == {np.float64} and None not in (table.rank, points.rank):
+            if s.are_fixed([*parts, *args]):
+                kind = Number(table.types, (None,) * (points.rank + table.rank - used), True)  # type: ignore[operator]
+                return s.wrap(s.emit(ops.call, [owner.var(), s.atom(args[0])], kind, Effect.OPAQUE))
+    s.give_up("an interpolator is made or differentiated, which is followed only at run time")
