@@ -205,7 +205,7 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
     tapes = [var for var in saved if isinstance(var.kind, Seq) and var.kind.is_tape]
     entries = saved_by(functions[0], functions[-1], saved) if saved else []
     for part in functions:
-        pipeline.tidy(part)
+        pipeline.tidy(part, settings.backend == "numba")
         buffers.place_copies(part, set(tapes), program.writable)
         remove_dead_code(part.body)
     kernels, remarks = native.outline(functions) if settings.backend == "numba" else ([], [])

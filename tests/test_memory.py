@@ -98,3 +98,15 @@ def test_a_linear_stencil_saves_nothing_per_step(c2, steps):
     u0, df = np.arange(9.0) ** 2, adjoint.grad(leapfrog)
     assert df(u0, c2, steps) @ u0 == pytest.approx(2 * leapfrog(u0, c2, steps))  # it is quadratic
     assert "append" not in adjoint.source(df)
+
+
+def padded(u, rate, steps):
+    for _ in range(steps):
+        u = u + rate * np.diff(np.pad(u, 1), 2)
+    return np.sum(u * u)
+
+
+def test_shapes_that_cannot_be_proved_equal_are_counted():
+    u, rate, df = np.ones(1), np.full(3, 0.01), adjoint.grad(padded)  # the first pass changes the shape
+    assert df(u, rate, 4) @ u == pytest.approx(2 * padded(u, rate, 4))
+    assert len(repr(df.latest.primal(u, rate, 1000)[1])) < 1.2 * len(repr(df.latest.primal(u, rate, 4)[1]))

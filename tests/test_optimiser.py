@@ -215,3 +215,23 @@ def test_a_sum_of_products_makes_no_array_of_them():
 
 def test_a_large_broadcast_is_undone():
     checked_source(lambda b, x: np.sum(np.sin(x + b)), V, RANDOM.normal(size=(50, 30, 4)))
+
+
+def recurrence(W, U, xs):
+    h = np.zeros(len(U))
+    for x in xs:
+        h = np.tanh(W @ x + h @ U)
+        h = np.sin(h @ U)
+    return np.sum(h * h)
+
+
+@pytest.mark.parametrize("steps", [0, 1, 3])
+def test_outer_products_are_added_up_after_the_loop(steps):
+    assert checked_source(recurrence, A[:, :3], A, A[:steps, 1:], argnums=(0, 1)).count("sum_of_outers(") == 2
+
+
+def test_repeated_rows_each_count():
+    index = RANDOM.integers(-4, 4, 100)
+    checked_source(lambda x, index: np.sum(np.sin(x[index]) * index[:, None]), A, index)
+    expected = np.bincount(index % 4)[:, None] * np.ones(4)
+    np.testing.assert_array_equal(adjoint.grad(lambda x: np.sum(x[index]))(A), expected)

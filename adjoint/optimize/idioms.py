@@ -83,7 +83,12 @@ class Idioms:
                         maker.fn, maker.args = products.winnings, [terms[0], halves[1]]
 
     def sum_products(self, op: Op, earlier: list[Stmt]) -> None:
-        """Along the last axis, without making the array of products."""
+        """Of all, or along the last axis, without making the array of products."""
+        exact = self.only_source(op.args[0], products.times)
+        if exact and len(op.args) == 1 and not op.kwargs and all(map(is_doubles, exact)):
+            if same_shape(*map(shape_of, exact)) and earlier and earlier[-1] is self.defs[op.args[0]]:
+                op.fn, op.args = products.sum_times, list(exact)
+            return
         factors, axis = self.only_source(op.args[0], operator.mul), (*op.args[1:2], op.kwargs.get("axis"))[0]
         if not factors or axis is None or len(op.args) > 2 or not set(op.kwargs) <= {"axis", "keepdims"}:
             return

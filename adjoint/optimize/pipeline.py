@@ -11,9 +11,10 @@ from adjoint.optimize.floats import use_python_floats
 from adjoint.optimize.hoisting import hoist_invariants
 from adjoint.optimize.identities import drop_identities
 from adjoint.optimize.idioms import use_idioms
+from adjoint.optimize.outer_products import gather_outer_products
 from adjoint.optimize.promotion import promote_elements
 from adjoint.optimize.reuse import reuse_temporaries
-from adjoint.optimize.tapes import drop_steady_tapes
+from adjoint.optimize.tapes import count_repeated_shapes, drop_steady_tapes
 from adjoint.optimize.writes import merge_writes
 from adjoint.runtime.floats import traps_errors
 
@@ -36,13 +37,15 @@ def after_differentiating(function: Function, is_native: bool) -> None:
         drop_steady_tapes(function.body, function.params)
 
 
-def tidy(part: Function) -> None:
+def tidy(part: Function, is_native: bool) -> None:
     """For a primal, a pullback or a jvp, before its copies are placed."""
     drop_identities(part.body)
     hoist_invariants(part)
     merge_common(part)
     remove_dead_code(part.body)
     merge_writes(part.body)
+    if not is_native:
+        gather_outer_products(part.body)
     regroup_products(part.body)
     remove_dead_code(part.body)
 
@@ -54,4 +57,6 @@ def for_numpy(parts: list[Function], has_kernels: bool) -> bool:
         use_idioms(part.body)
         remove_dead_code(part.body)
         reuse_temporaries(part.body)
+    if not has_kernels:
+        count_repeated_shapes([part.body for part in parts])
     return uses_floats

@@ -20,6 +20,7 @@ from adjoint.ir.nodes import (
     Loop,
     Op,
     Pack,
+    Stmt,
     Var,
     blocks_of,
     bound_inside,
@@ -28,6 +29,7 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.runtime import arrays
 from adjoint.specialize.builder import Builder, placeholder
 
 MEASURES = (np.shape, np.size, len)
@@ -91,24 +93,29 @@ def _is_tape(atom: Atom) -> bool:
     return getattr(atom.kind, "is_tape", False)
 
 
-def drop_steady_tapes(block: Block, params: list[Var]) -> None:
+def _links(stmts: list[Stmt]) -> dict[Var, list[Var]]:
+    """Between the variables that are states of one tape."""
     links: dict[Var, list[Var]] = defaultdict(list)
-    users: dict[Var, list[Op]] = defaultdict(list)
-    pushes = []
-    for stmt in walk(block):
-        pairs = list(joins(stmt))
-        if isinstance(stmt, Op):
-            for tape in dict.fromkeys(filter(_is_tape, variables([*operands_of(stmt), *stmt.results]))):
-                users[tape].append(stmt)  # type: ignore[index]
-            pairs = [(stmt.args[0], stmt.results[0])] if stmt.fn in (ops.append, ops.pop) else []
-            pushes += [stmt] if stmt.fn is ops.append and _is_tape(stmt.args[0]) else []
-        for a, b in pairs:
+    for stmt in stmts:
+        is_write = isinstance(stmt, Op) and stmt.fn in (ops.append, ops.pop)
+        for a, b in zip(operands_of(stmt)[:1], stmt.results) if is_write else joins(stmt):
             if isinstance(a, Var) and _is_tape(b):
                 links[a].append(b)
                 links[b].append(a)
+    return links
+
+
+def drop_steady_tapes(block: Block, params: list[Var]) -> None:
+    stmts = list(walk(block))
+    operations = [stmt for stmt in stmts if isinstance(stmt, Op)]
+    pushes = [op for op in operations if op.fn is ops.append and _is_tape(op.args[0])]
     if not pushes:
         return
-    steady, same = Steady(block, params), {}
+    users: dict[Atom, list[Op]] = defaultdict(list)
+    for op in operations:
+        for state in filter(_is_tape, variables([*operands_of(op), *op.results])):
+            users[state].append(op)
+    steady, links, same = Steady(block, params), _links(stmts), {}
     for push in pushes:
         value = push.args[1]
         if value in steady.values and isinstance(value.kind, (Shape, Number)) and not has_memory(value):
@@ -126,6 +133,25 @@ def drop_steady_tapes(block: Block, params: list[Var]) -> None:
                 same[start.results[0]], same[push.results[0]] = placeholder(Builder(), value.kind), value
     if same:
         _pass_through(block, same)
+        substitute(block, {var: _resolved(var, same) for var in same})
+
+
+def count_repeated_shapes(blocks: list[Block]) -> None:
+    """The shapes and lengths that are left seldom change either, so their tapes hold each run of them once."""
+    stmts = [stmt for block in blocks for stmt in walk(block)]
+    operations = [stmt for stmt in stmts if isinstance(stmt, Op)]
+    lengths: set[Atom] = set()
+    for op in operations:
+        if op.fn in MEASURES or (op.effect is not Effect.OPAQUE and lengths.issuperset(variables(op.args))):
+            lengths.update(v for v in op.results if isinstance(v.kind, Shape) or inference.is_integer(v))
+    pushes = [op for op in operations if op.fn is ops.append and _is_tape(op.args[0])]
+    starts = [op.results[0] for op in pushes if isinstance(op.args[1].kind, Shape) or op.args[1] in lengths]
+    counted, same = reachable(starts, _links(stmts)) if starts else (), {}
+    for op in operations:
+        if op.fn in (ops.append, ops.pop) and op.args[0] in counted:
+            same[op.results.pop(0)] = op.args[0]
+            op.fn, op.effect = arrays.push_shape if op.fn is ops.append else arrays.pop_shape, Effect.OPAQUE
+    for block in blocks if same else ():
         substitute(block, {var: _resolved(var, same) for var in same})
 
 

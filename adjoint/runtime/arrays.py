@@ -26,12 +26,16 @@ def unbroadcast(d: Any, shape: tuple[int, ...]) -> Any:
 
 
 def expand(t: Any, shape: tuple[int, ...]) -> Any:
-    """Broadcasts `t` to a shape, without copying. The transpose of `unbroadcast`."""
+    """Broadcasts `t` to a shape, without copying much. The transpose of `unbroadcast`."""
     found = getattr(t, "shape", ())
     if found == shape:
         return t
     if len(found) > len(shape):
         t = np.reshape(t, found[len(found) - len(shape) :])
+    if math.prod(shape) <= 1024 and isinstance(t, (float, np.ndarray)):  # filling so few is the quicker
+        result = np.empty(shape, getattr(t, "dtype", float))
+        result[...] = t
+        return result
     return np.broadcast_to(t, shape)
 
 
@@ -40,6 +44,22 @@ def unreduce(d: Any, shape: tuple[int, ...], axis: Any, keepdims: bool = False) 
     if axis is not None and not keepdims and shape:
         d = np.expand_dims(d, axis)
     return expand(d, shape)
+
+
+def push_shape(tape: list[Any], shape: Any) -> None:
+    """The tape holds each shape or length, and then how many times in a row it came."""
+    if tape and tape[-2] == shape:
+        tape[-1] += 1
+    else:
+        tape += shape, 1
+
+
+def pop_shape(tape: list[Any]) -> Any:
+    if tape[-1] > 1:
+        tape[-1] -= 1
+        return tape[-2]
+    tape.pop()
+    return tape.pop()
 
 
 def cast(d: Any, dtype: Any) -> Any:
@@ -72,8 +92,17 @@ def add_at(a: Any, index: Any, value: Any) -> None:
     """`a[index] += value`, where a repeated index counts each time."""
     if is_basic(index) or getattr(index, "dtype", None) == np.bool_:
         a[index] += value
+    elif _picks_rows(a, index, value):  # `add.at` is several times faster with one axis
+        slots = index.astype(np.intp, copy=False)[:, None] * a.shape[1] + np.arange(a.shape[1])
+        np.add.at(a.reshape(-1), slots.ravel(), value.ravel())
     else:
         np.add.at(a, index, value)
+
+
+def _picks_rows(a: Any, index: Any, value: Any) -> bool:
+    if not (type(a) is type(index) is type(value) is np.ndarray and a.ndim == 2 and index.ndim == 1):
+        return False
+    return value.size > 256 and value.shape == (len(index), a.shape[1]) and a.flags.c_contiguous
 
 
 def scatter(values: Any, index: Any, shape: tuple[int, ...]) -> Any:

@@ -6,6 +6,7 @@ other factor is NaN or infinite. These products compute as usual, test once for 
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,10 @@ def _has_nan(x: Any) -> bool:
 def times(a: Any, b: Any) -> Any:
     """`a * b`, where zero times anything is zero."""
     product = a * b
-    if product == product if type(product) is float else not _has_nan(product):
+    if type(product) is float:
+        if product == product:
+            return product
+    elif (isinstance(b, float) and 0 < abs(b) < math.inf) or not _has_nan(product):
         return product
     return np.where((a == 0) | (b == 0), 0, product).astype(np.result_type(product))[()]
 
@@ -50,6 +54,19 @@ def matrix_times(a: Any, b: Any) -> Any:
     finite_a, finite_b = np.isfinite(a), np.isfinite(b)
     spoilt = (~finite_a @ (b != 0)) | ((a != 0) @ ~finite_b)
     return np.where(spoilt, product, np.where(finite_a, a, 0) @ np.where(finite_b, b, 0))[()]
+
+
+def sum_times(a: Any, b: Any) -> Any:
+    """The sum of `times(a, b)`, for real arrays of one shape."""
+    total = np.vdot(a, b)
+    return total if total == total else times(a, b).sum()
+
+
+def sum_of_outers(columns: list[Any], rows: list[Any]) -> Any:
+    """The sum of the outer products of two lists of vectors."""
+    if len({(len(column), len(row)) for column, row in zip(columns, rows)}) == 1:
+        return matrix_times(np.array(columns).T, np.array(rows))
+    return sum(times(column[:, None], row) for column, row in zip(columns, rows))  # none, or some broadcast
 
 
 def winnings(wins: Any, ties: Any) -> Any:
