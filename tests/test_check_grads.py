@@ -59,6 +59,12 @@ def test_one_wrong_entry_among_many_takes_few_calls():
     assert len(calls) < 1000
 
 
+def test_a_small_entry_among_large_ones():
+    weights = np.tile([1.0, 1e-4], 500)
+    with pytest.raises(AssertionError, match=r"x\[7\]"):
+        check_grads(lambda x: weights @ (x * x) + 1e-6 * frozen(x[7]), (np.ones(1000),))
+
+
 def test_second_order():
     def f(x):  # the right slope, and no curvature
         at = frozen(x)

@@ -185,7 +185,12 @@ class Check:
             args = problem.arguments_at(self.point)
             pullback = self.call(vjp, self.f, *args, argnums=problem.targets, backend=problem.backend)[1]
             gradient = problem.inputs.vector(list(self.call(pullback, self.cotangent)))
-        work, done = _split(np.arange(problem.inputs.size)), 0
+        entries = np.arange(problem.inputs.size)
+        if gradient is not None and len(entries) > MOST_GROUPS:
+            entries = np.argsort(
+                np.abs(gradient), kind="stable"
+            )  # a large slope would hide a small one's error
+        work, done = _split(entries), 0
         while work and len(self.faults) < MOST_FAULTS:
             problem.progress.show(
                 f"check_grads: order {len(self.under) + 1}, {done} of {len(self.point)} entries"
