@@ -1,9 +1,20 @@
 """Source-to-source automatic differentiation for ordinary NumPy code."""
 
 from adjoint.api.checking import check_grads
+from adjoint.api.checkpoints import checkpoint, checkpointed
 from adjoint.api.curvature import hvp
+from adjoint.api.custom import (
+    custom_jvp,
+    custom_vjp,
+    hook,
+    nondifferentiable,
+    register_jvp,
+    register_vjp,
+    stop_gradient,
+)
 from adjoint.api.debugging import debug_nans
 from adjoint.api.explanation import explain
+from adjoint.api.fixed import fixed_point
 from adjoint.api.flatten import flatten
 from adjoint.api.gradients import grad, value_and_grad
 from adjoint.api.inspection import source
@@ -17,17 +28,27 @@ from adjoint.errors import AdjointError
 __all__ = [
     "AdjointError",
     "check_grads",
+    "checkpoint",
+    "checkpointed",
+    "custom_jvp",
+    "custom_vjp",
     "debug_nans",
     "explain",
+    "fixed_point",
     "flatten",
     "grad",
     "hessian",
+    "hook",
     "hvp",
     "jacfwd",
     "jacobian",
     "jacrev",
     "jvp",
+    "nondifferentiable",
+    "register_jvp",
+    "register_vjp",
     "source",
+    "stop_gradient",
     "value_and_grad",
     "vjp",
     "vmap",

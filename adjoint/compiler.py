@@ -22,7 +22,7 @@ from adjoint.backends import native
 from adjoint.backends.module import Module, print_module
 from adjoint.backends.release import plan_releases
 from adjoint.backends.symbols import identifier
-from adjoint.errors import NotStatic, Position, is_strict
+from adjoint.errors import NotStatic, Position, is_strict, warn_at
 from adjoint.frontend import callees
 from adjoint.frontend.callees import Request
 from adjoint.frontend.lower import lower
@@ -190,7 +190,10 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
     is_pure = not program.written and not any(map(has_effect, operations))
     values = (var for op in operations if op.fn is not ops.end_batch for var in op.results)
     rank = max((getattr(var.kind, "rank", 0) or 0 for var in values), default=0)
-    boundary = differentiate(function, program.end)
+    boundary = differentiate(function, program.end, program.remarks)
+    for remark in program.remarks:
+        if remark.topic == "memory" and remark.where is not None:
+            warn_at(remark.where, remark.text)
     pipeline.after_differentiating(function, settings.backend == "numba")
     respell(function.body, [] if request.mode == "grad" else program.seeds)
     remove_dead_code(function.body)

@@ -6,15 +6,17 @@ import dataclasses
 import os
 import sys
 import unicodedata
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 LINE_MAP = "__adjoint_lines__"
 """The global of a generated module that maps its line numbers to the user's."""
 CALLS_AT_EACH_END = 6
+_warned: dict[str, dict[Any, Any]] = {}
 
 
 class Listing(NamedTuple):
@@ -112,6 +114,10 @@ class NotFinite(AdjointError, FloatingPointError):
     """`debug_nans` has found a NaN or an infinity."""
 
 
+class NotConverged(AdjointError, RuntimeError):
+    """`fixed_point` has found none."""
+
+
 class MissingBackend(AdjointError, ImportError):
     """The chosen back end is not installed."""
 
@@ -139,6 +145,13 @@ def current_chain() -> list[Position]:
             chain += [step for step in reversed(where.chain()) if not step.file.startswith(PACKAGE_FOLDER)]
         frame = frame.f_back
     return chain[::-1]
+
+
+def warn_at(where: Position, text: str) -> None:
+    """Once for each line, by Python's default filter."""
+    warnings.warn_explicit(
+        text, RuntimeWarning, where.file, where.line, registry=_warned.setdefault(where.file, {})
+    )
 
 
 def refuse(cause: str, way_out: str) -> NoReturn:

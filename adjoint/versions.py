@@ -51,3 +51,10 @@ def versions_of(
     identity = getattr(plain, "__code__", plain)
     key = id(identity), request, count, keywords, settings
     return _versions.get(key) or _versions.setdefault(key, Versions(request, settings, identity))
+
+
+def forget() -> None:
+    """For a change that no guard watches."""
+    with COMPILING:
+        for versions in list(_versions.values()):
+            versions.known = []

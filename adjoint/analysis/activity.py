@@ -29,6 +29,8 @@ def flows(stmt: Stmt) -> Iterator[tuple[Var, Var]]:
         yield from ((source, target) for source, target in joins(stmt) if isinstance(source, Var))
     elif stmt.fn is ops.begin:
         yield from ((a, result) for a, result in zip(stmt.args, stmt.results) if isinstance(a, Var))
+    elif stmt.fn is ops.detach:
+        return
     elif stmt.effect is not Effect.OPAQUE and not isinstance(rule_for(stmt.fn), Constant):
         for source in variables(operands_of(stmt)):
             yield from ((source, result) for result in stmt.results)

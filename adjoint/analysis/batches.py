@@ -11,7 +11,21 @@ from adjoint.analysis.activity import joins, reachable
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
 from adjoint.ir.kinds import Number, Seq, is_inexact
-from adjoint.ir.nodes import Atom, Block, Effect, If, Loop, Op, Pack, Stmt, Var, operands_of, variables, walk
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Effect,
+    Function,
+    If,
+    Loop,
+    Op,
+    Pack,
+    Stmt,
+    Var,
+    operands_of,
+    variables,
+    walk,
+)
 from adjoint.rules.batching import BATCHING, MEASURES, RAGGED
 from adjoint.rules.registry import Primitive, rule_for
 
@@ -76,12 +90,24 @@ def _keeps_its_shape(op: Op, batched: set[Var]) -> bool:
     return are_floats and op.fn not in RAGGED and isinstance(rule_for(op.fn), Primitive)
 
 
+def pullback_in(custom: Op) -> Function:
+    return custom.args[3].value  # type: ignore[union-attr]
+
+
 def has_effect(op: Op) -> bool:
     """Whether anyone could tell one run of it from two. A check only raises, which ends the first."""
+    if op.fn is ops.custom:
+        return any(has_effect(inner) for inner in walk(pullback_in(op).body) if isinstance(inner, Op))
     if op.effect is not Effect.OPAQUE or op.fn in ops.WITHOUT_EFFECT:
         return False
     home = getattr(op.fn, "__module__", None) or ""
     return not (home.startswith(("adjoint.runtime", "adjoint.errors")) and op.fn.__name__.startswith(CHECKS))
+
+
+def batched_parameters(custom: Op, batched: set[Var]) -> list[Var]:
+    """Of the pullback in a `custom` operation whose results are batched."""
+    given = [*custom.results, *custom.args[2].items]  # type: ignore[union-attr]
+    return [param for param, var in zip(pullback_in(custom).params, given) if var in batched]
 
 
 def check_vectorisable(block: Block, examples: list[Var]) -> None:
@@ -95,3 +121,5 @@ def check_vectorisable(block: Block, examples: list[Var]) -> None:
             raise NotStatic("each example has an effect of its own", stmt.where)
         elif not batched.isdisjoint(stmt.results) and not _keeps_its_shape(stmt, batched):
             raise NotStatic("a shape may differ across the batch", stmt.where)
+        elif stmt.fn is ops.custom and not batched.isdisjoint(stmt.results):
+            check_vectorisable(pullback_in(stmt).body, batched_parameters(stmt, batched))

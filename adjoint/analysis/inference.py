@@ -14,7 +14,7 @@ from adjoint.analysis.examples import Outcome, Several, by_example
 from adjoint.ir.kinds import INT, Dim, Dims, Kind, Number, Seq, Shape, Size, broadcast, join_numbers
 from adjoint.ir.nodes import NONE, Atom, Const, Pack, Var, is_static, static_value
 from adjoint.rules.registry import Primitive, rule_for
-from adjoint.runtime import arrays, products
+from adjoint.runtime import arrays, products, surgery
 
 COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 OTHER_ELEMENTWISE = (*COMPARISONS, operator.floordiv, operator.and_, operator.or_, operator.invert)
@@ -159,6 +159,8 @@ def infer(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome |
             is_array = False if first.shape != () or first.array is False else first.array
         types = first.types if shape == () == first.shape else element_types(first)
         return Outcome(Number(types, shape, is_array), function is not arrays.scatter)
+    if function is surgery.checked:
+        return Outcome(args[0].kind, True)
     if function is arrays.last_writes:
         return Outcome(Number(frozenset({np.bool_}), None, None), False)
     rule = rule_for(function)

@@ -91,7 +91,7 @@ class Gradient(Partials):
         )
         result = arguments.split_aux(f, pulled.value)[0] if self.has_aux else pulled.value
         arguments.check_real_scalar(f, result)
-        gradients = pulled.pull([result], [arguments.unit_for(result)])
+        gradients = pulled.pull([result], [arguments.unit_for(result)], is_last=True)
         return self.package(pulled.value, gradients[0] if self.selection.single else tuple(gradients))
 
     def package(self, value: Any, gradient: Any) -> Any:

@@ -15,6 +15,7 @@ from adjoint.api.linear import FEWEST_AT_ONCE, MOST_AT_ONCE, Linearisation, Seed
 from adjoint.api.sparsity import Sparsity
 from adjoint.compiler import Version
 from adjoint.dispatch.calls import Calls
+from adjoint.dispatch.custom import modes_with_rules
 from adjoint.errors import Refusal
 from adjoint.frontend.callees import Request
 from adjoint.specialize import nested
@@ -73,18 +74,14 @@ class Jacobian(Partials):
 
     def dense(self, at: Linearisation) -> np.ndarray:
         size = at.inputs.size
-
-        def forwards() -> np.ndarray | None:
-            """Unless f may run again, all tangents must be held at once, and for many the reverse is leaner."""
-            at.compile("jvp")
-            if size <= MOST_AT_ONCE or at.is_repeatable:
-                return at.push(unit_vectors(size), size).T
-            return None
-
-        is_forward = self.mode == "jvp" or (self.mode is None and (self.is_tall or size <= FEWEST_AT_ONCE))
-        found = forwards() if is_forward and size else None
-        if found is None:
-            at.compile("vjp")
+        mode = self.mode or ("jvp" if self.is_tall or size <= FEWEST_AT_ONCE else "vjp")
+        if not at.compile(mode) and self.mode is None:  # the rules may call compiled code
+            modes = modes_with_rules(self.function, at.args, at.kwargs)
+            mode = modes.pop() if len(modes) == 1 else mode
+        # Unless f may run again, all tangents are held at once, and for many the reverse is leaner.
+        if mode == "jvp" and size and (at.compile(mode) and at.is_repeatable or size <= MOST_AT_ONCE):
+            found = at.push(unit_vectors(size), size).T
+        else:
             pull = at.primal()
             if (
                 self.mode is None
@@ -100,7 +97,6 @@ class Jacobian(Partials):
 
     def sparse(self, at: Linearisation, sparsity: Sparsity) -> Any:
         sparsity.check_size(1, at.inputs.size)
-        at.compile(sparsity.mode)
         if sparsity.mode == "jvp":
             compressed = at.push(sparsity.seeds, sparsity.count)
             sparsity.check_size(0, at.outputs.size)

@@ -37,11 +37,13 @@ class Linearisation:
         self.inputs = Layout(chosen[0] if jacobian.selection.single else chosen)
         self.outputs = Layout(None)
         self.version: Version | None = None
+        self.mode = ""
 
     def compile(self, mode: str) -> bool:
         """Whether there is specialised code for this mode."""
-        if self.outer is None:
+        if self.outer is None and mode != self.mode:
             self.version = self.jacobian.latest = self.jacobian.version_for(mode, self.args, self.kwargs)
+            self.mode = mode
         return self.version is not None and self.version.reason is None
 
     @property
@@ -49,15 +51,12 @@ class Linearisation:
         """Whether nobody could tell that f has run again."""
         return self.version is not None and self.version.reason is None and self.version.is_pure
 
-    def chunks(self, count: int) -> list[tuple[int, int]]:
+    def chunks(self, version: Version, count: int) -> list[tuple[int, int]]:
         """So many at once that each temporary stays small, going by the longest axis and the highest rank."""
-        assert self.version is not None
         given: list[Any] = [x for x in (*self.args, *self.kwargs.values()) if isinstance(x, np.ndarray)]
         given += [*self.inputs.leaves, *self.outputs.leaves]
         longest = max((n for x in given for n in x.shape), default=1)
-        step = min(
-            max(ELEMENTS_AT_ONCE // max(longest, 1) ** self.version.rank, FEWEST_AT_ONCE), MOST_AT_ONCE
-        )
+        step = min(max(ELEMENTS_AT_ONCE // max(longest, 1) ** version.rank, FEWEST_AT_ONCE), MOST_AT_ONCE)
         return [(start, min(start + step, count)) for start in range(0, count, step)]
 
     def per_argument(self, tree: Any) -> tuple[Any, ...]:
@@ -71,7 +70,7 @@ class Linearisation:
 
     def push(self, seeds: Seeds, count: int) -> np.ndarray:
         """The tangent of the result along each vector, as rows."""
-        if self.version is None or self.version.reason is not None:
+        if not self.compile("jvp") or self.version is None:
             directions = [self.inputs.parts(vector) for vector in seeds(0, count)]
             value, tangents = session.push_forward(
                 self.f, self.args, self.kwargs, self.targets, directions, *self.context()
@@ -82,7 +81,7 @@ class Linearisation:
                 self.outputs.join(self.run, tangent, row)
             return found
         version = self.version
-        for start, stop in (self.is_repeatable and self.chunks(count)) or [(0, count)]:
+        for start, stop in (self.is_repeatable and self.chunks(version, count)) or [(0, count)]:
             batch = self.per_argument(self.inputs.split(seeds(start, stop)))
             stacks = [trees.follow(batch, path) for path in version.input_paths]
             value, tangents = version.primal(
@@ -100,7 +99,7 @@ class Linearisation:
 
     def primal(self) -> Callable[[Seeds, int], np.ndarray]:
         """Runs f. Returns a function that gives the cotangent of the arguments for each vector, as rows."""
-        version = self.version if self.version is not None and self.version.reason is None else None
+        version = self.version if self.compile("vjp") else None
         if version is None:
             pulled = session.Pulled(self.f, self.args, self.kwargs, self.targets, *self.context())
             value = pulled.value
@@ -116,7 +115,7 @@ class Linearisation:
 
         def in_chunks(seeds: Seeds, found: np.ndarray) -> None:
             assert version is not None
-            for start, stop in self.chunks(len(found)):
+            for start, stop in self.chunks(version, len(found)):
                 batch = trees.map_leaves(arrays.conjugate, self.outputs.split(seeds(start, stop)))
                 stacks = [trees.follow(batch, path) for path in version.output_paths]
                 with np.errstate(all="ignore"):

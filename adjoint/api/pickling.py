@@ -17,22 +17,30 @@ FORMAT = 1
 NEWER = "this derivative was pickled by a newer adjoint ({}): upgrade adjoint to load it"
 
 
+def _is_cloudpickle(pickler: types.FrameType | None) -> bool:
+    return pickler is not None and "cloudpickle" in pickler.f_globals.get("__name__", "")
+
+
+def name_in_place(wrapper: Any, pickler: types.FrameType | None) -> str | None:
+    """What a decorator has made takes f's place, so it goes by name, unless cloudpickle stores f itself."""
+    name = getattr(wrapper, "__qualname__", "")
+    module: Any = sys.modules.get(wrapper.__module__)
+    is_there = functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), module) is wrapper
+    is_sent = _is_cloudpickle(pickler) and _is_sent_by_value(wrapper.__module__, pickler)
+    return name if is_there and not is_sent else None
+
+
 def reduce(derivative: Any, pickler: types.FrameType | None) -> Any:
     """What `__reduce__` returns. `pickler` is the frame that called it."""
-    by_value = pickler is not None and "cloudpickle" in pickler.f_globals.get("__name__", "")
-    name = getattr(derivative, "__qualname__", "")
-    module: Any = sys.modules.get(derivative.__module__)
-    if functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), module) is derivative:
-        # It was made by a decorator, and has taken f's place, so only cloudpickle can store f.
-        if not (by_value and _is_sent_by_value(derivative.__module__, pickler)):
-            return name
+    if name := name_in_place(derivative, pickler):
+        return name
     f = derivative.function
     return _restore, (
         FORMAT,
         derivative.operator.__name__,
         f,
         derivative.given,
-        _texts(f) if by_value else [],
+        _texts(f) if _is_cloudpickle(pickler) else [],
     )
 
 

@@ -29,6 +29,7 @@ from adjoint.frontend.lower import lower
 from adjoint.frontend.scopes import GENERATOR, bind_arguments
 from adjoint.frontend.source import NoSource
 from adjoint.rules import effects, options
+from adjoint.rules.custom import REGISTERED, Unruled, registered
 from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
 from adjoint.runtime import trees
 from adjoint.versions import versions_of
@@ -159,6 +160,8 @@ class Calls(Carrier):
         raise self.failure
 
     def apply(self, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if REGISTERED:
+            f = f.function if type(f) is Unruled else registered(f) or f
         if (handler := HANDLERS.get(id(f))) is not None:
             return handler(self, f, *args, **kwargs)
         if (rule := rule_for(f)) is not None:

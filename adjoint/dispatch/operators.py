@@ -78,6 +78,7 @@ def binary(calls: Calls, op: Any, a: Any, b: Any) -> Any:
 def in_place(calls: Calls, op: Any, a: Any, b: Any) -> Any:
     if isinstance(a, np.ndarray):
         if not calls.store.reaches(a, b):
+            calls.store.spoil_twins(a)
             return calls.run(op, a, b)
         result = binary(calls, IN_PLACE[op], a, b)
         if np.shape(result) != a.shape or not np.can_cast(np.result_type(result), a.dtype, "same_kind"):
@@ -140,6 +141,7 @@ def set_item(calls: Calls, op: Any, x: Any, index: Any, value: Any) -> None:
             value = calls.apply(np.resize, value, np.shape(index[0]))
     if isinstance(x, np.ndarray):
         if x.dtype.kind in "biu" or not store.reaches(x, value):
+            store.spoil_twins(x)
             calls.run(op, x, index, value)
             return
         if adapters.is_foreign(type(value)) and (tables := adapters.for_table(value)):

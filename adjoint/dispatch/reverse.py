@@ -30,8 +30,8 @@ def nothing() -> None:
 
 
 def in_reverse(pullbacks: list[Pullback]) -> None:
-    for pullback in reversed(pullbacks):
-        pullback()
+    while pullbacks:
+        pullbacks.pop()()
 
 
 class Steps:
@@ -53,7 +53,7 @@ class Steps:
     def finish(self) -> Pullback:
         """Lets go of the iterator, which closes a generator that was left early."""
         start, self.iterator = len(self.calls.pending), iter(())
-        return partial(in_reverse, [self.ending, self.calls.collect(start)])
+        return partial(self.calls.replay, [self.ending, self.calls.collect(start)])
 
 
 class Reverse(Calls):
@@ -63,6 +63,11 @@ class Reverse(Calls):
         super().__init__(settings, outer)
         self.pending: list[Pullback] = []
         """The pullbacks of finished calls that no primal has put on its tape yet."""
+        self.is_last = False
+        """Whether the pullback that is running will not run again."""
+
+    def replay(self, pullbacks: list[Pullback]) -> None:
+        in_reverse(pullbacks if self.is_last else pullbacks.copy())
 
     # What generated code calls
 
@@ -83,7 +88,7 @@ class Reverse(Calls):
         if count < 2:
             return self.pending.pop() if count == 1 else nothing
         pullbacks, self.pending[start:] = self.pending[start:], []
-        return partial(in_reverse, pullbacks)
+        return partial(self.replay, pullbacks)
 
     def steps(self, iterator: Iterator[Any], tape: list[Any]) -> Steps:
         return Steps(self, iterator, tape)
@@ -93,7 +98,7 @@ class Reverse(Calls):
         start, pullbacks = len(self.pending), []  # type: ignore[var-annotated]
         try:
             with self.catches() if catches else contextlib.nullcontext():
-                yield partial(in_reverse, pullbacks)
+                yield partial(self.replay, pullbacks)
         finally:
             if not nested:
                 pullbacks.append(self.collect(start))
@@ -149,6 +154,13 @@ class Reverse(Calls):
         run(operator.setitem, shadow, ..., 0)
         return d
 
+    def take_made(self, x: Any) -> Any:
+        """`take`, by the operation that made `x`, before which nothing can have known of it."""
+        d = self.take(x)
+        if self.is_last and getattr(x, "base", None) is None:
+            self.store.marked.pop(id(x), None)
+        return d
+
     def take_dense(self, x: Any) -> Any:
         d = self.take(x)
         return arrays.zeros_for(x) if d is None else d
@@ -186,7 +198,7 @@ class Reverse(Calls):
             if all(part is None for part in taken):
                 return
             d: Any = tuple(arrays.zeros_for(x) if part is None else part for x, part in zip(ans, taken))
-        elif (d := self.take(ans)) is None:
+        elif (d := self.take_made(ans)) is None:
             return
         for k, target in targets.items():
             if rule.partials:
@@ -248,7 +260,7 @@ class Reverse(Calls):
             # The pullback cannot start halfway. What did finish still counts if the exception is caught.
             self.pending[start:start] = [entry for entry in tape if not isinstance(entry, bool)]
             raise
-        self.pending.append(lambda: version.pullback(tape.copy()))
+        self.pending.append(lambda: version.pullback(tape if self.is_last else tape.copy()))
         return result
 
     def run_version(self, version: Version, arguments: Any, inputs: Any, written: Any) -> Any:
@@ -257,7 +269,7 @@ class Reverse(Calls):
         for output in trees.leaves(outputs):
             self.store.mark(output)
         self.pending.append(
-            partial(self._pull_version, version, saved, [*map(operands.outline, inputs)], outputs)
+            partial(self._pull_version, version, [saved], [*map(operands.outline, inputs)], outputs)
         )
         return result
 
@@ -267,5 +279,9 @@ class Reverse(Calls):
             if self.outer is not None and self.outer.store.reaches(taken):
                 self.outer.refuse(MADE_OUTSIDE, "call `vjp` inside it.")
             seeds = [arrays.conform(d, x) for d, x in zip(taken, outputs)]
-            for target, d in zip(inputs, version.pull(saved, seeds)):
+            del taken
+            for target, d in zip(
+                inputs,
+                version.pullback(saved.pop(), *seeds) if self.is_last else version.pull(saved[0], seeds),
+            ):
                 self.add(target, d)

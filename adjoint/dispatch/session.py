@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import operator
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from adjoint.compiler import Settings
 from adjoint.dispatch import adapters, library, objects, operators, watching  # noqa: F401 (they register handlers)
 from adjoint.dispatch.calls import WRITE_IT_OUT, Calls
 from adjoint.dispatch.forward import Forward
-from adjoint.dispatch.reverse import Reverse, in_reverse
+from adjoint.dispatch.reverse import Reverse
 from adjoint.errors import Position, Refusal
 from adjoint.frontend.callees import is_installed
 from adjoint.runtime import arrays, trees
@@ -110,6 +110,9 @@ def _run(
             value = adapters.as_result(calls, calls.apply(f, *args, **kwargs), has_aux)
             if calls.failure is not None:
                 raise calls.failure
+            for leaf in trees.leaves(value) if calls.store.stale else ():
+                calls.store.is_active(leaf)  # refuses a stale one
+            calls.store.stale, calls.store.twins = set(), {}
     finally:
         inputs.write_back()
     return value
@@ -166,8 +169,17 @@ class Pulled:
         """The pullback may run inside another derivative than the primal did, or inside none."""
         self.calls.outer, self.calls.run = outer, operator.call if outer is None else outer.apply
 
-    def pull(self, outputs: list[Any], cotangents: list[Any]) -> list[Any]:
+    def finish(self, work: Callable[[Any], Any]) -> Any:
+        """Adds to the primal what `work(run)` computes from its value."""
+        try:
+            return work(self.calls.apply)
+        finally:
+            self.pullbacks, self.calls.pending = self.pullbacks + self.calls.pending, []
+
+    def pull(self, outputs: list[Any], cotangents: list[Any], is_last: bool = False) -> list[Any]:
+        """The last run lets go of each saved value as soon as it has been used."""
         calls = self.calls
+        calls.is_last = is_last
 
         def gradient(x: Any) -> Any:
             if not trees.is_inexact(x):
@@ -179,7 +191,7 @@ class Pulled:
         with np.errstate(all="ignore"), _room_to_recurse(), _in_users_terms(self.where):
             for output, d in zip(outputs, cotangents):
                 calls.add(output, calls.run(np.conj, d) if np.iscomplexobj(d) else d)
-            in_reverse(self.pullbacks)
+            calls.replay(self.pullbacks)
             return [trees.map_leaves(gradient, x) for x in self.entry]
 
 

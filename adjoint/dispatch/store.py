@@ -23,6 +23,10 @@ from adjoint.runtime.trees import is_record_class
 SHARED_INPUT = (
     "an array that is being differentiated is written to, and has a second name outside the argument"
 )
+STALE_TWIN = (
+    "an array is changed through a second name, which `stop_gradient`, `hook` or a custom rule has returned",
+    "copy that result before either is written to.",
+)
 SHARED_WAY_OUT = "pass a copy of the array."
 
 
@@ -51,6 +55,8 @@ class Store:
         self._inputs: dict[int, list[np.ndarray]] = {}
         self._original_of: dict[int, np.ndarray] = {}
         self._written: list[np.ndarray] = []
+        self.twins: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
+        self.stale: set[int] = set()
 
     def join(self, other: Store) -> Store:
         """Makes this empty store tell arrays apart as another does."""
@@ -78,6 +84,8 @@ class Store:
         if not isinstance(x, np.ndarray):
             return id(x) in self.marked
         root = id(x if x.base is None else self.root(x))
+        if root in self.stale:
+            refuse(*STALE_TWIN)
         if root in self._inputs and self._is_second_name(x, root):
             return True
         return root in self.marked and x.dtype.kind in "fc"
@@ -97,7 +105,22 @@ class Store:
             refuse(SHARED_INPUT, SHARED_WAY_OUT)
         return x.dtype.kind in "fc" and any(np.shares_memory(x, array) for array in self._inputs[root])
 
+    # `hook` and its kin return their argument, but need a copy to hang another derivative on.
+
+    def note_twins(self, original: np.ndarray, copy: np.ndarray) -> None:
+        for a, b in ((original, copy), (copy, original)):
+            self.twins.setdefault(id(self.root(a)), []).append((a, b))
+
+    def spoil_twins(self, written: np.ndarray) -> None:
+        """The program means a write to reach both, so the other one must not be read again."""
+        for array, twin in self.twins.get(id(self.root(written)), ()):
+            if np.shares_memory(written, array):
+                if id(self.root(twin)) in self._original_of:  # the caller will read it
+                    refuse(*STALE_TWIN)
+                self.stale.add(id(self.root(twin)))
+
     def before_write(self, x: np.ndarray) -> None:
+        self.spoil_twins(x)
         if isinstance(self.root(x).base, (bytearray, memoryview)):  # other arrays over it cannot be found
             refuse("a differentiated value is written into a foreign buffer", "write it into a NumPy array.")
         if self.root(x).dtype.kind not in "fc":  # its records, or its integers, would hide the derivative

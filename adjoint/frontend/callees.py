@@ -12,6 +12,7 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from adjoint.errors import PACKAGE_FOLDER
+from adjoint.runtime.language import Transparent
 
 ABSENT: Any = object()
 _INSTALLED = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")})
@@ -34,10 +35,9 @@ class Request:
     """For a callee's jvp: also the tangent of that, along a second direction."""
 
 
-class Derived:
+class Derived(Transparent):
     """A callable that stands for a derivative of `function`."""
 
-    function: Any
     suffix: str
     """What it adds to the names of generated functions."""
     options: Any
@@ -63,6 +63,10 @@ def is_installed(filename: str) -> bool:
 
 def is_library(code: CodeType) -> bool:
     return not is_ours(code) and is_installed(code.co_filename)
+
+
+def is_users_function(function: Any) -> bool:
+    return type(function) is FunctionType and not is_library(function.__code__)
 
 
 def is_jitted(function: Any) -> bool:
@@ -97,7 +101,7 @@ def python_method(cls: type, name: str) -> FunctionType | None:
 def underlying(f: Any) -> Any:
     """The plain function behind methods, partials, callable objects and derivatives, if there is one."""
     while type(f) is not FunctionType:
-        if isinstance(f, Derived):
+        if isinstance(f, Transparent):
             f = f.function
         elif isinstance(f, (MethodType, functools.partial)):
             f = f.__func__ if isinstance(f, MethodType) else f.func

@@ -21,6 +21,14 @@ class Local:
     """It is read only by the expression that assigns it."""
 
 
+@dataclass(frozen=True, eq=False)
+class Level:
+    """One of the derivatives that are being taken inside one another."""
+
+    is_forward: bool
+    is_nested: bool
+
+
 # What the front end emits.
 load = Intrinsic("load")  # (local) -> value
 store = Intrinsic("store")  # (local, value)
@@ -54,16 +62,40 @@ leave = Intrinsic("leave")  # ()
 
 # A derivative that is yet to be taken, of the statements between the two markers.
 begin = Intrinsic("begin")  # (*inputs) -> the same values, as independent variables
-end_reverse = Intrinsic("end_reverse")  # (inputs, outputs, cotangents) -> one cotangent per input
-end_forward = Intrinsic("end_forward")  # (inputs, outputs, tangents) -> one tangent per output
+end_reverse = Intrinsic("end_reverse")  # (inputs, outputs, cotangents, level) -> one cotangent per input
+end_forward = Intrinsic("end_forward")  # (inputs, outputs, tangents, level) -> one tangent per output
 boundary = Intrinsic("boundary")  # (); a primal ends here, and its pullback starts
 
 # The statements between these two are written for one example, and are yet to be run for a whole batch.
 begin_batch = Intrinsic("begin_batch")  # (*stacks) -> one example of each
 end_batch = Intrinsic("end_batch")  # (examples, outputs, size) -> each output, stacked
 
+# Custom rules. The last operand is the `Level` that the mark is for; a `detach` for None is for all.
+detach = Intrinsic("detach")  # (value, level) -> it, with no derivative
+tangent_of = Intrinsic("tangent_of")  # (value, level) -> zeros, with its derivative
+graft = Intrinsic("graft")  # (carrier, value, level) -> the value, with the carrier's derivative
+custom = Intrinsic(
+    "custom"
+)  # (inputs, values, captured, pullback of (*seeds, *captured), level) -> the values
+
+# Checkpoints
+recompute_from = Intrinsic("recompute_from")  # (token); what lies between these two is run again, not saved
+recompute_to = Intrinsic("recompute_to")  # (token)
+checkpoint_pass = Intrinsic("checkpoint_pass")  # (snapshots); the loop whose body holds it is checkpointed
+
 SUBSCRIPTS = (operator.getitem, set_item, add_item, sub_item, add_at)
-WITHOUT_EFFECT = (end_reverse, end_forward, boundary, begin_batch, end_batch, enter, leave, raise_)
+CHECKPOINTS = (recompute_from, recompute_to, checkpoint_pass)
+WITHOUT_EFFECT = (
+    end_reverse,
+    end_forward,
+    boundary,
+    begin_batch,
+    end_batch,
+    enter,
+    leave,
+    raise_,
+    *CHECKPOINTS,
+)
 """These stay where they are, but running them twice does no harm."""
 SLOT_OPS = (load, store, delete)
 IN_PLACE = {

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.rules.registry import F, available
-from adjoint.runtime import arrays, products, sequences, special
+from adjoint.runtime import arrays, products, sequences, special, surgery
 
 BATCHING: dict[Any, Callable[..., Any]] = {}
 
@@ -99,7 +99,9 @@ def rows(x: Any) -> Any:
 # Copies and shapes
 
 
-@batches(np.copy, np.ndarray.copy, np.conjugate, arrays.own, arrays.snapshot, arrays.zeros_for)
+@batches(
+    np.copy, np.ndarray.copy, np.conjugate, arrays.own, surgery.distinct, arrays.snapshot, arrays.zeros_for
+)
 @batches(arrays.cast, np.ndarray.astype, np.asarray, np.round, np.ascontiguousarray, np.asfortranarray)
 def unchanged(f: Any, stacked: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
     first_only(stacked)
@@ -138,6 +140,13 @@ def reshaped(f: Any, stacked: Any, x: Any, shape: Any) -> Any:
 @batches(np.ndarray.ravel)
 def ravel(f: Any, stacked: Any, x: Any) -> Any:
     return rows(x)
+
+
+@batches(surgery.checked)
+def checked(
+    f: Any, stacked: Any, d: Any, shape: Any, what: Any, may_broadcast: Any, batch_axes: Any = 0
+) -> Any:
+    return f(d, shape, what, may_broadcast, batch_axes + 1)
 
 
 @batches(arrays.unbroadcast)

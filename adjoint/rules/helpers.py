@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.rules.registry import constant, elementwise, linear, primitive
-from adjoint.runtime import arrays, batches, sequences, special
+from adjoint.runtime import arrays, batches, sequences, special, surgery
 from adjoint.runtime.products import times
 from adjoint.runtime.sequences import recur, shift
 
@@ -18,6 +18,8 @@ linear(
 )
 linear(arrays.scatter, lambda d, ans, x, index, shape: arrays.unbroadcast(d[index], np.shape(x)))
 linear(arrays.cast, lambda d, ans, x, dtype: d, view=True)
+linear(surgery.checked, lambda d, ans, x, shape, what, may_broadcast, batch_axes=0: d, view=True)
+linear(surgery.distinct, lambda d, ans, x: d)
 linear(arrays.own, lambda d, ans, x: d)
 primitive(arrays.add_lists, [lambda d, ans, a, b: d] * 2, [lambda t, ans, a, b: t] * 2)
 constant(arrays.last_writes, arrays.zeros_for, batches.unit_vectors)

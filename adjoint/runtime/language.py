@@ -178,3 +178,9 @@ def module_of(scope: dict[str, Any]) -> Any:
     stand_in = type("scope", (), {})()
     stand_in.__dict__ = scope
     return stand_in
+
+
+class Transparent:
+    """A callable of ours that stands for a function of the user's."""
+
+    function: Any

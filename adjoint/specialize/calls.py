@@ -18,6 +18,7 @@ from adjoint.ir import ops
 from adjoint.ir.kinds import FLOAT, Number, Other
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Remark, Var, is_static
 from adjoint.rules import effects, options
+from adjoint.rules.custom import Custom, registered
 from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
 from adjoint.runtime import trees
 from adjoint.specialize import prelude
@@ -60,8 +61,19 @@ class Specialiser(Catching):
     def __init__(self, externals: Externals | None) -> None:
         super().__init__(externals)
         self.remarks: list[Remark] = []
+        self.levels: list[ops.Level] = []
+        """The derivatives that the present statement is inside, outermost first."""
 
     def call(self, function: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        if isinstance(function, (Const, External)) and not self.in_rule and self.levels:
+            if (custom := registered(function.value)) is not None:
+                if isinstance(function, External):
+                    self.externals.require(f"{function.name} == {self.externals.constant(function.value)}")
+                return HANDLERS[id(Custom)](self, self.externals.root(custom), args, kwargs)
+        return self.call_plainly(function, args, kwargs)
+
+    def call_plainly(self, function: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        """Without any rule that the user has registered for this very function."""
         if isinstance(function, Closure):
             return self.inline(function, args, kwargs)
         if isinstance(function, Partial):
@@ -79,6 +91,8 @@ class Specialiser(Catching):
             if type(value) is functools.partial:
                 keywords = self.mapping(part("keywords")) or {}
                 return self.call(part("func"), [*(self.items(part("args")) or ()), *args], keywords | kwargs)
+            if isinstance(value, Custom):
+                return HANDLERS[id(Custom)](self, function, args, kwargs)
             if isinstance(value, Derived):
                 self.externals.require(f"{function.name}.options == {self.externals.constant(value.options)}")
                 return value.inline(self, part("function"), args, kwargs)

@@ -5,6 +5,7 @@ The function that the user asked about goes through here exactly as a `grad` nes
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ import numpy as np
 from adjoint.frontend.callees import Request
 from adjoint.ir import ops
 from adjoint.ir.kinds import Kind, Number, Other, Seq, is_inexact, stacked_kind, with_varied
-from adjoint.ir.nodes import NONE, Atom, Effect, Pack, Var, pack
+from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Var, pack
 from adjoint.runtime import arrays
 from adjoint.specialize.calls import Specialiser
 from adjoint.specialize.trees import map_numbers, numbers_in, spread
@@ -44,6 +45,7 @@ def is_integers(s: Specialiser, x: Value) -> bool:
 class Inputs:
     variables: list[Atom]
     arguments: list[Value]
+    level: Any = None
 
     def filled(self, s: Specialiser, derivatives: list[Var], conjugated: bool = True) -> list[Value]:
         """The arguments again, with a derivative in fresh memory at each leaf."""
@@ -85,9 +87,23 @@ def begin(s: Specialiser, values: list[Value], is_outermost: bool) -> Inputs:
     return Inputs(list(variables), [map_numbers(s, x, lambda _: s.wrap(next(remaining))) for x in arguments])
 
 
-def end(s: Specialiser, marker: Any, inputs: list[Atom], outputs: list[Atom], seeds: list[Atom]) -> list[Var]:
-    kinds = [derivative_kind(atom.kind) for atom in (inputs if marker is ops.end_reverse else outputs)]
-    return s.emit_several(marker, [pack(*inputs), pack(*outputs), pack(*seeds)], {}, kinds, Effect.OPAQUE)
+@contextlib.contextmanager
+def inside(s: Specialiser, is_forward: bool) -> Iterator[ops.Level]:
+    s.levels.append(level := ops.Level(is_forward, bool(s.levels)))
+    try:
+        yield level
+    finally:
+        s.levels.pop()
+
+
+def end(
+    s: Specialiser, level: ops.Level, inputs: list[Atom], outputs: list[Atom], seeds: list[Atom]
+) -> list[Var]:
+    kinds = [derivative_kind(atom.kind) for atom in (outputs if level.is_forward else inputs)]
+    args = [pack(*inputs), pack(*outputs), pack(*seeds), Const(level)]
+    return s.emit_several(
+        ops.end_forward if level.is_forward else ops.end_reverse, args, {}, kinds, Effect.OPAQUE
+    )
 
 
 def call_with_inputs(
@@ -105,7 +121,8 @@ def call_with_inputs(
     inputs = begin(s, [holder[target] for holder, target in zip(holders, request.targets)], is_outermost)
     for holder, target, x in zip(holders, request.targets, inputs.arguments):
         holder[target] = x
-    return s.call(f, args, kwargs), inputs
+    with inside(s, request.mode == "jvp") as inputs.level:
+        return s.call(f, args, kwargs), inputs
 
 
 def scalar_result(s: Specialiser, value: Value, request: Request, is_outermost: bool) -> Atom:

@@ -100,7 +100,9 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_kinds: bool) -> P
                 *derivatives.call_with_inputs(s, f, args, kwargs, call.request, True),
             )
         else:
-            outs = _for_general_code(s, program, call.request, s.call(f, args, kwargs))
+            s.levels += [ops.Level(True, False)] * call.request.twice
+            with derivatives.inside(s, call.request.mode == "jvp") as level:
+                outs = _for_general_code(s, program, call.request, level, s.call(f, args, kwargs))
     except Unreachable:
         s.give_up("every path raises")
     body = program.function.body = Block(externals.prologue + s.stmts, [outs])
@@ -139,12 +141,10 @@ def _seeds(atoms: list[Atom], name: str | None = None) -> list[Var]:
 
 
 def _end(
-    s: Specialiser, program: Program, is_forward: bool, inputs: list[Atom], outputs: list[Atom]
+    s: Specialiser, program: Program, level: ops.Level, inputs: list[Atom], outputs: list[Atom]
 ) -> list[Var]:
-    program.seeds = _seeds(inputs) if is_forward else _seeds(outputs, "result")
-    results = derivatives.end(
-        s, ops.end_forward if is_forward else ops.end_reverse, inputs, outputs, list(program.seeds)
-    )
+    program.seeds = _seeds(inputs) if level.is_forward else _seeds(outputs, "result")
+    results = derivatives.end(s, level, inputs, outputs, list(program.seeds))
     assert isinstance(s.stmts[-1], Op)
     program.end = s.stmts[-1]
     return results
@@ -158,7 +158,7 @@ def _for_user(
         program.input_paths = [path for path, _ in paths_of(s, pack(*inputs.arguments))]
         shape = derivatives.Inputs([], [spread(s, value)])
         outputs = [s.atom(leaf) for leaf in numbers_in(s, shape.arguments[0])]
-        tangents = _end(s, program, True, inputs.variables, outputs)
+        tangents = _end(s, program, inputs.level, inputs.variables, outputs)
         tangent = shape.filled(s, tangents, conjugated=False)[0]
         return pack(result, s.materialise(_batch(s, program, request, tangent), set()))
     if request.mode == "grad":
@@ -171,7 +171,7 @@ def _for_user(
             )
         found = dict(paths_of(s, spread(s, value)))
         program.output_paths, outputs = list(found), list(found.values())
-    gradients = inputs.filled(s, _end(s, program, False, inputs.variables, outputs))
+    gradients = inputs.filled(s, _end(s, program, inputs.level, inputs.variables, outputs))
     gradient = gradients[0] if request.single else pack(*gradients)
     return pack(result, s.materialise(_batch(s, program, request, gradient), set()))
 
@@ -191,7 +191,9 @@ def _batch(s: Specialiser, program: Program, request: Request, derivative: Value
     return map_numbers(s, derivative, lambda _: s.wrap(next(results)), NONE)
 
 
-def _for_general_code(s: Specialiser, program: Program, request: Request, value: Value) -> Any:
+def _for_general_code(
+    s: Specialiser, program: Program, request: Request, level: ops.Level, value: Value
+) -> Any:
     """Its inputs are whichever leaves are active. What it leaves in the arrays that it writes to is output."""
     result = s.materialise(value, set())
     leaves = s.externals.leaves
@@ -205,9 +207,9 @@ def _for_general_code(s: Specialiser, program: Program, request: Request, value:
     outputs = [*found.values(), *(leaf.box.state for leaf in written if is_inexact(leaf.var.kind))]  # type: ignore[union-attr]
     if request.twice:
         first = _seeds(inputs)
-        tangents = derivatives.end(s, ops.end_forward, inputs, outputs, [*first])
-        changes = _end(s, program, True, [*inputs, *first], [*outputs, *tangents])
+        tangents = derivatives.end(s, level, inputs, outputs, [*first])
+        changes = _end(s, program, s.levels[0], [*inputs, *first], [*outputs, *tangents])
         program.seeds = first + program.seeds
         return pack(result, pack(*tangents, *changes))
-    found_derivatives = pack(*map(s.wrap, _end(s, program, request.mode == "jvp", inputs, outputs)))
+    found_derivatives = pack(*map(s.wrap, _end(s, program, level, inputs, outputs)))
     return pack(result, s.atom(_batch(s, program, request, found_derivatives)))

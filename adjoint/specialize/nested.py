@@ -13,7 +13,6 @@ import numpy as np
 
 from adjoint.errors import AdjointError
 from adjoint.frontend.callees import Derived, Request, python_method
-from adjoint.ir import ops
 from adjoint.ir.kinds import Number, same_shape
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Stmt, pack
 from adjoint.runtime import arrays, batches
@@ -118,7 +117,7 @@ def chosen(s: Specialiser, request: Request, call: Call) -> list[Value]:
 def gradient(s: Specialiser, request: Request, f: Value, call: Call) -> Value:
     value, inputs = call_with_inputs(s, f, *call, request, False)
     output = derivatives.scalar_result(s, value, request, False)
-    gradients = inputs.filled(s, end(s, ops.end_reverse, inputs.variables, [output], [Const(1.0)]))
+    gradients = inputs.filled(s, end(s, inputs.level, inputs.variables, [output], [Const(1.0)]))
     found = gradients[0] if request.single else pack(*gradients)
     if request.with_value:
         return pack(pack(*(s.items(value) or ())) if request.has_aux else value, found)
@@ -128,7 +127,7 @@ def gradient(s: Specialiser, request: Request, f: Value, call: Call) -> Value:
 def push(s: Specialiser, targets: Any, f: Value, call: Call, seeds: list[Atom]) -> tuple[Value, Value]:
     value, inputs = call_with_inputs(s, f, *call, Request("jvp", targets), False)
     form = spread(s, value)
-    tangents = end(s, ops.end_forward, inputs.variables, [*map(s.atom, numbers_in(s, form))], seeds)
+    tangents = end(s, inputs.level, inputs.variables, [*map(s.atom, numbers_in(s, form))], seeds)
     return value, Inputs([], [form]).filled(s, tangents, conjugated=False)[0]
 
 
@@ -158,7 +157,7 @@ class Pending:
     def pull(self, s: Specialiser, seeds: list[Atom]) -> list[Value]:
         if s.stmts is not self.block:
             s.give_up("a pullback is called in another branch or loop than its `vjp`")
-        return self.inputs.filled(s, end(s, ops.end_reverse, self.inputs.variables, self.outputs, seeds))
+        return self.inputs.filled(s, end(s, self.inputs.level, self.inputs.variables, self.outputs, seeds))
 
 
 def _pending(s: Specialiser, inputs: Inputs, result: Value) -> Pending:

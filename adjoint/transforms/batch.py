@@ -11,8 +11,16 @@ from typing import Any
 import numpy as np
 
 from adjoint.analysis import inference
-from adjoint.analysis.batches import batched_variables, controls, is_mask, is_selection
+from adjoint.analysis.batches import (
+    batched_parameters,
+    batched_variables,
+    controls,
+    is_mask,
+    is_selection,
+    pullback_in,
+)
 from adjoint.ir import ops
+from adjoint.ir.cloning import Cloner
 from adjoint.ir.kinds import INT, Kind, Number, Seq, Shape, forget_sizes, stacked_kind, with_sizes
 from adjoint.ir.nodes import (
     NONE,
@@ -21,6 +29,7 @@ from adjoint.ir.nodes import (
     Block,
     Const,
     Effect,
+    Function,
     If,
     Loop,
     Op,
@@ -253,6 +262,11 @@ class Batch(Specialiser):
         if fn in (ops.bind, ops.keep, ops.begin):
             kinds = [self.kind_for(result.kind) for result in results]
             return [*self.emit_several(fn, [*map(self.lifted, args)], {}, kinds, op.effect)]
+        if fn in (ops.detach, ops.tangent_of, ops.graft):
+            lifted = [*map(self.lifted, args[:-1]), args[-1]]
+            return [self.emit(fn, lifted, self.kind_for(results[0].kind), op.effect)]
+        if fn is ops.custom:
+            return self.map_custom(op)
         if fn is list:
             items = self.apply(np.swapaxes, self.lifted(args[0]), Const(0), Const(1))
             return [self.emit(list, [items], self.kind_for(results[0].kind))]
@@ -295,6 +309,27 @@ class Batch(Specialiser):
         if op.effect is Effect.PURE and not op.derived and found[0] in self.stacked.values():
             found[0] = self.emit(arrays.snapshot, found[:1], found[0].kind)
         return found
+
+    def map_custom(self, op: Op) -> list[Atom]:
+        """The batch's rule is the rule, batched. An input that all examples share gets the sum of theirs."""
+        inputs, values, captured = (arg.items for arg in op.args[:3])  # type: ignore[union-attr]
+        pullback, batch = pullback_in(op), Batch(Var(with_sizes(self.count.kind), "batch"))
+        stacks = {
+            param: Var(with_sizes(batch.kind_for(param.kind)), param.name, param.is_derivative)
+            for param in batched_parameters(op, self.batched)
+        }
+        body = Cloner().block(pullback.body)
+        given = [k for k, d in enumerate(body.outs) if d.kind != NONE.kind]
+        found = batch.map(body, {**stacks}, [body.outs[k] for k in given])
+        with batch.block(body):
+            for k, d in zip(given, found):
+                body.outs[k] = d if self.is_batched(inputs[k]) else batch.apply(np.sum, d, Const(0))
+        params: list[Any] = [*(stacks.get(param, param) for param in pullback.params), batch.count]
+        own = [pack(*(self.stacked.get(x, x) for x in atoms)) for atoms in (inputs, (*captured, self.count))]
+        args = [own[0], self.lifted(pack(*values)), own[1], Const(Function("bwd", params, body)), op.args[4]]
+        return [
+            *self.emit_several(ops.custom, args, {}, [self.kind_for(r.kind) for r in op.results], op.effect)
+        ]
 
     def on_list(self, op: Op) -> list[Atom]:
         """A list stays a list, of batches."""
@@ -355,7 +390,12 @@ class Batch(Specialiser):
         """Loops over the batch for this one operation."""
         batched = [var for var in variables(operands_of(op)) if var in self.batched]
         is_ragged = op.fn is operator.getitem and self.is_batched(op.args[1]) and is_mask(op.args[1])
-        if is_ragged or not op.results or not all(isinstance(var.kind, Number) for var in batched):
+        if (
+            is_ragged
+            or op.fn is ops.custom
+            or not op.results
+            or not all(isinstance(var.kind, Number) for var in batched)
+        ):
             self.give_up(f"`{getattr(op.fn, '__name__', 'an operation')}` cannot be batched")
 
         def one(k: Var) -> list[Atom]:

@@ -12,6 +12,7 @@ from adjoint.ir.nodes import (
     Effect,
     Function,
     Op,
+    Remark,
     Stmt,
     Var,
     blocks_of,
@@ -22,9 +23,9 @@ from adjoint.ir.nodes import (
 from adjoint.optimize.common import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.transforms.batch import Batch
+from adjoint.transforms.checkpoints import pullback_of, remove_marks
 from adjoint.transforms.forward import Forward
-from adjoint.transforms.reverse import Reverse
-from adjoint.transforms.saving import Saver
+from adjoint.transforms.surgery import check_marks, dissolve_marks
 
 ENDS = (ops.end_reverse, ops.end_forward, ops.end_batch)
 
@@ -40,7 +41,7 @@ def _first_end(block: Block) -> tuple[Block, int] | None:
     return None
 
 
-def differentiate(function: Function, outermost: Op | None) -> Op:
+def differentiate(function: Function, outermost: Op | None, remarks: list[Remark]) -> Op:
     """Returns the statement at which the outermost pullback starts."""
     boundary, is_inside = Op([], ops.boundary, [], effect=Effect.OPAQUE), True
     while found := _first_end(function.body):
@@ -54,23 +55,27 @@ def differentiate(function: Function, outermost: Op | None) -> Op:
             stacks = dict(zip(inputs, block.stmts[start].args))  # type: ignore[union-attr]
             results = Batch(end.args[2]).map(region, stacks, outputs)
         else:
-            results = _derive(region, end, [boundary] * (end is outermost))
+            results = _derive(region, end, [boundary] * (end is outermost), remarks)
         block.stmts[start : position + 1] = region.stmts
         substitute(function.body, dict(zip(end.results, results)))
         is_inside &= end is not outermost
+        if end.fn is not ops.end_batch:
+            _close(function, inputs, end.args[3].value)
         if is_inside:
-            _dissolve_begin(function, inputs)
             merge_common(function)
             remove_dead_code(function.body)
+    dissolve_marks(function.body, None)
+    remove_marks(function.body)
     return boundary
 
 
-def _derive(region: Block, end: Any, between: list[Stmt]) -> list[Atom]:
-    inputs, outputs, seeds = (list(arg.items) for arg in end.args)
-    active = active_variables(region, inputs, variables(outputs))
+def _derive(region: Block, end: Any, between: list[Stmt], remarks: list[Remark]) -> list[Atom]:
+    inputs, outputs, seeds = (list(arg.items) for arg in end.args[:3])
+    check_marks(region, inputs, end.args[3].value)
     if end.fn is ops.end_forward:
+        active = active_variables(region, inputs, variables(outputs))
         return Forward(active).push(region, inputs, outputs, seeds)
-    pullback = _pullback(region, active, inputs, outputs, seeds)
+    pullback = pullback_of(region, inputs, outputs, seeds, remarks)
     region.stmts += between + pullback.stmts
     return pullback.outs
 
@@ -83,22 +88,11 @@ def _start_of(block: Block, position: int, inputs: list[Var]) -> int:
     return next((k + 1 for k in begins if any(var in inputs for var in block.stmts[k].results)), 0)
 
 
-def _pullback(
-    region: Block, active: set[Var], inputs: list[Var], outputs: list[Atom], seeds: list[Atom]
-) -> Block:
-    reverse = Reverse(active)
-    pullback = reverse.pull(region, inputs, outputs, seeds)
-    remove_dead_code(pullback)
-    merge_common(Function("pullback", [], pullback))
-    remove_dead_code(pullback)
-    Saver(region, reverse.mirrors).save(pullback, variables(seeds))
-    return pullback
-
-
-def _dissolve_begin(function: Function, inputs: list[Var]) -> None:
+def _close(function: Function, inputs: list[Var], level: ops.Level) -> None:
     operations = [op for op in walk(function.body) if isinstance(op, Op)]
-    if any(op.fn in ENDS and {*variables(op.args[:1])} & {*inputs} for op in operations):
+    if any(op.fn is ops.end_reverse and getattr(op.args[3], "value", None) is level for op in operations):
         return  # a pullback is called again
+    dissolve_marks(function.body, level)
     for op in operations:
         if op.fn is ops.begin and op.results[0] in inputs:
             substitute(function.body, dict(zip(op.results, op.args)))

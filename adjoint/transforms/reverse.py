@@ -13,9 +13,12 @@ import numpy as np
 
 from adjoint.analysis import inference
 from adjoint.analysis.activity import flows
+from adjoint.analysis.batches import is_mask, pullback_in
 from adjoint.ir import ops
+from adjoint.ir.cloning import Cloner
 from adjoint.ir.kinds import INT, Number, Seq
 from adjoint.ir.nodes import (
+    NONE,
     Atom,
     Block,
     Const,
@@ -31,11 +34,12 @@ from adjoint.ir.nodes import (
     substitute,
     walk,
 )
+from adjoint.optimize.buffers import check_writes
 from adjoint.runtime import arrays
 from adjoint.specialize.derivatives import derivative_kind
 from adjoint.transforms.formulas import Formulas, carrier, derivative_name
 
-IDENTITIES = (ops.bind, ops.keep, arrays.snapshot, arrays.own, list)
+IDENTITIES = (ops.bind, ops.keep, arrays.snapshot, arrays.own, list, ops.tangent_of, ops.graft)
 
 
 class Reverse(Formulas):
@@ -94,6 +98,9 @@ class Reverse(Formulas):
 
     # Regions
 
+    def carrier_for(self, var: Var) -> Var:
+        return carrier(var)
+
     def outer_variables(self, stmt: If | Loop) -> list[Var]:
         """The active variables from outside to which a region's pullback adds."""
         inside = set(definitions(Block([stmt])))
@@ -120,7 +127,7 @@ class Reverse(Formulas):
                 arm.outs = [self.take(var) for var in outer]
             self.mirrors[arm] = block, stmt
             arms.append(arm)
-        results = [*map(carrier, outer)]
+        results = [*map(self.carrier_for, outer)]
         self.cotangents.update(zip(outer, results))
         self.stmts.append(If(results, stmt.cond, arms[0], arms[1], self.where))
 
@@ -129,7 +136,9 @@ class Reverse(Formulas):
         outer = self.outer_variables(loop)
         inits = [self.take(loop.results[k]) for k in carried] + [self.take(var) for var in outer]
         # What enters a pass has the shape of that pass's outs, which need not be that of its parameters.
-        params = [carrier(loop.params[k], unlike=loop.results[k]) for k in carried] + [*map(carrier, outer)]
+        params = [carrier(loop.params[k], unlike=loop.results[k]) for k in carried] + [
+            *map(self.carrier_for, outer)
+        ]
         back = Loop([], params, inits, Block(), where=self.where)
         self.count_backwards(loop, back)
         with self.block(back.body):
@@ -141,7 +150,7 @@ class Reverse(Formulas):
         self.mirrors[back.body] = loop.body, loop
         self.stmts.append(back)
         back.results = [carrier(loop.params[k], unlike=loop.results[k]) for k in carried] + [
-            *map(carrier, outer)
+            *map(self.carrier_for, outer)
         ]
         self.cotangents.update(zip(outer, back.results[len(carried) :]))
         for k, d in zip(carried, back.results):
@@ -173,6 +182,8 @@ class Reverse(Formulas):
                     self.accumulate(source, self.cotangents.pop(result))
         elif fn in IDENTITIES:
             self.accumulate(op.args[0], self.take(op.results[0]))
+        elif fn is ops.custom:
+            self.undo_custom(op)
         elif fn is operator.getitem:
             if self.is_active(op.args[0]):
                 self.undo_read(op.args[0], op.args[1], self.take(op.results[0]))  # type: ignore[arg-type]
@@ -189,6 +200,20 @@ class Reverse(Formulas):
             self.accumulate(op.args[0], self.write(ops.append, rest, last))
         elif any(map(self.is_active, op.args)) or any(map(self.is_active, op.kwargs.values())):
             self.undo_call(op)
+
+    def undo_custom(self, op: Op) -> None:
+        """What a user's pullback computes for inputs that are not active is dead code."""
+        pullback = pullback_in(op)
+        check_writes(pullback, None, set(pullback.params[: len(op.results)]))
+        given = [*map(self.take, op.results), *op.args[2].items]  # type: ignore[union-attr]
+        body = Cloner(dict(zip(pullback.params, given))).block(pullback.body)
+        for inner in walk(body):
+            if isinstance(inner, Op):
+                inner.derived = True
+        self.stmts += body.stmts
+        for target, d in zip(op.args[0].items, body.outs):  # type: ignore[union-attr]
+            if d.kind != NONE.kind:
+                self.accumulate(target, d)
 
     def undo_read(self, source: Var, index: Atom, d: Atom) -> None:
         kind = source.kind
@@ -263,7 +288,3 @@ class Reverse(Formulas):
             ):
                 share = self.shaped(arrays.unbroadcast, share, operand)
             self.accumulate(operand, share)
-
-
-def is_mask(index: Atom) -> bool:
-    return getattr(index.kind, "category", None) == "b"

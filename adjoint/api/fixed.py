@@ -1,0 +1,122 @@
+"""`fixed_point`: a converged iteration, differentiated implicitly."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adjoint import errors
+from adjoint.api.products import jvp, vjp
+from adjoint.dispatch.calls import Calls, handles
+from adjoint.dispatch.custom import Application, floats_in
+from adjoint.dispatch.forward import Forward
+from adjoint.errors import NotConverged, UsageError
+from adjoint.frontend.callees import name_of
+from adjoint.runtime import arrays, trees
+from adjoint.specialize import calls as static
+
+TOLERANCE, MOST_ITERATIONS = 1e-12, 100_000
+ROUNDINGS = 16
+
+
+def _largest(parts: Any) -> float:
+    return float(np.max([np.max(np.abs(x), initial=0) for x in parts], initial=0))
+
+
+def fixed_point(
+    step: Callable[..., Any], x0: Any, *params: Any, tol: float = TOLERANCE, max_iter: int = MOST_ITERATIONS
+) -> Any:
+    """Repeats `x = step(x, *params)` from x0 until no element changes by more than `tol` times the largest.
+
+    x is a number, an array, or a container of those. The derivative is that of the solution, by the parameters
+    and by whatever else `step` reads, and needs no memory per iteration. If either the iteration or its
+    derivative does not converge in `max_iter` steps, that is an `AdjointError`.
+    """
+    x, peak, change = trees.to_floats(x0) if trees.is_integers(x0) else x0, 0.0, np.inf
+    for count in range(1, max_iter + 1):
+        old = floats_in(x)
+        x = step(trees.map_leaves(arrays.snapshot, x), *params)  # it may write to its argument
+        x = trees.map_leaves(arrays.snapshot, x)  # or return a buffer of its own
+        new = floats_in(x)
+        if not new or len(new) != len(old):
+            raise UsageError(f"{name_of(step)} must return floats, in the structure of x0")
+        with np.errstate(all="ignore"):
+            size, change = _largest(new), _largest(map(operator.sub, new, old))
+        if not np.isfinite(size):
+            raise _failure(step, f"has diverged after {count} step(s)")
+        within = max(tol, *(ROUNDINGS * float(np.finfo(np.result_type(part)).eps) for part in new))
+        peak = max(peak, size)
+        if change <= within * size or size <= within**2 * peak:  # the second is for a solution at zero
+            return x
+    raise _failure(
+        step, f"has not converged after {max_iter} step(s): the last one changed it by {change:.3g}"
+    )
+
+
+def _failure(step: Any, what: str) -> NotConverged:
+    whose = (
+        "the derivative of a fixed point"
+        if step in (_pull_step, _push_step)
+        else f"the iteration of {name_of(step)}"
+    )
+    way_out = "Way out: make the step a contraction, as by damping it, or raise max_iter or tol."
+    return NotConverged("\n".join([f"{whose} {what}", *errors.quoted(errors.current_chain()), way_out]))
+
+
+def _step_of_floats(step: Any, form: Any, params: Any, parts: list[Any]) -> list[Any]:
+    return _floats(step(_refilled(form, [arrays.own(x) for x in parts]), *params))
+
+
+def _pull_step(w: list[Any], seeds: list[Any], pullback: Any) -> list[Any]:
+    return [a + b for a, b in zip(seeds, pullback(w)[0])]
+
+
+def _push_step(t: list[Any], seeds: list[Any], by_state: Any, solution: list[Any]) -> list[Any]:
+    return [a + b for a, b in zip(seeds, jvp(by_state, (solution,), (t,))[1])]
+
+
+def _floats(tree: Any) -> list[Any]:
+    return floats_in(tree)
+
+
+def _refilled(form: Any, parts: list[Any]) -> Any:
+    remaining = iter(parts)
+    return trees.map_leaves(lambda x: next(remaining) if trees.is_inexact(x) else x, form)
+
+
+@handles(_floats, _refilled)
+def _rearrange(calls: Calls, function: Any, *args: Any) -> Any:
+    return function(*args)
+
+
+@handles(fixed_point)
+def _implicitly(calls: Calls, _: Any, step: Any, x0: Any, *params: Any, **options: Any) -> Any:
+    """With J the step's Jacobian by x, the solution changes by (I - J)^-1 times what one step from it does.
+
+    That inverse is a fixed point again, so derivatives around this one need nothing more.
+    """
+    run = calls.run
+    found = run(fixed_point, step, x0, *params, **options)
+    if not calls.store.reaches(step, params):
+        return found
+    solution = [run(np.copy, x) if isinstance(x, np.ndarray) else x for x in floats_in(found)]
+    by_state = functools.partial(_step_of_floats, step, trees.map_leaves(arrays.snapshot, found), params)
+    application = Application(calls, "`fixed_point`", [calls.apply(by_state, solution)], {})
+    result, outputs = application.result(found)
+    if isinstance(calls, Forward):
+        for _ in calls.each_direction():
+            seeds = [*map(application.tangent_at, application.inputs)]
+            application.put(
+                outputs, run(fixed_point, _push_step, seeds, seeds, by_state, solution, **options)
+            )
+    else:
+        pullback = run(vjp, by_state, solution)[1]
+        application.record(outputs, lambda d: calls.run(fixed_point, _pull_step, d, d, pullback, **options))
+    return result
+
+
+static.handles(fixed_point)(lambda s, _, /, *args, **kwargs: s.give_up("`fixed_point` iterates at run time"))
