@@ -65,7 +65,7 @@ def _make(s: Specialiser, _: Any, function: Value) -> Value:
 
 @calls.handles(recomputed)
 def _mark_call(s: Specialiser, _: Any, function: Value, /, *args: Value, **kwargs: Value) -> Value:
-    token = [Const(object())]
+    token: list[Any] = [Const(object())]
     s.emit_several(ops.recompute_from, token, {}, [], Effect.OPAQUE)
     value = s.call(function, list(args), kwargs)
     s.emit_several(ops.recompute_to, token, {}, [], Effect.OPAQUE)

@@ -116,7 +116,8 @@ class Application:
         """What a rule has returned for each float in `like`, in its shape. None is zero."""
         if given is None:
             return [None] * len(floats_in(like))
-        items, others = trees.children(like), trees.children(given)
+        items = trees.children(like)
+        others: Any = trees.children(given)
         if items is None:
             return [self.fitted(run, like, given, what, may_broadcast)] if trees.is_inexact(like) else []
         if isinstance(given, np.ndarray) and given.ndim:

@@ -145,7 +145,7 @@ class Application:
             s.give_up(f"{what} has another structure than its value")
         return [d for k in items for d in self.matched(items[k], others[k], f"{what}[{k!r}]", may_broadcast)]
 
-    def fitted(self, like: Atom, d: Atom, what: str, may_broadcast: bool) -> Atom:
+    def fitted(self, like: Any, d: Any, what: str, may_broadcast: bool) -> Atom:
         s, kind, shape = self.s, d.kind, like.kind.shape  # type: ignore[union-attr]
         if not isinstance(kind, Number) or kind.shape is None or len(kind.shape) < len(shape):
             s.give_up(f"{what} may have the wrong rank")
@@ -231,7 +231,7 @@ class Application:
             zip(*(unshared(s, x, self.start) for x in outputs)) if outputs else s.give_up("no floats")
         )
         pullback = Const(Function("bwd", [*seeds, *params], body))
-        args = [pack(*self.inputs), pack(*values), pack(*captured), pullback, Const(level)]
+        args: list[Atom] = [pack(*self.inputs), pack(*values), pack(*captured), pullback, Const(level)]
         kinds = [with_varied(x.kind, True) for x in outputs]
         effect = Effect.VIEW if Effect.VIEW in effects else Effect.PURE
         return filled(s, form, s.emit_several(ops.custom, args, {}, kinds, effect, derived=True))

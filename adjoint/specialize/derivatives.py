@@ -100,7 +100,7 @@ def end(
     s: Specialiser, level: ops.Level, inputs: list[Atom], outputs: list[Atom], seeds: list[Atom]
 ) -> list[Var]:
     kinds = [derivative_kind(atom.kind) for atom in (outputs if level.is_forward else inputs)]
-    args = [pack(*inputs), pack(*outputs), pack(*seeds), Const(level)]
+    args: list[Atom] = [pack(*inputs), pack(*outputs), pack(*seeds), Const(level)]
     return s.emit_several(
         ops.end_forward if level.is_forward else ops.end_reverse, args, {}, kinds, Effect.OPAQUE
     )

@@ -54,7 +54,7 @@ class Batch(Specialiser):
     def __init__(self, size: Atom) -> None:
         super().__init__(None)
         self.count, self.derived = size, True
-        self.stacked: dict[Var, Atom] = {}
+        self.stacked: dict[Any, Atom] = {}
         """For each value of an example, those of all examples."""
         self.batched: set[Var] = set()
         self.makers: dict[Atom, Op] = {}

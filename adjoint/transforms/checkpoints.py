@@ -259,11 +259,12 @@ class Checkpointing(Rewinding):
 
         held = Var(INT, "held")
         with self.block() as before:
-            start, *advance.inits = (
+            start, *popped_state = (
                 self.emit_several(ops.pop, [tape], {}, [tape.kind, kind], Effect.OPAQUE)[1]
                 for tape, kind in zip(tapes, [INT, *kinds])
             )
-            for popped, var in zip([start, *advance.inits], [Var(name="start"), *state]):
+            advance.inits = [*popped_state]
+            for popped, var in zip([start, *popped_state], [Var(name="start"), *state]):
                 popped.name = var.name  # type: ignore[union-attr]
             assert advance.item is not None and back.item is not None
             advance.over, advance.results = Pack(range, (start, back.item)), state

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from adjoint.analysis.activity import active_variables
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
-from adjoint.ir.nodes import Atom, Block, Op, Pack, Var, definitions, substitute, variables, walk
+from adjoint.ir.nodes import Block, Op, Pack, Var, definitions, substitute, variables, walk
 from adjoint.runtime import arrays
 
 MARKS = (ops.detach, ops.tangent_of, ops.graft, ops.custom)
@@ -37,7 +39,7 @@ def check_marks(region: Block, inputs: list[Var], level: ops.Level) -> None:
 
 
 def dissolve_marks(block: Block, level: ops.Level | None) -> None:
-    same: dict[Var, Atom] = {}
+    same: dict[Any, Any] = {}
     for op in _marks(block):
         if _level_of(op) is not level:
             continue
