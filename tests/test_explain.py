@@ -7,6 +7,7 @@ import pytest
 
 from adjoint import (
     AdjointError,
+    checkpointed,
     debug_nans,
     explain,
     grad,
@@ -137,3 +138,20 @@ def test_a_remark_stands_under_its_line():
         return -x
 
     assert re.search(r"if x > 0:\n +\^ batch: vmap loops", str(explain(vmap(f), np.ones(2))))
+
+
+def test_a_checkpoint_shows_in_the_bytes():
+    def f(u, steps):
+        for _ in steps():
+            u = np.sin(u)
+        return np.sum(u)
+
+    plain = explain(f, np.ones(100), lambda: range(50))
+    assert total(plain) == 49 * 800  # the first state is the caller's
+
+    def lean(u):
+        for _ in checkpointed(range(50), snapshots=5):
+            u = np.sin(u)
+        return np.sum(u)
+
+    assert 0 < total(explain(lean, np.ones(100))) < 6 * 800

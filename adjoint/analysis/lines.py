@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import operator
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -40,6 +41,8 @@ class Saved(NamedTuple):
     needed_at: Position | None = None
     """The first line whose derivative reads it."""
     is_tape: bool = False
+    part_of: str | None = None
+    """The name of the array or list that it was read from."""
 
 
 def _flows_through_marks(stmt: Stmt) -> Iterable[tuple[Var, Var]]:
@@ -128,7 +131,8 @@ def saved_by(primal: Function, pullback: Function, saved: list[Var]) -> list[Sav
             is_shape = op.fn in MEASURES or origin(held).is_shape
             made[entry_of.get(op.results[0], op.results[0])] = origin(held)._replace(is_shape=is_shape)
         elif not _is_tape(op.results[0]):
-            made.update((var, Saved(var.name, op.where)) for var in op.results)
+            whole = getattr(op.args[0], "name", None) if op.fn is operator.getitem else None
+            made.update((var, Saved(var.name, op.where, part_of=whole)) for var in op.results)
 
     needed: dict[Var, Position | None] = {}
     stands_for = {state: {var} for state, var in entry_of.items()}

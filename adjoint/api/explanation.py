@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import html
 import re
 import textwrap
+import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -140,12 +142,25 @@ def _cut(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 3] + "..."
 
 
+def _expression_at(where: Position | None) -> str | None:
+    """None for what a pass has added, which has the position of a whole statement."""
+    if where is None or where.span is None:
+        return None
+    text = where.text[slice(*where.span)]
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(text, mode="eval")
+    except SyntaxError:
+        return f"{text}..." if where.span[0] > 0 and where.span[1] > len(where.text) else None
+    return text
+
+
 def _in_users_words(saved: Saved) -> str:
     """A value that the user has not named goes by its expression."""
     name, where = saved.name, saved.made_at
     listings = [step.listing for step in where.chain() if step.listing] if where else []
     if name is None or (where and not any(name in re.findall(r"\w+", "\n".join(x.lines)) for x in listings)):
-        name = where.text[slice(*where.span)] if where and where.span else "a temporary"
+        name = _expression_at(where) or (f"part of {saved.part_of}" if saved.part_of else "a temporary")
     name = _cut(name, WIDEST_SAVED - 12)
     return f"shape of {name}" if saved.is_shape else name
 
