@@ -10,8 +10,8 @@ from typing import Any
 
 from adjoint.dispatch.surroundings import reachable
 from adjoint.errors import UsageError
-from adjoint.frontend import source
 from adjoint.frontend.callees import is_installed, is_ours
+from adjoint.frontend.texts import PICKLED, RECEIVED
 
 FORMAT = 1
 NEWER = "this derivative was pickled by a newer adjoint ({}): upgrade adjoint to load it"
@@ -53,7 +53,7 @@ def _texts(f: Any) -> list[tuple[str, str]]:
     """cloudpickle sends bytecode, to a process that may lack the notebook or script that it came from."""
     codes = [x.__code__ for x in reachable(f) if type(x) is types.FunctionType]
     names = {code.co_filename for code in codes if not is_ours(code) and not is_installed(code.co_filename)}
-    texts = {name: {"".join(linecache.getlines(name)), *source.RECEIVED.get(name, ())} for name in names}
+    texts = {name: {"".join(linecache.getlines(name)), *RECEIVED.get(name, ())} for name in names}
     return sorted((name, text) for name in names for text in texts[name] if text)
 
 
@@ -65,8 +65,8 @@ def _restore(version: int, *stored: Any) -> Any:
     if name not in package.__all__:
         raise UsageError(NEWER.format(f"this one has no `{name}`"))
     for filename, text in texts:
-        for known_as in (filename, source.PICKLED):
-            source.RECEIVED.setdefault(known_as, set()).add(text)
+        for known_as in (filename, PICKLED):
+            RECEIVED.setdefault(known_as, set()).add(text)
     return getattr(package, name)(f, **given)
 
 

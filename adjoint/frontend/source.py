@@ -24,10 +24,6 @@ FUTURE_FLAGS = __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_A
 ANONYMOUS = {ast.Lambda: "<lambda>", ast.GeneratorExp: "<genexpr>"}
 NO_SOURCE = "its source cannot be found"
 EDITED = "its file has changed since it was imported"
-RECEIVED: dict[str, set[str]] = {}
-"""The texts of files that came with pickled functions, by name."""
-PICKLED = "<dynamic-code>"
-"""The file name that newer versions of cloudpickle give to all code."""
 
 
 class NoSource(Exception):

@@ -20,6 +20,10 @@ CLAUSES = ("else", "elif", "except", "finally", "#")
 LONGEST_SCRIPT = 1 << 24
 LONGEST_ENTRY = 500
 MOST_REPAIRS = 200
+RECEIVED: dict[str, set[str]] = {}
+"""The texts of files that came with pickled functions, by name."""
+PICKLED = "<dynamic-code>"
+"""The file name that newer versions of cloudpickle give to all code."""
 
 
 def recorded(code: CodeType, module_globals: dict[str, Any]) -> Iterator[str]:
@@ -35,6 +39,7 @@ def recorded(code: CodeType, module_globals: dict[str, Any]) -> Iterator[str]:
 def recovered(code: CodeType, module_globals: dict[str, Any]) -> Iterator[str]:
     """Texts that Python does not tie to the code."""
     name = code.co_filename
+    yield from list(RECEIVED.get(name, ()))
     if lines_of := getattr(linecache, "_getlines_from_code", None):  # the prompt, from Python 3.13
         yield "".join(lines_of(code))
     if name == "<string>":
@@ -46,7 +51,9 @@ def recovered(code: CodeType, module_globals: dict[str, Any]) -> Iterator[str]:
         yield (script := _standard_input())
         yield from _entries(code, _history())
         yield from _entries(code, script.split("\n"))  # `python -i < script`
-    elif not name.startswith("<") and isinstance(moved := module_globals.get("__file__"), str):
+    elif (name == PICKLED or not name.startswith("<")) and isinstance(
+        moved := module_globals.get("__file__"), str
+    ):
         yield "".join(linecache.getlines(moved, module_globals))
 
 

@@ -1,0 +1,48 @@
+"""The examples, each run as a user would run it or through its `main`."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import greeks
+import likelihood
+import numpy as np
+import ode_fit
+import pytest
+import transformer
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_likelihood():
+    table = likelihood.main()
+    assert (abs(table.estimate - table.truth) < 2 * table["standard error"]).all()
+    assert table["standard error"].between(0.03, 0.08).all()
+
+
+def test_ode_fit(tmp_path):
+    np.testing.assert_allclose(ode_fit.main(tmp_path / "fit.png"), ode_fit.TRUTH, 0.06)
+    assert (tmp_path / "fit.png").stat().st_size
+
+
+def test_greeks():
+    exact, simulated, asian = greeks.main(20_000).values()
+    assert exact[1]["spot"] == pytest.approx(0.50242, 1e-4)
+    assert simulated[1] == pytest.approx(exact[1], 0.04)
+    assert 0 < asian[1]["volatility"] < exact[1]["volatility"]
+
+
+def test_transformer():
+    assert transformer.main(60) > 0.95
+
+
+def test_dask_fit():
+    """As a script, so that the derivative reaches the workers by value."""
+    done = subprocess.run(
+        [sys.executable, ROOT / "examples/dask_fit.py"], capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0, done.stderr
+    restart, on_cluster, alone, _ = done.stdout.splitlines()
+    assert restart == "restarting a worker: OK"
+    assert on_cluster.partition("[")[2] == alone.partition("[")[2]
+    np.testing.assert_allclose(np.array(alone.partition("[")[2][:-1].split(), float), [1, -2, 0.5], 0.06)
