@@ -76,7 +76,7 @@ def test_what_the_target_prints_stays_out_of_the_dump(adjoint, tmp_path):
         (["dump", HEAT, "--wrt", "rho"], 2, "is not a parameter of heat"),
         (["dump", HEAT, "--example", "1 +"], 2, "cannot evaluate --example"),
         (["dump", HEAT, "--example", "1.0"], 2, "missing a required argument"),
-        (["dump", "zlib:crc32"], 1, "source cannot be found"),
+        (["dump", "zlib:crc32"], 1, "not written in Python"),
         (["dump", "examples/haet.py:heat"], 2, "did you mean 'examples/heat.py'"),
         (["dump", "examples/heat.py:np"], 2, "not a function"),
         (["dump", "pathlib:Path"], 2, "is a class"),
