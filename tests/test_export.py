@@ -317,6 +317,55 @@ def test_closures_instances_and_partials(exported, text, name, change):
     assert_allclose(out.f_grad(X), [1, 5, 1])
 
 
+RULES_AND_SURGERY = """
+import adjoint
+from adjoint import checkpointed, stop_gradient
+LIMIT = 0.5
+
+@adjoint.custom_vjp
+def clipped(x):
+    return x
+clipped.defvjp(lambda x: (x, None), lambda _, d: (np.clip(d, -LIMIT, LIMIT),))
+
+@adjoint.custom_jvp
+def rounded(x):
+    return np.round(x)
+@rounded.defjvp
+def straight_through(primals, tangents):
+    return rounded(*primals), tangents[0]
+
+def plain(x):
+    return x * x
+adjoint.register_jvp(plain, lambda p, t: (p[0] * p[0], 7 * t[0]))
+
+@adjoint.checkpoint
+def layer(x):
+    return np.tanh(x) * x
+
+def rules(x):
+    return np.sum(clipped(x) ** 2 / 4 + rounded(x) * x + plain(x))
+def surgery(x):
+    return np.sum(stop_gradient(x) * adjoint.hook(x, lambda d: -d))
+def checkpoints(x):
+    for _ in checkpointed(range(9), snapshots=2):
+        x = np.sin(x) + x
+    return np.sum(layer(x))
+slope = adjoint.grad(lambda x: np.sum(np.sin(x)))
+def nested(x):
+    return np.sum(slope(x) * adjoint.vmap(lambda v: v * v)(x))
+"""
+
+
+@pytest.mark.parametrize("name", ["rules", "surgery", "checkpoints", "nested"])
+def test_adjoints_own_features_are_compiled_in(exported, name):
+    df = getattr(exported(RULES_AND_SURGERY, *VECTOR, name=name), f"{name}_grad")
+    frozen = df(X)
+    assert "model" not in sys.modules
+    assert_allclose(frozen, adjoint.grad(getattr(model(), name))(X))
+    model().LIMIT = 0.1
+    assert_allclose(df(X), adjoint.grad(getattr(model(), name))(X))
+
+
 def test_state_and_large_arrays_are_imported(exported):
     text = """
     RNG, CALLS, BIG = np.random.default_rng(0), np.zeros(1), np.ones(20_000)

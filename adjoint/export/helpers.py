@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from adjoint.export.text import Span, edited, indented, span_of
+from adjoint.export.text import Span, edited, indented, names_in, span_of
 
 SCOPES = (ast.FunctionDef, ast.Lambda)
 CHECKERS_NOTE = re.compile(r"  # (type: ignore|noqa)\b.*")
@@ -28,35 +28,57 @@ def is_ours(module_name: Any) -> bool:
 
 
 @functools.cache
-def _parsed(module: ModuleType) -> tuple[list[str], dict[str, ast.stmt]]:
+def _parsed(module: ModuleType) -> tuple[list[str], list[ast.stmt]]:
     text = inspect.getsource(module)
-    found: dict[str, ast.stmt] = {}
-    for stmt in ast.parse(text).body:
-        if isinstance(stmt, (ast.FunctionDef, ast.ClassDef)):
-            found[stmt.name] = stmt
-        elif isinstance(stmt, (ast.Assign, ast.AnnAssign)):
-            target = stmt.targets[0] if isinstance(stmt, ast.Assign) else stmt.target
-            found[ast.unparse(target)] = stmt
-    return text.split("\n"), found
+    return text.split("\n"), ast.parse(text).body
 
 
-def defines(module: ModuleType, name: str) -> bool:
-    return name in _parsed(module)[1]
+def names_bound_by(stmt: ast.stmt) -> list[str]:
+    if isinstance(stmt, (ast.FunctionDef, ast.ClassDef)):
+        return [stmt.name]
+    return [
+        x.id
+        for x in ast.walk(_target(stmt) or ast.Pass())
+        if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)
+    ]
 
 
-def source_of(module: ModuleType, name: str, new_name: str, resolve: Resolve) -> str:
-    """A top-level definition, renamed, without annotations, and with its globals spelt by `resolve`."""
-    lines, definitions = _parsed(module)
-    stmt = definitions[name]
+def _target(stmt: ast.stmt) -> ast.expr | None:
+    return (
+        stmt.targets[0]
+        if isinstance(stmt, ast.Assign)
+        else stmt.target
+        if isinstance(stmt, ast.AnnAssign)
+        else None
+    )
+
+
+@functools.cache
+def definitions(module: ModuleType) -> dict[str, ast.stmt]:
+    return {name: stmt for stmt in _parsed(module)[1] for name in names_bound_by(stmt)}
+
+
+def registrations(module: ModuleType, definition: ast.stmt) -> Iterator[ast.stmt]:
+    """The statements that tell a library about a class, as Numba's `register_model` does."""
+    for stmt in _parsed(module)[1] if isinstance(definition, ast.ClassDef) else ():
+        calls = [stmt] if isinstance(stmt, ast.Expr) else getattr(stmt, "decorator_list", [])
+        if any(names_bound_by(definition)[0] in names_in(call) for call in calls):
+            yield stmt
+
+
+def source_of(module: ModuleType, stmt: ast.stmt, new_names: list[str], resolve: Resolve) -> str:
+    """A top-level statement, without annotations, and with its globals spelt by `resolve`."""
     first = min(node.lineno for node in [stmt, *getattr(stmt, "decorator_list", ())])
-    text = CHECKERS_NOTE.sub("", "\n".join(lines[first - 1 : stmt.end_lineno]))
+    text = CHECKERS_NOTE.sub("", "\n".join(_parsed(module)[0][first - 1 : stmt.end_lineno]))
+    text = edited(text, _without_annotations(ast.parse(text).body[0], text, module))
     stmt = ast.parse(text).body[0]
-    if isinstance(stmt, (ast.Assign, ast.AnnAssign)):
-        text = f"{new_name} = {ast.get_source_segment(text, stmt.value)}"  # type: ignore[arg-type]
-    else:
-        text = edited(text, _without_annotations(stmt, text, module))
-        text = re.sub(rf"^(def|class) {name}\b", rf"\1 {new_name}", text.lstrip("\n"), count=1, flags=re.M)
-    return edited(text, _globals_spelt(ast.parse(text).body[0], module, frozenset(), resolve))
+    edits = list(_globals_spelt(stmt, module, frozenset(), resolve))
+    if (target := _target(stmt)) is not None:
+        edits.append((span_of(target), ", ".join(new_names)))
+    elif isinstance(stmt, (ast.FunctionDef, ast.ClassDef)):
+        start = len("def " if isinstance(stmt, ast.FunctionDef) else "class ")
+        edits.append(((stmt.lineno, start, stmt.lineno, start + len(stmt.name)), new_names[0]))
+    return edited(text, edits)
 
 
 def source_of_inner(function: FunctionType, new_name: str, resolve: Resolve, spell: Capture) -> str:
@@ -88,7 +110,7 @@ def source_of_inner(function: FunctionType, new_name: str, resolve: Resolve, spe
 
 @functools.cache
 def _functions(module: ModuleType) -> list[Any]:
-    return [node for node in ast.walk(ast.parse(inspect.getsource(module))) if isinstance(node, SCOPES)]
+    return [node for stmt in _parsed(module)[1] for node in ast.walk(stmt) if isinstance(node, SCOPES)]
 
 
 def _node_of(code: CodeType, module: ModuleType) -> Any:
@@ -140,7 +162,7 @@ def _only_registers(decorator: ast.expr, module: ModuleType) -> bool:
     return getattr(value, "__module__", None) == "adjoint.rules.registry"
 
 
-def _bound_in(scope: ast.AST) -> Iterator[str]:
+def bound_in(scope: ast.AST) -> Iterator[str]:
     for node in ast.iter_child_nodes(scope):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             yield node.id
@@ -151,7 +173,7 @@ def _bound_in(scope: ast.AST) -> Iterator[str]:
         elif isinstance(node, (ast.FunctionDef, ast.ClassDef, ast.ExceptHandler)) and node.name:
             yield node.name
         if not isinstance(node, SCOPES):
-            yield from _bound_in(node)
+            yield from bound_in(node)
 
 
 def _globals_spelt(
@@ -173,7 +195,7 @@ def _globals_spelt(
     if isinstance(node, ast.Name) and is_global(node):
         if (spelt := resolve(module, node.id, local)) != node.id:
             yield span_of(node), spelt
-    inner = local | frozenset(_bound_in(node)) if isinstance(node, SCOPES) else local
+    inner = local | frozenset(bound_in(node)) if isinstance(node, SCOPES) else local
     for child in ast.iter_child_nodes(node):
         is_outside = isinstance(child, ast.arguments) or child in getattr(node, "decorator_list", ())
         yield from _globals_spelt(child, module, local if is_outside else inner, resolve)

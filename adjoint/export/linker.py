@@ -49,7 +49,8 @@ class Unspellable(Exception):
 def is_library(module: types.ModuleType) -> bool:
     """Whether it is Python's own, NumPy's or the like, rather than a user's file of the same name."""
     file = getattr(module, "__file__", None)
-    return module.__name__.partition(".")[0] in OPAQUE_LIBRARIES and (file is None or is_installed(file))
+    is_known = module.__name__.partition(".")[0] in {*OPAQUE_LIBRARIES, "llvmlite"}
+    return is_known and (file is None or is_installed(file) or file.startswith(errors.PACKAGE_FOLDER))
 
 
 def is_importable(module: Any) -> bool:
@@ -87,7 +88,10 @@ class Linker:
 
     def relinked(self, text: str, bindings: dict[str, Any], spell: Any = None) -> str:
         """Generated code, with each of its globals spelt for the exported module."""
-        nodes = [x for x in ast.walk(ast.parse(text)) if isinstance(x, ast.Name) and x.id in bindings]
+        nodes = []
+        for stmt in ast.parse(text).body:
+            free = bindings.keys() - set(helpers.bound_in(stmt))
+            nodes += [x for x in ast.walk(stmt) if isinstance(x, ast.Name) and x.id in free]
         spelt = {name: (spell or self.spell)(bindings[name]) for name in sorted({x.id for x in nodes})}
         return edited(text, ((span_of(x), spelt[x.id]) for x in nodes))
 
@@ -189,7 +193,7 @@ class Linker:
         if not home.startswith(CARRIED) or home not in sys.modules:
             return None
         module = sys.modules[home]
-        if vars(module).get(name) is value and helpers.defines(module, name):
+        if vars(module).get(name) is value and name in helpers.definitions(module):
             return self._carry(module, name)
         if type(value) is not types.FunctionType or value.__globals__ is not vars(module):
             return None
@@ -214,18 +218,23 @@ class Linker:
         return self._names[id(cls)]
 
     def _carry(self, module: types.ModuleType, name: str) -> str:
-        key = module.__name__, name
         if not module.__name__.startswith(CARRIED):
             raise Unspellable(vars(module)[name])
-        if key not in self._names:
-            self._names[key] = self.unique(name.lstrip("_"))
-            source = helpers.source_of(module, name, self._names[key], self._resolve)
-            self.definitions.append(source)  # after all that it needs
-        return self._names[key]
+        if (module, name) not in self._names:
+            self._copy(module, stmt := helpers.definitions(module)[name])
+            for registration in helpers.registrations(module, stmt):
+                self._copy(module, registration)
+        return self._names[module, name]
+
+    def _copy(self, module: types.ModuleType, stmt: ast.stmt) -> None:
+        names = {(module, name): self.unique(name.lstrip("_")) for name in helpers.names_bound_by(stmt)}
+        self._names.update(names)
+        source = helpers.source_of(module, stmt, [*names.values()], self._resolve)
+        self.definitions.append(source)  # after all that it needs
 
     def _resolve(self, module: types.ModuleType, name: str, local: frozenset[str]) -> str:
         value = vars(module)[name]
-        is_own = helpers.defines(module, name) and id(value) not in STAND_INS
+        is_own = name in helpers.definitions(module) and id(value) not in STAND_INS
         return self._visible(self._carry(module, name) if is_own else self.spell(value), name, local)
 
     def _captured(self, value: Any, name: str, local: frozenset[str]) -> str:
@@ -251,7 +260,9 @@ def lookup(owner: Any, dotted: str) -> Any:
 
 
 def _public_modules() -> list[types.ModuleType]:
-    return [sys.modules[name] for name in (*HOMES, *MODULES, "types") if name in sys.modules]
+    return [
+        sys.modules[name] for name in (*HOMES, *MODULES, "types", "numba.extending") if name in sys.modules
+    ]
 
 
 def is_from_library(value: Any, name: str) -> bool:
