@@ -102,6 +102,7 @@ class Version:
     takes_function: bool = False
     has_derivative: bool = True
     writes: bool = False
+    exchanged: list[int] = field(default_factory=list)
     is_pure: bool = False
     rank: int = 0
     """The highest of any array in the function itself."""
@@ -227,6 +228,7 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
         takes_function=program.takes_function,
         uses_floats=uses_floats,
         writes=bool(program.written),
+        exchanged=program.exchanged,
         is_pure=is_pure,
         rank=rank,
         tapes=[saved.index(tape) for tape in tapes],

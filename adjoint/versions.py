@@ -8,9 +8,10 @@ from adjoint.compiler import Settings, Version, compile_call
 from adjoint.errors import NotStatic
 from adjoint.frontend import callees
 from adjoint.frontend.callees import Request
+from adjoint.frontend.nests import Nest
 from adjoint.runtime.locks import COMPILING
 
-MOST_VERSIONS = 32
+MOST_VERSIONS, MOST_NEST_VERSIONS = 32, 8
 TOO_MANY = Version(reason=NotStatic("it has been called with too many different kinds of argument"))
 
 
@@ -25,7 +26,7 @@ class Versions:
         for version in known:
             if (leaves := version.guard(is_active, f, *args, *kwargs.values())) is not None:
                 return version, leaves
-        if len(self.known) >= MOST_VERSIONS:
+        if len(self.known) >= (MOST_NEST_VERSIONS if isinstance(f, Nest) else MOST_VERSIONS):
             return TOO_MANY, None
         with COMPILING:
             if self.known is not known:  # another thread has compiled meanwhile, perhaps this very version

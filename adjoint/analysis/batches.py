@@ -100,6 +100,8 @@ def has_effect(op: Op) -> bool:
         return any(has_effect(inner) for inner in walk(pullback_in(op).body) if isinstance(inner, Op))
     if op.effect is not Effect.OPAQUE or op.fn in ops.WITHOUT_EFFECT:
         return False
+    if isinstance(op.fn, type) and issubclass(op.fn, BaseException):
+        return False
     home = getattr(op.fn, "__module__", None) or ""
     return not (home.startswith(("adjoint.runtime", "adjoint.errors")) and op.fn.__name__.startswith(CHECKS))
 

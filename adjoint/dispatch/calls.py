@@ -145,13 +145,12 @@ class Calls(Carrier):
             return version.primal(*arguments)
         except Exception as error:
             if written:
-                cause = (
-                    f"a {type(error).__name__} is caught after differentiated values were written to an array"
-                )
-                self.failure = Refusal(
-                    cause, "catch it with `try` in an ordinary function.", errors.current_chain()
-                )
+                self.lose(error)
             raise
+
+    def lose(self, error: Exception) -> None:
+        cause = f"a {type(error).__name__} is caught after differentiated values were written to an array"
+        self.failure = Refusal(cause, "catch it with `try` in an ordinary function.", errors.current_chain())
 
     # Resolving
 

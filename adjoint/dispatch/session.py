@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.compiler import Settings
-from adjoint.dispatch import adapters, library, objects, operators, watching  # noqa: F401 (they register handlers)
+from adjoint.dispatch import adapters, library, nests, objects, operators, watching  # noqa: F401 (they register handlers)
 from adjoint.dispatch.calls import WRITE_IT_OUT, Calls
 from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.reverse import Reverse

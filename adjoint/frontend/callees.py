@@ -12,6 +12,7 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from adjoint.errors import PACKAGE_FOLDER
+from adjoint.frontend.nests import Nest
 from adjoint.runtime.language import Transparent
 
 ABSENT: Any = object()
@@ -125,6 +126,8 @@ def stem_of(f: Any) -> str:
 
 def argument_names(f: Any, count: int) -> list[str]:
     """The names of f's first positional parameters."""
+    if isinstance(f, Nest):
+        return [local.name for local in f.inputs]
     try:
         parameters = inspect.signature(f).parameters.values()
     except (TypeError, ValueError):

@@ -21,7 +21,7 @@ from adjoint.frontend.expressions import OPERATORS, Expressions
 from adjoint.frontend.patterns import matches
 from adjoint.frontend.source import Definition, find_definition
 from adjoint.ir import ops
-from adjoint.ir.nodes import FALSE, NONE, TRUE, Atom, Block, Const, Handler, If, Loop, Try, Var, With
+from adjoint.ir.nodes import FALSE, NONE, TRUE, Atom, Block, Const, Handler, If, Loop, Stmt, Try, Var, With
 from adjoint.ir.ops import Local
 from adjoint.runtime import language
 from adjoint.runtime.locks import COMPILING
@@ -38,6 +38,8 @@ class Lowered:
     """One per parameter, then one cell per free variable."""
     body: Block
     where: Position
+    loops: dict[Stmt, tuple[int, Position]]
+    """Per statement of the source that has a loop: by the first that it became, how many, and its line."""
 
     @property
     def is_generator(self) -> bool:
@@ -68,6 +70,14 @@ def exits_in(stmts: list[Any]) -> set[type]:
     return found
 
 
+def has_loop(stmt: Any) -> bool:
+    if isinstance(stmt, (gast.Assign, gast.AugAssign, gast.Return, gast.Expr)):
+        return any(
+            isinstance(n, (*scopes.COMPREHENSIONS, gast.GeneratorExp)) for n in scopes.own_nodes([stmt])
+        )
+    return isinstance(stmt, (gast.For, gast.While))
+
+
 def always_exits(stmts: list[Any]) -> bool:
     last = stmts[-1] if stmts else None
     if isinstance(last, gast.If):
@@ -84,6 +94,7 @@ class Statements(Expressions):
         self.result, self.returned = Local("result"), Local("returned", True)
         self.flags: list[LoopFlags] = []
         self.nesting = 0
+        self.looping: dict[Stmt, tuple[int, Position]] = {}
 
     def function(self) -> Lowered:
         node, where = self.definition.node, self.where
@@ -107,7 +118,7 @@ class Statements(Expressions):
                 self.store(self.returned, FALSE)
                 self.statements(node.body if always_exits(node.body) else [*node.body, gast.Return(None)])
                 body.outs = [self.load(self.result)]
-        return Lowered(self.code, params + cells, body, where)
+        return Lowered(self.code, params + cells, body, where, self.looping)
 
     def statements(self, stmts: list[Any]) -> None:
         """Each run of statements after a possible exit is guarded by a flag. The guards are siblings."""
@@ -133,7 +144,10 @@ class Statements(Expressions):
             if method is None:
                 self.refuse(f"a {type(stmt).__name__} statement", "move it out of the function.")
             else:
+                first, where = len(self.stmts), self.where
                 method(stmt)
+                if has_loop(stmt):
+                    self.looping[self.stmts[first]] = len(self.stmts) - first, where
             if isinstance(stmt, (*EXITS, gast.Raise)):
                 break
             if may_exit:

@@ -13,6 +13,7 @@ import numpy as np
 from adjoint.analysis import examples, inference
 from adjoint.frontend import callees, records
 from adjoint.frontend.callees import Derived, python_method
+from adjoint.frontend.nests import Nest
 from adjoint.frontend.scopes import bind_arguments
 from adjoint.ir import ops
 from adjoint.ir.kinds import FLOAT, Number, Other
@@ -93,6 +94,8 @@ class Specialiser(Catching):
                 return self.call(part("func"), [*(self.items(part("args")) or ()), *args], keywords | kwargs)
             if isinstance(value, Custom):
                 return HANDLERS[id(Custom)](self, function, args, kwargs)
+            if type(value) is Nest:
+                return HANDLERS[id(Nest)](self, value, args)
             if isinstance(value, Derived):
                 self.externals.require(f"{function.name}.options == {self.externals.constant(value.options)}")
                 return value.inline(self, part("function"), args, kwargs)

@@ -23,7 +23,7 @@ from adjoint.specialize.values import CONFLICT, Array, Box, Unreachable, Value, 
 
 CHECKS = (language.check_bound, language.check_length, language.check_not_empty, language.Trial)
 REPEATABLE = (ops.raise_, ops.enter, ops.leave, *CHECKS)
-WRITES = (ops.set_item, ops.add_item, ops.sub_item)
+WRITES = (ops.set_item, ops.add_item, ops.sub_item, operator.iadd, operator.isub, operator.imul)
 NOT_FROM_A_WRITE = (ZeroDivisionError, np.linalg.LinAlgError, KeyError)
 
 

@@ -41,25 +41,22 @@ def make_tuple(s: Specialiser, f: Any, iterable: Value = None) -> Value:
     return s.give_up("a tuple's length is known only at run time") if items is None else pack(*items)
 
 
-def changing(s: Specialiser, x: Value) -> Box:
-    return x if isinstance(x, Box) else s.give_up("a container that came from outside is changed")
-
-
 @handles((list, "append"))
 def append(s: Specialiser, name: str, x: Value, item: Value) -> Value:
-    s.append(changing(s, x), item)
+    s.append(x, item)
     return NONE
 
 
 @handles((list, "extend"))
 def extend(s: Specialiser, name: str, x: Value, items: Value) -> Value:
-    s.each(items, lambda item: s.append(changing(s, x), item))
+    s.each(items, lambda item: s.append(x, item))
     return NONE
 
 
 @handles((list, "pop"), (list, "insert"), (list, "reverse"))
 def rearrange(s: Specialiser, name: str, x: Value, *args: Value) -> Value:
-    state = s.opened(changing(s, x)).state
+    x = s.mutable(x)
+    state = s.opened(x).state
     if s.items(x) is None or not all(map(is_static, args[:1])):
         if name == "pop" and not args and isinstance(state, Var):
             return pop_last(s, x, state)
@@ -94,7 +91,7 @@ def pop_last(s: Specialiser, x: Box, state: Var) -> Value:
 
 @handles((list, "clear"), (dict, "clear"))
 def clear(s: Specialiser, name: str, x: Value) -> Value:
-    s.put(changing(s, x), Pack(x.cls, ()))
+    s.put(x := s.mutable(x), Pack(x.cls, ()))
     return NONE
 
 
@@ -134,13 +131,14 @@ def update(s: Specialiser, name: str, x: Value, source: Value = None, /, **kwarg
     found = {} if source is None else s.mapping(source)
     if found is None:
         s.each(source, lambda pair: s.set_item(x, *s.unpack(pair, 2)))
-    s.put(x, table(entries(s.state_of(changing(s, x))) | (found or {}) | kwargs))
+    x = s.mutable(x)
+    s.put(x, table(entries(s.state_of(x)) | (found or {}) | kwargs))
     return NONE
 
 
 @handles((dict, "pop"))
 def take_out(s: Specialiser, name: str, x: Value, key: Value, default: Value = None) -> Value:
-    items = entries(s.state_of(changing(s, x)))
+    items = entries(s.state_of(x := s.mutable(x)))
     found = items.pop(s.key(key), default) or s.give_up("a key is missing")
     s.put(x, table(items))
     return found

@@ -106,6 +106,11 @@ class Data(Pins):
         if not isinstance(x, External):
             return x
         cls = type(x.value)
+        if cls in (range, slice):
+            return Pack(
+                cls,
+                tuple(self.externals.part(x, n, True, pin=n == "step") for n in ("start", "stop", "step")),
+            )
         if not (cls in (list, tuple, dict) or records.is_named_tuple(cls)):
             return x
         if "opened" not in x.parts:
@@ -441,6 +446,8 @@ class Data(Pins):
             self.externals.require(f"hasattr({x.name}, {PADDED!r}) is {hasattr(x.value, PADDED)}")
             if hasattr(x.value, PADDED):
                 self.give_up("a sparse matrix stores zeros that SciPy would have dropped")
+        if name in x.slots:
+            return self.externals.part(x, name, True)
         pin = type(x.value).__module__.startswith("numpy.")  # the settings of `np.r_` and its kin
         if isinstance(found, types.MemberDescriptorType):
             return self.externals.part(x, name, True, pin=pin)

@@ -17,8 +17,9 @@ from adjoint.runtime.arrays import overlaps_itself
 from adjoint.specialize import (  # noqa: F401 (they register handlers)
     containers,
     derivatives,
-    interpolators,  # noqa: F401 (it registers handlers)
+    interpolators,
     iterators,
+    nests,
 )
 from adjoint.specialize.calls import Specialiser
 from adjoint.specialize.derivatives import derivative_kind, paths_of
@@ -54,6 +55,8 @@ class Program:
     output_paths: list[Path] = field(default_factory=list)
     writable: set[Var] = field(default_factory=set)
     written: list[Leaf] = field(default_factory=list)
+    exchanged: list[int] = field(default_factory=list)
+    """Which of those a loop nest returns, in an order that it alone knows, as it does swapped buffers."""
     exposed: set[Var] = field(default_factory=set)
     """Memory that the caller may change before the pullback runs."""
     remarks: list[Remark] = field(default_factory=list)
@@ -106,6 +109,7 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_kinds: bool) -> P
     except Unreachable:
         s.give_up("every path raises")
     body = program.function.body = Block(externals.prologue + s.stmts, [outs])
+    s.check_changes(program.function)
     program.takes_function = params[0] in uses(body)
     program.function.params = params[not program.takes_function :] + program.seeds
     arrays = [leaf for leaf in externals.leaves if isinstance(leaf.box, Array)]
@@ -204,6 +208,9 @@ def _for_general_code(
     program.output_paths = list(found)
     arrays = [leaf for leaf in leaves if isinstance(leaf.box, Array)]
     written = _written(Function("", [], Block(s.stmts)), arrays)
+    if s.externals.defers:
+        program.exchanged = nests.exchanged(s, written, list(found.values()))
+        written = [leaf for k, leaf in enumerate(written) if k not in program.exchanged]
     outputs = [*found.values(), *(leaf.box.state for leaf in written if is_inexact(leaf.var.kind))]  # type: ignore[union-attr]
     if request.twice:
         first = _seeds(inputs)

@@ -19,6 +19,7 @@ import numpy as np
 
 from adjoint.errors import NotStatic
 from adjoint.frontend.callees import is_jitted
+from adjoint.frontend.nests import Nest
 from adjoint.ir.kinds import (
     Kind,
     Number,
@@ -33,7 +34,7 @@ from adjoint.ir.kinds import (
 from adjoint.ir.nodes import Atom, Const, Effect, Op, Stmt, Var, is_name
 from adjoint.rules.registry import rule_for
 from adjoint.runtime.language import module_of
-from adjoint.specialize.values import Array, Box, External, Value
+from adjoint.specialize.values import Array, Box, External, Marker, Maybe, Value
 
 BY_IDENTITY = (type, types.ModuleType, np.ufunc, type(np.sum), np.dtype, logging.Logger, enum.Enum)
 BOUND = (types.BuiltinFunctionType, types.MethodType)
@@ -68,13 +69,25 @@ class Externals:
     roots: dict[int, External] = field(default_factory=dict)
     sizes: dict[Any, tuple[str, int]] = field(default_factory=dict)
     """By a size's symbol, or by the variable of a list: the guard's expression for it, and its value."""
+    objects: list[External] = field(default_factory=list)
+    defers: bool = False
+    """Whether changes to objects are returned, rather than made. It is so for a loop nest."""
 
     def reset(self) -> None:
-        for found in (self.lines, self.constants, self.prologue, self.leaves, self.roots, self.sizes):
+        for found in (
+            self.lines,
+            self.constants,
+            self.prologue,
+            self.leaves,
+            self.roots,
+            self.sizes,
+            self.objects,
+        ):
             found.clear()
 
     def measured(self, owner: External) -> Var:
         """A container whose length is about to be read."""
+        owner.parts["measured"] = True
         self.sizes[var := owner.var()] = f"len({owner.name})", len(owner.value)
         return var
 
@@ -89,6 +102,7 @@ class Externals:
         """An object that is known by identity, such as a module, whose parts may change."""
         if id(value) not in self.roots:
             self.roots[id(value)] = External(value, self.constant(value), lambda: Const(value))
+            self.objects.append(self.roots[id(value)])
         return self.roots[id(value)]
 
     def scope(self, module_globals: dict[str, Any]) -> External:
@@ -106,6 +120,11 @@ class Externals:
     def part(
         self, owner: External, key: Any, is_attribute: bool, hint: str | None = None, pin: bool = False
     ) -> Value:
+        if is_attribute and key in owner.slots:
+            state = owner.slots[key].state
+            if isinstance(state, Marker) or getattr(state, "cls", None) is Maybe:
+                raise NotStatic(f"{key!r} is not assigned alike on every path")
+            return state
         if (key, is_attribute) not in owner.parts:
             function = getattr if is_attribute else operator.getitem
             try:
@@ -154,7 +173,12 @@ class Externals:
             self.require(f"{name}.dtype == {self.constant(value.dtype)} and {name}.ndim == {value.ndim}")
         if isinstance(kind, Number):
             return self.leaf(value, kind, name, fetch)
-        return External(value, name, functools.cache(lambda: fetch(Other(cls))))
+        self.defers |= cls is Nest
+        if self.defers and (same := next((x for x in self.objects if x.value is value), None)):
+            self.require(f"{name} is {same.name}")
+            return same
+        self.objects.append(External(value, name, functools.cache(lambda: fetch(Other(cls)))))
+        return self.objects[-1]
 
     @staticmethod
     def is_known_by_identity(value: Any) -> bool:

@@ -42,7 +42,7 @@ from adjoint.ir.nodes import (
 from adjoint.ir.ops import Local
 from adjoint.runtime import language
 from adjoint.specialize.externals import Externals
-from adjoint.specialize.lists import Lists
+from adjoint.specialize.outside import Outside
 from adjoint.specialize.values import (
     CONFLICT,
     UNBOUND,
@@ -63,8 +63,8 @@ from adjoint.specialize.values import (
 
 DEEPEST_INLINING = 40
 MOST_RECURSIVE_CALLS = 200
-MOST_STEPS_UNROLLED = 12_000
-"""Code for one set of lengths is not worth a long wait."""
+MOST_STEPS_UNROLLED = 8_000
+"""Code for one set of lengths, or for one loop of general code, is not worth a long wait."""
 PLAIN_MANAGERS = (Other(np.errstate), Other(warnings.catch_warnings))
 NEEDS_A_VALUE = (*ops.IN_PLACE, *ops.IN_PLACE.values(), *COMPARISONS[:4], operator.neg, abs, float, len, iter)
 # The steps allowed for each one in the functions met, on top of a fixed allowance.
@@ -102,14 +102,14 @@ def yields(stmt: Stmt) -> bool:
     return any(getattr(inner, "fn", None) is ops.yield_ for inner in walk(Block([stmt])))
 
 
-class Interpreter(Lists):
+class Interpreter(Outside):
     def __init__(self, externals: Externals | None) -> None:
         super().__init__(externals)
         self.inlining: list[tuple[types.CodeType, int]] = []
         """The calls that are open, and how many branches and loops were open around each."""
         self.recursive_calls = self.steps_unrolled = 0
         self.steps_left = SPARE_STEPS
-        self.met: set[Lowered] = set()
+        self.met: set[Block] = set()
 
     # Functions
 
@@ -169,6 +169,11 @@ class Interpreter(Lists):
             return Generator(lambda visit: self.run(lowered, f, values, visit))
         return self.run(lowered, f, values, None)
 
+    def allow_for(self, body: Block) -> None:
+        if body not in self.met:
+            self.met.add(body)
+            self.steps_left += STEPS_PER_STATEMENT * len(body.stmts)
+
     def run(self, lowered: Lowered, f: Closure, values: list[Value], visit: Any) -> Value:
         frame = Frame(f.scope, callees.is_ours(f.code), visit, caller=self.where)
         if len(self.inlining) > DEEPEST_INLINING:
@@ -178,14 +183,15 @@ class Interpreter(Lists):
             self.recursive_calls += 1
             if depths[-3] != self.depth or self.recursive_calls > MOST_RECURSIVE_CALLS:
                 self.give_up(f"`{f.code.co_name}` is recursive")
-        if lowered not in self.met:
-            self.met.add(lowered)
-            self.steps_left += STEPS_PER_STATEMENT * len(lowered.body.stmts)
+        self.allow_for(lowered.body)
         frame.values.update(zip(lowered.params, [*values, *f.cells]))
         where, in_rule = self.where, self.in_rule
         self.inlining.append((f.code, self.depth))
         try:
-            self.statements(frame, lowered.body)
+            # What a generator returns is never looked at, and one that has no end never assigns it.
+            stmts = lowered.body.stmts
+            is_returning = lowered.is_generator and getattr(stmts[-1], "fn", None) is ops.load
+            self.statements(frame, Block(stmts[:-1]) if is_returning else lowered.body)
         finally:
             self.inlining.pop()
             self.where, self.in_rule = where, in_rule
@@ -204,7 +210,7 @@ class Interpreter(Lists):
     def statements(self, frame: Frame, block: Block, finish: Callable[[], Any] = lambda: None) -> None:
         """`finish` runs at the end of the block, unless a generator has been closed before that."""
         self.steps_left -= len(block.stmts)
-        self.steps_unrolled += len(block.stmts) if self.pins else 0
+        self.steps_unrolled += len(block.stmts) if self.unrolling and self.is_optional() else 0
         if self.steps_left < 0 or self.steps_unrolled > MOST_STEPS_UNROLLED:
             self.give_up("there is too much to inline")
         for k, stmt in enumerate(block.stmts):
@@ -226,6 +232,9 @@ class Interpreter(Lists):
                 self.branch(frame.closed.state, lambda: None, lambda: self.resume(frame, rest, finish))  # noqa: B023
                 return
         finish()
+
+    def is_optional(self) -> bool:
+        return bool(self.pins) or (self._externals is not None and self._externals.defers)
 
     def resume(self, frame: Frame, rest: Block, finish: Callable[[], Any]) -> None:
         self.put(frame.closed, FALSE)
@@ -322,6 +331,11 @@ class Interpreter(Lists):
             is_set, state = state.items
             if not isinstance(is_set, Const) and box.name not in (None, "result"):
                 self.emit_several(language.check_bound, [is_set, Const(box.name)], {}, [], Effect.OPAQUE)
+        if state is UNBOUND and box.name not in (
+            None,
+            "result",
+        ):  # an earlier pass of a loop may yet assign it
+            self.fail(UnboundLocalError, Const(f"cannot access local variable {box.name!r}"))
         if state is UNBOUND:
             self.give_up(f"a variable {UNBOUND.name}")
         return state
@@ -345,11 +359,18 @@ class Interpreter(Lists):
             return Box(UNBOUND)
         if fn is ops.read_cell:
             cell = args[0]
+            cell = cell.slots.get("cell_contents", cell) if isinstance(cell, External) else cell
             return (
                 self.read(cell) if isinstance(cell, Box) else self.externals.part(cell, "cell_contents", True)
             )
         if fn is ops.write_cell and isinstance(args[0], Box):
             return self.assign_variable(args[0], args[1])
+        if fn is ops.write_cell:
+            return self.set_slot(args[0], "cell_contents", args[1])
+        if fn is ops.write_global:
+            if args[0].value not in frame.scope:
+                self.give_up("a global is created")
+            return self.set_slot(self.externals.scope(frame.scope), args[0].value, args[1])
         if fn is ops.closure:
             code, cells, defaults, keywords = args
             by_name = {name: (lambda value=value: value) for name, value in entries(keywords).items()}
@@ -376,9 +397,7 @@ class Interpreter(Lists):
         if fn is ops.raise_ and (args or frame.error):
             self.emit_several(ops.raise_, [*map(self.atom, args or [frame.error])], {}, [], Effect.OPAQUE)
             raise Unreachable
-        self.give_up(
-            "a variable outside the function is assigned" if fn is not ops.unsupported else args[0].value
-        )
+        self.give_up(args[0].value if fn is ops.unsupported else "an exception is raised again")
 
     def read_global(self, frame: Frame, name: str) -> Value:
         is_global = name in frame.scope

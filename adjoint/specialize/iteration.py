@@ -35,6 +35,8 @@ LONGEST_IN_RULE = 16
 class Iteration(Data):
     unrollable = 0
     """How many of the open loops will be tried again, unrolled, if this attempt fails."""
+    unrolling = 0
+    """How many of the open loops are being unrolled, and are past their first pass."""
     prefers_unrolling = False
     """Whether to unroll the short loops that fill containers, so that those keep a known length."""
     could_unroll = False
@@ -93,7 +95,8 @@ class Iteration(Data):
     def iterator(self, x: Value) -> Indexed | Generator:
         if isinstance(x, (Indexed, Generator)):
             return x
-        if isinstance(x, Pack) and x.cls is range:
+        if self.class_of(x) is range:
+            x = self.opened(x)
             start, _, step = x.items
             return Indexed(
                 self.length_of(x),
@@ -211,7 +214,11 @@ class Iteration(Data):
             )
 
         for k in range(count or 0):
-            self.branch(stopped.state, lambda: None, lambda: step(k))  # noqa: B023
+            self.unrolling += k > 0
+            try:
+                self.branch(stopped.state, lambda: None, lambda: step(k))  # noqa: B023
+            finally:
+                self.unrolling -= k > 0
 
     def counted(self, x: Value) -> tuple[Value, ...] | None:
         """Like `items`, for anything iterable. It compiles for the present length of what is short."""

@@ -237,5 +237,5 @@ def known_order(s: Specialiser, keys: Value, reverse: bool) -> Value | None:
 
 @handles((list, "sort"))
 def sort(s: Specialiser, name: str, x: Value, /, key: Value = NONE, reverse: Value = FALSE) -> Value:
-    s.become(x, in_order(s, sorted, x, key, reverse))
+    s.become(s.mutable(x), in_order(s, sorted, x, key, reverse))
     return NONE

@@ -184,7 +184,7 @@ def is_in(s: Specialiser, f: Any, item: Value, container: Value) -> Value:
         return s.call_known(bool, [s.call(method, [item], {})], {})
     if isinstance(container, Indexed) or has_columns(container):
         return s.defined(prelude.contains, container, item)
-    if isinstance(container, External) and type(container.value) is dict:
+    if isinstance(container, External) and type(container.value) is dict and "opened" not in container.parts:
         key = s.key(item)
         s.externals.require(f"({s.externals.constant(key)} in {container.name}) is {key in container.value}")
         return Const(key in container.value)
@@ -225,6 +225,8 @@ def has_attribute(s: Specialiser, f: Any, x: Value, name: Value) -> Value:
         s.give_up("an attribute may be missing")
     if isinstance(x, (Const, External)):
         outside = x if isinstance(x, External) else s.externals.root(x.value)
+        if key in outside.slots:
+            return s.externals.part(outside, key, True) and Const(True)
         s.externals.require(
             f"hasattr({outside.name}, {s.externals.constant(key)}) is {hasattr(x.value, key)}"
         )

@@ -48,7 +48,7 @@ def spread(s: Specialiser, x: Value, depth: int = 0) -> Value:
             s.externals.require(f"list({constant(trees.attributes)}({x.name})) == {constant(names)}")
             x = Box(table({name: s.externals.part(x, name, True) for name in names}), cls)
     x = s.opened(x)
-    if isinstance(x, Pack):
+    if isinstance(x, Pack) and s.class_of(x):
         return Pack(x.cls, tuple(spread(s, item, depth + 1) for item in x.items))
     if isinstance(x, Box) and x.cls is not None:
         return Box(spread(s, s.state_of(x), depth + 1), x.cls, frozen=True)

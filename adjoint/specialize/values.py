@@ -119,6 +119,10 @@ class External:
     """Its name in the guard."""
     var: Callable[[], Any]
     parts: dict[Any, Value] = field(default_factory=dict)
+    slots: dict[str, Box] = field(default_factory=dict)
+    """The attributes that are assigned."""
+    added: Box | None = None
+    """What is appended to a list that has not been read."""
 
 
 @dataclass(eq=False)

@@ -16,7 +16,9 @@ import types
 from typing import Any
 
 from adjoint import errors
+from adjoint.frontend.callees import is_library, is_ours
 from adjoint.frontend.lower import Lowered
+from adjoint.frontend.nests import Nest, Unset, find_nests
 from adjoint.ir import ops
 from adjoint.ir.nodes import (
     FALSE,
@@ -58,6 +60,8 @@ class General:
         self.out: list[Stmt] = []
         self.back: list[Stmt] = []
         self.where = lowered.where
+        is_users = not (is_ours(lowered.code) or is_library(lowered.code))
+        self.nests = find_nests(lowered, vars(module)) if is_users else {}
         loads = (s for s in walk(lowered.body) if isinstance(s, Op) and s.fn is ops.load)
         self.loaded = {self.local_of(op) for op in loads}
 
@@ -129,12 +133,44 @@ class General:
     def block(self, block: Block) -> tuple[Block, Block]:
         outer = self.out, self.back
         self.out, self.back = [], []
-        for stmt in block.stmts:
+        stmts = iter(block.stmts)
+        for stmt in stmts:
             self.where = stmt.where or self.where
-            getattr(self, f"translate_{type(stmt).__name__}")(stmt)
+            if (nest := self.nests.get(stmt)) is not None and nest.body is not block:
+                self.try_nest(nest)
+                for _ in nest.body.stmts[1:]:
+                    next(stmts)
+            else:
+                getattr(self, f"translate_{type(stmt).__name__}")(stmt)
         pair = Block(self.out, [*map(self.atom, block.outs)]), Block(self.back[::-1])
         self.out, self.back = outer
         return pair
+
+    def try_nest(self, nest: Nest) -> None:
+        """By now the kinds of a loop's variables are known, so it may well compile to static code."""
+        self.where = nest.where
+        inputs = [self.if_bound(local) if local in nest.unsure else local for local in nest.inputs]
+        found = self.lazy_call([Const(nest), *(self.emit(ops.load, Const(local)) for local in inputs)], {})
+        found.name = "outputs"
+        declined = self.emit(operator.is_, found, NONE)
+        general, back = self.block(nest.body)
+        outer, self.out, self.where = self.out, [], nest.where
+        for k, local in enumerate(nest.outputs):
+            value = self.emit(operator.getitem, found, Const(k))
+            store = Op([], ops.store, [Const(local), value], {}, Effect.OPAQUE, self.where)
+            self.out.append(If([], self.emit(operator.is_not, value, Const(Unset)), Block([store]), Block()))
+        taken, self.out = Block(self.out), outer
+        self.branch(declined, general, taken, back, Block())
+
+    def if_bound(self, local: Local) -> Local:
+        """A variable with the same value, or with `Unset`."""
+        copy, outer, self.out = Local(f"{local.name}_or_unset"), self.out, []
+        self.do(ops.store, Const(copy), self.emit(ops.load, Const(local)))
+        unset = Block([Op([], ops.store, [Const(copy), Const(Unset)], effect=Effect.OPAQUE)])
+        handler = Handler(Block([], [Const(NameError)]), Var(), unset)
+        outer.append(Try(Block(self.out), [handler], Block(), Block(), self.where))
+        self.out = outer
+        return copy
 
     def lazy_call(self, args: list[Atom], kwargs: dict[str, Atom]) -> Var:
         callee = self.method("apply") if self.journalled else self.recorded

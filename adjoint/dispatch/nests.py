@@ -1,0 +1,61 @@
+"""Runs a loop nest of general code as a specialised callee, where it can be one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from adjoint.dispatch.calls import Calls, handles_instances
+from adjoint.errors import AdjointError
+from adjoint.frontend.callees import Request
+from adjoint.frontend.nests import Nest, Unset
+from adjoint.runtime import trees
+from adjoint.versions import versions_of
+
+PLAINLY = Request("call", ())
+
+
+@handles_instances(Nest)
+def run_nest(calls: Calls, nest: Nest, /, *args: Any) -> tuple[Any, ...] | None:
+    """The nest's outputs; or None if nothing has been done, and its general translation must run."""
+    if calls.outer is not None or not calls.settings.analyses:
+        return None
+    for request in (calls.request, PLAINLY):
+        versions = versions_of(nest, request, len(args), (), calls.settings)
+        version, leaves = versions.find(nest, args, {}, calls.is_active)
+        if version.has_derivative:
+            break
+    if version.reason is not None or ((calls.catching or nest.is_tried) and not version.is_pure):
+        return None
+    inputs, written = leaves
+    for array in written if request is not PLAINLY else ():
+        calls.store.before_write(array)
+    arguments = version.arguments(nest, args, {})
+    try:
+        if request is PLAINLY:
+            outputs, changes, _ = version.primal(*arguments)
+        else:
+            kept = [array for k, array in enumerate(written) if k not in version.exchanged]
+            outputs, changes, _ = calls.run_version(version, arguments, inputs, kept)
+    except Exception as error:
+        if version.is_pure:
+            return None  # the general translation will stop at the same place, with every variable as it should be
+        if not isinstance(error, AdjointError):
+            calls.lose(error)
+        raise
+    for change in changes:
+        _make(*change)
+    return tuple(map(_value, outputs))
+
+
+def _value(variable: tuple[bool, bool, Any]) -> Any:
+    is_set, is_given, value = variable
+    return Unset if not is_set else value if is_given else None
+
+
+def _make(owner: Any, how: str, change: Any) -> None:
+    if how == "+":
+        owner.extend(change)
+    elif how == "[]":
+        trees.refill(owner, trees.children(change) or {})
+    elif (value := _value(change)) is not Unset:
+        setattr(owner, how, value)
