@@ -210,7 +210,7 @@ class Interpreter(Outside):
     def statements(self, frame: Frame, block: Block, finish: Callable[[], Any] = lambda: None) -> None:
         """`finish` runs at the end of the block, unless a generator has been closed before that."""
         self.steps_left -= len(block.stmts)
-        self.steps_unrolled += len(block.stmts) if self.unrolling and self.is_optional() else 0
+        self.steps_unrolled += len(block.stmts) * self.cost_of_unrolling() if self.unrolling else 0
         if self.steps_left < 0 or self.steps_unrolled > MOST_STEPS_UNROLLED:
             self.give_up("there is too much to inline")
         for k, stmt in enumerate(block.stmts):
@@ -233,8 +233,8 @@ class Interpreter(Outside):
                 return
         finish()
 
-    def is_optional(self) -> bool:
-        return bool(self.pins) or (self._externals is not None and self._externals.defers)
+    def cost_of_unrolling(self) -> int:
+        return 3 if self._externals is not None and self._externals.defers else int(bool(self.pins))
 
     def resume(self, frame: Frame, rest: Block, finish: Callable[[], Any]) -> None:
         self.put(frame.closed, FALSE)
