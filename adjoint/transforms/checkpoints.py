@@ -246,7 +246,7 @@ class Checkpointing(Rewinding):
     ) -> None:
         """Has the primal take the first snapshots, and each pass of the pullback begin by finding its state."""
         kinds: list[Any] = [forget_sizes(var.kind) for var in state]
-        tapes = [Var(Seq(INT, True), "steps")]
+        tapes = [Var(Seq(INT, True), "snapshot_steps")]
         for var, kind in zip(state, kinds):
             tapes.append(
                 Var(Seq(kind if isinstance(kind, Number) else None, True), f"{var.name or 'state'}_snapshots")
