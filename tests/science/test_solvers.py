@@ -119,6 +119,14 @@ def test_a_stiff_ode(method):
     assert adjoint.grad(f)(1e4) == pytest.approx(1e-8, rel=1e-4)
 
 
+def test_kinks_and_fixed_jumps_are_no_obstacle():
+    def f(a):
+        area = quad(lambda t: t - a if t > a else 0.0, 0, 1)[0]
+        return area + solve_ivp(lambda t, y: [a if t < 0.5 else 0], (0, 1), [0.0], **TIGHT).y[0, -1]
+
+    assert adjoint.grad(f)(0.3) == pytest.approx(-0.7 + 0.5, 1e-5)
+
+
 def test_sensitivities_have_their_own_error_control():
     """The solution is constant, so its own steps would be far too long."""
     f = lambda a: solve_ivp(lambda t, y: a * np.cos(20 * t), (0, 3), [0.0], **TIGHT).y[0, -1]  # noqa: E731
@@ -245,6 +253,10 @@ def keeps_a_history(a):
             lambda a: optimize.minimize(lambda z: (z[0] - a) ** 2, [0], bounds=[(0, 1)]).x[0],
             "interior minimum",
         ),
+        (lambda a: quad(lambda t: t if t < a else 0.0, 0, 2)[0], "jumps"),
+        (lambda a: quad(lambda t: np.heaviside(t - a, 0) * np.exp(-t), 0, np.inf)[0], "jumps"),
+        (lambda a: solve_ivp(lambda t, y: (t < a) - y, (0, 2), [1.0]).y[0, -1], "jumps"),
+        (lambda a: odeint(lambda y, t: 1 + np.sign(y - 2) / 2, a, [0, 2])[-1, 0], "jumps"),
         (keeps_a_history, "has stored"),
     ],
 )

@@ -99,7 +99,7 @@ class Direction(Sealed):
     def __init__(self, callback: Callback, vector: np.ndarray) -> None:
         parts = np.split(vector, np.cumsum([real_size(x) for x in callback.leaves], dtype=int))
         self.tangents = [from_real_entries(part, x) for part, x in zip(parts, callback.leaves)]
-        self.probe = callback.seeded(None, [self])
+        self.probe = callback.seed(Forward(callback.machinery.settings, None), [self])
         self.seeds: dict[int, Any] = {}
 
     def seed(self, x: Any) -> Any:
@@ -116,6 +116,7 @@ class Callback:
         self.machinery = Machinery(calls, function, len(example) + len(self.args))
         inputs = [np.array(x)[()] for x in example]
         version, found = self.machinery.find((*inputs, *self.args), self.state_in(inputs), [calls.store])
+        self.text = None if version is None else version.text
         if version is None:
             objects = list(reachable(function, args))
             if any(issubclass(type(x), Carrier) for x in objects):
@@ -137,8 +138,7 @@ class Callback:
         parts = [calls.apply(arrays.real_entries, x) for x in (*self.leaves, *more)]
         return calls.apply(np.concatenate, [np.zeros(0), *parts])
 
-    def seeded(self, outer: Calls | None, directions: Any) -> Forward:
-        probe = Forward(self.machinery.settings, outer)
+    def seed(self, probe: Forward, directions: Any) -> Forward:
         probe.store.join(self.machinery.store)
         probe.follow(len(directions))
         for k in probe.each_direction():
@@ -182,12 +182,12 @@ class Callback:
         return value, list(tangents.values())
 
     def _push_generally(self, outer: Calls | None, inputs: list[Any], directions: Any, moved: Any) -> Any:
-        probe = self.seeded(outer, directions)
+        probe = self.seed(Forward(self.machinery.settings, outer), directions)
         if self.state is not None:
             inputs[self.state] = probe.run(operator.mul, inputs[self.state], 1.0)  # an identity of its own
             for k in probe.each_direction():
                 probe.put(inputs[self.state], moved[k])
-        value = self._call(probe, inputs)
+        value = self.call(probe, inputs)
         tangents = [probe.tangent(value) for _ in probe.each_direction()]
         if probe.unknown is not None and np.isnan(tangents).any():
             raise probe.unknown
@@ -200,13 +200,13 @@ class Callback:
         state = self.state_in(inputs)
         for x in [*self.leaves, *([] if state is None else [state])]:
             probe.store.mark(x)
-        value = self._call(probe, inputs)
+        value = self.call(probe, inputs)
         probe.add(value, np.reshape(cotangent, value.shape))
         in_reverse(probe.pending)
         parts = [arrays.real_entries(arrays.conjugate(probe.take_dense(x))) for x in self.leaves]
         return None if state is None else probe.take_dense(state), np.concatenate([np.zeros(0), *parts])
 
-    def _call(self, probe: Calls, inputs: Any) -> Any:
+    def call(self, probe: Calls, inputs: Any) -> Any:
         value = probe.apply(np.array, probe.apply(self.function, *inputs, *self.args))
         if probe.failure is not None:
             raise probe.failure

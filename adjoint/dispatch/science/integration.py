@@ -11,7 +11,7 @@ from scipy import integrate
 
 from adjoint.dispatch.adapters import DECLINED
 from adjoint.dispatch.calls import Calls, handles_instances
-from adjoint.dispatch.science import odes
+from adjoint.dispatch.science import jumps, odes
 from adjoint.dispatch.science.callbacks import FEW, Callback, Direction, as_tuple, withhold_stored
 from adjoint.dispatch.science.common import change, fail, held, named, take, varies, withhold
 from adjoint.dispatch.store import Sealed
@@ -120,6 +120,16 @@ def quad(calls: Calls, f: Any, func: Any, a: Any, b: Any, args: Any, full_output
     return value, *result[1 : None if full_output else 2]
 
 
+def spread_over(a: Any, b: Any) -> np.ndarray:
+    """Points inside a range, closer together near its ends."""
+    shares = (1 - np.cos(np.linspace(0.01, 0.99, 21) * np.pi)) / 2
+    if np.isfinite([a, b]).all():
+        return a + (b - a) * shares
+    origin = a if np.isfinite(a) else b if np.isfinite(b) else 0
+    low, high = np.arctan([a - origin, b - origin])
+    return origin + np.tan(low + (high - low) * shares)
+
+
 def by_integrand(
     calls: Calls, value: Any, func: Any, args: Any, a: Any, b: Any, surroundings: Surroundings, options: Any
 ) -> Any:
@@ -129,6 +139,10 @@ def by_integrand(
     # A derivative may be zero by cancellation, which no relative tolerance can be met for.
     options = options | {"epsabs": max(options["epsabs"], 1e-2 * options["epsrel"] * abs(value.item()))}
     limits = [take(calls, held(calls, limit), ()) for limit in (a, b)]
+    with surroundings.restored():
+        if jumps.has_moving_jump(callback, lambda: spread_over(*limits), lambda x: [np.float64(x)]):
+            fail(calls, [value], jumps.CAUSE.format("quad"), jumps.WAY_OUT)
+            return value
     integral, parameters = Integral(callback, surroundings, limits, options), callback.parameters(calls)
     if not varies(calls.outer, func, args, a, b):
         return calls.apply(linearised, parameters, value, integral)

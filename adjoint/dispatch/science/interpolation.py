@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import interpolate
 
+from adjoint.dispatch.adapters import DECLINED
 from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.science import splines
 from adjoint.dispatch.science.common import agreeing, named, plain, take, varies
@@ -32,7 +33,7 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     candidates = [f.__qualname__] if name == "__init__" else [*(f"{cls}.{name}" for cls in owners), name]
     operation = next(filter(None, map(OPERATIONS.get, candidates)), None)
     if operation is None:
-        calls.refuse(f"`{f.__qualname__}` of scipy.interpolate has no derivative rule", WAY_OUT)
+        return DECLINED
     real = f(*plain(args), **{key: plain(x) for key, x in kwargs.items()})
     return operation(calls, real, **named(f, args, kwargs))  # type: ignore[misc]
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from adjoint.dispatch.calls import Calls, handles_instances
 from adjoint.dispatch.forward import Forward
+from adjoint.dispatch.science import jumps
 from adjoint.dispatch.science.callbacks import as_tuple, withhold_stored
 from adjoint.dispatch.science.common import change, fail, held, take, varies, withhold
 from adjoint.dispatch.science.sensitivities import AtTimes, Rate, Sensitivities
@@ -18,6 +19,7 @@ from adjoint.runtime.linearised import linearised
 from adjoint.runtime.products import matrix_times
 
 ODEINT_TOLERANCE = 1.49012e-8
+MOST_STEPS_SEARCHED = 100
 UNSOLVED = "loosen the tolerances, try a stiff method, or test for success before using the solution."
 
 
@@ -39,6 +41,20 @@ class Problem:
             rate, surroundings, span, held(calls, y0), self.parameters, options
         )
         self.sensitivities.expected_pushes = len(calls.directions) if isinstance(calls, Forward) else 0
+
+    def has_moving_jump(self) -> bool:
+        rate, sensitivities = self.rate, self.sensitivities
+
+        def steps() -> Any:
+            times = sensitivities.path.ts
+            return times[np.linspace(0, len(times) - 1, min(len(times), MOST_STEPS_SEARCHED)).astype(int)]
+
+        def inputs_at(t: Any) -> Any:
+            return rate.inputs(t, np.array(sensitivities.path(t)).reshape(rate.shape))
+
+        with self.surroundings.restored():
+            is_moving = sensitivities.size and sensitivities.span[0] != sensitivities.span[1]
+            return bool(is_moving) and jumps.has_moving_jump(rate.callback, steps, inputs_at)
 
     def with_derivative(self, calls: Calls, y: Any, times: Any, is_dense: bool) -> Any:
         """`y` is the solution, by state and time."""
@@ -79,7 +95,7 @@ class Problem:
 class DenseSolution:
     """Stands for the `sol` of a result."""
 
-    def __init__(self, solution: Any, problem: Problem, refusal: str | None) -> None:
+    def __init__(self, solution: Any, problem: Problem, refusal: tuple[str, str] | None) -> None:
         self._solution, self._problem, self._refusal = solution, problem, refusal
 
     def __call__(self, t: Any) -> Any:
@@ -97,8 +113,10 @@ class DenseSolution:
 def _evaluate(calls: Calls, dense: DenseSolution, t: Any) -> Any:
     problem, times = dense._problem, calls.apply(np.atleast_1d, calls.apply(np.asarray, t, float))
     low, high = sorted(problem.sensitivities.span)
-    if dense._refusal or problem.is_nested or varies(calls.outer, t):
-        calls.refuse(dense._refusal or "a second derivative goes through `sol`", "use `t_eval` and `y`.")
+    if dense._refusal:
+        calls.refuse(*dense._refusal)
+    if problem.is_nested or varies(calls.outer, t):
+        calls.refuse("a second derivative goes through `sol`", "use `t_eval` and `y`.")
     if times.size and (times.min() < low - 1e-9 * (high - low) or times.max() > high + 1e-9 * (high - low)):
         calls.refuse("`sol` is evaluated outside the span that was solved for", "widen `t_span`.")
     y = problem.with_derivative(calls, dense._solution(np.array(times)), times, True)
@@ -129,9 +147,13 @@ def solve_ivp(
         kept["method"] = kept["method"].__name__
     kept["rtol"] = np.min(kept["rtol"])
     problem = Problem(calls, rate, surroundings, t0, t1, y0, kept)
-    failure = None if result["success"] else f"`solve_ivp` did not converge: {result['message']}"
+    failure = None
+    if not result["success"]:
+        failure = f"`solve_ivp` did not converge: {result['message']}", UNSOLVED
+    elif problem.has_moving_jump():
+        failure = jumps.CAUSE.format("solve_ivp"), jumps.WAY_OUT
     if failure:
-        fail(calls, [result["y"], result["t"]], failure, UNSOLVED)
+        fail(calls, [result["y"], result["t"]], *failure)
     else:
         if given["t_eval"] is not None:
             result["t"] = calls.apply(np.array, given["t_eval"], result["t"].dtype)
@@ -173,6 +195,9 @@ def odeint(
         problem = Problem(
             calls, rate, surroundings, take(calls, times, 0), take(calls, times, -1), y0, options
         )
-        y = calls.apply(np.ascontiguousarray, problem.with_derivative(calls, y.T, times, False).T)
+        if problem.has_moving_jump():
+            fail(calls, [y], jumps.CAUSE.format("odeint"), jumps.WAY_OUT)
+        else:
+            y = calls.apply(np.ascontiguousarray, problem.with_derivative(calls, y.T, times, False).T)
     withhold_stored(calls, surroundings, "odeint")
     return (y, report) if full_output else y

@@ -50,7 +50,7 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return f(*args, **kwargs)
     if name in QUESTIONS:
         return real(f, *args, **kwargs)
-    if name in THROUGH_SOURCE:
+    if name in THROUGH_SOURCE or f.__module__.endswith("._sputils"):
         return DECLINED
     if name not in OPERATIONS:
         way_out = "use a sparse operation that has one, or work on `.data` or `.toarray()`."

@@ -22,7 +22,7 @@ Solver = Callable[[Any, bool], Any]
 
 def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     name = f.__name__
-    if name == "matrix_power":
+    if name == "matrix_power" or f.__module__.endswith("._interface"):  # `LinearOperator`
         return DECLINED
     if name in ITERATIVE:
         return iterative(calls, f, args, kwargs)
