@@ -28,7 +28,19 @@ from adjoint.frontend.callees import Request
 from adjoint.frontend.lower import lower
 from adjoint.ir import ops
 from adjoint.ir.kinds import Seq
-from adjoint.ir.nodes import Block, Effect, Function, Op, Pack, Remark, Var, free_variables, pack, walk
+from adjoint.ir.nodes import (
+    Block,
+    Effect,
+    Function,
+    Op,
+    Pack,
+    Remark,
+    Var,
+    free_variables,
+    pack,
+    variables,
+    walk,
+)
 from adjoint.ir.verify import verify
 from adjoint.loader import load
 from adjoint.optimize import buffers, pipeline
@@ -101,6 +113,8 @@ class Version:
     module: Module | None = None
     takes_function: bool = False
     has_derivative: bool = True
+    applied: frozenset[int] = frozenset()
+    """The identities of the functions that f applies to differentiated values."""
     writes: bool = False
     exchanged: list[int] = field(default_factory=list)
     is_pure: bool = False
@@ -182,6 +196,11 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
     remove_dead_code(function.body)
     if program.end is None and request.mode != "call":
         return Version(has_derivative=False)
+    applied = frozenset(
+        id(op.fn)
+        for op in walk(function.body)
+        if isinstance(op, Op) and any(v.kind.varied for v in variables(op.args))
+    )
     buffers.check_writes(function, program.end, program.writable)
     pipeline.before_differentiating(function)
     is_mixed = request.mode == "jvp" or any(
@@ -230,6 +249,7 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
         writes=bool(program.written),
         exchanged=program.exchanged,
         is_pure=is_pure,
+        applied=applied,
         rank=rank,
         tapes=[saved.index(tape) for tape in tapes],
         input_paths=program.input_paths,

@@ -10,6 +10,7 @@ import numpy as np
 import ode_fit
 import pytest
 import transformer
+import wave_inversion
 
 ROOT = Path(__file__).parents[2]
 
@@ -34,6 +35,11 @@ def test_greeks():
 
 def test_transformer():
     assert transformer.main(60) > 0.95
+
+
+def test_wave_inversion(tmp_path):
+    speed = wave_inversion.main(tmp_path / "speeds.png", iterations=30)
+    assert abs(speed.argmin() - wave_inversion.TRUTH.argmin()) <= 2 and speed.min() < 0.67
 
 
 def test_dask_fit():

@@ -116,7 +116,7 @@ class Callback:
         self.machinery = Machinery(calls, function, len(example) + len(self.args))
         inputs = [np.array(x)[()] for x in example]
         version, found = self.machinery.find((*inputs, *self.args), self.state_in(inputs), [calls.store])
-        self.text = None if version is None else version.text
+        self.applied = None if version is None else version.applied
         if version is None:
             objects = list(reachable(function, args))
             if any(issubclass(type(x), Carrier) for x in objects):

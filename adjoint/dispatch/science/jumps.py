@@ -5,13 +5,11 @@ The derivative of an integral has a term for each such jump, which the callback'
 
 from __future__ import annotations
 
-import ast
 import dataclasses
 import itertools
 import math
 import operator
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,14 +17,20 @@ import numpy as np
 from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.science.callbacks import Callback, Direction
 from adjoint.rules.registry import Rule, available
+from adjoint.runtime.special import real_sign
 
 NAMES = """lt le gt ge less less_equal greater greater_equal sign signbit floor ceil trunc rint round floordiv
     floor_divide searchsorted digitize argmax argmin"""
 SWITCHES = {
-    id(f) for f in (int, round, *(f for module in (operator, np, math) for f in available(module, NAMES)))
+    id(f)
+    for f in (
+        int,
+        round,
+        real_sign,
+        *(f for module in (operator, np, math) for f in available(module, NAMES)),
+    )
 }
 STEPS = {id(np.heaviside), id(np.copysign), id(math.copysign)}
-WORDS = {*NAMES.split(), "int", "heaviside", "copysign"}
 SMALLEST_JUMP = 1e-3
 """As a share of the largest value."""
 HALVINGS, MOST_SWITCHES = 30, 16
@@ -49,19 +53,11 @@ class Listener(Forward):
         return result
 
 
-@lru_cache(maxsize=256)
-def may_switch(generated: str) -> bool:
-    return any(
-        isinstance(node, ast.Compare) or getattr(node, "attr", getattr(node, "id", None)) in WORDS
-        for node in ast.walk(ast.parse(generated))
-    )
-
-
 def has_moving_jump(
     callback: Callback, places: Callable[[], Any], inputs_at: Callable[[Any], list[Any]]
 ) -> bool:
     """Between each two neighbouring places where the tests come out differently, halves its way to the switch."""
-    if callback.text is not None and not may_switch(callback.text):
+    if callback.applied is not None and callback.applied.isdisjoint(SWITCHES | STEPS):
         return False
     settings = dataclasses.replace(callback.machinery.settings, analyses=False)
     still = Direction(callback, np.zeros(callback.size))
