@@ -16,8 +16,10 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/dev
-	$(BIN)/python benchmarks/run.py --rounds 3
+bench: .venv/bench
+	mkdir -p build
+	$(BIN)/python benchmarks/run.py --rounds 3 --json build/bench.json
+	$(BIN)/python benchmarks/report.py build/bench.json --chart docs/performance.svg
 	$(BIN)/python benchmarks/compile_time.py
 
 docs: .venv/dev
@@ -35,6 +37,10 @@ clean:
 .venv/base: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+.venv/bench: .venv/base
+	$(BIN)/python -m pip install -q -e ".[bench]"
 	touch $@
 
 .venv/dev: .venv/base

@@ -22,6 +22,8 @@ from adjoint.ir.nodes import Block, Effect, Function, Loop, Op, Var, blocks_of, 
 LARGEST_KEPT = 64
 """An array that is known to have no more elements than this is not worth a line."""
 MOST_NAMES = 8
+MOST_WAITING = 4
+"""So many dead arrays do not wait for the end of their source line."""
 SURE_VIEWS = (operator.getitem, getattr, ops.bind, np.transpose, np.swapaxes, np.ndarray.swapaxes)
 
 
@@ -185,9 +187,8 @@ class Releaser:
         for k, stmt in enumerate(stmts):
             where = getattr(stmt, "where", previous)
             ends = isinstance(stmt, (ast.Return, ast.Raise)) or _is_copy(stmt)
-            if isinstance(stmt, Comment) or (
-                not ends and not is_elif and (where != previous or _blocks(stmt))
-            ):
+            is_due = where != previous or _blocks(stmt) or len(large.intersection(dead)) >= MOST_WAITING
+            if isinstance(stmt, Comment) or (is_due and not ends and not is_elif):
                 release()
             previous = where
             for name in self.tracked.intersection(assigned(stmt)):
