@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 from unittest import mock
 
 import numpy as np
@@ -74,13 +75,13 @@ def beyond_the_end(b, at, passes):
 
 
 def test_an_accumulated_element_becomes_a_scalar():
-    assert "L_item -= " in checked_source(eliminate, A)
-    assert "x_item -= " in checked_source(back_substitute, A, V, argnums=(0, 1))
+    assert re.search(r"L_item\w* -= ", checked_source(eliminate, A))
+    assert re.search(r"x_item\w* -= ", checked_source(back_substitute, A, V, argnums=(0, 1)))
 
 
 @pytest.mark.parametrize("case", [(reaches_itself, V, 0, 1), (reaches_itself, V, -3, 0), (wraps_around, V)])
 def test_an_element_that_may_be_read_stays_in_its_array(case):
-    assert "x_item " not in checked_source(*case)
+    assert " x_item" not in checked_source(*case)
 
 
 def test_a_loop_that_makes_no_pass_does_not_use_its_index():
@@ -235,3 +236,14 @@ def test_repeated_rows_each_count():
     checked_source(lambda x, index: np.sum(np.sin(x[index]) * index[:, None]), A, index)
     expected = np.bincount(index % 4)[:, None] * np.ones(4)
     np.testing.assert_array_equal(adjoint.grad(lambda x: np.sum(x[index]))(A), expected)
+
+
+@pytest.mark.parametrize("index", [np.s_[:, None], np.s_[None], np.s_[..., None], np.s_[None, ..., None, :]])
+def test_a_new_axis_is_undone_without_zeros(index, module_from):
+    text = f"import numpy as np\ndef f(x):\n    return np.sum(np.sin(x[{index!r}]))\n"
+    f = module_from(text.replace("Ellipsis", "...")).f
+    assert "zeros" not in checked_source(f, A)
+
+
+def test_a_scalar_may_get_a_new_axis():
+    checked_source(lambda x: np.sum(np.sin(x - np.max(x)[..., None])), V)

@@ -12,11 +12,13 @@ import numpy as np
 from adjoint.analysis.inference import shape_of
 from adjoint.ir.kinds import Number
 from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Stmt, Var, blocks_of, uses
+from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.runtime import products
 from adjoint.specialize.builder import Builder
 
 PRODUCTS = (operator.mul, products.times)
 QUOTIENTS = (operator.truediv, products.over)
+SUMS = (operator.add, operator.sub, operator.iadd, operator.isub)
 WIDE = {np.dtype(float), np.dtype(int)}
 MOST_FACTORS = 8
 
@@ -117,5 +119,27 @@ class Regrouper:
         return steps
 
 
+def _double_instead(block: Block, reads: Counter[Var]) -> None:
+    """The two shares of `x * x` are added one after the other. Their factor 2 can join a smaller one."""
+    stmts: list[Stmt] = []
+    sums: dict[Atom, Op] = {}
+    for op in block.stmts:
+        for inner in blocks_of(op):
+            _double_instead(inner, reads)
+        if isinstance(op, Op) and op.derived and op.fn in SUMS:
+            first, share = sums.get(op.args[0]), op.args[1]
+            if first and first.fn is op.fn and first.args[1] is share and isinstance(share, Var):
+                if _is_wide(share):
+                    twice = Var(share.kind)
+                    stmts.append(Op([twice], operator.mul, [Const(2), share], where=op.where, derived=True))
+                    op.args = [first.args[0], twice]
+            if reads[op.results[0]] == 1:
+                sums[op.results[0]] = op
+        stmts.append(op)
+    block.stmts = stmts
+
+
 def regroup_products(block: Block) -> None:
+    _double_instead(block, Counter(uses(block)))
+    remove_dead_code(block)
     Regrouper(block).visit(block)

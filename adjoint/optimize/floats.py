@@ -144,10 +144,26 @@ def _convert(loop: Loop, loose: set[Var]) -> list[Stmt]:
         if is_doubles(result):
             view = loop.results[k] = Var(result.kind, result.name)
             after.append(Op([result], floats.as_array, [view], {}, Effect.VIEW, None, True))
-    for op in walk(Block([loop])):
-        if isinstance(op, Op) and op.fn is operator.getitem and _is_access(op):
-            loose.update(op.results)
+    _loosen(Block([loop]), loose)
     return [*before, loop, *after]
+
+
+def _loosen(block: Block, loose: set[Var]) -> None:
+    """One of NumPy's scalars would slow down all that is computed from it, so a ufunc's is converted."""
+    stmts: list[Stmt] = []
+    for op in block.stmts:
+        stmts.append(op)
+        for inner in blocks_of(op):
+            _loosen(inner, loose)
+        if not isinstance(op, Op):
+            continue
+        if op.fn is operator.getitem and _is_access(op):
+            loose.update(op.results)
+        elif type(op.fn) is np.ufunc and len(op.results) == 1 and _is_double(result := op.results[0]):
+            op.results = [Var(result.kind)]
+            stmts.append(Op([result], float, [*op.results], where=op.where, derived=True))
+            loose.add(result)
+    block.stmts = stmts
 
 
 def _is_wide(op: Op) -> bool:

@@ -10,7 +10,7 @@ from adjoint.ir.kinds import Number
 from adjoint.ir.nodes import Atom, Block, Const, Op, Var, substitute, walk
 from adjoint.specialize.builder import is_const
 
-DEFAULT_TO_NONE = (np.sum, np.mean, np.prod, np.max, np.min, np.asarray)
+DEFAULT_TO_NONE = (np.sum, np.mean, np.prod, np.max, np.min, np.asarray, np.roll)
 DEFAULT_TO_ZERO = (np.tril, np.triu, np.diag)
 
 

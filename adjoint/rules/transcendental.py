@@ -32,8 +32,10 @@ elementwise(
     lambda ans, x, y: exp_share(LOG_2 * y, LOG_2 * x),
 )
 
-elementwise([np.sin, math.sin, cmath.sin], lambda ans, x: np.cos(x))
-elementwise([np.cos, math.cos, cmath.cos], lambda ans, x: -np.sin(x))
+elementwise([np.sin, cmath.sin], lambda ans, x: np.cos(x))
+elementwise([np.cos, cmath.cos], lambda ans, x: -np.sin(x))
+elementwise(math.sin, lambda ans, x: math.cos(x))  # it raises only where `math.sin` already has
+elementwise(math.cos, lambda ans, x: -math.sin(x))
 elementwise([np.tan, math.tan, cmath.tan], lambda ans, x: 1 + ans * ans)
 elementwise([np.sinh, math.sinh, cmath.sinh], lambda ans, x: np.cosh(x))
 elementwise([np.cosh, math.cosh, cmath.cosh], lambda ans, x: np.sinh(x))

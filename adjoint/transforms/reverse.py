@@ -35,6 +35,7 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.optimize.buffers import check_writes
+from adjoint.optimize.indices import is_slice
 from adjoint.runtime import arrays
 from adjoint.specialize.derivatives import derivative_kind
 from adjoint.transforms.formulas import Formulas, carrier, derivative_name
@@ -231,6 +232,8 @@ class Reverse(Formulas):
                         self.apply(operator.add, self.subscript(buffer, index), d),
                     ),
                 )
+        elif isinstance(kind, Number) and (back := without_new_axes(index, kind.rank)) is not None:
+            self.accumulate(source, self.subscript(d, back))
         elif isinstance(kind, Number) and kind.array:
             fn = ops.add_item if inference.is_basic(index) else ops.add_at
             if fn is ops.add_item and (negated := self.source(d, operator.neg)):
@@ -288,3 +291,14 @@ class Reverse(Formulas):
             ):
                 share = self.shaped(arrays.unbroadcast, share, operand)
             self.accumulate(operand, share)
+
+
+def without_new_axes(index: Atom, rank: int | None) -> Atom | None:
+    """For a subscript that only adds axes, as `[:, None]` does, the one that takes them away again."""
+    parts = inference.parts_of(index)
+    bounds = [x for part in parts for x in (part.items if is_slice(part) else [part])]  # type: ignore[union-attr]
+    if rank is None or not all(isinstance(x, Const) and (x.value is None or x.value is ...) for x in bounds):
+        return None
+    is_new = [isinstance(part, Const) and part.value is None for part in parts]
+    back = [Const(0) if new else part for part, new in zip(parts, is_new) if new or rank]
+    return pack(*back) if any(is_new) else None
