@@ -76,7 +76,7 @@ def beyond_the_end(b, at, passes):
 
 def test_an_accumulated_element_becomes_a_scalar():
     assert re.search(r"L_item\w* -= ", checked_source(eliminate, A))
-    assert re.search(r"x_item\w* -= ", checked_source(back_substitute, A, V, argnums=(0, 1)))
+    assert "x[i] = x_item" in checked_source(back_substitute, A, V, argnums=(0, 1))
 
 
 @pytest.mark.parametrize("case", [(reaches_itself, V, 0, 1), (reaches_itself, V, -3, 0), (wraps_around, V)])

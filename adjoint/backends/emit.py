@@ -18,7 +18,7 @@ from adjoint.analysis.liveness import Liveness
 from adjoint.backends import syntax
 from adjoint.backends.printer import Comment
 from adjoint.backends.release import Releaser, assigned
-from adjoint.backends.renaming import rename
+from adjoint.backends.renaming import rename, stem
 from adjoint.backends.symbols import Symbols, attribute_node, name_node
 from adjoint.errors import Position
 from adjoint.ir import ops
@@ -103,6 +103,14 @@ class Emitter:
         if isinstance(var, Var):
             var.name = wanted  # so that a pullback calls a saved value what its primal did
         return wanted
+
+    def successor(self, var: Var, sources: Iterable[Atom]) -> str | None:
+        """If its own name is taken, a value may follow an earlier version of itself under that one's."""
+        if var.name in self.holders and not self.function.nests_calls:
+            for name in (self.names.get(source) for source in sources):  # type: ignore[arg-type]
+                if name and name not in self.holders and stem(name) == var.name:
+                    return name
+        return None
 
     def measure_name(self, var: Var, node: Any) -> str | None:
         """`x_shape` for an otherwise nameless `x.shape`."""
@@ -307,7 +315,7 @@ class Emitter:
         names = [
             "_"
             if var in self.liveness.unread and "_" not in self.holders
-            else self.name(var, self.measure_name(var, node))
+            else self.name(var, self.successor(var, op.args[:1]) or self.measure_name(var, node))
             for var in results
         ]
         if unpacks or getattr(node, "id", None) != names[0]:
@@ -376,7 +384,10 @@ class Emitter:
                 arms.append((out, self.finish(block.outs)))
             self.release(self.liveness.last_read[block])
         self.release(self.liveness.last_region[stmt])
-        names = [self.name(var, self.tape_name(out)) for var, out in zip(stmt.results, stmt.then.outs)]
+        names = [
+            self.name(var, self.tape_name(a) or self.successor(var, [a, b]))
+            for var, a, b in zip(stmt.results, stmt.then.outs, stmt.orelse.outs)
+        ]
         for out, values in arms:
             with self.into(out):
                 if not (out and isinstance(out[-1], ast.Raise)):

@@ -13,7 +13,7 @@ FARTHEST = 60
 """How many statements back the value may have been made, which keeps the search linear."""
 
 
-def _stem(name: str) -> str:
+def stem(name: str) -> str:
     return re.sub(r"_\d+$", "", name)
 
 
@@ -23,7 +23,7 @@ def _mentions(node: ast.AST) -> list[ast.Name]:
 
 def rename(stmts: list[Any], old: str, new: str, is_scalar: bool) -> bool:
     """Says whether it could. Nothing may need the name `old` after these statements."""
-    if not re.fullmatch(r"t\d+", old) and _stem(old) != _stem(new):
+    if not re.fullmatch(r"t\d+", old) and stem(old) != stem(new):
         return False  # that name is the user's
     nodes: list[ast.Name] = []
     for k in reversed(range(max(len(stmts) - FARTHEST, 0), len(stmts))):
