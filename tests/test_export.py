@@ -8,6 +8,7 @@ import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyflakes.checker
@@ -34,7 +35,7 @@ def assert_standalone(text):
     tree = ast.parse(text)
     assert not [str(message) for message in pyflakes.checker.Checker(tree).messages]
     imports = [ast.unparse(x) for x in ast.walk(tree) if isinstance(x, (ast.Import, ast.ImportFrom))]
-    assert not [line for line in imports if "adjoint" in line or "._" in line]
+    assert not [line for line in imports if "adjoint" in line or "._" in line or " _" in line]
 
 
 @pytest.fixture
@@ -377,6 +378,39 @@ def test_state_and_large_arrays_are_imported(exported):
     assert "model" not in sys.modules
     assert_allclose([out.f_grad(1.0), out.f_grad(1.0)], np.random.default_rng(0).normal(size=2))
     assert model().CALLS[0] == 2
+
+
+def test_scipys_objects(exported):
+    text = """
+    from scipy import sparse, stats
+    A, PRIOR = sparse.csr_array(np.triu(np.ones((3, 3)))), stats.norm(1.0, 2.0)
+    def f(x):
+        return np.sum(A @ x) + np.sum(PRIOR.logpdf(x))
+    """
+    assert_allclose(exported(text, *VECTOR).f_grad(X), [1, 2, 3] - (X - 1) / 4)
+
+
+def test_changes_reach_the_users_objects(exported):
+    text = """
+    CALLS, HISTORY, STATS = 0, [], {"n": 0}
+    class Log:
+        count = 0
+    def f(x, log, options):
+        global CALLS
+        CALLS += 1
+        HISTORY.append(CALLS)
+        STATS["n"] += 2
+        Log.count += 3
+        log.k += 1.0
+        options["seen"] += 1.0
+        return x * CALLS * log.k
+    """
+    out = exported(text, "--example", "1.0, __import__('types').SimpleNamespace(k=0.0), {'seen': 0.0}")
+    log, options = SimpleNamespace(k=1.0), {"seen": 0.0}
+    assert [out.f_grad(1.0, log, options) for _ in range(2)] == [2, 6]
+    m = model()
+    assert (m.CALLS, m.HISTORY, m.STATS, m.Log.count) == (2, [1, 2], {"n": 4}, 6)
+    assert (log.k, options) == (3, {"seen": 2})
 
 
 def test_a_script_may_import_its_own_derivative(exported):

@@ -8,7 +8,7 @@ import linecache
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -63,8 +63,9 @@ class Checks:
                 mixed.append(condition)
             else:
                 (own if roots == {""} else by_module[roots.pop()]).append(condition)
+        changed = [place for place in self.outside.written if place.is_users]
         lines = self._assumed() + self._lines(own, self._anywhere)
-        for module in dict.fromkeys([*(place.root for place in self.variables), *by_module]):
+        for module in dict.fromkeys([*(place.root for place in (*self.variables, *changed)), *by_module]):
             lines += self._values_of(module, by_module[module])  # type: ignore[arg-type]
         return self._guarded(lines + self._lines(mixed, self._anywhere))
 
@@ -120,7 +121,8 @@ class Checks:
     def _values_of(self, module: ModuleType | None, conditions: list[ast.expr]) -> list[str]:
         linker = self.linker
         places = [place for place in self.variables if place.root is module]
-        stuck = [p for p in places if p in self.outside.written or not is_freezable(p.value)]
+        changed = [place for place in self.outside.written if place.root is module]
+        stuck = list(dict.fromkeys(changed + [place for place in places if not is_freezable(place.value)]))
         targets = ", ".join(self.variables[place] for place in places)
         if module is None and stuck:
             raise Unspellable(stuck[0].value)
@@ -200,7 +202,12 @@ class Checks:
         if is_overlap and not all(p.is_argument or p in self.variables for p in places):
             return  # nothing reads one of them
         if form == "type(x) is c":
-            if given[0] is not np.ndarray:
+            if _is_private(given[0]):  # the library may move it
+                name = f"{call(type, spell(place))}.__name__"
+                yield call(
+                    standalone.expect_equal, name, repr(f"the class of {label}"), repr(given[0].__name__)
+                )
+            elif given[0] is not np.ndarray:
                 yield call(standalone.expect_type, spell(place), repr(label), *self._classes(given[0]))
         elif form.startswith("x.dtype == c and x.ndim == ") and form.count("and") == 1:
             dtype = self.linker.dtype(given[0])
@@ -208,7 +215,7 @@ class Checks:
         elif form == "set(map(type, x)) == c" and len(given[0]) == 1:
             yield call(standalone.expect_list, spell(place), repr(label), *self._classes(*given[0]))
         elif form == "x.__code__ is c and x.__globals__ is c":
-            yield call(standalone.expect_function, spell(place), repr(label), *_definition(place.value))
+            yield call(standalone.expect_function, spell(place), repr(label), *_definition(place))
         else:
             yield self._quoted(condition, spell, _meaning(form, places, is_overlap))
 
@@ -242,20 +249,28 @@ def _meaning(form: str, places: list[Place], is_overlap: bool) -> str | None:
     return None
 
 
+def _is_private(cls: type) -> bool:
+    if cls.__module__.partition(".")[0] not in UNCHANGING:
+        return False
+    (scratch := Linker(())).spell(cls)
+    return any(" _" in line or "._" in line for line in scratch.imports)
+
+
 def _is_settled(place: Place) -> bool:
     """Whether it cannot differ from what it was, or is frozen even if it does."""
     home = getattr(place.root, "__name__", "").partition(".")[0]
     return place.is_code or place.root is None or (not place.is_users and home in UNCHANGING)
 
 
-def _definition(function: FunctionType) -> list[str]:
+def _definition(place: Place) -> list[str]:
     """What tells a function's code from all other, in any version of Python."""
+    function = place.value
     code, name = function.__code__, function.__globals__.get("__name__")
     module = standalone.loaded(name)  # type: ignore[arg-type]
     if not is_importable(module) or vars(module) is not function.__globals__:
         raise Unspellable(function)
     if "<" not in code.co_qualname:
         return [repr(name), repr(code.co_qualname)]
-    if linecache.getline(code.co_filename, code.co_firstlineno).count("lambda") > 1:
-        raise Unspellable(function)
+    if place.is_argument and linecache.getline(code.co_filename, code.co_firstlineno).count("lambda") > 1:
+        raise Unspellable(function)  # nothing would tell it from its neighbour
     return [repr(name), repr(code.co_qualname), str(code.co_firstlineno)]

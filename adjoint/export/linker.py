@@ -190,7 +190,7 @@ class Linker:
 
     def _definition(self, value: Any) -> str | None:
         home, name = str(getattr(value, "__module__", "")), str(getattr(value, "__name__", ""))
-        if not home.startswith(CARRIED) or home not in sys.modules:
+        if not _stands_alone(home, value) or home not in sys.modules:
             return None
         module = sys.modules[home]
         if vars(module).get(name) is value and name in helpers.definitions(module):
@@ -218,7 +218,7 @@ class Linker:
         return self._names[id(cls)]
 
     def _carry(self, module: types.ModuleType, name: str) -> str:
-        if not module.__name__.startswith(CARRIED):
+        if not _stands_alone(module.__name__, vars(module)[name]):
             raise Unspellable(vars(module)[name])
         if (module, name) not in self._names:
             self._copy(module, stmt := helpers.definitions(module)[name])
@@ -248,6 +248,11 @@ class Linker:
                 self.definitions.append(f"{self._names['alias', spelt]} = {spelt}")
             return self._names["alias", spelt]
         return spelt
+
+
+def _stands_alone(home: str, value: Any) -> bool:
+    is_a_guards_test = home.startswith("adjoint.specialize.") and type(value) is types.FunctionType
+    return home.startswith(CARRIED) or is_a_guards_test
 
 
 def lookup(owner: Any, dotted: str) -> Any:

@@ -114,12 +114,12 @@ def _conversions(compiled: Compiled, linker: Linker) -> Iterator[str]:
     signature = compiled.signature
     for place in signature.places:
         value, name = place.value, str(place.root)
-        if name not in signature.names:
+        if name not in signature.names or any(x.root == name for x in compiled.outside.written):
             continue
         spelt = name
         kind = value.kind if isinstance(value, Assumed) else None
         is_simple = kind is not None or isinstance(value, (*trees.NUMBERS, list)) or type(value) is tuple
-        if place in compiled.inputs and is_simple and place not in compiled.outside.written:
+        if place in compiled.inputs and is_simple:
             spelt = linker.call(standalone.as_floats, spelt)
         if type(value) is np.float64 or any(_is_either(leaf) for leaf in _stand_ins(value)):
             spelt = linker.call(standalone.as_numpy, spelt)

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import ast
 import inspect
+import itertools
+import operator
 import sys
 from dataclasses import dataclass, field
 from types import FunctionType, ModuleType
@@ -17,13 +19,14 @@ from typing import Any
 from adjoint.export import helpers
 from adjoint.export.linker import is_from_library, is_importable, is_library, lookup
 from adjoint.frontend.callees import Derived, is_jitted
-from adjoint.ir.nodes import Block, Const, Op, Var, is_name, uses
+from adjoint.ir.nodes import Atom, Const, Effect, Op, Var, is_name, uses, walk
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.specialize.entry import Program
 from adjoint.specialize.externals import Externals
 
 Step = tuple[Any, bool]
 """A key, and whether it is an attribute."""
+CHANGES = (setattr, operator.setitem, list.append)
 PARTS_OF_CODE = ("__defaults__", "__kwdefaults__", "__closure__", "__func__")
 
 
@@ -134,6 +137,7 @@ class Outside:
         self.parameters: list[tuple[Place, Var]] = []
         """What the generated code takes after the arguments."""
         self.written: list[Place] = []
+        """The arrays, containers, objects and modules that it changes."""
         self._roots: dict[int, Place] = {}
 
     def root(self, value: Any) -> Place:
@@ -160,20 +164,31 @@ class Outside:
     def _lift(self, program: Program, externals: Externals) -> None:
         function = program.function
         remove_dead_code(function.body)
-        found = {function.params.pop(0): self.places["a0"]} if program.takes_function else {}
-        program.takes_function = False
-        reads = set()
+        roots = (self.places[f"a{k}"] for k in itertools.count(int(not program.takes_function)))
+        found = dict(zip([var for var in function.params if var not in program.seeds], roots))
+
+        def place_of(atom: Atom) -> Place | None:
+            return self.root(atom.value) if isinstance(atom, Const) else found.get(atom)  # type: ignore[arg-type]
+
+        lifted = set()
         for op in externals.prologue:
             assert isinstance(op, Op)
-            source, key = op.args
-            owner = self.root(source.value) if isinstance(source, Const) else found.get(source)  # type: ignore[arg-type]
-            if owner is not None and owner.is_users and op.results:
-                found[op.results[0]] = owner.part(key.value, op.fn is getattr)  # type: ignore[union-attr]
-                reads.add(id(op))
-        function.body.stmts[:] = [stmt for stmt in function.body.stmts if id(stmt) not in reads]
-        used = set(uses(Block(function.body.stmts, function.body.outs)))
-        self.parameters = [(place, var) for var, place in found.items() if var in used]
+            if (
+                op.results
+                and op.fn in (getattr, operator.getitem)
+                and (owner := place_of(op.args[0])) is not None
+            ):
+                found[op.results[0]] = owner.part(op.args[1].value, op.fn is getattr)  # type: ignore[union-attr]
+                lifted |= {id(op)} if owner.is_users else set()
+        function.body.stmts[:] = [stmt for stmt in function.body.stmts if id(stmt) not in lifted]
+        changes = (op for op in walk(function.body) if isinstance(op, Op) and op.fn in CHANGES)
+        self.written += filter(None, (place_of(op.args[0]) for op in changes if op.effect is Effect.OPAQUE))
+
+        used = set(uses(function.body))
+        self.parameters = [(place, var) for var, place in found.items() if place.is_users and var in used]
         end = len(function.params) - len(program.seeds)
         function.params[end:end] = [var for _, var in self.parameters]
+        del function.params[: program.takes_function]
+        program.takes_function = False
         for place, _ in self.parameters:
             place.is_code = place.is_code and place.root is None

@@ -175,9 +175,12 @@ class LazyModule:
     """Imported when it is first read, so that it may itself import this module."""
 
     def __init__(self, name: str) -> None:
-        self.__name = name
+        vars(self)["__name__"] = name
 
     def __getattr__(self, attribute: str) -> Any:
         if attribute.startswith("__"):  # tools probe a module's globals for these
             raise AttributeError(attribute)
-        return getattr(imported(self.__name), attribute)
+        return getattr(imported(self.__name__), attribute)
+
+    def __setattr__(self, attribute: str, value: Any) -> None:
+        setattr(imported(self.__name__), attribute, value)
