@@ -18,9 +18,9 @@ import numpy as np
 
 from adjoint.analysis.batches import has_effect
 from adjoint.analysis.lines import Role, Saved, roles_of, saved_by
-from adjoint.backends import native
 from adjoint.backends.module import Module, print_module
 from adjoint.backends.release import plan_releases
+from adjoint.backends.slow_loops import warning_first
 from adjoint.backends.symbols import identifier
 from adjoint.errors import NotStatic, Position, is_strict, warn_at
 from adjoint.frontend import callees
@@ -59,6 +59,9 @@ from adjoint.transforms.general import General
 class Settings:
     backend: str = "numpy"
     analyses: bool = True
+    parallel: bool = False
+    is_one_kernel: bool = False
+    """It is for a caller under `numba.njit`, so compiling stops at the finished IR."""
 
 
 # The general translation
@@ -111,6 +114,7 @@ class Version:
     pullback: Any = None
     text: str = ""
     module: Module | None = None
+    program: Program | None = None
     takes_function: bool = False
     has_derivative: bool = True
     applied: frozenset[int] = frozenset()
@@ -231,14 +235,21 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
         pipeline.tidy(part, settings.backend == "numba")
         buffers.place_copies(part, set(tapes), program.writable)
         remove_dead_code(part.body)
-    kernels, remarks = native.outline(functions) if settings.backend == "numba" else ([], [])
+    if settings.is_one_kernel:
+        return Version(program=program)
+    native = _native(functions, program, request, settings) if settings.backend == "numba" else None
+    kernels, remarks = (native.fallbacks, native.notes) if native else ([], [])
     uses_floats = pipeline.for_numpy(functions, bool(kernels))
     plan_releases(functions)
     for part in [*kernels, *functions] if is_strict() else ():
         verify(part)
-    module = print_module([*kernels, *functions], [*notes, *map(_note, program.remarks), *remarks])
+    notes = [*notes, *map(_note, program.remarks), *remarks]
+    module = print_module([*kernels, *functions], notes, native and native.text)
     namespace = load(module, name)
     primal = namespace[functions[0].name]
+    if native:
+        native.attach(namespace)
+        primal = warning_first(primal, native.slow)
     return Version(
         primal=_quiet(primal) if is_mixed else primal,
         pullback=namespace[functions[-1].name],
@@ -251,13 +262,20 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
         is_pure=is_pure,
         applied=applied,
         rank=rank,
-        tapes=[saved.index(tape) for tape in tapes],
+        tapes=[saved.index(tape) for tape in tapes if not (native and native.is_merged)],
         input_paths=program.input_paths,
         output_paths=program.output_paths,
-        remarks=program.remarks,
+        remarks=[*program.remarks, *(native.remarks if native else ())],
         roles=roles,
         saved=entries,
     )
+
+
+def _native(functions: list[Function], program: Program, request: Request, settings: Settings) -> Any:
+    from adjoint.backends.native.backend import Native, real_result  # it imports Numba
+
+    result = real_result(functions[0], request.has_aux) if request.mode == "grad" else None
+    return Native(functions, program.writable, settings.parallel, result)
 
 
 def _note(remark: Remark) -> str:

@@ -122,6 +122,10 @@ class MissingBackend(AdjointError, ImportError):
     """The chosen back end is not installed."""
 
 
+class SlowLoopWarning(RuntimeWarning):
+    """A loop runs in Python, although the back end is Numba."""
+
+
 class NotStatic(Exception):
     """The analyses cannot prove enough about a call, so it gets the general translation. Never escapes."""
 

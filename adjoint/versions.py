@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from adjoint.backends.slow_loops import warn_of_general
 from adjoint.compiler import Settings, Version, compile_call
 from adjoint.errors import NotStatic
 from adjoint.frontend import callees
@@ -33,6 +34,8 @@ class Versions:
                 return self.find(f, args, kwargs, is_active)
             version = compile_call(f, args, kwargs, self.request, self.settings, is_active)
             self.known = [version, *self.known]
+        if version.reason is not None and self.settings.backend == "numba":
+            warn_of_general(self.identity, version.reason)
         leaves = version.guard(is_active, f, *args, *kwargs.values())
         return (
             (version, leaves)

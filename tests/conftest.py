@@ -1,12 +1,15 @@
 import importlib.util
 import os
 import sys
+import tempfile
 import textwrap
 
 import pytest
 
 # Verify the IR, and let a fault in a pass fail the test rather than fall back to the general translation.
 os.environ["ADJOINT_STRICT"] = "1"
+_kernels = tempfile.TemporaryDirectory(prefix="adjoint-kernels-")
+os.environ["ADJOINT_CACHE_DIR"] = _kernels.name
 
 
 @pytest.fixture

@@ -48,7 +48,7 @@ def test_dump_without_an_example_holds_for_any_rank(adjoint, shape):
         (["--mode", "vjp"], "def heat_pullback("),
         (["--mode", "jvp"], "def heat_jvp("),
         (["--mode", "hessian", "--example", EXAMPLE], "def heat_grad_jvp("),
-        (["--backend", "numba", "--example", EXAMPLE], "@kernel"),
+        (["--backend", "numba", "--example", EXAMPLE], "= Kernel("),
     ],
 )
 def test_dump_modes(adjoint, options, expected):

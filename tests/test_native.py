@@ -9,12 +9,12 @@ from numpy.testing import assert_allclose
 
 from adjoint import grad, jvp, source, value_and_grad, vjp
 
+pytestmark = pytest.mark.filterwarnings("error::adjoint.errors.SlowLoopWarning")
+
 
 def kernels(df):
-    """The kernels of the latest version, each of which must have been compiled."""
-    found = [x for x in df.latest.pullback.__globals__.values() if hasattr(x, "native")]
-    assert all(kernel.native.signatures for kernel in found)
-    return found
+    """The kernels of the latest version that have run natively."""
+    return [x for x in df.latest.pullback.__globals__.values() if getattr(x, "variants", None) and x.latest]
 
 
 def relax(k, source_term, sweeps):
@@ -60,11 +60,11 @@ RNG = np.random.default_rng(0)
         (until_small, (1.5, 2.0)),
     ],
 )
-def test_loops_become_a_pair_of_kernels(f, args):
+def test_loops_and_their_pullbacks_become_one_kernel(f, args):
     argnums = (0, 1)[: len(args)]
     native = value_and_grad(f, argnums, backend="numba")
     (value, gradients), (want, wanted) = native(*args), value_and_grad(f, argnums)(*args)
-    assert len(kernels(native)) == 2 and "stays in Python" not in source(native)
+    assert len(kernels(native)) == 1 and "stays in Python" not in source(native)
     assert value == pytest.approx(want)
     for got, expected in zip(gradients, wanted):
         assert_allclose(got, expected)
@@ -93,7 +93,7 @@ def test_an_index_out_of_range_raises():
         df(np.ones(2), 3)
 
 
-def test_integers_that_would_overflow_keep_a_loop_in_python():
+def test_integers_that_overflow_send_a_loop_back_to_python():
     def series(x):
         total, factorial = 1.0, 1
         for k in range(1, 40):
@@ -102,8 +102,8 @@ def test_integers_that_would_overflow_keep_a_loop_in_python():
         return total
 
     df = grad(series, backend="numba")
-    assert df(9.0) == pytest.approx(math.exp(9.0))
-    assert "an integer may outgrow 64 bits" in source(df)
+    with pytest.warns(RuntimeWarning, match="ran in Python: an integer outgrows 64 bits"):
+        assert df(9.0) == pytest.approx(math.exp(9.0))
 
 
 def test_an_inner_loop_is_compiled_where_the_outer_one_cannot_be(capsys):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import types
 from collections.abc import Callable
 from typing import Any
 
-from adjoint.api import arguments, pickling, tracebacks
+from adjoint.api import arguments, nopython, pickling, tracebacks
 from adjoint.api.wrapping import Wrapper
 from adjoint.compiler import Version
 from adjoint.dispatch.calls import NOT_SPECIALISED, Calls, handles, handles_instances
@@ -47,6 +48,10 @@ class Derivative(Derived, Wrapper):
 
     def __reduce__(self) -> Any:
         return pickling.reduce(self, sys._getframe().f_back)
+
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        return nopython.numba_type(self)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

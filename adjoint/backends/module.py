@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,7 +48,9 @@ def _hints(function: Function) -> Iterator[str]:
             yield stmt.args[0].value.name  # type: ignore[union-attr]
 
 
-def print_module(functions: list[Function], notes: Sequence[str] = ()) -> Module:
+def print_module(
+    functions: list[Function], notes: Sequence[str] = (), appendix: Callable[[Symbols], str] | None = None
+) -> Module:
     symbols = Symbols(name for function in functions for name in _hints(function))
     for function in functions:
         function.name = symbols.unique(function.name)
@@ -59,7 +61,8 @@ def print_module(functions: list[Function], notes: Sequence[str] = ()) -> Module
             polish(tree.body)
         tree.decorator_list = [symbols.refer(function.decorator)] if function.decorator else []
         trees.append(tree)
+    kernels = appendix(symbols) if appendix else ""
     header = "\n".join([*map(comment_text, notes), *symbols.header()])
     body, lines = to_source(trees, header.count("\n") + 1)
     origins = [getattr(node, "origin", None) for node in operations_in(trees)]
-    return Module(header, body, symbols.bindings, lines, origins, functions[0].nests_calls)
+    return Module(header, body + kernels, symbols.bindings, lines, origins, functions[0].nests_calls)

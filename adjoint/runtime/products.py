@@ -88,11 +88,6 @@ def power(a: Any, b: Any) -> Any:
         return np.power(a * 1.0, b)
 
 
-def small_product(a: Any, b: Any, exact: bool) -> Any:
-    """A vector's product with a vector or a matrix, as native code spells it."""
-    return matrix_times(a, b) if exact else a @ b
-
-
 def real_power(a: Any, b: Any) -> Any:
     """`a ** b` in code that was compiled for a real result. Python makes a negative base's complex."""
     result = a**b

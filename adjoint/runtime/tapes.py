@@ -1,10 +1,13 @@
-"""Tapes. A flat one crosses into native code as one array, whose element 0 counts the elements in use."""
+"""Tapes. A flat one crosses into native code as two arrays: its items' elements, and their lengths."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
+
+Chunk = tuple[np.ndarray, np.ndarray]
 
 
 def pull(tape: list[Any], count: int) -> None:
@@ -13,72 +16,53 @@ def pull(tape: list[Any], count: int) -> None:
         tape.pop()()
 
 
-def new_tape() -> Any:
-    tape = np.empty(256)
-    tape[0] = 1
-    return tape
+def encode(items: list[Any], dtype: str, rank: int) -> Chunk:
+    """The items are numbers or arrays of this rank; or, if the dtype is "shape", shapes of this length."""
+    if dtype == "shape":
+        return np.empty(0, np.int64), np.array(items, np.int64).ravel()
+    if not rank or not items:
+        return np.array(items, dtype), np.empty(0, np.int64)
+    return np.concatenate(items, None, dtype=dtype), np.array(
+        [item.shape for item in items], np.int64
+    ).ravel()
 
 
-def grown(tape: Any, needed: int) -> Any:
-    used = int(tape[0])
-    larger = np.empty(max(2 * len(tape), used + needed))
-    for k in range(used):
-        larger[k] = tape[k]
-    return larger
+def decode(elements: np.ndarray, lengths: np.ndarray, dtype: str, rank: int) -> list[Any]:
+    if not rank:
+        return list(elements)
+    shapes, items, start = [*map(tuple, lengths.reshape(-1, rank).tolist())], [], 0
+    for shape in shapes if dtype != "shape" else ():
+        items.append(elements[start : (start := start + math.prod(shape))].reshape(shape))
+    return shapes if dtype == "shape" else items
 
 
-def push(tape: Any, value: Any) -> Any:
-    used = int(tape[0])
-    if used == len(tape):
-        tape = grown(tape, 1)
-    tape[used] = value
-    tape[0] = used + 1
-    return tape
+class Tape:
+    """It stands in for a list. Chunks are never written to, so copies can share them."""
 
+    def __init__(self, dtype: str, rank: int, *chunks: Chunk) -> None:
+        self.dtype, self.rank, self.chunks = dtype, rank, list(chunks)
 
-def pop(tape: Any) -> Any:
-    used = int(tape[0]) - 1
-    tape[0] = used
-    return tape[used]
+    def copy(self) -> Tape:
+        return Tape(self.dtype, self.rank, *self.chunks)
 
+    def flat(self) -> Chunk:
+        if len(self.chunks) != 1:
+            elements, lengths = zip(encode([], self.dtype, self.rank), *self.chunks)
+            self.chunks = [(np.concatenate(elements), np.concatenate(lengths))]
+        return self.chunks[0]
 
-def push_complex(tape: Any, value: Any) -> Any:
-    return push(push(tape, value.imag), value.real)
+    def append(self, item: Any) -> None:
+        self.chunks.append(encode([item], self.dtype, self.rank))
 
-
-def pop_complex(tape: Any) -> Any:
-    real = pop(tape)
-    return np.complex128(complex(real, pop(tape)))
-
-
-def push_shape(tape: Any, shape: Any) -> Any:
-    for k in range(len(shape)):
-        tape = push(tape, shape[len(shape) - 1 - k])
-    return tape
-
-
-def pop_shape(tape: Any, like: Any) -> Any:
-    """`like` is any tuple of the right length."""
-    return tuple(int(pop(tape)) for _ in like)
-
-
-def push_array(tape: Any, array: Any) -> Any:
-    used = int(tape[0])
-    if used + array.size > len(tape):
-        tape = grown(tape, array.size)
-    for value in array.flat:
-        tape[used] = value
-        used += 1
-    tape[0] = used
-    return push_shape(tape, array.shape)
-
-
-def pop_array(tape: Any, like: Any) -> Any:
-    shape = pop_shape(tape, like)
-    end = start = int(tape[0])
-    size = 1
-    for n in shape:
-        size *= n
-    start -= size
-    tape[0] = start
-    return tape[start:end].reshape(shape)
+    def pop(self) -> Any:
+        elements, lengths = self.chunks.pop()
+        while not len(lengths if self.rank else elements):
+            elements, lengths = self.chunks.pop()
+        shape = tuple(lengths[len(lengths) - self.rank :].tolist())
+        start = len(elements) - (0 if self.dtype == "shape" else math.prod(shape))
+        self.chunks.append((elements[:start], lengths[: len(lengths) - self.rank]))
+        if self.dtype == "shape":
+            return shape
+        if self.rank:
+            return elements[start:].reshape(shape)
+        return elements[start].item() if self.dtype == "int64" else elements[start]

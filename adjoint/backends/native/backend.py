@@ -1,0 +1,168 @@
+"""What the compiler asks of the Numba back end."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+from adjoint.backends.native import support
+from adjoint.backends.native.boundary import Fixed, Source
+from adjoint.backends.native.code import Unsupported
+from adjoint.backends.native.kernel import Kernel
+from adjoint.backends.native.lists import find_families
+from adjoint.backends.native.outlining import Cut, Outliner
+from adjoint.backends.printer import comment_text
+from adjoint.backends.symbols import Symbols
+from adjoint.ir import ops
+from adjoint.ir.kinds import Number, Other
+from adjoint.ir.nodes import (
+    Block,
+    Const,
+    Effect,
+    Function,
+    Loop,
+    Op,
+    Pack,
+    Remark,
+    Var,
+    is_static,
+    pack,
+    static_value,
+    substitute,
+)
+from adjoint.optimize.dead_code import remove_dead_code
+
+HELPERS: dict[str, Any] = {
+    **{name: x for name, x in vars(support).items() if isinstance(x, numba.core.extending._Intrinsic)},
+    **{"np": np, "math": math, "prange": numba.prange},
+}
+WORDS = re.compile(r"#.*|(?<![\w.])\w+")
+FEWEST_HOT_PASSES = 10
+
+
+class Native:
+    """Cuts the kernels out of a derivative's functions."""
+
+    def __init__(
+        self, functions: list[Function], writable: set[Var], parallel: bool, result: Any = None
+    ) -> None:
+        """`result` is the value of a function whose gradient is wanted, if that is known to be a real number."""
+        pullback = _take_over_pullback(*functions, result) if result is not None else []
+        self.is_merged = result is not None
+        families = find_families(functions)
+        outliners = [Outliner(function, families, writable, parallel) for function in functions]
+        for outliner in outliners:
+            outliner.visit(outliner.function.body, None, False)
+        _silence(functions[0], pullback)
+        self.cuts = [cut for outliner in outliners for cut in reversed(outliner.cuts)]
+        remarks = dict.fromkeys(remark for outliner in outliners for remark in outliner.remarks)
+        in_python = {remark.where for remark in remarks if remark.topic == "python"}
+        self.remarks = [r for r in remarks if r.topic == "python" or r.where not in in_python]
+        self.remarks.sort(key=lambda remark: remark.where.line if remark.where else 0)
+        slow = [remark for outliner in outliners for loop, remark in outliner.slow if _may_be_hot(loop)]
+        self.slow: list[Remark] = [remark for remark in self.remarks if remark in slow]
+
+    @property
+    def fallbacks(self) -> list[Function]:
+        return [cut.fallback for cut in self.cuts]
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"The loop at line {remark.where.line if remark.where else '?'} stays in Python: {remark.text}."
+            for remark in self.remarks
+            if remark.topic == "python"
+        ]
+
+    def text(self, symbols: Symbols) -> str:
+        return "".join(_definition(cut, symbols) for cut in self.cuts)
+
+    def attach(self, namespace: dict[str, Any]) -> None:
+        for cut in self.cuts:
+            kernel = namespace[cut.fallback.name]
+            kernel.vary = functools.partial(variant_of, cut.source)
+            for k, var in enumerate(cut.source.params):
+                dims = getattr(var.kind, "shape", None) or getattr(var.kind, "dims", None) or ()
+                kernel.constants.update((k, axis) for axis, n in enumerate(dims) if isinstance(n, int))
+
+
+def _may_be_hot(loop: Loop) -> bool:
+    is_counted = isinstance(loop.over, Pack) and is_static(loop.over)
+    return not is_counted or len(static_value(loop.over)) >= FEWEST_HOT_PASSES
+
+
+def _definition(cut: Cut, symbols: Symbols) -> str:
+    def spell(match: re.Match[str]) -> str:
+        word = match[0]
+        return renamed.get(word, f"{word}_" if word in renamed.values() else word)
+
+    listing, name = cut.listing, cut.fallback.name
+    used = [word for word in dict.fromkeys(WORDS.findall(listing.text)) if word in HELPERS]
+    renamed = {word: getattr(symbols.refer(HELPERS[word]), "id", word) for word in used}
+    native = symbols.unique(f"{name}_native")
+    body = WORDS.sub(spell, listing.text[listing.text.index("(") :])
+    where = next((loop.where for loop in cut.loops if loop.where), None)
+    options = [native, name, f"takes={tuple(listing.takes)!r}", f"gives={tuple(listing.gives)!r}"]
+    options += [f"loop={(where.file, where.line)!r}"] if where else []
+    call = "".join(f"    {option},\n" for option in options)
+    note = comment_text(f"`{name}` as scalar loops, for Numba. The NumPy above runs only if this gives up.")
+    return f"\n\n{note}\ndef {native}{body}\n\n{name} = {symbols.refer(Kernel).id}(\n{call})\n"  # type: ignore[attr-defined]
+
+
+def variant_of(source: Source, fixed: Fixed, guesses: bool) -> tuple[Callable[..., Any], Any, Any]:
+    try:
+        listing = source.listing(fixed, guesses)
+    except Unsupported as reason:
+        raise ValueError(str(reason)) from None
+    exec(compile(listing.text, f"<adjoint {source.name}>", "exec"), namespace := dict(HELPERS))
+    return namespace[source.name], tuple(listing.takes), tuple(listing.gives)
+
+
+def real_result(primal: Function, has_aux: bool) -> Any:
+    """The value that is differentiated, if it is sure to be one real number."""
+    result = primal.body.outs[0].items[0]  # type: ignore[union-attr]
+    if has_aux:
+        result = result.items[0] if isinstance(result, Pack) and len(result.items) == 2 else None
+    kind = getattr(result, "kind", None)
+    return result if isinstance(kind, Number) and kind.shape == () and kind.category == "f" else None
+
+
+def _take_over_pullback(primal: Function, pullback: Function, result: Any) -> list[Any]:
+    """A gradient's seed is 1, so the primal can go straight on. Kernels then span both, and save little."""
+    value, saved = primal.body.outs[0].items  # type: ignore[union-attr]
+    (bundle, seed), back = pullback.params, pullback.body
+    types = result.kind.types - {int, bool}
+    known: dict[Var, Any] = {seed: Const(np.result_type(*(t() if t is float else t for t in types)).type(1))}
+    for stmt in back.stmts:
+        if isinstance(stmt, Op) and stmt.fn is ops.project and stmt.args == [bundle]:
+            known.update(zip(stmt.results, saved.items))
+            back.stmts = [other for other in back.stmts if other is not stmt]
+    substitute(back, {var: atom for var, atom in known.items() if atom is not var})
+    primal.body, primal.commented = (
+        Block(primal.body.stmts + back.stmts, [pack(value, pack(*back.outs))]),
+        True,
+    )
+    first = Op([gradient := Var()], operator.getitem, [bundle, Const(0)], effect=Effect.VIEW, derived=True)
+    pullback.body, pullback.commented = Block([first], [gradient]), False
+    remove_dead_code(primal.body)
+    return back.stmts
+
+
+def _silence(primal: Function, pullback: list[Any]) -> None:
+    """What NumPy still does of a pullback must add no warnings."""
+    stmts, moved = primal.body.stmts, set(pullback)
+    starts = [k for k, s in enumerate(stmts) if s in moved and getattr(s, "effect", None) is not Effect.VIEW]
+    if starts:
+        manager = Var(Other(np.errstate))
+        stmts[starts[0] : starts[0]] = [
+            Op([manager], np.errstate, [], {"all": Const("ignore")}, Effect.OPAQUE, None, True),
+            Op([], ops.enter, [manager], {}, Effect.OPAQUE, None, True),
+        ]
+        stmts.append(Op([], ops.leave, [], {}, Effect.OPAQUE, None, True))

@@ -1,0 +1,105 @@
+"""The table of lowerings, and what they share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from adjoint.backends.native.builder import Builder, dims_of
+from adjoint.backends.native.code import Array, Literal, Unsupported
+from adjoint.backends.native.integers import INT, Name, Poly, poly
+from adjoint.ir.kinds import PYTHON_NUMBERS, Kind, Number
+from adjoint.ir.nodes import Op
+
+F = TypeVar("F", bound=Callable[..., Any])
+DTYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 f4 f8 c8 c16".split()))
+LOWERINGS: dict[Any, Callable[..., Any]] = {}
+
+
+def lowers(*functions: Any) -> Callable[[F], F]:
+    """Registers `lowering(call, *args, **kwargs)`. Arguments that it does not take keep a call in Python."""
+
+    def register(lowering: F) -> F:
+        LOWERINGS.update(dict.fromkeys(functions, lowering))
+        return lowering
+
+    return register
+
+
+def dtype_of(kind: Kind) -> np.dtype[Any]:
+    """The one dtype in which a value of this kind is kept."""
+    if not isinstance(kind, Number):
+        raise Unsupported("it has a value that is not a number or an array")
+    dtype = np.result_type(*(t() if t in PYTHON_NUMBERS else t for t in kind.types))
+    if dtype not in DTYPES:
+        raise Unsupported(f"it has numbers of type {dtype}")
+    if kind.array and len({d.kind for d in kind.dtypes}) > 1:
+        raise Unsupported("the type of an array's elements changes")
+    return dtype
+
+
+@dataclass
+class Call:
+    b: Builder
+    op: Op
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return dtype_of(self.op.results[0].kind)
+
+    def number(self, value: Any) -> Any:
+        """A scalar or an array, as NumPy would make of this argument."""
+        if isinstance(value, (tuple, list)):
+            return self.stack(list(value))
+        if hasattr(value, "as_array"):
+            return value.as_array(self.b)
+        if not isinstance(value, (Array, Poly, Name, Literal)):
+            raise Unsupported(f"it computes with a {type(value).__name__}")
+        return value
+
+    def array(self, value: Any) -> Array:
+        return self.b.settled(self.b.as_array(self.number(value)))
+
+    def stack(self, items: list[Any]) -> Array:
+        b, items = self.b, [*map(self.number, items)]
+        if len({len(dims_of(item)) for item in items}) != 1:
+            raise Unsupported("it makes an array of no items, or of unlike ones")
+        for item in items:
+            for m, n in zip(dims_of(items[0]), dims_of(item)):
+                b.same(m, n)
+        dtype = np.result_type(*(item.dtype for item in items))
+        result = b.empty((poly(len(items)), *dims_of(items[0])), dtype)
+        for k, item in enumerate(items):
+            b.assign(Array(result.pointer, result.strides[0] * k, result.dims[1:], result.strides[1:]), item)
+        return result
+
+    def integer(self, value: Any) -> Poly:
+        value = self.number(value)
+        if dims_of(value) or value.dtype.kind not in "iu":
+            raise Unsupported("it has an index or a length that may not be an integer")
+        return self.b.resolve(self.b.cast(self.b.load(value), INT))
+
+    def shape(self, value: Any) -> tuple[Poly, ...]:
+        return tuple(map(self.integer, value if isinstance(value, (tuple, list)) else [value]))
+
+
+def static(value: Any) -> Any:
+    """The Python value of an option."""
+    if isinstance(value, (tuple, list)):
+        return tuple(map(static, value))
+    if isinstance(value, Poly) and value.constant is not None:
+        return value.constant
+    if isinstance(value, (Poly, Name, Array)):
+        raise Unsupported("an axis or an option is known only at run time")
+    return value.value if isinstance(value, Literal) else value
+
+
+def axes_of(axis: Any, rank: int) -> list[int]:
+    axis = static(axis)
+    given = range(rank) if axis is None else axis if isinstance(axis, tuple) else [axis]
+    if not all(-rank <= k < rank for k in given):
+        raise Unsupported("an axis is out of range")
+    return [k % rank for k in given]

@@ -1,0 +1,54 @@
+"""Warns, once, of a loop that runs in Python although the back end is Numba."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import warnings
+from collections.abc import Callable
+from types import CodeType
+from typing import Any
+
+from adjoint.errors import NotStatic, SlowLoopWarning
+from adjoint.frontend.callees import is_installed, is_ours
+from adjoint.ir.nodes import Remark
+
+_reported: set[CodeType] = set()
+
+
+def warn(file: str, line: int, reason: str) -> None:
+    warnings.warn_explicit(f"The loop at line {line} stays in Python: {reason}.", SlowLoopWarning, file, line)
+
+
+def warning_first(function: Callable[..., Any], slow: list[Remark]) -> Callable[..., Any]:
+    """The same function, whose first call names the first of these loops."""
+    pending = [remark for remark in slow if remark.where][:1]
+    others = sorted({remark.where.line for remark in slow if remark.where})[1:]
+    also = f". So {'does that at line' if len(others) == 1 else 'do those at lines'} {str(others)[1:-1]}"
+
+    @functools.wraps(function)
+    def run(*args: Any) -> Any:
+        for remark in pending[:]:
+            pending.clear()
+            assert remark.where is not None
+            warn(remark.where.file, remark.where.line, remark.text + also * bool(others))
+        return function(*args)
+
+    return run if pending else function
+
+
+def warn_of_general(code: Any, reason: NotStatic) -> None:
+    """For a function that gets the general translation. Each function that it calls is judged on its own."""
+    if not isinstance(code, CodeType) or code in _reported or is_ours(code) or is_installed(code.co_filename):
+        return
+    steps = [step for step in dis.get_instructions(code) if step.positions and step.positions.lineno]
+    starts = {step.argval for step in steps if "JUMP_BACKWARD" in step.opname}
+    lines = [
+        step.positions.lineno
+        for step in steps
+        if step.offset in starts or step.argval in starts and "JUMP_BACKWARD" in step.opname
+    ]  # type: ignore[union-attr]
+    if lines:
+        _reported.add(code)
+        cause = reason.reason + (f" (line {reason.where.line})" if reason.where else "")
+        warn(code.co_filename, min(lines), f"`{code.co_name}` is not specialised, because {cause}")  # type: ignore[type-var, arg-type]
