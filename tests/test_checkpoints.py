@@ -149,15 +149,44 @@ def test_checkpoint_with_writes_prints_and_draws(capsys):
     assert_allclose(hessian(f)(U, 0.7, checkpoint), hessian(f)(U, 0.7, lambda g: g))
 
 
-def test_a_loop_that_draws_is_not_drawn_again():
-    def f(u, rng, loop):
-        for _ in loop(range(9), 2):
-            u = np.sin(u * rng.normal())
-        return u @ u
+def langevin(u, rng, other, n, loop):
+    for _ in loop(range(n), 3):
+        u = np.sin(u * rng.normal(size=len(u)))
+        for _ in loop(range(2), 1):
+            u = u * other.uniform(0.9, 1.1) if u[0] > 0 else u
+    return u @ u
 
+
+def brownian(u, rng, n, loop):
+    for _ in loop(range(n), 3):
+        u = np.sin(u * rng.normal(size=len(u)))
+        for _ in loop(range(2), 1):
+            u = u * rng.uniform(0.9, 1.1) if u[0] > 0 else u
+    return u @ u
+
+
+@pytest.mark.parametrize("is_global", [False, True])
+def test_draws_are_replayed_from_a_copy_of_the_generator(is_global):
+    def run(call, loop):
+        np.random.seed(0)
+        rng = np.random if is_global else np.random.default_rng(0)
+        return np.append(call(U, rng, 9, loop), rng.random())
+
+    def twice(*args):
+        _, pullback = vjp(brownian, *args, argnums=0)
+        return [pullback(1.0), pullback(1.0)]
+
+    for call in (grad(brownian), hessian(brownian), jacrev(grad(brownian)), twice):
+        assert_allclose(run(call, checkpointed), run(call, plainly), atol=1e-14)
+    u = np.ones(10_000)
+    assert peak_of(grad(brownian), u, np.random.default_rng(0), 60, checkpointed) < 20 * u.nbytes
+
+
+def test_two_generators_may_be_one_so_nothing_is_replayed():
     first, second = np.random.default_rng(0), np.random.default_rng(0)
     with pytest.warns(RuntimeWarning, match="random draw"):
-        assert_allclose(grad(f)(U, first, checkpointed), grad(f)(U, second, plainly))
+        found = grad(langevin)(U, first, first, 9, checkpointed)
+    assert_allclose(found, grad(brownian)(U, second, 9, plainly))
     assert first.random() == second.random()
 
 

@@ -223,6 +223,15 @@ def test_a_pullback_that_is_compiled_has_no_forward_mode(analyses):
         jvp(f, (1.0,), (1.0,))
 
 
+def test_a_rule_that_is_not_linear_serves_only_its_own_mode(analyses):
+    f = custom_vjp(lambda x: x)
+    f.defvjp(lambda x: (x, None), lambda _, g: (np.clip(g, -1, 1),))
+    assert_allclose(adjoint.jacobian(lambda x: 5 * f(x))(X), np.eye(3))
+    assert_allclose(adjoint.jacobian(lambda x: np.ones(9) * hook(x, np.negative))(1.0), -1)
+    with pytest.raises(adjoint.AdjointError, match="not linear"):
+        jacfwd(f)(X)
+
+
 def helper(x):
     return x * x
 
@@ -234,6 +243,8 @@ def test_rules_reach_what_is_already_compiled(function, analyses):
     for slope in (5.0, 7.0):
         adjoint.register_vjp(function, lambda x: (function(x), None), lambda _, g, slope=slope: (slope * g,))
         assert derivative(1.0) == slope
+    adjoint.register_jvp(function, lambda p, t: (function(p[0]), 9 * t[0]))
+    assert derivative(1.0) == 9
     assert adjoint.nondifferentiable(function) is function and derivative(1.0) == 0
 
 

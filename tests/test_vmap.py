@@ -111,6 +111,17 @@ def test_results_are_fresh_and_keep_their_dtype(analyses):
     assert vmap(lambda v: v * float(v[0]))(V.astype(np.float32)).dtype == np.float32
 
 
+def test_python_scalars_keep_their_arithmetic():
+    for f in (
+        lambda s: (float(s) > 0.1) + (float(s) > 0.2),
+        lambda s: int(s * 10) ** 30 * 1.0,
+        lambda s: -int(s * 3),
+    ):
+        assert_allclose(vmap(f)(S), [*map(f, S)])
+    with pytest.raises(ValueError, match="NaN"):
+        vmap(lambda s: int(s))(S * np.nan)
+
+
 def test_control_flow_that_differs_loops_and_says_so():
     def halve(x):
         while x > 1:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import defaultdict
 
 import numpy as np
@@ -14,6 +15,7 @@ from adjoint.ir.kinds import Number, Seq, is_inexact
 from adjoint.ir.nodes import (
     Atom,
     Block,
+    Const,
     Effect,
     Function,
     If,
@@ -90,6 +92,18 @@ def _keeps_its_shape(op: Op, batched: set[Var]) -> bool:
     return are_floats and op.fn not in RAGGED and isinstance(rule_for(op.fn), Primitive)
 
 
+def _may_outgrow(op: Op, batched: set[Var]) -> bool:
+    """Python's integers never wrap, and an array's do."""
+    if not any(var in batched and int in getattr(var.kind, "types", ()) for var in op.results):
+        return False
+    is_small = op.fn is operator.mul and any(isinstance(x, Const) and abs(x.value) < 2**20 for x in op.args)
+    return (
+        op.fn in (operator.mul, operator.pow, pow, operator.lshift)
+        and not is_small
+        and all(getattr(x.kind, "category", None) in ("b", "i") for x in op.args)
+    )
+
+
 def pullback_in(custom: Op) -> Function:
     return custom.args[3].value  # type: ignore[union-attr]
 
@@ -123,5 +137,7 @@ def check_vectorisable(block: Block, examples: list[Var]) -> None:
             raise NotStatic("each example has an effect of its own", stmt.where)
         elif not batched.isdisjoint(stmt.results) and not _keeps_its_shape(stmt, batched):
             raise NotStatic("a shape may differ across the batch", stmt.where)
+        elif _may_outgrow(stmt, batched):
+            raise NotStatic("an integer may outgrow 64 bits", stmt.where)
         elif stmt.fn is ops.custom and not batched.isdisjoint(stmt.results):
             check_vectorisable(pullback_in(stmt).body, batched_parameters(stmt, batched))

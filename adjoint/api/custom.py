@@ -50,7 +50,7 @@ class custom_vjp(Decorated):
         An entry may be None for zero, or have a shape to which its argument was broadcast.
         """
         check_callable(fwd=fwd, bwd=bwd)
-        self.fwd, self.bwd = fwd, bwd
+        _set_rule(self, fwd=fwd, bwd=bwd)
 
 
 class custom_jvp(Decorated):
@@ -59,7 +59,7 @@ class custom_jvp(Decorated):
     def defjvp(self, rule: Function) -> Function:
         """`rule(primals, tangents)` returns `(value, tangent)`, and is linear in the tangents. A decorator too."""
         check_callable(rule=rule)
-        self.jvp = rule
+        _set_rule(self, jvp=rule)
         return rule
 
 
@@ -68,7 +68,7 @@ def _set_rule(function: Any, **parts: Any) -> None:
     custom = (
         function if isinstance(function, Custom) else REGISTERED.get(key_of(function)) or Custom(function)
     )
-    parts = {"is_constant": False} | parts
+    parts = {"fwd": None, "bwd": None, "jvp": None, "is_constant": False} | parts
     if any(getattr(custom, name) is not part for name, part in parts.items()):
         vars(custom).update(parts)
         if custom is not function:

@@ -36,6 +36,7 @@ class Jacobian(Partials):
         self.sparsity = None if given["sparsity"] is None else Sparsity(given["sparsity"], mode)
         self.mode = self.sparsity.mode if self.sparsity else mode
         self.options = self.selection.chosen, self.selection.single, mode, self.sparsity is None
+        self._ruled: tuple[Version | None, str | None] = None, None
         self.is_tall = False
         """Whether the last result had more elements than the arguments."""
 
@@ -75,25 +76,26 @@ class Jacobian(Partials):
     def dense(self, at: Linearisation) -> np.ndarray:
         size = at.inputs.size
         mode = self.mode or ("jvp" if self.is_tall or size <= FEWEST_AT_ONCE else "vjp")
-        if not at.compile(mode) and self.mode is None:  # the rules may call compiled code
-            modes = modes_with_rules(self.function, at.args, at.kwargs)
-            mode = modes.pop() if len(modes) == 1 else mode
+        fixed = self.mode or self.mode_of_rules(at, at.compile(mode))
+        mode = fixed or mode
         # Unless f may run again, all tangents are held at once, and for many the reverse is leaner.
         if mode == "jvp" and size and (at.compile(mode) and at.is_repeatable or size <= MOST_AT_ONCE):
             found = at.push(unit_vectors(size), size).T
         else:
             pull = at.primal()
-            if (
-                self.mode is None
-                and at.outputs.size > 2 * size > 0
-                and at.is_repeatable
-                and at.compile("jvp")
-            ):
+            if fixed is None and at.outputs.size > 2 * size > 0 and at.is_repeatable and at.compile("jvp"):
                 found = at.push(unit_vectors(size), size).T
             else:
                 found = pull(unit_vectors(at.outputs.size), at.outputs.size)
         self.is_tall = at.outputs.size >= size
         return found
+
+    def mode_of_rules(self, at: Linearisation, is_specialised: bool) -> str | None:
+        """A user's rule may clip, or call compiled code, and then only its own mode will do."""
+        if not is_specialised or self._ruled[0] is not at.version:
+            modes = modes_with_rules(self.function, at.args, at.kwargs)
+            self._ruled = at.version, max(modes, default=None)
+        return self._ruled[1]
 
     def sparse(self, at: Linearisation, sparsity: Sparsity) -> Any:
         sparsity.check_size(1, at.inputs.size)

@@ -12,7 +12,7 @@ import numpy as np
 
 from adjoint import errors
 from adjoint.dispatch import session
-from adjoint.dispatch.calls import Calls, handles_instances
+from adjoint.dispatch.calls import HANDLERS, Calls, handles_instances
 from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.reverse import Reverse
 from adjoint.dispatch.surroundings import reachable
@@ -22,6 +22,8 @@ from adjoint.frontend import callees
 from adjoint.rules.custom import Custom, Unruled, by_position, registered
 from adjoint.runtime import arrays, surgery, trees
 
+LINEARITY = 1e-3
+"""Loose enough for a rule that solves iteratively, or in single precision."""
 _transposing: ContextVar[tuple[Any, ...]] = ContextVar("transposing", default=())
 """The functions whose rules are being differentiated, each with the derivative around that one."""
 
@@ -214,17 +216,28 @@ class Application:
         except Refusal as refusal:
             if refusal is self.calls.failure:
                 raise
-            other = "jvp" if isinstance(self.calls, Forward) else "vjp"
             cause = f"the rule of {self.name} must be differentiated for this mode, but {refusal.cause}"
             raise Refusal(
-                cause, f"use the other mode, or add a rule with `register_{other}`.", refusal.chain
+                cause, "use the other mode, or give rules to what it calls.", refusal.chain
             ) from None
 
     def transposed(self, pulled: session.Pulled, outputs: list[Any], seeds: list[Any]) -> Any:
         pairs = [(x, d) for x, d in zip(outputs, seeds) if x is not None]
         pulled.join(self.calls.outer)
         with self.needing_source():
-            return pulled.pull([x for x, _ in pairs], [d for _, d in pairs])[0]
+            found = pulled.pull([x for x, _ in pairs], [d for _, d in pairs])[0]
+        # For a linear map A, <Au, d> equals <u, A'd>.
+        sides = pairs, zip(floats_in(pulled.entry), floats_in(found))
+        with np.errstate(all="ignore"):
+            terms = [[np.real(np.conj(a) * b) for a, b in side] for side in sides]
+            first, second = (sum(map(np.sum, side)) for side in terms)
+            size = sum(np.sum(np.abs(term)) for side in terms for term in side)
+        if abs(first - second) > LINEARITY * size:
+            self.fail(
+                f"the rule of {self.name} is not linear in its seeds, so it serves only its own mode",
+                "use that mode.",
+            )
+        return found
 
     # The four ways
 
@@ -324,16 +337,16 @@ def by_custom_rule(calls: Calls, custom: Custom, /, *args: Any, **kwargs: Any) -
     if custom.jvp is None and custom.fwd is None:
         calls.refuse(f"{custom.label} has been given no rule", "call its `defvjp` or `defjvp` first.")
     with unchanged(calls, custom.label, application.args):
-        if custom.jvp is not None and (isinstance(calls, Forward) or custom.fwd is None):
+        if custom.jvp is not None:
             return application.by_jvp(custom.jvp, custom)
         return application.by_vjp(custom.fwd, custom.bwd, custom)
 
 
 def modes_with_rules(*roots: Any) -> set[str]:
-    """The modes in which no rule that these can reach would itself have to be differentiated."""
-    modes = {"jvp", "vjp"}
-    for x in reachable(*roots):
-        custom = x if isinstance(x, Custom) else registered(x)
-        if custom is not None and not custom.is_constant:
-            modes -= {mode for mode, rule in (("jvp", custom.jvp), ("vjp", custom.fwd)) if rule is None}
-    return modes
+    """The modes for which the rules and hooks that these can reach are written."""
+    objects = list(reachable(*roots))
+    found = [x if isinstance(x, Custom) else registered(x) for x in objects]
+    rules = [custom for custom in found if custom is not None and not custom.is_constant]
+    return {"vjp" if custom.jvp is None else "jvp" for custom in rules} | {
+        "vjp" for x in objects if HANDLERS.get(id(x)) is hooked
+    }

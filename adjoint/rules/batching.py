@@ -14,6 +14,7 @@ import numpy as np
 
 from adjoint.rules.registry import F, available
 from adjoint.runtime import arrays, products, sequences, special, surgery
+from adjoint.runtime.batches import integers
 
 BATCHING: dict[Any, Callable[..., Any]] = {}
 
@@ -100,7 +101,14 @@ def rows(x: Any) -> Any:
 
 
 @batches(
-    np.copy, np.ndarray.copy, np.conjugate, arrays.own, surgery.distinct, arrays.snapshot, arrays.zeros_for
+    np.copy,
+    np.ndarray.copy,
+    np.conjugate,
+    arrays.own,
+    surgery.distinct,
+    integers,
+    arrays.snapshot,
+    arrays.zeros_for,
 )
 @batches(arrays.cast, np.ndarray.astype, np.asarray, np.round, np.ascontiguousarray, np.asfortranarray)
 def unchanged(f: Any, stacked: Any, x: Any, *args: Any, **kwargs: Any) -> Any:

@@ -12,7 +12,7 @@ from adjoint.runtime.language import Transparent
 
 
 class Custom(Transparent):
-    """A function, and how to differentiate it. Each mode uses its own rule if there is one."""
+    """A function, and how to differentiate it. It has at most one rule."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function

@@ -22,7 +22,7 @@ linear(surgery.checked, lambda d, ans, x, shape, what, may_broadcast, batch_axes
 linear(surgery.distinct, lambda d, ans, x: d)
 linear(arrays.own, lambda d, ans, x: d)
 primitive(arrays.add_lists, [lambda d, ans, a, b: d] * 2, [lambda t, ans, a, b: t] * 2)
-constant(arrays.last_writes, arrays.zeros_for, batches.unit_vectors)
+constant(arrays.last_writes, arrays.zeros_for, batches.unit_vectors, batches.integers)
 constant(special.frozen, special.real_sign)
 constant(sequences.segments, sequences.quantile_sources, sequences.bin_counts)
 constant(sequences.grid_counts, predictable=False)

@@ -33,6 +33,14 @@ def check_shape(found: tuple[int, ...], wanted: tuple[int, ...], what: str) -> N
         raise UsageError(f"{what} has shape {found}, but must have shape {wanted}")
 
 
+def integers(x: Any) -> Any:
+    """`int` of each element."""
+    if not np.all(np.abs(x) < 2.0**63):
+        int(np.max(np.abs(x)))  # raises Python's own error for NaN and infinity
+        raise UsageError("vmap cannot hold an integer of more than 64 bits")
+    return x.astype(np.int64)
+
+
 def unit_vectors(count: int, start: int, shape: tuple[int, ...], dtype: Any) -> Any:
     """Of `count` unit vectors, the part from element `start` on that fills this shape."""
     return np.eye(count, math.prod(shape), -start, dtype).reshape(count, *shape)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,11 @@ def next_snapshot(position: int, end: int, free: int) -> int:
         before, reach = reach, reach * (snapshots + repeats) // repeats
     with_one_fewer = before * snapshots // (snapshots + repeats - 1)
     return position + max(1, min(before, passes - with_one_fewer))
+
+
+def own_generator(source: Any) -> Any:
+    """A copy of a random generator, given it or one of its methods."""
+    return copy.deepcopy(getattr(source, "__self__", source))
 
 
 def check_snapshots(snapshots: Any) -> None:

@@ -291,6 +291,6 @@ def by_custom_rule(s: Specialiser, custom: External, args: list[Value], kwargs: 
     application = Application(s, custom.value.label, *by_position(plain, args, kwargs, default))
     if not any(x.kind.varied for x in application.inputs):
         return s.call_plainly(function, args, kwargs)
-    if not is_none(jvp) and (s.levels[-1].is_forward or is_none(fwd)):
+    if not is_none(jvp):
         return application.by_jvp(jvp)
     return s.give_up("a rule is missing") if is_none(fwd) else application.by_vjp(fwd, bwd)

@@ -21,7 +21,7 @@ from adjoint.analysis.batches import (
 )
 from adjoint.ir import ops
 from adjoint.ir.cloning import Cloner
-from adjoint.ir.kinds import INT, Kind, Number, Seq, Shape, forget_sizes, stacked_kind, with_sizes
+from adjoint.ir.kinds import BOOL, INT, Kind, Number, Seq, Shape, forget_sizes, stacked_kind, with_sizes
 from adjoint.ir.nodes import (
     NONE,
     WHOLE,
@@ -42,7 +42,7 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.rules.batching import BATCHING, CONVERSIONS, MEASURES, ON_ARRAYS
-from adjoint.runtime import arrays
+from adjoint.runtime import arrays, batches
 from adjoint.specialize.calls import Specialiser
 from adjoint.specialize.interpreter import SPARE_STEPS
 from adjoint.specialize.values import Unreachable
@@ -121,6 +121,8 @@ class Batch(Specialiser):
         if isinstance(wanted, Number) and isinstance(x.kind, Number) and x.kind.dtypes != wanted.dtypes:
             (cls,) = wanted.types
             kind = replace(x.kind, types=wanted.types)
+            if (x.kind.category, wanted.category) == ("f", "i"):
+                return self.emit(batches.integers, [x], replace(kind, varied=False), derived=True)
             return self.emit(arrays.cast, [x, Const(cls)], kind, Effect.VIEW, derived=True)
         return x
 
@@ -289,7 +291,13 @@ class Batch(Specialiser):
         if (inference.is_elementwise(fn) or fn is np.where) and takes_arrays and len(results) == 1:
             if len(args) > getattr(fn, "nin", len(args)):
                 self.give_up("a function of scalars has more arguments than that of arrays")
-            return [self.apply(fn, *(self.aligned(arg, self.rank(results[0])) for arg in args), **op.kwargs)]
+            operands = [self.aligned(arg, self.rank(results[0])) for arg in args]
+            if not is_mask(results[0]):  # Python's booleans are integers, and NumPy's are not
+                operands = [
+                    self.fitted(x, INT) if x is not a and a.kind == BOOL else x
+                    for x, a in zip(operands, args)
+                ]
+            return [self.apply(fn, *operands, **op.kwargs)]
         self.give_up("it has no batching rule")
 
     def by_batching_rule(self, op: Op) -> list[Atom]:

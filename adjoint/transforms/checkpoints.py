@@ -1,7 +1,7 @@
-"""Pullbacks that compute again what they need, for `checkpoint` and `checkpointed`.
+"""Checkpointed loops, which keep their snapshots on tapes.
 
-A checkpointed loop keeps its snapshots on tapes. For each pass, last first, the pullback pops the latest
-snapshot, runs from there up to that pass while it takes new ones, and then differentiates that one pass.
+For each pass, last first, the pullback pops the latest snapshot, runs from there up to that pass while it
+takes new ones, and then differentiates that one pass.
 """
 
 from __future__ import annotations
@@ -10,182 +10,77 @@ import operator
 from dataclasses import replace
 from typing import Any
 
-from adjoint.analysis.activity import active_variables
-from adjoint.analysis.aliasing import Aliasing, has_memory
-from adjoint.errors import Position
+import numpy as np
+
+from adjoint.analysis.aliasing import has_memory
 from adjoint.ir import ops
 from adjoint.ir.cloning import Cloner
-from adjoint.ir.kinds import BOOL, INT, Number, Seq, forget_sizes, with_sizes
+from adjoint.ir.kinds import BOOL, INT, Number, Other, Seq, forget_sizes, with_sizes
 from adjoint.ir.nodes import (
     Atom,
     Block,
     Const,
     Effect,
-    Function,
     If,
     Loop,
     Op,
     Pack,
-    Remark,
     Stmt,
     Var,
-    blocks_of,
     free_variables,
-    substitute,
-    variables,
     walk,
 )
-from adjoint.optimize.common import merge_common
-from adjoint.optimize.dead_code import remove_dead_code
-from adjoint.runtime import arrays, schedule
+from adjoint.runtime import schedule
+from adjoint.transforms.draws import draw_from, draws_in
 from adjoint.transforms.formulas import carrier
-from adjoint.transforms.logs import Rewinding
-from adjoint.transforms.saving import Saver
+from adjoint.transforms.recomputing import Recomputing, prune, remove_marks, without_effects
 
-STRUCTURE = (ops.enter, ops.leave, *ops.CHECKPOINTS)
-NOT_REPLAYED = "nothing is recomputed here, since that would repeat a random draw or another effect"
+GENERATOR = Other(np.random.Generator)
 
 
-def pullback_of(
-    region: Block,
-    inputs: list[Var],
-    outputs: list[Atom],
-    seeds: list[Atom],
-    remarks: list[Remark],
-    so_far: dict[Var, Atom] | None = None,
-) -> Block:
-    """Its outs are the cotangents of the inputs, added to any `so_far`. The region gains what it must save."""
-    reverse = Checkpointing(active_variables(region, inputs, variables(outputs)), remarks)
-    reverse.cotangents.update(so_far or {})
-    pullback = reverse.pull(region, inputs, outputs, seeds)
-    remove_dead_code(pullback)
-    merge_common(Function("pullback", [], pullback))
-    remove_dead_code(pullback)
-    saver = Saver(region, reverse.mirrors)
-    saver.tapes += reverse.tapes
-    for op in walk(Block(region.stmts + pullback.stmts)) if reverse.tapes else ():
-        if isinstance(op, Op) and op.fn in (ops.append, ops.pop):
-            op.effect = Effect.WRITE
-    saver.save(pullback, variables([*seeds, *(so_far or {}).values()]))
-    return pullback
+def _carry(loop: Loop, param: Var, init: Atom, out: Atom) -> Var:
+    loop.params.append(param)
+    loop.inits.append(init)
+    loop.body.outs.append(out)
+    loop.results.append(result := replace(param))
+    return result
 
 
-def remove_marks(block: Block) -> None:
-    block.stmts = [stmt for stmt in block.stmts if getattr(stmt, "fn", None) not in ops.CHECKPOINTS]
-    for stmt in block.stmts:
-        for inner in blocks_of(stmt):
-            remove_marks(inner)
-
-
-def _without_effects(block: Block) -> Block:
-    """Drops the prints and checks of a copy: the original has done them."""
-    block.stmts = [
-        stmt
-        for stmt in block.stmts
-        if stmt.results
-        or not isinstance(stmt, Op)
-        or stmt.effect is not Effect.OPAQUE
-        or stmt.fn in STRUCTURE
-    ]
-    for stmt in block.stmts:
-        for inner in blocks_of(stmt):
-            _without_effects(inner)
-    return block
-
-
-def _prune(block: Block, copies: list[Stmt]) -> bool:
-    """Removes every copied operation that is not needed. Says whether the rest is free of effects."""
-    before = {op: (op.derived, op.effect) for op in copies if isinstance(op, Op) and op.results}
-    for op in before:
-        op.derived, op.effect = True, Effect.PURE if op.effect is Effect.OPAQUE else op.effect
-    remove_dead_code(block)
-    for op in before:
-        op.derived, op.effect = before[op]
-    return not any(op.effect is Effect.OPAQUE for op in before.keys() & set(walk(block)))
-
-
-class Checkpointing(Rewinding):
-    def __init__(self, active: set[Var], remarks: list[Remark]) -> None:
-        super().__init__(active)
-        self.remarks = remarks
-        self.tapes: list[Var] = []
-
-    def decline(self, where: Position | None) -> None:
-        self.remarks.append(Remark(where, "memory", NOT_REPLAYED))
-
-    # Functions
-
-    def backwards(self, block: Block) -> None:
-        stmts = list(block.stmts)
-        while ends := [k for k, s in enumerate(stmts) if isinstance(s, Op) and s.fn is ops.recompute_to]:
-            end: Any = stmts[ends[-1]]
-            start = max(k for k in range(ends[-1]) if getattr(stmts[k], "args", [])[:1] == end.args)
-            super().backwards(Block(stmts[ends[-1] + 1 :]))
-            inside, stmts = stmts[start + 1 : ends[-1]], stmts[:start]
-            if any(log.writers.intersection(inside) for log in self.logs) or not self.recompute(
-                inside, end.where
-            ):
-                stmts += inside
-        super().backwards(Block(stmts))
-
-    def recompute(self, stmts: list[Stmt], where: Position | None) -> bool:
-        """The results of its own draws are saved, and not drawn again."""
-        outputs = [var for stmt in stmts for var in stmt.results if var in self.cotangents]
-        if not outputs:
-            return True
-        cloner = Cloner()
-        repeated = [s for s in stmts if not (isinstance(s, Op) and s.effect is Effect.OPAQUE and s.results)]
-        region = _without_effects(cloner.block(Block(repeated)))
-        copies, free = list(walk(region)), free_variables(region)
-        consumed = Aliasing(Function("", [], region), set(), set()).consumed
-        with self.block() as copying:
-            own: Any = {var: self.emit(arrays.snapshot, [var], var.kind) for var in free if var in consumed}
-        substitute(region, own)
-        region.stmts[:0] = copying.stmts
-        inputs = [var for var in free if var in self.active]
-        so_far = {var: self.cotangents[var] for var in inputs if var in self.cotangents}
-        seeds = [self.cotangents[var] for var in outputs]
-        pullback = pullback_of(region, inputs, [*map(cloner.atom, outputs)], seeds, self.remarks, so_far)
-        pullback.stmts[:0] = region.stmts
-        if not _prune(pullback, copies):
-            self.decline(where)
-            return False
-        self.stmts += pullback.stmts
-        for var in outputs:
-            del self.cotangents[var]
-        self.cotangents.update(zip(inputs, pullback.outs))
-        return True
-
-    # Loops
-
+class Checkpointing(Recomputing):
     def undo_loop(self, loop: Loop) -> None:
         marks = [s for s in loop.body.stmts if isinstance(s, Op) and s.fn is ops.checkpoint_pass]
         loop.body.stmts = [stmt for stmt in loop.body.stmts if stmt not in marks]
-        is_counted = isinstance(loop.over, Pack) and not any(loop in log.writers for log in self.logs)
-        if not (marks and is_counted and self.undo_checkpointed(loop, marks[0].args[0])):
+        if not (marks and isinstance(loop.over, Pack) and self.undo_checkpointed(loop, marks[0].args[0])):
             super().undo_loop(loop)
 
-    def integer(self, fn: Any, *args: Atom) -> Atom:
-        return self.emit(fn, list(args), BOOL if fn is operator.eq else with_sizes(INT))
+    def integer(self, fn: Any, *args: Atom, name: str | None = None) -> Var:
+        result = self.emit(fn, list(args), BOOL if fn is operator.eq else with_sizes(INT))
+        result.name = name
+        return result
 
     def one_pass(self, loop: Loop, number: Var) -> tuple[Block, list[Var], list[Stmt]]:
-        """A copy of the body for the pass of this number; its parameters; and the copied statements."""
+        """A copy of the body for the pass of this number; its state; and the statements that it may not need.
+
+        The state is the loop's parameters, and then a generator, which only a loop that draws reads.
+        """
         assert isinstance(loop.over, Pack) and loop.item is not None
         bounds, item = loop.over.items, number
         with self.block() as body:
             if loop.backwards:
-                item = self.integer(
-                    operator.sub, self.integer(operator.sub, self.integer(len, loop.over), Const(1)), item
-                )  # type: ignore[assignment]
+                last = self.integer(operator.sub, self.integer(len, loop.over), Const(1))
+                item = self.integer(operator.sub, last, item)
             if len(bounds) == 3:
-                item = self.integer(operator.mul, item, bounds[2])  # type: ignore[assignment]
+                item = self.integer(operator.mul, item, bounds[2])
             if len(bounds) > 1:
-                item = self.integer(operator.add, bounds[0], item)  # type: ignore[assignment]
-        item.name = loop.item.name
-        cloner = Cloner({loop.item: item})
-        params = cloner.fresh(loop.params)
-        copy = _without_effects(cloner.block(loop.body))
-        return Block(body.stmts + copy.stmts, copy.outs), params, list(walk(copy))
+                item = self.integer(operator.add, bounds[0], item)
+        item.name = loop.item.name or item.name
+        cloner, generator = Cloner({loop.item: item}), Var(GENERATOR, "rng")
+        state = [*cloner.fresh(loop.params), generator]
+        copy = cloner.block(loop.body)
+        _, draws = draws_in(copy)
+        draw_from(generator, draws, copy)
+        optional = [stmt for stmt in walk(without_effects(copy)) if stmt not in draws]
+        return Block(body.stmts + copy.stmts, [*copy.outs, generator]), state, optional
 
     def undo_checkpointed(self, loop: Loop, limit: Atom) -> bool:
         carried = [k for k, param in enumerate(loop.params) if param in self.active]
@@ -195,14 +90,12 @@ class Checkpointing(Rewinding):
             return [carrier(loop.params[k], unlike=loop.results[k]) for k in carried] + [*map(carrier, outer)]
 
         back = Loop([], carriers(), [], Block(), number := Var(with_sizes(INT), "step"), where=self.where)
-        step, state, copies = self.one_pass(loop, number)
-        outputs, step.outs = [step.outs[k] for k in carried], []
+        step, state, optional = self.one_pass(loop, number)
+        inputs, outputs, step.outs = [state[k] for k in carried] + outer, [step.outs[k] for k in carried], []
         seeds, so_far = back.params[: len(carried)], dict(zip(outer, back.params[len(carried) :]))
-        pullback = pullback_of(
-            step, [state[k] for k in carried] + outer, outputs, [*seeds], self.remarks, {**so_far}
-        )
+        pullback = self.pullback_of(step, inputs, outputs, [*seeds], self.remarks, {**so_far})
         back.body = Block(step.stmts + pullback.stmts, pullback.outs)
-        is_replayable = _prune(back.body, copies)
+        is_replayable = prune(back.body, optional)
         needed = [k for k, var in enumerate(state) if var in free_variables(back.body)]
         advance = self.advancing(loop, needed) if is_replayable else None
         if advance is None:
@@ -211,11 +104,18 @@ class Checkpointing(Rewinding):
 
         back.inits = [self.take(loop.results[k]) for k in carried] + [self.take(var) for var in outer]
         back.results = carriers()
-        results = list(back.results)
-        passes = self.count_passes(loop)
+        results, first_state = list(back.results), [*loop.params, draws_in(loop.body)[0]]
+        count = Var(INT, "passes")
+        with self.block(loop.body):
+            passes = _carry(loop, count, Const(0), self.integer(operator.add, count, Const(1)))
         back.over, back.backwards = Pack(range, (passes,)), True
         if needed:
-            self.restore_before(back, loop, advance, [state[k] for k in needed], needed, limit)
+            advance.results = [state[k] for k in needed]
+            snapshots = Snapshots(self, advance.results, limit)
+            first = [first_state[k] for k in needed]
+            snapshots.restore(
+                back, advance, snapshots.take(loop, count, first, Const(0), Const(0), loop.over)
+            )
         self.stmts.append(back)
         self.cotangents.update(zip(outer, results[len(carried) :]))
         for k, d in zip(carried, results):
@@ -223,96 +123,77 @@ class Checkpointing(Rewinding):
         return True
 
     def advancing(self, loop: Loop, needed: list[int]) -> Loop | None:
-        """A loop that only moves the state on. `needed` grows by the parameters that this takes."""
+        """A loop that only moves the state on. `needed` grows by the parts of the state that this takes."""
         while True:
-            body, params, copies = self.one_pass(loop, number := Var(with_sizes(INT), "step"))
+            body, state, optional = self.one_pass(loop, number := Var(with_sizes(INT), "step"))
             remove_marks(body)
             body.outs = [body.outs[k] for k in needed]
-            if not _prune(body, copies):
+            if not prune(body, optional):
                 return None
             read = set(free_variables(body))
-            if not (more := [k for k, var in enumerate(params) if var in read and k not in needed]):
-                return Loop([], [params[k] for k in needed], [], body, number, where=self.where)
+            if not (more := [k for k, var in enumerate(state) if var in read and k not in needed]):
+                return Loop([], [state[k] for k in needed], [], body, number, where=self.where)
             needed += more
 
-    def count_passes(self, loop: Loop) -> Var:
-        """Leaves the number of the pass as the loop's last parameter."""
-        count = Var(INT, "passes")
-        with self.block(loop.body):
-            return _carry(loop, count, Const(0), self.integer(operator.add, count, Const(1)))
 
-    def restore_before(
-        self, back: Loop, loop: Loop, advance: Loop, state: list[Var], needed: list[int], limit: Atom
-    ) -> None:
-        """Has the primal take the first snapshots, and each pass of the pullback begin by finding its state."""
-        kinds: list[Any] = [forget_sizes(var.kind) for var in state]
-        tapes = [Var(Seq(INT, True), "snapshot_steps")]
-        for var, kind in zip(state, kinds):
-            tapes.append(
-                Var(Seq(kind if isinstance(kind, Number) else None, True), f"{var.name or 'state'}_snapshots")
-            )
-        self.tapes += tapes
-        first_state = [loop.params[k] for k in needed]
-        taken = self.take_snapshots(
-            loop, tapes, loop.params[-1], first_state, Const(0), Const(0), loop.over, limit
-        )
+class Snapshots:
+    """One loop's: a tape for each part of the state, and one for the numbers of the passes.
 
-        held = Var(INT, "held")
-        with self.block() as before:
-            start, *popped_state = (
-                self.emit_several(ops.pop, [tape], {}, [tape.kind, kind], Effect.OPAQUE)[1]
-                for tape, kind in zip(tapes, [INT, *kinds])
-            )
-            advance.inits = [*popped_state]
-            for popped, var in zip([start, *popped_state], [Var(name="start"), *state]):
-                popped.name = var.name  # type: ignore[union-attr]
-            assert advance.item is not None and back.item is not None
-            advance.over, advance.results = Pack(range, (start, back.item)), state
-            remaining, end = (
-                self.integer(operator.sub, held, Const(1)),
-                self.integer(operator.add, back.item, Const(1)),
-            )
-            still_held = self.take_snapshots(
-                advance, tapes, advance.item, advance.params[:], start, remaining, end, limit
-            )
-            self.stmts.append(advance)
-        back.body.stmts[:0] = before.stmts
-        _carry(back, held, taken, still_held)
+    Its pushes and pops count as effects until `saving` threads the tapes through them.
+    """
 
-    def take_snapshots(
-        self,
-        loop: Loop,
-        tapes: list[Var],
-        number: Var,
-        state: list[Var],
-        first: Atom,
-        held: Atom,
-        end: Any,
-        limit: Atom,
-    ) -> Var:
+    def __init__(self, out: Checkpointing, state: list[Var], limit: Atom) -> None:
+        self.out, self.limit = out, limit
+        self.parts = [Var(INT, "start"), *(Var(forget_sizes(var.kind), var.name) for var in state)]
+        self.tapes = [
+            Var(
+                Seq(part.kind if isinstance(part.kind, Number) else None, True),
+                f"{part.name or 'state'}_snapshots",
+            )
+            for part in self.parts
+        ]
+        out.tapes += self.tapes
+
+    def copied(self, x: Any, part: Var, is_pushed: bool) -> Var:
+        if part.kind is GENERATOR:
+            x = self.out.emit(schedule.own_generator, [x], part.kind, Effect.OPAQUE)
+        elif is_pushed and has_memory(x):
+            x = self.out.emit(ops.keep, [x], x.kind, Effect.VIEW)
+        x.name = x.name or part.name
+        return x
+
+    def take(self, loop: Loop, number: Var, state: Any, first: Atom, held: Atom, end: Any) -> Var:
         """Makes a loop push its state whenever a snapshot is due. Returns how many are held after it."""
-        due, count = Var(INT, "due"), Var(INT, "held")
-        with self.block() as before:
-            is_due = self.integer(operator.eq, number, due)
-            with self.block() as taking:
-                for tape, var in zip(tapes, [number, *state]):
-                    kept = self.emit(ops.keep, [var], var.kind, Effect.VIEW) if has_memory(var) else var
-                    kept.name = var.name
-                    self.emit(ops.append, [tape, kept], tape.kind, Effect.OPAQUE)
-                more = self.integer(operator.add, count, Const(1))
-                end = self.integer(len, end) if isinstance(end, Pack) else end
-                spare = self.integer(operator.sub, limit, more)
-                taking.outs = [self.integer(schedule.next_snapshot, number, end, spare), more]
+        out, due, count = self.out, Var(INT, "due"), Var(INT, "held")
+        with out.block() as before:
+            is_due = out.integer(operator.eq, number, due)
+            with out.block() as taking:
+                for tape, part, x in zip(self.tapes, self.parts, [number, *state]):
+                    out.emit(ops.append, [tape, self.copied(x, part, True)], tape.kind, Effect.OPAQUE)
+                more = out.integer(operator.add, count, Const(1), name="held")
+                end = out.integer(len, end) if isinstance(end, Pack) else end
+                spare = out.integer(operator.sub, self.limit, more)
+                taking.outs = [out.integer(schedule.next_snapshot, number, end, spare), more]
             after = [replace(due), replace(count)]
-            self.stmts.append(If(after, is_due, taking, Block([], [due, count]), self.where))
+            out.stmts.append(If(after, is_due, taking, Block([], [due, count]), out.where))
         loop.body.stmts[:0] = before.stmts
         _carry(loop, due, first, after[0])
         return _carry(loop, count, held, after[1])
 
-
-def _carry(loop: Loop, param: Var, init: Atom, out: Atom) -> Var:
-    loop.params.append(param)
-    loop.inits.append(init)
-    loop.body.outs.append(out)
-    loop.results.append(result := replace(param))
-    return result
+    def restore(self, back: Loop, advance: Loop, taken: Var) -> None:
+        """Has each pass of the pullback begin by finding its state."""
+        assert advance.item is not None and back.item is not None
+        out, held, popped = self.out, Var(INT, "held"), []
+        with out.block() as before:
+            for tape, part in zip(self.tapes, self.parts):
+                _, x = out.emit_several(ops.pop, [tape], {}, [tape.kind, part.kind], Effect.OPAQUE)
+                popped.append(self.copied(x, part, False))
+            advance.inits, advance.over = [*popped[1:]], Pack(range, (popped[0], back.item))
+            remaining, end = (
+                out.integer(operator.sub, held, Const(1)),
+                out.integer(operator.add, back.item, Const(1)),
+            )
+            still_held = self.take(advance, advance.item, advance.params[:], popped[0], remaining, end)
+            out.stmts.append(advance)
+        back.body.stmts[:0] = before.stmts
+        _carry(back, held, taken, still_held)

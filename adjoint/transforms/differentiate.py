@@ -23,8 +23,9 @@ from adjoint.ir.nodes import (
 from adjoint.optimize.common import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.transforms.batch import Batch
-from adjoint.transforms.checkpoints import pullback_of, remove_marks
+from adjoint.transforms.checkpoints import Checkpointing
 from adjoint.transforms.forward import Forward
+from adjoint.transforms.recomputing import remove_marks
 from adjoint.transforms.surgery import check_marks, dissolve_marks
 
 ENDS = (ops.end_reverse, ops.end_forward, ops.end_batch)
@@ -75,7 +76,7 @@ def _derive(region: Block, end: Any, between: list[Stmt], remarks: list[Remark])
     if end.fn is ops.end_forward:
         active = active_variables(region, inputs, variables(outputs))
         return Forward(active).push(region, inputs, outputs, seeds)
-    pullback = pullback_of(region, inputs, outputs, seeds, remarks)
+    pullback = Checkpointing.pullback_of(region, inputs, outputs, seeds, remarks)
     region.stmts += between + pullback.stmts
     return pullback.outs
 

@@ -55,6 +55,8 @@ class Log:
         return version
 
     def step(self, op: Op, version: Var, depth: int) -> Var | None:
+        if op.fn in ops.CHECKPOINTS:  # the user has chosen how this is saved
+            return None
         self.version_at[op], source = version, op.args[0] if op.args else None
         if op.fn in (operator.getitem, np.transpose) and (source is version or source in self.reads):
             self.reads[op.results[0]] = op, version if source is version else self.reads[source][1]  # type: ignore[index]
