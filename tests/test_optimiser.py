@@ -151,6 +151,21 @@ def test_a_skipped_nan_contributes_nothing():
     assert np.isfinite(adjoint.grad(near_pairs)(pos, 0.4)).all()
 
 
+def first_few(x, n):
+    total = 0.0
+    for i in range(n):
+        y = np.sin(x * i)
+        item = y[0] * y[1]
+        if i > 1:
+            total += item * item
+    return total
+
+
+@pytest.mark.parametrize("dtype", [float, np.float32])
+def test_a_buffer_that_is_made_after_the_branch_exists_on_both_arms(dtype):
+    checked_source(first_few, V.astype(dtype), 4)
+
+
 # Python's floats
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
@@ -109,6 +110,12 @@ def _sink(block: Block, branch: If, busy: Block, idle: Block, reads: Counter[Var
     return bool(length)
 
 
+def _zero(var: Var) -> Const:
+    """In NumPy's type where the kind has no other, since Python's zero would raise as a divisor."""
+    types: Any = getattr(var.kind, "types", {float})
+    return Const(0.0 if float in types else np.result_type(*types).type(0))
+
+
 def _move(
     block: Block,
     branch: If,
@@ -122,8 +129,10 @@ def _move(
     inside = Counter[Var]()
     before: list[Stmt] = []
     moved: list[Op] = []
-    for op in reversed(run):  # what only the moved statements read goes with them
-        if op.results[0] in dependent or inside[op.results[0]] == reads[op.results[0]]:
+    totals = {op.args[0] for op in run if op.results[0] in dependent and op.results[0] not in zeros}
+    for op in reversed(run):  # what only the moved statements read goes with them, unless both arms need it
+        (result,) = op.results
+        if result in dependent or (inside[result] == reads[result] and result not in totals):
             moved.insert(0, op)
             inside.update(variables(operands_of(op)))
         else:
@@ -132,7 +141,7 @@ def _move(
     for op in moved:
         (result,) = op.results
         if result in dependent:
-            if_idle[result] = Const(0.0) if result in zeros else if_idle.get(op.args[0], op.args[0])  # type: ignore[arg-type]
+            if_idle[result] = _zero(result) if result in zeros else if_idle.get(op.args[0], op.args[0])  # type: ignore[arg-type]
         map_operands(op, lambda var: if_busy.get(var, var))
         op.results = [if_busy.setdefault(result, Var(result.kind, result.name))]  # type: ignore[list-item]
         reads[op.results[0]] = inside[result] + 1

@@ -16,11 +16,8 @@ from adjoint.errors import refuse
 
 def _has_nan(x: Any) -> bool:
     if type(x) is np.ndarray:
-        if x.size > 8192:  # a BLAS product would now start threads, which cost more than they save
-            x = x.min()
-        else:
-            x = x.ravel("K")
-            x = x.dot(x)
+        flat = x.ravel("K")
+        x = flat[flat.argmax()] if x.size else 0  # it finds a NaN, sooner than a sum and with no warning
     return bool(x != x)
 
 
