@@ -122,6 +122,7 @@ class Version:
     writes: bool = False
     exchanged: list[int] = field(default_factory=list)
     is_pure: bool = False
+    is_quiet: bool = False
     rank: int = 0
     """The highest of any array in the function itself."""
     uses_floats: bool = False
@@ -261,6 +262,7 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
         exchanged=program.exchanged,
         is_pure=is_pure,
         applied=applied,
+        is_quiet=is_mixed,
         rank=rank,
         tapes=[saved.index(tape) for tape in tapes if not (native and native.is_merged)],
         input_paths=program.input_paths,

@@ -46,7 +46,7 @@ def command(tmp_path, monkeypatch, capsys):
 
     def forget():
         for name, module in list(sys.modules.items()):
-            if (vars(module).get("__file__") or "").startswith(str(tmp_path)):
+            if (getattr(module, "__dict__", {}).get("__file__") or "").startswith(str(tmp_path)):
                 del sys.modules[name]
         importlib.invalidate_caches()
 

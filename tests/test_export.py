@@ -191,6 +191,28 @@ def test_defaults(exported):
     assert_allclose(out.f_grad(X), np.cos(X))
 
 
+HEAT = """
+def f(kappa, u0, steps):
+    u = u0.copy()
+    for _ in range(steps):
+        u[1:-1] += kappa * (u[2:] - 2 * u[1:-1] + u[:-2])
+    return np.sum(u**2)
+"""
+
+
+@pytest.mark.filterwarnings("error")
+def test_native_code_runs_and_can_do_without_numba(exported, monkeypatch):
+    out = exported(HEAT, "--backend=numba", "--example=0.1, np.ones(3), 1")
+    want, text = adjoint.grad(model().f)(0.1, X, 20), Path("out.py").read_text()
+    assert "numba.njit(" in text and os.getcwd() not in text
+    assert_allclose(out.f_grad(0.1, X, 20), want)
+    assert [x.latest is not None for x in vars(out).values() if isinstance(x, out.Kernel)] == [True]
+    monkeypatch.setitem(sys.modules, "numba", None)
+    with pytest.warns(UserWarning, match="runs its loops in Python"):
+        exec(text, scope := {"__name__": "out"})
+    assert_allclose(scope["f_grad"](0.1, X, 20), want)
+
+
 # Kinds
 
 

@@ -28,9 +28,17 @@ from adjoint.runtime.trees import OPAQUE_LIBRARIES
 
 LARGEST_FROZEN = 10_000
 """The most numbers that an array may have, and still be written out."""
-CARRIED = ("adjoint.runtime.", "adjoint.rules.", "adjoint.backends.", standalone.__name__)
+CARRIED = (
+    "adjoint.runtime.",
+    "adjoint.rules.",
+    "adjoint.backends.",
+    "adjoint.export.portable",
+    standalone.__name__,
+)
 """The modules whose helpers stand on their own."""
 STAND_INS: dict[int, Any] = {
+    id(errors.is_strict): standalone.is_strict,
+    id(errors.SlowLoopWarning): RuntimeWarning,
     id(errors.refuse): standalone.refuse,
     id(errors.UsageError): standalone.Unsupported,
 }
@@ -62,6 +70,7 @@ class Linker:
         self.reserved = frozenset(reserved)
         """Names that would hide a global from some of the code."""
         self.used = {*self.reserved, *vars(builtins)}
+        self.stand_ins = dict(STAND_INS)
         self.imports: set[str] = set()
         self.definitions: list[str] = []
         self.needed: set[str] = set()
@@ -77,7 +86,7 @@ class Linker:
 
     def spell(self, value: Any) -> str:
         """An expression for the value. The user's classes and functions are looked up when it is evaluated."""
-        value = STAND_INS.get(id(value), value)
+        value = self.stand_ins.get(id(value), value)
         spelt = self._literal(value) or self._module(value) or self._definition(value) or self._member(value)
         if spelt is None:
             raise Unspellable(value)
@@ -234,7 +243,7 @@ class Linker:
 
     def _resolve(self, module: types.ModuleType, name: str, local: frozenset[str]) -> str:
         value = vars(module)[name]
-        is_own = name in helpers.definitions(module) and id(value) not in STAND_INS
+        is_own = name in helpers.definitions(module) and id(value) not in self.stand_ins
         return self._visible(self._carry(module, name) if is_own else self.spell(value), name, local)
 
     def _captured(self, value: Any, name: str, local: frozenset[str]) -> str:
@@ -266,7 +275,9 @@ def lookup(owner: Any, dotted: str) -> Any:
 
 def _public_modules() -> list[types.ModuleType]:
     return [
-        sys.modules[name] for name in (*HOMES, *MODULES, "types", "numba.extending") if name in sys.modules
+        sys.modules[name]
+        for name in (*HOMES, *MODULES, "types", "warnings", "numba.extending")
+        if name in sys.modules
     ]
 
 

@@ -40,7 +40,7 @@ class Interface:
 
     def primal(self, *args: str) -> str:
         primal = self.version.primal
-        if hasattr(primal, "__wrapped__"):
+        if self.version.is_quiet:
             return self.linker.call(standalone.quietly, primal.__name__, *args)
         return text.bracketed(f"{primal.__name__}(", args, ")")
 

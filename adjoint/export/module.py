@@ -13,7 +13,7 @@ import numpy as np
 from adjoint.api import arguments
 from adjoint.backends.printer import comment_text
 from adjoint.errors import Refusal
-from adjoint.export import files, modes, standalone, text
+from adjoint.export import files, kernels, modes, standalone, text
 from adjoint.export.checks import Checks, is_freezable
 from adjoint.export.compiling import Compiled, Job, compile_job
 from adjoint.export.linker import Linker, Unspellable, is_importable
@@ -55,7 +55,8 @@ def _assemble(job: Job, name: str, compiled: Compiled) -> Exported:
     taken = {*signature.names, *defined, *public}
     linker = Linker({*(text.names_in(tree) - module.bindings.keys()), *taken, *modes.LOCALS})
     checks = Checks(compiled.outside, linker, module.body, taken)
-    code = linker.relinked(module.body, module.bindings, lambda x: linker.stand_in(x) or checks.spell(x))
+    code, native = kernels.split(module.body)
+    code = linker.relinked(code, module.bindings, lambda x: linker.stand_in(x) or checks.spell(x))
     for clash in sorted(set(public) & set(defined)):
         code = _renamed(code, clash, new := linker.unique(f"{clash}_unchecked"))
         for part in (version.primal, version.pullback):
@@ -77,6 +78,7 @@ def _assemble(job: Job, name: str, compiled: Compiled) -> Exported:
         name, signature, compiled.inputs, job.gradient.has_aux, version, linker, checker
     )
     entries = getattr(interface, job.mode)()
+    entries += [kernels.section(native, module.bindings, linker)] if native else []
 
     opening = [_header(job, module.header, checks, linker), *linker.header(), f"__all__ = {public!r}"]
     sections = [*linker.definitions, *checks.sections, checking, code.strip("\n"), *entries]

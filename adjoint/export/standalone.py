@@ -22,6 +22,10 @@ def refuse(cause: str, way_out: str) -> NoReturn:
     raise Unsupported(f"{cause}\nWay out: {way_out}")
 
 
+def is_strict() -> bool:
+    return False
+
+
 # Checks
 
 
