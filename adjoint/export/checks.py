@@ -46,8 +46,9 @@ class Checks:
             self.variables[place] = var.name if var.name in free else linker.unique(var.name or "value")
             free.discard(var.name)
         # Beside narrower floats, Python's and NumPy's give results of different precision.
-        dtypes = (str(getattr(place.value, "dtype", "")) for place in outside.places.values())
-        self.floats_are_alike = not NARROW_FLOATS.search(" ".join([code, *dtypes]))
+        self.floats_are_alike = not NARROW_FLOATS.search(
+            f"{code} {[leaf.var.kind for leaf in outside.leaves]}"
+        )
 
     def statements(self) -> list[str]:
         """They bind `variables`, and raise unless everything is as the derivative assumes."""
@@ -64,7 +65,9 @@ class Checks:
             else:
                 (own if roots == {""} else by_module[roots.pop()]).append(condition)
         changed = [place for place in self.outside.written if place.is_users]
-        lines = self._assumed() + self._lines(own, self._anywhere)
+        later = [x for x in own if any(isinstance(place.value, Assumed) for place in self._places_in(x))]
+        lines = self._lines([x for x in own if x not in later], self._anywhere)
+        lines += self._assumed() + self._lines(later, self._anywhere)
         for module in dict.fromkeys([*(place.root for place in (*self.variables, *changed)), *by_module]):
             lines += self._values_of(module, by_module[module])  # type: ignore[arg-type]
         return self._guarded(lines + self._lines(mixed, self._anywhere))
@@ -179,9 +182,8 @@ class Checks:
                     rank = [str(kind.rank)] * (kind.rank is not None)
                     lines.append(call(standalone.expect_array, *subject, self.spell(classes[0]), *rank))
                 else:
-                    lines += [call(standalone.expect_type, *subject, self.spell(np.ndarray))] * bool(
-                        kind.array
-                    )
+                    if kind.array:
+                        lines.append(call(standalone.expect_type, *subject, self.spell(np.ndarray)))
                     lines.append(call(standalone.expect_number, *subject, *map(self.spell, classes)))
         return lines
 

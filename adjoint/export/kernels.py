@@ -25,12 +25,12 @@ def split(code: str) -> tuple[str, str]:
 
 def section(code: str, bindings: dict[str, Any], linker: Linker) -> str:
     """Link everything else first: whatever this imports and defines may fail to exist."""
-    from adjoint.export import portable  # it imports Numba
+    from adjoint.backends.native import jit, portable  # they import Numba
 
     caught, warn = linker.spell(Exception), linker.call(warnings.warn, WARNING, "stacklevel=2")
     imports, definitions = linker.imports, linker.definitions
     linker.imports, linker.definitions = set(imports), []
-    linker.stand_ins[id(portable.REPLACED)] = portable.compiled
+    linker.stand_ins[id(jit.compiled)] = portable.compiled
     code = linker.relinked(_without_unused(_without_folders(code)), bindings).strip("\n")
     linker.imports -= imports
     parts = [*linker.header(), *linker.definitions, code.replace("\n\n\n", "\n\n")]

@@ -32,7 +32,6 @@ CARRIED = (
     "adjoint.runtime.",
     "adjoint.rules.",
     "adjoint.backends.",
-    "adjoint.export.portable",
     standalone.__name__,
 )
 """The modules whose helpers stand on their own."""

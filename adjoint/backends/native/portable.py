@@ -7,10 +7,7 @@ from typing import Any
 
 import numba
 
-from adjoint.backends.native.jit import compiled as REPLACED
 from adjoint.backends.native.jit import signature_of
-
-__all__ = ["REPLACED", "compiled"]
 
 
 def compiled(function: Any, takes: tuple[str, ...]) -> Any:
