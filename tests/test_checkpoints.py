@@ -81,7 +81,7 @@ def test_checkpointed_gives_the_same_gradient(f):
 @pytest.mark.parametrize("f", [rebinding, in_place])
 def test_checkpointed_with_other_operators(f):
     with_them, without = (11, checkpointed, 3), (11, plainly, 3)
-    for operator in (grad(f, 1, backend="numba"), hessian(f, 1), jacrev(grad(f, 1), 1), jacfwd(f, 1)):
+    for operator in (grad(f, 1, backend="numba"), hessian(f, 1), jacfwd(f, 1)):
         assert_allclose(operator(0.7, U, *with_them), operator(0.7, U, *without), atol=1e-13)
     mapped = vmap(grad(f), (0, None, None, None, None))
     assert_allclose(mapped(U, U, *with_them), mapped(U, U, *without))
@@ -176,7 +176,7 @@ def test_draws_are_replayed_from_a_copy_of_the_generator(is_global):
         _, pullback = vjp(brownian, *args, argnums=0)
         return [pullback(1.0), pullback(1.0)]
 
-    for call in (grad(brownian), hessian(brownian), jacrev(grad(brownian)), twice):
+    for call in (grad(brownian), hessian(brownian), twice):
         assert_allclose(run(call, checkpointed), run(call, plainly), atol=1e-14)
     u = np.ones(10_000)
     assert peak_of(grad(brownian), u, np.random.default_rng(0), 60, checkpointed) < 20 * u.nbytes
@@ -188,6 +188,12 @@ def test_two_generators_may_be_one_so_nothing_is_replayed():
         found = grad(langevin)(U, first, first, 9, checkpointed)
     assert_allclose(found, grad(brownian)(U, second, 9, plainly))
     assert first.random() == second.random()
+
+
+def test_a_second_reverse_mode_does_not_recompute():
+    with pytest.warns(RuntimeWarning, match="second reverse mode"):
+        found = grad(grad(rebinding))(0.7, U, 5, checkpointed, 2)
+    assert_allclose(found, hessian(rebinding)(0.7, U, 5, checkpointed, 2))
 
 
 def test_the_general_translation_gives_the_same_gradient(monkeypatch):

@@ -308,6 +308,8 @@ def test_hook(analyses, capsys):
     assert capsys.readouterr().out == f"{4 * X}\n"
     assert_allclose(jvp(f, (X,), (X,))[1], 8 * X @ X + X.sum())
     assert not capsys.readouterr().out
+    for outer in (jacfwd, jacrev):
+        assert outer(grad(lambda x: hook(x, lambda g: 2 * g) ** 3))(1.0) == 12
     seen = []
     assert grad(lambda x: 3 * hook((x, x), seen.append)[1])(1.0) == 3 and seen == [(0, 3)]
     assert_allclose(grad(lambda x: vmap(lambda v: hook(v, lambda g: g / g.sum()))(x).sum())(BATCH), 1 / 3)

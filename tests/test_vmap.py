@@ -58,6 +58,12 @@ AT_ONCE = [
     (lambda s, v: np.array([[s, 1.0], [v[0], v[-1]]]), S, V),
     (lambda m, k: m[k] + m[k, 0] + m[[0, 1], k].sum() + np.argmax(m), M, K),
     (lambda m, v: m[[0, 2], [1, 1]].sum() + np.convolve(v, m[0]), M, V),
+    (lambda v, m: np.take_along_axis(m, np.argsort(m * v), 1) + np.tile(v, (3, 1)) + np.std(m, 0), V, M),
+    (
+        lambda v, m: special.softmax(m, axis=1) * np.median(v) + np.linalg.svd(m)[1] + np.tensordot(m, v, 1),
+        V,
+        M,
+    ),
     (written, V, M),
     (stepped, V, M),
     (counted, V, K),

@@ -86,7 +86,11 @@ def _keeps_its_shape(op: Op, batched: set[Var]) -> bool:
         return True
     if all(getattr(result.kind, "shape", None) == () for result in op.results):
         return True
-    if op.fn in BATCHING and batched.isdisjoint(variables(operands_of(op)[1:])):
+    if (
+        op.fn is np.take_along_axis
+        or op.fn in BATCHING
+        and batched.isdisjoint(variables(operands_of(op)[1:]))
+    ):
         return True
     are_floats = all(is_inexact(var.kind) for var in batched.intersection(variables(operands_of(op))))
     return are_floats and op.fn not in RAGGED and isinstance(rule_for(op.fn), Primitive)
@@ -113,6 +117,8 @@ def has_effect(op: Op) -> bool:
     if op.fn is ops.custom:
         return any(has_effect(inner) for inner in walk(pullback_in(op).body) if isinstance(inner, Op))
     if op.effect is not Effect.OPAQUE or op.fn in ops.WITHOUT_EFFECT:
+        return False
+    if isinstance(op.fn, type) and issubclass(op.fn, BaseException):
         return False
     if isinstance(op.fn, type) and issubclass(op.fn, BaseException):
         return False

@@ -14,7 +14,7 @@ from adjoint.api import pickling
 from adjoint.dispatch.calls import NOT_SPECIALISED, Calls, handles, handles_instances
 from adjoint.dispatch.reverse import Reverse
 from adjoint.ir import ops
-from adjoint.ir.nodes import Const, Effect
+from adjoint.ir.nodes import Const, Effect, Remark
 from adjoint.rules.custom import check_callable
 from adjoint.runtime import schedule
 from adjoint.runtime.language import Transparent
@@ -25,6 +25,7 @@ from adjoint.specialize.values import Indexed, Partial, Value
 Items = TypeVar("Items", bound=Iterable[Any])
 SNAPSHOTS = 32
 NOT_STATIC = "nothing is recomputed here, since it cannot be specialised: `adjoint.explain` says why"
+REVERSED_TWICE = "nothing is recomputed here under a second reverse mode: `hvp` and `hessian` keep the bound"
 
 
 class checkpoint(Transparent):
@@ -79,6 +80,9 @@ def _mark_loop(s: Specialiser, _: Any, steps: Value, snapshots: Value = Const(SN
         s.give_up("`checkpointed` needs a range or a sequence, and a positive number of snapshots")
     if not isinstance(limit, Const):
         s.emit_several(schedule.check_snapshots, [limit], {}, [], Effect.OPAQUE)
+    if sum(not level.is_forward for level in s.levels) > 1:  # the outer one would save every recomputation
+        s.remarks.append(Remark(s.where, "memory", REVERSED_TWICE))
+        return source
     s.consume(source)
 
     def item(k: Value) -> Value:

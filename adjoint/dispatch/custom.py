@@ -305,7 +305,7 @@ def hooked(calls: Calls, hook: Any, x: Any, fn: Any) -> Any:
     if isinstance(calls, Forward) or not calls.store.reaches(x):
         return x if calls.outer is None else hooked(calls.outer, hook, x, fn)
     application = HookApplication(calls, "this hook", [x], {})
-    return application.by_pullback(application.result(calls.run(hook, x, fn))[0], fn, [])
+    return application.by_pullback(application.result(x)[0], fn, [])
 
 
 @handles_instances(Custom)

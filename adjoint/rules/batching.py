@@ -132,7 +132,8 @@ def nested(items: Any) -> Any:
 
 
 @batches(np.array)
-def assembled(f: Any, stacked: Any, items: Any, dtype: Any = None) -> Any:
+def assembled(f: Any, stacked: Any, items: Any, dtype: Any = None, *, order: Any = None) -> Any:
+    """As with every rule, the result is then cast to the dtype of one example's."""
     return nested(items) if isinstance(items, (list, tuple)) else np.array(items)
 
 
@@ -192,14 +193,14 @@ def expand_dims(f: Any, stacked: Any, x: Any, axis: Any) -> Any:
 
 
 @batches(np.concatenate)
-def concatenate(f: Any, stacked: Any, items: Any, axis: Any = 0) -> Any:
+def concatenate(f: Any, stacked: Any, items: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
     if axis is None:
         return f([rows(item) for item in items], 1)
     return f(items, shifted(axis, np.ndim(items[0])))
 
 
 @batches(np.stack)
-def stack(f: Any, stacked: Any, items: Any, axis: Any = 0) -> Any:
+def stack(f: Any, stacked: Any, items: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
     return f(items, shifted(axis, np.ndim(items[0]) + 1))
 
 
@@ -229,14 +230,33 @@ def centred(f: Any, stacked: Any, x: Any, axes: Any = None) -> Any:
 @batches(
     np.sum, np.mean, np.prod, np.max, np.min, np.amax, np.amin, np.all, np.any, np.count_nonzero, np.flip
 )
+@batches(np.var, np.std, np.median, np.nanmean, np.nanmax, np.nanmin, np.nanvar, np.nanstd)
 def over_axes(f: Any, stacked: Any, x: Any, axis: Any = None, *args: Any, **kwargs: Any) -> Any:
     first_only(stacked)
     return f(np.asarray(nested(x)), shifted(axis, np.ndim(nested(x))), *args, **kwargs)
 
 
 @batches(np.cumsum, np.cumprod, np.argmax, np.argmin)
-def along_axis(f: Any, stacked: Any, x: Any, axis: Any = None) -> Any:
-    return f(rows(nested(x)), 1) if axis is None else f(nested(x), shifted(axis, np.ndim(nested(x))))
+def along_axis(f: Any, stacked: Any, x: Any, axis: Any = None, **kwargs: Any) -> Any:
+    x = nested(x)
+    if axis is None and "keepdims" in kwargs:
+        raise NoShortcut
+    return f(rows(x), 1, **kwargs) if axis is None else f(x, shifted(axis, np.ndim(x)), **kwargs)
+
+
+@batches(np.take_along_axis)
+def take_along_axis(f: Any, stacked: Any, x: Any, indices: Any, axis: Any = -1) -> Any:
+    if axis is None:
+        raise NoShortcut
+    x = x if stacked[0] else x[None]
+    return f(x, indices if stacked[1] else indices[None], shifted(axis, np.ndim(x)))
+
+
+@batches(np.tile)
+def tile(f: Any, stacked: Any, x: Any, reps: Any) -> Any:
+    first_only(stacked)
+    reps = tuple(reps) if isinstance(reps, (tuple, list)) else (reps,)
+    return f(aligned(x, len(reps)), reps)
 
 
 @batches(np.sort, np.argsort)
@@ -303,7 +323,7 @@ def vdot(f: Any, stacked: Any, a: Any, b: Any) -> Any:
 @batches(
     np.linalg.inv, np.linalg.det, np.linalg.slogdet, np.linalg.cholesky, np.linalg.eigh, np.linalg.eigvalsh
 )
-@batches(np.tril, np.triu, np.matrix_transpose)
+@batches(np.linalg.svd, np.linalg.qr, np.tril, np.triu, np.matrix_transpose)
 def of_matrices(f: Any, stacked: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
     first_only(stacked)
     if np.ndim(a) < 3:

@@ -162,7 +162,7 @@ def log_sum_exp(a: Any, axis: Any, keepdims: Any) -> Any:
     return special.logsumexp(a, axis, keepdims=keepdims)
 
 
-batches(log_sum_exp)(over_axes)
+batches(log_sum_exp, special.softmax, special.log_softmax)(over_axes)
 
 
 def signed_log_sum_exp(a: Any, b: Any, axis: Any, keepdims: Any) -> Any:

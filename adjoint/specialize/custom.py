@@ -265,9 +265,7 @@ def hooked(s: Specialiser, _: Any, x: Value, fn: Value) -> Value:
             x if all(level.is_forward for level in s.levels) else s.give_up("a hook is inside forward mode")
         )
     application = HookApplication(s, "this hook", [x], {})
-    with outside(s):
-        value = hooked(s, _, application.args[0], fn)  # each derivative around this one has the hook too
-    return application.kept(spread(s, value), fn, [])
+    return application.kept(spread(s, application.args[0]), fn, [])
 
 
 @handles(Custom)

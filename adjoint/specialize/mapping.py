@@ -60,6 +60,8 @@ class Mapping:
 
     def position(self, x: Value, axis: int, extra: int = 0) -> int:
         kind = self.s.number_kind(x)
+        if kind is not None and kind.rank is None and (axis, extra) == (0, 1):
+            return 0
         if kind is None or kind.rank is None or not -kind.rank - extra <= axis < kind.rank + extra:
             self.s.give_up("a value has no such axis")
         return axis % (kind.rank + extra)
