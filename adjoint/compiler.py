@@ -62,6 +62,8 @@ class Settings:
     parallel: bool = False
     is_one_kernel: bool = False
     """It is for a caller under `numba.njit`, so compiling stops at the finished IR."""
+    is_measured: bool = False
+    """The primal must return what it saves, even where one kernel could run the pullback too."""
 
 
 # The general translation
@@ -276,7 +278,8 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
 def _native(functions: list[Function], program: Program, request: Request, settings: Settings) -> Any:
     from adjoint.backends.native.backend import Native, real_result  # it imports Numba
 
-    result = real_result(functions[0], request.has_aux) if request.mode == "grad" else None
+    may_merge = request.mode == "grad" and not settings.is_measured
+    result = real_result(functions[0], request.has_aux) if may_merge else None
     return Native(functions, program.writable, settings.parallel, result)
 
 

@@ -78,17 +78,12 @@ def test_the_general_translation_reports_on_a_run(monkeypatch):
     assert "the analyses are switched off" in " ".join(str(table).split()) and total(table) > 160_000
 
 
-SEEN = None
-
-
 def test_the_line_that_prevents_specialising_is_marked():
     def f(x):
-        global SEEN
-        with np.errstate(all="raise"):
-            SEEN = x
-        return SEEN * x
+        with np.errstate(all="raise"):  # it holds a token, which must not lead to what `explain` collects
+            return x if x < 1 else f(x / 2)
 
-    assert re.search(r"SEEN = x.*\n +\^ general: ", str(explain(f, 1.0)))
+    assert re.search(r"else f\(x / 2\).*\n +\^ general: ", str(explain(f, 5.0)))
 
 
 def test_methods_and_pullbacks():
@@ -155,3 +150,9 @@ def test_a_checkpoint_shows_in_the_bytes():
         return np.sum(u)
 
     assert 0 < total(explain(lean, np.ones(100))) < 6 * 800
+
+
+def test_native_loops_and_their_bytes():
+    table = explain(grad(model, backend="numba"), 0.5, np.ones(1000), 10)
+    assert re.search(r"for _ in range\(steps\):.*\n +\^ native: ", str(table))
+    assert 80_000 <= total(table) <= 170_000

@@ -7,7 +7,7 @@ import html
 import re
 import textwrap
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from adjoint.analysis.lines import Role, Saved
@@ -23,6 +23,7 @@ from adjoint.compiler import Version
 from adjoint.dispatch import watching
 from adjoint.errors import Listing, Position
 from adjoint.frontend.callees import name_of
+from adjoint.versions import versions_of
 
 ROLES = {
     Role.ACTIVE: "yes",
@@ -183,20 +184,25 @@ def _add_bytes(explanation: Explanation, sizes: list[tuple[Position | None, int]
             row.bytes += size
 
 
+def _measured(df: Any, version: Version, args: Any, kwargs: Any) -> list[tuple[Position | None, int]]:
+    f, (args, kwargs) = df.subject, df.completed(args, kwargs)
+    if df.settings.backend == "numba":
+        request, settings = df.request(len(args), tuple(kwargs)), replace(df.settings, is_measured=True)
+        version = versions_of(f, request, len(args), tuple(kwargs), settings).find(f, args, kwargs)[0]
+    scale = Scale(f, args, kwargs)
+    with draws_undone():
+        values = version.primal(*version.arguments(f, args, kwargs))[1]
+    entries = zip(version.saved, values, strict=True)
+    return [(saved.needed_at or saved.made_at, scale.bytes_in(x)) for saved, x in entries]
+
+
 def _specialised(subject: Subject, version: Version) -> Explanation:
     explanation = Explanation(subject.title, display.listings(subject.listing(), version.roles))
     _add_version(explanation, version)
     if subject.example is not None and version.pullback is not getattr(
         version.primal, "__wrapped__", version.primal
     ):
-        f, (args, kwargs) = subject.derivative.subject, subject.derivative.completed(*copied(subject.example))
-        scale = Scale(f, args, kwargs)
-        with draws_undone():
-            values = version.primal(*version.arguments(f, args, kwargs))[1]
-        entries = zip(version.saved, values)
-        _add_bytes(
-            explanation, [(saved.needed_at or saved.made_at, scale.bytes_in(x)) for saved, x in entries]
-        )
+        _add_bytes(explanation, _measured(subject.derivative, version, *copied(subject.example)))
     elif subject.is_assumed:
         explanation.notes.append(
             "No example was given, so this assumes float64 numbers and arrays of any shape."

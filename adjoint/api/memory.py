@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from adjoint.dispatch.store import Carrier, Store, referents
+from adjoint.runtime.tapes import Tape
 
-HOLDERS = (list, tuple, dict, functools.partial, types.CellType)
+HOLDERS = (list, tuple, dict, functools.partial, types.CellType, Tape)
 
 
 class Scale:
