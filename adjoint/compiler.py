@@ -64,6 +64,8 @@ class Settings:
     """It is for a caller under `numba.njit`, so compiling stops at the finished IR."""
     is_measured: bool = False
     """The primal must return what it saves, even where one kernel could run the pullback too."""
+    may_use_floats: bool = True
+    """Python's floats speed up scalar loops, but need another version while NumPy traps errors."""
 
 
 # The general translation
@@ -242,7 +244,7 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
         return Version(program=program)
     native = _native(functions, program, request, settings) if settings.backend == "numba" else None
     kernels, remarks = (native.fallbacks, native.notes) if native else ([], [])
-    uses_floats = pipeline.for_numpy(functions, bool(kernels))
+    uses_floats = pipeline.for_numpy(functions, bool(kernels), settings.may_use_floats)
     plan_releases(functions)
     for part in [*kernels, *functions] if is_strict() else ():
         verify(part)

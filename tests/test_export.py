@@ -121,6 +121,22 @@ def test_hessian_is_dense_and_runs_f_once(exported, capsys, example):
     assert capsys.readouterr().out == "ran\n"
 
 
+def test_a_jacobian_as_the_target(exported):
+    out = exported(
+        "import adjoint\n@adjoint.jacfwd(wrt='x')\ndef f(k, x):\n    return k * np.cumsum(x * x)\n"
+    )
+    assert_allclose(out.f_jacobian(3.0, X), np.tril(np.tile(6 * X, (3, 1))))
+
+
+def test_numpys_traps_still_spring(exported):
+    text = "def f(x):\n    y = x[0]\n    for k in range(len(x) * 9):\n        y = y * x[1] + x[2]\n    return y\n"
+    out = exported(text, *VECTOR)
+    with np.errstate(all="raise"):
+        assert_allclose(out.f_grad(X), [1, 27 * 0.5 + 27 * 26, 27])
+        with pytest.raises(FloatingPointError):
+            out.f_grad(X * 1e100)
+
+
 def test_hessian_by_two_arguments(exported):
     text = "K = 2.0\ndef f(a, x):\n    return K * a * a * np.sum(x**2)\n"
     out = exported(text, "--mode=hessian", "--wrt=a", "--wrt=x", "--example=1.0, np.ones(1)")

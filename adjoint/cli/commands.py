@@ -15,11 +15,12 @@ from adjoint.api import explanation
 from adjoint.api.checking import check_grads
 from adjoint.api.gradients import Gradient
 from adjoint.api.inspection import assumed_version, source, text_of
+from adjoint.api.jacobians import Jacobian
 from adjoint.cli import targets
 from adjoint.compiler import compile_call
 from adjoint.errors import AdjointError, Refusal, UsageError
 from adjoint.export import files
-from adjoint.export.compiling import Example, Job, compile_job, hessian_like
+from adjoint.export.compiling import MATRICES, Example, Job, compile_job, matrix_like
 from adjoint.export.module import export as exported_module
 from adjoint.frontend.callees import Request, argument_names, name_of
 from adjoint.rules.catalogue import catalogue
@@ -30,28 +31,31 @@ class Failed(AdjointError):
 
 
 def _gradient(target: targets.Target, options: Namespace) -> Gradient:
-    """A target that is a gradient already keeps the options that are not given anew."""
+    """A target that is a derivative already keeps the options that are not given anew."""
     f, wrt = target.value, options.wrt and (options.wrt[0] if len(options.wrt) == 1 else options.wrt)
-    if not isinstance(f, Gradient):
+    if not isinstance(f, (Gradient, Jacobian)):
         return Gradient(f, 0, wrt, False, options.backend, with_value=False)
     argnums, wrt = (0, wrt) if wrt else (f.given["argnums"], f.given["wrt"])
-    return Gradient(f.function, argnums, wrt, f.has_aux, options.backend or f.given["backend"], f.with_value)
+    has_aux, backend = f.given.get("has_aux", False), options.backend or f.given["backend"]
+    return Gradient(f.function, argnums, wrt, has_aux, backend, getattr(f, "with_value", False))
 
 
 def _load(options: Namespace) -> tuple[targets.Target, Gradient, Example | None]:
     target = targets.load(options.target)
     df = _gradient(target, options)
+    if getattr(options, "mode", None) is None:
+        options.mode = target.value.suffix if isinstance(target.value, Jacobian) else "grad"
     return target, df, None if options.example is None else target.example(options.example)
 
 
 def dump(options: Namespace) -> str:
     target, df, example = _load(options)
     args, kwargs = example or ((), {})
-    if options.mode == "hessian" and example is None:  # it needs ranks, and export knows how to guess them
+    if options.mode in MATRICES and example is None:  # it needs ranks, and export knows how to guess them
         with contextlib.suppress(Refusal):
-            return compile_job(Job(target.module, target.dotted, df, "hessian", None)).version.text
-    if options.mode in ("grad", "hessian"):
-        return source(df if options.mode == "grad" else hessian_like(df), *args, **kwargs)
+            return compile_job(Job(target.module, target.dotted, df, options.mode, None)).version.text
+    if options.mode == "grad" or options.mode in MATRICES:
+        return source(df if options.mode == "grad" else matrix_like(df, options.mode), *args, **kwargs)
 
     def request_for(count: int, keywords: tuple[str, ...]) -> Request:
         return Request(options.mode, df.selection.targets(count, keywords))
@@ -79,7 +83,7 @@ def check(options: Namespace) -> str:
     target, df, example = _load(options)
     assert example is not None
     f, argnums, (args, kwargs) = df.function, None, example
-    if options.wrt or isinstance(target.value, Gradient):
+    if options.wrt or isinstance(target.value, (Gradient, Jacobian)):
         bound = inspect.signature(f).bind(*args, **kwargs)
         bound.apply_defaults()
         args, kwargs = bound.args, bound.kwargs
@@ -111,8 +115,9 @@ def _by_position(f: Any, count: int, names: list[str]) -> Any:
 def explain(options: Namespace) -> str:
     _, df, example = _load(options)
     args, kwargs = example or ((), {})
+    shown = matrix_like(df, options.mode) if options.mode in MATRICES else df
     with _running(options):
-        return f"{explanation.explain(df, *args, **kwargs)!r}\n"
+        return f"{explanation.explain(shown, *args, **kwargs)!r}\n"
 
 
 def _spelt(options: Namespace) -> str:

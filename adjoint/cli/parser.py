@@ -62,9 +62,7 @@ def _add_target(parser: argparse.ArgumentParser, needs_example: bool = False) ->
 
 
 def _add_mode(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--mode", choices=["grad", "vjp", "jvp", "hessian"], default="grad", help="default: grad"
-    )
+    parser.add_argument("--mode", choices=["grad", "vjp", "jvp", "jacobian", "hessian"], help="default: grad")
 
 
 def _parser() -> argparse.ArgumentParser:

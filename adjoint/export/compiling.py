@@ -10,7 +10,7 @@ import numpy as np
 
 from adjoint.api import arguments
 from adjoint.api.gradients import Gradient
-from adjoint.api.jacobians import hessian
+from adjoint.api.jacobians import Jacobian, hessian, jacobian
 from adjoint.backends.symbols import identifier
 from adjoint.compiler import Version, compile_call
 from adjoint.errors import NotStatic, Refusal, UsageError
@@ -25,6 +25,7 @@ from adjoint.specialize.annotations import ARRAY, NUMBER, array_of
 from adjoint.specialize.assumptions import assume_arguments, notes_on
 from adjoint.specialize.externals import Assumed
 
+MATRICES = {"hessian": hessian, "jacobian": jacobian}
 VECTOR = array_of(np.float64, 1)
 OR_INTEGERS = {
     NUMBER: Assumed(Number(frozenset({np.float64, np.int64, int}), None, None)),
@@ -52,7 +53,7 @@ class Job:
 
     @property
     def is_derivative(self) -> bool:
-        return isinstance(lookup(self.module, self.dotted), Gradient)
+        return isinstance(lookup(self.module, self.dotted), (Gradient, Jacobian))
 
     @property
     def name(self) -> str:
@@ -77,11 +78,12 @@ class Compiled:
     """What was assumed for want of an example."""
 
 
-def hessian_like(gradient: Gradient) -> Any:
+def matrix_like(gradient: Gradient, mode: str) -> Any:
+    """The Jacobian or the Hessian of the same function, by the same arguments."""
     if gradient.has_aux:
-        raise UsageError(f"{name_of(gradient)} has has_aux, which a Hessian does not take")
+        raise UsageError(f"{name_of(gradient)} has has_aux, which --mode {mode} does not take")
     given = gradient.given
-    return hessian(gradient.function, given["argnums"], wrt=given["wrt"], backend=given["backend"])
+    return MATRICES[mode](gradient.function, given["argnums"], wrt=given["wrt"], backend=given["backend"])
 
 
 def compile_job(job: Job) -> Compiled:
@@ -115,14 +117,16 @@ def _attempt(job: Job, signature: Signature) -> Compiled:
     request = gradient.request(len(args), tuple(kwargs))
     inputs = [signature.place_of(target) for target in request.targets]
     f = gradient.function
-    if job.mode == "hessian":  # the whole call is compiled, as it is inside another function
-        f, request = hessian_like(gradient), Request("call", ())
+    if job.mode in MATRICES:  # the whole call is compiled, as it is inside another function
+        f, request = matrix_like(gradient, job.mode), Request("call", ())
         function = Place(f, None, is_code=True, parts={("function", True): function})
     elif job.mode != "grad":
         request = Request(job.mode, request.targets)
     outside = Outside(function, signature.places)
     notes = notes_on({p.label: p.value for p in signature.places}) if job.example is None else []
-    version = compile_call(f, args, kwargs, request, gradient.settings, None, notes, outside.adapt)
+    version = compile_call(
+        f, args, kwargs, request, replace(gradient.settings, may_use_floats=False), None, notes, outside.adapt
+    )
     return Compiled(signature, inputs, version, outside, notes)
 
 
@@ -156,10 +160,13 @@ def _widest(job: Job, guessed: Compiled, chosen: set[str]) -> Compiled:
         if best is guessed:
             return guessed
         for name, guess in wide.given.items():
-            if job.mode == "hessian" and name in chosen and guess is NUMBER:
-                # A Hessian needs a rank. It is 1 if the result is then still a scalar.
+            if job.mode in MATRICES and name in chosen and guess is NUMBER:
+                # A matrix needs a rank. It is 1, unless that would give a Hessian more than one result.
                 vector = Signature(wide.parameters, best.signature.given | {name: VECTOR})
-                if _attempt(replace(job, mode="grad"), vector).version.reason is None:
+                if (
+                    job.mode == "jacobian"
+                    or _attempt(replace(job, mode="grad"), vector).version.reason is None
+                ):
                     best = attempt({name: VECTOR})
             best = best if best.signature.given[name] is guess else attempt({name: guess})
     fixed = {

@@ -107,9 +107,15 @@ class Interface:
         summary = f"The value of {self.name}, and its derivative along {', '.join(tangents)}."
         return [self.define("jvp", summary, body, tangents)]
 
-    def hessian(self) -> list[str]:
+    def matrix(self, suffix: str) -> list[str]:
         body = [f"return {self.primal(f'*{self.checked}')}"]
-        return [self.define("hessian", f"The Hessian of {self.name} {self.about}.", body)]
+        return [self.define(suffix, f"The {suffix.title()} of {self.name} {self.about}.", body)]
+
+    def hessian(self) -> list[str]:
+        return self.matrix("hessian")
+
+    def jacobian(self) -> list[str]:
+        return self.matrix("jacobian")
 
 
 LOCALS = "value saved gradient form pullback cotangent seeds state k args".split()
