@@ -51,6 +51,14 @@ def test_stored_pickles_load():
     assert pickle.loads(UNVERSIONED_VALUE_AND_GRAD)(3.0, 4.0) == (5, (0.6, 0.8))
 
 
+@pytest.mark.parametrize("name", ["jacfwd", "jacrev", "jacobian", "hessian", "hvp", "vmap"])
+def test_every_operator_pickles(name):
+    df, x = getattr(adjoint, name)(adjoint.grad(np.prod) if name == "jacfwd" else np.prod), np.arange(1.0, 4)
+    args = (x, x) if name == "hvp" else (x,)
+    for library in (pickle, cloudpickle):
+        np.testing.assert_array_equal(pickle.loads(library.dumps(df))(*args), df(*args))
+
+
 def test_a_newer_pickle_says_so(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(pickling, "FORMAT", 2)

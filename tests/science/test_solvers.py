@@ -146,6 +146,48 @@ def test_second_derivatives_of_an_ode(solver):
     np.testing.assert_allclose(adjoint.vjp(adjoint.grad(f), x)[1](v)[0], want, 1e-5)
 
 
+@adjoint.custom_jvp
+def steep(x):
+    return x
+
+
+steep.defjvp(lambda primals, tangents: (primals[0], 3 * tangents[0]))
+
+
+@adjoint.custom_vjp
+def steeper(x):
+    return x
+
+
+steeper.defvjp(lambda x: (x, None), lambda _, d: (5 * d,))
+
+
+def test_operators_inside_a_callback(analyses):
+    def f(a):
+        def rate(t, y):
+            return [steep(a) + steeper(a) + adjoint.stop_gradient(a) + adjoint.grad(lambda b: b * b * t)(a)]
+
+        return solve_ivp(rate, (0, 1), [0.0]).y[0, -1]
+
+    assert adjoint.grad(f)(2.0) == adjoint.jvp(f, (2.0,), (1.0,))[1] == pytest.approx(3 + 5 + 1)
+
+
+class Counting:
+    def __init__(self, rate):
+        self.rate, self.latest, self.count = rate, 0.0, 0
+
+    def integrand(self, t):
+        self.latest, self.count = self.rate * t, self.count + 1
+        return self.latest**2
+
+
+def test_a_callback_that_changes_its_object():
+    def f(a):
+        return quad(Counting(a).integrand, 0, 1)[0]
+
+    assert (adjoint.grad(f)(3.0), adjoint.hessian(f)(3.0)) == pytest.approx((2, 2 / 3))
+
+
 def test_a_callback_has_the_effects_of_one_solve():
     def f(x):
         model = Model(x)
