@@ -60,7 +60,10 @@ def as_numba_type(name: str, specialise: Callable[[list[Any]], tuple[Function, s
             )
             raise TypingError(message) from None
 
-    return numba.typeof(numba.njit(nogil=True)(lambda *args: stub(*args)))
+    dispatcher = numba.njit(nogil=True)(lambda *args: stub(*args))
+    kind = numba.typeof(dispatcher)
+    kind.kept_alive = dispatcher  # Numba's type refers to it only weakly
+    return kind
 
 
 def _assumed(kind: Any) -> Any:
