@@ -58,7 +58,12 @@ CASES = [
     ("`solve_ivp`, 4 parameters", adjoint.grad, by_solve_ivp, RATES),
     ("the Hessian of that", adjoint.hessian, by_solve_ivp, RATES),
     ("`odeint`, 4 parameters", adjoint.grad, by_odeint, RATES),
-    ("`solve_ivp`, 400 parameters", adjoint.grad, network, np.random.default_rng(0).normal(size=(20, 20)) / 5),
+    (
+        "`solve_ivp`, 400 parameters",
+        adjoint.grad,
+        network,
+        np.random.default_rng(0).normal(size=(20, 20)) / 5,
+    ),
     ("`quad`", adjoint.grad, lambda a: integrate.quad(lambda t: np.exp(-a * t * t), 0, 1)[0], 2.0),
     ("`brentq`", adjoint.grad, lambda a: optimize.brentq(lambda x: x**3 + x - a, 0, 2), 1.0),
     ("pandas, 100,000 rows", adjoint.grad, lambda a: ((TABLE.y - a * TABLE.x) ** 2).mean(), 1.0),

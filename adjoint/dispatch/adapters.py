@@ -7,6 +7,7 @@ function of its library that is given a differentiated value.
 from __future__ import annotations
 
 import importlib
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -35,13 +36,15 @@ def adapter_for(module: str | None) -> Any:
     return None
 
 
-@lru_cache(maxsize=1024)
-def is_foreign(cls: Any) -> bool:
+def _is_foreign(cls: Any) -> bool:
     """Whether NumPy treats instances otherwise than it does plain arrays."""
     if issubclass(cls, np.ndarray):
         return cls not in (np.ndarray, np.memmap)
     hooks = ("__array_ufunc__", "__array_function__", "__array_wrap__")
     return not issubclass(cls, np.generic) and any(getattr(cls, name, None) for name in hooks)
+
+
+is_foreign: Callable[[Any], bool] = lru_cache(maxsize=1024)(_is_foreign)
 
 
 def foreign_among(values: Any) -> Any:

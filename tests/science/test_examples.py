@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import greeks
+import hmc
 import likelihood
 import numpy as np
 import ode_fit
@@ -40,6 +41,12 @@ def test_transformer():
 def test_wave_inversion(tmp_path):
     speed = wave_inversion.main(tmp_path / "speeds.png", iterations=30)
     assert abs(speed.argmin() - wave_inversion.TRUTH.argmin()) <= 2 and speed.min() < 0.67
+
+
+def test_hmc(tmp_path):
+    samples, acceptance = hmc.main(tmp_path / "posterior.png")
+    assert acceptance > 0.8 and (samples.std(0) < 0.15).all()
+    assert (abs(samples.mean(0) - list(hmc.TRUTH.values())) < 3 * samples.std(0)).all()
 
 
 def test_dask_fit():

@@ -149,7 +149,8 @@ class Callback:
     def push(self, outer: Calls | None, inputs: Any, pairs: Any) -> tuple[Any, list[Any]]:
         """The value; and its tangent for each pair of a direction and a tangent of the state."""
         args, state, machinery = (*inputs, *self.args), self.state_in(inputs), self.machinery
-        version, found = None, ()
+        version: Any = None
+        found: Any = ()
         if outer is None:
             version, found = machinery.find(args, state, [machinery.store])
         elif isinstance(outer, Forward) and outer.outer is None:

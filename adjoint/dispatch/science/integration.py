@@ -26,8 +26,8 @@ WAY_OUT = "raise `limit`, loosen the tolerances, or split the range where the in
 
 
 def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    handler: Any = {"quad": quad, "solve_ivp": odes.solve_ivp, "odeint": odes.odeint}.get(f.__name__)
-    return DECLINED if handler is None else handler(calls, f, **named(f, args, kwargs))
+    handlers: dict[str, Any] = {"quad": quad, "solve_ivp": odes.solve_ivp, "odeint": odes.odeint}
+    return handlers[f.__name__](calls, f, **named(f, args, kwargs)) if f.__name__ in handlers else DECLINED
 
 
 def has_converged(result: tuple[Any, ...], is_complex: bool) -> bool:
