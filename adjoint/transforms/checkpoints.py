@@ -50,7 +50,8 @@ class Checkpointing(Recomputing):
     def undo_loop(self, loop: Loop) -> None:
         marks = [s for s in loop.body.stmts if isinstance(s, Op) and s.fn is ops.checkpoint_pass]
         loop.body.stmts = [stmt for stmt in loop.body.stmts if stmt not in marks]
-        if not (marks and isinstance(loop.over, Pack) and self.undo_checkpointed(loop, marks[0].args[0])):
+        is_counted = isinstance(loop.over, Pack) and len(loop.over.items) == 1 and not loop.backwards
+        if not (marks and is_counted and self.undo_checkpointed(loop, marks[0].args[0])):
             super().undo_loop(loop)
 
     def integer(self, fn: Any, *args: Atom, name: str | None = None) -> Var:
@@ -63,24 +64,15 @@ class Checkpointing(Recomputing):
 
         The state is the loop's parameters, and then a generator, which only a loop that draws reads.
         """
-        assert isinstance(loop.over, Pack) and loop.item is not None
-        bounds, item = loop.over.items, number
-        with self.block() as body:
-            if loop.backwards:
-                last = self.integer(operator.sub, self.integer(len, loop.over), Const(1))
-                item = self.integer(operator.sub, last, item)
-            if len(bounds) == 3:
-                item = self.integer(operator.mul, item, bounds[2])
-            if len(bounds) > 1:
-                item = self.integer(operator.add, bounds[0], item)
-        item.name = loop.item.name or item.name
-        cloner, generator = Cloner({loop.item: item}), Var(GENERATOR, "rng")
+        assert loop.item is not None
+        number.name = loop.item.name or number.name
+        cloner, generator = Cloner({loop.item: number}), Var(GENERATOR, "rng")
         state = [*cloner.fresh(loop.params), generator]
         copy = cloner.block(loop.body)
         _, draws = draws_in(copy)
         draw_from(generator, draws, copy)
         optional = [stmt for stmt in walk(without_effects(copy)) if stmt not in draws]
-        return Block(body.stmts + copy.stmts, [*copy.outs, generator]), state, optional
+        return Block(copy.stmts, [*copy.outs, generator]), state, optional
 
     def undo_checkpointed(self, loop: Loop, limit: Atom) -> bool:
         carried = [k for k, param in enumerate(loop.params) if param in self.active]
@@ -112,10 +104,8 @@ class Checkpointing(Recomputing):
         if needed:
             advance.results = [state[k] for k in needed]
             snapshots = Snapshots(self, advance.results, limit)
-            first = [first_state[k] for k in needed]
-            snapshots.restore(
-                back, advance, snapshots.take(loop, count, first, Const(0), Const(0), loop.over)
-            )
+            first, (end,) = [first_state[k] for k in needed], loop.over.items  # type: ignore[union-attr]
+            snapshots.restore(back, advance, snapshots.take(loop, count, first, Const(0), Const(0), end))
         self.stmts.append(back)
         self.cotangents.update(zip(outer, results[len(carried) :]))
         for k, d in zip(carried, results):
@@ -162,7 +152,7 @@ class Snapshots:
         x.name = x.name or part.name
         return x
 
-    def take(self, loop: Loop, number: Var, state: Any, first: Atom, held: Atom, end: Any) -> Var:
+    def take(self, loop: Loop, number: Var, state: Any, first: Atom, held: Atom, end: Atom) -> Var:
         """Makes a loop push its state whenever a snapshot is due. Returns how many are held after it."""
         out, due, count = self.out, Var(INT, "due"), Var(INT, "held")
         with out.block() as before:
@@ -171,7 +161,6 @@ class Snapshots:
                 for tape, part, x in zip(self.tapes, self.parts, [number, *state]):
                     out.emit(ops.append, [tape, self.copied(x, part, True)], tape.kind, Effect.OPAQUE)
                 more = out.integer(operator.add, count, Const(1), name="held")
-                end = out.integer(len, end) if isinstance(end, Pack) else end
                 spare = out.integer(operator.sub, self.limit, more)
                 taking.outs = [out.integer(schedule.next_snapshot, number, end, spare), more]
             after = [replace(due), replace(count)]
