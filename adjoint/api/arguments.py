@@ -30,21 +30,24 @@ def position_of(f: Any) -> Position:
     return Position(code.co_filename, code.co_firstlineno, code.co_name, text)
 
 
-def settings_for(f: Any, backend: str | None) -> Settings:
+def settings_for(f: Any, backend: str | None, parallel: Any = False) -> Settings:
     if not callable(f):
         raise UsageError(f"expected a function to differentiate, not a {type(f).__name__}")
     if backend is None:
         inner = getattr(f, "settings", None) if isinstance(f, Derived) else None
+        parallel = parallel or (inner is not None and inner.parallel)
         backend = inner.backend if inner else "numba" if is_jitted(f) else "numpy"
     if backend not in ("numpy", "numba"):
         raise UsageError(f'backend must be "numpy" or "numba", not {backend!r}')
+    if parallel and backend != "numba":
+        raise UsageError('parallel=True needs backend="numba"')
     if backend == "numba":
         try:
             importlib.import_module("numba")
         except ImportError as error:
             message = 'backend="numba" needs Numba, which is not installed: run `pip install numba`'
             raise MissingBackend(message) from error
-    return Settings(backend, analyses=os.environ.get("ADJOINT_ANALYSES") != "0")
+    return Settings(backend, analyses=os.environ.get("ADJOINT_ANALYSES") != "0", parallel=bool(parallel))
 
 
 def parameters_of(f: Any) -> list[inspect.Parameter] | None:

@@ -26,7 +26,9 @@ class HessianProduct(Inlined):
 
     def __init__(self, f: Any, **given: Any) -> None:
         super().__init__(hvp, f, given)
-        self.gradient = Gradient(f, given["argnums"], given["wrt"], False, given["backend"], with_value=False)
+        self.gradient = Gradient(
+            f, given["argnums"], given["wrt"], False, given["backend"], False, given["parallel"]
+        )
         self.selection, self.options = self.gradient.selection, self.gradient.options
         self.__signature__ = SIGNATURE
 
@@ -79,13 +81,14 @@ def hvp(
     *,
     wrt: str | Sequence[str] | None = None,
     backend: str | None = None,
+    parallel: bool = False,
 ) -> Any:
     """A function `(x, v, *rest)` that returns f's Hessian at x times v, as SciPy's `hessp` does.
 
     x is the argument that `argnums` or `wrt` chooses, or a tuple of them, and v has its form. `rest` are f's
     other arguments, in their order.
     """
-    given: dict[str, Any] = {"argnums": argnums, "wrt": wrt, "backend": backend}
+    given: dict[str, Any] = {"argnums": argnums, "wrt": wrt, "backend": backend, "parallel": parallel}
     return functools.partial(hvp, **given) if f is None else HessianProduct(f, **given)
 
 

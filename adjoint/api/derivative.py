@@ -24,7 +24,7 @@ class Derivative(Derived, Wrapper):
     """`operator(f, **given)`: it has f's name and docstring, binds like a method, and pickles."""
 
     def __init__(self, operator: Callable[..., Any], f: Any, given: dict[str, Any]) -> None:
-        self.settings = arguments.settings_for(f, given["backend"])
+        self.settings = arguments.settings_for(f, given["backend"], given.get("parallel", False))
         self.take_name_from(f)
         self.operator, self.function, self.given = operator, f, given
         self.latest: Version | None = None
@@ -50,8 +50,12 @@ class Derivative(Derived, Wrapper):
         return pickling.reduce(self, sys._getframe().f_back)
 
     @functools.cached_property
+    def _numba_function(self) -> Any:
+        return nopython.numba_function(self)
+
+    @property
     def _numba_type_(self) -> Any:
-        return nopython.numba_type(self)
+        return self._numba_function._numba_type_
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

@@ -28,9 +28,16 @@ class Gradient(Partials):
     suffix = "grad"
 
     def __init__(
-        self, f: Any, argnums: Any, wrt: Any, has_aux: bool, backend: str | None, with_value: bool
+        self,
+        f: Any,
+        argnums: Any,
+        wrt: Any,
+        has_aux: bool,
+        backend: str | None,
+        with_value: bool,
+        parallel: bool = False,
     ) -> None:
-        given = {"argnums": argnums, "wrt": wrt, "has_aux": has_aux, "backend": backend}
+        given = {"argnums": argnums, "wrt": wrt, "has_aux": has_aux, "backend": backend, "parallel": parallel}
         super().__init__(value_and_grad if with_value else grad, f, given)
         self.has_aux, self.with_value = bool(has_aux), with_value
         self.options = self.selection.chosen, self.selection.single, self.has_aux, with_value
@@ -108,16 +115,19 @@ def grad(
     wrt: str | Sequence[str] | None = None,
     has_aux: bool = False,
     backend: str | None = None,
+    parallel: bool = False,
 ) -> Any:
     """A function with f's signature that returns the gradient of f's real scalar result.
 
     `argnums` chooses the arguments by position, or `wrt` by name: one gives one gradient, a sequence gives
     a tuple. With `has_aux`, f returns `(value, aux)` and the new function `(gradient, aux)`. `backend` is
-    "numpy" or "numba". It is also a decorator, bare or with options.
+    "numpy" or "numba", and `parallel` lets Numba use threads. It is also a decorator, bare or with options.
     """
     if f is None:
-        return functools.partial(grad, argnums=argnums, wrt=wrt, has_aux=has_aux, backend=backend)
-    return Gradient(f, argnums, wrt, has_aux, backend, with_value=False)
+        return functools.partial(
+            grad, argnums=argnums, wrt=wrt, has_aux=has_aux, backend=backend, parallel=parallel
+        )
+    return Gradient(f, argnums, wrt, has_aux, backend, with_value=False, parallel=parallel)
 
 
 @tracebacks.in_users_terms
@@ -128,11 +138,14 @@ def value_and_grad(
     wrt: str | Sequence[str] | None = None,
     has_aux: bool = False,
     backend: str | None = None,
+    parallel: bool = False,
 ) -> Any:
     """Like `grad`, but the new function returns `(value, gradient)`, or `((value, aux), gradient)`."""
     if f is None:
-        return functools.partial(value_and_grad, argnums=argnums, wrt=wrt, has_aux=has_aux, backend=backend)
-    return Gradient(f, argnums, wrt, has_aux, backend, with_value=True)
+        return functools.partial(
+            value_and_grad, argnums=argnums, wrt=wrt, has_aux=has_aux, backend=backend, parallel=parallel
+        )
+    return Gradient(f, argnums, wrt, has_aux, backend, with_value=True, parallel=parallel)
 
 
 operators(grad, value_and_grad)

@@ -142,9 +142,10 @@ def jacfwd(
     wrt: str | Sequence[str] | None = None,
     sparsity: Any = None,
     backend: str | None = None,
+    parallel: bool = False,
 ) -> Any:
     """Like `jacobian`, by forward mode: one tangent for each element of the arguments."""
-    given = {"argnums": argnums, "wrt": wrt, "sparsity": sparsity, "backend": backend}
+    given = {"argnums": argnums, "wrt": wrt, "sparsity": sparsity, "backend": backend, "parallel": parallel}
     return functools.partial(jacfwd, **given) if f is None else Jacobian(jacfwd, f, "jvp", **given)
 
 
@@ -155,9 +156,10 @@ def jacrev(
     wrt: str | Sequence[str] | None = None,
     sparsity: Any = None,
     backend: str | None = None,
+    parallel: bool = False,
 ) -> Any:
     """Like `jacobian`, by reverse mode: one cotangent for each element of the result."""
-    given = {"argnums": argnums, "wrt": wrt, "sparsity": sparsity, "backend": backend}
+    given = {"argnums": argnums, "wrt": wrt, "sparsity": sparsity, "backend": backend, "parallel": parallel}
     return functools.partial(jacrev, **given) if f is None else Jacobian(jacrev, f, "vjp", **given)
 
 
@@ -168,6 +170,7 @@ def jacobian(
     wrt: str | Sequence[str] | None = None,
     sparsity: Any = None,
     backend: str | None = None,
+    parallel: bool = False,
 ) -> Any:
     """A function with f's signature that returns f's Jacobian, of shape `output.shape + input.shape`.
 
@@ -175,7 +178,7 @@ def jacobian(
     `sparsity` is a matrix that is nonzero wherever an entry may be; the Jacobian is then a SciPy `csr_array`,
     over the flattened result and arguments. The other options are those of `grad`.
     """
-    given = {"argnums": argnums, "wrt": wrt, "sparsity": sparsity, "backend": backend}
+    given = {"argnums": argnums, "wrt": wrt, "sparsity": sparsity, "backend": backend, "parallel": parallel}
     return functools.partial(jacobian, **given) if f is None else Jacobian(jacobian, f, None, **given)
 
 
@@ -186,9 +189,10 @@ def hessian(
     wrt: str | Sequence[str] | None = None,
     sparsity: Any = None,
     backend: str | None = None,
+    parallel: bool = False,
 ) -> Any:
     """The Jacobian of f's gradient, with the options of `jacobian`."""
-    given = {"argnums": argnums, "wrt": wrt, "sparsity": sparsity, "backend": backend}
+    given = {"argnums": argnums, "wrt": wrt, "sparsity": sparsity, "backend": backend, "parallel": parallel}
     return functools.partial(hessian, **given) if f is None else Hessian(f, **given)
 
 

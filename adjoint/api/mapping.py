@@ -145,7 +145,12 @@ def _stacked(run: Callable[..., Any], xs: list[Any], axis: int | None, name: str
 
 
 def vmap(
-    f: Callable[..., Any] | None = None, in_axes: Any = 0, out_axes: Any = 0, *, backend: str | None = None
+    f: Callable[..., Any] | None = None,
+    in_axes: Any = 0,
+    out_axes: Any = 0,
+    *,
+    backend: str | None = None,
+    parallel: bool = False,
 ) -> Any:
     """A function that returns the results of f over a batch axis of its arguments, stacked.
 
@@ -153,7 +158,7 @@ def vmap(
     for an argument that is not mapped, or a container of those. Keyword arguments are mapped over their first
     axis. `out_axes` says likewise where the batch goes in the result.
     """
-    given = {"in_axes": in_axes, "out_axes": out_axes, "backend": backend}
+    given = {"in_axes": in_axes, "out_axes": out_axes, "backend": backend, "parallel": parallel}
     return functools.partial(vmap, **given) if f is None else Mapped(f, **given)
 
 

@@ -8,8 +8,8 @@ from adjoint.compiler import Settings, compile_call
 from adjoint.frontend.callees import Request
 
 
-def numba_type(derivative: Any) -> Any:
-    from adjoint.backends.native.nopython import as_numba_type
+def numba_function(derivative: Any) -> Any:
+    from adjoint.backends.native.nopython import as_numba_function
 
     def specialise(args: list[Any]) -> Any:
         settings, notes = Settings("numba", is_one_kernel=True), ["Numba has given the types."]
@@ -19,4 +19,4 @@ def numba_type(derivative: Any) -> Any:
         assert version.program is not None
         return version.program.function, version.program.writable, derivative
 
-    return as_numba_type(repr(derivative), specialise)
+    return as_numba_function(repr(derivative), specialise)

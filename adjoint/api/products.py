@@ -73,13 +73,14 @@ def vjp(
     argnums: int | Sequence[int] | None = None,
     has_aux: bool = False,
     backend: str | None = None,
+    parallel: bool = False,
 ) -> tuple[Any, ...]:
     """Returns `(value, pullback)`, or `(value, pullback, aux)` with `has_aux`.
 
     `pullback(cotangent)` returns a tuple, with one entry per differentiated argument: all of them, unless
     `argnums` says otherwise. The cotangent has the structure and shapes of the value.
     """
-    return _vjp(None, vjp, f, *args, argnums=argnums, has_aux=has_aux, backend=backend)
+    return _vjp(None, vjp, f, *args, argnums=argnums, has_aux=has_aux, backend=backend, parallel=parallel)
 
 
 @handles(vjp)
@@ -91,8 +92,9 @@ def _vjp(
     argnums: Any = None,
     has_aux: bool = False,
     backend: Any = None,
+    parallel: Any = False,
 ) -> tuple[Any, ...]:
-    settings = arguments.settings_for(f, backend)
+    settings = arguments.settings_for(f, backend, parallel)
     targets = arguments.Selection(f, range(len(args)) if argnums is None else argnums, None).targets(
         len(args), ()
     )
@@ -122,18 +124,32 @@ def _pull_inside_a_derivative(calls: Calls, pullback: Pullback, cotangent: Any) 
 
 @in_users_terms
 def jvp(
-    f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], *, backend: str | None = None
+    f: Callable[..., Any],
+    primals: Sequence[Any],
+    tangents: Sequence[Any],
+    *,
+    backend: str | None = None,
+    parallel: bool = False,
 ) -> Any:
     """Returns `(value, tangent)`: f at `primals`, and its derivative along `tangents`.
 
     Both have one entry per argument. A tangent of None holds its argument fixed.
     """
-    return _jvp(None, jvp, f, primals, tangents, backend=backend)
+    return _jvp(None, jvp, f, primals, tangents, backend=backend, parallel=parallel)
 
 
 @handles(jvp)
-def _jvp(outer: Calls | None, _: Any, f: Any, primals: Any, tangents: Any, *, backend: Any = None) -> Any:
-    settings = arguments.settings_for(f, backend)
+def _jvp(
+    outer: Calls | None,
+    _: Any,
+    f: Any,
+    primals: Any,
+    tangents: Any,
+    *,
+    backend: Any = None,
+    parallel: Any = False,
+) -> Any:
+    settings = arguments.settings_for(f, backend, parallel)
     if not all(isinstance(x, (tuple, list)) for x in (primals, tangents)) or len(primals) != len(tangents):
         raise UsageError(
             "primals and tangents must be tuples or lists of the same length, one entry per argument"

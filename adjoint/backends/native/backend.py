@@ -12,12 +12,12 @@ from typing import Any
 import numba
 import numpy as np
 
-from adjoint.backends.native import support
+from adjoint.backends.native import routines, support, vectors
 from adjoint.backends.native.boundary import Fixed, Source
 from adjoint.backends.native.code import Unsupported
 from adjoint.backends.native.kernel import Kernel
 from adjoint.backends.native.lists import find_families
-from adjoint.backends.native.outlining import Cut, Outliner
+from adjoint.backends.native.outlining import FUSED, Cut, Outliner
 from adjoint.backends.printer import comment_text
 from adjoint.backends.symbols import Symbols
 from adjoint.ir import ops
@@ -40,7 +40,11 @@ from adjoint.ir.nodes import (
 from adjoint.optimize.dead_code import remove_dead_code
 
 HELPERS: dict[str, Any] = {
-    **{name: x for name, x in vars(support).items() if isinstance(x, numba.core.extending._Intrinsic)},
+    **{
+        name: x
+        for name, x in (vars(support) | vars(vectors) | vars(routines)).items()
+        if isinstance(x, numba.core.extending._Intrinsic)
+    },
     **{"np": np, "math": math, "prange": numba.prange},
 }
 WORDS = re.compile(r"#.*|(?<![\w.])\w+")
@@ -62,12 +66,14 @@ class Native:
             outliner.visit(outliner.function.body, None, False)
         _silence(functions[0], pullback)
         self.cuts = [cut for outliner in outliners for cut in reversed(outliner.cuts)]
-        remarks = dict.fromkeys(remark for outliner in outliners for remark in outliner.remarks)
-        in_python = {remark.where for remark in remarks if remark.topic == "python"}
-        self.remarks = [r for r in remarks if r.topic == "python" or r.where not in in_python]
-        self.remarks.sort(key=lambda remark: remark.where.line if remark.where else 0)
-        slow = [remark for outliner in outliners for loop, remark in outliner.slow if _may_be_hot(loop)]
-        self.slow: list[Remark] = [remark for remark in self.remarks if remark in slow]
+        # A loop of the user's has one in the primal and one in the pullback. The first reason speaks for both.
+        found = [remark for outliner in outliners for remark in reversed(outliner.remarks)]
+        first: dict[Any, Remark] = {}
+        for remark in sorted(found, key=lambda remark: (remark.topic != "python", remark.text == FUSED)):
+            first.setdefault(remark.where, remark)
+        self.remarks = sorted(first.values(), key=lambda remark: remark.where.line if remark.where else 0)
+        hot = {loop.where for outliner in outliners for loop in outliner.slow if _may_be_hot(loop)}
+        self.slow = [remark for remark in self.remarks if remark.where in hot]
 
     @property
     def fallbacks(self) -> list[Function]:

@@ -53,16 +53,17 @@ def _raise_scalars(stmts: list[Statement]) -> list[Statement]:
         is_check = isinstance(stmt, Require)
         for k in reversed(range(len(done))) if not (_is_barrier(stmt) or is_nest(stmt)) else ():
             other, theirs = done[k]
-            if (
-                _is_barrier(other)
-                or own.clashes(theirs)
-                or (isinstance(other, Require) and not _is_harmless(stmt))
-            ):
+            if _is_barrier(other) or own.clashes(theirs) or (_is_check(other) and not _is_harmless(stmt)):
                 break
             if is_nest(other) or (is_check and not isinstance(other, Require)) or _is_integral(stmt):
                 place = k
         done.insert(place, (stmt, own))
     return [stmt for stmt, _ in done]
+
+
+def _is_check(stmt: Statement) -> bool:
+    """What follows may rely on it to keep an access within bounds."""
+    return isinstance(stmt, Require) or (isinstance(stmt, Let) and stmt.template.startswith("check_"))
 
 
 def _is_integral(stmt: Statement) -> bool:
@@ -106,7 +107,7 @@ def _fuse(stmts: list[Statement]) -> list[Statement]:
 def _merge(loop: For, own: Footprint, done: list[tuple[Statement, Footprint]], covered: Any) -> bool:
     """Adds a loop's body to that of the nearest earlier loop that can take it."""
     for other, theirs in reversed(done):
-        if _is_barrier(other) or isinstance(other, Require):
+        if _is_barrier(other) or _is_check(other):
             return False
         shared = own.clashes(theirs)
         if isinstance(other, For) and other.stop == loop.stop and _are_aligned(other, loop, shared, covered):

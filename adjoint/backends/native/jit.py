@@ -70,7 +70,10 @@ def signature_of(takes: tuple[str, ...]) -> tuple[Any, ...]:
 @functools.cache
 def _surroundings(codegen: Any) -> str:
     """Everything but its text that a kernel's machine code depends on."""
-    own = [(Path(__file__).parent / name).read_bytes() for name in ("jit.py", "support.py")]
+    own = [
+        (Path(__file__).parent / name).read_bytes()
+        for name in ("jit.py", "support.py", "vectors.py", "routines.py")
+    ]
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
     settings = [getattr(config, name, None) for name in SETTINGS]
     return repr((hashlib.sha256(b"".join(own)).hexdigest(), versions, codegen.magic_tuple(), settings))

@@ -166,7 +166,9 @@ class Kernel:
         if variant is not None and variant.is_plain:
             try:
                 return variant.run(args)
-            except (*FAILURES, TypeError, OutOfRoom):  # a TypeError means an array that is not contiguous
+            except TypeError:  # an array is not contiguous, and will hardly be the next time
+                variant.is_plain = False
+            except (*FAILURES, OutOfRoom):
                 pass
         if self.patience and sum(getattr(arg, "size", 0) for arg in args) < FEWEST_ELEMENTS:
             self.patience -= 1

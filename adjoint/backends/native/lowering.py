@@ -23,7 +23,7 @@ from adjoint.backends.native.integers import BOOL, INT, Poly, poly
 from adjoint.backends.native.lists import Family, Stack
 from adjoint.backends.native.table import DTYPES, LOWERINGS, Call, dtype_of, static
 from adjoint.ir import ops
-from adjoint.ir.kinds import Number, Seq, Shape
+from adjoint.ir.kinds import PYTHON_NUMBERS, Number, Seq, Shape
 from adjoint.ir.nodes import Atom, Const, Op, Pack, Var, build
 from adjoint.runtime import arrays, language
 
@@ -87,6 +87,7 @@ class Operations:
         self.arguments: dict[Memory, Var] = {}
         self.leaving: set[Family] = set()
         """The lists that cross the kernel's boundary."""
+        self.is_trying = False
         special.define_special_functions()
 
     def argument(self, var: Var) -> Any:
@@ -171,12 +172,15 @@ class Operations:
                 self.value(arg) not in (None, TRIAL) for arg in op.args if fn is ops.enter
             ):
                 raise Unsupported("it has a `with`")
+            self.is_trying = fn is ops.enter and self.value(op.args[0]) is TRIAL
             self.values.update(dict.fromkeys(op.results, TRIAL if fn is language.Trial else None))
             return
         if fn is getattr and self.values.get(op.args[0]) is TRIAL:  # type: ignore[arg-type]
             # Whatever would raise makes the kernel give up, so no handler is ever chosen.
             self.values[op.results[0]] = poly(-1) if op.args[1].value == "handler" else None  # type: ignore[union-attr]
             return
+        if self.is_trying and any(PYTHON_NUMBERS & getattr(var.kind, "types", set()) for var in op.results):
+            raise Unsupported("it catches the errors of Python's own arithmetic")
         is_own = fn in (
             language.is_in,
             ops.bind,
@@ -201,7 +205,8 @@ class Operations:
         elif fn is operator.getitem:
             results = [self.subscript(call, *args)]
         elif fn in SIGNS:
-            results = [indexing.write(call, self.writable(args[0]), args[1], args[2], SIGNS[fn])]
+            indexing.write(call, self.writable(args[0]), args[1], args[2], SIGNS[fn])
+            results = args[:1]
         elif fn in ops.IN_PLACE and ops.IN_PLACE[fn] in LOWERINGS:
             results = [self.in_place(call, *args)]
         else:

@@ -43,7 +43,7 @@ def call({params}):
 """
 
 
-def as_numba_type(name: str, specialise: Callable[[list[Any]], tuple[Function, set[Var], Any]]) -> Any:
+def as_numba_function(name: str, specialise: Callable[[list[Any]], tuple[Function, set[Var], Any]]) -> Any:
     """`specialise` gives the IR for some arguments, its writable inputs, and the value of its first parameter."""
 
     def stub(*args: Any) -> Any:
@@ -60,10 +60,7 @@ def as_numba_type(name: str, specialise: Callable[[list[Any]], tuple[Function, s
             )
             raise TypingError(message) from None
 
-    dispatcher = numba.njit(nogil=True)(lambda *args: stub(*args))
-    kind = numba.typeof(dispatcher)
-    kind.kept_alive = dispatcher  # Numba's type refers to it only weakly
-    return kind
+    return numba.njit(nogil=True)(lambda *args: stub(*args))
 
 
 def _assumed(kind: Any) -> Any:

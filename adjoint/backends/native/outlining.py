@@ -43,6 +43,7 @@ MOST_STATEMENTS = 1500
 """Numba takes minutes over much longer functions."""
 LONGEST_FUSED = 500
 """With more operations outside loops, as after unrolling, a function has only its loops compiled."""
+FUSED = "array operations from here on are fused"
 VIEWS = (np.transpose, np.swapaxes, np.moveaxis, np.reshape, np.expand_dims, arrays.expand, arrays.unreduce)
 PRODUCTS = (operator.matmul, np.matmul, np.dot, np.ndarray.dot, products.matrix_times, np.einsum)
 CHEAP = (*COMPARISONS, operator.add, operator.sub, operator.mul, operator.neg, operator.truediv)
@@ -93,7 +94,8 @@ class Outliner:
         self.facts = Facts(families, visible, aliasing.written, aliasing.moves)
         self.cuts: list[Cut] = []
         self.remarks: list[Remark] = []
-        self.slow: list[tuple[Loop, Remark]] = []
+        self.slow: list[Loop] = []
+        """The innermost loops that stay in Python."""
         self.reasons: dict[Stmt, Unsupported] = {}
         self.is_long = sum(isinstance(stmt, Op) for stmt in function.body.stmts) > LONGEST_FUSED
         self.traps = any(isinstance(op, Op) and traps_errors(op) for op in walk(function.body))
@@ -105,7 +107,7 @@ class Outliner:
         lowering.writable = lowering.settled  # type: ignore[method-assign]
         for stmt in stmts:
             while stmt not in self.reasons:
-                lowering.b.scope, lowering.b.floor = lowering.b.top, None
+                lowering.b.scope, lowering.b.floor, lowering.is_trying = lowering.b.top, None, False
                 try:
                     if self.traps:
                         raise Unsupported("floating-point errors are trapped")
@@ -201,8 +203,8 @@ class Outliner:
             reason = self.reasons.get(stmt, Unsupported("it is not compiled"))
             is_elsewhere = reason.where and stmt.where and reason.where.line != stmt.where.line
             text = f"{reason} (line {reason.where.line})" if is_elsewhere else str(reason)
-            self.remarks.append(remark := Remark(stmt.where, "python", text))
-            self.slow += [(stmt, remark)] * is_innermost
+            self.remarks.append(Remark(stmt.where, "python", text))
+            self.slow += [stmt] * is_innermost
 
     def cut(self, run: Run, needed: set[Var], again: dict[Var, Op], absorbed: set[Var]) -> list[Stmt] | None:
         """The driver's statements in place of a run."""
@@ -238,7 +240,7 @@ class Outliner:
         self.cuts.append(Cut(fallback, source, listing, loops))
         self.remarks += [Remark(loop.where, "native", "the loop is compiled") for loop in loops]
         if not loops:
-            self.remarks.append(Remark(where, "native", "array operations from here on are fused"))
+            self.remarks.append(Remark(where, "native", FUSED))
         returned, after = list(results), list[Stmt]()
         for var in listing.scalars:  # Numba returns Python's scalars, which raise where NumPy's give infinity
             kind: Any = var.kind

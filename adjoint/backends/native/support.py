@@ -7,12 +7,10 @@ stacks are cut from one block, the workspace, which the kernel's caller provides
 
 from __future__ import annotations
 
-import math
 import operator
 from typing import Any
 
-import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model
@@ -68,12 +66,12 @@ def helper(typer: Any) -> Any:
     return intrinsic(prefer_literal=True)(typer)
 
 
-def _fail_if(context: Any, builder: Any, cond: Any, error: type[Exception], message: str) -> None:
+def fail_if(context: Any, builder: Any, cond: Any, error: type[Exception], message: str) -> None:
     with builder.if_then(cond, likely=False):
         context.call_conv.return_user_exc(builder, error, (message,))
 
 
-def _named(name: str, typer: Any) -> Any:
+def named(name: str, typer: Any) -> Any:
     typer.__name__ = typer.__qualname__ = name
     return intrinsic(typer)
 
@@ -81,11 +79,11 @@ def _named(name: str, typer: Any) -> Any:
 def _check(name: str, error: type[Exception], message: str) -> Any:
     def check(typing: Any, holds: Any) -> Any:
         def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
-            _fail_if(context, builder, builder.not_(args[0]), error, message)
+            fail_if(context, builder, builder.not_(args[0]), error, message)
 
         return types.none(types.boolean), write
 
-    return _named(f"check_{name}", check)
+    return named(f"check_{name}", check)
 
 
 check_index = _check("index", IndexError, "an index is out of bounds")
@@ -128,6 +126,17 @@ def _set(context: Any, builder: Any, signature: Any, args: Any) -> None:
     _store(context, builder, signature.args[0], *args)
 
 
+@intrinsic
+def load(typing: Any, pointer: Any, index: Any) -> Any:
+    """For kernels with threads, where Numba would take a subscript's memory for dead and drop the stores."""
+    return pointer.dtype(pointer, types.int64), _get
+
+
+@intrinsic
+def store(typing: Any, pointer: Any, index: Any, value: Any) -> Any:
+    return types.none(pointer, types.int64, pointer.dtype), _set
+
+
 def _field(builder: Any, record: Any, k: int) -> Any:
     return builder.gep(record, [I64(k)], inbounds=True)
 
@@ -145,7 +154,7 @@ def _data(context: Any, builder: Any, kind: Any, array: Any) -> Any:
     return context.make_array(kind)(context, builder, array)
 
 
-def _larger(builder: Any, a: Any, b: Any) -> Any:
+def larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.icmp_signed(">", a, b), a, b)
 
 
@@ -162,7 +171,7 @@ def _mover(module: Any) -> Any:
     sizes = b.inttoptr(sizes, I64.as_pointer())
     size = b.select(b.icmp_signed("==", start, I64(0)), needed, b.shl(needed, I64(1)))
     is_stack, hint = b.icmp_signed("!=", slot, I64(0)), b.gep(sizes, [slot])
-    size = b.select(is_stack, _larger(b, _larger(b, size, b.load(hint)), I64(LEAST_STACK)), size)
+    size = b.select(is_stack, larger(b, larger(b, size, b.load(hint)), I64(LEAST_STACK)), size)
     with b.if_then(is_stack):
         b.store(size, hint)
     # An odd number of cache lines keeps blocks of one size from competing for the same sets.
@@ -190,7 +199,7 @@ def _reserve(
         moved = builder.call(_mover(builder.module), [work, builder.load(start), *sizes, I64(slot)])
         builder.store(block := builder.extract_value(moved, 0), start)
         builder.store(builder.udiv(builder.extract_value(moved, 1), size), capacity)
-        _fail_if(
+        fail_if(
             context, builder, builder.icmp_signed("==", block, I64(0)), OutOfRoom, "the workspace is full"
         )
     return builder.inttoptr(builder.load(start), element.as_pointer())
@@ -386,7 +395,7 @@ def checked_index(typing: Any, index: Any, length: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         index, length = args
         index = builder.select(builder.icmp_signed("<", index, I64(0)), builder.add(index, length), index)
-        _fail_if(
+        fail_if(
             context,
             builder,
             builder.icmp_unsigned(">=", index, length),
@@ -402,14 +411,14 @@ def _checked(name: str, instruction: str) -> Any:
     def checked(typing: Any, a: Any, b: Any) -> Any:
         def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             pair = getattr(builder, instruction)(*args)
-            _fail_if(
+            fail_if(
                 context, builder, builder.extract_value(pair, 1), OverflowError, "an integer outgrows 64 bits"
             )
             return builder.extract_value(pair, 0)
 
         return types.int64(types.int64, types.int64), write
 
-    return _named(f"checked_{name}", checked)
+    return named(f"checked_{name}", checked)
 
 
 checked_sum, checked_product = (
@@ -435,235 +444,3 @@ def search(typing: Any, table: Any, length: Any, value: Any, is_right: Any) -> A
     return signature, lambda context, builder, _, args: context.compile_internal(
         builder, bisect, signature, args
     )
-
-
-# Floats
-
-
-@intrinsic
-def choose(typing: Any, cond: Any, a: Any, b: Any) -> Any:
-    kind = types.unliteral(a)
-    return kind(types.boolean, kind, kind), lambda context, builder, signature, args: builder.select(*args)
-
-
-@intrinsic
-def exact_product(typing: Any, a: Any, b: Any) -> Any:
-    """Zero times anything is zero."""
-
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        zero = args[0].type(0)
-        is_zero = builder.or_(*(builder.fcmp_ordered("==", x, zero) for x in args))
-        return builder.select(is_zero, zero, builder.fmul(*args))
-
-    return a(a, a), write
-
-
-@intrinsic
-def running_sum(typing: Any, total: Any, term: Any) -> Any:
-    """The one addition that may be reordered. The user's own never are."""
-    return total(total, total), lambda context, builder, signature, args: builder.fadd(
-        *args, flags=["reassoc"]
-    )
-
-
-def _running(name: str, sign: str) -> Any:
-    def running(typing: Any, best: Any, x: Any) -> Any:
-        def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            if binding.llvm_version_info >= (18,):  # which vectorises this
-                return _call(builder, name, *args)
-            wins = builder.or_(
-                builder.fcmp_ordered(sign, *args[::-1]), builder.fcmp_unordered("!=", args[1], args[1])
-            )
-            return builder.select(wins, *args[::-1])
-
-        return best(best, best), write
-
-    return _named(f"running_{name[:3]}", running)
-
-
-running_max, running_min = _running("maximum", ">"), _running("minimum", "<")
-
-
-def _call(builder: Any, name: str, *args: Any) -> Any:
-    kind = args[0].type
-    return builder.call(
-        builder.module.declare_intrinsic(f"llvm.{name}", [kind], ir.FunctionType(kind, [kind] * len(args))),
-        args,
-    )
-
-
-def _polynomial(b: Any, x: Any, factors: list[float]) -> Any:
-    """By pairs, and pairs of pairs, so that few steps wait for each other."""
-    terms = [F64(factor) for factor in factors]
-    while len(terms) > 1:
-        pairs = zip(terms[::2], [*terms[1::2], None])
-        terms, x = (
-            [low if high is None else _call(b, "fmuladd", high, x, low) for low, high in pairs],
-            b.fmul(x, x),
-        )
-    return terms[0]
-
-
-def _clamp(b: Any, x: Any, sign: str, limit: float) -> Any:
-    return b.select(b.fcmp_ordered(sign, x, F64(limit)), F64(limit), x)
-
-
-LOG2_HIGH = 2977044471 / 2**32  # with few enough bits that its product with any exponent is exact
-LOG2_LOW = 1.9082149292705877e-10
-ROUNDER = 1.5 * 2**52  # adding it rounds to an integer, and leaves that in the low bits
-
-
-def _split_exp(b: Any, x: Any) -> tuple[Any, Any]:
-    """An integer k and a small m, for which exp(x) is 2**k * (1 + m)."""
-    shifted = _call(b, "fmuladd", x, F64(1 / math.log(2)), F64(ROUNDER))
-    k = b.fsub(shifted, F64(ROUNDER))
-    r = _call(b, "fmuladd", k, F64(-LOG2_LOW), _call(b, "fmuladd", k, F64(-LOG2_HIGH), x))
-    series = _polynomial(b, r, [1 / math.factorial(n) for n in range(2, 14)])
-    return b.sub(b.bitcast(shifted, I64), b.bitcast(F64(ROUNDER), I64)), _call(
-        b, "fmuladd", series, b.fmul(r, r), r
-    )
-
-
-def _power_of_two(b: Any, biased: Any) -> Any:
-    return b.bitcast(b.shl(biased, I64(52)), F64)
-
-
-def _exp(b: Any, x: Any) -> Any:
-    k, m = _split_exp(b, _clamp(b, _clamp(b, x, ">", 710.0), "<", -746.0))
-    twice = b.add(k, I64(2 * 1023))
-    half = b.lshr(twice, I64(1))  # two factors reach infinity and the subnormal numbers
-    return b.fmul(b.fmul(b.fadd(m, F64(1)), _power_of_two(b, half)), _power_of_two(b, b.sub(twice, half)))
-
-
-def _tanh(b: Any, x: Any) -> Any:
-    size = _clamp(b, _call(b, "fabs", x), ">", 20.0)
-    k, m = _split_exp(b, b.fadd(size, size))
-    scale = _power_of_two(b, b.add(k, I64(1023)))
-    expm1 = _call(b, "fmuladd", m, scale, b.fsub(scale, F64(1)))
-    return _call(b, "copysign", b.fdiv(expm1, b.fadd(expm1, F64(2))), x)
-
-
-def _log(b: Any, x: Any) -> Any:
-    """x is 2**k * (1 + f) with 1 + f within a factor sqrt(2) of 1, and log(1 + f) is 2 atanh(f / (2 + f))."""
-    is_tiny = b.fcmp_ordered("<", x, F64(2.0**-1022))
-    root, one = (I64(int(np.float64(value).view(np.int64))) for value in (math.sqrt(0.5), 1.0))
-    bits = b.add(b.bitcast(b.select(is_tiny, b.fmul(x, F64(2.0**60)), x), I64), b.sub(one, root))
-    exponent = b.bitcast(b.or_(b.lshr(bits, I64(52)), b.bitcast(F64(2.0**52), I64)), F64)
-    k = b.fsub(exponent, b.select(is_tiny, F64(2.0**52 + 1023 + 60), F64(2.0**52 + 1023)))
-    f = b.fsub(b.bitcast(b.add(b.and_(bits, I64(2**52 - 1)), root), F64), F64(1))
-    s = b.fdiv(f, b.fadd(f, F64(2)))
-    tail = b.fmul(square := b.fmul(s, s), _polynomial(b, square, [2 / n for n in range(3, 23, 2)]))
-    small = _call(b, "fmuladd", s, b.fsub(tail, f), b.fmul(k, F64(LOG2_LOW)))
-    result = _call(b, "fmuladd", k, F64(LOG2_HIGH), b.fadd(small, f))
-    result = b.select(b.fcmp_ordered("<", x, F64(math.inf)), result, x)
-    outside = b.select(b.fcmp_ordered("==", x, F64(0)), F64(-math.inf), F64(math.nan))
-    return b.select(b.fcmp_ordered(">", x, F64(0)), result, outside)
-
-
-def _vector(function: Any) -> Any:
-    """A function without branches or calls, so that a loop over it can be vectorised."""
-
-    def vector(typing: Any, x: Any) -> Any:
-        def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            result = function(builder, context.cast(builder, args[0], x, types.float64))
-            return context.cast(builder, result, types.float64, x)
-
-        return x(x), write
-
-    return _named(f"vector{function.__name__}", vector)
-
-
-vector_exp, vector_log, vector_tanh = _vector(_exp), _vector(_log), _vector(_tanh)
-
-
-# Linear algebra
-
-
-def _routine(function: Any, returns: Any, count: int) -> tuple[Any, Any]:
-    """Its `count` pointers lose their tags, so that it is compiled once for all of them."""
-    rest = [types.int64] * (function.__code__.co_argcount - count)
-    signature = returns(*[types.CPointer(types.float64)] * count, *rest)
-    return rest, lambda context, builder, _, args: context.compile_internal(
-        builder, function, signature, args
-    )
-
-
-def _eliminate(a: Any, x: Any, n: int, m: int) -> float:
-    sign = 1.0
-    for k in range(n):
-        best = k
-        for i in range(k + 1, n):
-            if abs(a[i * n + k]) > abs(a[best * n + k]):
-                best = i
-        if a[best * n + k] == 0:
-            return 0.0
-        if best != k:
-            sign = -sign
-            for j in range(k, n):
-                a[k * n + j], a[best * n + j] = a[best * n + j], a[k * n + j]
-            for j in range(m):
-                x[k * m + j], x[best * m + j] = x[best * m + j], x[k * m + j]
-        for i in range(k + 1, n):
-            factor = a[i * n + k] / a[k * n + k]
-            for j in range(k + 1, n):
-                a[i * n + j] -= factor * a[k * n + j]
-            for j in range(m):
-                x[i * m + j] -= factor * x[k * m + j]
-    for k in range(n - 1, -1, -1):
-        for j in range(m):
-            for i in range(k + 1, n):
-                x[k * m + j] -= a[k * n + i] * x[i * m + j]
-            x[k * m + j] /= a[k * n + k]
-    return sign
-
-
-def _factorise(a: Any, n: int) -> bool:
-    for j in range(n):
-        for i in range(j, n):
-            rest = a[i * n + j]
-            for k in range(j):
-                rest -= a[i * n + k] * a[j * n + k]
-            if i == j and not rest > 0:
-                return False
-            a[j * n + i] = 0.0
-            a[i * n + j] = math.sqrt(rest) if i == j else rest / a[j * n + j]
-    return True
-
-
-@intrinsic
-def eliminate(typing: Any, a: Any, x: Any, n: Any, m: Any) -> Any:
-    """Overwrites the m columns of `x` with the solutions, and the diagonal of `a` with the pivots."""
-    rest, write = _routine(_eliminate, types.float64, 2)
-    return types.float64(a, x, *rest), write
-
-
-@intrinsic
-def factorise(typing: Any, a: Any, n: Any) -> Any:
-    """Overwrites a matrix with its Cholesky factor. Says whether it has one."""
-    rest, write = _routine(_factorise, types.boolean, 1)
-    return types.boolean(a, *rest), write
-
-
-@intrinsic
-def gemm(typing: Any, a: Any, turns_a: Any, b: Any, turns_b: Any, c: Any, m: Any, k: Any, n: Any) -> Any:
-    """`c = a @ b`. BLAS takes columns for rows, so it is asked for the product of the transposes."""
-
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        left, turns_left, right, turns_right, result, rows, inner, columns = args
-        element = context.get_data_type(c.dtype)
-        one, zero = (cgutils.alloca_once_value(builder, element(value)) for value in (1, 0))
-        flags = [builder.select(turns, I8(ord("t")), I8(ord("n"))) for turns in (turns_right, turns_left)]
-        steps = builder.select(turns_right, inner, columns), builder.select(turns_left, rows, inner), columns
-        ldb, lda, ldc = (_larger(builder, step, I64(1)) for step in steps)
-        letter = I8(ord("d" if c.dtype == types.float64 else "s"))
-        passed = [letter, *flags, columns, rows, inner, one, right, ldb, left, lda, zero, result, ldc]
-        passed = [
-            builder.bitcast(x, I8.as_pointer()) if isinstance(x.type, ir.PointerType) else x for x in passed
-        ]
-        kind = ir.FunctionType(I32, [x.type for x in passed])
-        status = builder.call(cgutils.get_or_insert_function(builder.module, kind, "numba_xxgemm"), passed)
-        _fail_if(
-            context, builder, cgutils.is_not_null(builder, status), ValueError, "SciPy's BLAS is missing"
-        )
-
-    return types.none(a, types.boolean, b, types.boolean, c, *[types.int64] * 3), write

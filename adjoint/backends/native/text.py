@@ -33,6 +33,12 @@ from adjoint.backends.printer import comment_text
 
 LARGEST_LOCAL = 64
 WIDEST_FOLD = 70
+STORES = {
+    (False, False): "{}[{}] = {}",
+    (False, True): "{}[{}] += {}",
+    (True, False): "store({}, {}, {})",
+    (True, True): "store({0}, {1}, load({0}, {1}) + {2})",
+}
 LEAST_PARALLEL = 20_000
 """The number of elements below which starting threads costs more than they save."""
 
@@ -71,6 +77,7 @@ class Printer:
     def function(self, name: str, params: list[Name], prologue: Any, body: Any, returned: list[Any]) -> str:
         self.uses = Counter(name for stmt in walk(body) for name in reads(stmt))
         self.uses.update(names_in(returned) * 2)
+        self.has_threads = any(isinstance(stmt, For) and stmt.is_parallel for stmt in walk(body))
         head = f"def {name}({', '.join(['memory', 'sizes', *map(self.name, params)])}):"
         self.line("work = workspace(memory, sizes)")
         for stmt in prologue:
@@ -182,11 +189,13 @@ class Printer:
             else:
                 self.bind(stmt.result, text, not (stmt.fails or stmt.writes))
         elif isinstance(stmt, Load):
-            self.bind(stmt.result, f"{self.operand(stmt.pointer)}[{self.integer(stmt.index)}]", True)
+            form = "load({}, {})" if self.has_threads else "{}[{}]"
+            self.bind(stmt.result, form.format(self.operand(stmt.pointer), self.integer(stmt.index)), True)
         elif isinstance(stmt, Store):
             value = self.operand(stmt.value)
             self.flush()
-            self.line(f"{self.name(stmt.pointer)}[{self.integer(stmt.index)}] {'+' * stmt.adds}= {value}")
+            form = STORES[self.has_threads, stmt.adds]
+            self.line(form.format(self.name(stmt.pointer), self.integer(stmt.index), value))
         elif isinstance(stmt, Assign):
             self.assign(stmt)
         elif isinstance(stmt, Require):

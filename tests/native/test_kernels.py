@@ -1,13 +1,15 @@
 """The Numba back end compiles what it can, and keeps NumPy's meaning."""
 
+import itertools
 import math
+import pickle
 
 import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from adjoint import grad, jvp, source, value_and_grad, vjp
+from adjoint import AdjointError, grad, jvp, source, value_and_grad, vjp
 
 pytestmark = pytest.mark.filterwarnings("error::adjoint.errors.SlowLoopWarning")
 
@@ -130,3 +132,80 @@ def jitted(x):
 def test_a_numba_function_defaults_to_numba():
     df = grad(jitted)
     assert df(np.array([1.0, 2.0])).tolist() == [3, 12] and kernels(df)
+
+
+def scaled(x, y, n):
+    for _ in range(n):
+        x[0] += 1.0
+        x *= y
+    return np.sum(x)
+
+
+def test_a_length_of_one_broadcasts_and_a_mismatch_raises_after_the_same_writes():
+    df = grad(scaled, 1, backend="numba")
+    for y in (np.array([2.0, 3.0]), np.array([2.0])):
+        x, same = np.ones(2), np.ones(2)
+        assert_allclose(df(x, y, 2), grad(scaled, 1)(same, y, 2))
+        assert x.tolist() == same.tolist()
+    with pytest.raises(ValueError, match="broadcast"):
+        df(x := np.ones(2), np.ones(3), 2)
+    assert x.tolist() == [2, 1]
+
+
+def test_a_loop_that_stays_in_python_warns_once_with_its_line_and_reason():
+    def f(x, n):
+        for _ in range(n):
+            x = np.fft.irfft(np.fft.rfft(x) * 0.5)
+        return x[0]
+
+    df = grad(f, backend="numba")
+    with pytest.warns(RuntimeWarning, match="`rfft` has no native form") as caught:
+        df(np.ones(4), 20), df(np.ones(4), 20)
+    assert [warning.lineno for warning in caught] == [f.__code__.co_firstlineno + 1]
+    assert {remark.topic for remark in df.latest.remarks} == {"python"}
+
+
+def forever(x):
+    return itertools.chain.from_iterable(itertools.repeat(iter([x] * 100)))
+
+
+def test_so_does_a_loop_in_a_function_that_is_not_specialised():
+    def f(x, n):
+        for item in forever(x):
+            if (n := n - 1) == 0:
+                return item
+
+    with pytest.warns(RuntimeWarning, match="`f` is not specialised") as caught:
+        assert grad(f, backend="numba")(1.0, 20) == 1
+    assert [warning.lineno for warning in caught] == [f.__code__.co_firstlineno + 1]
+
+
+WEIGHTS = np.array([1.0, 2.0])
+
+
+def decayed(x, n):
+    for _ in range(n):
+        x = np.sin(x) * WEIGHTS
+    return x[1]
+
+
+def test_a_numba_function_can_call_a_derivative():
+    df, noisy = value_and_grad(decayed), grad(lambda x: print(x) or x)
+
+    @numba.njit
+    def step(x, n):
+        value, gradient = df(x, n)
+        return value, gradient
+
+    for n in (3, 10_000):  # the second outgrows the first workspace
+        assert_allclose(np.hstack(step(np.ones(2), n)), np.hstack(df(np.ones(2), n)), atol=1e-300)
+    with pytest.raises(ValueError, match="lengths differ"):
+        step(np.ones(3), 1)
+    with pytest.raises(numba.TypingError, match="only if all of it compiles, but `print`"):
+        numba.njit(lambda x: noisy(x))(1.0)
+
+
+def test_threads_need_numba_and_survive_pickling():
+    with pytest.raises(AdjointError, match="parallel"):
+        grad(decayed, parallel=True)
+    assert pickle.loads(pickle.dumps(grad(decayed, backend="numba", parallel=True))).settings.parallel

@@ -1,0 +1,101 @@
+"""The linear algebra that kernels call."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from adjoint.backends.native.support import I8, I32, I64, fail_if, larger
+
+
+def _routine(function: Any, returns: Any, count: int) -> tuple[Any, Any]:
+    """Its `count` pointers lose their tags, so that it is compiled once for all of them."""
+    rest = [types.int64] * (function.__code__.co_argcount - count)
+    signature = returns(*[types.CPointer(types.float64)] * count, *rest)
+    return rest, lambda context, builder, _, args: context.compile_internal(
+        builder, function, signature, args
+    )
+
+
+def _eliminate(a: Any, x: Any, n: int, m: int) -> float:
+    sign = 1.0
+    for k in range(n):
+        best = k
+        for i in range(k + 1, n):
+            if abs(a[i * n + k]) > abs(a[best * n + k]):
+                best = i
+        if a[best * n + k] == 0:
+            return 0.0
+        if best != k:
+            sign = -sign
+            for j in range(k, n):
+                a[k * n + j], a[best * n + j] = a[best * n + j], a[k * n + j]
+            for j in range(m):
+                x[k * m + j], x[best * m + j] = x[best * m + j], x[k * m + j]
+        for i in range(k + 1, n):
+            factor = a[i * n + k] / a[k * n + k]
+            for j in range(k + 1, n):
+                a[i * n + j] -= factor * a[k * n + j]
+            for j in range(m):
+                x[i * m + j] -= factor * x[k * m + j]
+    for k in range(n - 1, -1, -1):
+        for j in range(m):
+            for i in range(k + 1, n):
+                x[k * m + j] -= a[k * n + i] * x[i * m + j]
+            x[k * m + j] /= a[k * n + k]
+    return sign
+
+
+def _factorise(a: Any, n: int) -> bool:
+    for j in range(n):
+        for i in range(j, n):
+            rest = a[i * n + j]
+            for k in range(j):
+                rest -= a[i * n + k] * a[j * n + k]
+            if i == j and not rest > 0:
+                return False
+            a[j * n + i] = 0.0
+            a[i * n + j] = math.sqrt(rest) if i == j else rest / a[j * n + j]
+    return True
+
+
+@intrinsic
+def eliminate(typing: Any, a: Any, x: Any, n: Any, m: Any) -> Any:
+    """Overwrites the m columns of `x` with the solutions, and the diagonal of `a` with the pivots."""
+    rest, write = _routine(_eliminate, types.float64, 2)
+    return types.float64(a, x, *rest), write
+
+
+@intrinsic
+def factorise(typing: Any, a: Any, n: Any) -> Any:
+    """Overwrites a matrix with its Cholesky factor. Says whether it has one."""
+    rest, write = _routine(_factorise, types.boolean, 1)
+    return types.boolean(a, *rest), write
+
+
+@intrinsic
+def gemm(typing: Any, a: Any, turns_a: Any, b: Any, turns_b: Any, c: Any, m: Any, k: Any, n: Any) -> Any:
+    """`c = a @ b`. BLAS takes columns for rows, so it is asked for the product of the transposes."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        left, turns_left, right, turns_right, result, rows, inner, columns = args
+        element = context.get_data_type(c.dtype)
+        one, zero = (cgutils.alloca_once_value(builder, element(value)) for value in (1, 0))
+        flags = [builder.select(turns, I8(ord("t")), I8(ord("n"))) for turns in (turns_right, turns_left)]
+        steps = builder.select(turns_right, inner, columns), builder.select(turns_left, rows, inner), columns
+        ldb, lda, ldc = (larger(builder, step, I64(1)) for step in steps)
+        letter = I8(ord("d" if c.dtype == types.float64 else "s"))
+        passed = [letter, *flags, columns, rows, inner, one, right, ldb, left, lda, zero, result, ldc]
+        passed = [
+            builder.bitcast(x, I8.as_pointer()) if isinstance(x.type, ir.PointerType) else x for x in passed
+        ]
+        kind = ir.FunctionType(I32, [x.type for x in passed])
+        status = builder.call(cgutils.get_or_insert_function(builder.module, kind, "numba_xxgemm"), passed)
+        fail_if(context, builder, cgutils.is_not_null(builder, status), ValueError, "SciPy's BLAS is missing")
+
+    return types.none(a, types.boolean, b, types.boolean, c, *[types.int64] * 3), write
