@@ -41,14 +41,10 @@ def warn_of_general(code: Any, reason: NotStatic) -> None:
     """For a function that gets the general translation. Each function that it calls is judged on its own."""
     if not isinstance(code, CodeType) or code in _reported or is_ours(code) or is_installed(code.co_filename):
         return
-    steps = [step for step in dis.get_instructions(code) if step.positions and step.positions.lineno]
-    starts = {step.argval for step in steps if "JUMP_BACKWARD" in step.opname}
-    lines = [
-        step.positions.lineno
-        for step in steps
-        if step.offset in starts or step.argval in starts and "JUMP_BACKWARD" in step.opname
-    ]  # type: ignore[union-attr]
+    steps = list(dis.get_instructions(code))
+    jumps = {place for s in steps if "JUMP_BACKWARD" in s.opname for place in (s.offset, s.argval)}
+    lines = [s.positions.lineno for s in steps if s.offset in jumps and s.positions and s.positions.lineno]
     if lines:
         _reported.add(code)
         cause = reason.reason + (f" (line {reason.where.line})" if reason.where else "")
-        warn(code.co_filename, min(lines), f"`{code.co_name}` is not specialised, because {cause}")  # type: ignore[type-var, arg-type]
+        warn(code.co_filename, min(lines), f"`{code.co_name}` is not specialised, because {cause}")

@@ -39,7 +39,7 @@ def _product(call: Call, left: Any, right: Any) -> Any:
     if len(left.dims) + len(right.dims) > 4 or call.dtype.kind != "f" or not has_blas():
         b.require(-(m * k * n) + LARGEST_PRODUCT, "check_small")
         return matmul(call, left, right)
-    operands = []
+    operands: list[Any] = []
     b.same(k, right.dims[0])
     for x in (left, right):
         is_turned = x.dtype == call.dtype and not b.is_packed(x) and b.is_packed(permuted(x, (1, 0)))

@@ -58,7 +58,7 @@ class Native:
         self, functions: list[Function], writable: set[Var], parallel: bool, result: Any = None
     ) -> None:
         """`result` is the value of a function whose gradient is wanted, if that is known to be a real number."""
-        pullback = _take_over_pullback(*functions, result) if result is not None else []
+        pullback = _take_over_pullback(functions[0], functions[1], result) if result is not None else []
         self.is_merged = result is not None
         families = find_families(functions)
         outliners = [Outliner(function, families, writable, parallel) for function in functions]

@@ -236,7 +236,7 @@ class Builder:
         """Loops over every index of a shape. The body must not load what it stores at another index."""
         outer, self.floor = self.floor, self.floor or self.scope
         with ExitStack() as loops:
-            traits = {"is_generated": True, "carried": list(carried)}
+            traits: dict[str, Any] = {"is_generated": True, "carried": list(carried)}
             yield tuple(ZERO if n == 1 else loops.enter_context(self.loop(ZERO, n, **traits)) for n in dims)
         self.floor = outer
 

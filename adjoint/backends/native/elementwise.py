@@ -134,7 +134,7 @@ def dividing(symbol: str) -> Rule:
 
 
 def power(b: Builder, dtype: np.dtype[Any], x: Any, y: Any) -> Any:
-    exponent = y.value if isinstance(y, Literal) else getattr(y, "constant", None)
+    exponent: Any = y.value if isinstance(y, Literal) else getattr(y, "constant", None)
     if exponent in range(0 if dtype == INT else -MOST_PRODUCTS, MOST_PRODUCTS + 1):
         whole, result = int(exponent.real), None
         for bit in f"{abs(whole):b}" if whole else ():

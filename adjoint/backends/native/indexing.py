@@ -46,7 +46,7 @@ def _bounds(call: Call, part: slice, length: Poly) -> tuple[Poly, Poly, int]:
         raise Unsupported("a slice has a step of zero")
     given = [None if x is None else call.integer(x) for x in (part.start, part.stop)]
     if length.constant is not None and all(x is None or x.constant is not None for x in given):
-        taken = range(length.offset)[slice(*static(given), step)]
+        taken = range(length.offset)[slice(static(given[0]), static(given[1]), step)]
         return poly(taken.start), poly(len(taken)), step
     low, high = (ZERO, length) if step > 0 else (-ONE, length - 1)
     ends = (low, high) if step > 0 else (high, low)

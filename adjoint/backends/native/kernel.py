@@ -103,7 +103,7 @@ def _passed(arg: Any, form: str, dtype: str, rank: str, use: str | None = None) 
     if form == "array":
         if use and not arg.flags.writeable:
             raise ValueError("an array is read-only")
-        return [np.array(arg, dtype, order="C") if use else np.require(arg, dtype, "CA")]
+        return [np.array(arg, dtype, order="C") if use else np.require(arg, dtype, ["C", "A"])]
     if use == "push":
         return encode([], dtype, int(rank))
     if isinstance(arg, Tape):
@@ -206,7 +206,7 @@ class Kernel:
         """The lengths to compile for: those of 1, which broadcast, and those of short rows."""
         found = []
         for k, (arg, words) in enumerate(zip(args, self.takes)) if self.vary else ():
-            shape = arg if words.startswith("shape") else arg.shape if words.startswith("array") else ()
+            shape: Any = arg if words.startswith("shape") else arg.shape if words.startswith("array") else ()
             for axis, n in enumerate(shape):
                 is_row = (
                     self.fixes_rows

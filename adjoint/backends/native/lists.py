@@ -60,7 +60,7 @@ def find_families(functions: list[Function]) -> dict[Var, Family]:
                 families.update(dict.fromkeys(family.members, family))
             families[var].kinds += [var.kind.item] if var.kind.item else []
     starts: dict[Family, int] = defaultdict(int)
-    spoilt, popped = set(), set()
+    spoilt, popped = set[Any](), set[Any]()
     for stmt in stmts:
         if isinstance(stmt, Loop):
             popped |= _subjects(stmt, ops.pop, families) & _subjects(stmt, ops.append, families)

@@ -118,7 +118,7 @@ class Operations:
             for n, known in zip(dims_of(value), kind.shape or ()):
                 if known == 1 and b.guesses:
                     b.same(n, poly(1), "check_guess")
-            name = (
+            name: Any = (
                 value.pointer
                 if isinstance(value, Array)
                 else value.name
@@ -199,7 +199,7 @@ class Operations:
         elif fn in (ops.bind, ops.keep, list):
             results = args[:1]
         elif fn is ops.project:
-            results = args[0] if isinstance(args[0], (tuple, list)) else []
+            results = list(args[0]) if isinstance(args[0], (tuple, list)) else []
         elif fn is language.is_in or (fn in (operator.eq, operator.ne) and all(map(is_sequence, args))):
             results = [self.compare(call, *args)]
         elif fn is operator.getitem:

@@ -69,6 +69,11 @@ def loops_in(stmts: list[Stmt]) -> list[Loop]:
     return [stmt for stmt in walk(Block(stmts)) if isinstance(stmt, Loop)]
 
 
+def twin(op: Any) -> Op:
+    """The driver's operations are yet to be respelt, which must leave a kernel's as they are."""
+    return replace(op, results=list(op.results), args=list(op.args), kwargs=dict(op.kwargs))
+
+
 def rank_of(atom: Any) -> int:
     return len(shape_of(atom) or ())
 
@@ -221,10 +226,10 @@ class Outliner:
             for var in found:
                 if var in again and var not in repeated:
                     supply(variables(again[var].args))
-                    repeated[var] = replace(again[var], results=[var], args=list(again[var].args))
+                    repeated[var] = twin(again[var])
 
         supply(free_variables(Block(run.stmts)))
-        stmts = [*repeated.values(), *(replace(s) if s in views else s for s in run.stmts)]
+        stmts = [*repeated.values(), *(twin(s) if s in views else s for s in run.stmts)]
         loops, params = loops_in(stmts), free_variables(Block(stmts))
         where = loops[0].where if loops else next((s.where for s in run.stmts if s.where), None)
         name = f"{self.function.name}_{'loop' if loops else 'part'}" + (f"_{where.line}" if where else "")
@@ -247,6 +252,6 @@ class Outliner:
             if kind.array or kind.types - PYTHON_NUMBERS:
                 returned[results.index(var)] = plain = Var(replace(kind, array=False), var.name)
                 dtype = np.result_type(*(t() if t in PYTHON_NUMBERS else t for t in kind.types)).type
-                function, args = (np.array, [plain, Const(dtype)]) if kind.array else (dtype, [plain])
-                after.append(Op([var], function, args, derived=True))
+                args: list[Any] = [plain, Const(dtype)] if kind.array else [plain]
+                after.append(Op([var], np.array if kind.array else dtype, args, derived=True))
         return [Op(returned, fallback, list(params), {}, Effect.OPAQUE, where, True), *after, *views]

@@ -177,7 +177,7 @@ class Regions(Operations):
 
     def loop(self, loop: Loop) -> None:
         b, inits = self.b, [*map(self.value, loop.inits)]
-        end, carried = Pass(Scope(b.scope)), []
+        end, carried = Pass(Scope(b.scope)), list[Name]()
         start, stop, item, backwards = self.counter(loop)
         cycles = self.cycles(loop, inits)
         finals = [self.carry(end, *parts, cycles) for parts in zip(loop.params, inits, loop.body.outs)]

@@ -36,12 +36,12 @@ LONGEST_UNROLLED, LARGEST_UNROLLED = 4, 1200
 Known = dict[tuple[Pointer, Poly], Any]
 
 
-def simplify(stmts: list[Statement], returned: list[Any], shrinks: bool = True) -> list[Statement]:
-    stmts = _forward(stmts, {}, values := {})
+def simplify(stmts: list[Statement], returned: list[Any]) -> list[Statement]:
+    values: dict[Name, Any] = {}
+    stmts = _forward(stmts, {}, values)
     stmts = _forward(_unroll(prune(stmts, _renamed(returned, values))), {}, values)
     stmts = prune(stmts, _renamed(returned, values))
-    if shrinks:
-        _shrink(stmts)
+    _shrink(stmts)
     return _collapse(stmts)
 
 
