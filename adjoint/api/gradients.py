@@ -19,7 +19,8 @@ from adjoint.frontend.callees import Request
 from adjoint.runtime.quiet import ERROR_STATE, IGNORE_ALL
 from adjoint.specialize import nested
 
-ONE: Any = np.float64(1)
+DOUBLE = np.float64  # an attribute of NumPy takes longer to read than most
+ONE: Any = DOUBLE(1)
 
 
 class Gradient(Partials):
@@ -53,17 +54,16 @@ class Gradient(Partials):
         f = self.function
         try:
             versions = self._versions.get((len(args), *kwargs) if kwargs else (len(args),))
-            given = (None, f) + args + tuple(kwargs.values()) if kwargs else (None, f) + args
-            for version in versions.known if versions and not DEBUGGING.get() else ():
-                if version.guard(*given) is not None:
-                    break
-            else:
-                version, taken, keywords = self.prepare(args, kwargs)
-                try:
-                    return self.run(version, taken, keywords)
-                finally:
-                    arguments.pass_back([*args, *kwargs.values()], [*taken, *keywords.values()])
-            return self.run(version, args, kwargs)
+            if versions is not None and not DEBUGGING.get():
+                given = (None, f, *args, *kwargs.values()) if kwargs else (None, f) + args
+                for version in versions.known:
+                    if version.guard(*given) is not None:
+                        return self.run(version, args, kwargs)
+            version, taken, keywords = self.prepare(args, kwargs)
+            try:
+                return self.run(version, taken, keywords)
+            finally:
+                arguments.pass_back([*args, *kwargs.values()], [*taken, *keywords.values()])
         except BaseException as error:
             tracebacks.rewrite(error)
             raise
@@ -75,9 +75,10 @@ class Gradient(Partials):
             return self.package(*found) if found else self.generally(None, args, kwargs)
         if kwargs or version.takes_function:
             args = version.arguments(f, args, kwargs)
-        value, *saved = version.primal(*args)
+        value, saved = version.primal(*args)
+        saved = [saved]
         result = value[0] if self.has_aux else value
-        if type(result) is np.float64 or type(result) is float:
+        if type(result) is DOUBLE or type(result) is float:
             seed = ONE
         elif isinstance(result, np.floating):
             seed = type(result)(1)
@@ -86,9 +87,12 @@ class Gradient(Partials):
             seed = arguments.unit_for(result)
         token = ERROR_STATE.set(IGNORE_ALL)
         try:  # the pullback gets the only reference to what was saved, so that it can let each part go
-            return self.package(value, version.pullback(saved.pop(), seed))
+            gradient = version.pullback(saved.pop(), seed)
         finally:
             ERROR_STATE.reset(token)
+        if self.has_aux:
+            return self.package(value, gradient)
+        return (value, gradient) if self.with_value else gradient
 
     def generally(self, outer: Calls | None, args: Any, kwargs: Any) -> Any:
         f, (args, kwargs) = self.function, self.completed(args, kwargs)

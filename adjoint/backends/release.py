@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -67,8 +67,29 @@ def plan_releases(functions: list[Function]) -> None:
         function.released = released
 
 
+def mentions(node: ast.AST) -> list[ast.Name]:
+    """Every name in it. This is several times quicker than `ast.walk`, and much of compiling."""
+    found: list[ast.Name] = []
+    work: list[Any] = [node]
+    for part in work:
+        if type(part) is ast.Name:
+            found.append(part)
+        elif type(part) is list:
+            work += part
+        elif isinstance(part, ast.AST) and type(part) is not ast.Constant:
+            work += [getattr(part, field, None) for field in part._fields]
+    return found
+
+
+def statements_in(stmts: list[ast.stmt]) -> Iterator[Any]:
+    for stmt in stmts:
+        yield stmt
+        for block in _blocks(stmt):
+            yield from statements_in(block)
+
+
 def _names(node: ast.AST) -> list[str]:
-    return [part.id for part in ast.walk(node) if isinstance(part, ast.Name)]
+    return [part.id for part in mentions(node)]
 
 
 def assigned(stmt: ast.stmt) -> list[str]:
@@ -87,7 +108,7 @@ def _items(stmt: ast.stmt) -> set[str]:
 
 
 def _steps(stmts: list[ast.stmt]) -> int:
-    return len({getattr(part, "where", None) for stmt in stmts for part in ast.walk(stmt)} - {None})
+    return len({getattr(part, "where", None) for part in statements_in(stmts)} - {None})
 
 
 class Releaser:
@@ -95,7 +116,10 @@ class Releaser:
 
     def __init__(self, tree: ast.FunctionDef, large_params: list[str]) -> None:
         self.tree, self.large_params = tree, large_params
-        self.tracked = {*large_params, *(n for node in ast.walk(tree) for n in getattr(node, "large", ()))}
+        self.tracked = {
+            *large_params,
+            *(n for node in statements_in(tree.body) for n in getattr(node, "large", ())),
+        }
         self.dying: dict[ast.stmt, list[str]] = {}
         self.unneeded: dict[int, list[str]] = {}
         """What dies on entering a block, by the block's identity."""

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from adjoint.backends import syntax
-from adjoint.backends.release import assigned
+from adjoint.backends.release import assigned, mentions, statements_in
 
 FARTHEST = 60
 """How many statements back the value may have been made, which keeps the search linear."""
@@ -17,10 +17,6 @@ def stem(name: str) -> str:
     return re.sub(r"_\d+$", "", name)
 
 
-def _mentions(node: ast.AST) -> list[ast.Name]:
-    return [part for part in ast.walk(node) if isinstance(part, ast.Name)]
-
-
 def rename(stmts: list[Any], old: str, new: str, is_scalar: bool) -> bool:
     """Says whether it could. Nothing may need the name `old` after these statements."""
     if not re.fullmatch(r"t\d+", old) and stem(old) != stem(new):
@@ -28,7 +24,7 @@ def rename(stmts: list[Any], old: str, new: str, is_scalar: bool) -> bool:
     nodes: list[ast.Name] = []
     for k in reversed(range(max(len(stmts) - FARTHEST, 0), len(stmts))):
         is_start = old in assigned(stmts[k])
-        found = _mentions(stmts[k].targets[0] if is_start else stmts[k])
+        found = mentions(stmts[k].targets[0] if is_start else stmts[k])
         may_leave = any(isinstance(inner, ast.Break) for inner in getattr(stmts[k], "body", ()))
         if may_leave or any(node.id == new for node in found):
             return False
@@ -39,7 +35,7 @@ def rename(stmts: list[Any], old: str, new: str, is_scalar: bool) -> bool:
         return False
     for node in nodes:
         node.id = new
-    for part in (part for stmt in stmts[k:] for part in ast.walk(stmt) if hasattr(part, "large")):
+    for part in (part for part in statements_in(stmts[k:]) if hasattr(part, "large")):
         part.large = [new if name == old else name for name in part.large]
     start = stmts[k]
     if isinstance(start.targets[0], ast.Name):
