@@ -30,6 +30,7 @@ MAKE_ZEROS = (
     np.zeros_like,
     np.where,
     np.sign,
+    *(np.tril, np.triu, np.diag, np.diagflat, np.pad, np.insert, np.bincount, np.eye, np.identity, np.tri),
     arrays.zeros_for,
     arrays.scatter,
     ops.set_item,

@@ -180,6 +180,7 @@ def test_transposes_of_views():
         lambda y: np.extract([True, False], y),
         lambda y: np.delete(y, 1),
         lambda y: np.tril(y[None]),
+        lambda y: np.triu(y[::-1].reshape(2, 1)[::-1]),
         lambda y: np.diag(y[None]),
         lambda y: np.sort(y)[0],
         lambda y: np.partition(y, 0)[0],
