@@ -223,6 +223,10 @@ class Calls(Carrier):
 
     def by_rule(self, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         reaches = self.store.reaches
+        if not kwargs and type(rule) is Primitive and len(args) == len(rule.partials):
+            if PLAIN.issuperset(map(type, args)) and all(rule.partials):  # the commonest case needs no checks
+                is_active = not self.store.marked.keys().isdisjoint(map(id, args))
+                return self.primitive(rule, f, list(args), kwargs) if is_active else self.run(f, *args)
         args, kwargs = options.out_by_keyword(f, args, kwargs)
         has_options = options.has_options(f, args, kwargs)
         if (isinstance(rule, Constant) and not has_options) or not reaches(*args, *kwargs.values()):
@@ -234,9 +238,6 @@ class Calls(Carrier):
         if isinstance(rule, Composite):
             return self.composite(rule.definition, f, args, kwargs)
         assert isinstance(rule, Primitive)
-        is_plain = not kwargs and len(args) == len(rule.partials) and PLAIN.issuperset(map(type, args))
-        if is_plain and all(rule.partials):  # the commonest case needs none of the checks below
-            return self.primitive(rule, f, list(args), kwargs)
         args = [self.apply(operator.getitem, x, slice(None)) if type(x) is np.flatiter else x for x in args]
         args, kwargs = rule.by_position(args, kwargs)
         if not rule.accepts(args, kwargs):

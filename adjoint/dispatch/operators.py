@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any
 
@@ -21,6 +22,7 @@ CONVERSIONS = {
 }  # fmt: skip
 
 
+@functools.lru_cache(maxsize=256)
 def is_plain_number(cls: type) -> bool:
     return issubclass(cls, NUMBERS) and (cls.__module__ in ("builtins", "numpy") and cls is not np.matrix)
 

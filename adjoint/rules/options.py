@@ -25,11 +25,11 @@ _positional_names: dict[Any, tuple[Any, list[str]]] = {}
 
 def _names_of(function: Any) -> list[str]:
     """The positional parameters of a NumPy function, if `out` is among them."""
+    if type(function) is not type(np.sum) and type(getattr(function, "__self__", None)) is not np.ufunc:
+        return []
     key = key_of(function)
     if key not in _positional_names:
         names = LEADING_PARAMETERS.get(getattr(function, "__name__", ""), "").split()
-        if type(function) is not type(np.sum) and type(getattr(function, "__self__", None)) is not np.ufunc:
-            return []
         if not names:
             with contextlib.suppress(TypeError, ValueError):
                 parameters = inspect.signature(function).parameters.values()

@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.errors import UsageError
 from adjoint.runtime.language import assemble
 
 OPAQUE_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "numba", "adjoint"}
+DEEPEST = 300
 NUMBERS = (float, complex, np.ndarray, np.generic, int)
 
 
@@ -77,20 +79,29 @@ def refill(x: Any, items: dict[Any, Any]) -> None:
             vars(x)[name] = value
 
 
+def check_depth(depth: int) -> None:
+    if depth > DEEPEST:
+        raise UsageError(
+            f"an argument or a result has containers nested more than {DEEPEST} deep\n"
+            "Way out: keep its numbers in a flat list or an array."
+        )
+
+
 def map_leaves(function: Callable[[Any], Any], x: Any, made: Callable[[Any, Any], None] | None = None) -> Any:
     """A copy of the containers of `x`, with new leaves. `made` hears of each mutable copy."""
     ancestors: dict[int, Any] = {}
 
-    def visit(node: Any) -> Any:
+    def visit(node: Any, depth: int = 0) -> Any:
+        check_depth(depth)
         if id(node) in ancestors:
             return ancestors[id(node)]
         items = children(node)
         if items is None:
             return function(node)
         if isinstance(node, tuple):
-            return tuple.__new__(type(node), [visit(item) for item in items.values()])
+            return tuple.__new__(type(node), [visit(item, depth + 1) for item in items.values()])
         result = ancestors[id(node)] = blank_like(node)
-        refill(result, {key: visit(item) for key, item in items.items()})
+        refill(result, {key: visit(item, depth + 1) for key, item in items.items()})
         del ancestors[id(node)]
         if made is not None:
             made(node, result)
@@ -104,6 +115,7 @@ def map_leaves(function: Callable[[Any], Any], x: Any, made: Callable[[Any, Any]
 
 def leaves(x: Any, ancestors: tuple[int, ...] = ()) -> Iterator[Any]:
     """In the order in which `map_leaves` visits them."""
+    check_depth(len(ancestors))
     if id(x) not in ancestors:
         items = children(x)
         if items is None:

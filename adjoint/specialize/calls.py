@@ -318,7 +318,10 @@ class Specialiser(Catching):
         if name == "shuffle" or "out" in kwargs or not self.are_fixed([*args, *kwargs.values()]):
             self.give_up(f"`{name}` writes to an array, or draws from differentiated values")
         atoms, keywords = [*map(self.atom, args)], {key: self.atom(x) for key, x in kwargs.items()}
-        outcome = None if name == "seed" else examples.by_example(stand_in, [*owner, *atoms], keywords)
+        tried = {
+            key: x for key, x in keywords.items() if key not in ("replace", "p")
+        }  # few would fit an example
+        outcome = None if name == "seed" else examples.by_example(stand_in, [*owner, *atoms], tried)
         if name != "seed" and (
             outcome is None or not isinstance(outcome.kind, Number) or outcome.may_be_view
         ):

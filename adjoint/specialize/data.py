@@ -24,6 +24,7 @@ from adjoint.specialize import prelude
 from adjoint.specialize.columns import is_split
 from adjoint.specialize.externals import Externals
 from adjoint.specialize.pins import Pins
+from adjoint.specialize.tables import as_columns
 from adjoint.specialize.values import (
     Array,
     Box,
@@ -57,6 +58,8 @@ def same_atom(a: Atom, b: Atom) -> bool:
 class Data(Pins):
     def __init__(self, externals: Externals | None) -> None:
         super().__init__(externals)
+        self.unrollable = 0
+        """How many of the open loops will be tried again, unrolled, if this attempt fails."""
         self.in_rule = False
         """Whether the statement at hand is one of ours rather than the user's."""
 
@@ -120,7 +123,9 @@ class Data(Pins):
     def _open(self, x: External, cls: type) -> Value:
         externals = self.externals
         if len(x.value) > LONGEST_UNROLLED and not x.parts.get("differentiated"):
-            self.give_up(f"a long {cls.__name__} from outside holds more than plain numbers")
+            return as_columns(externals, x) or self.give_up(
+                f"a long {cls.__name__} from outside holds more than plain numbers"
+            )
         if cls is dict:
             if not all(type(key) in (str, int, tuple) for key in x.value):
                 self.give_up("a dict has keys other than strings and integers")
@@ -211,6 +216,9 @@ class Data(Pins):
             var = self.subscript(base, where)
             is_view = isinstance(x, (Array, View)) and var.kind.array and inference.is_basic(where)  # type: ignore[union-attr]
             return View(x, None, [where], var, base) if is_view else self.wrap(var)  # type: ignore[arg-type]
+        if isinstance(index, Var) and inference.is_integer(index) and self.class_of(x) is dict:
+            if self.example_of(index, {}) is None and not self.unrollable:
+                return self.defined(prelude.looked_up, x, index)
         if isinstance(x, External) and type(x.value) is dict and "opened" not in x.parts:
             return self.externals.part(x, self.key(index), False)
         if isinstance(x, Var) and isinstance(x.kind, Shape) and not isinstance(index, Pack):

@@ -70,6 +70,9 @@ class Externals:
     sizes: dict[Any, tuple[str, int]] = field(default_factory=dict)
     """By a size's symbol, or by the variable of a list: the guard's expression for it, and its value."""
     objects: list[External] = field(default_factory=list)
+    has_listed_arrays: bool = False
+    """Whether arrays are read whose memory the guard does not compare with that of the others."""
+    has_listed_rows: bool = False
     defers: bool = False
     """Whether changes to objects are returned, rather than made. It is so for a loop nest."""
 

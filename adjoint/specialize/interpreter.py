@@ -338,6 +338,12 @@ class Interpreter(Outside):
             self.fail(UnboundLocalError, Const(f"cannot access local variable {box.name!r}"))
         if state is UNBOUND:
             self.give_up(f"a variable {UNBOUND.name}")
+        if (
+            isinstance(state, Pack)
+            and state.cls is Nullable
+            and isinstance(is_set := self.known(state.items[0]), Const)
+        ):
+            return state.items[1] if is_set.value else NONE
         return state
 
     def assign_variable(self, box: Box, value: Value) -> None:

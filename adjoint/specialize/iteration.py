@@ -33,8 +33,6 @@ LONGEST_IN_RULE = 16
 
 
 class Iteration(Data):
-    unrollable = 0
-    """How many of the open loops will be tried again, unrolled, if this attempt fails."""
     unrolling = 0
     """How many of the open loops are being unrolled, and are past their first pass."""
     prefers_unrolling = False

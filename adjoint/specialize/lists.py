@@ -15,11 +15,13 @@ from adjoint.runtime import language
 from adjoint.specialize import prelude
 from adjoint.specialize.columns import boxes_in, column_for, column_of, fields_of, is_empty, is_split
 from adjoint.specialize.iteration import LONGEST_PINNED, Iteration
+from adjoint.specialize.tables import as_columns
 from adjoint.specialize.values import (
     CONFLICT,
     Array,
     Box,
     Columns,
+    External,
     Generator,
     Held,
     Indexed,
@@ -145,6 +147,11 @@ class Lists(Iteration):
     def get_item(self, x: Value, index: Value) -> Value:
         if self.class_of(x) not in (list, tuple) or (isinstance(x, Var) and not isinstance(x.kind, Seq)):
             return super().get_item(x, index)
+        if isinstance(x, External) and isinstance(index, Var) and x.added is None and not self.unrollable:
+            if "columns" not in x.parts:
+                is_nested = x.value and type(x.value[0]) is list and not self.externals.defers
+                x.parts["columns"] = as_columns(self.externals, x) if is_nested else None
+            x = x.parts["columns"] or x
         x = self.opened(x)
         items = self.items(x)
         if isinstance(index, Pack) and index.cls is slice:
@@ -248,7 +255,7 @@ class Lists(Iteration):
 
     def atom(self, x: Value) -> Atom:
         """To NumPy, a list of tuples or of lists is a list of arrays."""
-        if not has_columns(x):
+        if not has_columns(x := self.opened(x)):
             return super().atom(x)
         arrays = Box(NO_ITEMS, list)
 

@@ -15,6 +15,7 @@ from adjoint.frontend import records
 from adjoint.frontend.callees import ABSENT, class_attribute, python_method
 from adjoint.ir.nodes import Atom, Const, Effect, Function, Op, Pack, Var, variables
 from adjoint.runtime import arrays, trees
+from adjoint.specialize.columns import is_split
 from adjoint.specialize.data import LONGEST_UNROLLED, STABLE_LIBRARIES
 from adjoint.specialize.externals import Externals
 from adjoint.specialize.lists import NO_ITEMS, Lists
@@ -117,6 +118,8 @@ class Outside(Lists):
         return self.adopted(x, self.opened(x))
 
     def adopted(self, x: External, box: Box) -> Box:
+        if box.frozen and is_split(box.state):
+            self.give_up(OUTSIDE)
         if box.frozen:
             box.frozen, box.serial = False, -1
             if isinstance(box.state, Var):  # the list itself stays as it is until the nest has ended
@@ -164,12 +167,18 @@ class Outside(Lists):
 
     def check_changes(self, function: Function) -> None:
         self.check_names()
+        if self.externals.has_listed_arrays:
+            written = Aliasing(function, set(), set()).written
+            if any(leaf.var in written for leaf in self.externals.leaves):
+                self.give_up("an array is written to, and may also be in a list from outside")
         if self.escaped and not Aliasing(function, set(), set()).clobbered.isdisjoint(self.escaped):
             self.give_up("an array is stored outside the function, and then written to")
 
     def check_names(self) -> None:
         """A change is seen only through the name that made it, so its object must have no other."""
         for owner in self.changed:
+            if type(owner.value) is list and self.externals.has_listed_rows:
+                self.give_up("a list is changed, and may also be in a list from outside")
             for other in self.externals.objects:
                 if other is owner or not (other.parts or other in self.changed):
                     continue

@@ -8,6 +8,7 @@ from __future__ import annotations
 import bisect
 import collections
 import functools
+import heapq
 import itertools
 import math
 import operator
@@ -127,6 +128,15 @@ def compare_tuples(compare: Any, a: Any, b: Any) -> Any:
 
 def from_keys(keys: Any, value: Any = None, /) -> dict[Any, Any]:
     return {key: value for key in keys}
+
+
+def looked_up(table: Any, wanted: int) -> Any:
+    for key, value in table.items():
+        if isinstance(key, int) and key == wanted:
+            return value
+        if not isinstance(key, (int, str)):
+            decline("a key is known only at run time")
+    raise KeyError(wanted)
 
 
 def set_default(table: Any, key: Any, default: Any = None, /) -> Any:
@@ -306,6 +316,43 @@ def combinations(pool: Any, r: int, start: int = 0) -> Iterator[Any]:
                 yield (nth(pool, k), *rest)
 
 
+def with_replacement(pool: Any, r: int, start: int = 0) -> Iterator[Any]:
+    if r == 0:
+        yield ()
+    else:
+        for k in range(start, len(pool)):
+            for rest in with_replacement(pool, r - 1, k):
+                yield (nth(pool, k), *rest)
+
+
+def permutations(pool: Any, r: Any = None, taken: Any = ()) -> Iterator[Any]:
+    if len(taken) == len(tuple(range(len(pool) if r is None else r))):
+        yield tuple([nth(pool, k) for k in taken])
+    else:
+        for k in range(len(pool)):
+            if all(k != other for other in taken):
+                yield from permutations(pool, r, (*taken, k))
+
+
+def cycle(pool: Any) -> Iterator[Any]:
+    if len(pool):
+        for k in count():
+            yield nth(pool, k % len(pool))
+
+
+def zip_longest(*pools: Any, fillvalue: Any = None) -> Iterator[Any]:
+    for k in range(max([len(pool) for pool in pools])):
+        yield tuple([nth(pool, k) if k < len(pool) else fillvalue for pool in pools])
+
+
+def smallest(n: int, iterable: Any, key: Any = None) -> list[Any]:
+    return sorted(iterable, key=key)[: max(n, 0)]
+
+
+def largest(n: int, iterable: Any, key: Any = None) -> list[Any]:
+    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
+
+
 def pairwise(pool: Any) -> Iterator[Any]:
     for k in range(1, len(pool)):
         yield nth(pool, k - 1), nth(pool, k)
@@ -389,6 +436,27 @@ class Deque(StandIn):
         return self.items.pop(0)
 
 
+class Set(StandIn):
+    """It answers only what does not depend on the order of its items."""
+
+    def __init__(self, iterable: Any = (), /) -> None:
+        self.items: list[Any] = []
+        for item in iterable:
+            self.add(item)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __contains__(self, item: Any) -> bool:
+        if not isinstance(item, (int, np.integer, str, tuple)):
+            decline("a set holds something other than integers, texts and tuples")
+        return item in self.items
+
+    def add(self, item: Any) -> None:
+        if item not in self:
+            self.items.append(item)
+
+
 class DefaultDict(StandIn):
     def __init__(self, factory: Any, /, *args: Any, **kwargs: Any) -> None:
         self.factory, self.table = factory, dict(*args, **kwargs)
@@ -414,10 +482,23 @@ class DefaultDict(StandIn):
         self.table[key] = value
 
 
-REREADING = (itertools.product, itertools.combinations, itertools.pairwise)
+REREADING = (
+    itertools.permutations,
+    itertools.combinations_with_replacement,
+    itertools.product,
+    itertools.combinations,
+    itertools.pairwise,
+)
 """Their definitions read an argument more than once."""
 DEFINITIONS: dict[Any, Any] = {
     filter: filtered,
+    set: Set,
+    heapq.nsmallest: smallest,
+    heapq.nlargest: largest,
+    itertools.combinations_with_replacement: with_replacement,
+    itertools.cycle: cycle,
+    itertools.permutations: permutations,
+    itertools.zip_longest: zip_longest,
     dict.fromkeys: from_keys,
     bisect.bisect_left: bisect_left,
     bisect.bisect_right: bisect_right,

@@ -21,7 +21,7 @@ def with_nests(f):
 
 def obstacle():
     """Nothing that calls this is specialised."""
-    return len({"a"})
+    return len(bytes(1))
 
 
 @with_nests
@@ -164,6 +164,7 @@ def test_a_variable_that_no_pass_assigns_stays_unbound():
         adjoint.grad(f)(np.zeros(0))
 
 
-def test_a_nest_on_numba():
+def test_a_nest_is_native_and_explained():
     df = adjoint.grad(accumulates, backend="numba")
     np.testing.assert_allclose(df(POINTS[0]), adjoint.grad(accumulates)(POINTS[0]))
+    assert "the loop is compiled" in str(adjoint.explain(df, POINTS[0]))

@@ -161,6 +161,28 @@ def queues_and_default_dicts(x):
     return totals["sum"] * window.popleft() + statistics.fmean(window)
 
 
+EDGES = [(k % 5, k * k % 5, 0.1 * k) for k in range(70)]
+NEIGHBOURS = [[1, 2], [], [0, 3, 4], [2], [0], [], [5]]
+SAMPLES, WEIGHTS = [np.full(2, 0.1 * k) for k in range(70)], {0: 1.0, 1: 2.5, 2: -1.0}
+
+
+@specialised
+def long_lists_from_outside(x):
+    total = sum(w * (x[i] - x[j]) ** 2 for i, j, w in EDGES) + sum(np.sin(s @ x[:2]) for s in SAMPLES)
+    return total + sum(x[i] * x[j] * WEIGHTS[j % 3] for i in range(len(x)) for j in NEIGHBOURS[i])
+
+
+@specialised
+def sets_and_arrangements(x):
+    seen, total = {0}, 0.0
+    for i, j in itertools.permutations(range(len(x)), 2):
+        if i * j not in seen:
+            seen.add(i * j)
+            total += x[i] * x[j] ** 2
+    total += sum(v * v * sign for v, sign in zip(x, itertools.cycle([1, -2])))
+    return total + sum(a * b for a, b in itertools.zip_longest(x, x[:3], fillvalue=2.0))
+
+
 # Lengths that are compiled in
 
 

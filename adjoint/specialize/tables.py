@@ -1,0 +1,42 @@
+"""Loads a long list from outside as columns, if its items are alike and none is differentiated."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from adjoint.ir.kinds import INT, Number, Seq
+from adjoint.ir.nodes import Atom, Const, Effect, Op, Pack, Var
+from adjoint.runtime import tables
+from adjoint.specialize.externals import Externals
+from adjoint.specialize.values import Box, Columns, External, Layout, Rows, Value
+
+
+def as_columns(externals: Externals, x: External) -> Box | None:
+    form = tables.form_of(x.value) if type(x.value) is list else None
+    if form is None or (externals.is_active is not None and externals.is_active(x.value)):
+        return None
+    externals.require(f"{externals.constant(tables.form_of)}({x.name}) == {externals.constant(form)}")
+    if externals.is_active is not None:
+        externals.require(f"not active({x.name})")
+
+    def load(function: Any, *args: Atom, item: Number | None = None) -> Var:
+        var = Var(Seq(item)) if item else Var()
+        externals.prologue.append(Op([var], function, list(args), {}, Effect.PURE, None, True))
+        return var
+
+    def state(form: Any, function: Any, *args: Atom) -> Value:
+        """For the list that this call gives."""
+        cls, detail = form
+        if cls is None:
+            types, rank = detail
+            externals.has_listed_arrays |= rank is not None
+            return load(function, *args, item=Number(types, (None,) * (rank or 0), rank is not None))
+        items = load(function, *args)
+        if cls is list:
+            externals.has_listed_rows = True
+            bounds = (load(tables.bounds, items, Const(k), item=INT) for k in (0, 1))
+            return Pack(Rows, (*bounds, state(detail, tables.joined, items)))
+        columns = (state(field, tables.column, items, Const(k)) for k, field in enumerate(detail))
+        return Pack(Columns, (Const(Layout(cls, tuple(range(len(detail))))), *columns))
+
+    return Box(state(form, list, x.var()), list, frozen=True)
