@@ -3,7 +3,7 @@
 A *loop* is a `for`, a `while`, a comprehension or a generator expression in a program's own file. It is *hot* if
 one call of the program runs its first line at least `--passes` times, and something in it is differentiated. It is
 *native* if every copy of it, in the primal and in the pullback, is in a kernel. A loop that was unrolled is native
-if the loops that it runs inside are.
+if it runs inside one that is.
 
     python benchmarks/native_share.py [--passes N] [--run] [FOLDER]
 """

@@ -311,9 +311,8 @@ class Specialiser(Catching):
         """A random draw. Its kind comes from the same draw on a generator of our own."""
         name = stand_in.__name__
         if name == "shuffle" and len(args) == 1 and not kwargs and self.are_fixed(args):
-            permutation = (
-                Method(owner[0], "permutation") if owner else Const(callee.value.__self__.permutation)
-            )  # type: ignore[union-attr]
+            source = owner[0] if owner else Const(callee.value.__self__)  # type: ignore[union-attr]
+            permutation = Method(source, "permutation") if owner else Const(source.value.permutation)  # type: ignore[union-attr]
             return self.defined(prelude.shuffle, permutation, args[0])
         if name == "shuffle" or "out" in kwargs or not self.are_fixed([*args, *kwargs.values()]):
             self.give_up(f"`{name}` writes to an array, or draws from differentiated values")

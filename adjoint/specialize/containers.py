@@ -187,7 +187,8 @@ def duplicate(s: Specialiser, f: Any, x: Value) -> Value:
 
 
 def copy_of(s: Specialiser, x: Value, is_deep: bool, made: dict[Value, Value]) -> Value:
-    cls, x = s.class_of(x), s.opened(x)
+    cls: Any = s.class_of(x)
+    x = s.opened(x)
     if isinstance(x, (Const, Closure)) or (isinstance(x, Var) and not isinstance(x.kind, Other)):
         return x
     if x in made:
@@ -211,10 +212,10 @@ def copy_of(s: Specialiser, x: Value, is_deep: bool, made: dict[Value, Value]) -
     ):  # type: ignore[arg-type]
         s.give_up("this is copied by code that is known only at run time")
     else:
-        result = made[x] = state if isinstance(x, Pack) else Box(state, cls)
+        made[x] = state if isinstance(x, Pack) else Box(state, cls)
         if is_deep:
             state = Pack(state.cls, tuple(copy_of(s, item, True, made) for item in state.items))
             if isinstance(x, Pack):
                 return state
-            result.state = state
+            made[x].state = state
     return made[x]

@@ -277,6 +277,7 @@ class Lists(Iteration):
     def gathered(self, state: Value) -> Atom:
         if not is_split(state):
             return self.as_seq(Box(state, list))
+        function: Any
         if state.cls is Rows:
             function, args = language.from_rows, [*map(self.gathered, state.items)]
         else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 from collections import defaultdict
+from typing import Any
 
 from adjoint.analysis.activity import reachable
 from adjoint.analysis.aliasing import Aliasing
@@ -50,8 +51,8 @@ def reassignable(s: Specialiser, x: Value) -> Value:
     return s.opened(x) if cls is list and len(x.value) <= LONGEST_UNROLLED or s.externals.as_numbers(x) else x
 
 
-def is_immutable(cls: type | None) -> bool:
-    return dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen and trees.is_record_class(cls)  # type: ignore[union-attr, arg-type]
+def is_immutable(cls: Any) -> bool:
+    return dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen and trees.is_record_class(cls)  # type: ignore[union-attr, arg-type, attr-defined]
 
 
 def exchanged(s: Specialiser, written: list[Leaf], results: list[Atom]) -> list[int]:

@@ -64,7 +64,7 @@ def _as_nullable(x: Value) -> tuple[Value, Value]:
     return x.items if isinstance(x, Pack) and x.cls is Nullable else (UNBOUND if x is UNBOUND else TRUE, x)
 
 
-PARTIAL = {Maybe: _as_maybe, Nullable: _as_nullable}
+PARTIAL: dict[Any, Any] = {Maybe: _as_maybe, Nullable: _as_nullable}
 """The values that only some paths have, and how to see any value as one of them."""
 
 

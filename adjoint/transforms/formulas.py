@@ -13,7 +13,20 @@ from adjoint.analysis.activity import flows, reachable
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
 from adjoint.ir.kinds import PYTHON_NUMBERS, Kind, Number, Seq, forget_sizes, join, same_shape, with_sizes
-from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Pack, Stmt, Var, operands_of, variables, walk
+from adjoint.ir.nodes import (
+    FALSE,
+    Atom,
+    Block,
+    Const,
+    Effect,
+    Op,
+    Pack,
+    Stmt,
+    Var,
+    operands_of,
+    variables,
+    walk,
+)
 from adjoint.rules.registry import Primitive, rule_for
 from adjoint.runtime import arrays, products
 from adjoint.specialize import containers, iterators  # noqa: F401 (they register handlers)
@@ -21,7 +34,7 @@ from adjoint.specialize.builder import PRODUCTS
 from adjoint.specialize.calls import Specialiser
 from adjoint.specialize.derivatives import derivative_kind
 from adjoint.specialize.interpreter import SPARE_STEPS
-from adjoint.specialize.values import Unreachable
+from adjoint.specialize.values import Box, Unreachable
 
 
 def derivative_name(var: Atom) -> str | None:
@@ -140,6 +153,11 @@ class Formulas(Specialiser):
         kind = derivative_kind(like.kind)
         if isinstance(kind, Seq) and kind.is_tape:
             return self.emit(ops.bind, [Pack(list, ())], kind)
+        if isinstance(kind, Seq) and kind.item and kind.item.array is False and len(kind.item.types) == 1:
+            # Only its length is read, so a list that is made in a loop need not be saved.
+            zero, zeros = self.zeros(Var(kind.item)), Box(self.emit(ops.bind, [Pack(list, ())], kind), list)
+            self.loop(lambda _: self.append(zeros, zero) or FALSE, Pack(range, (self.length(like),)))  # type: ignore[func-returns-value]
+            return zeros.state
         if isinstance(like, Const):
             return Const(0j if isinstance(like.value, complex) else 0.0)
         if isinstance(kind, Number) and len(kind.types) == 1:
