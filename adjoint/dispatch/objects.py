@@ -18,7 +18,7 @@ from adjoint.frontend import records
 from adjoint.frontend.callees import ABSENT, class_attribute, is_library, python_method
 from adjoint.rules.registry import ATTRIBUTES
 from adjoint.runtime import trees
-from adjoint.runtime.sparse import PADDED
+from adjoint.runtime.sparse import PADDED, STORAGE
 
 COPY_HOOKS = ("__copy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
 # The attributes of an array that say nothing of its values, or whose uses are followed.
@@ -63,6 +63,11 @@ def _own_attributes(x: Any) -> Any:
 
 @handles(object.__getattribute__)
 def get_plainly(calls: Calls, lookup: Any, x: Any, name: str) -> Any:
+    if name in STORAGE and PADDED in _own_attributes(x):
+        cause = (
+            f"`{name}` is read of a sparse matrix from which SciPy would have dropped differentiated zeros"
+        )
+        calls.refuse(cause, "build the matrix from `(values, (rows, columns))`, which keeps zeros.")
     found = class_attribute(type(x), name)
     if isinstance(found, property):
         return calls.apply(found.fget, x)
@@ -71,9 +76,6 @@ def get_plainly(calls: Calls, lookup: Any, x: Any, name: str) -> Any:
     if (method := python_method(type(found), "__get__")) is not None:
         if name not in _own_attributes(x) or hasattr(type(found), "__set__"):
             return calls.apply(method, found, x, type(x))
-    if name == "data" and PADDED in _own_attributes(x):
-        cause = "`data` is read of a sparse matrix from which SciPy would have dropped differentiated zeros"
-        calls.refuse(cause, "build the matrix from `(values, (rows, columns))`, which keeps zeros.")
     return lookup(x, name)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
 import types
 from collections import deque
@@ -17,6 +18,7 @@ from adjoint.frontend.source import nested_codes
 from adjoint.runtime import trees
 
 ABSENT: Any = object()
+CACHED: Any = type(functools.cache(len))
 
 
 def reachable(*roots: Any) -> Iterator[Any]:
@@ -32,6 +34,8 @@ def reachable(*roots: Any) -> Iterator[Any]:
             work += x.flat if x.dtype.kind == "O" else ()
         elif issubclass(type(x), Derived):
             work.append(x.function)
+        elif type(x) is CACHED:  # its table is not ours to put back
+            work.append(x.__wrapped__)
         elif is_jitted(x):
             work.append(x.py_func)
         elif not issubclass(type(x), Carrier):

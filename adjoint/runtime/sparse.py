@@ -13,6 +13,8 @@ from adjoint.runtime.products import times
 
 PADDED = "_keeps_differentiated_zeros"
 """The attribute that marks a sparse matrix which stores entries that SciPy would have dropped."""
+STORAGE = frozenset("data indices indptr coords rows row col nnz getnnz size keys".split())
+"""The attributes that would give that away."""
 IN_ORDER = ("csr", "csc", "coo")
 """The formats whose `data` lists the entries and nothing else, and is shared with the transpose."""
 

@@ -19,7 +19,7 @@ from adjoint.ir.kinds import INT, Number, Other, Shape, with_varied
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Var, is_name, is_static, pack, static_value
 from adjoint.rules.registry import ATTRIBUTES, rule_for
 from adjoint.runtime import language, trees
-from adjoint.runtime.sparse import PADDED
+from adjoint.runtime.sparse import PADDED, STORAGE
 from adjoint.specialize import prelude
 from adjoint.specialize.columns import is_split
 from adjoint.specialize.externals import Externals
@@ -450,7 +450,7 @@ class Data(Pins):
             return entries(self.state_of(x)).get(name)
         if not isinstance(x, External):
             return None
-        if name == "data" and type(x.value).__module__.startswith("scipy.sparse"):
+        if name in STORAGE and type(x.value).__module__.startswith("scipy.sparse"):
             self.externals.require(f"hasattr({x.name}, {PADDED!r}) is {hasattr(x.value, PADDED)}")
             if hasattr(x.value, PADDED):
                 self.give_up("a sparse matrix stores zeros that SciPy would have dropped")

@@ -172,6 +172,32 @@ def test_operators_inside_a_callback(analyses):
     assert adjoint.grad(f)(2.0) == adjoint.jvp(f, (2.0,), (1.0,))[1] == pytest.approx(3 + 5 + 1)
 
 
+class Lazy:
+    def __init__(self, x):
+        self.x, self.table = x, {}
+
+    @functools.cached_property
+    def rate(self):
+        return self.x[0] ** 2
+
+    def __call__(self, *inputs):
+        if not self.table:
+            self.table["offset"] = self.x[1] ** 2
+        return self.table["offset"] - self.rate * inputs[-1]
+
+
+@pytest.mark.parametrize(
+    ("solve", "order"),
+    [
+        (lambda f: solve_ivp(f, (0, 1), [1.0], **TIGHT).y[:, -1], 1),
+        (lambda f: quad(f, 0, 1)[0], 2),
+        (lambda f: optimize.brentq(f, 0, 1), 2),
+    ],
+)
+def test_a_callback_that_caches(solve, order):
+    check(lambda x: solve(Lazy(x)), X, order)
+
+
 class Counting:
     def __init__(self, rate):
         self.rate, self.latest, self.count = rate, 0.0, 0

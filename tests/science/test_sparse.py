@@ -217,6 +217,7 @@ def test_a_pullback_outlives_a_change_to_a_constant(analyses):
         (lambda x: linalg.eigsh(symmetric(x), 1)[0], "`eigsh`"),
         (lambda x: matrix(x).max(), "`max`"),
         (lambda x: sparse.csr_array(np.diag(x)).data, "dropped differentiated zeros"),
+        (lambda x: x / sparse.csr_array(np.diag(x)).nnz, "dropped differentiated zeros"),
         (lambda x: linalg.splu(matrix(x).tocsc()).U.diagonal(), "`U`"),
         (lambda x: matrix(x, sparse.csr_matrix).todense() * DENSE, "matrix"),
     ],

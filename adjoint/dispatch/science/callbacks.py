@@ -6,6 +6,7 @@ callback, in whose own store those very objects are the inputs.
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from collections import defaultdict
 from typing import Any
@@ -17,7 +18,7 @@ from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.reverse import Reverse, in_reverse
 from adjoint.dispatch.science.common import withhold
 from adjoint.dispatch.store import Carrier, Sealed, Store
-from adjoint.dispatch.surroundings import Surroundings, reachable
+from adjoint.dispatch.surroundings import Surroundings
 from adjoint.frontend.callees import Request
 from adjoint.runtime import arrays, trees
 from adjoint.versions import Versions, versions_of
@@ -59,14 +60,17 @@ def disjoint(store: Store, found: list[Any]) -> list[Any]:
 class Machinery(Sealed):
     """What a callback's derivatives need, kept from whoever searches the callback for active values."""
 
-    def __init__(self, calls: Calls, function: Any, count: int) -> None:
+    def __init__(self, calls: Calls, function: Any, count: int, surroundings: Surroundings) -> None:
+        self.is_stateful = bool(surroundings.new_floats())
+        self.afresh: Any = surroundings.restored if self.is_stateful else contextlib.nullcontext
+        """A number that one call has cached would be a constant to the next, so each starts as the solver did."""
         self.settings, self.store = calls.settings, Store().join(calls.store)
         self.function, self.count = function, count
         self.versions: dict[bool, Versions] = {}
 
     def find(self, args: Any, state: Any, stores: list[Store], twice: bool = False) -> tuple[Any, Any]:
         """The compiled tangent of a call, and the active values that it reads; or None."""
-        if not self.settings.analyses or type(self.function) in INSTANCE_HANDLERS:
+        if not self.settings.analyses or self.is_stateful or type(self.function) in INSTANCE_HANDLERS:
             return None, ()
         if twice not in self.versions:
             request = Request("jvp", (), twice=twice)
@@ -111,14 +115,22 @@ class Direction(Sealed):
 class Callback:
     """`function(*inputs, *args)`. Of the inputs, which the solver supplies, the one at `state` may vary too."""
 
-    def __init__(self, calls: Calls, function: Any, args: Any, example: Any, state: int | None) -> None:
+    def __init__(
+        self,
+        calls: Calls,
+        function: Any,
+        args: Any,
+        example: Any,
+        state: int | None,
+        surroundings: Surroundings,
+    ) -> None:
         self.function, self.args, self.state = function, tuple(args), state
-        self.machinery = Machinery(calls, function, len(example) + len(self.args))
+        self.machinery = Machinery(calls, function, len(example) + len(self.args), surroundings)
         inputs = [np.array(x)[()] for x in example]
         version, found = self.machinery.find((*inputs, *self.args), self.state_in(inputs), [calls.store])
         self.applied = None if version is None else version.applied
         if version is None:
-            objects = list(reachable(function, args))
+            objects = surroundings.objects
             if any(issubclass(type(x), Carrier) for x in objects):
                 cause = "a solver's callback refers to a pullback or an iterator of differentiated values"
                 calls.refuse(cause, "make it inside the callback.")
@@ -208,7 +220,8 @@ class Callback:
         return None if state is None else probe.take_dense(state), np.concatenate([np.zeros(0), *parts])
 
     def call(self, probe: Calls, inputs: Any) -> Any:
-        value = probe.apply(np.array, probe.apply(self.function, *inputs, *self.args))
+        with self.machinery.afresh():
+            value = probe.apply(np.array, probe.apply(self.function, *inputs, *self.args))
         if probe.failure is not None:
             raise probe.failure
         return value

@@ -133,7 +133,7 @@ def spread_over(a: Any, b: Any) -> np.ndarray:
 def by_integrand(
     calls: Calls, value: Any, func: Any, args: Any, a: Any, b: Any, surroundings: Surroundings, options: Any
 ) -> Any:
-    callback = Callback(calls, func, args, [np.float64(0)], None)
+    callback = Callback(calls, func, args, [np.float64(0)], None, surroundings)
     if not callback.size:
         return value
     # A derivative may be zero by cancellation, which no relative tolerance can be met for.

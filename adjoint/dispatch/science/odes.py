@@ -140,7 +140,7 @@ def solve_ivp(
     result = calls.run(f, fun, t_span, y0, **given, **options)
     result["y"], result["t"] = held(calls, result["y"]), held(calls, result["t"])
     (t0, t1), y0, args = calls.iterate(t_span), _initial(calls, y0), tuple(calls.iterate(args))
-    rate = Rate(calls, fun, args, 1, (len(y0), 1) if given["vectorized"] else y0.shape, y0)
+    rate = Rate(calls, fun, args, 1, (len(y0), 1) if given["vectorized"] else y0.shape, y0, surroundings)
     kept = {"method": given["method"], "rtol": 1e-3, "atol": 1e-6}
     kept |= {key: np.array(options[key])[()] for key in ("rtol", "atol", "max_step") if key in options}
     if not isinstance(kept["method"], str) and kept["method"].__module__.startswith("scipy."):
@@ -182,7 +182,7 @@ def odeint(
         fail(calls, [y], f"`odeint` did not converge: {report['message']}", UNSOLVED)
     else:
         y0, times = _initial(calls, y0), calls.apply(np.asarray, t, float)
-        rate = Rate(calls, func, as_tuple(args), int(bool(given["tfirst"])), y0.shape, y0)
+        rate = Rate(calls, func, as_tuple(args), int(bool(given["tfirst"])), y0.shape, y0, surroundings)
         rtol, atol = (
             ODEINT_TOLERANCE if given[key] is None else np.array(given[key]) for key in ("rtol", "atol")
         )

@@ -54,9 +54,12 @@ def minimize(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     surroundings = Surroundings(objective, extra, given.get("callback"))
     result = calls.run(f, *args, **kwargs)
     where = (errors.current_chain() or [errors.Position("<built-in>", 0, name, "")])[-1]
-    x = roots.settled(calls, name, Slope(objective, where), extra, result["x"], result["success"], given)
+    x = roots.settled(
+        calls, name, Slope(objective, where), extra, result["x"], result["success"], given, surroundings
+    )
     roots.repacked(calls, name, result, x)
-    value = calls.apply(objective, calls.apply(np.multiply, x, 1.0), *extra)
-    result["fun"] = calls.apply(type(result["fun"]), calls.apply(np.sum, value))
+    with surroundings.restored():
+        value = calls.apply(np.sum, calls.apply(objective, calls.apply(np.multiply, x, 1.0), *extra))
+    result["fun"] = calls.apply(type(result["fun"]), value)
     withhold_stored(calls, surroundings, name)
     return result

@@ -63,12 +63,21 @@ def find(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if any(given.get(key) and not callable(given[key]) for key in ("jac", "fprime", "fprime2")):
         function = First(function)
 
-    x = settled(calls, name, function, extra, x, converged, given)
+    x = settled(calls, name, function, extra, x, converged, given, surroundings)
     withhold_stored(calls, surroundings, name)
     return repacked(calls, name, result, x) if given.get("full_output", True) else x
 
 
-def settled(calls: Calls, name: str, function: Any, extra: Any, x: Any, converged: Any, given: Any) -> Any:
+def settled(
+    calls: Calls,
+    name: str,
+    function: Any,
+    extra: Any,
+    x: Any,
+    converged: Any,
+    given: Any,
+    surroundings: Surroundings,
+) -> Any:
     """A solver's `x`, with the derivative of the root of `function` that it is."""
     x = take(calls, held(calls, x), () if not isinstance(x, np.ndarray) else ...)
     if not converged:
@@ -76,15 +85,17 @@ def settled(calls: Calls, name: str, function: Any, extra: Any, x: Any, converge
     elif calls.store.reaches(function, extra):
         settings = given | (given.get("options") or {})
         tolerance = max([1e-4, *(float(settings.get(key) or 0) for key in TOLERANCES)])
-        x = with_derivative(calls, name, function, extra, x, tolerance)
+        x = with_derivative(calls, name, function, extra, x, tolerance, surroundings)
     return x
 
 
-def with_derivative(calls: Calls, name: str, function: Any, extra: Any, x: Any, tolerance: float) -> Any:
+def with_derivative(
+    calls: Calls, name: str, function: Any, extra: Any, x: Any, tolerance: float, surroundings: Surroundings
+) -> Any:
     if np.iscomplexobj(x):
         calls.refuse(f"`{name}` finds a complex root", "solve for its real and imaginary parts with `root`.")
-    callback = Callback(calls, function, extra, [x], 0)
-    residual = calls.apply(np.ravel, calls.apply(function, calls.run(np.multiply, x, 1.0), *extra))
+    callback = Callback(calls, function, extra, [x], 0, surroundings)
+    residual = calls.apply(np.ravel, callback.call(calls, [calls.run(np.multiply, x, 1.0)]))
     if residual.size != np.size(x):
         calls.refuse(f"`{name}` has more equations than unknowns", "solve the normal equations instead.")
     if name in ON_SCALARS or name == "root_scalar":  # the equations do not mix, even if there are many

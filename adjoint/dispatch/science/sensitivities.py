@@ -32,9 +32,20 @@ WAY_OUT = "check that the right-hand side has a finite derivative along the solu
 class Rate:
     """A right-hand side, whatever the order and the shapes in which the solver passes its arguments."""
 
-    def __init__(self, calls: Calls, function: Any, args: Any, state: int, shape: Any, y0: Any) -> None:
+    def __init__(
+        self,
+        calls: Calls,
+        function: Any,
+        args: Any,
+        state: int,
+        shape: Any,
+        y0: Any,
+        surroundings: Surroundings,
+    ) -> None:
         self.state, self.shape = state, shape
-        self.callback = Callback(calls, function, args, self.inputs(0.0, np.reshape(y0, shape)), state)
+        self.callback = Callback(
+            calls, function, args, self.inputs(0.0, np.reshape(y0, shape)), state, surroundings
+        )
 
     def inputs(self, t: Any, y: Any, run: Any = operator.call) -> list[Any]:
         return [run(np.float64, t), y][:: 1 if self.state else -1]
