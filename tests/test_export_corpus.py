@@ -48,6 +48,6 @@ def test_the_programs_export(command, tmp_path):
         else:
             assert status == 1 and f'{file}", line' in complaint, complaint
     print(f"{len(written)} of {len(chosen)} programs export")
-    assert len(written) >= 0.75 * len(chosen)
+    assert len(written) >= 0.9 * len(chosen)
     done = subprocess.run([sys.executable, "-c", CHECK, run.HERE, *written], capture_output=True, text=True)
     assert done.stdout.split() == written, done.stderr
