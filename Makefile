@@ -17,8 +17,8 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 
 bench: .venv/bench
-	mkdir -p build
-	$(BIN)/python benchmarks/run.py --rounds 3 --json build/bench.json
+	rm -rf build/cache && mkdir -p build
+	ADJOINT_CACHE_DIR=build/cache $(BIN)/python benchmarks/run.py --rounds 3 --json build/bench.json
 	$(BIN)/python benchmarks/report.py build/bench.json --chart docs/performance.svg
 	$(BIN)/python benchmarks/compile_time.py
 

@@ -49,7 +49,8 @@ def gather_outer_products(block: Block, reads: Counter[Var] | None = None) -> No
 
 def _updates(loop: Loop, k: int, defs: dict[Var, Op], reads: Counter[Var]) -> list[Op]:
     """The additions to a carried matrix, if the loop does nothing else with it."""
-    found, var = [], loop.body.outs[k]
+    found: list[Op] = []
+    var = loop.body.outs[k]
     while isinstance(var, Var) and reads[var] == 1 and is_doubles(var):
         if var is loop.params[k]:
             return found
