@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.dispatch.store import Carrier, referents
-from adjoint.frontend.callees import Derived, is_jitted, is_library
+from adjoint.frontend.callees import Derived, is_jitted, is_library, is_ours
 from adjoint.frontend.source import nested_codes
 from adjoint.runtime import trees
 
@@ -36,6 +36,9 @@ def reachable(*roots: Any) -> Iterator[Any]:
             work.append(x.function)
         elif type(x) is CACHED:  # its table is not ours to put back
             work.append(x.__wrapped__)
+        elif type(x) is types.FunctionType:
+            work += [x.__closure__, x.__defaults__, x.__kwdefaults__]
+            work += [value for scope in _globals_of(x) for value in _read(scope).values()]
         elif is_jitted(x):
             work.append(x.py_func)
         elif not issubclass(type(x), Carrier):
@@ -50,6 +53,9 @@ class Globals:
 
 
 def _globals_of(f: types.FunctionType) -> Iterator[Globals]:
+    """The state of a library, or our own, holds no active values, and must never be put back."""
+    if is_library(f.__code__) or is_ours(f.__code__):
+        return
     names = {name for code in (f.__code__, *nested_codes(f.__code__)) for name in code.co_names}
     yield Globals(f.__globals__, names)
     for x in map(f.__globals__.get, names):
@@ -101,7 +107,7 @@ class Surroundings:
         holders: list[Any] = []
         for x in self.objects:
             cls = type(x)
-            if cls is types.FunctionType and not is_library(x.__code__):
+            if cls is types.FunctionType:
                 holders += _globals_of(x)
             elif issubclass(cls, np.ndarray):
                 is_data = not x.flags.writeable and (cls is np.memmap or x.base is None)

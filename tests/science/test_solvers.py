@@ -10,6 +10,8 @@ from scipy import integrate, optimize
 from scipy.integrate import odeint, quad, solve_ivp
 
 import adjoint
+from adjoint import versions
+from adjoint.dispatch import surroundings
 
 X = [1.1, 0.4, 0.8, 0.3]
 TIGHT = {"rtol": 1e-9, "atol": 1e-10}
@@ -196,6 +198,11 @@ class Lazy:
 )
 def test_a_callback_that_caches(solve, order):
     check(lambda x: solve(Lazy(x)), X, order)
+
+
+def test_the_compilers_own_state_is_not_among_a_callbacks_surroundings():
+    found = surroundings.reachable(lambda t: adjoint.jvp(np.sin, (t,), (t,)))
+    assert not any(x is versions._versions for x in found)
 
 
 class Counting:
