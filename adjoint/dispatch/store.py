@@ -18,7 +18,7 @@ from adjoint.errors import refuse
 from adjoint.frontend.callees import is_library
 from adjoint.frontend.source import nested_codes
 from adjoint.runtime.arrays import overlaps_itself
-from adjoint.runtime.trees import is_record_class
+from adjoint.runtime.trees import OPAQUE_LIBRARIES, is_record_class
 
 SHARED_INPUT = (
     "an array that is being differentiated is written to, and has a second name outside the argument"
@@ -189,14 +189,26 @@ class Store:
         return False
 
 
+def named_scopes(f: types.FunctionType) -> tuple[set[str], list[dict[str, Any]]]:
+    """The names that f mentions; and its globals, and those of the user's modules that it reaches by them."""
+    names = {name for code in (f.__code__, *nested_codes(f.__code__)) for name in code.co_names}
+    scopes = {id(f.__globals__): f.__globals__}
+    work = [*gc.get_referents(*f.__closure__ or ()), *map(f.__globals__.get, names)]
+    while work:
+        x = work.pop()
+        if type(x) is types.ModuleType and id(scope := vars(x)) not in scopes:
+            if scope.get("__name__", "").partition(".")[0] not in OPAQUE_LIBRARIES:
+                scopes[id(scope)] = scope
+                work += map(scope.get, names)
+    return names, list(scopes.values())
+
+
 def referents(x: Any) -> list[Any]:
     if type(x) is types.FunctionType:
         found = [x.__closure__, x.__defaults__, x.__kwdefaults__]
         if not is_library(x.__code__):
-            names = {name for code in (x.__code__, *nested_codes(x.__code__)) for name in code.co_names}
-            found += [x.__globals__[name] for name in names & x.__globals__.keys()]
-            modules = [vars(module) for module in found if type(module) is types.ModuleType]
-            found += [scope[name] for scope in modules for name in names & scope.keys()]
+            names, scopes = named_scopes(x)
+            found += [scope[name] for scope in scopes for name in names & scope.keys()]
         return found
     if type(x) is np.flatiter:
         return [x.base]

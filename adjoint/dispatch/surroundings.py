@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.dispatch.store import Carrier, referents
+from adjoint.dispatch.store import Carrier, named_scopes, referents
 from adjoint.frontend.callees import Derived, is_jitted, is_library, is_ours
-from adjoint.frontend.source import nested_codes
 from adjoint.runtime import trees
 
 ABSENT: Any = object()
@@ -56,11 +55,8 @@ def _globals_of(f: types.FunctionType) -> Iterator[Globals]:
     """The state of a library, or our own, holds no active values, and must never be put back."""
     if is_library(f.__code__) or is_ours(f.__code__):
         return
-    names = {name for code in (f.__code__, *nested_codes(f.__code__)) for name in code.co_names}
-    yield Globals(f.__globals__, names)
-    for x in map(f.__globals__.get, names):
-        if type(x) is types.ModuleType and x.__name__.partition(".")[0] not in trees.OPAQUE_LIBRARIES:
-            yield Globals(vars(x), names)
+    names, scopes = named_scopes(f)
+    yield from (Globals(scope, names) for scope in scopes)
 
 
 def _read(holder: Any) -> Any:

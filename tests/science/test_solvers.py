@@ -205,6 +205,17 @@ def test_the_compilers_own_state_is_not_among_a_callbacks_surroundings():
     assert not any(x is versions._versions for x in found)
 
 
+def test_a_parameter_in_a_module_of_a_package(analyses):
+    package = types.ModuleType("model")
+    package.settings = types.ModuleType("model.settings")
+
+    def f(a):
+        package.settings.rate = a * a
+        return quad(lambda t: package.settings.rate * t, 0, 1)[0]
+
+    assert adjoint.grad(f)(3.0) == pytest.approx(3)
+
+
 class Counting:
     def __init__(self, rate):
         self.rate, self.latest, self.count = rate, 0.0, 0
