@@ -27,8 +27,9 @@ def run_nest(calls: Calls, nest: Nest, /, *args: Any) -> tuple[Any, ...] | None:
     if version.reason is not None or ((calls.catching or nest.is_tried) and not version.is_pure):
         return None
     inputs, written = leaves
-    for array in written if request is not PLAINLY else ():
-        calls.store.before_write(array)
+    for k, array in enumerate(written if request is not PLAINLY else ()):
+        if k not in version.exchanged or calls.store.is_active(array):
+            calls.store.before_write(array)
     arguments = version.arguments(nest, args, {})
     try:
         if request is PLAINLY:

@@ -116,6 +116,8 @@ class Catching(Interpreter):
         """The statements that may raise, and the variables that may have been assigned when one does."""
         mark, born, count, changed = len(self.log), next(serials), 0, []
         flat = [cls for caught in classes for cls in (caught if isinstance(caught, tuple) else [caught])]
+        if any(issubclass(cls, Warning) for cls in flat):  # a derivative may silence it
+            self.give_up("a warning is caught")
         harmless = (ops.append, *(WRITES if all(cls in NOT_FROM_A_WRITE for cls in flat) else ()))
         self.trials += 1
         try:

@@ -56,7 +56,7 @@ class Program:
     writable: set[Var] = field(default_factory=set)
     written: list[Leaf] = field(default_factory=list)
     exchanged: list[int] = field(default_factory=list)
-    """Which of those a loop nest returns, in an order that it alone knows, as it does swapped buffers."""
+    """Which of those are no outputs of a loop nest: it returns them, as swapped buffers, or they are constant."""
     exposed: set[Var] = field(default_factory=set)
     """Memory that the caller may change before the pullback runs."""
     remarks: list[Remark] = field(default_factory=list)
@@ -210,6 +210,7 @@ def _for_general_code(
     written = _written(Function("", [], Block(s.stmts)), arrays)
     if s.externals.defers:
         program.exchanged = nests.exchanged(s, written, list(found.values()))
+        program.exchanged += [k for k, leaf in enumerate(written) if not leaf.box.state.kind.varied]  # type: ignore[union-attr]
         written = [leaf for k, leaf in enumerate(written) if k not in program.exchanged]
     outputs = [*found.values(), *(leaf.box.state for leaf in written if is_inexact(leaf.var.kind))]  # type: ignore[union-attr]
     if request.twice:

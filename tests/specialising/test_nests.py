@@ -66,6 +66,15 @@ def swaps_buffers(x):
 
 
 @with_nests
+def writes_constants_beside_its_results(x):
+    times, total = np.zeros(len(x)), obstacle()
+    for k in range(len(x)):
+        times[k] = 0.5 * k
+        total = total * x[k]
+    return total * len(times.tobytes())
+
+
+@with_nests
 def fills_containers(x):
     samples, pairs, sums, state = [x[0]], [None], {"a": 0.0}, SimpleNamespace(level=x[1])
     same, last = samples, None
