@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import random
 import types
 from dataclasses import replace
 from typing import Any, NoReturn
@@ -425,7 +426,7 @@ class Data(Pins):
             return Method(x, name)
         if isinstance(x, Const) and isinstance(x.value, np.finfo | np.iinfo):
             return Const(getattr(x.value, name))
-        if cls in (list, dict, tuple, str, *GENERATORS) or isinstance(x, Const):
+        if cls in (list, dict, tuple, str, random.Random, *GENERATORS) or isinstance(x, Const):
             return Method(x, name)
         if python_method(cls, "__getattribute__") or not (
             trees.is_record_class(cls) or isinstance(x, (Pack, External)) or is_stand_in(x)

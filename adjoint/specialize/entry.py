@@ -17,6 +17,7 @@ from adjoint.runtime.arrays import overlaps_itself
 from adjoint.specialize import (  # noqa: F401 (they register handlers)
     containers,
     derivatives,
+    draws,
     interpolators,
     iterators,
     nests,

@@ -6,6 +6,7 @@ import enum
 import itertools
 import math
 import operator
+import random
 import statistics
 from collections import defaultdict, deque, namedtuple
 from dataclasses import dataclass
@@ -379,6 +380,13 @@ def writes_to_a_reshaped_array_in_use(x):
     flat = square.reshape(-1)
     flat[1] = x[0]
     return np.sum(square**2)
+
+
+@specialised
+def draws_from_the_standard_library(x):
+    random.seed(1)
+    own = random.Random(2)
+    return sum(v * v * random.gauss(0, 1) * own.random() for v in x) * x[own.randrange(len(x))]
 
 
 @specialised
