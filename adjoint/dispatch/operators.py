@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from typing import Any
 
@@ -22,7 +21,6 @@ CONVERSIONS = {
 }  # fmt: skip
 
 
-@functools.lru_cache(maxsize=256)
 def is_plain_number(cls: type) -> bool:
     return issubclass(cls, NUMBERS) and (cls.__module__ in ("builtins", "numpy") and cls is not np.matrix)
 
