@@ -124,6 +124,21 @@ def test_exp_log_and_tanh_are_accurate_everywhere():
             assert_allclose(got, wanted, 1e-15, 1e-323)
 
 
+def test_sin_and_cos_are_accurate_for_small_and_for_huge_angles():
+    def f(x, n):
+        a = b = x
+        for _ in range(n):
+            a, b = np.sin(x), np.cos(x)
+        return a, b
+
+    moderate = np.concatenate(
+        [RNG.uniform(-1e6, 1e6, 2000), np.arange(-2000, 2000) * np.pi / 8, [1e-300, np.nan]]
+    )
+    for x in (moderate, moderate * 1e12):
+        for got, wanted in zip(jvp(f, (x, 1), (x, None), backend="numba")[0], f(x, 1)):
+            assert_allclose(got, wanted, 1e-15)
+
+
 def test_a_compensated_sum_is_not_reordered():
     def kahan(x):
         total = lost = 0.0

@@ -291,5 +291,9 @@ class Footprint:
                 found.written.update(stmt.writes)
         return found
 
+    def add(self, other: Footprint) -> None:
+        self.read |= other.read
+        self.written |= other.written
+
     def clashes(self, other: Footprint) -> set[Any]:
         return (self.written & other.read) | (self.written & other.written) | (self.read & other.written)

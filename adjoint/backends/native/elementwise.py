@@ -149,8 +149,10 @@ def power(b: Builder, dtype: np.dtype[Any], x: Any, y: Any) -> Any:
         return one if result is None else b.let(dtype, "{} / {}", one, result) if whole < 0 else result
     if dtype == INT:
         b.ensure(b.let(BOOL, "({1} >= 0) & (abs(float({0})) ** {1} < 9e18)", x, y), "check_size")
-    elif exponent == 0.5 and dtype.kind == "f":
-        return b.let(dtype, "math.sqrt({})", x)
+    elif dtype.kind == "f" and exponent is not None and abs(exponent) < MOST_PRODUCTS and exponent % 1 == 0.5:
+        whole = power(b, dtype, x, literal(abs(exponent) - 0.5, dtype))
+        result = multiply(b, dtype, whole, b.let(dtype, "math.sqrt({})", x))
+        return result if exponent > 0 else b.let(dtype, "{} / {}", literal(1, dtype), result)
     return b.let(dtype, "{} ** {}", x, y)
 
 

@@ -93,9 +93,11 @@ def _fuse(stmts: list[Statement]) -> list[Statement]:
     if sum(map(is_nest, stmts)) > 1:
         done: list[tuple[Statement, Footprint]] = []
         covered = {s: _coverage(s) for s in stmts if isinstance(s, For) and is_nest(s)}
+        # Among loops over rows, a merge of unrelated ones would only tie one to what the other waits for.
+        is_choosy = any(is_nest(inner) for nest in covered for inner in nest.body)
         for stmt in _raise_scalars(stmts):
             own = Footprint() if _is_barrier(stmt) else Footprint.of([stmt])
-            if not (isinstance(stmt, For) and is_nest(stmt) and _merge(stmt, own, done, covered)):
+            if not (isinstance(stmt, For) and is_nest(stmt) and _merge(stmt, own, done, is_choosy, covered)):
                 done.append((stmt, own))
         stmts = [stmt for stmt, _ in done]
     for stmt in stmts:
@@ -104,26 +106,47 @@ def _fuse(stmts: list[Statement]) -> list[Statement]:
     return stmts
 
 
-def _merge(loop: For, own: Footprint, done: list[tuple[Statement, Footprint]], covered: Any) -> bool:
-    """Adds a loop's body to that of the nearest earlier loop that can take it."""
-    for other, theirs in reversed(done):
+def _merge(
+    loop: For, own: Footprint, done: list[tuple[Statement, Footprint]], is_choosy: bool, covered: Any
+) -> bool:
+    """Adds a loop's body to that of the nearest earlier loop that can take it.
+
+    The statements between the two that it depends on move up before both.
+    """
+    needed, moved = Footprint(), []
+    for k in reversed(range(len(done))):
+        other, theirs = done[k]
         if _is_barrier(other) or _is_check(other):
             return False
-        shared = own.clashes(theirs)
-        if isinstance(other, For) and other.stop == loop.stop and _are_aligned(other, loop, shared, covered):
-            assert loop.index is not None and other.index is not None
-            for stmt in walk(loop.body):
-                rewrite(stmt, {loop.index: poly(other.index)})
-            other.body += loop.body
-            other.carried = [*other.carried, *loop.carried]
-            theirs.read |= own.read
-            theirs.written |= own.written
-            for memory, accesses in covered[loop].items():
-                covered[other][memory] |= accesses
-            return True
-        if shared:
-            return False
+        shared, is_needed = own.clashes(theirs), needed.clashes(theirs)
+        is_related = shared or any(isinstance(thing, Memory) for thing in own.read & theirs.read)
+        if (
+            isinstance(other, For)
+            and other.stop == loop.stop
+            and not is_needed
+            and (is_related or not is_choosy)
+        ):
+            if _are_aligned(other, loop, shared, covered):
+                _absorb(other, loop, covered)
+                theirs.add(own)
+                done[k:] = [done[j] for j in reversed(moved)] + [
+                    x for j, x in enumerate(done[k:], k) if j not in moved
+                ]
+                return True
+        if shared or is_needed:
+            needed.add(theirs)
+            moved.append(k)
     return False
+
+
+def _absorb(first: For, second: For, covered: dict[For, Coverage]) -> None:
+    assert first.index is not None and second.index is not None
+    for stmt in walk(second.body):
+        rewrite(stmt, {second.index: poly(first.index)})
+    first.body += second.body
+    first.carried = [*first.carried, *second.carried]
+    for memory, accesses in covered[second].items():
+        covered[first][memory] |= accesses
 
 
 def slabs(loop: For) -> Iterator[tuple[Any, Any]]:

@@ -10,12 +10,14 @@ import numpy as np
 
 from adjoint.backends.native import elementwise
 from adjoint.backends.native.builder import VALUE, Builder, Dims, dims_of, literal
-from adjoint.backends.native.code import Array, Assign, Unsupported, scalar_of
+from adjoint.backends.native.code import Array, Assign, Let, Unsupported, scalar_of
 from adjoint.backends.native.indexing import count_of
 from adjoint.backends.native.integers import BOOL, FLOAT, INT, ONE, ZERO, Poly, poly, product
 from adjoint.backends.native.shapes import diagonal, flat, permuted, window, with_axes
-from adjoint.backends.native.table import Call, axes_of, lowers, static
+from adjoint.backends.native.table import LOWERINGS, Call, axes_of, lowers, static
 from adjoint.runtime import arrays, products, sequences
+
+LARGEST_ANGLE = 1e6
 
 
 def total(
@@ -125,6 +127,31 @@ def extreme(b: Builder, a: Array, axes: list[int], is_max: bool) -> Any:
     else:
         raise Unsupported(f"it takes an extreme of numbers of type {a.dtype}")
     return fold(b, a.dims, axes, a.dtype, lambda i: b.load(a, i), start, name + "({}, {})")
+
+
+def _periodic(plain: Any) -> Any:
+    """Polynomials are exact only for moderate angles, so a kernel that meets others gives up that guess."""
+
+    def lower(call: Call, x: Any) -> Any:
+        b, x, dtype = call.b, call.number(x), call.dtype
+        if not (b.guesses and dims_of(x) and dtype.kind == "f"):
+            return plain(call, x)
+        x = b.settled(x)
+
+        def is_wild(index: Dims) -> Any:
+            return b.cast(b.let(BOOL, f"abs({{}}) > {LARGEST_ANGLE}", b.cast(b.load(x, index), dtype)), FLOAT)
+
+        b.add(
+            Let(None, "doubt({} == 0)", (total(b, x.dims, range(len(x.dims)), FLOAT, is_wild),), fails=True)
+        )
+        return b.map(
+            dtype, lambda v: b.let(dtype, f"vector_{call.op.fn.__name__}({{}})", b.cast(v, dtype)), x
+        )
+
+    return lower
+
+
+LOWERINGS.update({function: _periodic(LOWERINGS[function]) for function in (np.sin, np.cos)})
 
 
 @lowers(np.argmax, np.argmin)

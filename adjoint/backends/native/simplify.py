@@ -32,7 +32,8 @@ from adjoint.backends.native.code import (
 from adjoint.backends.native.fusion import slabs
 from adjoint.backends.native.integers import BOOL, Name, Poly, poly
 
-LONGEST_UNROLLED, LARGEST_UNROLLED = 4, 1200
+LONGEST_UNROLLED, LARGEST_UNROLLED, LARGEST_NESTED = 4, 600, 80
+"""The passes and the statements. LLVM unrolls the rest, in less time than Numba would take to read them."""
 Known = dict[tuple[Pointer, Poly], Any]
 
 
@@ -55,12 +56,13 @@ def _unroll(stmts: list[Statement]) -> list[Statement]:
     """A short array whose every index is a constant then dissolves into scalars."""
     result: list[Statement] = []
     for stmt in stmts:
+        limit = LARGEST_NESTED if any(is_nest(s) for body in bodies(stmt) for s in body) else LARGEST_UNROLLED
         for body in bodies(stmt):
             body[:] = _unroll(body)
         count = stmt.stop.constant if isinstance(stmt, For) and is_nest(stmt) else None
         if count is None or count > LONGEST_UNROLLED or not isinstance(stmt, For) or stmt.index is None:
             result.append(stmt)
-        elif count * len(stmt.body) > LARGEST_UNROLLED or any(isinstance(s, For) for s in stmt.body):
+        elif count * len(stmt.body) > limit or any(isinstance(s, For) for s in stmt.body):
             result.append(stmt)
         else:
             result += [copy for k in range(count) for copy in clone(stmt.body, {stmt.index: poly(k)})]

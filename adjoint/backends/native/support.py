@@ -76,14 +76,18 @@ def named(name: str, typer: Any) -> Any:
     return intrinsic(typer)
 
 
-def _check(name: str, error: type[Exception], message: str) -> Any:
+def _failing(error: type[Exception], message: str) -> Any:
     def check(typing: Any, holds: Any) -> Any:
         def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
             fail_if(context, builder, builder.not_(args[0]), error, message)
 
         return types.none(types.boolean), write
 
-    return named(f"check_{name}", check)
+    return check
+
+
+def _check(name: str, error: type[Exception], message: str) -> Any:
+    return named(f"check_{name}", _failing(error, message))
 
 
 check_index = _check("index", IndexError, "an index is out of bounds")
@@ -93,6 +97,8 @@ check_size = _check("size", OverflowError, "an integer outgrows 64 bits")
 check_even = _check("even", ValueError, "the arrays in a list differ in shape")
 check_small = _check("small", ValueError, "its matrices are large enough for LAPACK or BLAS")
 check_guess = _check("guess", WrongGuess, "a slice is cut short, or the shape of an array changes")
+doubt = named("doubt", _failing(WrongGuess, "an angle is very large"))
+"""Unlike a check, it guards no access to memory, so loops may be moved past it."""
 check_fixed = _check("fixed", WrongLength, "an argument has an unexpected length")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -133,6 +134,32 @@ def _log(b: Any, x: Any) -> Any:
     return b.select(b.fcmp_ordered(">", x, F64(0)), result, outside)
 
 
+def _half_pi_in_parts() -> list[float]:
+    """Each has 33 bits, so that its product with a count of quarter turns is exact."""
+    rest, parts = Fraction("1.570796326794896619231321691639751442098584699687552910487"), []
+    for bits in (32, 65, 98, 150):
+        parts.append(part := Fraction(int(rest * 2**bits), 2**bits))
+        rest -= part
+    return [*map(float, parts)]
+
+
+def _sin(b: Any, x: Any, quarters: int = 0) -> Any:
+    shifted = _call(b, "fmuladd", x, F64(2 / math.pi), F64(ROUNDER))
+    k, turn, r = b.fsub(shifted, F64(ROUNDER)), b.add(b.bitcast(shifted, I64), I64(quarters)), x
+    for part in _half_pi_in_parts():
+        r = _call(b, "fmuladd", k, F64(-part), r)
+    square = b.fmul(r, r)
+    odd, even = ([(-1) ** (n // 2) / math.factorial(n) for n in range(first, 18, 2)] for first in (3, 2))
+    sine = _call(b, "fmuladd", b.fmul(r, square), _polynomial(b, square, odd), r)
+    cosine = _call(b, "fmuladd", square, _polynomial(b, square, even), F64(1))
+    size = b.select(b.icmp_signed("==", b.and_(turn, I64(1)), I64(0)), sine, cosine)
+    return b.bitcast(b.xor(b.bitcast(size, I64), b.shl(b.lshr(turn, I64(1)), I64(63))), F64)
+
+
+def _cos(b: Any, x: Any) -> Any:
+    return _sin(b, x, 1)
+
+
 def _vector(function: Any) -> Any:
     """A function without branches or calls, so that a loop over it can be vectorised."""
 
@@ -147,3 +174,4 @@ def _vector(function: Any) -> Any:
 
 
 vector_exp, vector_log, vector_tanh = _vector(_exp), _vector(_log), _vector(_tanh)
+vector_sin, vector_cos = _vector(_sin), _vector(_cos)
