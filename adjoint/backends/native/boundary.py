@@ -168,18 +168,20 @@ class Lowering(Regions):
             return is_exact and self.b.settled(found) == self.b.settled(value)
         return found is not None and found is value
 
-    def contents(self, stack: Stack) -> list[Pointer]:
+    def contents(self, stack: Stack) -> list[Any]:
         return [self.exported(stack.contents(self.b, part)) for part in (stack.elements, stack.lengths)]
 
-    def exported(self, array: Array) -> Pointer:
-        """Has an array allocated so that it outlives the kernel."""
-        b, made = self.b, array.pointer.allocation
-        array = b.settled(array)
+    def exported(self, array: Array) -> Any:
+        """A pointer whose memory is to outlive the kernel; or a pointer and a shape, which are to be copied."""
+        b = self.b
+        array = b.contiguous(array)
+        for memory in array.pointer.memories:
+            memory.is_pinned = True
+        made = array.pointer.allocation
         is_whole = made is not None and b.resolve(made.size) == array.size and array.offset == 0
-        if not (is_whole and b.is_packed(array) and array.pointer.scope is b.top and made.returned is None):  # type: ignore[union-attr]
-            array = b.copy(array)
-        assert array.pointer.allocation is not None
-        array.pointer.allocation.returned, array.pointer.memories[0].is_pinned = array.dims, True
+        if made is None or not is_whole or array.pointer.scope is not b.top or made.returned is not None:
+            return b.address(array), array.dims
+        made.returned = array.dims
         return array.pointer
 
 

@@ -15,6 +15,7 @@ from adjoint.backends.native.boundary import Listing, Lowering, Source
 from adjoint.backends.native.code import Unsupported
 from adjoint.backends.native.lists import Family
 from adjoint.backends.native.lowering import Again, Facts, Plan, traps_errors
+from adjoint.ir import ops
 from adjoint.ir.kinds import PYTHON_NUMBERS, Number
 from adjoint.ir.nodes import (
     Block,
@@ -30,6 +31,7 @@ from adjoint.ir.nodes import (
     blocks_of,
     exits_of,
     free_variables,
+    is_static,
     operands_of,
     pack,
     variables,
@@ -127,8 +129,14 @@ class Outliner:
 
     def is_view(self, stmt: Stmt) -> bool:
         """It costs nothing, so the driver and each kernel that needs it makes its own."""
-        if not isinstance(stmt, Op) or stmt in self.reasons or stmt.effect is not Effect.VIEW:
+        if not isinstance(stmt, Op) or stmt in self.reasons:
             return False
+        if stmt.effect is not Effect.VIEW or stmt.fn is ops.bind:  # an empty tape is as cheap
+            return (
+                stmt.fn is ops.bind
+                and getattr(stmt.results[0].kind, "is_tape", False)
+                and is_static(stmt.args[0])
+            )
         if not isinstance(stmt.args[0].kind, Number) or stmt.results[0] in self.aliasing.consumed:
             return False
         is_slicing = stmt.fn is operator.getitem and is_basic(stmt.args[1])

@@ -122,9 +122,8 @@ def _full_like(call: Call, a: Any, fill_value: Any, dtype: Any = None) -> Array:
 
 
 @lowers(np.array, np.copy, np.ndarray.copy, arrays.snapshot, arrays.own)
-def _copy(call: Call, a: Any, dtype: Any = None) -> Any:
-    if isinstance(dtype, str) and dtype in "KFA":
-        raise Unsupported("it chooses a layout in memory")
+def _copy(call: Call, a: Any, dtype: Any = None, *, order: Any = None) -> Any:
+    """No operation that is specialised depends on the layout in memory, so the order is always C's."""
     return call.b.copy(call.number(a), call.dtype)
 
 
@@ -134,7 +133,7 @@ def _astype(call: Call, a: Any, dtype: Any, copy: Any = True) -> Any:
 
 
 @lowers(np.asarray, np.asanyarray)
-def _asarray(call: Call, a: Any, dtype: Any = None) -> Any:
+def _asarray(call: Call, a: Any, dtype: Any = None, *, order: Any = None) -> Any:
     a = call.number(a)
     return a if a.dtype == call.dtype else call.b.copy(a, call.dtype)
 

@@ -266,6 +266,8 @@ class Printer:
                     self.arrays[name] = array
 
     def result(self, value: Any) -> str:
+        if isinstance(value, tuple) and value and isinstance(value[0], Name):
+            return f"copy_of({self.operand(value[0])}, {self.operand(value[1])})"
         return self.arrays[value] if isinstance(value, Name) and value in self.arrays else self.operand(value)
 
     def block(self, stmts: list[Statement], *defined: Name) -> list[str]:
