@@ -1,15 +1,18 @@
 """The Numba back end compiles what it can, and keeps NumPy's meaning."""
 
+import contextlib
+import gc
 import itertools
 import math
 import pickle
+import sys
 
 import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from adjoint import AdjointError, grad, jvp, source, value_and_grad, vjp
+from adjoint import AdjointError, checkpointed, grad, jvp, source, value_and_grad, vjp
 
 pytestmark = pytest.mark.filterwarnings("error::adjoint.errors.SlowLoopWarning")
 
@@ -209,3 +212,30 @@ def test_threads_need_numba_and_survive_pickling():
     with pytest.raises(AdjointError, match="parallel"):
         grad(decayed, parallel=True)
     assert pickle.loads(pickle.dumps(grad(decayed, backend="numba", parallel=True))).settings.parallel
+
+
+def test_a_checkpointed_loop_is_one_kernel():
+    def f(x, n):
+        for _ in checkpointed(range(n), snapshots=3):
+            x = np.sin(x) * x[0]
+        return np.sum(x)
+
+    df = grad(f, backend="numba")
+    assert_allclose(df(np.array([1.5, 1.0]), 30), grad(f)(np.array([1.5, 1.0]), 30))
+    assert kernels(df) and "stays in Python" not in source(df)
+
+
+def test_a_kernel_that_gives_up_keeps_no_reference_to_its_arguments():
+    def f(x, n):
+        total = 0.0
+        for i in range(n):
+            total += x[i * i % 7]
+        return total
+
+    df, x = grad(f, backend="numba"), np.ones(3)
+    df(x, 2)
+    before = sys.getrefcount(x)
+    with contextlib.suppress(IndexError):
+        df(x, 3)
+    gc.collect()
+    assert sys.getrefcount(x) == before

@@ -72,7 +72,7 @@ def _surroundings(codegen: Any) -> str:
     """Everything but its text that a kernel's machine code depends on."""
     own = [
         (Path(__file__).parent / name).read_bytes()
-        for name in ("jit.py", "support.py", "vectors.py", "routines.py")
+        for name in ("jit.py", "support.py", "vectors.py", "routines.py", "../../runtime/schedule.py")
     ]
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
     settings = [getattr(config, name, None) for name in SETTINGS]

@@ -26,6 +26,7 @@ from adjoint.backends.native.integers import BOOL, INT, ZERO, Name, Poly, poly
 from adjoint.backends.native.lists import Stack
 from adjoint.backends.native.lowering import Again, Operations
 from adjoint.backends.native.table import Call, dtype_of
+from adjoint.errors import is_strict
 from adjoint.ir import ops
 from adjoint.ir.kinds import Seq, Shape
 from adjoint.ir.nodes import Atom, Block, Effect, If, Loop, Op, Pack, Stmt, Var
@@ -66,6 +67,10 @@ class Regions(Operations):
         except Unsupported as reason:
             reason.where = reason.where or stmt.where
             raise
+        except (TypeError, ValueError, LookupError, AttributeError) as error:
+            if is_strict():
+                raise
+            raise Unsupported(f"a line could not be compiled ({type(error).__name__}: {error})") from error
 
     def block(self, block: Block) -> list[Any]:
         for stmt in block.stmts:

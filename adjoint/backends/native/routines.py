@@ -1,4 +1,4 @@
-"""The linear algebra that kernels call."""
+"""The longer routines that kernels call: linear algebra, and the schedule of checkpoints."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from adjoint.backends.native.support import I8, I32, I64, fail_if, larger
+from adjoint.runtime.schedule import next_snapshot
 
 
 def _routine(function: Any, returns: Any, count: int) -> tuple[Any, Any]:
@@ -76,6 +77,12 @@ def factorise(typing: Any, a: Any, n: Any) -> Any:
     """Overwrites a matrix with its Cholesky factor. Says whether it has one."""
     rest, write = _routine(_factorise, types.boolean, 1)
     return types.boolean(a, *rest), write
+
+
+@intrinsic
+def snapshot_after(typing: Any, position: Any, end: Any, free: Any) -> Any:
+    rest, write = _routine(next_snapshot, types.int64, 0)
+    return types.int64(*rest), write
 
 
 @intrinsic

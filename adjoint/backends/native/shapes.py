@@ -11,7 +11,7 @@ from adjoint.backends.native.code import Array, Unsupported, packed
 from adjoint.backends.native.indexing import count_of, same_shape
 from adjoint.backends.native.integers import BOOL, FLOAT, INT, ONE, ZERO, Poly, is_nonnegative, poly, product
 from adjoint.backends.native.table import Call, axes_of, lowers, static
-from adjoint.runtime import arrays, language, sequences
+from adjoint.runtime import arrays, batches, language, schedule, sequences
 
 FILLS = {np.zeros: 0, np.zeros_like: 0, arrays.zeros_for: 0, np.ones: 1, np.ones_like: 1}
 
@@ -85,6 +85,16 @@ def _broadcast_shapes(call: Call, *shapes: Any) -> Dims:
 @lowers(language.check_length)
 def _check_length(call: Call, found: Any, count: Any) -> None:
     call.b.same(call.integer(found), call.integer(count), VALUE)
+
+
+@lowers(batches.check_shape)
+def _check_shape(call: Call, found: Any, wanted: Any, what: Any) -> None:
+    same_shape(call.b, call.shape(found), call.shape(wanted))
+
+
+@lowers(schedule.next_snapshot)
+def _next_snapshot(call: Call, position: Any, end: Any, free: Any) -> Poly:
+    return call.b.now(INT, "snapshot_after({}, {}, {})", *call.shape((position, end, free)))
 
 
 @lowers(language.check_not_empty)
