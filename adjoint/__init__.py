@@ -1,30 +1,14 @@
 """Source-to-source automatic differentiation for ordinary NumPy code."""
 
-from adjoint.api.checking import check_grads
-from adjoint.api.checkpoints import checkpoint, checkpointed
-from adjoint.api.curvature import hvp
-from adjoint.api.custom import (
-    custom_jvp,
-    custom_vjp,
-    hook,
-    nondifferentiable,
-    register_jvp,
-    register_vjp,
-    stop_gradient,
-)
-from adjoint.api.debugging import debug_nans
-from adjoint.api.explanation import explain
-from adjoint.api.fixed import fixed_point
-from adjoint.api.flatten import flatten
-from adjoint.api.gradients import grad, value_and_grad
-from adjoint.api.inspection import source
-from adjoint.api.jacobians import hessian, jacfwd, jacobian, jacrev
-from adjoint.api.mapping import vmap
-from adjoint.api.notebook import load_ipython_extension  # noqa: F401 (IPython looks for it here)
-from adjoint.api.pickling import _restore  # noqa: F401 (pickles call it)
-from adjoint.api.products import jvp, vjp
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from adjoint.errors import AdjointError
 
+if TYPE_CHECKING:
+    from adjoint.api.public import *  # noqa: F403
+
+# ruff: noqa: F405
 __all__ = [
     "AdjointError",
     "check_grads",
@@ -53,3 +37,17 @@ __all__ = [
     "vjp",
     "vmap",
 ]
+_HOOKS = ["load_ipython_extension", "_restore"]  # IPython and pickles look for these here
+
+
+def __getattr__(name: str) -> Any:
+    """The compiler is loaded on first use, so that importing the package costs next to nothing."""
+    if name not in __all__ and name not in _HOOKS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    public = vars(importlib.import_module("adjoint.api.public"))
+    globals().update((key, public[key]) for key in __all__ + _HOOKS if key in public)
+    return public[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -31,11 +31,12 @@ class Failed(AdjointError):
 
 
 def _gradient(target: targets.Target, options: Namespace) -> Gradient:
-    """A target that is a derivative already keeps the options that are not given anew."""
+    """A target that is a derivative already stands for itself, unless another derivative of it is asked for."""
     f, wrt = target.value, options.wrt and (options.wrt[0] if len(options.wrt) == 1 else options.wrt)
-    if not isinstance(f, (Gradient, Jacobian)):
+    mode = getattr(options, "mode", None)
+    if not isinstance(f, (Gradient, Jacobian)) or wrt or mode not in (None, f.suffix):
         return Gradient(f, 0, wrt, False, options.backend, with_value=False)
-    argnums, wrt = (0, wrt) if wrt else (f.given["argnums"], f.given["wrt"])
+    argnums, wrt = f.given["argnums"], f.given["wrt"]
     has_aux, backend = f.given.get("has_aux", False), options.backend or f.given["backend"]
     return Gradient(f.function, argnums, wrt, has_aux, backend, getattr(f, "with_value", False))
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from adjoint.analysis.examples import GENERATORS
 from adjoint.ir import ops
 from adjoint.ir.kinds import Other
@@ -10,12 +12,14 @@ from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Var, blocks_of, def
 
 def draws_in(body: Block) -> tuple[Atom | None, dict[Op, str]]:
     """The one generator, or a method of it, that a loop draws from; and each draw's method. Else nothing."""
-    makers = {var: op for op in walk(body) if isinstance(op, Op) for var in op.results}
-    inside, sources, draws = set(definitions(body)), {}, {}
+    makers: dict[Any, Op] = {var: op for op in walk(body) if isinstance(op, Op) for var in op.results}
+    inside = set(definitions(body))
+    sources: dict[int, Atom] = {}
+    draws: dict[Op, str] = {}
     for op in walk(body):
         if not isinstance(op, Op) or op.fn is not ops.call:
             continue
-        callee, maker = op.args[0], makers.get(op.args[0])  # type: ignore[arg-type]
+        callee, maker = op.args[0], makers.get(op.args[0])
         if isinstance(callee, Const) and type(getattr(callee.value, "__self__", None)) in GENERATORS:
             sources[id(callee.value.__self__)], draws[op] = callee, callee.value.__name__
         elif (

@@ -1,0 +1,26 @@
+"""All that `adjoint` offers. Importing it also registers how each is treated inside a derivative."""
+
+# ruff: noqa: F401
+from adjoint.api.checking import check_grads
+from adjoint.api.checkpoints import checkpoint, checkpointed
+from adjoint.api.curvature import hvp
+from adjoint.api.custom import (
+    custom_jvp,
+    custom_vjp,
+    hook,
+    nondifferentiable,
+    register_jvp,
+    register_vjp,
+    stop_gradient,
+)
+from adjoint.api.debugging import debug_nans
+from adjoint.api.explanation import explain
+from adjoint.api.fixed import fixed_point
+from adjoint.api.flatten import flatten
+from adjoint.api.gradients import grad, value_and_grad
+from adjoint.api.inspection import source
+from adjoint.api.jacobians import hessian, jacfwd, jacobian, jacrev
+from adjoint.api.mapping import vmap
+from adjoint.api.notebook import load_ipython_extension
+from adjoint.api.pickling import _restore
+from adjoint.api.products import jvp, vjp
