@@ -119,7 +119,7 @@ class Poly:
 def poly(value: Poly | Name | int) -> Poly:
     if isinstance(value, Poly):
         return value
-    return Poly({(value,): 1} if isinstance(value, Name) else {(): value})
+    return Poly({(value,): 1} if isinstance(value, Name) else {(): int(value)})
 
 
 ZERO, ONE = poly(0), poly(1)
