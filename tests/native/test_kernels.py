@@ -239,3 +239,15 @@ def test_a_kernel_that_gives_up_keeps_no_reference_to_its_arguments():
         df(x, 3)
     gc.collect()
     assert sys.getrefcount(x) == before
+
+
+def test_a_list_that_is_only_copied_keeps_its_own_items():
+    def f(x, items, n):
+        for _ in range(n):
+            items = items + [x * items[-1]]
+        return items[-1]
+
+    items = [1.5, 2.5]
+    first = items[0]
+    assert grad(f, backend="numba")(2.0, items, 2) == 10
+    assert items == [1.5, 2.5] and items[0] is first

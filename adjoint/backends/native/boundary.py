@@ -7,6 +7,7 @@ from typing import Any
 
 from adjoint.backends.native.code import (
     Array,
+    Footprint,
     Let,
     Memory,
     Pointer,
@@ -131,9 +132,14 @@ class Lowering(Regions):
     def give(self, params: list[Var], results: list[Var]) -> tuple[list[Any], list[str], list[Var]]:
         """What the kernel returns: the changes to the lists that it was given, and then its results."""
         b, returned, gives, scalars = self.b, list[Any](), [], []
+        changed = Footprint.of(b.top.stmts).written
         for var in params:
             if isinstance(stack := self.received.get(var), Stack):
                 use = self.uses.get(stack.family, "read")
+                if use == "write" and changed.isdisjoint(
+                    stack.elements.memories + stack.lengths.memories
+                ):  # only a copy of it was
+                    use, self.takes[var] = "read", describe(stack) + " read"
                 if use == "pop":
                     returned += [stack.height(b, part) for part in (stack.elements, stack.lengths)]
                 elif use != "read":
