@@ -23,6 +23,7 @@ ADAPTERS = {
     "scipy.sparse": "sparse",
     "scipy.integrate": "integration",
     "scipy.optimize": "optimization",
+    "scipy.differentiate": "optimization",
     "scipy.interpolate": "interpolation",
     "pandas": "tables",
 }

@@ -22,8 +22,8 @@ MODULES = """
 """.split()
 ADAPTED = {
     "scipy.integrate": "dblquad nquad odeint quad solve_ivp tplquad",
-    "scipy.optimize": """bisect brenth brentq fixed_point fsolve minimize minimize_scalar newton ridder root
-        root_scalar toms748""",
+    "scipy.optimize": """bisect brenth brentq curve_fit fixed_point fsolve least_squares leastsq minimize
+        minimize_scalar newton ridder root root_scalar toms748""",
     "scipy.interpolate": """BSpline CubicHermiteSpline CubicSpline PPoly PchipInterpolator interp1d
         make_interp_spline splev""",
     "scipy.sparse": """block_array block_diag bmat bsr_array coo_array csc_array csr_array dia_array diags

@@ -23,9 +23,17 @@ from adjoint.runtime.products import matrix_times
 
 UNCONVERGED = "the integral of the derivative of `quad`'s integrand did not converge"
 WAY_OUT = "raise `limit`, loosen the tolerances, or split the range where the integrand is not smooth."
+ADAPTIVE = set(
+    """quad_vec cubature tanhsinh nsum romberg quadrature solve_bvp ode complex_ode OdeSolver RungeKutta RK23
+    RK45 DOP853 Radau BDF LSODA""".split()
+)
+"""They refine until the value is good enough, which says nothing of its derivative."""
 
 
 def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if (name := f.__qualname__.partition(".")[0]) in ADAPTIVE:
+        name = type(args[0]).__name__ if "." in f.__qualname__ and args else name
+        calls.refuse(f"`{name}` has no derivative rule", "use `quad`, `solve_ivp` or a fixed rule.")
     handlers: dict[str, Any] = {"quad": quad, "solve_ivp": odes.solve_ivp, "odeint": odes.odeint}
     return handlers[f.__name__](calls, f, **named(f, args, kwargs)) if f.__name__ in handlers else DECLINED
 

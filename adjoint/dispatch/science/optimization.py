@@ -1,4 +1,4 @@
-"""scipy.optimize: the minimisers here, and the root finders in `roots`. A minimum is a root of the gradient."""
+"""scipy.optimize: the minimisers here, the rest in `roots` and `fitting`. A minimum is a root of the gradient."""
 
 from __future__ import annotations
 
@@ -6,42 +6,31 @@ from typing import Any
 
 import numpy as np
 
-from adjoint import errors
-from adjoint.dispatch import session
 from adjoint.dispatch.adapters import DECLINED
-from adjoint.dispatch.calls import Calls, handles_instances
-from adjoint.dispatch.science import roots
+from adjoint.dispatch.calls import Calls
+from adjoint.dispatch.science import fitting, roots
 from adjoint.dispatch.science.callbacks import as_tuple, withhold_stored
 from adjoint.dispatch.science.common import named
 from adjoint.dispatch.surroundings import Surroundings
 
-# They move by comparing values, so their own code has the derivative zero, which the minimum has not.
-SEARCHES = set(
-    """fmin fmin_powell fminbound golden brent brute basinhopping differential_evolution direct dual_annealing
-    shgo""".split()
-)
+FORMULAS = ("_", "rosen", "approx_fprime", "check_grad")
+"""Every other function iterates until its value is good enough, which says nothing of its derivative."""
 
 
 def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     name = f.__name__
-    if name in SEARCHES:
-        calls.refuse(f"`{name}` has no derivative rule", "use `minimize` or `minimize_scalar`.")
     if name in ("minimize", "minimize_scalar"):
         return minimize(calls, f, args, kwargs)
-    return roots.find(calls, f, args, kwargs) if name in roots.SOLVERS else DECLINED
-
-
-class Slope:
-    """The gradient of an objective. Only derivatives call it."""
-
-    def __init__(self, objective: Any, where: errors.Position) -> None:
-        self.objective, self.where = objective, where
-
-
-@handles_instances(Slope)
-def _slope(calls: Calls, slope: Slope, *args: Any) -> Any:
-    pulled = session.Pulled(slope.objective, args, {}, [0], calls.settings, calls, slope.where)
-    return pulled.pull([pulled.value], [np.ones_like(pulled.value, float)[()]])[0]
+    if name in fitting.FITS:
+        return fitting.fit(calls, f, args, kwargs)
+    if name in roots.SOLVERS:
+        return roots.find(calls, f, args, kwargs)
+    if "." in f.__qualname__ or name.startswith(FORMULAS):
+        return DECLINED
+    way_out = "use `minimize`, `minimize_scalar`, `least_squares` or `root`."
+    if f.__module__.startswith("scipy.differentiate"):
+        way_out = "use `adjoint.grad` or `adjoint.jacobian`."
+    calls.refuse(f"`{name}` has no derivative rule", way_out)
 
 
 def minimize(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -53,9 +42,8 @@ def minimize(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     extra = as_tuple(given["args"])
     surroundings = Surroundings(objective, extra, given.get("callback"))
     result = calls.run(f, *args, **kwargs)
-    where = (errors.current_chain() or [errors.Position("<built-in>", 0, name, "")])[-1]
     x = roots.settled(
-        calls, name, Slope(objective, where), extra, result["x"], result["success"], given, surroundings
+        calls, name, roots.Slope(objective, name), extra, result["x"], result["success"], given, surroundings
     )
     roots.repacked(calls, name, result, x)
     with surroundings.restored():

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.dispatch.calls import Calls
+from adjoint import errors
+from adjoint.dispatch import session
+from adjoint.dispatch.calls import Calls, handles_instances
 from adjoint.dispatch.science.callbacks import Callback, Direction, as_tuple, withhold_stored
 from adjoint.dispatch.science.common import bind, change, fail, held, named, take, withhold
 from adjoint.dispatch.surroundings import Surroundings, reachable
@@ -33,6 +35,20 @@ class First:
 class Displacement(First):
     def __call__(self, x: Any, *args: Any) -> Any:  # type: ignore[override]
         return np.asarray(self.function(x, *args)) - x
+
+
+class Slope:
+    """The gradient of an objective. Only derivatives call it."""
+
+    def __init__(self, objective: Any, solver: str) -> None:
+        self.objective = objective
+        self.where = (errors.current_chain() or [errors.Position("<built-in>", 0, solver, "")])[-1]
+
+
+@handles_instances(Slope)
+def _slope(calls: Calls, slope: Slope, *args: Any) -> Any:
+    pulled = session.Pulled(slope.objective, args, {}, [0], calls.settings, calls, slope.where)
+    return pulled.pull([pulled.value], [np.ones_like(pulled.value, float)[()]])[0]
 
 
 def find(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
