@@ -184,7 +184,7 @@ def compile_call(
             program = specialise(Call(f, tuple(args), kwargs, names, request), externals, name, bool(notes))
             if adapt is not None:
                 adapt(program, externals)
-            version = _build(program, request, settings, notes)
+            version = _build(program, request, settings, notes, is_for_general=is_active is not None)
         if version.uses_floats:
             externals.require(f"not {externals.constant(traps_errors)}()")
         inputs = "".join(f"{leaf.name}, " for leaf in externals.leaves if leaf.is_active)
@@ -199,7 +199,9 @@ def compile_call(
     return version
 
 
-def _build(program: Program, request: Request, settings: Settings, notes: Any) -> Version:
+def _build(
+    program: Program, request: Request, settings: Settings, notes: Any, *, is_for_general: bool = False
+) -> Version:
     function = program.function
     roles = roles_of(function)
     remove_dead_code(function.body)
@@ -242,7 +244,11 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
         remove_dead_code(part.body)
     if settings.is_one_kernel:
         return Version(program=program)
-    native = _native(functions, program, request, settings) if settings.backend == "numba" else None
+    native = (
+        _native(functions, program, request, settings, is_for_general)
+        if settings.backend == "numba"
+        else None
+    )
     kernels, remarks = (native.fallbacks, native.notes) if native else ([], [])
     uses_floats = pipeline.for_numpy(functions, bool(kernels), settings.may_use_floats)
     plan_releases(functions)
@@ -277,12 +283,16 @@ def _build(program: Program, request: Request, settings: Settings, notes: Any) -
     )
 
 
-def _native(functions: list[Function], program: Program, request: Request, settings: Settings) -> Any:
+def _native(
+    functions: list[Function], program: Program, request: Request, settings: Settings, escapes: bool
+) -> Any:
     from adjoint.backends.native.backend import Native, real_result  # it imports Numba
 
     may_merge = request.mode == "grad" and not settings.is_measured
     result = real_result(functions[0], request.has_aux) if may_merge else None
-    return Native(functions, program.writable, settings.parallel, result)
+    (outs,) = functions[0].body.outs
+    values = outs.items[:1] if isinstance(outs, Pack) and request.mode != "call" else [outs]
+    return Native(functions, program.writable, settings.parallel, result, values if escapes else ())
 
 
 def _note(remark: Remark) -> str:

@@ -6,6 +6,7 @@ import itertools
 import math
 import pickle
 import sys
+import warnings
 
 import numba
 import numpy as np
@@ -251,3 +252,20 @@ def test_a_list_that_is_only_copied_keeps_its_own_items():
     first = items[0]
     assert grad(f, backend="numba")(2.0, items, 2) == 10
     assert items == [1.5, 2.5] and items[0] is first
+
+
+@pytest.mark.parametrize("n", [0, 1, 2])
+def test_an_array_that_reaches_general_code_is_still_an_alias(n):
+    def shifted(u, n):
+        old = u
+        for _ in range(n):
+            old, u = u, u * 0.5
+        return old
+
+    def f(x, n):
+        u = next(forever(x)) * 1.0
+        shifted(u, n)[0] = 0.0
+        return np.sum(u**2)
+
+    with warnings.catch_warnings(action="ignore"):
+        assert_allclose(grad(f, backend="numba")(np.ones(2), n), [2 * (n == 2), 2])

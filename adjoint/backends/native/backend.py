@@ -36,6 +36,7 @@ from adjoint.ir.nodes import (
     pack,
     static_value,
     substitute,
+    variables,
 )
 from adjoint.optimize.dead_code import remove_dead_code
 
@@ -55,13 +56,22 @@ class Native:
     """Cuts the kernels out of a derivative's functions."""
 
     def __init__(
-        self, functions: list[Function], writable: set[Var], parallel: bool, result: Any = None
+        self,
+        functions: list[Function],
+        writable: set[Var],
+        parallel: bool,
+        result: Any = None,
+        escapes: Any = (),
     ) -> None:
-        """`result` is the value of a function whose gradient is wanted, if that is known to be a real number."""
+        """`result` is the value of a function whose gradient is wanted, if that is known to be a real number.
+
+        `escapes` are the results that go to general code.
+        """
         pullback = _take_over_pullback(functions[0], functions[1], result) if result is not None else []
         self.is_merged = result is not None
         families = find_families(functions)
         outliners = [Outliner(function, families, writable, parallel) for function in functions]
+        outliners[0].facts.escaping = outliners[0].aliasing.sharing(set(variables(escapes)))
         for outliner in outliners:
             outliner.visit(outliner.function.body, None, False)
         _silence(functions[0], pullback)

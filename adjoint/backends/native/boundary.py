@@ -21,7 +21,7 @@ from adjoint.backends.native.fusion import fuse, mark_parallel
 from adjoint.backends.native.integers import INT, ZERO, Name, Poly, poly
 from adjoint.backends.native.lists import Stack
 from adjoint.backends.native.lowering import Again, Facts, Plan
-from adjoint.backends.native.regions import Regions
+from adjoint.backends.native.regions import SHARED, Regions
 from adjoint.backends.native.simplify import simplify
 from adjoint.backends.native.table import dtype_of
 from adjoint.backends.native.text import Printer
@@ -157,6 +157,10 @@ class Lowering(Regions):
             elif isinstance(value, Array):
                 if self.caller_memory in value.pointer.memories:
                     self.check_hidden(var)
+                others = [x for x in map(self.value, results) if isinstance(x, Array) and x.overlaps(value)]
+                is_shared = len(others) > 1 or not self.arguments.keys().isdisjoint(value.pointer.memories)
+                if is_shared and var in self.facts.escaping:
+                    raise Unsupported(SHARED)
                 returned.append(self.exported(value))
             elif isinstance(value, tuple) and all(isinstance(n, Poly) for n in value):
                 returned.append(value)

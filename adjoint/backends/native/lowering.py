@@ -46,6 +46,8 @@ class Facts:
     written: set[Var]
     """Those that the user writes to, at once or later."""
     moves: set[Var]
+    escaping: set[Var] = field(default_factory=set)
+    """Those whose memory general code may go on to write to, so that a copy is not as good as an alias."""
 
 
 @dataclass

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
-from adjoint.backends.native.builder import GUESS, VALUE, Dims, Scope, dims_of
+from adjoint.backends.native.builder import GUESS, VALUE, Dims, Scope, dims_of, literal
 from adjoint.backends.native.code import (
     Array,
     Assign,
@@ -31,6 +31,8 @@ from adjoint.ir import ops
 from adjoint.ir.kinds import Seq, Shape
 from adjoint.ir.nodes import Atom, Block, Effect, If, Loop, Op, Pack, Stmt, Var
 
+SHARED = "an array that it leaves to unspecialised code may share its memory with another"
+
 
 @dataclass
 class Pass:
@@ -42,6 +44,7 @@ class Pass:
     targets: list[Name] = field(default_factory=list)
     values: list[Any] = field(default_factory=list)
     memories: list[Memory] = field(default_factory=list)
+    fresh: set[Var] = field(default_factory=set)
 
     def assign(self, targets: Any, values: Any) -> None:
         self.targets += targets
@@ -183,6 +186,7 @@ class Regions(Operations):
     def loop(self, loop: Loop) -> None:
         b, inits = self.b, [*map(self.value, loop.inits)]
         end, carried = Pass(Scope(b.scope)), list[Name]()
+        end.fresh = self.made_in(loop.body)
         start, stop, item, backwards = self.counter(loop)
         cycles = self.cycles(loop, inits)
         finals = [self.carry(end, *parts, cycles) for parts in zip(loop.params, inits, loop.body.outs)]
@@ -211,6 +215,10 @@ class Regions(Operations):
             b.add(For(None, ZERO, ZERO, end.body.stmts, carried=carried, where=loop.where))
         for var, final in zip(loop.results, finals):
             self.bind(var, final())
+
+    def made_in(self, block: Block) -> set[Var]:
+        made = (op for op in block.stmts if isinstance(op, Op) and op.effect is Effect.PURE)
+        return {var for op in made for var in op.results}
 
     def counter(self, loop: Loop) -> tuple[Poly, Poly, Any, bool]:
         """The range of a counter that goes up by 1, and the loop's item as a function of it."""
@@ -312,9 +320,21 @@ class Regions(Operations):
         end.reads.append(read)
         return lambda: stack
 
+    def check_unshared(self, end: Pass, param: Var, out: Atom) -> Name | None:
+        """An array that escapes must be new. It is not if no pass runs, which the flag that this gives tells."""
+        if param not in self.facts.escaping:
+            return None
+        if (source := self.origin(out)) not in end.fresh:
+            raise Unsupported(SHARED)
+        end.fresh.remove(source)  # type: ignore[arg-type]
+        self.b.add(Assign([ran := Name(BOOL, end.body, "ran")], [literal(False, BOOL)]))
+        end.assign([ran], [literal(True, BOOL)])
+        return ran
+
     def carry_array(self, end: Pass, param: Var, init: Array, out: Atom) -> Callable[[], Any]:
         b, dtype, is_resized = self.b, dtype_of(param.kind), param in self.plan.resized
         own = first = b.copy(init, dtype)
+        ran = self.check_unshared(end, param, out)
         end.memories += first.pointer.memories
         names = self.length_variables(len(init.dims), end.body)
         if is_resized:
@@ -347,6 +367,8 @@ class Regions(Operations):
             b.assign(target, source)
 
         def final() -> Array:
+            if ran is not None:
+                b.ensure(b.current(ran))
             if not is_resized:
                 return own
             b.add(Let(last := Pointer(dtype, b.scope, *own.pointer.memories), "{}", (own.pointer,)))
