@@ -113,7 +113,7 @@ def _merge(
 
     The statements between the two that it depends on move up before both.
     """
-    needed, moved = Footprint(), []
+    needed, moved = Footprint(), list[int]()
     for k in reversed(range(len(done))):
         other, theirs = done[k]
         if _is_barrier(other) or _is_check(other):
