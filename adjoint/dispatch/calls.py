@@ -84,6 +84,8 @@ class Calls(Carrier):
         self.store = Store()
         self.run: Callable[..., Any] = operator.call if outer is None else outer.apply
         """Does the actual computing. If this derivative is itself being differentiated, that one sees it all."""
+        self.spells_out_tests: bool = outer is not None and outer.spells_out_tests
+        """Whether the comparisons inside `max` and its kin are applied one by one, for a listener to hear."""
         self.catching = 0
         self.failure: Refusal | None = None
         """A refusal to raise at the end, whatever the user's code has caught meanwhile."""
@@ -336,6 +338,10 @@ class Calls(Carrier):
                 args[k] = Callback(self, args[k])
         if kwargs.get("key") is not None and mover.keyed:
             kwargs = kwargs | {"key": Callback(self, kwargs["key"])}
+        if self.spells_out_tests and mover.keyed and f.__name__ in ("min", "max", "sorted", "sort"):
+            key, less = kwargs.get("key") or (lambda x: x), functools.partial(self.apply, operator.lt)
+            ordered = functools.cmp_to_key(lambda a, b: -1 if less(a, b) else int(less(b, a)))
+            kwargs = kwargs | {"key": lambda x: ordered(key(x))}
         return f(*args, **kwargs)
 
     def iterable(self, x: Any) -> Any:

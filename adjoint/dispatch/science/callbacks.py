@@ -165,7 +165,7 @@ class Callback:
         found: Any = ()
         if outer is None:
             version, found = machinery.find(args, state, [machinery.store])
-        elif isinstance(outer, Forward) and outer.outer is None:
+        elif isinstance(outer, Forward) and outer.outer is None and not outer.spells_out_tests:
             version, found = machinery.find(args, state, [machinery.store, outer.store], twice=True)
         if version is None:
             return self._push_generally(outer, list(inputs), *zip(*pairs))

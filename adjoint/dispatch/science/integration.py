@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from typing import Any
 
@@ -70,12 +71,20 @@ class Integral(Sealed):
         self.callback, self.surroundings, self.limits, self.options = callback, surroundings, limits, options
 
     def along(self, run: Any, direction: np.ndarray) -> Any:
-        result = run(
-            integrate.quad, Slope(self.callback, direction), *self.limits, full_output=1, **self.options
-        )
-        if not has_converged(result, self.options["complex_func"]):
-            refuse(UNCONVERGED, WAY_OUT)
-        return result[0]
+        slope, total = Slope(self.callback, direction), 0.0
+        for piece in itertools.pairwise(self.limits):
+            result = run(integrate.quad, slope, *piece, full_output=1, **self.options)
+            if not has_converged(result, self.options["complex_func"]):
+                refuse(UNCONVERGED, WAY_OUT)
+            total = run(operator.add, total, result[0])
+        return total
+
+    def split_at_kinks(self) -> None:
+        """The derivative jumps there, and `quad` can misjudge its error at a jump by orders of magnitude."""
+        a, b = self.limits
+        if not self.options["weight"]:
+            with self.surroundings.restored():
+                self.limits = [a, *jumps.kinks(self.callback, lambda: spread_over(a, b)), b]
 
     def push(self, tangent: np.ndarray) -> Any:
         size = np.max(np.abs(np.nan_to_num(tangent))) or 1.0
@@ -91,15 +100,14 @@ class Integral(Sealed):
         with self.surroundings.restored():
             if callback.size > FEW and not options["weight"] and not options["complex_func"]:
                 settings = {key: options[key] for key in ("epsabs", "epsrel", "points")}
-                found, _, report = integrate.quad_vec(
-                    lambda x: callback.pull([x], 1.0)[1],
-                    *self.limits,
-                    norm="max",
-                    full_output=True,
-                    **settings,
-                )
-                if report.success:
-                    return found
+                pieces = [
+                    integrate.quad_vec(
+                        lambda x: callback.pull([x], 1.0)[1], *piece, norm="max", full_output=True, **settings
+                    )
+                    for piece in itertools.pairwise(self.limits)
+                ]
+                if all(report.success for _, _, report in pieces):
+                    return np.sum([found for found, _, _ in pieces], 0)
             return np.array([self.along(operator.call, unit) for unit in np.eye(callback.size)])
 
 
@@ -149,10 +157,11 @@ def by_integrand(
     limits = [take(calls, held(calls, limit), ()) for limit in (a, b)]
     with surroundings.restored():
         if jumps.has_moving_jump(callback, lambda: spread_over(*limits), lambda x: [np.float64(x)]):
-            fail(calls, [value], jumps.CAUSE.format("quad"), jumps.WAY_OUT)
+            fail(calls, [value], *jumps.refusal(callback, "quad"))
             return value
     integral, parameters = Integral(callback, surroundings, limits, options), callback.parameters(calls)
     if not varies(calls.outer, func, args, a, b):
+        integral.split_at_kinks()  # never under another derivative, which has to find them inside the range
         return calls.apply(linearised, parameters, value, integral)
     with surroundings.restored():
         gradient = calls.run(np.array, [integral.along(calls.run, unit) for unit in np.eye(callback.size)])

@@ -151,7 +151,7 @@ def solve_ivp(
     if not result["success"]:
         failure = f"`solve_ivp` did not converge: {result['message']}", UNSOLVED
     elif problem.has_moving_jump():
-        failure = jumps.CAUSE.format("solve_ivp"), jumps.WAY_OUT
+        failure = jumps.refusal(rate.callback, "solve_ivp")
     if failure:
         fail(calls, [result["y"], result["t"]], *failure)
     else:
@@ -196,7 +196,7 @@ def odeint(
             calls, rate, surroundings, take(calls, times, 0), take(calls, times, -1), y0, options
         )
         if problem.has_moving_jump():
-            fail(calls, [y], jumps.CAUSE.format("odeint"), jumps.WAY_OUT)
+            fail(calls, [y], *jumps.refusal(rate.callback, "odeint"))
         else:
             y = calls.apply(np.ascontiguousarray, problem.with_derivative(calls, y.T, times, False).T)
     withhold_stored(calls, surroundings, "odeint")
