@@ -80,11 +80,12 @@ def in_place(calls: Calls, op: Any, a: Any, b: Any) -> Any:
         if not calls.store.reaches(a, b):
             calls.store.spoil_twins(a)
             return calls.run(op, a, b)
-        result = binary(calls, IN_PLACE[op], a, b)
+        tables = adapters.for_table(b) if adapters.is_foreign(type(b)) else None
+        result = binary(calls, IN_PLACE[op], a, tables.as_array(calls, b) if tables else b)
         if np.shape(result) != a.shape or not np.can_cast(np.result_type(result), a.dtype, "same_kind"):
             op(a.copy(), b)  # raises NumPy's own error
         set_item(calls, operator.setitem, a, ..., result)
-        return a
+        return tables.updated(calls, op, a, b) if tables else a
     name = f"__{op.__name__}__"
     if (method := python_method(type(a), name)) is not None:
         if (result := calls.apply(method, a, b)) is not NotImplemented:

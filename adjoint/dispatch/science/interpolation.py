@@ -34,7 +34,10 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     operation = next(filter(None, map(OPERATIONS.get, candidates)), None)
     if operation is None:
         return DECLINED
-    real = f(*plain(args), **{key: plain(x) for key, x in kwargs.items()})
+    if name in ("__init__", "make_interp_spline"):  # the result may keep an argument's memory
+        real = f(*args, **kwargs)
+    else:
+        real = f(*plain(args), **{key: plain(x) for key, x in kwargs.items()})
     return operation(calls, real, **named(f, args, kwargs))  # type: ignore[misc]
 
 
@@ -54,8 +57,9 @@ def floats(calls: Calls, x: Any, axis: int | None = None) -> Any:
 
 
 def adopt(calls: Calls, owner: Any, **values: Any) -> Any:
+    """What is active already is a view of the user's array, and stays one, so that later writes reach it."""
     for name, value in values.items():
-        if varies(calls, value):
+        if varies(calls, value) and not varies(calls, getattr(owner, name)):
             value = agreeing(calls, value, getattr(owner, name), type(owner).__name__)
             setattr(owner, name, calls.apply(np.ascontiguousarray, value))
             if not varies(calls, getattr(owner, name)):

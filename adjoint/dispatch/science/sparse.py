@@ -42,6 +42,7 @@ QUESTIONS = set(
 )
 THROUGH_SOURCE = set("T mT H A getH trace __iter__ __getattr__ __iadd__ __isub__".split())
 KEEP_DUPLICATES = {"transpose", "copy", "tocoo"}
+BORROWED = "a sparse matrix keeps its values in this array of the user's"
 
 
 def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -130,6 +131,8 @@ def construct(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> Non
     bound.arguments.pop("dtype", None)
     stand_in = (np.asarray(labels.of(source[0])), *source[1:]) if is_parts else labels.of(source)
     become(a, labels.resolved(made_of(stand_in), like))
+    if is_parts and len(source) == 3 and np.may_share_memory(a.data, source[0]):
+        calls.memos[BORROWED, id(calls.store.root(a.data))] = a.data
     if sparse.issparse(source) and PADDED in vars(source):
         setattr(a, PADDED, True)
 
@@ -172,6 +175,10 @@ def replace(calls: Calls, a: Any, b: Any) -> None:
 @defines("sum_duplicates sort_indices prune eliminate_zeros check_format")
 def tidy(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> None:
     f(like := a.copy(), *args, **kwargs)
+    if a.format in ("csr", "csc", "bsr") and (BORROWED, id(calls.store.root(a.data))) in calls.memos:
+        if not np.array_equal(a.indices[: like.indices.size], like.indices):
+            cause = "SciPy reorders a sparse matrix in place, and with it the array that it was built from"
+            calls.refuse(cause, "build it with `copy=True`, or with sorted and distinct indices.")
     replace(calls, a, filled(calls, like, *entries(calls, a)))
 
 

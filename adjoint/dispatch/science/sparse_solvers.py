@@ -73,12 +73,19 @@ def as_sparse(calls: Calls, a: Any) -> Any:
     return a if sparse.issparse(a) else calls.apply(sparse.csc_array, a)
 
 
+def canonical(calls: Calls, a: Any, *formats: str) -> Any:
+    """SciPy's direct solvers sort a matrix, and sum its duplicates, in place unless they have to convert it."""
+    if sparse.issparse(a) and a.format in formats and not a.has_canonical_format:
+        calls.apply(a.sum_duplicates)
+    return as_sparse(calls, a)
+
+
 def spsolve(calls: Calls, f: Any, A: Any, b: Any, permc_spec: Any, use_umfpack: Any) -> Any:
     if sparse.issparse(b):
         if b.ndim == 2 and b.shape[1] > 1:
             calls.refuse("`spsolve` is given a sparse right-hand side", "pass `b.toarray()`.")
         b = calls.apply(b.toarray)
-    a, b = as_sparse(calls, A), calls.apply(np.asarray, b)
+    a, b = canonical(calls, A, "csr", "csc"), calls.apply(np.asarray, b)
     if b.ndim not in (1, 2) or a.shape != (len(b), len(b)):
         f(plain(a), b)  # raises SciPy's own error
     try:
@@ -92,7 +99,7 @@ def spsolve(calls: Calls, f: Any, A: Any, b: Any, permc_spec: Any, use_umfpack: 
 
 
 def splu(calls: Calls, f: Any, A: Any, **options: Any) -> Factors:
-    a = as_sparse(calls, A)
+    a = canonical(calls, A, "csc")
     return Factors(calls, a, direct_solver(a, np.result_type(a.dtype, np.float32), **options))
 
 

@@ -88,6 +88,17 @@ def apply_rule(calls: Calls, rule: Rule, f: Any, args: Any, kwargs: dict[str, An
     return like(calls, values, real, f.__name__) if may_defer else values
 
 
+def updated(calls: Calls, op: Any, array: np.ndarray, table: Any) -> Any:
+    """What `array += table` leaves in the name: a table over the memory of the array."""
+    with np.errstate(all="ignore"):
+        real = op(array.copy(), table)
+    if not isinstance(real, (pd.Series, pd.DataFrame)):
+        return array
+    result = type(real)(array, *real.axes, copy=False, **({"name": real.name} if real.ndim == 1 else {}))
+    calls.memos[updated, id(result)] = result, array
+    return result
+
+
 # Arrays
 
 
@@ -160,6 +171,10 @@ def set_item(calls: Calls, f: Any, owner: Any, key: Any, value: Any) -> None:
         return table
 
     table = owner if is_table(owner) else owner.obj
+    _, array = calls.memos.get((updated, id(table)), (None, None))
+    if array is not None and np.may_share_memory(array, np.asarray(table)):
+        cause = "a table that `array += table` has made is assigned to, which changes the array too"
+        calls.refuse(cause, "write `a = a + b` there.")
     become(table, moved(calls, "[]", changed, (table, key, value), {}))
 
 
