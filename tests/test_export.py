@@ -565,3 +565,49 @@ def test_an_interrupted_export_leaves_the_old_file(command, monkeypatch):
     assert command("export", "model.py:f", "-o", "link.py", *VECTOR)[0] == 0
     assert Path("out.py").read_bytes() != before and os.stat("out.py").st_mode & 0o777 == 0o640
     assert command("export", "model.py:f", "-o", "missing/out.py")[0] == 2
+
+
+# Constants and messages
+
+
+def test_the_value_of_an_enum_member(exported):
+    text = """
+    import enum
+
+    class Scale(enum.Enum):
+        SMALL = 2
+        LARGE = 3.5
+
+    CHOSEN = Scale.SMALL
+
+    def f(x):
+        return np.sum(x**2) * CHOSEN.value * Scale.LARGE.value * len(CHOSEN.name)
+    """
+    out = exported(text, *VECTOR)
+    assert_allclose(out.f_grad(X), 70 * X)
+    gradient = adjoint.grad(model().f)
+    assert_allclose(gradient(X), 70 * X)
+    model().CHOSEN = model().Scale.LARGE
+    assert_allclose(gradient(X), 122.5 * X)
+    refuses(lambda: out.f_grad(X), "CHOSEN must be <Scale.SMALL: 2>, but is <Scale.LARGE: 3.5>")
+
+
+def test_a_changed_function_is_named(exported):
+    out = exported("FN = np.sin\ndef f(x):\n    return np.sum(FN(x))\n", *VECTOR)
+    model().FN = np.cos
+    refuses(lambda: out.f_grad(X), "FN must be sin, but is cos")
+
+
+@pytest.mark.parametrize(
+    ("expression", "reason"),
+    [
+        ("quad(np.sin, 0, x[0])[0]", "`quad` of scipy.integrate is followed only at run time"),
+        ("TABLE['a'].to_numpy() @ x", "`DataFrame.__getitem__` of pandas is followed only at run time"),
+        ("np.outer(x, x).ravel('K')[1]", "the order 'K' follows an array's layout"),
+    ],
+)
+def test_the_reason_names_what_was_written(command, expression, reason):
+    head = "import pandas\nfrom scipy.integrate import quad\nTABLE = pandas.DataFrame({'a': np.ones(3)})\n"
+    save(f"{head}def f(x):\n    return {expression}\n")
+    status, _, complaint = command("export", "model.py:f", "-o", "out.py", *VECTOR)
+    assert status and reason in complaint

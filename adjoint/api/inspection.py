@@ -103,7 +103,7 @@ def source(df: Any, /, *example_args: Any, **example_kwargs: Any) -> Source:
     """The module that is generated for a derivative. Nothing is run.
 
     With example arguments, it is the version for their kinds. Without, it is the version that was used last,
-    or else one that holds for any shapes.
+    or else one that holds for any sizes.
     """
     subject = subject_of(df, example_args, example_kwargs, "source")
     return text_of(subject.function, subject.version, subject.is_forward)

@@ -55,7 +55,8 @@ def expect_equal(x: Any, name: str, wanted: Any) -> None:
 
 def expect_same(x: Any, name: str, wanted: Any) -> None:
     if x is not wanted:
-        mismatch(f"{name} must be {getattr(wanted, '__name__', repr(wanted))}, but is {describe(x)}")
+        found = getattr(x, "__name__", None) or (repr(x) if type(x) is type(wanted) else describe(x))
+        mismatch(f"{name} must be {getattr(wanted, '__name__', repr(wanted))}, but is {found}")
 
 
 def expect_type(x: Any, name: str, *classes: type) -> None:

@@ -34,6 +34,16 @@ ADAPTED = {
 """These have no entry in the table of rules: `dispatch/science` follows them when they are called."""
 
 
+def adapted_in(f: Any) -> str | None:
+    """The library, if a call of this function or method is followed at run time."""
+    module, (name, *method) = f"{f.__module__}.", f.__qualname__.split(".")
+    for library, names in ADAPTED.items():
+        has_methods = library in ("scipy.sparse", "scipy.interpolate")
+        if module.startswith(f"{library}.") and (name in names.split() or (method and has_methods)):
+            return library
+    return "pandas" if module.startswith("pandas.") else None
+
+
 def _members(prefix: str, owner: Any) -> Iterator[tuple[str, Any]]:
     for name in dir(owner):
         if not name.startswith("_"):

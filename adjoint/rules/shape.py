@@ -118,7 +118,7 @@ def ravel(a: Any, order: Any = "C") -> Any:
     if order == "C" or order == "c" or order is None:
         return np.ndarray.ravel(a)
     if order in ("K", "k"):
-        return np.ndarray.ravel(np.transpose(a, memory_order(a)))
+        return np.ndarray.ravel(np.transpose(a, memory_order(a)) if a.ndim > 1 else a)
     if order not in ("F", "f", "A", "a"):
         raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
     return np.ndarray.ravel(np.transpose(a) if order in ("F", "f") or np.isfortran(a) else a)

@@ -101,7 +101,7 @@ def notes_on(guesses: dict[str, Any]) -> list[str]:
     for name, guess in guesses.items():
         by_description[_describe(guess)].append(name)
     notes = [f"  {', '.join(names)}: {description}" for description, names in by_description.items()]
-    return ["No example was given, so this holds for any shapes. It assumes", *notes]
+    return ["No example was given, so this holds for arrays of any size. It assumes", *notes]
 
 
 def assume_arguments(f: Any, chosen: tuple[int | str, ...]) -> tuple[list[Any], dict[str, Any], list[str]]:

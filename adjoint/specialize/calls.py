@@ -18,7 +18,7 @@ from adjoint.frontend.scopes import bind_arguments
 from adjoint.ir import ops
 from adjoint.ir.kinds import FLOAT, Number, Other
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Remark, Var, is_static
-from adjoint.rules import effects, options
+from adjoint.rules import catalogue, effects, options
 from adjoint.rules.custom import Custom, registered
 from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
 from adjoint.runtime import trees
@@ -125,6 +125,8 @@ class Specialiser(Catching):
             if self.are_fixed([*args, *kwargs.values()]) and not options.may_overwrite(f, kwargs):
                 if (result := self.operate(f, args, kwargs)) is not None:
                     return result
+        if (adapted := catalogue.adapted_in(f)) is not None:
+            self.give_up(f"`{f.__qualname__}` of {adapted} is followed only at run time")
         self.give_up(f"`{f.__name__}` is library code with no rule")
 
     def call_known(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import operator
 import random
@@ -426,6 +427,10 @@ class Data(Pins):
             return Method(x, name)
         if isinstance(x, Const) and isinstance(x.value, np.finfo | np.iinfo):
             return Const(getattr(x.value, name))
+        if isinstance(x, Const) and isinstance(x.value, enum.Enum):
+            is_standard = name in ("name", "value") and class_attribute(cls, name) is vars(enum.Enum)[name]
+            if is_standard or (name in vars(x.value) and class_attribute(cls, name) is ABSENT):
+                return self.externals.part(self.externals.root(x.value), name, True)
         if cls in (list, dict, tuple, str, random.Random, *GENERATORS) or isinstance(x, Const):
             return Method(x, name)
         if python_method(cls, "__getattribute__") or not (

@@ -18,6 +18,7 @@ from adjoint.frontend.scopes import VARARGS
 from adjoint.ir.kinds import BOOL, INT, Number, Other
 from adjoint.ir.nodes import FALSE, NONE, Const, Effect, Pack, is_static, pack
 from adjoint.rules.registry import is_literal, rule_for
+from adjoint.rules.shape import memory_order
 from adjoint.runtime import language
 from adjoint.specialize import prelude
 from adjoint.specialize.calls import Specialiser, handles
@@ -276,3 +277,8 @@ def make_state(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
     keywords = {key: s.atom(x) for key, x in kwargs.items()}
     effect = Effect.VIEW if f is np.errstate else Effect.OPAQUE
     return s.emit_several(f, [*map(s.atom, args)], keywords, [kind], effect)[0]
+
+
+@handles(memory_order)
+def layout(s: Specialiser, f: Any, a: Value) -> Value:
+    s.give_up("the order 'K' follows an array's layout in memory, which is known only at run time")
