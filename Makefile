@@ -2,13 +2,16 @@ PYTHON ?= python3
 PYTHONS ?= 3.11 3.12 3.13 3.14
 BIN := .venv/bin
 
-.PHONY: demo test lint bench docs matrix installs clean
+.PHONY: demo test test-all lint bench docs matrix installs clean
 
 demo: .venv/base
 	$(BIN)/python examples/epidemic.py
 
 test: .venv/dev
-	$(BIN)/python -m pytest -q -n auto
+	OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n auto
+
+test-all:
+	ADJOINT_ALL_TESTS=1 EXPORT_STRIDE=1 $(MAKE) test
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import os
 import sys
@@ -10,6 +11,14 @@ import pytest
 os.environ["ADJOINT_STRICT"] = "1"
 _kernels = tempfile.TemporaryDirectory(prefix="adjoint-kernels-")
 os.environ["ADJOINT_CACHE_DIR"] = _kernels.name
+
+
+@pytest.fixture(autouse=True)
+def short_collections():
+    """Compiled versions pile up over thousands of tests, and each full collection would walk them all."""
+    yield
+    gc.collect(1)
+    gc.freeze()
 
 
 @pytest.fixture

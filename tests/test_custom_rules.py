@@ -370,7 +370,8 @@ def test_calls_make_no_reference_cycles(analyses):
     calls = [grad(f), hessian(f), vmap(grad(f)), lambda x: vjp(f, x)[1](1.0), lambda x: jvp(f, (x,), (x,))]
     for call in calls:
         call(X)
-    gc.collect()
+    while gc.collect():  # finalisers may leave more
+        pass
     gc.disable()
     try:
         for call in calls:

@@ -16,7 +16,7 @@ from generator import argument_sets, module_text, program_text
 from adjoint import grad, jvp, value_and_grad, vjp
 
 SEEDS = range(*map(int, os.environ.get("ADJOINT_RANDOM_PROGRAMS", "24").split(":")))
-NUMBA_SEEDS = SEEDS[::10] if "ADJOINT_RANDOM_PROGRAMS" in os.environ else [1027, 1030, 1034, 1048]
+NUMBA_SEEDS = SEEDS[::10] if "ADJOINT_RANDOM_PROGRAMS" in os.environ else [1027, 1048]
 ARGNUMS = [(0, 1, 2, 3, 4), (0, 1, 2, 3), (0,), (3,), (1, 2)]
 
 

@@ -1,13 +1,15 @@
 import numpy as np
 from rules.table import sample
 
-from adjoint.runtime import arrays, products, sequences, special
+from adjoint.runtime import arrays, products, sequences, special, surgery
 
 sample(arrays.unbroadcast, lambda x: arrays.unbroadcast(x, (1, 3)), (2, 4, 3), complex=True)
 sample(arrays.expand, lambda x: arrays.expand(x, (2, 4, 3)) * 2, (1, 3), complex=True)
 sample(arrays.unreduce, lambda x: arrays.unreduce(x, (2, 4, 3), 1) * 2, (2, 3), complex=True)
 sample(arrays.scatter, lambda x: arrays.scatter(x, np.array([0, 2, 0]), (4,)), (3,), complex=True)
 sample([arrays.cast, arrays.own], lambda x: (arrays.cast(x, np.float64), arrays.own(x)), (3,), complex=True)
+sample(surgery.checked, lambda x: surgery.checked(x, (3,), "x", True) * 2, (2, 3))
+sample(surgery.distinct, lambda x: surgery.distinct(x), (3,))
 sample(arrays.add_lists, lambda x, y: arrays.add_lists([x, y], [y, x * y]), (3,), (3,))
 sample(special.exp_share, lambda x, y: special.exp_share(x, y), (2, 3), (3,))
 sample(special.sinc_derivative, lambda x: special.sinc_derivative(2 * x - 1, 2), (6,))
