@@ -269,3 +269,20 @@ def test_an_array_that_reaches_general_code_is_still_an_alias(n):
 
     with warnings.catch_warnings(action="ignore"):
         assert_allclose(grad(f, backend="numba")(np.ones(2), n), [2 * (n == 2), 2])
+
+
+def test_so_is_an_array_in_a_list():
+    def history(u, n):
+        states = []
+        for _ in range(n):
+            states.append(u)
+            u = u * 0.5
+        return states
+
+    def f(x, n):
+        u = next(forever(x)) * 1.0
+        history(u, n)[0][0] = 0.0
+        return np.sum(u**2)
+
+    with warnings.catch_warnings(action="ignore"):
+        assert_allclose(grad(f, backend="numba")(np.ones(2), 20), [0, 2])

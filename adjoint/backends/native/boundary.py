@@ -146,6 +146,8 @@ class Lowering(Regions):
                     returned += self.contents(stack)
         for var in results:
             value = self.value(var)
+            if var in self.facts.escaping and getattr(getattr(var.kind, "item", None), "array", False):
+                raise Unsupported(SHARED)  # a stack holds copies
             same = [k for k, param in enumerate(params) if self.is_received(param, value)]
             gives.append(
                 f"argument {same[0]}" if same else describe(value) if isinstance(value, Stack) else "value"
