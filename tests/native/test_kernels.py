@@ -286,3 +286,47 @@ def test_so_is_an_array_in_a_list():
 
     with warnings.catch_warnings(action="ignore"):
         assert_allclose(grad(f, backend="numba")(np.ones(2), 20), [0, 2])
+
+
+def clock(x, k):
+    t, dt, s = 0.0, 0.01, 0.0
+    while t < 100:
+        t += dt
+        s += np.float64(x[0])
+        if x[0] > 100:
+            dt = x[1]
+    return s
+
+
+def counter(x, k):
+    c, s = 0, 0.0
+    for _ in range(300):
+        c += 1
+        if x[0] > 5:
+            c = k[0]
+        s += x[0] * c
+    return s
+
+
+def flags(x, k):
+    c, s = 0, 0.0
+    for i in range(len(x)):
+        s += x[i] * (c + c)
+        c = x[i] > 0
+    return s
+
+
+def saturating(x, k):
+    s = 0.0
+    for i in range(12):
+        s += np.tanh(800 * x[0] + 1j).real * i + 1e12 * np.expm1(1e-12 * np.float64(x[1]) + 0j).real
+    return s
+
+
+@pytest.mark.parametrize("f", [clock, counter, flags, saturating])
+def test_what_a_kernel_would_compute_in_another_way_stays_in_python(f):
+    args = np.ones(2, np.float32), np.zeros(1, np.int8)
+    with warnings.catch_warnings(action="ignore"):
+        value, gradient = value_and_grad(f, backend="numba")(*args)
+    assert_allclose(value, f(*args), 1e-7)
+    assert_allclose(gradient, grad(f)(*args), 1e-6)

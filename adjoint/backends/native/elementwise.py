@@ -271,7 +271,7 @@ define([operator.invert, np.invert], lambda b, t, x: -x - 1 if t == INT else b.l
 define(operator.lshift, lambda b, t, x, y: multiply(b, t, x, power(b, t, ONE * 2, y)), "i")
 define(operator.rshift, lambda b, t, x, y: dividing("//")(b, t, x, power(b, t, ONE * 2, y)), "i")
 for _name in ("exp", "log", "tanh"):
-    define(getattr(np, _name), vectorised(_name), "fc")
+    define(getattr(np, _name), vectorised(_name), "f" if _name == "tanh" else "fc")
 for _name in ("floor", "ceil", "trunc"):
     define([getattr(np, _name), getattr(math, _name)], rounding(_name), "if", common_dtype)
 define(np.rint, rounding("rint"))
@@ -284,9 +284,10 @@ for _name, _symbol in zip(
     LOWERINGS[getattr(np, _name)] = LOWERINGS[getattr(operator, _symbol)]
 for _name in ("isnan", "isinf", "isfinite"):
     define([getattr(np, _name), getattr(math, _name)], f"np.{_name}({{}})", "fc", as_inexact)
-for _name in "sin cos tan sinh cosh arcsin arccos arctan arcsinh arccosh arctanh log1p expm1 log10".split():
+for _name in "sin cos sinh cosh arcsin arccos arctan arcsinh arccosh arctanh log10".split():
     define(getattr(np, _name), f"np.{_name}({{}})", "fc")
-for _name in "exp2 log2 cbrt deg2rad rad2deg radians degrees".split():
+# Of complex numbers, Numba's tan and tanh overflow, and its expm1 and log1p lose small arguments.
+for _name in "tan log1p expm1 exp2 log2 cbrt deg2rad rad2deg radians degrees".split():
     define(getattr(np, _name), f"np.{_name}({{}})", "f")
 for _name in "arctan2 hypot copysign logaddexp logaddexp2 fmax fmin fmod".split():
     define(getattr(np, _name), f"np.{_name}({{}}, {{}})", "f")

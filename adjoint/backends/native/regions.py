@@ -25,7 +25,7 @@ from adjoint.backends.native.indexing import count_of
 from adjoint.backends.native.integers import BOOL, INT, ZERO, Name, Poly, poly
 from adjoint.backends.native.lists import Stack
 from adjoint.backends.native.lowering import Again, Operations
-from adjoint.backends.native.table import Call, dtype_of
+from adjoint.backends.native.table import Call, check_carried_precision, dtype_of
 from adjoint.errors import is_strict
 from adjoint.ir import ops
 from adjoint.ir.kinds import Seq, Shape
@@ -184,6 +184,7 @@ class Regions(Operations):
     # Loops
 
     def loop(self, loop: Loop) -> None:
+        check_carried_precision(loop)
         b, inits = self.b, [*map(self.value, loop.inits)]
         end, carried = Pass(Scope(b.scope)), list[Name]()
         end.fresh = self.made_in(loop.body)

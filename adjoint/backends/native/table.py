@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
+from adjoint.analysis.activity import joins, reachable
 from adjoint.backends.native.builder import Builder, dims_of
 from adjoint.backends.native.code import Array, Literal, Unsupported
 from adjoint.backends.native.integers import INT, Name, Poly, poly
 from adjoint.ir.kinds import PYTHON_NUMBERS, Kind, Number
-from adjoint.ir.nodes import Op
+from adjoint.ir.nodes import Loop, Op, Var, variables, walk
 
 F = TypeVar("F", bound=Callable[..., Any])
 DTYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 f4 f8 c8 c16".split()))
@@ -38,7 +40,23 @@ def dtype_of(kind: Kind) -> np.dtype[Any]:
         raise Unsupported(f"it has numbers of type {dtype}")
     if kind.array and len({d.kind for d in kind.dtypes}) > 1:
         raise Unsupported("the type of an array's elements changes")
+    if np.bool_ in kind.types and dtype.kind != "b":  # two of NumPy's booleans add up to one
+        raise Unsupported("a variable is a NumPy boolean at one time and a number at another")
     return dtype
+
+
+def check_carried_precision(loop: Loop) -> None:
+    """A Python number that may become a narrower one is kept narrow, so must not be computed on pass after pass."""
+    sources: dict[Var, list[Var]] = defaultdict(list)
+    for stmt in walk(loop.body):
+        for source, target in joins(stmt):
+            sources[target] += variables([source])
+    carried = reachable(variables(loop.body.outs), sources)
+    for op in walk(loop.body):
+        for var in carried.intersection(op.results) if isinstance(op, Op) else ():
+            if isinstance(kind := var.kind, Number) and (wide := kind.types & (PYTHON_NUMBERS - {bool})):
+                if dtype_of(kind) != np.result_type(*wide, dtype_of(kind)):
+                    raise Unsupported(f"`{var.name or 'a value'}` may be a Python number or a narrower one")
 
 
 @dataclass
