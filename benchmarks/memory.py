@@ -15,8 +15,14 @@ import adjoint
 from adjoint import checkpointed
 
 BY_NAME = {workload.name: workload for workload in WORKLOADS}
-POWERS = {"encoder": 2, "wave": 2, "gauss_seidel": 2, "cholesky": 3, "lennard_jones": 2}
-"""How a workload's work grows with its size, where it is not in proportion."""
+WORK = {
+    "encoder": lambda n: n**2,
+    "wave": lambda n: (n - 2) ** 2,
+    "gauss_seidel": lambda n: (n - 2) ** 2,
+    "cholesky": lambda n: n**3,
+    "lennard_jones": lambda n: n * (n - 1),
+}
+"""The leading term of a workload's work, where that is not in proportion to its size."""
 
 
 def burgers(viscosity, u0, steps, snapshots):
@@ -115,8 +121,8 @@ def growth():
     """Where the work grows as a power of the size, the smaller run is a fraction of the usual one."""
     row = table("At ten times the size", "Work", "f's time", "Gradient's time", "Gradient's peak")
     for workload in WORKLOADS[:12]:
-        power = POWERS.get(workload.name, 1)
-        scales = (1.0, 10.0) if power == 1 else (0.25, 2.5)
+        scales = (0.25, 2.5) if workload.name in WORK else (1.0, 10.0)
+        less, more = (WORK.get(workload.name, float)(round(workload.size * scale)) for scale in scales)
         found = []
         for scale in scales:
             call = gradient_of(workload, scale)
@@ -127,7 +133,7 @@ def growth():
                     peak_bytes(call),
                 ]
             )
-        row(f"`{workload.name}`", f"{10**power:,}", *(large / small for small, large in zip(*found)))
+        row(f"`{workload.name}`", more / less, *(large / small for small, large in zip(*found)))
 
 
 if __name__ == "__main__":

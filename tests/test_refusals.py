@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.optimize
 import scipy.special
 
@@ -66,8 +67,8 @@ def test_f_cannot_swallow_a_refusal():
 
 
 def test_a_refusal_inside_a_library_names_what_the_user_called():
-    with pytest.raises(AdjointError, match="^`leastsq` has no derivative rule"):
-        grad(lambda a: scipy.optimize.leastsq(lambda x: x - a, [1.0])[0][0])(1.0)
+    with pytest.raises(AdjointError, match="^`schur` has no derivative rule"):
+        grad(lambda a: scipy.linalg.schur(a * np.eye(2))[0][0, 0])(1.0)
 
 
 def test_numbers_read_back_from_a_file_are_refused(tmp_path):
