@@ -240,12 +240,12 @@ def _is_marker(atom: Atom) -> bool:
     return isinstance(atom, Const) and (atom.value is None or atom.value is ...)
 
 
-def _is_slice(atom: Atom) -> bool:
+def is_slice(atom: Atom) -> bool:
     return isinstance(atom, Pack) and atom.cls is slice
 
 
 def is_basic(index: Atom) -> bool:
-    return all(is_integer(part) or _is_marker(part) or _is_slice(part) for part in parts_of(index))
+    return all(is_integer(part) or _is_marker(part) or is_slice(part) for part in parts_of(index))
 
 
 def _sliced(dim: Dim, part: Atom) -> Dim:
@@ -279,18 +279,18 @@ def _index_array(part: Atom) -> tuple[int, int] | None:
 def subscript(kind: Number, index: Atom) -> Number | None:
     """The kind of `array[index]`."""
     types, parts = element_types(kind), parts_of(index)
-    advanced = [_index_array(p) for p in parts if not (is_integer(p) or _is_marker(p) or _is_slice(p))]
+    advanced = [_index_array(p) for p in parts if not (is_integer(p) or _is_marker(p) or is_slice(p))]
     if None in advanced:
         return None
     ellipses = sum(isinstance(p, Const) and p.value is ... for p in parts)
     if kind.shape is None:
         return Number(types, None, True if advanced or not all(map(is_integer, parts)) else None, kind.varied)
-    consumed = sum(is_integer(p) or _is_slice(p) for p in parts) + sum(a[0] for a in advanced if a)
+    consumed = sum(is_integer(p) or is_slice(p) for p in parts) + sum(a[0] for a in advanced if a)
     spare = len(kind.shape) - consumed
     if spare < 0 or ellipses > 1:
         return None
     if advanced:
-        kept = sum(_is_slice(p) or (isinstance(p, Const) and p.value is None) for p in parts)
+        kept = sum(is_slice(p) or (isinstance(p, Const) and p.value is None) for p in parts)
         rank = spare + kept + max(a[1] for a in advanced if a)
         first = shape_of(index) if len(parts) == 1 and advanced[0] and advanced[0][0] == 1 else None
         known = first is not None and getattr(index.kind, "category", None) == "i"
@@ -298,7 +298,7 @@ def subscript(kind: Number, index: Atom) -> Number | None:
     shape: list[Dim] = []
     axes = list(kind.shape)
     for part in parts:
-        if _is_slice(part):
+        if is_slice(part):
             shape.append(_sliced(axes.pop(0), part))
         elif is_integer(part):
             axes.pop(0)

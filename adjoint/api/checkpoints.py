@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import sys
-import types
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -38,9 +37,6 @@ class checkpoint(Transparent):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return recomputed(self.function, *args, **kwargs)
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> Any:
         return pickling.name_in_place(self, sys._getframe().f_back) or (checkpoint, (self.function,))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import sys
-import types
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -26,9 +25,6 @@ class Decorated(Custom):
         check_callable(function=function)
         functools.update_wrapper(self, function, updated=())
         super().__init__(function)
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.label[1:-1]}>"

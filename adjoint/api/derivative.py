@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import sys
-import types
 from collections.abc import Callable
 from typing import Any
 
@@ -30,9 +29,6 @@ class Derivative(Derived, Wrapper):
         self.latest: Version | None = None
         self._versions: dict[Any, Versions] = {}
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        raise NotImplementedError
-
     def __repr__(self) -> str:
         return f"<{self.operator.__name__} of {name_of(self.function)}>"
 
@@ -56,9 +52,6 @@ class Derivative(Derived, Wrapper):
     @property
     def _numba_type_(self) -> Any:
         return self._numba_function._numba_type_
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
 
     @property
     def subject(self) -> Any:

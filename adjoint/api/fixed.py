@@ -68,7 +68,7 @@ def _failure(step: Any, what: str) -> NotConverged:
 
 
 def _step_of_floats(step: Any, form: Any, params: Any, parts: list[Any]) -> list[Any]:
-    return _floats(step(_refilled(form, [arrays.own(x) for x in parts]), *params))
+    return floats_in(step(_refilled(form, [arrays.own(x) for x in parts]), *params))
 
 
 def _pull_step(w: list[Any], seeds: list[Any], pullback: Any) -> list[Any]:
@@ -79,16 +79,12 @@ def _push_step(t: list[Any], seeds: list[Any], by_state: Any, solution: list[Any
     return [a + b for a, b in zip(seeds, jvp(by_state, (solution,), (t,))[1])]
 
 
-def _floats(tree: Any) -> list[Any]:
-    return floats_in(tree)
-
-
 def _refilled(form: Any, parts: list[Any]) -> Any:
     remaining = iter(parts)
     return trees.map_leaves(lambda x: next(remaining) if trees.is_inexact(x) else x, form)
 
 
-@handles(_floats, _refilled)
+@handles(floats_in, _refilled)
 def _rearrange(calls: Calls, function: Any, *args: Any) -> Any:
     return function(*args)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from typing import TypeAlias
 
-from adjoint.analysis.inference import is_integer, parts_of
+from adjoint.analysis.inference import is_integer, is_slice, parts_of
 from adjoint.ir.kinds import Shape
 from adjoint.ir.nodes import Atom, Block, Const, Loop, Op, Pack, Var, walk
 
@@ -26,10 +26,6 @@ def range_of(loop: Loop) -> tuple[Atom, Atom, int] | None:
     items = loop.over.items
     start, stop, step = (Const(0), *items, Const(1)) if len(items) == 1 else (*items, Const(1))[:3]
     return (start, stop, step.value) if isinstance(step, Const) and step.value else None
-
-
-def is_slice(atom: Atom) -> bool:
-    return isinstance(atom, Pack) and atom.cls is slice
 
 
 class Indices:

@@ -184,3 +184,9 @@ class Transparent:
     """A callable of ours that stands for a function of the user's."""
 
     function: Any
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)

@@ -14,6 +14,7 @@ import numpy as np
 from adjoint.analysis import inference
 from adjoint.analysis.activity import flows
 from adjoint.analysis.batches import is_mask, pullback_in
+from adjoint.analysis.inference import is_slice
 from adjoint.ir import ops
 from adjoint.ir.cloning import Cloner
 from adjoint.ir.kinds import INT, Number, Seq
@@ -35,7 +36,6 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.optimize.buffers import check_writes
-from adjoint.optimize.indices import is_slice
 from adjoint.runtime import arrays
 from adjoint.specialize.derivatives import derivative_kind
 from adjoint.transforms.formulas import Formulas, carrier, derivative_name

@@ -221,10 +221,6 @@ def conjugate(b: Builder, dtype: np.dtype[Any], x: Any) -> Any:
     return b.let(dtype, "({}).conjugate()", x) if dtype.kind == "c" else x
 
 
-def as_bool(call: Call, operands: list[Any]) -> np.dtype[Any]:
-    return BOOL
-
-
 def as_inexact(call: Call, operands: list[Any]) -> np.dtype[Any]:
     return np.result_type(operands[0].dtype, 0.0)
 
