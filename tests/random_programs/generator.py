@@ -1,4 +1,4 @@
-"""Random, numerically tame NumPy programs, as source text. One seed always gives the same program.
+"""A Hypothesis strategy for random, numerically tame NumPy programs, as source text.
 
 A program is made by filling in templates. In a template, `$s` is an expression of sort s and `@s` is a
 variable of that sort; `@s` with a digit, as in `@v1`, is the same variable each time it appears.
@@ -11,10 +11,12 @@ Each program uses only a few families of statement. That makes their interaction
 construct that the specialiser gives up on from spoiling most programs.
 """
 
-import random
+import functools
 import re
+from typing import NamedTuple
 
 import numpy as np
+from hypothesis import strategies as st
 
 PRELUDE = """\
 import numpy as np
@@ -84,9 +86,10 @@ def guarded(x, y, A, s, z, k):
 """
 
 
+@functools.cache
 def choices(text):
     """Templates are separated by bars or line ends. A semicolon separates the lines of one template."""
-    return [part.strip() for part in re.split(r"[|\n]", text) if part.strip()]
+    return tuple(part.strip() for part in re.split(r"[|\n]", text) if part.strip())
 
 
 VARIABLES = {"s": "s p q", "v": "x u v", "M": "A B", "w": "w", "r": "r", "z": "z"}
@@ -224,16 +227,31 @@ LOOPS = [
 ]
 
 
+@functools.cache
+def below(count):
+    return st.sampled_from(range(count))
+
+
 class Writer:
-    def __init__(self, seed):
-        self.random = random.Random(seed)
-        self.families = ["plain", *self.random.sample(list(FAMILIES)[1:], self.random.randint(1, 3))]
+    """Every draw of zero is the simplest choice, which is what Hypothesis shrinks towards."""
+
+    def __init__(self, draw):
+        self.draw = draw
+        self.families = [
+            *dict.fromkeys(["plain", *(self.pick([*FAMILIES]) for _ in range(self.pick([1, 2, 3])))])
+        ]
         self.leaves = {sort: choices(text) for sort, text in LEAVES.items()}
         for sort, families in (("w", {"lengths", "reshapes"}), ("r", {"ranks"})):
             if families.isdisjoint(self.families):
-                self.leaves[sort].remove(f"@{sort}")
-        self.jumps = self.random.choice([0, 0.15, 0.3])
-        self.budget = self.random.randint(3, 11)
+                self.leaves[sort] = tuple(leaf for leaf in self.leaves[sort] if leaf != f"@{sort}")
+        self.jumps = self.pick([0, 0.15, 0.3])
+        self.budget = self.pick(range(1, 12))
+
+    def pick(self, options):
+        return options[self.draw(below(len(options)))]
+
+    def chance(self, probability):
+        return self.draw(below(100)) >= 100 * (1 - probability)
 
     def fill(self, template, depth=2):
         chosen = {}
@@ -241,11 +259,11 @@ class Writer:
         def replace(match):
             sigil, sort, label = match.groups()
             if sigil == "@":
-                name = self.random.choice(VARIABLES[sort].split())
+                name = self.pick(VARIABLES[sort].split())
                 return chosen.setdefault(match[0], name) if label else name
-            is_leaf = depth <= 0 or sort not in EXPRESSIONS or self.random.random() < 0.45
+            is_leaf = depth <= 0 or sort not in EXPRESSIONS or not self.chance(0.55)
             options = self.leaves[sort] if is_leaf else choices(EXPRESSIONS[sort])
-            return self.fill(self.random.choice(options), depth - 1)
+            return self.fill(self.pick(options), depth - 1)
 
         return re.sub(r"([$@])([svMwrzibc])(\d?)", replace, template)
 
@@ -254,9 +272,9 @@ class Writer:
 
     def result(self):
         extras = [FAMILIES[family][1] for family in self.families if FAMILIES[family][1]]
-        scalar = " + ".join([self.random.choice(["p * q + s", "1.0 * $s", "0.5 + p"]), *extras])
-        vector = self.random.choice(["u * v + x", "u + v", "@v", "$v"])
-        return self.lines(f"return {scalar}, {vector}, {self.random.choice(['A * B', 'B + u', '@M'])}")
+        scalar = " + ".join([self.pick(["p * q + s", "1.0 * $s", "0.5 + p"]), *extras])
+        vector = self.pick(["u * v + x", "u + v", "@v", "$v"])
+        return self.lines(f"return {scalar}, {vector}, {self.pick(['A * B', 'B + u', '@M'])}")
 
     def block(self, depth, in_loop, count):
         lines = []
@@ -268,38 +286,37 @@ class Writer:
 
     def statement(self, depth, in_loop):
         self.budget -= 1
-        roll = self.random.random()
-        if depth < 3 and roll < 0.36 - 0.1 * depth:
+        if depth < 3 and self.chance(0.36 - 0.1 * depth):
             return self.loop(depth, in_loop)
-        if depth < 3 and roll < 0.5 - 0.1 * depth:
-            lines = self.lines("if $c:") + self.block(depth + 1, in_loop, self.random.randint(1, 2))
-            if self.random.random() < 0.5:
-                lines += ["else:", *self.block(depth + 1, in_loop, self.random.randint(1, 2))]
+        if depth < 3 and self.chance(0.2):
+            lines = self.lines("if $c:") + self.block(depth + 1, in_loop, self.pick([1, 2]))
+            if self.chance(0.5):
+                lines += ["else:", *self.block(depth + 1, in_loop, self.pick([1, 2]))]
             return lines
-        if depth and self.random.random() < self.jumps:
-            jump = self.random.choice([["break"], ["continue"], self.result()]) if in_loop else self.result()
+        if depth and self.chance(self.jumps):
+            jump = self.pick([["break"], ["continue"], self.result()]) if in_loop else self.result()
             return [*self.lines("if $c:"), "    " + jump[0]]
-        family = self.random.choice(self.families + self.families[1:])
-        return self.lines(self.random.choice(choices(FAMILIES[family][2])))
+        family = self.pick(self.families + self.families[1:])
+        return self.lines(self.pick(choices(FAMILIES[family][2])))
 
     def loop(self, depth, in_loop):
-        header, names = self.random.choice(LOOPS)
+        header, names = self.pick(LOOPS)
         lines, outside = self.lines(header.replace("#", str(depth))), self.leaves
         self.leaves = {
             sort: options + 3 * choices(names.get(sort, "").replace("#", str(depth)))
             for sort, options in outside.items()
         }
         self.budget += 1
-        lines += self.block(depth + 1, True, self.random.randint(1, 4))
+        lines += self.block(depth + 1, True, self.pick([1, 2, 3, 4]))
         self.leaves = outside
-        if self.random.random() < self.jumps:
+        if self.chance(self.jumps):
             lines += ["else:", *self.block(depth + 1, in_loop, 1)]
         return lines
 
     def program(self):
-        pick = self.random.choice
+        pick = self.pick
         setup = [
-            "m, n = A.shape" if self.random.random() < 0.5 else "n = len(x)",
+            "m, n = A.shape" if self.chance(0.5) else "n = len(x)",
             "order, repeats = np.arange(n)[::-1], np.arange(n) // 2",
             f"p, q = {pick(['s * 0.5', '0.0', 'x[0]'])}, {pick(['0.3', 'np.sin(s)', '0'])}",
             f"u = {pick(['np.cos(x)', 'np.zeros(n)', 'x * y', 'x.copy()'])}",
@@ -314,13 +331,24 @@ class Writer:
         return "\n".join(["def program(x, y, A, s, z, k):", *lines, ""])
 
 
+class Case(NamedTuple):
+    program: str
+    seed: int
+    """Decides the arguments, and which of them are differentiated."""
+
+    def __repr__(self):
+        return f'Case("""\\\n{self.program}""", {self.seed})'
+
+
+@st.composite
+def cases(draw):
+    seed = draw(below(8400))
+    return Case(Writer(draw).program(), seed)
+
+
 def module_text(program):
     """A module that defines `program`, a scalar `loss` of it, and `guarded`, which calls that in a `try`."""
     return f"{PRELUDE}\n\n{program}{EPILOGUE}"
-
-
-def program_text(seed):
-    return Writer(seed).program()
 
 
 def argument_sets(seed):

@@ -1,0 +1,91 @@
+"""Each way of getting a derivative must agree with the others, and with plain Python.
+
+A check takes a case, and returns the number of points at which it was made.
+"""
+
+import itertools
+import re
+
+import numpy as np
+from trial import load, trials
+
+from adjoint import checkpoint, grad, hessian, hvp, jacfwd, jacrev, vmap
+
+
+def first_order(case):
+    """Values and effects against f; optimised against general; reverse against forward and differences."""
+    points = list(trials(case))
+    for trial in points:
+        trial.check_differences()
+        trial.check_gradient("loss", True)
+        trial.check_slope(specialised=case.seed % 7 < 3)
+    return len(points)
+
+
+def on_numba(case):
+    points = list(trials(case, "numba"))
+    for trial in points:
+        trial.check_differences()
+        if case.seed % 7 < 6:
+            trial.check_gradient("loss", True)
+        else:
+            trial.check_slope(specialised=True)
+    return len(points)
+
+
+def products_and_second_order(case, backend="numpy"):
+    points = list(trials(case, backend))
+    for trial in points:
+        trial.check_gradient("loss", False)
+        trial.check_gradient("guarded", True)
+        trial.check_products(False)
+        trial.check_products(True)
+        expected = trial.second_order("loss", False)
+        actual = trial.second_order("guarded" if case.seed % 4 == 1 else "loss", True)
+        trial.close(actual, expected, "second order, specialised against general")
+    return len(points)
+
+
+def batches_and_checkpoints(case):
+    points = list(itertools.islice(trials(case), 1))
+    for trial in points:
+        check_jacobians(trial)
+        check_batches(trial)
+        marked = load(with_checkpoints(case.program))
+        for what, f in {"checkpointed": marked.loss, "checkpoint": checkpoint(marked.loss)}.items():
+            trial.close(grad(f, trial.argnums)(*(given := trial.fresh())), trial.gradient, what)
+            trial.close(given, trial.after, f"{what}: arguments")
+    return len(points)
+
+
+def with_checkpoints(program):
+    loops = re.sub(r"(?m)^(\s*for .* in )(range\(.*\)):$", r"\1checkpointed(\2, 2):", program)
+    return f"from adjoint import checkpointed\n{loops}"
+
+
+def check_jacobians(trial):
+    module, argnums = trial.module, trial.argnums
+    trial.close(jacfwd(module.loss, argnums)(*(args := trial.fresh())), trial.gradient, "jacfwd")
+    trial.close(args, trial.after, "jacfwd: arguments")
+    if not any(np.iscomplexobj(x) for x in (*args, *trial.outputs)):
+        forward, reverse = (
+            operator(module.program, argnums)(*trial.fresh()) for operator in (jacfwd, jacrev)
+        )
+        trial.close(reverse, forward, "jacrev against jacfwd")
+        x, *rest = trial.fresh()
+        product = hvp(module.loss)(x, np.cos(x), *rest)
+        trial.close(
+            hessian(module.loss)(*trial.fresh()) @ np.cos(trial.args[0]), product, "hessian against hvp"
+        )
+
+
+def check_batches(trial):
+    loss, rest = trial.module.loss, trial.args[1:]
+
+    def of_first(x, rest):
+        return loss(x.copy(), *[a.copy() if isinstance(a, np.ndarray) else a for a in rest])
+
+    batch = np.stack([trial.args[0], trial.args[0] * trial.args[0].dtype.type(1.01)])
+    each = np.stack([grad(of_first)(x, rest) for x in batch])
+    trial.close(vmap(grad(of_first), (0, None))(batch, rest), each, "vmap of grad")
+    trial.close(grad(lambda x: np.sum(vmap(of_first, (0, None))(x, rest)))(batch), each, "grad of vmap")
