@@ -49,8 +49,8 @@ from adjoint.optimize.spelling import respell
 from adjoint.runtime.floats import traps_errors
 from adjoint.runtime.language import module_of
 from adjoint.runtime.locks import COMPILING
+from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.entry import Call, Path, Program, specialise
-from adjoint.specialize.externals import Externals
 from adjoint.transforms.differentiate import differentiate
 from adjoint.transforms.general import General
 

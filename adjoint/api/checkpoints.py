@@ -17,9 +17,9 @@ from adjoint.ir.nodes import Const, Effect, Remark
 from adjoint.rules.custom import check_callable
 from adjoint.runtime import schedule
 from adjoint.runtime.language import Transparent
-from adjoint.specialize import calls
-from adjoint.specialize.calls import Specialiser
-from adjoint.specialize.values import Indexed, Partial, Value
+from adjoint.specialize.core.values import Indexed, Partial, Value
+from adjoint.specialize.interpreter import calls
+from adjoint.specialize.interpreter.calls import Specialiser
 
 Items = TypeVar("Items", bound=Iterable[Any])
 SNAPSHOTS = 32

@@ -13,8 +13,8 @@ from adjoint.api.gradients import Gradient
 from adjoint.dispatch import session
 from adjoint.dispatch.calls import Calls
 from adjoint.errors import UsageError
-from adjoint.specialize import nested
-from adjoint.specialize.trees import spread
+from adjoint.specialize.derivatives import nested
+from adjoint.specialize.derivatives.trees import spread
 
 SIGNATURE = inspect.signature(lambda x, v, /, *rest, **kwargs: None)
 

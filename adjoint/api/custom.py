@@ -13,8 +13,8 @@ from adjoint.dispatch import custom as dynamic
 from adjoint.dispatch.calls import handles
 from adjoint.rules.custom import REGISTERED, Custom, check_callable
 from adjoint.rules.registry import key_of
-from adjoint.specialize import calls
-from adjoint.specialize import custom as static
+from adjoint.specialize.derivatives import custom as static
+from adjoint.specialize.interpreter import calls
 
 T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -13,7 +13,8 @@ from adjoint.compiler import Version
 from adjoint.dispatch.calls import NOT_SPECIALISED, Calls, handles, handles_instances
 from adjoint.dispatch.watching import DEBUGGING, UNDER_DEBUG_NANS
 from adjoint.frontend.callees import Derived, Request, name_of
-from adjoint.specialize import calls, nested
+from adjoint.specialize.derivatives import nested
+from adjoint.specialize.interpreter import calls
 from adjoint.versions import Versions, versions_of
 
 NOT_ANALYSED = Version(reason=arguments.ANALYSES_OFF)

@@ -17,7 +17,7 @@ from adjoint.dispatch.forward import Forward
 from adjoint.errors import NotConverged, UsageError
 from adjoint.frontend.callees import name_of
 from adjoint.runtime import arrays, trees
-from adjoint.specialize import calls as static
+from adjoint.specialize.interpreter import calls as static
 
 TOLERANCE, MOST_ITERATIONS = 1e-12, 100_000
 ROUNDINGS = 16

@@ -17,7 +17,7 @@ from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.watching import DEBUGGING, UNDER_DEBUG_NANS
 from adjoint.frontend.callees import Request
 from adjoint.runtime.quiet import ERROR_STATE, IGNORE_ALL
-from adjoint.specialize import nested
+from adjoint.specialize.derivatives import nested
 
 DOUBLE = np.float64  # an attribute of NumPy takes longer to read than most
 ONE: Any = DOUBLE(1)

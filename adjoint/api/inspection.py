@@ -20,7 +20,7 @@ from adjoint.frontend.callees import Request, name_of, underlying
 from adjoint.frontend.lower import lower
 from adjoint.frontend.scopes import GENERATOR
 from adjoint.frontend.source import NoSource
-from adjoint.specialize.assumptions import assume_arguments
+from adjoint.specialize.guessing.arguments import assume_arguments
 
 GENERAL = (
     "This is the general translation: each call is resolved when it is reached, and returns its pullback."

@@ -18,7 +18,7 @@ from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.custom import modes_with_rules
 from adjoint.errors import Refusal
 from adjoint.frontend.callees import Request
-from adjoint.specialize import nested
+from adjoint.specialize.derivatives import nested
 
 
 def unit_vectors(size: int) -> Seeds:

@@ -18,7 +18,7 @@ from adjoint.errors import UsageError
 from adjoint.frontend.callees import argument_names, name_of
 from adjoint.ir.nodes import Remark
 from adjoint.runtime import batches, trees
-from adjoint.specialize.mapping import Mapping
+from adjoint.specialize.derivatives.mapping import Mapping
 
 
 def _check_axes(axes: Any, what: str) -> None:

@@ -18,8 +18,8 @@ from adjoint.dispatch.watching import DEBUGGING
 from adjoint.errors import UsageError
 from adjoint.frontend.callees import Request
 from adjoint.runtime import arrays, trees
-from adjoint.specialize import calls as static
-from adjoint.specialize import nested
+from adjoint.specialize.derivatives import nested
+from adjoint.specialize.interpreter import calls as static
 from adjoint.versions import versions_of
 
 

@@ -17,7 +17,7 @@ from adjoint.export import standalone, text
 from adjoint.export.linker import Linker, Unspellable, is_importable
 from adjoint.export.outside import Outside, Place
 from adjoint.ir.kinds import Number
-from adjoint.specialize.externals import Assumed
+from adjoint.specialize.core.externals import Assumed
 
 NARROW_FLOATS = re.compile(r"\b(float16|float32|complex64)\b")
 COMPARISONS: dict[type, Any] = {ast.Eq: standalone.expect_equal, ast.Is: standalone.expect_same}

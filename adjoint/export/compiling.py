@@ -21,9 +21,9 @@ from adjoint.frontend.callees import Request, name_of, underlying
 from adjoint.frontend.source import NO_SOURCE, NoSource
 from adjoint.ir.kinds import FLOAT, Number
 from adjoint.runtime import trees
-from adjoint.specialize.annotations import ARRAY, NUMBER, array_of
-from adjoint.specialize.assumptions import assume_arguments, notes_on
-from adjoint.specialize.externals import Assumed
+from adjoint.specialize.core.externals import Assumed
+from adjoint.specialize.guessing.annotations import ARRAY, NUMBER, array_of
+from adjoint.specialize.guessing.arguments import assume_arguments, notes_on
 
 MATRICES = {"hessian": hessian, "jacobian": jacobian}
 VECTOR = array_of(np.float64, 1)

@@ -21,7 +21,7 @@ from adjoint.export.signature import Signature, has_literal
 from adjoint.frontend.callees import name_of
 from adjoint.ir.kinds import INT
 from adjoint.runtime import trees
-from adjoint.specialize.externals import Assumed
+from adjoint.specialize.core.externals import Assumed
 
 
 @dataclass

@@ -21,8 +21,8 @@ from adjoint.export.linker import is_from_library, is_importable, is_library, lo
 from adjoint.frontend.callees import Derived, is_jitted
 from adjoint.ir.nodes import Atom, Const, Effect, Op, Var, is_name, uses, walk
 from adjoint.optimize.dead_code import remove_dead_code
+from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.entry import Program
-from adjoint.specialize.externals import Externals
 
 Step = tuple[Any, bool]
 """A key, and whether it is an attribute."""

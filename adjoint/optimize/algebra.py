@@ -14,7 +14,7 @@ from adjoint.ir.kinds import Number
 from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Stmt, Var, blocks_of, uses
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.runtime import products
-from adjoint.specialize.builder import Builder
+from adjoint.specialize.core.builder import Builder
 
 PRODUCTS = (operator.mul, products.times)
 QUOTIENTS = (operator.truediv, products.over)

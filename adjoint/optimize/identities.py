@@ -8,7 +8,7 @@ import numpy as np
 
 from adjoint.ir.kinds import Number
 from adjoint.ir.nodes import Atom, Block, Const, Op, Var, substitute, walk
-from adjoint.specialize.builder import is_const
+from adjoint.specialize.core.builder import is_const
 
 DEFAULT_TO_NONE = (np.sum, np.mean, np.prod, np.max, np.min, np.asarray, np.roll)
 DEFAULT_TO_ZERO = (np.tril, np.triu, np.diag)

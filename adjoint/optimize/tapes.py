@@ -30,7 +30,7 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.runtime import arrays
-from adjoint.specialize.builder import Builder, placeholder
+from adjoint.specialize.core.builder import Builder, placeholder
 
 MEASURES = (np.shape, np.size, len)
 SHAPED_BY_SHAPES = (np.concatenate, np.stack, np.pad, np.diff, np.convolve, np.cumsum, np.reshape)

@@ -14,7 +14,7 @@ from adjoint.ir.kinds import Number
 from adjoint.ir.nodes import Atom, Block, Op, Stmt, Var, blocks_of, substitute, uses, walk
 from adjoint.optimize.indices import Indices
 from adjoint.optimize.spelling import is_zero
-from adjoint.specialize.builder import Builder
+from adjoint.specialize.core.builder import Builder
 
 SIGNS = {ops.add_item: 1, ops.sub_item: -1}
 WRITES = (ops.set_item, *SIGNS)

@@ -14,19 +14,13 @@ from adjoint.ir import ops
 from adjoint.ir.kinds import INT, Kind, is_inexact, with_sizes
 from adjoint.ir.nodes import NONE, Atom, Block, Effect, Function, Op, Pack, Remark, Var, pack, uses, variables
 from adjoint.runtime.arrays import overlaps_itself
-from adjoint.specialize import (  # noqa: F401 (they register handlers)
-    containers,
-    derivatives,
-    draws,
-    interpolators,
-    iterators,
-    nests,
-)
-from adjoint.specialize.calls import Specialiser
-from adjoint.specialize.derivatives import derivative_kind, paths_of
-from adjoint.specialize.externals import Externals, Leaf
-from adjoint.specialize.trees import map_numbers, numbers_in, spread
-from adjoint.specialize.values import Array, Unreachable, Value
+from adjoint.specialize import library, nests  # noqa: F401 (library registers handlers)
+from adjoint.specialize.core.externals import Externals, Leaf
+from adjoint.specialize.core.values import Array, Unreachable, Value
+from adjoint.specialize.derivatives import marks
+from adjoint.specialize.derivatives.marks import derivative_kind, paths_of
+from adjoint.specialize.derivatives.trees import map_numbers, numbers_in, spread
+from adjoint.specialize.interpreter.calls import Specialiser
 
 Path = tuple[Any, ...]
 
@@ -101,11 +95,11 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_kinds: bool) -> P
                 s,
                 program,
                 call.request,
-                *derivatives.call_with_inputs(s, f, args, kwargs, call.request, True),
+                *marks.call_with_inputs(s, f, args, kwargs, call.request, True),
             )
         else:
             s.levels += [ops.Level(True, False)] * call.request.twice
-            with derivatives.inside(s, call.request.mode == "jvp") as level:
+            with marks.inside(s, call.request.mode == "jvp") as level:
                 outs = _for_general_code(s, program, call.request, level, s.call(f, args, kwargs))
     except Unreachable:
         s.give_up("every path raises")
@@ -149,25 +143,23 @@ def _end(
     s: Specialiser, program: Program, level: ops.Level, inputs: list[Atom], outputs: list[Atom]
 ) -> list[Var]:
     program.seeds = _seeds(inputs) if level.is_forward else _seeds(outputs, "result")
-    results = derivatives.end(s, level, inputs, outputs, list(program.seeds))
+    results = marks.end(s, level, inputs, outputs, list(program.seeds))
     assert isinstance(s.stmts[-1], Op)
     program.end = s.stmts[-1]
     return results
 
 
-def _for_user(
-    s: Specialiser, program: Program, request: Request, value: Value, inputs: derivatives.Inputs
-) -> Any:
+def _for_user(s: Specialiser, program: Program, request: Request, value: Value, inputs: marks.Inputs) -> Any:
     result = s.materialise(value, set())
     if request.mode == "jvp":
         program.input_paths = [path for path, _ in paths_of(s, pack(*inputs.arguments))]
-        shape = derivatives.Inputs([], [spread(s, value)])
+        shape = marks.Inputs([], [spread(s, value)])
         outputs = [s.atom(leaf) for leaf in numbers_in(s, shape.arguments[0])]
         tangents = _end(s, program, inputs.level, inputs.variables, outputs)
         tangent = shape.filled(s, tangents, conjugated=False)[0]
         return pack(result, s.materialise(_batch(s, program, request, tangent), set()))
     if request.mode == "grad":
-        outputs = [derivatives.scalar_result(s, value, request, True)]
+        outputs = [marks.scalar_result(s, value, request, True)]
     else:
         if request.has_aux:
             items = s.items(value)
@@ -188,11 +180,11 @@ def _batch(s: Specialiser, program: Program, request: Request, derivative: Value
     if not program.seeds:
         s.give_up("the result has no floats")
     size, examples = Var(with_sizes(INT), "batch"), program.seeds
-    stacks = [Var(with_sizes(derivatives.batch_kind(d.kind, size)), d.name, True) for d in examples]
+    stacks = [Var(with_sizes(marks.batch_kind(d.kind, size)), d.name, True) for d in examples]
     s.stmts.insert(0, Op(examples, ops.begin_batch, [*stacks], {}, Effect.OPAQUE))
     program.seeds = [size, *stacks]
     outputs = [*map(s.atom, numbers_in(s, derivative))]
-    results = iter(derivatives.end_batch(s, examples, outputs, size))
+    results = iter(marks.end_batch(s, examples, outputs, size))
     return map_numbers(s, derivative, lambda _: s.wrap(next(results)), NONE)
 
 
@@ -216,7 +208,7 @@ def _for_general_code(
     outputs = [*found.values(), *(leaf.box.state for leaf in written if is_inexact(leaf.var.kind))]  # type: ignore[union-attr]
     if request.twice:
         first = _seeds(inputs)
-        tangents = derivatives.end(s, level, inputs, outputs, [*first])
+        tangents = marks.end(s, level, inputs, outputs, [*first])
         changes = _end(s, program, s.levels[0], [*inputs, *first], [*outputs, *tangents])
         program.seeds = first + program.seeds
         return pack(result, pack(*tangents, *changes))

@@ -13,12 +13,12 @@ from adjoint.frontend.nests import Nest, Unset
 from adjoint.ir.kinds import Other
 from adjoint.ir.nodes import FALSE, NONE, TRUE, Atom, Block, Const, Function, Pack, Var, pack
 from adjoint.runtime import trees
-from adjoint.specialize.calls import Specialiser, handles
-from adjoint.specialize.columns import is_split
-from adjoint.specialize.data import LONGEST_UNROLLED
-from adjoint.specialize.externals import Leaf
-from adjoint.specialize.interpreter import Frame
-from adjoint.specialize.values import CONFLICT, UNBOUND, Array, Box, External, Maybe, Nullable, Value
+from adjoint.specialize.core.columns import is_split
+from adjoint.specialize.core.externals import Leaf
+from adjoint.specialize.core.values import CONFLICT, UNBOUND, Array, Box, External, Maybe, Nullable, Value
+from adjoint.specialize.data.access import LONGEST_UNROLLED
+from adjoint.specialize.interpreter.calls import Specialiser, handles
+from adjoint.specialize.interpreter.statements import Frame
 
 
 @handles(Nest)

@@ -43,9 +43,9 @@ from adjoint.ir.nodes import (
 )
 from adjoint.rules.batching import BATCHING, CONVERSIONS, MEASURES, ON_ARRAYS
 from adjoint.runtime import arrays, batches
-from adjoint.specialize.calls import Specialiser
-from adjoint.specialize.interpreter import SPARE_STEPS
-from adjoint.specialize.values import Unreachable
+from adjoint.specialize.core.values import Unreachable
+from adjoint.specialize.interpreter.calls import Specialiser
+from adjoint.specialize.interpreter.statements import SPARE_STEPS
 
 LIST_FUNCTIONS = (list, operator.getitem, arrays.own, arrays.snapshot, arrays.zeros_for, arrays.add_lists)
 

@@ -29,12 +29,12 @@ from adjoint.ir.nodes import (
 )
 from adjoint.rules.registry import Primitive, rule_for
 from adjoint.runtime import arrays, products
-from adjoint.specialize import containers, iterators  # noqa: F401 (they register handlers)
-from adjoint.specialize.builder import PRODUCTS
-from adjoint.specialize.calls import Specialiser
-from adjoint.specialize.derivatives import derivative_kind
-from adjoint.specialize.interpreter import SPARE_STEPS
-from adjoint.specialize.values import Box, Unreachable
+from adjoint.specialize import library  # noqa: F401 (it registers handlers)
+from adjoint.specialize.core.builder import PRODUCTS
+from adjoint.specialize.core.values import Box, Unreachable
+from adjoint.specialize.derivatives.marks import derivative_kind
+from adjoint.specialize.interpreter.calls import Specialiser
+from adjoint.specialize.interpreter.statements import SPARE_STEPS
 
 
 def derivative_name(var: Atom) -> str | None:

@@ -8,7 +8,7 @@ from adjoint.ir import ops
 from adjoint.ir.kinds import Number, Seq, is_inexact
 from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Var, pack, substitute
 from adjoint.runtime import arrays
-from adjoint.specialize.derivatives import derivative_kind
+from adjoint.specialize.derivatives.marks import derivative_kind
 from adjoint.transforms.formulas import Formulas, carrier, derivative_name
 from adjoint.transforms.reverse import IDENTITIES
 

@@ -37,7 +37,7 @@ from adjoint.ir.nodes import (
 )
 from adjoint.optimize.buffers import check_writes
 from adjoint.runtime import arrays
-from adjoint.specialize.derivatives import derivative_kind
+from adjoint.specialize.derivatives.marks import derivative_kind
 from adjoint.transforms.formulas import Formulas, carrier, derivative_name
 
 IDENTITIES = (ops.bind, ops.keep, arrays.snapshot, arrays.own, list, ops.tangent_of, ops.graft)

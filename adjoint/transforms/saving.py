@@ -39,7 +39,7 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.rules.registry import available
-from adjoint.specialize.builder import Builder, placeholder
+from adjoint.specialize.core.builder import Builder, placeholder
 
 MEASURES = (np.shape, np.size, len)
 CHEAP = (min, max, *COMPARISONS, *available(operator, "add sub mul truediv floordiv mod pow neg not_"))

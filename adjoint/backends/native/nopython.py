@@ -23,7 +23,7 @@ from adjoint.backends.native.support import SLOTS
 from adjoint.errors import NotStatic
 from adjoint.ir.kinds import Number, with_sizes
 from adjoint.ir.nodes import Atom, Block, Const, Function, Op, Var, free_variables, variables
-from adjoint.specialize.externals import Assumed
+from adjoint.specialize.core.externals import Assumed
 
 FIRST_WORKSPACE = 2**16
 CALLER = """

@@ -15,11 +15,12 @@ from adjoint.ir.nodes import NONE, Const, Pack, Var, is_static
 from adjoint.ir.ops import IN_PLACE
 from adjoint.rules.registry import rule_for
 from adjoint.runtime import language, products
-from adjoint.specialize import prelude, sparse
-from adjoint.specialize.calls import Specialiser, handles
-from adjoint.specialize.data import LONGEST_UNROLLED
-from adjoint.specialize.lists import has_columns
-from adjoint.specialize.values import Array, Box, External, Indexed, Value, View, entries
+from adjoint.specialize import prelude
+from adjoint.specialize.core.values import Array, Box, External, Indexed, Value, View, entries
+from adjoint.specialize.data.access import LONGEST_UNROLLED
+from adjoint.specialize.data.lists import has_columns
+from adjoint.specialize.interpreter.calls import Specialiser, handles
+from adjoint.specialize.library import sparse
 
 
 def numeric(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:

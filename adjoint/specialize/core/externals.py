@@ -34,7 +34,7 @@ from adjoint.ir.kinds import (
 from adjoint.ir.nodes import Atom, Const, Effect, Op, Stmt, Var, is_name
 from adjoint.rules.registry import rule_for
 from adjoint.runtime.language import module_of
-from adjoint.specialize.values import Array, Box, External, Marker, Maybe, Value
+from adjoint.specialize.core.values import Array, Box, External, Marker, Maybe, Value
 
 BY_IDENTITY = (type, types.ModuleType, np.ufunc, type(np.sum), np.dtype, logging.Logger, enum.Enum)
 BOUND = (types.BuiltinFunctionType, types.MethodType)

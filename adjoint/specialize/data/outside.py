@@ -15,11 +15,11 @@ from adjoint.frontend import records
 from adjoint.frontend.callees import ABSENT, class_attribute, python_method
 from adjoint.ir.nodes import Atom, Const, Effect, Function, Op, Pack, Var, variables
 from adjoint.runtime import arrays, trees
-from adjoint.specialize.columns import is_split
-from adjoint.specialize.data import LONGEST_UNROLLED, STABLE_LIBRARIES
-from adjoint.specialize.externals import Externals
-from adjoint.specialize.lists import NO_ITEMS, Lists
-from adjoint.specialize.values import CONFLICT, UNBOUND, Array, Box, External, Maybe, Value, View, lift
+from adjoint.specialize.core.columns import is_split
+from adjoint.specialize.core.externals import Externals
+from adjoint.specialize.core.values import CONFLICT, UNBOUND, Array, Box, External, Maybe, Value, View, lift
+from adjoint.specialize.data.access import LONGEST_UNROLLED, STABLE_LIBRARIES
+from adjoint.specialize.data.lists import NO_ITEMS, Lists
 
 OUTSIDE = "a container that came from outside is changed"
 

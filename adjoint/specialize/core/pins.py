@@ -6,9 +6,9 @@ import operator
 
 from adjoint.ir.kinds import Dim, Number, Size
 from adjoint.ir.nodes import Const, Pack, Var
-from adjoint.specialize.externals import Externals
-from adjoint.specialize.regions import Regions
-from adjoint.specialize.values import Value
+from adjoint.specialize.core.externals import Externals
+from adjoint.specialize.core.regions import Regions
+from adjoint.specialize.core.values import Value
 
 COUNTING = (operator.add, operator.sub, operator.mul, operator.floordiv, operator.neg, min, max, int)
 

@@ -16,7 +16,7 @@ import numpy.typing  # noqa: F401
 from adjoint.frontend import records
 from adjoint.ir.kinds import Number, is_number_type
 from adjoint.runtime.language import assemble
-from adjoint.specialize.externals import Assumed
+from adjoint.specialize.core.externals import Assumed
 
 DEEPEST = 8
 

@@ -16,11 +16,11 @@ from adjoint.frontend.callees import Derived, Request, python_method
 from adjoint.ir.kinds import Number, same_shape
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Stmt, pack
 from adjoint.runtime import arrays, batches
-from adjoint.specialize import derivatives
-from adjoint.specialize.calls import Specialiser, handles
-from adjoint.specialize.derivatives import Inputs, call_with_inputs, derivative_kind, end
-from adjoint.specialize.trees import children, map_numbers, numbers_in, spread
-from adjoint.specialize.values import Box, Closure, External, Partial, Value
+from adjoint.specialize.core.values import Box, Closure, External, Partial, Value
+from adjoint.specialize.derivatives import marks
+from adjoint.specialize.derivatives.marks import Inputs, call_with_inputs, derivative_kind, end
+from adjoint.specialize.derivatives.trees import children, map_numbers, numbers_in, spread
+from adjoint.specialize.interpreter.calls import Specialiser, handles
 
 Call = tuple[list[Value], dict[str, Value]]
 
@@ -116,7 +116,7 @@ def chosen(s: Specialiser, request: Request, call: Call) -> list[Value]:
 
 def gradient(s: Specialiser, request: Request, f: Value, call: Call) -> Value:
     value, inputs = call_with_inputs(s, f, *call, request, False)
-    output = derivatives.scalar_result(s, value, request, False)
+    output = marks.scalar_result(s, value, request, False)
     gradients = inputs.filled(s, end(s, inputs.level, inputs.variables, [output], [Const(1.0)]))
     found = gradients[0] if request.single else pack(*gradients)
     if request.with_value:
@@ -254,10 +254,10 @@ def _for_each_element(
     for like, start in zip(likes, starts):
         example: Any = derivative_kind(like.kind)
         args = [starts[-1], start, s.shape(like), Const(*example.types)]
-        kind = derivatives.batch_kind(example, starts[-1])
+        kind = marks.batch_kind(example, starts[-1])
         bases.append(may_be_sparse(s, s.emit(batches.unit_vectors, args, kind, derived=True)))
-    seeds = derivatives.begin_batch(s, bases, [derivative_kind(like.kind) for like in likes])
-    results = derivatives.end_batch(s, seeds, linear(list(seeds)), starts[-1])
+    seeds = marks.begin_batch(s, bases, [derivative_kind(like.kind) for like in likes])
+    results = marks.end_batch(s, seeds, linear(list(seeds)), starts[-1])
     if len(likes) == 1:
         return [list(results)]
     spans = [Pack(slice, (start, stop, NONE)) for start, stop in zip(starts, starts[1:])]

@@ -10,11 +10,8 @@ from adjoint.analysis import inference
 from adjoint.ir.kinds import INT, Seq
 from adjoint.ir.nodes import FALSE, NONE, Const, Effect, Pack, is_static, pack, static_value
 from adjoint.runtime import language
-from adjoint.specialize import library, prelude  # noqa: F401 (library registers handlers)
-from adjoint.specialize.calls import Specialiser, handles
-from adjoint.specialize.lists import has_columns
-from adjoint.specialize.operators import binary
-from adjoint.specialize.values import (
+from adjoint.specialize import prelude
+from adjoint.specialize.core.values import (
     Box,
     Generator,
     Indexed,
@@ -22,6 +19,9 @@ from adjoint.specialize.values import (
     Value,
     serials,
 )
+from adjoint.specialize.data.lists import has_columns
+from adjoint.specialize.interpreter.calls import Specialiser, handles
+from adjoint.specialize.library.operators import binary
 
 
 @handles(len)

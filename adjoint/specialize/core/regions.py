@@ -15,8 +15,8 @@ from typing import Any
 from adjoint.analysis.inference import item_kind
 from adjoint.ir.kinds import INT, Kind, Number, Other, Seq, forget_sizes, fresh_size, join, with_sizes
 from adjoint.ir.nodes import FALSE, TRUE, Atom, Block, Const, If, Loop, Pack, Var, is_name, substitute
-from adjoint.specialize.builder import Builder, placeholder
-from adjoint.specialize.columns import (
+from adjoint.specialize.core.builder import Builder, placeholder
+from adjoint.specialize.core.columns import (
     boxes_in,
     column_names,
     column_of,
@@ -24,7 +24,7 @@ from adjoint.specialize.columns import (
     is_split,
     join_columns,
 )
-from adjoint.specialize.values import (
+from adjoint.specialize.core.values import (
     CONFLICT,
     UNBOUND,
     Array,

@@ -21,11 +21,7 @@ from adjoint.rules.registry import is_literal, rule_for
 from adjoint.rules.shape import memory_order
 from adjoint.runtime import language
 from adjoint.specialize import prelude
-from adjoint.specialize.calls import Specialiser, handles
-from adjoint.specialize.data import is_stand_in
-from adjoint.specialize.lists import has_columns
-from adjoint.specialize.operators import numeric
-from adjoint.specialize.values import (
+from adjoint.specialize.core.values import (
     Array,
     Box,
     Closure,
@@ -40,6 +36,10 @@ from adjoint.specialize.values import (
     View,
     table,
 )
+from adjoint.specialize.data.access import is_stand_in
+from adjoint.specialize.data.lists import has_columns
+from adjoint.specialize.interpreter.calls import Specialiser, handles
+from adjoint.specialize.library.operators import numeric
 
 # Calls
 

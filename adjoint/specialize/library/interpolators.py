@@ -9,8 +9,8 @@ import numpy as np
 from adjoint.ir import ops
 from adjoint.ir.kinds import Number
 from adjoint.ir.nodes import Effect
-from adjoint.specialize.calls import Specialiser, handles
-from adjoint.specialize.values import External, Value
+from adjoint.specialize.core.values import External, Value
+from adjoint.specialize.interpreter.calls import Specialiser, handles
 
 POLYNOMIALS = ("PPoly", "CubicSpline", "CubicHermiteSpline", "PchipInterpolator", "Akima1DInterpolator")
 ARRAYS = {**dict.fromkeys(POLYNOMIALS, ("c", 2, "x")), "BSpline": ("c", 1, "t"), "interp1d": ("y", 1, "x")}

@@ -14,9 +14,8 @@ from adjoint.ir.kinds import Other, Seq
 from adjoint.ir.nodes import NONE, Const, Effect, Pack, Var, is_static, pack
 from adjoint.runtime import language, trees
 from adjoint.specialize import prelude
-from adjoint.specialize.calls import Specialiser, handles
-from adjoint.specialize.columns import is_split
-from adjoint.specialize.values import (
+from adjoint.specialize.core.columns import is_split
+from adjoint.specialize.core.values import (
     Box,
     Closure,
     External,
@@ -26,6 +25,7 @@ from adjoint.specialize.values import (
     lift,
     table,
 )
+from adjoint.specialize.interpreter.calls import Specialiser, handles
 
 COPY_HOOKS = ("__copy__", "__deepcopy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
 

@@ -7,8 +7,8 @@ from typing import Any
 from adjoint.ir.kinds import INT, Number, Seq
 from adjoint.ir.nodes import Atom, Const, Effect, Op, Pack, Var
 from adjoint.runtime import tables
-from adjoint.specialize.externals import Externals
-from adjoint.specialize.values import Box, Columns, External, Layout, Rows, Value
+from adjoint.specialize.core.externals import Externals
+from adjoint.specialize.core.values import Box, Columns, External, Layout, Rows, Value
 
 
 def as_columns(externals: Externals, x: External) -> Box | None:

@@ -14,10 +14,10 @@ from adjoint.errors import NotStatic
 from adjoint.ir.kinds import INT, Kind, Number
 from adjoint.ir.nodes import FALSE, WHOLE, Atom, Block, Const, Effect, Pack, Remark, pack, variables
 from adjoint.runtime import arrays, batches, trees
-from adjoint.specialize import derivatives
-from adjoint.specialize.calls import Specialiser
-from adjoint.specialize.trees import children, rebuilt, spread
-from adjoint.specialize.values import Box, Unreachable, Value, serials, table
+from adjoint.specialize.core.values import Box, Unreachable, Value, serials, table
+from adjoint.specialize.derivatives import marks
+from adjoint.specialize.derivatives.trees import children, rebuilt, spread
+from adjoint.specialize.interpreter.calls import Specialiser
 
 Change = Callable[[Value, Any, str], Value]
 
@@ -93,7 +93,7 @@ class Mapping:
             return x
 
         self.each_input(gather)
-        examples = derivatives.begin_batch(s, stacks, [_example(stack.kind) for stack in stacks])
+        examples = marks.begin_batch(s, stacks, [_example(stack.kind) for stack in stacks])
         remaining = iter(examples)
         args, kwargs = self.each_input(lambda *_: s.wrap(next(remaining)))
         start, mark, born, outputs = len(s.stmts), len(s.log), next(serials), []
@@ -110,7 +110,7 @@ class Mapping:
         except NotStatic as obstacle:
             s.remarks.append(Remark(obstacle.where, "batch", f"vmap loops over the batch: {obstacle.reason}"))
             raise
-        results = iter(derivatives.end_batch(s, examples, outputs, size))
+        results = iter(marks.end_batch(s, examples, outputs, size))
 
         def place(x: Value, axis: int) -> Value:
             stack = _moved(s, next(results), 0, axis)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 
 from adjoint.ir.kinds import INT, Kind, Number, Seq, join
 from adjoint.ir.nodes import Const, Pack, Var
-from adjoint.specialize.values import CONFLICT, Box, Columns, Held, Layout, Phi, Rows, Value, entries
+from adjoint.specialize.core.values import CONFLICT, Box, Columns, Held, Layout, Phi, Rows, Value, entries
 
 
 def is_split(state: Value) -> bool:

@@ -10,8 +10,7 @@ from adjoint.errors import NotStatic
 from adjoint.ir.kinds import BOOL, INT, Shape
 from adjoint.ir.nodes import FALSE, TRUE, Atom, Const, Effect, Pack, Var, is_static, static_value
 from adjoint.runtime import language
-from adjoint.specialize.data import LONGEST_UNROLLED, Data
-from adjoint.specialize.values import (
+from adjoint.specialize.core.values import (
     CONFLICT,
     Array,
     Box,
@@ -24,6 +23,7 @@ from adjoint.specialize.values import (
     lift,
     serials,
 )
+from adjoint.specialize.data.access import LONGEST_UNROLLED, Data
 
 LONGEST_RETRIED = 32
 """A loop of known length, up to this, unrolls if it cannot be followed as a loop."""

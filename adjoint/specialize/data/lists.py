@@ -13,10 +13,9 @@ from adjoint.ir.kinds import BOOL, Other, Seq
 from adjoint.ir.nodes import Atom, Const, Effect, Pack, Var, is_static, pack
 from adjoint.runtime import language
 from adjoint.specialize import prelude
-from adjoint.specialize.columns import boxes_in, column_for, column_of, fields_of, is_empty, is_split
-from adjoint.specialize.iteration import LONGEST_PINNED, Iteration
-from adjoint.specialize.tables import as_columns
-from adjoint.specialize.values import (
+from adjoint.specialize.core.columns import boxes_in, column_for, column_of, fields_of, is_empty, is_split
+from adjoint.specialize.core.tables import as_columns
+from adjoint.specialize.core.values import (
     CONFLICT,
     Array,
     Box,
@@ -30,6 +29,7 @@ from adjoint.specialize.values import (
     Value,
     table,
 )
+from adjoint.specialize.data.iteration import LONGEST_PINNED, Iteration
 
 NO_ITEMS = Pack(list, ())
 UNLIKE = "a list of unknown length holds unlike things"

@@ -8,8 +8,8 @@ from typing import Any
 from adjoint.ir import ops
 from adjoint.ir.kinds import FLOAT, INT, Other
 from adjoint.ir.nodes import NONE, Const, Effect, Var
-from adjoint.specialize.calls import Specialiser, handles
-from adjoint.specialize.values import External, Value
+from adjoint.specialize.core.values import External, Value
+from adjoint.specialize.interpreter.calls import Specialiser, handles
 
 FLOATS = "random uniform gauss normalvariate lognormvariate expovariate gammavariate betavariate"
 RESULTS = dict.fromkeys(FLOATS.split(), [FLOAT]) | {"randint": [INT], "randrange": [INT], "seed": []}

@@ -10,8 +10,8 @@ import numpy as np
 from adjoint.ir.kinds import Kind, Number, Other, with_sizes
 from adjoint.ir.nodes import Atom, Const, Effect, Op, Var
 from adjoint.runtime.sparse import IN_ORDER, Pattern, copy_pattern, slots_of, sparse_times
-from adjoint.specialize.calls import Specialiser, handles
-from adjoint.specialize.values import External, Value
+from adjoint.specialize.core.values import External, Value
+from adjoint.specialize.interpreter.calls import Specialiser, handles
 
 SLOTS = Number(frozenset({np.int64}), (None,), True)
 

@@ -9,8 +9,8 @@ from adjoint.frontend import records
 from adjoint.ir.kinds import is_inexact
 from adjoint.ir.nodes import Const, Pack, Var
 from adjoint.runtime import trees
-from adjoint.specialize.calls import Specialiser
-from adjoint.specialize.values import Box, External, Value, View, entries, table
+from adjoint.specialize.core.values import Box, External, Value, View, entries, table
+from adjoint.specialize.interpreter.calls import Specialiser
 
 DEEPEST_ARGUMENT = 32
 

@@ -23,11 +23,8 @@ from adjoint.rules.custom import Custom, registered
 from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
 from adjoint.runtime import trees
 from adjoint.specialize import prelude
-from adjoint.specialize.catching import Catching
-from adjoint.specialize.data import STABLE_LIBRARIES, is_stand_in
-from adjoint.specialize.externals import Externals
-from adjoint.specialize.lists import has_columns
-from adjoint.specialize.values import (
+from adjoint.specialize.core.externals import Externals
+from adjoint.specialize.core.values import (
     Array,
     Box,
     Closure,
@@ -39,6 +36,9 @@ from adjoint.specialize.values import (
     View,
     table,
 )
+from adjoint.specialize.data.access import STABLE_LIBRARIES, is_stand_in
+from adjoint.specialize.data.lists import has_columns
+from adjoint.specialize.interpreter.catching import Catching
 
 Handler = Callable[..., Value]
 HANDLERS: dict[Any, Handler] = {}

@@ -18,8 +18,8 @@ from adjoint.ir import ops
 from adjoint.ir.kinds import FLOAT, INT, Number, is_inexact
 from adjoint.ir.nodes import Atom, Const, Op, walk
 from adjoint.runtime import language, trees
-from adjoint.specialize.annotations import ARRAY, NUMBER, array_of, stand_in
-from adjoint.specialize.externals import Assumed
+from adjoint.specialize.core.externals import Assumed
+from adjoint.specialize.guessing.annotations import ARRAY, NUMBER, array_of, stand_in
 
 
 def _uses(function: Any) -> dict[str, list[tuple[Any, list[Atom], bool]]]:

@@ -17,9 +17,9 @@ from adjoint.ir import ops
 from adjoint.ir.kinds import BOOL, INT, Other
 from adjoint.ir.nodes import Block, Const, Effect, Handler, Op, Stmt, Try, walk
 from adjoint.runtime import language
-from adjoint.specialize.externals import Externals
-from adjoint.specialize.interpreter import Frame, Interpreter, yields
-from adjoint.specialize.values import CONFLICT, Array, Box, Unreachable, Value, lift, serials
+from adjoint.specialize.core.externals import Externals
+from adjoint.specialize.core.values import CONFLICT, Array, Box, Unreachable, Value, lift, serials
+from adjoint.specialize.interpreter.statements import Frame, Interpreter, yields
 
 CHECKS = (language.check_bound, language.check_length, language.check_not_empty, language.Trial)
 REPEATABLE = (ops.raise_, ops.enter, ops.leave, *CHECKS)

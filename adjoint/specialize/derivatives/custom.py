@@ -35,11 +35,11 @@ from adjoint.ir.nodes import (
 )
 from adjoint.rules.custom import Custom, by_position
 from adjoint.runtime import arrays, surgery
-from adjoint.specialize import derivatives
-from adjoint.specialize.calls import Specialiser, handles
-from adjoint.specialize.derivatives import derivative_kind
-from adjoint.specialize.trees import children, map_numbers, numbers_in, rebuilt, spread
-from adjoint.specialize.values import External, Unreachable, Value, serials
+from adjoint.specialize.core.values import External, Unreachable, Value, serials
+from adjoint.specialize.derivatives import marks
+from adjoint.specialize.derivatives.marks import derivative_kind
+from adjoint.specialize.derivatives.trees import children, map_numbers, numbers_in, rebuilt, spread
+from adjoint.specialize.interpreter.calls import Specialiser, handles
 
 
 def is_none(x: Value) -> bool:
@@ -242,13 +242,13 @@ class Application:
         kinds = [derivative_kind(x.kind) for x in leaves_of(s, form)] or s.give_up("no floats")
         zeros = [s.emit(arrays.zeros_for, [x], k, derived=True) for x, k in zip(leaves_of(s, form), kinds)]
         seeds, start = s.emit_several(ops.begin, [*zeros], {}, kinds, Effect.VIEW), len(s.stmts)
-        with outside(s), derivatives.inside(s, False) as level:
+        with outside(s), marks.inside(s, False) as level:
             cotangents = self.cotangents(bwd, [saved], form, seeds)
         linear = linear_operations(Block(s.stmts[start:]), seeds)
         for op in s.give_up("a pullback is not plainly linear") if linear is None else linear:
             op.derived = True
         pairs = [(d, t) for d, t in zip(cotangents, tangents) if d is not None]
-        found = derivatives.end(s, level, [*seeds], [d for d, _ in pairs], [t for _, t in pairs])
+        found = marks.end(s, level, [*seeds], [d for d, _ in pairs], [t for _, t in pairs])
         return self.grafted(form, found, len(s.stmts), [])
 
 

@@ -41,9 +41,8 @@ from adjoint.ir.nodes import (
 )
 from adjoint.ir.ops import Local
 from adjoint.runtime import language
-from adjoint.specialize.externals import Externals
-from adjoint.specialize.outside import Outside
-from adjoint.specialize.values import (
+from adjoint.specialize.core.externals import Externals
+from adjoint.specialize.core.values import (
     CONFLICT,
     UNBOUND,
     Box,
@@ -60,6 +59,7 @@ from adjoint.specialize.values import (
     serials,
     table,
 )
+from adjoint.specialize.data.outside import Outside
 
 DEEPEST_INLINING = 40
 MOST_RECURSIVE_CALLS = 200

@@ -17,9 +17,9 @@ from adjoint.ir import ops
 from adjoint.ir.kinds import Kind, Number, Other, Seq, is_inexact, stacked_kind, with_varied
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Var, pack
 from adjoint.runtime import arrays
-from adjoint.specialize.calls import Specialiser
-from adjoint.specialize.trees import map_numbers, numbers_in, spread
-from adjoint.specialize.values import Array, Box, External, Value
+from adjoint.specialize.core.values import Array, Box, External, Value
+from adjoint.specialize.derivatives.trees import map_numbers, numbers_in, spread
+from adjoint.specialize.interpreter.calls import Specialiser
 
 
 def derivative_kind(kind: Kind) -> Kind:

@@ -23,11 +23,11 @@ from adjoint.rules.registry import ATTRIBUTES, rule_for
 from adjoint.runtime import language, trees
 from adjoint.runtime.sparse import PADDED, STORAGE
 from adjoint.specialize import prelude
-from adjoint.specialize.columns import is_split
-from adjoint.specialize.externals import Externals
-from adjoint.specialize.pins import Pins
-from adjoint.specialize.tables import as_columns
-from adjoint.specialize.values import (
+from adjoint.specialize.core.columns import is_split
+from adjoint.specialize.core.externals import Externals
+from adjoint.specialize.core.pins import Pins
+from adjoint.specialize.core.tables import as_columns
+from adjoint.specialize.core.values import (
     Array,
     Box,
     External,

@@ -1,0 +1,1 @@
+"""What Python does with arrays, containers and objects. Begin with `access`."""

@@ -1,0 +1,1 @@
+"""Marks derivatives, batches and users' rules in the code, for `transforms` to expand. Begin with `marks`."""
