@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adjoint.api import arguments
-from adjoint.api.coordinates import Coordinates
-from adjoint.api.copies import copied, draws_undone
-from adjoint.api.differences import Tolerance, Verdict, judge
 from adjoint.api.products import jvp, vjp
+from adjoint.api.reports.coordinates import Coordinates
+from adjoint.api.reports.copies import copied, draws_undone
+from adjoint.api.reports.differences import Tolerance, Verdict, judge
 from adjoint.api.tracebacks import in_users_terms
 from adjoint.errors import UsageError, WrongDerivative
 from adjoint.frontend.callees import argument_names, name_of

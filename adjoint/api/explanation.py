@@ -11,13 +11,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from adjoint.analysis.lines import Role, Saved
-from adjoint.api import display
-from adjoint.api.copies import copied, draws_undone
 from adjoint.api.derivative import Derivative
 from adjoint.api.gradients import grad
 from adjoint.api.inspection import Subject, subject_of, why_general
-from adjoint.api.memory import Scale, in_words
 from adjoint.api.products import Pullback
+from adjoint.api.reports import display
+from adjoint.api.reports.copies import copied, draws_undone
+from adjoint.api.reports.memory import Scale, in_words
 from adjoint.api.tracebacks import in_users_terms
 from adjoint.compiler import Version
 from adjoint.dispatch import watching

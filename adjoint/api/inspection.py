@@ -9,9 +9,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from adjoint.api import arguments, display
+from adjoint.api import arguments
 from adjoint.api.derivative import Derivative
 from adjoint.api.products import Pullback
+from adjoint.api.reports import display
 from adjoint.api.tracebacks import in_users_terms
 from adjoint.backends.printer import comment_text
 from adjoint.compiler import Settings, Version, compile_call, general

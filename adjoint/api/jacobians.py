@@ -10,9 +10,9 @@ import numpy as np
 
 from adjoint.api import arguments, tracebacks
 from adjoint.api.derivative import Partials, operators
-from adjoint.api.layout import blocks
-from adjoint.api.linear import FEWEST_AT_ONCE, MOST_AT_ONCE, Linearisation, Seeds
-from adjoint.api.sparsity import Sparsity
+from adjoint.api.matrices.layout import blocks
+from adjoint.api.matrices.linear import FEWEST_AT_ONCE, MOST_AT_ONCE, Linearisation, Seeds
+from adjoint.api.matrices.sparsity import Sparsity
 from adjoint.compiler import Version
 from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.custom import modes_with_rules

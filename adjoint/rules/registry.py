@@ -23,22 +23,24 @@ Formula: TypeAlias = Callable[..., Any]
 F = TypeVar("F", bound=Formula)
 
 FAMILIES = {
+    "builtins": "helpers python",
     "numpy": """
-        arithmetic transcendental helpers constants creation shape joining selection writing applying
-        resizing sorting reductions scans statistics products einsum norms linalg decompositions spectra
-        fft polynomials random python
+        numpy.arithmetic numpy.transcendental numpy.constants numpy.creation numpy.shape numpy.joining
+        numpy.selection numpy.writing numpy.applying numpy.resizing numpy.sorting numpy.reductions numpy.scans
+        numpy.signals numpy.statistics numpy.histograms numpy.products numpy.einsum numpy.norms numpy.linalg
+        numpy.decompositions numpy.spectra numpy.fft numpy.polynomials numpy.random
     """,
-    "scipy.special": "scipy_special",
-    "scipy.linalg": "scipy_linalg",
-    "scipy.stats": "scipy_stats",
-    "scipy.signal": "scipy_signal",
-    "scipy.ndimage": "scipy_ndimage",
-    "scipy.optimize": "scipy_optimize",
-    "scipy.sparse": "scipy_sparse",
-    "scipy.integrate": "scipy_integrate",
-    "scipy.spatial.distance": "scipy_distance",
+    "scipy.special": "scipy.special",
+    "scipy.linalg": "scipy.systems scipy.linalg",
+    "scipy.stats": "scipy.stats scipy.multivariate scipy.frozen",
+    "scipy.signal": "scipy.signal",
+    "scipy.ndimage": "scipy.ndimage",
+    "scipy.optimize": "scipy.optimize",
+    "scipy.sparse": "scipy.sparse",
+    "scipy.integrate": "scipy.integrate",
+    "scipy.spatial.distance": "scipy.distance",
 }
-"""The rule files, by the module whose import makes them necessary."""
+"""The rule files below this folder. Each is loaded once the user has imported the library that it is under."""
 
 
 @dataclass(eq=False)

@@ -8,7 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
 import adjoint
-from adjoint.rules import registry, shape
+from adjoint.rules import registry
+from adjoint.rules.numpy import shape
 
 pytestmark = [pytest.mark.usefixtures("analyses"), pytest.mark.filterwarnings("error")]
 

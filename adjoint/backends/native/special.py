@@ -14,7 +14,7 @@ from adjoint.backends.native.table import LOWERINGS, Call, axes_of, static
 
 
 def define_special_functions() -> None:
-    rules = sys.modules.get("adjoint.rules.scipy_special")
+    rules = sys.modules.get("adjoint.rules.scipy.special")
     if rules is None or rules.log_sum_exp in LOWERINGS:
         return
     special = rules.special

@@ -17,8 +17,8 @@ from adjoint import errors
 from adjoint.frontend.scopes import VARARGS
 from adjoint.ir.kinds import BOOL, INT, Number, Other
 from adjoint.ir.nodes import FALSE, NONE, Const, Effect, Pack, is_static, pack
+from adjoint.rules.numpy.shape import memory_order
 from adjoint.rules.registry import is_literal, rule_for
-from adjoint.rules.shape import memory_order
 from adjoint.runtime import language
 from adjoint.specialize import prelude
 from adjoint.specialize.core.values import (

@@ -1,7 +1,7 @@
 import numpy as np
 from rules.table import sample
 
-from adjoint.rules.einsum import merge_axes
+from adjoint.rules.numpy.einsum import merge_axes
 
 
 def case(subscripts, *shapes, **options):

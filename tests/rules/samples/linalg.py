@@ -3,7 +3,7 @@ import numpy.linalg as la
 from rules.matrices import dominant, signed
 from rules.table import sample
 
-from adjoint.rules.linalg import cofactors
+from adjoint.rules.numpy.linalg import cofactors
 
 sample(la.diagonal, lambda a: la.diagonal(a, offset=1), (2, 3, 3))
 sample(la.matrix_transpose, lambda a: la.matrix_transpose(a), (2, 3, 4))

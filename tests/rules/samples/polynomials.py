@@ -2,7 +2,7 @@ import numpy as np
 from numpy import polynomial
 from rules.table import sample
 
-from adjoint.rules.polynomials import significant
+from adjoint.rules.numpy.polynomials import significant
 from adjoint.runtime.sequences import trimmed
 
 sample(

@@ -3,7 +3,7 @@ from rules.matrices import dominant, signed
 from rules.table import sample
 from scipy import linalg as la
 
-from adjoint.rules.scipy_linalg import eigenpairs
+from adjoint.rules.scipy.linalg import eigenpairs
 
 SQUARE = dominant(3, 3)
 

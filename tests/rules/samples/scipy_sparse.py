@@ -3,7 +3,7 @@ from rules.table import sample
 from scipy import sparse
 from scipy.sparse import linalg
 
-from adjoint.rules.scipy_sparse import factored_solve
+from adjoint.rules.scipy.sparse import factored_solve
 from adjoint.runtime.sparse import constant_times, sampled, sparse_solve, sparse_times
 
 A = sparse.csc_array([[4.0, 1, 0], [0, 3, -1], [2, 0, 5]])

@@ -3,7 +3,7 @@ from rules.matrices import signed
 from rules.table import sample
 from scipy import special
 
-from adjoint.rules.scipy_special import log_sum_exp, signed_log_sum_exp
+from adjoint.rules.scipy.special import log_sum_exp, signed_log_sum_exp
 
 
 def case(f, *inputs, before=(), **options):

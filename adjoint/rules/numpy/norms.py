@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.rules.products import conjugate
+from adjoint.rules.numpy.products import conjugate
 from adjoint.rules.registry import composite, primitive
 from adjoint.runtime.products import over, times
 

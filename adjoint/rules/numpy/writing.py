@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.rules.creation import check_cast
+from adjoint.rules.numpy.creation import check_cast
+from adjoint.rules.numpy.selection import in_range, positions
 from adjoint.rules.registry import composite, method
-from adjoint.rules.selection import in_range, positions
 from adjoint.runtime.arrays import scatter
 
 

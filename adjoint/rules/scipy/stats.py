@@ -1,14 +1,16 @@
-"""scipy.stats. As in SciPy, results are float64, an invalid parameter gives NaN, and nothing warns."""
+"""scipy.stats: the distributions of one variable.
+
+As in SciPy, results are float64, an invalid parameter gives NaN, and nothing warns.
+"""
 
 import math
 from typing import Any
 
 import numpy as np
-from scipy import linalg, special, stats
+from scipy import special, stats
 
-from adjoint.errors import refuse
 from adjoint.rules.registry import composite, is_literal
-from adjoint.rules.scipy_special import student_log_density
+from adjoint.rules.scipy.special import student_log_density
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -316,157 +318,12 @@ def nbinom_pmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
     return np.where(first, n * p**n * (1 - p), np.exp(nbinom_logpmf(k, n, p, loc)))[()]
 
 
-# Of several variables
-
-
-def covariance_factor(mean: Any, cov: Any) -> Any:
-    """SciPy reads only the lower triangle too. A number or a vector stands for a diagonal matrix."""
-    if isinstance(cov, stats.Covariance):
-        refuse("the rule for `multivariate_normal` does not take a `Covariance`", "pass the matrix itself.")
-    cov = np.asarray(cov, np.float64)
-    n = np.size(mean) if mean is not None else np.shape(cov)[0] if cov.ndim == 2 else 1
-    matrix = cov if cov.ndim == 2 else np.diag(cov) if cov.ndim == 1 else cov * np.eye(n)
-    if np.ndim(mean) > 1 or matrix.shape != (n, n):
-        raise ValueError(f"Dimension mismatch: 'cov' is of shape {cov.shape}, but 'mean' has length {n}.")
-    return linalg.cholesky(matrix, True)
-
-
-def log_normaliser(factor: Any) -> Any:
-    return np.sum(np.log(np.diagonal(factor))) + 0.5 * len(factor) * LOG_2PI
-
-
-@composite(stats.multivariate_normal.logpdf)
-def multivariate_normal_logpdf(x: Any, mean: Any = None, cov: Any = 1, allow_singular: Any = False) -> Any:
-    if allow_singular:
-        refuse(
-            "the rule for `multivariate_normal` does not take allow_singular", "add a little to the diagonal."
-        )
-    factor, x = covariance_factor(mean, cov), np.asarray(x, np.float64)
-    n = len(factor)
-    points = x[..., None] if x.ndim == 0 or (x.ndim == 1 and n == 1) else x
-    centred = points - (np.zeros(n) if mean is None else np.asarray(mean))
-    z = linalg.solve_triangular(factor, np.reshape(centred, (-1, n)).T, lower=True, check_finite=False)
-    return np.squeeze(np.reshape(-0.5 * np.sum(z * z, 0) - log_normaliser(factor), centred.shape[:-1]))[()]
-
-
-@composite(stats.multivariate_normal.entropy)
-def multivariate_normal_entropy(mean: Any = None, cov: Any = 1) -> Any:
-    factor = covariance_factor(mean, cov)
-    return log_normaliser(factor) + 0.5 * len(factor)
-
-
-@composite(stats.dirichlet.logpdf)
-def dirichlet_logpdf(x: Any, alpha: Any) -> Any:
-    x, alpha = np.asarray(x), np.asarray(alpha)
-    if alpha.ndim != 1 or np.any(alpha <= 0):
-        raise ValueError("Parameter vector 'a' must be one dimensional, with entries greater than 0")
-    if len(x) == len(alpha) - 1:
-        x = np.concatenate([x, 1 - np.sum(x, 0, keepdims=True)])
-    powers = np.reshape(alpha - 1, (-1,) + (1,) * (x.ndim - 1))
-    if len(x) != len(alpha) or np.any((x < 0) | (x > 1)) or np.any(np.abs(np.sum(x, 0) - 1) > 1e-9):
-        raise ValueError("The input vector 'x' must lie within the normal simplex.")
-    if np.any((x == 0) & (powers < 0)):
-        raise ValueError("Each entry in 'x' must be greater than zero if its alpha is less than one.")
-    log_beta = np.sum(special.gammaln(alpha)) - special.gammaln(np.sum(alpha))
-    return np.squeeze(np.sum(special.xlogy(powers, x), 0) - log_beta)[()]
-
-
 CONTINUOUS = [
     getattr(stats, name)
     for name in "norm t laplace logistic cauchy gamma chi2 expon lognorm beta uniform".split()
 ]
-for distribution in [*CONTINUOUS, stats.multivariate_normal, stats.dirichlet]:
+for distribution in CONTINUOUS:
     as_exponential(distribution.pdf, distribution.logpdf)
 as_exponential(stats.expon.sf, expon_logsf)
 as_logarithm(stats.t.logcdf, t_cdf)
 as_logarithm(stats.t.logsf, t_sf)
-
-
-# Frozen distributions
-
-ORIGINALS = {type(d): d for d in [*CONTINUOUS, stats.poisson, stats.binom, stats.nbinom, stats.bernoulli]}
-"""Freezing copies a distribution, and the rules above belong to the methods of the original."""
-
-
-class StandIn:
-    """Stands in for a frozen distribution whose parameters are differentiated."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        cause = f"`{name}` of a distribution with differentiated parameters has no derivative rule"
-        refuse(cause, "compute it from the parameters.")
-
-
-class Frozen(StandIn):
-    def __init__(self, dist: Any, args: Any, kwds: Any) -> None:
-        self.dist, self.args, self.kwds = dist, args, kwds
-
-
-def forward_method(name: str, *classes: type) -> None:
-    @composite(*[getattr(cls, name) for cls in classes if hasattr(cls, name)])
-    def forwarded(self: Any, *point: Any, **named: Any) -> Any:
-        dist = ORIGINALS.get(type(self.dist), self.dist)
-        values = (*point, *[named[key] for key in named if key in ("x", "k", "q")])
-        if len(values) != len(point) + len(named):
-            raise TypeError(f"{name}() got an unexpected keyword argument")
-        return getattr(dist, name)(*values, *self.args, **self.kwds)
-
-    setattr(Frozen, name, forwarded)
-
-
-for name in "pdf logpdf pmf logpmf cdf logcdf sf logsf ppf".split():
-    forward_method(name, type(stats.norm()), type(stats.poisson(1)))
-
-
-@composite(type(stats.norm).__call__, type(stats.norm).freeze)
-def freeze(self: Any, *args: Any, **kwds: Any) -> Any:
-    return Frozen(self, args, kwds)
-
-
-class FrozenNormal(StandIn):
-    def __init__(self, mean: Any, cov: Any, allow_singular: Any) -> None:
-        # SciPy factorises the covariance when it freezes, so a later change to it has no effect.
-        n = np.size(mean) if mean is not None else np.shape(cov)[0] if np.ndim(cov) == 2 else 1
-        self.mean = np.zeros(n) if mean is None else np.atleast_1d(mean)
-        self.cov = np.array(cov if np.ndim(cov) == 2 else np.multiply(cov, np.eye(n)))
-        self.allow_singular = allow_singular
-
-    def logpdf(self, x: Any) -> Any:
-        return multivariate_normal_logpdf(x, self.mean, self.cov, self.allow_singular)
-
-    def pdf(self, x: Any) -> Any:
-        return np.exp(self.logpdf(x))
-
-    def entropy(self) -> Any:
-        return multivariate_normal_entropy(self.mean, self.cov)
-
-
-class FrozenDirichlet(StandIn):
-    def __init__(self, alpha: Any) -> None:
-        self.alpha = alpha
-
-    def logpdf(self, x: Any) -> Any:
-        return dirichlet_logpdf(x, self.alpha)
-
-    def pdf(self, x: Any) -> Any:
-        return np.exp(self.logpdf(x))
-
-
-@composite(type(stats.multivariate_normal).__call__)
-def freeze_normal(self: Any, mean: Any = None, cov: Any = 1, allow_singular: Any = False) -> Any:
-    return FrozenNormal(mean, cov, allow_singular)
-
-
-@composite(type(stats.dirichlet).__call__)
-def freeze_dirichlet(self: Any, alpha: Any) -> Any:
-    return FrozenDirichlet(alpha)
-
-
-# SciPy's own frozen distributions have constant parameters, but the point may be differentiated.
-for real, stand_in in [
-    (stats.multivariate_normal(), FrozenNormal),
-    (stats.dirichlet([1, 1]), FrozenDirichlet),
-]:
-    composite(type(real).logpdf)(stand_in.logpdf)  # type: ignore[attr-defined]
-    composite(type(real).pdf)(stand_in.pdf)  # type: ignore[attr-defined]

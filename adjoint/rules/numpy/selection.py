@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.rules.creation import common_type
+from adjoint.rules.numpy.creation import common_type
+from adjoint.rules.numpy.shape import along
 from adjoint.rules.registry import composite, linear, method, methods, primitive
-from adjoint.rules.shape import along
 from adjoint.runtime.arrays import scatter, unbroadcast
 
 

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from adjoint.errors import refuse
+from adjoint.rules.numpy.selection import positions, put_back
+from adjoint.rules.numpy.shape import along, as_tuple, with_length
 from adjoint.rules.registry import composite, linear, methods
-from adjoint.rules.selection import positions, put_back
-from adjoint.rules.shape import along, as_tuple, with_length
 
 
 def tile_transpose(d: Any, ans: Any, A: Any, reps: Any) -> Any:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from adjoint.errors import refuse
-from adjoint.rules.creation import common_type
+from adjoint.rules.numpy.creation import common_type
+from adjoint.rules.numpy.shape import along, with_rank
 from adjoint.rules.registry import available, composite, linear
-from adjoint.rules.shape import along, with_rank
 
 
 def concatenate_transpose(

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.rules.products import contract, permuted
+from adjoint.rules.numpy.products import contract, permuted
 from adjoint.rules.registry import composite, constant, linear
 from adjoint.runtime.arrays import expand, scatter
 

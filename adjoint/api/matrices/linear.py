@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.api import arguments
-from adjoint.api.layout import Layout
+from adjoint.api.matrices.layout import Layout
 from adjoint.compiler import Version
 from adjoint.dispatch import session
 from adjoint.dispatch.calls import Calls

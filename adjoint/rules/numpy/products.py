@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.rules.reductions import count
+from adjoint.rules.numpy.reductions import count
 from adjoint.rules.registry import available, composite, constant, methods, primitive
 from adjoint.runtime.arrays import conjugate, unbroadcast
 from adjoint.runtime.products import matrix_times, times

@@ -8,7 +8,7 @@ from scipy import special
 
 from adjoint.errors import refuse
 from adjoint.rules.batching import batches, over_axes
-from adjoint.rules.norms import kept
+from adjoint.rules.numpy.norms import kept
 from adjoint.rules.registry import composite, constant, elementwise, primitive
 from adjoint.runtime.arrays import unbroadcast
 from adjoint.runtime.products import over, times

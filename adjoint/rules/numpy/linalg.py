@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.errors import refuse
-from adjoint.rules.products import adjoint_of, conjugate, length, swapped
+from adjoint.rules.numpy.products import adjoint_of, conjugate, length, swapped
 from adjoint.rules.registry import composite, constant, primitive
 from adjoint.runtime.arrays import unbroadcast
 from adjoint.runtime.products import matrix_times, times

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.rules.arithmetic import base_of, nonzero
+from adjoint.rules.numpy.arithmetic import base_of, nonzero
 from adjoint.rules.registry import elementwise, primitive
 from adjoint.runtime.special import bessel_i, exp_share, polygamma, sinc_derivative
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
-from adjoint.rules.products import conjugate
+from adjoint.rules.numpy.products import conjugate
 from adjoint.rules.registry import composite, primitive
 from adjoint.runtime.products import times
 

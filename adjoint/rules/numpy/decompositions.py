@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.errors import refuse
-from adjoint.rules.linalg import on_diagonal
-from adjoint.rules.products import adjoint_of, conjugate, swapped
+from adjoint.rules.numpy.linalg import on_diagonal
+from adjoint.rules.numpy.products import adjoint_of, conjugate, swapped
 from adjoint.rules.registry import primitive
 
 

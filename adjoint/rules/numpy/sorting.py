@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.rules.numpy.selection import positions, put_back
 from adjoint.rules.registry import composite, method, primitive
-from adjoint.rules.selection import positions, put_back
 from adjoint.runtime.arrays import zeros_for
 
 

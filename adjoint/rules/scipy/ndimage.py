@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from adjoint.errors import refuse
-from adjoint.rules.products import conjugate
+from adjoint.rules.numpy.products import conjugate
 from adjoint.rules.registry import composite
 
 PAD_MODES: dict[str, Any] = {

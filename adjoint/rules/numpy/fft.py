@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.rules.numpy.shape import along, with_length
 from adjoint.rules.registry import composite, linear
-from adjoint.rules.shape import along, with_length
 
 
 def fitted(d: Any, a: Any, n: Any, axis: Any) -> Any:

@@ -1,0 +1,3 @@
+"""How a Jacobian is put together. `linear` applies a derivative to many vectors, which `layout` maps to
+nested values and `sparsity` makes fewer.
+"""

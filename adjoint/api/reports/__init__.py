@@ -1,0 +1,1 @@
+"""What `check_grads`, `explain` and `source` measure and show. No derivative depends on any of it."""
