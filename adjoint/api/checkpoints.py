@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from adjoint import errors
 from adjoint.analysis import inference
 from adjoint.api import pickling
-from adjoint.dispatch.calls import NOT_SPECIALISED, Calls, handles, handles_instances
+from adjoint.dispatch.calls import Calls, handles, handles_instances
+from adjoint.dispatch.mode import NOT_SPECIALISED
 from adjoint.dispatch.reverse import Reverse
 from adjoint.ir import ops
 from adjoint.ir.nodes import Const, Effect, Remark

@@ -10,7 +10,8 @@ from typing import Any
 from adjoint.api import arguments, nopython, pickling, tracebacks
 from adjoint.api.wrapping import Wrapper
 from adjoint.compiler import Version
-from adjoint.dispatch.calls import NOT_SPECIALISED, Calls, handles, handles_instances
+from adjoint.dispatch.calls import Calls, handles, handles_instances
+from adjoint.dispatch.mode import NOT_SPECIALISED
 from adjoint.dispatch.watching import DEBUGGING, UNDER_DEBUG_NANS
 from adjoint.frontend.callees import Derived, Request, name_of
 from adjoint.specialize.derivatives import nested

@@ -10,21 +10,21 @@ import itertools
 import operator
 import sys
 import types
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from adjoint import errors
-from adjoint.compiler import Settings, Version, general
+from adjoint.compiler import Settings
 from adjoint.dispatch import adapters
 from adjoint.dispatch.files import Files
+from adjoint.dispatch.iteration import Iteration
 from adjoint.dispatch.managers import Managed
-from adjoint.dispatch.store import Carrier, Store
+from adjoint.dispatch.mode import NOT_SPECIALISED, WRITE_IT_OUT
 from adjoint.errors import Refusal
 from adjoint.frontend import callees, records
-from adjoint.frontend.callees import Request, python_method
+from adjoint.frontend.callees import python_method
 from adjoint.frontend.lower import lower
 from adjoint.frontend.scopes import GENERATOR, bind_arguments
 from adjoint.frontend.source import NoSource
@@ -32,7 +32,7 @@ from adjoint.rules import effects, options
 from adjoint.rules.custom import REGISTERED, Unruled, registered
 from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
 from adjoint.runtime import trees
-from adjoint.versions import versions_of
+from adjoint.runtime.trees import NUMBERS
 
 Handler = Callable[..., Any]
 HANDLERS: dict[int, Handler] = {}
@@ -40,14 +40,9 @@ HANDLERS: dict[int, Handler] = {}
 INSTANCE_HANDLERS: dict[type, Handler] = {}
 """The same, by the class of a callable."""
 
-NOT_SPECIALISED: Any = object()
-NUMBERS = (np.ndarray, np.generic, float, complex, int)
 PLAIN = frozenset({float, int, np.float64})
 BOUND_IN_C = (types.BuiltinMethodType, types.MethodWrapperType)
 UNBOUND_IN_C = (types.MethodDescriptorType, types.WrapperDescriptorType)
-WRITE_IT_OUT = (
-    "write this step with supported NumPy functions, or keep it out of the differentiated function."
-)
 
 
 def handles(*functions: Any) -> Callable[[Handler], Handler]:
@@ -73,92 +68,15 @@ def describe(function: Any) -> str:
     return f"`{name.rpartition('.')[2] if 'pybind11' in name else name}`"
 
 
-class Calls(Carrier):
-    """One derivative in progress. The two modes say what to do once a call has been resolved."""
+class Calls(Iteration):
+    """Takes each call down to rules, specialised callees and the general translation."""
 
-    request: Request
-    """What to ask of a callee that is specialised."""
+    outer: Calls | None
 
     def __init__(self, settings: Settings, outer: Calls | None) -> None:
-        self.settings, self.outer = settings, outer
-        self.store = Store()
-        self.run: Callable[..., Any] = operator.call if outer is None else outer.apply
-        """Does the actual computing. If this derivative is itself being differentiated, that one sees it all."""
-        self.spells_out_tests: bool = outer is not None and outer.spells_out_tests
-        """Whether the comparisons inside `max` and its kin are applied one by one, for a listener to hear."""
-        self.catching = 0
-        self.failure: Refusal | None = None
-        """A refusal to raise at the end, whatever the user's code has caught meanwhile."""
+        super().__init__(settings, outer)
         self.files = Files(self.store)
         self.memos: dict[Any, Any] = {}
-
-    # What the modes provide
-
-    def primitive(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        raise NotImplementedError
-
-    def gathered(self, result: Any, array: np.ndarray, index: Any) -> None:
-        """`result = array[index]` has made a copy."""
-        raise NotImplementedError
-
-    def assigned(self, array: np.ndarray, index: Any, value: Any) -> None:
-        """`array[index] = value` has happened."""
-        raise NotImplementedError
-
-    def underivable(self, results: list[Any], refusal: Refusal) -> None:
-        """These have no known derivative. That is an error only if they reach the result."""
-        raise NotImplementedError
-
-    def run_general(self, function: types.FunctionType, values: list[Any]) -> Any:
-        return general(function, journalled=True).primal(self, *values)
-
-    def run_version(self, version: Version, arguments: Any, inputs: Any, written: Any) -> Any:
-        raise NotImplementedError
-
-    # Specialised callees
-
-    def run_specialised(self, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        """A callee's kinds are known by now, so it may well compile to static code."""
-        if self.outer is not None or not self.settings.analyses:
-            return NOT_SPECIALISED
-        versions = versions_of(f, self.request, len(args), tuple(kwargs), self.settings)
-        version, leaves = versions.find(f, args, kwargs, self.is_active)
-        if version.reason is not None or (self.catching and version.writes):
-            return NOT_SPECIALISED
-        if not version.has_derivative:
-            return f(*args, **kwargs)
-        inputs, written = leaves
-        for array in written:
-            self.store.before_write(array)
-        return self.run_version(version, version.arguments(f, args, kwargs), inputs, written)
-
-    def is_active(self, x: Any) -> bool:
-        return self.store.reaches(x) if type(x) is list else self.store.is_active(x)
-
-    def outputs_of(self, version: Version, result: Any, written: Any) -> list[Any]:
-        return [
-            *(trees.follow(result, path) for path in version.output_paths),
-            *filter(trees.is_inexact, written),
-        ]
-
-    def run_primal(self, version: Version, arguments: Any, written: Any) -> Any:
-        """If specialised code stops after writing to an array, that is fatal should the program carry on."""
-        try:
-            return version.primal(*arguments)
-        except Exception as error:
-            if written:
-                self.lose(error)
-            raise
-
-    def lose(self, error: Exception) -> None:
-        cause = f"a {type(error).__name__} is caught after differentiated values were written to an array"
-        self.failure = Refusal(cause, "catch it with `try` in an ordinary function.", errors.current_chain())
-
-    # Resolving
-
-    def refuse(self, cause: str, way_out: str = WRITE_IT_OUT) -> Any:
-        self.failure = Refusal(cause, way_out, errors.current_chain())
-        raise self.failure
 
     def apply(self, f: Any, /, *args: Any, **kwargs: Any) -> Any:
         if REGISTERED:
@@ -328,67 +246,6 @@ class Calls(Carrier):
             return self.move(effects.Mover(iterates, keyed=name == "sort"), f, args, kwargs)
         return self.opaque(f, args, kwargs)
 
-    def move(self, mover: effects.Mover, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        args = list(args)
-        for k in range(len(args))[mover.iterates] if isinstance(mover.iterates, slice) else mover.iterates:
-            if k < len(args) and not hasattr(args[k], "keys"):
-                args[k] = self.iterable(args[k])
-        for k in mover.calls:
-            if k < len(args) and args[k] is not None:
-                args[k] = Callback(self, args[k])
-        if kwargs.get("key") is not None and mover.keyed:
-            kwargs = kwargs | {"key": Callback(self, kwargs["key"])}
-        if self.spells_out_tests and mover.keyed and f.__name__ in ("min", "max", "sorted", "sort"):
-            key, less = kwargs.get("key") or (lambda x: x), functools.partial(self.apply, operator.lt)
-            ordered = functools.cmp_to_key(lambda a, b: -1 if less(a, b) else int(less(b, a)))
-            kwargs = kwargs | {"key": lambda x: ordered(key(x))}
-        return f(*args, **kwargs)
-
-    def iterable(self, x: Any) -> Any:
-        """`x`, or a stand-in if iterating over it would compute."""
-        is_array = isinstance(x, np.ndarray) and x.dtype.kind in "fc" and x.ndim > 0
-        cls = type(x)
-        if (
-            is_array
-            or cls is np.flatiter
-            or any(python_method(cls, name) for name in ("__iter__", "__next__"))
-        ):
-            return self.iterate(x)
-        return self.iterate(x) if python_method(cls, "__getitem__") and not hasattr(cls, "__iter__") else x
-
-    def iterate(self, x: Any) -> Iterator[Any]:
-        cls = type(x)
-        if (isinstance(x, np.ndarray) and x.dtype.kind in "fc" and x.ndim > 0) or cls is np.flatiter:
-            return (self.apply(operator.getitem, x, k) for k in range(len(x)))
-        if (method := python_method(cls, "__iter__")) is not None:
-            x = self.apply(method, x)
-        elif not hasattr(cls, "__iter__") and python_method(cls, "__getitem__"):
-            return self.until(
-                IndexError, (functools.partial(operator.getitem, x, k) for k in itertools.count())
-            )
-        if (method := python_method(type(x), "__next__")) is not None:
-            return self.until(StopIteration, itertools.repeat(functools.partial(method, x)))
-        return iter(x)
-
-    def until(self, end: type[Exception], steps: Iterator[Any]) -> Iterator[Any]:
-        for step in steps:
-            try:
-                with self.catches():
-                    item = self.apply(step)
-            except end:
-                return
-            yield item
-
-    @contextlib.contextmanager
-    def catches(self) -> Iterator[None]:
-        """An exception raised in here may be caught, so the work done before it must not be lost."""
-        self.catching += 1
-        try:
-            with self.outer.catches() if self.outer else contextlib.nullcontext():
-                yield
-        finally:
-            self.catching -= 1
-
     def manage(self, manager: Any) -> Managed:
         return Managed(self.apply, self.catches, manager)
 
@@ -442,16 +299,3 @@ def starts_generator(f: types.FunctionType, args: Any) -> bool:
     held = [*args, *(referent for cell in f.__closure__ or () for referent in gc.get_referents(cell))]
     codes = (x.__code__ for x in held if type(x) is types.FunctionType)
     return any(code.co_flags & GENERATOR and not callees.is_library(code) for code in codes)
-
-
-class Callback(Carrier):
-    """A function that compiled code will call. It may outlive the derivative, as a `defaultdict`'s does."""
-
-    def __init__(self, calls: Calls, function: Any) -> None:
-        self.calls, self.function = weakref.ref(calls), function
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        calls = self.calls()
-        return (
-            self.function(*args, **kwargs) if calls is None else calls.apply(self.function, *args, **kwargs)
-        )

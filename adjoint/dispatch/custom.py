@@ -45,7 +45,7 @@ def separate(calls: Calls, value: Any, sources: list[Any]) -> Any:
         if not trees.is_inexact(x):
             return x
         if not isinstance(x, np.ndarray):
-            return calls.run(operator.neg, calls.run(operator.neg, x))
+            return calls.distinct(x)
         copy = calls.run(np.copy, x)
         if any(isinstance(source, np.ndarray) and np.may_share_memory(x, source) for source in sources):
             calls.store.note_twins(x, copy)
@@ -187,15 +187,14 @@ class Application:
         assert isinstance(calls, Reverse)
         self.args, self.kwargs = (), {}
 
-        def conjugated(d: Any) -> Any:
-            return calls.run(np.conj, d) if arrays.is_complex(d) else d
-
         def pullback() -> None:
             seeds = [calls.take_made(x) for x in outputs]
             if any(d is not None for d in seeds):
-                seeds = [arrays.zeros_for(x) if d is None else conjugated(d) for x, d in zip(outputs, seeds)]
+                seeds = [
+                    arrays.zeros_for(x) if d is None else calls.conjugate(d) for x, d in zip(outputs, seeds)
+                ]
                 for x, d in zip(self.inputs, pull(seeds)):
-                    calls.add(x, conjugated(d))
+                    calls.add(x, calls.conjugate(d))
 
         for x in outputs:
             calls.store.mark(x)

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from adjoint import errors
-from adjoint.dispatch.calls import Callback, Calls, handles, handles_instances
+from adjoint.dispatch.calls import Calls, handles, handles_instances
+from adjoint.dispatch.iteration import Callback
 from adjoint.frontend.callees import is_installed, python_method
 from adjoint.rules.effects import Mover
 from adjoint.runtime import language

@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.dispatch.calls import NUMBERS, Calls, handles, handles_instances
+from adjoint.dispatch.calls import Calls, handles, handles_instances
 from adjoint.frontend import records
 from adjoint.frontend.callees import ABSENT, class_attribute, is_library, python_method
 from adjoint.rules.registry import ATTRIBUTES
 from adjoint.runtime import trees
 from adjoint.runtime.sparse import PADDED, STORAGE
+from adjoint.runtime.trees import NUMBERS
 
 COPY_HOOKS = ("__copy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
 # The attributes of an array that say nothing of its values, or whose uses are followed.

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from adjoint.dispatch import adapters
-from adjoint.dispatch.calls import NUMBERS, Calls, handles
+from adjoint.dispatch.calls import Calls, handles
 from adjoint.frontend.callees import python_method
 from adjoint.ir.ops import IN_PLACE
 from adjoint.rules import effects
 from adjoint.rules.registry import rule_for
+from adjoint.runtime.trees import NUMBERS
 
 COMPARISONS = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 CONVERSIONS = {

@@ -131,8 +131,7 @@ class Reverse(Calls):
 
     def take(self, x: Any) -> Any:
         """The cotangent that has gathered on `x`, which is left with none. None if it has none."""
-        d = self._take_stored(x)
-        return self.run(np.conj, d) if arrays.is_complex(d) else d
+        return self.conjugate(self._take_stored(x))
 
     def _take_stored(self, x: Any) -> Any:
         run, store = self.run, self.store
@@ -239,7 +238,7 @@ class Reverse(Calls):
                 d = run(np.where, arrays.last_writes(array.shape, index), d, 0)
             if np.shape(d) != np.shape(source):
                 d = run(arrays.unbroadcast, d, np.shape(source))
-            self.add(source, run(np.conj, d) if np.iscomplexobj(d) else d)
+            self.add(source, self.conjugate(d))
 
     def underivable(self, results: list[Any], refusal: Refusal) -> None:
         def pullback() -> None:

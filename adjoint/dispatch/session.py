@@ -13,8 +13,10 @@ import numpy as np
 
 from adjoint.compiler import Settings
 from adjoint.dispatch import adapters, library, nests, objects, operators, watching  # noqa: F401 (they register handlers)
-from adjoint.dispatch.calls import WRITE_IT_OUT, Calls
+from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.forward import Forward
+from adjoint.dispatch.inputs import Inputs
+from adjoint.dispatch.mode import WRITE_IT_OUT
 from adjoint.dispatch.reverse import Reverse
 from adjoint.errors import Position, Refusal
 from adjoint.frontend.callees import is_installed
@@ -39,67 +41,6 @@ def _room_to_recurse() -> Iterator[None]:
             limit = _room_users.pop()
             if not _room_users:
                 sys.setrecursionlimit(limit)
-
-
-class Inputs:
-    """The differentiated arguments, as independent variables.
-
-    Every leaf gets an identity of its own, in copies of the containers. What f does to those copies is
-    done to the caller's containers afterwards.
-    """
-
-    def __init__(self, calls: Calls, where: Position) -> None:
-        self.calls, self.where = calls, where
-        self.copies: list[tuple[Any, Any, dict[Any, Any], dict[Any, Any]]] = []
-        self.originals: dict[int, Any] = {}
-
-    def admit(self, x: Any) -> Any:
-        return trees.map_leaves(self._leaf, x, self._copied)
-
-    def admit_targets(
-        self, args: Any, kwargs: Any, targets: Any
-    ) -> tuple[list[Any], dict[str, Any], list[Any]]:
-        """The arguments to call f with, and the chosen ones as they are on entry."""
-        args, kwargs, entry = list(args), dict(kwargs), []
-        for target in targets:
-            holder = kwargs if isinstance(target, str) else args
-            holder[target] = self.admit(holder[target])
-            entry.append(trees.map_leaves(lambda leaf: leaf, holder[target]))
-        return args, kwargs, entry
-
-    def _leaf(self, x: Any) -> Any:
-        if not trees.is_inexact(x):
-            return x
-        if not isinstance(x, np.ndarray):
-            new = self.calls.run(operator.neg, self.calls.run(operator.neg, x))
-            self.calls.store.mark(new)
-        elif type(x) in (np.ndarray, np.memmap):
-            new = self.calls.store.admit(x)
-        else:
-            cause = f"a {type(x).__name__} cannot be differentiated: its operations differ from an array's"
-            raise Refusal(cause, "pass `np.asarray(x)`.", [self.where])
-        self.originals[id(new)] = x
-        return new
-
-    def _copied(self, original: Any, copy: Any) -> None:
-        self.originals[id(copy)] = original
-        self.copies.append((original, copy, trees.children(original) or {}, trees.children(copy) or {}))
-
-    def write_back(self) -> None:
-        def changed(x: Any, before: dict[Any, Any]) -> bool:
-            now = trees.children(x) or {}
-            return list(now) != list(before) or any(map(operator.is_not, now.values(), before.values()))
-
-        for original, copy, original_items, copy_items in self.copies:
-            if changed(original, original_items):
-                cause = "a container that is being differentiated was changed through a second name"
-                raise Refusal(cause, "reach it only through the argument, or pass a copy.", [self.where])
-            if changed(copy, copy_items):
-                items = trees.children(copy) or {}
-                trees.refill(original, {key: self.originals.get(id(x), x) for key, x in items.items()})
-                if sum(other is original for other, *_ in self.copies) > 1:
-                    cause = "a container that appears twice among the differentiated arguments is changed"
-                    raise Refusal(cause, "pass a copy for one of them.", [self.where])
 
 
 def _run(
@@ -185,12 +126,12 @@ class Pulled:
             if not trees.is_inexact(x):
                 return None
             d = calls.take_dense(x)
-            return _like(calls, calls.run(np.conj, d) if np.iscomplexobj(d) else d, x)
+            return _like(calls, calls.conjugate(d), x)
 
         calls.store.derivatives = {}
         with np.errstate(all="ignore"), _room_to_recurse(), _in_users_terms(self.where):
             for output, d in zip(outputs, cotangents):
-                calls.add(output, calls.run(np.conj, d) if np.iscomplexobj(d) else d)
+                calls.add(output, calls.conjugate(d))
             calls.replay(self.pullbacks)
             return [trees.map_leaves(gradient, x) for x in self.entry]
 

@@ -19,7 +19,7 @@ from adjoint.dispatch.calls import Calls, describe
 from adjoint.errors import NotFinite, NotStatic, Position, current_chain, quoted
 from adjoint.runtime import trees
 
-Mode = TypeVar("Mode", bound=Calls)
+Watched = TypeVar("Watched", bound=Calls)
 
 DEBUGGING: ContextVar[bool] = ContextVar("debugging", default=False)
 """While it is true, operators must take the general translation, where each step can be checked."""
@@ -28,7 +28,7 @@ _tally: ContextVar[Callable[[], Tally | None]] = ContextVar("tally", default=lam
 """A weak reference, or active values could be reached from every context manager that holds a token."""
 
 
-def start(mode: type[Mode], settings: Settings, outer: Calls | None) -> Mode:
+def start(mode: type[Watched], settings: Settings, outer: Calls | None) -> Watched:
     """A new derivative in progress, with whatever watches it."""
     if DEBUGGING.get():
         return _mixed(FindsNans, mode)(dataclasses.replace(settings, analyses=False), outer)

@@ -1,0 +1,130 @@
+"""What a derivative in progress holds, and how it hands a callee over to specialised code."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from adjoint import errors
+from adjoint.compiler import Settings, Version, general
+from adjoint.dispatch.store import Carrier, Store
+from adjoint.errors import Refusal
+from adjoint.frontend.callees import Request
+from adjoint.rules.registry import Primitive
+from adjoint.runtime import arrays, trees
+from adjoint.versions import versions_of
+
+NOT_SPECIALISED: Any = object()
+WRITE_IT_OUT = (
+    "write this step with supported NumPy functions, or keep it out of the differentiated function."
+)
+
+
+class Mode(Carrier):
+    """One derivative in progress. Forward and reverse mode say what to do once a call has been resolved."""
+
+    request: Request
+    """What to ask of a callee that is specialised."""
+
+    def __init__(self, settings: Settings, outer: Mode | None) -> None:
+        self.settings, self.outer = settings, outer
+        self.store = Store()
+        self.run: Callable[..., Any] = operator.call if outer is None else outer.apply
+        """Does the actual computing. If this derivative is itself being differentiated, that one sees it all."""
+        self.spells_out_tests: bool = outer is not None and outer.spells_out_tests
+        """Whether the comparisons inside `max` and its kin are applied one by one, for a listener to hear."""
+        self.catching = 0
+        self.failure: Refusal | None = None
+        """A refusal to raise at the end, whatever the user's code has caught meanwhile."""
+
+    def apply(self, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Makes a call, and follows its derivative."""
+        raise NotImplementedError
+
+    def refuse(self, cause: str, way_out: str = WRITE_IT_OUT) -> Any:
+        self.failure = Refusal(cause, way_out, errors.current_chain())
+        raise self.failure
+
+    @contextlib.contextmanager
+    def catches(self) -> Iterator[None]:
+        """An exception raised in here may be caught, so the work done before it must not be lost."""
+        self.catching += 1
+        try:
+            with self.outer.catches() if self.outer else contextlib.nullcontext():
+                yield
+        finally:
+            self.catching -= 1
+
+    def conjugate(self, d: Any) -> Any:
+        return self.run(np.conj, d) if arrays.is_complex(d) else d
+
+    def distinct(self, number: Any) -> Any:
+        """The same number as a new object, which can have a derivative of its own."""
+        return self.run(operator.neg, self.run(operator.neg, number))
+
+    # What the modes provide
+
+    def primitive(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def gathered(self, result: Any, array: np.ndarray, index: Any) -> None:
+        """`result = array[index]` has made a copy."""
+        raise NotImplementedError
+
+    def assigned(self, array: np.ndarray, index: Any, value: Any) -> None:
+        """`array[index] = value` has happened."""
+        raise NotImplementedError
+
+    def underivable(self, results: list[Any], refusal: Refusal) -> None:
+        """These have no known derivative. That is an error only if they reach the result."""
+        raise NotImplementedError
+
+    def run_general(self, function: types.FunctionType, values: list[Any]) -> Any:
+        return general(function, journalled=True).primal(self, *values)
+
+    def run_version(self, version: Version, arguments: Any, inputs: Any, written: Any) -> Any:
+        raise NotImplementedError
+
+    # Specialised callees
+
+    def run_specialised(self, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """A callee's kinds are known by now, so it may well compile to static code."""
+        if self.outer is not None or not self.settings.analyses:
+            return NOT_SPECIALISED
+        versions = versions_of(f, self.request, len(args), tuple(kwargs), self.settings)
+        version, leaves = versions.find(f, args, kwargs, self.is_active)
+        if version.reason is not None or (self.catching and version.writes):
+            return NOT_SPECIALISED
+        if not version.has_derivative:
+            return f(*args, **kwargs)
+        inputs, written = leaves
+        for array in written:
+            self.store.before_write(array)
+        return self.run_version(version, version.arguments(f, args, kwargs), inputs, written)
+
+    def is_active(self, x: Any) -> bool:
+        return self.store.reaches(x) if type(x) is list else self.store.is_active(x)
+
+    def outputs_of(self, version: Version, result: Any, written: Any) -> list[Any]:
+        return [
+            *(trees.follow(result, path) for path in version.output_paths),
+            *filter(trees.is_inexact, written),
+        ]
+
+    def run_primal(self, version: Version, arguments: Any, written: Any) -> Any:
+        """If specialised code stops after writing to an array, that is fatal should the program carry on."""
+        try:
+            return version.primal(*arguments)
+        except Exception as error:
+            if written:
+                self.lose(error)
+            raise
+
+    def lose(self, error: Exception) -> None:
+        cause = f"a {type(error).__name__} is caught after differentiated values were written to an array"
+        self.failure = Refusal(cause, "catch it with `try` in an ordinary function.", errors.current_chain())
