@@ -19,6 +19,7 @@ import gast
 
 from adjoint.errors import Listing, Position
 from adjoint.frontend import texts
+from adjoint.frontend.excerpts import excerpt
 
 FUTURE_FLAGS = __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 ANONYMOUS = {ast.Lambda: "<lambda>", ast.GeneratorExp: "<genexpr>"}
@@ -174,7 +175,8 @@ def find_definition(code: CodeType, module_globals: dict[str, Any]) -> Definitio
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the import has already reported what the text deserves
         for text in filter(None, candidates):
-            if definition := _definition_in(text, code):
+            part = excerpt(text, code.co_firstlineno)
+            if definition := _definition_in(part, code) or _definition_in(text, code):
                 return definition
     raise _why_missing(code, module_globals)
 
