@@ -30,6 +30,7 @@ FAMILIES = {
         numpy.signals numpy.statistics numpy.histograms numpy.products numpy.einsum numpy.norms numpy.linalg
         numpy.decompositions numpy.spectra numpy.fft numpy.polynomials numpy.random
     """,
+    "numpy.polynomial": "numpy.series",
     "scipy.special": "scipy.special",
     "scipy.linalg": "scipy.systems scipy.linalg",
     "scipy.stats": "scipy.stats scipy.multivariate scipy.frozen",
