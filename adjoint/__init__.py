@@ -44,7 +44,11 @@ def __getattr__(name: str) -> Any:
     """The compiler is loaded on first use, so that importing the package costs next to nothing."""
     if name not in __all__ and name not in _HOOKS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    public = vars(importlib.import_module("adjoint.api.public"))
+    from adjoint.runtime.locks import collector_paused
+
+    home = "gradients" if name in ("grad", "value_and_grad") else "public"  # many programs need no more
+    with collector_paused():
+        public = vars(importlib.import_module(f"adjoint.api.{home}"))
     globals().update((key, public[key]) for key in __all__ + _HOOKS if key in public)
     return public[name]
 

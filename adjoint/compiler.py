@@ -1,17 +1,10 @@
-"""The pipeline.
-
-lower -> specialise -> differentiate -> optimise -> print -> load     where the kinds are known
-lower ->      the general translation            -> print -> load     for everything else
-"""
+"""The pipeline where kinds are known: lower -> specialise -> differentiate -> optimise -> print -> load."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -25,19 +18,14 @@ from adjoint.backends.symbols import identifier
 from adjoint.errors import NotStatic, Position, is_strict, warn_at
 from adjoint.frontend import callees
 from adjoint.frontend.callees import Request
-from adjoint.frontend.lower import lower
 from adjoint.ir import ops
 from adjoint.ir.kinds import Seq
 from adjoint.ir.nodes import (
-    Block,
-    Effect,
     Function,
     Op,
     Pack,
     Remark,
     Var,
-    free_variables,
-    pack,
     variables,
     walk,
 )
@@ -47,12 +35,11 @@ from adjoint.optimize import buffers, pipeline
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.optimize.spelling import respell
 from adjoint.runtime.floats import traps_errors
-from adjoint.runtime.language import module_of
-from adjoint.runtime.locks import COMPILING
+from adjoint.runtime.locks import collector_paused
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.entry import Call, Path, Program, specialise
 from adjoint.transforms.differentiate import differentiate
-from adjoint.transforms.general import General
+from adjoint.transforms.splitting import split
 
 
 @dataclass(frozen=True)
@@ -66,46 +53,6 @@ class Settings:
     """The primal must return what it saves, even where one kernel could run the pullback too."""
     may_use_floats: bool = True
     """Python's floats speed up scalar loops, but need another version while NumPy traps errors."""
-
-
-# The general translation
-
-
-@dataclass
-class GeneralVersion:
-    primal: Callable[..., Any]
-    pullback: Callable[..., Any]
-    text: str
-    builtins_read: frozenset[str]
-    identities: Any
-    """Keeps alive the objects by whose identities it is cached."""
-
-
-_general: dict[Any, GeneralVersion] = {}
-
-
-def general(function: FunctionType, journalled: bool) -> GeneralVersion:
-    code, scope = function.__code__, function.__globals__
-    key = id(code), id(scope), journalled
-    version = _general.get(key)
-    if version is None or not scope.keys().isdisjoint(version.builtins_read):
-        with _collector_paused():
-            translation = General(lower(code, scope), module_of(scope))
-            name = identifier(code.co_name)
-            functions = translation.functions(f"{name}_jvp" if journalled else name, journalled)
-            for translated in functions if is_strict() else ():
-                verify(translated)
-            module = print_module(functions)
-            namespace = load(module, name)
-        first, last = namespace[functions[0].name], namespace[functions[-1].name]
-        version = GeneralVersion(
-            first, last, module.text, frozenset(translation.builtins_read), (code, scope)
-        )
-        _general[key] = version
-    return version
-
-
-# Specialised versions
 
 
 @dataclass
@@ -149,19 +96,6 @@ class Version:
         return self.pullback(saved, *seeds)
 
 
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Full collections over a growing IR would make compiling quadratic."""
-    with COMPILING:
-        was_enabled = gc.isenabled()
-        gc.disable()
-        try:
-            yield
-        finally:
-            if was_enabled:
-                gc.enable()
-
-
 def compile_call(
     f: Any,
     args: Any,
@@ -180,7 +114,7 @@ def compile_call(
     names = [*callees.argument_names(f, len(args)), *map(identifier, kwargs)]
     found = "()"
     try:
-        with _collector_paused():
+        with collector_paused():
             program = specialise(Call(f, tuple(args), kwargs, names, request), externals, name, bool(notes))
             if adapt is not None:
                 adapt(program, externals)
@@ -235,7 +169,7 @@ def _build(
     if request.mode in ("jvp", "call"):
         function.name, functions = f"{name}_jvp" if request.mode == "jvp" else name, [function]
     else:
-        *functions, saved = _split(function, boundary, program.seeds)
+        *functions, saved = split(function, boundary, program.seeds)
     tapes = [var for var in saved if isinstance(var.kind, Seq) and var.kind.is_tape]
     entries = saved_by(functions[0], functions[-1], saved) if saved else []
     for part in functions:
@@ -309,18 +243,3 @@ def _quiet(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*args)
 
     return run
-
-
-def _split(function: Function, boundary: Op, seeds: list[Var]) -> tuple[Function, Function, list[Var]]:
-    stmts, outs = function.body.stmts, function.body.outs[0]
-    assert isinstance(outs, Pack)
-    position, (value, derivatives) = stmts.index(boundary), outs.items
-    back = Block(stmts[position + 1 :], [derivatives])
-    remove_dead_code(back)
-    saved = [var for var in free_variables(back) if var not in seeds]
-    bundle = Var(name="saved")
-    if saved:
-        back.stmts.insert(0, Op(list(saved), ops.project, [bundle], {}, Effect.OPAQUE, None, True))
-    params = [param for param in function.params if param not in seeds]
-    primal = Function(f"{function.name}_primal", params, Block(stmts[:position], [pack(value, pack(*saved))]))
-    return primal, Function(f"{function.name}_pullback", [bundle, *seeds], back, commented=True), saved

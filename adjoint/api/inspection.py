@@ -15,12 +15,13 @@ from adjoint.api.products import Pullback
 from adjoint.api.reports import display
 from adjoint.api.tracebacks import in_users_terms
 from adjoint.backends.printer import comment_text
-from adjoint.compiler import Settings, Version, compile_call, general
+from adjoint.compiler import Settings, Version, compile_call
 from adjoint.errors import LINE_MAP, AdjointError, Listing, NotStatic, Position, Refusal, UsageError
 from adjoint.frontend.callees import Request, name_of, underlying
 from adjoint.frontend.lower import lower
 from adjoint.frontend.scopes import GENERATOR
 from adjoint.frontend.source import NoSource
+from adjoint.general import general
 from adjoint.specialize.guessing.arguments import assume_arguments
 
 GENERAL = (

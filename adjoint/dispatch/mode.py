@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from adjoint import errors
-from adjoint.compiler import Settings, Version, general
+from adjoint.compiler import Settings, Version
 from adjoint.dispatch.store import Carrier, Store
 from adjoint.errors import Refusal
 from adjoint.frontend.callees import Request
+from adjoint.general import general
 from adjoint.rules.registry import Primitive
 from adjoint.runtime import arrays, trees
 from adjoint.versions import versions_of

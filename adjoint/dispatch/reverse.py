@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.compiler import Settings, Version, general
+from adjoint.compiler import Settings, Version
 from adjoint.dispatch import operands
 from adjoint.dispatch.calls import Calls
 from adjoint.errors import Refusal
 from adjoint.frontend.callees import Request
 from adjoint.frontend.scopes import GENERATOR
+from adjoint.general import general
 from adjoint.rules.registry import Primitive
 from adjoint.runtime import arrays, trees
 from adjoint.runtime.products import times

@@ -1,4 +1,7 @@
-"""What is known about a value at compile time."""
+"""What is known about a value at compile time.
+
+A kind is never changed. The classes are not frozen only because that makes them three times slower to build.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +37,12 @@ def _category(types: frozenset[type]) -> str:
     return max((np.dtype(t).kind.replace("u", "i") for t in types), key="bifc".index)
 
 
-@dataclass(frozen=True, slots=True)
+@cache
+def _dtypes(types: frozenset[type]) -> frozenset[np.dtype[Any]]:
+    return frozenset(map(np.dtype, types))
+
+
+@dataclass(unsafe_hash=True, slots=True)
 class Number:
     """A scalar or an array."""
 
@@ -55,14 +63,14 @@ class Number:
 
     @property
     def dtypes(self) -> frozenset[np.dtype[Any]]:
-        return frozenset(map(np.dtype, self.types))
+        return _dtypes(self.types)
 
     @property
     def rank(self) -> int | None:
         return None if self.shape is None else len(self.shape)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Seq:
     """A list of numbers whose length only the running program knows."""
 
@@ -75,7 +83,7 @@ class Seq:
         return self.item is not None and self.item.varied
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Shape:
     """A tuple of lengths."""
 
@@ -83,7 +91,7 @@ class Shape:
     varied = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Other:
     """Any other value. With no class, it is unknown."""
 
@@ -97,6 +105,7 @@ UNKNOWN = Other()
 BOOL = Number(frozenset({bool}))
 INT = Number(frozenset({int}))
 FLOAT = Number(frozenset({float}))
+_PLAIN: dict[type, Kind] = {bool: BOOL, int: INT, float: FLOAT, type(None): Other(type(None))}
 
 
 def is_number_type(cls: type) -> bool:
@@ -106,6 +115,8 @@ def is_number_type(cls: type) -> bool:
 def kind_of_value(value: Any) -> Kind:
     """The kind of a run-time value. It says nothing about lengths."""
     cls = type(value)
+    if type(cls) is type and cls in _PLAIN:
+        return _PLAIN[cls]
     if cls is np.ndarray and value.dtype.kind in "biufc":
         return Number(frozenset({value.dtype.type}), (None,) * value.ndim, True)
     return Number(frozenset({cls})) if is_number_type(cls) else Other(cls)
@@ -135,7 +146,8 @@ def with_sizes(kind: Kind) -> Kind:
     """Names each unknown length, so that it can be proved equal to itself later."""
     if isinstance(kind, Number):
         if kind.shape and None in kind.shape:
-            return replace(kind, shape=tuple(fresh_size() if d is None else d for d in kind.shape))
+            shape = tuple([fresh_size() if d is None else d for d in kind.shape])
+            return Number(kind.types, shape, kind.array, kind.varied, kind.size)
         if kind.size is None and kind.shape == () and kind.category == "i":
             return replace(kind, size=fresh_size())
     return kind
@@ -219,8 +231,11 @@ def broadcast(*shapes: Dims | None) -> Dims | None:
     for shape in shapes:
         if shape is None:
             return None
-        pairs = itertools.zip_longest(reversed(result), reversed(shape), fillvalue=1)
-        result = tuple(broadcast_dim(a, b) for a, b in pairs)[::-1]
+        if not result:
+            result = shape
+        elif shape:
+            pairs = itertools.zip_longest(reversed(result), reversed(shape), fillvalue=1)
+            result = tuple(broadcast_dim(a, b) for a, b in pairs)[::-1]
     return result
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from adjoint.errors import Position
-from adjoint.ir.kinds import UNKNOWN, Kind, Number, Other, kind_of_value
+from adjoint.ir.kinds import INT, UNKNOWN, Kind, Number, Other, kind_of_value
 
 
 @dataclass(eq=False, slots=True)
@@ -30,7 +30,7 @@ class Const:
     @property
     def kind(self) -> Kind:
         if type(self.value) is int and self.value >= 0:
-            return Number(frozenset({int}), size=self.value)
+            return Number(INT.types, size=self.value)
         return kind_of_value(self.value)
 
 
@@ -222,12 +222,15 @@ def bound_inside(stmt: Stmt) -> list[Var]:
     return [h.error for h in stmt.handlers] if isinstance(stmt, Try) else []
 
 
+# Compiling spends much of its time in what follows, where `type(x) is` is much quicker than `isinstance`.
+
+
 def variables(atoms: Iterable[Atom]) -> list[Var]:
     found = []
     for atom in atoms:
-        if isinstance(atom, Var):
+        if type(atom) is Var:
             found.append(atom)
-        elif isinstance(atom, Pack):
+        elif type(atom) is Pack:
             found += variables(atom.items)
     return found
 
@@ -236,24 +239,29 @@ def walk(block: Block) -> Iterator[Stmt]:
     """Every statement at any depth, in source order."""
     for stmt in block.stmts:
         yield stmt
-        if not isinstance(stmt, Op):
+        if type(stmt) is not Op:
             for inner in blocks_of(stmt):
                 yield from walk(inner)
 
 
-def uses(block: Block) -> Iterator[Var]:
+def uses(block: Block) -> list[Var]:
     """Every read of a variable at any depth."""
+    atoms: list[Atom] = []
     for stmt in walk(block):
-        yield from variables(operands_of(stmt))
-        for inner in blocks_of(stmt):
-            yield from variables(exits_of(stmt, inner))
-    yield from variables(block.outs)
+        atoms += operands_of(stmt)
+        if type(stmt) is not Op:
+            for inner in blocks_of(stmt):
+                atoms += exits_of(stmt, inner)
+    return variables(atoms + block.outs)
 
 
-def definitions(block: Block) -> Iterator[Var]:
+def definitions(block: Block) -> list[Var]:
+    found = []
     for stmt in walk(block):
-        yield from stmt.results
-        yield from bound_inside(stmt)
+        found += stmt.results
+        if type(stmt) is not Op:
+            found += bound_inside(stmt)
+    return found
 
 
 def free_variables(block: Block) -> list[Var]:
@@ -262,9 +270,11 @@ def free_variables(block: Block) -> list[Var]:
 
 
 def map_atom(atom: Atom, change: Callable[[Var], Atom]) -> Atom:
-    if isinstance(atom, Pack):
-        return Pack(atom.cls, tuple(map_atom(item, change) for item in atom.items))
-    return change(atom) if isinstance(atom, Var) else atom
+    if type(atom) is Var:
+        return change(atom)
+    if type(atom) is Pack:
+        return Pack(atom.cls, tuple([map_atom(item, change) for item in atom.items]))
+    return atom
 
 
 def map_operands(stmt: Stmt, change: Callable[[Var], Atom]) -> None:
@@ -293,6 +303,8 @@ def substitute(block: Block, replacements: dict[Var, Atom]) -> None:
     def change(var: Var) -> Atom:
         return replacements.get(var, var)
 
+    if not replacements:
+        return
     for stmt in walk(block):
         map_operands(stmt, change)
         for inner in blocks_of(stmt):

@@ -52,9 +52,10 @@ def remove_dead_code(block: Block) -> None:
 
     def survey(inner: Block, owner: list[Var | Stmt]) -> None:
         for stmt in inner.stmts:
-            needs.update((result, [stmt]) for result in stmt.results)
+            for result in stmt.results:
+                needs[result] = [stmt]
             if isinstance(stmt, Op):
-                needs[stmt] = [*variables(operands_of(stmt)), *owner]
+                needs[stmt] = owner + variables(operands_of(stmt))
                 if must_stay(stmt):
                     work.append(stmt)
                 continue
@@ -75,7 +76,8 @@ def remove_dead_code(block: Block) -> None:
             if other not in needed:
                 needed.add(other)
                 work.append(other)
-    _sweep(block, needed)
+    if not needed.issuperset(needs):
+        _sweep(block, needed)
 
 
 def _sweep(block: Block, needed: set[Var | Stmt]) -> None:

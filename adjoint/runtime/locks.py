@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import os
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 
@@ -17,3 +20,16 @@ def fork_safe_lock() -> Any:
 
 COMPILING = fork_safe_lock()
 """Held by whatever changes the process's own state: the collector, the warning filters, the table of rules."""
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Holds `COMPILING`. Collections find little while code loads or an IR grows, and take quadratic time."""
+    with COMPILING:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_enabled:
+                gc.enable()
