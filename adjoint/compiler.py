@@ -147,7 +147,8 @@ def _build(
         if isinstance(op, Op) and any(v.kind.varied for v in variables(op.args))
     )
     buffers.check_writes(function, program.end, program.writable)
-    pipeline.before_differentiating(function)
+    written = {leaf.var for leaf in program.written}
+    pipeline.before_differentiating(function, written)
     is_mixed = request.mode == "jvp" or any(
         getattr(stmt, "fn", None) is ops.begin for stmt in walk(function.body)
     )
@@ -173,7 +174,7 @@ def _build(
     tapes = [var for var in saved if isinstance(var.kind, Seq) and var.kind.is_tape]
     entries = saved_by(functions[0], functions[-1], saved) if saved else []
     for part in functions:
-        pipeline.tidy(part, settings.backend == "numba")
+        pipeline.tidy(part, settings.backend == "numba", written)
         buffers.place_copies(part, set(tapes), program.writable)
         remove_dead_code(part.body)
     if settings.is_one_kernel:

@@ -54,6 +54,17 @@ def stored_in_list(op: Op) -> list[Var]:
     return [v for v in variables(op.args[op.effect is Effect.WRITE :]) if has_memory(v) and op.fn is not list]
 
 
+def later_versions(block: Block, arrays: set[Var]) -> set[Var]:
+    """These arrays, and all that writes, views, branches and loops make of them."""
+    edges: dict[Any, list[Var]] = defaultdict(list)
+    for stmt in walk(block) if arrays else ():
+        for source, target in joins(stmt):
+            edges[source].append(target)
+        if isinstance(stmt, Op) and stmt.effect in (Effect.WRITE, Effect.VIEW) and stmt.args:
+            edges[stmt.args[0]] += filter(has_memory, stmt.results)
+    return reachable(arrays, edges)
+
+
 @dataclass(eq=False)
 class Conflict:
     """A use of `atoms[index]` that cannot take over its memory."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from adjoint.ir.nodes import Function
+from adjoint.analysis.aliasing import later_versions
+from adjoint.ir.nodes import Function, Var
 from adjoint.optimize.algebra import regroup_products
 from adjoint.optimize.branches import skip_zeros
 from adjoint.optimize.common import merge_common
@@ -19,13 +20,15 @@ from adjoint.optimize.writes import merge_writes
 from adjoint.runtime.floats import traps_errors
 
 
-def before_differentiating(function: Function) -> None:
+def before_differentiating(function: Function, written: set[Var]) -> None:
+    """`written` are the caller's arrays that the function writes to."""
     drop_identities(function.body)
     hoist_invariants(function)
     merge_common(function)
     remove_dead_code(function.body)
-    promote_elements(function.body)
-    merge_writes(function.body)
+    visible = later_versions(function.body, written)
+    promote_elements(function.body, visible)
+    merge_writes(function.body, visible)
     remove_dead_code(function.body)
 
 
@@ -37,13 +40,13 @@ def after_differentiating(function: Function, is_native: bool) -> None:
         drop_steady_tapes(function.body, function.params)
 
 
-def tidy(part: Function, is_native: bool) -> None:
+def tidy(part: Function, is_native: bool, written: set[Var]) -> None:
     """For a primal, a pullback or a jvp, before its copies are placed."""
     drop_identities(part.body)
     hoist_invariants(part)
     merge_common(part)
     remove_dead_code(part.body)
-    merge_writes(part.body)
+    merge_writes(part.body, later_versions(part.body, written))
     if not is_native:
         gather_outer_products(part.body)
     regroup_products(part.body)

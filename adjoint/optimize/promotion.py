@@ -45,19 +45,20 @@ UPDATES = {ops.add_item: operator.add, ops.sub_item: operator.sub, ops.set_item:
 MEASURES = (len, np.shape, np.size)
 
 
-def promote_elements(block: Block) -> None:
+def promote_elements(block: Block, visible: set[Var]) -> None:
+    """The caller may look at a `visible` array after an exception, so each write to it is made in its turn."""
     if any(getattr(stmt, "fn", None) in UPDATES for stmt in walk(block)):
-        _visit(block, Indices(block))
+        _visit(block, Indices(block), visible)
 
 
-def _visit(block: Block, indices: Indices) -> None:
+def _visit(block: Block, indices: Indices, visible: set[Var]) -> None:
     for loop in list(block.stmts):
         for inner in blocks_of(loop):
-            _visit(inner, indices)
+            _visit(inner, indices, visible)
         if isinstance(loop, Loop) and range_of(loop):
             home = block
             for k in range(len(loop.params)):
-                if found := _only_element(loop, k, indices):
+                if loop.params[k] not in visible and (found := _only_element(loop, k, indices)):
                     home = _promote(home, loop, k, *found, indices)
 
 

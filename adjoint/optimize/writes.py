@@ -35,7 +35,8 @@ def _is_element(atom: Atom, array: Atom) -> bool:
 
 
 class Writes:
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: Block, visible: set[Var]) -> None:
+        self.visible = visible
         self.indices, self.reads = Indices(block), Counter[Atom](uses(block))
         self.same: dict[Var, Atom] = {}
 
@@ -86,7 +87,8 @@ class Writes:
         if not (_is_array_write(earlier) and self.indices.same(earlier.args[1], op.args[1])):
             return False
         if op.fn is ops.set_item:
-            return earlier.derived or _is_element(earlier.args[2], op.args[0])
+            is_unseen = earlier.args[0] not in self.visible  # or an exception in between would show it
+            return earlier.derived or (is_unseen and _is_element(earlier.args[2], op.args[0]))
         if not (op.derived and earlier.derived):
             return False
         value = op.args[2]
@@ -103,8 +105,8 @@ class Writes:
         return True
 
 
-def merge_writes(block: Block) -> None:
+def merge_writes(block: Block, visible: set[Var]) -> None:
     if any(map(_is_array_write, walk(block))):
-        writes = Writes(block)
+        writes = Writes(block, visible)
         writes.visit(block)
         substitute(block, writes.same)
