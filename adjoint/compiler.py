@@ -55,11 +55,16 @@ class Settings:
     """Python's floats speed up scalar loops, but need another version while NumPy traps errors."""
 
 
-@dataclass
+def fits_nothing(is_active: Any, f: Any, values: Any) -> None:
+    return None
+
+
+@dataclass(eq=False, slots=True)
 class Version:
     """The code for the calls that its guard accepts; or the reason why those get the general translation."""
 
-    guard: Any = None
+    guard: Any = fits_nothing
+    """`guard(is_active, f, values)`, with the keywords' values last, gives None if the call does not fit."""
     reason: NotStatic | None = None
     primal: Any = None
     pullback: Any = None
@@ -129,7 +134,8 @@ def compile_call(
         if is_strict() and not isinstance(error, RecursionError):
             raise
         version = Version(reason=NotStatic(f"the analyses failed ({type(error).__name__}: {error})"))
-    version.guard = externals.guard(["active", *(f"a{k}" for k in range(len(names) + 1))], found)
+    externals.lines.insert(0, f"[{', '.join(f'a{k + 1}' for k in range(len(names)))}] = values")
+    version.guard = externals.guard(["active", "a0", "values"], found)
     return version
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from adjoint.backends.slow_loops import warn_of_general
-from adjoint.compiler import Settings, Version, compile_call
+from adjoint.compiler import Settings, Version, compile_call, fits_nothing
 from adjoint.errors import NotStatic
 from adjoint.frontend import callees
 from adjoint.frontend.callees import Request
@@ -23,9 +23,9 @@ class Versions:
 
     def find(self, f: Any, args: Any, kwargs: dict[str, Any], is_active: Any = None) -> tuple[Version, Any]:
         """The version for a call, and the leaves that its guard has found."""
-        known = self.known
+        known, values = self.known, (*args, *kwargs.values())
         for version in known:
-            if (leaves := version.guard(is_active, f, *args, *kwargs.values())) is not None:
+            if (leaves := version.guard(is_active, f, values)) is not None:
                 return version, leaves
         if len(self.known) >= (MOST_NEST_VERSIONS if isinstance(f, Nest) else MOST_VERSIONS):
             return TOO_MANY, None
@@ -36,7 +36,7 @@ class Versions:
             self.known = [version, *self.known]
         if version.reason is not None and self.settings.backend == "numba":
             warn_of_general(self.identity, version.reason)
-        leaves = version.guard(is_active, f, *args, *kwargs.values())
+        leaves = version.guard(is_active, f, values)
         return (
             (version, leaves)
             if leaves is not None
@@ -61,4 +61,6 @@ def forget() -> None:
     """For a change that no guard watches."""
     with COMPILING:
         for versions in list(_versions.values()):
+            for version in versions.known:
+                version.guard = fits_nothing  # a derivative may still hold it
             versions.known = []

@@ -68,6 +68,16 @@ class Derivative(Derived, Wrapper):
         """The arguments as the compiled code takes them."""
         return args, kwargs
 
+    def cached(self, args: Any, kwargs: Any) -> Version | None:
+        """A version that is already compiled, and takes the arguments just as they are."""
+        versions = self._versions.get((len(args), *kwargs) if kwargs else len(args))
+        if versions is not None and not DEBUGGING.get():
+            subject, values = self.subject, (*args, *kwargs.values()) if kwargs else args
+            for version in versions.known:
+                if version.guard(None, subject, values) is not None:
+                    return version
+        return None
+
     def prepare(self, args: Any, kwargs: Any, request: Request | None = None) -> tuple[Version, Any, Any]:
         """The version for a call, and the arguments as it takes them. Nothing is run."""
         args, kwargs = self.completed(args, kwargs)
@@ -77,7 +87,7 @@ class Derivative(Derived, Wrapper):
             return Version(reason=UNDER_DEBUG_NANS), args, kwargs
         request = request or self.request(len(args), tuple(kwargs))
         versions = versions_of(self.subject, request, len(args), tuple(kwargs), self.settings)
-        self._versions[len(args), *kwargs] = versions
+        self._versions[(len(args), *kwargs) if kwargs else len(args)] = versions
         return versions.find(self.subject, args, kwargs)[0], args, kwargs
 
 
@@ -93,11 +103,9 @@ class Inlined(Derivative):
 
     @tracebacks.in_users_terms
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        versions = self._versions.get((len(args), *kwargs))
-        for version in versions.known if versions and not DEBUGGING.get() else ():
-            if version.reason is None and version.guard(None, self, *args, *kwargs.values()) is not None:
-                self.latest = version
-                return version.primal(*version.arguments(self, args, kwargs))
+        if (version := self.cached(args, kwargs)) is not None and version.reason is None:
+            self.latest = version
+            return version.primal(*version.arguments(self, args, kwargs))
         version, taken, keywords = self.prepare(args, kwargs)
         self.latest = version
         try:

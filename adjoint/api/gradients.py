@@ -21,6 +21,7 @@ from adjoint.specialize.derivatives import nested
 
 DOUBLE = np.float64  # an attribute of NumPy takes longer to read than most
 ONE: Any = DOUBLE(1)
+_is_debugging, _set_error_state, _reset_error_state = DEBUGGING.get, ERROR_STATE.set, ERROR_STATE.reset
 
 
 class Gradient(Partials):
@@ -42,6 +43,7 @@ class Gradient(Partials):
         super().__init__(value_and_grad if with_value else grad, f, given)
         self.has_aux, self.with_value = bool(has_aux), with_value
         self.options = self.selection.chosen, self.selection.single, self.has_aux, with_value
+        self._usual = Version()
 
     def request(self, count: int, keywords: tuple[str, ...]) -> Request:
         targets = self.selection.targets(count, keywords)
@@ -51,48 +53,58 @@ class Gradient(Partials):
         return nested.gradient(s, self.request(len(args), tuple(kwargs)), f, (args, kwargs))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        f = self.function
+        """A call like the one before is `run` written out, since each Python call adds a tenth to the overhead."""
         try:
-            versions = self._versions.get((len(args), *kwargs) if kwargs else (len(args),))
-            if versions is not None and not DEBUGGING.get():
-                given = (None, f, *args, *kwargs.values()) if kwargs else (None, f) + args
-                for version in versions.known:
-                    if version.guard(*given) is not None:
-                        return self.run(version, args, kwargs)
-            version, taken, keywords = self.prepare(args, kwargs)
+            version = self._usual
+            guard, primal, pullback = version.guard, version.primal, version.pullback
+            if kwargs or _is_debugging() or guard(None, self.function, args) is None:
+                return self._look_up(args, kwargs)
+            self.latest = version
+            value, saved = primal(self.function, *args) if version.takes_function else primal(*args)
+            saved = [saved]
+            seed = ONE if type(value) is DOUBLE or type(value) is float else self._seed_for(value)
+            token = _set_error_state(IGNORE_ALL)
             try:
-                return self.run(version, taken, keywords)
+                gradient = pullback(saved.pop(), seed)
             finally:
-                arguments.pass_back([*args, *kwargs.values()], [*taken, *keywords.values()])
+                _reset_error_state(token)
+            return (value, gradient) if self.with_value else gradient
         except BaseException as error:
             tracebacks.rewrite(error)
             raise
 
+    def _look_up(self, args: Any, kwargs: Any) -> Any:
+        if (version := self.cached(args, kwargs)) is not None:
+            return self.run(version, args, kwargs)
+        version, taken, keywords = self.prepare(args, kwargs)
+        try:
+            return self.run(version, taken, keywords)
+        finally:
+            arguments.pass_back([*args, *kwargs.values()], [*taken, *keywords.values()])
+
     def run(self, version: Version, args: Any, kwargs: Any) -> Any:
-        f, self.latest = self.function, version
+        self.latest = version
         if version.reason is not None:
             found = clean_run(self, args, kwargs) if version.reason is UNDER_DEBUG_NANS else None
             return self.package(*found) if found else self.generally(None, args, kwargs)
-        if kwargs or version.takes_function:
-            args = version.arguments(f, args, kwargs)
-        value, saved = version.primal(*args)
-        saved = [saved]
-        result = value[0] if self.has_aux else value
-        if type(result) is DOUBLE or type(result) is float:
-            seed = ONE
-        elif isinstance(result, np.floating):
-            seed = type(result)(1)
-        else:
-            arguments.check_real_scalar(f, result)
-            seed = arguments.unit_for(result)
-        token = ERROR_STATE.set(IGNORE_ALL)
+        if not (kwargs or self.has_aux):
+            self._usual = version
+        value, *saved = version.primal(*version.arguments(self.function, args, kwargs))
+        seed = self._seed_for(value[0] if self.has_aux else value)
+        token = _set_error_state(IGNORE_ALL)
         try:  # the pullback gets the only reference to what was saved, so that it can let each part go
             gradient = version.pullback(saved.pop(), seed)
         finally:
-            ERROR_STATE.reset(token)
-        if self.has_aux:
-            return self.package(value, gradient)
-        return (value, gradient) if self.with_value else gradient
+            _reset_error_state(token)
+        return self.package(value, gradient)
+
+    def _seed_for(self, result: Any) -> Any:
+        if type(result) is DOUBLE or type(result) is float:
+            return ONE
+        if isinstance(result, np.floating):
+            return type(result)(1)
+        arguments.check_real_scalar(self.function, result)
+        return arguments.unit_for(result)
 
     def generally(self, outer: Calls | None, args: Any, kwargs: Any) -> Any:
         f, (args, kwargs) = self.function, self.completed(args, kwargs)

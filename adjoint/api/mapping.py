@@ -12,7 +12,7 @@ import numpy as np
 
 from adjoint.api import arguments
 from adjoint.api.derivative import Inlined, operators
-from adjoint.compiler import Version
+from adjoint.compiler import Version, fits_nothing
 from adjoint.dispatch.calls import Calls
 from adjoint.errors import UsageError
 from adjoint.frontend.callees import argument_names, name_of
@@ -82,7 +82,7 @@ class Mapped(Inlined):
 
     def prepare(self, args: Any, kwargs: Any, request: Any = None) -> tuple[Version, Any, Any]:
         version, args, kwargs = super().prepare(args, kwargs, request)
-        if version.reason is not None and version.guard is not None and not version.remarks:
+        if version.reason is not None and version.guard is not fits_nothing and not version.remarks:
             where = version.reason.where or arguments.position_of(self.function)
             version.remarks.append(
                 Remark(where, "batch", f"vmap loops over the batch: {version.reason.reason}")
