@@ -183,7 +183,7 @@ FAMILIES = {
     "indices": ("j, keep = 0, x > 0", "u[j]", """j = (j + 1) % n | j = int(np.argmax($v + TABLE[:n]))
         @v[j] = $s | @s = @v[j] * $s | order[0], order[-1] = order[-1], order[0] | repeats[$i] = j
         keep[$i] = $c | keep = ~keep | @v[keep] = $s | @v = np.where(keep, $v, $b) | @v = $v[repeats] * @v
-        @s = np.sum($v[:j] ** 2) | @v[j:] = $v[: n - j] | @s = np.tanh($v[j:] @ $v[j:]) | j = $i
+        @s = np.sum($v[:j] ** 2) | @v[j:] = $v[: n - j] | @s = np.tanh($v[j:] @ $v[j:]) | j = ($i) % n
         keep &= $v < 0.19 | @v = $v[order] * keep | repeats += 1; repeats %= n"""),
     "constants": ("c, h = np.linspace(0.1, 0.9, n), 0.4", "c[0] * h", """c[$i] = 0.3 * k | c *= 0.9
         c += h | @v = $v * c | @s = $s * c[$i] | h = h * 0.8 | @s = $s * h | c = np.cos(c) | c[:] = c[::-1]
