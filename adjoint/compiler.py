@@ -127,7 +127,8 @@ def compile_call(
         if version.uses_floats:
             externals.require(f"not {externals.constant(traps_errors)}()")
         inputs = "".join(f"{leaf.name}, " for leaf in externals.leaves if leaf.is_active)
-        found = f"({inputs}), ({''.join(f'{leaf.name}, ' for leaf in program.written)})"
+        generators = None if externals.generators is None else f"[{', '.join(externals.generators)}]"
+        found = f"({inputs}), ({''.join(f'{leaf.name}, ' for leaf in program.written)}), {generators}"
     except NotStatic as reason:
         version = Version(reason=NotStatic(reason.reason, reason.where))
     except Exception as error:

@@ -118,7 +118,7 @@ class Forward(Calls):
         seeds = [[arrays.conform(self.tangent(x), x) for x in inputs] for _ in self.each_direction()]
         is_batch = self.request.batched
         stacks = [len(seeds), *map(_stacked, zip(*seeds))] if is_batch else seeds[0]
-        result, tangents = self.run_primal(version, (*arguments, *stacks), written)
+        result, tangents = version.primal(*arguments, *stacks)
         if written:  # a tangent may be a view of a shadow that is about to change
             tangents = trees.map_leaves(arrays.snapshot, tangents)
         outputs = self.outputs_of(version, result, written)

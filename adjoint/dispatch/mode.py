@@ -103,10 +103,15 @@ class Mode(Carrier):
             return NOT_SPECIALISED
         if not version.has_derivative:
             return f(*args, **kwargs)
-        inputs, written = leaves
+        inputs, written, _ = leaves
         for array in written:
             self.store.before_write(array)
-        return self.run_version(version, version.arguments(f, args, kwargs), inputs, written)
+        try:
+            return self.run_version(version, version.arguments(f, args, kwargs), inputs, written)
+        except Exception as error:
+            if written:
+                self.lose(error)
+            raise
 
     def is_active(self, x: Any) -> bool:
         return self.store.reaches(x) if type(x) is list else self.store.is_active(x)
@@ -117,15 +122,7 @@ class Mode(Carrier):
             *filter(trees.is_inexact, written),
         ]
 
-    def run_primal(self, version: Version, arguments: Any, written: Any) -> Any:
-        """If specialised code stops after writing to an array, that is fatal should the program carry on."""
-        try:
-            return version.primal(*arguments)
-        except Exception as error:
-            if written:
-                self.lose(error)
-            raise
-
     def lose(self, error: Exception) -> None:
+        """Specialised code has stopped after writing to an array. That is fatal should the program carry on."""
         cause = f"a {type(error).__name__} is caught after differentiated values were written to an array"
         self.failure = Refusal(cause, "catch it with `try` in an ordinary function.", errors.current_chain())

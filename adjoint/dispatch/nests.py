@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import random
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from adjoint.dispatch.calls import Calls, handles_instances
 from adjoint.errors import AdjointError
@@ -26,19 +30,24 @@ def run_nest(calls: Calls, nest: Nest, /, *args: Any) -> tuple[Any, ...] | None:
             break
     if version.reason is not None or ((calls.catching or nest.is_tried) and not version.is_pure):
         return None
-    inputs, written = leaves
+    inputs, written, generators = leaves
     for k, array in enumerate(written if request is not PLAINLY else ()):
         if k not in version.exchanged or calls.store.is_active(array):
             calls.store.before_write(array)
     arguments = version.arguments(nest, args, {})
+    before = None if version.is_pure or generators is None else Snapshot(written, generators)
     try:
         if request is PLAINLY:
             outputs, changes, _ = version.primal(*arguments)
         else:
             kept = [array for k, array in enumerate(written) if k not in version.exchanged]
             outputs, changes, _ = calls.run_version(version, arguments, inputs, kept)
-    except Exception as error:
-        if version.is_pure:
+    except BaseException as error:
+        if before is not None:
+            before.restore()
+        if not isinstance(error, Exception):
+            raise
+        if version.is_pure or before is not None:
             return None  # the general translation will stop at the same place, with every variable as it should be
         if not isinstance(error, AdjointError):
             calls.lose(error)
@@ -46,6 +55,26 @@ def run_nest(calls: Calls, nest: Nest, /, *args: Any) -> tuple[Any, ...] | None:
     for change in changes:
         _make(*change)
     return tuple(map(_value, outputs))
+
+
+class Snapshot:
+    """What a nest changes as it goes. Its changes to objects wait for its end, so these must not get ahead."""
+
+    def __init__(self, arrays: Any, generators: list[Any]) -> None:
+        self.steps = [partial(np.copyto, array, array.copy("K")) for array in arrays]
+        self.steps += map(_rewinder, [random, np.random, *generators])
+
+    def restore(self) -> None:
+        for step in self.steps:
+            step()
+
+
+def _rewinder(generator: Any) -> partial[None]:
+    if isinstance(generator, np.random.Generator):
+        return partial(setattr, generator.bit_generator, "state", generator.bit_generator.state)
+    if hasattr(generator, "set_state"):
+        return partial(generator.set_state, generator.get_state(legacy=False))
+    return partial(generator.setstate, generator.getstate())
 
 
 def _value(variable: tuple[bool, bool, Any]) -> Any:

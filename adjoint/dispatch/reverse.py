@@ -264,7 +264,7 @@ class Reverse(Calls):
         return result
 
     def run_version(self, version: Version, arguments: Any, inputs: Any, written: Any) -> Any:
-        result, saved = self.run_primal(version, arguments, written)
+        result, saved = version.primal(*arguments)
         outputs = [*map(operands.outline, self.outputs_of(version, result, written))]
         for output in trees.leaves(outputs):
             self.store.mark(output)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from types import CodeType
@@ -10,8 +12,11 @@ from typing import Any
 from adjoint.errors import Position
 from adjoint.frontend.lower import Lowered
 from adjoint.ir import ops
-from adjoint.ir.nodes import Block, If, Loop, Op, Stmt, Try, blocks_of, walk
+from adjoint.ir.nodes import Atom, Block, If, Loop, Op, Stmt, Try, blocks_of, operands_of, variables, walk
 from adjoint.ir.ops import Local
+
+ACCESSES = {*map(id, (getattr, len, operator.getitem, operator.setitem))}
+"""The functions that give their first argument no other name."""
 
 
 class Unset:
@@ -23,6 +28,8 @@ class Nest:
     """One statement of the source that has a loop in it."""
 
     body: Block
+    function: Block
+    """The body of the function that it is part of."""
     code: CodeType
     scope: dict[str, Any]
     where: Position
@@ -38,6 +45,26 @@ class Nest:
     @property
     def __name__(self) -> str:
         return f"{self.code.co_name.strip('<>')}_line_{self.where.line}"
+
+    def is_private(self, local: Local) -> bool:
+        """Whether an input holds a list or a dict that the function has made, and has so far kept to itself."""
+        displays: set[Atom] = set()
+        loaded: set[Atom] = set()
+        is_assigned = False
+        for op in itertools.takewhile(lambda stmt: stmt is not self.body.stmts[0], walk(self.function)):
+            if not isinstance(op, Op) or not op.args:
+                continue
+            subject = getattr(op.args[0], "value", None)
+            if not loaded.isdisjoint(variables(operands_of(op)[2 if id(subject) in ACCESSES else 0 :])):
+                return False
+            if op.fn is ops.bind and getattr(op.args[0], "cls", None) in (list, dict):
+                displays.update(op.results)
+            elif op.fn is ops.load and subject is local:
+                loaded.update(op.results)
+            elif op.fn is ops.store and subject is local:
+                if not (is_assigned := op.args[1] in displays):
+                    return False
+        return is_assigned
 
 
 def _slots(stmts: list[Stmt], *functions: Any) -> list[Local]:
@@ -91,7 +118,8 @@ class Finder:
     def add(self, stmts: list[Stmt], bound: set[Local], live: set[Local]) -> None:
         if any(getattr(stmt, "fn", None) in (ops.yield_, ops.delete) for stmt in walk(Block(stmts))):
             return
-        nest = Nest(Block(stmts), self.lowered.code, self.scope, self.lowered.loops[stmts[0]][1])
+        lowered = self.lowered
+        nest = Nest(Block(stmts), lowered.body, lowered.code, self.scope, lowered.loops[stmts[0]][1])
         exposed = self.exposed(stmts)
         nest.inputs = [local for local in _slots(stmts, ops.load) if local in exposed]
         nest.unsure = [local for local in nest.inputs if local not in bound]

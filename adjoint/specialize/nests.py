@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import random
 from collections import defaultdict
 from typing import Any
+
+import numpy as np
 
 from adjoint.analysis.activity import reachable
 from adjoint.analysis.aliasing import Aliasing
@@ -14,7 +17,7 @@ from adjoint.ir.kinds import Other
 from adjoint.ir.nodes import FALSE, NONE, TRUE, Atom, Block, Const, Function, Pack, Var, pack
 from adjoint.runtime import trees
 from adjoint.specialize.core.columns import is_split
-from adjoint.specialize.core.externals import Leaf
+from adjoint.specialize.core.externals import BOUND, Leaf
 from adjoint.specialize.core.values import CONFLICT, UNBOUND, Array, Box, External, Maybe, Nullable, Value
 from adjoint.specialize.data.access import LONGEST_UNROLLED
 from adjoint.specialize.interpreter.calls import Specialiser, handles
@@ -30,6 +33,9 @@ def run_nest(s: Specialiser, nest: Nest, args: list[Value]) -> Value:
             entering[local] = frame.slot(local).state = reassignable(s, x) if local in nest.outputs else x
     s.allow_for(nest.body)
     s.statements(frame, nest.body)
+    private = [x for local, x in zip(nest.inputs, args) if isinstance(x, External) and nest.is_private(local)]
+    if any(owner not in private for owner in s.changed):
+        allow_for_undoing(s)
     results = Results(s)
     states = [frame.slot(local).state for local in nest.outputs]
     states = [
@@ -40,6 +46,16 @@ def run_nest(s: Specialiser, nest: Nest, args: list[Value]) -> Value:
         *(pack(owner, Const(how), value) for owner in s.changed for how, value in results.changes(owner))
     )
     return pack(outputs, changes, pack(*results.columns))
+
+
+def allow_for_undoing(s: Specialiser) -> None:
+    """An exception would lose changes that the caller can see. So the nest is then undone, and run generally."""
+    if s.prints:
+        s.give_up("a loop prints, and changes a container from outside")
+    externals, classes = s.externals, (np.random.Generator, np.random.RandomState, random.Random)
+    found = {f"{name}.__self__": x.__self__ for name, x in externals.constants.items() if type(x) in BOUND}
+    found |= {x.name: x.value for x in externals.objects}
+    externals.generators = [name for name, x in found.items() if issubclass(type(x), classes)]
 
 
 def reassignable(s: Specialiser, x: Value) -> Value:

@@ -75,6 +75,8 @@ class Externals:
     has_listed_rows: bool = False
     defers: bool = False
     """Whether changes to objects are returned, rather than made. It is so for a loop nest."""
+    generators: list[str] | None = None
+    """For a nest that must be undone if it stops halfway: the guard's names for its random generators."""
 
     def reset(self) -> None:
         for found in (
@@ -87,6 +89,7 @@ class Externals:
             self.objects,
         ):
             found.clear()
+        self.generators = None
 
     def measured(self, owner: External) -> Var:
         """A container whose length is about to be read."""

@@ -28,6 +28,7 @@ class Outside(Lists):
     def __init__(self, externals: Externals | None) -> None:
         super().__init__(externals)
         self.changed: dict[External, None] = {}
+        self.prints = False
         self.escaped: list[Var] = []
         """The arrays of which something outside has been given a copy, so that they must not change."""
 

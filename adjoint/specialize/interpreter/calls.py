@@ -284,6 +284,7 @@ class Specialiser(Catching):
             self.give_up(f"`{name}` runs code of its own")
         if f is ops.call and self.defs[args[0]].args[1].value not in effects.LOGGING_FUNCTIONS:  # type: ignore[union-attr]
             self.give_up("a logger is queried")
+        self.prints |= not kinds
         keywords = {key: self.shown(x) for key, x in kwargs.items()}
         results = self.emit_several(f, [*map(self.shown, args)], keywords, kinds, Effect.OPAQUE)
         return results[0] if results else NONE
