@@ -21,7 +21,8 @@ from adjoint.specialize.derivatives import nested
 
 DOUBLE = np.float64  # an attribute of NumPy takes longer to read than most
 ONE: Any = DOUBLE(1)
-_is_debugging, _set_error_state, _reset_error_state = DEBUGGING.get, ERROR_STATE.set, ERROR_STATE.reset
+_is_debugging = DEBUGGING.get
+_get_error_state, _set_error_state, _reset_error_state = ERROR_STATE.get, ERROR_STATE.set, ERROR_STATE.reset
 
 
 class Gradient(Partials):
@@ -54,6 +55,7 @@ class Gradient(Partials):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """A call like the one before is `run` written out, since each Python call adds a tenth to the overhead."""
+        error_state = _get_error_state()
         try:
             version = self._usual
             guard, primal, pullback = version.guard, version.primal, version.pullback
@@ -70,7 +72,7 @@ class Gradient(Partials):
                 _reset_error_state(token)
             return (value, gradient) if self.with_value else gradient
         except BaseException as error:
-            tracebacks.rewrite(error)
+            tracebacks.clean_up(error, error_state)
             raise
 
     def _look_up(self, args: Any, kwargs: Any) -> Any:

@@ -103,12 +103,14 @@ def _vjp(
     given = args
     args = _floats(f, args, targets) if argnums is not None else arguments.all_floats(args)
     version = _version(f, Request("vjp", targets, has_aux=bool(has_aux)), args, settings, outer)
-    if version is not None and version.reason is None:
-        value, state = version.primal(*version.arguments(f, args, {}))
-    else:
-        state = session.Pulled(f, args, {}, targets, settings, outer, arguments.position_of(f), has_aux)
-        value = state.value
-    arguments.pass_back(given, args)
+    try:
+        if version is not None and version.reason is None:
+            value, state = version.primal(*version.arguments(f, args, {}))
+        else:
+            state = session.Pulled(f, args, {}, targets, settings, outer, arguments.position_of(f), has_aux)
+            value = state.value
+    finally:
+        arguments.pass_back(given, args)
     result, *aux = arguments.split_aux(f, value) if has_aux else [value]
     return result, Pullback(result, version, state, f), *aux
 
@@ -161,15 +163,19 @@ def _jvp(
         for k, (x, t) in enumerate(zip(args, tangents))
     ]
     version = _version(f, Request("jvp", targets), args, settings, outer)
-    if version is None or version.reason is not None:
-        direction, where = arguments.seeds_in(dict(enumerate(matched))), arguments.position_of(f)
-        value, (tangent,) = session.push_forward(f, args, {}, targets, [direction], settings, outer, where)
-        pair = value, tangent
-    else:
-        likes, given = [args[k] for k in targets], [matched[k] for k in targets]
-        seeds = [arguments.seed_at(likes, given, path) for path in version.input_paths]
-        pair = version.primal(*version.arguments(f, args, {}), *seeds)
-    arguments.pass_back(primals, args)
+    try:
+        if version is None or version.reason is not None:
+            direction, where = arguments.seeds_in(dict(enumerate(matched))), arguments.position_of(f)
+            value, (tangent,) = session.push_forward(
+                f, args, {}, targets, [direction], settings, outer, where
+            )
+            pair = value, tangent
+        else:
+            likes, given = [args[k] for k in targets], [matched[k] for k in targets]
+            seeds = [arguments.seed_at(likes, given, path) for path in version.input_paths]
+            pair = version.primal(*version.arguments(f, args, {}), *seeds)
+    finally:
+        arguments.pass_back(primals, args)
     return pair
 
 

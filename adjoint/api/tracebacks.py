@@ -10,6 +10,7 @@ from types import FrameType, TracebackType
 from typing import Any, TypeVar
 
 from adjoint.errors import LINE_MAP, PACKAGE_FOLDER, AdjointError, Position, is_strict
+from adjoint.runtime.quiet import ERROR_STATE
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 STAND_IN = "__adjoint_stand_in__"
@@ -20,13 +21,21 @@ def in_users_terms(function: Function) -> Function:
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
+        error_state = ERROR_STATE.get()
         try:
             return function(*args, **kwargs)
         except BaseException as error:
-            rewrite(error)
+            clean_up(error, error_state)
             raise
 
     return call  # type: ignore[return-value]
+
+
+def clean_up(error: BaseException, error_state: Any) -> None:
+    """Ctrl-C may come just as NumPy's warnings are switched off or on, so their state on entry is put back."""
+    if isinstance(error, KeyboardInterrupt):
+        ERROR_STATE.set(error_state)
+    rewrite(error)
 
 
 def rewrite(error: BaseException) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import itertools
 import operator
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,37 +16,18 @@ from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.inputs import Inputs
 from adjoint.dispatch.mode import WRITE_IT_OUT
+from adjoint.dispatch.recursion import room_to_recurse
 from adjoint.dispatch.reverse import Reverse
 from adjoint.errors import Position, Refusal
 from adjoint.frontend.callees import is_installed
 from adjoint.runtime import arrays, trees
-from adjoint.runtime.locks import fork_safe_lock
-
-# Each of the user's calls takes several frames here, so recursion that f survives needs more room.
-FRAMES_PER_CALL = 8
-_room_lock = fork_safe_lock()
-_room_users: list[int] = []
-
-
-@contextlib.contextmanager
-def _room_to_recurse() -> Iterator[None]:
-    with _room_lock:
-        _room_users.append(_room_users[0] if _room_users else sys.getrecursionlimit())
-        sys.setrecursionlimit(_room_users[0] * FRAMES_PER_CALL)
-    try:
-        yield
-    finally:
-        with _room_lock:
-            limit = _room_users.pop()
-            if not _room_users:
-                sys.setrecursionlimit(limit)
 
 
 def _run(
     calls: Calls, inputs: Inputs, f: Any, args: Any, kwargs: dict[str, Any], has_aux: bool = False
 ) -> Any:
     try:
-        with _room_to_recurse(), _in_users_terms(inputs.where):
+        with room_to_recurse(), _in_users_terms(inputs.where):
             value = adapters.as_result(calls, calls.apply(f, *args, **kwargs), has_aux)
             if calls.failure is not None:
                 raise calls.failure
@@ -129,7 +109,7 @@ class Pulled:
             return _like(calls, calls.conjugate(d), x)
 
         calls.store.derivatives = {}
-        with np.errstate(all="ignore"), _room_to_recurse(), _in_users_terms(self.where):
+        with np.errstate(all="ignore"), room_to_recurse(), _in_users_terms(self.where):
             for output, d in zip(outputs, cotangents):
                 calls.add(output, calls.conjugate(d))
             calls.replay(self.pullbacks)

@@ -118,7 +118,7 @@ RULES: dict[Any, tuple[Any, Rule]] = {}
 METHODS: dict[str, Formula] = {}
 """The methods of arrays and scalars, as functions of the receiver."""
 ATTRIBUTES: dict[str, Formula] = {}
-_waiting = dict(FAMILIES)
+_loading: set[str] = set()
 _loaded: set[str] = set()
 
 
@@ -135,9 +135,19 @@ def load_families() -> None:
     for library in FAMILIES:
         if library not in _loaded and library in sys.modules:
             with COMPILING:
-                for family in _waiting.pop(library, "").split():
-                    importlib.import_module(f"adjoint.rules.{family}")
-                _loaded.add(library)
+                if library not in _loading:  # a rule file may look a rule up
+                    _load(library)
+
+
+def _load(library: str) -> None:
+    """If this is interrupted, the next look-up carries on."""
+    try:
+        _loading.add(library)
+        for family in FAMILIES[library].split():
+            importlib.import_module(f"adjoint.rules.{family}")
+        _loaded.add(library)
+    finally:
+        _loading.discard(library)
 
 
 def rule_for(function: Any) -> Rule | None:

@@ -6,6 +6,7 @@ import contextlib
 import gc
 import os
 import threading
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,10 +27,13 @@ COMPILING = fork_safe_lock()
 def collector_paused() -> Iterator[None]:
     """Holds `COMPILING`. Collections find little while code loads or an IR grows, and take quadratic time."""
     with COMPILING:
-        was_enabled = gc.isenabled()
-        gc.disable()
+        was_enabled, filters = gc.isenabled(), warnings.filters
         try:
+            gc.disable()
             yield
+        except KeyboardInterrupt:
+            warnings.filters = filters  # it may have come as `catch_warnings` was entered or left
+            raise
         finally:
             if was_enabled:
                 gc.enable()

@@ -60,6 +60,11 @@ class Variant:
                 self.room, self.sizes[:] = LEAST_WORKSPACE, 0
                 raise ValueError("its arrays do not fit in memory") from None
             raise
+        except SystemError as error:  # Ctrl-C is seen as Numba wraps the results, and it wraps that too
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__ is not None:
+                cause = cause.__cause__
+            raise cause from None
         finally:
             if len(memory) <= LARGEST_KEPT:
                 _workspaces.append(memory)
