@@ -19,13 +19,13 @@ DECLINED: Any = object()
 """An adapter's answer for a function that is to be differentiated through its source."""
 
 ADAPTERS = {
-    "scipy.sparse.linalg": "sparse_solvers",
-    "scipy.sparse": "sparse",
-    "scipy.integrate": "integration",
-    "scipy.optimize": "optimization",
-    "scipy.differentiate": "optimization",
-    "scipy.interpolate": "interpolation",
-    "pandas": "tables",
+    "scipy.sparse.linalg": "sparse.linalg",
+    "scipy.sparse": "sparse.adapter",
+    "scipy.integrate": "solvers.integration",
+    "scipy.optimize": "solvers.optimization",
+    "scipy.differentiate": "solvers.optimization",
+    "scipy.interpolate": "interpolation.interpolators",
+    "pandas": "pandas.operations",
 }
 
 

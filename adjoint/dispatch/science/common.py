@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -15,6 +15,20 @@ from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.forward import Forward
 
 signature_of = lru_cache(maxsize=512)(inspect.signature)
+Operation = Callable[..., Any]
+
+
+class Operations(dict[str, Operation]):
+    """What an adapter does for each function or method of its library, by name."""
+
+    def defines(self, *names: str) -> Callable[[Operation], Operation]:
+        """A decorator. Each string may hold several names."""
+
+        def decorate(operation: Operation) -> Operation:
+            self.update(dict.fromkeys(" ".join(names).split(), operation))
+            return operation
+
+        return decorate
 
 
 def levels(calls: Calls | None) -> Iterator[Calls]:

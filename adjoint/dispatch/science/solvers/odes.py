@@ -8,10 +8,10 @@ import numpy as np
 
 from adjoint.dispatch.calls import Calls, handles_instances
 from adjoint.dispatch.forward import Forward
-from adjoint.dispatch.science import jumps
-from adjoint.dispatch.science.callbacks import as_tuple, withhold_stored
 from adjoint.dispatch.science.common import change, fail, held, take, varies, withhold
-from adjoint.dispatch.science.sensitivities import AtTimes, Rate, Sensitivities
+from adjoint.dispatch.science.solvers import jumps
+from adjoint.dispatch.science.solvers.callbacks import as_tuple, withhold_stored
+from adjoint.dispatch.science.solvers.sensitivities import AtTimes, Rate, Sensitivities
 from adjoint.dispatch.surroundings import Surroundings
 from adjoint.errors import refuse
 from adjoint.runtime import trees

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import integrate, sparse
 
 from adjoint.dispatch.calls import Calls, handles_instances
-from adjoint.dispatch.science.callbacks import FEW, Callback, Direction, from_real_entries
+from adjoint.dispatch.science.solvers.callbacks import FEW, Callback, Direction, from_real_entries
 from adjoint.dispatch.store import Sealed
 from adjoint.dispatch.surroundings import Surroundings
 from adjoint.errors import refuse

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from adjoint.dispatch.calls import Calls
-from adjoint.dispatch.science import roots
-from adjoint.dispatch.science.callbacks import Callback, as_tuple, withhold_stored
 from adjoint.dispatch.science.common import bind, fail, held, named, withhold
+from adjoint.dispatch.science.solvers import roots
+from adjoint.dispatch.science.solvers.callbacks import Callback, as_tuple, withhold_stored
 from adjoint.dispatch.surroundings import Surroundings
 
 FITS = {"least_squares", "leastsq", "curve_fit"}

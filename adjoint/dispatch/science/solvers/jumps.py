@@ -18,7 +18,7 @@ import numpy as np
 
 from adjoint.dispatch.calls import INSTANCE_HANDLERS
 from adjoint.dispatch.forward import Forward
-from adjoint.dispatch.science.callbacks import Callback, Direction
+from adjoint.dispatch.science.solvers.callbacks import Callback, Direction
 from adjoint.rules.registry import Rule, available
 from adjoint.runtime.language import sorted_order
 from adjoint.runtime.special import real_sign

@@ -12,7 +12,7 @@ from scipy.sparse import linalg
 from adjoint.dispatch.adapters import DECLINED
 from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.science.common import levels, named, plain, varies
-from adjoint.dispatch.science.entries import like_dense, pattern_of, values_of, without_duplicates
+from adjoint.dispatch.science.sparse.entries import like_dense, pattern_of, values_of, without_duplicates
 from adjoint.errors import refuse
 from adjoint.runtime.sparse import sparse_solve, sparse_times
 

@@ -1,204 +1,34 @@
-"""scipy.sparse: building, rearranging and arithmetic. `entries` says how a matrix is held."""
+"""Arithmetic on sparse matrices: sums, products, elementwise functions and reductions."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from adjoint.dispatch.adapters import DECLINED
 from adjoint.dispatch.calls import Calls
-from adjoint.dispatch.science.assembly import block_at, cell_at, read_cell, write_cell
-from adjoint.dispatch.science.common import bind, named, plain, take, varies
-from adjoint.dispatch.science.entries import (
-    Labels,
+from adjoint.dispatch.science.common import Operations, named, take, varies
+from adjoint.dispatch.science.sparse.entries import (
+    dense,
     entries,
     filled,
     like_dense,
     locate,
     numbered,
     pattern_of,
+    real,
     store,
     stored,
     values_of,
     without_duplicates,
 )
 from adjoint.runtime import arrays
-from adjoint.runtime.sparse import PADDED, constant_times, sparse_times
+from adjoint.runtime.sparse import constant_times, sparse_times
 
-Operation = Callable[..., Any]
-OPERATIONS: dict[str, Operation] = {}
-"""By the name of a function or method: `operation(calls, f, *args, **kwargs)`."""
-
-PROPERTIES = set(
-    """shape get_shape ndim dtype nnz getnnz size format getformat row col blocksize keys issparse isspmatrix
-    has_sorted_indices has_canonical_format __len__ __repr__ __str__ __contains__""".split()
-)
-QUESTIONS = set(
-    "nonzero count_nonzero argmax argmin __bool__ __eq__ __ne__ __lt__ __le__ __gt__ __ge__".split()
-)
-THROUGH_SOURCE = set("T mT H A getH trace __iter__ __getattr__ __iadd__ __isub__".split())
-KEEP_DUPLICATES = {"transpose", "copy", "tocoo"}
-BORROWED = "a sparse matrix keeps its values in this array of the user's"
-
-
-def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    name = f.__name__
-    if name in PROPERTIES or name.startswith("isspmatrix_"):
-        return f(*args, **kwargs)
-    if name in QUESTIONS:
-        return real(f, *args, **kwargs)
-    if name in THROUGH_SOURCE or f.__module__.endswith("._sputils"):
-        return DECLINED
-    if name not in OPERATIONS:
-        way_out = "use a sparse operation that has one, or work on `.data` or `.toarray()`."
-        calls.refuse(f"`{name}` of scipy.sparse has no derivative rule", way_out)
-    if kwargs.get("out") is not None:
-        calls.refuse(f"`{name}` of scipy.sparse is given `out`", "leave it out.")
-    result = OPERATIONS[name](calls, f, *args, **kwargs)
-    if sparse.issparse(result) and any(PADDED in vars(x) for x in args if sparse.issparse(x)):
-        setattr(result, PADDED, True)
-    return result
-
-
-def defines(names: str) -> Callable[[Operation], Operation]:
-    def decorate(operation: Operation) -> Operation:
-        OPERATIONS.update(dict.fromkeys(names.split(), operation))
-        return operation
-
-    return decorate
-
-
-def real(f: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """What SciPy makes of the values."""
-    return f(*plain(args), **{name: plain(x) for name, x in kwargs.items()})
-
-
-def become(a: Any, b: Any) -> None:
-    vars(a).update(vars(b))
-
-
-# Moving values
-
-
-@defines(
-    """tocsr tocsc tocoo todia tobsr tolil todok asformat transpose copy __getitem__ getrow getcol diagonal
-    toarray todense reshape sorted_indices vstack hstack bmat block_array block_diag triu tril diags
-    diags_array spdiags"""
-)
-def move(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """The first argument holds the values."""
-    if f.__name__ == "__getitem__" and (cell := cell_at(*args)) is not None:
-        return read_cell(args[0], cell)
-    if f.__name__ == "__getitem__" and (block := block_at(*args)) is not None:
-        result = f(*args)
-        for place, cell in block.items():
-            write_cell(calls, result, place, read_cell(args[0], cell))
-        return result
-    bound = bind(f, args, kwargs)
-    first, operand = next(iter(bound.arguments.items()))
-    copies = plain(operand)
-    bound.arguments[first] = copies
-    result = f(*bound.args, **bound.kwargs)
-    if result is copies:
-        return operand
-    labels = Labels(calls, f.__name__ in KEEP_DUPLICATES)
-    bound.arguments[first] = labels.of(operand)
-    bound.arguments.pop("dtype", None)
-    return labels.resolved(f(*bound.args, **bound.kwargs), result)
-
-
-@defines("__init__")
-def construct(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> None:
-    bound = bind(f, (a, *args), kwargs)
-    source = bound.arguments["arg1"]
-
-    def made_of(source: Any) -> Any:
-        new = bound.arguments["self"] = a.__new__(type(a))
-        bound.arguments["arg1"] = source
-        f(*bound.args, **bound.kwargs)
-        return new
-
-    like = made_of(plain(source))
-    is_parts = isinstance(source, tuple) and np.ndim(source[0]) > 0
-    if is_parts and len(source) == 2 and a.format not in ("coo", "dia") and like.dtype.kind in "fc":
-        coordinates = tuple(np.array(index, np.intp) for index in source[1])
-        return become(a, filled(calls, like, coordinates, calls.apply(np.asarray, source[0])))
-    labels = Labels(calls, sparse.issparse(source) and source.format == a.format)
-    bound.arguments.pop("dtype", None)
-    stand_in = (np.asarray(labels.of(source[0])), *source[1:]) if is_parts else labels.of(source)
-    become(a, labels.resolved(made_of(stand_in), like))
-    if is_parts and len(source) == 3 and np.may_share_memory(a.data, source[0]):
-        calls.memos[BORROWED, id(calls.store.root(a.data))] = a.data
-    if sparse.issparse(source) and PADDED in vars(source):
-        setattr(a, PADDED, True)
-
-
-@defines("__setitem__ setdiag resize")
-def write(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> None:
-    name = f.__name__
-    if a.dtype.kind not in "fc":
-        return f(a, *args, **kwargs)
-    if name == "__setitem__" and np.isscalar(args[1]) and (cell := cell_at(a, args[0])) is not None:
-        return write_cell(calls, a, cell, args[1])
-    if name == "__setitem__" and a.format in ("lil", "dok") and not varies(calls, args[1]):
-        return f(a, *args)  # the other entries stay the objects that they are
-    if name == "__setitem__" and (block := block_at(a, args[0])) is not None:
-        values = dense(calls, args[1])
-        if values.shape == tuple(np.add(max(block), 1)):
-            for place, cell in block.items():
-                write_cell(calls, a, cell, take(calls, values, place))
-            return None
-    labels, bound = Labels(calls, False), bind(f, (like := a.copy(), *args), kwargs)
-    f(like, *plain(args), **kwargs)
-    result = bound.arguments["self"] = labels.of(a)
-    if name != "resize":
-        key = list(bound.arguments)[2 if name == "__setitem__" else 1]
-        bound.arguments[key] = labels.of(bound.arguments[key])
-    f(*bound.args, **bound.kwargs)
-    replace(calls, a, labels.resolved(result, like))
-
-
-def replace(calls: Calls, a: Any, b: Any) -> None:
-    """Changes `a` into `b`, in the same memory if the pattern is the same, as SciPy does."""
-    layout = [name for name in ("indices", "indptr", "coords", "offsets") if name in vars(a)]
-    if layout and a.shape == b.shape and all(np.array_equal(vars(a)[name], vars(b)[name]) for name in layout):
-        if a.data.shape == b.data.shape:
-            calls.apply(operator.setitem, a.data, ..., b.data)
-            b.data = a.data
-    become(a, b)
-
-
-@defines("sum_duplicates sort_indices prune eliminate_zeros check_format")
-def tidy(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> None:
-    f(like := a.copy(), *args, **kwargs)
-    if a.format in ("csr", "csc", "bsr") and (BORROWED, id(calls.store.root(a.data))) in calls.memos:
-        if not np.array_equal(a.indices[: like.indices.size], like.indices):
-            cause = "SciPy reorders a sparse matrix in place, and with it the array that it was built from"
-            calls.refuse(cause, "build it with `copy=True`, or with sorted and distinct indices.")
-    replace(calls, a, filled(calls, like, *entries(calls, a)))
-
-
-@defines("find")
-def find(calls: Calls, f: Any, A: Any) -> Any:
-    rows, columns, values = real(f, A)
-    merged = without_duplicates(calls, A)
-    if len(values) != merged.nnz:
-        calls.refuse("`find` drops differentiated entries that are zero", "use `.tocoo()`.")
-    return rows, columns, take(calls, values_of(calls, merged), locate(merged, (rows, columns)))
-
-
-# Arithmetic
-
-
-def dense(calls: Calls, x: Any) -> Any:
-    if not sparse.issparse(x):
-        return calls.apply(np.asarray, x)
-    coordinates, values = entries(calls, x)
-    return calls.apply(arrays.scatter, values, coordinates, x.shape)
+OPERATIONS = Operations()
+defines = OPERATIONS.defines
 
 
 def finish(calls: Calls, like: Any, coordinates: Any, values: Any) -> Any:

@@ -12,9 +12,9 @@ from scipy import integrate
 
 from adjoint.dispatch.adapters import DECLINED
 from adjoint.dispatch.calls import Calls, handles_instances
-from adjoint.dispatch.science import jumps, odes
-from adjoint.dispatch.science.callbacks import FEW, Callback, Direction, as_tuple, withhold_stored
 from adjoint.dispatch.science.common import change, fail, held, named, take, varies, withhold
+from adjoint.dispatch.science.solvers import jumps, odes
+from adjoint.dispatch.science.solvers.callbacks import FEW, Callback, Direction, as_tuple, withhold_stored
 from adjoint.dispatch.store import Sealed
 from adjoint.dispatch.surroundings import Surroundings
 from adjoint.errors import refuse

@@ -12,8 +12,8 @@ import numpy as np
 from adjoint import errors
 from adjoint.dispatch import session
 from adjoint.dispatch.calls import Calls, handles_instances
-from adjoint.dispatch.science.callbacks import Callback, Direction, as_tuple, withhold_stored
 from adjoint.dispatch.science.common import bind, change, fail, held, named, take, withhold
+from adjoint.dispatch.science.solvers.callbacks import Callback, Direction, as_tuple, withhold_stored
 from adjoint.dispatch.surroundings import Surroundings, reachable
 from adjoint.runtime import trees
 

@@ -5,7 +5,6 @@ Each result is compared with SciPy's, so an option that these definitions do not
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,14 +12,14 @@ from scipy import interpolate
 
 from adjoint.dispatch.adapters import DECLINED
 from adjoint.dispatch.calls import Calls
-from adjoint.dispatch.science import splines
-from adjoint.dispatch.science.common import agreeing, named, plain, take, varies
+from adjoint.dispatch.science.common import Operations, agreeing, named, plain, take, varies
+from adjoint.dispatch.science.interpolation import splines
 
 WAY_OUT = "use `CubicSpline`, `PchipInterpolator`, `make_interp_spline`, `interp1d` or `np.interp`."
 CONDITIONS = {"natural": (2, 0.0), "clamped": (1, 0.0)}
-Operation = Callable[..., Any]
-OPERATIONS: dict[str, Operation] = {}
+OPERATIONS = Operations()
 """By qualified name: `operation(calls, real, **arguments)`, where `real` is SciPy's result."""
+defines = OPERATIONS.defines
 
 
 def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -39,14 +38,6 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     else:
         real = f(*plain(args), **{key: plain(x) for key, x in kwargs.items()})
     return operation(calls, real, **named(f, args, kwargs))  # type: ignore[misc]
-
-
-def defines(*names: str) -> Callable[[Operation], Operation]:
-    def decorate(operation: Operation) -> Operation:
-        OPERATIONS.update(dict.fromkeys(names, operation))
-        return operation
-
-    return decorate
 
 
 def floats(calls: Calls, x: Any, axis: int | None = None) -> Any:

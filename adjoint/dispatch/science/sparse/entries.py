@@ -15,11 +15,16 @@ import numpy as np
 from scipy import sparse
 
 from adjoint.dispatch.calls import Calls
-from adjoint.dispatch.science.common import take, varies
+from adjoint.dispatch.science.common import plain, take, varies
 from adjoint.runtime import arrays
 from adjoint.runtime.sparse import PADDED, Pattern
 
 Coordinates = tuple[np.ndarray, ...]
+
+
+def real(f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """What SciPy makes of the values."""
+    return f(*plain(args), **{name: plain(x) for name, x in kwargs.items()})
 
 
 def stored(a: Any) -> Any:
@@ -70,6 +75,13 @@ def entries(calls: Calls, a: Any) -> tuple[Coordinates, Any]:
     coordinates, slots = layout(a)
     values = values_of(calls, a)
     return coordinates, values if slots is None else take(calls, values, slots)
+
+
+def dense(calls: Calls, x: Any) -> Any:
+    if not sparse.issparse(x):
+        return calls.apply(np.asarray, x)
+    coordinates, values = entries(calls, x)
+    return calls.apply(arrays.scatter, values, coordinates, x.shape)
 
 
 def pattern_of(calls: Calls, a: Any) -> tuple[Any, Pattern]:

@@ -8,9 +8,9 @@ import numpy as np
 
 from adjoint.dispatch.adapters import DECLINED
 from adjoint.dispatch.calls import Calls
-from adjoint.dispatch.science import fitting, roots
-from adjoint.dispatch.science.callbacks import as_tuple, withhold_stored
 from adjoint.dispatch.science.common import named
+from adjoint.dispatch.science.solvers import fitting, roots
+from adjoint.dispatch.science.solvers.callbacks import as_tuple, withhold_stored
 from adjoint.dispatch.surroundings import Surroundings
 
 FORMULAS = ("_", "rosen", "approx_fprime", "check_grad")

@@ -1,23 +1,23 @@
-"""pandas: arithmetic, reductions and rearranging. `columns` says how a table is held."""
+"""What is done with differentiated tables: rearranging, arithmetic, reductions and groups."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from adjoint.dispatch.calls import Calls
-from adjoint.dispatch.science.columns import TABLES, WAY_OUT, Labels, as_array, copied, like, moved
-from adjoint.dispatch.science.common import named, take, varies
+from adjoint.dispatch.science.common import Operations, named, take, varies
+from adjoint.dispatch.science.pandas.columns import TABLES, WAY_OUT, Labels, as_array, copied, like, moved
 from adjoint.rules.registry import Rule
 from adjoint.runtime import arrays
 
-Operation = Callable[..., Any]
-OPERATIONS: dict[str, Operation] = {}
+OPERATIONS = Operations()
 """By the name of a function or method: `operation(calls, f, *args, **kwargs)`."""
+defines = OPERATIONS.defines
 
 # They give no floats, or views of the same memory, or floats that are piecewise constant.
 AS_THEY_ARE = set(
@@ -56,14 +56,6 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     ):
         calls.refuse(f"`{name}` of pandas has no derivative rule for these arguments", WAY_OUT)
     return OPERATIONS[name](calls, f, *args, **kwargs)
-
-
-def defines(*names: str) -> Callable[[Operation], Operation]:
-    def decorate(operation: Operation) -> Operation:
-        OPERATIONS.update(dict.fromkeys(" ".join(names).split(), operation))
-        return operation
-
-    return decorate
 
 
 def apply_rule(calls: Calls, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:

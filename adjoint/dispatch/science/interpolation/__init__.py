@@ -1,0 +1,1 @@
+"""scipy.interpolate. `interpolators` adapts its classes to the plain formulas in `splines`."""

@@ -1,0 +1,1 @@
+"""pandas. `columns` says how a differentiated table is held, and `operations` what is done with one."""
