@@ -179,6 +179,12 @@ def test_rules_lists_every_promised_name(adjoint):
     assert all("solve" in line for line in adjoint("rules", "solve").stdout.splitlines())
 
 
+def test_rules_lists_nothing_that_cannot_be_used(adjoint):
+    listed = adjoint("rules").stdout
+    assert "scipy.stats.norm.logpdf" in listed and "freeze" not in listed
+    assert "scipy.spatial.distance.cdist" in listed and "scipy.spatial.distance.norm" not in listed
+
+
 def test_the_docs_list_the_rules_that_there_are(adjoint):
     """`make docs` rewrites the page. Which spellings of a rule exist depends on NumPy's and SciPy's versions."""
     page = (ROOT / "docs/functions.md").read_text()

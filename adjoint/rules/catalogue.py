@@ -45,8 +45,9 @@ def adapted_in(f: Any) -> str | None:
 
 
 def _members(prefix: str, owner: Any) -> Iterator[tuple[str, Any]]:
-    for name in dir(owner):
-        if not name.startswith("_"):
+    """Not what a module merely imports, nor `freeze`, which even a distribution with no rules has."""
+    for name in getattr(owner, "__all__", None) or dir(owner):
+        if not name.startswith("_") and name != "freeze":
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # deprecated names warn as they are read
                 value = getattr(owner, name, None)
