@@ -1,11 +1,11 @@
-"""Six more loops, written after the optimiser was tuned on the twelve, to show what carries over."""
+"""Six more loops, to show what carries over from the twelve workloads that the optimiser is tuned on."""
 
 import math
 
 import numpy as np
 from workloads import WORKLOADS, inputs_of
 
-__all__ = ["WORKLOADS"]  # now all eighteen
+__all__ = ["WORKLOADS"]  # all eighteen
 GROUP = "held-out"
 
 

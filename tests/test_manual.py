@@ -121,6 +121,9 @@ def test_the_targets_extras_and_files_that_it_names_exist(page):
     assert {x for some in re.findall(r'"\.\[(.*?)\]"', code) for x in some.split(",")} <= set(extras)
     paths = re.findall(r"(?<![\w/.])(?:adjoint|benchmarks|docs|examples|tests|\.ci)/[\w./*-]*", code)
     assert [path for path in paths if not any(ROOT.glob(path))] == []
+    if page.name == "architecture.md":  # its paths start anywhere in the package
+        parts = re.findall(r"^[\w/]+(?:/|\.py)$", code, re.M)
+        assert [part for part in set(parts) - set(paths) if not any((ROOT / "adjoint").rglob(part))] == []
 
 
 def anchors_of(page):
