@@ -7,6 +7,7 @@ import inspect
 import linecache
 import operator
 import os
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from adjoint.compiler import Settings
 from adjoint.errors import MissingBackend, NotStatic, Position, UsageError
 from adjoint.frontend.callees import Derived, is_jitted, name_of, underlying
 from adjoint.runtime import arrays, trees
+from adjoint.runtime.interrupts import interrupts_held
 
 ANALYSES_OFF = NotStatic("the analyses are switched off")
 POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
@@ -41,9 +43,10 @@ def settings_for(f: Any, backend: str | None, parallel: Any = False) -> Settings
         raise UsageError(f'backend must be "numpy" or "numba", not {backend!r}')
     if parallel and backend != "numba":
         raise UsageError('parallel=True needs backend="numba"')
-    if backend == "numba":
+    if backend == "numba" and sys.modules.get("numba") is None:
         try:
-            importlib.import_module("numba")
+            with interrupts_held():
+                importlib.import_module("numba")
         except ImportError as error:
             message = 'backend="numba" needs Numba, which is not installed: run `pip install numba`'
             raise MissingBackend(message) from error

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.runtime import trees
+from adjoint.runtime.interrupts import interrupts_held
 
 DECLINED: Any = object()
 """An adapter's answer for a function that is to be differentiated through its source."""
@@ -33,7 +34,8 @@ ADAPTERS = {
 def adapter_for(module: str | None) -> Any:
     for library, name in ADAPTERS.items():
         if f"{module}.".startswith(f"{library}."):
-            return importlib.import_module(f"adjoint.dispatch.science.{name}")
+            with interrupts_held():
+                return importlib.import_module(f"adjoint.dispatch.science.{name}")
     return None
 
 

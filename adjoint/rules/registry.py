@@ -17,7 +17,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from adjoint.runtime.locks import COMPILING
+from adjoint.runtime.locks import collector_paused
 
 Formula: TypeAlias = Callable[..., Any]
 F = TypeVar("F", bound=Formula)
@@ -134,7 +134,7 @@ def key_of(function: Any) -> Any:
 def load_families() -> None:
     for library in FAMILIES:
         if library not in _loaded and library in sys.modules:
-            with COMPILING:
+            with collector_paused():
                 if library not in _loading:  # a rule file may look a rule up
                     _load(library)
 

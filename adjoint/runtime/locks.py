@@ -10,6 +10,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from adjoint.runtime.interrupts import interrupts_held
+
 
 def fork_safe_lock() -> Any:
     """A re-entrant lock that `fork` waits for: a child would inherit it from a thread that it does not have."""
@@ -26,7 +28,7 @@ COMPILING = fork_safe_lock()
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
     """Holds `COMPILING`. Collections find little while code loads or an IR grows, and take quadratic time."""
-    with COMPILING:
+    with COMPILING, interrupts_held():
         was_enabled, filters = gc.isenabled(), warnings.filters
         try:
             gc.disable()

@@ -20,6 +20,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
 from adjoint.backends.native import cache
+from adjoint.runtime.interrupts import interrupts_held
 
 # NumPy's infinities and NaNs rather than Python's exceptions. A kernel checks its own indices.
 OPTIONS: dict[str, Any] = {
@@ -86,6 +87,7 @@ def _key(function: Any, signature: Any, codegen: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+@interrupts_held()
 def compiled(function: Any, takes: tuple[str, ...]) -> Any:
     """A Numba function that takes just the one signature."""
     signature, is_parallel = (

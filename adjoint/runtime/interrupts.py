@@ -1,0 +1,36 @@
+"""Keeps Ctrl-C out of imports and of Numba's compiler, which it would leave broken for the rest of the process."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+from collections.abc import Iterator
+from typing import Any
+
+
+class _Holder:
+    """A signal handler that keeps the first press for later, and passes any more on."""
+
+    def __init__(self, handler: Any) -> None:
+        self.handler, self.is_pressed = handler, False
+
+    def __call__(self, *signal_and_frame: Any) -> None:
+        self.is_pressed = not self.is_pressed
+        if not self.is_pressed:
+            self.handler(*signal_and_frame)
+
+
+@contextlib.contextmanager
+def interrupts_held() -> Iterator[None]:
+    """Ctrl-C takes effect when the block ends, or when it is pressed again."""
+    holder = _Holder(signal.getsignal(signal.SIGINT))
+    try:
+        if callable(holder.handler) and not isinstance(holder.handler, _Holder):
+            with contextlib.suppress(ValueError):  # only the main thread gets signals
+                signal.signal(signal.SIGINT, holder)
+        yield
+    finally:
+        if signal.getsignal(signal.SIGINT) is holder:
+            signal.signal(signal.SIGINT, holder.handler)
+        if holder.is_pressed:
+            signal.raise_signal(signal.SIGINT)
