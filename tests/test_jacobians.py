@@ -248,6 +248,17 @@ def test_a_pattern_that_does_not_fit():
         jacobian(broyden, sparsity=np.eye(5) + np.eye(5, k=1) + np.eye(5, k=2))(np.ones(5))
 
 
+@every_mode
+def test_an_omitted_entry_that_falls_on_another(operator, analyses):
+    def f(x):
+        return x**2 + np.array([0.1, 0, 0]) * x[2]
+
+    with pytest.raises(adjoint.AdjointError, match="leaves out"):
+        operator(f, sparsity=np.eye(3))(np.ones(3))
+    found = operator(f, sparsity=np.eye(3) + np.eye(3, k=2))(np.ones(3, np.float32))
+    assert_allclose(found.toarray(), 2 * np.eye(3) + 0.1 * np.eye(3, k=2), 1e-6)
+
+
 def test_they_pickle():
     for operator in (jacfwd, jacrev, jacobian, hessian):
         assert_allclose(pickle.loads(pickle.dumps(operator(rosenbrock)))(X), operator(rosenbrock)(X))

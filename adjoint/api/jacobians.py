@@ -100,21 +100,22 @@ class Jacobian(Partials):
     def sparse(self, at: Linearisation, sparsity: Sparsity) -> Any:
         sparsity.check_size(1, at.inputs.size)
         if sparsity.mode == "jvp":
-            compressed = at.push(sparsity.seeds, sparsity.count)
+            compressed = at.push(sparsity.seeds, sparsity.count + 1)
             sparsity.check_size(0, at.outputs.size)
         else:
             pull = at.primal()
             sparsity.check_size(0, at.outputs.size)
-            compressed = pull(sparsity.seeds, sparsity.count)
+            compressed = pull(sparsity.seeds, sparsity.count + 1)
         leaves = [*at.inputs.leaves, *at.outputs.leaves]
         if any(leaf.is_complex for leaf in leaves):
             where = [arguments.position_of(self.function)]
             raise Refusal(
                 "a sparse Jacobian has complex numbers", "split them into real and imaginary parts.", where
             )
-        return sparsity.recover(
-            at.run, compressed, np.result_type(np.float16, *(x.dtype for x in at.inputs.leaves))
-        )
+        precision = max((float(np.finfo(leaf.dtype).eps) for leaf in leaves), default=0.0)
+        sparsity.check_complete(compressed, precision, is_exact=at.compile(sparsity.mode))
+        dtype = np.result_type(np.float16, *(leaf.dtype for leaf in at.inputs.leaves))
+        return sparsity.recover(at.run, compressed, dtype)
 
 
 class Hessian(Jacobian):

@@ -12,6 +12,8 @@ from adjoint.errors import MissingBackend, UsageError
 
 ROUNDING = 64
 """An entry outside the pattern counts as zero below this many roundings of the largest one."""
+EXACT, INEXACT = 1e-5, 1e-2
+"""The probe may be off by this share of a row. Code that is not specialised may hold a solver, with its tolerance."""
 
 
 def colour_columns(pattern: Any) -> np.ndarray:
@@ -52,10 +54,16 @@ class Sparsity:
         is_forward = self.mode == "jvp"
         self.colours = colour_columns(self.pattern.tocsc() if is_forward else self.pattern.T.tocsc())
         self.count = int(self.colours.max(initial=0)) + 1
-        self.places = (self.colours[columns], rows) if is_forward else (self.colours[rows], columns)
+        self.probe = np.random.default_rng(0).uniform(-1, 1, len(self.colours))
+        seeded, found = (columns, rows) if is_forward else (rows, columns)
+        self.places, self.weights = (self.colours[seeded], found), self.probe[seeded]
 
     def seeds(self, start: int, stop: int) -> np.ndarray:
-        return (self.colours == np.arange(start, stop)[:, None]).astype(float)
+        """One for each of the `count` colours, and then a random probe for what the pattern leaves out."""
+        seeds = (self.colours == np.arange(start, stop)[:, None]).astype(float)
+        if stop > self.count:
+            seeds[-1] = self.probe
+        return seeds
 
     def check_size(self, axis: int, size: int) -> None:
         if self.pattern.shape[axis] != size:
@@ -63,16 +71,23 @@ class Sparsity:
             raise UsageError(f"sparsity has shape {self.pattern.shape}, but {what} {size} real element(s)")
 
     def recover(self, run: Callable[..., Any], compressed: np.ndarray, dtype: Any) -> Any:
-        self.check_rest_is_zero(compressed, dtype)
         entries = run(np.asarray, run(operator.getitem, compressed, self.places), dtype)
         structure = self.pattern.indices.copy(), self.pattern.indptr.copy()
         return run(type(self.pattern), (entries, *structure), shape=self.pattern.shape)
 
-    def check_rest_is_zero(self, compressed: np.ndarray, dtype: Any) -> None:
-        """Costs no further tangent, and so misses an entry that falls on another one of its colour."""
-        rest = np.abs(compressed)
-        noise = ROUNDING * np.finfo(dtype).eps * rest[np.isfinite(rest)].max(initial=0)
+    def check_complete(self, compressed: np.ndarray, precision: float, is_exact: bool) -> None:
+        """An entry outside the pattern shows in its colour, or else falls on another and shows in the probe."""
+        rest = np.abs(compressed[:-1])
+        noise = ROUNDING * precision * rest[np.isfinite(rest)].max(initial=0)
+        lines, length = self.places[1], compressed.shape[1]
+        sizes = np.bincount(lines, rest[self.places], length)
         rest[self.places] = 0
-        if (found := np.argwhere(rest > noise)).size:
-            line = f"{'row' if self.mode == 'jvp' else 'column'} {found[0, 1]}"
+        tolerance = max(3 * precision**0.5, EXACT if is_exact else INEXACT)
+        with np.errstate(all="ignore"):
+            error = np.abs(
+                compressed[-1] - np.bincount(lines, compressed[self.places] * self.weights, length)
+            )
+            is_wrong = (rest > noise).any(0) | (error > tolerance * sizes + noise)
+        if is_wrong.any():
+            line = f"{'row' if self.mode == 'jvp' else 'column'} {is_wrong.argmax()}"
             raise UsageError(f"sparsity leaves out an entry that is not zero, in {line}")
