@@ -21,6 +21,7 @@ from adjoint.specialize.interpreter import calls as static
 
 TOLERANCE, MOST_ITERATIONS = 1e-12, 100_000
 ROUNDINGS = 16
+FORGOTTEN = 1e-6
 
 
 def _largest(parts: Any) -> float:
@@ -34,7 +35,8 @@ def fixed_point(
 
     x is a number, an array, or a container of those. The derivative is that of the solution, by the parameters
     and by whatever else `step` reads, and needs no memory per iteration. If either the iteration or its
-    derivative does not converge in `max_iter` steps, that is an `AdjointError`.
+    derivative does not converge in `max_iter` steps, that is an `AdjointError`. So is a solution that depends
+    on a differentiated x0.
     """
     x, peak, change = trees.to_floats(x0) if trees.is_integers(x0) else x0, 0.0, np.inf
     for count in range(1, max_iter + 1):
@@ -79,6 +81,21 @@ def _push_step(t: list[Any], seeds: list[Any], by_state: Any, solution: list[Any
     return [a + b for a, b in zip(seeds, jvp(by_state, (solution,), (t,))[1])]
 
 
+def _forgets_its_start(
+    by_state: Any, solution: list[Any], tol: float = TOLERANCE, max_iter: int = MOST_ITERATIONS
+) -> bool:
+    """Whether steps shrink a change of x away. They do not if they conserve something, or only normalise x."""
+    pullback, random = vjp(by_state, solution)[1], np.random.default_rng(0)
+    w = [random.uniform(1, 2, np.shape(x)) for x in solution]
+    for _ in range(max_iter):
+        w, before = pullback(w)[0], w
+        if not (size := _largest(w)) > max(tol, FORGOTTEN):
+            return True
+        if _largest(map(operator.sub, w, before)) <= FORGOTTEN * size:
+            break
+    return False
+
+
 def _refilled(form: Any, parts: list[Any]) -> Any:
     remaining = iter(parts)
     return trees.map_leaves(lambda x: next(remaining) if trees.is_inexact(x) else x, form)
@@ -97,10 +114,15 @@ def _implicitly(calls: Calls, _: Any, step: Any, x0: Any, *params: Any, **option
     """
     run = calls.run
     found = run(fixed_point, step, x0, *params, **options)
-    if not calls.store.reaches(step, params):
+    if not calls.store.reaches(step, params, x0):
         return found
     solution = [run(np.copy, x) if isinstance(x, np.ndarray) else x for x in floats_in(found)]
     by_state = functools.partial(_step_of_floats, step, trees.map_leaves(arrays.snapshot, found), params)
+    if calls.store.reaches(x0) and not _forgets_its_start(by_state, solution, **options):
+        cause = f"the fixed point of {name_of(step)} depends on its start, which is differentiated"
+        calls.refuse(cause, "write the iteration as a loop, or start from `stop_gradient(x0)`.")
+    if not calls.store.reaches(step, params):
+        return found
     application = Application(calls, "`fixed_point`", [calls.apply(by_state, solution)], {})
     result, outputs = application.result(found)
     if isinstance(calls, Forward):

@@ -58,6 +58,30 @@ def test_a_second_derivative_needs_only_a_continuous_first():
     assert fixed(0.4) == pytest.approx(0.5)
 
 
-def test_a_remainder_jumps():
+@pytest.mark.parametrize(
+    "step",
+    [lambda t, k: (t + k) % 1, lambda t, k: (t - k) / abs(t - k), lambda t, k: np.arctan2(t - k, -1.0)],
+)
+def test_jumps_that_no_comparison_makes(step):
     with pytest.raises(adjoint.AdjointError, match="jumps"):
-        adjoint.grad(lambda k: quad(lambda t: (t + k) % 1, 0, 1)[0])(0.25)
+        adjoint.grad(lambda k: quad(step, 0, 1, (k,))[0])(0.3)
+
+
+@pytest.mark.parametrize(
+    ("solver", "ramp"),
+    [
+        ("quad", lambda t, k: np.sqrt((t - k) ** 2)),
+        ("quad", lambda t, k: np.arccos(np.cos(t - k))),
+        ("odeint", lambda t, k: ((t - k) * (t - k)) ** 0.5),
+    ],
+)
+def test_the_kink_of_a_root_stops_a_second_derivative(solver, ramp):
+    with pytest.raises(adjoint.AdjointError, match="kink"):
+        adjoint.hessian(lambda k: SOLVERS[solver](ramp, k))(0.3)
+
+
+def test_smooth_roots_and_quotients_pass():
+    curvature = adjoint.hessian(lambda k: SOLVERS["quad"](lambda t, k: np.sqrt((t - k) ** 2 + 0.01), k))
+    assert curvature(0.3) == pytest.approx(0.7 / 0.5**0.5 + 0.3 / 0.1**0.5)
+    slope = adjoint.grad(lambda k: SOLVERS["quad"](lambda t, k: (t - k) / (1 + abs(t - k)), k))
+    assert slope(0.3) == pytest.approx(-0.7 / 1.7 - 0.3 / 1.3)

@@ -67,7 +67,7 @@ def fit(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         fail(calls, [x := held(calls, x)], cause, "remove the redundant ones, or regularise the fit.")
     elif np.any(report.get("active_mask")):
         cause = f"`{name}` has stopped on a bound"
-        fail(calls, [x := held(calls, x)], cause, "hold that unknown fixed, and fit the others.")
+        fail(calls, [x := held(calls, x)], cause, roots.ON_A_BOUND)
     else:
         slope = roots.Slope(residuals.cost, name)
         x = roots.settled(calls, name, slope, (), x, converged, given, surroundings)

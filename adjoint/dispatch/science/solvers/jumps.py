@@ -21,19 +21,9 @@ from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.science.solvers.callbacks import Callback, Direction
 from adjoint.rules.registry import Rule, available
 from adjoint.runtime.language import sorted_order
+from adjoint.runtime.products import divide
 from adjoint.runtime.special import real_sign
 
-NAMES = """lt le gt ge less less_equal greater greater_equal sign signbit floor ceil trunc rint round floordiv
-    floor_divide searchsorted digitize argmax argmin"""
-SWITCHES = {
-    id(f)
-    for f in (
-        int,
-        round,
-        real_sign,
-        *(f for module in (operator, np, math) for f in available(module, NAMES)),
-    )
-}
 Outcome = Callable[..., Any]
 
 
@@ -47,14 +37,25 @@ def _by_name(*entries: tuple[str, Outcome]) -> dict[int, Outcome]:
 
 
 # Each tells, from a call's result and arguments, on which smooth piece of the function it is.
-STEPS = dict.fromkeys(SWITCHES, lambda ans, *_: ans) | _by_name(
-    ("heaviside", lambda ans, x, *_: np.signbit(x)),
+STEPS = _by_name(
+    ("lt le gt ge less less_equal greater greater_equal sign signbit int", lambda ans, *_: ans),
+    (
+        "floor ceil trunc rint round floordiv floor_divide searchsorted digitize argmax argmin",
+        lambda ans, *_: ans,
+    ),
+    ("heaviside arctan2 atan2", lambda ans, x, *_: np.signbit(x)),
+    ("angle", lambda ans, z, *_: np.signbit(np.imag(z))),
     ("copysign", lambda ans, x, y, *_: np.signbit(y)),
     ("mod remainder fmod divmod", lambda ans, x, y, *_: np.floor_divide(x, y)),
 )
-KINKS = STEPS | _by_name(
+STEPS[id(real_sign)] = lambda ans, *_: ans
+SIGNS = STEPS | _by_name(
     ("abs absolute fabs norm", lambda ans, x, *_: np.signbit(np.real(x))),
     ("hypot", lambda ans, *sides: np.signbit(np.broadcast_arrays(*sides))),
+)
+"""For a callback that divides: `v / abs(v)` is a step too."""
+DIVISIONS = {id(f) for f in (operator.truediv, np.divide, np.reciprocal, divide)}
+KINKS = SIGNS | _by_name(
     ("copysign", lambda ans, x, y, *_: np.signbit(x) ^ np.signbit(y)),
     ("maximum minimum fmax fmin clip", lambda ans, x, *_: np.sign(ans - np.asarray(x))),
     ("max min amax amin nanmax nanmin", lambda ans, x, *_: np.isin(x, ans)),
@@ -62,6 +63,14 @@ KINKS = STEPS | _by_name(
     ("interp", lambda ans, x, knots=(), *_: np.searchsorted(knots, x)),
 )
 KINKS[id(sorted_order)] = lambda ans, *_: ans  # `sorted`, once it is compiled
+ROOTS = _by_name(
+    ("sqrt std arcsin arccos arccosh asin acos acosh", lambda *_: True),
+    ("pow power float_power", lambda x, y, *_: np.any(np.real(y) % 1)),
+)
+"""Whether a call has a kink where its argument touches the end of the domain, as in `sqrt(x**2)`.
+
+No test shows that. But the argument turns back there, so the slope of the result changes sign.
+"""
 SMALLEST_JUMP = 1e-3
 """As a share of the largest value."""
 HALVINGS, MOST_SWITCHES = 30, 16
@@ -85,14 +94,22 @@ class Listener(Forward):
     def __init__(self, callback: Callback, heard: dict[int, Outcome]) -> None:
         super().__init__(dataclasses.replace(callback.machinery.settings, analyses=False), None)
         self.heard, self.spells_out_tests = heard, heard is KINKS
+        self.hears_roots = is_derivative(callback)
         self.outcomes: list[bytes] = []
 
     def by_rule(self, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         result = super().by_rule(rule, f, args, kwargs)
-        deciding = args[1:] if f in (np.copysign, math.copysign) and self.heard is STEPS else args
+        deciding = args[1:] if f in (np.copysign, math.copysign) and self.heard is not KINKS else args
         if id(f) in self.heard and self.store.reaches(deciding):
             self.outcomes.append(np.asarray(self.heard[id(f)](result, *args)).tobytes())
+        elif self.hears_roots and id(f) in ROOTS and ROOTS[id(f)](*args):
+            self.outcomes.append(np.asarray(np.real(self.tangent(result)) < 0).tobytes())
         return result
+
+
+def _generic(shape: Any) -> np.ndarray:
+    """A direction in which nothing cancels by design."""
+    return np.random.default_rng(0).uniform(1, 2, shape)
 
 
 class Sight(NamedTuple):
@@ -110,14 +127,14 @@ class Search:
         self.callback, self.heard, self.inputs_at = callback, heard, inputs_at
         self.seen: list[Sight] = []
         if callback.applied is None or not callback.applied.isdisjoint(heard):
-            self.still = Direction(callback, np.zeros(callback.size))
+            self.direction = Direction(callback, _generic(callback.size))
             self.seen = [self.look(place) for place in places()]
 
     def look(self, place: Any) -> Sight:
         listener, inputs = Listener(self.callback, self.heard), self.inputs_at(place)
-        self.callback.seed(listener, [self.still])
+        self.callback.seed(listener, [self.direction])
         if (state := self.callback.state_in(inputs)) is not None:
-            listener.put(state, 0)
+            listener.put(state, _generic(np.shape(state)))
         with np.errstate(all="ignore"):
             return Sight(place, listener.outcomes, self.callback.call(listener, inputs))
 
@@ -138,7 +155,9 @@ class Search:
 def has_moving_jump(
     callback: Callback, places: Callable[[], Any], inputs_at: Callable[[Any], list[Any]]
 ) -> bool:
-    search = Search(callback, KINKS if is_derivative(callback) else STEPS, places, inputs_at)
+    may_divide = callback.applied is None or not callback.applied.isdisjoint(DIVISIONS)
+    heard = KINKS if is_derivative(callback) else SIGNS if may_divide else STEPS
+    search = Search(callback, heard, places, inputs_at)
     if not search.seen:
         return False
     with np.errstate(all="ignore"):

@@ -64,7 +64,7 @@ class Problem:
         if self.is_nested or (calls.store.reaches(times) and varies(calls.outer, times) and not is_dense):
             y = self.to_higher_order(calls, y, fixed_times)
         elif sensitivities.size and sensitivities.span[0] != sensitivities.span[1]:
-            y = calls.apply(linearised, self.parameters, y, AtTimes(sensitivities, fixed_times, is_dense))
+            y = calls.apply(linearised, self.parameters, y, AtTimes(sensitivities, fixed_times, y, is_dense))
         elif sensitivities.size > sensitivities.count:
             calls.refuse("an ODE is solved over no time at all", "use its initial state instead.")
         if calls.store.reaches(times):
@@ -85,6 +85,7 @@ class Problem:
             )
         with self.surroundings.restored():
             every = sensitivities.along(calls.run, np.diag(sensitivities.scales), t_eval=times)["y"]
+        sensitivities.check_follows(every[: len(y)], y)
         matrix = calls.run(np.reshape, every[len(y) :], (sensitivities.size, -1))
         steps = calls.apply(np.divide, change(calls, self.parameters), sensitivities.scales)
         return calls.apply(

@@ -20,6 +20,8 @@ from adjoint.runtime import trees
 ON_SCALARS = {"brentq", "brenth", "bisect", "ridder", "toms748", "newton"}
 SOLVERS = {*ON_SCALARS, "root_scalar", "fsolve", "root", "fixed_point"}
 TOLERANCES = "tol xtol rtol fatol ftol xatol".split()
+LARGEST_CONDITION = 1e15
+ON_A_BOUND = "hold that unknown fixed, and solve for the others."
 
 
 class First:
@@ -94,48 +96,77 @@ def settled(
     given: Any,
     surroundings: Surroundings,
 ) -> Any:
-    """A solver's `x`, with the derivative of the root of `function` that it is."""
+    """A solver's `x`, with the derivative of the root of `function` that it is. `given` are its arguments."""
     x = take(calls, held(calls, x), () if not isinstance(x, np.ndarray) else ...)
     if not converged:
         fail(calls, [x], f"`{name}` did not converge", "give it a better start, or more iterations.")
-    elif calls.store.reaches(function, extra):
-        settings = given | (given.get("options") or {})
-        tolerance = max([1e-4, *(float(settings.get(key) or 0) for key in TOLERANCES)])
-        x = with_derivative(calls, name, function, extra, x, tolerance, surroundings)
-    return x
-
-
-def with_derivative(
-    calls: Calls, name: str, function: Any, extra: Any, x: Any, tolerance: float, surroundings: Surroundings
-) -> Any:
+        return x
+    if not calls.store.reaches(function, extra):
+        return x
     if np.iscomplexobj(x):
         calls.refuse(f"`{name}` finds a complex root", "solve for its real and imaginary parts with `root`.")
     callback = Callback(calls, function, extra, [x], 0, surroundings)
     residual = calls.apply(np.ravel, callback.call(calls, [calls.run(np.multiply, x, 1.0)]))
     if residual.size != np.size(x):
         calls.refuse(f"`{name}` has more equations than unknowns", "solve the normal equations instead.")
-    if name in ON_SCALARS or name == "root_scalar":  # the equations do not mix, even if there are many
-        along = [(Direction(callback, np.zeros(callback.size)), np.ones_like(x)[()])]
-        divide: Any = _divide
-        slope = calls.run(np.ravel, callback.push(calls.outer, [x], along)[1][0])
-    else:
-        slope, divide = callback.jacobian(calls.outer, [x]), np.linalg.solve
-
-    with np.errstate(all="ignore"):
-        try:
-            step = divide(slope, np.asarray(residual))
-        except np.linalg.LinAlgError:
-            step = np.inf
-    if not np.all(np.abs(step) <= 10 * tolerance * (1 + np.abs(np.ravel(x)))) or not np.isfinite(slope).all():
-        cause = f"`{name}` has stopped where there is no root or interior minimum, or a singular Jacobian"
-        fail(calls, [x], cause, "check that the function is smooth there, and that the solution is isolated.")
+    slope = _diagonal_slope(calls, callback, x) if name in (*ON_SCALARS, "root_scalar") else None
+    slope = callback.jacobian(calls.outer, [x]) if slope is None else slope
+    if fault := _fault(name, np.ravel(x), _newton_step(slope, residual), given):
+        fail(calls, [x], *fault)
         return x
-    zeros = calls.apply(np.reshape, calls.apply(divide, slope, change(calls, residual)), np.shape(x))
+    zeros = calls.apply(np.reshape, calls.apply(_divide, slope, change(calls, residual)), np.shape(x))
     return calls.apply(np.subtract, x, zeros)
 
 
+def _diagonal_slope(calls: Calls, callback: Callback, x: Any) -> Any:
+    """The Jacobian as a vector, unless the equations mix: `newton` takes many, and assumes that they do not."""
+    still, weights = (
+        Direction(callback, np.zeros(callback.size)),
+        np.random.default_rng(0).random(np.shape(x)),
+    )
+    along = [np.ones_like(x)[()], *([weights] if np.size(x) > 1 else [])]
+    slope, *weighted = callback.push(calls.outer, [x], [(still, tangent) for tangent in along])[1]
+    if weighted and not np.allclose(np.ravel(weighted), np.ravel(slope) * np.ravel(weights), 1e-6, 0):
+        return None
+    return calls.run(np.ravel, slope)
+
+
+def _newton_step(slope: np.ndarray, residual: np.ndarray) -> Any:
+    """It is not finite if the Jacobian is singular, even just to rounding, whatever the units of the unknowns."""
+    with np.errstate(all="ignore"):
+        if slope.ndim == 1:
+            return np.where(np.isfinite(slope), residual / slope, np.inf)
+        balanced = slope / np.max(np.abs(slope), 1, keepdims=True)
+        balanced = balanced / np.max(np.abs(balanced), 0)
+        is_regular = np.isfinite(balanced).all() and np.linalg.cond(balanced, 1) < LARGEST_CONDITION
+        return np.linalg.solve(slope, residual) if is_regular else np.inf
+
+
+def _fault(name: str, x: np.ndarray, step: Any, given: Any) -> tuple[str, str] | None:
+    """Why x is not the root that one more Newton step would reach, and the way out."""
+    settings = given | (given.get("options") or {})
+    tolerance = max([1e-4, *(float(settings.get(key) or 0) for key in TOLERANCES)])
+    if not np.all(np.abs(step) <= 10 * tolerance * (1 + np.abs(x))):
+        cause = f"`{name}` has stopped where there is no root or interior minimum, or a singular Jacobian"
+        return cause, "check that the function is smooth there, and that the solution is isolated."
+    low, high = _limits(name, given.get("bounds"))
+    if np.any((x - step < low) | (x - step > high)):
+        return f"`{name}` has stopped on a bound", ON_A_BOUND
+    return None
+
+
+def _limits(name: str, bounds: Any) -> tuple[Any, Any]:
+    """NaN where there is none. `minimize` takes a pair for each unknown, and the other solvers one pair."""
+    if bounds is None:
+        return np.nan, np.nan
+    if hasattr(bounds, "lb"):
+        return bounds.lb, bounds.ub
+    low, high = ([np.ravel(x)[0] for x in side] for side in zip(*bounds)) if name == "minimize" else bounds
+    return np.array(low, float), np.array(high, float)
+
+
 def _divide(slope: Any, residual: Any) -> Any:
-    return residual / slope
+    return residual / slope if slope.ndim == 1 else np.linalg.solve(slope, residual)
 
 
 def repacked(calls: Calls, name: str, result: Any, x: Any) -> Any:

@@ -27,6 +27,12 @@ ADJOINT_COST = 4
 """Of one adjoint solve, in forward sensitivities."""
 FAILED = "the equations for the derivative of an ODE's solution could not be solved"
 WAY_OUT = "check that the right-hand side has a finite derivative along the solution, or try a stiff method."
+DRIFT, SMALLEST_DRIFT = 1e4, 0.01
+"""Two solves of one ODE may differ by this many tolerances, or by this share of a state."""
+DRIFTED = (
+    "the ODE has another solution when it is solved again for its derivative: it has a short pulse, or is chaotic",
+    "limit the step with `max_step` or `hmax`, solve it piece by piece, or tighten the tolerances.",
+)
 
 
 class Rate:
@@ -123,8 +129,9 @@ class Sensitivities(Sealed):
         start = run(np.concatenate, [self.y0, *starts])
         return self.solve(run, Augmented(self.rate, directions), self.span, start, atol, jacobian, **more)
 
-    def tangents(self, directions: np.ndarray, times: np.ndarray, is_dense: bool) -> np.ndarray:
+    def tangents(self, directions: np.ndarray, at: AtTimes) -> np.ndarray:
         """By direction, state and time."""
+        times, is_dense = at.times, at.is_dense
         key = directions.tobytes(), is_dense or times.tobytes()
         if key not in self.solved:
             with self.surroundings.restored():
@@ -138,23 +145,36 @@ class Sensitivities(Sealed):
                 self.solved.clear()
             self.solved[key] = found
         found = self.solved[key](times) if is_dense else self.solved[key]
-        return found.reshape(-1, len(self.y0), len(times))[1:]
+        found = found.reshape(-1, len(self.y0), len(times))
+        self.check_follows(found[0], at.solution)
+        return found[1:]
 
-    def push(self, tangent: np.ndarray, times: np.ndarray, is_dense: bool) -> np.ndarray:
+    def check_follows(self, states: np.ndarray, solution: np.ndarray) -> None:
+        """Our solves take steps of their own, which may pass over a pulse that the user's has met."""
+        share = max(SMALLEST_DRIFT, DRIFT * self.options["rtol"])
+        drift = np.max(np.abs(states - solution), 1) - DRIFT * self.options["atol"]
+        if np.any(drift > share * np.max(np.abs(solution), 1)):
+            with self.surroundings.restored():  # a state may be small just at these times
+                sizes = np.max(np.abs(np.hstack([solution, self.path(self.path.ts)])), 1)
+            if np.any(drift > share * sizes):
+                refuse(*DRIFTED)
+
+    def push(self, tangent: np.ndarray, at: AtTimes) -> np.ndarray:
         if 1 < self.expected_pushes and self.size < 2 * self.expected_pushes:  # one solve serves them all
-            every = self.tangents(np.diag(self.scales), times, is_dense)
+            every = self.tangents(np.diag(self.scales), at)
             return matrix_times(tangent / self.scales, every.reshape(self.size, -1)).reshape(every.shape[1:])
         size = np.max(np.abs(np.nan_to_num(tangent)) / self.scales) or 1.0
-        return size * self.tangents(tangent[None] / size, times, is_dense)[0]
+        return size * self.tangents(tangent[None] / size, at)[0]
 
-    def pull(self, cotangent: np.ndarray, times: np.ndarray, is_dense: bool) -> np.ndarray:
+    def pull(self, cotangent: np.ndarray, at: AtTimes) -> np.ndarray:
         if not cotangent.any():
             return np.zeros(self.size)
         self.pulls += 1
         if self.size > max(FEW, ADJOINT_COST * self.pulls) and not np.iscomplexobj(self.y0):
             with self.surroundings.restored():
-                return self.pull_by_adjoint(cotangent, times)
-        every = self.tangents(np.diag(self.scales), times, is_dense)
+                self.check_follows(self.path(at.times), at.solution)
+                return self.pull_by_adjoint(cotangent, at.times)
+        every = self.tangents(np.diag(self.scales), at)
         return np.real(matrix_times(every.reshape(self.size, -1), cotangent.ravel())) / self.scales
 
     @functools.cached_property
@@ -191,6 +211,14 @@ class Sensitivities(Sealed):
 class AtTimes(Sealed):
     """The linear map from a change of the parameters to that of the solution at some times."""
 
-    def __init__(self, sensitivities: Sensitivities, times: np.ndarray, is_dense: bool) -> None:
-        self.push = functools.partial(sensitivities.push, times=times.copy(), is_dense=is_dense)
-        self.pull = functools.partial(sensitivities.pull, times=times.copy(), is_dense=is_dense)
+    def __init__(
+        self, sensitivities: Sensitivities, times: np.ndarray, solution: np.ndarray, is_dense: bool
+    ) -> None:
+        self.sensitivities, self.is_dense = sensitivities, is_dense
+        self.times, self.solution = times.copy(), solution.copy()
+
+    def push(self, tangent: np.ndarray) -> np.ndarray:
+        return self.sensitivities.push(tangent, self)
+
+    def pull(self, cotangent: np.ndarray) -> np.ndarray:
+        return self.sensitivities.pull(cotangent, self)
