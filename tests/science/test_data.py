@@ -67,6 +67,15 @@ PROGRAMS = {
         TABLE.apply(lambda row: row.x * p[row["n"]], axis=1).sum() + sum(v * v for v in TABLE.x * p)
     ),
     "nullable": lambda p: (TABLE.y.astype("Float64") * p[0]).sum(),
+    "converted": lambda p: (
+        FEATURES.assign(r=p, k=p * 1.1).astype({"n": float, "k": int}).values.T
+        * (TABLE.x * p).astype(bool).values
+    ),
+    "options": lambda p: (
+        TABLE.assign(r=p).sum(axis="rows", numeric_only=True).values
+        + (FEATURES * p[1]).clip(TABLE.x * p, axis=0).diff(1, 1).n.values
+        + (TABLE.x * p).pct_change(fill_method=None).fillna(0).values
+    ),
     "columns": new_columns,
     "groups": grouped,
     "array": into_an_array,
@@ -85,6 +94,10 @@ def test_pandas(name):
         lambda p: TABLE.assign(r=p).set_index("r").index.values,
         lambda p: TABLE.assign(r=p).groupby("r")["x"].sum().index.values,
         lambda p: TABLE.assign(r=p).iloc[0]["r"],
+        lambda p: (TABLE.assign(r=p) * 2).r,
+        lambda p: (TABLE.x * p).astype("Float64"),
+        lambda p: (TABLE.x * p).apply(func=np.sin),
+        lambda p: FEATURES.assign(r=p).sort_values(7, axis=1).values[0],
         lambda p: np.average(p, weights=np.ma.masked_less(X, 0)),
         lambda p: p * np.ma.masked_less(X, 0),
         lambda p: np.ma.masked_less(p, 0),

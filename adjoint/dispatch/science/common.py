@@ -30,6 +30,19 @@ class Operations(dict[str, Operation]):
 
         return decorate
 
+    def run(self, calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Calls `operation(calls, f, *args, **kwargs)`. Arguments that only the library takes are refused."""
+        operation = self[f.__name__]
+        try:
+            bind(operation, (calls, f, *args), kwargs)
+        except TypeError:
+            bind(f, args, kwargs)  # what the library would not take either is the user's own error
+            calls.refuse(
+                f"the rule for `{f.__name__}` does not take these arguments",
+                "pass the first ones by position, and the options by name.",
+            )
+        return operation(calls, f, *args, **kwargs)
+
 
 def levels(calls: Calls | None) -> Iterator[Calls]:
     """A derivative, and those that it is nested in."""

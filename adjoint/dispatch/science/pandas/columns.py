@@ -19,7 +19,9 @@ from adjoint.runtime import trees
 
 TABLES = (pd.Series, pd.DataFrame, pd.Index, pd.api.extensions.ExtensionArray)
 WAY_OUT = "take `.to_numpy()` first, and write this step with NumPy."
+FLOAT_COLUMNS = "keep them in float columns."
 FIRST_LABEL = 2.0**40 + 0.25
+"""Labels count up from a number that no data is likely to hold."""
 
 
 def columns_of(table: Any) -> list[Any]:
@@ -36,6 +38,14 @@ def memory_of(column: Any) -> np.ndarray:
     return view
 
 
+def own_memory(table: Any, k: int) -> np.ndarray:
+    """Takes column k out of the block that it shares with others, which would become active with it."""
+    if table.ndim == 1:
+        return memory_of(table)
+    table.isetitem(k, table.iloc[:, k].to_numpy(copy=True))
+    return memory_of(table.iloc[:, k])
+
+
 def as_array(calls: Calls, x: Any) -> Any:
     """`x`, with an array in place of each table."""
     if type(x) in (list, tuple):
@@ -48,10 +58,12 @@ def as_array(calls: Calls, x: Any) -> Any:
     if array.dtype.kind != "O":
         return array
     if varies(calls, array):
-        calls.refuse(
-            "differentiated values are in a pandas column of dtype object", "keep them in float columns."
-        )
-    return x.to_numpy(float, na_value=np.nan) if hasattr(x, "iloc") else array
+        calls.refuse("differentiated values are in a pandas column of dtype object", FLOAT_COLUMNS)
+    try:
+        return x.to_numpy(float, na_value=np.nan) if hasattr(x, "iloc") else array
+    except (TypeError, ValueError):
+        cause = "differentiated values are computed with a pandas column that holds no numbers"
+        return calls.refuse(cause, "select the numeric columns first.")
 
 
 def like(calls: Calls, values: Any, real: Any, name: str) -> Any:
@@ -120,10 +132,8 @@ class Labels:
             real = real.copy()
             for k, (labels, column) in enumerate(zip(columns_of(labelled), columns_of(real))):
                 if is_float(column) and is_float(labels):
-                    if real.ndim == 2 and not labels.equals(column):
-                        real.isetitem(k, column.to_numpy(copy=True))  # or its whole block would become active
-                        column = real.iloc[:, k]
-                    self.fill(memory_of(column), labels.to_numpy())
+                    memory = memory_of(column) if labels.equals(column) else own_memory(real, k)
+                    self.fill(memory, labels.to_numpy())
                 elif not labels.equals(column):
                     self.refuse()
         elif trees.is_inexact(real):

@@ -11,12 +11,23 @@ import pandas as pd
 
 from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.science.common import Operations, named, take, varies
-from adjoint.dispatch.science.pandas.columns import TABLES, WAY_OUT, Labels, as_array, copied, like, moved
+from adjoint.dispatch.science.pandas.columns import (
+    FLOAT_COLUMNS,
+    TABLES,
+    WAY_OUT,
+    Labels,
+    as_array,
+    columns_of,
+    copied,
+    is_float,
+    like,
+    moved,
+    own_memory,
+)
 from adjoint.rules.registry import Rule
 from adjoint.runtime import arrays
 
 OPERATIONS = Operations()
-"""By the name of a function or method: `operation(calls, f, *args, **kwargs)`."""
 defines = OPERATIONS.defines
 
 # They give no floats, or views of the same memory, or floats that are piecewise constant.
@@ -26,6 +37,7 @@ AS_THEY_ARE = set(
     __bool__ __int__ __eq__ __ne__ __lt__ __le__ __gt__ __ge__ eq ne lt le gt ge __floordiv__ __rfloordiv__
     ngroup ngroups cumcount __new__""".split()
 )
+ALONG_ROWS = (1, "columns")
 SHOWING = {"__repr__", "__str__", "to_string"}
 ARITHMETIC = {name: getattr(operator, name) for name in "add sub mul truediv pow mod".split()}
 ARITHMETIC |= {
@@ -55,7 +67,7 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         or ".window" in type(args[0] if args else f).__module__
     ):
         calls.refuse(f"`{name}` of pandas has no derivative rule for these arguments", WAY_OUT)
-    return OPERATIONS[name](calls, f, *args, **kwargs)
+    return OPERATIONS.run(calls, f, args, kwargs)
 
 
 def apply_rule(calls: Calls, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -123,16 +135,31 @@ def items(calls: Calls, f: Any, table: Any) -> Any:
 @defines(
     """copy __copy__ head tail T transpose shift reindex align dropna fillna ffill bfill where mask drop take get
     xs sort_index reset_index set_index set_axis rename to_frame squeeze concat merge join stack unstack pivot
-    astype item repeat"""
+    item repeat"""
 )
 def move(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if f.__name__ == "astype" and np.dtype(named(f, args, kwargs)["dtype"]) != np.float64:
-        return like(calls, as_array(calls, args[0]), f(*args, **kwargs), "astype")
     return moved(calls, f.__name__, f, args, kwargs)
+
+
+@defines("astype")
+def convert(calls: Calls, f: Any, table: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result = f(table, *args, **kwargs).copy()
+    for k, (source, column) in enumerate(zip(columns_of(table), columns_of(result))):
+        if not varies(calls, source.values):
+            continue
+        if is_float(column):
+            calls.apply(operator.setitem, own_memory(result, k), ..., as_array(calls, source))
+        elif column.dtype.kind not in "biu":
+            calls.refuse(
+                f"differentiated values become a pandas column of dtype {column.dtype}", FLOAT_COLUMNS
+            )
+    return result
 
 
 @defines("sort_values")
 def sort_values(calls: Calls, f: Any, table: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if kwargs.get("axis") in ALONG_ROWS:
+        calls.refuse("`sort_values` of pandas sorts the columns", "sort the transpose.")
     order = f(table.reset_index(drop=True), *args, **(kwargs | {"ignore_index": False})).index.to_numpy()
     index = f(table, *args, **kwargs).index
     return moved(calls, "sort_values", lambda x: x.iloc[order].set_axis(index), (table,), {})
@@ -211,7 +238,7 @@ def apply(calls: Calls, f: Any, table: Any, function: Any, /, args: Any = (), **
         return moved(calls, f.__name__, f, (table, function), kwargs)  # a lookup, as of a group's parameter
     if isinstance(table, pd.Series) and callable(function) and not kwargs:
         items = calls.iterate(as_array(calls, table)) if varies(calls, table) else table
-    elif f.__name__ == "apply" and kwargs in ({"axis": 1}, {"axis": "columns"}):
+    elif f.__name__ == "apply" and kwargs in [{"axis": axis} for axis in ALONG_ROWS]:
         items = (calls.apply(operator.getitem, table.iloc, k) for k in range(len(table)))
     else:
         calls.refuse(f"`{f.__name__}` of pandas has no derivative rule for these arguments", WAY_OUT)
@@ -228,7 +255,7 @@ def aligned(calls: Calls, a: Any, b: Any, axis: Any = 1) -> tuple[Any, Any]:
     """As arrays that broadcast as pandas matches labels. A Series meets a DataFrame along `axis`."""
     if isinstance(a, pd.Series) and isinstance(b, pd.DataFrame):
         return aligned(calls, b, a, axis)[::-1]
-    axis = int(axis in (1, "columns", None)) if np.ndim(a) == 2 else 0
+    axis = int(axis in (*ALONG_ROWS, None)) if np.ndim(a) == 2 else 0
     if isinstance(a, (pd.Series, pd.DataFrame)) and isinstance(b, (pd.Series, pd.DataFrame)):
         if not all(map(pd.Index.equals, a.axes if a.ndim == b.ndim else [a.axes[axis]], b.axes)):
             a, b = calls.apply(a.align, b, axis=None if a.ndim == b.ndim else axis)
@@ -261,13 +288,21 @@ def unary(calls: Calls, f: Any, table: Any) -> Any:
 
 @defines("clip")
 def clip(calls: Calls, f: Any, table: Any, lower: Any = None, upper: Any = None, **kwargs: Any) -> Any:
-    values = calls.apply(np.clip, *as_array(calls, (table, lower, upper)))
-    return like(calls, values, f(table, lower, upper, **kwargs), "clip")
+    real = f(table, lower, upper, **kwargs)
+    bounds = [aligned(calls, table, bound, kwargs.get("axis"))[1] for bound in (lower, upper)]
+    return like(calls, calls.apply(np.clip, as_array(calls, table), *bounds), real, "clip")
 
 
 @defines("diff pct_change")
-def difference(calls: Calls, f: Any, table: Any, periods: int = 1, **kwargs: Any) -> Any:
-    before = calls.apply(table.shift, periods, **kwargs)
+def difference(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    given = named(f, args, kwargs)
+    table, options = (
+        given["self"],
+        given.get("kwargs", {}) | {k: given[k] for k in given.keys() & {"axis", "freq"}},
+    )
+    if options.get("freq") is not None or kwargs.get("fill_method") is not None:
+        calls.refuse("`pct_change` of pandas is given `freq` or `fill_method`", "write it with `shift`.")
+    before = calls.apply(table.shift, given["periods"], **options)
     change = calls.apply(operator.sub, table, before)
     return change if f.__name__ == "diff" else calls.apply(operator.truediv, change, before)
 
@@ -291,9 +326,12 @@ def without_nan(calls: Calls, f: Any, x: Any, /, *args: Any, **kwargs: Any) -> A
 @defines(*REDUCTIONS)
 def reduce(calls: Calls, f: Any, table: Any, /, *args: Any, **kwargs: Any) -> Any:
     name, given = f.__name__, named(f, (table, *args), kwargs)
-    axis = {"index": 0, "columns": 1}.get(given["axis"], given["axis"])
+    axis = {"index": 0, "rows": 0, "columns": 1}.get(given["axis"], given["axis"])
     options = {"axis": 0 if table.ndim == 1 else axis} | {key: given[key] for key in given.keys() & {"ddof"}}
-    function, x = getattr(np, name), as_array(calls, table)
+    numbers = table
+    if given.get("numeric_only") and table.ndim == 2:
+        numbers = moved(calls, name, pd.DataFrame.select_dtypes, (table, ["number", "bool"]), {})
+    function, x = getattr(np, name), as_array(calls, numbers)
     values = (
         without_nan(calls, function, x, **options) if given["skipna"] else calls.apply(function, x, **options)
     )
