@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from science.checking import check
 from scipy import interpolate, sparse
-from scipy.sparse.linalg import splu, spsolve
+from scipy.sparse.linalg import norm, splu, spsolve
 
 import adjoint
 
@@ -34,15 +34,56 @@ def test_an_interpolator_sees_the_writes_that_scipys_does(name):
     check(f, X)
 
 
-@pytest.mark.parametrize("solve", [spsolve, lambda a, b: splu(a).solve(b)])
-def test_a_solver_sorts_its_matrix(solve):
-    def f(x, copy=True):
-        a = sparse.csc_array((x * 1, [1, 0, 1], [0, 2, 3]), copy=copy)
-        return (a @ x[:2]).sum() * solve(a, np.array([1.0, 2])).sum() + a.data[0]
+SORTING = {
+    "spsolve": lambda a: spsolve(a, np.array([1.0, 2])),
+    "splu": splu,
+    "sort_indices": lambda a: a.sort_indices(),
+    "abs": abs,
+    "tolil": lambda a: a.tolil(),
+    "count_nonzero": lambda a: a.count_nonzero(),
+    "norm": norm,
+}
 
-    check(f, X)
-    with pytest.raises(adjoint.AdjointError, match="reorders") as caught:
-        adjoint.grad(f)(np.array(X), False)
+
+@pytest.mark.parametrize("rows", [[1, 0, 0, 1], [1, 0, 1, 1]], ids=["unsorted", "duplicates"])
+@pytest.mark.parametrize("name", SORTING)
+def test_sorting_a_matrix_reaches_all_that_shares_its_arrays(name, rows):
+    def f(x):
+        values = np.append(x, x[0] * x[1])
+        a = sparse.csc_array((values, rows, [0, 2, 4]))
+        data, indices, transposed, before = a.data, a.indices, a.T, a @ x[:2]
+        SORTING[name](a)
+        return np.concatenate([values, data * indices, a.data, before, transposed @ x[1:]])
+
+    check(f, X, order=2 if name == "spsolve" else 1)
+
+
+def test_a_matrix_of_triplets_is_sorted_too():
+    def f(x):
+        a = sparse.coo_array((x * x, ([1, 0, 1], [0, 1, 0])))
+        return abs(a).data + a.data
+
+    check(f, X, order=1)
+
+
+def test_a_conversion_that_needs_no_copy_makes_none():
+    def f(x):
+        a = sparse.csr_array(np.outer(x, x))
+        a.astype(float, copy=False).data[0] = 0
+        return a.toarray()
+
+    check(f, X, order=1)
+
+
+def test_values_that_eliminate_zeros_has_moved_are_refused():
+    def f(x, looks=False):
+        a = sparse.csr_array((values := x * [0, 1, 1], [0, 1, 1], [0, 2, 3]))
+        a.eliminate_zeros()
+        return values[0] if looks else (a @ x[:2]).sum()
+
+    check(f, X, order=1)
+    with pytest.raises(adjoint.AdjointError, match="eliminate_zeros") as caught:
+        adjoint.grad(f)(np.array(X), True)
     assert __file__ in str(caught.value)
 
 

@@ -8,14 +8,14 @@ from scipy import sparse
 
 from adjoint.dispatch.adapters import DECLINED
 from adjoint.dispatch.calls import Calls
+from adjoint.dispatch.science.common import Operations
 from adjoint.dispatch.science.sparse import arithmetic, moving
 from adjoint.dispatch.science.sparse.entries import (
-    real,
+    on_copies,
 )
 from adjoint.runtime.sparse import PADDED
 
-OPERATIONS = moving.OPERATIONS | arithmetic.OPERATIONS
-"""By the name of a function or method: `operation(calls, f, *args, **kwargs)`."""
+OPERATIONS = Operations(moving.OPERATIONS | arithmetic.OPERATIONS)
 PROPERTIES = set(
     """shape get_shape ndim dtype nnz getnnz size format getformat row col blocksize keys issparse isspmatrix
     has_sorted_indices has_canonical_format __len__ __repr__ __str__ __contains__""".split()
@@ -31,7 +31,7 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if name in PROPERTIES or name.startswith("isspmatrix_"):
         return f(*args, **kwargs)
     if name in QUESTIONS:
-        return real(f, *args, **kwargs)
+        return on_copies(calls, f, *args, **kwargs)
     if name in THROUGH_SOURCE or f.__module__.endswith("._sputils"):
         return DECLINED
     if name not in OPERATIONS:
@@ -39,7 +39,7 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         calls.refuse(f"`{name}` of scipy.sparse has no derivative rule", way_out)
     if kwargs.get("out") is not None:
         calls.refuse(f"`{name}` of scipy.sparse is given `out`", "leave it out.")
-    result = OPERATIONS[name](calls, f, *args, **kwargs)
+    result = OPERATIONS.run(calls, f, args, kwargs)
     if sparse.issparse(result) and any(PADDED in vars(x) for x in args if sparse.issparse(x)):
         setattr(result, PADDED, True)
     return result

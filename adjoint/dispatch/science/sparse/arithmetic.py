@@ -17,8 +17,8 @@ from adjoint.dispatch.science.sparse.entries import (
     like_dense,
     locate,
     numbered,
+    on_copies,
     pattern_of,
-    real,
     store,
     stored,
     values_of,
@@ -47,8 +47,8 @@ ON_VALUES = {
 
 @defines(" ".join([*ON_VALUES, "power"]))
 def on_values(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> Any:
-    like = real(f, a, *args, **kwargs)
-    if like.dtype.kind not in "fc":
+    like = on_copies(calls, f, a, *args, **kwargs)
+    if like is a or like.dtype.kind not in "fc":
         return like
     if f.__name__ not in ("__neg__", "conjugate", "conj", "real", "imag"):
         a = without_duplicates(calls, a)
@@ -62,7 +62,7 @@ def on_values(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> Any
 
 @defines("__add__ __radd__ __sub__ __rsub__")
 def add(calls: Calls, f: Any, a: Any, b: Any) -> Any:
-    if (like := real(f, a, b)) is NotImplemented:
+    if (like := on_copies(calls, f, a, b)) is NotImplemented:
         return like
     if np.ndim(b) == 0 and not sparse.issparse(b) and varies(calls, b):
         calls.refuse("a differentiated number is added to a sparse matrix", "add it to `.toarray()`.")
@@ -106,14 +106,14 @@ def multiply(calls: Calls, f: Any, a: Any, other: Any) -> Any:
         and (sparse.issparse(other) or np.ndim(other))
     ):
         return product(calls, f, a, other)
-    like = real(f, a, other)
+    like = on_copies(calls, f, a, other)
     op = np.divide if name == "__truediv__" else np.multiply
     return like if like is NotImplemented else scaled(calls, like, op, a, other)
 
 
 @defines("__imul__ __itruediv__")
 def in_place(calls: Calls, f: Any, a: Any, other: Any) -> Any:
-    if (like := real(f, a, other)) is NotImplemented:
+    if (like := on_copies(calls, f, a, other)) is NotImplemented:
         return like
     op = operator.imul if f.__name__ == "__imul__" else operator.itruediv
     return store(
@@ -148,7 +148,7 @@ def product(calls: Calls, f: Any, a: Any, other: Any) -> Any:
     is_reflected = f.__name__.startswith("__r")
     if type(other) is np.ndarray and other.ndim and other.shape[-is_reflected] == a.shape[~is_reflected]:
         like = None  # the commonest case has no surprises to ask SciPy about
-    elif (like := real(f, a, other)) is NotImplemented:
+    elif (like := on_copies(calls, f, a, other)) is NotImplemented:
         return like
     if sparse.issparse(other):
         return sparse_product(calls, like, *((other, a) if is_reflected else (a, other)))
@@ -185,7 +185,7 @@ def dot(calls: Calls, f: Any, a: Any, other: Any) -> Any:
 def power(calls: Calls, f: Any, a: Any, n: Any) -> Any:
     if not sparse.isspmatrix(a):
         return calls.apply(a.power, n)
-    like, result = real(f, a, n), a
+    like, result = on_copies(calls, f, a, n), a
     for _ in range(n - 1):
         result = calls.apply(operator.matmul, result, a)
     return filled(calls, like, *entries(calls, result)) if n else like
@@ -200,13 +200,16 @@ def kron(calls: Calls, f: Any, A: Any, B: Any, format: Any = None) -> Any:
         for k in range(2)
     )
     return filled(
-        calls, real(f, A, B, format), coordinates, calls.apply(np.ravel, calls.apply(np.outer, x, y))
+        calls,
+        on_copies(calls, f, A, B, format),
+        coordinates,
+        calls.apply(np.ravel, calls.apply(np.outer, x, y)),
     )
 
 
 @defines("kronsum")
 def kronsum(calls: Calls, f: Any, A: Any, B: Any, format: Any = None) -> Any:
-    like = real(f, A, B, format)
+    like = on_copies(calls, f, A, B, format)
     first = calls.apply(sparse.kron, sparse.identity(np.shape(B)[0]), A, "coo")
     second = calls.apply(sparse.kron, B, sparse.identity(np.shape(A)[0]), "coo")
     return filled(calls, like, *entries(calls, calls.apply(operator.add, first, second)))
@@ -214,7 +217,7 @@ def kronsum(calls: Calls, f: Any, A: Any, B: Any, format: Any = None) -> Any:
 
 @defines("sum mean")
 def total(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> Any:
-    like, axis = real(f, a, *args, **kwargs), named(f, (a, *args), kwargs)["axis"]
+    like, axis = on_copies(calls, f, a, *args, **kwargs), named(f, (a, *args), kwargs)["axis"]
     coordinates, values = entries(calls, a)
     kept = [] if axis is None else sorted(set(range(a.ndim)) - set(np.ravel(axis) % a.ndim))
     if kept:

@@ -20,11 +20,32 @@ from adjoint.runtime import arrays
 from adjoint.runtime.sparse import PADDED, Pattern
 
 Coordinates = tuple[np.ndarray, ...]
+COMPRESSED = ("csr", "csc", "bsr")
 
 
-def real(f: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """What SciPy makes of the values."""
-    return f(*plain(args), **{name: plain(x) for name, x in kwargs.items()})
+def on_copies(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """What SciPy makes of the values. A matrix that it returns as it is comes back as itself."""
+    copies, keywords = plain(args), {name: plain(x) for name, x in kwargs.items()}
+    result = f(*copies, **keywords)
+    for x, copied in zip((*args, *kwargs.values()), (*copies, *keywords.values())):
+        sort_like(calls, x, copied)
+        result = x if result is copied and sparse.issparse(x) else result
+    return result
+
+
+def sort_like(calls: Calls, a: Any, copied: Any) -> None:
+    """Many operations sort an operand on the way, which shows in `.data`. What befell its copy befalls `a`."""
+    if not sparse.issparse(a) or getattr(a, "has_canonical_format", True):
+        return
+    if a.format == "coo":
+        if copied.has_canonical_format:
+            calls.apply(a.sum_duplicates)
+    elif not np.array_equal(a.indices[: a.indptr[-1]], copied.indices):
+        calls.apply(a.sum_duplicates if copied.has_canonical_format else a.sort_indices)
+
+
+def index_arrays(a: Any) -> list[np.ndarray]:
+    return list(a.coords) if a.format == "coo" else [a.indices, a.indptr] if a.format in COMPRESSED else []
 
 
 def stored(a: Any) -> Any:
@@ -64,9 +85,10 @@ def layout(a: Any) -> tuple[Coordinates, np.ndarray | None]:
     """The coordinates of the entries; and where each is stored, unless that is in order."""
     if a.format == "coo":
         return tuple(np.array(index) for index in a.coords), None
-    if a.format in ("csr", "csc") and a.ndim == 2 and a.nnz == len(a.data):
+    if a.format in ("csr", "csc") and a.ndim == 2:
         major = np.repeat(np.arange(len(a.indptr) - 1, dtype=a.indices.dtype), np.diff(a.indptr))
-        return (major, a.indices.copy())[:: 1 if a.format == "csr" else -1], None
+        coordinates = (major, a.indices[: a.nnz].copy())[:: 1 if a.format == "csr" else -1]
+        return coordinates, None if a.nnz == len(a.data) else np.arange(a.nnz)
     found = numbered(a, np.arange(1.0, np.size(stored(a)) + 1)).tocoo()
     return found.coords, found.data.astype(np.intp) - 1
 
@@ -129,6 +151,8 @@ class Labels:
         self.calls, self.keeps_duplicates = calls, keeps_duplicates
         self.parts: list[tuple[Any, np.ndarray, Any]] = []
         """Per operand: its flat values, the labels that the operation may change, and a copy of those."""
+        self.indices: list[tuple[np.ndarray, np.ndarray]] = []
+        """Each index array of a stand-in, with the operand's own."""
         self.count = 0
 
     def _next(self, values: Any) -> np.ndarray:
@@ -144,6 +168,7 @@ class Labels:
             x = x if self.keeps_duplicates else without_duplicates(calls, x)
             values = values_of(calls, x)
             stand_in = numbered(x, labels := self._next(values))
+            self.indices += zip(index_arrays(stand_in), index_arrays(x))
         elif isinstance(x, np.ndarray) and x.dtype.kind == "O":
             return [self.of(item) for item in x]
         elif isinstance(x, (list, tuple)) and not all(map(np.isscalar, x)):
@@ -174,7 +199,22 @@ class Labels:
         labels = np.ravel(stored(result))
         if labels.size != np.size(stored(real)):
             setattr(result, PADDED, True)
-        return store(self.calls, result, self.values_at(labels, real.dtype))
+        values = self.values_at(labels, real.dtype)
+        if any(values is own for own, _, _ in self.parts):
+            self.share_indices(result)
+        return store(self.calls, result, values)
+
+    def share_indices(self, result: Any) -> None:
+        """Matrices that share their values must share these too, or sorting one would scramble the other."""
+
+        def original(index: np.ndarray) -> np.ndarray:
+            shared = (own for copied, own in self.indices if np.may_share_memory(index, copied))
+            return next((own for own in shared if np.array_equal(index, own)), index)
+
+        if result.format == "coo":
+            result.coords = tuple(map(original, result.coords))
+        elif result.format in COMPRESSED:
+            result.indices, result.indptr = original(result.indices), original(result.indptr)
 
 
 def like_dense(calls: Calls, values: Any, like: Any) -> Any:

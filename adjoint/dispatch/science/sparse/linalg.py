@@ -12,7 +12,13 @@ from scipy.sparse import linalg
 from adjoint.dispatch.adapters import DECLINED
 from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.science.common import levels, named, plain, varies
-from adjoint.dispatch.science.sparse.entries import like_dense, pattern_of, values_of, without_duplicates
+from adjoint.dispatch.science.sparse.entries import (
+    like_dense,
+    on_copies,
+    pattern_of,
+    values_of,
+    without_duplicates,
+)
 from adjoint.errors import refuse
 from adjoint.runtime.sparse import sparse_solve, sparse_times
 
@@ -127,6 +133,7 @@ def norm(calls: Calls, f: Any, x: Any, ord: Any, axis: Any) -> Any:
         calls.refuse(
             "only the Frobenius norm of a sparse matrix has a rule", "write it with `abs` and `sum`."
         )
+    on_copies(calls, f, x)  # it sorts the matrix
     return calls.apply(np.linalg.norm, values_of(calls, without_duplicates(calls, x)))
 
 

@@ -9,15 +9,19 @@ import numpy as np
 from scipy import sparse
 
 from adjoint.dispatch.calls import Calls
-from adjoint.dispatch.science.common import Operations, bind, plain, take, varies
+from adjoint.dispatch.science.common import Operations, bind, plain, take, varies, withhold
 from adjoint.dispatch.science.sparse.cells import block_at, cell_at, read_cell, write_cell
 from adjoint.dispatch.science.sparse.entries import (
+    COMPRESSED,
     Labels,
     dense,
     entries,
     filled,
     locate,
-    real,
+    numbered,
+    on_copies,
+    sort_like,
+    store,
     values_of,
     without_duplicates,
 )
@@ -26,7 +30,6 @@ from adjoint.runtime.sparse import PADDED
 OPERATIONS = Operations()
 defines = OPERATIONS.defines
 KEEP_DUPLICATES = {"transpose", "copy", "tocoo"}
-BORROWED = "a sparse matrix keeps its values in this array of the user's"
 
 
 def become(a: Any, b: Any) -> None:
@@ -52,6 +55,7 @@ def move(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
     copies = plain(operand)
     bound.arguments[first] = copies
     result = f(*bound.args, **bound.kwargs)
+    sort_like(calls, operand, copies)
     if result is copies:
         return operand
     labels = Labels(calls, f.__name__ in KEEP_DUPLICATES)
@@ -71,7 +75,8 @@ def construct(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> Non
         f(*bound.args, **bound.kwargs)
         return new
 
-    like = made_of(plain(source))
+    like = made_of(copied := plain(source))
+    sort_like(calls, source, copied)
     is_parts = isinstance(source, tuple) and np.ndim(source[0]) > 0
     if is_parts and len(source) == 2 and a.format not in ("coo", "dia") and like.dtype.kind in "fc":
         coordinates = tuple(np.array(index, np.intp) for index in source[1])
@@ -80,8 +85,6 @@ def construct(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> Non
     bound.arguments.pop("dtype", None)
     stand_in = (np.asarray(labels.of(source[0])), *source[1:]) if is_parts else labels.of(source)
     become(a, labels.resolved(made_of(stand_in), like))
-    if is_parts and len(source) == 3 and np.may_share_memory(a.data, source[0]):
-        calls.memos[BORROWED, id(calls.store.root(a.data))] = a.data
     if sparse.issparse(source) and PADDED in vars(source):
         setattr(a, PADDED, True)
 
@@ -121,19 +124,53 @@ def replace(calls: Calls, a: Any, b: Any) -> None:
     become(a, b)
 
 
-@defines("sum_duplicates sort_indices prune eliminate_zeros check_format")
+# SciPy tidies a compressed matrix within its own arrays, which a transpose or the user may hold too.
+
+
+@defines("sort_indices")
+def sort_indices(calls: Calls, f: Any, a: Any) -> None:
+    if not a.has_sorted_indices:
+        f(labelled := numbered(a, np.arange(a.data.size, dtype=float)))
+        values = take(calls, values_of(calls, a), labelled.data.astype(np.intp))
+        overwrite(calls, a, store(calls, labelled, values))
+
+
+@defines("sum_duplicates")
+def sum_duplicates(calls: Calls, f: Any, a: Any) -> None:
+    if a.has_canonical_format:
+        return
+    if a.format in COMPRESSED:
+        calls.apply(a.sort_indices)
+    f(like := a.copy())
+    summed = filled(calls, like, *entries(calls, a))
+    overwrite(calls, a, summed) if a.format in COMPRESSED else become(a, summed)
+
+
+def overwrite(calls: Calls, a: Any, b: Any) -> None:
+    """Changes `a` into `b`, whose arrays go into the start of its own."""
+    for name in ("data", "indices", "indptr"):
+        memory = vars(a)[name][: len(vars(b)[name])]
+        calls.apply(operator.setitem, memory, ..., vars(b)[name])
+        setattr(b, name, memory)
+    become(a, b)
+
+
+@defines("prune eliminate_zeros check_format")
 def tidy(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> None:
     f(like := a.copy(), *args, **kwargs)
-    if a.format in ("csr", "csc", "bsr") and (BORROWED, id(calls.store.root(a.data))) in calls.memos:
-        if not np.array_equal(a.indices[: like.indices.size], like.indices):
-            cause = "SciPy reorders a sparse matrix in place, and with it the array that it was built from"
-            calls.refuse(cause, "build it with `copy=True`, or with sorted and distinct indices.")
-    replace(calls, a, filled(calls, like, *entries(calls, a)))
+    tidied = filled(calls, like, *entries(calls, a))
+    if a.format in COMPRESSED and like.nnz < a.nnz:
+        cause = (
+            "the values of a sparse matrix are used under another name after `eliminate_zeros` has moved them"
+        )
+        withhold(calls, [a.data], cause, "call it on a copy.")
+        return become(a, tidied)
+    replace(calls, a, tidied)
 
 
 @defines("find")
 def find(calls: Calls, f: Any, A: Any) -> Any:
-    rows, columns, values = real(f, A)
+    rows, columns, values = on_copies(calls, f, A)
     merged = without_duplicates(calls, A)
     if len(values) != merged.nnz:
         calls.refuse("`find` drops differentiated entries that are zero", "use `.tocoo()`.")
