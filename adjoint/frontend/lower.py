@@ -91,7 +91,7 @@ class Statements(Expressions):
     def __init__(self, code: CodeType, definition: Definition, roots: list[Any], package: str | None) -> None:
         super().__init__(code, definition, roots)
         self.package = package
-        self.result, self.returned = Local("result"), Local("returned", True)
+        self.result, self.returned = Local("result", is_result=True), Local("returned", True)
         self.flags: list[LoopFlags] = []
         self.nesting = 0
         self.looping: dict[Stmt, tuple[int, Position]] = {}
@@ -275,7 +275,18 @@ class Statements(Expressions):
             if node.orelse:
                 with self.when(self.load(self.flags[-1].skip if self.flags else self.returned), False):
                     self.statements(node.orelse)
-        self.stmts.append(Try(body, handlers, orelse, self.nested(node.finalbody), where))
+        self.stmts.append(Try(body, handlers, orelse, self.final(node.finalbody), where))
+
+    def final(self, stmts: list[Any]) -> Block:
+        """A `finally` block may run while a jump is under way, so a `try` inside it needs flags of its own."""
+        if not any(isinstance(node, gast.Try) for node in scopes.own_nodes(stmts)):
+            return self.nested(stmts)
+        outer, (self.returned, self.flags) = (self.returned, self.flags), (Local("returned", True), [])
+        with self.block() as block:
+            self.store(self.returned, FALSE)
+            self.statements(stmts)
+        self.returned, self.flags = outer
+        return block
 
     def resume(self) -> None:
         """An exception raised on the way out of a `return` or `break` cancels it."""

@@ -11,19 +11,33 @@ import gast
 
 from adjoint.frontend.expressions import Expressions
 from adjoint.ir.nodes import NONE, TRUE, Atom, Const, pack
+from adjoint.ir.ops import Local
 from adjoint.runtime import language
 
 
 def matches(out: Expressions, pattern: Any, subject: Atom) -> Atom:
-    """Emits the test, and binds the pattern's names where it passes."""
+    """Emits the test, and binds the pattern's names only where the whole of it passes."""
+    captures: dict[str, Local] = {}
+
+    def bind() -> Atom:
+        for name, local in captures.items():
+            out.write(name, out.load(local))
+        return TRUE
+
+    passes = _test(out, captures, pattern, subject)
+    return out.all_of([lambda: passes, bind]) if captures else passes
+
+
+def _test(out: Expressions, captures: dict[str, Local], pattern: Any, subject: Atom) -> Atom:
+    test = partial(_test, out, captures)
 
     def capture(name: str | None, value: Callable[[], Atom]) -> Atom:
         if name is not None:
-            out.write(name, value())
+            out.store(captures.setdefault(name, Local(name, is_temporary=True)), value())
         return TRUE
 
     def each(patterns: list[Any], part: Callable[[int], Atom]) -> list[Callable[[], Atom]]:
-        return [partial(lambda k: matches(out, patterns[k], part(k)), k) for k in range(len(patterns))]
+        return [partial(lambda k: test(patterns[k], part(k)), k) for k in range(len(patterns))]
 
     if isinstance(pattern, gast.MatchValue):
         return out.call(operator.eq, subject, out.expr(pattern.value))
@@ -35,7 +49,7 @@ def matches(out: Expressions, pattern: Any, subject: Atom) -> Atom:
     if isinstance(pattern, gast.MatchOr):
         first, *others = pattern.patterns
         rest = others[0] if len(others) == 1 else gast.MatchOr(others)
-        return out.choose(matches(out, first, subject), lambda: TRUE, lambda: matches(out, rest, subject))
+        return out.choose(test(first, subject), lambda: TRUE, lambda: test(rest, subject))
     if isinstance(pattern, gast.MatchSequence):
         count = len(pattern.patterns)
         star = next((k for k, p in enumerate(pattern.patterns) if isinstance(p, gast.MatchStar)), None)
@@ -58,12 +72,12 @@ def matches(out: Expressions, pattern: Any, subject: Atom) -> Atom:
 
     def attribute(name: Atom, inner: Any) -> Atom:
         has = partial(out.call, hasattr, subject, name)
-        return out.all_of([has, lambda: matches(out, inner, out.call(getattr, subject, name))])
+        return out.all_of([has, lambda: test(inner, out.call(getattr, subject, name))])
 
     def positional(k: int) -> Atom:
         name, inner = out.call(language.positional_name, cls, Const(k)), pattern.patterns[k]
         whole = out.call(operator.is_, name, NONE)
-        return out.choose(whole, lambda: matches(out, inner, subject), lambda: attribute(name, inner))
+        return out.choose(whole, lambda: test(inner, subject), lambda: attribute(name, inner))
 
     return out.all_of([
         lambda: out.call(isinstance, subject, cls),

@@ -19,6 +19,8 @@ class Local:
     is_flag: bool = False
     is_temporary: bool = False
     """It is read only by the expression that assigns it."""
+    is_result: bool = False
+    """It holds what the function returns, so every path that reads it has assigned it."""
 
 
 @dataclass(frozen=True, eq=False)

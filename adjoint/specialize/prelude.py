@@ -145,6 +145,10 @@ def set_default(table: Any, key: Any, default: Any = None, /) -> Any:
     return table[key]
 
 
+def pairs_of(mapping: Any) -> Iterator[Any]:
+    return ((key, mapping[key]) for key in mapping.keys())
+
+
 def merged(a: Any, b: Any) -> dict[Any, Any]:
     return {**a, **b}
 
@@ -394,6 +398,28 @@ class Flat(StandIn):
         np.put(self.array, np.arange(self.array.size)[index], value)
 
 
+class Tuple(StandIn):
+    """A slice of a tuple, whose length is known only at run time."""
+
+    def __init__(self, items: list[Any]) -> None:
+        self.items = items
+
+    def as_operand(self) -> Any:
+        return self.items
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.items)
+
+    def __getitem__(self, k: Any) -> Any:
+        return Tuple(self.items[k]) if isinstance(k, slice) else self.items[k]
+
+    def __add__(self, other: Any) -> Any:
+        return Tuple(self.items + other.items)
+
+
 class Deque(StandIn):
     def __init__(self, iterable: Any = (), maxlen: Any = None) -> None:
         self.items, self.maxlen = list(iterable), maxlen
@@ -460,9 +486,18 @@ class Set(StandIn):
 class DefaultDict(StandIn):
     def __init__(self, factory: Any, /, *args: Any, **kwargs: Any) -> None:
         self.factory, self.table = factory, dict(*args, **kwargs)
-        self.keys, self.values, self.items, self.get = (
-            getattr(self.table, name) for name in ("keys", "values", "items", "get")
-        )
+
+    def keys(self) -> Any:
+        return self.table.keys()
+
+    def values(self) -> Any:
+        return self.table.values()
+
+    def items(self) -> Any:
+        return self.table.items()
+
+    def get(self, key: Any, default: Any = None, /) -> Any:
+        return self.table.get(key, default)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -482,14 +517,15 @@ class DefaultDict(StandIn):
         self.table[key] = value
 
 
-REREADING = (
+POOLING = (
     itertools.permutations,
     itertools.combinations_with_replacement,
     itertools.product,
     itertools.combinations,
-    itertools.pairwise,
 )
-"""Their definitions read an argument more than once."""
+"""These take all the items of their arguments at once. Their definitions read them by position, when needed."""
+BUFFERING = (itertools.pairwise, itertools.cycle, itertools.zip_longest)
+"""Their definitions read by position too, but the originals take an item at a time."""
 DEFINITIONS: dict[Any, Any] = {
     filter: filtered,
     set: Set,

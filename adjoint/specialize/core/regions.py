@@ -377,7 +377,10 @@ class Regions(Builder):
             if test is not None:
                 before_test = len(self.log)
                 with self.block() as loop.test:
-                    cond = test()
+                    try:
+                        cond = test()
+                    except Unreachable:
+                        self.give_up("the test of this loop always raises")
                 loop.test.outs = [cond]
                 if any(box.serial < born and not box.is_temporary for box, _ in self.log[before_test:]):
                     self.undo(mark, born)

@@ -19,7 +19,7 @@ from adjoint.frontend.callees import ABSENT, class_attribute, python_method
 from adjoint.ir import ops
 from adjoint.ir.kinds import INT, Number, Other, Shape, with_varied
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Var, is_name, is_static, pack, static_value
-from adjoint.rules.registry import ATTRIBUTES, rule_for
+from adjoint.rules.registry import ATTRIBUTES, METHODS, rule_for
 from adjoint.runtime import language, trees
 from adjoint.runtime.sparse import PADDED, STORAGE
 from adjoint.specialize import prelude
@@ -202,6 +202,8 @@ class Data(Pins):
     # Subscripts
 
     def index(self, x: Value) -> Atom:
+        if isinstance(x, Box) and x.cls is prelude.Tuple:
+            self.give_up("an index is a tuple whose length is known only at run time")
         atom = self.atom(x)
         if isinstance(atom, Pack) and atom.cls is tuple:
             return Pack(tuple, tuple(map(self.index, atom.items)))
@@ -311,20 +313,26 @@ class Data(Pins):
             self.give_up("the kind of this assignment is unknown")
         if len({dtype.kind in "fc" for dtype in kind.dtypes}) > 1:
             self.give_up("an array that is written to may hold integers or floats")
-        fn, op = ops.set_item, self.defs.get(value)
-        if op is not None and op.fn in ACCUMULATIONS and inference.is_basic(index) and kind.category in "fc":
-            old = self.defs.get(op.args[0])
-            if (
-                old
-                and old.fn is operator.getitem
-                and old.args[0] is x.state
-                and same_atom(old.args[1], index)
-            ):
-                if isinstance(added := op.args[1].kind, Number) and (
-                    added.category != "c" or kind.category == "c"
-                ):
-                    fn, value, op.derived, old.derived = ACCUMULATIONS[op.fn], op.args[1], True, True
+        fn, value = self.as_accumulation(x.state, index, value) or (ops.set_item, value)
         return self.put(x, self.write(fn, x.state, index, value))
+
+    def as_accumulation(self, array: Any, index: Atom, value: Atom) -> tuple[Any, Atom] | None:
+        """The write and its operand, if `value` is `array[index] + something`, which can be added in place."""
+        op = self.defs.get(value)
+        if op is None or op.fn not in ACCUMULATIONS or not inference.is_basic(index):
+            return None
+        read = self.defs.get(op.args[0])
+        if not (
+            read and read.fn is operator.getitem and read.args[0] is array and same_atom(read.args[1], index)
+        ):
+            return None
+        old, added = op.args[0].kind, op.args[1].kind
+        if not (isinstance(old, Number) and isinstance(added, Number)) or old.category not in "fc":
+            return None
+        if added.category == "c" != old.category or (old.rank is not None and (added.rank or 0) > old.rank):
+            return None
+        op.derived = read.derived = True
+        return ACCUMULATIONS[op.fn], op.args[1]
 
     def assign_through(self, x: View, index: Atom, value: Atom) -> None:
         """A write to a view is one to its base."""
@@ -406,7 +414,9 @@ class Data(Pins):
         if self.number_kind(x) is not None:
             if name == "flat" and self.class_of(x) is np.ndarray:
                 return Box(table({"array": x}), prelude.Flat)
-            return self.call(Const(ATTRIBUTES[name]), [x], {}) if name in ATTRIBUTES else Method(x, name)
+            if name in ATTRIBUTES:
+                return self.call(Const(ATTRIBUTES[name]), [x], {})
+            return Method(x, name) if name in METHODS else self.method(x, name)
         if isinstance(x, Super):
             cls = self.class_of(x.instance)
             if cls is None or x.after not in cls.__mro__:
@@ -432,7 +442,7 @@ class Data(Pins):
             if is_standard or (name in vars(x.value) and class_attribute(cls, name) is ABSENT):
                 return self.externals.part(self.externals.root(x.value), name, True)
         if cls in (list, dict, tuple, str, random.Random, *GENERATORS) or isinstance(x, Const):
-            return Method(x, name)
+            return self.method(x, name)
         if python_method(cls, "__getattribute__") or not (
             trees.is_record_class(cls) or isinstance(x, (Pack, External)) or is_stand_in(x)
         ):
@@ -450,6 +460,17 @@ class Data(Pins):
         if not hasattr(type(found), "__get__"):
             return self.static_attribute(cls, name)
         return self.bound(self.class_member(cls, name).value, x, cls)
+
+    def method(self, x: Value, name: str) -> Method:
+        if not callable(getattr(self.class_of(x), name, None)):
+            self.give_up(f"the attribute {name!r} is known only at run time")
+        return Method(x, name)
+
+    def attribute_names(self, x: External) -> list[str]:
+        """Those of an object from outside, and any that the function has given it."""
+        names, constant = list(trees.attributes(x.value)), self.externals.constant
+        self.externals.require(f"list({constant(trees.attributes)}({x.name})) == {constant(names)}")
+        return list(dict.fromkeys([*names, *x.slots]))
 
     def own_attribute(self, x: Value, name: str, found: Any) -> Value | None:
         if isinstance(x, Box):

@@ -52,6 +52,8 @@ class Iteration(Data):
             self.give_up("a condition is known only at run time")
         if (method := self.named_method(x, "__bool__")) is not None:
             return self.truth(self.call(method, [], {}))
+        if hasattr(cls, "__bool__") and cls is not range:
+            self.give_up("a condition is known only at run time")
         return self.truth(self.length_of(x)) if hasattr(cls, "__len__") else TRUE
 
     def negate(self, x: Value) -> Atom:

@@ -158,7 +158,8 @@ class Lists(Iteration):
             if items is not None and not is_static(index) and not all(map(self.number_kind, items)):
                 index = Pack(slice, tuple(self.pinned(part) or part for part in index.items))
             if items is None or not is_static(index):
-                return self.defined(prelude.sliced, x, *index.items)
+                part = self.defined(prelude.sliced, x, *index.items)
+                return part if self.class_of(x) is list else Box(table({"items": part}), prelude.Tuple)
         elif items is None or not is_static(index):
             if not is_integer(self.atom(index)):
                 self.give_up("a list's index may not be an integer")

@@ -10,7 +10,7 @@ import operator
 import types
 from typing import Any
 
-from adjoint.analysis.aliasing import Aliasing
+from adjoint.analysis.aliasing import Aliasing, has_memory
 from adjoint.frontend import records
 from adjoint.frontend.callees import ABSENT, class_attribute, python_method
 from adjoint.ir.nodes import Atom, Const, Effect, Function, Op, Pack, Var, variables
@@ -29,8 +29,8 @@ class Outside(Lists):
         super().__init__(externals)
         self.changed: dict[External, None] = {}
         self.prints = False
-        self.escaped: list[Var] = []
-        """The arrays of which something outside has been given a copy, so that they must not change."""
+        self.escaped: dict[Var, Var] = {}
+        """The arrays that have been stored outside, and so must not change; and what was stored for each."""
 
     def hold(self, x: Value, ancestors: tuple[Box, ...] = ()) -> Value:
         is_tuple = isinstance(x, External) and (
@@ -41,8 +41,8 @@ class Outside(Lists):
     def leaving(self, x: Value) -> Atom:
         """A value that something outside is given at once."""
         if isinstance(x, Array) and x.serial >= 0:
-            self.escaped.append(x.state)
-            return self.emit(arrays.snapshot, [x.state], x.state.kind, derived=True)
+            self.escaped[x.state] = self.stored(x) or self.fit_to_store(x.state)
+            return self.escaped[x.state]
         if isinstance(x, Box) and x.cls in (list, dict) and isinstance(x.state, Pack) and not x.frozen:
             if x.serial < self.pass_began:
                 self.give_up(OUTSIDE)
@@ -53,6 +53,28 @@ class Outside(Lists):
         if isinstance(x, (Var, Const, Array, External)):
             return self.materialise(x, set())
         self.give_up(f"{'a view' if isinstance(x, View) else 'an object'} is stored outside the function")
+
+    def fit_to_store(self, array: Var) -> Var:
+        """A copy, since the function's own memory may be reused. A view of an outside array must stay one."""
+        base = self.viewed(array)
+        if any(leaf.box is not None and leaf.box.state is base for leaf in self.externals.leaves):
+            return array
+        return self.emit(arrays.snapshot, [array], array.kind, derived=True)
+
+    def viewed(self, array: Var) -> Var:
+        """The array of which this may be a view; or else itself."""
+        op = self.defs.get(array)
+        if op is None or op.effect is not Effect.VIEW or len(op.results) > 1 or not op.args:
+            return array
+        return self.viewed(op.args[0]) if isinstance(op.args[0], Var) and has_memory(op.args[0]) else array
+
+    def stored(self, x: Value) -> Var | None:
+        """The copy of an array that this block has stored already. Its other names outside get the same."""
+        copy = self.escaped.get(x.state) if isinstance(x, Array) else None
+        return copy if copy is not None and self.defs.get(copy) in self.stmts else None
+
+    def materialise(self, x: Value, seen: set[Box]) -> Atom:
+        return self.stored(x) or super().materialise(x, seen)
 
     def tell(self, function: Any, owner: External, *args: Value) -> None:
         self.changed[owner] = None
@@ -174,6 +196,8 @@ class Outside(Lists):
                 self.give_up("an array is written to, and may also be in a list from outside")
         if self.escaped and not Aliasing(function, set(), set()).clobbered.isdisjoint(self.escaped):
             self.give_up("an array is stored outside the function, and then written to")
+        if any((base := self.viewed(array)) is not array and base in self.escaped for array in self.escaped):
+            self.give_up("an array is stored outside the function, and so is a view of it")
 
     def check_names(self) -> None:
         """A change is seen only through the name that made it, so its object must have no other."""

@@ -44,9 +44,7 @@ def spread(s: Specialiser, x: Value, depth: int = 0) -> Value:
         if cls not in (list, tuple, dict) and not records.is_named_tuple(cls):
             if not trees.is_record_class(cls):
                 s.give_up("an argument is an unusual sort of container")
-            names, constant = list(trees.attributes(x.value)), s.externals.constant
-            s.externals.require(f"list({constant(trees.attributes)}({x.name})) == {constant(names)}")
-            x = Box(table({name: s.externals.part(x, name, True) for name in names}), cls)
+            x = Box(table({name: s.externals.part(x, name, True) for name in s.attribute_names(x)}), cls)
     x = s.opened(x)
     if isinstance(x, Pack) and s.class_of(x):
         return Pack(x.cls, tuple(spread(s, item, depth + 1) for item in x.items))

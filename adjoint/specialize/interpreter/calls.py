@@ -255,7 +255,7 @@ class Specialiser(Catching):
         """An argument of something that only displays it."""
         if has_columns(x) or is_stand_in(x):
             return self.materialise(x, set())
-        if isinstance(x, External) and python_method(type(x.value), "__repr__"):
+        if isinstance(x, External) and displays_attributes(type(x.value)):
             self.give_up("an object is displayed by its own code")
         return (
             x.var() if isinstance(x, External) and type(x.value) not in (tuple, list, dict) else self.atom(x)
@@ -342,7 +342,7 @@ class Specialiser(Catching):
             return Pack(cls, tuple(x if id(x) in given else self.constant_default(x) for x in fields))
         if cls is types.SimpleNamespace and not args:
             return Box(table(kwargs), cls)
-        if (
+        if not issubclass(cls, prelude.StandIn) and (
             not trees.is_record_class(cls)
             or cls.__new__ is not object.__new__
             or python_method(type(cls), "__call__")
@@ -370,6 +370,11 @@ def is_plain(x: Value) -> bool:
         if isinstance(x, Pack)
         else x.value is None or isinstance(x.value, FOLDED_RESULTS)
     )
+
+
+def displays_attributes(cls: type) -> bool:
+    methods = (python_method(cls, name) for name in ("__repr__", "__str__", "__format__"))
+    return cls is types.SimpleNamespace or any(methods)
 
 
 def is_random(f: Any) -> bool:

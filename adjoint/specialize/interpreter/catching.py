@@ -45,10 +45,12 @@ class Catching(Interpreter):
         """The operations that are opaque only because they belong to a trial."""
 
     def guarded(self, frame: Frame, stmt: Try) -> None:
-        if stmt.handlers:
-            self.handled(frame, stmt)
-        else:
-            self.statements(frame, stmt.body)
+        try:
+            self.handled(frame, stmt) if stmt.handlers else self.statements(frame, stmt.body)
+        except Unreachable:
+            if stmt.final.stmts:
+                self.give_up("a `finally` block runs only after an exception")
+            raise
         start, mark, born = len(self.stmts), len(self.log), next(serials)
         self.statements(frame, stmt.final)
         # An exception skips this, so it must do nothing that could be seen afterwards.

@@ -43,12 +43,12 @@ from adjoint.ir.ops import Local
 from adjoint.runtime import language
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.core.values import (
-    CONFLICT,
     UNBOUND,
     Box,
     Closure,
     External,
     Generator,
+    Marker,
     Maybe,
     Nullable,
     Unreachable,
@@ -203,8 +203,8 @@ class Interpreter(Outside):
         if isinstance(atom, Pack):
             return Pack(atom.cls, tuple(self.value(frame, item) for item in atom.items))
         value = frame.values[atom] if isinstance(atom, Var) else lift(atom.value)
-        if value is CONFLICT:
-            self.give_up(f"a variable {CONFLICT.name}")
+        if isinstance(value, Marker):
+            self.give_up(f"a variable {value.name}")
         return value
 
     def statements(self, frame: Frame, block: Block, finish: Callable[[], Any] = lambda: None) -> None:
@@ -281,9 +281,9 @@ class Interpreter(Outside):
     def operation(self, frame: Frame, op: Op) -> None:
         fn = op.fn
         if fn in ops.SLOT_OPS:
-            box = frame.slot(op.args[0].value)  # type: ignore[union-attr]
+            box = frame.slot(local := op.args[0].value)  # type: ignore[union-attr]
             if fn is ops.load:
-                frame.values[op.results[0]] = self.read(box)
+                frame.values[op.results[0]] = self.read(box, local.is_result)
             else:
                 self.assign_variable(box, self.value(frame, op.args[1]) if fn is ops.store else UNBOUND)
             return
@@ -325,16 +325,14 @@ class Interpreter(Outside):
         self.branch(is_set, lambda: given(value), lambda: given(NONE))
         return result.state
 
-    def read(self, box: Box) -> Value:
-        state = box.state
+    def read(self, box: Box, is_sure: bool = False) -> Value:
+        """A variable's value. One of the user's is checked for having been assigned, unless that `is_sure`."""
+        state, is_checked = box.state, box.name is not None and not is_sure
         if isinstance(state, Pack) and state.cls is Maybe:
             is_set, state = state.items
-            if not isinstance(is_set, Const) and box.name not in (None, "result"):
+            if is_checked and not isinstance(is_set, Const):
                 self.emit_several(language.check_bound, [is_set, Const(box.name)], {}, [], Effect.OPAQUE)
-        if state is UNBOUND and box.name not in (
-            None,
-            "result",
-        ):  # an earlier pass of a loop may yet assign it
+        if state is UNBOUND and is_checked:  # an earlier pass of a loop may yet assign it
             self.fail(UnboundLocalError, Const(f"cannot access local variable {box.name!r}"))
         if state is UNBOUND:
             self.give_up(f"a variable {UNBOUND.name}")
@@ -399,7 +397,7 @@ class Interpreter(Outside):
 
             self.each(args[0], visit) if len(args) > 1 else visit(args[0])
             self.where = where
-            return NONE
+            return Marker("holds what a generator returns") if len(args) > 1 else NONE
         if fn is ops.raise_ and (args or frame.error):
             self.emit_several(ops.raise_, [*map(self.atom, args or [frame.error])], {}, [], Effect.OPAQUE)
             raise Unreachable

@@ -6,6 +6,7 @@ A handler is `handler(s, f, *args, **kwargs)` under `@handles(f)`. Importing thi
 from adjoint.specialize.library import (  # noqa: F401
     builtins,
     containers,
+    copies,
     draws,
     interpolators,
     iterators,

@@ -30,6 +30,7 @@ from adjoint.specialize.core.values import (
     Generator,
     Indexed,
     Partial,
+    Row,
     Super,
     Unreachable,
     Value,
@@ -122,14 +123,32 @@ def refuse(s: Specialiser, f: Any, cause: Value, way_out: Value) -> Value:
 @handles(*prelude.DEFINITIONS)
 def by_definition(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
     definition = prelude.DEFINITIONS[f]
-    if f in prelude.REREADING:
-        if f is itertools.pairwise and isinstance(args[0], Generator):
-            s.give_up("a generator is read in pairs")  # it may never end
-        args = tuple(s.listed(x) if isinstance(x, (Indexed, Generator)) else x for x in args)
-    if not isinstance(definition, type):
+    if f not in (*prelude.POOLING, *prelude.BUFFERING):
         return s.defined(definition, *args, **kwargs)
-    s.defined(definition.__init__, instance := Box(table({}), definition), *args, **kwargs)  # type: ignore[misc]
-    return instance
+    pools = [as_pool(s, x, f in prelude.POOLING) for x in args]
+    states = {box: box.state for x in pools if isinstance(box := base_of(s.opened(x)), Box)}
+    iterator = s.defined(definition, *pools, **kwargs)
+
+    def run(visit: Any) -> None:
+        s.each(iterator, visit)
+        if any(box.state is not state for box, state in states.items()):
+            s.give_up("a container changes while it is iterated over")
+
+    return Generator(run)
+
+
+def as_pool(s: Specialiser, x: Value, may_run_ahead: bool) -> Value:
+    """Something whose subscripts give the items that iterating over x would."""
+    cls = s.class_of(x)
+    if s.number_kind(x) or isinstance(x, Const) or issubclass(cls or object, (list, tuple, range)):
+        return x
+    if not (may_run_ahead or cls is dict or isinstance(x, Indexed) or is_stand_in(x)):
+        s.give_up("an iterator that may never end is read by position")
+    return s.listed(x)
+
+
+def base_of(x: Value) -> Value:
+    return base_of(x.base) if isinstance(x, View) else x.table if isinstance(x, Row) else x
 
 
 @handles(prelude.decline)

@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-import copy
 import operator
 from typing import Any
 
-import numpy as np
-
-from adjoint.frontend.callees import python_method
 from adjoint.ir import ops
-from adjoint.ir.kinds import Other, Seq
+from adjoint.ir.kinds import Seq
 from adjoint.ir.nodes import NONE, Const, Effect, Pack, Var, is_static, pack
 from adjoint.runtime import language, trees
 from adjoint.specialize import prelude
-from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.values import (
     Box,
-    Closure,
-    External,
     Indexed,
     Value,
     entries,
@@ -26,8 +19,6 @@ from adjoint.specialize.core.values import (
     table,
 )
 from adjoint.specialize.interpreter.calls import Specialiser, handles
-
-COPY_HOOKS = ("__copy__", "__deepcopy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
 
 
 @handles(list, (list, "copy"))
@@ -130,7 +121,8 @@ def make_dict(s: Specialiser, f: Any, source: Value = None, /, **kwargs: Value) 
 def update(s: Specialiser, name: str, x: Value, source: Value = None, /, **kwargs: Value) -> Value:
     found = {} if source is None else s.mapping(source)
     if found is None:
-        s.each(source, lambda pair: s.set_item(x, *s.unpack(pair, 2)))
+        pairs = s.defined(prelude.pairs_of, source) if hasattr(s.class_of(source), "keys") else source
+        s.each(pairs, lambda pair: s.set_item(x, *s.unpack(pair, 2)))
     x = s.mutable(x)
     s.put(x, table(entries(s.state_of(x)) | (found or {}) | kwargs))
     return NONE
@@ -179,43 +171,3 @@ def attributes(s: Specialiser, f: Any, x: Value) -> Value:
         s.give_up("`vars` is given something other than a local object")
     x.frozen = True  # the dict would show any change
     return Box(s.state_of(x), dict, frozen=True)
-
-
-@handles(copy.copy, copy.deepcopy)
-def duplicate(s: Specialiser, f: Any, x: Value) -> Value:
-    return copy_of(s, x, f is copy.deepcopy, {})
-
-
-def copy_of(s: Specialiser, x: Value, is_deep: bool, made: dict[Value, Value]) -> Value:
-    cls: Any = s.class_of(x)
-    x = s.opened(x)
-    if isinstance(x, (Const, Closure)) or (isinstance(x, Var) and not isinstance(x.kind, Other)):
-        return x
-    if x in made:
-        return made[x]
-    if isinstance(x, External) and trees.is_record_class(cls):  # type: ignore[arg-type]
-        names, constant = list(trees.attributes(x.value)), s.externals.constant
-        s.externals.require(f"list({constant(trees.attributes)}({x.name})) == {constant(names)}")
-        state = table({name: s.get_attribute(x, name) for name in names})
-    else:
-        state = x.state if isinstance(x, Box) else x
-    if cls is np.ndarray:
-        made[x] = s.defined(np.copy, x)
-    elif (
-        isinstance(state, Var)
-        and isinstance(state.kind, Seq)
-        and not getattr(state.kind.item, "array", False)
-    ):
-        made[x] = s.listed(x)
-    elif (
-        not isinstance(state, Pack) or is_split(state) or any(python_method(cls, name) for name in COPY_HOOKS)
-    ):  # type: ignore[arg-type]
-        s.give_up("this is copied by code that is known only at run time")
-    else:
-        made[x] = state if isinstance(x, Pack) else Box(state, cls)
-        if is_deep:
-            state = Pack(state.cls, tuple(copy_of(s, item, True, made) for item in state.items))
-            if isinstance(x, Pack):
-                return state
-            made[x].state = state
-    return made[x]

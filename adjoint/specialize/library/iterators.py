@@ -19,6 +19,7 @@ from adjoint.specialize.core.values import (
     Value,
     serials,
 )
+from adjoint.specialize.data.access import is_stand_in
 from adjoint.specialize.data.lists import has_columns
 from adjoint.specialize.interpreter.calls import Specialiser, handles
 from adjoint.specialize.library.operators import binary
@@ -54,6 +55,10 @@ def indexed(s: Specialiser, x: Value) -> Indexed:
 
 @handles(reversed)
 def backwards(s: Specialiser, f: Any, x: Value) -> Value:
+    if (method := s.named_method(x, "__reversed__")) is not None:
+        return s.call(method, [], {})
+    if s.named_method(x, "__iter__") and not is_stand_in(x):
+        s.give_up("an object is reversed by its subscripts")
     source = indexed(s, x)
 
     def item(k: Value) -> Value:

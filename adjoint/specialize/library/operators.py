@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import enum
 import operator
+import types
 from typing import Any
 
 import numpy as np
 
 from adjoint.analysis.inference import COMPARISONS
 from adjoint.frontend.callees import ABSENT, class_attribute
-from adjoint.ir.kinds import BOOL, Number, Other, Shape
+from adjoint.ir.kinds import BOOL, PYTHON_NUMBERS, Number, Other, Shape
 from adjoint.ir.nodes import NONE, Const, Pack, Var, is_static
 from adjoint.ir.ops import IN_PLACE
 from adjoint.rules.registry import rule_for
 from adjoint.runtime import language, products
 from adjoint.specialize import prelude
 from adjoint.specialize.core.values import Array, Box, External, Indexed, Value, View, entries
-from adjoint.specialize.data.access import LONGEST_UNROLLED
+from adjoint.specialize.data.access import LONGEST_UNROLLED, is_stand_in
 from adjoint.specialize.data.lists import has_columns
 from adjoint.specialize.interpreter.calls import Specialiser, handles
 from adjoint.specialize.library import sparse
@@ -38,12 +39,12 @@ def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
         return numeric(s, op, a, b)
     if sparse.is_sparse(a) or sparse.is_sparse(b):
         return sparse.binary(s, op, a, b)
-    if is_static(a) and is_static(b):
-        return s.fold(op, [a, b], {})
     name = op.__name__.rstrip("_")
     method, other = s.named_method(a, f"__{name}__"), b
     if method is None and op not in COMPARISONS and not (first and first.array is not False):
         method, other = s.named_method(b, f"__r{name}__"), a
+    if is_static(a) and is_static(b) and (method is None or isinstance(a, Const) and isinstance(b, Const)):
+        return s.fold(op, [a, b], {})
     if method is not None:
         classes = s.class_of(a), s.class_of(b)
         if None not in classes and classes[0] is not classes[1] and issubclass(classes[1], classes[0]):  # type: ignore[arg-type]
@@ -64,6 +65,11 @@ def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
         return s.defined(prelude.merged, a, b)
     if op in (operator.eq, operator.ne):
         x, y = s.atom(a), s.atom(b)
+        if is_stand_in(a) or is_stand_in(b):
+            s.give_up("a container of the standard library is compared")
+        if (kind := first or second) and not kind.types <= PYTHON_NUMBERS:
+            if issubclass(s.class_of(b if first else a) or object, (list, tuple, range)):  # NumPy broadcasts
+                return numeric(s, op, s.wrap(s.numeric(a)), s.wrap(s.numeric(b)))
         if is_static(x) and is_static(y):
             return s.fold(op, [x, y], {})
         lengths = [None if (items := s.items(z)) is None else len(items) for z in (a, b)]
@@ -126,6 +132,8 @@ def in_place(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
     if (method := s.named_method(a, f"__{op.__name__}__")) is not None:
         return s.call(method, [b], {})
     if s.class_of(a) is list and op is operator.iadd:
+        if s.number_kind(b) or s.named_method(b, "__radd__"):  # Python tries the right operand's addition first
+            return binary(s, operator.add, a, b)
         s.call_method(a, "extend", [b], {})
         return a
     if s.class_of(a) is dict and op is operator.ior:
@@ -224,6 +232,8 @@ def has_attribute(s: Specialiser, f: Any, x: Value, name: Value) -> Value:
     cls, key = s.class_of(x), s.key(name)
     if cls is None or hasattr(cls, "__getattr__") or isinstance(class_attribute(cls, key), property):
         s.give_up("an attribute may be missing")
+    if is_stand_in(x):
+        s.give_up("an attribute of a container of the standard library is asked for")
     if isinstance(x, (Const, External)):
         outside = x if isinstance(x, External) else s.externals.root(x.value)
         if key in outside.slots:
@@ -235,7 +245,8 @@ def has_attribute(s: Specialiser, f: Any, x: Value, name: Value) -> Value:
     if isinstance(x, Box) and cls not in (list, dict, np.ndarray) and key in entries(s.state_of(x)):
         return Const(True)
     found = class_attribute(cls, key)
-    return Const(found is not ABSENT and (cls is np.ndarray or type(found).__name__ != "member_descriptor"))
+    is_empty_slot = isinstance(x, Box) and isinstance(found, types.MemberDescriptorType)
+    return Const(found is not ABSENT and not is_empty_slot)
 
 
 @handles(setattr, object.__setattr__)

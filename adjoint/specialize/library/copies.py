@@ -1,0 +1,83 @@
+"""`copy.copy` and `copy.deepcopy` at compile time."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from adjoint.frontend.callees import python_method
+from adjoint.ir.kinds import Other, Seq
+from adjoint.ir.nodes import Const, Pack, Var
+from adjoint.runtime import trees
+from adjoint.specialize.core.columns import is_split
+from adjoint.specialize.core.externals import Assumed
+from adjoint.specialize.core.values import Box, Closure, External, Value, table
+from adjoint.specialize.data.access import is_stand_in
+from adjoint.specialize.interpreter.calls import Specialiser, handles
+
+COPY_HOOKS = ("__copy__", "__deepcopy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
+
+
+@handles(copy.copy, copy.deepcopy)
+def duplicate(s: Specialiser, f: Any, x: Value) -> Value:
+    made: dict[Value, Value] = {}
+    result = copy_of(s, x, f is copy.deepcopy, made)
+    if len(made) > 1:
+        require_distinct(s, made)
+    return result
+
+
+def require_distinct(s: Specialiser, copied: dict[Value, Value]) -> None:
+    """A deep copy keeps what is shared, but what exists before the call is loaded once for each name."""
+    found: list[Any] = [leaf for leaf in s.externals.leaves if leaf.box in copied]
+    found += [x for x in s.externals.objects if x in copied or x.parts.get("opened") in copied]
+    by_name = {x.name: id(x.value) for x in found if not isinstance(x.value, (tuple, Assumed))}
+    if len(by_name) > 1:
+        are_distinct = len(set(by_name.values())) == len(by_name)
+        s.externals.require(
+            f"(len(set(map(id, [{', '.join(by_name)}]))) == {len(by_name)}) is {are_distinct}"
+        )
+        if not are_distinct:
+            s.give_up("what is copied holds one object under two names")
+
+
+def copy_of(s: Specialiser, x: Value, is_deep: bool, made: dict[Value, Value]) -> Value:
+    """`made` holds the copies so far."""
+    cls: Any = s.class_of(x)
+    x = s.opened(x)
+    if isinstance(x, (Const, Closure)) or (isinstance(x, Var) and not isinstance(x.kind, Other)):
+        return x
+    if x in made:
+        return made[x]
+    if isinstance(x, External) and trees.is_record_class(cls):
+        state = table({name: s.get_attribute(x, name) for name in s.attribute_names(x)})
+    else:
+        state = x.state if isinstance(x, Box) else x
+
+    def contents() -> Pack:
+        return (
+            Pack(state.cls, tuple(copy_of(s, item, True, made) for item in state.items)) if is_deep else state
+        )
+
+    if cls is np.ndarray:
+        made[x] = s.defined(np.copy, x)
+    elif (
+        isinstance(state, Var)
+        and isinstance(state.kind, Seq)
+        and not getattr(state.kind.item, "array", False)
+    ):
+        made[x] = s.listed(x)
+    elif (
+        not isinstance(state, Pack) or is_split(state) or any(python_method(cls, name) for name in COPY_HOOKS)
+    ):
+        s.give_up("this is copied by code that is known only at run time")
+    elif is_stand_in(x) and not is_deep:  # its items are one level further down
+        s.give_up("a container of the standard library is copied")
+    elif isinstance(x, Pack):
+        made[x] = contents()
+    else:
+        made[x] = Box(state, cls)  # first, since it may hold itself
+        made[x].state = contents()
+    return made[x]
