@@ -91,6 +91,8 @@ def in_place(calls: Calls, op: Any, a: Any, b: Any) -> Any:
     if (method := python_method(type(a), name)) is not None:
         if (result := calls.apply(method, a, b)) is not NotImplemented:
             return result
+    elif isinstance(a, list) and op is operator.iadd and isinstance(b, (np.ndarray, np.generic)):
+        pass  # Python tries the array's addition first
     elif hasattr(type(a), name):
         if isinstance(a, effects.CONTAINERS):
             return op(a, calls.iterable(b) if op is operator.iadd else b)

@@ -88,7 +88,9 @@ def merge_common(function: Function) -> None:
 
 
 def _listed(op: Op) -> list[Var]:
-    """What the user puts in a list, which may be returned."""
+    """What the user puts in a list, which may be returned, or in an object from outside."""
+    if op.fn in (setattr, operator.setitem, list.append):
+        return variables(op.args)
     return (
         variables(op.args)
         if op.results and isinstance(op.results[0].kind, Seq) and op.effect is Effect.WRITE and not op.derived
