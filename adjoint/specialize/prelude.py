@@ -416,9 +416,6 @@ class Tuple(StandIn):
     def __getitem__(self, k: Any) -> Any:
         return Tuple(self.items[k]) if isinstance(k, slice) else self.items[k]
 
-    def __add__(self, other: Any) -> Any:
-        return Tuple(self.items + other.items)
-
 
 class Deque(StandIn):
     def __init__(self, iterable: Any = (), maxlen: Any = None) -> None:

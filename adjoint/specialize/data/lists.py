@@ -159,7 +159,7 @@ class Lists(Iteration):
                 index = Pack(slice, tuple(self.pinned(part) or part for part in index.items))
             if items is None or not is_static(index):
                 part = self.defined(prelude.sliced, x, *index.items)
-                return part if self.class_of(x) is list else Box(table({"items": part}), prelude.Tuple)
+                return part if self.class_of(x) is list else self.defined(prelude.Tuple, part)
         elif items is None or not is_static(index):
             if not is_integer(self.atom(index)):
                 self.give_up("a list's index may not be an integer")

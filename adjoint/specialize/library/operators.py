@@ -104,10 +104,11 @@ def sequences(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
     left, right, is_list = s.items(a), s.items(b), s.class_of(a) is list
     if op is operator.add and left is not None and right is not None and is_list == (s.class_of(b) is list):
         return Box(Pack(list, left + right), list) if is_list else Pack(tuple, left + right)
-    if op is operator.add and is_list and s.class_of(b) is list:
+    classes = {s.class_of(a), s.class_of(b)}
+    if op is operator.add and (classes == {list} or classes <= {tuple, prelude.Tuple}):
         result = s.listed(a)
         s.each(b, lambda item: s.append(result, item))
-        return result
+        return result if is_list else s.defined(prelude.Tuple, result)
     if op is operator.mul and left is not None and (kind := s.number_kind(b)) and kind.category == "i":
         if (
             not (is_list and all(map(s.number_kind, left)))
@@ -132,7 +133,9 @@ def in_place(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
     if (method := s.named_method(a, f"__{op.__name__}__")) is not None:
         return s.call(method, [b], {})
     if s.class_of(a) is list and op is operator.iadd:
-        if s.number_kind(b) or s.named_method(b, "__radd__"):  # Python tries the right operand's addition first
+        if s.number_kind(b) or s.named_method(
+            b, "__radd__"
+        ):  # Python tries the right operand's addition first
             return binary(s, operator.add, a, b)
         s.call_method(a, "extend", [b], {})
         return a
