@@ -51,6 +51,22 @@ def test_stored_pickles_load():
     assert pickle.loads(UNVERSIONED_VALUE_AND_GRAD)(3.0, 4.0) == (5, (0.6, 0.8))
 
 
+def test_every_stored_operator_and_public_name_loads():
+    """Never write this file again: it stands for what users have stored. The operators are those of `np.prod`."""
+    stored = pickle.loads(Path(__file__).with_name("format_1.pickle").read_bytes())
+    x = np.array([1.0, 2, 3])
+    gradient, curvature = [6, 3, 2], [[0, 3, 2], [3, 0, 1], [2, 1, 0]]
+    wanted = dict.fromkeys(["grad", "jacfwd", "jacrev", "jacobian"], gradient)
+    wanted |= {"value_and_grad": (6, gradient), "hessian": curvature, "nested": curvature, "vmap": x}
+    wanted |= dict.fromkeys(["checkpoint", "custom_vjp", "custom_jvp"], 6)
+    np.testing.assert_equal({name: stored[name](x) for name in wanted}, wanted)
+    assert stored["hvp"](x, np.ones(3)).tolist() == [5, 4, 3]
+    assert stored["sparse"](x).diagonal().tolist() == [2, 4, 6]
+    assert stored["unflatten"](x[1:]) == {"a": 2, "b": [3, "text"]}
+    assert all(value is getattr(adjoint, name) for name, value in stored["names"].items())
+    assert "agree" in repr(stored["report"]) and stored["source"] == "x = 1"
+
+
 @pytest.mark.parametrize("name", ["jacfwd", "jacrev", "jacobian", "hessian", "hvp", "vmap"])
 def test_every_operator_pickles(name):
     df, x = getattr(adjoint, name)(adjoint.grad(np.prod) if name == "jacfwd" else np.prod), np.arange(1.0, 4)
