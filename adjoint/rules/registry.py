@@ -64,7 +64,7 @@ class Primitive:
     """Its vjps may return cotangents at a broadcast shape, and its jvps tangents at a smaller one."""
     predictable: bool = True
     """The rank and dtype of its result follow from the ranks and dtypes of its arguments."""
-    _calls: dict[Any, bool] = field(default_factory=dict)
+    _accepted: dict[Any, bool] = field(default_factory=dict)
 
     @cached_property
     def formulas(self) -> tuple[Formula | None, ...]:
@@ -78,12 +78,12 @@ class Primitive:
 
     def accepts(self, args: Any, kwargs: dict[str, Any]) -> bool:
         key = len(args), *kwargs
-        if key not in self._calls:
+        if key not in self._accepted:
             try:
-                self._calls[key] = bool(self.signature.bind(*args, **kwargs))
+                self._accepted[key] = bool(self.signature.bind(*args, **kwargs))
             except TypeError:
-                self._calls[key] = False
-        return self._calls[key]
+                self._accepted[key] = False
+        return self._accepted[key]
 
     def by_position(self, args: Any, kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         """The same call, with operands that were passed by keyword moved to their positions."""
@@ -115,9 +115,11 @@ class Constant:
 Rule: TypeAlias = Primitive | Composite | Constant
 
 RULES: dict[Any, tuple[Any, Rule]] = {}
+"""By `key_of`: the function, held so that its identity is not reused, and its rule."""
 METHODS: dict[str, Formula] = {}
 """The methods of arrays and scalars, as functions of the receiver."""
 ATTRIBUTES: dict[str, Formula] = {}
+"""Their attributes, such as `.T`, likewise."""
 _loading: set[str] = set()
 _loaded: set[str] = set()
 

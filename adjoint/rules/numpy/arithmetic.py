@@ -39,6 +39,7 @@ def power_by_base(ans: Any, x: Any, y: Any) -> Any:
 
 
 def share(wins: Any, ties: Any) -> Any:
+    """One operand's part in a maximum or a minimum: all where it wins, and half in a tie."""
     return wins + 0.5 * ties
 
 

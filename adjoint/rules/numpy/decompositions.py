@@ -6,8 +6,9 @@ import numpy as np
 
 from adjoint.errors import refuse
 from adjoint.rules.numpy.linalg import on_diagonal
-from adjoint.rules.numpy.products import adjoint_of, conjugate, swapped
+from adjoint.rules.numpy.products import adjoint_of, swapped
 from adjoint.rules.registry import primitive
+from adjoint.runtime.arrays import conjugate
 
 
 def half(a: Any, lower: Any = True) -> Any:

@@ -13,7 +13,7 @@ def fitted(d: Any, a: Any, n: Any, axis: Any) -> Any:
     if n is None:
         return d
     length = np.shape(a)[axis]
-    kept = d[along(axis, np.ndim(d), slice(None, length))]
+    kept = d[along(d, axis, slice(None, length))]
     missing = with_length(np.shape(d), axis, length - np.shape(kept)[axis])
     return np.concatenate([kept, np.zeros(missing, np.result_type(d))], axis)
 

@@ -20,7 +20,7 @@ def concatenate_transpose(
             pieces.append(np.reshape(d[start:stop], np.shape(array)))
         else:
             stop = start + np.shape(array)[axis]
-            pieces.append(d[(slice(None),) * (axis % np.ndim(d)) + (slice(start, stop),)])
+            pieces.append(d[along(d, axis, slice(start, stop))])
         start = stop
     return pieces
 
@@ -28,19 +28,19 @@ def concatenate_transpose(
 def stack_transpose(
     d: Any, ans: Any, arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
-    return [d[along(axis, np.ndim(d), k)] for k in range(len(arrays))]
+    return [d[along(d, axis, k)] for k in range(len(arrays))]
 
 
-def cut(d: Any, arrays: Any, axis: int, rank: int) -> Any:
+def taken_apart(d: Any, arrays: Any, axis: int, rank: int) -> Any:
     """Undoes a join along `axis`, in which an array below this rank took up one place."""
     pieces, start = [], 0
     for array in arrays:
         if np.ndim(array) < rank:
             stop = start + 1
-            pieces.append(np.reshape(d[along(axis, np.ndim(d), start)], np.shape(array)))
+            pieces.append(np.reshape(d[along(d, axis, start)], np.shape(array)))
         else:
             stop = start + np.shape(array)[axis]
-            pieces.append(d[along(axis, np.ndim(d), slice(start, stop))])
+            pieces.append(d[along(d, axis, slice(start, stop))])
         start = stop
     return pieces
 
@@ -49,12 +49,18 @@ linear(np.concatenate, concatenate_transpose, sequence=True)
 linear(np.stack, stack_transpose, sequence=True)
 linear(
     np.hstack,
-    lambda d, ans, tup, *, dtype=None, casting="same_kind": cut(d, tup, 0 if np.ndim(d) == 1 else 1, 1),
+    lambda d, ans, tup, *, dtype=None, casting="same_kind": taken_apart(
+        d, tup, 0 if np.ndim(d) == 1 else 1, 1
+    ),
     sequence=True,
 )
-linear(np.vstack, lambda d, ans, tup, *, dtype=None, casting="same_kind": cut(d, tup, 0, 2), sequence=True)
-linear(np.column_stack, lambda d, ans, tup: cut(d, tup, 1, 2), sequence=True)
-linear(np.dstack, lambda d, ans, tup: cut(d, tup, 2, 3), sequence=True)
+linear(
+    np.vstack,
+    lambda d, ans, tup, *, dtype=None, casting="same_kind": taken_apart(d, tup, 0, 2),
+    sequence=True,
+)
+linear(np.column_stack, lambda d, ans, tup: taken_apart(d, tup, 1, 2), sequence=True)
+linear(np.dstack, lambda d, ans, tup: taken_apart(d, tup, 2, 3), sequence=True)
 
 
 @composite(np.append)
@@ -131,7 +137,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
         bounds = [k * (length // sections) + min(k, length % sections) for k in range(sections + 1)]
     else:
         bounds = [0, *indices_or_sections, length]
-    return [ary[along(axis, np.ndim(ary), slice(bounds[k], bounds[k + 1]))] for k in range(len(bounds) - 1)]
+    return [ary[along(ary, axis, slice(bounds[k], bounds[k + 1]))] for k in range(len(bounds) - 1)]
 
 
 @composite(np.split)
@@ -162,4 +168,4 @@ def dsplit(ary: Any, indices_or_sections: Any) -> Any:
 
 @composite(*available(np, "unstack"))
 def unstack(x: Any, /, *, axis: Any = 0) -> Any:
-    return tuple([x[along(axis, np.ndim(x), k)] for k in range(np.shape(x)[axis])])
+    return tuple([x[along(x, axis, k)] for k in range(np.shape(x)[axis])])

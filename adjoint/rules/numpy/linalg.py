@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from adjoint.errors import refuse
-from adjoint.rules.numpy.products import adjoint_of, conjugate, length, swapped
+from adjoint.rules.numpy.products import adjoint_of, length, swapped
 from adjoint.rules.registry import composite, constant, primitive
-from adjoint.runtime.arrays import unbroadcast
+from adjoint.runtime.arrays import conjugate, unbroadcast
 from adjoint.runtime.products import matrix_times, times
 
 
@@ -21,6 +21,7 @@ def diagonal(a: Any) -> Any:
 
 
 def on_diagonal(a: Any) -> Any:
+    """The mask of the diagonal, for square matrices as wide as `a`."""
     return np.eye(np.shape(a)[-1], dtype=bool)
 
 

@@ -4,19 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.rules.numpy.products import conjugate
+from adjoint.rules.numpy.arithmetic import nonzero
 from adjoint.rules.registry import composite, primitive
+from adjoint.runtime.arrays import conjugate
 from adjoint.runtime.products import over, times
 
 
 def kept(x: Any, axis: Any, keepdims: Any) -> Any:
     """The result of a reduction, ready to broadcast against what was reduced."""
     return x if axis is None or keepdims else np.expand_dims(x, axis)
-
-
-def nonzero(norm: Any) -> Any:
-    """Where a norm is 0 so is what it divides, and any other divisor gives the slope 0."""
-    return norm + (norm == 0)
 
 
 def abs_slopes(x: Any) -> Any:

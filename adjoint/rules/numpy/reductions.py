@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.rules.numpy.shape import along
 from adjoint.rules.registry import composite, linear, methods, primitive
 from adjoint.runtime.arrays import scatter, unreduce
 from adjoint.runtime.products import times
@@ -27,17 +28,13 @@ def count_where(a: Any, axis: Any, where: Any, keepdims: Any = True) -> Any:
 
 
 def only(where: Any, x: Any, fill: Any = 0) -> Any:
+    """`x`, with `fill` in place of what a reduction's `where` leaves out."""
     return x if where is True else np.where(where, x, fill)
 
 
 def present(a: Any, where: Any) -> Any:
     """What a function that skips NaN looks at."""
     return ~np.isnan(a) if where is True else ~np.isnan(a) & where
-
-
-def along(a: Any, axis: Any, index: Any) -> Any:
-    """The subscript that applies `index` to one axis of `a`."""
-    return (slice(None),) * range(np.ndim(a))[axis] + (index,)
 
 
 def sum_transpose(
@@ -117,60 +114,27 @@ def shares(ans: Any, a: Any, axis: Any, keepdims: Any, initial: Any, where: Any)
     return only(where, wins / winners)
 
 
-def extreme_vjp(
-    d: Any,
-    ans: Any,
-    a: Any,
-    axis: Any = None,
-    *,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
-    return times(unreduce(d, np.shape(a), axis, keepdims), shares(ans, a, axis, keepdims, initial, where))
+def register_extremes(functions: list[Any], skips_nan: bool) -> None:
+    def slopes(ans: Any, a: Any, axis: Any, keepdims: Any, initial: Any, where: Any) -> Any:
+        return shares(ans, a, axis, keepdims, initial, present(a, where) if skips_nan else where)
+
+    primitive(
+        functions,
+        [
+            lambda d, ans, a, axis=None, *, keepdims=False, initial=None, where=True: times(
+                unreduce(d, np.shape(a), axis, keepdims), slopes(ans, a, axis, keepdims, initial, where)
+            )
+        ],
+        [
+            lambda t, ans, a, axis=None, *, keepdims=False, initial=None, where=True: np.sum(
+                times(t, slopes(ans, a, axis, keepdims, initial, where)), axis, keepdims=keepdims
+            )
+        ],
+    )
 
 
-def extreme_jvp(
-    t: Any,
-    ans: Any,
-    a: Any,
-    axis: Any = None,
-    *,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
-    return np.sum(times(t, shares(ans, a, axis, keepdims, initial, where)), axis, keepdims=keepdims)
-
-
-def nanextreme_vjp(
-    d: Any,
-    ans: Any,
-    a: Any,
-    axis: Any = None,
-    *,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
-    return extreme_vjp(d, ans, a, axis, keepdims=keepdims, initial=initial, where=present(a, where))
-
-
-def nanextreme_jvp(
-    t: Any,
-    ans: Any,
-    a: Any,
-    axis: Any = None,
-    *,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
-    return extreme_jvp(t, ans, a, axis, keepdims=keepdims, initial=initial, where=present(a, where))
-
-
-primitive([np.max, np.min, np.amax, np.amin], [extreme_vjp], [extreme_jvp])
-primitive([np.nanmax, np.nanmin], [nanextreme_vjp], [nanextreme_jvp])
+register_extremes([np.max, np.min, np.amax, np.amin], skips_nan=False)
+register_extremes([np.nanmax, np.nanmin], skips_nan=True)
 methods("sum", "prod", "mean", "max", "min")
 
 

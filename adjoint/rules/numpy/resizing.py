@@ -108,8 +108,8 @@ def pad_constant(array: Any, widths: Any, values: Any) -> Any:
     else:
         result = np.zeros(padded, array.dtype)
         for k, (before, after) in enumerate(pairs(values, rank)):  # the last axis gets the corners
-            result[along(k, rank, slice(None, inner[k].start))] = before
-            result[along(k, rank, slice(inner[k].stop, None))] = after
+            result[along(result, k, slice(None, inner[k].start))] = before
+            result[along(result, k, slice(inner[k].stop, None))] = after
     result[inner] = array
     return result
 
@@ -135,7 +135,7 @@ def margin(inward: Any, axis: int, width: Any, mode: Any, option: Any) -> Any:
     if mode == "linear_ramp":
         edge = np.take(inward, 0, axis)
         return np.linspace(0 if option is None else option, edge, width, False, dtype=inward.dtype, axis=axis)
-    near = inward[along(axis, np.ndim(inward), slice(None, option))]
+    near = inward[along(inward, axis, slice(None, option))]
     if mode == "maximum" or mode == "minimum":
         value = np.max(near, axis, keepdims=True) if mode == "maximum" else np.min(near, axis, keepdims=True)
     else:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.rules.numpy.arithmetic import share
-from adjoint.rules.numpy.reductions import along
+from adjoint.rules.numpy.shape import along
 from adjoint.rules.registry import available, composite, linear, methods, primitive
 from adjoint.runtime.products import times
 from adjoint.runtime.sequences import recur, shift
@@ -13,6 +13,7 @@ from adjoint.runtime.special import exp_share
 
 
 def cut(a: Any, axis: Any, start: Any, stop: Any, step: Any = None) -> Any:
+    """`a[start:stop:step]`, along one axis."""
     return a[along(a, axis, slice(start, stop, step))]
 
 

@@ -57,7 +57,7 @@ def put_back(d: Any, a: Any, index: Any, axis: Any) -> Any:
     """The transpose of taking `index` along an axis of `a`, or from all of it."""
     if axis is None or np.ndim(a) == 0:
         return np.reshape(scatter(np.ravel(d), np.ravel(index), (np.size(a),)), np.shape(a))
-    return scatter(d, along(axis, np.ndim(a), index), np.shape(a))
+    return scatter(d, along(a, axis, index), np.shape(a))
 
 
 def in_range(indices: Any, length: Any, mode: Any) -> Any:

@@ -10,11 +10,12 @@ from adjoint.errors import refuse
 from adjoint.rules.registry import ATTRIBUTES, composite, constant, linear, method, methods
 from adjoint.runtime.arrays import unbroadcast
 
-constant(normalize_axis_index, normalize_axis_tuple, np.isfortran)
+constant(normalize_axis_index, normalize_axis_tuple)
 
 
-def along(axis: Any, rank: int, index: Any) -> Any:
-    """The subscript that applies `index` to one axis."""
+def along(a: Any, axis: Any, index: Any) -> Any:
+    """The subscript that applies `index` to one axis of `a`."""
+    rank = np.ndim(a)
     if not -rank <= axis < rank:
         raise np.exceptions.AxisError(axis, rank)
     return (slice(None),) * (axis % rank) + (index,)
@@ -60,7 +61,7 @@ def overlap_add(d: Any, axis: Any) -> Any:
     windows, width = np.shape(d)[axis], np.shape(d)[-1]
     total = np.zeros(with_length(np.shape(d)[:-1], axis, windows + width - 1), np.result_type(d))
     for k in range(width):
-        total[along(axis, np.ndim(total), slice(k, k + windows))] += d[..., k]
+        total[along(total, axis, slice(k, k + windows))] += d[..., k]
     return total
 
 

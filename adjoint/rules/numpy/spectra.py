@@ -13,8 +13,9 @@ import numpy as np
 
 from adjoint.rules.numpy.decompositions import completed, completed_transpose, hermitian, hermitian_transpose
 from adjoint.rules.numpy.linalg import diagonal, on_diagonal
-from adjoint.rules.numpy.products import adjoint_of, conjugate, swapped
+from adjoint.rules.numpy.products import adjoint_of, swapped
 from adjoint.rules.registry import composite, primitive
+from adjoint.runtime.arrays import conjugate
 from adjoint.runtime.products import matrix_times, over, times
 
 

@@ -164,56 +164,31 @@ def register_quantiles(quantile: Any, percentile: Any, median: Any, skips_nan: b
         return np.sum(times(np.ravel(a)[index], slopes), 0)
 
     def register(function: Any, whole: int) -> None:
-        def a_vjp(
-            d: Any,
-            ans: Any,
-            a: Any,
-            q: Any,
-            axis: Any = None,
-            *,
-            method: Any = "linear",
-            keepdims: Any = False,
-        ) -> Any:
-            return spread(d, a, sources(ans, a, q / whole, axis, method, keepdims))
+        """`whole` is the q of the largest value."""
 
-        def a_jvp(
-            t: Any,
-            ans: Any,
-            a: Any,
-            q: Any,
-            axis: Any = None,
-            *,
-            method: Any = "linear",
-            keepdims: Any = False,
-        ) -> Any:
-            return blend(t, sources(ans, a, q / whole, axis, method, keepdims))
-
-        def q_vjp(
-            d: Any,
-            ans: Any,
-            a: Any,
-            q: Any,
-            axis: Any = None,
-            *,
-            method: Any = "linear",
-            keepdims: Any = False,
-        ) -> Any:
+        def by_q(d: Any, ans: Any, a: Any, q: Any, axis: Any, method: Any, keepdims: Any) -> Any:
             terms = times(d, slope_in_q(a, q / whole, axis, method, keepdims))
             return np.sum(terms, tuple(range(np.ndim(q), np.ndim(ans)))) / whole
 
-        def q_jvp(
-            t: Any,
-            ans: Any,
-            a: Any,
-            q: Any,
-            axis: Any = None,
-            *,
-            method: Any = "linear",
-            keepdims: Any = False,
-        ) -> Any:
-            return times(per_q(t, ans), slope_in_q(a, q / whole, axis, method, keepdims)) / whole
-
-        primitive(function, [a_vjp, q_vjp], [a_jvp, q_jvp])
+        primitive(
+            function,
+            [
+                lambda d, ans, a, q, axis=None, *, method="linear", keepdims=False: spread(
+                    d, a, sources(ans, a, q / whole, axis, method, keepdims)
+                ),
+                lambda d, ans, a, q, axis=None, *, method="linear", keepdims=False: by_q(
+                    d, ans, a, q, axis, method, keepdims
+                ),
+            ],
+            [
+                lambda t, ans, a, q, axis=None, *, method="linear", keepdims=False: blend(
+                    t, sources(ans, a, q / whole, axis, method, keepdims)
+                ),
+                lambda t, ans, a, q, axis=None, *, method="linear", keepdims=False: (
+                    times(per_q(t, ans), slope_in_q(a, q / whole, axis, method, keepdims)) / whole
+                ),
+            ],
+        )
 
     def median_vjp(d: Any, ans: Any, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
         return spread(d, a, quantile_sources(np.asarray(a), 0.5, axis, "linear", keepdims, skips_nan))
@@ -227,10 +202,12 @@ def register_quantiles(quantile: Any, percentile: Any, median: Any, skips_nan: b
 
 
 def spread(d: Any, a: Any, sources: Any) -> Any:
+    """The transpose of `blend`."""
     return np.reshape(scatter(times(d, sources[1]), sources[0], (np.size(a),)), np.shape(a))
 
 
 def blend(t: Any, sources: Any) -> Any:
+    """Each quantile, as the weighted sum of the two elements that `quantile_sources` names."""
     return np.sum(times(np.ravel(t)[sources[0]], sources[1]), 0)
 
 

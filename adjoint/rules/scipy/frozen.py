@@ -54,7 +54,12 @@ def freeze(self: Any, *args: Any, **kwds: Any) -> Any:
     return Frozen(self, args, kwds)
 
 
-class FrozenNormal(StandIn):
+class Multivariate(StandIn):
+    def pdf(self, x: Any) -> Any:
+        return np.exp(self.logpdf(x))
+
+
+class FrozenNormal(Multivariate):
     def __init__(self, mean: Any, cov: Any, allow_singular: Any) -> None:
         # SciPy factorises the covariance when it freezes, so a later change to it has no effect.
         n = np.size(mean) if mean is not None else np.shape(cov)[0] if np.ndim(cov) == 2 else 1
@@ -65,22 +70,16 @@ class FrozenNormal(StandIn):
     def logpdf(self, x: Any) -> Any:
         return multivariate_normal_logpdf(x, self.mean, self.cov, self.allow_singular)
 
-    def pdf(self, x: Any) -> Any:
-        return np.exp(self.logpdf(x))
-
     def entropy(self) -> Any:
         return multivariate_normal_entropy(self.mean, self.cov)
 
 
-class FrozenDirichlet(StandIn):
+class FrozenDirichlet(Multivariate):
     def __init__(self, alpha: Any) -> None:
         self.alpha = alpha
 
     def logpdf(self, x: Any) -> Any:
         return dirichlet_logpdf(x, self.alpha)
-
-    def pdf(self, x: Any) -> Any:
-        return np.exp(self.logpdf(x))
 
 
 @composite(type(stats.multivariate_normal).__call__)

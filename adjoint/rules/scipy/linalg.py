@@ -16,9 +16,10 @@ from adjoint.rules.numpy.linalg import (
     pinv_vjp,
     summed_to,
 )
-from adjoint.rules.numpy.products import adjoint_of, conjugate, swapped
+from adjoint.rules.numpy.products import adjoint_of, swapped
 from adjoint.rules.registry import composite, constant, primitive
 from adjoint.rules.scipy.systems import checked, single, substitute, whitened
+from adjoint.runtime.arrays import conjugate
 
 # Matrix equations and matrix functions
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from adjoint.errors import refuse
-from adjoint.rules.numpy.products import conjugate
 from adjoint.rules.registry import composite
+from adjoint.runtime.arrays import conjugate
 
 PAD_MODES: dict[str, Any] = {
     "reflect": "symmetric",

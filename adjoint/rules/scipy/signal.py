@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
-from adjoint.rules.numpy.products import conjugate
 from adjoint.rules.registry import composite, primitive
+from adjoint.runtime.arrays import conjugate
 from adjoint.runtime.products import times
 
 

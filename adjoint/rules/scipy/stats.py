@@ -16,6 +16,7 @@ LOG_2PI = math.log(2 * math.pi)
 
 
 def positive(parameter: Any) -> Any:
+    """A parameter that must be positive, with NaN where it is not."""
     if is_literal(parameter) and np.ndim(parameter) == 0 and parameter > 0:
         return np.float64(parameter)
     value = np.asarray(parameter, np.float64)
@@ -33,6 +34,7 @@ def standard(x: Any, loc: Any, scale: Any) -> Any:
 
 
 def unscaled(log_density: Any, scale: Any) -> Any:
+    """The log density of x, from that of `standard(x, loc, scale)`."""
     return log_density - np.log(positive(scale))
 
 
@@ -47,6 +49,7 @@ def inside(z: Any, outside: Any) -> Any:
 
 
 def nowhere(outside: Any, log_density: Any) -> Any:
+    """-inf outside the support, unless an invalid parameter has made it NaN."""
     return np.where(outside & (log_density == log_density), -np.inf, log_density)[()]
 
 
@@ -245,6 +248,7 @@ def counted(k: Any, loc: Any, most: Any) -> Any:
 
 
 def between(parameter: Any, most: Any) -> Any:
+    """A parameter that must lie in [0, most], with NaN where it does not."""
     value = np.asarray(parameter, np.float64)
     return np.where((value >= 0) & (value <= most), value, np.nan)
 

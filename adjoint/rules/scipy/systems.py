@@ -18,8 +18,9 @@ from adjoint.rules.numpy.linalg import (
     outer_like,
     summed_to,
 )
-from adjoint.rules.numpy.products import adjoint_of, conjugate, swapped
+from adjoint.rules.numpy.products import adjoint_of, swapped
 from adjoint.rules.registry import composite, constant, primitive
+from adjoint.runtime.arrays import conjugate
 from adjoint.runtime.products import times
 
 
@@ -30,6 +31,7 @@ def checked(a: Any, check_finite: Any, overwrite: Any = False) -> Any:
 
 
 def single(a: Any, name: str) -> Any:
+    """`a`, which must not be a stack of matrices."""
     if np.ndim(a) > 2:
         refuse(f"the rule for `{name}` does not take stacked matrices", "call it once for each matrix.")
     return a
