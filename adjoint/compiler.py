@@ -7,8 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from adjoint.analysis.batches import has_effect
 from adjoint.analysis.lines import Role, Saved, roles_of, saved_by
 from adjoint.backends.module import Module, print_module
@@ -36,6 +34,7 @@ from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.optimize.spelling import respell
 from adjoint.runtime.floats import traps_errors
 from adjoint.runtime.locks import collector_paused
+from adjoint.runtime.quiet import quietly
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.entry import Call, Path, Program, specialise
 from adjoint.transforms.differentiate import differentiate
@@ -242,12 +241,4 @@ def _note(remark: Remark) -> str:
 
 
 def _quiet(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For code that mixes f's arithmetic with a derivative's, which must add no warnings of its own."""
-
-    @functools.wraps(function)
-    def run(*args: Any) -> Any:
-        silenced: Any = {kind: "ignore" for kind, action in np.geterr().items() if action == "warn"}
-        with np.errstate(**silenced):
-            return function(*args)
-
-    return run
+    return functools.update_wrapper(functools.partial(quietly, function), function)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from adjoint import AdjointError, check_grads
-from adjoint.api import checking
+from adjoint.api.reports import progress
 
 Pair = collections.namedtuple("Pair", "left right")
 
@@ -154,7 +154,7 @@ def test_progress_is_for_terminals(monkeypatch, is_terminal):
     stream = io.StringIO()
     stream.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", stream)
-    monkeypatch.setattr(checking, "SECONDS_BEFORE_PROGRESS", 0)
+    monkeypatch.setattr(progress, "SECONDS_BEFORE_PROGRESS", 0)
     check_grads(np.sin, (np.ones(3),))
     assert "0 of 3 entries" in stream.getvalue() if is_terminal else not stream.getvalue()
 

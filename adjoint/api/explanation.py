@@ -3,144 +3,27 @@
 from __future__ import annotations
 
 import ast
-import html
+import inspect
 import re
-import textwrap
 import warnings
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
-from adjoint.analysis.lines import Role, Saved
+from adjoint.analysis.lines import Saved
 from adjoint.api.derivative import Derivative
 from adjoint.api.gradients import grad
 from adjoint.api.inspection import Subject, subject_of, why_general
 from adjoint.api.products import Pullback
 from adjoint.api.reports import display
 from adjoint.api.reports.copies import copied, draws_undone
-from adjoint.api.reports.memory import Scale, in_words
+from adjoint.api.reports.memory import ByteCounter
+from adjoint.api.reports.table import WIDEST_SAVED, Explanation, Row, shortened  # noqa: F401 (pickles name Row)
 from adjoint.api.tracebacks import in_users_terms
 from adjoint.compiler import Version
 from adjoint.dispatch import watching
-from adjoint.errors import Listing, Position
+from adjoint.errors import Position
 from adjoint.frontend.callees import name_of
 from adjoint.versions import versions_of
-
-ROLES = {
-    Role.ACTIVE: "yes",
-    Role.UNUSED: "no: unused",
-    Role.CONSTANT: "no: constant",
-}
-WIDEST_SOURCE = 64
-WIDEST_SAVED = 40
-WIDEST_NOTE = 100
-
-
-@dataclass
-class Row:
-    line: int
-    source: str
-    role: Role | None = None
-    saved: dict[str, None] = field(default_factory=dict)
-    taped: dict[str, None] = field(default_factory=dict)
-    bytes: int = 0
-    remarks: dict[str, None] = field(default_factory=dict)
-
-    def cells(self) -> list[str]:
-        parts = ", ".join(self.saved), f"each pass: {', '.join(self.taped)}" if self.taped else ""
-        return [
-            ROLES.get(self.role or Role.PLAIN, ""),
-            "; ".join(filter(None, parts)),
-            in_words(self.bytes) if self.bytes else "",
-        ]
-
-
-class Explanation:
-    """A table, with a row for each line of f and of what it calls. `str` gives it as text."""
-
-    def __init__(self, title: str, listings: list[Listing]) -> None:
-        self.title, self.notes = title, list[str]()
-        self.bytes: int | None = None
-        self.tables = {
-            listing: [Row(*numbered) for numbered in enumerate(display.dedented(listing), listing.first)]
-            for listing in listings
-        }
-        self._rows = {
-            (listing.file, row.line, line.strip()): row
-            for listing, rows in self.tables.items()
-            for row, line in zip(rows, listing.lines)
-        }
-
-    def row(self, where: Position | None) -> Row | None:
-        return self._rows.get((where.file, where.line, where.text)) if where else None
-
-    def remark(self, where: Position | None, text: str) -> None:
-        if (row := self.row(where)) is not None:
-            row.remarks[text] = None
-        elif text not in self.notes:
-            self.notes.append(text)
-
-    @property
-    def _columns(self) -> list[str]:
-        return ["differentiated", "saved", "bytes"][: 2 if self.bytes is None else 3]
-
-    @property
-    def _footer(self) -> list[str]:
-        total = [] if self.bytes is None else [f"Saved for the pullback: {self.bytes:,} bytes."]
-        return [*total, *self.notes]
-
-    def __repr__(self) -> str:
-        def cells(row: Row) -> list[str]:
-            text = "".join(c if c.isprintable() else "?" for c in row.source)
-            return [str(row.line), _cut(text, WIDEST_SOURCE), *row.cells()][: len(header)]
-
-        header = ["line", "source", *self._columns]
-        every = [header, *(cells(row) for rows in self.tables.values() for row in rows)]
-        widths = [max(map(len, column)) for column in zip(*every)]
-        widths[3] = min(widths[3], WIDEST_SAVED)
-
-        def aligned(texts: list[str]) -> list[str]:
-            first, *rest = textwrap.wrap(texts[3], widths[3]) or [""]
-            lines = [[*texts[:3], first, *texts[4:]], *(["", "", "", more] for more in rest)]
-            return [
-                "  ".join(map(format, line, map("{}{}".format, "><<<>", widths))).rstrip() for line in lines
-            ]
-
-        out = [self.title]
-        for listing, rows in self.tables.items():
-            out += ["", display.heading(listing), *aligned(header)]
-            for row in rows:
-                out += aligned(cells(row))
-                margin = " " * (widths[0] + 2 + len(row.source) - len(row.source.lstrip()))
-                for remark in row.remarks:
-                    out += textwrap.wrap(
-                        remark, WIDEST_NOTE, initial_indent=f"{margin}^ ", subsequent_indent=f"{margin}  "
-                    )
-        notes = [line for note in self._footer for line in textwrap.wrap(note, WIDEST_NOTE)]
-        return "\n".join([*out, "", *notes]).rstrip()
-
-    def _repr_html_(self) -> str:
-        count, body = len(self._columns), ""
-        for listing, rows in self.tables.items():
-            names = ["line", display.heading(listing), *self._columns]
-            body += (
-                f"<thead><tr>{''.join(f'<th>{html.escape(name)}</th>' for name in names)}</tr></thead><tbody>"
-            )
-            for row, marked in zip(rows, display.highlighted([row.source for row in rows])):
-                role, saved, size = map(html.escape, row.cells())
-                remarks = "".join(
-                    f'<div class="adjoint-dim">&#8627; {html.escape(text)}</div>' for text in row.remarks
-                )
-                cells = [f"<td>{role}</td>", f"<td>{saved}</td>", f'<td class="adjoint-number">{size}</td>']
-                body += '<tr class="adjoint-active">' if row.role is Role.ACTIVE else "<tr>"
-                body += f'<td class="adjoint-number adjoint-dim">{row.line}</td><td><pre>{marked}</pre>{remarks}</td>'
-                body += f"{''.join(cells[:count])}</tr>"
-            body += "</tbody>"
-        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._footer)
-        return display.framed(f"<p><b>{html.escape(self.title)}</b></p><table>{body}</table>{notes}")
-
-
-def _cut(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def _expression_at(where: Position | None) -> str | None:
@@ -162,7 +45,7 @@ def _in_users_words(saved: Saved) -> str:
     listings = [step.listing for step in where.chain() if step.listing] if where else []
     if name is None or (where and not any(name in re.findall(r"\w+", "\n".join(x.lines)) for x in listings)):
         name = _expression_at(where) or (f"part of {saved.part_of}" if saved.part_of else "a temporary")
-    name = _cut(name, WIDEST_SAVED - 12)
+    name = shortened(name, WIDEST_SAVED - 12)
     return f"shape of {name}" if saved.is_shape else name
 
 
@@ -189,19 +72,18 @@ def _measured(df: Any, version: Version, args: Any, kwargs: Any) -> list[tuple[P
     if df.settings.backend == "numba":
         request, settings = df.request(len(args), tuple(kwargs)), replace(df.settings, is_measured=True)
         version = versions_of(f, request, len(args), tuple(kwargs), settings).find(f, args, kwargs)[0]
-    scale = Scale(f, args, kwargs)
+    counter = ByteCounter(f, args, kwargs)
     with draws_undone():
         values = version.primal(*version.arguments(f, args, kwargs))[1]
     entries = zip(version.saved, values, strict=True)
-    return [(saved.needed_at or saved.made_at, scale.bytes_in(x)) for saved, x in entries]
+    return [(saved.needed_at or saved.made_at, counter.bytes_in(x)) for saved, x in entries]
 
 
 def _specialised(subject: Subject, version: Version) -> Explanation:
     explanation = Explanation(subject.title, display.listings(subject.listing(), version.roles))
     _add_version(explanation, version)
-    if subject.example is not None and version.pullback is not getattr(
-        version.primal, "__wrapped__", version.primal
-    ):
+    has_pullback = version.pullback is not inspect.unwrap(version.primal)
+    if subject.example is not None and has_pullback:
         _add_bytes(explanation, _measured(subject.derivative, version, *copied(subject.example)))
     elif subject.is_assumed:
         explanation.notes.append(
@@ -209,7 +91,7 @@ def _specialised(subject: Subject, version: Version) -> Explanation:
         )
     if not any(remark.topic in ("native", "python") for remark in version.remarks):
         is_numba = (
-            getattr(subject.derivative, "settings", None) and subject.derivative.settings.backend == "numba"
+            isinstance(subject.derivative, Derivative) and subject.derivative.settings.backend == "numba"
         )
         why = "it has no loop to compile" if is_numba else 'that takes backend="numba"'
         explanation.notes.append(f"It is specialised. Nothing is native: {why}.")
@@ -223,11 +105,11 @@ def _general(subject: Subject) -> Explanation:
         repr(subject)  # refuses if there is no source
     else:
         (args, kwargs), latest = copied(subject.example), subject.derivative.latest
-        scale = Scale(subject.function, args, kwargs)
+        counter = ByteCounter(subject.function, args, kwargs)
         with draws_undone(), watching.tallying(tally):
             subject.derivative(*args, **kwargs)
         subject.derivative.latest = latest
-        sizes = [(where, scale.bytes_in(pullback)) for where, pullback in tally.pullbacks]
+        sizes = [(where, counter.bytes_in(pullback)) for where, pullback in tally.pullbacks]
     reason = subject.version and subject.version.reason
     remarks = subject.version.remarks if subject.version else []
     positions = [*tally.roles, *(where for version in tally.versions.values() for where in version.roles)]

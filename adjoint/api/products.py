@@ -62,6 +62,14 @@ def _version(f: Any, request: Request, args: Any, settings: Settings, outer: Cal
     return versions_of(f, request, len(args), (), settings).find(f, args, {})[0]
 
 
+def positions_of(f: Any, argnums: Any, count: int) -> tuple[int, ...]:
+    """Which of this many positional arguments are chosen. No default may stand in for one."""
+    targets: Any = arguments.Selection(f, argnums, None).targets(count, ())
+    if not all(isinstance(target, int) for target in targets):
+        raise UsageError(f"argnums {argnums} is out of range: there are {count} argument(s)")
+    return targets
+
+
 def _floats(f: Any, args: Any, targets: Any) -> tuple[Any, ...]:
     return tuple(arguments.differentiable(f, k, x) if k in targets else x for k, x in enumerate(args))
 
@@ -95,11 +103,7 @@ def _vjp(
     parallel: Any = False,
 ) -> tuple[Any, ...]:
     settings = arguments.settings_for(f, backend, parallel)
-    targets = arguments.Selection(f, range(len(args)) if argnums is None else argnums, None).targets(
-        len(args), ()
-    )
-    if not all(isinstance(target, int) for target in targets):
-        raise UsageError(f"argnums {argnums} is out of range: there are {len(args)} argument(s)")
+    targets = positions_of(f, range(len(args)) if argnums is None else argnums, len(args))
     given = args
     args = _floats(f, args, targets) if argnums is not None else arguments.all_floats(args)
     version = _version(f, Request("vjp", targets, has_aux=bool(has_aux)), args, settings, outer)

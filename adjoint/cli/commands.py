@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import difflib
 import inspect
 import shlex
 import sys
@@ -158,7 +157,6 @@ def rules(options: Namespace) -> str:
     word = f"numpy.{word[3:]}" if word.startswith("np.") else word
     found = [f"{name:<48} {kind}\n" for name, kind in known.items() if word in name.lower()]
     if not found:
-        nearest = difflib.get_close_matches(word.rpartition(".")[2], {x.rpartition(".")[2] for x in known}, 1)
-        hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
+        hint = targets.suggestion(word.rpartition(".")[2], {name.rpartition(".")[2] for name in known})
         print(f"no function with a rule has {options.word!r} in its name{hint}", file=sys.stderr)
     return "".join(found)

@@ -62,7 +62,7 @@ def summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {message}{where}"
 
 
-def _nearest(name: str, names: Any) -> str:
+def suggestion(name: str, names: Any) -> str:
     found = difflib.get_close_matches(name, sorted(names), 1)
     return f"; did you mean {found[0]!r}?" if found else ""
 
@@ -104,7 +104,7 @@ def _import(place: str) -> ModuleType:
             if os.path.isdir(path.parent)
             else []
         )
-        raise UsageError(f"there is no file {place}{_nearest(place, beside)}")
+        raise UsageError(f"there is no file {place}{suggestion(place, beside)}")
     sys.dont_write_bytecode = True
     argv, sys.argv = sys.argv, [place]  # a script may parse its arguments as it is imported
     folder = os.getcwd()
@@ -130,7 +130,7 @@ def load(target: str) -> Target:
             found = getattr(found, name)
         except AttributeError:
             others = [".".join([*names[:k], other, *names[k + 1 :]]) for other in dir(found)]
-            raise UsageError(f"{place} has no {dotted!r}{_nearest(dotted, others)}") from None
+            raise UsageError(f"{place} has no {dotted!r}{suggestion(dotted, others)}") from None
     if inspect.isclass(found):
         raise UsageError(f"{dotted} is a class: name one of its methods, as in {target}.METHOD")
     if not callable(found):

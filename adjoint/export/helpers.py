@@ -44,13 +44,9 @@ def names_bound_by(stmt: ast.stmt) -> list[str]:
 
 
 def _target(stmt: ast.stmt) -> ast.expr | None:
-    return (
-        stmt.targets[0]
-        if isinstance(stmt, ast.Assign)
-        else stmt.target
-        if isinstance(stmt, ast.AnnAssign)
-        else None
-    )
+    if isinstance(stmt, ast.Assign):
+        return stmt.targets[0]
+    return stmt.target if isinstance(stmt, ast.AnnAssign) else None
 
 
 @functools.cache

@@ -14,6 +14,7 @@ from adjoint.export.linker import Linker
 from adjoint.export.outside import Place
 from adjoint.export.signature import Signature
 from adjoint.runtime import arrays
+from adjoint.runtime.quiet import quietly
 
 
 @dataclass
@@ -41,7 +42,7 @@ class Interface:
     def primal(self, *args: str) -> str:
         primal = self.version.primal
         if self.version.is_quiet:
-            return self.linker.call(standalone.quietly, primal.__name__, *args)
+            return self.linker.call(quietly, primal.__name__, *args)
         return text.bracketed(f"{primal.__name__}(", args, ")")
 
     def silently(self, statement: str) -> list[str]:
@@ -111,11 +112,9 @@ class Interface:
         body = [f"return {self.primal(f'*{self.checked}')}"]
         return [self.define(suffix, f"The {suffix.title()} of {self.name} {self.about}.", body)]
 
-    def hessian(self) -> list[str]:
-        return self.matrix("hessian")
-
-    def jacobian(self) -> list[str]:
-        return self.matrix("jacobian")
+    def functions(self, mode: str) -> list[str]:
+        products = {"grad": self.grad, "vjp": self.vjp, "jvp": self.jvp}
+        return products[mode]() if mode in products else self.matrix(mode)
 
 
 LOCALS = "value saved gradient form pullback cotangent seeds state k args".split()

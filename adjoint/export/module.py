@@ -77,7 +77,7 @@ def _assemble(job: Job, name: str, compiled: Compiled) -> Exported:
     interface = modes.Interface(
         name, signature, compiled.inputs, job.gradient.has_aux, version, linker, checker
     )
-    entries = getattr(interface, job.mode)()
+    entries = interface.functions(job.mode)
     entries += [kernels.section(native, module.bindings, linker)] if native else []
 
     opening = [_header(job, module.header, checks, linker), *linker.header(), f"__all__ = {public!r}"]

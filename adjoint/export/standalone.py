@@ -147,13 +147,6 @@ def seed(like: Any, given: Any, name: str, *path: Any) -> Any:
     return conform(given, like)
 
 
-def quietly(function: Any, *args: Any) -> Any:
-    """For code that mixes a function's arithmetic with its derivative's, which must add no warnings."""
-    silenced: Any = {kind: "ignore" for kind, action in np.geterr().items() if action == "warn"}
-    with np.errstate(**silenced):
-        return function(*args)
-
-
 # The user's modules
 
 

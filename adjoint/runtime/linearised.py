@@ -8,6 +8,7 @@ import numpy as np
 
 
 def linearised(parameters: Any, value: Any, jacobian: Any) -> Any:
+    """`value`, as a function of `parameters`. `jacobian` has the methods `push` and `pull`."""
     return np.array(value)
 
 

@@ -1,15 +1,19 @@
-"""Switches NumPy's floating-point warnings off, for a tenth of what `np.errstate` costs to enter.
-
-token = ERROR_STATE.set(IGNORE_ALL)
-...
-ERROR_STATE.reset(token)
-"""
+"""Keeps a derivative from adding floating-point warnings."""
 
 import contextvars
+from typing import Any
 
 import numpy as np
 
-# NumPy keeps that state in a context variable, which is the only one that `seterr` sets in an empty context.
+# `ERROR_STATE.set(IGNORE_ALL)` switches them all off, for a tenth of what `np.errstate` costs to enter. NumPy keeps
+# that state in a context variable, which is the only one that `seterr` sets in an empty context.
 _context = contextvars.Context()
 _context.run(np.seterr, all="ignore")
 ((ERROR_STATE, IGNORE_ALL),) = _context.items()
+
+
+def quietly(function: Any, *args: Any) -> Any:
+    """For code that mixes a function's arithmetic with its derivative's, which must add no warnings."""
+    silenced: Any = {kind: "ignore" for kind, action in np.geterr().items() if action == "warn"}
+    with np.errstate(**silenced):
+        return function(*args)

@@ -24,13 +24,8 @@ ELEMENTS_AT_ONCE = 2**18
 
 class Linearisation:
     def __init__(self, jacobian: Any, outer: Calls | None, args: Any, kwargs: dict[str, Any]) -> None:
-        self.jacobian, self.f, self.outer, self.args, self.kwargs = (
-            jacobian,
-            jacobian.subject,
-            outer,
-            args,
-            kwargs,
-        )
+        self.jacobian, self.f, self.outer = jacobian, jacobian.subject, outer
+        self.args, self.kwargs = args, kwargs
         self.run: Callable[..., Any] = operator.call if outer is None else outer.apply
         self.targets = jacobian.selection.targets(len(args), tuple(kwargs))
         chosen = tuple(kwargs[target] if isinstance(target, str) else args[target] for target in self.targets)

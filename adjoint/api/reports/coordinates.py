@@ -61,13 +61,9 @@ class Coordinates:
             numbers = vector[slice(*next(bounds))].view(complex if np.iscomplexobj(like) else float)
             new = np.empty_like(like, numbers.dtype if widened else None)
             new[...] = numbers.reshape(np.shape(like))
-            return (
-                new
-                if isinstance(like, np.ndarray)
-                else new[()]
-                if isinstance(like, np.generic)
-                else new.item()
-            )
+            if isinstance(like, np.ndarray):
+                return new
+            return new[()] if isinstance(like, np.generic) else new.item()
 
         return [trees.map_leaves(filled, value) for value in self.values]
 

@@ -15,7 +15,7 @@ from adjoint.runtime.tapes import Tape
 HOLDERS = (list, tuple, dict, functools.partial, types.CellType, Tape)
 
 
-class Scale:
+class ByteCounter:
     """Counts the bytes of numbers. Memory counts once, and not at all if it was there before the call."""
 
     def __init__(self, *existing: Any) -> None:

@@ -58,7 +58,10 @@ def disjoint(store: Store, found: list[Any]) -> list[Any]:
 
 
 class Machinery(Sealed):
-    """What a callback's derivatives need, kept from whoever searches the callback for active values."""
+    """A callback's compiled tangents, and the store in which its parameters are marked.
+
+    It is sealed, so that a search of the callback for active values does not find these.
+    """
 
     def __init__(self, calls: Calls, function: Any, count: int, surroundings: Surroundings) -> None:
         self.is_stateful = bool(surroundings.new_floats())
