@@ -44,6 +44,7 @@ elementwise(special.expit, lambda ans, x: ans * special.expit(-x))  # 1 - ans wo
 elementwise(special.log_expit, lambda ans, x: special.expit(-x))
 elementwise(special.logit, lambda ans, x: 1 / (x * (1 - x)))
 elementwise(special.expm1, lambda ans, x: np.exp(x))
+elementwise(special.lambertw, lambda ans, z, k=0, tol=1e-8: 1 / (z + np.exp(ans)))
 elementwise(special.log1p, lambda ans, x: 1 / (1 + x))
 elementwise(special.xlogy, lambda ans, x, y: np.log(y), lambda ans, x, y: over(x, y))
 elementwise(special.xlog1py, lambda ans, x, y: np.log1p(y), lambda ans, x, y: over(x, 1 + y))

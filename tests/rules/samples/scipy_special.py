@@ -10,7 +10,7 @@ def case(f, *inputs, before=(), **options):
     sample(f, lambda *args: f(*before, *args), *inputs, **options)
 
 
-for name in "erf erfc erfi erfcx dawsn wofz ndtr log_ndtr expm1 exp1 expi".split():
+for name in "erf erfc erfi erfcx dawsn wofz ndtr log_ndtr expm1 lambertw exp1 expi".split():
     case(getattr(special, name), (3,), complex=True)
 for name in "erfinv erfcinv logit ndtri log1p entr gamma loggamma y0 y1 k0 k1".split():
     case(getattr(special, name), (3,))
