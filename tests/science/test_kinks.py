@@ -80,6 +80,18 @@ def test_the_kink_of_a_root_stops_a_second_derivative(solver, ramp):
         adjoint.hessian(lambda k: SOLVERS[solver](ramp, k))(0.3)
 
 
+def test_the_pieces_between_named_points_are_searched():
+    def area(k, is_hat):
+        def pulse(t):
+            return max(0.005 - abs(t - k - 0.005), 0) * t if is_hat else float(k < t < k + 0.01)
+
+        return quad(pulse, 0, 1, points=[k, k + 0.01])[0]
+
+    assert adjoint.grad(area)(0.31, True) == pytest.approx(0.005**2)
+    with pytest.raises(adjoint.AdjointError, match="jumps"):
+        adjoint.grad(area)(0.31, False)
+
+
 def test_smooth_roots_and_quotients_pass():
     curvature = adjoint.hessian(lambda k: SOLVERS["quad"](lambda t, k: np.sqrt((t - k) ** 2 + 0.01), k))
     assert curvature(0.3) == pytest.approx(0.7 / 0.5**0.5 + 0.3 / 0.1**0.5)

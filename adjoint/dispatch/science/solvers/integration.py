@@ -84,7 +84,11 @@ class Integral(Sealed):
         a, b = self.limits
         if not self.options["weight"]:
             with self.surroundings.restored():
-                self.limits = [a, *jumps.kinks(self.callback, lambda: spread_over(a, b)), b]
+                self.limits = [
+                    a,
+                    *jumps.kinks(self.callback, lambda: spread_over(a, b, self.options["points"])),
+                    b,
+                ]
 
     def push(self, tangent: np.ndarray) -> Any:
         size = np.max(np.abs(np.nan_to_num(tangent))) or 1.0
@@ -136,10 +140,13 @@ def quad(calls: Calls, f: Any, func: Any, a: Any, b: Any, args: Any, full_output
     return value, *result[1 : None if full_output else 2]
 
 
-def spread_over(a: Any, b: Any) -> np.ndarray:
-    """Points inside a range, closer together near its ends."""
+def spread_over(a: Any, b: Any, breaks: Any) -> np.ndarray:
+    """Points inside a range, in order: closer together near its ends, and one in each piece that the user has named."""
     shares = (1 - np.cos(np.linspace(0.01, 0.99, 21) * np.pi)) / 2
     if np.isfinite([a, b]).all():
+        if breaks is not None and a != b:
+            ends = np.unique([0, 1, *np.clip((np.ravel(breaks) - a) / (b - a), 0, 1)])
+            shares = np.union1d(shares, (ends[1:] + ends[:-1]) / 2)
         return a + (b - a) * shares
     origin = a if np.isfinite(a) else b if np.isfinite(b) else 0
     low, high = np.arctan([a - origin, b - origin])
@@ -156,7 +163,8 @@ def by_integrand(
     options = options | {"epsabs": max(options["epsabs"], 1e-2 * options["epsrel"] * abs(value.item()))}
     limits = [take(calls, held(calls, limit), ()) for limit in (a, b)]
     with surroundings.restored():
-        if jumps.has_moving_jump(callback, lambda: spread_over(*limits), lambda x: [np.float64(x)]):
+        places = functools.partial(spread_over, limits[0], limits[1], options["points"])
+        if jumps.has_moving_jump(callback, places, lambda x: [np.float64(x)]):
             fail(calls, [value], *jumps.refusal(callback, "quad"))
             return value
     integral, parameters = Integral(callback, surroundings, limits, options), callback.parameters(calls)
