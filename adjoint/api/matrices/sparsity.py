@@ -12,6 +12,8 @@ from adjoint.errors import MissingBackend, UsageError
 
 ROUNDING = 64
 """An entry outside the pattern counts as zero below this many roundings of the largest one."""
+CANCELLED = 1e-10
+"""A row may be this share of the largest entry, and yet be only what is left of terms that cancel."""
 EXACT, INEXACT = 1e-5, 1e-2
 """The probe may be off by this share of a row. Code that is not specialised may hold a solver, with its tolerance."""
 
@@ -78,7 +80,8 @@ class Sparsity:
     def check_complete(self, compressed: np.ndarray, precision: float, is_exact: bool) -> None:
         """An entry outside the pattern shows in its colour, or else falls on another and shows in the probe."""
         rest = np.abs(compressed[:-1])
-        noise = ROUNDING * precision * rest[np.isfinite(rest)].max(initial=0)
+        largest = rest[np.isfinite(rest)].max(initial=0)
+        noise = ROUNDING * precision * largest
         lines, length = self.places[1], compressed.shape[1]
         sizes = np.bincount(lines, rest[self.places], length)
         rest[self.places] = 0
@@ -87,7 +90,7 @@ class Sparsity:
             error = np.abs(
                 compressed[-1] - np.bincount(lines, compressed[self.places] * self.weights, length)
             )
-            is_wrong = (rest > noise).any(0) | (error > tolerance * sizes + noise)
+            is_wrong = (rest > noise).any(0) | (error > tolerance * sizes + max(noise, CANCELLED * largest))
         if is_wrong.any():
             line = f"{'row' if self.mode == 'jvp' else 'column'} {is_wrong.argmax()}"
             raise UsageError(f"sparsity leaves out an entry that is not zero, in {line}")
