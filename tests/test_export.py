@@ -180,6 +180,12 @@ def test_a_decorated_target_keeps_its_options(exported):
     assert exported(text).f_grad(2.0, 3.0) == (12, 3)
 
 
+def test_a_derivative_of_a_decorated_target(exported):
+    text = "import adjoint\nK = 2.0\n@adjoint.grad\ndef f(a):\n    return K * a**3\n"
+    assert exported(text, "--mode", "jvp", "--example", "1.0").f_jvp(2.0, 1.0) == (24, 24)
+    assert exported(text, "--wrt", "a", "--example", "1.0").f_grad(3.0) == 36
+
+
 def test_names_that_clash_with_ours(exported):
     text = """
     unit = 3.0

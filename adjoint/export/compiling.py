@@ -53,7 +53,9 @@ class Job:
 
     @property
     def is_derivative(self) -> bool:
-        return isinstance(lookup(self.module, self.dotted), (Gradient, Jacobian))
+        """Whether the target is a derivative that stands for itself, rather than one to differentiate again."""
+        target = lookup(self.module, self.dotted)
+        return isinstance(target, (Gradient, Jacobian)) and target is not self.gradient.function
 
     @property
     def name(self) -> str:
