@@ -52,7 +52,7 @@ def check_grads(
         raise UsageError(f"args must be a tuple of arguments, such as `(x,)`, not {arguments.summary(args)}")
     if isinstance(order, bool) or not isinstance(order, (int, np.integer)) or order < 1:
         raise UsageError(f"order must be a positive integer, not {order!r}")
-    modes = [modes] if isinstance(modes, str) else list(modes)
+    modes = list(modes) if np.iterable(modes) and not isinstance(modes, str) else [str(modes)]
     if not modes or not MODES.keys() >= set(modes):
         raise UsageError(f'modes must be "fwd", "rev" or both, not {modes!r}')
     if any(x is not None and not x >= 0 for x in (rtol, atol)) or not (eps is None or 0 < eps <= 0.25):

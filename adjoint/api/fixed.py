@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import numbers
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -38,6 +39,8 @@ def fixed_point(
     derivative does not converge in `max_iter` steps, that is an `AdjointError`. So is a solution that depends
     on a differentiated x0.
     """
+    if not isinstance(tol, numbers.Real) or not isinstance(max_iter, numbers.Integral):
+        raise UsageError(f"tol must be a number and max_iter an integer, not {tol!r} and {max_iter!r}")
     x, peak, change = trees.to_floats(x0) if trees.is_integers(x0) else x0, 0.0, np.inf
     for count in range(1, max_iter + 1):
         old = floats_in(x)

@@ -75,6 +75,12 @@ def test_a_state_that_comes_back_to_zero():
     assert adjoint.grad(f)(3.0) == pytest.approx(0, abs=1e-5)
 
 
+@pytest.mark.parametrize("options", [{"tol": None}, {"max_iter": 1e3}])
+def test_bad_limits_of_a_fixed_point(options):
+    with pytest.raises(adjoint.AdjointError, match="tol must be a number"):
+        adjoint.fixed_point(np.cos, 1.0, **options)
+
+
 def test_a_fixed_point_that_depends_on_its_start():
     def orthogonal(a):
         return adjoint.fixed_point(lambda x: 1.5 * x - 0.5 * x @ x.T @ x, a)
