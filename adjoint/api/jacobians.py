@@ -112,10 +112,11 @@ class Jacobian(Partials):
             raise Refusal(
                 "a sparse Jacobian has complex numbers", "split them into real and imaginary parts.", where
             )
-        precision = max((float(np.finfo(leaf.dtype).eps) for leaf in leaves), default=0.0)
-        sparsity.check_complete(compressed, precision, is_exact=at.compile(sparsity.mode))
         dtype = np.result_type(np.float16, *(leaf.dtype for leaf in at.inputs.leaves))
-        return sparsity.recover(at.run, compressed, dtype)
+        found = sparsity.recover(at.run, compressed, dtype)
+        precision = max((float(np.finfo(leaf.dtype).eps) for leaf in leaves), default=0.0)
+        sparsity.check_complete(compressed, found, precision, is_exact=at.compile(sparsity.mode))
+        return found
 
 
 class Hessian(Jacobian):

@@ -57,8 +57,7 @@ class Sparsity:
         self.colours = colour_columns(self.pattern.tocsc() if is_forward else self.pattern.T.tocsc())
         self.count = int(self.colours.max(initial=0)) + 1
         self.probe = np.random.default_rng(0).uniform(-1, 1, len(self.colours))
-        seeded, found = (columns, rows) if is_forward else (rows, columns)
-        self.places, self.weights = (self.colours[seeded], found), self.probe[seeded]
+        self.places = (self.colours[columns], rows) if is_forward else (self.colours[rows], columns)
 
     def seeds(self, start: int, stop: int) -> np.ndarray:
         """One for each of the `count` colours, and then a random probe for what the pattern leaves out."""
@@ -77,20 +76,18 @@ class Sparsity:
         structure = self.pattern.indices.copy(), self.pattern.indptr.copy()
         return run(type(self.pattern), (entries, *structure), shape=self.pattern.shape)
 
-    def check_complete(self, compressed: np.ndarray, precision: float, is_exact: bool) -> None:
+    def check_complete(self, compressed: np.ndarray, found: Any, precision: float, is_exact: bool) -> None:
         """An entry outside the pattern shows in its colour, or else falls on another and shows in the probe."""
-        rest = np.abs(compressed[:-1])
-        largest = rest[np.isfinite(rest)].max(initial=0)
+        sizes = np.abs(compressed[:-1], order="C")
+        largest = np.max(sizes, initial=0, where=np.isfinite(sizes))
         noise = ROUNDING * precision * largest
-        lines, length = self.places[1], compressed.shape[1]
-        sizes = np.bincount(lines, rest[self.places], length)
-        rest[self.places] = 0
         tolerance = max(3 * precision**0.5, EXACT if is_exact else INEXACT)
         with np.errstate(all="ignore"):
-            error = np.abs(
-                compressed[-1] - np.bincount(lines, compressed[self.places] * self.weights, length)
-            )
-            is_wrong = (rest > noise).any(0) | (error > tolerance * sizes + max(noise, CANCELLED * largest))
+            error = np.abs(compressed[-1] - (found if self.mode == "jvp" else found.T) @ self.probe)
+            is_wrong = error > tolerance * sizes.sum(0) + max(noise, CANCELLED * largest)
+        if np.count_nonzero(sizes > noise) != np.count_nonzero(np.abs(found.data) > noise):
+            sizes[self.places] = 0
+            is_wrong |= np.any(sizes > noise, 0)
         if is_wrong.any():
             line = f"{'row' if self.mode == 'jvp' else 'column'} {is_wrong.argmax()}"
             raise UsageError(f"sparsity leaves out an entry that is not zero, in {line}")
