@@ -82,22 +82,22 @@ class Aliasing:
         self.function = function
         self.defs: dict[Var, Op] = {}
         self.borrowers: dict[Var, list[Var]] = defaultdict(list)
+        """The variables that may be in each one's memory. `lenders` is the inverse."""
         self.lenders: dict[Var, list[Var]] = defaultdict(list)
-        passed: list[tuple[Var, Var]] = []
-        self.passed = passed
+        self.passed: list[tuple[Var, Var]] = []
+        """Each array or list that a branch or a loop passes on, and the variable that receives it."""
         sources: dict[Var, list[Var]] = defaultdict(list)
-        writes: list[Op] = []
-        self.writes = writes
+        self.writes: list[Op] = []
         self.owned = set(owned)
         self.blocks: dict[Stmt, Block] = dict.fromkeys(function.body.stmts, function.body)
         for stmt in walk(function.body):
             self.blocks.update((inner, block) for block in blocks_of(stmt) for inner in block.stmts)
             if isinstance(stmt, Op):
-                self._operation(stmt, writes)
+                self._operation(stmt)
                 continue
             for source, target in joins(stmt):
                 if isinstance(source, Var) and has_memory(target):
-                    passed.append((source, target))
+                    self.passed.append((source, target))
                     sources[target].append(source)
         self.bases = {
             view: base
@@ -111,10 +111,11 @@ class Aliasing:
         """A reshaped array, as `np.zeros(n).reshape(2, -1)`, may take over its base, which must then be dead."""
         for view, base in self.bases.items():
             sources[view].append(base)
-        self.consumed = reachable(variables(op.args[0] for op in writes), sources)
-        self.written = reachable(variables(op.args[0] for op in writes if not op.derived), sources)
+        self.consumed = reachable(variables(op.args[0] for op in self.writes), sources)
+        self.written = reachable(variables(op.args[0] for op in self.writes if not op.derived), sources)
+        """Those that the user's own writes consume."""
         self.owned |= writable & self.written
-        self.moves = {target for _, target in passed if target in self.consumed}
+        self.moves = {target for _, target in self.passed if target in self.consumed}
         self.moves.update(
             result
             for stmt in walk(function.body)
@@ -127,7 +128,7 @@ class Aliasing:
             if view in self.consumed and base in self.owned:
                 self.owned.add(view)
         self._inherit_ownership()
-        for source, target in passed:
+        for source, target in self.passed:
             if target not in self.moves:
                 self._borrow(source, target)
         self.clobbered = reachable(self.consumed, self.borrowers)
@@ -158,10 +159,10 @@ class Aliasing:
         self.borrowers[lender].append(borrower)
         self.lenders[borrower].append(lender)
 
-    def _operation(self, op: Op, writes: list[Op]) -> None:
+    def _operation(self, op: Op) -> None:
         self.defs.update(dict.fromkeys(op.results, op))
         if op.effect is Effect.WRITE:
-            writes.append(op)
+            self.writes.append(op)
             self.owned.add(op.results[0])
         elif op.fn is ops.project:
             pass  # what it unpacks is owned only if the caller says so

@@ -35,6 +35,7 @@ class Outcome:
 
 
 def _describe(atom: Atom) -> Any:
+    """All that a trial depends on, as a tagged tuple that can be a key of the cache."""
     if isinstance(atom, Const):
         return "const", type(atom.value), atom.value
     if isinstance(atom, Pack):
@@ -48,23 +49,17 @@ def _describe_kind(kind: Kind) -> Any:
         return "number", kind.types, shape, kind.array
     if isinstance(kind, Seq):
         return "seq", _describe_kind(kind.item or Number(frozenset({float})))
-    return (
-        ("shape", None if kind.dims is None else len(kind.dims))
-        if isinstance(kind, Shape)
-        else ("other", kind.cls)
-    )
+    if isinstance(kind, Shape):
+        return "shape", None if kind.dims is None else len(kind.dims)
+    return "other", kind.cls
 
 
 def _type_sets(description: Any) -> set[frozenset[type]]:
     if description[0] == "pack":
         return set().union(*map(_type_sets, description[2]))
-    return (
-        _type_sets(description[1])
-        if description[0] == "seq"
-        else {description[1]}
-        if description[0] == "number"
-        else set()
-    )
+    if description[0] == "seq":
+        return _type_sets(description[1])
+    return {description[1]} if description[0] == "number" else set()
 
 
 def _has_unknown_rank(description: Any) -> bool:
@@ -117,6 +112,8 @@ def _join(a: Kind | Several, b: Kind | Several) -> Kind | Several | None:
 
 
 def _without_rank(kind: Any) -> Any:
+    if isinstance(kind, Several):
+        return Several(kind.cls, tuple(map(_without_rank, kind.items)))
     return replace(kind, shape=None, array=kind.array and None) if isinstance(kind, Number) else kind
 
 
@@ -149,13 +146,7 @@ def _try(function: Any, args: Any, names: tuple[str, ...]) -> Outcome | None:
             shares |= any(not x.flags.writeable or any(x is y or x.base is y for y in made) for x in parts)
     if kind is None or (isinstance(kind, Several) and successes < 2):
         return None
-    if _has_unknown_rank(args):
-        kind = (
-            Several(kind.cls, tuple(map(_without_rank, kind.items)))
-            if isinstance(kind, Several)
-            else _without_rank(kind)
-        )
-    return Outcome(kind, shares)
+    return Outcome(_without_rank(kind) if _has_unknown_rank(args) else kind, shares)
 
 
 def by_example(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome | None:

@@ -7,11 +7,14 @@ import inspect
 import itertools
 import linecache
 from functools import lru_cache
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from adjoint.errors import PACKAGE_FOLDER
 
+FIELD_GLOBALS = ("_make_", "_absent_", "_default_")
+"""How the globals of an initialiser begin that hold the user's own factories and defaults."""
+_FILE = f"{PACKAGE_FOLDER}<dataclass "
 _serial = itertools.count(1)
 
 
@@ -25,6 +28,11 @@ def is_generated(function: Any) -> bool:
 def is_named_tuple(cls: type) -> bool:
     """Whether calling the class does nothing but gather its arguments."""
     return issubclass(cls, tuple) and hasattr(cls, "_fields") and is_generated(cls.__new__)
+
+
+def is_initialiser(code: CodeType) -> bool:
+    """Whether `with_source` wrote it."""
+    return code.co_filename.startswith(_FILE)
 
 
 def with_source(function: FunctionType, cls: type) -> FunctionType:
@@ -63,7 +71,7 @@ def _initialiser(cls: Any) -> FunctionType:
 
     bare = inspect.Signature([p.replace(default=p.empty, annotation=p.empty) for p in parameters.values()])
     text = f"def __init__{bare}:\n" + "".join(f"    {line}\n" for line in lines or ["pass"])
-    filename = f"{PACKAGE_FOLDER}<dataclass {next(_serial)}>"
+    filename = f"{_FILE}{next(_serial)}>"
     linecache.cache[filename] = (len(text), None, text.splitlines(True), filename)
     exec(compile(text, filename, "exec", dont_inherit=True), scope)
     function = scope["__init__"]

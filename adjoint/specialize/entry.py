@@ -18,8 +18,8 @@ from adjoint.specialize import library, nests  # noqa: F401 (library registers h
 from adjoint.specialize.core.externals import Externals, Leaf
 from adjoint.specialize.core.values import Array, Unreachable, Value
 from adjoint.specialize.derivatives import marks
-from adjoint.specialize.derivatives.marks import derivative_kind, paths_of
-from adjoint.specialize.derivatives.trees import map_numbers, numbers_in, spread
+from adjoint.specialize.derivatives.marks import derivative_kind
+from adjoint.specialize.derivatives.trees import atoms_in, filled, paths_of, spread
 from adjoint.specialize.interpreter.calls import Specialiser
 
 Path = tuple[Any, ...]
@@ -58,6 +58,7 @@ class Program:
 
 
 def specialise(call: Call, externals: Externals, name: str, assumes_kinds: bool = False) -> Program:
+    """Raises `NotStatic` if it gives up. `externals` gains the guard either way."""
     s = Specialiser(externals)
     try:
         program = _specialise(s, call, name, assumes_kinds)
@@ -91,12 +92,8 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_kinds: bool) -> P
         if call.request.mode == "call":
             outs = s.materialise(s.call(f, args, kwargs), set())
         elif call.request.targets:
-            outs = _for_user(
-                s,
-                program,
-                call.request,
-                *marks.call_with_inputs(s, f, args, kwargs, call.request, True),
-            )
+            value, inputs = marks.call_with_inputs(s, f, args, kwargs, call.request, True)
+            outs = _for_user(s, program, call.request, value, inputs)
         else:
             s.levels += [ops.Level(True, False)] * call.request.twice
             with marks.inside(s, call.request.mode == "jvp") as level:
@@ -115,7 +112,14 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_kinds: bool) -> P
         program.exposed = {leaf.var for leaf in externals.leaves} | set(variables(outs.items[:1]))
         program.exposed = set(filter(has_memory, program.exposed))
     program.written = _written(program.function, arrays)
-    for leaf in program.written:
+    _guard_writes(s, program.written, arrays, assumes_kinds)
+    return program
+
+
+def _guard_writes(s: Specialiser, written: list[Leaf], arrays: list[Leaf], assumes_kinds: bool) -> None:
+    """An array from outside that is written to must have its memory to itself."""
+    externals = s.externals
+    for leaf in written:
         externals.require(
             f"{leaf.name}.flags.writeable and not {externals.constant(overlaps_itself)}({leaf.name})"
         )
@@ -126,7 +130,6 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_kinds: bool) -> P
                 externals.require(overlap if is_shared else f"not {overlap}")
                 if is_shared:
                     s.give_up("an array that is written to shares its memory with another")
-    return program
 
 
 def _written(function: Function, arrays: list[Leaf]) -> list[Leaf]:
@@ -153,10 +156,9 @@ def _for_user(s: Specialiser, program: Program, request: Request, value: Value, 
     result = s.materialise(value, set())
     if request.mode == "jvp":
         program.input_paths = [path for path, _ in paths_of(s, pack(*inputs.arguments))]
-        shape = marks.Inputs([], [spread(s, value)])
-        outputs = [s.atom(leaf) for leaf in numbers_in(s, shape.arguments[0])]
-        tangents = _end(s, program, inputs.level, inputs.variables, outputs)
-        tangent = shape.filled(s, tangents, conjugated=False)[0]
+        form = spread(s, value)
+        tangents = _end(s, program, inputs.level, inputs.variables, atoms_in(s, form))
+        tangent = marks.derivatives_like(s, form, tangents)
         return pack(result, s.materialise(_batch(s, program, request, tangent), set()))
     if request.mode == "grad":
         outputs = [marks.scalar_result(s, value, request, True)]
@@ -168,7 +170,7 @@ def _for_user(s: Specialiser, program: Program, request: Request, value: Value, 
             )
         found = dict(paths_of(s, spread(s, value)))
         program.output_paths, outputs = list(found), list(found.values())
-    gradients = inputs.filled(s, _end(s, program, inputs.level, inputs.variables, outputs))
+    gradients = inputs.gradients(s, _end(s, program, inputs.level, inputs.variables, outputs))
     gradient = gradients[0] if request.single else pack(*gradients)
     return pack(result, s.materialise(_batch(s, program, request, gradient), set()))
 
@@ -183,9 +185,8 @@ def _batch(s: Specialiser, program: Program, request: Request, derivative: Value
     stacks = [Var(with_sizes(marks.batch_kind(d.kind, size)), d.name, True) for d in examples]
     s.stmts.insert(0, Op(examples, ops.begin_batch, [*stacks], {}, Effect.OPAQUE))
     program.seeds = [size, *stacks]
-    outputs = [*map(s.atom, numbers_in(s, derivative))]
-    results = iter(marks.end_batch(s, examples, outputs, size))
-    return map_numbers(s, derivative, lambda _: s.wrap(next(results)), NONE)
+    outputs = atoms_in(s, derivative)
+    return filled(s, derivative, marks.end_batch(s, examples, outputs, size), NONE)
 
 
 def _for_general_code(

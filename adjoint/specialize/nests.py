@@ -18,8 +18,18 @@ from adjoint.ir.nodes import FALSE, NONE, TRUE, Atom, Block, Const, Function, Pa
 from adjoint.runtime import trees
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.externals import BOUND, Leaf
-from adjoint.specialize.core.values import CONFLICT, UNBOUND, Array, Box, External, Maybe, Nullable, Value
-from adjoint.specialize.data.access import LONGEST_UNROLLED
+from adjoint.specialize.core.values import (
+    CONFLICT,
+    UNBOUND,
+    Array,
+    Box,
+    External,
+    Maybe,
+    Nullable,
+    Value,
+    is_pack,
+)
+from adjoint.specialize.data.operands import LONGEST_UNROLLED
 from adjoint.specialize.interpreter.calls import Specialiser, handles
 from adjoint.specialize.interpreter.statements import Frame
 
@@ -96,14 +106,14 @@ class Results:
 
     def variable(self, state: Value) -> Value:
         """Whether it has been assigned, whether it is other than None, and its value."""
-        is_set, x = state.items if getattr(state, "cls", None) is Maybe else (TRUE, state)
-        is_given, x = x.items if getattr(x, "cls", None) is Nullable else (TRUE, x)
+        is_set, x = state.items if is_pack(state, Maybe) else (TRUE, state)
+        is_given, x = x.items if is_pack(x, Nullable) else (TRUE, x)
         return pack(FALSE, FALSE, NONE) if x is UNBOUND else pack(is_set, is_given, self.value(x))
 
     def changes(self, owner: External) -> list[tuple[str, Value]]:
         """By an attribute's name; or "[]" for new contents, and "+" for items to append."""
         found = [(name, self.variable(slot.state)) for name, slot in owner.slots.items()]
-        if "opened" in owner.parts:
+        if owner.opened is not None:
             found.append(("[]", self.value(self.s.opened(owner))))
         elif owner.added is not None:
             found.append(("+", self.value(owner.added)))

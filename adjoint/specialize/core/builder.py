@@ -30,6 +30,7 @@ from adjoint.ir.kinds import (
 )
 from adjoint.ir.nodes import (
     NONE,
+    WHOLE,
     Atom,
     Block,
     Const,
@@ -76,6 +77,7 @@ class Builder:
         """Whether what is being written belongs to a derivative."""
         self.defs: dict[Atom, Op] = {}
         self.homes: dict[Atom, list[Stmt]] = {}
+        """The statements among which each variable is defined."""
 
     def give_up(self, reason: str) -> NoReturn:
         raise NotStatic(reason, self.where)
@@ -93,6 +95,10 @@ class Builder:
         self, fn: Any, args: list[Atom], kind: Kind, effect: Effect = Effect.PURE, derived: bool = False
     ) -> Var:
         return self.emit_several(fn, args, {}, [kind], effect, derived)[0]
+
+    def do(self, fn: Any, *args: Atom) -> None:
+        """An operation that is there only for its effect."""
+        self.emit_several(fn, list(args), {}, [], Effect.OPAQUE)
 
     def emit_several(
         self, fn: Any, args: list[Atom], kwargs: Any, kinds: Any, effect: Effect, derived: bool = False
@@ -195,6 +201,7 @@ class Builder:
     # Algebra. Only derivatives are simplified: the user's own arithmetic stays as written.
 
     def source(self, atom: Atom, *functions: Any) -> list[Atom] | None:
+        """The operands, if a derivative has made this atom by one of these functions."""
         op = self.defs.get(atom)
         return op.args if op is not None and op.derived and op.fn in functions and not op.kwargs else None
 
@@ -259,8 +266,7 @@ class Builder:
             if axis is not None and not keepdims and want is None:
                 return None
             if axis is not None and not keepdims and want and (axes := inference.axes_of(rest[0], len(want))):
-                whole = Pack(slice, (NONE, NONE, NONE))
-                index = [NONE if k in axes else whole for k in range(len(want))]
+                index = [NONE if k in axes else WHOLE for k in range(len(want))]
                 x = x if sorted(axes) == list(range(len(axes))) else self.subscript(x, pack(*index))
             return self.apply(arrays.expand, x, shape)
         if same_shape(have, want) and (fn is not np.reshape or (isinstance(shape.kind, Shape) and want)):

@@ -34,7 +34,16 @@ from adjoint.ir.kinds import (
 from adjoint.ir.nodes import Atom, Const, Effect, Op, Stmt, Var, is_name
 from adjoint.rules.registry import rule_for
 from adjoint.runtime.language import module_of
-from adjoint.specialize.core.values import Array, Box, External, Marker, Maybe, Value
+from adjoint.specialize.core.values import (
+    BEFORE_THE_CALL,
+    Array,
+    Box,
+    External,
+    Marker,
+    Maybe,
+    Value,
+    is_pack,
+)
 
 BY_IDENTITY = (type, types.ModuleType, np.ufunc, type(np.sum), np.dtype, logging.Logger, enum.Enum)
 BOUND = (types.BuiltinFunctionType, types.MethodType)
@@ -63,8 +72,10 @@ class Externals:
     is_active: Callable[[Any], bool] | None
     """At run time, for a call made by general code. At top level the request says what is active."""
     lines: list[str] = field(default_factory=list)
+    """The guard's statements."""
     constants: dict[str, Any] = field(default_factory=dict)
     prologue: list[Stmt] = field(default_factory=list)
+    """The same reads, as the first operations of the compiled function."""
     leaves: list[Leaf] = field(default_factory=list)
     roots: dict[int, External] = field(default_factory=dict)
     sizes: dict[Any, tuple[str, int]] = field(default_factory=dict)
@@ -73,6 +84,7 @@ class Externals:
     has_listed_arrays: bool = False
     """Whether arrays are read whose memory the guard does not compare with that of the others."""
     has_listed_rows: bool = False
+    """Likewise, whether lists are read that it does not compare with the others."""
     defers: bool = False
     """Whether changes to objects are returned, rather than made. It is so for a loop nest."""
     generators: list[str] | None = None
@@ -93,16 +105,25 @@ class Externals:
 
     def measured(self, owner: External) -> Var:
         """A container whose length is about to be read."""
-        owner.parts["measured"] = True
+        owner.is_measured = True
         self.sizes[var := owner.var()] = f"len({owner.name})", len(owner.value)
         return var
 
     def constant(self, value: Any) -> str:
+        """A name by which the guard can refer to a value."""
         self.constants[name := f"c{len(self.constants)}"] = value
         return name
 
     def require(self, condition: str) -> None:
         self.lines.append(f"if not ({condition}): return None")
+
+    def require_same(self, x: External) -> None:
+        self.require(f"{x.name} is {self.constant(x.value)}")
+
+    def on_entry(self, var: Var, function: Any, *args: Atom, effect: Effect = Effect.PURE) -> Var:
+        """Computes `var` before the function has changed anything."""
+        self.prologue.append(Op([var], function, list(args), {}, effect, None, True))
+        return var
 
     def root(self, value: Any) -> External:
         """An object that is known by identity, such as a module, whose parts may change."""
@@ -126,9 +147,10 @@ class Externals:
     def part(
         self, owner: External, key: Any, is_attribute: bool, hint: str | None = None, pin: bool = False
     ) -> Value:
+        """An attribute or an item. `hint` is what to call it in the generated code."""
         if is_attribute and key in owner.slots:
             state = owner.slots[key].state
-            if isinstance(state, Marker) or getattr(state, "cls", None) is Maybe:
+            if isinstance(state, Marker) or is_pack(state, Maybe):
                 raise NotStatic(f"{key!r} is not assigned alike on every path")
             return state
         if (key, is_attribute) not in owner.parts:
@@ -145,17 +167,13 @@ class Externals:
             hint = hint or (key if is_name(key) and key[:2] != "__" else None)
 
             def fetch(kind: Kind) -> Var:
-                var = Var(kind, hint)
-                self.prologue.append(
-                    Op([var], function, [owner.var(), Const(key)], {}, Effect.VIEW, None, True)
-                )
-                return var
+                return self.on_entry(Var(kind, hint), function, owner.var(), Const(key), effect=Effect.VIEW)
 
             owner.parts[key, is_attribute] = self.load(value, name, fetch, pin)
         return owner.parts[key, is_attribute]
 
     def load(self, value: Any, name: str, fetch: Callable[[Kind], Atom], pin: bool = False) -> Value:
-        """`pin` compiles a number's value into the code."""
+        """What the guard calls `name`. `fetch` gives its operand. `pin` compiles a number's value into the code."""
         cls = type(value)
         if isinstance(value, Assumed):
             return self.leaf(value, value.kind, name, fetch)
@@ -163,11 +181,10 @@ class Externals:
             self.require(f"{name} {'==' if cls in BOUND else 'is'} {self.constant(value)}")
             return Const(value)
         self.require(f"type({name}) is {self.constant(cls)}")
-        if (
-            cls is str
-            or (pin and cls in (int, float) and value == value and value != 0.0)
-            or (pin and cls is int)
-        ):
+        is_nonzero_float = (
+            cls is float and value == value and value != 0.0
+        )  # `==` cannot check NaN or a zero's sign
+        if cls is str or (pin and (cls is int or is_nonzero_float)):
             self.require(f"{name} == {self.constant(value)}")
             if self.is_active is not None and cls is not int:
                 self.require(f"{'' if self.is_active(value) else 'not '}active({name})")
@@ -207,7 +224,7 @@ class Externals:
         assert isinstance(var, Var)
         box = Box(var, list, frozen=True) if isinstance(kind, Seq) else None
         if isinstance(kind, Number) and kind.array is not False:
-            box = Array(var, serial=-1)  # older than any region, wherever it is first read
+            box = Array(var, serial=BEFORE_THE_CALL)
         self.note_sizes(var, value, name)
         self.leaves.append(Leaf(name, value, var, box, is_active))
         return box or var

@@ -1,9 +1,14 @@
-"""Compiles for the present value of a length or a count, where nothing else would do."""
+"""Compiles for the present value of a length or a count, where nothing else would do.
+
+Such an integer is *pinned*: it becomes a constant, and the guard checks it.
+"""
 
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 
+from adjoint.errors import NotStatic
 from adjoint.ir.kinds import Dim, Number, Size
 from adjoint.ir.nodes import Const, Pack, Var
 from adjoint.specialize.core.externals import Externals
@@ -17,8 +22,30 @@ class Pins(Regions):
     def __init__(self, externals: Externals | None) -> None:
         super().__init__()
         self._externals = externals
+        """None where a rule's formula is inlined, since that has no guard."""
         self.pins: dict[str, int] = {}
         """The guard's expressions for the integers that have been compiled in, and their values."""
+
+    @property
+    def externals(self) -> Externals:
+        return self._externals or self.give_up("a rule reads something that may change")
+
+    def attempt(self, action: Callable[[], object]) -> bool:
+        """Runs `action`, or leaves everything as it was."""
+        start, count, where = self.now(), len(self.stmts), self.where
+        pins, rows, absorbed = dict(self.pins), set(self.rows), len(self.absorbed)
+        try:
+            action()
+        except NotStatic:
+            self.pins, self.rows = pins, rows
+            while len(self.absorbed) > absorbed:
+                box = self.absorbed.pop()
+                box.frozen = box.is_absorbed = False
+            self.undo(start)
+            del self.stmts[count:]
+            self.where = where
+            return False
+        return True
 
     def pinned(self, x: Value) -> Const | None:
         """An integer as a constant, if it follows from what exists before the call."""

@@ -1,39 +1,28 @@
 """Branches and loops: whatever boxes they change become their results.
 
-After a region has run, its changes are undone and compared. A *template* says what the paths have in
-common: it is a value with a `Phi` wherever they differ.
+Every change to a box is logged. After a region has run, its changes are undone, and compared with those of the
+other arm or of the pass before. That gives a template (see `templates`), from which the boxes get new states.
 """
 
 from __future__ import annotations
 
-import enum
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-from adjoint.analysis.inference import item_kind
-from adjoint.ir.kinds import INT, Kind, Number, Other, Seq, forget_sizes, fresh_size, join, with_sizes
-from adjoint.ir.nodes import FALSE, TRUE, Atom, Block, Const, If, Loop, Pack, Var, is_name, substitute
+from adjoint.ir.kinds import INT, Number, Seq, forget_sizes, fresh_size, with_sizes
+from adjoint.ir.nodes import TRUE, Atom, Block, Const, If, Loop, Pack, Var, is_name, substitute
 from adjoint.specialize.core.builder import Builder, placeholder
-from adjoint.specialize.core.columns import (
-    boxes_in,
-    column_names,
-    column_of,
-    is_list_state,
-    is_split,
-    join_columns,
-)
+from adjoint.specialize.core.columns import column_names, is_split
+from adjoint.specialize.core.templates import PARTIAL, absorbed_by, generalise
 from adjoint.specialize.core.values import (
     CONFLICT,
     UNBOUND,
     Array,
     Box,
-    External,
     Held,
-    Layout,
-    Maybe,
-    Nullable,
     Phi,
     Unreachable,
     Value,
@@ -44,123 +33,24 @@ from adjoint.specialize.core.values import (
 MOST_PASSES = 40
 
 
-def _kind(x: Value) -> Kind | None:
-    """The kind of what can go through a `Phi` whole."""
-    if isinstance(x, Held):
-        return x.state.kind if x.cls is None else None
-    if isinstance(x, Pack) and x.cls is list:
-        kinds = [_kind(item) for item in x.items]
-        return Seq(item_kind([*map(Var, kinds)])) if all(isinstance(k, Number) for k in kinds) else None  # type: ignore[arg-type]
-    return x.kind if isinstance(x, (Var, Const, Phi)) else None
-
-
-def _as_maybe(x: Value) -> tuple[Value, Value]:
-    return x.items if isinstance(x, Pack) and x.cls is Maybe else (FALSE if x is UNBOUND else TRUE, x)
-
-
-def _as_nullable(x: Value) -> tuple[Value, Value]:
-    if isinstance(x, Const) and x.value is None:
-        return FALSE, UNBOUND
-    return x.items if isinstance(x, Pack) and x.cls is Nullable else (UNBOUND if x is UNBOUND else TRUE, x)
-
-
-PARTIAL: dict[Any, Any] = {Maybe: _as_maybe, Nullable: _as_nullable}
-"""The values that only some paths have, and how to see any value as one of them."""
-
-
-def _exported(x: Value, born: int) -> Value:
-    """The template for a value that only one path has. The other passes a placeholder, of any length."""
-    if isinstance(x, Pack):
-        return Pack(x.cls, tuple(_exported(item, born) for item in x.items))
-    if isinstance(x, (Const, External, Phi)) or x is UNBOUND:
-        return x
-    if isinstance(x, Held) and isinstance(x.box, Box) and x.box.serial < born:
-        return x  # both paths have it, so it stays one object
-    kind = _kind(x)
-    return CONFLICT if kind is None else Phi(forget_sizes(kind))
-
-
-def _is_same(a: Value, b: Value) -> bool:
-    if isinstance(a, Const) and isinstance(b, Const) and type(a.value) is type(b.value):
-        return a.value is b.value or (
-            type(a.value) in (int, float, str, Layout) and repr(a.value) == repr(b.value)
-        )
-    return a is b or (isinstance(a, Held) and isinstance(b, Held) and a.box is not None and a.box is b.box)
-
-
-def generalise(a: Value, b: Value, forget: Callable[[Kind], Kind], born: int) -> Value:
-    """A template that covers both. It is `a` itself if that already does. The region began at `born`."""
-    if _is_same(a, b) or a is CONFLICT:
-        return a
-    if b is CONFLICT:
-        return b
-    for cls, view in PARTIAL.items():
-        (flag, value), (other_flag, other) = view(a), view(b)
-        if value is a is not UNBOUND and other is b is not UNBOUND:
-            continue
-        if value is UNBOUND or other is UNBOUND:
-            merged = _exported(other if value is UNBOUND else value, born)
-            merged = value if _covers(value, merged) else merged
-        else:
-            merged = generalise(value, other, forget, born)
-        if merged is CONFLICT and cls is Nullable:
-            return CONFLICT
-        merged_flag = generalise(flag, other_flag, forget, born)
-        is_covered = isinstance(a, Pack) and a.cls is cls and merged is value and merged_flag is flag
-        return a if is_covered else Pack(cls, (merged_flag, merged))
-    if isinstance(a, Pack) and isinstance(b, Pack) and a.cls is b.cls and len(a.items) == len(b.items):
-        keys = (
-            slice(0, None, 2) if a.cls is dict else slice(int(is_split(a) and isinstance(a.items[0], Const)))
-        )
-        if not all(map(_is_same, a.items[keys], b.items[keys])):
-            return CONFLICT
-        items = tuple(generalise(x, y, forget, born) for x, y in zip(a.items, b.items))
-        if is_split(a) and CONFLICT in items:
-            return CONFLICT
-        return a if all(x is y for x, y in zip(items, a.items)) else Pack(a.cls, items)
-    if isinstance(a, Held) and isinstance(b, Held) and a.cls is b.cls is not None:
-        for held in (a, b):
-            if held.box is not None:
-                held.box.frozen = True
-        state = generalise(a.state, b.state, forget, born)
-        return a if a.box is None and state is a.state else Held(None, state, a.cls)
-    first, second = _kind(a), _kind(b)
-    kind = first and second and join(first, second)
-    if first == second and isinstance(first, Other) and issubclass(first.cls or object, enum.Enum):
-        kind = first
-    if kind is None:
-        if not (is_list_state(a) and is_list_state(b)):
-            return CONFLICT
-        return join_columns(column_of(a), column_of(b), forget)
-    return a if isinstance(a, Phi) and forget(kind) == a.kind else Phi(forget(kind))
-
-
-def _absorbed(template: Value, x: Value) -> list[Box]:
-    """The boxes whose contents a template copies, into columns or into a box of its own."""
-    if is_split(template):
-        return list(boxes_in(x))
-    if isinstance(template, Held) and isinstance(x, Held):
-        return [] if template.box else _absorbed(template.state, x.state)
-    if isinstance(template, Pack) and isinstance(x, Pack):
-        return [box for pair in zip(template.items, x.items) for box in _absorbed(*pair)]
-    return []
-
-
-def _covers(template: Value, exported: Value) -> bool:
-    if isinstance(template, Pack) and isinstance(exported, Pack):
-        return all(map(_covers, template.items, exported.items))
-    return template is exported
+class Moment(NamedTuple):
+    logged: int
+    """How many changes had been logged."""
+    serial: int
+    """The boxes that existed have lower serials than this."""
 
 
 class Regions(Builder):
     def __init__(self) -> None:
         super().__init__()
         self.log: list[tuple[Box, Value]] = []
+        """Each change to a box, with the state that it had before."""
         self.facts: dict[Atom, bool] = {}
         """The conditions of the branches that are open."""
         self.depth = 0
         """How many branches and loops are open."""
         self.rows: set[str] = set()
+        """Whether any list inside a list has been "shared", and whether any has been "written"."""
         self.absorbed: list[Box] = []
         self.pass_began = -2
         """Boxes older than this outlive a pass of the innermost open loop."""
@@ -172,6 +62,7 @@ class Regions(Builder):
             self.give_up("a list inside a list is changed, and may have a second name")
 
     def absorb(self, box: Box, is_repeated: bool = False) -> None:
+        """Notes that a box's contents have been copied into a list's columns, so that it must not change."""
         if box.frozen or is_repeated:
             self.note_rows("shared")
         self.absorbed += [] if box.frozen else [box]
@@ -180,7 +71,7 @@ class Regions(Builder):
     def absorb_all(self, template: Value, *paths: Value) -> None:
         earlier: set[Box] = set()
         for path in paths:
-            boxes = _absorbed(template, path)
+            boxes = absorbed_by(template, path)
             for box in boxes:
                 if box not in earlier or boxes.count(box) > 1:
                     self.absorb(box)
@@ -216,16 +107,27 @@ class Regions(Builder):
         self.log.append((box, box.state))
         box.state = state
 
-    def undo(self, mark: int, born: int) -> dict[Box, Value]:
-        """Restores the boxes older than `born`, and returns what they had come to hold."""
-        changes = {box: box.state for box, _ in self.log[mark:] if box.serial < born}
-        for box, state in reversed(self.log[mark:]):
-            if box.serial < born:
+    def now(self) -> Moment:
+        return Moment(len(self.log), next(serials))
+
+    def changed_since(self, start: Moment) -> list[Box]:
+        """Of the boxes that existed then."""
+        return [box for box, _ in self.log[start.logged :] if box.serial < start.serial]
+
+    def has_lasting_changes(self, start: Moment) -> bool:
+        return any(not box.is_temporary for box in self.changed_since(start))
+
+    def undo(self, start: Moment) -> dict[Box, Value]:
+        """Restores the boxes that existed then, and returns what they had come to hold."""
+        changes = {box: box.state for box in self.changed_since(start)}
+        for box, state in reversed(self.log[start.logged :]):
+            if box in changes:
                 box.state = state
-        del self.log[mark:]
+        del self.log[start.logged :]
         return changes
 
     def contents(self, x: Array | View) -> Var:
+        """The variable for an array as it is now."""
         if isinstance(x, Array):
             return x.state
         base = self.contents(x.base)
@@ -237,6 +139,7 @@ class Regions(Builder):
         return again
 
     def wrap(self, atom: Any) -> Value:
+        """An operation's result as a value: what is mutable gets a box."""
         if isinstance(atom, Pack):
             items = Pack(atom.cls, tuple(map(self.wrap, atom.items)))
             return Box(items, atom.cls) if atom.cls in (list, dict) else items
@@ -245,6 +148,7 @@ class Regions(Builder):
         return Box(atom, list) if isinstance(atom, Var) and isinstance(atom.kind, Seq) else atom
 
     def hold(self, x: Value, ancestors: tuple[Box, ...] = ()) -> Value:
+        """A value as it is now, whatever happens to its boxes later."""
         if isinstance(x, (Array, View)):
             return Held(x, self.contents(x))
         if isinstance(x, Pack):
@@ -274,6 +178,7 @@ class Regions(Builder):
             yield from self.incoming(template.state, x if x is UNBOUND else x.state)
 
     def instantiate(self, template: Value, made: list[Var], name: str | None, bare: bool = False) -> Value:
+        """A template's value, with a new variable for each `Phi`. Those are added to `made`."""
         if isinstance(template, Phi):
             made.append(var := Var(with_sizes(template.kind), name))
             return var if bare or isinstance(var.kind, Seq) else self.wrap(var)
@@ -294,6 +199,7 @@ class Regions(Builder):
         return template
 
     def enter(self, templates: dict[Box, Value], names: dict[Box, str | None]) -> list[Var]:
+        """Gives each box an instance of its template, and returns the new variables."""
         made: list[Var] = []
         for box, template in templates.items():
             self.log.append((box, box.state))
@@ -310,15 +216,15 @@ class Regions(Builder):
         if isinstance(cond := self.known(cond), Const):
             then() if cond.value else orelse()
             return
-        born, arms = next(serials), []
+        start, arms = self.now(), []
         for arm, holds in ((then, True), (orelse, False)):
-            mark, is_alive = len(self.log), True
+            is_alive = True
             with self.region(None, cond, holds) as block:
                 try:
                     arm()
                 except Unreachable:
                     is_alive = False
-            arms.append((block, self.undo(mark, born), is_alive))
+            arms.append((block, self.undo(start), is_alive))
         alive = [(block, changes) for block, changes, is_alive in arms if is_alive]
         if len(alive) < 2:  # what follows is simply the rest of the path that survives
             blocks = [Block() if is_alive else block for block, _, is_alive in arms]
@@ -331,12 +237,13 @@ class Regions(Builder):
 
         boxes, ends = alive[0][1] | alive[1][1], []
         for block, changes in alive:
-            mark = len(self.log)
             self.redo(changes)
             with self.block(block):
                 ends.append(self.states(boxes))
-            self.undo(mark, born)
-        templates = {box: generalise(ends[0][box], ends[1][box], lambda kind: kind, born) for box in boxes}
+            self.undo(start)
+        templates = {
+            box: generalise(ends[0][box], ends[1][box], lambda kind: kind, start.serial) for box in boxes
+        }
         for box in boxes:
             self.absorb_all(templates[box], ends[0][box], ends[1][box])
         for (block, _), end in zip(alive, ends):
@@ -365,54 +272,53 @@ class Regions(Builder):
         test: Callable[[], Atom] | None = None,
     ) -> None:
         """`body(item)` returns whether to stop. It runs until the kinds of what it carries are settled."""
-        born, newest = next(serials), fresh_size().symbol
+        start = self.now()
+        forget = partial(
+            forget_sizes, since=fresh_size().symbol
+        )  # lengths found inside differ from pass to pass
         templates: dict[Box, Value] = {}
         entry: dict[Box, Value] = {}
         for _ in range(MOST_PASSES):
-            mark, names = len(self.log), self.names_of(templates)
+            names = self.names_of(templates)
             loop = Loop(
                 [], self.enter(templates, names), [], Block(), None, over, backwards, where=self.where
             )
             loop.item = None if over is None else Var(with_sizes(INT))
             if test is not None:
-                before_test = len(self.log)
+                before_test = Moment(len(self.log), start.serial)
                 with self.block() as loop.test:
                     try:
                         cond = test()
                     except Unreachable:
                         self.give_up("the test of this loop always raises")
                 loop.test.outs = [cond]
-                if any(box.serial < born and not box.is_temporary for box, _ in self.log[before_test:]):
-                    self.undo(mark, born)
+                if self.has_lasting_changes(before_test):
+                    self.undo(start)
                     return self.loop(lambda _: self.tested_pass(test, body))
                 if isinstance(cond, Const) and not cond.value and not templates:
                     self.stmts += loop.test.stmts
                     return None
             with self.region(loop.body):
-                outer, self.pass_began = self.pass_began, born
+                outer, self.pass_began = self.pass_began, start.serial
                 try:
                     stop = body(loop.item)
                 except Unreachable:
                     self.give_up("every pass of this loop raises")
                 finally:
                     self.pass_began = outer
-                boxes = dict.fromkeys([*templates, *(box for box, _ in self.log[mark:] if box.serial < born)])
+                boxes = dict.fromkeys([*templates, *self.changed_since(start)])
                 end = self.states(boxes)
-            self.undo(mark, born)
+            self.undo(start)
             entry |= self.states([box for box in boxes if box not in entry])
-            wider = {
-                box: generalise(
-                    templates.get(box, entry[box]), end[box], lambda k: forget_sizes(k, newest), born
-                )
-                for box in boxes
-            }
-            if all(wider[box] is templates.get(box, entry[box]) for box in boxes):
+            before = entry | templates
+            wider = {box: generalise(before[box], end[box], forget, start.serial) for box in boxes}
+            widened = [box for box in boxes if wider[box] is not before[box]]
+            if not widened:
                 loop.stop = None if isinstance(stop, Const) and not stop.value else stop
                 return self.close(loop, templates, entry, end, names)
-            for box in boxes:
-                if wider[box] is not (before := templates.get(box, entry[box])):
-                    self.absorb_all(wider[box], before)
-            templates = {box: wider[box] for box in boxes if box in templates or wider[box] is not entry[box]}
+            for box in widened:
+                self.absorb_all(wider[box], before[box])
+            templates = {box: wider[box] for box in boxes if box in templates or box in widened}
         self.give_up("the kinds in this loop do not settle")
 
     def tested_pass(self, test: Callable[[], Atom], body: Callable[[Any], Atom]) -> Atom:
@@ -422,6 +328,7 @@ class Regions(Builder):
         return stop.state
 
     def close(self, loop: Loop, templates: Any, entry: Any, end: Any, names: Any) -> None:
+        """Writes a loop whose templates have settled. `entry` and `end` are the states before and after a pass."""
         for box in templates:
             self.absorb_all(templates[box], end[box])
         loop.inits = [atom for box in templates for atom in self.incoming(templates[box], entry[box])]

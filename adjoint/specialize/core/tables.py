@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from adjoint.ir.kinds import INT, Number, Seq
-from adjoint.ir.nodes import Atom, Const, Effect, Op, Pack, Var
+from adjoint.ir.nodes import Atom, Const, Pack, Var
 from adjoint.runtime import tables
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.core.values import Box, Columns, External, Layout, Rows, Value
@@ -20,9 +20,7 @@ def as_columns(externals: Externals, x: External) -> Box | None:
         externals.require(f"not active({x.name})")
 
     def load(function: Any, *args: Atom, item: Number | None = None) -> Var:
-        var = Var(Seq(item)) if item else Var()
-        externals.prologue.append(Op([var], function, list(args), {}, Effect.PURE, None, True))
-        return var
+        return externals.on_entry(Var(Seq(item)) if item else Var(), function, *args)
 
     def state(form: Any, function: Any, *args: Atom) -> Value:
         """For the list that this call gives."""

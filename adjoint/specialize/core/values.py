@@ -8,20 +8,24 @@ new variable, and a list, dict, cell or object dissolves into the values that it
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from types import CodeType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 from adjoint.ir.kinds import Kind
 from adjoint.ir.nodes import Const, Pack, Var
 
 Value: TypeAlias = Any
 serials = itertools.count()
+BEFORE_THE_CALL = -1
+"""The serial of what comes from outside. It is older than any region, wherever it is first read."""
 
 
 @dataclass(frozen=True)
 class Marker:
+    """In place of a value that cannot be used. Its name completes "a variable ..."."""
+
     name: str
 
 
@@ -47,6 +51,8 @@ class Rows:
 
 @dataclass(frozen=True)
 class Layout:
+    """The class of a list's items, and the positions or names of their fields."""
+
     cls: type
     keys: tuple[Any, ...]
 
@@ -61,11 +67,17 @@ class Box:
     """It may have other names that the specialiser cannot see, so it must not change."""
     name: str | None = None
     is_temporary: bool = False
+    """It is a variable that only one expression uses."""
     serial: int = field(default_factory=lambda: next(serials))
+    """Boxes are numbered as they are made, so a region can tell those that outlive it."""
     resizes: int = 0
     """How often, on any path, it may have changed its length."""
     is_absorbed: bool = False
     """Its contents have been copied into the columns of a list."""
+
+    @property
+    def is_outside(self) -> bool:
+        return self.serial == BEFORE_THE_CALL
 
 
 @dataclass(eq=False)
@@ -79,9 +91,11 @@ class View:
 
     base: Array | View
     function: Any
+    """What makes it from the base and `args`. None for a subscript."""
     args: list[Any]
     var: Var
     taken_from: Var
+    """The base's contents when `var` was taken."""
 
 
 @dataclass(eq=False)
@@ -118,15 +132,27 @@ class External:
     name: str
     """Its name in the guard."""
     var: Callable[[], Any]
+    """Gives the operand for the object itself."""
     parts: dict[Any, Value] = field(default_factory=dict)
+    """What has been loaded: by a key and whether that is an attribute, or under a name for another form of it."""
+    opened: Value = None
+    """A container's items, once all of them have been loaded."""
+    is_measured: bool = False
+    is_differentiated: bool = False
     slots: dict[str, Box] = field(default_factory=dict)
     """The attributes that are assigned."""
     added: Box | None = None
     """What is appended to a list that has not been read."""
 
+    @property
+    def is_read(self) -> bool:
+        return bool(self.parts or self.opened or self.is_measured or self.is_differentiated)
+
 
 @dataclass(eq=False)
 class Closure:
+    """A Python function. Its defaults are fetched only if a call needs them."""
+
     code: CodeType
     scope: dict[str, Any]
     cells: list[Value]
@@ -168,6 +194,7 @@ class Indexed:
     """Set if the items are just this `range`."""
     backwards: bool = False
     checks: list[Callable[[], None]] = field(default_factory=list)
+    """What to run after the loop."""
     unused: Box = field(default_factory=lambda: Box(Const(True)))
 
 
@@ -193,11 +220,25 @@ def christen(value: Value, name: str | None) -> None:
         var.name = var.name or name
 
 
+def is_none(x: Value) -> bool:
+    return isinstance(x, Const) and x.value is None
+
+
+def is_pack(x: Value, cls: type) -> TypeGuard[Pack]:
+    return isinstance(x, Pack) and x.cls is cls
+
+
+def list_of(items: Iterable[Value]) -> Box:
+    return Box(Pack(list, tuple(items)), list)
+
+
 def entries(state: Pack) -> dict[Any, Value]:
+    """The inverse of `table`."""
     return {key.value: value for key, value in zip(state.items[::2], state.items[1::2])}
 
 
 def table(items: dict[Any, Value]) -> Pack:
+    """The state of a dict or an object."""
     return Pack(dict, tuple(part for key, value in items.items() for part in (Const(key), value)))
 
 
@@ -208,7 +249,7 @@ def lift(value: Any) -> Value:
     if isinstance(value, (slice, range)):
         return Pack(type(value), (Const(value.start), Const(value.stop), Const(value.step)))
     if type(value) is list:
-        return Box(Pack(list, tuple(map(lift, value))), list)
+        return list_of(map(lift, value))
     if type(value) is dict:
         return Box(table({key: lift(item) for key, item in value.items()}), dict)
     return Const(value)

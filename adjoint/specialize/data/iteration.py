@@ -6,9 +6,8 @@ import operator
 from collections.abc import Callable
 from dataclasses import replace
 
-from adjoint.errors import NotStatic
 from adjoint.ir.kinds import BOOL, INT, Shape
-from adjoint.ir.nodes import FALSE, TRUE, Atom, Const, Effect, Pack, Var, is_static, static_value
+from adjoint.ir.nodes import FALSE, TRUE, Atom, Const, Pack, Var, is_static, static_value
 from adjoint.runtime import language
 from adjoint.specialize.core.values import (
     CONFLICT,
@@ -20,27 +19,32 @@ from adjoint.specialize.core.values import (
     Nullable,
     Value,
     View,
+    is_pack,
     lift,
-    serials,
+    list_of,
 )
-from adjoint.specialize.data.access import LONGEST_UNROLLED, Data
+from adjoint.specialize.data.attributes import Attributes
+from adjoint.specialize.data.operands import LONGEST_UNROLLED
 
 LONGEST_RETRIED = 32
 """A loop of known length, up to this, unrolls if it cannot be followed as a loop."""
 LONGEST_PINNED = 16
 """So does one whose length the arguments decide, up to this. The length is then part of the version."""
 LONGEST_IN_RULE = 16
+"""A rule's loop of known length always unrolls, up to this."""
 
 
-class Iteration(Data):
+class Iteration(Attributes):
     unrolling = 0
     """How many of the open loops are being unrolled, and are past their first pass."""
     prefers_unrolling = False
     """Whether to unroll the short loops that fill containers, so that those keep a known length."""
     could_unroll = False
+    """Whether there has been such a loop, so that a second try is worth making."""
 
     def truth(self, x: Value) -> Atom:
-        if isinstance(x, Pack) and x.cls is Nullable:
+        """An operand that is as true as x."""
+        if is_pack(x, Nullable):
             answer = Box(FALSE)
             self.branch(x.items[0], lambda: self.put(answer, self.truth(x.items[1])), lambda: None)
             return answer.state
@@ -65,11 +69,11 @@ class Iteration(Data):
     def length_of(self, x: Value) -> Value:
         if (method := self.named_method(x, "__len__")) is not None:
             return self.call(method, [], {})
-        if isinstance(x, Pack) and x.cls is range:
+        if is_pack(x, range):
             if is_static(x):
                 return Const(len(static_value(x)))
             return self.emit(len, [x], INT, derived=True)
-        if isinstance(x, External) and type(x.value) in (list, dict) and "opened" not in x.parts:
+        if isinstance(x, External) and type(x.value) in (list, dict) and x.opened is None:
             return self.emit(len, [self.externals.measured(x)], INT, derived=True)
         if (items := self.items(x)) is not None or (items := self.mapping(x)) is not None:  # type: ignore[assignment]
             return Const(len(items))
@@ -90,6 +94,7 @@ class Iteration(Data):
         return self.emit(function, [a, b], INT, derived=True)
 
     def fixed(self, items: tuple[Value, ...] | list[Value]) -> Indexed:
+        """An iterator over these."""
         return Indexed(Const(len(items)), lambda k: items[k.value], len(items))
 
     def iterator(self, x: Value) -> Indexed | Generator:
@@ -160,13 +165,13 @@ class Iteration(Data):
             return self.rolled(iterator, visit)
 
         def roll() -> None:
-            mark, born = len(self.log), next(serials)
+            start = self.now()
             self.unrollable += 1
             try:
                 self.rolled(iterator, visit)
             finally:
                 self.unrollable -= 1
-            if any(box.serial < born and has_lost_length(box) for box, _ in self.log[mark:]):
+            if any(map(has_lost_length, self.changed_since(start))):
                 self.could_unroll = True
                 if self.prefers_unrolling:
                     self.give_up("a container is filled")
@@ -178,23 +183,6 @@ class Iteration(Data):
             steps = range(*(part.value for part in parts))[:: -1 if iterator.backwards else 1]  # type: ignore[union-attr]
             return self.unrolled(self.fixed([*map(Const, steps)]), visit, count)
         return self.unrolled(replace(iterator, length=length), visit, count)
-
-    def attempt(self, action: Callable[[], object]) -> bool:
-        """Runs `action`, or leaves everything as it was."""
-        mark, born, count, where = len(self.log), next(serials), len(self.stmts), self.where
-        pins, rows, absorbed = dict(self.pins), set(self.rows), len(self.absorbed)
-        try:
-            action()
-        except NotStatic:
-            self.pins, self.rows = pins, rows
-            while len(self.absorbed) > absorbed:
-                box = self.absorbed.pop()
-                box.frozen = box.is_absorbed = False
-            self.undo(mark, born)
-            del self.stmts[count:]
-            self.where = where
-            return False
-        return True
 
     def rolled(self, iterator: Indexed, visit: Callable[[Value], Atom | None]) -> None:
         if iterator.span is not None:
@@ -235,7 +223,8 @@ class Iteration(Data):
         return tuple(iterator.item(Const(k)) for k in range(count))
 
     def listed(self, x: Value) -> Box:
-        result = Box(Pack(list, ()), list)
+        """`list(x)`."""
+        result = list_of(())
         source = self.opened(x)
         if isinstance(source, Box) and source.cls is list and isinstance(source.state, Var):
             result.state = self.emit(list, [source.state], source.state.kind)
@@ -260,21 +249,19 @@ class Iteration(Data):
             elif iterator.length.value != count:
                 self.give_up("there are too many or too few values to unpack")
             items = tuple(iterator.item(Const(k)) for k in range(count))
-        return (
-            list(items)
-            if len(items) == count
-            else self.give_up("there are too many or too few values to unpack")
-        )
+        if len(items) != count:
+            self.give_up("there are too many or too few values to unpack")
+        return list(items)
 
     def check_length(self, length: Atom, count: int) -> None:
         if isinstance(length.kind, Shape):
             length = self.emit(len, [length], INT)
-        self.emit_several(language.check_length, [length, Const(count)], {}, [], Effect.OPAQUE)
+        self.do(language.check_length, length, Const(count))
 
 
 def has_lost_length(box: Box) -> bool:
     if box.cls is list:
-        return not (isinstance(box.state, Pack) and box.state.cls is list)
+        return not is_pack(box.state, list)
     return box.cls is not None and box.state is CONFLICT
 
 

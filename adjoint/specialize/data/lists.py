@@ -27,6 +27,7 @@ from adjoint.specialize.core.values import (
     Row,
     Rows,
     Value,
+    is_pack,
     table,
 )
 from adjoint.specialize.data.iteration import LONGEST_PINNED, Iteration
@@ -47,10 +48,12 @@ def thawed(x: Value) -> Value:
 
 
 def descend(state: Value, depth: int) -> Value:
+    """The column that holds all the items of the lists nested this deep."""
     return descend(state.items[2], depth - 1) if depth else state
 
 
 def replaced(state: Value, depth: int, column: Value) -> Value:
+    """The state with another column at that depth."""
     return Pack(Rows, (*state.items[:2], replaced(state.items[2], depth - 1, column))) if depth else column
 
 
@@ -61,7 +64,7 @@ class Lists(Iteration):
         self.put(box, self.appended(self.opened(box).state, item))
 
     def appended(self, state: Value, item: Value) -> Value:
-        if isinstance(state, Pack) and state.cls is list:
+        if is_pack(state, list):
             return Pack(list, (*state.items, item))
         if isinstance(state, Var) and self.number_kind(item):
             return self.write(ops.append, state, self.atom(item))
@@ -94,6 +97,7 @@ class Lists(Iteration):
         return parts
 
     def blank(self, template: Value, empty: Any) -> Value:
+        """A state of this form, each of whose columns is what `empty()` gives."""
         if template is CONFLICT:
             self.give_up(UNLIKE)
         if is_split(template):
@@ -101,6 +105,7 @@ class Lists(Iteration):
         return template if isinstance(template, Const) else empty()
 
     def in_columns(self, template: Pack, state: Value) -> Value:
+        """A held list of known length, split as the template is."""
         parts = [part if isinstance(part, Const) else NO_ITEMS for part in template.items]
         columns = Pack(template.cls, tuple(parts))
         for item in thawed(state).items if isinstance(state, Pack) else ():
@@ -109,7 +114,7 @@ class Lists(Iteration):
 
     def settled(self, state: Value) -> Value:
         """A list's state with nothing left that needs a constant index."""
-        if not (isinstance(state, Pack) and state.cls is list):
+        if not is_pack(state, list):
             return state
         held = self.hold(state)
         template = column_of(held)
@@ -119,7 +124,7 @@ class Lists(Iteration):
         return self.blank(template, lambda: next(atoms))
 
     def settle(self, x: Box) -> None:
-        if isinstance(x.state, Pack) and x.state.cls is list:
+        if is_pack(x.state, list):
             boxes = list(boxes_in(self.hold(x.state)))
             self.put(x, self.settled(x.state), resizes=False)
             for box in boxes:
@@ -154,12 +159,12 @@ class Lists(Iteration):
             x = x.parts["columns"] or x
         x = self.opened(x)
         items = self.items(x)
-        if isinstance(index, Pack) and index.cls is slice:
+        if is_pack(index, slice):
             if items is not None and not is_static(index) and not all(map(self.number_kind, items)):
                 index = Pack(slice, tuple(self.pinned(part) or part for part in index.items))
             if items is None or not is_static(index):
-                part = self.defined(prelude.sliced, x, *index.items)
-                return part if self.class_of(x) is list else self.defined(prelude.Tuple, part)
+                part = self.defined(prelude.lists.sliced, x, *index.items)
+                return part if self.class_of(x) is list else self.defined(prelude.stand_ins.Tuple, part)
         elif items is None or not is_static(index):
             if not is_integer(self.atom(index)):
                 self.give_up("a list's index may not be an integer")
@@ -171,7 +176,9 @@ class Lists(Iteration):
         return super().get_item(x, index)
 
     def position(self, row: Row, index: Value) -> Value:
-        return self.arithmetic(operator.add, row.start, self.defined(prelude.position, index, row.length))
+        return self.arithmetic(
+            operator.add, row.start, self.defined(prelude.lists.position, index, row.length)
+        )
 
     def item_at(self, owner: Box, depth: int, index: Value) -> Value:
         state = descend(self.opened(owner).state, depth)
@@ -200,7 +207,7 @@ class Lists(Iteration):
             return self.item_at(x, 0, index)
         if len(items) > LONGEST_PINNED or not items:
             return self.item_at(Box(self.settled(Pack(list, items)), list, frozen=True), 0, index)
-        position, chosen = self.defined(prelude.position, index, Const(len(items))), items[0]
+        position, chosen = self.defined(prelude.lists.position, index, Const(len(items))), items[0]
         for k, item in enumerate(items[1:], 1):
             chosen = self.choose(
                 self.emit(operator.eq, [position, Const(k)], BOOL, derived=True), item, chosen
@@ -213,8 +220,8 @@ class Lists(Iteration):
         if not (isinstance(x, (Box, Row)) and self.class_of(x) is list):
             return super().set_item(x, index, value)
         items = self.items(x)
-        if isinstance(index, Pack) and index.cls is slice:
-            return self.become(x, self.defined(prelude.spliced, x, *index.items, self.listed(value)))
+        if is_pack(index, slice):
+            return self.become(x, self.defined(prelude.lists.spliced, x, *index.items, self.listed(value)))
         if items is not None and is_static(index):
             return super().set_item(x, index, value)
         if not is_integer(self.atom(index)):

@@ -13,13 +13,25 @@ from typing import Any
 from adjoint.analysis.aliasing import Aliasing, has_memory
 from adjoint.frontend import records
 from adjoint.frontend.callees import ABSENT, class_attribute, python_method
-from adjoint.ir.nodes import Atom, Const, Effect, Function, Op, Pack, Var, variables
+from adjoint.ir.nodes import Atom, Const, Effect, Function, Pack, Var, variables
 from adjoint.runtime import arrays, trees
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.externals import Externals
-from adjoint.specialize.core.values import CONFLICT, UNBOUND, Array, Box, External, Maybe, Value, View, lift
-from adjoint.specialize.data.access import LONGEST_UNROLLED, STABLE_LIBRARIES
+from adjoint.specialize.core.values import (
+    BEFORE_THE_CALL,
+    CONFLICT,
+    UNBOUND,
+    Array,
+    Box,
+    External,
+    Maybe,
+    Value,
+    View,
+    is_pack,
+    lift,
+)
 from adjoint.specialize.data.lists import NO_ITEMS, Lists
+from adjoint.specialize.data.operands import LONGEST_UNROLLED, STABLE_LIBRARIES
 
 OUTSIDE = "a container that came from outside is changed"
 
@@ -40,7 +52,7 @@ class Outside(Lists):
 
     def leaving(self, x: Value) -> Atom:
         """A value that something outside is given at once."""
-        if isinstance(x, Array) and x.serial >= 0:
+        if isinstance(x, Array) and not x.is_outside:
             self.escaped[x.state] = self.stored(x) or self.fit_to_store(x.state)
             return self.escaped[x.state]
         if isinstance(x, Box) and x.cls in (list, dict) and isinstance(x.state, Pack) and not x.frozen:
@@ -76,14 +88,15 @@ class Outside(Lists):
     def materialise(self, x: Value, seen: set[Box]) -> Atom:
         return self.stored(x) or super().materialise(x, seen)
 
-    def tell(self, function: Any, owner: External, *args: Value) -> None:
+    def change_outside(self, function: Any, owner: External, *args: Value) -> None:
+        """Applies a change to the real object, unless a loop nest is to return it."""
         self.changed[owner] = None
         if self.externals.defers:
             return
         atoms = [*map(self.leaving, args)]
         if self.externals.is_active is not None and any(var.kind.varied for var in variables(atoms)):
             self.give_up("a differentiated value is stored outside the function")
-        self.emit_several(function, [owner.var(), *atoms], {}, [], Effect.OPAQUE)
+        self.do(function, owner.var(), *atoms)
 
     # Attributes
 
@@ -111,7 +124,7 @@ class Outside(Lists):
 
     def own_attribute(self, x: Value, name: str, found: Any) -> Value | None:
         state = x.slots[name].state if isinstance(x, External) and name in x.slots else None
-        if not (isinstance(state, Pack) and state.cls is Maybe):
+        if not is_pack(state, Maybe):
             return super().own_attribute(x, name, found)
         message = Const(f"{type(x.value).__name__!r} object has no attribute {name!r}")
         self.branch(state.items[0], lambda: None, lambda: self.fail(AttributeError, message))
@@ -125,9 +138,11 @@ class Outside(Lists):
                 f"{externals.constant(hasattr_safely)}({owner.name}, {externals.constant(name)}) is {present}"
             )
             state = externals.part(owner, name, True) if present else UNBOUND
-            owner.slots[name] = Box(state, name=None if name == "cell_contents" else name, serial=-1)
+            owner.slots[name] = Box(
+                state, name=None if name == "cell_contents" else name, serial=BEFORE_THE_CALL
+            )
         if value is not (slot := owner.slots[name]).state:
-            self.tell(setattr, owner, Const(name), value)
+            self.change_outside(setattr, owner, Const(name), value)
             self.put(slot, value)
 
     # Lists and dicts
@@ -141,14 +156,13 @@ class Outside(Lists):
         return self.adopted(x, self.opened(x))
 
     def adopted(self, x: External, box: Box) -> Box:
+        """Lets a loop nest change the box of a container from outside."""
         if box.frozen and is_split(box.state):
             self.give_up(OUTSIDE)
         if box.frozen:
-            box.frozen, box.serial = False, -1
+            box.frozen, box.serial = False, BEFORE_THE_CALL
             if isinstance(box.state, Var):  # the list itself stays as it is until the nest has ended
-                copy = Var(box.state.kind, box.state.name)
-                self.externals.prologue.append(Op([copy], list, [box.state], {}, Effect.PURE, None, True))
-                box.state = copy
+                box.state = self.externals.on_entry(Var(box.state.kind, box.state.name), list, box.state)
         self.changed[x] = None
         return box
 
@@ -167,10 +181,10 @@ class Outside(Lists):
 
     def append(self, box: Value, item: Value) -> None:
         """A list that is only appended to may hold anything, and have any length."""
-        if not isinstance(box, External) or "opened" in box.parts or "measured" in box.parts:
+        if not isinstance(box, External) or box.opened is not None or box.is_measured:
             return super().append(self.mutable(box), item)
-        box.added = box.added or Box(NO_ITEMS, list, serial=-1)
-        self.tell(list.append, box, item)
+        box.added = box.added or Box(NO_ITEMS, list, serial=BEFORE_THE_CALL)
+        self.change_outside(list.append, box, item)
         return super().append(box.added, item) if self.externals.defers else None
 
     def set_item(self, x: Value, index: Value, value: Value) -> None:
@@ -181,8 +195,8 @@ class Outside(Lists):
         box = self.opened(x)
         if box.cls is list:
             self.give_up(OUTSIDE)
-        self.tell(operator.setitem, x, lift(self.key(index)), value)
-        box.frozen, box.serial = False, -1
+        self.change_outside(operator.setitem, x, lift(self.key(index)), value)
+        box.frozen, box.serial = False, BEFORE_THE_CALL
         try:
             return super().set_item(box, index, value)
         finally:
@@ -205,7 +219,7 @@ class Outside(Lists):
             if type(owner.value) is list and self.externals.has_listed_rows:
                 self.give_up("a list is changed, and may also be in a list from outside")
             for other in self.externals.objects:
-                if other is owner or not (other.parts or other in self.changed):
+                if other is owner or not (other.is_read or other in self.changed):
                     continue
                 if isinstance(other.value, type) and owner.value in other.value.__mro__:
                     self.give_up("a class is changed, and one that inherits from it is read")

@@ -21,41 +21,29 @@ from adjoint.analysis.linearity import linear_operations
 from adjoint.frontend import callees
 from adjoint.ir import ops
 from adjoint.ir.kinds import Number, is_inexact, same_shape, with_varied
-from adjoint.ir.nodes import (
-    NONE,
-    Atom,
-    Block,
-    Const,
-    Effect,
-    Function,
-    Var,
-    free_variables,
-    pack,
-    substitute,
-)
+from adjoint.ir.nodes import NONE, Atom, Block, Const, Effect, Function, Var, free_variables, pack, substitute
 from adjoint.rules.custom import Custom, by_position
 from adjoint.runtime import arrays, surgery
-from adjoint.specialize.core.values import External, Unreachable, Value, serials
+from adjoint.specialize.core.values import External, Unreachable, Value, is_none
 from adjoint.specialize.derivatives import marks
 from adjoint.specialize.derivatives.marks import derivative_kind
-from adjoint.specialize.derivatives.trees import children, map_numbers, numbers_in, rebuilt, spread
+from adjoint.specialize.derivatives.trees import (
+    atoms_in,
+    children,
+    filled,
+    map_numbers,
+    numbers_in,
+    rebuilt,
+    spread,
+)
 from adjoint.specialize.interpreter.calls import Specialiser, handles
 
 
-def is_none(x: Value) -> bool:
-    return isinstance(x, Const) and x.value is None
-
-
 def leaves_of(s: Specialiser, form: Value) -> list[Atom]:
-    atoms = [*map(s.atom, numbers_in(s, form))]
+    atoms = atoms_in(s, form)
     if not all(isinstance(atom.kind, Number) and atom.kind.shape is not None for atom in atoms):
         s.give_up("a custom rule meets a list of unknown length, or an unknown rank")
     return atoms
-
-
-def filled(s: Specialiser, form: Value, atoms: Any, other: Value = None) -> Value:
-    remaining = iter(atoms)
-    return map_numbers(s, form, lambda _: s.wrap(next(remaining)), other)
 
 
 def mark(
@@ -64,22 +52,17 @@ def mark(
     return s.emit(fn, [*args, Const(level)], kind, effect, derived=True)
 
 
-def conjugated(s: Specialiser, d: Atom) -> Atom:
-    """Users see cotangents as gradients are given, not as they travel."""
-    return s.emit(np.conj, [d], d.kind, derived=True) if getattr(d.kind, "category", "") == "c" else d
-
-
 @contextlib.contextmanager
 def outside(s: Specialiser) -> Iterator[ops.Level]:
     """A rule's own code is seen only by the derivatives around this one, and must change nothing older."""
-    level, start, born = s.levels.pop(), len(s.log), next(serials)
+    level, start = s.levels.pop(), s.now()
     try:
         yield level
     except Unreachable:
         s.give_up("a custom rule raises")
     finally:
         s.levels.append(level)
-    if any(box.serial < born and not box.is_temporary for box, _ in s.log[start:]):
+    if s.has_lasting_changes(start):
         s.give_up("a custom rule changes something that outlives it")
 
 
@@ -105,6 +88,12 @@ def stopped(s: Specialiser, x: Value) -> Value:
     form = spread(s, x)
     leaves_of(s, form)
     return map_numbers(s, form, stop)
+
+
+def require_linear(s: Specialiser, start: int, seeds: list[Var], complaint: str) -> None:
+    linear = linear_operations(Block(s.stmts[start:]), seeds)
+    for op in s.give_up(complaint) if linear is None else linear:
+        op.derived = True  # only its derivative is wanted
 
 
 class Application:
@@ -154,22 +143,17 @@ class Application:
         if same_shape(kind.shape, shape):
             return d
         args = [d, s.shape(like), Const(what), Const(may_broadcast)]
-        d = s.emit(
-            surgery.checked,
-            args,
-            d.kind if may_broadcast else replace(d.kind, shape=shape),
-            Effect.VIEW,
-            True,
-        )  # type: ignore[arg-type, call-arg]
+        kind = d.kind if may_broadcast else replace(d.kind, shape=shape)
+        d = s.emit(surgery.checked, args, kind, Effect.VIEW, derived=True)
         return s.apply(arrays.unbroadcast, d, args[1]) if may_broadcast else d
 
     def cotangents(self, bwd: Value, saved: list[Value], form: Value, seeds: list[Var]) -> list[Atom | None]:
         s = self.s
-        cotangent = filled(s, form, [conjugated(s, seed) for seed in seeds], NONE)
+        cotangent = filled(s, form, [marks.conjugate(s, seed) for seed in seeds], NONE)
         found = self.entries(s.call(bwd, [*saved, cotangent], {}), cotangent)
         what = f"the cotangent that the rule of {self.name} returns for argument"
         parts = [self.matched(x, d, f"{what} {k}", True) for k, (x, d) in enumerate(zip(self.args, found))]
-        return [d and conjugated(s, d) for part in parts for d in part]
+        return [d and marks.conjugate(s, d) for part in parts for d in part]
 
     def entries(self, result: Value, cotangent: Value) -> tuple[Value, ...]:
         items = self.s.items(result)
@@ -178,10 +162,9 @@ class Application:
         return items
 
     def grafted(self, form: Value, tangents: Any, linear_from: int, seeds: list[Var]) -> Value:
+        """The result, with the derivatives of `tangents`. The code since `linear_from` has made those."""
         s, results = self.s, []
-        linear = linear_operations(Block(s.stmts[linear_from:]), seeds)
-        for op in s.give_up("a rule is not plainly linear in its seeds") if linear is None else linear:
-            op.derived = True  # only its derivative is wanted
+        require_linear(s, linear_from, seeds, "a rule is not plainly linear in its seeds")
         for x, t in zip(leaves_of(s, form), tangents):
             x, effect = unshared(s, x, self.start)
             results.append(
@@ -213,13 +196,12 @@ class Application:
         with outside(self.s):
             value, saved = self.pair(self.s.call(fwd, self.args, self.kwargs))
         form = spread(self.s, value)
-        return (
-            self.transposed(form, bwd, saved)
-            if self.s.levels[-1].is_forward
-            else self.kept(form, bwd, [saved])
-        )
+        if self.s.levels[-1].is_forward:
+            return self.transposed(form, bwd, saved)
+        return self.kept(form, bwd, [saved])
 
     def kept(self, form: Value, bwd: Value, saved: list[Value]) -> Value:
+        """Reverse mode: the pullback becomes a function of its own, inside a `custom` operation."""
         s, outputs = self.s, leaves_of(self.s, form)
         seeds = [Var(derivative_kind(x.kind), is_derivative=True) for x in outputs]
         with outside(s) as level, s.block() as body:
@@ -244,9 +226,7 @@ class Application:
         seeds, start = s.emit_several(ops.begin, [*zeros], {}, kinds, Effect.VIEW), len(s.stmts)
         with outside(s), marks.inside(s, False) as level:
             cotangents = self.cotangents(bwd, [saved], form, seeds)
-        linear = linear_operations(Block(s.stmts[start:]), seeds)
-        for op in s.give_up("a pullback is not plainly linear") if linear is None else linear:
-            op.derived = True
+        require_linear(s, start, seeds, "a pullback is not plainly linear")
         pairs = [(d, t) for d, t in zip(cotangents, tangents) if d is not None]
         found = marks.end(s, level, [*seeds], [d for d, _ in pairs], [t for _, t in pairs])
         return self.grafted(form, found, len(s.stmts), [])

@@ -14,7 +14,7 @@ from adjoint.errors import NotStatic
 from adjoint.ir.kinds import INT, Kind, Number
 from adjoint.ir.nodes import FALSE, WHOLE, Atom, Block, Const, Effect, Pack, Remark, pack, variables
 from adjoint.runtime import arrays, batches, trees
-from adjoint.specialize.core.values import Box, Unreachable, Value, serials, table
+from adjoint.specialize.core.values import Box, Unreachable, Value, is_none, serials, table
 from adjoint.specialize.derivatives import marks
 from adjoint.specialize.derivatives.trees import children, rebuilt, spread
 from adjoint.specialize.interpreter.calls import Specialiser
@@ -24,7 +24,7 @@ Change = Callable[[Value, Any, str], Value]
 
 def _map_leaves(s: Specialiser, change: Change, axes: Any, x: Value, name: str, frozen: bool = True) -> Value:
     """`change(leaf, axis, name)` for each leaf, or all that is under None. The run-time operator reports any misfit."""
-    if isinstance(x, Const) and x.value is None:
+    if is_none(x):
         return x
     if axes is None:
         return change(x, None, name)
@@ -96,7 +96,7 @@ class Mapping:
         examples = marks.begin_batch(s, stacks, [_example(stack.kind) for stack in stacks])
         remaining = iter(examples)
         args, kwargs = self.each_input(lambda *_: s.wrap(next(remaining)))
-        start, mark, born, outputs = len(s.stmts), len(s.log), next(serials), []
+        start, began, outputs = len(s.stmts), s.now(), []
         try:
             value = s.call(self.f, args, kwargs)
         except Unreachable:
@@ -104,7 +104,7 @@ class Mapping:
         batched = batched_variables(Block(s.stmts[start:]), examples)
         self.each_output(value, lambda x, axis: outputs.append(s.atom(x)) or x, batched)  # type: ignore[func-returns-value]
         try:
-            if any(box.serial < born and not box.is_temporary for box, _ in s.log[mark:]):
+            if s.has_lasting_changes(began):
                 s.give_up("each example changes something that outlives it")
             check_vectorisable(Block(s.stmts[start:]), examples)
         except NotStatic as obstacle:
@@ -134,7 +134,7 @@ class Mapping:
         s, forms = self.s, []
         lists: list[Box] = []
         born = next(serials)
-        s.emit_several(batches.check_not_empty, [size], {}, [], Effect.OPAQUE)
+        s.do(batches.check_not_empty, size)
 
         def one(k: Atom) -> Atom:
             def pick(x: Value, axis: int, name: str) -> Value:
@@ -152,7 +152,7 @@ class Mapping:
         s.loop(one, Pack(range, (size,)))
         for results in map(s.atom, lists):
             if None in (inference.shape_of(results) or (0, None))[1:]:
-                s.emit_several(batches.check_stackable, [results], {}, [], Effect.OPAQUE)
+                s.do(batches.check_stackable, results)
         remaining = iter(lists)
         return self.each_output(
             forms[-1], lambda x, axis: s.wrap(_moved(s, s.apply(np.array, s.atom(next(remaining))), 0, axis))

@@ -14,11 +14,11 @@ import numpy as np
 
 from adjoint.frontend.callees import Request
 from adjoint.ir import ops
-from adjoint.ir.kinds import Kind, Number, Other, Seq, is_inexact, stacked_kind, with_varied
-from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Var, pack
+from adjoint.ir.kinds import Kind, Number, Seq, is_inexact, stacked_kind, with_varied
+from adjoint.ir.nodes import NONE, Atom, Const, Effect, Var, pack
 from adjoint.runtime import arrays
-from adjoint.specialize.core.values import Array, Box, External, Value
-from adjoint.specialize.derivatives.trees import map_numbers, numbers_in, spread
+from adjoint.specialize.core.values import Value
+from adjoint.specialize.derivatives.trees import atoms_in, filled, map_numbers, numbers_in, spread
 from adjoint.specialize.interpreter.calls import Specialiser
 
 
@@ -37,22 +37,21 @@ def derivative_kind(kind: Kind) -> Kind:
     return Number(frozenset(dtype.type for dtype in dtypes), kind.shape, kind.array, True)
 
 
-def is_integers(s: Specialiser, x: Value) -> bool:
-    return not numbers_in(s, x)
-
-
 @dataclass
 class Inputs:
     variables: list[Atom]
     arguments: list[Value]
+    """The differentiated arguments, spread."""
     level: Any = None
 
-    def filled(self, s: Specialiser, derivatives: list[Var], conjugated: bool = True) -> list[Value]:
-        """The arguments again, with a derivative in fresh memory at each leaf."""
-        remaining = iter(derivatives)
-        return [
-            map_numbers(s, x, lambda _: fresh(s, next(remaining), conjugated), NONE) for x in self.arguments
-        ]
+    def gradients(self, s: Specialiser, cotangents: list[Var]) -> tuple[Value, ...]:
+        return derivatives_like(s, pack(*self.arguments), cotangents, conjugated=True).items
+
+
+def derivatives_like(s: Specialiser, form: Value, derivatives: list[Var], conjugated: bool = False) -> Value:
+    """A spread value with a derivative, in fresh memory, in place of each number."""
+    remaining = iter(derivatives)
+    return map_numbers(s, form, lambda _: fresh(s, next(remaining), conjugated), NONE)
 
 
 def fresh(s: Specialiser, d: Var, conjugated: bool) -> Value:
@@ -69,12 +68,17 @@ def fresh(s: Specialiser, d: Var, conjugated: bool) -> Value:
     return s.wrap(s.emit(arrays.own, [d], kind, derived=True))
 
 
+def conjugate(s: Specialiser, d: Atom) -> Atom:
+    """Users see cotangents as gradients are given, not as they travel."""
+    return s.emit(np.conj, [d], d.kind, derived=True) if getattr(d.kind, "category", "") == "c" else d
+
+
 def begin(s: Specialiser, values: list[Value], is_outermost: bool) -> Inputs:
     """Makes each leaf an independent variable."""
     arguments = [spread(s, x) for x in values]
-    if any(is_integers(s, x) for x in arguments):
+    if not all(numbers_in(s, x) for x in arguments):
         s.give_up("a differentiated argument has no floats")
-    atoms = [s.atom(leaf) for x in arguments for leaf in numbers_in(s, x)]
+    atoms = atoms_in(s, pack(*arguments))
     if is_outermost:  # each is already a variable of its own, and the function may write to it
         for atom in atoms:
             assert isinstance(atom, Var)
@@ -83,8 +87,7 @@ def begin(s: Specialiser, values: list[Value], is_outermost: bool) -> Inputs:
     variables = s.emit_several(ops.begin, atoms, {}, [with_varied(a.kind, True) for a in atoms], Effect.VIEW)
     for variable, atom in zip(variables, atoms):
         variable.name = getattr(atom, "name", None)
-    remaining = iter(variables)
-    return Inputs(list(variables), [map_numbers(s, x, lambda _: s.wrap(next(remaining))) for x in arguments])
+    return Inputs(list(variables), list(filled(s, pack(*arguments), variables).items))
 
 
 @contextlib.contextmanager
@@ -106,6 +109,12 @@ def end(
     )
 
 
+def targets_of(s: Specialiser, request: Request, args: list[Value], kwargs: dict[str, Value]) -> list[Value]:
+    if any(isinstance(target, str) and target not in kwargs for target in request.targets):
+        s.give_up("a differentiated argument is left to its default")
+    return [kwargs[target] if isinstance(target, str) else args[target] for target in request.targets]
+
+
 def call_with_inputs(
     s: Specialiser,
     f: Value,
@@ -114,12 +123,11 @@ def call_with_inputs(
     request: Request,
     is_outermost: bool,
 ) -> tuple[Value, Inputs]:
+    """Calls f with the request's targets as independent variables."""
     args, kwargs = list(args), dict(kwargs)
-    if any(isinstance(target, str) and target not in kwargs for target in request.targets):
-        s.give_up("a differentiated argument is left to its default")
-    holders: list[Any] = [kwargs if isinstance(target, str) else args for target in request.targets]
-    inputs = begin(s, [holder[target] for holder, target in zip(holders, request.targets)], is_outermost)
-    for holder, target, x in zip(holders, request.targets, inputs.arguments):
+    inputs = begin(s, targets_of(s, request, args, kwargs), is_outermost)
+    for target, x in zip(request.targets, inputs.arguments):
+        holder: Any = kwargs if isinstance(target, str) else args
         holder[target] = x
     with inside(s, request.mode == "jvp") as inputs.level:
         return s.call(f, args, kwargs), inputs
@@ -152,21 +160,3 @@ def begin_batch(s: Specialiser, stacks: list[Atom], kinds: list[Kind]) -> list[V
 def end_batch(s: Specialiser, examples: list[Var], outputs: list[Atom], size: Atom) -> list[Var]:
     kinds = [batch_kind(output.kind, size) for output in outputs]
     return s.emit_several(ops.end_batch, [pack(*examples), pack(*outputs), size], {}, kinds, Effect.OPAQUE)
-
-
-def paths_of(s: Specialiser, x: Value, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Atom]]:
-    """Each float, array or list of them in a result, and the keys that lead to it."""
-    if isinstance(x, Box) and not isinstance(x, Array):
-        x = s.state_of(x)
-    if isinstance(x, Pack):
-        pairs = (
-            zip((key.value for key in x.items[::2]), x.items[1::2]) if x.cls is dict else enumerate(x.items)
-        )
-        for key, item in pairs:
-            yield from paths_of(s, item, (*path, key))
-    elif not isinstance(x, External):
-        atom = s.atom(x)
-        if is_inexact(atom.kind):
-            yield path, atom
-        elif isinstance(atom.kind, Other) and atom.kind.varied:
-            s.give_up("text that depends on a differentiated value is returned")

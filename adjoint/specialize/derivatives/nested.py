@@ -16,13 +16,14 @@ from adjoint.frontend.callees import Derived, Request, python_method
 from adjoint.ir.kinds import Number, same_shape
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Stmt, pack
 from adjoint.runtime import arrays, batches
-from adjoint.specialize.core.values import Box, Closure, External, Partial, Value
+from adjoint.specialize.core.values import Box, Closure, External, Partial, Value, is_none
 from adjoint.specialize.derivatives import marks
 from adjoint.specialize.derivatives.marks import Inputs, call_with_inputs, derivative_kind, end
-from adjoint.specialize.derivatives.trees import children, map_numbers, numbers_in, spread
+from adjoint.specialize.derivatives.trees import atoms_in, children, map_numbers, numbers_in, spread
 from adjoint.specialize.interpreter.calls import Specialiser, handles
 
 Call = tuple[list[Value], dict[str, Value]]
+BACKENDS = (None, "numpy", "numba")
 
 
 def call_derived(derived: Derived, f: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -73,7 +74,7 @@ def _signature_of(s: Specialiser, f: Value) -> Any:
 def seeds_like(s: Specialiser, like: Value, given: Value, what: str) -> list[Atom]:
     """A user's tangent or cotangent, for each number in a spread value. Any misfit is reported at run time."""
     if (items := children(s, like)) is not None:
-        is_zero = isinstance(given, Const) and given.value is None
+        is_zero = is_none(given)
         others = dict.fromkeys(items, NONE) if is_zero else children(s, spread(s, given))
         if others is None or others.keys() != items.keys():
             s.give_up(f"{what} has another structure than its value")
@@ -83,7 +84,7 @@ def seeds_like(s: Specialiser, like: Value, given: Value, what: str) -> list[Ato
 
 def _seed(s: Specialiser, like: Atom, given: Value, what: str) -> Atom:
     kind = derivative_kind(like.kind)
-    if isinstance(given, Const) and given.value is None:
+    if is_none(given):
         return s.emit(arrays.zeros_for, [like], kind, derived=True)
     seed = s.numeric(given)
     if not (isinstance(kind, Number) and isinstance(found := seed.kind, Number)) or len(kind.types) > 1:
@@ -93,22 +94,14 @@ def _seed(s: Specialiser, like: Atom, given: Value, what: str) -> Atom:
     if found.category == "c" != kind.category:
         s.give_up(f"{what} is complex")
     if not same_shape(found.shape, kind.shape):
-        s.emit_several(
-            batches.check_shape, [s.shape(seed), s.shape(like), Const(what)], {}, [], Effect.OPAQUE
-        )
+        s.do(batches.check_shape, s.shape(seed), s.shape(like), Const(what))
     return may_be_sparse(s, s.emit(arrays.cast, [seed, Const(*kind.types)], kind, Effect.VIEW, derived=True))
 
 
 def may_be_sparse(s: Specialiser, seed: Atom) -> Atom:
+    """Its zeros must stay exact, so products with it are not given a cheaper spelling."""
     s.defs[seed].exact = True
     return seed
-
-
-def chosen(s: Specialiser, request: Request, call: Call) -> list[Value]:
-    args, kwargs = call
-    if any(isinstance(target, str) and target not in kwargs for target in request.targets):
-        s.give_up("a differentiated argument is left to its default")
-    return [spread(s, kwargs[t] if isinstance(t, str) else args[t]) for t in request.targets]
 
 
 # Derivatives
@@ -117,7 +110,7 @@ def chosen(s: Specialiser, request: Request, call: Call) -> list[Value]:
 def gradient(s: Specialiser, request: Request, f: Value, call: Call) -> Value:
     value, inputs = call_with_inputs(s, f, *call, request, False)
     output = marks.scalar_result(s, value, request, False)
-    gradients = inputs.filled(s, end(s, inputs.level, inputs.variables, [output], [Const(1.0)]))
+    gradients = inputs.gradients(s, end(s, inputs.level, inputs.variables, [output], [Const(1.0)]))
     found = gradients[0] if request.single else pack(*gradients)
     if request.with_value:
         return pack(pack(*(s.items(value) or ())) if request.has_aux else value, found)
@@ -127,22 +120,19 @@ def gradient(s: Specialiser, request: Request, f: Value, call: Call) -> Value:
 def push(s: Specialiser, targets: Any, f: Value, call: Call, seeds: list[Atom]) -> tuple[Value, Value]:
     value, inputs = call_with_inputs(s, f, *call, Request("jvp", targets), False)
     form = spread(s, value)
-    tangents = end(s, inputs.level, inputs.variables, [*map(s.atom, numbers_in(s, form))], seeds)
-    return value, Inputs([], [form]).filled(s, tangents, conjugated=False)[0]
+    tangents = end(s, inputs.level, inputs.variables, atoms_in(s, form), seeds)
+    return value, marks.derivatives_like(s, form, tangents)
 
 
 def jvp(s: Specialiser, _: Any, f: Value, primals: Value, tangents: Value, *, backend: Value = NONE) -> Value:
     args, given = s.counted(primals), s.counted(tangents)
     if args is None or given is None or len(args) != len(given) or s.key(backend) not in BACKENDS:
         s.give_up("`jvp` is given other things than tuples")
-    targets = tuple(k for k, t in enumerate(given) if not (isinstance(t, Const) and t.value is None))
+    targets = tuple(k for k, t in enumerate(given) if not is_none(t))
     if not targets:
         s.give_up("`jvp` is given no tangent")
     seeds = [seed for k in targets for seed in seeds_like(s, spread(s, args[k]), given[k], f"tangent {k}")]
     return pack(*push(s, targets, f, (list(args), {}), seeds))
-
-
-BACKENDS = (None, "numpy", "numba")
 
 
 @dataclass(eq=False)
@@ -154,15 +144,15 @@ class Pending:
     outputs: list[Atom]
     block: list[Stmt]
 
-    def pull(self, s: Specialiser, seeds: list[Atom]) -> list[Value]:
+    def pull(self, s: Specialiser, seeds: list[Atom]) -> tuple[Value, ...]:
         if s.stmts is not self.block:
             s.give_up("a pullback is called in another branch or loop than its `vjp`")
-        return self.inputs.filled(s, end(s, self.inputs.level, self.inputs.variables, self.outputs, seeds))
+        return self.inputs.gradients(s, end(s, self.inputs.level, self.inputs.variables, self.outputs, seeds))
 
 
 def _pending(s: Specialiser, inputs: Inputs, result: Value) -> Pending:
     form = spread(s, result)
-    return Pending(inputs, form, [*map(s.atom, numbers_in(s, form))], s.stmts)
+    return Pending(inputs, form, atoms_in(s, form), s.stmts)
 
 
 def vjp(
@@ -198,8 +188,7 @@ def call_pullback(pending: Pending, cotangent: Any) -> Any:
 @handles(call_pullback)
 def _call_pullback(s: Specialiser, _: Any, pending: Const, cotangent: Value) -> Value:
     seeds = seeds_like(s, pending.value.form, cotangent, "the cotangent")
-    seeds = [s.emit(np.conj, [d], d.kind, derived=True) if d.kind.category == "c" else d for d in seeds]  # type: ignore[union-attr]
-    return pack(*pending.value.pull(s, seeds))
+    return pack(*pending.value.pull(s, [marks.conjugate(s, d) for d in seeds]))
 
 
 # Jacobians
@@ -207,7 +196,7 @@ def _call_pullback(s: Specialiser, _: Any, pending: Const, cotangent: Value) -> 
 
 def jacobian(s: Specialiser, request: Request, f: Value, call: Call) -> Value:
     """f runs once, since only what depends on the seeds gains a batch axis."""
-    forms = chosen(s, request, call)
+    forms = [spread(s, x) for x in marks.targets_of(s, request, *call)]
     inner = forms[0] if request.single else pack(*forms)
     if request.mode == "jvp":
         inputs = _real_numbers(s, inner)
@@ -236,7 +225,7 @@ def jacobian(s: Specialiser, request: Request, f: Value, call: Call) -> Value:
 
 
 def _real_numbers(s: Specialiser, form: Value) -> list[Atom]:
-    atoms = [*map(s.atom, numbers_in(s, form))]
+    atoms = atoms_in(s, form)
     for kind in (derivative_kind(atom.kind) for atom in atoms):
         if not isinstance(kind, Number) or kind.category != "f" or kind.rank is None or len(kind.types) > 1:
             s.give_up("a Jacobian has complex numbers, lists or unknown ranks")

@@ -1,15 +1,18 @@
-"""Nested arguments and results at compile time."""
+"""Nested arguments and results at compile time.
+
+A value is *spread* once all of its containers have been opened, so that its numbers can be visited in order.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from adjoint.frontend import records
-from adjoint.ir.kinds import is_inexact
-from adjoint.ir.nodes import Const, Pack, Var
+from adjoint.ir.kinds import Other, is_inexact
+from adjoint.ir.nodes import Atom, Const, Pack, Var
 from adjoint.runtime import trees
-from adjoint.specialize.core.values import Box, External, Value, View, entries, table
+from adjoint.specialize.core.values import Array, Box, External, Value, View, entries, table
 from adjoint.specialize.interpreter.calls import Specialiser
 
 DEEPEST_ARGUMENT = 32
@@ -35,7 +38,7 @@ def spread(s: Specialiser, x: Value, depth: int = 0) -> Value:
     if depth > DEEPEST_ARGUMENT:
         s.give_up("an argument is cyclic, or very deep")
     if isinstance(x, External):
-        x.parts["differentiated"] = True
+        x.is_differentiated = True
         cls = type(x.value)
         if trees.children(x.value) is None:
             return (
@@ -73,3 +76,31 @@ def numbers_in(s: Specialiser, x: Value) -> list[Value]:
     found: list[Value] = []
     map_numbers(s, x, lambda leaf: found.append(leaf) or leaf)  # type: ignore[func-returns-value]
     return found
+
+
+def atoms_in(s: Specialiser, x: Value) -> list[Atom]:
+    return [s.atom(leaf) for leaf in numbers_in(s, x)]
+
+
+def filled(s: Specialiser, form: Value, atoms: Any, other: Value = None) -> Value:
+    """A spread value with these in place of its numbers."""
+    remaining = iter(atoms)
+    return map_numbers(s, form, lambda _: s.wrap(next(remaining)), other)
+
+
+def paths_of(s: Specialiser, x: Value, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Atom]]:
+    """Each float, array or list of them in a result, and the keys that lead to it."""
+    if isinstance(x, Box) and not isinstance(x, Array):
+        x = s.state_of(x)
+    if isinstance(x, Pack):
+        pairs = (
+            zip((key.value for key in x.items[::2]), x.items[1::2]) if x.cls is dict else enumerate(x.items)
+        )
+        for key, item in pairs:
+            yield from paths_of(s, item, (*path, key))
+    elif not isinstance(x, External):
+        atom = s.atom(x)
+        if is_inexact(atom.kind):
+            yield path, atom
+        elif isinstance(atom.kind, Other) and atom.kind.varied:
+            s.give_up("text that depends on a differentiated value is returned")

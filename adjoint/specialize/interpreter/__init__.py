@@ -1,1 +1,4 @@
-"""Steps through a function's IR. `statements` is the loop, and `calls` decides what becomes of each call."""
+"""Steps through a function's IR. `calls` decides what becomes of each call, and defines the `Specialiser`.
+
+Each file's class extends the one before: `statements`, `catching`, `inlining`, `effects`, `calls`.
+"""

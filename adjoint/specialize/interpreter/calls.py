@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import types
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -16,33 +15,24 @@ from adjoint.frontend.callees import Derived, python_method
 from adjoint.frontend.nests import Nest
 from adjoint.frontend.scopes import bind_arguments
 from adjoint.ir import ops
-from adjoint.ir.kinds import FLOAT, Number, Other
-from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Remark, Var, is_static
+from adjoint.ir.kinds import Other
+from adjoint.ir.nodes import Const, Pack, Remark, Var, is_static
 from adjoint.rules import catalogue, effects, options
 from adjoint.rules.custom import Custom, registered
 from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
 from adjoint.runtime import trees
 from adjoint.specialize import prelude
 from adjoint.specialize.core.externals import Externals
-from adjoint.specialize.core.values import (
-    Array,
-    Box,
-    Closure,
-    External,
-    Indexed,
-    Method,
-    Partial,
-    Value,
-    View,
-    table,
-)
-from adjoint.specialize.data.access import STABLE_LIBRARIES, is_stand_in
-from adjoint.specialize.data.lists import has_columns
-from adjoint.specialize.interpreter.catching import Catching
+from adjoint.specialize.core.values import Array, Box, Closure, External, Method, Partial, Value, View, table
+from adjoint.specialize.data.operands import STABLE_LIBRARIES
+from adjoint.specialize.interpreter.effects import Effects
 
 Handler = Callable[..., Value]
 HANDLERS: dict[Any, Handler] = {}
-"""By the identity of a function, or by a container's class and a method's name: `handler(s, f, *args)`."""
+"""By the identity of a function, or by a container's class and a method's name: `handler(s, f, *args)`.
+
+The key `("scipy.sparse", "method")` is for all the methods of that package's classes.
+"""
 
 TAKE_LISTS = (np.array, np.asarray, np.asanyarray)
 CERTAIN_VIEWS = (np.transpose, np.swapaxes)
@@ -58,7 +48,7 @@ def handles(*functions: Any) -> Callable[[Handler], Handler]:
     return decorate
 
 
-class Specialiser(Catching):
+class Specialiser(Effects):
     def __init__(self, externals: Externals | None) -> None:
         super().__init__(externals)
         self.remarks: list[Remark] = []
@@ -108,11 +98,11 @@ class Specialiser(Catching):
         code = f.value.__code__
         if callees.is_library(code) and (f.value.__module__ or "").partition(".")[0] in STABLE_LIBRARIES:
             if isinstance(f, External):
-                self.externals.require(f"{f.name} is {self.externals.constant(f.value)}")
+                self.externals.require_same(f)
                 return self.call_known(f.value, args, kwargs)
             return self.call_library(f.value, args, kwargs)
         if isinstance(f, External) and (id(f.value) in HANDLERS or effects.is_sink(f.value)):
-            self.externals.require(f"{f.name} is {self.externals.constant(f.value)}")
+            self.externals.require_same(f)
             return self.call_known(f.value, args, kwargs)
         return self.inline(self.closure_of(f), args, kwargs)
 
@@ -130,6 +120,7 @@ class Specialiser(Catching):
         self.give_up(f"`{f.__name__}` is library code with no rule")
 
     def call_known(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        """`f` is the callable itself, not a value that stands for it."""
         if (handler := HANDLERS.get(id(f))) is not None:
             return self.handle(handler, f, args, kwargs)
         if (rule := rule_for(f)) is not None and not (
@@ -198,13 +189,6 @@ class Specialiser(Catching):
             return self.sink(ops.call, [method, *args], kwargs)
         self.give_up(f"the method `{name}` has no rule")
 
-    def are_fixed(self, values: list[Value]) -> bool:
-        """Whether these are plain data that depend on nothing that is differentiated."""
-        found: list[Atom] = []
-        return self.attempt(lambda: found.extend(map(self.atom, values))) and not any(
-            a.kind.varied for a in found
-        )
-
     def by_rule(self, rule: Rule, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
         args, kwargs = options.out_by_keyword(f, args, kwargs)
         if options.may_overwrite(f, kwargs):
@@ -230,6 +214,7 @@ class Specialiser(Catching):
         return result
 
     def operate(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value | None:
+        """A pure call as one operation, or as a constant. None if the kind of its result cannot be told."""
         atoms, keywords = [*map(self.atom, args)], {key: self.atom(x) for key, x in kwargs.items()}
         if all(map(is_static, [*atoms, *keywords.values()])) and f not in inference.MAKERS:
             outcome = inference.infer(f, atoms, keywords)
@@ -241,96 +226,10 @@ class Specialiser(Catching):
                     if is_plain(folded[0]):
                         return folded[0]
         result = self.try_apply(f, atoms, keywords)
-        if (
-            isinstance(result, Var)
-            and f in CERTAIN_VIEWS
-            and isinstance(args[0], (Array, View))
-            and not kwargs
-        ):
-            if result is not atoms[0]:
+        if f in CERTAIN_VIEWS and not kwargs and isinstance(args[0], (Array, View)):
+            if isinstance(result, Var) and result is not atoms[0]:
                 return View(args[0], f, atoms[1:], result, atoms[0])  # type: ignore[arg-type]
         return result and self.wrap(result)
-
-    def shown(self, x: Value) -> Atom:
-        """An argument of something that only displays it."""
-        if has_columns(x) or is_stand_in(x):
-            return self.materialise(x, set())
-        if isinstance(x, External) and displays_attributes(type(x.value)):
-            self.give_up("an object is displayed by its own code")
-        return (
-            x.var() if isinstance(x, External) and type(x.value) not in (tuple, list, dict) else self.atom(x)
-        )
-
-    def format(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        if f is getattr(str, "join", None) and len(args) == 2:
-            args = [args[0], self.listed(args[1])]
-        atoms, keywords = [*map(self.shown, args)], {key: self.shown(x) for key, x in kwargs.items()}
-        if all(map(is_static, [*atoms, *keywords.values()])):
-            return self.fold(f, atoms, keywords)
-        if getattr(f, "__objclass__", None) is str and f.__name__ not in ("format", "join") or f is None:
-            self.give_up("text is taken apart at run time")
-        kind = Other(str, any(atom.kind.varied for atom in (*atoms, *keywords.values())))
-        return self.emit_several(f, atoms, keywords, [kind], Effect.PURE)[0]
-
-    def sink(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        name = getattr(f, "__name__", "")
-        kinds: list[Any] = [FLOAT] if name in effects.CLOCKS else [Other(f)] if isinstance(f, type) else []
-        is_known = (
-            f in (print, breakpoint, warnings.warn, warnings.simplefilter, warnings.filterwarnings, ops.call)
-            or kinds
-            or name in effects.LOGGING_FUNCTIONS
-        )
-        if not is_known or "file" in kwargs:
-            self.give_up(f"`{name}` runs code of its own")
-        if f is ops.call and self.defs[args[0]].args[1].value not in effects.LOGGING_FUNCTIONS:  # type: ignore[union-attr]
-            self.give_up("a logger is queried")
-        self.prints |= not kinds
-        keywords = {key: self.shown(x) for key, x in kwargs.items()}
-        results = self.emit_several(f, [*map(self.shown, args)], keywords, kinds, Effect.OPAQUE)
-        return results[0] if results else NONE
-
-    def progress(self, cls: type, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        """A loop wrapped in `tqdm` stays a plain loop, which moves the bar on."""
-        source = self.iterator(args[0]) if len(args) == 1 else None
-        if not isinstance(source, Indexed):
-            self.give_up("a progress bar is driven by hand")
-        self.consume(source)
-        keywords = {"total": source.length} | {key: self.shown(x) for key, x in kwargs.items()}
-        (bar,) = self.emit_several(cls, [], keywords, [Other(cls)], Effect.OPAQUE)
-
-        def tell(name: str) -> None:
-            method = self.emit(getattr, [bar, Const(name)], Other(), derived=True)
-            self.emit_several(ops.call, [method], {}, [], Effect.OPAQUE)
-
-        def item(k: Value) -> Value:
-            tell("update")
-            return source.item(k)
-
-        return Indexed(source.length, item, source.unroll, checks=[*source.checks, lambda: tell("close")])
-
-    def draw(
-        self, callee: Atom, stand_in: Any, owner: list[Atom], args: list[Value], kwargs: dict[str, Value]
-    ) -> Value:
-        """A random draw. Its kind comes from the same draw on a generator of our own."""
-        name = stand_in.__name__
-        if name == "shuffle" and len(args) == 1 and not kwargs and self.are_fixed(args):
-            source = owner[0] if owner else Const(callee.value.__self__)  # type: ignore[union-attr]
-            permutation = Method(source, "permutation") if owner else Const(source.value.permutation)  # type: ignore[union-attr]
-            return self.defined(prelude.shuffle, permutation, args[0])
-        if name == "shuffle" or "out" in kwargs or not self.are_fixed([*args, *kwargs.values()]):
-            self.give_up(f"`{name}` writes to an array, or draws from differentiated values")
-        atoms, keywords = [*map(self.atom, args)], {key: self.atom(x) for key, x in kwargs.items()}
-        tried = {
-            key: x for key, x in keywords.items() if key not in ("replace", "p")
-        }  # few would fit an example
-        outcome = None if name == "seed" else examples.by_example(stand_in, [*owner, *atoms], tried)
-        if name != "seed" and (
-            outcome is None or not isinstance(outcome.kind, Number) or outcome.may_be_view
-        ):
-            self.give_up(f"the result of `{name}` has no predictable rank and dtype")
-        kinds = [] if outcome is None else [outcome.kind]
-        results = self.emit_several(ops.call, [callee, *atoms], keywords, kinds, Effect.OPAQUE)
-        return self.wrap(results[0]) if results else NONE
 
     def construct(self, cls: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
         if records.is_named_tuple(cls):
@@ -342,7 +241,7 @@ class Specialiser(Catching):
             return Pack(cls, tuple(x if id(x) in given else self.constant_default(x) for x in fields))
         if cls is types.SimpleNamespace and not args:
             return Box(table(kwargs), cls)
-        if not issubclass(cls, prelude.StandIn) and (
+        if not issubclass(cls, prelude.stand_ins.StandIn) and (
             not trees.is_record_class(cls)
             or cls.__new__ is not object.__new__
             or python_method(type(cls), "__call__")
@@ -355,26 +254,17 @@ class Specialiser(Catching):
         return instance
 
     def constant_default(self, value: Any) -> Value:
-        return (
-            Const(value)
-            if value is None or isinstance(value, FOLDED_RESULTS)
-            else self.give_up("a default is mutable")
-        )
+        if not is_plain(Const(value)):
+            self.give_up("a default is mutable")
+        return Const(value)
 
 
 def is_plain(x: Value) -> bool:
     """Whether a constant can be written into the code."""
     x = x.state if isinstance(x, Box) else x
-    return (
-        all(map(is_plain, x.items))
-        if isinstance(x, Pack)
-        else x.value is None or isinstance(x.value, FOLDED_RESULTS)
-    )
-
-
-def displays_attributes(cls: type) -> bool:
-    methods = (python_method(cls, name) for name in ("__repr__", "__str__", "__format__"))
-    return cls is types.SimpleNamespace or any(methods)
+    if isinstance(x, Pack):
+        return all(map(is_plain, x.items))
+    return x.value is None or isinstance(x.value, FOLDED_RESULTS)
 
 
 def is_random(f: Any) -> bool:

@@ -18,7 +18,7 @@ from adjoint.ir.kinds import BOOL, INT, Other
 from adjoint.ir.nodes import Block, Const, Effect, Handler, Op, Stmt, Try, walk
 from adjoint.runtime import language
 from adjoint.specialize.core.externals import Externals
-from adjoint.specialize.core.values import CONFLICT, Array, Box, Unreachable, Value, lift, serials
+from adjoint.specialize.core.values import CONFLICT, Array, Box, Unreachable, Value, lift
 from adjoint.specialize.interpreter.statements import Frame, Interpreter, yields
 
 CHECKS = (language.check_bound, language.check_length, language.check_not_empty, language.Trial)
@@ -51,14 +51,15 @@ class Catching(Interpreter):
             if stmt.final.stmts:
                 self.give_up("a `finally` block runs only after an exception")
             raise
-        start, mark, born = len(self.stmts), len(self.log), next(serials)
+        count, start = len(self.stmts), self.now()
         self.statements(frame, stmt.final)
         # An exception skips this, so it must do nothing that could be seen afterwards.
-        if any(op.effect in (Effect.OPAQUE, Effect.WRITE) for op in operations(self.stmts[start:])) or any(
-            box.serial < 0 for box, _ in self.log[mark:]
+        changed, emitted = self.changed_since(start), operations(self.stmts[count:])
+        if any(op.effect in (Effect.OPAQUE, Effect.WRITE) for op in emitted) or any(
+            b.is_outside for b in changed
         ):
             self.give_up("a `finally` block has effects")
-        if self.trials and any(box.serial < born for box, _ in self.log[mark:]):
+        if self.trials and changed:
             self.give_up("a `finally` block changes something inside another `try`")
 
     def handled(self, frame: Frame, stmt: Try) -> None:
@@ -87,9 +88,11 @@ class Catching(Interpreter):
                     return self.handle_error(frame, handler, self.stmts[-1].results[0], [])
         manager = self.emit(language.Trial, [*map(lift, classes)], Other(language.Trial), Effect.OPAQUE)
         manager.name = "trial"
-        self.emit_several(ops.enter, [manager], {}, [], Effect.OPAQUE)
+        self.do(ops.enter, manager)
         self.stmts += trial
-        self.emit_several(ops.leave, [], {}, [], Effect.OPAQUE)
+        self.do(
+            ops.leave,
+        )
         chosen = self.emit(getattr, [manager, Const("handler")], INT, Effect.OPAQUE)
         self.tried.add(self.defs[chosen])
 
@@ -116,7 +119,7 @@ class Catching(Interpreter):
 
     def try_out(self, frame: Frame, body: Block, classes: list[Any]) -> tuple[list[Stmt], list[Box]]:
         """The statements that may raise, and the variables that may have been assigned when one does."""
-        mark, born, count, changed = len(self.log), next(serials), 0, []
+        began, count, changed = self.now(), 0, []
         flat = [cls for caught in classes for cls in (caught if isinstance(caught, tuple) else [caught])]
         if any(issubclass(cls, Warning) for cls in flat):  # a derivative may silence it
             self.give_up("a warning is caught")
@@ -132,21 +135,20 @@ class Catching(Interpreter):
                         ends = True
                     if any(getattr(new, "fn", None) not in harmless for new in self.stmts[start:]):
                         count = len(self.stmts)
-                        changed = [box for box, _ in self.log[mark:] if box.serial < born]
+                        changed = self.changed_since(began)
                     if ends:
                         break
         finally:
             self.trials -= 1
-        self.undo(mark, born)
-        if any(isinstance(box, Array) or box.cls is list or box.serial < 0 for box in changed):
+        self.undo(began)
+        if any(isinstance(box, Array) or box.cls is list or box.is_outside for box in changed):
             self.give_up("an exception may be caught after a write")
         for op in operations(trial.stmts[:count]):
             if not is_repeatable(op) and op not in self.tried:
                 self.give_up("an exception may be caught after something has been printed, drawn or changed")
             if op.effect is not Effect.WRITE:
-                op.effect = (
-                    Effect.OPAQUE
-                )  # so that it is neither differentiated, nor merged with its repetition
+                # So that it is neither differentiated, nor merged with its repetition.
+                op.effect = Effect.OPAQUE
                 self.tried.add(op)
         return trial.stmts[:count], changed
 

@@ -1,10 +1,9 @@
-"""Steps through a function's IR, inlining every call."""
+"""Steps through a function's statements, and keeps its variables."""
 
 from __future__ import annotations
 
 import builtins
 import operator
-import types
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,10 +13,7 @@ import numpy as np
 
 from adjoint.analysis.inference import COMPARISONS
 from adjoint.errors import Position
-from adjoint.frontend import callees
-from adjoint.frontend.lower import Lowered, lower
-from adjoint.frontend.scopes import VARARGS, VARKEYWORDS, bind_arguments, parameter_names
-from adjoint.frontend.source import NoSource
+from adjoint.frontend import records
 from adjoint.ir import ops
 from adjoint.ir.kinds import Other
 from adjoint.ir.nodes import (
@@ -27,7 +23,6 @@ from adjoint.ir.nodes import (
     Atom,
     Block,
     Const,
-    Effect,
     If,
     Loop,
     Op,
@@ -36,7 +31,6 @@ from adjoint.ir.nodes import (
     Try,
     Var,
     With,
-    pack,
     walk,
 )
 from adjoint.ir.ops import Local
@@ -47,7 +41,6 @@ from adjoint.specialize.core.values import (
     Box,
     Closure,
     External,
-    Generator,
     Marker,
     Maybe,
     Nullable,
@@ -55,14 +48,14 @@ from adjoint.specialize.core.values import (
     Value,
     christen,
     entries,
+    is_none,
+    is_pack,
     lift,
     serials,
     table,
 )
 from adjoint.specialize.data.outside import Outside
 
-DEEPEST_INLINING = 40
-MOST_RECURSIVE_CALLS = 200
 MOST_STEPS_UNROLLED = 8_000
 """Code for one set of lengths, or for one loop of general code, is not worth a long wait."""
 PLAIN_MANAGERS = (Other(np.errstate), Other(warnings.catch_warnings))
@@ -73,8 +66,11 @@ STEPS_PER_STATEMENT, SPARE_STEPS = 200, 100_000
 
 @dataclass(eq=False)
 class Frame:
+    """One call that is being inlined."""
+
     scope: dict[str, Any]
     is_ours: bool
+    """Whether the function is a rule or a part of the prelude, rather than the user's."""
     visit: Callable[[Value], Any] | None = None
     """What a generator does with each item."""
     values: dict[Var, Value] = field(default_factory=dict)
@@ -93,11 +89,6 @@ class Frame:
         return self.slots[local]
 
 
-@dataclass(frozen=True)
-class Default:
-    get: Callable[[], Value]
-
-
 def yields(stmt: Stmt) -> bool:
     return any(getattr(inner, "fn", None) is ops.yield_ for inner in walk(Block([stmt])))
 
@@ -105,99 +96,15 @@ def yields(stmt: Stmt) -> bool:
 class Interpreter(Outside):
     def __init__(self, externals: Externals | None) -> None:
         super().__init__(externals)
-        self.inlining: list[tuple[types.CodeType, int]] = []
-        """The calls that are open, and how many branches and loops were open around each."""
-        self.recursive_calls = self.steps_unrolled = 0
+        self.steps_unrolled = 0
         self.steps_left = SPARE_STEPS
         self.met: set[Block] = set()
 
-    # Functions
-
-    def closure_of(self, f: Const | External) -> Closure:
-        function, code = f.value, f.value.__code__
-        defaults, keywords = function.__defaults__ or (), function.__kwdefaults__ or {}
-        if callees.is_ours(code) and isinstance(f, Const) and "<dataclass" not in code.co_filename:
-            cells = [Box(lift(cell.cell_contents), frozen=True) for cell in function.__closure__ or ()]
-            by_name = {name: (lambda name=name: lift(keywords[name])) for name in keywords}
-            return Closure(
-                code, function.__globals__, cells, lambda k: lift(defaults[k]), len(defaults), by_name
-            )
-        externals = self.externals
-        outside = externals.root(function) if isinstance(f, Const) else f
-        if "closure" not in outside.parts:
-            constant, name = externals.constant, outside.name
-            externals.require(
-                f"{name}.__code__ is {constant(code)} and {name}.__globals__ is {constant(function.__globals__)}"
-            )
-            externals.require(f"len({name}.__defaults__ or ()) == {len(defaults)}")
-            positional = parameter_names(code)[code.co_argcount - len(defaults) :]
-            pin = "<locals>" not in code.co_qualname  # a local function's defaults differ from call to call
-
-            def default(holder: str, key: Any, hint: str) -> Value:
-                return externals.part(externals.part(outside, holder, True), key, False, hint, pin)
-
-            count = len(code.co_freevars)
-            cells = [
-                externals.part(externals.part(outside, "__closure__", True), k, False) for k in range(count)
-            ]
-            outside.parts["closure"] = Closure(
-                code,
-                function.__globals__,
-                cells,
-                lambda k: default("__defaults__", k, positional[k]),
-                len(defaults),
-                {key: (lambda key=key: default("__kwdefaults__", key, key)) for key in keywords},
-            )
-        return outside.parts["closure"]
-
-    def inline(self, f: Closure, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        code = f.code
-        try:
-            lowered = lower(code, f.scope)
-            defaults = tuple(Default(lambda k=k: f.defaults(k)) for k in range(f.default_count))  # type: ignore[misc]
-            keywords = {name: Default(get) for name, get in f.keyword_defaults.items()}
-            values = bind_arguments(code, defaults, keywords, args, kwargs)
-        except (NoSource, TypeError) as error:
-            self.give_up(f"`{code.co_name}` cannot be inlined: {error}")
-        values = [value.get() if isinstance(value, Default) else value for value in values]
-        starred = code.co_argcount + code.co_kwonlyargcount
-        if code.co_flags & VARARGS:
-            values[starred] = pack(*values[starred])
-        if code.co_flags & VARKEYWORDS:
-            values[-1] = Box(table(values[-1]), dict)
-        if lowered.is_generator:
-            return Generator(lambda visit: self.run(lowered, f, values, visit))
-        return self.run(lowered, f, values, None)
-
     def allow_for(self, body: Block) -> None:
+        """Each function that is met adds to the number of steps that may be taken."""
         if body not in self.met:
             self.met.add(body)
             self.steps_left += STEPS_PER_STATEMENT * len(body.stmts)
-
-    def run(self, lowered: Lowered, f: Closure, values: list[Value], visit: Any) -> Value:
-        frame = Frame(f.scope, callees.is_ours(f.code), visit, caller=self.where)
-        if len(self.inlining) > DEEPEST_INLINING:
-            self.give_up(f"calls nest more than {DEEPEST_INLINING} deep")
-        depths = [] if frame.is_ours else [depth for code, depth in self.inlining if code is f.code]
-        if len(depths) > 2:  # only recursion that is decided at compile time is sure to end
-            self.recursive_calls += 1
-            if depths[-3] != self.depth or self.recursive_calls > MOST_RECURSIVE_CALLS:
-                self.give_up(f"`{f.code.co_name}` is recursive")
-        self.allow_for(lowered.body)
-        frame.values.update(zip(lowered.params, [*values, *f.cells]))
-        where, in_rule = self.where, self.in_rule
-        self.inlining.append((f.code, self.depth))
-        try:
-            # What a generator returns is never looked at, and one that has no end never assigns it.
-            stmts = lowered.body.stmts
-            is_returning = lowered.is_generator and getattr(stmts[-1], "fn", None) is ops.load
-            self.statements(frame, Block(stmts[:-1]) if is_returning else lowered.body)
-        finally:
-            self.inlining.pop()
-            self.where, self.in_rule = where, in_rule
-        return frame.closed.state if lowered.is_generator else self.value(frame, lowered.body.outs[0])
-
-    # Statements
 
     def value(self, frame: Frame, atom: Atom) -> Value:
         if isinstance(atom, Pack):
@@ -234,6 +141,7 @@ class Interpreter(Outside):
         finish()
 
     def cost_of_unrolling(self) -> int:
+        """Per statement. Unrolling is free where no length has been pinned for it."""
         return 3 if self._externals is not None and self._externals.defers else int(bool(self.pins))
 
     def resume(self, frame: Frame, rest: Block, finish: Callable[[], Any]) -> None:
@@ -272,11 +180,13 @@ class Interpreter(Outside):
         if not (isinstance(manager, Var) and manager.kind in PLAIN_MANAGERS):
             self.give_up("a context manager runs code of its own")
         frame.values[stmt.entered] = NONE
-        self.emit_several(ops.enter, [manager], {}, [], Effect.OPAQUE)
+        self.do(ops.enter, manager)
         try:
             self.statements(frame, stmt.body)
         finally:
-            self.emit_several(ops.leave, [], {}, [], Effect.OPAQUE)
+            self.do(
+                ops.leave,
+            )
 
     def operation(self, frame: Frame, op: Op) -> None:
         fn = op.fn
@@ -302,11 +212,11 @@ class Interpreter(Outside):
         """Calls `args[0]`. What may be None is told apart, where the callee looks at it."""
         function = args[0].value if isinstance(args[0], Const) else None
         looked_at = args[:2] if function in (setattr, operator.setitem) else args
-        k = next((k for k, x in enumerate(looked_at) if isinstance(x, Pack) and x.cls is Nullable), None)
+        k = next((k for k, x in enumerate(looked_at) if is_pack(x, Nullable)), None)
         if k is None or isinstance(args[0], (Closure, External)):
             return self.call(args[0], args[1:], kwargs)
         (is_set, value), result = args[k].items, Box(UNBOUND)
-        if function in (operator.is_, operator.is_not) and getattr(args[3 - k], "value", 0) is None:
+        if function in (operator.is_, operator.is_not) and is_none(args[3 - k]):
             return is_set if function is operator.is_not else self.negate(is_set)
 
         def given(x: Value) -> None:
@@ -314,9 +224,8 @@ class Interpreter(Outside):
                 self.fail(AttributeError, Const(f"'NoneType' object has no attribute {args[2].value!r}"))
             if x is NONE and (function in NEEDS_A_VALUE or (function is operator.getitem and k == 1)):
                 if all(other is args[k] or is_plain_operand(other) for other in args[1:]):
-                    self.fail(
-                        TypeError, Const(f"unsupported operand type for {function.__name__}: 'NoneType'")
-                    )  # type: ignore[union-attr]
+                    message = f"unsupported operand type for {function.__name__}: 'NoneType'"  # type: ignore[union-attr]
+                    self.fail(TypeError, Const(message))
             self.put(result, self.invoke([*args[:k], x, *args[k + 1 :]], kwargs))
 
         def is_plain_operand(x: Value) -> bool:
@@ -328,19 +237,15 @@ class Interpreter(Outside):
     def read(self, box: Box, is_sure: bool = False) -> Value:
         """A variable's value. One of the user's is checked for having been assigned, unless that `is_sure`."""
         state, is_checked = box.state, box.name is not None and not is_sure
-        if isinstance(state, Pack) and state.cls is Maybe:
+        if is_pack(state, Maybe):
             is_set, state = state.items
             if is_checked and not isinstance(is_set, Const):
-                self.emit_several(language.check_bound, [is_set, Const(box.name)], {}, [], Effect.OPAQUE)
+                self.do(language.check_bound, is_set, Const(box.name))
         if state is UNBOUND and is_checked:  # an earlier pass of a loop may yet assign it
             self.fail(UnboundLocalError, Const(f"cannot access local variable {box.name!r}"))
         if state is UNBOUND:
             self.give_up(f"a variable {UNBOUND.name}")
-        if (
-            isinstance(state, Pack)
-            and state.cls is Nullable
-            and isinstance(is_set := self.known(state.items[0]), Const)
-        ):
+        if is_pack(state, Nullable) and isinstance(is_set := self.known(state.items[0]), Const):
             return state.items[1] if is_set.value else NONE
         return state
 
@@ -350,6 +255,7 @@ class Interpreter(Outside):
         self.put(box, value)
 
     def intrinsic(self, frame: Frame, fn: Any, args: list[Value]) -> Value:
+        """The front end's operations, other than calls and those on variables."""
         if fn is ops.bind:
             display = args[0]
             if display.cls is dict:
@@ -399,7 +305,7 @@ class Interpreter(Outside):
             self.where = where
             return Marker("holds what a generator returns") if len(args) > 1 else NONE
         if fn is ops.raise_ and (args or frame.error):
-            self.emit_several(ops.raise_, [*map(self.atom, args or [frame.error])], {}, [], Effect.OPAQUE)
+            self.do(ops.raise_, *map(self.atom, args or [frame.error]))
             raise Unreachable
         self.give_up(args[0].value if fn is ops.unsupported else "an exception is raised again")
 
@@ -407,7 +313,7 @@ class Interpreter(Outside):
         is_global = name in frame.scope
         if not is_global and not hasattr(builtins, name):
             self.give_up(f"{name!r} is not defined")
-        if frame.is_ours and not name.startswith(("_make_", "_absent_", "_default_")):
+        if frame.is_ours and not name.startswith(records.FIELD_GLOBALS):
             return lift(frame.scope[name] if is_global else getattr(builtins, name))
         externals = self.externals
         scope = externals.scope(frame.scope)

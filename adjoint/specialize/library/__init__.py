@@ -4,9 +4,11 @@ A handler is `handler(s, f, *args, **kwargs)` under `@handles(f)`. Importing thi
 """
 
 from adjoint.specialize.library import (  # noqa: F401
+    arrays,
     builtins,
     containers,
     copies,
+    definitions,
     draws,
     interpolators,
     iterators,

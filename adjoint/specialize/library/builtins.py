@@ -1,10 +1,9 @@
-"""Python's built-in functions, and NumPy's questions about arrays, at compile time."""
+"""Python's built-in functions for calls, objects and types, at compile time."""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 import numbers
 import sys
 import types
@@ -15,14 +14,12 @@ import numpy as np
 
 from adjoint import errors
 from adjoint.frontend.scopes import VARARGS
-from adjoint.ir.kinds import BOOL, INT, Number, Other
-from adjoint.ir.nodes import FALSE, NONE, Const, Effect, Pack, is_static, pack
-from adjoint.rules.numpy.shape import memory_order
+from adjoint.ir.kinds import BOOL, Other
+from adjoint.ir.nodes import FALSE, NONE, Const, Effect
 from adjoint.rules.registry import is_literal, rule_for
 from adjoint.runtime import language
 from adjoint.specialize import prelude
 from adjoint.specialize.core.values import (
-    Array,
     Box,
     Closure,
     Columns,
@@ -30,17 +27,14 @@ from adjoint.specialize.core.values import (
     Generator,
     Indexed,
     Partial,
-    Row,
     Super,
     Unreachable,
     Value,
-    View,
     table,
 )
-from adjoint.specialize.data.access import is_stand_in
 from adjoint.specialize.data.lists import has_columns
+from adjoint.specialize.data.operands import is_stand_in
 from adjoint.specialize.interpreter.calls import Specialiser, handles
-from adjoint.specialize.library.operators import numeric
 
 # Calls
 
@@ -52,7 +46,7 @@ def call_spread(s: Specialiser, f: Any, function: Value, args: Value, *keywords:
             return columns_of(s, args)
     items, mappings = s.counted(args), [s.mapping(m) for m in keywords]
     if items is None and not keywords and (count := arity(function)) is not None:
-        s.defined(prelude.check_arity, args, Const(count))
+        s.defined(prelude.lists.check_arity, args, Const(count))
         items = tuple(s.get_item(args, Const(k)) for k in range(count))
     if items is None or None in mappings or sum(map(len, mappings)) != len(set().union(*mappings)):  # type: ignore[arg-type]
         s.give_up("the number of arguments is known only at run time")
@@ -116,44 +110,8 @@ def assemble(s: Specialiser, f: Any, cls: Value, fields: Value) -> Value:
 
 @handles(errors.refuse)
 def refuse(s: Specialiser, f: Any, cause: Value, way_out: Value) -> Value:
-    s.emit_several(f, [s.atom(cause), s.atom(way_out)], {}, [], Effect.OPAQUE)
+    s.do(f, s.atom(cause), s.atom(way_out))
     raise Unreachable
-
-
-@handles(*prelude.DEFINITIONS)
-def by_definition(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
-    definition = prelude.DEFINITIONS[f]
-    if f not in (*prelude.POOLING, *prelude.BUFFERING):
-        return s.defined(definition, *args, **kwargs)
-    pools = [as_pool(s, x, f in prelude.POOLING) for x in args]
-    states = {box: box.state for x in pools if isinstance(box := base_of(s.opened(x)), Box)}
-    iterator = s.defined(definition, *pools, **kwargs)
-
-    def run(visit: Any) -> None:
-        s.each(iterator, visit)
-        if any(box.state is not state for box, state in states.items()):
-            s.give_up("a container changes while it is iterated over")
-
-    return Generator(run)
-
-
-def as_pool(s: Specialiser, x: Value, may_run_ahead: bool) -> Value:
-    """Something whose subscripts give the items that iterating over x would."""
-    cls = s.class_of(x)
-    if s.number_kind(x) or isinstance(x, Const) or issubclass(cls or object, (list, tuple, range)):
-        return x
-    if not (may_run_ahead or cls is dict or isinstance(x, Indexed) or is_stand_in(x)):
-        s.give_up("an iterator that may never end is read by position")
-    return s.listed(x)
-
-
-def base_of(x: Value) -> Value:
-    return base_of(x.base) if isinstance(x, View) else x.table if isinstance(x, Row) else x
-
-
-@handles(prelude.decline)
-def decline(s: Specialiser, f: Any, reason: Value) -> Value:
-    s.give_up(reason.value)
 
 
 @handles(ord, chr, bin, np.dtype, np.finfo, np.iinfo, np.issubdtype, np.can_cast, issubclass)
@@ -184,11 +142,9 @@ def is_instance(s: Specialiser, f: Any, x: Value, classes: Value) -> Value:
     if (kind := s.number_kind(x)) is not None:
         possible = [*([np.ndarray] if kind.array is not False else []), *([] if kind.array else kind.types)]
         answers = {issubclass(cls, wanted) for cls in possible}
-        return (
-            Const(answers.pop())
-            if len(answers) == 1
-            else s.emit(isinstance, [s.atom(x), s.atom(classes)], BOOL)
-        )
+        if len(answers) == 1:
+            return Const(answers.pop())
+        return s.emit(isinstance, [s.atom(x), s.atom(classes)], BOOL)
     return Const(issubclass(s.class_of(x) or s.give_up("a type is known only at run time"), wanted))
 
 
@@ -210,77 +166,7 @@ def literal(s: Specialiser, f: Any, x: Value) -> Value:
     return Const(isinstance(x, Const))
 
 
-# Questions about arrays
-
-
-def as_number(s: Specialiser, x: Value) -> tuple[Any, Number]:
-    atom = s.numeric(x)
-    return (atom, atom.kind) if isinstance(atom.kind, Number) else s.give_up("a number is needed here")
-
-
-@handles(np.shape)
-def shape(s: Specialiser, f: Any, a: Value) -> Value:
-    return s.shape(as_number(s, a)[0])
-
-
-@handles(np.size)
-def size(s: Specialiser, f: Any, a: Value, axis: Value = NONE) -> Value:
-    atom = as_number(s, a)[0]
-    return s.size(atom) if s.key(axis) is None else s.get_item(s.shape(atom), axis)
-
-
-@handles(np.ndim)
-def rank(s: Specialiser, f: Any, a: Value) -> Value:
-    atom, kind = as_number(s, a)
-    return s.emit(np.ndim, [atom], INT, derived=True) if kind.rank is None else Const(kind.rank)
-
-
-@handles(np.iscomplexobj, np.isrealobj)
-def is_complex(s: Specialiser, f: Any, x: Value) -> Value:
-    atom, kind = as_number(s, x)
-    answers = {f(np.zeros(0, dtype)) for dtype in kind.dtypes}
-    return Const(answers.pop()) if len(answers) == 1 else s.emit(f, [atom], BOOL, derived=True)
-
-
-@handles(np.isscalar)
-def is_scalar(s: Specialiser, f: Any, x: Value) -> Value:
-    kind = s.number_kind(x)
-    if kind is not None and kind.array is None:
-        return s.emit(f, [s.atom(x)], BOOL)
-    return Const(not kind.array if kind else s.class_of(x) is str)
-
-
-@handles(np.result_type)
-def result_type(s: Specialiser, f: Any, *args: Value) -> Value:
-    def choices(x: Value) -> list[Any]:
-        return [s.key(x)] if is_static(x) else [cls(1) for cls in as_number(s, x)[1].types]
-
-    try:
-        answers = {np.result_type(*choice) for choice in itertools.product(*map(choices, args))}
-    except (TypeError, ValueError):
-        answers = set()
-    return Const(answers.pop()) if len(answers) == 1 else s.give_up("a dtype is known only at run time")
-
-
-@handles(np.asarray, np.asanyarray)
-def as_array(s: Specialiser, f: Any, a: Value, dtype: Value = NONE, *args: Value, **kwargs: Value) -> Value:
-    kind = s.number_kind(a)
-    if isinstance(a, (Array, View)) and kind and kind.array and is_static(dtype) and not args:
-        if all(s.key(x) is None for x in kwargs.values()):
-            if dtype.value is None or kind.dtypes == {np.dtype(dtype.value)}:
-                return a
-    return numeric(s, f, a, *([] if dtype is NONE and not args else [dtype]), *args, **kwargs)
-
-
-@handles(np.ndarray.squeeze)
-def squeeze(s: Specialiser, f: Any, a: Value) -> Value:
-    """It compiles for which lengths are 1, where the arguments decide that. Otherwise the rank is unknown."""
-    atom, kind = as_number(s, a)
-    dropped = [s.is_unit(dim) for dim in kind.shape or ()]
-    if kind.shape is None or None in dropped:
-        return s.wrap(s.emit(f, [atom], Number(kind.types, None, True, kind.varied), Effect.VIEW))
-    index = [Const(0) if is_dropped else Pack(slice, (NONE, NONE, NONE)) for is_dropped in dropped]
-    return s.get_item(a, pack(*index, *[Const(...)] * all(dropped))) if any(dropped) else a
+# Objects that are made at run time
 
 
 @handles(warnings.catch_warnings)
@@ -296,8 +182,3 @@ def make_state(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
     keywords = {key: s.atom(x) for key, x in kwargs.items()}
     effect = Effect.VIEW if f is np.errstate else Effect.OPAQUE
     return s.emit_several(f, [*map(s.atom, args)], keywords, [kind], effect)[0]
-
-
-@handles(memory_order)
-def layout(s: Specialiser, f: Any, a: Value) -> Value:
-    s.give_up("the order 'K' follows an array's layout in memory, which is known only at run time")

@@ -10,14 +10,7 @@ from adjoint.ir.kinds import Seq
 from adjoint.ir.nodes import NONE, Const, Effect, Pack, Var, is_static, pack
 from adjoint.runtime import language, trees
 from adjoint.specialize import prelude
-from adjoint.specialize.core.values import (
-    Box,
-    Indexed,
-    Value,
-    entries,
-    lift,
-    table,
-)
+from adjoint.specialize.core.values import Box, Indexed, Value, entries, is_pack, lift, table
 from adjoint.specialize.interpreter.calls import Specialiser, handles
 
 
@@ -51,16 +44,14 @@ def rearrange(s: Specialiser, name: str, x: Value, *args: Value) -> Value:
     if s.items(x) is None or not all(map(is_static, args[:1])):
         if name == "pop" and not args and isinstance(state, Var):
             return pop_last(s, x, state)
-        if name != "pop":
-            s.become(
-                x,
-                s.defined(prelude.inserted, x, *args)
-                if name == "insert"
-                else s.listed(s.call_known(reversed, [x], {})),
-            )
+        if name == "insert":
+            s.become(x, s.defined(prelude.lists.inserted, x, *args))
+            return NONE
+        if name == "reverse":
+            s.become(x, s.listed(s.call_known(reversed, [x], {})))
             return NONE
         item = s.get_item(x, index := args[0] if args else Const(-1))
-        s.become(x, s.defined(prelude.without, x, index))
+        s.become(x, s.defined(prelude.lists.without, x, index))
         return item
     items = list(state.items)
     try:
@@ -90,7 +81,7 @@ def clear(s: Specialiser, name: str, x: Value) -> Value:
 def delete(s: Specialiser, f: Any, x: Value, index: Value) -> Value:
     if s.class_of(x) not in (list, dict):
         s.give_up("an item is deleted by code that is known only at run time")
-    if isinstance(index, Pack) and index.cls is slice:
+    if is_pack(index, slice):
         s.set_item(x, index, pack())
     else:
         s.call_method(x, "pop", [index], {})
@@ -100,14 +91,8 @@ def delete(s: Specialiser, f: Any, x: Value, index: Value) -> Value:
 @handles((list, "index"), (tuple, "index"), (list, "count"), (tuple, "count"))
 def search(s: Specialiser, name: str, x: Value, item: Value) -> Value:
     if not (is_static(s.atom(x)) and is_static(item)):
-        return s.defined(prelude.index_of if name == "index" else prelude.count_of, x, item)
-    return s.fold(
-        lambda items, key: getattr(items, name)(key), [lift_key(s, s.atom(x)), lift_key(s, item)], {}
-    )
-
-
-def lift_key(s: Specialiser, x: Value) -> Value:
-    return Const(s.key(x))
+        return s.defined(prelude.lists.index_of if name == "index" else prelude.lists.count_of, x, item)
+    return s.fold(lambda items, key: getattr(items, name)(key), [s.atom(x), item], {})
 
 
 @handles(dict, (dict, "copy"))
@@ -121,7 +106,7 @@ def make_dict(s: Specialiser, f: Any, source: Value = None, /, **kwargs: Value) 
 def update(s: Specialiser, name: str, x: Value, source: Value = None, /, **kwargs: Value) -> Value:
     found = {} if source is None else s.mapping(source)
     if found is None:
-        pairs = s.defined(prelude.pairs_of, source) if hasattr(s.class_of(source), "keys") else source
+        pairs = s.defined(prelude.lists.pairs_of, source) if hasattr(s.class_of(source), "keys") else source
         s.each(pairs, lambda pair: s.set_item(x, *s.unpack(pair, 2)))
     x = s.mutable(x)
     s.put(x, table(entries(s.state_of(x)) | (found or {}) | kwargs))
@@ -148,20 +133,16 @@ def view(s: Specialiser, name: str, x: Value) -> Value:
 
     def item(k: Value) -> Value:
         key = keys[k.value]
-        return (
-            key
-            if name == "keys"
-            else pack(key, s.get_item(box, key))
-            if name == "items"
-            else s.get_item(box, key)
-        )
+        if name == "keys":
+            return key
+        return pack(key, s.get_item(box, key)) if name == "items" else s.get_item(box, key)
 
     return s.unchanging(box, Indexed(Const(len(keys)), item, len(keys)))
 
 
 @handles((dict, "setdefault"), (dict, "__getitem__"), (list, "__getitem__"), (list, "remove"))
 def by_definition(s: Specialiser, name: str, x: Value, *args: Value) -> Value:
-    definitions = {"setdefault": prelude.set_default, "remove": prelude.remove}
+    definitions = {"setdefault": prelude.lists.set_default, "remove": prelude.lists.remove}
     return s.defined(definitions.get(name, operator.getitem), x, *args)
 
 

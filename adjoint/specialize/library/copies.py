@@ -14,7 +14,7 @@ from adjoint.runtime import trees
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.externals import Assumed
 from adjoint.specialize.core.values import Box, Closure, External, Value, table
-from adjoint.specialize.data.access import is_stand_in
+from adjoint.specialize.data.operands import is_stand_in
 from adjoint.specialize.interpreter.calls import Specialiser, handles
 
 COPY_HOOKS = ("__copy__", "__deepcopy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
@@ -32,7 +32,7 @@ def duplicate(s: Specialiser, f: Any, x: Value) -> Value:
 def require_distinct(s: Specialiser, copied: dict[Value, Value]) -> None:
     """A deep copy keeps what is shared, but what exists before the call is loaded once for each name."""
     found: list[Any] = [leaf for leaf in s.externals.leaves if leaf.box in copied]
-    found += [x for x in s.externals.objects if x in copied or x.parts.get("opened") in copied]
+    found += [x for x in s.externals.objects if x in copied or x.opened in copied]
     by_name = {x.name: id(x.value) for x in found if not isinstance(x.value, (tuple, Assumed))}
     if len(by_name) > 1:
         are_distinct = len(set(by_name.values())) == len(by_name)

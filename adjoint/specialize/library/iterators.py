@@ -8,19 +8,12 @@ from typing import Any
 
 from adjoint.analysis import inference
 from adjoint.ir.kinds import INT, Seq
-from adjoint.ir.nodes import FALSE, NONE, Const, Effect, Pack, is_static, pack, static_value
+from adjoint.ir.nodes import FALSE, NONE, Const, Pack, is_static, pack, static_value
 from adjoint.runtime import language
 from adjoint.specialize import prelude
-from adjoint.specialize.core.values import (
-    Box,
-    Generator,
-    Indexed,
-    Partial,
-    Value,
-    serials,
-)
-from adjoint.specialize.data.access import is_stand_in
+from adjoint.specialize.core.values import Box, Generator, Indexed, Partial, Value, is_none, list_of
 from adjoint.specialize.data.lists import has_columns
+from adjoint.specialize.data.operands import is_stand_in
 from adjoint.specialize.interpreter.calls import Specialiser, handles
 from adjoint.specialize.library.operators import binary
 
@@ -104,15 +97,17 @@ def zipped(s: Specialiser, f: Any, *iterables: Value, strict: Value = FALSE) -> 
         if driving:
             s.give_up("a generator runs in step with something else")
         for source in sources[1:]:
-            s.defined(prelude.check_same_length, sources[0].length, source.length)  # type: ignore[union-attr]
-    if not driving or len(driving) > 1:
+            s.defined(prelude.iterators.check_same_length, sources[0].length, source.length)  # type: ignore[union-attr]
+    if not driving:
         return combine(s, sources, lambda k, items: pack(*items))
-    (k,) = driving
+    k = driving[0]
     before, after = (
         combine(s, part, lambda _, items: pack(*items)) if part else None
         for part in (sources[:k], sources[k + 1 :])
     )
-    return s.defined(prelude.zip_around, *(as_table(s, part) for part in (before, after)), sources[k])
+    return s.defined(
+        prelude.iterators.zip_around, *(as_table(s, part) for part in (before, after)), sources[k]
+    )
 
 
 def run_ahead(s: Specialiser, source: Indexed | Generator) -> Indexed | Generator:
@@ -120,10 +115,10 @@ def run_ahead(s: Specialiser, source: Indexed | Generator) -> Indexed | Generato
     found: list[Indexed] = []
 
     def run() -> None:
-        start, mark, born = len(s.stmts), len(s.log), next(serials)
+        count, start = len(s.stmts), s.now()
         items = s.items(s.listed(source))
-        changes = any(box.serial < born and box.state is not FALSE for box, _ in s.log[mark:])
-        if items is None or s.stmts[start:] or changes:
+        changes = any(box.state is not FALSE for box in s.changed_since(start))
+        if items is None or s.stmts[count:] or changes:
             s.give_up("a generator has work to do")
         found.append(s.fixed(items))
 
@@ -132,10 +127,14 @@ def run_ahead(s: Specialiser, source: Indexed | Generator) -> Indexed | Generato
 
 def as_table(s: Specialiser, source: Indexed | None) -> Value:
     """An iterator's length, and a function that gives its items by position."""
-    return NONE if source is None else pack(source.length, Partial(Const(prelude.item_of), [source], {}))
+    return (
+        NONE
+        if source is None
+        else pack(source.length, Partial(Const(prelude.iterators.item_of), [source], {}))
+    )
 
 
-@handles(prelude.item_of)
+@handles(prelude.iterators.item_of)
 def item_of(s: Specialiser, f: Any, source: Indexed, k: Value) -> Value:
     if source.unroll is not None and not isinstance(k, Const):
         return s.get_item(pack(*(source.item(Const(j)) for j in range(source.unroll))), k)
@@ -147,7 +146,7 @@ def following(s: Specialiser, f: Any, x: Value, default: Value = None) -> Value:
     """The first item. The iterator is of no use afterwards."""
     if not isinstance(x, (Indexed, Generator)):
         s.give_up("an iterator is advanced by hand")
-    return s.defined(prelude.first, x, *([] if default is None else [default]))
+    return s.defined(prelude.iterators.first, x, *([] if default is None else [default]))
 
 
 @handles(map)
@@ -168,23 +167,25 @@ def unpack(s: Specialiser, f: Any, x: Value, count: Value, star: Value = None) -
     if items is None:
         rest = s.listed(x)
         if (items := s.items(rest)) is None:
-            return s.defined(prelude.unpack_starred, rest, star, Const(count.value - 1 - star.value))
+            return s.defined(prelude.lists.unpack_starred, rest, star, Const(count.value - 1 - star.value))
     if len(items) < count.value - 1:
         s.give_up("there are too few values to unpack")
     parts = language.unpack(items, count.value, star.value)
-    return pack(*(Box(Pack(list, tuple(part)), list) if isinstance(part, list) else part for part in parts))
+    return pack(*(list_of(part) if isinstance(part, list) else part for part in parts))
 
 
 @handles(min, max)
 def extreme(s: Specialiser, f: Any, first: Value, /, *others: Value, **options: Value) -> Value:
     source = s.iterator(pack(first, *others) if others else first)
     if options:
-        return s.defined(prelude.extreme, source, Const(operator.gt if f is max else operator.lt), **options)
+        return s.defined(
+            prelude.iterators.extreme, source, Const(operator.gt if f is max else operator.lt), **options
+        )
     if isinstance(source, Generator):
         source = s.iterator(s.listed(source))
     assert isinstance(source, Indexed)
     if not isinstance(source.length, Const):
-        s.emit_several(language.check_not_empty, [source.length, Const(f.__name__)], {}, [], Effect.OPAQUE)
+        s.do(language.check_not_empty, source.length, Const(f.__name__))
     elif not source.length.value:
         s.give_up("there is nothing to compare")
     best = Box(source.item(Const(0)))
@@ -219,13 +220,13 @@ def quantify(s: Specialiser, f: Any, iterable: Value) -> Value:
 @handles(sorted)
 def in_order(s: Specialiser, f: Any, iterable: Value, /, key: Value = NONE, reverse: Value = FALSE) -> Value:
     items = s.listed(iterable)
-    keys = items if getattr(key, "value", 0) is None else s.listed(mapped(s, map, key, items))
+    keys = items if is_none(key) else s.listed(mapped(s, map, key, items))
     if (order := known_order(s, keys, bool(s.key(reverse)))) is None:
         compared = s.materialise(s.listed(keys), set()) if has_columns(keys) else s.atom(keys)
         order = s.wrap(s.emit(language.sorted_order, [compared, reverse], Seq(INT)))
         if (known := s.items(items)) is not None and not all(map(s.number_kind, known)):
             order = pack(*(s.get_item(order, Const(k)) for k in range(len(known))))
-    return s.defined(prelude.gathered, items, order)
+    return s.defined(prelude.lists.gathered, items, order)
 
 
 def known_order(s: Specialiser, keys: Value, reverse: bool) -> Value | None:

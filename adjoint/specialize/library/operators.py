@@ -17,9 +17,9 @@ from adjoint.ir.ops import IN_PLACE
 from adjoint.rules.registry import rule_for
 from adjoint.runtime import language, products
 from adjoint.specialize import prelude
-from adjoint.specialize.core.values import Array, Box, External, Indexed, Value, View, entries
-from adjoint.specialize.data.access import LONGEST_UNROLLED, is_stand_in
+from adjoint.specialize.core.values import Array, Box, External, Indexed, Value, View, entries, list_of
 from adjoint.specialize.data.lists import has_columns
+from adjoint.specialize.data.operands import LONGEST_UNROLLED, is_stand_in
 from adjoint.specialize.interpreter.calls import Specialiser, handles
 from adjoint.specialize.library import sparse
 
@@ -43,26 +43,25 @@ def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
     method, other = s.named_method(a, f"__{name}__"), b
     if method is None and op not in COMPARISONS and not (first and first.array is not False):
         method, other = s.named_method(b, f"__r{name}__"), a
-    if is_static(a) and is_static(b) and (method is None or isinstance(a, Const) and isinstance(b, Const)):
+    are_constants = isinstance(a, Const) and isinstance(b, Const)
+    if are_constants or (method is None and is_static(a) and is_static(b)):
         return s.fold(op, [a, b], {})
     if method is not None:
         classes = s.class_of(a), s.class_of(b)
         if None not in classes and classes[0] is not classes[1] and issubclass(classes[1], classes[0]):  # type: ignore[arg-type]
             s.give_up("a subclass may override an operator")
         result = s.call(method, [other], {})
-        return (
+        if isinstance(result, Const) and result.value is NotImplemented:
             s.give_up("an operator defers")
-            if isinstance(result, Const) and result.value is NotImplemented
-            else result
-        )
+        return result
     if (first and first.array) or (second and second.array):
         return numeric(s, op, s.wrap(s.numeric(a)), s.wrap(s.numeric(b)))
     if s.class_of(a) is str and op in (operator.mod, operator.add, operator.mul):
         return s.format(op, [a, b], {})
     if op in COMPARISONS[:4] and s.class_of(a) is s.class_of(b) is tuple and s.items(a) and s.items(b):
-        return s.defined(prelude.compare_tuples, Const(op), a, b)
+        return s.defined(prelude.lists.compare_tuples, Const(op), a, b)
     if op is operator.or_ and s.class_of(a) is s.class_of(b) is dict:
-        return s.defined(prelude.merged, a, b)
+        return s.defined(prelude.lists.merged, a, b)
     if op in (operator.eq, operator.ne):
         x, y = s.atom(a), s.atom(b)
         if is_stand_in(a) or is_stand_in(b):
@@ -103,12 +102,12 @@ def sequences(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
         a, b = b, a
     left, right, is_list = s.items(a), s.items(b), s.class_of(a) is list
     if op is operator.add and left is not None and right is not None and is_list == (s.class_of(b) is list):
-        return Box(Pack(list, left + right), list) if is_list else Pack(tuple, left + right)
+        return list_of(left + right) if is_list else Pack(tuple, left + right)
     classes = {s.class_of(a), s.class_of(b)}
-    if op is operator.add and (classes == {list} or classes <= {tuple, prelude.Tuple}):
+    if op is operator.add and (classes == {list} or classes <= {tuple, prelude.stand_ins.Tuple}):
         result = s.listed(a)
         s.each(b, lambda item: s.append(result, item))
-        return result if is_list else s.defined(prelude.Tuple, result)
+        return result if is_list else s.defined(prelude.stand_ins.Tuple, result)
     if op is operator.mul and left is not None and (kind := s.number_kind(b)) and kind.category == "i":
         if (
             not (is_list and all(map(s.number_kind, left)))
@@ -116,9 +115,9 @@ def sequences(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
         ):
             b = s.pinned(b) or b
         if isinstance(b, Const) and b.value * len(left) <= LONGEST_UNROLLED:
-            return Box(Pack(list, left * b.value), list) if is_list else Pack(tuple, left * b.value)
+            return list_of(left * b.value) if is_list else Pack(tuple, left * b.value)
         if is_list and kind.array is False:
-            result = Box(Pack(list, ()), list)
+            result = list_of(())
             s.each(
                 Pack(range, (Const(0), b, Const(1))), lambda _: s.each(a, lambda item: s.append(result, item))
             )
@@ -175,16 +174,12 @@ def identity(s: Specialiser, f: Any, a: Value, b: Value) -> Value:
         spelt = known.name if isinstance(known, External) else s.externals.constant(known.value)
         s.externals.require(f"({other.name} is {spelt}) is {other.value is known.value}")
         return Const(f(other.value, known.value))
-    if a is b or (
-        isinstance(known, Const) and not isinstance(known.kind, Number) and type(known.value) is not str
-    ):
-        if not (
-            isinstance(other, Var)
-            and isinstance(other.kind, Other)
-            and isinstance(known, Const)
-            and known.value
-        ):
-            return Const((a is b) == (f is operator.is_))
+    if a is b:
+        return Const(f is operator.is_)
+    if isinstance(known, Const) and not isinstance(known.kind, Number) and type(known.value) is not str:
+        may_be_it = known.value is not None and isinstance(other, Var) and isinstance(other.kind, Other)
+        if not may_be_it:
+            return Const(f is operator.is_not)
     if isinstance(known, Const) and type(known.value) is bool:
         return Const(f is operator.is_not)
     s.give_up("identity is compared")
@@ -195,8 +190,8 @@ def is_in(s: Specialiser, f: Any, item: Value, container: Value) -> Value:
     if (method := s.named_method(container, "__contains__")) is not None:
         return s.call_known(bool, [s.call(method, [item], {})], {})
     if isinstance(container, Indexed) or has_columns(container):
-        return s.defined(prelude.contains, container, item)
-    if isinstance(container, External) and type(container.value) is dict and "opened" not in container.parts:
+        return s.defined(prelude.lists.contains, container, item)
+    if isinstance(container, External) and type(container.value) is dict and container.opened is None:
         key = s.key(item)
         s.externals.require(f"({s.externals.constant(key)} in {container.name}) is {key in container.value}")
         return Const(key in container.value)
@@ -210,7 +205,7 @@ def is_in(s: Specialiser, f: Any, item: Value, container: Value) -> Value:
 def get_item(s: Specialiser, f: Any, x: Value, index: Value) -> Value:
     cls = s.class_of(x)
     if isinstance(x, External) and x.value is np.s_:
-        s.externals.require(f"{x.name} is {s.externals.constant(np.s_)}")
+        s.externals.require_same(x)
         return index
     if isinstance(x, (Const, External)) and (rule := rule_for(method := class_attribute(cls, "__getitem__"))):  # type: ignore[arg-type]
         return s.by_rule(rule, method, [x, index], {})

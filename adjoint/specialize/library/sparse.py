@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir.kinds import Kind, Number, Other, with_sizes
-from adjoint.ir.nodes import Atom, Const, Effect, Op, Var
+from adjoint.ir.nodes import Atom, Const, Effect, Var
 from adjoint.runtime.sparse import IN_ORDER, Pattern, copy_pattern, slots_of, sparse_times
 from adjoint.specialize.core.values import External, Value
 from adjoint.specialize.interpreter.calls import Specialiser, handles
@@ -43,12 +43,8 @@ def binary(s: Specialiser, op: Any, left: Value, right: Value) -> Value:
 
     def once(function: Any, operand: Atom, kind: Kind) -> Var:
         if function not in a.parts:
-            a.parts[function] = Var(
-                with_sizes(kind), function.__name__.removeprefix("copy_").removesuffix("_of")
-            )
-            s.externals.prologue.append(
-                Op([a.parts[function]], function, [operand], {}, Effect.VIEW, None, True)
-            )
+            var = Var(with_sizes(kind), function.__name__.removeprefix("copy_").removesuffix("_of"))
+            a.parts[function] = s.externals.on_entry(var, function, operand, effect=Effect.VIEW)
         return a.parts[function]
 
     pattern, values = once(copy_pattern, a.var(), Other(Pattern)), s.externals.part(a, "data", True)

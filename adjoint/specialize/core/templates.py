@@ -1,0 +1,141 @@
+"""What the paths through a branch or a loop have in common.
+
+A *template* is a value with a `Phi` wherever the paths differ. Each `Phi` becomes a result of the branch, or a
+variable that the loop carries. `CONFLICT` stands for what cannot be merged, which matters only if it is read.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable
+from typing import Any
+
+from adjoint.analysis.inference import item_kind
+from adjoint.ir.kinds import Kind, Number, Other, Seq, forget_sizes, join
+from adjoint.ir.nodes import FALSE, TRUE, Const, Pack, Var
+from adjoint.specialize.core.columns import boxes_in, column_of, is_list_state, is_split, join_columns
+from adjoint.specialize.core.values import (
+    CONFLICT,
+    UNBOUND,
+    Box,
+    Columns,
+    External,
+    Held,
+    Layout,
+    Maybe,
+    Nullable,
+    Phi,
+    Value,
+    is_none,
+    is_pack,
+)
+
+
+def _kind(x: Value) -> Kind | None:
+    """The kind of what can go through a `Phi` whole."""
+    if isinstance(x, Held):
+        return x.state.kind if x.cls is None else None
+    if is_pack(x, list):
+        kinds = [_kind(item) for item in x.items]
+        return Seq(item_kind([*map(Var, kinds)])) if all(isinstance(k, Number) for k in kinds) else None  # type: ignore[arg-type]
+    return x.kind if isinstance(x, (Var, Const, Phi)) else None
+
+
+def _as_maybe(x: Value) -> tuple[Value, Value]:
+    return x.items if is_pack(x, Maybe) else (FALSE if x is UNBOUND else TRUE, x)
+
+
+def _as_nullable(x: Value) -> tuple[Value, Value]:
+    if is_none(x):
+        return FALSE, UNBOUND
+    return x.items if is_pack(x, Nullable) else (UNBOUND if x is UNBOUND else TRUE, x)
+
+
+PARTIAL: dict[Any, Any] = {Maybe: _as_maybe, Nullable: _as_nullable}
+"""The values that only some paths have, and how to see any value as one of them."""
+
+
+def _exported(x: Value, born: int) -> Value:
+    """The template for a value that only one path has. The other passes a placeholder, of any length."""
+    if isinstance(x, Pack):
+        return Pack(x.cls, tuple(_exported(item, born) for item in x.items))
+    if isinstance(x, (Const, External, Phi)) or x is UNBOUND:
+        return x
+    if isinstance(x, Held) and isinstance(x.box, Box) and x.box.serial < born:
+        return x  # both paths have it, so it stays one object
+    kind = _kind(x)
+    return CONFLICT if kind is None else Phi(forget_sizes(kind))
+
+
+def _is_same(a: Value, b: Value) -> bool:
+    if isinstance(a, Const) and isinstance(b, Const) and type(a.value) is type(b.value):
+        return a.value is b.value or (
+            type(a.value) in (int, float, str, Layout) and repr(a.value) == repr(b.value)
+        )
+    return a is b or (isinstance(a, Held) and isinstance(b, Held) and a.box is not None and a.box is b.box)
+
+
+def _keys(x: Pack) -> tuple[Value, ...]:
+    """The items that say what the others are, and so must be the same on every path."""
+    return x.items[::2] if x.cls is dict else x.items[:1] if x.cls is Columns else ()
+
+
+def generalise(a: Value, b: Value, forget: Callable[[Kind], Kind], born: int) -> Value:
+    """A template that covers both. It is `a` itself if that already does. The region began at `born`."""
+    if _is_same(a, b) or a is CONFLICT:
+        return a
+    if b is CONFLICT:
+        return b
+    for cls, view in PARTIAL.items():
+        (flag, value), (other_flag, other) = view(a), view(b)
+        if value is a is not UNBOUND and other is b is not UNBOUND:
+            continue
+        if value is UNBOUND or other is UNBOUND:
+            merged = _exported(other if value is UNBOUND else value, born)
+            merged = value if _covers(value, merged) else merged
+        else:
+            merged = generalise(value, other, forget, born)
+        if merged is CONFLICT and cls is Nullable:
+            return CONFLICT
+        merged_flag = generalise(flag, other_flag, forget, born)
+        is_covered = is_pack(a, cls) and merged is value and merged_flag is flag
+        return a if is_covered else Pack(cls, (merged_flag, merged))
+    if isinstance(a, Pack) and isinstance(b, Pack) and a.cls is b.cls and len(a.items) == len(b.items):
+        if not all(map(_is_same, _keys(a), _keys(b))):
+            return CONFLICT
+        items = tuple(generalise(x, y, forget, born) for x, y in zip(a.items, b.items))
+        if is_split(a) and CONFLICT in items:
+            return CONFLICT
+        return a if all(x is y for x, y in zip(items, a.items)) else Pack(a.cls, items)
+    if isinstance(a, Held) and isinstance(b, Held) and a.cls is b.cls is not None:
+        for held in (a, b):
+            if held.box is not None:
+                held.box.frozen = True
+        state = generalise(a.state, b.state, forget, born)
+        return a if a.box is None and state is a.state else Held(None, state, a.cls)
+    first, second = _kind(a), _kind(b)
+    kind = first and second and join(first, second)
+    if first == second and isinstance(first, Other) and issubclass(first.cls or object, enum.Enum):
+        kind = first
+    if kind is None:
+        if not (is_list_state(a) and is_list_state(b)):
+            return CONFLICT
+        return join_columns(column_of(a), column_of(b), forget)
+    return a if isinstance(a, Phi) and forget(kind) == a.kind else Phi(forget(kind))
+
+
+def absorbed_by(template: Value, x: Value) -> list[Box]:
+    """The boxes whose contents a template copies, into columns or into a box of its own."""
+    if is_split(template):
+        return list(boxes_in(x))
+    if isinstance(template, Held) and isinstance(x, Held):
+        return [] if template.box else absorbed_by(template.state, x.state)
+    if isinstance(template, Pack) and isinstance(x, Pack):
+        return [box for pair in zip(template.items, x.items) for box in absorbed_by(*pair)]
+    return []
+
+
+def _covers(template: Value, exported: Value) -> bool:
+    if isinstance(template, Pack) and isinstance(exported, Pack):
+        return all(map(_covers, template.items, exported.items))
+    return template is exported

@@ -1,0 +1,116 @@
+"""Inlines a Python function: binds its arguments, and runs its statements in a new frame."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from adjoint.frontend import callees, records
+from adjoint.frontend.lower import Lowered, lower
+from adjoint.frontend.scopes import VARARGS, VARKEYWORDS, bind_arguments, parameter_names
+from adjoint.frontend.source import NoSource
+from adjoint.ir import ops
+from adjoint.ir.nodes import Block, Const, pack
+from adjoint.specialize.core.externals import Externals
+from adjoint.specialize.core.values import Box, Closure, External, Generator, Value, lift, table
+from adjoint.specialize.interpreter.catching import Catching
+from adjoint.specialize.interpreter.statements import Frame
+
+DEEPEST_INLINING = 40
+MOST_RECURSIVE_CALLS = 200
+
+
+@dataclass(frozen=True)
+class Default:
+    """A default that is loaded only if its parameter is given no argument."""
+
+    get: Callable[[], Value]
+
+
+class Inlining(Catching):
+    def __init__(self, externals: Externals | None) -> None:
+        super().__init__(externals)
+        self.inlining: list[tuple[types.CodeType, int]] = []
+        """The calls that are open, and how many branches and loops were open around each."""
+        self.recursive_calls = 0
+
+    def closure_of(self, f: Const | External) -> Closure:
+        function, code = f.value, f.value.__code__
+        defaults, keywords = function.__defaults__ or (), function.__kwdefaults__ or {}
+        if callees.is_ours(code) and isinstance(f, Const) and not records.is_initialiser(code):
+            cells = [Box(lift(cell.cell_contents), frozen=True) for cell in function.__closure__ or ()]
+            by_name = {name: (lambda name=name: lift(keywords[name])) for name in keywords}
+            return Closure(
+                code, function.__globals__, cells, lambda k: lift(defaults[k]), len(defaults), by_name
+            )
+        externals = self.externals
+        outside = externals.root(function) if isinstance(f, Const) else f
+        if "closure" not in outside.parts:
+            constant, name = externals.constant, outside.name
+            externals.require(
+                f"{name}.__code__ is {constant(code)} and {name}.__globals__ is {constant(function.__globals__)}"
+            )
+            externals.require(f"len({name}.__defaults__ or ()) == {len(defaults)}")
+            positional = parameter_names(code)[code.co_argcount - len(defaults) :]
+            pin = "<locals>" not in code.co_qualname  # a local function's defaults differ from call to call
+
+            def default(holder: str, key: Any, hint: str) -> Value:
+                return externals.part(externals.part(outside, holder, True), key, False, hint, pin)
+
+            count = len(code.co_freevars)
+            cells = [
+                externals.part(externals.part(outside, "__closure__", True), k, False) for k in range(count)
+            ]
+            outside.parts["closure"] = Closure(
+                code,
+                function.__globals__,
+                cells,
+                lambda k: default("__defaults__", k, positional[k]),
+                len(defaults),
+                {key: (lambda key=key: default("__kwdefaults__", key, key)) for key in keywords},
+            )
+        return outside.parts["closure"]
+
+    def inline(self, f: Closure, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        code = f.code
+        try:
+            lowered = lower(code, f.scope)
+            defaults = tuple(Default(lambda k=k: f.defaults(k)) for k in range(f.default_count))  # type: ignore[misc]
+            keywords = {name: Default(get) for name, get in f.keyword_defaults.items()}
+            values = bind_arguments(code, defaults, keywords, args, kwargs)
+        except (NoSource, TypeError) as error:
+            self.give_up(f"`{code.co_name}` cannot be inlined: {error}")
+        values = [value.get() if isinstance(value, Default) else value for value in values]
+        starred = code.co_argcount + code.co_kwonlyargcount
+        if code.co_flags & VARARGS:
+            values[starred] = pack(*values[starred])
+        if code.co_flags & VARKEYWORDS:
+            values[-1] = Box(table(values[-1]), dict)
+        if lowered.is_generator:
+            return Generator(lambda visit: self.run(lowered, f, values, visit))
+        return self.run(lowered, f, values, None)
+
+    def run(self, lowered: Lowered, f: Closure, values: list[Value], visit: Any) -> Value:
+        frame = Frame(f.scope, callees.is_ours(f.code), visit, caller=self.where)
+        if len(self.inlining) > DEEPEST_INLINING:
+            self.give_up(f"calls nest more than {DEEPEST_INLINING} deep")
+        depths = [] if frame.is_ours else [depth for code, depth in self.inlining if code is f.code]
+        if len(depths) > 2:  # only recursion that is decided at compile time is sure to end
+            self.recursive_calls += 1
+            if depths[-3] != self.depth or self.recursive_calls > MOST_RECURSIVE_CALLS:
+                self.give_up(f"`{f.code.co_name}` is recursive")
+        self.allow_for(lowered.body)
+        frame.values.update(zip(lowered.params, [*values, *f.cells]))
+        where, in_rule = self.where, self.in_rule
+        self.inlining.append((f.code, self.depth))
+        try:
+            # What a generator returns is never looked at, and one that has no end never assigns it.
+            stmts = lowered.body.stmts
+            is_returning = lowered.is_generator and getattr(stmts[-1], "fn", None) is ops.load
+            self.statements(frame, Block(stmts[:-1]) if is_returning else lowered.body)
+        finally:
+            self.inlining.pop()
+            self.where, self.in_rule = where, in_rule
+        return frame.closed.state if lowered.is_generator else self.value(frame, lowered.body.outs[0])

@@ -1,0 +1,90 @@
+"""NumPy's questions about an array's shape and type, which are mostly answered while compiling."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from adjoint.ir.kinds import BOOL, INT, Number
+from adjoint.ir.nodes import NONE, WHOLE, Const, Effect, is_static, pack
+from adjoint.rules.numpy.shape import memory_order
+from adjoint.specialize.core.values import Array, Value, View
+from adjoint.specialize.interpreter.calls import Specialiser, handles
+from adjoint.specialize.library.operators import numeric
+
+
+def as_number(s: Specialiser, x: Value) -> tuple[Any, Number]:
+    atom = s.numeric(x)
+    return (atom, atom.kind) if isinstance(atom.kind, Number) else s.give_up("a number is needed here")
+
+
+@handles(np.shape)
+def shape(s: Specialiser, f: Any, a: Value) -> Value:
+    return s.shape(as_number(s, a)[0])
+
+
+@handles(np.size)
+def size(s: Specialiser, f: Any, a: Value, axis: Value = NONE) -> Value:
+    atom = as_number(s, a)[0]
+    return s.size(atom) if s.key(axis) is None else s.get_item(s.shape(atom), axis)
+
+
+@handles(np.ndim)
+def rank(s: Specialiser, f: Any, a: Value) -> Value:
+    atom, kind = as_number(s, a)
+    return s.emit(np.ndim, [atom], INT, derived=True) if kind.rank is None else Const(kind.rank)
+
+
+@handles(np.iscomplexobj, np.isrealobj)
+def is_complex(s: Specialiser, f: Any, x: Value) -> Value:
+    atom, kind = as_number(s, x)
+    answers = {f(np.zeros(0, dtype)) for dtype in kind.dtypes}
+    return Const(answers.pop()) if len(answers) == 1 else s.emit(f, [atom], BOOL, derived=True)
+
+
+@handles(np.isscalar)
+def is_scalar(s: Specialiser, f: Any, x: Value) -> Value:
+    kind = s.number_kind(x)
+    if kind is not None and kind.array is None:
+        return s.emit(f, [s.atom(x)], BOOL)
+    return Const(not kind.array if kind else s.class_of(x) is str)
+
+
+@handles(np.result_type)
+def result_type(s: Specialiser, f: Any, *args: Value) -> Value:
+    def choices(x: Value) -> list[Any]:
+        return [s.key(x)] if is_static(x) else [cls(1) for cls in as_number(s, x)[1].types]
+
+    try:
+        answers = {np.result_type(*choice) for choice in itertools.product(*map(choices, args))}
+    except (TypeError, ValueError):
+        answers = set()
+    return Const(answers.pop()) if len(answers) == 1 else s.give_up("a dtype is known only at run time")
+
+
+@handles(np.asarray, np.asanyarray)
+def as_array(s: Specialiser, f: Any, a: Value, dtype: Value = NONE, *args: Value, **kwargs: Value) -> Value:
+    kind = s.number_kind(a)
+    if isinstance(a, (Array, View)) and kind and kind.array and is_static(dtype) and not args:
+        if all(s.key(x) is None for x in kwargs.values()):
+            if dtype.value is None or kind.dtypes == {np.dtype(dtype.value)}:
+                return a
+    return numeric(s, f, a, *([] if dtype is NONE and not args else [dtype]), *args, **kwargs)
+
+
+@handles(np.ndarray.squeeze)
+def squeeze(s: Specialiser, f: Any, a: Value) -> Value:
+    """It compiles for which lengths are 1, where the arguments decide that. Otherwise the rank is unknown."""
+    atom, kind = as_number(s, a)
+    dropped = [s.is_unit(dim) for dim in kind.shape or ()]
+    if kind.shape is None or None in dropped:
+        return s.wrap(s.emit(f, [atom], Number(kind.types, None, True, kind.varied), Effect.VIEW))
+    index = [Const(0) if is_dropped else WHOLE for is_dropped in dropped]
+    return s.get_item(a, pack(*index, *[Const(...)] * all(dropped))) if any(dropped) else a
+
+
+@handles(memory_order)
+def layout(s: Specialiser, f: Any, a: Value) -> Value:
+    s.give_up("the order 'K' follows an array's layout in memory, which is known only at run time")

@@ -1,0 +1,48 @@
+"""Inlines the prelude's definitions in place of the functions that they define."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from adjoint.ir.nodes import Const
+from adjoint.specialize import prelude
+from adjoint.specialize.core.values import Box, Generator, Indexed, Row, Value, View
+from adjoint.specialize.data.operands import is_stand_in
+from adjoint.specialize.interpreter.calls import Specialiser, handles
+from adjoint.specialize.prelude.declining import decline
+
+
+@handles(*prelude.DEFINITIONS)
+def by_definition(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
+    definition = prelude.DEFINITIONS[f]
+    if f not in (*prelude.POOLING, *prelude.BUFFERING):
+        return s.defined(definition, *args, **kwargs)
+    pools = [as_pool(s, x, f in prelude.POOLING) for x in args]
+    states = {box: box.state for x in pools if isinstance(box := base_of(s.opened(x)), Box)}
+    iterator = s.defined(definition, *pools, **kwargs)
+
+    def run(visit: Any) -> None:
+        s.each(iterator, visit)
+        if any(box.state is not state for box, state in states.items()):
+            s.give_up("a container changes while it is iterated over")
+
+    return Generator(run)
+
+
+def as_pool(s: Specialiser, x: Value, may_run_ahead: bool) -> Value:
+    """Something whose subscripts give the items that iterating over x would."""
+    cls = s.class_of(x)
+    if s.number_kind(x) or isinstance(x, Const) or issubclass(cls or object, (list, tuple, range)):
+        return x
+    if not (may_run_ahead or cls is dict or isinstance(x, Indexed) or is_stand_in(x)):
+        s.give_up("an iterator that may never end is read by position")
+    return s.listed(x)
+
+
+def base_of(x: Value) -> Value:
+    return base_of(x.base) if isinstance(x, View) else x.table if isinstance(x, Row) else x
+
+
+@handles(decline)
+def give_up(s: Specialiser, f: Any, reason: Value) -> Value:
+    s.give_up(reason.value)

@@ -1,0 +1,61 @@
+"""Parts of Python and NumPy that are written in C, as Python that the specialiser can turn into plain loops.
+
+Nothing here is ever run. To add one, write its definition and enter it in `DEFINITIONS`.
+"""
+
+from __future__ import annotations
+
+import bisect
+import collections
+import heapq
+import itertools
+import operator
+import statistics
+from typing import Any
+
+import numpy as np
+
+from adjoint.specialize.prelude import iterators, lists, stand_ins
+
+POOLING = (
+    itertools.permutations,
+    itertools.combinations_with_replacement,
+    itertools.product,
+    itertools.combinations,
+)
+"""These take all the items of their arguments at once. Their definitions read them by position, when needed."""
+BUFFERING = (itertools.pairwise, itertools.cycle, itertools.zip_longest)
+"""Their definitions read by position too, but the originals take an item at a time."""
+DEFINITIONS: dict[Any, Any] = {
+    bisect.bisect_left: lists.bisect_left,
+    bisect.bisect_right: lists.bisect_right,
+    bisect.insort: lists.insort,
+    collections.defaultdict: stand_ins.DefaultDict,
+    collections.deque: stand_ins.Deque,
+    dict.fromkeys: lists.from_keys,
+    filter: iterators.filtered,
+    heapq.nlargest: iterators.largest,
+    heapq.nsmallest: iterators.smallest,
+    itertools.accumulate: iterators.accumulate,
+    itertools.chain.from_iterable: iterators.flattened,
+    itertools.chain: iterators.chain,
+    itertools.combinations: iterators.combinations,
+    itertools.combinations_with_replacement: iterators.with_replacement,
+    itertools.count: iterators.count,
+    itertools.cycle: iterators.cycle,
+    itertools.islice: iterators.islice,
+    itertools.pairwise: iterators.pairwise,
+    itertools.permutations: iterators.permutations,
+    itertools.product: iterators.product,
+    itertools.repeat: iterators.repeat,
+    itertools.starmap: iterators.starmap,
+    itertools.takewhile: iterators.takewhile,
+    itertools.zip_longest: iterators.zip_longest,
+    np.fromiter: iterators.from_iterator,
+    np.ndenumerate: iterators.ndenumerate,
+    np.ndindex: iterators.ndindex,
+    operator.attrgetter: iterators.attribute_getter,
+    operator.itemgetter: iterators.item_getter,
+    set: stand_ins.Set,
+    statistics.fmean: iterators.mean,
+}

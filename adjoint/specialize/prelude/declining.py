@@ -1,0 +1,7 @@
+"""The prelude's way out."""
+
+from typing import Any
+
+
+def decline(reason: str) -> Any:
+    """Makes the specialiser give up."""

@@ -1,0 +1,154 @@
+"""Containers of the standard library and of NumPy, as plain classes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from adjoint.specialize.prelude.declining import decline
+from adjoint.specialize.prelude.iterators import ndindex
+
+
+class StandIn:
+    """An object of a library's class. It never leaves the specialised code.
+
+    If it has a method `as_operand`, that gives what NumPy would see of it.
+    """
+
+
+class Flat(StandIn):
+    array: Any
+
+    def as_operand(self) -> Any:
+        return np.ravel(self.array)
+
+    def __len__(self) -> int:
+        return self.array.size
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self.array[index] for index in ndindex(self.array.shape))
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.ravel(self.array)[np.arange(self.array.size)[index]]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        np.put(self.array, np.arange(self.array.size)[index], value)
+
+
+class Tuple(StandIn):
+    """A slice of a tuple, whose length is known only at run time."""
+
+    def __init__(self, items: list[Any]) -> None:
+        self.items = items
+
+    def as_operand(self) -> Any:
+        return self.items
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.items)
+
+    def __getitem__(self, k: Any) -> Any:
+        return Tuple(self.items[k]) if isinstance(k, slice) else self.items[k]
+
+
+class Deque(StandIn):
+    def __init__(self, iterable: Any = (), maxlen: Any = None) -> None:
+        self.items, self.maxlen = list(iterable), maxlen
+        if maxlen is not None and len(self.items) > maxlen:
+            del self.items[: len(self.items) - maxlen]
+
+    def as_operand(self) -> Any:
+        return self.items
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.items)
+
+    def __getitem__(self, k: int) -> Any:
+        return self.items[operator.index(k)]
+
+    def __setitem__(self, k: int, item: Any) -> None:
+        self.items[operator.index(k)] = item
+
+    def append(self, item: Any) -> None:
+        self.items.append(item)
+        if self.maxlen is not None and len(self.items) > self.maxlen:
+            self.items.pop(0)
+
+    def appendleft(self, item: Any) -> None:
+        self.items.insert(0, item)
+        if self.maxlen is not None and len(self.items) > self.maxlen:
+            self.items.pop()
+
+    def extend(self, items: Any) -> None:
+        for item in items:
+            self.append(item)
+
+    def pop(self) -> Any:
+        return self.items.pop()
+
+    def popleft(self) -> Any:
+        return self.items.pop(0)
+
+
+class Set(StandIn):
+    """It answers only what does not depend on the order of its items."""
+
+    def __init__(self, iterable: Any = (), /) -> None:
+        self.items: list[Any] = []
+        for item in iterable:
+            self.add(item)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __contains__(self, item: Any) -> bool:
+        if not isinstance(item, (int, np.integer, str, tuple)):
+            decline("a set holds something other than integers, texts and tuples")
+        return item in self.items
+
+    def add(self, item: Any) -> None:
+        if item not in self:
+            self.items.append(item)
+
+
+class DefaultDict(StandIn):
+    def __init__(self, factory: Any, /, *args: Any, **kwargs: Any) -> None:
+        self.factory, self.table = factory, dict(*args, **kwargs)
+
+    def keys(self) -> Any:
+        return self.table.keys()
+
+    def values(self) -> Any:
+        return self.table.values()
+
+    def items(self) -> Any:
+        return self.table.items()
+
+    def get(self, key: Any, default: Any = None, /) -> Any:
+        return self.table.get(key, default)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.table)
+
+    def __contains__(self, key: Any) -> bool:
+        return key in self.table
+
+    def __getitem__(self, key: Any) -> Any:
+        if key not in self.table:
+            self.table[key] = self.factory()
+        return self.table[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.table[key] = value
