@@ -16,7 +16,7 @@ from adjoint.backends import syntax
 from adjoint.backends.names import Names
 from adjoint.backends.printer import Comment
 from adjoint.backends.release import Releaser, assigned
-from adjoint.backends.renaming import rename
+from adjoint.backends.renaming import MOST_RENAMED, rename
 from adjoint.backends.symbols import Symbols, attribute_node, name_node
 from adjoint.errors import Position
 from adjoint.ir import ops
@@ -160,7 +160,8 @@ class Emitter(Names):
         """Assigns all at once. They get a line each, unless they form a cycle. `later` is yet to be evaluated."""
         moves = {t: v for t, v in zip(targets, values) if getattr(v, "id", None) != t}
         mentions = Counter(getattr(n, "id", None) for node in (*values, *later) for n in ast.walk(node))
-        for target, node in [] if self.function.nests_calls else list(moves.items()):
+        may_rename = len(moves) <= MOST_RENAMED and not self.function.nests_calls
+        for target, node in list(moves.items()) if may_rename else ():
             if isinstance(node, ast.Name) and mentions[node.id] == 1 and not mentions[target]:
                 if node.id not in targets and not (only_dead and node.id in self.holders):
                     if rename(self.out, node.id, target, is_scalar(self.last_holders[target])):

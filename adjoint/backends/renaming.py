@@ -11,6 +11,8 @@ from adjoint.backends.release import assigned, mentions, statements_in
 
 FARTHEST = 60
 """How many statements back the value may have been made, which keeps the search linear."""
+MOST_RENAMED = 16
+"""At one place. Each takes a search, through statements that may hold whole branches."""
 
 
 def stem(name: str) -> str:
