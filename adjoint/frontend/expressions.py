@@ -13,7 +13,22 @@ import gast
 from adjoint.frontend import scopes
 from adjoint.frontend.source import Definition
 from adjoint.ir import ops
-from adjoint.ir.nodes import FALSE, NONE, Atom, Block, Const, Effect, If, Loop, Op, Pack, Stmt, Var, pack
+from adjoint.ir.nodes import (
+    FALSE,
+    NONE,
+    TRUE,
+    Atom,
+    Block,
+    Const,
+    Effect,
+    If,
+    Loop,
+    Op,
+    Pack,
+    Stmt,
+    Var,
+    pack,
+)
 from adjoint.ir.ops import Local
 from adjoint.runtime import language
 
@@ -23,6 +38,8 @@ OPERATORS = {
     "LShift": "lshift", "RShift": "rshift", "USub": "neg", "UAdd": "pos", "Invert": "invert", "Not": "not_",
     "Eq": "eq", "NotEq": "ne", "Lt": "lt", "LtE": "le", "Gt": "gt", "GtE": "ge", "Is": "is_", "IsNot": "is_not",
 }  # fmt: skip
+LONGEST_NESTED_CHAIN = 24
+"""A longer chain of conditional expressions is laid out flat, since Python indents only 100 deep."""
 
 
 def operator_for(node: Any) -> Any:
@@ -199,7 +216,22 @@ class Expressions:
         return rest(node.values)
 
     def expr_IfExp(self, node: Any) -> Atom:
-        return self.choose(self.expr(node.test), lambda: self.expr(node.body), lambda: self.expr(node.orelse))
+        arms = [node]
+        while isinstance(arms[-1].orelse, gast.IfExp):
+            arms.append(arms[-1].orelse)
+        if len(arms) <= LONGEST_NESTED_CHAIN:
+            return self.choose(
+                self.expr(node.test), lambda: self.expr(node.body), lambda: self.expr(node.orelse)
+            )
+        chosen, taken = Local("chosen", is_temporary=True), Local("taken", True)
+        self.store(taken, FALSE)
+        for arm in arms:
+            with self.when(self.load(taken), False), self.when(self.expr(arm.test)):
+                self.store(taken, TRUE)
+                self.store(chosen, self.expr(arm.body))
+        with self.when(self.load(taken), False):
+            self.store(chosen, self.expr(arms[-1].orelse))
+        return self.load(chosen)
 
     def expr_Compare(self, node: Any) -> Atom:
         def rest(left: Atom, k: int) -> Atom:
