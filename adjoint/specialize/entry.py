@@ -63,7 +63,7 @@ def specialise(call: Call, externals: Externals, name: str, assumes_kinds: bool 
     try:
         program = _specialise(s, call, name, assumes_kinds)
     except NotStatic:
-        if not s.could_unroll:
+        if not s.could_unroll or s.budget.is_overrun:
             raise
         externals.reset()
         s = Specialiser(externals)

@@ -41,7 +41,7 @@ def run_nest(s: Specialiser, nest: Nest, args: list[Value]) -> Value:
     for local, x in zip(nest.inputs, args):
         if not (isinstance(x, Const) and x.value is Unset):
             entering[local] = frame.slot(local).state = reassignable(s, x) if local in nest.outputs else x
-    s.allow_for(nest.body)
+    s.budget.allow_for(nest.body)
     s.statements(frame, nest.body)
     private = [x for local, x in zip(nest.inputs, args) if isinstance(x, External) and nest.is_private(local)]
     if any(owner not in private for owner in s.changed):

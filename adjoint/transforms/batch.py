@@ -45,7 +45,6 @@ from adjoint.rules.batching import BATCHING, CONVERSIONS, MEASURES, ON_ARRAYS
 from adjoint.runtime import arrays, batches
 from adjoint.specialize.core.values import Unreachable
 from adjoint.specialize.interpreter.calls import Specialiser
-from adjoint.specialize.interpreter.statements import SPARE_STEPS
 
 LIST_FUNCTIONS = (list, operator.getitem, arrays.own, arrays.snapshot, arrays.zeros_for, arrays.add_lists)
 
@@ -306,7 +305,8 @@ class Batch(Specialiser):
             self.give_up("a rank is unknown")
         args = [self.wrap(self.lifted(arg) if self.is_batched(arg) else arg) for arg in op.args]
         kwargs = {name: self.wrap(value) for name, value in op.kwargs.items()}
-        self.steps_left, start = SPARE_STEPS, len(self.stmts)
+        self.budget.renew()
+        start = len(self.stmts)
         try:
             value = self.atom(self.call(Const(BATCHING[op.fn]), [Const(op.fn), flags, *args], kwargs))
         except Unreachable:

@@ -34,7 +34,6 @@ from adjoint.specialize.core.builder import PRODUCTS
 from adjoint.specialize.core.values import Box, Unreachable
 from adjoint.specialize.derivatives.marks import derivative_kind
 from adjoint.specialize.interpreter.calls import Specialiser
-from adjoint.specialize.interpreter.statements import SPARE_STEPS
 
 
 def derivative_name(var: Atom) -> str | None:
@@ -73,7 +72,7 @@ class Formulas(Specialiser):
     ) -> Atom:
         """Inlines a formula. Where that would branch on an unknown rank, or cannot be done, calls it."""
         found: list[Atom] = []
-        self.steps_left = SPARE_STEPS
+        self.budget.renew()
 
         def inline() -> None:
             start = len(self.stmts)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import types
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +14,7 @@ from adjoint.ir import ops
 from adjoint.ir.nodes import Block, Const, pack
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.core.values import Box, Closure, External, Generator, Value, lift, table
+from adjoint.specialize.interpreter.budget import OVERSIZED
 from adjoint.specialize.interpreter.catching import Catching
 from adjoint.specialize.interpreter.statements import Frame
 
@@ -32,7 +32,7 @@ class Default:
 class Inlining(Catching):
     def __init__(self, externals: Externals | None) -> None:
         super().__init__(externals)
-        self.inlining: list[tuple[types.CodeType, int]] = []
+        self.inlining: list[tuple[Lowered, int]] = []
         """The calls that are open, and how many branches and loops were open around each."""
         self.recursive_calls = 0
 
@@ -95,16 +95,18 @@ class Inlining(Catching):
     def run(self, lowered: Lowered, f: Closure, values: list[Value], visit: Any) -> Value:
         frame = Frame(f.scope, callees.is_ours(f.code), visit, caller=self.where)
         if len(self.inlining) > DEEPEST_INLINING:
+            outermost = (outer for outer, _ in self.inlining[: DEEPEST_INLINING // 2])
+            OVERSIZED.update(outer.body for outer in outermost if not callees.is_ours(outer.code))
             self.give_up(f"calls nest more than {DEEPEST_INLINING} deep")
-        depths = [] if frame.is_ours else [depth for code, depth in self.inlining if code is f.code]
+        depths = [] if frame.is_ours else [depth for outer, depth in self.inlining if outer.code is f.code]
         if len(depths) > 2:  # only recursion that is decided at compile time is sure to end
             self.recursive_calls += 1
             if depths[-3] != self.depth or self.recursive_calls > MOST_RECURSIVE_CALLS:
                 self.give_up(f"`{f.code.co_name}` is recursive")
-        self.allow_for(lowered.body)
+        self.budget.allow_for(lowered.body)
         frame.values.update(zip(lowered.params, [*values, *f.cells]))
         where, in_rule = self.where, self.in_rule
-        self.inlining.append((f.code, self.depth))
+        self.inlining.append((lowered, self.depth))
         try:
             # What a generator returns is never looked at, and one that has no end never assigns it.
             stmts = lowered.body.stmts

@@ -55,13 +55,12 @@ from adjoint.specialize.core.values import (
     table,
 )
 from adjoint.specialize.data.outside import Outside
+from adjoint.specialize.interpreter.budget import OVERSIZED, TOO_MUCH, Budget
 
 MOST_STEPS_UNROLLED = 8_000
 """Code for one set of lengths, or for one loop of general code, is not worth a long wait."""
 PLAIN_MANAGERS = (Other(np.errstate), Other(warnings.catch_warnings))
 NEEDS_A_VALUE = (*ops.IN_PLACE, *ops.IN_PLACE.values(), *COMPARISONS[:4], operator.neg, abs, float, len, iter)
-# The steps allowed for each one in the functions met, on top of a fixed allowance.
-STEPS_PER_STATEMENT, SPARE_STEPS = 200, 100_000
 
 
 @dataclass(eq=False)
@@ -97,14 +96,7 @@ class Interpreter(Outside):
     def __init__(self, externals: Externals | None) -> None:
         super().__init__(externals)
         self.steps_unrolled = 0
-        self.steps_left = SPARE_STEPS
-        self.met: set[Block] = set()
-
-    def allow_for(self, body: Block) -> None:
-        """Each function that is met adds to the number of steps that may be taken."""
-        if body not in self.met:
-            self.met.add(body)
-            self.steps_left += STEPS_PER_STATEMENT * len(body.stmts)
+        self.budget = Budget()
 
     def value(self, frame: Frame, atom: Atom) -> Value:
         if isinstance(atom, Pack):
@@ -116,10 +108,19 @@ class Interpreter(Outside):
 
     def statements(self, frame: Frame, block: Block, finish: Callable[[], Any] = lambda: None) -> None:
         """`finish` runs at the end of the block, unless a generator has been closed before that."""
-        self.steps_left -= len(block.stmts)
+        budget, start = self.budget, self.budget.steps
+        budget.steps += len(block.stmts)
         self.steps_unrolled += len(block.stmts) * self.cost_of_unrolling() if self.unrolling else 0
-        if self.steps_left < 0 or self.steps_unrolled > MOST_STEPS_UNROLLED:
-            self.give_up("there is too much to inline")
+        is_hopeless = block in OVERSIZED and self.externals.is_active is not None
+        if budget.is_overrun or is_hopeless or self.steps_unrolled > MOST_STEPS_UNROLLED:
+            self.give_up(TOO_MUCH)
+        try:
+            self.step_through(frame, block, finish)
+        finally:
+            if not frame.is_ours:
+                budget.note(block, start)
+
+    def step_through(self, frame: Frame, block: Block, finish: Callable[[], Any]) -> None:
         for k, stmt in enumerate(block.stmts):
             self.in_rule = frame.is_ours
             if not frame.is_ours:

@@ -1,0 +1,42 @@
+"""Bounds the work of specialising, which inlining, unrolling and nested loops can make exponential."""
+
+from __future__ import annotations
+
+from adjoint.ir.nodes import Block
+
+# The steps allowed for each one in the functions met, on top of a fixed allowance.
+STEPS_PER_STATEMENT, SPARE_STEPS = 200, 100_000
+LARGE = SPARE_STEPS // 8
+TOO_MUCH = "there is too much to inline"
+
+OVERSIZED: set[Block] = set()
+"""The user's blocks that had a large share in an overrun.
+
+The general translation goes on to try each callee and loop nest, and must not pay for the overrun at each.
+"""
+
+
+class Budget:
+    def __init__(self) -> None:
+        self.steps, self.allowed = 0, SPARE_STEPS
+        self.met: set[Block] = set()
+        self.large: set[Block] = set()
+
+    @property
+    def is_overrun(self) -> bool:
+        return self.steps > self.allowed
+
+    def allow_for(self, body: Block) -> None:
+        if body not in self.met:
+            self.met.add(body)
+            self.allowed += STEPS_PER_STATEMENT * len(body.stmts)
+
+    def renew(self) -> None:
+        self.allowed = self.steps + SPARE_STEPS
+
+    def note(self, block: Block, start: int) -> None:
+        """A visit to a block has ended, which began at this count of steps."""
+        if self.steps - start > LARGE:
+            self.large.add(block)
+            if self.is_overrun:
+                OVERSIZED.update(self.large)
