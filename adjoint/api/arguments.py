@@ -160,6 +160,7 @@ def differentiable(f: Any, target: int | str, x: Any) -> Any:
     """An argument made only of integers is taken as float64."""
     if trees.is_inexact(x):
         return x
+    trees.check_repeats(x)
     if trees.is_integers(x):
         return trees.to_floats(x)
     if trees.children(x) is None:
@@ -168,6 +169,8 @@ def differentiable(f: Any, target: int | str, x: Any) -> Any:
 
 
 def all_floats(args: Any) -> tuple[Any, ...]:
+    for x in args:
+        trees.check_repeats(x)
     return tuple(trees.to_floats(x) if trees.is_integers(x) else x for x in args)
 
 
@@ -214,16 +217,19 @@ def check_real_scalar(f: Any, value: Any) -> None:
         )
 
 
-def matching(like: Any, given: Any, what: str) -> Any:
+def matching(like: Any, given: Any, what: str, ancestors: tuple[int, ...] = ()) -> Any:
     """`given` as nested dicts with the keys of `like`, once its structure and shapes have been checked."""
-    items = trees.children(like)
+    items = None if id(like) in ancestors else trees.children(like)
     if items is None:
         return _matching_leaf(like, given, what) if trees.is_inexact(like) else None
     others = dict(enumerate(given)) if isinstance(given, np.ndarray) and given.ndim else trees.children(given)
     if given is not None and (others is None or others.keys() != items.keys()):
         found = summary(given) if others is None else f"one with {list(others)}"
         raise UsageError(f"{what} must match {summary(like)} with the entries {list(items)}, but is {found}")
-    return {key: matching(item, others and others[key], f"{what}[{key!r}]") for key, item in items.items()}
+    path = (*ancestors, id(like))
+    return {
+        key: matching(item, others and others[key], f"{what}[{key!r}]", path) for key, item in items.items()
+    }
 
 
 def seeds_in(matched: Any) -> list[Any]:

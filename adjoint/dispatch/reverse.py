@@ -74,11 +74,12 @@ class Reverse(Calls):
 
     def recording(self, tape: list[Any]) -> Callable[..., Any]:
         """A function that makes a call, and puts its pullback on the tape."""
-        pending, apply, collect = self.pending, self.apply, self.collect
+        pending, collect = self.pending, self.collect
+        apply = type(self).apply  # a bound method would count against the small C stack of Python 3.12
 
         def call(f: Any, /, *args: Any, **kwargs: Any) -> Any:
             start = len(pending)
-            result = apply(f, *args, **kwargs)
+            result = apply(self, f, *args, **kwargs)
             tape.append(collect(start))
             return result
 

@@ -17,6 +17,7 @@ from adjoint.runtime.language import assemble
 
 OPAQUE_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "numba", "adjoint"}
 DEEPEST = 300
+MOST_REPEATS = 100_000
 NUMBERS = (float, complex, np.ndarray, np.generic, int)
 
 
@@ -85,6 +86,27 @@ def check_depth(depth: int) -> None:
             f"an argument or a result has containers nested more than {DEEPEST} deep\n"
             "Way out: keep its numbers in a flat list or an array."
         )
+
+
+def check_repeats(x: Any) -> None:
+    """A container counts anew on each path to it, and a graph has exponentially many paths."""
+    seen: set[int] = set()
+    work: list[tuple[Any, tuple[int, ...]]] = [(x, ())]
+    left = MOST_REPEATS
+    while work:
+        node, ancestors = work.pop()
+        if id(node) in ancestors or (items := children(node)) is None:
+            continue
+        check_depth(len(ancestors))
+        left += -1 if id(node) in seen else len(items)
+        if left < 0:
+            raise UsageError(
+                f"an argument reaches the same containers by more than {MOST_REPEATS:,} paths\n"
+                "Way out: pass its numbers in a list or an array, and the links between them in another argument."
+            )
+        seen.add(id(node))
+        path = (*ancestors, id(node))
+        work += [(item, path) for item in items.values() if not isinstance(item, NUMBERS)]
 
 
 def map_leaves(function: Callable[[Any], Any], x: Any, made: Callable[[Any, Any], None] | None = None) -> Any:
