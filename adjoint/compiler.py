@@ -39,6 +39,7 @@ from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.entry import Call, Path, Program, specialise
 from adjoint.transforms.differentiate import differentiate
 from adjoint.transforms.splitting import split
+from adjoint.transforms.vectorise.loops import vectorise_loops
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ def compile_call(
             program = specialise(Call(f, tuple(args), kwargs, names, request), externals, name, bool(notes))
             if adapt is not None:
                 adapt(program, externals)
-            version = _build(program, request, settings, notes, is_for_general=is_active is not None)
+            version = _build(program, externals, request, settings, notes)
         if version.uses_floats:
             externals.require(f"not {externals.constant(traps_errors)}()")
         inputs = "".join(f"{leaf.name}, " for leaf in externals.leaves if leaf.is_active)
@@ -140,7 +141,7 @@ def compile_call(
 
 
 def _build(
-    program: Program, request: Request, settings: Settings, notes: Any, *, is_for_general: bool = False
+    program: Program, externals: Externals, request: Request, settings: Settings, notes: Any
 ) -> Version:
     function = program.function
     roles = roles_of(function)
@@ -162,6 +163,8 @@ def _build(
     is_pure = not program.written and not any(map(has_effect, operations))
     values = (var for op in operations if op.fn is not ops.end_batch for var in op.results)
     rank = max((getattr(var.kind, "rank", 0) or 0 for var in values), default=0)
+    if settings.backend == "numpy" and settings.may_use_floats:
+        program.remarks += vectorise_loops(function, externals, written)
     boundary = differentiate(function, program.end, program.remarks)
     for remark in program.remarks:
         if remark.topic == "memory" and remark.where is not None:
@@ -186,7 +189,7 @@ def _build(
     if settings.is_one_kernel:
         return Version(program=program)
     native = (
-        _native(functions, program, request, settings, is_for_general)
+        _native(functions, program, request, settings, externals.is_active is not None)
         if settings.backend == "numba"
         else None
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
+from collections.abc import Container
 
 import numpy as np
 
@@ -34,7 +35,8 @@ from adjoint.rules.registry import Primitive, rule_for
 CHECKS = ("check_", "refuse", "batch_size")
 
 
-def batched_variables(block: Block, examples: list[Var]) -> set[Var]:
+def batched_variables(block: Block, examples: list[Var], shared: Container[Var] = ()) -> set[Var]:
+    """Those that are `shared` stay one value for all examples, whatever flows into them."""
     edges: dict[Var, list[Var]] = defaultdict(list)
     for stmt in walk(block):
         pairs: list[tuple[Atom, Var]] = []
@@ -46,7 +48,7 @@ def batched_variables(block: Block, examples: list[Var]) -> set[Var]:
         elif stmt.fn not in MEASURES:
             pairs = [(source, result) for source in operands_of(stmt) for result in stmt.results]
         for source, target in pairs:
-            for var in variables([source]):
+            for var in variables([source]) if target not in shared else ():
                 edges[var].append(target)
     return reachable(examples, edges)
 
@@ -68,7 +70,7 @@ def is_mask(atom: Atom) -> bool:
     return getattr(atom.kind, "category", None) == "b"
 
 
-def _keeps_its_shape(op: Op, batched: set[Var]) -> bool:
+def keeps_its_shape(op: Op, batched: set[Var]) -> bool:
     """Whether every example's result has the same shape."""
     if not all(isinstance(result.kind, (Number, Seq)) for result in op.results):
         return False
@@ -120,8 +122,6 @@ def has_effect(op: Op) -> bool:
         return False
     if isinstance(op.fn, type) and issubclass(op.fn, BaseException):
         return False
-    if isinstance(op.fn, type) and issubclass(op.fn, BaseException):
-        return False
     home = getattr(op.fn, "__module__", None) or ""
     return not (home.startswith(("adjoint.runtime", "adjoint.errors")) and op.fn.__name__.startswith(CHECKS))
 
@@ -141,7 +141,7 @@ def check_vectorisable(block: Block, examples: list[Var]) -> None:
                 raise NotStatic("control flow differs across the batch", stmt.where)
         elif has_effect(stmt) or (not stmt.results and not batched.isdisjoint(variables(operands_of(stmt)))):
             raise NotStatic("each example has an effect of its own", stmt.where)
-        elif not batched.isdisjoint(stmt.results) and not _keeps_its_shape(stmt, batched):
+        elif not batched.isdisjoint(stmt.results) and not keeps_its_shape(stmt, batched):
             raise NotStatic("a shape may differ across the batch", stmt.where)
         elif _may_outgrow(stmt, batched):
             raise NotStatic("an integer may outgrow 64 bits", stmt.where)

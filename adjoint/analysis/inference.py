@@ -276,6 +276,14 @@ def _index_array(part: Atom) -> tuple[int, int] | None:
     return (1, len(shape)) if kind.category == "i" and kind.array is not None else None
 
 
+def _gathered(shape: Dims, parts: tuple[Atom, ...]) -> Dims | None:
+    """The shape of what integers, and arrays of them, pick along the first axes."""
+    if any(getattr(part.kind, "category", None) != "i" for part in parts):
+        return None
+    picked = broadcast(*map(shape_of, parts))
+    return None if picked is None else (*picked, *shape[len(parts) :])
+
+
 def subscript(kind: Number, index: Atom) -> Number | None:
     """The kind of `array[index]`."""
     types, parts = element_types(kind), parts_of(index)
@@ -292,9 +300,7 @@ def subscript(kind: Number, index: Atom) -> Number | None:
     if advanced:
         kept = sum(is_slice(p) or (isinstance(p, Const) and p.value is None) for p in parts)
         rank = spare + kept + max(a[1] for a in advanced if a)
-        first = shape_of(index) if len(parts) == 1 and advanced[0] and advanced[0][0] == 1 else None
-        known = first is not None and getattr(index.kind, "category", None) == "i"
-        return Number(types, (*first, *kind.shape[1:]) if known else (None,) * rank, rank > 0, kind.varied)  # type: ignore[misc]
+        return Number(types, _gathered(kind.shape, parts) or (None,) * rank, rank > 0, kind.varied)
     shape: list[Dim] = []
     axes = list(kind.shape)
     for part in parts:

@@ -86,7 +86,9 @@ class Op:
     exact: bool = False
     """A product whose zeros a rule relies on, so it is never given a cheaper spelling."""
     safe: bool = False
-    """A division whose divisor is known not to be a Python zero."""
+    """A division whose divisor is known not to be a Python zero, or a write whose indices never repeat."""
+    loops: int = 0
+    """How many nested loops it does all the passes of at once. Its values then have an axis for those."""
 
 
 @dataclass(eq=False, slots=True)

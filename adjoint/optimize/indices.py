@@ -14,7 +14,7 @@ Form: TypeAlias = dict[Var | None, int]
 ONE: Form = {None: 1}
 
 
-def _plus(a: Form, b: Form, factor: int = 1) -> Form:
+def plus(a: Form, b: Form, factor: int = 1) -> Form:
     total = {var: a.get(var, 0) + factor * b.get(var, 0) for var in (*a, *b)}
     return {var: count for var, count in total.items() if count}
 
@@ -38,7 +38,7 @@ class Indices:
                 first, stop = self.form(span[0]), self.form(span[1])
                 is_rising = span[2] > 0
                 self.bounds[stmt.item] = (
-                    (first, _plus(stop, ONE, -1)) if is_rising else (_plus(stop, ONE), first)
+                    (first, plus(stop, ONE, -1)) if is_rising else (plus(stop, ONE), first)
                 )
             elif isinstance(stmt, Op) and len(stmt.results) == 1:
                 if getattr(stmt.results[0].kind, "types", None) == {int}:  # NumPy's integers wrap around
@@ -51,14 +51,14 @@ class Indices:
         elif op.fn in (operator.add, operator.sub, operator.mul) and all(map(is_integer, op.args)):
             a, b = map(self.form, op.args)
             if op.fn is not operator.mul:
-                self.forms[result] = _plus(a, b, 1 if op.fn is operator.add else -1)
+                self.forms[result] = plus(a, b, 1 if op.fn is operator.add else -1)
             elif set(a) <= {None} or set(b) <= {None}:
                 constant, other = (a, b) if set(a) <= {None} else (b, a)
-                self.forms[result] = _plus({}, other, constant.get(None, 0))
+                self.forms[result] = plus({}, other, constant.get(None, 0))
 
     def form(self, atom: Atom) -> Form:
         if isinstance(atom, Const):
-            return _plus({}, ONE, int(atom.value))
+            return plus({}, ONE, int(atom.value))
         assert isinstance(atom, Var)
         return self.forms.get(atom, {atom: 1})
 
@@ -69,7 +69,7 @@ class Indices:
             bound = self.bounds[latest][form[latest] < 0]
             if bound is None:
                 return False
-            form = _plus(_plus(form, {latest: 1}, -form[latest]), bound, form[latest])
+            form = plus(plus(form, {latest: 1}, -form[latest]), bound, form[latest])
         return set(form) <= {None} and form.get(None, 0) >= 0
 
     def same(self, a: Atom, b: Atom) -> bool:
@@ -89,7 +89,7 @@ class Indices:
             if not all(is_integer(part) or is_slice(part) for part in (x, y)):
                 return False
             for (_, end), (start, _) in [(self.extent(x), self.extent(y)), (self.extent(y), self.extent(x))]:
-                if end is not None and start is not None and self.is_natural(_plus(start, end, -1)):
+                if end is not None and start is not None and self.is_natural(plus(start, end, -1)):
                     return True
         return False
 
@@ -97,7 +97,7 @@ class Indices:
         """No element is before the first of these, or at or after the second."""
         if not isinstance(part, Pack):
             form = self.form(part)
-            return (form, _plus(form, ONE)) if self.is_natural(form) else (None, None)
+            return (form, plus(form, ONE)) if self.is_natural(form) else (None, None)
         if (
             len(part.items) != 3
             or not isinstance(step := part.items[2], Const)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.rules.registry import constant, elementwise, linear, primitive
-from adjoint.runtime import arrays, batches, sequences, special, surgery
+from adjoint.runtime import arrays, batches, lanes, sequences, special, surgery
 from adjoint.runtime.products import times
 from adjoint.runtime.sequences import recur, shift
 
@@ -22,6 +22,16 @@ linear(surgery.checked, lambda d, ans, x, shape, what, may_broadcast, batch_axes
 linear(surgery.distinct, lambda d, ans, x: d)
 linear(arrays.own, lambda d, ans, x: d)
 primitive(arrays.add_lists, [lambda d, ans, a, b: d] * 2, [lambda t, ans, a, b: t] * 2)
+primitive(
+    lanes.add_up,
+    [lambda d, ans, start, terms: d, lambda d, ans, start, terms: arrays.expand(d, np.shape(terms))],
+    [lambda t, ans, start, terms: t, lambda t, ans, start, terms: np.sum(t)],
+)
+primitive(
+    lanes.row_dots,
+    [lambda d, ans, a, b: times(d[:, None], b), lambda d, ans, a, b: times(d[:, None], a)],
+    [lambda t, ans, a, b: np.sum(times(t, b), 1), lambda t, ans, a, b: np.sum(times(t, a), 1)],
+)
 constant(arrays.last_writes, arrays.zeros_for, batches.unit_vectors, batches.integers)
 constant(special.frozen, special.real_sign)
 constant(sequences.segments, sequences.quantile_sources, sequences.bin_counts)

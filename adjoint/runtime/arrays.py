@@ -92,17 +92,33 @@ def add_at(a: Any, index: Any, value: Any) -> None:
     """`a[index] += value`, where a repeated index counts each time."""
     if is_basic(index) or getattr(index, "dtype", None) == np.bool_:
         a[index] += value
+    elif type(index) is tuple and len(index) == 2 and type(a) is np.ndarray and a.ndim == 2:
+        _add_at_pairs(a, *index, value)
     elif _picks_rows(a, index, value):  # `add.at` is several times faster with one axis
-        slots = index.astype(np.intp, copy=False)[:, None] * a.shape[1] + np.arange(a.shape[1])
-        np.add.at(a.reshape(-1), slots.ravel(), value.ravel())
+        if a.shape[1] <= 8:
+            for column, values in zip(a.T, value.T):
+                np.add.at(column, index, values)
+        else:
+            slots = index.astype(np.intp, copy=False)[:, None] * a.shape[1] + np.arange(a.shape[1])
+            np.add.at(a.reshape(-1), slots.ravel(), value.ravel())
     else:
         np.add.at(a, index, value)
+
+
+def _add_at_pairs(a: np.ndarray, rows: Any, columns: Any, value: Any) -> None:
+    if type(rows) is int and type(columns) is np.ndarray:
+        np.add.at(a[rows], columns, value)
+    elif type(columns) is int and type(rows) is np.ndarray:
+        np.add.at(a[:, columns], rows, value)
+    else:
+        np.add.at(a, (rows, columns), value)
 
 
 def _picks_rows(a: Any, index: Any, value: Any) -> bool:
     if not (type(a) is type(index) is type(value) is np.ndarray and a.ndim == 2 and index.ndim == 1):
         return False
-    return value.size > 256 and value.shape == (len(index), a.shape[1]) and a.flags.c_contiguous
+    is_plain = a.flags.c_contiguous and not np.may_share_memory(a, value)
+    return value.size > 256 and value.shape == (len(index), a.shape[1]) and is_plain
 
 
 def scatter(values: Any, index: Any, shape: tuple[int, ...]) -> Any:

@@ -34,6 +34,7 @@ from adjoint.ir.nodes import (
     Loop,
     Op,
     Pack,
+    Stmt,
     Var,
     map_atom,
     operands_of,
@@ -61,10 +62,13 @@ class Batch(Specialiser):
     def map(self, region: Block, examples: dict[Var, Atom], outputs: list[Atom]) -> list[Atom]:
         self.stacked.update(examples)
         self.batched |= batched_variables(region, list(examples))
-        self.makers.update((op.results[0], op) for op in walk(region) if isinstance(op, Op) and op.results)
+        self.note_makers(region)
         self.translate(region)
         with self.block(region):
             return [*map(self.lifted, outputs)]
+
+    def note_makers(self, region: Block) -> None:
+        self.makers.update((op.results[0], op) for op in walk(region) if isinstance(op, Op) and op.results)
 
     # Values
 
@@ -151,16 +155,19 @@ class Batch(Specialiser):
         with self.block(block):
             for stmt in stmts:
                 self.where = stmt.where or self.where
-                if not self.batched.isdisjoint(controls(stmt)):
-                    self.give_up("a rule's control flow differs across the batch")
-                if isinstance(stmt, If):
-                    self.map_branch(stmt)
-                elif isinstance(stmt, Loop):
-                    self.map_loop(stmt)
-                elif isinstance(stmt, Op) and any(map(self.is_batched, operands_of(stmt))):
-                    self.map_operation(stmt)
-                else:
-                    self.stmts.append(stmt)
+                self.map_statement(stmt)
+
+    def map_statement(self, stmt: Stmt) -> None:
+        if not self.batched.isdisjoint(controls(stmt)):
+            self.give_up("a rule's control flow differs across the batch")
+        if isinstance(stmt, If):
+            self.map_branch(stmt)
+        elif isinstance(stmt, Loop):
+            self.map_loop(stmt)
+        elif isinstance(stmt, Op) and any(map(self.is_batched, operands_of(stmt))):
+            self.map_operation(stmt)
+        else:
+            self.stmts.append(stmt)
 
     def pass_on(self, atoms: list[Atom], targets: list[Var]) -> None:
         atoms[:] = [self.lifted(a, t.kind) if t in self.batched else a for a, t in zip(atoms, targets)]

@@ -19,9 +19,9 @@ from adjoint.ir.nodes import Atom, Block, Effect, If, Loop, Op, Stmt, Var, opera
 from adjoint.transforms.reverse import Reverse
 
 
-def _extent(kind: Number | None) -> int:
-    """How many of its axes may be long."""
-    return sum(not isinstance(n, int) for n in (kind and kind.shape) or ())
+def _extent(kind: Number | None, access: Op) -> int:
+    """How many of its axes may be long. One that holds the passes of several loops counts for each."""
+    return sum(not isinstance(n, int) for n in (kind and kind.shape) or ()) + max(access.loops - 1, 0)
 
 
 @dataclass(eq=False)
@@ -63,12 +63,12 @@ class Log:
             return version
         for var in variables(operands_of(op)):
             if var in self.reads:
-                self.most_read = max(self.most_read, depth + _extent(var.kind))  # type: ignore[arg-type]
+                self.most_read = max(self.most_read, depth + _extent(var.kind, self.reads[var][0]))  # type: ignore[arg-type]
         if op.effect is not Effect.WRITE or source is not version:
             return version
         if op.fn not in ops.SUBSCRIPTS or not (piece := inference.subscript(version.kind, op.args[1])):  # type: ignore[arg-type]
             return None
-        self.most_written = max(self.most_written, depth + _extent(piece))
+        self.most_written = max(self.most_written, depth + _extent(piece, op))
         return op.results[0]
 
     def enter(self, stmt: Stmt, version: Var, depth: int) -> Var | None:

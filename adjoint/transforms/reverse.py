@@ -247,7 +247,7 @@ class Reverse(Formulas):
         target, index, value = op.args
         if self.is_active(value):
             share: Atom = self.subscript(d, index)
-            if op.fn is ops.set_item and not inference.is_basic(index) and not is_mask(index):
+            if op.fn is ops.set_item and not (inference.is_basic(index) or is_mask(index) or op.safe):
                 kind = replace(share.kind, types=frozenset({np.bool_}), varied=False)  # type: ignore[arg-type, call-arg]
                 survivors = self.emit(arrays.last_writes, [self.shape(d), index], kind)
                 share = self.apply(np.where, survivors, share, Const(0))

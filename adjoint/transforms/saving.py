@@ -39,10 +39,15 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.rules.registry import available
+from adjoint.runtime import arrays, lanes
 from adjoint.specialize.core.builder import Builder, placeholder
 
 MEASURES = (np.shape, np.size, len)
 CHEAP = (min, max, *COMPARISONS, *available(operator, "add sub mul truediv floordiv mod pow neg not_"))
+FOR_LANES = (
+    *(operator.getitem, operator.invert, len, np.arange, np.count_nonzero, np.moveaxis, np.where),
+    *(arrays.expand, lanes.outer_passes, lanes.inner_counters),
+)
 
 
 class Saver:
@@ -163,7 +168,9 @@ class Saver:
             or op.effect not in (Effect.PURE, Effect.VIEW)
         ):
             return False
-        if op.fn is operator.getitem:
+        if op.loops:  # as much is saved as for the loop that it stands for
+            is_cheap = op.fn in CHEAP or op.fn in FOR_LANES
+        elif op.fn is operator.getitem:
             is_cheap = is_basic(op.args[1]) and not isinstance(op.args[0].kind, Seq)
         else:
             is_scalar = isinstance(var.kind, Number) and not has_memory(var)

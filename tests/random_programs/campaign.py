@@ -8,6 +8,7 @@ import argparse
 import ast
 import hashlib
 import os
+import re
 import tempfile
 import traceback
 import warnings
@@ -20,7 +21,7 @@ from generator import Case, cases
 BATCH = 200
 
 
-def explore(check, count, seed, shrink=True):
+def explore(check, writer, count, seed, shrink=True):
     """Checks at most `count` programs.
 
     Hypothesis follows each new program with near copies, which keep its seed. Those are skipped, until a
@@ -37,7 +38,7 @@ def explore(check, count, seed, shrink=True):
         report_multiple_bugs=False,
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    @hypothesis.given(cases())
+    @hypothesis.given(cases(writer))
     def run(case):
         if failures or (case.seed not in seeds and len(seeds) < count):
             seeds.add(case.seed)
@@ -71,7 +72,7 @@ def run_batch(check, seed, log):
             with log.open("a") as lines:
                 print(name, outcome, case.program.count("\n"), file=lines)
 
-    explore(record, BATCH, seed, shrink=False)
+    explore(record, checks.writer_for(check), BATCH, seed, shrink=False)
 
 
 def failure_of(check, case):
@@ -88,6 +89,8 @@ def shrunk(report):
     if (failure := failure_of(check, Case(program, seed))) is None:
         return "It passes now."
     for k in reversed(range(1, len(lines) - 1)):
+        if re.search(r"t\d (\+= 1|> k)", lines[k - 1] * ("break" in lines[k]) + lines[k]):
+            continue  # a `while` loop would never end
         depths = [len(line) - len(line.lstrip()) for line in lines]
         end = next(j for j in range(k + 1, len(lines)) if depths[j] <= depths[k])
         for kept in [[]] if end == k + 1 else [[], [line[4:] for line in lines[k + 1 : end]]]:

@@ -5,8 +5,11 @@ A check takes a case, and returns the number of points at which it was made.
 
 import itertools
 import re
+from unittest import mock
 
 import numpy as np
+from generator import Writer
+from loop_generator import LoopWriter
 from trial import load, trials
 
 from adjoint import checkpoint, grad, hessian, hvp, jacfwd, jacrev, vmap
@@ -31,6 +34,16 @@ def on_numba(case):
         else:
             trial.check_slope(specialised=True)
     return len(points)
+
+
+def vectorised(case):
+    """With every independent loop run as array operations, however short it is."""
+    with mock.patch("adjoint.transforms.vectorise.loops.pays", lambda *sizes: True):
+        return (first_order if case.seed % 11 else products_and_second_order)(case)
+
+
+def writer_for(check):
+    return LoopWriter if check is vectorised else Writer
 
 
 def products_and_second_order(case, backend="numpy"):

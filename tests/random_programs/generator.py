@@ -19,6 +19,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 PRELUDE = """\
+import math
+
 import numpy as np
 
 TABLE = np.linspace(0.5, 1.5, 16)
@@ -235,6 +237,8 @@ def below(count):
 class Writer:
     """Every draw of zero is the simplest choice, which is what Hypothesis shrinks towards."""
 
+    variables, expressions, loops = VARIABLES, EXPRESSIONS, LOOPS
+
     def __init__(self, draw):
         self.draw = draw
         self.families = [
@@ -259,10 +263,10 @@ class Writer:
         def replace(match):
             sigil, sort, label = match.groups()
             if sigil == "@":
-                name = self.pick(VARIABLES[sort].split())
+                name = self.pick(self.variables[sort].split())
                 return chosen.setdefault(match[0], name) if label else name
-            is_leaf = depth <= 0 or sort not in EXPRESSIONS or not self.chance(0.55)
-            options = self.leaves[sort] if is_leaf else choices(EXPRESSIONS[sort])
+            is_leaf = depth <= 0 or sort not in self.expressions or not self.chance(0.55)
+            options = self.leaves[sort] if is_leaf else choices(self.expressions[sort])
             return self.fill(self.pick(options), depth - 1)
 
         return re.sub(r"([$@])([svMwrzibc])(\d?)", replace, template)
@@ -300,7 +304,7 @@ class Writer:
         return self.lines(self.pick(choices(FAMILIES[family][2])))
 
     def loop(self, depth, in_loop):
-        header, names = self.pick(LOOPS)
+        header, names = self.pick(self.loops)
         lines, outside = self.lines(header.replace("#", str(depth))), self.leaves
         self.leaves = {
             sort: options + 3 * choices(names.get(sort, "").replace("#", str(depth)))
@@ -341,9 +345,9 @@ class Case(NamedTuple):
 
 
 @st.composite
-def cases(draw):
+def cases(draw, writer=Writer):
     seed = draw(below(8400))
-    return Case(Writer(draw).program(), seed)
+    return Case(writer(draw).program(), seed)
 
 
 def module_text(program):

@@ -14,10 +14,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:nothing is recomputed", "ignore:
         (checks.products_and_second_order, 16),
         (checks.batches_and_checkpoints, 8),
         (checks.on_numba, 8),
+        (checks.vectorised, 60),
     ],
     ids=lambda value: getattr(value, "__name__", value),
 )
 def test_random_programs(check, count):
     points = []
-    explore(lambda case: points.append(check(case)), count, seed=0)
+    explore(lambda case: points.append(check(case)), checks.writer_for(check), count, seed=0)
     assert sum(map(bool, points)) > count // 2

@@ -1,7 +1,7 @@
 import numpy as np
 from rules.table import sample
 
-from adjoint.runtime import arrays, products, sequences, special, surgery
+from adjoint.runtime import arrays, lanes, products, sequences, special, surgery
 
 sample(arrays.unbroadcast, lambda x: arrays.unbroadcast(x, (1, 3)), (2, 4, 3), complex=True)
 sample(arrays.expand, lambda x: arrays.expand(x, (2, 4, 3)) * 2, (1, 3), complex=True)
@@ -11,6 +11,8 @@ sample([arrays.cast, arrays.own], lambda x: (arrays.cast(x, np.float64), arrays.
 sample(surgery.checked, lambda x: surgery.checked(x, (3,), "x", True) * 2, (2, 3))
 sample(surgery.distinct, lambda x: surgery.distinct(x), (3,))
 sample(arrays.add_lists, lambda x, y: arrays.add_lists([x, y], [y, x * y]), (3,), (3,))
+sample(lanes.add_up, lambda start, terms: lanes.add_up(start, terms), float, (4,), complex=True)
+sample(lanes.row_dots, lambda a, b: lanes.row_dots(a, b), (4, 3), (4, 3), complex=True)
 sample(special.exp_share, lambda x, y: special.exp_share(x, y), (2, 3), (3,))
 sample(special.sinc_derivative, lambda x: special.sinc_derivative(2 * x - 1, 2), (6,))
 sample(special.bessel_i, lambda x: special.bessel_i(5 * x, 2), (3,))

@@ -1,0 +1,9 @@
+"""Runs long loops whose passes are independent as array operations, for the NumPy back end.
+
+    for i in range(n):                          i = np.arange(n)
+        if x[i] > 0:                     ->     taken = x[i] > 0
+            total += np.log(x[i])               total = add_up(total, np.log(x[i][taken]))
+
+Begin with `loops`, which chooses them. `independence` says whether it may, `sizes` whether it pays and whether
+Python's integers fit in NumPy's, and `lanes` rewrites them.
+"""

@@ -1,0 +1,152 @@
+"""Whether the passes of a loop could run side by side: each may only add to totals, or use its own elements."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from adjoint.analysis.inference import is_basic, is_integer, is_slice, parts_of
+from adjoint.ir import ops
+from adjoint.ir.kinds import Number
+from adjoint.ir.nodes import Atom, Block, If, Loop, Op, Pack, Var, definitions, operands_of, uses, variables
+from adjoint.optimize.indices import Indices, range_of
+
+ADDS, SUBTRACTS = (operator.add, operator.iadd), (operator.sub, operator.isub)
+MEASURES = (len, np.shape, np.size)
+WIDE = {np.dtype(int), np.dtype(float), np.dtype(complex)}
+
+
+@dataclass
+class Chain:
+    """The versions that one of a loop's variables goes through in a pass, each made from the one before."""
+
+    versions: set[Var]
+    reads: list[Op] = field(default_factory=list)
+    updates: list[Op] = field(default_factory=list)
+    measures: list[Op] = field(default_factory=list)
+    entries: dict[Var, Var] = field(default_factory=dict)
+    """For the version that comes out of a branch, the one that went in."""
+    uses: int = 1
+    """Those that following it has accounted for. The first is the loop's own out."""
+
+    def follow(self, block: Block, version: Var) -> Var | None:
+        """The version at the end of a block. None if it is used in any other way."""
+        for stmt in block.stmts:
+            if isinstance(stmt, Op):
+                after = self.step(stmt, version) if version in variables(operands_of(stmt)) else version
+            else:
+                after = self.branch(stmt, version) if isinstance(stmt, If) else self.repeat(stmt, version)  # type: ignore[arg-type]
+            if after is None:
+                return None
+            self.versions.add(version := after)
+        return version
+
+    def step(self, op: Op, version: Var) -> Var | None:
+        self.uses += 1
+        if op.kwargs or not (op.args[0] is version or (op.fn is operator.add and op.args[1] is version)):
+            return None
+        if op.fn is ops.append:
+            self.updates.append(op)
+        elif not isinstance(version.kind, Number):
+            return None
+        elif op.fn is operator.getitem or op.fn in MEASURES:
+            (self.measures if op.fn in MEASURES else self.reads).append(op)
+            return version
+        elif op.fn in (*ADDS, *SUBTRACTS, *ops.SUBSCRIPTS):
+            self.updates.append(op)
+        else:
+            return None
+        return op.results[0]
+
+    def branch(self, stmt: If, version: Var) -> Var | None:
+        ends = self.follow(stmt.then, version), self.follow(stmt.orelse, version)
+        for result, *outs in zip(stmt.results, stmt.then.outs, stmt.orelse.outs):
+            if tuple(outs) == ends:
+                self.entries[result], self.uses = version, self.uses + 2
+                return result
+        return version if ends == (version, version) else None
+
+    def repeat(self, loop: Loop, version: Var) -> Var | None:
+        if version not in loop.inits:
+            return version if self.follow(loop.body, version) is version else None
+        k = loop.inits.index(version)
+        self.versions.add(loop.params[k])
+        self.uses += 2
+        return loop.results[k] if self.follow(loop.body, loop.params[k]) is loop.body.outs[k] else None
+
+
+def term_of(update: Op, versions: set[Var]) -> Atom:
+    """What an update adds, subtracts or stores."""
+    return update.args[0] if update.args[-1] in versions else update.args[-1]
+
+
+def independent_chains(loop: Loop, indices: Indices) -> list[Chain] | None:
+    """One for each of the loop's variables, if no pass needs what another has done."""
+    if not range_of(loop) or loop.backwards or loop.test is not None or loop.stop is not None:
+        return None
+    passes, used = Passes(loop, indices), uses(loop.body)
+    chains = [Chain({param}) for param in loop.params]
+    for chain, param, out in zip(chains, loop.params, loop.body.outs):
+        if chain.follow(loop.body, param) is not out or chain.uses != sum(v in chain.versions for v in used):
+            return None
+        if not (passes.can_share(chain) if isinstance(param.kind, Number) else len(chain.updates) == 1):
+            return None
+    return chains
+
+
+class Passes:
+    def __init__(self, loop: Loop, indices: Indices) -> None:
+        self.counter, self.indices = loop.item, indices
+        self.inside = set(definitions(Block([loop])))
+
+    def can_share(self, chain: Chain) -> bool:
+        if not all(self.keeps_its_kind(op, term_of(op, chain.versions)) for op in chain.updates):
+            return False
+        owned = [k for k, _ in enumerate(_axes(chain.updates[0]))] if chain.updates else []
+        owned = [k for k in owned if all(self.owns(op, chain.updates[0], k) for op in chain.updates)]
+        if not owned and any(op.fn is ops.set_item for op in chain.updates):
+            return False
+        return all(
+            any(self.owns(read, chain.updates[0], k) for k in owned)
+            or all(self.never_meet(read, update) for update in chain.updates)
+            for read in chain.reads
+        )
+
+    @staticmethod
+    def keeps_its_kind(update: Op, term: Atom) -> bool:
+        """Whether no narrow type and no conversion would make the order of the updates matter."""
+        whole, part = update.results[0].kind, term.kind
+        if not (isinstance(whole, Number) and isinstance(part, Number) and whole.dtypes <= WIDE):
+            return False
+        if update.fn in ops.SUBSCRIPTS and not is_basic(update.args[1]):
+            return False
+        return whole.shape is not None and all(
+            np.can_cast(a, np.result_type(*whole.dtypes)) for a in part.dtypes
+        )
+
+    def owns(self, access: Op, first: Op, axis: int) -> bool:
+        """Whether both have the same place along this axis, and no other pass has it."""
+        a, b = _axes(access)[axis : axis + 1], _axes(first)[axis]
+        if not (a and is_integer(a[0]) and is_integer(b) and self.indices.same(a[0], b)):
+            return False
+        form = self.indices.form(b)
+        return self.inside.intersection(form) == {self.counter} and self.indices.is_natural(form)
+
+    def never_meet(self, read: Op, update: Op) -> bool:
+        """What holds within a pass also holds between two, as long as only one of the places moves."""
+        return any(
+            self.indices.apart(a, b) and not (self.moves(a) and self.moves(b))
+            for a, b in zip(_axes(read), _axes(update))
+        )
+
+    def moves(self, part: Atom) -> bool:
+        bounds = filter(is_integer, part.items if isinstance(part, Pack) else [part])
+        return any(not self.inside.isdisjoint(self.indices.form(bound)) for bound in bounds)
+
+
+def _axes(access: Op) -> tuple[Atom, ...]:
+    """A subscript's parts, if each is for one axis."""
+    parts = parts_of(access.args[1]) if access.fn in ops.SUBSCRIPTS else ()
+    return parts if all(is_integer(part) or is_slice(part) for part in parts) else ()

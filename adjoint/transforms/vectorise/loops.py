@@ -1,0 +1,202 @@
+"""Chooses the loops to vectorise: in each nest, the outermost that may be, if the call's sizes make it pay."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from adjoint.analysis.aliasing import later_versions
+from adjoint.analysis.batches import batched_variables, controls, keeps_its_shape
+from adjoint.errors import NotStatic
+from adjoint.ir import ops
+from adjoint.ir.cloning import Cloner
+from adjoint.ir.kinds import Number, Seq
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Effect,
+    Function,
+    If,
+    Loop,
+    Op,
+    Remark,
+    Stmt,
+    Var,
+    blocks_of,
+    bound_inside,
+    operands_of,
+    pack,
+    substitute,
+    variables,
+    walk,
+)
+from adjoint.optimize.common import merge_common
+from adjoint.optimize.dead_code import remove_dead_code
+from adjoint.runtime.floats import traps_errors
+from adjoint.specialize.core.externals import Externals
+from adjoint.transforms.vectorise.independence import Chain, independent_chains, term_of
+from adjoint.transforms.vectorise.lanes import Lanes
+from adjoint.transforms.vectorise.sizes import (
+    GIVEN_BITS,
+    MOST_BITS,
+    Estimate,
+    Sizes,
+    constant,
+    largest,
+    product,
+)
+
+MOST_LANES = 2**22
+UNKNOWN_PASSES = constant(8)
+NARROW = {np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.complex64)}
+Nest = dict[Loop, list[Chain]]
+
+
+def pays(depth: int, lanes: float, width: float, entries: float, integers: float) -> bool:
+    """For a nest of this depth, with this many passes on arrays of `width` elements, entered this often.
+
+    A short loop is not worth another version, few lanes are slower than scalars, and many take too much memory.
+    """
+    fewest, most = (32, MOST_LANES) if depth == 1 else (128, MOST_LANES // 8)
+    is_long = lanes * entries >= 4096 and lanes * min(width, 3) >= fewest
+    return is_long and width <= 100 and lanes * width <= most and integers < 2**GIVEN_BITS
+
+
+def vectorise_loops(function: Function, externals: Externals, written: set[Var]) -> list[Remark]:
+    """`written` are the caller's arrays, which an exception must leave as the loop would have."""
+    found = [getattr(stmt, "fn", type(stmt)) for stmt in walk(function.body)]
+    if Loop not in found or ops.begin_batch in found or np.errstate in found or traps_errors():
+        return []
+    chooser = Chooser(function, externals, later_versions(function.body, written))
+    chooser.visit(function.body, constant(1))
+    if chooser.remarks:
+        externals.require(f"not {externals.constant(traps_errors)}()")
+        merge_common(function)
+        remove_dead_code(function.body)
+    return chooser.remarks
+
+
+class Chooser:
+    def __init__(self, function: Function, externals: Externals, visible: set[Var]) -> None:
+        self.function, self.externals, self.visible = function, externals, visible
+        self.sizes = Sizes(function.body, externals.sizes)
+        self.remarks: list[Remark] = []
+
+    def visit(self, block: Block, entries: Estimate) -> None:
+        for position in reversed(range(len(block.stmts))):
+            stmt, times = block.stmts[position], entries
+            if isinstance(stmt, Loop):
+                if (plan := self.plan(stmt, entries)) and self.rewrite(block, position, *plan):
+                    continue
+                stmt = block.stmts[position]
+                times = product(entries, self.sizes.passes(stmt) or UNKNOWN_PASSES)  # type: ignore[arg-type]
+            for inner in blocks_of(stmt) if isinstance(stmt, (If, Loop)) else ():
+                self.visit(inner, times)
+
+    def rewrite(self, block: Block, position: int, nest: Nest, batched: set[Var]) -> bool:
+        loop = next(iter(nest))
+        spare = Cloner().statement(loop)
+        try:
+            stmts, results = Lanes(nest, batched).rewritten()
+        except NotStatic:
+            stmts, results = [spare], list(spare.results)
+        block.stmts[position : position + 1] = stmts
+        substitute(self.function.body, dict(zip(loop.results, results)))
+        if stmts == [spare]:
+            self.sizes = Sizes(self.function.body, self.externals.sizes)
+            return False
+        self.remarks.insert(0, Remark(loop.where, "batch", "this long loop runs as array operations"))
+        return True
+
+    def plan(self, loop: Loop, entries: Estimate) -> tuple[Nest, set[Var]] | None:
+        """The independent loops in a nest, and the variables that differ between their passes."""
+        if self.sizes.passes(loop) is None or not all(map(self.may_change, loop.inits)):
+            return None
+        nest: Nest = {}
+        for stmt in walk(Block([loop])):
+            if (
+                isinstance(stmt, Loop)
+                and (chains := independent_chains(stmt, self.sizes.indices)) is not None
+            ):
+                nest[stmt] = chains
+            elif stmt is loop or not isinstance(stmt, (Op, If, Loop)):
+                return None
+        shared = {version for chain in nest[loop] for version in chain.versions}
+        own = [var for inner, chains in nest.items() for var in _own_variables(inner, chains, inner is loop)]
+        batched = batched_variables(loop.body, [var for var in own if var not in shared], shared)
+        widths = [self.sizes.elements(var) for var in batched if isinstance(var.kind, Number)]
+        self.sizes.assumed_small.clear()
+        self.sizes.known_bits.clear()
+        if None in widths or not self.can_batch(nest, batched, shared):
+            return None
+        depth, lanes = self.extent(Block([loop]), nest)
+        facts = [
+            constant(depth),
+            lanes,
+            largest(filter(None, widths)),
+            entries,
+            largest(self.sizes.assumed_small),
+        ]
+        verdict = pays(*(fact.value for fact in facts))  # type: ignore[arg-type]
+        call = f"{self.externals.constant(pays)}({', '.join(fact.text for fact in facts)})"
+        self.externals.require(call if verdict else f"not {call}")
+        return (nest, batched) if verdict else None
+
+    def may_change(self, init: Atom) -> bool:
+        if not isinstance(init.kind, Seq):
+            return init not in self.visible
+        maker = self.sizes.makers.get(init)  # type: ignore[arg-type]
+        return isinstance(maker, Op) and maker.fn is ops.bind and getattr(maker.args[0], "items", None) == ()
+
+    def extent(self, block: Block, nest: Nest) -> tuple[int, Estimate]:
+        """How deep the independent loops go, and how many lanes they make."""
+        found = [(0, constant(1))]
+        for stmt in block.stmts:
+            for depth, lanes in (self.extent(inner, nest) for inner in blocks_of(stmt)):
+                if isinstance(stmt, Loop) and stmt in nest:
+                    depth, lanes = depth + 1, product(self.sizes.passes(stmt) or UNKNOWN_PASSES, lanes)
+                found.append((depth, lanes))
+        return max(depth for depth, _ in found), largest(lanes for _, lanes in found)
+
+    def can_batch(self, nest: Nest, batched: set[Var], shared: set[Var]) -> bool:
+        totals = {version for chains in nest.values() for chain in chains for version in chain.versions}
+        for stmt in walk(Block([next(iter(nest))])):
+            values = [*variables(operands_of(stmt)), *stmt.results]
+            if any(not NARROW.isdisjoint(getattr(var.kind, "dtypes", ())) for var in values):
+                return False  # a Python float among them would be rounded, or would widen them
+            if isinstance(stmt, Op):
+                if stmt.effect is Effect.OPAQUE or stmt.fn in (
+                    ops.custom,
+                    ops.detach,
+                    ops.graft,
+                    ops.tangent_of,
+                ):
+                    return False
+                if not batched.isdisjoint(stmt.results) and not keeps_its_shape(stmt, batched):
+                    return False
+            elif isinstance(stmt, Loop) and stmt not in nest and not batched.isdisjoint(controls(stmt)):
+                return False
+            if not all(self.sizes.bits(x) <= most for x, most in _integers(stmt, batched, totals)):
+                return False
+        return True
+
+
+def _own_variables(loop: Loop, chains: list[Chain], is_outermost: bool) -> list[Var]:
+    carried = [] if is_outermost else [*loop.results, *(var for chain in chains for var in chain.versions)]
+    return variables([loop.item or pack(), *carried])
+
+
+def _integers(stmt: Stmt, batched: set[Var], totals: set[Var]) -> Iterator[tuple[Atom, int]]:
+    """Those of Python's integers that a statement would put in an array, and how many bits each may have."""
+    is_operation = isinstance(stmt, Op) and stmt.fn not in ops.SUBSCRIPTS
+    if is_operation and not totals.isdisjoint(stmt.results) and _is_whole(stmt.results[0]):
+        yield term_of(stmt, totals), MOST_BITS - MOST_LANES.bit_length()  # type: ignore[arg-type]
+    from_integers = is_operation and all(map(_is_whole, operands_of(stmt)))
+    for var in batched.intersection([*stmt.results, *bound_inside(stmt)]) - totals:
+        if int in getattr(var.kind, "types", ()) and (from_integers or _is_whole(var)):
+            yield var, MOST_BITS
+
+
+def _is_whole(atom: Atom) -> bool:
+    return getattr(atom.kind, "category", None) in ("b", "i")
