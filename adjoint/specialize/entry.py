@@ -204,7 +204,6 @@ def _for_general_code(
     written = _written(Function("", [], Block(s.stmts)), arrays)
     if s.externals.defers:
         program.exchanged = nests.exchanged(s, written, list(found.values()))
-        program.exchanged += [k for k, leaf in enumerate(written) if not leaf.box.state.kind.varied]  # type: ignore[union-attr]
         written = [leaf for k, leaf in enumerate(written) if k not in program.exchanged]
     outputs = [*found.values(), *(leaf.box.state for leaf in written if is_inexact(leaf.var.kind))]  # type: ignore[union-attr]
     if request.twice:

@@ -82,10 +82,14 @@ def is_immutable(cls: Any) -> bool:
 
 
 def exchanged(s: Specialiser, written: list[Leaf], results: list[Atom]) -> list[int]:
-    """The arrays that have gone into a loop's variables, if each is sure to be among the results."""
+    """The arrays that are no outputs of their own, since they stay constant or are sure to be among the results.
+
+    What happens to one that has gone into a loop's variables no longer shows in its state.
+    """
     aliasing = Aliasing(Function("", [], Block(s.stmts)), set(), set())
     states = [leaf.box.state for leaf in written]  # type: ignore[union-attr]
     moved = [k for k, state in enumerate(states) if state in aliasing.consumed]
+    constant = [k for k, state in enumerate(states) if k not in moved and not state.kind.varied]
     steps = [pair for pair in aliasing.passed if pair[1] in aliasing.moves]
     steps += [(op.args[0], op.results[0]) for op in aliasing.writes]  # type: ignore[misc]
     links = defaultdict(list)
@@ -95,7 +99,8 @@ def exchanged(s: Specialiser, written: list[Leaf], results: list[Atom]) -> list[
     group = reachable([states[k] for k in moved], links)
     origins = group - {target for _, target in steps}
     ends = group.intersection([*results, *states]) - aliasing.consumed
-    return moved if origins <= {leaf.var for leaf in written} and len(origins) == len(ends) else []
+    are_returned = origins <= {leaf.var for leaf in written} and len(origins) == len(ends)
+    return moved + constant if are_returned else constant
 
 
 class Results:

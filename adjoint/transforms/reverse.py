@@ -192,8 +192,10 @@ class Reverse(Formulas):
             self.undo_write(op, self.take(op.results[0]))
         elif fn is ops.append:
             d = self.take(op.results[0])
-            kinds = [derivative_kind(op.results[0].kind), derivative_kind(op.args[1].kind)]
-            rest, last = self.emit_several(ops.pop, [d], {}, kinds, Effect.WRITE)
+            whole, item = derivative_kind(op.results[0].kind), derivative_kind(op.args[1].kind)
+            if isinstance(item, Number) and not whole.is_tape:  # type: ignore[union-attr]
+                item = replace(item, types=whole.item.types)  # type: ignore[union-attr]  # it may be as wide as any
+            rest, last = self.emit_several(ops.pop, [d], {}, [whole, item], Effect.WRITE)
             self.accumulate(op.args[0], rest)
             self.accumulate(op.args[1], last)
         elif fn is ops.pop:

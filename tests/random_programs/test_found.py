@@ -75,3 +75,30 @@ def test_zero_dimensional_array_written_in_a_branch_and_a_loop():
     assert_allclose(grad(f)(0.3, 2), 0.3 * np.cos(0.045))
     _, pullback = vjp(grad(f), 0.3, 2, argnums=0)
     assert_allclose(pullback(1.0)[0], np.cos(0.045) - 0.09 * np.sin(0.045))
+
+
+def test_write_to_an_array_that_a_loop_then_replaces():
+    def f(x):
+        v, last = np.zeros(2), 0.0
+        for e in v:
+            for _ in range(len(x)):
+                v[1] = x[0]
+                v = np.sin(v)
+            last = 2 * e
+        return last
+
+    assert_allclose(grad(f)(np.ones(2)), [2, 0])
+
+
+@pytest.mark.parametrize("first, dtype", [(np.float64(0.5), np.float32), (0.5j, np.float64)])
+def test_item_of_a_list_that_holds_wider_numbers(first, dtype):
+    def f(x):
+        items = [first]
+        for _ in range(len(x)):
+            items.append(items[-1] * 2)
+        items.append(np.mean(x))
+        return (sum(items) * (3 + 1j)).real
+
+    gradient = grad(f)(np.ones(2, dtype))
+    assert gradient.dtype == dtype
+    assert_allclose(gradient, [1.5, 1.5])
