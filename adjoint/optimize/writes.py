@@ -11,7 +11,7 @@ import numpy as np
 from adjoint.analysis import inference
 from adjoint.ir import ops
 from adjoint.ir.kinds import Number
-from adjoint.ir.nodes import Atom, Block, Op, Stmt, Var, blocks_of, substitute, uses, walk
+from adjoint.ir.nodes import Atom, Block, Effect, Op, Stmt, Var, blocks_of, substitute, uses, walk
 from adjoint.optimize.indices import Indices
 from adjoint.optimize.spelling import is_zero
 from adjoint.specialize.core.builder import Builder
@@ -32,6 +32,16 @@ def _is_element(atom: Atom, array: Atom) -> bool:
     if not (isinstance(kind, Number) and isinstance(whole, Number) and kind.array is False):
         return False
     return len(kind.types) == 1 and kind.types == whole.types
+
+
+def _excuse_rows(access: Op, before: list[Stmt]) -> None:
+    """`a[i][j] = x` reads `a[i]` only for its error, which `a[i, j] = x` raises too."""
+    parts = inference.parts_of(access.args[1])
+    for op in reversed(before[-FARTHEST:]):
+        if not isinstance(op, Op) or op.effect not in (Effect.PURE, Effect.VIEW):
+            return
+        if op.fn is operator.getitem and op.args[0] is access.args[0] and inference.is_integer(op.args[1]):
+            op.derived |= op.args[1] is parts[0] and len(parts) > 1
 
 
 class Writes:
@@ -67,6 +77,8 @@ class Writes:
                         if self.absorb(stmt, makers[-1], builder):
                             dropped.add(earlier := makers[-1])
                             [stmt, *makers][-2].args[0] = earlier.args[0]
+            if isinstance(stmt, Op) and stmt.fn in ops.SUBSCRIPTS:
+                _excuse_rows(stmt, builder.stmts)
             if isinstance(stmt, Op):
                 defs.update(dict.fromkeys(stmt.results, stmt))
             builder.stmts.append(stmt)

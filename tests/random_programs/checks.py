@@ -3,6 +3,7 @@
 A check takes a case, and returns the number of points at which it was made.
 """
 
+import contextlib
 import itertools
 import re
 from unittest import mock
@@ -15,13 +16,18 @@ from trial import load, trials
 from adjoint import checkpoint, grad, hessian, hvp, jacfwd, jacrev, vmap
 
 
+def vectorising_short_loops():
+    return mock.patch("adjoint.transforms.vectorise.loops.pays", lambda *sizes: True)
+
+
 def first_order(case):
     """Values and effects against f; optimised against general; reverse against forward and differences."""
     points = list(trials(case))
-    for trial in points:
-        trial.check_differences()
-        trial.check_gradient("loss", True)
-        trial.check_slope(specialised=case.seed % 7 < 3)
+    with vectorising_short_loops() if case.seed % 9 < 3 else contextlib.nullcontext():
+        for trial in points:
+            trial.check_differences()
+            trial.check_gradient("loss", True)
+            trial.check_slope(specialised=case.seed % 7 < 3)
     return len(points)
 
 
@@ -37,8 +43,7 @@ def on_numba(case):
 
 
 def vectorised(case):
-    """With every independent loop run as array operations, however short it is."""
-    with mock.patch("adjoint.transforms.vectorise.loops.pays", lambda *sizes: True):
+    with vectorising_short_loops():
         return (first_order if case.seed % 11 else products_and_second_order)(case)
 
 

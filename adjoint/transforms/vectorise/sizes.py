@@ -102,7 +102,7 @@ class Sizes:
             found: list[Any] = [*map(self.of_length, dim)]
             return None if None in found else largest(found)
         holder = self.integers.get(Size(dim.symbol)) if isinstance(dim, Size) else None
-        return self.as_given(dim) or (holder and self.of_integer(holder))
+        return self.as_given(dim) or (self.of_integer(holder) if holder else None)
 
     def elements(self, var: Var, steps: int = 4) -> Estimate | None:
         """A function whose result's lengths are not known is taken to give no more than it gets."""
