@@ -12,9 +12,9 @@ from typing import Any
 import numba
 import numpy as np
 
-from adjoint.backends.native import routines, support, vectors
 from adjoint.backends.native.boundary import Fixed, Source
 from adjoint.backends.native.code import Unsupported
+from adjoint.backends.native.helpers import checks, memory, routines, stacks, vectors
 from adjoint.backends.native.kernel import Kernel
 from adjoint.backends.native.lists import find_families
 from adjoint.backends.native.outlining import FUSED, Cut, Outliner
@@ -43,7 +43,8 @@ from adjoint.optimize.dead_code import remove_dead_code
 HELPERS: dict[str, Any] = {
     **{
         name: x
-        for name, x in (vars(support) | vars(vectors) | vars(routines)).items()
+        for module in (checks, memory, routines, stacks, vectors)
+        for name, x in vars(module).items()
         if isinstance(x, numba.core.extending._Intrinsic)
     },
     **{"np": np, "math": math, "prange": numba.prange},

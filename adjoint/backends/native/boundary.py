@@ -64,10 +64,10 @@ class Lowering(Regions):
         self.prologue.append(Let(name, template, (param,)))
         return poly(name)
 
-    def dims(self, var: Var, param: Name, template: str, known: Any) -> tuple[Poly, ...]:
+    def dims(self, var: Var, param: Name, known: Any) -> tuple[Poly, ...]:
         dims = []
         for axis, n in enumerate(known):
-            dims.append(self.measure(template.replace("#", str(axis)), param))
+            dims.append(self.measure(f"length_of({{}}, {axis})", param))
             if (var, axis) in self.fixed or isinstance(n, int):
                 dims[-1] = self.b.same(dims[-1], poly(self.fixed.get((var, axis), n)), "check_fixed")
         return tuple(dims)
@@ -84,14 +84,14 @@ class Lowering(Regions):
             return self.list_argument(var)
         if isinstance(kind, Shape) and kind.dims is not None:
             self.takes[var] = f"shape int64 {len(kind.dims)}"
-            return self.dims(var, self.parameter(var), "{}[#]", kind.dims)
+            return self.dims(var, self.parameter(var), kind.dims)
         if not isinstance(kind, Number) or kind.shape is None:
             raise Unsupported(f"`{var.name or 'a value'}` is not a number, or an array of known rank")
         param = self.parameter(var, dtype := dtype_of(kind))
         if not kind.shape:
             self.takes[var], param.is_tame = f"number {dtype} 0", True
             return scalar_of(param)
-        dims = self.dims(var, param, "{}.shape[#]", kind.shape)
+        dims = self.dims(var, param, kind.shape)
         is_written, is_visible = var in self.plan.overwritten, var in self.facts.visible
         # The kernel may have to be run again, so it writes to a copy, or its caller keeps one.
         self.takes[var] = f"array {dtype} {len(dims)}" + " write" * (is_written and is_visible)

@@ -44,7 +44,7 @@ from adjoint.backends.native.integers import (
 )
 
 Dims = tuple[Poly, ...]
-# The ways to abandon a kernel. Each is a function in `support`.
+# The ways to abandon a kernel. Each is a function in `helpers/checks`.
 INDEX, SHAPE, GUESS, VALUE = "check_index", "check_shape", "check_guess", "check_value"
 
 
@@ -59,6 +59,7 @@ class Scope:
 
     def __post_init__(self) -> None:
         self.depth: int = self.parent.depth + 1 if self.parent else 0
+        self.equations: list[dict[Name, Poly]] = [*(self.parent.equations if self.parent else ()), self.equal]
 
     def outwards(self) -> Iterator[Scope]:
         scope: Scope | None = self
@@ -151,8 +152,8 @@ class Builder:
     # Checks
 
     def resolve(self, value: Poly) -> Poly:
-        for scope in reversed(list(self.scope.outwards())):
-            value = value.replace(scope.equal)
+        for equal in self.scope.equations:
+            value = value.replace(equal)
         return value
 
     def ensure(self, cond: Scalar, check: str = VALUE) -> None:

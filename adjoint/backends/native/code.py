@@ -184,8 +184,10 @@ def bodies(stmt: Statement) -> list[list[Statement]]:
 def walk(stmts: list[Statement]) -> Iterator[Statement]:
     for stmt in stmts:
         yield stmt
-        for body in bodies(stmt):
-            yield from walk(body)
+        if type(stmt) is For:
+            yield from walk(stmt.body)
+        elif type(stmt) is Branch:
+            yield from walk(stmt.then + stmt.orelse)
 
 
 def is_nest(stmt: Statement) -> bool:
@@ -206,11 +208,15 @@ OPERANDS: dict[type, tuple[str, ...]] = {
 
 
 def names_in(operand: Any) -> list[Name]:
-    if isinstance(operand, Name):
-        return [operand]
-    if isinstance(operand, Poly):
-        return operand.names
-    return [name for item in operand for name in names_in(item)] if type(operand) in (tuple, list) else []
+    found: list[Name] = []
+    for item in operand if type(operand) in (tuple, list) else [operand]:
+        if type(item) is Poly:
+            found += item.names
+        elif isinstance(item, Name):
+            found.append(item)
+        elif type(item) in (tuple, list):
+            found += names_in(item)
+    return found
 
 
 def reads(stmt: Statement) -> list[Name]:
@@ -231,7 +237,7 @@ def replaced(operand: Any, values: Mapping[Name, Any]) -> Any:
     if isinstance(operand, Poly):
         return operand.replace(values)
     if type(operand) in (tuple, list):
-        return type(operand)(replaced(item, values) for item in operand)
+        return type(operand)([replaced(item, values) for item in operand])
     return operand
 
 

@@ -44,7 +44,7 @@ def _is_barrier(stmt: Statement) -> bool:
     return isinstance(stmt, (For, Branch, Break)) and not is_nest(stmt)
 
 
-def _raise_scalars(stmts: list[Statement]) -> list[Statement]:
+def _raise_scalars(stmts: list[Statement]) -> list[tuple[Statement, Footprint]]:
     """Moves what stands between loops up before them, and checks as far up as they can go."""
     done: list[tuple[Statement, Footprint]] = []
     for stmt in stmts:
@@ -58,7 +58,7 @@ def _raise_scalars(stmts: list[Statement]) -> list[Statement]:
             if is_nest(other) or (is_check and not isinstance(other, Require)) or _is_integral(stmt):
                 place = k
         done.insert(place, (stmt, own))
-    return [stmt for stmt, _ in done]
+    return done
 
 
 def _is_check(stmt: Statement) -> bool:
@@ -79,7 +79,7 @@ def _is_harmless(stmt: Statement) -> bool:
 def _apply_equations(stmts: list[Statement], equal: dict[Name, Poly]) -> None:
     """Writes each length that is checked to equal another in terms of that, from the check on."""
     if any(map(is_nest, stmts)):
-        stmts[:] = _raise_scalars(stmts)
+        stmts[:] = [stmt for stmt, _ in _raise_scalars(stmts)]
     equal = dict(equal)
     for stmt in stmts:
         rewrite(stmt, equal)
@@ -95,8 +95,7 @@ def _fuse(stmts: list[Statement]) -> list[Statement]:
         covered = {s: _coverage(s) for s in stmts if isinstance(s, For) and is_nest(s)}
         # Among loops over rows, a merge of unrelated ones would only tie one to what the other waits for.
         is_choosy = any(is_nest(inner) for nest in covered for inner in nest.body)
-        for stmt in _raise_scalars(stmts):
-            own = Footprint() if _is_barrier(stmt) else Footprint.of([stmt])
+        for stmt, own in _raise_scalars(stmts):
             if not (isinstance(stmt, For) and is_nest(stmt) and _merge(stmt, own, done, is_choosy, covered)):
                 done.append((stmt, own))
         stmts = [stmt for stmt, _ in done]
@@ -141,8 +140,9 @@ def _merge(
 
 def _absorb(first: For, second: For, covered: dict[For, Coverage]) -> None:
     assert first.index is not None and second.index is not None
+    renamed = {second.index: poly(first.index)}
     for stmt in walk(second.body):
-        rewrite(stmt, {second.index: poly(first.index)})
+        rewrite(stmt, renamed)
     first.body += second.body
     first.carried = [*first.carried, *second.carried]
     for memory, accesses in covered[second].items():
@@ -151,9 +151,10 @@ def _absorb(first: For, second: For, covered: dict[For, Coverage]) -> None:
 
 def slabs(loop: For) -> Iterator[tuple[Any, Any]]:
     """Each access to memory, with what it covers in one pass; or with None, if passes may overlap in it."""
-    counters = {stmt.index: stmt.stop for stmt in walk([loop]) if isinstance(stmt, For)}
-    local = {name for stmt in walk([loop]) for name in defines(stmt)}
-    for stmt in walk(loop.body):
+    stmts = list(walk([loop]))
+    counters = {stmt.index: stmt.stop for stmt in stmts if isinstance(stmt, For)}
+    local = {name for stmt in stmts for name in defines(stmt)}
+    for stmt in stmts:
         if isinstance(stmt, (Load, Store)):
             start, steps = stmt.index, {}
             for name in stmt.index.names:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 INT, BOOL, FLOAT = np.dtype(np.int64), np.dtype(bool), np.dtype(np.float64)
 _serial = itertools.count()
+_age = operator.attrgetter("serial")
 
 
 class Name:
@@ -33,8 +35,10 @@ class Poly:
     __slots__ = ("terms", "_hash", "_names")
     dtype = INT
 
-    def __init__(self, terms: Mapping[Term, int]) -> None:
-        self.terms = {term: factor for term, factor in terms.items() if factor}
+    def __init__(self, terms: dict[Term, int]) -> None:
+        self.terms = (
+            terms if all(terms.values()) else {term: factor for term, factor in terms.items() if factor}
+        )
         self._hash: int | None = None
         self._names: list[Name] | None = None
 
@@ -57,7 +61,7 @@ class Poly:
     def __mul__(self, other: Poly | int) -> Poly:
         terms: dict[Term, int] = {}
         for (a, x), (b, y) in itertools.product(self.terms.items(), poly(other).terms.items()):
-            term = tuple(sorted(a + b))
+            term = tuple(sorted(a + b, key=_age)) if a and b else a or b
             terms[term] = terms.get(term, 0) + x * y
         return Poly(terms)
 
@@ -78,7 +82,7 @@ class Poly:
     @property
     def names(self) -> list[Name]:
         if self._names is None:
-            self._names = sorted({name for term in self.terms for name in term})
+            self._names = sorted({name for term in self.terms for name in term}, key=_age)
         return self._names
 
     @property
@@ -112,7 +116,11 @@ class Poly:
             return self
         total = ZERO
         for term, factor in self.terms.items():
-            total += product(values[n].replace(values) if n in values else poly(n) for n in term) * factor
+            part = Poly({tuple([name for name in term if name not in values]): factor})
+            for name in term:
+                if name in values:
+                    part *= values[name].replace(values)
+            total = part if total is ZERO else total + part
         return total
 
 
@@ -128,7 +136,7 @@ ZERO, ONE = poly(0), poly(1)
 def product(factors: Iterable[Poly]) -> Poly:
     result = ONE
     for factor in factors:
-        result = result * factor
+        result = factor if result is ONE else result * factor
     return result
 
 

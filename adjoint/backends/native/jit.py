@@ -20,7 +20,9 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
 from adjoint.backends.native import cache
+from adjoint.backends.native.pipeline import Pipeline
 from adjoint.runtime.interrupts import interrupts_held
+from adjoint.runtime.locks import collector_paused
 
 # NumPy's infinities and NaNs rather than Python's exceptions. A kernel checks its own indices.
 OPTIONS: dict[str, Any] = {
@@ -29,28 +31,7 @@ OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "no_rewrites": True,
 }
-NEEDLESS_PASSES = {
-    *(
-        "WithLifting",
-        "InlineClosureLikes",
-        "MakeFunctionToJitFunction",
-        "InlineInlinables",
-        "InlineOverloads",
-    ),
-    *("FindLiterallyCalls", "LiteralUnroll", "ReconstructSSA", "LiteralPropagationSubPipelinePass"),
-    *("RewriteDynamicRaises", "PreLowerStripPhis"),
-}
 SETTINGS = ("OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "ENABLE_AVX", "DEBUGINFO_DEFAULT", "BOUNDSCHECK")
-
-
-class Pipeline(compiler.CompilerBase):
-    """Numba's own, less the passes for what kernels never have: a variable, say, keeps one type."""
-
-    def define_pipelines(self) -> list[Any]:
-        manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        manager.passes = [entry for entry in manager.passes if entry[0].__name__ not in NEEDLESS_PASSES]
-        manager.finalize()
-        return [manager]
 
 
 def signature_of(takes: tuple[str, ...]) -> tuple[Any, ...]:
@@ -71,10 +52,14 @@ def signature_of(takes: tuple[str, ...]) -> tuple[Any, ...]:
 @functools.cache
 def _surroundings(codegen: Any) -> str:
     """Everything but its text that a kernel's machine code depends on."""
-    own = [
-        (Path(__file__).parent / name).read_bytes()
-        for name in ("jit.py", "support.py", "vectors.py", "routines.py", "../../runtime/schedule.py")
+    here = Path(__file__)
+    files = [
+        here,
+        here.with_name("pipeline.py"),
+        *sorted(here.parent.glob("helpers/*.py")),
+        here.parents[2] / "runtime" / "schedule.py",
     ]
+    own = [path.read_bytes() for path in files]
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
     settings = [getattr(config, name, None) for name in SETTINGS]
     return repr((hashlib.sha256(b"".join(own)).hexdigest(), versions, codegen.magic_tuple(), settings))
@@ -102,7 +87,7 @@ def compiled(function: Any, takes: tuple[str, ...]) -> Any:
     native = numba.njit(**options)(copy := FunctionType(function.__code__, function.__globals__))
     if native is copy:
         raise numba.core.errors.NumbaError("NUMBA_DISABLE_JIT is set")
-    with global_compiler_lock, warnings.catch_warnings():
+    with global_compiler_lock, collector_paused(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
             key = _key(function, signature, native.targetctx.codegen())

@@ -14,7 +14,8 @@ import numpy as np
 from numba.core.errors import NumbaError
 
 from adjoint.backends.native import jit
-from adjoint.backends.native.support import SLOTS, Mismatch, OutOfRoom, WrongGuess, WrongLength
+from adjoint.backends.native.helpers.checks import Mismatch, OutOfRoom, WrongGuess, WrongLength
+from adjoint.backends.native.helpers.memory import SLOTS
 from adjoint.errors import SlowLoopWarning, is_strict
 from adjoint.runtime.tapes import Tape, decode, encode
 

@@ -17,9 +17,9 @@ from adjoint.backends.native import jit
 from adjoint.backends.native.backend import variant_of
 from adjoint.backends.native.boundary import Source
 from adjoint.backends.native.code import Unsupported
+from adjoint.backends.native.helpers.memory import SLOTS
 from adjoint.backends.native.lists import find_families
 from adjoint.backends.native.lowering import Facts
-from adjoint.backends.native.support import SLOTS
 from adjoint.errors import NotStatic
 from adjoint.ir.kinds import Number, with_sizes
 from adjoint.ir.nodes import Atom, Block, Const, Function, Op, Var, free_variables, variables

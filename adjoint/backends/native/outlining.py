@@ -48,6 +48,7 @@ LONGEST_FUSED = 500
 FUSED = "array operations from here on are fused"
 VIEWS = (np.transpose, np.swapaxes, np.moveaxis, np.reshape, np.expand_dims, arrays.expand, arrays.unreduce)
 PRODUCTS = (operator.matmul, np.matmul, np.dot, np.ndarray.dot, products.matrix_times, np.einsum)
+NO_WORK = (np.shape, np.size, len, arrays.own)
 CHEAP = (*COMPARISONS, operator.add, operator.sub, operator.mul, operator.neg, operator.truediv)
 
 
@@ -175,7 +176,7 @@ class Outliner:
         work = [
             op
             for op in walk(Block(run.stmts))
-            if isinstance(op, Op) and op.effect is not Effect.VIEW and op.fn not in (np.shape, np.size, len)
+            if isinstance(op, Op) and op.effect is not Effect.VIEW and op.fn not in NO_WORK
             if any(rank_of(var) for var in (*op.results, *variables(op.args)))
         ]
         return bool(loops_in(run.stmts)) or len(work) >= FEWEST_STEPS

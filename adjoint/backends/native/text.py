@@ -39,6 +39,8 @@ STORES = {
     (True, False): "store({}, {}, {})",
     (True, True): "store({0}, {1}, load({0}, {1}) + {2})",
 }
+UNTIDY = re.compile(r"(?<!\w)\(|[=(\[,] ?- |^return")
+"""A bracket that is not a call's, a space after a sign, or a tuple that is returned."""
 LEAST_PARALLEL = 20_000
 """The number of elements below which starting threads costs more than they save."""
 
@@ -283,7 +285,7 @@ class Printer:
         return frame.lines
 
     def compound(self, head: str, lines: list[str]) -> None:
-        head = head if head == "else:" else _tidy(f"{head} pass").split("\n")[0]
+        head = head if head == "else:" else _tidy(f"{head} pass").removesuffix("pass").rstrip()
         self.frames[-1].lines += [head, *(f"    {line}" for line in lines or ["pass"])]
 
     def loop(self, loop: For) -> None:
@@ -327,4 +329,4 @@ def _number(value: Any) -> str:
 
 def _tidy(line: str) -> str:
     """Drops the brackets that precedence makes needless."""
-    return ast.unparse(ast.parse(line))
+    return ast.unparse(ast.parse(line)) if UNTIDY.search(line) else line

@@ -1,4 +1,4 @@
-"""The longer routines that kernels call: linear algebra, and the schedule of checkpoints."""
+"""The longer routines that kernels call: linear algebra, searching, and the schedule of checkpoints."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from adjoint.backends.native.support import I8, I32, I64, fail_if, larger
+from adjoint.backends.native.helpers.checks import I8, I32, I64, fail_if
+from adjoint.backends.native.helpers.memory import larger
 from adjoint.runtime.schedule import next_snapshot
 
 
@@ -106,3 +107,22 @@ def gemm(typing: Any, a: Any, turns_a: Any, b: Any, turns_b: Any, c: Any, m: Any
         fail_if(context, builder, cgutils.is_not_null(builder, status), ValueError, "SciPy's BLAS is missing")
 
     return types.none(a, types.boolean, b, types.boolean, c, *[types.int64] * 3), write
+
+
+@intrinsic
+def search(typing: Any, table: Any, length: Any, value: Any, is_right: Any) -> Any:
+    def bisect(table: Any, high: int, value: Any, is_right: bool) -> int:
+        low = 0
+        while low < high:  # NaN sorts last
+            middle = (low + high) // 2
+            a, b = (value, table[middle]) if is_right else (table[middle], value)
+            if (a < b or (b != b and a == a)) != is_right:
+                low = middle + 1
+            else:
+                high = middle
+        return low
+
+    signature = types.int64(table, types.int64, table.dtype, types.boolean)
+    return signature, lambda context, builder, _, args: context.compile_internal(
+        builder, bisect, signature, args
+    )

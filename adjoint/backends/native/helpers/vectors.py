@@ -11,7 +11,7 @@ from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic
 
-from adjoint.backends.native.support import F64, I64, named
+from adjoint.backends.native.helpers.checks import F64, I64, named
 
 
 @intrinsic

@@ -1,0 +1,100 @@
+"""The ways in which a kernel gives up, and the integer arithmetic that may make it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+I8, I32, I64, F64 = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.DoubleType()
+
+
+class OutOfRoom(MemoryError):
+    """The workspace is too small."""
+
+
+class WrongGuess(ValueError):
+    """Something that is usual, and that the kernel assumed, does not hold."""
+
+
+class WrongLength(ValueError):
+    """The kernel was compiled for another length."""
+
+
+class Mismatch(ValueError):
+    """Two lengths differ. NumPy allows that if one is 1."""
+
+
+def fail_if(context: Any, builder: Any, cond: Any, error: type[Exception], message: str) -> None:
+    with builder.if_then(cond, likely=False):
+        context.call_conv.return_user_exc(builder, error, (message,))
+
+
+def named(name: str, typer: Any) -> Any:
+    typer.__name__ = typer.__qualname__ = name
+    return intrinsic(typer)
+
+
+def _failing(error: type[Exception], message: str) -> Any:
+    def check(typing: Any, holds: Any) -> Any:
+        def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            fail_if(context, builder, builder.not_(args[0]), error, message)
+
+        return types.none(types.boolean), write
+
+    return check
+
+
+def _check(name: str, error: type[Exception], message: str) -> Any:
+    return named(f"check_{name}", _failing(error, message))
+
+
+check_index = _check("index", IndexError, "an index is out of bounds")
+check_shape = _check("shape", Mismatch, "lengths differ, or an axis of length 1 is broadcast")
+check_value = _check("value", ValueError, "a value is out of range, or the function raises")
+check_size = _check("size", OverflowError, "an integer outgrows 64 bits")
+check_even = _check("even", ValueError, "the arrays in a list differ in shape")
+check_small = _check("small", ValueError, "its matrices are large enough for LAPACK or BLAS")
+check_guess = _check("guess", WrongGuess, "a slice is cut short, or the shape of an array changes")
+doubt = named("doubt", _failing(WrongGuess, "an angle is very large"))
+"""Unlike a check, it guards no access to memory, so loops may be moved past it."""
+check_fixed = _check("fixed", WrongLength, "an argument has an unexpected length")
+
+
+@intrinsic
+def checked_index(typing: Any, index: Any, length: Any) -> Any:
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        index, length = args
+        index = builder.select(builder.icmp_signed("<", index, I64(0)), builder.add(index, length), index)
+        fail_if(
+            context,
+            builder,
+            builder.icmp_unsigned(">=", index, length),
+            IndexError,
+            "an index is out of bounds",
+        )
+        return index
+
+    return types.int64(types.int64, types.int64), write
+
+
+def _checked(name: str, instruction: str) -> Any:
+    def checked(typing: Any, a: Any, b: Any) -> Any:
+        def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            pair = getattr(builder, instruction)(*args)
+            fail_if(
+                context, builder, builder.extract_value(pair, 1), OverflowError, "an integer outgrows 64 bits"
+            )
+            return builder.extract_value(pair, 0)
+
+        return types.int64(types.int64, types.int64), write
+
+    return named(f"checked_{name}", checked)
+
+
+checked_sum, checked_product = (
+    _checked("sum", "sadd_with_overflow"),
+    _checked("product", "smul_with_overflow"),
+)

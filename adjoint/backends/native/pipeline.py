@@ -1,0 +1,59 @@
+"""Numba's compiler, less the work that a kernel does not need. None of this changes what a kernel computes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numba.core import compiler
+
+NEEDLESS_PASSES = """
+    WithLifting InlineClosureLikes MakeFunctionToJitFunction InlineInlinables InlineOverloads
+    FindLiterallyCalls LiteralUnroll ReconstructSSA LiteralPropagationSubPipelinePass
+    RewriteDynamicRaises PreLowerStripPhis
+""".split()
+"""They are for what kernels never have: a variable, say, keeps one type."""
+_signatures: dict[Any, Any] = {}
+
+
+class RememberingContext:
+    """Numba's typing context, which by itself would try every overload again for each `+` in each round."""
+
+    def __init__(self, context: Any) -> None:
+        self.context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.context, name)
+
+    def resolve_function_type(self, function: Any, args: Any, keywords: Any) -> Any:
+        key = function, *args, *dict(keywords).items()
+        if _signatures.get(key) is None:
+            _signatures[key] = self.context.resolve_function_type(function, args, keywords)
+        return _signatures[key]
+
+
+def _library(state: Any) -> Any:
+    library = state.targetctx.codegen().create_library(state.func_id.func_qualname)
+    library.enable_object_caching()
+    library._optimize_functions = _skip_wrapper
+    return library
+
+
+def _skip_wrapper(module: Any) -> None:
+    """Replaces the passes over each function, which those over the whole module repeat anyway.
+
+    The wrapper that unpacks the arguments is half of the code and none of the time, so it is left as it is.
+    """
+    for function in module.functions if module.name == "wrapper" else ():
+        if not function.is_declaration:
+            function.add_function_attribute("noinline")
+            function.add_function_attribute("optnone")
+
+
+class Pipeline(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        state = self.state
+        state.typingctx, state.library = RememberingContext(state.typingctx), _library(state)
+        manager = compiler.DefaultPassBuilder.define_nopython_pipeline(state)
+        manager.passes = [entry for entry in manager.passes if entry[0].__name__ not in NEEDLESS_PASSES]
+        manager.finalize()
+        return [manager]
