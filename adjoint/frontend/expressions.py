@@ -204,10 +204,19 @@ class Expressions:
             return Const(-operand.value)
         return self.call(operator_for(node.op), operand)
 
-    def expr_BoolOp(self, node: Any) -> Atom:
+    def condition(self, node: Any) -> Atom:
+        """Only its truth matters, so in `stack and stack[-1] < x` a list need not join a boolean."""
+
+        def operand(part: Any) -> Atom:
+            is_stored = isinstance(part, (gast.Name, gast.Attribute, gast.Subscript))
+            return self.call(bool, self.expr(part)) if is_stored else self.condition(part)
+
+        return self.expr_BoolOp(node, operand) if isinstance(node, gast.BoolOp) else self.expr(node)
+
+    def expr_BoolOp(self, node: Any, operand: Callable[[Any], Atom] | None = None) -> Atom:
         def rest(values: list[Any]) -> Atom:
             if len(values) == 1:
-                return self.expr(values[0])
+                return (operand or self.expr)(values[0])
             half = len(values) // 2  # a long chain then nests only as deep as its logarithm
             first = rest(values[:half])
             arms = [lambda: rest(values[half:]), lambda: first]
@@ -221,12 +230,12 @@ class Expressions:
             arms.append(arms[-1].orelse)
         if len(arms) <= LONGEST_NESTED_CHAIN:
             return self.choose(
-                self.expr(node.test), lambda: self.expr(node.body), lambda: self.expr(node.orelse)
+                self.condition(node.test), lambda: self.expr(node.body), lambda: self.expr(node.orelse)
             )
         chosen, taken = Local("chosen", is_temporary=True), Local("taken", True)
         self.store(taken, FALSE)
         for arm in arms:
-            with self.when(self.load(taken), False), self.when(self.expr(arm.test)):
+            with self.when(self.load(taken), False), self.when(self.condition(arm.test)):
                 self.store(taken, TRUE)
                 self.store(chosen, self.expr(arm.body))
         with self.when(self.load(taken), False):
@@ -334,7 +343,7 @@ class Expressions:
 
         def filtered(conditions: list[Any]) -> None:
             if conditions:
-                with self.when(self.expr(conditions[0])):
+                with self.when(self.condition(conditions[0])):
                     filtered(conditions[1:])
             elif len(generators) > 1:
                 self.loops(generators[1:], self.call(iter, self.expr(generators[1].iter)), innermost)

@@ -130,7 +130,7 @@ class Statements(Expressions):
         return block
 
     def branch(self, test: Any, then: list[Any], orelse: list[Any]) -> None:
-        cond = self.expr(test)
+        cond = self.condition(test)
         self.stmts.append(If([], cond, self.nested(then), self.nested(orelse), self.where))
 
     def stmt_If(self, node: Any) -> None:
@@ -140,7 +140,7 @@ class Statements(Expressions):
         if len(arms) <= MOST_NESTING:
             self.branch(node.test, node.body, node.orelse)
         else:
-            cases = [(arm, partial(self.expr, arm.test), arm.body) for arm in arms]
+            cases = [(arm, partial(self.condition, arm.test), arm.body) for arm in arms]
             self.first_of([*cases, (node, lambda: TRUE, arms[-1].orelse)])
 
     def stmt_Match(self, node: Any) -> None:
@@ -192,7 +192,7 @@ class Statements(Expressions):
     def stmt_While(self, node: Any) -> None:
         loop = Loop([], [], [], Block(), where=self.where)
         with self.block() as loop.test:
-            loop.test.outs = [self.expr(node.test)]
+            loop.test.outs = [self.condition(node.test)]
         self.loop(node, loop, lambda: self.statements(node.body))
 
     def leave(self, flags: LoopFlags) -> None:

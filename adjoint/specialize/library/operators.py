@@ -160,7 +160,7 @@ def truth(s: Specialiser, f: Any, x: Value) -> Value:
     if f is operator.not_:
         return s.negate(x)
     cond = s.truth(x)
-    return cond if isinstance(cond, Const) else s.emit(bool, [cond], BOOL)
+    return cond if isinstance(cond, Const) or cond.kind == BOOL else s.emit(bool, [cond], BOOL)
 
 
 @handles(operator.is_, operator.is_not)
