@@ -235,6 +235,7 @@ def test_a_kernel_that_gives_up_keeps_no_reference_to_its_arguments():
 
     df, x = grad(f, backend="numba"), np.ones(3)
     df(x, 2)
+    gc.collect()
     before = sys.getrefcount(x)
     with contextlib.suppress(IndexError):
         df(x, 3)

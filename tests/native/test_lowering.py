@@ -79,7 +79,31 @@ def single_precision(x, n):
     return np.mean(np.abs(y * np.complex64(1 + 1j)))
 
 
+def strides(x, n):
+    total = 0.0
+    for k in range(3 * n):
+        total += np.sum(x[:: k + 1] ** 2) * np.sum(x[4 :: -k - 1]) + np.sum(x[np.arange(1, 6, k + 1)])
+    return total
+
+
+def shifts(x, n):
+    total = 0.0
+    for k in range(30 * n):
+        total += x[(-12345 >> k) % 6] * x[(k >> 64) + (k << 40) % 5] * x[(k << 55) >> 59]
+    return total
+
+
+def monotonic_stack(x, n):
+    stack, total = [x[0]], 0.0
+    for k in range(4 * n):
+        while stack and stack[-1] < x[k % 6]:
+            total += stack.pop() * k
+        stack.append(x[k % 6])
+    return total
+
+
 CASES = [(views, A), (reductions, A), (gathers, X), (systems, A), (lists, X), (growing, X), (leapfrog, A)]
+CASES += [(strides, X), (shifts, X), (monotonic_stack, X)]
 
 
 @pytest.mark.parametrize(("f", "x"), [*CASES, (batches, X), (single_precision, X.astype(np.float32))])
@@ -137,6 +161,17 @@ def test_sin_and_cos_are_accurate_for_small_and_for_huge_angles():
     for x in (moderate, moderate * 1e12):
         for got, wanted in zip(jvp(f, (x, 1), (x, None), backend="numba")[0], f(x, 1)):
             assert_allclose(got, wanted, 1e-15)
+
+
+def test_a_step_of_an_unexpected_sign_is_left_to_numpy():
+    def f(x, step):
+        total = 0.0
+        for k in range(12):
+            total += x[::step][0] * k
+        return total
+
+    with pytest.warns(RuntimeWarning, match="the step of a slice"):
+        assert_allclose(value_and_grad(f, backend="numba")(X, -2)[1], [0, 0, 0, 0, 0, 66])
 
 
 def test_a_compensated_sum_is_not_reordered():

@@ -135,18 +135,17 @@ def dividing(symbol: str) -> Rule:
 
 def power(b: Builder, dtype: np.dtype[Any], x: Any, y: Any) -> Any:
     exponent: Any = y.value if isinstance(y, Literal) else getattr(y, "constant", None)
+    if dtype == INT and exponent is not None and exponent >= 0 and x.constant is not None:
+        if abs(whole := x.constant ** min(exponent, 64 + exponent % 2)) >= 2**63:
+            raise Unsupported("an integer does not fit in 64 bits")
+        return ONE * whole
     if exponent in range(0 if dtype == INT else -MOST_PRODUCTS, MOST_PRODUCTS + 1):
-        whole, result = int(exponent.real), None
-        for bit in f"{abs(whole):b}" if whole else ():
-            result = (
-                x
-                if result is None
-                else multiply(b, dtype, result, result)
-                if bit == "0"
-                else (multiply(b, dtype, multiply(b, dtype, result, result), x))
-            )
-        one = literal(1, dtype)
-        return one if result is None else b.let(dtype, "{} / {}", one, result) if whole < 0 else result
+        whole, one = int(exponent.real), literal(1, dtype)
+        result = x if whole else one
+        for bit in f"{abs(whole):b}"[1:]:
+            result = multiply(b, dtype, result, result)
+            result = multiply(b, dtype, result, x) if bit == "1" else result
+        return b.let(dtype, "{} / {}", one, result) if whole < 0 else result
     if dtype == INT:
         b.ensure(b.let(BOOL, "({1} >= 0) & (abs(float({0})) ** {1} < 9e18)", x, y), "check_size")
     elif dtype.kind == "f" and exponent is not None and abs(exponent) < MOST_PRODUCTS and exponent % 1 == 0.5:
@@ -154,6 +153,14 @@ def power(b: Builder, dtype: np.dtype[Any], x: Any, y: Any) -> Any:
         result = multiply(b, dtype, whole, b.let(dtype, "math.sqrt({})", x))
         return result if exponent > 0 else b.let(dtype, "{} / {}", literal(1, dtype), result)
     return b.let(dtype, "{} ** {}", x, y)
+
+
+def shift_right(b: Builder, dtype: np.dtype[Any], x: Any, y: Any) -> Any:
+    if y.constant in range(63):
+        return dividing("//")(b, dtype, x, ONE * 2**y.constant)
+    if not is_nonnegative(y):
+        b.ensure(b.let(BOOL, "{} >= 0", y))
+    return b.let(INT, "{} >> min({}, 63)", x, y)  # the processor would take the count modulo 64
 
 
 def real_power(b: Builder, dtype: np.dtype[Any], x: Any, y: Any) -> Any:
@@ -265,7 +272,7 @@ define([operator.or_, np.bitwise_or], "{} | {}", "bi")
 define([operator.xor, np.bitwise_xor], "{} ^ {}", "bi")
 define([operator.invert, np.invert], lambda b, t, x: -x - 1 if t == INT else b.let(t, "not {}", x), "bi")
 define(operator.lshift, lambda b, t, x, y: multiply(b, t, x, power(b, t, ONE * 2, y)), "i")
-define(operator.rshift, lambda b, t, x, y: dividing("//")(b, t, x, power(b, t, ONE * 2, y)), "i")
+define(operator.rshift, shift_right, "i")
 for _name in ("exp", "log", "tanh"):
     define(getattr(np, _name), vectorised(_name), "f" if _name == "tanh" else "fc")
 for _name in ("floor", "ceil", "trunc"):

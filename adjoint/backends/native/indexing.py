@@ -29,27 +29,32 @@ def position(b: Builder, index: Poly, length: Poly) -> Poly:
     return b.let(INT, "checked_index({}, {})", index, length, fails=True)
 
 
-def count_of(b: Builder, start: Poly, stop: Poly, step: int) -> Poly:
+def count_of(b: Builder, start: Poly, stop: Poly, step: Poly) -> Poly:
     """`len(range(start, stop, step))`."""
-    distance, step = b.resolve(stop - start) * (1 if step > 0 else -1), abs(step)
+    if not step.constant:
+        b.ensure(b.let(BOOL, "{} != 0", step))
+        return b.length("max(-({} // {}), 0)", start - stop, step)
+    distance, size = b.resolve(stop - start) * (1 if step.offset > 0 else -1), abs(step.offset)
     if distance.constant is not None:
-        return poly(len(range(0, distance.offset, step)))
-    if step == 1:
+        return poly(len(range(0, distance.offset, size)))
+    if size == 1:
         return distance if is_nonnegative(distance) else b.length("max({}, 0)", distance)
-    return b.length(f"max({{}} // {step}, 0)", distance + step - 1)
+    return b.length(f"max({{}} // {size}, 0)", distance + size - 1)
 
 
-def _bounds(call: Call, part: slice, length: Poly) -> tuple[Poly, Poly, int]:
+def _bounds(call: Call, part: slice, length: Poly) -> tuple[Poly, Poly, Poly]:
     """The first index of a slice, its length and its step."""
-    b, step = call.b, 1 if part.step is None else static(part.step)
-    if not step:
+    b, step = call.b, ONE if part.step is None else call.integer(part.step)
+    if step == 0:
         raise Unsupported("a slice has a step of zero")
+    sign = -1 if all(factor < 0 for factor in step.terms.values()) else 1
+    b.require(step * sign - 1, "check_step")
     given = [None if x is None else call.integer(x) for x in (part.start, part.stop)]
-    if length.constant is not None and all(x is None or x.constant is not None for x in given):
-        taken = range(length.offset)[slice(static(given[0]), static(given[1]), step)]
+    if all(x is None or x.constant is not None for x in (length, step, *given)):
+        taken = range(length.offset)[slice(*static((*given, step)))]
         return poly(taken.start), poly(len(taken)), step
-    low, high = (ZERO, length) if step > 0 else (-ONE, length - 1)
-    ends = (low, high) if step > 0 else (high, low)
+    low, high = (ZERO, length) if sign > 0 else (-ONE, length - 1)
+    ends = (low, high) if sign > 0 else (high, low)
     width = None if given[0] is None or given[1] is None else given[1] - given[0]
     # The last of a series of batches is often cut short, so that is not guessed to be within bounds.
     is_batch = width is not None and width.constant is None and any(n.scope.depth for n in given[0].names)  # type: ignore[union-attr]
@@ -71,7 +76,7 @@ def _bounds(call: Call, part: slice, length: Poly) -> tuple[Poly, Poly, int]:
         return x
 
     start, stop = map(bound, given, ends)
-    if guesses and abs(step) == 1:
+    if guesses and step == sign:
         b.require((stop - start) * step, GUESS)
         return start, (stop - start) * step, step
     return start, count_of(b, start, stop, step), step

@@ -236,7 +236,9 @@ class Kernel:
             except (ValueError, NumbaError) as error:
                 if is_strict() and isinstance(error, NumbaError):
                     raise AssertionError("Numba rejected a kernel") from error
-                self.variants[key] = ValueError(str(error).strip().partition("\n")[0])
+                cause = str(error).strip().partition("\n")[0]
+                is_obscure = "nopython" in cause
+                self.variants[key] = ValueError("Numba cannot compile its kernel" if is_obscure else cause)
         if isinstance(found := self.variants[key], Exception):
             raise ValueError(*found.args)
         return found

@@ -268,7 +268,7 @@ def _diff(call: Call, a: Any, n: Any = 1, axis: Any = -1) -> Array:
         if b.guesses:
             b.require(count := a.dims[k] - 1, "check_guess")
         else:
-            count = count_of(b, ONE, a.dims[k], 1)
+            count = count_of(b, ONE, a.dims[k], ONE)
         sides = window(a, k, ONE, count), window(a, k, ZERO, count)
         a = b.map(call.dtype, lambda x, y: b.let(call.dtype, "{} - {}", x, y), *sides)
     return a

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
-from adjoint.backends.native.builder import GUESS, VALUE, Dims, Scope, dims_of, literal
+from adjoint.backends.native.builder import GUESS, Dims, Scope, dims_of, literal
 from adjoint.backends.native.code import (
     Array,
     Assign,
@@ -234,12 +234,7 @@ class Regions(Operations):
             return start, stop, lambda i: i, loop.backwards
         if step == -1:
             return stop + 1, start + 1, lambda i: i, not loop.backwards
-        if step.constant:
-            count = count_of(b, start, stop, step.offset)
-        else:
-            b.ensure(b.let(BOOL, "{} != 0", step), VALUE)
-            count = b.length("max(-({} // {}), 0)", start - stop, step)
-        return ZERO, count, lambda i: start + step * i, loop.backwards
+        return ZERO, count_of(b, start, stop, step), lambda i: start + step * i, loop.backwards
 
     def cycles(self, loop: Loop, inits: list[Any]) -> dict[Var, list[Array]]:
         """The arrays that only trade places, as in `u, old = old, u`, each with all of its cycle."""

@@ -150,9 +150,7 @@ def _asarray(call: Call, a: Any, dtype: Any = None, *, order: Any = None) -> Any
 
 @lowers(np.arange)
 def _arange(call: Call, first: Any, second: Any = None, step: Any = ONE, dtype: Any = None) -> Array:
-    start, stop = map(call.integer, (ZERO, first) if second is None else (first, second))
-    if not (step := static(call.integer(step))):
-        raise Unsupported("a range has a step of zero")
+    start, stop, step = call.shape((ZERO, first, step) if second is None else (first, second, step))
     return call.b.build([count_of(call.b, start, stop, step)], call.dtype, lambda i: start + i[0] * step)
 
 

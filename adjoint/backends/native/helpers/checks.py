@@ -54,6 +54,7 @@ def _check(name: str, error: type[Exception], message: str) -> Any:
 check_index = _check("index", IndexError, "an index is out of bounds")
 check_shape = _check("shape", Mismatch, "lengths differ, or an axis of length 1 is broadcast")
 check_value = _check("value", ValueError, "a value is out of range, or the function raises")
+check_step = _check("step", ValueError, "the step of a slice has an unexpected sign")
 check_size = _check("size", OverflowError, "an integer outgrows 64 bits")
 check_even = _check("even", ValueError, "the arrays in a list differ in shape")
 check_small = _check("small", ValueError, "its matrices are large enough for LAPACK or BLAS")
