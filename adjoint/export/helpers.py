@@ -54,6 +54,15 @@ def definitions(module: ModuleType) -> dict[str, ast.stmt]:
     return {name: stmt for stmt in _parsed(module)[1] for name in names_bound_by(stmt)}
 
 
+def origin_of(module: ModuleType, name: str) -> ModuleType:
+    """The module of ours that this one imports the name from, or else this one."""
+    for stmt in _parsed(module)[1]:
+        if isinstance(stmt, ast.ImportFrom) and is_ours(home := stmt.module or ""):
+            if any(alias.name == name and not alias.asname for alias in stmt.names):
+                return sys.modules[home]
+    return module
+
+
 def registrations(module: ModuleType, definition: ast.stmt) -> Iterator[ast.stmt]:
     """The statements that tell a library about a class, as Numba's `register_model` does."""
     for stmt in _parsed(module)[1] if isinstance(definition, ast.ClassDef) else ():

@@ -242,6 +242,9 @@ class Linker:
 
     def _resolve(self, module: types.ModuleType, name: str, local: frozenset[str]) -> str:
         value = vars(module)[name]
+        if not hasattr(value, "__name__") and not isinstance(value, (int, float, str)):
+            origin = helpers.origin_of(module, name)  # such a constant does not say where it is defined
+            module = origin if _stands_alone(origin.__name__, value) else module
         is_own = name in helpers.definitions(module) and id(value) not in self.stand_ins
         return self._visible(self._carry(module, name) if is_own else self.spell(value), name, local)
 
