@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import operator
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
-from adjoint.analysis.activity import reachable
+from adjoint.analysis.activity import joins, reachable
 from adjoint.analysis.aliasing import Aliasing, has_memory
 from adjoint.ir import ops
 from adjoint.ir.kinds import Seq
@@ -24,10 +27,11 @@ from adjoint.ir.nodes import (
     blocks_of,
     map_exits,
     map_operands,
+    operands_of,
     variables,
     walk,
 )
-from adjoint.runtime import arrays, products
+from adjoint.runtime import arrays, language, products
 
 COMMUTATIVE = (operator.add, operator.mul, products.times)
 NEVER_MERGED = (ops.begin, ops.keep, ops.bind, arrays.own)
@@ -56,6 +60,7 @@ def merge_common(function: Function) -> None:
     distinct = needing_own_memory(function)
     replacements: dict[Var, Atom] = {}
     known: dict[Any, Op] = {}
+    computed_with = functools.cache(lambda: _computed_with(function.body))
 
     def change(var: Var) -> Atom:
         return replacements.get(var, var)
@@ -65,11 +70,11 @@ def merge_common(function: Function) -> None:
         for stmt in block.stmts:
             map_operands(stmt, change)
             if not isinstance(stmt, Op):
-                _forward_unchanged(stmt, replacements)
+                _forward_unchanged(stmt, replacements, computed_with)
                 for inner in blocks_of(stmt):
                     visit(inner, stmt)
                 if isinstance(stmt, If):
-                    _forward_unchanged(stmt, replacements)
+                    _forward_unchanged(stmt, replacements, computed_with)
             elif (key := _signature(stmt)) is not None and distinct.isdisjoint(stmt.results):
                 if (earlier := known.get(key)) is not None:
                     earlier.derived &= stmt.derived
@@ -107,7 +112,9 @@ def _signature(op: Op) -> Any:
     return id(op.fn), *args, *((name, _key(arg)) for name, arg in op.kwargs.items())
 
 
-def _forward_unchanged(stmt: Stmt, replacements: dict[Var, Atom]) -> None:
+def _forward_unchanged(
+    stmt: Stmt, replacements: dict[Var, Atom], computed_with: Callable[[], set[Var]]
+) -> None:
     if isinstance(stmt, Loop):
         for param, init, out, result in zip(stmt.params, stmt.inits, stmt.body.outs, stmt.results):
             if out is param and not has_memory(param):
@@ -117,7 +124,21 @@ def _forward_unchanged(stmt: Stmt, replacements: dict[Var, Atom]) -> None:
             if _key(a) == _key(b) and not has_memory(result):
                 replacements[result] = replacements.get(a, a) if isinstance(a, Var) else a
             elif (_key(a), _key(b)) == (_key(Const(True)), _key(Const(False))) and _is_bool(stmt.cond):
-                replacements[result] = stmt.cond
+                # NumPy's bool tests like Python's, but adds differently.
+                if getattr(stmt.cond.kind, "types", None) == {bool} or result not in computed_with():
+                    replacements[result] = stmt.cond
+
+
+def _computed_with(body: Block) -> set[Var]:
+    """The variables that are used for more than their truth."""
+    found = variables(body.outs)
+    sources: dict[Var, list[Var]] = defaultdict(list)
+    for stmt in walk(body):
+        if isinstance(stmt, Op) and stmt.fn not in (operator.not_, language.check_bound):
+            found += variables(operands_of(stmt))
+        for source, target in joins(stmt):
+            sources[target] += variables([source])
+    return reachable(found, sources)
 
 
 def _is_bool(atom: Atom) -> bool:
