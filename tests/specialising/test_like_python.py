@@ -27,9 +27,6 @@ class Thing:
     def __init__(self, **attributes):
         vars(self).update(attributes)
 
-    def __eq__(self, other):
-        return vars(self) == vars(other)
-
     def __repr__(self):
         return repr(vars(self))
 
@@ -109,7 +106,156 @@ def finally_after_a_certain_error(x):
     return np.sum(x) * log[-1]
 
 
+@program(0.0)
+def class_of_a_caught_exception(x, gap):
+    try:
+        rate = 1.0 / gap
+    except Exception as error:
+        rate = 2.0 if isinstance(error, ZeroDivisionError) else 3.0
+    return np.sum(x) * rate
+
+
+@program(2.0)
+def array_attribute_of_a_python_float(x, weight):
+    try:
+        count = weight.size
+    except AttributeError:
+        count = 7
+    return np.sum(x) * count
+
+
+@program(2.0)
+def write_to_a_reshaped_array_inside_try(x, gap):
+    a = np.outer(x, x)
+    try:
+        flat = a.reshape(-1)
+        flat += 1.0
+        total = np.sum(flat * flat) * (1.0 / gap)
+    except ValueError:
+        total = 0.0
+    return total
+
+
+@program(2.0)
+def write_to_a_raveled_array_before_a_caught_error(x, gap):
+    a = np.outer(x, x)
+    try:
+        a.ravel()[0] = 5.0
+        total = 1.0 / (gap - 2.0)
+    except ZeroDivisionError:
+        total = 0.0
+    return total + np.sum(a * a)
+
+
+@program(2.0)
+def unused_subscript_inside_try(x, gap):
+    try:
+        x[9]
+        return x[0]
+    except IndexError:
+        return x[1] * gap
+
+
+@program([1.0, 2.0])
+def chosen_array_written_inside_try(x, gaps):
+    a, b = x * 1.0, x * 2.0
+    try:
+        c = a if x[0] > 0 else b
+        c *= 3.0
+        return np.sum(c * c) / gaps[1]
+    except IndexError:
+        return x[0]
+
+
+@program()
+def generator_closed_inside_finally(x):
+    log = [1.0]
+
+    def items():
+        try:
+            yield x[0]
+            yield x[1]
+        finally:
+            log[0] = 2.0
+
+    for v in items():  # noqa: B007
+        break
+    return v * log[0]
+
+
+@program()
+def with_inside_a_generator_that_is_left(x):
+    def items():
+        with np.errstate(all="ignore"):
+            yield from x
+
+    return next(v for v in items() if v < 0) ** 2
+
+
 # Iterators
+
+
+class Countdown:
+    def __init__(self, n):
+        self.n = n
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        self.n -= 1
+        if self.n < 0:
+            raise StopIteration
+        return self.n
+
+
+@program()
+def object_that_is_its_own_iterator(x):
+    return sum(x[k] ** 2 for k in Countdown(3))
+
+
+@program()
+def largest_of_a_shared_iterator(x):
+    items = iter([x[0], x[1], x[2]])
+    return max(items) * max(items, default=2.0)
+
+
+@program()
+def unpacked_in_pairs(x):
+    return sum(a * b for a, b in zip(*[iter(x[:4])] * 2))
+
+
+@program()
+def columns_as_an_index(x):
+    rows, columns = zip(*[(k, 1) for k in range(len(x)) if x[k] > 0.5])
+    return np.sum(np.outer(x, x)[rows]) + len(columns)
+
+
+def columns_as_numbers(x):
+    us, vs = zip(*[(v, v * v) for v in x if v > 0])
+    return (
+        np.sum(us) * np.mean(vs)
+        + np.dot(us, vs)
+        + np.std(np.array(us))
+        + max(vs)
+        + us[-1]
+        + np.sum(np.stack(vs[1:]))
+    )
+
+
+def test_columns_of_unknown_length_stay_specialised():
+    assert check(columns_as_numbers, X, second=True).latest.reason is None
+
+
+@program()
+def items_of_an_array_that_is_written_ahead(x):
+    y, total = x * 1.0, 0.0
+    for k, v in enumerate(sorted(y)):
+        y[-k] = v
+        total += v * y[0]
+    for k, v in enumerate(list(y)):
+        y[(k + 1) % 5] = v * v
+    return total + np.sum(y)
 
 
 @program()
@@ -229,6 +375,52 @@ def row_plus_a_matrix_of_one_row(x):
 
 
 # Questions about values
+
+
+class Label:
+    level = 0
+
+    def __str__(self):
+        return "#" * self.level
+
+
+LABEL = Label()
+
+
+@program()
+def text_of_an_object_that_changes(x):
+    LABEL.level = 1
+    before = f"{LABEL}"
+    LABEL.level = 3
+    return np.sum(x) * (len(f"{LABEL}") - len(before))
+
+
+@program([1.0, 2.0])
+def list_compared_before_it_grows(x, ys):
+    mine = [1.0]
+    for _ in range(len(ys) * 20):
+        mine.append(2.0)
+    same = mine[:2] == ys
+    return np.sum(x) * (2.0 if same else 3.0)
+
+
+@program()
+def list_of_arrays_that_holds_the_item(x):
+    a, b = x * 2.0, x * 3.0
+    return np.sum(a * b) * (1 + [a, b].index(a) + (a in [a, b]))
+
+
+@program(np.arange(3))
+def sum_of_booleans(x, ks):
+    return np.sum(x) * (any([ks[1] > 0]) + (True if ks[2] > 0 else False))
+
+
+@program(np.ones(5))
+def truth_that_is_kept(x, mask):
+    flag = mask[:1] * 1.0
+    found = any([flag])
+    chosen = flag or 2.0
+    return np.sum(x * chosen) * found
 
 
 @program(datetime.timedelta(0))

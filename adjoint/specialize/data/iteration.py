@@ -109,6 +109,8 @@ class Iteration(Attributes):
                 span=x,
             )
         if (method := self.named_method(x, "__iter__")) is not None:
+            if self.named_method(x, "__next__") is not None:
+                self.give_up("an object is its own iterator")
             return self.iterator(self.call(method, [], {}))
         if isinstance(x, Const) and isinstance(x.value, str) and len(x.value) <= LONGEST_UNROLLED:
             return self.fixed([*map(Const, x.value)])

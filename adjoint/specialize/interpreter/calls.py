@@ -35,6 +35,7 @@ The key `("scipy.sparse", "method")` is for all the methods of that package's cl
 """
 
 TAKE_LISTS = (np.array, np.asarray, np.asanyarray)
+ARRAY_LIKE = (list, tuple, range, prelude.stand_ins.StandIn)
 CERTAIN_VIEWS = (np.transpose, np.swapaxes)
 PURE_MODULES = ("numpy.polynomial.", "scipy.special.", "scipy.signal.", "scipy.integrate._quadrature")
 FOLDED_RESULTS = (bool, int, float, complex, str, np.generic, np.dtype, np.finfo, np.iinfo)
@@ -204,7 +205,7 @@ class Specialiser(Effects):
             args, kwargs = rule.by_position(args, kwargs)
             takes_arrays = f not in TAKE_LISTS and not self.are_fixed(args[: len(rule.formulas)])
             for k, x in enumerate(args[: len(rule.formulas)] if takes_arrays else ()):
-                if not rule.sequence and issubclass(self.class_of(x) or object, (list, tuple, range)):
+                if not rule.sequence and issubclass(self.class_of(x) or object, ARRAY_LIKE):
                     args[k] = self.wrap(self.numeric(x))
                 elif rule.sequence and (items := self.items(x)) is not None:
                     args[k] = Pack(list, tuple(self.wrap(self.numeric(item)) for item in items))

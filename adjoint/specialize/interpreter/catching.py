@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.analysis.aliasing import Aliasing
 from adjoint.ir import ops
 from adjoint.ir.kinds import BOOL, INT, Other
-from adjoint.ir.nodes import Block, Const, Effect, Handler, Op, Stmt, Try, walk
+from adjoint.ir.nodes import Block, Const, Effect, Function, Handler, Op, Stmt, Try, walk
 from adjoint.runtime import language
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.core.values import CONFLICT, Array, Box, Unreachable, Value, lift
@@ -43,6 +44,13 @@ class Catching(Interpreter):
         self.trials = 0
         self.tried: set[Op] = set()
         """The operations that are opaque only because they belong to a trial."""
+
+    def get_attribute(self, x: Value, name: str) -> Value:
+        """Elsewhere a Python number passes for an array, but a `try` may be there to tell them apart."""
+        kind = self.number_kind(x) if self.trials and not self.in_rule else None
+        if kind is not None and not kind.array and not all(hasattr(cls, name) for cls in kind.types):
+            self.give_up(f"the attribute {name!r} may be missing")
+        return super().get_attribute(x, name)
 
     def guarded(self, frame: Frame, stmt: Try) -> None:
         try:
@@ -97,7 +105,7 @@ class Catching(Interpreter):
         self.tried.add(self.defs[chosen])
 
         def recover(k: int) -> None:
-            error = self.emit(getattr, [manager, Const("error")], Other(BaseException, True), derived=True)
+            error = self.emit(getattr, [manager, Const("error")], Other(varied=True), derived=True)
             self.handle_error(frame, stmt.handlers[k], error, spoilt)
 
         def dispatch(k: int) -> None:
@@ -143,6 +151,8 @@ class Catching(Interpreter):
         self.undo(began)
         if any(isinstance(box, Array) or box.cls is list or box.is_outside for box in changed):
             self.give_up("an exception may be caught after a write")
+        if writes_through_a_view(trial.stmts[:count]):
+            self.give_up("an exception may be caught after a write")
         for op in operations(trial.stmts[:count]):
             if not is_repeatable(op) and op not in self.tried:
                 self.give_up("an exception may be caught after something has been printed, drawn or changed")
@@ -151,6 +161,15 @@ class Catching(Interpreter):
                 op.effect = Effect.OPAQUE
                 self.tried.add(op)
         return trial.stmts[:count], changed
+
+
+def writes_through_a_view(trial: list[Stmt]) -> bool:
+    """An array that a trial has made by reshaping may not be its own."""
+    found = operations(trial)
+    if not any(op.effect is Effect.WRITE for op in found):
+        return False
+    consumed = Aliasing(Function("", [], Block(trial)), set(), set()).consumed
+    return any(op.effect is Effect.VIEW and not consumed.isdisjoint(op.results) for op in found)
 
 
 def certain_error(trial: list[Stmt]) -> Any:

@@ -71,7 +71,9 @@ def columns_of(s: Specialiser, pairs: Box) -> Indexed:
     """`zip(*pairs)`, which gives nothing if there are no pairs."""
     columns = [Box(column, list, frozen=True) for column in pairs.state.items[1:]]
     count = s.choose(s.truth(pairs), Const(len(columns)), Const(0))
-    return Indexed(count, lambda k: s.listed(columns[k.value]), len(columns))
+    return Indexed(
+        count, lambda k: s.defined(prelude.stand_ins.Tuple, s.listed(columns[k.value])), len(columns)
+    )
 
 
 @handles(functools.partial)
@@ -133,6 +135,8 @@ def import_name(s: Specialiser, f: Any, module: Value, package: Value, name: Val
 @handles(isinstance)
 def is_instance(s: Specialiser, f: Any, x: Value, classes: Value) -> Value:
     wanted = s.key(classes)
+    if s.class_of(x) is prelude.stand_ins.Tuple:
+        return Const(issubclass(tuple, wanted))
     if is_stand_in(x):
         s.give_up("the type of a container of the standard library is asked for")
     if isinstance(x, (Closure, Partial, Indexed, Generator)):

@@ -65,19 +65,25 @@ def without(items: Any, k: int) -> list[Any]:
     return [items[j] for j in range(len(items)) if j != k]
 
 
+def is_match(item: Any, wanted: Any) -> Any:
+    if isinstance(wanted, np.ndarray):  # a list would find it by its identity
+        decline("an array is searched for")
+    return item == wanted
+
+
 def index_of(items: Any, wanted: Any) -> int:
     for k, item in enumerate(items):
-        if item == wanted:
+        if is_match(item, wanted):
             return k
     raise ValueError("the item is not in the list")
 
 
 def count_of(items: Any, wanted: Any) -> int:
-    return sum(1 for item in items if item == wanted)
+    return sum(1 for item in items if is_match(item, wanted))
 
 
 def contains(items: Any, wanted: Any) -> bool:
-    return any(item == wanted for item in items)
+    return any(is_match(item, wanted) for item in items)
 
 
 def remove(items: Any, wanted: Any) -> None:

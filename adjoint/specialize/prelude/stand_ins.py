@@ -39,7 +39,7 @@ class Flat(StandIn):
 
 
 class Tuple(StandIn):
-    """A slice of a tuple, whose length is known only at run time."""
+    """A tuple whose length is known only at run time: a slice of another, or a column that `zip` gives."""
 
     def __init__(self, items: list[Any]) -> None:
         self.items = items
