@@ -287,3 +287,16 @@ def test_cholesky_needs_quadratic_memory():
     derivative, large = grad(cholesky), np.random.default_rng(1).uniform(-1, 1, (200, 200))
     assert peak(derivative, large) < 4.6 * peak(derivative, large[:100, :100].copy())
     assert is_vectorised(derivative)
+
+
+def test_unsigned_terms_are_subtracted_in_the_type_of_the_total():
+    def f(x, levels):
+        total, each = 0.0, np.zeros(len(x))
+        for i in range(len(x)):
+            total -= levels[i]
+            each[i] -= levels[i]
+        return total * (x @ each)
+
+    derivative, levels = grad(f), PICKS.astype(np.uint8)
+    assert_allclose(derivative(X, levels), float(levels.sum()) * levels)
+    assert is_vectorised(derivative)

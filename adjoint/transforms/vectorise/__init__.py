@@ -4,6 +4,6 @@
         if x[i] > 0:                     ->     taken = x[i] > 0
             total += np.log(x[i])               total = add_up(total, np.log(x[i][taken]))
 
-Begin with `loops`, which chooses them. `independence` says whether it may, `sizes` whether it pays and whether
-Python's integers fit in NumPy's, and `lanes` rewrites them.
+Begin with `loops`, which chooses them. `independence` and `arithmetic` say whether it may, and `sizes` whether
+it pays. `lanes` rewrites their control flow, and `operations` the rest.
 """

@@ -77,6 +77,10 @@ class Chain:
         return loop.results[k] if self.follow(loop.body, loop.params[k]) is loop.body.outs[k] else None
 
 
+Nest = dict[Loop, list[Chain]]
+"""A loop and the independent loops inside it, the outermost first."""
+
+
 def term_of(update: Op, versions: set[Var]) -> Atom:
     """What an update adds, subtracts or stores."""
     return update.args[0] if update.args[-1] in versions else update.args[-1]

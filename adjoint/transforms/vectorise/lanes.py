@@ -17,10 +17,9 @@ import numpy as np
 from adjoint.analysis import inference
 from adjoint.analysis.batches import is_mask, is_selection
 from adjoint.ir import ops
-from adjoint.ir.kinds import PYTHON_NUMBERS, Number, Seq, fresh_size, join, same_shape
+from adjoint.ir.kinds import Number, Seq, fresh_size, join, same_shape
 from adjoint.ir.nodes import (
     NONE,
-    WHOLE,
     Atom,
     Block,
     Const,
@@ -38,20 +37,15 @@ from adjoint.ir.nodes import (
 )
 from adjoint.optimize.dead_code import must_stay
 from adjoint.optimize.indices import range_of
-from adjoint.optimize.spelling import is_ordinary
-from adjoint.runtime import arrays, lanes, products
-from adjoint.transforms.batch import Batch
-from adjoint.transforms.vectorise.independence import ADDS, SUBTRACTS, Chain
-
-DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
-POWERS = (operator.pow, pow, products.real_power)
+from adjoint.runtime import arrays, lanes
+from adjoint.transforms.vectorise.independence import ADDS, Chain, Nest
+from adjoint.transforms.vectorise.operations import Operations
 
 
-class Lanes(Batch):
-    def __init__(self, nest: dict[Loop, list[Chain]], batched: set[Var]) -> None:
-        """`nest` holds the independent loops, the outermost first."""
+class Lanes(Operations):
+    def __init__(self, nest: Nest, batched: set[Var]) -> None:
         super().__init__(NONE)
-        self.nest, self.batched, self.nesting = nest, batched, 0
+        self.nest, self.batched = nest, batched
         self.root = next(iter(nest))
         self.shared = {version for chain in nest[self.root] for version in chain.versions}
         self.entries: dict[Var, Atom] = {
@@ -77,11 +71,6 @@ class Lanes(Batch):
         substitute(block, self.became)
         return block.stmts, block.outs
 
-    def emit_several(self, *args: Any, **kwargs: Any) -> list[Var]:
-        results = super().emit_several(*args, **kwargs)
-        self.stmts[-1].loops = max(self.nesting, 1)  # type: ignore[union-attr]
-        return results
-
     def map_statement(self, stmt: Stmt) -> None:
         is_shared = not self.shared.isdisjoint(stmt.results)
         if isinstance(stmt, Loop) and stmt in self.nest:
@@ -91,19 +80,18 @@ class Lanes(Batch):
         elif isinstance(stmt, If) and self.is_batched(stmt.cond) and (is_shared or not is_selection(stmt)):
             self.narrow(stmt)
         elif isinstance(stmt, Op) and is_shared:
-            self.update_shared(stmt)
+            self.receive(stmt.results[0], self.updated(stmt))
         else:
             super().map_statement(stmt)
 
-    # Changing the lanes
-
     def widen(self, loop: Loop) -> None:
+        """Runs a loop's body once, with a lane for each of its passes in each present lane."""
         start, stop, step = range_of(loop)  # type: ignore[misc]
         bounds = [*(self.stacked.get(x, x) for x in (start, stop)), *[Const(step)] * (step != 1)]
         kind, outer = Number(frozenset({np.int64}), (fresh_size(),), True), None
         own: dict[Var, Atom] = {}
         if loop is self.root:
-            counters = self.emit(np.arange, bounds[getattr(start, "value", 1) == 0 and step == 1 :], kind)
+            counters = self.emit(np.arange, list(loop.over.items), kind)  # type: ignore[union-attr]
         else:
             outer = self.emit(lanes.outer_passes, [self.count, *bounds], kind)
             counters = self.emit(lanes.inner_counters, [self.count, *bounds], kind)
@@ -198,8 +186,11 @@ class Lanes(Batch):
         unchanged: list[Atom],
         finish: Callable[[], list[Atom]],
     ) -> list[Atom]:
-        """Maps a block for `count` lanes, which `picks` chooses from the present ones."""
-        outer, is_safe = (self.count, self.stacked), self.needs_no_lanes(block)
+        """Maps a block for `count` lanes, which `picks` chooses from the present ones.
+
+        It gives what `finish` makes at the end of the block, or `unchanged` if there are no lanes.
+        """
+        outer, is_safe = (self.count, self.stacked), all(map(self.needs_no_lanes, block.stmts))
         given = [var for var in free_variables(block) if var in self.stacked]
         self.count, self.stacked = count, dict(own)
         for var in given:
@@ -217,24 +208,18 @@ class Lanes(Batch):
         self.stmts.append(If(results, count, block, Block([], list(unchanged)), self.where))
         return [*results]
 
-    def needs_no_lanes(self, block: Block) -> bool:
-        """Whether running it for no lanes at all could not raise."""
-        for op in block.stmts:
-            if isinstance(op, Op) and must_stay(op):
-                is_subscript = op.fn in ops.SUBSCRIPTS
-                parts = inference.parts_of(op.args[1]) if is_subscript else ()
-                values = [*op.args[2:], *op.results[: op.fn is operator.getitem]] if is_subscript else op.args
-                if not all(map(self.is_batched, parts)) or any(inference.shape_of(x) != () for x in values):
-                    return False
-                if not any(map(self.is_batched, op.args)):
-                    return False
-            elif (
-                not isinstance(op, Op)
-                and op not in self.nest
-                and not self.is_batched(getattr(op, "cond", NONE))
-            ):
+    def needs_no_lanes(self, stmt: Stmt) -> bool:
+        """Whether it could not raise if it were run for no lanes at all. If it could, a test goes around it."""
+        if not isinstance(stmt, Op):
+            return stmt in self.nest or (isinstance(stmt, If) and self.is_batched(stmt.cond))
+        if not must_stay(stmt):
+            return True
+        values = stmt.args
+        if stmt.fn in ops.SUBSCRIPTS:
+            if not all(map(self.is_batched, inference.parts_of(stmt.args[1]))):
                 return False
-        return True
+            values = stmt.args[2:] or [*stmt.results]
+        return any(map(self.is_batched, stmt.args)) and all(inference.shape_of(x) == () for x in values)
 
     def receive(self, result: Var, value: Atom) -> None:
         if result in self.batched:
@@ -242,92 +227,6 @@ class Lanes(Batch):
         else:
             self.became[result] = self.became.get(value, value)  # type: ignore[arg-type]
 
-    # Operations
-
-    def update_shared(self, op: Op) -> None:
-        target, term, kind = op.args[0], op.args[-1], op.results[0].kind
-        if op.fn is ops.append:
-            if not (isinstance(term.kind, Number) and term.kind.types.isdisjoint(PYTHON_NUMBERS)):
-                self.give_up("a list holds Python's numbers")
-            new: Atom = self.emit(list, [self.lifted(term)], kind)
-        elif op.fn in ops.SUBSCRIPTS and self.is_batched(op.args[1]):
-            new = self.scatter(op, target, op.args[1], term)
-        elif op.fn in ops.SUBSCRIPTS:
-            new = self.write(op.fn, target, op.args[1], self.apply(np.sum, self.lifted(term), Const(0)))
-        elif isinstance(kind, Number) and kind.array is False:
-            terms = self.lifted(term, replace(kind, shape=()) if is_mask(term) else None)
-            terms = self.apply(operator.neg, terms) if op.fn in SUBTRACTS else terms
-            new = self.emit(lanes.add_up, [target, terms], replace(kind, types=inference.element_types(kind)))
-            if kind.types <= PYTHON_NUMBERS:
-                new = self.emit({"i": int, "f": float, "c": complex}[kind.category], [new], kind)
-        else:
-            new = self.emit(op.fn, [target, self.apply(np.sum, self.lifted(term), Const(0))], kind, op.effect)
-        self.receive(op.results[0], new)
-
-    def scatter(self, op: Op, target: Atom, index: Atom, value: Atom) -> Var:
-        selected = inference.subscript(target.kind, index)  # type: ignore[arg-type]
-        if selected is None or selected.rank is None:
-            self.give_up("the rank of a write is unknown")
-        index, axis = self.index_of_lanes(index)
-        value = self.lifted(value, inference.length(None)) if is_mask(value) else value
-        stack = self.stacked.get(value, value) if isinstance(value, Var) else value
-        if axis or stack is not value or inference.shape_of(value) != ():
-            stack = self.lifted(value)
-            missing = selected.rank + 1 - self.rank(stack)
-            if missing < 0:
-                self.give_up("a value has more axes than its place")
-            stack = self.subscript(stack, pack(WHOLE, *[NONE] * missing)) if missing else stack
-            stack = self.apply(np.moveaxis, stack, Const(0), Const(axis)) if axis else stack
-        if op.fn is ops.set_item:
-            self.defs[new := self.write(ops.set_item, target, index, stack)].safe = True
-            return new
-        return self.write(
-            ops.add_at, target, index, self.apply(operator.neg, stack) if op.fn is ops.sub_item else stack
-        )
-
-    def index_of_lanes(self, index: Atom) -> tuple[Atom, int]:
-        """For an array that is the same in all lanes: the subscript, and where NumPy puts the lanes' axis."""
-        parts = inference.parts_of(index)
-        axis = next(k for k, part in enumerate(parts) if not inference.is_slice(part))
-        if any(map(self.is_batched, parts[:axis])) or (axis and not inference.is_integer(parts[axis])):
-            self.give_up("a slice differs between passes")
-        if axis and not inference.is_basic(index):
-            self.give_up("an array of indices follows a slice")
-        rest = inference.parts_of(self.index_for(pack(*parts[axis:]), False))
-        return (rest[0] if len(parts) == 1 else pack(*parts[:axis], *rest)), axis
-
-    def read_batch(self, x: Atom, index: Atom) -> Atom:
-        if x in self.stacked or not isinstance(x.kind, Number):
-            return super().read_batch(x, index)
-        index, axis = self.index_of_lanes(index)
-        found = self.subscript(x, index)
-        return self.apply(np.moveaxis, found, Const(axis), Const(0)) if axis else found
-
-    def at_once(self, op: Op) -> list[Atom]:
-        if op.fn in (np.dot, operator.matmul) and not op.kwargs and len(op.args) == 2:
-            if all(x in self.stacked and getattr(x.kind, "rank", None) == 1 for x in op.args):
-                kind = self.kind_for(op.results[0].kind)
-                return [self.emit(lanes.row_dots, [*map(self.lifted, op.args)], kind)]
-        return super().at_once(op)
-
-    def map_operation(self, op: Op) -> None:
-        super().map_operation(op)
-        if _raises_in_python(op):
-            args = [Const(op.fn), *(self.stacked.get(x, x) for x in (op.results[0], *op.args))]
-            self.emit_several(lanes.check_like_python, args, {}, [], Effect.OPAQUE)
-
-    def one_by_one(self, op: Op) -> None:
-        self.give_up("an operation would still need a loop")
-
 
 def _either(a: Atom, b: Atom) -> Var:
     return Var(join(a.kind, b.kind) or a.kind, getattr(a, "name", None))
-
-
-def _raises_in_python(op: Op) -> bool:
-    """Whether it raises where the same operation on arrays gives an infinity or NaN."""
-    if getattr(op.fn, "__module__", None) in ("math", "cmath"):
-        return getattr(op.results[0].kind, "category", None) in ("f", "c")
-    if op.fn not in (*DIVISIONS, *POWERS) or (op.fn in DIVISIONS and is_ordinary(op.args[1])):
-        return False
-    return all(isinstance(x.kind, Number) and x.kind.types <= PYTHON_NUMBERS for x in op.args)

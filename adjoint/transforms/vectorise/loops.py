@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from adjoint.analysis.aliasing import later_versions
-from adjoint.analysis.batches import batched_variables, controls, keeps_its_shape
+from adjoint.analysis.batches import batched_variables
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
 from adjoint.ir.cloning import Cloner
@@ -15,17 +13,13 @@ from adjoint.ir.kinds import Number, Seq
 from adjoint.ir.nodes import (
     Atom,
     Block,
-    Effect,
     Function,
     If,
     Loop,
     Op,
     Remark,
-    Stmt,
     Var,
     blocks_of,
-    bound_inside,
-    operands_of,
     pack,
     substitute,
     variables,
@@ -35,11 +29,12 @@ from adjoint.optimize.common import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.runtime.floats import traps_errors
 from adjoint.specialize.core.externals import Externals
-from adjoint.transforms.vectorise.independence import Chain, independent_chains, term_of
+from adjoint.transforms.vectorise.arithmetic import can_batch
+from adjoint.transforms.vectorise.independence import Chain, Nest, independent_chains
 from adjoint.transforms.vectorise.lanes import Lanes
 from adjoint.transforms.vectorise.sizes import (
     GIVEN_BITS,
-    MOST_BITS,
+    MOST_LANES,
     Estimate,
     Sizes,
     constant,
@@ -47,10 +42,7 @@ from adjoint.transforms.vectorise.sizes import (
     product,
 )
 
-MOST_LANES = 2**22
 UNKNOWN_PASSES = constant(8)
-NARROW = {np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.complex64)}
-Nest = dict[Loop, list[Chain]]
 
 
 def pays(depth: int, lanes: float, width: float, entries: float, integers: float) -> bool:
@@ -128,7 +120,7 @@ class Chooser:
         widths = [self.sizes.elements(var) for var in batched if isinstance(var.kind, Number)]
         self.sizes.assumed_small.clear()
         self.sizes.known_bits.clear()
-        if None in widths or not self.can_batch(nest, batched, shared):
+        if None in widths or not can_batch(nest, batched, self.sizes):
             return None
         depth, lanes = self.extent(Block([loop]), nest)
         facts = [
@@ -159,44 +151,7 @@ class Chooser:
                 found.append((depth, lanes))
         return max(depth for depth, _ in found), largest(lanes for _, lanes in found)
 
-    def can_batch(self, nest: Nest, batched: set[Var], shared: set[Var]) -> bool:
-        totals = {version for chains in nest.values() for chain in chains for version in chain.versions}
-        for stmt in walk(Block([next(iter(nest))])):
-            values = [*variables(operands_of(stmt)), *stmt.results]
-            if any(not NARROW.isdisjoint(getattr(var.kind, "dtypes", ())) for var in values):
-                return False  # a Python float among them would be rounded, or would widen them
-            if isinstance(stmt, Op):
-                if stmt.effect is Effect.OPAQUE or stmt.fn in (
-                    ops.custom,
-                    ops.detach,
-                    ops.graft,
-                    ops.tangent_of,
-                ):
-                    return False
-                if not batched.isdisjoint(stmt.results) and not keeps_its_shape(stmt, batched):
-                    return False
-            elif isinstance(stmt, Loop) and stmt not in nest and not batched.isdisjoint(controls(stmt)):
-                return False
-            if not all(self.sizes.bits(x) <= most for x, most in _integers(stmt, batched, totals)):
-                return False
-        return True
-
 
 def _own_variables(loop: Loop, chains: list[Chain], is_outermost: bool) -> list[Var]:
     carried = [] if is_outermost else [*loop.results, *(var for chain in chains for var in chain.versions)]
     return variables([loop.item or pack(), *carried])
-
-
-def _integers(stmt: Stmt, batched: set[Var], totals: set[Var]) -> Iterator[tuple[Atom, int]]:
-    """Those of Python's integers that a statement would put in an array, and how many bits each may have."""
-    is_operation = isinstance(stmt, Op) and stmt.fn not in ops.SUBSCRIPTS
-    if is_operation and not totals.isdisjoint(stmt.results) and _is_whole(stmt.results[0]):
-        yield term_of(stmt, totals), MOST_BITS - MOST_LANES.bit_length()  # type: ignore[arg-type]
-    from_integers = is_operation and all(map(_is_whole, operands_of(stmt)))
-    for var in batched.intersection([*stmt.results, *bound_inside(stmt)]) - totals:
-        if int in getattr(var.kind, "types", ()) and (from_integers or _is_whole(var)):
-            yield var, MOST_BITS
-
-
-def _is_whole(atom: Atom) -> bool:
-    return getattr(atom.kind, "category", None) in ("b", "i")

@@ -12,6 +12,7 @@ from adjoint.ir.kinds import Dim, Shape, Size
 from adjoint.ir.nodes import Atom, Block, Const, If, Loop, Op, Stmt, Var, bound_inside, variables, walk
 from adjoint.optimize.indices import Form, Indices, plus, range_of
 
+MOST_LANES = 2**22
 GIVEN_BITS, MOST_BITS = 24, 62
 """Of the integers that a call is given, where the guard checks them; and of any that an array may hold."""
 

@@ -1,0 +1,122 @@
+"""What an operation becomes in a vectorised loop, where that is not what `vmap` would make of it."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from adjoint.analysis import inference
+from adjoint.ir import ops
+from adjoint.ir.kinds import PYTHON_NUMBERS, Number, is_inexact
+from adjoint.ir.nodes import (
+    NONE,
+    WHOLE,
+    Atom,
+    Const,
+    Effect,
+    Op,
+    Var,
+    pack,
+)
+from adjoint.optimize.spelling import is_ordinary
+from adjoint.runtime import lanes, products
+from adjoint.transforms.batch import Batch
+from adjoint.transforms.vectorise.independence import SUBTRACTS
+
+DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
+POWERS = (operator.pow, pow, products.real_power)
+
+
+class Operations(Batch):
+    nesting = 0
+    """How many loops the present lanes stand for."""
+
+    def emit_several(self, *args: Any, **kwargs: Any) -> list[Var]:
+        results = super().emit_several(*args, **kwargs)
+        self.stmts[-1].loops = max(self.nesting, 1)  # type: ignore[union-attr]
+        return results
+
+    def updated(self, op: Op) -> Atom:
+        """A shared value, after every lane has done this to it."""
+        target, kind = op.args[0], op.results[0].kind
+        if op.fn is ops.append:
+            if not (isinstance(item := op.args[1].kind, Number) and item.types.isdisjoint(PYTHON_NUMBERS)):
+                self.give_up("a list holds Python's numbers")
+            return self.emit(list, [self.lifted(op.args[1])], kind)
+        term = op.args[-1].kind
+        assert isinstance(kind, Number) and isinstance(term, Number)
+        terms = self.lifted(op.args[-1], None if is_inexact(term) else replace(term, types=kind.types))
+        if op.fn in ops.SUBSCRIPTS and self.is_batched(op.args[1]):
+            return self.scatter(op, terms)
+        if op.fn in ops.SUBSCRIPTS:
+            return self.write(op.fn, target, op.args[1], self.apply(np.sum, terms, Const(0)))
+        if kind.array is not False:
+            return self.emit(op.fn, [target, self.apply(np.sum, terms, Const(0))], kind, op.effect)
+        terms = self.apply(operator.neg, terms) if op.fn in SUBTRACTS else terms
+        total = self.emit(lanes.add_up, [target, terms], replace(kind, types=inference.element_types(kind)))
+        if kind.types <= PYTHON_NUMBERS:
+            return self.emit({"i": int, "f": float, "c": complex}[kind.category], [total], kind)
+        return total
+
+    def scatter(self, op: Op, values: Atom) -> Var:
+        target, (index, axis) = op.args[0], self.index_of_lanes(op.args[1])
+        selected = inference.subscript(target.kind, op.args[1])  # type: ignore[arg-type]
+        if (
+            selected is None
+            or selected.rank is None
+            or (missing := selected.rank + 1 - self.rank(values)) < 0
+        ):
+            self.give_up("a value may have more axes than its place")
+        values = self.subscript(values, pack(WHOLE, *[NONE] * missing)) if missing else values
+        values = self.apply(np.moveaxis, values, Const(0), Const(axis)) if axis else values
+        if op.fn is ops.set_item:
+            self.defs[written := self.write(ops.set_item, target, index, values)].safe = True
+            return written
+        values = self.apply(operator.neg, values) if op.fn is ops.sub_item else values
+        return self.write(ops.add_at, target, index, values)
+
+    def index_of_lanes(self, index: Atom) -> tuple[Atom, int]:
+        """For an array that is the same in all lanes: the subscript, and where NumPy puts the lanes' axis."""
+        parts = inference.parts_of(index)
+        axis = next(k for k, part in enumerate(parts) if not inference.is_slice(part))
+        if any(map(self.is_batched, parts[:axis])) or (axis and not inference.is_integer(parts[axis])):
+            self.give_up("a slice differs between passes")
+        if axis and not inference.is_basic(index):
+            self.give_up("an array of indices follows a slice")
+        rest = inference.parts_of(self.index_for(pack(*parts[axis:]), False))
+        return (rest[0] if len(parts) == 1 else pack(*parts[:axis], *rest)), axis
+
+    def read_batch(self, x: Atom, index: Atom) -> Atom:
+        if x in self.stacked or not isinstance(x.kind, Number):
+            return super().read_batch(x, index)
+        index, axis = self.index_of_lanes(index)
+        found = self.subscript(x, index)
+        return self.apply(np.moveaxis, found, Const(axis), Const(0)) if axis else found
+
+    def at_once(self, op: Op) -> list[Atom]:
+        if op.fn in (np.dot, operator.matmul) and not op.kwargs and len(op.args) == 2:
+            if all(x in self.stacked and getattr(x.kind, "rank", None) == 1 for x in op.args):
+                kind = self.kind_for(op.results[0].kind)
+                return [self.emit(lanes.row_dots, [*map(self.lifted, op.args)], kind)]
+        return super().at_once(op)
+
+    def map_operation(self, op: Op) -> None:
+        super().map_operation(op)
+        if _raises_in_python(op):
+            args = [Const(op.fn), *(self.stacked.get(x, x) for x in (op.results[0], *op.args))]
+            self.emit_several(lanes.check_like_python, args, {}, [], Effect.OPAQUE)
+
+    def one_by_one(self, op: Op) -> None:
+        self.give_up("an operation would still need a loop")
+
+
+def _raises_in_python(op: Op) -> bool:
+    """Whether it raises where the same operation on arrays gives an infinity or NaN."""
+    if getattr(op.fn, "__module__", None) in ("math", "cmath"):
+        return getattr(op.results[0].kind, "category", None) in ("f", "c")
+    if op.fn not in (*DIVISIONS, *POWERS) or (op.fn in DIVISIONS and is_ordinary(op.args[1])):
+        return False
+    return all(isinstance(x.kind, Number) and x.kind.types <= PYTHON_NUMBERS for x in op.args)
