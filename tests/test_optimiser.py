@@ -262,3 +262,15 @@ def test_a_new_axis_is_undone_without_zeros(index, module_from):
 
 def test_a_scalar_may_get_a_new_axis():
     checked_source(lambda x: np.sum(np.sin(x - np.max(x)[..., None])), V)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(5, 3), (3000, 3), (3000, 1)])
+def test_a_product_is_summed_over_broadcast_axes_without_being_made(rows, columns):
+    def f(gain, x):
+        return -np.sum(np.sin(gain * x))
+
+    df, gain = adjoint.grad(f), np.arange(1.0, 1 + columns)
+    x = np.random.default_rng(0).normal(size=(rows, 3))
+    wanted = -np.sum(np.cos(gain * x) * x, axis=None if columns == 1 else 0)
+    np.testing.assert_allclose(df(gain, x), wanted)
+    assert "unbroadcast_product(" in adjoint.source(df)

@@ -53,6 +53,8 @@ class Regrouper:
                     stmts += self.small_factors_first(op, private)
             elif isinstance(op, Op) and op.derived and op.fn in (operator.add, operator.iadd, operator.isub):
                 self.subtract_instead(op, private)
+            elif isinstance(op, Op) and op.derived and op.fn is operator.neg:
+                stmts += self.negate_smallest(op, private)
             if isinstance(op, Op) and op.derived and not op.exact and len(op.results) == 1:
                 if self.reads[op.results[0]] == 1:
                     private[op.results[0]] = op
@@ -68,6 +70,18 @@ class Regrouper:
             op.fn, op.args, op.effect = operator.sub, [op.args[1], negation.args[0]], Effect.PURE
         elif op.args[1] is negation.args[0]:
             op.fn, op.args, op.effect = operator.mul, [Const(-2), op.args[1]], Effect.PURE
+
+    def negate_smallest(self, op: Op, private: dict[Atom, Op]) -> list[Op]:
+        """`-(s * x)` is `-s * x`, which saves a pass if s is a scalar."""
+        product = private.get(op.args[0])
+        if not (product and product.fn is operator.mul and all(map(_is_wide, product.args))):
+            return []
+        small, large = sorted(product.args, key=_extent)
+        if not _extent(small) <= 0 < _extent(large) or getattr(small.kind, "category", None) != "f":
+            return []
+        negation = Op([Var(small.kind)], operator.neg, [small], where=op.where, derived=True)
+        op.fn, op.args = operator.mul, [negation.results[0], large]
+        return [negation]
 
     def reuse_quotient(self, op: Op, private: dict[Atom, Op], quotients: dict[Any, Var]) -> None:
         """The two shares of `x / y` are `d / y` and `d * (ans / y)`. The second is the first times `ans`."""

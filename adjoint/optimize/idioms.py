@@ -10,8 +10,8 @@ import numpy as np
 
 from adjoint.analysis.inference import axes_of, shape_of
 from adjoint.ir.kinds import Number, same_shape
-from adjoint.ir.nodes import Atom, Block, Const, Loop, Op, Pack, Stmt, Var, blocks_of, uses
-from adjoint.runtime import products
+from adjoint.ir.nodes import Atom, Block, Const, Effect, Loop, Op, Pack, Stmt, Var, blocks_of, uses
+from adjoint.runtime import arrays, products
 
 METHODS = {
     getattr(np, name): getattr(np.ndarray, name)
@@ -50,6 +50,8 @@ class Idioms:
                     self.share_ties(stmt)
                 elif stmt.fn is np.sum and stmt.derived:
                     self.sum_products(stmt, stmts)
+                elif stmt.fn is arrays.unbroadcast and not in_loop:
+                    self.unbroadcast_products(stmt, stmts)
                 self.use_method(stmt, in_loop)
             stmts.append(stmt)
         block.stmts = stmts
@@ -98,6 +100,16 @@ class Idioms:
             if axes_of(axis, rank) == [rank - 1] and earlier and earlier[-1] is self.defs[op.args[0]]:
                 op.fn, op.args = np.vecdot, list(factors)
                 op.kwargs.pop("axis", None)
+
+    def unbroadcast_products(self, op: Op, earlier: list[Stmt]) -> None:
+        """Only where no write can come between: at most the shape is read after the product."""
+        product, shape = op.args
+        factors = self.only_source(product, operator.mul)
+        if factors and all(map(is_doubles, factors)):
+            makers = [self.defs[product]], [self.defs[product], self.defs.get(shape)]
+            drops_axes = len(shape_of(op.results[0]) or ()) < len(shape_of(product) or ())
+            if drops_axes and (earlier[-1:] == makers[0] or earlier[-2:] == makers[1]):
+                op.fn, op.args, op.effect = arrays.unbroadcast_product, [*factors, shape], Effect.PURE
 
     def use_method(self, op: Op, in_loop: bool) -> None:
         if isinstance(op.args[0], Const) or not getattr(op.args[0].kind, "array", False):

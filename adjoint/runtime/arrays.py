@@ -25,6 +25,14 @@ def unbroadcast(d: Any, shape: tuple[int, ...]) -> Any:
     return np.add.reduce(d, axes).reshape(shape)
 
 
+def unbroadcast_product(a: Any, b: Any, shape: tuple[int, ...]) -> Any:
+    """`unbroadcast(a * b, shape)`. A large array of products is not made."""
+    extra = a.ndim - len(shape)
+    if extra > 0 and a.size > 4096 and a.shape == b.shape and a.shape[extra:] == shape:
+        return np.einsum(a, [*range(a.ndim)], b, [*range(a.ndim)], [*range(extra, a.ndim)])
+    return unbroadcast(a * b, shape)
+
+
 def expand(t: Any, shape: tuple[int, ...]) -> Any:
     """Broadcasts `t` to a shape, without copying much. The transpose of `unbroadcast`."""
     found = getattr(t, "shape", ())
