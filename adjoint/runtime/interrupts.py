@@ -23,14 +23,14 @@ class _Holder:
 @contextlib.contextmanager
 def interrupts_held() -> Iterator[None]:
     """Ctrl-C takes effect when the block ends, or when it is pressed again."""
-    holder = _Holder(signal.getsignal(signal.SIGINT))
+    holder = _Holder(before := signal.getsignal(signal.SIGINT))
     try:
-        if callable(holder.handler) and not isinstance(holder.handler, _Holder):
+        if callable(before) and not isinstance(before, _Holder):
             with contextlib.suppress(ValueError):  # only the main thread gets signals
                 signal.signal(signal.SIGINT, holder)
         yield
     finally:
         if signal.getsignal(signal.SIGINT) is holder:
-            signal.signal(signal.SIGINT, holder.handler)
+            signal.signal(signal.SIGINT, before)
         if holder.is_pressed:
             signal.raise_signal(signal.SIGINT)
