@@ -31,6 +31,7 @@ from adjoint.specialize.core.values import (
     table,
 )
 from adjoint.specialize.data.iteration import LONGEST_PINNED, Iteration
+from adjoint.specialize.data.operands import as_tuple
 
 NO_ITEMS = Pack(list, ())
 UNLIKE = "a list of unknown length holds unlike things"
@@ -164,7 +165,7 @@ class Lists(Iteration):
                 index = Pack(slice, tuple(self.pinned(part) or part for part in index.items))
             if items is None or not is_static(index):
                 part = self.defined(prelude.lists.sliced, x, *index.items)
-                return part if self.class_of(x) is list else self.defined(prelude.stand_ins.Tuple, part)
+                return part if self.class_of(x) is list else as_tuple(part)
         elif items is None or not is_static(index):
             if not is_integer(self.atom(index)):
                 self.give_up("a list's index may not be an integer")

@@ -223,5 +223,10 @@ class Operands(Pins):
         return self.atom(x)
 
 
+def as_tuple(items: Box) -> Box:
+    """A list of unknown length, as the stand-in for a tuple."""
+    return Box(table({"items": items}), prelude.stand_ins.Tuple)
+
+
 def is_stand_in(x: Value) -> bool:
     return isinstance(x, Box) and x.cls is not None and issubclass(x.cls, prelude.stand_ins.StandIn)

@@ -33,7 +33,7 @@ from adjoint.specialize.core.values import (
     table,
 )
 from adjoint.specialize.data.lists import has_columns
-from adjoint.specialize.data.operands import is_stand_in
+from adjoint.specialize.data.operands import as_tuple, is_stand_in
 from adjoint.specialize.interpreter.calls import Specialiser, handles
 
 # Calls
@@ -71,9 +71,7 @@ def columns_of(s: Specialiser, pairs: Box) -> Indexed:
     """`zip(*pairs)`, which gives nothing if there are no pairs."""
     columns = [Box(column, list, frozen=True) for column in pairs.state.items[1:]]
     count = s.choose(s.truth(pairs), Const(len(columns)), Const(0))
-    return Indexed(
-        count, lambda k: s.defined(prelude.stand_ins.Tuple, s.listed(columns[k.value])), len(columns)
-    )
+    return Indexed(count, lambda k: as_tuple(s.listed(columns[k.value])), len(columns))
 
 
 @handles(functools.partial)

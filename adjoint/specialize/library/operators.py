@@ -19,7 +19,7 @@ from adjoint.runtime import language, products
 from adjoint.specialize import prelude
 from adjoint.specialize.core.values import Array, Box, External, Indexed, Value, View, entries, list_of
 from adjoint.specialize.data.lists import has_columns
-from adjoint.specialize.data.operands import LONGEST_UNROLLED, is_stand_in
+from adjoint.specialize.data.operands import LONGEST_UNROLLED, as_tuple, is_stand_in
 from adjoint.specialize.interpreter.calls import Specialiser, handles
 from adjoint.specialize.library import sparse
 
@@ -107,7 +107,7 @@ def sequences(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
     if op is operator.add and (classes == {list} or classes <= {tuple, prelude.stand_ins.Tuple}):
         result = s.listed(a)
         s.each(b, lambda item: s.append(result, item))
-        return result if is_list else s.defined(prelude.stand_ins.Tuple, result)
+        return result if is_list else as_tuple(result)
     if op is operator.mul and left is not None and (kind := s.number_kind(b)) and kind.category == "i":
         if (
             not (is_list and all(map(s.number_kind, left)))
