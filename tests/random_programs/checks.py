@@ -9,7 +9,7 @@ import re
 from unittest import mock
 
 import numpy as np
-from generator import Writer
+from generator import ShortWriter, Writer
 from loop_generator import LoopWriter
 from trial import load, trials
 
@@ -48,7 +48,7 @@ def vectorised(case):
 
 
 def writer_for(check):
-    return LoopWriter if check is vectorised else Writer
+    return {vectorised: LoopWriter, on_numba: ShortWriter}.get(check, Writer)
 
 
 def products_and_second_order(case, backend="numpy"):

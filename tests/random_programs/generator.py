@@ -238,6 +238,7 @@ class Writer:
     """Every draw of zero is the simplest choice, which is what Hypothesis shrinks towards."""
 
     variables, expressions, loops = VARIABLES, EXPRESSIONS, LOOPS
+    longest = 11
 
     def __init__(self, draw):
         self.draw = draw
@@ -249,7 +250,7 @@ class Writer:
             if families.isdisjoint(self.families):
                 self.leaves[sort] = tuple(leaf for leaf in self.leaves[sort] if leaf != f"@{sort}")
         self.jumps = self.pick([0, 0.15, 0.3])
-        self.budget = self.pick(range(1, 12))
+        self.budget = self.pick(range(1, self.longest + 1))
 
     def pick(self, options):
         return options[self.draw(below(len(options)))]
@@ -333,6 +334,12 @@ class Writer:
         body = self.block(0, False, 12)
         lines = [*("    " + line for line in setup), *body, "    " + self.result()[0]]
         return "\n".join(["def program(x, y, A, s, z, k):", *lines, ""])
+
+
+class ShortWriter(Writer):
+    """For Numba, which takes seconds to compile a long program."""
+
+    longest = 4
 
 
 class Case(NamedTuple):
