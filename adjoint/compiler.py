@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from adjoint.analysis.batches import has_effect
 from adjoint.analysis.lines import Role, Saved, roles_of, saved_by
+from adjoint.backends.lifetimes import plan_releases
 from adjoint.backends.module import Module, print_module
-from adjoint.backends.release import plan_releases
 from adjoint.backends.slow_loops import warning_first
 from adjoint.backends.symbols import identifier
 from adjoint.errors import NotStatic, Position, is_strict, warn_at
@@ -18,15 +18,7 @@ from adjoint.frontend import callees
 from adjoint.frontend.callees import Request
 from adjoint.ir import ops
 from adjoint.ir.kinds import Seq
-from adjoint.ir.nodes import (
-    Function,
-    Op,
-    Pack,
-    Remark,
-    Var,
-    variables,
-    walk,
-)
+from adjoint.ir.nodes import Function, Op, Pack, Remark, Var, variables, walk
 from adjoint.ir.verify import verify
 from adjoint.loader import load
 from adjoint.optimize import buffers, pipeline
@@ -143,12 +135,12 @@ def compile_call(
 def _build(
     program: Program, externals: Externals, request: Request, settings: Settings, notes: Any
 ) -> Version:
-    function = program.function
-    roles = roles_of(function)
+    function, name = program.function, program.function.name
+    version = Version(roles=roles_of(function))
     remove_dead_code(function.body)
     if program.end is None and request.mode != "call":
         return Version(has_derivative=False)
-    applied = frozenset(
+    version.applied = frozenset(
         id(op.fn)
         for op in walk(function.body)
         if isinstance(op, Op) and any(v.kind.varied for v in variables(op.args))
@@ -156,32 +148,12 @@ def _build(
     buffers.check_writes(function, program.end, program.writable)
     written = {leaf.var for leaf in program.written}
     pipeline.before_differentiating(function, written)
-    is_mixed = request.mode == "jvp" or any(
-        getattr(stmt, "fn", None) is ops.begin for stmt in walk(function.body)
-    )
-    operations = [stmt for stmt in walk(function.body) if isinstance(stmt, Op)]
-    is_pure = not program.written and not any(map(has_effect, operations))
-    values = (var for op in operations if op.fn is not ops.end_batch for var in op.results)
-    rank = max((getattr(var.kind, "rank", 0) or 0 for var in values), default=0)
+    _note_traits(version, program, request)
     if settings.backend == "numpy" and settings.may_use_floats:
         program.remarks += vectorise_loops(function, externals, written)
-    boundary = differentiate(function, program.end, program.remarks)
-    for remark in program.remarks:
-        if remark.topic == "memory" and remark.where is not None:
-            warn_at(remark.where, remark.text)
-    pipeline.after_differentiating(function, settings.backend == "numba")
-    respell(function.body, [] if request.mode == "grad" else program.seeds)
-    remove_dead_code(function.body)
-    buffers.settle_keeps(function, program.exposed)
-
-    name = function.name
-    saved: list[Var] = []
-    if request.mode in ("jvp", "call"):
-        function.name, functions = f"{name}_jvp" if request.mode == "jvp" else name, [function]
-    else:
-        *functions, saved = split(function, boundary, program.seeds)
+    functions, saved = _derive(program, request, settings)
     tapes = [var for var in saved if isinstance(var.kind, Seq) and var.kind.is_tape]
-    entries = saved_by(functions[0], functions[-1], saved) if saved else []
+    version.saved = saved_by(functions[0], functions[-1], saved) if saved else []
     for part in functions:
         pipeline.tidy(part, settings.backend == "numba", written)
         buffers.place_copies(part, set(tapes), program.writable)
@@ -205,8 +177,9 @@ def _build(
     if native:
         native.attach(namespace)
         primal = warning_first(primal, native.slow)
-    return Version(
-        primal=_quiet(primal) if is_mixed else primal,
+    return replace(
+        version,
+        primal=_quiet(primal) if version.is_quiet else primal,
         pullback=namespace[functions[-1].name],
         text=module.text,
         module=module,
@@ -214,17 +187,39 @@ def _build(
         uses_floats=uses_floats,
         writes=bool(program.written),
         exchanged=program.exchanged,
-        is_pure=is_pure,
-        applied=applied,
-        is_quiet=is_mixed,
-        rank=rank,
         tapes=[saved.index(tape) for tape in tapes if not (native and native.is_merged)],
         input_paths=program.input_paths,
         output_paths=program.output_paths,
         remarks=[*program.remarks, *(native.remarks if native else ())],
-        roles=roles,
-        saved=entries,
     )
+
+
+def _note_traits(version: Version, program: Program, request: Request) -> None:
+    """What callers ask of f itself, which cannot be told once its derivative is mixed in."""
+    operations = [stmt for stmt in walk(program.function.body) if isinstance(stmt, Op)]
+    version.is_quiet = request.mode == "jvp" or any(op.fn is ops.begin for op in operations)
+    version.is_pure = not program.written and not any(map(has_effect, operations))
+    values = (var for op in operations if op.fn is not ops.end_batch for var in op.results)
+    version.rank = max((getattr(var.kind, "rank", 0) or 0 for var in values), default=0)
+
+
+def _derive(program: Program, request: Request, settings: Settings) -> tuple[list[Function], list[Var]]:
+    """One function; or a primal and a pullback, with what is saved between them."""
+    function = program.function
+    boundary = differentiate(function, program.end, program.remarks)
+    for remark in program.remarks:
+        if remark.topic == "memory" and remark.where is not None:
+            warn_at(remark.where, remark.text)
+    pipeline.after_differentiating(function, settings.backend == "numba")
+    respell(function.body, [] if request.mode == "grad" else program.seeds)
+    remove_dead_code(function.body)
+    buffers.settle_keeps(function, program.exposed)
+
+    if request.mode in ("jvp", "call"):
+        function.name += "_jvp" if request.mode == "jvp" else ""
+        return [function], []
+    primal, pullback, saved = split(function, boundary, program.seeds)
+    return [primal, pullback], saved
 
 
 def _native(

@@ -136,6 +136,8 @@ class Aliasing:
 
     def _inherit_ownership(self) -> None:
         """What `unbroadcast` makes of a new array that nothing else reads stands in for it."""
+        if not any(op.fn is arrays.unbroadcast for op in self.defs.values()):
+            return
         reads: Counter[Atom] = Counter(uses(self.function.body))
         reads.subtract(op.args[0] for op in self.defs.values() if op.fn in (np.shape, np.size, len))
         for view, op in self.defs.items():

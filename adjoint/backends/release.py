@@ -6,101 +6,19 @@ It works on the finished syntax tree, since only there is it known which values 
 from __future__ import annotations
 
 import ast
-import operator
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
 
-import numpy as np
-
-from adjoint.analysis.inference import size_of
 from adjoint.backends.printer import Comment
 from adjoint.backends.symbols import name_node
-from adjoint.ir import ops
-from adjoint.ir.kinds import Kind, Number, Other, Seq
-from adjoint.ir.nodes import Block, Effect, Function, Loop, Op, Var, blocks_of, definitions, variables
+from adjoint.backends.trees import assigned, blocks_in, mentions, statements_in
 
-LARGEST_KEPT = 64
-"""An array that is known to have no more elements than this is not worth a line."""
 MOST_NAMES = 8
 MOST_WAITING = 4
 """So many dead arrays do not wait for the end of their source line."""
-SURE_VIEWS = (operator.getitem, getattr, ops.bind, np.transpose, np.swapaxes, np.ndarray.swapaxes)
-
-
-def _may_be_large(kind: Kind) -> bool:
-    if isinstance(kind, Number):
-        size = size_of(kind.shape)
-        return kind.array is not False and (size is None or size > LARGEST_KEPT)
-    if isinstance(kind, Seq):
-        return not kind.is_tape  # a tape is emptied as it is read
-    return isinstance(kind, Other) and kind.cls in (None, tuple, list, dict)
-
-
-def plan_releases(functions: list[Function]) -> None:
-    """Leaves out what the caller holds anyway, and a loop's views of arrays that outlast the pass."""
-    held = set(functions[0].params)
-    held_by_loop: set[Var] = set()
-
-    def visit(block: Block, made_in_pass: set[Var] | None) -> None:
-        for stmt in block.stmts:
-            if not isinstance(stmt, Op):
-                for inner in blocks_of(stmt):
-                    visit(inner, set() if isinstance(stmt, Loop) else made_in_pass)
-            elif stmt.effect in (Effect.VIEW, Effect.WRITE) and stmt.fn is not ops.pop:
-                bases = variables(stmt.args[:1] if stmt.effect is Effect.WRITE else stmt.args)
-                bases = [var for var in bases if _may_be_large(var.kind) or isinstance(var.kind, Other)]
-                if stmt.fn in SURE_VIEWS or stmt.effect is Effect.WRITE:
-                    if held.issuperset(bases):
-                        held.update(stmt.results)
-                    if made_in_pass is not None and made_in_pass.isdisjoint(bases):
-                        held_by_loop.update(stmt.results if stmt.effect is Effect.VIEW else ())
-                        continue
-            if made_in_pass is not None:
-                made_in_pass.update(stmt.results)
-
-    for function in functions:
-        visit(function.body, None)
-    found = {var for function in functions for var in definitions(function.body)}
-    found.update(function.params[0] for function in functions[1:])  # the bundle of saved values
-    released = {var for var in found - held - held_by_loop if _may_be_large(var.kind)}
-    for function in functions:
-        function.released = released
-
-
-def mentions(node: ast.AST) -> list[ast.Name]:
-    """Every name in it. This is several times quicker than `ast.walk`, and much of compiling."""
-    found: list[ast.Name] = []
-    work: list[Any] = [node]
-    for part in work:
-        if type(part) is ast.Name:
-            found.append(part)
-        elif type(part) is list:
-            work += part
-        elif isinstance(part, ast.AST) and type(part) is not ast.Constant:
-            work += [getattr(part, field, None) for field in part._fields]
-    return found
-
-
-def statements_in(stmts: list[ast.stmt]) -> Iterator[Any]:
-    for stmt in stmts:
-        yield stmt
-        for block in _blocks(stmt):
-            yield from statements_in(block)
 
 
 def _names(node: ast.AST) -> list[str]:
     return [part.id for part in mentions(node)]
-
-
-def assigned(stmt: ast.stmt) -> list[str]:
-    targets = getattr(stmt.targets[0], "elts", stmt.targets) if isinstance(stmt, ast.Assign) else []
-    return [target.id for target in targets if isinstance(target, ast.Name)]
-
-
-def _blocks(stmt: Any) -> list[list[ast.stmt]]:
-    if isinstance(stmt, ast.If):
-        return [stmt.body, stmt.orelse]
-    return [stmt.body] if hasattr(stmt, "body") else []
 
 
 def _items(stmt: ast.stmt) -> set[str]:
@@ -164,7 +82,7 @@ class Releaser:
         """What may be read before it is assigned. Adds to `bound` what is always assigned."""
         found: set[str] = set()
         for stmt in stmts:
-            if not (blocks := _blocks(stmt)):
+            if not (blocks := blocks_in(stmt)):
                 found.update(name for name in self.reads_of(stmt) if name not in bound)
                 bound.update(self.tracked if isinstance(stmt, ast.Raise) else assigned(stmt))
                 continue
@@ -187,11 +105,11 @@ class Releaser:
             self.dying[stmt] = sorted(self.exposed([stmt], set()) - live)
             live.update(self.dying[stmt])
         arms = [set(live), set(live)]
-        for block, arm in zip(_blocks(stmt), arms):
+        for block, arm in zip(blocks_in(stmt), arms):
             self.scan(block, arm, at_break)
         live.clear()
         live.update(*arms, self.read([stmt.test]))
-        for block, arm in zip(_blocks(stmt), arms):
+        for block, arm in zip(blocks_in(stmt), arms):
             self.unneeded[id(block)] = sorted(live - arm)
 
     def insert(self, stmts: list[ast.stmt], large: set[str], dead: list[str], is_last: bool) -> None:
@@ -211,7 +129,7 @@ class Releaser:
         for k, stmt in enumerate(stmts):
             where = getattr(stmt, "where", previous)
             ends = isinstance(stmt, (ast.Return, ast.Raise)) or _is_copy(stmt)
-            is_due = where != previous or _blocks(stmt) or len(large.intersection(dead)) >= MOST_WAITING
+            is_due = where != previous or blocks_in(stmt) or len(large.intersection(dead)) >= MOST_WAITING
             if isinstance(stmt, Comment) or (is_due and not ends and not is_elif):
                 release()
             previous = where
@@ -219,7 +137,7 @@ class Releaser:
                 if last_mention[name] == k and name not in large:
                     _spare(out, name)
             out.append(stmt)
-            if blocks := _blocks(stmt):
+            if blocks := blocks_in(stmt):
                 leaves = is_last and all(isinstance(s, ast.Return) for s in stmts[k + 1 : k + 2])
                 leaves &= not isinstance(stmt, (ast.For, ast.While))
                 after = [set(large) for _ in blocks]

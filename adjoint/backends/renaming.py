@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from adjoint.backends import syntax
-from adjoint.backends.release import assigned, mentions, statements_in
+from adjoint.backends.trees import assigned, mentions, statements_in
 
 FARTHEST = 60
 """How many statements back the value may have been made, which keeps the search linear."""

@@ -66,6 +66,11 @@ class Number:
         return _dtypes(self.types)
 
     @property
+    def common_dtype(self) -> np.dtype[Any]:
+        """What NumPy would make of one number of each of its types. Python's adapt to the others."""
+        return np.result_type(*(cls() if cls in PYTHON_NUMBERS else cls for cls in self.types))
+
+    @property
     def rank(self) -> int | None:
         return None if self.shape is None else len(self.shape)
 
@@ -158,9 +163,8 @@ def stacked_kind(example: Kind, size: Dim) -> Kind:
     if isinstance(example, Seq):
         return replace(example, item=example.item and stacked_kind(example.item, size))  # type: ignore[arg-type]
     assert isinstance(example, Number)
-    dtype = np.result_type(*(cls(0) if cls in PYTHON_NUMBERS else cls for cls in example.types))
     shape = None if example.shape is None else (size, *example.shape)
-    return Number(frozenset({dtype.type}), shape, True, example.varied)
+    return Number(frozenset({example.common_dtype.type}), shape, True, example.varied)
 
 
 def forget_sizes(kind: Kind, since: int | None = None) -> Kind:

@@ -155,8 +155,7 @@ def _take_over_pullback(primal: Function, pullback: Function, result: Any) -> li
     """A gradient's seed is 1, so the primal can go straight on. Kernels then span both, and save little."""
     value, saved = primal.body.outs[0].items  # type: ignore[union-attr]
     (bundle, seed), back = pullback.params, pullback.body
-    types = result.kind.types - {int, bool}
-    known: dict[Var, Any] = {seed: Const(np.result_type(*(t() if t is float else t for t in types)).type(1))}
+    known: dict[Var, Any] = {seed: Const(result.kind.common_dtype.type(1))}
     for stmt in back.stmts:
         if isinstance(stmt, Op) and stmt.fn is ops.project and stmt.args == [bundle]:
             known.update(zip(stmt.results, saved.items))

@@ -260,7 +260,7 @@ class Outliner:
             kind: Any = var.kind
             if kind.array or kind.types - PYTHON_NUMBERS:
                 returned[results.index(var)] = plain = Var(replace(kind, array=False), var.name)
-                dtype = np.result_type(*(t() if t in PYTHON_NUMBERS else t for t in kind.types)).type
+                dtype = kind.common_dtype.type
                 args: list[Any] = [plain, Const(dtype)] if kind.array else [plain]
                 after.append(Op([var], np.array if kind.array else dtype, args, derived=True))
         return [Op(returned, fallback, list(params), {}, Effect.OPAQUE, where, True), *after, *views]

@@ -78,9 +78,7 @@ def _sum(call: Call, a: Array, axes: list[int]) -> Any:
 
 @lowers(np.add.reduce)
 def _add_reduce(call: Call, a: Any, axis: Any = 0, *, keepdims: Any = False) -> Any:
-    a = call.array(a)
-    result = _sum(call, a, axes := sorted(axes_of(axis, len(a.dims))))
-    return with_axes(call.array(result), axes) if static(keepdims) else result
+    return LOWERINGS[np.sum](call, a, axis, keepdims=keepdims)
 
 
 @reduction(np.mean, np.ndarray.mean)

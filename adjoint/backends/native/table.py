@@ -35,7 +35,7 @@ def dtype_of(kind: Kind) -> np.dtype[Any]:
     """The one dtype in which a value of this kind is kept."""
     if not isinstance(kind, Number):
         raise Unsupported("it has a value that is not a number or an array")
-    dtype = np.result_type(*(t() if t in PYTHON_NUMBERS else t for t in kind.types))
+    dtype = kind.common_dtype
     if dtype not in DTYPES:
         raise Unsupported(f"it has numbers of type {dtype}")
     if kind.array and len({d.kind for d in kind.dtypes}) > 1:

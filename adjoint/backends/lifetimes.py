@@ -1,0 +1,56 @@
+"""Chooses the values that are large enough for a `del` after their last use."""
+
+from __future__ import annotations
+
+import operator
+
+import numpy as np
+
+from adjoint.analysis.inference import size_of
+from adjoint.ir import ops
+from adjoint.ir.kinds import Kind, Number, Other, Seq
+from adjoint.ir.nodes import Block, Effect, Function, Loop, Op, Var, blocks_of, definitions, variables
+
+LARGEST_KEPT = 64
+"""An array that is known to have no more elements than this is not worth a line."""
+SURE_VIEWS = (operator.getitem, getattr, ops.bind, np.transpose, np.swapaxes, np.ndarray.swapaxes)
+
+
+def _may_be_large(kind: Kind) -> bool:
+    if isinstance(kind, Number):
+        size = size_of(kind.shape)
+        return kind.array is not False and (size is None or size > LARGEST_KEPT)
+    if isinstance(kind, Seq):
+        return not kind.is_tape  # a tape is emptied as it is read
+    return isinstance(kind, Other) and kind.cls in (None, tuple, list, dict)
+
+
+def plan_releases(functions: list[Function]) -> None:
+    """Leaves out what the caller holds anyway, and a loop's views of arrays that outlast the pass."""
+    held = set(functions[0].params)
+    held_by_loop: set[Var] = set()
+
+    def visit(block: Block, made_in_pass: set[Var] | None) -> None:
+        for stmt in block.stmts:
+            if not isinstance(stmt, Op):
+                for inner in blocks_of(stmt):
+                    visit(inner, set() if isinstance(stmt, Loop) else made_in_pass)
+            elif stmt.effect in (Effect.VIEW, Effect.WRITE) and stmt.fn is not ops.pop:
+                bases = variables(stmt.args[:1] if stmt.effect is Effect.WRITE else stmt.args)
+                bases = [var for var in bases if _may_be_large(var.kind) or isinstance(var.kind, Other)]
+                if stmt.fn in SURE_VIEWS or stmt.effect is Effect.WRITE:
+                    if held.issuperset(bases):
+                        held.update(stmt.results)
+                    if made_in_pass is not None and made_in_pass.isdisjoint(bases):
+                        held_by_loop.update(stmt.results if stmt.effect is Effect.VIEW else ())
+                        continue
+            if made_in_pass is not None:
+                made_in_pass.update(stmt.results)
+
+    for function in functions:
+        visit(function.body, None)
+    found = {var for function in functions for var in definitions(function.body)}
+    found.update(function.params[0] for function in functions[1:])  # the bundle of saved values
+    released = {var for var in found - held - held_by_loop if _may_be_large(var.kind)}
+    for function in functions:
+        function.released = released
