@@ -2,7 +2,7 @@ PYTHON ?= python3
 PYTHONS ?= 3.11 3.12 3.13 3.14
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint bench docs matrix installs clean
+.PHONY: demo test test-all random lint bench docs matrix installs clean
 
 demo: .venv/base
 	$(BIN)/python examples/epidemic.py
@@ -12,6 +12,10 @@ test: .venv/dev
 
 test-all:
 	ADJOINT_ALL_TESTS=1 EXPORT_STRIDE=1 $(MAKE) test
+
+random: .venv/dev
+	for run in first_order:20000 on_numba:2000 vectorised:1000 products_and_second_order:200 batches_and_checkpoints:200; \
+	do $(BIN)/python tests/random_programs/campaign.py $${run%:*} $${run#*:} || exit; done
 
 lint: .venv/dev
 	$(BIN)/ruff check .

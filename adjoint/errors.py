@@ -151,6 +151,12 @@ def current_chain() -> list[Position]:
     return chain[::-1]
 
 
+def a_kind_of(x: object) -> str:
+    """The name of its class, after "a" or "an"."""
+    name = type(x).__name__
+    return f"{'an' if name[:1].lower() in 'aeio' or name == 'ndarray' else 'a'} {name}"
+
+
 def warn_at(where: Position, text: str) -> None:
     """Once for each line, by Python's default filter."""
     warnings.warn_explicit(

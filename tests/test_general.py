@@ -5,6 +5,7 @@ import copy
 import functools
 import heapq
 import io
+import warnings
 from collections import namedtuple
 
 import numpy as np
@@ -189,3 +190,15 @@ def test_wrt_is_not_guessed_through_a_wrapper_that_adds_an_argument():
 def test_the_source_says_why_it_is_general(analyses):
     text = " ".join(source(grad(exception_computes), 3.0).replace("#", "").split())
     assert ("It was not specialised" if analyses else "analyses are switched off") in text
+
+
+def test_one_array_under_two_names_warns_where_they_are_compared():
+    def f(a, b):
+        return np.sum(a * b) if a is not b else 0.0
+
+    x = np.ones(2)
+    with pytest.warns(RuntimeWarning, match="two names") as caught:
+        assert grad(f)(x, x) == pytest.approx(x)
+    assert caught[0].lineno == f.__code__.co_firstlineno + 1
+    with warnings.catch_warnings(action="error"):
+        assert grad(f)(x, 2 * x) == pytest.approx(2 * x)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.compiler import Settings
-from adjoint.errors import MissingBackend, NotStatic, Position, UsageError
+from adjoint.errors import MissingBackend, NotStatic, Position, UsageError, a_kind_of
 from adjoint.frontend.callees import Derived, is_jitted, name_of, underlying
 from adjoint.runtime import arrays, trees
 from adjoint.runtime.interrupts import interrupts_held
@@ -34,7 +34,7 @@ def position_of(f: Any) -> Position:
 
 def settings_for(f: Any, backend: str | None, parallel: Any = False) -> Settings:
     if not callable(f):
-        raise UsageError(f"expected a function to differentiate, not a {type(f).__name__}")
+        raise UsageError(f"expected a function to differentiate, not {a_kind_of(f)}")
     if backend is None:
         inner = getattr(f, "settings", None) if isinstance(f, Derived) else None
         parallel = parallel or (inner is not None and inner.parallel)
@@ -153,7 +153,7 @@ def check_call(f: Any, args: Any, kwargs: dict[str, Any]) -> None:
 def summary(x: Any) -> str:
     if isinstance(x, np.ndarray):
         return f"an array of shape {x.shape} and dtype {x.dtype}"
-    return "None" if x is None else f"a {type(x).__name__}"
+    return "None" if x is None else a_kind_of(x)
 
 
 def differentiable(f: Any, target: int | str, x: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.dispatch.calls import Calls, handles
-from adjoint.errors import UsageError
+from adjoint.errors import UsageError, a_kind_of
 from adjoint.runtime import arrays, language, trees
 
 # Each part is a callable object that takes the vector, in code plain enough for the compiler to inline.
@@ -74,13 +74,13 @@ class Unflatten:
 
     def _plan(self, x: Any, ancestors: tuple[int, ...]) -> Callable[[Any], Any]:
         if id(x) in ancestors:
-            raise UsageError(f"flatten is given a {type(x).__name__} that contains itself")
+            raise UsageError(f"flatten is given {a_kind_of(x)} that contains itself")
         if (items := trees.children(x)) is not None:
             return Container(x, {key: self._plan(item, (*ancestors, id(x))) for key, item in items.items()})
         if not trees.is_inexact(x):
             return Fixed(x)
         if isinstance(x, np.ndarray) and type(x) not in (np.ndarray, np.memmap):
-            raise UsageError(f"flatten takes plain arrays, not a {type(x).__name__}")
+            raise UsageError(f"flatten takes plain arrays, not {a_kind_of(x)}")
         part = Floats(x, self.size)
         self.size = part.stop
         return part

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.errors import a_kind_of
 from adjoint.runtime import trees
 from adjoint.runtime.interrupts import interrupts_held
 
@@ -82,7 +83,7 @@ def as_result(calls: Any, value: Any, has_aux: bool) -> Any:
         if not is_hidden(x):
             return x
         if (tables := for_table(x)) is None:
-            calls.refuse(f"the result is a {type(x).__name__}", "return its values, as an array.")
+            calls.refuse(f"the result is {a_kind_of(x)}", "return its values, as an array.")
         return calls.apply(np.array, tables.as_array(calls, x))
 
     return trees.map_leaves(converted, value) if any(map(is_hidden, trees.leaves(value))) else value

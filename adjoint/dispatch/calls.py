@@ -22,7 +22,7 @@ from adjoint.dispatch.files import Files
 from adjoint.dispatch.iteration import Iteration
 from adjoint.dispatch.managers import Managed
 from adjoint.dispatch.mode import NOT_SPECIALISED, WRITE_IT_OUT
-from adjoint.errors import Refusal
+from adjoint.errors import Refusal, a_kind_of
 from adjoint.frontend import callees, records
 from adjoint.frontend.callees import python_method
 from adjoint.frontend.lower import lower
@@ -176,7 +176,7 @@ class Calls(Iteration):
             return tables.apply_rule(self, rule, f, args, kwargs)
         if f in (np.asarray, np.array, np.ravel) and args and type(args[0]) is np.matrix:
             return self.apply(f, np.asarray(args[0]), *args[1:], **kwargs)  # sparse matrices make these
-        cause = f"a differentiated value meets a {type(foreign).__name__}"
+        cause = f"a differentiated value meets {a_kind_of(foreign)}"
         self.refuse(cause, "keep the numbers in plain float arrays.")
 
     def composite(self, definition: Any, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -204,14 +204,14 @@ class Calls(Iteration):
                 self.check_operand(f, item)
         elif isinstance(x, np.ndarray):
             if type(x) not in (np.ndarray, np.memmap) or x.dtype.kind not in "biufc":
-                what = f"an array of dtype {x.dtype}" if type(x) is np.ndarray else f"a {type(x).__name__}"
+                what = f"an array of dtype {x.dtype}" if type(x) is np.ndarray else a_kind_of(x)
                 self.refuse(f"a differentiated value meets {what}", "keep the numbers in plain float arrays.")
         elif isinstance(x, str) and self.store.is_active(x):
             self.refuse(
                 "a number is read back from text, which has lost its derivative", "keep the number itself."
             )
         elif not isinstance(x, NUMBERS) and x is not None and self.store.reaches(x):
-            self.refuse(f"{describe(f)} is given a {type(x).__name__} that holds differentiated values")
+            self.refuse(f"{describe(f)} is given {a_kind_of(x)} that holds differentiated values")
 
     def builtin_method(self, f: Any, owner: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = f.__name__

@@ -17,7 +17,7 @@ from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.reverse import Reverse
 from adjoint.dispatch.surroundings import reachable
 from adjoint.dispatch.watching import setting
-from adjoint.errors import Position, Refusal
+from adjoint.errors import Position, Refusal, a_kind_of
 from adjoint.frontend import callees
 from adjoint.rules.custom import Custom, Unruled, by_position, registered
 from adjoint.runtime import arrays, surgery, trees
@@ -62,7 +62,7 @@ def stopped(calls: Calls, x: Any) -> Any:
     sources = floats_in(x)
     result = separate(calls, x, sources)
     if calls.store.reaches(result):
-        calls.refuse(f"the derivative of a {type(x).__name__} cannot be stopped", "stop that of its numbers.")
+        calls.refuse(f"the derivative of {a_kind_of(x)} cannot be stopped", "stop that of its numbers.")
     return result
 
 
@@ -125,12 +125,8 @@ class Application:
         if isinstance(given, np.ndarray) and given.ndim:
             others = {k: run(operator.getitem, given, k) for k in range(len(given))}
         if others is None or others.keys() != items.keys():
-            found = f"a {type(given).__name__}" + (
-                "" if others is None else f" with the entries {list(others)}"
-            )
-            self.fail(
-                f"{what} is {found}", f"return a {type(like).__name__} with {list(items)}, or None for zero."
-            )
+            found = a_kind_of(given) + ("" if others is None else f" with the entries {list(others)}")
+            self.fail(f"{what} is {found}", f"return {a_kind_of(like)} with {list(items)}, or None for zero.")
         return [
             d for k in items for d in self.matched(run, items[k], others[k], f"{what}[{k!r}]", may_broadcast)
         ]
@@ -149,11 +145,7 @@ class Application:
 
     def entries(self, result: Any, cotangent: Any) -> Any:
         if not isinstance(result, (tuple, list)) or len(result) != len(self.forms):
-            found = (
-                f"{len(result)} entries"
-                if isinstance(result, (tuple, list))
-                else f"a {type(result).__name__}"
-            )
+            found = f"{len(result)} entries" if isinstance(result, (tuple, list)) else a_kind_of(result)
             self.fail(
                 f"the pullback of {self.name} returns {found}, but the call has {len(self.forms)} argument(s)",
                 "return a tuple with one entry per argument, None for zero.",

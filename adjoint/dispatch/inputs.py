@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.dispatch.calls import Calls
-from adjoint.errors import Position, Refusal
+from adjoint.errors import Position, Refusal, a_kind_of
 from adjoint.runtime import trees
 
 
@@ -47,7 +47,7 @@ class Inputs:
         elif type(x) in (np.ndarray, np.memmap):
             new = self.calls.store.admit(x)
         else:
-            cause = f"a {type(x).__name__} cannot be differentiated: its operations differ from an array's"
+            cause = f"{a_kind_of(x)} cannot be differentiated: its operations differ from an array's"
             raise Refusal(cause, "pass `np.asarray(x)`.", [self.where])
         self.originals[id(new)] = x
         return new

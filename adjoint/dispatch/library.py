@@ -25,6 +25,18 @@ def call_spread(calls: Calls, f: Any, function: Any, args: Any, *keywords: Any) 
     return calls.apply(function, *args, **language.merge_keywords(*mappings))
 
 
+@handles(operator.is_, operator.is_not)
+def identical(calls: Calls, f: Any, a: Any, b: Any) -> Any:
+    if (
+        a is not b
+        and calls.store.original(a) is calls.store.original(b)
+        and (chain := errors.current_chain())
+    ):
+        text = "one array has two names here, which are independent variables in the derivative, so `is` is false"
+        errors.warn_at(chain[-1], text)
+    return f(a, b)
+
+
 @handles(iter)
 def iterate(calls: Calls, f: Any, x: Any, *sentinel: Any) -> Any:
     return iter(Callback(calls, x), *sentinel) if sentinel else calls.iterate(x)

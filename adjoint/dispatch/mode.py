@@ -13,7 +13,7 @@ import numpy as np
 from adjoint import errors
 from adjoint.compiler import Settings, Version
 from adjoint.dispatch.store import Carrier, Store
-from adjoint.errors import Refusal
+from adjoint.errors import Refusal, a_kind_of
 from adjoint.frontend.callees import Request
 from adjoint.general import general
 from adjoint.rules.registry import Primitive
@@ -124,5 +124,5 @@ class Mode(Carrier):
 
     def lose(self, error: Exception) -> None:
         """Specialised code has stopped after writing to an array. That is fatal should the program carry on."""
-        cause = f"a {type(error).__name__} is caught after differentiated values were written to an array"
+        cause = f"{a_kind_of(error)} is caught after differentiated values were written to an array"
         self.failure = Refusal(cause, "catch it with `try` in an ordinary function.", errors.current_chain())

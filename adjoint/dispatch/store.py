@@ -100,6 +100,10 @@ class Store:
         self.mark(alias)
         return alias
 
+    def original(self, x: Any) -> Any:
+        """What the caller passed, if this is the independent variable that stands for it."""
+        return self._original_of.get(id(x), x)
+
     def _is_second_name(self, x: np.ndarray, root: int) -> bool:
         if any(np.shares_memory(x, array) for array in self._written):
             refuse(SHARED_INPUT, SHARED_WAY_OUT)

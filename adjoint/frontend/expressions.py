@@ -10,6 +10,7 @@ from typing import Any
 
 import gast
 
+from adjoint.errors import a_kind_of
 from adjoint.frontend import scopes
 from adjoint.frontend.source import Definition
 from adjoint.ir import ops
@@ -154,7 +155,7 @@ class Expressions:
     def expr(self, node: Any) -> Atom:
         method = getattr(self, f"expr_{type(node).__name__}", None)
         if method is None:
-            return self.refuse(f"a {type(node).__name__} expression", "move it out of the function.")
+            return self.refuse(f"{a_kind_of(node)} expression", "move it out of the function.")
         outer = self.where
         if getattr(node, "lineno", None) and not isinstance(node, gast.Constant):
             self.move_to(node)

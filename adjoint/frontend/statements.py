@@ -17,7 +17,7 @@ from typing import Any
 
 import gast
 
-from adjoint.errors import Position
+from adjoint.errors import Position, a_kind_of
 from adjoint.frontend import scopes
 from adjoint.frontend.expressions import OPERATORS, Expressions
 from adjoint.frontend.jumps import EXITS, always_exits, exits_in
@@ -110,7 +110,7 @@ class Statements(Expressions):
                     break
             method = getattr(self, f"stmt_{type(stmt).__name__}", None)
             if method is None:
-                self.refuse(f"a {type(stmt).__name__} statement", "move it out of the function.")
+                self.refuse(f"{a_kind_of(stmt)} statement", "move it out of the function.")
             else:
                 first, where = len(self.stmts), self.where
                 method(stmt)

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from adjoint.errors import UsageError
+from adjoint.errors import UsageError, a_kind_of
 from adjoint.rules.registry import key_of
 from adjoint.runtime.language import Transparent
 
@@ -69,4 +69,4 @@ def by_position(
 def check_callable(**functions: Any) -> None:
     for name, function in functions.items():
         if not callable(function):
-            raise UsageError(f"{name} must be a function, not a {type(function).__name__}")
+            raise UsageError(f"{name} must be a function, not {a_kind_of(function)}")

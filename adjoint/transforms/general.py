@@ -204,7 +204,7 @@ class General:
 
     def call(self, args: list[Atom], kwargs: dict[str, Atom]) -> Atom:
         callee = args[0].value if isinstance(args[0], Const) else None
-        if any(callee is inert for inert in INERT):
+        if any(callee is inert for inert in INERT) and sum(isinstance(x, Var) for x in args[1:]) < 2:
             return self.emit(callee, *args[1:])
         if callee is breakpoint and len(args) == 1 and not kwargs:  # it stops in the frame that calls it
             return self.emit(callee, effect=Effect.OPAQUE)

@@ -167,3 +167,11 @@ def test_special_functions_match_scipy(n):
     np.testing.assert_allclose(special.bessel_i(x, n), reference.iv(n, x), rtol=1e-12)
     for x in (-3.3, -0.2, 1e-3, 0.7, 3, 12.5, 1e6):
         assert special.polygamma(x, n) == pytest.approx(reference.polygamma(n, x), rel=1e-11)
+
+
+def test_interp_with_falling_knots_gives_numpys_value():
+    def f(values):
+        return np.interp([-1.0, 0.0, 0.5, 3.0], [2.0, 1.0, 0.0], values) @ np.array([1.0, 2.0, 4.0, 8.0])
+
+    value, gradient = adjoint.value_and_grad(f)(values := np.array([3.0, 5.0, 7.0]))
+    assert value == f(values) == gradient @ values

@@ -13,6 +13,7 @@ from adjoint.analysis.activity import joins, reachable
 from adjoint.backends.native.builder import Builder, dims_of
 from adjoint.backends.native.code import Array, Literal, Unsupported
 from adjoint.backends.native.integers import INT, Name, Poly, poly
+from adjoint.errors import a_kind_of
 from adjoint.ir.kinds import PYTHON_NUMBERS, Kind, Number
 from adjoint.ir.nodes import Loop, Op, Var, variables, walk
 
@@ -75,7 +76,7 @@ class Call:
         if hasattr(value, "as_array"):
             return value.as_array(self.b)
         if not isinstance(value, (Array, Poly, Name, Literal)):
-            raise Unsupported(f"it computes with a {type(value).__name__}")
+            raise Unsupported(f"it computes with {a_kind_of(value)}")
         return value
 
     def array(self, value: Any) -> Array:

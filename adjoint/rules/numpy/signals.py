@@ -108,11 +108,11 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
             np.concatenate([xp[-1:] - period, xp, xp[:1] + period]),
             np.concatenate([fp[-1:], fp, fp[:1]]),
         )
-    knot = np.maximum(np.searchsorted(xp, x, "right") - 1, 0)
+    below, above = x < xp[0], x > xp[-1]  # if the knots fall, both hold, and NumPy tests `above` first
+    knot = np.where(above, len(xp) - 1, np.maximum(np.searchsorted(xp, x, "right") - 1, 0) * ~below)
     upper = np.minimum(knot + 1, len(xp) - 1)
     lower = np.maximum(upper - 1, 0)
     slope = (fp[upper] - fp[lower]) / nonzero(xp[upper] - xp[lower])
-    below, above = x < xp[0], x > xp[-1]
     y = fp[knot] + times(slope, np.where(below | above, 0, x - xp[knot]))
     if left is not None:
         y = np.where(below, left, y)[()]

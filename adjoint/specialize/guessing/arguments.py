@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.errors import a_kind_of
 from adjoint.frontend.callees import underlying
 from adjoint.frontend.lower import lower
 from adjoint.ir import ops
@@ -93,7 +94,7 @@ def _describe(guess: Any) -> str:
     described = dict.fromkeys(_describe(part) for part in parts.values())
     if set(described) <= {"its default"}:
         return "its default"
-    return f"a {type(guess).__name__}, each entry {' or '.join(described)}"
+    return f"{a_kind_of(guess)}, each entry {' or '.join(described)}"
 
 
 def notes_on(guesses: dict[str, Any]) -> list[str]:
