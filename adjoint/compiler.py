@@ -30,7 +30,7 @@ from adjoint.runtime.quiet import quietly
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.entry import Call, Path, Program, specialise
 from adjoint.transforms.differentiate import differentiate
-from adjoint.transforms.splitting import split
+from adjoint.transforms.reverse.splitting import split
 from adjoint.transforms.vectorise.loops import vectorise_loops
 
 
@@ -43,8 +43,8 @@ class Settings:
     """It is for a caller under `numba.njit`, so compiling stops at the finished IR."""
     is_measured: bool = False
     """The primal must return what it saves, even where one kernel could run the pullback too."""
-    may_use_floats: bool = True
-    """Python's floats speed up scalar loops, but need another version while NumPy traps errors."""
+    may_tune_loops: bool = True
+    """Python's floats and array operations speed up scalar loops, but need other versions to fall back on."""
 
 
 def fits_nothing(is_active: Any, f: Any, values: Any) -> None:
@@ -149,7 +149,7 @@ def _build(
     written = {leaf.var for leaf in program.written}
     pipeline.before_differentiating(function, written)
     _note_traits(version, program, request)
-    if settings.backend == "numpy" and settings.may_use_floats:
+    if settings.backend == "numpy" and settings.may_tune_loops:
         program.remarks += vectorise_loops(function, externals, written)
     functions, saved = _derive(program, request, settings)
     tapes = [var for var in saved if isinstance(var.kind, Seq) and var.kind.is_tape]
@@ -166,7 +166,7 @@ def _build(
         else None
     )
     kernels, remarks = (native.fallbacks, native.notes) if native else ([], [])
-    uses_floats = pipeline.for_numpy(functions, bool(kernels), settings.may_use_floats)
+    uses_floats = pipeline.for_numpy(functions, bool(kernels), settings.may_tune_loops)
     plan_releases(functions)
     for part in [*kernels, *functions] if is_strict() else ():
         verify(part)

@@ -8,15 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from adjoint.analysis.activity import flows, joins, reachable
 from adjoint.errors import Position
 from adjoint.ir import ops
 from adjoint.ir.kinds import Seq, is_inexact
 from adjoint.ir.nodes import Atom, Effect, Function, If, Op, Stmt, Var, operands_of, variables, walk
 
-MEASURES = (np.shape, np.size, len)
 ENDS = (ops.end_reverse, ops.end_forward)
 
 
@@ -126,9 +123,9 @@ def saved_by(primal: Function, pullback: Function, saved: list[Var]) -> list[Sav
         return made.get(var) or Saved(var.name, None)
 
     for op in (stmt for stmt in forwards if isinstance(stmt, Op) and stmt.results):
-        held = op.args[-1] if op.args and (_is_bookkeeping(op) or op.fn in MEASURES) else None
+        held = op.args[-1] if op.args and (_is_bookkeeping(op) or op.fn in ops.MEASURES) else None
         if isinstance(held, Var):
-            is_shape = op.fn in MEASURES or origin(held).is_shape
+            is_shape = op.fn in ops.MEASURES or origin(held).is_shape
             made[entry_of.get(op.results[0], op.results[0])] = origin(held)._replace(is_shape=is_shape)
         elif not _is_tape(op.results[0]):
             whole = getattr(op.args[0], "name", None) if op.fn is operator.getitem else None

@@ -127,7 +127,7 @@ def _attempt(job: Job, signature: Signature) -> Compiled:
     outside = Outside(function, signature.places)
     notes = notes_on({p.label: p.value for p in signature.places}) if job.example is None else []
     version = compile_call(
-        f, args, kwargs, request, replace(gradient.settings, may_use_floats=False), None, notes, outside.adapt
+        f, args, kwargs, request, replace(gradient.settings, may_tune_loops=False), None, notes, outside.adapt
     )
     return Compiled(signature, inputs, version, outside, notes)
 

@@ -6,7 +6,7 @@ import enum
 import keyword
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from adjoint.errors import Position
@@ -124,6 +124,14 @@ class Loop:
     test: Block | None = None
     stop: Atom | None = None
     where: Position | None = None
+
+    def carry(self, param: Var, init: Atom, out: Atom) -> Var:
+        """Gives it one more variable. Returns the result."""
+        self.params.append(param)
+        self.inits.append(init)
+        self.body.outs.append(out)
+        self.results.append(replace(param))
+        return self.results[-1]
 
 
 @dataclass(eq=False, slots=True)
@@ -312,6 +320,10 @@ def substitute(block: Block, replacements: dict[Var, Atom]) -> None:
         for inner in blocks_of(stmt):
             map_exits(stmt, inner, change)
     map_exits(None, block, change)
+
+
+def is_tape(atom: Atom) -> bool:
+    return getattr(atom.kind, "is_tape", False)
 
 
 def is_static(atom: Any) -> bool:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 from dataclasses import dataclass
 
+import numpy as np
+
 
 @dataclass(frozen=True, eq=False)
 class Intrinsic:
@@ -86,6 +88,9 @@ recompute_to = Intrinsic("recompute_to")  # (token)
 checkpoint_pass = Intrinsic("checkpoint_pass")  # (snapshots); the loop whose body holds it is checkpointed
 
 SUBSCRIPTS = (operator.getitem, set_item, add_item, sub_item, add_at)
+MEASURES = (len, np.shape, np.size)
+SUMS = (operator.add, operator.sub, operator.iadd, operator.isub)
+RULE_MARKS = (detach, tangent_of, graft, custom)
 CHECKPOINTS = (recompute_from, recompute_to, checkpoint_pass)
 WITHOUT_EFFECT = (
     end_reverse,

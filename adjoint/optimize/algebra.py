@@ -10,15 +10,14 @@ from typing import Any
 import numpy as np
 
 from adjoint.analysis.inference import shape_of
+from adjoint.ir import ops
 from adjoint.ir.kinds import Number
 from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Stmt, Var, blocks_of, uses
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.runtime import products
-from adjoint.specialize.core.builder import Builder
+from adjoint.specialize.core.builder import PRODUCTS, Builder
 
-PRODUCTS = (operator.mul, products.times)
 QUOTIENTS = (operator.truediv, products.over)
-SUMS = (operator.add, operator.sub, operator.iadd, operator.isub)
 WIDE = {np.dtype(float), np.dtype(int)}
 MOST_FACTORS = 8
 
@@ -140,7 +139,7 @@ def _double_instead(block: Block, reads: Counter[Var]) -> None:
     for op in block.stmts:
         for inner in blocks_of(op):
             _double_instead(inner, reads)
-        if isinstance(op, Op) and op.derived and op.fn in SUMS:
+        if isinstance(op, Op) and op.derived and op.fn in ops.SUMS:
             first, share = sums.get(op.args[0]), op.args[1]
             if first and first.fn is op.fn and first.args[1] is share and isinstance(share, Var):
                 if _is_wide(share):

@@ -35,7 +35,6 @@ from adjoint.optimize.spelling import UPDATES, is_ordinary, is_zero
 from adjoint.runtime import arrays, products
 
 LINEAR_IN_FIRST = (products.over, operator.neg, np.sum, arrays.unbroadcast, arrays.expand, operator.getitem)
-SUMS = (operator.add, operator.sub, operator.iadd, operator.isub)
 LONGEST_RUN = 200
 
 
@@ -56,11 +55,13 @@ def _gives_zero(op: Op, zeros: set[Var]) -> bool:
         return not zeros.isdisjoint(variables(op.args))
     if op.fn is operator.mul:
         return any(a in zeros and is_ordinary(b) for a, b in (op.args, op.args[::-1]))
-    return zeros.issuperset(op.args) if op.fn in SUMS else op.fn in LINEAR_IN_FIRST and op.args[0] in zeros
+    return (
+        zeros.issuperset(op.args) if op.fn in ops.SUMS else op.fn in LINEAR_IN_FIRST and op.args[0] in zeros
+    )
 
 
 def _changes_nothing(op: Op, zeros: set[Var]) -> bool:
-    if not (op.fn in (*UPDATES, *SUMS) and op.args[-1] in zeros and op.args[0] not in zeros):
+    if not (op.fn in (*UPDATES, *ops.SUMS) and op.args[-1] in zeros and op.args[0] not in zeros):
         return False
     before, after = op.args[0].kind, op.results[0].kind
     is_alike = isinstance(before, Number) and isinstance(after, Number) and before.dtypes == after.dtypes

@@ -30,6 +30,7 @@ from adjoint.ir.nodes import (
     blocks_of,
     free_variables,
     is_static,
+    is_tape,
     map_atom,
     map_operands,
     operands_of,
@@ -73,10 +74,6 @@ def use_python_floats(functions: list[Function]) -> bool:
         else:
             body.outs = [_tightened(out, loose, body.stmts)]
     return True
-
-
-def _is_tape(atom: Atom) -> bool:
-    return getattr(atom.kind, "is_tape", False)
 
 
 def _is_double(atom: Atom) -> bool:
@@ -187,7 +184,7 @@ def _spread(loose: set[Var], stmts: list[Stmt]) -> None:
     edges: dict[Atom, list[Var]] = {}
     for stmt in stmts:
         pairs = list(joins(stmt))
-        if isinstance(stmt, Op) and stmt.fn in (ops.append, ops.pop) and _is_tape(stmt.args[0]):
+        if isinstance(stmt, Op) and stmt.fn in (ops.append, ops.pop) and is_tape(stmt.args[0]):
             pairs = [(arg, result) for arg in stmt.args for result in stmt.results]
         elif (
             isinstance(stmt, Op)
@@ -219,7 +216,7 @@ def _takes_either(op: Op) -> bool:
     if (
         op.fn in TAKE_EITHER
         or getattr(op.fn, "__module__", None) == "math"
-        or (op.fn is ops.append and _is_tape(op.args[0]))
+        or (op.fn is ops.append and is_tape(op.args[0]))
     ):
         return True
     if op.fn in WRITES:

@@ -12,6 +12,7 @@ from adjoint.analysis.inference import axes_of, shape_of
 from adjoint.ir.kinds import Number, same_shape
 from adjoint.ir.nodes import Atom, Block, Const, Effect, Loop, Op, Pack, Stmt, Var, blocks_of, uses
 from adjoint.runtime import arrays, products
+from adjoint.specialize.core.builder import PRODUCTS
 
 METHODS = {
     getattr(np, name): getattr(np.ndarray, name)
@@ -19,7 +20,6 @@ METHODS = {
 }
 """Each of these functions only calls the method, and takes longer to do that than a small array takes."""
 TAKE_LENGTHS = {np.reshape: np.ndarray.reshape, np.transpose: np.ndarray.transpose}
-PRODUCTS = (operator.mul, products.times)
 
 
 def is_doubles(atom: Atom) -> bool:

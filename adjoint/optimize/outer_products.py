@@ -25,8 +25,9 @@ from adjoint.ir.nodes import (
     blocks_of,
     uses,
 )
-from adjoint.optimize.idioms import PRODUCTS, is_doubles
+from adjoint.optimize.idioms import is_doubles
 from adjoint.runtime import products
+from adjoint.specialize.core.builder import PRODUCTS
 
 
 def gather_outer_products(block: Block, reads: Counter[Var] | None = None) -> None:

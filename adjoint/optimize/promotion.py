@@ -15,10 +15,9 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from adjoint.analysis import inference
 from adjoint.analysis.activity import joins, reachable
+from adjoint.analysis.indices import Indices, range_of
 from adjoint.ir import ops
 from adjoint.ir.kinds import BOOL, Number
 from adjoint.ir.nodes import (
@@ -39,10 +38,8 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
-from adjoint.optimize.indices import Indices, range_of
 
 UPDATES = {ops.add_item: operator.add, ops.sub_item: operator.sub, ops.set_item: None}
-MEASURES = (len, np.shape, np.size)
 
 
 def promote_elements(block: Block, visible: set[Var]) -> None:
@@ -106,7 +103,7 @@ def _only_element(loop: Loop, k: int, indices: Indices) -> tuple[set[Var], Atom,
         elif op.fn is operator.getitem:
             fits = indices.same(op.args[1], index) or indices.apart(op.args[1], index)
         else:
-            fits = op.fn in MEASURES
+            fits = op.fn in ops.MEASURES
         if not fits:
             return None
     return versions, index, element

@@ -23,7 +23,6 @@ PLAIN = {
     products.over: operator.truediv,
     products.matrix_times: operator.matmul,
 }
-SUMS = (operator.add, operator.sub, operator.iadd, operator.isub)
 UPDATES = (ops.add_item, ops.sub_item, ops.add_at)
 MAKE_ZEROS = (
     np.zeros,
@@ -62,9 +61,9 @@ def sparse_variables(block: Block, seeds: list[Var]) -> set[Var]:
             ):
                 sparse.update(stmt.results)
             operands = stmt.args[:1] if stmt.fn in UPDATES else operands_of(stmt)
-            if not (stmt.fn in SUMS and any(isinstance(a, Const) and a.value for a in operands)):
+            if not (stmt.fn in ops.SUMS and any(isinstance(a, Const) and a.value for a in operands)):
                 for source in variables(operands):
-                    readers[source].append((stmt.results, variables(operands) if stmt.fn in SUMS else []))
+                    readers[source].append((stmt.results, variables(operands) if stmt.fn in ops.SUMS else []))
     work = list(sparse)
     while work:
         for results, all_of in readers[work.pop()]:

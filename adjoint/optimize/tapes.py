@@ -24,6 +24,7 @@ from adjoint.ir.nodes import (
     Var,
     blocks_of,
     bound_inside,
+    is_tape,
     operands_of,
     substitute,
     variables,
@@ -32,7 +33,6 @@ from adjoint.ir.nodes import (
 from adjoint.runtime import arrays
 from adjoint.specialize.core.builder import Builder, placeholder
 
-MEASURES = (np.shape, np.size, len)
 SHAPED_BY_SHAPES = (np.concatenate, np.stack, np.pad, np.diff, np.convolve, np.cumsum, np.reshape)
 
 
@@ -69,7 +69,7 @@ class Steady:
                 self.visit(inner, in_loop or isinstance(stmt, Loop))
             is_pure = isinstance(stmt, Op) and stmt.effect in (Effect.PURE, Effect.VIEW)
             operands = variables(operands_of(stmt))
-            known = self.shapes if getattr(stmt, "fn", None) in MEASURES else self.values
+            known = self.shapes if getattr(stmt, "fn", None) in ops.MEASURES else self.values
             is_steady = not in_loop or (is_pure and known.issuperset(operands))
             for var in stmt.results:
                 self.note(var, is_steady, is_pure and self.keeps_shape(stmt, operands))  # type: ignore[arg-type]
@@ -89,17 +89,13 @@ class Steady:
         return is_known and all(is_inexact(var.kind) or var in self.values for var in operands)
 
 
-def _is_tape(atom: Atom) -> bool:
-    return getattr(atom.kind, "is_tape", False)
-
-
 def _links(stmts: list[Stmt]) -> dict[Var, list[Var]]:
     """Between the variables that are states of one tape."""
     links: dict[Var, list[Var]] = defaultdict(list)
     for stmt in stmts:
         is_write = isinstance(stmt, Op) and stmt.fn in (ops.append, ops.pop)
         for a, b in zip(operands_of(stmt)[:1], stmt.results) if is_write else joins(stmt):
-            if isinstance(a, Var) and _is_tape(b):
+            if isinstance(a, Var) and is_tape(b):
                 links[a].append(b)
                 links[b].append(a)
     return links
@@ -108,12 +104,12 @@ def _links(stmts: list[Stmt]) -> dict[Var, list[Var]]:
 def drop_steady_tapes(block: Block, params: list[Var]) -> None:
     stmts = list(walk(block))
     operations = [stmt for stmt in stmts if isinstance(stmt, Op)]
-    pushes = [op for op in operations if op.fn is ops.append and _is_tape(op.args[0])]
+    pushes = [op for op in operations if op.fn is ops.append and is_tape(op.args[0])]
     if not pushes:
         return
     users: dict[Atom, list[Op]] = defaultdict(list)
     for op in operations:
-        for state in filter(_is_tape, variables([*operands_of(op), *op.results])):
+        for state in filter(is_tape, variables([*operands_of(op), *op.results])):
             users[state].append(op)
     steady, links, same = Steady(block, params), _links(stmts), {}
     for push in pushes:
@@ -142,9 +138,11 @@ def count_repeated_shapes(blocks: list[Block]) -> None:
     operations = [stmt for stmt in stmts if isinstance(stmt, Op)]
     lengths: set[Atom] = set()
     for op in operations:
-        if op.fn in MEASURES or (op.effect is not Effect.OPAQUE and lengths.issuperset(variables(op.args))):
+        if op.fn in ops.MEASURES or (
+            op.effect is not Effect.OPAQUE and lengths.issuperset(variables(op.args))
+        ):
             lengths.update(v for v in op.results if isinstance(v.kind, Shape) or inference.is_integer(v))
-    pushes = [op for op in operations if op.fn is ops.append and _is_tape(op.args[0])]
+    pushes = [op for op in operations if op.fn is ops.append and is_tape(op.args[0])]
     starts = [op.results[0] for op in pushes if isinstance(op.args[1].kind, Shape) or op.args[1] in lengths]
     counted, same = reachable(starts, _links(stmts)) if starts else (), {}
     for op in operations:

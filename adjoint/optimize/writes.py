@@ -9,10 +9,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from adjoint.analysis import inference
+from adjoint.analysis.indices import Indices
 from adjoint.ir import ops
 from adjoint.ir.kinds import Number
 from adjoint.ir.nodes import Atom, Block, Effect, Op, Stmt, Var, blocks_of, substitute, uses, walk
-from adjoint.optimize.indices import Indices
 from adjoint.optimize.spelling import is_zero
 from adjoint.specialize.core.builder import Builder
 

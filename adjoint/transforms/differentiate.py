@@ -22,10 +22,10 @@ from adjoint.ir.nodes import (
 )
 from adjoint.optimize.common import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
-from adjoint.transforms.batch import Batch
-from adjoint.transforms.checkpoints import Checkpointing
+from adjoint.transforms.batch.operations import Batch
 from adjoint.transforms.forward import Forward
-from adjoint.transforms.recomputing import remove_marks
+from adjoint.transforms.reverse.checkpoints import Checkpointing
+from adjoint.transforms.reverse.recomputing import remove_marks
 from adjoint.transforms.surgery import check_marks, dissolve_marks
 
 ENDS = (ops.end_reverse, ops.end_forward, ops.end_batch)

@@ -10,7 +10,7 @@ from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Var
 from adjoint.runtime import arrays
 from adjoint.specialize.derivatives.marks import derivative_kind
 from adjoint.transforms.formulas import Formulas, carrier, derivative_name
-from adjoint.transforms.reverse import IDENTITIES
+from adjoint.transforms.reverse.pullback import IDENTITIES
 
 
 class Forward(Formulas):

@@ -10,11 +10,9 @@ from adjoint.ir import ops
 from adjoint.ir.nodes import Block, Op, Pack, Var, definitions, substitute, variables, walk
 from adjoint.runtime import arrays
 
-MARKS = (ops.detach, ops.tangent_of, ops.graft, ops.custom)
-
 
 def _marks(block: Block) -> list[Op]:
-    return [op for op in walk(block) if isinstance(op, Op) and op.fn in MARKS]
+    return [op for op in walk(block) if isinstance(op, Op) and op.fn in ops.RULE_MARKS]
 
 
 def _level_of(op: Op) -> ops.Level | None:

@@ -13,7 +13,7 @@ from adjoint import versions
 from adjoint.analysis.aliasing import Aliasing
 from adjoint.optimize import buffers, common
 from adjoint.specialize.core.builder import Builder
-from adjoint.transforms.reverse import Reverse
+from adjoint.transforms.reverse.pullback import Reverse
 from adjoint.transforms.vectorise.independence import Passes
 
 # For each: the function, the right text and the wrong one, and the check that is to notice.

@@ -29,7 +29,6 @@ from adjoint.transforms.vectorise.sizes import (
 )
 
 NARROW = {np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.complex64)}
-MARKS = (ops.custom, ops.detach, ops.graft, ops.tangent_of)
 
 
 def can_batch(nest: Nest, batched: set[Var], sizes: Sizes) -> bool:
@@ -42,7 +41,7 @@ def can_batch(nest: Nest, batched: set[Var], sizes: Sizes) -> bool:
         if any(not NARROW.isdisjoint(getattr(var.kind, "dtypes", ())) for var in values):
             return False  # a Python float among them would be rounded, or would widen them
         if isinstance(stmt, Op):
-            if stmt.effect is Effect.OPAQUE or stmt.fn in MARKS:
+            if stmt.effect is Effect.OPAQUE or stmt.fn in ops.RULE_MARKS:
                 return False
             if not batched.isdisjoint(stmt.results) and not keeps_its_shape(stmt, batched):
                 return False

@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from adjoint.analysis.indices import Indices, range_of
 from adjoint.analysis.inference import is_basic, is_integer, is_slice, parts_of
 from adjoint.ir import ops
 from adjoint.ir.kinds import Number
 from adjoint.ir.nodes import Atom, Block, If, Loop, Op, Pack, Var, definitions, operands_of, uses, variables
-from adjoint.optimize.indices import Indices, range_of
 
 ADDS, SUBTRACTS = (operator.add, operator.iadd), (operator.sub, operator.isub)
-MEASURES = (len, np.shape, np.size)
 WIDE = {np.dtype(int), np.dtype(float), np.dtype(complex)}
 
 
@@ -51,8 +50,8 @@ class Chain:
             self.updates.append(op)
         elif not isinstance(version.kind, Number):
             return None
-        elif op.fn is operator.getitem or op.fn in MEASURES:
-            (self.measures if op.fn in MEASURES else self.reads).append(op)
+        elif op.fn is operator.getitem or op.fn in ops.MEASURES:
+            (self.measures if op.fn in ops.MEASURES else self.reads).append(op)
             return version
         elif op.fn in (*ADDS, *SUBTRACTS, *ops.SUBSCRIPTS):
             self.updates.append(op)

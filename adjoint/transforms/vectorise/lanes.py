@@ -16,6 +16,7 @@ import numpy as np
 
 from adjoint.analysis import inference
 from adjoint.analysis.batches import is_mask, is_selection
+from adjoint.analysis.indices import range_of
 from adjoint.ir import ops
 from adjoint.ir.kinds import Number, Seq, fresh_size, join, same_shape
 from adjoint.ir.nodes import (
@@ -36,7 +37,6 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.optimize.dead_code import must_stay
-from adjoint.optimize.indices import range_of
 from adjoint.runtime import arrays, lanes
 from adjoint.transforms.vectorise.independence import ADDS, Chain, Nest
 from adjoint.transforms.vectorise.operations import Operations

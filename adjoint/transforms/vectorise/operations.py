@@ -23,7 +23,7 @@ from adjoint.ir.nodes import (
 )
 from adjoint.optimize.spelling import is_ordinary
 from adjoint.runtime import lanes, products
-from adjoint.transforms.batch import Batch
+from adjoint.transforms.batch.operations import Batch
 from adjoint.transforms.vectorise.independence import SUBTRACTS
 
 DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)

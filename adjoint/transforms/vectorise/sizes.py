@@ -7,10 +7,10 @@ import operator
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from adjoint.analysis.indices import Form, Indices, plus, range_of
 from adjoint.analysis.inference import is_integer, shape_of
 from adjoint.ir.kinds import Dim, Shape, Size
 from adjoint.ir.nodes import Atom, Block, Const, If, Loop, Op, Stmt, Var, bound_inside, variables, walk
-from adjoint.optimize.indices import Form, Indices, plus, range_of
 
 MOST_LANES = 2**22
 GIVEN_BITS, MOST_BITS = 24, 62

@@ -42,7 +42,6 @@ from adjoint.rules.registry import available
 from adjoint.runtime import arrays, lanes
 from adjoint.specialize.core.builder import Builder, placeholder
 
-MEASURES = (np.shape, np.size, len)
 CHEAP = (min, max, *COMPARISONS, *available(operator, "add sub mul truediv floordiv mod pow neg not_"))
 FOR_LANES = (
     *(operator.getitem, operator.invert, len, np.arange, np.count_nonzero, np.moveaxis, np.where),
@@ -126,7 +125,7 @@ class Saver:
 
     def measure_in_primal(self, pullback: Block) -> None:
         measures = [
-            s for s in walk(pullback) if isinstance(s, Op) and s.fn in MEASURES and s.args[0] in self.home
+            s for s in walk(pullback) if isinstance(s, Op) and s.fn in ops.MEASURES and s.args[0] in self.home
         ]
         moved, read = set(measures), set()
         for stmt in walk(pullback):

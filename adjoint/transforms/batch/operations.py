@@ -1,10 +1,9 @@
-"""Runs a region once for a whole batch: each value that differs across it gains a first axis."""
+"""What each operation becomes for a whole batch: the same one, that of a batching rule, or a loop."""
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -13,15 +12,12 @@ import numpy as np
 from adjoint.analysis import inference
 from adjoint.analysis.batches import (
     batched_parameters,
-    batched_variables,
-    controls,
     is_mask,
-    is_selection,
     pullback_in,
 )
 from adjoint.ir import ops
 from adjoint.ir.cloning import Cloner
-from adjoint.ir.kinds import BOOL, INT, Kind, Number, Seq, Shape, forget_sizes, stacked_kind, with_sizes
+from adjoint.ir.kinds import BOOL, INT, Number, Seq, Shape, with_sizes
 from adjoint.ir.nodes import (
     NONE,
     WHOLE,
@@ -30,11 +26,8 @@ from adjoint.ir.nodes import (
     Const,
     Effect,
     Function,
-    If,
-    Loop,
     Op,
     Pack,
-    Stmt,
     Var,
     map_atom,
     operands_of,
@@ -43,181 +36,14 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.rules.batching import BATCHING, CONVERSIONS, MEASURES, ON_ARRAYS
-from adjoint.runtime import arrays, batches
+from adjoint.runtime import arrays
 from adjoint.specialize.core.values import Unreachable
-from adjoint.specialize.interpreter.calls import Specialiser
+from adjoint.transforms.batch.stacks import Stacks
 
 LIST_FUNCTIONS = (list, operator.getitem, arrays.own, arrays.snapshot, arrays.zeros_for, arrays.add_lists)
 
 
-class Batch(Specialiser):
-    def __init__(self, size: Atom) -> None:
-        super().__init__(None)
-        self.count, self.derived = size, True
-        self.stacked: dict[Any, Atom] = {}
-        """For each value of an example, those of all examples."""
-        self.batched: set[Var] = set()
-        self.makers: dict[Atom, Op] = {}
-
-    def map(self, region: Block, examples: dict[Var, Atom], outputs: list[Atom]) -> list[Atom]:
-        self.stacked.update(examples)
-        self.batched |= batched_variables(region, list(examples))
-        self.note_makers(region)
-        self.translate(region)
-        with self.block(region):
-            return [*map(self.lifted, outputs)]
-
-    def note_makers(self, region: Block) -> None:
-        self.makers.update((op.results[0], op) for op in walk(region) if isinstance(op, Op) and op.results)
-
-    # Values
-
-    def is_batched(self, atom: Atom) -> bool:
-        return not self.batched.isdisjoint(variables([atom]))
-
-    def kind_for(self, example: Kind) -> Any:
-        if not isinstance(example, (Number, Seq)):
-            self.give_up("something other than a number differs across a batch")
-        return stacked_kind(example, getattr(self.count.kind, "size", None))
-
-    def rank(self, atom: Atom) -> int:
-        shape = inference.shape_of(atom)
-        return self.give_up("a rank is unknown") if shape is None else len(shape)
-
-    def lengths(self, shape: Atom) -> Pack:
-        """The shape of a batch of examples of this shape."""
-        lengths = self.items(shape)
-        return self.give_up("a rank is unknown") if lengths is None else pack(self.count, *lengths)
-
-    def lifted(self, atom: Atom, like: Kind | None = None) -> Atom:
-        """With a batch axis, even if all examples are the same."""
-        if isinstance(atom, Pack):
-            return Pack(atom.cls, tuple(map(self.lifted, atom.items)))
-        if atom in self.stacked:
-            return self.fitted(self.stacked[atom], like or atom.kind)  # type: ignore[index]
-        kind, maker = self.kind_for(atom.kind), self.makers.get(atom)
-        if isinstance(kind, Seq):
-            if maker is not None and maker.fn is ops.bind and isinstance(maker.args[0], Pack):
-                return self.emit(ops.bind, [self.lifted(maker.args[0])], kind, derived=True)
-            (items,) = self.collect(
-                self.emit(len, [atom], INT), lambda k: [self.lifted(self.subscript(atom, k))]
-            )
-            return items
-        if kind.shape is None:
-            (copies,) = self.collect(self.count, lambda _: [atom])
-            return self.emit(np.stack, [copies], kind, derived=True)
-        if (maker is not None and maker.fn is np.zeros) or (isinstance(atom, Const) and atom.value == 0):
-            shape = atom if maker is None else maker.args[0]
-            is_known = maker is not None and self.items(shape) is not None
-            kind = replace(kind, types=self.kind_for(like or atom.kind).types)
-            return self.zeros(self.lengths(shape if is_known else self.shape(atom)), kind)
-        whole = self.emit(arrays.expand, [atom, self.lengths(self.shape(atom))], kind, Effect.VIEW, True)
-        return self.fitted(whole, like or atom.kind)
-
-    def zeros(self, shape: Atom, kind: Number) -> Var:
-        (cls,) = kind.types
-        return self.emit(np.zeros, [shape, *([] if cls is np.float64 else [Const(cls)])], kind, derived=True)
-
-    def fitted(self, x: Atom, example: Kind) -> Atom:
-        """In the example's element type, which an array may have lost where a Python scalar would not."""
-        wanted = self.kind_for(example)
-        if isinstance(wanted, Number) and isinstance(x.kind, Number) and x.kind.dtypes != wanted.dtypes:
-            (cls,) = wanted.types
-            kind = replace(x.kind, types=wanted.types)
-            if (x.kind.category, wanted.category) == ("f", "i"):
-                return self.emit(batches.integers, [x], replace(kind, varied=False), derived=True)
-            return self.emit(arrays.cast, [x, Const(cls)], kind, Effect.VIEW, derived=True)
-        return x
-
-    def aligned(self, atom: Atom, rank: int) -> Atom:
-        """An operand that broadcasts against a batch of examples of this rank."""
-        if not self.is_batched(atom):
-            return atom
-        if not isinstance(atom.kind, Number) or self.rank(atom) > rank:
-            self.give_up("an operand cannot be aligned")
-        missing = rank - self.rank(atom)
-        x = self.stacked[atom]  # type: ignore[index]
-        return self.subscript(x, pack(WHOLE, *[NONE] * missing)) if missing else x
-
-    def set(self, example: Var, x: Atom) -> None:
-        x = self.stacked[example] = self.fitted(x, example.kind)
-        if isinstance(x, Var) and self.homes.get(x) is self.stmts and x.name is None:
-            x.name = example.name
-        if isinstance(x, Var) and x in self.defs and isinstance(x.kind, Number):
-            wanted = self.kind_for(example.kind)
-            if wanted.shape is not None and self.homes.get(x) is self.stmts:
-                x.kind = with_sizes(replace(wanted, varied=wanted.varied or x.kind.varied))
-
-    # Regions
-
-    def translate(self, block: Block) -> None:
-        stmts, block.stmts = block.stmts, []
-        with self.block(block):
-            for stmt in stmts:
-                self.where = stmt.where or self.where
-                self.map_statement(stmt)
-
-    def map_statement(self, stmt: Stmt) -> None:
-        if not self.batched.isdisjoint(controls(stmt)):
-            self.give_up("a rule's control flow differs across the batch")
-        if isinstance(stmt, If):
-            self.map_branch(stmt)
-        elif isinstance(stmt, Loop):
-            self.map_loop(stmt)
-        elif isinstance(stmt, Op) and any(map(self.is_batched, operands_of(stmt))):
-            self.map_operation(stmt)
-        else:
-            self.stmts.append(stmt)
-
-    def pass_on(self, atoms: list[Atom], targets: list[Var]) -> None:
-        atoms[:] = [self.lifted(a, t.kind) if t in self.batched else a for a, t in zip(atoms, targets)]
-
-    def received(self, targets: list[Var]) -> list[Var]:
-        for var in self.batched.intersection(targets):
-            self.stacked[var] = Var(with_sizes(self.kind_for(var.kind)), var.name, var.is_derivative)
-        return [self.stacked.get(var, var) for var in targets]  # type: ignore[misc]
-
-    def map_branch(self, stmt: If) -> None:
-        if self.is_batched(stmt.cond) and is_selection(stmt):
-            for result, a, b in zip(stmt.results, stmt.then.outs, stmt.orelse.outs):
-                self.set(result, self.apply(np.where, *(self.aligned(x, 0) for x in (stmt.cond, a, b))))
-            return
-        for block in (stmt.then, stmt.orelse):
-            self.translate(block)
-            with self.block(block):
-                self.pass_on(block.outs, stmt.results)
-        stmt.results = self.received(stmt.results)
-        self.stmts.append(stmt)
-
-    def map_loop(self, loop: Loop) -> None:
-        self.pass_on(loop.inits, loop.params)
-        params = self.received(loop.params)
-        if loop.test is not None:
-            self.translate(loop.test)
-        self.translate(loop.body)
-        with self.block(loop.body):
-            self.pass_on(loop.body.outs, loop.params)
-        loop.params, loop.results = params, self.received(loop.results)
-        self.stmts.append(loop)
-
-    def collect(self, count: Atom, make: Callable[[Var], list[Atom]]) -> list[Var]:
-        """A loop, which puts each value that `make` gives in a list of its own."""
-        loop = Loop([], [], [], Block(), item := Var(with_sizes(INT), "k"), Pack(range, (count,)))
-        with self.block(loop.body):
-            for value in make(item):
-                if not isinstance(value.kind, Number):
-                    self.give_up("a list differs across a batch")
-                loop.params.append(Var(Seq(forget_sizes(value.kind)), "parts"))  # type: ignore[arg-type]
-                loop.body.outs.append(self.write(ops.append, loop.params[-1], value))
-        loop.inits = [
-            self.emit(ops.bind, [Pack(list, ())], param.kind, derived=True) for param in loop.params
-        ]
-        loop.results, loop.where = [Var(param.kind, param.name) for param in loop.params], self.where
-        self.stmts.append(loop)
-        return loop.results
-
-    # Operations
-
+class Batch(Stacks):
     def map_operation(self, op: Op) -> None:
         found: list[Atom] = []
 

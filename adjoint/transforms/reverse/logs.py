@@ -16,7 +16,7 @@ from adjoint.analysis import inference
 from adjoint.ir import ops
 from adjoint.ir.kinds import Number
 from adjoint.ir.nodes import Atom, Block, Effect, If, Loop, Op, Stmt, Var, operands_of, substitute, variables
-from adjoint.transforms.reverse import Reverse
+from adjoint.transforms.reverse.pullback import Reverse
 
 
 def _extent(kind: Number | None, access: Op) -> int:

@@ -102,6 +102,11 @@ class Reverse(Formulas):
     def carrier_for(self, var: Var) -> Var:
         return carrier(var)
 
+    def carriers(self, loop: Loop, carried: list[int], outer: list[Var]) -> list[Var]:
+        """What enters a pass has the shape of that pass's outs, which need not be that of its parameters."""
+        own = [carrier(loop.params[k], unlike=loop.results[k]) for k in carried]
+        return [*own, *map(self.carrier_for, outer)]
+
     def outer_variables(self, stmt: If | Loop) -> list[Var]:
         """The active variables from outside to which a region's pullback adds."""
         inside = set(definitions(Block([stmt])))
@@ -136,10 +141,7 @@ class Reverse(Formulas):
         carried = [k for k, param in enumerate(loop.params) if param in self.active]
         outer = self.outer_variables(loop)
         inits = [self.take(loop.results[k]) for k in carried] + [self.take(var) for var in outer]
-        # What enters a pass has the shape of that pass's outs, which need not be that of its parameters.
-        params = [carrier(loop.params[k], unlike=loop.results[k]) for k in carried] + [
-            *map(self.carrier_for, outer)
-        ]
+        params = self.carriers(loop, carried, outer)
         back = Loop([], params, inits, Block(), where=self.where)
         self.count_backwards(loop, back)
         with self.block(back.body):
@@ -150,9 +152,7 @@ class Reverse(Formulas):
             back.body.outs = [self.take(loop.params[k]) for k in carried] + [self.take(var) for var in outer]
         self.mirrors[back.body] = loop.body, loop
         self.stmts.append(back)
-        back.results = [carrier(loop.params[k], unlike=loop.results[k]) for k in carried] + [
-            *map(self.carrier_for, outer)
-        ]
+        back.results = self.carriers(loop, carried, outer)
         self.cotangents.update(zip(outer, back.results[len(carried) :]))
         for k, d in zip(carried, back.results):
             self.accumulate(loop.inits[k], d)
@@ -162,16 +162,9 @@ class Reverse(Formulas):
         if loop.over is not None and loop.stop is None:
             back.over, back.backwards = loop.over, not loop.backwards
             return
-        count, after, total = (Var(INT, "passes") for _ in range(3))
+        count, after = Var(INT, "passes"), Var(INT, "passes")
         loop.body.stmts.append(Op([after], operator.add, [count, Const(1)], where=loop.where, derived=True))
-        for items, item in [
-            (loop.params, count),
-            (loop.inits, Const(0)),
-            (loop.body.outs, after),
-            (loop.results, total),
-        ]:
-            items.append(item)  # type: ignore[attr-defined]
-        back.over = Pack(range, (total,))
+        back.over = Pack(range, (loop.carry(count, Const(0), after),))
 
     # Operations
 

@@ -27,8 +27,8 @@ from adjoint.ir.nodes import (
 from adjoint.optimize.common import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.runtime import arrays
-from adjoint.transforms.logs import Rewinding
-from adjoint.transforms.saving import Saver
+from adjoint.transforms.reverse.logs import Rewinding
+from adjoint.transforms.reverse.saving import Saver
 
 STRUCTURE = (ops.enter, ops.leave, *ops.CHECKPOINTS)
 NOT_REPLAYED = "nothing is recomputed here, since that would repeat a random draw or another effect"

@@ -31,19 +31,10 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.runtime import schedule
-from adjoint.transforms.draws import draw_from, draws_in
-from adjoint.transforms.formulas import carrier
-from adjoint.transforms.recomputing import Recomputing, prune, remove_marks, without_effects
+from adjoint.transforms.reverse.draws import draw_from, draws_in
+from adjoint.transforms.reverse.recomputing import Recomputing, prune, remove_marks, without_effects
 
 GENERATOR = Other(np.random.Generator)
-
-
-def _carry(loop: Loop, param: Var, init: Atom, out: Atom) -> Var:
-    loop.params.append(param)
-    loop.inits.append(init)
-    loop.body.outs.append(out)
-    loop.results.append(result := replace(param))
-    return result
 
 
 class Checkpointing(Recomputing):
@@ -77,11 +68,14 @@ class Checkpointing(Recomputing):
     def undo_checkpointed(self, loop: Loop, limit: Atom) -> bool:
         carried = [k for k, param in enumerate(loop.params) if param in self.active]
         outer = self.outer_variables(loop)
-
-        def carriers() -> list[Var]:
-            return [carrier(loop.params[k], unlike=loop.results[k]) for k in carried] + [*map(carrier, outer)]
-
-        back = Loop([], carriers(), [], Block(), number := Var(with_sizes(INT), "step"), where=self.where)
+        back = Loop(
+            [],
+            self.carriers(loop, carried, outer),
+            [],
+            Block(),
+            number := Var(with_sizes(INT), "step"),
+            where=self.where,
+        )
         step, state, optional = self.one_pass(loop, number)
         inputs, outputs, step.outs = [state[k] for k in carried] + outer, [step.outs[k] for k in carried], []
         seeds, so_far = back.params[: len(carried)], dict(zip(outer, back.params[len(carried) :]))
@@ -95,11 +89,11 @@ class Checkpointing(Recomputing):
             return False
 
         back.inits = [self.take(loop.results[k]) for k in carried] + [self.take(var) for var in outer]
-        back.results = carriers()
+        back.results = self.carriers(loop, carried, outer)
         results, first_state = list(back.results), [*loop.params, draws_in(loop.body)[0]]
         count = Var(INT, "passes")
         with self.block(loop.body):
-            passes = _carry(loop, count, Const(0), self.integer(operator.add, count, Const(1)))
+            passes = loop.carry(count, Const(0), self.integer(operator.add, count, Const(1)))
         back.over, back.backwards = Pack(range, (passes,)), True
         if needed:
             advance.results = [state[k] for k in needed]
@@ -166,8 +160,8 @@ class Snapshots:
             after = [replace(due), replace(count)]
             out.stmts.append(If(after, is_due, taking, Block([], [due, count]), out.where))
         loop.body.stmts[:0] = before.stmts
-        _carry(loop, due, first, after[0])
-        return _carry(loop, count, held, after[1])
+        loop.carry(due, first, after[0])
+        return loop.carry(count, held, after[1])
 
     def restore(self, back: Loop, advance: Loop, taken: Var) -> None:
         """Has each pass of the pullback begin by finding its state."""
@@ -185,4 +179,4 @@ class Snapshots:
             still_held = self.take(advance, advance.item, advance.params[:], popped[0], remaining, end)
             out.stmts.append(advance)
         back.body.stmts[:0] = before.stmts
-        _carry(back, held, taken, still_held)
+        back.carry(held, taken, still_held)
