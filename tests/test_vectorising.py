@@ -15,6 +15,8 @@ N = 4200
 RNG = np.random.default_rng(0)
 X, POINTS, GRID = RNG.uniform(-1, 1, N), RNG.uniform(0, 4, (70, 3)), RNG.uniform(-1, 1, (66, 66))
 PICKS = RNG.integers(0, N, N)
+PAIRS, DATA, LEVELS = PICKS[RNG.integers(0, N, (N, 2))], X[::-1].tolist(), PICKS.astype(np.uint8)
+ROWS = RNG.uniform(-1, 1, (N, 30))
 STARTS = np.concatenate([[0], np.sort(PICKS[1:]), [N]])
 
 
@@ -110,6 +112,47 @@ def cholesky(grid):
     return np.sum(np.log(np.diag(L)))
 
 
+def bonds(x):
+    energy = 0.0
+    for i, j in PAIRS:
+        if x[i] < -2:
+            raise ValueError("out of the box")
+        d = x[i] - x[j]
+        energy += (d - 0.75 * round(d / 0.75)) ** 2 + 1e-25 * int(1e25 * DATA[0] * PICKS[i] / N)
+    return energy
+
+
+def data_in_lists_and_grids(x):
+    total = 0.0
+    for a, b in zip(x, DATA):
+        total += math.cos(a - b) * 10**23 / 1e23
+    for t in np.linspace(x[0], 1, len(x)):
+        total += t * t
+    return total
+
+
+def small_integers(x):
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i] * math.sqrt(LEVELS[i]) * math.exp(LEVELS[i] > 9)
+    return total
+
+
+def two_kinds_of_bool(x):
+    total = 0.0
+    for i in range(len(x)):
+        flag = x[i] < -0.5 if x[i] < 0 else True
+        total += x[i] * (flag + flag)
+    return total
+
+
+def outer_products(x):
+    total = np.zeros((30, 30))
+    for i in range(len(x)):
+        total += np.outer(ROWS[i] * x[i], ROWS[i])
+    return np.sum(total**2)
+
+
 def running_total(x):
     y = x.copy()
     for i in range(1, len(x)):
@@ -157,8 +200,10 @@ def wide_passes(x):
 VECTORISED = {
     likelihood: X, pair_energy: POINTS, forces_by_column: POINTS, jacobi: GRID, deposit: X,
     sparse_product: X, comprehension: X, horner_for_each: X, cholesky: GRID,
+    bonds: X, data_in_lists_and_grids: X, small_integers: X,
 }  # fmt: skip
 KEPT = [running_total, last_write_wins, meets_from_both_ends, compensated, large_integers, wide_passes]
+KEPT += [two_kinds_of_bool, outer_products]
 
 
 @pytest.mark.parametrize("f", [*VECTORISED, *KEPT], ids=lambda f: f.__name__)
@@ -172,6 +217,12 @@ def test_agrees_with_the_function(f):
     assert value == pytest.approx(f(x), rel=1e-12)
     assert np.vdot(gradient, v) == pytest.approx((f(x + 1e-9 * v) - f(x - 1e-9 * v)) / 2e-9, rel=2e-3)
     assert jvp(f, (x,), (v,))[1] == pytest.approx(np.vdot(gradient, v), rel=1e-10)
+
+
+def test_a_list_of_floats():
+    derivative = grad(likelihood)
+    assert_allclose(derivative(DATA), grad(likelihood)(np.array(DATA)))
+    assert type(derivative(DATA)[0]) in (float, np.float64) and is_vectorised(derivative)
 
 
 def test_second_derivative():
@@ -209,6 +260,9 @@ def test_short_loops_keep_their_form_and_share_a_version():
         ("x[i] * (1 / (i - 7))", ZeroDivisionError),
         ("x[7 % i]", ZeroDivisionError),
         ("x[i + 1]", IndexError),
+        ("x[i] * round(x[i] * math.inf)", OverflowError),
+        ("checked(x[i])", KeyError),
+        ("checked(x[i] + 1)", None),
         ("x[i] if x[i] > 2 else x[len(x)]", IndexError),
         ("x[len(x)] if x[i] > 2 else x[i]", None),
         ("math.sqrt(x[i]) if x[i] > 0 else 0.0", None),
@@ -219,6 +273,11 @@ def test_short_loops_keep_their_form_and_share_a_version():
 def test_raises_just_when_the_loop_does(term, error, module_from):
     f = module_from(f"""
         import math
+
+        def checked(value):
+            if value < 0:
+                raise KeyError("negative")
+            return value
 
         def f(x):
             total = 0.0

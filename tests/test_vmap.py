@@ -174,3 +174,10 @@ def test_each_example_has_its_effects(analyses, capsys):
 def test_misuse_is_explained(call, message, analyses):
     with pytest.raises(adjoint.AdjointError, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, bool])
+def test_math_computes_in_double_precision(dtype):
+    batch = np.array([200, 3]).astype(dtype)
+    found = vmap(lambda x: math.sqrt(x) + math.exp(x))(batch)
+    np.testing.assert_allclose(found, [math.sqrt(x) + math.exp(x) for x in batch], rtol=1e-14)

@@ -31,8 +31,9 @@ from adjoint.ir.nodes import (
     uses,
     variables,
 )
-from adjoint.optimize.spelling import UPDATES, is_ordinary, is_zero
+from adjoint.optimize.spelling import UPDATES, is_zero
 from adjoint.runtime import arrays, products
+from adjoint.specialize.core.builder import is_ordinary
 
 LINEAR_IN_FIRST = (products.over, operator.neg, np.sum, arrays.unbroadcast, arrays.expand, operator.getitem)
 LONGEST_RUN = 200

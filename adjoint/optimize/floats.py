@@ -41,8 +41,8 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.optimize.idioms import is_doubles
-from adjoint.optimize.spelling import is_ordinary
 from adjoint.runtime import floats, products
+from adjoint.specialize.core.builder import is_ordinary
 
 WRITES = (ops.set_item, ops.add_item, ops.sub_item)
 ARITHMETIC = (
@@ -50,6 +50,7 @@ ARITHMETIC = (
     *(products.times, products.over, products.divide, ops.bind, *inference.COMPARISONS),
 )
 TAKE_EITHER = (float, int, bool, operator.not_)
+LOGIC = (*TAKE_EITHER, operator.and_, operator.or_, ops.bind)
 WIDE = {np.dtype(float), np.dtype(int), np.dtype(bool)}
 FEWEST_PASSES = 8
 
@@ -57,7 +58,7 @@ FEWEST_PASSES = 8
 def use_python_floats(functions: list[Function]) -> bool:
     """Says whether any loop has changed."""
     stmts = [stmt for function in functions for stmt in walk(function.body)]
-    if any(getattr(stmt, "fn", None) is np.errstate for stmt in stmts):
+    if any(getattr(stmt, "fn", None) is np.errstate or tells_bools_apart(stmt) for stmt in stmts):
         return False
     loose: set[Var] = set()
     for function in functions:
@@ -74,6 +75,15 @@ def use_python_floats(functions: list[Function]) -> bool:
         else:
             body.outs = [_tightened(out, loose, body.stmts)]
     return True
+
+
+def tells_bools_apart(op: Stmt) -> bool:
+    """`True + True` is 2 in Python and True in NumPy. Whether it computes so with a value that may be either."""
+    if not isinstance(op, Op) or op.fn in LOGIC or not op.args:
+        return False
+    types: list[Any] = [getattr(x.kind, "types", ()) for x in op.args]
+    are_bools = all(np.bool_ in found or bool in found for found in types)
+    return are_bools and any(np.bool_ in found and len(found) > 1 for found in types)
 
 
 def _is_double(atom: Atom) -> bool:

@@ -17,6 +17,7 @@ from adjoint.ir import ops
 from adjoint.ir.kinds import PYTHON_NUMBERS, Number, same_shape
 from adjoint.ir.nodes import Atom, Block, Const, Op, Var, operands_of, uses, variables, walk
 from adjoint.runtime import arrays, products
+from adjoint.specialize.core.builder import is_ordinary
 
 PLAIN = {
     products.times: operator.mul,
@@ -75,10 +76,6 @@ def sparse_variables(block: Block, seeds: list[Var]) -> set[Var]:
 
 def _may_be_python(atom: Atom) -> bool:
     return isinstance(kind := atom.kind, Number) and not kind.array and bool(kind.types & PYTHON_NUMBERS)
-
-
-def is_ordinary(atom: Atom) -> bool:
-    return isinstance(atom, Const) and bool(atom.value) and bool(np.isfinite(atom.value))
 
 
 def respell(block: Block, sparse_seeds: list[Var]) -> None:

@@ -37,7 +37,7 @@ def integers(x: Any) -> Any:
     """`int` of each element."""
     if not np.all(np.abs(x) < 2.0**63):
         int(np.max(np.abs(x)))  # raises Python's own error for NaN and infinity
-        raise UsageError("vmap cannot hold an integer of more than 64 bits")
+        raise UsageError("a float is turned into an integer of more than 64 bits, which a batch cannot hold")
     return x.astype(np.int64)
 
 

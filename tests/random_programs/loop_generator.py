@@ -18,7 +18,8 @@ EXPRESSIONS = {
     "s": """np.sin($s) | math.cos($s) | ($s + $s) | ($s - $s) | ($s * $s) | ($s / (2 + $s ** 2)) | float($s)
         ($s if $c else $s) | max($s, 0.11) | abs($s + 0.017) | math.sqrt(1 + $s ** 2) | np.dot($w, $w)
         $w.sum() | np.linalg.norm($w + 3) | A[:, $i].sum() | x[int(abs($s) * 3) % n] | x[repeats[$i]]
-        (np.log(x[0]) if x[0] > 0 else $s) | (A[:, $i] @ A[:, $i]) | (0.1 * ($i) * ($i)) | (0.3 * ($c))""",
+        (np.log(x[0]) if x[0] > 0 else $s) | (A[:, $i] @ A[:, $i]) | (0.1 * ($i) * ($i)) | (0.3 * ($c))
+        (0.5 * round(2 * $s + 0.013)) | math.sqrt($i + 1)""",
     "w": "np.array([$s, $s]) | ($w * $s) | ($w - $w) | np.sin($w) | $w[::-1].copy() | ($w * 1 if $c else -$w)",
     "c": "$s > 0.23 | $s < 0.09 | ($c and $c) | ($c or $c) | (not $c)",
 }

@@ -55,6 +55,15 @@ def is_const(atom: Any, value: int) -> bool:
     return isinstance(atom, Const) and type(atom.value) in (int, float) and atom.value == value
 
 
+def is_ordinary(atom: Atom) -> bool:
+    """Whether it is a constant that is neither zero, infinite nor NaN."""
+    return (
+        isinstance(atom, Const)
+        and bool(atom.value)
+        and bool(type(atom.value) is int or np.isfinite(atom.value))
+    )
+
+
 def placeholder(builder: Builder, kind: Kind) -> Atom:
     """A value of this kind for a path on which it is never read."""
     if isinstance(kind, Seq):
@@ -241,12 +250,7 @@ class Builder:
                 return Const(fn(*map(static_value, args)))
             if isinstance(args[1], Const) and not isinstance(args[0], Const):
                 return self.apply(fn, args[1], args[0])
-            if (
-                fn is products.times
-                and isinstance(args[0], Const)
-                and args[0].value
-                and np.isfinite(args[0].value)
-            ):
+            if fn is products.times and is_ordinary(args[0]):
                 return self.apply(operator.mul, *args)
         if fn is operator.add and is_const(args[1], 0) and type(args[1].value) is int:  # type: ignore[union-attr]
             if getattr(args[0].kind, "category", None) == "i":

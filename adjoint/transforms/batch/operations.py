@@ -17,7 +17,7 @@ from adjoint.analysis.batches import (
 )
 from adjoint.ir import ops
 from adjoint.ir.cloning import Cloner
-from adjoint.ir.kinds import BOOL, INT, Number, Seq, Shape, with_sizes
+from adjoint.ir.kinds import BOOL, FLOAT, INT, Number, Seq, Shape, is_inexact, with_sizes
 from adjoint.ir.nodes import (
     NONE,
     WHOLE,
@@ -118,6 +118,8 @@ class Batch(Stacks):
             return [self.lifted(args[0])]
         if fn in BATCHING:
             return self.by_batching_rule(op)
+        if getattr(fn, "__module__", None) == "math" and is_inexact(results[0].kind):
+            args = [*map(self.as_doubles, args)]
         fn = ops.IN_PLACE.get(fn) or ON_ARRAYS.get(fn, fn)
         takes_arrays = getattr(fn, "__module__", None) not in ("math", "cmath")
         if (inference.is_elementwise(fn) or fn is np.where) and takes_arrays and len(results) == 1:
@@ -131,6 +133,15 @@ class Batch(Stacks):
                 ]
             return [self.apply(fn, *operands, **op.kwargs)]
         self.give_up("it has no batching rule")
+
+    def as_doubles(self, x: Atom) -> Atom:
+        """`math` computes in float64 whatever it is given, and NumPy in the narrowest type that will do."""
+        if not isinstance(x.kind, Number) or x.kind.dtypes <= {np.dtype(float), np.dtype(int)}:
+            return x
+        wide = Var(replace(x.kind, types=FLOAT.types))
+        self.batched.add(wide)
+        self.set(wide, self.lifted(x))
+        return wide
 
     def by_batching_rule(self, op: Op) -> list[Atom]:
         flags = pack(*(Const(self.is_batched(arg)) for arg in op.args))

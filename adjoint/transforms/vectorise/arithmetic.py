@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 
 import numpy as np
 
-from adjoint.analysis.batches import controls, keeps_its_shape
+from adjoint.analysis.batches import controls, has_effect, keeps_its_shape
 from adjoint.ir import ops
+from adjoint.ir.kinds import PYTHON_NUMBERS
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -21,6 +23,7 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.optimize.floats import tells_bools_apart
 from adjoint.transforms.vectorise.independence import Nest, term_of
 from adjoint.transforms.vectorise.sizes import (
     MOST_BITS,
@@ -29,10 +32,14 @@ from adjoint.transforms.vectorise.sizes import (
 )
 
 NARROW = {np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.complex64)}
+MIXABLE = {*PYTHON_NUMBERS, np.bool_, np.int64, np.float64, np.complex128}
+"""One array can stand for numbers of several of these types."""
 
 
 def can_batch(nest: Nest, batched: set[Var], sizes: Sizes) -> bool:
     root = next(iter(nest))
+    span = getattr(sizes.passes(root), "text", "")
+    lists = {var for var, (length, _) in sizes.given.items() if isinstance(var, Var) and length in span}
     if not all(getattr(bound.kind, "dtypes", None) == {np.dtype(int)} for bound in root.over.items):  # type: ignore[union-attr]
         return False
     totals = {version for chains in nest.values() for chain in chains for version in chain.versions}
@@ -40,16 +47,32 @@ def can_batch(nest: Nest, batched: set[Var], sizes: Sizes) -> bool:
         values = [*variables(operands_of(stmt)), *stmt.results]
         if any(not NARROW.isdisjoint(getattr(var.kind, "dtypes", ())) for var in values):
             return False  # a Python float among them would be rounded, or would widen them
+        if any(
+            len(types := getattr(var.kind, "types", {int})) > 1 and not types <= MIXABLE for var in values
+        ):
+            return False
         if isinstance(stmt, Op):
-            if stmt.effect is Effect.OPAQUE or stmt.fn in ops.RULE_MARKS:
-                return False
-            if not batched.isdisjoint(stmt.results) and not keeps_its_shape(stmt, batched):
+            if not _has_array_form(stmt, batched, lists):
                 return False
         elif isinstance(stmt, Loop) and stmt not in nest and not batched.isdisjoint(controls(stmt)):
             return False
         if not all(sizes.bits(x) <= most for x, most in _integers(stmt, batched, totals)):
             return False
     return True
+
+
+def _has_array_form(op: Op, batched: set[Var], lists: set[Var]) -> bool:
+    """`lists` are those that the loop goes all through, which are worth turning into arrays."""
+    if op.effect is Effect.OPAQUE:  # only a check, or a `raise`, that is the same in all passes that reach it
+        is_check = op.fn is ops.raise_ or not (isinstance(op.fn, ops.Intrinsic) or has_effect(op))
+        return is_check and batched.isdisjoint(variables(operands_of(op)))
+    if op.fn in ops.RULE_MARKS:
+        return False
+    if batched.isdisjoint(op.results):
+        return True
+    if op.fn is operator.getitem and op.args[0] in lists:
+        return getattr(op.results[0].kind, "dtypes", None) == {np.dtype(float)}
+    return keeps_its_shape(op, batched) and not tells_bools_apart(op)
 
 
 def _integers(stmt: Stmt, batched: set[Var], totals: set[Var]) -> Iterator[tuple[Atom, int]]:

@@ -24,7 +24,6 @@ from adjoint.ir.nodes import (
     Atom,
     Block,
     Const,
-    Effect,
     If,
     Loop,
     Op,
@@ -34,7 +33,6 @@ from adjoint.ir.nodes import (
     free_variables,
     pack,
     substitute,
-    walk,
 )
 from adjoint.optimize.dead_code import must_stay
 from adjoint.runtime import arrays, lanes
@@ -53,10 +51,7 @@ class Lanes(Operations):
         }
         self.became: dict[Var, Atom] = {}
         """What each version of a shared value has become."""
-        self.note_makers(self.root.body)
-        for stmt in walk(self.root.body):
-            if isinstance(stmt, Op) and stmt.effect is Effect.WRITE:
-                stmt.derived = True  # both arms of a branch now run, so it may need a copy to write to
+        self.survey(self.root.body)
         for chain in (chain for chains in nest.values() for chain in chains):
             for op in chain.updates:
                 if op.args[-1] in chain.versions:  # it is `term + total`

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -10,29 +11,46 @@ import numpy as np
 
 from adjoint.analysis import inference
 from adjoint.ir import ops
-from adjoint.ir.kinds import PYTHON_NUMBERS, Number, is_inexact
+from adjoint.ir.kinds import FLOAT, PYTHON_NUMBERS, Number, Seq, is_inexact
 from adjoint.ir.nodes import (
     NONE,
     WHOLE,
     Atom,
+    Block,
     Const,
     Effect,
     Op,
     Var,
     pack,
+    uses,
+    variables,
+    walk,
 )
-from adjoint.optimize.spelling import is_ordinary
 from adjoint.runtime import lanes, products
+from adjoint.specialize.core.builder import is_ordinary
 from adjoint.transforms.batch.operations import Batch
 from adjoint.transforms.vectorise.independence import SUBTRACTS
+from adjoint.transforms.vectorise.sizes import ROUNDINGS
 
 DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
+ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv)
 POWERS = (operator.pow, pow, products.real_power)
 
 
 class Operations(Batch):
     nesting = 0
     """How many loops the present lanes stand for."""
+    needed_as_integers: set[Var]
+
+    def survey(self, body: Block) -> None:
+        self.note_makers(body)
+        in_floats: Counter[Var] = Counter()
+        for op in walk(body):
+            if isinstance(op, Op) and op.fn in ARITHMETIC and any(map(_is_float, op.args)):
+                in_floats.update(variables(op.args))
+            if isinstance(op, Op) and op.effect is Effect.WRITE:
+                op.derived = True  # both arms of a branch now run, so it may need a copy to write to
+        self.needed_as_integers = set(Counter(uses(body)) - in_floats)
 
     def emit_several(self, *args: Any, **kwargs: Any) -> list[Var]:
         results = super().emit_several(*args, **kwargs)
@@ -97,6 +115,16 @@ class Operations(Batch):
         return self.apply(np.moveaxis, found, Const(axis), Const(0)) if axis else found
 
     def at_once(self, op: Op) -> list[Atom]:
+        if _rounds_a_float(op):
+            whole = self.apply(ROUNDINGS[op.fn], self.lifted(op.args[0]))
+            if op.results[0] in self.needed_as_integers:
+                return [whole]
+            op.results[
+                0
+            ].kind = FLOAT  # so it may be as large as Python's. Adding zero takes the sign off -0.0
+            return [self.apply(operator.add, whole, Const(0.0))]
+        if op.fn is operator.getitem and isinstance(op.args[0].kind, Seq) and op.args[0] not in self.stacked:
+            return [self.read_batch(self.apply(np.array, op.args[0]), op.args[1])]
         if op.fn in (np.dot, operator.matmul) and not op.kwargs and len(op.args) == 2:
             if all(x in self.stacked and getattr(x.kind, "rank", None) == 1 for x in op.args):
                 kind = self.kind_for(op.results[0].kind)
@@ -113,9 +141,17 @@ class Operations(Batch):
         self.give_up("an operation would still need a loop")
 
 
+def _is_float(atom: Atom) -> bool:
+    return getattr(atom.kind, "dtypes", None) == {np.dtype(float)}
+
+
+def _rounds_a_float(op: Op) -> bool:
+    return op.fn in ROUNDINGS and len(op.args) == 1 and _is_float(op.args[0])
+
+
 def _raises_in_python(op: Op) -> bool:
     """Whether it raises where the same operation on arrays gives an infinity or NaN."""
-    if getattr(op.fn, "__module__", None) in ("math", "cmath"):
+    if getattr(op.fn, "__module__", None) in ("math", "cmath") or _rounds_a_float(op):
         return getattr(op.results[0].kind, "category", None) in ("f", "c")
     if op.fn not in (*DIVISIONS, *POWERS) or (op.fn in DIVISIONS and is_ordinary(op.args[1])):
         return False

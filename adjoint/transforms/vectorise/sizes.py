@@ -7,11 +7,15 @@ import operator
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from adjoint.analysis.indices import Form, Indices, plus, range_of
-from adjoint.analysis.inference import is_integer, shape_of
+from adjoint.analysis.inference import is_elementwise, is_integer, shape_of
+from adjoint.ir import ops
 from adjoint.ir.kinds import Dim, Shape, Size
 from adjoint.ir.nodes import Atom, Block, Const, If, Loop, Op, Stmt, Var, bound_inside, variables, walk
 
+ROUNDINGS: dict[Any, Any] = {int: np.trunc, round: np.rint, math.floor: np.floor, math.ceil: np.ceil}
 MOST_LANES = 2**22
 GIVEN_BITS, MOST_BITS = 24, 62
 """Of the integers that a call is given, where the guard checks them; and of any that an array may hold."""
@@ -83,14 +87,39 @@ class Sizes:
             return None
         if atom in self.indices.forms:
             return self.of_form(self.indices.forms[atom])
-        if maker.fn not in (operator.mul, operator.floordiv):
+        if maker.fn is len:
+            return self.of_vector(maker.args[0])
+        if maker.fn not in (operator.mul, operator.floordiv, min, max) or len(maker.args) != 2:
             return None
         a, b = map(self.of_integer, maker.args)
+        if a is None or b is None:
+            return (a or b) if maker.fn is min else None
+        if maker.fn is operator.floordiv:
+            return product(a, constant(1 / b.value)) if getattr(maker.args[1], "value", 0) > 0 else None
         if maker.fn is operator.mul:
-            return a and b and product(a, b)
-        return (
-            a and b and product(a, constant(1 / b.value)) if getattr(maker.args[1], "value", 0) > 0 else None
-        )
+            return product(a, b)
+        return Estimate(f"{maker.fn.__name__}({a.text}, {b.text})", maker.fn(a.value, b.value))
+
+    def of_vector(self, x: Atom, steps: int = 12) -> Estimate | None:
+        """The length of a list that was given, or of a grid and what is computed from it."""
+        if x in self.given:
+            return Estimate(*self.given[x])
+        if not (isinstance(x, Var) and getattr(x.kind, "rank", None) == 1 and steps):
+            return None
+        if found := self.as_given(x.kind.shape[0]):  # type: ignore[union-attr, index]
+            return found
+        maker = self.makers.get(x)
+        if isinstance(maker, If):
+            return self.of_vector(maker.orelse.outs[maker.results.index(x)], steps - 1)
+        if not isinstance(maker, Op):
+            return None
+        if maker.fn in (np.linspace, np.logspace, np.geomspace):
+            return self.of_integer((*maker.args[2:], maker.kwargs.get("num", Const(50)))[0])
+        if maker.fn is np.arange:
+            return self.of_integer(maker.args[-1]) if 0 < len(maker.args) < 3 else None
+        vectors = [arg for arg in maker.args if getattr(arg.kind, "rank", None) == 1]
+        is_alike = is_elementwise(maker.fn) or maker.fn in (np.reshape, ops.set_item)
+        return self.of_vector(vectors[0], steps - 1) if is_alike and vectors else None
 
     def as_given(self, dim: Dim) -> Estimate | None:
         if isinstance(dim, int):
@@ -106,7 +135,7 @@ class Sizes:
         return self.as_given(dim) or (self.of_integer(holder) if holder else None)
 
     def elements(self, var: Var, steps: int = 4) -> Estimate | None:
-        """A function whose result's lengths are not known is taken to give no more than it gets."""
+        """A function whose result's lengths are not known is taken to give no more than an outer product."""
         if (shape := shape_of(var)) is None:
             return None
         found: list[Any] = [*map(self.of_length, shape)]
@@ -115,7 +144,7 @@ class Sizes:
         if not (steps and isinstance(maker := self.makers.get(var), Op)):
             return None
         found = [self.elements(x, steps - 1) for x in variables(maker.args) if not is_integer(x)]
-        return None if None in found or any(map(is_integer, variables(maker.args))) else largest(found)
+        return None if None in found or any(map(is_integer, variables(maker.args))) else product(*found)
 
     def bits(self, atom: Atom) -> int:
         """An integer's magnitude has at most this many. Python's have no limit, and an array's wrap around."""
@@ -143,7 +172,7 @@ class Sizes:
     def bits_of_result(self, op: Op) -> int:
         if op.fn is len or (op.fn is operator.getitem and isinstance(op.args[0].kind, Shape)):
             return 40
-        if op.fn in (int, math.floor, math.ceil) and int not in getattr(op.args[0].kind, "types", {int}):
+        if op.fn in ROUNDINGS and len(op.args) == 1 and int not in getattr(op.args[0].kind, "types", {int}):
             return MOST_BITS - 1  # the conversion checks that it fits, which leaves room for an offset
         if not op.args or not all(map(_may_be_int, op.args)):
             return 1000
