@@ -153,7 +153,7 @@ def test_guards_on_a_seed_and_rules_that_call_themselves(analyses):
     ("result", "message"),
     [
         (lambda g: (g,), "1 entries, but the call has 2"),
-        (lambda g: g, "returns a ndarray"),
+        (lambda g: g, "returns an ndarray"),
         (lambda g: (g[:2], None), r"argument 0 has shape \(2,\)"),
         (lambda g: (1.0, None), r"argument 0 has shape \(\)"),
         (lambda g: (g, {"b": g}), "argument 1 is a dict with the entries"),

@@ -202,3 +202,11 @@ def test_one_array_under_two_names_warns_where_they_are_compared():
     assert caught[0].lineno == f.__code__.co_firstlineno + 1
     with warnings.catch_warnings(action="error"):
         assert grad(f)(x, 2 * x) == pytest.approx(2 * x)
+
+
+def test_an_object_whose_class_names_no_module():
+    class Proxy:
+        __module__ = property(lambda self: "elsewhere")
+        scale = 3.0
+
+    assert grad(lambda x, settings: x * settings.scale)(2.0, Proxy()) == 3.0

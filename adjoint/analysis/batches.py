@@ -31,6 +31,7 @@ from adjoint.ir.nodes import (
 )
 from adjoint.rules.batching import BATCHING, MEASURES, RAGGED
 from adjoint.rules.registry import Primitive, rule_for
+from adjoint.runtime.homes import home_of
 
 CHECKS = ("check_", "refuse", "batch_size")
 
@@ -122,7 +123,7 @@ def has_effect(op: Op) -> bool:
         return False
     if isinstance(op.fn, type) and issubclass(op.fn, BaseException):
         return False
-    home = getattr(op.fn, "__module__", None) or ""
+    home = home_of(op.fn)
     return not (home.startswith(("adjoint.runtime", "adjoint.errors")) and op.fn.__name__.startswith(CHECKS))
 
 

@@ -15,6 +15,7 @@ from adjoint.ir.kinds import INT, Dim, Dims, Kind, Number, Seq, Shape, Size, bro
 from adjoint.ir.nodes import NONE, Atom, Const, Pack, Var, is_static, static_value
 from adjoint.rules.registry import Primitive, rule_for
 from adjoint.runtime import arrays, products, surgery
+from adjoint.runtime.homes import home_of
 
 COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 OTHER_ELEMENTWISE = (*COMPARISONS, operator.floordiv, operator.and_, operator.or_, operator.invert)
@@ -209,7 +210,7 @@ def _or_complex(outcome: Outcome | None) -> Outcome | None:
 
 def _may_turn_complex(function: Any) -> bool:
     """Whether it is the values of real arguments that decide if the result is complex."""
-    name, module = getattr(function, "__name__", ""), getattr(function, "__module__", None) or ""
+    name, module = getattr(function, "__name__", ""), home_of(function)
     return (
         name in ("eig", "eigvals", "roots", "poly", "real_if_close", "sqrtm", "logm") or "scimath" in module
     )

@@ -15,6 +15,7 @@ import numpy as np
 
 from adjoint.errors import a_kind_of
 from adjoint.runtime import trees
+from adjoint.runtime.homes import home_of
 from adjoint.runtime.interrupts import interrupts_held
 
 DECLINED: Any = object()
@@ -65,7 +66,7 @@ def foreign_among(values: Any) -> Any:
 
 def for_table(x: Any) -> Any:
     """The adapter for pandas, if `x` is one of its objects."""
-    is_table = any(cls.__module__.partition(".")[0] == "pandas" for cls in type(x).__mro__)
+    is_table = any(home_of(cls).partition(".")[0] == "pandas" for cls in type(x).__mro__)
     return adapter_for("pandas") if is_table else None
 
 
@@ -76,7 +77,7 @@ def as_result(calls: Any, value: Any, has_aux: bool) -> Any:
         return value if result is value[0] else (result, value[1])
 
     def is_hidden(x: Any) -> bool:
-        holds_numbers = type(x).__module__.startswith("scipy.sparse") or is_foreign(type(x))
+        holds_numbers = home_of(type(x)).startswith("scipy.sparse") or is_foreign(type(x))
         return holds_numbers and not isinstance(x, np.ndarray) and calls.store.reaches(x)
 
     def converted(x: Any) -> Any:

@@ -32,6 +32,7 @@ from adjoint.rules import effects, options
 from adjoint.rules.custom import REGISTERED, Unruled, registered
 from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
 from adjoint.runtime import trees
+from adjoint.runtime.homes import home_of
 from adjoint.runtime.trees import NUMBERS
 
 Handler = Callable[..., Any]
@@ -122,7 +123,7 @@ class Calls(Iteration):
         ):
             self.files.check_reading(f, args, kwargs)
             return self.run(f, *args, **kwargs)
-        if (adapter := adapters.adapter_for(f.__module__)) is not None:
+        if (adapter := adapters.adapter_for(home_of(f))) is not None:
             if (result := adapter.adapt(self, f, args, kwargs)) is not adapters.DECLINED:
                 return result
         if records.is_generated(f) and "_tuple_new" in f.__globals__:

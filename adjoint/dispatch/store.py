@@ -18,6 +18,7 @@ from adjoint.errors import refuse
 from adjoint.frontend.callees import is_library
 from adjoint.frontend.source import nested_codes
 from adjoint.runtime.arrays import overlaps_itself
+from adjoint.runtime.homes import home_of
 from adjoint.runtime.trees import OPAQUE_LIBRARIES, is_record_class
 
 SHARED_INPUT = (
@@ -222,4 +223,4 @@ def referents(x: Any) -> list[Any]:
         return [*vars(x).values(), *x.__bases__]
     if issubclass(type(x), (type, types.ModuleType, types.CodeType, types.FrameType, np.ufunc, Sealed)):
         return []
-    return [] if type(x).__module__.startswith(("numba.core", "logging")) else gc.get_referents(x)
+    return [] if home_of(type(x)).startswith(("numba.core", "logging")) else gc.get_referents(x)

@@ -17,6 +17,7 @@ from adjoint.export import standalone, text
 from adjoint.export.linker import Linker, Unspellable, is_importable
 from adjoint.export.outside import Outside, Place
 from adjoint.ir.kinds import Number
+from adjoint.runtime.homes import home_of
 from adjoint.specialize.core.externals import Assumed
 
 NARROW_FLOATS = re.compile(r"\b(float16|float32|complex64)\b")
@@ -252,7 +253,7 @@ def _meaning(form: str, places: list[Place], is_overlap: bool) -> str | None:
 
 
 def _is_private(cls: type) -> bool:
-    if cls.__module__.partition(".")[0] not in UNCHANGING:
+    if home_of(cls).partition(".")[0] not in UNCHANGING:
         return False
     (scratch := Linker(())).spell(cls)
     return any(" _" in line or "._" in line for line in scratch.imports)

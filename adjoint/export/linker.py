@@ -24,6 +24,7 @@ from adjoint.frontend.callees import is_installed
 from adjoint.frontend.records import is_named_tuple
 from adjoint.ir.nodes import is_name
 from adjoint.rules.catalogue import MODULES
+from adjoint.runtime.homes import home_of
 from adjoint.runtime.trees import OPAQUE_LIBRARIES
 
 LARGEST_FROZEN = 10_000
@@ -197,7 +198,7 @@ class Linker:
     # Our own helpers
 
     def _definition(self, value: Any) -> str | None:
-        home, name = str(getattr(value, "__module__", "")), str(getattr(value, "__name__", ""))
+        home, name = home_of(value), str(getattr(value, "__name__", ""))
         if not _stands_alone(home, value) or home not in sys.modules:
             return None
         module = sys.modules[home]
@@ -215,7 +216,7 @@ class Linker:
     def stand_in(self, cls: Any) -> str | None:
         """A library's named tuple that has no public name, such as that of `np.linalg.svd`, is defined anew."""
         if not (
-            isinstance(cls, type) and is_named_tuple(cls) and cls.__module__.startswith(("numpy.", "scipy."))
+            isinstance(cls, type) and is_named_tuple(cls) and home_of(cls).startswith(("numpy.", "scipy."))
         ):
             return None
         if id(cls) not in self._names:
@@ -294,7 +295,7 @@ def _homes(value: Any) -> Iterator[tuple[types.ModuleType, str]]:
     name, qualified = getattr(value, "__name__", None), getattr(value, "__qualname__", None)
     if isinstance(name, str):
         yield from ((module, name) for module in public if vars(module).get(name) is value)
-    parts = str(getattr(value, "__module__", "")).split(".")
+    parts = home_of(value).split(".")
     enclosing = [sys.modules.get(".".join(parts[: k + 1])) for k in range(len(parts))]
     if isinstance(qualified, str) and enclosing[-1] is not None and not is_library(enclosing[-1]):
         yield enclosing[-1], qualified

@@ -13,6 +13,7 @@ from typing import Any
 
 from adjoint.errors import PACKAGE_FOLDER
 from adjoint.frontend.nests import Nest
+from adjoint.runtime.homes import home_of
 from adjoint.runtime.language import Transparent
 
 ABSENT: Any = object()
@@ -72,8 +73,7 @@ def is_users_function(function: Any) -> bool:
 
 def is_jitted(function: Any) -> bool:
     return (
-        type(function).__module__.startswith("numba.")
-        and type(getattr(function, "py_func", 0)) is FunctionType
+        home_of(type(function)).startswith("numba.") and type(getattr(function, "py_func", 0)) is FunctionType
     )
 
 
@@ -81,7 +81,7 @@ def is_parallel_range(function: Any) -> bool:
     return (
         isinstance(function, type)
         and function.__name__ == "prange"
-        and function.__module__.startswith("numba.")
+        and home_of(function).startswith("numba.")
     )
 
 

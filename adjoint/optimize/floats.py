@@ -42,6 +42,7 @@ from adjoint.ir.nodes import (
 )
 from adjoint.optimize.idioms import is_doubles
 from adjoint.runtime import floats, products
+from adjoint.runtime.homes import home_of
 from adjoint.specialize.core.builder import is_ordinary
 
 WRITES = (ops.set_item, ops.add_item, ops.sub_item)
@@ -223,11 +224,7 @@ def _tighten(block: Block, loose: set[Var]) -> None:
 
 
 def _takes_either(op: Op) -> bool:
-    if (
-        op.fn in TAKE_EITHER
-        or getattr(op.fn, "__module__", None) == "math"
-        or (op.fn is ops.append and is_tape(op.args[0]))
-    ):
+    if op.fn in TAKE_EITHER or home_of(op.fn) == "math" or (op.fn is ops.append and is_tape(op.args[0])):
         return True
     if op.fn in WRITES:
         return is_doubles(op.args[0]) and not any(

@@ -17,6 +17,7 @@ from adjoint.ir import ops
 from adjoint.ir.kinds import PYTHON_NUMBERS, Number, same_shape
 from adjoint.ir.nodes import Atom, Block, Const, Op, Var, operands_of, uses, variables, walk
 from adjoint.runtime import arrays, products
+from adjoint.runtime.homes import home_of
 from adjoint.specialize.core.builder import is_ordinary
 
 PLAIN = {
@@ -55,11 +56,7 @@ def sparse_variables(block: Block, seeds: list[Var]) -> set[Var]:
                 elif isinstance(source, Var):
                     readers[source].append(([target], []))
         elif stmt.derived:
-            if (
-                stmt.exact
-                or stmt.fn in MAKE_ZEROS
-                or (getattr(stmt.fn, "__module__", None) or "").startswith("adjoint.rules")
-            ):
+            if stmt.exact or stmt.fn in MAKE_ZEROS or home_of(stmt.fn).startswith("adjoint.rules"):
                 sparse.update(stmt.results)
             operands = stmt.args[:1] if stmt.fn in UPDATES else operands_of(stmt)
             if not (stmt.fn in ops.SUMS and any(isinstance(a, Const) and a.value for a in operands)):

@@ -13,6 +13,7 @@ import numpy as np
 
 from adjoint.rules import registry
 from adjoint.rules.registry import Composite, Constant
+from adjoint.runtime.homes import home_of
 
 MODULES = """
     numpy numpy.linalg numpy.fft numpy.random numpy.lib.stride_tricks numpy.polynomial.polynomial
@@ -55,7 +56,7 @@ def _members(prefix: str, owner: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _has_methods(value: Any) -> bool:
-    is_distribution = type(value).__module__.startswith("scipy.stats") and not isinstance(value, type)
+    is_distribution = home_of(type(value)).startswith("scipy.stats") and not isinstance(value, type)
     return (
         is_distribution
         or isinstance(value, np.ufunc)

@@ -23,6 +23,7 @@ import numpy as np
 
 from adjoint.rules.registry import available
 from adjoint.runtime import language, trees
+from adjoint.runtime.homes import home_of
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ def is_pure(function: Any) -> bool:
         return False
     if type(function) is np.ufunc or type(getattr(function, "__self__", None)) is np.ufunc:
         return True
-    return type(function) is type(np.sum) or getattr(function, "__module__", None) in ("math", "cmath")
+    return type(function) is type(np.sum) or home_of(function) in ("math", "cmath")
 
 
 def is_container_method(owner: Any, name: str) -> bool:
@@ -157,4 +158,4 @@ def is_file_write(function: Any) -> bool:
 
 
 def is_progress_bar(cls: Any) -> bool:
-    return isinstance(cls, type) and cls.__module__.partition(".")[0] == "tqdm"
+    return isinstance(cls, type) and home_of(cls).partition(".")[0] == "tqdm"

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.errors import UsageError
+from adjoint.runtime.homes import home_of
 from adjoint.runtime.language import assemble
 
 OPAQUE_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "numba", "adjoint"}
@@ -35,7 +36,7 @@ def is_record_class(cls: type) -> bool:
     if issubclass(cls, (enum.Enum, type, BaseException)):
         return False
     bases = cls.__mro__[:-1]
-    own = cls.__module__.partition(".")[0] not in OPAQUE_LIBRARIES or hasattr(cls, "__dataclass_fields__")
+    own = home_of(cls).partition(".")[0] not in OPAQUE_LIBRARIES or hasattr(cls, "__dataclass_fields__")
     written_in_python = all(base.__flags__ & (1 << 9) or base is types.SimpleNamespace for base in bases)
     return own and written_in_python
 

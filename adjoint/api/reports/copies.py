@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.runtime import trees
+from adjoint.runtime.homes import home_of
 
 MUTABLE = (set, bytearray, random.Random)
 MUTABLE_LIBRARIES = ("numpy.random", "pandas", "scipy.sparse")
@@ -24,7 +25,7 @@ def copied(tree: Any) -> Any:
         if id(leaf) not in copies:
             if isinstance(leaf, np.ndarray):
                 copies[id(leaf)] = leaf.copy("K")
-            elif isinstance(leaf, MUTABLE) or type(leaf).__module__.startswith(MUTABLE_LIBRARIES):
+            elif isinstance(leaf, MUTABLE) or home_of(type(leaf)).startswith(MUTABLE_LIBRARIES):
                 copies[id(leaf)] = copy.deepcopy(leaf)
             elif isinstance(leaf, Iterator):
                 with contextlib.suppress(TypeError):  # a generator or a file

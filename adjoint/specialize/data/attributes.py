@@ -17,6 +17,7 @@ from adjoint.ir.kinds import INT, Other
 from adjoint.ir.nodes import Const, Pack, Var, is_name
 from adjoint.rules.registry import ATTRIBUTES, METHODS, rule_for
 from adjoint.runtime import trees
+from adjoint.runtime.homes import home_of
 from adjoint.runtime.sparse import PADDED, STORAGE
 from adjoint.specialize import prelude
 from adjoint.specialize.core.values import (
@@ -105,13 +106,13 @@ class Attributes(Subscripts):
             return entries(self.state_of(x)).get(name)
         if not isinstance(x, External):
             return None
-        if name in STORAGE and type(x.value).__module__.startswith("scipy.sparse"):
+        if name in STORAGE and home_of(type(x.value)).startswith("scipy.sparse"):
             self.externals.require(f"hasattr({x.name}, {PADDED!r}) is {hasattr(x.value, PADDED)}")
             if hasattr(x.value, PADDED):
                 self.give_up("a sparse matrix stores zeros that SciPy would have dropped")
         if name in x.slots:
             return self.externals.part(x, name, True)
-        pin = type(x.value).__module__.startswith("numpy.")  # the settings of `np.r_` and its kin
+        pin = home_of(type(x.value)).startswith("numpy.")  # the settings of `np.r_` and its kin
         if isinstance(found, types.MemberDescriptorType):
             return self.externals.part(x, name, True, pin=pin)
         if hasattr(x.value, "__dict__") and not hasattr(type(found), "__set__"):
@@ -132,9 +133,8 @@ class Attributes(Subscripts):
 
     def static_attribute(self, owner: Any, name: str) -> Value:
         """Of a module or a class. A library's functions and constants are compiled in."""
-        home = (
-            owner.__name__ if isinstance(owner, types.ModuleType) else getattr(owner, "__module__", "numpy")
-        )
+        home = home_of(owner) if hasattr(owner, "__module__") else "numpy"  # a ufunc may have none
+        home = owner.__name__ if isinstance(owner, types.ModuleType) else home
         value = getattr(owner, name, ABSENT)
         if home.partition(".")[0] in STABLE_LIBRARIES and value is not ABSENT:
             if callable(value) or isinstance(value, (types.ModuleType, float, int, str, type(None))):

@@ -12,6 +12,7 @@ from adjoint.ir import ops
 from adjoint.ir.kinds import Number, Other, Shape
 from adjoint.ir.nodes import Atom, Const, Effect, Pack, Var, is_static, pack, static_value
 from adjoint.runtime import language, trees
+from adjoint.runtime.homes import home_of
 from adjoint.specialize import prelude
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.externals import Externals
@@ -174,7 +175,7 @@ class Operands(Pins):
     def class_member(self, cls: type, name: str, after: type | None = None) -> Value:
         """What a class holds under this name. The guard checks that it has not been replaced."""
         found = class_attribute(cls, name, after)
-        if self._externals is not None and cls.__module__.partition(".")[0] not in STABLE_LIBRARIES:
+        if self._externals is not None and home_of(cls).partition(".")[0] not in STABLE_LIBRARIES:
             constant = self.externals.constant
             lookup = f"{constant(class_attribute)}({constant(cls)}, {constant(name)}, {constant(after)})"
             self.externals.require(f"{lookup} is {constant(found)}")

@@ -21,6 +21,7 @@ from adjoint.rules import catalogue, effects, options
 from adjoint.rules.custom import Custom, registered
 from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
 from adjoint.runtime import trees
+from adjoint.runtime.homes import home_of
 from adjoint.specialize import prelude
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.core.values import Array, Box, Closure, External, Method, Partial, Value, View, table
@@ -97,7 +98,7 @@ class Specialiser(Effects):
 
     def call_python(self, f: Const | External, args: list[Value], kwargs: dict[str, Value]) -> Value:
         code = f.value.__code__
-        if callees.is_library(code) and (f.value.__module__ or "").partition(".")[0] in STABLE_LIBRARIES:
+        if callees.is_library(code) and home_of(f.value).partition(".")[0] in STABLE_LIBRARIES:
             if isinstance(f, External):
                 self.externals.require_same(f)
                 return self.call_known(f.value, args, kwargs)
@@ -109,10 +110,10 @@ class Specialiser(Effects):
 
     def call_library(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
         """Code with no rule, from a part of NumPy or SciPy that only computes."""
-        library = ".".join(f.__module__.split(".")[:2])
+        library = ".".join(home_of(f).split(".")[:2])
         if (library, "method") in HANDLERS and "." in f.__qualname__ and args and not kwargs:
             return HANDLERS[library, "method"](self, f.__name__, *args)
-        if f.__module__.startswith(PURE_MODULES) and "out" not in kwargs and "roots" not in f.__name__[1:]:
+        if home_of(f).startswith(PURE_MODULES) and "out" not in kwargs and "roots" not in f.__name__[1:]:
             if self.are_fixed([*args, *kwargs.values()]) and not options.may_overwrite(f, kwargs):
                 if (result := self.operate(f, args, kwargs)) is not None:
                     return result

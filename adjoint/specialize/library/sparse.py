@@ -9,6 +9,7 @@ import numpy as np
 
 from adjoint.ir.kinds import Kind, Number, Other, with_sizes
 from adjoint.ir.nodes import Atom, Const, Effect, Var
+from adjoint.runtime.homes import home_of
 from adjoint.runtime.sparse import IN_ORDER, Pattern, copy_pattern, slots_of, sparse_times
 from adjoint.specialize.core.values import External, Value
 from adjoint.specialize.interpreter.calls import Specialiser, handles
@@ -17,7 +18,7 @@ SLOTS = Number(frozenset({np.int64}), (None,), True)
 
 
 def is_sparse(x: Value) -> bool:
-    return isinstance(x, External) and type(x.value).__module__.startswith("scipy.sparse._")
+    return isinstance(x, External) and home_of(type(x.value)).startswith("scipy.sparse._")
 
 
 @handles(("scipy.sparse", "method"))

@@ -37,6 +37,7 @@ from adjoint.ir.nodes import (
 )
 from adjoint.rules.batching import BATCHING, CONVERSIONS, MEASURES, ON_ARRAYS
 from adjoint.runtime import arrays
+from adjoint.runtime.homes import home_of
 from adjoint.specialize.core.values import Unreachable
 from adjoint.transforms.batch.stacks import Stacks
 
@@ -118,10 +119,10 @@ class Batch(Stacks):
             return [self.lifted(args[0])]
         if fn in BATCHING:
             return self.by_batching_rule(op)
-        if getattr(fn, "__module__", None) == "math" and is_inexact(results[0].kind):
+        if home_of(fn) == "math" and is_inexact(results[0].kind):
             args = [*map(self.as_doubles, args)]
         fn = ops.IN_PLACE.get(fn) or ON_ARRAYS.get(fn, fn)
-        takes_arrays = getattr(fn, "__module__", None) not in ("math", "cmath")
+        takes_arrays = home_of(fn) not in ("math", "cmath")
         if (inference.is_elementwise(fn) or fn is np.where) and takes_arrays and len(results) == 1:
             if len(args) > getattr(fn, "nin", len(args)):
                 self.give_up("a function of scalars has more arguments than that of arrays")

@@ -27,6 +27,7 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.runtime import lanes, products
+from adjoint.runtime.homes import home_of
 from adjoint.specialize.core.builder import is_ordinary
 from adjoint.transforms.batch.operations import Batch
 from adjoint.transforms.vectorise.independence import SUBTRACTS
@@ -151,7 +152,7 @@ def _rounds_a_float(op: Op) -> bool:
 
 def _raises_in_python(op: Op) -> bool:
     """Whether it raises where the same operation on arrays gives an infinity or NaN."""
-    if getattr(op.fn, "__module__", None) in ("math", "cmath") or _rounds_a_float(op):
+    if home_of(op.fn) in ("math", "cmath") or _rounds_a_float(op):
         return getattr(op.results[0].kind, "category", None) in ("f", "c")
     if op.fn not in (*DIVISIONS, *POWERS) or (op.fn in DIVISIONS and is_ordinary(op.args[1])):
         return False

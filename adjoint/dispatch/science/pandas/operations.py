@@ -26,6 +26,7 @@ from adjoint.dispatch.science.pandas.columns import (
 )
 from adjoint.rules.registry import Rule
 from adjoint.runtime import arrays
+from adjoint.runtime.homes import home_of
 
 OPERATIONS = Operations()
 defines = OPERATIONS.defines
@@ -61,11 +62,7 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     is_grouped = args and isinstance(args[0], (pd.api.typing.SeriesGroupBy, pd.api.typing.DataFrameGroupBy))
     if is_grouped:
         return by_group(calls, f, *args, **kwargs)
-    if (
-        name not in OPERATIONS
-        or kwargs.get("inplace")
-        or ".window" in type(args[0] if args else f).__module__
-    ):
+    if name not in OPERATIONS or kwargs.get("inplace") or ".window" in home_of(type(args[0] if args else f)):
         calls.refuse(f"`{name}` of pandas has no derivative rule for these arguments", WAY_OUT)
     return OPERATIONS.run(calls, f, args, kwargs)
 

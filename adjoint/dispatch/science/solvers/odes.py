@@ -15,6 +15,7 @@ from adjoint.dispatch.science.solvers.sensitivities import AtTimes, Rate, Sensit
 from adjoint.dispatch.surroundings import Surroundings
 from adjoint.errors import refuse
 from adjoint.runtime import trees
+from adjoint.runtime.homes import home_of
 from adjoint.runtime.linearised import linearised
 from adjoint.runtime.products import matrix_times
 
@@ -144,7 +145,7 @@ def solve_ivp(
     rate = Rate(calls, fun, args, 1, (len(y0), 1) if given["vectorized"] else y0.shape, y0, surroundings)
     kept = {"method": given["method"], "rtol": 1e-3, "atol": 1e-6}
     kept |= {key: np.array(options[key])[()] for key in ("rtol", "atol", "max_step") if key in options}
-    if not isinstance(kept["method"], str) and kept["method"].__module__.startswith("scipy."):
+    if not isinstance(kept["method"], str) and home_of(kept["method"]).startswith("scipy."):
         kept["method"] = kept["method"].__name__
     kept["rtol"] = np.min(kept["rtol"])
     problem = Problem(calls, rate, surroundings, t0, t1, y0, kept)

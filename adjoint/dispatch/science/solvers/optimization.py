@@ -12,6 +12,7 @@ from adjoint.dispatch.science.common import named
 from adjoint.dispatch.science.solvers import fitting, roots
 from adjoint.dispatch.science.solvers.callbacks import as_tuple, withhold_stored
 from adjoint.dispatch.surroundings import Surroundings
+from adjoint.runtime.homes import home_of
 
 FORMULAS = ("_", "rosen", "approx_fprime", "check_grad")
 """Every other function iterates until its value is good enough, which says nothing of its derivative."""
@@ -28,7 +29,7 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if "." in f.__qualname__ or name.startswith(FORMULAS):
         return DECLINED
     way_out = "use `minimize`, `minimize_scalar`, `least_squares` or `root`."
-    if f.__module__.startswith("scipy.differentiate"):
+    if home_of(f).startswith("scipy.differentiate"):
         way_out = "use `adjoint.grad` or `adjoint.jacobian`."
     calls.refuse(f"`{name}` has no derivative rule", way_out)
 

@@ -13,6 +13,7 @@ from adjoint.dispatch.science.sparse import arithmetic, moving
 from adjoint.dispatch.science.sparse.entries import (
     on_copies,
 )
+from adjoint.runtime.homes import home_of
 from adjoint.runtime.sparse import PADDED
 
 OPERATIONS = Operations(moving.OPERATIONS | arithmetic.OPERATIONS)
@@ -32,7 +33,7 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return f(*args, **kwargs)
     if name in QUESTIONS:
         return on_copies(calls, f, *args, **kwargs)
-    if name in THROUGH_SOURCE or f.__module__.endswith("._sputils"):
+    if name in THROUGH_SOURCE or home_of(f).endswith("._sputils"):
         return DECLINED
     if name not in OPERATIONS:
         way_out = "use a sparse operation that has one, or work on `.data` or `.toarray()`."

@@ -146,7 +146,7 @@ def times_dense(calls: Calls, a: Any, x: Any, transposed: bool) -> Any:
 @defines("__matmul__ __rmatmul__")
 def product(calls: Calls, f: Any, a: Any, other: Any) -> Any:
     is_reflected = f.__name__.startswith("__r")
-    if type(other) is np.ndarray and other.ndim and other.shape[-is_reflected] == a.shape[~is_reflected]:
+    if type(other) is np.ndarray and other.ndim and other.shape[-is_reflected] == a.shape[-1 - is_reflected]:
         like = None  # the commonest case has no surprises to ask SciPy about
     elif (like := on_copies(calls, f, a, other)) is NotImplemented:
         return like

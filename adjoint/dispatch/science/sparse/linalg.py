@@ -20,6 +20,7 @@ from adjoint.dispatch.science.sparse.entries import (
     without_duplicates,
 )
 from adjoint.errors import refuse
+from adjoint.runtime.homes import home_of
 from adjoint.runtime.sparse import sparse_solve, sparse_times
 
 ITERATIVE = {"cg", "cgs", "bicg", "bicgstab", "gmres", "lgmres", "gcrotmk", "minres", "qmr", "tfqmr"}
@@ -28,7 +29,7 @@ Solver = Callable[[Any, bool], Any]
 
 def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     name = f.__name__
-    if name == "matrix_power" or f.__module__.endswith("._interface"):  # `LinearOperator`
+    if name == "matrix_power" or home_of(f).endswith("._interface"):  # `LinearOperator`
         return DECLINED
     if name in ITERATIVE:
         return iterative(calls, f, args, kwargs)
