@@ -198,7 +198,9 @@ class Reverse(Calls):
             taken = [self.take(x) if trees.is_inexact(x) else None for x in ans]
             if all(part is None for part in taken):
                 return
-            d: Any = tuple(arrays.zeros_for(x) if part is None else part for x, part in zip(ans, taken))
+            if not rule.marks_unused:
+                taken = [arrays.zeros_for(x) if part is None else part for x, part in zip(ans, taken)]
+            d: Any = tuple(taken)
         elif (d := self.take_made(ans)) is None:
             return
         for k, target in targets.items():

@@ -64,6 +64,8 @@ class Primitive:
     """Its vjps may return cotangents at a broadcast shape, and its jvps tangents at a smaller one."""
     predictable: bool = True
     """The rank and dtype of its result follow from the ranks and dtypes of its arguments."""
+    marks_unused: bool = False
+    """Of its several results, one that nothing uses has None for its cotangent, rather than zeros."""
     _accepted: dict[Any, bool] = field(default_factory=dict)
 
     @cached_property

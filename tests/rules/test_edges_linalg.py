@@ -63,6 +63,84 @@ def test_repeated_values_whose_vectors_are_unused():
     check(lambda a: np.sum(np.linalg.svd(a)[1]), np.eye(4, 2), np.eye(4, 2))
 
 
+RING = np.roll(np.eye(6), 1, 0) + np.roll(np.eye(6), -1, 0)  # its eigenvalues -1 and 1 come twice
+TURN = np.linalg.qr(LOPSIDED)[0]
+
+
+def central_differences(f, x):
+    steps = 1e-6 * np.eye(x.size).reshape(-1, *x.shape)
+    return np.reshape([(f(x + step) - f(x - step)) / 2e-6 for step in steps], x.shape)
+
+
+def bond_order(a):
+    occupied = np.linalg.eigh(a)[1][:, :3]
+    return (occupied @ occupied.T)[0, 1]
+
+
+def polar_rotation(a):
+    u, _, vh = np.linalg.svd(a)
+    return np.sum(LOPSIDED * (u @ vh))
+
+
+def first_component(a):
+    w, v = linalg.eigh(a)
+    return w[-1] / np.sum(w) + v[0, -1] ** 2
+
+
+@pytest.mark.parametrize(
+    "f, x",
+    [
+        (bond_order, RING),
+        (polar_rotation, np.eye(3)),
+        (polar_rotation, TURN),
+        (first_component, np.outer(POINTS, POINTS)),
+    ],
+)
+def test_results_that_need_only_the_space_of_a_repeated_value(f, x):
+    want = central_differences(f, x)
+    assert_allclose(adjoint.grad(f)(x), want, atol=1e-7)
+    assert_allclose(adjoint.vmap(adjoint.grad(f))(np.array([x, x])), [want, want], atol=1e-7)
+
+
+def by_eigh(a, function):
+    w, v = np.linalg.eigh(a)
+    return (v * function(w)) @ v.T
+
+
+def by_svd(a, function):
+    u, s, vh = np.linalg.svd(a)
+    return (u * function(s)) @ vh
+
+
+def by_eig(a, function):
+    w, v = np.linalg.eig(a)
+    return np.real((v * function(w)) @ np.linalg.inv(v))
+
+
+@pytest.mark.parametrize("route", [by_eigh, by_svd, by_eig])
+@pytest.mark.parametrize("function", [np.exp, np.log])
+@pytest.mark.parametrize("x", [np.eye(3), TURN @ np.diag([1.0, 1.0, 2.0]) @ TURN.T])
+def test_a_matrix_function_at_a_repeated_value_is_refused(route, function, x):
+    with pytest.raises(adjoint.AdjointError, match="repeated eigenvalue") as caught:
+        adjoint.grad(lambda a: np.sum(LOPSIDED * route(a, function)))(x)
+    assert "np.linalg" in str(caught.value)
+
+
+@pytest.mark.parametrize("values", [np.linalg.svdvals, np.linalg.eigvalsh])
+def test_a_second_derivative_of_repeated_values_is_refused(values):
+    slope = adjoint.grad(lambda a: np.sum(values(a) ** 3))
+    with pytest.raises(adjoint.AdjointError, match="repeated eigenvalue"):
+        adjoint.grad(lambda a: slope(a)[1, 0])(np.eye(3))
+
+
+def test_forward_mode_at_a_repeated_value():
+    def f(a):
+        return by_eigh(a, np.exp)[0, 1]
+
+    assert_allclose(adjoint.jvp(f, (RING,), (RING,))[1], (RING @ linalg.expm(RING))[0, 1])
+    assert not np.isfinite(adjoint.jvp(f, (RING,), (np.diag(np.arange(6.0)),))[1])
+
+
 @pytest.mark.parametrize(
     "f",
     [

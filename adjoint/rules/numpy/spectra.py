@@ -1,7 +1,7 @@
 """Eigenvalues, singular values, and their vectors.
 
-A vector's derivative divides by the gaps between values. `over` keeps an unused vector from contributing,
-so repeated values do no harm unless their own vectors are used.
+A vector's derivative divides by the gaps between values. Repeated values do no harm unless their own vectors
+are used, so these rules are told which results are unused.
 
 A complex vector is determined only up to a phase, which LAPACK fixes by making one component real. The
 derivative keeps that component real: `pins` has its reciprocal there, and zeros elsewhere.
@@ -14,18 +14,14 @@ import numpy as np
 from adjoint.rules.numpy.decompositions import completed, completed_transpose, hermitian, hermitian_transpose
 from adjoint.rules.numpy.linalg import diagonal, on_diagonal
 from adjoint.rules.numpy.products import adjoint_of, swapped
+from adjoint.rules.numpy.ties import pulled_over_gaps, pushed_over_gaps
 from adjoint.rules.registry import composite, primitive
 from adjoint.runtime.arrays import conjugate
 from adjoint.runtime.products import matrix_times, over, times
 
 
-def gaps(w: Any) -> Any:
-    """`w[j] - w[i]`, and infinity on the diagonal, so that dividing by it leaves 0 there."""
-    return np.where(on_diagonal(w), np.inf, w[..., None, :] - w[..., None])
-
-
 def with_diagonal(a: Any, values: Any) -> Any:
-    return np.where(on_diagonal(a), values[..., None, :], a)
+    return a if values is None else np.where(on_diagonal(a), values[..., None, :], a)
 
 
 def column_sums(a: Any) -> Any:
@@ -49,15 +45,18 @@ def real_row(v: Any, lower: Any) -> int:
 
 def eigh_pull(d: Any, ans: Any, lower: Any) -> Any:
     w, v = ans
+    if d[1] is None:
+        return hermitian_transpose((conjugate(v) * d[0][..., None, :]) @ swapped(v), lower)
     dv = d[1] - turn(d[1], v) * pins(v, real_row(v, lower)) if np.iscomplexobj(v) else d[1]
-    middle = with_diagonal(over(swapped(v) @ dv, gaps(w)), d[0])
+    x = swapped(v) @ dv
+    middle = with_diagonal(pulled_over_gaps(0.5 * (x - adjoint_of(x)), x, d[0], w), d[0])
     return hermitian_transpose(conjugate(v) @ middle @ swapped(v), lower)
 
 
 def eigh_push(t: Any, ans: Any, lower: Any) -> Any:
     w, v = ans
     middle = adjoint_of(v) @ hermitian(t, lower) @ v
-    dv = matrix_times(v, over(middle, gaps(w)))
+    dv = matrix_times(v, pushed_over_gaps(middle, middle, w))
     if np.iscomplexobj(v):
         return np.real(diagonal(middle)), dv - turn(dv, pins(v, real_row(v, lower))) * v
     return diagonal(middle), dv
@@ -67,6 +66,7 @@ primitive(
     np.linalg.eigh,
     [lambda d, ans, a, UPLO="L": eigh_pull(d, ans, UPLO in ("L", "l"))],
     [lambda t, ans, a, UPLO="L": eigh_push(t, ans, UPLO in ("L", "l"))],
+    marks_unused=True,
 )
 
 
@@ -81,22 +81,25 @@ def largest_pins(v: Any) -> Any:
 
 def eig_vjp(d: Any, ans: Any, a: Any) -> Any:
     w, v = ans
+    if d[1] is None:
+        return np.linalg.solve(swapped(v), d[0][..., None] * swapped(v))
     dv = d[1] - np.real(column_sums(d[1] * v)) * conjugate(v)  # the vectors keep length 1
     if np.iscomplexobj(v):
         dv = dv - turn(d[1], v) * largest_pins(v)
-    middle = with_diagonal(over(swapped(v) @ dv, gaps(w)), d[0])
+    x = swapped(v) @ dv
+    middle = with_diagonal(pulled_over_gaps(x, x, d[0], w), d[0])
     return np.linalg.solve(swapped(v), middle @ swapped(v))
 
 
 def eig_jvp(t: Any, ans: Any, a: Any) -> Any:
     w, v = ans
     middle = np.linalg.solve(v, t @ v)
-    dv = matrix_times(v, over(middle, gaps(w)))
+    dv = matrix_times(v, pushed_over_gaps(middle, middle, w))
     along = np.real(column_sums(conjugate(v) * dv))
     return diagonal(middle), dv - (along + turn(dv, largest_pins(v)) if np.iscomplexobj(v) else along) * v
 
 
-primitive(np.linalg.eig, [eig_vjp], [eig_jvp], predictable=False)
+primitive(np.linalg.eig, [eig_vjp], [eig_jvp], predictable=False, marks_unused=True)
 
 
 @composite(np.linalg.eigvals)
@@ -117,10 +120,12 @@ def reduced_svd_vjp(du: Any, ds: Any, dv: Any, u: Any, s: Any, v: Any) -> Any:
         du, dv = (du - phase * pins(u, 0), dv) if m < n else (du, dv - phase * pins(v, 0))
     x, y = swapped(u) @ du, swapped(v) @ dv
     both, apart = x + y, x - y
-    rotation = over(both - adjoint_of(both), gaps(s)) + over(
+    rotation = pulled_over_gaps(both - adjoint_of(both), both, ds, s) + over(
         apart - adjoint_of(apart), sums(s, np.iscomplexobj(u))
     )
-    left = conjugate(u) @ (0.5 * rotation + ds[..., None, :] * on_diagonal(s))
+    left = conjugate(u) @ (
+        0.5 * rotation if ds is None else 0.5 * rotation + ds[..., None, :] * on_diagonal(s)
+    )
     if m > n:
         left = left + over(du - conjugate(u) @ x, s[..., None, :])
     result = left @ swapped(v)
@@ -133,7 +138,7 @@ def reduced_svd_jvp(t: Any, u: Any, s: Any, v: Any) -> Any:
     m, n = np.shape(u)[-2], np.shape(v)[-2]
     moved = t @ v
     p = adjoint_of(u) @ moved
-    both = 0.5 * over(p + adjoint_of(p), gaps(s))
+    both = 0.5 * pushed_over_gaps(p + adjoint_of(p), p, s)
     apart = 0.5 * over(p - adjoint_of(p), sums(s, np.iscomplexobj(u)))
     du, dv = matrix_times(u, both + apart), matrix_times(v, both - apart)
     if m > n:
@@ -148,12 +153,16 @@ def reduced_svd_jvp(t: Any, u: Any, s: Any, v: Any) -> Any:
 
 def svd_vjp(d: Any, ans: Any, a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
     if not compute_uv:
-        u, _, vh = np.linalg.svd(a, False)
+        u, s, vh = np.linalg.svd(a, False)
+        d = d + 0 * s  # `d` may depend on the values, which a second derivative must know at a tie
         return (conjugate(u) * d[..., None, :]) @ conjugate(vh)
-    u, s, v, du, dv = ans[0], ans[1], adjoint_of(ans[2]), d[0], adjoint_of(d[2])
+    u, s, v, k = ans[0], ans[1], adjoint_of(ans[2]), np.shape(ans[1])[-1]
+    if d[0] is None and d[2] is None:
+        return (conjugate(u[..., :k]) * d[1][..., None, :]) @ swapped(v[..., :k])
+    du = np.zeros_like(u) if d[0] is None else d[0]
+    dv = np.zeros_like(v) if d[2] is None else adjoint_of(d[2])
     if not full_matrices:
         return reduced_svd_vjp(du, d[1], dv, u, s, v)
-    k = np.shape(s)[-1]
     du, dv = completed_transpose(du, u, k), completed_transpose(dv, v, k)
     return reduced_svd_vjp(du, d[1], dv, u[..., :k], s, v[..., :k])
 
@@ -170,7 +179,7 @@ def svd_jvp(t: Any, ans: Any, a: Any, full_matrices: Any = True, compute_uv: Any
     return du, ds, adjoint_of(dv)
 
 
-primitive(np.linalg.svd, [svd_vjp], [svd_jvp])
+primitive(np.linalg.svd, [svd_vjp], [svd_jvp], marks_unused=True)
 
 
 @composite(np.linalg.svdvals)

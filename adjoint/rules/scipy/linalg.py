@@ -124,6 +124,7 @@ primitive(
             t, ans, a, full_matrices, compute_uv
         )
     ],
+    marks_unused=True,
 )
 
 
@@ -142,6 +143,7 @@ primitive(
     linalg.eig,
     [lambda d, ans, a, *, check_finite=True: spectra.eig_vjp(d, ans, a)],
     [lambda t, ans, a, *, check_finite=True: spectra.eig_jvp(t, ans, a)],
+    marks_unused=True,
     predictable=False,
 )
 
@@ -165,6 +167,7 @@ primitive(
     eigenpairs,
     [lambda d, ans, a, lower, driver: spectra.eigh_pull(d, ans, lower)],
     [lambda t, ans, a, lower, driver: spectra.eigh_push(t, ans, lower)],
+    marks_unused=True,
 )
 
 

@@ -268,7 +268,11 @@ class Reverse(Formulas):
             ans: Atom = op.results[0]
             d = self.take(op.results[0])
         else:
-            ans, d = pack(*op.results), pack(*map(self.take, op.results))
+            unused = [x for x in op.results if rule.marks_unused and x not in self.cotangents]
+            ans, d = (
+                pack(*op.results),
+                pack(*(Const(None) if x in unused else self.take(x) for x in op.results)),
+            )
         for k, operand in enumerate(op.args[: len(rule.formulas)]):
             if not self.is_active(operand):
                 continue
