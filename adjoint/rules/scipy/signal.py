@@ -43,9 +43,17 @@ primitive(
 )
 
 
-@composite(signal.fftconvolve, signal.oaconvolve)
-def fftconvolve(in1: Any, in2: Any, mode: Any = "full") -> Any:
-    return signal.convolve(in1, in2, mode, "fft")
+primitive(  # not a case of `convolve`, which may reject an axis of length 1 in the valid mode
+    [signal.fftconvolve, signal.oaconvolve],
+    [
+        lambda d, ans, in1, in2, mode="full": convolve_transpose(d, in1, in2, "fft"),
+        lambda d, ans, in1, in2, mode="full": convolve_transpose(d, in2, in1, "fft"),
+    ],
+    [
+        lambda t, ans, in1, in2, mode="full": signal.fftconvolve(t, in2, mode),
+        lambda t, ans, in1, in2, mode="full": signal.fftconvolve(in1, t, mode),
+    ],
+)
 
 
 @composite(signal.correlate)

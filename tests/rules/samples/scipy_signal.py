@@ -9,6 +9,7 @@ def case(f, *shapes, **options):
 case(signal.convolve, (5,), (2,), complex=True)
 case(signal.convolve, (2, 3), (4, 4))
 case(signal.fftconvolve, (5,), (4,))
+case(signal.fftconvolve, (5, 1), (2, 3))
 case(signal.correlate, (5,), (2,), complex=True)
 case(signal.correlate, (2, 3), (4, 4))
 case(signal.convolve2d, (4, 5), (2, 3))
