@@ -44,7 +44,7 @@ class Settings:
     is_measured: bool = False
     """The primal must return what it saves, even where one kernel could run the pullback too."""
     may_tune_loops: bool = True
-    """Python's floats and array operations speed up scalar loops, but need other versions to fall back on."""
+    """Python's floats, array operations and peeling speed up loops, but need other versions to fall back on."""
 
 
 def fits_nothing(is_active: Any, f: Any, values: Any) -> None:
@@ -112,7 +112,11 @@ def compile_call(
     found = "()"
     try:
         with collector_paused():
-            program = specialise(Call(f, tuple(args), kwargs, names, request), externals, name, bool(notes))
+            call, peels = (
+                Call(f, tuple(args), kwargs, names, request),
+                settings.backend == "numba" and settings.may_tune_loops,
+            )
+            program = specialise(call, externals, name, bool(notes), peels)
             if adapt is not None:
                 adapt(program, externals)
             version = _build(program, externals, request, settings, notes)

@@ -57,9 +57,10 @@ class Program:
     remarks: list[Remark] = field(default_factory=list)
 
 
-def specialise(call: Call, externals: Externals, name: str, assumes_kinds: bool = False) -> Program:
+def specialise(call: Call, externals: Externals, name: str, assumes_kinds: bool, peels: bool) -> Program:
     """Raises `NotStatic` if it gives up. `externals` gains the guard either way."""
     s = Specialiser(externals)
+    s.peels = peels
     try:
         program = _specialise(s, call, name, assumes_kinds)
     except NotStatic:
@@ -67,7 +68,7 @@ def specialise(call: Call, externals: Externals, name: str, assumes_kinds: bool 
             raise
         externals.reset()
         s = Specialiser(externals)
-        s.prefers_unrolling = True
+        s.peels, s.prefers_unrolling = peels, True
         program = _specialise(s, call, name, assumes_kinds)
     for expression, value in s.pins.items():
         externals.require(f"{expression} == {value}")

@@ -218,6 +218,8 @@ class Formulas(Specialiser):
         if self.homes.get(d) is self.stmts:
             d.kind = kind
             return d
+        if d.kind.shape is None:  # an alias would not outlast the transform, and a kernel needs the rank
+            return self.emit(np.asarray, [d], kind, Effect.VIEW)
         alias = Var(kind, d.name)  # on another path it may have another shape
         self.aliases[alias] = self.aliases.get(d, d)
         return alias

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from adjoint.backends.native.code import (
+    VARYING_RANK,
     Array,
     Footprint,
     Let,
@@ -85,8 +86,10 @@ class Lowering(Regions):
         if isinstance(kind, Shape) and kind.dims is not None:
             self.takes[var] = f"shape int64 {len(kind.dims)}"
             return self.dims(var, self.parameter(var), kind.dims)
-        if not isinstance(kind, Number) or kind.shape is None:
-            raise Unsupported(f"`{var.name or 'a value'}` is not a number, or an array of known rank")
+        if not isinstance(kind, Number):
+            raise Unsupported(f"`{var.name or 'a value'}` is neither a number nor an array")
+        if kind.shape is None:
+            raise Unsupported(VARYING_RANK)
         param = self.parameter(var, dtype := dtype_of(kind))
         if not kind.shape:
             self.takes[var], param.is_tame = f"number {dtype} 0", True

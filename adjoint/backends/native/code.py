@@ -10,6 +10,8 @@ import numpy as np
 
 from adjoint.backends.native.integers import Name, Poly, product
 
+VARYING_RANK = "the rank of an array varies (if it is a total, start it with `np.zeros`)"
+
 
 class Unsupported(Exception):
     """Something has no native form. The text completes "it stays in Python because"."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from adjoint.analysis.activity import joins, reachable
 from adjoint.backends.native.builder import GUESS, INDEX, VALUE, Builder, Dims, dims_of, literal
-from adjoint.backends.native.code import Array, Let, Memory, Pointer, Tag, Unsupported, packed
+from adjoint.backends.native.code import VARYING_RANK, Array, Let, Memory, Pointer, Tag, Unsupported, packed
 from adjoint.backends.native.indexing import position, same_shape
 from adjoint.backends.native.integers import INT, ONE, ZERO, Poly, poly, product
 from adjoint.backends.native.table import dtype_of
@@ -35,11 +35,10 @@ class Family:
         kind: Kind | None = self.kinds[0] if self.kinds else Number(frozenset({float}))
         for other in self.kinds:
             kind = kind and join(kind, other)
-        if (
-            not isinstance(kind, (Number, Shape))
-            or (kind.dims if isinstance(kind, Shape) else kind.shape) is None
-        ):
-            raise Unsupported("a list holds items that are not numbers, or arrays of one rank")
+        if not isinstance(kind, (Number, Shape)):
+            raise Unsupported("a list holds items that are neither numbers nor arrays")
+        if (kind.dims if isinstance(kind, Shape) else kind.shape) is None:
+            raise Unsupported(VARYING_RANK)
         return kind
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from llvmlite.binding import llvm_version_info
 from numba.core import compiler
 
 NEEDLESS_PASSES = """
@@ -12,6 +13,8 @@ NEEDLESS_PASSES = """
     RewriteDynamicRaises PreLowerStripPhis
 """.split()
 """They are for what kernels never have: a variable, say, keeps one type."""
+MARKS_FUNCTIONS = llvm_version_info >= (20,)
+"""With an older LLVM, llvmlite may put a function's attribute on its result."""
 _signatures: dict[Any, Any] = {}
 
 
@@ -43,7 +46,7 @@ def _skip_wrapper(module: Any) -> None:
 
     The wrapper that unpacks the arguments is half of the code and none of the time, so it is left as it is.
     """
-    for function in module.functions if module.name == "wrapper" else ():
+    for function in module.functions if module.name == "wrapper" and MARKS_FUNCTIONS else ():
         if not function.is_declaration:
             function.add_function_attribute("noinline")
             function.add_function_attribute("optnone")

@@ -10,6 +10,7 @@ from typing import Any
 
 from adjoint.backends.native.builder import GUESS, Dims, Scope, dims_of, literal
 from adjoint.backends.native.code import (
+    VARYING_RANK,
     Array,
     Assign,
     Branch,
@@ -270,7 +271,7 @@ class Regions(Operations):
         def parts(value: Any) -> list[Any]:
             found = list(value) if isinstance(value, tuple) else [value]
             if len(found) != len(names) or any(dims_of(x) or not hasattr(x, "dtype") for x in found):
-                raise Unsupported("the rank of an array changes")
+                raise Unsupported(VARYING_RANK)
             return [b.cast(b.load(x), name.dtype) for x, name in zip(found, names)]
 
         b.add(Assign(names, parts(init)))
@@ -343,7 +344,7 @@ class Regions(Operations):
         def read() -> None:
             source = self.value(out)
             if len(dims_of(source)) != len(own.dims):
-                raise Unsupported("the rank of an array changes")
+                raise Unsupported(VARYING_RANK)
             if any(memory in end.memories for memory in source.pointer.memories):
                 source = b.copy(source)
             end.writes.append(lambda: write(b.settled(source)))

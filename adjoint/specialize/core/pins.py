@@ -30,13 +30,12 @@ class Pins(Regions):
     def externals(self) -> Externals:
         return self._externals or self.give_up("a rule reads something that may change")
 
-    def attempt(self, action: Callable[[], object]) -> bool:
-        """Runs `action`, or leaves everything as it was."""
+    def restorer(self) -> Callable[[], None]:
+        """A function that puts everything back as it is now."""
         start, count, where = self.now(), len(self.stmts), self.where
         pins, rows, absorbed = dict(self.pins), set(self.rows), len(self.absorbed)
-        try:
-            action()
-        except NotStatic:
+
+        def restore() -> None:
             self.pins, self.rows = pins, rows
             while len(self.absorbed) > absorbed:
                 box = self.absorbed.pop()
@@ -44,6 +43,16 @@ class Pins(Regions):
             self.undo(start)
             del self.stmts[count:]
             self.where = where
+
+        return restore
+
+    def attempt(self, action: Callable[[], object]) -> bool:
+        """Runs `action`, or leaves everything as it was."""
+        restore = self.restorer()
+        try:
+            action()
+        except NotStatic:
+            restore()
             return False
         return True
 

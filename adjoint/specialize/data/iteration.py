@@ -7,8 +7,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from adjoint.ir.kinds import BOOL, INT, Shape
-from adjoint.ir.nodes import FALSE, TRUE, Atom, Const, Pack, Var, is_static, static_value
+from adjoint.ir.nodes import FALSE, TRUE, Atom, Block, Const, Pack, Var, is_static, static_value, walk
 from adjoint.runtime import language
+from adjoint.specialize.core.peeling import changes_rank
 from adjoint.specialize.core.values import (
     CONFLICT,
     Array,
@@ -167,7 +168,7 @@ class Iteration(Attributes):
             return self.rolled(iterator, visit)
 
         def roll() -> None:
-            start = self.now()
+            start, before = self.now(), len(self.stmts)
             self.unrollable += 1
             try:
                 self.rolled(iterator, visit)
@@ -175,7 +176,9 @@ class Iteration(Attributes):
                 self.unrollable -= 1
             if any(map(has_lost_length, self.changed_since(start))):
                 self.could_unroll = True
-                if self.prefers_unrolling:
+                if self.prefers_unrolling or (
+                    self.peels and any(map(changes_rank, walk(Block(self.stmts[before:]))))
+                ):
                     self.give_up("a container is filled")
 
         if self.attempt(roll):
@@ -187,18 +190,27 @@ class Iteration(Attributes):
         return self.unrolled(replace(iterator, length=length), visit, count)
 
     def rolled(self, iterator: Indexed, visit: Callable[[Value], Atom | None]) -> None:
-        if iterator.span is not None:
-            self.loop(lambda item: visit(item) or FALSE, shortest(iterator.span), iterator.backwards)
-        else:
-            self.loop(lambda k: visit(iterator.item(k)) or FALSE, Pack(range, (iterator.length,)))
+        def one_pass(k: Value) -> Atom:
+            return visit(iterator.item(k)) or FALSE
+
+        def whole() -> None:
+            if iterator.span is not None:
+                self.loop(lambda item: visit(item) or FALSE, shortest(iterator.span), iterator.backwards)
+            else:
+                self.loop(one_pass, Pack(range, (iterator.length,)))
+
+        self.loop_or_peel(
+            whole,
+            runs=lambda: self.has_pass(0, iterator.length),
+            first=lambda: one_pass(Const(0)),
+            rest=lambda: self.loop(one_pass, Pack(range, (Const(1), iterator.length))),
+        )
 
     def unrolled(self, iterator: Indexed, visit: Callable[[Value], Atom | None], count: int | None) -> None:
         stopped = Box(FALSE, name="done")
 
         def step(k: int) -> None:
-            inside = TRUE
-            if not isinstance(iterator.length, Const):
-                inside = self.emit(operator.lt, [Const(k), iterator.length], BOOL, derived=True)  # type: ignore[assignment]
+            inside = self.has_pass(k, iterator.length)
             self.branch(
                 inside, lambda: self.put(stopped, visit(iterator.item(Const(k))) or FALSE), lambda: None
             )

@@ -7,6 +7,7 @@ import operator
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -172,7 +173,8 @@ class Interpreter(Outside):
             return self.truth(self.value(frame, loop.test.outs[0]))
 
         if loop.over is None:
-            self.loop(body, test=test)
+            whole = partial(self.loop, body, test=test)
+            self.loop_or_peel(whole, runs=test, first=lambda: body(None), rest=whole)
         else:
             self.each(self.value(frame, loop.over), body)
 

@@ -1,0 +1,94 @@
+"""Takes the first pass out of a loop, where that gives its arrays one rank.
+
+In `total = 0` and then `total += row`, the total is a number in the first pass and an array afterwards. NumPy
+does not mind, but a kernel needs to know every rank.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from adjoint.ir import ops
+from adjoint.ir.kinds import BOOL, Number, Size
+from adjoint.ir.nodes import Atom, Const, Loop, Pack, Stmt, blocks_of, uses
+from adjoint.specialize.core.pins import Pins
+
+NEVER_RAISING = (len, operator.add, operator.sub, operator.mul, min, max)
+
+
+def has_unknown_rank(atom: Atom) -> bool:
+    return isinstance(atom.kind, Number) and atom.kind.shape is None
+
+
+def changes_rank(loop: Stmt) -> bool:
+    """Whether this is a loop that reads a variable whose rank is known only before it."""
+    if not isinstance(loop, Loop):
+        return False
+    lost = {
+        p for p, init in zip(loop.params, loop.inits) if has_unknown_rank(p) and not has_unknown_rank(init)
+    }
+    return bool(lost) and not lost.isdisjoint(uses(loop.body))
+
+
+def is_checkpointed(loop: Stmt) -> bool:
+    return any(getattr(s, "fn", None) is ops.checkpoint_pass for body in blocks_of(loop) for s in body.stmts)
+
+
+class Peeling(Pins):
+    peels = False
+
+    def has_pass(self, k: int, count: Atom) -> Atom:
+        """`k < count`. The guard checks that if it can, so that the ranks are known after the loop too."""
+        if isinstance(count, Const):
+            return Const(k < count.value)
+        value = self.example_of(count, {}) if self.peels else None
+        if value is None or (text := self.for_guard(count)) is None:
+            return self.emit(operator.lt, [Const(k), count], BOOL, derived=True)
+        self.pins[f"({k} < {text})"] = k < value
+        return Const(k < value)
+
+    def for_guard(self, x: Atom) -> str | None:
+        """An integer, or a range, in terms of what exists before the call."""
+        if isinstance(x, Const):
+            return repr(x.value) if type(x.value) is int else None
+        if isinstance(x, Pack):
+            return self.call_for_guard(range, x.items) if x.cls is range else None
+        sizes, size = self.externals.sizes, getattr(x.kind, "size", None)
+        if isinstance(size, Size) and size.symbol in sizes:
+            text = sizes[size.symbol][0]
+            return f"max({text} - {size.minus}, 0)" if size.minus else text
+        if (op := self.defs.get(x)) is None or op.kwargs:
+            return None
+        if op.fn is len and op.args[0] in sizes:
+            return sizes[op.args[0]][0]
+        return self.call_for_guard(op.fn, op.args) if op.fn in NEVER_RAISING else None
+
+    def call_for_guard(self, function: Any, args: Sequence[Atom]) -> str | None:
+        texts: list[Any] = [*map(self.for_guard, args)]
+        return None if None in texts else f"{self.externals.constant(function)}({', '.join(texts)})"
+
+    def loop_or_peel(
+        self,
+        whole: Callable[[], None],
+        runs: Callable[[], Atom],
+        first: Callable[[], Atom],
+        rest: Callable[[], None],
+    ) -> None:
+        """`whole` writes the loop. It is the same as `if runs() and not first(): rest()`."""
+
+        def later_passes() -> None:
+            rest()
+            if any(map(changes_rank, self.stmts[-1:])):
+                self.give_up("a rank changes after the first pass")
+
+        def peeled() -> None:
+            self.branch(runs(), lambda: self.branch(first(), lambda: None, later_passes), lambda: None)
+
+        restore, count = self.restorer(), len(self.stmts)
+        whole()
+        if self.peels and any(changes_rank(s) and not is_checkpointed(s) for s in self.stmts[count:][-1:]):
+            restore()
+            if not self.attempt(peeled):
+                whole()
