@@ -112,10 +112,8 @@ def compile_call(
     found = "()"
     try:
         with collector_paused():
-            call, peels = (
-                Call(f, tuple(args), kwargs, names, request),
-                settings.backend == "numba" and settings.may_tune_loops,
-            )
+            call = Call(f, tuple(args), kwargs, names, request)
+            peels = settings.backend == "numba" and settings.may_tune_loops
             program = specialise(call, externals, name, bool(notes), peels)
             if adapt is not None:
                 adapt(program, externals)

@@ -181,3 +181,24 @@ def test_math_computes_in_double_precision(dtype):
     batch = np.array([200, 3]).astype(dtype)
     found = vmap(lambda x: math.sqrt(x) + math.exp(x))(batch)
     np.testing.assert_allclose(found, [math.sqrt(x) + math.exp(x) for x in batch], rtol=1e-14)
+
+
+FORMS = ["m", "m[0]", "[m[0, 0], m[1, 2], m[0, 1]]", "(m[0], m[1])", "[row * row for row in m]"]
+TAKING_ANY_FORM = "stack hstack vstack column_stack round zeros_like argsort argmax cumsum sum".split()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *(f"np.{name}({form})" for name in TAKING_ANY_FORM for form in FORMS),
+        "np.concatenate(m)",
+        "np.concatenate(m, axis=None)",
+        "np.stack(m, -1)",
+        "m.reshape(np.array([9, 1]))",
+        "np.full(np.array([2, 3]), m[0, 0])",
+        "np.tile(m, np.array([2, 1, 2]))",
+    ],
+)
+def test_an_array_may_stand_for_a_list_and_a_list_for_an_array(module_from, call):
+    f = module_from(f"import numpy as np\ndef f(m):\n    return {call}\n").f
+    assert_allclose(vmap(f)(M), np.array([f(m) for m in M]), strict=True)

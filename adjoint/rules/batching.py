@@ -1,7 +1,8 @@
 """How functions act on a whole batch at once. One that is not here is called for each example in turn.
 
 A rule is `(f, stacked, *args, **kwargs)`. `stacked` says, per positional argument, whether it has the batch as
-its first axis; in a list that does, every item does. Elementwise functions and subscripts need no rule.
+its first axis. Such an argument is an array, except as `operand_for` says: in a list, every item has the batch.
+Elementwise functions and subscripts need no rule.
 """
 
 import cmath
@@ -51,6 +52,7 @@ CONVERSIONS = (
     np.ndarray.item,
 )
 MEASURES = (len, np.shape, np.size, np.ndim, np.result_type, np.iscomplexobj, np.isrealobj)
+JOINING = (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack)
 RAGGED = (np.arange, np.unique, np.unique_values, np.trim_zeros, np.bincount)
 """Primitives in which the values of the operands decide the shape of the result."""
 
@@ -70,6 +72,25 @@ class NoShortcut(Exception):
 def first_only(stacked: Any) -> None:
     if True in stacked[1:]:
         raise NoShortcut
+
+
+def nested(items: Any) -> Any:
+    if not isinstance(items, (list, tuple)):
+        return items
+    return np.stack([nested(item) for item in items], 1)
+
+
+def operand_for(f: Any, x: Any) -> Any:
+    """A batch in the form that the rule expects, whether its examples are lists or arrays."""
+    if f in JOINING:
+        return x if isinstance(x, (list, tuple)) else np.swapaxes(x, 0, 1)
+    return x if f is np.array or f is arrays.zeros_for else nested(x)
+
+
+def as_lengths(shape: Any) -> Any:
+    if isinstance(shape, np.ndarray):
+        raise NoShortcut
+    return tuple(shape) if isinstance(shape, (tuple, list)) else (shape,)
 
 
 def shifted(axis: Any, rank: int) -> Any:
@@ -113,8 +134,6 @@ def rows(x: Any) -> Any:
 @batches(arrays.cast, np.ndarray.astype, np.asarray, np.round, np.ascontiguousarray, np.asfortranarray)
 def unchanged(f: Any, stacked: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
     first_only(stacked)
-    if isinstance(x, (list, tuple)) and f is not arrays.zeros_for:
-        return assembled(np.array, stacked, x, *args, **kwargs)
     if (f is np.ascontiguousarray or f is np.asfortranarray) and np.ndim(x) == 1:
         raise NoShortcut
     return f(x, *args, **kwargs)
@@ -122,13 +141,7 @@ def unchanged(f: Any, stacked: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
 
 @batches(np.zeros_like, np.ones_like, np.empty_like)
 def alike(f: Any, stacked: Any, x: Any, dtype: Any = None) -> Any:
-    return f(np.asarray(x)) if dtype is None else f(np.asarray(x), dtype)
-
-
-def nested(items: Any) -> Any:
-    if not isinstance(items, (list, tuple)):
-        return items
-    return np.stack([nested(item) for item in items], 1)
+    return f(x) if dtype is None else f(x, dtype)
 
 
 @batches(np.array)
@@ -140,7 +153,7 @@ def assembled(f: Any, stacked: Any, items: Any, dtype: Any = None, *, order: Any
 @batches(np.reshape, np.broadcast_to, arrays.expand)
 def reshaped(f: Any, stacked: Any, x: Any, shape: Any) -> Any:
     first_only(stacked)
-    shape = tuple(shape) if isinstance(shape, (tuple, list)) else (shape,)
+    shape = as_lengths(shape)
     if f is not np.reshape and np.ndim(x) > len(shape) + 1:
         raise NoShortcut
     return f(x if f is np.reshape else aligned(x, len(shape)), (len(x), *shape))
@@ -233,12 +246,11 @@ def centred(f: Any, stacked: Any, x: Any, axes: Any = None) -> Any:
 @batches(np.var, np.std, np.median, np.nanmean, np.nanmax, np.nanmin, np.nanvar, np.nanstd)
 def over_axes(f: Any, stacked: Any, x: Any, axis: Any = None, *args: Any, **kwargs: Any) -> Any:
     first_only(stacked)
-    return f(np.asarray(nested(x)), shifted(axis, np.ndim(nested(x))), *args, **kwargs)
+    return f(x, shifted(axis, np.ndim(x)), *args, **kwargs)
 
 
 @batches(np.cumsum, np.cumprod, np.argmax, np.argmin)
 def along_axis(f: Any, stacked: Any, x: Any, axis: Any = None, **kwargs: Any) -> Any:
-    x = nested(x)
     if axis is None and "keepdims" in kwargs:
         raise NoShortcut
     return f(rows(x), 1, **kwargs) if axis is None else f(x, shifted(axis, np.ndim(x)), **kwargs)
@@ -255,7 +267,7 @@ def take_along_axis(f: Any, stacked: Any, x: Any, indices: Any, axis: Any = -1) 
 @batches(np.tile)
 def tile(f: Any, stacked: Any, x: Any, reps: Any) -> Any:
     first_only(stacked)
-    reps = tuple(reps) if isinstance(reps, (tuple, list)) else (reps,)
+    reps = as_lengths(reps)
     return f(aligned(x, len(reps)), reps)
 
 

@@ -35,10 +35,10 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
-from adjoint.rules.batching import BATCHING, CONVERSIONS, MEASURES, ON_ARRAYS
+from adjoint.rules.batching import BATCHING, CONVERSIONS, MEASURES, ON_ARRAYS, operand_for
 from adjoint.runtime import arrays
 from adjoint.runtime.homes import home_of
-from adjoint.specialize.core.values import Unreachable
+from adjoint.specialize.core.values import Unreachable, Value
 from adjoint.transforms.batch.stacks import Stacks
 
 LIST_FUNCTIONS = (list, operator.getitem, arrays.own, arrays.snapshot, arrays.zeros_for, arrays.add_lists)
@@ -148,11 +148,11 @@ class Batch(Stacks):
         flags = pack(*(Const(self.is_batched(arg)) for arg in op.args))
         if None in (inference.shape_of(var) for var in variables(op.args) if var in self.batched):
             self.give_up("a rank is unknown")
-        args = [self.wrap(self.lifted(arg) if self.is_batched(arg) else arg) for arg in op.args]
         kwargs = {name: self.wrap(value) for name, value in op.kwargs.items()}
         self.budget.renew()
         start = len(self.stmts)
         try:
+            args = [self.for_rule(op, arg) for arg in op.args]
             value = self.atom(self.call(Const(BATCHING[op.fn]), [Const(op.fn), flags, *args], kwargs))
         except Unreachable:
             self.give_up("its rule does not cover these arguments")
@@ -162,6 +162,11 @@ class Batch(Stacks):
         if op.effect is Effect.PURE and not op.derived and found[0] in self.stacked.values():
             found[0] = self.emit(arrays.snapshot, found[:1], found[0].kind)
         return found
+
+    def for_rule(self, op: Op, arg: Atom) -> Value:
+        if not self.is_batched(arg):
+            return self.wrap(arg)
+        return self.call(Const(operand_for), [Const(op.fn), self.wrap(self.lifted(arg))], {})
 
     def map_custom(self, op: Op) -> list[Atom]:
         """The batch's rule is the rule, batched. An input that all examples share gets the sum of theirs."""
