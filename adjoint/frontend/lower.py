@@ -11,7 +11,7 @@ import gast
 
 from adjoint.errors import Position
 from adjoint.frontend import scopes
-from adjoint.frontend.source import find_definition
+from adjoint.frontend.source import NoSource, find_definition
 from adjoint.frontend.statements import Statements
 from adjoint.ir.nodes import Block, Stmt, Var
 from adjoint.runtime.locks import COMPILING
@@ -62,4 +62,8 @@ def _lower(key: _Key) -> Lowered:
 
 def lower(code: CodeType, module_globals: dict[str, Any]) -> Lowered:
     """The IR of a function, which is shared and must not be changed. Raises `NoSource`."""
-    return _lower(_Key(code, module_globals))
+    try:
+        return _lower(_Key(code, module_globals))
+    except RecursionError:
+        cause = "an expression in it is too long, or its statements nest too deeply"
+        raise NoSource(cause, "split that over several statements or functions.") from None

@@ -1,6 +1,7 @@
 """Programs and arguments of unusual size work, or are refused clearly."""
 
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -18,6 +19,14 @@ def test_a_long_elif(module_from):
 def test_a_long_expression(module_from):
     f = module_from("def f(x):\n    return " + " + ".join(f"{k} * x" for k in range(1000))).f
     assert grad(f)(1.0) == sum(range(1000))
+
+
+def test_an_expression_that_python_can_only_just_compile_is_refused(module_from, request):
+    request.addfinalizer(partial(sys.setrecursionlimit, sys.getrecursionlimit()))
+    sys.setrecursionlimit(1000)  # some libraries raise it on import
+    f = module_from("def f(x):\n    return " + " + ".join(["x"] * 2700)).f
+    with pytest.raises(AdjointError, match="too long"):
+        grad(f)(1.0)
 
 
 def test_a_long_chain_of_helpers(module_from):
