@@ -331,3 +331,52 @@ def test_what_a_kernel_would_compute_in_another_way_stays_in_python(f):
         value, gradient = value_and_grad(f, backend="numba")(*args)
     assert_allclose(value, f(*args), 1e-7)
     assert_allclose(gradient, grad(f)(*args), 1e-6)
+
+
+def sometimes_narrow(x, k):
+    total, least = 0.0, 10**12
+    for i in range(len(x)):
+        weight = k[i] if x[i] > 0 else 1000
+        total += x[i] * weight + 1e-9 * x[i] * least
+        if k[i] < least:
+            least = k[i]
+    return total
+
+
+def sometimes_wraps(x, k):
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i] * ((k[i] if x[i] > 0 else 100) * 2)
+    return total
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32])
+def test_a_python_integer_is_not_cut_to_fit_a_narrow_one(dtype):
+    x, k = np.linspace(-1, 1, 12), np.full(12, 100, dtype)
+    df = value_and_grad(sometimes_narrow, backend="numba")
+    value, gradient = df(x, k)
+    assert kernels(df)
+    assert_allclose(value, sometimes_narrow(x, k))
+    assert_allclose(gradient, grad(sometimes_narrow)(x, k))
+
+
+def test_arithmetic_that_wraps_in_only_one_of_its_types_is_left_to_numpy():
+    x, k = np.linspace(-1, 1, 12), np.full(12, 100, np.int8)
+    with pytest.warns(RuntimeWarning, match="ran in Python"):
+        assert grad(sometimes_wraps, backend="numba")(x, k).tolist() == [200] * 6 + [-56] * 6
+
+
+def test_short_loops_inside_one_that_stays_in_python_stay_too_and_it_warns():
+    def f(rows):
+        total = np.zeros((2, 2))
+        for row in rows:
+            weight = np.fft.rfft(row)[1].real
+            for a in range(2):
+                for b in range(2):
+                    total[a, b] += weight * row[a] * row[b]
+        return np.sum(total**2)
+
+    df, rows = grad(f, backend="numba"), np.sin(np.arange(80.0)).reshape(20, 4)
+    with pytest.warns(RuntimeWarning, match="`rfft` has no native form"):
+        assert_allclose(df(rows), grad(f)(rows))
+    assert "_loop_" not in source(df)

@@ -121,7 +121,7 @@ def test_tapes_pass_between_kernels_and_python(capsys):
     def f(x):
         for k in range(len(x) - 3):
             print(k)
-            for i in range(2):
+            for i in range(len(X) - 4):
                 x = np.sin(x[i:]) * x[0]
         return x
 

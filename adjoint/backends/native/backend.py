@@ -27,14 +27,11 @@ from adjoint.ir.nodes import (
     Const,
     Effect,
     Function,
-    Loop,
     Op,
     Pack,
     Remark,
     Var,
-    is_static,
     pack,
-    static_value,
     substitute,
     variables,
 )
@@ -50,7 +47,6 @@ HELPERS: dict[str, Any] = {
     **{"np": np, "math": math, "prange": numba.prange},
 }
 WORDS = re.compile(r"#.*|(?<![\w.])\w+")
-FEWEST_HOT_PASSES = 10
 
 
 class Native:
@@ -83,7 +79,7 @@ class Native:
         for remark in sorted(found, key=lambda remark: (remark.topic != "python", remark.text == FUSED)):
             first.setdefault(remark.where, remark)
         self.remarks = sorted(first.values(), key=lambda remark: remark.where.line if remark.where else 0)
-        hot = {loop.where for outliner in outliners for loop in outliner.slow if _may_be_hot(loop)}
+        hot = {loop.where for outliner in outliners for loop in outliner.slow}
         self.slow = [remark for remark in self.remarks if remark.where in hot]
 
     @property
@@ -108,11 +104,6 @@ class Native:
             for k, var in enumerate(cut.source.params):
                 dims = getattr(var.kind, "shape", None) or getattr(var.kind, "dims", None) or ()
                 kernel.constants.update((k, axis) for axis, n in enumerate(dims) if isinstance(n, int))
-
-
-def _may_be_hot(loop: Loop) -> bool:
-    is_counted = isinstance(loop.over, Pack) and is_static(loop.over)
-    return not is_counted or len(static_value(loop.over)) >= FEWEST_HOT_PASSES
 
 
 def _definition(cut: Cut, symbols: Symbols) -> str:

@@ -21,7 +21,7 @@ from adjoint.backends.native.builder import Builder, dims_of, literal
 from adjoint.backends.native.code import Array, Memory, Unsupported
 from adjoint.backends.native.integers import BOOL, INT, Poly, poly
 from adjoint.backends.native.lists import Family, Stack
-from adjoint.backends.native.table import DTYPES, LOWERINGS, Call, dtype_of, static
+from adjoint.backends.native.table import DTYPES, LOWERINGS, Call, dtype_of, is_mixed_integer, static
 from adjoint.ir import ops
 from adjoint.ir.kinds import PYTHON_NUMBERS, Number, Seq, Shape
 from adjoint.ir.nodes import Atom, Const, Op, Pack, Var, build
@@ -223,6 +223,14 @@ class Operations:
             raise Unsupported(f"`{name_of(fn)}` has no native form")
         for var, value in zip(op.results, results):
             self.bind(var, value)
+            if is_mixed_integer(var.kind) and not (is_own or fn in (ops.pop, min, max)):
+                self.check_narrow(var)
+
+    def check_narrow(self, var: Var) -> None:
+        """Whether a result wraps around depends on a type that the kernel does not keep."""
+        limits = np.iinfo(var.kind.common_dtype)  # type: ignore[union-attr]
+        value = self.values[var]
+        self.b.ensure(self.b.let(BOOL, f"({limits.min} <= {{}}) & ({{}} <= {limits.max})", value, value))
 
     def subscript(self, call: Call, whole: Any, index: Any) -> Any:
         if isinstance(whole, (tuple, list)):

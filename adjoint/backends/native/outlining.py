@@ -15,6 +15,7 @@ from adjoint.backends.native.boundary import Listing, Lowering, Source
 from adjoint.backends.native.code import Unsupported
 from adjoint.backends.native.lists import Family
 from adjoint.backends.native.lowering import Again, Facts, Plan, traps_errors
+from adjoint.backends.native.table import dtype_of
 from adjoint.ir import ops
 from adjoint.ir.kinds import PYTHON_NUMBERS, Number
 from adjoint.ir.nodes import (
@@ -25,6 +26,7 @@ from adjoint.ir.nodes import (
     If,
     Loop,
     Op,
+    Pack,
     Remark,
     Stmt,
     Var,
@@ -34,6 +36,7 @@ from adjoint.ir.nodes import (
     is_static,
     operands_of,
     pack,
+    static_value,
     variables,
     walk,
 )
@@ -41,6 +44,7 @@ from adjoint.runtime import arrays, products
 
 FEWEST_STEPS = 4
 """The array operations that a kernel without a loop must have, to be worth compiling."""
+FEWEST_HOT_PASSES = 10
 MOST_STATEMENTS = 1500
 """Numba takes minutes over much longer functions."""
 LONGEST_FUSED = 500
@@ -70,6 +74,16 @@ class Run:
 
 def loops_in(stmts: list[Stmt]) -> list[Loop]:
     return [stmt for stmt in walk(Block(stmts)) if isinstance(stmt, Loop)]
+
+
+def hot_loops_in(stmt: Stmt) -> list[Loop]:
+    """Those that do not visibly have few passes."""
+    return [
+        loop
+        for loop in loops_in([stmt])
+        if not (isinstance(loop.over, Pack) and is_static(loop.over))
+        or len(static_value(loop.over)) >= FEWEST_HOT_PASSES
+    ]
 
 
 def twin(op: Any) -> Op:
@@ -154,7 +168,7 @@ class Outliner:
         items: list[Stmt | Run] = []
         run, size = Run(), 0
         for stmt in stmts:
-            is_foreign = stmt in self.reasons or is_for_blas(stmt) or (only_loops and not loops_in([stmt]))
+            is_foreign = stmt in self.reasons or is_for_blas(stmt) or (only_loops and not hot_loops_in(stmt))
             is_movable = isinstance(stmt, Op) and stmt.effect in (Effect.PURE, Effect.VIEW) and not only_loops
             if (
                 (is_foreign or self.is_view(stmt))
@@ -210,10 +224,10 @@ class Outliner:
         block.stmts = stmts
 
     def stay(self, stmt: Stmt, only_loops: bool) -> None:
-        is_innermost = len(loops_in([stmt])) == 1
+        is_innermost = hot_loops_in(stmt) == [stmt]
         for inner in blocks_of(stmt):
             self.visit(inner, stmt, only_loops or isinstance(stmt, Loop))
-        if isinstance(stmt, Loop):
+        if isinstance(stmt, Loop) and (stmt in self.reasons or hot_loops_in(stmt)):
             reason = self.reasons.get(stmt, Unsupported("it is not compiled"))
             is_elsewhere = reason.where and stmt.where and reason.where.line != stmt.where.line
             text = f"{reason} (line {reason.where.line})" if is_elsewhere else str(reason)
@@ -260,7 +274,7 @@ class Outliner:
             kind: Any = var.kind
             if kind.array or kind.types - PYTHON_NUMBERS:
                 returned[results.index(var)] = plain = Var(replace(kind, array=False), var.name)
-                dtype = kind.common_dtype.type
+                dtype = dtype_of(kind).type
                 args: list[Any] = [plain, Const(dtype)] if kind.array else [plain]
                 after.append(Op([var], np.array if kind.array else dtype, args, derived=True))
         return [Op(returned, fallback, list(params), {}, Effect.OPAQUE, where, True), *after, *views]

@@ -43,7 +43,14 @@ def dtype_of(kind: Kind) -> np.dtype[Any]:
         raise Unsupported("the type of an array's elements changes")
     if np.bool_ in kind.types and dtype.kind != "b":  # two of NumPy's booleans add up to one
         raise Unsupported("a variable is a NumPy boolean at one time and a number at another")
-    return dtype
+    return INT if is_mixed_integer(kind) else dtype
+
+
+def is_mixed_integer(kind: Kind) -> bool:
+    """Whether it is Python's integer at one time, and at another one of NumPy's that could not hold it."""
+    return (
+        isinstance(kind, Number) and int in kind.types and kind.category == "i" and kind.common_dtype != INT
+    )
 
 
 def check_carried_precision(loop: Loop) -> None:
