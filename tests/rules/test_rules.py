@@ -103,6 +103,18 @@ def test_rule(sample, dtype, analyses):
         assert_close(adjoint.vjp(gradient, *copy.deepcopy(args))[1](direction), curvature, 1e-5)
 
 
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
+def test_rule_in_a_batch(sample):
+    args = sample.arguments(np.float64)
+    want, argnums = sample.f(*copy.deepcopy(args)), tuple(range(len(args)))
+    loss = weighted(sample.f, random_like(want if isinstance(want, (tuple, list)) else [want], 2))
+    both = adjoint.value_and_grad(loss, argnums)
+    batch = [np.array([x, x * (1 + 1e-3), x * (1 - 2e-3)]) for x in args]
+    singly = [floats(both(*(x[k].copy() for x in batch))) for k in range(3)]
+    assert_close(adjoint.vmap(both)(*copy.deepcopy(batch)), [*map(np.array, zip(*singly))], 1e-9)
+    assert_close(adjoint.jacfwd(loss, argnums)(*(x[0].copy() for x in batch)), singly[0][1:], 1e-8)
+
+
 def test_every_rule_has_a_sample():
     for library in registry.FAMILIES:
         importlib.import_module(library)
