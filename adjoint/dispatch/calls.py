@@ -19,15 +19,16 @@ from adjoint import errors
 from adjoint.compiler import Settings
 from adjoint.dispatch import adapters
 from adjoint.dispatch.files import Files
-from adjoint.dispatch.iteration import Iteration
 from adjoint.dispatch.managers import Managed
 from adjoint.dispatch.mode import NOT_SPECIALISED, WRITE_IT_OUT
+from adjoint.dispatch.shortcuts import Shortcuts
 from adjoint.errors import Refusal, a_kind_of
 from adjoint.frontend import callees, records
 from adjoint.frontend.callees import python_method
 from adjoint.frontend.lower import lower
 from adjoint.frontend.scopes import GENERATOR, bind_arguments
 from adjoint.frontend.source import NoSource
+from adjoint.general import is_numerical
 from adjoint.rules import effects, options
 from adjoint.rules.custom import REGISTERED, Unruled, registered
 from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
@@ -69,7 +70,7 @@ def describe(function: Any) -> str:
     return f"`{name.rpartition('.')[2] if 'pybind11' in name else name}`"
 
 
-class Calls(Iteration):
+class Calls(Shortcuts):
     """Takes each call down to rules, specialised callees and the general translation."""
 
     outer: Calls | None
@@ -123,6 +124,14 @@ class Calls(Iteration):
         ):
             self.files.check_reading(f, args, kwargs)
             return self.run(f, *args, **kwargs)
+        library = self.library
+        was_running, library.is_running = library.is_running, False
+        try:
+            return self.follow_source(f, args, kwargs)
+        finally:
+            library.is_running = was_running
+
+    def follow_source(self, f: types.FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
         if (adapter := adapters.adapter_for(home_of(f))) is not None:
             if (result := adapter.adapt(self, f, args, kwargs)) is not adapters.DECLINED:
                 return result
@@ -140,10 +149,18 @@ class Calls(Iteration):
                 return self.run(f, *args, **kwargs)
             self.refuse(f"{describe(f)} cannot be differentiated: {reason}", reason.way_out)
         values = bind_arguments(f.__code__, f.__defaults__, f.__kwdefaults__, args, kwargs)
+        self.library.is_running = is_numerical(f.__code__.co_filename)
         return self.run_general(f, [*values, *(f.__closure__ or ())])
 
     def by_rule(self, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         reaches = self.store.reaches
+        if self.library.is_running:
+            if self.library.keeps_zeros:
+                if (
+                    result := adapters.for_polynomials().without_trimming(self, f, args)
+                ) is not adapters.DECLINED:
+                    return result
+            self.check_test(f, args, kwargs)
         if not kwargs and type(rule) is Primitive and len(args) == len(rule.partials):
             if PLAIN.issuperset(map(type, args)) and all(rule.partials):  # the commonest case needs no checks
                 is_active = not self.store.marked.keys().isdisjoint(map(id, args))

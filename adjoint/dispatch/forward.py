@@ -12,7 +12,7 @@ import numpy as np
 from adjoint.compiler import Settings, Version
 from adjoint.dispatch import operands
 from adjoint.dispatch.calls import Calls
-from adjoint.errors import Refusal
+from adjoint.errors import Refusal, Shortcut
 from adjoint.frontend.callees import Request
 from adjoint.rules.registry import Primitive
 from adjoint.runtime import arrays, trees
@@ -113,6 +113,10 @@ class Forward(Calls):
         for _ in self.each_direction():
             for result in results:
                 self.put(result, np.nan)
+
+    def check_dropped(self, part: Any, whole: Any, refusal: Shortcut) -> None:
+        for _ in self.each_direction():
+            self.judge_dropped(*(self.run(np.array, self.tangent(x)) for x in (part, whole)), refusal)
 
     def run_version(self, version: Version, arguments: Any, inputs: Any, written: Any) -> Any:
         seeds = [[arrays.conform(self.tangent(x), x) for x in inputs] for _ in self.each_direction()]

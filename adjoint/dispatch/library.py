@@ -14,9 +14,10 @@ import numpy as np
 from adjoint import errors
 from adjoint.dispatch.calls import Calls, handles, handles_instances
 from adjoint.dispatch.iteration import Callback
+from adjoint.dispatch.operators import numeric
 from adjoint.frontend.callees import is_installed, python_method
 from adjoint.rules.effects import Mover
-from adjoint.runtime import language
+from adjoint.runtime import language, sequences
 
 
 @handles(language.call_spread)
@@ -52,8 +53,31 @@ def advance(calls: Calls, f: Any, iterator: Any, *default: Any) -> Any:
 @handles(language.is_in, operator.contains)
 def contains(calls: Calls, f: Any, a: Any, b: Any) -> Any:
     item, container = (a, b) if f is language.is_in else (b, a)
+    if calls.library.is_running:
+        calls.check_test(language.is_in, (item, container), {})
     method = python_method(type(container), "__contains__")
     return item in container if method is None else bool(calls.apply(method, container, item))
+
+
+@handles(any, all)
+def truth_of_items(calls: Calls, f: Any, items: Any, /) -> Any:
+    if calls.library.is_running:
+        calls.check_test(f, (items,), {})
+    return f(calls.iterable(items))
+
+
+@handles(sequences.dropped)
+def dropped(calls: Calls, f: Any, part: Any, whole: Any, cause: str, way_out: str) -> None:
+    calls.drop(part, whole, errors.Shortcut(cause, way_out, errors.current_chain()))
+
+
+@handles(np.real_if_close)
+def real_if_close(calls: Calls, f: Any, a: Any, tol: Any = 100) -> Any:
+    a = calls.apply(np.asanyarray, a)
+    if np.iscomplexobj(a) and not np.iscomplexobj(f(a, tol)):
+        cause = "`real_if_close` drops an imaginary part that is 0, and with it its derivative"
+        dropped(calls, f, calls.apply(np.imag, a), a, cause, "take `.real`, or keep the complex values.")
+    return numeric(calls, f, a, tol)
 
 
 @handles(reversed)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import operator
 import types
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ import numpy as np
 from adjoint import errors
 from adjoint.compiler import Settings, Version
 from adjoint.dispatch.store import Carrier, Store
+from adjoint.dispatch.surroundings import reachable
 from adjoint.errors import Refusal, a_kind_of
 from adjoint.frontend.callees import Request
 from adjoint.general import general
@@ -24,6 +26,20 @@ NOT_SPECIALISED: Any = object()
 WRITE_IT_OUT = (
     "write this step with supported NumPy functions, or keep it out of the differentiated function."
 )
+
+
+@dataclasses.dataclass
+class Library:
+    """Where a run stands with NumPy's and SciPy's own source. Nested derivatives share it."""
+
+    is_running: bool = False
+    """Whether the innermost function is theirs."""
+    signed: Any = None
+    """The last value of which they took `np.abs`."""
+    keeps_zeros: bool = False
+    """Whether the arithmetic of a polynomial class is running."""
+    shortened: dict[int, tuple[Any, Any, Any]] = dataclasses.field(default_factory=dict)
+    """By the identity of the coefficients that a polynomial shows: those, the zeros beyond them, and the whole."""
 
 
 class Mode(Carrier):
@@ -39,6 +55,7 @@ class Mode(Carrier):
         """Does the actual computing. If this derivative is itself being differentiated, that one sees it all."""
         self.spells_out_tests: bool = outer is not None and outer.spells_out_tests
         """Whether the comparisons inside `max` and its kin are applied one by one, for a listener to hear."""
+        self.library: Library = Library() if outer is None else outer.library
         self.catching = 0
         self.failure: Refusal | None = None
         """A refusal to raise at the end, whatever the user's code has caught meanwhile."""
@@ -48,8 +65,11 @@ class Mode(Carrier):
         raise NotImplementedError
 
     def refuse(self, cause: str, way_out: str = WRITE_IT_OUT) -> Any:
-        self.failure = Refusal(cause, way_out, errors.current_chain())
-        raise self.failure
+        self.refuse_with(Refusal(cause, way_out, errors.current_chain()))
+
+    def refuse_with(self, refusal: Refusal) -> None:
+        self.failure = refusal
+        raise refusal
 
     @contextlib.contextmanager
     def catches(self) -> Iterator[None]:
@@ -93,9 +113,15 @@ class Mode(Carrier):
 
     # Specialised callees
 
+    def may_specialise(self, *given: Any) -> bool:
+        if self.outer is not None or not self.settings.analyses:
+            return False
+        shortened = self.library.shortened  # specialised code would read these coefficients unnoticed
+        return not shortened or shortened.keys().isdisjoint(map(id, reachable(*given)))
+
     def run_specialised(self, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """A callee's kinds are known by now, so it may well compile to static code."""
-        if self.outer is not None or not self.settings.analyses:
+        if not self.may_specialise(f, args, kwargs):
             return NOT_SPECIALISED
         versions = versions_of(f, self.request, len(args), tuple(kwargs), self.settings)
         version, leaves = versions.find(f, args, kwargs, self.is_active)

@@ -21,7 +21,7 @@ PLAINLY = Request("call", ())
 @handles_instances(Nest)
 def run_nest(calls: Calls, nest: Nest, /, *args: Any) -> tuple[Any, ...] | None:
     """The nest's outputs; or None if nothing has been done, and its general translation must run."""
-    if calls.outer is not None or not calls.settings.analyses:
+    if not calls.may_specialise(args):
         return None
     for request in (calls.request, PLAINLY):
         versions = versions_of(nest, request, len(args), (), calls.settings)

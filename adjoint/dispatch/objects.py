@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.dispatch import adapters
 from adjoint.dispatch.calls import Calls, handles, handles_instances
 from adjoint.frontend import records
 from adjoint.frontend.callees import ABSENT, class_attribute, is_library, python_method
@@ -71,13 +72,18 @@ def get_plainly(calls: Calls, lookup: Any, x: Any, name: str) -> Any:
         calls.refuse(cause, "build the matrix from `(values, (rows, columns))`, which keeps zeros.")
     found = class_attribute(type(x), name)
     if isinstance(found, property):
-        return calls.apply(found.fget, x)
+        return _noticed(calls, calls.apply(found.fget, x))
     if isinstance(found, functools.cached_property):
         return _get_cached(calls, found, x, name)
     if (method := python_method(type(found), "__get__")) is not None:
         if name not in _own_attributes(x) or hasattr(type(found), "__set__"):
             return calls.apply(method, found, x, type(x))
-    return lookup(x, name)
+    return _noticed(calls, lookup(x, name))
+
+
+def _noticed(calls: Calls, value: Any) -> Any:
+    """The coefficients of a polynomial may stand for more than they show."""
+    return adapters.for_polynomials().read(calls, value) if id(value) in calls.library.shortened else value
 
 
 def _get_cached(calls: Calls, cached: Any, x: Any, name: str) -> Any:

@@ -18,7 +18,7 @@ from adjoint.dispatch.inputs import Inputs
 from adjoint.dispatch.mode import WRITE_IT_OUT
 from adjoint.dispatch.recursion import room_to_recurse
 from adjoint.dispatch.reverse import Reverse
-from adjoint.errors import Position, Refusal
+from adjoint.errors import Position, Refusal, Shortcut
 from adjoint.frontend.callees import is_installed
 from adjoint.runtime import arrays, trees
 
@@ -52,7 +52,7 @@ def _in_users_terms(where: Position) -> Iterator[None]:
             name = named[0] if named else inside[-1].function
             called = f"this class's `{name}`" if name.startswith("__") else f"`{name}`"
             cause = f"{called} has no derivative rule, and its own code cannot be differentiated: {cause}"
-            way_out = WRITE_IT_OUT
+            way_out = way_out if isinstance(refusal, Shortcut) else WRITE_IT_OUT
         raise Refusal(cause, way_out, chain) from None
 
 
@@ -100,7 +100,6 @@ class Pulled:
     def pull(self, outputs: list[Any], cotangents: list[Any], is_last: bool = False) -> list[Any]:
         """The last run lets go of each saved value as soon as it has been used."""
         calls = self.calls
-        calls.is_last = is_last
 
         def gradient(x: Any) -> Any:
             if not trees.is_inexact(x):
@@ -108,8 +107,10 @@ class Pulled:
             d = calls.take_dense(x)
             return _like(calls, calls.conjugate(d), x)
 
-        calls.store.derivatives = {}
         with np.errstate(all="ignore"), room_to_recurse(), _in_users_terms(self.where):
+            if calls.dropped:
+                calls.settle_dropped(self.pullbacks, [*filter(trees.is_inexact, trees.leaves(self.entry))])
+            calls.store.derivatives, calls.is_last = {}, is_last
             for output, d in zip(outputs, cotangents):
                 calls.add(output, calls.conjugate(d))
             calls.replay(self.pullbacks)

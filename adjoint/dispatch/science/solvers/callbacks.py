@@ -16,6 +16,7 @@ import numpy as np
 from adjoint.dispatch.calls import INSTANCE_HANDLERS, Calls
 from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.reverse import Reverse, in_reverse
+from adjoint.dispatch.science import polynomials
 from adjoint.dispatch.science.common import withhold
 from adjoint.dispatch.store import Carrier, Sealed, Store
 from adjoint.dispatch.surroundings import Surroundings
@@ -127,6 +128,9 @@ class Callback:
         state: int | None,
         surroundings: Surroundings,
     ) -> None:
+        for x in surroundings.objects if calls.library.shortened else ():
+            if id(x) in calls.library.shortened:  # the probes below would see only what a polynomial shows
+                polynomials.read(calls, x)
         self.function, self.args, self.state = function, tuple(args), state
         self.machinery = Machinery(calls, function, len(example) + len(self.args), surroundings)
         inputs = [np.array(x)[()] for x in example]
@@ -217,6 +221,7 @@ class Callback:
         for x in [*self.leaves, *([] if state is None else [state])]:
             probe.store.mark(x)
         value = self.call(probe, inputs)
+        probe.settle_dropped(probe.pending, [*self.leaves, *([] if state is None else [state])])
         probe.add(value, np.reshape(cotangent, value.shape))
         in_reverse(probe.pending)
         parts = [arrays.real_entries(arrays.conjugate(probe.take_dense(x))) for x in self.leaves]

@@ -1,0 +1,145 @@
+"""NumPy and SciPy treat some exact values apart. The derivative there is right, or it is refused."""
+
+import numpy as np
+import pytest
+from numpy.polynomial import Chebyshev, Hermite, Legendre, Polynomial, chebyshev
+from scipy import integrate, interpolate, signal, stats
+
+import adjoint
+
+T, Y = np.linspace(0, 1, 3), np.array([1.0, 2.0, 5.0])
+SYSTEM = [[-1.0]], [[1.0]], [[1.0]], [[0.0]]
+
+
+def total(p):
+    return np.sum(p.coef)
+
+
+def total_in_a_loop(c):
+    p, result = Polynomial(c) + 1, 0.0
+    for k in range(3):
+        result = result + np.sum(p.coef) * k
+    return result
+
+
+def users_own_test(x):
+    return np.apply_along_axis(lambda row: row[1] if row[0] == 0 else row[1] + row[0] ** 2, 0, x) ** 2
+
+
+RIGHT = {
+    "poly1d": (lambda c: np.poly1d(c)(2.0), [0, 1, 2]),
+    "poly1d arithmetic": (lambda c: (np.poly1d(c) ** 2 + np.poly1d(c) * 3).deriv()(0.5), [0, 0, 0]),
+    "poly1d item": (lambda c: np.poly1d(c)[2], [0, 1, 2]),
+    "sum": (lambda c: (Polynomial(c) + 1)(2.0), [0, 0, 0]),
+    "product": (lambda c: (Hermite(c) * Hermite(c + 1) / 2 - Hermite(c))(0.3), [0, 0, 0]),
+    "convert": (lambda c: Legendre(c).convert(kind=Polynomial)(0.3), [1, 2, 0]),
+    "cast": (lambda c: Polynomial.cast(Chebyshev(c))(0.3), [0, 0, 0]),
+    "integ": (lambda c: Polynomial(c).integ()(2.0), [0]),
+    "lagrange": (lambda y: interpolate.lagrange(np.arange(3.0), y)(0.5), [1, 2, 3]),
+    "in a callback": (lambda c: integrate.quad(lambda t: (Polynomial(c) + 1)(t), 0, 1)[0], [0, 0, 0]),
+    "cancelling terms": (lambda r: total(Polynomial.fromroots(r) - Polynomial.fromroots(2 * r)), [1, 3]),
+    "equal domains": (lambda d: (Polynomial(Y, d) + Polynomial(Y, d))(0.3), [0, 2]),
+    "constant zeros": (lambda x: np.sum(np.trim_zeros(x * [0, 1, 0]) ** 2), [1, 2, 3]),
+    "round trip": (lambda x: np.real_if_close(np.fft.ifft(np.fft.fft(x))) @ Y, [0.3, 0.7, 1.9]),
+    "padded filter": (lambda p: signal.tf2ss([0, p[0]], [0, 1, 0, p[1]])[2].sum(), [1, 2]),
+    "some input": (lambda u: signal.lsim(SYSTEM, u, T)[1].sum(), [0, 0, 1]),
+    "conjugate poles": (lambda w: signal.butter(2, w[0])[1][1], [0.3]),
+    "tied data": (lambda x: stats.pearsonr(x, [1, 2, 5, 3])[0], [1, 1, 3, 4]),
+    "validation": (lambda a: signal.normalize([1.0], a)[1].sum(), [2, 0, 1]),
+}
+REFUSED = {
+    "chebmul": (lambda c: chebyshev.chebval(0.3, chebyshev.chebmul(c, [1, 2.0])), [1, 2, 0]),
+    "coefficients": (lambda c: np.sum((Polynomial(c) + 1).coef[1:]), [0, 0, 0]),
+    "coefficients in a helper": (lambda c: total(Polynomial(c) + 1), [0, 0, 0]),
+    "coefficients in a loop": (total_in_a_loop, [0, 0, 0]),
+    "poly1d coefficients": (lambda c: np.poly1d(c).coeffs.sum(), [0, 1, 2]),
+    "into a solver": (lambda c: integrate.quad(Polynomial(c) + 1, 0, 1)[0], [0, 0, 0]),
+    "bilinear": (lambda b: signal.bilinear(b, [1, 2, 3.0])[0][0], [0, 1, 2]),
+    "tf2ss": (lambda b: signal.tf2ss(b, [1, 2, 3.0])[2].sum(), [0, 1, 2]),
+    "lsim": (lambda u: signal.lsim(SYSTEM, u, T)[1].sum(), [0, 0, 0]),
+    "boxcox_llf": (lambda p: stats.boxcox_llf(p[0], Y), [0]),
+    "yeojohnson": (lambda p: stats.yeojohnson(Y, p[0]).sum(), [0]),
+    "yeojohnson_llf": (lambda p: stats.yeojohnson_llf(p[0], Y), [0]),
+    "pmean": (lambda p: stats.pmean(Y, p[0]), [0]),
+    "barycentric": (lambda x: interpolate.BarycentricInterpolator(T, Y)(x[0]), [0.5]),
+    "real_if_close": (lambda x: np.real_if_close(np.exp(1j * x)).imag.sum(), [0]),
+    "trim_zeros": (lambda x: np.trim_zeros(x).sum(), [0, 1]),
+}
+
+
+def differences(f, x, h=1e-5):
+    return np.array([(f(x + step) - f(x - step)) / (2 * h) for step in h * np.eye(len(x))])
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_right(name, analyses):
+    f, x = RIGHT[name][0], np.array(RIGHT[name][1], float)
+    value, gradient = adjoint.value_and_grad(f)(x)
+    np.testing.assert_allclose(value, f(x), atol=1e-14)
+    for got in (gradient, adjoint.jacfwd(f)(x)):
+        np.testing.assert_allclose(got, differences(f, x), rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore:Badly conditioned")
+@pytest.mark.parametrize("operator", [adjoint.grad, adjoint.jacfwd])
+@pytest.mark.parametrize("name", REFUSED)
+def test_refused(name, operator, analyses):
+    f, x = REFUSED[name]
+    with pytest.raises(
+        adjoint.AdjointError, match=r"(?s)(lose a|its) derivative.*test_shortcuts.py.*Way out"
+    ):
+        operator(f)(np.array(x, float))
+
+
+def test_a_polynomial_shows_what_numpy_would():
+    def f(c):
+        p = Polynomial(c) + 1
+        return p(2.0) * len(p) + p.degree()
+
+    value, gradient = adjoint.value_and_grad(f)(np.zeros(3))
+    assert value == 1
+    np.testing.assert_array_equal(gradient, [1, 2, 4])
+
+
+def test_second_derivatives():
+    powers = np.array([1.0, 2.0, 4.0])
+    hessian = adjoint.hessian(lambda c: (Polynomial(c) ** 2)(2.0))(np.zeros(3))
+    np.testing.assert_allclose(hessian, 2 * np.outer(powers, powers))
+
+    def squares(c):  # what it drops has a second derivative, but no first
+        return total(Polynomial(c) ** 2)
+
+    np.testing.assert_array_equal(adjoint.grad(squares)(np.zeros(3)), 0)
+    for second in (adjoint.hessian(squares), adjoint.jacfwd(adjoint.jacfwd(squares))):
+        with pytest.raises(adjoint.AdjointError, match="leading coefficient"):
+            second(np.zeros(3))
+
+
+def test_a_users_own_test_is_a_branch(analyses):
+    np.testing.assert_array_equal(adjoint.grad(users_own_test)(np.array([0.0, 2.0])), [0, 4])
+
+
+def test_stop_gradient_is_a_way_out():
+    gradient = adjoint.grad(lambda p: p * stats.pmean(Y, adjoint.stop_gradient(p)))(0.0)
+    assert gradient == pytest.approx(stats.gmean(Y))
+
+
+def test_a_test_of_truth_is_noticed(tmp_path):
+    path = tmp_path / "site-packages" / "scipy" / "shortcut.py"
+    path.parent.mkdir(parents=True)
+    path.write_text(
+        "def plain(a, x):\n    return x + a if a else x\n\n"
+        "def negated(a, x):\n    is_zero = not a\n    return x if is_zero else x + a\n\n"
+        "def checked(a, x):\n    if not a == a.T or a != a:\n        raise ValueError\n    return x + a\n"
+    )
+    library = {"__name__": "scipy.shortcut"}
+    exec(compile(path.read_text(), str(path), "exec"), library)
+    for name in ("plain", "negated", "checked"):
+        function = library[name]
+        derivative = adjoint.grad(lambda a, function=function: function(a, 1.0))
+        assert derivative(np.float64(2)) == 1
+        if name == "checked":
+            assert derivative(np.float64(0)) == 1
+        else:
+            with pytest.raises(adjoint.AdjointError, match="shortcut"):
+                derivative(np.float64(0))
