@@ -116,7 +116,8 @@ class Forward(Calls):
 
     def check_dropped(self, part: Any, whole: Any, refusal: Shortcut) -> None:
         for _ in self.each_direction():
-            self.judge_dropped(*(self.run(np.array, self.tangent(x)) for x in (part, whole)), refusal)
+            lost, total = (self.run(np.array, self.tangent(x)) for x in (part, whole))
+            self.judge_dropped(lost, total, refusal)
 
     def run_version(self, version: Version, arguments: Any, inputs: Any, written: Any) -> Any:
         seeds = [[arrays.conform(self.tangent(x), x) for x in inputs] for _ in self.each_direction()]

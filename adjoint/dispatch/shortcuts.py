@@ -40,9 +40,8 @@ def _close(a: Any, b: Any, *args: Any, **kwargs: Any) -> Any:
     return a is not b and np.isclose(a, b, *args, **kwargs) & np.isfinite(a)
 
 
-def _negligible(a: Any, b: Any, *_: Any, **__: Any) -> Any:
+def _negligible(x: Any, limit: Any, *_: Any, **__: Any) -> Any:
     """As in `abs(x) < eps`, which is a test for 0."""
-    x, limit = (a, b) if np.ndim(a) or (not np.ndim(b) and abs(a) < abs(b)) else (b, a)
     if np.ndim(limit) or np.iscomplexobj(limit) or not 0 < limit <= SINGLE_TOLERANCE:
         return False
     return np.abs(x) <= (limit if limit <= NEARLY_ZERO else 0)
@@ -104,8 +103,11 @@ class Shortcuts(Iteration):
             self.library.signed = args[0]
         if (finds := TESTS.get(id(f))) is None or not args or not _is_numbers(args[0]):
             return
-        if not self.varies(*args[:2]):
+        varying = [*map(self.varies, args[:2])]
+        if not any(varying) or (finds is _negligible and all(varying)):
             return
+        if finds is _negligible and varying[-1]:  # the limit is the constant one
+            args = args[1], args[0]
         try:
             with np.errstate(all="ignore"):
                 found = finds(*args, **kwargs)
