@@ -114,6 +114,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     lower = np.maximum(upper - 1, 0)
     slope = (fp[upper] - fp[lower]) / nonzero(xp[upper] - xp[lower])
     y = fp[knot] + times(slope, np.where(below | above, 0, x - xp[knot]))
+    y = y + np.where(np.isnan(x) & (len(xp) > 1), np.nan, 0.0)  # a slope of zero would hide it
     if left is not None:
         y = np.where(below, left, y)[()]
     if right is not None:
@@ -129,9 +130,9 @@ def convolve_transpose(d: Any, a: Any, v: Any, mode: Any) -> Any:
         d = scatter(d, slice(start, start + max(n, m)), (n + m - 1,))
     elif mode != "full" and mode != "valid":
         refuse(f"the mode {mode!r} of a convolution is not supported", "say 'full', 'same' or 'valid'.")
-    return np.reshape(
-        convolve_times(d, kernel, "full" if mode == "valid" and n >= m else "valid"), np.shape(a)
-    )
+    is_full = mode == "valid" and n >= m  # two calls, since a mode must be known while compiling
+    share = convolve_times(d, kernel, "full") if is_full else convolve_times(d, kernel, "valid")
+    return np.reshape(share, np.shape(a))
 
 
 primitive(
