@@ -111,6 +111,13 @@ def _swapped(a: Atom, axis1: Atom, axis2: Atom) -> Dims | None:
     return tuple(shape)
 
 
+def _stacked(arrays: Atom, axis: Atom = Const(0), **kwargs: Atom) -> Dims | None:  # noqa: B008
+    if not isinstance(arrays, Pack) or not is_static(axis) or (shape := shape_of(arrays.items[0])) is None:
+        return None
+    k = static_value(axis) % (len(shape) + 1)
+    return (*shape[:k], len(arrays.items), *shape[k:])
+
+
 def _broadcast(*args: Atom) -> Dims | None:
     return broadcast(*map(shape_of, args))
 
@@ -130,6 +137,7 @@ LENGTHS: dict[Any, Callable[..., Dims | None]] = {
     np.eye: lambda n, m=None, **kwargs: dims_given(Pack(tuple, (n, m or kwargs.get("M", n)))),
     np.transpose: _transposed,
     np.swapaxes: _swapped,
+    np.stack: _stacked,
     np.vdot: lambda a, b: (),
 }
 # These take a shape, which no small example would fit, and keep their operand's element type.
@@ -171,6 +179,8 @@ def infer(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome |
         return None
     small = [Const((1,)), *args[1:]] if function in MAKERS and args else args
     outcome = by_example(function, [*map(_stand_in, small)] if is_elementwise(function) else small, kwargs)
+    if function is np.ix_ and outcome is not None and isinstance(outcome.kind, Several):
+        return replace(outcome, kind=_open_mesh(outcome.kind))
     if outcome is None or not isinstance(kind := outcome.kind, Number):
         return outcome
     lengths = (
@@ -197,6 +207,13 @@ def infer(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome |
         kind = replace(kind, types=kind.types | {float})
     may_be_view = isinstance(rule, Primitive) and rule.view and not (function is np.diag and kind.rank == 2)
     return Outcome(kind, outcome.may_be_view or may_be_view)
+
+
+def _open_mesh(parts: Any) -> Several:
+    """Each result of `np.ix_` lies along its own axis."""
+    axes = range(len(parts.items))
+    shapes = [tuple(None if j == k else 1 for j in axes) for k in axes]
+    return Several(tuple, tuple(replace(kind, shape=shape) for kind, shape in zip(parts.items, shapes)))
 
 
 def _or_complex(outcome: Outcome | None) -> Outcome | None:

@@ -200,10 +200,20 @@ def kron(a: Any, b: Any) -> Any:
     return np.reshape(blocks * within, tuple([of_a[k] * of_b[k] for k in range(len(of_a))]))
 
 
-def components(v: Any) -> Any:
-    if np.shape(v)[-1] not in (2, 3):
+def dimension(n: int) -> int:
+    """The length of a vector in the plane or in space. Code is compiled for it, where the arguments decide it."""
+    return n
+
+
+def components(v: Any, n: int) -> Any:
+    if n != 2 and n != 3:
         raise ValueError("incompatible dimensions for cross product\n(dimension must be 2 or 3)")
-    return v[..., 0], v[..., 1], v[..., 2] if np.shape(v)[-1] == 3 else np.zeros_like(v[..., 0])
+    return v[..., 0], v[..., 1], v[..., 2] if n == 3 else np.zeros_like(v[..., 0])
+
+
+def crossed(u: Any, v: Any, axis: Any) -> Any:
+    (ax, ay, az), (bx, by, bz) = u, v
+    return np.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx], axis)
 
 
 @composite(np.cross)
@@ -211,18 +221,19 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
     if axis is not None:
         axisa = axisb = axisc = axis
     a, b = moved(np.asarray(a), axisa, -1), moved(np.asarray(b), axisb, -1)
-    ax, ay, az = components(a)
-    bx, by, bz = components(b)
-    if a.shape[-1] == 2 and b.shape[-1] == 2:
-        return np.asarray(ax * by - ay * bx)
-    return np.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx], axisc)
+    m, n = dimension(a.shape[-1]), dimension(b.shape[-1])
+    u, v = components(a, m), components(b, n)
+    if n == 2 if m == 2 else False:  # either length alone, if it is known to be 3, settles the rank
+        return np.asarray(u[0] * v[1] - u[1] * v[0])
+    return crossed(u, v, axisc)
 
 
 @composite(np.linalg.cross)
 def cross_in_space(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     if np.shape(x1)[axis] != 3 or np.shape(x2)[axis] != 3:
         raise ValueError("Both input arrays must be (arrays of) 3-dimensional vectors")
-    return np.cross(x1, x2, axis=axis)
+    a, b = moved(np.asarray(x1), axis, -1), moved(np.asarray(x2), axis, -1)
+    return crossed(components(a, 3), components(b, 3), axis)
 
 
 @composite(np.trace)

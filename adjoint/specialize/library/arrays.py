@@ -9,6 +9,7 @@ import numpy as np
 
 from adjoint.ir.kinds import BOOL, INT, Number
 from adjoint.ir.nodes import NONE, WHOLE, Const, Effect, is_static, pack
+from adjoint.rules.numpy.products import cross, dimension
 from adjoint.rules.numpy.shape import memory_order
 from adjoint.specialize.core.values import Array, Value, View
 from adjoint.specialize.interpreter.calls import Specialiser, handles
@@ -83,6 +84,18 @@ def squeeze(s: Specialiser, f: Any, a: Value) -> Value:
         return s.wrap(s.emit(f, [atom], Number(kind.types, None, True, kind.varied), Effect.VIEW))
     index = [Const(0) if is_dropped else WHOLE for is_dropped in dropped]
     return s.get_item(a, pack(*index, *[Const(...)] * all(dropped))) if any(dropped) else a
+
+
+@handles(np.cross)
+def cross_product(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
+    """Even of values that are not differentiated: examples would leave the rank of a call's result unknown."""
+    return s.defined(cross, *args, **kwargs)
+
+
+@handles(dimension)
+def pinned_dimension(s: Specialiser, f: Any, n: Value) -> Value:
+    """The rank of a cross product depends on it."""
+    return (s.example_of(n, {}) in (2, 3) and s.pinned(n)) or n
 
 
 @handles(memory_order)
