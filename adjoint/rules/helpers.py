@@ -33,7 +33,7 @@ primitive(
     [lambda t, ans, a, b: np.sum(times(t, b), 1), lambda t, ans, a, b: np.sum(times(t, a), 1)],
 )
 constant(arrays.last_writes, arrays.zeros_for, batches.unit_vectors, batches.integers)
-constant(special.frozen, special.real_sign)
+constant(special.frozen, special.real_sign, special.passes_on_order)
 constant(sequences.segments, sequences.quantile_sources, sequences.bin_counts)
 constant(sequences.grid_counts, predictable=False)
 

@@ -21,6 +21,11 @@ def real_sign(x: Any) -> Any:
     return np.sign(x)
 
 
+def passes_on_order(x: Any) -> bool:
+    """`np.isfortran`, where it decides only how a copy is laid out. A kernel keeps to C's order."""
+    return np.isfortran(x)
+
+
 def exp_share(x: Any, y: Any) -> Any:
     """`exp(x) / (exp(x) + exp(y))`. Equal infinities share evenly."""
     return 1 / (1 + np.exp(np.where(x == y, 0, y - x)))

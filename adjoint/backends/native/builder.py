@@ -97,6 +97,10 @@ class Builder:
         yield scope
         self.scope = outer
 
+    @property
+    def is_in_loop(self) -> bool:
+        return any(scope.parent and not scope.is_branch for scope in self.scope.outwards())
+
     def add(self, stmt: Statement) -> None:
         self.scope.stmts.append(stmt)
 

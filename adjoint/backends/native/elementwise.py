@@ -301,7 +301,10 @@ for _name in """
     define(getattr(math, _name), f"math.{_name}({{}})", "f")
 for _name in ("atan2", "copysign"):
     define(getattr(math, _name), f"math.{_name}({{}}, {{}})", "f")
-for _name in ("exp", "log", "sqrt", "sin", "cos"):
+for _name in ("cbrt", "exp2"):
+    define(getattr(math, _name), f"np.{_name}({{}})", "f")
+define(math.fmod, "np.fmod({}, {})", "f")
+for _name in "exp log log10 sqrt sin cos sinh cosh".split():
     define(getattr(cmath, _name), f"np.{_name}({{}})", "c")
 
 

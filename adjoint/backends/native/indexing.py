@@ -214,7 +214,7 @@ def _scatter(call: Call, values: Any, index: Any, shape: Any) -> Array:
 @lowers(arrays.last_writes)
 def _last_writes(call: Call, shape: Any, index: Any) -> Any:
     b = call.b
-    slots = b.full(call.shape(shape), ZERO)
+    slots = b.empty(call.shape(shape), INT)  # only what is written is read, however large the array
     order = b.empty(select(call, slots, index).view.dims, INT)
     with b.nest(order.dims) as at:
         b.store(order, at, order.at(at))
@@ -234,6 +234,11 @@ def _take(call: Call, a: Any, indices: Any, axis: Any = None) -> Any:
 def _flatnonzero(call: Call, a: Any) -> Array:
     array = call.b.contiguous(call.array(a))
     return nonzero(call.b, Array(array.pointer, array.offset, (array.size,), (ONE,)))[0]
+
+
+@lowers(np.nonzero)
+def _nonzero(call: Call, a: Any) -> tuple[Array, ...]:
+    return tuple(nonzero(call.b, call.array(a)))
 
 
 def same_shape(b: Builder, first: Dims, second: Dims) -> None:

@@ -16,19 +16,22 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.backends.native import algebra, indexing, special  # noqa: F401 (they fill the table)
+from adjoint.backends.native import algebra, indexing, sorting, special  # noqa: F401 (they fill the table)
 from adjoint.backends.native.builder import Builder, dims_of, literal
 from adjoint.backends.native.code import Array, Memory, Unsupported
+from adjoint.backends.native.expansion import definition_of, expand
 from adjoint.backends.native.integers import BOOL, INT, Poly, poly
 from adjoint.backends.native.lists import Family, Stack
 from adjoint.backends.native.table import DTYPES, LOWERINGS, Call, dtype_of, is_mixed_integer, static
 from adjoint.ir import ops
 from adjoint.ir.kinds import PYTHON_NUMBERS, Number, Seq, Shape
-from adjoint.ir.nodes import Atom, Const, Op, Pack, Var, build
+from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Pack, Var, build
 from adjoint.runtime import arrays, language
 
 SIGNS = {ops.set_item: 0, ops.add_item: 1, ops.add_at: 1, ops.sub_item: -1}
 TRIAL = object()
+DEEPEST_EXPANSION = 4
+"""A definition may call its own function, for a simpler case or for the very same one."""
 signature = functools.cache(inspect.signature)
 
 
@@ -58,6 +61,8 @@ class Plan:
     """The carried arrays whose shapes change."""
     overwritten: set[Var] = field(default_factory=set)
     """The arguments that are written to."""
+    expanded: dict[Op, Block | None] = field(default_factory=dict)
+    """The calls that have been inlined. Each attempt must meet the same variables in them."""
 
 
 def constant(value: Any) -> Any:
@@ -90,9 +95,14 @@ class Operations:
         self.leaving: set[Family] = set()
         """The lists that cross the kernel's boundary."""
         self.is_trying = False
+        self.expansions = 0
+        """How many definitions the present statement is inside."""
         special.define_special_functions()
 
     def argument(self, var: Var) -> Any:
+        raise NotImplementedError
+
+    def block(self, block: Block) -> list[Any]:
         raise NotImplementedError
 
     def value(self, atom: Atom) -> Any:
@@ -168,6 +178,39 @@ class Operations:
         return target
 
     def operation(self, op: Op) -> None:
+        b, scope, floor = self.b, self.b.scope, self.b.floor
+        try:
+            self.by_lowering(op)
+        except Unsupported as reason:
+            b.scope, b.floor = scope, floor
+            # Outside loops, NumPy's own code is as fast, and need not be compiled.
+            if not (b.is_in_loop and definition_of(op)) or self.expansions > DEEPEST_EXPANSION:
+                raise
+            self.expansions += 1
+            try:
+                self.by_definition(op)
+            except Unsupported:
+                raise reason from None  # it names what the user wrote
+            finally:
+                self.expansions -= 1
+
+    def by_definition(self, op: Op) -> None:
+        if op not in self.plan.expanded:
+            self.plan.expanded[op] = expand(op)
+        if (block := self.plan.expanded[op]) is None:
+            raise Unsupported
+        (result,) = self.block(block)
+
+        def own(x: Any) -> Any:
+            """A definition may give a view where the function gives a new array."""
+            if is_sequence(x):
+                return type(x)(map(own, x))
+            return self.b.copy(x) if isinstance(x, Array) and op.effect is not Effect.VIEW else x
+
+        for var, value in zip(op.results, own(result if len(op.results) > 1 else [result]), strict=True):
+            self.bind(var, value)
+
+    def by_lowering(self, op: Op) -> None:
         fn, call = op.fn, Call(self.b, op)
         if fn in (ops.enter, ops.leave, np.errstate, language.Trial) and self.b.scope.depth:
             if traps_errors(op) or any(

@@ -11,7 +11,7 @@ from adjoint.backends.native.code import Array, Unsupported, packed
 from adjoint.backends.native.indexing import count_of, same_shape
 from adjoint.backends.native.integers import BOOL, FLOAT, INT, ONE, ZERO, Poly, is_nonnegative, poly, product
 from adjoint.backends.native.table import Call, axes_of, lowers, static
-from adjoint.runtime import arrays, batches, language, schedule, sequences
+from adjoint.runtime import arrays, batches, language, schedule, sequences, special
 
 FILLS = {np.zeros: 0, np.zeros_like: 0, arrays.zeros_for: 0, np.ones: 1, np.ones_like: 1}
 
@@ -105,6 +105,11 @@ def _check_not_empty(call: Call, length: Any, function: Any) -> None:
 @lowers(language.check_bound)
 def _check_bound(call: Call, is_bound: Any, name: Any) -> None:
     call.b.ensure(call.b.cast(is_bound, BOOL))
+
+
+@lowers(special.passes_on_order)
+def _passes_on_order(call: Call, a: Any) -> Any:
+    return literal(False, BOOL)
 
 
 # New arrays
@@ -304,7 +309,7 @@ def _diag(call: Call, v: Any, k: Any = 0) -> Array:
 
 
 @lowers(np.concatenate)
-def _concatenate(call: Call, parts: Any, axis: Any = 0) -> Array:
+def _concatenate(call: Call, parts: Any, axis: Any = 0, *, dtype: Any = None) -> Array:
     if not isinstance(parts, (tuple, list)) or not parts:
         raise Unsupported("it joins a number of arrays that is known only at run time")
     b, parts = call.b, [*map(call.array, parts)]

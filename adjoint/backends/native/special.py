@@ -1,4 +1,4 @@
-"""The functions of `scipy.special` that have a native form. They are added once the user has imported it."""
+"""SciPy's functions that have a native form. They are added once the user has imported them."""
 
 from __future__ import annotations
 
@@ -8,12 +8,16 @@ from typing import Any
 from adjoint.backends.native import elementwise
 from adjoint.backends.native.builder import literal
 from adjoint.backends.native.code import Array, Unsupported
+from adjoint.backends.native.definitions.numerics import SCIPY_LINALG
+from adjoint.backends.native.definitions.table import DEFINITIONS
 from adjoint.backends.native.reductions import extreme, total
 from adjoint.backends.native.shapes import permuted, with_axes
 from adjoint.backends.native.table import LOWERINGS, Call, axes_of, static
 
 
 def define_special_functions() -> None:
+    if systems := sys.modules.get("adjoint.rules.scipy.systems"):
+        DEFINITIONS.update({getattr(systems.linalg, f.__name__): f for f in SCIPY_LINALG})
     rules = sys.modules.get("adjoint.rules.scipy.special")
     if rules is None or rules.log_sum_exp in LOWERINGS:
         return

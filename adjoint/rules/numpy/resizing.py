@@ -10,6 +10,7 @@ from adjoint.rules.numpy.selection import positions, put_back
 from adjoint.rules.numpy.shape import along, as_tuple, with_length
 from adjoint.rules.registry import composite, constant, linear, methods
 from adjoint.runtime.sequences import dropped
+from adjoint.runtime.special import passes_on_order
 
 
 def tile_transpose(d: Any, ans: Any, A: Any, reps: Any) -> Any:
@@ -49,7 +50,7 @@ methods("repeat")
 
 def laid_out(result: Any, like: Any) -> Any:
     """NumPy keeps Fortran order here, and that decides what a later `ravel` or `reshape` does."""
-    return np.asfortranarray(result) if np.ndim(like) > 1 and np.isfortran(like) else result
+    return np.array(result, order="F") if np.ndim(like) > 1 and passes_on_order(like) else result
 
 
 @composite(np.insert)

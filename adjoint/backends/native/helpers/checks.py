@@ -58,6 +58,7 @@ check_step = _check("step", ValueError, "the step of a slice has an unexpected s
 check_size = _check("size", OverflowError, "an integer outgrows 64 bits")
 check_even = _check("even", ValueError, "the arrays in a list differ in shape")
 check_small = _check("small", ValueError, "its matrices are large enough for LAPACK or BLAS")
+check_ties = _check("ties", ValueError, "`argsort` meets equal values, and is not told to be stable")
 check_guess = _check("guess", WrongGuess, "a slice is cut short, or the shape of an array changes")
 doubt = named("doubt", _failing(WrongGuess, "an angle is very large"))
 """Unlike a check, it guards no access to memory, so loops may be moved past it."""

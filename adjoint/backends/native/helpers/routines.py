@@ -126,3 +126,37 @@ def search(typing: Any, table: Any, length: Any, value: Any, is_right: Any) -> A
     return signature, lambda context, builder, _, args: context.compile_internal(
         builder, bisect, signature, args
     )
+
+
+def _sort_rows(keys: Any, order: Any, spare: Any, size: int, n: int) -> bool:
+    has_ties = False
+    for row in range(0, size, max(n, 1)):
+        for i in range(n):
+            order[row + i] = i
+        width = 1
+        while width < n:
+            for i in range(n):
+                spare[i] = order[row + i]
+            for low in range(0, n, 2 * width):
+                middle, high = min(low + width, n), min(low + 2 * width, n)
+                i, j = low, middle
+                for k in range(low, high):
+                    is_right = i == middle
+                    if i < middle and j < high:
+                        x, y = keys[row + spare[i]], keys[row + spare[j]]
+                        is_right = (y < x) | ((x != x) & (y == y))  # NaN sorts last
+                        has_ties |= (x == y) | ((x != x) & (y != y))
+                    order[row + k] = spare[j if is_right else i]
+                    i, j = i + (not is_right), j + is_right
+            width *= 2
+    return has_ties
+
+
+@intrinsic
+def sort_rows(typing: Any, keys: Any, order: Any, spare: Any, size: Any, n: Any) -> Any:
+    """Fills `order` with the stable order of each `n` keys, by merging. Says whether any two are tied."""
+    indices, rest = types.CPointer(types.int64), (types.int64, types.int64)
+    plain = types.boolean(types.CPointer(keys.dtype), indices, indices, *rest)
+    return types.boolean(
+        keys, order, spare, *rest
+    ), lambda context, builder, _, args: context.compile_internal(builder, _sort_rows, plain, args)

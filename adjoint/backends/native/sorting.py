@@ -1,0 +1,35 @@
+"""Sorting, inside loops."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adjoint.backends.native.code import Array, Unsupported
+from adjoint.backends.native.integers import BOOL, FLOAT, INT
+from adjoint.backends.native.shapes import flat, permuted
+from adjoint.backends.native.table import Call, axes_of, lowers, static
+
+
+@lowers(np.argsort)
+def _argsort(call: Call, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Array:
+    """Where an unstable sort puts ties depends on the processor, so those are left to NumPy."""
+    b, a = call.b, call.array(a)
+    is_stable = static(stable) or static(kind) in ("stable", "mergesort")
+    if not b.is_in_loop or a.dtype.kind == "c" or not (is_stable or a.dtype.kind == "f"):
+        raise Unsupported("`argsort` is compiled only for floats, or for integers if it is stable")
+    a = flat(b, a) if axis is None else a
+    (axis,) = axes_of(axis, len(a.dims))
+    order = [*(k for k in range(len(a.dims)) if k != axis), axis]
+    keys = b.contiguous(permuted(a, order), FLOAT if a.dtype.kind == "f" else INT)
+    start, length = b.address(keys), keys.dims[-1]
+    result, spare = b.empty(keys.dims, INT), b.empty([length], INT)
+    written = result.pointer.memories + spare.pointer.memories
+    args = start, result.pointer, spare.pointer, keys.size, length
+    has_ties = b.now(
+        BOOL, "sort_rows({}, {}, {}, {}, {})", *args, reads=start.memories + written, writes=written
+    )
+    if not is_stable:
+        b.ensure(b.let(BOOL, "not {}", has_ties), "check_ties")
+    return permuted(result, np.argsort(order))
