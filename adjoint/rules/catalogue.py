@@ -18,7 +18,7 @@ from adjoint.runtime.homes import home_of
 MODULES = """
     numpy numpy.linalg numpy.fft numpy.random numpy.lib.stride_tricks numpy.polynomial.polynomial
     numpy.polynomial.chebyshev numpy.polynomial.legendre numpy.polynomial.hermite numpy.polynomial.hermite_e
-    numpy.polynomial.laguerre math cmath scipy.linalg scipy.special scipy.stats scipy.signal
+    numpy.polynomial.laguerre math cmath statistics scipy.fft scipy.linalg scipy.special scipy.stats scipy.signal
     scipy.ndimage scipy.optimize scipy.spatial.distance
 """.split()
 ADAPTED = {

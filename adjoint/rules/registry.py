@@ -31,6 +31,8 @@ FAMILIES = {
         numpy.decompositions numpy.spectra numpy.fft numpy.polynomials numpy.random
     """,
     "numpy.polynomial": "numpy.series",
+    "statistics": "averages",
+    "scipy.fft": "scipy.fft",
     "scipy.special": "scipy.special",
     "scipy.linalg": "scipy.systems scipy.linalg",
     "scipy.stats": "scipy.stats scipy.multivariate scipy.frozen",

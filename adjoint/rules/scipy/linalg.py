@@ -208,6 +208,46 @@ def eigvalsh(
     )
 
 
+def tridiagonal_pairs(d: Any, e: Any) -> Any:
+    return linalg.eigh_tridiagonal(d, e, check_finite=False)
+
+
+primitive(
+    tridiagonal_pairs,
+    [
+        lambda g, ans, d, e: np.diagonal(spectra.eigh_pull(g, ans, True)),
+        lambda g, ans, d, e: np.diagonal(spectra.eigh_pull(g, ans, True), -1),
+    ],
+    [
+        lambda t, ans, d, e: spectra.eigh_push(np.diag(t), ans, True),
+        lambda t, ans, d, e: spectra.eigh_push(np.diag(t, -1), ans, True),
+    ],
+    marks_unused=True,
+    predictable=False,  # an example would need lengths that differ by one
+)
+
+
+@composite(linalg.eigh_tridiagonal)
+def eigh_tridiagonal(
+    d: Any,
+    e: Any,
+    eigvals_only: Any = False,
+    select: Any = "a",
+    select_range: Any = None,
+    check_finite: Any = True,
+) -> Any:
+    if np.ndim(d) != 1 or np.ndim(e) != 1 or (select != "a" and not (select == "i" and eigvals_only)):
+        cause = "the rule for `eigh_tridiagonal` takes one matrix, and selects only eigenvalues, by index"
+        refuse(cause, "compute them all, and slice.")
+    w, v = tridiagonal_pairs(checked(d, check_finite), checked(e, check_finite))
+    if select == "a":
+        return w if eigvals_only else (w, v)
+    first, last = select_range
+    if not 0 <= first <= last < len(w):
+        raise ValueError("select_range out of bounds")
+    return w[first : last + 1]
+
+
 # Special matrices
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
-from adjoint.rules.registry import composite, primitive
+from adjoint.rules.registry import composite, linear, primitive
 from adjoint.runtime.arrays import conjugate
 from adjoint.runtime.products import times
 
@@ -95,3 +95,6 @@ primitive(
         lambda t, ans, b, a, x, axis=-1: signal.lfilter(b, a, t, axis),
     ],
 )
+
+# An orthogonal projection is its own transpose.
+linear(signal.detrend, lambda d, ans, data, axis=-1, type="linear", bp=0: signal.detrend(d, axis, type, bp))

@@ -137,6 +137,31 @@ elementwise(special.kv, None, lambda ans, v, x: -0.5 * (special.kv(v - 1, x) + s
 elementwise(special.kve, None, lambda ans, v, x: ans - 0.5 * (special.kve(v - 1, x) + special.kve(v + 1, x)))
 elementwise(special.ive, None, ive_slope)
 
+
+def spherical_slope(ans: Any, n: Any, z: Any, derivative: Any = False) -> Any:
+    below, above = (
+        special.spherical_jn(np.maximum(n - 1, 0), z, derivative),
+        special.spherical_jn(n + 1, z, derivative),
+    )
+    return (n * below - (n + 1) * above) / (2 * n + 1)
+
+
+elementwise(special.spherical_jn, None, spherical_slope)
+
+# Hypergeometric functions, and those whose usual slopes would divide 0 by 0 at the origin
+
+elementwise(special.hyp1f1, None, None, lambda ans, a, b, x: a / b * special.hyp1f1(a + 1, b + 1, x))
+elementwise(
+    special.hyp2f1,
+    None,
+    None,
+    None,
+    lambda ans, a, b, c, z: a * b / c * special.hyp2f1(a + 1, b + 1, c + 1, z),
+)
+elementwise(special.exprel, lambda ans, x: 0.5 * special.hyp1f1(2.0, 3.0, x))
+elementwise(special.ellipk, lambda ans, m: np.pi / 8 * special.hyp2f1(1.5, 1.5, 2.0, m))
+elementwise(special.ellipe, lambda ans, m: -np.pi / 8 * special.hyp2f1(0.5, 1.5, 2.0, m))
+
 # Normalised exponentials
 
 

@@ -2,6 +2,7 @@ import copy
 import functools
 import math
 import operator
+import statistics
 
 import numpy as np
 from rules.table import sample
@@ -19,3 +20,11 @@ if hasattr(math, "sumprod"):
     sample(math.sumprod, lambda x, y: math.sumprod(x, y), (3,), (3,))
 if hasattr(math, "fma"):
     sample(math.fma, lambda x, y: math.fma(x, y, x), float, float)
+sample(
+    statistics.mean,
+    lambda x: (statistics.mean(x), x[statistics.mean([0, 2])] * statistics.mean(x.tolist())),
+    (3,),
+)
+sample(
+    statistics.fmean, lambda x, w: (statistics.fmean(v * v for v in x), statistics.fmean(x, w)), (3,), (3,)
+)

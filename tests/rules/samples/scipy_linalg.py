@@ -3,7 +3,7 @@ from rules.matrices import dominant, signed
 from rules.table import sample
 from scipy import linalg as la
 
-from adjoint.rules.scipy.linalg import eigenpairs
+from adjoint.rules.scipy.linalg import eigenpairs, tridiagonal_pairs
 
 SQUARE = dominant(3, 3)
 
@@ -80,3 +80,5 @@ sample(
 sample(la.eigvalsh, lambda a: la.eigvalsh(a, subset_by_index=[0, 1]), SQUARE)
 sample(la.block_diag, lambda a, b: la.block_diag(a, b, a), (2, 3), (2,), complex=True)
 sample(la.toeplitz, lambda c, r: (la.toeplitz(c), la.toeplitz(c, r)), (3,), (4,), complex=True)
+sample([la.eigh_tridiagonal, tridiagonal_pairs], lambda d, e: la.eigh_tridiagonal(d, e), (4,), (3,))
+sample(la.eigh_tridiagonal, lambda d, e: la.eigh_tridiagonal(d, e, True, "i", (0, 1)), (4,), (3,))

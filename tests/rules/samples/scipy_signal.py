@@ -19,3 +19,9 @@ case(signal.correlate2d, (2, 3), (4, 4))
 sample(signal.lfilter, lambda b, a, x: signal.lfilter(b, a, x), (2,), (3,), (6,), complex=True)
 sample(signal.lfilter, lambda b, a, x: signal.lfilter(b, a, x, axis=0), (5,), (), (3, 2))
 sample(signal.lfilter, lambda pole, x: signal.lfilter([1 - pole], [1, -pole], x), float, (2, 5))
+sample(
+    signal.detrend,
+    lambda x: (signal.detrend(x), signal.detrend(x, 0, "constant"), signal.detrend(x, bp=[3])),
+    (2, 7),
+    complex=True,
+)

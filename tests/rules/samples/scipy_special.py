@@ -38,3 +38,15 @@ sample(special.logsumexp, lambda a, b: special.logsumexp(a, 1, b, return_sign=Tr
 sample(
     special.voigt_profile, lambda x, sigma, gamma: special.voigt_profile(x, sigma, gamma), (2, 3), (3,), float
 )
+for name in "exprel ellipk ellipe".split():
+    case(getattr(special, name), lambda rng: np.array([-30.0, -1.4, 0.0, 1e-9, 0.6, 0.95]))
+case(special.hyp1f1, (3,), before=(0.5, 1.5))
+case(special.hyp2f1, (3,), before=(0.5, 1.0, 2.5))
+sample(
+    special.spherical_jn,
+    lambda z: (
+        special.spherical_jn(np.array([[0], [1], [3]]), z),
+        special.spherical_jn(2, z, derivative=True),
+    ),
+    lambda rng: np.array([-1.4, 0.0, 0.6, 7.0]),
+)
