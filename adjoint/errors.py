@@ -94,6 +94,9 @@ class AdjointError(Exception):
 class Refusal(AdjointError):
     """The derivative of this call cannot be produced."""
 
+    callees: tuple[Any, ...] = ()
+    """The open calls, outermost first, with their arguments. Lines alone cannot name a decorated function."""
+
     def __init__(self, cause: str, way_out: str, chain: Sequence[Position] = ()) -> None:
         super().__init__(cause, way_out, tuple(chain))
         self.cause, self.way_out, self.chain = cause, way_out, tuple(chain)

@@ -8,8 +8,11 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.optimize
+import scipy.spatial
 import scipy.special
+import scipy.stats
 
+import adjoint
 from adjoint import AdjointError, grad, jvp, source, vjp
 
 pytestmark = pytest.mark.usefixtures("analyses")
@@ -69,6 +72,32 @@ def test_f_cannot_swallow_a_refusal():
 def test_a_refusal_inside_a_library_names_what_the_user_called():
     with pytest.raises(AdjointError, match="^`schur` has no derivative rule"):
         grad(lambda a: scipy.linalg.schur(a * np.eye(2))[0][0, 0])(1.0)
+
+
+@pytest.mark.parametrize(
+    ("f", "name"),
+    [
+        (lambda a: scipy.stats.weibull_min.logpdf(1.0, a), "weibull_min.logpdf"),
+        (lambda a: scipy.stats.weibull_min(a).logpdf(1.0), "weibull_min.logpdf"),
+        (lambda a: scipy.stats.norm.rvs(a, random_state=0), "norm.rvs"),
+        (lambda a: scipy.special.spherical_yn(1, a), "spherical_yn"),
+    ],
+)
+def test_a_refusal_names_a_distribution_or_a_decorated_function(f, name):
+    with pytest.raises(AdjointError, match=f"^`{name}` has no derivative rule") as caught:
+        grad(f)(1.0)
+    assert "exec" not in caught.value.cause + caught.value.way_out
+
+
+@pytest.mark.parametrize("tree", [scipy.spatial.cKDTree, scipy.spatial.KDTree])
+def test_a_search_for_indices_is_told_of_stop_gradient(tree):
+    def nearest(x, hold):
+        return x[tree(hold(x)[:, None]).query([0.9])[1]]
+
+    x = np.array([0.0, 1.0, 2.0])
+    with pytest.raises(AdjointError, match="adjoint.stop_gradient"):
+        grad(nearest)(x, lambda x: x)
+    np.testing.assert_array_equal(grad(nearest)(x, adjoint.stop_gradient), [0, 1, 0])
 
 
 def test_numbers_read_back_from_a_file_are_refused(tmp_path):

@@ -15,14 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from adjoint import errors
 from adjoint.compiler import Settings
 from adjoint.dispatch import adapters
 from adjoint.dispatch.files import Files
 from adjoint.dispatch.managers import Managed
 from adjoint.dispatch.mode import NOT_SPECIALISED, WRITE_IT_OUT
 from adjoint.dispatch.shortcuts import Shortcuts
-from adjoint.errors import Refusal, a_kind_of
+from adjoint.errors import a_kind_of
 from adjoint.frontend import callees, records
 from adjoint.frontend.callees import python_method
 from adjoint.frontend.lower import lower
@@ -126,10 +125,12 @@ class Calls(Shortcuts):
             return self.run(f, *args, **kwargs)
         library = self.library
         was_running, library.is_running = library.is_running, False
+        library.callees.append((f, args))
         try:
             return self.follow_source(f, args, kwargs)
         finally:
             library.is_running = was_running
+            library.callees.pop()
 
     def follow_source(self, f: types.FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
         if (adapter := adapters.adapter_for(home_of(f))) is not None:
@@ -308,7 +309,7 @@ class Calls(Shortcuts):
             for x in filter(trees.is_inexact, outputs)
             if not (isinstance(x, np.ndarray) and any(self.store.root(x) is root for root in inputs))
         ]
-        self.underivable(fresh, Refusal(cause, WRITE_IT_OUT, errors.current_chain()))
+        self.underivable(fresh, self.refusal(cause, WRITE_IT_OUT))
         return result
 
 

@@ -24,7 +24,8 @@ from adjoint.versions import versions_of
 
 NOT_SPECIALISED: Any = object()
 WRITE_IT_OUT = (
-    "write this step with supported NumPy functions, or keep it out of the differentiated function."
+    "write this step with supported NumPy functions, or keep it out of the differentiated function. "
+    "If it gives only indices or decisions, as a neighbour search does, pass it `adjoint.stop_gradient(x)`."
 )
 
 
@@ -32,6 +33,8 @@ WRITE_IT_OUT = (
 class Library:
     """Where a run stands with NumPy's and SciPy's own source. Nested derivatives share it."""
 
+    callees: list[tuple[Any, Any]] = dataclasses.field(default_factory=list)
+    """The Python functions that are being followed, outermost first, with their arguments."""
     is_running: bool = False
     """Whether the innermost function is theirs."""
     signed: Any = None
@@ -65,7 +68,12 @@ class Mode(Carrier):
         raise NotImplementedError
 
     def refuse(self, cause: str, way_out: str = WRITE_IT_OUT) -> Any:
-        self.refuse_with(Refusal(cause, way_out, errors.current_chain()))
+        self.refuse_with(self.refusal(cause, way_out))
+
+    def refusal(self, cause: str, way_out: str) -> Refusal:
+        refusal = Refusal(cause, way_out, errors.current_chain())
+        refusal.callees = tuple(self.library.callees)
+        return refusal
 
     def refuse_with(self, refusal: Refusal) -> None:
         self.failure = refusal

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
-import itertools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from adjoint.compiler import Settings
 from adjoint.dispatch import adapters, library, nests, objects, operators, watching  # noqa: F401 (they register handlers)
+from adjoint.dispatch.blame import in_users_terms
 from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.inputs import Inputs
-from adjoint.dispatch.mode import WRITE_IT_OUT
 from adjoint.dispatch.recursion import room_to_recurse
 from adjoint.dispatch.reverse import Reverse
-from adjoint.errors import Position, Refusal, Shortcut
-from adjoint.frontend.callees import is_installed
+from adjoint.errors import Position
 from adjoint.runtime import arrays, trees
 
 
@@ -27,7 +24,7 @@ def _run(
     calls: Calls, inputs: Inputs, f: Any, args: Any, kwargs: dict[str, Any], has_aux: bool = False
 ) -> Any:
     try:
-        with room_to_recurse(), _in_users_terms(inputs.where):
+        with room_to_recurse(), in_users_terms(inputs.where):
             value = adapters.as_result(calls, calls.apply(f, *args, **kwargs), has_aux)
             if calls.failure is not None:
                 raise calls.failure
@@ -37,23 +34,6 @@ def _run(
     finally:
         inputs.write_back()
     return value
-
-
-@contextlib.contextmanager
-def _in_users_terms(where: Position) -> Iterator[None]:
-    """A refusal from deep inside a library is about the function that the user called."""
-    try:
-        yield
-    except Refusal as refusal:
-        cause, way_out, chain = refusal.cause, refusal.way_out, list(refusal.chain) or [where]
-        inside = list(itertools.takewhile(lambda position: is_installed(position.file), reversed(chain)))
-        if 0 < len(inside) < len(chain):
-            named = [p.function for p in reversed(inside) if "wrap" not in p.function]  # past any decorator
-            name = named[0] if named else inside[-1].function
-            called = f"this class's `{name}`" if name.startswith("__") else f"`{name}`"
-            cause = f"{called} has no derivative rule, and its own code cannot be differentiated: {cause}"
-            way_out = way_out if isinstance(refusal, Shortcut) else WRITE_IT_OUT
-        raise Refusal(cause, way_out, chain) from None
 
 
 def _like(calls: Calls, d: Any, x: Any) -> Any:
@@ -107,7 +87,7 @@ class Pulled:
             d = calls.take_dense(x)
             return _like(calls, calls.conjugate(d), x)
 
-        with np.errstate(all="ignore"), room_to_recurse(), _in_users_terms(self.where):
+        with np.errstate(all="ignore"), room_to_recurse(), in_users_terms(self.where):
             if calls.dropped:
                 calls.settle_dropped(self.pullbacks, [*filter(trees.is_inexact, trees.leaves(self.entry))])
             calls.store.derivatives, calls.is_last = {}, is_last
@@ -145,5 +125,5 @@ def push_forward(
             raise calls.unknown
         return _like(calls, t, x)
 
-    with _in_users_terms(where):
+    with in_users_terms(where):
         return value, [trees.map_leaves(tangent, value) for _ in calls.each_direction()]
