@@ -222,6 +222,11 @@ def test_ties_still_share_evenly():
     checked_source(f, np.array([0.0, 3.0, 2.0]))
 
 
+def test_both_operands_of_a_maximum_share_ties():
+    text = checked_source(lambda x, y: np.sum(np.maximum(x, y) * V), V, np.sort(V), argnums=(0, 1))
+    assert text.count("winnings(") == 2
+
+
 def test_a_sum_of_products_makes_no_array_of_them():
     def f(x):
         return np.sum(np.sin(x / np.sum(x, axis=1, keepdims=True)))

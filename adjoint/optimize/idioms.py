@@ -48,6 +48,9 @@ class Idioms:
                     stmts += self.expand_power(stmt, in_loop)
                 elif stmt.fn in PRODUCTS and stmt.derived:
                     self.share_ties(stmt)
+                    self.share_extreme(stmt, stmts)
+                elif stmt.fn is np.roll and in_loop:
+                    self.roll_one_axis(stmt)
                 elif stmt.fn is np.sum and stmt.derived:
                     self.sum_products(stmt, stmts)
                 elif stmt.fn is arrays.unbroadcast and not in_loop:
@@ -74,7 +77,8 @@ class Idioms:
     def share_ties(self, op: Op) -> None:
         for weights, d in (op.args, op.args[::-1]):
             terms = self.only_source(weights, operator.add)
-            halves = terms and self.only_source(terms[1], operator.mul)
+            half = self.defs.get(terms[1]) if terms else None  # both operands' shares may read it
+            halves = half.args if half and half.derived and half.fn is operator.mul else None
             if terms and halves and is_doubles(d) and getattr(halves[0], "value", None) == 0.5:
                 if all(
                     isinstance(x.kind, Number) and x.kind.array and x.kind.types == {np.bool_}
@@ -84,11 +88,37 @@ class Idioms:
                         maker = self.defs[weights]
                         maker.fn, maker.args = products.winnings, [terms[0], halves[1]]
 
+    def share_extreme(self, op: Op, earlier: list[Stmt]) -> None:
+        """`d * (wins / wins.sum(axis, keepdims=True))`, the pullback of a maximum along an axis."""
+        for weights, d in (op.args, op.args[::-1]):
+            terms = self.only_source(weights, operator.truediv)
+            total = terms and self.only_source(terms[1], np.ndarray.sum)
+            if not (terms and total and len(total) == 2 and total[0] is terms[0] and is_doubles(d)):
+                continue
+            options = {name: getattr(x, "value", None) for name, x in self.defs[terms[1]].kwargs.items()}
+            is_mask = getattr(terms[0].kind, "types", None) == {np.bool_} and shape_of(terms[0])
+            is_next = earlier[-2:] == [self.defs[terms[1]], self.defs[weights]]  # so no write comes between
+            if is_mask and is_next and options == {"keepdims": True}:
+                op.fn, op.args = products.share_out, [d, *total]
+                return
+
+    def roll_one_axis(self, op: Op) -> None:
+        rank = len(shape_of(op.args[0]) or ())
+        if len(op.args) < 2 or not (
+            isinstance(op.args[0].kind, Number) and rank and set(op.kwargs) <= {"axis"}
+        ):
+            return
+        axis = (*op.args[2:], *op.kwargs.values(), Const(0 if rank == 1 else None))
+        is_valid = isinstance(axis[0], Const) and type(axis[0].value) is int and -rank <= axis[0].value < rank
+        if is_valid and len(axis) <= 2 and getattr(op.args[1].kind, "types", None) in ({int}, {np.int64}):
+            if shape_of(op.args[1]) == ():
+                op.fn, op.args, op.kwargs = arrays.roll, [*op.args[:2], axis[0]], {}
+
     def sum_products(self, op: Op, earlier: list[Stmt]) -> None:
         """Of all, or along the last axis, without making the array of products."""
         exact = self.only_source(op.args[0], products.times)
         if exact and len(op.args) == 1 and not op.kwargs and all(map(is_doubles, exact)):
-            if same_shape(*map(shape_of, exact)) and earlier and earlier[-1] is self.defs[op.args[0]]:
+            if earlier and earlier[-1] is self.defs[op.args[0]]:
                 op.fn, op.args = products.sum_times, list(exact)
             return
         factors, axis = self.only_source(op.args[0], operator.mul), (*op.args[1:2], op.kwargs.get("axis"))[0]

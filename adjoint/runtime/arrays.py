@@ -54,6 +54,16 @@ def unreduce(d: Any, shape: tuple[int, ...], axis: Any, keepdims: bool = False) 
     return expand(d, shape)
 
 
+def roll(x: np.ndarray, shift: int, axis: int) -> np.ndarray:
+    """`np.roll` along one axis, which takes longer over its arguments than over a few thousand elements."""
+    result = np.empty_like(x)
+    source, target = x.swapaxes(0, axis), result.swapaxes(0, axis)
+    cut = -shift % (len(source) or 1)
+    target[: len(source) - cut] = source[cut:]
+    target[len(source) - cut :] = source[:cut]
+    return result
+
+
 def push_shape(tape: list[Any], shape: Any) -> None:
     """The tape holds each shape or length, and then how many times in a row it came."""
     if tape and tape[-2] == shape:
@@ -72,6 +82,8 @@ def pop_shape(tape: list[Any]) -> Any:
 
 def cast(d: Any, dtype: Any) -> Any:
     """`d` in this dtype. Only the real part of a complex derivative reaches a real value."""
+    if dtype is np.float64 and isinstance(d, (float, complex)):
+        return dtype(d.real)
     if np.iscomplexobj(d) and np.dtype(dtype).kind != "c":
         d = d.real
     return d.astype(dtype, copy=False) if isinstance(d, np.ndarray) else np.dtype(dtype).type(d)
@@ -83,6 +95,17 @@ def is_basic(index: Any) -> bool:
         if not (type(part) in (int, slice) or part is None or part is ... or isinstance(part, np.integer)):
             return False
     return True
+
+
+def _never_repeats(index: Any) -> bool:
+    """Whether it is basic but for at most one mask."""
+    masks = 0
+    for part in index if type(index) is tuple else (index,):
+        if type(part) is np.ndarray and part.dtype.kind == "b":
+            masks += 1
+        elif type(part) is np.ndarray or not (type(part) is int or is_basic((part,))):
+            return False
+    return masks < 2
 
 
 def overlaps_itself(x: np.ndarray) -> bool:
@@ -98,7 +121,7 @@ def overlaps_itself(x: np.ndarray) -> bool:
 
 def add_at(a: Any, index: Any, value: Any) -> None:
     """`a[index] += value`, where a repeated index counts each time."""
-    if is_basic(index) or getattr(index, "dtype", None) == np.bool_:
+    if _never_repeats(index):
         a[index] += value
     elif type(index) is tuple and len(index) == 2 and type(a) is np.ndarray and a.ndim == 2:
         _add_at_pairs(a, *index, value)
@@ -139,8 +162,8 @@ def scatter(values: Any, index: Any, shape: tuple[int, ...]) -> Any:
 def last_writes(shape: tuple[int, ...], index: Any) -> Any:
     """Which of the values assigned at `index` survive: of a repeated index, only the last."""
     slots = np.empty(shape, np.intp)
-    picked = np.shape(slots[index])
-    order = np.arange(np.prod(picked, dtype=np.intp)).reshape(picked)
+    picked = slots[index]
+    order = np.arange(picked.size).reshape(picked.shape)
     slots[index] = order
     return slots[index] == order
 

@@ -15,19 +15,24 @@ from adjoint.errors import refuse
 
 
 def _has_nan(x: Any) -> bool:
-    if type(x) is np.ndarray:
-        flat = x.ravel("K")
-        x = flat[flat.argmax()] if x.size else 0  # it finds a NaN, sooner than a sum and with no warning
-    return bool(x != x)
+    if type(x) is not np.ndarray:
+        return bool(x != x)
+    flat = x if x.ndim == 1 else x.ravel("K")
+    largest = (
+        flat.item(flat.argmax()) if x.size else 0
+    )  # it finds a NaN, sooner than a sum and with no warning
+    return largest != largest
 
 
 def times(a: Any, b: Any) -> Any:
     """`a * b`, where zero times anything is zero."""
     product = a * b
-    if type(product) is float:
+    if isinstance(product, float):
         if product == product:
             return product
-    elif (isinstance(b, float) and 0 < abs(b) < math.inf) or not _has_nan(product):
+    elif isinstance(b, float) and 1e-37 < math.fabs(b) < 1e38:  # neither zero nor infinite, even as float32
+        return product
+    elif (type(a) is np.float64 and 0 < math.fabs(a) < math.inf) or not _has_nan(product):
         return product
     return np.where((a == 0) | (b == 0), 0, product).astype(np.result_type(product))[()]
 
@@ -38,14 +43,15 @@ def over(a: Any, b: Any) -> Any:
         quotient = a / b
     except ZeroDivisionError:
         quotient = np.divide(a, b)
-    if quotient == quotient if type(quotient) is float else not _has_nan(quotient):
+    if quotient == quotient if isinstance(quotient, float) else not _has_nan(quotient):
         return quotient
     return np.where(a == 0, 0, quotient).astype(np.result_type(quotient))[()]
 
 
 def matrix_times(a: Any, b: Any) -> Any:
     """`a @ b`, where zero times anything is zero."""
-    product = a @ b
+    is_small = type(a) is type(b) is np.ndarray and a.ndim == b.ndim == 2 and a.size < 256
+    product = a.dot(b) if is_small else a @ b  # the method takes half as long to start
     if not _has_nan(product):
         return product
     finite_a, finite_b = np.isfinite(a), np.isfinite(b)
@@ -54,8 +60,10 @@ def matrix_times(a: Any, b: Any) -> Any:
 
 
 def sum_times(a: Any, b: Any) -> Any:
-    """The sum of `times(a, b)`, for real arrays of one shape."""
-    total = np.vdot(a, b)
+    """The sum of `times(a, b)`, for real arrays."""
+    if a.shape != b.shape:
+        return times(a, b).sum()
+    total = a.dot(b) if a.ndim == 1 else np.vdot(a, b)
     return total if total == total else times(a, b).sum()
 
 
@@ -68,7 +76,17 @@ def sum_of_outers(columns: list[Any], rows: list[Any]) -> Any:
 
 def winnings(wins: Any, ties: Any) -> Any:
     """One operand's share of an elementwise maximum or minimum: all of it where it wins, half in a tie."""
-    return wins + 0.5 * ties if ties.any() else wins
+    return wins + 0.5 * ties if np.count_nonzero(ties) else wins
+
+
+def share_out(d: Any, wins: Any, axis: Any) -> Any:
+    """`d`, shared evenly among the elements that equal an extreme along an axis."""
+    found = wins.any(axis)
+    if np.count_nonzero(wins) == found.size == np.count_nonzero(found):  # no tie, and no NaN
+        shares = np.zeros(np.broadcast(d, wins).shape)
+        np.copyto(shares, d, where=wins)
+        return shares
+    return times(d, wins / wins.sum(axis, keepdims=True))
 
 
 def divide(a: Any, b: Any) -> Any:

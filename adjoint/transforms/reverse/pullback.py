@@ -242,7 +242,7 @@ class Reverse(Formulas):
         target, index, value = op.args
         if self.is_active(value):
             share: Atom = self.subscript(d, index)
-            if op.fn is ops.set_item and not (inference.is_basic(index) or is_mask(index) or op.safe):
+            if op.fn is ops.set_item and not (never_repeats(index) or op.safe):
                 kind = replace(share.kind, types=frozenset({np.bool_}), varied=False)  # type: ignore[arg-type, call-arg]
                 survivors = self.emit(arrays.last_writes, [self.shape(d), index], kind)
                 share = self.apply(np.where, survivors, share, Const(0))
@@ -290,6 +290,12 @@ class Reverse(Formulas):
             ):
                 share = self.shaped(arrays.unbroadcast, share, operand)
             self.accumulate(operand, share)
+
+
+def never_repeats(index: Atom) -> bool:
+    """Whether a subscript is basic but for at most one mask."""
+    others = [part for part in inference.parts_of(index) if not inference.is_basic(pack(part))]
+    return len(others) < 2 and all(map(is_mask, others))
 
 
 def without_new_axes(index: Atom, rank: int | None) -> Atom | None:
