@@ -28,6 +28,7 @@ from adjoint.optimize.common import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.runtime import arrays
 from adjoint.transforms.reverse.logs import Rewinding
+from adjoint.transforms.reverse.masks import compare_in_primal
 from adjoint.transforms.reverse.saving import Saver
 
 STRUCTURE = (ops.enter, ops.leave, *ops.CHECKPOINTS)
@@ -91,6 +92,7 @@ class Recomputing(Rewinding):
         remove_dead_code(pullback)
         merge_common(Function("pullback", [], pullback))
         remove_dead_code(pullback)
+        compare_in_primal(pullback, reverse.mirrors)
         saver = Saver(region, reverse.mirrors)
         saver.tapes += reverse.tapes
         for op in walk(Block(region.stmts + pullback.stmts)) if reverse.tapes else ():

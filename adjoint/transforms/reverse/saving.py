@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -40,9 +41,10 @@ from adjoint.ir.nodes import (
 )
 from adjoint.rules.registry import available
 from adjoint.runtime import arrays, lanes
-from adjoint.specialize.core.builder import Builder, placeholder
+from adjoint.specialize.core.builder import Builder, is_const, placeholder
 
 CHEAP = (min, max, *COMPARISONS, *available(operator, "add sub mul truediv floordiv mod pow neg not_"))
+ARITHMETIC = available(operator, "add sub mul truediv neg")
 FOR_LANES = (
     *(operator.getitem, operator.invert, len, np.arange, np.count_nonzero, np.moveaxis, np.where),
     *(arrays.expand, lanes.outer_passes, lanes.inner_counters),
@@ -65,12 +67,14 @@ class Saver:
         """The counters of the primal's loops that the pullback's own loops repeat."""
         self.parents: dict[Stmt, Block] = {}
         self.numbers = itertools.count(1)
+        self.never_recomputed: set[Var] = set()
 
     def save(self, pullback: Block, seeds: list[Var]) -> None:
         outside = free_variables(Block(self.primal.stmts + pullback.stmts, pullback.outs))
         inside = {*definitions(self.primal), *seeds}
         self.survey(self.primal, [var for var in outside if var not in inside], {})
         self.measure_in_primal(pullback)
+        self.never_recomputed = {*_held_anyway(self.primal), *_compared(pullback)}
         self.available = dict.fromkeys(free_variables(pullback), True)  # one way or another
         self.supply(pullback, self.primal, None)
         tapes = {*self.tapes, *seeds}
@@ -176,6 +180,26 @@ class Saver:
             is_cheap = op.fn is np.transpose or (op.fn in CHEAP and is_scalar)
         return is_cheap and all(map(self.is_available, variables(op.args)))
 
+    def is_one_step_away(self, var: Var) -> bool:
+        """Whether an array takes one quick operation on what the pullback has anyway.
+
+        That costs far less than the fresh memory of a tape. A chain of them need not, so `is_available` has none.
+        """
+        op, kind = self.defs.get(var), var.kind
+        if not (isinstance(op, Op) and op.effect is Effect.PURE and not op.kwargs and op.results == [var]):
+            return False
+        if var in self.never_recomputed or not isinstance(kind, Number):
+            return False
+        if all(isinstance(n, int) for n in kind.shape or ()):  # lengths that are written out are mostly small
+            return False
+        operands = variables(op.args)
+        if not all(isinstance(x.kind, Number) for x in op.args):
+            return False
+        if type(op.fn) is np.ufunc and len(op.args) == 1:  # the optimiser takes it out of the pullback's loop
+            return not any(self.in_loop[self.home.get(x, self.primal)] for x in operands)
+        is_quick = op.fn in ARITHMETIC or (op.fn is operator.pow and is_const(op.args[1], 2))
+        return is_quick and all(map(self.is_available, operands))
+
     def supply(self, back: Block, block: Block, owner: Stmt | None) -> None:
         """Makes what `block` defines readable in `back`, innermost first."""
         for stmt in back.stmts:
@@ -211,7 +235,7 @@ class Saver:
         if not self.in_loop[block]:
             assert isinstance(owner, If)
             return self.export(var, block, owner)
-        if self.can_recompute(var):
+        if self.can_recompute(var) or self.is_one_step_away(var):
             op: Any = self.defs[var]
             args = [map_atom(arg, restore) for arg in op.args]
             start.append(
@@ -252,6 +276,22 @@ class Saver:
             for inner in blocks_of(stmt):
                 self.insert(inner)
         block.stmts = stmts
+
+
+def _held_anyway(primal: Block) -> Iterator[Var]:
+    """What goes into a list, or on to the next pass, where it is probably saved."""
+    for stmt in walk(primal):
+        if isinstance(stmt, Loop):
+            yield from variables(stmt.body.outs)
+        elif isinstance(stmt, Op) and stmt.fn is ops.append:
+            yield from variables(stmt.args[1:])
+
+
+def _compared(pullback: Block) -> list[Var]:
+    """These must keep every digit, and the optimiser may regroup what a pullback computes."""
+    return variables(
+        x for op in walk(pullback) if isinstance(op, Op) and op.fn in COMPARISONS for x in op.args
+    )
 
 
 def remove(block: Block, unwanted: set[Op]) -> None:
