@@ -37,14 +37,15 @@ COMMUTATIVE = (operator.add, operator.mul, products.times)
 NEVER_MERGED = (ops.begin, ops.keep, ops.bind, arrays.own)
 
 
-def _key(atom: Atom) -> Any:
+def key_of(atom: Atom) -> Any:
+    """Equal for operands that are written alike."""
     if isinstance(atom, Const):
         return (
             (type(atom.value), repr(atom.value))
             if isinstance(atom.value, (int, float, complex, str))
             else id(atom.value)
         )
-    return (atom.cls, *map(_key, atom.items)) if isinstance(atom, Pack) else atom
+    return (atom.cls, *map(key_of, atom.items)) if isinstance(atom, Pack) else atom
 
 
 def needing_own_memory(function: Function) -> set[Var]:
@@ -106,10 +107,10 @@ def _listed(op: Op) -> list[Var]:
 def _signature(op: Op) -> Any:
     if op.effect not in (Effect.PURE, Effect.VIEW) or op.fn in NEVER_MERGED:
         return None
-    args = [*map(_key, op.args)]
+    args = [*map(key_of, op.args)]
     if op.fn in COMMUTATIVE and op.derived:
         args.sort(key=hash)
-    return id(op.fn), *args, *((name, _key(arg)) for name, arg in op.kwargs.items())
+    return id(op.fn), *args, *((name, key_of(arg)) for name, arg in op.kwargs.items())
 
 
 def _forward_unchanged(
@@ -121,9 +122,11 @@ def _forward_unchanged(
                 replacements[param] = replacements[result] = init
     elif isinstance(stmt, If):
         for result, a, b in zip(stmt.results, stmt.then.outs, stmt.orelse.outs):
-            if _key(a) == _key(b) and not has_memory(result):
+            if key_of(a) == key_of(b) and not has_memory(result):
                 replacements[result] = replacements.get(a, a) if isinstance(a, Var) else a
-            elif (_key(a), _key(b)) == (_key(Const(True)), _key(Const(False))) and _is_bool(stmt.cond):
+            elif (key_of(a), key_of(b)) == (key_of(Const(True)), key_of(Const(False))) and _is_bool(
+                stmt.cond
+            ):
                 # NumPy's bool tests like Python's, but adds differently.
                 if getattr(stmt.cond.kind, "types", None) == {bool} or result not in computed_with():
                     replacements[result] = stmt.cond

@@ -16,7 +16,7 @@ from adjoint.analysis import inference
 from adjoint.analysis.activity import joins, reachable
 from adjoint.analysis.aliasing import has_memory
 from adjoint.ir import ops
-from adjoint.ir.kinds import PYTHON_NUMBERS, Number
+from adjoint.ir.kinds import PYTHON_NUMBERS, Number, Seq
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -41,6 +41,7 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.optimize.idioms import is_doubles
+from adjoint.optimize.lists import private_lists
 from adjoint.runtime import floats, products
 from adjoint.runtime.homes import home_of
 from adjoint.specialize.core.builder import is_ordinary
@@ -66,9 +67,10 @@ def use_python_floats(functions: list[Function]) -> bool:
         _convert_loops(function.body, loose)
     if not loose:
         return False
-    _spread(loose, [stmt for function in functions for stmt in walk(function.body)])
+    lists = private_lists(functions)
+    _spread(loose, [stmt for function in functions for stmt in walk(function.body)], lists)
     for function in functions:
-        _tighten(function.body, loose)
+        _tighten(function.body, loose, lists)
         out, body = function.body.outs[0], function.body
         if function is not functions[-1]:  # what is saved stays loose
             assert isinstance(out, Pack)
@@ -157,7 +159,7 @@ def _convert(loop: Loop, loose: set[Var]) -> list[Stmt]:
 
 
 def _loosen(block: Block, loose: set[Var]) -> None:
-    """One of NumPy's scalars would slow down all that is computed from it, so a ufunc's is converted."""
+    """One of NumPy's scalars would slow down all that is computed from it, so a ufunc's or a list's is converted."""
     stmts: list[Stmt] = []
     for op in block.stmts:
         stmts.append(op)
@@ -167,11 +169,18 @@ def _loosen(block: Block, loose: set[Var]) -> None:
             continue
         if op.fn is operator.getitem and _is_access(op):
             loose.update(op.results)
-        elif type(op.fn) is np.ufunc and len(op.results) == 1 and _is_double(result := op.results[0]):
-            op.results = [Var(result.kind)]
-            stmts.append(Op([result], float, [*op.results], where=op.where, derived=True))
+        elif _gives_numpy(op) and _is_double(result := op.results[-1]):
+            op.results[-1] = Var(result.kind)
+            stmts.append(Op([result], float, [op.results[-1]], where=op.where, derived=True))
             loose.add(result)
     block.stmts = stmts
+
+
+def _gives_numpy(op: Op) -> bool:
+    if op.fn in (operator.getitem, ops.pop) and isinstance(op.args[0].kind, Seq) and not is_tape(op.args[0]):
+        # Where a user's list may hold Python's floats too, dividing by one of those must still raise.
+        return op.derived or getattr(op.results[-1].kind, "types", None) == {np.float64}
+    return type(op.fn) is np.ufunc and len(op.results) == 1
 
 
 def _is_wide(op: Op) -> bool:
@@ -191,12 +200,15 @@ def _stays_loose(op: Op) -> bool:
     return (op.fn in ARITHMETIC or is_whole_power) and _is_wide(op)
 
 
-def _spread(loose: set[Var], stmts: list[Stmt]) -> None:
+def _spread(loose: set[Var], stmts: list[Stmt], lists: set[Var]) -> None:
     edges: dict[Atom, list[Var]] = {}
     for stmt in stmts:
         pairs = list(joins(stmt))
         if isinstance(stmt, Op) and stmt.fn in (ops.append, ops.pop) and is_tape(stmt.args[0]):
             pairs = [(arg, result) for arg in stmt.args for result in stmt.results]
+        elif isinstance(stmt, Op) and stmt.args and stmt.args[0] in lists:
+            results = [var for var in stmt.results if var in lists or _is_double(var)]
+            pairs = [(arg, result) for arg in stmt.args for result in results]
         elif (
             isinstance(stmt, Op)
             and stmt.args
@@ -209,15 +221,15 @@ def _spread(loose: set[Var], stmts: list[Stmt]) -> None:
     loose |= reachable(loose, edges)  # type: ignore[arg-type]
 
 
-def _tighten(block: Block, loose: set[Var]) -> None:
+def _tighten(block: Block, loose: set[Var], lists: set[Var]) -> None:
     stmts: list[Stmt] = []
     for stmt in block.stmts:
         for inner in blocks_of(stmt):
-            _tighten(inner, loose)
+            _tighten(inner, loose, lists)
         if isinstance(stmt, Op) and not loose.isdisjoint(variables(operands_of(stmt))):
             if _stays_loose(stmt):
                 _respell(stmt, loose)
-            elif not _takes_either(stmt):
+            elif not (_takes_either(stmt) or (stmt.args and stmt.args[0] in lists)):
                 map_operands(stmt, lambda var: _tightened(var, loose, stmts))
         stmts.append(stmt)
     block.stmts = stmts

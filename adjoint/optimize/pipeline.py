@@ -12,10 +12,12 @@ from adjoint.optimize.floats import use_python_floats
 from adjoint.optimize.hoisting import hoist_invariants
 from adjoint.optimize.identities import drop_identities
 from adjoint.optimize.idioms import use_idioms
+from adjoint.optimize.lists import repeat_items
 from adjoint.optimize.outer_products import gather_outer_products
 from adjoint.optimize.promotion import promote_elements
 from adjoint.optimize.reuse import reuse_temporaries
 from adjoint.optimize.tapes import count_repeated_shapes, drop_steady_tapes
+from adjoint.optimize.updates import keep_updated_cotangents
 from adjoint.optimize.writes import merge_writes
 from adjoint.runtime.floats import traps_errors
 
@@ -35,6 +37,7 @@ def before_differentiating(function: Function, written: set[Var]) -> None:
 def after_differentiating(function: Function, is_native: bool) -> None:
     """While every product is still exact, and the primal and the pullback are one function."""
     remove_dead_code(function.body)
+    keep_updated_cotangents(function.body)
     skip_zeros(function.body)
     if not is_native:
         drop_steady_tapes(function.body, function.params)
@@ -58,6 +61,7 @@ def for_numpy(parts: list[Function], has_kernels: bool, may_tune_loops: bool) ->
     uses_floats = may_tune_loops and not has_kernels and not traps_errors() and use_python_floats(parts)
     for part in parts:
         use_idioms(part.body)
+        repeat_items(part.body)
         remove_dead_code(part.body)
         reuse_temporaries(part.body)
     if not has_kernels:
