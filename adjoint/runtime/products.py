@@ -18,9 +18,8 @@ def _has_nan(x: Any) -> bool:
     if type(x) is not np.ndarray:
         return bool(x != x)
     flat = x if x.ndim == 1 else x.ravel("K")
-    largest = (
-        flat.item(flat.argmax()) if x.size else 0
-    )  # it finds a NaN, sooner than a sum and with no warning
+    # `argmax` finds a NaN, sooner than a sum and with no warning.
+    largest = flat.item(flat.argmax()) if x.size else 0
     return largest != largest
 
 

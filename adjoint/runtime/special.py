@@ -61,8 +61,10 @@ def bessel_i(x: Any, n: int) -> Any:
 
 
 def polygamma(x: Any, n: int) -> Any:
-    """The derivative of order n + 1 of `math.lgamma`, at a scalar."""
+    """The derivative of order n + 1 of `math.lgamma`."""
     x = np.float64(x)
+    if x.ndim:  # a batch
+        return np.reshape([polygamma(item, n) for item in x.flat], x.shape)
     if x < 0:
         # Reflection. Each derivative of the cotangent is a polynomial in the cotangent.
         cotangent = np.array([1.0, 0.0])
