@@ -153,7 +153,7 @@ def is_tame(module, args):
     with np.errstate(all="raise", under="ignore"):
         try:
             outputs = module.program(*copy.deepcopy(args))
-        except ArithmeticError:
+        except (ArithmeticError, ValueError):  # rarely, a mask leaves an array too short to broadcast
             return False
     return all(np.max(np.abs(output)) < 100 for output in outputs)
 
