@@ -380,3 +380,14 @@ def test_short_loops_inside_one_that_stays_in_python_stay_too_and_it_warns():
     with pytest.warns(RuntimeWarning, match="`rfft` has no native form"):
         assert_allclose(df(rows), grad(f)(rows))
     assert "_loop_" not in source(df)
+
+
+def test_products_of_narrow_integers_wrap_around():
+    def f(x, counts):
+        total = 0.0
+        for i in range(len(x)):
+            total += np.sum(np.outer(counts[i], counts[i]) @ x[i]) + (counts[i] @ counts[i]) * x[i, 0]
+        return total
+
+    x, counts = np.ones((11, 2)), np.full((11, 2), 200, np.uint8)
+    assert value_and_grad(f, backend="numba")(x, counts)[0] == f(x, counts) == 11 * (256 + 128)

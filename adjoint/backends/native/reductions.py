@@ -312,12 +312,13 @@ def contract(
 
     def term(index: Dims) -> Any:
         at, rule = dict(zip(order, index)), elementwise.times if exact else elementwise.multiply
+        within = INT if dtype.kind in "iu" else dtype  # the last cast wraps a narrow integer around
         result, *others = [
-            b.cast(b.load(x, [at[label] for label in labels]), dtype) for x, labels in operands
+            b.cast(b.load(x, [at[label] for label in labels]), within) for x, labels in operands
         ]
         for factor in others:
-            result = rule(b, dtype, result, factor)
-        return result
+            result = rule(b, within, result, factor)
+        return b.cast(result, dtype)
 
     dims = tuple(lengths[label] for label in order)
     if not summed:
