@@ -31,7 +31,7 @@ from adjoint.general import is_numerical
 from adjoint.rules import effects, options
 from adjoint.rules.custom import REGISTERED, Unruled, registered
 from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
-from adjoint.runtime import trees
+from adjoint.runtime import copying, trees
 from adjoint.runtime.homes import home_of
 from adjoint.runtime.trees import NUMBERS
 
@@ -236,6 +236,8 @@ class Calls(Shortcuts):
         name = f.__name__
         if name in ("__setattr__", "__getattribute__") and not isinstance(owner, type):
             return self.apply(getattr(object, name), owner, *args)
+        if name == "__reduce_ex__" and copying.has_hooks(type(owner), copying.GATHERING):
+            return self.apply(copying.reduced, owner)
         if (
             name == "__getitem__"
             and isinstance(owner, dict)

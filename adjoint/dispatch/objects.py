@@ -18,11 +18,10 @@ from adjoint.dispatch.calls import Calls, handles, handles_instances
 from adjoint.frontend import records
 from adjoint.frontend.callees import ABSENT, class_attribute, is_library, python_method
 from adjoint.rules.registry import ATTRIBUTES
-from adjoint.runtime import trees
+from adjoint.runtime import copying, trees
 from adjoint.runtime.sparse import PADDED, STORAGE
 from adjoint.runtime.trees import NUMBERS
 
-COPY_HOOKS = ("__copy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
 # The attributes of an array that say nothing of its values, or whose uses are followed.
 HARMLESS_ATTRIBUTES = {"itemsize", "nbytes", "strides", "flags", "flat", "device", "__class__"}
 
@@ -190,7 +189,7 @@ def define_class(calls: Calls, f: Any, body: Any, *args: Any) -> Any:
 def shallow_copy(calls: Calls, f: Any, x: Any) -> Any:
     if isinstance(x, NUMBERS):
         return calls.apply(np.copy, x) if isinstance(x, np.ndarray) else x
-    if any(python_method(type(x), name) for name in COPY_HOOKS):
+    if copying.has_hooks(type(x)):
         return calls.python_function(f, (x,), {})
     return copy.copy(x)
 

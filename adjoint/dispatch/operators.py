@@ -9,7 +9,7 @@ import numpy as np
 
 from adjoint.dispatch import adapters
 from adjoint.dispatch.calls import Calls, handles
-from adjoint.frontend.callees import python_method
+from adjoint.frontend.callees import is_taken_as_array, python_method
 from adjoint.ir.ops import IN_PLACE
 from adjoint.rules import effects
 from adjoint.rules.registry import rule_for
@@ -50,6 +50,11 @@ def binary(calls: Calls, op: Any, a: Any, b: Any) -> Any:
     reflected = python_method(type(b), f"__{COMPARISONS.get(name, 'r' + name)}__")
     if name in COMPARISONS and not calls.store.reaches(a, b):
         return calls.run(op, a, b)
+    if reflected and isinstance(a, np.generic) and is_taken_as_array(type(b)):
+        method = python_method(type(b), "__array__")
+        return binary(
+            calls, op, a, calls.apply(method, b) if method else calls.apply(np.array, [*calls.iterate(b)])
+        )
     attempts = [(forward, a, b)] if forward else []
     if reflected and defers_to(a, b) and (type(a) is not type(b) or name in COMPARISONS):
         overrides = isinstance(b, type(a)) and reflected is not python_method(type(a), reflected.__name__)

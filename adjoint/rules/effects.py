@@ -96,7 +96,7 @@ CONTAINERS: tuple[Any, ...] = (
     queue.SimpleQueue,
 )
 ITERATING_METHODS = {"extend", "extendleft", "update", "fromkeys", "union", "__init__", "__iadd__"}
-_OBJECT_METHODS = {"__init__", "__delattr__", "__reduce_ex__", "__get__"}
+_OBJECT_METHODS = {"__init__", "__delattr__", "__reduce_ex__", "__getstate__", "__get__"}
 
 # What they return is text. A number parsed back out of it has lost its derivative, so text is followed.
 FORMATTERS = {

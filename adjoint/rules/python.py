@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.rules.registry import available, composite, method
-from adjoint.runtime import trees
+from adjoint.runtime import copying, trees
 
 MISSING: Any = object()
 
@@ -85,6 +85,9 @@ def deep_copy(x: Any, memo: Any = None) -> Any:
         result: Any = np.copy(x)
     elif hasattr(x, "__deepcopy__"):
         result = x.__deepcopy__(memo)
+    elif copying.has_hooks(type(x)):
+        recipe = x.__reduce_ex__(4)
+        result = x if isinstance(recipe, str) else copy._reconstruct(x, memo, *recipe)  # type: ignore[attr-defined]
     elif isinstance(x, tuple):
         result = tuple.__new__(type(x), [deep_copy(item, memo) for item in x])
     else:
@@ -103,4 +106,7 @@ def fill_with_copies(shallow: Any, memo: Any) -> None:
         for k in range(len(shallow)):
             shallow[k] = deep_copy(shallow[k], memo)
     for name, value in trees.attributes(shallow).items():
-        object.__setattr__(shallow, name, deep_copy(value, memo))
+        if name in getattr(shallow, "__dict__", ()):  # a property may have the same name
+            vars(shallow)[name] = deep_copy(value, memo)
+        else:
+            object.__setattr__(shallow, name, deep_copy(value, memo))

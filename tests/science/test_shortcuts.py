@@ -49,6 +49,7 @@ RIGHT = {
 }
 REFUSED = {
     "chebmul": (lambda c: chebyshev.chebval(0.3, chebyshev.chebmul(c, [1, 2.0])), [1, 2, 0]),
+    "trim": (lambda c: Polynomial(c).trim()(2.0), [0]),
     "coefficients": (lambda c: np.sum((Polynomial(c) + 1).coef[1:]), [0, 0, 0]),
     "coefficients in a helper": (lambda c: total(Polynomial(c) + 1), [0, 0, 0]),
     "coefficients in a loop": (total_in_a_loop, [0, 0, 0]),

@@ -535,3 +535,59 @@ def test_an_array_that_is_stored_and_returned_is_one_array():
 
     _, a = adjoint.grad(f, has_aux=True)(1.0, thing := Thing())
     assert a is thing.a
+
+
+# Copies that a class takes part in
+
+
+class Gathered(Thing):
+    def __getstate__(self):
+        return {**super().__getstate__(), "w": 2 * self.w}
+
+
+class Reduced(Thing):
+    def __reduce__(self):
+        return Reduced, (), {"w": np.sin(self.w)}
+
+
+class WithView(Thing):
+    def __setstate__(self, state):
+        self.w = state["w"]
+        self.tail = self.w[1:]
+
+
+class Tripling:
+    def __init__(self, w):
+        self.w = w
+
+    w = property(lambda self: vars(self)["w"], lambda self, w: vars(self).update(w=3 * w))
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+@pytest.mark.parametrize("cls", [Gathered, Reduced, WithView, Tripling])
+def test_a_copy_runs_the_hooks_of_its_class_and_no_others(duplicate, cls):
+    def f(x):
+        other = duplicate(cls(w=x * x))
+        other.w[1] *= x[0]
+        return np.sum(other.w**2) + np.sum(getattr(other, "tail", 0))
+
+    check(f, X)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+@pytest.mark.parametrize("cls", [np.polynomial.Polynomial, np.poly1d])
+def test_a_copy_of_a_polynomial(duplicate, cls):
+    check(lambda x: duplicate(cls(x))(2.0), X)
+
+
+class Scaling(NamedTuple):
+    a: float
+    b: float
+
+    def __rmul__(self, factor):
+        return Scaling(factor * self.a, self.b)
+
+
+def test_a_numpy_scalar_takes_a_sequence_as_an_array():
+    check(lambda x: (x[0] * Scaling(x[1], x[2]))[1] + (float(x[0]) * Scaling(x[1], x[3]))[1], X)
+    check(lambda x: (x[0] * np.poly1d(x[1:]))[0], X)

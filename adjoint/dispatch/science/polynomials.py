@@ -33,6 +33,10 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     name, library = f.__name__, calls.library
     if name == "trimseq" and len(args) == 1:
         return args[0] if library.keeps_zeros else trim(calls, f, args[0])
+    if name == "trimcoef" and not (*args[1:], kwargs.get("tol", 0))[0]:  # it drops exact zeros alone
+        whole = calls.apply(np.atleast_1d, args[0])
+        zeros = take(calls, whole, slice(len(np.trim_zeros(whole, "b")), None))
+        calls.drop(zeros, whole, errors.Shortcut(DROPPED, WAY_OUT, errors.current_chain()))
     is_made = f is np.poly1d.__init__
     if library.keeps_zeros or not (is_made or (name in ARITHMETIC and args and _field(args[0]))):
         return DECLINED

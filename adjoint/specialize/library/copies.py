@@ -7,17 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.frontend.callees import python_method
 from adjoint.ir.kinds import Other, Seq
 from adjoint.ir.nodes import Const, Pack, Var
-from adjoint.runtime import trees
+from adjoint.runtime import copying, trees
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.externals import Assumed
 from adjoint.specialize.core.values import Box, Closure, External, Value, table
 from adjoint.specialize.data.operands import is_stand_in
 from adjoint.specialize.interpreter.calls import Specialiser, handles
-
-COPY_HOOKS = ("__copy__", "__deepcopy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
 
 
 @handles(copy.copy, copy.deepcopy)
@@ -70,7 +67,9 @@ def copy_of(s: Specialiser, x: Value, is_deep: bool, made: dict[Value, Value]) -
     ):
         made[x] = s.listed(x)
     elif (
-        not isinstance(state, Pack) or is_split(state) or any(python_method(cls, name) for name in COPY_HOOKS)
+        not isinstance(state, Pack)
+        or is_split(state)
+        or copying.has_hooks(cls, (*copying.HOOKS, "__deepcopy__"))
     ):
         s.give_up("this is copied by code that is known only at run time")
     elif is_stand_in(x) and not is_deep:  # its items are one level further down

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.analysis.inference import COMPARISONS
-from adjoint.frontend.callees import ABSENT, class_attribute
+from adjoint.frontend.callees import ABSENT, class_attribute, is_taken_as_array
 from adjoint.ir.kinds import BOOL, PYTHON_NUMBERS, Number, Other, Shape
 from adjoint.ir.nodes import NONE, Const, Pack, Var, is_static
 from adjoint.ir.ops import IN_PLACE
@@ -43,6 +43,13 @@ def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
     method, other = s.named_method(a, f"__{name}__"), b
     if method is None and op not in COMPARISONS and not (first and first.array is not False):
         method, other = s.named_method(b, f"__r{name}__"), a
+        if (
+            method is not None
+            and first
+            and first.types - PYTHON_NUMBERS
+            and is_taken_as_array(s.class_of(b) or object)
+        ):
+            s.give_up("NumPy would turn an object into an array")
     are_constants = isinstance(a, Const) and isinstance(b, Const)
     if are_constants or (method is None and is_static(a) and is_static(b)):
         return s.fold(op, [a, b], {})
