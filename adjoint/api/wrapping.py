@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import types
@@ -16,8 +17,9 @@ class Wrapper:
     function: Any
 
     def take_name_from(self, f: Any) -> None:
-        for name in functools.WRAPPER_ASSIGNMENTS:
-            if hasattr(f, name):
+        for name in (*functools.WRAPPER_ASSIGNMENTS, "__annotations__"):
+            # From Python 3.14, annotations are evaluated when they are read, and may name what is not there.
+            with contextlib.suppress(Exception):
                 setattr(self, name, getattr(f, name))
 
     @functools.cached_property

@@ -244,8 +244,9 @@ def test_a_cross_product_is_compiled_for_the_length_of_its_vectors():
     check(value_and_grad(twice, backend="numba"), twice, A[:, :3], A[:, 1:])
     native = value_and_grad(planar, backend="numba")
     check(native, planar, A[:, :3], A[:, 1:])
-    with pytest.warns(DeprecationWarning):
-        check(native, planar, A[:, :2], A[:, 2:])
+    if np.lib.NumpyVersion(np.__version__) < "2.5.0":  # which takes only length 3
+        with pytest.warns(DeprecationWarning):
+            check(native, planar, A[:, :2], A[:, 2:])
     with pytest.raises(ValueError, match="incompatible dimensions"):
         grad(planar)(A, A)
 

@@ -3,7 +3,6 @@
 import inspect
 import os
 import textwrap
-import types
 
 import checks
 import pytest
@@ -55,7 +54,7 @@ def planted(function, right, wrong):
     text = textwrap.dedent(inspect.getsource(function))
     assert right in text
     module = compile("from __future__ import annotations\n" + text.replace(right, wrong), "<planted>", "exec")
-    return next(code for code in module.co_consts if isinstance(code, types.CodeType))
+    return next(code for code in module.co_consts if getattr(code, "co_name", None) == function.__name__)
 
 
 @pytest.mark.parametrize("bug", BUGS)

@@ -25,6 +25,6 @@ sample(
     lambda x: (statistics.mean(x), x[statistics.mean([0, 2])] * statistics.mean(x.tolist())),
     (3,),
 )
-sample(
-    statistics.fmean, lambda x, w: (statistics.fmean(v * v for v in x), statistics.fmean(x, w)), (3,), (3,)
-)
+sample(statistics.fmean, lambda x: statistics.fmean(v * v for v in x), (3,))
+# The precision in which it weighs float32 depends on the version of Python.
+sample(statistics.fmean, lambda x, w: statistics.fmean(x, w), (3,), (3,), single=False)
