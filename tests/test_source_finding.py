@@ -76,3 +76,8 @@ def test_importing_is_silent_and_leaves_the_optional_libraries_alone(tmp_path):
     )
     done = subprocess.run([sys.executable, "-W", "error", script], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("[]\n", "")
+
+
+def test_lambdas_on_one_line_that_return_constants():
+    one, two, same = (lambda x: 1.0), (lambda x: 2.0), (lambda x: x)
+    assert grad(lambda x: one(x) * x + two(x) * same(x))(3.0) == 3

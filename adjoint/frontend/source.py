@@ -75,6 +75,8 @@ def pick(code: CodeType, nodes: list[Any]) -> Any:
         for line, end_line, column, end_column in code.co_positions()
         if line and end_line and column is not None and (column, end_column) != (0, 0)
     ]
+    if not spans:  # Python 3.12 gives none to a lambda that returns a constant
+        return next((node for node in nodes if _compiles_alone_to(node, code)), None)
 
     def holds(node: Any) -> bool:
         part = getattr(node, "body", node) if code.co_name == "<lambda>" else node
@@ -86,6 +88,14 @@ def pick(code: CodeType, nodes: list[Any]) -> Any:
         )
 
     return max(filter(holds, nodes), key=lambda node: node.col_offset, default=None)
+
+
+def _compiles_alone_to(node: Any, code: CodeType) -> bool:
+    if not isinstance(node, ast.Lambda):
+        return False
+    consts = compile(ast.Expression(node), code.co_filename, "eval", dont_inherit=True).co_consts
+    *_, own = (const for const in consts if isinstance(const, CodeType))  # those of its defaults come first
+    return fingerprint(own) == fingerprint(code)
 
 
 def fingerprint(code: CodeType) -> tuple[Any, ...]:
