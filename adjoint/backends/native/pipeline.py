@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
-from llvmlite.binding import llvm_version_info
+from llvmlite import binding
 from numba.core import compiler
 
 NEEDLESS_PASSES = """
@@ -13,8 +14,6 @@ NEEDLESS_PASSES = """
     RewriteDynamicRaises PreLowerStripPhis
 """.split()
 """They are for what kernels never have: a variable, say, keeps one type."""
-MARKS_FUNCTIONS = llvm_version_info >= (20,)
-"""With an older LLVM, llvmlite may put a function's attribute on its result."""
 _signatures: dict[Any, Any] = {}
 
 
@@ -41,12 +40,24 @@ def _library(state: Any) -> Any:
     return library
 
 
+@functools.cache
+def _can_mark_functions() -> bool:
+    """Older versions of llvmlite put a function's attribute on its result."""
+    module = binding.parse_assembly("define i8 @f() { ret i8 0 }")
+    module.get_function("f").add_function_attribute("noinline")
+    try:
+        module.verify()
+    except RuntimeError:
+        return False
+    return True
+
+
 def _skip_wrapper(module: Any) -> None:
     """Replaces the passes over each function, which those over the whole module repeat anyway.
 
     The wrapper that unpacks the arguments is half of the code and none of the time, so it is left as it is.
     """
-    for function in module.functions if module.name == "wrapper" and MARKS_FUNCTIONS else ():
+    for function in module.functions if module.name == "wrapper" and _can_mark_functions() else ():
         if not function.is_declaration:
             function.add_function_attribute("noinline")
             function.add_function_attribute("optnone")
