@@ -38,10 +38,18 @@ class Iteration(Mode):
         if kwargs.get("key") is not None and mover.keyed:
             kwargs = kwargs | {"key": Callback(self, kwargs["key"])}
         if self.spells_out_tests and mover.keyed and f.__name__ in ("min", "max", "sorted", "sort"):
-            key, less = kwargs.get("key") or (lambda x: x), functools.partial(self.apply, operator.lt)
+            key, less = kwargs.get("key") or (lambda x: x), self.is_less
             ordered = functools.cmp_to_key(lambda a, b: -1 if less(a, b) else int(less(b, a)))
             kwargs = kwargs | {"key": lambda x: ordered(key(x))}
         return f(*args, **kwargs)
+
+    def is_less(self, a: Any, b: Any) -> Any:
+        """For a comparison inside `max` or its kin. It is no test of a library's own, so starts no shortcut."""
+        was_running, self.library.is_running = self.library.is_running, False
+        try:
+            return self.apply(operator.lt, a, b)
+        finally:
+            self.library.is_running = was_running
 
     def iterable(self, x: Any) -> Any:
         """`x`, or a stand-in if iterating over it would compute."""
