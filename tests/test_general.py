@@ -210,3 +210,14 @@ def test_an_object_whose_class_names_no_module():
         scale = 3.0
 
     assert grad(lambda x, settings: x * settings.scale)(2.0, Proxy()) == 3.0
+
+
+def test_the_dict_of_an_object_holds_its_derivatives(analyses):
+    class Pair:
+        def __init__(self, a, b):
+            self.a, self.b = a, b
+
+    def f(x):
+        return np.sum(copy.deepcopy(vars(Pair(x * x, 3 * x)))["a"])
+
+    assert grad(f)(np.arange(3.0)).tolist() == [0, 2, 4]

@@ -215,6 +215,8 @@ def referents(x: Any) -> list[Any]:
             names, scopes = named_scopes(x)
             found += [scope[name] for scope in scopes for name in names & scope.keys()]
         return found
+    if type(x) is dict:  # from Python 3.13, the collector may not see the values of an object's `__dict__`
+        return [*x, *x.values()]
     if type(x) is np.flatiter:
         return [x.base]
     if type(x) is memoryview:
