@@ -102,3 +102,15 @@ def test_item_of_a_list_that_holds_wider_numbers(first, dtype):
     gradient = grad(f)(np.ones(2, dtype))
     assert gradient.dtype == dtype
     assert_allclose(gradient, [1.5, 1.5])
+
+
+def test_a_long_loop_appends_an_array_that_is_written_to_later():
+    def f(x, count):
+        u, states = 1.0 * x, [0 * x[0]]
+        for _ in range(2):
+            u += u
+            for k in range(count):
+                states.append(u[k % 2])
+        return np.sum(np.stack(states))
+
+    assert_allclose(grad(f)(np.ones((2, 2)), 5000), np.full((2, 2), 20_000))

@@ -7,11 +7,26 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from adjoint.analysis.aliasing import has_memory
 from adjoint.analysis.indices import Indices, range_of
 from adjoint.analysis.inference import is_basic, is_integer, is_slice, parts_of
 from adjoint.ir import ops
 from adjoint.ir.kinds import Number
-from adjoint.ir.nodes import Atom, Block, If, Loop, Op, Pack, Var, definitions, operands_of, uses, variables
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Effect,
+    If,
+    Loop,
+    Op,
+    Pack,
+    Var,
+    blocks_of,
+    definitions,
+    operands_of,
+    uses,
+    variables,
+)
 
 ADDS, SUBTRACTS = (operator.add, operator.iadd), (operator.sub, operator.isub)
 WIDE = {np.dtype(int), np.dtype(float), np.dtype(complex)}
@@ -85,9 +100,27 @@ def term_of(update: Op, versions: set[Var]) -> Atom:
     return update.args[0] if update.args[-1] in versions else update.args[-1]
 
 
+def lists_get_new_arrays(block: Block) -> bool:
+    """A list would get the rows of a batch, which would not follow a later write to an array of another name."""
+    new: set[Atom] = set()
+    for stmt in block.stmts:
+        if not isinstance(stmt, Op):
+            if not all(map(lists_get_new_arrays, blocks_of(stmt))):
+                return False
+        elif stmt.fn is ops.append and has_memory(item := stmt.args[1]):
+            if item not in new:
+                return False
+            new.remove(item)
+        elif stmt.effect is not Effect.VIEW:
+            new.update(stmt.results)
+    return True
+
+
 def independent_chains(loop: Loop, indices: Indices) -> list[Chain] | None:
     """One for each of the loop's variables, if no pass needs what another has done."""
     if not range_of(loop) or loop.backwards or loop.test is not None or loop.stop is not None:
+        return None
+    if not lists_get_new_arrays(loop.body):
         return None
     passes, used = Passes(loop, indices), uses(loop.body)
     chains = [Chain({param}) for param in loop.params]
