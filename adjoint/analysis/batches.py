@@ -12,7 +12,7 @@ from adjoint.analysis import inference
 from adjoint.analysis.activity import joins, reachable
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
-from adjoint.ir.kinds import Number, Seq, is_inexact
+from adjoint.ir.kinds import Number, Seq, is_never_whole
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -95,7 +95,7 @@ def keeps_its_shape(op: Op, batched: set[Var]) -> bool:
         and batched.isdisjoint(variables(operands_of(op)[1:]))
     ):
         return True
-    are_floats = all(is_inexact(var.kind) for var in batched.intersection(variables(operands_of(op))))
+    are_floats = all(is_never_whole(var.kind) for var in batched.intersection(variables(operands_of(op))))
     return are_floats and op.fn not in RAGGED and isinstance(rule_for(op.fn), Primitive)
 
 

@@ -134,6 +134,13 @@ def is_inexact(kind: Kind) -> bool:
     return isinstance(kind, Number) and kind.category in "fc"
 
 
+def is_never_whole(kind: Kind) -> bool:
+    """Whether it cannot be a length, an axis, a count or a mask. `2**i` is inexact, but may well be an integer."""
+    if isinstance(kind, Seq):
+        return kind.item is not None and is_never_whole(kind.item)
+    return isinstance(kind, Number) and all(dtype.kind in "fc" for dtype in kind.dtypes)
+
+
 def with_varied(kind: Kind, varied: bool) -> Kind:
     if kind.varied == varied or isinstance(kind, Shape):
         return kind

@@ -11,7 +11,7 @@ from adjoint.analysis import inference
 from adjoint.analysis.activity import joins, reachable
 from adjoint.analysis.aliasing import has_memory
 from adjoint.ir import ops
-from adjoint.ir.kinds import Dim, Number, Shape, Size, is_inexact
+from adjoint.ir.kinds import Dim, Number, Shape, Size, is_never_whole
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -86,7 +86,7 @@ class Steady:
         if inference.is_elementwise(op.fn) or (op.fn is np.where and len(op.args) == 3):
             return True
         is_known = op.fn in inference.LENGTHS or op.fn in SHAPED_BY_SHAPES
-        return is_known and all(is_inexact(var.kind) or var in self.values for var in operands)
+        return is_known and all(is_never_whole(var.kind) or var in self.values for var in operands)
 
 
 def _links(stmts: list[Stmt]) -> dict[Var, list[Var]]:
