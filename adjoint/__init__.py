@@ -8,6 +8,8 @@ from adjoint.errors import AdjointError
 if TYPE_CHECKING:
     from adjoint.api.public import *  # noqa: F403
 
+__version__ = "0.1.0"
+
 # ruff: noqa: F405
 __all__ = [
     "AdjointError",
@@ -24,6 +26,7 @@ __all__ = [
     "hessian",
     "hook",
     "hvp",
+    "implicit",
     "jacfwd",
     "jacobian",
     "jacrev",

@@ -23,7 +23,7 @@ Formula: TypeAlias = Callable[..., Any]
 F = TypeVar("F", bound=Formula)
 
 FAMILIES = {
-    "builtins": "helpers python",
+    "builtins": "helpers linearised python",
     "numpy": """
         numpy.arithmetic numpy.transcendental numpy.constants numpy.creation numpy.shape numpy.joining
         numpy.selection numpy.writing numpy.applying numpy.resizing numpy.sorting numpy.reductions numpy.scans
@@ -40,7 +40,6 @@ FAMILIES = {
     "scipy.ndimage": "scipy.ndimage",
     "scipy.optimize": "scipy.optimize",
     "scipy.sparse": "scipy.sparse",
-    "scipy.integrate": "scipy.integrate",
     "scipy.spatial.distance": "scipy.distance",
 }
 """The rule files below this folder. Each is loaded once the user has imported the library that it is under."""

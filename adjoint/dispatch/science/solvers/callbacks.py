@@ -32,6 +32,11 @@ def as_tuple(args: Any) -> tuple[Any, ...]:
     return args if isinstance(args, tuple) else (args,)
 
 
+def generic(shape: Any) -> np.ndarray:
+    """A direction in which nothing cancels by design."""
+    return 1.5 + np.sin(np.arange(1.0, np.prod(shape) + 1) ** 2).reshape(shape) / 2
+
+
 def withhold_stored(calls: Calls, surroundings: Surroundings, solver: str) -> None:
     """The solver has called the callback out of sight, so what that has stored has no derivative."""
     cause = f"a number that a callback of `{solver}` has stored is used afterwards"
@@ -156,6 +161,10 @@ class Callback:
         """The leaves, and then these, as one real vector."""
         parts = [calls.apply(arrays.real_entries, x) for x in (*self.leaves, *more)]
         return calls.apply(np.concatenate, [np.zeros(0), *parts])
+
+    def values(self) -> np.ndarray:
+        """The leaves as one real vector, which no derivative follows."""
+        return np.concatenate([np.zeros(0), *map(arrays.real_entries, self.leaves)])
 
     def seed(self, probe: Forward, directions: Any) -> Forward:
         probe.store.join(self.machinery.store)

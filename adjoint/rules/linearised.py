@@ -1,4 +1,4 @@
-"""The operations that `dispatch/science` reduces scipy.integrate to."""
+"""The operations that `dispatch/science` reduces solvers to."""
 
 from adjoint.rules.registry import linear, primitive
 from adjoint.runtime.linearised import linearised, pulled, pushed
