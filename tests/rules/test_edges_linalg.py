@@ -97,48 +97,32 @@ def first_component(a):
     ],
 )
 def test_results_that_need_only_the_space_of_a_repeated_value(f, x):
-    want = central_differences(f, x)
+    want, direction = central_differences(f, x), np.cos(x + np.arange(len(x)))
     assert_allclose(adjoint.grad(f)(x), want, atol=1e-7)
+    assert_allclose(adjoint.jvp(f, (x,), (direction,))[1], np.sum(want * direction), atol=1e-7)
     assert_allclose(adjoint.vmap(adjoint.grad(f))(np.array([x, x])), [want, want], atol=1e-7)
 
 
-def by_eigh(a, function):
-    w, v = np.linalg.eigh(a)
-    return (v * function(w)) @ v.T
-
-
-def by_svd(a, function):
-    u, s, vh = np.linalg.svd(a)
-    return (u * function(s)) @ vh
-
-
-def by_eig(a, function):
-    w, v = np.linalg.eig(a)
-    return np.real((v * function(w)) @ np.linalg.inv(v))
-
-
-@pytest.mark.parametrize("route", [by_eigh, by_svd, by_eig])
-@pytest.mark.parametrize("function", [np.exp, np.log])
-@pytest.mark.parametrize("x", [np.eye(3), TURN @ np.diag([1.0, 1.0, 2.0]) @ TURN.T])
-def test_a_matrix_function_at_a_repeated_value_is_refused(route, function, x):
-    with pytest.raises(adjoint.AdjointError, match="repeated eigenvalue") as caught:
-        adjoint.grad(lambda a: np.sum(LOPSIDED * route(a, function)))(x)
-    assert "np.linalg" in str(caught.value)
-
-
-@pytest.mark.parametrize("values", [np.linalg.svdvals, np.linalg.eigvalsh])
-def test_a_second_derivative_of_repeated_values_is_refused(values):
-    slope = adjoint.grad(lambda a: np.sum(values(a) ** 3))
-    with pytest.raises(adjoint.AdjointError, match="repeated eigenvalue"):
-        adjoint.grad(lambda a: slope(a)[1, 0])(np.eye(3))
-
-
-def test_forward_mode_at_a_repeated_value():
+def test_forward_mode_along_a_direction_that_keeps_values_together():
     def f(a):
-        return by_eigh(a, np.exp)[0, 1]
+        w, v = np.linalg.eigh(a)
+        return ((v * np.exp(w)) @ v.T)[0, 1]
 
     assert_allclose(adjoint.jvp(f, (RING,), (RING,))[1], (RING @ linalg.expm(RING))[0, 1])
-    assert not np.isfinite(adjoint.jvp(f, (RING,), (np.diag(np.arange(6.0)),))[1])
+
+
+def growth_rate(fertility):
+    """Three ages bear no young, so the eigenvalue 0 has one vector where it needs three."""
+    leslie = np.diag([0.9, 0.8, 0.7, 0.6, 0.5], -1)
+    leslie[0, :3] = fertility
+    return np.max(np.linalg.eigvals(leslie).real)
+
+
+def test_a_simple_eigenvalue_of_a_defective_matrix():
+    x = np.array([0.2, 1.0, 0.7])
+    want = central_differences(growth_rate, x)
+    assert_allclose(adjoint.grad(growth_rate)(x), want, atol=1e-8)
+    assert_allclose(adjoint.jvp(growth_rate, (x,), (x,))[1], want @ x, atol=1e-8)
 
 
 @pytest.mark.parametrize(

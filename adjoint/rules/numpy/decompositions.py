@@ -7,7 +7,7 @@ import numpy as np
 from adjoint.errors import refuse
 from adjoint.rules.numpy.linalg import on_diagonal
 from adjoint.rules.numpy.products import adjoint_of, swapped
-from adjoint.rules.registry import primitive
+from adjoint.rules.registry import constant, primitive
 from adjoint.runtime.arrays import conjugate
 
 
@@ -50,7 +50,7 @@ primitive(np.linalg.cholesky, [cholesky_vjp], [cholesky_jvp])
 
 
 # A full factorisation completes k orthonormal columns to a basis. One more real column is determined by the
-# others. Any more are LAPACK's arbitrary choice, and have no derivative that could be stated.
+# others. Of any more, only the space is determined: how they turn within it is LAPACK's arbitrary choice.
 
 
 def is_determined(q: Any, k: int) -> bool:
@@ -68,15 +68,25 @@ def completed(t: Any, q: Any, k: int) -> Any:
     return np.concatenate([t, change], -1)
 
 
+def needs_basis(d: Any, rest: Any) -> bool:
+    """Whether a result with this cotangent changes as the columns `rest` turn among themselves."""
+    if not d.any():
+        return False
+    x = swapped(rest) @ d
+    size = np.abs(d).max((-2, -1), keepdims=True)
+    return bool(np.any(np.abs(x - adjoint_of(x)) > np.finfo(rest.dtype).eps ** 0.7 * size))
+
+
+constant(needs_basis)
+
+
 def completed_transpose(d: Any, q: Any, k: int) -> Any:
     if np.shape(q)[-1] == k:
         return d
-    if is_determined(q, k):
-        return d[..., :k] - q[..., k:] @ (swapped(d[..., k:]) @ q[..., :k])
-    if np.any(d[..., k:] != 0):
+    if needs_basis(d[..., k:], q[..., k:]):
         cause = "the result depends on the arbitrary vectors that complete a full SVD or QR factorisation"
         refuse(cause, "use the reduced factorisation, and project with `I - q @ q.T`.")
-    return d[..., :k]
+    return d[..., :k] - conjugate(q[..., k:] @ (swapped(d[..., k:]) @ q[..., :k]))
 
 
 def reduced_qr_vjp(dq: Any, dr: Any, q: Any, r: Any) -> Any:

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from adjoint.rules.numpy.decompositions import completed, completed_transpose, hermitian, hermitian_transpose
+from adjoint.rules.numpy.gaps import lacking, over_gaps, over_unless_zero
 from adjoint.rules.numpy.linalg import diagonal, on_diagonal
 from adjoint.rules.numpy.products import adjoint_of, swapped
-from adjoint.rules.numpy.ties import pulled_over_gaps, pushed_over_gaps
 from adjoint.rules.registry import composite, primitive
 from adjoint.runtime.arrays import conjugate
-from adjoint.runtime.products import matrix_times, over, times
+from adjoint.runtime.products import matrix_times, times
 
 
 def with_diagonal(a: Any, values: Any) -> Any:
@@ -49,14 +49,14 @@ def eigh_pull(d: Any, ans: Any, lower: Any) -> Any:
         return hermitian_transpose((conjugate(v) * d[0][..., None, :]) @ swapped(v), lower)
     dv = d[1] - turn(d[1], v) * pins(v, real_row(v, lower)) if np.iscomplexobj(v) else d[1]
     x = swapped(v) @ dv
-    middle = with_diagonal(pulled_over_gaps(0.5 * (x - adjoint_of(x)), x, d[0], w), d[0])
+    middle = with_diagonal(over_gaps(0.5 * (x - adjoint_of(x)), w), d[0])
     return hermitian_transpose(conjugate(v) @ middle @ swapped(v), lower)
 
 
 def eigh_push(t: Any, ans: Any, lower: Any) -> Any:
     w, v = ans
     middle = adjoint_of(v) @ hermitian(t, lower) @ v
-    dv = matrix_times(v, pushed_over_gaps(middle, middle, w))
+    dv = matrix_times(v, over_gaps(middle, w))
     if np.iscomplexobj(v):
         return np.real(diagonal(middle)), dv - turn(dv, pins(v, real_row(v, lower))) * v
     return diagonal(middle), dv
@@ -80,21 +80,21 @@ def largest_pins(v: Any) -> Any:
 
 
 def eig_vjp(d: Any, ans: Any, a: Any) -> Any:
-    w, v = ans
+    w, v = ans[0], ans[1] + lacking(a, ans[0], ans[1])
     if d[1] is None:
         return np.linalg.solve(swapped(v), d[0][..., None] * swapped(v))
     dv = d[1] - np.real(column_sums(d[1] * v)) * conjugate(v)  # the vectors keep length 1
     if np.iscomplexobj(v):
         dv = dv - turn(d[1], v) * largest_pins(v)
     x = swapped(v) @ dv
-    middle = with_diagonal(pulled_over_gaps(x, x, d[0], w), d[0])
+    middle = with_diagonal(over_gaps(x, w), d[0])
     return np.linalg.solve(swapped(v), middle @ swapped(v))
 
 
 def eig_jvp(t: Any, ans: Any, a: Any) -> Any:
-    w, v = ans
+    w, v = ans[0], ans[1] + lacking(a, ans[0], ans[1])
     middle = np.linalg.solve(v, t @ v)
-    dv = matrix_times(v, pushed_over_gaps(middle, middle, w))
+    dv = matrix_times(v, over_gaps(middle, w))
     along = np.real(column_sums(conjugate(v) * dv))
     return diagonal(middle), dv - (along + turn(dv, largest_pins(v)) if np.iscomplexobj(v) else along) * v
 
@@ -107,10 +107,12 @@ def eigvals(a: Any) -> Any:
     return np.linalg.eig(a)[0]
 
 
-def sums(s: Any, complex: bool) -> Any:
-    """`s[j] + s[i]`. Only a complex vector can turn within its own line."""
-    total = s[..., None, :] + s[..., None]
-    return total if complex else np.where(on_diagonal(s), np.inf, total)
+def over_sums(a: Any, s: Any) -> Any:
+    return over_unless_zero(a, s[..., None, :] + s[..., None], s)
+
+
+def over_values(a: Any, s: Any) -> Any:
+    return over_unless_zero(a, s[..., None, :], s)
 
 
 def reduced_svd_vjp(du: Any, ds: Any, dv: Any, u: Any, s: Any, v: Any) -> Any:
@@ -120,17 +122,15 @@ def reduced_svd_vjp(du: Any, ds: Any, dv: Any, u: Any, s: Any, v: Any) -> Any:
         du, dv = (du - phase * pins(u, 0), dv) if m < n else (du, dv - phase * pins(v, 0))
     x, y = swapped(u) @ du, swapped(v) @ dv
     both, apart = x + y, x - y
-    rotation = pulled_over_gaps(both - adjoint_of(both), both, ds, s) + over(
-        apart - adjoint_of(apart), sums(s, np.iscomplexobj(u))
-    )
+    rotation = over_gaps(both - adjoint_of(both), s) + over_sums(apart - adjoint_of(apart), s)
     left = conjugate(u) @ (
         0.5 * rotation if ds is None else 0.5 * rotation + ds[..., None, :] * on_diagonal(s)
     )
     if m > n:
-        left = left + over(du - conjugate(u) @ x, s[..., None, :])
+        left = left + over_values(du - conjugate(u) @ x, s)
     result = left @ swapped(v)
     if m < n:
-        result = result + conjugate(u) @ adjoint_of(over(dv - conjugate(v) @ y, s[..., None, :]))
+        result = result + conjugate(u) @ adjoint_of(over_values(dv - conjugate(v) @ y, s))
     return result
 
 
@@ -138,13 +138,13 @@ def reduced_svd_jvp(t: Any, u: Any, s: Any, v: Any) -> Any:
     m, n = np.shape(u)[-2], np.shape(v)[-2]
     moved = t @ v
     p = adjoint_of(u) @ moved
-    both = 0.5 * pushed_over_gaps(p + adjoint_of(p), p, s)
-    apart = 0.5 * over(p - adjoint_of(p), sums(s, np.iscomplexobj(u)))
+    both = 0.5 * over_gaps(p + adjoint_of(p), s)
+    apart = 0.5 * over_sums(p - adjoint_of(p), s)
     du, dv = matrix_times(u, both + apart), matrix_times(v, both - apart)
     if m > n:
-        du = du + over(moved - u @ p, s[..., None, :])
+        du = du + over_values(moved - u @ p, s)
     if m < n:
-        dv = dv + over(adjoint_of(t) @ u - v @ adjoint_of(p), s[..., None, :])
+        dv = dv + over_values(adjoint_of(t) @ u - v @ adjoint_of(p), s)
     if np.iscomplexobj(u):
         phase = turn(du, pins(u, 0)) if m < n else turn(dv, pins(v, 0))
         return du - phase * u, np.real(diagonal(p)), dv - phase * v
@@ -153,8 +153,7 @@ def reduced_svd_jvp(t: Any, u: Any, s: Any, v: Any) -> Any:
 
 def svd_vjp(d: Any, ans: Any, a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
     if not compute_uv:
-        u, s, vh = np.linalg.svd(a, False)
-        d = d + 0 * s  # `d` may depend on the values, which a second derivative must know at a tie
+        u, _, vh = np.linalg.svd(a, False)
         return (conjugate(u) * d[..., None, :]) @ conjugate(vh)
     u, s, v, k = ans[0], ans[1], adjoint_of(ans[2]), np.shape(ans[1])[-1]
     if d[0] is None and d[2] is None:
