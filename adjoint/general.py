@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,8 +14,6 @@ from adjoint.backends.symbols import identifier
 from adjoint.errors import is_strict
 from adjoint.frontend.callees import is_installed
 from adjoint.frontend.lower import lower
-from adjoint.ir import ops
-from adjoint.ir.nodes import Atom, Const, If
 from adjoint.ir.verify import verify
 from adjoint.loader import load
 from adjoint.runtime.language import module_of
@@ -41,19 +38,6 @@ def is_numerical(file: str) -> bool:
     return is_installed(file) and folders[1:2] in (["numpy"], ["scipy"])
 
 
-class Numerical(General):
-    """For NumPy's and SciPy's source, where even a test of truth may start a shortcut that must be noticed."""
-
-    def translate_If(self, stmt: If) -> None:
-        self.do(ops.call, self.method("check_truth"), self.atom(stmt.cond))
-        super().translate_If(stmt)
-
-    def call(self, args: list[Atom], kwargs: dict[str, Atom]) -> Atom:
-        if isinstance(args[0], Const) and args[0].value is operator.not_:
-            self.do(ops.call, self.method("check_truth"), args[1])
-        return super().call(args, kwargs)
-
-
 _known: dict[Any, GeneralVersion] = {}
 
 
@@ -63,8 +47,7 @@ def general(function: FunctionType, journalled: bool) -> GeneralVersion:
     version = _known.get(key)
     if version is None or not scope.keys().isdisjoint(version.builtins_read):
         with collector_paused():
-            translator = Numerical if is_numerical(code.co_filename) else General
-            translation = translator(lower(code, scope), module_of(scope))
+            translation = General(lower(code, scope), module_of(scope))
             name = identifier(code.co_name)
             functions = translation.functions(f"{name}_jvp" if journalled else name, journalled)
             for translated in functions if is_strict() else ():

@@ -21,7 +21,7 @@ from adjoint.errors import Shortcut
 from adjoint.general import is_numerical
 from adjoint.rules.registry import available
 from adjoint.runtime import language
-from adjoint.runtime.trees import NUMBERS
+from adjoint.runtime.trees import NUMBERS, is_inexact
 
 TAKEN = "a shortcut is taken at an exact value, such as 0, which would lose a derivative"
 WAY_OUT = (
@@ -92,10 +92,9 @@ class Shortcuts(Iteration):
         outer = self.outer
         return self.store.reaches(*values) or (isinstance(outer, Shortcuts) and outer.varies(*values))
 
-    def check_truth(self, x: Any) -> None:
-        """The translation of a library's source calls this for each `if x` and `not x`."""
-        if type(x) is not bool:
-            self.check_test(bool, (x,), {})
+    def truth(self, x: Any) -> Any:
+        """What generated code tests in place of `x`, in `if x`, `while x` and `not x`."""
+        return self.apply(bool, x) if is_inexact(x) else x
 
     def check_test(self, f: Any, args: Any, kwargs: dict[str, Any]) -> None:
         """For a call that a library's source makes."""

@@ -45,7 +45,7 @@ from adjoint.ir.ops import Local
 from adjoint.runtime import language, tapes
 
 # Whatever their operands are, these give nothing that has a derivative and run none of the user's code.
-INERT = (operator.is_, operator.is_not, operator.not_)
+INERT = (operator.is_, operator.is_not)
 
 
 class General:
@@ -204,6 +204,8 @@ class General:
 
     def call(self, args: list[Atom], kwargs: dict[str, Atom]) -> Atom:
         callee = args[0].value if isinstance(args[0], Const) else None
+        if callee is operator.not_:
+            return self.emit(callee, self.truth(args[1]))
         if any(callee is inert for inert in INERT) and sum(isinstance(x, Var) for x in args[1:]) < 2:
             return self.emit(callee, *args[1:])
         if callee is breakpoint and len(args) == 1 and not kwargs:  # it stops in the frame that calls it
@@ -225,8 +227,18 @@ class General:
         return self.emit(language.read_global, Const(self.module), Const(name))
 
     def translate_If(self, stmt: If) -> None:
+        where = self.where
         (then, then_back), (orelse, else_back) = self.block(stmt.then), self.block(stmt.orelse)
-        self.branch(self.atom(stmt.cond), then, orelse, then_back, else_back)
+        self.where = where
+        self.branch(self.truth(self.atom(stmt.cond)), then, orelse, then_back, else_back)
+
+    def truth(self, x: Atom) -> Atom:
+        """The truth of a float is a comparison with zero, which `calls` must hear of."""
+        last = self.out[-1] if self.out else None
+        if isinstance(last, Op) and last.results == [x]:
+            if last.fn in (*INERT, operator.not_) or (last.fn is ops.load and self.local_of(last).is_flag):
+                return x
+        return self.emit(ops.call, self.method("truth"), x, effect=Effect.OPAQUE)
 
     def branch(self, cond: Atom, then: Block, orelse: Block, then_back: Block, else_back: Block) -> None:
         self.out.append(If([], cond, then, orelse, self.where))
@@ -255,7 +267,7 @@ class General:
             )
             ended = Block([Op([], ops.store, [Const(done), TRUE], effect=Effect.OPAQUE)])
             self.where = where
-            self.branch(test.outs[0], body, ended, body_back, Block())
+            self.branch(self.truth(test.outs[0]), body, ended, body_back, Block())
             stop: Atom | None = self.emit(ops.load, Const(done))
         else:
             assert loop.item is not None and loop.over is not None
