@@ -39,7 +39,7 @@ def reduce(derivative: Any, pickler: types.FrameType | None) -> Any:
         FORMAT,
         derivative.operator.__name__,
         f,
-        {key: x for key, x in derivative.given.items() if x or key != "parallel"},
+        {key: x for key, x in derivative.given.items() if key != "parallel" or x},
         _texts(f) if _is_cloudpickle(pickler) else [],
     )
 
