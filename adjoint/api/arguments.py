@@ -232,6 +232,27 @@ def matching(like: Any, given: Any, what: str, ancestors: tuple[int, ...] = ()) 
     }
 
 
+def matching_tangent(like: Any, given: Any, what: str) -> Any:
+    """As `matching`. An integer cannot move, so to drop its tangent would give another direction's derivative."""
+    matched = matching(like, given, what)
+    work = [(like, given, matched, what)]
+    while work:
+        x, tangent, found, name = work.pop()
+        if tangent is None:
+            continue
+        if isinstance(found, dict):
+            items = trees.children(x) or {}
+            others = tangent if isinstance(tangent, np.ndarray) else trees.children(tangent) or {}
+            work += [(items[key], others[key], part, f"{name}[{key!r}]") for key, part in found.items()]
+        elif found is None and trees.children(x) is None and type(x) is not bool and trees.is_integers(x):
+            if any(isinstance(t, trees.NUMBERS) and np.any(t) for t in trees.leaves(tangent)):
+                raise UsageError(
+                    f"{name} is not zero, but belongs to {summary(x)}, which has no derivative\n"
+                    "Way out: make that a float, or hold it fixed with a tangent of 0 or None."
+                )
+    return matched
+
+
 def seeds_in(matched: Any) -> list[Any]:
     """What `matching` has found for each float or float array, in order. One may be a list, for an array."""
     if isinstance(matched, dict):

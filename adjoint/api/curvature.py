@@ -68,7 +68,7 @@ class HessianProduct(Inlined):
 
     def generally(self, outer: Calls | None, args: Any, kwargs: Any) -> Any:
         (x, v, *rest), kwargs = self.completed(args, kwargs)
-        direction = arguments.seeds_in(arguments.matching(x, v, "v"))
+        direction = arguments.seeds_in(arguments.matching_tangent(x, v, "v"))
         targets, args, kwargs = self.call_of_f([x] if self.selection.single else x, rest, kwargs)
         context = self.settings, outer, arguments.position_of(self.function)
         _, (product,) = session.push_forward(self.gradient, args, kwargs, targets, [direction], *context)

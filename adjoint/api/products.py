@@ -163,7 +163,7 @@ def _jvp(
     targets = tuple(k for k, t in enumerate(tangents) if t is not None)
     args = _floats(f, primals, targets)
     matched = [
-        arguments.matching(x, t, f"tangent {k}") if k in targets else None
+        arguments.matching_tangent(x, t, f"tangent {k}") if k in targets else None
         for k, (x, t) in enumerate(zip(args, tangents))
     ]
     version = _version(f, Request("jvp", targets), args, settings, outer)

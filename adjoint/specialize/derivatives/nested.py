@@ -79,6 +79,10 @@ def seeds_like(s: Specialiser, like: Value, given: Value, what: str) -> list[Ato
         if others is None or others.keys() != items.keys():
             s.give_up(f"{what} has another structure than its value")
         return [seed for key in items for seed in seeds_like(s, items[key], others[key], f"{what}[{key!r}]")]
+    kind = s.atom(like).kind if isinstance(like, Box) else s.number_kind(like)
+    if getattr(getattr(kind, "item", kind), "category", None) == "i" and "cotangent" not in what:
+        if not (isinstance(given, Const) and not given.value):
+            s.give_up(f"{what} belongs to an integer")
     return [_seed(s, s.atom(leaf), given, what) for leaf in numbers_in(s, like)]
 
 
