@@ -99,13 +99,15 @@ class Jacobian(Partials):
 
     def sparse(self, at: Linearisation, sparsity: Sparsity) -> Any:
         sparsity.check_size(1, at.inputs.size)
-        if sparsity.mode == "jvp":
-            compressed = at.push(sparsity.seeds, sparsity.count + 1)
+        multiply = at.push if sparsity.mode == "jvp" else at.primal()
+        may_repeat = sparsity.mode == "vjp" or (at.compile("jvp") and at.is_repeatable)
+        if sparsity.mode == "vjp":
             sparsity.check_size(0, at.outputs.size)
+        if is_audited := sparsity.is_due and not may_repeat:
+            compressed = sparsity.audit_at_once(multiply)
         else:
-            pull = at.primal()
-            sparsity.check_size(0, at.outputs.size)
-            compressed = pull(sparsity.seeds, sparsity.count + 1)
+            compressed = multiply(sparsity.seeds, sparsity.count + 1)
+        sparsity.check_size(0, at.outputs.size)
         leaves = [*at.inputs.leaves, *at.outputs.leaves]
         if any(leaf.is_complex for leaf in leaves):
             where = [arguments.position_of(self.function)]
@@ -115,7 +117,12 @@ class Jacobian(Partials):
         dtype = np.result_type(np.float16, *(leaf.dtype for leaf in at.inputs.leaves))
         found = sparsity.recover(at.run, compressed, dtype)
         precision = max((float(np.finfo(leaf.dtype).eps) for leaf in leaves), default=0.0)
-        sparsity.check_complete(compressed, found, precision, is_exact=at.compile(sparsity.mode))
+        signs = sparsity.check_complete(compressed, found, precision, is_exact=at.compile(sparsity.mode))
+        if is_audited or sparsity.is_due or signs.exceed(sparsity.audited or signs):
+            sparsity.audited = signs if is_audited else None  # it stays due until an audit has passed
+            if may_repeat:
+                sparsity.audit(multiply)
+                sparsity.audited = signs
         return found
 
 
