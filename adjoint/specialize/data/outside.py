@@ -11,6 +11,7 @@ import types
 from typing import Any
 
 from adjoint.analysis.aliasing import Aliasing, has_memory
+from adjoint.analysis.copies import copies_show
 from adjoint.frontend import records
 from adjoint.frontend.callees import ABSENT, class_attribute, python_method
 from adjoint.ir.nodes import Atom, Const, Effect, Function, Pack, Var, variables
@@ -43,6 +44,7 @@ class Outside(Lists):
         self.prints = False
         self.escaped: dict[Var, Var] = {}
         """The arrays that have been stored outside, and so must not change; and what was stored for each."""
+        self.copies: set[Var] = set()
 
     def hold(self, x: Value, ancestors: tuple[Box, ...] = ()) -> Value:
         is_tuple = isinstance(x, External) and (
@@ -71,7 +73,8 @@ class Outside(Lists):
         base = self.viewed(array)
         if any(leaf.box is not None and leaf.box.state is base for leaf in self.externals.leaves):
             return array
-        return self.emit(arrays.snapshot, [array], array.kind, derived=True)
+        self.copies.add(copy := self.emit(arrays.snapshot, [array], array.kind, derived=True))
+        return copy
 
     def viewed(self, array: Var) -> Var:
         """The array of which this may be a view; or else itself."""
@@ -210,8 +213,8 @@ class Outside(Lists):
                 self.give_up("an array is written to, and may also be in a list from outside")
         if self.escaped and not Aliasing(function, set(), set()).clobbered.isdisjoint(self.escaped):
             self.give_up("an array is stored outside the function, and then written to")
-        if any((base := self.viewed(array)) is not array and base in self.escaped for array in self.escaped):
-            self.give_up("an array is stored outside the function, and so is a view of it")
+        if self.escaped and copies_show(function, self.copies, {leaf.var for leaf in self.externals.leaves}):
+            self.give_up("an array that is stored outside the function may have another name there")
 
     def check_names(self) -> None:
         """A change is seen only through the name that made it, so its object must have no other."""
