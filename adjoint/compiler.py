@@ -113,6 +113,10 @@ def compile_call(
     try:
         with collector_paused():
             call = Call(f, tuple(args), kwargs, names, request)
+            if settings.backend == "numba" and settings.may_tune_loops and not settings.is_one_kernel:
+                if not callees.is_jitted(f):  # only NumPy can trap floating-point errors
+                    externals.require(f"{externals.constant(traps_errors)}() is {traps_errors()}")
+                    settings = replace(settings, backend="numpy") if traps_errors() else settings
             peels = settings.backend == "numba" and settings.may_tune_loops
             program = specialise(call, externals, name, bool(notes), peels)
             if adapt is not None:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 PYTHON_NUMBERS = frozenset({bool, int, float, complex})
+SINGLES = frozenset({np.float32, np.complex64})
 _symbols = itertools.count()
 
 
@@ -139,6 +140,25 @@ def is_never_whole(kind: Kind) -> bool:
     if isinstance(kind, Seq):
         return kind.item is not None and is_never_whole(kind.item)
     return isinstance(kind, Number) and all(dtype.kind in "fc" for dtype in kind.dtypes)
+
+
+def is_single(kind: Kind | None) -> bool:
+    """Whether it is sure to be of single precision."""
+    return isinstance(kind, Number) and kind.types <= SINGLES
+
+
+def may_be_rounded(kind: Kind | None) -> bool:
+    """Whether it is a Python number on some paths, and of single precision on the others."""
+    if not isinstance(kind, Number) or kind.types.isdisjoint(SINGLES):
+        return False
+    return bool(kind.types & PYTHON_NUMBERS) and kind.common_dtype.type in SINGLES
+
+
+def has_two_precisions(kind: Kind | None) -> bool:
+    """Whether it is of single precision on some paths, and of NumPy's double on others."""
+    if not isinstance(kind, Number) or kind.types.isdisjoint(SINGLES):
+        return False
+    return kind.common_dtype.type not in SINGLES
 
 
 def with_varied(kind: Kind, varied: bool) -> Kind:

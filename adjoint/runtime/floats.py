@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 from typing import Any
 
 import numpy as np
@@ -24,4 +25,5 @@ def as_numpy(x: Any) -> Any:
 
 def traps_errors() -> bool:
     """Whether NumPy has been told to do more than warn of an overflow, which Python's floats would hide."""
-    return not {"ignore", "warn"}.issuperset(np.geterr().values())
+    is_default = not contextvars.copy_context()  # NumPy keeps its settings there, and is slow to tell them
+    return not is_default and not {"ignore", "warn"}.issuperset(np.geterr().values())

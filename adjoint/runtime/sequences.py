@@ -29,6 +29,14 @@ def shift(x: Any, by: int, axis: int, fill: Any = 0) -> Any:
     return result
 
 
+def knot_before(if_sorted: Any, knots: Any, x: Any) -> Any:
+    """Where `np.interp` starts the segment for each x. Among unsorted knots, only its own search can tell."""
+    if not np.count_nonzero(knots[1:] < knots[:-1]):
+        return if_sorted + 0
+    found = np.nan_to_num(np.interp(x, knots, np.arange(len(knots)))).astype(np.intp)
+    return found - (knots[found] > x)  # it may have been rounded up to the next
+
+
 def recur(a: Any, b: Any, axis: int, backwards: bool = False) -> Any:
     """`y[i] = b[i] + a[i] * y[i - 1]`, or backwards its transpose, `y[i] = b[i] + a[i + 1] * y[i + 1]`."""
     step, dtype = -1 if backwards else 1, np.result_type(a, b)

@@ -27,7 +27,7 @@ from adjoint.backends.native.simplify import simplify
 from adjoint.backends.native.table import dtype_of
 from adjoint.backends.native.text import Printer
 from adjoint.ir import ops
-from adjoint.ir.kinds import Number, Seq, Shape
+from adjoint.ir.kinds import Number, Seq, Shape, may_be_rounded
 from adjoint.ir.nodes import Block, Effect, Op, Stmt, Var, operands_of, variables, walk
 
 Fixed = tuple[tuple[int, int, int], ...]
@@ -92,13 +92,15 @@ class Lowering(Regions):
             raise Unsupported(VARYING_RANK)
         param = self.parameter(var, dtype := dtype_of(kind))
         if not kind.shape:
-            self.takes[var], param.is_tame = f"number {dtype} 0", True
+            self.takes[var], param.is_tame = f"number {dtype} 0" + " read" * self.has_shadow(var), True
             return scalar_of(param)
         dims = self.dims(var, param, kind.shape)
         is_written, is_visible = var in self.plan.overwritten, var in self.facts.visible
         # The kernel may have to be run again, so it writes to a copy, or its caller keeps one.
         self.takes[var] = f"array {dtype} {len(dims)}" + " write" * (is_written and is_visible)
         self.arguments[memory := Memory(True)] = var
+        if not (is_written or is_visible):
+            self.b.read_only.add(memory)
         if is_visible:
             self.caller_memory.join(memory)
         array = Array(
@@ -149,6 +151,7 @@ class Lowering(Regions):
                     returned += self.contents(stack)
         for var in results:
             value = self.value(var)
+            self.check_leaving(var)
             if var in self.facts.escaping and getattr(getattr(var.kind, "item", None), "array", False):
                 raise Unsupported(SHARED)  # a stack holds copies
             same = [k for k, param in enumerate(params) if self.is_received(param, value)]
@@ -172,6 +175,7 @@ class Lowering(Regions):
             elif isinstance(var.kind, Number):
                 returned.append(value)
                 scalars.append(var)
+                gives[-1] += f" {value.dtype}" if self.facts.has_twin and may_be_rounded(var.kind) else ""
             else:
                 raise Unsupported(f"`{var.name or 'a value'}` is not a number, an array or a list")
         return returned, gives, scalars

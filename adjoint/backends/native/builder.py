@@ -90,6 +90,8 @@ class Builder:
         self.scope = self.top = Scope(None)
         self.floor: Scope | None = None
         """Inside generated loops, the scope that holds them."""
+        self.read_only: set[Memory] = set()
+        """That of the arguments which the kernel never writes to."""
 
     @contextmanager
     def inside(self, scope: Scope) -> Iterator[Scope]:

@@ -35,8 +35,8 @@ class Variant:
 
     Each of `takes` is a form, a dtype, a rank and perhaps a use. An "array" whose use is "write" is the
     caller's own. A "tape", a "list", or a list of Python "floats" is passed as two flat arrays, and its use
-    says what comes back before the results. Each of `gives` is a "value", an "argument" with its position,
-    or a new list.
+    says what comes back before the results. A "number" with a use must not be rounded. Each of `gives` is a
+    "value", perhaps with a dtype; an "argument" with its position; or a new list.
     """
 
     def __init__(self, function: Any, takes: tuple[str, ...], gives: tuple[str, ...]) -> None:
@@ -84,14 +84,15 @@ class Variant:
         for arg, copy in written:
             arg[...] = copy
         count = len(self.gives) - sum(words[0] == "argument" for words in self.gives)
-        is_single = count == 1 and ["value"] in self.gives and not any(map(_is_changed_list, self.takes))
+        is_single = count == 1 and any(words[0] == "value" for words in self.gives)
+        is_single &= not any(map(_is_changed_list, self.takes))
         values = iter([returned] if is_single else returned or ())
         args = [
             _updated(arg, values, *words) if _is_changed_list(words) else arg
             for arg, words in zip(args, self.takes)
         ]
         results = [
-            next(values)
+            (np.dtype(rest[0]).type(next(values)) if rest else next(values))
             if form == "value"
             else args[int(rest[0])]
             if form == "argument"
@@ -103,6 +104,7 @@ class Variant:
 
 def _passed(arg: Any, form: str, dtype: str, rank: str, use: str | None = None) -> Any:
     if form == "number":
+        _check_unrounded([arg] if use else [], dtype)
         return [np.dtype(dtype).type(arg)]
     if form == "shape":
         return [tuple(map(int, arg))]
@@ -114,10 +116,16 @@ def _passed(arg: Any, form: str, dtype: str, rank: str, use: str | None = None) 
         return encode([], dtype, int(rank))
     if isinstance(arg, Tape):
         return arg.flat()
+    _check_unrounded(arg if form == "list" and dtype in ("float32", "complex64") else [], dtype)
     elements, lengths = encode(arg, dtype, int(rank))
     if form != "tape" and int(rank) and np.any(lengths.reshape(-1, int(rank)) != lengths[: int(rank)]):
         raise ValueError("the arrays in a list differ in shape")
     return elements, lengths
+
+
+def _check_unrounded(numbers: list[Any], dtype: str) -> None:
+    if any(type(x) in (int, float, complex) and np.dtype(dtype).type(x).item() != x for x in numbers):
+        raise ValueError("a Python number would be rounded")
 
 
 def _is_changed_list(words: list[str]) -> bool:
@@ -126,7 +134,11 @@ def _is_changed_list(words: list[str]) -> bool:
 
 def _updated(arg: Any, values: Any, form: str, dtype: str, rank: str, use: str) -> Any:
     if form != "tape":
-        arg[:] = _list(values, form, dtype, rank)
+        items = _list(values, form, dtype, rank)
+        for k, (old, new) in enumerate(zip(arg, items)) if dtype == "float32" else ():
+            if type(old) is float and old == new:  # it stays Python's
+                items[k] = old
+        arg[:] = items
         return arg
     tape = arg if isinstance(arg, Tape) else Tape(dtype, int(rank), encode(arg, dtype, int(rank)))
     first, second = next(values), next(values)

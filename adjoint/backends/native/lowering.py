@@ -22,6 +22,7 @@ from adjoint.backends.native.code import Array, Memory, Unsupported
 from adjoint.backends.native.expansion import definition_of, expand
 from adjoint.backends.native.integers import BOOL, INT, Poly, poly
 from adjoint.backends.native.lists import Family, Stack
+from adjoint.backends.native.raising import check_as_python_does
 from adjoint.backends.native.table import DTYPES, LOWERINGS, Call, dtype_of, is_mixed_integer, static
 from adjoint.ir import ops
 from adjoint.ir.kinds import PYTHON_NUMBERS, Number, Seq, Shape
@@ -51,6 +52,10 @@ class Facts:
     moves: set[Var]
     escaping: set[Var] = field(default_factory=set)
     """Those whose memory general code may go on to write to, so that a copy is not as good as an alias."""
+    primal: set[Var] = field(default_factory=set)
+    """Those that f itself computes, whose precision must be f's."""
+    has_twin: bool = True
+    """Whether a kernel that gives up is run again as NumPy."""
 
 
 @dataclass
@@ -81,6 +86,11 @@ def constant(value: Any) -> Any:
 
 def is_sequence(value: Any) -> bool:
     return isinstance(value, (tuple, list))
+
+
+def range_of(bounds: tuple[Poly, ...]) -> tuple[Poly, ...]:
+    """The start, stop and step of `range(*bounds)`."""
+    return (poly(0), *bounds, poly(1)) if len(bounds) == 1 else (*bounds, poly(1))[:3]
 
 
 def name_of(function: Any) -> str:
@@ -226,6 +236,9 @@ class Operations:
             return
         if self.is_trying and any(PYTHON_NUMBERS & getattr(var.kind, "types", set()) for var in op.results):
             raise Unsupported("it catches the errors of Python's own arithmetic")
+        if fn is len and getattr(span := op.args[0], "cls", None) is range:
+            bounds = call.shape([*map(self.value, span.items)])  # type: ignore[union-attr]
+            return self.bind(op.results[0], indexing.count_of(self.b, *range_of(bounds)))
         is_own = fn in (
             language.is_in,
             ops.bind,
@@ -261,6 +274,7 @@ class Operations:
             except TypeError:
                 raise Unsupported(f"`{name_of(fn)}` is not compiled with these arguments") from None
             results = [lowering(call, *args, **kwargs)]  # type: ignore[misc]
+            check_as_python_does(self.b, op, args, results[0], self.facts.has_twin)
             results = results[0] if len(op.results) > 1 else results
         if len(results) < len(op.results):
             raise Unsupported(f"`{name_of(fn)}` has no native form")

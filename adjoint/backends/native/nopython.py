@@ -101,7 +101,7 @@ def _caller(function: Function, writable: set[Var], subject: Any, count: int) ->
 
     aliasing = Aliasing(function, set(), writable)
     visible = aliasing.sharing(writable & aliasing.written)
-    facts = Facts(find_families([function]), visible, aliasing.written, aliasing.moves)
+    facts = Facts(find_families([function]), visible, aliasing.written, aliasing.moves, has_twin=False)
     results = list(dict.fromkeys(variables(function.body.outs)))
     inputs = free_variables(Block(stmts, function.body.outs))
     source = Source("whole", stmts, inputs, results, facts, parallel=False)

@@ -15,9 +15,10 @@ from adjoint.backends.native.boundary import Listing, Lowering, Source
 from adjoint.backends.native.code import Unsupported
 from adjoint.backends.native.lists import Family
 from adjoint.backends.native.lowering import Again, Facts, Plan, traps_errors
+from adjoint.backends.native.precision import own_values
 from adjoint.backends.native.table import dtype_of
 from adjoint.ir import ops
-from adjoint.ir.kinds import PYTHON_NUMBERS, Number
+from adjoint.ir.kinds import PYTHON_NUMBERS, Number, may_be_rounded
 from adjoint.ir.nodes import (
     Block,
     Const,
@@ -113,7 +114,7 @@ class Outliner:
         self.function, self.parallel = function, parallel
         self.aliasing = aliasing = Aliasing(function, set(), writable)
         visible = aliasing.sharing(writable & aliasing.written)
-        self.facts = Facts(families, visible, aliasing.written, aliasing.moves)
+        self.facts = Facts(families, visible, aliasing.written, aliasing.moves, primal=own_values(function))
         self.cuts: list[Cut] = []
         self.remarks: list[Remark] = []
         self.slow: list[Loop] = []
@@ -272,7 +273,7 @@ class Outliner:
         returned, after = list(results), list[Stmt]()
         for var in listing.scalars:  # Numba returns Python's scalars, which raise where NumPy's give infinity
             kind: Any = var.kind
-            if kind.array or kind.types - PYTHON_NUMBERS:
+            if (kind.array or kind.types - PYTHON_NUMBERS) and not may_be_rounded(kind):
                 returned[results.index(var)] = plain = Var(replace(kind, array=False), var.name)
                 dtype = dtype_of(kind).type
                 args: list[Any] = [plain, Const(dtype)] if kind.array else [plain]

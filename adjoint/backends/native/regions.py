@@ -25,7 +25,8 @@ from adjoint.backends.native.code import (
 from adjoint.backends.native.indexing import count_of
 from adjoint.backends.native.integers import BOOL, INT, ZERO, Name, Poly, poly
 from adjoint.backends.native.lists import Stack
-from adjoint.backends.native.lowering import Again, Operations
+from adjoint.backends.native.lowering import Again, range_of
+from adjoint.backends.native.precision import Precision
 from adjoint.backends.native.table import Call, check_carried_precision, dtype_of
 from adjoint.errors import is_strict
 from adjoint.ir import ops
@@ -52,7 +53,7 @@ class Pass:
         self.values += values
 
 
-class Regions(Operations):
+class Regions(Precision):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self.origins: dict[Atom, Atom] = {}
@@ -62,10 +63,10 @@ class Regions(Operations):
             if isinstance(stmt, Op):
                 self.operation(stmt)
             elif isinstance(stmt, If):
-                self.branch(stmt)
+                self.branch(self.shadowed(stmt))
             elif isinstance(stmt, Loop):
                 self.trace(Block([stmt]))
-                self.loop(stmt)
+                self.loop(self.shadowed(stmt))
             else:
                 raise Unsupported("it has a `try` or a `with`")
         except Unsupported as reason:
@@ -230,7 +231,7 @@ class Regions(Operations):
         if not (isinstance(loop.over, Pack) and loop.over.cls is range):
             raise Unsupported("it does not loop over a range, an array or a list of numbers")
         bounds = Call(b, Op([], range, [])).shape([*map(self.value, loop.over.items)])
-        start, stop, step = (ZERO, *bounds, poly(1)) if len(bounds) == 1 else (*bounds, poly(1))[:3]
+        start, stop, step = range_of(bounds)
         if step == 1:
             return start, stop, lambda i: i, loop.backwards
         if step == -1:

@@ -1,4 +1,4 @@
-"""Sorting, inside loops."""
+"""Sorting and searching, inside loops."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from adjoint.backends.native.code import Array, Unsupported
-from adjoint.backends.native.integers import BOOL, FLOAT, INT
+from adjoint.backends.native.integers import BOOL, FLOAT, INT, ZERO
 from adjoint.backends.native.shapes import flat, permuted
 from adjoint.backends.native.table import Call, axes_of, lowers, static
+from adjoint.runtime import sequences
 
 
 @lowers(np.argsort)
@@ -33,3 +34,20 @@ def _argsort(call: Call, a: Any, axis: Any = -1, kind: Any = None, *, stable: An
     if not is_stable:
         b.ensure(b.let(BOOL, "not {}", has_ties), "check_ties")
     return permuted(result, np.argsort(order))
+
+
+@lowers(sequences.knot_before)
+def _knot_before(call: Call, if_sorted: Any, knots: Any, x: Any) -> Any:
+    """Unsorted knots are left to NumPy. Those that never change are checked only once."""
+    b, knots = call.b, call.array(knots)
+    is_steady = b.read_only.issuperset(knots.pointer.memories)
+    with b.inside(
+        b.home([knots.pointer, knots.offset, knots.dims, knots.strides], b.top if is_steady else None)
+    ):
+        falls = b.variable(ZERO)
+        with b.nest([b.length("max({}, 0)", knots.dims[0] - 1)], falls) as (i,):
+            step = b.let(INT, "choose({} < {}, 1, 0)", b.load(knots, [i + 1]), b.load(knots, [i]))
+            b.update(falls, "{} + {}", step)
+        ends = b.current(falls), knots.dims[0] - 1  # if they fall throughout, every x is beyond an end
+        b.ensure(b.let(BOOL, "({0} == 0) | ({0} == {1})", *ends), "check_knots")
+    return b.copy(if_sorted)

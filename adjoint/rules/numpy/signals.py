@@ -7,10 +7,10 @@ import numpy as np
 from adjoint.errors import refuse
 from adjoint.rules.numpy.arithmetic import nonzero
 from adjoint.rules.numpy.scans import cut, slab
-from adjoint.rules.registry import available, composite, primitive
+from adjoint.rules.registry import available, composite, constant, primitive
 from adjoint.runtime.arrays import scatter
 from adjoint.runtime.products import times
-from adjoint.runtime.sequences import convolve_times
+from adjoint.runtime.sequences import convolve_times, knot_before
 
 
 @composite(np.diff)
@@ -90,6 +90,9 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     return np.sum(dx * (cut(y, axis, 1, None) + cut(y, axis, None, -1)) / 2.0, axis)
 
 
+constant(knot_before)
+
+
 @composite(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
     """At a knot the slope is that of the segment to its right, and at the last knot that of the last."""
@@ -109,7 +112,8 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
             np.concatenate([fp[-1:], fp, fp[:1]]),
         )
     below, above = x < xp[0], x > xp[-1]  # if the knots fall, both hold, and NumPy tests `above` first
-    knot = np.where(above, len(xp) - 1, np.maximum(np.searchsorted(xp, x, "right") - 1, 0) * ~below)
+    knot = knot_before(np.searchsorted(xp, x, "right") - 1, xp, x)
+    knot = np.where(above, len(xp) - 1, np.maximum(knot, 0) * ~below)
     upper = np.minimum(knot + 1, len(xp) - 1)
     lower = np.maximum(upper - 1, 0)
     slope = (fp[upper] - fp[lower]) / nonzero(xp[upper] - xp[lower])

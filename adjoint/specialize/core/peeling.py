@@ -1,7 +1,7 @@
-"""Takes the first pass out of a loop, where that gives its arrays one rank.
+"""Takes the first pass out of a loop, where that gives its variables one rank and one precision.
 
 In `total = 0` and then `total += row`, the total is a number in the first pass and an array afterwards. NumPy
-does not mind, but a kernel needs to know every rank.
+does not mind, but a kernel needs to know every rank. Likewise if the rows are float32.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from adjoint.ir import ops
-from adjoint.ir.kinds import BOOL, Number, Size
+from adjoint.ir.kinds import BOOL, Number, Size, has_two_precisions, may_be_rounded
 from adjoint.ir.nodes import Atom, Const, Loop, Pack, Stmt, blocks_of, uses
 from adjoint.specialize.core.pins import Pins
 
@@ -30,6 +30,18 @@ def changes_rank(loop: Stmt) -> bool:
         p for p, init in zip(loop.params, loop.inits) if has_unknown_rank(p) and not has_unknown_rank(init)
     }
     return bool(lost) and not lost.isdisjoint(uses(loop.body))
+
+
+def has_unknown_precision(atom: Atom) -> bool:
+    return may_be_rounded(atom.kind) or has_two_precisions(atom.kind)
+
+
+def settles_precision(loop: Stmt) -> bool:
+    """Whether this is a loop whose first pass changes the precision of a variable for good."""
+    return isinstance(loop, Loop) and any(
+        has_unknown_precision(param) and not has_unknown_precision(init) and not may_be_rounded(out.kind)
+        for param, init, out in zip(loop.params, loop.inits, loop.body.outs)
+    )
 
 
 def is_checkpointed(loop: Stmt) -> bool:
@@ -88,7 +100,8 @@ class Peeling(Pins):
 
         restore, count = self.restorer(), len(self.stmts)
         whole()
-        if self.peels and any(changes_rank(s) and not is_checkpointed(s) for s in self.stmts[count:][-1:]):
+        loops = [loop for loop in self.stmts[count:][-1:] if self.peels and not is_checkpointed(loop)]
+        if any(changes_rank(loop) or settles_precision(loop) for loop in loops):
             restore()
             if not self.attempt(peeled):
                 whole()

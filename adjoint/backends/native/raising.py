@@ -1,0 +1,53 @@
+"""Makes a kernel give up where `math` or Python's own numbers raise. NumPy's twin then raises f's exception."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+from adjoint.backends.native.builder import Builder
+from adjoint.backends.native.code import Literal
+from adjoint.backends.native.integers import BOOL, Poly
+from adjoint.ir.kinds import PYTHON_NUMBERS, Number
+from adjoint.ir.nodes import Atom, Op
+from adjoint.runtime import products
+from adjoint.runtime.homes import home_of
+
+DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
+POWERS = (operator.pow, products.real_power)
+NEVER_RAISING = (
+    *(math.atan, math.atan2, math.tanh, math.asinh, math.erf, math.erfc, math.cbrt, math.fabs),
+    *(math.copysign, math.radians, math.degrees),
+)
+
+
+def check_as_python_does(b: Builder, op: Op, operands: list[Any], result: Any, has_twin: bool) -> None:
+    """With no twin to decide, a number that may be NumPy's is taken to be."""
+
+    def is_pythons(atom: Atom) -> bool:
+        kind = atom.kind
+        if not isinstance(kind, Number) or kind.array:
+            return False
+        return bool(kind.types & PYTHON_NUMBERS) if has_twin else kind.types <= PYTHON_NUMBERS
+
+    if op.derived or getattr(result, "dtype", BOOL).kind not in "fc":
+        return
+    is_plain = op.fn in (*DIVISIONS, *POWERS) and all(map(is_pythons, op.args))
+    if is_plain and op.fn in DIVISIONS:
+        divisor = b.load(operands[1])
+        if not (divisor.constant if isinstance(divisor, Poly) else getattr(divisor, "value", None)):
+            b.ensure(b.let(BOOL, "{} != 0", divisor), "can_divide")
+    elif is_plain or (home_of(op.fn) in ("math", "cmath") and op.fn not in NEVER_RAISING):
+        given = [x for x in map(b.load, operands) if not isinstance(x, (Poly, Literal))]
+        _check_finite(b, op, given, result)
+
+
+def _check_finite(b: Builder, op: Op, given: list[Any], result: Any) -> None:
+    """Python raises rather than make a NaN of numbers, or an infinity of finite ones."""
+    if op.fn in (math.sqrt, math.log) and len(given) == 1:  # these need not wait for the result
+        b.ensure(b.let(BOOL, "not ({} < 0)" if op.fn is math.sqrt else "not ({} <= 0)", *given), "in_range")
+        return
+    places = [f"{{{k + 1}}}" for k in range(len(given))]
+    excuses = [f"({x} != {x}) | (np.isinf({x}) & ({{0}} == {{0}}))" for x in places]
+    b.ensure(b.let(BOOL, " | ".join(["np.isfinite({0})", *excuses]), result, *given), "in_range")
