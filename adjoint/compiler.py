@@ -18,7 +18,7 @@ from adjoint.frontend import callees
 from adjoint.frontend.callees import Request
 from adjoint.ir import ops
 from adjoint.ir.kinds import Seq
-from adjoint.ir.nodes import Function, Op, Pack, Remark, Var, variables, walk
+from adjoint.ir.nodes import Function, Op, Pack, Remark, Var, walk
 from adjoint.ir.verify import verify
 from adjoint.loader import load
 from adjoint.optimize import buffers, pipeline
@@ -65,8 +65,6 @@ class Version:
     program: Program | None = None
     takes_function: bool = False
     has_derivative: bool = True
-    applied: frozenset[int] = frozenset()
-    """The identities of the functions that f applies to differentiated values."""
     writes: bool = False
     exchanged: list[int] = field(default_factory=list)
     is_pure: bool = False
@@ -146,11 +144,6 @@ def _build(
     remove_dead_code(function.body)
     if program.end is None and request.mode != "call":
         return Version(has_derivative=False)
-    version.applied = frozenset(
-        id(op.fn)
-        for op in walk(function.body)
-        if isinstance(op, Op) and any(v.kind.varied for v in variables(op.args))
-    )
     buffers.check_writes(function, program.end, program.writable)
     written = {leaf.var for leaf in program.written}
     pipeline.before_differentiating(function, written)

@@ -17,8 +17,8 @@ TOO_MANY = Version(reason=NotStatic("it has been called with too many different 
 
 
 class Versions:
-    def __init__(self, request: Request, settings: Settings, identity: Any) -> None:
-        self.request, self.settings, self.identity = request, settings, identity
+    def __init__(self, request: Request, settings: Settings, identity: Any, adapt: Any = None) -> None:
+        self.request, self.settings, self.identity, self.adapt = request, settings, identity, adapt
         self.known: list[Version] = []
 
     def find(self, f: Any, args: Any, kwargs: dict[str, Any], is_active: Any = None) -> tuple[Version, Any]:
@@ -32,7 +32,7 @@ class Versions:
         with COMPILING:
             if self.known is not known:  # another thread has compiled meanwhile, perhaps this very version
                 return self.find(f, args, kwargs, is_active)
-            version = compile_call(f, args, kwargs, self.request, self.settings, is_active)
+            version = compile_call(f, args, kwargs, self.request, self.settings, is_active, adapt=self.adapt)
             self.known = [version, *self.known]
         if version.reason is not None and self.settings.backend == "numba":
             warn_of_general(self.identity, version.reason)
@@ -48,13 +48,13 @@ _versions: dict[Any, Versions] = {}
 
 
 def versions_of(
-    f: Any, request: Request, count: int, keywords: tuple[str, ...], settings: Settings
+    f: Any, request: Request, count: int, keywords: tuple[str, ...], settings: Settings, adapt: Any = None
 ) -> Versions:
     """Closures over one code object share their versions. The guards tell the rest apart."""
     plain = callees.underlying(f)
     identity = getattr(plain, "__code__", plain)
-    key = id(identity), request, count, keywords, settings
-    return _versions.get(key) or _versions.setdefault(key, Versions(request, settings, identity))
+    key = id(identity), request, count, keywords, settings, adapt
+    return _versions.get(key) or _versions.setdefault(key, Versions(request, settings, identity, adapt))
 
 
 def forget() -> None:

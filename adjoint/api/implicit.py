@@ -22,6 +22,7 @@ TOLERANCE = 1e-4
 WAYS_OUT = {
     "COUNT": "return one equation for each unknown. For a fit or a minimum, that is the gradient of the cost.",
     "FAR": "solve more accurately, and check that the solver and the residual are given the same equation.",
+    "JUMP": "solve for the place of the jump instead.",
     "SINGULAR": "replace a redundant equation by one that picks a solution, or divide a multiple root out.",
 }
 

@@ -61,8 +61,8 @@ def test_a_pulse_that_only_the_users_solve_meets():
 
         return integrate.odeint(rate, 1.0, [0, 7, 7.01, 10], tcrit=[7, 7.01], hmax=hmax, mxstep=5000)[-1, 0]
 
-    refused(f, np.array([20.0]), "pulse")
-    refused(f, np.ones(20), "pulse")
+    for dose in (np.array([20.0]), np.ones(20)):
+        np.testing.assert_allclose(adjoint.grad(f)(dose), 0.01 * np.exp(-0.2995), 1e-5)
     assert adjoint.grad(f)(20.0, 0.009) == pytest.approx(0.01 * np.exp(-0.2995), 1e-4)
 
 

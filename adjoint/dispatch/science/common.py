@@ -100,14 +100,17 @@ def plain(x: Any) -> Any:
     return x.copy() if isinstance(x, np.ndarray) or hasattr(x, "tocoo") else x
 
 
-def agreeing(calls: Calls, values: Any, real: Any, name: str) -> Any:
-    """`values` with the type of the library's own result, which they must equal: it may have done something else."""
+def agreeing(calls: Calls, values: Any, real: Any, name: str, scale: Any = 1.0) -> Any:
+    """`values` with the type of the library's own result, which they must equal: it may have done something else.
+
+    `scale` is the size of the numbers that the result was made from, which may have cancelled.
+    """
     dtype = np.result_type(real, 0.0)
     with np.errstate(all="ignore"):
         size = np.max(np.abs(real), initial=0, where=np.isfinite(real))
         tolerance = np.finfo(dtype).eps ** 0.4
         is_same = np.shape(values) == np.shape(real) and np.allclose(
-            values, real, 0, tolerance * (1 + size), True
+            values, real, 0, tolerance * (scale + size), True
         )
     if not is_same:
         calls.refuse(

@@ -47,24 +47,42 @@ def floats(calls: Calls, x: Any, axis: int | None = None) -> Any:
     return x if axis is None else calls.apply(np.moveaxis, x, axis, 0)
 
 
+def term_sizes(polynomial: Any) -> np.ndarray:
+    """For each coefficient, the size at which its term would match the largest. Rounding is relative to that."""
+    c = np.nan_to_num(np.abs(polynomial.c), posinf=0)
+    powers = np.abs(np.diff(polynomial.x)) ** np.arange(len(c))[::-1, None]
+    powers = np.where(powers > 0, powers, 1).reshape(powers.shape + (1,) * (c.ndim - 2))
+    return np.max(c * powers, initial=0) / powers
+
+
+def size_of(values: Any, knots: Any = (0, 1), order: int = 0) -> float:
+    """Of a derivative of a curve, to which its rounding is relative even where it is zero."""
+    gaps = np.diff(np.unique(knots))
+    return (
+        np.max(np.abs(values), initial=0, where=np.isfinite(values))
+        / (gaps.min() if gaps.size else 1) ** order
+    )
+
+
 def adopt(calls: Calls, owner: Any, **values: Any) -> Any:
     """What is active already is a view of the user's array, and stays one, so that later writes reach it."""
     for name, value in values.items():
         if varies(calls, value) and not varies(calls, getattr(owner, name)):
-            value = agreeing(calls, value, getattr(owner, name), type(owner).__name__)
+            scale = term_sizes(owner) if name == "c" and isinstance(owner, interpolate.PPoly) else 0
+            value = agreeing(calls, value, getattr(owner, name), type(owner).__name__, scale)
             setattr(owner, name, calls.apply(np.ascontiguousarray, value))
             if not varies(calls, getattr(owner, name)):
                 calls.refuse(f"this version of SciPy copies the `{name}` of an interpolator", WAY_OUT)
     return owner
 
 
-def shaped(calls: Calls, values: Any, points: Any, axis: int, real: Any, name: str) -> Any:
+def shaped(calls: Calls, values: Any, points: Any, axis: int, real: Any, name: str, scale: float) -> Any:
     """`values` has one row for each point. SciPy puts the points' axes at `axis`."""
     values, rank = calls.apply(np.reshape, values, np.shape(points) + values.shape[1:]), np.ndim(points)
     values = calls.apply(np.moveaxis, values, tuple(range(rank)), tuple(range(axis, axis + rank)))
     if np.isnan(real).any():  # outside the range
         values = calls.apply(np.where, np.isnan(real), np.nan, values)
-    return agreeing(calls, values, real, name)
+    return agreeing(calls, values, real, name, scale)
 
 
 # Piecewise polynomials
@@ -109,7 +127,9 @@ def evaluate(calls: Calls, real: Any, self: Any, x: Any, nu: int, extrapolate: A
         points = calls.apply(splines.wrapped, points, take(calls, self.x, 0), take(calls, self.x, -1))
     c = calls.apply(splines.differentiated, self.c, self.x, nu) if nu else self.c
     values = calls.apply(splines.piecewise, c, self.x, points)
-    return shaped(calls, values, x, self.axis, real, type(self).__name__)
+    return shaped(
+        calls, values, x, self.axis, real, type(self).__name__, size_of(term_sizes(self)[-1], self.x, nu)
+    )
 
 
 @defines("PPoly.derivative")
@@ -125,9 +145,8 @@ def antiderivative(calls: Calls, real: Any, self: Any, nu: int) -> Any:
 @defines("PPoly.integrate")
 def integrate(calls: Calls, real: Any, self: Any, a: Any, b: Any, extrapolate: Any) -> Any:
     is_periodic = (self.extrapolate if extrapolate is None else extrapolate) == "periodic"
-    return agreeing(
-        calls, calls.apply(_area, self.c, self.x, floats(calls, [a, b]), is_periodic), real, "integrate"
-    )
+    area = calls.apply(_area, self.c, self.x, floats(calls, [a, b]), is_periodic)
+    return agreeing(calls, area, real, "integrate", size_of(term_sizes(self)[-1]) * np.ptp(self.x))
 
 
 def _area(c: Any, x: Any, ends: Any, is_periodic: bool) -> Any:
@@ -169,7 +188,7 @@ def b_spline_at(calls: Calls, t: Any, c: Any, k: int, x: Any, order: int, is_per
 def evaluate_b_spline(calls: Calls, real: Any, self: Any, x: Any, nu: int, extrapolate: Any) -> Any:
     is_periodic = (self.extrapolate if extrapolate is None else extrapolate) == "periodic"
     values = b_spline_at(calls, self.t, self.c, self.k, x, nu, is_periodic)
-    return shaped(calls, values, x, self.axis, real, "BSpline")
+    return shaped(calls, values, x, self.axis, real, "BSpline", size_of(self.c, self.t, nu))
 
 
 @defines("splev")
@@ -178,7 +197,13 @@ def splev(calls: Calls, real: Any, x: Any, tck: Any, der: int, ext: Any) -> Any:
     if ext not in (0, 2, "extrapolate", "raise") or isinstance(real, list):
         calls.refuse("a spline is parametric, or has an `ext` that changes its values", "use a `BSpline`.")
     return shaped(
-        calls, b_spline_at(calls, floats(calls, t), floats(calls, c), k, x, der), x, 0, real, "splev"
+        calls,
+        b_spline_at(calls, floats(calls, t), floats(calls, c), k, x, der),
+        x,
+        0,
+        real,
+        "splev",
+        size_of(c, t, der),
     )
 
 
@@ -215,12 +240,10 @@ def evaluate_interp1d(calls: Calls, real: Any, self: Any, x: Any) -> Any:
     elif self._kind == "linear":
         values = calls.apply(splines.linear, self.x, self._y, points)
     else:
-        rows = interpolate.interp1d(self.x, np.arange(len(self.x)), self._kind, fill_value="extrapolate")(
-            points
-        )
-        values = take(calls, self._y, np.nan_to_num(rows).astype(np.intp))
+        values = take(calls, self._y, calls.apply(splines.step_of, self.x, points, self._kind))
     if not self._extrapolate:
-        values = calls.apply(np.where, (points < self.x[0])[:, None], self._fill_value_below, values)
-        values = calls.apply(np.where, (points > self.x[-1])[:, None], self._fill_value_above, values)
+        values = calls.apply(
+            splines.filled, values, points, self.x, self._fill_value_below, self._fill_value_above
+        )
     values = calls.apply(np.reshape, values, (len(points), *np.delete(self.y.shape, self.axis)))
-    return shaped(calls, values, x, self.axis, real, "interp1d")
+    return shaped(calls, values, x, self.axis, real, "interp1d", size_of(self._y))

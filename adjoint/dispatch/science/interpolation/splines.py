@@ -156,3 +156,16 @@ def interpolating(t: Any, k: int, x: Any, y: Any) -> Any:
 def linear(x: Any, y: Any, at: Any) -> Any:
     k = piece_of(x, at)
     return y[k] + (y[k + 1] - y[k]) * along((at - x[k]) / (x[k + 1] - x[k]), y)
+
+
+def step_of(x: Any, at: Any, kind: str) -> Any:
+    """Which knot's value a piecewise constant `interp1d` takes."""
+    if kind == "previous":
+        return np.maximum(np.searchsorted(x, at, "right") - 1, 0)
+    if kind == "next":
+        return np.minimum(np.searchsorted(x, at, "left"), len(x) - 1)
+    return np.searchsorted(x[1:] / 2 + x[:-1] / 2, at, "left" if kind == "nearest" else "right")
+
+
+def filled(values: Any, at: Any, x: Any, below: Any, above: Any) -> Any:
+    return np.where((at > x[-1])[:, None], above, np.where((at < x[0])[:, None], below, values))

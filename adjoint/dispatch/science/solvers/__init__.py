@@ -1,6 +1,7 @@
-"""SciPy's solvers that call back: the derivative is that of the exact solution, not of the iteration.
+"""Solvers that call back: the derivative is that of the exact solution, not of the iteration.
 
-`optimization` adapts scipy.optimize, through `roots` and `fitting`. `integration` adapts scipy.integrate,
-through `odes` and `sensitivities`. All differentiate the user's function with `callbacks`, and `jumps` looks
-for what would make an integral's derivative wrong.
+`optimization` adapts scipy.optimize, through `roots` and `fitting`. Those and `adjoint.implicit` rest on
+`isolation` and `inverses`. `integration` adapts scipy.integrate: `quad` through `quadrature`, and the ODE solvers
+through `odes`, `sensitivities`, `rates`, `tolerances` and `pieces`. All differentiate the user's function with
+`callbacks`. `jumps` finds where it is not smooth, from what `listening` hears.
 """

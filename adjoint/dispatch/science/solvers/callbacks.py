@@ -7,9 +7,12 @@ callback, in whose own store those very objects are the inputs.
 from __future__ import annotations
 
 import contextlib
+import functools
+import itertools
 import operator
 from collections import defaultdict
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +27,8 @@ from adjoint.frontend.callees import Request
 from adjoint.runtime import arrays, trees
 from adjoint.versions import Versions, versions_of
 
+Pusher = Callable[[Any, Any], Any]
+
 FEW = 16
 """Up to this many parameters, a derivative for each costs less than one in reverse."""
 
@@ -32,9 +37,9 @@ def as_tuple(args: Any) -> tuple[Any, ...]:
     return args if isinstance(args, tuple) else (args,)
 
 
-def generic(shape: Any) -> np.ndarray:
+def generic(size: int) -> np.ndarray:
     """A direction in which nothing cancels by design."""
-    return 1.5 + np.sin(np.arange(1.0, np.prod(shape) + 1) ** 2).reshape(shape) / 2
+    return 1.5 + np.sin(np.arange(1.0, size + 1) ** 2) / 2
 
 
 def withhold_stored(calls: Calls, surroundings: Surroundings, solver: str) -> None:
@@ -63,6 +68,47 @@ def disjoint(store: Store, found: list[Any]) -> list[Any]:
     return leaves
 
 
+class Call(NamedTuple):
+    function: Any
+    args: tuple[Any, ...]
+    state: Any
+    """The argument that the solver varies, if it is active."""
+
+
+class Derivative:
+    """A callback of ours that differentiates another."""
+
+    def original(self, call: Call) -> Call:
+        """The call of that other one, which a call of this makes."""
+        raise NotImplementedError
+
+    def pusher(self, callback: Callback, inputs: Any, directions: Any) -> Pusher | None:
+        """That of the `callback` whose function this is, if it compiles."""
+        return None
+
+
+class Record:
+    """Stands for a callback while a solver runs, and keeps each place at which it is called, and some states."""
+
+    def __init__(self, function: Any, place: int, state: int | None) -> None:
+        self.function, self.place, self.state, self.stride = function, place, state, 1
+        self.places: list[float] = []
+        self.states: list[tuple[float, np.ndarray]] = []
+
+    @classmethod
+    def of(cls, function: Any, place: int = 0, state: int | None = None) -> Record:
+        """Nested derivatives share one, since the solver runs only once for them all."""
+        return function if isinstance(function, cls) else cls(function, place, state)
+
+    def __call__(self, *args: Any) -> Any:
+        if self.state is not None and not len(self.places) % self.stride:
+            self.states.append((args[self.place], np.array(args[self.state])))
+            if len(self.states) > 2 * FEW:
+                self.states, self.stride = self.states[::2], 2 * self.stride
+        self.places.append(args[self.place])
+        return self.function(*args)
+
+
 class Machinery(Sealed):
     """A callback's compiled tangents, and the store in which its parameters are marked.
 
@@ -84,6 +130,13 @@ class Machinery(Sealed):
         if twice not in self.versions:
             request = Request("jvp", (), twice=twice)
             self.versions[twice] = versions_of(self.function, request, self.count, (), self.settings)
+        version, found = self.versions[twice].find(self.function, args, {}, self.activity(state, stores))
+        is_usable = version.reason is None and version.has_derivative and not version.writes
+        return (version, found[0]) if is_usable else (None, ())
+
+    def activity(self, state: Any, stores: list[Store]) -> Callable[[Any], bool]:
+        """What a guard takes to be active: the state, the parameters, and what these stores hold."""
+        stores = [self.store, *stores]
 
         def is_active(x: Any) -> bool:
             if x is state:
@@ -93,9 +146,7 @@ class Machinery(Sealed):
                     return True
             return False
 
-        version, found = self.versions[twice].find(self.function, args, {}, is_active)
-        is_usable = version.reason is None and version.has_derivative and not version.writes
-        return (version, found[0]) if is_usable else (None, ())
+        return is_active
 
 
 def assembled(version: Any, value: np.ndarray, parts: Any) -> np.ndarray:
@@ -106,14 +157,33 @@ def assembled(version: Any, value: np.ndarray, parts: Any) -> np.ndarray:
     return tangent
 
 
+def _unsilenced(version: Any) -> Any:
+    """Its callers silence it once for all directions."""
+    return getattr(version.primal, "__wrapped__", version.primal)
+
+
+def _seeds(found: Any, state: Any, directions: Any) -> list[list[Any]]:
+    """For each direction, the tangents of what a compiled call reads. The state's is left open."""
+    return [[None if x is state else direction.seed(x) for x in found] for direction in directions]
+
+
+def _filled(seeds: list[Any], tangent: Any) -> list[Any]:
+    return [tangent if x is None else x for x in seeds]
+
+
 class Direction(Sealed):
     """A tangent for each parameter."""
 
     def __init__(self, callback: Callback, vector: np.ndarray) -> None:
-        parts = np.split(vector, np.cumsum([real_size(x) for x in callback.leaves], dtype=int))
-        self.tangents = [from_real_entries(part, x) for part, x in zip(parts, callback.leaves)]
-        self.probe = callback.seed(Forward(callback.machinery.settings, None), [self])
-        self.seeds: dict[int, Any] = {}
+        ends = itertools.pairwise(itertools.accumulate(map(real_size, callback.leaves), initial=0))
+        self.tangents = [from_real_entries(vector[a:b], x) for (a, b), x in zip(ends, callback.leaves)]
+        self.callback = callback
+        self.seeds = {id(x): (arrays.conform(t, x), x) for x, t in zip(callback.leaves, self.tangents)}
+
+    @functools.cached_property
+    def probe(self) -> Forward:
+        """It finds the tangent of a view of a parameter, or of a list of them."""
+        return self.callback.seed(Forward(self.callback.machinery.settings, None), [self])
 
     def seed(self, x: Any) -> Any:
         if id(x) not in self.seeds:
@@ -140,7 +210,6 @@ class Callback:
         self.machinery = Machinery(calls, function, len(example) + len(self.args), surroundings)
         inputs = [np.array(x)[()] for x in example]
         version, found = self.machinery.find((*inputs, *self.args), self.state_in(inputs), [calls.store])
-        self.applied = None if version is None else version.applied
         if version is None:
             objects = surroundings.objects
             if any(issubclass(type(x), Carrier) for x in objects):
@@ -159,7 +228,10 @@ class Callback:
 
     def parameters(self, calls: Calls, *more: Any) -> Any:
         """The leaves, and then these, as one real vector."""
-        parts = [calls.apply(arrays.real_entries, x) for x in (*self.leaves, *more)]
+        leaves = (*self.leaves, *more)
+        if all(isinstance(x, float) for x in leaves):
+            return calls.apply(np.array, list(leaves), float)
+        parts = [calls.apply(arrays.real_entries if np.iscomplexobj(x) else np.ravel, x) for x in leaves]
         return calls.apply(np.concatenate, [np.zeros(0), *parts])
 
     def values(self) -> np.ndarray:
@@ -176,39 +248,61 @@ class Callback:
 
     def push(self, outer: Calls | None, inputs: Any, pairs: Any) -> tuple[Any, list[Any]]:
         """The value; and its tangent for each pair of a direction and a tangent of the state."""
-        args, state, machinery = (*inputs, *self.args), self.state_in(inputs), self.machinery
-        version: Any = None
-        found: Any = ()
+        directions, moved = zip(*pairs)
         if outer is None:
-            version, found = machinery.find(args, state, [machinery.store])
-        elif isinstance(outer, Forward) and outer.outer is None and not outer.spells_out_tests:
-            version, found = machinery.find(args, state, [machinery.store, outer.store], twice=True)
-        if version is None:
-            return self._push_generally(outer, list(inputs), *zip(*pairs))
-        arguments = version.arguments(self.function, args, {})
-        seeds = [[moved if x is state else direction.seed(x) for x in found] for direction, moved in pairs]
-        if isinstance(outer, Forward):
-            return self._push_twice(outer, version, arguments, found, seeds)
-        primal = getattr(version.primal, "__wrapped__", version.primal)  # silenced once, not at each call
-        with np.errstate(all="ignore"):
-            results = [primal(*arguments, *row) for row in seeds]
-        value = np.asarray(results[0][0])
-        return value, [assembled(version, value, parts) for _, parts in results]
+            return self.pusher(inputs, directions)(inputs, moved)
+        return self._push_generally(outer, list(inputs), directions, moved)
 
-    @staticmethod
-    def _push_twice(outer: Forward, version: Any, arguments: Any, found: Any, seeds: Any) -> Any:
-        """One compiled call gives a tangent, and the outer derivative's tangents of that and of the value."""
-        count, value, tangents = len(version.output_paths), None, {}  # type: ignore[var-annotated]
-        for _ in outer.each_direction():
-            changes = [arrays.conform(outer.tangent(x), x) for x in found]
-            for k, row in enumerate(seeds):
-                result, parts = version.primal(*arguments, *row, *changes, *map(outer.tangent, row))
-                value = np.array(result, np.result_type(np.asarray(result), 0.0)) if value is None else value
-                if k not in tangents:
-                    tangents[k] = assembled(version, value, parts)
-                outer.put(tangents[k], assembled(version, value, parts[2 * count :]))
-            outer.put(value, assembled(version, value, parts[count:]))  # type: ignore[arg-type]
-        return value, list(tangents.values())
+    def pusher(self, inputs: Any, directions: Any) -> Pusher:
+        """`push` for inputs like these, given the tangents of the state. It holds while the callback is unchanged."""
+        function, state = self.function, self.state_in(inputs)
+        if isinstance(function, Derivative) and (compiled := function.pusher(self, inputs, directions)):
+            return compiled
+        version, found = self.machinery.find((*inputs, *self.args), state, [])
+        if version is None:
+            return lambda inputs, moved: self._push_generally(None, list(inputs), directions, moved)
+        primal, seeds = _unsilenced(version), _seeds(found, state, directions)
+
+        def push(inputs: Any, moved: Any) -> Any:
+            arguments = version.arguments(function, (*inputs, *self.args), {})
+            with np.errstate(all="ignore"):
+                results = [primal(*arguments, *_filled(row, t)) for row, t in zip(seeds, moved)]
+            value = np.asarray(results[0][0])
+            return value, [assembled(version, value, parts) for _, parts in results]
+
+        return push
+
+    def second_pusher(self, inputs: Any, directions: Any, outer: Callback, changes: Any) -> Pusher | None:
+        """For a callback that is made of this one's tangents, and is pushed in turn. None unless it compiles.
+
+        It takes the tangents of the state, and for each change those of the state and of its tangents. It gives
+        the value and its tangents, and the same for each change.
+        """
+        function, state = self.function, self.state_in(inputs)
+        version, found = self.machinery.find(
+            (*inputs, *self.args), state, [outer.machinery.store], twice=True
+        )
+        if version is None:
+            return None
+        primal, count = _unsilenced(version), len(version.output_paths)
+        seeds, changes = _seeds(found, state, directions), _seeds(found, state, changes)
+        zeros = [None if x is state else arrays.zeros_for(x) for x in found]
+
+        def push(inputs: Any, moved: Any) -> Any:
+            arguments = version.arguments(function, (*inputs, *self.args), {})
+            rows, found = [*map(_filled, seeds, moved[0])], []
+            for change, (dy, *dts) in zip(changes, moved[1:]):
+                with np.errstate(all="ignore"):
+                    results = [
+                        primal(*arguments, *row, *_filled(change, dy), *_filled(zeros, dt))
+                        for row, dt in zip(rows, dts)
+                    ]
+                value = np.asarray(results[0][0])
+                parts = [results[0][1][count:], *(parts[2 * count :] for _, parts in results)]
+                found.append([assembled(version, value, part) for part in parts])
+            return [value, *(assembled(version, value, parts) for _, parts in results)], found
+
+        return push
 
     def _push_generally(self, outer: Calls | None, inputs: list[Any], directions: Any, moved: Any) -> Any:
         probe = self.seed(Forward(self.machinery.settings, outer), directions)
@@ -231,10 +325,17 @@ class Callback:
             probe.store.mark(x)
         value = self.call(probe, inputs)
         probe.settle_dropped(probe.pending, [*self.leaves, *([] if state is None else [state])])
-        probe.add(value, np.reshape(cotangent, value.shape))
+        is_spread = value.size < np.size(cotangent)  # the solver has broadcast one number
+        probe.add(value, np.reshape(np.sum(cotangent) if is_spread else cotangent, value.shape))
         in_reverse(probe.pending)
         parts = [arrays.real_entries(arrays.conjugate(probe.take_dense(x))) for x in self.leaves]
         return None if state is None else probe.take_dense(state), np.concatenate([np.zeros(0), *parts])
+
+    def value(self, inputs: Any) -> Any:
+        if not callable(self.function):  # only derivatives call it
+            return self.push(None, inputs, [(Direction(self, np.zeros(self.size)), 0.0)])[0]
+        with self.machinery.afresh():
+            return np.array(self.function(*inputs, *self.args))
 
     def call(self, probe: Calls, inputs: Any) -> Any:
         with self.machinery.afresh():
@@ -243,11 +344,11 @@ class Callback:
             raise probe.failure
         return value
 
-    def jacobian(self, outer: Calls | None, inputs: Any) -> Any:
+    def jacobian(self, inputs: Any) -> np.ndarray:
         """By the state."""
         assert self.state is not None
-        run, state = outer.apply if outer else operator.call, inputs[self.state]
+        state = inputs[self.state]
         still = Direction(self, np.zeros(self.size))
         units = np.eye(np.size(state), dtype=np.result_type(state)).reshape(-1, *np.shape(state))
-        columns = self.push(outer, inputs, [(still, unit) for unit in units])[1]
-        return run(np.stack, [run(np.ravel, column) for column in columns], 1)
+        columns = self.push(None, inputs, [(still, unit) for unit in units])[1]
+        return np.stack([*map(np.ravel, columns)], 1)

@@ -91,7 +91,7 @@ def fit(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 def is_determined(calls: Calls, residuals: Residuals, x: Any, surroundings: Surroundings) -> bool:
     """The Hessian of the cost cannot tell: it is singular only at the exact minimum."""
     with surroundings.restored():
-        jacobian = Callback(calls, residuals, (), [x], 0, surroundings).jacobian(None, [np.array(x)])
+        jacobian = Callback(calls, residuals, (), [x], 0, surroundings).jacobian([np.array(x)])
     lengths = np.linalg.norm(jacobian, axis=0)
     if not np.all(np.isfinite(lengths) & (lengths > 0)):
         return False

@@ -14,8 +14,8 @@ MANY, BATCH = 16, 256
 """Many unknowns often have an equation each, which is worth a test. A batch of columns takes one call."""
 
 
-class Inverse(Sealed):
-    """A linear map. A diagonal matrix is kept as a vector."""
+class Inverse:
+    """A diagonal matrix is kept as a vector."""
 
     def __init__(self, jacobian: np.ndarray, eps: float) -> None:
         self.terms, self.condition = np.abs(jacobian), 1.0
@@ -43,9 +43,6 @@ class Inverse(Sealed):
 
     def push(self, tangent: np.ndarray) -> np.ndarray:
         return exactly(self.matrix, tangent)
-
-    def pull(self, cotangent: np.ndarray) -> np.ndarray:
-        return exactly(self.matrix.T, cotangent)
 
     def spread(self, sizes: np.ndarray) -> np.ndarray:
         """How far the unknowns could move, if each term of the equations were off by that of these sizes."""
@@ -81,10 +78,10 @@ class Equations:
     def linearised(self, x: np.ndarray) -> tuple[np.ndarray, Inverse | None]:
         """The residual; and the inverse, unless there are more or fewer equations than unknowns."""
         n = len(x)
-        if n == 1 or n > MANY:
+        if n > MANY:
             # Any two indices differ in some bit, so these changes show each entry off the diagonal.
             bits = [(np.arange(n) >> k) % 2 == 1 for k in range((n - 1).bit_length())]
-            masks = np.array([*bits, *map(np.logical_not, bits)], bool).reshape(-1, n)
+            masks = np.array([*bits, *map(np.logical_not, bits)])
             rows = self.push(x, np.ones(n), *masks * generic(n))
             if rows.shape[1] != n:
                 return rows[0], None
@@ -92,4 +89,19 @@ class Equations:
                 return rows[0], Inverse(rows[1], self.eps)
         batches = [self.push(x, *np.eye(min(BATCH, n - k), n, k)) for k in range(0, n, BATCH)]
         jacobian = np.concatenate([batch[1:] for batch in batches]).T
-        return batches[0][0], Inverse(jacobian, self.eps) if len(jacobian) == n else None
+        if len(jacobian) != n:
+            return batches[0][0], None
+        return batches[0][0], Inverse(jacobian if n > 1 else jacobian[0], self.eps)
+
+
+class Correction(Sealed):
+    """The linear map from a change of the residual to the change of the unknowns that undoes it."""
+
+    def __init__(self, inverse: Inverse, equations: Equations, shape: tuple[int, ...]) -> None:
+        self.inverse, self.shapes, self.dtype = inverse, (shape, equations.shape), equations.dtype
+
+    def push(self, tangent: np.ndarray) -> np.ndarray:
+        return np.array(-self.inverse.push(np.ravel(tangent)), self.dtype).reshape(self.shapes[1])
+
+    def pull(self, cotangent: np.ndarray) -> np.ndarray:
+        return (-exactly(self.inverse.matrix.T, np.ravel(cotangent))).reshape(self.shapes[0])

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from adjoint.dispatch.calls import Calls
-from adjoint.dispatch.science.common import change, levels
+from adjoint.dispatch.science.common import change, levels, take
 from adjoint.dispatch.science.solvers.callbacks import Callback, Direction, generic
-from adjoint.dispatch.science.solvers.inverses import MANY, Equations, Inverse
-from adjoint.runtime import arrays
-from adjoint.runtime.linearised import pushed
+from adjoint.dispatch.science.solvers.inverses import MANY, Correction, Equations, Inverse
+from adjoint.dispatch.science.solvers.jumps import Search
+from adjoint.runtime.linearised import linearised, pushed
 
 BENDS = (1e-4, 1e-2, 1e-2)
 """By how much the Jacobian may change on the way to the root: at first, and after each Newton step."""
@@ -26,6 +26,7 @@ FIELD = 1e-4
 class Fault(enum.Enum):
     COUNT = "there are more equations than unknowns, or fewer"
     FAR = "it is no root"
+    JUMP = "the residual jumps over zero there, so it is no root"
     SINGULAR = "the Jacobian is singular there, so it is no isolated root"
 
 
@@ -55,7 +56,9 @@ class Root:
             self.best = x - step
             if not count and not self._is_near(x, step):
                 return Fault.FAR
-            doubt, probe, slope = self._doubt(x, residual, step)
+            doubt, probe, value, slope = self._doubt(x, residual, step)
+            if self._is_on_a_jump(x, step, inverse.push(value) + doubt - step):
+                return Fault.JUMP
             if self._is_straight(x - doubt, probe, slope, limit):
                 return None
         # At a kink the Jacobian changes only once. At a multiple root it goes on changing.
@@ -82,7 +85,7 @@ class Root:
         return bool(np.all((np.abs(rest) <= self.tolerance * np.abs(step))[is_far]))
 
     def _doubt(self, x: np.ndarray, residual: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, ...]:
-        """How far off the root may be, if only for rounding; a direction to probe; and the slope along it there."""
+        """How far off the root may be, if only for rounding; a direction to probe; the residual and its slope there."""
         rounding = 4 * self.equations.eps * np.abs(x) * np.where(step < 0, -1, 1) * generic(len(x))
         for _ in range(6):
             doubt = step + rounding
@@ -91,7 +94,20 @@ class Root:
             if not doubt.any() or np.any(value != residual):
                 break
             rounding = rounding * 64
-        return doubt, probe, slope
+        return doubt, probe, value, slope
+
+    def _is_on_a_jump(self, x: np.ndarray, step: np.ndarray, missed: np.ndarray) -> bool:
+        """A Newton step that misses its aim has met a jump, or only the noise of the residual."""
+        equations = self.equations
+        if np.all(np.abs(step) <= 100 * equations.eps * np.abs(x)) or self._share(missed, step) < 0.1:
+            return False
+
+        def inputs_at(share: float) -> list[Any]:
+            return [equations.shaped(x - share * step)]
+
+        return Search(equations.callback, inputs_at(0), lambda: [-0.5, 0, 0.5, 1], inputs_at).has_moving_jump(
+            0
+        )
 
     def _is_straight(self, x: np.ndarray, probe: np.ndarray, slope: np.ndarray, limit: float) -> bool:
         """Whether the Jacobian at `x` is the same. What only one unknown does to the next dies out in a power."""
@@ -103,6 +119,8 @@ class Root:
         return self._share(bend, probe) <= limit
 
     def _share(self, part: np.ndarray, whole: np.ndarray) -> float:
+        if len(whole) == 1:
+            return abs(part[0] / whole[0]) if whole[0] else 0.0
         sizes = self.inverse.spread(np.abs(whole))
         sizes, is_known = np.where(sizes > 0, sizes, 1), sizes > 0
         largest = np.max(np.abs(whole) / sizes)
@@ -113,12 +131,12 @@ class Root:
 
         Newton steps whose values are taken out carry it. Each makes one more order right.
         """
-        equations = self.equations
-        shift = equations.shaped(self.best - self.given)
+        equations, shift = self.equations, self.equations.shaped(self.best - self.given)
         for _ in levels(calls):
-            residual = calls.apply(np.ravel, equations.callback.call(calls, [calls.apply(np.add, x, shift)]))
-            zeros = calls.apply(pushed, change(calls, residual), self.inverse)
-            if equations.dtype != float:
-                zeros = calls.apply(arrays.cast, zeros, equations.dtype)
-            x = calls.apply(np.subtract, x, calls.apply(np.reshape, zeros, equations.shape))
-        return x
+            residual = equations.callback.call(calls, [calls.apply(np.add, x, shift)])
+            correction = Correction(self.inverse, equations, residual.shape)
+            if calls.outer is None:  # the same, in one operation
+                x = calls.apply(linearised, residual, x, correction)
+            else:
+                x = calls.apply(np.add, x, calls.apply(pushed, change(calls, residual), correction))
+        return x if equations.is_array else take(calls, x, ())

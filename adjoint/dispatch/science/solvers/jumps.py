@@ -1,174 +1,192 @@
-"""Looks for a jump in a callback at a place that moves with the differentiated values, as `t < lag` makes one.
+"""Finds where a callback passes from one smooth piece to the next, along a line on which a solver has called it.
 
-The derivative of an integral has a term for each such jump, which the callback's own derivative knows nothing of.
-A kink is a jump of that derivative, so it stops a second derivative, and it is where a first is best split.
+Where it jumps at a place that moves with the differentiated values, as at `t < lag`, the derivative of an
+integral has a term that the callback's own derivative knows nothing of. A kink is a jump of that derivative.
 """
 
 from __future__ import annotations
 
-import builtins
-import dataclasses
-import itertools
-import math
-import operator
+import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from adjoint.dispatch.calls import INSTANCE_HANDLERS
-from adjoint.dispatch.forward import Forward
-from adjoint.dispatch.science.solvers.callbacks import Callback, Direction
-from adjoint.rules.registry import Rule, available
-from adjoint.runtime.language import sorted_order
-from adjoint.runtime.products import divide
-from adjoint.runtime.special import real_sign
+from adjoint.dispatch.science.solvers.callbacks import Callback, Derivative
+from adjoint.dispatch.science.solvers.listening import Ear, Heard
 
-Outcome = Callable[..., Any]
-
-
-def _by_name(*entries: tuple[str, Outcome]) -> dict[int, Outcome]:
-    return {
-        id(f): outcome
-        for names, outcome in entries
-        for module in (builtins, operator, np, np.linalg, math)
-        for f in available(module, names)
-    }
-
-
-# Each tells, from a call's result and arguments, on which smooth piece of the function it is.
-STEPS = _by_name(
-    ("lt le gt ge less less_equal greater greater_equal sign signbit int", lambda ans, *_: ans),
-    (
-        "floor ceil trunc rint round floordiv floor_divide searchsorted digitize argmax argmin",
-        lambda ans, *_: ans,
-    ),
-    ("heaviside arctan2 atan2", lambda ans, x, *_: np.signbit(x)),
-    ("angle", lambda ans, z, *_: np.signbit(np.imag(z))),
-    ("copysign", lambda ans, x, y, *_: np.signbit(y)),
-    ("mod remainder fmod divmod", lambda ans, x, y, *_: np.floor_divide(x, y)),
-)
-STEPS[id(real_sign)] = lambda ans, *_: ans
-SIGNS = STEPS | _by_name(
-    ("abs absolute fabs norm", lambda ans, x, *_: np.signbit(np.real(x))),
-    ("hypot", lambda ans, *sides: np.signbit(np.broadcast_arrays(*sides))),
-)
-"""For a callback that divides: `v / abs(v)` is a step too."""
-DIVISIONS = {id(f) for f in (operator.truediv, np.divide, np.reciprocal, divide)}
-KINKS = SIGNS | _by_name(
-    ("copysign", lambda ans, x, y, *_: np.signbit(x) ^ np.signbit(y)),
-    ("maximum minimum fmax fmin clip", lambda ans, x, *_: np.sign(ans - np.asarray(x))),
-    ("max min amax amin nanmax nanmin", lambda ans, x, *_: np.isin(x, ans)),
-    ("sort argsort partition median", lambda ans, x, *_: np.argsort(x, None)),
-    ("interp", lambda ans, x, knots=(), *_: np.searchsorted(knots, x)),
-)
-KINKS[id(sorted_order)] = lambda ans, *_: ans  # `sorted`, once it is compiled
-ROOTS = _by_name(
-    ("sqrt std arcsin arccos arccosh asin acos acosh", lambda *_: True),
-    ("pow power float_power", lambda x, y, *_: np.any(np.real(y) % 1)),
-)
-"""Whether a call has a kink where its argument touches the end of the domain, as in `sqrt(x**2)`.
-
-No test shows that. But the argument turns back there, so the slope of the result changes sign.
-"""
-SMALLEST_JUMP = 1e-3
-"""As a share of the largest value."""
-HALVINGS, MOST_SWITCHES = 30, 16
+HALVINGS = 42
+SAMPLES = 32
+"""The number of values that tell a callback's size."""
+ITERATION_ERROR = 1e-4
+"""A loop that stops one pass sooner changes its result by its own tolerance, which is taken to be within this."""
+NEIGHBOURS = (30, 200, 1000)
+"""The distances at which a jump is told from a slope and from noise, in widths of its gap."""
 
 JUMP = "a callback of `{}` jumps at a place that depends on a differentiated value"
 KINK = "a higher derivative is taken through `{}`, whose callback has a kink that moves with a differentiated value"
 WAY_OUT = "integrate up to that place and on from it in separate calls, or smooth it, as with `tanh`."
 
 
-def is_derivative(callback: Callback) -> bool:
-    return isinstance(callback.function, tuple(INSTANCE_HANDLERS))
-
-
 def refusal(callback: Callback, solver: str) -> tuple[str, str]:
-    return (KINK if is_derivative(callback) else JUMP).format(solver), WAY_OUT
+    return (KINK if isinstance(callback.function, Derivative) else JUMP).format(solver), WAY_OUT
 
 
-class Listener(Forward):
-    """Notes the outcome of each test of an active value."""
-
-    def __init__(self, callback: Callback, heard: dict[int, Outcome]) -> None:
-        super().__init__(dataclasses.replace(callback.machinery.settings, analyses=False), None)
-        self.heard, self.spells_out_tests = heard, heard is KINKS
-        self.hears_roots = is_derivative(callback)
-        self.outcomes: list[bytes] = []
-
-    def by_rule(self, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        result = super().by_rule(rule, f, args, kwargs)
-        deciding = args[1:] if f in (np.copysign, math.copysign) and self.heard is not KINKS else args
-        if id(f) in self.heard and self.store.reaches(deciding):
-            self.outcomes.append(np.asarray(self.heard[id(f)](result, *args)).tobytes())
-        elif self.hears_roots and id(f) in ROOTS and ROOTS[id(f)](*args):
-            self.outcomes.append(np.asarray(np.real(self.tangent(result)) < 0).tobytes())
-        return result
+class TooManySwitches(Exception):
+    pass
 
 
-def _generic(shape: Any) -> np.ndarray:
-    """A direction in which nothing cancels by design."""
-    return np.random.default_rng(0).uniform(1, 2, shape)
+class Sight:
+    def __init__(self, search: Search, place: float) -> None:
+        self.search, self.place = search, place
+
+    @functools.cached_property
+    def heard(self) -> Heard:
+        return self.search.ear.listen(self.search.inputs_at(self.place))
+
+    @functools.cached_property
+    def value(self) -> np.ndarray:
+        return np.ravel(self.search.callback.value(self.search.inputs_at(self.place)))
+
+    def is_defined(self) -> bool:
+        """A search closes in on just the points where a formula may give 0 / 0."""
+        try:
+            return bool(np.isfinite(self.value).all())
+        except (ArithmeticError, ValueError):
+            return False
 
 
-class Sight(NamedTuple):
-    place: Any
-    outcomes: list[bytes]
-    value: np.ndarray
+def _may_vanish(sights: list[Sight]) -> np.ndarray:
+    """For each gap: whether a divisor could reach zero in it, if it is not much steeper there than nearby."""
+    rows = [np.concatenate(sight.heard.divisors or [[]]) for sight in sights]
+    sizes = np.full((len(rows), max(map(len, rows))), np.nan)
+    for k, row in enumerate(rows):
+        sizes[k, : len(row)] = row
+    widths = np.diff([sight.place for sight in sights])[:, None]
+    slopes = np.abs(np.diff(sizes, axis=0)) / widths
+    steepest = np.fmax(
+        slopes, np.fmax(np.vstack([slopes[:1], slopes[:-1]]), np.vstack([slopes[1:], slopes[-1:]]))
+    )
+    return np.any(sizes[1:] + sizes[:-1] < 4 * steepest * widths, 1)
+
+
+def _switched(low: dict[Any, list[bytes]], high: dict[Any, list[bytes]]) -> list[Any]:
+    """The tests that were made on both sides, with different outcomes."""
+    return [site for site in low.keys() & high.keys() if any(map(bytes.__ne__, low[site], high[site]))]
 
 
 class Search:
-    """Finds where a callback's tests change their outcome, by halving the gaps between some places."""
+    """Halves the gaps between some places, in rising order. They are asked for only if there is anything to hear."""
 
     def __init__(
-        self, callback: Callback, heard: dict[int, Outcome], places: Callable[[], Any], inputs_at: Any
+        self,
+        callback: Callback,
+        example: list[Any],
+        places: Callable[[], Any],
+        inputs_at: Callable[[float], list[Any]],
+        kinks: bool = False,
     ) -> None:
-        self.callback, self.heard, self.inputs_at = callback, heard, inputs_at
-        self.seen: list[Sight] = []
-        if callback.applied is None or not callback.applied.isdisjoint(heard):
-            self.direction = Direction(callback, _generic(callback.size))
-            self.seen = [self.look(place) for place in places()]
-
-    def look(self, place: Any) -> Sight:
-        listener, inputs = Listener(self.callback, self.heard), self.inputs_at(place)
-        self.callback.seed(listener, [self.direction])
-        if (state := self.callback.state_in(inputs)) is not None:
-            listener.put(state, _generic(np.shape(state)))
+        self.callback, self.inputs_at, self.sights = callback, inputs_at, []
         with np.errstate(all="ignore"):
-            return Sight(place, listener.outcomes, self.callback.call(listener, inputs))
+            self.ear = Ear(callback, example, kinks)
+        if not self.ear.is_silent and len(found := places()) > 1:
+            if (
+                not self.ear.hears_tests and len(found) > 6 * SAMPLES
+            ):  # divisors are smooth, and a step has six
+                found = [*found[:-1:6], found[-1]]
+            self.sights = [Sight(self, place) for place in found]
 
-    def switches(self, halvings: int, matters: Callable[[Sight, Sight], Any]) -> Iterator[Any]:
-        """A gap is followed only while it `matters`."""
-        gaps, left = [(*pair, 0) for pair in itertools.pairwise(self.seen)][::-1], MOST_SWITCHES * halvings
-        while gaps and left:
-            low, high, depth = gaps.pop()
-            if low.outcomes == high.outcomes or not matters(low, high):
+    def _suspects(self, sights: list[Sight], channels: tuple[str, ...]) -> list[tuple[Sight, Sight, bool]]:
+        """The gaps that may hold a switch, and whether a divisor is the reason."""
+        has_divisors = "divisors" in channels and any(sight.heard.divisors for sight in sights)
+        vanishing = _may_vanish(sights) if has_divisors else [False] * len(sights)
+        tests = [name for name in channels if name != "divisors"]
+        return [
+            (low, high, vanishes)
+            for low, high, vanishes in zip(sights, sights[1:], vanishing)
+            if vanishes or any(getattr(low.heard, name) != getattr(high.heard, name) for name in tests)
+        ]
+
+    def _narrowed(
+        self, channels: tuple[str, ...], matters: Callable[[Sight, Sight], bool], most: int
+    ) -> Iterator[tuple[Sight, Sight, bool]]:
+        """The gaps that stay suspect, and matter, however small they get."""
+        gaps = [(*gap, 0) for gap in self._suspects(self.sights, channels)] if self.sights else []
+        left = most * HALVINGS
+        if len(gaps) > most:
+            raise TooManySwitches
+        while gaps:
+            low, high, vanishes, depth = gaps.pop()
+            if not matters(low, high):
                 continue
-            if depth == halvings:
-                yield high.place
+            if not (left := left - 1):
+                raise TooManySwitches
+            places = (low.place + share * (high.place - low.place) for share in (0.5, 0.3))
+            middles = (Sight(self, x) for x in places if low.place < x < high.place and depth < HALVINGS)
+            if (middle := next(filter(Sight.is_defined, middles), None)) is None:
+                yield low, high, vanishes
             else:
-                middle, left = self.look((low.place + high.place) / 2), left - 1
-                gaps += [(middle, high, depth + 1), (low, middle, depth + 1)]
+                gaps += [(*gap, depth + 1) for gap in self._suspects([low, middle, high], channels)]
 
+    def switches(self, channels: tuple[str, ...], most: int) -> list[tuple[float, float]]:
+        """The two sides of each, in order. With more than `most`, error control will do better than splitting."""
+        try:
+            with np.errstate(all="ignore"):
+                return sorted(
+                    (low.place, high.place)
+                    for low, high, _ in self._narrowed(channels, lambda *_: True, most)
+                )
+        except TooManySwitches:
+            return []
 
-def has_moving_jump(
-    callback: Callback, places: Callable[[], Any], inputs_at: Callable[[Any], list[Any]]
-) -> bool:
-    may_divide = callback.applied is None or not callback.applied.isdisjoint(DIVISIONS)
-    heard = KINKS if is_derivative(callback) else SIGNS if may_divide else STEPS
-    search = Search(callback, heard, places, inputs_at)
-    if not search.seen:
-        return False
-    with np.errstate(all="ignore"):
-        largest = np.max(np.abs(np.nan_to_num([sight.value for sight in search.seen], posinf=0)), 0)
-        jumps = search.switches(
-            HALVINGS, lambda low, high: np.any(np.abs(high.value - low.value) > SMALLEST_JUMP * largest)
+    def has_moving_jump(self, rtol: float, floor: Any = None) -> bool:
+        """One that the solver's tolerances let pass does not count: `rtol` of the value there, or the `floor`."""
+        if not self.sights:
+            return False
+        share = min(max(10 * rtol, 1e-10), 1e-6)
+
+        @functools.cache
+        def least() -> Any:
+            sights = [
+                sight for sight in self.sights[:: len(self.sights) // SAMPLES + 1] if sight.is_defined()
+            ]
+            widths = (
+                np.gradient([sight.place for sight in sights]) if len(sights) > 1 else np.ones(len(sights))
+            )
+            mean = sum(width * np.abs(sight.value) for sight, width in zip(sights, widths / widths.sum()))
+            return 1e-2 * share * mean if floor is None else np.maximum(floor, 1e-14 * mean)
+
+        def exceeds(low: Sight, high: Sight, share: float) -> np.ndarray:
+            size = np.maximum(np.abs(low.value), np.abs(high.value))
+            return np.abs(high.value - low.value) > share * size + least()
+
+        def is_jump(low: Sight, high: Sight, vanishes: bool) -> bool:
+            sites = _switched(low.heard.moving, high.heard.moving)
+            if not sites and not vanishes:
+                return False  # a fixed test has led to other code
+            is_loop = sites and all(len(low.heard.moving[x]) != len(high.heard.moving[x]) for x in sites)
+            left, right = (
+                self._beside(low, low.place - high.place),
+                self._beside(high, high.place - low.place),
+            )
+            noise = np.max(
+                [np.abs(sight.value - side[0].value) for side in (left, right) for sight in side], 0
+            )
+            is_clear = np.abs(right[0].value - left[0].value) > 8 * noise
+            return bool(np.any(is_clear & exceeds(left[0], right[0], ITERATION_ERROR if is_loop else share)))
+
+        try:
+            with np.errstate(all="ignore"):
+                most = 10_000 + 10 * len(self.sights)
+                gaps = self._narrowed(
+                    ("moving", "divisors"), lambda a, b: bool(exceeds(a, b, share).any()), most
+                )
+                return any(is_jump(*gap) for gap in gaps)
+        except TooManySwitches:
+            return True
+
+    def _beside(self, sight: Sight, step: float) -> list[Sight]:
+        places = np.clip(
+            sight.place + step * np.array(NEIGHBOURS), self.sights[0].place, self.sights[-1].place
         )
-        return next(jumps, None) is not None
-
-
-def kinks(callback: Callback, places: Callable[[], Any]) -> list[float]:
-    """Of an integrand, in the order of the places."""
-    search = Search(callback, KINKS, places, lambda x: [np.float64(x)])
-    return list(search.switches(HALVINGS + 10, lambda low, high: True))
+        return [x for place in places if (x := Sight(self, place)).is_defined()] or [sight]

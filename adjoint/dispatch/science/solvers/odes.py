@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,11 @@ from adjoint.dispatch.calls import Calls, handles_instances
 from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.science.common import change, fail, held, take, varies, withhold
 from adjoint.dispatch.science.solvers import jumps
-from adjoint.dispatch.science.solvers.callbacks import as_tuple, withhold_stored
-from adjoint.dispatch.science.solvers.sensitivities import AtTimes, Rate, Sensitivities
+from adjoint.dispatch.science.solvers.callbacks import Derivative, Record, as_tuple, withhold_stored
+from adjoint.dispatch.science.solvers.pieces import Timeline
+from adjoint.dispatch.science.solvers.rates import Rate
+from adjoint.dispatch.science.solvers.sensitivities import AtTimes, Sensitivities
+from adjoint.dispatch.science.solvers.tolerances import Tolerances
 from adjoint.dispatch.surroundings import Surroundings
 from adjoint.errors import refuse
 from adjoint.runtime import trees
@@ -20,7 +24,8 @@ from adjoint.runtime.linearised import linearised
 from adjoint.runtime.products import matrix_times
 
 ODEINT_TOLERANCE = 1.49012e-8
-MOST_STEPS_SEARCHED = 100
+MOST_SWITCHES = 32
+"""With two more for each parameter, the span is cut at up to so many fixed times."""
 UNSOLVED = "loosen the tolerances, try a stiff method, or test for success before using the solution."
 
 
@@ -28,7 +33,15 @@ class Problem:
     """An initial value problem that has been solved."""
 
     def __init__(
-        self, calls: Calls, rate: Rate, surroundings: Surroundings, t0: Any, t1: Any, y0: Any, options: Any
+        self,
+        calls: Calls,
+        rate: Rate,
+        surroundings: Surroundings,
+        record: Record,
+        t0: Any,
+        t1: Any,
+        y0: Any,
+        options: Any,
     ) -> None:
         self.rate, self.surroundings = rate, surroundings
         self.is_nested = varies(calls.outer, rate.callback.function, rate.callback.args, t0, t1, y0)
@@ -38,24 +51,54 @@ class Problem:
                 slope = rate.value(span[0], held(calls, y0), calls.run)
             y0 = calls.apply(np.subtract, y0, calls.apply(np.multiply, slope, change(calls, t0)))
         self.parameters = rate.callback.parameters(calls, *([y0] if calls.store.reaches(y0) else []))
+        self.is_whole = not isinstance(rate.callback.function, Derivative)
+        """The equations for a derivative are solved piece by piece already."""
+        timeline, y0 = Timeline(span, record.places, self.is_whole), held(calls, y0)
+        samples = [(float(span[0]), np.array(y0))]
+        samples += [
+            (t, y.ravel())
+            for t, y in record.states
+            if y.size == y0.size and timeline.low <= t <= timeline.high
+        ]
+        tolerances = Tolerances(rate, options["rtol"], options["atol"], samples, timeline.high - timeline.low)
         self.sensitivities = Sensitivities(
-            rate, surroundings, span, held(calls, y0), self.parameters, options
+            rate, surroundings, timeline, tolerances, y0, len(self.parameters), options
         )
         self.sensitivities.expected_pushes = len(calls.directions) if isinstance(calls, Forward) else 0
 
-    def has_moving_jump(self) -> bool:
+    def survey(self, solver: str, critical: Any = ()) -> tuple[str, str] | None:
+        """Cuts the span into pieces. Gives a refusal if the right-hand side has a jump that moves."""
         rate, sensitivities = self.rate, self.sensitivities
+        timeline, tolerances = sensitivities.timeline, sensitivities.tolerances
+        if not sensitivities.size or timeline.low == timeline.high:
+            return None
 
-        def steps() -> Any:
-            times = sensitivities.path.ts
-            return times[np.linspace(0, len(times) - 1, min(len(times), MOST_STEPS_SEARCHED)).astype(int)]
+        def search(state_at: Any) -> jumps.Search:
+            example = rate.at(*tolerances.samples[0])
+            return jumps.Search(
+                rate.callback, example, lambda: timeline.times, lambda t: rate.at(t, state_at(t))
+            )
 
-        def inputs_at(t: Any) -> Any:
-            return rate.inputs(t, np.array(sensitivities.path(t)).reshape(rate.shape))
+        def state_at(t: float) -> np.ndarray:
+            k = timeline.times.searchsorted(t)
+            return (
+                states()[k] if k < len(timeline.times) and timeline.times[k] == t else sensitivities.path(t)
+            )
 
+        states = functools.cache(lambda: sensitivities.path(timeline.times).T)
+        timeline.cut([], critical)
         with self.surroundings.restored():
-            is_moving = sensitivities.size and sensitivities.span[0] != sensitivities.span[1]
-            return bool(is_moving) and jumps.has_moving_jump(rate.callback, steps, inputs_at)
+            found = search(state_at)
+            if self.is_whole:
+                if switches := found.switches(("fixed",), MOST_SWITCHES + 2 * rate.callback.size):
+                    timeline.cut(switches, critical)
+                    del sensitivities.path  # it may have passed over a piece
+                    states.cache_clear()
+                    if any(sight.heard.moving or sight.heard.divisors for sight in found.sights):
+                        found = search(state_at)
+            if found.has_moving_jump(tolerances.rtol, tolerances.atol / tolerances.duration):
+                return jumps.refusal(rate.callback, solver)
+        return None
 
     def with_derivative(self, calls: Calls, y: Any, times: Any, is_dense: bool) -> Any:
         """`y` is the solution, by state and time."""
@@ -85,10 +128,10 @@ class Problem:
                 "a second derivative is taken of an ODE's solution at repeated times", "list each once."
             )
         with self.surroundings.restored():
-            every = sensitivities.along(calls.run, np.diag(sensitivities.scales), t_eval=times)["y"]
+            every, factors = sensitivities.along(calls.run, np.eye(sensitivities.size), times)
         sensitivities.check_follows(every[: len(y)], y)
         matrix = calls.run(np.reshape, every[len(y) :], (sensitivities.size, -1))
-        steps = calls.apply(np.divide, change(calls, self.parameters), sensitivities.scales)
+        steps = calls.apply(np.divide, change(calls, self.parameters), factors)
         return calls.apply(
             np.add, y, calls.apply(np.reshape, calls.apply(matrix_times, steps, matrix), y.shape)
         )
@@ -138,8 +181,10 @@ def solve_ivp(
             "`solve_ivp` is given `events`", "find the time with `brentq` on `sol`, and solve up to it."
         )
     args = () if given["args"] is None else given["args"]
+    record = Record.of(fun, 0, 1)
+    fun = record.function
     surroundings = Surroundings(fun, args)
-    result = calls.run(f, fun, t_span, y0, **given, **options)
+    result = calls.run(f, record, t_span, y0, **given, **options)
     result["y"], result["t"] = held(calls, result["y"]), held(calls, result["t"])
     (t0, t1), y0, args = calls.iterate(t_span), _initial(calls, y0), tuple(calls.iterate(args))
     rate = Rate(calls, fun, args, 1, (len(y0), 1) if given["vectorized"] else y0.shape, y0, surroundings)
@@ -147,13 +192,14 @@ def solve_ivp(
     kept |= {key: np.array(options[key])[()] for key in ("rtol", "atol", "max_step") if key in options}
     if not isinstance(kept["method"], str) and home_of(kept["method"]).startswith("scipy."):
         kept["method"] = kept["method"].__name__
+    kept["first_step"] = options.get("first_step") and float(options["first_step"])
     kept["rtol"] = np.min(kept["rtol"])
-    problem = Problem(calls, rate, surroundings, t0, t1, y0, kept)
-    failure = None
+    problem = Problem(calls, rate, surroundings, record, t0, t1, y0, kept)
+    failure: tuple[str, str] | None
     if not result["success"]:
         failure = f"`solve_ivp` did not converge: {result['message']}", UNSOLVED
-    elif problem.has_moving_jump():
-        failure = jumps.refusal(rate.callback, "solve_ivp")
+    else:
+        failure = problem.survey("solve_ivp")
     if failure:
         fail(calls, [result["y"], result["t"]], *failure)
     else:
@@ -176,15 +222,18 @@ def _stretched(times: Any, start: Any, end: Any) -> Any:
 def odeint(
     calls: Calls, f: Any, func: Any, y0: Any, t: Any, args: Any, full_output: Any, **given: Any
 ) -> Any:
+    state = int(bool(given["tfirst"]))
+    record = Record.of(func, 1 - state, state)
+    func = record.function
     surroundings = Surroundings(func, args)
-    y, report = calls.run(f, func, y0, t, args, full_output=True, **given)
+    y, report = calls.run(f, record, y0, t, args, full_output=True, **given)
     floats = [x for x in report.values() if trees.is_inexact(x)]
     withhold(calls, floats, "the report of `odeint` has no derivative", "use only the solution.")
     if report["message"] not in ("Integration successful.", "Nothing was done; the integration time was 0."):
         fail(calls, [y], f"`odeint` did not converge: {report['message']}", UNSOLVED)
     else:
         y0, times = _initial(calls, y0), calls.apply(np.asarray, t, float)
-        rate = Rate(calls, func, as_tuple(args), int(bool(given["tfirst"])), y0.shape, y0, surroundings)
+        rate = Rate(calls, func, as_tuple(args), state, y0.shape, y0, surroundings)
         rtol, atol = (
             ODEINT_TOLERANCE if given[key] is None else np.array(given[key]) for key in ("rtol", "atol")
         )
@@ -193,12 +242,15 @@ def odeint(
             "rtol": np.min(rtol),
             "atol": atol,
             "max_step": float(given["hmax"] or np.inf),
+            "first_step": abs(float(given["h0"])),
         }
         problem = Problem(
-            calls, rate, surroundings, take(calls, times, 0), take(calls, times, -1), y0, options
+            calls, rate, surroundings, record, take(calls, times, 0), take(calls, times, -1), y0, options
         )
-        if problem.has_moving_jump():
-            fail(calls, [y], *jumps.refusal(rate.callback, "odeint"))
+        if failure := problem.survey(
+            "odeint", () if given["tcrit"] is None else np.array(given["tcrit"], float).ravel()
+        ):
+            fail(calls, [y], *failure)
         else:
             y = calls.apply(np.ascontiguousarray, problem.with_derivative(calls, y.T, times, False).T)
     withhold_stored(calls, surroundings, "odeint")

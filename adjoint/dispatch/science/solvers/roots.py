@@ -1,6 +1,6 @@
 """scipy.optimize's root finders, by the implicit function theorem.
 
-The root stays SciPy's. A Newton step from it, whose value is taken out, carries the derivative.
+The root stays SciPy's. `isolation` checks it, and gives it its derivative.
 """
 
 from __future__ import annotations
@@ -12,15 +12,16 @@ import numpy as np
 from adjoint import errors
 from adjoint.dispatch import session
 from adjoint.dispatch.calls import Calls, handles_instances
-from adjoint.dispatch.science.common import bind, change, fail, held, named, take, withhold
-from adjoint.dispatch.science.solvers.callbacks import Callback, Direction, as_tuple, withhold_stored
+from adjoint.dispatch.science.common import bind, fail, held, named, take, withhold
+from adjoint.dispatch.science.solvers.callbacks import Call, Callback, Derivative, as_tuple, withhold_stored
+from adjoint.dispatch.science.solvers.isolation import Fault, Root
 from adjoint.dispatch.surroundings import Surroundings, reachable
 from adjoint.runtime import trees
 
 ON_SCALARS = {"brentq", "brenth", "bisect", "ridder", "toms748", "newton"}
 SOLVERS = {*ON_SCALARS, "root_scalar", "fsolve", "root", "fixed_point"}
 TOLERANCES = "tol xtol rtol fatol ftol xatol".split()
-LARGEST_CONDITION = 1e15
+STARTS = "x0 x1 p0 a b bracket".split()
 ON_A_BOUND = "hold that unknown fixed, and solve for the others."
 
 
@@ -39,12 +40,15 @@ class Displacement(First):
         return np.asarray(self.function(x, *args)) - x
 
 
-class Slope:
+class Slope(Derivative):
     """The gradient of an objective. Only derivatives call it."""
 
     def __init__(self, objective: Any, solver: str) -> None:
         self.objective = objective
         self.where = (errors.current_chain() or [errors.Position("<built-in>", 0, solver, "")])[-1]
+
+    def original(self, call: Call) -> Call:
+        return call._replace(function=self.objective)
 
 
 @handles_instances(Slope)
@@ -57,8 +61,8 @@ def find(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     name = f.__name__
     given, bound = named(f, args, kwargs), bind(f, args, kwargs)
     function, extra = next(iter(given.values())), as_tuple(given["args"])
-    if name == "newton" and isinstance(given["args"], list):
-        extra = tuple(given["args"])
+    if name in ("newton", "fixed_point"):  # these unpack whatever they are given
+        extra = tuple(calls.iterate(given["args"]))
     surroundings = Surroundings(function, extra, given.get("callback"))
     if "full_output" in given:
         bound.arguments["full_output"] = True
@@ -105,54 +109,30 @@ def settled(
         return x
     if np.iscomplexobj(x):
         calls.refuse(f"`{name}` finds a complex root", "solve for its real and imaginary parts with `root`.")
-    callback = Callback(calls, function, extra, [x], 0, surroundings)
-    residual = calls.apply(np.ravel, callback.call(calls, [calls.run(np.multiply, x, 1.0)]))
-    if residual.size != np.size(x):
-        calls.refuse(f"`{name}` has more equations than unknowns", "solve the normal equations instead.")
-    slope = _diagonal_slope(calls, callback, x) if name in (*ON_SCALARS, "root_scalar") else None
-    slope = callback.jacobian(calls.outer, [x]) if slope is None else slope
-    if fault := _fault(name, np.ravel(x), _newton_step(slope, residual), given):
-        fail(calls, [x], *fault)
-        return x
-    zeros = calls.apply(np.reshape, calls.apply(_divide, slope, change(calls, residual)), np.shape(x))
-    return calls.apply(np.subtract, x, zeros)
-
-
-def _diagonal_slope(calls: Calls, callback: Callback, x: Any) -> Any:
-    """The Jacobian as a vector, unless the equations mix: `newton` takes many, and assumes that they do not."""
-    still, weights = (
-        Direction(callback, np.zeros(callback.size)),
-        np.random.default_rng(0).random(np.shape(x)),
-    )
-    along = [np.ones_like(x)[()], *([weights] if np.size(x) > 1 else [])]
-    slope, *weighted = callback.push(calls.outer, [x], [(still, tangent) for tangent in along])[1]
-    if weighted and not np.allclose(np.ravel(weighted), np.ravel(slope) * np.ravel(weights), 1e-6, 0):
-        return None
-    return calls.run(np.ravel, slope)
-
-
-def _newton_step(slope: np.ndarray, residual: np.ndarray) -> Any:
-    """It is not finite if the Jacobian is singular, even just to rounding, whatever the units of the unknowns."""
-    with np.errstate(all="ignore"):
-        if slope.ndim == 1:
-            return np.where(np.isfinite(slope), residual / slope, np.inf)
-        balanced = slope / np.max(np.abs(slope), 1, keepdims=True)
-        balanced = balanced / np.max(np.abs(balanced), 0)
-        is_regular = np.isfinite(balanced).all() and np.linalg.cond(balanced, 1) < LARGEST_CONDITION
-        return np.linalg.solve(slope, residual) if is_regular else np.inf
-
-
-def _fault(name: str, x: np.ndarray, step: Any, given: Any) -> tuple[str, str] | None:
-    """Why x is not the root that one more Newton step would reach, and the way out."""
     settings = given | (given.get("options") or {})
-    tolerance = max([1e-4, *(float(settings.get(key) or 0) for key in TOLERANCES)])
-    if not np.all(np.abs(step) <= 10 * tolerance * (1 + np.abs(x))):
-        cause = f"`{name}` has stopped where there is no root or interior minimum, or a singular Jacobian"
-        return cause, "check that the function is smooth there, and that the solution is isolated."
+    tolerance = 10 * max([1e-4, *(float(settings.get(key) or 0) for key in TOLERANCES)])
+    root = Root(Callback(calls, function, extra, [x], 0, surroundings), x, tolerance, _scale(name, x, given))
     low, high = _limits(name, given.get("bounds"))
-    if np.any((x - step < low) | (x - step > high)):
-        return f"`{name}` has stopped on a bound", ON_A_BOUND
-    return None
+    if root.fault is Fault.COUNT:
+        calls.refuse(f"`{name}` has more equations than unknowns", "solve the normal equations instead.")
+    elif np.any((root.best < low) | (root.best > high)):
+        fail(calls, [x], f"`{name}` has stopped on a bound, and not at an interior minimum", ON_A_BOUND)
+    elif root.fault is not None:
+        cause = f"`{name}` has stopped where there is no root or interior minimum, or a singular Jacobian"
+        way_out = "check that it is smooth there and the solution isolated, and tighten the tolerances."
+        fail(calls, [x], cause, way_out)
+    else:
+        return root.derived(calls, x)
+    return x
+
+
+def _scale(name: str, x: Any, given: Any) -> float:
+    """The size to which a solver's accuracy relates: that of all its unknowns, at the end or at the start."""
+    starts = [given[key] for key in STARTS if given.get(key) is not None]
+    if not starts:  # these have a default
+        starts = [given["bounds"] if name == "minimize_scalar" and given["bounds"] is not None else 1.0]
+    sizes = np.abs(np.concatenate([np.ravel(np.asarray(part, float)) for part in (x, *starts)]))
+    return float(np.max(sizes, initial=0, where=np.isfinite(sizes)))
 
 
 def _limits(name: str, bounds: Any) -> tuple[Any, Any]:
@@ -163,10 +143,6 @@ def _limits(name: str, bounds: Any) -> tuple[Any, Any]:
         return bounds.lb, bounds.ub
     low, high = ([np.ravel(x)[0] for x in side] for side in zip(*bounds)) if name == "minimize" else bounds
     return np.array(low, float), np.array(high, float)
-
-
-def _divide(slope: Any, residual: Any) -> Any:
-    return residual / slope if slope.ndim == 1 else np.linalg.solve(slope, residual)
 
 
 def repacked(calls: Calls, name: str, result: Any, x: Any) -> Any:

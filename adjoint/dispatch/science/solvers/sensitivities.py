@@ -1,4 +1,4 @@
-"""The derivative of an ODE's solution by its parameters, found by solving another ODE to the same tolerance.
+"""The derivative of an ODE's solution by its parameters, found by solving another ODE to the same accuracy.
 
 The parameters are the callback's, and then the initial state if that is differentiated. A few get forward
 sensitivities. For many, a pullback solves the adjoint equation.
@@ -8,13 +8,16 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import integrate, sparse
 
-from adjoint.dispatch.calls import Calls, handles_instances
-from adjoint.dispatch.science.solvers.callbacks import FEW, Callback, Direction, from_real_entries
+from adjoint.dispatch.science.solvers.callbacks import FEW, Direction, from_real_entries, generic
+from adjoint.dispatch.science.solvers.pieces import Piece, Timeline
+from adjoint.dispatch.science.solvers.rates import Augmented, Rate
+from adjoint.dispatch.science.solvers.tolerances import Tolerances
 from adjoint.dispatch.store import Sealed
 from adjoint.dispatch.surroundings import Surroundings
 from adjoint.errors import refuse
@@ -25,6 +28,8 @@ LARGEST_DENSE = 400
 """The size of system up to which LSODA, whose Jacobians are dense, is kept."""
 ADJOINT_COST = 4
 """Of one adjoint solve, in forward sensitivities."""
+ATTEMPTS, PROBES = 3, 8
+"""How often tolerances are tried, and at how many more times the size of a derivative is read."""
 FAILED = "the equations for the derivative of an ODE's solution could not be solved"
 WAY_OUT = "check that the right-hand side has a finite derivative along the solution, or try a stiff method."
 DRIFT, SMALLEST_DRIFT = 1e4, 0.01
@@ -35,99 +40,108 @@ DRIFTED = (
 )
 
 
-class Rate:
-    """A right-hand side, whatever the order and the shapes in which the solver passes its arguments."""
-
-    def __init__(
-        self,
-        calls: Calls,
-        function: Any,
-        args: Any,
-        state: int,
-        shape: Any,
-        y0: Any,
-        surroundings: Surroundings,
-    ) -> None:
-        self.state, self.shape = state, shape
-        self.callback = Callback(
-            calls, function, args, self.inputs(0.0, np.reshape(y0, shape)), state, surroundings
-        )
-
-    def inputs(self, t: Any, y: Any, run: Any = operator.call) -> list[Any]:
-        return [run(np.float64, t), y][:: 1 if self.state else -1]
-
-    def value(self, t: Any, y: Any, run: Any = operator.call) -> Any:
-        inputs = self.inputs(t, run(np.array, run(np.reshape, y, self.shape)), run)
-        rate = run(self.callback.function, *inputs, *self.callback.args)
-        return run(np.ravel, run(np.array, rate))
-
-    def jacobian(self, t: Any, y: Any) -> Any:
-        return sparse.csc_array(self.callback.jacobian(None, self.inputs(t, np.reshape(y, self.shape))))
-
-
-class Augmented:
-    """The right-hand side for the state, followed by its tangent in each direction."""
-
-    def __init__(self, rate: Rate, directions: np.ndarray) -> None:
-        self.rate = rate
-        self.directions = [Direction(rate.callback, row[: rate.callback.size]) for row in directions]
-
-    def __call__(self, t: Any, z: np.ndarray) -> Any:
-        rate = self.rate
-        y, *tangents = z.reshape(-1, *rate.shape)
-        value, changes = rate.callback.push(None, rate.inputs(t, y), zip(self.directions, tangents))
-        return np.array([value, *changes]).ravel()
-
-
-@handles_instances(Augmented)
-def _augmented_inside_a_derivative(calls: Calls, augmented: Augmented, t: Any, z: Any) -> Any:
-    rate = augmented.rate
-    y, *tangents = calls.iterate(calls.apply(np.reshape, z, (-1, *rate.shape)))
-    value, changes = rate.callback.push(
-        calls, rate.inputs(t, y, calls.apply), zip(augmented.directions, tangents)
-    )
-    return calls.apply(np.ravel, calls.apply(np.array, [value, *changes]))
-
-
 class Sensitivities(Sealed):
     def __init__(
-        self, rate: Rate, surroundings: Surroundings, span: Any, y0: Any, parameters: Any, options: Any
+        self,
+        rate: Rate,
+        surroundings: Surroundings,
+        timeline: Timeline,
+        tolerances: Tolerances,
+        y0: Any,
+        size: int,
+        options: Any,
     ) -> None:
-        self.rate, self.surroundings, self.span, self.y0, self.options = rate, surroundings, span, y0, options
-        self.count, self.size = rate.callback.size, len(parameters)
-        self.scales = np.maximum(np.abs(np.nan_to_num(parameters, posinf=0, neginf=0)), 1)
-        """A large parameter has small sensitivities, which the absolute tolerance would let pass unchecked."""
+        self.rate, self.surroundings, self.y0, self.options = rate, surroundings, y0, options
+        self.timeline, self.span, self.tolerances = timeline, timeline.span, tolerances
+        self.count, self.size = rate.callback.size, size
+        self.sign = 1 if self.span[1] > self.span[0] else -1
         self.pulls, self.expected_pushes = 0, 0
         self.solved: dict[Any, Any] = {}
 
-    def solve(self, run: Any, rhs: Any, span: Any, start: Any, atol: Any, jacobian: Any, **more: Any) -> Any:
+    def solve(
+        self, run: Any, rhs: Any, piece: Piece, start: Any, atol: Any, jacobian: Any, **more: Any
+    ) -> Any:
         options = self.options | {"atol": atol} | more
-        if options["method"] in IMPLICIT and jacobian is not None:
+        if options["method"] in IMPLICIT:
             if options["method"] == "LSODA" and len(start) <= LARGEST_DENSE:
-                options["jac"] = lambda t, z: jacobian(t, z).toarray()
+                options["jac"] = lambda t, z: jacobian(piece.within(t), z).toarray()
             else:
-                options |= {"jac": jacobian, "method": "Radau" if options["method"] == "Radau" else "BDF"}
-        if not np.isfinite(rhs(span[0], np.array(start))).all():  # SciPy would never find a first step
+                options["jac"] = lambda t, z: jacobian(piece.within(t), z)
+                options["method"] = "Radau" if options["method"] == "Radau" else "BDF"
+        given = options.pop("first_step", None)
+        if given and piece.start is self.span[0]:
+            options["first_step"] = min(given, abs(float(piece.end - piece.start)))
+        elif options["method"] != "LSODA" and piece.start != piece.end:  # its own guess is free of units
+            options["first_step"] = self.timeline.first_step(float(piece.start), float(piece.end))
+        if not np.isfinite(rhs(piece.start, np.array(start))).all():  # SciPy would never find a first step
             refuse(FAILED, WAY_OUT)
-        solution = run(integrate.solve_ivp, rhs, span, start, **options)
+        solution = run(integrate.solve_ivp, rhs, (piece.start, piece.end), start, **options)
         if not solution.success:
             refuse(f"{FAILED}: {solution.message}", WAY_OUT)
         return solution
 
-    def along(self, run: Any, directions: np.ndarray, **more: Any) -> Any:
-        n, copies = len(self.y0), len(directions) + 1
+    def densely(self, rhs_in: Callable[[Piece], Any], z: Any, atol: Any, jacobian: Any) -> Any:
+        """The solution as a function of time."""
+        times = [self.span[0]]
+        interpolants: list[Any] = []
+        for piece in self.timeline.pieces:
+            found = self.solve(operator.call, rhs_in(piece), piece, z, atol, jacobian, dense_output=True)
+            z, times, interpolants = (
+                found.y[:, -1],
+                [*times, *found.sol.ts[1:]],
+                interpolants + found.sol.interpolants,
+            )
+        return integrate.OdeSolution(times, interpolants)
+
+    def at_times(self, run: Any, times: Any, rhs_in: Callable[[Piece], Any], z: Any, *rest: Any) -> Any:
+        """The solution by state and time. The times are distinct, and in the order of the span."""
+        pieces, parts = self.timeline.pieces, []
+        ends = np.searchsorted(self.sign * times, [self.sign * piece.end for piece in pieces[:-1]])
+        for piece, first, last in zip(pieces, [0, *ends], [*ends, len(times)]):
+            wanted = run(operator.getitem, times, slice(first, last))
+            if piece is not pieces[-1]:
+                wanted = run(np.append, wanted, piece.end)
+            found = self.solve(run, rhs_in(piece), piece, z, *rest, t_eval=wanted)["y"]
+            if len(wanted):
+                parts.append(run(operator.getitem, found, np.s_[:, : last - first]))
+                z = run(operator.getitem, found, np.s_[:, -1])
+        return run(np.concatenate, parts, 1)
+
+    def along(self, run: Any, directions: np.ndarray, times: Any = None) -> tuple[Any, np.ndarray]:
+        """The state and then its tangents, at these times or as a function; and a factor that each direction got."""
+        tolerances, n, every = self.tolerances, len(self.y0), self.timeline.times
+        factors = np.array([*map(tolerances.typical, directions)])
+        probes = every[np.linspace(0, len(every) - 1, PROBES).astype(int)]
+        if times is not None:
+            merged = run(np.concatenate, [times, np.setdiff1d(probes, times)])
+            order = np.unique(self.sign * merged, return_index=True, return_inverse=True)
+            probes = run(operator.getitem, merged, order[1])
+        for attempt in range(ATTEMPTS):
+            problem = self.augmented(run, directions * factors[:, None])
+            found = self.densely(*problem) if times is None else self.at_times(run, probes, *problem)
+            peaks = np.max(np.abs(found(probes) if times is None else found), 1).reshape(-1, n)[1:]
+            with np.errstate(divide="ignore", over="ignore"):
+                reached = np.min(tolerances.of_tangent / peaks, 1)
+            shortfalls = np.array([*map(tolerances.shortfall, reached, directions)])
+            if np.all(shortfalls == 1) or attempt == ATTEMPTS - 1:
+                break
+            factors = factors * shortfalls
+        return found if times is None else run(
+            operator.getitem, found, np.s_[:, order[2][: len(times)]]
+        ), factors
+
+    def augmented(self, run: Any, directions: np.ndarray) -> tuple[Any, ...]:
+        """The right-hand side in each piece, the start, the tolerance and the Jacobian."""
+        rate, n, copies = self.rate, len(self.y0), len(directions) + 1
         starts = [
             from_real_entries(row[self.count :], self.y0) if self.size > self.count else np.zeros(n)
             for row in directions
         ]
 
-        def jacobian(t: Any, z: Any) -> Any:
-            """It leaves out the second derivatives, which Newton's method converges without."""
-            return sparse.kron(sparse.identity(copies), self.rate.jacobian(t, z[:n]), "csc")
-
-        atol = np.tile(np.broadcast_to(self.options["atol"], n), copies)
-        start = run(np.concatenate, [self.y0, *starts])
-        return self.solve(run, Augmented(self.rate, directions), self.span, start, atol, jacobian, **more)
+        seeds = [Direction(rate.callback, row[: self.count]) for row in directions]
+        rhs_in = functools.partial(Augmented, rate, seeds, rate.callback.pusher(rate.at(0.0, self.y0), seeds))
+        atol = np.concatenate([self.tolerances.of_state, np.tile(self.tolerances.of_tangent, copies - 1)])
+        return rhs_in, run(np.concatenate, [self.y0, *starts]), atol, rate.repeated_jacobian
 
     def tangents(self, directions: np.ndarray, at: AtTimes) -> np.ndarray:
         """By direction, state and time."""
@@ -135,24 +149,19 @@ class Sensitivities(Sealed):
         key = directions.tobytes(), is_dense or times.tobytes()
         if key not in self.solved:
             with self.surroundings.restored():
-                if is_dense:
-                    found = self.along(operator.call, directions, dense_output=True).sol
-                else:
-                    sign = 1 if self.span[1] > self.span[0] else -1
-                    distinct, places = np.unique(sign * times, return_inverse=True)
-                    found = self.along(operator.call, directions, t_eval=sign * distinct).y[:, places]
+                solved = self.along(operator.call, directions, None if is_dense else times)
             if len(self.solved) > FEW:
                 self.solved.clear()
-            self.solved[key] = found
-        found = self.solved[key](times) if is_dense else self.solved[key]
-        found = found.reshape(-1, len(self.y0), len(times))
+            self.solved[key] = solved
+        found, factors = self.solved[key]
+        found = (found(times) if is_dense else found).reshape(-1, len(self.y0), len(times))
         self.check_follows(found[0], at.solution)
-        return found[1:]
+        return found[1:] / factors[:, None, None]
 
     def check_follows(self, states: np.ndarray, solution: np.ndarray) -> None:
-        """Our solves take steps of their own, which may pass over a pulse that the user's has met."""
+        """Our solves take steps of their own, and may meet a pulse that the user's has passed over."""
         share = max(SMALLEST_DRIFT, DRIFT * self.options["rtol"])
-        drift = np.max(np.abs(states - solution), 1) - DRIFT * self.options["atol"]
+        drift = np.max(np.abs(states - solution), 1) - DRIFT * self.tolerances.of_state
         if np.any(drift > share * np.max(np.abs(solution), 1)):
             with self.surroundings.restored():  # a state may be small just at these times
                 sizes = np.max(np.abs(np.hstack([solution, self.path(self.path.ts)])), 1)
@@ -160,11 +169,12 @@ class Sensitivities(Sealed):
                 refuse(*DRIFTED)
 
     def push(self, tangent: np.ndarray, at: AtTimes) -> np.ndarray:
+        if not np.isfinite(tangent[self.count :]).all():  # as when an earlier solve has been refused
+            return np.full(at.solution.shape, np.nan)
         if 1 < self.expected_pushes and self.size < 2 * self.expected_pushes:  # one solve serves them all
-            every = self.tangents(np.diag(self.scales), at)
-            return matrix_times(tangent / self.scales, every.reshape(self.size, -1)).reshape(every.shape[1:])
-        size = np.max(np.abs(np.nan_to_num(tangent)) / self.scales) or 1.0
-        return size * self.tangents(tangent[None] / size, at)[0]
+            every = self.tangents(np.eye(self.size), at)
+            return matrix_times(tangent, every.reshape(self.size, -1)).reshape(every.shape[1:])
+        return self.tangents(tangent[None], at)[0]
 
     def pull(self, cotangent: np.ndarray, at: AtTimes) -> np.ndarray:
         if not cotangent.any():
@@ -174,38 +184,65 @@ class Sensitivities(Sealed):
             with self.surroundings.restored():
                 self.check_follows(self.path(at.times), at.solution)
                 return self.pull_by_adjoint(cotangent, at.times)
-        every = self.tangents(np.diag(self.scales), at)
-        return np.real(matrix_times(every.reshape(self.size, -1), cotangent.ravel())) / self.scales
+        every = self.tangents(np.eye(self.size), at)
+        return np.real(matrix_times(every.reshape(self.size, -1), cotangent.ravel()))
 
     @functools.cached_property
     def path(self) -> Any:
-        rate, atol = self.rate, self.options["atol"]
-        return self.solve(
-            operator.call, rate.value, self.span, self.y0, atol, rate.jacobian, dense_output=True
-        ).sol
+        rate = self.rate
+
+        def rhs_in(piece: Piece) -> Any:
+            return lambda t, y: rate.rows(
+                [rate.callback.function(*rate.at(piece.within(t), y), *rate.callback.args)]
+            )
+
+        return self.densely(rhs_in, self.y0, self.tolerances.atol, rate.jacobian)
 
     def pull_by_adjoint(self, cotangent: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """Integrates the costate and the parameters' cotangent back, with a jump at each time that is read."""
-        rate, path, n, size = self.rate, self.path, len(self.y0), np.max(np.abs(cotangent))
-        if not np.isfinite(size):
+        """The tolerances are those that forward sensitivities would have, weighted by the cotangent."""
+        tolerances, n = self.tolerances, len(self.y0)
+        weight = np.max(np.abs(cotangent) * tolerances.atol[:, None])
+        if not np.isfinite(weight):
             return np.full(self.size, np.nan)
+        scales = tolerances.scales(self.count)
+        scales = np.where(scales > 0, scales, tolerances.typical(1.0 * (scales == 0)))
+        for _ in range(ATTEMPTS):
+            z = self.backwards(cotangent, times, weight / np.concatenate([tolerances.sizes, scales]))
+            with np.errstate(divide="ignore", over="ignore"):
+                reached = np.min(weight / np.abs(z[n:] * scales), initial=np.inf)
+            if (shortfall := tolerances.shortfall(reached, scales * generic(self.count))) == 1:
+                break
+            scales = scales * shortfall
+        return np.concatenate([z[n:], z[:n]])[: self.size]
+
+    def backwards(self, cotangent: np.ndarray, times: np.ndarray, atol: np.ndarray) -> np.ndarray:
+        """Integrates the costate and the parameters' cotangent back, with a jump at each time that is read."""
+        rate, path, n, sign = self.rate, self.path, len(self.y0), self.sign
 
         def rhs(t: Any, z: np.ndarray) -> np.ndarray:
-            by_state, by_parameters = rate.callback.pull(rate.inputs(t, path(t).reshape(rate.shape)), -z[:n])
+            by_state, by_parameters = rate.callback.pull(rate.at(piece.within(t), path(t)), -z[:n])
             return np.concatenate([by_state.ravel(), by_parameters])
 
         def jacobian(t: Any, z: np.ndarray) -> Any:
-            return sparse.block_diag(
-                [-rate.jacobian(t, path(t)).T, sparse.csc_array((self.count,) * 2)], "csc"
-            )
+            blocks = [-rate.jacobian(t, path(t)).T, sparse.csc_array((self.count,) * 2)]
+            return sparse.block_diag(blocks, "csc")
 
-        read = [k for k in np.argsort(-np.abs(times - self.span[0])) if cotangent[:, k].any()]
-        z, atol = np.zeros(n + self.count), np.min(self.options["atol"])
-        for k, end in zip(read, [*times[read[1:]], self.span[0]]):
-            z[:n] += cotangent[:, k] / size
-            if times[k] != end:
-                z = self.solve(operator.call, rhs, (times[k], end), z, atol, jacobian, t_eval=[end]).y[:, -1]
-        return size * np.concatenate([z[n:], z[:n]])[: self.size]
+        read = [k for k in np.argsort(sign * times) if cotangent[:, k].any()]
+        z, now, pieces = np.zeros(n + self.count), times[read[-1]], list(self.timeline.pieces)
+        while True:
+            while read and sign * times[read[-1]] >= sign * now:
+                z[:n] += cotangent[:, read.pop()]
+            while pieces and sign * pieces[-1].start >= sign * now:
+                pieces.pop()
+            if not pieces:
+                z[:n] += cotangent[:, read].sum(1)  # `sol` may be read a rounding before the start
+                return z
+            piece = pieces[-1]
+            end = sign * max(sign * piece.start, sign * times[read[-1]] if read else -np.inf)
+            if abs(end - now) > 16 * np.spacing(abs(now)):
+                part = piece._replace(start=now, end=end)
+                z = self.solve(operator.call, rhs, part, z, atol, jacobian, t_eval=[end]).y[:, -1]
+            now = end
 
 
 class AtTimes(Sealed):

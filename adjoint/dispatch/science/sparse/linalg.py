@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +13,7 @@ from scipy.sparse import linalg
 
 from adjoint.dispatch.adapters import DECLINED
 from adjoint.dispatch.calls import Calls
-from adjoint.dispatch.science.common import levels, named, plain, varies
+from adjoint.dispatch.science.common import fail, levels, named, plain, varies
 from adjoint.dispatch.science.sparse.entries import (
     like_dense,
     on_copies,
@@ -24,6 +26,8 @@ from adjoint.runtime.homes import home_of
 from adjoint.runtime.sparse import sparse_solve, sparse_times
 
 ITERATIVE = {"cg", "cgs", "bicg", "bicgstab", "gmres", "lgmres", "gcrotmk", "minres", "qmr", "tfqmr"}
+LOOSEST, TIGHT = 1e-5, 1e-10
+"""The relative tolerance for a derivative, if the user has given only an absolute one: at most, and for no load."""
 Solver = Callable[[Any, bool], Any]
 
 
@@ -143,27 +147,49 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+def iterative_solver(f: Any, matrix: Any, load: float, given: dict[str, Any]) -> Solver:
+    """For other right-hand sides, which have other units than the one of size `load` that `atol` was meant for."""
+    kept = ("maxiter", "restart", "M", "M1", "M2")  # any preconditioner is valid for the transpose too
+    options = {key: given[key] for key in kept if key in given}
+    share = given.get("atol") or 0
+    rtol = max(given["rtol"], min(share / load, LOOSEST) if load else 0) or TIGHT
+    direct = functools.cache(lambda: direct_solver(matrix, np.result_type(matrix.dtype, np.float32)))
+
+    def solve(rhs: Any, transposed: bool) -> Any:
+        if not 0 < (size := np.max(np.abs(rhs), initial=0)) < np.inf:
+            return rhs * 1
+        a, unit = matrix.T if transposed else matrix, rhs / size
+
+        def is_solution(x: Any) -> bool:
+            reachable = np.finfo(np.result_type(x)).eps ** 0.5
+            return bool(np.linalg.norm(a @ x - unit) <= max(10 * rtol, reachable) * np.linalg.norm(unit))
+
+        # The user's limit on iterations may suit only their start, or their side of the preconditioner.
+        if not is_solution(x := f(a, unit, rtol=rtol, **options)[0]):
+            with contextlib.suppress(RuntimeError):  # it is singular
+                x = direct()(unit, transposed)
+            if not is_solution(x):
+                cause = f"the system for the derivative of `{f.__name__}` did not converge, and is singular"
+                refuse(cause, "check the boundary conditions, or regularise the matrix.")
+        return size * x
+
+    return solve
+
+
 def iterative(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     given, name = named(f, args, kwargs), f.__name__
     a, b = as_sparse(calls, given.pop("A")), calls.apply(np.ravel, given.pop("b"))
     if given.get("shift") or varies(calls, given.get("shift"), given["callback"]):
         calls.refuse(f"`{name}` has a shift, or a callback that reads differentiated values", "leave it out.")
     matrix = plain(a).tocsr()
-    # A preconditioner changes only the speed. The transposed system has it only if it is symmetric.
-    options: dict[str, Any] = {key: given[key] for key in ("rtol", "maxiter", "restart") if key in given}
-    options |= {"M": plain(given["M"])} if name in ("cg", "minres") else {}
-
-    def checked(x: Any, info: int) -> Any:
-        if info != 0:
-            refuse(f"`{name}` did not converge", "raise `maxiter`, add a preconditioner, or use `spsolve`.")
-        return x
-
-    def solver(rhs: Any, transposed: bool) -> Any:
-        if not (size := np.linalg.norm(rhs)):
-            return np.zeros_like(rhs)
-        return size * checked(*f(matrix.T if transposed else matrix, rhs / size, **options))
-
-    x = checked(*f(matrix, b.copy(), **given))
+    given |= {key: plain(given[key]) for key in ("M", "M1", "M2", "x0") if key in given}
+    x, info = f(matrix, b.copy(), **given)
+    if info != 0:
+        way_out = "raise `maxiter`, add a preconditioner, or use `spsolve`."
+        for level in levels(calls):
+            fail(level, [x], f"`{name}` did not converge", way_out)
+        return x, info
+    solver = iterative_solver(f, matrix, float(np.linalg.norm(b)), given)
     factors = Factors(calls, a, solver)
     # The solution stays SciPy's. Each correction is zero, and makes one more order of its derivative right.
     for _ in levels(calls):

@@ -1,0 +1,315 @@
+"""Hears the decisions that one call of a callback makes, which tell on which smooth piece of it the call is.
+
+A decision is whatever turns floats into a bool or an integer, or a function with pieces of its own. It *moves*
+if those floats are active. A callback that compiles is compiled once more, with a note after each decision.
+"""
+
+from __future__ import annotations
+
+import builtins
+import cmath
+import dataclasses
+import math
+import operator
+import sys
+import threading
+import types
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adjoint import errors
+from adjoint.dispatch.forward import Forward
+from adjoint.dispatch.science.solvers.callbacks import Call, Callback, Derivative, Direction
+from adjoint.frontend.callees import Request, is_library
+from adjoint.ir import ops
+from adjoint.ir.kinds import Number, Seq
+from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Stmt, blocks_of, pack, walk
+from adjoint.rules.registry import available
+from adjoint.runtime import products, special, trees
+from adjoint.specialize.entry import Program
+from adjoint.versions import versions_of
+
+Outcome = Callable[..., Any]
+MODULES = (builtins, operator, np, np.linalg, math, cmath, products, special)
+
+
+class Test(NamedTuple):
+    outcome: Outcome
+    """Of the result and the arguments."""
+    deciding: slice = slice(None)
+    """The arguments that it depends on."""
+
+
+def _named(names: str) -> set[int]:
+    return {id(f) for module in MODULES for f in available(module, names)}
+
+
+def _tests(*entries: Any) -> dict[int, Test]:
+    return {key: Test(*rest) for names, *rest in entries for key in _named(names)}
+
+
+FIRST, SECOND = slice(1), slice(1, 2)
+ITSELF, TRUTH = Test(lambda ans, *_: ans), Test(lambda ans, x, *_: np.not_equal(x, 0), FIRST)
+STEPS = _tests(
+    ("floor ceil trunc rint round around fix floordiv floor_divide real_sign spacing ulp", *ITSELF),
+    ("where", *TRUTH),
+    ("heaviside", lambda ans, x, *_: np.sign(x), FIRST),
+    ("arctan2 atan2", lambda ans, x, *_: np.signbit(x), FIRST),
+    ("copysign", lambda ans, x, y, *_: np.signbit(y), SECOND),
+    ("mod remainder fmod", lambda ans, x, y, *_: np.rint(np.divide(x - ans, y)) + 0.0),
+    ("modf frexp", lambda ans, *_: ans[1]),
+    ("unwrap", lambda ans, x, *_: np.round(ans - x, 6) + 0.0),
+)
+CUTS = _tests(
+    (
+        """angle phase log log2 log10 log1p sqrt pow power float_power arcsin arccos arctan arcsinh arccosh
+        arctanh asin acos atan asinh acosh atanh""",
+        lambda ans, z, *_: np.signbit([np.real(z), np.imag(z)]),
+        FIRST,
+    )
+)
+"""Of a complex number, these jump across a part of one axis."""
+KINKS = STEPS | _tests(
+    ("abs absolute fabs norm", lambda ans, x, *_: np.signbit(np.real(x))),
+    ("copysign", lambda ans, x, y, *_: np.signbit(x) ^ np.signbit(y)),
+    ("maximum minimum fmax fmin clip", lambda ans, x, *_: np.sign(ans - np.asarray(x))),
+    ("max min amax amin nanmax nanmin", lambda ans, x, *_: np.isin(x, ans)),
+    ("sort partition median", lambda ans, x, *_: np.argsort(x, None)),
+)
+MEASURES = _named("len shape ndim size isinstance iscomplexobj isrealobj isscalar id hash getattr hasattr")
+MEASURES |= _named("getitem is_ is_not empty_like zeros_like ones_like next")
+"""They say nothing of a float's value."""
+
+# No test shows the step in `x / sqrt(x**2)` or `arctan(1 / x)`, nor the kink in `sqrt(x**2)`. But something
+# that divides the callback or its derivative vanishes there.
+POWERS = _named("pow power float_power real_power")
+DIVISORS = _tests(("truediv divide over", lambda ans, x, y, *_: y, SECOND), ("reciprocal", lambda ans, x: x))
+ROOTS = _tests(
+    ("sqrt cbrt hypot norm std", *ITSELF),
+    ("arcsin arccos arccosh asin acos acosh", lambda ans, x, *_: 1 - np.abs(x)),
+)
+BASE = Test(lambda ans, x, *_: x, FIRST)
+TAMING = ROOTS.keys() | _named("abs absolute fabs maximum minimum clip arctan atan tanh exp erf erfc")
+"""Without one of these, or a fractional power, a divisor that vanishes makes a pole and no step."""
+SILENT = "it decides nothing"
+
+
+@dataclasses.dataclass
+class Heard:
+    """The outcomes at each place in the code, in the order in which they came."""
+
+    moving: dict[Hashable, list[bytes]] = dataclasses.field(default_factory=dict)
+    fixed: dict[Hashable, list[bytes]] = dataclasses.field(default_factory=dict)
+    divisors: list[Any] = dataclasses.field(default_factory=list)
+
+    def note(self, channel: str, site: Hashable, outcome: Any) -> None:
+        if channel == "divisors":
+            self.divisors.append(np.abs(outcome).ravel())
+        else:
+            getattr(self, channel).setdefault(site, []).append(np.asarray(outcome).tobytes())
+
+
+class Operand(NamedTuple):
+    """What matters of an argument, be it known from its kind or from its value."""
+
+    category: str
+    is_active: bool
+    constant: Any = None
+
+
+def tests_of(f: Any, operands: list[Operand], is_discrete: bool, kinks: bool) -> list[tuple[str, Test]]:
+    """What to note of a call, and in which channel."""
+    key, found = id(f), []
+    if is_discrete:
+        test = None if key in MEASURES else ITSELF
+    elif key in CUTS and operands and operands[0].category == "c":
+        test = CUTS[key]
+    else:
+        test = (KINKS if kinks else STEPS).get(key)
+    if test and (deciding := [x for x in operands[test.deciding] if x.category in "fc"]):
+        found.append(("moving" if any(x.is_active for x in deciding) else "fixed", test))
+    if key in POWERS and len(operands) > 1:
+        exponent = operands[1].constant
+        test = BASE if exponent is None or exponent < 0 or (kinks and exponent % 1) else None
+    else:
+        test = DIVISORS.get(key) or (ROOTS.get(key) if kinks else None)
+    if test and any(x.is_active for x in operands[test.deciding]):
+        found.append(("divisors", test))
+    return found
+
+
+def is_taming(f: Any, operands: list[Operand]) -> bool:
+    if not any(x.is_active for x in operands):
+        return False
+    if id(f) in POWERS and len(operands) > 1:
+        return operands[1].constant is None or bool(operands[1].constant % 1)
+    return id(f) in TAMING or f in available(sys.modules.get("scipy.special"), "expit erf erfc ndtr")
+
+
+def _constant(x: Any) -> Any:
+    return x if type(x) in (int, float) else None
+
+
+class Listener(Forward):
+    """For a callback that does not compile."""
+
+    def __init__(self, callback: Callback, kinks: bool) -> None:
+        super().__init__(dataclasses.replace(callback.machinery.settings, analyses=False), None)
+        self.kinks, self.spells_out_tests, self.is_tamed, self.heard = kinks, True, kinks, Heard()
+
+    def apply(self, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = super().apply(f, *args, **kwargs)
+        if type(f) is types.FunctionType and not is_library(f.__code__) and f.__module__ != special.__name__:
+            if not f.__module__.startswith("adjoint.runtime"):
+                return result  # its own calls have been heard
+        decided = result
+        if f is operator.setitem:
+            decided, args = args[0], args[2:]
+        elif isinstance(owner := getattr(f, "__self__", None), (float, np.ndarray, np.generic, list)):
+            args = (owner, *args)
+        operands = [*map(self.operand, (*args, *kwargs.values()))]
+        self.is_tamed = self.is_tamed or is_taming(f, operands)
+        for channel, test in tests_of(f, operands, _is_discrete(decided), self.kinks):
+            site = id(f) if f is not None and not hasattr(f, "__self__") else 0, *errors.current_chain()
+            self.heard.note(channel, site, test.outcome(decided, *args, *kwargs.values()))
+        return result
+
+    def operand(self, x: Any) -> Operand:
+        if isinstance(x, (list, tuple)):
+            return Operand(
+                "f" if any(self.operand(item).category in "fc" for item in x) else "-", self.store.reaches(x)
+            )
+        if not trees.is_inexact(x):
+            return Operand("-", False, _constant(x))
+        is_active = self.store.is_active(x)
+        return Operand("c" if np.iscomplexobj(x) else "f", is_active, None if is_active else _constant(x))
+
+
+def _is_discrete(x: Any) -> bool:
+    if type(x) in (tuple, list):  # as `nonzero` gives
+        return bool(x) and all(
+            type(item) is type(x[0]) and np.ndim(item) < 2 and _is_discrete(item) for item in x
+        )
+    return isinstance(x, int) or (isinstance(x, (np.ndarray, np.generic)) and x.dtype.kind in "biu")
+
+
+# Compiled callbacks
+
+_listening = threading.local()
+
+
+def _note(channel: str, site: int, test: Test, *values: Any) -> None:
+    _listening.heard.note(channel, site, test.outcome(*values))
+
+
+def _operand(atom: Atom) -> Operand:
+    kind = atom.kind.item if isinstance(atom.kind, Seq) else atom.kind
+    if isinstance(atom, Pack):
+        return Operand(
+            "f" if any(_operand(item).category in "fc" for item in atom.items) else "-", atom.kind.varied
+        )
+    if isinstance(atom, Const):  # a literal does not change from call to call
+        return Operand("-", False, _constant(atom.value))
+    category = kind.category if isinstance(kind, Number) else "f" if kind and kind.varied else "-"
+    return Operand(category, bool(kind and kind.varied) and category in "fc")
+
+
+@dataclasses.dataclass(frozen=True)
+class Notes:
+    """Puts the notes into a program, before it is compiled."""
+
+    kinks: bool
+
+    def __call__(self, program: Program, _: Any) -> None:
+        body = program.function.body
+        operations = [stmt for stmt in walk(body) if isinstance(stmt, Op)]
+        # In a callback that takes a derivative itself, a kink becomes a jump.
+        kinks = self.kinks or any(op.fn is ops.begin for op in operations)
+        is_tamed = kinks or any(is_taming(op.fn, [*map(_operand, op.args)]) for op in operations)
+        notes: list[Op] = []
+
+        def noted(f: Any, result: Atom, args: list[Atom], is_discrete: bool) -> list[Op]:
+            start = len(notes)
+            for channel, test in tests_of(f, [*map(_operand, args)], is_discrete, kinks):
+                if is_tamed or channel != "divisors":
+                    head = map(Const, (channel, len(notes), test))
+                    notes.append(Op([], _note, [*head, result, *args], effect=Effect.OPAQUE))
+            return notes[start:]
+
+        def truth(atom: Atom | None) -> list[Op]:
+            return [] if atom is None else noted(np.where, atom, [atom], False)
+
+        def visit(block: Block) -> None:
+            stmts: list[Stmt] = []
+            for stmt in block.stmts:
+                for inner in blocks_of(stmt):
+                    visit(inner)
+                if isinstance(stmt, Loop):
+                    stmt.body.stmts += truth(stmt.stop)
+                    if stmt.test:
+                        stmt.test.stmts += truth(stmt.test.outs[0])
+                stmts += [*(truth(stmt.cond) if isinstance(stmt, If) else ()), stmt]
+                if isinstance(stmt, Op) and stmt.results:
+                    args = [*stmt.args, *stmt.kwargs.values()][2 if stmt.effect is Effect.WRITE else 0 :]
+                    result = stmt.results[0] if len(stmt.results) == 1 else pack(*stmt.results)
+                    is_discrete = all(_operand(x).category in "bi" for x in stmt.results)
+                    stmts += noted(stmt.fn, result, args, is_discrete)
+            block.stmts = stmts
+
+        visit(body)
+        if not notes:
+            raise errors.NotStatic(SILENT)
+
+
+class Ear:
+    """Listens to a callback. For one that is a derivative, it listens for the kinks of the original."""
+
+    def __init__(self, callback: Callback, example: list[Any], kinks: bool) -> None:
+        self.callback, self.kinks = callback, kinks or isinstance(callback.function, Derivative)
+        self.version: Any = None
+        call, machinery = self.original(example), callback.machinery
+        if machinery.settings.analyses and not machinery.is_stateful:
+            settings = dataclasses.replace(
+                machinery.settings, backend="numpy", parallel=False, may_tune_loops=False
+            )
+            versions = versions_of(
+                call.function, Request("call", ()), len(call.args), (), settings, Notes(self.kinks)
+            )
+            version = versions.find(call.function, call.args, {}, machinery.activity(call.state, []))[0]
+            if version.reason is not None and version.reason.reason == SILENT:
+                self.is_silent, self.hears_tests = True, False
+                return
+            self.version = version if version.reason is None and not version.writes else None
+        first = self.listen(example)
+        # Code that decides nothing in one call takes the same path in every call.
+        self.hears_tests = bool(first.moving or first.fixed)
+        self.is_silent = not self.hears_tests and not first.divisors
+
+    def original(self, inputs: list[Any]) -> Call:
+        callback = self.callback
+        inputs = [x * 1.0 for x in inputs]  # each with an identity of its own
+        call = Call(callback.function, (*inputs, *callback.args), callback.state_in(inputs))
+        while isinstance(call.function, Derivative):
+            call = call.function.original(call)
+        return call
+
+    def listen(self, inputs: list[Any]) -> Heard:
+        callback, call = self.callback, self.original(inputs)
+        if self.version is not None:
+            before, _listening.heard = getattr(_listening, "heard", None), (heard := Heard())
+            try:
+                self.version.primal(*self.version.arguments(call.function, call.args, {}))
+            finally:
+                _listening.heard = before
+            return heard
+        listener = Listener(callback, self.kinks)
+        callback.seed(listener, [Direction(callback, np.zeros(callback.size))])
+        if call.state is not None:
+            listener.put(call.state, 0.0)
+        with callback.machinery.afresh():
+            listener.apply(call.function, *call.args)
+        if not listener.is_tamed:
+            listener.heard.divisors = []
+        return listener.heard

@@ -1,0 +1,100 @@
+"""The right-hand side of an ODE, and that of its forward sensitivities."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from adjoint.dispatch.calls import Calls, handles_instances
+from adjoint.dispatch.science.solvers.callbacks import Call, Callback, Derivative, Direction, Pusher
+from adjoint.dispatch.science.solvers.pieces import Piece
+from adjoint.dispatch.surroundings import Surroundings
+
+
+class Rate:
+    """A right-hand side, whatever the order and the shapes in which the solver passes its arguments."""
+
+    def __init__(
+        self,
+        calls: Calls,
+        function: Any,
+        args: Any,
+        state: int,
+        shape: Any,
+        y0: Any,
+        surroundings: Surroundings,
+    ) -> None:
+        self.state, self.shape, self.size = state, shape, len(y0)
+        self.callback = Callback(calls, function, args, self.at(0.0, y0), state, surroundings)
+
+    def inputs(self, t: Any, y: Any, run: Any = operator.call) -> list[Any]:
+        return [run(np.float64, t), y][:: 1 if self.state else -1]
+
+    def at(self, t: float, y: Any) -> list[Any]:
+        """The inputs for a flat state, which no derivative follows."""
+        return self.inputs(t, np.array(y).reshape(self.shape))
+
+    def rows(self, parts: list[Any], run: Any = operator.call) -> Any:
+        """Some values of the rate, end to end. `solve_ivp` lets one number stand for every state."""
+        rows = run(np.array, parts)
+        if rows.size < len(parts) * self.size:
+            return run(np.repeat, rows, self.size)
+        return rows.ravel() if run is operator.call else run(np.ravel, rows)
+
+    def value(self, t: Any, y: Any, run: Any = operator.call) -> Any:
+        inputs = self.inputs(t, run(np.array, run(np.reshape, y, self.shape)), run)
+        return self.rows([run(self.callback.function, *inputs, *self.callback.args)], run)
+
+    def jacobian(self, t: Any, y: Any) -> Any:
+        """For Newton's method, which converges without the second derivatives of an augmented system."""
+        if isinstance(function := self.callback.function, Augmented):
+            return function.rate.repeated_jacobian(function.piece.within(t), y)
+        return sparse.csc_array(np.broadcast_to(self.callback.jacobian(self.at(t, y)), (self.size,) * 2))
+
+    def repeated_jacobian(self, t: Any, z: Any) -> Any:
+        """The same, for the state and its tangents."""
+        return sparse.kron(sparse.identity(len(z) // self.size), self.jacobian(t, z[: self.size]), "csc")
+
+
+class Augmented(Derivative):
+    """The right-hand side for the state, followed by its tangent in each direction, within one piece of time."""
+
+    def __init__(self, rate: Rate, directions: list[Direction], push: Pusher, piece: Piece) -> None:
+        self.rate, self.directions, self.push, self.piece = rate, directions, push, piece
+
+    def __call__(self, t: Any, z: np.ndarray) -> Any:
+        rate = self.rate
+        y, *tangents = z.reshape(-1, *rate.shape)
+        value, changes = self.push(rate.inputs(self.piece.within(t), y), tangents)
+        return rate.rows([value, *changes])
+
+    def pusher(self, callback: Callback, inputs: Any, directions: Any) -> Pusher | None:
+        rate = self.rate
+        twice = rate.callback.second_pusher(
+            rate.at(0.0, inputs[1][: rate.size]), self.directions, callback, directions
+        )
+
+        def push(inputs: Any, moved: Any) -> Any:
+            assert twice is not None
+            (y, *tangents), *changes = (z.reshape(-1, *rate.shape) for z in (inputs[1], *moved))
+            value, found = twice(rate.inputs(self.piece.within(inputs[0]), y), [tangents, *changes])
+            return rate.rows(value), [*map(rate.rows, found)]
+
+        return twice and push
+
+    def original(self, call: Call) -> Call:
+        (t, z), rate = call.args, self.rate
+        inputs = rate.at(self.piece.within(t), z[: rate.size])
+        return Call(rate.callback.function, (*inputs, *rate.callback.args), inputs[rate.state])
+
+
+@handles_instances(Augmented)
+def _augmented_inside_a_derivative(calls: Calls, augmented: Augmented, t: Any, z: Any) -> Any:
+    rate = augmented.rate
+    y, *tangents = calls.iterate(calls.apply(np.reshape, z, (-1, *rate.shape)))
+    inputs = rate.inputs(augmented.piece.within(t), y, calls.apply)
+    value, changes = rate.callback.push(calls, inputs, zip(augmented.directions, tangents))
+    return rate.rows([value, *changes], calls.apply)
