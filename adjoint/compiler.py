@@ -106,6 +106,7 @@ def compile_call(
     `adapt` may change the program before it is differentiated.
     """
     externals, name = Externals(is_active), identifier(callees.stem_of(f))
+    externals.is_standalone = adapt is not None or settings.is_one_kernel
     names = [*callees.argument_names(f, len(args)), *map(identifier, kwargs)]
     found = "()"
     try:

@@ -41,6 +41,8 @@ HANDLERS: dict[int, Handler] = {}
 INSTANCE_HANDLERS: dict[type, Handler] = {}
 """The same, by the class of a callable."""
 
+JITTED = object()
+"""Its handler is that of every function under `numba.njit`."""
 PLAIN = frozenset({float, int, np.float64})
 BOUND_IN_C = (types.BuiltinMethodType, types.MethodWrapperType)
 UNBOUND_IN_C = (types.MethodDescriptorType, types.WrapperDescriptorType)
@@ -108,8 +110,8 @@ class Calls(Shortcuts):
         for kind, handler in INSTANCE_HANDLERS.items():
             if issubclass(cls, kind):
                 return handler(self, f, *args, **kwargs)
-        if callees.is_jitted(f) and self.store.reaches(args, kwargs):
-            return self.python_function(f.py_func, args, kwargs)
+        if callees.is_jitted(f):
+            return HANDLERS[id(JITTED)](self, f, *args, **kwargs)
         if (method := python_method(cls, "__call__")) is not None:
             return self.apply(method, f, *args, **kwargs)
         return self.opaque(f, args, kwargs)

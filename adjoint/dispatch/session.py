@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.compiler import Settings
-from adjoint.dispatch import adapters, library, nests, objects, operators, watching  # noqa: F401 (they register handlers)
+from adjoint.dispatch import adapters, jitted, library, nests, objects, operators, watching  # noqa: F401 (they register handlers)
 from adjoint.dispatch.blame import in_users_terms
 from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.forward import Forward

@@ -11,6 +11,7 @@ import gast
 
 from adjoint.errors import Position
 from adjoint.frontend import scopes
+from adjoint.frontend.jitted import JittedStatements, dialect_of
 from adjoint.frontend.source import NoSource, find_definition
 from adjoint.frontend.statements import Statements
 from adjoint.ir.nodes import Block, Stmt, Var
@@ -56,7 +57,8 @@ def _lower(key: _Key) -> Lowered:
         roots = [node.elt, first.target, *first.ifs, *others]
     else:
         roots = node.body if isinstance(node.body, list) else [node.body]
-    out = Statements(key.code, definition, roots, key.module_globals.get("__package__"))
+    builder = Statements if dialect_of(key.code) is None else JittedStatements
+    out = builder(key.code, definition, roots, key.module_globals.get("__package__"))
     return Lowered(key.code, *out.function(), definition.position(node), out.looping)
 
 

@@ -40,6 +40,11 @@ def call_spread(function: Any, args: Any, *keywords: Any) -> Any:
     return function(*args, **merge_keywords(*keywords))
 
 
+def as_compiled(error_model: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A call that a function under `numba.njit` makes."""
+    return function(*args, **kwargs)
+
+
 def merge_keywords(*mappings: Any) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for mapping in mappings:

@@ -87,6 +87,8 @@ class Builder:
         self.defs: dict[Atom, Op] = {}
         self.homes: dict[Atom, list[Stmt]] = {}
         """The statements among which each variable is defined."""
+        self.counters: set[Var | None] = set()
+        """The items of the loops over ranges."""
 
     def give_up(self, reason: str) -> NoReturn:
         raise NotStatic(reason, self.where)

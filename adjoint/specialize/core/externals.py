@@ -87,6 +87,8 @@ class Externals:
     """Likewise, whether lists are read that it does not compare with the others."""
     defers: bool = False
     """Whether changes to objects are returned, rather than made. It is so for a loop nest."""
+    is_standalone: bool = False
+    """Whether the code is exported, or is one kernel, and so cannot call the user's compiled functions."""
     generators: list[str] | None = None
     """For a nest that must be undone if it stops halfway: the guard's names for its random generators."""
 

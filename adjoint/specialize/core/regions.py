@@ -284,6 +284,7 @@ class Regions(Builder):
                 [], self.enter(templates, names), [], Block(), None, over, backwards, where=self.where
             )
             loop.item = None if over is None else Var(with_sizes(INT))
+            self.counters.add(loop.item)
             if test is not None:
                 before_test = Moment(len(self.log), start.serial)
                 with self.block() as loop.test:

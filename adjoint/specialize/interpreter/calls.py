@@ -35,6 +35,8 @@ HANDLERS: dict[Any, Handler] = {}
 The key `("scipy.sparse", "method")` is for all the methods of that package's classes.
 """
 
+JITTED = object()
+"""Its handler is that of every function under `numba.njit`."""
 TAKE_LISTS = (np.array, np.asarray, np.asanyarray)
 ARRAY_LIKE = (list, tuple, range, prelude.stand_ins.StandIn)
 CERTAIN_VIEWS = (np.transpose, np.swapaxes)
@@ -146,7 +148,7 @@ class Specialiser(Effects):
         if f is np.fft.fftfreq or f is np.fft.rfftfreq:
             return self.by_rule(Constant(), f, args, kwargs)
         if callees.is_jitted(f):
-            f = f.py_func
+            return HANDLERS[id(JITTED)](self, f, *args, **kwargs)
         if type(f) is types.FunctionType:
             return self.call_python(Const(f), args, kwargs)
         if type(f) is types.MethodType:

@@ -12,6 +12,7 @@ from adjoint.specialize.library import (  # noqa: F401
     draws,
     interpolators,
     iterators,
+    jitted,
     operators,
     sparse,
 )

@@ -1,0 +1,81 @@
+"""Lowers a function that Numba compiles. Its source looks like Python, but its operations mean something else.
+
+So each becomes a call of `language.as_compiled`, which the routes resolve once they know the operands' types.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType
+from typing import Any
+
+from adjoint.frontend.statements import Statements
+from adjoint.ir import ops
+from adjoint.ir.nodes import Atom, Block, Const, Op, Var, walk
+from adjoint.runtime import language
+
+COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
+OPERATORS = (*ops.IN_PLACE, *ops.IN_PLACE.values(), *COMPARISONS, operator.neg)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """Those of Numba's options that change what the source means."""
+
+    error_model: str
+    locals: tuple[tuple[str, Any], ...] = field(default=())
+    """The NumPy types that variables are declared to have."""
+
+
+_copies: dict[tuple[int, Dialect], tuple[CodeType, CodeType]] = {}
+_dialects: dict[int, Dialect] = {}
+
+
+def dialect_of(code: CodeType) -> Dialect | None:
+    return _dialects.get(id(code))
+
+
+def _marked(code: CodeType, dialect: Dialect) -> CodeType:
+    """A copy, since the same code may also be called as plain Python."""
+    if (key := (id(code), dialect)) not in _copies:
+        inner = Dialect(dialect.error_model)
+        consts = tuple(_marked(c, inner) if isinstance(c, CodeType) else c for c in code.co_consts)
+        copy = code.replace(co_consts=consts)
+        _dialects[id(_copies.setdefault(key, (code, copy))[1])] = dialect
+    return _copies[key][1]
+
+
+def in_dialect(function: FunctionType, dialect: Dialect) -> FunctionType:
+    """The function, to be lowered as Numba means it. It must not be called."""
+    code = _marked(function.__code__, dialect)
+    twin = FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
+    twin.__kwdefaults__ = function.__kwdefaults__
+    return twin
+
+
+class JittedStatements(Statements):
+    def function(self) -> tuple[list[Var], Block]:
+        dialect = _dialects[id(self.code)]
+        self.declared: Mapping[str, Any] = dict(dialect.locals)
+        self.model = Const(dialect.error_model)
+        params, body = super().function()
+        folded: set[Atom] = set()  # CPython works out `10**-3` before Numba sees it
+        for op in walk(body):
+            if not isinstance(op, Op) or op.fn is not ops.call:
+                continue
+            callee, *operands = op.args
+            if isinstance(callee, Const) and callee.value in OPERATORS:
+                if all(isinstance(x, Const) or x in folded for x in operands):
+                    folded.update(op.results)
+                    continue
+            elif isinstance(callee, Const):
+                continue
+            op.args[:0] = Const(language.as_compiled), self.model
+        return params, body
+
+    def write(self, name: str, value: Atom) -> None:
+        if name in self.declared:
+            value = self.call(language.as_compiled, self.model, Const(self.declared[name]), value)
+        super().write(name, value)

@@ -1,0 +1,198 @@
+"""Inlines functions that are under `numba.njit`, with Numba's meaning."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from adjoint.analysis.inference import is_integer, parts_of
+from adjoint.ir.kinds import Number, Shape
+from adjoint.ir.nodes import Block, Const, Effect, Op, Var, pack, walk
+from adjoint.jitted import calls, frozen
+from adjoint.jitted.route import UNKNOWN, WORD
+from adjoint.runtime import language
+from adjoint.specialize.core.values import Array, External, Method, Value, View, lift
+from adjoint.specialize.interpreter.calls import JITTED, Specialiser, handles
+
+COUNT_BITS = 31
+"""Those of a length or of a loop's counter, which memory and time bound."""
+DEEPEST_BOUND = 8
+
+
+@dataclass
+class Specialising:
+    s: Specialiser
+
+    def call(self, f: Any, /, *args: Value, **kwargs: Value) -> Value:
+        return self.s.call(Const(f), list(args), kwargs)
+
+    def draw(self, compiled: Any, f: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
+        stand_in = getattr(np.random.RandomState(0), f.__name__, None)
+        if stand_in is None or f.__name__ == "shuffle":
+            self.s.give_up(f"jitted code draws by `{f.__name__}`")
+        return self.s.draw(Const(compiled), stand_in, [], list(args), kwargs)
+
+    def unfollowed(self, compiled: Any, f: Any, x: Value) -> Value:
+        s = self.s
+        if s.externals.is_standalone:
+            s.give_up(f'`{f.__name__}` orders ties in Numba\'s own way: pass it `kind="mergesort"`')
+        if (kind := self.kind(x)) is None:
+            s.give_up(f"`{f.__name__}` is given something other than an array")
+        return s.wrap(s.emit(compiled, [s.atom(x)], Number(frozenset({np.int64}), kind.shape, True)))
+
+    def constant(self, value: Any) -> Value:
+        return lift(value)
+
+    def known(self, x: Value) -> Any:
+        return x.value if isinstance(x, Const) else UNKNOWN
+
+    def kind(self, x: Value) -> Number | None:
+        return self.s.number_kind(x)
+
+    def items(self, x: Value) -> Sequence[Value] | None:
+        is_tuple = type(x.value) is tuple if isinstance(x, External) else getattr(x, "cls", None) is tuple
+        return self.s.items(x) if is_tuple else None
+
+    def tuple_of(self, items: Sequence[Value]) -> Value:
+        return pack(*items)
+
+    def numba_type(self, x: Value) -> Any:
+        if (items := self.items(x)) is not None:
+            return calls.tuple_type([*map(self.numba_type, items)])
+        kind = self.kind(x)
+        if kind is None or kind.array is None or kind.rank is None:
+            self.s.give_up("Numba chooses by a type that is known only at run time")
+        dtype = np.result_type(*kind.dtypes)
+        return calls.type_of(np.empty((0,) * kind.rank, dtype) if kind.array else dtype.type(0))
+
+    def bits(self, x: Value, depth: int = 0) -> int:
+        s = self.s
+        if isinstance(x, Const):
+            return int(x.value).bit_length() if isinstance(x.value, (int, np.integer)) else WORD
+        if not isinstance(x, Var) or depth > DEEPEST_BOUND or getattr(x.kind, "types", None) != {int}:
+            return WORD
+        if x in s.counters:
+            return COUNT_BITS
+        if (op := s.defs.get(x)) is None:
+            return self.bits_on_entry(x)
+        if op.fn in (len, np.size) or (op.fn is operator.getitem and isinstance(op.args[0].kind, Shape)):
+            return COUNT_BITS
+        found = [self.bits(arg, depth + 1) for arg in op.args]
+        if op.fn in (operator.add, operator.sub, operator.mul):
+            return min(sum(found) if op.fn is operator.mul else max(found) + 1, WORD)
+        if op.fn in (operator.neg, operator.floordiv, operator.rshift, operator.mod):
+            return found[-1 if op.fn is operator.mod else 0]
+        return WORD
+
+    def bits_on_entry(self, x: Var) -> int:
+        """The guard checks the size of an integer from outside."""
+        for leaf in self.s.externals.leaves:
+            if leaf.var is x and type(leaf.value) is int:
+                limits = [n for n in (COUNT_BITS, WORD) if leaf.value.bit_length() <= n]
+                for n in limits[:1] or [WORD]:
+                    self.s.pins[f"(abs({leaf.name}) < {2**n})"] = bool(limits)
+                if limits[:1] == [WORD]:
+                    self.s.pins[f"(abs({leaf.name}) < {2**COUNT_BITS})"] = False
+                return limits[0] if limits else WORD + 1
+        return WORD
+
+    def varies(self, *values: Value) -> bool:
+        return not self.s.are_fixed(list(values))
+
+    def may_overlap(self, a: Value, b: Value) -> bool:
+        """Rows and columns of one array are the same or apart."""
+
+        def root(x: Value) -> Value:
+            return root(x.base) if isinstance(x, View) else x
+
+        def is_line(x: Value) -> bool:
+            return isinstance(x, View) and x.function is None and any(map(is_integer, parts_of(x.args[0])))
+
+        return a is not b and root(a) is root(b) and not (is_line(a) and is_line(b))
+
+    def refuse(self, cause: str, way_out: str) -> NoReturn:
+        self.s.give_up(cause)
+
+
+@handles(JITTED)
+def call_from_python(s: Specialiser, f: Any, /, *args: Value, **kwargs: Value) -> Value:
+    """Inside a loop it is inlined even if nothing is differentiated, so that the loop can be compiled."""
+    restore, start = s.restorer(), len(s.stmts)
+    may_run = s.pass_began < 0 and not kwargs and not s.externals.is_standalone and s.are_fixed(list(args))
+    before = [s.atom(x) for x in args] if may_run else []
+    result = _inline(s, f, args, kwargs)
+    operations = (op for op in walk(Block(s.stmts[start:])) if isinstance(op, Op))
+    if may_run and all(op.effect is not Effect.OPAQUE for op in operations):
+        if all(
+            s.number_kind(x) and s.atom(x) is atom for x, atom in zip(args, before)
+        ):  # it has written to none
+            if (kind := _result_kind(s, f, args, result)) is not None:
+                pins = s.pins
+                restore()
+                s.pins = pins
+                return s.wrap(s.emit(f, before, kind))
+    return result
+
+
+def _result_kind(s: Specialiser, f: Any, args: Sequence[Value], inlined: Value) -> Number | None:
+    """That of a number or a new array, if Numba's own type for it agrees."""
+    kind = s.number_kind(inlined)
+    if kind is None or kind.varied or len(kind.types) > 1 or kind.array is None:
+        return None
+    if kind.array and getattr(s.defs.get(s.atom(inlined)), "effect", Effect.VIEW) is Effect.VIEW:
+        return None
+    if any(len(given.types) > 1 or given.array is None for given in map(s.number_kind, args)):  # type: ignore[union-attr]
+        return None
+    if any(inlined is x for x in args) or isinstance(inlined, Const):
+        return None
+    try:
+        found = calls.result_type(f, [*map(Specialising(s).numba_type, args)])
+    except Exception:  # the general translation makes the call, which raises it again
+        s.give_up(f"Numba cannot compile `{f.__name__}`")
+    return (
+        Number(kind.types, kind.shape and (None,) * len(kind.shape), kind.array)
+        if calls.fits(kind, found)
+        else None
+    )
+
+
+def _inline(s: Specialiser, f: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
+    verdict, externals = frozen.verdict_on(f), s.externals
+    data = [read for read in verdict.reads if read.is_data]
+    if data or verdict.stale:
+        externals.require(
+            f"{externals.constant(frozen.is_stale)}({externals.constant(f)}) is {bool(verdict.stale)}"
+        )
+    if verdict.stale:
+        s.give_up(verdict.stale[0])
+    try:
+        result = calls.from_python(Specialising(s), f, args, kwargs)
+    except calls.NoMatch as error:
+        s.give_up(str(error))
+    assigned = {name for owner in s.changed for name in owner.slots}
+    leaves = [leaf for leaf in externals.leaves if any(leaf.value is read.value for read in data)]
+    is_written = any(isinstance(leaf.box, Array) and leaf.box.state is not leaf.var for leaf in leaves)
+    is_assigned = any(
+        (read.name if isinstance(read.holder, dict) else "cell_contents") in assigned for read in data
+    )
+    if is_written or is_assigned or any(leaf.is_active for leaf in leaves):
+        s.give_up("something changes that Numba compiles in as a constant")
+    return result
+
+
+@handles(language.as_compiled)
+def call_inside(s: Specialiser, _: Any, model: Const, f: Value, /, *args: Value, **kwargs: Value) -> Value:
+    if isinstance(f, Method) and f.name == "argsort":
+        f, args = Const(np.argsort), (f.owner, *args)
+    if isinstance(f, External) and calls.is_compiled_otherwise(f.value):
+        s.externals.require_same(f)
+    elif not isinstance(f, Const):
+        return s.call(f, list(args), kwargs)
+    try:
+        return calls.from_jitted(Specialising(s), model.value, f.value, args, kwargs)
+    except calls.NoMatch as error:
+        s.give_up(str(error))
