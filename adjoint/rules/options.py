@@ -1,4 +1,4 @@
-"""`out=`, a ufunc's `where=` and `dtype=`, and the `initial=` of sums and products."""
+"""`out=`, a ufunc's `where=` and `dtype=`, the `initial=` of sums and products, and `clip`'s `min=` and `max=`."""
 
 from __future__ import annotations
 
@@ -60,6 +60,8 @@ def may_overwrite(function: Any, kwargs: dict[str, Any]) -> bool:
 def has_options(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
     if type(function) is np.ufunc:
         return len(args) > function.nin or "out" in kwargs or "where" in kwargs or "dtype" in kwargs
+    if function is np.clip and len(args) == 1 and not {"min", "max"}.isdisjoint(kwargs):
+        return {"a_min", "a_max"}.isdisjoint(kwargs)
     return "out" in kwargs or ("initial" in kwargs and (function is np.sum or function is np.prod))
 
 
@@ -70,7 +72,12 @@ def loop_dtypes(ufunc: Any, args: Any, dtype: Any) -> Any:
     return ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), signature=wanted)
 
 
-constant(loop_dtypes)
+def as_written(function: Any, args: Any, kwargs: dict[str, Any], out: Any) -> Any:
+    """What the function leaves in `out`. Some cast their result to any type, and the others raise."""
+    return function(*args, out=np.array(out), **kwargs)
+
+
+constant(loop_dtypes, as_written)
 
 
 def masked(ufunc: Any, args: Any, where: Any) -> Any:
@@ -82,7 +89,7 @@ def masked(ufunc: Any, args: Any, where: Any) -> Any:
 
 
 def call_with_options(function: Callable[..., Any], /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
-    where, initial = True, None
+    where, initial, given = True, None, (args, dict(kwargs))
     if isinstance(function, np.ufunc):
         if len(args) > function.nin:
             args, out = args[: function.nin], args[function.nin :]
@@ -91,6 +98,8 @@ def call_with_options(function: Callable[..., Any], /, *args: Any, out: Any = No
             args = tuple([np.asarray(x, to) for x, to in zip(args, loop_dtypes(function, args, dtype))])
     elif function is np.sum or function is np.prod:
         initial = kwargs.pop("initial", None)
+    elif function is np.clip and len(args) == 1 and "a_min" not in kwargs and "a_max" not in kwargs:
+        args = args[0], kwargs.pop("min", None), kwargs.pop("max", None)
     if isinstance(out, tuple):
         if len(out) != 1:
             refuse("several `out` arrays are not supported", "assign the results to the arrays instead.")
@@ -102,10 +111,13 @@ def call_with_options(function: Callable[..., Any], /, *args: Any, out: Any = No
         initial = np.asarray(initial, np.result_type(result))
         result = result + initial if function is np.sum else result * initial
     if where is not True:
-        result = np.where(where, result, 0 if out is None else out)
-    if out is None:
-        return result
+        result = np.where(where, result, 0 if out is None or out is ... else out)
+    if out is None or out is ...:
+        return result if out is None else np.asarray(result)
     if not np.can_cast(np.result_type(result), out.dtype, "same_kind"):
-        raise TypeError(f"Cannot cast output from {np.result_type(result)!r} to {out.dtype!r}")
+        if isinstance(function, np.ufunc):
+            raise TypeError(f"Cannot cast output from {np.result_type(result)!r} to {out.dtype!r}")
+        written = as_written(function, *given, out)
+        result = np.real(result) if out.dtype.kind == "f" else written
     out[...] = result
     return out

@@ -75,10 +75,12 @@ def check_cast(source: Any, target: Any, casting: Any) -> None:
 def converted(
     a: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: Any = True, copy: Any = True
 ) -> Any:
-    if casting != "unsafe":
+    if casting != "unsafe" and casting != "same_value":
         check_cast(a.dtype, np.dtype(dtype), casting)
     dtype = float if dtype is None else dtype
     result = np.array(a, dtype, order=order) if copy else np.asarray(a, dtype, order)
+    if casting == "same_value" and not np.all((result == a) | np.isnan(a)):
+        raise ValueError("could not cast 'same_value'")
     return result if isinstance(a, np.ndarray) else result[()]
 
 

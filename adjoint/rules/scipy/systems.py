@@ -205,6 +205,8 @@ def solve(
     b = np.atleast_1d(checked(b, check_finite, overwrite_b))
     if transposed and np.iscomplexobj(a):
         raise NotImplementedError("scipy.linalg.solve cannot solve a^T x = b for complex matrices.")
+    if a.ndim == 2 and a.size == 1 and len(b) != 1:  # SciPy divides a right-hand side of any length
+        return np.reshape(np.linalg.solve(a, np.reshape(b, (1, -1))), b.shape)
     if assume_a in ("pos", "positive definite"):
         return linalg.cho_solve((linalg.cholesky(a, lower, check_finite=False), lower), b, check_finite=False)
     if assume_a in ("lower triangular", "upper triangular"):
