@@ -42,7 +42,7 @@ from adjoint.ir.nodes import (
 )
 from adjoint.optimize.idioms import is_doubles
 from adjoint.optimize.lists import private_lists
-from adjoint.runtime import floats, products
+from adjoint.runtime import floats, products, special
 from adjoint.runtime.homes import home_of
 from adjoint.specialize.core.builder import is_ordinary
 
@@ -51,7 +51,7 @@ ARITHMETIC = (
     *(operator.add, operator.sub, operator.mul, operator.neg, operator.truediv, operator.abs, abs, min, max),
     *(products.times, products.over, products.divide, ops.bind, *inference.COMPARISONS),
 )
-TAKE_EITHER = (float, int, bool, operator.not_)
+TAKE_EITHER = (float, int, bool, operator.not_, special.sech_squared)
 LOGIC = (*TAKE_EITHER, operator.and_, operator.or_, ops.bind)
 WIDE = {np.dtype(float), np.dtype(int), np.dtype(bool)}
 FEWEST_PASSES = 8

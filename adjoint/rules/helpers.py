@@ -42,6 +42,13 @@ elementwise(
     lambda ans, x, y: ans * special.exp_share(y, x),
     lambda ans, x, y: -ans * special.exp_share(y, x),
 )
+elementwise(special.sech_squared, lambda ans, x: -2 * ans * np.tanh(x))
+elementwise(
+    special.product_of_others,
+    lambda ans, product, x, whole, is_spoilt: ~is_spoilt,
+    lambda ans, product, x, whole, is_spoilt: np.where(is_spoilt, -ans / x, 0),
+    lambda ans, product, x, whole, is_spoilt: np.where(is_spoilt, 1 / x, 0),
+)
 elementwise(special.sinc_derivative, lambda ans, x, n: special.sinc_derivative(x, n + 1))
 elementwise(special.bessel_i, lambda ans, x, n: (special.bessel_i(x, n - 1) + special.bessel_i(x, n + 1)) / 2)
 elementwise(special.polygamma, lambda ans, x, n: special.polygamma(x, n + 1))

@@ -33,7 +33,7 @@ FAMILIES = {
     "numpy.polynomial": "numpy.series",
     "statistics": "averages",
     "scipy.fft": "scipy.fft",
-    "scipy.special": "scipy.special",
+    "scipy.special": "scipy.special scipy.normal scipy.gamma scipy.bessel",
     "scipy.linalg": "scipy.systems scipy.linalg",
     "scipy.stats": "scipy.stats scipy.multivariate scipy.frozen",
     "scipy.signal": "scipy.signal",
@@ -67,6 +67,8 @@ class Primitive:
     """The rank and dtype of its result follow from the ranks and dtypes of its arguments."""
     marks_unused: bool = False
     """Of its several results, one that nothing uses has None for its cotangent, rather than zeros."""
+    inline: bool = False
+    """It is part of a formula, and has a rule only for accuracy. Its body is inlined after the last derivative."""
     _accepted: dict[Any, bool] = field(default_factory=dict)
 
     @cached_property
@@ -169,8 +171,8 @@ def register(functions: Any, rule: Rule) -> None:
         RULES[key_of(function)] = function, rule
 
 
-def elementwise(functions: Any, *partials: Formula | None, view: bool = False) -> None:
-    register(functions, Primitive(partials=partials, view=view, broadcasts=True))
+def elementwise(functions: Any, *partials: Formula | None, view: bool = False, inline: bool = False) -> None:
+    register(functions, Primitive(partials=partials, view=view, broadcasts=True, inline=inline))
 
 
 def linear(functions: Any, transpose: Formula, **traits: bool) -> None:

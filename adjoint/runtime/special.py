@@ -31,6 +31,34 @@ def exp_share(x: Any, y: Any) -> Any:
     return 1 / (1 + np.exp(np.where(x == y, 0, y - x)))
 
 
+def sech_squared(x: Any) -> Any:
+    """The slope of `tanh`."""
+    if isinstance(x, float):
+        try:
+            y = 1.0 / math.cosh(x)
+        except OverflowError:
+            return 0.0
+        return y * y
+    if np.asarray(x).dtype.kind == "c":  # where an overflow would give NaN
+        small = np.exp(-2 * np.where(np.real(x) < 0, -x, x))
+        return 4 * small / (1 + small) ** 2
+    z = np.cosh(x)
+    z *= z
+    return np.reciprocal(z, z) if z.ndim else 1 / z
+
+
+def log1p_square(x: Any) -> Any:
+    """`log1p(x * x)`, also where the square overflows."""
+    with np.errstate(over="ignore", divide="ignore"):
+        y = np.log1p(x * x)
+        return np.where(huge, 2 * np.log(np.abs(x)), y)[()] if np.count_nonzero(huge := y == np.inf) else y
+
+
+def product_of_others(product: Any, x: Any, whole: Any, is_spoilt: Any) -> Any:
+    """`whole / x`, which is `product` unless a partial product has overflowed or underflowed."""
+    return np.where(is_spoilt, whole / x, product) if np.count_nonzero(is_spoilt) else +product
+
+
 def sinc_derivative(x: Any, n: int) -> Any:
     """The n-th derivative of `np.sinc`."""
     u = np.pi * np.asarray(x)

@@ -24,6 +24,7 @@ from adjoint.optimize.common import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.transforms.batch.operations import Batch
 from adjoint.transforms.forward import Forward
+from adjoint.transforms.inlining import inline_parts
 from adjoint.transforms.reverse.checkpoints import Checkpointing
 from adjoint.transforms.reverse.recomputing import remove_marks
 from adjoint.transforms.surgery import check_marks, dissolve_marks
@@ -67,6 +68,7 @@ def differentiate(function: Function, outermost: Op | None, remarks: list[Remark
             remove_dead_code(function.body)
     dissolve_marks(function.body, None)
     remove_marks(function.body)
+    inline_parts(function.body)
     return boundary
 
 

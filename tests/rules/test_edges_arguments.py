@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import linalg, special, stats
 
 from adjoint import grad, value_and_grad
 
@@ -58,3 +58,60 @@ def test_narrow_integer_constants_do_not_wrap(f):
 def test_joining_the_rows_of_an_array_along_an_axis_that_is_a_global():
     gradient = grad(lambda t: np.concatenate(t.T, axis=AXIS).sum())(np.ones((2, 3, 4)))
     assert isinstance(gradient, np.ndarray) and gradient.tolist() == np.ones((2, 3, 4)).tolist()
+
+
+def needs_numpy(version):
+    return pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < version, reason=f"new in NumPy {version}")
+
+
+@needs_numpy("2.3.0")
+def test_out_is_an_ellipsis():
+    assert grad(lambda x: np.multiply(x, x, out=...)[...])(3.0) == 6
+
+
+@needs_numpy("2.4.0")
+def test_a_cast_that_must_keep_values():
+    slope = grad(lambda x: np.sum(x.astype(np.float32, casting="same_value") ** 2))
+    assert_allclose(slope(np.array([0.5, 2.0])), [1, 4])
+    with pytest.raises(ValueError, match="same_value"):
+        slope(np.array([0.1, 2.0]))
+
+
+@needs_numpy("2.1.0")
+def test_clip_takes_differentiated_bounds_by_name():
+    x = np.array([0.5, 1.0, 3.0, 2.0])
+    assert_allclose(grad(lambda x: np.sum(np.clip(x[:3], min=x[3] - 1.25, max=x[3])))(x), [0, 1, 0, 2])
+    assert_allclose(grad(lambda x: np.sum(np.clip(x[:3], max=x[3])))(x), [1, 1, 0, 1])
+
+
+def test_only_some_functions_cast_to_an_integer_out():
+    def counted(reduce):
+        def f(x):
+            count = np.zeros((), int)
+            reduce(x, out=count)
+            return count * x[0]
+
+        return value_and_grad(f)(np.array([0.75, 3.5]))
+
+    value, slope = counted(np.sum)
+    assert (value, slope.tolist()) == (3, [4, 0])
+    with pytest.raises(TypeError):
+        grad(lambda x: np.concatenate([x, x], out=np.zeros(2, int))[0] * x[0])(np.ones(1))
+
+
+def test_one_unknown_divides_a_right_hand_side_of_any_length():
+    slope = grad(lambda x: np.sum(linalg.solve(x[:1].reshape(1, 1), x[1:])))
+    assert_allclose(slope(np.array([2.0, 1.0, 3.0])), [-1, 0.5, 0.5])
+
+
+@pytest.mark.parametrize("turn", [0.0, 0.6])
+def test_a_covariance_is_singular_where_scipy_says_so(turn):
+    axes = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
+
+    def f(small):
+        return stats.multivariate_normal.logpdf(np.zeros(2), cov=axes @ np.diag([1.0, small]) @ axes.T)
+
+    assert grad(f)(3e-10) == pytest.approx(-0.5 / 3e-10, rel=1e-5)
+    for function in (f, grad(f)):
+        with pytest.raises(np.linalg.LinAlgError):
+            function(2e-10)

@@ -12,6 +12,7 @@ from rules.table import SAMPLES
 import adjoint
 from adjoint.rules import registry
 from adjoint.runtime import trees
+from adjoint.runtime.homes import home_of
 
 for path in sorted(Path(__file__).with_name("samples").glob("*.py")):
     importlib.import_module(f"rules.samples.{path.stem}")
@@ -115,6 +116,11 @@ def test_rule_in_a_batch(sample):
     assert_close(adjoint.jacfwd(loss, argnums)(*(x[0].copy() for x in batch)), singly[0][1:], 1e-8)
 
 
+def is_part_of_formulas(function):
+    """test_tails.py reaches these through the second derivatives of the rules that call them."""
+    return home_of(function).startswith(("adjoint.rules.", "adjoint.runtime.asymptotics"))
+
+
 def test_every_rule_has_a_sample():
     for library in registry.FAMILIES:
         importlib.import_module(library)
@@ -125,6 +131,7 @@ def test_every_rule_has_a_sample():
         function
         for function, rule in registry.RULES.values()
         if id(rule) not in sampled and not isinstance(rule, registry.Constant)
+        if not (getattr(rule, "partials", None) and is_part_of_formulas(function))
     ]
     for name, definition in (registry.METHODS | registry.ATTRIBUTES).items():
         if f".{name}" not in covered and registry.rule_for(definition) is None:

@@ -8,7 +8,7 @@ from typing import Any
 from adjoint.backends.native import elementwise
 from adjoint.backends.native.builder import literal
 from adjoint.backends.native.code import Array, Unsupported
-from adjoint.backends.native.definitions.numerics import SCIPY_LINALG
+from adjoint.backends.native.definitions.numerics import SCIPY_LINALG, is_singular
 from adjoint.backends.native.definitions.table import DEFINITIONS
 from adjoint.backends.native.reductions import extreme, total
 from adjoint.backends.native.shapes import permuted, with_axes
@@ -18,6 +18,8 @@ from adjoint.backends.native.table import LOWERINGS, Call, axes_of, static
 def define_special_functions() -> None:
     if systems := sys.modules.get("adjoint.rules.scipy.systems"):
         DEFINITIONS.update({getattr(systems.linalg, f.__name__): f for f in SCIPY_LINALG})
+    if multivariate := sys.modules.get("adjoint.rules.scipy.multivariate"):
+        DEFINITIONS[multivariate.is_singular] = is_singular
     rules = sys.modules.get("adjoint.rules.scipy.special")
     if rules is None or rules.log_sum_exp in LOWERINGS:
         return

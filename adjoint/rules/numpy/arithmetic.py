@@ -31,6 +31,11 @@ def nonzero(x: Any) -> Any:
     return x + (x == 0)
 
 
+def cosine(x: Any, y: Any, length: Any) -> Any:
+    """Of the angle between (x, y) and the x axis. The quotient rule would cancel where that is small."""
+    return x / nonzero(length)
+
+
 def power_by_base(ans: Any, x: Any, y: Any) -> Any:
     x = base_of(ans, x)
     if is_literal(y):
@@ -76,7 +81,14 @@ elementwise(
 )
 elementwise([np.nextafter, math.nextafter], lambda ans, x, y: 1, lambda ans, x, y: 0)
 elementwise(np.heaviside, lambda ans, x, y: 0, lambda ans, x, y: x == 0)
-elementwise(np.hypot, lambda ans, x, y: x / nonzero(ans), lambda ans, x, y: y / nonzero(ans))
+elementwise(np.hypot, lambda ans, x, y: cosine(x, y, ans), lambda ans, x, y: cosine(y, x, ans))
+elementwise(
+    cosine,
+    lambda ans, x, y, length: cosine(y, x, length) * (cosine(y, x, length) / nonzero(length)),
+    lambda ans, x, y, length: -ans * cosine(y, x, length) / nonzero(length),
+    lambda ans, x, y, length: 0,
+    inline=True,
+)
 primitive(
     [np.ldexp, math.ldexp],
     [lambda d, ans, x, i: np.ldexp(d, i)],

@@ -6,8 +6,20 @@ import numpy as np
 from scipy import linalg, special, stats
 
 from adjoint.errors import refuse
-from adjoint.rules.registry import composite
+from adjoint.rules.registry import composite, constant
 from adjoint.rules.scipy.stats import LOG_2PI, as_exponential
+
+
+def is_singular(factor: Any) -> bool:
+    """SciPy's test, of the covariance with this factor. An estimate of the condition spares most the eigenvalues."""
+    size = np.abs(factor)
+    if linalg.lapack.dpocon(factor, (size @ size.sum(0)).max(), "L")[0] > 1e-7:
+        return False
+    spread = linalg.svdvals(factor)
+    return bool(spread[-1] ** 2 <= 1e6 * np.finfo(float).eps * spread[0] ** 2)
+
+
+constant(is_singular)
 
 
 def covariance_factor(mean: Any, cov: Any) -> Any:
@@ -33,6 +45,10 @@ def multivariate_normal_logpdf(x: Any, mean: Any = None, cov: Any = 1, allow_sin
             "the rule for `multivariate_normal` does not take allow_singular", "add a little to the diagonal."
         )
     factor, x = covariance_factor(mean, cov), np.asarray(x, np.float64)
+    if is_singular(factor):
+        raise np.linalg.LinAlgError(
+            "When `allow_singular is False`, the input matrix must be positive definite."
+        )
     n = len(factor)
     points = x[..., None] if x.ndim == 0 or (x.ndim == 1 and n == 1) else x
     centred = points - (np.zeros(n) if mean is None else np.asarray(mean))
@@ -43,6 +59,11 @@ def multivariate_normal_logpdf(x: Any, mean: Any = None, cov: Any = 1, allow_sin
 @composite(stats.multivariate_normal.entropy)
 def multivariate_normal_entropy(mean: Any = None, cov: Any = 1) -> Any:
     factor = covariance_factor(mean, cov)
+    if is_singular(factor):
+        refuse(
+            "the rule for `entropy` does not take a covariance that SciPy finds singular",
+            "rescale the variables.",
+        )
     return log_normaliser(factor) + 0.5 * len(factor)
 
 

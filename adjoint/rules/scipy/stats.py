@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from adjoint.rules.registry import composite, is_literal
-from adjoint.rules.scipy.special import student_log_density
+from adjoint.rules.registry import composite, elementwise, is_literal
+from adjoint.rules.scipy.gamma import beta_density, log_rising, student_log_density
+from adjoint.runtime.special import frozen, log1p_square
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -33,6 +34,12 @@ def standard(x: Any, loc: Any, scale: Any) -> Any:
     return shifted(x, loc) / positive(scale)
 
 
+def edge(x: Any, loc: Any, scale: Any) -> Any:
+    """`standard`, for the edge of a bin. One at infinity does not move with the scale."""
+    z = standard(x, loc, scale)
+    return np.where(np.isinf(z), frozen(z), z)
+
+
 def unscaled(log_density: Any, scale: Any) -> Any:
     """The log density of x, from that of `standard(x, loc, scale)`."""
     return log_density - np.log(positive(scale))
@@ -53,16 +60,18 @@ def nowhere(outside: Any, log_density: Any) -> Any:
     return np.where(outside & (log_density == log_density), -np.inf, log_density)[()]
 
 
+def density(log_density: Any) -> Any:
+    return np.exp(log_density)
+
+
+# The mask marks a zero as exact, since the slopes of its logarithm need not be finite.
+elementwise(density, lambda ans, log_density: ans * (ans != 0), inline=True)
+
+
 def as_exponential(function: Any, logarithm: Any) -> None:
     @composite(function)
     def exponential(*args: Any, **kwargs: Any) -> Any:
-        return np.exp(logarithm(*args, **kwargs))
-
-
-def as_logarithm(function: Any, probability: Any) -> None:
-    @composite(function)
-    def logarithm(*args: Any, **kwargs: Any) -> Any:
-        return log(probability(*args, **kwargs))
+        return density(logarithm(*args, **kwargs))
 
 
 # On the whole line
@@ -86,12 +95,12 @@ def norm_sf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
 
 @composite(stats.norm.logcdf)
 def norm_logcdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    return special.log_ndtr(standard(x, loc, scale))
+    return special.log_ndtr(edge(x, loc, scale))
 
 
 @composite(stats.norm.logsf)
 def norm_logsf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    return special.log_ndtr(-standard(x, loc, scale))
+    return special.log_ndtr(-edge(x, loc, scale))
 
 
 @composite(stats.norm.ppf)
@@ -114,6 +123,21 @@ def t_sf(x: Any, df: Any, loc: Any = 0, scale: Any = 1) -> Any:
     return special.stdtr(positive(df), -standard(x, loc, scale))
 
 
+def student_log_cdf(df: Any, z: Any) -> Any:
+    tail = special.stdtr(df, np.where(z > 0, -z, z))  # abs would lose the slope at 0
+    return np.where(z > 0, np.log1p(-tail), log(tail))[()]
+
+
+@composite(stats.t.logcdf)
+def t_logcdf(x: Any, df: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return student_log_cdf(positive(df), standard(x, loc, scale))
+
+
+@composite(stats.t.logsf)
+def t_logsf(x: Any, df: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return student_log_cdf(positive(df), -standard(x, loc, scale))
+
+
 @composite(stats.laplace.logpdf)
 def laplace_logpdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
     return unscaled(-np.abs(standard(x, loc, scale)) - math.log(2), scale)
@@ -126,21 +150,28 @@ def laplace_cdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
     return np.where(z > 0, 1 - tail, tail)[()]
 
 
+def logistic_log_density(z: Any) -> Any:
+    return special.log_expit(z) + special.log_expit(-z)
+
+
+elementwise(logistic_log_density, lambda ans, z: -np.tanh(0.5 * z), inline=True)  # the two slopes cancel at 0
+
+
 @composite(stats.logistic.logpdf)
 def logistic_logpdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
     z = standard(x, loc, scale)
-    return unscaled(special.log_expit(z) + special.log_expit(-z), scale)
+    return unscaled(logistic_log_density(z), scale)
 
 
 @composite(stats.logistic.cdf)
 def logistic_cdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    return special.expit(standard(x, loc, scale))
+    return special.expit(edge(x, loc, scale))
 
 
 @composite(stats.cauchy.logpdf)
 def cauchy_logpdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
     z = standard(x, loc, scale)
-    return unscaled(-np.log1p(z * z) - math.log(math.pi), scale)
+    return unscaled(-log1p_square(z) - math.log(math.pi), scale)
 
 
 # On a half-line or an interval
@@ -266,9 +297,13 @@ def poisson_cdf(k: Any, mu: Any, loc: Any = 0) -> Any:
     return special.gammaincc(from_zero(count) + 1, between(mu, np.inf)) * (count >= 0)
 
 
+def whole_trials(n: Any) -> Any:
+    return between(np.where(np.floor(n) == n, np.floor(n), np.nan), np.inf)
+
+
 @composite(stats.binom.logpmf)
 def binom_logpmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
-    trials = between(np.where(np.floor(n) == n, np.floor(n), np.nan), np.inf)
+    trials = whole_trials(n)
     count, impossible = counted(k, loc, trials)
     p = between(p, 1)
     ways = -np.log1p(trials) - special.betaln(count + 1, trials - count + 1)
@@ -279,7 +314,7 @@ def binom_logpmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
 def nbinom_logpmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
     count, impossible = counted(k, loc, np.inf)
     n, p = positive(n), positive(between(p, 1))
-    ways = special.gammaln(n + count) - special.gammaln(count + 1) - special.gammaln(n)
+    ways = log_rising(n, count) - special.gammaln(count + 1)
     return nowhere(impossible, ways + n * np.log(p) + special.xlog1py(count, -p))
 
 
@@ -288,7 +323,8 @@ def bernoulli_logpmf(k: Any, p: Any, loc: Any = 0) -> Any:
     return log(bernoulli_pmf(k, p, loc))
 
 
-# A probability of 0 can have a slope, which the exponential of a logarithm would lose.
+# A probability near 0 has derivatives that the exponential of a logarithm would lose, so a rare event gets a power.
+RARE = 0.0123
 
 
 @composite(stats.bernoulli.pmf)
@@ -300,26 +336,30 @@ def bernoulli_pmf(k: Any, p: Any, loc: Any = 0) -> Any:
 
 @composite(stats.poisson.pmf)
 def poisson_pmf(k: Any, mu: Any, loc: Any = 0) -> Any:
-    first = np.equal(shifted(k, loc), 1) & np.equal(mu, 0)
-    return np.where(
-        first, np.multiply(mu, np.exp(np.negative(mu) * first)), np.exp(poisson_logpmf(k, mu, loc))
-    )[()]
+    count, impossible = counted(k, loc, np.inf)
+    mu = between(mu, np.inf)
+    few = np.where(mu < RARE, count, 0)
+    rest = special.xlogy(count - few, mu) - special.gammaln(count + 1) - mu
+    return mu**few * np.exp(nowhere(impossible, rest))
 
 
 @composite(stats.binom.pmf)
 def binom_pmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
-    trials, p = np.floor(n), between(p, 1)
+    trials = whole_trials(n)
     count, impossible = counted(k, loc, trials)
-    edge = ~impossible & (((p == 0) & (count == 1)) | ((p == 1) & (count == trials - 1)))
-    successes, failures = np.where(edge, count, 0), np.where(edge, trials - count, 0)
-    return np.where(edge, trials * p**successes * (1 - p) ** failures, np.exp(binom_logpmf(k, n, p, loc)))[()]
+    return beta_density(count + 1, trials - count + 1, between(p, 1)) / (trials + 1) * ~impossible
 
 
 @composite(stats.nbinom.pmf)
 def nbinom_pmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
+    count, impossible = counted(k, loc, np.inf)
     n, p = positive(n), positive(between(p, 1))
-    first = np.equal(shifted(k, loc), 1) & (p == 1)
-    return np.where(first, n * p**n * (1 - p), np.exp(nbinom_logpmf(k, n, p, loc)))[()]
+    scale = np.floor(n) + 1  # keeps the power from underflowing
+    few = np.where(scale * (1 - p) < RARE, count, 0)
+    stirling = (n - 0.5) * np.log1p(count / n) + count * (np.log(n + count) - 1 - 1 / (12 * n * (n + count)))
+    ways = np.where(n > 12345, stirling, log_rising(n, count)) - special.gammaln(count + 1)
+    rest = ways - few * np.log(scale) + n * np.log(p) + special.xlog1py(count - few, -p)
+    return (scale * (1 - p)) ** few * np.exp(nowhere(impossible, rest))
 
 
 CONTINUOUS = [
@@ -329,5 +369,3 @@ CONTINUOUS = [
 for distribution in CONTINUOUS:
     as_exponential(distribution.pdf, distribution.logpdf)
 as_exponential(stats.expon.sf, expon_logsf)
-as_logarithm(stats.t.logcdf, t_cdf)
-as_logarithm(stats.t.logsf, t_sf)

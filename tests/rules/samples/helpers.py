@@ -26,3 +26,13 @@ sample(
     complex=True,
 )
 sample(products.over, lambda a, b: products.over(a, b), (2, 3), (3,), complex=True)
+sample(special.sech_squared, lambda x: special.sech_squared(x), (3,), complex=True)
+sample(special.log1p_square, lambda x: special.log1p_square(x), (3,))
+sample(
+    special.product_of_others,
+    lambda product, x, whole: special.product_of_others(product, x, whole, np.array([[True], [False]])),
+    (2, 3),
+    (2, 3),
+    (2, 1),
+    complex=True,
+)

@@ -111,6 +111,13 @@ def substituted(a: Any, x: Any, unit_diagonal: Any) -> Any:
     return x
 
 
+def is_singular(factor: Any) -> Any:
+    """Of a covariance. One whose condition may be near SciPy's limit is left to the rule."""
+    if np.sum(factor**2) * np.sum(substituted(factor, np.eye(len(factor)), False) ** 2) > 1e9:
+        raise ValueError
+    return False
+
+
 SCIPY_LINALG = (inv, det, cholesky, solve_triangular)
 """They are added to the table once the user has imported it."""
 

@@ -109,12 +109,24 @@ def _exp(b: Any, x: Any) -> Any:
     return b.fmul(b.fmul(b.fadd(m, F64(1)), _power_of_two(b, half)), _power_of_two(b, b.sub(twice, half)))
 
 
+def _split_twice(b: Any, x: Any) -> tuple[Any, Any]:
+    """That of exp(-2 |x|). Beyond the normal numbers, 2**k has the bits of 0."""
+    return _split_exp(b, b.fmul(_clamp(b, _call(b, "fabs", x), ">", 354.5), F64(-2)))
+
+
 def _tanh(b: Any, x: Any) -> Any:
-    size = _clamp(b, _call(b, "fabs", x), ">", 20.0)
-    k, m = _split_exp(b, b.fadd(size, size))
+    k, m = _split_twice(b, x)
     scale = _power_of_two(b, b.add(k, I64(1023)))
     expm1 = _call(b, "fmuladd", m, scale, b.fsub(scale, F64(1)))
     return _call(b, "copysign", b.fdiv(expm1, b.fadd(expm1, F64(2))), x)
+
+
+def _sech_squared(b: Any, x: Any) -> Any:
+    """It reduces its argument as `_tanh` does, so a loop that has both does that once."""
+    k, m = _split_twice(b, x)
+    power = b.fmul(b.fadd(m, F64(1)), _power_of_two(b, b.add(k, I64(1023))))
+    total = b.fadd(power, F64(1))
+    return b.fdiv(b.fmul(power, F64(4)), b.fmul(total, total))
 
 
 def _log(b: Any, x: Any) -> Any:
@@ -174,4 +186,4 @@ def _vector(function: Any) -> Any:
 
 
 vector_exp, vector_log, vector_tanh = _vector(_exp), _vector(_log), _vector(_tanh)
-vector_sin, vector_cos = _vector(_sin), _vector(_cos)
+vector_sin, vector_cos, vector_sech_squared = _vector(_sin), _vector(_cos), _vector(_sech_squared)
