@@ -9,6 +9,7 @@ from functools import lru_cache
 from types import FunctionType
 from typing import Any
 
+from adjoint.backends.lifetimes import release_temporaries
 from adjoint.backends.module import print_module
 from adjoint.backends.symbols import identifier
 from adjoint.errors import is_strict
@@ -52,6 +53,7 @@ def general(function: FunctionType, journalled: bool) -> GeneralVersion:
             functions = translation.functions(f"{name}_jvp" if journalled else name, journalled)
             for translated in functions if is_strict() else ():
                 verify(translated)
+            release_temporaries(functions[0], code.co_names)
             module = print_module(functions)
             namespace = load(module, name)
         first, last = namespace[functions[0].name], namespace[functions[-1].name]

@@ -3,16 +3,30 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterable
 
 import numpy as np
 
 from adjoint.analysis.inference import size_of
 from adjoint.ir import ops
 from adjoint.ir.kinds import Kind, Number, Other, Seq
-from adjoint.ir.nodes import Block, Effect, Function, Loop, Op, Var, blocks_of, definitions, variables
+from adjoint.ir.nodes import (
+    Block,
+    Effect,
+    Function,
+    Loop,
+    Op,
+    Try,
+    Var,
+    blocks_of,
+    definitions,
+    variables,
+    walk,
+)
 
 LARGEST_KEPT = 64
 """An array that is known to have no more elements than this is not worth a line."""
+PANDAS_ACCESSORS = frozenset({"to_numpy", "loc", "iloc", "at", "iat"})
 SURE_VIEWS = (operator.getitem, getattr, ops.bind, np.transpose, np.swapaxes, np.ndarray.swapaxes)
 
 
@@ -54,3 +68,16 @@ def plan_releases(functions: list[Function]) -> None:
     released = {var for var in found - held - held_by_loop if _may_be_large(var.kind)}
     for function in functions:
         function.released = released
+
+
+def release_temporaries(function: Function, names: Iterable[str]) -> None:
+    """pandas writes in place only if no other table shares the memory, so none may outlive its expression.
+
+    `names` are the attributes that the function mentions.
+    """
+    stmts = list(walk(function.body))
+    if not PANDAS_ACCESSORS.isdisjoint(names) and not any(isinstance(stmt, Try) for stmt in stmts):
+        calls = (
+            op for op in stmts if isinstance(op, Op) and op.fn is ops.call and op.effect is Effect.OPAQUE
+        )
+        function.released = {var for op in calls for var in op.results if var.name is None}

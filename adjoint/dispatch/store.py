@@ -25,7 +25,8 @@ SHARED_INPUT = (
     "an array that is being differentiated is written to, and has a second name outside the argument"
 )
 STALE_TWIN = (
-    "an array is changed through a second name, which `stop_gradient`, `hook` or a custom rule has returned",
+    "an array is changed through a second name, "
+    "which `stop_gradient`, `hook`, a custom rule or a DataFrame has returned",
     "copy that result before either is written to.",
 )
 SHARED_WAY_OUT = "pass a copy of the array."
@@ -58,6 +59,8 @@ class Store:
         self._written: list[np.ndarray] = []
         self.twins: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
         self.stale: set[int] = set()
+        self._spoilt: dict[int, list[np.ndarray]] = {}
+        """The parts of those buffers that are stale."""
 
     def join(self, other: Store) -> Store:
         """Makes this empty store tell arrays apart as another does."""
@@ -85,7 +88,7 @@ class Store:
         if not isinstance(x, np.ndarray):
             return id(x) in self.marked
         root = id(x if x.base is None else self.root(x))
-        if root in self.stale:
+        if root in self.stale and any(np.shares_memory(x, twin) for twin in self._spoilt[root]):
             refuse(*STALE_TWIN)
         if root in self._inputs and self._is_second_name(x, root):
             return True
@@ -122,7 +125,9 @@ class Store:
             if np.shares_memory(written, array):
                 if id(self.root(twin)) in self._original_of:  # the caller will read it
                     refuse(*STALE_TWIN)
-                self.stale.add(id(self.root(twin)))
+                self.stale.add(root := id(self.root(twin)))
+                spoilt = self._spoilt.setdefault(root, [])
+                spoilt += [] if any(twin is other for other in spoilt) else [twin]
 
     def before_write(self, x: np.ndarray) -> None:
         self.spoil_twins(x)

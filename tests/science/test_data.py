@@ -82,6 +82,34 @@ PROGRAMS = {
 }
 
 
+def keeps_its_name(p):
+    s = pd.Series(p, name="a")
+    s += pd.Series(p * p, name="b")
+    return s.to_frame()["a"].values
+
+
+PROGRAMS |= {
+    "name": keeps_its_name,
+    "crossed": lambda p: pd.Series(p).clip(p[1] + 0.1, 0.1).values + pd.Series(p).clip(np.nan, 1).values,
+    "changes": lambda p: (TABLE.y * p).pct_change().fillna(0).values,
+    "floats": lambda p: np.array(pd.Series(p).tolist()) * (type(next(iter(pd.Series(p)))) is float),
+}
+
+
+@pytest.mark.parametrize("unit", [0.0, 1e-12, 1e12])
+@pytest.mark.parametrize("sort", [True, False])
+@pytest.mark.parametrize("count", [1, 2])
+def test_groups_with_unobserved_categories(count, sort, unit):
+    keys = [pd.Categorical(list("cacb"), list("dabc")), pd.Categorical([1, 0, 0, None], [2, 1, 0])][:count]
+
+    def f(p):
+        return pd.Series(p).groupby(keys, observed=False, sort=sort).sum().to_numpy()
+
+    wanted = np.transpose([f(p) for p in np.eye(4)])
+    np.testing.assert_allclose(adjoint.jacfwd(f)(np.array(X) * unit), wanted)
+
+
+@pytest.mark.filterwarnings("ignore:The default fill_method")
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_pandas(name):
     check(PROGRAMS[name], X, order=2 if name in ("missing", "products", "columns") else 1)

@@ -100,6 +100,52 @@ def test_an_array_that_is_updated_with_a_table_becomes_one(table):
         return np.sum((y * weights).to_numpy()) + array.sum()
 
     check(f, X)
-    with pytest.raises(adjoint.AdjointError, match="changes the array too") as caught:
-        adjoint.grad(f)(np.array(X), True)
-    assert "y.iloc[1] = 0.0" in str(caught.value)
+    check(lambda x: f(x, True), X)
+
+
+def made_without_a_copy(x):
+    a = x * 1
+    s = pd.Series(a, copy=False)
+    a[0] = x[1] ** 2
+    s.iloc[2] = x[0] * x[2]
+    return s.to_numpy() * a
+
+
+def viewed_before_a_write(x):
+    s = pd.Series(x * 1)
+    view, copy, head = s.to_numpy(), s.to_numpy(copy=True), s.iloc[[2, 0]]
+    s.iloc[0] = x[1] ** 2
+    s *= x
+    return view * copy + head.sum()
+
+
+def constant_until_written(x):
+    table = pd.DataFrame({"measured": [1.0, 2, 3], "time": [0.5, 1, 1]})
+    before, time = table["measured"].to_numpy(), table["time"].to_numpy()
+    table.loc[1, "measured"] = x[0] ** 2
+    return before * time + table.groupby("time")["measured"].transform("sum").values
+
+
+def all_of_a_frame(x):
+    table = pd.DataFrame(np.outer(x, x))
+    values, column = np.asarray(table), table[1]
+    table[table > 0.6] = x[0]
+    return values @ column.values
+
+
+@pytest.mark.parametrize(
+    "f", [made_without_a_copy, viewed_before_a_write, constant_until_written, all_of_a_frame]
+)
+def test_a_table_shares_memory_as_in_f(f):
+    check(f, X)
+
+
+def test_a_view_across_constant_and_differentiated_columns_is_refused_after_a_write():
+    def f(x):
+        table = pd.DataFrame({"a": x, "b": np.ones(3)})
+        values = table.to_numpy()
+        table.loc[0, "a"] = x[1] ** 2
+        return values.sum()
+
+    with pytest.raises(adjoint.AdjointError, match="second name"):
+        adjoint.grad(f)(np.array(X))

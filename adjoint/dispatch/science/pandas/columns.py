@@ -1,13 +1,15 @@
 """A differentiated Series or DataFrame is pandas' own object, whose memory is active.
 
 pandas computes each result, which gives its labels and dtypes. Values that were computed with rules are then
-written over its floats, provided that they agree.
+written over its floats, provided that they agree. A result that is a view is active already, and is left as it
+is, so that it shares memory just as it does in f.
 """
 
 from __future__ import annotations
 
+import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -38,12 +40,37 @@ def memory_of(column: Any) -> np.ndarray:
     return view
 
 
-def own_memory(table: Any, k: int) -> np.ndarray:
-    """Takes column k out of the block that it shares with others, which would become active with it."""
-    if table.ndim == 1:
-        return memory_of(table)
-    table.isetitem(k, table.iloc[:, k].to_numpy(copy=True))
-    return memory_of(table.iloc[:, k])
+def memories_for(calls: Calls, table: Any, chosen: Collection[int], is_new: bool = True) -> list[np.ndarray]:
+    """Those of the columns that are to become active. Others leave their blocks, so as to stay constant."""
+    arrays = [np.asarray(column) if is_float(column) else None for column in columns_of(table)]
+    memories = [memory_of(arrays[k]) for k in chosen]
+    blocks = {id(calls.store.root(memory)) for memory in memories if not varies(calls, memory)}
+    for k, array in enumerate(arrays):
+        if k not in chosen and array is not None and id(calls.store.root(array)) in blocks:
+            table.isetitem(k, array.copy())
+            note_split(calls, table)
+            if not is_new:  # there may be views of it
+                calls.store.note_twins(array, np.asarray(table.iloc[:, k]))
+    return memories
+
+
+def _blocks(calls: Calls, table: Any) -> list[np.ndarray]:
+    return [calls.store.root(np.asarray(column)) for column in columns_of(table) if is_float(column)]
+
+
+def note_split(calls: Calls, table: Any) -> None:
+    """Remembers a frame that may have fewer blocks in f than here."""
+    calls.memos.setdefault(note_split, {}).update((id(block), block) for block in _blocks(calls, table))
+
+
+def is_split(calls: Calls, x: Any) -> bool:
+    known = calls.memos.get(note_split, {})
+    return bool(known) and isinstance(x, pd.DataFrame) and any(id(b) in known for b in _blocks(calls, x))
+
+
+def size_of(*arrays: Any) -> Any:
+    """The product of their largest finite magnitudes."""
+    return math.prod(np.max(np.abs(x), initial=0, where=np.isfinite(x)) for x in arrays)
 
 
 def as_array(calls: Calls, x: Any) -> Any:
@@ -52,9 +79,9 @@ def as_array(calls: Calls, x: Any) -> Any:
         return type(x)(as_array(calls, item) for item in x)
     if not isinstance(x, TABLES):
         return x
-    if x.ndim == 2 and varies(calls, x):
-        return calls.apply(np.stack, [as_array(calls, column) for column in columns_of(x)], 1)
     array = np.asarray(x)
+    if x.ndim == 2 and varies(calls, x) and not (is_float(array) and varies(calls, array)):
+        return as_if_a_view(calls, x, calls.apply(np.stack, [as_array(calls, c) for c in columns_of(x)], 1))
     if array.dtype.kind != "O":
         return array
     if varies(calls, array):
@@ -66,17 +93,30 @@ def as_array(calls: Calls, x: Any) -> Any:
         return calls.refuse(cause, "select the numeric columns first.")
 
 
-def like(calls: Calls, values: Any, real: Any, name: str) -> Any:
-    """`values`, in the form of pandas' result."""
+def as_if_a_view(calls: Calls, table: Any, result: Any) -> Any:
+    """In f, the array, transpose or row of a frame with one block is a view. Here a write to either is refused."""
+    if is_split(calls, table) and len(set(table.dtypes)) == 1:
+        array = np.asarray(result)
+        for column in map(np.asarray, columns_of(table)) if is_float(array) else ():
+            if not np.may_share_memory(array, column):
+                calls.store.note_twins(column, array)
+    return result
+
+
+def like(calls: Calls, values: Any, real: Any, name: str, scale: Any = 0.0) -> Any:
+    """`values`, in the form of pandas' result. `scale` is the size of any terms that may have cancelled."""
     if isinstance(real, (tuple, list)):
-        parts = [like(calls, x, part, name) for x, part in zip(values, real)]
+        parts = [like(calls, x, part, name, scale) for x, part in zip(values, real)]
         return tuple.__new__(type(real), parts) if isinstance(real, tuple) else parts
     if not isinstance(real, TABLES):
-        return agreeing(calls, values, real, name) if trees.is_inexact(real) else real
-    if not varies(calls, values):
+        return agreeing(calls, values, real, name, scale) if trees.is_inexact(real) else real
+    if not varies(calls, values) or all(is_float(c) and varies(calls, c.values) for c in columns_of(real)):
         return real
-    values = agreeing(calls, values, as_array(calls, real.copy()), name)
-    result = real.astype(values.dtype).copy()
+    values = agreeing(calls, values, as_array(calls, real.copy()), name, scale)
+    is_fit = all(
+        column.dtype == values.dtype and not varies(calls, column.values) for column in columns_of(real)
+    )
+    result = real if is_fit else real.astype(values.dtype).copy()
     for column, part in zip(columns_of(result), calls.iterate(values.T) if real.ndim == 2 else [values]):
         calls.apply(operator.setitem, memory_of(column), ..., part)
     return result
@@ -129,14 +169,19 @@ class Labels:
             return tuple(map(self.resolved, labelled, real))
         if isinstance(real, (pd.Series, pd.DataFrame)):
             self.check_axes(labelled, real)
-            real = real.copy()
+            copies = {}
             for k, (labels, column) in enumerate(zip(columns_of(labelled), columns_of(real))):
-                if is_float(column) and is_float(labels):
-                    memory = memory_of(column) if labels.equals(column) else own_memory(real, k)
-                    self.fill(memory, labels.to_numpy())
-                elif not labels.equals(column):
+                if labels.equals(column):
+                    continue
+                if not (is_float(column) and is_float(labels)):
                     self.refuse()
+                if not varies(self.calls, column.values):
+                    copies[k] = labels.to_numpy()
+            for memory, labels in zip(memories_for(self.calls, real, copies), copies.values()):
+                self.fill(memory, labels)
         elif trees.is_inexact(real):
+            if isinstance(real, np.ndarray) and (varies(self.calls, real) or np.array_equal(labelled, real)):
+                return real
             array = self.fill(np.array(real), np.asarray(labelled))
             return array if isinstance(real, np.ndarray) else take(self.calls, array, ())
         elif not (labelled is real or np.array_equal(labelled, real)):
@@ -160,10 +205,31 @@ class Labels:
 
 
 def moved(calls: Calls, name: str, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """`f` must not change its arguments."""
     labels = Labels(calls, name)
-    copies, keywords = copied(
-        (args, kwargs), lambda x: x.copy() if isinstance(x, (*TABLES, np.ndarray)) else x
-    )
-    stand_ins, labelled_keywords = copied((args, kwargs), labels.of)
-    real = f(*copies, **keywords)
-    return labels.resolved(f(*stand_ins, **labelled_keywords), real)
+    stand_ins, keywords = copied((args, kwargs), labels.of)
+    real = f(*args, **kwargs)
+    return labels.resolved(f(*stand_ins, **keywords), real)
+
+
+def update(
+    calls: Calls, table: Any, change: Callable[[], Any], wanted: Any, touched: Collection[int]
+) -> None:
+    """Lets pandas change a table, in its memory or in new. `wanted` is the outcome, with its derivative."""
+    before = [np.asarray(column) for column in columns_of(table) if is_float(column)]
+    change()
+    sources = {}
+    for k, (column, source) in enumerate(zip(columns_of(table), columns_of(wanted))):
+        if not is_float(column):
+            continue
+        is_active = varies(calls, array := np.asarray(column))
+        if any(np.may_share_memory(array, old) for old in before):
+            is_needed = k in touched and (is_active or varies(calls, source.values))
+            if k in touched:
+                calls.store.spoil_twins(array)
+        else:  # if it is active already, it is a view of what was assigned
+            is_needed = not is_active and varies(calls, source.values)
+        if is_needed:
+            sources[k] = as_array(calls, source)
+    for memory, source in zip(memories_for(calls, table, sources, is_new=False), sources.values()):
+        calls.apply(operator.setitem, memory, ..., source)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Hashable
 from typing import Any
@@ -10,26 +11,30 @@ import numpy as np
 import pandas as pd
 
 from adjoint.dispatch.calls import Calls
-from adjoint.dispatch.science.common import Operations, named, take, varies
+from adjoint.dispatch.science.common import Operations, named, varies
 from adjoint.dispatch.science.pandas.columns import (
     FLOAT_COLUMNS,
     TABLES,
     WAY_OUT,
-    Labels,
     as_array,
+    as_if_a_view,
     columns_of,
-    copied,
     is_float,
+    is_split,
     like,
+    memories_for,
     moved,
-    own_memory,
+    note_split,
+    size_of,
+    update,
 )
+from adjoint.dispatch.science.pandas.groups import by_group, group
 from adjoint.rules.registry import Rule
-from adjoint.runtime import arrays
 from adjoint.runtime.homes import home_of
 
 OPERATIONS = Operations()
 defines = OPERATIONS.defines
+defines("groupby")(group)
 
 # They give no floats, or views of the same memory, or floats that are piecewise constant.
 AS_THEY_ARE = set(
@@ -38,6 +43,8 @@ AS_THEY_ARE = set(
     __bool__ __int__ __eq__ __ne__ __lt__ __le__ __gt__ __ge__ eq ne lt le gt ge __floordiv__ __rfloordiv__
     ngroup ngroups cumcount __new__""".split()
 )
+HAS_VIEWS = pd.__version__.startswith("2.")
+"""From pandas 3 on, no table sees the writes to another."""
 ALONG_ROWS = (1, "columns")
 SHOWING = {"__repr__", "__str__", "to_string"}
 ARITHMETIC = {name: getattr(operator, name) for name in "add sub mul truediv pow mod".split()}
@@ -47,6 +54,7 @@ ARITHMETIC |= {
     "div": operator.truediv,
     "divide": operator.truediv,
 }
+PRODUCTS = (np.dot, np.matmul, np.inner, np.vdot)
 REDUCTIONS = "sum mean var std min max prod median cumsum cumprod".split()
 SKIPPING_NAN = {getattr(np, name): getattr(np, f"nan{name}") for name in REDUCTIONS if name != "median"}
 SKIPPING_NAN |= {np.amax: np.nanmax, np.amin: np.nanmin}
@@ -64,7 +72,10 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return by_group(calls, f, *args, **kwargs)
     if name not in OPERATIONS or kwargs.get("inplace") or ".window" in home_of(type(args[0] if args else f)):
         calls.refuse(f"`{name}` of pandas has no derivative rule for these arguments", WAY_OUT)
-    return OPERATIONS.run(calls, f, args, kwargs)
+    result = OPERATIONS.run(calls, f, args, kwargs)
+    if isinstance(result, pd.DataFrame) and args and is_split(calls, table_of(args[0])):
+        note_split(calls, result)
+    return result
 
 
 def apply_rule(calls: Calls, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -86,7 +97,13 @@ def apply_rule(calls: Calls, rule: Rule, f: Any, args: Any, kwargs: dict[str, An
         values = without_nan(calls, f, *args, **kwargs)
     else:
         values = calls.apply(f, *args, **kwargs)
-    return like(calls, values, real, f.__name__) if may_defer else values
+    scale = terms_of(f.__name__, args[0]) if is_reduction else size_of(*args[:2]) if f in PRODUCTS else 0.0
+    return like(calls, values, real, f.__name__, scale) if may_defer else values
+
+
+def terms_of(reduction: str, x: Any) -> Any:
+    """The size of what may cancel."""
+    return 0.0 if "prod" in reduction else size_of(x, x) if reduction == "var" else size_of(x)
 
 
 def updated(calls: Calls, op: Any, array: np.ndarray, table: Any) -> Any:
@@ -95,9 +112,7 @@ def updated(calls: Calls, op: Any, array: np.ndarray, table: Any) -> Any:
         real = op(array.copy(), table)
     if not isinstance(real, (pd.Series, pd.DataFrame)):
         return array
-    result = type(real)(array, *real.axes, copy=False, **({"name": real.name} if real.ndim == 1 else {}))
-    calls.memos[updated, id(result)] = result, array
-    return result
+    return type(real)(array, *real.axes, copy=False, **({"name": real.name} if real.ndim == 1 else {}))
 
 
 # Arrays
@@ -106,14 +121,18 @@ def updated(calls: Calls, op: Any, array: np.ndarray, table: Any) -> Any:
 @defines("values to_numpy __array__")
 def to_numpy(calls: Calls, f: Any, table: Any, /, *args: Any, **kwargs: Any) -> Any:
     real = f(table, *args, **kwargs)
-    if table.ndim == 1 and np.may_share_memory(real, np.asarray(table)):
+    if is_float(real) and varies(calls, real):
         return real
-    return moved(calls, f.__name__, f, (table, *args), kwargs)
+    array = moved(calls, f.__name__, f, (table, *args), kwargs)
+    return array if named(f, (table, *args), kwargs).get("copy") else as_if_a_view(calls, table, array)
 
 
 @defines("__iter__")
 def iterate(calls: Calls, f: Any, table: Any) -> Any:
-    return f(table) if table.ndim == 2 else calls.iterate(as_array(calls, table))
+    if table.ndim == 2 or not varies(calls, table.values):
+        return iter(table)
+    array = as_array(calls, table)
+    return (calls.apply(complex if np.iscomplexobj(array) else float, x) for x in calls.iterate(array))
 
 
 @defines("tolist to_list")
@@ -135,21 +154,24 @@ def items(calls: Calls, f: Any, table: Any) -> Any:
     item repeat"""
 )
 def move(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return moved(calls, f.__name__, f, args, kwargs)
+    result = moved(calls, f.__name__, f, args, kwargs)
+    return as_if_a_view(calls, args[0], result) if HAS_VIEWS and f.__name__ in ("T", "transpose") else result
 
 
 @defines("astype")
 def convert(calls: Calls, f: Any, table: Any, /, *args: Any, **kwargs: Any) -> Any:
-    result = f(table, *args, **kwargs).copy()
+    result, sources = f(table, *args, **kwargs), {}
     for k, (source, column) in enumerate(zip(columns_of(table), columns_of(result))):
-        if not varies(calls, source.values):
+        if not varies(calls, source.values) or (is_float(column) and varies(calls, column.values)):
             continue
         if is_float(column):
-            calls.apply(operator.setitem, own_memory(result, k), ..., as_array(calls, source))
+            sources[k] = as_array(calls, source)
         elif column.dtype.kind not in "biu":
             calls.refuse(
                 f"differentiated values become a pandas column of dtype {column.dtype}", FLOAT_COLUMNS
             )
+    for memory, source in zip(memories_for(calls, result, sources), sources.values()):
+        calls.apply(operator.setitem, memory, ..., source)
     return result
 
 
@@ -160,6 +182,11 @@ def sort_values(calls: Calls, f: Any, table: Any, /, *args: Any, **kwargs: Any) 
     order = f(table.reset_index(drop=True), *args, **(kwargs | {"ignore_index": False})).index.to_numpy()
     index = f(table, *args, **kwargs).index
     return moved(calls, "sort_values", lambda x: x.iloc[order].set_axis(index), (table,), {})
+
+
+def table_of(owner: Any) -> Any:
+    """The table itself, for its `loc`, `iloc`, `at` or `iat`."""
+    return owner.obj if home_of(type(owner)) == "pandas.core.indexing" else owner
 
 
 def is_table(x: Any) -> bool:
@@ -173,25 +200,26 @@ def get_item(calls: Calls, f: Any, owner: Any, key: Any) -> Any:
             return column  # a view
     if is_table(owner):
         return moved(calls, "[]", f, (owner, key), {})
-    return moved(calls, owner.name, lambda table, key: getattr(table, owner.name)[key], (owner.obj, key), {})
-
-
-def become(table: Any, other: Any) -> None:
-    type(table).__init__(table, other)
+    result = moved(
+        calls, owner.name, lambda table, key: getattr(table, owner.name)[key], (owner.obj, key), {}
+    )
+    return as_if_a_view(calls, owner.obj, result) if HAS_VIEWS and np.isscalar(key) else result
 
 
 @defines("__setitem__")
 def set_item(calls: Calls, f: Any, owner: Any, key: Any, value: Any) -> None:
-    def changed(table: Any, key: Any, value: Any) -> Any:
-        (table if is_table(owner) else getattr(table, owner.name))[key] = value
-        return table
+    touched: set[int] = set()
 
-    table = owner if is_table(owner) else owner.obj
-    _, array = calls.memos.get((updated, id(table)), (None, None))
-    if array is not None and np.may_share_memory(array, np.asarray(table)):
-        cause = "a table that `array += table` has made is assigned to, which changes the array too"
-        calls.refuse(cause, "write `a = a + b` there.")
-    become(table, moved(calls, "[]", changed, (table, key, value), {}))
+    def changed(table: Any, key: Any, value: Any) -> Any:
+        result = table.copy()
+        (result if is_table(owner) else getattr(result, owner.name))[key] = value
+        pairs = itertools.zip_longest(columns_of(result), columns_of(table))
+        touched.update(k for k, (new, old) in enumerate(pairs) if not new.equals(old))
+        return result.copy()
+
+    table = table_of(owner)
+    wanted = moved(calls, "[]", changed, (table, key, value), {})
+    update(calls, table, lambda: f(owner, key, value), wanted, touched)
 
 
 @defines("__setattr__")
@@ -234,7 +262,7 @@ def apply(calls: Calls, f: Any, table: Any, function: Any, /, args: Any = (), **
     if isinstance(table, pd.Series) and not callable(function) and not varies(calls, table):
         return moved(calls, f.__name__, f, (table, function), kwargs)  # a lookup, as of a group's parameter
     if isinstance(table, pd.Series) and callable(function) and not kwargs:
-        items = calls.iterate(as_array(calls, table)) if varies(calls, table) else table
+        items = iterate(calls, f, table)
     elif f.__name__ == "apply" and kwargs in [{"axis": axis} for axis in ALONG_ROWS]:
         items = (calls.apply(operator.getitem, table.iloc, k) for k in range(len(table)))
     else:
@@ -265,7 +293,8 @@ def arithmetic(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> An
     name, given = f.__name__.strip("_"), named(f, (a, *args), kwargs)
     op, b = ARITHMETIC.get(name) or ARITHMETIC[name[1:]], given["other"]
     if name[0] == "i":
-        become(a, moved(calls, name, type(a).reindex_like, (calls.apply(op, a, b), a.isna()), {}))
+        wanted = moved(calls, name, type(a).reindex_like, (calls.apply(op, a, b), a.isna()), {})
+        update(calls, a, lambda: f(a, b), wanted, range(len(columns_of(a))))
         return a
     if (real := f(a, *args, **kwargs)) is NotImplemented:
         return real
@@ -287,6 +316,11 @@ def unary(calls: Calls, f: Any, table: Any) -> Any:
 def clip(calls: Calls, f: Any, table: Any, lower: Any = None, upper: Any = None, **kwargs: Any) -> Any:
     real = f(table, lower, upper, **kwargs)
     bounds = [aligned(calls, table, bound, kwargs.get("axis"))[1] for bound in (lower, upper)]
+    for k, end in enumerate((-np.inf, np.inf)):  # a missing bound is none
+        if bounds[k] is not None and np.isnan(bounds[k]).any():
+            bounds[k] = calls.apply(np.where, np.isnan(bounds[k]), end, bounds[k])
+    if np.isscalar(lower) and np.isscalar(upper) and calls.apply(operator.lt, upper, lower):
+        bounds.reverse()
     return like(calls, calls.apply(np.clip, as_array(calls, table), *bounds), real, "clip")
 
 
@@ -297,11 +331,20 @@ def difference(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
         given["self"],
         given.get("kwargs", {}) | {k: given[k] for k in given.keys() & {"axis", "freq"}},
     )
-    if options.get("freq") is not None or kwargs.get("fill_method") is not None:
-        calls.refuse("`pct_change` of pandas is given `freq` or `fill_method`", "write it with `shift`.")
+    fill = given.get("fill_method")
+    if options.get("freq") is not None or fill in ("bfill", "backfill") or type(given.get("limit")) is int:
+        calls.refuse(
+            "`pct_change` of pandas is given `freq`, `limit` or a backward fill", "write it with `shift`."
+        )
+    real = f(*args, **kwargs)
+    if fill is not None:  # the default before pandas 3
+        table = calls.apply(table.ffill, axis=options.get("axis", 0))
     before = calls.apply(table.shift, given["periods"], **options)
-    change = calls.apply(operator.sub, table, before)
-    return change if f.__name__ == "diff" else calls.apply(operator.truediv, change, before)
+    if f.__name__ == "diff":
+        change = calls.apply(operator.sub, table, before)
+    else:
+        change = calls.apply(operator.sub, calls.apply(operator.truediv, table, before), 1)
+    return like(calls, as_array(calls, change), real, f.__name__)
 
 
 @defines("dot __matmul__ __rmatmul__")
@@ -310,7 +353,7 @@ def product(calls: Calls, f: Any, a: Any, other: Any) -> Any:
     if isinstance(other, (pd.Series, pd.DataFrame)) and not other.index.equals(a.axes[-1]):
         other = calls.apply(other.reindex, a.axes[-1])
     operands = as_array(calls, (other, a) if f.__name__ == "__rmatmul__" else (a, other))
-    return like(calls, calls.apply(np.matmul, *operands), real, "dot")
+    return like(calls, calls.apply(np.matmul, *operands), real, "dot", size_of(*operands))
 
 
 def without_nan(calls: Calls, f: Any, x: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -332,33 +375,4 @@ def reduce(calls: Calls, f: Any, table: Any, /, *args: Any, **kwargs: Any) -> An
     values = (
         without_nan(calls, function, x, **options) if given["skipna"] else calls.apply(function, x, **options)
     )
-    return like(calls, values, f(table, *args, **kwargs), name)
-
-
-# Groups
-
-
-@defines("groupby")
-def group(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
-    labels, groups = Labels(calls, "groupby"), f(*args, **kwargs)
-    stand_ins, keywords = copied((args, kwargs), labels.of)
-    labels.check_axes(f(*stand_ins, **keywords).size(), groups.size())  # the keys must be constants
-    return groups
-
-
-def by_group(calls: Calls, f: Any, groups: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if f.__name__ in ("__getitem__", "__getattr__"):
-        return f(groups, *args)
-    is_transform = f.__name__ == "transform"
-    name = args[0] if f.__name__ in ("transform", "agg", "aggregate") and args else f.__name__
-    if name not in ("sum", "mean") or groups.obj.ndim != 1:
-        calls.refuse("only the `sum` and the `mean` of one column's groups have a rule", WAY_OUT)
-    x, codes, count = as_array(calls, groups.obj), groups.ngroup().fillna(-1).to_numpy(int), groups.ngroups
-    kept = (codes >= 0) & ~np.isnan(x)
-    values = calls.apply(arrays.scatter, take(calls, x, kept), codes[kept], (count,))
-    if name == "mean":
-        with np.errstate(all="ignore"):
-            values = calls.apply(np.divide, values, np.bincount(codes[kept], minlength=count))
-    if is_transform:
-        values = calls.apply(np.where, codes >= 0, take(calls, values, codes), np.nan)
-    return like(calls, values, f(groups, *args, **kwargs), name)
+    return like(calls, values, f(table, *args, **kwargs), name, terms_of(name, x))
