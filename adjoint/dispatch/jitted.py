@@ -87,6 +87,12 @@ def call_inside(calls: Calls, _: Any, error_model: str, f: Any, /, *args: Any, *
         return numba_calls.converted(
             Following(calls), result, getattr(getattr(version, "signature", None), "return_type", None)
         )
+    if "of_variable" in kwargs and all(isinstance(x, (int, np.integer)) for x in args):
+        if abs(args[0]) > 1 and args[1] < 0:  # Numba makes a variable a float if it is one on any path
+            calls.refuse(
+                "jitted code raises an integer to a negative power, which is 0 unless Numba has made it a float",
+                "write `float(n) ** -k`.",
+            )
     if type(f) is BuiltinMethodType and f.__name__ == "argsort":
         f, args = np.argsort, (f.__self__, *args)
     return numba_calls.from_jitted(Following(calls), error_model, f, args, kwargs)

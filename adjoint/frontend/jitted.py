@@ -13,7 +13,7 @@ from typing import Any
 
 from adjoint.frontend.statements import Statements
 from adjoint.ir import ops
-from adjoint.ir.nodes import Atom, Block, Const, Op, Var, walk
+from adjoint.ir.nodes import TRUE, Atom, Block, Const, Op, Var, walk
 from adjoint.runtime import language
 
 COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
@@ -70,6 +70,8 @@ class JittedStatements(Statements):
                 if all(isinstance(x, Const) or x in folded for x in operands):
                     folded.update(op.results)
                     continue
+                if callee.value in (operator.pow, operator.ipow) and not isinstance(operands[0], Const):
+                    op.kwargs["of_variable"] = TRUE
             elif isinstance(callee, Const):
                 continue
             op.args[:0] = Const(language.as_compiled), self.model

@@ -185,7 +185,7 @@ def _judge(f: Any) -> Verdict:
 def _difference(f: Any, version: Any, reads: list[Read], functions: dict[Any, list[Read]]) -> str | None:
     """What has changed since one version was compiled, if anything."""
     blocks = getattr(version.type_annotation, "blocks", {})  # one from the disk cache has none
-    values = (getattr(stmt, "value", None) for block in blocks.values() for stmt in block.body)
+    values = (vars(stmt).get("value") for block in blocks.values() for stmt in block.body)
     recorded: dict[str, list[Any]] = {}
     for node in values:
         if type(node).__name__ in ("Global", "FreeVar"):

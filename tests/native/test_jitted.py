@@ -1,5 +1,6 @@
 """A function under `numba.njit` has the value, the exceptions and the derivative of its compiled code."""
 
+import contextlib
 import math
 import random
 import subprocess
@@ -195,6 +196,27 @@ def test_an_overlapping_update_is_refused(analyses):
 
     with pytest.raises(AdjointError, match="overlapping"):
         grad(f)(X)
+
+
+def test_an_integer_that_numba_has_made_a_float(analyses):
+    @njit
+    def f(x):
+        k = 2 if x > 0 else 0.5
+        return x * k**-1
+
+    with contextlib.nullcontext() if analyses else pytest.raises(AdjointError, match="negative power"):
+        assert value_and_grad(f, backend="numpy")(3.0) == (f(3.0), 0.5)
+
+
+def test_a_parallel_function_with_a_global():
+    @njit(parallel=True)
+    def f(x):
+        total = 0.0
+        for i in numba.prange(len(x)):
+            total += RATE * x[i] ** 2
+        return total
+
+    check(f, X)
 
 
 @njit
