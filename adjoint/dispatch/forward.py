@@ -81,6 +81,8 @@ class Forward(Calls):
                     t = self.tangent(x) if rule.sequence else operands.as_number(self, self.tangent(x))
                     if rule.linear:
                         share = run(function, t, *args[1:], **kwargs)
+                    elif k in rule.products:
+                        share = run(rule.products[k], t, *values, **kwargs)
                     elif rule.partials:
                         share = run(times, t, run(rule.partials[k], *values, **kwargs))
                     else:

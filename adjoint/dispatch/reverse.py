@@ -207,7 +207,9 @@ class Reverse(Calls):
         elif (d := self.take_made(ans)) is None:
             return
         for k, target in targets.items():
-            if rule.partials:
+            if k in rule.products:
+                share = run(rule.products[k], d, *values, **kwargs)
+            elif rule.partials:
                 factor = run(rule.partials[k], *values, **kwargs)
                 share = d if type(factor) is int and factor == 1 else run(times, d, factor)
             else:

@@ -45,7 +45,7 @@ class Regrouper:
                 self.visit(inner)
             if isinstance(op, Op) and op.derived and not op.exact and op.fn in (*PRODUCTS, *QUOTIENTS):
                 if op.fn in QUOTIENTS:
-                    quotients[tuple(op.args)] = op.results[0]
+                    quotients.setdefault(tuple(op.args), op.results[0])
                 else:
                     self.reuse_quotient(op, private, quotients)
                 if op.fn is operator.mul and _extent(op.results[0]) > 0:
@@ -83,11 +83,10 @@ class Regrouper:
         return [negation]
 
     def reuse_quotient(self, op: Op, private: dict[Atom, Op], quotients: dict[Any, Var]) -> None:
-        """The two shares of `x / y` are `d / y` and `d * (ans / y)`. The second is the first times `ans`."""
-        for d, ratio in (op.args, op.args[::-1]):
-            if (division := private.get(ratio)) is not None and division.fn is operator.truediv:
-                ans, y = division.args
-                if (first := quotients.get((d, y))) is not None and all(map(_is_wide, (d, ans, y))):
+        """The two shares of `x / y` are `d / y` and `d / y * ans`. The second is the first times `ans`."""
+        for ratio, ans in (op.args, op.args[::-1]):
+            if (division := private.get(ratio)) is not None and division.fn in QUOTIENTS:
+                if (first := quotients.get(tuple(division.args))) is not None and first is not ratio:
                     op.args = [first, ans]
                     self.reads[first] += 1
                     private.pop(first, None)

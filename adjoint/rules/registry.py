@@ -55,6 +55,8 @@ class Primitive:
     """Per operand, `(t, ans, *args, **kwargs)` gives its share of the tangent."""
     partials: tuple[Formula | None, ...] = ()
     """Instead of both, for an elementwise function: `(ans, *args, **kwargs)` gives a partial derivative."""
+    products: dict[int, Formula] = field(default_factory=dict)
+    """By operand, `(d, ans, *args)` gives `d` times the partial, where that alone may overflow or underflow."""
     linear: bool = False
     """It is linear in its one operand, so it is its own jvp, and its vjp reads only shapes."""
     sequence: bool = False
@@ -171,8 +173,8 @@ def register(functions: Any, rule: Rule) -> None:
         RULES[key_of(function)] = function, rule
 
 
-def elementwise(functions: Any, *partials: Formula | None, view: bool = False, inline: bool = False) -> None:
-    register(functions, Primitive(partials=partials, view=view, broadcasts=True, inline=inline))
+def elementwise(functions: Any, *partials: Formula | None, **traits: Any) -> None:
+    register(functions, Primitive(partials=partials, broadcasts=True, **traits))
 
 
 def linear(functions: Any, transpose: Formula, **traits: bool) -> None:
@@ -213,6 +215,11 @@ def methods(*names: str) -> None:
 def available(module: Any, names: str) -> list[Any]:
     """Those of these functions that the installed version has."""
     return [getattr(module, name) for name in names.split() if hasattr(module, name)]
+
+
+def is_negative(value: Any) -> bool:
+    """True only of a negative number that the compiler knows, or that a formula is called with."""
+    return isinstance(value, (int, float, np.integer, np.floating)) and bool(value < 0)
 
 
 def is_literal(value: Any) -> bool:

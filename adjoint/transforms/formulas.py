@@ -138,10 +138,18 @@ class Formulas(Specialiser):
     def scaled(self, op: Op, rule: Primitive, k: int, d: Atom, ans: Atom) -> Atom:
         """`d` times one partial derivative of an elementwise operation."""
         start = len(self.stmts)
-        factor = self.formula(
-            rule.partials[k], [ans, *map(self.widened, op.args)], op.kwargs, self.widest(op, d), False
-        )
-        product = self.apply(products.times, d, factor)
+        values, kind = [ans, *map(self.widened, op.args)], self.widest(op, d)
+        if k in rule.products:
+            product = self.formula(rule.products[k], [d, *values], op.kwargs, kind)
+            for stmt in walk(
+                Block(self.stmts[start:])
+            ):  # each is a product with `d`, or with what `d` expands
+                if isinstance(stmt, Op):
+                    stmt.exact = False
+        else:
+            product = self.apply(
+                products.times, d, self.formula(rule.partials[k], values, op.kwargs, kind, False)
+            )
         if op.fn is operator.truediv and op.results[0].kind.types <= PYTHON_NUMBERS:  # type: ignore[union-attr]
             for stmt in self.stmts[start:]:  # the division itself would have raised
                 if isinstance(stmt, Op):

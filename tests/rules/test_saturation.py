@@ -130,3 +130,30 @@ def test_saturated_tanh_in_a_kernel(dtype):
 def test_a_part_of_a_formula_is_written_out():
     text = adjoint.source(adjoint.grad(lambda x: np.sum(np.arctan(x))), np.ones(2))
     assert "/ (1 + x * x)" in text and "arctan_slope" not in text
+
+
+RECIPROCALS = {
+    "divide": lambda y: 1 / y,
+    "power": lambda y: y**-1,
+    "reciprocal": lambda y: np.reciprocal(y),
+}
+
+
+@pytest.mark.parametrize("x", [np.float32(50), np.float64(400)])
+@pytest.mark.parametrize("name", RECIPROCALS)
+def test_the_slope_of_a_reciprocal_may_underflow_alone(name, x, analyses):
+    reciprocal = RECIPROCALS[name]
+
+    def log_sigmoid(x):
+        return np.log(reciprocal(1 + np.exp(-x)))
+
+    for derivative in (adjoint.grad, adjoint.jacfwd):
+        assert derivative(log_sigmoid)(-x) == pytest.approx(1)
+        assert derivative(adjoint.grad(log_sigmoid))(-x) == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize("f", [np.log, np.log1p, np.log10, np.arcsinh, np.arccosh])
+def test_the_curvature_of_a_logarithm_may_underflow_alone(f, analyses):
+    slope = adjoint.grad(lambda x: f(np.exp(x)))
+    for derivative in (adjoint.grad, adjoint.jacfwd):
+        assert derivative(slope)(np.float32(50)) == pytest.approx(0, abs=1e-5)

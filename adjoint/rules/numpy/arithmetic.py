@@ -13,6 +13,7 @@ from adjoint.rules.registry import (
     composite,
     elementwise,
     is_literal,
+    is_negative,
     linear,
     method,
     primitive,
@@ -43,6 +44,20 @@ def power_by_base(ans: Any, x: Any, y: Any) -> Any:
     return y * x ** (y - 1.0 + ((x == 0) & (y == 0)))  # not 0 * inf for 0**0
 
 
+# The slope of a reciprocal is as small as its square, and the derivative that it multiplies is often as large: in
+# `log(1 / (1 + exp(-x)))` at -400, for one. So the derivative is multiplied by one factor at a time.
+
+
+def by_divisor(d: Any, ans: Any, x: Any, y: Any) -> Any:
+    return -products.times(products.over(d, y), ans)
+
+
+def by_base(d: Any, ans: Any, x: Any, y: Any) -> Any:
+    if is_negative(y):
+        return y * products.times(products.over(d, x), ans)
+    return products.times(d, power_by_base(ans, x, y))
+
+
 def share(wins: Any, ties: Any) -> Any:
     """One operand's part in a maximum or a minimum: all where it wins, and half in a tie."""
     return wins + 0.5 * ties
@@ -55,15 +70,23 @@ elementwise(
     [np.divide, operator.truediv, products.divide],
     lambda ans, x, y: 1 / y,
     lambda ans, x, y: -ans / y,
+    products={1: by_divisor},
 )
-elementwise(products.over, lambda ans, x, y: 1 / y, lambda ans, x, y: -products.over(ans, y))
+elementwise(
+    products.over, lambda ans, x, y: 1 / y, lambda ans, x, y: -products.over(ans, y), products={1: by_divisor}
+)
 elementwise([np.negative, operator.neg], lambda ans, x: -1)
 elementwise([np.positive, operator.pos], lambda ans, x: 1)
-elementwise(np.reciprocal, lambda ans, x: -ans * ans)
+elementwise(
+    np.reciprocal,
+    lambda ans, x: -ans * ans,
+    products={0: lambda d, ans, x: -products.times(products.times(d, ans), ans)},
+)
 elementwise(
     [np.power, np.float_power, operator.pow, pow, math.pow, products.power, products.real_power],
     power_by_base,
     lambda ans, x, y: ans * np.log(nonzero(base_of(ans, x))),
+    products={0: by_base},
 )
 elementwise(np.square, lambda ans, x: 2 * x)
 elementwise([np.sqrt, math.sqrt, cmath.sqrt], lambda ans, x: 0.5 / ans)

@@ -16,7 +16,7 @@ from adjoint import errors
 from adjoint.frontend.scopes import VARARGS
 from adjoint.ir.kinds import BOOL, Other
 from adjoint.ir.nodes import FALSE, NONE, Const, Effect
-from adjoint.rules.registry import is_literal, rule_for
+from adjoint.rules.registry import is_literal, is_negative, rule_for
 from adjoint.runtime import language
 from adjoint.specialize import prelude
 from adjoint.specialize.core.values import (
@@ -161,6 +161,11 @@ def is_callable(s: Specialiser, f: Any, x: Value) -> Value:
         return Const(s.number_kind(x) is None)
     cls = s.class_of(x) or s.give_up("a type is known only at run time")
     return Const(any("__call__" in vars(base) for base in cls.__mro__))
+
+
+@handles(is_negative)
+def negative(s: Specialiser, f: Any, x: Value) -> Value:
+    return Const(isinstance(x, Const) and is_negative(x.value))
 
 
 @handles(is_literal)
