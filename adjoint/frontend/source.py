@@ -149,7 +149,8 @@ class File:
             tree = self.tree if part is None else ast.Module([part], [])
             if rewritten and (rewrite := sys.modules.get("_pytest.assertion.rewrite")):
                 tree = ast.parse(self.text, self.name)
-                rewrite.rewrite_asserts(tree, self.text.encode(), self.name)
+                config = getattr(rewrite.util, "_config", None)  # one of its options changes the rewriting
+                rewrite.rewrite_asserts(tree, self.text.encode(), self.name, config)
             found = defaultdict(list)
             for code in nested_codes(compile(tree, self.name, "exec", flags, dont_inherit=True)):
                 found[code.co_name, code.co_firstlineno].append(code)

@@ -45,3 +45,13 @@ def test_a_damaged_or_misplaced_entry_is_compiled_again(run):
 def test_a_folder_that_cannot_be_made_is_no_error(run):
     cache.folder().write_text("a file is in the way")
     assert run(2.0) == (4, True)
+
+
+def test_a_kernel_runs_if_numba_cannot_store_it(monkeypatch):
+    def f(x):
+        for _ in range(11):
+            x = x * 0.913
+        return x
+
+    monkeypatch.delattr("numba.core.compiler.CompileResult._reduce")
+    assert grad(f, backend="numba")(1.0) == pytest.approx(0.913**11)

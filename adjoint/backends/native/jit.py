@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import pickle
@@ -98,7 +99,8 @@ def compiled(function: Any, takes: tuple[str, ...]) -> Any:
             copy.__qualname__, copy.__module__ = f"kernel_{key or ''}", __name__
             native.compile(signature)
             if key is not None:
-                cache.write(key, serialize.dumps(native.overloads[signature]._reduce()))
+                with contextlib.suppress(AttributeError, TypeError):  # Numba's private names may change
+                    cache.write(key, serialize.dumps(native.overloads[signature]._reduce()))
     native.disable_compile()
     return native
 
