@@ -110,3 +110,40 @@ def test_shapes_that_cannot_be_proved_equal_are_counted():
     u, rate, df = np.ones(1), np.full(3, 0.01), adjoint.grad(padded)  # the first pass changes the shape
     assert df(u, rate, 4) @ u == pytest.approx(2 * padded(u, rate, 4))
     assert len(repr(df.latest.primal(u, rate, 1000)[1])) < 1.2 * len(repr(df.latest.primal(u, rate, 4)[1]))
+
+
+def fails_halfway(k, u):
+    for step in range(30):
+        u = np.sin(k * u)
+        if step == 20 and k > 1:
+            raise MemoryError
+    return u @ u
+
+
+def fails_inside(k, u):
+    return adjoint.grad(fails_halfway)(k, u)
+
+
+@pytest.mark.parametrize("strict", ["0", "1"])
+@pytest.mark.parametrize("f", [fails_halfway, fails_inside])
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda f, k: adjoint.grad(f)(k, X),
+        lambda f, k: adjoint.vjp(f, k, X),
+        lambda f, k: adjoint.jacrev(f)(k, X),
+        lambda f, k: adjoint.grad(adjoint.checkpoint(f))(k, X),
+    ],
+    ids=["grad", "vjp", "jacrev", "checkpoint"],
+)
+def test_the_tape_goes_when_the_call_raises(run, f, strict, analyses, monkeypatch):
+    monkeypatch.setenv("ADJOINT_STRICT", strict)
+
+    def call():
+        try:
+            run(f, 2.0)
+        except MemoryError:
+            return
+        pytest.fail("it did not raise")
+
+    assert peak_of(call) > 1  # which also checks that nothing is left

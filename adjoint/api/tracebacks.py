@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import re
+import sys
 from collections.abc import Callable, Iterator
 from types import FrameType, TracebackType
 from typing import Any, TypeVar
@@ -36,6 +37,20 @@ def clean_up(error: BaseException, error_state: Any) -> None:
     if isinstance(error, KeyboardInterrupt):
         ERROR_STATE.set(error_state)
     rewrite(error)
+    _let_go(error.__traceback__, sys._getframe())
+    del error  # this frame outlives the call too
+
+
+def _let_go(traceback: TracebackType | None, caller: FrameType) -> None:
+    """A stand-in keeps the frames that made it, and they hold the error. That cycle would keep the tape alive."""
+    for entry in _entries(traceback):
+        makers = []
+        frame = entry.tb_frame.f_back if STAND_IN in entry.tb_frame.f_globals else None
+        while frame is not None and frame is not caller and frame.f_globals is globals():
+            makers.append(frame)
+            frame = frame.f_back
+        for maker in makers if frame is caller else ():
+            maker.clear()
 
 
 def rewrite(error: BaseException) -> None:
