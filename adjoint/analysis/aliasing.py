@@ -51,7 +51,9 @@ def stored_in_list(op: Op) -> list[Var]:
     """The arrays that an operation puts into a list, where they can no longer be followed."""
     if not op.results or not isinstance(op.results[0].kind, Seq):
         return []
-    return [v for v in variables(op.args[op.effect is Effect.WRITE :]) if has_memory(v) and op.fn is not list]
+    if op.fn is list:  # it copies a list and a vector's numbers, but the rows of any other array are views
+        return [v for v in variables(op.args) if isinstance(v.kind, Number) and v.kind.rank != 1]
+    return [v for v in variables(op.args[op.effect is Effect.WRITE :]) if has_memory(v)]
 
 
 def later_versions(block: Block, arrays: set[Var]) -> set[Var]:

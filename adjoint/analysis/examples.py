@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.kinds import Kind, Number, Other, Seq, Shape, join, kind_of_value
+from adjoint.ir.kinds import PYTHON_NUMBERS, Kind, Number, Other, Seq, Shape, join, kind_of_value
 from adjoint.ir.nodes import Atom, Const, Pack, build
 from adjoint.runtime.sparse import Pattern
 
 # Each trial gives every unknown length, and every unknown integer, one value. What differs is unknown.
 TRIALS = ((1, 1), (2, 2), (3, 0), (3, 1), (4, 1))
+LARGE_INTEGER = (2, 6)
+"""One more, where an integer is unknown. It may ask for more axes than any operand has, as `ndmin` does."""
 MOST_TYPE_CHOICES = 32
 GENERATORS = {np.random.Generator: np.random.default_rng, np.random.RandomState: np.random.RandomState}
 
@@ -117,17 +119,28 @@ def _without_rank(kind: Any) -> Any:
     return replace(kind, shape=None, array=kind.array and None) if isinstance(kind, Number) else kind
 
 
+def _with_mixtures(kind: Any) -> Any:
+    """A trial gives operands of one kind one type. They may differ, and int64 with float32 is neither."""
+    if isinstance(kind, Several):
+        return Several(kind.cls, tuple(map(_with_mixtures, kind.items)))
+    if not isinstance(kind, Number):
+        return kind
+    pairs = itertools.combinations(kind.types - PYTHON_NUMBERS, 2)
+    return replace(kind, types=kind.types | {np.promote_types(*pair).type for pair in pairs})
+
+
 @lru_cache(maxsize=8192)
 def _try(function: Any, args: Any, names: tuple[str, ...]) -> Outcome | None:
     type_sets = list(_type_sets(args))
     choices = list(itertools.islice(itertools.product(*type_sets), MOST_TYPE_CHOICES + 1))
     if len(choices) > MOST_TYPE_CHOICES:
         return None
+    trials = (*TRIALS, LARGE_INTEGER) if any(int in types for types in type_sets) else TRIALS
     kind: Any = None
     shares, successes = False, 0
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for choice, (length, integer) in itertools.product(choices, TRIALS):
+        for choice, (length, integer) in itertools.product(choices, trials):
             made: list[np.ndarray] = []
             try:
                 values = _sample(args, dict(zip(type_sets, choice)), length, integer, made)
@@ -146,6 +159,7 @@ def _try(function: Any, args: Any, names: tuple[str, ...]) -> Outcome | None:
             shares |= any(not x.flags.writeable or any(x is y or x.base is y for y in made) for x in parts)
     if kind is None or (isinstance(kind, Several) and successes < 2):
         return None
+    kind = _with_mixtures(kind) if len(choices) > 1 else kind
     return Outcome(_without_rank(kind) if _has_unknown_rank(args) else kind, shares)
 
 

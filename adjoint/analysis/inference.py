@@ -291,7 +291,8 @@ def _index_array(part: Atom) -> tuple[int, int] | None:
         return None
     if kind.category == "b":
         return len(shape), 1
-    return (1, len(shape)) if kind.category == "i" and kind.array is not None else None
+    is_whole = kind.category == "i" or (kind.array and np.int64 in kind.types)  # floats would raise
+    return (1, len(shape)) if is_whole and kind.array is not None else None
 
 
 def _gathered(shape: Dims, parts: tuple[Atom, ...]) -> Dims | None:

@@ -180,7 +180,7 @@ def with_sizes(kind: Kind) -> Kind:
         if kind.shape and None in kind.shape:
             shape = tuple([fresh_size() if d is None else d for d in kind.shape])
             return Number(kind.types, shape, kind.array, kind.varied, kind.size)
-        if kind.size is None and kind.shape == () and kind.category == "i":
+        if kind.size is None and kind.array is False and kind.category == "i":  # an array may be written to
             return replace(kind, size=fresh_size())
     return kind
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.analysis.inference import axes_of, shape_of
-from adjoint.ir.kinds import Number, same_shape
+from adjoint.ir.kinds import Number, join, same_shape
 from adjoint.ir.nodes import Atom, Block, Const, Effect, Loop, Op, Pack, Stmt, Var, blocks_of, uses
 from adjoint.runtime import arrays, products
 from adjoint.specialize.core.builder import PRODUCTS
@@ -87,6 +87,8 @@ class Idioms:
                     if same_shape(shape_of(terms[0]), shape_of(halves[1])):
                         maker = self.defs[weights]
                         maker.fn, maker.args = products.winnings, [terms[0], halves[1]]
+                        (var,) = maker.results  # with no tie, the mask itself
+                        var.kind = join(var.kind, terms[0].kind) or var.kind
 
     def share_extreme(self, op: Op, earlier: list[Stmt]) -> None:
         """`d * (wins / wins.sum(axis, keepdims=True))`, the pullback of a maximum along an axis."""

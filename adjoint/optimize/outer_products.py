@@ -120,7 +120,8 @@ def _gather(
     loop.params += params
     loop.body.outs += lists
     loop.results += results
-    summed = Op([Var(total.kind)], products.sum_of_outers, [*results], where=first.where, derived=True)
+    part = Var(Number(vector.types | {int}, None, None, vector.varied))  # it broadcasts, and may be a plain 0
+    summed = Op([part], products.sum_of_outers, [*results], where=first.where, derived=True)
     after += [
         summed,
         Op([total], operator.iadd, [loop.inits[k], *summed.results], {}, Effect.WRITE, first.where, True),

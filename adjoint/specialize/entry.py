@@ -18,7 +18,7 @@ from adjoint.specialize import library, nests  # noqa: F401 (library registers h
 from adjoint.specialize.core.externals import Externals, Leaf
 from adjoint.specialize.core.values import Array, Unreachable, Value
 from adjoint.specialize.derivatives import marks
-from adjoint.specialize.derivatives.marks import derivative_kind
+from adjoint.specialize.derivatives.marks import seed_kind
 from adjoint.specialize.derivatives.trees import atoms_in, filled, paths_of, spread
 from adjoint.specialize.interpreter.calls import Specialiser
 
@@ -140,7 +140,7 @@ def _written(function: Function, arrays: list[Leaf]) -> list[Leaf]:
 
 def _seeds(atoms: list[Atom], name: str | None = None) -> list[Var]:
     names = [f"d_{name or getattr(atom, 'name', None) or 'input'}" for atom in atoms]
-    return [Var(derivative_kind(atom.kind), hint, is_derivative=True) for atom, hint in zip(atoms, names)]
+    return [Var(seed_kind(atom.kind), hint, is_derivative=True) for atom, hint in zip(atoms, names)]
 
 
 def _end(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -188,6 +189,10 @@ class Formulas(Specialiser):
             return d
         if not isinstance(d.kind, Number):
             d = self.apply(np.array, d)
+            if getattr(wanted, "shape", ()) is None and isinstance(d, Var) and isinstance(d.kind, Number):
+                d.kind = replace(
+                    d.kind, types=d.kind.types | {np.float64}, shape=None
+                )  # the list may be empty
         kind = d.kind
         assert isinstance(kind, Number) and isinstance(wanted, Number)
         if not kind.dtypes <= wanted.dtypes:
@@ -201,10 +206,10 @@ class Formulas(Specialiser):
                     Number(wanted.types, kind.shape, kind.array, True),
                     Effect.VIEW,
                 )
-            elif kind.category != wanted.category:
+            elif any(dtype.kind != wanted.category for dtype in kind.dtypes):
                 d = (
                     self.apply(np.real, d)
-                    if kind.category == "c"
+                    if kind.category == "c" != wanted.category
                     else self.apply(operator.mul, d, Const(1.0 + 0j if wanted.category == "c" else 1.0))
                 )
         if wanted.shape and not same_shape(d.kind.shape, wanted.shape) and isinstance(d, Var):  # type: ignore[union-attr]

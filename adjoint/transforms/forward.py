@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
+from dataclasses import replace
 
+from adjoint.analysis import inference
 from adjoint.ir import ops
 from adjoint.ir.kinds import Number, Seq, is_inexact
 from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Var, pack, substitute
@@ -92,8 +94,13 @@ class Forward(Formulas):
     def follow_write(self, op: Op) -> None:
         target = op.args[0]
         if op.fn in ops.IN_PLACE:
-            ans = self.emit(ops.IN_PLACE[op.fn], op.args[:], op.results[0].kind)
-            self.follow_operation(op, ans)
+            plain, kind = ops.IN_PLACE[op.fn], op.results[0].kind
+            found = getattr(inference.infer(plain, op.args, {}), "kind", None)
+            if isinstance(kind, Number) and isinstance(
+                found, Number
+            ):  # it is not yet rounded to the array's type
+                kind = replace(kind, types=found.types)
+            self.follow_operation(op, self.emit(plain, op.args[:], kind))
         elif op.fn is ops.pop:
             kinds = [derivative_kind(result.kind) for result in op.results]
             for result, t in zip(

@@ -114,3 +114,19 @@ def test_a_long_loop_appends_an_array_that_is_written_to_later():
         return np.sum(np.stack(states))
 
     assert_allclose(grad(f)(np.ones((2, 2)), 5000), np.full((2, 2), 20_000))
+
+
+def test_a_result_that_is_not_yet_set_has_no_length():
+    def pick(x, k):
+        u, t = np.sin(x), 0
+        while t < k:
+            t += 1
+            if u[t] < 0:
+                return u
+            u = np.sin(u * x)
+        return u * x
+
+    gradient = grad(lambda x, k: np.sum(pick(x, k)))
+    x = np.array([0.3, -0.4, 0.5])
+    assert_allclose(gradient(x, 2), np.cos(x))
+    assert_allclose(gradient(x, 0), np.cos(x) * x + np.sin(x))

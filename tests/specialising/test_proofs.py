@@ -46,3 +46,140 @@ def test_a_length_that_is_a_power_differs_across_a_batch():
 
     found = adjoint.vmap(adjoint.grad(f), (None, 0))(X, np.arange(3))
     assert_allclose(found, np.outer([2, 4, 8], X))
+
+
+def counted_in_an_array(x):
+    n = np.array(1)
+    short = np.ones(n) * x[0]
+    n += 2
+    return np.sum(np.sin(short * (np.ones(n) * x[1])))
+
+
+def test_a_length_in_an_array_may_be_overwritten():
+    assert check(counted_in_an_array, X, second=True).latest.reason is None
+
+
+@pytest.mark.parametrize("rank", [1, 3, 4])
+def test_a_rank_that_an_integer_decides(rank):
+    def f(x, rank):
+        return np.sum(np.sin(np.array(x.reshape(2, 4), ndmin=rank).sum(axis=0)))
+
+    check(f, X, rank, second=True)
+
+
+def test_a_long_loop_that_measures_a_total_which_grows():
+    def f(x):
+        total, weighted = np.zeros(1), 0.0
+        for i in range(5000):
+            weighted += len(total) * x[i % 8]
+            total = total + x
+        return 1e-3 * (weighted + np.sum(total))
+
+    check(f, X)
+
+
+# Lists that may be empty
+
+
+def forces(x, count):
+    return np.sum(np.sin(np.sum([np.sin(x * k) for k in range(count)], axis=0) + x[0]))
+
+
+def neighbours(x, count):
+    near = np.array([x * e for e in x if e > 2 - count])
+    return near.ndim * np.sum(np.sin(near.sum(axis=0) + x))
+
+
+def until_small(x, count):
+    steps = []
+    while len(steps) < count:
+        steps.append(np.cos(x * len(steps)))
+    return np.sum(np.sin(np.array(steps).T.sum(axis=-1) * x[0] + x[1]))
+
+
+def whole_numbers(x, count):
+    both = np.concatenate([np.array([k * k for k in range(count)]), np.arange(2)])
+    both[0] = 3 * x[0]  # truncated, unless the list is empty
+    return np.sum(both * x[1])
+
+
+@pytest.mark.parametrize("f", [forces, neighbours, until_small, whole_numbers])
+def test_an_empty_list_makes_a_vector_of_floats(f):
+    for count in (2, 0, 1):
+        check(f, X, count, second=True)
+    product = adjoint.vjp(adjoint.grad(f), X, 0, argnums=0)[1](WEIGHTS)[0]
+    assert_allclose(product, adjoint.hvp(f)(X, WEIGHTS, 0), atol=1e-12)
+
+
+def test_a_filtered_list_is_still_an_index():
+    def f(x):
+        return np.sum(x[np.array([k for k in range(len(x)) if x[k] > 0])] ** 3)
+
+    assert check(f, X).latest.reason is None
+
+
+def test_what_would_raise_on_an_empty_list_has_its_usual_kind():
+    def f(x):
+        pairs = np.array([(i, j) for i in range(8) for j in range(i) if x[i] > x[j]])
+        first, second = pairs.T
+        return np.sum(np.sin(x[first] - x[second]) * x[pairs[:, 0]])
+
+    df = check(f, X)
+    assert df.latest.reason is None
+    assert "np.shape(" not in adjoint.source(df)  # which is how a value of unknown rank is measured
+
+
+# Types that differ by branch
+
+
+@pytest.mark.filterwarnings("ignore:Casting complex values")
+@pytest.mark.parametrize("count", [0, 2])
+def test_a_write_that_may_drop_an_imaginary_part(count):
+    def f(x, count):
+        field = np.zeros(8) if count else np.zeros(8, complex)
+        field[:] = x * (1 + 2j)
+        return np.sum(np.abs(field * (1 + 1j) + 1) ** 2)
+
+    check(f, X, count, second=True)
+
+
+def test_a_real_seed_for_a_result_that_may_be_complex():
+    def f(x, count):
+        w = x * 1.0 if count else x * 1j
+        return w, w * (2 + 1j)
+
+    (gradient,) = adjoint.vjp(f, X, 1, argnums=0)[1]((WEIGHTS, WEIGHTS * 1j))
+    assert_allclose(gradient, 2 * WEIGHTS)
+
+
+def test_operands_of_one_kind_may_have_different_types():
+    def f(x, count):
+        a = np.arange(8) if count > 1 else np.ones(8, np.float32)
+        b = np.arange(8) if count < 1 else np.ones(8, np.float32)
+        return np.sum((a + b) * x**2)
+
+    assert check(f, X, 0).latest.reason is None
+
+
+def test_a_tangent_is_rounded_as_its_array_is():
+    def f(x, y):
+        x = x * x
+        x *= y
+        return x
+
+    x = X.astype(np.float32)
+    value, tangent = adjoint.jvp(f, (x, WEIGHTS), (np.ones_like(x), np.ones(8)))
+    assert value.dtype == tangent.dtype == np.float32
+    assert_allclose(tangent, 2 * X * WEIGHTS + X**2, rtol=1e-5)
+
+
+# Memory that is shared
+
+
+@pytest.mark.parametrize(("rows", "length"), [(1, 8), (3, 8), (3, 2000)])
+def test_the_rows_of_a_cotangent_are_views_of_it(rows, length):
+    def f(x, rows):
+        terms = [np.sin(x * (k + 1)) * x[k] for k in range(rows)]
+        return np.sum(np.sin(np.sum(terms, axis=0) + x))
+
+    assert check(f, np.linspace(0.1, 1, length), rows).latest.reason is None

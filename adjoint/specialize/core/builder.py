@@ -74,7 +74,8 @@ def placeholder(builder: Builder, kind: Kind) -> Atom:
         return NONE
     dtype = np.result_type(*kind.dtypes)
     if not kind.array:
-        return Const(dtype.type(0).item())
+        zero = dtype.type(0)
+        return Const(zero.item() if np.dtype(type(zero.item())) == dtype else zero)
     return builder.emit(np.zeros, [Const((0,) * (kind.rank or 0)), Const(dtype.type)], kind, derived=True)
 
 

@@ -52,6 +52,8 @@ class Regions(Builder):
         self.rows: set[str] = set()
         """Whether any list inside a list has been "shared", and whether any has been "written"."""
         self.absorbed: list[Box] = []
+        self.regions: dict[Atom, If | Loop] = {}
+        """What each variable is a result of, where that is no operation."""
         self.pass_began = -2
         """Boxes older than this outlive a pass of the innermost open loop."""
 
@@ -250,7 +252,8 @@ class Regions(Builder):
             with self.block(block):
                 block.outs = [atom for box in boxes for atom in self.incoming(templates[box], end[box])]
         results = self.enter(templates, self.names_of(boxes))
-        self.stmts.append(If(results, cond, alive[0][0], alive[1][0], self.where))
+        self.stmts.append(stmt := If(results, cond, alive[0][0], alive[1][0], self.where))
+        self.regions.update(dict.fromkeys(results, stmt))
 
     def redo(self, changes: dict[Box, Value]) -> None:
         for box, state in changes.items():
@@ -337,6 +340,7 @@ class Regions(Builder):
             loop.body.outs = [atom for box in templates for atom in self.incoming(templates[box], end[box])]
         loop.results = self.enter(templates, names)
         self.stmts.append(loop)
+        self.regions.update(dict.fromkeys(loop.results, loop))
         # A box may turn out not to change once others are carried. Its variable must not count as moved.
         unchanged = {p: k for k, (p, out) in enumerate(zip(loop.params, loop.body.outs)) if p is out}
         for box in templates:

@@ -94,7 +94,7 @@ def generalise(a: Value, b: Value, forget: Callable[[Kind], Kind], born: int) ->
             merged = _exported(other if value is UNBOUND else value, born)
             merged = value if _covers(value, merged) else merged
         else:
-            merged = generalise(value, other, forget, born)
+            merged = generalise(value, other, forget_sizes, born)  # some path passes a placeholder
         if merged is CONFLICT and cls is Nullable:
             return CONFLICT
         merged_flag = generalise(flag, other_flag, forget, born)

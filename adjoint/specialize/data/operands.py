@@ -15,8 +15,8 @@ from adjoint.runtime import language, trees
 from adjoint.runtime.homes import home_of
 from adjoint.specialize import prelude
 from adjoint.specialize.core.columns import is_split
+from adjoint.specialize.core.emptiness import Emptiness
 from adjoint.specialize.core.externals import Externals
-from adjoint.specialize.core.peeling import Peeling
 from adjoint.specialize.core.tables import as_columns
 from adjoint.specialize.core.values import (
     Array,
@@ -39,7 +39,7 @@ STABLE_LIBRARIES = trees.OPAQUE_LIBRARIES
 """Those whose classes are trusted not to change between calls."""
 
 
-class Operands(Peeling):
+class Operands(Emptiness):
     def __init__(self, externals: Externals | None) -> None:
         super().__init__(externals)
         self.unrollable = 0

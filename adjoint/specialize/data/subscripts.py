@@ -124,6 +124,8 @@ class Subscripts(Operands):
             self.give_up("the kind of this assignment is unknown")
         if len({dtype.kind in "fc" for dtype in kind.dtypes}) > 1:
             self.give_up("an array that is written to may hold integers or floats")
+        if value.kind.category == "c" and len({dtype.kind == "c" for dtype in kind.dtypes}) > 1:
+            self.give_up("an array that is written to may or may not drop an imaginary part")
         fn, value = self.as_accumulation(x.state, index, value) or (ops.set_item, value)
         return self.put(x, self.write(fn, x.state, index, value))
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,14 @@ def derivative_kind(kind: Kind) -> Kind:
         else {np.dtype(float)}
     )
     return Number(frozenset(dtype.type for dtype in dtypes), kind.shape, kind.array, True)
+
+
+def seed_kind(kind: Kind) -> Kind:
+    """A caller gives a seed the type of its value, which is real where a value that may be complex is."""
+    own = derivative_kind(kind)
+    if not (isinstance(kind, Number) and isinstance(own, Number)):
+        return own
+    return replace(own, types=own.types | {dtype.type for dtype in kind.dtypes if dtype.kind == "f"})
 
 
 @dataclass

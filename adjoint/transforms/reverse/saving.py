@@ -264,7 +264,7 @@ class Saver:
         other, builder = branch.orelse if block is branch.then else branch.then, Builder()
         block.outs.append(self.kept(var))
         with builder.block(other):
-            other.outs.append(placeholder(builder, var.kind))
+            other.outs.append(placeholder(builder, forget_sizes(var.kind)))
         branch.results.append(result := Var(with_sizes(forget_sizes(var.kind)), var.name))
         self.home[result], self.defs[result] = self.parents[branch], branch
         return result

@@ -9,9 +9,9 @@ import numpy as np
 
 from adjoint.analysis.aliasing import has_memory
 from adjoint.analysis.indices import Indices, range_of
-from adjoint.analysis.inference import is_basic, is_integer, is_slice, parts_of
+from adjoint.analysis.inference import is_basic, is_integer, is_slice, parts_of, shape_of
 from adjoint.ir import ops
-from adjoint.ir.kinds import Number
+from adjoint.ir.kinds import Number, same_shape
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -40,6 +40,8 @@ class Chain:
     reads: list[Op] = field(default_factory=list)
     updates: list[Op] = field(default_factory=list)
     measures: list[Op] = field(default_factory=list)
+    apart: list[tuple[Op, Op]] = field(default_factory=list)
+    """Each read and update that must not meet, in any two passes."""
     entries: dict[Var, Var] = field(default_factory=dict)
     """For the version that comes out of a branch, the one that went in."""
     uses: int = 1
@@ -140,15 +142,19 @@ class Passes:
     def can_share(self, chain: Chain) -> bool:
         if not all(self.keeps_its_kind(op, term_of(op, chain.versions)) for op in chain.updates):
             return False
+        if chain.measures and not all(
+            same_shape(*map(shape_of, (op.args[0], *op.results))) for op in chain.updates
+        ):
+            return False  # a total that is broadcast grows, and later passes would see that
         owned = [k for k, _ in enumerate(_axes(chain.updates[0]))] if chain.updates else []
         owned = [k for k in owned if all(self.owns(op, chain.updates[0], k) for op in chain.updates)]
         if not owned and any(op.fn is ops.set_item for op in chain.updates):
             return False
-        return all(
-            any(self.owns(read, chain.updates[0], k) for k in owned)
-            or all(self.never_meet(read, update) for update in chain.updates)
-            for read in chain.reads
-        )
+        others = [
+            read for read in chain.reads if not any(self.owns(read, chain.updates[0], k) for k in owned)
+        ]
+        chain.apart = [(read, update) for read in others for update in chain.updates]
+        return all(self.never_meet(*pair) for pair in chain.apart)
 
     @staticmethod
     def keeps_its_kind(update: Op, term: Atom) -> bool:
