@@ -9,6 +9,7 @@ import linecache
 from types import CodeType
 from typing import Any
 
+from adjoint.backends.assertions import with_assertions
 from adjoint.backends.module import Module, operations_in
 from adjoint.errors import LINE_MAP, Position
 
@@ -50,8 +51,8 @@ def register(text: str, name: str) -> str:
 def load(module: Module, name: str) -> dict[str, Any]:
     filename = register(module.text, name)
     namespace = {**module.bindings, "__name__": "adjoint.generated", LINE_MAP: LineMap(module)}
-    exec(
-        compile("\n" * module.header.count("\n") + module.body, filename, "exec", dont_inherit=True),
-        namespace,
-    )
+    text = "\n" * module.header.count("\n") + module.body
+    code, checks = with_assertions(text, module.marked) if module.marked else (text, {})
+    namespace |= checks
+    exec(compile(code, filename, "exec", dont_inherit=True), namespace)
     return namespace

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from adjoint.backends.assertions import MarkingEmitter
 from adjoint.backends.emit import Emitter
 from adjoint.backends.polish import polish
 from adjoint.backends.printer import comment_text, to_source
 from adjoint.backends.symbols import Symbols
-from adjoint.errors import Position
+from adjoint.errors import Position, is_strict
 from adjoint.ir import ops
 from adjoint.ir.nodes import Function, Op, definitions, walk
 
@@ -26,6 +27,8 @@ class Module:
     origins: Sequence[Position | None] = ()
     """What each of the `operations_in` the text stands for. One line may fold several of the user's."""
     is_general: bool = False
+    marked: list[ast.stmt] | None = None
+    """The functions as they were emitted, where they are to be run with assertions."""
 
     @property
     def text(self) -> str:
@@ -55,8 +58,10 @@ def print_module(
     for function in functions:
         function.name = symbols.unique(function.name)
     trees: list[ast.stmt] = []
+    is_general = functions[0].nests_calls
+    is_checked = is_strict() and not is_general
     for function in functions:
-        tree = Emitter(function, symbols).define()
+        tree = (MarkingEmitter if is_checked else Emitter)(function, symbols).define()
         if not function.nests_calls:
             polish(tree.body)
         tree.decorator_list = [symbols.refer(function.decorator)] if function.decorator else []
@@ -65,4 +70,6 @@ def print_module(
     header = "\n".join([*map(comment_text, notes), *symbols.header()])
     body, lines = to_source(trees, header.count("\n") + 1)
     origins = [getattr(node, "origin", None) for node in operations_in(trees)]
-    return Module(header, body + kernels, symbols.bindings, lines, origins, functions[0].nests_calls)
+    return Module(
+        header, body + kernels, symbols.bindings, lines, origins, is_general, trees if is_checked else None
+    )

@@ -37,8 +37,9 @@ def rename(stmts: list[Any], old: str, new: str, is_scalar: bool) -> bool:
         return False
     for node in nodes:
         node.id = new
-    for part in (part for part in statements_in(stmts[k:]) if hasattr(part, "large")):
-        part.large = [new if name == old else name for name in part.large]
+    for part in statements_in(stmts[k:]):
+        for names in (getattr(part, mark) for mark in ("large", "live") if hasattr(part, mark)):
+            names[:] = [new if name == old else name for name in names]
     start = stmts[k]
     if isinstance(start.targets[0], ast.Name):
         if getattr(start.value, "id", None) == new:

@@ -21,6 +21,8 @@ class Var:
     name: str | None = None
     is_derivative: bool = False
     """It is a seed, or carries a derivative through a branch or a loop."""
+    is_steady: bool = False
+    """A pass has relied on its being the same whenever one call computes it."""
 
 
 @dataclass(eq=False, slots=True)
@@ -89,6 +91,15 @@ class Op:
     """A division whose divisor is known not to be a Python zero, or a write whose indices never repeat."""
     loops: int = 0
     """How many nested loops it does all the passes of at once. Its values then have an axis for those."""
+    apart: tuple[tuple[object, bool], ...] = ()
+    """The subscripts that a pass has relied on its not meeting. See `note_apart`."""
+
+
+def note_apart(first: Op, second: Op) -> None:
+    """Records that two subscripts were proved to share no element, so that strict code can check it."""
+    key = object()
+    first.apart += ((key, False),)
+    second.apart += ((key, True),)
 
 
 @dataclass(eq=False, slots=True)

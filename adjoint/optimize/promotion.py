@@ -32,6 +32,7 @@ from adjoint.ir.nodes import (
     blocks_of,
     definitions,
     is_static,
+    note_apart,
     operands_of,
     static_value,
     substitute,
@@ -132,6 +133,8 @@ def _promote(
     name = result.name and f"{result.name}_item"
     for var in versions:
         var.kind, var.name = replace(element, varied=var.kind.varied), name
+    first = Var(replace(element, varied=array.kind.varied), name)
+    read = Op([first], operator.getitem, [array, index], {}, Effect.VIEW, loop.where)
     same: dict[Var, Atom] = {}
     for op in walk(loop.body):
         if isinstance(op, Op) and op.args and op.args[0] in versions:
@@ -146,13 +149,14 @@ def _promote(
                 same[op.results[0]] = op.args[0]
             else:
                 op.args[0] = array
+                if op.fn is operator.getitem:
+                    note_apart(op, read)
     for var, source in same.items():
         same[var] = same.get(source, source)  # type: ignore[arg-type]
     substitute(Block([loop]), same)
 
-    loop.inits[k] = first = Var(replace(element, varied=array.kind.varied), name)
+    loop.inits[k] = first
     loop.results[k] = last = Var(element, name)
-    read = Op([first], operator.getitem, [array, index], {}, Effect.VIEW, loop.where)
     write = Op([result], ops.set_item, [array, index, last], {}, Effect.WRITE, loop.where)
     position, home = block.stmts.index(loop), block
     stmts: list[Stmt] = [read, loop, write]

@@ -42,7 +42,8 @@ class Steady:
     def __init__(self, block: Block, params: list[Var]) -> None:
         self.values: set[Var] = set()
         self.shapes: set[Var] = set()
-        self.symbols: set[int] = set()
+        self.symbols: dict[int, bool] = {}
+        """Whether each is steady. Its first variable decides: a later one may be in a branch that few passes take."""
         for param in params:
             self.note(param, True)
         self.visit(block, False)
@@ -53,13 +54,15 @@ class Steady:
             self.values.add(var)
         if is_steady or has_steady_shape or (dims is not None and all(map(self.is_steady_dim, dims))):
             self.shapes.add(var)
-            sizes = [*(dims or ()), getattr(var.kind, "size", None) if is_steady else None]
-            self.symbols.update(size.symbol for size in sizes if isinstance(size, Size) and not size.minus)
+        sizes = [(dim, var in self.shapes) for dim in dims or ()]
+        for size, holds in [*sizes, (getattr(var.kind, "size", None), is_steady)]:
+            if isinstance(size, Size) and not size.minus:
+                self.symbols.setdefault(size.symbol, holds)
 
     def is_steady_dim(self, dim: Dim) -> bool:
         if isinstance(dim, frozenset):
             return all(map(self.is_steady_dim, dim))
-        return isinstance(dim, int) or (dim is not None and dim.symbol in self.symbols)
+        return isinstance(dim, int) or (dim is not None and self.symbols.get(dim.symbol, False))
 
     def visit(self, block: Block, in_loop: bool) -> None:
         for stmt in block.stmts:
@@ -127,6 +130,7 @@ def drop_steady_tapes(block: Block, params: list[Var]) -> None:
                     for op in users[tape]:
                         same.update(dict.fromkeys(op.results, op.args[0]) if op.fn is ops.pop else {})
                 same[start.results[0]], same[push.results[0]] = placeholder(Builder(), value.kind), value
+                value.is_steady = True
     if same:
         _pass_through(block, same)
         substitute(block, {var: _resolved(var, same) for var in same})

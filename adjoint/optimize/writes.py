@@ -12,7 +12,7 @@ from adjoint.analysis import inference
 from adjoint.analysis.indices import Indices
 from adjoint.ir import ops
 from adjoint.ir.kinds import Number
-from adjoint.ir.nodes import Atom, Block, Effect, Op, Stmt, Var, blocks_of, substitute, uses, walk
+from adjoint.ir.nodes import Atom, Block, Effect, Op, Stmt, Var, blocks_of, note_apart, substitute, uses, walk
 from adjoint.optimize.spelling import is_zero
 from adjoint.specialize.core.builder import Builder
 
@@ -71,6 +71,8 @@ class Writes:
             if isinstance(stmt, Op) and (_is_array_write(stmt) or stmt.fn is operator.getitem):
                 builder.where = stmt.where
                 if inference.is_basic(stmt.args[1]) and (makers := list(self.history(stmt, defs))):
+                    for between in makers[:-1]:
+                        note_apart(between, stmt)
                     if stmt.fn is operator.getitem:
                         self.forward(stmt, makers[-1])
                     elif all(self.reads[maker.results[0]] == 1 for maker in makers):

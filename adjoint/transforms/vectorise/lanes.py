@@ -31,6 +31,7 @@ from adjoint.ir.nodes import (
     Var,
     definitions,
     free_variables,
+    note_apart,
     pack,
     substitute,
 )
@@ -51,6 +52,8 @@ class Lanes(Operations):
         }
         self.became: dict[Var, Atom] = {}
         """What each version of a shared value has become."""
+        self.accesses: dict[Stmt, Op] = {}
+        """What each subscript has become."""
         self.survey(self.root.body)
         for chain in (chain for chains in nest.values() for chain in chains):
             for op in chain.updates:
@@ -62,12 +65,15 @@ class Lanes(Operations):
         with self.block() as block:
             self.where = self.root.where
             self.map_statement(self.root)
+        for read, update in (pair for chain in self.nest[self.root] for pair in chain.apart):
+            if read in self.accesses and update in self.accesses:
+                note_apart(self.accesses[read], self.accesses[update])
         block.outs = list(self.root.results)
         substitute(block, self.became)
         return block.stmts, block.outs
 
     def map_statement(self, stmt: Stmt) -> None:
-        is_shared = not self.shared.isdisjoint(stmt.results)
+        is_shared, start = not self.shared.isdisjoint(stmt.results), len(self.stmts)
         if isinstance(stmt, Loop) and stmt in self.nest:
             self.widen(stmt)
         elif isinstance(stmt, Loop) and any(isinstance(v.kind, Seq) for v in self.shared & {*stmt.results}):
@@ -78,6 +84,9 @@ class Lanes(Operations):
             self.receive(stmt.results[0], self.updated(stmt))
         else:
             super().map_statement(stmt)
+        for new in self.stmts[start:] if isinstance(stmt, Op) else ():
+            if isinstance(new, Op) and new.fn in ops.SUBSCRIPTS and new.args[0] is stmt.args[0]:  # type: ignore[union-attr]
+                self.accesses[stmt] = new
 
     def widen(self, loop: Loop) -> None:
         """Runs a loop's body once, with a lane for each of its passes in each present lane."""
