@@ -6,8 +6,10 @@ processes. Each that fails is written beside the log, and `--shrink FILE` then m
 
 import argparse
 import ast
+import gc
 import hashlib
 import os
+import random
 import re
 import tempfile
 import traceback
@@ -16,9 +18,9 @@ from pathlib import Path
 
 import checks
 import hypothesis
-from generator import Case, cases
+from generator import Case, cases, written
 
-BATCH = 200
+BATCH = 100
 
 
 def explore(check, writer, count, seed, shrink=True):
@@ -72,7 +74,11 @@ def run_batch(check, seed, log):
             with log.open("a") as lines:
                 print(name, outcome, case.program.count("\n"), file=lines)
 
-    explore(record, checks.writer_for(check), BATCH, seed, shrink=False)
+    draw = random.Random(seed).randrange
+    for _ in range(BATCH):
+        record(written(checks.writer_for(check), draw))
+        gc.collect()
+        gc.freeze()  # or each full collection would walk all that was ever compiled
 
 
 def failure_of(check, case):

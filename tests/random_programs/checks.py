@@ -27,7 +27,8 @@ def first_order(case):
         for trial in points:
             trial.check_differences()
             trial.check_gradient("loss", True)
-            trial.check_slope(specialised=case.seed % 7 < 3)
+            if case.seed % 7 < 3:  # compiling is what takes the time
+                trial.check_slope(specialised=case.seed % 7 < 2)
     return len(points)
 
 

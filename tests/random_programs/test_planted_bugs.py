@@ -10,6 +10,7 @@ from campaign import explore
 
 from adjoint import versions
 from adjoint.analysis.aliasing import Aliasing
+from adjoint.ir import kinds
 from adjoint.optimize import buffers, common
 from adjoint.specialize.core.builder import Builder
 from adjoint.transforms.reverse.pullback import Reverse
@@ -35,6 +36,9 @@ BUGS = {
     ),
     "a merged expression forgets its keyword arguments": (
         common._signature, "op.kwargs.items()", "()", checks.first_order,
+    ),
+    "a number that may be an integer cannot decide a shape": (
+        kinds.is_never_whole, "all(dtype.kind", "any(dtype.kind", checks.first_order,
     ),
     "a pass may read what another writes": (
         Passes.never_meet, "self.indices.apart(a, b) and ", "", checks.vectorised,

@@ -10,9 +10,9 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from generator import argument_sets, module_text
+from generator import argument_sets
 
-from adjoint import grad, jvp, value_and_grad, vjp
+from adjoint import grad, jvp, value_and_grad, versions, vjp
 
 ARGNUMS = [(0, 1, 2, 3, 4), (0, 1, 2, 3), (0,), (3,), (1, 2)]
 _folder, _numbers = tempfile.TemporaryDirectory(prefix="adjoint-programs-"), itertools.count()
@@ -20,7 +20,8 @@ _folder, _numbers = tempfile.TemporaryDirectory(prefix="adjoint-programs-"), ite
 
 def load(program):
     path = Path(_folder.name, f"random_{next(_numbers)}.py")
-    path.write_text(module_text(program))
+    path.write_text(f"from surroundings import *\n{program}loss, guarded = losses(program)\n")
+    versions.forget()  # every `loss` has the same code, which may have only so many versions
     spec = importlib.util.spec_from_file_location(path.stem, path)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
@@ -33,6 +34,12 @@ def translation(specialised):
 
 def arrays_in(values):
     return [value for value in values if isinstance(value, np.ndarray)]
+
+
+def laid_out(args):
+    """Copies of the arguments. Where A has two rows, x is every other element of a buffer, backwards."""
+    x, *rest = copy.deepcopy(args)
+    return (np.repeat(x[::-1], 2)[::-2] if len(rest[1]) == 2 else x), *rest
 
 
 def dot(first, second):
@@ -51,7 +58,7 @@ class Trial:
 
     def __init__(self, module, args, argnums, backend):
         self.module, self.args, self.argnums, self.backend = module, args, argnums, backend
-        self.is_single = args[0].dtype == np.float32
+        self.is_single = args[0].dtype == np.float32 or "float32" in module.program.__code__.co_names
         self.rng = np.random.default_rng(0)
         self.direction = [random_like(self.rng, args[k]) for k in argnums]
         self.after = self.fresh()
@@ -62,7 +69,7 @@ class Trial:
         self.close([value, given], [self.value, self.after], "general grad: value and arguments")
 
     def fresh(self):
-        return copy.deepcopy(self.args)
+        return laid_out(self.args)
 
     def tangents(self):
         given = dict(zip(self.argnums, copy.deepcopy(self.direction)))
@@ -88,7 +95,9 @@ class Trial:
 
     def check_differences(self):
         def at(step):
-            moved = [x if t is None else x + step * t for x, t in zip(self.fresh(), self.tangents())]
+            moved = list(self.fresh())
+            for k, t in zip(self.argnums, self.direction):
+                moved[k] += step * t  # in place, since a program may depend on the layout
             return self.module.loss(*moved)
 
         left, right = (self.value - at(-1e-6)) / 1e-6, (at(1e-6) - self.value) / 1e-6
@@ -152,7 +161,7 @@ def is_tame(module, args):
     """A random program may overflow, or amplify rounding errors beyond any tolerance."""
     with np.errstate(all="raise", under="ignore"):
         try:
-            outputs = module.program(*copy.deepcopy(args))
+            outputs = module.program(*laid_out(args))
         except (ArithmeticError, ValueError):  # rarely, a mask leaves an array too short to broadcast
             return False
     return all(np.max(np.abs(output)) < 100 for output in outputs)
