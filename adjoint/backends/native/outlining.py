@@ -274,8 +274,9 @@ class Outliner:
         for var in listing.scalars:  # Numba returns Python's scalars, which raise where NumPy's give infinity
             kind: Any = var.kind
             if (kind.array or kind.types - PYTHON_NUMBERS) and not may_be_rounded(kind):
-                returned[results.index(var)] = plain = Var(replace(kind, array=False), var.name)
                 dtype = dtype_of(kind).type
+                types = kind.types | {type(dtype(0).item())}
+                returned[results.index(var)] = plain = Var(replace(kind, types=types, array=False), var.name)
                 args: list[Any] = [plain, Const(dtype)] if kind.array else [plain]
                 after.append(Op([var], np.array if kind.array else dtype, args, derived=True))
         return [Op(returned, fallback, list(params), {}, Effect.OPAQUE, where, True), *after, *views]
