@@ -108,7 +108,11 @@ class Search:
         ]
 
     def _narrowed(
-        self, channels: tuple[str, ...], matters: Callable[[Sight, Sight], bool], most: int
+        self,
+        channels: tuple[str, ...],
+        matters: Callable[[Sight, Sight], bool],
+        most: int,
+        halvings: int = HALVINGS,
     ) -> Iterator[tuple[Sight, Sight, bool]]:
         """The gaps that stay suspect, and matter, however small they get."""
         gaps = [(*gap, 0) for gap in self._suspects(self.sights, channels)] if self.sights else []
@@ -122,19 +126,24 @@ class Search:
             if not (left := left - 1):
                 raise TooManySwitches
             places = (low.place + share * (high.place - low.place) for share in (0.5, 0.3))
-            middles = (Sight(self, x) for x in places if low.place < x < high.place and depth < HALVINGS)
+            middles = (Sight(self, x) for x in places if low.place < x < high.place and depth < halvings)
             if (middle := next(filter(Sight.is_defined, middles), None)) is None:
                 yield low, high, vanishes
             else:
-                gaps += [(*gap, depth + 1) for gap in self._suspects([low, middle, high], channels)]
+                halves = self._suspects([low, middle, high], channels)
+                has_two = (
+                    len(halves) > 1 and not vanishes
+                )  # each is placed relative to its distance from the other
+                gaps += [(*gap, 0 if has_two else depth + 1) for gap in halves]
 
-    def switches(self, channels: tuple[str, ...], most: int) -> list[tuple[float, float]]:
+    def switches(self, channels: tuple[str, ...], most: int, rtol: float) -> list[tuple[float, float]]:
         """The two sides of each, in order. With more than `most`, error control will do better than splitting."""
+        halvings = min(HALVINGS, int(6 - np.log2(rtol)))
         try:
             with np.errstate(all="ignore"):
                 return sorted(
                     (low.place, high.place)
-                    for low, high, _ in self._narrowed(channels, lambda *_: True, most)
+                    for low, high, _ in self._narrowed(channels, lambda *_: True, most, halvings)
                 )
         except TooManySwitches:
             return []
@@ -146,25 +155,27 @@ class Search:
         share = min(max(10 * rtol, 1e-10), 1e-6)
 
         @functools.cache
-        def least() -> Any:
+        def mean() -> Any:
             sights = [
                 sight for sight in self.sights[:: len(self.sights) // SAMPLES + 1] if sight.is_defined()
             ]
             widths = (
                 np.gradient([sight.place for sight in sights]) if len(sights) > 1 else np.ones(len(sights))
             )
-            mean = sum(width * np.abs(sight.value) for sight, width in zip(sights, widths / widths.sum()))
-            return 1e-2 * share * mean if floor is None else np.maximum(floor, 1e-14 * mean)
+            return sum(width * np.abs(sight.value) for sight, width in zip(sights, widths / widths.sum()))
 
-        def exceeds(low: Sight, high: Sight, share: float) -> np.ndarray:
+        def exceeds(low: Sight, high: Sight, is_loop: bool = False) -> np.ndarray:
             size = np.maximum(np.abs(low.value), np.abs(high.value))
-            return np.abs(high.value - low.value) > share * size + least()
+            least = share * size + (1e-2 * share * mean() if floor is None else floor + 1e-14 * mean())
+            return np.abs(high.value - low.value) > least + is_loop * ITERATION_ERROR * (size + mean())
 
         def is_jump(low: Sight, high: Sight, vanishes: bool) -> bool:
             sites = _switched(low.heard.moving, high.heard.moving)
             if not sites and not vanishes:
                 return False  # a fixed test has led to other code
-            is_loop = sites and all(len(low.heard.moving[x]) != len(high.heard.moving[x]) for x in sites)
+            is_loop = bool(sites) and all(
+                len(low.heard.moving[x]) != len(high.heard.moving[x]) for x in sites
+            )
             left, right = (
                 self._beside(low, low.place - high.place),
                 self._beside(high, high.place - low.place),
@@ -173,14 +184,12 @@ class Search:
                 [np.abs(sight.value - side[0].value) for side in (left, right) for sight in side], 0
             )
             is_clear = np.abs(right[0].value - left[0].value) > 8 * noise
-            return bool(np.any(is_clear & exceeds(left[0], right[0], ITERATION_ERROR if is_loop else share)))
+            return bool(np.any(is_clear & exceeds(left[0], right[0], is_loop)))
 
         try:
             with np.errstate(all="ignore"):
                 most = 10_000 + 10 * len(self.sights)
-                gaps = self._narrowed(
-                    ("moving", "divisors"), lambda a, b: bool(exceeds(a, b, share).any()), most
-                )
+                gaps = self._narrowed(("moving", "divisors"), lambda a, b: bool(exceeds(a, b).any()), most)
                 return any(is_jump(*gap) for gap in gaps)
         except TooManySwitches:
             return True

@@ -13,7 +13,6 @@ import math
 import operator
 import sys
 import threading
-import types
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
@@ -22,12 +21,13 @@ import numpy as np
 from adjoint import errors
 from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.science.solvers.callbacks import Call, Callback, Derivative, Direction
-from adjoint.frontend.callees import Request, is_library
+from adjoint.frontend.callees import Request, is_users_function
 from adjoint.ir import ops
 from adjoint.ir.kinds import Number, Seq
 from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Stmt, blocks_of, pack, walk
 from adjoint.rules.registry import available
-from adjoint.runtime import products, special, trees
+from adjoint.runtime import language, products, special, trees
+from adjoint.runtime.homes import home_of
 from adjoint.specialize.entry import Program
 from adjoint.versions import versions_of
 
@@ -160,21 +160,28 @@ class Listener(Forward):
         self.kinks, self.spells_out_tests, self.is_tamed, self.heard = kinks, True, kinks, Heard()
 
     def apply(self, f: Any, /, *args: Any, **kwargs: Any) -> Any:
-        result = super().apply(f, *args, **kwargs)
-        if type(f) is types.FunctionType and not is_library(f.__code__) and f.__module__ != special.__name__:
-            if not f.__module__.startswith("adjoint.runtime"):
-                return result  # its own calls have been heard
-        decided = result
+        if is_users_function(f) and not home_of(f).startswith("adjoint.runtime"):
+            return super().apply(f, *args, **kwargs)  # its own calls are heard
+        has_raised = True
+        try:
+            result = decided = super().apply(f, *args, **kwargs)
+            has_raised = False
+        finally:
+            if self.catching:
+                self.hear(f, has_raised, (*args, *kwargs.values()), "raises")
         if f is operator.setitem:
             decided, args = args[0], args[2:]
         elif isinstance(owner := getattr(f, "__self__", None), (float, np.ndarray, np.generic, list)):
             args = (owner, *args)
-        operands = [*map(self.operand, (*args, *kwargs.values()))]
-        self.is_tamed = self.is_tamed or is_taming(f, operands)
-        for channel, test in tests_of(f, operands, _is_discrete(decided), self.kinks):
-            site = id(f) if f is not None and not hasattr(f, "__self__") else 0, *errors.current_chain()
-            self.heard.note(channel, site, test.outcome(decided, *args, *kwargs.values()))
+        self.hear(f, decided, (*args, *kwargs.values()))
         return result
+
+    def hear(self, f: Any, result: Any, args: tuple[Any, ...], aspect: str = "") -> None:
+        operands = [*map(self.operand, args)]
+        self.is_tamed = self.is_tamed or is_taming(f, operands)
+        for channel, test in tests_of(None if aspect else f, operands, _is_discrete(result), self.kinks):
+            site = aspect, getattr(f, "__name__", None), *errors.current_chain()
+            self.heard.note(channel, site, test.outcome(result, *args))
 
     def operand(self, x: Any) -> Operand:
         if isinstance(x, (list, tuple)):
@@ -225,6 +232,8 @@ class Notes:
     def __call__(self, program: Program, _: Any) -> None:
         body = program.function.body
         operations = [stmt for stmt in walk(body) if isinstance(stmt, Op)]
+        if any(op.fn is language.Trial for op in operations):
+            raise errors.NotStatic("whether a `try` catches something is heard only at run time")
         # In a callback that takes a derivative itself, a kink becomes a jump.
         kinks = self.kinks or any(op.fn is ops.begin for op in operations)
         is_tamed = kinks or any(is_taming(op.fn, [*map(_operand, op.args)]) for op in operations)

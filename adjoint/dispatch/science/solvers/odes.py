@@ -90,7 +90,9 @@ class Problem:
         with self.surroundings.restored():
             found = search(state_at)
             if self.is_whole:
-                if switches := found.switches(("fixed",), MOST_SWITCHES + 2 * rate.callback.size):
+                if switches := found.switches(
+                    ("fixed",), MOST_SWITCHES + 2 * rate.callback.size, tolerances.rtol
+                ):
                     timeline.cut(switches, critical)
                     del sensitivities.path  # it may have passed over a piece
                     states.cache_clear()

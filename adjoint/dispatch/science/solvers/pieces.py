@@ -13,6 +13,7 @@ import numpy as np
 
 STAGES = 6
 """So many calls of the right-hand side make about one step."""
+RAMP = 32
 SLOWER, FASTER = 8, 3
 """Steps that stay shorter by the second factor for a while, and reach the first, have met something."""
 
@@ -79,7 +80,11 @@ class Timeline:
         """As long as the user's steps there. SciPy's own guess has constants with the units of time."""
         times, length = self.times, abs(end - start)
         k = int(np.searchsorted(times, start))
-        step = abs(times[np.clip(k + (STAGES if end > start else -STAGES), 0, len(times) - 1)] - start)
+        stride = STAGES if end > start else -STAGES
+        steps = np.abs(np.diff(times[np.clip(k + stride * np.arange(RAMP), 0, len(times) - 1)]))
+        step = steps[
+            np.argmax(steps[1:] <= FASTER * steps[:-1])
+        ]  # it grows fast from a guess that is too short
         if start != self.span[0]:  # the user's solver may have crept up to a switch, which this one need not
             step = max(step, length / (1 + abs(int(np.searchsorted(times, end)) - k)))
         return float(min(step or length, length))

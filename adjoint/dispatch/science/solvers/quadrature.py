@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -40,6 +41,8 @@ AT_A_LIMIT = (
 DEFAULT_TOLERANCE, LOOSEST, ROUNDING = 1.49e-8, 1e-4, 1e-13
 """All are relative. An absolute tolerance has the units of the value, which are not those of its derivative."""
 MOST_SWITCHES = 64
+SLIVER = 1e-12
+"""QUADPACK gives up on an interval that is not much wider than rounding."""
 
 
 def has_converged(result: tuple[Any, ...], is_complex: bool) -> bool:
@@ -119,7 +122,13 @@ class Integral(Sealed):
     def pieces(self, points: list[float]) -> list[tuple[Any, Any, Any, float]]:
         """Limits, points and a share of the tolerance. SciPy takes no points in an infinite range."""
         a, b = self.limits
-        inside = sorted({float(x) for x in points if min(a, b) < x < max(a, b)}, reverse=bool(b < a))
+        ends = [min(a, b), *sorted(float(x) for x in points if min(a, b) < x < max(a, b)), max(a, b)]
+        inside = [
+            x
+            for before, x in itertools.pairwise(ends[:-1])
+            if min(x - before, ends[-1] - x) > SLIVER * abs(x)
+        ]
+        inside = inside[:: 1 if a < b else -1]
         if not inside or self.options["weight"]:
             return [(a, b, None, 1.0)]
         # A tail starts beyond the points, since a derivative around this one finds a kink only inside a range.
@@ -294,7 +303,9 @@ def by_integrand(calls: Calls, value: Any, integral: Integral, seen: list[float]
             fail(calls, [value], *jumps.refusal(callback, "quad"))
             return value
         if not integral.options["weight"]:
-            found = search.switches(("fixed", "moving", "divisors"), MOST_SWITCHES + 2 * callback.size)
+            found = search.switches(
+                ("fixed", "moving", "divisors"), MOST_SWITCHES + 2 * callback.size, 1e-2 * integral.rtol
+            )
             integral.switches += [high for _, high in found]
     parameters = callback.parameters(calls)
     if not is_nested:

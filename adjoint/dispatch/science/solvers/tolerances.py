@@ -14,7 +14,7 @@ from adjoint.dispatch.science.solvers.callbacks import Derivative, Direction, ge
 from adjoint.dispatch.science.solvers.rates import Rate
 
 LOOSEST, SLACK = 1e-6, 1e3
-"""The most that `atol` is taken to allow, relative to the state; and by how much a derivative may miss that."""
+"""The most that `atol` is taken to allow, relative to the state; and by how much it may be off that unchanged."""
 MARGIN = 0.01
 """A parameter often changes the state by only a small share, so its tangent starts with a tighter tolerance."""
 MOST_SAMPLES = 8
@@ -74,7 +74,7 @@ class Tolerances:
 
     def shortfall(self, reached: float, direction: np.ndarray) -> float:
         """The factor by which to tighten a tolerance that was this share of the derivative in a direction."""
-        is_enough = reached <= max(self.accuracy, min(SLACK * self.accuracy, 1e-3))
+        is_enough = reached <= max(self.accuracy, min(self.accuracy / MARGIN, 1e-3))
         if is_enough or not np.isfinite(reached) or self.effect(direction) is None:
             return 1.0
         return 10 * reached / self.accuracy
