@@ -193,6 +193,12 @@ def test_the_integrand_at_a_limit_that_moves():
         grad(lambda a: quad(lambda t: math.sin(t - a) / (t - a), a, 4)[0])(1.3)
 
 
+def test_a_singularity_that_moves():
+    for operator in (grad, jacfwd):
+        with pytest.raises(adjoint.AdjointError, match="singularity"):
+            operator(lambda a: quad(lambda t: np.log((t - a) ** 2), 0, 1, points=[a])[0])(0.7)
+
+
 ODD_CALLS = {
     "reversed complex": lambda x: quad(lambda t: np.exp(1j * x[0] * t), 2.0, x[1], complex_func=True)[0].real,
     "empty complex": lambda x: (

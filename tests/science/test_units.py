@@ -110,11 +110,27 @@ def test_a_stiff_problem_with_a_tiny_parameter():
     assert grad(surface)(3e-14) == pytest.approx((surface(3.003e-14) - surface(2.997e-14)) / 6e-17, 1e-4)
 
 
+@pytest.mark.parametrize(("method", "n"), [("BDF", 1), ("LSODA", 1), ("BDF", 20)])
+def test_robertsons_reaction(method, n, work):
+    def f(k, rtol=1e-7):
+        def rate(t, y):
+            slow, fast = 0.04 * y[0] - 1e4 * y[1] * y[2], np.mean(k) * y[1] ** 2
+            return [-slow, slow - fast, fast]
+
+        return solve_ivp(rate, (0, 1e4), [1, 0, 0], method, rtol=rtol, atol=1e-14).y[0, -1]
+
+    k = np.full(n, 3e7)
+    assert grad(f)(k) @ k == pytest.approx((f(1.001 * k, 1e-10) - f(0.999 * k, 1e-10)) / 0.002, 1e-4)
+    assert work() < 10_000
+
+
 @pytest.mark.parametrize("n", [1, 20])
 @pytest.mark.parametrize("offset", [1e-20, 1e-6])
 def test_a_parameter_that_is_far_smaller_than_its_effect_suggests(offset, n):
     def f(a):
-        return solve_ivp(lambda t, y: np.sum(a) * np.cos(20 * t), (0, 3), [1.0], rtol=1e-7, atol=1e-9).y[0, -1]
+        return solve_ivp(lambda t, y: np.sum(a) * np.cos(20 * t), (0, 3), [1.0], rtol=1e-7, atol=1e-9).y[
+            0, -1
+        ]
 
     assert_allclose(grad(f)(np.full(n, offset)), np.sin(60) / 20, 1e-4)
 

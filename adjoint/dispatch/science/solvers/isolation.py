@@ -15,6 +15,7 @@ from adjoint.dispatch.science.common import change, levels, take
 from adjoint.dispatch.science.solvers.callbacks import Callback, Direction, generic
 from adjoint.dispatch.science.solvers.inverses import MANY, Correction, Equations, Inverse
 from adjoint.dispatch.science.solvers.jumps import Search
+from adjoint.dispatch.science.solvers.listening import Ear
 from adjoint.runtime.linearised import linearised, pushed
 
 BENDS = (1e-4, 1e-2, 1e-2)
@@ -105,9 +106,8 @@ class Root:
         def inputs_at(share: float) -> list[Any]:
             return [equations.shaped(x - share * step)]
 
-        return Search(equations.callback, inputs_at(0), lambda: [-0.5, 0, 0.5, 1], inputs_at).has_moving_jump(
-            0
-        )
+        ear = Ear(equations.callback, inputs_at(0))
+        return Search(ear, lambda: [-0.5, 0, 0.5, 1], inputs_at).has_moving_jump(0)
 
     def _is_straight(self, x: np.ndarray, probe: np.ndarray, slope: np.ndarray, limit: float) -> bool:
         """Whether the Jacobian at `x` is the same. What only one unknown does to the next dies out in a power."""

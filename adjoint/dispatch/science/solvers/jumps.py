@@ -80,15 +80,11 @@ class Search:
 
     def __init__(
         self,
-        callback: Callback,
-        example: list[Any],
+        ear: Ear,
         places: Callable[[], Any],
         inputs_at: Callable[[float], list[Any]],
-        kinks: bool = False,
     ) -> None:
-        self.callback, self.inputs_at, self.sights = callback, inputs_at, []
-        with np.errstate(all="ignore"):
-            self.ear = Ear(callback, example, kinks)
+        self.ear, self.callback, self.inputs_at, self.sights = ear, ear.callback, inputs_at, []
         if not self.ear.is_silent and len(found := places()) > 1:
             if (
                 not self.ear.hears_tests and len(found) > 6 * SAMPLES

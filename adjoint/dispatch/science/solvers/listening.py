@@ -275,7 +275,7 @@ class Notes:
 class Ear:
     """Listens to a callback. For one that is a derivative, it listens for the kinks of the original."""
 
-    def __init__(self, callback: Callback, example: list[Any], kinks: bool) -> None:
+    def __init__(self, callback: Callback, example: list[Any], kinks: bool = False) -> None:
         self.callback, self.kinks = callback, kinks or isinstance(callback.function, Derivative)
         self.version: Any = None
         call, machinery = self.original(example), callback.machinery
@@ -288,13 +288,18 @@ class Ear:
             )
             version = versions.find(call.function, call.args, {}, machinery.activity(call.state, []))[0]
             if version.reason is not None and version.reason.reason == SILENT:
-                self.is_silent, self.hears_tests = True, False
+                self.is_silent, self.hears_fixed = True, False
                 return
             self.version = version if version.reason is None and not version.writes else None
-        first = self.listen(example)
+        with np.errstate(all="ignore"):
+            first = self.listen(example)
         # Code that decides nothing in one call takes the same path in every call.
-        self.hears_tests = bool(first.moving or first.fixed)
-        self.is_silent = not self.hears_tests and not first.divisors
+        self.is_silent, self.hears_fixed = (
+            not (first.moving or first.fixed or first.divisors),
+            bool(first.fixed),
+        )
+        self.may_move = bool(first.moving) or (self.hears_fixed and self.version is not None)
+        """Whether to listen at every call for a test that moves. In compiled code that costs little."""
 
     def original(self, inputs: list[Any]) -> Call:
         callback = self.callback

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from typing import Any
 
@@ -12,6 +13,7 @@ from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.science.common import change, fail, held, take, varies, withhold
 from adjoint.dispatch.science.solvers import jumps
 from adjoint.dispatch.science.solvers.callbacks import Derivative, Record, as_tuple, withhold_stored
+from adjoint.dispatch.science.solvers.listening import Ear
 from adjoint.dispatch.science.solvers.pieces import Timeline
 from adjoint.dispatch.science.solvers.rates import Rate
 from adjoint.dispatch.science.solvers.sensitivities import AtTimes, Sensitivities
@@ -25,7 +27,7 @@ from adjoint.runtime.products import matrix_times
 
 ODEINT_TOLERANCE = 1.49012e-8
 MOST_SWITCHES = 32
-"""With two more for each parameter, the span is cut at up to so many fixed times."""
+"""The span is cut at up to so many fixed times; and at more, for many parameters or a long solve."""
 UNSOLVED = "loosen the tolerances, try a stiff method, or test for success before using the solution."
 
 
@@ -73,12 +75,6 @@ class Problem:
         if not sensitivities.size or timeline.low == timeline.high:
             return None
 
-        def search(state_at: Any) -> jumps.Search:
-            example = rate.at(*tolerances.samples[0])
-            return jumps.Search(
-                rate.callback, example, lambda: timeline.times, lambda t: rate.at(t, state_at(t))
-            )
-
         def state_at(t: float) -> np.ndarray:
             k = timeline.times.searchsorted(t)
             return (
@@ -88,16 +84,15 @@ class Problem:
         states = functools.cache(lambda: sensitivities.path(timeline.times).T)
         timeline.cut([], critical)
         with self.surroundings.restored():
-            found = search(state_at)
-            if self.is_whole:
-                if switches := found.switches(
-                    ("fixed",), MOST_SWITCHES + 2 * rate.callback.size, tolerances.rtol
-                ):
-                    timeline.cut(switches, critical)
-                    del sensitivities.path  # it may have passed over a piece
-                    states.cache_clear()
-                    if any(sight.heard.moving or sight.heard.divisors for sight in found.sights):
-                        found = search(state_at)
+            ear = Ear(rate.callback, rate.at(*tolerances.samples[0]))
+            if self.is_whole and ear.hears_fixed:  # these tests do not depend on the state
+                most = MOST_SWITCHES + 2 * rate.callback.size + len(timeline.times) // 30
+                with contextlib.suppress(ArithmeticError, ValueError):  # that state need not suit each time
+                    found = jumps.Search(ear, lambda: timeline.times, lambda t: rate.at(t, sensitivities.y0))
+                    timeline.cut(found.switches(("fixed",), most, tolerances.rtol), critical)
+                    if not any(sight.heard.moving or sight.heard.divisors for sight in found.sights):
+                        return None
+            found = jumps.Search(ear, lambda: timeline.times, lambda t: rate.at(t, state_at(t)))
             if found.has_moving_jump(tolerances.rtol, tolerances.atol / tolerances.duration):
                 return jumps.refusal(rate.callback, solver)
         return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import operator
@@ -25,6 +26,7 @@ from adjoint.dispatch.science.solvers.callbacks import (
     as_tuple,
     withhold_stored,
 )
+from adjoint.dispatch.science.solvers.listening import Ear
 from adjoint.dispatch.store import Sealed
 from adjoint.dispatch.surroundings import Surroundings
 from adjoint.errors import refuse
@@ -37,6 +39,10 @@ WAY_OUT = "raise `limit`, loosen the tolerances, or split the range where the in
 AT_A_LIMIT = (
     "a limit of `quad` is differentiated, and the integrand is not defined or not continuous there",
     "give the integrand its limiting value there, or substitute so that the limits are constants.",
+)
+POLE = (
+    "the integrand of `quad` has a singularity that moves with a differentiated value",
+    "substitute so that the singularity is at a constant place.",
 )
 DEFAULT_TOLERANCE, LOOSEST, ROUNDING = 1.49e-8, 1e-4, 1e-13
 """All are relative. An absolute tolerance has the units of the value, which are not those of its derivative."""
@@ -156,6 +162,8 @@ class Integral(Sealed):
         samples = Samples(slope)
         self.integrated(operator.call, samples.__getitem__, points, 1e300, 1.0)
         f, area = samples.__getitem__ if run is operator.call else slope, samples.area() * self.mean_weight()
+        if len(points) > 1 and not self.options["weight"] and self.has_pole(slope, area):
+            refuse(*POLE)
         total = self.integrated(run, f, points, max(1e-2 * self.rtol, ROUNDING) * area, self.rtol)
         if total is None:  # the derivative may be the harder integral, or be nothing but rounding
             values = np.abs(self.callback.values())
@@ -163,6 +171,23 @@ class Integral(Sealed):
             floor = max(self.loose * area, ROUNDING * self.size * growth)
             total = self.integrated(run, f, self.switches, floor, self.loose)
         return refuse(UNCONVERGED, WAY_OUT) if total is None else total
+
+    def has_pole(self, slope: Slope, area: float) -> bool:
+        """At the end of an interval, QUADPACK may extrapolate a divergent integral to a finite value."""
+        low, high = sorted(self.limits)
+        ends = [x for x in (low, high, *self.switches) if np.isfinite(x)]
+        width = np.ptp([*ends, *self.partition]) or 1.0
+        for x, step in itertools.product(ends, (-1e-9 * width, 1e-9 * width)):
+            if low < x + step < high and low < x + 1000 * step < high and x + step / 100 != x:
+                with contextlib.suppress(ArithmeticError, ValueError):
+                    near, far = abs(slope(x + step)), abs(slope(x + 1000 * step))
+                    if (
+                        near > 900 * far
+                        and near * abs(step) > self.rtol * area
+                        and abs(slope(x + 30 * step)) < near / 20
+                    ):
+                        return True
+        return False
 
     def mean_weight(self) -> float:
         weight, width = self.options["weight"] or "", abs(self.limits[1] - self.limits[0]) or 1.0
@@ -298,7 +323,9 @@ def by_integrand(calls: Calls, value: Any, integral: Integral, seen: list[float]
 
     is_nested = varies(calls.outer, callback.function, callback.args, a, b)
     if seen:
-        search = jumps.Search(callback, [np.float64(seen[0])], places, lambda x: [np.float64(x)], kinks=True)
+        search = jumps.Search(
+            Ear(callback, [np.float64(seen[0])], kinks=True), places, lambda x: [np.float64(x)]
+        )
         if search.has_moving_jump(integral.rtol):
             fail(calls, [value], *jumps.refusal(callback, "quad"))
             return value

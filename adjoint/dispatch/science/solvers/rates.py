@@ -49,27 +49,42 @@ class Rate:
         return self.rows([run(self.callback.function, *inputs, *self.callback.args)], run)
 
     def jacobian(self, t: Any, y: Any) -> Any:
-        """For Newton's method, which converges without the second derivatives of an augmented system."""
         if isinstance(function := self.callback.function, Augmented):
-            return function.rate.repeated_jacobian(function.piece.within(t), y)
+            return function.jacobian(t, y)
         return sparse.csc_array(np.broadcast_to(self.callback.jacobian(self.at(t, y)), (self.size,) * 2))
-
-    def repeated_jacobian(self, t: Any, z: Any) -> Any:
-        """The same, for the state and its tangents."""
-        return sparse.kron(sparse.identity(len(z) // self.size), self.jacobian(t, z[: self.size]), "csc")
 
 
 class Augmented(Derivative):
     """The right-hand side for the state, followed by its tangent in each direction, within one piece of time."""
 
-    def __init__(self, rate: Rate, directions: list[Direction], push: Pusher, piece: Piece) -> None:
+    def __init__(
+        self, rate: Rate, directions: list[Direction], push: Pusher, least: np.ndarray, piece: Piece
+    ) -> None:
         self.rate, self.directions, self.push, self.piece = rate, directions, push, piece
+        self.least = least
+        """A size that is negligible for each state."""
 
     def __call__(self, t: Any, z: np.ndarray) -> Any:
         rate = self.rate
         y, *tangents = z.reshape(-1, *rate.shape)
         value, changes = self.push(rate.inputs(self.piece.within(t), y), tangents)
         return rate.rows([value, *changes])
+
+    def jacobian(self, t: Any, z: np.ndarray) -> Any:
+        """For Newton's method, whose answer does not depend on it. So differences do for the second derivatives.
+
+        Without those it takes tiny steps through a stiff reaction.
+        """
+        n, here, columns = self.rate.size, self(t, z), []
+        for k, step in enumerate(1e-7 * np.maximum(np.abs(z[:n]), self.least)):
+            moved = z.copy()
+            moved[k] += step
+            column = np.nan_to_num((self(t, moved) - here) / step, posinf=0, neginf=0)
+            rows = n + np.flatnonzero(column[n:])
+            columns.append((column[rows], rows, np.full(len(rows), k)))
+        values, *places = map(np.concatenate, zip(*columns))
+        diagonal = sparse.kron(sparse.identity(len(z) // n), self.rate.jacobian(self.piece.within(t), z[:n]))
+        return (diagonal + sparse.coo_array((values, places), diagonal.shape)).tocsc()
 
     def pusher(self, callback: Callback, inputs: Any, directions: Any) -> Pusher | None:
         rate = self.rate

@@ -59,9 +59,9 @@ class Sensitivities(Sealed):
         self.solved: dict[Any, Any] = {}
 
     def solve(
-        self, run: Any, rhs: Any, piece: Piece, start: Any, atol: Any, jacobian: Any, **more: Any
+        self, run: Any, rhs: Any, piece: Piece, start: Any, atol: Any, jacobian: Any = None, **more: Any
     ) -> Any:
-        options = self.options | {"atol": atol} | more
+        options, jacobian = self.options | {"atol": atol} | more, jacobian or rhs.jacobian
         if options["method"] in IMPLICIT:
             if options["method"] == "LSODA" and len(start) <= LARGEST_DENSE:
                 options["jac"] = lambda t, z: jacobian(piece.within(t), z).toarray()
@@ -80,7 +80,7 @@ class Sensitivities(Sealed):
             refuse(f"{FAILED}: {solution.message}", WAY_OUT)
         return solution
 
-    def densely(self, rhs_in: Callable[[Piece], Any], z: Any, atol: Any, jacobian: Any) -> Any:
+    def densely(self, rhs_in: Callable[[Piece], Any], z: Any, atol: Any, jacobian: Any = None) -> Any:
         """The solution as a function of time."""
         times = [self.span[0]]
         interpolants: list[Any] = []
@@ -131,7 +131,7 @@ class Sensitivities(Sealed):
         ), factors
 
     def augmented(self, run: Any, directions: np.ndarray) -> tuple[Any, ...]:
-        """The right-hand side in each piece, the start, the tolerance and the Jacobian."""
+        """The right-hand side in each piece, the start and the tolerance."""
         rate, n, copies = self.rate, len(self.y0), len(directions) + 1
         starts = [
             from_real_entries(row[self.count :], self.y0) if self.size > self.count else np.zeros(n)
@@ -139,9 +139,10 @@ class Sensitivities(Sealed):
         ]
 
         seeds = [Direction(rate.callback, row[: self.count]) for row in directions]
-        rhs_in = functools.partial(Augmented, rate, seeds, rate.callback.pusher(rate.at(0.0, self.y0), seeds))
+        push = rate.callback.pusher(rate.at(0.0, self.y0), seeds)
+        rhs_in = functools.partial(Augmented, rate, seeds, push, self.tolerances.atol)
         atol = np.concatenate([self.tolerances.of_state, np.tile(self.tolerances.of_tangent, copies - 1)])
-        return rhs_in, run(np.concatenate, [self.y0, *starts]), atol, rate.repeated_jacobian
+        return rhs_in, run(np.concatenate, [self.y0, *starts]), atol
 
     def tangents(self, directions: np.ndarray, at: AtTimes) -> np.ndarray:
         """By direction, state and time."""
