@@ -35,6 +35,8 @@ class Request:
     """Whether the tangents or cotangents come as a batch, along a first axis."""
     twice: bool = False
     """For a callee's jvp: also the tangent of that, along a second direction."""
+    over_reverse: bool = False
+    """With `twice`: the first derivative is a pullback."""
 
 
 class Derived(Transparent):

@@ -97,7 +97,7 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_kinds: bool) -> P
             outs = _for_user(s, program, call.request, value, inputs)
         else:
             s.levels += [ops.Level(True, False)] * call.request.twice
-            with marks.inside(s, call.request.mode == "jvp") as level:
+            with marks.inside(s, call.request.mode == "jvp" and not call.request.over_reverse) as level:
                 outs = _for_general_code(s, program, call.request, level, s.call(f, args, kwargs))
     except Unreachable:
         s.give_up("every path raises")
@@ -208,9 +208,10 @@ def _for_general_code(
         written = [leaf for k, leaf in enumerate(written) if k not in program.exchanged]
     outputs = [*found.values(), *(leaf.box.state for leaf in written if is_inexact(leaf.var.kind))]  # type: ignore[union-attr]
     if request.twice:
-        first = _seeds(inputs)
+        first = _seeds(inputs if level.is_forward else outputs)
         tangents = marks.end(s, level, inputs, outputs, [*first])
-        changes = _end(s, program, s.levels[0], [*inputs, *first], [*outputs, *tangents])
+        moved = [*inputs, *first] if level.is_forward else inputs
+        changes = _end(s, program, s.levels[0], moved, [*outputs, *tangents])
         program.seeds = first + program.seeds
         return pack(result, pack(*tangents, *changes))
     found_derivatives = pack(*map(s.wrap, _end(s, program, level, inputs, outputs)))

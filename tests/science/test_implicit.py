@@ -128,6 +128,21 @@ def test_the_tails_of_an_iterative_solution():
     assert_allclose(slope, exact, 1e-9)
 
 
+def test_a_large_sparse_system():
+    n = 1200
+    exact = np.sin(np.arange(n) / 50) + 2
+
+    def operator(u):
+        return 1e12 * (2 * u - np.roll(u, 1) - np.roll(u, -1) + 1e-3 * np.diff(u, append=u[0]))
+
+    def f(p, damping):
+        return implicit(lambda u: operator(u - p * exact) + damping * (u - p * exact) * u, exact)
+
+    assert_allclose(jacfwd(f)(1.0, 1e9), exact)
+    assert grad(lambda p: f(p, 1e9)[7])(1.0) == pytest.approx(exact[7])
+    refused(lambda p: f(p, 0.0)[7], 1.0, "isolated")
+
+
 def test_what_is_no_isolated_root():
     refused(lambda p: implicit(lambda x: x * x - 2 * x + 1 - p, 1 + 1e-9), 0.0, "isolated")
     circle = np.array([0.6, 0.8 + 1e-10])

@@ -148,6 +148,23 @@ def test_second_derivatives_of_an_ode(solver):
     np.testing.assert_allclose(adjoint.vjp(adjoint.grad(f), x)[1](v)[0], want, 1e-5)
 
 
+@pytest.mark.parametrize("as_list", [False, True])
+def test_reverse_over_reverse_with_many_parameters(as_list):
+    def f(k):
+        first, rest = k[0], k[1:]
+
+        def rate(t, y):
+            return [-(first**2) * y[0] ** 2, 1.0] if as_list else -np.mean(rest * first) * y**2
+
+        return solve_ivp(rate, (0, 1), k[:2], rtol=1e-7, atol=1e-9).y[0, -1]
+
+    def exact(k):
+        return 1 / (1 / k[0] + (k[0] ** 2 if as_list else np.mean(k[1:]) * k[0]))
+
+    k, v = np.linspace(0.5, 1, 18), np.cos(np.arange(18))
+    np.testing.assert_allclose(adjoint.vjp(adjoint.grad(f), k)[1](v)[0], adjoint.hvp(exact)(k, v), 1e-4, 1e-7)
+
+
 @adjoint.custom_jvp
 def steep(x):
     return x

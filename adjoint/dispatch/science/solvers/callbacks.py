@@ -29,6 +29,7 @@ from adjoint.versions import Versions, versions_of
 
 Pusher = Callable[[Any, Any], Any]
 
+TANGENT = Request("jvp", ())
 FEW = 16
 """Up to this many parameters, a derivative for each costs less than one in reverse."""
 
@@ -86,6 +87,10 @@ class Derivative:
         """That of the `callback` whose function this is, if it compiles."""
         return None
 
+    def puller(self, callback: Callback, inputs: Any) -> Pusher | None:
+        """The same for its `pull`."""
+        return None
+
 
 class Record:
     """Stands for a callback while a solver runs, and keeps each place at which it is called, and some states."""
@@ -121,16 +126,15 @@ class Machinery(Sealed):
         """A number that one call has cached would be a constant to the next, so each starts as the solver did."""
         self.settings, self.store = calls.settings, Store().join(calls.store)
         self.function, self.count = function, count
-        self.versions: dict[bool, Versions] = {}
+        self.versions: dict[Request, Versions] = {}
 
-    def find(self, args: Any, state: Any, stores: list[Store], twice: bool = False) -> tuple[Any, Any]:
+    def find(self, args: Any, state: Any, stores: list[Store], request: Request = TANGENT) -> tuple[Any, Any]:
         """The compiled tangent of a call, and the active values that it reads; or None."""
         if not self.settings.analyses or self.is_stateful or type(self.function) in INSTANCE_HANDLERS:
             return None, ()
-        if twice not in self.versions:
-            request = Request("jvp", (), twice=twice)
-            self.versions[twice] = versions_of(self.function, request, self.count, (), self.settings)
-        version, found = self.versions[twice].find(self.function, args, {}, self.activity(state, stores))
+        if request not in self.versions:
+            self.versions[request] = versions_of(self.function, request, self.count, (), self.settings)
+        version, found = self.versions[request].find(self.function, args, {}, self.activity(state, stores))
         is_usable = version.reason is None and version.has_derivative and not version.writes
         return (version, found[0]) if is_usable else (None, ())
 
@@ -157,17 +161,17 @@ def assembled(version: Any, value: np.ndarray, parts: Any) -> np.ndarray:
     return tangent
 
 
-def _unsilenced(version: Any) -> Any:
+def unsilenced(version: Any) -> Any:
     """Its callers silence it once for all directions."""
     return getattr(version.primal, "__wrapped__", version.primal)
 
 
-def _seeds(found: Any, state: Any, directions: Any) -> list[list[Any]]:
+def seeds_for(found: Any, state: Any, directions: Any) -> list[list[Any]]:
     """For each direction, the tangents of what a compiled call reads. The state's is left open."""
     return [[None if x is state else direction.seed(x) for x in found] for direction in directions]
 
 
-def _filled(seeds: list[Any], tangent: Any) -> list[Any]:
+def with_state(seeds: list[Any], tangent: Any) -> list[Any]:
     return [tangent if x is None else x for x in seeds]
 
 
@@ -261,46 +265,14 @@ class Callback:
         version, found = self.machinery.find((*inputs, *self.args), state, [])
         if version is None:
             return lambda inputs, moved: self._push_generally(None, list(inputs), directions, moved)
-        primal, seeds = _unsilenced(version), _seeds(found, state, directions)
+        primal, seeds = unsilenced(version), seeds_for(found, state, directions)
 
         def push(inputs: Any, moved: Any) -> Any:
             arguments = version.arguments(function, (*inputs, *self.args), {})
             with np.errstate(all="ignore"):
-                results = [primal(*arguments, *_filled(row, t)) for row, t in zip(seeds, moved)]
+                results = [primal(*arguments, *with_state(row, t)) for row, t in zip(seeds, moved)]
             value = np.asarray(results[0][0])
             return value, [assembled(version, value, parts) for _, parts in results]
-
-        return push
-
-    def second_pusher(self, inputs: Any, directions: Any, outer: Callback, changes: Any) -> Pusher | None:
-        """For a callback that is made of this one's tangents, and is pushed in turn. None unless it compiles.
-
-        It takes the tangents of the state, and for each change those of the state and of its tangents. It gives
-        the value and its tangents, and the same for each change.
-        """
-        function, state = self.function, self.state_in(inputs)
-        version, found = self.machinery.find(
-            (*inputs, *self.args), state, [outer.machinery.store], twice=True
-        )
-        if version is None:
-            return None
-        primal, count = _unsilenced(version), len(version.output_paths)
-        seeds, changes = _seeds(found, state, directions), _seeds(found, state, changes)
-        zeros = [None if x is state else arrays.zeros_for(x) for x in found]
-
-        def push(inputs: Any, moved: Any) -> Any:
-            arguments = version.arguments(function, (*inputs, *self.args), {})
-            rows, found = [*map(_filled, seeds, moved[0])], []
-            for change, (dy, *dts) in zip(changes, moved[1:]):
-                with np.errstate(all="ignore"):
-                    results = [
-                        primal(*arguments, *row, *_filled(change, dy), *_filled(zeros, dt))
-                        for row, dt in zip(rows, dts)
-                    ]
-                value = np.asarray(results[0][0])
-                parts = [results[0][1][count:], *(parts[2 * count :] for _, parts in results)]
-                found.append([assembled(version, value, part) for part in parts])
-            return [value, *(assembled(version, value, parts) for _, parts in results)], found
 
         return push
 
@@ -315,6 +287,10 @@ class Callback:
         if probe.unknown is not None and np.isnan(tangents).any():
             raise probe.unknown
         return value, tangents
+
+    def puller(self, inputs: Any) -> Pusher:
+        """`pull` for inputs like these. It holds while the callback is unchanged."""
+        return (isinstance(self.function, Derivative) and self.function.puller(self, inputs)) or self.pull
 
     def pull(self, inputs: Any, cotangent: Any) -> tuple[Any, np.ndarray]:
         """The cotangents of the state and of the parameters, for a real value."""

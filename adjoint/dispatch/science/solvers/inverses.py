@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import importlib.util
+from typing import Any
+
 import numpy as np
 
 from adjoint.dispatch.science.solvers.callbacks import Callback, Direction, generic
@@ -10,51 +13,95 @@ from adjoint.runtime.products import matrix_times
 
 SINGULAR = 0.02
 """The share of a solution that the rounding of a matrix may change, for the matrix to count as regular."""
-MANY, BATCH = 16, 256
-"""Many unknowns often have an equation each, which is worth a test. A batch of columns takes one call."""
+MANY, LARGE = 16, 1000
+"""Many unknowns often have an equation each, which is worth a test. A large Jacobian is usually sparse."""
+BATCH = 2**18
+"""The number of a Jacobian's entries that one call gives."""
 
 
 class Inverse:
-    """A diagonal matrix is kept as a vector."""
+    """That of a diagonal matrix, which is kept as a vector."""
 
-    def __init__(self, jacobian: np.ndarray, eps: float) -> None:
-        self.terms, self.condition = np.abs(jacobian), 1.0
-        self.matrix = 1 / jacobian if jacobian.ndim == 1 else self._inverted(jacobian)
-        self.is_regular = bool(
-            np.isfinite(jacobian).all() and np.isfinite(self.matrix).all() and self.condition * eps < SINGULAR
-        )
+    is_coupled, condition = False, 1.0
 
-    def _inverted(self, jacobian: np.ndarray) -> np.ndarray:
-        """Bauer's condition number is the least that any units give. Its eigenvector tells those units."""
-        units = 1 / np.max(self.terms / np.max(self.terms, 1, keepdims=True), 0)
+    def __init__(self, diagonal: np.ndarray) -> None:
+        self.diagonal, self.is_finite = diagonal, bool(np.isfinite([diagonal, 1 / diagonal]).all())
+
+    def is_regular(self, eps: float) -> bool:
+        return self.is_finite and self.condition * eps < SINGULAR
+
+    def push(self, tangent: np.ndarray) -> np.ndarray:
+        return tangent / self.diagonal
+
+    def pull(self, cotangent: np.ndarray) -> np.ndarray:
+        return cotangent / self.diagonal
+
+    def spread(self, sizes: np.ndarray) -> np.ndarray:
+        """How far the unknowns could move, if each term of the equations were off by that of these sizes."""
+        return sizes
+
+    def weakest(self, sizes: np.ndarray) -> np.ndarray:
+        """A change of the unknowns, in the units of these sizes, in which a nearly singular direction prevails."""
+        return sizes
+
+
+class DenseInverse(Inverse):
+    """Bauer's condition number is the least that any units give. Its eigenvector tells those units."""
+
+    is_coupled = True
+
+    def __init__(self, jacobian: Any) -> None:
+        self.terms, self.is_finite = abs(jacobian), False
+        units = 1 / ((1 / (self.terms @ np.ones(jacobian.shape[0]))) @ self.terms)
         for _ in range(2):
-            rows = self.terms @ units
             try:
-                self.matrix = units[:, None] * np.linalg.inv(jacobian * units / rows[:, None]) / rows
-            except np.linalg.LinAlgError:
-                return np.full(jacobian.shape, np.nan)
+                self.factorise(jacobian, self.terms @ units, units)
+            except (np.linalg.LinAlgError, RuntimeError):
+                self.is_finite = False
+                return
             for _ in range(3):
                 before, units = units, self.spread(units)
                 self.condition = np.max(units / before)
                 units = units / self.condition
+            self.is_finite = bool(np.isfinite(units).all())
             if not self.condition > 1e4:  # the first units were good enough
                 break
-        return self.matrix
+
+    def factorise(self, jacobian: Any, rows: np.ndarray, units: np.ndarray) -> None:
+        self.matrix = units[:, None] * np.linalg.inv(jacobian * units / rows[:, None]) / rows
 
     def push(self, tangent: np.ndarray) -> np.ndarray:
-        return exactly(self.matrix, tangent)
+        return matrix_times(self.matrix, tangent)
+
+    def pull(self, cotangent: np.ndarray) -> np.ndarray:
+        return matrix_times(cotangent, self.matrix)
 
     def spread(self, sizes: np.ndarray) -> np.ndarray:
-        """How far the unknowns could move, if each term of the equations were off by that of these sizes."""
-        return sizes if self.terms.ndim == 1 else np.abs(self.matrix) @ (self.terms @ sizes)
+        return np.abs(self.matrix) @ (self.terms @ sizes)
 
     def weakest(self, sizes: np.ndarray) -> np.ndarray:
-        """A change of the unknowns, in the units of these sizes, in which a nearly singular direction prevails."""
-        return sizes if self.terms.ndim == 1 else self.matrix @ (generic(len(sizes)) * (self.terms @ sizes))
+        return self.push(generic(len(sizes)) * (self.terms @ sizes))
 
 
-def exactly(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    return matrix * vector if matrix.ndim == 1 else matrix_times(matrix, vector)
+class SparseInverse(DenseInverse):
+    def factorise(self, jacobian: Any, rows: np.ndarray, units: np.ndarray) -> None:
+        from scipy.sparse.linalg import splu
+
+        self.rows, self.units = rows, units
+        self.factors = splu(jacobian.multiply(units).multiply(1 / rows[:, None]).tocsc())
+
+    def push(self, tangent: np.ndarray) -> np.ndarray:
+        return self.units * self.factors.solve(tangent / self.rows)
+
+    def pull(self, cotangent: np.ndarray) -> np.ndarray:
+        return self.factors.solve(self.units * cotangent, "T") / self.rows
+
+    def spread(self, sizes: np.ndarray) -> np.ndarray:
+        """An estimate from below, by two choices of the signs."""
+        errors = self.terms @ sizes
+        return np.max(
+            [sizes, abs(self.push(errors)), abs(self.push(errors * (2 * generic(len(sizes)) - 3)))], 0
+        )
 
 
 class Equations:
@@ -86,12 +133,24 @@ class Equations:
             if rows.shape[1] != n:
                 return rows[0], None
             if not rows[2:][~masks].any():
-                return rows[0], Inverse(rows[1], self.eps)
-        batches = [self.push(x, *np.eye(min(BATCH, n - k), n, k)) for k in range(0, n, BATCH)]
-        jacobian = np.concatenate([batch[1:] for batch in batches]).T
-        if len(jacobian) != n:
-            return batches[0][0], None
-        return batches[0][0], Inverse(jacobian if n > 1 else jacobian[0], self.eps)
+                return rows[0], Inverse(rows[1])
+        keep: Any = np.asarray
+        if is_large := n > LARGE and importlib.util.find_spec("scipy") is not None:
+            from scipy import sparse
+
+            keep = sparse.csr_array
+        batches, count = [], BATCH // n + 1
+        for k in range(0, n, count):
+            rows = self.push(x, *np.eye(min(count, n - k), n, k))
+            if rows.shape[1] != n:
+                return rows[0], None
+            batches.append(keep(rows[1:]))
+        if not is_large:
+            return rows[0], DenseInverse(np.concatenate(batches).T) if n > 1 else Inverse(rows[1])
+        jacobian = sparse.vstack(batches).T
+        return rows[0], SparseInverse(jacobian) if jacobian.nnz < n * n / 20 else DenseInverse(
+            jacobian.toarray()
+        )
 
 
 class Correction(Sealed):
@@ -104,4 +163,4 @@ class Correction(Sealed):
         return np.array(-self.inverse.push(np.ravel(tangent)), self.dtype).reshape(self.shapes[1])
 
     def pull(self, cotangent: np.ndarray) -> np.ndarray:
-        return (-exactly(self.inverse.matrix.T, np.ravel(cotangent))).reshape(self.shapes[0])
+        return -self.inverse.pull(np.ravel(cotangent)).reshape(self.shapes[0])

@@ -51,7 +51,7 @@ class Root:
                 return Fault.COUNT
             if not np.isfinite(residual).all():
                 return Fault.SINGULAR if count else Fault.FAR
-            if not inverse.is_regular:
+            if not inverse.is_regular(self.equations.eps):
                 return Fault.SINGULAR
             self.inverse, step = inverse, inverse.push(residual)
             self.best = x - step
@@ -70,7 +70,7 @@ class Root:
         """An unknown that is small by cancellation has the size of what cancels. One at zero has no size."""
         inverse, equations, error = self.inverse, self.equations, np.abs(step) / self.tolerance
         size = np.maximum(np.abs(x) + inverse.spread(np.abs(x)) / inverse.condition, self.scale)
-        if len(x) > MANY and inverse.matrix.ndim == 2:  # an iterative solver leaves the tails of a field
+        if len(x) > MANY and inverse.is_coupled:  # an iterative solver leaves the tails of a field
             size = np.maximum(size, FIELD * np.max(np.abs(x)))
         if np.all(error <= size):
             return True

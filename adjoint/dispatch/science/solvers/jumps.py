@@ -86,11 +86,12 @@ class Search:
     ) -> None:
         self.ear, self.callback, self.inputs_at, self.sights = ear, ear.callback, inputs_at, []
         if not self.ear.is_silent and len(found := places()) > 1:
-            if (
-                not self.ear.hears_tests and len(found) > 6 * SAMPLES
-            ):  # divisors are smooth, and a step has six
-                found = [*found[:-1:6], found[-1]]
             self.sights = [Sight(self, place) for place in found]
+            # Divisors are smooth, and a fixed test matters only if a whole step sees it. A step has six calls.
+            few = [*self.sights[:-1:6], self.sights[-1]]
+            with np.errstate(all="ignore"):
+                if len(few) > SAMPLES // 2 and not ear.may_move and not any(x.heard.moving for x in few):
+                    self.sights = few
 
     def _suspects(self, sights: list[Sight], channels: tuple[str, ...]) -> list[tuple[Sight, Sight, bool]]:
         """The gaps that may hold a switch, and whether a divisor is the reason."""

@@ -14,7 +14,7 @@ from scipy import integrate
 
 from adjoint.dispatch.calls import Calls, handles_instances
 from adjoint.dispatch.science.common import change, fail, held, take, varies, withhold
-from adjoint.dispatch.science.solvers import jumps
+from adjoint.dispatch.science.solvers import curvature, jumps
 from adjoint.dispatch.science.solvers.callbacks import (
     FEW,
     Call,
@@ -69,7 +69,7 @@ class Slope(Derivative):
         return self.push([np.float64(x)], [None])[1][0].flat[0]
 
     def pusher(self, callback: Callback, inputs: Any, directions: Any) -> Pusher | None:
-        twice = self.callback.second_pusher(inputs, [self.direction], callback, directions)
+        twice = curvature.pusher(self.callback, inputs, [self.direction], callback, directions)
 
         def push(inputs: Any, _: Any) -> Any:
             assert twice is not None

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from adjoint.dispatch.calls import Calls, handles_instances
+from adjoint.dispatch.science.solvers import curvature
 from adjoint.dispatch.science.solvers.callbacks import Call, Callback, Derivative, Direction, Pusher
 from adjoint.dispatch.science.solvers.pieces import Piece
 from adjoint.dispatch.surroundings import Surroundings
@@ -88,8 +89,8 @@ class Augmented(Derivative):
 
     def pusher(self, callback: Callback, inputs: Any, directions: Any) -> Pusher | None:
         rate = self.rate
-        twice = rate.callback.second_pusher(
-            rate.at(0.0, inputs[1][: rate.size]), self.directions, callback, directions
+        twice = curvature.pusher(
+            rate.callback, rate.at(0.0, inputs[1][: rate.size]), self.directions, callback, directions
         )
 
         def push(inputs: Any, moved: Any) -> Any:
@@ -99,6 +100,19 @@ class Augmented(Derivative):
             return rate.rows(value), [*map(rate.rows, found)]
 
         return twice and push
+
+    def puller(self, callback: Callback, inputs: Any) -> Pusher | None:
+        rate = self.rate
+        twice = curvature.puller(
+            rate.callback, rate.at(0.0, inputs[1][: rate.size]), self.directions, callback
+        )
+
+        def pull(inputs: Any, cotangent: Any) -> Any:
+            assert twice is not None
+            (y, *tangents), cotangents = inputs[1].reshape(-1, *rate.shape), cotangent.reshape(-1, rate.size)
+            return twice(rate.inputs(self.piece.within(inputs[0]), y), (tangents, cotangents))
+
+        return twice and pull
 
     def original(self, call: Call) -> Call:
         (t, z), rate = call.args, self.rate

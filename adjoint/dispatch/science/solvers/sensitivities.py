@@ -219,9 +219,10 @@ class Sensitivities(Sealed):
     def backwards(self, cotangent: np.ndarray, times: np.ndarray, atol: np.ndarray) -> np.ndarray:
         """Integrates the costate and the parameters' cotangent back, with a jump at each time that is read."""
         rate, path, n, sign = self.rate, self.path, len(self.y0), self.sign
+        pull = rate.callback.puller(rate.at(0.0, self.y0))
 
         def rhs(t: Any, z: np.ndarray) -> np.ndarray:
-            by_state, by_parameters = rate.callback.pull(rate.at(piece.within(t), path(t)), -z[:n])
+            by_state, by_parameters = pull(rate.at(piece.within(t), path(t)), -z[:n])
             return np.concatenate([by_state.ravel(), by_parameters])
 
         def jacobian(t: Any, z: np.ndarray) -> Any:
