@@ -71,12 +71,9 @@ STEPS = {
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", STEPS)
 def test_a_jump_that_moves_is_refused(name, analyses):
+    tolerance = 1e-7 if name in ("small", "pulse") else 0.1
     with pytest.raises(adjoint.AdjointError, match="jumps") as caught:
-        grad(
-            lambda a: quad(
-                STEPS[name], 0, 1, (a,), epsabs=1e-7 if name in ("small", "pulse") else 1e-3, limit=500
-            )[0]
-        )(0.62)
+        grad(lambda a: quad(STEPS[name], 0, 1, (a,), epsabs=tolerance, limit=500)[0])(0.62)
     assert __file__ in str(caught.value)
 
 

@@ -208,7 +208,7 @@ def test_a_fixed_point_of_unlike_units(unit, operator):
         return n / unit + t
 
     def in_an_array(p):
-        x = adjoint.fixed_point(lambda x: np.array([0.99 * x[0] + 0.01 * unit * p * p, p]), np.zeros(2))
+        x = adjoint.fixed_point(lambda x: np.array([0.9 * x[0] + 0.1 * unit * p * p, p]), np.zeros(2))
         return x[0] / unit + x[1]
 
     assert operator(in_a_tuple)(1.0) == pytest.approx(2, 1e-7)

@@ -76,6 +76,13 @@ class Call(NamedTuple):
     """The argument that the solver varies, if it is active."""
 
 
+class Hidden(Sealed):
+    """A function that holds compiled code, which is no part of a callback's surroundings."""
+
+    def __init__(self, function: Pusher) -> None:
+        self.call = function
+
+
 class Derivative:
     """A callback of ours that differentiates another."""
 

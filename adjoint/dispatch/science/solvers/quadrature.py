@@ -21,6 +21,7 @@ from adjoint.dispatch.science.solvers.callbacks import (
     Callback,
     Derivative,
     Direction,
+    Hidden,
     Pusher,
     Record,
     as_tuple,
@@ -63,10 +64,10 @@ class Slope(Derivative):
 
     def __init__(self, callback: Callback, direction: np.ndarray) -> None:
         self.callback, self.direction = callback, Direction(callback, direction)
-        self.push = callback.pusher([np.float64(0)], [self.direction])
+        self.push = Hidden(callback.pusher([np.float64(0)], [self.direction]))
 
     def __call__(self, x: Any) -> Any:
-        return self.push([np.float64(x)], [None])[1][0].flat[0]
+        return self.push.call([np.float64(x)], [None])[1][0].flat[0]
 
     def pusher(self, callback: Callback, inputs: Any, directions: Any) -> Pusher | None:
         twice = curvature.pusher(self.callback, inputs, [self.direction], callback, directions)

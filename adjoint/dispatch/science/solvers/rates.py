@@ -10,7 +10,7 @@ from scipy import sparse
 
 from adjoint.dispatch.calls import Calls, handles_instances
 from adjoint.dispatch.science.solvers import curvature
-from adjoint.dispatch.science.solvers.callbacks import Call, Callback, Derivative, Direction, Pusher
+from adjoint.dispatch.science.solvers.callbacks import Call, Callback, Derivative, Direction, Hidden, Pusher
 from adjoint.dispatch.science.solvers.pieces import Piece
 from adjoint.dispatch.surroundings import Surroundings
 
@@ -61,14 +61,14 @@ class Augmented(Derivative):
     def __init__(
         self, rate: Rate, directions: list[Direction], push: Pusher, least: np.ndarray, piece: Piece
     ) -> None:
-        self.rate, self.directions, self.push, self.piece = rate, directions, push, piece
+        self.rate, self.directions, self.push, self.piece = rate, directions, Hidden(push), piece
         self.least = least
         """A size that is negligible for each state."""
 
     def __call__(self, t: Any, z: np.ndarray) -> Any:
         rate = self.rate
         y, *tangents = z.reshape(-1, *rate.shape)
-        value, changes = self.push(rate.inputs(self.piece.within(t), y), tangents)
+        value, changes = self.push.call(rate.inputs(self.piece.within(t), y), tangents)
         return rate.rows([value, *changes])
 
     def jacobian(self, t: Any, z: np.ndarray) -> Any:
