@@ -18,12 +18,12 @@ from adjoint.frontend import callees
 from adjoint.frontend.callees import Request
 from adjoint.ir import ops
 from adjoint.ir.kinds import Seq
-from adjoint.ir.nodes import Function, Op, Pack, Remark, Var, walk
+from adjoint.ir.nodes import Function, Op, Pack, Remark, Stmt, Var, walk
 from adjoint.ir.verify import verify
 from adjoint.loader import load
 from adjoint.optimize import buffers, pipeline
 from adjoint.optimize.dead_code import remove_dead_code
-from adjoint.optimize.spelling import respell
+from adjoint.optimize.spelling import EXACT_PRODUCTS, respell
 from adjoint.runtime.floats import traps_errors
 from adjoint.runtime.locks import collector_paused
 from adjoint.runtime.quiet import quietly
@@ -31,6 +31,14 @@ from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.entry import Call, Path, Program, specialise
 from adjoint.transforms.differentiate import differentiate
 from adjoint.transforms.reverse.splitting import split
+from adjoint.transforms.ties.probing import make_variant, needs_variant
+from adjoint.transforms.ties.watching import (
+    call_only_at_ties,
+    drop,
+    has_notes,
+    has_steep_functions,
+    watch_for_ties,
+)
 from adjoint.transforms.vectorise.loops import vectorise_loops
 
 
@@ -45,6 +53,10 @@ class Settings:
     """The primal must return what it saves, even where one kernel could run the pullback too."""
     may_tune_loops: bool = True
     """Python's floats, array operations and peeling speed up loops, but need other versions to fall back on."""
+    is_probe: bool = False
+    """It is for a run at a neighbouring point, which the user does not see."""
+    is_exact: bool = False
+    """Of a probe: no product is relaxed, and an infinite slope counts as 0."""
 
 
 def fits_nothing(is_active: Any, f: Any, values: Any) -> None:
@@ -69,6 +81,15 @@ class Version:
     exchanged: list[int] = field(default_factory=list)
     is_pure: bool = False
     is_quiet: bool = False
+    is_nested: bool = False
+    has_notes: bool = False
+    """Whether it may note a tie."""
+    may_make_nan: bool = False
+    """Whether a product of its derivative may be 0 times infinity, although f's value is finite."""
+    needs_variant: bool = False
+    """Whether a probe needs other code than this."""
+    objects: Callable[[Any, Any, Any], list[Any]] = lambda is_active, f, values: []  # noqa: E731
+    """Like the guard. It gives the objects from outside that a call may change, and its random generators."""
     rank: int = 0
     """The highest of any array in the function itself."""
     uses_floats: bool = False
@@ -78,6 +99,11 @@ class Version:
     remarks: list[Remark] = field(default_factory=list)
     roles: dict[Position, Role] = field(default_factory=dict)
     saved: list[Saved] = field(default_factory=list)
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether a run of it may have to be settled."""
+        return self.has_notes or self.may_make_nan or self.reason is not None
 
     def arguments(self, f: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, ...]:
         return (f, *args, *kwargs.values()) if self.takes_function else (*args, *kwargs.values())
@@ -134,6 +160,10 @@ def compile_call(
         version = Version(reason=NotStatic(f"the analyses failed ({type(error).__name__}: {error})"))
     externals.lines.insert(0, f"[{', '.join(f'a{k + 1}' for k in range(len(names)))}] = values")
     version.guard = externals.guard(["active", "a0", "values"], found)
+    if version.reason is None and not version.is_pure:
+        version.objects = externals.guard(
+            ["active", "a0", "values"], f"[{', '.join(externals.changeable())}]"
+        )
     return version
 
 
@@ -144,14 +174,16 @@ def _build(
     version = Version(roles=roles_of(function))
     remove_dead_code(function.body)
     if program.end is None and request.mode != "call":
-        return Version(has_derivative=False)
+        return Version(has_derivative=False, is_pure=not any(map(has_effect, operations_in(function))))
     buffers.check_writes(function, program.end, program.writable)
     written = {leaf.var for leaf in program.written}
     pipeline.before_differentiating(function, written)
     _note_traits(version, program, request)
     if settings.backend == "numpy" and settings.may_tune_loops:
         program.remarks += vectorise_loops(function, externals, written)
-    functions, saved = _derive(program, request, settings)
+    singular = _watch(version, program, request, settings, externals.is_active is not None)
+    functions, saved = _derive(program, request, settings, singular)
+    version.has_notes = has_notes(functions[0].body)
     tapes = [var for var in saved if isinstance(var.kind, Seq) and var.kind.is_tape]
     version.saved = saved_by(functions[0], functions[-1], saved) if saved else []
     for part in functions:
@@ -167,6 +199,7 @@ def _build(
     )
     kernels, remarks = (native.fallbacks, native.notes) if native else ([], [])
     uses_floats = pipeline.for_numpy(functions, bool(kernels), settings.may_tune_loops)
+    call_only_at_ties(functions[0].body)
     plan_releases(functions)
     for part in [*kernels, *functions] if is_strict() else ():
         verify(part)
@@ -194,16 +227,37 @@ def _build(
     )
 
 
+def operations_in(function: Function) -> list[Op]:
+    return [stmt for stmt in walk(function.body) if isinstance(stmt, Op)]
+
+
+def _watch(
+    version: Version, program: Program, request: Request, settings: Settings, is_callee: bool
+) -> set[Stmt]:
+    """Adds the notes of ties. Returns those that can go again if no exact product is left."""
+    body = program.function.body
+    version.is_nested = any(op.fn is ops.begin for op in operations_in(program.function))
+    is_nested = request.twice or version.is_nested
+    version.may_make_nan = has_steep_functions(body)
+    singular = watch_for_ties(body, is_first_order=not (is_nested or is_callee))
+    version.needs_variant = version.is_nested or needs_variant(body)
+    if settings.is_probe:
+        make_variant(body, settings.is_exact)
+    return set(singular) if request.mode == "grad" and not is_nested else set()
+
+
 def _note_traits(version: Version, program: Program, request: Request) -> None:
     """What callers ask of f itself, which cannot be told once its derivative is mixed in."""
-    operations = [stmt for stmt in walk(program.function.body) if isinstance(stmt, Op)]
+    operations = operations_in(program.function)
     version.is_quiet = request.mode == "jvp" or any(op.fn is ops.begin for op in operations)
     version.is_pure = not program.written and not any(map(has_effect, operations))
     values = (var for op in operations if op.fn is not ops.end_batch for var in op.results)
     version.rank = max((getattr(var.kind, "rank", 0) or 0 for var in values), default=0)
 
 
-def _derive(program: Program, request: Request, settings: Settings) -> tuple[list[Function], list[Var]]:
+def _derive(
+    program: Program, request: Request, settings: Settings, singular: set[Stmt]
+) -> tuple[list[Function], list[Var]]:
     """One function; or a primal and a pullback, with what is saved between them."""
     function = program.function
     boundary = differentiate(function, program.end, program.remarks)
@@ -211,7 +265,9 @@ def _derive(program: Program, request: Request, settings: Settings) -> tuple[lis
         if remark.topic == "memory" and remark.where is not None:
             warn_at(remark.where, remark.text)
     pipeline.after_differentiating(function, settings.backend == "numba")
-    respell(function.body, [] if request.mode == "grad" else program.seeds)
+    respell(function.body, [] if request.mode == "grad" else program.seeds, settings.is_exact)
+    if singular and not any(op.fn in EXACT_PRODUCTS for op in operations_in(function)):
+        drop(function.body, singular)  # 0 times infinity then shows as NaN
     remove_dead_code(function.body)
     buffers.settle_keeps(function, program.exposed)
 

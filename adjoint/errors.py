@@ -105,10 +105,6 @@ class Refusal(AdjointError):
         return "\n".join([self.cause, *quoted(self.chain), f"Way out: {self.way_out}"])
 
 
-class Shortcut(Refusal):
-    """A library treats an exact value apart, and so would lose a derivative."""
-
-
 class UsageError(AdjointError, TypeError, ValueError):
     """An operator was given options, arguments or a result that it cannot take."""
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from types import FunctionType
 from typing import Any
 
@@ -13,7 +11,6 @@ from adjoint.backends.lifetimes import release_temporaries
 from adjoint.backends.module import print_module
 from adjoint.backends.symbols import identifier
 from adjoint.errors import is_strict
-from adjoint.frontend.callees import is_installed
 from adjoint.frontend.lower import lower
 from adjoint.ir.verify import verify
 from adjoint.loader import load
@@ -30,13 +27,6 @@ class GeneralVersion:
     builtins_read: frozenset[str]
     identities: Any
     """Keeps alive the objects by whose identities it is cached."""
-
-
-@lru_cache(maxsize=4096)
-def is_numerical(file: str) -> bool:
-    """Whether it is a part of NumPy or SciPy."""
-    folders = file.rpartition("-packages")[2].split(os.sep)
-    return is_installed(file) and folders[1:2] in (["numpy"], ["scipy"])
 
 
 _known: dict[Any, GeneralVersion] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from adjoint.backends.slow_loops import warn_of_general
@@ -20,9 +21,15 @@ class Versions:
     def __init__(self, request: Request, settings: Settings, identity: Any, adapt: Any = None) -> None:
         self.request, self.settings, self.identity, self.adapt = request, settings, identity, adapt
         self.known: list[Version] = []
+        self.ordinary: Versions | None = None
+        """For a probe: those of the user's own calls, which most probes can run as they are."""
 
     def find(self, f: Any, args: Any, kwargs: dict[str, Any], is_active: Any = None) -> tuple[Version, Any]:
         """The version for a call, and the leaves that its guard has found."""
+        if self.ordinary is not None:
+            version, leaves = self.ordinary.find(f, args, kwargs, is_active)
+            if not version.needs_variant:
+                return version, leaves
         known, values = self.known, (*args, *kwargs.values())
         for version in known:
             if (leaves := version.guard(is_active, f, values)) is not None:
@@ -54,7 +61,14 @@ def versions_of(
     plain = callees.underlying(f)
     identity = getattr(plain, "__code__", plain)
     key = id(identity), request, count, keywords, settings, adapt
-    return _versions.get(key) or _versions.setdefault(key, Versions(request, settings, identity, adapt))
+    if key not in _versions:
+        versions = Versions(request, settings, identity, adapt)
+        if settings.is_probe and not settings.is_exact:
+            versions.ordinary = versions_of(
+                f, request, count, keywords, replace(settings, is_probe=False), adapt
+            )
+        _versions.setdefault(key, versions)
+    return _versions[key]
 
 
 def forget() -> None:

@@ -233,9 +233,9 @@ def test_doctest_finds_the_examples_of_a_decorated_function(module_from):
 
 def test_profilers_see_the_generated_code():
     df = grad(repeated)
-    df(AT_ZERO)
+    df(np.ones(2))
     with cProfile.Profile() as profile:
-        df(AT_ZERO)
+        df(np.ones(2))
     _, line, _ = next(key for key in pstats.Stats(profile).stats if key[2] == "repeated_pullback")
     assert source(df).splitlines()[line - 1].startswith("def repeated_pullback(")
 

@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from adjoint.api import arguments
-from adjoint.api.derivative import Inlined, operators
+from adjoint.api.derivative import Inlined, innermost, operators
 from adjoint.api.gradients import Gradient
+from adjoint.api.ties.question import Point
 from adjoint.dispatch import session
 from adjoint.dispatch.calls import Calls
 from adjoint.errors import UsageError
@@ -54,6 +55,10 @@ class HessianProduct(Inlined):
             )
         xs = tuple(arguments.differentiable(self.function, k, x) for k, x in enumerate(args[0]))
         return (xs if any(a is not b for a, b in zip(xs, args[0])) else args[0], *args[1:]), kwargs
+
+    def innermost(self, args: Any, kwargs: Any) -> Point | None:
+        targets, *call = self.call_of_f([args[0]] if self.selection.single else args[0], args[2:], kwargs)
+        return innermost(Point(self.function, tuple(call[0]), call[1], targets))  # type: ignore[arg-type]
 
     def inline(self, s: Any, f: Any, args: Any, kwargs: Any) -> Any:
         xs = args[:1] if self.selection.single or not args else s.counted(args[0])

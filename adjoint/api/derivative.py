@@ -5,11 +5,14 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from adjoint.api import arguments, nopython, pickling, tracebacks
+from adjoint.api.ties.question import Answer, Point, Question
+from adjoint.api.ties.settling import settled
+from adjoint.api.ties.watch import Watch
 from adjoint.api.wrapping import Wrapper
-from adjoint.compiler import Version
+from adjoint.compiler import Settings, Version
 from adjoint.dispatch.calls import Calls, handles, handles_instances
 from adjoint.dispatch.mode import NOT_SPECIALISED
 from adjoint.dispatch.watching import DEBUGGING, UNDER_DEBUG_NANS
@@ -30,6 +33,7 @@ class Derivative(Derived, Wrapper):
         self.operator, self.function, self.given = operator, f, given
         self.latest: Version | None = None
         self._versions: dict[Any, Versions] = {}
+        self._twins: dict[Settings, Any] = {}
 
     def __repr__(self) -> str:
         return f"<{self.operator.__name__} of {name_of(self.function)}>"
@@ -68,6 +72,35 @@ class Derivative(Derived, Wrapper):
         """The arguments as the compiled code takes them."""
         return args, kwargs
 
+    def twin(self, settings: Settings) -> Self:
+        """The same function, for a probe. What it compiles is none of the user's `source`."""
+        if settings not in self._twins:
+            twin = self._twins[settings] = object.__new__(type(self))
+            vars(twin).update(vars(self), settings=settings, _versions={}, _twins={})
+        return self._twins[settings]
+
+    def answer(self, outer: Calls | None, point: Point) -> Answer:
+        """A call that nothing watches."""
+        raise NotImplementedError
+
+    def point(self, args: Any, kwargs: Any) -> Point:
+        return Point(self.function, args, kwargs, ())
+
+    def innermost(self, args: Any, kwargs: Any) -> Point | None:
+        return innermost(self.point(args, kwargs))
+
+    def settled(self, watch: Watch, args: Any, kwargs: Any, answer: Answer) -> Answer:
+        """The answer, once any tie of the run that gave it has been looked into."""
+        if not watch.has_doubts(answer.derivative):
+            return answer
+        question = Question(
+            self.point(args, kwargs),
+            self.settings,
+            lambda settings, outer, point: self.twin(settings).answer(outer, point),
+            lambda: self.innermost(args, kwargs),
+        )
+        return settled(question, watch, answer)
+
     def cached(self, args: Any, kwargs: Any) -> Version | None:
         """A version that is already compiled, and takes the arguments just as they are."""
         versions = self._versions.get((len(args), *kwargs) if kwargs else len(args))
@@ -104,16 +137,35 @@ class Inlined(Derivative):
     @tracebacks.in_users_terms
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if (version := self.cached(args, kwargs)) is not None and version.reason is None:
-            self.latest = version
-            return version.primal(*version.arguments(self, args, kwargs))
+            return self.run(version, args, kwargs)
         version, taken, keywords = self.prepare(args, kwargs)
-        self.latest = version
         try:
-            if version.reason is not None:
-                return self.generally(None, taken, keywords)
-            return version.primal(*version.arguments(self, taken, keywords))
+            return self.run(version, taken, keywords)
         finally:
             arguments.pass_back([*args, *kwargs.values()], [*taken, *keywords.values()])
+
+    def run(self, version: Version, args: Any, kwargs: Any) -> Any:
+        self.latest = version
+        if not self.is_watched(version):
+            return self.result(version, args, kwargs)
+        with Watch() as watch:
+            watch.before(version, self, args, kwargs)
+            result = self.result(version, args, kwargs)
+        return self.settled(watch, args, kwargs, Answer(None, result)).derivative
+
+    def is_watched(self, version: Version) -> bool:
+        return version.is_watched
+
+    def result(self, version: Version, args: Any, kwargs: Any) -> Any:
+        if version.reason is not None:
+            return self.generally(None, args, kwargs)
+        return version.primal(*version.arguments(self, args, kwargs))
+
+    def answer(self, outer: Calls | None, point: Point) -> Answer:
+        call = point.args, point.kwargs
+        return Answer(
+            None, self.result(*self.prepare(*call)) if outer is None else self.generally(outer, *call)
+        )
 
 
 class Partials(Derivative):
@@ -132,6 +184,21 @@ class Partials(Derivative):
                 kwargs[target] = self.selection.default_of(target)
             holder[target] = arguments.differentiable(self.function, target, holder[target])
         return tuple(args), kwargs
+
+    def point(self, args: Any, kwargs: Any) -> Point:
+        return Point(self.function, args, kwargs, self.selection.targets(len(args), tuple(kwargs)))
+
+    def entered(self, outer: Calls | None, args: Any, kwargs: Any) -> Point:
+        """The call of f. Inside another derivative, a probe moves these inputs too."""
+        point = self.point(*self.completed(args, kwargs))
+        return point if outer is None else point.nudged(outer)
+
+
+def innermost(point: Point) -> Point | None:
+    f = point.function
+    if isinstance(f, Derivative) and (inner := f.innermost(*f.completed(point.args, point.kwargs))):
+        return inner
+    return point if point.targets else None
 
 
 @handles_instances(Derivative)

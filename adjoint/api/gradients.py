@@ -11,6 +11,8 @@ import numpy as np
 from adjoint.api import arguments, tracebacks
 from adjoint.api.debugging import clean_run
 from adjoint.api.derivative import Partials, operators
+from adjoint.api.ties.question import Answer, Point
+from adjoint.api.ties.watch import Watch
 from adjoint.compiler import Version
 from adjoint.dispatch import session
 from adjoint.dispatch.calls import Calls
@@ -86,19 +88,35 @@ class Gradient(Partials):
 
     def run(self, version: Version, args: Any, kwargs: Any) -> Any:
         self.latest = version
+        if not version.is_watched:
+            if not (kwargs or self.has_aux):
+                self._usual = version
+            return self.package(*self.compute(version, args, kwargs))
+        with Watch() as watch:
+            watch.before(version, self.function, args, kwargs)
+            answer = self.as_answer(*self.compute(version, args, kwargs))
+        value, gradient, aux = self.settled(watch, args, kwargs, answer)
+        return self.package((value, aux) if self.has_aux else value, gradient)
+
+    def compute(self, version: Version, args: Any, kwargs: Any) -> tuple[Any, Any]:
         if version.reason is not None:
             found = clean_run(self, args, kwargs) if version.reason is UNDER_DEBUG_NANS else None
-            return self.package(*found) if found else self.generally(None, args, kwargs)
-        if not (kwargs or self.has_aux):
-            self._usual = version
+            return found or self.pulled(None, args, kwargs)
         value, *saved = version.primal(*version.arguments(self.function, args, kwargs))
         seed = self._seed_for(value[0] if self.has_aux else value)
         token = _set_error_state(IGNORE_ALL)
         try:  # the pullback gets the only reference to what was saved, so that it can let each part go
-            gradient = version.pullback(saved.pop(), seed)
+            return value, version.pullback(saved.pop(), seed)
         finally:
             _reset_error_state(token)
-        return self.package(value, gradient)
+
+    def as_answer(self, value: Any, gradient: Any) -> Answer:
+        return Answer(value[0], gradient, value[1]) if self.has_aux else Answer(value, gradient)
+
+    def answer(self, outer: Calls | None, point: Point) -> Answer:
+        call = point.args, point.kwargs
+        value, gradient = self.compute(*self.prepare(*call)) if outer is None else self.pulled(outer, *call)
+        return self.as_answer(value, gradient)
 
     def _seed_for(self, result: Any) -> Any:
         if type(result) is DOUBLE or type(result) is float:
@@ -109,15 +127,17 @@ class Gradient(Partials):
         return arguments.unit_for(result)
 
     def generally(self, outer: Calls | None, args: Any, kwargs: Any) -> Any:
-        f, (args, kwargs) = self.function, self.completed(args, kwargs)
-        targets = self.selection.targets(len(args), tuple(kwargs))
+        return self.package(*self.pulled(outer, args, kwargs))
+
+    def pulled(self, outer: Calls | None, args: Any, kwargs: Any) -> tuple[Any, Any]:
+        f, args, kwargs, targets = self.entered(outer, args, kwargs)
         pulled = session.Pulled(
             f, args, kwargs, targets, self.settings, outer, arguments.position_of(f), self.has_aux
         )
         result = arguments.split_aux(f, pulled.value)[0] if self.has_aux else pulled.value
         arguments.check_real_scalar(f, result)
         gradients = pulled.pull([result], [arguments.unit_for(result)], is_last=True)
-        return self.package(pulled.value, gradients[0] if self.selection.single else tuple(gradients))
+        return pulled.value, gradients[0] if self.selection.single else tuple(gradients)
 
     def package(self, value: Any, gradient: Any) -> Any:
         if self.with_value:

@@ -13,6 +13,8 @@ from adjoint.api.derivative import Partials, operators
 from adjoint.api.matrices.layout import blocks
 from adjoint.api.matrices.linear import FEWEST_AT_ONCE, MOST_AT_ONCE, Linearisation, Seeds
 from adjoint.api.matrices.sparsity import Sparsity
+from adjoint.api.ties.question import Answer, Point
+from adjoint.api.ties.watch import Watch
 from adjoint.compiler import Version
 from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.custom import modes_with_rules
@@ -56,22 +58,34 @@ class Jacobian(Partials):
 
     @tracebacks.in_users_terms
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.generally(None, args, kwargs)
+        taken, keywords = self.completed(args, kwargs)
+        try:
+            with Watch() as watch:
+                answer = self.answer(None, self.point(taken, keywords), watch)
+            return self.settled(watch, taken, keywords, answer).derivative
+        finally:
+            arguments.pass_back([*args, *kwargs.values()], [*taken, *keywords.values()])
 
     def generally(self, outer: Calls | None, args: Any, kwargs: Any) -> Any:
         taken, keywords = self.completed(args, kwargs)
         try:
-            at = Linearisation(self, outer, taken, keywords)
-            found = self.dense(at) if self.sparsity is None else self.sparse(at, self.sparsity)
+            return self.answer(outer, self.point(taken, keywords)).derivative
         finally:
             arguments.pass_back([*args, *kwargs.values()], [*taken, *keywords.values()])
+
+    def answer(self, outer: Calls | None, point: Point, watch: Watch | None = None) -> Answer:
+        _, args, kwargs, _ = point if outer is None else point.nudged(outer)
+        at = Linearisation(self, outer, args, kwargs, watch)
+        found = self.dense(at) if self.sparsity is None else self.sparse(at, self.sparsity)
         if all(any(leaf.is_complex for leaf in side.leaves) for side in (at.inputs, at.outputs)):
             raise Refusal(
                 "a complex result has no one Jacobian by a complex argument",
                 "pass the real and imaginary parts as separate arguments, or use jvp.",
                 [arguments.position_of(self.function)],
             )
-        return blocks(at.run, found, at.outputs, at.inputs) if self.sparsity is None else found
+        return Answer(
+            at.value, blocks(at.run, found, at.outputs, at.inputs) if self.sparsity is None else found
+        )
 
     def dense(self, at: Linearisation) -> np.ndarray:
         size = at.inputs.size

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.api import arguments
-from adjoint.api.derivative import Inlined, operators
+from adjoint.api.derivative import Inlined, Partials, operators
+from adjoint.api.ties.question import Point
 from adjoint.compiler import Version, fits_nothing
 from adjoint.dispatch.calls import Calls
 from adjoint.errors import UsageError
@@ -79,6 +80,13 @@ class Mapped(Inlined):
 
     def inline(self, s: Any, f: Any, args: Any, kwargs: Any) -> Any:
         return Mapping(s, f, args, kwargs, self).run()
+
+    def is_watched(self, version: Version) -> bool:
+        return version.reason is None and version.is_watched  # in a loop, each call looks after its own ties
+
+    def innermost(self, args: Any, kwargs: Any) -> Point | None:
+        inner = self.function.point(args, kwargs) if isinstance(self.function, Partials) else None
+        return inner and inner._replace(function=Mapped(inner.function, **self.given | {"out_axes": 0}))
 
     def prepare(self, args: Any, kwargs: Any, request: Any = None) -> tuple[Version, Any, Any]:
         version, args, kwargs = super().prepare(args, kwargs, request)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,11 +10,16 @@ import numpy as np
 
 from adjoint.api import arguments
 from adjoint.api.debugging import watching_late
+from adjoint.api.derivative import innermost
+from adjoint.api.ties.question import Answer, Point, Question
+from adjoint.api.ties.settling import settled
+from adjoint.api.ties.watch import Watch
 from adjoint.api.tracebacks import in_users_terms
 from adjoint.compiler import Settings, Version
 from adjoint.dispatch import session
 from adjoint.dispatch.calls import Calls, handles, handles_instances
 from adjoint.dispatch.reverse import MADE_OUTSIDE
+from adjoint.dispatch.ties.replay import Replay
 from adjoint.dispatch.watching import DEBUGGING
 from adjoint.errors import UsageError
 from adjoint.frontend.callees import Request
@@ -30,13 +36,14 @@ class Pullback:
         # The caller may change the result's containers, so its form is kept apart.
         self.form = trees.map_leaves(lambda leaf: leaf, result)
         self.latest, self.state, self.function = version, state, function
+        self.settle: Callable[[Any, Any], Any] | None = None
+        """If the primal has met a tie: takes a cotangent and what it gave, to the derivative."""
 
     @in_users_terms
     def __call__(self, cotangent: Any) -> tuple[Any, ...]:
-        if DEBUGGING.get():
-            with watching_late(self.state):
-                return self.pull(None, cotangent)
-        return self.pull(None, cotangent)
+        with watching_late(self.state) if DEBUGGING.get() else contextlib.nullcontext():
+            found = self.pull(None, cotangent)
+        return found if self.settle is None else self.settle(cotangent, found)
 
     def _repr_html_(self) -> str | None:
         from adjoint.api.inspection import html_of
@@ -106,17 +113,64 @@ def _vjp(
     targets = positions_of(f, range(len(args)) if argnums is None else argnums, len(args))
     given = args
     args = _floats(f, args, targets) if argnums is not None else arguments.all_floats(args)
-    version = _version(f, Request("vjp", targets, has_aux=bool(has_aux)), args, settings, outer)
+    point = Point(f, args, {}, targets)
     try:
-        if version is not None and version.reason is None:
-            value, state = version.primal(*version.arguments(f, args, {}))
-        else:
-            state = session.Pulled(f, args, {}, targets, settings, outer, arguments.position_of(f), has_aux)
-            value = state.value
+        if outer is not None:
+            return _linearised(settings, outer, point, has_aux)
+        with Watch() as watch:
+            result, pullback, *aux = _linearised(settings, None, point, has_aux, watch)
     finally:
         arguments.pass_back(given, args)
+    if watch.tally.is_nested and watch.tally:
+
+        def ask(settings: Settings, outer: Calls | None, point: Point) -> Answer:
+            result, _, *aux = _linearised(settings, outer, point, has_aux)
+            return Answer(None, [result, *aux])
+
+        question = Question(point, settings, ask, lambda: innermost(point))
+        mended, *aux = settled(question, watch, Answer(None, [result, *aux])).derivative
+    else:
+        mended = result
+    if watch.tally:
+        pullback.settle = _settler(settings, point, has_aux, watch, result)
+    return mended, pullback, *aux
+
+
+def _linearised(
+    settings: Settings, outer: Calls | None, point: Point, has_aux: bool, watch: Watch | None = None
+) -> tuple[Any, ...]:
+    f, args, _, targets = point if outer is None else point.nudged(outer)
+    version = _version(f, Request("vjp", targets, has_aux=bool(has_aux)), args, settings, outer)
+    if watch is not None:
+        watch.before(version, f, args, {})
+    if version is not None and version.reason is None:
+        value, state = version.primal(*version.arguments(f, args, {}))
+    else:
+        state = session.Pulled(f, args, {}, targets, settings, outer, arguments.position_of(f), has_aux)
+        value = state.value
     result, *aux = arguments.split_aux(f, value) if has_aux else [value]
     return result, Pullback(result, version, state, f), *aux
+
+
+def _settler(
+    settings: Settings, point: Point, has_aux: bool, watch: Watch, result: Any
+) -> Callable[[Any, Any], Any]:
+    """f is run again for each cotangent, so its inputs are kept as they were."""
+    watch.replay = watch.replay or Replay()
+    watch.replay.keep(point.function, point.args)
+    value = trees.map_leaves(arrays.snapshot, result)
+
+    def settle(cotangent: Any, found: Any) -> Any:
+        def ask(settings: Settings, outer: Calls | None, point: Point) -> Answer:
+            result, pullback, *_ = _linearised(settings, outer, point, has_aux)
+            return Answer(result, pullback.pull(outer, cotangent))
+
+        cotangent = trees.map_leaves(arrays.snapshot, cotangent)
+        return settled(
+            Question(point, settings, ask, lambda: innermost(point)), watch, Answer(value, found)
+        ).derivative
+
+    return settle
 
 
 @handles_instances(Pullback)
@@ -166,21 +220,37 @@ def _jvp(
         arguments.matching_tangent(x, t, f"tangent {k}") if k in targets else None
         for k, (x, t) in enumerate(zip(args, tangents))
     ]
-    version = _version(f, Request("jvp", targets), args, settings, outer)
+    point = Point(f, args, {}, targets)
+
+    def ask(settings: Settings, outer: Calls | None, point: Point, watch: Watch | None = None) -> Answer:
+        return _pushed(settings, outer, point if outer is None else point.nudged(outer), matched, watch)
+
     try:
-        if version is None or version.reason is not None:
-            direction, where = arguments.seeds_in(dict(enumerate(matched))), arguments.position_of(f)
-            value, (tangent,) = session.push_forward(
-                f, args, {}, targets, [direction], settings, outer, where
-            )
-            pair = value, tangent
-        else:
-            likes, given = [args[k] for k in targets], [matched[k] for k in targets]
-            seeds = [arguments.seed_at(likes, given, path) for path in version.input_paths]
-            pair = version.primal(*version.arguments(f, args, {}), *seeds)
+        if outer is not None:
+            return ask(settings, outer, point)[:2]
+        with Watch() as watch:
+            answer = ask(settings, None, point, watch)
+        if watch.has_doubts(answer.derivative):
+            answer = settled(Question(point, settings, ask, lambda: innermost(point)), watch, answer)
+        return answer[:2]
     finally:
         arguments.pass_back(primals, args)
-    return pair
+
+
+def _pushed(
+    settings: Settings, outer: Calls | None, point: Point, tangents: list[Any], watch: Watch | None
+) -> Answer:
+    f, args, targets = point.function, point.args, [*map(int, point.targets)]
+    version = _version(f, Request("jvp", point.targets), args, settings, outer)
+    if watch is not None:
+        watch.before(version, f, args, {})
+    if version is None or version.reason is not None:
+        direction, where = arguments.seeds_in(dict(enumerate(tangents))), arguments.position_of(f)
+        value, (tangent,) = session.push_forward(f, args, {}, targets, [direction], settings, outer, where)
+        return Answer(value, tangent)
+    likes, given = [args[k] for k in targets], [tangents[k] for k in targets]
+    seeds = [arguments.seed_at(likes, given, path) for path in version.input_paths]
+    return Answer(*version.primal(*version.arguments(f, args, {}), *seeds))
 
 
 static.handles(vjp)(nested.vjp)

@@ -29,8 +29,6 @@ ADAPTERS = {
     "scipy.differentiate": "solvers.optimization",
     "scipy.interpolate": "interpolation.interpolators",
     "pandas": "pandas.operations",
-    "numpy.polynomial": "polynomials",
-    "numpy.lib._polynomial_impl": "polynomials",
 }
 
 
@@ -41,10 +39,6 @@ def adapter_for(module: str | None) -> Any:
             with interrupts_held():
                 return importlib.import_module(f"adjoint.dispatch.science.{name}")
     return None
-
-
-def for_polynomials() -> Any:
-    return adapter_for("numpy.polynomial")
 
 
 def _is_foreign(cls: Any) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from adjoint.dispatch.mode import WRITE_IT_OUT
-from adjoint.errors import Position, Refusal, Shortcut
+from adjoint.errors import Position, Refusal
 from adjoint.frontend.callees import is_installed, is_library, is_ours
 from adjoint.runtime.homes import home_of
 
@@ -51,5 +51,5 @@ def in_users_terms(where: Position) -> Iterator[None]:
                 cause, way_out = f"{called} has no derivative rule for this call", WRITE_THE_FORMULA
             else:
                 cause = f"{called} has no derivative rule, and its own code cannot be differentiated: {cause}"
-                way_out = way_out if isinstance(refusal, Shortcut) else WRITE_IT_OUT
+                way_out = WRITE_IT_OUT
         raise Refusal(cause, way_out, chain) from None

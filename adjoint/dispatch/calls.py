@@ -18,20 +18,22 @@ import numpy as np
 from adjoint.compiler import Settings
 from adjoint.dispatch import adapters
 from adjoint.dispatch.files import Files
+from adjoint.dispatch.iteration import Iteration
 from adjoint.dispatch.managers import Managed
 from adjoint.dispatch.mode import NOT_SPECIALISED, WRITE_IT_OUT
-from adjoint.dispatch.shortcuts import Shortcuts
+from adjoint.dispatch.surroundings import GENERATORS
+from adjoint.dispatch.ties.replay import REPLAY, changing
 from adjoint.errors import a_kind_of
 from adjoint.frontend import callees, records
 from adjoint.frontend.callees import python_method
 from adjoint.frontend.lower import lower
 from adjoint.frontend.scopes import GENERATOR, bind_arguments
 from adjoint.frontend.source import NoSource
-from adjoint.general import is_numerical
 from adjoint.rules import effects, options
 from adjoint.rules.custom import REGISTERED, Unruled, registered
 from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
-from adjoint.runtime import copying, trees
+from adjoint.rules.ties import SITES, Role, held, site_of
+from adjoint.runtime import copying, ties, trees
 from adjoint.runtime.homes import home_of
 from adjoint.runtime.trees import NUMBERS
 
@@ -71,7 +73,7 @@ def describe(function: Any) -> str:
     return f"`{name.rpartition('.')[2] if 'pybind11' in name else name}`"
 
 
-class Calls(Shortcuts):
+class Calls(Iteration):
     """Takes each call down to rules, specialised callees and the general translation."""
 
     outer: Calls | None
@@ -89,6 +91,8 @@ class Calls(Shortcuts):
         if (rule := rule_for(f)) is not None:
             return self.by_rule(rule, f, args, kwargs)
         if (mover := effects.MOVERS.get(id(f))) is not None:
+            if f in (delattr, operator.delitem):
+                changing(args[0])
             return self.move(mover, f, args, kwargs)
         cls = type(f)
         if cls in BOUND_IN_C and not isinstance(f.__self__, (types.ModuleType, type(None))):
@@ -124,15 +128,17 @@ class Calls(Shortcuts):
             and not starts_generator(f, args)
         ):
             self.files.check_reading(f, args, kwargs)
-            return self.run(f, *args, **kwargs)
-        library = self.library
-        was_running, library.is_running = library.is_running, False
-        library.callees.append((f, args))
+            return self.plainly(f, args, kwargs)
+        self.callees.append((f, args))
         try:
             return self.follow_source(f, args, kwargs)
         finally:
-            library.is_running = was_running
-            library.callees.pop()
+            self.callees.pop()
+
+    def plainly(self, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """A call that no derivative follows, and that may do anything."""
+        replay = REPLAY.get() if self.outer is None else None
+        return self.run(f, *args, **kwargs) if replay is None else replay.call(f, args, kwargs)
 
     def follow_source(self, f: types.FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
         if (adapter := adapters.adapter_for(home_of(f))) is not None:
@@ -152,24 +158,38 @@ class Calls(Shortcuts):
                 return self.run(f, *args, **kwargs)
             self.refuse(f"{describe(f)} cannot be differentiated: {reason}", reason.way_out)
         values = bind_arguments(f.__code__, f.__defaults__, f.__kwdefaults__, args, kwargs)
-        self.library.is_running = is_numerical(f.__code__.co_filename)
         return self.run_general(f, [*values, *(f.__closure__ or ())])
 
     def by_rule(self, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        site = SITES.get(id(f))
+        if site is None or self.hearing.in_formula:
+            return self.follow_rule(rule, f, args, kwargs)
+        active = [*map(self.store.reaches, args[site.operands])]
+        if not any(active):
+            return self.follow_rule(rule, f, args, kwargs)
+        taken = list(args)
+        if site.role is Role.SINGULARITY and (probe := ties.PROBE.get()) is not None and probe.is_exact:
+            if np.any(where := self.run(site.locate, None, *args, **kwargs)):
+                taken[site.operands] = [self.apply(held, args[site.operands][0], where)]
+        ans = self.follow_rule(rule, f, taken, kwargs)
+        if site_of(f, trees.is_inexact(ans)):
+            self.hearing.hear(site, f, ans, args, kwargs, active[:2])
+        return ans
+
+    def truth(self, x: Any) -> Any:
+        """What generated code tests in place of `x`, in `if x`, `while x` and `not x`."""
+        return self.apply(bool, x) if trees.is_inexact(x) else x
+
+    def follow_rule(self, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         reaches = self.store.reaches
-        if self.library.is_running:
-            if self.library.keeps_zeros:
-                if (
-                    result := adapters.for_polynomials().without_trimming(self, f, args)
-                ) is not adapters.DECLINED:
-                    return result
-            self.check_test(f, args, kwargs)
         if not kwargs and type(rule) is Primitive and len(args) == len(rule.partials):
             if PLAIN.issuperset(map(type, args)) and all(rule.partials):  # the commonest case needs no checks
                 is_active = not self.store.marked.keys().isdisjoint(map(id, args))
                 return self.primitive(rule, f, list(args), kwargs) if is_active else self.run(f, *args)
         args, kwargs = options.out_by_keyword(f, args, kwargs)
         has_options = options.has_options(f, args, kwargs)
+        if has_options or getattr(rule, "writes", False):
+            changing(*(x for x in (*args[:1], kwargs.get("out")) if isinstance(x, (np.ndarray, *GENERATORS))))
         if (isinstance(rule, Constant) and not has_options) or not reaches(*args, *kwargs.values()):
             return self.run(f, *args, **kwargs)
         if (foreign := adapters.foreign_among((*args, *kwargs.values()))) is not None:
@@ -249,6 +269,8 @@ class Calls(Shortcuts):
             if (missing := python_method(type(owner), "__missing__")) is not None:
                 return self.apply(missing, owner, *args)
         if isinstance(owner, NUMBERS):
+            if name in ("fill", "sort", "put", "partition"):
+                changing(owner)
             if not self.store.reaches(owner, args, kwargs):
                 return self.run(f, *args, **kwargs)
             if name in METHODS:
@@ -261,10 +283,14 @@ class Calls(Shortcuts):
             return f(map(self.iterable, self.iterable(args[0])))
         elif effects.is_file_write(f):
             self.files.note_writing(owner, args)
-            return self.run(f, *args, **kwargs)
+            return self.plainly(f, args, kwargs)
         elif (rule := rule_for(unbound := callees.class_attribute(type(owner), name))) is not None:
             return self.by_rule(rule, unbound, (owner, *args), kwargs)
         elif effects.is_container_method(owner, name):
+            if name in effects.CHANGING_METHODS:
+                changing(owner)
+            if name in effects.LOOK_UPS and args and not isinstance(owner, type):
+                self.look_up(owner, args[0])
             iterates = (0,) if name in effects.ITERATING_METHODS else ()
             return self.move(effects.Mover(iterates, keyed=name == "sort"), f, args, kwargs)
         return self.opaque(f, args, kwargs)
@@ -273,7 +299,8 @@ class Calls(Shortcuts):
         return Managed(self.apply, self.catches, manager)
 
     def format(self, f: Any, args: Any, kwargs: dict[str, Any], owner: Any = None) -> Any:
-        result = self.run(f, *args, **kwargs)
+        with self.displaying([*args, *kwargs.values()]):
+            result = self.run(f, *args, **kwargs)
         if self.store.reaches(owner, args, kwargs):
             self.mark_text(result)
         return result
@@ -289,7 +316,8 @@ class Calls(Shortcuts):
             return f(self.iterable(args[0]), *args[1:], **(length | kwargs))
         if f is print:
             self.files.note_writing(kwargs.get("file") or sys.stdout, args)
-        result = self.run(f, *args, **kwargs)
+        with self.displaying(args):
+            result = self.plainly(f, args, kwargs)
         if isinstance(result, str) and self.store.reaches(args):
             self.mark_text(result)
         return result
@@ -299,7 +327,7 @@ class Calls(Shortcuts):
             return f(*args, **kwargs)  # raises Python's own error
         self.files.check_reading(f, args, kwargs)
         if not self.store.reaches(f, args, kwargs):
-            return self.run(f, *args, **kwargs)
+            return self.plainly(f, args, kwargs)
         cause = f"{describe(f)} is given a differentiated value, and {lack}"
         if not effects.is_pure(f) or options.has_options(f, *options.out_by_keyword(f, args, kwargs)):
             self.refuse(cause)

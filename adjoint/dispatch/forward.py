@@ -12,7 +12,7 @@ import numpy as np
 from adjoint.compiler import Settings, Version
 from adjoint.dispatch import operands
 from adjoint.dispatch.calls import Calls
-from adjoint.errors import Refusal, Shortcut
+from adjoint.errors import Refusal
 from adjoint.frontend.callees import Request
 from adjoint.rules.registry import Primitive
 from adjoint.runtime import arrays, trees
@@ -72,7 +72,7 @@ class Forward(Calls):
             return ans
         several = results[0] is not ans
         values = [ans if several else operands.as_number(self, ans), *operands.operands(self, rule, args)]
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), self.hearing:
             for _ in self.each_direction():
                 total = None
                 for k, x in enumerate(args[: len(rule.formulas)]):
@@ -115,11 +115,6 @@ class Forward(Calls):
         for _ in self.each_direction():
             for result in results:
                 self.put(result, np.nan)
-
-    def check_dropped(self, part: Any, whole: Any, refusal: Shortcut) -> None:
-        for _ in self.each_direction():
-            lost, total = (self.run(np.array, self.tangent(x)) for x in (part, whole))
-            self.judge_dropped(lost, total, refusal)
 
     def run_version(self, version: Version, arguments: Any, inputs: Any, written: Any) -> Any:
         seeds = [[arrays.conform(self.tangent(x), x) for x in inputs] for _ in self.each_direction()]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import inspect
 import itertools
 import operator
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,10 +16,10 @@ import numpy as np
 from adjoint import errors
 from adjoint.dispatch.calls import Calls, handles, handles_instances
 from adjoint.dispatch.iteration import Callback
-from adjoint.dispatch.operators import numeric
+from adjoint.dispatch.ties.hearing import place
 from adjoint.frontend.callees import is_installed, python_method
 from adjoint.rules.effects import Mover
-from adjoint.runtime import language, sequences
+from adjoint.runtime import language, ties
 
 
 @handles(language.call_spread)
@@ -47,37 +49,39 @@ def iterate(calls: Calls, f: Any, x: Any, *sentinel: Any) -> Any:
 def advance(calls: Calls, f: Any, iterator: Any, *default: Any) -> Any:
     if (method := python_method(type(iterator), "__next__")) is not None:
         iterator = calls.until(StopIteration, iter([functools.partial(method, iterator)]))
+    elif isinstance(iterator, Iterator):
+        iterator = calls.remembered(iterator)
     return next(iterator, *default)
 
 
 @handles(language.is_in, operator.contains)
 def contains(calls: Calls, f: Any, a: Any, b: Any) -> Any:
     item, container = (a, b) if f is language.is_in else (b, a)
-    if calls.library.is_running:
-        calls.check_test(language.is_in, (item, container), {})
+    calls.look_up(container, item)
     method = python_method(type(container), "__contains__")
     return item in container if method is None else bool(calls.apply(method, container, item))
 
 
 @handles(any, all)
 def truth_of_items(calls: Calls, f: Any, items: Any, /) -> Any:
-    if calls.library.is_running:
-        calls.check_test(f, (items,), {})
-    return f(calls.iterable(items))
+    return f(map(calls.truth, calls.iterable(items)))
 
 
-@handles(sequences.dropped)
-def dropped(calls: Calls, f: Any, part: Any, whole: Any, cause: str, way_out: str) -> None:
-    calls.drop(part, whole, errors.Shortcut(cause, way_out, errors.current_chain()))
+@handles(hash)
+def fingerprint(calls: Calls, f: Any, x: Any, /) -> Any:
+    """It may be a cache's key. Every run would note the same, so this is no tie that can be counted."""
+    ties.note(ties.Tie.EARLY, calls.store.reaches(x))
+    return f(x)
 
 
-@handles(np.real_if_close)
-def real_if_close(calls: Calls, f: Any, a: Any, tol: Any = 100) -> Any:
-    a = calls.apply(np.asanyarray, a)
-    if np.iscomplexobj(a) and not np.iscomplexobj(f(a, tol)):
-        cause = "`real_if_close` drops an imaginary part that is 0, and with it its derivative"
-        dropped(calls, f, calls.apply(np.imag, a), a, cause, "take `.real`, or keep the complex values.")
-    return numeric(calls, f, a, tol)
+@handles(set, frozenset, collections.Counter)
+def distinct_items(calls: Calls, f: Any, *args: Any, **kwargs: Any) -> Any:
+    if not args or hasattr(args[0], "keys"):
+        return f(*args, **kwargs)
+    result = f(items := [*calls.iterate(args[0])], *args[1:], **kwargs)
+    if len(result) < len(items) and calls.store.reaches(items):
+        ties.note(ties.Tie.EQUAL, len(items) - len(result), place())
+    return result
 
 
 @handles(reversed)

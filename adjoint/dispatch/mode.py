@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import operator
 import types
 from collections.abc import Callable, Iterator
@@ -14,12 +13,14 @@ import numpy as np
 from adjoint import errors
 from adjoint.compiler import Settings, Version
 from adjoint.dispatch.store import Carrier, Store
-from adjoint.dispatch.surroundings import reachable
+from adjoint.dispatch.surroundings import Globals
+from adjoint.dispatch.ties.hearing import Hearing
+from adjoint.dispatch.ties.replay import changing
 from adjoint.errors import Refusal, a_kind_of
 from adjoint.frontend.callees import Request
 from adjoint.general import general
 from adjoint.rules.registry import Primitive
-from adjoint.runtime import arrays, trees
+from adjoint.runtime import arrays, ties, trees
 from adjoint.versions import versions_of
 
 NOT_SPECIALISED: Any = object()
@@ -27,22 +28,6 @@ WRITE_IT_OUT = (
     "write this step with supported NumPy functions, or keep it out of the differentiated function. "
     "If it gives only indices or decisions, as a neighbour search does, pass it `adjoint.stop_gradient(x)`."
 )
-
-
-@dataclasses.dataclass
-class Library:
-    """Where a run stands with NumPy's and SciPy's own source. Nested derivatives share it."""
-
-    callees: list[tuple[Any, Any]] = dataclasses.field(default_factory=list)
-    """The Python functions that are being followed, outermost first, with their arguments."""
-    is_running: bool = False
-    """Whether the innermost function is theirs."""
-    signed: Any = None
-    """The last value of which they took `np.abs`."""
-    keeps_zeros: bool = False
-    """Whether the arithmetic of a polynomial class is running."""
-    shortened: dict[int, tuple[Any, Any, Any]] = dataclasses.field(default_factory=dict)
-    """By the identity of the coefficients that a polynomial shows: those, the zeros beyond them, and the whole."""
 
 
 class Mode(Carrier):
@@ -58,7 +43,9 @@ class Mode(Carrier):
         """Does the actual computing. If this derivative is itself being differentiated, that one sees it all."""
         self.spells_out_tests: bool = outer is not None and outer.spells_out_tests
         """Whether the comparisons inside `max` and its kin are applied one by one, for a listener to hear."""
-        self.library: Library = Library() if outer is None else outer.library
+        self.callees: list[tuple[Any, Any]] = [] if outer is None else outer.callees
+        """The Python functions that are being followed, outermost first, with their arguments."""
+        self.hearing: Hearing = Hearing() if outer is None else outer.hearing
         self.catching = 0
         self.failure: Refusal | None = None
         """A refusal to raise at the end, whatever the user's code has caught meanwhile."""
@@ -72,7 +59,7 @@ class Mode(Carrier):
 
     def refusal(self, cause: str, way_out: str) -> Refusal:
         refusal = Refusal(cause, way_out, errors.current_chain())
-        refusal.callees = tuple(self.library.callees)
+        refusal.callees = tuple(self.callees)
         return refusal
 
     def refuse_with(self, refusal: Refusal) -> None:
@@ -88,6 +75,15 @@ class Mode(Carrier):
                 yield
         finally:
             self.catching -= 1
+
+    def varies(self, *values: Any) -> bool:
+        """To this derivative, or to one around it."""
+        return self.store.reaches(*values) or (self.outer is not None and self.outer.varies(*values))
+
+    @staticmethod
+    def changing(x: Any, name: str | None = None) -> None:
+        """Generated code is about to assign to a cell, or to a module's global."""
+        changing(x if name is None else Globals(vars(x), {name}))
 
     def conjugate(self, d: Any) -> Any:
         return self.run(np.conj, d) if arrays.is_complex(d) else d
@@ -121,23 +117,22 @@ class Mode(Carrier):
 
     # Specialised callees
 
-    def may_specialise(self, *given: Any) -> bool:
-        if self.outer is not None or not self.settings.analyses:
-            return False
-        shortened = self.library.shortened  # specialised code would read these coefficients unnoticed
-        return not shortened or shortened.keys().isdisjoint(map(id, reachable(*given)))
+    @property
+    def may_specialise(self) -> bool:
+        return self.outer is None and self.settings.analyses
 
     def run_specialised(self, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """A callee's kinds are known by now, so it may well compile to static code."""
-        if not self.may_specialise(f, args, kwargs):
+        if not self.may_specialise:
             return NOT_SPECIALISED
         versions = versions_of(f, self.request, len(args), tuple(kwargs), self.settings)
         version, leaves = versions.find(f, args, kwargs, self.is_active)
         if version.reason is not None or (self.catching and version.writes):
             return NOT_SPECIALISED
-        if not version.has_derivative:
-            return f(*args, **kwargs)
         inputs, written, _ = leaves
+        self.before_version(version, f, (*args, *kwargs.values()), written)
+        if not version.has_derivative:
+            return f(*args, **kwargs) if version.is_pure or ties.PROBE.get() is None else NOT_SPECIALISED
         for array in written:
             self.store.before_write(array)
         try:
@@ -146,6 +141,11 @@ class Mode(Carrier):
             if written:
                 self.lose(error)
             raise
+
+    def before_version(self, version: Version, f: Any, values: Any, written: Any) -> None:
+        changing(*written, *version.objects(self.is_active, f, values))
+        if version.is_nested:
+            ties.note_nesting()
 
     def is_active(self, x: Any) -> bool:
         return self.store.reaches(x) if type(x) is list else self.store.is_active(x)

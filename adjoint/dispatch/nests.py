@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import random
-from functools import partial
 from typing import Any
 
-import numpy as np
-
 from adjoint.dispatch.calls import Calls, handles_instances
+from adjoint.dispatch.surroundings import GLOBAL_GENERATORS
+from adjoint.dispatch.ties.replay import changing, restorer
 from adjoint.errors import AdjointError
 from adjoint.frontend.callees import Request
 from adjoint.frontend.nests import Nest, Unset
@@ -21,7 +19,7 @@ PLAINLY = Request("call", ())
 @handles_instances(Nest)
 def run_nest(calls: Calls, nest: Nest, /, *args: Any) -> tuple[Any, ...] | None:
     """The nest's outputs; or None if nothing has been done, and its general translation must run."""
-    if not calls.may_specialise(args):
+    if not calls.may_specialise:
         return None
     for request in (calls.request, PLAINLY):
         versions = versions_of(nest, request, len(args), (), calls.settings)
@@ -31,6 +29,7 @@ def run_nest(calls: Calls, nest: Nest, /, *args: Any) -> tuple[Any, ...] | None:
     if version.reason is not None or ((calls.catching or nest.is_tried) and not version.is_pure):
         return None
     inputs, written, generators = leaves
+    calls.before_version(version, nest, args, written)
     for k, array in enumerate(written if request is not PLAINLY else ()):
         if k not in version.exchanged or calls.store.is_active(array):
             calls.store.before_write(array)
@@ -61,20 +60,11 @@ class Snapshot:
     """What a nest changes as it goes. Its changes to objects wait for its end, so these must not get ahead."""
 
     def __init__(self, arrays: Any, generators: list[Any]) -> None:
-        self.steps = [partial(np.copyto, array, array.copy("K")) for array in arrays]
-        self.steps += map(_rewinder, [random, np.random, *generators])
+        self.steps = [*map(restorer, [*arrays, *GLOBAL_GENERATORS, *generators])]
 
     def restore(self) -> None:
         for step in self.steps:
             step()
-
-
-def _rewinder(generator: Any) -> partial[None]:
-    if isinstance(generator, np.random.Generator):
-        return partial(setattr, generator.bit_generator, "state", generator.bit_generator.state)
-    if hasattr(generator, "set_state"):
-        return partial(generator.set_state, generator.get_state(legacy=False))
-    return partial(generator.setstate, generator.getstate())
 
 
 def _value(variable: tuple[bool, bool, Any]) -> Any:
@@ -83,6 +73,7 @@ def _value(variable: tuple[bool, bool, Any]) -> Any:
 
 
 def _make(owner: Any, how: str, change: Any) -> None:
+    changing(owner)
     if how == "+":
         owner.extend(change)
     elif how == "[]":

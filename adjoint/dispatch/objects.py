@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.dispatch import adapters
 from adjoint.dispatch.calls import Calls, handles, handles_instances
+from adjoint.dispatch.ties.replay import changing
 from adjoint.frontend import records
 from adjoint.frontend.callees import ABSENT, class_attribute, is_library, python_method
 from adjoint.rules.registry import ATTRIBUTES
@@ -71,26 +71,22 @@ def get_plainly(calls: Calls, lookup: Any, x: Any, name: str) -> Any:
         calls.refuse(cause, "build the matrix from `(values, (rows, columns))`, which keeps zeros.")
     found = class_attribute(type(x), name)
     if isinstance(found, property):
-        return _noticed(calls, calls.apply(found.fget, x))
+        return calls.apply(found.fget, x)
     if isinstance(found, functools.cached_property):
         return _get_cached(calls, found, x, name)
     if (method := python_method(type(found), "__get__")) is not None:
         if name not in _own_attributes(x) or hasattr(type(found), "__set__"):
             return calls.apply(method, found, x, type(x))
-    return _noticed(calls, lookup(x, name))
-
-
-def _noticed(calls: Calls, value: Any) -> Any:
-    """The coefficients of a polynomial may stand for more than they show."""
-    return adapters.for_polynomials().read(calls, value) if id(value) in calls.library.shortened else value
+    return lookup(x, name)
 
 
 def _get_cached(calls: Calls, cached: Any, x: Any, name: str) -> Any:
-    """Untranslated code, such as a `__lt__` that `sorted` calls, may have filled it without a derivative."""
+    """An earlier call may have filled it. It is then computed again, unless that gives another value."""
     own, store, key = vars(x), calls.store, (id(x), name)
+    changing(x)
     if name not in own:
         own[name] = calls.apply(cached.func, x)
-    elif key not in calls.memos and store.reaches(x) and not store.reaches(own[name]):
+    elif key not in calls.memos and store.reaches(x, cached.func):
         again = calls.apply(cached.func, x)
         pairs = itertools.zip_longest(trees.leaves(again), trees.leaves(own[name]))
         if all(
@@ -142,6 +138,7 @@ def set_plainly(calls: Calls, assign: Any, x: Any, name: str, value: Any) -> Non
     elif isinstance(found, types.GetSetDescriptorType) and not name.startswith("__"):
         calls.opaque(assign, (x, name, value), {})
     else:
+        changing(x)
         assign(x, name, value)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from adjoint.dispatch import adapters
 from adjoint.dispatch.calls import Calls, handles
+from adjoint.dispatch.ties.replay import changing
 from adjoint.frontend.callees import is_taken_as_array, python_method
 from adjoint.ir.ops import IN_PLACE
 from adjoint.rules import effects
@@ -50,6 +51,8 @@ def binary(calls: Calls, op: Any, a: Any, b: Any) -> Any:
     reflected = python_method(type(b), f"__{COMPARISONS.get(name, 'r' + name)}__")
     if name in COMPARISONS and not calls.store.reaches(a, b):
         return calls.run(op, a, b)
+    if name in COMPARISONS and type(a) is type(b) and type(a) in (tuple, list):
+        return compare_sequences(calls, op, a, b)
     if reflected and isinstance(a, np.generic) and is_taken_as_array(type(b)):
         method = python_method(type(b), "__array__")
         return binary(
@@ -76,13 +79,25 @@ def binary(calls: Calls, op: Any, a: Any, b: Any) -> Any:
     if are_numbers or (any(isinstance(x, (np.ndarray, np.generic)) for x in (a, b)) and not repeats):
         return numeric(calls, op, a, b)
     if name in COMPARISONS or all(isinstance(x, (*effects.CONTAINERS, *NUMBERS, type(None))) for x in (a, b)):
-        return op(a, b)
+        result = op(a, b)
+        if op in (operator.eq, operator.ne) and result is (op is operator.eq) and a is not b:
+            calls.hearing.found(True)  # as of two dicts or dataclasses
+        return result
     return calls.opaque(op, (a, b), {})
+
+
+def compare_sequences(calls: Calls, op: Any, a: Any, b: Any) -> Any:
+    is_equality = op in (operator.eq, operator.ne)
+    for x, y in zip(a, b) if len(a) == len(b) or not is_equality else ():
+        if x is not y and not calls.apply(operator.eq, x, y):
+            return op is operator.ne if is_equality else calls.apply(op, x, y)
+    return op(len(a), len(b))
 
 
 @handles(*IN_PLACE)
 def in_place(calls: Calls, op: Any, a: Any, b: Any) -> Any:
     if isinstance(a, np.ndarray):
+        changing(a)
         if not calls.store.reaches(a, b):
             calls.store.spoil_twins(a)
             return calls.run(op, a, b)
@@ -100,6 +115,7 @@ def in_place(calls: Calls, op: Any, a: Any, b: Any) -> Any:
         pass  # Python tries the array's addition first
     elif hasattr(type(a), name):
         if isinstance(a, effects.CONTAINERS):
+            changing(a)
             return op(a, calls.iterable(b) if op is operator.iadd else b)
         return calls.opaque(op, (a, b), {})
     return binary(calls, IN_PLACE[op], a, b)
@@ -134,6 +150,8 @@ def get_item(calls: Calls, op: Any, x: Any, index: Any) -> Any:
         return calls.by_rule(rule, type(x).__getitem__, (x, index), {})
     if (method := python_method(type(x), "__getitem__")) is not None:
         return calls.apply(method, x, index)
+    if isinstance(x, dict):
+        calls.look_up(x, index)
     if isinstance(x, dict) and (method := python_method(type(x), "__missing__")) and index not in x:
         return calls.apply(method, x, index)
     if isinstance(x, (str, bytes)):
@@ -149,6 +167,7 @@ def set_item(calls: Calls, op: Any, x: Any, index: Any, value: Any) -> None:
         if np.ndim(value) and np.shape(value) != np.shape(index[0]):
             value = calls.apply(np.resize, value, np.shape(index[0]))
     if isinstance(x, np.ndarray):
+        changing(x)
         if x.dtype.kind in "biu" or not store.reaches(x, value):
             store.spoil_twins(x)
             calls.run(op, x, index, value)
@@ -163,6 +182,7 @@ def set_item(calls: Calls, op: Any, x: Any, index: Any, value: Any) -> None:
     elif (method := python_method(type(x), "__setitem__")) is not None:
         calls.apply(method, x, index, value)
     elif isinstance(x, effects.CONTAINERS):
+        changing(x)
         x[index] = calls.iterable(value) if isinstance(index, slice) else value
     else:
         calls.opaque(op, (x, index, value), {})

@@ -14,7 +14,7 @@ import numpy as np
 from adjoint.compiler import Settings, Version
 from adjoint.dispatch import operands
 from adjoint.dispatch.calls import Calls
-from adjoint.errors import Refusal, Shortcut
+from adjoint.errors import Refusal
 from adjoint.frontend.callees import Request
 from adjoint.frontend.scopes import GENERATOR
 from adjoint.general import general
@@ -24,7 +24,6 @@ from adjoint.runtime.products import times
 
 Pullback = Callable[[], Any]
 MADE_OUTSIDE = "this pullback was made outside the differentiated function"
-MOST_SUSPECTS = 16
 
 
 def nothing() -> None:
@@ -65,8 +64,6 @@ class Reverse(Calls):
         super().__init__(settings, outer)
         self.pending: list[Pullback] = []
         """The pullbacks of finished calls that no primal has put on its tape yet."""
-        self.dropped: list[tuple[Any, Any, Shortcut]] = []
-        """Zeros that were left out, and the arrays that they were part of."""
         self.is_last = False
         """Whether the pullback that is running will not run again."""
 
@@ -207,13 +204,14 @@ class Reverse(Calls):
         elif (d := self.take_made(ans)) is None:
             return
         for k, target in targets.items():
-            if k in rule.products:
-                share = run(rule.products[k], d, *values, **kwargs)
-            elif rule.partials:
-                factor = run(rule.partials[k], *values, **kwargs)
-                share = d if type(factor) is int and factor == 1 else run(times, d, factor)
-            else:
-                share = run(rule.vjps[k], d, *values, **kwargs)
+            with self.hearing:
+                if k in rule.products:
+                    share = run(rule.products[k], d, *values, **kwargs)
+                elif rule.partials:
+                    factor = run(rule.partials[k], *values, **kwargs)
+                    share = d if type(factor) is int and factor == 1 else run(times, d, factor)
+                else:
+                    share = run(rule.vjps[k], d, *values, **kwargs)
             if rule.broadcasts and getattr(share, "shape", ()) != (shape := values[k + 1].shape):
                 share = run(arrays.unbroadcast, share, shape)
             self.add(target, share)
@@ -257,38 +255,6 @@ class Reverse(Calls):
         for result in results:
             self.store.mark(result)
         self.pending.append(pullback)
-
-    def check_dropped(self, part: Any, whole: Any, refusal: Shortcut) -> None:
-        self.dropped.append((self.apply(np.array, part), self.apply(np.array, whole), refusal))
-
-    def settle_dropped(self, pullbacks: list[Pullback], inputs: list[Any]) -> None:
-        """Only a pullback from the dropped zeros can tell whether they depend on the inputs."""
-        if not self.dropped:
-            return
-        rng, self.is_last = np.random.default_rng(0), False
-
-        def gradients(outputs: Any) -> list[Any]:
-            self.store.derivatives = {}
-            for x in outputs:  # random weights, so that nothing cancels by design
-                self.add(x, rng.uniform(1, 2, x.shape).astype(x.dtype))
-            self.replay(pullbacks)
-            return [*map(self.take_dense, inputs)]
-
-        def judge(dropped: Any) -> None:
-            parts, wholes, refusals = zip(*dropped)
-            found = gradients(parts)
-            for lost, whole in zip(found, gradients(wholes) if any(map(np.any, found)) else found):
-                self.judge_dropped(lost, whole, refusals[0])
-
-        try:
-            judge(self.dropped)
-        except Shortcut:
-            for one in self.dropped[:MOST_SUSPECTS]:  # finds which to blame
-                judge([one])
-            raise
-        self.store.derivatives = {}
-        if self.outer is None:  # the next pullback need not ask again
-            self.dropped = []
 
     def run_general(self, function: types.FunctionType, values: list[Any]) -> Any:
         if function.__code__.co_flags & GENERATOR:

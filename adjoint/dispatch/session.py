@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.compiler import Settings
-from adjoint.dispatch import adapters, jitted, library, nests, objects, operators, watching  # noqa: F401 (they register handlers)
+from adjoint.dispatch import adapters, jitted, library, nests, objects, operators, ordering, watching  # noqa: F401 (they register handlers)
 from adjoint.dispatch.blame import in_users_terms
 from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.forward import Forward
@@ -88,8 +88,6 @@ class Pulled:
             return _like(calls, calls.conjugate(d), x)
 
         with np.errstate(all="ignore"), room_to_recurse(), in_users_terms(self.where):
-            if calls.dropped:
-                calls.settle_dropped(self.pullbacks, [*filter(trees.is_inexact, trees.leaves(self.entry))])
             calls.store.derivatives, calls.is_last = {}, is_last
             for output, d in zip(outputs, cotangents):
                 calls.add(output, calls.conjugate(d))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
+import random
 import types
 from collections import deque
 from collections.abc import Iterator
@@ -18,26 +19,31 @@ from adjoint.runtime import trees
 
 ABSENT: Any = object()
 CACHED: Any = type(functools.cache(len))
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+GLOBAL_GENERATORS = random.random.__self__, np.random.mtrand._rand  # type: ignore[attr-defined]
 
 
-def reachable(*roots: Any) -> Iterator[Any]:
+def reachable(*roots: Any, numbers: bool = True) -> Iterator[Any]:
     """Each object that code given these could get at, once. Runs none of their methods."""
     work, seen = list(roots), {}
+    skipped = {int, str} if numbers else {int, str, float, bool, np.float64}
     while work:
         x = work.pop()
-        if x is None or type(x) in (int, str) or id(x) in seen:
+        if x is None or type(x) in skipped or id(x) in seen:
             continue
         seen[id(x)] = x
         yield x
         if issubclass(type(x), np.ndarray):
             work += x.flat if x.dtype.kind == "O" else ()
+        elif type(x) is list:  # often a long column of data
+            work += () if skipped.issuperset(map(type, x)) else x
         elif issubclass(type(x), Derived):
             work.append(x.function)
         elif type(x) is CACHED:  # its table is not ours to put back
             work.append(x.__wrapped__)
         elif type(x) is types.FunctionType:
             work += [x.__closure__, x.__defaults__, x.__kwdefaults__]
-            work += [value for scope in _globals_of(x) for value in _read(scope).values()]
+            work += [value for scope in _globals_of(x) for value in read(scope).values()]
         elif is_jitted(x):
             work.append(x.py_func)
         elif not issubclass(type(x), Carrier):
@@ -59,9 +65,18 @@ def _globals_of(f: types.FunctionType) -> Iterator[Globals]:
     yield from (Globals(scope, names) for scope in scopes)
 
 
-def _read(holder: Any) -> Any:
+def read(holder: Any) -> Any:
+    """What it holds now."""
     if isinstance(holder, np.ndarray):
-        return holder.copy()
+        return holder.copy("K")
+    if isinstance(holder, (list, deque, set)):
+        return list(holder)
+    if isinstance(holder, np.random.Generator):
+        return holder.bit_generator.state
+    if isinstance(holder, np.random.RandomState):
+        return holder.get_state(legacy=False)
+    if isinstance(holder, random.Random):
+        return holder.getstate()
     if type(holder) is types.CellType:
         with contextlib.suppress(ValueError):
             return {0: holder.cell_contents}
@@ -76,10 +91,21 @@ def _read(holder: Any) -> Any:
 def _write(holder: Any, state: Any) -> None:
     if isinstance(holder, np.ndarray):
         holder[...] = state
+    elif isinstance(holder, (list, deque, set)):
+        holder.clear()
+        holder.update(state) if isinstance(holder, set) else holder.extend(state)
+    elif isinstance(holder, np.random.Generator):
+        holder.bit_generator.state = state
+    elif isinstance(holder, np.random.RandomState):
+        holder.set_state(state)
+    elif isinstance(holder, random.Random):
+        holder.setstate(state)
     elif type(holder) is types.CellType:
         holder.cell_contents = state.get(0)
     elif isinstance(holder, Globals):
         holder.scope.update(state)
+        for name in (holder.scope.keys() & holder.names) - state.keys():
+            del holder.scope[name]
     elif isinstance(holder, type):
         for name, value in state.items():
             if vars(holder).get(name, ABSENT) is not value:
@@ -91,8 +117,29 @@ def _write(holder: Any, state: Any) -> None:
 def _differs(holder: Any, state: Any) -> bool:
     if isinstance(holder, np.ndarray):
         return holder.tobytes() != state.tobytes()
-    now = _read(holder)
-    return len(now) != len(state) or any(map(operator.is_not, now.values(), state.values()))
+    if isinstance(holder, GENERATORS):
+        return True
+    now = read(holder)
+    if isinstance(now, dict):
+        now, state = [*now, *now.values()], [*state, *state.values()]
+    return len(now) != len(state) or any(map(operator.is_not, now, state))
+
+
+def holders_among(objects: list[Any]) -> list[Any]:
+    """The variables, containers and arrays that can be changed."""
+    holders: list[Any] = []
+    for x in objects:
+        cls = type(x)
+        if cls is types.FunctionType:
+            holders += _globals_of(x)
+        elif issubclass(cls, np.ndarray):
+            is_data = not x.flags.writeable and (cls is np.memmap or x.base is None)
+            holders += [x] if x.dtype.kind != "O" and not is_data else []
+        elif issubclass(cls, type):
+            holders += [x] if trees.is_record_class(x) else []
+        elif issubclass(cls, (types.CellType, dict, list, deque)) or trees.is_record_class(cls):
+            holders.append(x)
+    return holders
 
 
 class Surroundings:
@@ -100,19 +147,7 @@ class Surroundings:
 
     def __init__(self, *roots: Any) -> None:
         self.roots, self.objects = roots, list(reachable(*roots))
-        holders: list[Any] = []
-        for x in self.objects:
-            cls = type(x)
-            if cls is types.FunctionType:
-                holders += _globals_of(x)
-            elif issubclass(cls, np.ndarray):
-                is_data = not x.flags.writeable and (cls is np.memmap or x.base is None)
-                holders += [x] if x.dtype.kind != "O" and not is_data else []
-            elif issubclass(cls, type):
-                holders += [x] if trees.is_record_class(x) else []
-            elif issubclass(cls, (types.CellType, dict, list, deque)) or trees.is_record_class(cls):
-                holders.append(x)
-        self.states = [(holder, _read(holder)) for holder in holders]
+        self.states = [(holder, read(holder)) for holder in holders_among(self.objects)]
 
     def new_floats(self) -> list[Any]:
         """The floats that have been stored since, and the float arrays that have been written to."""
@@ -125,17 +160,17 @@ class Surroundings:
     @contextlib.contextmanager
     def restored(self) -> Iterator[None]:
         """For a pullback, by whose time a loop may have rebound the variables that a closure reads."""
-        later = [(holder, state, _read(holder)) for holder, state in self.states]
+        later = [(holder, state, read(holder)) for holder, state in self.states]
         try:
             for holder, state, _ in later:
-                _put(holder, state)
+                put(holder, state)
             yield
         finally:
             for holder, _, state in later:
-                _put(holder, state)
+                put(holder, state)
 
 
-def _put(holder: Any, state: Any) -> None:
+def put(holder: Any, state: Any) -> None:
     if not _differs(holder, state):
         return
     if isinstance(holder, np.ndarray) and not holder.flags.writeable:

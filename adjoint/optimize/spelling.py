@@ -25,6 +25,7 @@ PLAIN = {
     products.over: operator.truediv,
     products.matrix_times: operator.matmul,
 }
+EXACT_PRODUCTS = tuple(PLAIN)
 UPDATES = (ops.add_item, ops.sub_item, ops.add_at)
 MAKE_ZEROS = (
     np.zeros,
@@ -75,14 +76,14 @@ def _may_be_python(atom: Atom) -> bool:
     return isinstance(kind := atom.kind, Number) and not kind.array and bool(kind.types & PYTHON_NUMBERS)
 
 
-def respell(block: Block, sparse_seeds: list[Var]) -> None:
+def respell(block: Block, sparse_seeds: list[Var], is_exact: bool = False) -> None:
     sparse = sparse_variables(block, sparse_seeds)
     reads, defs = Counter(uses(block)), {}
     for op in walk(block):
         if not isinstance(op, Op) or not op.derived:
             continue
         defs.update(dict.fromkeys(op.results, op))
-        if op.fn in PLAIN and not op.exact:
+        if op.fn in PLAIN and not (op.exact or is_exact):
             pairs = [op.args] if op.fn is products.over else [op.args, op.args[::-1]]
             if not any((a in sparse or is_zero(a)) and not is_ordinary(b) for a, b in pairs):
                 op.fn = PLAIN[op.fn]

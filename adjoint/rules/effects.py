@@ -96,6 +96,13 @@ CONTAINERS: tuple[Any, ...] = (
     queue.SimpleQueue,
 )
 ITERATING_METHODS = {"extend", "extendleft", "update", "fromkeys", "union", "__init__", "__iadd__"}
+CHANGING_METHODS = set(
+    """
+    append appendleft extend extendleft insert pop popleft popitem remove clear sort reverse rotate update add discard
+    setdefault move_to_end __setitem__ __delitem__ __iadd__
+    """.split()
+)
+LOOK_UPS = {"get", "setdefault", "pop", "add", "index", "count", "__getitem__", "__contains__"}
 _OBJECT_METHODS = {"__init__", "__delattr__", "__reduce_ex__", "__getstate__", "__get__"}
 
 # What they return is text. A number parsed back out of it has lost its derivative, so text is followed.
@@ -115,6 +122,21 @@ _SINK_FUNCTIONS = {
     id(f) for f in (print, breakpoint, warnings.warn, time.sleep, *(getattr(time, name) for name in CLOCKS))
 }
 _SINK_MODULES = {"logging", "pprint", "matplotlib", "loguru", "rich", "tqdm", "warnings"}
+_OUTSIDE_MODULES = set(
+    "os posix nt shutil subprocess socket _socket sqlite3 _sqlite3 _csv h5py urllib requests time uuid".split()
+)
+_STORING = (
+    "save",
+    "dump",
+    "write",
+    "tofile",
+    "to_csv",
+    "to_pickle",
+    "to_parquet",
+    "mkdir",
+    "unlink",
+    "touch",
+)
 _WRITING_FUNCTIONS = {"save", "savez", "savez_compressed", "savetxt", "nan_to_num", "at"}
 
 
@@ -155,6 +177,28 @@ def is_sink(function: Any) -> bool:
 def is_file_write(function: Any) -> bool:
     owner = getattr(function, "__self__", None)
     return isinstance(owner, io.IOBase) and function.__name__ in ("write", "writelines")
+
+
+def opens_for_writing(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    if getattr(function, "__name__", None) != "open":
+        return False
+    return not {"w", "a", "x"}.isdisjoint(str(args[1] if len(args) > 1 else kwargs.get("mode", "r")))
+
+
+def reaches_outside(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether a call may show or store something, or give another answer when it is repeated."""
+    library, name = home_of(function).partition(".")[0], str(getattr(function, "__name__", ""))
+    if is_sink(function):
+        return library != "tqdm" and not (isinstance(function, type) and issubclass(function, BaseException))
+    owners = getattr(function, "__self__", None), *args, *kwargs.values()
+    if any(isinstance(x, io.IOBase) and not x.closed and x.writable() for x in owners):
+        return name not in ("__enter__", "__exit__")
+    home = library or home_of(type(owners[0])).partition(".")[0]
+    return home in _OUTSIDE_MODULES or name.startswith(_STORING) and name != "dumps"
+
+
+def is_unseeded(args: Any, kwargs: dict[str, Any]) -> bool:
+    return all(x is None for x in (*args, *kwargs.values()))
 
 
 def is_progress_bar(cls: Any) -> bool:

@@ -72,10 +72,6 @@ def trimmed(p: Any) -> Any:
     return np.array(p[np.argmax(p != 0) :] if np.any(p) else p[-1:])
 
 
-def dropped(part: Any, whole: Any, cause: str, way_out: str) -> None:
-    """Says that a rule leaves out part of an array for being zero, which is refused if it has a derivative."""
-
-
 def segments(indices: Any, length: int) -> tuple[Any, Any]:
     """Per term of a `ufunc.reduceat`: the result that it goes into, and the element that it is."""
     starts = np.asarray(indices, np.intp)

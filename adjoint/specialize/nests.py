@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import random
 from collections import defaultdict
 from typing import Any
-
-import numpy as np
 
 from adjoint.analysis.activity import reachable
 from adjoint.analysis.aliasing import Aliasing
@@ -17,7 +14,7 @@ from adjoint.ir.kinds import Other
 from adjoint.ir.nodes import FALSE, NONE, TRUE, Atom, Block, Const, Function, Pack, Var, pack
 from adjoint.runtime import trees
 from adjoint.specialize.core.columns import is_split
-from adjoint.specialize.core.externals import BOUND, Leaf
+from adjoint.specialize.core.externals import Leaf
 from adjoint.specialize.core.values import (
     CONFLICT,
     UNBOUND,
@@ -62,10 +59,7 @@ def allow_for_undoing(s: Specialiser) -> None:
     """An exception would lose changes that the caller can see. So the nest is then undone, and run generally."""
     if s.prints:
         s.give_up("a loop prints, and changes a container from outside")
-    externals, classes = s.externals, (np.random.Generator, np.random.RandomState, random.Random)
-    found = {f"{name}.__self__": x.__self__ for name, x in externals.constants.items() if type(x) in BOUND}
-    found |= {x.name: x.value for x in externals.objects}
-    externals.generators = [name for name, x in found.items() if issubclass(type(x), classes)]
+    s.externals.generators = s.externals.changeable()
 
 
 def reassignable(s: Specialiser, x: Value) -> Value:

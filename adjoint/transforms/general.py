@@ -181,12 +181,15 @@ class General:
 
     def translate_Op(self, op: Op) -> None:
         args = [*map(self.atom, op.args)]
+        if op.fn is ops.write_cell and self.lowered.code.co_freevars:
+            self.do(ops.call, self.method("changing"), args[0])
         if op.fn is ops.call:
             self.atoms[op.results[0]] = self.call(args, {k: self.atom(v) for k, v in op.kwargs.items()})
         elif op.fn is ops.read_global:
             assert isinstance(args[0], Const)
             self.atoms[op.results[0]] = self.read_global(args[0].value)
         elif op.fn is ops.write_global:
+            self.do(ops.call, self.method("changing"), Const(self.module), args[0])
             self.do(setattr, Const(self.module), *args)
         elif op.fn is ops.new_cell:
             self.atoms[op.results[0]] = self.emit(ops.call, Const(language.new_cell))
@@ -262,6 +265,7 @@ class General:
             test, test_back = self.block(loop.test)
             body, body_back = self.block(loop.body)
             self.out, self.back = test.stmts, test_back.stmts[::-1]
+            self.do(ops.call, self.emit(getattr, self.method("hearing"), Const("iterates")))
             body.stmts.append(
                 Op([], ops.store, [Const(done), self.atom(loop.stop or FALSE)], effect=Effect.OPAQUE)
             )
@@ -282,6 +286,8 @@ class General:
         self.out, self.back = outer
         self.where = where
         self.close_loop(Loop([], [], [], body, item, over, stop=stop, where=where), body_back)
+        if stop is not None:
+            self.do(ops.call, self.emit(getattr, self.method("hearing"), Const("left_loop")))
 
     def close_loop(self, loop: Loop, body_back: Block) -> None:
         if self.journalled:

@@ -10,6 +10,7 @@ import numpy as np
 
 from adjoint.api import arguments
 from adjoint.api.matrices.layout import Layout
+from adjoint.api.ties.watch import Watch
 from adjoint.compiler import Version
 from adjoint.dispatch import session
 from adjoint.dispatch.calls import Calls
@@ -23,7 +24,11 @@ ELEMENTS_AT_ONCE = 2**18
 
 
 class Linearisation:
-    def __init__(self, jacobian: Any, outer: Calls | None, args: Any, kwargs: dict[str, Any]) -> None:
+    def __init__(
+        self, jacobian: Any, outer: Calls | None, args: Any, kwargs: dict[str, Any], watch: Watch | None
+    ) -> None:
+        self.watch = watch
+        self.value: Any = None
         self.jacobian, self.f, self.outer = jacobian, jacobian.subject, outer
         self.args, self.kwargs = args, kwargs
         self.run: Callable[..., Any] = operator.call if outer is None else outer.apply
@@ -39,6 +44,8 @@ class Linearisation:
         if self.outer is None and mode != self.mode:
             self.version = self.jacobian.latest = self.jacobian.version_for(mode, self.args, self.kwargs)
             self.mode = mode
+            if self.watch is not None:
+                self.watch.before(self.version, self.f, self.args, self.kwargs)
         return self.version is not None and self.version.reason is None
 
     @property
@@ -59,6 +66,7 @@ class Linearisation:
 
     def note_result(self, value: Any) -> bool:
         """Whether it has floats. A result that is just integers counts as constant floats."""
+        self.value = value
         is_constant = isinstance(value, trees.NUMBERS) and not trees.is_inexact(value)
         self.outputs = Layout(np.zeros(np.shape(value)) if is_constant else value)
         return not is_constant

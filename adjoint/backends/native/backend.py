@@ -36,6 +36,7 @@ from adjoint.ir.nodes import (
     variables,
 )
 from adjoint.optimize.dead_code import remove_dead_code
+from adjoint.transforms.ties.counting import count_ties
 
 HELPERS: dict[str, Any] = {
     **{
@@ -66,6 +67,7 @@ class Native:
         """
         pullback = _take_over_pullback(functions[0], functions[1], result) if result is not None else []
         self.is_merged = result is not None
+        count_ties(functions[0].body)
         families = find_families(functions)
         outliners = [Outliner(function, families, writable, parallel) for function in functions]
         outliners[0].facts.escaping = outliners[0].aliasing.sharing(set(variables(escapes)))

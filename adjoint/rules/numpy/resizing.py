@@ -8,8 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from adjoint.errors import refuse
 from adjoint.rules.numpy.selection import positions, put_back
 from adjoint.rules.numpy.shape import along, as_tuple, with_length
-from adjoint.rules.registry import composite, constant, linear, methods
-from adjoint.runtime.sequences import dropped
+from adjoint.rules.registry import composite, linear, methods
 from adjoint.runtime.special import passes_on_order
 
 
@@ -61,9 +60,6 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     return laid_out(np.concatenate([arr, values], None)[sources], arr)
 
 
-constant(dropped, predictable=False)  # only the general translation can tell
-
-
 @composite(np.trim_zeros)
 def trim_zeros(filt: Any, trim: Any = "fb", axis: Any = None) -> Any:
     rank, found = np.ndim(filt), np.nonzero(filt)
@@ -74,15 +70,6 @@ def trim_zeros(filt: Any, trim: Any = "fb", axis: Any = None) -> Any:
         else:
             start = np.min(found[k]) if "f" in trim.lower() else None
             index[k] = slice(start, np.max(found[k]) + 1 if "b" in trim.lower() else None)
-    is_outside = np.ones(np.shape(filt), bool)
-    is_outside[tuple(index)] = False
-    cause = "`trim_zeros` drops an element that is 0, and with it its derivative"
-    dropped(
-        np.asarray(filt)[is_outside],
-        np.asarray(filt),
-        cause,
-        "keep the zeros, or slice off those that are always 0.",
-    )
     return filt[index[0]] if rank == 1 else filt[tuple(index)]  # a list stays a list
 
 

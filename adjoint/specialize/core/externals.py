@@ -10,6 +10,7 @@ import enum
 import functools
 import logging
 import operator
+import random
 import types
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -46,6 +47,7 @@ from adjoint.specialize.core.values import (
 )
 
 BY_IDENTITY = (type, types.ModuleType, np.ufunc, type(np.sum), np.dtype, logging.Logger, enum.Enum)
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 BOUND = (types.BuiltinFunctionType, types.MethodType)
 
 
@@ -89,6 +91,8 @@ class Externals:
     """Whether changes to objects are returned, rather than made. It is so for a loop nest."""
     is_standalone: bool = False
     """Whether the code is exported, or is one kernel, and so cannot call the user's compiled functions."""
+    changed: list[str] = field(default_factory=list)
+    """The guard's names for the objects that are changed at once."""
     generators: list[str] | None = None
     """For a nest that must be undone if it stops halfway: the guard's names for its random generators."""
 
@@ -101,6 +105,7 @@ class Externals:
             self.roots,
             self.sizes,
             self.objects,
+            self.changed,
         ):
             found.clear()
         self.generators = None
@@ -259,6 +264,12 @@ class Externals:
 
             owner.parts["numbers"] = self.leaf(items, Seq(kind), owner.name, fetch)
         return owner.parts["numbers"]
+
+    def changeable(self) -> list[str]:
+        """The guard's names for the objects that a call changes, and for the generators that it draws from."""
+        found = {f"{name}.__self__": x.__self__ for name, x in self.constants.items() if type(x) in BOUND}
+        found |= {x.name: x.value for x in self.objects}
+        return [*(name for name, x in found.items() if isinstance(x, GENERATORS)), *self.changed]
 
     def guard(self, parameters: list[str], result: str) -> Callable[..., Any]:
         lines = ["try:", *(f"    {line}" for line in [*self.lines, f"return {result}"])]

@@ -34,6 +34,8 @@ from adjoint.specialize.core.values import (
 from adjoint.specialize.data.operands import STABLE_LIBRARIES, is_stand_in
 from adjoint.specialize.data.subscripts import Subscripts
 
+FILLED = "a cached property of differentiated values was filled before the call"
+
 
 class Attributes(Subscripts):
     def get_attribute(self, x: Value, name: str) -> Value:
@@ -118,6 +120,11 @@ class Attributes(Subscripts):
         if hasattr(x.value, "__dict__") and not hasattr(type(found), "__set__"):
             present = name in vars(x.value)
             self.externals.require(f"({self.externals.constant(name)} in vars({x.name})) is {present}")
+            if present and isinstance(found, functools.cached_property) and self.externals.is_active:
+                is_active = self.externals.is_active([x.value])
+                self.externals.require(f"active([{x.name}]) is {is_active}")
+                if is_active:
+                    self.give_up(FILLED)
             return self.externals.part(x, name, True, pin=pin) if present else None
         return None
 

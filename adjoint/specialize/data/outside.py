@@ -99,6 +99,7 @@ class Outside(Lists):
         atoms = [*map(self.leaving, args)]
         if self.externals.is_active is not None and any(var.kind.varied for var in variables(atoms)):
             self.give_up("a differentiated value is stored outside the function")
+        self.externals.changed.append(owner.name)
         self.do(function, owner.var(), *atoms)
 
     # Attributes

@@ -5,14 +5,17 @@ A value is *spread* once all of its containers have been opened, so that its num
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from adjoint.frontend import records
+from adjoint.frontend.callees import class_attribute
 from adjoint.ir.kinds import Other, is_inexact
 from adjoint.ir.nodes import Atom, Const, Pack, Var
 from adjoint.runtime import trees
 from adjoint.specialize.core.values import Array, Box, External, Value, View, entries, table
+from adjoint.specialize.data.attributes import FILLED
 from adjoint.specialize.interpreter.calls import Specialiser
 
 DEEPEST_ARGUMENT = 32
@@ -47,7 +50,10 @@ def spread(s: Specialiser, x: Value, depth: int = 0) -> Value:
         if cls not in (list, tuple, dict) and not records.is_named_tuple(cls):
             if not trees.is_record_class(cls):
                 s.give_up("an argument is an unusual sort of container")
-            x = Box(table({name: s.externals.part(x, name, True) for name in s.attribute_names(x)}), cls)
+            names = s.attribute_names(x)
+            if any(isinstance(class_attribute(cls, name), functools.cached_property) for name in names):
+                s.give_up(FILLED)
+            x = Box(table({name: s.externals.part(x, name, True) for name in names}), cls)
     x = s.opened(x)
     if isinstance(x, Pack) and s.class_of(x):
         return Pack(x.cls, tuple(spread(s, item, depth + 1) for item in x.items))

@@ -36,7 +36,7 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.rules.batching import BATCHING, CONVERSIONS, MEASURES, ON_ARRAYS, operand_for
-from adjoint.runtime import arrays
+from adjoint.runtime import arrays, ties
 from adjoint.runtime.homes import home_of
 from adjoint.specialize.core.values import Unreachable, Value
 from adjoint.transforms.batch.stacks import Stacks
@@ -62,6 +62,8 @@ class Batch(Stacks):
 
         if op.fn in MEASURES:
             self.measure(op)
+        elif op.fn in ties.NOTES.values():
+            self.do(op.fn, *map(self.lifted, op.args))
         elif self.attempt(at_once):
             self.log.clear()
             for result, x in zip(op.results, found, strict=True):

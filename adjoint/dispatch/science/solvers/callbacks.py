@@ -19,7 +19,6 @@ import numpy as np
 from adjoint.dispatch.calls import INSTANCE_HANDLERS, Calls
 from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.reverse import Reverse, in_reverse
-from adjoint.dispatch.science import polynomials
 from adjoint.dispatch.science.common import withhold
 from adjoint.dispatch.store import Carrier, Sealed, Store
 from adjoint.dispatch.surroundings import Surroundings
@@ -214,9 +213,6 @@ class Callback:
         state: int | None,
         surroundings: Surroundings,
     ) -> None:
-        for x in surroundings.objects if calls.library.shortened else ():
-            if id(x) in calls.library.shortened:  # the probes below would see only what a polynomial shows
-                polynomials.read(calls, x)
         self.function, self.args, self.state = function, tuple(args), state
         self.machinery = Machinery(calls, function, len(example) + len(self.args), surroundings)
         inputs = [np.array(x)[()] for x in example]
@@ -307,7 +303,6 @@ class Callback:
         for x in [*self.leaves, *([] if state is None else [state])]:
             probe.store.mark(x)
         value = self.call(probe, inputs)
-        probe.settle_dropped(probe.pending, [*self.leaves, *([] if state is None else [state])])
         is_spread = value.size < np.size(cotangent)  # the solver has broadcast one number
         probe.add(value, np.reshape(np.sum(cotangent) if is_spread else cotangent, value.shape))
         in_reverse(probe.pending)

@@ -1,0 +1,174 @@
+"""What a function's decisions lead to: which reach its results, which end an iteration, and which are a search."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from adjoint.analysis.activity import flows, joins, reachable
+from adjoint.ir import ops
+from adjoint.ir.kinds import is_inexact
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Const,
+    If,
+    Loop,
+    Op,
+    Stmt,
+    Var,
+    blocks_of,
+    free_variables,
+    operands_of,
+    variables,
+    walk,
+)
+
+Edges = dict[Var, list[Var]]
+SIZES = (abs, operator.abs, np.abs, np.fabs, math.fabs, np.linalg.norm, np.hypot, np.square, np.exp, math.exp)
+PRODUCTS = (operator.mul, operator.matmul, np.multiply, np.matmul, np.dot, np.vdot)
+POWERS = (operator.pow, np.power, math.pow, pow)
+KEEP_SIGN = (
+    np.sqrt,
+    math.sqrt,
+    np.sum,
+    np.mean,
+    np.max,
+    np.amax,
+    float,
+    np.asarray,
+    operator.getitem,
+    ops.bind,
+)
+COMBINE = (*PRODUCTS, operator.add, operator.iadd, operator.truediv, np.maximum)
+
+
+def raises(block: Block) -> bool:
+    return any(getattr(stmt, "fn", None) is ops.raise_ for stmt in block.stmts)
+
+
+def exits(loop: Loop) -> list[Var]:
+    return variables(filter(None, [loop.stop, *(loop.test.outs if loop.test else ())]))
+
+
+def influences(stmt: Stmt) -> Iterator[tuple[Var, Var]]:
+    """Each variable that a result depends on, whether by its value or by a choice, and that result."""
+    if isinstance(stmt, Op):
+        sources = variables(operands_of(stmt))
+    elif isinstance(stmt, If):
+        sources = [] if raises(stmt.then) or raises(stmt.orelse) else variables([stmt.cond])
+    elif isinstance(stmt, Loop):
+        over = variables(filter(None, [stmt.over]))
+        yield from ((source, stmt.item) for source in over if stmt.item)
+        sources = [*over, *exits(stmt)]
+    else:
+        sources = []
+    yield from ((source, result) for source in sources for result in stmt.results)
+    yield from ((source, target) for atom, target in joins(stmt) for source in variables([atom]))
+
+
+def graph(pairs: Iterator[tuple[Var, Var]]) -> tuple[Edges, Edges]:
+    """Forwards and backwards."""
+    forward: Edges = defaultdict(list)
+    backward: Edges = defaultdict(list)
+    for source, target in pairs:
+        forward[source].append(target)
+        backward[target].append(source)
+    return forward, backward
+
+
+class Decisions:
+    def __init__(self, body: Block) -> None:
+        self.makers: dict[Var, Op] = {}
+        self.sources: dict[Var, list[Atom]] = defaultdict(list)
+        self.loops: dict[Op, list[Loop]] = {}
+        """Those around each operation, innermost last."""
+        self._survey(body, [])
+        self.forward, self.backward = graph(pair for stmt in walk(body) for pair in influences(stmt))
+        stored = [op for op in self.loops if op.fn in (setattr, operator.setitem, list.append)]
+        self.useful = reachable(
+            variables([*body.outs, *(x for op in stored for x in op.args)]), self.backward
+        )
+        """What the results depend on. A test that leads only to a print, a warning or an exception is not."""
+
+    def _survey(self, block: Block, loops: list[Loop]) -> None:
+        for stmt in block.stmts:
+            if isinstance(stmt, Op):
+                self.loops[stmt] = loops
+                self.makers.update(dict.fromkeys(stmt.results, stmt))
+            for source, target in joins(stmt):
+                self.sources[target].append(source)
+            for inner in blocks_of(stmt):
+                self._survey(inner, [*loops, stmt] if isinstance(stmt, Loop) else loops)
+
+    def ended_by(self, test: Op) -> Loop | None:
+        """The innermost loop that a comparison can end."""
+        for loop in reversed(self.loops[test]):
+            work, seen = exits(loop), set[Var]()
+            while work:
+                if (var := work.pop()) not in seen and getattr(var.kind, "category", None) == "b":
+                    seen.add(var)
+                    work += self.backward[var]
+            if test.results[0] in seen:
+                return loop
+        return None
+
+    def is_magnitude(self, x: Atom, is_sure: bool = False, within: tuple[Var, ...] = ()) -> bool:
+        """Whether it is built so as not to be negative. Unless `is_sure`, what has no derivative is taken not to be."""
+        if not isinstance(x, Var):
+            return isinstance(x, Const) and isinstance(x.value, (int, float)) and x.value >= 0
+        if x in within or not (is_sure or x.kind.varied):
+            return True
+        parts, op = self.sources.get(x, []), self.makers.get(x)
+        if op is not None:
+            is_even = op.fn in POWERS and getattr(op.args[1], "value", 1) in (2, 4)
+            if op.fn in SIZES or is_even or (op.fn in PRODUCTS and op.args[0] is op.args[1]):
+                return True
+            parts = op.args if op.fn in COMBINE else op.args[:1] if op.fn in (*KEEP_SIGN, *POWERS) else []
+        is_shallow = len(within) < 8
+        return is_shallow and bool(parts) and all(self.is_magnitude(p, is_sure, (*within, x)) for p in parts)
+
+    def is_positive(self, x: Atom) -> bool:
+        if isinstance(x, Const):
+            return isinstance(x.value, (int, float)) and x.value > 0
+        op = self.makers.get(x) if isinstance(x, Var) else None
+        if op is None:
+            return False
+        if op.fn is operator.add:
+            return any(
+                self.is_positive(a) and self.is_magnitude(b, True) for a, b in (op.args, op.args[::-1])
+            )
+        return op.fn in (np.exp, math.exp) or (op.fn in KEEP_SIGN and self.is_positive(op.args[0]))
+
+    def residual(self, test: Op) -> Atom | None:
+        """The size that a comparison holds against a tolerance, as in `abs(step) < tol * abs(x)`."""
+        sides = [x for x in test.args if x.kind.varied and self.is_magnitude(x)]
+        is_scaled = [getattr(self.makers.get(x), "fn", None) in COMBINE for x in variables(sides)]
+        return sides[is_scaled == [True, False]] if sides else None
+
+    def searching(self, test: Op) -> Loop | None:
+        """A loop in which a decision steers a number towards an answer that the inputs reach in no other way."""
+        for loop in self.loops[test]:
+            inside = list(walk(Block([loop])))
+            forward, backward = graph(pair for stmt in inside for pair in influences(stmt))
+            cycle = reachable(test.results, forward) & reachable(variables(test.args), backward)
+            steered = [param for param in loop.params if param in cycle and is_inexact(param.kind)]
+            if not steered:
+                continue
+            _, data = graph((a, b) for stmt in inside for a, b in flows(stmt) if is_inexact(a.kind))
+            read = {var for stmt in inside[1:] for var in variables(operands_of(stmt))}
+            given = {var for var in free_variables(Block([loop])) if var.kind.varied and var in read}
+            for init in loop.inits:  # a bracket may start from the inputs
+                for param in loop.params:
+                    data[param] = [source for source in data[param] if source is not init]
+            tested = {var for var in reachable(variables(test.args), data) if var.kind.varied}
+            for param in steered:
+                own = reachable(data[param], data)
+                is_computed = param in own and any(var in self.makers for var in own)
+                if is_computed and given.isdisjoint(own) and (tested - own) & {*given, *loop.params}:
+                    return loop
+        return None

@@ -1,0 +1,198 @@
+"""Runs a derivative at points on both sides of a tie, and compares it with what is claimed at the tie itself.
+
+Where f is smooth its derivative is continuous. So a claim is wrong if both sides agree on another, at two distances.
+Rounding errors, a true kink and a steep slope each fail one of those conditions, and leave the claim standing.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adjoint.api.ties.question import Answer, Question, Vector, flat, numbers_in, real_entries
+from adjoint.compiler import Settings
+from adjoint.dispatch.ties.replay import Replay
+from adjoint.dispatch.watching import DEBUGGING, setting
+from adjoint.errors import Position
+from adjoint.runtime.ties import MOST_ITERATIONS, PROBE, TALLY, Abandoned, Probe, Tally, Tie
+
+Mask = NDArray[np.bool_]
+ADJACENT, NEAR, MIDDLE, FAR = 2.0**-42, 2.0**-20, 2.0**-15, 2.0**-10
+"""Steps, relative to each input. Rounding spoils 0 / 0 at the near ones, and only the far one leaves a tolerance."""
+TINY = 1e-14
+"""An input of 0 has no size of its own. It is tried with that of its array, and with this share of it."""
+
+
+class Reading(NamedTuple):
+    value: Vector
+    derivative: Vector
+    tally: Tally
+
+
+class Neighbours:
+    def __init__(self, question: Question, replay: Replay, answer: Answer, tally: Tally) -> None:
+        self.question, self.replay = question, replay
+        numbers = numbers_in(answer.derivative)
+        self.plain = Reading(flat(numbers_in(answer.value)), flat(numbers), tally)
+        self.sizes = [real_entries(x).size for x in numbers]
+        self.eps = max([float(np.finfo(np.result_type(x)).eps) for x in numbers], default=0.0)
+        self.is_exact = self.has_zeros = False
+        self.kinds = tally.kinds()
+        self.places: dict[Tie, list[Position]] = {}
+        self.readings: dict[tuple[float, float, bool], Reading | None] = {}
+        self.failure: BaseException | None = None
+
+    @contextlib.contextmanager
+    def probing(self, step: float, zero: float = 1.0, rewinds: bool = True) -> Iterator[Tally]:
+        if rewinds:
+            self.replay.rewind()
+        most = MOST_ITERATIONS + 10 * self.plain.tally.iterations
+        probe = Probe(step, zero, self.is_exact, most, places=self.places)
+        with setting(PROBE, probe), setting(TALLY, tally := Tally()), setting(DEBUGGING, False):
+            yield tally
+        self.has_zeros |= probe.has_zeros
+        self.kinds |= tally.kinds()
+
+    @property
+    def settings(self) -> Settings:
+        return dataclasses.replace(self.question.settings, is_probe=True, is_exact=self.is_exact)
+
+    def attempt(self, work: Callable[[], Any]) -> Any:
+        """None if f cannot be run there, as outside its domain."""
+        try:
+            return work()
+        except (Exception, Abandoned) as error:
+            self.failure = error.with_traceback(None)
+            return None
+
+    def read(self, step: float, zero: float = 1.0, rewinds: bool = True) -> Reading | None:
+        question = self.question
+        with self.probing(step, zero, rewinds) as tally:
+            answer = self.attempt(lambda: question.ask(self.settings, None, question.point.nudged(None)))
+        return answer and self.reading(answer, tally)
+
+    def reading(
+        self, answer: Answer, tally: Tally, number: Callable[[Any], Any] = np.asarray
+    ) -> Reading | None:
+        value, derivative = (flat([*map(number, numbers_in(part))]) for part in answer[:2])
+        found, plain = Reading(value, derivative, tally), self.plain
+        fits = found.value.shape == plain.value.shape and found.derivative.shape == plain.derivative.shape
+        is_lost = fits and found.value.size and not np.isfinite(found.value[np.isfinite(plain.value)]).any()
+        return found if fits and not is_lost else None
+
+    def at(self, step: float, zero: float = 1.0) -> Reading | None:
+        if (key := (step, zero, self.is_exact)) not in self.readings:
+            self.readings[key] = self.read(step, zero)
+        return self.readings[key]
+
+    def derivative(self, step: float, zero: float = 1.0) -> Vector:
+        found = self.at(step, zero)
+        return np.full_like(self.plain.derivative, np.nan) if found is None else found.derivative
+
+    def zeros(self) -> tuple[float, ...]:
+        return (1.0, TINY) if self.has_zeros else (1.0,)
+
+    # Comparing
+
+    def largest(self, vector: Vector) -> Vector:
+        """For each entry, the largest finite one of its array."""
+        parts = np.split(np.abs(np.where(np.isfinite(vector), vector, 0)), np.cumsum(self.sizes)[:-1])
+        return np.repeat([part.max(initial=0) for part in parts][: len(self.sizes)], self.sizes)
+
+    def agree(self, a: Vector, b: Vector, digits: float) -> Mask:
+        """To this share of the digits of the result's type, entry by entry."""
+        noise = 64 * self.eps * np.minimum(self.largest(a), self.largest(b))
+        return (a == b) | (np.abs(a - b) <= self.eps**digits * np.minimum(np.abs(a), np.abs(b)) + noise)
+
+    def ties_stay(self, tally: Tally) -> bool:
+        """Whether a neighbour meets the very same ties, as with dead units, and so takes the same path."""
+        kinds = tally.kinds()
+        found = None if Tie.EARLY in kinds else self.at(FAR if Tie.NEAR in kinds else NEAR)
+        return found is not None and found.tally == tally
+
+    def kinked(self) -> Mask:
+        """The entries in which the two sides differ, however close they come."""
+        found = np.zeros(len(self.plain.derivative), bool)
+        for zero in self.zeros():
+            up, down = self.derivative(NEAR, zero), self.derivative(-NEAR, zero)
+            if (differ := np.abs(up - down) > self.eps**0.2 * np.maximum(np.abs(up), np.abs(down))).any():
+                closer = self.derivative(NEAR / 4, zero) - self.derivative(-NEAR / 4, zero)
+                found |= differ & (np.abs(closer - (up - down)) < 0.01 * np.abs(up - down))
+        return found
+
+    def jumps(self) -> bool:
+        """Whether f's value stays away from its value at the tie, on either side."""
+        for side in (1, -1):
+            far, close = self.at(side * MIDDLE), self.at(side * MIDDLE / 4)
+            if far is not None and close is not None:
+                gap, size = far.value - self.plain.value, np.abs(self.plain.value)
+                is_steady = np.abs(close.value - far.value) < 0.02 * np.abs(gap)
+                if np.any(is_steady & (np.abs(gap) > self.eps**0.4 * size)):
+                    return True
+        return False
+
+    def grow(self) -> Mask:
+        """The entries that have no bound as the tie is approached."""
+        found = np.zeros(len(self.plain.derivative), bool)
+        for side in (1, -1):
+            far, close = (np.abs(self.derivative(side * step)) for step in (NEAR, NEAR / 16))
+            found |= (close > 1.1 * far) | np.isinf(far)
+        return found
+
+    def refute(self, claim: Vector) -> Mask:
+        """The entries of a claim for which the neighbours agree on something else."""
+        is_open = np.zeros(len(claim), bool)
+        self.at(NEAR)
+        for zero in self.zeros():
+            if (is_unclear := ~self.supports(claim, NEAR, zero)).any():
+                if (wrong := self.refuted_at(claim, NEAR, zero)).any():
+                    return wrong
+                is_open |= is_unclear
+        is_open = is_open & ~self.kinked() if is_open.any() else is_open
+        has_tolerance = not self.kinds.isdisjoint((Tie.NEAR, Tie.EARLY))
+        for step in (MIDDLE, FAR) if is_open.any() else (FAR,) * has_tolerance:
+            for zero in self.zeros() if is_open.any() else (1.0,):
+                if (wrong := self.refuted_at(claim, step, zero)).any():
+                    return wrong
+        return np.zeros(len(claim), bool)
+
+    def supports(self, claim: Vector, step: float, zero: float) -> Mask:
+        up = self.derivative(step, zero)
+        if (found := self.agree(claim, up, 0.3)).all():
+            return found
+        down = self.derivative(-step, zero)
+        spread = np.abs(up - down)
+        is_midway = np.abs((up + down) / 2 - claim) <= 1e-3 * spread
+        is_smooth = is_midway & (spread <= self.eps**0.2 * self.largest(claim))
+        return found | self.agree(claim, down, 0.3) | is_smooth
+
+    def is_still_tied(self, step: float, zero: float) -> bool:
+        """Whether a step is too small to leave a tolerance, so that it shows only the path of the tie itself."""
+        found = self.at(step, zero) or self.at(-step, zero)
+        if found is None or self.agree(found.derivative, self.plain.derivative, 0.3).all():
+            return (step, zero) != (FAR, 1.0)
+        far = self.at(FAR) or self.at(-FAR) if found.tally.count(Tie.NEAR) else None
+        return far is not None and found.tally.count(Tie.NEAR) > far.tally.count(Tie.NEAR)
+
+    def refuted_at(self, claim: Vector, step: float, zero: float) -> Mask:
+        def gap_at(step: float) -> tuple[Vector, Mask]:
+            up, down = self.derivative(step, zero), self.derivative(-step, zero)
+            up, down = np.where(np.isfinite(up), up, down), np.where(np.isfinite(down), down, up)
+            gap = (up + down) / 2 - claim
+            return gap, (np.abs(up - down) < 0.5 * np.abs(gap)) & ~self.agree(claim, claim + gap, 0.42)
+
+        if self.is_still_tied(step, zero):
+            return np.zeros(len(claim), bool)
+        is_unknown = ~np.isfinite(claim) & np.isfinite(self.derivative(step, zero))
+        if self.agree(claim, self.derivative(step, zero), 0.42).all():
+            return is_unknown
+        gap, is_apart = gap_at(step)
+        if not is_apart.any():
+            return is_unknown
+        closer, is_still_apart = gap_at(step / 4)
+        return is_unknown | (is_apart & is_still_apart & (np.abs(closer - gap) < 0.1 * np.abs(gap)))

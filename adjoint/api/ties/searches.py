@@ -1,0 +1,74 @@
+"""A bisection reaches its answer by tests alone, so that no derivative flows to it. That is refused.
+
+A search may also be harmless, as when a Newton step follows it. So the sign is that f's value moves by other than
+what its slope says. The difference of values only ever leads to a refusal.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from adjoint.api import arguments
+from adjoint.api.ties.neighbours import Neighbours
+from adjoint.api.ties.question import Point, Vector, flat, numbers_in
+from adjoint.dispatch import session
+from adjoint.errors import Refusal
+from adjoint.runtime import ties
+from adjoint.runtime.ties import Tie
+
+STEPS = 2.0**-7, 2.0**-20
+"""A coarse search shows only at the first, and a small share of the slope only at the second."""
+CAUSE = f"{Tie.SEARCH.value}, as in a bisection, so that its derivative would be lost"
+WAY_OUT = (
+    "pass the result through `adjoint.implicit`, or find it with a solver such as `scipy.optimize.brentq`."
+)
+
+
+class Slope(NamedTuple):
+    value: Vector
+    change: Vector
+    """What the derivative predicts for one step."""
+
+
+def slope_at(near: Neighbours, point: Point, step: float, size: float) -> Slope | None:
+    def run() -> Slope:
+        f, args, kwargs, targets = point.nudged(None)
+        value, (tangent,) = session.push_forward(
+            f, args, kwargs, targets, [along], near.settings, None, arguments.position_of(f)
+        )
+        return Slope(flat(numbers_in(value)), flat(numbers_in(tangent)))
+
+    with near.probing(size):
+        along = [ties.nudge(x, salt) for salt, x in enumerate(point.inputs())]
+    with near.probing(step):
+        found: Slope | None = near.attempt(run)
+    return found
+
+
+def unexplained(near: Neighbours, point: Point, step: float) -> tuple[Vector, Vector] | None:
+    """The share of f's change across the point that its slope does not account for, and the size of that change."""
+    up, down = slope_at(near, point, step, step), slope_at(near, point, -step, step)
+    if up is None or down is None or len({x.shape for x in (*up, *down)}) > 1:
+        return None
+    change, predicted = up.value - down.value, up.change + down.change
+    lost = np.where(np.abs(change - predicted) > 2**10 * near.eps * np.abs(up.value), change - predicted, 0)
+    return lost / (np.abs(change) + np.abs(predicted)), change
+
+
+def check_searches(near: Neighbours) -> None:
+    point = near.question.innermost()
+    for step in STEPS if point is not None else ():
+        assert point is not None
+        far = unexplained(near, point, step)
+        if far is None or not (is_lost := np.abs(far[0]) > near.eps**0.4).any():
+            continue
+        close = unexplained(near, point, step / 4)
+        if close is None:
+            continue
+        is_linear = np.abs(close[1] / far[1] - 0.25) < 0.1 if near.eps < 1e-10 else True
+        if np.any(is_lost & is_linear & (np.abs(close[0] - far[0]) < 0.25 * np.abs(far[0]))):
+            raise Refusal(
+                CAUSE, WAY_OUT, near.places.get(Tie.SEARCH) or [arguments.position_of(point.function)]
+            )

@@ -1,0 +1,177 @@
+"""After a tie: the plain derivative if it is right or f has a kink, else the limit from both sides, else a refusal."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from adjoint.api import arguments
+from adjoint.api.ties.neighbours import ADJACENT, FAR, NEAR, Neighbours, Reading
+from adjoint.api.ties.question import Answer, Question, Vector, refilled
+from adjoint.api.ties.searches import check_searches
+from adjoint.api.ties.watch import Watch
+from adjoint.dispatch.ties.limits import Limit, TooLarge
+from adjoint.dispatch.ties.replay import Replay
+from adjoint.errors import Position, Refusal
+from adjoint.runtime.ties import Tie
+
+ORDERS = 1, 2, 4, 6
+MOVE_OFF = "start a little away from this point, or give the function a rule with `custom_jvp`."
+WAYS_OUT = {
+    Tie.KINK: MOVE_OFF,
+    Tie.EQUAL: f"if this is a cache, empty it before the call. Otherwise {MOVE_OFF}",
+    Tie.NEAR: f"if this is a cache, empty it before the call. Otherwise {MOVE_OFF}",
+    Tie.EARLY: "pass the solution through `adjoint.implicit`, or start the iteration further from it.",
+}
+
+
+def settled(question: Question, watch: Watch, answer: Answer) -> Answer:
+    """What to give for a run that has met a tie, or has made a NaN."""
+    if not watch.tally.is_nested:
+        return answer._replace(derivative=_settled(question, watch, answer))
+    # The value is made of derivatives too, so it is no evidence of a jump, and may need mending itself.
+    whole = dataclasses.replace(question, ask=lambda *args: Answer(None, question.ask(*args)))
+    found: Answer = _settled(whole, watch, Answer(None, answer))
+    return found
+
+
+def _settled(question: Question, watch: Watch, answer: Answer) -> Any:
+    replay = watch.replay or Replay()
+    near = Neighbours(question, replay, answer, watch.tally)
+    plain = near.plain
+    if not plain.derivative.size or (plain.value.size and not np.isfinite(plain.value).any()):
+        return answer.derivative
+    with replay.unseen():
+        try:
+            found = Settling(near).derivative()
+            if Tie.SEARCH in near.kinds:
+                check_searches(near)
+        finally:
+            if replay.has_tables:
+                near.read(0.0)
+    is_same = np.array_equal(found, plain.derivative, equal_nan=True)
+    return answer.derivative if is_same else refilled(answer.derivative, found)
+
+
+class Settling:
+    def __init__(self, near: Neighbours) -> None:
+        self.near, self.plain = near, near.plain
+        self.moved: list[Position] = []
+
+    def derivative(self) -> Vector:
+        near, claim, tally = self.near, self.plain.derivative, self.plain.tally
+        is_bad = ~np.isfinite(claim)
+        if is_bad.any():
+            near.is_exact = True
+            if (exact := near.at(0.0)) is None:
+                return claim
+            claim, tally = np.where(is_bad, exact.derivative, claim), exact.tally
+        if np.isfinite(claim).all() and (tally.kinds() <= {Tie.SEARCH} or near.ties_stay(tally)):
+            return claim
+        if near.refute(claim).any():
+            return self.limit(claim)
+        if not (near.at(NEAR) or near.at(-NEAR)):
+            self.check_repeatable()
+        return np.where(is_bad & near.grow(), self.plain.derivative, claim) if is_bad.any() else claim
+
+    def limit(self, claim: Vector) -> Vector:
+        """Cheapest first. Whatever is found is checked against the neighbours before it is believed."""
+        near = self.near
+        for zero in reversed(near.zeros()):
+            # Within rounding of the point, and yet past every exact test.
+            if (
+                found := self.if_smooth(claim, near.at(ADJACENT, zero), near.at(-ADJACENT, zero))
+            ) is not None:
+                return found
+        self.check_repeatable()
+        if near.jumps():
+            return claim
+        if (kinked := near.kinked()).any():
+            return self.beside_a_kink(claim, kinked)
+        # A cache that compares with a tolerance is missed once a neighbour has filled it.
+        again = near.read(0.0, rewinds=False) if near.replay.has_state and near.read(FAR) else None
+        found = self.if_smooth(claim, again, again)
+        return self.limit_by_series(claim) if found is None else found
+
+    def limit_by_series(self, claim: Vector) -> Vector:
+        near = self.near
+        sides = [side for side in (1.0, -1.0) if np.isfinite(near.derivative(side * NEAR)).any()] or [1.0]
+        for order in ORDERS:
+            ends = [self.by_series(order, side) for side in sides]
+            up, down = ends[0], ends[-1]
+            if (found := self.if_smooth(claim, up, down)) is not None:
+                return found
+            if up is None or down is None:
+                continue
+            is_pole = np.isinf(up.derivative) | np.isinf(down.derivative)
+            if is_pole.any() and near.grow()[is_pole].all():
+                return self.plain.derivative
+            if not near.refute(up.derivative).any() and not self.meet(up, down):
+                return claim  # f has a jump or a kink, at a tolerance
+        if near.grow()[~np.isfinite(self.plain.derivative)].any():
+            return self.plain.derivative
+        raise self.refusal(
+            "the derivative along this call's path is not f's, and its limit could not be found"
+        )
+
+    def if_smooth(self, claim: Vector, up: Reading | None, down: Reading | None) -> Vector | None:
+        if up is None or down is None or not self.meet(up, down):
+            return None
+        mean = (up.derivative + down.derivative) / 2
+        found = np.where(self.near.agree(claim, mean, 0.6), claim, mean)
+        is_lost = ~np.isfinite(found) & np.isfinite(claim)
+        return None if is_lost.any() or self.near.refute(found).any() else found
+
+    def beside_a_kink(self, claim: Vector, kinked: Any) -> Vector:
+        """The convention stands, unless a test for equality, as in a cache, has also skipped a part of f."""
+        near = self.near
+        up, down = near.at(ADJACENT), near.at(-ADJACENT)
+        if up is None or down is None or up.tally.count(Tie.EQUAL) >= self.plain.tally.count(Tie.EQUAL):
+            return claim
+        are_sound = (
+            near.agree(x.derivative, near.derivative(s * NEAR), 0.2) for x, s in ((up, 1), (down, -1))
+        )
+        return (up.derivative + down.derivative) / 2 if all(x[kinked].all() for x in are_sound) else claim
+
+    def meet(self, up: Reading, down: Reading) -> bool:
+        """Whether the two sides have one value, which is f's, and one derivative."""
+        near, value = self.near, self.plain.value
+        close = near.at(NEAR) or near.at(-NEAR) or near.plain
+        size = np.abs(value) + np.abs(close.value - value) / NEAR
+        has_jump = np.abs(up.value - down.value) > near.eps**0.6 * size
+        has_jump |= np.abs(up.value - value) > near.eps**0.3 * size
+        scale = np.abs(up.derivative) + np.abs(close.derivative - up.derivative) / NEAR
+        differ = np.abs(up.derivative - down.derivative) > near.eps**0.55 * scale
+        return not has_jump.any() and not (differ & ~near.agree(up.derivative, down.derivative, 0.55)).any()
+
+    def by_series(self, order: int, side: float) -> Reading | None:
+        near, question = self.near, self.near.question
+        was_exact, near.is_exact = near.is_exact, True
+        limit = Limit(near.settings, order, side)
+        try:
+            with near.probing(0.0) as tally:
+                answer = near.attempt(lambda: question.ask(near.settings, limit, question.point))
+        except TooLarge:
+            raise self.refusal("the limit of the derivative here would take too much memory") from None
+        near.is_exact, self.moved = was_exact, self.moved or limit.moved
+        return answer and near.reading(answer, tally, limit.constant_term)
+
+    def check_repeatable(self) -> None:
+        near, plain = self.near, self.plain
+        again = near.at(0.0) if near.replay.has_state else plain
+        if again is not None:
+            is_same = near.agree(again.derivative, plain.derivative, 0.5) | ~np.isfinite(plain.derivative)
+            if is_same.all() and np.allclose(again.value, plain.value, near.eps**0.5, 0, equal_nan=True):
+                return
+        raise self.refusal(
+            "the derivative here cannot be checked, since f gives another result when it is run again"
+        )
+
+    def refusal(self, cause: str) -> Refusal:
+        near = self.near
+        near.read(0.0)  # which finds where the ties are
+        kind = next((kind for kind in reversed(WAYS_OUT) if kind in self.plain.tally.kinds()), Tie.KINK)
+        chain = near.places.get(kind) or self.moved or [arguments.position_of(near.question.point.function)]
+        return Refusal(f"{kind.value}, and {cause}", WAYS_OUT[kind], chain)

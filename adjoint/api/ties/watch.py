@@ -1,0 +1,53 @@
+"""Listens to the run that the user has asked for. Unless that meets a tie or makes a NaN, nothing more is done."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from adjoint.api.ties.question import numbers_in
+from adjoint.compiler import Version
+from adjoint.dispatch.ties.replay import REPLAY, Replay
+from adjoint.runtime.ties import TALLY, Tally
+from adjoint.runtime.trees import is_inexact
+
+
+class Watch:
+    __slots__ = "tally", "replay", "tokens"
+
+    def __init__(self) -> None:
+        self.tally = Tally()
+        self.replay: Replay | None = None
+        self.tokens: list[Any] = []
+
+    def __enter__(self) -> Watch:
+        self.tokens.append(TALLY.set(self.tally))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        while self.tokens:
+            token = self.tokens.pop()
+            token.var.reset(token)
+
+    def before(self, version: Version | None, f: Any, args: Any, kwargs: dict[str, Any]) -> None:
+        """Keeps what this code is about to change, so that it can be run again."""
+        self.tally.is_nested |= version is not None and version.is_nested
+        if self.replay is not None:
+            return
+        if version is None or version.reason is not None:
+            self.replay = Replay(f, args, kwargs)
+            self.tokens.append(REPLAY.set(self.replay))
+        elif version.is_watched and not version.is_pure:
+            self.replay, values = Replay(), (*args, *kwargs.values())
+            for x in (*version.guard(None, f, values)[1], *version.objects(None, f, values)):
+                self.replay.changing(x)
+
+    def has_doubts(self, derivative: Any) -> bool:
+        if self.tally:
+            return True
+        if isinstance(derivative, float):
+            return not math.isfinite(derivative)
+        numbers = [derivative] if type(derivative) is np.ndarray else numbers_in(derivative)
+        return any(np.count_nonzero(np.isfinite(x)) < np.size(x) for x in numbers if is_inexact(x))

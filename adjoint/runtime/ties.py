@@ -1,0 +1,156 @@
+"""What generated code calls at a tie. It only takes note: the operator that the user called does the rest."""
+
+from __future__ import annotations
+
+import enum
+import math
+import sys
+from collections.abc import Hashable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from adjoint.errors import Position, current_chain
+
+LARGEST_TOLERANCE = 1e-4
+"""A threshold this close to a whole number is taken for a tolerance around it."""
+CONVERGED = 1e-6
+"""The share of its first residual that an iteration must get below, before its last step."""
+MOST_ITERATIONS = 100_000
+"""At a neighbouring point, where a loop that happened to end may never do so."""
+
+
+class Tie(enum.Enum):
+    KINK = "a test or a kink is met exactly"
+    EQUAL = "a test for equality holds exactly"
+    NEAR = "a test finds a value within its tolerance"
+    EARLY = "an iteration ends before its derivative has converged"
+    SEARCH = "the result of a search is found by tests alone"
+
+
+class Tally(dict[tuple[Tie, Hashable], int]):
+    """How often one run has met each kind of tie, at each place."""
+
+    is_nested = False
+    """Whether f takes a derivative itself, so that a tie may have made its value wrong too."""
+    iterations = 0
+    """Of the general translation's `while` loops."""
+
+    def kinds(self) -> set[Tie]:
+        return {kind for kind, _ in self}
+
+    def count(self, *kinds: Tie) -> int:
+        return sum(count for (kind, _), count in self.items() if kind in kinds)
+
+
+@dataclass
+class Probe:
+    """A run that the user does not see, at a neighbour of the point that they asked about."""
+
+    step: float = 0.0
+    """Relative to each input, and with a sign."""
+    zero: float = 1.0
+    """The size that an input of 0 is taken to have, relative to the largest of its array."""
+    is_exact: bool = False
+    """Whether it does without the shortcuts that may turn 0 times infinity into NaN."""
+    most_iterations: int = MOST_ITERATIONS
+    has_zeros: bool = False
+    places: dict[Tie, list[Position]] | None = None
+    """Where it first met each kind of tie."""
+
+
+class Abandoned(BaseException):
+    """A probe does not end. The user's `except Exception` must not catch this."""
+
+
+TALLY: ContextVar[Tally | None] = ContextVar("tally", default=None)
+PROBE: ContextVar[Probe | None] = ContextVar("probe", default=None)
+
+
+def note(kind: Tie, count: int = 1, place: Hashable = None) -> None:
+    tally, probe = TALLY.get(), PROBE.get()
+    if count and tally is not None:
+        tally[kind, place] = tally.get((kind, place), 0) + count
+        if probe is not None and probe.places is not None and kind not in probe.places:
+            probe.places[kind] = current_chain()
+
+
+def note_nesting() -> None:
+    if (tally := TALLY.get()) is not None:
+        tally.is_nested = True
+
+
+def _note_where(kind: Tie, tied: Any) -> None:
+    """A kernel passes a count of its own."""
+    if count := int(tied if isinstance(tied, (int, np.integer)) else np.count_nonzero(tied)):
+        note(kind, count, sys._getframe(2).f_lineno)
+
+
+def note_kink(tied: Any = True) -> None:
+    _note_where(Tie.KINK, tied)
+
+
+def note_equal(tied: Any = True) -> None:
+    _note_where(Tie.EQUAL, tied)
+
+
+def note_near(tied: Any = True) -> None:
+    _note_where(Tie.NEAR, tied)
+
+
+def note_early(tied: Any = True) -> None:
+    _note_where(Tie.EARLY, tied)
+
+
+def note_search(tied: Any = True) -> None:
+    _note_where(Tie.SEARCH, tied)
+
+
+def note_convergence(residuals: list[Any]) -> None:
+    """A derivative converges one step behind its value, so it is the last residual but one that counts."""
+    if len(residuals) < 2 or residuals[-2] >= CONVERGED * residuals[0]:
+        _note_where(Tie.EARLY, True)
+
+
+NOTES = {
+    Tie.KINK: note_kink,
+    Tie.EQUAL: note_equal,
+    Tie.NEAR: note_near,
+    Tie.EARLY: note_early,
+    Tie.SEARCH: note_search,
+}
+
+
+def tolerance_in(threshold: Any) -> Any:
+    """1e-8 for a threshold of 1e-8 or 1 - 1e-8, and 0 for one of 0.3."""
+    gap = np.abs(threshold - np.rint(threshold))
+    return gap * (gap <= LARGEST_TOLERANCE)
+
+
+def check_iterations(count: int) -> None:
+    if (probe := PROBE.get()) is not None and count > probe.most_iterations:
+        raise Abandoned
+
+
+def direction(x: Any, salt: int, zero: float = 1.0) -> Any:
+    """A fixed direction with no structure, sized entry by entry like `x`. It points up from 0."""
+    size = np.abs(np.where(np.isfinite(x), x, 0))
+    largest = np.max(size, initial=0) or 1
+    is_zero = size <= 1e-12 * largest
+    if (probe := PROBE.get()) is not None:
+        probe.has_zeros |= bool(is_zero.any())
+    real, imaginary = np.random.default_rng(salt).uniform(0.5, 1.5, (2, *np.shape(x)))
+    size = np.where(is_zero, np.maximum(size, zero * largest), size)
+    return (size * (real + 1j * imaginary if np.iscomplexobj(x) else real)).astype(np.result_type(x))[()]
+
+
+def nudge(x: Any, salt: int) -> Any:
+    """How far the running probe moves an input."""
+    probe = PROBE.get()
+    if probe is None:
+        return x * 0
+    digits = np.finfo(np.result_type(x)).nmant / np.finfo(float).nmant
+    step = math.copysign(abs(probe.step) ** digits, probe.step) * direction(x, salt, probe.zero)
+    return np.asarray(step) if isinstance(x, np.ndarray) else type(x)(step)

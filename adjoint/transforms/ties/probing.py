@@ -1,0 +1,96 @@
+"""The variant of a function that probes run. Most functions need none, and are run as they are."""
+
+from __future__ import annotations
+
+import operator
+import warnings
+from dataclasses import replace
+
+from adjoint.analysis.decisions import Decisions
+from adjoint.ir import ops
+from adjoint.ir.kinds import INT, UNKNOWN, Number
+from adjoint.ir.nodes import Atom, Block, Const, Effect, Loop, Op, Stmt, Var, blocks_of, walk
+from adjoint.rules import effects
+from adjoint.rules.ties import Role, held
+from adjoint.runtime import ties
+from adjoint.transforms.formulas import Formulas
+from adjoint.transforms.ties.watching import can_be_singular, drop, is_note, site_at
+
+
+def is_report(stmt: Stmt) -> bool:
+    """Whether it logs or warns. What is printed is held back as it is written."""
+    if not isinstance(stmt, Op) or stmt.results or stmt.effect is not Effect.OPAQUE:
+        return False
+    name = getattr(stmt.fn, "__name__", "")
+    return stmt.fn in (warnings.warn, breakpoint) or name in effects.LOGGING_FUNCTIONS
+
+
+def reports_in(body: Block) -> set[Stmt]:
+    operations = [op for op in walk(body) if isinstance(op, Op)]
+    lookups = (op for op in operations if op.fn is getattr and op.results)
+    loggers = {
+        op.results[0] for op in lookups if getattr(op.args[1], "value", "") in effects.LOGGING_FUNCTIONS
+    }
+    return {op for op in operations if is_report(op) or (op.fn is ops.call and op.args[0] in loggers)}
+
+
+def may_not_end(stmt: Stmt) -> bool:
+    """Whether it is an iteration that runs until a value is small, or equal to another."""
+    if not isinstance(stmt, Loop) or stmt.over is not None:
+        return False
+    ends = (list.append, ties.note_early)
+    return any(
+        isinstance(op, Op) and op.fn in ends and (op.derived or is_note(op)) for op in walk(Block([stmt]))
+    )
+
+
+def needs_variant(body: Block) -> bool:
+    return bool(reports_in(body)) or any(map(may_not_end, walk(body)))
+
+
+class Probing(Formulas):
+    def __init__(self, body: Block, is_exact: bool) -> None:
+        super().__init__(set())
+        self.decisions, self.is_exact, self.salt = Decisions(body), is_exact, 1000
+
+    def visit(self, block: Block) -> None:
+        stmts, block.stmts = block.stmts, []
+        with self.block(block):
+            for stmt in stmts:
+                for inner in blocks_of(stmt):
+                    self.visit(inner)
+                self.where = stmt.where
+                if isinstance(stmt, Loop) and may_not_end(stmt):
+                    self.bound_iterations(stmt)
+                elif isinstance(stmt, Op) and stmt.fn is ops.begin:
+                    stmt.args = [*map(self.nudged, stmt.args)]
+                elif isinstance(stmt, Op) and self.is_exact:
+                    self.hold_singular(stmt)
+                self.stmts.append(stmt)
+
+    def nudged(self, x: Atom) -> Atom:
+        """The input of an inner derivative moves too, since those of the outer one may not reach it."""
+        if not isinstance(x.kind, Number):
+            self.give_up("a list of unknown length is differentiated inside another function")
+        self.salt += 1
+        return self.emit(operator.add, [x, self.emit(ties.nudge, [x, Const(self.salt)], x.kind)], x.kind)
+
+    def hold_singular(self, op: Op) -> None:
+        site = site_at(op)
+        if site is None or site.role is not Role.SINGULARITY or not can_be_singular(op, site, self.decisions):
+            return
+        k = site.operands.start or 0
+        if k or op.effect is not Effect.WRITE:
+            where = self.formula(site.locate, [Const(None), *op.args], op.kwargs, UNKNOWN, False)
+            op.args[k] = self.formula(held, [op.args[k], where], {}, replace(op.args[k].kind), False)
+
+    def bound_iterations(self, loop: Loop) -> None:
+        count = Var(INT, "iterations")
+        with self.block(loop.body):
+            self.do(ties.check_iterations, count)
+            loop.carry(count, Const(0), self.emit(operator.add, [count, Const(1)], INT))
+
+
+def make_variant(body: Block, is_exact: bool) -> None:
+    drop(body, reports_in(body))
+    Probing(body, is_exact).visit(body)

@@ -1,0 +1,218 @@
+"""Puts a note beside each decision that a tie could make wrong. Most are cleared here, and get none."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from adjoint.analysis import inference
+from adjoint.analysis.activity import reachable
+from adjoint.analysis.decisions import PRODUCTS, Decisions
+from adjoint.ir import ops
+from adjoint.ir.kinds import BOOL, PYTHON_NUMBERS, UNKNOWN, Number, Other, is_inexact
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Const,
+    Effect,
+    If,
+    Loop,
+    Op,
+    Stmt,
+    Var,
+    blocks_of,
+    pack,
+    variables,
+    walk,
+)
+from adjoint.rules.registry import Primitive, rule_for
+from adjoint.rules.ties import DIVISIONS, ORDERINGS, POWERS, STEERING, Role, Site, named, site_of, vanishes
+from adjoint.runtime import ties
+from adjoint.runtime.ties import NOTES, Tie
+from adjoint.transforms.formulas import Formulas
+
+BOUNDED = [*named("add sub subtract neg negative sin cos square"), *PRODUCTS]
+
+
+def is_varied(atom: Atom) -> bool:
+    return any(var.kind.varied and is_inexact(var.kind) for var in variables([atom]))
+
+
+def site_at(op: Op) -> Site | None:
+    site = site_of(ops.IN_PLACE.get(op.fn, op.fn), any(is_inexact(var.kind) for var in op.results))
+    return site if site is not None and any(map(is_varied, op.args[site.operands])) else None
+
+
+def can_be_singular(op: Op, site: Site, decisions: Decisions) -> bool:
+    fn = ops.IN_PLACE.get(op.fn, op.fn)
+    power = getattr(op.args[1], "value", -1) if fn in POWERS else -1
+    if (power >= 0 and power % 1 == 0) or decisions.is_positive(op.args[site.operands][0]):
+        return False
+    are_pythons = all(isinstance(x.kind, Number) and x.kind.types <= PYTHON_NUMBERS for x in op.args)
+    return not (are_pythons and fn is operator.truediv)  # which raises
+
+
+def result_of(op: Op) -> Atom:
+    return op.results[0] if len(op.results) == 1 else pack(*op.results)
+
+
+class Watching(Formulas):
+    """`is_first_order` says that the function is all of one first derivative."""
+
+    def __init__(self, body: Block, is_first_order: bool) -> None:
+        super().__init__(set())
+        self.decisions = decisions = Decisions(body)
+        found = ((op, site_at(op)) for op in decisions.loops if not decisions.useful.isdisjoint(op.results))
+        self.sites = {op: site for op, site in found if site is not None}
+        for op in self.cleared(is_first_order):
+            del self.sites[op]
+        self.before: dict[Stmt, list[Stmt]] = {}
+        self.after: dict[Stmt, list[Stmt]] = {}
+        self.of_singularities: list[Stmt] = []
+        """These notes are needed only where an exact product could hide 0 times infinity."""
+
+    def cleared(self, is_first_order: bool) -> list[Op]:
+        """The mean of a kink's two sides is right wherever f is smooth. A mean of means is not."""
+        kinks = [op for op, site in self.sites.items() if site.role in (Role.KINK, Role.EXTREME)]
+        forward = self.decisions.forward
+        later = reachable([var for op in kinks for result in op.results for var in forward[result]], forward)
+        roles = {self.sites[op].role for op in kinks}
+        lone = [
+            op
+            for op in kinks
+            if op.results[0] not in later and (self.sites[op].role is Role.KINK or len(roles) == 1)
+        ]
+        return lone * is_first_order + [
+            op
+            for op, site in self.sites.items()
+            if site.role is Role.SINGULARITY and not can_be_singular(op, site, self.decisions)
+        ]
+
+    def visit(self, block: Block) -> None:
+        for stmt in block.stmts:
+            for inner in blocks_of(stmt):
+                self.visit(inner)
+            self.where = stmt.where
+            if isinstance(stmt, Op) and stmt in self.sites:
+                self.watch(stmt, self.sites[stmt])
+            elif isinstance(stmt, If) and is_varied(stmt.cond) and self.decisions.useful & set(stmt.results):
+                with self.beside(stmt, self.before):
+                    self.note(Tie.EQUAL, self.apply(operator.eq, stmt.cond, Const(0)))
+            elif isinstance(stmt, Loop) and stmt.test and is_varied(stmt.test.outs[0]):
+                with self.block(stmt.test):
+                    self.note(Tie.EARLY, self.apply(operator.eq, stmt.test.outs[0], Const(0)))
+        if self.before or self.after:
+            block.stmts = [
+                s for x in block.stmts for s in (*self.before.pop(x, ()), x, *self.after.pop(x, ()))
+            ]
+
+    def beside(self, stmt: Stmt, side: dict[Stmt, list[Stmt]]) -> Any:
+        return self.block(Block(side.setdefault(stmt, [])))
+
+    def note(self, kind: Tie, *tied: Atom) -> None:
+        if not tied or getattr(tied[0], "value", True):
+            self.do(NOTES[kind], *(x for x in tied if not isinstance(x, Const)))
+
+    def watch(self, op: Op, site: Site) -> None:
+        if id(op.fn) in STEERING and (search := self.decisions.searching(op)):
+            with self.beside(search, self.before):
+                self.note(Tie.SEARCH)
+        loop = self.decisions.ended_by(op)
+        is_overwritten = op.effect is Effect.WRITE and site.locate is not vanishes
+        with self.beside(op, self.before if is_overwritten else self.after):
+            if id(op.fn) in ORDERINGS and loop and (residual := self.decisions.residual(op)):
+                return self.watch_convergence(loop, residual)
+            kind, tied = self.within_tolerance(op) or (site.kind, self.located(op, site))
+            # Every run of such a loop ends on a tie, so that counting them would show nothing.
+            self.note(Tie.EARLY if loop and kind is not Tie.KINK else kind, tied)
+            if site.role is Role.SINGULARITY:
+                self.of_singularities += self.stmts[-1:]
+
+    def located(self, op: Op, site: Site) -> Atom:
+        return self.formula(site.locate, [result_of(op), *op.args], op.kwargs, UNKNOWN, False)
+
+    def within_tolerance(self, op: Op) -> tuple[Tie, Atom] | None:
+        if id(op.fn) not in ORDERINGS or not all(isinstance(x.kind, Number) for x in op.args):
+            return None
+        x, limit = sorted(op.args, key=is_varied, reverse=True)
+        if is_varied(limit):
+            residual = self.decisions.residual(op)
+            if residual is None or inference.shape_of(op.results[0]) != ():
+                return None
+            allowed = self.apply(operator.mul, Const(ties.LARGEST_TOLERANCE), limit if residual is x else x)
+            return Tie.NEAR, self.apply(operator.le, residual, allowed)
+        if not is_inexact(limit.kind) or inference.shape_of(limit) != ():
+            return None
+        if isinstance(limit, Const):
+            tolerance: Atom = Const(float(ties.tolerance_in(limit.value)))
+            if not getattr(tolerance, "value", 0) > 0:
+                return None
+        else:
+            tolerance = self.emit(ties.tolerance_in, [limit], Number(frozenset({np.float64})))
+        return Tie.NEAR, self.apply(
+            operator.le, self.apply(abs, self.apply(operator.sub, x, limit)), tolerance
+        )
+
+    def watch_convergence(self, loop: Loop, residual: Atom) -> None:
+        with self.beside(loop, self.before):
+            residuals = self.emit(list, [], Other(list), Effect.OPAQUE)
+            residuals.name = "residuals"
+        is_scalar = inference.shape_of(residual) == ()
+        largest = residual if is_scalar else self.apply(np.max, residual, initial=Const(0.0))
+        self.do(list.append, residuals, largest)
+        with self.beside(loop, self.after):
+            self.do(ties.note_convergence, residuals)
+
+
+def watch_for_ties(body: Block, is_first_order: bool) -> list[Stmt]:
+    """Returns the notes of infinite slopes."""
+    watching = Watching(body, is_first_order)
+    watching.visit(body)
+    return watching.of_singularities
+
+
+def has_steep_functions(body: Block) -> bool:
+    """Whether anything but a polynomial or a wave is applied, so that an infinity may leave no trace in the value."""
+
+    def is_steep(op: Op) -> bool:
+        fn = ops.IN_PLACE.get(op.fn, op.fn)
+        rule = rule_for(fn)
+        if (
+            not isinstance(rule, Primitive)
+            or rule.linear
+            or fn in BOUNDED
+            or not any(map(is_varied, op.args))
+        ):
+            return False
+        second = getattr(op.args[-1], "value", -1)
+        return not (fn in (*POWERS, *DIVISIONS) and second > 0 and (fn in DIVISIONS or second % 1 == 0))
+
+    return any(isinstance(op, Op) and is_steep(op) for op in walk(body))
+
+
+def is_note(stmt: Stmt) -> bool:
+    return isinstance(stmt, Op) and (stmt.fn in NOTES.values() or stmt.fn is ties.note_convergence)
+
+
+def has_notes(body: Block) -> bool:
+    return any(map(is_note, walk(body)))
+
+
+def drop(block: Block, stmts: set[Stmt]) -> None:
+    block.stmts = [stmt for stmt in block.stmts if stmt not in stmts]
+    for stmt in block.stmts:
+        for inner in blocks_of(stmt):
+            drop(inner, stmts)
+
+
+def call_only_at_ties(block: Block) -> None:
+    """For the interpreter, in which a test is much quicker than a call."""
+    for k, stmt in enumerate(block.stmts):
+        for inner in blocks_of(stmt):
+            call_only_at_ties(inner)
+        if is_note(stmt) and isinstance(stmt, Op) and stmt.args and isinstance(tied := stmt.args[0], Var):
+            if inference.shape_of(tied) == () and getattr(tied.kind, "category", None) == BOOL.category:
+                stmt.args = []
+                block.stmts[k] = If([], tied, Block([stmt]), Block(), stmt.where)
