@@ -93,16 +93,21 @@ class Trial:
         for a, b in itertools.combinations(arrays_in(gradients), 2):
             assert not np.shares_memory(a, b), "two gradients share memory"
 
-    def check_differences(self):
-        def at(step):
-            moved = list(self.fresh())
-            for k, t in zip(self.argnums, self.direction):
-                moved[k] += step * t  # in place, since a program may depend on the layout
-            return self.module.loss(*moved)
+    def difference(self, direction):
+        """The slope in one direction, from this side only."""
+        moved = list(self.fresh())
+        for k, t in zip(self.argnums, direction):
+            moved[k] += 1e-6 * t  # in place, since a program may depend on the layout
+        return (self.module.loss(*moved) - self.value) / 1e-6
 
-        left, right = (self.value - at(-1e-6)) / 1e-6, (at(1e-6) - self.value) / 1e-6
-        crosses_kink = abs(left - right) > 1e-4 * (1 + min(abs(left), abs(right)))
-        if not self.is_single and not crosses_kink:
+    def check_differences(self):
+        """Only where the slopes are linear in the direction. At a kink such as a median's, opposite ones agree."""
+        if self.is_single:
+            return
+        first, second = self.direction, [random_like(self.rng, t) for t in self.direction]
+        left, right = -self.difference([-t for t in first]), self.difference(first)
+        rest = self.difference([a + b for a, b in zip(first, second)]) - self.difference(second)
+        if max(abs(left - right), abs(rest - right)) <= 1e-4 * (1 + min(abs(left), abs(right))):
             slope = dot(self.gradient, self.direction)
             assert slope == pytest.approx((left + right) / 2, rel=1e-4, abs=1e-4), "finite differences"
 
