@@ -1,0 +1,98 @@
+"""A result that tests alone have found has no derivative of its own, so it is refused unless something gives it one."""
+
+import numpy as np
+import pytest
+
+import adjoint
+
+
+def bisection(a, steps=60):
+    low, high = 0.0, 10.0
+    for _ in range(steps):
+        middle = 0.5 * (low + high)
+        if middle * middle > a:
+            high = middle
+        else:
+            low = middle
+    return middle
+
+
+def golden_section(a):
+    low, high = 0.0, 10.0
+    while high - low > 1e-9:
+        left, right = high - 0.618 * (high - low), low + 0.618 * (high - low)
+        low, high = (low, right) if (left - a) ** 2 < (right - a) ** 2 else (left, high)
+    return low
+
+
+def many_at_once(a):
+    low, high = np.zeros(2), np.full(2, 10.0)
+    for _ in range(50):
+        middle = (low + high) / 2
+        is_above = middle**2 > a * np.array([1.0, 2.0])
+        low, high = np.where(is_above, low, middle), np.where(is_above, middle, high)
+    return np.sum(low)
+
+
+def halving_steps(a):
+    x, step = 1.0, 1.0
+    for _ in range(50):
+        x, step = x - np.sign(x * x - a) * step, step / 2
+    return x
+
+
+def zooming(a):
+    low, high = 0.0, 10.0
+    for _ in range(12):
+        grid = np.linspace(low, high, 21)
+        k = np.argmin(np.abs(grid**2 - a))
+        low, high = grid[k] - (high - low) / 20, grid[k] + (high - low) / 20
+    return low
+
+
+def recursive(a, low=0.0, high=10.0):
+    middle = (low + high) / 2
+    if high - low < 1e-12:
+        return middle
+    return recursive(a, low, middle) if middle**2 > a else recursive(a, middle, high)
+
+
+SEARCHES = [bisection, golden_section, many_at_once, halving_steps, zooming, recursive]
+SEARCHES += [lambda a: bisection(a, 18), lambda a: bisection(a) + 1e3 * a, lambda a: bisection(a * 12.5)]
+
+
+@pytest.mark.parametrize("f", SEARCHES)
+def test_refused(f, analyses):
+    with pytest.raises(adjoint.AdjointError, match=r"(?s)bisection.*test_searches.py.*adjoint.implicit"):
+        adjoint.grad(f)(2.0)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: adjoint.grad(bisection, backend="numba")(2.0),
+        lambda: adjoint.jvp(bisection, (2.0,), (1.0,)),
+        lambda: adjoint.vjp(bisection, 2.0)[1](1.0),
+        lambda: adjoint.hessian(bisection)(2.0),
+        lambda: adjoint.hvp(bisection)(2.0, 1.0),
+        lambda: adjoint.grad(adjoint.grad(bisection))(2.0),
+        lambda: adjoint.vmap(adjoint.grad(many_at_once))(np.array([2.0, 3.0])),
+    ],
+)
+def test_refused_by_every_operator(call):
+    with pytest.raises(adjoint.AdjointError, match="bisection"):
+        call()
+
+
+def polished(a):
+    x = bisection(a)
+    return x - (x * x - a) / (2 * x)
+
+
+def by_the_way_out(a):
+    return adjoint.implicit(lambda x, a: x * x - a, bisection(a), a)
+
+
+@pytest.mark.parametrize("f", [polished, by_the_way_out, lambda a: np.sqrt(a) if bisection(a) > 1 else 0.0])
+def test_a_harmless_search(f, analyses):
+    assert adjoint.grad(f)(2.0) == pytest.approx(0.5 / np.sqrt(2))
