@@ -91,7 +91,7 @@ class Calls(Iteration):
         if (rule := rule_for(f)) is not None:
             return self.by_rule(rule, f, args, kwargs)
         if (mover := effects.MOVERS.get(id(f))) is not None:
-            if f in (delattr, operator.delitem):
+            if f is delattr or f is operator.delitem:
                 changing(args[0])
             return self.move(mover, f, args, kwargs)
         cls = type(f)

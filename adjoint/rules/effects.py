@@ -116,6 +116,7 @@ FORMATTERS = {
     )
 }
 
+SEEDED = (np.random.default_rng, np.random.RandomState, np.random.seed)
 CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
 LOGGING_FUNCTIONS = ("debug", "info", "warning", "error", "critical", "log")
 _SINK_FUNCTIONS = {
@@ -195,10 +196,6 @@ def reaches_outside(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
         return name not in ("__enter__", "__exit__")
     home = library or home_of(type(owners[0])).partition(".")[0]
     return home in _OUTSIDE_MODULES or name.startswith(_STORING) and name != "dumps"
-
-
-def is_unseeded(args: Any, kwargs: dict[str, Any]) -> bool:
-    return all(x is None for x in (*args, *kwargs.values()))
 
 
 def is_progress_bar(cls: Any) -> bool:

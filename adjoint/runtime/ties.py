@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import math
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -37,6 +37,8 @@ class Tally(dict[tuple[Tie, Hashable], int]):
     """Whether f takes a derivative itself, so that a tie may have made its value wrong too."""
     iterations = 0
     """Of the general translation's `while` loops."""
+    seeds: tuple[list[int], ...] = ()
+    """Of the random generators that f has made without one."""
 
     def kinds(self) -> set[Tie]:
         return {kind for kind, _ in self}
@@ -56,6 +58,7 @@ class Probe:
     is_exact: bool = False
     """Whether it does without the shortcuts that may turn 0 times infinity into NaN."""
     most_iterations: int = MOST_ITERATIONS
+    seeds: Iterator[list[int]] = iter(())
     has_zeros: bool = False
     places: dict[Tie, list[Position]] | None = None
     """Where it first met each kind of tie."""
@@ -132,6 +135,15 @@ def tolerance_in(threshold: Any) -> Any:
 def check_iterations(count: int) -> None:
     if (probe := PROBE.get()) is not None and count > probe.most_iterations:
         raise Abandoned
+
+
+def fresh_seed() -> list[int]:
+    """For a generator that f makes with no seed. A probe gets those of the user's own run."""
+    tally, probe = TALLY.get(), PROBE.get()
+    seed = (probe and next(probe.seeds, None)) or np.random.SeedSequence().generate_state(4).tolist()
+    if tally is not None:
+        tally.seeds += (seed,)
+    return seed
 
 
 def direction(x: Any, salt: int, zero: float = 1.0) -> Any:

@@ -106,24 +106,50 @@ CASES = {
     "rotation": (lambda v: W @ rotation(v, 0) @ ONES, lambda v: W @ linalg.expm(skew(v)) @ ONES, ZEROS),
     "tolerance": (lambda v: W @ rotation(v, 1e-12) @ ONES, lambda v: W @ linalg.expm(skew(v)) @ ONES, ZEROS),
     "quaternion": (quaternion_log, lambda q: 2 * q[1] / q[0], [1.0, 0, 0]),
-    "log mean": (log_mean, lambda t: ((t[0] + t[1]) / 6 + np.sqrt(t[0] * t[1]) * 2 / 3) * t[2], [300.0, 300, 2]),
-    "truth": (mortgage, lambda p: p[2] / p[1] * special.exprel(np.log1p(p[0])) / special.exprel(-p[1] * np.log1p(p[0])), [0.0, 10, 5]),
+    "log mean": (
+        log_mean,
+        lambda t: ((t[0] + t[1]) / 6 + np.sqrt(t[0] * t[1]) * 2 / 3) * t[2],
+        [300.0, 300, 2],
+    ),
+    "truth": (
+        mortgage,
+        lambda p: p[2] / p[1] * special.exprel(np.log1p(p[0])) / special.exprel(-p[1] * np.log1p(p[0])),
+        [0.0, 10, 5],
+    ),
     "mask": (masked_ratio, lambda x: special.exprel(x) @ W, [0.0, 0.5, 0]),
     "nonzero": (sparse_product, lambda w: np.sin(w) @ W, [0.0, 1, 0]),
     "no load": (conjugate_gradients, lambda b: np.sum((np.linalg.solve(A, b) - 1) ** 2), ZEROS),
     "warm start": (relaxed_from_the_answer, lambda b: np.linalg.solve(A, b) @ W, ONES),
     "upwind": (upwind, lambda u: u @ W, ZEROS),
     "clips": (huber_by_clipping, lambda r: np.sum(r**2 / 2 + r), ZEROS),
-    "kink of a kink": (lambda x: (np.maximum(np.maximum(x, 0), 0) + np.minimum(x, 0)) @ W, lambda x: x @ W, ZEROS),
+    "kink of a kink": (
+        lambda x: (np.maximum(np.maximum(x, 0), 0) + np.minimum(x, 0)) @ W,
+        lambda x: x @ W,
+        ZEROS,
+    ),
     "max and min": (lambda x: max(x[0], x[1]) * min(x[0], x[1]) + x[2], lambda x: x[0] * x[1] + x[2], ONES),
     "signed square root": (lambda x: np.sign(x) * np.sqrt(x * x) @ W, lambda x: x @ W, ZEROS),
-    "copysign": (lambda x: sum(math.copysign(math.expm1(abs(v)), v) + math.copysign(-math.expm1(-abs(v)), v) for v in x), lambda x: 2 * np.sum(np.sinh(x)), ZEROS),
-    "parallel resistors": (lambda r: 1 / (1 / r[0] + 1 / r[1]) + r[2], lambda r: r[0] * r[1] / (r[0] + r[1]) + r[2], [0.0, 2, 1]),
-    "hypot": (lambda x: np.cos(np.hypot(x[0], x[1])) + x[2], lambda x: x[2] - (x[0] ** 2 + x[1] ** 2) / 2, ZEROS),
+    "copysign": (
+        lambda x: sum(
+            math.copysign(math.expm1(abs(v)), v) + math.copysign(-math.expm1(-abs(v)), v) for v in x
+        ),
+        lambda x: 2 * np.sum(np.sinh(x)),
+        ZEROS,
+    ),
+    "parallel resistors": (
+        lambda r: 1 / (1 / r[0] + 1 / r[1]) + r[2],
+        lambda r: r[0] * r[1] / (r[0] + r[1]) + r[2],
+        [0.0, 2, 1],
+    ),
+    "hypot": (
+        lambda x: np.cos(np.hypot(x[0], x[1])) + x[2],
+        lambda x: x[2] - (x[0] ** 2 + x[1] ** 2) / 2,
+        ZEROS,
+    ),
     "variance": (lambda x: np.std(x) ** 2 + x[0], lambda x: np.var(x) + x[0], ONES),
     "dict": (counted_once_each, lambda x: np.sum(np.sin(x)), ONES),
     "unique": (by_distinct_values, lambda x: np.exp(x) @ W, ONES),
-}  # fmt: skip
+}
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -173,7 +199,9 @@ def test_every_operator(analyses):
 @pytest.mark.parametrize("centre", [0.0, 3.0])
 def test_units_do_not_matter(scale, centre):
     x = np.full(2, centre * scale)
-    np.testing.assert_allclose(adjoint.grad(lambda x: sigmoid(x / scale - centre))(x), 0.25 / scale, rtol=1e-9)
+    np.testing.assert_allclose(
+        adjoint.grad(lambda x: sigmoid(x / scale - centre))(x), 0.25 / scale, rtol=1e-9
+    )
     np.testing.assert_allclose(adjoint.grad(lambda x: scale * sigmoid(x))(0 * x), 0.25 * scale, rtol=1e-9)
 
 

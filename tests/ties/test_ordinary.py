@@ -1,4 +1,4 @@
-"""Ties at which the plain derivative, or the convention for a kink, is the answer. And what looking into a tie costs."""
+"""Ties at which the plain derivative, or the convention for a kink, is the answer; and what they cost."""
 
 import itertools
 import logging
@@ -115,7 +115,13 @@ def test_effects_happen_once(analyses, capsys, caplog):
     np.random.seed(0), random.seed(0)
     np.testing.assert_allclose(gradient, 2 * twin.uniform() * np.random.rand() * random.random())
     assert after == (twin.uniform(), np.random.rand(), random.random())
-    assert (calls, history, state[0], capsys.readouterr().out, len(caplog.records)) == (1, [1], 2, "step\n", 1)
+    assert (calls, history, state[0], capsys.readouterr().out, len(caplog.records)) == (
+        1,
+        [1],
+        2,
+        "step\n",
+        1,
+    )
 
 
 def test_files_and_iterators_are_used_once(tmp_path):
@@ -135,8 +141,10 @@ def test_files_and_iterators_are_used_once(tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "saved.npy"), ZEROS)
 
 
-def test_a_generator_with_no_seed():
-    value, gradient = adjoint.value_and_grad(lambda w: (1 + skipped(w)) * np.random.default_rng().uniform())(ZEROS)
+def test_a_generator_with_no_seed(analyses):
+    value, gradient = adjoint.value_and_grad(lambda w: (1 + skipped(w)) * np.random.default_rng().uniform())(
+        ZEROS
+    )
     np.testing.assert_allclose(gradient, value)
 
 

@@ -52,7 +52,7 @@ class Neighbours:
         if rewinds:
             self.replay.rewind()
         most = MOST_ITERATIONS + 10 * self.plain.tally.iterations
-        probe = Probe(step, zero, self.is_exact, most, places=self.places)
+        probe = Probe(step, zero, self.is_exact, most, iter(self.plain.tally.seeds), places=self.places)
         with setting(PROBE, probe), setting(TALLY, tally := Tally()), setting(DEBUGGING, False):
             yield tally
         self.has_zeros |= probe.has_zeros
@@ -127,14 +127,16 @@ class Neighbours:
 
     def jumps(self) -> bool:
         """Whether f's value stays away from its value at the tie, on either side."""
-        for side in (1, -1):
-            far, close = self.at(side * MIDDLE), self.at(side * MIDDLE / 4)
-            if far is not None and close is not None:
-                gap, size = far.value - self.plain.value, np.abs(self.plain.value)
-                is_steady = np.abs(close.value - far.value) < 0.02 * np.abs(gap)
-                if np.any(is_steady & (np.abs(gap) > self.eps**0.4 * size)):
-                    return True
-        return False
+
+        def stays_away(step: float, zero: float) -> bool:
+            far, close = self.at(step, zero), self.at(step / 4, zero)
+            if far is None or close is None:
+                return False
+            gap = np.abs(far.value - self.plain.value)
+            is_steady = np.abs(close.value - far.value) < 0.02 * gap
+            return bool(np.any(is_steady & (gap > self.eps**0.4 * np.abs(self.plain.value))))
+
+        return any(all(stays_away(step, zero) for zero in self.zeros()) for step in (MIDDLE, -MIDDLE))
 
     def grow(self) -> Mask:
         """The entries that have no bound as the tie is approached."""
@@ -161,6 +163,32 @@ class Neighbours:
                     return wrong
         return np.zeros(len(claim), bool)
 
+    def bear_out(self, claim: Vector) -> bool:
+        """For a claim that series have found. One step that confirms it outweighs others that do not.
+
+        Rounding can make both sides agree on a wrong number at a small step, as where `1 - cos(x)` is 0. And at a
+        large one, a function of small units may have levelled off.
+        """
+        rungs = [(step, zero) for zero in self.zeros() for step in (FAR, MIDDLE, NEAR)]
+        gaps = [
+            np.where(self.refuted_at(claim, *rung), np.abs(self.mean(*rung) - claim), 0) for rung in rungs
+        ]
+        is_new = ~self.agree(claim, self.plain.derivative, 0.3)
+        doubt = np.max(gaps, 0)
+        for k, rung in enumerate(rungs):
+            is_confirmed = (np.abs(self.mean(*rung) - claim) < 0.05 * doubt) & (is_new | ~np.any(gaps[:k], 0))
+            if np.all(is_confirmed | (doubt == 0)):
+                return True
+        return False
+
+    def sides(self, step: float, zero: float) -> tuple[Vector, Vector]:
+        """At the edge of f's domain, the one side stands for both."""
+        up, down = self.derivative(step, zero), self.derivative(-step, zero)
+        return np.where(np.isfinite(up), up, down), np.where(np.isfinite(down), down, up)
+
+    def mean(self, step: float, zero: float) -> Vector:
+        return np.mean(self.sides(step, zero), 0)
+
     def supports(self, claim: Vector, step: float, zero: float) -> Mask:
         up = self.derivative(step, zero)
         if (found := self.agree(claim, up, 0.3)).all():
@@ -181,8 +209,7 @@ class Neighbours:
 
     def refuted_at(self, claim: Vector, step: float, zero: float) -> Mask:
         def gap_at(step: float) -> tuple[Vector, Mask]:
-            up, down = self.derivative(step, zero), self.derivative(-step, zero)
-            up, down = np.where(np.isfinite(up), up, down), np.where(np.isfinite(down), down, up)
+            up, down = self.sides(step, zero)
             gap = (up + down) / 2 - claim
             return gap, (np.abs(up - down) < 0.5 * np.abs(gap)) & ~self.agree(claim, claim + gap, 0.42)
 

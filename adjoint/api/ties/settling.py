@@ -72,7 +72,7 @@ class Settling:
             return claim
         if near.refute(claim).any():
             return self.limit(claim)
-        if not (near.at(NEAR) or near.at(-NEAR)):
+        if not near.supports(claim, NEAR, 1.0).all():
             self.check_repeatable()
         return np.where(is_bad & near.grow(), self.plain.derivative, claim) if is_bad.any() else claim
 
@@ -101,7 +101,7 @@ class Settling:
         for order in ORDERS:
             ends = [self.by_series(order, side) for side in sides]
             up, down = ends[0], ends[-1]
-            if (found := self.if_smooth(claim, up, down)) is not None:
+            if (found := self.if_smooth(claim, up, down, is_exact=True)) is not None:
                 return found
             if up is None or down is None:
                 continue
@@ -116,13 +116,19 @@ class Settling:
             "the derivative along this call's path is not f's, and its limit could not be found"
         )
 
-    def if_smooth(self, claim: Vector, up: Reading | None, down: Reading | None) -> Vector | None:
+    def if_smooth(
+        self, claim: Vector, up: Reading | None, down: Reading | None, is_exact: bool = False
+    ) -> Vector | None:
         if up is None or down is None or not self.meet(up, down):
             return None
         mean = (up.derivative + down.derivative) / 2
         found = np.where(self.near.agree(claim, mean, 0.6), claim, mean)
         is_lost = ~np.isfinite(found) & np.isfinite(claim)
-        return None if is_lost.any() or self.near.refute(found).any() else found
+        if is_lost.any():
+            return None
+        return (
+            found if not self.near.refute(found).any() or (is_exact and self.near.bear_out(found)) else None
+        )
 
     def beside_a_kink(self, claim: Vector, kinked: Any) -> Vector:
         """The convention stands, unless a test for equality, as in a cache, has also skipped a part of f."""
@@ -130,16 +136,16 @@ class Settling:
         up, down = near.at(ADJACENT), near.at(-ADJACENT)
         if up is None or down is None or up.tally.count(Tie.EQUAL) >= self.plain.tally.count(Tie.EQUAL):
             return claim
-        are_sound = (
-            near.agree(x.derivative, near.derivative(s * NEAR), 0.2) for x, s in ((up, 1), (down, -1))
-        )
-        return (up.derivative + down.derivative) / 2 if all(x[kinked].all() for x in are_sound) else claim
+        width = 0.01 * np.abs(up.derivative - down.derivative)
+        errors = (np.abs(x.derivative - near.derivative(step)) for x, step in ((up, NEAR), (down, -NEAR)))
+        is_sound = all(np.all((error < width)[kinked]) for error in errors)
+        return (up.derivative + down.derivative) / 2 if is_sound else claim
 
     def meet(self, up: Reading, down: Reading) -> bool:
         """Whether the two sides have one value, which is f's, and one derivative."""
         near, value = self.near, self.plain.value
         close = near.at(NEAR) or near.at(-NEAR) or near.plain
-        size = np.abs(value) + np.abs(close.value - value) / NEAR
+        size = np.abs(value) + np.abs(close.value - up.value) / NEAR
         has_jump = np.abs(up.value - down.value) > near.eps**0.6 * size
         has_jump |= np.abs(up.value - value) > near.eps**0.3 * size
         scale = np.abs(up.derivative) + np.abs(close.derivative - up.derivative) / NEAR

@@ -6,7 +6,6 @@ An object is copied just before it first changes, so that what f only reads cost
 from __future__ import annotations
 
 import contextlib
-import copy
 import io
 import itertools
 import logging
@@ -37,7 +36,7 @@ from adjoint.dispatch.surroundings import (
 from adjoint.errors import LINE_MAP
 from adjoint.rules import effects
 from adjoint.runtime.homes import home_of
-from adjoint.runtime.ties import PROBE
+from adjoint.runtime.ties import PROBE, fresh_seed
 
 SMALL = 2**16
 """Bytes. An array of this size that goes to compiled code is copied, in case that writes to it."""
@@ -118,11 +117,9 @@ class Replay(Sealed):
         for x in (*GLOBAL_GENERATORS, getattr(f, "__self__", None), *args, *kwargs.values()):
             if isinstance(x, (*GENERATORS, list)) or (isinstance(x, np.ndarray) and x.nbytes <= SMALL):
                 self.changing(x)
-        result = f(*args, **kwargs)
-        if not isinstance(result, GENERATORS) or not effects.is_unseeded(args, kwargs):
-            return result
-        first = self.recorded(name, partial(copy.deepcopy, result))
-        return result if PROBE.get() is None or first is None else copy.deepcopy(first)
+        if any(f is maker for maker in effects.SEEDED) and all(x is None for x in (*args, *kwargs.values())):
+            return f(fresh_seed())
+        return f(*args, **kwargs)
 
     def iterator(self, x: Iterator[Any]) -> Iterator[Any]:
         """A stand-in that remembers the items, if `x` may have come from outside."""

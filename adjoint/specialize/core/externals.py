@@ -269,6 +269,7 @@ class Externals:
         """The guard's names for the objects that a call changes, and for the generators that it draws from."""
         found = {f"{name}.__self__": x.__self__ for name, x in self.constants.items() if type(x) in BOUND}
         found |= {x.name: x.value for x in self.objects}
+        found[self.constant(np.random.mtrand._rand)] = np.random.mtrand._rand
         return [*(name for name, x in found.items() if isinstance(x, GENERATORS)), *self.changed]
 
     def guard(self, parameters: list[str], result: str) -> Callable[..., Any]:

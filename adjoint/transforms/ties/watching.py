@@ -27,6 +27,7 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.rules import effects
 from adjoint.rules.registry import Primitive, rule_for
 from adjoint.rules.ties import DIVISIONS, ORDERINGS, POWERS, STEERING, Role, Site, named, site_of, vanishes
 from adjoint.runtime import ties
@@ -97,6 +98,8 @@ class Watching(Formulas):
             self.where = stmt.where
             if isinstance(stmt, Op) and stmt in self.sites:
                 self.watch(stmt, self.sites[stmt])
+            elif isinstance(stmt, Op) and stmt.fn in effects.SEEDED and self.sites:
+                self.give_seed(stmt)
             elif isinstance(stmt, If) and is_varied(stmt.cond) and self.decisions.useful & set(stmt.results):
                 with self.beside(stmt, self.before):
                     self.note(Tie.EQUAL, self.apply(operator.eq, stmt.cond, Const(0)))
@@ -110,6 +113,12 @@ class Watching(Formulas):
 
     def beside(self, stmt: Stmt, side: dict[Stmt, list[Stmt]]) -> Any:
         return self.block(Block(side.setdefault(stmt, [])))
+
+    def give_seed(self, op: Op) -> None:
+        """So that a probe can draw the same numbers."""
+        if all(isinstance(x, Const) and x.value is None for x in (*op.args, *op.kwargs.values())):
+            with self.beside(op, self.before):
+                op.args, op.kwargs = [self.emit(ties.fresh_seed, [], Other(list), Effect.OPAQUE)], {}
 
     def note(self, kind: Tie, *tied: Atom) -> None:
         if not tied or getattr(tied[0], "value", True):
