@@ -37,6 +37,7 @@ CARRIED = (
 )
 """The modules whose helpers stand on their own."""
 STAND_INS: dict[int, Any] = {
+    id(errors.current_chain): list,
     id(errors.is_strict): standalone.is_strict,
     id(errors.SlowLoopWarning): RuntimeWarning,
     id(errors.refuse): standalone.refuse,
@@ -279,7 +280,7 @@ def lookup(owner: Any, dotted: str) -> Any:
 def _public_modules() -> list[types.ModuleType]:
     return [
         sys.modules[name]
-        for name in (*HOMES, *MODULES, "types", "warnings", "numba.extending")
+        for name in (*HOMES, *MODULES, "contextvars", "types", "warnings", "numba.extending")
         if name in sys.modules
     ]
 
