@@ -111,10 +111,13 @@ def note_search(tied: Any = True) -> None:
     _note_where(Tie.SEARCH, tied)
 
 
-def note_convergence(residuals: list[Any]) -> None:
+def ends_early(residuals: list[Any]) -> bool:
     """A derivative converges one step behind its value, so it is the last residual but one that counts."""
-    if len(residuals) < 2 or residuals[-2] >= CONVERGED * residuals[0]:
-        _note_where(Tie.EARLY, True)
+    return len(residuals) < 2 or bool(residuals[-2] >= CONVERGED * residuals[0])
+
+
+def note_convergence(residuals: list[Any]) -> None:
+    _note_where(Tie.EARLY, ends_early(residuals))
 
 
 NOTES = {

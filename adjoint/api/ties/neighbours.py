@@ -7,7 +7,6 @@ Rounding errors, a true kink and a steep slope each fail one of those conditions
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -15,9 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adjoint.api.ties.question import Answer, Question, Vector, flat, numbers_in, real_entries
-from adjoint.compiler import Settings
 from adjoint.dispatch.ties.replay import Replay
-from adjoint.dispatch.watching import DEBUGGING, setting
+from adjoint.dispatch.watching import setting
 from adjoint.errors import Position
 from adjoint.runtime.ties import MOST_ITERATIONS, PROBE, TALLY, Abandoned, Probe, Tally, Tie
 
@@ -53,14 +51,10 @@ class Neighbours:
             self.replay.rewind()
         most = MOST_ITERATIONS + 10 * self.plain.tally.iterations
         probe = Probe(step, zero, self.is_exact, most, iter(self.plain.tally.seeds), places=self.places)
-        with setting(PROBE, probe), setting(TALLY, tally := Tally()), setting(DEBUGGING, False):
+        with setting(PROBE, probe), setting(TALLY, tally := Tally()):
             yield tally
         self.has_zeros |= probe.has_zeros
         self.kinds |= tally.kinds()
-
-    @property
-    def settings(self) -> Settings:
-        return dataclasses.replace(self.question.settings, is_probe=True, is_exact=self.is_exact)
 
     def attempt(self, work: Callable[[], Any]) -> Any:
         """None if f cannot be run there, as outside its domain."""
@@ -71,9 +65,8 @@ class Neighbours:
             return None
 
     def read(self, step: float, zero: float = 1.0, rewinds: bool = True) -> Reading | None:
-        question = self.question
         with self.probing(step, zero, rewinds) as tally:
-            answer = self.attempt(lambda: question.ask(self.settings, None, question.point.nudged(None)))
+            answer = self.attempt(lambda: self.question.probe(self.is_exact))
         return answer and self.reading(answer, tally)
 
     def reading(

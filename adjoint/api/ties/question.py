@@ -5,14 +5,17 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from adjoint.api import arguments
 from adjoint.compiler import Settings
+from adjoint.dispatch import session
 from adjoint.dispatch.calls import Calls
+from adjoint.errors import Position
 from adjoint.runtime import ties, trees
 from adjoint.runtime.homes import home_of
 
@@ -74,6 +77,23 @@ class Question:
     """Inside another derivative, if one is given. It then nudges the point itself, as any inner derivative does."""
     innermost: Callable[[], Point | None]
     """The call of the user's own function, below any operators."""
+
+    def for_probes(self, is_exact: bool) -> Settings:
+        return replace(self.settings, is_probe=True, is_exact=is_exact)
+
+    def probe(self, is_exact: bool) -> Answer:
+        """Where the running probe has the point."""
+        return self.ask(self.for_probes(is_exact), None, self.point.nudged(None))
+
+    def slope(self, point: Point, along: list[Any], is_exact: bool) -> tuple[Any, Any]:
+        """The value there of the user's own function, and its derivative in one direction."""
+        value, (tangent,) = session.push_forward(
+            *point.nudged(None), [along], self.for_probes(is_exact), None, self.position(point)
+        )
+        return value, tangent
+
+    def position(self, point: Point) -> Position:
+        return arguments.position_of(point.function)
 
 
 def numbers_in(tree: Any) -> list[Any]:

@@ -10,10 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adjoint.api import arguments
 from adjoint.api.ties.neighbours import Neighbours
 from adjoint.api.ties.question import Point, Vector, flat, numbers_in
-from adjoint.dispatch import session
 from adjoint.errors import Refusal
 from adjoint.runtime import ties
 from adjoint.runtime.ties import Tie
@@ -34,10 +32,7 @@ class Slope(NamedTuple):
 
 def slope_at(near: Neighbours, point: Point, step: float, size: float) -> Slope | None:
     def run() -> Slope:
-        f, args, kwargs, targets = point.nudged(None)
-        value, (tangent,) = session.push_forward(
-            f, args, kwargs, targets, [along], near.settings, None, arguments.position_of(f)
-        )
+        value, tangent = near.question.slope(point, along, near.is_exact)
         return Slope(flat(numbers_in(value)), flat(numbers_in(tangent)))
 
     with near.probing(size):
@@ -69,6 +64,4 @@ def check_searches(near: Neighbours) -> None:
             continue
         is_linear = np.abs(close[1] / far[1] - 0.25) < 0.1 if near.eps < 1e-10 else True
         if np.any(is_lost & is_linear & (np.abs(close[0] - far[0]) < 0.25 * np.abs(far[0]))):
-            raise Refusal(
-                CAUSE, WAY_OUT, near.places.get(Tie.SEARCH) or [arguments.position_of(point.function)]
-            )
+            raise Refusal(CAUSE, WAY_OUT, near.places.get(Tie.SEARCH) or [near.question.position(point)])

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.api import arguments
 from adjoint.api.ties.neighbours import ADJACENT, FAR, NEAR, Neighbours, Reading
 from adjoint.api.ties.question import Answer, Question, Vector, refilled
 from adjoint.api.ties.searches import check_searches
 from adjoint.api.ties.watch import Watch
 from adjoint.dispatch.ties.limits import Limit, TooLarge
 from adjoint.dispatch.ties.replay import Replay
+from adjoint.dispatch.watching import DEBUGGING, setting
 from adjoint.errors import Position, Refusal
 from adjoint.runtime.ties import Tie
 
@@ -38,27 +38,32 @@ def settled(question: Question, watch: Watch, answer: Answer) -> Answer:
 
 
 def _settled(question: Question, watch: Watch, answer: Answer) -> Any:
-    replay = watch.replay or Replay()
-    near = Neighbours(question, replay, answer, watch.tally)
-    plain = near.plain
-    if not plain.derivative.size or (plain.value.size and not np.isfinite(plain.value).any()):
-        return answer.derivative
-    with replay.unseen():
-        try:
-            found = Settling(near).derivative()
-            if Tie.SEARCH in near.kinds:
-                check_searches(near)
-        finally:
-            if replay.has_tables:
-                near.read(0.0)
-    is_same = np.array_equal(found, plain.derivative, equal_nan=True)
-    return answer.derivative if is_same else refilled(answer.derivative, found)
+    near = Neighbours(question, watch.replay or Replay(), answer, watch.tally)
+    with setting(DEBUGGING, False):
+        return BySeries(near).settled(answer)
 
 
 class Settling:
+    """Exported modules carry this class and all that it uses, so it must not reach the compiler."""
+
     def __init__(self, near: Neighbours) -> None:
         self.near, self.plain = near, near.plain
         self.moved: list[Position] = []
+
+    def settled(self, answer: Answer) -> Any:
+        near, plain, replay = self.near, self.plain, self.near.replay
+        if not plain.derivative.size or (plain.value.size and not np.isfinite(plain.value).any()):
+            return answer.derivative
+        with replay.unseen():
+            try:
+                found = self.derivative()
+                if Tie.SEARCH in near.kinds:
+                    check_searches(near)
+            finally:
+                if replay.has_tables:
+                    near.read(0.0)
+        is_same = np.array_equal(found, plain.derivative, equal_nan=True)
+        return answer.derivative if is_same else refilled(answer.derivative, found)
 
     def derivative(self) -> Vector:
         near, claim, tally = self.near, self.plain.derivative, self.plain.tally
@@ -93,24 +98,10 @@ class Settling:
         # A cache that compares with a tolerance is missed once a neighbour has filled it.
         again = near.read(0.0, rewinds=False) if near.replay.has_state and near.read(FAR) else None
         found = self.if_smooth(claim, again, again)
-        return self.limit_by_series(claim) if found is None else found
+        return self.last_resort(claim) if found is None else found
 
-    def limit_by_series(self, claim: Vector) -> Vector:
-        near = self.near
-        sides = [side for side in (1.0, -1.0) if np.isfinite(near.derivative(side * NEAR)).any()] or [1.0]
-        for order in ORDERS:
-            ends = [self.by_series(order, side) for side in sides]
-            up, down = ends[0], ends[-1]
-            if (found := self.if_smooth(claim, up, down, is_exact=True)) is not None:
-                return found
-            if up is None or down is None:
-                continue
-            is_pole = np.isinf(up.derivative) | np.isinf(down.derivative)
-            if is_pole.any() and near.grow()[is_pole].all():
-                return self.plain.derivative
-            if not near.refute(up.derivative).any() and not self.meet(up, down):
-                return claim  # f has a jump or a kink, at a tolerance
-        if near.grow()[~np.isfinite(self.plain.derivative)].any():
+    def last_resort(self, claim: Vector) -> Vector:
+        if self.near.grow()[~np.isfinite(self.plain.derivative)].any():
             return self.plain.derivative
         raise self.refusal(
             "the derivative along this call's path is not f's, and its limit could not be found"
@@ -152,18 +143,6 @@ class Settling:
         differ = np.abs(up.derivative - down.derivative) > near.eps**0.55 * scale
         return not has_jump.any() and not (differ & ~near.agree(up.derivative, down.derivative, 0.55)).any()
 
-    def by_series(self, order: int, side: float) -> Reading | None:
-        near, question = self.near, self.near.question
-        was_exact, near.is_exact = near.is_exact, True
-        limit = Limit(near.settings, order, side)
-        try:
-            with near.probing(0.0) as tally:
-                answer = near.attempt(lambda: question.ask(near.settings, limit, question.point))
-        except TooLarge:
-            raise self.refusal("the limit of the derivative here would take too much memory") from None
-        near.is_exact, self.moved = was_exact, self.moved or limit.moved
-        return answer and near.reading(answer, tally, limit.constant_term)
-
     def check_repeatable(self) -> None:
         near, plain = self.near, self.plain
         again = near.at(0.0) if near.replay.has_state else plain
@@ -179,5 +158,36 @@ class Settling:
         near = self.near
         near.read(0.0)  # which finds where the ties are
         kind = next((kind for kind in reversed(WAYS_OUT) if kind in self.plain.tally.kinds()), Tie.KINK)
-        chain = near.places.get(kind) or self.moved or [arguments.position_of(near.question.point.function)]
+        chain = near.places.get(kind) or self.moved or [near.question.position(near.question.point)]
         return Refusal(f"{kind.value}, and {cause}", WAYS_OUT[kind], chain)
+
+
+class BySeries(Settling):
+    def last_resort(self, claim: Vector) -> Vector:
+        near = self.near
+        sides = [side for side in (1.0, -1.0) if np.isfinite(near.derivative(side * NEAR)).any()] or [1.0]
+        for order in ORDERS:
+            ends = [self.by_series(order, side) for side in sides]
+            up, down = ends[0], ends[-1]
+            if (found := self.if_smooth(claim, up, down, is_exact=True)) is not None:
+                return found
+            if up is None or down is None:
+                continue
+            is_pole = np.isinf(up.derivative) | np.isinf(down.derivative)
+            if is_pole.any() and near.grow()[is_pole].all():
+                return self.plain.derivative
+            if not near.refute(up.derivative).any() and not self.meet(up, down):
+                return claim  # f has a jump or a kink, at a tolerance
+        return super().last_resort(claim)
+
+    def by_series(self, order: int, side: float) -> Reading | None:
+        near, question = self.near, self.near.question
+        was_exact, near.is_exact = near.is_exact, True
+        limit = Limit(settings := question.for_probes(True), order, side)
+        try:
+            with near.probing(0.0) as tally:
+                answer = near.attempt(lambda: question.ask(settings, limit, question.point))
+        except TooLarge:
+            raise self.refusal("the limit of the derivative here would take too much memory") from None
+        near.is_exact, self.moved = was_exact, self.moved or limit.moved
+        return answer and near.reading(answer, tally, limit.constant_term)

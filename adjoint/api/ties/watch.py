@@ -45,9 +45,11 @@ class Watch:
                 self.replay.changing(x)
 
     def has_doubts(self, derivative: Any) -> bool:
-        if self.tally:
-            return True
-        if isinstance(derivative, float):
-            return not math.isfinite(derivative)
-        numbers = [derivative] if type(derivative) is np.ndarray else numbers_in(derivative)
-        return any(np.count_nonzero(np.isfinite(x)) < np.size(x) for x in numbers if is_inexact(x))
+        return bool(self.tally) or not is_finite(derivative)
+
+
+def is_finite(derivative: Any) -> bool:
+    if isinstance(derivative, float):
+        return math.isfinite(derivative)
+    numbers = [derivative] if type(derivative) is np.ndarray else numbers_in(derivative)
+    return all(np.count_nonzero(np.isfinite(x)) == np.size(x) for x in numbers if is_inexact(x))
