@@ -157,3 +157,13 @@ def test_the_curvature_of_a_logarithm_may_underflow_alone(f, analyses):
     slope = adjoint.grad(lambda x: f(np.exp(x)))
     for derivative in (adjoint.grad, adjoint.jacfwd):
         assert derivative(slope)(np.float32(50)) == pytest.approx(0, abs=1e-5)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n", [1000, 10**12])
+def test_many_trials_give_scipys_probabilities(n, analyses):
+    k = np.array([-1, 0, 0.75 * n, 0.75 * n + 9, n, n + 1])
+    for p in (0.0, 0.75, 1.0):
+        value, slope = adjoint.jvp(lambda p: stats.binom.pmf(k, n, p), (p,), (1.0,))
+        assert_allclose(value, stats.binom.pmf(k, n, p), 1e-9)
+        assert_allclose(slope[3], value[3] * 48, 1e-4)

@@ -75,10 +75,11 @@ def gamma_density(a: Any, x: Any) -> Any:
     p = a - 1.0
     log = special.xlogy(p, x) - x - special.gammaln(a)
     if np.count_nonzero(large := p > 500):  # those three terms cancel, so take Stirling's series out of them
-        u = (x - p) / p
-        log_ratio = np.where(np.abs(u) < 0.5, np.log1p(u), np.log(x / p))
-        stirling = LOG_ROOT_2PI + 0.5 * np.log(p) + (1 - 1 / (30 * p * p)) / (12 * p)
-        log = np.where(large, p * (log_ratio - u) - stirling, log)
+        with np.errstate(all="ignore"):
+            u = (x - p) / p
+            log_ratio = np.where(np.abs(u) < 0.5, np.log1p(u), np.log(x / p))
+            stirling = LOG_ROOT_2PI + 0.5 * np.log(p) + (1 - 1 / (30 * p * p)) / (12 * p)
+            log = np.where(large, p * (log_ratio - u) - stirling, log)
     density = np.where((x == np.inf) | (a == 0), 0, np.exp(log))
     if np.count_nonzero(a < 0):
         density = np.where((a < 0) & (a == np.rint(a)), 0, special.gammasgn(np.where(a < 0, a, 1)) * density)
