@@ -28,8 +28,11 @@ from adjoint.runtime.trees import OPAQUE_LIBRARIES
 ABSENT: Any = object()
 LARGEST_FROZEN = 10**6
 """Of a larger array, or one that is not contiguous, Numba compiles in only the address."""
-NAMES = re.compile(r'[@%!](?:"[^"]*"|[\w.$-]+)|#\d+|\binttoptr \(i64 -?\d+')
-LITERALS = re.compile(r'c"[^"]*"|(?<![\w.])-?\d[\w.+-]*')
+TOKENS = re.compile(
+    r"""(c"[^"]*"|-?\d[\w.+-]*)|inttoptr \(i64 -?\d+|;.*|[@%!]?"[^"]*"|[@%!#]?[\w.$]+(?:-\w+)*"""
+)
+"""Those of LLVM's text. The group holds a literal."""
+NO_DATA = re.compile(r'@"?\.const\.(?!array)|!|attributes|source_filename')
 
 
 def _is_stable(x: Any) -> bool:
@@ -260,13 +263,7 @@ def _compiled_again(f: Any, version: Any) -> Any:
 
 
 def _constants(version: Any) -> Counter[tuple[str, ...]]:
-    """The literals of each instruction. Names, addresses and pickled messages differ between compilations."""
-    lines = NAMES.sub(
-        "@",
-        re.sub(r"(?m)^(@\S*\.const\.(?!array)|[!;]|attributes|source_filename).*|;.*", "", _text(version)),
-    )
-    return Counter(tuple(sorted(found)) for line in lines.splitlines() if (found := LITERALS.findall(line)))
-
-
-def _text(version: Any) -> str:
-    return str(version.library._get_module_for_linking())
+    """The literals of each instruction. Names, addresses and messages differ between compilations."""
+    lines = str(version.library._get_module_for_linking()).splitlines()
+    found = (sorted(filter(None, TOKENS.findall(line))) for line in lines if not NO_DATA.match(line))
+    return Counter(map(tuple, filter(None, found)))

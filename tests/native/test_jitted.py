@@ -348,3 +348,15 @@ def test_a_helper_of_constants_runs_as_it_is():
 
     assert_allclose((df := grad(f))(X), 2 * weights(12) + 2)
     assert "weights(" in source(df) and "np.cos" not in source(df)
+
+
+def test_an_unchanged_attribute_is_no_obstacle_whatever_the_bytes_of_an_array():
+    table = np.frombuffer(b'";@"%!\\@' * 2).copy()
+
+    @njit
+    def f(x, k):
+        if k < 0:
+            raise ValueError("negative")
+        return settings.gain * np.sum(np.sort(x) * table[k] * np.array([v / 2 for v in x]))
+
+    check(f, X, 1)
