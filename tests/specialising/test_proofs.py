@@ -161,6 +161,15 @@ def test_operands_of_one_kind_may_have_different_types():
     assert check(f, X, 0).latest.reason is None
 
 
+def test_a_batch_has_one_type_where_its_examples_may_have_either():
+    def f(x, count):
+        start = np.arange(8) if count > 1 else np.ones(8)
+        return start if count > 2 else x * start
+
+    found = adjoint.vmap(f, (0, None))(np.stack([X, -X]), 3)
+    assert_allclose(found, [np.arange(8)] * 2)
+
+
 def test_a_tangent_is_rounded_as_its_array_is():
     def f(x, y):
         x = x * x

@@ -91,15 +91,16 @@ class Stacks(Specialiser):
                 self.emit(len, [atom], INT), lambda k: [self.lifted(self.subscript(atom, k))]
             )
             return items
+        repeated = replace(kind, types=inference.element_types(atom.kind))  # type: ignore[arg-type]
         if kind.shape is None:
             (copies,) = self.collect(self.count, lambda _: [atom])
-            return self.emit(np.stack, [copies], kind, derived=True)
+            return self.fitted(self.emit(np.stack, [copies], repeated, derived=True), atom.kind)
         if (maker is not None and maker.fn is np.zeros) or (isinstance(atom, Const) and atom.value == 0):
             shape = atom if maker is None else maker.args[0]
             is_known = maker is not None and self.items(shape) is not None
             kind = replace(kind, types=self.kind_for(like or atom.kind).types)
             return self.zeros(self.lengths(shape if is_known else self.shape(atom)), kind)
-        whole = self.emit(arrays.expand, [atom, self.lengths(self.shape(atom))], kind, Effect.VIEW, True)
+        whole = self.emit(arrays.expand, [atom, self.lengths(self.shape(atom))], repeated, Effect.VIEW, True)
         return self.fitted(whole, like or atom.kind)
 
     def zeros(self, shape: Atom, kind: Number) -> Var:
