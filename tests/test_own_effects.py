@@ -56,7 +56,7 @@ def test_a_recursion_limit_that_f_sets_is_kept(request):
     request.addfinalizer(lambda: sys.setrecursionlimit(before))
 
     def power(x, n):
-        return x if n < x else x * power(x, n - 1)
+        return x if n < x - 0.5 else x * power(x, n - 1)
 
     def f(x):
         sys.setrecursionlimit(sys.getrecursionlimit() + 100)
