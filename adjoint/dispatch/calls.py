@@ -32,7 +32,7 @@ from adjoint.frontend.source import NoSource
 from adjoint.rules import effects, options
 from adjoint.rules.custom import REGISTERED, Unruled, registered
 from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
-from adjoint.rules.ties import SITES, Role, held, site_of
+from adjoint.rules.ties import SITES, Role, held, shaken, site_of
 from adjoint.runtime import copying, ties, trees
 from adjoint.runtime.homes import home_of
 from adjoint.runtime.trees import NUMBERS
@@ -171,6 +171,8 @@ class Calls(Iteration):
         if site.role is Role.SINGULARITY and (probe := ties.PROBE.get()) is not None and probe.is_exact:
             if np.any(where := self.run(site.locate, None, *args, **kwargs)):
                 taken[site.operands] = [self.apply(held, args[site.operands][0], where)]
+        elif site.kind is ties.Tie.REPEATED and (probe := ties.PROBE.get()) is not None and probe.turns:
+            taken[0] = self.apply(shaken, args[0])
         ans = self.follow_rule(rule, f, taken, kwargs)
         if site_of(f, trees.is_inexact(ans)):
             self.hearing.hear(site, f, ans, args, kwargs, active[:2])

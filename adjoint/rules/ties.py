@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adjoint.rules.numpy.gaps import has_repeated_singular_values, has_repeats, is_nearly_defective
+from adjoint.rules.numpy import gaps
+from adjoint.rules.numpy.decompositions import lost_columns
 from adjoint.rules.numpy.norms import kept
 from adjoint.rules.registry import Formula, available, constant, elementwise
 from adjoint.runtime import language, products, special, ties
@@ -32,6 +33,8 @@ class Site(NamedTuple):
     kind: Tie = Tie.KINK
     operands: slice = slice(None)
     """The arguments whose derivatives matter."""
+    values: int | None = None
+    """The result of a decomposition that has only a kink there, if the vectors are not used."""
 
 
 def named(names: str) -> list[Any]:
@@ -112,7 +115,19 @@ def on_edge(ans: Any, a: Any, v: Any, side: Any = "left", sorter: Any = None) ->
 def repeated_singular_values(
     ans: Any, a: Any, full_matrices: Any = True, compute_uv: Any = True, **options: Any
 ) -> Any:
-    return has_repeated_singular_values(ans[1] if compute_uv else ans)
+    return gaps.repeats(ans[1] if compute_uv else ans, True)
+
+
+def repeated_eigenvalues(ans: Any, *args: Any, **kwargs: Any) -> Any:
+    return gaps.repeats(ans[0])
+
+
+def repeated_or_defective(ans: Any, *args: Any, **kwargs: Any) -> Any:
+    return gaps.general_repeats(ans[0], ans[1])
+
+
+def dependent_columns(ans: Any, a: Any, mode: Any = "reduced", **options: Any) -> Any:
+    return False if mode == "raw" else lost_columns(ans if mode == "r" else ans[1])
 
 
 EQUALITY = {"kind": Tie.EQUAL}
@@ -145,9 +160,11 @@ sites([np.searchsorted], on_edge)
 sites([np.digitize], lambda ans, x, bins, right=False: np.isin(x, bins))
 sites(named("arctan2 atan2"), lambda ans, y, x: (y == 0) & (x == 0))
 sites(named("angle phase"), at_zero)
-sites([np.linalg.eigh], lambda ans, *args, **kwargs: has_repeats(ans[0]), kind=Tie.NEAR)
-sites([np.linalg.eig], lambda ans, a: has_repeats(ans[0]) or is_nearly_defective(ans[1]), kind=Tie.NEAR)
-sites([np.linalg.svd], repeated_singular_values, kind=Tie.NEAR)
+sites([np.linalg.eigh], repeated_eigenvalues, kind=Tie.REPEATED, values=0)
+sites([np.linalg.eig], repeated_or_defective, kind=Tie.REPEATED)
+sites([np.linalg.svd], repeated_singular_values, kind=Tie.REPEATED, values=1)
+sites([np.roots], lambda ans, p: gaps.repeated_roots(ans), kind=Tie.REPEATED)
+sites([np.linalg.qr], dependent_columns)
 
 sites(named("abs absolute fabs hypot norm vector_norm std nanstd"), vanishes, role=Role.KINK)
 sites(named("maximum minimum fmax fmin"), at_equal, role=Role.KINK)
@@ -165,7 +182,7 @@ sites(
     operands=FIRST,
 )
 
-constant(ties.tolerance_in, has_repeats, has_repeated_singular_values, is_nearly_defective)
+constant(ties.shake, ties.tolerance_in)
 elementwise(ties.nudge, lambda ans, x, salt: 0)
 
 
@@ -176,3 +193,7 @@ def site_of(function: Any, gives_floats: bool) -> Site | None:
 def held(x: Any, where: Any) -> Any:
     """`x`, with no derivative at those entries. An infinite slope then does no harm where `x` does not move."""
     return np.where(where, special.frozen(x), x)[()]
+
+
+def shaken(a: Any) -> Any:
+    return np.asarray(a) + ties.shake(np.asarray(a))

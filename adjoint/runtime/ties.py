@@ -28,6 +28,8 @@ class Tie(enum.Enum):
     NEAR = "a test finds a value within its tolerance"
     EARLY = "an iteration ends before its derivative has converged"
     SEARCH = "the result of a search is found by tests alone"
+    REPEATED = "an eigenvalue, a singular value or a root is repeated"
+    ARBITRARY = "the result depends on the arbitrary vectors that complete a full SVD or QR factorisation"
 
 
 class Tally(dict[tuple[Tie, Hashable], int]):
@@ -62,10 +64,16 @@ class Probe:
     has_zeros: bool = False
     places: dict[Tie, list[Position]] | None = None
     """Where it first met each kind of tie."""
+    turns: Tie | None = None
+    """The kind of tie at which it makes another choice of the vectors that span a space."""
 
 
 class Abandoned(BaseException):
     """A probe does not end. The user's `except Exception` must not catch this."""
+
+
+class Defective(Exception):
+    """A repeated eigenvalue lacks vectors, or nearly does, so it splits by a fractional power of a step."""
 
 
 TALLY: ContextVar[Tally | None] = ContextVar("tally", default=None)
@@ -111,6 +119,10 @@ def note_search(tied: Any = True) -> None:
     _note_where(Tie.SEARCH, tied)
 
 
+def note_repeated(tied: Any = True) -> None:
+    _note_where(Tie.REPEATED, tied)
+
+
 def ends_early(residuals: list[Any]) -> bool:
     """A derivative converges one step behind its value, so it is the last residual but one that counts."""
     return len(residuals) < 2 or bool(residuals[-2] >= CONVERGED * residuals[0])
@@ -126,6 +138,7 @@ NOTES = {
     Tie.NEAR: note_near,
     Tie.EARLY: note_early,
     Tie.SEARCH: note_search,
+    Tie.REPEATED: note_repeated,
 }
 
 
@@ -169,3 +182,19 @@ def nudge(x: Any, salt: int) -> Any:
     digits = np.finfo(np.result_type(x)).nmant / np.finfo(float).nmant
     step = math.copysign(abs(probe.step) ** digits, probe.step) * direction(x, salt, probe.zero)
     return np.asarray(step) if isinstance(x, np.ndarray) else type(x)(step)
+
+
+def is_shaking() -> bool:
+    return (probe := PROBE.get()) is not None and probe.turns is Tie.REPEATED
+
+
+def shake(a: Any) -> Any:
+    """A change of a matrix, just large enough for LAPACK to notice, that gives a repeated value other vectors."""
+    if not is_shaking():
+        return np.zeros_like(a)
+    size = np.max(np.abs(a), tuple(range(np.ndim(a)))[-2:], keepdims=True, initial=0)
+    size = np.maximum(
+        np.finfo(size.dtype).eps ** 0.72 * size, np.finfo(size.dtype).tiny ** 0.25 * (size == 0)
+    )
+    real, imaginary = np.random.default_rng(0).uniform(-1, 1, (2, *np.shape(a)))
+    return (size * (real + 1j * imaginary if np.iscomplexobj(a) else real)).astype(a.dtype)

@@ -6,10 +6,12 @@ perturbation theory: a change of basis gives each cluster of equal values a bloc
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+
+from adjoint.runtime.ties import Defective
 
 Array = NDArray
 
@@ -22,17 +24,14 @@ class Problem:
     sizes: Array
     eps: float
     hermitian: bool
+    closes_gaps: bool
 
     @property
     def noise(self) -> float:
         return self.eps**0.8 * self.sizes[0]
 
     def next_order(self) -> "Problem":
-        return Problem(lowered(self.c), lowered(self.sizes), self.eps, self.hermitian)
-
-
-class Defective(Exception):
-    """A repeated value lacks vectors, so it splits by a fractional power of ε."""
+        return replace(self, c=lowered(self.c), sizes=lowered(self.sizes), closes_gaps=False)
 
 
 # Series of arrays
@@ -70,15 +69,15 @@ def largest(c: Array) -> Array:
 # Clusters
 
 
-def clusters(w: Array, radii: Array, c: Array, eps: float) -> Array:
+def clusters(p: Problem, w: Array, radii: Array, c: Array) -> Array:
     """Which values count as equal. `c` is the matrix in the basis of their vectors."""
     gaps = np.abs(w - w[:, None])
     same = gaps <= np.minimum(radii, radii[:, None])
-    if len(c) > 1:
-        # Closing a gap that is tiny beside both the values and their motion costs less than dividing by it.
+    if p.closes_gaps:
+        # Closing a gap that is tiny beside both the values and their motion may cost less than dividing by it.
         slopes = np.diagonal(c[1])
         motion = np.abs(c[1]) + np.abs(c[1].T) + np.abs(slopes - slopes[:, None])
-        same |= gaps <= eps**0.4 * np.minimum(motion, np.minimum(np.abs(w), np.abs(w[:, None])))
+        same |= gaps <= p.eps**0.32 * np.minimum(motion, np.minimum(np.abs(w), np.abs(w[:, None])))
     while not np.array_equal(wider := same.astype(np.float32) @ same > 0, same):
         same = wider
     return same
@@ -98,25 +97,31 @@ def centres(w: Array, same: Array, noise: float) -> Array:
     return w
 
 
+def reach(inverse: Array, a: Array, v: Array) -> Array:
+    """How far a change as large as `a` can move each value. Unlike a norm, it ignores the units of the rows."""
+    return np.sum((np.abs(inverse) @ np.abs(a)) * np.abs(v.T), 1)
+
+
 def general_basis(p: Problem) -> tuple[Array, Array, Array]:
     """The values and vectors of the constant term, and its clusters."""
     a = p.c[0]
     w, v = np.linalg.eig(a)
     inverse = np.linalg.pinv(v, 0) if np.linalg.det(v) == 0 else np.linalg.inv(v)
-    # Unlike a norm, this bound on a value's error does not depend on the units of the rows.
-    reach = np.sum((np.abs(inverse) @ np.abs(a)) * np.abs(v.T), 1)
-    radii = np.fmax(p.eps**0.8 * reach, p.noise * np.abs(w).max() / max(largest(a), np.finfo(float).tiny))
+    radii = p.eps**0.8 * np.fmax(reach(inverse, a, v), np.abs(w).max() * p.sizes[0] / (largest(a) or 1))
     if largest(a) <= p.eps**0.2 * p.sizes[0]:  # what is left of a cancellation
         radii = np.fmax(radii, p.noise)
-    same = clusters(w, radii, inverse @ p.c[:2] @ v, p.eps)
+    same = clusters(p, w, radii, inverse @ p.c[:2] @ v)
     w = centres(w, same, radii.min())
     for group in members(same):
         if len(group) > 1:  # LAPACK's vectors for a repeated value may be parallel even if it has others
             value = w[group[0]] if w[group[0]].imag else w[group[0]].real
             _, s, vh = np.linalg.svd(a - value * np.eye(len(a)))
-            if s[-len(group)] > 10 * (p.noise + p.eps**0.4 * abs(value)):
+            if s[-len(group)] > 10 * (p.noise + p.eps**0.32 * abs(value) * p.closes_gaps):
                 raise Defective
             v[:, group] = dagger(vh[-len(group) :])
+    both = np.abs(np.nan_to_num(p.c[:2])).sum(0)
+    if np.max(reach(np.linalg.inv(v), both, v)) > p.eps**-0.22 * np.abs(np.linalg.eigvals(both)).max():
+        raise Defective
     if np.isrealobj(a) and not w.imag.any():
         return w.real, v.real, same
     return w, v, same
@@ -150,7 +155,7 @@ def expanded(p: Problem, w: Array, v: Array, same: Array) -> tuple[Array, Array]
             )
         if len(group) > 1:
             sizes = product(moving, largest(x[..., group]))
-            slopes, turn = split(Problem(block, sizes, p.eps, p.hermitian).next_order())
+            slopes, turn = split(replace(p, c=block, sizes=sizes).next_order())
             if np.iscomplexobj(turn):
                 values, vectors = values.astype(complex), vectors.astype(complex)
             values[1:, group] = slopes[:-1]
@@ -165,7 +170,7 @@ def split(p: Problem) -> tuple[Array, Array]:
         return np.full((orders, n), np.nan), constant(np.eye(n), orders)
     if p.hermitian:
         w, v = np.linalg.eigh(p.c[0])
-        same = clusters(w, np.full(n, p.noise), dagger(v) @ p.c[:2] @ v, p.eps)
+        same = clusters(p, w, np.full(n, p.noise), dagger(v) @ p.c[:2] @ v)
         w = centres(w, same, p.noise)
     else:
         w, v, same = general_basis(p)
@@ -194,20 +199,20 @@ def with_real_components(v: Array, rows: Array | int, eps: float) -> Array:
     return v
 
 
-def one_eigh(c: Array, eps: float, lower: bool) -> tuple[Array, Array]:
+def one_eigh(c: Array, eps: float, lower: bool, closes_gaps: bool) -> tuple[Array, Array]:
     part = np.tril(c, -1) if lower else np.triu(c, 1)
     c = part + dagger(part) + np.where(np.eye(c.shape[-1], dtype=bool), c.real, 0)
-    w, v = split(Problem(c, largest(c), eps, True))
+    w, v = split(Problem(c, largest(c), eps, True, closes_gaps))
     v = with_real_components(v.astype(c.dtype), 0 if lower else -1, eps)
     plain = np.linalg.eigh(c[0], "L" if lower else "U")[1]  # the signs depend on the triangle
     return w.real, v * np.where(np.sum(plain.conj() * v[0], 0).real < 0, -1, 1)
 
 
-def one_eig(c: Array, eps: float) -> tuple[Array, Array]:
+def one_eig(c: Array, eps: float, closes_gaps: bool) -> tuple[Array, Array]:
     try:
-        w, v = split(Problem(c, largest(c), eps, False))
-    except (Defective, np.linalg.LinAlgError):
-        return np.full(c.shape[:2], np.nan), np.full(c.shape, np.nan)
+        w, v = split(Problem(c, largest(c), eps, False, closes_gaps))
+    except np.linalg.LinAlgError:
+        raise Defective from None
     v = product(v, inverse_root(product(v, v.conj()).real.sum(1, keepdims=True)))
     rows = np.argmax(np.abs(v[0]) * np.where(v[0].imag == 0, 1 + eps**0.5, 1), 0)
     return w, with_real_components(v, rows, eps)
@@ -230,7 +235,7 @@ def completed(u: Array, plain: Array, is_turned: bool) -> Array:
     return np.concatenate([u, q], -1)
 
 
-def one_svd(c: Array, eps: float, full_matrices: bool) -> tuple[Array, Array, Array]:
+def one_svd(c: Array, eps: float, full_matrices: bool, closes_gaps: bool) -> tuple[Array, Array, Array]:
     """The eigenvalues of [[0, A], [Aᴴ, 0]] are the singular values, their negatives, and zeros."""
     plain_u, s, plain_vh = np.linalg.svd(c[0], full_matrices)
     k = len(s)
@@ -243,8 +248,8 @@ def one_svd(c: Array, eps: float, full_matrices: bool) -> tuple[Array, Array, Ar
     above, below = eye[:, :k] * 0.5**0.5, eye[:, m : m + k] * 0.5**0.5
     basis = np.concatenate([above - below, eye[:, k:m], eye[:, m + k :], (above + below)[:, ::-1]], 1)
     w = np.concatenate([-s, np.zeros(m + n - 2 * k), s[::-1]])
-    p = Problem(both, largest(c), eps, True)
-    same = clusters(w, np.full(m + n, p.noise), basis.T @ both[:2] @ basis, eps)
+    p = Problem(both, largest(c), eps, True, closes_gaps)
+    same = clusters(p, w, np.full(m + n, p.noise), basis.T @ both[:2] @ basis)
     values, vectors = expanded(p, centres(w, same, p.noise), basis, same)
     values = values[:, : -k - 1 : -1].real
     rank = np.count_nonzero(np.nan_to_num(values).any(0))
@@ -282,20 +287,32 @@ def over_stack(one: Callable[..., tuple[Array, ...]], c: Array, *options: bool) 
 
 
 @np.errstate(all="ignore")
-def eigh(c: Array, lower: bool = True) -> tuple[Array, Array]:
-    w, v = over_stack(one_eigh, c, lower)
+def eigh(c: Array, lower: bool = True, closes_gaps: bool = False) -> tuple[Array, Array]:
+    w, v = over_stack(one_eigh, c, lower, closes_gaps)
     return w, v
 
 
 @np.errstate(all="ignore")
-def eig(c: Array) -> tuple[Array, Array]:
-    """The results are real if the matrix and all of its values are. A defective matrix has no series."""
-    w, v = over_stack(one_eig, c)
+def eig(c: Array, closes_gaps: bool = False) -> tuple[Array, Array]:
+    """The results are real if the matrix and all of its values are."""
+    w, v = over_stack(one_eig, c, closes_gaps)
     dtype = np.result_type(w, v, c)
     return w.astype(dtype), v.astype(dtype)
 
 
 @np.errstate(all="ignore")
-def svd(c: Array, full_matrices: bool = True) -> tuple[Array, Array, Array]:
-    u, s, vh = over_stack(one_svd, c, full_matrices)
+def svd(c: Array, full_matrices: bool = True, closes_gaps: bool = False) -> tuple[Array, Array, Array]:
+    u, s, vh = over_stack(one_svd, c, full_matrices, closes_gaps)
     return u, s, vh
+
+
+@np.errstate(all="ignore")
+def roots(c: Array) -> Array:
+    """Those of a polynomial, as the eigenvalues of its companion matrix."""
+    plain = np.roots(c[0])
+    c, n = c[:, len(c[0]) - len(plain) - 1 :], len(plain)
+    reciprocal = inverse_root(product(c[:, :1], c[:, :1].conj()).real)
+    companion = constant(np.eye(n, k=-1, dtype=c.dtype), len(c))
+    companion[:, 0] = -product(product(c[:, 1:], c[:, :1].conj()), product(reciprocal, reciprocal))
+    w = eig(companion)[0]
+    return w[:, np.argmin(np.abs(plain[:, None] - w[0]), 1)]

@@ -130,9 +130,15 @@ def test_a_defective_matrix_has_no_series(n, value, is_turned):
     rng = np.random.default_rng(5)
     c, q = rng.normal(size=(3, n, n)), unitary(rng, float, n) if is_turned else np.eye(n)
     c[0] = q @ (value * np.eye(n) + np.eye(n, k=1)) @ q.T
-    assert all(np.isnan(part).all() for part in spectra.eig(c))
+    with pytest.raises(spectra.Defective):
+        spectra.eig(c)
 
 
 def test_rows_in_different_units_make_no_cluster():
     c = np.array([[[0, 1], [-1e18, -1e8]], [[0, 0], [1e18, 1e8]]])
     assert_array_equal(spectra.eig(c)[0][0], np.linalg.eigvals(c[0]))
+
+
+def test_roots():
+    c = np.random.default_rng(6).normal(size=(ORDERS, 5))
+    assert_allclose(at(spectra.roots(c), 1e-3), np.roots(at(c, 1e-3)), atol=1e-12)

@@ -40,6 +40,7 @@ class Neighbours:
         self.sizes = [real_entries(x).size for x in numbers]
         self.eps = max([float(np.finfo(np.result_type(x)).eps) for x in numbers], default=0.0)
         self.is_exact = self.has_zeros = False
+        self.turns: Tie | None = None
         self.kinds = tally.kinds()
         self.places: dict[Tie, list[Position]] = {}
         self.readings: dict[tuple[float, float, bool], Reading | None] = {}
@@ -50,7 +51,15 @@ class Neighbours:
         if rewinds:
             self.replay.rewind()
         most = MOST_ITERATIONS + 10 * self.plain.tally.iterations
-        probe = Probe(step, zero, self.is_exact, most, iter(self.plain.tally.seeds), places=self.places)
+        probe = Probe(
+            step,
+            zero,
+            self.is_exact,
+            most,
+            iter(self.plain.tally.seeds),
+            places=self.places,
+            turns=self.turns,
+        )
         with setting(PROBE, probe), setting(TALLY, tally := Tally()):
             yield tally
         self.has_zeros |= probe.has_zeros

@@ -9,6 +9,7 @@ import numpy as np
 
 from adjoint.api.ties.neighbours import ADJACENT, FAR, NEAR, Neighbours, Reading
 from adjoint.api.ties.question import Answer, Question, Vector, refilled
+from adjoint.api.ties.repeats import Repeats, check_completion
 from adjoint.api.ties.searches import check_searches
 from adjoint.api.ties.watch import Watch
 from adjoint.dispatch.ties.limits import Limit, TooLarge
@@ -21,6 +22,7 @@ ORDERS = 1, 2, 4, 6
 MOVE_OFF = "start a little away from this point, or give the function a rule with `custom_jvp`."
 WAYS_OUT = {
     Tie.KINK: MOVE_OFF,
+    Tie.REPEATED: MOVE_OFF,
     Tie.EQUAL: f"if this is a cache, empty it before the call. Otherwise {MOVE_OFF}",
     Tie.NEAR: f"if this is a cache, empty it before the call. Otherwise {MOVE_OFF}",
     Tie.EARLY: "pass the solution through `adjoint.implicit`, or start the iteration further from it.",
@@ -73,6 +75,12 @@ class Settling:
             if (exact := near.at(0.0)) is None:
                 return claim
             claim, tally = np.where(is_bad, exact.derivative, claim), exact.tally
+            if Tie.ARBITRARY in tally.kinds():
+                check_completion(near, claim)
+        if Tie.REPEATED in tally.kinds():
+            found = Repeats(near, self.by_series, self.meet).derivative(claim)
+            if tally.kinds() <= {Tie.REPEATED, Tie.ARBITRARY} or not np.array_equal(found, claim):
+                return found
         if np.isfinite(claim).all() and (tally.kinds() <= {Tie.SEARCH} or near.ties_stay(tally)):
             return claim
         if near.refute(claim).any():
@@ -106,6 +114,10 @@ class Settling:
         raise self.refusal(
             "the derivative along this call's path is not f's, and its limit could not be found"
         )
+
+    def by_series(self, order: int, side: float, closes_gaps: bool = False) -> tuple[Reading | None, float]:
+        """The limit from one side, if it can be had, and how far the closing of gaps has moved the point."""
+        return None, 0.0
 
     def if_smooth(
         self, claim: Vector, up: Reading | None, down: Reading | None, is_exact: bool = False
@@ -167,7 +179,7 @@ class BySeries(Settling):
         near = self.near
         sides = [side for side in (1.0, -1.0) if np.isfinite(near.derivative(side * NEAR)).any()] or [1.0]
         for order in ORDERS:
-            ends = [self.by_series(order, side) for side in sides]
+            ends = [self.by_series(order, side)[0] for side in sides]
             up, down = ends[0], ends[-1]
             if (found := self.if_smooth(claim, up, down, is_exact=True)) is not None:
                 return found
@@ -180,14 +192,15 @@ class BySeries(Settling):
                 return claim  # f has a jump or a kink, at a tolerance
         return super().last_resort(claim)
 
-    def by_series(self, order: int, side: float) -> Reading | None:
+    def by_series(self, order: int, side: float, closes_gaps: bool = False) -> tuple[Reading | None, float]:
         near, question = self.near, self.near.question
         was_exact, near.is_exact = near.is_exact, True
         limit = Limit(settings := question.for_probes(True), order, side)
+        limit.closes_gaps = closes_gaps
         try:
             with near.probing(0.0) as tally:
                 answer = near.attempt(lambda: question.ask(settings, limit, question.point))
         except TooLarge:
             raise self.refusal("the limit of the derivative here would take too much memory") from None
         near.is_exact, self.moved = was_exact, self.moved or limit.moved
-        return answer and near.reading(answer, tally, limit.constant_term)
+        return answer and near.reading(answer, tally, limit.constant_term), limit.distance

@@ -8,10 +8,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from adjoint.rules.expansions import DEFINITIONS
+from adjoint.rules.numpy.gaps import is_rounding
 from adjoint.rules.numpy.norms import is_euclidean, is_of_matrices
 from adjoint.rules.ties import DIVISIONS, POWERS, named
 from adjoint.runtime import arrays, products, special, ties, trees
-from adjoint.series import laurent, spectra
+from adjoint.series import laurent
 from adjoint.series.laurent import Series
 
 Expand = Callable[[Any], Series]
@@ -28,8 +30,6 @@ class Arithmetic(Protocol):
 
 DECISIONS: dict[int, Callable[..., Any]] = {}
 """By the identity of a function: `(series_of, *args, **kwargs)` gives its outcome."""
-DEFINITIONS: dict[int, Callable[..., Any]] = {}
-"""Definitions in terms of others. One that gives NotImplemented leaves the call to its rule."""
 EXPANSIONS: dict[int, Callable[..., Any]] = {}
 """`(arithmetic, function, *args, **kwargs)` gives the result, with its series."""
 SUMS = (np.sum, np.mean, np.cumsum, arrays.unbroadcast)
@@ -131,6 +131,7 @@ for function in named("int floor ceil trunc"):
     enter(DECISIONS, [function], just_beside(function))
 enter(DECISIONS, [special.real_sign], on_signs(np.sign))
 enter(DECISIONS, named("isclose"), is_close_in_python)
+enter(DECISIONS, [is_rounding], lambda series, b, w: series(b).sign() == 0)
 enter(DECISIONS, [np.isclose], is_close)
 enter(DECISIONS, [np.allclose], lambda *args, **kwargs: np.all(is_close(*args, **kwargs)))
 enter(
@@ -228,23 +229,6 @@ def power(s: Arithmetic, function: Any, x: Any, exponent: Any = 0.5) -> Any:
     return typed(s, laurent.power(s.series(x), np.asarray(exponent)), x, exponent)
 
 
-def decomposition(expand: Callable[..., Any]) -> Callable[..., Any]:
-    def expansion(s: Arithmetic, function: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
-        series, ans = s.series(a), function(np.nan_to_num(a), *args, **kwargs)
-        poles, taylor = series.terms[: series.poles], series.terms[series.poles :]
-        found = []
-        for terms in expand(taylor * np.nan if poles.any() else taylor, *args, **kwargs):
-            whole = np.concatenate([np.zeros((series.poles, *terms.shape[1:]), terms.dtype), terms])
-            found.append(s.made(series.like(whole), terms[0]))
-        return type(ans)(*found) if isinstance(ans, tuple) else found[0]
-
-    return expansion
-
-
-def singular_values(c: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
-    return spectra.svd(c, full_matrices) if compute_uv else spectra.svd(c, False)[1:2]
-
-
 enter(EXPANSIONS, named("add"), binary(laurent.add))
 enter(EXPANSIONS, named("sub subtract"), binary(laurent.subtract))
 enter(EXPANSIONS, named("neg negative"), lambda s, f, x: typed(s, s.series(x).like(-s.series(x).terms), x))
@@ -254,6 +238,3 @@ enter(EXPANSIONS, [np.dot, np.vdot], bilinear())
 enter(EXPANSIONS, DIVISIONS, binary(laurent.divide))
 enter(EXPANSIONS, [products.over], over)
 enter(EXPANSIONS, [*POWERS, *named("sqrt")], power)
-enter(EXPANSIONS, [np.linalg.eigh], decomposition(lambda c, UPLO="L": spectra.eigh(c, UPLO in "Ll")))
-enter(EXPANSIONS, [np.linalg.eig], decomposition(spectra.eig))
-enter(EXPANSIONS, [np.linalg.svd], decomposition(singular_values))

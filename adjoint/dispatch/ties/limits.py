@@ -18,6 +18,7 @@ from adjoint.dispatch import operands
 from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.ties import limit_rules
 from adjoint.errors import Position, current_chain
+from adjoint.rules.expansions import DEFINITIONS, TAYLOR
 from adjoint.rules.registry import Primitive, Rule
 from adjoint.runtime import arrays, ties, trees
 from adjoint.runtime.products import times
@@ -44,6 +45,10 @@ class Limit(Forward):
         self.room = MOST_BYTES
         self.moved: list[Position] = []
         """The first test that ε has decided."""
+        self.closes_gaps = False
+        """Whether eigenvalues that are merely close are made equal."""
+        self.distance = 0.0
+        """The ε that would move them as far."""
 
     # Between values and series
 
@@ -93,16 +98,34 @@ class Limit(Forward):
         return self.follow_rule(rule, f, args, kwargs)
 
     def primitive(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        if (definition := limit_rules.DEFINITIONS.get(id(function))) is not None:
+        if (definition := DEFINITIONS.get(id(function))) is not None:
             if (result := self.apply(definition, *args, **kwargs)) is not NotImplemented:
                 return result
         with np.errstate(all="ignore"):
             if (expand := limit_rules.EXPANSIONS.get(id(function))) is not None:
                 if (result := expand(self, function, *args, **kwargs)) is not NotImplemented:
                     return result
+            if id(function) in TAYLOR:
+                return self.decomposed(function, *args, **kwargs)
             if rule.linear or rule.view or function is np.where:
                 return self.linear(rule, function, args, kwargs)
             return self.without_poles(rule, function, args, kwargs)
+
+    def decomposed(self, function: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
+        series, ans = self.series(a), function(np.nan_to_num(a), *args, **kwargs)
+        poles, taylor = series.terms[: self.poles], series.terms[self.poles :]
+        parts = TAYLOR[id(function)](
+            taylor * np.nan if poles.any() else taylor, self.closes_gaps, *args, **kwargs
+        )
+        found = [
+            self.made(series.like(np.concatenate([np.zeros((self.poles, *c.shape[1:]), c.dtype), c])), c[0])
+            for c in parts
+        ]
+        values, plain = (min(x, key=np.ndim) for x in (found, ans if isinstance(ans, tuple) else [ans]))
+        shift = np.abs(values - plain)
+        if (is_closed := shift > np.finfo(shift.dtype).eps ** 0.8 * np.abs(plain).max(initial=0)).any():
+            self.distance = max(self.distance, shift[is_closed].max() / np.abs(taylor[1]).max())
+        return getattr(ans, "_make", tuple)(found) if isinstance(ans, tuple) else found[0]
 
     def linear(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         ans = super().primitive(rule, function, args, kwargs)
@@ -144,7 +167,11 @@ class Limit(Forward):
         }
         for k, series in moving.items():
             given[k] = given[k] if given[k] is args[k] else self.made(series, given[k])
-        rates = {k: self.made(x.like(times(x.terms, x.powers)), given[k]) for k, x in moving.items()}
+        # A jvp that calls its own function gets one order fewer from it, so it is given θx / ε.
+        lag = 0 if rule.partials else 1
+        rates = {
+            k: self.made(x.like(times(x.terms, x.powers)).shifted(-lag), given[k]) for k, x in moving.items()
+        }
         for result in results:
             self.attach(result, self.truncated(self.series(result), 0))
         reads_ans = any(operands.reads((rule.partials or rule.jvps)[k], not rule.partials) for k in rates)
@@ -155,7 +182,7 @@ class Limit(Forward):
                 total = self.rate_of(rule, ans, given, rates, kwargs)
                 for result, rate in zip(ans, total) if results[0] is not ans else [(ans, total)]:
                     if trees.is_inexact(result):
-                        self.attach(result, self.truncated(self.integral(rate, result), order))
+                        self.attach(result, self.truncated(self.integral(rate, lag, result), order))
         finally:
             self.depth = depth
         if not (rule.partials and self.poles and results):
@@ -175,8 +202,8 @@ class Limit(Forward):
             total = share if total is None else self.apply(plus, total, share)
         return total
 
-    def integral(self, rate: Any, result: Any) -> Series:
-        series = self.series(rate).spread(np.shape(result))
+    def integral(self, rate: Any, lag: int, result: Any) -> Series:
+        series = self.series(rate).spread(np.shape(result)).shifted(lag)
         is_singular = np.any((series.terms != 0) & (series.powers <= 0), 0)  # as a logarithm at 0 is
         terms = np.where(is_singular, np.nan, series.terms / np.maximum(series.powers, 1))
         return series.like(np.where(series.powers < 0, 0, np.where(series.powers == 0, result, terms)))
@@ -189,5 +216,10 @@ class Limit(Forward):
         """NaN where the orders have not settled it, and infinite at a pole."""
         if not trees.is_inexact(x):
             return x
-        power, coefficient = self.series(x).leading()
+        series = self.series(x)
+        # Rounding may leave a trace of a pole that has cancelled in several steps.
+        regular = np.abs(series.terms[self.poles : self.poles + 2])
+        noise = np.finfo(regular.dtype).eps ** 0.5 * regular.max(initial=0, where=np.isfinite(regular))
+        is_trace = (series.powers < 0) & (np.abs(series.terms) <= noise)
+        power, coefficient = series.like(np.where(is_trace, 0, series.terms)).leading()
         return np.where(power < 0, coefficient * np.inf, x).astype(np.result_type(x))[()]

@@ -9,6 +9,7 @@ from adjoint.rules.numpy.linalg import on_diagonal
 from adjoint.rules.numpy.products import adjoint_of, swapped
 from adjoint.rules.registry import constant, primitive
 from adjoint.runtime.arrays import conjugate
+from adjoint.runtime.ties import PROBE, Tie, note
 
 
 def half(a: Any, lower: Any = True) -> Any:
@@ -57,15 +58,25 @@ def is_determined(q: Any, k: int) -> bool:
     return np.shape(q)[-1] == k + 1 and not np.iscomplexobj(q)
 
 
+def turning(rest: Any, t: Any) -> Any:
+    """How these columns turn is unknown. If that NaN reaches the result, probes find out whether it matters."""
+    if (probe := PROBE.get()) is None:
+        return np.full_like(rest, np.nan)
+    note(Tie.ARBITRARY)
+    if probe.turns is not Tie.ARBITRARY:
+        return np.zeros_like(rest)
+    count = rest.shape[-1]
+    x = np.sin(np.arange(count**2).reshape(count, count) ** 2 + 1) * (1 + 1j if np.iscomplexobj(rest) else 1)
+    return rest @ ((x - adjoint_of(x)) * (np.abs(t).max(initial=0) or 1)).astype(rest.dtype)
+
+
 def completed(t: Any, q: Any, k: int) -> Any:
     """The tangent of `q`, from that of its first k columns."""
     if np.shape(q)[-1] == k:
         return t
     rest = q[..., k:]
-    change = (
-        -q[..., :k] @ (swapped(t) @ rest) if is_determined(q, k) else np.full(rest.shape, np.nan, q.dtype)
-    )
-    return np.concatenate([t, change], -1)
+    change = -q[..., :k] @ (adjoint_of(t) @ rest)
+    return np.concatenate([t, change if is_determined(q, k) else change + turning(rest, t)], -1)
 
 
 def needs_basis(d: Any, rest: Any) -> bool:
@@ -77,16 +88,29 @@ def needs_basis(d: Any, rest: Any) -> bool:
     return bool(np.any(np.abs(x - adjoint_of(x)) > np.finfo(rest.dtype).eps ** 0.7 * size))
 
 
-constant(needs_basis)
+constant(turning, needs_basis)
 
 
 def completed_transpose(d: Any, q: Any, k: int) -> Any:
     if np.shape(q)[-1] == k:
         return d
     if needs_basis(d[..., k:], q[..., k:]):
-        cause = "the result depends on the arbitrary vectors that complete a full SVD or QR factorisation"
-        refuse(cause, "use the reduced factorisation, and project with `I - q @ q.T`.")
+        refuse(Tie.ARBITRARY.value, "use the reduced factorisation, and project with `I - q @ q.T`.")
     return d[..., :k] - conjugate(q[..., k:] @ (swapped(d[..., k:]) @ q[..., :k]))
+
+
+def lost_columns(r: Any) -> Any:
+    """Those that depend on the columns before them, and so determine no vector."""
+    sizes = np.abs(r[..., : r.shape[-2]])
+    return sizes.diagonal(0, -2, -1) <= float(np.finfo(r.dtype).eps) ** 0.8 * sizes.max(-2, initial=0)
+
+
+constant(lost_columns)
+
+
+def invertible(r: Any) -> Any:
+    """A pivot of 0 is a tie, and any other number will do until that is settled."""
+    return r + on_diagonal(r) * (r == 0)
 
 
 def reduced_qr_vjp(dq: Any, dr: Any, q: Any, r: Any) -> Any:
@@ -95,13 +119,13 @@ def reduced_qr_vjp(dq: Any, dr: Any, q: Any, r: Any) -> Any:
     dq = dq - direct @ swapped(r)
     x = swapped(q) @ dq
     scaled = dq - conjugate(q) @ (x - half(x - adjoint_of(x)))
-    leading = swapped(np.linalg.solve(r[..., :k], swapped(scaled)))
+    leading = swapped(np.linalg.solve(invertible(r[..., :k]), swapped(scaled)))
     return direct + np.concatenate([leading, np.zeros_like(direct[..., k:])], -1)
 
 
 def reduced_qr_jvp(t: Any, q: Any, r: Any) -> Any:
     k = np.shape(q)[-1]
-    scaled = swapped(np.linalg.solve(swapped(r[..., :k]), swapped(t[..., :k])))
+    scaled = swapped(np.linalg.solve(swapped(invertible(r[..., :k])), swapped(t[..., :k])))
     x = adjoint_of(q) @ scaled
     dq = scaled - q @ (x - half(x) + adjoint_of(half(x)))
     return dq, np.triu(adjoint_of(q) @ (t - dq @ r))

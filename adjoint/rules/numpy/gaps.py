@@ -5,6 +5,7 @@ right if the values stay together, or if the result needs only the space, as a p
 owes them a limit of 0 / 0, so a repeated value is a tie.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,19 +13,28 @@ from numpy.typing import NDArray
 
 from adjoint.rules.registry import constant
 from adjoint.runtime.products import over
+from adjoint.runtime.ties import TALLY, is_shaking
+
+
+def largest(w: NDArray) -> NDArray:
+    return np.abs(w).max(-1, initial=0)[..., None, None]
 
 
 def rounding(w: NDArray) -> NDArray:
     """The size of a gap that only rounding made, for each matrix of a stack."""
-    return np.finfo(w.dtype).eps ** 0.8 * np.abs(w).max(-1, initial=0)[..., None, None]
+    return float(np.finfo(w.dtype).eps) ** (0.65 if is_shaking() else 0.8) * largest(w)
 
 
-constant(rounding)
+def is_rounding(b: NDArray, w: NDArray) -> NDArray:
+    """Where `b`, which is made of the values `w`, is 0 but for rounding."""
+    return np.abs(b) <= rounding(w)
+
+
+constant(is_rounding)
 
 
 def over_unless_zero(a: Any, b: Any, w: Any) -> Any:
-    """`a / b`, and 0 where `b`, which is made of the values `w`, is 0 but for rounding."""
-    is_zero = np.abs(b) <= rounding(w)
+    is_zero = is_rounding(b, w)
     return np.where(is_zero, 0, over(a, np.where(is_zero, 1, b)))
 
 
@@ -33,28 +43,37 @@ def over_gaps(a: Any, w: Any) -> Any:
     return over_unless_zero(a, w[..., None, :] - w[..., None], w)
 
 
-def has_repeats(w: NDArray) -> bool:
-    """Whether two values are so close that dividing by their gap loses half of the digits."""
-    near = np.finfo(w.dtype).eps ** 0.5 * np.abs(w).max(-1, initial=0)[..., None, None]
-    return bool(np.count_nonzero(np.abs(w[..., None, :] - w[..., None]) <= near) > w.size)
+def nearness(w: NDArray) -> float:
+    """A gap below this share of the largest value costs too many digits. A second derivative divides by it twice."""
+    is_nested = (tally := TALLY.get()) is not None and tally.is_nested
+    return float(np.finfo(w.dtype).eps) ** (0.3 if is_nested else 0.5)
 
 
-def has_repeated_singular_values(s: NDArray) -> bool:
-    """A singular value of 0 meets its own negative."""
-    return has_repeats(np.concatenate([s, -s[..., -1:]], -1))
+def repeats(w: NDArray, counts_zero: bool = False) -> int:
+    """How many of these sorted values are repeated, or nearly. A singular value of 0 meets its own negative."""
+    if w.ndim == 1 and w.size:  # a small matrix is decomposed sooner than NumPy could do this
+        values = w.tolist() + [0.0] * counts_zero
+        near = nearness(w) * max(abs(values[0]), abs(values[-1]))
+        return sum([abs(a - b) <= near for a, b in pairwise(values)])
+    gaps = np.abs(np.diff(w, append=0) if counts_zero else np.diff(w))
+    return int(np.count_nonzero(gaps <= nearness(w) * np.abs(w).max(-1, keepdims=True, initial=0)))
 
 
-def is_nearly_defective(v: NDArray) -> bool:
-    """Whether eigenvectors are nearly parallel. Rounding splits a defective value far more than any other."""
-    overlaps = np.abs(np.swapaxes(v, -1, -2).conj() @ v)
-    return bool(np.count_nonzero(overlaps > 1 - 1e-4) > np.prod(v.shape[:-1]))
+def general_repeats(w: NDArray, v: NDArray) -> int:
+    """Rounding splits a defective value far more than any other, but leaves its vectors nearly parallel."""
+    are_near = np.abs(w[..., None, :] - w[..., None]) <= nearness(w) * largest(w)
+    return int(np.count_nonzero(are_near | (np.abs(v.mT.conj() @ v) > 1 - 1e-4))) - w.size
+
+
+def repeated_roots(roots: NDArray) -> int:
+    return int(np.count_nonzero(np.abs(roots - roots[:, None]) <= 1e-2 * np.abs(roots))) - roots.size
 
 
 def lacking(a: NDArray, w: NDArray, v: NDArray) -> NDArray:
     """What to add to the eigenvectors of a defective matrix for them to span each repeated value's space."""
-    change = np.zeros_like(v)
-    is_singular = np.linalg.slogdet(v)[1] < 0.5 * np.log(np.finfo(v.dtype).tiny)
-    for at in map(tuple, np.argwhere(is_singular)):
+    change = np.zeros(v.shape, v.dtype)
+    is_singular = np.linalg.slogdet(v)[1] < np.finfo(v.dtype).minexp / 3
+    for at in map(tuple, np.argwhere(is_singular)) if np.count_nonzero(is_singular) else ():
         for same in np.unique(np.abs(w[at] - w[at][:, None]) <= rounding(w[at]), axis=0):
             if (count := np.count_nonzero(same)) > 1:
                 shifted = a[at] - w[at][same][0] * np.eye(len(same))
@@ -63,4 +82,4 @@ def lacking(a: NDArray, w: NDArray, v: NDArray) -> NDArray:
     return change
 
 
-constant(lacking)
+constant(repeats, general_repeats, repeated_roots, lacking)

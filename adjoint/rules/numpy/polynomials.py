@@ -150,8 +150,9 @@ def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None) -> An
 
 
 def root_slopes(ans: Any, p: Any) -> Any:
-    """A root r moves by `-dp(r) / p'(r)`."""
-    return over(-powers(ans, len(p)), np.polyval(np.polyder(p), ans)[:, None])
+    """A root r moves by `-dp(r) / p'(r)`. As a product of gaps, `p'` shares the rounding errors of close roots."""
+    gaps = np.where(np.eye(len(ans), dtype=bool), 1, ans[:, None] - ans)
+    return over(-powers(ans, len(p)), p[len(p) - len(ans) - 1] * np.prod(gaps, 1, keepdims=True))
 
 
 primitive(

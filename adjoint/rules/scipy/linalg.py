@@ -6,6 +6,8 @@ import numpy as np
 from scipy import linalg
 
 from adjoint.errors import refuse
+from adjoint.rules import ties
+from adjoint.rules.expansions import expansion, signed_like, singular_values
 from adjoint.rules.numpy import decompositions, norms, spectra
 from adjoint.rules.numpy.decompositions import flipped, hermitian
 from adjoint.rules.numpy.linalg import (
@@ -20,6 +22,8 @@ from adjoint.rules.numpy.products import adjoint_of, swapped
 from adjoint.rules.registry import composite, constant, primitive
 from adjoint.rules.scipy.systems import checked, single, substitute, whitened
 from adjoint.runtime.arrays import conjugate
+from adjoint.runtime.ties import Tie
+from adjoint.series import spectra as series
 
 # Matrix equations and matrix functions
 
@@ -208,22 +212,15 @@ def eigvalsh(
     )
 
 
-def tridiagonal_pairs(d: Any, e: Any) -> Any:
-    return linalg.eigh_tridiagonal(d, e, check_finite=False)
+def tridiagonal_pairs(a: Any) -> Any:
+    return linalg.eigh_tridiagonal(np.diagonal(a), np.diagonal(a, -1), check_finite=False)
 
 
 primitive(
     tridiagonal_pairs,
-    [
-        lambda g, ans, d, e: np.diagonal(spectra.eigh_pull(g, ans, True)),
-        lambda g, ans, d, e: np.diagonal(spectra.eigh_pull(g, ans, True), -1),
-    ],
-    [
-        lambda t, ans, d, e: spectra.eigh_push(np.diag(t), ans, True),
-        lambda t, ans, d, e: spectra.eigh_push(np.diag(t, -1), ans, True),
-    ],
+    [lambda d, ans, a: spectra.eigh_pull(d, ans, True)],
+    [lambda t, ans, a: spectra.eigh_push(t, ans, True)],
     marks_unused=True,
-    predictable=False,  # an example would need lengths that differ by one
 )
 
 
@@ -239,13 +236,38 @@ def eigh_tridiagonal(
     if np.ndim(d) != 1 or np.ndim(e) != 1 or (select != "a" and not (select == "i" and eigvals_only)):
         cause = "the rule for `eigh_tridiagonal` takes one matrix, and selects only eigenvalues, by index"
         refuse(cause, "compute them all, and slice.")
-    w, v = tridiagonal_pairs(checked(d, check_finite), checked(e, check_finite))
+    if len(d) != len(e) + 1:
+        raise ValueError(f"d ({len(d)}) must have one more element than e ({len(e)})")
+    w, v = tridiagonal_pairs(np.diag(checked(d, check_finite)) + np.diag(checked(e, check_finite), -1))
     if select == "a":
         return w if eigvals_only else (w, v)
     first, last = select_range
     if not 0 <= first <= last < len(w):
         raise ValueError("select_range out of bounds")
     return w[first : last + 1]
+
+
+def eigenpairs_series(c: Any, closes_gaps: bool, lower: Any, driver: Any) -> Any:
+    return signed_like(eigenpairs(c[0], lower, driver)[1], *series.eigh(c, lower, closes_gaps))
+
+
+def tridiagonal_series(c: Any, closes_gaps: bool) -> Any:
+    return signed_like(tridiagonal_pairs(c[0])[1], *series.eigh(c, True, closes_gaps))
+
+
+def eig_series(c: Any, closes_gaps: bool, **options: Any) -> Any:
+    w, v = series.eig(c, closes_gaps)
+    return signed_like(linalg.eig(c[0])[1], w + 0j, v)
+
+
+ties.sites([eigenpairs, tridiagonal_pairs], ties.repeated_eigenvalues, kind=Tie.REPEATED, values=0)
+ties.sites([linalg.eig], ties.repeated_or_defective, kind=Tie.REPEATED)
+ties.sites([linalg.svd], ties.repeated_singular_values, kind=Tie.REPEATED, values=1)
+ties.sites([linalg.qr], ties.dependent_columns)
+expansion(eigenpairs, eigenpairs_series)
+expansion(tridiagonal_pairs, tridiagonal_series)
+expansion(linalg.eig, eig_series)
+expansion(linalg.svd, singular_values)
 
 
 # Special matrices

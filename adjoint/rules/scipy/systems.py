@@ -10,6 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from adjoint.errors import refuse
+from adjoint.rules.expansions import DEFINITIONS
 from adjoint.rules.numpy.decompositions import flipped, half, hermitian, hermitian_transpose
 from adjoint.rules.numpy.linalg import (
     apply_like,
@@ -92,6 +93,16 @@ primitive(
         ),
     ],
 )
+
+
+def by_inverse(
+    a: Any, b: Any, trans: Any = 0, lower: Any = False, unit_diagonal: Any = False, **options: Any
+) -> Any:
+    read = triangle(a, lower, unit_diagonal)
+    return np.linalg.solve(transposed_as(read + on_diagonal(a) if unit_diagonal else read, trans), b)
+
+
+DEFINITIONS[id(linalg.solve_triangular)] = by_inverse
 
 
 # Cholesky

@@ -11,7 +11,7 @@ from adjoint.ir import ops
 from adjoint.ir.kinds import INT, UNKNOWN, Number
 from adjoint.ir.nodes import Atom, Block, Const, Effect, Loop, Op, Stmt, Var, blocks_of, walk
 from adjoint.rules import effects
-from adjoint.rules.ties import Role, held
+from adjoint.rules.ties import Role, held, shaken
 from adjoint.runtime import ties
 from adjoint.transforms.formulas import Formulas
 from adjoint.transforms.ties.watching import can_be_singular, drop, is_note, site_at
@@ -66,6 +66,7 @@ class Probing(Formulas):
                     stmt.args = [*map(self.nudged, stmt.args)]
                 elif isinstance(stmt, Op) and self.is_exact:
                     self.hold_singular(stmt)
+                    self.shake(stmt)
                 self.stmts.append(stmt)
 
     def nudged(self, x: Atom) -> Atom:
@@ -83,6 +84,10 @@ class Probing(Formulas):
         if k or op.effect is not Effect.WRITE:
             where = self.formula(site.locate, [Const(None), *op.args], op.kwargs, UNKNOWN, False)
             op.args[k] = self.formula(held, [op.args[k], where], {}, replace(op.args[k].kind), False)
+
+    def shake(self, op: Op) -> None:
+        if (site := site_at(op)) is not None and site.kind is ties.Tie.REPEATED:
+            op.args[0] = self.formula(shaken, [op.args[0]], {}, UNKNOWN, False)
 
     def bound_iterations(self, loop: Loop) -> None:
         count = Var(INT, "iterations")

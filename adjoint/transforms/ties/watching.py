@@ -69,6 +69,11 @@ class Watching(Formulas):
         self.sites = {op: site for op, site in found if site is not None}
         for op in self.cleared(is_first_order):
             del self.sites[op]
+        for op, site in self.sites.items():
+            if is_first_order and site.values is not None:
+                vectors = [var for k, var in enumerate(op.results) if k != site.values]
+                if len(op.results) > 1 and decisions.useful.isdisjoint(vectors):
+                    self.sites[op] = site._replace(kind=Tie.KINK)
         self.before: dict[Stmt, list[Stmt]] = {}
         self.after: dict[Stmt, list[Stmt]] = {}
         self.of_singularities: list[Stmt] = []
@@ -135,7 +140,7 @@ class Watching(Formulas):
                 return self.watch_convergence(loop, residual)
             kind, tied = self.within_tolerance(op) or (site.kind, self.located(op, site))
             # Every run of such a loop ends on a tie, so that counting them would show nothing.
-            self.note(Tie.EARLY if loop and kind is not Tie.KINK else kind, tied)
+            self.note(Tie.EARLY if loop and kind in (Tie.EQUAL, Tie.NEAR) else kind, tied)
             if site.role is Role.SINGULARITY:
                 self.of_singularities += self.stmts[-1:]
 
