@@ -112,6 +112,7 @@ def test_units_do_not_matter(unit, rows):
 def test_a_root_at_zero(x):
     assert grad(lambda p: implicit(lambda x: np.tanh(x) + x - p, x))(0.0) == pytest.approx(0.5)
     assert grad(lambda p: implicit(lambda x: np.exp(x) - p, x))(1.0) == pytest.approx(1)
+    assert grad(lambda p: implicit(lambda x: np.sin(x + np.pi) + p, x * x))(0.0) == pytest.approx(1)
     chained = jacfwd(lambda p: implicit(lambda x: [x[0] + x[0] ** 2 - p, x[1] - x[0] ** 2], np.array([x, 0])))
     assert_allclose(chained(0.0), [1, 0], atol=1e-9)
 

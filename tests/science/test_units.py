@@ -195,6 +195,11 @@ def test_a_jump_or_a_kink_is_no_root(unit):
             grad(f)(1.0)
 
 
+def test_a_minimum_that_is_zero_but_for_rounding():
+    best = grad(lambda p: optimize.minimize(lambda x: (x[0] - p - np.cos(np.pi / 2)) ** 2, [0.0]).x[0])
+    assert best(0.0) == pytest.approx(1)
+
+
 def test_a_solver_that_its_absolute_tolerance_has_stopped():
     with pytest.raises(adjoint.AdjointError, match="tighten"):
         grad(lambda p: optimize.minimize(lambda x: 1e-12 * (x[0] - p) ** 2, [0.0]).x[0])(1.0)

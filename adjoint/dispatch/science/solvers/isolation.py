@@ -55,7 +55,7 @@ class Root:
                 return Fault.SINGULAR
             self.inverse, step = inverse, inverse.push(residual)
             self.best = x - step
-            if not count and not self._is_near(x, step):
+            if not count and not self._is_near(x, residual, step):
                 return Fault.FAR
             doubt, probe, value, slope = self._doubt(x, residual, step)
             if self._is_on_a_jump(x, step, inverse.push(value) + doubt - step):
@@ -66,7 +66,7 @@ class Root:
         near, far = (self.inverse.push(self.equations.push(x + k * doubt, probe)[1]) for k in (1, 2))
         return None if self._share(far - near, probe) <= limit else Fault.SINGULAR
 
-    def _is_near(self, x: np.ndarray, step: np.ndarray) -> bool:
+    def _is_near(self, x: np.ndarray, residual: np.ndarray, step: np.ndarray) -> bool:
         """An unknown that is small by cancellation has the size of what cancels. One at zero has no size."""
         inverse, equations, error = self.inverse, self.equations, np.abs(step) / self.tolerance
         size = np.maximum(np.abs(x) + inverse.spread(np.abs(x)) / inverse.condition, self.scale)
@@ -80,6 +80,8 @@ class Root:
         if not np.any(is_far := ~(error <= np.fmax(size, moved))):
             return True
         try:
+            if np.array_equal(equations.push(x - is_far * step / 64, 0 * x)[0], residual):
+                return True  # the step is lost in the residual's rounding, as that of sin(x + pi) is at 0
             rest = inverse.push(equations.push(np.where(is_far, 0, self.best), 0 * x)[0])
         except (ArithmeticError, ValueError):  # zero is outside the domain
             return False

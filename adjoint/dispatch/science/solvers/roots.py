@@ -22,6 +22,8 @@ ON_SCALARS = {"brentq", "brenth", "bisect", "ridder", "toms748", "newton"}
 SOLVERS = {*ON_SCALARS, "root_scalar", "fsolve", "root", "fixed_point"}
 TOLERANCES = "tol xtol rtol fatol ftol xatol".split()
 STARTS = "x0 x1 p0 a b bracket".split()
+AT_ZERO = 1e-12
+"""The size of unknowns that start and stay at zero. It lets the rounding of constants such as cos(pi / 2) pass."""
 ON_A_BOUND = "hold that unknown fixed, and solve for the others."
 
 
@@ -132,7 +134,7 @@ def _scale(name: str, x: Any, given: Any) -> float:
     if not starts:  # these have a default
         starts = [given["bounds"] if name == "minimize_scalar" and given["bounds"] is not None else 1.0]
     sizes = np.abs(np.concatenate([np.ravel(np.asarray(part, float)) for part in (x, *starts)]))
-    return float(np.max(sizes, initial=0, where=np.isfinite(sizes)))
+    return float(np.max(sizes, initial=0, where=np.isfinite(sizes))) or AT_ZERO
 
 
 def _limits(name: str, bounds: Any) -> tuple[Any, Any]:
