@@ -1,6 +1,7 @@
 """Callbacks that jump: refused if the place moves, however it is written, and right if it is fixed."""
 
 import bisect
+import heapq
 import math
 
 import numpy as np
@@ -64,6 +65,12 @@ STEPS = {
     "cut off": lambda t, a: CUT_OFF(t - a) + 0.0,
     "small": lambda t, a: 1e4 + (t > a),
     "pulse": lambda t, a: ((t - a) ** 2 < 1e-4) + np.sin(30 * t) ** 2,
+    "heap": lambda t, a: heapq.nsmallest(1, [(t, 1.0), (a, 2.0)])[0][1],
+    "histogram": lambda t, a: 1.0 * np.histogram([t], [0, a, 3])[0][0],
+    "loggamma": lambda t, a: special.loggamma(-1.5 + 1j * (t - a)).imag,
+    "slogdet": lambda t, a: np.linalg.slogdet(np.array([[t, 1], [a, 1]]))[0],
+    "qr": lambda t, a: np.linalg.qr(np.array([[t - a], [1]]))[1][0, 0],
+    "levels": lambda t, a: np.prod(np.linalg.eigh(np.array([[0, t - a], [t - a, 0]]))[1][:, 0]),
     "force": lambda t, a: grad(lambda x: abs(x - a))(t),
 }
 
@@ -71,7 +78,7 @@ STEPS = {
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", STEPS)
 def test_a_jump_that_moves_is_refused(name, analyses):
-    tolerance = 1e-7 if name in ("small", "pulse") else 0.1
+    tolerance = 1e-7 if name in ("small", "pulse", "levels") else 0.1
     with pytest.raises(adjoint.AdjointError, match="jumps") as caught:
         grad(lambda a: quad(STEPS[name], 0, 1, (a,), epsabs=tolerance, limit=500)[0])(0.62)
     assert __file__ in str(caught.value)
@@ -115,6 +122,10 @@ SMOOTH = {
     "onset": lambda t, a: max(t - a, 0.0) ** 1.5,
     "removable": lambda t, a: np.expm1(t - a) / (t - a) * np.exp(-t * a),
     "distance": lambda t, a: (t - a) / np.sqrt((t - a) ** 2 + 1e-4),
+    "bands": lambda t, a: np.sum(
+        np.linalg.eigh(np.kron(np.eye(2), np.array([[t - a, 0.3], [0.3, a - t]])))[0][:2]
+    ),
+    "text": lambda t, a: max(t, a) * len("%.1f" % t),  # noqa: UP031
     "voigt": lambda t, a: special.wofz(t - a + 0.1j).real,
 }
 

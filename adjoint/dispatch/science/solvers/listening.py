@@ -1,98 +1,31 @@
-"""Hears the decisions that one call of a callback makes, which tell on which smooth piece of it the call is.
+"""Hears the `decisions` that one call of a callback makes.
 
-A decision is whatever turns floats into a bool or an integer, or a function with pieces of its own. It *moves*
-if those floats are active. A callback that compiles is compiled once more, with a note after each decision.
+A callback that compiles is compiled once more, with a note after each. Any other runs under a `Listener`.
 """
 
 from __future__ import annotations
 
-import builtins
-import cmath
 import dataclasses
-import math
 import operator
-import sys
 import threading
-from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
 from adjoint import errors
 from adjoint.dispatch.forward import Forward
 from adjoint.dispatch.science.solvers.callbacks import Call, Callback, Derivative, Direction
+from adjoint.dispatch.science.solvers.decisions import Operand, Test, is_taming, tests_of
 from adjoint.frontend.callees import Request, is_users_function
 from adjoint.ir import ops
 from adjoint.ir.kinds import Number, Seq
 from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Stmt, blocks_of, pack, walk
-from adjoint.rules.registry import available
-from adjoint.runtime import language, products, special, trees
+from adjoint.runtime import language, trees
 from adjoint.runtime.homes import home_of
 from adjoint.specialize.entry import Program
 from adjoint.versions import versions_of
 
-Outcome = Callable[..., Any]
-MODULES = (builtins, operator, np, np.linalg, math, cmath, products, special)
-
-
-class Test(NamedTuple):
-    outcome: Outcome
-    """Of the result and the arguments."""
-    deciding: slice = slice(None)
-    """The arguments that it depends on."""
-
-
-def _named(names: str) -> set[int]:
-    return {id(f) for module in MODULES for f in available(module, names)}
-
-
-def _tests(*entries: Any) -> dict[int, Test]:
-    return {key: Test(*rest) for names, *rest in entries for key in _named(names)}
-
-
-FIRST, SECOND = slice(1), slice(1, 2)
-ITSELF, TRUTH = Test(lambda ans, *_: ans), Test(lambda ans, x, *_: np.not_equal(x, 0), FIRST)
-STEPS = _tests(
-    ("floor ceil trunc rint round around fix floordiv floor_divide real_sign spacing ulp", *ITSELF),
-    ("where", *TRUTH),
-    ("heaviside", lambda ans, x, *_: np.sign(x), FIRST),
-    ("arctan2 atan2", lambda ans, x, *_: np.signbit(x), FIRST),
-    ("copysign", lambda ans, x, y, *_: np.signbit(y), SECOND),
-    ("mod remainder fmod", lambda ans, x, y, *_: np.rint(np.divide(x - ans, y)) + 0.0),
-    ("modf frexp", lambda ans, *_: ans[1]),
-    ("unwrap", lambda ans, x, *_: np.round(ans - x, 6) + 0.0),
-)
-CUTS = _tests(
-    (
-        """angle phase log log2 log10 log1p sqrt pow power float_power arcsin arccos arctan arcsinh arccosh
-        arctanh asin acos atan asinh acosh atanh""",
-        lambda ans, z, *_: np.signbit([np.real(z), np.imag(z)]),
-        FIRST,
-    )
-)
-"""Of a complex number, these jump across a part of one axis."""
-KINKS = STEPS | _tests(
-    ("abs absolute fabs norm", lambda ans, x, *_: np.signbit(np.real(x))),
-    ("copysign", lambda ans, x, y, *_: np.signbit(x) ^ np.signbit(y)),
-    ("maximum minimum fmax fmin clip", lambda ans, x, *_: np.sign(ans - np.asarray(x))),
-    ("max min amax amin nanmax nanmin", lambda ans, x, *_: np.isin(x, ans)),
-    ("sort partition median", lambda ans, x, *_: np.argsort(x, None)),
-)
-MEASURES = _named("len shape ndim size isinstance iscomplexobj isrealobj isscalar id hash getattr hasattr")
-MEASURES |= _named("getitem is_ is_not empty_like zeros_like ones_like next")
-"""They say nothing of a float's value."""
-
-# No test shows the step in `x / sqrt(x**2)` or `arctan(1 / x)`, nor the kink in `sqrt(x**2)`. But something
-# that divides the callback or its derivative vanishes there.
-POWERS = _named("pow power float_power real_power")
-DIVISORS = _tests(("truediv divide over", lambda ans, x, y, *_: y, SECOND), ("reciprocal", lambda ans, x: x))
-ROOTS = _tests(
-    ("sqrt cbrt hypot norm std", *ITSELF),
-    ("arcsin arccos arccosh asin acos acosh", lambda ans, x, *_: 1 - np.abs(x)),
-)
-BASE = Test(lambda ans, x, *_: x, FIRST)
-TAMING = ROOTS.keys() | _named("abs absolute fabs maximum minimum clip arctan atan tanh exp erf erfc")
-"""Without one of these, or a fractional power, a divisor that vanishes makes a pole and no step."""
 SILENT = "it decides nothing"
 
 
@@ -104,48 +37,15 @@ class Heard:
     fixed: dict[Hashable, list[bytes]] = dataclasses.field(default_factory=dict)
     divisors: list[Any] = dataclasses.field(default_factory=list)
 
-    def note(self, channel: str, site: Hashable, outcome: Any) -> None:
+    def note(self, channel: str, site: Hashable, test: Test, *values: Any) -> None:
+        try:
+            outcome = np.asarray(test.outcome(*values))
+        except (TypeError, ValueError):  # not all are numbers, as in `"%f" % x`
+            return
         if channel == "divisors":
             self.divisors.append(np.abs(outcome).ravel())
         else:
-            getattr(self, channel).setdefault(site, []).append(np.asarray(outcome).tobytes())
-
-
-class Operand(NamedTuple):
-    """What matters of an argument, be it known from its kind or from its value."""
-
-    category: str
-    is_active: bool
-    constant: Any = None
-
-
-def tests_of(f: Any, operands: list[Operand], is_discrete: bool, kinks: bool) -> list[tuple[str, Test]]:
-    """What to note of a call, and in which channel."""
-    key, found = id(f), []
-    if is_discrete:
-        test = None if key in MEASURES else ITSELF
-    elif key in CUTS and operands and operands[0].category == "c":
-        test = CUTS[key]
-    else:
-        test = (KINKS if kinks else STEPS).get(key)
-    if test and (deciding := [x for x in operands[test.deciding] if x.category in "fc"]):
-        found.append(("moving" if any(x.is_active for x in deciding) else "fixed", test))
-    if key in POWERS and len(operands) > 1:
-        exponent = operands[1].constant
-        test = BASE if exponent is None or exponent < 0 or (kinks and exponent % 1) else None
-    else:
-        test = DIVISORS.get(key) or (ROOTS.get(key) if kinks else None)
-    if test and any(x.is_active for x in operands[test.deciding]):
-        found.append(("divisors", test))
-    return found
-
-
-def is_taming(f: Any, operands: list[Operand]) -> bool:
-    if not any(x.is_active for x in operands):
-        return False
-    if id(f) in POWERS and len(operands) > 1:
-        return operands[1].constant is None or bool(operands[1].constant % 1)
-    return id(f) in TAMING or f in available(sys.modules.get("scipy.special"), "expit erf erfc ndtr")
+            getattr(self, channel).setdefault(site, []).append(outcome.tobytes())
 
 
 def _constant(x: Any) -> Any:
@@ -181,7 +81,7 @@ class Listener(Forward):
         self.is_tamed = self.is_tamed or is_taming(f, operands)
         for channel, test in tests_of(None if aspect else f, operands, _is_discrete(result), self.kinks):
             site = aspect, getattr(f, "__name__", None), *errors.current_chain()
-            self.heard.note(channel, site, test.outcome(result, *args))
+            self.heard.note(channel, site, test, result, *args)
 
     def operand(self, x: Any) -> Operand:
         if isinstance(x, (list, tuple)):
@@ -208,7 +108,7 @@ _listening = threading.local()
 
 
 def _note(channel: str, site: int, test: Test, *values: Any) -> None:
-    _listening.heard.note(channel, site, test.outcome(*values))
+    _listening.heard.note(channel, site, test, *values)
 
 
 def _operand(atom: Atom) -> Operand:
