@@ -57,7 +57,12 @@ class Tolerances:
     def effect(self, direction: np.ndarray) -> float | None:
         """The share by which a direction may change the state. None if that is lost in the state's own error."""
         rate, stride = self.rate, len(self.samples) // MOST_SAMPLES + 1
-        pairs = [(Direction(rate.callback, direction[: rate.callback.size]), np.zeros(rate.shape))]
+        pairs = [
+            (
+                Direction(rate.callback, direction[: rate.callback.size]),
+                np.zeros(rate.shape, self.samples[0][1].dtype),
+            )
+        ]
 
         def forcing(t: float, y: np.ndarray) -> np.ndarray:
             return (
