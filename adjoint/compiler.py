@@ -53,6 +53,8 @@ class Settings:
     """The primal must return what it saves, even where one kernel could run the pullback too."""
     may_tune_loops: bool = True
     """Python's floats, array operations and peeling speed up loops, but need other versions to fall back on."""
+    pulls_later: bool = False
+    """The pullback runs after the call has returned, so the primal must note every tie itself."""
     is_probe: bool = False
     """It is for a run at a neighbouring point, which the user does not see."""
     is_exact: bool = False
@@ -198,8 +200,8 @@ def _build(
         else None
     )
     kernels, remarks = (native.fallbacks, native.notes) if native else ([], [])
-    uses_floats = pipeline.for_numpy(functions, bool(kernels), settings.may_tune_loops)
     call_only_at_ties(functions[0].body)
+    uses_floats = pipeline.for_numpy(functions, bool(kernels), settings.may_tune_loops)
     plan_releases(functions)
     for part in [*kernels, *functions] if is_strict() else ():
         verify(part)
@@ -239,7 +241,9 @@ def _watch(
     version.is_nested = any(op.fn is ops.begin for op in operations_in(program.function))
     is_nested = request.twice or version.is_nested
     version.may_make_nan = has_steep_functions(body)
-    singular = watch_for_ties(body, is_first_order=not (is_nested or is_callee))
+    # On NumPy, 0 times infinity shows as NaN, or is noted by the exact product that repairs it.
+    has_poles = settings.backend == "numba" or settings.pulls_later or is_nested
+    singular = watch_for_ties(body, not (is_nested or is_callee), has_poles)
     version.needs_variant = version.is_nested or needs_variant(body)
     if settings.is_probe:
         make_variant(body, settings.is_exact)

@@ -105,6 +105,14 @@ class Decisions:
             for inner in blocks_of(stmt):
                 self._survey(inner, [*loops, stmt] if isinstance(stmt, Loop) else loops)
 
+    def changes_around(self, op: Op, x: Atom) -> bool:
+        """Whether `x` is computed anew in each iteration of the innermost loop around an operation."""
+        maker = self.makers.get(x) if isinstance(x, Var) else None
+        if not self.loops[op] or not isinstance(x, Var):
+            return False
+        loop = self.loops[op][-1]
+        return x in loop.params if maker is None else any(around is loop for around in self.loops[maker])
+
     def ended_by(self, test: Op) -> Loop | None:
         """The innermost loop that a comparison can end."""
         for loop in reversed(self.loops[test]):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -110,6 +111,7 @@ def _vjp(
     parallel: Any = False,
 ) -> tuple[Any, ...]:
     settings = arguments.settings_for(f, backend, parallel)
+    settings = dataclasses.replace(settings, pulls_later=True)
     targets = positions_of(f, range(len(args)) if argnums is None else argnums, len(args))
     given = args
     args = _floats(f, args, targets) if argnums is not None else arguments.all_floats(args)

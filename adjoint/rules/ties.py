@@ -182,12 +182,17 @@ sites(
     operands=FIRST,
 )
 
-constant(ties.shake, ties.tolerance_in)
+constant(ties.shake)
 elementwise(ties.nudge, lambda ans, x, salt: 0)
 
 
 def site_of(function: Any, gives_floats: bool) -> Site | None:
     return None if gives_floats and id(function) in CASTS else SITES.get(id(function))
+
+
+def is_near(x: Any, threshold: Any) -> Any:
+    width = ties.tolerance_in(threshold)
+    return (threshold - width <= x) & (x <= threshold + width)
 
 
 def held(x: Any, where: Any) -> Any:

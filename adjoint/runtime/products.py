@@ -2,6 +2,7 @@
 
 What a mask or an index did not select has a zero cotangent, and must contribute zero even where the
 other factor is NaN or infinite. These products compute as usual, test once for NaN and repair only then.
+A zero that meets an infinite slope may stand for a finite limit, as in `sqrt(x) ** 2`, so that is noted as a tie.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.errors import refuse
+from adjoint.runtime.ties import note_kink
 
 
 def _has_nan(x: Any) -> bool:
@@ -33,6 +35,7 @@ def times(a: Any, b: Any) -> Any:
         return product
     elif (type(a) is np.float64 and 0 < math.fabs(a) < math.inf) or not _has_nan(product):
         return product
+    note_kink(((a == 0) & np.isinf(b)) | (np.isinf(a) & (b == 0)))
     return np.where((a == 0) | (b == 0), 0, product).astype(np.result_type(product))[()]
 
 
@@ -44,6 +47,7 @@ def over(a: Any, b: Any) -> Any:
         quotient = np.divide(a, b)
     if quotient == quotient if isinstance(quotient, float) else not _has_nan(quotient):
         return quotient
+    note_kink((a == 0) & (b == 0))
     return np.where(a == 0, 0, quotient).astype(np.result_type(quotient))[()]
 
 
@@ -53,6 +57,7 @@ def matrix_times(a: Any, b: Any) -> Any:
     product = a.dot(b) if is_small else a @ b  # the method takes half as long to start
     if not _has_nan(product):
         return product
+    note_kink(np.isinf(a).any() or np.isinf(b).any())
     finite_a, finite_b = np.isfinite(a), np.isfinite(b)
     spoilt = (~finite_a @ (b != 0)) | ((a != 0) @ ~finite_b)
     return np.where(spoilt, product, np.where(finite_a, a, 0) @ np.where(finite_b, b, 0))[()]

@@ -15,7 +15,7 @@ import numpy as np
 from adjoint.errors import Position, current_chain
 
 LARGEST_TOLERANCE = 1e-4
-"""A threshold this close to a whole number is taken for a tolerance around it."""
+"""A threshold this close to 0, 1 or -1 is taken for a tolerance around that."""
 CONVERGED = 1e-6
 """The share of its first residual that an iteration must get below, before its last step."""
 MOST_ITERATIONS = 100_000
@@ -144,7 +144,8 @@ NOTES = {
 
 def tolerance_in(threshold: Any) -> Any:
     """1e-8 for a threshold of 1e-8 or 1 - 1e-8, and 0 for one of 0.3."""
-    gap = np.abs(threshold - np.rint(threshold))
+    size = abs(threshold)
+    gap = np.minimum(abs(size - (size > 0.5)), 1.0)
     return gap * (gap <= LARGEST_TOLERANCE)
 
 

@@ -29,7 +29,18 @@ from adjoint.ir.nodes import (
 )
 from adjoint.rules import effects
 from adjoint.rules.registry import Primitive, rule_for
-from adjoint.rules.ties import DIVISIONS, ORDERINGS, POWERS, STEERING, Role, Site, named, site_of, vanishes
+from adjoint.rules.ties import (
+    DIVISIONS,
+    ORDERINGS,
+    POWERS,
+    STEERING,
+    Role,
+    Site,
+    is_near,
+    named,
+    site_of,
+    vanishes,
+)
 from adjoint.runtime import ties
 from adjoint.runtime.ties import NOTES, Tie
 from adjoint.transforms.formulas import Formulas
@@ -60,14 +71,14 @@ def result_of(op: Op) -> Atom:
 
 
 class Watching(Formulas):
-    """`is_first_order` says that the function is all of one first derivative."""
+    """`is_first_order` says that the function is all of one first derivative. `has_poles` watches infinite slopes."""
 
-    def __init__(self, body: Block, is_first_order: bool) -> None:
+    def __init__(self, body: Block, is_first_order: bool, has_poles: bool) -> None:
         super().__init__(set())
         self.decisions = decisions = Decisions(body)
         found = ((op, site_at(op)) for op in decisions.loops if not decisions.useful.isdisjoint(op.results))
         self.sites = {op: site for op, site in found if site is not None}
-        for op in self.cleared(is_first_order):
+        for op in self.cleared(is_first_order, has_poles):
             del self.sites[op]
         for op, site in self.sites.items():
             if is_first_order and site.values is not None:
@@ -79,7 +90,7 @@ class Watching(Formulas):
         self.of_singularities: list[Stmt] = []
         """These notes are needed only where an exact product could hide 0 times infinity."""
 
-    def cleared(self, is_first_order: bool) -> list[Op]:
+    def cleared(self, is_first_order: bool, has_poles: bool) -> list[Op]:
         """The mean of a kink's two sides is right wherever f is smooth. A mean of means is not."""
         kinks = [op for op, site in self.sites.items() if site.role in (Role.KINK, Role.EXTREME)]
         forward = self.decisions.forward
@@ -93,7 +104,7 @@ class Watching(Formulas):
         return lone * is_first_order + [
             op
             for op, site in self.sites.items()
-            if site.role is Role.SINGULARITY and not can_be_singular(op, site, self.decisions)
+            if site.role is Role.SINGULARITY and not (has_poles and can_be_singular(op, site, self.decisions))
         ]
 
     def visit(self, block: Block) -> None:
@@ -151,7 +162,7 @@ class Watching(Formulas):
         if id(op.fn) not in ORDERINGS or not all(isinstance(x.kind, Number) for x in op.args):
             return None
         x, limit = sorted(op.args, key=is_varied, reverse=True)
-        if is_varied(limit):
+        if is_varied(limit) or self.decisions.changes_around(op, limit):
             residual = self.decisions.residual(op)
             if residual is None or inference.shape_of(op.results[0]) != ():
                 return None
@@ -160,14 +171,12 @@ class Watching(Formulas):
         if not is_inexact(limit.kind) or inference.shape_of(limit) != ():
             return None
         if isinstance(limit, Const):
-            tolerance: Atom = Const(float(ties.tolerance_in(limit.value)))
-            if not getattr(tolerance, "value", 0) > 0:
+            if not (width := ties.tolerance_in(limit.value)) > 0:
                 return None
-        else:
-            tolerance = self.emit(ties.tolerance_in, [limit], Number(frozenset({np.float64})))
-        return Tie.NEAR, self.apply(
-            operator.le, self.apply(abs, self.apply(operator.sub, x, limit)), tolerance
-        )
+            if width == abs(limit.value):
+                size = x if self.decisions.is_magnitude(x, True) else self.apply(abs, x)
+                return Tie.NEAR, self.apply(operator.le, size, Const(float(width)))
+        return Tie.NEAR, self.formula(is_near, [x, limit], {}, UNKNOWN, False)
 
     def watch_convergence(self, loop: Loop, residual: Atom) -> None:
         with self.beside(loop, self.before):
@@ -180,9 +189,9 @@ class Watching(Formulas):
             self.do(ties.note_convergence, residuals)
 
 
-def watch_for_ties(body: Block, is_first_order: bool) -> list[Stmt]:
+def watch_for_ties(body: Block, is_first_order: bool, has_poles: bool) -> list[Stmt]:
     """Returns the notes of infinite slopes."""
-    watching = Watching(body, is_first_order)
+    watching = Watching(body, is_first_order, has_poles)
     watching.visit(body)
     return watching.of_singularities
 
