@@ -88,6 +88,8 @@ class Version:
     """Whether it may note a tie."""
     may_make_nan: bool = False
     """Whether a product of its derivative may be 0 times infinity, although f's value is finite."""
+    is_watched: bool = field(init=False)
+    """Whether a run of it may have to be settled."""
     needs_variant: bool = False
     """Whether a probe needs other code than this."""
     objects: Callable[[Any, Any, Any], list[Any]] = lambda is_active, f, values: []  # noqa: E731
@@ -102,10 +104,8 @@ class Version:
     roles: dict[Position, Role] = field(default_factory=dict)
     saved: list[Saved] = field(default_factory=list)
 
-    @property
-    def is_watched(self) -> bool:
-        """Whether a run of it may have to be settled."""
-        return self.has_notes or self.may_make_nan or self.reason is not None
+    def __post_init__(self) -> None:
+        self.is_watched = self.has_notes or self.may_make_nan or self.reason is not None
 
     def arguments(self, f: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, ...]:
         return (f, *args, *kwargs.values()) if self.takes_function else (*args, *kwargs.values())

@@ -12,13 +12,14 @@ from adjoint.api import arguments, tracebacks
 from adjoint.api.debugging import clean_run
 from adjoint.api.derivative import Partials, operators
 from adjoint.api.ties.question import Answer, Point
-from adjoint.api.ties.watch import Watch
+from adjoint.api.ties.watch import Watch, is_finite
 from adjoint.compiler import Version
 from adjoint.dispatch import session
 from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.watching import DEBUGGING, UNDER_DEBUG_NANS
 from adjoint.frontend.callees import Request
 from adjoint.runtime.quiet import ERROR_STATE, IGNORE_ALL
+from adjoint.runtime.ties import TALLY, Tally
 from adjoint.specialize.derivatives import nested
 
 DOUBLE = np.float64  # an attribute of NumPy takes longer to read than most
@@ -64,6 +65,8 @@ class Gradient(Partials):
             if kwargs or _is_debugging() or guard(None, self.function, args) is None:
                 return self._look_up(args, kwargs)
             self.latest = version
+            if version.is_watched:
+                return self._run_watched(version, args)
             value, saved = primal(self.function, *args) if version.takes_function else primal(*args)
             saved = [saved]
             seed = ONE if type(value) is DOUBLE or type(value) is float else self._seed_for(value)
@@ -77,6 +80,18 @@ class Gradient(Partials):
             tracebacks.clean_up(error, error_state)
             raise
 
+    def _run_watched(self, version: Version, args: Any) -> Any:
+        """`run` written out, for a function with no effects."""
+        token = TALLY.set(tally := Tally())
+        try:
+            value, gradient = self.compute(version, args, {})
+        finally:
+            TALLY.reset(token)
+        if tally or not is_finite(gradient):
+            tally.is_nested = version.is_nested
+            value, gradient, _ = self.settled(Watch(tally), args, {}, Answer(value, gradient))
+        return (value, gradient) if self.with_value else gradient
+
     def _look_up(self, args: Any, kwargs: Any) -> Any:
         if (version := self.cached(args, kwargs)) is not None:
             return self.run(version, args, kwargs)
@@ -88,9 +103,9 @@ class Gradient(Partials):
 
     def run(self, version: Version, args: Any, kwargs: Any) -> Any:
         self.latest = version
+        if not (kwargs or self.has_aux) and (version.is_pure or not version.is_watched):
+            self._usual = version
         if not version.is_watched:
-            if not (kwargs or self.has_aux):
-                self._usual = version
             return self.package(*self.compute(version, args, kwargs))
         with Watch() as watch:
             watch.before(version, self.function, args, kwargs)

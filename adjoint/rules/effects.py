@@ -137,6 +137,7 @@ _STORING = (
     "mkdir",
     "unlink",
     "touch",
+    "setrecursionlimit",
 )
 _WRITING_FUNCTIONS = {"save", "savez", "savez_compressed", "savetxt", "nan_to_num", "at"}
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import cmath
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,13 @@ from adjoint.api.ties.question import numbers_in
 from adjoint.compiler import Version
 from adjoint.dispatch.ties.replay import REPLAY, Replay
 from adjoint.runtime.ties import TALLY, Tally
-from adjoint.runtime.trees import is_inexact
 
 
 class Watch:
     __slots__ = "tally", "replay", "tokens"
 
-    def __init__(self) -> None:
-        self.tally = Tally()
+    def __init__(self, tally: Tally | None = None) -> None:
+        self.tally = Tally() if tally is None else tally
         self.replay: Replay | None = None
         self.tokens: list[Any] = []
 
@@ -48,8 +47,14 @@ class Watch:
         return bool(self.tally) or not is_finite(derivative)
 
 
-def is_finite(derivative: Any) -> bool:
-    if isinstance(derivative, float):
-        return math.isfinite(derivative)
-    numbers = [derivative] if type(derivative) is np.ndarray else numbers_in(derivative)
-    return all(np.count_nonzero(np.isfinite(x)) == np.size(x) for x in numbers if is_inexact(x))
+def is_finite(x: Any) -> bool:
+    """Quickly, so that a number whose square overflows may count as infinite."""
+    cls = type(x)
+    if cls is np.ndarray:
+        entries = x if x.flags.c_contiguous else x.T
+        return x.dtype.kind not in "fc" or cmath.isfinite(np.vdot(entries, entries))
+    if cls is tuple:
+        return all(map(is_finite, x))
+    if isinstance(x, (float, np.inexact, complex)):
+        return cmath.isfinite(x)
+    return all(is_finite(np.asarray(number)) for number in numbers_in(x))

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from adjoint.analysis import inference
-from adjoint.ir.kinds import BOOL, FLOAT, INT, Number
+from adjoint.ir.kinds import BOOL, FLOAT, Number
 from adjoint.ir.nodes import TRUE, Atom, Block, Const, If, Loop, Op, Stmt, Var, blocks_of, walk
 from adjoint.runtime import ties
 from adjoint.specialize.core.builder import Builder
@@ -18,6 +18,7 @@ from adjoint.transforms.ties.watching import is_note
 State = dict[Hashable, Atom]
 """By note, its count. By list of residuals and a name, the first of them and the last two."""
 RESIDUALS = "first", "previous", "last"
+COUNT = Number(frozenset({np.int64}))
 UNSET = Const(-1.0)
 
 
@@ -27,11 +28,9 @@ class Counting(Builder):
         self.derived = True
         notes = [op for op in walk(body) if isinstance(op, Op) and is_note(op)]
         self.lists = {op.args[0] for op in notes if op.fn is ties.note_convergence}
-        self.notes = {op: self.counted_as(op) for op in notes}
-
-    @staticmethod
-    def counted_as(op: Op) -> Hashable:
-        return ties.note_early if op.fn is ties.note_convergence else op
+        self.notes = {op: ties.note_early if op.fn is ties.note_convergence else op.fn for op in notes}
+        self.weights = {op: 1 + 1009 * k * k for k, op in enumerate(notes)}
+        """Notes of one kind share a count. Their weights tell a tie at one place from a tie at another."""
 
     def changed_in(self, blocks: list[Block], state: State) -> list[Hashable]:
         ops = [op for block in blocks for op in walk(block) if isinstance(op, Op)]
@@ -64,23 +63,25 @@ class Counting(Builder):
             start, end, _ = (state.pop((op.args[0], name)) for name in RESIDUALS)
             is_large = self.apply(operator.ge, end, self.apply(operator.mul, Const(ties.CONVERGED), start))
             is_unset = self.apply(operator.lt, end, Const(0.0))
-            self.count(self.notes[op], self.apply(operator.or_, is_large, is_unset), state)
+            self.count(op, self.apply(operator.or_, is_large, is_unset), state)
         elif op in self.notes:
-            self.count(self.notes[op], op.args[0] if op.args else TRUE, state)
+            self.count(op, op.args[0] if op.args else TRUE, state)
         else:
             self.stmts.append(op)
 
-    def count(self, key: Hashable, tied: Atom, state: State) -> None:
-        is_scalar = isinstance(tied.kind, Number) and inference.shape_of(tied) == ()
-        amount = self.emit(int if is_scalar else np.count_nonzero, [tied], INT)
-        state[key] = self.emit(operator.add, [state[key], amount], INT)
-        state[key].name = "ties"  # type: ignore[union-attr]
+    def count(self, note: Op, tied: Atom, state: State) -> None:
+        key, is_scalar = self.notes[note], isinstance(tied.kind, Number) and inference.shape_of(tied) == ()
+        amount = self.emit(np.int64 if is_scalar else np.count_nonzero, [tied], COUNT)
+        if self.weights[note] != 1:
+            amount = self.emit(operator.mul, [Const(self.weights[note]), amount], COUNT)
+        state[key] = total = self.emit(operator.add, [state[key], amount], COUNT)
+        total.name = "ties"
 
     def region(self, stmt: Stmt, state: State) -> None:
         if isinstance(stmt, Loop) and stmt.test and self.changed_in([stmt.test], state):
             move_test_into_body(stmt)
         keys = self.changed_in(blocks_of(stmt), state)
-        fresh = [Var(FLOAT if isinstance(key, tuple) else INT, name_for(key)) for key in keys]
+        fresh = [Var(FLOAT if isinstance(key, tuple) else COUNT, name_for(key)) for key in keys]
         for block in blocks_of(stmt):
             inner = state | dict(zip(keys, fresh)) if isinstance(stmt, Loop) else dict(state)
             self.run(block, inner)
@@ -111,10 +112,12 @@ def move_test_into_body(loop: Loop) -> None:
 def count_ties(body: Block) -> None:
     counting = Counting(body)
     firsts = {key: op for op, key in reversed(counting.notes.items())}
-    state: State = dict.fromkeys(firsts, Const(0))
+    state: State = dict.fromkeys(firsts, Const(np.int64(0)))
     if state:
         counting.run(body, state)
         with counting.block(body):
-            for key, op in firsts.items():
+            for note, op in firsts.items():
                 counting.where = op.where
-                counting.do(op.fn if key is op else key, state[key])
+                with counting.block() as then:
+                    counting.do(note, state[note])
+                body.stmts.append(If([], state[note], then, Block(), op.where))
