@@ -242,7 +242,7 @@ def _watch(
     is_nested = request.twice or version.is_nested
     version.may_make_nan = has_steep_functions(body)
     # On NumPy, 0 times infinity shows as NaN, or is noted by the exact product that repairs it.
-    has_poles = settings.backend == "numba" or settings.pulls_later or is_nested
+    has_poles = settings.backend == "numba" or settings.pulls_later or settings.is_exact or is_nested
     singular = watch_for_ties(body, not (is_nested or is_callee), has_poles)
     version.needs_variant = version.is_nested or needs_variant(body)
     if settings.is_probe:

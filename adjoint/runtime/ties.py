@@ -18,6 +18,7 @@ LARGEST_TOLERANCE = 1e-4
 """A threshold this close to 0, 1 or -1 is taken for a tolerance around that."""
 CONVERGED = 1e-6
 """The share of its first residual that an iteration must get below, before its last step."""
+GOLDEN = (math.sqrt(5) - 1) / 2
 MOST_ITERATIONS = 100_000
 """At a neighbouring point, where a loop that happened to end may never do so."""
 
@@ -56,11 +57,13 @@ class Probe:
     step: float = 0.0
     """Relative to each input, and with a sign."""
     zero: float = 1.0
-    """The size that an input of 0 is taken to have, relative to the largest of its array."""
+    """The size that an input of 0 is taken to have, relative to the median of its array."""
     is_exact: bool = False
     """Whether it does without the shortcuts that may turn 0 times infinity into NaN."""
     most_iterations: int = MOST_ITERATIONS
     seeds: Iterator[list[int]] = iter(())
+    direction: int = 0
+    """Which of many."""
     has_zeros: bool = False
     places: dict[Tie, list[Position]] | None = None
     """Where it first met each kind of tie."""
@@ -163,16 +166,28 @@ def fresh_seed() -> list[int]:
     return seed
 
 
-def direction(x: Any, salt: int, zero: float = 1.0) -> Any:
-    """A fixed direction with no structure, sized entry by entry like `x`. It points up from 0."""
+def is_negligible(x: Any) -> Any:
+    return np.abs(x) <= 1e-15 * np.max(np.abs(x), initial=0, where=np.isfinite(x))
+
+
+def direction(x: Any, salt: int) -> Any:
+    """A fixed direction with no structure, sized entry by entry like `x`. It points up from 0.
+
+    Entries close to one another in the array get very different sizes, so that equal ones soon part.
+    """
+    probe = PROBE.get() or Probe()
     size = np.abs(np.where(np.isfinite(x), x, 0))
-    largest = np.max(size, initial=0) or 1
-    is_zero = size <= 1e-12 * largest
-    if (probe := PROBE.get()) is not None:
-        probe.has_zeros |= bool(is_zero.any())
-    real, imaginary = np.random.default_rng(salt).uniform(0.5, 1.5, (2, *np.shape(x)))
-    size = np.where(is_zero, np.maximum(size, zero * largest), size)
-    return (size * (real + 1j * imaginary if np.iscomplexobj(x) else real)).astype(np.result_type(x))[()]
+    # An entry that is 0 but for rounding matters only to a tolerance, which the small steps do not leave anyway.
+    is_zero = size == 0 if 0 < abs(probe.step) < LARGEST_TOLERANCE else is_negligible(size)
+    probe.has_zeros |= bool(is_zero.any())
+    if is_zero.any():
+        usual = 1 if is_zero.all() else np.quantile(size[~is_zero], 0.5, method="lower")
+        size = np.where(is_zero, np.maximum(size, probe.zero * usual), size)
+    rng = np.random.default_rng([salt, probe.direction])
+    spread = (np.arange(size.size) * GOLDEN + salt * math.sqrt(2)).reshape(size.shape) % 1
+    spread, jitter = rng.random(size.shape) if probe.direction else spread, rng.uniform(0, 0.1, size.shape)
+    weights = 0.5 + spread + jitter + (1j * (1.5 - spread + jitter) if np.iscomplexobj(x) else 0)
+    return (size * weights).astype(np.result_type(x))[()]
 
 
 def nudge(x: Any, salt: int) -> Any:
@@ -181,7 +196,7 @@ def nudge(x: Any, salt: int) -> Any:
     if probe is None:
         return x * 0
     digits = np.finfo(np.result_type(x)).nmant / np.finfo(float).nmant
-    step = math.copysign(abs(probe.step) ** digits, probe.step) * direction(x, salt, probe.zero)
+    step = math.copysign(abs(probe.step) ** digits, probe.step) * direction(x, salt)
     return np.asarray(step) if isinstance(x, np.ndarray) else type(x)(step)
 
 

@@ -358,3 +358,16 @@ def test_a_number_that_printing_stores_is_refused():
 
     with pytest.raises(adjoint.AdjointError, match="displayed"):
         adjoint.grad(f)(2.0)
+
+
+@pytest.mark.parametrize("smooth", [sigmoid, lambda v: W @ rotation(v, 1e-12) @ ONES])
+def test_a_special_case_beside_a_kink(smooth):
+    gradient = adjoint.grad(lambda x: smooth(x[:3]) + np.sum(np.abs(x[2:])))(np.zeros(4))
+    np.testing.assert_allclose(gradient, [*adjoint.grad(smooth)(ZEROS), 0], rtol=1e-9, atol=1e-12)
+
+
+def test_a_rotation_that_is_zero_but_for_rounding():
+    gradient = adjoint.grad(lambda p: W @ rotation(p[:3], 1e-20) @ p[3:])(
+        np.array([1e-17, 0, -2e-17, 1, 1, 1])
+    )
+    np.testing.assert_allclose(gradient, [*np.cross(ONES, W), *W], rtol=1e-9)

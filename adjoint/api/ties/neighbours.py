@@ -22,6 +22,7 @@ from adjoint.runtime.ties import MOST_ITERATIONS, PROBE, TALLY, Abandoned, Probe
 Mask = NDArray[np.bool_]
 ADJACENT, NEAR, MIDDLE, FAR = 2.0**-42, 2.0**-20, 2.0**-15, 2.0**-10
 """Steps, relative to each input. Rounding spoils 0 / 0 at the near ones, and only the far one leaves a tolerance."""
+DIRECTIONS = 9
 TINY = 1e-14
 """An input of 0 has no size of its own. It is tried with that of its array, and with this share of it."""
 
@@ -40,6 +41,7 @@ class Neighbours:
         self.sizes = [real_entries(x).size for x in numbers]
         self.eps = max([float(np.finfo(np.result_type(x)).eps) for x in numbers], default=0.0)
         self.is_exact = self.has_zeros = False
+        self.direction = 0
         self.turns: Tie | None = None
         self.kinds = tally.kinds()
         self.places: dict[Tie, list[Position]] = {}
@@ -59,6 +61,7 @@ class Neighbours:
             iter(self.plain.tally.seeds),
             places=self.places,
             turns=self.turns,
+            direction=self.direction,
         )
         with setting(PROBE, probe), setting(TALLY, tally := Tally()):
             yield tally
@@ -126,6 +129,26 @@ class Neighbours:
                 closer = self.derivative(NEAR / 4, zero) - self.derivative(-NEAR / 4, zero)
                 found |= differ & (np.abs(closer - (up - down)) < 0.01 * np.abs(up - down))
         return found
+
+    def in_any_direction(self, entries: Mask) -> bool:
+        """Whether these have the same two sides whichever way a step goes. Among three that tie in `max`, none has."""
+        first = np.sort(self.sides(NEAR, 1.0), 0)[:, entries]
+        allowed = 0.05 * np.abs(first.mean(0) - self.plain.derivative[entries]) + 1e-4 * np.abs(first)
+        try:
+            for self.direction in range(1, DIRECTIONS):  # noqa: B020
+                up, down = self.read(NEAR), self.read(-NEAR)
+                if up is None or down is None:
+                    return False
+                if np.any(np.abs(np.sort([up.derivative, down.derivative], 0)[:, entries] - first) > allowed):
+                    return False
+            return True
+        finally:
+            self.direction = 0
+
+    def lies_outside(self, claim: Vector) -> Mask:
+        """The entries that have a kink, and are not between its two slopes."""
+        up, down = self.sides(NEAR, 1.0)
+        return self.kinked() & (np.abs(2 * claim - up - down) > 1.01 * np.abs(up - down))
 
     def jumps(self) -> bool:
         """Whether f's value stays away from its value at the tie, on either side."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.api.ties.neighbours import ADJACENT, FAR, NEAR, Neighbours, Reading
+from adjoint.api.ties.neighbours import ADJACENT, FAR, NEAR, Mask, Neighbours, Reading
 from adjoint.api.ties.question import Answer, Question, Vector, refilled
 from adjoint.api.ties.repeats import Repeats, check_completion
 from adjoint.api.ties.searches import check_searches
@@ -51,6 +51,8 @@ class Settling:
     def __init__(self, near: Neighbours) -> None:
         self.near, self.plain = near, near.plain
         self.moved: list[Position] = []
+        self.kinked = np.zeros(len(near.plain.derivative), bool)
+        """The entries in which f has a true kink, so that they get the mean of its sides."""
 
     def settled(self, answer: Answer) -> Any:
         near, plain, replay = self.near, self.plain, self.near.replay
@@ -83,30 +85,47 @@ class Settling:
                 return found
         if np.isfinite(claim).all() and (tally.kinds() <= {Tie.SEARCH} or near.ties_stay(tally)):
             return claim
-        if near.refute(claim).any():
-            return self.limit(claim)
+        if (wrong := near.refute(claim)).any():
+            return self.limit(claim, wrong)
         if not near.supports(claim, NEAR, 1.0).all():
+            if self.may_be_cached() and (wrong := near.lies_outside(claim)).any():
+                return self.limit(claim, wrong)
             self.check_repeatable()
         return np.where(is_bad & near.grow(), self.plain.derivative, claim) if is_bad.any() else claim
 
-    def limit(self, claim: Vector) -> Vector:
+    def limit(self, claim: Vector, wrong: Mask) -> Vector:
         """Cheapest first. Whatever is found is checked against the neighbours before it is believed."""
         near = self.near
-        for zero in reversed(near.zeros()):
-            # Within rounding of the point, and yet past every exact test.
-            if (
-                found := self.if_smooth(claim, near.at(ADJACENT, zero), near.at(-ADJACENT, zero))
-            ) is not None:
-                return found
+        if (found := self.from_within_rounding(claim)) is not None:
+            return found
         self.check_repeatable()
         if near.jumps():
             return claim
         if (kinked := near.kinked()).any():
-            return self.beside_a_kink(claim, kinked)
+            # The convention stands, unless another tie beside the kink has lost a part of f, as a cache does.
+            wrong = wrong if self.may_be_cached() else wrong & ~kinked
+            if not (wrong.any() and near.in_any_direction(wrong)):
+                return claim
+            self.kinked = kinked
+            if (found := self.from_within_rounding(claim)) is not None:
+                return found
         # A cache that compares with a tolerance is missed once a neighbour has filled it.
         again = near.read(0.0, rewinds=False) if near.replay.has_state and near.read(FAR) else None
         found = self.if_smooth(claim, again, again)
         return self.last_resort(claim) if found is None else found
+
+    def from_within_rounding(self, claim: Vector) -> Vector | None:
+        """From points that are past every exact test, and yet too close for a smooth function to tell apart."""
+        near = self.near
+        for zero in reversed(near.zeros()):
+            found = self.if_smooth(claim, near.at(ADJACENT, zero), near.at(-ADJACENT, zero))
+            if found is not None:
+                return found
+        return None
+
+    def may_be_cached(self) -> bool:
+        """Whether f changes something that outlasts a call, and has found two values equal."""
+        return bool(self.near.replay.known and self.plain.tally.count(Tie.EQUAL, Tie.NEAR))
 
     def last_resort(self, claim: Vector) -> Vector:
         if self.near.grow()[~np.isfinite(self.plain.derivative)].any():
@@ -127,22 +146,13 @@ class Settling:
         mean = (up.derivative + down.derivative) / 2
         found = np.where(self.near.agree(claim, mean, 0.6), claim, mean)
         is_lost = ~np.isfinite(found) & np.isfinite(claim)
+        if self.kinked.any():
+            is_lost |= self.near.lies_outside(found)
         if is_lost.any():
             return None
         return (
             found if not self.near.refute(found).any() or (is_exact and self.near.bear_out(found)) else None
         )
-
-    def beside_a_kink(self, claim: Vector, kinked: Any) -> Vector:
-        """The convention stands, unless a test for equality, as in a cache, has also skipped a part of f."""
-        near = self.near
-        up, down = near.at(ADJACENT), near.at(-ADJACENT)
-        if up is None or down is None or up.tally.count(Tie.EQUAL) >= self.plain.tally.count(Tie.EQUAL):
-            return claim
-        width = 0.01 * np.abs(up.derivative - down.derivative)
-        errors = (np.abs(x.derivative - near.derivative(step)) for x, step in ((up, NEAR), (down, -NEAR)))
-        is_sound = all(np.all((error < width)[kinked]) for error in errors)
-        return (up.derivative + down.derivative) / 2 if is_sound else claim
 
     def meet(self, up: Reading, down: Reading) -> bool:
         """Whether the two sides have one value, which is f's, and one derivative."""
@@ -153,6 +163,7 @@ class Settling:
         has_jump |= np.abs(up.value - value) > near.eps**0.3 * size
         scale = np.abs(up.derivative) + np.abs(close.derivative - up.derivative) / NEAR
         differ = np.abs(up.derivative - down.derivative) > near.eps**0.55 * scale
+        differ &= ~self.kinked
         return not has_jump.any() and not (differ & ~near.agree(up.derivative, down.derivative, 0.55)).any()
 
     def check_repeatable(self) -> None:
@@ -201,6 +212,6 @@ class BySeries(Settling):
             with near.probing(0.0) as tally:
                 answer = near.attempt(lambda: question.ask(settings, limit, question.point))
         except TooLarge:
-            raise self.refusal("the limit of the derivative here would take too much memory") from None
+            raise self.refusal("f is too large for the limit of its derivative to be found") from None
         near.is_exact, self.moved = was_exact, self.moved or limit.moved
         return answer and near.reading(answer, tally, limit.constant_term), limit.distance

@@ -25,11 +25,11 @@ from adjoint.runtime.products import times
 from adjoint.series import laurent
 from adjoint.series.laurent import Series
 
-MOST_BYTES = 2**31
+MOST_BYTES, MOST_VALUES = 2**31, 300_000
 
 
 class TooLarge(BaseException):
-    """The series would take more memory than they may."""
+    """The series would take more memory or time than they may."""
 
 
 class Limit(Forward):
@@ -65,7 +65,7 @@ class Limit(Forward):
         return Series(terms, self.poles)
 
     def attach(self, x: Any, series: Series) -> None:
-        self.room -= series.terms.nbytes + 100 * len(series.terms)
+        self.room -= series.terms.nbytes + MOST_BYTES // MOST_VALUES
         if self.room < 0:
             raise TooLarge
         for k in self.each_direction():
@@ -89,6 +89,7 @@ class Limit(Forward):
     def by_rule(self, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if f is ties.nudge:
             terms = np.zeros_like(self.series(args[0]).terms)
+            terms[self.poles] = np.where(ties.is_negligible(args[0]), -args[0], 0)
             terms[self.poles + 1] = self.side * ties.direction(*args)
             return self.made(Series(terms, self.poles), args[0])
         decide = limit_rules.DECISIONS.get(id(f))
