@@ -140,17 +140,17 @@ class Decisions:
         is_shallow = len(within) < 8
         return is_shallow and bool(parts) and all(self.is_magnitude(p, is_sure, (*within, x)) for p in parts)
 
-    def is_positive(self, x: Atom) -> bool:
+    def is_positive(self, x: Atom, least: float = 0.0) -> bool:
+        """`least` is for a constant that keeps it from 0."""
         if isinstance(x, Const):
-            return isinstance(x.value, (int, float)) and x.value > 0
+            return isinstance(x.value, (int, float)) and x.value > least
         op = self.makers.get(x) if isinstance(x, Var) else None
         if op is None:
             return False
         if op.fn is operator.add:
-            return any(
-                self.is_positive(a) and self.is_magnitude(b, True) for a, b in (op.args, op.args[::-1])
-            )
-        return op.fn in (np.exp, math.exp) or (op.fn in KEEP_SIGN and self.is_positive(op.args[0]))
+            pairs = op.args, op.args[::-1]
+            return any(self.is_positive(a, least) and self.is_magnitude(b, True) for a, b in pairs)
+        return op.fn in (np.exp, math.exp) or (op.fn in KEEP_SIGN and self.is_positive(op.args[0], least))
 
     def residual(self, test: Op) -> Atom | None:
         """The size that a comparison holds against a tolerance, as in `abs(step) < tol * abs(x)`."""

@@ -146,6 +146,11 @@ CASES = {
         lambda x: x[2] - (x[0] ** 2 + x[1] ** 2) / 2,
         ZEROS,
     ),
+    "floor of a norm": (
+        lambda x: x[0] / np.maximum(np.linalg.norm(x), 1e-300) * np.sin(np.linalg.norm(x)),
+        lambda x: x[0],
+        ZEROS,
+    ),
     "variance": (lambda x: np.std(x) ** 2 + x[0], lambda x: np.var(x) + x[0], ONES),
     "dict": (counted_once_each, lambda x: np.sum(np.sin(x)), ONES),
     "unique": (by_distinct_values, lambda x: np.exp(x) @ W, ONES),

@@ -91,20 +91,24 @@ class Watching(Formulas):
         """These notes are needed only where an exact product could hide 0 times infinity."""
 
     def cleared(self, is_first_order: bool, has_poles: bool) -> list[Op]:
-        """The mean of a kink's two sides is right wherever f is smooth. A mean of means is not."""
-        kinks = [op for op, site in self.sites.items() if site.role in (Role.KINK, Role.EXTREME)]
+        decisions, sites = self.decisions, self.sites
+        poles = {op: site for op, site in sites.items() if site.role is Role.SINGULARITY}
+        safe = [op for op, site in poles.items() if not (has_poles and can_be_singular(op, site, decisions))]
+        divisors = [op.args[1] for op, site in poles.items() if site.operands.start]
+        small = variables(x for x in divisors if not decisions.is_positive(x, ties.LARGEST_TOLERANCE))
+        return safe + self.lone_kinks(reachable(small, decisions.backward)) * is_first_order
+
+    def lone_kinks(self, in_divisors: set[Var]) -> list[Op]:
+        """The mean of a kink's two sides is right wherever f is smooth. A mean of means is not, nor one in 0 / 0."""
+        kinks = {op: site for op, site in self.sites.items() if site.role in (Role.KINK, Role.EXTREME)}
         forward = self.decisions.forward
         later = reachable([var for op in kinks for result in op.results for var in forward[result]], forward)
-        roles = {self.sites[op].role for op in kinks}
-        lone = [
+        are_alike = len({site.role for site in kinks.values()}) == 1
+        return [
             op
-            for op in kinks
-            if op.results[0] not in later and (self.sites[op].role is Role.KINK or len(roles) == 1)
-        ]
-        return lone * is_first_order + [
-            op
-            for op, site in self.sites.items()
-            if site.role is Role.SINGULARITY and not (has_poles and can_be_singular(op, site, self.decisions))
+            for op, site in kinks.items()
+            if op.results[0] not in later and (site.role is Role.KINK or are_alike)
+            if not (site.locate is vanishes and op.results[0] in in_divisors)
         ]
 
     def visit(self, block: Block) -> None:
