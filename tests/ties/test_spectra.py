@@ -352,3 +352,20 @@ def test_what_has_no_limit_is_refused(f, x, cause, mode):
     with pytest.raises(adjoint.AdjointError, match=cause) as caught:
         mode(f, x)
     assert "test_spectra.py" in str(caught.value) and "np." in str(caught.value)
+
+
+def test_a_kink_beside_a_matrix_function_takes_no_share_away():
+    got = reverse(lambda a: hencky(a) + abs(a[0, 1] - a[1, 0]), EYE)
+    assert_close(got, reverse(hencky_twin, EYE))
+
+
+def test_a_coupling_too_weak_to_open_a_gap():
+    def f(time, coupling):
+        return of_symmetric(time * np.array([[1, coupling], [coupling, 1]]), np.exp)[0, 1] + time
+
+    assert_close(adjoint.grad(f, (0, 1))(1.0, 1e-15), (1, np.e))
+
+
+def test_a_shortcut_for_diagonal_matrices_is_not_taken_for_the_function():
+    with pytest.raises(adjoint.AdjointError, match="fractional_matrix_power"):
+        reverse(lambda a: measure(linalg.fractional_matrix_power(a, 0.3)), np.diag([1.0, 2.0, 3.0]))

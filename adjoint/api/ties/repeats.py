@@ -52,8 +52,11 @@ class Repeats:
                 continue
             if self.meet(up, down):
                 return (up.derivative + down.derivative) / 2
-            if not near.jumps():  # a kink, whose convention stands
-                return np.where(near.agree(up.derivative, down.derivative, 0.55), up.derivative, claim)
+            if not near.jumps():
+                # At a kink the convention stands, unless the smooth entries show that it has lost a share.
+                mean = (up.derivative + down.derivative) / 2
+                is_smooth = near.agree(up.derivative, down.derivative, 0.55)
+                return claim if near.agree(claim, mean, 0.55)[is_smooth].all() else mean
         return self.without_limit(claim, turned)
 
     def limit(self, order: int, side: float) -> Reading | None:

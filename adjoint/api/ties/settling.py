@@ -85,6 +85,8 @@ class Settling:
                 return found
         if np.isfinite(claim).all() and (tally.kinds() <= {Tie.SEARCH} or near.ties_stay(tally)):
             return claim
+        if not (near.at(NEAR) or near.at(-NEAR)) and isinstance(near.failure, Refusal):
+            raise near.failure  # only a shortcut for this very point can be followed
         if (wrong := near.refute(claim)).any():
             return self.limit(claim, wrong)
         if not near.supports(claim, NEAR, 1.0).all():
