@@ -97,7 +97,12 @@ class Replay(Sealed):
             known, restorers = self.known, self.restorers
             array = known[key] = weakref.ref(x, lambda _: (known.pop(key), restorers.pop(key)))
             before = x.copy("K") if x.dtype.kind not in "biufc" or x.any() else 0
-            restorers[key] = [lambda: np.copyto(array(), before, "unsafe")]  # type: ignore[arg-type]
+
+            def restore() -> None:
+                if (alive := array()) is not None:  # putting its holder back may just have freed it
+                    np.copyto(alive, before, "unsafe")
+
+            restorers[key] = [restore]
 
     def recorded(self, key: Any, make: Callable[[], Any]) -> Any:
         record = self.results[key]
