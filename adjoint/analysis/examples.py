@@ -88,7 +88,8 @@ def _sample(description: Any, types: dict[Any, type], length: int, integer: int,
         return GENERATORS[detail](0) if detail in GENERATORS else {str: "1", np.dtype: None}[detail]
     cls, shape, is_array = types[detail], description[2], description[3]
     category = np.dtype(cls).kind
-    if is_array is False or (is_array is None and shape == ()):
+    is_python = cls in PYTHON_NUMBERS and len(detail) > 1  # so it is the other types that an array may have
+    if is_array is False or (is_array is None and (shape == () or is_python)):
         return cls(0.5 if category in "fc" else integer)
     shape = (length,) * length if shape is None else tuple(length if d is None else d for d in shape)
     array = np.full(shape, 0.5 if category in "fc" else category == "b", cls)

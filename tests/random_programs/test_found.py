@@ -130,3 +130,13 @@ def test_a_result_that_is_not_yet_set_has_no_length():
     x = np.array([0.3, -0.4, 0.5])
     assert_allclose(gradient(x, 2), np.cos(x))
     assert_allclose(gradient(x, 0), np.cos(x) * x + np.sin(x))
+
+
+def test_a_python_float_of_unknown_rank_does_not_widen_an_array():
+    def f(x, s, k):
+        r = s * np.ones(2) if k else s
+        return np.sum(r * x)
+
+    dx, ds = grad(f, (0, 1))(np.ones(2, np.float32), 0.5, 0)
+    assert dx.dtype == np.float32
+    assert_allclose([*dx, ds], [0.5, 0.5, 2])
