@@ -145,6 +145,17 @@ def test_a_derivative_that_is_only_rounding(work):
     assert work() < 10_000
 
 
+@pytest.mark.parametrize("n", [1, 20])
+def test_a_derivative_that_has_fewer_digits_than_the_tolerance(n, work):
+    def f(k):
+        return solve_ivp(lambda t, y: np.expm1(k[0] * t) / k[0], (0, 1), [0.0], rtol=1e-12, atol=1e-14).y[
+            0, -1
+        ]
+
+    assert grad(f)(np.full(n, 1e-9))[0] == pytest.approx(1 / 6, 1e-5)
+    assert work() < 20_000
+
+
 def test_no_absolute_tolerance():
     def chain(k, solver):
         if solver is odeint:

@@ -11,6 +11,7 @@ from scipy import sparse
 from adjoint.dispatch.calls import Calls, handles_instances
 from adjoint.dispatch.science.solvers import curvature
 from adjoint.dispatch.science.solvers.callbacks import Call, Callback, Derivative, Direction, Hidden, Pusher
+from adjoint.dispatch.science.solvers.noise import Guard
 from adjoint.dispatch.science.solvers.pieces import Piece
 from adjoint.dispatch.surroundings import Surroundings
 
@@ -62,10 +63,13 @@ class Augmented(Derivative):
         self, rate: Rate, directions: list[Direction], push: Pusher, least: np.ndarray, piece: Piece
     ) -> None:
         self.rate, self.directions, self.push, self.piece = rate, directions, Hidden(push), piece
+        self.guard: Guard | None = None
         self.least = least
         """A size that is negligible for each state."""
 
     def __call__(self, t: Any, z: np.ndarray) -> Any:
+        if self.guard is not None:
+            self.guard.check(t, z)
         rate = self.rate
         y, *tangents = z.reshape(-1, *rate.shape)
         value, changes = self.push.call(rate.inputs(self.piece.within(t), y), tangents)

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import integrate, sparse
 
 from adjoint.dispatch.science.solvers.callbacks import FEW, Direction, from_real_entries, generic
+from adjoint.dispatch.science.solvers.noise import Guard, Noisy
 from adjoint.dispatch.science.solvers.pieces import Piece, Timeline
 from adjoint.dispatch.science.solvers.rates import Augmented, Rate
 from adjoint.dispatch.science.solvers.tolerances import Tolerances
@@ -75,7 +76,15 @@ class Sensitivities(Sealed):
             options["first_step"] = self.timeline.first_step(float(piece.start), float(piece.end))
         if not np.isfinite(rhs(piece.start, np.array(start))).all():  # SciPy would never find a first step
             refuse(FAILED, WAY_OUT)
-        solution = run(integrate.solve_ivp, rhs, (piece.start, piece.end), start, **options)
+        while True:
+            guarded: Any = Guard(rhs, float(piece.start), float(piece.end), options["rtol"], options["atol"])
+            if isinstance(rhs, Augmented):  # a derivative around this one must be given that itself
+                rhs.guard, guarded = guarded, rhs
+            try:
+                solution = run(integrate.solve_ivp, guarded, (piece.start, piece.end), start, **options)
+                break
+            except Noisy as noisy:
+                options["atol"] = noisy.atol
         if not solution.success:
             refuse(f"{FAILED}: {solution.message}", WAY_OUT)
         return solution
