@@ -15,6 +15,7 @@ from adjoint.api.products import jvp, vjp
 from adjoint.dispatch.calls import Calls, handles
 from adjoint.dispatch.custom import Application, floats_in
 from adjoint.dispatch.forward import Forward
+from adjoint.dispatch.science.common import refuse_series
 from adjoint.errors import NotConverged, UsageError
 from adjoint.frontend.callees import name_of
 from adjoint.runtime import arrays, trees
@@ -162,6 +163,7 @@ def _implicitly(calls: Calls, _: Any, step: Any, x0: Any, *params: Any, **option
 
     That inverse is a fixed point again, so derivatives around this one need nothing more.
     """
+    refuse_series(calls, "fixed_point", step, params)
     run = calls.run
     found = run(fixed_point, step, x0, *params, **options)
     if not calls.store.reaches(step, params, x0):

@@ -91,3 +91,32 @@ def test_a_fixed_point_that_depends_on_its_start():
     refused(orthogonal, np.array([[0.6, 0.2], [-0.1, 0.7]]), "depends on its start")
     assert adjoint.grad(root)(4.0) == pytest.approx(0.25)
     assert adjoint.hessian(root)(4.0) == pytest.approx(-1 / 32)
+
+
+def growth(k, t):
+    return t if k == 0 else np.expm1(k * t) / k
+
+
+def quotient(solve):
+    """Its slope at 0 is half the second derivative of the solution, which is 1."""
+    return lambda k: 1.0 if k == 0 else (solve(k) - 1) / k
+
+
+TIES = {
+    "in a root": (lambda k: optimize.brentq(lambda t: growth(k, t) - 1, 0, 2), -0.5),
+    "in an ODE": (lambda k: integrate.odeint(lambda y, t: growth(k, t), 0, [0, 1])[-1, 0], 1 / 6),
+    "in an integral": (lambda k: integrate.quad(lambda t: growth(k, t), 0, 1)[0], 1 / 6),
+    "of a root": (quotient(lambda k: optimize.brentq(lambda x: np.log(x) - k, 0.5, 2, xtol=1e-15)), 0.5),
+    "of an ODE": (quotient(lambda k: integrate.odeint(lambda y, t: k * y, 1, [0, 1])[-1, 0]), 0.5),
+    "of a fixed point": (quotient(lambda k: adjoint.fixed_point(lambda x: x + k - np.log(x), 1.0)), 0.5),
+}
+
+
+@pytest.mark.parametrize("name", TIES)
+def test_a_tie_beside_a_solver_is_right_or_refused(name):
+    f, want = TIES[name]
+    for operator in (adjoint.grad, adjoint.jacfwd):
+        try:
+            assert operator(f)(0.0) == pytest.approx(want, 1e-4)
+        except adjoint.AdjointError as error:
+            assert "equality" in str(error) and name != "in a root"

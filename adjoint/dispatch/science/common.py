@@ -13,6 +13,7 @@ import numpy as np
 from adjoint import errors
 from adjoint.dispatch.calls import Calls
 from adjoint.dispatch.forward import Forward
+from adjoint.dispatch.ties.limits import Limit
 
 signature_of = lru_cache(maxsize=512)(inspect.signature)
 Operation = Callable[..., Any]
@@ -49,6 +50,19 @@ def levels(calls: Calls | None) -> Iterator[Calls]:
     while calls is not None:
         yield calls
         calls = calls.outer
+
+
+def orders(calls: Calls) -> int:
+    """How many orders of a derivative are being taken at once. A limit at a tie takes several."""
+    return sum(level.order if isinstance(level, Limit) else 1 for level in levels(calls))
+
+
+def refuse_series(calls: Calls, name: str, *values: Any) -> None:
+    """For a solver whose derivative is one linear map, which would leave out the higher terms of a limit."""
+    if any(isinstance(level, Limit) and level.store.reaches(*values) for level in levels(calls)):
+        calls.refuse(
+            f"the limit at a tie cannot be taken through `{name}`", "move the input a little off the tie."
+        )
 
 
 def varies(calls: Calls | None, *values: Any) -> bool:

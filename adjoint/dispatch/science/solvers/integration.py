@@ -6,7 +6,7 @@ from typing import Any
 
 from adjoint.dispatch.adapters import DECLINED
 from adjoint.dispatch.calls import Calls
-from adjoint.dispatch.science.common import named
+from adjoint.dispatch.science.common import named, refuse_series
 from adjoint.dispatch.science.solvers import odes
 from adjoint.dispatch.science.solvers.quadrature import quad
 
@@ -22,4 +22,7 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = type(args[0]).__name__ if "." in f.__qualname__ and args else name
         calls.refuse(f"`{name}` has no derivative rule", "use `quad`, `solve_ivp` or a fixed rule.")
     handlers: dict[str, Any] = {"quad": quad, "solve_ivp": odes.solve_ivp, "odeint": odes.odeint}
-    return handlers[f.__name__](calls, f, **named(f, args, kwargs)) if f.__name__ in handlers else DECLINED
+    if f.__name__ not in handlers:
+        return DECLINED
+    refuse_series(calls, f.__name__, args, kwargs)
+    return handlers[f.__name__](calls, f, **named(f, args, kwargs))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.dispatch.calls import Calls
-from adjoint.dispatch.science.common import change, levels, take
+from adjoint.dispatch.science.common import change, orders, take
 from adjoint.dispatch.science.solvers.callbacks import Callback, Direction, generic
 from adjoint.dispatch.science.solvers.inverses import MANY, Correction, Equations, Inverse
 from adjoint.dispatch.science.solvers.jumps import Search
@@ -134,10 +134,10 @@ class Root:
         Newton steps whose values are taken out carry it. Each makes one more order right.
         """
         equations, shift = self.equations, self.equations.shaped(self.best - self.given)
-        for _ in levels(calls):
+        for _ in range(count := orders(calls)):
             residual = equations.callback.call(calls, [calls.apply(np.add, x, shift)])
             correction = Correction(self.inverse, equations, residual.shape)
-            if calls.outer is None:  # the same, in one operation
+            if count == 1:  # the same, in one operation
                 x = calls.apply(linearised, residual, x, correction)
             else:
                 x = calls.apply(np.add, x, calls.apply(pushed, change(calls, residual), correction))

@@ -13,7 +13,7 @@ from scipy.sparse import linalg
 
 from adjoint.dispatch.adapters import DECLINED
 from adjoint.dispatch.calls import Calls
-from adjoint.dispatch.science.common import fail, levels, named, plain, varies
+from adjoint.dispatch.science.common import fail, levels, named, orders, plain, varies
 from adjoint.dispatch.science.sparse.entries import (
     like_dense,
     on_copies,
@@ -192,7 +192,7 @@ def iterative(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     solver = iterative_solver(f, matrix, float(np.linalg.norm(b)), given)
     factors = Factors(calls, a, solver)
     # The solution stays SciPy's. Each correction is zero, and makes one more order of its derivative right.
-    for _ in levels(calls):
+    for _ in range(orders(calls)):
         residual = b
         if factors.pattern is not None:
             residual = calls.apply(
