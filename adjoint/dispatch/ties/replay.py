@@ -34,6 +34,7 @@ from adjoint.dispatch.surroundings import (
     read,
 )
 from adjoint.errors import LINE_MAP
+from adjoint.jitted import generators
 from adjoint.rules import effects
 from adjoint.runtime.homes import home_of
 from adjoint.runtime.ties import PROBE, fresh_seed
@@ -78,6 +79,7 @@ class Replay(Sealed):
         self.known: dict[int, Any] = {}
         """What has changed, by identity. An array is held weakly, since most are f's own."""
         self.restorers: dict[int, list[Restore]] = {}
+        self.restore_numba = generators.restorer()
         self.has_tables = False
         """Whether f can reach objects that keep their numbers where they cannot be put back."""
         self.results: dict[Any, list[Any]] = defaultdict(list)
@@ -155,7 +157,8 @@ class Replay(Sealed):
         objects = [x for x in reachable(*self.roots, numbers=False) if not isinstance(x, types.ModuleType)]
         self.has_tables = any(adapters.for_table(x) for x in objects if adapters.is_foreign(type(x)))
         everything = {id(x): x for x in (*changed, *objects, *(GLOBAL_GENERATORS if self.roots else ()))}
-        return [restorer(holder) for x in everything.values() for holder in holders_in(x)]
+        holders = [holder for x in everything.values() for holder in holders_in(x)]
+        return [generators.restorer(), *map(restorer, holders)]
 
     def keep(self, *roots: Any) -> None:
         """For a pullback, by whose time the caller may have changed anything."""
@@ -164,7 +167,7 @@ class Replay(Sealed):
 
     def rewind(self) -> None:
         self.positions.clear()
-        for restore in [*itertools.chain(*self.restorers.values())]:
+        for restore in [*itertools.chain(*self.restorers.values()), self.restore_numba]:
             restore()
 
     @contextlib.contextmanager
