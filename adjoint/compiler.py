@@ -193,7 +193,7 @@ def _build(
         buffers.place_copies(part, set(tapes), program.writable)
         remove_dead_code(part.body)
     if settings.is_one_kernel:
-        return Version(program=program)
+        return replace(version, program=program)
     native = (
         _native(functions, program, request, settings, externals.is_active is not None)
         if settings.backend == "numba"
@@ -238,7 +238,8 @@ def _watch(
 ) -> set[Stmt]:
     """Adds the notes of ties. Returns those that can go again if no exact product is left."""
     body = program.function.body
-    version.is_nested = any(op.fn is ops.begin for op in operations_in(program.function))
+    own = int(settings.is_one_kernel)  # its subject is itself a derivative
+    version.is_nested = sum(op.fn is ops.begin for op in operations_in(program.function)) > own
     is_nested = request.twice or version.is_nested
     version.may_make_nan = has_steep_functions(body)
     # On NumPy, 0 times infinity shows as NaN, or is noted by the exact product that repairs it.

@@ -4,19 +4,27 @@ from __future__ import annotations
 
 from typing import Any
 
+from adjoint.api.arguments import position_of
 from adjoint.compiler import Settings, compile_call
 from adjoint.frontend.callees import Request
 
 
 def numba_function(derivative: Any) -> Any:
-    from adjoint.backends.native.nopython import as_numba_function
+    from adjoint.backends.native.nopython import Whole, as_numba_function
 
-    def specialise(args: list[Any]) -> Any:
+    def specialise(args: list[Any]) -> Whole:
         settings, notes = Settings("numba", is_one_kernel=True), ["Numba has given the types."]
         version = compile_call(derivative, args, {}, Request("call", ()), settings, notes=notes)
         if version.reason is not None:
             raise version.reason
-        assert version.program is not None
-        return version.program.function, version.program.writable, derivative
+        program = version.program
+        assert program is not None
+        return Whole(
+            program.function,
+            program.writable,
+            derivative,
+            version.is_watched,
+            position_of(derivative.function),
+        )
 
     return as_numba_function(repr(derivative), specialise)

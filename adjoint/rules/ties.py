@@ -109,7 +109,7 @@ def on_edge(ans: Any, a: Any, v: Any, side: Any = "left", sorter: Any = None) ->
         np.asarray(a) if sorter is None else np.take(a, sorter),
         ans - 1 if side == "right" else ans,
     )
-    return edges[np.minimum(index, len(edges) - 1)] == v if len(edges) else False
+    return edges[np.minimum(index, len(edges) - 1)] == v if len(edges) else np.less(v, v)
 
 
 def repeated_singular_values(

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -13,17 +14,19 @@ from numba.core.errors import TypingError
 from numba.extending import overload
 
 from adjoint.analysis.aliasing import Aliasing
-from adjoint.backends.native import jit
+from adjoint.backends.native import handover, jit
 from adjoint.backends.native.backend import variant_of
 from adjoint.backends.native.boundary import Source
 from adjoint.backends.native.code import Unsupported
 from adjoint.backends.native.helpers.memory import SLOTS
 from adjoint.backends.native.lists import find_families
 from adjoint.backends.native.lowering import Facts
-from adjoint.errors import NotStatic
-from adjoint.ir.kinds import Number, with_sizes
-from adjoint.ir.nodes import Atom, Block, Const, Function, Op, Var, free_variables, variables
+from adjoint.errors import NotStatic, Position
+from adjoint.ir.kinds import Number, is_inexact, with_sizes
+from adjoint.ir.nodes import Atom, Block, Const, Function, If, Op, Var, free_variables, variables
 from adjoint.specialize.core.externals import Assumed
+from adjoint.transforms.ties.counting import count_ties
+from adjoint.transforms.ties.watching import drop, has_notes
 
 FIRST_WORKSPACE = 2**16
 CALLER = """
@@ -43,16 +46,26 @@ def call({params}):
 """
 
 
-def as_numba_function(name: str, specialise: Callable[[list[Any]], tuple[Function, set[Var], Any]]) -> Any:
-    """`specialise` gives the IR for some arguments, its writable inputs, and the value of its first parameter."""
+class Whole(NamedTuple):
+    """The IR of a call of a derivative."""
 
+    function: Function
+    writable: set[Var]
+    derivative: Any
+    """The value of its first parameter."""
+    is_watched: bool
+    """Whether it may meet a tie, or make a NaN."""
+    where: Position
+
+
+def as_numba_function(name: str, specialise: Callable[[list[Any]], Whole]) -> Any:
     def stub(*args: Any) -> Any:
         raise NotImplementedError
 
     @overload(stub, strict=False, prefer_literal=False)
     def implement(*args: Any) -> Any:
         try:
-            return _caller(*specialise([*map(_assumed, args)]), len(args))
+            return _caller(specialise([*map(_assumed, args)]), len(args))
         except (NotStatic, Unsupported) as reason:
             where = f"\n{reason.where}" if reason.where else ""
             message = (
@@ -78,8 +91,33 @@ def _assumed(kind: Any) -> Any:
     return Assumed(with_sizes(Number(frozenset({{np.int64: int, np.float64: float}.get(cls, cls)}))))
 
 
-def _caller(function: Function, writable: set[Var], subject: Any, count: int) -> Any:
+def _take_counts(body: Block) -> list[Atom]:
+    """Makes the counts of ties further results, in place of the notes."""
+    count_ties(body)
+    notes = [stmt for stmt in body.stmts if isinstance(stmt, If) and has_notes(Block([stmt]))]
+    drop(body, {*notes})
+    body.outs += (counts := [note.cond for note in notes])
+    return counts
+
+
+def _read(fn: Any, holder: Callable[[], Any], key: Any) -> Any:
+    return fn(holder(), key)
+
+
+def _with_handover(attempt: Any, key: str) -> Any:
+    def call(*args: Any) -> Any:
+        result, has_doubts = attempt(*args)
+        return handover.settled(key, result, args) if has_doubts else result
+
+    return call
+
+
+def _caller(whole: Whole, count: int) -> Any:
     """What the derivative reads from globals and closures is frozen, as Numba does for any function."""
+    function, writable, subject = whole[:3]
+    counts = _take_counts(function.body)
+    reads: dict[Any, Callable[[], Any]] = {}
+    constants: list[handover.Frozen] = []
     params, stmts = function.params[len(function.params) - count :], []
     frozen: dict[Atom, Any] = dict.fromkeys(function.params[: len(function.params) - count], subject)
     texts: dict[Atom, str] = {param: f"a{k}" for k, param in enumerate(params)}
@@ -95,7 +133,14 @@ def _caller(function: Function, writable: set[Var], subject: Any, count: int) ->
         elif owner in texts and type(key.value) is int:  # type: ignore[union-attr]
             texts[stmt.results[0]] = f"{texts[owner]}[{key.value}]"  # type: ignore[union-attr, index]
         elif owner in frozen or isinstance(owner, Const):
-            frozen[stmt.results[0]] = stmt.fn(frozen[owner] if owner in frozen else owner.value, key.value)  # type: ignore[union-attr, index]
+            holder = (
+                reads[owner]
+                if owner in reads
+                else functools.partial(frozen.get, owner, getattr(owner, "value", None))
+            )  # type: ignore[arg-type]
+            reads[stmt.results[0]] = read = functools.partial(_read, stmt.fn, holder, key.value)  # type: ignore[union-attr]
+            frozen[stmt.results[0]] = read()
+            constants += [handover.Frozen.of(read)] if isinstance(stmt.results[0].kind, Number) else []
         else:
             stmts.append(stmt)
 
@@ -138,13 +183,21 @@ def _caller(function: Function, writable: set[Var], subject: Any, count: int) ->
             raise Unsupported(f"it returns a {atom.cls.__name__}")
         return f"({''.join(f'{spelt(item)}, ' for item in atom.items)})"
 
+    result = spelt(function.body.outs[0])
+    if whole.is_watched:  # at a tie the arguments are left as they were, for the ordinary derivative
+        doubts = [f"{spelt(x)} != 0" for x in counts]
+        doubts += [f"not np.isfinite(np.sum({found[var]}))" for var in results if is_inexact(var.kind)]
+        finish = [f"if {' or '.join(doubts) or False}: return {result}, True", *finish]
     text = CALLER.format(
         params="*args",
         slots=SLOTS,
         room=FIRST_WORKSPACE,
         passing="; ".join([f"a{k} = args[{k}]" for k in range(count)] + passing) or "pass",
         args=", ".join(f"p{k}" for k in range(len(inputs))),
-        finish="; ".join([*finish, f"return {spelt(function.body.outs[0])}"]),
+        finish=f"\n{' ' * 12}".join([*finish, f"return {result}{', False' * whole.is_watched}"]),
     )
     exec(text, namespace)
-    return namespace["call"]
+    if not whole.is_watched:
+        return namespace["call"]
+    key = handover.register(handover.Ordinary(subject, constants, whole.where))
+    return _with_handover(numba.njit(namespace["call"]), key)
