@@ -5,5 +5,6 @@ outside, checks        turn the guard into the module's checks and its reads of 
 modes, kernels         write its public functions, and its native code
 linker, helpers        spell each value, and copy in the source of our helpers
 standalone             is copied in too: what the module has in place of the operators
+ties, settling         write the check of a tie, and are what it runs
 text, files            edit source, and write the file
 """

@@ -114,6 +114,9 @@ class Checks:
                     return place.text(self.linker.spell(place.root), self.spell)
             raise
 
+    def relinked(self, code: str, bindings: dict[str, Any]) -> str:
+        return self.linker.relinked(code, bindings, lambda x: self.linker.stand_in(x) or self.spell(x))
+
     def freeze(self, name: str, value: Any) -> str:
         """An array is made once, rather than at each call."""
         spelt = self.linker.spell(value)

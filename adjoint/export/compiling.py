@@ -12,7 +12,7 @@ from adjoint.api import arguments
 from adjoint.api.gradients import Gradient
 from adjoint.api.jacobians import Jacobian, hessian, jacobian
 from adjoint.backends.symbols import identifier
-from adjoint.compiler import Version, compile_call
+from adjoint.compiler import Settings, Version, compile_call
 from adjoint.errors import NotStatic, Refusal, UsageError
 from adjoint.export.linker import lookup
 from adjoint.export.outside import Outside, Place, reach
@@ -113,8 +113,17 @@ def compile_job(job: Job) -> Compiled:
     raise _refusal(job, reasons[-1])  # type: ignore[arg-type]
 
 
-def _attempt(job: Job, signature: Signature) -> Compiled:
+def compile_variant(job: Job, signature: Signature, is_exact: bool) -> Compiled:
+    """The form that runs at neighbouring points. It is seldom run, so it has no native code."""
+    settings = replace(job.gradient.settings, backend="numpy", is_probe=True, is_exact=is_exact)
+    return _attempt(job, signature, settings)
+
+
+def _attempt(job: Job, signature: Signature, settings: Settings | None = None) -> Compiled:
     gradient, function = job.gradient, job.function()
+    settings = replace(settings or gradient.settings, may_tune_loops=False)
+    # The primal then notes each infinite slope itself, at its line.
+    settings = replace(settings, pulls_later=job.mode == "vjp" or settings.is_exact)
     args, kwargs = [p.value for p in signature.args], {k: p.value for k, p in signature.kwargs.items()}
     request = gradient.request(len(args), tuple(kwargs))
     inputs = [signature.place_of(target) for target in request.targets]
@@ -126,9 +135,7 @@ def _attempt(job: Job, signature: Signature) -> Compiled:
         request = Request(job.mode, request.targets)
     outside = Outside(function, signature.places)
     notes = notes_on({p.label: p.value for p in signature.places}) if job.example is None else []
-    version = compile_call(
-        f, args, kwargs, request, replace(gradient.settings, may_tune_loops=False), None, notes, outside.adapt
-    )
+    version = compile_call(f, args, kwargs, request, settings, None, notes, outside.adapt)
     return Compiled(signature, inputs, version, outside, notes)
 
 

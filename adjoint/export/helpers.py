@@ -72,10 +72,13 @@ def registrations(module: ModuleType, definition: ast.stmt) -> Iterator[ast.stmt
             yield stmt
 
 
-def source_of(module: ModuleType, stmt: ast.stmt, new_names: list[str], resolve: Resolve) -> str:
+def source_of(
+    module: ModuleType, stmt: ast.stmt, new_names: list[str], resolve: Resolve, has_notes: bool
+) -> str:
     """A top-level statement, without annotations, and with its globals spelt by `resolve`."""
     first = min(node.lineno for node in [stmt, *getattr(stmt, "decorator_list", ())])
     text = CHECKERS_NOTE.sub("", "\n".join(_parsed(module)[0][first - 1 : stmt.end_lineno]))
+    text = text if has_notes else without_calls(text, "note_kink")
     text = edited(text, _without_annotations(ast.parse(text).body[0], text, module))
     stmt = ast.parse(text).body[0]
     edits = list(_globals_spelt(stmt, module, frozenset(), resolve))
@@ -85,6 +88,13 @@ def source_of(module: ModuleType, stmt: ast.stmt, new_names: list[str], resolve:
         start = len("def " if isinstance(stmt, ast.FunctionDef) else "class ")
         edits.append(((stmt.lineno, start, stmt.lineno, start + len(stmt.name)), new_names[0]))
     return edited(text, edits)
+
+
+def without_calls(source: str, name: str) -> str:
+    """Without the statements that only call this function."""
+    calls = (x for x in ast.walk(ast.parse(source)) if isinstance(x, ast.Expr))
+    found = [span_of(x) for x in calls if ast.unparse(x).startswith(f"{name}(")]
+    return edited(source, [((first, 0, last + 1, 0), "") for first, _, last, _ in found])
 
 
 def source_of_inner(function: FunctionType, new_name: str, resolve: Resolve, spell: Capture) -> str:
@@ -145,6 +155,7 @@ def _without_annotations(stmt: ast.stmt, text: str, module: ModuleType) -> Itera
     for decorator in getattr(stmt, "decorator_list", ()):
         if _only_registers(decorator, module):
             yield (decorator.lineno, 0, decorator.end_lineno + 1, 0), ""
+    fields = stmt.body if isinstance(stmt, ast.ClassDef) else []
     for node in ast.walk(stmt):
         if isinstance(node, ast.FunctionDef):
             last: Any = node.returns
@@ -155,7 +166,7 @@ def _without_annotations(stmt: ast.stmt, text: str, module: ModuleType) -> Itera
             )
             header = f"def {node.name}({ast.unparse(_plain(node.args))}):"
             yield (node.lineno, node.col_offset, end, len(lines[end - 1].encode())), header
-        elif isinstance(node, ast.AnnAssign) and node.value is not None:
+        elif isinstance(node, ast.AnnAssign) and node.value is not None and node not in fields:
             yield (*span_of(node.target)[2:], *span_of(node.annotation)[2:]), ""
         elif isinstance(node, ast.AnnAssign):
             yield span_of(node.annotation), "object"

@@ -33,6 +33,11 @@ CARRIED = (
     "adjoint.runtime.",
     "adjoint.rules.",
     "adjoint.backends.",
+    "adjoint.api.ties.",
+    "adjoint.dispatch.surroundings",
+    "adjoint.dispatch.ties.replay",
+    "adjoint.dispatch.watching",
+    "adjoint.export.settling",
     standalone.__name__,
 )
 """The modules whose helpers stand on their own."""
@@ -72,6 +77,8 @@ class Linker:
         """Names that would hide a global from some of the code."""
         self.used = {*self.reserved, *vars(builtins)}
         self.stand_ins = dict(STAND_INS)
+        self.has_notes = False
+        """Whether anything listens for the ties that a helper notes."""
         self.imports: set[str] = set()
         self.definitions: list[str] = []
         self.needed: set[str] = set()
@@ -239,14 +246,15 @@ class Linker:
     def _copy(self, module: types.ModuleType, stmt: ast.stmt) -> None:
         names = {(module, name): self.unique(name.lstrip("_")) for name in helpers.names_bound_by(stmt)}
         self._names.update(names)
-        source = helpers.source_of(module, stmt, [*names.values()], self._resolve)
+        source = helpers.source_of(module, stmt, [*names.values()], self._resolve, self.has_notes)
         self.definitions.append(source)  # after all that it needs
 
     def _resolve(self, module: types.ModuleType, name: str, local: frozenset[str]) -> str:
         value = vars(module)[name]
-        if not hasattr(value, "__name__") and not isinstance(value, (int, float, str)):
+        if not hasattr(value, "__name__"):
             origin = helpers.origin_of(module, name)  # such a constant does not say where it is defined
-            module = origin if _stands_alone(origin.__name__, value) else module
+            if not isinstance(value, (int, float, str)) or (origin, name) in self._names:
+                module = origin if _stands_alone(origin.__name__, value) else module
         is_own = name in helpers.definitions(module) and id(value) not in self.stand_ins
         return self._visible(self._carry(module, name) if is_own else self.spell(value), name, local)
 

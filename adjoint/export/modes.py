@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from adjoint.backends.symbols import identifier
 from adjoint.compiler import Version
-from adjoint.export import standalone, text
+from adjoint.export import settling, standalone, text
 from adjoint.export.linker import Linker
 from adjoint.export.outside import Place
 from adjoint.export.signature import Signature
+from adjoint.export.ties import Section
 from adjoint.runtime import arrays
 from adjoint.runtime.quiet import quietly
 
@@ -56,12 +57,34 @@ class Interface:
             f"{self.name}_{suffix}", self.signature.declared(self.linker, extra), summary, body
         )
 
+    def both_passes(self, args: str, seeds: str | None = None) -> list[str]:
+        value, saved = map(self.variable, ("value", "saved"))
+        seeds = seeds or self.linker.call(standalone.unit, f"{value}[0]" if self.has_aux else value)
+        pulled = self.silently(f"return {value}, {self.version.pullback.__name__}({saved}, {seeds})")
+        return [f"{value}, {saved} = {self.primal(args)}", *pulled]
+
+    # What `Watched` does differently
+
+    def value_and_grad(self) -> list[str]:
+        return self.both_passes(f"*{self.checked}")
+
+    def linearised(self, value: str, saved: str) -> list[str]:
+        return [f"{value}, {saved} = {self.primal(f'*{self.checked}')}"]
+
+    def pulled(self, state: str) -> str:
+        return f"{self.version.pullback.__name__}({state}, *seeds)"
+
+    def pushed(self, args: str, seeds: list[str]) -> str:
+        return self.primal(f"*{args}", *seeds)
+
+    def whole(self) -> str:
+        return self.primal(f"*{self.checked}")
+
+    # The modes
+
     def grad(self) -> list[str]:
-        value, saved, gradient = map(self.variable, ("value", "saved", "gradient"))
-        has_aux, about = self.has_aux, self.about
-        unit = self.linker.call(standalone.unit, f"{value}[0]" if has_aux else value)
-        body = [f"{value}, {saved} = {self.primal(f'*{self.checked}')}"]
-        body += self.silently(f"return {value}, {self.version.pullback.__name__}({saved}, {unit})")
+        value, gradient = map(self.variable, ("value", "gradient"))
+        has_aux, about, body = self.has_aux, self.about, self.value_and_grad()
         both = text.bracketed(f"{self.name}_value_and_grad(", self.signature.forwarded(), ")")
         alone = [f"{value}, {gradient} = {both}", f"return {gradient}, {value}[1]"]
         return [
@@ -84,9 +107,9 @@ class Interface:
                 f"for k in {self.version.tapes}:",
                 "    state[k] = state[k].copy()",
             ]
-        inner += self.silently(f"return {self.version.pullback.__name__}({state}, *seeds)")
+        inner += self.silently(f"return {self.pulled(state)}")
         body = [
-            f"{value}, {saved} = {self.primal(f'*{self.checked}')}",
+            *self.linearised(value, saved),
             *([f"{form} = {call(standalone.outline, value)}"] if seeds else []),
             "",
             text.function(pullback, ["cotangent"], "", inner),
@@ -104,17 +127,72 @@ class Interface:
             self.seed(f"{args}[{positions[k]}]", tangents[k], tangents[k], path)
             for k, *path in self.version.input_paths
         ]
-        body = [f"{args} = {self.checked}", f"return {self.primal(f'*{args}', *seeds)}"]
+        body = [f"{args} = {self.checked}", f"return {self.pushed(args, seeds)}"]
         summary = f"The value of {self.name}, and its derivative along {', '.join(tangents)}."
         return [self.define("jvp", summary, body, tangents)]
 
     def matrix(self, suffix: str) -> list[str]:
-        body = [f"return {self.primal(f'*{self.checked}')}"]
+        body = [f"return {self.whole()}"]
         return [self.define(suffix, f"The {suffix.title()} of {self.name} {self.about}.", body)]
 
     def functions(self, mode: str) -> list[str]:
         products = {"grad": self.grad, "vjp": self.vjp, "jvp": self.jvp}
         return products[mode]() if mode in products else self.matrix(mode)
+
+
+@dataclass
+class Watched(Interface):
+    """For a derivative that may meet a tie, or make a NaN. Its public functions go through `settling`."""
+
+    section: Section
+
+    def answer(self, args: str, seeds: list[str] | None = None) -> str:
+        given = [args, *([text.bracketed("[", seeds, "]")] if seeds else [])]
+        given += [f"before={x}" for x in self.section.before()]
+        return text.bracketed(f"{self.section.name}.answer(", given, ")")
+
+    def value_and_grad(self) -> list[str]:
+        return [f"return {self.answer(self.checked)}"]
+
+    def linearised(self, value: str, saved: str) -> list[str]:
+        section, run = self.section, self.variable("run")
+        primal = self.version.primal.__name__
+        primal = f"lambda *args: {self.primal('*args')}" if self.version.is_quiet else primal
+        given = [section.name, primal, self.checked, *section.before(always=True)]
+        made = text.bracketed(f"{section.spell(settling.Linearised)}(", given, ")")
+        return [f"{run} = {made}", f"{value}, {saved} = {run}.returned"]
+
+    def pulled(self, state: str) -> str:
+        return f"{self.variable('run')}.settled(seeds, {super().pulled(state)})"
+
+    def pushed(self, args: str, seeds: list[str]) -> str:
+        return self.answer(args, seeds)
+
+    def whole(self) -> str:
+        return f"{self.answer(self.checked)}[1]"
+
+    def run(self, mode: str, name: str, args: str) -> str:
+        """Takes any mode to one signature, which is that of `settling.Run`."""
+        if mode in ("grad", "vjp"):
+            body = self.both_passes(args, "*seeds" if mode == "vjp" else None)
+        else:
+            body = [
+                f"return {self.primal(args, '*seeds')}"
+                if mode == "jvp"
+                else f"return None, {self.primal(args)}"
+            ]
+        return text.function(name, ["args", "seeds"], "", body)
+
+    def functions(self, mode: str) -> list[str]:
+        section, variant = self.section, self.section.variants.probe
+        public, plain, exact = super().functions(mode), self.linker.unique("run_plain"), None
+        parts = [self.run(mode, plain, "*args")]
+        if variant is not None:
+            with section.apart():
+                exact, code = self.linker.unique("run_exact"), section.code_of(variant, "exact")
+                other = replace(self, version=variant.version)
+                parts += [code, other.run(mode, exact, section.arguments_for(variant))]
+        return [*public, *section.text(plain, exact, parts, self.has_aux and mode == "grad")]
 
 
 LOCALS = "value saved gradient form pullback cotangent seeds state k args".split()

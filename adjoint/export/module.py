@@ -13,7 +13,7 @@ import numpy as np
 from adjoint.api import arguments
 from adjoint.backends.printer import comment_text
 from adjoint.errors import Refusal
-from adjoint.export import files, kernels, modes, standalone, text
+from adjoint.export import files, kernels, modes, standalone, text, ties
 from adjoint.export.checks import Checks, is_freezable
 from adjoint.export.compiling import Compiled, Job, compile_job
 from adjoint.export.linker import Linker, Unspellable, is_importable
@@ -53,12 +53,15 @@ def _assemble(job: Job, name: str, compiled: Compiled) -> Exported:
     ]
     defined = [stmt.name for stmt in tree.body if isinstance(stmt, ast.FunctionDef)]
     taken = {*signature.names, *defined, *public}
-    linker = Linker({*(text.names_in(tree) - module.bindings.keys()), *taken, *modes.LOCALS})
+    variants = ties.Variants(job, compiled) if version.is_watched else None
+    reserved = {*(text.names_in(tree) - module.bindings.keys()), *taken, *modes.LOCALS}
+    linker = Linker(reserved | variants.names() if variants else reserved)
     checks = Checks(compiled.outside, linker, module.body, taken)
     code, native = kernels.split(module.body)
-    code = linker.relinked(code, module.bindings, lambda x: linker.stand_in(x) or checks.spell(x))
+    section = variants and ties.Section(variants, linker, checks)
+    code = checks.relinked(section.linked(code, module) if section else code, module.bindings)
     for clash in sorted(set(public) & set(defined)):
-        code = _renamed(code, clash, new := linker.unique(f"{clash}_unchecked"))
+        code = text.renamed(code, clash, new := linker.unique(f"{clash}_unchecked"))
         for part in (version.primal, version.pullback):
             part.__name__ = new if part.__name__ == clash else part.__name__
 
@@ -74,9 +77,8 @@ def _assemble(job: Job, name: str, compiled: Compiled) -> Exported:
     )
     summary = "The arguments for the generated code, once they are known to be what it was made for."
     checking = text.function(checker, signature.declared(linker), summary, body)
-    interface = modes.Interface(
-        name, signature, compiled.inputs, job.gradient.has_aux, version, linker, checker
-    )
+    given = name, signature, compiled.inputs, job.gradient.has_aux, version, linker, checker
+    interface = modes.Watched(*given, section) if section else modes.Interface(*given)
     entries = interface.functions(job.mode)
     entries += [kernels.section(native, module.bindings, linker)] if native else []
 
@@ -85,12 +87,6 @@ def _assemble(job: Job, name: str, compiled: Compiled) -> Exported:
     return Exported(
         "\n\n\n".join(["\n\n".join(opening), *sections]) + "\n", public, sorted(linker.needed), compiled.notes
     )
-
-
-def _renamed(code: str, old: str, new: str) -> str:
-    tree = ast.parse(code)
-    edits = [(text.span_of(x), new) for x in ast.walk(tree) if isinstance(x, ast.Name) and x.id == old]
-    return f"\n{text.edited(code, edits)}".replace(f"\ndef {old}(", f"\ndef {new}(")
 
 
 def _defaults(job: Job, signature: Signature, checks: Checks) -> Iterator[str]:

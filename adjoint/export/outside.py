@@ -139,6 +139,8 @@ class Outside:
         """What the generated code takes after the arguments."""
         self.written: list[Place] = []
         """The arrays, containers, objects and modules that it changes."""
+        self.changeable: list[Place] = []
+        """Those too that it changes at once, and the random generators that it draws from."""
         self._roots: dict[int, Place] = {}
 
     def root(self, value: Any) -> Place:
@@ -152,6 +154,7 @@ class Outside:
             else:
                 self.conditions.append(stmt.test.operand)  # type: ignore[attr-defined]
         self.written = [self.places[leaf.name] for leaf in program.written]
+        self.changeable = [self._read(ast.parse(name, mode="eval").body) for name in externals.changeable()]
         self._lift(program, externals)
 
     def _read(self, node: Any) -> Place:

@@ -27,6 +27,12 @@ def edited(text: str, edits: Iterable[tuple[Span, str]]) -> str:
     return b"".join([*pieces, data[done:]]).decode()
 
 
+def renamed(code: str, old: str, new: str) -> str:
+    """With another name for a top-level function."""
+    edits = [(span_of(x), new) for x in ast.walk(ast.parse(code)) if isinstance(x, ast.Name) and x.id == old]
+    return f"\n{edited(code, edits)}".replace(f"\ndef {old}(", f"\ndef {new}(")
+
+
 def names_in(tree: ast.AST) -> set[str]:
     """Every variable, parameter and function, whatever its scope."""
     fields = {ast.Name: "id", ast.arg: "arg", ast.FunctionDef: "name"}

@@ -81,8 +81,8 @@ class Variant:
                 break
             except OutOfRoom:
                 continue
-        for arg, copy in written:
-            arg[...] = copy
+        for arg, changed in written:
+            arg[...] = changed
         count = len(self.gives) - sum(words[0] == "argument" for words in self.gives)
         is_single = count == 1 and any(words[0] == "value" for words in self.gives)
         is_single &= not any(map(_is_changed_list, self.takes))

@@ -1,0 +1,239 @@
+"""How an exported module looks into a tie. It is copied in, with the parts of `api/ties` that it uses."""
+
+from __future__ import annotations
+
+import contextlib
+import types
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from adjoint.api.ties.neighbours import Neighbours
+from adjoint.api.ties.question import Answer, Point, numbers_in
+from adjoint.api.ties.settling import Settling
+from adjoint.api.ties.watch import is_finite
+from adjoint.dispatch.surroundings import Globals, put, read
+from adjoint.dispatch.ties.replay import held_streams
+from adjoint.dispatch.watching import setting
+from adjoint.export.standalone import Unsupported, seed
+from adjoint.runtime import arrays, trees
+from adjoint.runtime.ties import PROBE, TALLY, Probe, Tally, Tie
+
+Result = tuple[Any, Any]
+"""f's value, or None if it is not computed apart; and the derivative."""
+Run = Callable[[Any, Any], Result]
+"""It takes the generated code's arguments, and its seeds."""
+Call = tuple[Any, Any, Any]
+"""Those two, and what f has changed as it was before."""
+
+
+def note_tie(kind: Tie, place: str, tied: Any = True) -> None:
+    count = int(tied if isinstance(tied, (int, np.integer)) else np.count_nonzero(tied))
+    if count and (tally := TALLY.get()) is not None:
+        tally[kind, place] = tally.get((kind, place), 0) + count
+        if (probe := PROBE.get()) is not None:
+            places: Any = probe.places
+            places[kind] = places.get(kind) or [place]
+
+
+def refusal(cause: str, way_out: str, places: Sequence[str]) -> Unsupported:
+    way_out = f"call adjoint's own derivative, which can settle more ties. Or {way_out}"
+    return Unsupported("\n".join([cause, *(f"  {place}" for place in places[-1:]), f"Way out: {way_out}"]))
+
+
+def not_needed(*args: Any) -> NoReturn:
+    """Stands for the check of a kind of tie that this module cannot meet."""
+    raise AssertionError
+
+
+class Unchanged:
+    """For an f that has no effects."""
+
+    known = has_state = has_tables = False
+
+    def rewind(self) -> None:
+        pass
+
+    def unseen(self) -> Any:
+        return np.errstate(all="ignore")
+
+
+UNCHANGED = Unchanged()
+
+
+class Snapshot:
+    """What f changes, as it was before the call."""
+
+    has_tables = False
+
+    def __init__(self, *objects: Any) -> None:
+        self.states: list[tuple[Any, Any]] = []
+        self.add(*objects)
+
+    @property
+    def has_state(self) -> bool:
+        return bool(self.states)
+
+    known = has_state
+
+    def add(self, *objects: Any) -> None:
+        holders = [Globals(vars(x), set(vars(x))) if isinstance(x, types.ModuleType) else x for x in objects]
+        self.states[:0] = [(holder, read(holder)) for holder in holders]
+
+    def keep(self, args: Any) -> None:
+        """For a pullback, by whose time the caller may have changed any of these."""
+        self.add(*(x for x in trees.leaves(args) if isinstance(x, np.ndarray)))
+        trees.map_leaves(lambda x: x, args, lambda container, _: self.add(container))
+
+    def rewind(self) -> None:
+        for holder, state in self.states:
+            put(holder, state)
+
+    @contextlib.contextmanager
+    def unseen(self) -> Iterator[None]:
+        """What f does in here is undone at the end, and what it prints is held back."""
+        later = Snapshot(*(holder for holder, _ in self.states))
+        try:
+            with held_streams(), np.errstate(all="ignore"):
+                yield
+        finally:
+            later.rewind()
+
+
+def run_again(forms: Overflows | Ties, call: Call, result: Result, tally: Tally) -> Result:
+    """The exact form, at the same point. Wherever the first result is finite, it must be the same."""
+    args, seeds, before = call
+    with before.unseen(), setting(PROBE, Probe(seeds=iter(tally.seeds))):
+        before.rewind()
+        again = forms.exact(args, seeds) if forms.exact else result
+        again = trees.map_leaves(arrays.snapshot, again) if before.has_state else again
+    for old, new in zip(numbers_in(result), numbers_in(again), strict=True):
+        is_known, digits = np.isfinite(old), np.finfo(np.result_type(old)).eps ** 0.5
+        noise = digits * np.max(np.abs(old), initial=0, where=is_known)
+        if np.shape(old) != np.shape(new) or not np.all(np.isclose(old, new, digits, noise), where=is_known):
+            cause = (
+                "the derivative is not finite, and f gives another result when it is run again to mend that"
+            )
+            raise refusal(cause, "seed f's generators, and leave its inputs as they were.", [forms.place])
+    return again  # type: ignore[no-any-return]
+
+
+class Overflows(NamedTuple):
+    """The forms of a derivative that can meet no tie, but in which 0 may be multiplied by infinity."""
+
+    place: str
+    plain: Run
+    exact: Run
+    """In this form that product is 0."""
+
+    def answer(self, args: Any, seeds: Any = (), before: Any = UNCHANGED) -> Result:
+        result = self.plain(args, seeds)
+        return result if is_finite(result[1]) else self.settled((args, seeds, before), result, Tally())
+
+    def settled(self, call: Call, result: Result, tally: Tally) -> Result:
+        value, derivative = result[0], run_again(self, call, result, tally)[1]
+        has_nan = any(np.isnan(x).any() for x in numbers_in(derivative))
+        if has_nan and value is not None and is_finite([value, *call[:2]]):
+            raise refusal(
+                "f's value is finite, but its derivative overflows", "scale the inputs.", [self.place]
+            )
+        return value, derivative
+
+
+class Ties(NamedTuple):
+    """The forms of a derivative that may meet a tie."""
+
+    place: str
+    plain: Run
+    exact: Run | None
+    """In this form 0 times infinity is 0, an inner derivative moves its own inputs, and iterations end."""
+    targets: tuple[int, ...]
+    may_probe_plain: bool = True
+    has_aux: bool = False
+    is_nested: bool = False
+    """Whether f takes a derivative itself, so that its value may need mending too."""
+    tangent: Run | None = None
+    """Forward mode, which tells whether a search has lost a part of the slope."""
+
+    def answer(self, args: Any, seeds: Any = (), before: Any = UNCHANGED) -> Result:
+        result, tally = watched(self.plain, args, seeds, is_nested=self.is_nested)
+        if tally or not is_finite(result[1]):
+            return self.settled((args, seeds, before), result, tally)
+        return result  # type: ignore[no-any-return]
+
+    def settled(self, call: Call, result: Result, tally: Tally) -> Result:
+        if self.exact is None or (self.tangent is None and Tie.SEARCH in tally.kinds()):
+            places = [self.place, *(place for _, place in tally if isinstance(place, str))]
+            raise refusal("the derivative here cannot be checked", "start a little away from it.", places)
+        args, seeds, before = call
+        question: Any = Question(self, Point(None, args, {}, self.targets), seeds)
+        answer = self.compared(*result)
+        found = Settling(Neighbours(question, before, answer, tally)).settled(answer)
+        return found if self.is_nested else (result[0], found)
+
+    def compared(self, value: Any, derivative: Any) -> Answer:
+        if self.is_nested:
+            return Answer(None, (value, derivative))
+        return Answer(value[0] if self.has_aux else value, derivative)
+
+
+def watched(function: Any, *args: Any, is_nested: bool = False) -> tuple[Any, Tally]:
+    token = TALLY.set(tally := Tally())
+    tally.is_nested = is_nested
+    try:
+        return function(*args), tally
+    finally:
+        TALLY.reset(token)
+
+
+class Question(NamedTuple):
+    """One call, in a form in which it can be made again at a neighbouring point."""
+
+    ties: Ties
+    point: Point
+    seeds: Any
+
+    def probe(self, is_exact: bool) -> Answer:
+        run: Any = self.ties.plain if self.ties.may_probe_plain and not is_exact else self.ties.exact
+        return self.ties.compared(*run(self.point.nudged(None).args, self.seeds))
+
+    def innermost(self) -> Point:
+        return self.point
+
+    def slope(self, point: Point, along: list[Any], is_exact: bool) -> Result:
+        steps, inputs = iter(along), [point.args[int(k)] for k in point.targets]
+        direction = trees.map_leaves(lambda x: next(steps) if trees.is_inexact(x) else x, inputs)
+        return self.ties.tangent(point.nudged(None).args, direction)  # type: ignore[misc]
+
+    def position(self, point: Point) -> str:
+        """For a tie that only a product has noted. The exact form knows the line of an infinite slope."""
+        with setting(PROBE, Probe(places={})):
+            _, tally = watched(self.ties.exact, point.args, self.seeds)
+        return next((place for _, place in tally if isinstance(place, str)), self.ties.place)
+
+
+def seeds_along(direction: Any, *paths: tuple[Any, ...]) -> list[Any]:
+    return [seed(direction, direction, "the direction", *path) for path in paths]
+
+
+class Linearised:
+    """The run of a primal, whose pullback may be called when the arguments have long been changed."""
+
+    def __init__(self, forms: Overflows | Ties, primal: Any, args: Any, before: Snapshot) -> None:
+        self.forms, self.args, self.before = forms, args, before
+        self.returned, self.tally = watched(primal, *args, is_nested=getattr(forms, "is_nested", False))
+        self.value = trees.map_leaves(arrays.snapshot, self.returned[0])
+        if self.tally:
+            before.keep(args)
+
+    def settled(self, seeds: Any, derivative: Any) -> Any:
+        if not self.tally and is_finite(derivative):
+            return derivative
+        call, result = (
+            (self.args, trees.map_leaves(arrays.snapshot, seeds), self.before),
+            (self.value, derivative),
+        )
+        if not self.tally:  # the arguments were not kept, so this checks that they are still the same
+            run_again(self.forms, call, result, self.tally)
+        return self.forms.settled(call, result, self.tally)[1]
