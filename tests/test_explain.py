@@ -156,3 +156,13 @@ def test_native_loops_and_their_bytes():
     table = explain(grad(model, backend="numba"), 0.5, np.ones(1000), 10)
     assert re.search(r"for _ in range\(steps\):.*\n +\^ native: ", str(table))
     assert 80_000 <= total(table) <= 170_000
+
+
+def test_at_a_tie_it_describes_the_call_itself_and_not_its_neighbours(monkeypatch):
+    def f(w):
+        if w == 0:
+            return 0.0
+        return np.sin(w) * np.exp(w)
+
+    monkeypatch.setenv("ADJOINT_ANALYSES", "0")
+    assert total(explain(f, 0.0)) == 0 < total(explain(f, 1.0))

@@ -32,7 +32,8 @@ def start(mode: type[Watched], settings: Settings, outer: Calls | None) -> Watch
     """A new derivative in progress, with whatever watches it."""
     if DEBUGGING.get():
         return _mixed(FindsNans, mode)(dataclasses.replace(settings, analyses=False), outer)
-    return (mode if _tally.get()() is None else _mixed(Tallies, mode))(settings, outer)
+    is_explained = _tally.get()() is not None and not settings.is_probe
+    return (_mixed(Tallies, mode) if is_explained else mode)(settings, outer)
 
 
 @contextlib.contextmanager
