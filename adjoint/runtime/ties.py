@@ -183,7 +183,7 @@ def direction(x: Any, salt: int) -> Any:
     if is_zero.any():
         usual = 1 if is_zero.all() else np.quantile(size[~is_zero], 0.5, method="lower")
         size = np.where(is_zero, np.maximum(size, probe.zero * usual), size)
-    rng = np.random.default_rng([salt, probe.direction])
+    rng = np.random.Generator(np.random.SFC64(salt + 2**32 * probe.direction))
     spread = (np.arange(size.size) * GOLDEN + salt * math.sqrt(2)).reshape(size.shape) % 1
     spread, jitter = rng.random(size.shape) if probe.direction else spread, rng.uniform(0, 0.1, size.shape)
     weights = 0.5 + spread + jitter + (1j * (1.5 - spread + jitter) if np.iscomplexobj(x) else 0)

@@ -151,6 +151,11 @@ CASES = {
         lambda x: x[0],
         ZEROS,
     ),
+    "arc cosine": (
+        lambda q: np.arccos(np.clip(q[0] / np.linalg.norm(q), -1, 1)) ** 2,
+        lambda q: (q[1] ** 2 + q[2] ** 2) / q[0] ** 2,
+        [2.0, 0, 0],
+    ),
     "variance": (lambda x: np.std(x) ** 2 + x[0], lambda x: np.var(x) + x[0], ONES),
     "dict": (counted_once_each, lambda x: np.sum(np.sin(x)), ONES),
     "unique": (by_distinct_values, lambda x: np.exp(x) @ W, ONES),

@@ -157,3 +157,14 @@ def test_a_pullback_remembers_its_point(analyses):
     w[:], scale[:] = 1, 5
     np.testing.assert_allclose(pullback(1.0)[0], 2)
     assert w[0] == 1 and scale[0] == 5
+
+
+def test_a_table_from_outside_is_left_as_one_call_leaves_it():
+    table = pytest.importorskip("pandas").DataFrame({"w": ONES})
+
+    def f(w):
+        table["w"] = adjoint.stop_gradient(w)
+        return skipped(w)
+
+    np.testing.assert_allclose(adjoint.grad(f)(ZEROS), 1)
+    assert list(table["w"]) == [0, 0, 0]

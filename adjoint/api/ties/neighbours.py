@@ -38,7 +38,7 @@ class Neighbours:
         self.question, self.replay = question, replay
         numbers = numbers_in(answer.derivative)
         self.plain = Reading(flat(numbers_in(answer.value)), flat(numbers), tally)
-        self.sizes = [real_entries(x).size for x in numbers]
+        self.sizes = np.array([real_entries(x).size for x in numbers if np.size(x)], int)
         self.eps = max([float(np.finfo(np.result_type(x)).eps) for x in numbers], default=0.0)
         self.is_exact = self.has_zeros = False
         self.direction = 0
@@ -106,8 +106,8 @@ class Neighbours:
 
     def largest(self, vector: Vector) -> Vector:
         """For each entry, the largest finite one of its array."""
-        parts = np.split(np.abs(np.where(np.isfinite(vector), vector, 0)), np.cumsum(self.sizes)[:-1])
-        return np.repeat([part.max(initial=0) for part in parts][: len(self.sizes)], self.sizes)
+        sizes = np.abs(np.where(np.isfinite(vector), vector, 0))
+        return np.repeat(np.maximum.reduceat(sizes, np.cumsum(self.sizes) - self.sizes), self.sizes)
 
     def agree(self, a: Vector, b: Vector, digits: float) -> Mask:
         """To this share of the digits of the result's type, entry by entry."""
@@ -202,7 +202,7 @@ class Neighbours:
         doubt = np.max(gaps, 0)
         for k, rung in enumerate(rungs):
             is_confirmed = (np.abs(self.mean(*rung) - claim) < 0.05 * doubt) & (is_new | ~np.any(gaps[:k], 0))
-            if np.all(is_confirmed | (doubt == 0)):
+            if np.all(is_confirmed | (doubt == 0)) and not self.is_still_tied(*rung):
                 return True
         return False
 
@@ -215,14 +215,19 @@ class Neighbours:
         return np.mean(self.sides(step, zero), 0)
 
     def supports(self, claim: Vector, step: float, zero: float) -> Mask:
-        up = self.derivative(step, zero)
-        if (found := self.agree(claim, up, 0.3)).all():
-            return found
-        down = self.derivative(-step, zero)
-        spread = np.abs(up - down)
-        is_midway = np.abs((up + down) / 2 - claim) <= 1e-3 * spread
-        is_smooth = is_midway & (spread <= self.eps**0.2 * self.largest(claim))
-        return found | self.agree(claim, down, 0.3) | is_smooth
+        """The entries of a claim that the derivative tends to, from either side."""
+        found = np.zeros(len(claim), bool)
+        for side in (step, -step):
+            far = self.derivative(side, zero)
+            found |= self.agree(claim, far, 0.5)
+            if not found.all():
+                limit = (4 * self.derivative(side / 4, zero) - far) / 3
+                found |= self.agree(claim, limit, 0.45) | (
+                    np.abs(limit - claim) <= 0.01 * np.abs(far - claim)
+                )
+            if found.all():
+                break
+        return found
 
     def is_still_tied(self, step: float, zero: float) -> bool:
         """Whether a step is too small to leave a tolerance, so that it shows only the path of the tie itself."""

@@ -64,7 +64,7 @@ class Settling:
                 if Tie.SEARCH in near.kinds:
                     check_searches(near)
             finally:
-                if replay.has_tables:
+                if replay.has_hidden_state:
                     near.read(0.0)
         is_same = np.array_equal(found, plain.derivative, equal_nan=True)
         return answer.derivative if is_same else refilled(answer.derivative, found)
@@ -77,6 +77,7 @@ class Settling:
             if (exact := near.at(0.0)) is None:
                 return claim
             claim, tally = np.where(is_bad, exact.derivative, claim), exact.tally
+            near.plain = self.plain._replace(derivative=claim)
             if Tie.ARBITRARY in tally.kinds():
                 check_completion(near, claim)
         if Tie.REPEATED in tally.kinds():
