@@ -329,3 +329,13 @@ def test_an_index_out_of_range_in_fused_code(parallel):
         rows[-3] = wrong
         with pytest.raises(IndexError):
             df(x, rows)
+
+
+def test_the_same_error_state_twice():
+    def f(x):
+        with np.errstate(divide="ignore"):
+            y = 1 / x
+        with np.errstate(divide="ignore"):
+            return y / x
+
+    assert grad(f)(1.0) == -2

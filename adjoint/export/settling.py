@@ -50,7 +50,7 @@ def not_needed(*args: Any) -> NoReturn:
 class Unchanged:
     """For an f that has no effects."""
 
-    known = has_state = has_tables = False
+    known = has_state = has_hidden_state = False
 
     def rewind(self) -> None:
         pass
@@ -65,7 +65,7 @@ UNCHANGED = Unchanged()
 class Snapshot:
     """What f changes, as it was before the call."""
 
-    has_tables = False
+    has_hidden_state = False
 
     def __init__(self, *objects: Any) -> None:
         self.states: list[tuple[Any, Any]] = []

@@ -98,6 +98,7 @@ WITHOUT_EFFECT = (
     boundary,
     begin_batch,
     end_batch,
+    np.errstate,  # each can be entered only once
     enter,
     leave,
     raise_,

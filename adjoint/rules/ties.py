@@ -48,7 +48,7 @@ SITES: dict[int, Site] = {}
 """By the identity of a function."""
 ORDERINGS = {id(f) for f in named("lt le gt ge less less_equal greater greater_equal")}
 """A comparison ties where its operands are equal, but may also have a tolerance, or end an iteration."""
-STEERING = {*ORDERINGS, *map(id, (special.real_sign, np.argmin, np.argmax))}
+STEERING = {*ORDERINGS, *map(id, (special.real_sign, np.argmin, np.argmax, np.searchsorted))}
 """The decisions by which a search may find its way."""
 CASTS = {id(f) for f in named("array asarray asanyarray")}
 """These are sites only where they give integers or booleans."""
@@ -68,6 +68,12 @@ def at_equal(ans: Any, x: Any, y: Any, *args: Any, **kwargs: Any) -> Any:
 
 def at_whole(ans: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
     return np.floor(x) == x
+
+
+def rounds_to_a_landmark(ans: Any, x: Any, decimals: Any = None, ndigits: Any = None, **options: Any) -> Any:
+    """As in `round(angle, 8) == 0`, which is a test with a tolerance."""
+    digits = ndigits if decimals is None else decimals
+    return digits is not None and digits >= 4 and (ans == 0) | (abs(ans) == 1)
 
 
 def vanishes(ans: Any, *args: Any, **kwargs: Any) -> Any:
@@ -133,7 +139,7 @@ def dependent_columns(ans: Any, a: Any, mode: Any = "reduced", **options: Any) -
 EQUALITY = {"kind": Tie.EQUAL}
 sites(named("lt le gt ge less less_equal greater greater_equal"), at_equal)
 sites(named("eq ne equal not_equal"), at_equal, **EQUALITY)
-sites(named("array_equal array_equiv isin isreal"), holds, **EQUALITY)
+sites([language.is_in, float.is_integer, *named("array_equal array_equiv isin isreal")], holds, **EQUALITY)
 sites([np.iscomplex], lambda ans, x: np.isreal(x), **EQUALITY)
 sites([np.real_if_close], lambda ans, a, tol=100: np.iscomplexobj(a) and np.isrealobj(ans), **EQUALITY)
 sites(named("isclose allclose"), holds, kind=Tie.NEAR)
@@ -146,10 +152,12 @@ sites([np.where], at_zero, operands=FIRST, **EQUALITY)
 sites(named("logical_and logical_or logical_xor"), lambda ans, x, y: (x == 0) | (y == 0), **EQUALITY)
 sites([special.real_sign, np.signbit, np.heaviside], at_zero, operands=FIRST)
 sites(named("copysign"), lambda ans, x, y: (x == 0) | (y == 0))
-sites(named("int floor ceil trunc fix int32 int64 intp modf"), at_whole)
+sites(named("int floor ceil trunc fix modf int8 int16 int32 int64 uint8 uint16 uint32 uint64"), at_whole)
 sites([np.array, np.asarray, np.asanyarray], at_whole)
 sites(named("mod remainder fmod"), vanishes)
 sites(named("floordiv floor_divide"), lambda ans, x, y: x % y == 0)
+sites(named("round around"), rounds_to_a_landmark, kind=Tie.NEAR)
+sites([np.linalg.matrix_rank], lambda ans, a, *args, **kwargs: ans < min(np.shape(a)[-2:]), kind=Tie.NEAR)
 sites([np.clip], on_bound)
 sites([np.argmax], shared_largest)
 sites([np.argmin], shared_least)

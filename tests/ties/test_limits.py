@@ -156,6 +156,12 @@ CASES = {
         lambda q: (q[1] ** 2 + q[2] ** 2) / q[0] ** 2,
         [2.0, 0, 0],
     ),
+    "in": (lambda x: (1.0 if x[0] in (0, 5) else 3 ** x[0]) + x[1], lambda x: 3 ** x[0] + x[1], ZEROS),
+    "outer": (
+        lambda x: np.sum(np.where(np.not_equal.outer(x, x), np.sin(np.subtract.outer(x, x)), 0) * W),
+        lambda x: np.sum(np.sin(np.subtract.outer(x, x)) * W),
+        ONES,
+    ),
     "variance": (lambda x: np.std(x) ** 2 + x[0], lambda x: np.var(x) + x[0], ONES),
     "dict": (counted_once_each, lambda x: np.sum(np.sin(x)), ONES),
     "unique": (by_distinct_values, lambda x: np.exp(x) @ W, ONES),
@@ -307,6 +313,11 @@ def test_a_memo_table_with_rounded_keys_is_refused():
     f(0.5)
     with pytest.raises(adjoint.AdjointError, match=r"(?s)setdefault.*empty it"):
         adjoint.grad(f)(0.5)
+
+
+def test_a_tolerance_by_rounding_is_refused(analyses):
+    with pytest.raises(adjoint.AdjointError, match="tolerance"):
+        adjoint.grad(lambda x: 1.0 if round(x, 8) == 0 else np.expm1(x) / x)(0.0)
 
 
 class Beam:

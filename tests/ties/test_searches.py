@@ -50,6 +50,15 @@ def zooming(a):
     return low
 
 
+def refining(a):
+    low, high = 0.0, 3.0
+    for _ in range(12):
+        grid = np.linspace(low, high, 11)
+        k = np.searchsorted(grid * grid, a)
+        low, high = grid[k - 1], grid[k]
+    return low
+
+
 def recursive(a, low=0.0, high=10.0):
     middle = (low + high) / 2
     if high - low < 1e-12:
@@ -57,7 +66,7 @@ def recursive(a, low=0.0, high=10.0):
     return recursive(a, low, middle) if middle**2 > a else recursive(a, middle, high)
 
 
-SEARCHES = [bisection, golden_section, many_at_once, halving_steps, zooming, recursive]
+SEARCHES = [bisection, golden_section, many_at_once, halving_steps, zooming, refining, recursive]
 SEARCHES += [lambda a: bisection(a, 18), lambda a: bisection(a) + 1e3 * a, lambda a: bisection(a * 12.5)]
 
 

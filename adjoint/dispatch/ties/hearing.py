@@ -13,6 +13,7 @@ import numpy as np
 from adjoint.errors import LINE_MAP
 from adjoint.rules.ties import ORDERINGS, STEERING, Site
 from adjoint.runtime import ties, trees
+from adjoint.runtime.special import real_sign
 from adjoint.runtime.ties import TALLY, Tie
 
 NARROWED = 1e-3
@@ -80,7 +81,9 @@ class Hearing:
         history = self.histories.get(where) or self.histories.setdefault(where, History())
         history.count += 1
         if id(f) not in ORDERINGS:
-            self.follow_margin(history, np.ptp(args[0]) if np.size(args[0]) > 1 else abs(args[0]), ans)
+            self.follow_margin(
+                history, np.ptp(args[0]) if np.size(args[0]) > 1 and f is not real_sign else abs(args[0]), ans
+            )
             return False
         x, limit = args[:2] if active[0] else args[1::-1]
         gap = x - limit

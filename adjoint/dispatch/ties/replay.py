@@ -22,7 +22,6 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.dispatch import adapters
 from adjoint.dispatch.store import Sealed
 from adjoint.dispatch.surroundings import (
     GENERATORS,
@@ -38,6 +37,7 @@ from adjoint.jitted import generators
 from adjoint.rules import effects
 from adjoint.runtime.homes import home_of
 from adjoint.runtime.ties import PROBE, fresh_seed
+from adjoint.runtime.trees import is_record_class
 
 SMALL = 2**16
 """Bytes. An array of this size that goes to compiled code is copied, in case that writes to it."""
@@ -64,6 +64,13 @@ def holders_in(x: Any) -> list[Any]:
     return holders_among([x]) or ([vars(x)] if is_object and not isinstance(x, np.ndarray) else [])
 
 
+def hides_state(x: Any) -> bool:
+    """Whether it is an instance of a class that an extension defines, such as the store behind a table."""
+    library = home_of(type(x)).partition(".")[0]
+    is_known = library in sys.stdlib_module_names or library in ("numpy", "scipy", "numba", "adjoint")
+    return ("ctypes" in library or not is_known) and not isinstance(x, type) and not is_record_class(type(x))
+
+
 def owner_of(array: np.ndarray) -> np.ndarray:
     base: Any = array
     while (base := getattr(base, "base", None)) is not None:
@@ -80,8 +87,8 @@ class Replay(Sealed):
         """What has changed, by identity. An array is held weakly, since most are f's own."""
         self.restorers: dict[int, list[Restore]] = {}
         self.restore_numba = generators.restorer()
-        self.has_tables = False
-        """Whether f can reach objects that keep their numbers where they cannot be put back."""
+        self.has_hidden_state = False
+        """Whether f can reach objects that keep state where it cannot be put back."""
         self.results: dict[Any, list[Any]] = defaultdict(list)
         """Of the calls that reach outside the program, and the items of iterators: neither can be undone."""
         self.positions: dict[Any, int] = defaultdict(int)
@@ -155,7 +162,7 @@ class Replay(Sealed):
         """The means to put back all that f can change."""
         changed = [x() if type(x) is weakref.ref else x for x in self.known.values()]
         objects = [x for x in reachable(*self.roots, numbers=False) if not isinstance(x, types.ModuleType)]
-        self.has_tables = any(adapters.for_table(x) for x in objects if adapters.is_foreign(type(x)))
+        self.has_hidden_state = any(map(hides_state, objects))
         everything = {id(x): x for x in (*changed, *objects, *(GLOBAL_GENERATORS if self.roots else ()))}
         holders = [holder for x in everything.values() for holder in holders_in(x)]
         return [generators.restorer(), *map(restorer, holders)]

@@ -247,7 +247,7 @@ for binary in available(
     np,
     """
     add subtract multiply divide power float_power remainder fmod copysign hypot arctan2
-    maximum minimum fmax fmin logaddexp logaddexp2
+    maximum minimum fmax fmin logaddexp logaddexp2 floor_divide less less_equal greater greater_equal equal not_equal
     """,
 ):
     register_outer(binary)

@@ -38,8 +38,6 @@ constant(
     )
 )
 constant(np.linalg.matrix_rank)
-for ufunc in available(np, "less less_equal greater greater_equal equal not_equal floor_divide"):
-    constant(ufunc.outer)
 for ufunc in (np.logical_and, np.logical_or, np.logical_xor):
     constant(ufunc.outer, ufunc.reduce, ufunc.accumulate)
 methods("all", "any", "argmax", "argmin", "argsort", "argpartition", "nonzero", "round", "searchsorted")

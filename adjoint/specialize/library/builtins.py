@@ -187,5 +187,4 @@ def make_state(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
         return args[0]
     kind = Other(np.random.Generator if f is np.random.default_rng else f)
     keywords = {key: s.atom(x) for key, x in kwargs.items()}
-    effect = Effect.VIEW if f is np.errstate else Effect.OPAQUE
-    return s.emit_several(f, [*map(s.atom, args)], keywords, [kind], effect)[0]
+    return s.emit_several(f, [*map(s.atom, args)], keywords, [kind], Effect.OPAQUE)[0]
