@@ -58,6 +58,12 @@ def test_true_kinks_keep_their_conventions(exported):
         assert_allclose(out.f_grad(x), adjoint.grad(model().f)(x))
 
 
+@pytest.mark.parametrize("mode", ["grad", "jacobian"])
+def test_a_jump_keeps_the_derivative_of_the_branch_that_is_taken(exported, mode):
+    out = exported("def f(x):\n    return np.sum(np.where(x == 0, 0.0, x + 1))\n", "--mode", mode, *VECTOR)
+    assert_allclose(gradient_by(out, mode, W), [0, 1, 0])
+
+
 def test_what_only_series_can_settle_is_refused_with_its_line(exported):
     text = "def f(r):\n    if r == 1:\n        return 10.0\n    return (1 - r**10) / (1 - r)\n"
     out = exported(text, "--example", "0.5")
@@ -107,12 +113,14 @@ def f(w, work):
 
 
 @pytest.mark.parametrize("result, w", [("w * z if w != 0 else 0.0", 0), ("w * z + np.tanh(np.exp(w))", 800)])
-def test_effects_happen_once(exported, capsys, caplog, result, w):
-    out = exported(EFFECTS.format(result), "--example", "1.0, np.ones(1)")
+@pytest.mark.parametrize("mode", ["grad", "jacobian"])
+def test_effects_happen_once(exported, capsys, caplog, mode, result, w):
+    out = exported(EFFECTS.format(result), "--mode", mode, "--example", "1.0, np.ones(1)")
     np.random.seed(0)
     ours, theirs = np.random.default_rng(0), np.random.RandomState(0)
     with caplog.at_level(logging.WARNING):
-        assert_allclose(out.f_grad(float(w), work := np.ones(1)), ours.normal() + theirs.normal() + 3)
+        found = getattr(out, f"f_{mode}")(float(w), work := np.ones(1))
+    assert_allclose(found, ours.normal() + theirs.normal() + 3)
     assert (capsys.readouterr().out, len(caplog.records)) == ("ran\n", 1)
     assert (work[0], model().CALLS, model().HISTORY) == (2, 1, [1])
     assert (model().RNG.normal(), np.random.normal()) == (ours.normal(), theirs.normal())

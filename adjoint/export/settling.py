@@ -154,7 +154,7 @@ class Ties(NamedTuple):
     is_nested: bool = False
     """Whether f takes a derivative itself, so that its value may need mending too."""
     tangent: Run | None = None
-    """Forward mode, which tells whether a search has lost a part of the slope."""
+    """Forward mode, which tells whether a search has lost a part of the slope. It gives a Jacobian's value too."""
 
     def answer(self, args: Any, seeds: Any = (), before: Any = UNCHANGED) -> Result:
         result, tally = watched(self.plain, args, seeds, is_nested=self.is_nested)
@@ -167,15 +167,11 @@ class Ties(NamedTuple):
             places = [self.place, *(place for _, place in tally if isinstance(place, str))]
             raise refusal("the derivative here cannot be checked", "start a little away from it.", places)
         args, seeds, before = call
-        question: Any = Question(self, Point(None, args, {}, self.targets), seeds)
-        answer = self.compared(*result)
+        question: Any = Question(self, Point(None, args, {}, self.targets), seeds, before)
+        with before.unseen(), setting(PROBE, Probe(seeds=iter(tally.seeds), places={})):
+            answer = question.compared(*result)
         found = Settling(Neighbours(question, before, answer, tally)).settled(answer)
         return found if self.is_nested else (result[0], found)
-
-    def compared(self, value: Any, derivative: Any) -> Answer:
-        if self.is_nested:
-            return Answer(None, (value, derivative))
-        return Answer(value[0] if self.has_aux else value, derivative)
 
 
 def watched(function: Any, *args: Any, is_nested: bool = False) -> tuple[Any, Tally]:
@@ -193,10 +189,21 @@ class Question(NamedTuple):
     ties: Ties
     point: Point
     seeds: Any
+    before: Any
 
     def probe(self, is_exact: bool) -> Answer:
         run: Any = self.ties.plain if self.ties.may_probe_plain and not is_exact else self.ties.exact
-        return self.ties.compared(*run(self.point.nudged(None).args, self.seeds))
+        return self.compared(*run(self.point.nudged(None).args, self.seeds))
+
+    def compared(self, value: Any, derivative: Any) -> Answer:
+        ties, point = self.ties, self.point
+        if ties.is_nested:
+            return Answer(None, (value, derivative))
+        if value is None and ties.tangent is not None:  # only the value tells a jump from a special case
+            self.before.rewind()
+            (value, _), _ = watched(self.slope, point, point.inputs(), False)
+            value = trees.map_leaves(arrays.snapshot, value)
+        return Answer(value[0] if ties.has_aux else value, derivative)
 
     def innermost(self) -> Point:
         return self.point

@@ -46,12 +46,18 @@ class Variants:
         self.job, self.compiled = job, compiled
         self.exact = self._variant(job, True)
         self.probe = self.exact or self._variant(job, False)
-        has_search = self.calls(ties.note_search)
-        self.tangent = self._variant(replace(job, mode="jvp"), False) if has_search else None
+        needs_tangent = self.calls(ties.note_search) or (job.mode == "jacobian" and self.may_tie)
+        self.tangent = self._variant(replace(job, mode="jvp"), False) if needs_tangent else None
 
     def calls(self, note: object) -> bool:
         modules = [x.version.module for x in (self.compiled, self.probe) if x and x.version.module]
         return any(x is note for module in modules for x in module.bindings.values())
+
+    @property
+    def is_nested(self) -> bool:
+        """A Jacobian is compiled as an inner derivative, though f itself may take none."""
+        is_jacobian = self.job.mode == "jacobian"
+        return (self.tangent if is_jacobian and self.tangent else self.compiled).version.is_nested
 
     @property
     def may_tie(self) -> bool:
@@ -161,7 +167,7 @@ class Section:
         if may_tie := self.variants.may_tie:
             fields.append(f"targets={tuple(map(compiled.signature.places.index, compiled.inputs))}")
             fields += ["may_probe_plain=False"] * version.needs_variant
-            fields += ["has_aux=True"] * has_aux + ["is_nested=True"] * version.is_nested
+            fields += ["has_aux=True"] * has_aux + ["is_nested=True"] * self.variants.is_nested
         with self.apart():
             if may_tie:
                 self.linker.spell(Neighbours)  # before what uses its steps, so that those go by name
