@@ -181,7 +181,12 @@ sites([np.max, np.min, np.amax, np.amin, np.nanmax, np.nanmin], shared_extreme, 
 POWERS = [*named("pow power float_power"), products.power, products.real_power]
 DIVISIONS = [*named("truediv divide"), products.divide]
 sites(named("sqrt cbrt log log2 log10 reciprocal"), at_zero, role=Role.SINGULARITY, operands=FIRST)
-sites(POWERS, lambda ans, x, y: (x == 0) & ((y < 0) | (y % 1 != 0)), role=Role.SINGULARITY, operands=FIRST)
+sites(
+    POWERS,
+    lambda ans, x, y: (x == 0) & ((np.real(y) < 0) | (np.floor(np.real(y)) != y)),
+    role=Role.SINGULARITY,
+    operands=FIRST,
+)
 sites(DIVISIONS, lambda ans, x, y: y == 0, role=Role.SINGULARITY, operands=SECOND)
 sites(
     named("arcsin arccos arccosh asin acos acosh"),

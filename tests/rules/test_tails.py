@@ -85,13 +85,20 @@ def modes(case, backend):
         yield "reverse twice", reverse_twice(k), pairs
 
 
+def fits(case, point, order, dtype):
+    """Whether all the derivatives up to this order are floats."""
+    moving = range(case.fixed, len(point))
+    every = [axes for n in range(order) for axes in itertools.combinations_with_replacement(moving, n + 1)]
+    return not all(map(cmath.isfinite, point)) or all(
+        abs(exact.derivative(case.exact, point, axes)) < float(np.finfo(dtype).max) / 100 for axes in every
+    )
+
+
 def is_right(got, case, point, axes, dtype):
     limits = np.finfo(dtype)
     if not all(map(cmath.isfinite, point)):
         return got == 0
     want = exact.derivative(case.exact, point, axes)
-    if not abs(want) < float(limits.max) / 100:
-        return True
     error = abs(got - want) - TOLERANCES[dtype][len(axes)] * abs(want) - 100 * float(limits.tiny)
     if error <= 0 or (len(axes) == 2 and 0 < abs(exact.value_at(case.exact, point)) < limits.tiny):
         return True
@@ -103,12 +110,11 @@ def is_right(got, case, point, axes, dtype):
 
 
 def faults(case, dtype, backend):
-    points = [point for point in case.points[:: 1 if ALL else case.stride] if usable(case, point, dtype)]
-    assert len(points) >= len(case.points) / 8 / case.stride or dtype is np.float32
-    if not points:
-        return
+    chosen = [point for point in case.points[:: 1 if ALL else case.stride] if usable(case, point, dtype)]
+    assert len(chosen) >= len(case.points) / 8 / case.stride or dtype is np.float32
     for mode, function, all_axes in modes(case, backend):
-        if not ALL and mode not in USUAL_MODES[dtype]:
+        points = [point for point in chosen if fits(case, point, len(all_axes[0]), dtype)]
+        if not (points and (ALL or mode in USUAL_MODES[dtype])):
             continue
         results = evaluate(function, case, points, dtype).reshape(len(all_axes), len(points))
         assert getattr(function, "latest", None) is not versions.TOO_MANY

@@ -57,7 +57,7 @@ def inside(z: Any, outside: Any) -> Any:
 
 def nowhere(outside: Any, log_density: Any) -> Any:
     """-inf outside the support, unless an invalid parameter has made it NaN."""
-    return np.where(outside & (log_density == log_density), -np.inf, log_density)[()]
+    return np.where(outside & ~np.isnan(log_density), -np.inf, log_density)[()]
 
 
 def density(log_density: Any) -> Any:
@@ -124,8 +124,9 @@ def t_sf(x: Any, df: Any, loc: Any = 0, scale: Any = 1) -> Any:
 
 
 def student_log_cdf(df: Any, z: Any) -> Any:
-    tail = special.stdtr(df, np.where(z > 0, -z, z))  # abs would lose the slope at 0
-    return np.where(z > 0, np.log1p(-tail), log(tail))[()]
+    is_upper = frozen(z) > 0  # both forms are the same function, so 0 is no tie
+    tail = special.stdtr(df, np.where(is_upper, -z, z))
+    return np.where(is_upper, np.log1p(-tail), log(tail))[()]
 
 
 @composite(stats.t.logcdf)
@@ -259,7 +260,7 @@ def beta_cdf(x: Any, a: Any, b: Any, loc: Any = 0, scale: Any = 1) -> Any:
 @composite(stats.uniform.logpdf)
 def uniform_logpdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
     z = standard(x, loc, scale)
-    return nowhere((z < 0) | (z > 1), unscaled(np.where(z == z, 0, np.nan), scale))
+    return nowhere((z < 0) | (z > 1), unscaled(np.where(np.isnan(z), np.nan, 0), scale))
 
 
 @composite(stats.uniform.cdf)
@@ -354,7 +355,7 @@ def binom_pmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
 def nbinom_pmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
     count, impossible = counted(k, loc, np.inf)
     n, p = positive(n), positive(between(p, 1))
-    scale = np.floor(n) + 1  # keeps the power from underflowing
+    scale = frozen(n) + 1  # keeps the power from underflowing
     few = np.where(scale * (1 - p) < RARE, count, 0)
     stirling = (n - 0.5) * np.log1p(count / n) + count * (np.log(n + count) - 1 - 1 / (12 * n * (n + count)))
     ways = np.where(n > 12345, stirling, log_rising(n, count)) - special.gammaln(count + 1)
