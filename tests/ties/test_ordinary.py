@@ -47,6 +47,8 @@ KINKS = {
     "three in max": (lambda x: max(x[0], x[1], x[2]), ONES, [1, 0, 0]),
     "level ground": (lambda h: np.sum(np.where(np.diff(h) > 0, np.diff(h), 0)), np.ones(5), np.zeros(5)),
     "neither side": (lambda x: 2 * x if x > 0 else 3 * x if x < 0 else 0.0, 0.0, 0),
+    "median": (np.median, ONES, [0, 1, 0]),
+    "minmod": (lambda s: (np.sign(s[0]) + np.sign(s[1])) * np.min(np.abs(s)), np.zeros(2), [0, 0]),
     "cone": (lambda x: np.sqrt(x @ x), ZEROS, ZEROS),
     "infinite slope": (lambda x: np.sum(np.sqrt(x)), np.array([0.0, 4.0]), [np.inf, 0.25]),
     "step": (lambda x: 0.0 if x == 0 else x + 5, 0.0, 0),

@@ -22,7 +22,7 @@ from adjoint.runtime.ties import MOST_ITERATIONS, PROBE, TALLY, Abandoned, Probe
 Mask = NDArray[np.bool_]
 ADJACENT, NEAR, MIDDLE, FAR = 2.0**-42, 2.0**-20, 2.0**-15, 2.0**-10
 """Steps, relative to each input. Rounding spoils 0 / 0 at the near ones, and only the far one leaves a tolerance."""
-DIRECTIONS = 9
+DIRECTIONS = 6
 TINY = 1e-14
 """An input of 0 has no size of its own. It is tried with that of its array, and with this share of it."""
 
@@ -31,6 +31,12 @@ class Reading(NamedTuple):
     value: Vector
     derivative: Vector
     tally: Tally
+
+
+class Refutation(NamedTuple):
+    entries: Mask
+    step: float
+    zero: float
 
 
 class Neighbours:
@@ -45,7 +51,7 @@ class Neighbours:
         self.turns: Tie | None = None
         self.kinds = tally.kinds()
         self.places: dict[Tie, list[Position]] = {}
-        self.readings: dict[tuple[float, float, bool], Reading | None] = {}
+        self.readings: dict[tuple[float, float, bool, int], Reading | None] = {}
         self.failure: BaseException | None = None
 
     @contextlib.contextmanager
@@ -91,7 +97,7 @@ class Neighbours:
         return found if fits and not is_lost else None
 
     def at(self, step: float, zero: float = 1.0) -> Reading | None:
-        if (key := (step, zero, self.is_exact)) not in self.readings:
+        if (key := (step, zero, self.is_exact, self.direction)) not in self.readings:
             self.readings[key] = self.read(step, zero)
         return self.readings[key]
 
@@ -122,26 +128,29 @@ class Neighbours:
 
     def kinked(self) -> Mask:
         """The entries in which the two sides differ, however close they come."""
-        found = np.zeros(len(self.plain.derivative), bool)
+        found = np.ones(len(self.plain.derivative), bool)
         for zero in self.zeros():
-            up, down = self.derivative(NEAR, zero), self.derivative(-NEAR, zero)
-            if (differ := np.abs(up - down) > self.eps**0.2 * np.maximum(np.abs(up), np.abs(down))).any():
-                closer = self.derivative(NEAR / 4, zero) - self.derivative(-NEAR / 4, zero)
-                found |= differ & (np.abs(closer - (up - down)) < 0.01 * np.abs(up - down))
+            if found.any():
+                up, down = self.derivative(NEAR, zero), self.derivative(-NEAR, zero)
+                found &= np.abs(up - down) > self.eps**0.2 * np.maximum(np.abs(up), np.abs(down))
+        if found.any():
+            found &= np.abs(self.derivative(NEAR / 4, zero) - up) < 0.01 * np.abs(up - down)
         return found
 
-    def in_any_direction(self, entries: Mask) -> bool:
-        """Whether these have the same two sides whichever way a step goes. Among three that tie in `max`, none has."""
-        first = np.sort(self.sides(NEAR, 1.0), 0)[:, entries]
-        allowed = 0.05 * np.abs(first.mean(0) - self.plain.derivative[entries]) + 1e-4 * np.abs(first)
+    def depends_on_direction(self, entries: Mask, step: float, zero: float) -> bool:
+        """Both sides of a kink may agree, as for the median of three. A step in another direction then does not."""
+        sides = np.array(self.sides(step, zero))
+        allowed = 0.2 * np.abs(sides.mean(0) - self.plain.derivative)
+        steps = [step, -step] if self.kinked().any() else [step if self.at(step, zero) else -step]
         try:
-            for self.direction in range(1, DIRECTIONS):  # noqa: B020
-                up, down = self.read(NEAR), self.read(-NEAR)
-                if up is None or down is None:
-                    return False
-                if np.any(np.abs(np.sort([up.derivative, down.derivative], 0)[:, entries] - first) > allowed):
-                    return False
-            return True
+            for self.direction in range(1, DIRECTIONS if Tie.KINK in self.kinds else 2):  # noqa: B020
+                for step in steps:
+                    other = self.derivative(step, zero)
+                    gap = np.abs(other - sides).min(0)
+                    if (differ := entries & (gap > allowed)).any():
+                        if np.any(differ & (np.abs(self.derivative(step / 4, zero) - other) < 0.1 * gap)):
+                            return True
+            return False
         finally:
             self.direction = 0
 
@@ -171,22 +180,21 @@ class Neighbours:
             found |= (close > 1.1 * far) | np.isinf(far)
         return found
 
-    def refute(self, claim: Vector) -> Mask:
-        """The entries of a claim for which the neighbours agree on something else."""
-        is_open = np.zeros(len(claim), bool)
+    def refutations(self, claim: Vector) -> Iterator[Refutation]:
+        """Each step at which the neighbours agree on something else. It goes no further than it must."""
         self.at(NEAR)
-        for zero in self.zeros():
-            if (is_unclear := ~self.supports(claim, NEAR, zero)).any():
-                if (wrong := self.refuted_at(claim, NEAR, zero)).any():
-                    return wrong
-                is_open |= is_unclear
-        is_open = is_open & ~self.kinked() if is_open.any() else is_open
-        has_tolerance = not self.kinds.isdisjoint((Tie.NEAR, Tie.EARLY))
-        for step in (MIDDLE, FAR) if is_open.any() else (FAR,) * has_tolerance:
-            for zero in self.zeros() if is_open.any() else (1.0,):
-                if (wrong := self.refuted_at(claim, step, zero)).any():
-                    return wrong
-        return np.zeros(len(claim), bool)
+        steps = [FAR] * (not self.kinds.isdisjoint((Tie.NEAR, Tie.EARLY)))
+        rungs = [(step, 1.0) for step in steps]
+        if not self.tends_to(claim, NEAR, 1.0).all() and self.kinked().any():
+            rungs = [(NEAR, 1.0), *rungs]
+        elif unclear := [zero for zero in self.zeros() if not self.supports(claim, NEAR, zero).all()]:
+            rungs = [(step, zero) for step in (NEAR, MIDDLE, FAR) for zero in unclear] + rungs
+        for step, zero in dict.fromkeys(rungs):
+            if (wrong := self.refuted_at(claim, step, zero)).any():
+                yield Refutation(wrong, step, zero)
+
+    def refute(self, claim: Vector) -> bool:
+        return next(self.refutations(claim), None) is not None
 
     def bear_out(self, claim: Vector) -> bool:
         """For a claim that series have found. One step that confirms it outweighs others that do not.
@@ -214,20 +222,17 @@ class Neighbours:
     def mean(self, step: float, zero: float) -> Vector:
         return np.mean(self.sides(step, zero), 0)
 
+    def tends_to(self, claim: Vector, step: float, zero: float) -> Mask:
+        """The entries of a claim that are the limit of the derivative from one side."""
+        far = self.derivative(step, zero)
+        if (found := self.agree(claim, far, 0.5)).all():
+            return found
+        limit = (4 * self.derivative(step / 4, zero) - far) / 3
+        return found | self.agree(claim, limit, 0.45) | (np.abs(limit - claim) <= 0.01 * np.abs(far - claim))
+
     def supports(self, claim: Vector, step: float, zero: float) -> Mask:
-        """The entries of a claim that the derivative tends to, from either side."""
-        found = np.zeros(len(claim), bool)
-        for side in (step, -step):
-            far = self.derivative(side, zero)
-            found |= self.agree(claim, far, 0.5)
-            if not found.all():
-                limit = (4 * self.derivative(side / 4, zero) - far) / 3
-                found |= self.agree(claim, limit, 0.45) | (
-                    np.abs(limit - claim) <= 0.01 * np.abs(far - claim)
-                )
-            if found.all():
-                break
-        return found
+        found = self.tends_to(claim, step, zero)
+        return found if found.all() else found | self.tends_to(claim, -step, zero)
 
     def is_still_tied(self, step: float, zero: float) -> bool:
         """Whether a step is too small to leave a tolerance, so that it shows only the path of the tie itself."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.api.ties.neighbours import ADJACENT, FAR, NEAR, Mask, Neighbours, Reading
+from adjoint.api.ties.neighbours import ADJACENT, FAR, NEAR, Neighbours, Reading
 from adjoint.api.ties.question import Answer, Question, Vector, refilled
 from adjoint.api.ties.repeats import Repeats, check_completion
 from adjoint.api.ties.searches import check_searches
@@ -88,15 +88,28 @@ class Settling:
             return claim
         if not (near.at(NEAR) or near.at(-NEAR)) and isinstance(near.failure, Refusal):
             raise near.failure  # only a shortcut for this very point can be followed
-        if (wrong := near.refute(claim)).any():
-            return self.limit(claim, wrong)
-        if not near.supports(claim, NEAR, 1.0).all():
-            if self.may_be_cached() and (wrong := near.lies_outside(claim)).any():
-                return self.limit(claim, wrong)
+        if self.is_wrong(claim):
+            return self.limit(claim)
+        if not (near.tends_to(claim, NEAR, 1.0).any() or near.tends_to(claim, -NEAR, 1.0).any()):
             self.check_repeatable()
         return np.where(is_bad & near.grow(), self.plain.derivative, claim) if is_bad.any() else claim
 
-    def limit(self, claim: Vector, wrong: Mask) -> Vector:
+    def is_wrong(self, claim: Vector) -> bool:
+        """Where f has a kink its convention stands, unless another tie has lost a part of f, as a cache does."""
+        near = self.near
+        for entries, step, zero in near.refutations(claim):
+            self.kinked = near.kinked()
+            entries = entries if self.may_be_cached() else entries & ~self.kinked
+            if entries.any() and not near.depends_on_direction(entries, step, zero):
+                return True
+            if zero == 1 and entries.any():  # at a tiny step it may be rounding that depends on the direction
+                return False
+        if not self.may_be_cached() or near.tends_to(claim, NEAR, 1.0).all():
+            return False
+        self.kinked, entries = near.kinked(), near.lies_outside(claim)
+        return bool(entries.any()) and not near.depends_on_direction(entries, NEAR, 1.0)
+
+    def limit(self, claim: Vector) -> Vector:
         """Cheapest first. Whatever is found is checked against the neighbours before it is believed."""
         near = self.near
         if (found := self.from_within_rounding(claim)) is not None:
@@ -104,14 +117,6 @@ class Settling:
         self.check_repeatable()
         if near.jumps():
             return claim
-        if (kinked := near.kinked()).any():
-            # The convention stands, unless another tie beside the kink has lost a part of f, as a cache does.
-            wrong = wrong if self.may_be_cached() else wrong & ~kinked
-            if not (wrong.any() and near.in_any_direction(wrong)):
-                return claim
-            self.kinked = kinked
-            if (found := self.from_within_rounding(claim)) is not None:
-                return found
         # A cache that compares with a tolerance is missed once a neighbour has filled it.
         again = near.read(0.0, rewinds=False) if near.replay.has_state and near.read(FAR) else None
         found = self.if_smooth(claim, again, again)
@@ -133,6 +138,8 @@ class Settling:
     def last_resort(self, claim: Vector) -> Vector:
         if self.near.grow()[~np.isfinite(self.plain.derivative)].any():
             return self.plain.derivative
+        if self.kinked.any():
+            return claim
         raise self.refusal(
             "the derivative along this call's path is not f's, and its limit could not be found"
         )
@@ -153,9 +160,7 @@ class Settling:
             is_lost |= self.near.lies_outside(found)
         if is_lost.any():
             return None
-        return (
-            found if not self.near.refute(found).any() or (is_exact and self.near.bear_out(found)) else None
-        )
+        return found if not self.near.refute(found) or (is_exact and self.near.bear_out(found)) else None
 
     def meet(self, up: Reading, down: Reading) -> bool:
         """Whether the two sides have one value, which is f's, and one derivative."""
@@ -198,11 +203,13 @@ class BySeries(Settling):
             if (found := self.if_smooth(claim, up, down, is_exact=True)) is not None:
                 return found
             if up is None or down is None:
+                if self.kinked.any():
+                    break
                 continue
             is_pole = np.isinf(up.derivative) | np.isinf(down.derivative)
             if is_pole.any() and near.grow()[is_pole].all():
                 return self.plain.derivative
-            if not near.refute(up.derivative).any() and not self.meet(up, down):
+            if not near.refute(up.derivative) and not self.meet(up, down):
                 return claim  # f has a jump or a kink, at a tolerance
         return super().last_resort(claim)
 
@@ -211,10 +218,15 @@ class BySeries(Settling):
         was_exact, near.is_exact = near.is_exact, True
         limit = Limit(settings := question.for_probes(True), order, side)
         limit.closes_gaps = closes_gaps
+        limit.room //= (
+            100 if self.kinked.any() else 1
+        )  # f has no derivative here, so a long wait would be for little
         try:
             with near.probing(0.0) as tally:
                 answer = near.attempt(lambda: question.ask(settings, limit, question.point))
         except TooLarge:
+            if self.kinked.any():
+                return None, 0.0
             raise self.refusal("f is too large for the limit of its derivative to be found") from None
         near.is_exact, self.moved = was_exact, self.moved or limit.moved
         return answer and near.reading(answer, tally, limit.constant_term), limit.distance
