@@ -165,7 +165,7 @@ class Calls(Iteration):
         if site is None or self.hearing.in_formula:
             return self.follow_rule(rule, f, args, kwargs)
         active = [*map(self.store.reaches, args[site.operands])]
-        if not any(active):
+        if not any(active) or options.has_options(f, *options.out_by_keyword(f, args, kwargs)):
             return self.follow_rule(rule, f, args, kwargs)
         taken = list(args)
         if site.role is Role.SINGULARITY and (probe := ties.PROBE.get()) is not None and probe.is_exact:
@@ -173,7 +173,11 @@ class Calls(Iteration):
                 taken[site.operands] = [self.apply(held, args[site.operands][0], where)]
         elif site.kind is ties.Tie.REPEATED and (probe := ties.PROBE.get()) is not None and probe.turns:
             taken[0] = self.apply(shaken, args[0])
-        ans = self.follow_rule(rule, f, taken, kwargs)
+        try:
+            ans = self.follow_rule(rule, f, taken, kwargs)
+        except ties.AT_A_POINT:
+            self.hearing.found(True)
+            raise
         if site_of(f, trees.is_inexact(ans)):
             self.hearing.hear(site, f, ans, args, kwargs, active[:2])
         return ans

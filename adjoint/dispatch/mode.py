@@ -138,6 +138,8 @@ class Mode(Carrier):
         try:
             return self.run_version(version, version.arguments(f, args, kwargs), inputs, written)
         except Exception as error:
+            if isinstance(error, ties.AT_A_POINT):
+                self.hearing.found(True)
             if written:
                 self.lose(error)
             raise

@@ -10,6 +10,8 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from adjoint.runtime import ties
+
 
 def check_length(found: int, count: int) -> None:
     if found > count:
@@ -168,6 +170,7 @@ class Trial:
     def __exit__(self, cls: Any, error: Any, traceback: Any) -> bool:
         self.handler = next((k for k, caught in enumerate(self.classes) if isinstance(error, caught)), -1)
         self.error = error
+        ties.note_equal(self.handler >= 0 and isinstance(error, ties.AT_A_POINT))
         return self.handler >= 0
 
 

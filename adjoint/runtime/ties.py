@@ -19,6 +19,8 @@ LARGEST_TOLERANCE = 1e-4
 CONVERGED = 1e-6
 """The share of its first residual that an iteration must get below, before its last step."""
 GOLDEN = (math.sqrt(5) - 1) / 2
+AT_A_POINT = (ArithmeticError, ValueError)
+"""Catching one of these may be a test for a special value, as `except ZeroDivisionError` is for 0."""
 MOST_ITERATIONS = 100_000
 """At a neighbouring point, where a loop that happened to end may never do so."""
 

@@ -56,6 +56,13 @@ def masked_ratio(x):
     return out @ W
 
 
+def by_exception(x):
+    try:
+        return math.expm1(x[0]) / float(x[0]) * x[1]
+    except ZeroDivisionError:
+        return x[1]
+
+
 def sparse_product(w):
     return np.sum(np.sin(w[np.nonzero(w)] + 0.0) * W[np.nonzero(w)])
 
@@ -161,6 +168,12 @@ CASES = {
         lambda x: np.sum(np.where(np.not_equal.outer(x, x), np.sin(np.subtract.outer(x, x)), 0) * W),
         lambda x: np.sum(np.sin(np.subtract.outer(x, x)) * W),
         ONES,
+    ),
+    "exception": (by_exception, lambda x: special.exprel(x[0]) * x[1], [0.0, 2, 0]),
+    "where=": (
+        lambda x: np.divide(np.expm1(x), x, out=np.ones(3), where=x != 0) @ W,
+        lambda x: special.exprel(x) @ W,
+        [0.0, 1, 0],
     ),
     "variance": (lambda x: np.std(x) ** 2 + x[0], lambda x: np.var(x) + x[0], ONES),
     "dict": (counted_once_each, lambda x: np.sum(np.sin(x)), ONES),

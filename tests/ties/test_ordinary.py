@@ -170,3 +170,23 @@ def test_a_table_from_outside_is_left_as_one_call_leaves_it():
 
     np.testing.assert_allclose(adjoint.grad(f)(ZEROS), 1)
     assert list(table["w"]) == [0, 0, 0]
+
+
+def test_a_dam_breaks_onto_a_dry_bed():
+    def moment(depth):
+        h, q = depth.copy(), np.zeros(len(depth))
+        for _ in range(30):
+            u = np.where(h > 1e-8, q / np.maximum(h, 1e-8), 0)
+            speed, flux = np.abs(u) + np.sqrt(9.81 * h), q * u + 4.9 * h * h
+            fastest = np.maximum(speed[1:], speed[:-1])
+            mass, momentum = (
+                q[1:] + q[:-1] - fastest * np.diff(h),
+                flux[1:] + flux[:-1] - fastest * np.diff(q),
+            )
+            h[1:-1] -= 0.025 * np.diff(mass)
+            q[1:-1] -= 0.025 * np.diff(momentum)
+        return h @ np.arange(len(h))
+
+    depth = np.repeat([1.0, 0.0], 20)
+    slope = (moment(depth * (1 + 1e-7)) - moment(depth * (1 - 1e-7))) / 2e-7
+    assert adjoint.grad(moment)(depth) @ depth == pytest.approx(slope, rel=1e-6)

@@ -105,3 +105,19 @@ def by_the_way_out(a):
 @pytest.mark.parametrize("f", [polished, by_the_way_out, lambda a: np.sqrt(a) if bisection(a) > 1 else 0.0])
 def test_a_harmless_search(f, analyses):
     assert adjoint.grad(f)(2.0) == pytest.approx(0.5 / np.sqrt(2))
+
+
+def test_an_adaptive_step_is_no_search():
+    def decay(rate):
+        t, y, dt = 0.0, 1.0, 0.1
+        while t < 1:
+            dt = min(dt, 1 - t)
+            coarse, fine = y - dt * rate * y, y * (1 - dt * rate / 2) ** 2
+            if abs(coarse - fine) > 1e-5:
+                dt /= 2
+            else:
+                t, y, dt = t + dt, fine, 1.5 * dt
+        return y
+
+    for rate in np.linspace(1, 1.2, 50):
+        assert adjoint.grad(decay)(rate) == pytest.approx(-np.exp(-rate), rel=1e-2)

@@ -16,8 +16,9 @@ from adjoint.errors import Refusal
 from adjoint.runtime import ties
 from adjoint.runtime.ties import Tie
 
-STEPS = 2.0**-7, 2.0**-20
-"""A coarse search shows only at the first, and a small share of the slope only at the second."""
+STEPS = {2.0**-7: 0.05, 2.0**-20: 1e-6}
+"""Each with the least share of the slope that counts as lost. A coarse search shows only at the first, where the
+many small jumps of an adaptive step size add up to a slope too."""
 CAUSE = f"{Tie.SEARCH.value}, as in a bisection, so that its derivative would be lost"
 WAY_OUT = (
     "pass the result through `adjoint.implicit`, or find it with a solver such as `scipy.optimize.brentq`."
@@ -57,7 +58,7 @@ def check_searches(near: Neighbours) -> None:
     for step in STEPS if point is not None else ():
         assert point is not None
         far = unexplained(near, point, step)
-        if far is None or not (is_lost := np.abs(far[0]) > near.eps**0.4).any():
+        if far is None or not (is_lost := np.abs(far[0]) > max(STEPS[step], near.eps**0.4)).any():
             continue
         close = unexplained(near, point, step / 4)
         if close is None:

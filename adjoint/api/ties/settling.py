@@ -20,13 +20,9 @@ from adjoint.runtime.ties import Tie
 
 ORDERS = 1, 2, 4, 6
 MOVE_OFF = "start a little away from this point, or give the function a rule with `custom_jvp`."
-WAYS_OUT = {
-    Tie.KINK: MOVE_OFF,
-    Tie.REPEATED: MOVE_OFF,
-    Tie.EQUAL: f"if this is a cache, empty it before the call. Otherwise {MOVE_OFF}",
-    Tie.NEAR: f"if this is a cache, empty it before the call. Otherwise {MOVE_OFF}",
-    Tie.EARLY: "pass the solution through `adjoint.implicit`, or start the iteration further from it.",
-}
+IMPLICIT = "pass the solution through `adjoint.implicit`, or start the iteration further from it."
+KINDS = Tie.EARLY, Tie.NEAR, Tie.EQUAL, Tie.REPEATED, Tie.KINK
+"""The likeliest cause of a refusal first."""
 
 
 def settled(question: Question, watch: Watch, answer: Answer) -> Answer:
@@ -131,6 +127,13 @@ class Settling:
                 return found
         return None
 
+    @property
+    def has_convention(self) -> bool:
+        """Whether the plain result is an answer too: at a kink, or within a tolerance at the edge of f's domain."""
+        near = self.near
+        is_edge = not (near.at(NEAR) and near.at(-NEAR)) and Tie.NEAR in self.plain.tally.kinds()
+        return bool(self.kinked.any()) or is_edge
+
     def may_be_cached(self) -> bool:
         """Whether f changes something that outlasts a call, and has found two values equal."""
         return bool(self.near.replay.known and self.plain.tally.count(Tie.EQUAL, Tie.NEAR))
@@ -138,7 +141,7 @@ class Settling:
     def last_resort(self, claim: Vector) -> Vector:
         if self.near.grow()[~np.isfinite(self.plain.derivative)].any():
             return self.plain.derivative
-        if self.kinked.any():
+        if self.has_convention:
             return claim
         raise self.refusal(
             "the derivative along this call's path is not f's, and its limit could not be found"
@@ -188,9 +191,11 @@ class Settling:
     def refusal(self, cause: str) -> Refusal:
         near = self.near
         near.read(0.0)  # which finds where the ties are
-        kind = next((kind for kind in reversed(WAYS_OUT) if kind in self.plain.tally.kinds()), Tie.KINK)
+        kind = next((kind for kind in KINDS if kind in self.plain.tally.kinds()), Tie.KINK)
+        way_out = f"if this is a cache, empty it before the call. Otherwise {MOVE_OFF}"
+        way_out = IMPLICIT if kind is Tie.EARLY else way_out if self.may_be_cached() else MOVE_OFF
         chain = near.places.get(kind) or self.moved or [near.question.position(near.question.point)]
-        return Refusal(f"{kind.value}, and {cause}", WAYS_OUT[kind], chain)
+        return Refusal(f"{kind.value}, and {cause}", way_out, chain)
 
 
 class BySeries(Settling):
@@ -203,7 +208,7 @@ class BySeries(Settling):
             if (found := self.if_smooth(claim, up, down, is_exact=True)) is not None:
                 return found
             if up is None or down is None:
-                if self.kinked.any():
+                if self.has_convention:
                     break
                 continue
             is_pole = np.isinf(up.derivative) | np.isinf(down.derivative)
@@ -218,14 +223,12 @@ class BySeries(Settling):
         was_exact, near.is_exact = near.is_exact, True
         limit = Limit(settings := question.for_probes(True), order, side)
         limit.closes_gaps = closes_gaps
-        limit.room //= (
-            100 if self.kinked.any() else 1
-        )  # f has no derivative here, so a long wait would be for little
+        limit.room //= 100 if self.has_convention else 1  # a long wait would be for little
         try:
             with near.probing(0.0) as tally:
                 answer = near.attempt(lambda: question.ask(settings, limit, question.point))
         except TooLarge:
-            if self.kinked.any():
+            if self.has_convention:
                 return None, 0.0
             raise self.refusal("f is too large for the limit of its derivative to be found") from None
         near.is_exact, self.moved = was_exact, self.moved or limit.moved
