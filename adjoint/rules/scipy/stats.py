@@ -282,7 +282,8 @@ def counted(k: Any, loc: Any, most: Any) -> Any:
 def between(parameter: Any, most: Any) -> Any:
     """A parameter that must lie in [0, most], with NaN where it does not."""
     value = np.asarray(parameter, np.float64)
-    return np.where((value >= 0) & (value <= most), value, np.nan)
+    held = frozen(value)  # an end of the range has no other side, so it is no tie
+    return np.where((held >= 0) & (held <= most), value, np.nan)
 
 
 @composite(stats.poisson.logpmf)
