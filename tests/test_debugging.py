@@ -251,3 +251,14 @@ def test_breakpoint_stops_in_the_generated_code(analyses, monkeypatch):
     monkeypatch.setattr(sys, "breakpointhook", lambda: debugger.set_trace(sys._getframe(1)))
     assert grad(f)(0.0) == 0
     assert "def f_primal(" in shown.getvalue() and "np.float64(5.0)" in shown.getvalue()
+
+
+def test_debug_nans_hides_no_fault(analyses):
+    def bumps(points):
+        return np.sum(np.exp(-(np.sqrt((points[:, None] - points) ** 2) ** 2)))
+
+    x = np.array([0.0, 1.0])
+    with debug_nans():
+        watched = grad(bumps)(x)
+    for gradient in (watched, grad(bumps)(x)):
+        np.testing.assert_allclose(gradient, [4 / np.e, -4 / np.e])

@@ -50,7 +50,7 @@ def not_needed(*args: Any) -> NoReturn:
 class Unchanged:
     """For an f that has no effects."""
 
-    known = has_state = has_hidden_state = False
+    leaves_traces = has_state = has_hidden_state = False
 
     def rewind(self) -> None:
         pass
@@ -75,7 +75,7 @@ class Snapshot:
     def has_state(self) -> bool:
         return bool(self.states)
 
-    known = has_state
+    leaves_traces = has_state
 
     def add(self, *objects: Any) -> None:
         holders = [Globals(vars(x), set(vars(x))) if isinstance(x, types.ModuleType) else x for x in objects]

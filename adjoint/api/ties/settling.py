@@ -86,7 +86,8 @@ class Settling:
             raise near.failure  # only a shortcut for this very point can be followed
         if self.is_wrong(claim):
             return self.limit(claim)
-        if not (near.tends_to(claim, NEAR, 1.0).any() or near.tends_to(claim, -NEAR, 1.0).any()):
+        close = near.at(NEAR) or near.at(-NEAR)
+        if close is None or not np.allclose(close.value, self.plain.value, near.eps**0.2, 0, equal_nan=True):
             self.check_repeatable()
         return np.where(is_bad & near.grow(), self.plain.derivative, claim) if is_bad.any() else claim
 
@@ -136,7 +137,7 @@ class Settling:
 
     def may_be_cached(self) -> bool:
         """Whether f changes something that outlasts a call, and has found two values equal."""
-        return bool(self.near.replay.known and self.plain.tally.count(Tie.EQUAL, Tie.NEAR))
+        return self.plain.tally.count(Tie.EQUAL, Tie.NEAR) > 0 and self.near.replay.leaves_traces
 
     def last_resort(self, claim: Vector) -> Vector:
         if self.near.grow()[~np.isfinite(self.plain.derivative)].any():
@@ -223,7 +224,7 @@ class BySeries(Settling):
         was_exact, near.is_exact = near.is_exact, True
         limit = Limit(settings := question.for_probes(True), order, side)
         limit.closes_gaps = closes_gaps
-        limit.room //= 100 if self.has_convention else 1  # a long wait would be for little
+        limit.room //= 300 if self.has_convention else 1  # a long wait would be for little
         try:
             with near.probing(0.0) as tally:
                 answer = near.attempt(lambda: question.ask(settings, limit, question.point))

@@ -87,6 +87,8 @@ class Replay(Sealed):
         """What has changed, by identity. An array is held weakly, since most are f's own."""
         self.restorers: dict[int, list[Restore]] = {}
         self.restore_numba = generators.restorer()
+        self.outside: set[int] = set()
+        """The identities of the objects that outlast a call."""
         self.has_hidden_state = False
         """Whether f can reach objects that keep state where it cannot be put back."""
         self.results: dict[Any, list[Any]] = defaultdict(list)
@@ -158,10 +160,20 @@ class Replay(Sealed):
     def has_state(self) -> bool:
         return bool(self.roots or self.known)
 
+    @property
+    def leaves_traces(self) -> bool:
+        """Whether f has changed something that the next call can read, other than a random generator."""
+        if not self.roots:
+            return not all(isinstance(x, GENERATORS) for x in self.known.values())
+        return any(
+            key in self.outside or isinstance(x, (Globals, types.ModuleType)) for key, x in self.known.items()
+        )
+
     def now(self) -> list[Restore]:
         """The means to put back all that f can change."""
         changed = [x() if type(x) is weakref.ref else x for x in self.known.values()]
         objects = [x for x in reachable(*self.roots, numbers=False) if not isinstance(x, types.ModuleType)]
+        self.outside = {id(x) for x in objects if not isinstance(x, GENERATORS)}
         self.has_hidden_state = any(map(hides_state, objects))
         everything = {id(x): x for x in (*changed, *objects, *(GLOBAL_GENERATORS if self.roots else ()))}
         holders = [holder for x in everything.values() for holder in holders_in(x)]
