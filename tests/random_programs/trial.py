@@ -167,7 +167,7 @@ def is_tame(module, args):
     with np.errstate(all="raise", under="ignore"):
         try:
             outputs = module.program(*laid_out(args))
-        except (ArithmeticError, ValueError):  # rarely, a mask leaves an array too short to broadcast
+        except (ArithmeticError, ValueError, IndexError):  # rarely, a mask leaves an array too short
             return False
     return all(np.max(np.abs(output)) < 100 for output in outputs)
 
