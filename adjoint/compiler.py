@@ -201,7 +201,9 @@ def _build(
     )
     kernels, remarks = (native.fallbacks, native.notes) if native else ([], [])
     call_only_at_ties(functions[0].body)
-    uses_floats = pipeline.for_numpy(functions, bool(kernels), settings.may_tune_loops)
+    uses_floats = pipeline.for_numpy(
+        functions, bool(kernels), settings.may_tune_loops, externals.is_active is not None
+    )
     plan_releases(functions)
     for part in [*kernels, *functions] if is_strict() else ():
         verify(part)

@@ -7,6 +7,7 @@ anything else is given NumPy's scalar again.
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any
 
@@ -15,13 +16,17 @@ import numpy as np
 from adjoint.analysis import inference
 from adjoint.analysis.activity import joins, reachable
 from adjoint.analysis.aliasing import has_memory
+from adjoint.analysis.raising import DIVISIONS, POWERS, is_either, raises_on_some_paths
 from adjoint.ir import ops
 from adjoint.ir.kinds import PYTHON_NUMBERS, Number, Seq
 from adjoint.ir.nodes import (
+    TRUE,
     Atom,
     Block,
+    Const,
     Effect,
     Function,
+    If,
     Loop,
     Op,
     Pack,
@@ -42,6 +47,7 @@ from adjoint.ir.nodes import (
 )
 from adjoint.optimize.idioms import is_doubles
 from adjoint.optimize.lists import private_lists
+from adjoint.optimize.origins import Origins
 from adjoint.runtime import floats, products, special
 from adjoint.runtime.homes import home_of
 from adjoint.specialize.core.builder import is_ordinary
@@ -51,14 +57,14 @@ ARITHMETIC = (
     *(operator.add, operator.sub, operator.mul, operator.neg, operator.truediv, operator.abs, abs, min, max),
     *(products.times, products.over, products.divide, ops.bind, *inference.COMPARISONS),
 )
-TAKE_EITHER = (float, int, bool, operator.not_, special.sech_squared)
+TAKE_EITHER = (float, int, bool, operator.not_, special.sech_squared, floats.as_it_was)
 LOGIC = (*TAKE_EITHER, operator.and_, operator.or_, ops.bind)
 WIDE = {np.dtype(float), np.dtype(int), np.dtype(bool)}
 FEWEST_PASSES = 8
 
 
-def use_python_floats(functions: list[Function]) -> bool:
-    """Says whether any loop has changed."""
+def use_python_floats(functions: list[Function], is_callee: bool) -> bool:
+    """Says whether any loop has changed. Other code goes on computing with a callee's results."""
     stmts = [stmt for function in functions for stmt in walk(function.body)]
     if any(getattr(stmt, "fn", None) is np.errstate or tells_bools_apart(stmt) for stmt in stmts):
         return False
@@ -69,6 +75,7 @@ def use_python_floats(functions: list[Function]) -> bool:
         return False
     lists = private_lists(functions)
     _spread(loose, [stmt for function in functions for stmt in walk(function.body)], lists)
+    _keep_pythons_errors(functions[0], loose, lists, is_callee)
     for function in functions:
         _tighten(function.body, loose, lists)
         out, body = function.body.outs[0], function.body
@@ -221,12 +228,43 @@ def _spread(loose: set[Var], stmts: list[Stmt], lists: set[Var]) -> None:
     loose |= reachable(loose, edges)  # type: ignore[arg-type]
 
 
+def _keep_pythons_errors(primal: Function, loose: set[Var], lists: set[Var], is_callee: bool) -> None:
+    """A total that nothing was added to is still Python's, and dividing it by zero still raises."""
+    body = primal.body
+    body.stmts.append(end := Op([], ops.bind, body.outs))
+    origins = Origins(body)
+
+    def restore(stmt: Op, var: Var) -> Atom:
+        if not is_either(var) or var.is_derivative:
+            return var
+        args = [var, origins.is_numpys(var, stmt)]
+        origins.insert(Op([exact := Var(var.kind)], floats.as_it_was, args, derived=True), stmt)
+        return exact
+
+    for op in [stmt for stmt in origins.homes if isinstance(stmt, Op)]:
+        if raises_on_some_paths(op) and (flag := origins.has_numpys(op)) is not TRUE:
+            check = Op([], op.fn, [*op.args], {}, Effect.OPAQUE, op.where)
+            origins.insert(If([], flag, Block(), arm := Block([check]), op.where), op)
+            origins.survey(arm)
+            check.args = [x if x in loose or isinstance(x, Const) else restore(check, x) for x in op.args]  # type: ignore[arg-type]
+        elif op is end and is_callee:
+            (out,) = body.outs
+            value, *saved = out.items if isinstance(out, Pack) and out.cls is tuple else [out]
+            value = map_atom(value, functools.partial(restore, op))
+            body.outs = [pack(value, *saved) if isinstance(out, Pack) and out.cls is tuple else value]
+        elif any(isinstance(x.kind, Seq) and not is_tape(x) and x not in lists for x in op.results):
+            if not any(x.is_derivative for x in op.results):
+                map_operands(op, functools.partial(restore, op))
+    body.stmts.remove(end)
+
+
 def _tighten(block: Block, loose: set[Var], lists: set[Var]) -> None:
     stmts: list[Stmt] = []
     for stmt in block.stmts:
         for inner in blocks_of(stmt):
             _tighten(inner, loose, lists)
-        if isinstance(stmt, Op) and not loose.isdisjoint(variables(operands_of(stmt))):
+        is_check = not stmt.results and getattr(stmt, "fn", None) in (*DIVISIONS, *POWERS)
+        if isinstance(stmt, Op) and not is_check and not loose.isdisjoint(variables(operands_of(stmt))):
             if _stays_loose(stmt):
                 _respell(stmt, loose)
             elif not (_takes_either(stmt) or (stmt.args and stmt.args[0] in lists)):

@@ -56,9 +56,11 @@ def tidy(part: Function, is_native: bool, written: set[Var]) -> None:
     remove_dead_code(part.body)
 
 
-def for_numpy(parts: list[Function], has_kernels: bool, may_tune_loops: bool) -> bool:
+def for_numpy(parts: list[Function], has_kernels: bool, may_tune_loops: bool, is_callee: bool) -> bool:
     """For what the interpreter runs. Says whether the code now relies on NumPy not trapping errors."""
-    uses_floats = may_tune_loops and not has_kernels and not traps_errors() and use_python_floats(parts)
+    uses_floats = (
+        may_tune_loops and not has_kernels and not traps_errors() and use_python_floats(parts, is_callee)
+    )
     for part in parts:
         use_idioms(part.body)
         repeat_items(part.body)

@@ -23,6 +23,14 @@ def as_numpy(x: Any) -> Any:
     return np.float64(x) if type(x) is float else np.bool_(x) if type(x) is bool else x
 
 
+def is_numpys(x: Any) -> bool:
+    return isinstance(x, (np.generic, np.ndarray))
+
+
+def as_it_was(x: Any, is_numpys: bool) -> Any:
+    return as_numpy(x) if is_numpys else x.item() if isinstance(x, np.generic) else x
+
+
 def traps_errors() -> bool:
     """Whether NumPy has been told to do more than warn of an overflow, which Python's floats would hide."""
     is_default = not contextvars.copy_context()  # NumPy keeps its settings there, and is slow to tell them

@@ -29,7 +29,7 @@ def inner_counters(count: int, start: Any, stop: Any, step: int = 1) -> Any:
 
 def add_up(start: Any, terms: Any) -> Any:
     """In order, so that it rounds as the loop does. `np.sum` would add them in pairs."""
-    return np.concatenate(([start], terms)).cumsum()[-1]
+    return np.concatenate(([start], terms)).cumsum()[-1] if len(terms) else start
 
 
 def row_dots(a: Any, b: Any) -> Any:
@@ -37,10 +37,12 @@ def row_dots(a: Any, b: Any) -> Any:
     return (a[:, None, :] @ b[:, :, None])[:, 0, 0]
 
 
-def check_like_python(function: Callable[..., Any], result: Any, *operands: Any) -> None:
+def check_like_python(function: Callable[..., Any], is_numpys: Any, result: Any, *operands: Any) -> None:
     """Raises what `function` would on Python's numbers, where NumPy has only warned."""
-    is_fine = np.isfinite(result) if result.dtype.kind in "fc" else np.asarray(operands[-1] != 0)
+    if is_numpys is True:
+        return
+    is_fine = np.isfinite(result) if np.asarray(result).dtype.kind in "fc" else np.not_equal(operands[-1], 0)
     if not is_fine.all():
-        suspects, *columns = np.broadcast_arrays(~is_fine, *operands)
+        suspects, *columns = np.broadcast_arrays(~(is_fine | is_numpys), *operands)
         for numbers in zip(*(column[suspects].tolist() for column in columns)):
             function(*numbers)

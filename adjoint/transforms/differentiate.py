@@ -22,6 +22,7 @@ from adjoint.ir.nodes import (
 )
 from adjoint.optimize.common import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
+from adjoint.optimize.origins import check_for_batches
 from adjoint.transforms.batch.operations import Batch
 from adjoint.transforms.forward import Forward
 from adjoint.transforms.inlining import inline_parts
@@ -55,6 +56,7 @@ def differentiate(function: Function, outermost: Op | None, remarks: list[Remark
         if end.fn is ops.end_batch:
             start -= 1
             stacks = dict(zip(inputs, block.stmts[start].args))  # type: ignore[union-attr]
+            check_for_batches(region)
             results = Batch(end.args[2]).map(region, stacks, outputs)
         else:
             results = _derive(region, end, [boundary] * (end is outermost), remarks)

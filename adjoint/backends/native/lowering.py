@@ -193,8 +193,9 @@ class Operations:
             self.by_lowering(op)
         except Unsupported as reason:
             b.scope, b.floor = scope, floor
-            # Outside loops, NumPy's own code is as fast, and need not be compiled.
-            if not (b.is_in_loop and definition_of(op)) or self.expansions > DEEPEST_EXPANSION:
+            # Outside loops, NumPy's own code is as fast, and need not be compiled. A check would split a kernel.
+            is_worth_it = b.is_in_loop or not op.results
+            if not (is_worth_it and definition_of(op)) or self.expansions > DEEPEST_EXPANSION:
                 raise
             self.expansions += 1
             try:
@@ -217,7 +218,7 @@ class Operations:
                 return type(x)(map(own, x))
             return self.b.copy(x) if isinstance(x, Array) and op.effect is not Effect.VIEW else x
 
-        for var, value in zip(op.results, own(result if len(op.results) > 1 else [result]), strict=True):
+        for var, value in zip(op.results, own([result] if len(op.results) == 1 else result), strict=True):
             self.bind(var, value)
 
     def by_lowering(self, op: Op) -> None:

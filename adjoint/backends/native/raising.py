@@ -3,23 +3,15 @@
 from __future__ import annotations
 
 import math
-import operator
 from typing import Any
 
+from adjoint.analysis.raising import DIVISIONS, NEVER_RAISING, POWERS
 from adjoint.backends.native.builder import Builder
 from adjoint.backends.native.code import Literal
 from adjoint.backends.native.integers import BOOL, Poly
 from adjoint.ir.kinds import PYTHON_NUMBERS, Number
 from adjoint.ir.nodes import Atom, Op
-from adjoint.runtime import products
 from adjoint.runtime.homes import home_of
-
-DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
-POWERS = (operator.pow, products.real_power)
-NEVER_RAISING = (
-    *(math.atan, math.atan2, math.tanh, math.asinh, math.erf, math.erfc, math.cbrt, math.fabs),
-    *(math.copysign, math.radians, math.degrees),
-)
 
 
 def check_as_python_does(b: Builder, op: Op, operands: list[Any], result: Any, has_twin: bool) -> None:

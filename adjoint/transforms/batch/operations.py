@@ -15,10 +15,12 @@ from adjoint.analysis.batches import (
     is_mask,
     pullback_in,
 )
+from adjoint.analysis.raising import raises_in_python
 from adjoint.ir import ops
 from adjoint.ir.cloning import Cloner
 from adjoint.ir.kinds import BOOL, FLOAT, INT, Number, Seq, Shape, is_inexact, with_sizes
 from adjoint.ir.nodes import (
+    FALSE,
     NONE,
     WHOLE,
     Atom,
@@ -36,7 +38,7 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.rules.batching import BATCHING, CONVERSIONS, MEASURES, ON_ARRAYS, operand_for
-from adjoint.runtime import arrays, ties
+from adjoint.runtime import arrays, lanes, ties
 from adjoint.runtime.homes import home_of
 from adjoint.specialize.core.values import Unreachable, Value
 from adjoint.transforms.batch.stacks import Stacks
@@ -64,12 +66,22 @@ class Batch(Stacks):
             self.measure(op)
         elif op.fn in ties.NOTES.values():
             self.do(op.fn, *map(self.lifted, op.args))
-        elif self.attempt(at_once):
-            self.log.clear()
-            for result, x in zip(op.results, found, strict=True):
-                self.set(result, x)
+        elif op.fn is lanes.check_like_python:
+            self.check(*op.args)
         else:
-            self.one_by_one(op)
+            if self.attempt(at_once):
+                self.log.clear()
+                for result, x in zip(op.results, found, strict=True):
+                    self.set(result, x)
+            else:
+                self.one_by_one(op)
+            if raises_in_python(op) and not op.kwargs and all(inference.shape_of(x) == () for x in op.args):
+                self.check(Const(op.fn), FALSE, op.results[0], *op.args)
+
+    def check(self, function: Atom, *values: Atom) -> None:
+        """Raises as Python would have. The values are those that `check_like_python` takes."""
+        rank = max(map(self.rank, values))
+        self.do(lanes.check_like_python, function, *(self.aligned(x, rank) for x in values))
 
     def measure(self, op: Op) -> None:
         """These are the same for all examples."""

@@ -24,6 +24,7 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.optimize.floats import tells_bools_apart
+from adjoint.runtime.lanes import check_like_python
 from adjoint.transforms.vectorise.independence import Nest, term_of
 from adjoint.transforms.vectorise.sizes import (
     MOST_BITS,
@@ -63,6 +64,8 @@ def can_batch(nest: Nest, batched: set[Var], sizes: Sizes) -> bool:
 
 def _has_array_form(op: Op, batched: set[Var], lists: set[Var]) -> bool:
     """`lists` are those that the loop goes all through, which are worth turning into arrays."""
+    if op.fn is check_like_python:
+        return True
     if op.effect is Effect.OPAQUE:  # only a check, or a `raise`, that is the same in all passes that reach it
         is_check = op.fn is ops.raise_ or not (isinstance(op.fn, ops.Intrinsic) or has_effect(op))
         return is_check and batched.isdisjoint(variables(operands_of(op)))

@@ -6,6 +6,7 @@ import numpy as np
 
 from adjoint.analysis.aliasing import later_versions
 from adjoint.analysis.batches import batched_variables
+from adjoint.analysis.raising import raises_on_some_paths
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
 from adjoint.ir.cloning import Cloner
@@ -27,6 +28,7 @@ from adjoint.ir.nodes import (
 )
 from adjoint.optimize.common import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
+from adjoint.optimize.origins import check_for_batches
 from adjoint.runtime.floats import traps_errors
 from adjoint.specialize.core.externals import Externals
 from adjoint.transforms.vectorise.arithmetic import can_batch
@@ -61,6 +63,10 @@ def vectorise_loops(function: Function, externals: Externals, written: set[Var])
     if Loop not in found or ops.begin_batch in found or np.errstate in found or traps_errors():
         return []
     chooser = Chooser(function, externals, later_versions(function.body, written))
+    if any(map(raises_on_some_paths, walk(function.body))):
+        if totals := chooser.totals(function.body, constant(1)):
+            check_for_batches(function.body, totals)
+            chooser = Chooser(function, externals, chooser.visible)
     chooser.visit(function.body, constant(1))
     if chooser.remarks:
         externals.require(f"not {externals.constant(traps_errors)}()")
@@ -85,6 +91,19 @@ class Chooser:
                 times = product(entries, self.sizes.passes(stmt) or UNKNOWN_PASSES)  # type: ignore[arg-type]
             for inner in blocks_of(stmt) if isinstance(stmt, (If, Loop)) else ():
                 self.visit(inner, times)
+
+    def totals(self, block: Block, entries: Estimate) -> set[Atom]:
+        """What the loops that `visit` would choose count with, and add up."""
+        found: set[Atom] = set()
+        for stmt in block.stmts:
+            if isinstance(stmt, Loop) and (plan := self.plan(stmt, entries)):
+                found |= {x for chains in plan[0].values() for chain in chains for x in chain.versions}
+                found.update(variables([stmt.item or pack()]))
+                continue
+            passes = (self.sizes.passes(stmt) or UNKNOWN_PASSES) if isinstance(stmt, Loop) else constant(1)
+            for inner in blocks_of(stmt):
+                found |= self.totals(inner, product(entries, passes))
+        return found
 
     def rewrite(self, block: Block, position: int, nest: Nest, batched: set[Var]) -> bool:
         loop = next(iter(nest))

@@ -13,6 +13,7 @@ from adjoint.analysis import inference
 from adjoint.ir import ops
 from adjoint.ir.kinds import FLOAT, PYTHON_NUMBERS, Number, Seq, is_inexact
 from adjoint.ir.nodes import (
+    FALSE,
     NONE,
     WHOLE,
     Atom,
@@ -26,16 +27,13 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
-from adjoint.runtime import lanes, products
+from adjoint.runtime import lanes
 from adjoint.runtime.homes import home_of
-from adjoint.specialize.core.builder import is_ordinary
 from adjoint.transforms.batch.operations import Batch
 from adjoint.transforms.vectorise.independence import SUBTRACTS
 from adjoint.transforms.vectorise.sizes import ROUNDINGS
 
-DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv)
-POWERS = (operator.pow, pow, products.real_power)
 
 
 class Operations(Batch):
@@ -75,7 +73,8 @@ class Operations(Batch):
         if kind.array is not False:
             return self.emit(op.fn, [target, self.apply(np.sum, terms, Const(0))], kind, op.effect)
         terms = self.apply(operator.neg, terms) if op.fn in SUBTRACTS else terms
-        total = self.emit(lanes.add_up, [target, terms], replace(kind, types=inference.element_types(kind)))
+        types = inference.element_types(kind) | target.kind.types  # type: ignore[union-attr]
+        total = self.emit(lanes.add_up, [target, terms], replace(kind, types=types))
         if kind.types <= PYTHON_NUMBERS:
             return self.emit({"i": int, "f": float, "c": complex}[kind.category], [total], kind)
         return total
@@ -134,9 +133,8 @@ class Operations(Batch):
 
     def map_operation(self, op: Op) -> None:
         super().map_operation(op)
-        if _raises_in_python(op):
-            args = [Const(op.fn), *(self.stacked.get(x, x) for x in (op.results[0], *op.args))]
-            self.emit_several(lanes.check_like_python, args, {}, [], Effect.OPAQUE)
+        if _rounds_a_float(op) and is_inexact(op.results[0].kind) and home_of(op.fn) != "math":
+            self.check(Const(op.fn), FALSE, *op.results, *op.args)
 
     def one_by_one(self, op: Op) -> None:
         self.give_up("an operation would still need a loop")
@@ -148,12 +146,3 @@ def _is_float(atom: Atom) -> bool:
 
 def _rounds_a_float(op: Op) -> bool:
     return op.fn in ROUNDINGS and len(op.args) == 1 and _is_float(op.args[0])
-
-
-def _raises_in_python(op: Op) -> bool:
-    """Whether it raises where the same operation on arrays gives an infinity or NaN."""
-    if home_of(op.fn) in ("math", "cmath") or _rounds_a_float(op):
-        return getattr(op.results[0].kind, "category", None) in ("f", "c")
-    if op.fn not in (*DIVISIONS, *POWERS) or (op.fn in DIVISIONS and is_ordinary(op.args[1])):
-        return False
-    return all(isinstance(x.kind, Number) and x.kind.types <= PYTHON_NUMBERS for x in op.args)

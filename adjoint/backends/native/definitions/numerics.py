@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.analysis.raising import DIVISIONS
 from adjoint.backends.native.definitions.table import defines
 from adjoint.rules.numpy import linalg
-from adjoint.runtime import sequences, special
+from adjoint.runtime import lanes, sequences, special
 from adjoint.runtime.products import times
 from adjoint.specialize.prelude.declining import decline
 
@@ -216,3 +217,17 @@ def digamma(x: Any, n: Any) -> Any:
     t = 1 / (x * x)
     tail = 1 / 240 - t * (1 / 132 - t * (691 / 32760 - t / 12))
     return total + math.log(x) - 0.5 / x - t * (1 / 12 - t * (1 / 120 - t * (1 / 252 - t * tail)))
+
+
+@defines(lanes.check_like_python)
+def check_like_python(function: Any, is_numpys: Any, result: Any, *operands: Any) -> Any:
+    """Python raises rather than make a NaN of numbers, or an infinity of finite ones."""
+    if function in DIVISIONS:
+        is_fine = operands[1] != 0
+    else:
+        is_fine = np.isfinite(result)
+        for x in operands:
+            is_fine = is_fine | np.isnan(x) | (np.isinf(x) & (result == result))
+    if not np.all(is_fine | is_numpys):
+        raise ValueError
+    return ()
