@@ -178,3 +178,31 @@ def test_what_rounding_leaves_of_a_zero_is_no_entry(dtype, analyses):
 
     x = np.linspace(1, 2, 64, dtype=dtype)
     assert_allclose(jacfwd(f, sparsity=np.eye(64))(x).diagonal(), 2 * x, 1e-5)
+
+
+@pytest.mark.parametrize("operator", [jacfwd, jacrev])
+@pytest.mark.parametrize(("unit", "coupling"), [(1e-12, 1.0), (1e12, 1.0), (1.0, 1e-8)])
+def test_a_later_entry_corrupts_no_other(operator, unit, coupling, analyses):
+    def f(x, units, coupling):
+        x = x * units
+        y = x**2
+        y[:-1] += x[1:]
+        y[4] += coupling * x[20]
+        return y / units
+
+    units = np.where(np.arange(40) % 2, 1, unit)
+    derivative = operator(f, sparsity=np.eye(40) + np.eye(40, k=1))
+    derivative(1 / units, units, 0.0)
+    with pytest.raises(AdjointError, match="leaves out"):
+        derivative(1 / units, units, coupling)
+
+
+@pytest.mark.parametrize("operator", [jacfwd, jacrev])
+@pytest.mark.parametrize("size", [4, 40])
+def test_stored_rounding_is_no_entry(operator, size, analyses):
+    rng = np.random.default_rng(0)
+    matrix = 2 * np.eye(size) - np.eye(size, k=1)
+    noisy = matrix + rng.normal(0, 1e-17, matrix.shape)
+    derivative = operator(lambda x: noisy @ x, sparsity=matrix)
+    for x in (rng.normal(size=size), np.zeros(size), np.ones(size)):
+        assert_allclose(derivative(x).toarray(), matrix)

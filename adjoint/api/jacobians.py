@@ -10,6 +10,7 @@ import numpy as np
 
 from adjoint.api import arguments, tracebacks
 from adjoint.api.derivative import Partials, operators
+from adjoint.api.matrices.audit import Audit
 from adjoint.api.matrices.layout import blocks
 from adjoint.api.matrices.linear import FEWEST_AT_ONCE, MOST_AT_ONCE, Linearisation, Seeds
 from adjoint.api.matrices.sparsity import Sparsity
@@ -113,14 +114,13 @@ class Jacobian(Partials):
 
     def sparse(self, at: Linearisation, sparsity: Sparsity) -> Any:
         sparsity.check_size(1, at.inputs.size)
+        sizes = at.input_sizes()  # before f may write to its arguments
         multiply = at.push if sparsity.mode == "jvp" else at.primal()
         may_repeat = sparsity.mode == "vjp" or (at.compile("jvp") and at.is_repeatable)
         if sparsity.mode == "vjp":
             sparsity.check_size(0, at.outputs.size)
-        if is_audited := sparsity.is_due and not may_repeat:
-            compressed = sparsity.audit_at_once(multiply)
-        else:
-            compressed = multiply(sparsity.seeds, sparsity.count + 1)
+        audit = Audit(sparsity, multiply, sizes, may_repeat)
+        compressed = audit.compress()
         sparsity.check_size(0, at.outputs.size)
         leaves = [*at.inputs.leaves, *at.outputs.leaves]
         if any(leaf.is_complex for leaf in leaves):
@@ -131,12 +131,7 @@ class Jacobian(Partials):
         dtype = np.result_type(np.float16, *(leaf.dtype for leaf in at.inputs.leaves))
         found = sparsity.recover(at.run, compressed, dtype)
         precision = max((float(np.finfo(leaf.dtype).eps) for leaf in leaves), default=0.0)
-        signs = sparsity.check_complete(compressed, found, precision, is_exact=at.compile(sparsity.mode))
-        if is_audited or sparsity.is_due or signs.exceed(sparsity.audited or signs):
-            sparsity.audited = signs if is_audited else None  # it stays due until an audit has passed
-            if may_repeat:
-                sparsity.audit(multiply)
-                sparsity.audited = signs
+        audit.check(compressed, found, precision, is_exact=at.compile(sparsity.mode))
         return found
 
 

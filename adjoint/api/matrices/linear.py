@@ -34,10 +34,15 @@ class Linearisation:
         self.run: Callable[..., Any] = operator.call if outer is None else outer.apply
         self.targets = jacobian.selection.targets(len(args), tuple(kwargs))
         chosen = tuple(kwargs[target] if isinstance(target, str) else args[target] for target in self.targets)
-        self.inputs = Layout(chosen[0] if jacobian.selection.single else chosen)
+        self.chosen = chosen[0] if jacobian.selection.single else chosen
+        self.inputs = Layout(self.chosen)
         self.outputs = Layout(None)
         self.version: Version | None = None
         self.mode = ""
+
+    def input_sizes(self) -> np.ndarray:
+        self.inputs.join(operator.call, self.chosen, vector := np.empty(self.inputs.size))
+        return np.abs(vector, out=vector)
 
     def compile(self, mode: str) -> bool:
         """Whether there is specialised code for this mode."""
