@@ -81,3 +81,15 @@ def test_importing_is_silent_and_leaves_the_optional_libraries_alone(tmp_path):
 def test_lambdas_on_one_line_that_return_constants():
     one, two, same = (lambda x: 1.0), (lambda x: 2.0), (lambda x: x)
     assert grad(lambda x: one(x) * x + two(x) * same(x))(3.0) == 3
+
+
+def test_definitions_on_one_line_without_columns(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import adjoint, numpy as np\n"
+        "def f(x): return sum(v * v for v in x) + sum(v * x[0] for v in (w for w in x)) + sum(v * v for v in x)\n"
+        "square, cube = lambda x: x * x, lambda x: (lambda y: y * x)(x) * x\n"
+        "print(adjoint.grad(f)(np.arange(2.0)), adjoint.grad(square)(3.0), adjoint.grad(cube)(3.0))\n"
+    )
+    done = subprocess.run([sys.executable, "-X", "no_debug_ranges", script], capture_output=True, text=True)
+    assert done.stdout == "[1. 4.] 6.0 27.0\n", done.stderr

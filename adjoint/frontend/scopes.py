@@ -9,7 +9,7 @@ from typing import Any
 
 import gast
 
-from adjoint.frontend.source import pick, start_of
+from adjoint.frontend.source import sources_of, start_of
 
 COMPREHENSIONS = (gast.ListComp, gast.SetComp, gast.DictComp)
 INLINED_CODES = ("<listcomp>", "<setcomp>", "<dictcomp>")
@@ -53,8 +53,9 @@ def match_children(code: CodeType, roots: list[Any]) -> dict[Any, CodeType]:
             name = getattr(node, "name", "<lambda>" if isinstance(node, gast.Lambda) else "<genexpr>")
             nodes.setdefault((name, start_of(node)), []).append(node)
     return {
-        pick(child, nodes.get((child.co_name, child.co_firstlineno), [])): child
+        node: child
         for child in child_codes(code)
+        for node in sources_of(child, nodes.get((child.co_name, child.co_firstlineno), []))
     }
 
 

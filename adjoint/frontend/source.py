@@ -4,6 +4,7 @@ from __future__ import annotations
 import __future__
 
 import ast
+import copy
 import inspect
 import itertools
 import sys
@@ -66,17 +67,20 @@ def start_of(node: Any) -> int:
     return min(n.lineno for n in [node, *getattr(node, "decorator_list", ())])
 
 
-def pick(code: CodeType, nodes: list[Any]) -> Any:
-    """Among definitions that start on one line, the smallest that holds all of the code's instructions."""
+def sources_of(code: CodeType, nodes: list[Any]) -> list[Any]:
+    """Among definitions that start on one line, the smallest that holds all of the code's instructions.
+
+    Without columns, it is all those that compile to this code, which they may then share.
+    """
     if len(nodes) == 1:
-        return nodes[0]
+        return nodes
     spans = [
         ((line, column), (end_line, end_column))
         for line, end_line, column, end_column in code.co_positions()
         if line and end_line and column is not None and (column, end_column) != (0, 0)
     ]
-    if not spans:  # Python 3.12 gives none to a lambda that returns a constant
-        return next((node for node in nodes if _compiles_alone_to(node, code)), None)
+    if not spans:  # under `-X no_debug_ranges`, or in Python 3.12 for a lambda that returns a constant
+        return [node for node in nodes if _compiles_alone_to(node, code)]
 
     def holds(node: Any) -> bool:
         part = getattr(node, "body", node) if code.co_name == "<lambda>" else node
@@ -87,14 +91,21 @@ def pick(code: CodeType, nodes: list[Any]) -> Any:
             for start, end in spans
         )
 
-    return max(filter(holds, nodes), key=lambda node: node.col_offset, default=None)
+    return sorted(filter(holds, nodes), key=lambda node: -node.col_offset)[:1]
 
 
 def _compiles_alone_to(node: Any, code: CodeType) -> bool:
-    if not isinstance(node, ast.Lambda):
+    node = gast.gast_to_ast(node) if type(node) in (gast.Lambda, gast.GeneratorExp) else copy.deepcopy(node)
+    if isinstance(node, ast.Lambda):  # what is evaluated outside it is no part of its code
+        node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
+    elif isinstance(node, ast.GeneratorExp):
+        node.generators[0].iter = ast.Constant(())
+    else:
         return False
-    consts = compile(ast.Expression(node), code.co_filename, "eval", dont_inherit=True).co_consts
-    *_, own = (const for const in consts if isinstance(const, CodeType))  # those of its defaults come first
+    around: Any = ast.parse(f"lambda {', '.join(code.co_freevars)}: None", mode="eval")
+    around.body.body = node
+    compiled = compile(ast.fix_missing_locations(around), code.co_filename, "eval", dont_inherit=True)
+    _, own, *_ = nested_codes(compiled)
     return fingerprint(own) == fingerprint(code)
 
 
@@ -167,7 +178,7 @@ def _definition_in(text: str, code: CodeType) -> Definition | None:
     try:
         file = _file(code.co_filename, text)
         candidates = file.definitions.get((code.co_name, code.co_firstlineno), {})
-        node = pick(code, list(candidates))
+        node = next(iter(sources_of(code, list(candidates))), None)
         if node is None or not file.compiles_to(code, candidates[node][1]):
             return None
     except (SyntaxError, ValueError):
