@@ -68,6 +68,8 @@ def move(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
 def construct(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> None:
     bound = bind(f, (a, *args), kwargs)
     source = bound.arguments["arg1"]
+    if isinstance(source, tuple) and all(isinstance(n, (int, np.integer)) for n in source):  # a shape
+        return f(a, *args, **kwargs)
 
     def made_of(source: Any) -> Any:
         new = bound.arguments["self"] = a.__new__(type(a))
