@@ -67,7 +67,8 @@ class Origins:
     def either(self, before: Stmt, flags: list[Atom]) -> Atom:
         if any(isinstance(flag, Const) and flag.value for flag in flags):
             return TRUE
-        found, *others = dict.fromkeys(flag for flag in flags if isinstance(flag, Var)) or [FALSE]
+        unknown: list[Atom] = [*dict.fromkeys(flag for flag in flags if isinstance(flag, Var))]
+        found, *others = unknown or [FALSE]
         for other in others:
             found = self.compute(before, BOOL, operator.or_, found, other)
         return found
