@@ -24,6 +24,8 @@ class Following:
     def call(self, f: Any, /, *args: Any, **kwargs: Any) -> Any:
         return self.calls.apply(f, *args, **kwargs)
 
+    as_libm = call
+
     def draw(self, compiled: Any, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return compiled(*args, **kwargs)
 
@@ -81,7 +83,7 @@ def call_from_python(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 @handles(language.as_compiled)
 def call_inside(calls: Calls, _: Any, error_model: str, f: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if is_jitted(f) and not kwargs and not calls.store.reaches(args):
+    if is_jitted(f) and not numba_calls.own_keywords(kwargs) and not calls.store.reaches(args):
         result = call_from_python(calls, f, *args)  # it runs as it is, but gives Python's numbers
         version = f.overloads.get(tuple(map(numba_calls.type_of, args)))
         return numba_calls.converted(

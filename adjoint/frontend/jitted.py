@@ -9,15 +9,29 @@ import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
+
+import gast
 
 from adjoint.frontend.statements import Statements
 from adjoint.ir import ops
-from adjoint.ir.nodes import TRUE, Atom, Block, Const, Op, Var, walk
+from adjoint.ir.nodes import TRUE, Atom, Block, Const, Op, Var, pack, walk
 from adjoint.runtime import language
 
 COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 OPERATORS = (*ops.IN_PLACE, *ops.IN_PLACE.values(), *COMPARISONS, operator.neg)
+FUSED = tuple(op for op in OPERATORS if op not in ops.IN_PLACE and op is not operator.matmul)
+CONSUMER, LEAVES = "fused_into", "fused_from"
+"""Keywords for the call that takes a result at once, and for the operands of a whole nest of operators."""
+
+
+class Widening(NamedTuple):
+    """A read of a variable that Numba has made wider than some of the values that it is given."""
+
+    line: int
+    name: str | None
+    """None stands for a conditional expression."""
+    cls: type
 
 
 @dataclass(frozen=True)
@@ -27,6 +41,7 @@ class Dialect:
     error_model: str
     locals: tuple[tuple[str, Any], ...] = field(default=())
     """The NumPy types that variables are declared to have."""
+    widenings: frozenset[Widening] = frozenset()
 
 
 _copies: dict[tuple[int, Dialect], tuple[CodeType, CodeType]] = {}
@@ -60,7 +75,16 @@ class JittedStatements(Statements):
         dialect = _dialects[id(self.code)]
         self.declared: Mapping[str, Any] = dict(dialect.locals)
         self.model = Const(dialect.error_model)
+        self.widenings = {(line, name): cls for line, name, cls in dialect.widenings}
+        self.lines: dict[int, range] = {}
+        """For each line of a simple statement, all of them. Numba may place a read on any."""
+        for node in gast.walk(self.definition.node) if self.widenings else ():
+            if isinstance(node, gast.stmt) and not hasattr(node, "body"):
+                span = range(node.lineno, node.end_lineno + 1)
+                self.lines.update(dict.fromkeys(span, span))
         params, body = super().function()
+        leaves: dict[Atom, list[Atom]] = {}
+        makers: dict[Atom, Op] = {}
         folded: set[Atom] = set()  # CPython works out `10**-3` before Numba sees it
         for op in walk(body):
             if not isinstance(op, Op) or op.fn is not ops.call:
@@ -75,7 +99,30 @@ class JittedStatements(Statements):
             elif isinstance(callee, Const):
                 continue
             op.args[:0] = Const(language.as_compiled), self.model
+            is_operator = isinstance(callee, Const) and callee.value in FUSED
+            for inner in filter(None, map(makers.get, operands)):
+                inner.kwargs[CONSUMER] = callee
+                if is_operator:
+                    inner.kwargs.pop(LEAVES, None)
+            found = [leaf for x in operands for leaf in leaves.get(x, [x])]
+            if len(found) > len(operands):
+                op.kwargs[LEAVES] = pack(*found)
+            if is_operator and callee.value not in COMPARISONS:  # type: ignore[union-attr]
+                makers[op.results[0]], leaves[op.results[0]] = op, found
         return params, body
+
+    def widened(self, value: Atom, name: str | None) -> Atom:
+        here = self.where.line if self.where else 0
+        for line in self.lines.get(here, [here]):
+            if (cls := self.widenings.get((line, name))) is not None:
+                return self.call(language.as_compiled, self.model, Const(cls), value)
+        return value
+
+    def read(self, name: str) -> Atom:
+        return self.widened(super().read(name), name)
+
+    def expr_IfExp(self, node: Any) -> Atom:
+        return self.widened(super().expr_IfExp(node), None)
 
     def write(self, name: str, value: Atom) -> None:
         if name in self.declared:

@@ -99,7 +99,7 @@ def _compiles_alone_to(node: Any, code: CodeType) -> bool:
     if isinstance(node, ast.Lambda):  # what is evaluated outside it is no part of its code
         node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
     elif isinstance(node, ast.GeneratorExp):
-        node.generators[0].iter = ast.Constant(())
+        node.generators[0].iter = ast.Constant("")
     else:
         return False
     around: Any = ast.parse(f"lambda {', '.join(code.co_freevars)}: None", mode="eval")

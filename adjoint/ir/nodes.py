@@ -93,6 +93,8 @@ class Op:
     """How many nested loops it does all the passes of at once. Its values then have an axis for those."""
     apart: tuple[tuple[object, bool], ...] = ()
     """The subscripts that a pass has relied on its not meeting. See `note_apart`."""
+    is_libm: bool = False
+    """A ufunc that stands for a function of `math`, only so as not to raise."""
 
 
 def note_apart(first: Op, second: Op) -> None:

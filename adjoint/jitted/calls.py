@@ -14,12 +14,14 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.errors import NotStatic
 from adjoint.frontend.callees import is_jitted
-from adjoint.frontend.jitted import OPERATORS, Dialect, dialect_of, in_dialect
+from adjoint.frontend.jitted import CONSUMER, LEAVES, OPERATORS, Dialect, Widening, dialect_of, in_dialect
 from adjoint.ir.kinds import Number, is_number_type, is_single
-from adjoint.jitted import arithmetic
+from adjoint.jitted import arithmetic, fused, unified
 from adjoint.jitted.route import Route, Value
 from adjoint.rules.custom import registered
+from adjoint.runtime import special
 from adjoint.runtime.homes import home_of
 from adjoint.runtime.trees import OPAQUE_LIBRARIES
 
@@ -28,7 +30,8 @@ QUIET = {
     for name in "sqrt exp expm1 log log2 log10 log1p sin cos tan sinh cosh asin acos acosh atanh fmod".split()
 } | {math.pow: np.power}
 """In Numba these give NaN or infinity, as NumPy's do, and keep single precision."""
-
+WITHOUT_POLES: dict[Any, Any] = {math.gamma: special.quiet_gamma, math.lgamma: special.quiet_lgamma}
+KEEP_PRECISION = (*WITHOUT_POLES, math.tanh, math.atan, math.asinh, math.erf, math.erfc, math.fabs)
 
 _bodies: weakref.WeakKeyDictionary[Any, dict[Dialect, FunctionType]] = weakref.WeakKeyDictionary()
 
@@ -83,11 +86,16 @@ def boxed(route: Route, x: Value) -> Value:
     return x if kind.types == {cls} else route.call(cls, x)
 
 
-def body_of(f: FunctionType, options: dict[str, Any], declared: Any = ()) -> FunctionType:
+def body_of(
+    f: FunctionType, options: dict[str, Any], declared: Any = (), widenings: frozenset[Widening] = frozenset()
+) -> FunctionType:
     """Parallel loops always follow NumPy's error model."""
     model = "numpy" if options.get("parallel") else options.get("error_model", "python")
     types = ((name, numpy_type(kind)) for name, kind in dict(declared).items())
-    dialect, known = Dialect(model, tuple(pair for pair in types if pair[1])), _bodies.setdefault(f, {})
+    dialect, known = (
+        Dialect(model, tuple(pair for pair in types if pair[1]), widenings),
+        _bodies.setdefault(f, {}),
+    )
     return known.get(dialect) or known.setdefault(dialect, in_dialect(f, dialect))
 
 
@@ -100,7 +108,8 @@ def from_python(route: Route, f: Any, args: Sequence[Value], kwargs: dict[str, V
 def _call_jitted(route: Route, f: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
     """A declared signature converts the arguments and the result."""
     body = body_of(f.py_func, f.targetoptions, f.locals)
-    if f._can_compile:
+    may_widen = unified.makes_singles(f) or unified.has_singles(route, [*args, *kwargs.values()])
+    if f._can_compile and not may_widen:
         return route.call(body, *args, **kwargs)
     try:
         given = inspect.signature(body).bind(*args, **kwargs)
@@ -109,12 +118,28 @@ def _call_jitted(route: Route, f: Any, args: Sequence[Value], kwargs: dict[str, 
     parameters = inspect.signature(body).parameters.values()
     missing = [p for p in parameters if p.name not in given.arguments and p.default is not p.empty]
     given.arguments.update({p.name: route.constant(p.default) for p in missing})
+    if f._can_compile:
+        from numba.core.errors import NumbaError
+
+        try:
+            widenings, returned = unified.widenings(f, tuple(map(route.numba_type, given.args)))
+        except (
+            NotStatic,
+            NumbaError,
+            TypeError,
+            ValueError,
+        ):  # the specialiser's kinds unify as paths meet, too
+            return route.call(body, *args, **kwargs)
+        body = body_of(f.py_func, f.targetoptions, f.locals, widenings)
+        return converted(route, route.call(body, *given.args), returned)
     signatures = f.nopython_signatures
     if len(signatures) != 1:
         types = tuple(map(route.numba_type, given.args))
         signatures = [f.typingctx.resolve_overload(f.py_func, signatures, types, {})]
     if signatures[0] is None or not all(map(fits, map(route.kind, given.args), signatures[0].args)):
         raise NoMatch(f"No matching definition for the argument types of {body.__name__}")
+    if may_widen or any("32" in str(declared) for declared in signatures[0].args):
+        body = body_of(f.py_func, f.targetoptions, f.locals, unified.widenings(f, signatures[0].args)[0])
     result = route.call(body, *map(functools.partial(converted, route), given.args, signatures[0].args))
     return converted(route, result, signatures[0].return_type)
 
@@ -143,7 +168,26 @@ def is_compiled_otherwise(f: Any) -> bool:
     return home_of(type(f)).startswith("numba.core.types")
 
 
+def own_keywords(kwargs: dict[str, Value]) -> dict[str, Value]:
+    """Without those that the front end adds."""
+    return {name: x for name, x in kwargs.items() if name not in (CONSUMER, LEAVES)}
+
+
 def from_jitted(
+    route: Route, error_model: str, f: Any, args: Sequence[Value], kwargs: dict[str, Value]
+) -> Value:
+    consumer, leaves, kwargs = kwargs.get(CONSUMER), kwargs.get(LEAVES), own_keywords(kwargs)
+    if not (fused.fuses(f) and any(getattr(route.kind(x), "array", None) for x in args)):
+        return _resolve(route, error_model, f, args, kwargs)
+    is_inner = consumer is not None and fused.fuses(route.known(consumer))
+    operands = fused.operands_for(route, f, args, is_inner)
+    result = _resolve(route, error_model, f, operands, kwargs)
+    if is_inner or (leaves is None and operands is args):
+        return result
+    return fused.finished(route, result, args if leaves is None else route.items(leaves) or ())
+
+
+def _resolve(
     route: Route, error_model: str, f: Any, args: Sequence[Value], kwargs: dict[str, Value]
 ) -> Value:
     if any(f is op for op in OPERATORS):
@@ -186,7 +230,12 @@ def _call_library(route: Route, error_model: str, f: Any, args: Sequence[Value],
         args = [arithmetic.widened(route, x, kind) for x, kind in zip(args, kinds)]
     if any(f is other for other in QUIET) and len(args) == QUIET[f].nin:
         floats = (x if kind.category == "f" else route.call(float, x) for x, kind in zip(args, kinds))
-        return route.call(QUIET[f], *floats)
+        return route.as_libm(QUIET[f], *floats)
+    if any(f is other for other in KEEP_PRECISION) and len(args) == 1:
+        result = route.call(
+            WITHOUT_POLES.get(f, f), route.call(float, *args) if f in WITHOUT_POLES else args[0]
+        )
+        return route.call(np.float32, result) if is_single(kinds[0]) else result
     return route.call(f, *args)
 
 

@@ -10,7 +10,6 @@ import ast
 import dis
 import linecache
 import re
-import warnings
 import weakref
 from collections import Counter
 from collections.abc import Iterator
@@ -22,6 +21,7 @@ import numpy as np
 
 from adjoint.frontend.callees import is_jitted
 from adjoint.jitted.calls import is_own_body, overloads_of
+from adjoint.jitted.unified import compiled_again
 from adjoint.runtime.homes import home_of
 from adjoint.runtime.trees import OPAQUE_LIBRARIES
 
@@ -207,7 +207,7 @@ def _difference(f: Any, version: Any, reads: list[Read], functions: dict[Any, li
         else:
             is_doubtful = read.is_data and not is_known and not _is_literal(f.py_func, read)
         doubts += [f"`{read.label}`"] * is_doubtful
-    if doubts and _constants(version) != _constants(_compiled_again(f, version)):
+    if doubts and _constants(version) != _constants(compiled_again(f, version)):
         return " or ".join(doubts)
     return None
 
@@ -253,13 +253,6 @@ def _is_literal(f: FunctionType, read: Read) -> bool:
             if not any(isinstance(node, (ast.Name, ast.Call)) for node in ast.walk(stmt.value)):
                 return bool(_contents(eval(ast.unparse(stmt.value), {})) == read.contents)
     return False
-
-
-def _compiled_again(f: Any, version: Any) -> Any:
-    again = type(f)(f.py_func, f.locals, f.targetoptions, pipeline_class=f._compiler.pipeline_class)
-    with warnings.catch_warnings(action="ignore"):
-        again.compile(version.signature)
-    return again.overloads[version.signature.args]
 
 
 def _constants(version: Any) -> Counter[tuple[str, ...]]:

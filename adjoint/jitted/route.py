@@ -17,6 +17,9 @@ class Route(Protocol):
     def call(self, f: Any, /, *args: Value, **kwargs: Value) -> Value:
         """Follows a call of a real function."""
 
+    def as_libm(self, f: Any, /, *args: Value) -> Value:
+        """Calls a ufunc on scalars, for which `math` would do too wherever it does not raise."""
+
     def draw(self, compiled: Any, f: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
         """Runs a compiled function that makes the random draw `f`."""
 

@@ -46,6 +46,7 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.optimize.idioms import is_doubles
+from adjoint.optimize.libm import use_math
 from adjoint.optimize.lists import private_lists
 from adjoint.optimize.origins import Origins
 from adjoint.runtime import floats, products, special
@@ -75,6 +76,9 @@ def use_python_floats(functions: list[Function], is_callee: bool) -> bool:
         return False
     lists = private_lists(functions)
     _spread(loose, [stmt for function in functions for stmt in walk(function.body)], lists)
+    if any(getattr(stmt, "is_libm", False) for stmt in stmts):
+        for function in functions:
+            use_math(function.body)
     _keep_pythons_errors(functions[0], loose, lists, is_callee)
     for function in functions:
         _tighten(function.body, loose, lists)

@@ -51,6 +51,8 @@ elementwise(
 )
 elementwise(special.sinc_derivative, lambda ans, x, n: special.sinc_derivative(x, n + 1))
 elementwise(special.bessel_i, lambda ans, x, n: (special.bessel_i(x, n - 1) + special.bessel_i(x, n + 1)) / 2)
+elementwise(special.quiet_lgamma, lambda ans, x: special.polygamma(x, 0))
+elementwise(special.quiet_gamma, lambda ans, x: ans * special.polygamma(x, 0))
 elementwise(special.polygamma, lambda ans, x, n: special.polygamma(x, n + 1))
 
 

@@ -88,6 +88,26 @@ def bessel_i(x: Any, n: int) -> Any:
     return np.where(small, series * near**n / math.factorial(n), asymptotic).astype(dtype)[()]
 
 
+def quiet_gamma(x: Any) -> Any:
+    """`math.gamma`, with C's results where that raises."""
+    if type(x) is np.ndarray:
+        return np.vectorize(quiet_gamma, [float])(x)
+    try:
+        return math.gamma(x)
+    except (ValueError, OverflowError):
+        return math.nan if x <= -1 else math.copysign(math.inf, x)
+
+
+def quiet_lgamma(x: Any) -> Any:
+    """`math.lgamma`, which is infinite where that raises."""
+    if type(x) is np.ndarray:
+        return np.vectorize(quiet_lgamma, [float])(x)
+    try:
+        return math.lgamma(x)
+    except (ValueError, OverflowError):
+        return math.inf
+
+
 def polygamma(x: Any, n: int) -> Any:
     """The derivative of order n + 1 of `math.lgamma`."""
     x = np.float64(x)

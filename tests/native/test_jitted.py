@@ -360,3 +360,85 @@ def test_an_unchanged_attribute_is_no_obstacle_whatever_the_bytes_of_an_array():
         return settings.gain * np.sum(np.sort(x) * table[k] * np.array([v / 2 for v in x]))
 
     check(f, X, 1)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "(p + q) * x + (p - q) * 1e-19 * x + np.add(p, q) * x + (-p) * x",
+        "x * np.sqrt(p * q) + x * np.sum(p + q) + x * (p + q > q)",
+        "x * np.copy((p + q) // q + q * q) + x * np.copy(np.maximum(p + q, q)) + x * ((p + q) / 2)",
+        "x * x.reshape(1 + 1 * len(x) - 1) / x + x * (lambda a: a)(p + q + q)",
+        "((p > 1) + (q > 1)) * x + x * np.copy((p > 1) + (q > 1))",
+        "x * np.copy(big + np.array([-5, 7])) + x * np.copy(big // -5) + x * (big[0] * np.array([3, -1]))",
+    ],
+)
+def test_integer_arrays_are_wide_inside_an_expression(expression, module_from, analyses):
+    f = njit(module_from(f"import numpy as np\ndef f(x, p, q, big): return np.sum({expression})").f)
+    arrays = np.array([200, 3], np.uint8), np.array([100, 7], np.uint8), np.array([2**63 + 3, 2], np.uint64)
+    value, gradient = value_and_grad(f, backend="numpy")(X[:2], *arrays)
+    assert_allclose([value, gradient @ X[:2]], f(X[:2], *arrays), 1e-7)
+
+
+@njit
+def widened_by_a_later_pass(x, c):
+    product = c[0]
+    for i in range(len(x)):
+        # fmt: off
+        product = (
+            c[i]
+            * product) * 1e30 * x[i]
+        # fmt: on
+    return product
+
+
+@njit
+def widened_by_another_path(x, c, is_plain=False):
+    scale = c[0]
+    if is_plain:
+        scale = 1.0
+    return x[0] * (scale * c[1]) + x[1] * ((0.5 if is_plain else c[2]) * c[1])
+
+
+@njit
+def floored(c):
+    if c < 0:
+        return 0.0
+    return c
+
+
+@njit
+def widened_by_another_return(x, c):
+    return x[0] * (floored(c[0]) * c[1])
+
+
+@pytest.mark.parametrize("f", [widened_by_a_later_pass, widened_by_another_path, widened_by_another_return])
+def test_a_float32_that_numba_has_made_a_float64(f, analyses):
+    for backend in ("numpy", "numba") if analyses else ("numpy",):
+        check(f, X, np.full(12, 1e-30, np.float32), backend=backend)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+def test_gamma_at_its_poles(backend, analyses):
+    @njit
+    def f(x, n):
+        total = 0.0
+        for k in range(len(x)):
+            total += x[k] * math.exp(-math.lgamma(n - k)) + x[k] / math.gamma(200.0 * k) + math.lgamma(x[k])
+        return total + x[0] * math.isnan(math.gamma(-n))
+
+    check(f, X, 4, backend=backend)
+
+
+def test_a_loop_calls_math_inside_its_domain():
+    @njit
+    def f(x, h):
+        level = 1.0
+        for i in range(len(x)):
+            level = math.sin(level * x[i]) + x[i] / (1 + math.exp(h * i)) + math.isnan(math.log(h - i))
+        return level
+
+    for h in (0.5, 800.0):
+        assert_allclose((df := value_and_grad(f, backend="numpy"))(X, h)[0], f(X, h), 1e-14)
+    check(f, X, 0.5)
+    assert all(f"math.{name}(" in source(df) for name in ("sin", "cos", "exp", "log"))

@@ -260,6 +260,8 @@ define(products.winnings, lambda b, t, x, y: add(b, t, x, multiply(b, t, literal
 define([np.sign, special.real_sign], sign)
 define(special.exp_share, exp_share, "f")
 define(special.sech_squared, "vector_sech_squared({})", "f")
+define(special.quiet_gamma, "math.gamma({})", "f")
+define(special.quiet_lgamma, "math.lgamma({})", "f")
 define(special.product_of_others, "choose({3} != 0, {2} / {1}, {0})", "fc")
 define(special.log1p_square, "choose(abs({0}) < 1e150, math.log1p({0} * {0}), 2 * math.log(abs({0})))", "f")
 define([np.conjugate, arrays.conjugate], conjugate, "bifc")

@@ -30,6 +30,12 @@ class Specialising:
     def call(self, f: Any, /, *args: Value, **kwargs: Value) -> Value:
         return self.s.call(Const(f), list(args), kwargs)
 
+    def as_libm(self, f: np.ufunc, /, *args: Value) -> Value:
+        result = self.call(f, *args)
+        if isinstance(result, Var) and (op := self.s.defs.get(result)) is not None and op.fn is f:
+            op.is_libm = True
+        return result
+
     def draw(self, compiled: Any, f: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
         stand_in = getattr(np.random.RandomState(0), f.__name__, None)
         if stand_in is None or f.__name__ == "shuffle":
@@ -191,7 +197,7 @@ def call_inside(s: Specialiser, _: Any, model: Const, f: Value, /, *args: Value,
     if isinstance(f, External) and calls.is_compiled_otherwise(f.value):
         s.externals.require_same(f)
     elif not isinstance(f, Const):
-        return s.call(f, list(args), kwargs)
+        return s.call(f, list(args), calls.own_keywords(kwargs))
     try:
         return calls.from_jitted(Specialising(s), model.value, f.value, args, kwargs)
     except calls.NoMatch as error:

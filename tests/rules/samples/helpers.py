@@ -26,6 +26,8 @@ sample(
     complex=True,
 )
 sample(products.over, lambda a, b: products.over(a, b), (2, 3), (3,), complex=True)
+sample(special.quiet_gamma, lambda x: special.quiet_gamma(x * x + 0.5), ())
+sample(special.quiet_lgamma, lambda x: special.quiet_lgamma(x * x + 0.5), ())
 sample(special.sech_squared, lambda x: special.sech_squared(x), (3,), complex=True)
 sample(special.log1p_square, lambda x: special.log1p_square(x), (3,))
 sample(

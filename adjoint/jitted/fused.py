@@ -1,0 +1,61 @@
+"""Numba fuses an expression of arrays into one loop, and computes each element as it would a scalar.
+
+So integers are 64 bits wide until the end of the expression: `(a + b) * 0.5` does not wrap around for uint8.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from adjoint.frontend.jitted import FUSED
+from adjoint.ir.kinds import Number
+from adjoint.jitted.arithmetic import fits_single
+from adjoint.jitted.route import Route, Value
+
+WIDENING = (
+    *(operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod, operator.pow),
+    *(operator.lshift, operator.rshift),
+)
+
+
+def fuses(f: Any) -> bool:
+    return type(f) is np.ufunc or any(f is op for op in FUSED)
+
+
+def _integers(route: Route, values: Sequence[Value]) -> list[Number]:
+    """Their kinds, if all are whole and one is an array."""
+    kinds: Any = [*map(route.kind, values)]
+    are_whole = all(kind and kind.category in "bi" for kind in kinds)
+    return kinds if are_whole and any(kind.array for kind in kinds) else []
+
+
+def _dtype(kinds: list[Number]) -> np.dtype[Any]:
+    return np.result_type(*(dtype for kind in kinds for dtype in kind.dtypes))
+
+
+def operands_for(route: Route, op: Any, operands: Sequence[Value], is_inner: bool) -> Sequence[Value]:
+    """At the end of an expression, widening shows only where NumPy would turn a uint64 into a float."""
+    if not any(op is other for other in WIDENING) or not (kinds := _integers(route, operands)):
+        return operands
+    if not (is_inner or _dtype(kinds).kind == "f") or _dtype(kinds) == np.int64:
+        return operands
+    cls = np.uint64 if all(dtype.kind == "u" for kind in kinds for dtype in kind.dtypes) else np.int64
+    return [route.call(np.astype, route.call(np.asarray, x), route.constant(cls)) for x in operands]
+
+
+def finished(route: Route, result: Value, leaves: Sequence[Value]) -> Value:
+    """In the type that the expression would have without fusion."""
+    kind = route.kind(result)
+    if kind is None or not kind.array or kind.category == "b" or not (kinds := _integers(route, leaves)):
+        return result
+    if kind.category == "i":
+        dtype = _dtype(kinds)
+    elif kind.category == "f" and all(map(fits_single, kinds)):
+        dtype = np.dtype(np.float32)
+    else:
+        return result
+    return result if kind.dtypes == {dtype} else route.call(np.astype, result, route.constant(dtype.type))
