@@ -44,6 +44,15 @@ KEEP_SIGN = (
     operator.getitem,
     ops.bind,
 )
+SCALINGS = (
+    operator.mul,
+    operator.imul,
+    operator.truediv,
+    operator.itruediv,
+    np.minimum,
+    np.maximum,
+    ops.bind,
+)
 COMBINE = (*PRODUCTS, operator.add, operator.iadd, operator.truediv, np.maximum)
 
 
@@ -174,9 +183,21 @@ class Decisions:
                 for param in loop.params:
                     data[param] = [source for source in data[param] if source is not init]
             tested = {var for var in reachable(variables(test.args), data) if var.kind.varied}
+            # What the loop runs up to a limit, as it does time, is no unknown.
+            ends = [op for op in inside if isinstance(op, Op) and op.results and op.results[0] in exits(loop)]
+            clocks = {var for op in ends for var in variables(op.args) if var in loop.params}
+            data.update({clock: [] for clock in clocks})
             for param in steered:
                 own = reachable(data[param], data)
-                is_computed = param in own and any(var in self.makers for var in own)
-                if is_computed and given.isdisjoint(own) and (tested - own) & {*given, *loop.params}:
-                    return loop
+                if param in own and given.isdisjoint(own) and (tested - own) & {*given, *loop.params}:
+                    if any(self.is_step(var, param, data) for var in own):
+                        return loop
         return None
+
+    def is_step(self, var: Var, unknown: Var, data: Edges) -> bool:
+        """Whether it moves the unknown, and does not merely scale it as the control of a step size does."""
+        op = self.makers.get(var)
+        if op is None or unknown not in reachable([var], data):
+            return False
+        operands = [x for x in variables(op.args) if unknown in reachable([x], data)]
+        return op.fn not in SCALINGS or len(operands) > 1

@@ -165,7 +165,8 @@ class Calls(Iteration):
         if site is None or self.hearing.in_formula:
             return self.follow_rule(rule, f, args, kwargs)
         active = [*map(self.store.reaches, args[site.operands])]
-        if not any(active) or options.has_options(f, *options.out_by_keyword(f, args, kwargs)):
+        is_nan_test = site.kind is ties.Tie.EQUAL and len(args) == 2 and args[0] is args[1]
+        if not any(active) or is_nan_test or options.has_options(f, *options.out_by_keyword(f, args, kwargs)):
             return self.follow_rule(rule, f, args, kwargs)
         taken = list(args)
         if site.role is Role.SINGULARITY and (probe := ties.PROBE.get()) is not None and probe.is_exact:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import contextlib
 import functools
 import operator
@@ -19,6 +20,7 @@ from adjoint.runtime import trees
 
 ABSENT: Any = object()
 CACHED: Any = type(functools.cache(len))
+SEQUENCES = (list, deque, set, bytearray, array.array)
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 GLOBAL_GENERATORS = random.random.__self__, np.random.mtrand._rand  # type: ignore[attr-defined]
 
@@ -69,7 +71,7 @@ def read(holder: Any) -> Any:
     """What it holds now."""
     if isinstance(holder, np.ndarray):
         return holder.copy("K")
-    if isinstance(holder, (list, deque, set)):
+    if isinstance(holder, SEQUENCES):
         return list(holder)
     if isinstance(holder, np.random.Generator):
         return holder.bit_generator.state
@@ -91,8 +93,8 @@ def read(holder: Any) -> Any:
 def _write(holder: Any, state: Any) -> None:
     if isinstance(holder, np.ndarray):
         holder[...] = state
-    elif isinstance(holder, (list, deque, set)):
-        holder.clear()
+    elif isinstance(holder, SEQUENCES):
+        holder.clear() if isinstance(holder, (set, deque)) else holder.__delitem__(slice(None))
         holder.update(state) if isinstance(holder, set) else holder.extend(state)
     elif isinstance(holder, np.random.Generator):
         holder.bit_generator.state = state

@@ -210,7 +210,9 @@ def is_near(x: Any, threshold: Any) -> Any:
 
 def held(x: Any, where: Any) -> Any:
     """`x`, with no derivative at those entries. An infinite slope then does no harm where `x` does not move."""
-    return np.where(where, special.frozen(x), x)[()]
+    if np.ndim(where) == 0:
+        return special.frozen(x) if where else x
+    return np.where(where, special.frozen(x), x)
 
 
 def shaken(a: Any) -> Any:

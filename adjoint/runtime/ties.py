@@ -66,6 +66,7 @@ class Probe:
     seeds: Iterator[list[int]] = iter(())
     direction: int = 0
     """Which of many."""
+    has_tolerance: bool = False
     has_zeros: bool = False
     places: dict[Tie, list[Position]] | None = None
     """Where it first met each kind of tie."""
@@ -169,7 +170,10 @@ def fresh_seed() -> list[int]:
 
 
 def is_negligible(x: Any) -> Any:
-    return np.abs(x) <= 1e-15 * np.max(np.abs(x), initial=0, where=np.isfinite(x))
+    """Whether an entry may be 0 but for rounding. That matters only to a tolerance."""
+    probe, size = PROBE.get(), np.abs(x)
+    noise = min(1e-15 * np.max(size, initial=0, where=np.isfinite(x)), 1e-14)
+    return size <= (noise if probe is not None and probe.has_tolerance else 0)
 
 
 def direction(x: Any, salt: int) -> Any:
@@ -179,7 +183,6 @@ def direction(x: Any, salt: int) -> Any:
     """
     probe = PROBE.get() or Probe()
     size = np.abs(np.where(np.isfinite(x), x, 0))
-    # An entry that is 0 but for rounding matters only to a tolerance, which the small steps do not leave anyway.
     is_zero = size == 0 if 0 < abs(probe.step) < LARGEST_TOLERANCE else is_negligible(size)
     probe.has_zeros |= bool(is_zero.any())
     if is_zero.any():
@@ -192,13 +195,17 @@ def direction(x: Any, salt: int) -> Any:
     return (size * weights).astype(np.result_type(x))[()]
 
 
+def step_in(dtype: Any, step: float) -> float:
+    """A step takes up the same share of the digits of any type."""
+    return float(step ** (np.finfo(dtype).nmant / np.finfo(float).nmant))
+
+
 def nudge(x: Any, salt: int) -> Any:
     """How far the running probe moves an input."""
     probe = PROBE.get()
     if probe is None:
         return x * 0
-    digits = np.finfo(np.result_type(x)).nmant / np.finfo(float).nmant
-    step = math.copysign(abs(probe.step) ** digits, probe.step) * direction(x, salt)
+    step = math.copysign(step_in(np.result_type(x), abs(probe.step)), probe.step) * direction(x, salt)
     return np.asarray(step) if isinstance(x, np.ndarray) else type(x)(step)
 
 

@@ -241,6 +241,25 @@ def test_other_types(dtype):
     np.testing.assert_allclose(gradient, 0.25, rtol=1e-5)
 
 
+def annuity(rate):
+    return 10.0 if rate == 0 else np.expm1(10 * rate) / rate
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e-9, 1e12])
+def test_zero_over_zero_in_any_units(scale):
+    assert adjoint.grad(lambda x: annuity(x * scale))(0.0) == pytest.approx(50 * scale, rel=1e-12, abs=0)
+
+
+def test_zero_over_zero_in_single_precision():
+    assert adjoint.grad(annuity)(np.float32(0)) == pytest.approx(50, rel=1e-5)
+
+
+def test_an_overflow_spoils_no_other_entry():
+    x = np.array([1e-150, -1e-150, 1e300, 0.5])
+    with np.errstate(all="ignore"):
+        assert adjoint.hvp(lambda x: np.sum(x**-2))(x, np.ones(4))[3] == 96
+
+
 def skipping(w):
     total = 0.0
     for i in range(len(w)):

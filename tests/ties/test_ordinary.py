@@ -1,5 +1,8 @@
 """Ties at which the plain derivative, or the convention for a kink, is the answer; and what they cost."""
 
+import array
+import ctypes
+import hashlib
 import itertools
 import logging
 import random
@@ -190,3 +193,18 @@ def test_a_dam_breaks_onto_a_dry_bed():
     depth = np.repeat([1.0, 0.0], 20)
     slope = (moment(depth * (1 + 1e-7)) - moment(depth * (1 - 1e-7))) / 2e-7
     assert adjoint.grad(moment)(depth) @ depth == pytest.approx(slope, rel=1e-6)
+
+
+def test_state_in_unusual_places_changes_once():
+    log, count, digest = array.array("i"), ctypes.c_int(0), hashlib.md5()
+
+    def f(w):
+        f.calls += 1
+        log.append(1)
+        count.value += 1
+        digest.update(b"a")
+        return skipped(w)
+
+    f.calls = 0
+    np.testing.assert_allclose(adjoint.grad(f)(ZEROS), 1)
+    assert (f.calls, len(log), count.value, digest.digest()) == (1, 1, 1, hashlib.md5(b"a").digest())

@@ -59,6 +59,14 @@ def refining(a):
     return low
 
 
+def geometric(a):
+    low, high = 0.1, 10.0
+    while high / low > 1 + 1e-12:
+        middle = np.sqrt(low * high)
+        low, high = (low, middle) if middle * middle > a else (middle, high)
+    return low
+
+
 def recursive(a, low=0.0, high=10.0):
     middle = (low + high) / 2
     if high - low < 1e-12:
@@ -66,7 +74,7 @@ def recursive(a, low=0.0, high=10.0):
     return recursive(a, low, middle) if middle**2 > a else recursive(a, middle, high)
 
 
-SEARCHES = [bisection, golden_section, many_at_once, halving_steps, zooming, refining, recursive]
+SEARCHES = [bisection, golden_section, many_at_once, halving_steps, zooming, refining, geometric, recursive]
 SEARCHES += [lambda a: bisection(a, 18), lambda a: bisection(a) + 1e3 * a, lambda a: bisection(a * 12.5)]
 
 
@@ -119,5 +127,6 @@ def test_an_adaptive_step_is_no_search():
                 t, y, dt = t + dt, fine, 1.5 * dt
         return y
 
+    assert "note_search" not in adjoint.source(adjoint.grad(decay), 1.0)
     for rate in np.linspace(1, 1.2, 50):
         assert adjoint.grad(decay)(rate) == pytest.approx(-np.exp(-rate), rel=1e-2)

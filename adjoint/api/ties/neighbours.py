@@ -17,7 +17,7 @@ from adjoint.api.ties.question import Answer, Question, Vector, flat, numbers_in
 from adjoint.dispatch.ties.replay import Replay
 from adjoint.dispatch.watching import setting
 from adjoint.errors import Position
-from adjoint.runtime.ties import MOST_ITERATIONS, PROBE, TALLY, Abandoned, Probe, Tally, Tie
+from adjoint.runtime.ties import MOST_ITERATIONS, PROBE, TALLY, Abandoned, Probe, Tally, Tie, step_in
 
 Mask = NDArray[np.bool_]
 ADJACENT, NEAR, MIDDLE, FAR = 2.0**-42, 2.0**-20, 2.0**-15, 2.0**-10
@@ -46,6 +46,7 @@ class Neighbours:
         self.plain = Reading(flat(numbers_in(answer.value)), flat(numbers), tally)
         self.sizes = np.array([real_entries(x).size for x in numbers if np.size(x)], int)
         self.eps = max([float(np.finfo(np.result_type(x)).eps) for x in numbers], default=0.0)
+        self.near_step = max([step_in(np.result_type(x), NEAR) for x in numbers], default=NEAR)
         self.is_exact = self.has_zeros = False
         self.direction = 0
         self.turns: Tie | None = None
@@ -68,6 +69,7 @@ class Neighbours:
             places=self.places,
             turns=self.turns,
             direction=self.direction,
+            has_tolerance=Tie.NEAR in self.kinds,
         )
         with setting(PROBE, probe), setting(TALLY, tally := Tally()):
             yield tally
@@ -192,6 +194,17 @@ class Neighbours:
         for step, zero in dict.fromkeys(rungs):
             if (wrong := self.refuted_at(claim, step, zero)).any():
                 yield Refutation(wrong, step, zero)
+
+    def are_unreadable(self, claim: Vector) -> bool:
+        """Whether some entry gets no verdict at any step, since rounding has spoilt the neighbours' own."""
+        value, close = self.plain.value, self.at(NEAR)
+        if self.has_zeros and close is not None and value.any() and np.array_equal(close.value, value):
+            return True  # the step is too small for f's units
+        is_open = np.isfinite(claim) & self.has_zeros
+        for step, zero in ((NEAR, 1.0), (FAR, 1.0), (MIDDLE, 1.0), (NEAR, TINY)):
+            if is_open.any() and not self.kinked().any() and self.at(step, zero):
+                is_open &= ~self.supports(claim, step, zero) | self.is_still_tied(step, zero) & (zero == TINY)
+        return bool(is_open.any()) and not self.kinked().any() and bool(self.at(NEAR))
 
     def refute(self, claim: Vector) -> bool:
         return next(self.refutations(claim), None) is not None

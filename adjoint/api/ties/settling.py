@@ -47,6 +47,7 @@ class Settling:
     def __init__(self, near: Neighbours) -> None:
         self.near, self.plain = near, near.plain
         self.moved: list[Position] = []
+        self.is_hurried = False
         self.kinked = np.zeros(len(near.plain.derivative), bool)
         """The entries in which f has a true kink, so that they get the mean of its sides."""
 
@@ -89,6 +90,8 @@ class Settling:
         close = near.at(NEAR) or near.at(-NEAR)
         if close is None or not np.allclose(close.value, self.plain.value, near.eps**0.2, 0, equal_nan=True):
             self.check_repeatable()
+        if tally.count(Tie.EQUAL) and near.are_unreadable(claim):
+            return self.unwitnessed(claim)
         return np.where(is_bad & near.grow(), self.plain.derivative, claim) if is_bad.any() else claim
 
     def is_wrong(self, claim: Vector) -> bool:
@@ -133,7 +136,7 @@ class Settling:
         """Whether the plain result is an answer too: at a kink, or within a tolerance at the edge of f's domain."""
         near = self.near
         is_edge = not (near.at(NEAR) and near.at(-NEAR)) and Tie.NEAR in self.plain.tally.kinds()
-        return bool(self.kinked.any()) or is_edge
+        return bool(self.kinked.any()) or is_edge or self.is_hurried
 
     def may_be_cached(self) -> bool:
         """Whether f changes something that outlasts a call, and has found two values equal."""
@@ -147,6 +150,20 @@ class Settling:
         raise self.refusal(
             "the derivative along this call's path is not f's, and its limit could not be found"
         )
+
+    def unwitnessed(self, claim: Vector) -> Vector:
+        """The limit where no neighbour can bear it out, if two orders of series agree on it from both sides."""
+        self.is_hurried, before = True, None
+        for order in ORDERS[1:]:
+            (up, _), (down, _) = self.by_series(order, 1.0), self.by_series(order, -1.0)
+            if up is None or down is None:
+                break
+            is_smooth = self.near.agree(up.derivative, down.derivative, 0.55).all()
+            is_smooth &= np.allclose([up.value, down.value], self.plain.value, self.near.eps**0.55, 0)
+            if is_smooth and before is not None and self.near.agree(before, up.derivative, 0.55).all():
+                return up.derivative
+            before = up.derivative
+        return claim
 
     def by_series(self, order: int, side: float, closes_gaps: bool = False) -> tuple[Reading | None, float]:
         """The limit from one side, if it can be had, and how far the closing of gaps has moved the point."""
@@ -170,10 +187,10 @@ class Settling:
         """Whether the two sides have one value, which is f's, and one derivative."""
         near, value = self.near, self.plain.value
         close = near.at(NEAR) or near.at(-NEAR) or near.plain
-        size = np.abs(value) + np.abs(close.value - up.value) / NEAR
+        size = np.abs(value) + np.abs(close.value - up.value) / near.near_step
         has_jump = np.abs(up.value - down.value) > near.eps**0.6 * size
         has_jump |= np.abs(up.value - value) > near.eps**0.3 * size
-        scale = np.abs(up.derivative) + np.abs(close.derivative - up.derivative) / NEAR
+        scale = np.abs(up.derivative) + np.abs(close.derivative - up.derivative) / near.near_step
         differ = np.abs(up.derivative - down.derivative) > near.eps**0.55 * scale
         differ &= ~self.kinked
         return not has_jump.any() and not (differ & ~near.agree(up.derivative, down.derivative, 0.55)).any()

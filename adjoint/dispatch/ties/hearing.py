@@ -31,6 +31,7 @@ class History:
     widest: float = 0.0
     narrow: int = 0
     turns: int = 0
+    is_search: bool = False
     outcome: bytes = b""
 
 
@@ -108,8 +109,9 @@ class Hearing:
         history.turns += outcome != history.outcome
         history.widest, history.outcome = max(history.widest, margin), outcome
         history.narrow = history.narrow + 1 if 0 < margin <= NARROWED * history.widest else 0
-        if history.narrow == 3:
-            ties.note(Tie.SEARCH, history.turns > 1)
+        if history.narrow >= 3 and history.turns > 3 and not history.is_search:
+            history.is_search = True
+            ties.note(Tie.SEARCH)
 
     def follow_residual(self, history: History, x: Any, limit: Any, noted: Hashable) -> None:
         is_scalar = isinstance(x, float) and isinstance(limit, (float, int))

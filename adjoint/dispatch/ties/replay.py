@@ -9,6 +9,7 @@ import contextlib
 import io
 import itertools
 import logging
+import operator
 import os
 import sys
 import threading
@@ -26,6 +27,7 @@ from adjoint.dispatch.store import Sealed
 from adjoint.dispatch.surroundings import (
     GENERATORS,
     GLOBAL_GENERATORS,
+    SEQUENCES,
     Globals,
     holders_among,
     put,
@@ -41,6 +43,7 @@ from adjoint.runtime.trees import is_record_class
 
 SMALL = 2**16
 """Bytes. An array of this size that goes to compiled code is copied, in case that writes to it."""
+RESTORABLE = (type(None), types.ModuleType, type, dict, np.ndarray, *SEQUENCES, *GENERATORS)
 SOURCES = (types.GeneratorType, io.IOBase, itertools.cycle, itertools.count)
 """The iterators that a loop may well leave unfinished, for the next call."""
 REPLAY: ContextVar[Replay | None] = ContextVar("replay", default=None)
@@ -53,8 +56,10 @@ def restorer(holder: Any) -> Restore:
 
 def holders_in(x: Any) -> list[Any]:
     """Where an object keeps what can be changed."""
-    if isinstance(x, (*GENERATORS, set, Globals)):
+    if isinstance(x, (*GENERATORS, *SEQUENCES, Globals)):
         return [x]
+    if isinstance(x, types.FunctionType):
+        return [vars(x), *holders_among([x])]
     if isinstance(x, types.ModuleType):
         return [Globals(vars(x), set(vars(x)))]
     is_ours = home_of(type(x)).partition(".")[0] in ("adjoint", "builtins", "threading", "numba")
@@ -93,6 +98,7 @@ class Replay(Sealed):
         """Whether f can reach objects that keep state where it cannot be put back."""
         self.results: dict[Any, list[Any]] = defaultdict(list)
         """Of the calls that reach outside the program, and the items of iterators: neither can be undone."""
+        self.commands: dict[Any, Any] = {}
         self.positions: dict[Any, int] = defaultdict(int)
 
     # While f runs
@@ -130,12 +136,19 @@ class Replay(Sealed):
             return open(os.devnull, "wb" if "b" in str(args[1] if len(args) > 1 else kwargs["mode"]) else "w")
         if effects.reaches_outside(f, args, kwargs):
             return self.recorded(name, partial(f, *args, **kwargs))
-        for x in (*GLOBAL_GENERATORS, getattr(f, "__self__", None), *args, *kwargs.values()):
-            if isinstance(x, (*GENERATORS, list)) or (isinstance(x, np.ndarray) and x.nbytes <= SMALL):
+        owner = args[0] if f is setattr or f is operator.setitem else getattr(f, "__self__", None)
+        for x in (*GLOBAL_GENERATORS, owner, *args, *kwargs.values()):
+            if isinstance(x, (*GENERATORS, *SEQUENCES)) or (isinstance(x, np.ndarray) and x.nbytes <= SMALL):
                 self.changing(x)
         if any(f is maker for maker in effects.SEEDED) and all(x is None for x in (*args, *kwargs.values())):
             return f(fresh_seed())
-        return f(*args, **kwargs)
+        # A method that returns nothing has changed its object. If that cannot be put back, it is not changed again.
+        if PROBE.get() is not None and (id(owner), name) in self.commands:
+            return None
+        result = f(*args, **kwargs)
+        if result is None and PROBE.get() is None and not isinstance(owner, RESTORABLE):
+            self.commands[id(owner), name] = owner
+        return result
 
     def iterator(self, x: Iterator[Any]) -> Iterator[Any]:
         """A stand-in that remembers the items, if `x` may have come from outside."""

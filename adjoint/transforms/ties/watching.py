@@ -54,7 +54,11 @@ def is_varied(atom: Atom) -> bool:
 
 def site_at(op: Op) -> Site | None:
     site = site_of(ops.IN_PLACE.get(op.fn, op.fn), any(is_inexact(var.kind) for var in op.results))
-    return site if site is not None and any(map(is_varied, op.args[site.operands])) else None
+    if site is None or (
+        site.kind is Tie.EQUAL and len(op.args) == 2 and op.args[0] is op.args[1]
+    ):  # a test for NaN
+        return None
+    return site if any(map(is_varied, op.args[site.operands])) else None
 
 
 def can_be_singular(op: Op, site: Site, decisions: Decisions) -> bool:
