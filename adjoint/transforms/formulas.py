@@ -186,7 +186,7 @@ class Formulas(Specialiser):
                 d = self.new_list(list(d.items))
             elif not isinstance(d.kind, Seq):
                 d = self.emit(list, [self.fit(d, Var(Number(wanted.item.types, None, None)))], wanted)  # type: ignore[union-attr]
-            return d
+            return self.fit_items(d, wanted)
         if not isinstance(d.kind, Number):
             d = self.apply(np.array, d)
             if getattr(wanted, "shape", ()) is None and isinstance(d, Var) and isinstance(d.kind, Number):
@@ -223,6 +223,20 @@ class Formulas(Specialiser):
                 else self.emit(operator.getitem, [array, Const(())], Number(types, varied=True))
             )
         return d
+
+    def fit_items(self, d: Atom, wanted: Seq) -> Atom:
+        """A list of float32 may have gone into an array of float64."""
+        have, want = getattr(d.kind, "item", None), wanted.item
+        if wanted.is_tape or have is None or want is None or have.dtypes <= want.dtypes:
+            return d
+        items = Box(self.emit(ops.bind, [Pack(list, ())], Seq(None)), list)
+
+        def add(k: Atom) -> Atom:
+            self.append(items, self.wrap(self.fit(self.subscript(d, k), Var(want))))
+            return FALSE
+
+        self.loop(add, Pack(range, (self.length(d),)))
+        return self.atom(items.state)
 
     def with_shape(self, d: Var, wanted: Number) -> Var:
         """A derivative has the shape of its value, even where its own operations do not show that."""

@@ -140,3 +140,11 @@ def test_a_python_float_of_unknown_rank_does_not_widen_an_array():
     dx, ds = grad(f, (0, 1))(np.ones(2, np.float32), 0.5, 0)
     assert dx.dtype == np.float32
     assert_allclose([*dx, ds], [0.5, 0.5, 2])
+
+
+def test_a_list_of_float32_goes_into_an_array_of_float64():
+    def f(x, p):
+        return np.sum(np.array([np.sin(e) for e in x if e > 0.1] + [p]) ** 2)
+
+    x = np.array([0.5, 0.0, 1.0], np.float32)
+    assert_allclose(grad(f)(x, np.float64(2)), np.sin(2 * x), rtol=1e-6)
