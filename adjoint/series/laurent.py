@@ -53,9 +53,6 @@ class Series:
         size = np.where(coefficient.real == 0, coefficient.imag, coefficient.real)
         return np.sign(np.nan_to_num(size))
 
-    def at(self, epsilon: float) -> Array:
-        return np.sum(np.nan_to_num(self.terms, posinf=np.inf, neginf=-np.inf) * epsilon**self.powers, 0)
-
     def shifted(self, by: Any) -> Series:
         """Times `ε ** by`, which may differ by element."""
         count = len(self.terms)

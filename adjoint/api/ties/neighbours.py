@@ -23,6 +23,7 @@ Mask = NDArray[np.bool_]
 ADJACENT, NEAR, MIDDLE, FAR = 2.0**-42, 2.0**-20, 2.0**-15, 2.0**-10
 """Steps, relative to each input. Rounding spoils 0 / 0 at the near ones, and only the far one leaves a tolerance."""
 DIRECTIONS = 6
+"""How many are tried before a kink whose two sides agree is taken to be smooth."""
 TINY = 1e-14
 """An input of 0 has no size of its own. It is tried with that of its array, and with this share of it."""
 

@@ -99,6 +99,7 @@ class Replay(Sealed):
         self.results: dict[Any, list[Any]] = defaultdict(list)
         """Of the calls that reach outside the program, and the items of iterators: neither can be undone."""
         self.commands: dict[Any, Any] = {}
+        """The objects that a method has changed for good, by identity and method."""
         self.positions: dict[Any, int] = defaultdict(int)
 
     # While f runs

@@ -54,10 +54,10 @@ def is_varied(atom: Atom) -> bool:
 
 def site_at(op: Op) -> Site | None:
     site = site_of(ops.IN_PLACE.get(op.fn, op.fn), any(is_inexact(var.kind) for var in op.results))
-    if site is None or (
-        site.kind is Tie.EQUAL and len(op.args) == 2 and op.args[0] is op.args[1]
-    ):  # a test for NaN
+    if site is None:
         return None
+    if site.kind is Tie.EQUAL and len(op.args) == 2 and op.args[0] is op.args[1]:
+        return None  # a test for NaN
     return site if any(map(is_varied, op.args[site.operands])) else None
 
 
