@@ -31,6 +31,16 @@ def test_the_tangent_of_an_integer_is_not_dropped(analyses):
             call(1.0)
 
 
+def test_a_tangent_may_keep_the_indices_of_its_argument():
+    def stretch(springs):
+        return sum(k * (j - i) for i, j, k in springs)
+
+    assert jvp(stretch, ([(0, 1, 2.0), (1, 3, 5.0)],), ([(0, 1, 1.0), (1, 3, 0.5)],))[1] == 2
+    for primal, tangent in [([1, 2.5], [1, 0.5]), ((1, 2.5), (1, 0)), ((3, 2.5), (1, 0.5))]:
+        with pytest.raises(AdjointError, match="is not zero, but belongs to"):
+            jvp(lambda p: p[0] * p[1], (primal,), (tangent,))
+
+
 def test_an_inner_tangent_of_a_whole_integer_argument(analyses):
     assert grad(lambda x: jvp(lambda a, b: a * b * b, (2, x), (1.0, 0.0))[1])(3.0) == 6
 

@@ -233,18 +233,26 @@ def matching(like: Any, given: Any, what: str, ancestors: tuple[int, ...] = ()) 
 
 
 def matching_tangent(like: Any, given: Any, what: str) -> Any:
-    """As `matching`. An integer cannot move, so to drop its tangent would give another direction's derivative."""
+    """As `matching`. An integer cannot move, so to drop its tangent would give another direction's derivative.
+
+    But a tangent may be a copy of the argument with new floats, in which sizes and indices stay as they are.
+    """
     matched = matching(like, given, what)
-    work = [(like, given, matched, what)]
+    work = [(like, given, matched, what, False)]
+    has_integer_seeds = any(map(trees.is_integers, seeds_in(matched)))
     while work:
-        x, tangent, found, name = work.pop()
+        x, tangent, found, name, is_in_vector = work.pop()
         if tangent is None:
             continue
         if isinstance(found, dict):
             items = trees.children(x) or {}
             others = tangent if isinstance(tangent, np.ndarray) else trees.children(tangent) or {}
-            work += [(items[key], others[key], part, f"{name}[{key!r}]") for key, part in found.items()]
+            is_vector = isinstance(x, list) and any(map(trees.is_inexact, x))
+            work += [(items[k], others[k], part, f"{name}[{k!r}]", is_vector) for k, part in found.items()]
         elif found is None and trees.children(x) is None and type(x) is not bool and trees.is_integers(x):
+            may_be_a_direction = has_integer_seeds or (is_in_vector and np.all(x == 1))
+            if trees.is_integers(tangent) and np.array_equal(tangent, x) and not may_be_a_direction:
+                continue
             if any(isinstance(t, trees.NUMBERS) and np.any(t) for t in trees.leaves(tangent)):
                 raise UsageError(
                     f"{name} is not zero, but belongs to {summary(x)}, which has no derivative\n"

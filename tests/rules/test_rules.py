@@ -117,8 +117,10 @@ def test_rule_in_a_batch(sample):
 
 
 def is_part_of_formulas(function):
-    """test_tails.py reaches these through the second derivatives of the rules that call them."""
-    return home_of(function).startswith(("adjoint.rules.", "adjoint.runtime.asymptotics"))
+    """test_tails.py and the tests of ties reach these through second derivatives."""
+    return home_of(function).startswith(
+        ("adjoint.rules.", "adjoint.runtime.asymptotics", "adjoint.runtime.ties")
+    )
 
 
 def test_every_rule_has_a_sample():

@@ -144,9 +144,11 @@ class Neighbours:
         """Both sides of a kink may agree, as for the median of three. A step in another direction then does not."""
         sides = np.array(self.sides(step, zero))
         allowed = 0.2 * np.abs(sides.mean(0) - self.plain.derivative)
-        steps = [step, -step] if self.kinked().any() else [step if self.at(step, zero) else -step]
+        is_kinked = self.kinked().any()
+        steps = [step, -step] if is_kinked else [step if self.at(step, zero) else -step]
+        count = DIRECTIONS if is_kinked or Tie.KINK in self.kinds else 2
         try:
-            for self.direction in range(1, DIRECTIONS if Tie.KINK in self.kinds else 2):  # noqa: B020
+            for self.direction in range(1, count):  # noqa: B020
                 for step in steps:
                     other = self.derivative(step, zero)
                     gap = np.abs(other - sides).min(0)

@@ -69,13 +69,13 @@ elementwise(special.exprel, lambda ans, x: np.where(x < -60, (1 / x) ** 2, 0.5 *
 def ellipk_slope(ans: Any, m: Any) -> Any:
     near = np.abs(m) < 0.37  # further out, SciPy's hyp2f1 is slow and then overflows
     series = np.pi / 8 * special.hyp2f1(1.5, 1.5, 2.0, np.where(near, m, 0))
-    return np.where(near, series, 0.5 * (special.ellipe(m) / (1 - m) - ans) / m)
+    return np.where(near, series, 0.5 * (special.ellipe(m) / (1 - m) - ans) / np.where(near, 1, m))
 
 
 def ellipe_slope(ans: Any, m: Any) -> Any:
     near = np.abs(m) < 0.37
     series = -np.pi / 8 * special.hyp2f1(0.5, 1.5, 2.0, np.where(near, m, 0))
-    return np.where(near, series, 0.5 * (ans - special.ellipk(m)) / m)
+    return np.where(near, series, 0.5 * (ans - special.ellipk(m)) / np.where(near, 1, m))
 
 
 in_double(special.ellipk, ellipk_slope)

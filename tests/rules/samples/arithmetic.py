@@ -63,12 +63,12 @@ sample(cmath.rect, lambda r, phi: cmath.rect(r, phi), float, float)
 
 
 def outer(ufunc):
-    sample(ufunc.outer, lambda x, y: ufunc.outer(x, y), (2, 2), (3,))
+    sample(ufunc.outer, lambda x, y: ufunc.outer(x, y) * y, (2, 2), (3,))
 
 
 for name in """
     add subtract multiply divide power float_power remainder fmod copysign hypot arctan2
-    maximum minimum fmax fmin logaddexp logaddexp2
+    maximum minimum fmax fmin logaddexp logaddexp2 floor_divide less less_equal greater greater_equal equal not_equal
 """.split():
     outer(getattr(np, name))
 sample([".conj", ".conjugate"], lambda x: x.conj() * x.conjugate() ** 2, (3,), complex=True)
