@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import math
 import sys
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Set
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -66,7 +66,8 @@ class Probe:
     seeds: Iterator[list[int]] = iter(())
     direction: int = 0
     """Which of many."""
-    has_tolerance: bool = False
+    kinds: Set[Tie] = frozenset()
+    """Those that it is to step away from."""
     has_zeros: bool = False
     places: dict[Tie, list[Position]] | None = None
     """Where it first met each kind of tie."""
@@ -173,7 +174,7 @@ def is_negligible(x: Any) -> Any:
     """Whether an entry may be 0 but for rounding. That matters only to a tolerance."""
     probe, size = PROBE.get(), np.abs(x)
     noise = min(1e-15 * np.max(size, initial=0, where=np.isfinite(x)), 1e-14)
-    return size <= (noise if probe is not None and probe.has_tolerance else 0)
+    return size <= (noise if probe is not None and Tie.NEAR in probe.kinds else 0)
 
 
 def direction(x: Any, salt: int) -> Any:
@@ -187,6 +188,8 @@ def direction(x: Any, salt: int) -> Any:
     probe.has_zeros |= bool(is_zero.any())
     if is_zero.any():
         usual = 1 if is_zero.all() else np.quantile(size[~is_zero], 0.5, method="lower")
+        if probe.kinds == {Tie.KINK}:  # any step leaves a kink, and the other entries may have larger units
+            usual = min(usual, np.sqrt(usual))
         size = np.where(is_zero, np.maximum(size, probe.zero * usual), size)
     rng = np.random.Generator(np.random.SFC64(salt + 2**32 * probe.direction))
     spread = (np.arange(size.size) * GOLDEN + salt * math.sqrt(2)).reshape(size.shape) % 1

@@ -208,3 +208,13 @@ def test_state_in_unusual_places_changes_once():
     f.calls = 0
     np.testing.assert_allclose(adjoint.grad(f)(ZEROS), 1)
     assert (f.calls, len(log), count.value, digest.digest()) == (1, 1, 1, hashlib.md5(b"a").digest())
+
+
+@pytest.mark.parametrize(("other", "dtype"), [(-100, np.float32), (-100, float), (-1e8, float)])
+def test_a_zero_beside_an_entry_of_other_units(other, dtype):
+    def sinc(x):
+        is_small = np.abs(x) < 0.37
+        return np.sum(np.where(is_small, 1 - x**2 / 6, np.sin(x) / x))
+
+    with np.errstate(invalid="ignore", divide="ignore"):
+        assert adjoint.hessian(sinc)(np.array([0, other], dtype))[0, 0] == pytest.approx(-1 / 3)

@@ -70,7 +70,7 @@ class Neighbours:
             places=self.places,
             turns=self.turns,
             direction=self.direction,
-            has_tolerance=Tie.NEAR in self.kinds,
+            kinds=frozenset(self.kinds),
         )
         with setting(PROBE, probe), setting(TALLY, tally := Tally()):
             yield tally
@@ -195,7 +195,10 @@ class Neighbours:
         elif unclear := [zero for zero in self.zeros() if not self.supports(claim, NEAR, zero).all()]:
             rungs = [(step, zero) for step in (NEAR, MIDDLE, FAR) for zero in unclear] + rungs
         for step, zero in dict.fromkeys(rungs):
-            if (wrong := self.refuted_at(claim, step, zero)).any():
+            wrong = self.refuted_at(claim, step, zero)
+            if wrong.any() and self.kinds == {Tie.KINK} and step > NEAR:  # no tolerance needs a long step
+                wrong &= ~self.supports(claim, NEAR, zero)
+            if wrong.any():
                 yield Refutation(wrong, step, zero)
 
     def are_unreadable(self, claim: Vector) -> bool:
