@@ -216,3 +216,16 @@ def test_stored_rounding_is_no_entry(operator, size, analyses):
     derivative = operator(lambda x: noisy @ x, sparsity=matrix)
     for x in (rng.normal(size=size), np.zeros(size), np.ones(size)):
         assert_allclose(derivative(x).toarray(), matrix)
+
+
+def test_an_empty_slot_that_a_property_hides():
+    class Base:
+        __slots__ = ("rate",)
+
+    class Model(Base):
+        rate = property(lambda self: 2.0)
+
+        def __init__(self):
+            self.x = 3.0
+
+    assert grad(lambda model: model.rate * model.x)(Model()).x == 2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import enum
 import sys
@@ -46,8 +47,9 @@ def attributes(x: Any) -> dict[str, Any]:
     found = dict(getattr(x, "__dict__", ()))
     for cls in type(x).__mro__:
         for name, slot in vars(cls).items() if "__slots__" in vars(cls) else ():
-            if isinstance(slot, types.MemberDescriptorType) and hasattr(x, name):
-                found[name] = slot.__get__(x)
+            if isinstance(slot, types.MemberDescriptorType):
+                with contextlib.suppress(AttributeError):  # it is empty
+                    found[name] = slot.__get__(x)
     return found
 
 

@@ -83,7 +83,8 @@ class Settling:
                 return found
         if np.isfinite(claim).all() and (tally.kinds() <= {Tie.SEARCH} or near.ties_stay(tally)):
             return claim
-        if not (near.at(NEAR) or near.at(-NEAR)) and isinstance(near.failure, Refusal):
+        is_alone = not any(near.at(step) for step in (NEAR, -NEAR, FAR, -FAR))
+        if is_alone and isinstance(near.failure, Refusal):
             raise near.failure  # only a shortcut for this very point can be followed
         if self.is_wrong(claim):
             return self.limit(claim)
