@@ -167,15 +167,20 @@ class Neighbours:
     def jumps(self) -> bool:
         """Whether f's value stays away from its value at the tie, on either side."""
 
-        def stays_away(step: float, zero: float) -> bool:
-            far, close = self.at(step, zero), self.at(step / 4, zero)
-            if far is None or close is None:
+        def stays_away(steps: list[float], zero: float, drift: float) -> bool:
+            values = [found.value for step in steps if (found := self.at(step, zero)) is not None]
+            if len(values) < len(steps):
                 return False
-            gap = np.abs(far.value - self.plain.value)
-            is_steady = np.abs(close.value - far.value) < 0.02 * gap
+            gap = np.abs(values[0] - self.plain.value)
+            is_steady = np.abs(np.subtract(values, values[0])).max(0) < drift * gap
             return bool(np.any(is_steady & (gap > self.eps**0.4 * np.abs(self.plain.value))))
 
-        return any(all(stays_away(step, zero) for zero in self.zeros()) for step in (MIDDLE, -MIDDLE))
+        # The steps of float32 are long, so the value drifts. Rounding errors are not steady over four of them.
+        return any(
+            all(stays_away([side * step for step in steps], zero, drift) for zero in self.zeros())
+            for steps, drift in [((MIDDLE, MIDDLE / 4), 0.02), ((MIDDLE, MIDDLE / 4, NEAR, NEAR / 4), 0.1)]
+            for side in (1, -1)
+        )
 
     def grow(self) -> Mask:
         """The entries that have no bound as the tie is approached."""
