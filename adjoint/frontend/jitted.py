@@ -105,10 +105,14 @@ class JittedStatements(Statements):
                 if is_operator:
                     inner.kwargs.pop(LEAVES, None)
             found = [leaf for x in operands for leaf in leaves.get(x, [x])]
-            if len(found) > len(operands):
+            if is_fed := any(x in makers for x in operands):
                 op.kwargs[LEAVES] = pack(*found)
             if is_operator and callee.value not in COMPARISONS:  # type: ignore[union-attr]
                 makers[op.results[0]], leaves[op.results[0]] = op, found
+            elif (
+                is_fed and not is_operator and not isinstance(callee, Const)
+            ):  # it may turn out to be a ufunc
+                makers[op.results[0]], leaves[op.results[0]] = op, [pack(callee, op.results[0], *found)]
         return params, body
 
     def widened(self, value: Atom, name: str | None) -> Atom:

@@ -47,9 +47,22 @@ def operands_for(route: Route, op: Any, operands: Sequence[Value], is_inner: boo
     return [route.call(np.astype, route.call(np.asarray, x), route.constant(cls)) for x in operands]
 
 
+def _flattened(route: Route, leaves: Sequence[Value]) -> list[Value]:
+    """A call stands as its callee, its result and its own leaves. Those count if it is part of the expression."""
+    found = []
+    for leaf in leaves:
+        if len(parts := route.items(leaf) or ()) < 3:
+            found.append(leaf)
+        elif fuses(route.known(parts[0])) and getattr(route.kind(parts[1]), "category", None) == "i":
+            found += _flattened(route, parts[2:])
+        else:
+            found.append(parts[1])
+    return found
+
+
 def finished(route: Route, result: Value, leaves: Sequence[Value]) -> Value:
     """In the type that the expression would have without fusion."""
-    kind = route.kind(result)
+    kind, leaves = route.kind(result), _flattened(route, leaves)
     if kind is None or not kind.array or kind.category == "b" or not (kinds := _integers(route, leaves)):
         return result
     if kind.category == "i":

@@ -8,6 +8,7 @@ import numpy as np
 
 from adjoint.analysis import inference
 from adjoint.analysis.aliasing import has_memory
+from adjoint.analysis.raising import may_be_pythons
 from adjoint.ir import ops
 from adjoint.ir.kinds import PYTHON_NUMBERS, Number, Shape, same_shape
 from adjoint.ir.nodes import (
@@ -90,7 +91,9 @@ def _cannot_raise(op: Op) -> bool:
     if not isinstance(result, Number) or not all(same_shape(shape, shapes[0]) for shape in shapes):
         return False
     last = op.args[-1].value if isinstance(op.args[-1], Const) else None
-    if fn in ARITHMETIC or (fn is operator.truediv and last) or (fn is operator.pow and last == 2):
+    if fn in ARITHMETIC or (fn is operator.truediv and last):
         return True
+    if fn is operator.pow and last == 2 and not (may_be_pythons(op.args[0]) and result.category in "fc"):
+        return True  # Python's float raises when it overflows
     is_numpy = result.types.isdisjoint(PYTHON_NUMBERS) and result.category in "fc"
     return op.derived and (fn in QUIET or (is_numpy and inference.is_elementwise(fn)))

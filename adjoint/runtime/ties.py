@@ -209,7 +209,8 @@ def nudge(x: Any, salt: int) -> Any:
     if probe is None:
         return x * 0
     step = math.copysign(step_in(np.result_type(x), abs(probe.step)), probe.step) * direction(x, salt)
-    return np.asarray(step) if isinstance(x, np.ndarray) else type(x)(step)
+    # The sum must have the layout of `x`, which decides whether `ravel` gives a view.
+    return np.full_like(x, step, subok=False) if isinstance(x, np.ndarray) else type(x)(step)
 
 
 def is_shaking() -> bool:

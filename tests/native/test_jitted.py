@@ -369,6 +369,7 @@ def test_an_unchanged_attribute_is_no_obstacle_whatever_the_bytes_of_an_array():
         "x * np.sqrt(p * q) + x * np.sum(p + q) + x * (p + q > q)",
         "x * np.copy((p + q) // q + q * q) + x * np.copy(np.maximum(p + q, q)) + x * ((p + q) / 2)",
         "x * x.reshape(1 + 1 * len(x) - 1) / x + x * (lambda a: a)(p + q + q)",
+        "(np.abs(p - q) + q) * x + x * np.copy(np.abs(p - q) + q) + x * np.copy(np.sum(p + q) + q)",
         "((p > 1) + (q > 1)) * x + x * np.copy((p > 1) + (q > 1))",
         "x * np.copy(big + np.array([-5, 7])) + x * np.copy(big // -5) + x * (big[0] * np.array([3, -1]))",
     ],

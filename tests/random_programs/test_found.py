@@ -148,3 +148,13 @@ def test_a_list_of_float32_goes_into_an_array_of_float64():
 
     x = np.array([0.5, 0.0, 1.0], np.float32)
     assert_allclose(grad(f)(x, np.float64(2)), np.sin(2 * x), rtol=1e-6)
+
+
+def test_a_square_that_would_overflow_is_not_moved_out_of_an_empty_loop():
+    def f(x, large, count):
+        total = x
+        for _ in range(count):
+            total = total * x + large**2
+        return total
+
+    assert grad(f)(2.0, 1e200, 0) == 1

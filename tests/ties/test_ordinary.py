@@ -218,3 +218,16 @@ def test_a_zero_beside_an_entry_of_other_units(other, dtype):
 
     with np.errstate(invalid="ignore", divide="ignore"):
         assert adjoint.hessian(sinc)(np.array([0, other], dtype))[0, 0] == pytest.approx(-1 / 3)
+
+
+def test_a_neighbour_has_the_layout_of_the_argument():
+    def f(a):
+        b = 2 * a
+        b.T.ravel()[0] *= 3  # a view only in Fortran's order
+        return b[0, 0] + (0.0 if a[0, 1] == 0 else a[0, 1] ** 2)
+
+    assert adjoint.grad(f)(np.asfortranarray(np.eye(2))).tolist() == [[6, 0], [0, 0]]
+
+
+def test_a_jump_at_a_single_point():
+    assert adjoint.grad(lambda x: np.floor(3 * np.cos(x[0])) * x[1])(np.array([0.0, 0.5])).tolist() == [0, 3]

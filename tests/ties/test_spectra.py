@@ -369,3 +369,13 @@ def test_a_coupling_too_weak_to_open_a_gap():
 def test_a_shortcut_for_diagonal_matrices_is_not_taken_for_the_function():
     with pytest.raises(adjoint.AdjointError, match="fractional_matrix_power"):
         reverse(lambda a: measure(linalg.fractional_matrix_power(a, 0.3)), np.diag([1.0, 2.0, 3.0]))
+
+
+@pytest.mark.parametrize("operator", [adjoint.grad, adjoint.jacfwd])
+@pytest.mark.filterwarnings("ignore:Matrix is singular")
+def test_the_root_of_a_singular_matrix(operator):
+    with pytest.raises(adjoint.AdjointError, match="singular matrix"):
+        operator(lambda a: np.trace(linalg.sqrtm(np.outer([1, a], [1, a]))).real)(0.5)
+    for rest in (0.0, 1e-30):
+        slope = operator(lambda a: linalg.sqrtm(np.diag([a, rest]))[0, 0])(4.0)  # noqa: B023
+        assert slope == pytest.approx(0.25)

@@ -175,9 +175,13 @@ class Neighbours:
             is_steady = np.abs(np.subtract(values, values[0])).max(0) < drift * gap
             return bool(np.any(is_steady & (gap > self.eps**0.4 * np.abs(self.plain.value))))
 
+        zeros = self.zeros()
+        tiny = self.at(MIDDLE, TINY) if self.has_zeros and self.kinds == {Tie.KINK} else None
+        if tiny is not None and tiny.tally == self.plain.tally:  # rounding has taken the step, as in cos(x)
+            zeros = (1.0,)
         # The steps of float32 are long, so the value drifts. Rounding errors are not steady over four of them.
         return any(
-            all(stays_away([side * step for step in steps], zero, drift) for zero in self.zeros())
+            all(stays_away([side * step for step in steps], zero, drift) for zero in zeros)
             for steps, drift in [((MIDDLE, MIDDLE / 4), 0.02), ((MIDDLE, MIDDLE / 4, NEAR, NEAR / 4), 0.1)]
             for side in (1, -1)
         )

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.errors import refuse
 from adjoint.rules.numpy.creation import check_cast
 from adjoint.rules.numpy.selection import in_range, positions
 from adjoint.rules.registry import composite, method
@@ -80,14 +81,22 @@ def fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
         a[index] = cycled(val, np.arange(np.size(index[0])))
 
 
+def scattered(a: Any, indices: Any, b: Any) -> Any:
+    if a.dtype.kind in "biu":
+        refuse(
+            "`at` adds floats to an array of integers, which drops their fractions", "give it a float dtype."
+        )
+    return scatter(np.asarray(b) if isinstance(b, (list, tuple)) else b, indices, np.shape(a))
+
+
 @composite(np.add.at, writes=True)
 def add_at(a: Any, indices: Any, b: Any) -> None:
-    a += scatter(np.asarray(b) if isinstance(b, (list, tuple)) else b, indices, np.shape(a))
+    a += scattered(a, indices, b)
 
 
 @composite(np.subtract.at, writes=True)
 def subtract_at(a: Any, indices: Any, b: Any) -> None:
-    a -= scatter(np.asarray(b) if isinstance(b, (list, tuple)) else b, indices, np.shape(a))
+    a -= scattered(a, indices, b)
 
 
 def operands_by_slot(a: Any, indices: Any, b: Any) -> Any:

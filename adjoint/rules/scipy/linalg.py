@@ -45,10 +45,34 @@ primitive(
         lambda t, ans, a, b, q: linalg.solve_sylvester(a, b, t),
     ],
 )
+
+
+def is_singular_by_rounding(a: Any) -> bool:
+    """Whatever the units of its rows. One that is exactly 0 is set aside, since it makes no noise."""
+    rows = np.max(np.abs(a), -1, keepdims=True, initial=0)
+    scaled = np.where(rows > 0, a / np.where(rows > 0, rows, 1), np.eye(np.shape(a)[-1]))
+    columns = np.max(np.abs(scaled), -2, keepdims=True, initial=0)
+    scaled = np.where(columns > 0, scaled / np.where(columns > 0, columns, 1), 0)
+    if not scaled.size or not np.isfinite(scaled).all():
+        return False
+    values = np.linalg.svd(scaled, compute_uv=False)
+    return bool(np.any(values[..., -1] < 8 * np.finfo(np.result_type(a, 1.0)).eps * values[..., 0]))
+
+
+constant(is_singular_by_rounding)
+
+
+def regular_root(root: Any, a: Any) -> Any:
+    if is_singular_by_rounding(a):
+        cause = "`sqrtm` is given a singular matrix, where rounding errors swamp its derivative"
+        refuse(cause, "add a small multiple of the identity, or work in the matrix's range.")
+    return root
+
+
 primitive(
     linalg.sqrtm,
-    [lambda d, ans, A: sylvester_back(d, ans, ans)],
-    [lambda t, ans, A: linalg.solve_sylvester(ans, ans, t)],
+    [lambda d, ans, A: sylvester_back(d, regular_root(ans, A), ans)],
+    [lambda t, ans, A: linalg.solve_sylvester(regular_root(ans, A), ans, t)],
     predictable=False,
 )
 
