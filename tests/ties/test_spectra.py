@@ -3,6 +3,8 @@
 Each has a twin that computes the same thing with no decomposition, whose derivative meets no tie.
 """
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -372,8 +374,8 @@ def test_a_shortcut_for_diagonal_matrices_is_not_taken_for_the_function():
 
 
 @pytest.mark.parametrize("operator", [adjoint.grad, adjoint.jacfwd])
-@pytest.mark.filterwarnings("ignore:Matrix is singular")
 def test_the_root_of_a_singular_matrix(operator):
+    warnings.simplefilter("ignore", linalg.LinAlgWarning)
     with pytest.raises(adjoint.AdjointError, match="singular matrix"):
         operator(lambda a: np.trace(linalg.sqrtm(np.outer([1, a], [1, a]))).real)(0.5)
     for rest in (0.0, 1e-30):
