@@ -130,3 +130,16 @@ def test_an_adaptive_step_is_no_search():
     assert "note_search" not in adjoint.source(adjoint.grad(decay), 1.0)
     for rate in np.linspace(1, 1.2, 50):
         assert adjoint.grad(decay)(rate) == pytest.approx(-np.exp(-rate), rel=1e-2)
+
+
+@pytest.mark.parametrize("operator", [adjoint.grad, adjoint.jacfwd])
+def test_a_bisection_by_a_float32(operator):
+    def root(a):
+        low, high = 0.0, 4.0
+        for _ in range(40):
+            middle = (low + high) / 2
+            low, high = (middle, high) if middle**2 < a else (low, middle)
+        return np.float64(low) + 0.1 * a
+
+    with pytest.raises(adjoint.AdjointError, match="bisection"):
+        operator(root)(np.float32(2))

@@ -63,6 +63,8 @@ def check_searches(near: Neighbours) -> None:
         close = unexplained(near, point, step / 4)
         if close is None:
             continue
-        is_linear = np.abs(close[1] / far[1] - 0.25) < 0.1 if near.eps < 1e-10 else True
+        # One jump would be the same at both steps. Those of float32 are less than a factor of 4 apart.
+        share = max(ties.step_in(np.result_type(x), 0.25) for x in point.inputs())
+        is_linear = (close[1] / far[1] > 0.15) & (close[1] / far[1] < share + 0.1)
         if np.any(is_lost & is_linear & (np.abs(close[0] - far[0]) < 0.25 * np.abs(far[0]))):
             raise Refusal(CAUSE, WAY_OUT, near.places.get(Tie.SEARCH) or [near.question.position(point)])
