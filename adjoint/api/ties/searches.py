@@ -43,6 +43,11 @@ def slope_at(near: Neighbours, point: Point, step: float, size: float) -> Slope 
     return found
 
 
+def precision(near: Neighbours, point: Point) -> float:
+    """A step is rounded to the type of the input, however wide the result is."""
+    return max([near.eps, *(float(np.finfo(np.result_type(x)).eps) for x in point.inputs())])
+
+
 def unexplained(near: Neighbours, point: Point, step: float) -> tuple[Vector, Vector] | None:
     """The share of f's change across the point that its slope does not account for, and the size of that change."""
     up, down = slope_at(near, point, step, step), slope_at(near, point, -step, step)
@@ -57,8 +62,8 @@ def check_searches(near: Neighbours) -> None:
     point = near.question.innermost()
     for step in STEPS if point is not None else ():
         assert point is not None
-        far = unexplained(near, point, step)
-        if far is None or not (is_lost := np.abs(far[0]) > max(STEPS[step], near.eps**0.4)).any():
+        far, least = unexplained(near, point, step), max(STEPS[step], precision(near, point) ** 0.4)
+        if far is None or not (is_lost := np.abs(far[0]) > least).any():
             continue
         close = unexplained(near, point, step / 4)
         if close is None:
