@@ -13,7 +13,7 @@ from adjoint.dispatch.calls import JITTED, Calls, handles
 from adjoint.frontend.callees import is_jitted
 from adjoint.ir.kinds import Number, kind_of_value
 from adjoint.jitted import calls as numba_calls
-from adjoint.jitted import frozen
+from adjoint.jitted import frozen, unified
 from adjoint.runtime import language
 
 
@@ -49,6 +49,9 @@ class Following:
 
     def numba_type(self, x: Any) -> Any:
         return numba_calls.type_of(x)
+
+    def has_singles(self, x: Any) -> bool:
+        return unified.has_singles(x)
 
     def bits(self, x: Any) -> int:
         return (int(x) if x >= 0 else ~int(x)).bit_length()

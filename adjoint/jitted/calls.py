@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.errors import NotStatic
 from adjoint.frontend.callees import is_jitted
 from adjoint.frontend.jitted import CONSUMER, LEAVES, OPERATORS, Dialect, Widening, dialect_of, in_dialect
 from adjoint.ir.kinds import Number, is_number_type, is_single
@@ -46,10 +45,13 @@ def type_of(x: Any) -> Any:
     return numba.typeof(x)
 
 
-def tuple_type(items: list[Any]) -> Any:
+def sequence_type(cls: type, items: list[Any]) -> Any:
+    """That of a tuple, a named tuple or a list, from those of its items."""
     from numba import types
 
-    return types.BaseTuple.from_types(items)
+    if cls is list:
+        return types.List(items[0], reflected=True)
+    return types.BaseTuple.from_types(items, None if cls is tuple else cls)
 
 
 def numpy_type(declared: Any) -> type | None:
@@ -108,7 +110,7 @@ def from_python(route: Route, f: Any, args: Sequence[Value], kwargs: dict[str, V
 def _call_jitted(route: Route, f: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
     """A declared signature converts the arguments and the result."""
     body = body_of(f.py_func, f.targetoptions, f.locals)
-    may_widen = unified.makes_singles(f) or unified.has_singles(route, [*args, *kwargs.values()])
+    may_widen = unified.makes_singles(f) or any(map(route.has_singles, [*args, *kwargs.values()]))
     if f._can_compile and not may_widen:
         return route.call(body, *args, **kwargs)
     try:
@@ -123,12 +125,7 @@ def _call_jitted(route: Route, f: Any, args: Sequence[Value], kwargs: dict[str, 
 
         try:
             widenings, returned = unified.widenings(f, tuple(map(route.numba_type, given.args)))
-        except (
-            NotStatic,
-            NumbaError,
-            TypeError,
-            ValueError,
-        ):  # the specialiser's kinds unify as paths meet, too
+        except (NumbaError, TypeError, ValueError):  # such as an inner function, which has no type out here
             return route.call(body, *args, **kwargs)
         body = body_of(f.py_func, f.targetoptions, f.locals, widenings)
         return converted(route, route.call(body, *given.args), returned)

@@ -40,6 +40,9 @@ class Route(Protocol):
 
     def numba_type(self, x: Value) -> Any: ...
 
+    def has_singles(self, x: Value) -> bool:
+        """Whether it is of single precision, or holds something that is."""
+
     def bits(self, x: Value) -> int:
         """How many the magnitude of an integer may need. More than `WORD` only if it is sure to."""
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import warnings
 import weakref
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,7 @@ import numpy as np
 from adjoint.frontend.callees import is_jitted
 from adjoint.frontend.jitted import Widening
 from adjoint.frontend.source import nested_codes
-from adjoint.ir.kinds import SINGLES, is_single
-from adjoint.jitted.route import Route, Value
+from adjoint.ir.kinds import SINGLES
 
 WORDS = {"float32", "complex64", "single", "csingle", "f4", "c8"}
 DOUBLES = {"float64": np.float64, "complex128": np.complex128}
@@ -34,8 +32,11 @@ def compiled_again(f: Any, version: Any) -> Any:
     return again.overloads[version.signature.args]
 
 
-def has_singles(route: Route, args: Sequence[Value]) -> bool:
-    return any(is_single(route.kind(x)) or has_singles(route, route.items(x) or ()) for x in args)
+def has_singles(x: Any) -> bool:
+    """Numba's lists have items of one type, so the first speaks for all."""
+    if isinstance(x, (tuple, list)):
+        return any(map(has_singles, x if isinstance(x, tuple) else x[:1]))
+    return _is_single(x)
 
 
 def makes_singles(f: Any) -> bool:
@@ -49,7 +50,7 @@ def makes_singles(f: Any) -> bool:
             *(c.cell_contents for c in function.__closure__ or ()),
         ]
         _makes_singles[f] = not WORDS.isdisjoint({*names, *map(str, f.locals.values())}) or any(
-            makes_singles(x) if is_jitted(x) else _is_single(x) for x in values
+            makes_singles(x) if is_jitted(x) else has_singles(x) for x in values
         )
     return _makes_singles[f]
 
@@ -64,7 +65,8 @@ def widenings(f: Any, types: tuple[Any, ...]) -> tuple[frozenset[Widening], Any]
     known = _found.setdefault(f, {})
     if types not in known:
         if types not in f.overloads:
-            f.compile(types)
+            with warnings.catch_warnings(action="ignore"):  # they may be about types that f is never given
+                f.compile(types)
         version = f.overloads[types]
         if not hasattr(version.type_annotation, "blocks"):  # the disk cache keeps no types
             version = compiled_again(f, version)

@@ -1,5 +1,6 @@
 """A function under `numba.njit` has the value, the exceptions and the derivative of its compiled code."""
 
+import collections
 import contextlib
 import math
 import random
@@ -417,6 +418,26 @@ def widened_by_another_return(x, c):
 def test_a_float32_that_numba_has_made_a_float64(f, analyses):
     for backend in ("numpy", "numba") if analyses else ("numpy",):
         check(f, X, np.full(12, 1e-30, np.float32), backend=backend)
+
+
+Data = collections.namedtuple("Data", "c unit")
+TINY = np.full(3, 1e-30, np.float32)
+
+
+@njit
+def widened_beside(x, data, other, is_plain=False):
+    scale = data[0][0]
+    if is_plain:
+        scale = 1.0
+    return x[0] * (scale * data[0][1])
+
+
+@pytest.mark.filterwarnings("ignore::numba.NumbaPendingDeprecationWarning")
+@pytest.mark.parametrize(
+    ("data", "other"), [((TINY,), None), ((TINY,), [1.0]), ([TINY], "text"), (Data(TINY, 1), 0)]
+)
+def test_it_is_widened_whatever_the_arguments(data, other, analyses):
+    check(widened_beside, X, data, other)
 
 
 @pytest.mark.parametrize("backend", ["numpy", "numba"])

@@ -10,12 +10,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from adjoint.analysis.inference import is_integer, parts_of
-from adjoint.ir.kinds import Number, Shape
-from adjoint.ir.nodes import Block, Const, Effect, Op, Var, pack, walk
-from adjoint.jitted import calls, frozen
+from adjoint.ir.kinds import Number, Seq, Shape, is_single
+from adjoint.ir.nodes import Block, Const, Effect, Op, Pack, Var, pack, walk
+from adjoint.jitted import calls, frozen, unified
 from adjoint.jitted.route import UNKNOWN, WORD
 from adjoint.runtime import language
-from adjoint.specialize.core.values import Array, External, Method, Value, View, lift
+from adjoint.specialize.core.values import Array, Box, External, Method, Value, View, lift
 from adjoint.specialize.interpreter.calls import JITTED, Specialiser, handles
 
 COUNT_BITS = 31
@@ -67,13 +67,33 @@ class Specialising:
         return pack(*items)
 
     def numba_type(self, x: Value) -> Any:
-        if (items := self.items(x)) is not None:
-            return calls.tuple_type([*map(self.numba_type, items)])
-        kind = self.kind(x)
+        if isinstance(x, Const) and self.kind(x) is None:
+            return calls.type_of(x.value)
+        x = self.s.opened(x)
+        state = x.state if isinstance(x, Box) and x.cls is list else x
+        if isinstance(state, Pack) and (issubclass(state.cls, tuple) or (state.cls is list and state.items)):
+            types = [*map(self.numba_type, state.items)]
+            if state.cls is not list or len(set(types)) == 1:
+                return calls.sequence_type(state.cls, types)
+        if isinstance(state, Var) and isinstance(state.kind, Seq):
+            return calls.sequence_type(list, [self.type_of_number(state.kind.item)])
+        return self.type_of_number(self.kind(x))
+
+    def type_of_number(self, kind: Number | None) -> Any:
         if kind is None or kind.array is None or kind.rank is None:
             self.s.give_up("Numba chooses by a type that is known only at run time")
         dtype = np.result_type(*kind.dtypes)
         return calls.type_of(np.empty((0,) * kind.rank, dtype) if kind.array else dtype.type(0))
+
+    def has_singles(self, x: Value) -> bool:
+        """What comes from outside is guarded once it is read."""
+        if isinstance(x, (External, Const)):
+            return unified.has_singles(x.value)
+        state = x.state if isinstance(x, Box) and x.cls is list else x
+        if isinstance(state, Pack):
+            return any(map(self.has_singles, state.items))
+        is_list = isinstance(state, Var) and isinstance(state.kind, Seq)
+        return is_single(state.kind.item if is_list else self.kind(x))
 
     def bits(self, x: Value, depth: int = 0) -> int:
         s = self.s
