@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.rules.registry import F, available
-from adjoint.runtime import arrays, products, sequences, special, surgery
+from adjoint.runtime import arrays, products, ranges, sequences, special, surgery
 from adjoint.runtime.batches import integers
 
 BATCHING: dict[Any, Callable[..., Any]] = {}
@@ -280,6 +280,25 @@ def along_last_axis(f: Any, stacked: Any, x: Any, axis: Any = -1, **kwargs: Any)
 def recur(f: Any, stacked: Any, a: Any, b: Any, axis: Any, backwards: Any = False) -> Any:
     shape = np.shape(a) if stacked[0] else np.shape(b)
     return f(arrays.expand(a, shape), arrays.expand(b, shape), shifted(axis, len(shape)), backwards)
+
+
+@batches(ranges.cumprod_derivative)
+def cumprod_derivative(
+    f: Any, stacked: Any, estimate: Any, seed: Any, a: Any, ans: Any, axis: Any, backwards: Any
+) -> Any:
+    if not stacked[0]:
+        raise NoShortcut
+    shape = np.shape(estimate)
+    seed = None if seed is None else arrays.expand(seed, shape)
+    a, ans = arrays.expand(a, shape), arrays.expand(ans, shape)
+    return f(estimate, seed, a, ans, shifted(axis, len(shape)), backwards)
+
+
+@batches(ranges.norm_divisor)
+def norm_divisor(f: Any, stacked: Any, norm: Any, x: Any, axis: Any, *rest: Any) -> Any:
+    if not (stacked[0] and stacked[1]) or True in stacked[2:4]:
+        raise NoShortcut
+    return f(norm, x, shifted(axis, np.ndim(x)), *rest)
 
 
 @batches(np.roll, np.take, np.repeat, sequences.shift)

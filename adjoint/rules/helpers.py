@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.rules.registry import constant, elementwise, linear, primitive
-from adjoint.runtime import arrays, batches, lanes, sequences, special, surgery
+from adjoint.runtime import arrays, batches, lanes, ranges, sequences, special, surgery
 from adjoint.runtime.products import times
 from adjoint.runtime.sequences import recur, shift
 
@@ -76,3 +76,18 @@ primitive(
     [lambda d, ans, x, by, axis, fill=0: shift(d, -by, axis)],
     [lambda t, ans, x, by, axis, fill=0: shift(t, by, axis)],
 )
+
+
+def repair(function: Any, operands: int) -> None:
+    """In exact arithmetic it returns its first operand, so that one has the whole derivative."""
+
+    def nothing(k: int) -> Any:
+        return lambda d, ans, *args: arrays.zeros_for(args[k])
+
+    vjps = [lambda d, ans, *args: d, *map(nothing, range(1, operands))]
+    jvps = [lambda t, ans, *args: t, *[lambda t, ans, *args: arrays.zeros_for(ans)] * (operands - 1)]
+    primitive(function, vjps, jvps, view=True)
+
+
+repair(ranges.norm_divisor, 2)
+repair(ranges.cumprod_derivative, 4)

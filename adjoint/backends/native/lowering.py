@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.backends.native import algebra, indexing, sorting, special  # noqa: F401 (they fill the table)
+from adjoint.backends.native import algebra, indexing, ranges, sorting, special  # noqa: F401 (they fill the table)
 from adjoint.backends.native.builder import Builder, dims_of, literal
 from adjoint.backends.native.code import Array, Memory, Unsupported
 from adjoint.backends.native.expansion import definition_of, expand

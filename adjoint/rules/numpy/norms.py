@@ -8,6 +8,7 @@ from adjoint.rules.numpy.arithmetic import nonzero
 from adjoint.rules.registry import composite, primitive
 from adjoint.runtime.arrays import conjugate
 from adjoint.runtime.products import over, times
+from adjoint.runtime.ranges import norm_divisor
 
 
 def kept(x: Any, axis: Any, keepdims: Any) -> Any:
@@ -32,7 +33,9 @@ def vector_slopes(norm: Any, x: Any, ord: Any, axis: Any) -> Any:
         return signs
     if ord == np.inf or ord == -np.inf:
         return signs * winners(np.abs(x), axis, ord > 0)
-    return times(signs * (norm != 0), (np.abs(x) / nonzero(norm)) ** (ord - 1))
+    if ord < 0:  # the norm is 0 if any element is
+        signs = signs * np.all(x != 0, axis, keepdims=True)
+    return times(signs, (np.abs(x) / norm_divisor(norm, x, axis, ord)) ** (ord - 1))
 
 
 def matrix_slopes(x: Any, ord: Any, axes: Any) -> Any:
@@ -54,7 +57,7 @@ def is_euclidean(ord: Any, matrices: bool) -> bool:
 
 def slopes(norm: Any, x: Any, ord: Any, axis: Any, matrices: bool) -> Any:
     if is_euclidean(ord, matrices):
-        return conjugate(x) / nonzero(norm)
+        return conjugate(x) / norm_divisor(norm, x, axis)
     if matrices:
         return matrix_slopes(x, ord, (0, 1) if axis is None else axis)
     return vector_slopes(norm, x, ord, axis)
@@ -62,7 +65,7 @@ def slopes(norm: Any, x: Any, ord: Any, axis: Any, matrices: bool) -> Any:
 
 def pull(d: Any, ans: Any, x: Any, ord: Any, axis: Any, keepdims: Any, matrices: bool) -> Any:
     if is_euclidean(ord, matrices):  # divides the norms, which are fewer than the elements
-        return times(kept(over(d, nonzero(ans)), axis, keepdims), conjugate(x))
+        return times(kept(over(d, norm_divisor(ans, x, axis)), axis, keepdims), conjugate(x))
     return times(kept(d, axis, keepdims), slopes(kept(ans, axis, keepdims), x, ord, axis, matrices))
 
 

@@ -8,6 +8,7 @@ from adjoint.rules.numpy.shape import along
 from adjoint.rules.registry import composite, linear, methods, primitive
 from adjoint.runtime.arrays import scatter, unreduce
 from adjoint.runtime.products import times
+from adjoint.runtime.ranges import cumprod_derivative
 from adjoint.runtime.sequences import segments, shift
 from adjoint.runtime.special import product_of_others
 
@@ -74,6 +75,7 @@ def others_along(a: Any, axis: Any) -> Any:
     backwards, last = along(a, axis, slice(None, None, -1)), along(a, axis, slice(-1, None))
     before, after = np.cumprod(a, axis), np.cumprod(a[backwards], axis)
     product = times(shift(before, 1, axis, 1), shift(after, 1, axis, 1)[backwards])
+    product = cumprod_derivative(product, None, a, before, axis, True)
     whole = before[last]  # taken backwards, it may leave the range of floats on the way
     return product_of_others(
         product, a, whole, np.abs(after[last] - whole) * (whole != 0) > 0.001 * np.abs(whole)

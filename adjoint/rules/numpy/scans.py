@@ -8,6 +8,7 @@ from adjoint.rules.numpy.arithmetic import share
 from adjoint.rules.numpy.shape import along
 from adjoint.rules.registry import available, composite, linear, methods, primitive
 from adjoint.runtime.products import times
+from adjoint.runtime.ranges import cumprod_derivative
 from adjoint.runtime.sequences import recur, shift
 from adjoint.runtime.special import exp_share
 
@@ -23,16 +24,20 @@ def cumsum_transpose(d: Any, ans: Any, a: Any, axis: Any = None, dtype: Any = No
     return cut(np.cumsum(cut(d, axis, None, None, -1), axis), axis, None, None, -1)
 
 
+def cumprod_pullback(d: Any, ans: Any, a: Any, axis: Any) -> Any:
+    return cumprod_derivative(times(recur(a, d, axis, True), shift(ans, 1, axis, 1)), d, a, ans, axis, True)
+
+
 def cumprod_vjp(d: Any, ans: Any, a: Any, axis: Any = None, dtype: Any = None) -> Any:
     if axis is None or np.ndim(a) == 0:
-        return np.reshape(times(recur(np.ravel(a), d, 0, True), shift(ans, 1, 0, 1)), np.shape(a))
-    return times(recur(a, d, axis, True), shift(ans, 1, axis, 1))
+        return np.reshape(cumprod_pullback(d, ans, np.ravel(a), 0), np.shape(a))
+    return cumprod_pullback(d, ans, a, axis)
 
 
 def cumprod_jvp(t: Any, ans: Any, a: Any, axis: Any = None, dtype: Any = None) -> Any:
     if axis is None or np.ndim(a) == 0:
         t, a, axis = np.ravel(t), np.ravel(a), 0
-    return recur(a, times(t, shift(ans, 1, axis, 1)), axis)
+    return cumprod_derivative(recur(a, times(t, shift(ans, 1, axis, 1)), axis), t, a, ans, axis, False)
 
 
 linear(np.cumsum, cumsum_transpose)

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.rules.numpy.arithmetic import nonzero
 from adjoint.rules.numpy.reductions import count_where, only, present
 from adjoint.rules.registry import composite, methods, primitive
 from adjoint.runtime.arrays import conjugate, scatter, unreduce
 from adjoint.runtime.products import times
+from adjoint.runtime.ranges import norm_divisor
 from adjoint.runtime.sequences import quantile_sources
 from adjoint.runtime.special import frozen
 
@@ -47,11 +47,13 @@ def register_spread(function: Any, is_root: bool, skips_nan: bool) -> None:
         n = count_where(a, axis, where)
         if mean is None:
             mean = np.sum(only(where, a), axis, keepdims=True) / n
+        deviations = a - mean
         if is_root:  # like a norm, it has derivative 0 at 0
-            divisor = unreduce(nonzero(ans), np.shape(a), axis, keepdims) * (n - ddof)
+            size = norm_divisor(ans, only(where, deviations), axis, 2, n - ddof)
+            divisor = unreduce(size, np.shape(a), axis, keepdims) * (n - ddof)
         else:
             divisor = (n - ddof) / 2
-        return only(where, conjugate(a - mean) / divisor)
+        return only(where, conjugate(deviations) / divisor)
 
     def vjp(
         d: Any,

@@ -1,7 +1,7 @@
 import numpy as np
 from rules.table import sample
 
-from adjoint.runtime import arrays, lanes, products, sequences, special, surgery
+from adjoint.runtime import arrays, lanes, products, ranges, sequences, special, surgery
 
 sample(arrays.unbroadcast, lambda x: arrays.unbroadcast(x, (1, 3)), (2, 4, 3), complex=True)
 sample(arrays.expand, lambda x: arrays.expand(x, (2, 4, 3)) * 2, (1, 3), complex=True)
@@ -37,4 +37,11 @@ sample(
     (2, 3),
     (2, 1),
     complex=True,
+)
+sample(ranges.norm_divisor, lambda x: ranges.norm_divisor(np.linalg.norm(x, axis=1), x, 1), (2, 3))
+sample(
+    ranges.cumprod_derivative,
+    lambda t, a: ranges.cumprod_derivative(t * a, t, a, np.cumprod(a, 1), 1, False),
+    (2, 3),
+    (2, 3),
 )

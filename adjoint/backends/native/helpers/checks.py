@@ -62,10 +62,13 @@ check_ties = _check("ties", ValueError, "`argsort` meets equal values, and is no
 check_knots = _check("knots", ValueError, "the knots of `interp` are not in order")
 check_guess = _check("guess", WrongGuess, "a slice is cut short, or the shape of an array changes")
 doubt = named("doubt", _failing(WrongGuess, "an angle is very large"))
-"""Unlike a check, it guards no access to memory, so loops may be moved past it. Nor do the next three."""
+"""Unlike a check, it guards no access to memory, so loops may be moved past it. Nor do the next four."""
 can_divide = named("can_divide", _failing(ZeroDivisionError, "division by zero"))
 in_range = named("in_range", _failing(ValueError, "math domain or range error"))
 keeps_precision = named("keeps_precision", _failing(ValueError, "a Python number would be rounded"))
+stays_in_range = named(
+    "stays_in_range", _failing(ValueError, "a product or a square is near overflow or underflow")
+)
 check_fixed = _check("fixed", WrongLength, "an argument has an unexpected length")
 
 
