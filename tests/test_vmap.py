@@ -202,3 +202,16 @@ TAKING_ANY_FORM = "stack hstack vstack column_stack round zeros_like argsort arg
 def test_an_array_may_stand_for_a_list_and_a_list_for_an_array(module_from, call):
     f = module_from(f"import numpy as np\ndef f(m):\n    return {call}\n").f
     assert_allclose(vmap(f)(M), np.array([f(m) for m in M]), strict=True)
+
+
+@pytest.mark.parametrize("first", [0.1, np.float64(0.1)])
+@pytest.mark.parametrize("use", [sum, np.sum, lambda items: items[0] * items[1]])
+def test_a_list_of_mixed_precisions(first, use):
+    def f(x):
+        items = [first]
+        for element in x:
+            items.append(element * 3)
+        return use(items)
+
+    xs = np.float32([[0.3, 0.7], [1.1, 1.3]])
+    np.testing.assert_array_equal(vmap(f)(xs), np.stack([f(x) for x in xs]), strict=True)

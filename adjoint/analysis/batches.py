@@ -12,7 +12,7 @@ from adjoint.analysis import inference
 from adjoint.analysis.activity import joins, reachable
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
-from adjoint.ir.kinds import Number, Seq, is_never_whole
+from adjoint.ir.kinds import Number, Seq, has_two_precisions, is_never_whole, may_be_rounded
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -133,6 +133,12 @@ def batched_parameters(custom: Op, batched: set[Var]) -> list[Var]:
     return [param for param, var in zip(pullback_in(custom).params, given) if var in batched]
 
 
+def _mixes_precisions(var: Var) -> bool:
+    """A list of batches would have one dtype for all its items."""
+    item = var.kind.item if isinstance(var.kind, Seq) and not var.is_derivative else None
+    return may_be_rounded(item) or has_two_precisions(item)
+
+
 def check_vectorisable(block: Block, examples: list[Var]) -> None:
     """Gives up unless running the block once, on the whole batch, means the same as once per example."""
     batched = batched_variables(block, examples)
@@ -146,5 +152,7 @@ def check_vectorisable(block: Block, examples: list[Var]) -> None:
             raise NotStatic("a shape may differ across the batch", stmt.where)
         elif _may_outgrow(stmt, batched):
             raise NotStatic("an integer may outgrow 64 bits", stmt.where)
+        elif not stmt.derived and any(map(_mixes_precisions, batched.intersection(stmt.results))):
+            raise NotStatic("a list holds numbers of single precision beside others", stmt.where)
         elif stmt.fn is ops.custom and not batched.isdisjoint(stmt.results):
             check_vectorisable(pullback_in(stmt).body, batched_parameters(stmt, batched))

@@ -85,7 +85,10 @@ def repair(function: Any, operands: int) -> None:
         return lambda d, ans, *args: arrays.zeros_for(args[k])
 
     vjps = [lambda d, ans, *args: d, *map(nothing, range(1, operands))]
-    jvps = [lambda t, ans, *args: t, *[lambda t, ans, *args: arrays.zeros_for(ans)] * (operands - 1)]
+    jvps: list[Any] = [
+        lambda t, ans, *args: t,
+        *[lambda t, ans, *args: arrays.zeros_for(ans)] * (operands - 1),
+    ]
     primitive(function, vjps, jvps, view=True)
 
 
