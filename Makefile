@@ -30,7 +30,7 @@ bench: .venv/bench
 	for part in latency compile_time orders memory ties; do $(BIN)/python benchmarks/$$part.py || exit; done
 
 docs: .venv/dev
-	$(BIN)/python -c "from adjoint.rules.catalogue import reference_page as p; print(p(), end='')" > docs/functions.md
+	$(BIN)/python -c "from adjoint.ops.catalogue import reference_page as p; print(p(), end='')" > docs/functions.md
 
 matrix:
 	for version in $(PYTHONS); do .ci/matrix $$version -n auto || exit; done

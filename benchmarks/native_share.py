@@ -17,7 +17,7 @@ from pathlib import Path
 
 import adjoint
 from adjoint.analysis.lines import Role
-from adjoint.dispatch.watching import Tally, tallying
+from adjoint.dynamic.watching import Tally, tallying
 
 CORPUS = Path(__file__).resolve().parent.parent / "tests" / "corpus"
 sys.path.insert(0, str(CORPUS))

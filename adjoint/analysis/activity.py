@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
-from adjoint.ir.kinds import Seq, is_inexact
 from adjoint.ir.nodes import Atom, Block, Effect, If, Loop, Op, Stmt, Var, operands_of, variables, walk
-from adjoint.rules.registry import Constant, rule_for
+from adjoint.ir.types import Seq, is_inexact
+from adjoint.ops.registry import Constant, rule_for
 
 
 def joins(stmt: Stmt) -> Iterator[tuple[Atom, Var]]:
@@ -53,12 +53,12 @@ def active_variables(block: Block, inputs: list[Var], outputs: list[Var]) -> set
     nested = []
     for stmt in walk(block):
         for source, target in flows(stmt):
-            if is_inexact(source.kind) and is_inexact(target.kind):
+            if is_inexact(source.type) and is_inexact(target.type):
                 forward[source].append(target)
                 backward[target].append(source)
-            elif isinstance(source.kind, Seq) and isinstance(stmt, Op) and stmt.fn is ops.append:
+            elif isinstance(source.type, Seq) and isinstance(stmt, Op) and stmt.fn is ops.append:
                 nested += [source] if source is stmt.args[1] else []
-    varied = reachable(inputs, forward)
-    if varied.intersection(nested):
+    maybe_active = reachable(inputs, forward)
+    if maybe_active.intersection(nested):
         raise NotStatic("a list is saved inside a loop")
-    return varied & reachable(outputs, backward)
+    return maybe_active & reachable(outputs, backward)

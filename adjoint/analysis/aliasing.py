@@ -17,7 +17,6 @@ import numpy as np
 from adjoint.analysis.activity import joins, reachable
 from adjoint.analysis.liveness import Liveness
 from adjoint.ir import ops
-from adjoint.ir.kinds import Number, Seq
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -34,6 +33,7 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.ir.types import Number, Seq
 from adjoint.runtime import arrays
 
 RESHAPINGS = (
@@ -43,16 +43,16 @@ RESHAPINGS = (
 
 
 def has_memory(atom: Atom) -> bool:
-    kind = atom.kind
-    return isinstance(kind, Seq) or (isinstance(kind, Number) and kind.array is not False)
+    typ = atom.type
+    return isinstance(typ, Seq) or (isinstance(typ, Number) and typ.array is not False)
 
 
 def stored_in_list(op: Op) -> list[Var]:
     """The arrays that an operation puts into a list, where they can no longer be followed."""
-    if not op.results or not isinstance(op.results[0].kind, Seq):
+    if not op.results or not isinstance(op.results[0].type, Seq):
         return []
     if op.fn is list:  # it copies a list and a vector's numbers, but the rows of any other array are views
-        return [v for v in variables(op.args) if isinstance(v.kind, Number) and v.kind.rank != 1]
+        return [v for v in variables(op.args) if isinstance(v.type, Number) and v.type.rank != 1]
     return [v for v in variables(op.args[op.effect is Effect.WRITE :]) if has_memory(v)]
 
 
@@ -105,16 +105,16 @@ class Aliasing:
             view: base
             for view, op in self.defs.items()
             if op.fn in RESHAPINGS
-            and not op.derived
+            and not op.generated
             and isinstance(base := op.args[0], Var)
             and has_memory(base)
-            if op.effect is Effect.VIEW and isinstance(base.kind, Number)
+            if op.effect is Effect.VIEW and isinstance(base.type, Number)
         }
         """A reshaped array, as `np.zeros(n).reshape(2, -1)`, may take over its base, which must then be dead."""
         for view, base in self.bases.items():
             sources[view].append(base)
         self.consumed = reachable(variables(op.args[0] for op in self.writes), sources)
-        self.written = reachable(variables(op.args[0] for op in self.writes if not op.derived), sources)
+        self.written = reachable(variables(op.args[0] for op in self.writes if not op.generated), sources)
         """Those that the user's own writes consume."""
         self.owned |= writable & self.written
         self.moves = {target for _, target in self.passed if target in self.consumed}
@@ -143,7 +143,7 @@ class Aliasing:
         reads: Counter[Atom] = Counter(uses(self.function.body))
         reads.subtract(op.args[0] for op in self.defs.values() if op.fn in (np.shape, np.size, len))
         for view, op in self.defs.items():
-            if op.derived and op.fn is arrays.unbroadcast and (base := op.args[0]) in self.owned:
+            if op.generated and op.fn is arrays.unbroadcast and (base := op.args[0]) in self.owned:
                 maker = self.defs.get(base)  # type: ignore[arg-type]
                 if reads[base] == 1 and maker and maker.effect is Effect.PURE:
                     if self.blocks[op] is self.blocks[maker]:
@@ -179,7 +179,7 @@ class Aliasing:
         else:
             for result in filter(has_memory, op.results):
                 for source in filter(has_memory, variables(operands_of(op))):
-                    if isinstance(source.kind, Seq) == isinstance(result.kind, Seq):
+                    if isinstance(source.type, Seq) == isinstance(result.type, Seq):
                         self._borrow(source, result)
 
     def conflicts(self) -> Iterator[Conflict]:

@@ -12,7 +12,6 @@ from adjoint.analysis import inference
 from adjoint.analysis.activity import joins, reachable
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
-from adjoint.ir.kinds import Number, Seq, has_two_precisions, is_never_whole, may_be_rounded
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -29,9 +28,10 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
-from adjoint.rules.batching import BATCHING, MEASURES, RAGGED
-from adjoint.rules.registry import Primitive, rule_for
-from adjoint.runtime.homes import home_of
+from adjoint.ir.types import Number, Seq, has_two_precisions, is_never_whole, may_be_rounded
+from adjoint.ops.batching import BATCHING, MEASURES, RAGGED
+from adjoint.ops.registry import Primitive, rule_for
+from adjoint.runtime.modules import defining_module
 
 CHECKS = ("check_", "refuse", "batch_size")
 
@@ -56,7 +56,7 @@ def batched_variables(block: Block, examples: list[Var], shared: Container[Var] 
 
 def is_selection(stmt: If) -> bool:
     """A branch that only chooses between scalars that exist already, as `max` does."""
-    are_scalars = all(getattr(result.kind, "array", None) is False for result in stmt.results)
+    are_scalars = all(getattr(result.type, "array", None) is False for result in stmt.results)
     return are_scalars and not stmt.then.stmts and not stmt.orelse.stmts
 
 
@@ -68,17 +68,17 @@ def controls(stmt: Stmt) -> list[Var]:
 
 
 def is_mask(atom: Atom) -> bool:
-    return getattr(atom.kind, "category", None) == "b"
+    return getattr(atom.type, "category", None) == "b"
 
 
 def keeps_its_shape(op: Op, batched: set[Var]) -> bool:
     """Whether every example's result has the same shape."""
-    if not all(isinstance(result.kind, (Number, Seq)) for result in op.results):
+    if not all(isinstance(result.type, (Number, Seq)) for result in op.results):
         return False
     if op.fn in ops.SUBSCRIPTS:
         index = op.args[1]
         varying = [part for part in inference.parts_of(index) if not batched.isdisjoint(variables([part]))]
-        if varying and isinstance(op.args[0].kind, Seq):
+        if varying and isinstance(op.args[0].type, Seq):
             return False
         if op.fn is ops.set_item and is_mask(index):
             return inference.shape_of(op.args[2]) == () or not varying
@@ -87,7 +87,7 @@ def keeps_its_shape(op: Op, batched: set[Var]) -> bool:
         return True
     if inference.is_elementwise(op.fn) or (op.fn is np.where and len(op.args) == 3):
         return True
-    if all(getattr(result.kind, "shape", None) == () for result in op.results):
+    if all(getattr(result.type, "shape", None) == () for result in op.results):
         return True
     if (
         op.fn is np.take_along_axis
@@ -95,19 +95,19 @@ def keeps_its_shape(op: Op, batched: set[Var]) -> bool:
         and batched.isdisjoint(variables(operands_of(op)[1:]))
     ):
         return True
-    are_floats = all(is_never_whole(var.kind) for var in batched.intersection(variables(operands_of(op))))
+    are_floats = all(is_never_whole(var.type) for var in batched.intersection(variables(operands_of(op))))
     return are_floats and op.fn not in RAGGED and isinstance(rule_for(op.fn), Primitive)
 
 
 def _may_outgrow(op: Op, batched: set[Var]) -> bool:
     """Python's integers never wrap, and an array's do."""
-    if not any(var in batched and int in getattr(var.kind, "types", ()) for var in op.results):
+    if not any(var in batched and int in getattr(var.type, "scalars", ()) for var in op.results):
         return False
     is_small = op.fn is operator.mul and any(isinstance(x, Const) and abs(x.value) < 2**20 for x in op.args)
     return (
         op.fn in (operator.mul, operator.pow, pow, operator.lshift)
         and not is_small
-        and all(getattr(x.kind, "category", None) in ("b", "i") for x in op.args)
+        and all(getattr(x.type, "category", None) in ("b", "i") for x in op.args)
     )
 
 
@@ -123,7 +123,7 @@ def has_effect(op: Op) -> bool:
         return False
     if isinstance(op.fn, type) and issubclass(op.fn, BaseException):
         return False
-    home = home_of(op.fn)
+    home = defining_module(op.fn)
     return not (home.startswith(("adjoint.runtime", "adjoint.errors")) and op.fn.__name__.startswith(CHECKS))
 
 
@@ -135,7 +135,7 @@ def batched_parameters(custom: Op, batched: set[Var]) -> list[Var]:
 
 def _mixes_precisions(var: Var) -> bool:
     """A list of batches would have one dtype for all its items."""
-    item = var.kind.item if isinstance(var.kind, Seq) and not var.is_derivative else None
+    item = var.type.item if isinstance(var.type, Seq) and not var.is_derivative else None
     return may_be_rounded(item) or has_two_precisions(item)
 
 
@@ -152,7 +152,7 @@ def check_vectorisable(block: Block, examples: list[Var]) -> None:
             raise NotStatic("a shape may differ across the batch", stmt.where)
         elif _may_outgrow(stmt, batched):
             raise NotStatic("an integer may outgrow 64 bits", stmt.where)
-        elif not stmt.derived and any(map(_mixes_precisions, batched.intersection(stmt.results))):
+        elif not stmt.generated and any(map(_mixes_precisions, batched.intersection(stmt.results))):
             raise NotStatic("a list holds numbers of single precision beside others", stmt.where)
         elif stmt.fn is ops.custom and not batched.isdisjoint(stmt.results):
             check_vectorisable(pullback_in(stmt).body, batched_parameters(stmt, batched))

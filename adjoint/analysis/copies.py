@@ -6,8 +6,8 @@ import operator
 
 from adjoint.analysis.activity import reachable
 from adjoint.analysis.aliasing import Aliasing, stored_in_list
-from adjoint.ir.kinds import Seq
 from adjoint.ir.nodes import Block, Function, Loop, Op, Var, definitions, variables, walk
+from adjoint.ir.types import Seq
 
 
 def copies_show(function: Function, copies: set[Var], inputs: set[Var]) -> bool:
@@ -16,7 +16,7 @@ def copies_show(function: Function, copies: set[Var], inputs: set[Var]) -> bool:
     operations = [stmt for stmt in walk(function.body) if isinstance(stmt, Op)]
     named = {*inputs, *outs}
     named.update(var for op in operations if _is_list_read(op) for var in op.results)
-    if any(isinstance(var.kind, Seq) for var in outs):
+    if any(isinstance(var.type, Seq) for var in outs):
         named.update(var for op in operations for var in stored_in_list(op))
     for op in operations:
         if not copies.isdisjoint(op.results):
@@ -29,7 +29,7 @@ def copies_show(function: Function, copies: set[Var], inputs: set[Var]) -> bool:
 
 
 def _is_list_read(op: Op) -> bool:
-    return op.fn is operator.getitem and isinstance(op.args[0].kind, Seq)
+    return op.fn is operator.getitem and isinstance(op.args[0].type, Seq)
 
 
 def _copies_again(loop: Loop, copies: set[Var], aliasing: Aliasing) -> bool:

@@ -11,7 +11,6 @@ import numpy as np
 
 from adjoint.analysis.activity import flows, joins, reachable
 from adjoint.ir import ops
-from adjoint.ir.kinds import is_inexact
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -27,6 +26,7 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.ir.types import is_inexact
 
 Edges = dict[Var, list[Var]]
 SIZES = (abs, operator.abs, np.abs, np.fabs, math.fabs, np.linalg.norm, np.hypot, np.square, np.exp, math.exp)
@@ -127,7 +127,7 @@ class Decisions:
         for loop in reversed(self.loops[test]):
             work, seen = exits(loop), set[Var]()
             while work:
-                if (var := work.pop()) not in seen and getattr(var.kind, "category", None) == "b":
+                if (var := work.pop()) not in seen and getattr(var.type, "category", None) == "b":
                     seen.add(var)
                     work += self.backward[var]
             if test.results[0] in seen:
@@ -138,7 +138,7 @@ class Decisions:
         """Whether it is built so as not to be negative. Unless `is_sure`, what has no derivative is taken not to be."""
         if not isinstance(x, Var):
             return isinstance(x, Const) and isinstance(x.value, (int, float)) and x.value >= 0
-        if x in within or not (is_sure or x.kind.varied):
+        if x in within or not (is_sure or x.type.maybe_active):
             return True
         parts, op = self.sources.get(x, []), self.makers.get(x)
         if op is not None:
@@ -163,7 +163,7 @@ class Decisions:
 
     def residual(self, test: Op) -> Atom | None:
         """The size that a comparison holds against a tolerance, as in `abs(step) < tol * abs(x)`."""
-        sides = [x for x in test.args if x.kind.varied and self.is_magnitude(x)]
+        sides = [x for x in test.args if x.type.maybe_active and self.is_magnitude(x)]
         is_scaled = [getattr(self.makers.get(x), "fn", None) in COMBINE for x in variables(sides)]
         return sides[is_scaled == [True, False]] if sides else None
 
@@ -173,16 +173,16 @@ class Decisions:
             inside = list(walk(Block([loop])))
             forward, backward = graph(pair for stmt in inside for pair in influences(stmt))
             cycle = reachable(test.results, forward) & reachable(variables(test.args), backward)
-            steered = [param for param in loop.params if param in cycle and is_inexact(param.kind)]
+            steered = [param for param in loop.params if param in cycle and is_inexact(param.type)]
             if not steered:
                 continue
-            _, data = graph((a, b) for stmt in inside for a, b in flows(stmt) if is_inexact(a.kind))
+            _, data = graph((a, b) for stmt in inside for a, b in flows(stmt) if is_inexact(a.type))
             read = {var for stmt in inside[1:] for var in variables(operands_of(stmt))}
-            given = {var for var in free_variables(Block([loop])) if var.kind.varied and var in read}
+            given = {var for var in free_variables(Block([loop])) if var.type.maybe_active and var in read}
             for init in loop.inits:  # a bracket may start from the inputs
                 for param in loop.params:
                     data[param] = [source for source in data[param] if source is not init]
-            tested = {var for var in reachable(variables(test.args), data) if var.kind.varied}
+            tested = {var for var in reachable(variables(test.args), data) if var.type.maybe_active}
             # What the loop runs up to a limit, as it does time, is no unknown.
             ends = [op for op in inside if isinstance(op, Op) and op.results and op.results[0] in exits(loop)]
             clocks = {var for op in ends for var in variables(op.args) if var in loop.params}

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.kinds import PYTHON_NUMBERS, Kind, Number, Other, Seq, Shape, join, kind_of_value
 from adjoint.ir.nodes import Atom, Const, Pack, build
+from adjoint.ir.types import PYTHON_NUMBERS, Number, Other, Seq, Shape, Type, join, type_of_value
 from adjoint.runtime.sparse import Pattern
 
 # Each trial gives every unknown length, and every unknown integer, one value. What differs is unknown.
@@ -24,15 +24,15 @@ GENERATORS = {np.random.Generator: np.random.default_rng, np.random.RandomState:
 
 @dataclass(frozen=True)
 class Several:
-    """The kinds of a tuple or list of results."""
+    """The types of a tuple or list of results."""
 
     cls: type
-    items: tuple[Kind, ...]
+    items: tuple[Type, ...]
 
 
 @dataclass(frozen=True)
 class Outcome:
-    kind: Kind | Several
+    type: Type | Several
     may_be_view: bool
 
 
@@ -42,18 +42,18 @@ def _describe(atom: Atom) -> Any:
         return "const", type(atom.value), atom.value
     if isinstance(atom, Pack):
         return "pack", atom.cls, tuple(map(_describe, atom.items))
-    return _describe_kind(atom.kind)
+    return _describe_type(atom.type)
 
 
-def _describe_kind(kind: Kind) -> Any:
-    if isinstance(kind, Number):
-        shape = kind.shape and tuple(d if d == 1 else None for d in kind.shape)
-        return "number", kind.types, shape, kind.array
-    if isinstance(kind, Seq):
-        return "seq", _describe_kind(kind.item or Number(frozenset({float})))
-    if isinstance(kind, Shape):
-        return "shape", None if kind.dims is None else len(kind.dims)
-    return "other", kind.cls
+def _describe_type(typ: Type) -> Any:
+    if isinstance(typ, Number):
+        shape = typ.shape and tuple(d if d == 1 else None for d in typ.shape)
+        return "number", typ.scalars, shape, typ.array
+    if isinstance(typ, Seq):
+        return "seq", _describe_type(typ.item or Number(frozenset({float})))
+    if isinstance(typ, Shape):
+        return "shape", None if typ.dims is None else len(typ.dims)
+    return "other", typ.cls
 
 
 def _type_sets(description: Any) -> set[frozenset[type]]:
@@ -99,13 +99,13 @@ def _sample(description: Any, types: dict[Any, type], length: int, integer: int,
     return array
 
 
-def _kind_of_result(result: Any) -> Kind | Several:
+def _type_of_result(result: Any) -> Type | Several:
     if isinstance(result, (tuple, list)):
-        return Several(type(result), tuple(map(kind_of_value, result)))
-    return Other(np.dtype) if isinstance(result, np.dtype) else kind_of_value(result)
+        return Several(type(result), tuple(map(type_of_value, result)))
+    return Other(np.dtype) if isinstance(result, np.dtype) else type_of_value(result)
 
 
-def _join(a: Kind | Several, b: Kind | Several) -> Kind | Several | None:
+def _join(a: Type | Several, b: Type | Several) -> Type | Several | None:
     if not (isinstance(a, Several) or isinstance(b, Several)):
         return join(a, b)
     if isinstance(a, Several) and isinstance(b, Several) and (a.cls, len(a.items)) == (b.cls, len(b.items)):
@@ -114,20 +114,20 @@ def _join(a: Kind | Several, b: Kind | Several) -> Kind | Several | None:
     return None
 
 
-def _without_rank(kind: Any) -> Any:
-    if isinstance(kind, Several):
-        return Several(kind.cls, tuple(map(_without_rank, kind.items)))
-    return replace(kind, shape=None, array=kind.array and None) if isinstance(kind, Number) else kind
+def _without_rank(typ: Any) -> Any:
+    if isinstance(typ, Several):
+        return Several(typ.cls, tuple(map(_without_rank, typ.items)))
+    return replace(typ, shape=None, array=typ.array and None) if isinstance(typ, Number) else typ
 
 
-def _with_mixtures(kind: Any) -> Any:
-    """A trial gives operands of one kind one type. They may differ, and int64 with float32 is neither."""
-    if isinstance(kind, Several):
-        return Several(kind.cls, tuple(map(_with_mixtures, kind.items)))
-    if not isinstance(kind, Number):
-        return kind
-    pairs = itertools.combinations(kind.types - PYTHON_NUMBERS, 2)
-    return replace(kind, types=kind.types | {np.promote_types(*pair).type for pair in pairs})
+def _with_mixtures(typ: Any) -> Any:
+    """A trial gives operands of one type one type. They may differ, and int64 with float32 is neither."""
+    if isinstance(typ, Several):
+        return Several(typ.cls, tuple(map(_with_mixtures, typ.items)))
+    if not isinstance(typ, Number):
+        return typ
+    pairs = itertools.combinations(typ.scalars - PYTHON_NUMBERS, 2)
+    return replace(typ, scalars=typ.scalars | {np.promote_types(*pair).type for pair in pairs})
 
 
 @lru_cache(maxsize=8192)
@@ -137,7 +137,7 @@ def _try(function: Any, args: Any, names: tuple[str, ...]) -> Outcome | None:
     if len(choices) > MOST_TYPE_CHOICES:
         return None
     trials = (*TRIALS, LARGE_INTEGER) if any(int in types for types in type_sets) else TRIALS
-    kind: Any = None
+    typ: Any = None
     shares, successes = False, 0
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -149,19 +149,19 @@ def _try(function: Any, args: Any, names: tuple[str, ...]) -> Outcome | None:
                 result = function(*values[:count], **dict(zip(names, values[count:])))
             except Exception:
                 continue
-            found = _kind_of_result(result)
-            kind, successes = found if kind is None else _join(kind, found), successes + 1
-            if kind is None:
+            found = _type_of_result(result)
+            typ, successes = found if typ is None else _join(typ, found), successes + 1
+            if typ is None:
                 return None
             parts = [
                 x for x in (result if isinstance(found, Several) else [result]) if isinstance(x, np.ndarray)
             ]
             shares |= any(np.may_share_memory(x, y) for k, x in enumerate(parts) for y in (*made, *parts[:k]))
             shares |= any(not x.flags.writeable or any(x is y or x.base is y for y in made) for x in parts)
-    if kind is None or (isinstance(kind, Several) and successes < 2):
+    if typ is None or (isinstance(typ, Several) and successes < 2):
         return None
-    kind = _with_mixtures(kind) if len(choices) > 1 else kind
-    return Outcome(_without_rank(kind) if _has_unknown_rank(args) else kind, shares)
+    typ = _with_mixtures(typ) if len(choices) > 1 else typ
+    return Outcome(_without_rank(typ) if _has_unknown_rank(args) else typ, shares)
 
 
 def by_example(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome | None:

@@ -6,8 +6,8 @@ import operator
 from typing import TypeAlias
 
 from adjoint.analysis.inference import is_integer, is_slice, parts_of
-from adjoint.ir.kinds import Shape
 from adjoint.ir.nodes import Atom, Block, Const, Loop, Op, Pack, Var, walk
+from adjoint.ir.types import Shape
 
 Form: TypeAlias = dict[Var | None, int]
 """A sum of integer variables, each with its factor. None stands for 1."""
@@ -41,12 +41,12 @@ class Indices:
                     (first, plus(stop, ONE, -1)) if is_rising else (plus(stop, ONE), first)
                 )
             elif isinstance(stmt, Op) and len(stmt.results) == 1:
-                if getattr(stmt.results[0].kind, "types", None) == {int}:  # NumPy's integers wrap around
+                if getattr(stmt.results[0].type, "scalars", None) == {int}:  # NumPy's integers wrap around
                     self.note(stmt, stmt.results[0])
         self.order = {var: k for k, var in enumerate(self.bounds)}
 
     def note(self, op: Op, result: Var) -> None:
-        if op.fn is len or (op.fn is operator.getitem and isinstance(op.args[0].kind, Shape)):
+        if op.fn is len or (op.fn is operator.getitem and isinstance(op.args[0].type, Shape)):
             self.bounds[result] = {}, None
         elif op.fn in (operator.add, operator.sub, operator.mul) and all(map(is_integer, op.args)):
             a, b = map(self.form, op.args)

@@ -1,4 +1,4 @@
-"""The kind of an operation's result, with its lengths where they can be related to those of its operands."""
+"""The type of an operation's result, with its lengths where they can be related to those of its operands."""
 
 from __future__ import annotations
 
@@ -11,38 +11,38 @@ from typing import Any
 import numpy as np
 
 from adjoint.analysis.examples import Outcome, Several, by_example
-from adjoint.ir.kinds import INT, Dim, Dims, Kind, Number, Seq, Shape, Size, broadcast, join_numbers
 from adjoint.ir.nodes import NONE, Atom, Const, Pack, Var, is_static, static_value
-from adjoint.rules.registry import Primitive, rule_for
+from adjoint.ir.types import INT, Dim, Dims, Number, Seq, Shape, Size, Type, broadcast, join_numbers
+from adjoint.ops.registry import Primitive, rule_for
 from adjoint.runtime import arrays, products, surgery
-from adjoint.runtime.homes import home_of
+from adjoint.runtime.modules import defining_module
 
 COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 OTHER_ELEMENTWISE = (*COMPARISONS, operator.floordiv, operator.and_, operator.or_, operator.invert)
 
 
 def shape_of(atom: Atom) -> Dims | None:
-    kind = atom.kind
+    typ = atom.type
     if isinstance(atom, Pack) and atom.cls in (tuple, list):
         inner = broadcast(*map(shape_of, atom.items))
         return None if inner is None else (len(atom.items), *inner)
-    if isinstance(kind, Seq):
-        return None if kind.item is None or kind.item.shape is None else (None, *kind.item.shape)
-    return kind.shape if isinstance(kind, Number) else None
+    if isinstance(typ, Seq):
+        return None if typ.item is None or typ.item.shape is None else (None, *typ.item.shape)
+    return typ.shape if isinstance(typ, Number) else None
 
 
 def dims_given(atom: Atom) -> Dims | None:
     """The lengths that a `shape` argument asks for."""
-    kind = atom.kind
+    typ = atom.type
     if isinstance(atom, Pack):
-        return tuple(getattr(item.kind, "size", None) for item in atom.items)
-    if isinstance(kind, Shape):
-        return kind.dims
-    return (kind.size,) if isinstance(kind, Number) and kind.shape == () else None
+        return tuple(getattr(item.type, "size", None) for item in atom.items)
+    if isinstance(typ, Shape):
+        return typ.dims
+    return (typ.size,) if isinstance(typ, Number) and typ.shape == () else None
 
 
-def element_types(kind: Number) -> frozenset[type]:
-    return frozenset(dtype.type for dtype in kind.dtypes)
+def element_types(typ: Number) -> frozenset[type]:
+    return frozenset(dtype.type for dtype in typ.dtypes)
 
 
 def axes_of(axis: Atom, rank: int) -> list[int] | None:
@@ -71,7 +71,7 @@ def _reshaped(a: Atom, shape: Atom, order: Atom = Const("C")) -> Dims | None:  #
     if getattr(order, "value", None) not in ("C", "F"):
         raise TypeError("what it does depends on the layout in memory, which a derivative need not share")
     dims = dims_given(shape)
-    if dims is None or isinstance(shape.kind, Shape):
+    if dims is None or isinstance(shape.type, Shape):
         return dims
     return tuple(d if isinstance(d, int) else None for d in dims)  # an integer variable may hold -1
 
@@ -158,7 +158,7 @@ def is_elementwise(function: Any) -> bool:
 
 
 def infer(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome | None:
-    if function in RESHAPERS and args and isinstance(first := args[0].kind, Number):
+    if function in RESHAPERS and args and isinstance(first := args[0].type, Number):
         try:
             shape = RESHAPERS[function](*args, **kwargs)
         except TypeError:
@@ -166,10 +166,10 @@ def infer(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome |
         is_array = True if shape or function in (np.broadcast_to, arrays.scatter) else None
         if shape == () and (function is arrays.unbroadcast or first.array is False) and is_array is None:
             is_array = False if first.shape != () or first.array is False else first.array
-        types = first.types if shape == () == first.shape else element_types(first)
+        types = first.scalars if shape == () == first.shape else element_types(first)
         return Outcome(Number(types, shape, is_array), function is not arrays.scatter)
     if function is surgery.checked:
-        return Outcome(args[0].kind, True)
+        return Outcome(args[0].type, True)
     if function is arrays.last_writes:
         return Outcome(Number(frozenset({np.bool_}), None, None), False)
     rule = rule_for(function)
@@ -179,9 +179,9 @@ def infer(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome |
         return None
     small = [Const((1,)), *args[1:]] if function in MAKERS and args else args
     outcome = by_example(function, [*map(_stand_in, small)] if is_elementwise(function) else small, kwargs)
-    if function is np.ix_ and outcome is not None and isinstance(outcome.kind, Several):
-        return replace(outcome, kind=_open_mesh(outcome.kind))
-    if outcome is None or not isinstance(kind := outcome.kind, Number):
+    if function is np.ix_ and outcome is not None and isinstance(outcome.type, Several):
+        return replace(outcome, type=_open_mesh(outcome.type))
+    if outcome is None or not isinstance(typ := outcome.type, Number):
         return outcome
     lengths = (
         _broadcast
@@ -192,42 +192,42 @@ def infer(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome |
         shape = lengths(*args, **kwargs) if lengths else None
     except (TypeError, IndexError):
         shape = None
-    if lengths is _same and getattr(args[0].kind, "array", False) and function is not np.round:
-        kind = replace(kind, array=kind.array if kind.shape == () else True)
+    if lengths is _same and getattr(args[0].type, "array", False) and function is not np.round:
+        typ = replace(typ, array=typ.array if typ.shape == () else True)
     if function in MAKERS:
-        kind = replace(kind, shape=shape)
-    elif shape is not None and (kind.shape is None or len(shape) == len(kind.shape)):
+        typ = replace(typ, shape=shape)
+    elif shape is not None and (typ.shape is None or len(shape) == len(typ.shape)):
         is_scalar = shape == () and lengths in (_reduced, LENGTHS[np.vdot])
-        kind = replace(kind, shape=shape, array=False if is_scalar else kind.array)
+        typ = replace(typ, shape=shape, array=False if is_scalar else typ.array)
     if (
         function in (operator.pow, pow, products.power)
-        and kind.types <= {int, float}
+        and typ.scalars <= {int, float}
         and _may_be_float_power(args)
     ):
-        kind = replace(kind, types=kind.types | {float})
-    may_be_view = isinstance(rule, Primitive) and rule.view and not (function is np.diag and kind.rank == 2)
-    return Outcome(kind, outcome.may_be_view or may_be_view)
+        typ = replace(typ, scalars=typ.scalars | {float})
+    may_be_view = isinstance(rule, Primitive) and rule.view and not (function is np.diag and typ.rank == 2)
+    return Outcome(typ, outcome.may_be_view or may_be_view)
 
 
 def _open_mesh(parts: Any) -> Several:
     """Each result of `np.ix_` lies along its own axis."""
     axes = range(len(parts.items))
     shapes = [tuple(None if j == k else 1 for j in axes) for k in axes]
-    return Several(tuple, tuple(replace(kind, shape=shape) for kind, shape in zip(parts.items, shapes)))
+    return Several(tuple, tuple(replace(typ, shape=shape) for typ, shape in zip(parts.items, shapes)))
 
 
 def _or_complex(outcome: Outcome | None) -> Outcome | None:
-    def widened(kind: Any) -> Any:
-        if isinstance(kind, Several):
-            return Several(kind.cls, tuple(map(widened, kind.items)))
-        return replace(kind, types=kind.types | {np.result_type(cls, 1j).type for cls in kind.types})
+    def widened(typ: Any) -> Any:
+        if isinstance(typ, Several):
+            return Several(typ.cls, tuple(map(widened, typ.items)))
+        return replace(typ, scalars=typ.scalars | {np.result_type(cls, 1j).type for cls in typ.scalars})
 
-    return outcome and replace(outcome, kind=widened(outcome.kind))
+    return outcome and replace(outcome, type=widened(outcome.type))
 
 
 def _may_turn_complex(function: Any) -> bool:
     """Whether it is the values of real arguments that decide if the result is complex."""
-    name, module = getattr(function, "__name__", ""), home_of(function)
+    name, module = getattr(function, "__name__", ""), defining_module(function)
     return (
         name in ("eig", "eigvals", "roots", "poly", "real_if_close", "sqrtm", "logm") or "scimath" in module
     )
@@ -239,7 +239,7 @@ def _may_be_float_power(args: list[Atom]) -> bool:
 
 def _stand_in(atom: Atom) -> Atom:
     """Elementwise results depend on the type of a float, not on its value, and so share one trial."""
-    return Var(atom.kind) if isinstance(atom, Const) and type(atom.value) is float else atom
+    return Var(atom.type) if isinstance(atom, Const) and type(atom.value) is float else atom
 
 
 # Subscripts
@@ -250,8 +250,8 @@ def parts_of(index: Atom) -> tuple[Atom, ...]:
 
 
 def is_integer(atom: Atom) -> bool:
-    kind = atom.kind
-    return isinstance(kind, Number) and kind.array is False and {d.kind for d in kind.dtypes} <= {"i", "u"}
+    typ = atom.type
+    return isinstance(typ, Number) and typ.array is False and {d.kind for d in typ.dtypes} <= {"i", "u"}
 
 
 def _is_marker(atom: Atom) -> bool:
@@ -285,43 +285,45 @@ def _index_array(part: Atom) -> tuple[int, int] | None:
     shape, items = shape_of(part), [part]
     while isinstance(items[0], Pack) and items[0].items:
         items = list(items[0].items)
-    whole = items[0].kind
-    kind = whole.item if isinstance(whole, Seq) else whole
-    if shape is None or not isinstance(kind, Number) or len({d.kind == "b" for d in kind.dtypes}) > 1:
+    whole = items[0].type
+    typ = whole.item if isinstance(whole, Seq) else whole
+    if shape is None or not isinstance(typ, Number) or len({d.kind == "b" for d in typ.dtypes}) > 1:
         return None
-    if kind.category == "b":
+    if typ.category == "b":
         return len(shape), 1
-    is_whole = kind.category == "i" or (kind.array and np.int64 in kind.types)  # floats would raise
-    return (1, len(shape)) if is_whole and kind.array is not None else None
+    is_whole = typ.category == "i" or (typ.array and np.int64 in typ.scalars)  # floats would raise
+    return (1, len(shape)) if is_whole and typ.array is not None else None
 
 
 def _gathered(shape: Dims, parts: tuple[Atom, ...]) -> Dims | None:
     """The shape of what integers, and arrays of them, pick along the first axes."""
-    if any(getattr(part.kind, "category", None) != "i" for part in parts):
+    if any(getattr(part.type, "category", None) != "i" for part in parts):
         return None
     picked = broadcast(*map(shape_of, parts))
     return None if picked is None else (*picked, *shape[len(parts) :])
 
 
-def subscript(kind: Number, index: Atom) -> Number | None:
-    """The kind of `array[index]`."""
-    types, parts = element_types(kind), parts_of(index)
+def subscript(typ: Number, index: Atom) -> Number | None:
+    """The type of `array[index]`."""
+    types, parts = element_types(typ), parts_of(index)
     advanced = [_index_array(p) for p in parts if not (is_integer(p) or _is_marker(p) or is_slice(p))]
     if None in advanced:
         return None
     ellipses = sum(isinstance(p, Const) and p.value is ... for p in parts)
-    if kind.shape is None:
-        return Number(types, None, True if advanced or not all(map(is_integer, parts)) else None, kind.varied)
+    if typ.shape is None:
+        return Number(
+            types, None, True if advanced or not all(map(is_integer, parts)) else None, typ.maybe_active
+        )
     consumed = sum(is_integer(p) or is_slice(p) for p in parts) + sum(a[0] for a in advanced if a)
-    spare = len(kind.shape) - consumed
+    spare = len(typ.shape) - consumed
     if spare < 0 or ellipses > 1:
         return None
     if advanced:
         kept = sum(is_slice(p) or (isinstance(p, Const) and p.value is None) for p in parts)
         rank = spare + kept + max(a[1] for a in advanced if a)
-        return Number(types, _gathered(kind.shape, parts) or (None,) * rank, rank > 0, kind.varied)
+        return Number(types, _gathered(typ.shape, parts) or (None,) * rank, rank > 0, typ.maybe_active)
     shape: list[Dim] = []
-    axes = list(kind.shape)
+    axes = list(typ.shape)
     for part in parts:
         if is_slice(part):
             shape.append(_sliced(axes.pop(0), part))
@@ -331,10 +333,10 @@ def subscript(kind: Number, index: Atom) -> Number | None:
             shape.append(1)
         else:
             shape, axes = shape + axes[:spare], axes[spare:]
-    return Number(types, (*shape, *axes), bool(shape or axes or ellipses), kind.varied)
+    return Number(types, (*shape, *axes), bool(shape or axes or ellipses), typ.maybe_active)
 
 
-def length(dim: Dim) -> Kind:
+def length(dim: Dim) -> Type:
     return replace(INT, size=dim)
 
 
@@ -344,9 +346,14 @@ def size_of(shape: Dims | None) -> int | None:
     return math.prod(shape)  # type: ignore[arg-type]
 
 
-def item_kind(atoms: list[Atom], start: Number | None = None) -> Number | None:
+def item_type(atoms: list[Atom], start: Number | None = None) -> Number | None:
     """What covers each of these numbers."""
     for atom in atoms:
-        assert isinstance(atom.kind, Number)
-        start = atom.kind if start is None else join_numbers(start, atom.kind)
+        assert isinstance(atom.type, Number)
+        start = atom.type if start is None else join_numbers(start, atom.type)
     return start
+
+
+def is_doubles(atom: Atom) -> bool:
+    """Whether it is an array of float64 with at least one axis."""
+    return isinstance(typ := atom.type, Number) and bool(typ.shape) and typ.scalars == {np.float64}

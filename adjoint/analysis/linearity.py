@@ -9,8 +9,8 @@ import numpy as np
 from adjoint.analysis.batches import batched_variables, controls
 from adjoint.ir import ops
 from adjoint.ir.nodes import Block, Effect, If, Op, Var, operands_of, variables, walk
-from adjoint.rules.batching import MEASURES
-from adjoint.rules.registry import available, rule_for
+from adjoint.ops.batching import MEASURES
+from adjoint.ops.registry import available, rule_for
 from adjoint.runtime import arrays, products
 
 SUMS = (

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from adjoint.analysis.activity import flows, joins, reachable
 from adjoint.errors import Position
 from adjoint.ir import ops
-from adjoint.ir.kinds import Seq, is_inexact
 from adjoint.ir.nodes import Atom, Effect, Function, If, Op, Stmt, Var, operands_of, variables, walk
+from adjoint.ir.types import Seq, is_inexact
 
 ENDS = (ops.end_reverse, ops.end_forward)
 
@@ -58,16 +58,16 @@ def roles_of(function: Function) -> dict[Position, Role]:
     stmts = list(walk(function.body))
     for stmt in stmts:
         for source, target in _flows_through_marks(stmt):
-            if is_inexact(source.kind) and is_inexact(target.kind):
+            if is_inexact(source.type) and is_inexact(target.type):
                 forward[source].append(target)
                 backward[target].append(source)
     ends = [stmt for stmt in stmts if isinstance(stmt, Op) and stmt.fn in ENDS]
-    varied = reachable(variables(end.args[0] for end in ends), forward)
-    active = varied & reachable(variables(end.args[1] for end in ends), backward)
+    maybe_active = reachable(variables(end.args[0] for end in ends), forward)
+    active = maybe_active & reachable(variables(end.args[1] for end in ends), backward)
     roles: dict[Position, Role] = {}
     for stmt in stmts:
         role = Role.CONSTANT if ends else Role.PLAIN
-        if not varied.isdisjoint(stmt.results):
+        if not maybe_active.isdisjoint(stmt.results):
             role = Role.UNUSED if active.isdisjoint(stmt.results) else Role.ACTIVE
         where = stmt.where if isinstance(stmt, Op) or role is Role.ACTIVE else None
         while where is not None:
@@ -77,7 +77,7 @@ def roles_of(function: Function) -> dict[Position, Role]:
 
 
 def _is_tape(atom: Atom) -> bool:
-    return isinstance(atom.kind, Seq) and atom.kind.is_tape
+    return isinstance(atom.type, Seq) and atom.type.is_tape
 
 
 def _is_bookkeeping(stmt: Stmt) -> bool:

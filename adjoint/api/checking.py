@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.api import arguments
-from adjoint.api.products import positions_of
-from adjoint.api.reports.comparison import Problem, Report, compare
-from adjoint.api.reports.coordinates import Coordinates
-from adjoint.api.tracebacks import in_users_terms
+from adjoint.api.products import jvp, positions_of, vjp
+from adjoint.diagnostics.comparison import Problem, Report, compare
+from adjoint.diagnostics.coordinates import Coordinates
+from adjoint.diagnostics.tracebacks import in_users_terms
+from adjoint.driver import arguments
 from adjoint.errors import UsageError
 from adjoint.frontend.callees import argument_names, name_of
 from adjoint.runtime import trees
@@ -64,7 +64,9 @@ def check_grads(
     if not inputs.size:
         raise UsageError(f"there is nothing to check: the chosen arguments of {name_of(f)} hold no floats")
     report = Report(name_of(f), order, sorted({MODES[mode] for mode in modes}), inputs.size)
-    problem = Problem([*args, *(kwargs or {}).values()], targets, inputs, backend, rtol, atol, eps, report)
+    problem = Problem(
+        [*args, *(kwargs or {}).values()], targets, inputs, backend, rtol, atol, eps, report, jvp, vjp
+    )
     try:
         compare(problem, functools.partial(_by_keyword, f, tuple(kwargs)) if kwargs else f)
     finally:

@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 from adjoint import errors
 from adjoint.analysis import inference
 from adjoint.api import pickling
-from adjoint.dispatch.calls import Calls, handles, handles_instances
-from adjoint.dispatch.mode import NOT_SPECIALISED
-from adjoint.dispatch.reverse import Reverse
+from adjoint.dynamic.calls import Calls, handles, handles_instances
+from adjoint.dynamic.mode import NOT_SPECIALISED
+from adjoint.dynamic.reverse import Reverse
 from adjoint.ir import ops
 from adjoint.ir.nodes import Const, Effect, Remark
-from adjoint.rules.custom import check_callable
+from adjoint.ops.user_rules import check_callable
 from adjoint.runtime import schedule
 from adjoint.runtime.language import Transparent
 from adjoint.specialize.core.values import Indexed, Partial, Value

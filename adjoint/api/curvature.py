@@ -7,15 +7,15 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from adjoint.api import arguments
 from adjoint.api.derivative import Inlined, innermost, operators
 from adjoint.api.gradients import Gradient
-from adjoint.api.ties.question import Point
-from adjoint.dispatch import session
-from adjoint.dispatch.calls import Calls
+from adjoint.driver import arguments
+from adjoint.dynamic import session
+from adjoint.dynamic.calls import Calls
 from adjoint.errors import UsageError
 from adjoint.specialize.derivatives import nested
-from adjoint.specialize.derivatives.trees import spread
+from adjoint.specialize.derivatives.static_trees import spread
+from adjoint.ties.question import Point
 
 SIGNATURE = inspect.signature(lambda x, v, /, *rest, **kwargs: None)
 

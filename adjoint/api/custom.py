@@ -7,13 +7,13 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from adjoint import versions
 from adjoint.api import pickling
-from adjoint.dispatch import custom as dynamic
-from adjoint.dispatch.calls import handles
-from adjoint.rules.custom import REGISTERED, Custom, check_callable
-from adjoint.rules.registry import key_of
-from adjoint.specialize.derivatives import custom as static
+from adjoint.driver import versions
+from adjoint.dynamic import custom_calls as dynamic
+from adjoint.dynamic.calls import handles
+from adjoint.ops.registry import key_of
+from adjoint.ops.user_rules import REGISTERED, Custom, check_callable
+from adjoint.specialize.derivatives import inlined_rules as static
 from adjoint.specialize.interpreter import calls
 
 T = TypeVar("T")

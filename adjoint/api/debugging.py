@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.api import arguments
-from adjoint.dispatch import watching
-from adjoint.dispatch.session import Pulled
+from adjoint.driver import arguments
+from adjoint.dynamic import watching
+from adjoint.dynamic.session import Pulled
 from adjoint.errors import LINE_MAP, NotFinite, Position, quoted
 from adjoint.runtime import trees
 

@@ -7,19 +7,21 @@ import sys
 from collections.abc import Callable
 from typing import Any, Self
 
-from adjoint.api import arguments, nopython, pickling, tracebacks
-from adjoint.api.ties.question import Answer, Point, Question
-from adjoint.api.ties.settling import settled
-from adjoint.api.ties.watch import Watch
+from adjoint.api import nopython, pickling
 from adjoint.api.wrapping import Wrapper
-from adjoint.compiler import Settings, Version
-from adjoint.dispatch.calls import Calls, handles, handles_instances
-from adjoint.dispatch.mode import NOT_SPECIALISED
-from adjoint.dispatch.watching import DEBUGGING, UNDER_DEBUG_NANS
+from adjoint.diagnostics import tracebacks
+from adjoint.driver import arguments
+from adjoint.driver.compiler import Settings, Version
+from adjoint.driver.versions import Versions, versions_of
+from adjoint.dynamic.calls import Calls, handles, handles_instances
+from adjoint.dynamic.mode import NOT_SPECIALISED
+from adjoint.dynamic.watching import DEBUGGING, UNDER_DEBUG_NANS
 from adjoint.frontend.callees import Derived, Request, name_of
 from adjoint.specialize.derivatives import nested
 from adjoint.specialize.interpreter import calls
-from adjoint.versions import Versions, versions_of
+from adjoint.ties.question import Answer, Point, Question
+from adjoint.ties.settling import settled
+from adjoint.ties.watch import Watch
 
 NOT_ANALYSED = Version(reason=arguments.ANALYSES_OFF)
 

@@ -14,16 +14,16 @@ from adjoint.api.derivative import Derivative
 from adjoint.api.gradients import grad
 from adjoint.api.inspection import Subject, subject_of, why_general
 from adjoint.api.products import Pullback
-from adjoint.api.reports import display
-from adjoint.api.reports.copies import copied, draws_undone
-from adjoint.api.reports.memory import ByteCounter
-from adjoint.api.reports.table import WIDEST_SAVED, Explanation, Row, shortened  # noqa: F401 (pickles name Row)
-from adjoint.api.tracebacks import in_users_terms
-from adjoint.compiler import Version
-from adjoint.dispatch import watching
+from adjoint.diagnostics import display
+from adjoint.diagnostics.copies import copied, draws_undone
+from adjoint.diagnostics.line_table import WIDEST_SAVED, Explanation, Row, shortened  # noqa: F401 (pickles name Row)
+from adjoint.diagnostics.memory import ByteCounter
+from adjoint.diagnostics.tracebacks import in_users_terms
+from adjoint.driver.compiler import Version
+from adjoint.driver.versions import versions_of
+from adjoint.dynamic import watching
 from adjoint.errors import Position
 from adjoint.frontend.callees import name_of
-from adjoint.versions import versions_of
 
 
 def _expression_at(where: Position | None) -> str | None:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from adjoint import errors
+from adjoint.adapters.common import refuse_series
 from adjoint.api.products import jvp, vjp
-from adjoint.dispatch.calls import Calls, handles
-from adjoint.dispatch.custom import Application, floats_in
-from adjoint.dispatch.forward import Forward
-from adjoint.dispatch.science.common import refuse_series
+from adjoint.dynamic.calls import Calls, handles
+from adjoint.dynamic.custom_calls import Application, floats_in
+from adjoint.dynamic.forward import Forward
 from adjoint.errors import NotConverged, UsageError
 from adjoint.frontend.callees import name_of
 from adjoint.runtime import arrays, trees

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.dispatch.calls import Calls, handles
+from adjoint.dynamic.calls import Calls, handles
 from adjoint.errors import UsageError, a_kind_of
 from adjoint.runtime import arrays, language, trees
 

@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.api import arguments, tracebacks
 from adjoint.api.debugging import clean_run
 from adjoint.api.derivative import Partials, operators
-from adjoint.api.ties.question import Answer, Point
-from adjoint.api.ties.watch import Watch, is_finite
-from adjoint.compiler import Version
-from adjoint.dispatch import session
-from adjoint.dispatch.calls import Calls
-from adjoint.dispatch.watching import DEBUGGING, UNDER_DEBUG_NANS
+from adjoint.diagnostics import tracebacks
+from adjoint.driver import arguments
+from adjoint.driver.compiler import Version
+from adjoint.dynamic import session
+from adjoint.dynamic.calls import Calls
+from adjoint.dynamic.watching import DEBUGGING, UNDER_DEBUG_NANS
 from adjoint.frontend.callees import Request
 from adjoint.runtime.quiet import ERROR_STATE, IGNORE_ALL
 from adjoint.runtime.ties import TALLY, Tally
 from adjoint.specialize.derivatives import nested
+from adjoint.ties.question import Answer, Point
+from adjoint.ties.watch import Watch, is_finite
 
 DOUBLE = np.float64  # an attribute of NumPy takes longer to read than most
 ONE: Any = DOUBLE(1)

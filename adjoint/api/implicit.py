@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from adjoint.api.flatten import Unflatten, flatten
-from adjoint.dispatch.calls import Calls, handles
-from adjoint.dispatch.custom import floats_in, separate
-from adjoint.dispatch.surroundings import Surroundings
+from adjoint.dynamic.calls import Calls, handles
+from adjoint.dynamic.custom_calls import floats_in, separate
+from adjoint.dynamic.reachable_state import ReachableState
 from adjoint.errors import UsageError, a_kind_of
 from adjoint.frontend.callees import name_of
-from adjoint.rules.custom import check_callable
+from adjoint.ops.user_rules import check_callable
 from adjoint.runtime import trees
 from adjoint.specialize.interpreter import calls as static
 
@@ -44,9 +44,9 @@ def _on_vectors(vector: Any, residual: Any, unflatten: Unflatten, *params: Any) 
 
 @handles(implicit)
 def _implicitly(calls: Calls, _: Any, residual: Any, solution: Any, *params: Any) -> Any:
-    from adjoint.dispatch.science.common import fail, varies
-    from adjoint.dispatch.science.solvers.callbacks import Callback
-    from adjoint.dispatch.science.solvers.isolation import Root
+    from adjoint.adapters.common import fail, varies
+    from adjoint.adapters.solvers.callbacks import Callback
+    from adjoint.adapters.solvers.isolation import Root
 
     if not varies(calls, residual, solution, params):
         return implicit(residual, solution, *params)
@@ -61,7 +61,7 @@ def _implicitly(calls: Calls, _: Any, residual: Any, solution: Any, *params: Any
     vector, unflatten = calls.run(flatten, found)
     if not calls.store.reaches(residual, params) or not vector.size:
         return found
-    args, surroundings = (residual, unflatten, *params), Surroundings(residual, params)
+    args, surroundings = (residual, unflatten, *params), ReachableState(residual, params)
     with surroundings.restored():
         _on_vectors(np.array(vector), *args)  # shows whether the residual stores anything
         root = Root(Callback(calls, _on_vectors, args, [vector], 0, surroundings), vector, TOLERANCE)

@@ -9,19 +9,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from adjoint.api import arguments
 from adjoint.api.derivative import Derivative
 from adjoint.api.products import Pullback
-from adjoint.api.reports import display
-from adjoint.api.tracebacks import in_users_terms
-from adjoint.backends.printer import comment_text
-from adjoint.compiler import Settings, Version, compile_call
+from adjoint.backends.python.printer import comment_text
+from adjoint.diagnostics import display
+from adjoint.diagnostics.tracebacks import in_users_terms
+from adjoint.driver import arguments
+from adjoint.driver.compiler import Settings, Version, compile_call
+from adjoint.dynamic.compiling import general
 from adjoint.errors import LINE_MAP, AdjointError, Listing, NotStatic, Position, Refusal, UsageError
 from adjoint.frontend.callees import Request, name_of, underlying
 from adjoint.frontend.lower import lower
 from adjoint.frontend.scopes import GENERATOR
 from adjoint.frontend.source import NoSource
-from adjoint.general import general
 from adjoint.specialize.guessing.arguments import assume_arguments
 
 GENERAL = (
@@ -104,7 +104,7 @@ def subject_of(df: Any, args: tuple[Any, ...], kwargs: dict[str, Any], asker: st
 def source(df: Any, /, *example_args: Any, **example_kwargs: Any) -> Source:
     """The module that is generated for a derivative. Nothing is run.
 
-    With example arguments, it is the version for their kinds. Without, it is the version that was used last,
+    With example arguments, it is the version for their types. Without, it is the version that was used last,
     or else one that holds for any sizes.
     """
     subject = subject_of(df, example_args, example_kwargs, "source")

@@ -8,20 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.api import arguments, tracebacks
 from adjoint.api.derivative import Partials, operators
-from adjoint.api.matrices.audit import Audit
-from adjoint.api.matrices.layout import blocks
-from adjoint.api.matrices.linear import FEWEST_AT_ONCE, MOST_AT_ONCE, Linearisation, Seeds
-from adjoint.api.matrices.sparsity import Sparsity
-from adjoint.api.ties.question import Answer, Point
-from adjoint.api.ties.watch import Watch
-from adjoint.compiler import Version
-from adjoint.dispatch.calls import Calls
-from adjoint.dispatch.custom import modes_with_rules
+from adjoint.diagnostics import tracebacks
+from adjoint.driver import arguments
+from adjoint.driver.compiler import Version
+from adjoint.dynamic.calls import Calls
+from adjoint.dynamic.custom_calls import modes_with_rules
 from adjoint.errors import Refusal
 from adjoint.frontend.callees import Request
+from adjoint.matrices.audit import Audit
+from adjoint.matrices.layout import blocks
+from adjoint.matrices.linear import FEWEST_AT_ONCE, MOST_AT_ONCE, Linearisation, Seeds
+from adjoint.matrices.sparsity import Sparsity
 from adjoint.specialize.derivatives import nested
+from adjoint.ties.question import Answer, Point
+from adjoint.ties.watch import Watch
 
 
 def unit_vectors(size: int) -> Seeds:

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.api import arguments
 from adjoint.api.derivative import Inlined, Partials, operators
-from adjoint.api.ties.question import Point
-from adjoint.compiler import Version, fits_nothing
-from adjoint.dispatch.calls import Calls
+from adjoint.driver import arguments
+from adjoint.driver.compiler import Version, fits_nothing
+from adjoint.dynamic.calls import Calls
 from adjoint.errors import UsageError
 from adjoint.frontend.callees import argument_names, name_of
 from adjoint.ir.nodes import Remark
 from adjoint.runtime import batches, trees
 from adjoint.specialize.derivatives.mapping import Mapping
+from adjoint.ties.question import Point
 
 
 def _check_axes(axes: Any, what: str) -> None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from adjoint.api.arguments import position_of
-from adjoint.compiler import Settings, compile_call
+from adjoint.driver.arguments import position_of
+from adjoint.driver.compiler import Settings, compile_call
 from adjoint.frontend.callees import Request
 
 
 def numba_function(derivative: Any) -> Any:
-    from adjoint.backends.native.nopython import Whole, as_numba_function
+    from adjoint.backends.numba.nopython import Whole, as_numba_function
 
     def specialise(args: list[Any]) -> Whole:
         settings, notes = Settings("numba", is_one_kernel=True), ["Numba has given the types."]

@@ -8,7 +8,7 @@ import sys
 import types
 from typing import Any
 
-from adjoint.dispatch.surroundings import reachable
+from adjoint.dynamic.reachable_state import reachable
 from adjoint.errors import UsageError
 from adjoint.frontend.callees import is_installed, is_ours
 from adjoint.frontend.texts import PICKLED, RECEIVED

@@ -9,25 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.api import arguments
 from adjoint.api.debugging import watching_late
 from adjoint.api.derivative import innermost
-from adjoint.api.ties.question import Answer, Point, Question
-from adjoint.api.ties.settling import settled
-from adjoint.api.ties.watch import Watch
-from adjoint.api.tracebacks import in_users_terms
-from adjoint.compiler import Settings, Version
-from adjoint.dispatch import session
-from adjoint.dispatch.calls import Calls, handles, handles_instances
-from adjoint.dispatch.reverse import MADE_OUTSIDE
-from adjoint.dispatch.ties.replay import Replay
-from adjoint.dispatch.watching import DEBUGGING
+from adjoint.diagnostics.tracebacks import in_users_terms
+from adjoint.driver import arguments
+from adjoint.driver.compiler import Settings, Version
+from adjoint.driver.versions import versions_of
+from adjoint.dynamic import session
+from adjoint.dynamic.calls import Calls, handles, handles_instances
+from adjoint.dynamic.reverse import MADE_OUTSIDE
+from adjoint.dynamic.ties.replay import Replay
+from adjoint.dynamic.watching import DEBUGGING
 from adjoint.errors import UsageError
 from adjoint.frontend.callees import Request
 from adjoint.runtime import arrays, trees
 from adjoint.specialize.derivatives import nested
 from adjoint.specialize.interpreter import calls as static
-from adjoint.versions import versions_of
+from adjoint.ties.question import Answer, Point, Question
+from adjoint.ties.settling import settled
+from adjoint.ties.watch import Watch
 
 
 class Pullback:

@@ -9,8 +9,8 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from adjoint.driver.loader import register
 from adjoint.errors import AdjointError
-from adjoint.loader import register
 
 
 class Wrapper:

@@ -16,13 +16,13 @@ from adjoint.api.gradients import Gradient
 from adjoint.api.inspection import assumed_version, source, text_of
 from adjoint.api.jacobians import Jacobian
 from adjoint.cli import targets
-from adjoint.compiler import compile_call
+from adjoint.driver.compiler import compile_call
 from adjoint.errors import AdjointError, Refusal, UsageError
 from adjoint.export import files
 from adjoint.export.compiling import MATRICES, Example, Job, compile_job, matrix_like
 from adjoint.export.module import export as exported_module
 from adjoint.frontend.callees import Request, argument_names, name_of
-from adjoint.rules.catalogue import catalogue
+from adjoint.ops.catalogue import catalogue
 
 
 class Failed(AdjointError):
@@ -105,8 +105,8 @@ def _by_position(f: Any, count: int, names: list[str]) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
         return f(*args[:count], **dict(zip(names, args[count:])), **kwargs)
 
-    kind = inspect.Parameter.POSITIONAL_ONLY
-    parameters = [inspect.Parameter(name, kind) for name in [*argument_names(f, count), *names]]
+    typ = inspect.Parameter.POSITIONAL_ONLY
+    parameters = [inspect.Parameter(name, typ) for name in [*argument_names(f, count), *names]]
     call.__name__ = name_of(f)
     call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return call
@@ -155,7 +155,7 @@ def export(options: Namespace) -> str:
 def rules(options: Namespace) -> str:
     word, known = options.word.lower(), catalogue()
     word = f"numpy.{word[3:]}" if word.startswith("np.") else word
-    found = [f"{name:<48} {kind}\n" for name, kind in known.items() if word in name.lower()]
+    found = [f"{name:<48} {typ}\n" for name, typ in known.items() if word in name.lower()]
     if not found:
         hint = targets.suggestion(word.rpartition(".")[2], {name.rpartition(".")[2] for name in known})
         print(f"no function with a rule has {options.word!r} in its name{hint}", file=sys.stderr)

@@ -52,7 +52,7 @@ def _add_target(parser: argparse.ArgumentParser, needs_example: bool = False) ->
         help=f"a parameter to differentiate; repeat it for several (default: {default})",
     )
     add("--backend", choices=["numpy", "numba"], help="default: numba for a Numba function, else numpy")
-    otherwise = "" if needs_example else " (default: kinds come from annotations, or are guessed)"
+    otherwise = "" if needs_example else " (default: types come from annotations, or are guessed)"
     add(
         "--example",
         required=needs_example,

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.api import arguments
+from adjoint.driver import arguments
 from adjoint.errors import PACKAGE_FOLDER, UsageError
 from adjoint.frontend.callees import is_installed
 

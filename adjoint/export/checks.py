@@ -16,8 +16,8 @@ import numpy as np
 from adjoint.export import standalone, text
 from adjoint.export.linker import Linker, Unspellable, is_importable
 from adjoint.export.outside import Outside, Place
-from adjoint.ir.kinds import Number
-from adjoint.runtime.homes import home_of
+from adjoint.ir.types import Number
+from adjoint.runtime.modules import defining_module
 from adjoint.specialize.core.externals import Assumed
 
 NARROW_FLOATS = re.compile(r"\b(float16|float32|complex64)\b")
@@ -48,7 +48,7 @@ class Checks:
             free.discard(var.name)
         # Beside narrower floats, Python's and NumPy's give results of different precision.
         self.floats_are_alike = not NARROW_FLOATS.search(
-            f"{code} {[leaf.var.kind for leaf in outside.leaves]}"
+            f"{code} {[leaf.var.type for leaf in outside.leaves]}"
         )
 
     def statements(self) -> list[str]:
@@ -175,18 +175,18 @@ class Checks:
         lines = []
         for leaf in self.outside.leaves:
             if isinstance(leaf.value, Assumed):
-                place, kind = self.outside.places[leaf.name], leaf.value.kind
-                assert isinstance(kind, Number)
+                place, typ = self.outside.places[leaf.name], leaf.value.type
+                assert isinstance(typ, Number)
                 subject = self._anywhere(place), repr(place.label)
-                classes = sorted(kind.types, key=lambda cls: cls.__name__)
-                if kind.array is False:
+                classes = sorted(typ.scalars, key=lambda cls: cls.__name__)
+                if typ.array is False:
                     spelt = [name for cls in classes for name in self._classes(cls)]
                     lines.append(call(standalone.expect_type, *subject, *spelt))
-                elif kind.array and len(classes) == 1:
-                    rank = [str(kind.rank)] * (kind.rank is not None)
+                elif typ.array and len(classes) == 1:
+                    rank = [str(typ.rank)] * (typ.rank is not None)
                     lines.append(call(standalone.expect_array, *subject, self.spell(classes[0]), *rank))
                 else:
-                    if kind.array:
+                    if typ.array:
                         lines.append(call(standalone.expect_type, *subject, self.spell(np.ndarray)))
                     lines.append(call(standalone.expect_number, *subject, *map(self.spell, classes)))
         return lines
@@ -256,7 +256,7 @@ def _meaning(form: str, places: list[Place], is_overlap: bool) -> str | None:
 
 
 def _is_private(cls: type) -> bool:
-    if home_of(cls).partition(".")[0] not in UNCHANGING:
+    if defining_module(cls).partition(".")[0] not in UNCHANGING:
         return False
     (scratch := Linker(())).spell(cls)
     return any(" _" in line or "._" in line for line in scratch.imports)

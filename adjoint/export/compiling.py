@@ -1,4 +1,4 @@
-"""Compiles a derivative for export: for an example, or else for the widest kinds that can be guessed."""
+"""Compiles a derivative for export: for an example, or else for the widest types that can be guessed."""
 
 from __future__ import annotations
 
@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.api import arguments
 from adjoint.api.gradients import Gradient
 from adjoint.api.jacobians import Jacobian, hessian, jacobian
-from adjoint.backends.symbols import identifier
-from adjoint.compiler import Settings, Version, compile_call
+from adjoint.backends.python.symbols import identifier
+from adjoint.driver import arguments
+from adjoint.driver.compiler import Settings, Version, compile_call
 from adjoint.errors import NotStatic, Refusal, UsageError
 from adjoint.export.linker import lookup
 from adjoint.export.outside import Outside, Place, reach
 from adjoint.export.signature import Signature, candidates
 from adjoint.frontend.callees import Request, name_of, underlying
 from adjoint.frontend.source import NO_SOURCE, NoSource
-from adjoint.ir.kinds import FLOAT, Number
+from adjoint.ir.types import FLOAT, Number
 from adjoint.runtime import trees
 from adjoint.specialize.core.externals import Assumed
 from adjoint.specialize.guessing.annotations import ARRAY, NUMBER, array_of
@@ -142,10 +142,10 @@ def _attempt(job: Job, signature: Signature, settings: Settings | None = None) -
 def _narrowed(guess: Any) -> Any:
     """`math.sin(x)` and `a, b = x` make no sense for every rank, so here each gets its likeliest."""
     if isinstance(guess, Assumed):
-        kind: Any = guess.kind
-        if kind.rank is not None:
+        typ: Any = guess.type
+        if typ.rank is not None:
             return guess
-        return Assumed(replace(kind, shape=(None,)) if kind.array else FLOAT)
+        return Assumed(replace(typ, shape=(None,)) if typ.array else FLOAT)
     parts = trees.children(guess) or {}
     narrowed = {key: _narrowed(part) for key, part in parts.items()}
     if all(narrowed[key] is part for key, part in parts.items()):
@@ -157,7 +157,7 @@ def _narrowed(guess: Any) -> Any:
 
 
 def _widest(job: Job, guessed: Compiled, chosen: set[str]) -> Compiled:
-    """Starts from kinds that compile, and widens each one as far as the code allows."""
+    """Starts from types that compile, and widens each one as far as the code allows."""
     wide, best = guessed.signature, guessed
 
     def attempt(changes: dict[str, Any]) -> Compiled:
@@ -190,5 +190,5 @@ def _refusal(job: Job, reason: NotStatic) -> Refusal:
     cause = f"`{name_of(f)}` cannot be exported, because {reason.reason}"
     way_out = "rewrite that line, or keep adjoint installed and differentiate at run time, which takes more programs."
     if job.example is None:
-        way_out = f"give an --example, since the arguments' kinds were guessed. Failing that, {way_out}"
+        way_out = f"give an --example, since the arguments' types were guessed. Failing that, {way_out}"
     return Refusal(cause, way_out, (reason.where or arguments.position_of(f)).chain())

@@ -13,7 +13,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from adjoint.export.text import Span, edited, indented, names_in, span_of
-from adjoint.runtime.homes import home_of
+from adjoint.runtime.modules import defining_module
 
 SCOPES = (ast.FunctionDef, ast.Lambda)
 CHECKERS_NOTE = re.compile(r"  # (type: ignore|noqa)\b.*")
@@ -176,7 +176,7 @@ def _only_registers(decorator: ast.expr, module: ModuleType) -> bool:
     """The decorators of the rule table return the function as it is."""
     callee = decorator.func if isinstance(decorator, ast.Call) else decorator
     value = vars(module).get(getattr(callee, "id", ""))
-    return home_of(value) == "adjoint.rules.registry"
+    return defining_module(value) == "adjoint.ops.registry"
 
 
 def bound_in(scope: ast.AST) -> Iterator[str]:

@@ -25,7 +25,7 @@ def split(code: str) -> tuple[str, str]:
 
 def section(code: str, bindings: dict[str, Any], linker: Linker) -> str:
     """Link everything else first: whatever this imports and defines may fail to exist."""
-    from adjoint.backends.native import jit, portable  # they import Numba
+    from adjoint.backends.numba import jit, portable  # they import Numba
 
     caught, warn = linker.spell(Exception), linker.call(warnings.warn, WARNING, "stacklevel=2")
     imports, definitions = linker.imports, linker.definitions

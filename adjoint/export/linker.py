@@ -17,26 +17,26 @@ from typing import Any
 import numpy as np
 
 from adjoint import errors
-from adjoint.backends.symbols import ALIASES, HOMES, identifier
+from adjoint.backends.python.symbols import ALIASES, HOMES, identifier
 from adjoint.export import helpers, standalone
 from adjoint.export.text import bracketed, edited, names_in, span_of, tuple_of
 from adjoint.frontend.callees import is_installed
 from adjoint.frontend.records import is_named_tuple
 from adjoint.ir.nodes import is_name
-from adjoint.rules.catalogue import MODULES
-from adjoint.runtime.homes import home_of
+from adjoint.ops.catalogue import MODULES
+from adjoint.runtime.modules import defining_module
 from adjoint.runtime.trees import OPAQUE_LIBRARIES
 
 LARGEST_FROZEN = 10_000
 """The most numbers that an array may have, and still be written out."""
 CARRIED = (
     "adjoint.runtime.",
-    "adjoint.rules.",
+    "adjoint.ops.",
     "adjoint.backends.",
-    "adjoint.api.ties.",
-    "adjoint.dispatch.surroundings",
-    "adjoint.dispatch.ties.replay",
-    "adjoint.dispatch.watching",
+    "adjoint.ties.",
+    "adjoint.dynamic.reachable_state",
+    "adjoint.dynamic.ties.replay",
+    "adjoint.dynamic.watching",
     "adjoint.export.settling",
     standalone.__name__,
 )
@@ -206,7 +206,7 @@ class Linker:
     # Our own helpers
 
     def _definition(self, value: Any) -> str | None:
-        home, name = home_of(value), str(getattr(value, "__name__", ""))
+        home, name = defining_module(value), str(getattr(value, "__name__", ""))
         if not _stands_alone(home, value) or home not in sys.modules:
             return None
         module = sys.modules[home]
@@ -224,7 +224,9 @@ class Linker:
     def stand_in(self, cls: Any) -> str | None:
         """A library's named tuple that has no public name, such as that of `np.linalg.svd`, is defined anew."""
         if not (
-            isinstance(cls, type) and is_named_tuple(cls) and home_of(cls).startswith(("numpy.", "scipy."))
+            isinstance(cls, type)
+            and is_named_tuple(cls)
+            and defining_module(cls).startswith(("numpy.", "scipy."))
         ):
             return None
         if id(cls) not in self._names:
@@ -304,7 +306,7 @@ def _homes(value: Any) -> Iterator[tuple[types.ModuleType, str]]:
     name, qualified = getattr(value, "__name__", None), getattr(value, "__qualname__", None)
     if isinstance(name, str):
         yield from ((module, name) for module in public if vars(module).get(name) is value)
-    parts = home_of(value).split(".")
+    parts = defining_module(value).split(".")
     enclosing = [sys.modules.get(".".join(parts[: k + 1])) for k in range(len(parts))]
     if isinstance(qualified, str) and enclosing[-1] is not None and not is_library(enclosing[-1]):
         yield enclosing[-1], qualified

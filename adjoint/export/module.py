@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.api import arguments
-from adjoint.backends.printer import comment_text
+from adjoint.backends.python.printer import comment_text
+from adjoint.driver import arguments
 from adjoint.errors import Refusal
 from adjoint.export import files, kernels, modes, standalone, text, ties
 from adjoint.export.checks import Checks, is_freezable
@@ -19,7 +19,7 @@ from adjoint.export.compiling import Compiled, Job, compile_job
 from adjoint.export.linker import Linker, Unspellable, is_importable
 from adjoint.export.signature import Signature, has_literal
 from adjoint.frontend.callees import name_of
-from adjoint.ir.kinds import INT
+from adjoint.ir.types import INT
 from adjoint.runtime import trees
 from adjoint.specialize.core.externals import Assumed
 
@@ -115,13 +115,13 @@ def _conversions(compiled: Compiled, linker: Linker) -> Iterator[str]:
         if name not in signature.names or any(x.root == name for x in compiled.outside.written):
             continue
         spelt = name
-        kind = value.kind if isinstance(value, Assumed) else None
-        is_simple = kind is not None or isinstance(value, (*trees.NUMBERS, list)) or type(value) is tuple
+        typ = value.type if isinstance(value, Assumed) else None
+        is_simple = typ is not None or isinstance(value, (*trees.NUMBERS, list)) or type(value) is tuple
         if place in compiled.inputs and is_simple:
             spelt = linker.call(standalone.as_floats, spelt)
         if type(value) is np.float64 or any(_is_either(leaf) for leaf in _stand_ins(value)):
             spelt = linker.call(standalone.as_numpy, spelt)
-        if type(value) is int or kind == INT:
+        if type(value) is int or typ == INT:
             spelt = linker.call(standalone.as_int, spelt)
         if spelt != name:
             yield f"{name} = {spelt}"
@@ -133,7 +133,7 @@ def _stand_ins(value: Any) -> list[Any]:
 
 def _is_either(value: Any) -> bool:
     """Whether it stands for a NumPy scalar or an array."""
-    return isinstance(value, Assumed) and getattr(value.kind, "array", False) is None
+    return isinstance(value, Assumed) and getattr(value.type, "array", False) is None
 
 
 def _header(job: Job, generated: str, checks: Checks, linker: Linker) -> str:

@@ -21,7 +21,7 @@ from adjoint.export.linker import is_from_library, is_importable, is_library, lo
 from adjoint.frontend.callees import Derived, is_jitted
 from adjoint.ir.nodes import Atom, Const, Effect, Op, Var, is_name, uses, walk
 from adjoint.optimize.dead_code import remove_dead_code
-from adjoint.runtime.homes import home_of
+from adjoint.runtime.modules import defining_module
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.entry import Program
 
@@ -58,7 +58,7 @@ class Place:
     def _part(self, value: Any, key: Any, is_attribute: bool) -> Place:
         if isinstance(self.value, Derived) and key == "function":
             return Place(value, self.root, (*self.steps, ("__wrapped__", True)), self.is_code)
-        if helpers.is_ours(home_of(type(self.value))) and not self.is_argument:
+        if helpers.is_ours(defining_module(type(self.value))) and not self.is_argument:
             return locate(value)  # the attributes of our objects may be renamed
         if isinstance(self.value, ModuleType) and self.is_users and is_from_library(value, key):
             return Place(value, None, ((key, True),), is_code=True)
@@ -98,7 +98,7 @@ class Place:
 
 
 def _is_ours(value: Any) -> bool:
-    return helpers.is_ours(home_of(type(value)))
+    return helpers.is_ours(defining_module(type(value)))
 
 
 def _is_function(value: Any) -> bool:

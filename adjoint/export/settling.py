@@ -9,16 +9,16 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from adjoint.api.ties.neighbours import Neighbours
-from adjoint.api.ties.question import Answer, Point, numbers_in
-from adjoint.api.ties.settling import Settling
-from adjoint.api.ties.watch import is_finite
-from adjoint.dispatch.surroundings import Globals, put, read
-from adjoint.dispatch.ties.replay import held_streams
-from adjoint.dispatch.watching import setting
+from adjoint.dynamic.reachable_state import Globals, put, read
+from adjoint.dynamic.ties.replay import held_streams
+from adjoint.dynamic.watching import setting
 from adjoint.export.standalone import Unsupported, seed
 from adjoint.runtime import arrays, trees
 from adjoint.runtime.ties import PROBE, TALLY, Probe, Tally, Tie
+from adjoint.ties.neighbours import Neighbours
+from adjoint.ties.question import Answer, Point, numbers_in
+from adjoint.ties.settling import Settling
+from adjoint.ties.watch import is_finite
 
 Result = tuple[Any, Any]
 """f's value, or None if it is not computed apart; and the derivative."""

@@ -11,11 +11,8 @@ from types import ModuleType
 
 import numpy as np
 
-from adjoint.api import arguments
-from adjoint.api.ties.neighbours import Neighbours
-from adjoint.api.ties.repeats import Repeats
-from adjoint.api.ties.searches import check_searches
-from adjoint.backends.module import Module
+from adjoint.backends.python.module import Module
+from adjoint.driver import arguments
 from adjoint.errors import Position, Refusal
 from adjoint.export import settling, standalone, text
 from adjoint.export.checks import Checks
@@ -24,6 +21,9 @@ from adjoint.export.linker import Linker
 from adjoint.export.outside import Place
 from adjoint.runtime import ties
 from adjoint.runtime.ties import NOTES, Tie
+from adjoint.ties.neighbours import Neighbours
+from adjoint.ties.repeats import Repeats
+from adjoint.ties.searches import check_searches
 
 AFTER_A_TIE = """\
 # The rest is for a call that meets a tie, or whose derivative is not finite. The same derivative is then run on both

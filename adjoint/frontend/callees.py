@@ -1,4 +1,4 @@
-"""Tells the kinds of callable apart."""
+"""Tells the types of callable apart."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from adjoint.errors import PACKAGE_FOLDER
-from adjoint.frontend.nests import Nest
-from adjoint.runtime.homes import home_of
+from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.runtime.language import Transparent
+from adjoint.runtime.modules import defining_module
 
 ABSENT: Any = object()
 _INSTALLED = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")})
@@ -75,7 +75,8 @@ def is_users_function(function: Any) -> bool:
 
 def is_jitted(function: Any) -> bool:
     return (
-        home_of(type(function)).startswith("numba.") and type(getattr(function, "py_func", 0)) is FunctionType
+        defining_module(type(function)).startswith("numba.")
+        and type(getattr(function, "py_func", 0)) is FunctionType
     )
 
 
@@ -83,7 +84,7 @@ def is_parallel_range(function: Any) -> bool:
     return (
         isinstance(function, type)
         and function.__name__ == "prange"
-        and home_of(function).startswith("numba.")
+        and defining_module(function).startswith("numba.")
     )
 
 
@@ -136,7 +137,7 @@ def stem_of(f: Any) -> str:
 
 def argument_names(f: Any, count: int) -> list[str]:
     """The names of f's first positional parameters."""
-    if isinstance(f, Nest):
+    if isinstance(f, OutlinedLoop):
         return [local.name for local in f.inputs]
     try:
         parameters = inspect.signature(f).parameters.values()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import enum
 import keyword
 import unicodedata
@@ -10,14 +11,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from adjoint.errors import Position
-from adjoint.ir.kinds import INT, UNKNOWN, Kind, Number, Other, kind_of_value
+from adjoint.ir.types import INT, UNKNOWN, Number, Other, Type, type_of_value
 
 
 @dataclass(eq=False, slots=True)
 class Var:
     """A value that is bound once. `name` is only a hint to the printer."""
 
-    kind: Kind = UNKNOWN
+    type: Type = UNKNOWN
     name: str | None = None
     is_derivative: bool = False
     """It is a seed, or carries a derivative through a branch or a loop."""
@@ -30,10 +31,10 @@ class Const:
     value: Any
 
     @property
-    def kind(self) -> Kind:
+    def type(self) -> Type:
         if type(self.value) is int and self.value >= 0:
-            return Number(INT.types, size=self.value)
-        return kind_of_value(self.value)
+            return Number(INT.scalars, size=self.value)
+        return type_of_value(self.value)
 
 
 @dataclass(eq=False, slots=True)
@@ -43,12 +44,12 @@ class Pack:
     A dict's items alternate keys and values.
     """
 
-    cls: type
+    cls: builtins.type
     items: tuple[Any, ...]
 
     @property
-    def kind(self) -> Kind:
-        return Other(self.cls, any(item.kind.varied for item in self.items))
+    def type(self) -> Type:
+        return Other(self.cls, any(item.type.maybe_active for item in self.items))
 
 
 Atom: TypeAlias = Var | Const | Pack
@@ -83,12 +84,14 @@ class Op:
     kwargs: dict[str, Atom] = field(default_factory=dict)
     effect: Effect = Effect.PURE
     where: Position | None = None
-    derived: bool = False
+    generated: bool = False
     """Written by a transform rather than by the user."""
     exact: bool = False
     """A product whose zeros a rule relies on, so it is never given a cheaper spelling."""
-    safe: bool = False
-    """A division whose divisor is known not to be a Python zero, or a write whose indices never repeat."""
+    nonzero_divisor: bool = False
+    """Of a division or a power: it is known not to divide by a Python zero."""
+    unique_indices: bool = False
+    """Of a write: its indices are known never to repeat."""
     loops: int = 0
     """How many nested loops it does all the passes of at once. Its values then have an axis for those."""
     apart: tuple[tuple[object, bool], ...] = ()
@@ -336,7 +339,7 @@ def substitute(block: Block, replacements: dict[Var, Atom]) -> None:
 
 
 def is_tape(atom: Atom) -> bool:
-    return getattr(atom.kind, "is_tape", False)
+    return getattr(atom.type, "is_tape", False)
 
 
 def is_static(atom: Any) -> bool:

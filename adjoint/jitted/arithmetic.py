@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.kinds import PYTHON_NUMBERS, SINGLES, Number, is_single
 from adjoint.ir.ops import IN_PLACE
+from adjoint.ir.types import PYTHON_NUMBERS, SINGLES, Number, is_single
 from adjoint.jitted.route import UNKNOWN, WORD, Route, Value
 from adjoint.runtime import products
 
@@ -25,79 +25,79 @@ SMALL_BITS = 15
 
 
 def operate(route: Route, error_model: str, op: Any, *operands: Value) -> Value:
-    kinds: Any = [*map(route.kind, operands)]
-    if None in kinds or op in (operator.matmul, operator.imatmul):
+    types: Any = [*map(route.type_of, operands)]
+    if None in types or op in (operator.matmul, operator.imatmul):
         return route.call(op, *operands)
-    if op in IN_PLACE and kinds[0].array is not False:
-        if kinds[1].array and route.may_overlap(*operands):
+    if op in IN_PLACE and types[0].array is not False:
+        if types[1].array and route.may_overlap(*operands):
             route.refuse(
                 "a jitted function updates an array by an overlapping part of it, which Numba does not copy first",
                 "write the loop out, or call `.copy()` on the right-hand side.",
             )
         return route.call(op, *operands)
-    if any(kind.array is not False for kind in kinds):
-        operands = tuple(for_ufunc(route, operands, kinds))
-        if op is operator.truediv and all(kind.category in "bi" and fits_single(kind) for kind in kinds):
+    if any(typ.array is not False for typ in types):
+        operands = tuple(for_ufunc(route, operands, types))
+        if op is operator.truediv and all(typ.category in "bi" and fits_single(typ) for typ in types):
             operands = tuple(route.call(np.asarray, x, route.constant(np.float32)) for x in operands)
         exponent = route.known(operands[-1])
-        if op is operator.pow and all(kind.category == "i" for kind in kinds):
+        if op is operator.pow and all(typ.category == "i" for typ in types):
             op = op if type(exponent) is int and exponent >= 0 else integer_powers
         return route.call(op, *operands)
     op = IN_PLACE.get(op, op)
     is_arithmetic = op in (*IN_PLACE.values(), operator.neg)
-    if any(kind.category in "fc" for kind in kinds) or op is operator.truediv:
-        return _on_floats(route, error_model, op, list(operands), kinds)
-    if not is_arithmetic or (op in BITWISE and all(kind.category == "b" for kind in kinds)):
+    if any(typ.category in "fc" for typ in types) or op is operator.truediv:
+        return _on_floats(route, error_model, op, list(operands), types)
+    if not is_arithmetic or (op in BITWISE and all(typ.category == "b" for typ in types)):
         return route.call(op, *operands)
-    return _on_integers(route, error_model, op, operands, kinds)
+    return _on_integers(route, error_model, op, operands, types)
 
 
-def for_ufunc(route: Route, operands: Any, kinds: list[Number]) -> list[Value]:
-    if len(kinds) == 1:
+def for_ufunc(route: Route, operands: Any, types: list[Number]) -> list[Value]:
+    if len(types) == 1:
         return list(operands)
     converted = []
-    for x, kind, other in zip(operands, kinds, kinds[::-1]):
+    for x, typ, other in zip(operands, types, types[::-1]):
         is_narrow = any(dtype.itemsize < (16 if dtype.kind == "c" else 8) for dtype in other.dtypes)
-        if kind.category in "bi" and is_single(other):  # beside a float, any integer takes its precision
-            if not kind.types <= PYTHON_NUMBERS:
+        if typ.category in "bi" and is_single(other):  # beside a float, any integer takes its precision
+            if not typ.scalars <= PYTHON_NUMBERS:
                 x = (
                     route.call(np.asarray, x, route.constant(np.float32))
-                    if kind.array
+                    if typ.array
                     else route.call(np.float32, x)
                 )
-        elif is_narrow and other.category != "b" and kind.types & (PYTHON_NUMBERS - {bool}):
-            x = route.call(np.result_type(*kind.dtypes).type, x)
+        elif is_narrow and other.category != "b" and typ.scalars & (PYTHON_NUMBERS - {bool}):
+            x = route.call(np.result_type(*typ.dtypes).type, x)
         converted.append(x)
     return converted
 
 
-def widened(route: Route, x: Value, kind: Number) -> Value:
+def widened(route: Route, x: Value, typ: Number) -> Value:
     """A scalar in double precision."""
-    if kind.types.isdisjoint(SINGLES):
+    if typ.scalars.isdisjoint(SINGLES):
         return x
-    return route.call(complex if kind.category == "c" else float, x)
+    return route.call(complex if typ.category == "c" else float, x)
 
 
-def fits_single(kind: Number) -> bool:
-    return is_single(kind) or all(dtype.itemsize <= 2 for dtype in kind.dtypes)
+def fits_single(typ: Number) -> bool:
+    return is_single(typ) or all(dtype.itemsize <= 2 for dtype in typ.dtypes)
 
 
-def _on_floats(route: Route, error_model: str, op: Any, operands: list[Value], kinds: list[Number]) -> Value:
-    is_whole_power = op is operator.pow and kinds[1].category in "bi"
+def _on_floats(route: Route, error_model: str, op: Any, operands: list[Value], types: list[Number]) -> Value:
+    is_whole_power = op is operator.pow and types[1].category in "bi"
     stays_single = (
-        is_single(kinds[0]) and kinds[0].category == "f"
+        is_single(types[0]) and types[0].category == "f"
         if is_whole_power
-        else any(map(is_single, kinds)) and all(map(fits_single, kinds))
+        else any(map(is_single, types)) and all(map(fits_single, types))
     )
     if not stays_single:
-        operands = [widened(route, x, kind) for x, kind in zip(operands, kinds)]
+        operands = [widened(route, x, typ) for x, typ in zip(operands, types)]
     elif is_whole_power:
         operands[1] = _as(route, int, operands[1])
     last = route.known(operands[-1])
     if op in DIVISIONS and (last is UNKNOWN or not last):
         result = _divide(route, error_model, op, *operands)
         return (
-            route.call(np.result_type(*kinds[0].dtypes, *kinds[1].dtypes).type, result)
+            route.call(np.result_type(*types[0].dtypes, *types[1].dtypes).type, result)
             if stays_single
             else result
         )
@@ -108,53 +108,53 @@ def _on_floats(route: Route, error_model: str, op: Any, operands: list[Value], k
         inverse = route.call(products.power, base, route.constant(-int(last)))
         one = route.constant(np.float32(1) if stays_single else 1.0)
         return operate(route, error_model, operator.truediv, one, inverse)
-    if is_whole_power and last is UNKNOWN and not stays_single and kinds[0].category == "f":
+    if is_whole_power and last is UNKNOWN and not stays_single and types[0].category == "f":
         return route.call(whole_power, base, as_word(route, exponent))
-    if all(route.kind(x).types & PYTHON_NUMBERS for x in operands):  # type: ignore[union-attr]
+    if all(route.type_of(x).scalars & PYTHON_NUMBERS for x in operands):  # type: ignore[union-attr]
         if is_whole_power:
             return route.call(products.power, base, exponent)
-        base = route.call(np.complex128 if kinds[0].category == "c" else np.float64, base)
+        base = route.call(np.complex128 if types[0].category == "c" else np.float64, base)
     return route.call(op, base, exponent)
 
 
 def _divide(route: Route, error_model: str, op: Any, a: Value, b: Value) -> Value:
-    kinds: Any = route.kind(a), route.kind(b)
-    if error_model == "python" or kinds[1].category == "c":
+    types: Any = route.type_of(a), route.type_of(b)
+    if error_model == "python" or types[1].category == "c":
         a, b = (
-            x if kind.types <= PYTHON_NUMBERS else route.call(complex if kind.category == "c" else float, x)
-            for x, kind in zip((a, b), kinds)
+            x if typ.scalars <= PYTHON_NUMBERS else route.call(complex if typ.category == "c" else float, x)
+            for x, typ in zip((a, b), types)
         )
-    elif all(kind.types & PYTHON_NUMBERS for kind in kinds):
+    elif all(typ.scalars & PYTHON_NUMBERS for typ in types):
         op = DIVISIONS[op]
     return route.call(op, a, b)
 
 
 def _as(route: Route, cls: type, x: Value) -> Value:
-    return x if getattr(route.kind(x), "types", None) == {cls} else route.call(cls, x)
+    return x if getattr(route.type_of(x), "scalars", None) == {cls} else route.call(cls, x)
 
 
 def is_unsigned(route: Route, x: Value) -> bool:
-    kind: Any = route.kind(x)
-    return all(dtype.kind == "u" for dtype in kind.dtypes) or (kind.types == {int} and route.bits(x) > WORD)
+    typ: Any = route.type_of(x)
+    return all(dtype.kind == "u" for dtype in typ.dtypes) or (typ.scalars == {int} and route.bits(x) > WORD)
 
 
 def as_word(route: Route, x: Value) -> Value:
     """An integer as an int64 has it."""
-    kind: Any = route.kind(x)
-    if kind.types <= {int, np.int64} and not is_unsigned(route, x):
+    typ: Any = route.type_of(x)
+    if typ.scalars <= {int, np.int64} and not is_unsigned(route, x):
         return x
-    if np.uint64 in kind.types or kind.types == {int}:
+    if np.uint64 in typ.scalars or typ.scalars == {int}:
         x = route.call(np.int64, _as(route, np.uint64, x))
     return route.call(int, x)
 
 
-def _on_integers(route: Route, error_model: str, op: Any, operands: Any, kinds: list[Number]) -> Value:
+def _on_integers(route: Route, error_model: str, op: Any, operands: Any, types: list[Number]) -> Value:
     if all(is_unsigned(route, x) for x in operands[: 1 if op in SHIFTS else 2]):
         words = [_as(route, np.uint64, x) for x in operands]
         if op in DIVISIONS and error_model == "python":
             return route.call(np.uint64, route.call(op, *(route.call(int, x) for x in words)))
         return route.call(np.negative if op is operator.neg else WRAPPING.get(op, op), *words)
-    if op is operator.neg and kinds[0].category == "i":  # it is widened only afterwards
+    if op is operator.neg and types[0].category == "i":  # it is widened only afterwards
         return as_word(route, route.call(op, *operands))
     operands = [as_word(route, x) for x in operands]
     last = route.known(operands[-1])
@@ -181,7 +181,7 @@ def _may_overflow(route: Route, op: Any, operands: list[Value]) -> bool:
     constants = [n for x, n in zip(operands, bits) if route.known(x) is not UNKNOWN]
     if any(n > SMALL_BITS for n in constants):
         return True
-    is_numpys = any(route.kind(x).types == {np.int64} for x in operands)  # type: ignore[union-attr]
+    is_numpys = any(route.type_of(x).scalars == {np.int64} for x in operands)  # type: ignore[union-attr]
     return not is_numpys and (op is operator.mul or not constants)
 
 

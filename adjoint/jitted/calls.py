@@ -16,12 +16,12 @@ import numpy as np
 
 from adjoint.frontend.callees import is_jitted
 from adjoint.frontend.jitted import CONSUMER, LEAVES, OPERATORS, Dialect, Widening, dialect_of, in_dialect
-from adjoint.ir.kinds import Number, is_number_type, is_single
+from adjoint.ir.types import Number, is_number_type, is_single
 from adjoint.jitted import arithmetic, fused, unified
 from adjoint.jitted.route import Route, Value
-from adjoint.rules.custom import registered
+from adjoint.ops.user_rules import registered
 from adjoint.runtime import special
-from adjoint.runtime.homes import home_of
+from adjoint.runtime.modules import defining_module
 from adjoint.runtime.trees import OPAQUE_LIBRARIES
 
 QUIET = {
@@ -66,15 +66,15 @@ def converted(route: Route, x: Value, declared: Any) -> Value:
     if (items := route.items(x)) is not None and len(getattr(declared, "types", ())) == len(items):
         return route.tuple_of([converted(route, *pair) for pair in zip(items, declared.types)])
     cls = numpy_type(getattr(declared, "type", declared))  # an optional one holds its type
-    return x if cls is None or route.kind(x) is None else cast(route, cls, x)
+    return x if cls is None or route.type_of(x) is None else cast(route, cls, x)
 
 
 def cast(route: Route, cls: type, x: Value) -> Value:
-    kind: Any = route.kind(x)
-    if kind.dtypes == {np.dtype(cls)} and not arithmetic.is_unsigned(route, x):
+    typ: Any = route.type_of(x)
+    if typ.dtypes == {np.dtype(cls)} and not arithmetic.is_unsigned(route, x):
         return x
     if issubclass(cls, np.integer):  # NumPy wraps around only from its own types
-        x = route.call(np.int64, arithmetic.as_word(route, x) if kind.category in "bi" else x)
+        x = route.call(np.int64, arithmetic.as_word(route, x) if typ.category in "bi" else x)
     return route.call(int if cls is np.int64 else float if cls is np.float64 else cls, x)
 
 
@@ -82,10 +82,10 @@ def boxed(route: Route, x: Value) -> Value:
     """Numba hands Python its own numbers."""
     if (items := route.items(x)) is not None:
         return route.tuple_of([boxed(route, item) for item in items])
-    if (kind := route.kind(x)) is None or kind.array is not False:
+    if (typ := route.type_of(x)) is None or typ.array is not False:
         return x
-    cls = {"b": bool, "i": int, "f": float, "c": complex}[kind.category]
-    return x if kind.types == {cls} else route.call(cls, x)
+    cls = {"b": bool, "i": int, "f": float, "c": complex}[typ.category]
+    return x if typ.scalars == {cls} else route.call(cls, x)
 
 
 def body_of(
@@ -93,7 +93,7 @@ def body_of(
 ) -> FunctionType:
     """Parallel loops always follow NumPy's error model."""
     model = "numpy" if options.get("parallel") else options.get("error_model", "python")
-    types = ((name, numpy_type(kind)) for name, kind in dict(declared).items())
+    types = ((name, numpy_type(typ)) for name, typ in dict(declared).items())
     dialect, known = (
         Dialect(model, tuple(pair for pair in types if pair[1]), widenings),
         _bodies.setdefault(f, {}),
@@ -133,7 +133,7 @@ def _call_jitted(route: Route, f: Any, args: Sequence[Value], kwargs: dict[str, 
     if len(signatures) != 1:
         types = tuple(map(route.numba_type, given.args))
         signatures = [f.typingctx.resolve_overload(f.py_func, signatures, types, {})]
-    if signatures[0] is None or not all(map(fits, map(route.kind, given.args), signatures[0].args)):
+    if signatures[0] is None or not all(map(fits, map(route.type_of, given.args), signatures[0].args)):
         raise NoMatch(f"No matching definition for the argument types of {body.__name__}")
     if may_widen or any("32" in str(declared) for declared in signatures[0].args):
         body = body_of(f.py_func, f.targetoptions, f.locals, unified.widenings(f, signatures[0].args)[0])
@@ -148,21 +148,19 @@ def result_type(f: Any, types: list[Any]) -> Any:
     return f.typingctx.resolve_overload(f.py_func, f.nopython_signatures, tuple(types), {}).return_type
 
 
-def fits(kind: Number | None, declared: Any) -> bool:
-    if kind is None or kind.array is None:
+def fits(typ: Number | None, declared: Any) -> bool:
+    if typ is None or typ.array is None:
         return True
     if not hasattr(declared, "ndim"):
-        return not kind.array or numpy_type(declared) is None
-    return (
-        bool(kind.array) and kind.rank in (None, declared.ndim) and numpy_type(declared.dtype) in kind.types
-    )
+        return not typ.array or numpy_type(declared) is None
+    return bool(typ.array) and typ.rank in (None, declared.ndim) and numpy_type(declared.dtype) in typ.scalars
 
 
 def is_compiled_otherwise(f: Any) -> bool:
     """Whether it is one of Numba's types, or a Python function that only an overload can stand for."""
     if type(f) is FunctionType:
-        return home_of(f).partition(".")[0] not in OPAQUE_LIBRARIES and dialect_of(f.__code__) is None
-    return home_of(type(f)).startswith("numba.core.types")
+        return defining_module(f).partition(".")[0] not in OPAQUE_LIBRARIES and dialect_of(f.__code__) is None
+    return defining_module(type(f)).startswith("numba.core.types")
 
 
 def own_keywords(kwargs: dict[str, Value]) -> dict[str, Value]:
@@ -174,7 +172,7 @@ def from_jitted(
     route: Route, error_model: str, f: Any, args: Sequence[Value], kwargs: dict[str, Value]
 ) -> Value:
     consumer, leaves, kwargs = kwargs.get(CONSUMER), kwargs.get(LEAVES), own_keywords(kwargs)
-    if not (fused.fuses(f) and any(getattr(route.kind(x), "array", None) for x in args)):
+    if not (fused.fuses(f) and any(getattr(route.type_of(x), "array", None) for x in args)):
         return _resolve(route, error_model, f, args, kwargs)
     is_inner = consumer is not None and fused.fuses(route.known(consumer))
     operands = fused.operands_for(route, f, args, is_inner)
@@ -199,49 +197,49 @@ def _resolve(
 
 
 def _call_library(route: Route, error_model: str, f: Any, args: Sequence[Value], kwargs: Any) -> Value:
-    kinds: Any = [*map(route.kind, args)]
-    are_scalars = bool(args) and not kwargs and all(kind and kind.array is False for kind in kinds)
+    arg_types: Any = [*map(route.type_of, args)]
+    are_scalars = bool(args) and not kwargs and all(typ and typ.array is False for typ in arg_types)
     if _is_draw(f):
         return _draw(route, f, args, kwargs)
     if is_compiled_otherwise(f):
         f = numpy_type(f) or f
     if f is np.argsort and len(args) == 1 and not kwargs:  # its order for ties is its own
         return route.unfollowed(_compiled(f, 1, ()), f, *args)
-    if args and all(kinds) and not kwargs:
-        if f is sum and kinds[0].array and len(args) == 1:  # its total starts as an int64
-            wide = np.result_type(np.int64, *kinds[0].dtypes)
+    if args and all(arg_types) and not kwargs:
+        if f is sum and arg_types[0].array and len(args) == 1:  # its total starts as an int64
+            wide = np.result_type(np.int64, *arg_types[0].dtypes)
             return route.call(f, route.call(np.asarray, args[0], route.constant(wide.type)))
         if f is np.where and len(args) == 3:
-            return route.call(f, args[0], *arithmetic.for_ufunc(route, args[1:], kinds[1:]))
+            return route.call(f, args[0], *arithmetic.for_ufunc(route, args[1:], arg_types[1:]))
         if type(f) is np.ufunc and len(args) == f.nin <= 2:
-            return _call_ufunc(route, f, args, kinds)
+            return _call_ufunc(route, f, args, arg_types)
     if not are_scalars:
         return route.call(f, *args, **kwargs)
     if isinstance(f, type) and issubclass(f, np.generic) and is_number_type(f) and len(args) == 1:
         return cast(route, f, *args)
-    if f is round and len(args) == 2 and kinds[0].category == "f":
+    if f is round and len(args) == 2 and arg_types[0].category == "f":
         return route.call(np.round, *args)
     if f is pow and len(args) == 2:
         return arithmetic.operate(route, error_model, operator.pow, *args)
-    if any(f is other for other in (min, max, *QUIET)) and not all(map(is_single, kinds)):
-        args = [arithmetic.widened(route, x, kind) for x, kind in zip(args, kinds)]
+    if any(f is other for other in (min, max, *QUIET)) and not all(map(is_single, arg_types)):
+        args = [arithmetic.widened(route, x, typ) for x, typ in zip(args, arg_types)]
     if any(f is other for other in QUIET) and len(args) == QUIET[f].nin:
-        floats = (x if kind.category == "f" else route.call(float, x) for x, kind in zip(args, kinds))
+        floats = (x if typ.category == "f" else route.call(float, x) for x, typ in zip(args, arg_types))
         return route.as_libm(QUIET[f], *floats)
     if any(f is other for other in KEEP_PRECISION) and len(args) == 1:
         result = route.call(
             WITHOUT_POLES.get(f, f), route.call(float, *args) if f in WITHOUT_POLES else args[0]
         )
-        return route.call(np.float32, result) if is_single(kinds[0]) else result
+        return route.call(np.float32, result) if is_single(arg_types[0]) else result
     return route.call(f, *args)
 
 
-def _call_ufunc(route: Route, f: np.ufunc, args: Sequence[Value], kinds: Any) -> Value:
-    args = arithmetic.for_ufunc(route, args, kinds)
-    if all(kind.category in "bi" for kind in kinds):
+def _call_ufunc(route: Route, f: np.ufunc, args: Sequence[Value], arg_types: Any) -> Value:
+    args = arithmetic.for_ufunc(route, args, arg_types)
+    if all(typ.category in "bi" for typ in arg_types):
         if f is np.power:
             return route.call(arithmetic.integer_powers, *args)
-        if f.types[0][0] == "e" and all(map(arithmetic.fits_single, kinds)):  # Numba has no float16
+        if f.types[0][0] == "e" and all(map(arithmetic.fits_single, arg_types)):  # Numba has no float16
             args = [route.call(np.float32, x) for x in args]
     return route.call(f, *args)
 

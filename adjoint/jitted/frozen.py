@@ -22,7 +22,7 @@ import numpy as np
 from adjoint.frontend.callees import is_jitted
 from adjoint.jitted.calls import is_own_body, overloads_of
 from adjoint.jitted.unified import compiled_again
-from adjoint.runtime.homes import home_of
+from adjoint.runtime.modules import defining_module
 from adjoint.runtime.trees import OPAQUE_LIBRARIES
 
 ABSENT: Any = object()
@@ -36,7 +36,7 @@ NO_DATA = re.compile(r'@"?\.const\.(?!array)|!|attributes|source_filename')
 
 
 def _is_stable(x: Any) -> bool:
-    home = x.__name__ if isinstance(x, ModuleType) else home_of(x)
+    home = x.__name__ if isinstance(x, ModuleType) else defining_module(x)
     return home.partition(".")[0] in OPAQUE_LIBRARIES
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.frontend.jitted import FUSED
-from adjoint.ir.kinds import Number
+from adjoint.ir.types import Number
 from adjoint.jitted.arithmetic import fits_single
 from adjoint.jitted.route import Route, Value
 
@@ -27,23 +27,23 @@ def fuses(f: Any) -> bool:
 
 
 def _integers(route: Route, values: Sequence[Value]) -> list[Number]:
-    """Their kinds, if all are whole and one is an array."""
-    kinds: Any = [*map(route.kind, values)]
-    are_whole = all(kind and kind.category in "bi" for kind in kinds)
-    return kinds if are_whole and any(kind.array for kind in kinds) else []
+    """Their types, if all are whole and one is an array."""
+    types: Any = [*map(route.type_of, values)]
+    are_whole = all(typ and typ.category in "bi" for typ in types)
+    return types if are_whole and any(typ.array for typ in types) else []
 
 
-def _dtype(kinds: list[Number]) -> np.dtype[Any]:
-    return np.result_type(*(dtype for kind in kinds for dtype in kind.dtypes))
+def _dtype(types: list[Number]) -> np.dtype[Any]:
+    return np.result_type(*(dtype for typ in types for dtype in typ.dtypes))
 
 
 def operands_for(route: Route, op: Any, operands: Sequence[Value], is_inner: bool) -> Sequence[Value]:
     """At the end of an expression, widening shows only where NumPy would turn a uint64 into a float."""
-    if not any(op is other for other in WIDENING) or not (kinds := _integers(route, operands)):
+    if not any(op is other for other in WIDENING) or not (types := _integers(route, operands)):
         return operands
-    if not (is_inner or _dtype(kinds).kind == "f") or _dtype(kinds) == np.int64:
+    if not (is_inner or _dtype(types).kind == "f") or _dtype(types) == np.int64:
         return operands
-    cls = np.uint64 if all(dtype.kind == "u" for kind in kinds for dtype in kind.dtypes) else np.int64
+    cls = np.uint64 if all(dtype.kind == "u" for typ in types for dtype in typ.dtypes) else np.int64
     return [route.call(np.astype, route.call(np.asarray, x), route.constant(cls)) for x in operands]
 
 
@@ -53,7 +53,7 @@ def _flattened(route: Route, leaves: Sequence[Value]) -> list[Value]:
     for leaf in leaves:
         if len(parts := route.items(leaf) or ()) < 3:
             found.append(leaf)
-        elif fuses(route.known(parts[0])) and getattr(route.kind(parts[1]), "category", None) == "i":
+        elif fuses(route.known(parts[0])) and getattr(route.type_of(parts[1]), "category", None) == "i":
             found += _flattened(route, parts[2:])
         else:
             found.append(parts[1])
@@ -62,13 +62,13 @@ def _flattened(route: Route, leaves: Sequence[Value]) -> list[Value]:
 
 def finished(route: Route, result: Value, leaves: Sequence[Value]) -> Value:
     """In the type that the expression would have without fusion."""
-    kind, leaves = route.kind(result), _flattened(route, leaves)
-    if kind is None or not kind.array or kind.category == "b" or not (kinds := _integers(route, leaves)):
+    typ, leaves = route.type_of(result), _flattened(route, leaves)
+    if typ is None or not typ.array or typ.category == "b" or not (types := _integers(route, leaves)):
         return result
-    if kind.category == "i":
-        dtype = _dtype(kinds)
-    elif kind.category == "f" and all(map(fits_single, kinds)):
+    if typ.category == "i":
+        dtype = _dtype(types)
+    elif typ.category == "f" and all(map(fits_single, types)):
         dtype = np.dtype(np.float32)
     else:
         return result
-    return result if kind.dtypes == {dtype} else route.call(np.astype, result, route.constant(dtype.type))
+    return result if typ.dtypes == {dtype} else route.call(np.astype, result, route.constant(dtype.type))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NoReturn, Protocol
 
-from adjoint.ir.kinds import Number
+from adjoint.ir.types import Number
 
 Value = Any
 UNKNOWN: Any = object()
@@ -31,7 +31,7 @@ class Route(Protocol):
     def known(self, x: Value) -> Any:
         """What it is sure to be, or `UNKNOWN`."""
 
-    def kind(self, x: Value) -> Number | None: ...
+    def type_of(self, x: Value) -> Number | None: ...
 
     def items(self, x: Value) -> Sequence[Value] | None:
         """Those of a plain tuple."""

@@ -14,7 +14,7 @@ import numpy as np
 from adjoint.frontend.callees import is_jitted
 from adjoint.frontend.jitted import Widening
 from adjoint.frontend.source import nested_codes
-from adjoint.ir.kinds import SINGLES
+from adjoint.ir.types import SINGLES
 
 WORDS = {"float32", "complex64", "single", "csingle", "f4", "c8"}
 DOUBLES = {"float64": np.float64, "complex128": np.complex128}

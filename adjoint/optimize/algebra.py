@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from adjoint.analysis.inference import shape_of
+from adjoint.analysis.typed_builder import TypedBuilder
 from adjoint.ir import ops
-from adjoint.ir.kinds import Number
+from adjoint.ir.builder import PRODUCTS
 from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Stmt, Var, blocks_of, uses
+from adjoint.ir.types import Number
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.runtime import products
-from adjoint.specialize.core.builder import PRODUCTS, Builder
 
 QUOTIENTS = (operator.truediv, products.over)
 WIDE = {np.dtype(float), np.dtype(int)}
@@ -24,7 +25,7 @@ MOST_FACTORS = 8
 
 def _is_wide(atom: Atom) -> bool:
     """Regrouping such factors cannot change the type of their product."""
-    return isinstance(kind := atom.kind, Number) and kind.shape is not None and kind.dtypes <= WIDE
+    return isinstance(typ := atom.type, Number) and typ.shape is not None and typ.dtypes <= WIDE
 
 
 def _extent(atom: Atom) -> int:
@@ -43,18 +44,20 @@ class Regrouper:
         for op in block.stmts:
             for inner in blocks_of(op):
                 self.visit(inner)
-            if isinstance(op, Op) and op.derived and not op.exact and op.fn in (*PRODUCTS, *QUOTIENTS):
+            if isinstance(op, Op) and op.generated and not op.exact and op.fn in (*PRODUCTS, *QUOTIENTS):
                 if op.fn in QUOTIENTS:
                     quotients.setdefault(tuple(op.args), op.results[0])
                 else:
                     self.reuse_quotient(op, private, quotients)
                 if op.fn is operator.mul and _extent(op.results[0]) > 0:
                     stmts += self.small_factors_first(op, private)
-            elif isinstance(op, Op) and op.derived and op.fn in (operator.add, operator.iadd, operator.isub):
+            elif (
+                isinstance(op, Op) and op.generated and op.fn in (operator.add, operator.iadd, operator.isub)
+            ):
                 self.subtract_instead(op, private)
-            elif isinstance(op, Op) and op.derived and op.fn is operator.neg:
+            elif isinstance(op, Op) and op.generated and op.fn is operator.neg:
                 stmts += self.negate_smallest(op, private)
-            if isinstance(op, Op) and op.derived and not op.exact and len(op.results) == 1:
+            if isinstance(op, Op) and op.generated and not op.exact and len(op.results) == 1:
                 if self.reads[op.results[0]] == 1:
                     private[op.results[0]] = op
             stmts.append(op)
@@ -76,9 +79,9 @@ class Regrouper:
         if not (product and product.fn is operator.mul and all(map(_is_wide, product.args))):
             return []
         small, large = sorted(product.args, key=_extent)
-        if not _extent(small) <= 0 < _extent(large) or getattr(small.kind, "category", None) != "f":
+        if not _extent(small) <= 0 < _extent(large) or getattr(small.type, "category", None) != "f":
             return []
-        negation = Op([Var(small.kind)], operator.neg, [small], where=op.where, derived=True)
+        negation = Op([Var(small.type)], operator.neg, [small], where=op.where, generated=True)
         op.fn, op.args = operator.mul, [negation.results[0], large]
         return [negation]
 
@@ -107,7 +110,7 @@ class Regrouper:
         self.factors(op, private, found, parts)
         whole = _extent(op.results[0])
         if len(parts) < 2 or not all(
-            _is_wide(x) and (isinstance(x, Const) or getattr(x.kind, "category", None) == "f") for x in found
+            _is_wide(x) and (isinstance(x, Const) or getattr(x.type, "category", None) == "f") for x in found
         ):
             return []
         found.sort(key=_extent)
@@ -116,7 +119,7 @@ class Regrouper:
             found[: len(constants)] = (
                 [] if product == 1 and len(found) > len(constants) + 1 else [Const(product)]
             )
-        builder = Builder()
+        builder = TypedBuilder()
         builder.where = op.where
         left = functools.reduce(lambda a, b: builder.apply(operator.mul, a, b), found[:-1])
         steps: Any = builder.stmts
@@ -125,7 +128,7 @@ class Regrouper:
         ):
             return []
         for step in steps:
-            step.derived = True
+            step.generated = True
             private[step.results[0]] = step
         op.args = [left, found[-1]]
         return steps
@@ -138,12 +141,12 @@ def _double_instead(block: Block, reads: Counter[Var]) -> None:
     for op in block.stmts:
         for inner in blocks_of(op):
             _double_instead(inner, reads)
-        if isinstance(op, Op) and op.derived and op.fn in ops.SUMS:
+        if isinstance(op, Op) and op.generated and op.fn in ops.SUMS:
             first, share = sums.get(op.args[0]), op.args[1]
             if first and first.fn is op.fn and first.args[1] is share and isinstance(share, Var):
                 if _is_wide(share):
-                    twice = Var(share.kind)
-                    stmts.append(Op([twice], operator.mul, [Const(2), share], where=op.where, derived=True))
+                    twice = Var(share.type)
+                    stmts.append(Op([twice], operator.mul, [Const(2), share], where=op.where, generated=True))
                     op.args = [first.args[0], twice]
             if reads[op.results[0]] == 1:
                 sums[op.results[0]] = op

@@ -15,7 +15,7 @@ import numpy as np
 from adjoint.analysis.aliasing import has_memory
 from adjoint.analysis.inference import shape_of
 from adjoint.ir import ops
-from adjoint.ir.kinds import Number, same_shape
+from adjoint.ir.builder import is_ordinary
 from adjoint.ir.nodes import (
     Block,
     Const,
@@ -31,9 +31,9 @@ from adjoint.ir.nodes import (
     uses,
     variables,
 )
-from adjoint.optimize.spelling import UPDATES, is_zero
+from adjoint.ir.types import Number, same_shape
+from adjoint.optimize.zero_safe_products import UPDATES, is_zero
 from adjoint.runtime import arrays, products
-from adjoint.specialize.core.builder import is_ordinary
 
 LINEAR_IN_FIRST = (products.over, operator.neg, np.sum, arrays.unbroadcast, arrays.expand, operator.getitem)
 LONGEST_RUN = 200
@@ -64,7 +64,7 @@ def _gives_zero(op: Op, zeros: set[Var]) -> bool:
 def _changes_nothing(op: Op, zeros: set[Var]) -> bool:
     if not (op.fn in (*UPDATES, *ops.SUMS) and op.args[-1] in zeros and op.args[0] not in zeros):
         return False
-    before, after = op.args[0].kind, op.results[0].kind
+    before, after = op.args[0].type, op.results[0].type
     is_alike = isinstance(before, Number) and isinstance(after, Number) and before.dtypes == after.dtypes
     return op.effect is Effect.WRITE or (
         is_alike and same_shape(shape_of(op.args[0]), ()) and not has_memory(op.results[0])
@@ -89,7 +89,7 @@ def _sink(block: Block, branch: If, busy: Block, idle: Block, reads: Counter[Var
     run: list[Op] = []
     length = 0  # of the longest run from which no array of zeros escapes
     for op in block.stmts[position + 1 : position + LONGEST_RUN]:
-        if not (isinstance(op, Op) and op.derived and len(op.results) == 1):
+        if not (isinstance(op, Op) and op.generated and len(op.results) == 1):
             break
         operands, result = variables(operands_of(op)), op.results[0]
         if _gives_zero(op, zeros):
@@ -113,8 +113,8 @@ def _sink(block: Block, branch: If, busy: Block, idle: Block, reads: Counter[Var
 
 
 def _zero(var: Var) -> Const:
-    """In NumPy's type where the kind has no other, since Python's zero would raise as a divisor."""
-    types: Any = getattr(var.kind, "types", {float})
+    """In NumPy's type where the type has no other, since Python's zero would raise as a divisor."""
+    types: Any = getattr(var.type, "scalars", {float})
     return Const(0.0 if float in types else np.result_type(*types).type(0))
 
 
@@ -145,7 +145,7 @@ def _move(
         if result in dependent:
             if_idle[result] = _zero(result) if result in zeros else if_idle.get(op.args[0], op.args[0])  # type: ignore[arg-type]
         map_operands(op, lambda var: if_busy.get(var, var))
-        op.results = [if_busy.setdefault(result, Var(result.kind, result.name))]  # type: ignore[list-item]
+        op.results = [if_busy.setdefault(result, Var(result.type, result.name))]  # type: ignore[list-item]
         reads[op.results[0]] = inside[result] + 1
         if inside[result] < reads[result]:
             result.is_derivative = True

@@ -8,7 +8,6 @@ import numpy as np
 
 from adjoint.analysis.activity import joins
 from adjoint.ir import ops
-from adjoint.ir.kinds import Number
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -22,6 +21,7 @@ from adjoint.ir.nodes import (
     operands_of,
     variables,
 )
+from adjoint.ir.types import Number
 
 CANNOT_RAISE = (ops.bind, ops.keep, ops.begin, len, np.shape, np.size, np.ndim, operator.not_, operator.neg)
 SAFE_ON_SCALARS = (
@@ -38,12 +38,12 @@ SAFE_ON_SCALARS = (
 def must_stay(op: Op) -> bool:
     if op.effect is Effect.OPAQUE:
         return True
-    if op.derived or op.fn in CANNOT_RAISE or op.fn is ops.append:
+    if op.generated or op.fn in CANNOT_RAISE or op.fn is ops.append:
         return False
-    kinds = [arg.kind for arg in op.args]
-    if op.fn is np.arange and not op.kwargs and [getattr(kind, "types", None) for kind in kinds] == [{int}]:
+    types = [arg.type for arg in op.args]
+    if op.fn is np.arange and not op.kwargs and [getattr(typ, "scalars", None) for typ in types] == [{int}]:
         return False
-    return not (op.fn in SAFE_ON_SCALARS and all(isinstance(k, Number) and k.shape == () for k in kinds))
+    return not (op.fn in SAFE_ON_SCALARS and all(isinstance(k, Number) and k.shape == () for k in types))
 
 
 def remove_dead_code(block: Block) -> None:

@@ -6,9 +6,9 @@ import operator
 
 import numpy as np
 
-from adjoint.ir.kinds import Number
+from adjoint.ir.builder import is_const
 from adjoint.ir.nodes import Atom, Block, Const, Op, Var, substitute, walk
-from adjoint.specialize.core.builder import is_const
+from adjoint.ir.types import Number
 
 DEFAULT_TO_NONE = (np.sum, np.mean, np.prod, np.max, np.min, np.asarray, np.roll)
 DEFAULT_TO_ZERO = (np.tril, np.triu, np.diag)
@@ -24,7 +24,7 @@ def drop_identities(block: Block) -> None:
                 op.args.pop()
             defs[op.results[0]] = op
             if not op.kwargs and (equal := _equal_operand(op, defs.get(op.args[0]))) is not None:
-                same[op.results[0]], op.derived = equal, True
+                same[op.results[0]], op.generated = equal, True
     if same:
         substitute(block, same)
 
@@ -43,23 +43,23 @@ def _is_default(op: Op, arg: Atom) -> bool:
 
 def _equal_operand(op: Op, maker: Op | None) -> Atom | None:
     first, fn = op.args[0], op.fn
-    if len(op.args) == 2 and all(getattr(x.kind, "types", None) == {int} for x in op.args):
+    if len(op.args) == 2 and all(getattr(x.type, "scalars", None) == {int} for x in op.args):
         for a, b in (op.args, op.args[::-1]):
             if (fn is operator.add and is_const(b, 0)) or (
                 fn is operator.mul and (is_const(b, 1) or is_const(a, 0))
             ):
                 return a
         return first if fn is operator.sub and is_const(op.args[1], 0) else None
-    if fn is np.asarray and op.derived and len(op.args) == 1 and getattr(first.kind, "array", False):
+    if fn is np.asarray and op.generated and len(op.args) == 1 and getattr(first.type, "array", False):
         return first
     if maker is None or maker.kwargs or len(maker.args) > 1:
         return None
     inner = maker.args[0]
-    if not isinstance(inner.kind, Number):
+    if not isinstance(inner.type, Number):
         return None
-    if fn is maker.fn is np.transpose and len(op.args) == 1 and op.derived and inner.kind.array:
+    if fn is maker.fn is np.transpose and len(op.args) == 1 and op.generated and inner.type.array:
         return inner
     if fn is operator.getitem and maker.fn is np.asarray and _is_empty_tuple(op.args[1]):
-        if inner.kind.array is False and inner.kind.types == getattr(op.results[0].kind, "types", None):
+        if inner.type.array is False and inner.type.scalars == getattr(op.results[0].type, "scalars", None):
             return inner
     return None

@@ -9,9 +9,9 @@ from __future__ import annotations
 import operator
 from collections import Counter
 
-from adjoint.analysis.inference import parts_of, shape_of
+from adjoint.analysis.inference import is_doubles, parts_of, shape_of
 from adjoint.ir import ops
-from adjoint.ir.kinds import Number, Seq, forget_sizes
+from adjoint.ir.builder import PRODUCTS
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -25,9 +25,8 @@ from adjoint.ir.nodes import (
     blocks_of,
     uses,
 )
-from adjoint.optimize.idioms import is_doubles
+from adjoint.ir.types import Number, Seq, forget_sizes
 from adjoint.runtime import products
-from adjoint.specialize.core.builder import PRODUCTS
 
 
 def gather_outer_products(block: Block, reads: Counter[Var] | None = None) -> None:
@@ -55,7 +54,7 @@ def _updates(loop: Loop, k: int, defs: dict[Var, Op], reads: Counter[Var]) -> li
     while isinstance(var, Var) and reads[var] == 1 and is_doubles(var):
         if var is loop.params[k]:
             return found
-        if (op := defs.get(var)) is None or op.fn is not operator.iadd or not op.derived:
+        if (op := defs.get(var)) is None or op.fn is not operator.iadd or not op.generated:
             break
         found.append(op)
         var = op.args[0]
@@ -64,7 +63,7 @@ def _updates(loop: Loop, k: int, defs: dict[Var, Op], reads: Counter[Var]) -> li
 
 def _vectors(product: Atom, defs: dict[Var, Op], reads: Counter[Var]) -> tuple[Atom, Atom] | None:
     op = defs.get(product)  # type: ignore[arg-type]
-    if op is None or op.fn not in PRODUCTS or not op.derived or reads[op.results[0]] != 1:
+    if op is None or op.fn not in PRODUCTS or not op.generated or reads[op.results[0]] != 1:
         return None
     for a, b in (op.args, op.args[::-1]):
         column, row = _spread(a, defs, -1), b if _is_vector(b) else _spread(b, defs, -2)
@@ -99,29 +98,31 @@ def _gather(
     loop: Loop, k: int, pairs: dict[Op, tuple[Atom, Atom]], before: list[Stmt], after: list[Stmt]
 ) -> None:
     total, first = loop.results[k], next(iter(pairs))
-    vector = forget_sizes(pairs[first][0].kind)
+    vector = forget_sizes(pairs[first][0].type)
     assert isinstance(vector, Number)
-    kind, stem = Seq(vector), total.name or "d"
+    typ, stem = Seq(vector), total.name or "d"
     names = f"{stem}_columns", f"{stem}_rows"
-    starts, params, results = ([Var(kind, name) for name in names] for _ in range(3))
-    before += (Op([start], ops.bind, [Pack(list, ())], derived=True) for start in starts)
+    starts, params, results = ([Var(typ, name) for name in names] for _ in range(3))
+    before += (Op([start], ops.bind, [Pack(list, ())], generated=True) for start in starts)
     lists, stmts = list(params), []
     for stmt in loop.body.stmts:
         if stmt not in pairs:
             stmts.append(stmt)
             continue
         for side, item in enumerate(pairs[stmt]):  # type: ignore[index]
-            grown = Var(kind, names[side])
+            grown = Var(typ, names[side])
             stmts.append(Op([grown], ops.append, [lists[side], item], {}, Effect.WRITE, stmt.where, True))  # type: ignore[arg-type]
             lists[side] = grown
     loop.body.stmts, loop.body.outs[k] = stmts, loop.params[k]
-    loop.results[k] = Var(total.kind, total.name)
+    loop.results[k] = Var(total.type, total.name)
     loop.inits += starts
     loop.params += params
     loop.body.outs += lists
     loop.results += results
-    part = Var(Number(vector.types | {int}, None, None, vector.varied))  # it broadcasts, and may be a plain 0
-    summed = Op([part], products.sum_of_outers, [*results], where=first.where, derived=True)
+    part = Var(
+        Number(vector.scalars | {int}, None, None, vector.maybe_active)
+    )  # it broadcasts, and may be a plain 0
+    summed = Op([part], products.sum_of_outers, [*results], where=first.where, generated=True)
     after += [
         summed,
         Op([total], operator.iadd, [loop.inits[k], *summed.results], {}, Effect.WRITE, first.where, True),

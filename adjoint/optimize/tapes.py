@@ -10,8 +10,9 @@ import numpy as np
 from adjoint.analysis import inference
 from adjoint.analysis.activity import joins, reachable
 from adjoint.analysis.aliasing import has_memory
+from adjoint.analysis.typed_builder import TypedBuilder
 from adjoint.ir import ops
-from adjoint.ir.kinds import Dim, Number, Shape, Size, is_never_whole
+from adjoint.ir.builder import placeholder
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -30,8 +31,8 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.ir.types import Dim, Number, Shape, Size, is_never_whole
 from adjoint.runtime import arrays
-from adjoint.specialize.core.builder import Builder, placeholder
 
 SHAPED_BY_SHAPES = (np.concatenate, np.stack, np.pad, np.diff, np.convolve, np.cumsum, np.reshape)
 
@@ -49,13 +50,13 @@ class Steady:
         self.visit(block, False)
 
     def note(self, var: Var, is_steady: bool, has_steady_shape: bool = False) -> None:
-        dims = inference.shape_of(var) if isinstance(var.kind, Number) else None
+        dims = inference.shape_of(var) if isinstance(var.type, Number) else None
         if is_steady:
             self.values.add(var)
         if is_steady or has_steady_shape or (dims is not None and all(map(self.is_steady_dim, dims))):
             self.shapes.add(var)
         sizes = [(dim, var in self.shapes) for dim in dims or ()]
-        for size, holds in [*sizes, (getattr(var.kind, "size", None), is_steady)]:
+        for size, holds in [*sizes, (getattr(var.type, "size", None), is_steady)]:
             if isinstance(size, Size) and not size.minus:
                 self.symbols.setdefault(size.symbol, holds)
 
@@ -80,16 +81,16 @@ class Steady:
     def keeps_shape(self, op: Op, operands: list[Var]) -> bool:
         if op.fn is operator.getitem:
             parts = inference.parts_of(op.args[1])
-            is_picked = [getattr(part.kind, "category", None) == "i" for part in parts]
+            is_picked = [getattr(part.type, "category", None) == "i" for part in parts]
             bounds = variables(part for part, picks in zip(parts, is_picked) if not picks)
-            is_array = isinstance(op.args[0].kind, Number)
+            is_array = isinstance(op.args[0].type, Number)
             return is_array and self.shapes.issuperset(operands) and self.values.issuperset(bounds)
-        if not all(isinstance(var.kind, (Number, Shape)) and var in self.shapes for var in operands):
+        if not all(isinstance(var.type, (Number, Shape)) and var in self.shapes for var in operands):
             return False
         if inference.is_elementwise(op.fn) or (op.fn is np.where and len(op.args) == 3):
             return True
         is_known = op.fn in inference.LENGTHS or op.fn in SHAPED_BY_SHAPES
-        return is_known and all(is_never_whole(var.kind) or var in self.values for var in operands)
+        return is_known and all(is_never_whole(var.type) or var in self.values for var in operands)
 
 
 def _links(stmts: list[Stmt]) -> dict[Var, list[Var]]:
@@ -117,7 +118,7 @@ def drop_steady_tapes(block: Block, params: list[Var]) -> None:
     steady, links, same = Steady(block, params), _links(stmts), {}
     for push in pushes:
         value = push.args[1]
-        if value in steady.values and isinstance(value.kind, (Shape, Number)) and not has_memory(value):
+        if value in steady.values and isinstance(value.type, (Shape, Number)) and not has_memory(value):
             family = reachable(push.results, links)
             others = {op for tape in family for op in users[tape] if op is not push and op.fn is not ops.pop}
             if (
@@ -126,10 +127,10 @@ def drop_steady_tapes(block: Block, params: list[Var]) -> None:
                 and isinstance(start.args[0], Pack)
             ):
                 for tape in family:
-                    tape.kind, tape.name = value.kind, value.name  # type: ignore[union-attr]
+                    tape.type, tape.name = value.type, value.name  # type: ignore[union-attr]
                     for op in users[tape]:
                         same.update(dict.fromkeys(op.results, op.args[0]) if op.fn is ops.pop else {})
-                same[start.results[0]], same[push.results[0]] = placeholder(Builder(), value.kind), value
+                same[start.results[0]], same[push.results[0]] = placeholder(TypedBuilder(), value.type), value
                 value.is_steady = True
     if same:
         _pass_through(block, same)
@@ -145,9 +146,9 @@ def count_repeated_shapes(blocks: list[Block]) -> None:
         if op.fn in ops.MEASURES or (
             op.effect is not Effect.OPAQUE and lengths.issuperset(variables(op.args))
         ):
-            lengths.update(v for v in op.results if isinstance(v.kind, Shape) or inference.is_integer(v))
+            lengths.update(v for v in op.results if isinstance(v.type, Shape) or inference.is_integer(v))
     pushes = [op for op in operations if op.fn is ops.append and is_tape(op.args[0])]
-    starts = [op.results[0] for op in pushes if isinstance(op.args[1].kind, Shape) or op.args[1] in lengths]
+    starts = [op.results[0] for op in pushes if isinstance(op.args[1].type, Shape) or op.args[1] in lengths]
     counted, same = reachable(starts, _links(stmts)) if starts else (), {}
     for op in operations:
         if op.fn in (ops.append, ops.pop) and op.args[0] in counted:

@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir import ops
+from adjoint.ir.builder import is_const
 from adjoint.ir.nodes import Atom, Block, Op, Var, substitute, walk
-from adjoint.optimize.common import key_of
+from adjoint.optimize.cse import key_of
 from adjoint.optimize.dead_code import remove_dead_code
-from adjoint.optimize.spelling import is_zero
+from adjoint.optimize.zero_safe_products import is_zero
 from adjoint.runtime import arrays
-from adjoint.specialize.core.builder import is_const
 
 
 def keep_updated_cotangents(block: Block) -> None:
     defs: dict[Atom, Op] = {}
     same: dict[Var, Atom] = {}
     for op in walk(block):
-        if isinstance(op, Op) and op.derived:
+        if isinstance(op, Op) and op.generated:
             defs.update(dict.fromkeys(op.results, op))
             if op.fn is ops.add_at and (before := _restored(op, defs)) is not None:
                 same[op.results[0]] = same.get(before, before)  # type: ignore[arg-type]

@@ -10,11 +10,11 @@ import numpy as np
 
 from adjoint.analysis import inference
 from adjoint.analysis.indices import Indices
+from adjoint.analysis.typed_builder import TypedBuilder
 from adjoint.ir import ops
-from adjoint.ir.kinds import Number
 from adjoint.ir.nodes import Atom, Block, Effect, Op, Stmt, Var, blocks_of, note_apart, substitute, uses, walk
-from adjoint.optimize.spelling import is_zero
-from adjoint.specialize.core.builder import Builder
+from adjoint.ir.types import Number
+from adjoint.optimize.zero_safe_products import is_zero
 
 SIGNS = {ops.add_item: 1, ops.sub_item: -1}
 WRITES = (ops.set_item, *SIGNS)
@@ -23,15 +23,15 @@ FARTHEST = 8
 
 
 def _is_array_write(stmt: Stmt | None) -> bool:
-    return isinstance(stmt, Op) and stmt.fn in WRITES and isinstance(stmt.args[0].kind, Number)
+    return isinstance(stmt, Op) and stmt.fn in WRITES and isinstance(stmt.args[0].type, Number)
 
 
 def _is_element(atom: Atom, array: Atom) -> bool:
     """Whether it is a scalar that the array would give back unchanged."""
-    kind, whole = atom.kind, array.kind
-    if not (isinstance(kind, Number) and isinstance(whole, Number) and kind.array is False):
+    typ, whole = atom.type, array.type
+    if not (isinstance(typ, Number) and isinstance(whole, Number) and typ.array is False):
         return False
-    return len(kind.types) == 1 and kind.types == whole.types
+    return len(typ.scalars) == 1 and typ.scalars == whole.scalars
 
 
 def _excuse_rows(access: Op, before: list[Stmt]) -> None:
@@ -41,7 +41,7 @@ def _excuse_rows(access: Op, before: list[Stmt]) -> None:
         if not isinstance(op, Op) or op.effect not in (Effect.PURE, Effect.VIEW):
             return
         if op.fn is operator.getitem and op.args[0] is access.args[0] and inference.is_integer(op.args[1]):
-            op.derived |= op.args[1] is parts[0] and len(parts) > 1
+            op.generated |= op.args[1] is parts[0] and len(parts) > 1
 
 
 class Writes:
@@ -63,8 +63,8 @@ class Writes:
 
     def visit(self, block: Block) -> None:
         defs: dict[Atom, Op] = {}
-        builder = Builder()
-        builder.derived, dropped = True, set()
+        builder = TypedBuilder()
+        builder.generated, dropped = True, set()
         for stmt in block.stmts:
             for inner in blocks_of(stmt):
                 self.visit(inner)
@@ -91,24 +91,24 @@ class Writes:
         if write.fn is ops.set_item and self.indices.same(write.args[1], read.args[1]):
             value = write.args[2]
             if _is_element(value, write.args[0]) and _is_element(read.results[0], write.args[0]):
-                self.same[read.results[0]], read.derived = self.same.get(value, value), True  # type: ignore[arg-type]
+                self.same[read.results[0]], read.generated = self.same.get(value, value), True  # type: ignore[arg-type]
                 self.reads[read.args[0]] -= 1
 
-    def absorb(self, op: Op, earlier: Op, builder: Builder) -> bool:
+    def absorb(self, op: Op, earlier: Op, builder: TypedBuilder) -> bool:
         """Makes a write do an earlier one's work too, if it can. Nothing has seen the array in between."""
-        if earlier.fn is np.zeros and op.derived and op.fn is ops.add_item:
+        if earlier.fn is np.zeros and op.generated and op.fn is ops.add_item:
             op.fn = ops.set_item
         if not (_is_array_write(earlier) and self.indices.same(earlier.args[1], op.args[1])):
             return False
         if op.fn is ops.set_item:
             is_unseen = earlier.args[0] not in self.visible  # or an exception in between would show it
-            return earlier.derived or (is_unseen and _is_element(earlier.args[2], op.args[0]))
-        if not (op.derived and earlier.derived):
+            return earlier.generated or (is_unseen and _is_element(earlier.args[2], op.args[0]))
+        if not (op.generated and earlier.generated):
             return False
         value = op.args[2]
         if earlier.fn is ops.set_item and is_zero(earlier.args[2]):
             op.args[2] = value if op.fn is ops.add_item else builder.apply(operator.neg, value)
-        elif all(getattr(x.kind, "dtypes", None) == {np.dtype(float)} for x in (value, earlier.args[2])):
+        elif all(getattr(x.type, "dtypes", None) == {np.dtype(float)} for x in (value, earlier.args[2])):
             if earlier.fn is ops.set_item and inference.shape_of(earlier.args[2]) != ():
                 return False
             sign = SIGNS.get(earlier.fn, 1) * SIGNS[op.fn]

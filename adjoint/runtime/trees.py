@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.errors import UsageError
-from adjoint.runtime.homes import home_of
 from adjoint.runtime.language import assemble
+from adjoint.runtime.modules import defining_module
 
 OPAQUE_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "numba", "adjoint"}
 DEEPEST = 300
@@ -37,7 +37,9 @@ def is_record_class(cls: type) -> bool:
     if issubclass(cls, (enum.Enum, type, BaseException)):
         return False
     bases = cls.__mro__[:-1]
-    own = home_of(cls).partition(".")[0] not in OPAQUE_LIBRARIES or hasattr(cls, "__dataclass_fields__")
+    own = defining_module(cls).partition(".")[0] not in OPAQUE_LIBRARIES or hasattr(
+        cls, "__dataclass_fields__"
+    )
     written_in_python = all(base.__flags__ & (1 << 9) or base is types.SimpleNamespace for base in bases)
     return own and written_in_python
 

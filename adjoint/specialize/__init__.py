@@ -1,4 +1,4 @@
-"""Runs a function on kinds instead of values, and writes down the numerical work that is left.
+"""Runs a function on types instead of values, and writes down the numerical work that is left.
 
 Begin with `entry.specialise`, then `core/values.py` and `interpreter/statements.py`. Imports run down this list:
 

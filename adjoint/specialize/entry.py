@@ -11,15 +11,15 @@ from adjoint.analysis.aliasing import Aliasing, has_memory
 from adjoint.errors import NotStatic
 from adjoint.frontend.callees import Request
 from adjoint.ir import ops
-from adjoint.ir.kinds import INT, Kind, is_inexact, with_sizes
 from adjoint.ir.nodes import NONE, Atom, Block, Effect, Function, Op, Pack, Remark, Var, pack, uses, variables
+from adjoint.ir.types import INT, Type, is_inexact, with_sizes
 from adjoint.runtime.arrays import overlaps_itself
-from adjoint.specialize import library, nests  # noqa: F401 (library registers handlers)
+from adjoint.specialize import library, loop_entry  # noqa: F401 (library registers handlers)
 from adjoint.specialize.core.externals import Externals, Leaf
 from adjoint.specialize.core.values import Array, Unreachable, Value
 from adjoint.specialize.derivatives import marks
-from adjoint.specialize.derivatives.marks import seed_kind
-from adjoint.specialize.derivatives.trees import atoms_in, filled, paths_of, spread
+from adjoint.specialize.derivatives.marks import seed_type
+from adjoint.specialize.derivatives.static_trees import atoms_in, filled, paths_of, spread
 from adjoint.specialize.interpreter.calls import Specialiser
 
 Path = tuple[Any, ...]
@@ -57,31 +57,31 @@ class Program:
     remarks: list[Remark] = field(default_factory=list)
 
 
-def specialise(call: Call, externals: Externals, name: str, assumes_kinds: bool, peels: bool) -> Program:
+def specialise(call: Call, externals: Externals, name: str, assumes_types: bool, peels: bool) -> Program:
     """Raises `NotStatic` if it gives up. `externals` gains the guard either way."""
     s = Specialiser(externals)
     s.peels = peels
     try:
-        program = _specialise(s, call, name, assumes_kinds)
+        program = _specialise(s, call, name, assumes_types)
     except NotStatic:
         if not s.could_unroll or s.budget.is_overrun:
             raise
         externals.reset()
         s = Specialiser(externals)
         s.peels, s.prefers_unrolling = peels, True
-        program = _specialise(s, call, name, assumes_kinds)
+        program = _specialise(s, call, name, assumes_types)
     for expression, value in s.pins.items():
         externals.require(f"{expression} == {value}")
     return program
 
 
-def _specialise(s: Specialiser, call: Call, name: str, assumes_kinds: bool) -> Program:
+def _specialise(s: Specialiser, call: Call, name: str, assumes_types: bool) -> Program:
     externals = s.externals
     params = [Var(name=hint) for hint in ["function", *call.names]]
 
     def parameter(k: int, value: Any) -> Value:
-        def fetch(kind: Kind) -> Var:
-            params[k].kind = kind
+        def fetch(typ: Type) -> Var:
+            params[k].type = typ
             return params[k]
 
         return externals.load(value, f"a{k}", fetch)
@@ -113,11 +113,11 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_kinds: bool) -> P
         program.exposed = {leaf.var for leaf in externals.leaves} | set(variables(outs.items[:1]))
         program.exposed = set(filter(has_memory, program.exposed))
     program.written = _written(program.function, arrays)
-    _guard_writes(s, program.written, arrays, assumes_kinds)
+    _guard_writes(s, program.written, arrays, assumes_types)
     return program
 
 
-def _guard_writes(s: Specialiser, written: list[Leaf], arrays: list[Leaf], assumes_kinds: bool) -> None:
+def _guard_writes(s: Specialiser, written: list[Leaf], arrays: list[Leaf], assumes_types: bool) -> None:
     """An array from outside that is written to must have its memory to itself."""
     externals = s.externals
     for leaf in written:
@@ -127,7 +127,7 @@ def _guard_writes(s: Specialiser, written: list[Leaf], arrays: list[Leaf], assum
         for other in arrays:
             if other is not leaf:
                 overlap = f"{externals.constant(np.shares_memory)}({leaf.name}, {other.name})"
-                is_shared = not assumes_kinds and np.shares_memory(leaf.value, other.value)
+                is_shared = not assumes_types and np.shares_memory(leaf.value, other.value)
                 externals.require(overlap if is_shared else f"not {overlap}")
                 if is_shared:
                     s.give_up("an array that is written to shares its memory with another")
@@ -140,7 +140,7 @@ def _written(function: Function, arrays: list[Leaf]) -> list[Leaf]:
 
 def _seeds(atoms: list[Atom], name: str | None = None) -> list[Var]:
     names = [f"d_{name or getattr(atom, 'name', None) or 'input'}" for atom in atoms]
-    return [Var(seed_kind(atom.kind), hint, is_derivative=True) for atom, hint in zip(atoms, names)]
+    return [Var(seed_type(atom.type), hint, is_derivative=True) for atom, hint in zip(atoms, names)]
 
 
 def _end(
@@ -183,7 +183,7 @@ def _batch(s: Specialiser, program: Program, request: Request, derivative: Value
     if not program.seeds:
         s.give_up("the result has no floats")
     size, examples = Var(with_sizes(INT), "batch"), program.seeds
-    stacks = [Var(with_sizes(marks.batch_kind(d.kind, size)), d.name, True) for d in examples]
+    stacks = [Var(with_sizes(marks.batch_type(d.type, size)), d.name, True) for d in examples]
     s.stmts.insert(0, Op(examples, ops.begin_batch, [*stacks], {}, Effect.OPAQUE))
     program.seeds = [size, *stacks]
     outputs = atoms_in(s, derivative)
@@ -199,14 +199,14 @@ def _for_general_code(
     inputs: list[Atom] = [leaf.var for leaf in leaves if leaf.is_active]
     if not inputs:
         return pack(result, pack())
-    found = {path: atom for path, atom in paths_of(s, value) if atom.kind.varied}
+    found = {path: atom for path, atom in paths_of(s, value) if atom.type.maybe_active}
     program.output_paths = list(found)
     arrays = [leaf for leaf in leaves if isinstance(leaf.box, Array)]
     written = _written(Function("", [], Block(s.stmts)), arrays)
     if s.externals.defers:
-        program.exchanged = nests.exchanged(s, written, list(found.values()))
+        program.exchanged = loop_entry.exchanged(s, written, list(found.values()))
         written = [leaf for k, leaf in enumerate(written) if k not in program.exchanged]
-    outputs = [*found.values(), *(leaf.box.state for leaf in written if is_inexact(leaf.var.kind))]  # type: ignore[union-attr]
+    outputs = [*found.values(), *(leaf.box.state for leaf in written if is_inexact(leaf.var.type))]  # type: ignore[union-attr]
     if request.twice:
         first = _seeds(inputs if level.is_forward else outputs)
         tangents = marks.end(s, level, inputs, outputs, [*first])

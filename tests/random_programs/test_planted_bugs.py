@@ -8,12 +8,13 @@ import checks
 import pytest
 from campaign import explore
 
-from adjoint import versions
 from adjoint.analysis.aliasing import Aliasing
-from adjoint.ir import kinds
-from adjoint.optimize import buffers, common
-from adjoint.specialize.core.builder import Builder
-from adjoint.transforms.reverse.pullback import Reverse
+from adjoint.analysis.typed_builder import TypedBuilder
+from adjoint.driver import versions
+from adjoint.ir import types
+from adjoint.optimize import cse
+from adjoint.transforms import safe_writes
+from adjoint.transforms.autodiff.reverse.pullback import Reverse
 from adjoint.transforms.vectorise.independence import Passes
 
 # For each: the function, the right text and the wrong one, and the check that is to notice.
@@ -25,20 +26,20 @@ BUGS = {
         Reverse.count_backwards, "not loop.backwards", "loop.backwards", checks.first_order,
     ),
     "a saved array is not copied before it is overwritten": (
-        buffers.settle_keeps, "source in unsafe or ", "", checks.first_order,
+        safe_writes.settle_keeps, "source in unsafe or ", "", checks.first_order,
     ),
     "a view that is still needed does not stop a write": (
         Aliasing._take, "reachable([var], self.borrowers)", "()", checks.first_order,
     ),
     "equal ranks pass for equal shapes": (
-        Builder.simplify_shaping, "same_shape(have, want)", "have and want and len(have) == len(want)",
+        TypedBuilder.simplify_shaping, "same_shape(have, want)", "have and want and len(have) == len(want)",
         checks.first_order,
     ),
     "a merged expression forgets its keyword arguments": (
-        common._signature, "op.kwargs.items()", "()", checks.first_order,
+        cse._signature, "op.kwargs.items()", "()", checks.first_order,
     ),
     "a number that may be an integer cannot decide a shape": (
-        kinds.is_never_whole, "all(dtype.kind", "any(dtype.kind", checks.first_order,
+        types.is_never_whole, "all(dtype.kind", "any(dtype.kind", checks.first_order,
     ),
     "a pass may read what another writes": (
         Passes.never_meet, "self.indices.apart(a, b) and ", "", checks.vectorised,

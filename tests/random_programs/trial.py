@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 from generator import argument_sets
 
-from adjoint import grad, jvp, value_and_grad, versions, vjp
+from adjoint import grad, jvp, value_and_grad, vjp
+from adjoint.driver import versions
 
 ARGNUMS = [(0, 1, 2, 3, 4), (0, 1, 2, 3), (0,), (3,), (1, 2)]
 _folder, _numbers = tempfile.TemporaryDirectory(prefix="adjoint-programs-"), itertools.count()
@@ -162,7 +163,7 @@ class Trial:
         return forward
 
 
-def is_tame(module, args):
+def is_bounded(module, args):
     """A random program may overflow, or amplify rounding errors beyond any tolerance."""
     with np.errstate(all="raise", under="ignore"):
         try:
@@ -176,7 +177,7 @@ def trials(case, backend="numpy"):
     """One for each of the case's points at which it is tame."""
     module = load(case.program)
     for args in argument_sets(case.seed):
-        if is_tame(module, args):
+        if is_bounded(module, args):
             trial = Trial(module, args, ARGNUMS[case.seed % len(ARGNUMS)], backend)
             if max(np.max(np.abs(part)) for part in trial.gradient) <= 300:
                 yield trial

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import adjoint
-from adjoint.api.ties.neighbours import Neighbours
+from adjoint.ties.neighbours import Neighbours
 
 ZEROS, ONES = np.zeros(3), np.ones(3)
 
@@ -65,7 +65,7 @@ KINKS = {
 
 @pytest.mark.parametrize("name", KINKS)
 def test_the_convention_stands(name, analyses, monkeypatch):
-    monkeypatch.setattr("adjoint.api.ties.neighbours.MOST_ITERATIONS", 100)
+    monkeypatch.setattr("adjoint.ties.neighbours.MOST_ITERATIONS", 100)
     f, x, want = KINKS[name]
     np.testing.assert_allclose(adjoint.grad(f)(x), want, rtol=1e-14)
 

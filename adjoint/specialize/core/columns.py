@@ -9,8 +9,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator
 
-from adjoint.ir.kinds import INT, Kind, Number, Seq, join
 from adjoint.ir.nodes import Const, Pack, Var
+from adjoint.ir.types import INT, Number, Seq, Type, join
 from adjoint.specialize.core.values import CONFLICT, Box, Columns, Held, Layout, Phi, Rows, Value, entries
 
 
@@ -21,12 +21,12 @@ def is_split(state: Value) -> bool:
 def is_list_state(state: Value) -> bool:
     if isinstance(state, Pack):
         return state.cls in (list, Columns, Rows)
-    return isinstance(state, (Var, Phi)) and isinstance(state.kind, Seq)
+    return isinstance(state, (Var, Phi)) and isinstance(state.type, Seq)
 
 
 def is_empty(state: Value) -> bool:
     """Whether it is a list that nothing has been put in, on any path."""
-    return isinstance(state, (Var, Phi)) and isinstance(state.kind, Seq) and state.kind.item is None
+    return isinstance(state, (Var, Phi)) and isinstance(state.type, Seq) and state.type.item is None
 
 
 def fields_of(item: Value) -> tuple[Layout, tuple[Value, ...]] | None:
@@ -44,8 +44,8 @@ def column_for(item: Value) -> Value:
         return _whole(Rows, Phi(Seq(INT)), Phi(Seq(INT)), column_of(item.state))
     if found := fields_of(item):
         return _whole(Columns, Const(found[0]), *map(column_for, found[1]))
-    kind = getattr(item.state if isinstance(item, Held) else item, "kind", None)
-    return Phi(Seq(kind)) if isinstance(kind, Number) else CONFLICT
+    typ = getattr(item.state if isinstance(item, Held) else item, "type", None)
+    return Phi(Seq(typ)) if isinstance(typ, Number) else CONFLICT
 
 
 def column_of(state: Value) -> Value:
@@ -55,18 +55,18 @@ def column_of(state: Value) -> Value:
         return state if all(a is b for a, b in zip(parts, state.items)) else _whole(state.cls, *parts)
     if isinstance(state, Pack):
         return functools.reduce(join_columns, map(column_for, state.items), Phi(Seq(None)))
-    return Phi(state.kind) if isinstance(state, Var) else state
+    return Phi(state.type) if isinstance(state, Var) else state
 
 
-def join_columns(a: Value, b: Value, forget: Callable[[Kind], Kind] = lambda kind: kind) -> Value:
+def join_columns(a: Value, b: Value, forget: Callable[[Type], Type] = lambda typ: typ) -> Value:
     """A template that covers both. It is `a` itself if that already does."""
     if a is CONFLICT or b is CONFLICT:
         return CONFLICT
     if is_empty(a) != is_empty(b):
         return join_columns(b, b, forget) if is_empty(a) else join_columns(a, a, forget)
     if isinstance(a, Phi) and isinstance(b, Phi):
-        kind = forget(join(a.kind, b.kind) or a.kind)
-        return a if kind == a.kind else Phi(kind)
+        typ = forget(join(a.type, b.type) or a.type)
+        return a if typ == a.type else Phi(typ)
     if isinstance(a, Const):
         return a if a.value == b.value else CONFLICT
     if not (is_split(a) and is_split(b) and a.cls is b.cls and len(a.items) == len(b.items)):

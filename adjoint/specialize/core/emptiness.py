@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from adjoint.analysis import inference
 from adjoint.ir import ops
-from adjoint.ir.kinds import Number, Seq, join_numbers, with_sizes, with_varied
 from adjoint.ir.nodes import Atom, If, Loop, Pack, Var, is_static, static_value
+from adjoint.ir.types import Number, Seq, join_numbers, with_activity, with_sizes
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.core.peeling import Peeling
 
 
 class Either(NamedTuple):
-    """The two kinds that an array may have, as the list that it comes from has items or none."""
+    """The two types that an array may have, as the list that it comes from has items or none."""
 
     filled: Number
     empty: Number
@@ -26,19 +26,19 @@ class Emptiness(Peeling):
 
     def try_apply(self, fn: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Atom | None:
         result = super().try_apply(fn, args, kwargs)
-        if self.derived or not (isinstance(result, Var) and isinstance(result.kind, Number)):
+        if self.generated or not (isinstance(result, Var) and isinstance(result.type, Number)):
             return result
 
-        def kind_with(k: int, stand_in: Atom) -> Number | None:
+        def type_with(k: int, stand_in: Atom) -> Number | None:
             outcome = inference.infer(fn, [*args[:k], stand_in, *args[k + 1 :]], kwargs)
-            return outcome.kind if outcome and isinstance(outcome.kind, Number) else None
+            return outcome.type if outcome and isinstance(outcome.type, Number) else None
 
         for k, x in enumerate(args):
-            if isinstance(x.kind, Seq) and (empty := kind_with(k, Pack(list, ()))):
-                if _differ(result.kind, empty) and not self.has_items(x):
-                    self.settle_for(result, result.kind, empty)
-            elif x in self.either and (filled := kind_with(k, Var(self.either[x].filled))):
-                self.settle_for(result, filled, kind_with(k, Var(self.either[x].empty)))
+            if isinstance(x.type, Seq) and (empty := type_with(k, Pack(list, ()))):
+                if _differ(result.type, empty) and not self.has_items(x):
+                    self.settle_for(result, result.type, empty)
+            elif x in self.either and (filled := type_with(k, Var(self.either[x].filled))):
+                self.settle_for(result, filled, type_with(k, Var(self.either[x].empty)))
         return result
 
     def subscript(self, x: Atom, index: Atom) -> Var:
@@ -50,11 +50,11 @@ class Emptiness(Peeling):
         return result
 
     def settle_for(self, result: Var, filled: Number, empty: Number | None) -> None:
-        """`empty` is None for an operation that would raise. So `pairs[:, 0]` has its usual kind again."""
+        """`empty` is None for an operation that would raise. So `pairs[:, 0]` has its usual type again."""
         if empty is not None and _differ(filled, empty):
             self.either[result] = Either(filled, empty)
-        kind = filled if empty is None else join_numbers(filled, empty)
-        result.kind = with_sizes(with_varied(kind, result.kind.varied))
+        typ = filled if empty is None else join_numbers(filled, empty)
+        result.type = with_sizes(with_activity(typ, result.type.maybe_active))
 
     def has_items(self, x: Atom, filled: frozenset[Atom] = frozenset()) -> bool:
         """Whether a list is proved not to be empty, given that those which are `filled` are not."""

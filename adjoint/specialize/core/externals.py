@@ -1,7 +1,7 @@
 """Reads what exists before the call (arguments, globals, cells, attributes), and guards each assumption.
 
 Only what the function reads is looked at. The guard is a generated function that repeats those reads and
-checks their kinds; it returns None if the compiled version does not fit.
+checks their types; it returns None if the compiled version does not fit.
 """
 
 from __future__ import annotations
@@ -20,20 +20,20 @@ import numpy as np
 
 from adjoint.errors import NotStatic
 from adjoint.frontend.callees import is_jitted
-from adjoint.frontend.nests import Nest
-from adjoint.ir.kinds import (
-    Kind,
+from adjoint.frontend.outlined_loops import OutlinedLoop
+from adjoint.ir.nodes import Atom, Const, Effect, Op, Stmt, Var, is_name
+from adjoint.ir.types import (
     Number,
     Other,
     Seq,
     Size,
+    Type,
     is_inexact,
-    kind_of_value,
+    type_of_value,
+    with_activity,
     with_sizes,
-    with_varied,
 )
-from adjoint.ir.nodes import Atom, Const, Effect, Op, Stmt, Var, is_name
-from adjoint.rules.registry import rule_for
+from adjoint.ops.registry import rule_for
 from adjoint.runtime.language import module_of
 from adjoint.specialize.core.values import (
     BEFORE_THE_CALL,
@@ -55,7 +55,7 @@ BOUND = (types.BuiltinFunctionType, types.MethodType)
 class Assumed:
     """Stands for an argument of which no example is given."""
 
-    kind: Kind
+    type: Type
 
 
 @dataclass
@@ -173,17 +173,17 @@ class Externals:
             self.lines.append(f"{(name := f'v{len(self.lines)}')} = {read}")
             hint = hint or (key if is_name(key) and key[:2] != "__" else None)
 
-            def fetch(kind: Kind) -> Var:
-                return self.on_entry(Var(kind, hint), function, owner.var(), Const(key), effect=Effect.VIEW)
+            def fetch(typ: Type) -> Var:
+                return self.on_entry(Var(typ, hint), function, owner.var(), Const(key), effect=Effect.VIEW)
 
             owner.parts[key, is_attribute] = self.load(value, name, fetch, pin)
         return owner.parts[key, is_attribute]
 
-    def load(self, value: Any, name: str, fetch: Callable[[Kind], Atom], pin: bool = False) -> Value:
+    def load(self, value: Any, name: str, fetch: Callable[[Type], Atom], pin: bool = False) -> Value:
         """What the guard calls `name`. `fetch` gives its operand. `pin` compiles a number's value into the code."""
         cls = type(value)
         if isinstance(value, Assumed):
-            return self.leaf(value, value.kind, name, fetch)
+            return self.leaf(value, value.type, name, fetch)
         if value is None or value is ... or cls is bool or self.is_known_by_identity(value):
             self.require(f"{name} {'==' if cls in BOUND else 'is'} {self.constant(value)}")
             return Const(value)
@@ -198,12 +198,12 @@ class Externals:
                 if self.is_active(value):
                     raise NotStatic("a text or a default depends on a differentiated value")
             return Const(value)
-        kind = kind_of_value(value)
+        typ = type_of_value(value)
         if cls is np.ndarray:
             self.require(f"{name}.dtype == {self.constant(value.dtype)} and {name}.ndim == {value.ndim}")
-        if isinstance(kind, Number):
-            return self.leaf(value, kind, name, fetch)
-        self.defers |= cls is Nest
+        if isinstance(typ, Number):
+            return self.leaf(value, typ, name, fetch)
+        self.defers |= cls is OutlinedLoop
         if self.defers and (same := next((x for x in self.objects if x.value is value), None)):
             self.require(f"{name} is {same.name}")
             return same
@@ -222,28 +222,28 @@ class Externals:
         owner = getattr(value, "__self__", None) if type(value) in BOUND else False
         return owner is None or isinstance(owner, (types.ModuleType, np.random.RandomState, np.ufunc))
 
-    def leaf(self, value: Any, kind: Kind, name: str, fetch: Callable[[Kind], Atom]) -> Value:
+    def leaf(self, value: Any, typ: Type, name: str, fetch: Callable[[Type], Atom]) -> Value:
         is_active = False
-        if self.is_active is not None and is_inexact(kind):
+        if self.is_active is not None and is_inexact(typ):
             is_active = self.is_active(value)
             self.require(f"{'' if is_active else 'not '}active({name})")
-        var = fetch(with_sizes(with_varied(kind, is_active)))
+        var = fetch(with_sizes(with_activity(typ, is_active)))
         assert isinstance(var, Var)
-        box = Box(var, list, frozen=True) if isinstance(kind, Seq) else None
-        if isinstance(kind, Number) and kind.array is not False:
+        box = Box(var, list, frozen=True) if isinstance(typ, Seq) else None
+        if isinstance(typ, Number) and typ.array is not False:
             box = Array(var, serial=BEFORE_THE_CALL)
         self.note_sizes(var, value, name)
         self.leaves.append(Leaf(name, value, var, box, is_active))
         return box or var
 
     def note_sizes(self, var: Var, value: Any, name: str) -> None:
-        kind = var.kind
+        typ = var.type
         if type(value) is list:
             self.sizes[var] = f"len({name})", len(value)
-        elif type(value) is int and isinstance(kind, Number) and isinstance(kind.size, Size):
-            self.sizes[kind.size.symbol] = name, value
-        elif type(value) is np.ndarray and isinstance(kind, Number):
-            for axis, dim in enumerate(kind.shape or ()):
+        elif type(value) is int and isinstance(typ, Number) and isinstance(typ.size, Size):
+            self.sizes[typ.size.symbol] = name, value
+        elif type(value) is np.ndarray and isinstance(typ, Number):
+            for axis, dim in enumerate(typ.shape or ()):
                 if isinstance(dim, Size):
                     self.sizes[dim.symbol] = f"{name}.shape[{axis}]", value.shape[axis]
 
@@ -252,17 +252,17 @@ class Externals:
         items = owner.value
         if "numbers" not in owner.parts:
             cls = type(items[0]) if type(items) is list and items else type(None)
-            kind = kind_of_value(items[0]) if cls is not type(None) else None
-            if not isinstance(kind, Number) or kind.array or any(type(item) is not cls for item in items):
+            typ = type_of_value(items[0]) if cls is not type(None) else None
+            if not isinstance(typ, Number) or typ.array or any(type(item) is not cls for item in items):
                 return None
             self.require(f"set(map(type, {owner.name})) == {self.constant({cls})}")
 
-            def fetch(kind: Kind) -> Var:
+            def fetch(typ: Type) -> Var:
                 var = owner.var()
-                var.kind = kind
+                var.type = typ
                 return var
 
-            owner.parts["numbers"] = self.leaf(items, Seq(kind), owner.name, fetch)
+            owner.parts["numbers"] = self.leaf(items, Seq(typ), owner.name, fetch)
         return owner.parts["numbers"]
 
     def changeable(self) -> list[str]:

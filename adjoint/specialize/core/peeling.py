@@ -11,15 +11,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from adjoint.ir import ops
-from adjoint.ir.kinds import BOOL, Number, Size, has_two_precisions, may_be_rounded
 from adjoint.ir.nodes import Atom, Const, Loop, Pack, Stmt, blocks_of, uses
-from adjoint.specialize.core.pins import Pins
+from adjoint.ir.types import BOOL, Number, Size, has_two_precisions, may_be_rounded
+from adjoint.specialize.core.known_values import Pins
 
 NEVER_RAISING = (len, operator.add, operator.sub, operator.mul, min, max)
 
 
 def has_unknown_rank(atom: Atom) -> bool:
-    return isinstance(atom.kind, Number) and atom.kind.shape is None
+    return isinstance(atom.type, Number) and atom.type.shape is None
 
 
 def changes_rank(loop: Stmt) -> bool:
@@ -33,13 +33,13 @@ def changes_rank(loop: Stmt) -> bool:
 
 
 def has_unknown_precision(atom: Atom) -> bool:
-    return may_be_rounded(atom.kind) or has_two_precisions(atom.kind)
+    return may_be_rounded(atom.type) or has_two_precisions(atom.type)
 
 
 def settles_precision(loop: Stmt) -> bool:
     """Whether this is a loop whose first pass changes the precision of a variable for good."""
     return isinstance(loop, Loop) and any(
-        has_unknown_precision(param) and not has_unknown_precision(init) and not may_be_rounded(out.kind)
+        has_unknown_precision(param) and not has_unknown_precision(init) and not may_be_rounded(out.type)
         for param, init, out in zip(loop.params, loop.inits, loop.body.outs)
     )
 
@@ -57,7 +57,7 @@ class Peeling(Pins):
             return Const(k < count.value)
         value = self.example_of(count, {}) if self.peels else None
         if value is None or (text := self.for_guard(count)) is None:
-            return self.emit(operator.lt, [Const(k), count], BOOL, derived=True)
+            return self.emit(operator.lt, [Const(k), count], BOOL, generated=True)
         self.pins[f"({k} < {text})"] = k < value
         return Const(k < value)
 
@@ -67,7 +67,7 @@ class Peeling(Pins):
             return repr(x.value) if type(x.value) is int else None
         if isinstance(x, Pack):
             return self.call_for_guard(range, x.items) if x.cls is range else None
-        sizes, size = self.externals.sizes, getattr(x.kind, "size", None)
+        sizes, size = self.externals.sizes, getattr(x.type, "size", None)
         if isinstance(size, Size) and size.symbol in sizes:
             text = sizes[size.symbol][0]
             return f"max({text} - {size.minus}, 0)" if size.minus else text

@@ -12,9 +12,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-from adjoint.ir.kinds import INT, Number, Seq, forget_sizes, fresh_size, with_sizes
+from adjoint.analysis.typed_builder import TypedBuilder
+from adjoint.ir.builder import placeholder
 from adjoint.ir.nodes import TRUE, Atom, Block, Const, If, Loop, Pack, Var, is_name, substitute
-from adjoint.specialize.core.builder import Builder, placeholder
+from adjoint.ir.types import INT, Number, Seq, forget_sizes, fresh_size, with_sizes
 from adjoint.specialize.core.columns import column_names, is_split
 from adjoint.specialize.core.templates import PARTIAL, absorbed_by, generalise
 from adjoint.specialize.core.values import (
@@ -40,7 +41,7 @@ class Moment(NamedTuple):
     """The boxes that existed have lower serials than this."""
 
 
-class Regions(Builder):
+class Regions(TypedBuilder):
     def __init__(self) -> None:
         super().__init__()
         self.log: list[tuple[Box, Value]] = []
@@ -137,7 +138,7 @@ class Regions(Builder):
             return x.var
         again = self.subscript(base, *x.args) if x.function is None else self.apply(x.function, base, *x.args)
         assert isinstance(again, Var)
-        self.defs[again].derived = True
+        self.defs[again].generated = True
         return again
 
     def wrap(self, atom: Any) -> Value:
@@ -145,9 +146,9 @@ class Regions(Builder):
         if isinstance(atom, Pack):
             items = Pack(atom.cls, tuple(map(self.wrap, atom.items)))
             return Box(items, atom.cls) if atom.cls in (list, dict) else items
-        if isinstance(atom, Var) and isinstance(atom.kind, Number) and atom.kind.array is not False:
+        if isinstance(atom, Var) and isinstance(atom.type, Number) and atom.type.array is not False:
             return Array(atom)
-        return Box(atom, list) if isinstance(atom, Var) and isinstance(atom.kind, Seq) else atom
+        return Box(atom, list) if isinstance(atom, Var) and isinstance(atom.type, Seq) else atom
 
     def hold(self, x: Value, ancestors: tuple[Box, ...] = ()) -> Value:
         """A value as it is now, whatever happens to its boxes later."""
@@ -163,7 +164,7 @@ class Regions(Builder):
         """One path's atom for each `Phi` of a template."""
         if isinstance(template, Phi):
             if x is UNBOUND:
-                yield placeholder(self, template.kind)
+                yield placeholder(self, template.type)
             elif isinstance(x, Pack):
                 yield self.new_list([item.state if isinstance(item, Held) else item for item in x.items])
             else:
@@ -182,8 +183,8 @@ class Regions(Builder):
     def instantiate(self, template: Value, made: list[Var], name: str | None, bare: bool = False) -> Value:
         """A template's value, with a new variable for each `Phi`. Those are added to `made`."""
         if isinstance(template, Phi):
-            made.append(var := Var(with_sizes(template.kind), name))
-            return var if bare or isinstance(var.kind, Seq) else self.wrap(var)
+            made.append(var := Var(with_sizes(template.type), name))
+            return var if bare or isinstance(var.type, Seq) else self.wrap(var)
         if isinstance(template, Pack):
             names = (
                 [name and f"{name}_is_set", name] if template.cls in PARTIAL else [name] * len(template.items)
@@ -244,7 +245,7 @@ class Regions(Builder):
                 ends.append(self.states(boxes))
             self.undo(start)
         templates = {
-            box: generalise(ends[0][box], ends[1][box], lambda kind: kind, start.serial) for box in boxes
+            box: generalise(ends[0][box], ends[1][box], lambda typ: typ, start.serial) for box in boxes
         }
         for box in boxes:
             self.absorb_all(templates[box], ends[0][box], ends[1][box])
@@ -274,7 +275,7 @@ class Regions(Builder):
         backwards: bool = False,
         test: Callable[[], Atom] | None = None,
     ) -> None:
-        """`body(item)` returns whether to stop. It runs until the kinds of what it carries are settled."""
+        """`body(item)` returns whether to stop. It runs until the types of what it carries are settled."""
         start = self.now()
         forget = partial(
             forget_sizes, since=fresh_size().symbol
@@ -323,7 +324,7 @@ class Regions(Builder):
             for box in widened:
                 self.absorb_all(wider[box], before[box])
             templates = {box: wider[box] for box in boxes if box in templates or box in widened}
-        self.give_up("the kinds in this loop do not settle")
+        self.give_up("the types in this loop do not settle")
 
     def tested_pass(self, test: Callable[[], Atom], body: Callable[[Any], Atom]) -> Atom:
         """A test that changes something belongs to the body."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from adjoint.ir.kinds import INT, Number, Seq
 from adjoint.ir.nodes import Atom, Const, Pack, Var
+from adjoint.ir.types import INT, Number, Seq
 from adjoint.runtime import tables
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.core.values import Box, Columns, External, Layout, Rows, Value

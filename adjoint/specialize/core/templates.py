@@ -10,9 +10,9 @@ import enum
 from collections.abc import Callable
 from typing import Any
 
-from adjoint.analysis.inference import item_kind
-from adjoint.ir.kinds import Kind, Number, Other, Seq, forget_sizes, join
+from adjoint.analysis.inference import item_type
 from adjoint.ir.nodes import FALSE, TRUE, Const, Pack, Var
+from adjoint.ir.types import Number, Other, Seq, Type, forget_sizes, join
 from adjoint.specialize.core.columns import boxes_in, column_of, is_list_state, is_split, join_columns
 from adjoint.specialize.core.values import (
     CONFLICT,
@@ -31,14 +31,14 @@ from adjoint.specialize.core.values import (
 )
 
 
-def _kind(x: Value) -> Kind | None:
-    """The kind of what can go through a `Phi` whole."""
+def _kind(x: Value) -> Type | None:
+    """The type of what can go through a `Phi` whole."""
     if isinstance(x, Held):
-        return x.state.kind if x.cls is None else None
+        return x.state.type if x.cls is None else None
     if is_pack(x, list):
-        kinds = [_kind(item) for item in x.items]
-        return Seq(item_kind([*map(Var, kinds)])) if all(isinstance(k, Number) for k in kinds) else None  # type: ignore[arg-type]
-    return x.kind if isinstance(x, (Var, Const, Phi)) else None
+        types = [_kind(item) for item in x.items]
+        return Seq(item_type([*map(Var, types)])) if all(isinstance(k, Number) for k in types) else None  # type: ignore[arg-type]
+    return x.type if isinstance(x, (Var, Const, Phi)) else None
 
 
 def _as_maybe(x: Value) -> tuple[Value, Value]:
@@ -63,8 +63,8 @@ def _exported(x: Value, born: int) -> Value:
         return x
     if isinstance(x, Held) and isinstance(x.box, Box) and x.box.serial < born:
         return x  # both paths have it, so it stays one object
-    kind = _kind(x)
-    return CONFLICT if kind is None else Phi(forget_sizes(kind))
+    typ = _kind(x)
+    return CONFLICT if typ is None else Phi(forget_sizes(typ))
 
 
 def _is_same(a: Value, b: Value) -> bool:
@@ -80,7 +80,7 @@ def _keys(x: Pack) -> tuple[Value, ...]:
     return x.items[::2] if x.cls is dict else x.items[:1] if x.cls is Columns else ()
 
 
-def generalise(a: Value, b: Value, forget: Callable[[Kind], Kind], born: int) -> Value:
+def generalise(a: Value, b: Value, forget: Callable[[Type], Type], born: int) -> Value:
     """A template that covers both. It is `a` itself if that already does. The region began at `born`."""
     if _is_same(a, b) or a is CONFLICT:
         return a
@@ -114,14 +114,14 @@ def generalise(a: Value, b: Value, forget: Callable[[Kind], Kind], born: int) ->
         state = generalise(a.state, b.state, forget, born)
         return a if a.box is None and state is a.state else Held(None, state, a.cls)
     first, second = _kind(a), _kind(b)
-    kind = first and second and join(first, second)
+    typ = first and second and join(first, second)
     if first == second and isinstance(first, Other) and issubclass(first.cls or object, enum.Enum):
-        kind = first
-    if kind is None:
+        typ = first
+    if typ is None:
         if not (is_list_state(a) and is_list_state(b)):
             return CONFLICT
         return join_columns(column_of(a), column_of(b), forget)
-    return a if isinstance(a, Phi) and forget(kind) == a.kind else Phi(forget(kind))
+    return a if isinstance(a, Phi) and forget(typ) == a.type else Phi(forget(typ))
 
 
 def absorbed_by(template: Value, x: Value) -> list[Box]:

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, TypeAlias, TypeGuard
 
-from adjoint.ir.kinds import Kind
 from adjoint.ir.nodes import Const, Pack, Var
+from adjoint.ir.types import Type
 
 Value: TypeAlias = Any
 serials = itertools.count()
@@ -61,7 +61,7 @@ class Layout:
 class Box:
     state: Value
     cls: type | None = None
-    """`list` (the state is a Pack, or a variable of kind Seq); `dict` or a user's class (a Pack of keys and
+    """`list` (the state is a Pack, or a variable of type Seq); `dict` or a user's class (a Pack of keys and
     values); or None for a variable or a cell."""
     frozen: bool = False
     """It may have other names that the specialiser cannot see, so it must not change."""
@@ -112,7 +112,7 @@ class Row:
 class Phi:
     """In a template, a place where the paths differ."""
 
-    kind: Kind
+    type: Type
 
 
 @dataclass(eq=False)
@@ -210,7 +210,7 @@ class Unreachable(Exception):
     """The path being specialised has ended in a `raise`."""
 
 
-def christen(value: Value, name: str | None) -> None:
+def set_name_hint(value: Value, name: str | None) -> None:
     """Generated code calls a value by the first name that the user gave it."""
     var = value.var if isinstance(value, View) else value
     if isinstance(value, Box):

@@ -13,11 +13,11 @@ import numpy as np
 from adjoint.analysis.examples import GENERATORS
 from adjoint.frontend import records
 from adjoint.frontend.callees import ABSENT, class_attribute, python_method
-from adjoint.ir.kinds import INT, Other
 from adjoint.ir.nodes import Const, Pack, Var, is_name
-from adjoint.rules.registry import ATTRIBUTES, METHODS, rule_for
+from adjoint.ir.types import INT, Other
+from adjoint.ops.registry import ATTRIBUTES, METHODS, rule_for
 from adjoint.runtime import trees
-from adjoint.runtime.homes import home_of
+from adjoint.runtime.modules import defining_module
 from adjoint.runtime.sparse import PADDED, STORAGE
 from adjoint.specialize import prelude
 from adjoint.specialize.core.values import (
@@ -27,8 +27,8 @@ from adjoint.specialize.core.values import (
     Partial,
     Super,
     Value,
-    christen,
     entries,
+    set_name_hint,
     table,
 )
 from adjoint.specialize.data.operands import STABLE_LIBRARIES, is_stand_in
@@ -41,7 +41,7 @@ class Attributes(Subscripts):
     def get_attribute(self, x: Value, name: str) -> Value:
         if isinstance(x, Const) and isinstance(x.value, (types.ModuleType, type, np.ufunc, np.dtype)):
             return self.static_attribute(x.value, name)
-        if self.number_kind(x) is not None:
+        if self.number_type(x) is not None:
             if name == "flat" and self.class_of(x) is np.ndarray:
                 return Box(table({"array": x}), prelude.stand_ins.Flat)
             if name in ATTRIBUTES:
@@ -108,13 +108,13 @@ class Attributes(Subscripts):
             return entries(self.state_of(x)).get(name)
         if not isinstance(x, External):
             return None
-        if name in STORAGE and home_of(type(x.value)).startswith("scipy.sparse"):
+        if name in STORAGE and defining_module(type(x.value)).startswith("scipy.sparse"):
             self.externals.require(f"hasattr({x.name}, {PADDED!r}) is {hasattr(x.value, PADDED)}")
             if hasattr(x.value, PADDED):
                 self.give_up("a sparse matrix stores zeros that SciPy would have dropped")
         if name in x.slots:
             return self.externals.part(x, name, True)
-        pin = home_of(type(x.value)).startswith("numpy.")  # the settings of `np.r_` and its kin
+        pin = defining_module(type(x.value)).startswith("numpy.")  # the settings of `np.r_` and its kin
         if isinstance(found, types.MemberDescriptorType):
             return self.externals.part(x, name, True, pin=pin)
         if hasattr(x.value, "__dict__") and not hasattr(type(found), "__set__"):
@@ -140,7 +140,7 @@ class Attributes(Subscripts):
 
     def static_attribute(self, owner: Any, name: str) -> Value:
         """Of a module or a class. A library's functions and constants are compiled in."""
-        home = home_of(owner) if hasattr(owner, "__module__") else "numpy"  # a ufunc may have none
+        home = defining_module(owner) if hasattr(owner, "__module__") else "numpy"  # a ufunc may have none
         home = owner.__name__ if isinstance(owner, types.ModuleType) else home
         value = getattr(owner, name, ABSENT)
         if home.partition(".")[0] in STABLE_LIBRARIES and value is not ABSENT:
@@ -165,5 +165,5 @@ class Attributes(Subscripts):
         ):
             self.give_up("an attribute is a descriptor")
         else:
-            christen(value, name if is_name(name) else None)
+            set_name_hint(value, name if is_name(name) else None)
             self.put(x, table(entries(self.state_of(x)) | {name: value}))

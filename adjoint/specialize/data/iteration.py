@@ -6,8 +6,8 @@ import operator
 from collections.abc import Callable
 from dataclasses import replace
 
-from adjoint.ir.kinds import BOOL, INT, Shape
 from adjoint.ir.nodes import FALSE, TRUE, Atom, Block, Const, Pack, Var, is_static, static_value, walk
+from adjoint.ir.types import BOOL, INT, Shape
 from adjoint.runtime import language
 from adjoint.specialize.core.peeling import changes_rank
 from adjoint.specialize.core.values import (
@@ -51,7 +51,7 @@ class Iteration(Attributes):
             return answer.state
         if isinstance(x, Const):
             return Const(bool(x.value))
-        if self.number_kind(x) is not None or (isinstance(x, Var) and not isinstance(x.kind, Shape)):
+        if self.number_type(x) is not None or (isinstance(x, Var) and not isinstance(x.type, Shape)):
             return self.atom(x)
         if (cls := self.class_of(x)) is None:
             self.give_up("a condition is known only at run time")
@@ -65,7 +65,7 @@ class Iteration(Attributes):
         cond = self.truth(x)
         if isinstance(cond, Const):
             return Const(not cond.value)
-        return self.emit(operator.not_, [cond], BOOL, derived=True)
+        return self.emit(operator.not_, [cond], BOOL, generated=True)
 
     def length_of(self, x: Value) -> Value:
         if (method := self.named_method(x, "__len__")) is not None:
@@ -73,15 +73,15 @@ class Iteration(Attributes):
         if is_pack(x, range):
             if is_static(x):
                 return Const(len(static_value(x)))
-            return self.emit(len, [x], INT, derived=True)
+            return self.emit(len, [x], INT, generated=True)
         if isinstance(x, External) and type(x.value) in (list, dict) and x.opened is None:
-            return self.emit(len, [self.externals.measured(x)], INT, derived=True)
+            return self.emit(len, [self.externals.measured(x)], INT, generated=True)
         if (items := self.items(x)) is not None or (items := self.mapping(x)) is not None:  # type: ignore[assignment]
             return Const(len(items))
         if isinstance(x, Const) and isinstance(x.value, str):
             return Const(len(x.value))
         atom = self.atom(x)
-        return self.emit(len, [atom], INT) if isinstance(atom.kind, Shape) else self.length(atom)
+        return self.emit(len, [atom], INT) if isinstance(atom.type, Shape) else self.length(atom)
 
     def arithmetic(self, function: Callable[..., int], a: Value, b: Value) -> Value:
         """Arithmetic on the integers that drive a loop."""
@@ -92,7 +92,7 @@ class Iteration(Attributes):
                 return a
         if function is operator.add and isinstance(a, Const) and a.value == 0:
             return b
-        return self.emit(function, [a, b], INT, derived=True)
+        return self.emit(function, [a, b], INT, generated=True)
 
     def fixed(self, items: tuple[Value, ...] | list[Value]) -> Indexed:
         """An iterator over these."""
@@ -241,7 +241,7 @@ class Iteration(Attributes):
         result = list_of(())
         source = self.opened(x)
         if isinstance(source, Box) and source.cls is list and isinstance(source.state, Var):
-            result.state = self.emit(list, [source.state], source.state.kind)
+            result.state = self.emit(list, [source.state], source.state.type)
         else:
             self.each(x, lambda item: self.append(result, item))
         return result
@@ -251,7 +251,7 @@ class Iteration(Attributes):
 
     def unpack(self, x: Value, count: int) -> list[Value]:
         if (items := self.items(x)) is None:
-            if isinstance(x, Var) and x.kind == Shape(None):
+            if isinstance(x, Var) and x.type == Shape(None):
                 self.check_length(x, count)
                 return [self.get_item(x, Const(k)) for k in range(count)]
             iterator = self.iterator(x)
@@ -268,7 +268,7 @@ class Iteration(Attributes):
         return list(items)
 
     def check_length(self, length: Atom, count: int) -> None:
-        if isinstance(length.kind, Shape):
+        if isinstance(length.type, Shape):
             length = self.emit(len, [length], INT)
         self.do(language.check_length, length, Const(count))
 

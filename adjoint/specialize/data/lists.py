@@ -9,8 +9,8 @@ import numpy as np
 
 from adjoint.analysis.inference import is_integer
 from adjoint.ir import ops
-from adjoint.ir.kinds import BOOL, Other, Seq
 from adjoint.ir.nodes import Atom, Const, Effect, Pack, Var, is_static, pack
+from adjoint.ir.types import BOOL, Other, Seq
 from adjoint.runtime import language
 from adjoint.specialize import prelude
 from adjoint.specialize.core.columns import boxes_in, column_for, column_of, fields_of, is_empty, is_split
@@ -67,7 +67,7 @@ class Lists(Iteration):
     def appended(self, state: Value, item: Value) -> Value:
         if is_pack(state, list):
             return Pack(list, (*state.items, item))
-        if isinstance(state, Var) and self.number_kind(item):
+        if isinstance(state, Var) and self.number_type(item):
             return self.write(ops.append, state, self.atom(item))
         item = self.listed(item) if self.shares(item) else self.opened(item)
         if is_empty(state):
@@ -151,7 +151,7 @@ class Lists(Iteration):
         return super().iterator(x)
 
     def get_item(self, x: Value, index: Value) -> Value:
-        if self.class_of(x) not in (list, tuple) or (isinstance(x, Var) and not isinstance(x.kind, Seq)):
+        if self.class_of(x) not in (list, tuple) or (isinstance(x, Var) and not isinstance(x.type, Seq)):
             return super().get_item(x, index)
         if isinstance(x, External) and isinstance(index, Var) and x.added is None and not self.unrollable:
             if "columns" not in x.parts:
@@ -161,15 +161,15 @@ class Lists(Iteration):
         x = self.opened(x)
         items = self.items(x)
         if is_pack(index, slice):
-            if items is not None and not is_static(index) and not all(map(self.number_kind, items)):
+            if items is not None and not is_static(index) and not all(map(self.number_type, items)):
                 index = Pack(slice, tuple(self.pinned(part) or part for part in index.items))
             if items is None or not is_static(index):
-                part = self.defined(prelude.lists.sliced, x, *index.items)
+                part = self.defined(prelude.list_methods.sliced, x, *index.items)
                 return part if self.class_of(x) is list else as_tuple(part)
         elif items is None or not is_static(index):
             if not is_integer(self.atom(index)):
                 self.give_up("a list's index may not be an integer")
-            if items is not None and not all(map(self.number_kind, items)):
+            if items is not None and not all(map(self.number_type, items)):
                 return self.pick(x, items, index)
             if isinstance(x, Row):
                 return self.item_at(x.table, x.depth, self.position(x, index))
@@ -178,7 +178,7 @@ class Lists(Iteration):
 
     def position(self, row: Row, index: Value) -> Value:
         return self.arithmetic(
-            operator.add, row.start, self.defined(prelude.lists.position, index, row.length)
+            operator.add, row.start, self.defined(prelude.list_methods.position, index, row.length)
         )
 
     def item_at(self, owner: Box, depth: int, index: Value) -> Value:
@@ -208,10 +208,10 @@ class Lists(Iteration):
             return self.item_at(x, 0, index)
         if len(items) > LONGEST_PINNED or not items:
             return self.item_at(Box(self.settled(Pack(list, items)), list, frozen=True), 0, index)
-        position, chosen = self.defined(prelude.lists.position, index, Const(len(items))), items[0]
+        position, chosen = self.defined(prelude.list_methods.position, index, Const(len(items))), items[0]
         for k, item in enumerate(items[1:], 1):
             chosen = self.choose(
-                self.emit(operator.eq, [position, Const(k)], BOOL, derived=True), item, chosen
+                self.emit(operator.eq, [position, Const(k)], BOOL, generated=True), item, chosen
             )
         return chosen
 
@@ -222,7 +222,9 @@ class Lists(Iteration):
             return super().set_item(x, index, value)
         items = self.items(x)
         if is_pack(index, slice):
-            return self.become(x, self.defined(prelude.lists.spliced, x, *index.items, self.listed(value)))
+            return self.become(
+                x, self.defined(prelude.list_methods.spliced, x, *index.items, self.listed(value))
+            )
         if items is not None and is_static(index):
             return super().set_item(x, index, value)
         if not is_integer(self.atom(index)):
@@ -231,7 +233,7 @@ class Lists(Iteration):
             self.note_rows("written")
             owner, depth, index = x.table, x.depth, self.position(x, index)
         else:
-            if items is not None and self.unrollable and not all(map(self.number_kind, items)):
+            if items is not None and self.unrollable and not all(map(self.number_type, items)):
                 self.give_up("a list that holds more than numbers has an index known only at run time")
             self.settle(x)
             owner, depth = x, 0
@@ -245,7 +247,7 @@ class Lists(Iteration):
         return self.put(owner, replaced(owner.state, depth, state), resizes=False)
 
     def assigned(self, state: Value, index: Value, item: Value) -> Value:
-        if isinstance(state, Var) and self.number_kind(item):
+        if isinstance(state, Var) and self.number_type(item):
             return self.write(ops.set_item, state, index, self.atom(item))
         if not is_split(state):
             self.give_up(UNLIKE)
@@ -269,7 +271,7 @@ class Lists(Iteration):
         arrays = Box(NO_ITEMS, list)
 
         def add(item: Value) -> None:
-            self.append(arrays, item if self.number_kind(item) else self.defined(np.array, item))
+            self.append(arrays, item if self.number_type(item) else self.defined(np.array, item))
 
         self.each(x, add)
         return self.as_seq(arrays)
@@ -293,4 +295,6 @@ class Lists(Iteration):
             layout = state.items[0].value
             function = language.from_columns
             args = [Const(layout.cls), pack(*map(Const, layout.keys)), *map(self.gathered, state.items[1:])]
-        return self.emit(function, args, Other(list, any(arg.kind.varied for arg in args)), Effect.VIEW, True)
+        return self.emit(
+            function, args, Other(list, any(arg.type.maybe_active for arg in args)), Effect.VIEW, True
+        )

@@ -9,10 +9,10 @@ import numpy as np
 from adjoint.frontend import records
 from adjoint.frontend.callees import class_attribute, python_method
 from adjoint.ir import ops
-from adjoint.ir.kinds import Number, Other, Shape
 from adjoint.ir.nodes import Atom, Const, Effect, Pack, Var, is_static, pack, static_value
+from adjoint.ir.types import Number, Other, Shape
 from adjoint.runtime import language, trees
-from adjoint.runtime.homes import home_of
+from adjoint.runtime.modules import defining_module
 from adjoint.specialize import prelude
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.emptiness import Emptiness
@@ -59,26 +59,26 @@ class Operands(Emptiness):
         if is_pack(x, Nullable):
             self.give_up("this may be None")
         if isinstance(x, (Array, View)):
-            return np.ndarray if self.contents(x).kind.array else None  # type: ignore[union-attr]
+            return np.ndarray if self.contents(x).type.array else None  # type: ignore[union-attr]
         if isinstance(x, (Const, External)):
             return type(x.value)
         if isinstance(x, (Pack, Box)):
             return x.cls
         if isinstance(x, Var):
-            kind = x.kind
-            if isinstance(kind, Number):
-                return next(iter(kind.types)) if len(kind.types) == 1 else None
-            return tuple if isinstance(kind, Shape) else getattr(kind, "cls", None)
+            typ = x.type
+            if isinstance(typ, Number):
+                return next(iter(typ.scalars)) if len(typ.scalars) == 1 else None
+            return tuple if isinstance(typ, Shape) else getattr(typ, "cls", None)
         return None
 
-    def number_kind(self, x: Value) -> Number | None:
+    def number_type(self, x: Value) -> Number | None:
         x = self.contents(x) if isinstance(x, (Array, View)) else x
-        return x.kind if isinstance(x, (Var, Const)) and isinstance(x.kind, Number) else None
+        return x.type if isinstance(x, (Var, Const)) and isinstance(x.type, Number) else None
 
     def opened(self, x: Value) -> Value:
         """A sequence from outside, or a shape, as a `Pack` or a list box. Anything else, as it is."""
-        if isinstance(x, Var) and isinstance(x.kind, Shape) and x.kind.dims is not None:
-            return pack(*(self.length(x, k) for k in range(len(x.kind.dims))))
+        if isinstance(x, Var) and isinstance(x.type, Shape) and x.type.dims is not None:
+            return pack(*(self.length(x, k) for k in range(len(x.type.dims))))
         if isinstance(x, Box) and x.is_absorbed:
             self.note_rows("shared")
         if not isinstance(x, External):
@@ -149,7 +149,7 @@ class Operands(Emptiness):
         """Whether these are plain data that depend on nothing that is differentiated."""
         found: list[Atom] = []
         return self.attempt(lambda: found.extend(map(self.atom, values))) and not any(
-            a.kind.varied for a in found
+            a.type.maybe_active for a in found
         )
 
     def key(self, x: Value) -> Any:
@@ -175,7 +175,7 @@ class Operands(Emptiness):
     def class_member(self, cls: type, name: str, after: type | None = None) -> Value:
         """What a class holds under this name. The guard checks that it has not been replaced."""
         found = class_attribute(cls, name, after)
-        if self._externals is not None and home_of(cls).partition(".")[0] not in STABLE_LIBRARIES:
+        if self._externals is not None and defining_module(cls).partition(".")[0] not in STABLE_LIBRARIES:
             constant = self.externals.constant
             lookup = f"{constant(class_attribute)}({constant(cls)}, {constant(name)}, {constant(after)})"
             self.externals.require(f"{lookup} is {constant(found)}")
@@ -184,7 +184,7 @@ class Operands(Emptiness):
     def numeric(self, x: Value) -> Atom:
         """Lists and tuples become arrays, as NumPy would make them."""
         atom = self.atom(x)
-        is_ready = isinstance(atom.kind, Number) or isinstance(atom, Const)
+        is_ready = isinstance(atom.type, Number) or isinstance(atom, Const)
         return atom if is_ready else self.apply(np.array, atom)
 
     def fail(self, cls: type[Exception], message: Atom) -> NoReturn:
@@ -219,7 +219,7 @@ class Operands(Emptiness):
             if x.cls in (list, dict):
                 return state
             return self.emit(
-                language.assemble, [Const(x.cls), state], Other(x.cls), Effect.VIEW, derived=True
+                language.assemble, [Const(x.cls), state], Other(x.cls), Effect.VIEW, generated=True
             )
         return self.atom(x)
 

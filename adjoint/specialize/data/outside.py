@@ -73,7 +73,7 @@ class Outside(Lists):
         base = self.viewed(array)
         if any(leaf.box is not None and leaf.box.state is base for leaf in self.externals.leaves):
             return array
-        self.copies.add(copy := self.emit(arrays.snapshot, [array], array.kind, derived=True))
+        self.copies.add(copy := self.emit(arrays.snapshot, [array], array.type, generated=True))
         return copy
 
     def viewed(self, array: Var) -> Var:
@@ -97,7 +97,7 @@ class Outside(Lists):
         if self.externals.defers:
             return
         atoms = [*map(self.leaving, args)]
-        if self.externals.is_active is not None and any(var.kind.varied for var in variables(atoms)):
+        if self.externals.is_active is not None and any(var.type.maybe_active for var in variables(atoms)):
             self.give_up("a differentiated value is stored outside the function")
         self.externals.changed.append(owner.name)
         self.do(function, owner.var(), *atoms)
@@ -166,7 +166,7 @@ class Outside(Lists):
         if box.frozen:
             box.frozen, box.serial = False, BEFORE_THE_CALL
             if isinstance(box.state, Var):  # the list itself stays as it is until the nest has ended
-                box.state = self.externals.on_entry(Var(box.state.kind, box.state.name), list, box.state)
+                box.state = self.externals.on_entry(Var(box.state.type, box.state.name), list, box.state)
         self.changed[x] = None
         return box
 

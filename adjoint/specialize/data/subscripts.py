@@ -10,8 +10,8 @@ import numpy as np
 
 from adjoint.analysis import inference
 from adjoint.ir import ops
-from adjoint.ir.kinds import INT, Number, Shape, with_varied
 from adjoint.ir.nodes import NONE, WHOLE, Atom, Const, Effect, Pack, Var, is_static, pack, static_value
+from adjoint.ir.types import INT, Number, Shape, with_activity
 from adjoint.specialize import prelude
 from adjoint.specialize.core.values import (
     Array,
@@ -48,27 +48,27 @@ class Subscripts(Operands):
         return self.apply(np.arange, *atom.items) if is_pack(atom, range) else atom
 
     def get_item(self, x: Value, index: Value) -> Value:
-        if self.number_kind(x) is not None:
+        if self.number_type(x) is not None:
             where = self.index(index)
             if isinstance(x, View) and x.function is None and inference.is_integer(where):
                 if all(map(inference.is_integer, outer := inference.parts_of(x.args[0]))):
-                    self.defs[x.var].derived = True  # `a[i][j]` is `a[i, j]`, and raises as that does
+                    self.defs[x.var].generated = True  # `a[i][j]` is `a[i, j]`, and raises as that does
                     return self.get_item(x.base, pack(*outer, where))
             base = self.atom(x)
             var = self.subscript(base, where)
-            is_view = isinstance(x, (Array, View)) and var.kind.array and inference.is_basic(where)  # type: ignore[union-attr]
+            is_view = isinstance(x, (Array, View)) and var.type.array and inference.is_basic(where)  # type: ignore[union-attr]
             return View(x, None, [where], var, base) if is_view else self.wrap(var)  # type: ignore[arg-type]
         if isinstance(index, Var) and inference.is_integer(index) and self.class_of(x) is dict:
             if self.example_of(index, {}) is None and not self.unrollable:
-                return self.defined(prelude.lists.looked_up, x, index)
+                return self.defined(prelude.list_methods.looked_up, x, index)
         if isinstance(x, External) and type(x.value) is dict and x.opened is None:
             return self.externals.part(x, self.key(index), False)
-        if isinstance(x, Var) and isinstance(x.kind, Shape) and not isinstance(index, Pack):
-            if isinstance(index, Const) and -len(x.kind.dims or ()) <= index.value < len(x.kind.dims or ()):
+        if isinstance(x, Var) and isinstance(x.type, Shape) and not isinstance(index, Pack):
+            if isinstance(index, Const) and -len(x.type.dims or ()) <= index.value < len(x.type.dims or ()):
                 return self.length(x, index.value)
             return self.emit(operator.getitem, [x, self.atom(index)], INT)
-        if isinstance(x, Var) and x.kind == Shape(None):
-            return self.emit(operator.getitem, [x, self.atom(index)], x.kind)
+        if isinstance(x, Var) and x.type == Shape(None):
+            return self.emit(operator.getitem, [x, self.atom(index)], x.type)
         if (method := self.named_method(x, "__getitem__")) is not None:
             return self.call(method, [index], {})
         if (found := self.mapping(x)) is not None:
@@ -119,12 +119,12 @@ class Subscripts(Operands):
     def assign(self, x: Array | View, index: Atom, value: Atom) -> None:
         if isinstance(x, View):
             return self.assign_through(x, index, value)
-        kind = x.state.kind
-        if not isinstance(value.kind, Number) or inference.subscript(kind, index) is None:
-            self.give_up("the kind of this assignment is unknown")
-        if len({dtype.kind in "fc" for dtype in kind.dtypes}) > 1:
+        typ = x.state.type
+        if not isinstance(value.type, Number) or inference.subscript(typ, index) is None:
+            self.give_up("the type of this assignment is unknown")
+        if len({dtype.kind in "fc" for dtype in typ.dtypes}) > 1:
             self.give_up("an array that is written to may hold integers or floats")
-        if value.kind.category == "c" and len({dtype.kind == "c" for dtype in kind.dtypes}) > 1:
+        if value.type.category == "c" and len({dtype.kind == "c" for dtype in typ.dtypes}) > 1:
             self.give_up("an array that is written to may or may not drop an imaginary part")
         fn, value = self.as_accumulation(x.state, index, value) or (ops.set_item, value)
         return self.put(x, self.write(fn, x.state, index, value))
@@ -139,12 +139,12 @@ class Subscripts(Operands):
             read and read.fn is operator.getitem and read.args[0] is array and same_atom(read.args[1], index)
         ):
             return None
-        old, added = op.args[0].kind, op.args[1].kind
+        old, added = op.args[0].type, op.args[1].type
         if not (isinstance(old, Number) and isinstance(added, Number)) or old.category not in "fc":
             return None
         if added.category == "c" != old.category or (old.rank is not None and (added.rank or 0) > old.rank):
             return None
-        op.derived = read.derived = True
+        op.generated = read.generated = True
         return ACCUMULATIONS[op.fn], op.args[1]
 
     def assign_through(self, x: View, index: Atom, value: Atom) -> None:
@@ -164,7 +164,7 @@ class Subscripts(Operands):
 
     def composed(self, x: View, index: Atom) -> Atom | None:
         """The index into a view's base that means the same as `index` into the view."""
-        inner, rank = list(inference.parts_of(index)), x.var.kind.rank  # type: ignore[union-attr]
+        inner, rank = list(inference.parts_of(index)), x.var.type.rank  # type: ignore[union-attr]
         if rank is None or not all(map(is_axis, inner)) or len(inner) > rank:
             return None
         if x.function is not None:
@@ -180,7 +180,9 @@ class Subscripts(Operands):
                     part = own if is_whole(part) else part
                 elif inference.is_integer(own) and same_atom(part.items[2], NONE):
                     length, count = self.length_along(x.base, axis), self.length_along(x, used - 1)
-                    part = self.defined(prelude.lists.position_in_slice, own, part.items[0], length, count)
+                    part = self.defined(
+                        prelude.list_methods.position_in_slice, own, part.items[0], length, count
+                    )
                 else:
                     return None
             parts.append(part)
@@ -194,22 +196,24 @@ class Subscripts(Operands):
     def update(self, fn: Any, x: Array | View, other: Value) -> Value:
         """`x += other` and its kin."""
         old, value = self.contents(x), self.numeric(other)
-        kind, plain = old.kind, inference.infer(ops.IN_PLACE[fn], [old, value], {})
-        assert isinstance(kind, Number)
-        if plain is None or not isinstance(plain.kind, Number) or fn is operator.imatmul:
-            self.give_up("the kind of this update is unknown")
-        if kind.array and plain.kind.category != kind.category:
+        typ, plain = old.type, inference.infer(ops.IN_PLACE[fn], [old, value], {})
+        assert isinstance(typ, Number)
+        if plain is None or not isinstance(plain.type, Number) or fn is operator.imatmul:
+            self.give_up("the type of this update is unknown")
+        if typ.array and plain.type.category != typ.category:
             self.give_up("this update changes the type of an array's elements")
         if isinstance(x, View):
             self.assign(x, Const(...), self.apply(ops.IN_PLACE[fn], old, value))
             return x
-        after = kind
-        if not kind.array:
-            types = plain.kind.types | (kind.types - {int, float})
-            after = replace(plain.kind, types=types, array=plain.kind.array or None)
-        new = self.emit(fn, [old, value], with_varied(after, kind.varied or value.kind.varied), Effect.WRITE)
+        after = typ
+        if not typ.array:
+            types = plain.type.scalars | (typ.scalars - {int, float})
+            after = replace(plain.type, scalars=types, array=plain.type.array or None)
+        new = self.emit(
+            fn, [old, value], with_activity(after, typ.maybe_active or value.type.maybe_active), Effect.WRITE
+        )
         new.name = old.name
-        if not kind.array:  # it may be a scalar, and then other names keep the old value
+        if not typ.array:  # it may be a scalar, and then other names keep the old value
             return Array(new)
         self.put(x, new)
         return x

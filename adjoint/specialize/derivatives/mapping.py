@@ -11,12 +11,12 @@ import numpy as np
 from adjoint.analysis import inference
 from adjoint.analysis.batches import batched_variables, check_vectorisable
 from adjoint.errors import NotStatic
-from adjoint.ir.kinds import INT, Kind, Number
 from adjoint.ir.nodes import FALSE, WHOLE, Atom, Block, Const, Effect, Pack, Remark, pack, variables
+from adjoint.ir.types import INT, Number, Type
 from adjoint.runtime import arrays, batches, trees
 from adjoint.specialize.core.values import Box, Unreachable, Value, is_none, serials, table
 from adjoint.specialize.derivatives import marks
-from adjoint.specialize.derivatives.trees import children, rebuilt, spread
+from adjoint.specialize.derivatives.static_trees import children, rebuilt, spread
 from adjoint.specialize.interpreter.calls import Specialiser
 
 Change = Callable[[Value, Any, str], Value]
@@ -59,12 +59,12 @@ class Mapping:
         return args, {name: _map_leaves(self.s, leaf, 0, x, name) for name, x in self.kwargs.items()}
 
     def position(self, x: Value, axis: int, extra: int = 0) -> int:
-        kind = self.s.number_kind(x)
-        if kind is not None and kind.rank is None and (axis, extra) == (0, 1):
+        typ = self.s.number_type(x)
+        if typ is not None and typ.rank is None and (axis, extra) == (0, 1):
             return 0
-        if kind is None or kind.rank is None or not -kind.rank - extra <= axis < kind.rank + extra:
+        if typ is None or typ.rank is None or not -typ.rank - extra <= axis < typ.rank + extra:
             self.s.give_up("a value has no such axis")
-        return axis % (kind.rank + extra)
+        return axis % (typ.rank + extra)
 
     def run(self) -> Value:
         s, lengths = self.s, {}
@@ -77,7 +77,7 @@ class Mapping:
         size, *others = lengths.values() or s.give_up("nothing is mapped")
         if others:
             size = s.emit(
-                batches.batch_size, [table(lengths)], replace(INT, size=size.kind.size), Effect.OPAQUE
+                batches.batch_size, [table(lengths)], replace(INT, size=size.type.size), Effect.OPAQUE
             )
         size = s.atom(size)
         found: list[Value] = []
@@ -93,7 +93,7 @@ class Mapping:
             return x
 
         self.each_input(gather)
-        examples = marks.begin_batch(s, stacks, [_example(stack.kind) for stack in stacks])
+        examples = marks.begin_batch(s, stacks, [_example(stack.type) for stack in stacks])
         remaining = iter(examples)
         args, kwargs = self.each_input(lambda *_: s.wrap(next(remaining)))
         start, began, outputs = len(s.stmts), s.now(), []
@@ -114,7 +114,7 @@ class Mapping:
 
         def place(x: Value, axis: int) -> Value:
             stack = _moved(s, next(results), 0, axis)
-            return s.wrap(s.emit(arrays.own, [stack], stack.kind, derived=True))
+            return s.wrap(s.emit(arrays.own, [stack], stack.type, generated=True))
 
         return self.each_output(value, place, batched)
 
@@ -162,11 +162,11 @@ class Mapping:
 def _moved(s: Specialiser, x: Atom, source: int, destination: int) -> Atom:
     if source == destination:
         return x
-    order = [k for k in range(x.kind.rank) if k != source]  # type: ignore[union-attr, arg-type]
+    order = [k for k in range(x.type.rank) if k != source]  # type: ignore[union-attr, arg-type]
     order.insert(destination, source)
     return s.apply(np.transpose, x, pack(*map(Const, order)))
 
 
-def _example(stack: Any) -> Kind:
-    """It counts as varied, so that library functions are taken apart into those that have batching rules."""
-    return Number(stack.types, stack.shape[1:], len(stack.shape) > 1, stack.category in "fc")
+def _example(stack: Any) -> Type:
+    """It counts as maybe_active, so that library functions are taken apart into those that have batching rules."""
+    return Number(stack.scalars, stack.shape[1:], len(stack.shape) > 1, stack.category in "fc")

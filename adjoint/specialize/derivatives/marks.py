@@ -14,35 +14,35 @@ import numpy as np
 
 from adjoint.frontend.callees import Request
 from adjoint.ir import ops
-from adjoint.ir.kinds import Kind, Number, Seq, is_inexact, stacked_kind, with_varied
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, Var, pack
+from adjoint.ir.types import Number, Seq, Type, is_inexact, stacked_type, with_activity
 from adjoint.runtime import arrays
 from adjoint.specialize.core.values import Value
-from adjoint.specialize.derivatives.trees import atoms_in, filled, map_numbers, numbers_in, spread
+from adjoint.specialize.derivatives.static_trees import atoms_in, filled, map_numbers, numbers_in, spread
 from adjoint.specialize.interpreter.calls import Specialiser
 
 
-def derivative_kind(kind: Kind) -> Kind:
-    """The kind of a tangent or cotangent."""
-    if isinstance(kind, Seq):
-        item = derivative_kind(kind.item or Number(frozenset({float})))
+def derivative_type(typ: Type) -> Type:
+    """The type of a tangent or cotangent."""
+    if isinstance(typ, Seq):
+        item = derivative_type(typ.item or Number(frozenset({float})))
         assert isinstance(item, Number)
-        return Seq(item, kind.is_tape)
-    assert isinstance(kind, Number)
+        return Seq(item, typ.is_tape)
+    assert isinstance(typ, Number)
     dtypes = (
-        {dtype for dtype in kind.dtypes if dtype.kind == kind.category}
-        if is_inexact(kind)
+        {dtype for dtype in typ.dtypes if dtype.kind == typ.category}
+        if is_inexact(typ)
         else {np.dtype(float)}
     )
-    return Number(frozenset(dtype.type for dtype in dtypes), kind.shape, kind.array, True)
+    return Number(frozenset(dtype.type for dtype in dtypes), typ.shape, typ.array, True)
 
 
-def seed_kind(kind: Kind) -> Kind:
+def seed_type(typ: Type) -> Type:
     """A caller gives a seed the type of its value, which is real where a value that may be complex is."""
-    own = derivative_kind(kind)
-    if not (isinstance(kind, Number) and isinstance(own, Number)):
+    own = derivative_type(typ)
+    if not (isinstance(typ, Number) and isinstance(own, Number)):
         return own
-    return replace(own, types=own.types | {dtype.type for dtype in kind.dtypes if dtype.kind == "f"})
+    return replace(own, scalars=own.scalars | {dtype.type for dtype in typ.dtypes if dtype.kind == "f"})
 
 
 @dataclass
@@ -64,21 +64,21 @@ def derivatives_like(s: Specialiser, form: Value, derivatives: list[Var], conjug
 
 def fresh(s: Specialiser, d: Var, conjugated: bool) -> Value:
     """Cotangents travel conjugated, and are put right here."""
-    kind = d.kind
-    if isinstance(kind, Seq):
-        if kind.item is None or kind.item.array is not False or kind.item.category == "c":
+    typ = d.type
+    if isinstance(typ, Seq):
+        if typ.item is None or typ.item.array is not False or typ.item.category == "c":
             s.give_up("a list of unknown length holds arrays or complex numbers")
-    elif conjugated and isinstance(kind, Number) and kind.category == "c":
-        d = s.emit(np.conj, [d], kind, derived=True)
-        d = s.emit(np.asarray, [d], kind, Effect.VIEW, derived=True) if kind.array and kind.shape == () else d
-    if isinstance(kind, Number) and kind.array is False:
+    elif conjugated and isinstance(typ, Number) and typ.category == "c":
+        d = s.emit(np.conj, [d], typ, generated=True)
+        d = s.emit(np.asarray, [d], typ, Effect.VIEW, generated=True) if typ.array and typ.shape == () else d
+    if isinstance(typ, Number) and typ.array is False:
         return d
-    return s.wrap(s.emit(arrays.own, [d], kind, derived=True))
+    return s.wrap(s.emit(arrays.own, [d], typ, generated=True))
 
 
 def conjugate(s: Specialiser, d: Atom) -> Atom:
     """Users see cotangents as gradients are given, not as they travel."""
-    return s.emit(np.conj, [d], d.kind, derived=True) if getattr(d.kind, "category", "") == "c" else d
+    return s.emit(np.conj, [d], d.type, generated=True) if getattr(d.type, "category", "") == "c" else d
 
 
 def begin(s: Specialiser, values: list[Value], is_outermost: bool) -> Inputs:
@@ -90,9 +90,11 @@ def begin(s: Specialiser, values: list[Value], is_outermost: bool) -> Inputs:
     if is_outermost:  # each is already a variable of its own, and the function may write to it
         for atom in atoms:
             assert isinstance(atom, Var)
-            atom.kind = with_varied(atom.kind, True)
+            atom.type = with_activity(atom.type, True)
         return Inputs(atoms, arguments)
-    variables = s.emit_several(ops.begin, atoms, {}, [with_varied(a.kind, True) for a in atoms], Effect.VIEW)
+    variables = s.emit_several(
+        ops.begin, atoms, {}, [with_activity(a.type, True) for a in atoms], Effect.VIEW
+    )
     for variable, atom in zip(variables, atoms):
         variable.name = getattr(atom, "name", None)
     return Inputs(list(variables), list(filled(s, pack(*arguments), variables).items))
@@ -110,10 +112,10 @@ def inside(s: Specialiser, is_forward: bool) -> Iterator[ops.Level]:
 def end(
     s: Specialiser, level: ops.Level, inputs: list[Atom], outputs: list[Atom], seeds: list[Atom]
 ) -> list[Var]:
-    kinds = [derivative_kind(atom.kind) for atom in (outputs if level.is_forward else inputs)]
+    types = [derivative_type(atom.type) for atom in (outputs if level.is_forward else inputs)]
     args: list[Atom] = [pack(*inputs), pack(*outputs), pack(*seeds), Const(level)]
     return s.emit_several(
-        ops.end_forward if level.is_forward else ops.end_reverse, args, {}, kinds, Effect.OPAQUE
+        ops.end_forward if level.is_forward else ops.end_reverse, args, {}, types, Effect.OPAQUE
     )
 
 
@@ -145,26 +147,26 @@ def scalar_result(s: Specialiser, value: Value, request: Request, is_outermost: 
     if request.has_aux:
         items = s.items(value)
         value = items[0] if items is not None and len(items) == 2 else None
-    kind = s.number_kind(value)
-    if kind is None or kind.category == "c" or kind.shape not in ((), None):
+    typ = s.number_type(value)
+    if typ is None or typ.category == "c" or typ.shape not in ((), None):
         s.give_up("the result is not a real scalar")
-    if kind.shape is None and not is_outermost:  # the operator itself checks the outermost result
+    if typ.shape is None and not is_outermost:  # the operator itself checks the outermost result
         s.give_up("the result may not be a scalar")
     return s.atom(value)
 
 
-def batch_kind(example: Kind, size: Atom) -> Kind:
-    return stacked_kind(example, getattr(size.kind, "size", None))
+def batch_type(example: Type, size: Atom) -> Type:
+    return stacked_type(example, getattr(size.type, "size", None))
 
 
-def begin_batch(s: Specialiser, stacks: list[Atom], kinds: list[Kind]) -> list[Var]:
+def begin_batch(s: Specialiser, stacks: list[Atom], types: list[Type]) -> list[Var]:
     """One example of each of these, whose first axis is the batch."""
-    examples = s.emit_several(ops.begin_batch, list(stacks), {}, kinds, Effect.OPAQUE)
+    examples = s.emit_several(ops.begin_batch, list(stacks), {}, types, Effect.OPAQUE)
     for example, stack in zip(examples, stacks):
         example.name = getattr(stack, "name", None)
     return examples
 
 
 def end_batch(s: Specialiser, examples: list[Var], outputs: list[Atom], size: Atom) -> list[Var]:
-    kinds = [batch_kind(output.kind, size) for output in outputs]
-    return s.emit_several(ops.end_batch, [pack(*examples), pack(*outputs), size], {}, kinds, Effect.OPAQUE)
+    types = [batch_type(output.type, size) for output in outputs]
+    return s.emit_several(ops.end_batch, [pack(*examples), pack(*outputs), size], {}, types, Effect.OPAQUE)

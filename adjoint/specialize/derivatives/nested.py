@@ -13,13 +13,13 @@ import numpy as np
 
 from adjoint.errors import AdjointError
 from adjoint.frontend.callees import Derived, Request, python_method
-from adjoint.ir.kinds import Number, same_shape
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Stmt, pack
+from adjoint.ir.types import Number, same_shape
 from adjoint.runtime import arrays, batches
 from adjoint.specialize.core.values import Box, Closure, External, Partial, Value, is_none
 from adjoint.specialize.derivatives import marks
-from adjoint.specialize.derivatives.marks import Inputs, call_with_inputs, derivative_kind, end
-from adjoint.specialize.derivatives.trees import atoms_in, children, map_numbers, numbers_in, spread
+from adjoint.specialize.derivatives.marks import Inputs, call_with_inputs, derivative_type, end
+from adjoint.specialize.derivatives.static_trees import atoms_in, children, map_numbers, numbers_in, spread
 from adjoint.specialize.interpreter.calls import Specialiser, handles
 
 Call = tuple[list[Value], dict[str, Value]]
@@ -79,27 +79,29 @@ def seeds_like(s: Specialiser, like: Value, given: Value, what: str) -> list[Ato
         if others is None or others.keys() != items.keys():
             s.give_up(f"{what} has another structure than its value")
         return [seed for key in items for seed in seeds_like(s, items[key], others[key], f"{what}[{key!r}]")]
-    kind = s.atom(like).kind if isinstance(like, Box) else s.number_kind(like)
-    if getattr(getattr(kind, "item", kind), "category", None) == "i" and "cotangent" not in what:
+    typ = s.atom(like).type if isinstance(like, Box) else s.number_type(like)
+    if getattr(getattr(typ, "item", typ), "category", None) == "i" and "cotangent" not in what:
         if not (isinstance(given, Const) and not given.value):
             s.give_up(f"{what} belongs to an integer")
     return [_seed(s, s.atom(leaf), given, what) for leaf in numbers_in(s, like)]
 
 
 def _seed(s: Specialiser, like: Atom, given: Value, what: str) -> Atom:
-    kind = derivative_kind(like.kind)
+    typ = derivative_type(like.type)
     if is_none(given):
-        return s.emit(arrays.zeros_for, [like], kind, derived=True)
+        return s.emit(arrays.zeros_for, [like], typ, generated=True)
     seed = s.numeric(given)
-    if not (isinstance(kind, Number) and isinstance(found := seed.kind, Number)) or len(kind.types) > 1:
+    if not (isinstance(typ, Number) and isinstance(found := seed.type, Number)) or len(typ.scalars) > 1:
         s.give_up(f"{what} is a list, or has no one dtype")
-    if kind.rank is None or (found.rank, found.array) != (kind.rank, kind.array):
+    if typ.rank is None or (found.rank, found.array) != (typ.rank, typ.array):
         s.give_up(f"{what} may have another rank than its value")
-    if found.category == "c" != kind.category:
+    if found.category == "c" != typ.category:
         s.give_up(f"{what} is complex")
-    if not same_shape(found.shape, kind.shape):
+    if not same_shape(found.shape, typ.shape):
         s.do(batches.check_shape, s.shape(seed), s.shape(like), Const(what))
-    return may_be_sparse(s, s.emit(arrays.cast, [seed, Const(*kind.types)], kind, Effect.VIEW, derived=True))
+    return may_be_sparse(
+        s, s.emit(arrays.cast, [seed, Const(*typ.scalars)], typ, Effect.VIEW, generated=True)
+    )
 
 
 def may_be_sparse(s: Specialiser, seed: Atom) -> Atom:
@@ -216,7 +218,7 @@ def jacobian(s: Specialiser, request: Request, f: Value, call: Call) -> Value:
     else:
         value, begun = call_with_inputs(s, f, *call, request, False)
         pending = _pending(s, begun, value)
-        if (kind := s.number_kind(value)) is not None and kind.shape == () and kind.category == "f":
+        if (typ := s.number_type(value)) is not None and typ.shape == () and typ.category == "f":
             gradients = pending.pull(s, [Const(1.0)])
             return gradients[0] if request.single else pack(*gradients)
         inputs, outer, outputs = _real_numbers(s, inner), pending.form, _real_numbers(s, pending.form)
@@ -230,8 +232,8 @@ def jacobian(s: Specialiser, request: Request, f: Value, call: Call) -> Value:
 
 def _real_numbers(s: Specialiser, form: Value) -> list[Atom]:
     atoms = atoms_in(s, form)
-    for kind in (derivative_kind(atom.kind) for atom in atoms):
-        if not isinstance(kind, Number) or kind.category != "f" or kind.rank is None or len(kind.types) > 1:
+    for typ in (derivative_type(atom.type) for atom in atoms):
+        if not isinstance(typ, Number) or typ.category != "f" or typ.rank is None or len(typ.scalars) > 1:
             s.give_up("a Jacobian has complex numbers, lists or unknown ranks")
     return atoms or s.give_up("a Jacobian has no floats")
 
@@ -245,11 +247,11 @@ def _for_each_element(
         starts.append(s.arithmetic(operator.add, starts[-1], s.size(like)))
     bases = []
     for like, start in zip(likes, starts):
-        example: Any = derivative_kind(like.kind)
-        args = [starts[-1], start, s.shape(like), Const(*example.types)]
-        kind = marks.batch_kind(example, starts[-1])
-        bases.append(may_be_sparse(s, s.emit(batches.unit_vectors, args, kind, derived=True)))
-    seeds = marks.begin_batch(s, bases, [derivative_kind(like.kind) for like in likes])
+        example: Any = derivative_type(like.type)
+        args = [starts[-1], start, s.shape(like), Const(*example.scalars)]
+        typ = marks.batch_type(example, starts[-1])
+        bases.append(may_be_sparse(s, s.emit(batches.unit_vectors, args, typ, generated=True)))
+    seeds = marks.begin_batch(s, bases, [derivative_type(like.type) for like in likes])
     results = marks.end_batch(s, seeds, linear(list(seeds)), starts[-1])
     if len(likes) == 1:
         return [list(results)]
@@ -267,7 +269,7 @@ def _block(s: Specialiser, batch: Atom, x: Atom, y: Atom | None) -> Atom:
         batch = s.apply(np.reshape, batch, pack(*rest, *own) if y is None else pack(*own, *rest))
     if not rest and not own:
         batch = s.subscript(s.apply(np.asarray, batch), pack())
-    kind: Any = replace(batch.kind, types=derivative_kind(x.kind).types)  # type: ignore[union-attr, arg-type]
-    if kind != batch.kind:
-        batch = s.emit(arrays.cast, [batch, Const(*kind.types)], kind, Effect.VIEW, derived=True)
-    return s.emit(arrays.own, [batch], kind, derived=True) if kind.array else batch
+    typ: Any = replace(batch.type, scalars=derivative_type(x.type).scalars)  # type: ignore[union-attr, arg-type]
+    if typ != batch.type:
+        batch = s.emit(arrays.cast, [batch, Const(*typ.scalars)], typ, Effect.VIEW, generated=True)
+    return s.emit(arrays.own, [batch], typ, generated=True) if typ.array else batch

@@ -14,7 +14,7 @@ import numpy as np
 import numpy.typing  # noqa: F401
 
 from adjoint.frontend import records
-from adjoint.ir.kinds import Number, is_number_type
+from adjoint.ir.types import Number, is_number_type
 from adjoint.runtime.language import assemble
 from adjoint.specialize.core.externals import Assumed
 
@@ -56,7 +56,7 @@ def stand_in(annotation: Any, scope: dict[str, Any], depth: int = 0) -> Any:
         return inner(args[0])
     if origin in (typing.Union, types.UnionType):
         parts = [inner(part) for part in args if part is not type(None)]
-        is_numeric = all(isinstance(x, Assumed) and x.kind.category in "if" for x in parts)  # type: ignore[union-attr]
+        is_numeric = all(isinstance(x, Assumed) and x.type.category in "if" for x in parts)  # type: ignore[union-attr]
         return parts[0] if len(parts) == 1 else NUMBER if is_numeric and ARRAY in parts else None
     if origin in (list, collections.abc.Sequence) and args in ((float,), (int,)):
         return [args[0](1)]  # a list of numbers is compiled for any length

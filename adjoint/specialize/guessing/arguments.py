@@ -1,6 +1,6 @@
 """Stands in for example arguments: reads annotations, and guesses from how a function uses each parameter.
 
-The guard says nothing of a stand-in, so whoever runs the code that comes of it must check their kinds.
+The guard says nothing of a stand-in, so whoever runs the code that comes of it must check their types.
 """
 
 from __future__ import annotations
@@ -16,8 +16,8 @@ from adjoint.errors import a_kind_of
 from adjoint.frontend.callees import underlying
 from adjoint.frontend.lower import lower
 from adjoint.ir import ops
-from adjoint.ir.kinds import FLOAT, INT, Number, is_inexact
 from adjoint.ir.nodes import Atom, Const, Op, walk
+from adjoint.ir.types import FLOAT, INT, Number, is_inexact
 from adjoint.runtime import language, trees
 from adjoint.specialize.core.externals import Assumed
 from adjoint.specialize.guessing.annotations import ARRAY, NUMBER, array_of, stand_in
@@ -51,8 +51,8 @@ def _guess(
     is_index = not is_differentiated and any(f is operator.getitem and not first for f, _, first in uses)
     if isinstance(annotated, Assumed) and annotated == ARRAY and is_index:
         return array_of(np.int64)
-    if is_differentiated and isinstance(annotated, Assumed) and not is_inexact(annotated.kind):
-        return ARRAY if annotated.kind.array else Assumed(FLOAT)  # type: ignore[union-attr]
+    if is_differentiated and isinstance(annotated, Assumed) and not is_inexact(annotated.type):
+        return ARRAY if annotated.type.array else Assumed(FLOAT)  # type: ignore[union-attr]
     is_switch = parameter.default is None or type(parameter.default) is bool
     if annotated is not None and (is_differentiated or not is_switch):
         return annotated
@@ -76,17 +76,17 @@ def _guess(
 
 
 def _describe(guess: Any) -> str:
-    if isinstance(guess, Assumed) and isinstance(kind := guess.kind, Number):
+    if isinstance(guess, Assumed) and isinstance(typ := guess.type, Number):
         name = "/".join(
             sorted(
                 {
                     cls.__name__.removesuffix("64") if cls in (np.float64, np.int64) else cls.__name__
-                    for cls in kind.types
+                    for cls in typ.scalars
                 }
             )
         )
-        array = f"{name} array" if kind.rank is None else f"{kind.rank}-dimensional {name} array"
-        what = array if kind.array else name if kind.array is False else f"{name} or {array}"
+        array = f"{name} array" if typ.rank is None else f"{typ.rank}-dimensional {name} array"
+        what = array if typ.array else name if typ.array is False else f"{name} or {array}"
         return f"{'an' if what[0] == 'i' else 'a'} {what}"
     parts = trees.children(guess) or {}
     if type(guess) is list and parts:

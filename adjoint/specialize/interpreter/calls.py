@@ -12,16 +12,16 @@ import numpy as np
 from adjoint.analysis import examples, inference
 from adjoint.frontend import callees, records
 from adjoint.frontend.callees import Derived, python_method
-from adjoint.frontend.nests import Nest
+from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.frontend.scopes import bind_arguments
 from adjoint.ir import ops
-from adjoint.ir.kinds import Other
 from adjoint.ir.nodes import Const, Pack, Remark, Var, is_static
-from adjoint.rules import catalogue, effects, options
-from adjoint.rules.custom import Custom, registered
-from adjoint.rules.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
+from adjoint.ir.types import Other
+from adjoint.ops import catalogue, effects, options
+from adjoint.ops.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
+from adjoint.ops.user_rules import Custom, registered
 from adjoint.runtime import trees
-from adjoint.runtime.homes import home_of
+from adjoint.runtime.modules import defining_module
 from adjoint.specialize import prelude
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.core.values import Array, Box, Closure, External, Method, Partial, Value, View, table
@@ -88,8 +88,8 @@ class Specialiser(Effects):
                 return self.call(part("func"), [*(self.items(part("args")) or ()), *args], keywords | kwargs)
             if isinstance(value, Custom):
                 return HANDLERS[id(Custom)](self, function, args, kwargs)
-            if type(value) is Nest:
-                return HANDLERS[id(Nest)](self, value, args)
+            if type(value) is OutlinedLoop:
+                return HANDLERS[id(OutlinedLoop)](self, value, args)
             if isinstance(value, Derived):
                 self.externals.require(f"{function.name}.options == {self.externals.constant(value.options)}")
                 return value.inline(self, part("function"), args, kwargs)
@@ -100,7 +100,7 @@ class Specialiser(Effects):
 
     def call_python(self, f: Const | External, args: list[Value], kwargs: dict[str, Value]) -> Value:
         code = f.value.__code__
-        if callees.is_library(code) and home_of(f.value).partition(".")[0] in STABLE_LIBRARIES:
+        if callees.is_library(code) and defining_module(f.value).partition(".")[0] in STABLE_LIBRARIES:
             if isinstance(f, External):
                 self.externals.require_same(f)
                 return self.call_known(f.value, args, kwargs)
@@ -112,10 +112,14 @@ class Specialiser(Effects):
 
     def call_library(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
         """Code with no rule, from a part of NumPy or SciPy that only computes."""
-        library = ".".join(home_of(f).split(".")[:2])
+        library = ".".join(defining_module(f).split(".")[:2])
         if (library, "method") in HANDLERS and "." in f.__qualname__ and args and not kwargs:
             return HANDLERS[library, "method"](self, f.__name__, *args)
-        if home_of(f).startswith(PURE_MODULES) and "out" not in kwargs and "roots" not in f.__name__[1:]:
+        if (
+            defining_module(f).startswith(PURE_MODULES)
+            and "out" not in kwargs
+            and "roots" not in f.__name__[1:]
+        ):
             if self.are_fixed([*args, *kwargs.values()]) and not options.may_overwrite(f, kwargs):
                 if (result := self.operate(f, args, kwargs)) is not None:
                     return result
@@ -172,7 +176,7 @@ class Specialiser(Effects):
 
     def call_method(self, owner: Value, name: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
         cls = self.class_of(owner)
-        if self.number_kind(owner) is not None and name in METHODS:
+        if self.number_type(owner) is not None and name in METHODS:
             return self.call_known(METHODS[name], [owner, *args], kwargs)
         if (handler := HANDLERS.get((tuple if isinstance(owner, Pack) else cls, name))) is not None:
             return self.handle(handler, name, [owner, *args], kwargs)
@@ -182,14 +186,14 @@ class Specialiser(Effects):
             if (rule := rule_for(getattr(cls, name))) and not self.are_fixed([*args, *kwargs.values()]):
                 return self.by_rule(rule, getattr(cls, name), [owner, *args], kwargs)
             source = owner.var() if isinstance(owner, External) else owner
-            method = self.emit(getattr, [source, Const(name)], Other(), derived=True)
+            method = self.emit(getattr, [source, Const(name)], Other(), generated=True)
             return self.draw(method, getattr(cls, name), [source], args, kwargs)
         if (
             isinstance(owner, Const)
             and hasattr(owner.value, name)
             and effects.is_sink(getattr(owner.value, name))
         ):
-            method = self.emit(getattr, [owner, Const(name)], Other(), derived=True)
+            method = self.emit(getattr, [owner, Const(name)], Other(), generated=True)
             return self.sink(ops.call, [method, *args], kwargs)
         self.give_up(f"the method `{name}` has no rule")
 
@@ -218,12 +222,12 @@ class Specialiser(Effects):
         return result
 
     def operate(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value | None:
-        """A pure call as one operation, or as a constant. None if the kind of its result cannot be told."""
+        """A pure call as one operation, or as a constant. None if the type of its result cannot be told."""
         atoms, keywords = [*map(self.atom, args)], {key: self.atom(x) for key, x in kwargs.items()}
         if all(map(is_static, [*atoms, *keywords.values()])) and f not in inference.MAKERS:
             outcome = inference.infer(f, atoms, keywords)
             if outcome is None or not any(
-                getattr(k, "array", False) for k in getattr(outcome.kind, "items", [outcome.kind])
+                getattr(k, "array", False) for k in getattr(outcome.type, "items", [outcome.type])
             ):
                 folded: list[Value] = []
                 if self.attempt(lambda: folded.append(self.fold(f, atoms, keywords))):

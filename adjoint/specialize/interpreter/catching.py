@@ -15,8 +15,8 @@ import numpy as np
 
 from adjoint.analysis.aliasing import Aliasing
 from adjoint.ir import ops
-from adjoint.ir.kinds import BOOL, INT, Other
 from adjoint.ir.nodes import Block, Const, Effect, Function, Handler, Op, Stmt, Try, walk
+from adjoint.ir.types import BOOL, INT, Other
 from adjoint.runtime import language
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.core.values import CONFLICT, Array, Box, Unreachable, Value, lift
@@ -47,8 +47,8 @@ class Catching(Interpreter):
 
     def get_attribute(self, x: Value, name: str) -> Value:
         """Elsewhere a Python number passes for an array, but a `try` may be there to tell them apart."""
-        kind = self.number_kind(x) if self.trials and not self.in_rule else None
-        if kind is not None and not kind.array and not all(hasattr(cls, name) for cls in kind.types):
+        typ = self.number_type(x) if self.trials and not self.in_rule else None
+        if typ is not None and not typ.array and not all(hasattr(cls, name) for cls in typ.scalars):
             self.give_up(f"the attribute {name!r} may be missing")
         return super().get_attribute(x, name)
 
@@ -92,7 +92,7 @@ class Catching(Interpreter):
                     with contextlib.suppress(Unreachable):
                         self.statements(frame, stmt.body)
                     self.stmts.pop()
-                    self.stmts[-1].effect, self.stmts[-1].derived = Effect.PURE, True  # type: ignore[union-attr]
+                    self.stmts[-1].effect, self.stmts[-1].generated = Effect.PURE, True  # type: ignore[union-attr]
                     return self.handle_error(frame, handler, self.stmts[-1].results[0], [])
         manager = self.emit(language.Trial, [*map(lift, classes)], Other(language.Trial), Effect.OPAQUE)
         manager.name = "trial"
@@ -105,13 +105,13 @@ class Catching(Interpreter):
         self.tried.add(self.defs[chosen])
 
         def recover(k: int) -> None:
-            error = self.emit(getattr, [manager, Const("error")], Other(varied=True), derived=True)
+            error = self.emit(getattr, [manager, Const("error")], Other(maybe_active=True), generated=True)
             self.handle_error(frame, stmt.handlers[k], error, spoilt)
 
         def dispatch(k: int) -> None:
             if k == len(classes):
                 return carry_on()
-            matches = self.emit(operator.eq, [chosen, Const(k)], BOOL, derived=True)
+            matches = self.emit(operator.eq, [chosen, Const(k)], BOOL, generated=True)
             return self.branch(matches, partial(recover, k), partial(dispatch, k + 1))
 
         return dispatch(0)

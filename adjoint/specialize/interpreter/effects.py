@@ -9,9 +9,9 @@ from typing import Any
 from adjoint.analysis import examples
 from adjoint.frontend.callees import python_method
 from adjoint.ir import ops
-from adjoint.ir.kinds import FLOAT, Number, Other
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, is_static
-from adjoint.rules import effects
+from adjoint.ir.types import FLOAT, Number, Other
+from adjoint.ops import effects
 from adjoint.specialize import prelude
 from adjoint.specialize.core.values import External, Indexed, Method, Value
 from adjoint.specialize.data.lists import has_columns
@@ -38,25 +38,27 @@ class Effects(Inlining):
             return self.fold(f, atoms, keywords)
         if getattr(f, "__objclass__", None) is str and f.__name__ not in ("format", "join") or f is None:
             self.give_up("text is taken apart at run time")
-        kind = Other(str, any(atom.kind.varied for atom in (*atoms, *keywords.values())))
-        return self.emit_several(f, atoms, keywords, [kind], Effect.PURE)[0]
+        typ = Other(str, any(atom.type.maybe_active for atom in (*atoms, *keywords.values())))
+        return self.emit_several(f, atoms, keywords, [typ], Effect.PURE)[0]
 
     def sink(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
         """A call that only shows its arguments, or reads a clock."""
         name = getattr(f, "__name__", "")
-        kinds: list[Any] = [FLOAT] if name in effects.CLOCKS else [Other(f)] if isinstance(f, type) else []
+        result_types: list[Any] = (
+            [FLOAT] if name in effects.CLOCKS else [Other(f)] if isinstance(f, type) else []
+        )
         is_known = (
             f in (print, breakpoint, warnings.warn, warnings.simplefilter, warnings.filterwarnings, ops.call)
-            or kinds
+            or result_types
             or name in effects.LOGGING_FUNCTIONS
         )
         if not is_known or "file" in kwargs:
             self.give_up(f"`{name}` runs code of its own")
         if f is ops.call and self.defs[args[0]].args[1].value not in effects.LOGGING_FUNCTIONS:  # type: ignore[union-attr]
             self.give_up("a logger is queried")
-        self.prints |= not kinds
+        self.prints |= not result_types
         keywords = {key: self.shown(x) for key, x in kwargs.items()}
-        results = self.emit_several(f, [*map(self.shown, args)], keywords, kinds, Effect.OPAQUE)
+        results = self.emit_several(f, [*map(self.shown, args)], keywords, result_types, Effect.OPAQUE)
         return results[0] if results else NONE
 
     def progress(self, cls: type, args: list[Value], kwargs: dict[str, Value]) -> Value:
@@ -69,7 +71,7 @@ class Effects(Inlining):
         (bar,) = self.emit_several(cls, [], keywords, [Other(cls)], Effect.OPAQUE)
 
         def tell(name: str) -> None:
-            method = self.emit(getattr, [bar, Const(name)], Other(), derived=True)
+            method = self.emit(getattr, [bar, Const(name)], Other(), generated=True)
             self.do(ops.call, method)
 
         def item(k: Value) -> Value:
@@ -81,12 +83,12 @@ class Effects(Inlining):
     def draw(
         self, callee: Atom, stand_in: Any, owner: list[Atom], args: list[Value], kwargs: dict[str, Value]
     ) -> Value:
-        """A random draw. Its kind comes from the same draw on a generator of our own."""
+        """A random draw. Its type comes from the same draw on a generator of our own."""
         name = stand_in.__name__
         if name == "shuffle" and len(args) == 1 and not kwargs and self.are_fixed(args):
             source = owner[0] if owner else Const(callee.value.__self__)  # type: ignore[union-attr]
             permutation = Method(source, "permutation") if owner else Const(source.value.permutation)  # type: ignore[union-attr]
-            return self.defined(prelude.lists.shuffle, permutation, args[0])
+            return self.defined(prelude.list_methods.shuffle, permutation, args[0])
         if name == "shuffle" or "out" in kwargs or not self.are_fixed([*args, *kwargs.values()]):
             self.give_up(f"`{name}` writes to an array, or draws from differentiated values")
         atoms, keywords = [*map(self.atom, args)], {key: self.atom(x) for key, x in kwargs.items()}
@@ -94,11 +96,11 @@ class Effects(Inlining):
         tried = {key: x for key, x in keywords.items() if key not in ("replace", "p")}
         outcome = None if name == "seed" else examples.by_example(stand_in, [*owner, *atoms], tried)
         if name != "seed" and (
-            outcome is None or not isinstance(outcome.kind, Number) or outcome.may_be_view
+            outcome is None or not isinstance(outcome.type, Number) or outcome.may_be_view
         ):
             self.give_up(f"the result of `{name}` has no predictable rank and dtype")
-        kinds = [] if outcome is None else [outcome.kind]
-        results = self.emit_several(ops.call, [callee, *atoms], keywords, kinds, Effect.OPAQUE)
+        result_types = [] if outcome is None else [outcome.type]
+        results = self.emit_several(ops.call, [callee, *atoms], keywords, result_types, Effect.OPAQUE)
         return self.wrap(results[0]) if results else NONE
 
 

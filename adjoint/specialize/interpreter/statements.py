@@ -16,7 +16,6 @@ from adjoint.analysis.inference import COMPARISONS
 from adjoint.errors import Position
 from adjoint.frontend import records
 from adjoint.ir import ops
-from adjoint.ir.kinds import Other
 from adjoint.ir.nodes import (
     FALSE,
     NONE,
@@ -35,6 +34,7 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.ir.ops import Local
+from adjoint.ir.types import Other
 from adjoint.runtime import language
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.core.values import (
@@ -47,12 +47,12 @@ from adjoint.specialize.core.values import (
     Nullable,
     Unreachable,
     Value,
-    christen,
     entries,
     is_none,
     is_pack,
     lift,
     serials,
+    set_name_hint,
     table,
 )
 from adjoint.specialize.data.outside import Outside
@@ -180,7 +180,7 @@ class Interpreter(Outside):
 
     def managed(self, frame: Frame, stmt: With) -> None:
         manager = self.value(frame, stmt.manager)
-        if not (isinstance(manager, Var) and manager.kind in PLAIN_MANAGERS):
+        if not (isinstance(manager, Var) and manager.type in PLAIN_MANAGERS):
             self.give_up("a context manager runs code of its own")
         frame.values[stmt.entered] = NONE
         self.do(ops.enter, manager)
@@ -232,7 +232,7 @@ class Interpreter(Outside):
             self.put(result, self.invoke([*args[:k], x, *args[k + 1 :]], kwargs))
 
         def is_plain_operand(x: Value) -> bool:
-            return isinstance(x, Pack) or self.number_kind(x) is not None
+            return isinstance(x, Pack) or self.number_type(x) is not None
 
         self.branch(is_set, lambda: given(value), lambda: given(NONE))
         return result.state
@@ -254,7 +254,7 @@ class Interpreter(Outside):
 
     def assign_variable(self, box: Box, value: Value) -> None:
         if box.name not in ("result", "_"):
-            christen(value, box.name)
+            set_name_hint(value, box.name)
         self.put(box, value)
 
     def intrinsic(self, frame: Frame, fn: Any, args: list[Value]) -> Value:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.kinds import BOOL, INT, Number
 from adjoint.ir.nodes import NONE, WHOLE, Const, Effect, is_static, pack
-from adjoint.rules.numpy.products import cross, dimension
-from adjoint.rules.numpy.shape import memory_order
+from adjoint.ir.types import BOOL, INT, Number
+from adjoint.ops.numpy.products import cross, dimension
+from adjoint.ops.numpy.shape import memory_order
 from adjoint.specialize.core.values import Array, Value, View
 from adjoint.specialize.interpreter.calls import Specialiser, handles
 from adjoint.specialize.library.operators import numeric
@@ -18,7 +18,7 @@ from adjoint.specialize.library.operators import numeric
 
 def as_number(s: Specialiser, x: Value) -> tuple[Any, Number]:
     atom = s.numeric(x)
-    return (atom, atom.kind) if isinstance(atom.kind, Number) else s.give_up("a number is needed here")
+    return (atom, atom.type) if isinstance(atom.type, Number) else s.give_up("a number is needed here")
 
 
 @handles(np.shape)
@@ -34,29 +34,29 @@ def size(s: Specialiser, f: Any, a: Value, axis: Value = NONE) -> Value:
 
 @handles(np.ndim)
 def rank(s: Specialiser, f: Any, a: Value) -> Value:
-    atom, kind = as_number(s, a)
-    return s.emit(np.ndim, [atom], INT, derived=True) if kind.rank is None else Const(kind.rank)
+    atom, typ = as_number(s, a)
+    return s.emit(np.ndim, [atom], INT, generated=True) if typ.rank is None else Const(typ.rank)
 
 
 @handles(np.iscomplexobj, np.isrealobj)
 def is_complex(s: Specialiser, f: Any, x: Value) -> Value:
-    atom, kind = as_number(s, x)
-    answers = {f(np.zeros(0, dtype)) for dtype in kind.dtypes}
-    return Const(answers.pop()) if len(answers) == 1 else s.emit(f, [atom], BOOL, derived=True)
+    atom, typ = as_number(s, x)
+    answers = {f(np.zeros(0, dtype)) for dtype in typ.dtypes}
+    return Const(answers.pop()) if len(answers) == 1 else s.emit(f, [atom], BOOL, generated=True)
 
 
 @handles(np.isscalar)
 def is_scalar(s: Specialiser, f: Any, x: Value) -> Value:
-    kind = s.number_kind(x)
-    if kind is not None and kind.array is None:
+    typ = s.number_type(x)
+    if typ is not None and typ.array is None:
         return s.emit(f, [s.atom(x)], BOOL)
-    return Const(not kind.array if kind else s.class_of(x) is str)
+    return Const(not typ.array if typ else s.class_of(x) is str)
 
 
 @handles(np.result_type)
 def result_type(s: Specialiser, f: Any, *args: Value) -> Value:
     def choices(x: Value) -> list[Any]:
-        return [s.key(x)] if is_static(x) else [cls(1) for cls in as_number(s, x)[1].types]
+        return [s.key(x)] if is_static(x) else [cls(1) for cls in as_number(s, x)[1].scalars]
 
     try:
         answers = {np.result_type(*choice) for choice in itertools.product(*map(choices, args))}
@@ -67,10 +67,10 @@ def result_type(s: Specialiser, f: Any, *args: Value) -> Value:
 
 @handles(np.asarray, np.asanyarray)
 def as_array(s: Specialiser, f: Any, a: Value, dtype: Value = NONE, *args: Value, **kwargs: Value) -> Value:
-    kind = s.number_kind(a)
-    if isinstance(a, (Array, View)) and kind and kind.array and is_static(dtype) and not args:
+    typ = s.number_type(a)
+    if isinstance(a, (Array, View)) and typ and typ.array and is_static(dtype) and not args:
         if all(s.key(x) is None for x in kwargs.values()):
-            if dtype.value is None or kind.dtypes == {np.dtype(dtype.value)}:
+            if dtype.value is None or typ.dtypes == {np.dtype(dtype.value)}:
                 return a
     return numeric(s, f, a, *([] if dtype is NONE and not args else [dtype]), *args, **kwargs)
 
@@ -78,10 +78,10 @@ def as_array(s: Specialiser, f: Any, a: Value, dtype: Value = NONE, *args: Value
 @handles(np.ndarray.squeeze)
 def squeeze(s: Specialiser, f: Any, a: Value) -> Value:
     """It compiles for which lengths are 1, where the arguments decide that. Otherwise the rank is unknown."""
-    atom, kind = as_number(s, a)
-    dropped = [s.is_unit(dim) for dim in kind.shape or ()]
-    if kind.shape is None or None in dropped:
-        return s.wrap(s.emit(f, [atom], Number(kind.types, None, True, kind.varied), Effect.VIEW))
+    atom, typ = as_number(s, a)
+    dropped = [s.is_unit(dim) for dim in typ.shape or ()]
+    if typ.shape is None or None in dropped:
+        return s.wrap(s.emit(f, [atom], Number(typ.scalars, None, True, typ.maybe_active), Effect.VIEW))
     index = [Const(0) if is_dropped else WHOLE for is_dropped in dropped]
     return s.get_item(a, pack(*index, *[Const(...)] * all(dropped))) if any(dropped) else a
 

@@ -14,9 +14,9 @@ import numpy as np
 
 from adjoint import errors
 from adjoint.frontend.scopes import VARARGS
-from adjoint.ir.kinds import BOOL, Other
 from adjoint.ir.nodes import FALSE, NONE, Const, Effect
-from adjoint.rules.registry import is_literal, is_negative, rule_for
+from adjoint.ir.types import BOOL, Other
+from adjoint.ops.registry import is_literal, is_negative, rule_for
 from adjoint.runtime import language
 from adjoint.specialize import prelude
 from adjoint.specialize.core.values import (
@@ -46,7 +46,7 @@ def call_spread(s: Specialiser, f: Any, function: Value, args: Value, *keywords:
             return columns_of(s, args)
     items, mappings = s.counted(args), [s.mapping(m) for m in keywords]
     if items is None and not keywords and (count := arity(function)) is not None:
-        s.defined(prelude.lists.check_arity, args, Const(count))
+        s.defined(prelude.list_methods.check_arity, args, Const(count))
         items = tuple(s.get_item(args, Const(k)) for k in range(count))
     if items is None or None in mappings or sum(map(len, mappings)) != len(set().union(*mappings)):  # type: ignore[arg-type]
         s.give_up("the number of arguments is known only at run time")
@@ -141,8 +141,8 @@ def is_instance(s: Specialiser, f: Any, x: Value, classes: Value) -> Value:
         plain = (np.ndarray, np.generic, numbers.Number, tuple, list, dict, str, type)
         if all(isinstance(c, type) and issubclass(c, plain) for c in np.ravel(np.array(wanted, object))):
             return FALSE
-    if (kind := s.number_kind(x)) is not None:
-        possible = [*([np.ndarray] if kind.array is not False else []), *([] if kind.array else kind.types)]
+    if (typ := s.number_type(x)) is not None:
+        possible = [*([np.ndarray] if typ.array is not False else []), *([] if typ.array else typ.scalars)]
         answers = {issubclass(cls, wanted) for cls in possible}
         if len(answers) == 1:
             return Const(answers.pop())
@@ -157,8 +157,8 @@ def type_of(s: Specialiser, f: Any, x: Value) -> Value:
 
 @handles(callable)
 def is_callable(s: Specialiser, f: Any, x: Value) -> Value:
-    if isinstance(x, (Closure, Partial)) or s.number_kind(x):
-        return Const(s.number_kind(x) is None)
+    if isinstance(x, (Closure, Partial)) or s.number_type(x):
+        return Const(s.number_type(x) is None)
     cls = s.class_of(x) or s.give_up("a type is known only at run time")
     return Const(any("__call__" in vars(base) for base in cls.__mro__))
 
@@ -185,6 +185,6 @@ def catch_warnings(s: Specialiser, f: Any) -> Value:
 def make_state(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
     if len(args) == 1 and s.class_of(args[0]) is np.random.Generator and f is np.random.default_rng:
         return args[0]
-    kind = Other(np.random.Generator if f is np.random.default_rng else f)
+    typ = Other(np.random.Generator if f is np.random.default_rng else f)
     keywords = {key: s.atom(x) for key, x in kwargs.items()}
-    return s.emit_several(f, [*map(s.atom, args)], keywords, [kind], Effect.OPAQUE)[0]
+    return s.emit_several(f, [*map(s.atom, args)], keywords, [typ], Effect.OPAQUE)[0]

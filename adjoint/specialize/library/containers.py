@@ -6,8 +6,8 @@ import operator
 from typing import Any
 
 from adjoint.ir import ops
-from adjoint.ir.kinds import Seq
 from adjoint.ir.nodes import NONE, Const, Effect, Pack, Var, is_static, pack
+from adjoint.ir.types import Seq
 from adjoint.runtime import language, trees
 from adjoint.specialize import prelude
 from adjoint.specialize.core.values import Box, Indexed, Value, entries, is_pack, lift, table
@@ -45,13 +45,13 @@ def rearrange(s: Specialiser, name: str, x: Value, *args: Value) -> Value:
         if name == "pop" and not args and isinstance(state, Var):
             return pop_last(s, x, state)
         if name == "insert":
-            s.become(x, s.defined(prelude.lists.inserted, x, *args))
+            s.become(x, s.defined(prelude.list_methods.inserted, x, *args))
             return NONE
         if name == "reverse":
             s.become(x, s.listed(s.call_known(reversed, [x], {})))
             return NONE
         item = s.get_item(x, index := args[0] if args else Const(-1))
-        s.become(x, s.defined(prelude.lists.without, x, index))
+        s.become(x, s.defined(prelude.list_methods.without, x, index))
         return item
     items = list(state.items)
     try:
@@ -63,9 +63,9 @@ def rearrange(s: Specialiser, name: str, x: Value, *args: Value) -> Value:
 
 
 def pop_last(s: Specialiser, x: Box, state: Var) -> Value:
-    if not isinstance(state.kind, Seq) or state.kind.item is None:
+    if not isinstance(state.type, Seq) or state.type.item is None:
         s.give_up("a list that may be empty is popped")
-    rest, item = s.emit_several(ops.pop, [state], {}, [state.kind, state.kind.item], Effect.WRITE)
+    rest, item = s.emit_several(ops.pop, [state], {}, [state.type, state.type.item], Effect.WRITE)
     rest.name = state.name
     s.put(x, rest)
     return s.wrap(item)
@@ -91,7 +91,9 @@ def delete(s: Specialiser, f: Any, x: Value, index: Value) -> Value:
 @handles((list, "index"), (tuple, "index"), (list, "count"), (tuple, "count"))
 def search(s: Specialiser, name: str, x: Value, item: Value) -> Value:
     if not (is_static(s.atom(x)) and is_static(item)):
-        return s.defined(prelude.lists.index_of if name == "index" else prelude.lists.count_of, x, item)
+        return s.defined(
+            prelude.list_methods.index_of if name == "index" else prelude.list_methods.count_of, x, item
+        )
     return s.fold(lambda items, key: getattr(items, name)(key), [s.atom(x), item], {})
 
 
@@ -106,7 +108,11 @@ def make_dict(s: Specialiser, f: Any, source: Value = None, /, **kwargs: Value) 
 def update(s: Specialiser, name: str, x: Value, source: Value = None, /, **kwargs: Value) -> Value:
     found = {} if source is None else s.mapping(source)
     if found is None:
-        pairs = s.defined(prelude.lists.pairs_of, source) if hasattr(s.class_of(source), "keys") else source
+        pairs = (
+            s.defined(prelude.list_methods.pairs_of, source)
+            if hasattr(s.class_of(source), "keys")
+            else source
+        )
         s.each(pairs, lambda pair: s.set_item(x, *s.unpack(pair, 2)))
     x = s.mutable(x)
     s.put(x, table(entries(s.state_of(x)) | (found or {}) | kwargs))
@@ -142,7 +148,7 @@ def view(s: Specialiser, name: str, x: Value) -> Value:
 
 @handles((dict, "setdefault"), (dict, "__getitem__"), (list, "__getitem__"), (list, "remove"))
 def by_definition(s: Specialiser, name: str, x: Value, *args: Value) -> Value:
-    definitions = {"setdefault": prelude.lists.set_default, "remove": prelude.lists.remove}
+    definitions = {"setdefault": prelude.list_methods.set_default, "remove": prelude.list_methods.remove}
     return s.defined(definitions.get(name, operator.getitem), x, *args)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.kinds import Other, Seq
 from adjoint.ir.nodes import Const, Pack, Var
+from adjoint.ir.types import Other, Seq
 from adjoint.runtime import copying, trees
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.externals import Assumed
@@ -44,7 +44,7 @@ def copy_of(s: Specialiser, x: Value, is_deep: bool, made: dict[Value, Value]) -
     """`made` holds the copies so far."""
     cls: Any = s.class_of(x)
     x = s.opened(x)
-    if isinstance(x, (Const, Closure)) or (isinstance(x, Var) and not isinstance(x.kind, Other)):
+    if isinstance(x, (Const, Closure)) or (isinstance(x, Var) and not isinstance(x.type, Other)):
         return x
     if x in made:
         return made[x]
@@ -62,8 +62,8 @@ def copy_of(s: Specialiser, x: Value, is_deep: bool, made: dict[Value, Value]) -
         made[x] = s.defined(np.copy, x)
     elif (
         isinstance(state, Var)
-        and isinstance(state.kind, Seq)
-        and not getattr(state.kind.item, "array", False)
+        and isinstance(state.type, Seq)
+        and not getattr(state.type.item, "array", False)
     ):
         made[x] = s.listed(x)
     elif (

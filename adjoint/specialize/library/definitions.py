@@ -32,7 +32,7 @@ def by_definition(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Valu
 def as_pool(s: Specialiser, x: Value, may_run_ahead: bool) -> Value:
     """Something whose subscripts give the items that iterating over x would."""
     cls = s.class_of(x)
-    if s.number_kind(x) or isinstance(x, Const) or issubclass(cls or object, (list, tuple, range)):
+    if s.number_type(x) or isinstance(x, Const) or issubclass(cls or object, (list, tuple, range)):
         return x
     if not (may_run_ahead or cls is dict or isinstance(x, Indexed) or is_stand_in(x)):
         s.give_up("an iterator that may never end is read by position")

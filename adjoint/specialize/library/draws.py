@@ -6,8 +6,8 @@ import random
 from typing import Any
 
 from adjoint.ir import ops
-from adjoint.ir.kinds import FLOAT, INT, Other
 from adjoint.ir.nodes import NONE, Const, Effect, Var
+from adjoint.ir.types import FLOAT, INT, Other
 from adjoint.specialize.core.values import External, Value
 from adjoint.specialize.interpreter.calls import Specialiser, handles
 
@@ -18,13 +18,13 @@ RESULTS = dict.fromkeys(FLOATS.split(), [FLOAT]) | {"randint": [INT], "randrange
 @handles(*((random.Random, name) for name in RESULTS))
 def draw(s: Specialiser, name: str, owner: Value, *args: Value, **kwargs: Value) -> Value:
     given = [*args, *kwargs.values()]
-    kinds = [s.number_kind(x) for x in given]
+    types = [s.number_type(x) for x in given]
     if not all(
-        kind and kind.array is False and kind.types <= {int, float} and not kind.varied for kind in kinds
+        typ and typ.array is False and typ.scalars <= {int, float} and not typ.maybe_active for typ in types
     ):
         s.give_up(f"`{name}` is given something other than constant Python numbers")
     source = owner.var() if isinstance(owner, External) else owner
-    method = s.emit(getattr, [source, Const(name)], Other(), derived=True)
+    method = s.emit(getattr, [source, Const(name)], Other(), generated=True)
     results = s.emit_several(ops.call, [method, *args], kwargs, RESULTS[name], Effect.OPAQUE)
     return results[0] if results else NONE
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.ir import ops
-from adjoint.ir.kinds import Number
 from adjoint.ir.nodes import Effect
+from adjoint.ir.types import Number
 from adjoint.specialize.core.values import External, Value
 from adjoint.specialize.interpreter.calls import Specialiser, handles
 
@@ -27,9 +27,9 @@ def method(s: Specialiser, name: str, owner: Value, *args: Value) -> Value:
             s.externals.require(f"{owner.name}._extrapolate is {owner.value._extrapolate}")
             fills = () if owner.value._extrapolate else ("_fill_value_below", "_fill_value_above")
             parts += [s.externals.part(owner, key, True) for key in fills]
-        table, points = s.number_kind(parts[0]), s.number_kind(args[0])
-        if table and points and table.types == {np.float64} and None not in (table.rank, points.rank):
+        table, points = s.number_type(parts[0]), s.number_type(args[0])
+        if table and points and table.scalars == {np.float64} and None not in (table.rank, points.rank):
             if s.are_fixed([*parts, *args]):
-                kind = Number(table.types, (None,) * (points.rank + table.rank - used), True)  # type: ignore[operator]
-                return s.wrap(s.emit(ops.call, [owner.var(), s.atom(args[0])], kind, Effect.OPAQUE))
+                typ = Number(table.scalars, (None,) * (points.rank + table.rank - used), True)  # type: ignore[operator]
+                return s.wrap(s.emit(ops.call, [owner.var(), s.atom(args[0])], typ, Effect.OPAQUE))
     s.give_up("an interpolator is made or differentiated, which is followed only at run time")

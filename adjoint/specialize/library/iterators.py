@@ -7,8 +7,8 @@ import operator
 from typing import Any
 
 from adjoint.analysis import inference
-from adjoint.ir.kinds import INT, Seq
 from adjoint.ir.nodes import FALSE, NONE, Const, Pack, is_static, pack, static_value
+from adjoint.ir.types import INT, Seq
 from adjoint.runtime import language
 from adjoint.specialize import prelude
 from adjoint.specialize.core.values import Box, Generator, Indexed, Partial, Value, is_none, list_of
@@ -167,7 +167,9 @@ def unpack(s: Specialiser, f: Any, x: Value, count: Value, star: Value = None) -
     if items is None:
         rest = s.listed(x)
         if (items := s.items(rest)) is None:
-            return s.defined(prelude.lists.unpack_starred, rest, star, Const(count.value - 1 - star.value))
+            return s.defined(
+                prelude.list_methods.unpack_starred, rest, star, Const(count.value - 1 - star.value)
+            )
     if len(items) < count.value - 1:
         s.give_up("there are too few values to unpack")
     parts = language.unpack(items, count.value, star.value)
@@ -193,8 +195,8 @@ def extreme(s: Specialiser, f: Any, first: Value, /, *others: Value, **options: 
     def visit(item: Value) -> None:
         if item is best.state:
             return
-        kinds = s.number_kind(item), s.number_kind(best.state)
-        if all(kind and kind.types == {int} and kind.array is False for kind in kinds):
+        types = s.number_type(item), s.number_type(best.state)
+        if all(typ and typ.scalars == {int} and typ.array is False for typ in types):
             s.put(best, s.arithmetic(f, best.state, item))
         else:
             wins = s.truth(binary(s, operator.gt if f is max else operator.lt, item, best.state))
@@ -224,9 +226,9 @@ def in_order(s: Specialiser, f: Any, iterable: Value, /, key: Value = NONE, reve
     if (order := known_order(s, keys, bool(s.key(reverse)))) is None:
         compared = s.materialise(s.listed(keys), set()) if has_columns(keys) else s.atom(keys)
         order = s.wrap(s.emit(language.sorted_order, [compared, reverse], Seq(INT)))
-        if (known := s.items(items)) is not None and not all(map(s.number_kind, known)):
+        if (known := s.items(items)) is not None and not all(map(s.number_type, known)):
             order = pack(*(s.get_item(order, Const(k)) for k in range(len(known))))
-    return s.defined(prelude.lists.gathered, items, order)
+    return s.defined(prelude.list_methods.gathered, items, order)
 
 
 def known_order(s: Specialiser, keys: Value, reverse: bool) -> Value | None:

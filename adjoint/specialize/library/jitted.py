@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from adjoint.analysis.inference import is_integer, parts_of
-from adjoint.ir.kinds import Number, Seq, Shape, is_single
 from adjoint.ir.nodes import Block, Const, Effect, Op, Pack, Var, pack, walk
+from adjoint.ir.types import Number, Seq, Shape, is_single
 from adjoint.jitted import calls, frozen, unified
 from adjoint.jitted.route import UNKNOWN, WORD
 from adjoint.runtime import language
@@ -46,9 +46,9 @@ class Specialising:
         s = self.s
         if s.externals.is_standalone:
             s.give_up(f'`{f.__name__}` orders ties in Numba\'s own way: pass it `kind="mergesort"`')
-        if (kind := self.kind(x)) is None:
+        if (typ := self.type_of(x)) is None:
             s.give_up(f"`{f.__name__}` is given something other than an array")
-        return s.wrap(s.emit(compiled, [s.atom(x)], Number(frozenset({np.int64}), kind.shape, True)))
+        return s.wrap(s.emit(compiled, [s.atom(x)], Number(frozenset({np.int64}), typ.shape, True)))
 
     def constant(self, value: Any) -> Value:
         return lift(value)
@@ -56,8 +56,8 @@ class Specialising:
     def known(self, x: Value) -> Any:
         return x.value if isinstance(x, Const) else UNKNOWN
 
-    def kind(self, x: Value) -> Number | None:
-        return self.s.number_kind(x)
+    def type_of(self, x: Value) -> Number | None:
+        return self.s.number_type(x)
 
     def items(self, x: Value) -> Sequence[Value] | None:
         is_tuple = type(x.value) is tuple if isinstance(x, External) else getattr(x, "cls", None) is tuple
@@ -67,7 +67,7 @@ class Specialising:
         return pack(*items)
 
     def numba_type(self, x: Value) -> Any:
-        if isinstance(x, Const) and self.kind(x) is None:
+        if isinstance(x, Const) and self.type_of(x) is None:
             return calls.type_of(x.value)
         x = self.s.opened(x)
         state = x.state if isinstance(x, Box) and x.cls is list else x
@@ -75,15 +75,15 @@ class Specialising:
             types = [*map(self.numba_type, state.items)]
             if state.cls is not list or len(set(types)) == 1:
                 return calls.sequence_type(state.cls, types)
-        if isinstance(state, Var) and isinstance(state.kind, Seq):
-            return calls.sequence_type(list, [self.type_of_number(state.kind.item)])
-        return self.type_of_number(self.kind(x))
+        if isinstance(state, Var) and isinstance(state.type, Seq):
+            return calls.sequence_type(list, [self.type_of_number(state.type.item)])
+        return self.type_of_number(self.type_of(x))
 
-    def type_of_number(self, kind: Number | None) -> Any:
-        if kind is None or kind.array is None or kind.rank is None:
+    def type_of_number(self, typ: Number | None) -> Any:
+        if typ is None or typ.array is None or typ.rank is None:
             self.s.give_up("Numba chooses by a type that is known only at run time")
-        dtype = np.result_type(*kind.dtypes)
-        return calls.type_of(np.empty((0,) * kind.rank, dtype) if kind.array else dtype.type(0))
+        dtype = np.result_type(*typ.dtypes)
+        return calls.type_of(np.empty((0,) * typ.rank, dtype) if typ.array else dtype.type(0))
 
     def has_singles(self, x: Value) -> bool:
         """What comes from outside is guarded once it is read."""
@@ -92,20 +92,20 @@ class Specialising:
         state = x.state if isinstance(x, Box) and x.cls is list else x
         if isinstance(state, Pack):
             return any(map(self.has_singles, state.items))
-        is_list = isinstance(state, Var) and isinstance(state.kind, Seq)
-        return is_single(state.kind.item if is_list else self.kind(x))
+        is_list = isinstance(state, Var) and isinstance(state.type, Seq)
+        return is_single(state.type.item if is_list else self.type_of(x))
 
     def bits(self, x: Value, depth: int = 0) -> int:
         s = self.s
         if isinstance(x, Const):
             return int(x.value).bit_length() if isinstance(x.value, (int, np.integer)) else WORD
-        if not isinstance(x, Var) or depth > DEEPEST_BOUND or getattr(x.kind, "types", None) != {int}:
+        if not isinstance(x, Var) or depth > DEEPEST_BOUND or getattr(x.type, "scalars", None) != {int}:
             return WORD
         if x in s.counters:
             return COUNT_BITS
         if (op := s.defs.get(x)) is None:
             return self.bits_on_entry(x)
-        if op.fn in (len, np.size) or (op.fn is operator.getitem and isinstance(op.args[0].kind, Shape)):
+        if op.fn in (len, np.size) or (op.fn is operator.getitem and isinstance(op.args[0].type, Shape)):
             return COUNT_BITS
         found = [self.bits(arg, depth + 1) for arg in op.args]
         if op.fn in (operator.add, operator.sub, operator.mul):
@@ -154,24 +154,24 @@ def call_from_python(s: Specialiser, f: Any, /, *args: Value, **kwargs: Value) -
     operations = (op for op in walk(Block(s.stmts[start:])) if isinstance(op, Op))
     if may_run and all(op.effect is not Effect.OPAQUE for op in operations):
         if all(
-            s.number_kind(x) and s.atom(x) is atom for x, atom in zip(args, before)
+            s.number_type(x) and s.atom(x) is atom for x, atom in zip(args, before)
         ):  # it has written to none
-            if (kind := _result_kind(s, f, args, result)) is not None:
+            if (typ := _result_type(s, f, args, result)) is not None:
                 pins = s.pins
                 restore()
                 s.pins = pins
-                return s.wrap(s.emit(f, before, kind))
+                return s.wrap(s.emit(f, before, typ))
     return result
 
 
-def _result_kind(s: Specialiser, f: Any, args: Sequence[Value], inlined: Value) -> Number | None:
+def _result_type(s: Specialiser, f: Any, args: Sequence[Value], inlined: Value) -> Number | None:
     """That of a number or a new array, if Numba's own type for it agrees."""
-    kind = s.number_kind(inlined)
-    if kind is None or kind.varied or len(kind.types) > 1 or kind.array is None:
+    typ = s.number_type(inlined)
+    if typ is None or typ.maybe_active or len(typ.scalars) > 1 or typ.array is None:
         return None
-    if kind.array and getattr(s.defs.get(s.atom(inlined)), "effect", Effect.VIEW) is Effect.VIEW:
+    if typ.array and getattr(s.defs.get(s.atom(inlined)), "effect", Effect.VIEW) is Effect.VIEW:
         return None
-    if any(len(given.types) > 1 or given.array is None for given in map(s.number_kind, args)):  # type: ignore[union-attr]
+    if any(len(given.scalars) > 1 or given.array is None for given in map(s.number_type, args)):  # type: ignore[union-attr]
         return None
     if any(inlined is x for x in args) or isinstance(inlined, Const):
         return None
@@ -180,8 +180,8 @@ def _result_kind(s: Specialiser, f: Any, args: Sequence[Value], inlined: Value) 
     except Exception:  # the general translation makes the call, which raises it again
         s.give_up(f"Numba cannot compile `{f.__name__}`")
     return (
-        Number(kind.types, kind.shape and (None,) * len(kind.shape), kind.array)
-        if calls.fits(kind, found)
+        Number(typ.scalars, typ.shape and (None,) * len(typ.shape), typ.array)
+        if calls.fits(typ, found)
         else None
     )
 

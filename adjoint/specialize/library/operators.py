@@ -11,10 +11,10 @@ import numpy as np
 
 from adjoint.analysis.inference import COMPARISONS
 from adjoint.frontend.callees import ABSENT, class_attribute, is_taken_as_array
-from adjoint.ir.kinds import BOOL, PYTHON_NUMBERS, Number, Other, Shape
 from adjoint.ir.nodes import NONE, Const, Pack, Var, is_static
 from adjoint.ir.ops import IN_PLACE
-from adjoint.rules.registry import rule_for
+from adjoint.ir.types import BOOL, PYTHON_NUMBERS, Number, Other, Shape
+from adjoint.ops.registry import rule_for
 from adjoint.runtime import language, products
 from adjoint.specialize import prelude
 from adjoint.specialize.core.values import Array, Box, External, Indexed, Value, View, entries, list_of
@@ -32,9 +32,9 @@ def numeric(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
 
 @handles(*IN_PLACE.values(), *COMPARISONS)
 def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
-    first, second = s.number_kind(a), s.number_kind(b)
+    first, second = s.number_type(a), s.number_type(b)
     if first and second:
-        if op is operator.pow and not s.derived and may_turn_complex(a, first, second):
+        if op is operator.pow and not s.generated and may_turn_complex(a, first, second):
             op = products.real_power
         return numeric(s, op, a, b)
     if sparse.is_sparse(a) or sparse.is_sparse(b):
@@ -46,7 +46,7 @@ def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
         if (
             method is not None
             and first
-            and first.types - PYTHON_NUMBERS
+            and first.scalars - PYTHON_NUMBERS
             and is_taken_as_array(s.class_of(b) or object)
         ):
             s.give_up("NumPy would turn an object into an array")
@@ -66,14 +66,14 @@ def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
     if s.class_of(a) is str and op in (operator.mod, operator.add, operator.mul):
         return s.format(op, [a, b], {})
     if op in COMPARISONS[:4] and s.class_of(a) is s.class_of(b) is tuple and s.items(a) and s.items(b):
-        return s.defined(prelude.lists.compare_tuples, Const(op), a, b)
+        return s.defined(prelude.list_methods.compare_tuples, Const(op), a, b)
     if op is operator.or_ and s.class_of(a) is s.class_of(b) is dict:
-        return s.defined(prelude.lists.merged, a, b)
+        return s.defined(prelude.list_methods.merged, a, b)
     if op in (operator.eq, operator.ne):
         x, y = s.atom(a), s.atom(b)
         if is_stand_in(a) or is_stand_in(b):
             s.give_up("a container of the standard library is compared")
-        if (kind := first or second) and not kind.types <= PYTHON_NUMBERS:
+        if (typ := first or second) and not typ.scalars <= PYTHON_NUMBERS:
             if issubclass(s.class_of(b if first else a) or object, (list, tuple, range)):  # NumPy broadcasts
                 return numeric(s, op, s.wrap(s.numeric(a)), s.wrap(s.numeric(b)))
         if is_static(x) and is_static(y):
@@ -92,8 +92,8 @@ def may_turn_complex(base: Value, first: Number, second: Number) -> bool:
     return (
         not first.array
         and not second.array
-        and bool(first.types & {int, float})
-        and float in second.types
+        and bool(first.scalars & {int, float})
+        and float in second.scalars
         and first.category != "c"
     )
 
@@ -101,11 +101,11 @@ def may_turn_complex(base: Value, first: Number, second: Number) -> bool:
 def holds_only_scalars(atom: Any) -> bool:
     if isinstance(atom, Pack):
         return all(map(holds_only_scalars, atom.items))
-    return isinstance(atom.kind, (Shape, Other)) or getattr(atom.kind, "array", True) is False
+    return isinstance(atom.type, (Shape, Other)) or getattr(atom.type, "array", True) is False
 
 
 def sequences(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
-    if op is operator.mul and s.number_kind(a):
+    if op is operator.mul and s.number_type(a):
         a, b = b, a
     left, right, is_list = s.items(a), s.items(b), s.class_of(a) is list
     if op is operator.add and left is not None and right is not None and is_list == (s.class_of(b) is list):
@@ -115,15 +115,15 @@ def sequences(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
         result = s.listed(a)
         s.each(b, lambda item: s.append(result, item))
         return result if is_list else as_tuple(result)
-    if op is operator.mul and left is not None and (kind := s.number_kind(b)) and kind.category == "i":
+    if op is operator.mul and left is not None and (typ := s.number_type(b)) and typ.category == "i":
         if (
-            not (is_list and all(map(s.number_kind, left)))
+            not (is_list and all(map(s.number_type, left)))
             and (s.example_of(b, {}) or 0) * len(left) <= LONGEST_UNROLLED
         ):
             b = s.pinned(b) or b
         if isinstance(b, Const) and b.value * len(left) <= LONGEST_UNROLLED:
             return list_of(left * b.value) if is_list else Pack(tuple, left * b.value)
-        if is_list and kind.array is False:
+        if is_list and typ.array is False:
             result = list_of(())
             s.each(
                 Pack(range, (Const(0), b, Const(1))), lambda _: s.each(a, lambda item: s.append(result, item))
@@ -139,7 +139,7 @@ def in_place(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
     if (method := s.named_method(a, f"__{op.__name__}__")) is not None:
         return s.call(method, [b], {})
     if s.class_of(a) is list and op is operator.iadd:
-        if s.number_kind(b) or s.named_method(
+        if s.number_type(b) or s.named_method(
             b, "__radd__"
         ):  # Python tries the right operand's addition first
             return binary(s, operator.add, a, b)
@@ -157,7 +157,7 @@ def in_place(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
 def unary(s: Specialiser, f: Any, x: Value = Const(0)) -> Value:  # noqa: B008
     if (method := s.named_method(x, f"__{f.__name__}__")) is not None:
         return s.call(method, [], {})
-    if s.number_kind(x) is None:
+    if s.number_type(x) is None:
         return s.fold(f, [x], {}) if is_static(x) else s.give_up("a number is made from something else")
     return x if s.class_of(x) is f else numeric(s, f, x)
 
@@ -167,7 +167,7 @@ def truth(s: Specialiser, f: Any, x: Value) -> Value:
     if f is operator.not_:
         return s.negate(x)
     cond = s.truth(x)
-    return cond if isinstance(cond, Const) or cond.kind == BOOL else s.emit(bool, [cond], BOOL)
+    return cond if isinstance(cond, Const) or cond.type == BOOL else s.emit(bool, [cond], BOOL)
 
 
 @handles(operator.is_, operator.is_not)
@@ -183,8 +183,8 @@ def identity(s: Specialiser, f: Any, a: Value, b: Value) -> Value:
         return Const(f(other.value, known.value))
     if a is b:
         return Const(f is operator.is_)
-    if isinstance(known, Const) and not isinstance(known.kind, Number) and type(known.value) is not str:
-        may_be_it = known.value is not None and isinstance(other, Var) and isinstance(other.kind, Other)
+    if isinstance(known, Const) and not isinstance(known.type, Number) and type(known.value) is not str:
+        may_be_it = known.value is not None and isinstance(other, Var) and isinstance(other.type, Other)
         if not may_be_it:
             return Const(f is operator.is_not)
     if isinstance(known, Const) and type(known.value) is bool:
@@ -197,7 +197,7 @@ def is_in(s: Specialiser, f: Any, item: Value, container: Value) -> Value:
     if (method := s.named_method(container, "__contains__")) is not None:
         return s.call_known(bool, [s.call(method, [item], {})], {})
     if isinstance(container, Indexed) or has_columns(container):
-        return s.defined(prelude.lists.contains, container, item)
+        return s.defined(prelude.list_methods.contains, container, item)
     if isinstance(container, External) and type(container.value) is dict and container.opened is None:
         key = s.key(item)
         s.externals.require(f"({s.externals.constant(key)} in {container.name}) is {key in container.value}")

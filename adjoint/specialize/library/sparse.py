@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.kinds import Kind, Number, Other, with_sizes
 from adjoint.ir.nodes import Atom, Const, Effect, Var
-from adjoint.runtime.homes import home_of
+from adjoint.ir.types import Number, Other, Type, with_sizes
+from adjoint.runtime.modules import defining_module
 from adjoint.runtime.sparse import IN_ORDER, Pattern, copy_pattern, slots_of, sparse_times
 from adjoint.specialize.core.values import External, Value
 from adjoint.specialize.interpreter.calls import Specialiser, handles
@@ -18,7 +18,7 @@ SLOTS = Number(frozenset({np.int64}), (None,), True)
 
 
 def is_sparse(x: Value) -> bool:
-    return isinstance(x, External) and home_of(type(x.value)).startswith("scipy.sparse._")
+    return isinstance(x, External) and defining_module(type(x.value)).startswith("scipy.sparse._")
 
 
 @handles(("scipy.sparse", "method"))
@@ -34,23 +34,23 @@ def method(s: Specialiser, name: str, a: Value, *args: Value) -> Value:
 def binary(s: Specialiser, op: Any, left: Value, right: Value) -> Value:
     is_reflected = not is_sparse(left)
     a, x = (right, left) if is_reflected else (left, right)
-    kind, matrix = s.number_kind(x), a.value
+    typ, matrix = s.number_type(x), a.value
     is_product = op is operator.matmul or (op is operator.mul and type(matrix).__name__.endswith("matrix"))
-    if not (is_product and kind and kind.array and kind.rank in (1, 2)):
+    if not (is_product and typ and typ.array and typ.rank in (1, 2)):
         s.give_up("a sparse matrix is used for more than its product with an array")
     s.externals.require(f"{a.name}.ndim == {matrix.ndim}")
     if matrix.ndim != 2 or matrix.format in ("lil", "dok"):
         s.give_up("a sparse matrix is in a format for building it")
 
-    def once(function: Any, operand: Atom, kind: Kind) -> Var:
+    def once(function: Any, operand: Atom, typ: Type) -> Var:
         if function not in a.parts:
-            var = Var(with_sizes(kind), function.__name__.removeprefix("copy_").removesuffix("_of"))
+            var = Var(with_sizes(typ), function.__name__.removeprefix("copy_").removesuffix("_of"))
             a.parts[function] = s.externals.on_entry(var, function, operand, effect=Effect.VIEW)
         return a.parts[function]
 
     pattern, values = once(copy_pattern, a.var(), Other(Pattern)), s.externals.part(a, "data", True)
     if matrix.format not in IN_ORDER:
         values = s.get_item(s.call_known(np.ravel, [values], {}), once(slots_of, pattern, SLOTS))
-    x = s.call_known(np.transpose, [x], {}) if is_reflected and kind.rank == 2 else x
+    x = s.call_known(np.transpose, [x], {}) if is_reflected and typ.rank == 2 else x
     product = s.call_known(sparse_times, [values, x, pattern, Const(is_reflected)], {})
-    return s.call_known(np.transpose, [product], {}) if is_reflected and kind.rank == 2 else product
+    return s.call_known(np.transpose, [product], {}) if is_reflected and typ.rank == 2 else product

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.specialize.prelude import iterators, lists, stand_ins
+from adjoint.specialize.prelude import iterators, list_methods, stand_ins
 
 POOLING = (
     itertools.permutations,
@@ -27,12 +27,12 @@ POOLING = (
 BUFFERING = (itertools.pairwise, itertools.cycle, itertools.zip_longest)
 """Their definitions read by position too, but the originals take an item at a time."""
 DEFINITIONS: dict[Any, Any] = {
-    bisect.bisect_left: lists.bisect_left,
-    bisect.bisect_right: lists.bisect_right,
-    bisect.insort: lists.insort,
+    bisect.bisect_left: list_methods.bisect_left,
+    bisect.bisect_right: list_methods.bisect_right,
+    bisect.insort: list_methods.insort,
     collections.defaultdict: stand_ins.DefaultDict,
     collections.deque: stand_ins.Deque,
-    dict.fromkeys: lists.from_keys,
+    dict.fromkeys: list_methods.from_keys,
     filter: iterators.filtered,
     heapq.nlargest: iterators.largest,
     heapq.nsmallest: iterators.smallest,

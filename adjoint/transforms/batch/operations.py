@@ -18,7 +18,6 @@ from adjoint.analysis.batches import (
 from adjoint.analysis.raising import raises_in_python
 from adjoint.ir import ops
 from adjoint.ir.cloning import Cloner
-from adjoint.ir.kinds import BOOL, FLOAT, INT, Number, Seq, Shape, is_inexact, with_sizes
 from adjoint.ir.nodes import (
     FALSE,
     NONE,
@@ -37,9 +36,10 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
-from adjoint.rules.batching import BATCHING, CONVERSIONS, MEASURES, ON_ARRAYS, operand_for
+from adjoint.ir.types import BOOL, FLOAT, INT, Number, Seq, Shape, is_inexact, with_sizes
+from adjoint.ops.batching import BATCHING, CONVERSIONS, MEASURES, ON_ARRAYS, operand_for
 from adjoint.runtime import arrays, lanes, ties
-from adjoint.runtime.homes import home_of
+from adjoint.runtime.modules import defining_module
 from adjoint.specialize.core.values import Unreachable, Value
 from adjoint.transforms.batch.stacks import Stacks
 
@@ -52,15 +52,15 @@ class Batch(Stacks):
 
         def at_once() -> None:
             start = len(self.stmts)
-            self.derived = op.derived
+            self.generated = op.generated
             try:
                 found.extend(self.at_once(op))
             finally:
-                self.derived = True
+                self.generated = True
             for new in walk(Block(self.stmts[start:])):
                 if isinstance(new, Op):
                     new.exact |= op.exact
-                    new.derived |= new.effect is Effect.WRITE  # so that it may be given a copy to write to
+                    new.generated |= new.effect is Effect.WRITE  # so that it may be given a copy to write to
 
         if op.fn in MEASURES:
             self.measure(op)
@@ -89,16 +89,16 @@ class Batch(Stacks):
         x = self.lifted(example)
         if op.fn not in (len, np.shape, np.size, np.ndim):
             op.args = [self.lifted(arg) if self.is_batched(arg) else arg for arg in op.args]
-        elif isinstance(example.kind, Seq) and op.fn is len:
+        elif isinstance(example.type, Seq) and op.fn is len:
             op.args = [x]
-        elif not isinstance(example.kind, Number):
+        elif not isinstance(example.type, Number):
             self.give_up("a list differs across a batch")
         else:
             whole = self.emit(np.shape, [x], Shape(inference.shape_of(x)))
             rest = Pack(slice, (Const(1), NONE, NONE))
             op.fn, op.args, wanted = operator.getitem, [whole, Const(1) if op.fn is len else rest], op.fn
             if wanted in (np.size, np.ndim):
-                shape = self.emit(operator.getitem, op.args, Shape(example.kind.shape))
+                shape = self.emit(operator.getitem, op.args, Shape(example.type.shape))
                 op.fn, op.args = math.prod if wanted is np.size else len, [shape]
         self.stmts.append(op)
 
@@ -106,44 +106,44 @@ class Batch(Stacks):
         fn, args, results = op.fn, op.args, op.results
         if not results or any(map(self.is_batched, op.kwargs.values())):
             self.give_up("a keyword argument differs across the batch")
-        if isinstance(args[0].kind, Seq) and (fn in ops.SUBSCRIPTS or isinstance(results[0].kind, Seq)):
+        if isinstance(args[0].type, Seq) and (fn in ops.SUBSCRIPTS or isinstance(results[0].type, Seq)):
             return self.on_list(op)
         if fn in (ops.bind, ops.keep, ops.begin):
-            kinds = [self.kind_for(result.kind) for result in results]
-            return [*self.emit_several(fn, [*map(self.lifted, args)], {}, kinds, op.effect)]
+            types = [self.type_for(result.type) for result in results]
+            return [*self.emit_several(fn, [*map(self.lifted, args)], {}, types, op.effect)]
         if fn in (ops.detach, ops.tangent_of, ops.graft):
             lifted = [*map(self.lifted, args[:-1]), args[-1]]
-            return [self.emit(fn, lifted, self.kind_for(results[0].kind), op.effect)]
+            return [self.emit(fn, lifted, self.type_for(results[0].type), op.effect)]
         if fn is ops.custom:
             return self.map_custom(op)
         if fn is list:
             items = self.apply(np.swapaxes, self.lifted(args[0]), Const(0), Const(1))
-            return [self.emit(list, [items], self.kind_for(results[0].kind))]
+            return [self.emit(list, [items], self.type_for(results[0].type))]
         if fn is operator.getitem:
             return [self.read_batch(*args)]
         if fn in ops.SUBSCRIPTS:
-            return [self.write_batch(fn, args[0].kind, self.lifted(args[0]), args[1], args[2])]
+            return [self.write_batch(fn, args[0].type, self.lifted(args[0]), args[1], args[2])]
         if fn is arrays.scatter:
-            zeros = self.zeros(self.lengths(args[2]), self.kind_for(results[0].kind))
-            return [self.write_batch(ops.add_at, results[0].kind, zeros, args[1], args[0])]
-        if fn in ops.IN_PLACE and getattr(args[0].kind, "array", None):
-            value, kind = self.aligned(args[1], self.rank(args[0])), self.kind_for(results[0].kind)
-            return [self.emit(fn, [self.lifted(args[0]), value], kind, Effect.WRITE)]
+            zeros = self.zeros(self.lengths(args[2]), self.type_for(results[0].type))
+            return [self.write_batch(ops.add_at, results[0].type, zeros, args[1], args[0])]
+        if fn in ops.IN_PLACE and getattr(args[0].type, "array", None):
+            value, typ = self.aligned(args[1], self.rank(args[0])), self.type_for(results[0].type)
+            return [self.emit(fn, [self.lifted(args[0]), value], typ, Effect.WRITE)]
         if fn in CONVERSIONS and len(args) == 1 and not self.rank(args[0]):
             return [self.lifted(args[0])]
         if fn in BATCHING:
             return self.by_batching_rule(op)
-        if home_of(fn) == "math" and is_inexact(results[0].kind):
+        if defining_module(fn) == "math" and is_inexact(results[0].type):
             args = [*map(self.as_doubles, args)]
         fn = ops.IN_PLACE.get(fn) or ON_ARRAYS.get(fn, fn)
-        takes_arrays = home_of(fn) not in ("math", "cmath")
+        takes_arrays = defining_module(fn) not in ("math", "cmath")
         if (inference.is_elementwise(fn) or fn is np.where) and takes_arrays and len(results) == 1:
             if len(args) > getattr(fn, "nin", len(args)):
                 self.give_up("a function of scalars has more arguments than that of arrays")
             operands = [self.aligned(arg, self.rank(results[0])) for arg in args]
             if not is_mask(results[0]):  # Python's booleans are integers, and NumPy's are not
                 operands = [
-                    self.fitted(x, INT) if x is not a and a.kind == BOOL else x
+                    self.fitted(x, INT) if x is not a and a.type == BOOL else x
                     for x, a in zip(operands, args)
                 ]
             return [self.apply(fn, *operands, **op.kwargs)]
@@ -151,9 +151,9 @@ class Batch(Stacks):
 
     def as_doubles(self, x: Atom) -> Atom:
         """`math` computes in float64 whatever it is given, and NumPy in the narrowest type that will do."""
-        if not isinstance(x.kind, Number) or x.kind.dtypes <= {np.dtype(float), np.dtype(int)}:
+        if not isinstance(x.type, Number) or x.type.dtypes <= {np.dtype(float), np.dtype(int)}:
             return x
-        wide = Var(replace(x.kind, types=FLOAT.types))
+        wide = Var(replace(x.type, scalars=FLOAT.scalars))
         self.batched.add(wide)
         self.set(wide, self.lifted(x))
         return wide
@@ -173,8 +173,8 @@ class Batch(Stacks):
         if any(getattr(stmt, "fn", None) is ops.raise_ for stmt in walk(Block(self.stmts[start:]))):
             self.give_up("its rule depends on arguments that are known only at run time")
         found = list(value.items) if len(op.results) > 1 and isinstance(value, Pack) else [value]
-        if op.effect is Effect.PURE and not op.derived and found[0] in self.stacked.values():
-            found[0] = self.emit(arrays.snapshot, found[:1], found[0].kind)
+        if op.effect is Effect.PURE and not op.generated and found[0] in self.stacked.values():
+            found[0] = self.emit(arrays.snapshot, found[:1], found[0].type)
         return found
 
     def for_rule(self, op: Op, arg: Atom) -> Value:
@@ -185,13 +185,13 @@ class Batch(Stacks):
     def map_custom(self, op: Op) -> list[Atom]:
         """The batch's rule is the rule, batched. An input that all examples share gets the sum of theirs."""
         inputs, values, captured = (arg.items for arg in op.args[:3])  # type: ignore[union-attr]
-        pullback, batch = pullback_in(op), Batch(Var(with_sizes(self.count.kind), "batch"))
+        pullback, batch = pullback_in(op), Batch(Var(with_sizes(self.count.type), "batch"))
         stacks = {
-            param: Var(with_sizes(batch.kind_for(param.kind)), param.name, param.is_derivative)
+            param: Var(with_sizes(batch.type_for(param.type)), param.name, param.is_derivative)
             for param in batched_parameters(op, self.batched)
         }
         body = Cloner().block(pullback.body)
-        given = [k for k, d in enumerate(body.outs) if d.kind != NONE.kind]
+        given = [k for k, d in enumerate(body.outs) if d.type != NONE.type]
         found = batch.map(body, {**stacks}, [body.outs[k] for k in given])
         with batch.block(body):
             for k, d in zip(given, found):
@@ -200,17 +200,17 @@ class Batch(Stacks):
         own = [pack(*(self.stacked.get(x, x) for x in atoms)) for atoms in (inputs, (*captured, self.count))]
         args = [own[0], self.lifted(pack(*values)), own[1], Const(Function("bwd", params, body)), op.args[4]]
         return [
-            *self.emit_several(ops.custom, args, {}, [self.kind_for(r.kind) for r in op.results], op.effect)
+            *self.emit_several(ops.custom, args, {}, [self.type_for(r.type) for r in op.results], op.effect)
         ]
 
     def on_list(self, op: Op) -> list[Atom]:
         """A list stays a list, of batches."""
-        fn, kinds = op.fn, [self.kind_for(result.kind) for result in op.results]
+        fn, types = op.fn, [self.type_for(result.type) for result in op.results]
         if fn in ops.SUBSCRIPTS and self.is_batched(op.args[1]):
             self.give_up("a list's index differs across the batch")
         args = [self.lifted(op.args[0]), *op.args[1:]]
         if op.effect is Effect.WRITE and fn is not ops.pop:
-            args[-1] = self.lifted(args[-1], None if kinds[0].is_tape else op.results[0].kind.item)  # type: ignore[union-attr]
+            args[-1] = self.lifted(args[-1], None if types[0].is_tape else op.results[0].type.item)  # type: ignore[union-attr]
         elif fn is arrays.add_lists:
             args[1] = self.lifted(args[1])
         if fn in (ops.add_item, ops.sub_item):  # its items may share their memory
@@ -218,7 +218,7 @@ class Batch(Stacks):
             fn, args[2] = ops.set_item, self.apply(change, self.subscript(*args[:2]), args[2])
         elif not (isinstance(fn, ops.Intrinsic) or fn in LIST_FUNCTIONS):
             self.give_up("it has no batching rule")
-        return [*self.emit_several(fn, args, {}, kinds, op.effect)]
+        return [*self.emit_several(fn, args, {}, types, op.effect)]
 
     def index_for(self, index: Atom, is_stacked: bool) -> Atom:
         """The subscript that does to each example what this one does to one."""
@@ -240,7 +240,7 @@ class Batch(Stacks):
         return pack(*each, *(self.aligned(part, rank) for part in parts))
 
     def read_batch(self, x: Atom, index: Atom) -> Atom:
-        if not isinstance(x.kind, Number):
+        if not isinstance(x.type, Number):
             self.give_up("something other than an array is subscripted")
         return self.subscript(self.stacked.get(x, x), self.index_for(index, x in self.stacked))  # type: ignore[arg-type]
 
@@ -266,24 +266,24 @@ class Batch(Stacks):
             is_ragged
             or op.fn is ops.custom
             or not op.results
-            or not all(isinstance(var.kind, Number) for var in batched)
+            or not all(isinstance(var.type, Number) for var in batched)
         ):
             self.give_up(f"`{getattr(op.fn, '__name__', 'an operation')}` cannot be batched")
 
         def one(k: Var) -> list[Atom]:
             picked = {
-                var: self.emit(operator.getitem, [self.stacked[var], k], var.kind, Effect.VIEW)
+                var: self.emit(operator.getitem, [self.stacked[var], k], var.type, Effect.VIEW)
                 for var in batched
             }
             args, keywords = [*map_atom(pack(*op.args), lambda v: picked.get(v, v)).items], op.kwargs  # type: ignore[union-attr]
             keywords = {name: map_atom(x, lambda v: picked.get(v, v)) for name, x in keywords.items()}
-            results = self.emit_several(op.fn, args, keywords, [var.kind for var in op.results], op.effect)
+            results = self.emit_several(op.fn, args, keywords, [var.type for var in op.results], op.effect)
             self.defs[results[0]].exact = op.exact
             return [*results]
 
         for result, parts in zip(op.results, self.collect(self.count, one)):
-            kind = self.kind_for(result.kind)
-            found = replace(kind, types=inference.element_types(result.kind))  # type: ignore[arg-type]
+            typ = self.type_for(result.type)
+            found = replace(typ, scalars=inference.element_types(result.type))  # type: ignore[arg-type]
             whole = self.emit(np.stack, [parts], found)
             self.defs[
                 whole

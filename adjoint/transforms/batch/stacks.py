@@ -15,7 +15,6 @@ from adjoint.analysis.batches import (
     is_selection,
 )
 from adjoint.ir import ops
-from adjoint.ir.kinds import INT, Kind, Number, Seq, forget_sizes, stacked_kind, with_sizes
 from adjoint.ir.nodes import (
     NONE,
     WHOLE,
@@ -34,6 +33,7 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.ir.types import INT, Number, Seq, Type, forget_sizes, stacked_type, with_sizes
 from adjoint.runtime import arrays, batches
 from adjoint.specialize.interpreter.calls import Specialiser
 
@@ -41,7 +41,7 @@ from adjoint.specialize.interpreter.calls import Specialiser
 class Stacks(Specialiser):
     def __init__(self, size: Atom) -> None:
         super().__init__(None)
-        self.count, self.derived = size, True
+        self.count, self.generated = size, True
         self.stacked: dict[Any, Atom] = {}
         """For each value of an example, those of all examples."""
         self.batched: set[Var] = set()
@@ -63,10 +63,10 @@ class Stacks(Specialiser):
     def is_batched(self, atom: Atom) -> bool:
         return not self.batched.isdisjoint(variables([atom]))
 
-    def kind_for(self, example: Kind) -> Any:
+    def type_for(self, example: Type) -> Any:
         if not isinstance(example, (Number, Seq)):
             self.give_up("something other than a number differs across a batch")
-        return stacked_kind(example, getattr(self.count.kind, "size", None))
+        return stacked_type(example, getattr(self.count.type, "size", None))
 
     def rank(self, atom: Atom) -> int:
         shape = inference.shape_of(atom)
@@ -77,65 +77,65 @@ class Stacks(Specialiser):
         lengths = self.items(shape)
         return self.give_up("a rank is unknown") if lengths is None else pack(self.count, *lengths)
 
-    def lifted(self, atom: Atom, like: Kind | None = None) -> Atom:
+    def lifted(self, atom: Atom, like: Type | None = None) -> Atom:
         """With a batch axis, even if all examples are the same."""
         if isinstance(atom, Pack):
             return Pack(atom.cls, tuple(map(self.lifted, atom.items)))
         if atom in self.stacked:
-            return self.fitted(self.stacked[atom], like or atom.kind)  # type: ignore[index]
-        kind, maker = self.kind_for(atom.kind), self.makers.get(atom)
-        if isinstance(kind, Seq):
+            return self.fitted(self.stacked[atom], like or atom.type)  # type: ignore[index]
+        typ, maker = self.type_for(atom.type), self.makers.get(atom)
+        if isinstance(typ, Seq):
             if maker is not None and maker.fn is ops.bind and isinstance(maker.args[0], Pack):
-                return self.emit(ops.bind, [self.lifted(maker.args[0])], kind, derived=True)
+                return self.emit(ops.bind, [self.lifted(maker.args[0])], typ, generated=True)
             (items,) = self.collect(
                 self.emit(len, [atom], INT), lambda k: [self.lifted(self.subscript(atom, k))]
             )
             return items
-        repeated = replace(kind, types=inference.element_types(atom.kind))  # type: ignore[arg-type]
-        if kind.shape is None:
+        repeated = replace(typ, scalars=inference.element_types(atom.type))  # type: ignore[arg-type]
+        if typ.shape is None:
             (copies,) = self.collect(self.count, lambda _: [atom])
-            return self.fitted(self.emit(np.stack, [copies], repeated, derived=True), atom.kind)
+            return self.fitted(self.emit(np.stack, [copies], repeated, generated=True), atom.type)
         if (maker is not None and maker.fn is np.zeros) or (isinstance(atom, Const) and atom.value == 0):
             shape = atom if maker is None else maker.args[0]
             is_known = maker is not None and self.items(shape) is not None
-            kind = replace(kind, types=self.kind_for(like or atom.kind).types)
-            return self.zeros(self.lengths(shape if is_known else self.shape(atom)), kind)
+            typ = replace(typ, scalars=self.type_for(like or atom.type).scalars)
+            return self.zeros(self.lengths(shape if is_known else self.shape(atom)), typ)
         whole = self.emit(arrays.expand, [atom, self.lengths(self.shape(atom))], repeated, Effect.VIEW, True)
-        return self.fitted(whole, like or atom.kind)
+        return self.fitted(whole, like or atom.type)
 
-    def zeros(self, shape: Atom, kind: Number) -> Var:
-        (cls,) = kind.types
-        return self.emit(np.zeros, [shape, *([] if cls is np.float64 else [Const(cls)])], kind, derived=True)
+    def zeros(self, shape: Atom, typ: Number) -> Var:
+        (cls,) = typ.scalars
+        return self.emit(np.zeros, [shape, *([] if cls is np.float64 else [Const(cls)])], typ, generated=True)
 
-    def fitted(self, x: Atom, example: Kind) -> Atom:
+    def fitted(self, x: Atom, example: Type) -> Atom:
         """In the example's element type, which an array may have lost where a Python scalar would not."""
-        wanted = self.kind_for(example)
-        if isinstance(wanted, Number) and isinstance(x.kind, Number) and x.kind.dtypes != wanted.dtypes:
-            (cls,) = wanted.types
-            kind = replace(x.kind, types=wanted.types)
-            if (x.kind.category, wanted.category) == ("f", "i"):
-                return self.emit(batches.integers, [x], replace(kind, varied=False), derived=True)
-            return self.emit(arrays.cast, [x, Const(cls)], kind, Effect.VIEW, derived=True)
+        wanted = self.type_for(example)
+        if isinstance(wanted, Number) and isinstance(x.type, Number) and x.type.dtypes != wanted.dtypes:
+            (cls,) = wanted.scalars
+            typ = replace(x.type, scalars=wanted.scalars)
+            if (x.type.category, wanted.category) == ("f", "i"):
+                return self.emit(batches.integers, [x], replace(typ, maybe_active=False), generated=True)
+            return self.emit(arrays.cast, [x, Const(cls)], typ, Effect.VIEW, generated=True)
         return x
 
     def aligned(self, atom: Atom, rank: int) -> Atom:
         """An operand that broadcasts against a batch of examples of this rank."""
         if not self.is_batched(atom):
             return atom
-        if not isinstance(atom.kind, Number) or self.rank(atom) > rank:
+        if not isinstance(atom.type, Number) or self.rank(atom) > rank:
             self.give_up("an operand cannot be aligned")
         missing = rank - self.rank(atom)
         x = self.stacked[atom]  # type: ignore[index]
         return self.subscript(x, pack(WHOLE, *[NONE] * missing)) if missing else x
 
     def set(self, example: Var, x: Atom) -> None:
-        x = self.stacked[example] = self.fitted(x, example.kind)
-        if isinstance(x, Var) and self.homes.get(x) is self.stmts and x.name is None:
+        x = self.stacked[example] = self.fitted(x, example.type)
+        if isinstance(x, Var) and self.defining_block.get(x) is self.stmts and x.name is None:
             x.name = example.name
-        if isinstance(x, Var) and x in self.defs and isinstance(x.kind, Number):
-            wanted = self.kind_for(example.kind)
-            if wanted.shape is not None and self.homes.get(x) is self.stmts:
-                x.kind = with_sizes(replace(wanted, varied=wanted.varied or x.kind.varied))
+        if isinstance(x, Var) and x in self.defs and isinstance(x.type, Number):
+            wanted = self.type_for(example.type)
+            if wanted.shape is not None and self.defining_block.get(x) is self.stmts:
+                x.type = with_sizes(replace(wanted, maybe_active=wanted.maybe_active or x.type.maybe_active))
 
     # Regions
 
@@ -159,11 +159,11 @@ class Stacks(Specialiser):
             self.stmts.append(stmt)
 
     def pass_on(self, atoms: list[Atom], targets: list[Var]) -> None:
-        atoms[:] = [self.lifted(a, t.kind) if t in self.batched else a for a, t in zip(atoms, targets)]
+        atoms[:] = [self.lifted(a, t.type) if t in self.batched else a for a, t in zip(atoms, targets)]
 
     def received(self, targets: list[Var]) -> list[Var]:
         for var in self.batched.intersection(targets):
-            self.stacked[var] = Var(with_sizes(self.kind_for(var.kind)), var.name, var.is_derivative)
+            self.stacked[var] = Var(with_sizes(self.type_for(var.type)), var.name, var.is_derivative)
         return [self.stacked.get(var, var) for var in targets]  # type: ignore[misc]
 
     def map_branch(self, stmt: If) -> None:
@@ -194,14 +194,14 @@ class Stacks(Specialiser):
         loop = Loop([], [], [], Block(), item := Var(with_sizes(INT), "k"), Pack(range, (count,)))
         with self.block(loop.body):
             for value in make(item):
-                if not isinstance(value.kind, Number):
+                if not isinstance(value.type, Number):
                     self.give_up("a list differs across a batch")
-                loop.params.append(Var(Seq(forget_sizes(value.kind)), "parts"))  # type: ignore[arg-type]
+                loop.params.append(Var(Seq(forget_sizes(value.type)), "parts"))  # type: ignore[arg-type]
                 loop.body.outs.append(self.write(ops.append, loop.params[-1], value))
         loop.inits = [
-            self.emit(ops.bind, [Pack(list, ())], param.kind, derived=True) for param in loop.params
+            self.emit(ops.bind, [Pack(list, ())], param.type, generated=True) for param in loop.params
         ]
-        loop.results, loop.where = [Var(param.kind, param.name) for param in loop.params], self.where
+        loop.results, loop.where = [Var(param.type, param.name) for param in loop.params], self.where
         self.stmts.append(loop)
         return loop.results
 

@@ -9,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from adjoint.analysis import inference
-from adjoint.ir.kinds import BOOL, FLOAT, Number
+from adjoint.analysis.typed_builder import TypedBuilder
 from adjoint.ir.nodes import TRUE, Atom, Block, Const, If, Loop, Op, Stmt, Var, blocks_of, walk
+from adjoint.ir.types import BOOL, FLOAT, Number
 from adjoint.runtime import ties
-from adjoint.specialize.core.builder import Builder
 from adjoint.transforms.ties.watching import is_note
 
 State = dict[Hashable, Atom]
@@ -22,15 +22,15 @@ COUNT = Number(frozenset({np.int64}))
 UNSET = Const(-1.0)
 
 
-class Counting(Builder):
+class Counting(TypedBuilder):
     def __init__(self, body: Block) -> None:
         super().__init__()
-        self.derived = True
+        self.generated = True
         notes = [op for op in walk(body) if isinstance(op, Op) and is_note(op)]
         self.lists = {op.args[0] for op in notes if op.fn is ties.note_convergence}
         self.notes = {op: ties.note_early if op.fn is ties.note_convergence else op.fn for op in notes}
         self.weights = {op: 1 + 1009 * k * k for k, op in enumerate(notes)}
-        """Notes of one kind share a count. Their weights tell a tie at one place from a tie at another."""
+        """Notes of one type share a count. Their weights tell a tie at one place from a tie at another."""
 
     def changed_in(self, blocks: list[Block], state: State) -> list[Hashable]:
         ops = [op for block in blocks for op in walk(block) if isinstance(op, Op)]
@@ -70,7 +70,7 @@ class Counting(Builder):
             self.stmts.append(op)
 
     def count(self, note: Op, tied: Atom, state: State) -> None:
-        key, is_scalar = self.notes[note], isinstance(tied.kind, Number) and inference.shape_of(tied) == ()
+        key, is_scalar = self.notes[note], isinstance(tied.type, Number) and inference.shape_of(tied) == ()
         amount = self.emit(np.int64 if is_scalar else np.count_nonzero, [tied], COUNT)
         if self.weights[note] != 1:
             amount = self.emit(operator.mul, [Const(self.weights[note]), amount], COUNT)

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 from adjoint.analysis.decisions import Decisions
 from adjoint.ir import ops
-from adjoint.ir.kinds import INT, UNKNOWN, Number
 from adjoint.ir.nodes import Atom, Block, Const, Effect, Loop, Op, Stmt, Var, blocks_of, walk
-from adjoint.rules import effects
-from adjoint.rules.ties import Role, held, shaken
+from adjoint.ir.types import INT, UNKNOWN, Number
+from adjoint.ops import effects
+from adjoint.ops.ties import Role, held, shaken
 from adjoint.runtime import ties
-from adjoint.transforms.formulas import Formulas
+from adjoint.transforms.autodiff.formulas import Formulas
 from adjoint.transforms.ties.watching import can_be_singular, drop, is_note, site_at
 
 
@@ -40,7 +40,7 @@ def may_not_end(stmt: Stmt) -> bool:
         return False
     ends = (list.append, ties.note_early)
     return any(
-        isinstance(op, Op) and op.fn in ends and (op.derived or is_note(op)) for op in walk(Block([stmt]))
+        isinstance(op, Op) and op.fn in ends and (op.generated or is_note(op)) for op in walk(Block([stmt]))
     )
 
 
@@ -71,10 +71,10 @@ class Probing(Formulas):
 
     def nudged(self, x: Atom) -> Atom:
         """The input of an inner derivative moves too, since those of the outer one may not reach it."""
-        if not isinstance(x.kind, Number):
+        if not isinstance(x.type, Number):
             self.give_up("a list of unknown length is differentiated inside another function")
         self.salt += 1
-        return self.emit(operator.add, [x, self.emit(ties.nudge, [x, Const(self.salt)], x.kind)], x.kind)
+        return self.emit(operator.add, [x, self.emit(ties.nudge, [x, Const(self.salt)], x.type)], x.type)
 
     def hold_singular(self, op: Op) -> None:
         site = site_at(op)
@@ -83,7 +83,7 @@ class Probing(Formulas):
         k = site.operands.start or 0
         if k or op.effect is not Effect.WRITE:
             where = self.formula(site.locate, [Const(None), *op.args], op.kwargs, UNKNOWN, False)
-            op.args[k] = self.formula(held, [op.args[k], where], {}, replace(op.args[k].kind), False)
+            op.args[k] = self.formula(held, [op.args[k], where], {}, replace(op.args[k].type), False)
 
     def shake(self, op: Op) -> None:
         if (site := site_at(op)) is not None and site.kind is ties.Tie.REPEATED:

@@ -11,7 +11,6 @@ from adjoint.analysis import inference
 from adjoint.analysis.activity import reachable
 from adjoint.analysis.decisions import PRODUCTS, Decisions
 from adjoint.ir import ops
-from adjoint.ir.kinds import BOOL, PYTHON_NUMBERS, UNKNOWN, Number, Other, is_inexact
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -27,9 +26,10 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
-from adjoint.rules import effects
-from adjoint.rules.registry import Primitive, rule_for
-from adjoint.rules.ties import (
+from adjoint.ir.types import BOOL, PYTHON_NUMBERS, UNKNOWN, Number, Other, is_inexact
+from adjoint.ops import effects
+from adjoint.ops.registry import Primitive, rule_for
+from adjoint.ops.ties import (
     DIVISIONS,
     ORDERINGS,
     POWERS,
@@ -43,22 +43,22 @@ from adjoint.rules.ties import (
 )
 from adjoint.runtime import ties
 from adjoint.runtime.ties import NOTES, Tie
-from adjoint.transforms.formulas import Formulas
+from adjoint.transforms.autodiff.formulas import Formulas
 
 BOUNDED = [*named("add sub subtract neg negative sin cos square"), *PRODUCTS]
 
 
-def is_varied(atom: Atom) -> bool:
-    return any(var.kind.varied and is_inexact(var.kind) for var in variables([atom]))
+def may_be_active(atom: Atom) -> bool:
+    return any(var.type.maybe_active and is_inexact(var.type) for var in variables([atom]))
 
 
 def site_at(op: Op) -> Site | None:
-    site = site_of(ops.IN_PLACE.get(op.fn, op.fn), any(is_inexact(var.kind) for var in op.results))
+    site = site_of(ops.IN_PLACE.get(op.fn, op.fn), any(is_inexact(var.type) for var in op.results))
     if site is None:
         return None
     if site.kind is Tie.EQUAL and len(op.args) == 2 and op.args[0] is op.args[1]:
         return None  # a test for NaN
-    return site if any(map(is_varied, op.args[site.operands])) else None
+    return site if any(map(may_be_active, op.args[site.operands])) else None
 
 
 def can_be_singular(op: Op, site: Site, decisions: Decisions) -> bool:
@@ -66,7 +66,7 @@ def can_be_singular(op: Op, site: Site, decisions: Decisions) -> bool:
     power = getattr(op.args[1], "value", -1) if fn in POWERS else -1
     if (power >= 0 and power % 1 == 0) or decisions.is_positive(op.args[site.operands][0]):
         return False
-    are_pythons = all(isinstance(x.kind, Number) and x.kind.types <= PYTHON_NUMBERS for x in op.args)
+    are_pythons = all(isinstance(x.type, Number) and x.type.scalars <= PYTHON_NUMBERS for x in op.args)
     return not (are_pythons and fn is operator.truediv)  # which raises
 
 
@@ -124,10 +124,14 @@ class Watching(Formulas):
                 self.watch(stmt, self.sites[stmt])
             elif isinstance(stmt, Op) and stmt.fn in effects.SEEDED and self.sites:
                 self.give_seed(stmt)
-            elif isinstance(stmt, If) and is_varied(stmt.cond) and self.decisions.useful & set(stmt.results):
+            elif (
+                isinstance(stmt, If)
+                and may_be_active(stmt.cond)
+                and self.decisions.useful & set(stmt.results)
+            ):
                 with self.beside(stmt, self.before):
                     self.note(Tie.EQUAL, self.apply(operator.eq, stmt.cond, Const(0)))
-            elif isinstance(stmt, Loop) and stmt.test and is_varied(stmt.test.outs[0]):
+            elif isinstance(stmt, Loop) and stmt.test and may_be_active(stmt.test.outs[0]):
                 with self.block(stmt.test):
                     self.note(Tie.EARLY, self.apply(operator.eq, stmt.test.outs[0], Const(0)))
         if self.before or self.after:
@@ -167,16 +171,16 @@ class Watching(Formulas):
         return self.formula(site.locate, [result_of(op), *op.args], op.kwargs, UNKNOWN, False)
 
     def within_tolerance(self, op: Op) -> tuple[Tie, Atom] | None:
-        if id(op.fn) not in ORDERINGS or not all(isinstance(x.kind, Number) for x in op.args):
+        if id(op.fn) not in ORDERINGS or not all(isinstance(x.type, Number) for x in op.args):
             return None
-        x, limit = sorted(op.args, key=is_varied, reverse=True)
-        if is_varied(limit) or self.decisions.changes_around(op, limit):
+        x, limit = sorted(op.args, key=may_be_active, reverse=True)
+        if may_be_active(limit) or self.decisions.changes_around(op, limit):
             residual = self.decisions.residual(op)
             if residual is None or inference.shape_of(op.results[0]) != ():
                 return None
             allowed = self.apply(operator.mul, Const(ties.LARGEST_TOLERANCE), limit if residual is x else x)
             return Tie.NEAR, self.apply(operator.le, residual, allowed)
-        if not is_inexact(limit.kind) or inference.shape_of(limit) != ():
+        if not is_inexact(limit.type) or inference.shape_of(limit) != ():
             return None
         if isinstance(limit, Const):
             if not (width := ties.tolerance_in(limit.value)) > 0:
@@ -214,7 +218,7 @@ def has_steep_functions(body: Block) -> bool:
             not isinstance(rule, Primitive)
             or rule.linear
             or fn in BOUNDED
-            or not any(map(is_varied, op.args))
+            or not any(map(may_be_active, op.args))
         ):
             return False
         second = getattr(op.args[-1], "value", -1)
@@ -244,6 +248,6 @@ def call_only_at_ties(block: Block) -> None:
         for inner in blocks_of(stmt):
             call_only_at_ties(inner)
         if is_note(stmt) and isinstance(stmt, Op) and stmt.args and isinstance(tied := stmt.args[0], Var):
-            if inference.shape_of(tied) == () and getattr(tied.kind, "category", None) == BOOL.category:
+            if inference.shape_of(tied) == () and getattr(tied.type, "category", None) == BOOL.category:
                 stmt.args = []
                 block.stmts[k] = If([], tied, Block([stmt]), Block(), stmt.where)

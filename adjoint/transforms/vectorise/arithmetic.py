@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from adjoint.analysis.batches import controls, has_effect, keeps_its_shape
+from adjoint.analysis.raising import tells_bools_apart
 from adjoint.ir import ops
-from adjoint.ir.kinds import PYTHON_NUMBERS
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -23,9 +23,9 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
-from adjoint.optimize.floats import tells_bools_apart
+from adjoint.ir.types import PYTHON_NUMBERS
 from adjoint.runtime.lanes import check_like_python
-from adjoint.transforms.vectorise.independence import Nest, term_of
+from adjoint.transforms.vectorise.independence import LoopNest, term_of
 from adjoint.transforms.vectorise.sizes import (
     MOST_BITS,
     MOST_LANES,
@@ -37,19 +37,19 @@ MIXABLE = {*PYTHON_NUMBERS, np.bool_, np.int64, np.float64, np.complex128}
 """One array can stand for numbers of several of these types."""
 
 
-def can_batch(nest: Nest, batched: set[Var], sizes: Sizes) -> bool:
+def can_batch(nest: LoopNest, batched: set[Var], sizes: Sizes) -> bool:
     root = next(iter(nest))
     span = getattr(sizes.passes(root), "text", "")
     lists = {var for var, (length, _) in sizes.given.items() if isinstance(var, Var) and length in span}
-    if not all(getattr(bound.kind, "dtypes", None) == {np.dtype(int)} for bound in root.over.items):  # type: ignore[union-attr]
+    if not all(getattr(bound.type, "dtypes", None) == {np.dtype(int)} for bound in root.over.items):  # type: ignore[union-attr]
         return False
     totals = {version for chains in nest.values() for chain in chains for version in chain.versions}
     for stmt in walk(Block([root])):
         values = [*variables(operands_of(stmt)), *stmt.results]
-        if any(not NARROW.isdisjoint(getattr(var.kind, "dtypes", ())) for var in values):
+        if any(not NARROW.isdisjoint(getattr(var.type, "dtypes", ())) for var in values):
             return False  # a Python float among them would be rounded, or would widen them
         if any(
-            len(types := getattr(var.kind, "types", {int})) > 1 and not types <= MIXABLE for var in values
+            len(types := getattr(var.type, "scalars", {int})) > 1 and not types <= MIXABLE for var in values
         ):
             return False
         if isinstance(stmt, Op):
@@ -74,7 +74,7 @@ def _has_array_form(op: Op, batched: set[Var], lists: set[Var]) -> bool:
     if batched.isdisjoint(op.results):
         return True
     if op.fn is operator.getitem and op.args[0] in lists:
-        return getattr(op.results[0].kind, "dtypes", None) == {np.dtype(float)}
+        return getattr(op.results[0].type, "dtypes", None) == {np.dtype(float)}
     return keeps_its_shape(op, batched) and not tells_bools_apart(op)
 
 
@@ -85,9 +85,9 @@ def _integers(stmt: Stmt, batched: set[Var], totals: set[Var]) -> Iterator[tuple
         yield term_of(stmt, totals), MOST_BITS - MOST_LANES.bit_length()  # type: ignore[arg-type]
     from_integers = is_operation and all(map(_is_whole, operands_of(stmt)))
     for var in batched.intersection([*stmt.results, *bound_inside(stmt)]) - totals:
-        if int in getattr(var.kind, "types", ()) and (from_integers or _is_whole(var)):
+        if int in getattr(var.type, "scalars", ()) and (from_integers or _is_whole(var)):
             yield var, MOST_BITS
 
 
 def _is_whole(atom: Atom) -> bool:
-    return getattr(atom.kind, "category", None) in ("b", "i")
+    return getattr(atom.type, "category", None) in ("b", "i")

@@ -11,7 +11,6 @@ from adjoint.analysis.aliasing import has_memory
 from adjoint.analysis.indices import Indices, range_of
 from adjoint.analysis.inference import is_basic, is_integer, is_slice, parts_of, shape_of
 from adjoint.ir import ops
-from adjoint.ir.kinds import Number, same_shape
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -27,6 +26,7 @@ from adjoint.ir.nodes import (
     uses,
     variables,
 )
+from adjoint.ir.types import Number, same_shape
 
 ADDS, SUBTRACTS = (operator.add, operator.iadd), (operator.sub, operator.isub)
 WIDE = {np.dtype(int), np.dtype(float), np.dtype(complex)}
@@ -65,7 +65,7 @@ class Chain:
             return None
         if op.fn is ops.append:
             self.updates.append(op)
-        elif not isinstance(version.kind, Number):
+        elif not isinstance(version.type, Number):
             return None
         elif op.fn is operator.getitem or op.fn in ops.MEASURES:
             (self.measures if op.fn in ops.MEASURES else self.reads).append(op)
@@ -93,7 +93,7 @@ class Chain:
         return loop.results[k] if self.follow(loop.body, loop.params[k]) is loop.body.outs[k] else None
 
 
-Nest = dict[Loop, list[Chain]]
+LoopNest = dict[Loop, list[Chain]]
 """A loop and the independent loops inside it, the outermost first."""
 
 
@@ -129,7 +129,7 @@ def independent_chains(loop: Loop, indices: Indices) -> list[Chain] | None:
     for chain, param, out in zip(chains, loop.params, loop.body.outs):
         if chain.follow(loop.body, param) is not out or chain.uses != sum(v in chain.versions for v in used):
             return None
-        if not (passes.can_share(chain) if isinstance(param.kind, Number) else len(chain.updates) == 1):
+        if not (passes.can_share(chain) if isinstance(param.type, Number) else len(chain.updates) == 1):
             return None
     return chains
 
@@ -140,7 +140,7 @@ class Passes:
         self.inside = set(definitions(Block([loop])))
 
     def can_share(self, chain: Chain) -> bool:
-        if not all(self.keeps_its_kind(op, term_of(op, chain.versions)) for op in chain.updates):
+        if not all(self.keeps_its_type(op, term_of(op, chain.versions)) for op in chain.updates):
             return False
         if chain.measures and not all(
             same_shape(*map(shape_of, (op.args[0], *op.results))) for op in chain.updates
@@ -157,9 +157,9 @@ class Passes:
         return all(self.never_meet(*pair) for pair in chain.apart)
 
     @staticmethod
-    def keeps_its_kind(update: Op, term: Atom) -> bool:
+    def keeps_its_type(update: Op, term: Atom) -> bool:
         """Whether no narrow type and no conversion would make the order of the updates matter."""
-        whole, part = update.results[0].kind, term.kind
+        whole, part = update.results[0].type, term.type
         if not (isinstance(whole, Number) and isinstance(part, Number) and whole.dtypes <= WIDE):
             return False
         if update.fn in ops.SUBSCRIPTS and not is_basic(update.args[1]):

@@ -18,7 +18,6 @@ from adjoint.analysis import inference
 from adjoint.analysis.batches import is_mask, is_selection
 from adjoint.analysis.indices import range_of
 from adjoint.ir import ops
-from adjoint.ir.kinds import Number, Seq, fresh_size, join, same_shape
 from adjoint.ir.nodes import (
     NONE,
     Atom,
@@ -35,14 +34,15 @@ from adjoint.ir.nodes import (
     pack,
     substitute,
 )
+from adjoint.ir.types import Number, Seq, fresh_size, join, same_shape
 from adjoint.optimize.dead_code import must_stay
 from adjoint.runtime import arrays, lanes
-from adjoint.transforms.vectorise.independence import ADDS, Chain, Nest
+from adjoint.transforms.vectorise.independence import ADDS, Chain, LoopNest
 from adjoint.transforms.vectorise.operations import Operations
 
 
 class Lanes(Operations):
-    def __init__(self, nest: Nest, batched: set[Var]) -> None:
+    def __init__(self, nest: LoopNest, batched: set[Var]) -> None:
         super().__init__(NONE)
         self.nest, self.batched = nest, batched
         self.root = next(iter(nest))
@@ -76,7 +76,7 @@ class Lanes(Operations):
         is_shared, start = not self.shared.isdisjoint(stmt.results), len(self.stmts)
         if isinstance(stmt, Loop) and stmt in self.nest:
             self.widen(stmt)
-        elif isinstance(stmt, Loop) and any(isinstance(v.kind, Seq) for v in self.shared & {*stmt.results}):
+        elif isinstance(stmt, Loop) and any(isinstance(v.type, Seq) for v in self.shared & {*stmt.results}):
             self.give_up("a list's items would be out of order")
         elif isinstance(stmt, If) and self.is_batched(stmt.cond) and (is_shared or not is_selection(stmt)):
             self.narrow(stmt)
@@ -92,13 +92,13 @@ class Lanes(Operations):
         """Runs a loop's body once, with a lane for each of its passes in each present lane."""
         start, stop, step = range_of(loop)  # type: ignore[misc]
         bounds = [*(self.stacked.get(x, x) for x in (start, stop)), *[Const(step)] * (step != 1)]
-        kind, outer = Number(frozenset({np.int64}), (fresh_size(),), True), None
+        typ, outer = Number(frozenset({np.int64}), (fresh_size(),), True), None
         own: dict[Var, Atom] = {}
         if loop is self.root:
-            counters = self.emit(np.arange, list(loop.over.items), kind)  # type: ignore[union-attr]
+            counters = self.emit(np.arange, list(loop.over.items), typ)  # type: ignore[union-attr]
         else:
-            outer = self.emit(lanes.outer_passes, [self.count, *bounds], kind)
-            counters = self.emit(lanes.inner_counters, [self.count, *bounds], kind)
+            outer = self.emit(lanes.outer_passes, [self.count, *bounds], typ)
+            counters = self.emit(lanes.inner_counters, [self.count, *bounds], typ)
             outer.name = "outer"
             for k, chain in enumerate(self.nest[loop]):
                 if loop.params[k] not in self.shared:
@@ -107,7 +107,7 @@ class Lanes(Operations):
         for param, init in zip(loop.params, loop.inits):
             self.receive(param, init)
         self.nesting += 1
-        count = self.emit(len, [counters], inference.length(kind.shape[0]))  # type: ignore[index]
+        count = self.emit(len, [counters], inference.length(typ.shape[0]))  # type: ignore[index]
         outs = self.map_lanes(loop.body, count, outer, own, loop.inits, lambda: loop.body.outs)
         self.nesting -= 1
         for result, out in zip(loop.results, outs):
@@ -115,16 +115,12 @@ class Lanes(Operations):
 
     def share(self, loop: Loop, k: int, chain: Chain) -> Var:
         """Stacks what each outer lane has to itself. Returns the variable that says whose a pass updates."""
-        kind, lane = loop.results[k].kind, Var(inference.length(None))
+        typ, lane = loop.results[k].type, Var(inference.length(None))
         shapes = [inference.shape_of(x) for x in (loop.inits[k], *chain.versions)]
-        if (
-            not isinstance(kind, Number)
-            or chain.measures
-            or not all(same_shape(s, kind.shape) for s in shapes)
-        ):
+        if not isinstance(typ, Number) or chain.measures or not all(same_shape(s, typ.shape) for s in shapes):
             self.give_up("what an inner loop carries may change its shape")
-        stack = self.lifted(loop.inits[k], kind)
-        loop.inits[k] = self.emit(arrays.own, [stack], stack.kind)
+        stack = self.lifted(loop.inits[k], typ)
+        loop.inits[k] = self.emit(arrays.own, [stack], stack.type)
         for op in (*chain.reads, *chain.updates):
             if op.fn in ops.SUBSCRIPTS:
                 op.args[1] = pack(lane, *inference.parts_of(op.args[1]))
@@ -132,7 +128,7 @@ class Lanes(Operations):
                 op.args.insert(1, lane)
                 op.fn = ops.add_item if op.fn in ADDS else ops.sub_item
         for version in chain.versions:
-            version.kind = self.kind_for(replace(kind, varied=version.kind.varied))
+            version.type = self.type_for(replace(typ, maybe_active=version.type.maybe_active))
         self.shared |= chain.versions
         self.batched = self.batched - chain.versions | {lane}
         return lane
@@ -155,15 +151,15 @@ class Lanes(Operations):
         result, a, b = branch.results[k], branch.then.outs[k], branch.orelse.outs[k]
         if result in self.shared:
             return self.entries[result]
-        if not (isinstance(result.kind, Number) and same_shape(*map(inference.shape_of, (a, b)))):
+        if not (isinstance(result.type, Number) and same_shape(*map(inference.shape_of, (a, b)))):
             self.give_up("a branch's arms may give different shapes")
         if branch.then.stmts and branch.orelse.stmts:
             shape = inference.shape_of(a)
             if inference.size_of(shape) is None:
                 self.give_up("the shape of a branch's result is not known before it")
-            return self.zeros(pack(self.count, *map(Const, shape or ())), self.kind_for(result.kind))
-        stack = self.lifted(a if branch.orelse.stmts else b, result.kind)
-        return self.emit(arrays.own, [stack], stack.kind)
+            return self.zeros(pack(self.count, *map(Const, shape or ())), self.type_for(result.type))
+        stack = self.lifted(a if branch.orelse.stmts else b, result.type)
+        return self.emit(arrays.own, [stack], stack.type)
 
     def run_arm(self, arm: Block, results: list[Var], mask: Atom, values: list[Atom]) -> list[Atom]:
         latest: dict[Any, Atom] = {self.entries[r]: x for r, x in zip(results, values) if r in self.shared}
@@ -173,7 +169,7 @@ class Lanes(Operations):
 
         def merge() -> list[Atom]:
             return [
-                out if r in self.shared else self.write(ops.set_item, x, mask, self.lifted(out, r.kind))
+                out if r in self.shared else self.write(ops.set_item, x, mask, self.lifted(out, r.type))
                 for r, out, x in zip(results, arm.outs, values)
             ]
 
@@ -198,7 +194,7 @@ class Lanes(Operations):
         given = [var for var in free_variables(block) if var in self.stacked]
         self.count, self.stacked = count, dict(own)
         for var in given:
-            if picks is None or not isinstance(var.kind, Number):
+            if picks is None or not isinstance(var.type, Number):
                 self.give_up("a list differs between passes")
             self.set(var, self.subscript(outer[1][var], picks))
         self.translate(block)
@@ -233,4 +229,4 @@ class Lanes(Operations):
 
 
 def _either(a: Atom, b: Atom) -> Var:
-    return Var(join(a.kind, b.kind) or a.kind, getattr(a, "name", None))
+    return Var(join(a.type, b.type) or a.type, getattr(a, "name", None))

@@ -10,7 +10,6 @@ from adjoint.analysis.raising import raises_on_some_paths
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
 from adjoint.ir.cloning import Cloner
-from adjoint.ir.kinds import Number, Seq
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -26,13 +25,14 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
-from adjoint.optimize.common import merge_common
+from adjoint.ir.types import Number, Seq
+from adjoint.optimize.cse import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
-from adjoint.optimize.origins import check_for_batches
+from adjoint.optimize.number_origins import check_for_batches
 from adjoint.runtime.floats import traps_errors
 from adjoint.specialize.core.externals import Externals
 from adjoint.transforms.vectorise.arithmetic import can_batch
-from adjoint.transforms.vectorise.independence import Chain, Nest, independent_chains
+from adjoint.transforms.vectorise.independence import Chain, LoopNest, independent_chains
 from adjoint.transforms.vectorise.lanes import Lanes
 from adjoint.transforms.vectorise.sizes import (
     GIVEN_BITS,
@@ -105,7 +105,7 @@ class Chooser:
                 found |= self.totals(inner, product(entries, passes))
         return found
 
-    def rewrite(self, block: Block, position: int, nest: Nest, batched: set[Var]) -> bool:
+    def rewrite(self, block: Block, position: int, nest: LoopNest, batched: set[Var]) -> bool:
         loop = next(iter(nest))
         spare = Cloner().statement(loop)
         try:
@@ -120,11 +120,11 @@ class Chooser:
         self.remarks.insert(0, Remark(loop.where, "batch", "this long loop runs as array operations"))
         return True
 
-    def plan(self, loop: Loop, entries: Estimate) -> tuple[Nest, set[Var]] | None:
+    def plan(self, loop: Loop, entries: Estimate) -> tuple[LoopNest, set[Var]] | None:
         """The independent loops in a nest, and the variables that differ between their passes."""
         if self.sizes.passes(loop) is None or not all(map(self.may_change, loop.inits)):
             return None
-        nest: Nest = {}
+        nest: LoopNest = {}
         for stmt in walk(Block([loop])):
             if (
                 isinstance(stmt, Loop)
@@ -136,7 +136,7 @@ class Chooser:
         shared = {version for chain in nest[loop] for version in chain.versions}
         own = [var for inner, chains in nest.items() for var in _own_variables(inner, chains, inner is loop)]
         batched = batched_variables(loop.body, [var for var in own if var not in shared], shared)
-        widths = [self.sizes.elements(var) for var in batched if isinstance(var.kind, Number)]
+        widths = [self.sizes.elements(var) for var in batched if isinstance(var.type, Number)]
         self.sizes.assumed_small.clear()
         self.sizes.known_bits.clear()
         if None in widths or not can_batch(nest, batched, self.sizes):
@@ -155,12 +155,12 @@ class Chooser:
         return (nest, batched) if verdict else None
 
     def may_change(self, init: Atom) -> bool:
-        if not isinstance(init.kind, Seq):
+        if not isinstance(init.type, Seq):
             return init not in self.visible
         maker = self.sizes.makers.get(init)  # type: ignore[arg-type]
         return isinstance(maker, Op) and maker.fn is ops.bind and getattr(maker.args[0], "items", None) == ()
 
-    def extent(self, block: Block, nest: Nest) -> tuple[int, Estimate]:
+    def extent(self, block: Block, nest: LoopNest) -> tuple[int, Estimate]:
         """How deep the independent loops go, and how many lanes they make."""
         found = [(0, constant(1))]
         for stmt in block.stmts:

@@ -11,7 +11,6 @@ import numpy as np
 
 from adjoint.analysis import inference
 from adjoint.ir import ops
-from adjoint.ir.kinds import FLOAT, PYTHON_NUMBERS, Number, Seq, is_inexact
 from adjoint.ir.nodes import (
     FALSE,
     NONE,
@@ -27,8 +26,9 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.ir.types import FLOAT, PYTHON_NUMBERS, Number, Seq, is_inexact
 from adjoint.runtime import lanes
-from adjoint.runtime.homes import home_of
+from adjoint.runtime.modules import defining_module
 from adjoint.transforms.batch.operations import Batch
 from adjoint.transforms.vectorise.independence import SUBTRACTS
 from adjoint.transforms.vectorise.sizes import ROUNDINGS
@@ -48,7 +48,7 @@ class Operations(Batch):
             if isinstance(op, Op) and op.fn in ARITHMETIC and any(map(_is_float, op.args)):
                 in_floats.update(variables(op.args))
             if isinstance(op, Op) and op.effect is Effect.WRITE:
-                op.derived = True  # both arms of a branch now run, so it may need a copy to write to
+                op.generated = True  # both arms of a branch now run, so it may need a copy to write to
         self.needed_as_integers = set(Counter(uses(body)) - in_floats)
 
     def emit_several(self, *args: Any, **kwargs: Any) -> list[Var]:
@@ -58,30 +58,30 @@ class Operations(Batch):
 
     def updated(self, op: Op) -> Atom:
         """A shared value, after every lane has done this to it."""
-        target, kind = op.args[0], op.results[0].kind
+        target, typ = op.args[0], op.results[0].type
         if op.fn is ops.append:
-            if not (isinstance(item := op.args[1].kind, Number) and item.types.isdisjoint(PYTHON_NUMBERS)):
+            if not (isinstance(item := op.args[1].type, Number) and item.scalars.isdisjoint(PYTHON_NUMBERS)):
                 self.give_up("a list holds Python's numbers")
-            return self.emit(list, [self.lifted(op.args[1])], kind)
-        term = op.args[-1].kind
-        assert isinstance(kind, Number) and isinstance(term, Number)
-        terms = self.lifted(op.args[-1], None if is_inexact(term) else replace(term, types=kind.types))
+            return self.emit(list, [self.lifted(op.args[1])], typ)
+        term = op.args[-1].type
+        assert isinstance(typ, Number) and isinstance(term, Number)
+        terms = self.lifted(op.args[-1], None if is_inexact(term) else replace(term, scalars=typ.scalars))
         if op.fn in ops.SUBSCRIPTS and self.is_batched(op.args[1]):
             return self.scatter(op, terms)
         if op.fn in ops.SUBSCRIPTS:
             return self.write(op.fn, target, op.args[1], self.apply(np.sum, terms, Const(0)))
-        if kind.array is not False:
-            return self.emit(op.fn, [target, self.apply(np.sum, terms, Const(0))], kind, op.effect)
+        if typ.array is not False:
+            return self.emit(op.fn, [target, self.apply(np.sum, terms, Const(0))], typ, op.effect)
         terms = self.apply(operator.neg, terms) if op.fn in SUBTRACTS else terms
-        types = inference.element_types(kind) | target.kind.types  # type: ignore[union-attr]
-        total = self.emit(lanes.add_up, [target, terms], replace(kind, types=types))
-        if kind.types <= PYTHON_NUMBERS:
-            return self.emit({"i": int, "f": float, "c": complex}[kind.category], [total], kind)
+        types = inference.element_types(typ) | target.type.scalars  # type: ignore[union-attr]
+        total = self.emit(lanes.add_up, [target, terms], replace(typ, scalars=types))
+        if typ.scalars <= PYTHON_NUMBERS:
+            return self.emit({"i": int, "f": float, "c": complex}[typ.category], [total], typ)
         return total
 
     def scatter(self, op: Op, values: Atom) -> Var:
         target, (index, axis) = op.args[0], self.index_of_lanes(op.args[1])
-        selected = inference.subscript(target.kind, op.args[1])  # type: ignore[arg-type]
+        selected = inference.subscript(target.type, op.args[1])  # type: ignore[arg-type]
         if (
             selected is None
             or selected.rank is None
@@ -91,7 +91,7 @@ class Operations(Batch):
         values = self.subscript(values, pack(WHOLE, *[NONE] * missing)) if missing else values
         values = self.apply(np.moveaxis, values, Const(0), Const(axis)) if axis else values
         if op.fn is ops.set_item:
-            self.defs[written := self.write(ops.set_item, target, index, values)].safe = True
+            self.defs[written := self.write(ops.set_item, target, index, values)].unique_indices = True
             return written
         values = self.apply(operator.neg, values) if op.fn is ops.sub_item else values
         return self.write(ops.add_at, target, index, values)
@@ -108,7 +108,7 @@ class Operations(Batch):
         return (rest[0] if len(parts) == 1 else pack(*parts[:axis], *rest)), axis
 
     def read_batch(self, x: Atom, index: Atom) -> Atom:
-        if x in self.stacked or not isinstance(x.kind, Number):
+        if x in self.stacked or not isinstance(x.type, Number):
             return super().read_batch(x, index)
         index, axis = self.index_of_lanes(index)
         found = self.subscript(x, index)
@@ -121,19 +121,19 @@ class Operations(Batch):
                 return [whole]
             op.results[
                 0
-            ].kind = FLOAT  # so it may be as large as Python's. Adding zero takes the sign off -0.0
+            ].type = FLOAT  # so it may be as large as Python's. Adding zero takes the sign off -0.0
             return [self.apply(operator.add, whole, Const(0.0))]
-        if op.fn is operator.getitem and isinstance(op.args[0].kind, Seq) and op.args[0] not in self.stacked:
+        if op.fn is operator.getitem and isinstance(op.args[0].type, Seq) and op.args[0] not in self.stacked:
             return [self.read_batch(self.apply(np.array, op.args[0]), op.args[1])]
         if op.fn in (np.dot, operator.matmul) and not op.kwargs and len(op.args) == 2:
-            if all(x in self.stacked and getattr(x.kind, "rank", None) == 1 for x in op.args):
-                kind = self.kind_for(op.results[0].kind)
-                return [self.emit(lanes.row_dots, [*map(self.lifted, op.args)], kind)]
+            if all(x in self.stacked and getattr(x.type, "rank", None) == 1 for x in op.args):
+                typ = self.type_for(op.results[0].type)
+                return [self.emit(lanes.row_dots, [*map(self.lifted, op.args)], typ)]
         return super().at_once(op)
 
     def map_operation(self, op: Op) -> None:
         super().map_operation(op)
-        if _rounds_a_float(op) and is_inexact(op.results[0].kind) and home_of(op.fn) != "math":
+        if _rounds_a_float(op) and is_inexact(op.results[0].type) and defining_module(op.fn) != "math":
             self.check(Const(op.fn), FALSE, *op.results, *op.args)
 
     def one_by_one(self, op: Op) -> None:
@@ -141,7 +141,7 @@ class Operations(Batch):
 
 
 def _is_float(atom: Atom) -> bool:
-    return getattr(atom.kind, "dtypes", None) == {np.dtype(float)}
+    return getattr(atom.type, "dtypes", None) == {np.dtype(float)}
 
 
 def _rounds_a_float(op: Op) -> bool:

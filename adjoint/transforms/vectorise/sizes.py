@@ -12,8 +12,8 @@ import numpy as np
 from adjoint.analysis.indices import Form, Indices, plus, range_of
 from adjoint.analysis.inference import is_elementwise, is_integer, shape_of
 from adjoint.ir import ops
-from adjoint.ir.kinds import Dim, Shape, Size
 from adjoint.ir.nodes import Atom, Block, Const, If, Loop, Op, Stmt, Var, bound_inside, variables, walk
+from adjoint.ir.types import Dim, Shape, Size
 
 ROUNDINGS: dict[Any, Any] = {int: np.trunc, round: np.rint, math.floor: np.floor, math.ceil: np.ceil}
 MOST_LANES = 2**22
@@ -53,7 +53,7 @@ class Sizes:
         for stmt in walk(block):
             for var in [*bound_inside(stmt), *stmt.results]:
                 self.makers[var] = stmt
-                self.integers.setdefault(getattr(var.kind, "size", None), var)
+                self.integers.setdefault(getattr(var.type, "size", None), var)
         self.known_bits: dict[Atom, int] = {}
         self.assumed_small: set[Estimate] = set()
         """The given integers that `bits` has relied on."""
@@ -78,7 +78,7 @@ class Sizes:
     def of_integer(self, atom: Atom) -> Estimate | None:
         if not isinstance(atom, Var):
             return constant(int(atom.value)) if isinstance(atom, Const) and is_integer(atom) else None
-        if found := self.as_given(getattr(atom.kind, "size", None)):
+        if found := self.as_given(getattr(atom.type, "size", None)):
             return found
         maker = self.makers.get(atom)
         if isinstance(maker, Loop) and atom is maker.item and atom in self.indices.bounds:
@@ -104,9 +104,9 @@ class Sizes:
         """The length of a list that was given, or of a grid and what is computed from it."""
         if x in self.given:
             return Estimate(*self.given[x])
-        if not (isinstance(x, Var) and getattr(x.kind, "rank", None) == 1 and steps):
+        if not (isinstance(x, Var) and getattr(x.type, "rank", None) == 1 and steps):
             return None
-        if found := self.as_given(x.kind.shape[0]):  # type: ignore[union-attr, index]
+        if found := self.as_given(x.type.shape[0]):  # type: ignore[union-attr, index]
             return found
         maker = self.makers.get(x)
         if isinstance(maker, If):
@@ -117,7 +117,7 @@ class Sizes:
             return self.of_integer((*maker.args[2:], maker.kwargs.get("num", Const(50)))[0])
         if maker.fn is np.arange:
             return self.of_integer(maker.args[-1]) if 0 < len(maker.args) < 3 else None
-        vectors = [arg for arg in maker.args if getattr(arg.kind, "rank", None) == 1]
+        vectors = [arg for arg in maker.args if getattr(arg.type, "rank", None) == 1]
         is_alike = is_elementwise(maker.fn) or maker.fn in (np.reshape, ops.set_item)
         return self.of_vector(vectors[0], steps - 1) if is_alike and vectors else None
 
@@ -156,9 +156,9 @@ class Sizes:
         if isinstance(atom, Const):
             return int(atom.value).bit_length() if _may_be_int(atom) else 1000
         assert isinstance(atom, Var)
-        if int not in getattr(atom.kind, "types", ()):
-            return 1 if getattr(atom.kind, "category", None) == "b" else MOST_BITS
-        if found := self.as_given(getattr(atom.kind, "size", None)):
+        if int not in getattr(atom.type, "scalars", ()):
+            return 1 if getattr(atom.type, "category", None) == "b" else MOST_BITS
+        if found := self.as_given(getattr(atom.type, "size", None)):
             self.assumed_small.add(Estimate(f"abs({found.text})", abs(found.value)))
             return GIVEN_BITS
         maker = self.makers.get(atom)
@@ -170,9 +170,9 @@ class Sizes:
         return self.bits_of_result(maker) if isinstance(maker, Op) else 1000
 
     def bits_of_result(self, op: Op) -> int:
-        if op.fn is len or (op.fn is operator.getitem and isinstance(op.args[0].kind, Shape)):
+        if op.fn is len or (op.fn is operator.getitem and isinstance(op.args[0].type, Shape)):
             return 40
-        if op.fn in ROUNDINGS and len(op.args) == 1 and int not in getattr(op.args[0].kind, "types", {int}):
+        if op.fn in ROUNDINGS and len(op.args) == 1 and int not in getattr(op.args[0].type, "scalars", {int}):
             return MOST_BITS - 1  # the conversion checks that it fits, which leaves room for an offset
         if not op.args or not all(map(_may_be_int, op.args)):
             return 1000
@@ -190,4 +190,4 @@ class Sizes:
 
 
 def _may_be_int(atom: Atom) -> bool:
-    return any(dtype.kind in "biu" for dtype in getattr(atom.kind, "dtypes", ()))
+    return any(dtype.kind in "biu" for dtype in getattr(atom.type, "dtypes", ()))

@@ -1,0 +1,332 @@
+"""Differentiates a solver's callback by whatever active values it can reach: arguments, cells, attributes, globals.
+
+Derivatives go by identity, so nothing has to be substituted. A *probe* is a derivative of one call of the
+callback, in whose own store those very objects are the inputs.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import operator
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adjoint.adapters.common import withhold
+from adjoint.driver.versions import Versions, versions_of
+from adjoint.dynamic.calls import INSTANCE_HANDLERS, Calls
+from adjoint.dynamic.forward import Forward
+from adjoint.dynamic.reachable_state import ReachableState
+from adjoint.dynamic.reverse import Reverse, in_reverse
+from adjoint.dynamic.store import Carrier, Sealed, Store
+from adjoint.frontend.callees import Request
+from adjoint.runtime import arrays, trees
+
+Pusher = Callable[[Any, Any], Any]
+
+TANGENT = Request("jvp", ())
+FEW = 16
+"""Up to this many parameters, a derivative for each costs less than one in reverse."""
+
+
+def as_tuple(args: Any) -> tuple[Any, ...]:
+    return args if isinstance(args, tuple) else (args,)
+
+
+def generic(size: int) -> np.ndarray:
+    """A direction in which nothing cancels by design."""
+    return 1.5 + np.sin(np.arange(1.0, size + 1) ** 2) / 2
+
+
+def withhold_stored(calls: Calls, surroundings: ReachableState, solver: str) -> None:
+    """The solver has called the callback out of sight, so what that has stored has no derivative."""
+    cause = f"a number that a callback of `{solver}` has stored is used afterwards"
+    withhold(calls, surroundings.new_floats(), cause, "compute it again from the solver's result.")
+
+
+def from_real_entries(entries: np.ndarray, like: Any) -> Any:
+    return np.reshape(entries[::2] + 1j * entries[1::2] if np.iscomplexobj(like) else entries, np.shape(like))
+
+
+def real_size(x: Any) -> int:
+    return int(np.size(x)) * (1 + bool(np.iscomplexobj(x)))
+
+
+def disjoint(store: Store, found: list[Any]) -> list[Any]:
+    """Arrays that may overlap are replaced by the buffer that they view."""
+    groups: dict[int, dict[int, Any]] = defaultdict(dict)
+    for x in found:
+        groups[id(store.root(x) if isinstance(x, np.ndarray) else x)][id(x)] = x
+    leaves = []
+    for first, *others in (group.values() for group in groups.values()):
+        is_array = isinstance(first, np.ndarray)
+        leaves.append(store.root(first) if is_array and (others or arrays.overlaps_itself(first)) else first)
+    return leaves
+
+
+class Call(NamedTuple):
+    function: Any
+    args: tuple[Any, ...]
+    state: Any
+    """The argument that the solver varies, if it is active."""
+
+
+class Hidden(Sealed):
+    """A function that holds compiled code, which is no part of a callback's surroundings."""
+
+    def __init__(self, function: Pusher) -> None:
+        self.call = function
+
+
+class Derivative:
+    """A callback of ours that differentiates another."""
+
+    def original(self, call: Call) -> Call:
+        """The call of that other one, which a call of this makes."""
+        raise NotImplementedError
+
+    def pusher(self, callback: Callback, inputs: Any, directions: Any) -> Pusher | None:
+        """That of the `callback` whose function this is, if it compiles."""
+        return None
+
+    def puller(self, callback: Callback, inputs: Any) -> Pusher | None:
+        """The same for its `pull`."""
+        return None
+
+
+class Record:
+    """Stands for a callback while a solver runs, and keeps each place at which it is called, and some states."""
+
+    def __init__(self, function: Any, place: int, state: int | None) -> None:
+        self.function, self.place, self.state, self.stride = function, place, state, 1
+        self.places: list[float] = []
+        self.states: list[tuple[float, np.ndarray]] = []
+
+    @classmethod
+    def of(cls, function: Any, place: int = 0, state: int | None = None) -> Record:
+        """Nested derivatives share one, since the solver runs only once for them all."""
+        return function if isinstance(function, cls) else cls(function, place, state)
+
+    def __call__(self, *args: Any) -> Any:
+        if self.state is not None and not len(self.places) % self.stride:
+            self.states.append((args[self.place], np.array(args[self.state])))
+            if len(self.states) > 2 * FEW:
+                self.states, self.stride = self.states[::2], 2 * self.stride
+        self.places.append(args[self.place])
+        return self.function(*args)
+
+
+class CallbackCache(Sealed):
+    """A callback's compiled tangents, and the store in which its parameters are marked.
+
+    It is sealed, so that a search of the callback for active values does not find these.
+    """
+
+    def __init__(self, calls: Calls, function: Any, count: int, surroundings: ReachableState) -> None:
+        self.is_stateful = bool(surroundings.new_floats())
+        self.afresh: Any = surroundings.restored if self.is_stateful else contextlib.nullcontext
+        """A number that one call has cached would be a constant to the next, so each starts as the solver did."""
+        self.settings, self.store = calls.settings, Store().join(calls.store)
+        self.function, self.count = function, count
+        self.versions: dict[Request, Versions] = {}
+
+    def find(self, args: Any, state: Any, stores: list[Store], request: Request = TANGENT) -> tuple[Any, Any]:
+        """The compiled tangent of a call, and the active values that it reads; or None."""
+        if not self.settings.analyses or self.is_stateful or type(self.function) in INSTANCE_HANDLERS:
+            return None, ()
+        if request not in self.versions:
+            self.versions[request] = versions_of(self.function, request, self.count, (), self.settings)
+        version, found = self.versions[request].find(self.function, args, {}, self.activity(state, stores))
+        is_usable = version.reason is None and version.has_derivative and not version.writes
+        return (version, found[0]) if is_usable else (None, ())
+
+    def activity(self, state: Any, stores: list[Store]) -> Callable[[Any], bool]:
+        """What a guard takes to be active: the state, the parameters, and what these stores hold."""
+        stores = [self.store, *stores]
+
+        def is_active(x: Any) -> bool:
+            if x is state:
+                return True
+            for store in stores:
+                if store.reaches(x) if type(x) is list else store.is_active(x):
+                    return True
+            return False
+
+        return is_active
+
+
+def assembled(version: Any, value: np.ndarray, parts: Any) -> np.ndarray:
+    """The tangent of a result that may have been a list."""
+    tangent = np.zeros(value.shape, complex if value.dtype.kind == "c" else float)
+    for path, part in zip(version.output_paths, parts):
+        tangent[path] = part
+    return tangent
+
+
+def unsilenced(version: Any) -> Any:
+    """Its callers silence it once for all directions."""
+    return getattr(version.primal, "__wrapped__", version.primal)
+
+
+def seeds_for(found: Any, state: Any, directions: Any) -> list[list[Any]]:
+    """For each direction, the tangents of what a compiled call reads. The state's is left open."""
+    return [[None if x is state else direction.seed(x) for x in found] for direction in directions]
+
+
+def with_state(seeds: list[Any], tangent: Any) -> list[Any]:
+    return [tangent if x is None else x for x in seeds]
+
+
+class Direction(Sealed):
+    """A tangent for each parameter."""
+
+    def __init__(self, callback: Callback, vector: np.ndarray) -> None:
+        ends = itertools.pairwise(itertools.accumulate(map(real_size, callback.leaves), initial=0))
+        self.tangents = [from_real_entries(vector[a:b], x) for (a, b), x in zip(ends, callback.leaves)]
+        self.callback = callback
+        self.seeds = {id(x): (arrays.conform(t, x), x) for x, t in zip(callback.leaves, self.tangents)}
+
+    @functools.cached_property
+    def probe(self) -> Forward:
+        """It finds the tangent of a view of a parameter, or of a list of them."""
+        return self.callback.seed(Forward(self.callback.machinery.settings, None), [self])
+
+    def seed(self, x: Any) -> Any:
+        if id(x) not in self.seeds:
+            self.seeds[id(x)] = arrays.conform(self.probe.tangent(x), x), x
+        return self.seeds[id(x)][0]
+
+
+class Callback:
+    """`function(*inputs, *args)`. Of the inputs, which the solver supplies, the one at `state` may vary too."""
+
+    def __init__(
+        self,
+        calls: Calls,
+        function: Any,
+        args: Any,
+        example: Any,
+        state: int | None,
+        surroundings: ReachableState,
+    ) -> None:
+        self.function, self.args, self.state = function, tuple(args), state
+        self.machinery = CallbackCache(calls, function, len(example) + len(self.args), surroundings)
+        inputs = [np.array(x)[()] for x in example]
+        version, found = self.machinery.find((*inputs, *self.args), self.state_in(inputs), [calls.store])
+        if version is None:
+            objects = surroundings.objects
+            if any(issubclass(type(x), Carrier) for x in objects):
+                cause = "a solver's callback refers to a pullback or an iterator of differentiated values"
+                calls.refuse(cause, "make it inside the callback.")
+            found = [*filter(trees.is_inexact, objects)]
+        self.leaves = disjoint(
+            calls.store, [x for x in trees.leaves(list(found)) if calls.store.is_active(x)]
+        )
+        self.size = sum(map(real_size, self.leaves))
+        for x in self.leaves:
+            self.machinery.store.mark(x)
+
+    def state_in(self, inputs: Any) -> Any:
+        return None if self.state is None else inputs[self.state]
+
+    def parameters(self, calls: Calls, *more: Any) -> Any:
+        """The leaves, and then these, as one real vector."""
+        leaves = (*self.leaves, *more)
+        if all(isinstance(x, float) for x in leaves):
+            return calls.apply(np.array, list(leaves), float)
+        parts = [calls.apply(arrays.real_entries if np.iscomplexobj(x) else np.ravel, x) for x in leaves]
+        return calls.apply(np.concatenate, [np.zeros(0), *parts])
+
+    def values(self) -> np.ndarray:
+        """The leaves as one real vector, which no derivative follows."""
+        return np.concatenate([np.zeros(0), *map(arrays.real_entries, self.leaves)])
+
+    def seed(self, probe: Forward, directions: Any) -> Forward:
+        probe.store.join(self.machinery.store)
+        probe.follow(len(directions))
+        for k in probe.each_direction():
+            for x, t in zip(self.leaves, directions[k].tangents):
+                probe.put(x, t)
+        return probe
+
+    def push(self, outer: Calls | None, inputs: Any, pairs: Any) -> tuple[Any, list[Any]]:
+        """The value; and its tangent for each pair of a direction and a tangent of the state."""
+        directions, moved = zip(*pairs)
+        if outer is None:
+            return self.pusher(inputs, directions)(inputs, moved)
+        return self._push_generally(outer, list(inputs), directions, moved)
+
+    def pusher(self, inputs: Any, directions: Any) -> Pusher:
+        """`push` for inputs like these, given the tangents of the state. It holds while the callback is unchanged."""
+        function, state = self.function, self.state_in(inputs)
+        if isinstance(function, Derivative) and (compiled := function.pusher(self, inputs, directions)):
+            return compiled
+        version, found = self.machinery.find((*inputs, *self.args), state, [])
+        if version is None:
+            return lambda inputs, moved: self._push_generally(None, list(inputs), directions, moved)
+        primal, seeds = unsilenced(version), seeds_for(found, state, directions)
+
+        def push(inputs: Any, moved: Any) -> Any:
+            arguments = version.arguments(function, (*inputs, *self.args), {})
+            with np.errstate(all="ignore"):
+                results = [primal(*arguments, *with_state(row, t)) for row, t in zip(seeds, moved)]
+            value = np.asarray(results[0][0])
+            return value, [assembled(version, value, parts) for _, parts in results]
+
+        return push
+
+    def _push_generally(self, outer: Calls | None, inputs: list[Any], directions: Any, moved: Any) -> Any:
+        probe = self.seed(Forward(self.machinery.settings, outer), directions)
+        if self.state is not None:
+            inputs[self.state] = probe.run(operator.mul, inputs[self.state], 1.0)  # an identity of its own
+            for k in probe.each_direction():
+                probe.put(inputs[self.state], moved[k])
+        value = self.call(probe, inputs)
+        tangents = [probe.tangent(value) for _ in probe.each_direction()]
+        if probe.unknown is not None and np.isnan(tangents).any():
+            raise probe.unknown
+        return value, tangents
+
+    def puller(self, inputs: Any) -> Pusher:
+        """`pull` for inputs like these. It holds while the callback is unchanged."""
+        return (isinstance(self.function, Derivative) and self.function.puller(self, inputs)) or self.pull
+
+    def pull(self, inputs: Any, cotangent: Any) -> tuple[Any, np.ndarray]:
+        """The cotangents of the state and of the parameters, for a real value."""
+        probe, inputs = Reverse(self.machinery.settings, None), [x * 1.0 for x in inputs]
+        probe.store.join(self.machinery.store)
+        state = self.state_in(inputs)
+        for x in [*self.leaves, *([] if state is None else [state])]:
+            probe.store.mark(x)
+        value = self.call(probe, inputs)
+        is_spread = value.size < np.size(cotangent)  # the solver has broadcast one number
+        probe.add(value, np.reshape(np.sum(cotangent) if is_spread else cotangent, value.shape))
+        in_reverse(probe.pending)
+        parts = [arrays.real_entries(arrays.conjugate(probe.take_dense(x))) for x in self.leaves]
+        return None if state is None else probe.take_dense(state), np.concatenate([np.zeros(0), *parts])
+
+    def value(self, inputs: Any) -> Any:
+        if not callable(self.function):  # only derivatives call it
+            return self.push(None, inputs, [(Direction(self, np.zeros(self.size)), 0.0)])[0]
+        with self.machinery.afresh():
+            return np.array(self.function(*inputs, *self.args))
+
+    def call(self, probe: Calls, inputs: Any) -> Any:
+        with self.machinery.afresh():
+            value = probe.apply(np.array, probe.apply(self.function, *inputs, *self.args))
+        if probe.failure is not None:
+            raise probe.failure
+        return value
+
+    def jacobian(self, inputs: Any) -> np.ndarray:
+        """By the state."""
+        assert self.state is not None
+        state = inputs[self.state]
+        still = Direction(self, np.zeros(self.size))
+        units = np.eye(np.size(state), dtype=np.result_type(state)).reshape(-1, *np.shape(state))
+        columns = self.push(None, inputs, [(still, unit) for unit in units])[1]
+        return np.stack([*map(np.ravel, columns)], 1)

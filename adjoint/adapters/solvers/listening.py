@@ -1,0 +1,230 @@
+"""Hears the `decisions` that one call of a callback makes.
+
+A callback that compiles is compiled once more, with a note after each. Any other runs under a `Listener`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+import threading
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from adjoint import errors
+from adjoint.adapters.solvers.callbacks import Call, Callback, Derivative, Direction
+from adjoint.adapters.solvers.decisions import Operand, Test, is_taming, tests_of
+from adjoint.driver.versions import versions_of
+from adjoint.dynamic.forward import Forward
+from adjoint.frontend.callees import Request, is_users_function
+from adjoint.ir import ops
+from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Stmt, blocks_of, pack, walk
+from adjoint.ir.types import Number, Seq
+from adjoint.runtime import language, trees
+from adjoint.runtime.modules import defining_module
+from adjoint.specialize.entry import Program
+
+SILENT = "it decides nothing"
+
+
+@dataclasses.dataclass
+class Heard:
+    """The outcomes at each place in the code, in the order in which they came."""
+
+    moving: dict[Hashable, list[bytes]] = dataclasses.field(default_factory=dict)
+    fixed: dict[Hashable, list[bytes]] = dataclasses.field(default_factory=dict)
+    divisors: list[Any] = dataclasses.field(default_factory=list)
+
+    def note(self, channel: str, site: Hashable, test: Test, *values: Any) -> None:
+        try:
+            outcome = np.asarray(test.outcome(*values))
+        except (TypeError, ValueError):  # not all are numbers, as in `"%f" % x`
+            return
+        if channel == "divisors":
+            self.divisors.append(np.abs(outcome).ravel())
+        else:
+            getattr(self, channel).setdefault(site, []).append(outcome.tobytes())
+
+
+def _constant(x: Any) -> Any:
+    return x if type(x) in (int, float) else None
+
+
+class Listener(Forward):
+    """For a callback that does not compile."""
+
+    def __init__(self, callback: Callback, kinks: bool) -> None:
+        super().__init__(dataclasses.replace(callback.machinery.settings, analyses=False), None)
+        self.kinks, self.spells_out_tests, self.is_tamed, self.heard = kinks, True, kinks, Heard()
+
+    def apply(self, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if is_users_function(f) and not defining_module(f).startswith("adjoint.runtime"):
+            return super().apply(f, *args, **kwargs)  # its own calls are heard
+        has_raised = True
+        try:
+            result = decided = super().apply(f, *args, **kwargs)
+            has_raised = False
+        finally:
+            if self.catching:
+                self.hear(f, has_raised, (*args, *kwargs.values()), "raises")
+        if f is operator.setitem:
+            decided, args = args[0], args[2:]
+        elif isinstance(owner := getattr(f, "__self__", None), (float, np.ndarray, np.generic, list)):
+            args = (owner, *args)
+        self.hear(f, decided, (*args, *kwargs.values()))
+        return result
+
+    def hear(self, f: Any, result: Any, args: tuple[Any, ...], aspect: str = "") -> None:
+        operands = [*map(self.operand, args)]
+        self.is_tamed = self.is_tamed or is_taming(f, operands)
+        for channel, test in tests_of(None if aspect else f, operands, _is_discrete(result), self.kinks):
+            site = aspect, getattr(f, "__name__", None), *errors.current_chain()
+            self.heard.note(channel, site, test, result, *args)
+
+    def operand(self, x: Any) -> Operand:
+        if isinstance(x, (list, tuple)):
+            return Operand(
+                "f" if any(self.operand(item).category in "fc" for item in x) else "-", self.store.reaches(x)
+            )
+        if not trees.is_inexact(x):
+            return Operand("-", False, _constant(x))
+        is_active = self.store.is_active(x)
+        return Operand("c" if np.iscomplexobj(x) else "f", is_active, None if is_active else _constant(x))
+
+
+def _is_discrete(x: Any) -> bool:
+    if type(x) in (tuple, list):  # as `nonzero` gives
+        return bool(x) and all(
+            type(item) is type(x[0]) and np.ndim(item) < 2 and _is_discrete(item) for item in x
+        )
+    return isinstance(x, int) or (isinstance(x, (np.ndarray, np.generic)) and x.dtype.kind in "biu")
+
+
+# Compiled callbacks
+
+_listening = threading.local()
+
+
+def _note(channel: str, site: int, test: Test, *values: Any) -> None:
+    _listening.heard.note(channel, site, test, *values)
+
+
+def _operand(atom: Atom) -> Operand:
+    typ = atom.type.item if isinstance(atom.type, Seq) else atom.type
+    if isinstance(atom, Pack):
+        return Operand(
+            "f" if any(_operand(item).category in "fc" for item in atom.items) else "-",
+            atom.type.maybe_active,
+        )
+    if isinstance(atom, Const):  # a literal does not change from call to call
+        return Operand("-", False, _constant(atom.value))
+    category = typ.category if isinstance(typ, Number) else "f" if typ and typ.maybe_active else "-"
+    return Operand(category, bool(typ and typ.maybe_active) and category in "fc")
+
+
+@dataclasses.dataclass(frozen=True)
+class Notes:
+    """Puts the notes into a program, before it is compiled."""
+
+    kinks: bool
+
+    def __call__(self, program: Program, _: Any) -> None:
+        body = program.function.body
+        operations = [stmt for stmt in walk(body) if isinstance(stmt, Op)]
+        if any(op.fn is language.Trial for op in operations):
+            raise errors.NotStatic("whether a `try` catches something is heard only at run time")
+        # In a callback that takes a derivative itself, a kink becomes a jump.
+        kinks = self.kinks or any(op.fn is ops.begin for op in operations)
+        is_tamed = kinks or any(is_taming(op.fn, [*map(_operand, op.args)]) for op in operations)
+        notes: list[Op] = []
+
+        def noted(f: Any, result: Atom, args: list[Atom], is_discrete: bool) -> list[Op]:
+            start = len(notes)
+            for channel, test in tests_of(f, [*map(_operand, args)], is_discrete, kinks):
+                if is_tamed or channel != "divisors":
+                    head = map(Const, (channel, len(notes), test))
+                    notes.append(Op([], _note, [*head, result, *args], effect=Effect.OPAQUE))
+            return notes[start:]
+
+        def truth(atom: Atom | None) -> list[Op]:
+            return [] if atom is None else noted(np.where, atom, [atom], False)
+
+        def visit(block: Block) -> None:
+            stmts: list[Stmt] = []
+            for stmt in block.stmts:
+                for inner in blocks_of(stmt):
+                    visit(inner)
+                if isinstance(stmt, Loop):
+                    stmt.body.stmts += truth(stmt.stop)
+                    if stmt.test:
+                        stmt.test.stmts += truth(stmt.test.outs[0])
+                stmts += [*(truth(stmt.cond) if isinstance(stmt, If) else ()), stmt]
+                if isinstance(stmt, Op) and stmt.results:
+                    args = [*stmt.args, *stmt.kwargs.values()][2 if stmt.effect is Effect.WRITE else 0 :]
+                    result = stmt.results[0] if len(stmt.results) == 1 else pack(*stmt.results)
+                    is_discrete = all(_operand(x).category in "bi" for x in stmt.results)
+                    stmts += noted(stmt.fn, result, args, is_discrete)
+            block.stmts = stmts
+
+        visit(body)
+        if not notes:
+            raise errors.NotStatic(SILENT)
+
+
+class Ear:
+    """Listens to a callback. For one that is a derivative, it listens for the kinks of the original."""
+
+    def __init__(self, callback: Callback, example: list[Any], kinks: bool = False) -> None:
+        self.callback, self.kinks = callback, kinks or isinstance(callback.function, Derivative)
+        self.version: Any = None
+        call, machinery = self.original(example), callback.machinery
+        if machinery.settings.analyses and not machinery.is_stateful:
+            settings = dataclasses.replace(
+                machinery.settings, backend="numpy", parallel=False, may_tune_loops=False
+            )
+            versions = versions_of(
+                call.function, Request("call", ()), len(call.args), (), settings, Notes(self.kinks)
+            )
+            version = versions.find(call.function, call.args, {}, machinery.activity(call.state, []))[0]
+            if version.reason is not None and version.reason.reason == SILENT:
+                self.is_silent, self.hears_fixed = True, False
+                return
+            self.version = version if version.reason is None and not version.writes else None
+        with np.errstate(all="ignore"):
+            first = self.listen(example)
+        # Code that decides nothing in one call takes the same path in every call.
+        self.is_silent, self.hears_fixed = (
+            not (first.moving or first.fixed or first.divisors),
+            bool(first.fixed),
+        )
+        self.may_move = bool(first.moving) or (self.hears_fixed and self.version is not None)
+        """Whether to listen at every call for a test that moves. In compiled code that costs little."""
+
+    def original(self, inputs: list[Any]) -> Call:
+        callback = self.callback
+        inputs = [x * 1.0 for x in inputs]  # each with an identity of its own
+        call = Call(callback.function, (*inputs, *callback.args), callback.state_in(inputs))
+        while isinstance(call.function, Derivative):
+            call = call.function.original(call)
+        return call
+
+    def listen(self, inputs: list[Any]) -> Heard:
+        callback, call = self.callback, self.original(inputs)
+        if self.version is not None:
+            before, _listening.heard = getattr(_listening, "heard", None), (heard := Heard())
+            try:
+                self.version.primal(*self.version.arguments(call.function, call.args, {}))
+            finally:
+                _listening.heard = before
+            return heard
+        listener = Listener(callback, self.kinks)
+        callback.seed(listener, [Direction(callback, np.zeros(callback.size))])
+        if call.state is not None:
+            listener.put(call.state, 0.0)
+        with callback.machinery.afresh():
+            listener.apply(call.function, *call.args)
+        if not listener.is_tamed:
+            listener.heard.divisors = []
+        return listener.heard

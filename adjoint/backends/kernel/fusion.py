@@ -1,0 +1,224 @@
+"""Merges the loops of neighbouring array operations, one axis at a time from the outside in."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from adjoint.backends.kernel.code import (
+    Allocate,
+    Assign,
+    Branch,
+    Break,
+    Footprint,
+    For,
+    Let,
+    Load,
+    Memory,
+    Require,
+    Statement,
+    Store,
+    bodies,
+    defines,
+    is_loop_nest,
+    names_in,
+    reads,
+    rewrite,
+    walk,
+)
+from adjoint.backends.kernel.integers import Name, Poly, poly, solve
+
+Coverage = dict[Memory, set[tuple[Any, bool]]]
+"""For each memory that a loop uses: what a pass covers of it, and whether it only adds to that."""
+
+
+def fuse(stmts: list[Statement]) -> list[Statement]:
+    _apply_equations(stmts, {})
+    return _fuse(stmts)
+
+
+def _is_barrier(stmt: Statement) -> bool:
+    if isinstance(stmt, Assign):
+        return not stmt.starts
+    return isinstance(stmt, (For, Branch, Break)) and not is_loop_nest(stmt)
+
+
+def _raise_scalars(stmts: list[Statement]) -> list[tuple[Statement, Footprint]]:
+    """Moves what stands between loops up before them, and checks as far up as they can go."""
+    done: list[tuple[Statement, Footprint]] = []
+    for stmt in stmts:
+        place = len(done)
+        own = Footprint() if _is_barrier(stmt) else Footprint.of([stmt])
+        is_check = isinstance(stmt, Require)
+        for k in reversed(range(len(done))) if not (_is_barrier(stmt) or is_loop_nest(stmt)) else ():
+            other, theirs = done[k]
+            if _is_barrier(other) or own.clashes(theirs) or (_is_check(other) and not _is_harmless(stmt)):
+                break
+            if is_loop_nest(other) or (is_check and not isinstance(other, Require)) or _is_integral(stmt):
+                place = k
+        done.insert(place, (stmt, own))
+    return done
+
+
+def _is_check(stmt: Statement) -> bool:
+    """What follows may rely on it to keep an access within bounds."""
+    return isinstance(stmt, Require) or (isinstance(stmt, Let) and stmt.template.startswith("check_"))
+
+
+def _is_integral(stmt: Statement) -> bool:
+    return isinstance(stmt, Let) and _is_harmless(stmt) and all(isinstance(arg, Poly) for arg in stmt.args)
+
+
+def _is_harmless(stmt: Statement) -> bool:
+    return isinstance(stmt, Require) or (
+        isinstance(stmt, Let) and not (stmt.fails or stmt.reads or stmt.writes)
+    )
+
+
+def _apply_equations(stmts: list[Statement], equal: dict[Name, Poly]) -> None:
+    """Writes each length that is checked to equal another in terms of that, from the check on."""
+    if any(map(is_loop_nest, stmts)):
+        stmts[:] = [stmt for stmt, _ in _raise_scalars(stmts)]
+    equal = dict(equal)
+    for stmt in stmts:
+        rewrite(stmt, equal)
+        if isinstance(stmt, Require) and stmt.is_equation and (solved := solve(stmt.value)):
+            equal[solved[0]] = solved[1]
+        for body in bodies(stmt):
+            _apply_equations(body, equal)
+
+
+def _fuse(stmts: list[Statement]) -> list[Statement]:
+    if sum(map(is_loop_nest, stmts)) > 1:
+        done: list[tuple[Statement, Footprint]] = []
+        covered = {s: _coverage(s) for s in stmts if isinstance(s, For) and is_loop_nest(s)}
+        # Among loops over rows, a merge of unrelated ones would only tie one to what the other waits for.
+        is_choosy = any(is_loop_nest(inner) for nest in covered for inner in nest.body)
+        for stmt, own in _raise_scalars(stmts):
+            if not (
+                isinstance(stmt, For) and is_loop_nest(stmt) and _merge(stmt, own, done, is_choosy, covered)
+            ):
+                done.append((stmt, own))
+        stmts = [stmt for stmt, _ in done]
+    for stmt in stmts:
+        for body in bodies(stmt):
+            body[:] = _fuse(body)
+    return stmts
+
+
+def _merge(
+    loop: For, own: Footprint, done: list[tuple[Statement, Footprint]], is_choosy: bool, covered: Any
+) -> bool:
+    """Adds a loop's body to that of the nearest earlier loop that can take it.
+
+    The statements between the two that it depends on move up before both.
+    """
+    needed, moved = Footprint(), list[int]()
+    for k in reversed(range(len(done))):
+        other, theirs = done[k]
+        if _is_barrier(other) or _is_check(other):
+            return False
+        shared, is_needed = own.clashes(theirs), needed.clashes(theirs)
+        is_related = shared or any(isinstance(thing, Memory) for thing in own.read & theirs.read)
+        if (
+            isinstance(other, For)
+            and other.stop == loop.stop
+            and not is_needed
+            and (is_related or not is_choosy)
+        ):
+            if _are_aligned(other, loop, shared, covered):
+                _absorb(other, loop, covered)
+                theirs.add(own)
+                done[k:] = [done[j] for j in reversed(moved)] + [
+                    x for j, x in enumerate(done[k:], k) if j not in moved
+                ]
+                return True
+        if shared or is_needed:
+            needed.add(theirs)
+            moved.append(k)
+    return False
+
+
+def _absorb(first: For, second: For, covered: dict[For, Coverage]) -> None:
+    assert first.index is not None and second.index is not None
+    renamed = {second.index: poly(first.index)}
+    for stmt in walk(second.body):
+        rewrite(stmt, renamed)
+    first.body += second.body
+    first.carried = [*first.carried, *second.carried]
+    for memory, accesses in covered[second].items():
+        covered[first][memory] |= accesses
+
+
+def slabs(loop: For) -> Iterator[tuple[Any, Any]]:
+    """Each access to memory, with what it covers in one pass; or with None, if passes may overlap in it."""
+    stmts = list(walk([loop]))
+    counters = {stmt.index: stmt.stop for stmt in stmts if isinstance(stmt, For)}
+    local = {name for stmt in stmts for name in defines(stmt)}
+    for stmt in stmts:
+        if isinstance(stmt, (Load, Store)):
+            start, steps = stmt.index, {}
+            for name in stmt.index.names:
+                if name in counters:
+                    steps[name], start = start.split(name)
+            step = steps.pop(loop.index, None)  # type: ignore[arg-type]
+            is_regular = step is not None and local.isdisjoint(names_in([start, step, *steps.values()]))
+            inner = frozenset((stride, counters[name]) for name, stride in steps.items())
+            yield stmt, (stmt.pointer, start, step, inner) if is_regular else None
+
+
+def _coverage(loop: For) -> Coverage:
+    found: Coverage = defaultdict(set)
+    for access, slab in slabs(loop):
+        for memory in access.pointer.memories:
+            found[memory].add((slab, getattr(access, "adds", False)))
+    for stmt in walk(loop.body):
+        for memory in stmt.reads + stmt.writes if isinstance(stmt, Let) else ():
+            found[memory].add((None, False))
+    return found
+
+
+def _are_aligned(first: For, second: For, shared: set[Any], covered: dict[For, Coverage]) -> bool:
+    """Whether each pass of one loop depends only on the same pass of the other."""
+    if not all(isinstance(thing, Memory) for thing in shared):
+        return False
+    for memory in shared:
+        accesses = covered[first][memory] | covered[second][memory]
+        found = {slab for slab, _ in accesses}
+        if None in found or len(found) > 1:
+            # Additions can be made in any order. Within a row they would keep it from being vectorised.
+            has_rows = all(any(map(is_loop_nest, loop.body)) for loop in (first, second))
+            if not (has_rows and all(adds for _, adds in accesses)):
+                return False
+    return True
+
+
+def mark_parallel(stmts: list[Statement]) -> None:
+    """Marks the outermost generated loops whose passes are independent, but for sums."""
+    for stmt in stmts:
+        if isinstance(stmt, For) and is_loop_nest(stmt):
+            stmt.is_parallel = stmt.stop.constant is None and _is_independent(stmt)
+        else:
+            for body in bodies(stmt):
+                mark_parallel(body)
+
+
+def _is_independent(loop: For) -> bool:
+    inner = list(walk(loop.body))
+    if any(
+        isinstance(s, (Allocate, Branch)) or (isinstance(s, Let) and (s.fails or s.writes)) for s in inner
+    ):
+        return False
+    sums = {s.result for s in inner if isinstance(s, Let) and s.template.startswith("running_sum")}
+    for total in loop.carried:
+        updates = [s for s in inner if isinstance(s, Assign) and total in s.targets]
+        if any(s.values[0] not in sums for s in updates) or sum(total in reads(s) for s in inner) > len(
+            updates
+        ):
+            return False
+    written, covered = Footprint.of(loop.body).written, defaultdict(set)
+    for access, slab in slabs(loop):
+        for memory in written.intersection(access.pointer.memories):
+            covered[memory].add(slab)
+    return all(len(found) == 1 and None not in found for found in covered.values())

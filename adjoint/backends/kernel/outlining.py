@@ -1,0 +1,282 @@
+"""Chooses the runs of statements that become kernels, and leaves a Python driver that calls them."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from adjoint.analysis.aliasing import Aliasing
+from adjoint.analysis.inference import COMPARISONS, is_basic, shape_of
+from adjoint.backends.kernel import algebra
+from adjoint.backends.kernel.boundary import Listing, Lowering, Source
+from adjoint.backends.kernel.code import Unsupported
+from adjoint.backends.kernel.list_stacks import ListGroup
+from adjoint.backends.kernel.lowering import Facts, Plan, RestartLowering, traps_errors
+from adjoint.backends.kernel.lowerings import dtype_of
+from adjoint.backends.kernel.precision import own_values
+from adjoint.ir import ops
+from adjoint.ir.nodes import (
+    Block,
+    Const,
+    Effect,
+    Function,
+    If,
+    Loop,
+    Op,
+    Pack,
+    Remark,
+    Stmt,
+    Var,
+    blocks_of,
+    exits_of,
+    free_variables,
+    is_static,
+    operands_of,
+    pack,
+    static_value,
+    variables,
+    walk,
+)
+from adjoint.ir.types import PYTHON_NUMBERS, Number, may_be_rounded
+from adjoint.runtime import arrays, products
+
+FEWEST_STEPS = 4
+"""The array operations that a kernel without a loop must have, to be worth compiling."""
+FEWEST_HOT_PASSES = 10
+MOST_STATEMENTS = 1500
+"""Numba takes minutes over much longer functions."""
+LONGEST_FUSED = 500
+"""With more operations outside loops, as after unrolling, a function has only its loops compiled."""
+FUSED = "array operations from here on are fused"
+VIEWS = (np.transpose, np.swapaxes, np.moveaxis, np.reshape, np.expand_dims, arrays.expand, arrays.unreduce)
+PRODUCTS = (operator.matmul, np.matmul, np.dot, np.ndarray.dot, products.matrix_times, np.einsum)
+NO_WORK = (np.shape, np.size, len, arrays.own)
+CHEAP = (*COMPARISONS, operator.add, operator.sub, operator.mul, operator.neg, operator.truediv)
+
+
+@dataclass
+class Cut:
+    """A kernel: its statements as a function for NumPy, and their native form."""
+
+    fallback: Function
+    source: Source
+    listing: Listing
+    loops: list[Loop]
+
+
+@dataclass
+class Run:
+    stmts: list[Stmt] = field(default_factory=list)
+    defined: set[Var] = field(default_factory=set)
+
+
+def loops_in(stmts: list[Stmt]) -> list[Loop]:
+    return [stmt for stmt in walk(Block(stmts)) if isinstance(stmt, Loop)]
+
+
+def hot_loops_in(stmt: Stmt) -> list[Loop]:
+    """Those that do not visibly have few passes."""
+    return [
+        loop
+        for loop in loops_in([stmt])
+        if not (isinstance(loop.over, Pack) and is_static(loop.over))
+        or len(static_value(loop.over)) >= FEWEST_HOT_PASSES
+    ]
+
+
+def twin(op: Any) -> Op:
+    """The driver's operations are yet to be respelt, which must leave a kernel's as they are."""
+    return replace(op, results=list(op.results), args=list(op.args), kwargs=dict(op.kwargs))
+
+
+def rank_of(atom: Any) -> int:
+    return len(shape_of(atom) or ())
+
+
+def is_for_blas(stmt: Stmt) -> bool:
+    """Outside loops, products with matrices stay in NumPy."""
+    if isinstance(stmt, If):
+        return any(is_for_blas(inner) for block in blocks_of(stmt) for inner in block.stmts)
+    if not isinstance(stmt, Op):
+        return False
+    return stmt.fn in algebra.FUNCTIONS or (
+        stmt.fn in PRODUCTS and any(rank_of(arg) > 1 for arg in stmt.args)
+    )
+
+
+class Outliner:
+    def __init__(
+        self, function: Function, families: dict[Var, ListGroup], writable: set[Var], parallel: bool
+    ) -> None:
+        self.function, self.parallel = function, parallel
+        self.aliasing = aliasing = Aliasing(function, set(), writable)
+        visible = aliasing.sharing(writable & aliasing.written)
+        self.facts = Facts(families, visible, aliasing.written, aliasing.moves, primal=own_values(function))
+        self.cuts: list[Cut] = []
+        self.remarks: list[Remark] = []
+        self.slow: list[Loop] = []
+        """The innermost loops that stay in Python."""
+        self.reasons: dict[Stmt, Unsupported] = {}
+        self.is_long = sum(isinstance(stmt, Op) for stmt in function.body.stmts) > LONGEST_FUSED
+        self.traps = any(isinstance(op, Op) and traps_errors(op) for op in walk(function.body))
+
+    def survey(self, stmts: list[Stmt]) -> None:
+        """Finds which statements have no native form."""
+        lowering = Lowering(self.facts, Plan(), guesses=True)
+        lowering.leaving = set(self.facts.families.values())
+        lowering.writable = lowering.settled  # type: ignore[method-assign]
+        for stmt in stmts:
+            while stmt not in self.reasons:
+                lowering.b.scope, lowering.b.floor, lowering.is_trying = lowering.b.top, None, False
+                try:
+                    if self.traps:
+                        raise Unsupported("floating-point errors are trapped")
+                    if sum(1 for _ in walk(Block([stmt]))) > MOST_STATEMENTS:
+                        raise Unsupported("it is too long to compile")
+                    lowering.statement(stmt)
+                    break
+                except RestartLowering:
+                    continue
+                except Unsupported as reason:
+                    self.reasons[stmt] = reason
+
+    def is_view(self, stmt: Stmt) -> bool:
+        """It costs nothing, so the driver and each kernel that needs it makes its own."""
+        if not isinstance(stmt, Op) or stmt in self.reasons:
+            return False
+        if stmt.effect is not Effect.VIEW or stmt.fn is ops.bind:  # an empty tape is as cheap
+            return (
+                stmt.fn is ops.bind
+                and getattr(stmt.results[0].type, "is_tape", False)
+                and is_static(stmt.args[0])
+            )
+        if not isinstance(stmt.args[0].type, Number) or stmt.results[0] in self.aliasing.consumed:
+            return False
+        is_slicing = stmt.fn is operator.getitem and is_basic(stmt.args[1])
+        return (is_slicing or stmt.fn in VIEWS) and rank_of(stmt.results[0]) > 0
+
+    def is_cheap(self, stmt: Stmt) -> bool:
+        """Computing it again from its one large operand is quicker than storing it and reading it back."""
+        if not isinstance(stmt, Op) or stmt.fn not in CHEAP or not (rank := rank_of(stmt.results[0])):
+            return False
+        large = {arg for arg in stmt.args if rank_of(arg) == rank and 1 not in (shape_of(arg) or ())}
+        return len(large) <= 1 and self.aliasing.clobbered.isdisjoint([*variables(stmt.args), *stmt.results])
+
+    def group(self, stmts: list[Stmt], only_loops: bool) -> list[Stmt | Run]:
+        items: list[Stmt | Run] = []
+        run, size = Run(), 0
+        for stmt in stmts:
+            is_foreign = stmt in self.reasons or is_for_blas(stmt) or (only_loops and not hot_loops_in(stmt))
+            is_movable = isinstance(stmt, Op) and stmt.effect in (Effect.PURE, Effect.VIEW) and not only_loops
+            if (
+                (is_foreign or self.is_view(stmt))
+                and is_movable
+                and run.defined.isdisjoint(variables(operands_of(stmt)))
+            ):
+                items.append(stmt)
+                continue
+            size += sum(1 for _ in walk(Block([stmt])))
+            if is_foreign or size > MOST_STATEMENTS:
+                items += [run, stmt] if is_foreign else [run]
+                run, size = Run(), 0
+            if not is_foreign:
+                run.stmts.append(stmt)
+                run.defined.update(stmt.results)
+        return [*items, run]
+
+    def is_worthwhile(self, run: Run) -> bool:
+        work = [
+            op
+            for op in walk(Block(run.stmts))
+            if isinstance(op, Op) and op.effect is not Effect.VIEW and op.fn not in NO_WORK
+            if any(rank_of(var) for var in (*op.results, *variables(op.args)))
+        ]
+        return bool(loops_in(run.stmts)) or len(work) >= FEWEST_STEPS
+
+    def visit(self, block: Block, owner: Stmt | None, only_loops: bool) -> None:
+        only_loops |= self.is_long
+        self.survey([stmt for stmt in block.stmts if not only_loops or loops_in([stmt])])
+        items = self.group(block.stmts, only_loops)
+        again: dict[Var, Op] = {s.results[0]: s for s in block.stmts if not only_loops and self.is_view(s)}  # type: ignore[misc]
+        for run in items:
+            if isinstance(run, Run) and self.is_worthwhile(run):
+                again.update((s.results[0], s) for s in run.stmts if self.is_cheap(s))  # type: ignore[misc]
+        needed, stmts, absorbed = set(variables(exits_of(owner, block))), list[Stmt](), set[Var]()
+        while items:
+            item = items.pop()
+            if isinstance(item, Run):
+                placed = self.cut(item, needed, again, absorbed) if self.is_worthwhile(item) else None
+                if placed is None:
+                    has_parts = len(item.stmts) > 1
+                    items += [
+                        Run([s], set(s.results)) if has_parts and loops_in([s]) else s for s in item.stmts
+                    ]
+                    continue
+            elif self.is_view(item) and item.results[0] in absorbed and item.results[0] not in needed:
+                continue
+            else:
+                self.stay(item, only_loops)
+                placed = [item]
+            needed.update(free_variables(Block(placed)))
+            stmts[:0] = placed
+        block.stmts = stmts
+
+    def stay(self, stmt: Stmt, only_loops: bool) -> None:
+        is_innermost = hot_loops_in(stmt) == [stmt]
+        for inner in blocks_of(stmt):
+            self.visit(inner, stmt, only_loops or isinstance(stmt, Loop))
+        if isinstance(stmt, Loop) and (stmt in self.reasons or hot_loops_in(stmt)):
+            reason = self.reasons.get(stmt, Unsupported("it is not compiled"))
+            is_elsewhere = reason.where and stmt.where and reason.where.line != stmt.where.line
+            text = f"{reason} (line {reason.where.line})" if is_elsewhere else str(reason)
+            self.remarks.append(Remark(stmt.where, "python", text))
+            self.slow += [stmt] * is_innermost
+
+    def cut(self, run: Run, needed: set[Var], again: dict[Var, Op], absorbed: set[Var]) -> list[Stmt] | None:
+        """The driver's statements in place of a run."""
+        views: list[Stmt] = []
+        wanted = set(needed)
+        for stmt in reversed(run.stmts):
+            if self.is_view(stmt) and stmt.results[0] in wanted:
+                views.insert(0, stmt)
+                wanted.update(variables(operands_of(stmt)))
+        results = [var for s in run.stmts if s not in views for var in s.results if var in wanted]
+        repeated: dict[Var, Stmt] = {}
+
+        def supply(found: list[Var]) -> None:
+            for var in found:
+                if var in again and var not in repeated:
+                    supply(variables(again[var].args))
+                    repeated[var] = twin(again[var])
+
+        supply(free_variables(Block(run.stmts)))
+        stmts = [*repeated.values(), *(twin(s) if s in views else s for s in run.stmts)]
+        loops, params = loops_in(stmts), free_variables(Block(stmts))
+        where = loops[0].where if loops else next((s.where for s in run.stmts if s.where), None)
+        name = f"{self.function.name}_{'loop' if loops else 'part'}" + (f"_{where.line}" if where else "")
+        source = Source(f"{name}_native", stmts, params, results, self.facts, self.parallel)
+        try:
+            listing = source.listing()
+        except Unsupported as reason:
+            self.reasons.update(dict.fromkeys(run.stmts if len(run.stmts) == 1 else (), reason))
+            return None
+        absorbed.update(repeated)
+        body = Block(stmts, [results[0] if len(results) == 1 else pack(*results)])
+        fallback = Function(name, params, body, self.function.commented)
+        self.cuts.append(Cut(fallback, source, listing, loops))
+        self.remarks += [Remark(loop.where, "native", "the loop is compiled") for loop in loops]
+        if not loops:
+            self.remarks.append(Remark(where, "native", FUSED))
+        returned, after = list(results), list[Stmt]()
+        for var in listing.scalars:  # Numba returns Python's scalars, which raise where NumPy's give infinity
+            typ: Any = var.type
+            if (typ.array or typ.scalars - PYTHON_NUMBERS) and not may_be_rounded(typ):
+                dtype = dtype_of(typ).type
+                types = typ.scalars | {type(dtype(0).item())}
+                returned[results.index(var)] = plain = Var(replace(typ, scalars=types, array=False), var.name)
+                args: list[Any] = [plain, Const(dtype)] if typ.array else [plain]
+                after.append(Op([var], np.array if typ.array else dtype, args, generated=True))
+        return [Op(returned, fallback, list(params), {}, Effect.OPAQUE, where, True), *after, *views]

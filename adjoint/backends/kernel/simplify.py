@@ -1,0 +1,222 @@
+"""Removes the arrays that fusion has made needless, and shrinks those that it has confined to one row."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+from adjoint.backends.kernel.code import (
+    Allocate,
+    Assign,
+    Branch,
+    Break,
+    Footprint,
+    For,
+    Let,
+    Load,
+    Memory,
+    Pointer,
+    Require,
+    Statement,
+    Store,
+    bodies,
+    clone,
+    defines,
+    is_loop_nest,
+    names_in,
+    reads,
+    rewrite,
+    scalar_of,
+    walk,
+)
+from adjoint.backends.kernel.fusion import slabs
+from adjoint.backends.kernel.integers import BOOL, Name, Poly, poly
+
+LONGEST_UNROLLED, LARGEST_UNROLLED, LARGEST_NESTED = 4, 600, 80
+"""The passes and the statements. LLVM unrolls the rest, in less time than Numba would take to read them."""
+Known = dict[tuple[Pointer, Poly], Any]
+
+
+def simplify(stmts: list[Statement], returned: list[Any]) -> list[Statement]:
+    values: dict[Name, Any] = {}
+    stmts = _forward(stmts, {}, values)
+    stmts = _forward(_unroll(prune(stmts, _renamed(returned, values))), {}, values)
+    stmts = prune(stmts, _renamed(returned, values))
+    _shrink(stmts)
+    return _collapse(stmts)
+
+
+def _renamed(returned: list[Any], values: dict[Name, Any]) -> list[Any]:
+    rewrite(holder := Assign([], returned), values)
+    returned[:] = holder.values
+    return returned
+
+
+def _unroll(stmts: list[Statement]) -> list[Statement]:
+    """A short array whose every index is a constant then dissolves into scalars."""
+    result: list[Statement] = []
+    for stmt in stmts:
+        limit = (
+            LARGEST_NESTED
+            if any(is_loop_nest(s) for body in bodies(stmt) for s in body)
+            else LARGEST_UNROLLED
+        )
+        for body in bodies(stmt):
+            body[:] = _unroll(body)
+        count = stmt.stop.constant if isinstance(stmt, For) and is_loop_nest(stmt) else None
+        if count is None or count > LONGEST_UNROLLED or not isinstance(stmt, For) or stmt.index is None:
+            result.append(stmt)
+        elif count * len(stmt.body) > limit or any(isinstance(s, For) for s in stmt.body):
+            result.append(stmt)
+        else:
+            result += [copy for k in range(count) for copy in clone(stmt.body, {stmt.index: poly(k)})]
+    return result
+
+
+def _forget(known: Known, changed: Any) -> None:
+    for key in [k for k in known if k[0] in changed or any(memory in changed for memory in k[0].memories)]:
+        del known[key]
+
+
+def _forward(stmts: list[Statement], known: Known, values: dict[Name, Any]) -> list[Statement]:
+    """Replaces a load by the value that is known to be there, and drops a store that is overwritten unread."""
+    result: list[Statement] = []
+    unread: Known = {}
+    overwritten = set()
+    for stmt in stmts:
+        rewrite(stmt, values)
+        if isinstance(stmt, Load):
+            if (key := (stmt.pointer, stmt.index)) in known:
+                values[stmt.result] = known[key]
+                continue
+            known[key] = scalar_of(stmt.result)
+            _forget(unread, stmt.pointer.memories)
+        elif isinstance(stmt, Store):
+            key = stmt.pointer, stmt.index
+            if stmt.adds and key in known:
+                stmt.adds = False
+                if getattr(known[key], "value", None) != 0:
+                    total = Name(stmt.pointer.dtype, None)
+                    result.append(
+                        Let(total, "{} | {}" if total.dtype == BOOL else "{} + {}", (known[key], stmt.value))
+                    )
+                    stmt.value = scalar_of(total)
+            apart = {k: v for k, v in known.items() if k[0] is stmt.pointer and (k[1] - stmt.index).constant}
+            _forget(known, stmt.pointer.memories)
+            known.update(apart)
+            if stmt.adds:
+                _forget(unread, stmt.pointer.memories)
+            else:
+                overwritten.add(unread.get(key))
+                known[key], unread[key] = stmt.value, stmt
+        elif isinstance(stmt, Let):
+            _forget(known, stmt.writes)
+            _forget(unread, stmt.reads + stmt.writes)
+        elif isinstance(stmt, Allocate):
+            _forget(known, stmt.result.memories)
+        elif isinstance(stmt, (For, Branch, Break)):
+            changed = Footprint.of([stmt]).written
+            if isinstance(stmt, For):
+                _forget(known, changed)
+            for body in bodies(stmt):
+                body[:] = _forward(body, dict(known), values)
+            _forget(known, changed)
+            unread.clear()
+        result.append(stmt)
+    return [stmt for stmt in result if stmt not in overwritten]
+
+
+def prune(stmts: list[Statement], returned: list[Any]) -> list[Statement]:
+    live: set[Any] = set(names_in(returned))
+
+    def is_needed(stmt: Statement) -> bool:
+        if isinstance(stmt, Store):
+            return any(memory.is_pinned or memory in live for memory in stmt.pointer.memories)
+        if isinstance(stmt, Require):
+            return stmt.value != 0
+        if isinstance(stmt, Let) and (stmt.fails or stmt.writes):
+            return True
+        if isinstance(stmt, (For, Branch)):
+            return stmt in live or getattr(stmt, "index", True) is None
+        return isinstance(stmt, Break) or not live.isdisjoint(defines(stmt))
+
+    def mark(block: list[Statement]) -> bool:
+        found = False
+        for stmt in reversed(block):
+            if any([mark(body) for body in bodies(stmt)]):
+                live.add(stmt)
+            if not is_needed(stmt):
+                continue
+            found = True
+            if isinstance(stmt, Assign):
+                live.update(names_in([x for name, x in zip(stmt.targets, stmt.values) if name in live]))
+                continue
+            live.update(used := reads(stmt))
+            if not isinstance(stmt, Store):
+                live.update(memory for name in used if isinstance(name, Pointer) for memory in name.memories)
+        return found
+
+    def sweep(block: list[Statement]) -> list[Statement]:
+        block = [*filter(is_needed, block)]
+        for stmt in block:
+            if isinstance(stmt, Assign):
+                pairs = [(name, x) for name, x in zip(stmt.targets, stmt.values) if name in live]
+                stmt.targets, stmt.values = [name for name, _ in pairs], [x for _, x in pairs]
+            elif isinstance(stmt, For):
+                stmt.carried = [name for name in stmt.carried if name in live]
+            for body in bodies(stmt):
+                body[:] = sweep(body)
+        return block
+
+    count = -1
+    while count != len(live):
+        count = len(live)
+        mark(stmts)
+    return sweep(stmts)
+
+
+def _shrink(stmts: list[Statement]) -> None:
+    """An array of which each pass of a loop uses one row, and nothing else uses any, needs only that row."""
+    uses: dict[Name, int] = defaultdict(int)
+    for stmt in walk(stmts):
+        for name in reads(stmt):
+            uses[name] += 1
+    for loop in walk(stmts):
+        if not (isinstance(loop, For) and is_loop_nest(loop) and loop.index is not None):
+            continue
+        accesses: dict[Pointer, list[tuple[Any, Any]]] = defaultdict(list)
+        for access, slab in slabs(loop):
+            accesses[access.pointer].append((access, slab))
+        for pointer, found in accesses.items():
+            made, slab = pointer.allocation, found[0][1]
+            if made is None or _is_pinned(pointer.memories) or len(found) < uses[pointer] or slab is None:
+                continue
+            if all(other == slab for _, other in found) and slab[1] == 0 and slab[2] * loop.stop == made.size:
+                made.size = slab[2]
+                for access, _ in found:
+                    access.index = access.index.split(loop.index)[1]
+
+
+def _is_pinned(memories: tuple[Memory, ...]) -> bool:
+    return any(memory.is_pinned for memory in memories)
+
+
+def _collapse(stmts: list[Statement]) -> list[Statement]:
+    """Makes one loop of two that only walk through contiguous memory."""
+    for outer in stmts:
+        for body in bodies(outer):
+            _collapse(body)
+        if not (
+            isinstance(outer, For)
+            and is_loop_nest(outer)
+            and len(outer.body) == 1
+            and outer.index is not None
+        ):
+            continue
+        inner = outer.body[0]
+        if isinstance(inner, For) and inner.index is not None:
+            both = Name(inner.index.dtype, None, "i")
+            trial = clone(inner.body, {inner.index: poly(both) - poly(outer.index) * inner.stop})
+            if not any(outer.index in reads(stmt) for stmt in walk(trial)):
+                outer.index, outer.stop, outer.body = both, outer.stop * inner.stop, trial
+    return stmts

@@ -1,0 +1,62 @@
+"""SciPy's functions that have a native form. They are added once the user has imported them."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from adjoint.backends.kernel import elementwise
+from adjoint.backends.kernel.builder import literal
+from adjoint.backends.kernel.code import Array, Unsupported
+from adjoint.backends.kernel.definitions.numerics import SCIPY_LINALG, is_singular
+from adjoint.backends.kernel.definitions.table import DEFINITIONS
+from adjoint.backends.kernel.lowerings import LOWERINGS, Call, axes_of, static
+from adjoint.backends.kernel.reductions import extreme, total
+from adjoint.backends.kernel.shapes import permuted, with_axes
+
+
+def define_special_functions() -> None:
+    if systems := sys.modules.get("adjoint.ops.scipy.systems"):
+        DEFINITIONS.update({getattr(systems.linalg, f.__name__): f for f in SCIPY_LINALG})
+    if multivariate := sys.modules.get("adjoint.ops.scipy.multivariate"):
+        DEFINITIONS[multivariate.is_singular] = is_singular
+    rules = sys.modules.get("adjoint.ops.scipy.special")
+    if rules is None or rules.log_sum_exp in LOWERINGS:
+        return
+    special = rules.special
+    elementwise.define(special.expit, elementwise.logistic, "f")
+    elementwise.define(special.ndtr, "0.5 * math.erfc({} * -0.7071067811865476)", "f")
+    elementwise.define(special.xlogy, "choose(({0} == 0) & ({1} == {1}), {0}, {0} * math.log({1}))", "f")
+    for name, spelling in {"erf": "erf", "erfc": "erfc", "gammaln": "lgamma", "log1p": "log1p"}.items():
+        elementwise.define(getattr(special, name), f"math.{spelling}({{}})", "f")
+    LOWERINGS.update({special.softmax: _softmax, rules.log_sum_exp: _log_sum_exp})
+
+
+def _powers(call: Call, a: Array, axes: list[int], keeps_finite: bool) -> tuple[Array, Array, Array]:
+    """The greatest along some axes, the exponentials of the differences from it, and their sums."""
+    b, dtype = call.b, a.dtype
+    if dtype.kind != "f":
+        raise Unsupported("it takes exponentials of numbers that are not floats")
+    top = with_axes(call.array(extreme(b, a, axes, is_max=True)), axes)
+    if keeps_finite:
+        zero = literal(0, dtype)
+        top = call.array(
+            b.map(dtype, lambda x: b.let(dtype, "choose(np.isfinite({0}), {0}, {1})", x, zero), top)
+        )
+    exp = elementwise.vectorised("exp")
+    powers = call.array(b.map(dtype, lambda x, m: exp(b, dtype, b.let(dtype, "{} - {}", x, m)), a, top))
+    sums = total(b, powers.dims, axes, dtype, lambda index: b.load(powers, index))
+    return top, powers, with_axes(call.array(sums), axes)
+
+
+def _softmax(call: Call, x: Any, axis: Any = None) -> Any:
+    b, x = call.b, call.array(x)
+    _, powers, sums = _powers(call, x, sorted(axes_of(axis, len(x.dims))), keeps_finite=False)
+    return b.map(x.dtype, lambda p, s: b.let(x.dtype, "{} / {}", p, s), powers, sums)
+
+
+def _log_sum_exp(call: Call, a: Any, axis: Any, keepdims: Any) -> Any:
+    b, a = call.b, call.array(a)
+    top, _, sums = _powers(call, a, axes := sorted(axes_of(axis, len(a.dims))), keeps_finite=True)
+    result = call.array(b.map(a.dtype, lambda m, s: b.let(a.dtype, "{} + math.log({})", m, s), top, sums))
+    return result if static(keepdims) else permuted(result, [k for k in range(len(a.dims)) if k not in axes])

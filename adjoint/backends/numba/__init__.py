@@ -1,0 +1,1 @@
+"""Renders kernels for Numba, compiles and caches them, and launches them."""

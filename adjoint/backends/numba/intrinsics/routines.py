@@ -1,0 +1,162 @@
+"""The longer routines that kernels call: linear algebra, searching, and the schedule of checkpoints."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from adjoint.backends.numba.intrinsics.checks import I8, I32, I64, fail_if
+from adjoint.backends.numba.intrinsics.memory import larger
+from adjoint.runtime.schedule import next_snapshot
+
+
+def _routine(function: Any, returns: Any, count: int) -> tuple[Any, Any]:
+    """Its `count` pointers lose their tags, so that it is compiled once for all of them."""
+    rest = [types.int64] * (function.__code__.co_argcount - count)
+    signature = returns(*[types.CPointer(types.float64)] * count, *rest)
+    return rest, lambda context, builder, _, args: context.compile_internal(
+        builder, function, signature, args
+    )
+
+
+def _eliminate(a: Any, x: Any, n: int, m: int) -> float:
+    sign = 1.0
+    for k in range(n):
+        best = k
+        for i in range(k + 1, n):
+            if abs(a[i * n + k]) > abs(a[best * n + k]):
+                best = i
+        if a[best * n + k] == 0:
+            return 0.0
+        if best != k:
+            sign = -sign
+            for j in range(k, n):
+                a[k * n + j], a[best * n + j] = a[best * n + j], a[k * n + j]
+            for j in range(m):
+                x[k * m + j], x[best * m + j] = x[best * m + j], x[k * m + j]
+        for i in range(k + 1, n):
+            factor = a[i * n + k] / a[k * n + k]
+            for j in range(k + 1, n):
+                a[i * n + j] -= factor * a[k * n + j]
+            for j in range(m):
+                x[i * m + j] -= factor * x[k * m + j]
+    for k in range(n - 1, -1, -1):
+        for j in range(m):
+            for i in range(k + 1, n):
+                x[k * m + j] -= a[k * n + i] * x[i * m + j]
+            x[k * m + j] /= a[k * n + k]
+    return sign
+
+
+def _factorise(a: Any, n: int) -> bool:
+    for j in range(n):
+        for i in range(j, n):
+            rest = a[i * n + j]
+            for k in range(j):
+                rest -= a[i * n + k] * a[j * n + k]
+            if i == j and not rest > 0:
+                return False
+            a[j * n + i] = 0.0
+            a[i * n + j] = math.sqrt(rest) if i == j else rest / a[j * n + j]
+    return True
+
+
+@intrinsic
+def eliminate(typing: Any, a: Any, x: Any, n: Any, m: Any) -> Any:
+    """Overwrites the m columns of `x` with the solutions, and the diagonal of `a` with the pivots."""
+    rest, write = _routine(_eliminate, types.float64, 2)
+    return types.float64(a, x, *rest), write
+
+
+@intrinsic
+def factorise(typing: Any, a: Any, n: Any) -> Any:
+    """Overwrites a matrix with its Cholesky factor. Says whether it has one."""
+    rest, write = _routine(_factorise, types.boolean, 1)
+    return types.boolean(a, *rest), write
+
+
+@intrinsic
+def snapshot_after(typing: Any, position: Any, end: Any, free: Any) -> Any:
+    rest, write = _routine(next_snapshot, types.int64, 0)
+    return types.int64(*rest), write
+
+
+@intrinsic
+def gemm(typing: Any, a: Any, turns_a: Any, b: Any, turns_b: Any, c: Any, m: Any, k: Any, n: Any) -> Any:
+    """`c = a @ b`. BLAS takes columns for rows, so it is asked for the product of the transposes."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        left, turns_left, right, turns_right, result, rows, inner, columns = args
+        element = context.get_data_type(c.dtype)
+        one, zero = (cgutils.alloca_once_value(builder, element(value)) for value in (1, 0))
+        flags = [builder.select(turns, I8(ord("t")), I8(ord("n"))) for turns in (turns_right, turns_left)]
+        steps = builder.select(turns_right, inner, columns), builder.select(turns_left, rows, inner), columns
+        ldb, lda, ldc = (larger(builder, step, I64(1)) for step in steps)
+        letter = I8(ord("d" if c.dtype == types.float64 else "s"))
+        passed = [letter, *flags, columns, rows, inner, one, right, ldb, left, lda, zero, result, ldc]
+        passed = [
+            builder.bitcast(x, I8.as_pointer()) if isinstance(x.type, ir.PointerType) else x for x in passed
+        ]
+        typ = ir.FunctionType(I32, [x.type for x in passed])
+        status = builder.call(cgutils.get_or_insert_function(builder.module, typ, "numba_xxgemm"), passed)
+        fail_if(context, builder, cgutils.is_not_null(builder, status), ValueError, "SciPy's BLAS is missing")
+
+    return types.none(a, types.boolean, b, types.boolean, c, *[types.int64] * 3), write
+
+
+@intrinsic
+def search(typing: Any, table: Any, length: Any, value: Any, is_right: Any) -> Any:
+    def bisect(table: Any, high: int, value: Any, is_right: bool) -> int:
+        low = 0
+        while low < high:  # NaN sorts last
+            middle = (low + high) // 2
+            a, b = (value, table[middle]) if is_right else (table[middle], value)
+            if (a < b or (b != b and a == a)) != is_right:
+                low = middle + 1
+            else:
+                high = middle
+        return low
+
+    signature = types.int64(table, types.int64, table.dtype, types.boolean)
+    return signature, lambda context, builder, _, args: context.compile_internal(
+        builder, bisect, signature, args
+    )
+
+
+def _sort_rows(keys: Any, order: Any, spare: Any, size: int, n: int) -> bool:
+    has_ties = False
+    for row in range(0, size, max(n, 1)):
+        for i in range(n):
+            order[row + i] = i
+        width = 1
+        while width < n:
+            for i in range(n):
+                spare[i] = order[row + i]
+            for low in range(0, n, 2 * width):
+                middle, high = min(low + width, n), min(low + 2 * width, n)
+                i, j = low, middle
+                for k in range(low, high):
+                    is_right = i == middle
+                    if i < middle and j < high:
+                        x, y = keys[row + spare[i]], keys[row + spare[j]]
+                        is_right = (y < x) | ((x != x) & (y == y))  # NaN sorts last
+                        has_ties |= (x == y) | ((x != x) & (y != y))
+                    order[row + k] = spare[j if is_right else i]
+                    i, j = i + (not is_right), j + is_right
+            width *= 2
+    return has_ties
+
+
+@intrinsic
+def sort_rows(typing: Any, keys: Any, order: Any, spare: Any, size: Any, n: Any) -> Any:
+    """Fills `order` with the stable order of each `n` keys, by merging. Says whether any two are tied."""
+    indices, rest = types.CPointer(types.int64), (types.int64, types.int64)
+    plain = types.boolean(types.CPointer(keys.dtype), indices, indices, *rest)
+    return types.boolean(
+        keys, order, spare, *rest
+    ), lambda context, builder, _, args: context.compile_internal(builder, _sort_rows, plain, args)

@@ -1,0 +1,131 @@
+"""Lists and tapes, as stacks that grow in the workspace."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numba import types
+from numba.extending import intrinsic, models, register_model
+
+from adjoint.backends.numba.intrinsics.checks import I64
+from adjoint.backends.numba.intrinsics.memory import (
+    HEIGHT,
+    SLOTS,
+    START,
+    WORK,
+    Tagged,
+    field_of,
+    load_at,
+    new_record,
+    part_of,
+    reserve,
+    store_at,
+    tagging,
+)
+
+
+class StackType(types.Type):
+    """The address of four integers: `START`, `HEIGHT`, `CAPACITY` and `WORK`."""
+
+    def __init__(self, dtype: Any, tag: int) -> None:
+        self.dtype, self.tag = dtype, tag
+        super().__init__(f"stack({dtype}*{tag})")
+
+
+register_model(StackType)(lambda manager, typ: models.PrimitiveModel(manager, typ, I64.as_pointer()))
+
+
+@tagging
+def new_stack(typing: Any, work: Any, dtype: Any, tag: Any) -> Any:
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        record = new_record(builder)
+        builder.store(I64(0), field_of(builder, record, HEIGHT))
+        builder.store(builder.ptrtoint(args[0], I64), field_of(builder, record, WORK))
+        return record
+
+    return StackType(dtype.dtype, tag.literal_value)(work, dtype, tag), write
+
+
+@tagging
+def stack_over(typing: Any, work: Any, array: Any, tag: Any) -> Any:
+    """It has no capacity, so a push moves it to the workspace rather than overwrite the array."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        record = new_record(builder)
+        fields = {
+            START: builder.ptrtoint(part_of(context, builder, array, args[1], "data"), I64),
+            HEIGHT: part_of(context, builder, array, args[1], "nitems"),
+            WORK: builder.ptrtoint(args[0], I64),
+        }
+        for k, value in fields.items():
+            builder.store(value, field_of(builder, record, k))
+        return record
+
+    return StackType(array.dtype, tag.literal_value)(work, array, tag), write
+
+
+def _extend(context: Any, builder: Any, typ: Any, stack: Any, count: Any) -> Any:
+    used = builder.load(height := field_of(builder, stack, HEIGHT))
+    work = builder.inttoptr(builder.load(field_of(builder, stack, WORK)), I64.as_pointer())
+    builder.store(needed := builder.add(used, count), height)
+    start = reserve(context, builder, typ.dtype, stack, work, used, needed, 1 + typ.tag % (SLOTS - 1))
+    return builder.gep(start, [used], inbounds=True)
+
+
+def _bottom(context: Any, builder: Any, typ: Any, stack: Any) -> Any:
+    start = builder.load(field_of(builder, stack, START))
+    return builder.inttoptr(start, context.get_data_type(typ.dtype).as_pointer())
+
+
+def _retract(context: Any, builder: Any, typ: Any, stack: Any, count: Any) -> Any:
+    height = field_of(builder, stack, HEIGHT)
+    builder.store(left := builder.sub(builder.load(height), count), height)
+    return builder.gep(_bottom(context, builder, typ, stack), [left], inbounds=True)
+
+
+@intrinsic
+def extend(typing: Any, stack: Any, count: Any) -> Any:
+    return Tagged(stack.dtype, stack.tag)(stack, types.int64), lambda c, b, _, args: _extend(
+        c, b, stack, *args
+    )
+
+
+@intrinsic
+def retract(typing: Any, stack: Any, count: Any) -> Any:
+    return Tagged(stack.dtype, stack.tag)(stack, types.int64), lambda c, b, _, args: _retract(
+        c, b, stack, *args
+    )
+
+
+@intrinsic
+def bottom(typing: Any, stack: Any) -> Any:
+    return Tagged(stack.dtype, stack.tag)(stack), lambda c, b, _, args: _bottom(c, b, stack, *args)
+
+
+@intrinsic
+def height(typing: Any, stack: Any) -> Any:
+    return types.int64(stack), lambda c, b, _, args: b.load(field_of(b, args[0], HEIGHT))
+
+
+@intrinsic
+def clear(typing: Any, stack: Any) -> Any:
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(I64(0), field_of(builder, args[0], HEIGHT))
+
+    return types.none(stack), write
+
+
+@intrinsic
+def push(typing: Any, stack: Any, value: Any) -> Any:
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        store_at(context, builder, stack, _extend(context, builder, stack, args[0], I64(1)), I64(0), args[1])
+
+    return types.none(stack, stack.dtype), write
+
+
+@intrinsic
+def pop(typing: Any, stack: Any) -> Any:
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return load_at(context, builder, stack, _retract(context, builder, stack, args[0], I64(1)), I64(0))
+
+    return stack.dtype(stack), write

@@ -1,0 +1,256 @@
+"""Calls a kernel, and falls back on the same statements as NumPy when it gives up.
+
+A kernel has no effect until it has succeeded, so it can always be run again: with more memory, compiled on
+other assumptions, or as NumPy, which then raises the exception that f itself would.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba.core.errors import NumbaError
+
+from adjoint.backends.numba import jit
+from adjoint.backends.numba.intrinsics.checks import Mismatch, OutOfRoom, WrongGuess, WrongLength
+from adjoint.backends.numba.intrinsics.memory import SLOTS
+from adjoint.errors import SlowLoopWarning, is_strict
+from adjoint.runtime.tapes import Tape, decode, encode
+
+LEAST_WORKSPACE, LARGEST_KEPT = 2**16, 2**28
+MOST_VARIANTS = 6
+PATIENCE, FEWEST_ELEMENTS = 32, 4096
+"""A kernel that has no loop is not compiled until it has been called so often, or with so many elements."""
+LONGEST_ROW, FEWEST_ROWS = 4, 16
+"""An array with this many rows of at most this length, such as points in space, is compiled for that length."""
+FAILURES = (ValueError, IndexError, ArithmeticError, NumbaError)
+_workspaces: list[np.ndarray] = []
+"""Those that no thread is using. Fresh memory costs more to touch than most kernels take to run."""
+
+
+class Variant:
+    """One compiled form of a kernel.
+
+    Each of `takes` is a form, a dtype, a rank and perhaps a use. An "array" whose use is "write" is the
+    caller's own. A "tape", a "list", or a list of Python "floats" is passed as two flat arrays, and its use
+    says what comes back before the results. A "number" with a use must not be rounded. Each of `gives` is a
+    "value", perhaps with a dtype; an "argument" with its position; or a new list.
+    """
+
+    def __init__(self, function: Any, takes: tuple[str, ...], gives: tuple[str, ...]) -> None:
+        self.native = jit.compiled(function, takes)
+        self.takes, self.gives = ([text.split() for text in texts] for texts in (takes, gives))
+        self.sizes = np.zeros(SLOTS, np.int64)
+        self.room = LEAST_WORKSPACE
+        self.is_plain = all(len(words) == 3 for words in self.takes) and set(gives) <= {"value"}
+
+    def run(self, args: Any) -> Any:
+        try:
+            memory = _workspaces.pop()
+        except IndexError:
+            memory = np.empty(self.room, np.uint8)
+        try:
+            return self.native(memory, self.sizes, *args)
+        except OutOfRoom:
+            self.room = max(self.room, 2 * len(memory), int(self.sizes[0]) * 2)
+            try:
+                memory = np.empty(self.room, np.uint8)
+            except (MemoryError, ValueError):
+                self.room, self.sizes[:] = LEAST_WORKSPACE, 0
+                raise ValueError("its arrays do not fit in memory") from None
+            raise
+        except SystemError as error:  # Ctrl-C is seen as Numba wraps the results, and it wraps that too
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__ is not None:
+                cause = cause.__cause__
+            raise cause from None
+        finally:
+            if len(memory) <= LARGEST_KEPT:
+                _workspaces.append(memory)
+
+    def call(self, args: Any) -> Any:
+        while True:
+            passed = [[*_passed(arg, *words)] for arg, words in zip(args, self.takes)]
+            written = [
+                (a, p[0]) for a, p, words in zip(args, passed, self.takes) if words[::3] == ["array", "write"]
+            ]
+            try:
+                returned = self.run([part for parts in passed for part in parts])
+                break
+            except OutOfRoom:
+                continue
+        for arg, changed in written:
+            arg[...] = changed
+        count = len(self.gives) - sum(words[0] == "argument" for words in self.gives)
+        is_single = count == 1 and any(words[0] == "value" for words in self.gives)
+        is_single &= not any(map(_is_changed_list, self.takes))
+        values = iter([returned] if is_single else returned or ())
+        args = [
+            _updated(arg, values, *words) if _is_changed_list(words) else arg
+            for arg, words in zip(args, self.takes)
+        ]
+        results = [
+            (np.dtype(rest[0]).type(next(values)) if rest else next(values))
+            if form == "value"
+            else args[int(rest[0])]
+            if form == "argument"
+            else _list(values, form, *rest)
+            for form, *rest in self.gives
+        ]
+        return results[0] if len(results) == 1 else tuple(results)
+
+
+def _passed(arg: Any, form: str, dtype: str, rank: str, use: str | None = None) -> Any:
+    if form == "number":
+        _check_unrounded([arg] if use else [], dtype)
+        return [np.dtype(dtype).type(arg)]
+    if form == "shape":
+        return [tuple(map(int, arg))]
+    if form == "array":
+        if use and not arg.flags.writeable:
+            raise ValueError("an array is read-only")
+        return [np.array(arg, dtype, order="C") if use else np.require(arg, dtype, ["C", "A"])]
+    if use == "push":
+        return encode([], dtype, int(rank))
+    if isinstance(arg, Tape):
+        return arg.flat()
+    _check_unrounded(arg if form == "list" and dtype in ("float32", "complex64") else [], dtype)
+    elements, lengths = encode(arg, dtype, int(rank))
+    if form != "tape" and int(rank) and np.any(lengths.reshape(-1, int(rank)) != lengths[: int(rank)]):
+        raise ValueError("the arrays in a list differ in shape")
+    return elements, lengths
+
+
+def _check_unrounded(numbers: list[Any], dtype: str) -> None:
+    if any(type(x) in (int, float, complex) and np.dtype(dtype).type(x).item() != x for x in numbers):
+        raise ValueError("a Python number would be rounded")
+
+
+def _is_changed_list(words: list[str]) -> bool:
+    return words[0] != "array" and len(words) == 4 and words[3] != "read"
+
+
+def _updated(arg: Any, values: Any, form: str, dtype: str, rank: str, use: str) -> Any:
+    if form != "tape":
+        items = _list(values, form, dtype, rank)
+        for k, (old, new) in enumerate(zip(arg, items)) if dtype == "float32" else ():
+            if type(old) is float and old == new:  # it stays Python's
+                items[k] = old
+        arg[:] = items
+        return arg
+    tape = arg if isinstance(arg, Tape) else Tape(dtype, int(rank), encode(arg, dtype, int(rank)))
+    first, second = next(values), next(values)
+    if use == "pop":
+        elements, lengths = tape.flat()
+        first, second = elements[:first], lengths[:second]
+    tape.chunks = [*(tape.chunks if use == "push" else ()), (first, second)]
+    return tape
+
+
+def _list(values: Any, form: str, dtype: str, rank: str) -> Any:
+    chunk = next(values), next(values)
+    if form == "tape":
+        return Tape(dtype, int(rank), chunk)
+    return chunk[0].tolist() if form == "floats" else decode(*chunk, dtype, int(rank))
+
+
+class Kernel:
+    """`function` is the native form of `fallback`. `loop` is the file and line of the first loop in it."""
+
+    def __init__(
+        self, function: Any, fallback: Any, takes: tuple[str, ...], gives: tuple[str, ...], loop: Any = None
+    ) -> None:
+        self.function, self.fallback, self.takes, self.gives, self.loop = (
+            function,
+            fallback,
+            takes,
+            gives,
+            loop,
+        )
+        self.vary: Callable[[Any, bool], Any] | None = None
+        """Gives the function, `takes` and `gives` for some fixed lengths, with guesses or without."""
+        self.constants: set[tuple[int, int]] = set()
+        """The arguments and axes whose lengths are fixed in any case."""
+        self.variants: dict[Any, Variant | Exception] = {}
+        self.key: Any = None
+        self.latest: Variant | None = None
+        self.fixes_rows = True
+        self.patience = 0 if loop else PATIENCE
+
+    def __call__(self, *args: Any) -> Any:
+        variant = self.latest
+        if variant is not None and variant.is_plain:
+            try:
+                return variant.run(args)
+            except TypeError:  # an array is not contiguous, and will hardly be the next time
+                variant.is_plain = False
+            except (*FAILURES, OutOfRoom):
+                pass
+        if self.patience and sum(getattr(arg, "size", 0) for arg in args) < FEWEST_ELEMENTS:
+            self.patience -= 1
+            return self.in_numpy(args)
+        self.patience = 0
+        key, tried = self.key or (self.fixed(args, 2), True), set()
+        while key not in tried:
+            tried.add(key)
+            try:
+                result = (variant := self.variant(key)).call(args)
+                self.key, self.latest = key, variant
+                return result
+            except FAILURES as error:
+                reason, (fixed, guesses) = str(error), key
+                if isinstance(error, WrongLength):
+                    self.fixes_rows = False
+                    key = self.fixed(args, 2), guesses
+                elif isinstance(error, Mismatch) and fixed != self.fixed(args, 1):
+                    key = self.fixed(args, 1), guesses
+                elif isinstance(error, (Mismatch, WrongGuess)):
+                    key = fixed, False
+        result = self.in_numpy(args)
+        if self.loop is not None:
+            (file, line), self.loop = self.loop, None
+            warnings.warn_explicit(
+                f"The loop at line {line} ran in Python: {reason}.", SlowLoopWarning, file, line
+            )
+        return result
+
+    def in_numpy(self, args: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return self.fallback(*args)
+
+    def fixed(self, args: Any, least_rank: int) -> tuple[tuple[int, int, int], ...]:
+        """The lengths to compile for: those of 1, which broadcast, and those of short rows."""
+        found = []
+        for k, (arg, words) in enumerate(zip(args, self.takes)) if self.vary else ():
+            shape: Any = arg if words.startswith("shape") else arg.shape if words.startswith("array") else ()
+            for axis, n in enumerate(shape):
+                is_row = (
+                    self.fixes_rows
+                    and 0 < axis == len(shape) - 1
+                    and 0 < n <= LONGEST_ROW
+                    and shape[0] >= FEWEST_ROWS
+                )
+                if (is_row or (n == 1 and len(shape) >= least_rank)) and (k, axis) not in self.constants:
+                    found.append((k, axis, n))
+        return tuple(found)
+
+    def variant(self, key: Any) -> Variant:
+        if key not in self.variants:
+            try:
+                if key == ((), True):
+                    self.variants[key] = Variant(self.function, self.takes, self.gives)
+                elif self.vary is None or len(self.variants) >= MOST_VARIANTS:
+                    raise ValueError("the shapes of its arrays are not those that it was compiled for")
+                else:
+                    self.variants[key] = Variant(*self.vary(*key))
+            except (ValueError, NumbaError) as error:
+                if is_strict() and isinstance(error, NumbaError):
+                    raise AssertionError("Numba rejected a kernel") from error
+                cause = str(error).strip().partition("\n")[0]
+                is_obscure = "nopython" in cause
+                self.variants[key] = ValueError("Numba cannot compile its kernel" if is_obscure else cause)
+        if isinstance(found := self.variants[key], Exception):
+            raise ValueError(*found.args)
+        return found

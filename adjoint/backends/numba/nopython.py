@@ -1,0 +1,203 @@
+"""Makes a whole derivative one kernel, which the user's own Numba functions can call."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba import types
+from numba.core.errors import TypingError
+from numba.extending import overload
+
+from adjoint.analysis.aliasing import Aliasing
+from adjoint.backends.kernel.boundary import Source
+from adjoint.backends.kernel.code import Unsupported
+from adjoint.backends.kernel.list_stacks import group_lists
+from adjoint.backends.kernel.lowering import Facts
+from adjoint.backends.numba import handover, jit
+from adjoint.backends.numba.backend import variant_of
+from adjoint.backends.numba.intrinsics.memory import SLOTS
+from adjoint.errors import NotStatic, Position
+from adjoint.ir.nodes import Atom, Block, Const, Function, If, Op, Var, free_variables, variables
+from adjoint.ir.types import Number, is_inexact, with_sizes
+from adjoint.specialize.core.externals import Assumed
+from adjoint.transforms.ties.counting import count_ties
+from adjoint.transforms.ties.watching import drop, has_notes
+
+FIRST_WORKSPACE = 2**16
+CALLER = """
+def call({params}):
+    sizes, room = np.zeros({slots}, np.int64), {room}
+    while True:
+        memory, sizes[0] = np.empty(room, np.uint8), 0
+        {passing}
+        try:
+            returned = kernel(memory, sizes, {args})
+            {finish}
+        except Exception:
+            room = 4 * sizes[0]
+        if room == 0:  # it did not lack memory. Numba cannot raise what it has caught, so it fails again
+            {passing}
+            kernel(memory, sizes, {args})
+"""
+
+
+class Whole(NamedTuple):
+    """The IR of a call of a derivative."""
+
+    function: Function
+    writable: set[Var]
+    derivative: Any
+    """The value of its first parameter."""
+    is_watched: bool
+    """Whether it may meet a tie, or make a NaN."""
+    where: Position
+
+
+def as_numba_function(name: str, specialise: Callable[[list[Any]], Whole]) -> Any:
+    def stub(*args: Any) -> Any:
+        raise NotImplementedError
+
+    @overload(stub, strict=False, prefer_literal=False)
+    def implement(*args: Any) -> Any:
+        try:
+            return _caller(specialise([*map(_assumed, args)]), len(args))
+        except (NotStatic, Unsupported) as reason:
+            where = f"\n{reason.where}" if reason.where else ""
+            message = (
+                f"{name} can be called from a Numba function only if all of it compiles, but {reason}{where}"
+            )
+            raise TypingError(message) from None
+
+    return numba.njit(nogil=True)(lambda *args: stub(*args))
+
+
+def _assumed(typ: Any) -> Any:
+    typ = types.unliteral(typ)
+    if isinstance(typ, types.BaseAnonymousTuple):
+        return tuple(map(_assumed, typ))
+    if isinstance(typ, types.NoneType):
+        return None
+    element = typ.dtype if isinstance(typ, types.Array) else typ
+    if not isinstance(element, (types.Number, types.Boolean)):
+        raise Unsupported(f"it is given a {typ}, rather than numbers, arrays or tuples of them")
+    cls = np.dtype(str(element)).type
+    if isinstance(typ, types.Array):
+        return Assumed(with_sizes(Number(frozenset({cls}), (None,) * typ.ndim, True)))
+    return Assumed(with_sizes(Number(frozenset({{np.int64: int, np.float64: float}.get(cls, cls)}))))
+
+
+def _take_counts(body: Block) -> list[Atom]:
+    """Makes the counts of ties further results, in place of the notes."""
+    count_ties(body)
+    notes = [stmt for stmt in body.stmts if isinstance(stmt, If) and has_notes(Block([stmt]))]
+    drop(body, {*notes})
+    body.outs += (counts := [note.cond for note in notes])
+    return counts
+
+
+def _read(fn: Any, holder: Callable[[], Any], key: Any) -> Any:
+    return fn(holder(), key)
+
+
+def _with_handover(attempt: Any, key: str) -> Any:
+    def call(*args: Any) -> Any:
+        result, has_doubts = attempt(*args)
+        return handover.settled(key, result, args) if has_doubts else result
+
+    return call
+
+
+def _caller(whole: Whole, count: int) -> Any:
+    """What the derivative reads from globals and closures is frozen, as Numba does for any function."""
+    function, writable, subject = whole[:3]
+    counts = _take_counts(function.body)
+    reads: dict[Any, Callable[[], Any]] = {}
+    constants: list[handover.Frozen] = []
+    params, stmts = function.params[len(function.params) - count :], []
+    frozen: dict[Atom, Any] = dict.fromkeys(function.params[: len(function.params) - count], subject)
+    texts: dict[Atom, str] = {param: f"a{k}" for k, param in enumerate(params)}
+    for stmt in function.body.stmts:
+        is_read = (
+            isinstance(stmt, Op)
+            and stmt.fn in (getattr, operator.getitem)
+            and isinstance(stmt.args[1], Const)
+        )
+        owner, key = stmt.args if is_read else (None, None)  # type: ignore[union-attr]
+        if not is_read or isinstance(owner.type, Number):  # type: ignore[union-attr]
+            stmts.append(stmt)
+        elif owner in texts and type(key.value) is int:  # type: ignore[union-attr]
+            texts[stmt.results[0]] = f"{texts[owner]}[{key.value}]"  # type: ignore[union-attr, index]
+        elif owner in frozen or isinstance(owner, Const):
+            holder = (
+                reads[owner]
+                if owner in reads
+                else functools.partial(frozen.get, owner, getattr(owner, "value", None))
+            )  # type: ignore[arg-type]
+            reads[stmt.results[0]] = read = functools.partial(_read, stmt.fn, holder, key.value)  # type: ignore[union-attr]
+            frozen[stmt.results[0]] = read()
+            constants += [handover.Frozen.of(read)] if isinstance(stmt.results[0].type, Number) else []
+        else:
+            stmts.append(stmt)
+
+    aliasing = Aliasing(function, set(), writable)
+    visible = aliasing.sharing(writable & aliasing.written)
+    facts = Facts(group_lists([function]), visible, aliasing.written, aliasing.moves, has_twin=False)
+    results = list(dict.fromkeys(variables(function.body.outs)))
+    inputs = free_variables(Block(stmts, function.body.outs))
+    source = Source("whole", stmts, inputs, results, facts, parallel=False)
+    source.listing(guesses=False)  # it raises `Unsupported`, with the line
+    native, takes, gives = variant_of(source, (), False)
+    if any(not text.startswith(("array", "number", "value", "argument")) for text in takes + gives):
+        raise Unsupported("it takes or returns a list")
+    namespace = {"np": np, "kernel": jit.compiled(native, takes)}
+    passing, finish = [], []
+    for k, (var, text) in enumerate(zip(inputs, takes)):
+        if var in frozen:
+            if text.endswith("write"):
+                raise Unsupported("it writes to a global array")
+            texts[var], namespace[f"c{k}"] = f"c{k}", frozen[var]
+        form = (
+            "{}.copy()" if text.endswith("write") else "np.ascontiguousarray({})" if text[0] == "a" else "{}"
+        )
+        passing.append(f"p{k} = {form.format(texts[var])}")
+        finish += [f"{texts[var]}[...] = p{k}"] if text.endswith("write") else []
+    values = iter(
+        ["returned"] if gives.count("value") == 1 else [f"returned[{k}]" for k in range(len(gives))]
+    )
+    found = {
+        var: next(values) if text == "value" else f"p{text.split()[1]}" for var, text in zip(results, gives)
+    }
+
+    def spelt(atom: Atom) -> str:
+        if isinstance(atom, Var):
+            return found[atom]
+        if isinstance(atom, Const):
+            namespace[name := f"c{len(namespace) + len(inputs)}"] = atom.value
+            return name
+        if atom.cls is not tuple:
+            raise Unsupported(f"it returns a {atom.cls.__name__}")
+        return f"({''.join(f'{spelt(item)}, ' for item in atom.items)})"
+
+    result = spelt(function.body.outs[0])
+    if whole.is_watched:  # at a tie the arguments are left as they were, for the ordinary derivative
+        doubts = [f"{spelt(x)} != 0" for x in counts]
+        doubts += [f"not np.isfinite(np.sum({found[var]}))" for var in results if is_inexact(var.type)]
+        finish = [f"if {' or '.join(doubts) or False}: return {result}, True", *finish]
+    text = CALLER.format(
+        params="*args",
+        slots=SLOTS,
+        room=FIRST_WORKSPACE,
+        passing="; ".join([f"a{k} = args[{k}]" for k in range(count)] + passing) or "pass",
+        args=", ".join(f"p{k}" for k in range(len(inputs))),
+        finish=f"\n{' ' * 12}".join([*finish, f"return {result}{', False' * whole.is_watched}"]),
+    )
+    exec(text, namespace)
+    if not whole.is_watched:
+        return namespace["call"]
+    key = handover.register(handover.Ordinary(subject, constants, whole.where))
+    return _with_handover(numba.njit(namespace["call"]), key)

@@ -1,0 +1,1 @@
+"""The passes that only code for the interpreter and NumPy needs."""

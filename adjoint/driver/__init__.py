@@ -1,0 +1,1 @@
+"""Runs the passes in order, caches what they make, and loads it."""

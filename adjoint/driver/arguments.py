@@ -1,0 +1,292 @@
+"""Checks what users pass to the operators, and what their functions return."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import linecache
+import operator
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from adjoint.driver.compiler import Settings
+from adjoint.errors import MissingBackend, NotStatic, Position, UsageError, a_kind_of
+from adjoint.frontend.callees import Derived, is_jitted, name_of, underlying
+from adjoint.runtime import arrays, trees
+from adjoint.runtime.interrupts import interrupts_held
+
+ANALYSES_OFF = NotStatic("the analyses are switched off")
+POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+def position_of(f: Any) -> Position:
+    """Where f is defined, for errors that belong to no line inside it."""
+    code = getattr(underlying(f), "__code__", None)
+    if code is None:
+        return Position("<built-in>", 0, name_of(f), "")
+    text = linecache.getline(code.co_filename, code.co_firstlineno).strip()
+    return Position(code.co_filename, code.co_firstlineno, code.co_name, text)
+
+
+def settings_for(f: Any, backend: str | None, parallel: Any = False) -> Settings:
+    if not callable(f):
+        raise UsageError(f"expected a function to differentiate, not {a_kind_of(f)}")
+    if backend is None:
+        inner = getattr(f, "settings", None) if isinstance(f, Derived) else None
+        parallel = parallel or (inner is not None and inner.parallel)
+        backend = inner.backend if inner else "numba" if is_jitted(f) else "numpy"
+    if backend not in ("numpy", "numba"):
+        raise UsageError(f'backend must be "numpy" or "numba", not {backend!r}')
+    if parallel and backend != "numba":
+        raise UsageError('parallel=True needs backend="numba"')
+    if backend == "numba" and sys.modules.get("numba") is None:
+        try:
+            with interrupts_held():
+                importlib.import_module("numba")
+        except ImportError as error:
+            message = 'backend="numba" needs Numba, which is not installed: run `pip install numba`'
+            raise MissingBackend(message) from error
+    return Settings(backend, analyses=os.environ.get("ADJOINT_ANALYSES") != "0", parallel=bool(parallel))
+
+
+def parameters_of(f: Any) -> list[inspect.Parameter] | None:
+    try:
+        return list(inspect.signature(f).parameters.values())
+    except (TypeError, ValueError):
+        return None
+
+
+class Selection:
+    """Which arguments to differentiate, by position or by name."""
+
+    def __init__(self, f: Any, argnums: int | Sequence[int], wrt: str | Sequence[str] | None) -> None:
+        self.name, self.parameters = name_of(f), parameters_of(f)
+        if wrt is not None and not (type(argnums) is int and argnums == 0):
+            raise UsageError("give either argnums or wrt, not both")
+        self.is_by_name, self.is_wrapper = (
+            wrt is not None,
+            hasattr(f, "__wrapped__") and not isinstance(f, Derived),
+        )
+        chosen = argnums if wrt is None else wrt
+        self.single = isinstance(chosen, str) or not np.iterable(chosen)
+        items = [chosen] if self.single else list(chosen)  # type: ignore[arg-type]
+        self.chosen = tuple(map(self._position if wrt is None else self._name, items))
+        if not items:
+            raise UsageError("there is no argument to differentiate")
+        if len(set(self.chosen)) < len(items):
+            raise UsageError(f"{'argnums' if wrt is None else 'wrt'} has a repeated entry: {chosen!r}")
+
+    @property
+    def positional(self) -> list[str]:
+        return [p.name for p in self.parameters or () if p.kind in POSITIONAL]
+
+    def _position(self, argnum: Any) -> int:
+        if isinstance(argnum, bool) or not isinstance(argnum, (int, np.integer)):
+            raise UsageError(f"argnums must be integers, not {argnum!r}; to choose by name, use wrt")
+        count = len(self.positional)
+        is_open = self.parameters is None or any(p.kind is p.VAR_POSITIONAL for p in self.parameters)
+        if not is_open and not -count <= argnum < count:
+            raise UsageError(
+                f"argnums {argnum} is out of range: {self.name} has {count} positional parameter(s)"
+            )
+        return operator.index(argnum)
+
+    def _name(self, name: Any) -> int | str:
+        parameters = self.parameters or []
+        names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        if name not in names and not (
+            isinstance(name, str) and any(p.kind is p.VAR_KEYWORD for p in parameters)
+        ):
+            raise UsageError(
+                f"wrt={name!r} is not a parameter of {self.name}, which has: {', '.join(names) or 'none'}"
+            )
+        return self.positional.index(name) if name in self.positional else name
+
+    def targets(self, count: int, keywords: tuple[str, ...]) -> tuple[int | str, ...]:
+        """Where each chosen argument is in a call. One that is left to its default is given by name."""
+        if self.is_by_name and self.is_wrapper:
+            self._check_fit(count, keywords)
+        found: list[int | str] = []
+        for target in self.chosen:
+            if isinstance(target, int) and not -count <= target < count:
+                if not 0 <= target < len(self.positional):
+                    raise UsageError(
+                        f"argnums {target} is out of range: {self.name} got {count} positional argument(s)"
+                    )
+                target = self.positional[target]
+            found.append(target % count if isinstance(target, int) else target)
+        if len(set(found)) < len(found):
+            raise UsageError(f"argnums has a repeated entry: {self.chosen}")
+        return tuple(found)
+
+    def _check_fit(self, count: int, keywords: tuple[str, ...]) -> None:
+        """A wrapper that adds arguments shows a signature in which the positions are not the caller's."""
+        try:
+            inspect.Signature(self.parameters).bind(*range(count), **dict.fromkeys(keywords))
+        except TypeError as error:
+            raise UsageError(
+                f"wrt goes by the signature of {self.name}, which this call does not fit: {error}"
+            ) from None
+
+    def default_of(self, name: str) -> Any:
+        for parameter in self.parameters or ():
+            if parameter.name == name and parameter.default is not parameter.empty:
+                return parameter.default
+        raise UsageError(
+            f"{self.name} is differentiated by its argument {name!r}, which is missing from the call"
+        )
+
+
+def check_call(f: Any, args: Any, kwargs: dict[str, Any]) -> None:
+    try:
+        inspect.signature(f).bind(*args, **kwargs)
+    except TypeError as error:
+        raise UsageError(f"the example does not fit {name_of(f)}: {error}") from None
+    except ValueError:
+        pass  # it has no signature to check against
+
+
+def summary(x: Any) -> str:
+    if isinstance(x, np.ndarray):
+        return f"an array of shape {x.shape} and dtype {x.dtype}"
+    return "None" if x is None else a_kind_of(x)
+
+
+def differentiable(f: Any, target: int | str, x: Any) -> Any:
+    """An argument made only of integers is taken as float64."""
+    if trees.is_inexact(x):
+        return x
+    trees.check_repeats(x)
+    if trees.is_integers(x):
+        return trees.to_floats(x)
+    if trees.children(x) is None:
+        raise UsageError(f"argument {target!r} of {name_of(f)} is {summary(x)}, which has no derivative")
+    return x
+
+
+def all_floats(args: Any) -> tuple[Any, ...]:
+    for x in args:
+        trees.check_repeats(x)
+    return tuple(trees.to_floats(x) if trees.is_integers(x) else x for x in args)
+
+
+def pass_back(originals: Any, taken: Any) -> None:
+    """What f has written into the float copy of an integer argument reaches the argument itself."""
+    for original, copy in zip(originals, taken):
+        if original is copy:
+            continue
+        if isinstance(original, np.ndarray):
+            if not np.array_equal(original, copy):
+                original[...] = copy
+        elif (before := trees.children(original)) is not None:
+            after = trees.children(copy) or {}
+            shared = [key for key in after if key in before and not np.isscalar(before[key])]
+            pass_back([before[key] for key in shared], [after[key] for key in shared])
+            kept = {
+                k: before[k] if k in shared or (k in before and np.array_equal(before[k], x)) else x
+                for k, x in after.items()
+            }
+            if not isinstance(original, tuple) and (
+                list(kept) != list(before) or any(kept[k] is not before[k] for k in kept)
+            ):
+                trees.refill(original, kept)
+
+
+def unit_for(result: Any) -> Any:
+    """The cotangent that a gradient starts from."""
+    return arrays.conform(1.0, result)
+
+
+def split_aux(f: Any, value: Any) -> tuple[Any, Any]:
+    if not isinstance(value, (tuple, list)) or len(value) != 2:
+        raise UsageError(f"with has_aux, {name_of(f)} must return a pair (value, aux), not {summary(value)}")
+    return value[0], value[1]
+
+
+def check_real_scalar(f: Any, value: Any) -> None:
+    if not (
+        isinstance(value, trees.NUMBERS) and np.ndim(value) == 0 and np.asarray(value).dtype.kind in "biuf"
+    ):
+        raise UsageError(
+            f"a gradient needs a real scalar result, but {name_of(f)} returned {summary(value)}\n{position_of(f)}\n"
+            "Way out: reduce the result to one real number, use has_aux=True for extra results, or use vjp."
+        )
+
+
+def matching(like: Any, given: Any, what: str, ancestors: tuple[int, ...] = ()) -> Any:
+    """`given` as nested dicts with the keys of `like`, once its structure and shapes have been checked."""
+    items = None if id(like) in ancestors else trees.children(like)
+    if items is None:
+        return _matching_leaf(like, given, what) if trees.is_inexact(like) else None
+    others = dict(enumerate(given)) if isinstance(given, np.ndarray) and given.ndim else trees.children(given)
+    if given is not None and (others is None or others.keys() != items.keys()):
+        found = summary(given) if others is None else f"one with {list(others)}"
+        raise UsageError(f"{what} must match {summary(like)} with the entries {list(items)}, but is {found}")
+    path = (*ancestors, id(like))
+    return {
+        key: matching(item, others and others[key], f"{what}[{key!r}]", path) for key, item in items.items()
+    }
+
+
+def matching_tangent(like: Any, given: Any, what: str) -> Any:
+    """As `matching`. An integer cannot move, so to drop its tangent would give another direction's derivative.
+
+    But a tangent may be a copy of the argument with new floats, in which sizes and indices stay as they are.
+    """
+    matched = matching(like, given, what)
+    work = [(like, given, matched, what, False)]
+    has_integer_seeds = any(map(trees.is_integers, seeds_in(matched)))
+    while work:
+        x, tangent, found, name, is_in_vector = work.pop()
+        if tangent is None:
+            continue
+        if isinstance(found, dict):
+            items = trees.children(x) or {}
+            others = tangent if isinstance(tangent, np.ndarray) else trees.children(tangent) or {}
+            is_vector = isinstance(x, list) and any(map(trees.is_inexact, x))
+            work += [(items[k], others[k], part, f"{name}[{k!r}]", is_vector) for k, part in found.items()]
+        elif found is None and trees.children(x) is None and type(x) is not bool and trees.is_integers(x):
+            may_be_a_direction = has_integer_seeds or (is_in_vector and np.all(x == 1))
+            if trees.is_integers(tangent) and np.array_equal(tangent, x) and not may_be_a_direction:
+                continue
+            if any(isinstance(t, trees.NUMBERS) and np.any(t) for t in trees.leaves(tangent)):
+                raise UsageError(
+                    f"{name} is not zero, but belongs to {summary(x)}, which has no derivative\n"
+                    "Way out: make that a float, or hold it fixed with a tangent of 0 or None."
+                )
+    return matched
+
+
+def seeds_in(matched: Any) -> list[Any]:
+    """What `matching` has found for each float or float array, in order. One may be a list, for an array."""
+    if isinstance(matched, dict):
+        return [seed for part in matched.values() for seed in seeds_in(part)]
+    return [] if matched is None else [matched]
+
+
+def seed_at(like: Any, matched: Any, path: tuple[Any, ...]) -> Any:
+    """The part of what `matching` gave that belongs to one number, array or list of numbers."""
+    found = trees.follow(matched, path)
+    return arrays.conform(
+        list(found.values()) if isinstance(found, dict) else found, trees.follow(like, path)
+    )
+
+
+def _matching_leaf(like: Any, given: Any, what: str) -> Any:
+    if given is None:
+        return arrays.zeros_for(like)
+    try:
+        found = np.asarray(given)
+    except ValueError:
+        found = np.asarray(None)
+    if found.dtype.kind not in ("biufc" if np.iscomplexobj(like) else "biuf"):
+        raise UsageError(
+            f"{what} must be {'numeric' if np.iscomplexobj(like) else 'real'}, not {summary(given)}"
+        )
+    if found.shape != np.shape(like):
+        raise UsageError(f"{what} has shape {found.shape}, but must have shape {np.shape(like)}")
+    return given

@@ -1,0 +1,58 @@
+"""Runs a generated module, so that tracebacks, debuggers and `inspect` can see its text."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import itertools
+import linecache
+from types import CodeType
+from typing import Any
+
+from adjoint.backends.python.assertions import with_assertions
+from adjoint.backends.python.module import Module, operations_in
+from adjoint.errors import LINE_MAP, Position
+
+_serial = itertools.count(1)
+
+
+class LineMap(dict[int, Position]):
+    """From the lines of a generated module to the user's."""
+
+    def __init__(self, module: Module) -> None:
+        super().__init__(module.lines)
+        self.text, self.origins, self.is_general = module.text, module.origins, module.is_general
+        self._known: dict[tuple[int, int, int], Position | None] = {}
+
+    @functools.cached_property
+    def _by_extent(self) -> dict[Any, Position | None]:
+        """An extent has no first line, since Python moves that for a method call."""
+        nodes = list(operations_in(ast.parse(self.text).body))
+        extents = [(node.end_lineno, node.col_offset, node.end_col_offset) for node in nodes]
+        return dict(zip(extents, self.origins)) if len(extents) == len(self.origins) else {}
+
+    def at(self, code: CodeType, offset: int, line: int) -> Position | None:
+        """What the instruction at this offset stands for. It has a span only if that is exact."""
+        key = code.co_firstlineno, offset, line
+        if key not in self._known:
+            extent = next(itertools.islice(code.co_positions(), offset // 2, None))[1:]
+            where = self.get(line)
+            self._known[key] = self._by_extent.get(extent) or (where and where.whole_line())
+        return self._known[key]
+
+
+def register(text: str, name: str) -> str:
+    """Gives text a file name under which `linecache` finds it."""
+    filename = f"<adjoint {name} {next(_serial)}>"
+    linecache.cache[filename] = (len(text), None, text.splitlines(True), filename)
+    return filename
+
+
+def load(module: Module, name: str) -> dict[str, Any]:
+    filename = register(module.text, name)
+    namespace = {**module.bindings, "__name__": "adjoint.generated", LINE_MAP: LineMap(module)}
+    text = "\n" * module.header.count("\n") + module.body
+    code, checks = with_assertions(text, module.marked) if module.marked else (text, {})
+    namespace |= checks
+    exec(compile(code, filename, "exec", dont_inherit=True), namespace)
+    return namespace

@@ -1,0 +1,80 @@
+"""The cache of specialised versions: one list per code object, searched by their guards."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from adjoint.driver.compiler import Settings, Version, compile_call, fits_nothing
+from adjoint.driver.slow_loops import warn_of_general
+from adjoint.errors import NotStatic
+from adjoint.frontend import callees
+from adjoint.frontend.callees import Request
+from adjoint.frontend.outlined_loops import OutlinedLoop
+from adjoint.runtime.locks import COMPILING
+
+MOST_VERSIONS, MOST_LOOP_VERSIONS = 32, 8
+TOO_MANY = Version(reason=NotStatic("it has been called with too many different types of argument"))
+
+
+class Versions:
+    def __init__(self, request: Request, settings: Settings, identity: Any, adapt: Any = None) -> None:
+        self.request, self.settings, self.identity, self.adapt = request, settings, identity, adapt
+        self.known: list[Version] = []
+        self.ordinary: Versions | None = None
+        """For a probe: those of the user's own calls, which most probes can run as they are."""
+
+    def find(self, f: Any, args: Any, kwargs: dict[str, Any], is_active: Any = None) -> tuple[Version, Any]:
+        """The version for a call, and the leaves that its guard has found."""
+        if self.ordinary is not None:
+            version, leaves = self.ordinary.find(f, args, kwargs, is_active)
+            if not version.needs_variant:
+                return version, leaves
+        known, values = self.known, (*args, *kwargs.values())
+        for version in known:
+            if (leaves := version.guard(is_active, f, values)) is not None:
+                return version, leaves
+        if len(self.known) >= (MOST_LOOP_VERSIONS if isinstance(f, OutlinedLoop) else MOST_VERSIONS):
+            return TOO_MANY, None
+        with COMPILING:
+            if self.known is not known:  # another thread has compiled meanwhile, perhaps this very version
+                return self.find(f, args, kwargs, is_active)
+            version = compile_call(f, args, kwargs, self.request, self.settings, is_active, adapt=self.adapt)
+            self.known = [version, *self.known]
+        if version.reason is not None and self.settings.backend == "numba":
+            warn_of_general(self.identity, version.reason)
+        leaves = version.guard(is_active, f, values)
+        return (
+            (version, leaves)
+            if leaves is not None
+            else (Version(reason=NotStatic("its inputs keep changing")), None)
+        )
+
+
+_versions: dict[Any, Versions] = {}
+
+
+def versions_of(
+    f: Any, request: Request, count: int, keywords: tuple[str, ...], settings: Settings, adapt: Any = None
+) -> Versions:
+    """Closures over one code object share their versions. The guards tell the rest apart."""
+    plain = callees.underlying(f)
+    identity = getattr(plain, "__code__", plain)
+    key = id(identity), request, count, keywords, settings, adapt
+    if key not in _versions:
+        versions = Versions(request, settings, identity, adapt)
+        if settings.is_probe and not settings.is_exact:
+            versions.ordinary = versions_of(
+                f, request, count, keywords, replace(settings, is_probe=False), adapt
+            )
+        _versions.setdefault(key, versions)
+    return _versions[key]
+
+
+def forget() -> None:
+    """For a change that no guard watches."""
+    with COMPILING:
+        for versions in list(_versions.values()):
+            for version in versions.known:
+                version.guard = fits_nothing  # a derivative may still hold it
+            versions.known = []

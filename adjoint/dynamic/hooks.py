@@ -1,0 +1,90 @@
+"""Finds the adapter for a library whose own code cannot be followed. Each is imported when it is first needed.
+
+An adapter is a module of `science` with `adapt(calls, f, args, kwargs)`. It is asked about each Python
+function of its library that is given a differentiated value.
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from adjoint.errors import a_kind_of
+from adjoint.runtime import trees
+from adjoint.runtime.interrupts import interrupts_held
+from adjoint.runtime.modules import defining_module
+
+DECLINED: Any = object()
+"""An adapter's answer for a function that is to be differentiated through its source."""
+
+ADAPTERS = {
+    "scipy.sparse.linalg": "sparse.linalg",
+    "scipy.sparse": "sparse.adapter",
+    "scipy.integrate": "solvers.integration",
+    "scipy.optimize": "solvers.optimization",
+    "scipy.differentiate": "solvers.optimization",
+    "scipy.interpolate": "interpolation.interpolators",
+    "pandas": "pandas.operations",
+}
+
+
+@lru_cache(maxsize=1024)
+def adapter_for(module: str | None) -> Any:
+    for library, name in ADAPTERS.items():
+        if f"{module}.".startswith(f"{library}."):
+            with interrupts_held():
+                return importlib.import_module(f"adjoint.adapters.{name}")
+    return None
+
+
+def _is_foreign(cls: Any) -> bool:
+    """Whether NumPy treats instances otherwise than it does plain arrays."""
+    if issubclass(cls, np.ndarray):
+        return cls not in (np.ndarray, np.memmap)
+    hooks = ("__array_ufunc__", "__array_function__", "__array_wrap__")
+    return not issubclass(cls, np.generic) and any(getattr(cls, name, None) for name in hooks)
+
+
+is_foreign: Callable[[Any], bool] = lru_cache(maxsize=1024)(_is_foreign)
+
+
+def foreign_among(values: Any) -> Any:
+    """The first such object in some arguments or their lists, or None."""
+    for x in values:
+        cls = type(x)
+        if cls is list or cls is tuple:
+            if (found := foreign_among(x)) is not None:
+                return found
+        elif is_foreign(cls):
+            return x
+    return None
+
+
+def for_table(x: Any) -> Any:
+    """The adapter for pandas, if `x` is one of its objects."""
+    is_table = any(defining_module(cls).partition(".")[0] == "pandas" for cls in type(x).__mro__)
+    return adapter_for("pandas") if is_table else None
+
+
+def as_result(calls: Any, value: Any, has_aux: bool) -> Any:
+    """A function's result, with an array for each differentiated table: only floats and arrays get derivatives."""
+    if has_aux and isinstance(value, (tuple, list)) and len(value) == 2:
+        result = as_result(calls, value[0], False)
+        return value if result is value[0] else (result, value[1])
+
+    def is_hidden(x: Any) -> bool:
+        holds_numbers = defining_module(type(x)).startswith("scipy.sparse") or is_foreign(type(x))
+        return holds_numbers and not isinstance(x, np.ndarray) and calls.store.reaches(x)
+
+    def converted(x: Any) -> Any:
+        if not is_hidden(x):
+            return x
+        if (tables := for_table(x)) is None:
+            calls.refuse(f"the result is {a_kind_of(x)}", "return its values, as an array.")
+        return calls.apply(np.array, tables.as_array(calls, x))
+
+    return trees.map_leaves(converted, value) if any(map(is_hidden, trees.leaves(value))) else value

@@ -1,0 +1,73 @@
+"""The differentiated arguments of a call under the general translation."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from adjoint.dynamic.calls import Calls
+from adjoint.errors import Position, Refusal, a_kind_of
+from adjoint.runtime import trees
+
+
+class Inputs:
+    """The differentiated arguments, as independent variables.
+
+    Every leaf gets an identity of its own, in copies of the containers. What f does to those copies is
+    done to the caller's containers afterwards.
+    """
+
+    def __init__(self, calls: Calls, where: Position) -> None:
+        self.calls, self.where = calls, where
+        self.copies: list[tuple[Any, Any, dict[Any, Any], dict[Any, Any]]] = []
+        self.originals: dict[int, Any] = {}
+
+    def admit(self, x: Any) -> Any:
+        return trees.map_leaves(self._leaf, x, self._copied)
+
+    def admit_targets(
+        self, args: Any, kwargs: Any, targets: Any
+    ) -> tuple[list[Any], dict[str, Any], list[Any]]:
+        """The arguments to call f with, and the chosen ones as they are on entry."""
+        args, kwargs, entry = list(args), dict(kwargs), []
+        for target in targets:
+            holder = kwargs if isinstance(target, str) else args
+            holder[target] = self.admit(holder[target])
+            entry.append(trees.map_leaves(lambda leaf: leaf, holder[target]))
+        return args, kwargs, entry
+
+    def _leaf(self, x: Any) -> Any:
+        if not trees.is_inexact(x):
+            return x
+        if not isinstance(x, np.ndarray):
+            new = self.calls.distinct(x)
+            self.calls.store.mark(new)
+        elif type(x) in (np.ndarray, np.memmap):
+            new = self.calls.store.admit(x)
+        else:
+            cause = f"{a_kind_of(x)} cannot be differentiated: its operations differ from an array's"
+            raise Refusal(cause, "pass `np.asarray(x)`.", [self.where])
+        self.originals[id(new)] = x
+        return new
+
+    def _copied(self, original: Any, copy: Any) -> None:
+        self.originals[id(copy)] = original
+        self.copies.append((original, copy, trees.children(original) or {}, trees.children(copy) or {}))
+
+    def write_back(self) -> None:
+        def changed(x: Any, before: dict[Any, Any]) -> bool:
+            now = trees.children(x) or {}
+            return list(now) != list(before) or any(map(operator.is_not, now.values(), before.values()))
+
+        for original, copy, original_items, copy_items in self.copies:
+            if changed(original, original_items):
+                cause = "a container that is being differentiated was changed through a second name"
+                raise Refusal(cause, "reach it only through the argument, or pass a copy.", [self.where])
+            if changed(copy, copy_items):
+                items = trees.children(copy) or {}
+                trees.refill(original, {key: self.originals.get(id(x), x) for key, x in items.items()})
+                if sum(other is original for other, *_ in self.copies) > 1:
+                    cause = "a container that appears twice among the differentiated arguments is changed"
+                    raise Refusal(cause, "pass a copy for one of them.", [self.where])

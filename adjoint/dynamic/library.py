@@ -1,0 +1,162 @@
+"""The built-in functions whose treatment depends on their arguments."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import inspect
+import itertools
+import operator
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from adjoint import errors
+from adjoint.dynamic.calls import Calls, handles, handles_instances
+from adjoint.dynamic.iteration import Callback
+from adjoint.dynamic.ties.hearing import place
+from adjoint.frontend.callees import is_installed, python_method
+from adjoint.ops.effects import Mover
+from adjoint.runtime import language, ties
+
+
+@handles(language.call_spread)
+def call_spread(calls: Calls, f: Any, function: Any, args: Any, *keywords: Any) -> Any:
+    mappings = [{key: calls.apply(operator.getitem, m, key) for key in m.keys()} for m in keywords]
+    return calls.apply(function, *args, **language.merge_keywords(*mappings))
+
+
+@handles(operator.is_, operator.is_not)
+def identical(calls: Calls, f: Any, a: Any, b: Any) -> Any:
+    if (
+        a is not b
+        and calls.store.original(a) is calls.store.original(b)
+        and (chain := errors.current_chain())
+    ):
+        text = "one array has two names here, which are independent variables in the derivative, so `is` is false"
+        errors.warn_at(chain[-1], text)
+    return f(a, b)
+
+
+@handles(iter)
+def iterate(calls: Calls, f: Any, x: Any, *sentinel: Any) -> Any:
+    return iter(Callback(calls, x), *sentinel) if sentinel else calls.iterate(x)
+
+
+@handles(next)
+def advance(calls: Calls, f: Any, iterator: Any, *default: Any) -> Any:
+    if (method := python_method(type(iterator), "__next__")) is not None:
+        iterator = calls.until(StopIteration, iter([functools.partial(method, iterator)]))
+    elif isinstance(iterator, Iterator):
+        iterator = calls.remembered(iterator)
+    return next(iterator, *default)
+
+
+@handles(language.is_in, operator.contains)
+def contains(calls: Calls, f: Any, a: Any, b: Any) -> Any:
+    item, container = (a, b) if f is language.is_in else (b, a)
+    calls.look_up(container, item)
+    method = python_method(type(container), "__contains__")
+    return item in container if method is None else bool(calls.apply(method, container, item))
+
+
+@handles(any, all)
+def truth_of_items(calls: Calls, f: Any, items: Any, /) -> Any:
+    return f(map(calls.truth, calls.iterable(items)))
+
+
+@handles(hash)
+def fingerprint(calls: Calls, f: Any, x: Any, /) -> Any:
+    """It may be a cache's key. Every run would note the same, so this is no tie that can be counted."""
+    ties.note(ties.Tie.EARLY, calls.store.reaches(x))
+    return f(x)
+
+
+@handles(set, frozenset, collections.Counter)
+def distinct_items(calls: Calls, f: Any, *args: Any, **kwargs: Any) -> Any:
+    if not args or hasattr(args[0], "keys"):
+        return f(*args, **kwargs)
+    result = f(items := [*calls.iterate(args[0])], *args[1:], **kwargs)
+    if len(result) < len(items) and calls.store.reaches(items):
+        ties.note(ties.Tie.EQUAL, len(items) - len(result), place())
+    return result
+
+
+@handles(reversed)
+def backwards(calls: Calls, f: Any, x: Any) -> Any:
+    if (method := python_method(type(x), "__reversed__")) is not None:
+        return calls.apply(method, x)
+    if isinstance(x, np.ndarray) or python_method(type(x), "__getitem__"):
+        return (calls.apply(operator.getitem, x, k) for k in reversed(range(len(x))))
+    return reversed(x)
+
+
+@handles(min, max)
+def extreme(calls: Calls, f: Any, *args: Any, **kwargs: Any) -> Any:
+    return calls.move(Mover((0,) if len(args) == 1 else (), keyed=True), f, args, kwargs)
+
+
+@handles(itertools.accumulate)
+def accumulate(calls: Calls, f: Any, iterable: Any, func: Any = None, **kwargs: Any) -> Any:
+    return f(calls.iterable(iterable), Callback(calls, func or operator.add), **kwargs)
+
+
+@handles(itertools.starmap)
+def starmap(calls: Calls, f: Any, function: Any, iterable: Any) -> Any:
+    return f(Callback(calls, function), map(calls.iterable, calls.iterable(iterable)))
+
+
+@handles(itertools.count)
+def count(calls: Calls, f: Any, start: Any = 0, step: Any = 1) -> Any:
+    if isinstance(start, int) and isinstance(step, int):
+        return f(start, step)
+    return accumulate(calls, itertools.accumulate, itertools.repeat(step), initial=start)
+
+
+@handles(dict)
+def make_dict(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if args and hasattr(args[0], "keys"):
+        return {key: calls.apply(operator.getitem, args[0], key) for key in args[0].keys()} | kwargs
+    return dict(*(map(calls.iterable, calls.iterable(arg)) for arg in args), **kwargs)
+
+
+@handles(np.ndenumerate)
+def enumerate_array(calls: Calls, f: Any, arr: Any) -> Any:
+    array = calls.apply(np.asarray, arr)
+    return ((index, calls.apply(operator.getitem, array, index)) for index in np.ndindex(array.shape))
+
+
+@handles(eval, exec, locals, globals)
+def look_at_frame(calls: Calls, f: Any, *args: Any, **kwargs: Any) -> Any:
+    if f in (eval, exec) and len(args) > 1 and args[1] is not None:
+        return calls.opaque(f, args, kwargs)
+    calls.refuse(f"`{f.__name__}` looks at the running function's variables", "write the code out instead.")
+
+
+@handles(sys._getframe, inspect.currentframe)
+def get_frame(calls: Calls, f: Any, *args: Any) -> Any:
+    """Libraries look at frames to word their warnings. A user's code would find the wrong variables there."""
+    chain = errors.current_chain()
+    return f(*args) if chain and is_installed(chain[-1].file) else look_at_frame(calls, f)
+
+
+@handles_instances(type(functools.cmp_to_key(max)))
+def make_key(calls: Calls, key: Any, x: Any) -> Any:
+    return key(x)
+
+
+@handles(errors.refuse)
+def refuse(calls: Calls, f: Any, cause: str, way_out: str) -> Any:
+    calls.refuse(cause, way_out)
+
+
+@handles(vars)
+def attributes(calls: Calls, f: Any, *args: Any) -> Any:
+    return vars(*args) if args else look_at_frame(calls, f)
+
+
+@handles_instances(Callback)
+def call_back(calls: Calls, callback: Callback, /, *args: Any, **kwargs: Any) -> Any:
+    return calls.apply(callback.function, *args, **kwargs)

@@ -1,0 +1,82 @@
+"""Runs a loop nest of general code as a specialised callee, where it can be one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from adjoint.driver.versions import versions_of
+from adjoint.dynamic.calls import Calls, handles_instances
+from adjoint.dynamic.reachable_state import GLOBAL_GENERATORS
+from adjoint.dynamic.ties.replay import changing, restorer
+from adjoint.errors import AdjointError
+from adjoint.frontend.callees import Request
+from adjoint.frontend.outlined_loops import OutlinedLoop, Unset
+from adjoint.runtime import trees
+
+PLAINLY = Request("call", ())
+
+
+@handles_instances(OutlinedLoop)
+def run_outlined_loop(calls: Calls, nest: OutlinedLoop, /, *args: Any) -> tuple[Any, ...] | None:
+    """The nest's outputs; or None if nothing has been done, and its general translation must run."""
+    if not calls.may_specialise:
+        return None
+    for request in (calls.request, PLAINLY):
+        versions = versions_of(nest, request, len(args), (), calls.settings)
+        version, leaves = versions.find(nest, args, {}, calls.is_active)
+        if version.has_derivative:
+            break
+    if version.reason is not None or ((calls.catching or nest.is_tried) and not version.is_pure):
+        return None
+    inputs, written, generators = leaves
+    calls.before_version(version, nest, args, written)
+    for k, array in enumerate(written if request is not PLAINLY else ()):
+        if k not in version.exchanged or calls.store.is_active(array):
+            calls.store.before_write(array)
+    arguments = version.arguments(nest, args, {})
+    before = None if version.is_pure or generators is None else Snapshot(written, generators)
+    try:
+        if request is PLAINLY:
+            outputs, changes, _ = version.primal(*arguments)
+        else:
+            kept = [array for k, array in enumerate(written) if k not in version.exchanged]
+            outputs, changes, _ = calls.run_version(version, arguments, inputs, kept)
+    except BaseException as error:
+        if before is not None:
+            before.restore()
+        if not isinstance(error, Exception):
+            raise
+        if version.is_pure or before is not None:
+            return None  # the general translation will stop at the same place, with every variable as it should be
+        if not isinstance(error, AdjointError):
+            calls.lose(error)
+        raise
+    for change in changes:
+        _make(*change)
+    return tuple(map(_value, outputs))
+
+
+class Snapshot:
+    """What a nest changes as it goes. Its changes to objects wait for its end, so these must not get ahead."""
+
+    def __init__(self, arrays: Any, generators: list[Any]) -> None:
+        self.steps = [*map(restorer, [*arrays, *GLOBAL_GENERATORS, *generators])]
+
+    def restore(self) -> None:
+        for step in self.steps:
+            step()
+
+
+def _value(variable: tuple[bool, bool, Any]) -> Any:
+    is_set, is_given, value = variable
+    return Unset if not is_set else value if is_given else None
+
+
+def _make(owner: Any, how: str, change: Any) -> None:
+    changing(owner)
+    if how == "+":
+        owner.extend(change)
+    elif how == "[]":
+        trees.refill(owner, trees.children(change) or {})
+    elif (value := _value(change)) is not Unset:
+        setattr(owner, how, value)

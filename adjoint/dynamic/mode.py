@@ -1,0 +1,164 @@
+"""What a derivative in progress holds, and how it hands a callee over to specialised code."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from adjoint import errors
+from adjoint.driver.compiler import Settings, Version
+from adjoint.driver.versions import versions_of
+from adjoint.dynamic.compiling import general
+from adjoint.dynamic.reachable_state import Globals
+from adjoint.dynamic.store import Carrier, Store
+from adjoint.dynamic.ties.hearing import Hearing
+from adjoint.dynamic.ties.replay import changing
+from adjoint.errors import Refusal, a_kind_of
+from adjoint.frontend.callees import Request
+from adjoint.ops.registry import Primitive
+from adjoint.runtime import arrays, ties, trees
+
+NOT_SPECIALISED: Any = object()
+WRITE_IT_OUT = (
+    "write this step with supported NumPy functions, or keep it out of the differentiated function. "
+    "If it gives only indices or decisions, as a neighbour search does, pass it `adjoint.stop_gradient(x)`."
+)
+
+
+class Mode(Carrier):
+    """One derivative in progress. Forward and reverse mode say what to do once a call has been resolved."""
+
+    request: Request
+    """What to ask of a callee that is specialised."""
+
+    def __init__(self, settings: Settings, outer: Mode | None) -> None:
+        self.settings, self.outer = settings, outer
+        self.store = Store()
+        self.run: Callable[..., Any] = operator.call if outer is None else outer.apply
+        """Does the actual computing. If this derivative is itself being differentiated, that one sees it all."""
+        self.spells_out_tests: bool = outer is not None and outer.spells_out_tests
+        """Whether the comparisons inside `max` and its kin are applied one by one, for a listener to hear."""
+        self.callees: list[tuple[Any, Any]] = [] if outer is None else outer.callees
+        """The Python functions that are being followed, outermost first, with their arguments."""
+        self.hearing: Hearing = Hearing() if outer is None else outer.hearing
+        self.catching = 0
+        self.failure: Refusal | None = None
+        """A refusal to raise at the end, whatever the user's code has caught meanwhile."""
+
+    def apply(self, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Makes a call, and follows its derivative."""
+        raise NotImplementedError
+
+    def refuse(self, cause: str, way_out: str = WRITE_IT_OUT) -> Any:
+        self.refuse_with(self.refusal(cause, way_out))
+
+    def refusal(self, cause: str, way_out: str) -> Refusal:
+        refusal = Refusal(cause, way_out, errors.current_chain())
+        refusal.callees = tuple(self.callees)
+        return refusal
+
+    def refuse_with(self, refusal: Refusal) -> None:
+        self.failure = refusal
+        raise refusal
+
+    @contextlib.contextmanager
+    def catches(self) -> Iterator[None]:
+        """An exception raised in here may be caught, so the work done before it must not be lost."""
+        self.catching += 1
+        try:
+            with self.outer.catches() if self.outer else contextlib.nullcontext():
+                yield
+        finally:
+            self.catching -= 1
+
+    def varies(self, *values: Any) -> bool:
+        """To this derivative, or to one around it."""
+        return self.store.reaches(*values) or (self.outer is not None and self.outer.varies(*values))
+
+    @staticmethod
+    def changing(x: Any, name: str | None = None) -> None:
+        """Generated code is about to assign to a cell, or to a module's global."""
+        changing(x if name is None else Globals(vars(x), {name}))
+
+    def conjugate(self, d: Any) -> Any:
+        return self.run(np.conj, d) if arrays.is_complex(d) else d
+
+    def distinct(self, number: Any) -> Any:
+        """The same number as a new object, which can have a derivative of its own."""
+        return self.run(operator.neg, self.run(operator.neg, number))
+
+    # What the modes provide
+
+    def primitive(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def gathered(self, result: Any, array: np.ndarray, index: Any) -> None:
+        """`result = array[index]` has made a copy."""
+        raise NotImplementedError
+
+    def assigned(self, array: np.ndarray, index: Any, value: Any) -> None:
+        """`array[index] = value` has happened."""
+        raise NotImplementedError
+
+    def underivable(self, results: list[Any], refusal: Refusal) -> None:
+        """These have no known derivative. That is an error only if they reach the result."""
+        raise NotImplementedError
+
+    def run_general(self, function: types.FunctionType, values: list[Any]) -> Any:
+        return general(function, journalled=True).primal(self, *values)
+
+    def run_version(self, version: Version, arguments: Any, inputs: Any, written: Any) -> Any:
+        raise NotImplementedError
+
+    # Specialised callees
+
+    @property
+    def may_specialise(self) -> bool:
+        return self.outer is None and self.settings.analyses
+
+    def run_specialised(self, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """A callee's types are known by now, so it may well compile to static code."""
+        if not self.may_specialise:
+            return NOT_SPECIALISED
+        versions = versions_of(f, self.request, len(args), tuple(kwargs), self.settings)
+        version, leaves = versions.find(f, args, kwargs, self.is_active)
+        if version.reason is not None or (self.catching and version.writes):
+            return NOT_SPECIALISED
+        inputs, written, _ = leaves
+        self.before_version(version, f, (*args, *kwargs.values()), written)
+        if not version.has_derivative:
+            return f(*args, **kwargs) if version.is_pure or ties.PROBE.get() is None else NOT_SPECIALISED
+        for array in written:
+            self.store.before_write(array)
+        try:
+            return self.run_version(version, version.arguments(f, args, kwargs), inputs, written)
+        except Exception as error:
+            if isinstance(error, ties.AT_A_POINT):
+                self.hearing.found(True)
+            if written:
+                self.lose(error)
+            raise
+
+    def before_version(self, version: Version, f: Any, values: Any, written: Any) -> None:
+        changing(*written, *version.objects(self.is_active, f, values))
+        if version.is_nested:
+            ties.note_nesting()
+
+    def is_active(self, x: Any) -> bool:
+        return self.store.reaches(x) if type(x) is list else self.store.is_active(x)
+
+    def outputs_of(self, version: Version, result: Any, written: Any) -> list[Any]:
+        return [
+            *(trees.follow(result, path) for path in version.output_paths),
+            *filter(trees.is_inexact, written),
+        ]
+
+    def lose(self, error: Exception) -> None:
+        """Specialised code has stopped after writing to an array. That is fatal should the program carry on."""
+        cause = f"{a_kind_of(error)} is caught after differentiated values were written to an array"
+        self.failure = Refusal(cause, "catch it with `try` in an ordinary function.", errors.current_chain())

@@ -1,0 +1,222 @@
+"""Attributes and instances: Python's own protocol, with each step of it followed."""
+
+from __future__ import annotations
+
+import builtins
+import copy
+import dis
+import functools
+import itertools
+import operator
+import types
+from typing import Any
+
+import numpy as np
+
+from adjoint.dynamic.calls import Calls, handles, handles_instances
+from adjoint.dynamic.ties.replay import changing
+from adjoint.frontend import records
+from adjoint.frontend.callees import ABSENT, class_attribute, is_library, python_method
+from adjoint.ops.registry import ATTRIBUTES
+from adjoint.runtime import copying, trees
+from adjoint.runtime.sparse import PADDED, STORAGE
+from adjoint.runtime.trees import NUMBERS
+
+# The attributes of an array that say nothing of its values, or whose uses are followed.
+HARMLESS_ATTRIBUTES = {"itemsize", "nbytes", "strides", "flags", "flat", "device", "__class__"}
+
+
+@handles(getattr)
+def get_attribute(calls: Calls, f: Any, x: Any, name: str, *default: Any) -> Any:
+    if not default:
+        return _get(calls, x, name)
+    try:
+        with calls.catches():
+            return _get(calls, x, name)
+    except AttributeError:
+        return default[0]
+
+
+def _get(calls: Calls, x: Any, name: str) -> Any:
+    cls = type(x)
+    if issubclass(cls, NUMBERS) and cls.__module__ in ("numpy", "builtins"):
+        return _get_of_number(calls, x, name)
+    if issubclass(cls, (type, types.ModuleType)):
+        return getattr(x, name)
+    if cls is super:
+        found = class_attribute(x.__self_class__, name, after=x.__thisclass__)
+        return calls.apply(found.fget, x.__self__) if isinstance(found, property) else getattr(x, name)
+    if (method := python_method(cls, "__getattribute__")) is not None:
+        return calls.apply(method, x, name)
+    if class_attribute(cls, name) is ABSENT and name not in _own_attributes(x):
+        if (fallback := class_attribute(cls, "__getattr__")) is not ABSENT:
+            return (
+                calls.apply(fallback, x, name)
+                if hasattr(fallback, "__get__")
+                else calls.apply(fallback, name)
+            )
+    return get_plainly(calls, getattr, x, name)
+
+
+def _own_attributes(x: Any) -> Any:
+    return object.__getattribute__(x, "__dict__") if type(x).__dictoffset__ else ()
+
+
+@handles(object.__getattribute__)
+def get_plainly(calls: Calls, lookup: Any, x: Any, name: str) -> Any:
+    if name in STORAGE and PADDED in _own_attributes(x):
+        cause = (
+            f"`{name}` is read of a sparse matrix from which SciPy would have dropped differentiated zeros"
+        )
+        calls.refuse(cause, "build the matrix from `(values, (rows, columns))`, which keeps zeros.")
+    found = class_attribute(type(x), name)
+    if isinstance(found, property):
+        return calls.apply(found.fget, x)
+    if isinstance(found, functools.cached_property):
+        return _get_cached(calls, found, x, name)
+    if (method := python_method(type(found), "__get__")) is not None:
+        if name not in _own_attributes(x) or hasattr(type(found), "__set__"):
+            return calls.apply(method, found, x, type(x))
+    return lookup(x, name)
+
+
+def _get_cached(calls: Calls, cached: Any, x: Any, name: str) -> Any:
+    """An earlier call may have filled it. It is then computed again, unless that gives another value."""
+    own, store, key = vars(x), calls.store, (id(x), name)
+    changing(x)
+    if name not in own:
+        own[name] = calls.apply(cached.func, x)
+    elif key not in calls.memos and store.reaches(x, cached.func):
+        again = calls.apply(cached.func, x)
+        pairs = itertools.zip_longest(trees.leaves(again), trees.leaves(own[name]))
+        if all(
+            np.array_equal(a, b) for a, b in pairs if trees.is_inexact(a)
+        ):  # else it is older than the inputs
+            own[name] = again
+    calls.memos[key] = x
+    return own[name]
+
+
+def _get_of_number(calls: Calls, x: Any, name: str) -> Any:
+    if not calls.store.is_active(x):
+        return calls.run(getattr, x, name)
+    value = getattr(x, name)
+    if type(x) is np.matrix and name in ("A", "A1"):
+        return calls.apply(np.asarray if name == "A" else np.ravel, x)
+    if name in ATTRIBUTES:
+        return calls.apply(ATTRIBUTES[name], x)
+    if name == "base":
+        return value if isinstance(value, np.ndarray) else None
+    if not callable(value) and name not in HARMLESS_ATTRIBUTES:
+        calls.refuse(f"the attribute `{name}` of a differentiated value has no derivative rule")
+    return value
+
+
+@handles(setattr)
+def set_attribute(calls: Calls, f: Any, x: Any, name: str, value: Any) -> None:
+    cls = type(x)
+    method = python_method(cls, "__setattr__")
+    if isinstance(x, np.ndarray) and name in ("real", "imag", "flat"):
+        calls.apply(operator.setitem, getattr(x, name), slice(None) if name == "flat" else ..., value)
+    elif isinstance(x, np.ndarray) and calls.store.is_active(x):
+        calls.refuse(
+            f"the `{name}` of a differentiated array is assigned", "use `x = x.reshape(...)`, or the like."
+        )
+    elif method is not None and not records.is_generated(method):
+        calls.apply(method, x, name, value)
+    else:
+        set_plainly(calls, setattr, x, name, value)
+
+
+@handles(object.__setattr__)
+def set_plainly(calls: Calls, assign: Any, x: Any, name: str, value: Any) -> None:
+    found = class_attribute(type(x), name)
+    if isinstance(found, property) and found.fset is not None:
+        calls.apply(found.fset, x, value)
+    elif (method := python_method(type(found), "__set__")) is not None:
+        calls.apply(method, found, x, value)
+    elif isinstance(found, types.GetSetDescriptorType) and not name.startswith("__"):
+        calls.opaque(assign, (x, name, value), {})
+    else:
+        changing(x)
+        assign(x, name, value)
+
+
+@handles_instances(type)
+def construct(calls: Calls, cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if records.is_named_tuple(cls):
+        return cls(*args, **kwargs)
+    if (method := python_method(type(cls), "__call__")) is not None and not is_library(method.__code__):
+        return calls.apply(method, cls, *args, **kwargs)
+    new, initialise = cls.__new__, cls.__init__
+    if type(new) is types.FunctionType:
+        instance = calls.apply(new, cls, *args, **kwargs)
+    elif type(initialise) is types.FunctionType and issubclass(cls, BaseException):
+        instance = new(cls, *args)
+    elif type(initialise) is types.FunctionType or new is object.__new__:
+        instance = new(cls) if issubclass(cls, (dict, list)) or new is object.__new__ else None
+    elif issubclass(cls, (dict, list, tuple, types.SimpleNamespace)):
+        return cls(*map(calls.iterable, args), **kwargs)
+    else:
+        instance = None
+    if instance is None:
+        return cls(*args, **kwargs) if issubclass(cls, BaseException) else calls.opaque(cls, args, kwargs)
+    if isinstance(instance, cls) and (initialise is not object.__init__ or new is object.__new__):
+        calls.apply(type(instance).__init__, instance, *args, **kwargs)
+    return instance
+
+
+@handles(builtins.__build_class__)
+def define_class(calls: Calls, f: Any, body: Any, *args: Any) -> Any:
+    """Its methods are translated when they are called. Its body runs as it is, so must not compute."""
+    cells = dict(zip(body.__code__.co_freevars, body.__closure__ or ()))
+    read = [
+        cells.get(i.argval)
+        for i in dis.get_instructions(body)
+        if i.opname.startswith("LOAD") and "DEREF" in i.opname
+    ]
+    if calls.store.reaches(read):
+        calls.refuse(
+            "the body of a local class reads a differentiated value", "pass the value to `__init__`."
+        )
+    return f(body, *args)
+
+
+@handles(copy.copy)
+def shallow_copy(calls: Calls, f: Any, x: Any) -> Any:
+    if isinstance(x, NUMBERS):
+        return calls.apply(np.copy, x) if isinstance(x, np.ndarray) else x
+    if copying.has_hooks(type(x)):
+        return calls.python_function(f, (x,), {})
+    return copy.copy(x)
+
+
+@handles_instances(operator.attrgetter, operator.itemgetter, operator.methodcaller)
+def call_getter(calls: Calls, getter: Any, x: Any) -> Any:
+    maker, args, *_ = getter.__reduce__()
+    if isinstance(getter, operator.methodcaller):
+        name, *rest = list(getattr(maker, "args", [])) + list(args)
+        return calls.apply(_get(calls, x, name), *rest, **getattr(maker, "keywords", {}))
+    if isinstance(getter, operator.itemgetter):
+        found = [calls.apply(operator.getitem, x, key) for key in args]
+    else:
+        found = [functools.reduce(functools.partial(_get, calls), path.split("."), x) for path in args]
+    return found[0] if len(found) == 1 else tuple(found)
+
+
+@handles_instances(type(functools.cache(len)))
+def call_cached(calls: Calls, cached: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A hit would skip the work that has to be differentiated, so such calls get a cache of their own."""
+    store = calls.store
+    if not store.reaches(cached.__wrapped__, args, kwargs):
+        return calls.run(cached, *args, **kwargs)
+
+    def identify(x: Any) -> Any:
+        if isinstance(x, tuple):
+            return tuple(map(identify, x))
+        return (id(x),) if isinstance(x, (float, complex, np.inexact)) or store.reaches(x) else x
+
+    key = id(cached), identify(args), identify(tuple(kwargs.items()))
+    if key not in calls.memos:
+        calls.memos[key] = calls.apply(cached.__wrapped__, *args, **kwargs), cached, args, kwargs
+    return calls.memos[key][0]

@@ -1,0 +1,188 @@
+"""Operators and subscripts: Python's own protocol, with each step of it followed."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from adjoint.dynamic import hooks
+from adjoint.dynamic.calls import Calls, handles
+from adjoint.dynamic.ties.replay import changing
+from adjoint.frontend.callees import is_taken_as_array, python_method
+from adjoint.ir.ops import IN_PLACE
+from adjoint.ops import effects
+from adjoint.ops.registry import rule_for
+from adjoint.runtime.trees import NUMBERS
+
+COMPARISONS = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+CONVERSIONS = {
+    abs: "__abs__", operator.abs: "__abs__", operator.neg: "__neg__", operator.pos: "__pos__",
+    operator.invert: "__invert__", float: "__float__", complex: "__complex__", round: "__round__",
+}  # fmt: skip
+
+
+def is_plain_number(cls: type) -> bool:
+    return issubclass(cls, NUMBERS) and (cls.__module__ in ("builtins", "numpy") and cls is not np.matrix)
+
+
+def numeric(calls: Calls, f: Any, *args: Any, **kwargs: Any) -> Any:
+    rule = rule_for(f)
+    assert rule is not None
+    return calls.by_rule(rule, f, args, kwargs)
+
+
+def defers_to(array: Any, other: Any) -> bool:
+    """Whether NumPy leaves `array * other` to the other operand."""
+    if not isinstance(array, np.ndarray) or getattr(type(other), "__array_ufunc__", False) is None:
+        return True
+    return getattr(other, "__array_priority__", 0) > 0
+
+
+@handles(*IN_PLACE.values(), *(getattr(operator, name) for name in COMPARISONS))
+def binary(calls: Calls, op: Any, a: Any, b: Any) -> Any:
+    if is_plain_number(type(a)) and is_plain_number(type(b)):
+        return numeric(calls, op, a, b)
+    if isinstance(a, (str, bytes)):
+        return calls.format(op, (a, b), {})
+    name = op.__name__.rstrip("_")
+    forward = python_method(type(a), f"__{name}__")
+    reflected = python_method(type(b), f"__{COMPARISONS.get(name, 'r' + name)}__")
+    if name in COMPARISONS and not calls.store.reaches(a, b):
+        return calls.run(op, a, b)
+    if name in COMPARISONS and type(a) is type(b) and type(a) in (tuple, list):
+        return compare_sequences(calls, op, a, b)
+    if reflected and isinstance(a, np.generic) and is_taken_as_array(type(b)):
+        method = python_method(type(b), "__array__")
+        return binary(
+            calls, op, a, calls.apply(method, b) if method else calls.apply(np.array, [*calls.iterate(b)])
+        )
+    attempts = [(forward, a, b)] if forward else []
+    if reflected and defers_to(a, b) and (type(a) is not type(b) or name in COMPARISONS):
+        overrides = isinstance(b, type(a)) and reflected is not python_method(type(a), reflected.__name__)
+        attempts.insert(0 if overrides else 1, (reflected, b, a))
+    for method, left, right in attempts:
+        if (
+            name in COMPARISONS and method.__code__.co_filename == "<string>"
+        ):  # a dataclass compares its fields
+            break
+        if (result := calls.apply(method, left, right)) is not NotImplemented:
+            return result
+    else:
+        if attempts and name not in COMPARISONS:
+            raise TypeError(
+                f"unsupported operand type(s) for {name}: {type(a).__name__!r} and {type(b).__name__!r}"
+            )
+    repeats = any(isinstance(x, (int, np.integer)) for x in (a, b))
+    are_numbers = isinstance(a, NUMBERS) and isinstance(b, NUMBERS)
+    if are_numbers or (any(isinstance(x, (np.ndarray, np.generic)) for x in (a, b)) and not repeats):
+        return numeric(calls, op, a, b)
+    if name in COMPARISONS or all(isinstance(x, (*effects.CONTAINERS, *NUMBERS, type(None))) for x in (a, b)):
+        result = op(a, b)
+        if op in (operator.eq, operator.ne) and result is (op is operator.eq) and a is not b:
+            calls.hearing.found(True)  # as of two dicts or dataclasses
+        return result
+    return calls.opaque(op, (a, b), {})
+
+
+def compare_sequences(calls: Calls, op: Any, a: Any, b: Any) -> Any:
+    is_equality = op in (operator.eq, operator.ne)
+    for x, y in zip(a, b) if len(a) == len(b) or not is_equality else ():
+        if x is not y and not calls.apply(operator.eq, x, y):
+            return op is operator.ne if is_equality else calls.apply(op, x, y)
+    return op(len(a), len(b))
+
+
+@handles(*IN_PLACE)
+def in_place(calls: Calls, op: Any, a: Any, b: Any) -> Any:
+    if isinstance(a, np.ndarray):
+        changing(a)
+        if not calls.store.reaches(a, b):
+            calls.store.invalidate_copies(a)
+            return calls.run(op, a, b)
+        tables = hooks.for_table(b) if hooks.is_foreign(type(b)) else None
+        result = binary(calls, IN_PLACE[op], a, tables.as_array(calls, b) if tables else b)
+        if np.shape(result) != a.shape or not np.can_cast(np.result_type(result), a.dtype, "same_kind"):
+            op(a.copy(), b)  # raises NumPy's own error
+        set_item(calls, operator.setitem, a, ..., result)
+        return tables.updated(calls, op, a, b) if tables else a
+    name = f"__{op.__name__}__"
+    if (method := python_method(type(a), name)) is not None:
+        if (result := calls.apply(method, a, b)) is not NotImplemented:
+            return result
+    elif isinstance(a, list) and op is operator.iadd and isinstance(b, (np.ndarray, np.generic)):
+        pass  # Python tries the array's addition first
+    elif hasattr(type(a), name):
+        if isinstance(a, effects.CONTAINERS):
+            changing(a)
+            return op(a, calls.iterable(b) if op is operator.iadd else b)
+        return calls.opaque(op, (a, b), {})
+    return binary(calls, IN_PLACE[op], a, b)
+
+
+@handles(*CONVERSIONS)
+def unary(calls: Calls, f: Any, *args: Any, **kwargs: Any) -> Any:
+    if args and (method := python_method(type(args[0]), CONVERSIONS[f])) is not None:
+        return calls.apply(method, *args, **kwargs)
+    return numeric(calls, f, *args, **kwargs)
+
+
+def through_flat(flat: Any, index: Any) -> tuple[np.ndarray, Any]:
+    array = flat.base
+    return array, np.unravel_index(np.arange(array.size)[index], array.shape)
+
+
+@handles(operator.getitem)
+def get_item(calls: Calls, op: Any, x: Any, index: Any) -> Any:
+    if type(x) is np.flatiter and x.base.ndim:
+        x, index = through_flat(x, index)
+    if isinstance(x, (np.ndarray, np.generic)):
+        result = calls.run(op, x, index)
+        store = calls.store
+        if store.is_active(x) and result is not x:
+            if not isinstance(x, np.ndarray):
+                return get_item(calls, op, calls.apply(np.asarray, x), index)
+            if not (isinstance(result, np.ndarray) and store.root(result) is store.root(x)):
+                calls.gathered(result, x, index)
+        return result
+    if (rule := rule_for(type(x).__dict__.get("__getitem__", op))) is not None:
+        return calls.by_rule(rule, type(x).__getitem__, (x, index), {})
+    if (method := python_method(type(x), "__getitem__")) is not None:
+        return calls.apply(method, x, index)
+    if isinstance(x, dict):
+        calls.look_up(x, index)
+    if isinstance(x, dict) and (method := python_method(type(x), "__missing__")) and index not in x:
+        return calls.apply(method, x, index)
+    if isinstance(x, (str, bytes)):
+        return calls.format(op, (x, index), {})
+    return op(x, index) if isinstance(x, effects.CONTAINERS) else calls.opaque(op, (x, index), {})
+
+
+@handles(operator.setitem)
+def set_item(calls: Calls, op: Any, x: Any, index: Any, value: Any) -> None:
+    store = calls.store
+    if type(x) is np.flatiter and x.base.ndim:
+        x, index = through_flat(x, index)
+        if np.ndim(value) and np.shape(value) != np.shape(index[0]):
+            value = calls.apply(np.resize, value, np.shape(index[0]))
+    if isinstance(x, np.ndarray):
+        changing(x)
+        if x.dtype.kind in "biu" or not store.reaches(x, value):
+            store.invalidate_copies(x)
+            calls.run(op, x, index, value)
+            return
+        if hooks.is_foreign(type(value)) and (tables := hooks.for_table(value)):
+            value = tables.as_array(calls, value)
+        calls.check_operand(op, x)
+        calls.check_operand(op, value)
+        store.before_write(x)
+        calls.run(op, x, index, value)
+        calls.assigned(x, index, value)
+    elif (method := python_method(type(x), "__setitem__")) is not None:
+        calls.apply(method, x, index, value)
+    elif isinstance(x, effects.CONTAINERS):
+        changing(x)
+        x[index] = calls.iterable(value) if isinstance(index, slice) else value
+    else:
+        calls.opaque(op, (x, index, value), {})

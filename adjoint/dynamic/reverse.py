@@ -1,0 +1,293 @@
+"""Reverse mode for calls that are resolved at run time: each hands back its pullback."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import types
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from adjoint.driver.compiler import Settings, Version
+from adjoint.dynamic import operands
+from adjoint.dynamic.calls import Calls
+from adjoint.dynamic.compiling import general
+from adjoint.errors import Refusal
+from adjoint.frontend.callees import Request
+from adjoint.frontend.scopes import GENERATOR
+from adjoint.ops.registry import Primitive
+from adjoint.runtime import arrays, trees
+from adjoint.runtime.products import times
+
+Pullback = Callable[[], Any]
+MADE_OUTSIDE = "this pullback was made outside the differentiated function"
+
+
+def nothing() -> None:
+    pass
+
+
+def in_reverse(pullbacks: list[Pullback]) -> None:
+    while pullbacks:
+        pullbacks.pop()()
+
+
+class Steps:
+    """Iterates, and puts on the tape the pullback of the work that fetches each item."""
+
+    def __init__(self, calls: Reverse, iterator: Iterator[Any], tape: list[Any]) -> None:
+        self.calls, self.iterator, self.tape = calls, iterator, tape
+        self.ending: Pullback = nothing
+
+    def __iter__(self) -> Iterator[Any]:
+        calls = self.calls
+        start = len(calls.pending)
+        for item in self.iterator:
+            self.tape.append(calls.collect(start))
+            yield item
+            start = len(calls.pending)
+        self.ending = calls.collect(start)
+
+    def finish(self) -> Pullback:
+        """Lets go of the iterator, which closes a generator that was left early."""
+        start, self.iterator = len(self.calls.pending), iter(())
+        return partial(self.calls.replay, [self.ending, self.calls.collect(start)])
+
+
+class Reverse(Calls):
+    request = Request("vjp", ())
+
+    def __init__(self, settings: Settings, outer: Calls | None) -> None:
+        super().__init__(settings, outer)
+        self.pending: list[Pullback] = []
+        """The pullbacks of finished calls that no primal has put on its tape yet."""
+        self.is_last = False
+        """Whether the pullback that is running will not run again."""
+
+    def replay(self, pullbacks: list[Pullback]) -> None:
+        in_reverse(pullbacks if self.is_last else pullbacks.copy())
+
+    # What generated code calls
+
+    def recording(self, tape: list[Any]) -> Callable[..., Any]:
+        """A function that makes a call, and puts its pullback on the tape."""
+        pending, collect = self.pending, self.collect
+        apply = type(self).apply  # a bound method would count against the small C stack of Python 3.12
+
+        def call(f: Any, /, *args: Any, **kwargs: Any) -> Any:
+            start = len(pending)
+            result = apply(self, f, *args, **kwargs)
+            tape.append(collect(start))
+            return result
+
+        return call
+
+    def collect(self, start: int) -> Pullback:
+        count = len(self.pending) - start
+        if count < 2:
+            return self.pending.pop() if count == 1 else nothing
+        pullbacks, self.pending[start:] = self.pending[start:], []
+        return partial(self.replay, pullbacks)
+
+    def steps(self, iterator: Iterator[Any], tape: list[Any]) -> Steps:
+        return Steps(self, iterator, tape)
+
+    @contextlib.contextmanager
+    def journal(self, catches: bool, nested: bool) -> Iterator[Pullback]:
+        start, pullbacks = len(self.pending), []  # type: ignore[var-annotated]
+        try:
+            with self.catches() if catches else contextlib.nullcontext():
+                yield partial(self.replay, pullbacks)
+        finally:
+            if not nested:
+                pullbacks.append(self.collect(start))
+
+    # Cotangents. The store holds them unconjugated, so that `z.real` and `z.imag` are plain views.
+
+    def add(self, target: Any, d: Any) -> None:
+        """`target` may be an outline. `d` has its shape."""
+        run, store = self.run, self.store
+        if type(target) is tuple:
+            for k, item in enumerate(target):
+                if store.reaches(item):
+                    self.add(item, run(operator.getitem, d, k))
+            return
+        if d is None or not store.is_active(target):
+            return
+        if isinstance(d, (list, tuple)):
+            d = run(np.array, d)
+        if arrays.is_complex(d):
+            d = run(np.conj if arrays.is_complex(target) else np.real, d)
+        if not isinstance(target, np.ndarray):
+            if isinstance(d, np.ndarray):
+                d = run(operator.getitem, d, ())
+            before = store.derivatives.get(id(target))
+            store.derivatives[id(target)] = d if before is None else run(operator.add, before, d)
+        elif arrays.overlaps_itself(target):
+            run(np.add.at, *store.slots(target), d)
+        else:
+            run(operator.iadd, store.shadow(target), d)
+
+    def take(self, x: Any) -> Any:
+        """The cotangent that has gathered on `x`, which is left with none. None if it has none."""
+        return self.conjugate(self._take_stored(x))
+
+    def _take_stored(self, x: Any) -> Any:
+        run, store = self.run, self.store
+        if not isinstance(x, np.ndarray):
+            d = store.derivatives.pop(id(x), None)
+            return d if d is None else operands.as_number(self, d)
+        if not store.has_shadow(x):
+            return None
+        if arrays.overlaps_itself(x):
+            flat, slots = store.slots(x)
+            d = run(np.where, arrays.last_writes(flat.shape, slots), run(operator.getitem, flat, slots), 0)
+            run(operator.setitem, flat, slots, 0)
+            return d
+        shadow = store.shadow(x)
+        if store.root(x) is x:
+            del store.derivatives[id(x)]
+            return shadow
+        d = run(np.copy, shadow)
+        run(operator.setitem, shadow, ..., 0)
+        return d
+
+    def take_made(self, x: Any) -> Any:
+        """`take`, by the operation that made `x`, before which nothing can have known of it."""
+        d = self.take(x)
+        if self.is_last and getattr(x, "base", None) is None:
+            self.store.marked.pop(id(x), None)
+        return d
+
+    def take_dense(self, x: Any) -> Any:
+        d = self.take(x)
+        return arrays.zeros_for(x) if d is None else d
+
+    # Resolved calls
+
+    def primitive(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        ans = self.run(function, *args, **kwargs)
+        results = operands.new_results(self, ans, args)
+        if not results:
+            return ans
+        targets = {
+            k: operands.outline(x) for k, x in enumerate(args[: len(rule.formulas)]) if self.store.reaches(x)
+        }
+        values = [
+            operands.as_number(self, ans) if results[0] is ans else ans,
+            *operands.operands(self, rule, args),
+        ]
+        for k, value in enumerate(values):
+            if isinstance(value, (np.ndarray, list, tuple)) and not (rule.linear and k < 2):
+                if any(operands.reads(rule.formulas[i], k + (not rule.partials)) for i in targets):
+                    values[k] = operands.snapshot(self, value)
+        kwargs = {name: operands.snapshot(self, value) for name, value in kwargs.items()}
+        for result in results:
+            self.store.mark(result)
+        self.pending.append(
+            partial(self._pull_primitive, rule, operands.outline(ans), targets, values, kwargs)
+        )
+        return ans
+
+    def _pull_primitive(self, rule: Primitive, ans: Any, targets: Any, values: Any, kwargs: Any) -> None:
+        run = self.run
+        if type(ans) is tuple:
+            taken = [self.take(x) if trees.is_inexact(x) else None for x in ans]
+            if all(part is None for part in taken):
+                return
+            if not rule.marks_unused:
+                taken = [arrays.zeros_for(x) if part is None else part for x, part in zip(ans, taken)]
+            d: Any = tuple(taken)
+        elif (d := self.take_made(ans)) is None:
+            return
+        for k, target in targets.items():
+            with self.hearing:
+                if k in rule.products:
+                    share = run(rule.products[k], d, *values, **kwargs)
+                elif rule.partials:
+                    factor = run(rule.partials[k], *values, **kwargs)
+                    share = d if type(factor) is int and factor == 1 else run(times, d, factor)
+                else:
+                    share = run(rule.vjps[k], d, *values, **kwargs)
+            if rule.broadcasts and getattr(share, "shape", ()) != (shape := values[k + 1].shape):
+                share = run(arrays.unbroadcast, share, shape)
+            self.add(target, share)
+
+    def gathered(self, result: Any, array: np.ndarray, index: Any) -> None:
+        self.store.mark(result)
+        self.pending.append(partial(self._pull_gather, result, array, operands.snapshot(self, index)))
+
+    def _pull_gather(self, result: Any, array: np.ndarray, index: Any) -> None:
+        if (d := self._take_stored(result)) is None:
+            return
+        if arrays.overlaps_itself(array):
+            flat, slots = self.store.slots(array)
+            self.run(arrays.add_at, flat, slots[index], d)
+        else:
+            self.run(arrays.add_at, self.store.shadow(array), index, d)
+
+    def assigned(self, array: np.ndarray, index: Any, value: Any) -> None:
+        source = operands.outline(value) if self.store.reaches(value) else None
+        self.store.mark(array)
+        self.pending.append(partial(self._pull_write, array, operands.snapshot(self, index), source))
+
+    def _pull_write(self, array: np.ndarray, index: Any, source: Any) -> None:
+        if not self.store.has_shadow(array):
+            return
+        run, shadow = self.run, self.store.shadow(array)
+        d = None if source is None else operands.snapshot(self, run(operator.getitem, shadow, index))
+        run(operator.setitem, shadow, index, 0)
+        if d is not None:
+            if not arrays.is_basic(index):
+                d = run(np.where, arrays.last_writes(array.shape, index), d, 0)
+            if np.shape(d) != np.shape(source):
+                d = run(arrays.unbroadcast, d, np.shape(source))
+            self.add(source, self.conjugate(d))
+
+    def underivable(self, results: list[Any], refusal: Refusal) -> None:
+        def pullback() -> None:
+            if any(np.any(self.take(result)) for result in results):
+                raise refusal
+
+        for result in results:
+            self.store.mark(result)
+        self.pending.append(pullback)
+
+    def run_general(self, function: types.FunctionType, values: list[Any]) -> Any:
+        if function.__code__.co_flags & GENERATOR:
+            return super().run_general(function, values)
+        version, tape, start = general(function, journalled=False), [], len(self.pending)  # type: ignore[var-annotated]
+        try:
+            result = version.primal(self, tape, *values)
+        except BaseException:
+            # The pullback cannot start halfway. What did finish still counts if the exception is caught.
+            self.pending[start:start] = [entry for entry in tape if not isinstance(entry, bool)]
+            raise
+        self.pending.append(lambda: version.pullback(tape if self.is_last else tape.copy()))
+        return result
+
+    def run_version(self, version: Version, arguments: Any, inputs: Any, written: Any) -> Any:
+        result, saved = version.primal(*arguments)
+        outputs = [*map(operands.outline, self.outputs_of(version, result, written))]
+        for output in trees.leaves(outputs):
+            self.store.mark(output)
+        self.pending.append(
+            partial(self._pull_version, version, [saved], [*map(operands.outline, inputs)], outputs)
+        )
+        return result
+
+    def _pull_version(self, version: Version, saved: Any, inputs: Any, outputs: Any) -> None:
+        taken = [[*map(self.take, x)] if type(x) is tuple else self.take(x) for x in outputs]
+        if any(d is not None for d in trees.leaves(taken)):
+            if self.outer is not None and self.outer.store.reaches(taken):
+                self.outer.refuse(MADE_OUTSIDE, "call `vjp` inside it.")
+            seeds = [arrays.conform(d, x) for d, x in zip(taken, outputs)]
+            del taken
+            for target, d in zip(
+                inputs,
+                version.pullback(saved.pop(), *seeds) if self.is_last else version.pull(saved[0], seeds),
+            ):
+                self.add(target, d)

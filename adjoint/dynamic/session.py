@@ -1,0 +1,127 @@
+"""One derivative of one call under the general translation, from its arguments to its results."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adjoint.driver.compiler import Settings
+from adjoint.dynamic import hooks, jitted, library, loop_calls, objects, operators, ordering, watching  # noqa: F401 (they register handlers)
+from adjoint.dynamic.blame import in_users_terms
+from adjoint.dynamic.calls import Calls
+from adjoint.dynamic.forward import Forward
+from adjoint.dynamic.inputs import Inputs
+from adjoint.dynamic.recursion import room_to_recurse
+from adjoint.dynamic.reverse import Reverse
+from adjoint.errors import Position
+from adjoint.runtime import arrays, trees
+
+
+def _run(
+    calls: Calls, inputs: Inputs, f: Any, args: Any, kwargs: dict[str, Any], has_aux: bool = False
+) -> Any:
+    try:
+        with room_to_recurse(), in_users_terms(inputs.where):
+            value = hooks.as_result(calls, calls.apply(f, *args, **kwargs), has_aux)
+            if calls.failure is not None:
+                raise calls.failure
+            for leaf in trees.leaves(value) if calls.store.stale else ():
+                calls.store.is_active(leaf)  # refuses a stale one
+            calls.store.stale, calls.store.twins = set(), {}
+    finally:
+        inputs.write_back()
+    return value
+
+
+def _like(calls: Calls, d: Any, x: Any) -> Any:
+    """A derivative in the form of `x`, in fresh memory."""
+    if isinstance(x, np.ndarray):
+        return calls.run(np.array, d, x.dtype, order="C" if not x.flags.f_contiguous else "K")
+    return calls.run(arrays.cast, d, np.dtype(type(x)))
+
+
+class Pulled:
+    """The result of a primal, and the means to pull cotangents of it back, any number of times."""
+
+    def __init__(
+        self,
+        f: Any,
+        args: Any,
+        kwargs: Any,
+        targets: Any,
+        settings: Settings,
+        outer: Calls | None,
+        where: Position,
+        has_aux: bool = False,
+    ) -> None:
+        self.calls, self.where = watching.start(Reverse, settings, outer), where
+        inputs = Inputs(self.calls, where)
+        args, kwargs, self.entry = inputs.admit_targets(args, kwargs, targets)
+        try:
+            self.value = _run(self.calls, inputs, f, args, kwargs, has_aux)
+        finally:
+            self.pullbacks, self.calls.pending = self.calls.pending, []
+            self.calls.memos.clear()
+
+    def join(self, outer: Calls | None) -> None:
+        """The pullback may run inside another derivative than the primal did, or inside none."""
+        self.calls.outer, self.calls.run = outer, operator.call if outer is None else outer.apply
+
+    def finish(self, work: Callable[[Any], Any]) -> Any:
+        """Adds to the primal what `work(run)` computes from its value."""
+        try:
+            return work(self.calls.apply)
+        finally:
+            self.pullbacks, self.calls.pending = self.pullbacks + self.calls.pending, []
+
+    def pull(self, outputs: list[Any], cotangents: list[Any], is_last: bool = False) -> list[Any]:
+        """The last run lets go of each saved value as soon as it has been used."""
+        calls = self.calls
+
+        def gradient(x: Any) -> Any:
+            if not trees.is_inexact(x):
+                return None
+            d = calls.take_dense(x)
+            return _like(calls, calls.conjugate(d), x)
+
+        with np.errstate(all="ignore"), room_to_recurse(), in_users_terms(self.where):
+            calls.store.derivatives, calls.is_last = {}, is_last
+            for output, d in zip(outputs, cotangents):
+                calls.add(output, calls.conjugate(d))
+            calls.replay(self.pullbacks)
+            return [trees.map_leaves(gradient, x) for x in self.entry]
+
+
+def push_forward(
+    f: Any,
+    args: Any,
+    kwargs: Any,
+    targets: Any,
+    directions: list[Any],
+    settings: Settings,
+    outer: Calls | None,
+    where: Position,
+) -> tuple[Any, list[Any]]:
+    """The value, and its tangent along each direction. A direction has a tangent for each float in the targets."""
+    calls = watching.start(Forward, settings, outer)
+    calls.follow(len(directions))
+    inputs = Inputs(calls, where)
+    args, kwargs, entry = inputs.admit_targets(args, kwargs, targets)
+    for k in calls.each_direction():
+        for leaf, t in zip(filter(trees.is_inexact, trees.leaves(entry)), directions[k], strict=True):
+            calls.put(leaf, t)
+    value = _run(calls, inputs, f, args, kwargs)
+
+    def tangent(x: Any) -> Any:
+        if not trees.is_inexact(x):
+            return None
+        t = calls.tangent(x)
+        if calls.unknown is not None and np.isnan(t).any():
+            raise calls.unknown
+        return _like(calls, t, x)
+
+    with in_users_terms(where):
+        return value, [trees.map_leaves(tangent, value) for _ in calls.each_direction()]

@@ -1,0 +1,233 @@
+"""Which values are active, and their derivatives, found by identity.
+
+A float is found by the object that it is. Arithmetic always makes a new one, so however a float travels
+(through lists, dicts, attributes, cells or globals) its derivative is found again, and none of those need
+a rule. An array is found by the buffer that it views, and its shadow is the same view of a second buffer.
+"""
+
+from __future__ import annotations
+
+import gc
+import types
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from adjoint.errors import refuse
+from adjoint.frontend.callees import is_library
+from adjoint.frontend.source import nested_codes
+from adjoint.runtime.arrays import overlaps_itself
+from adjoint.runtime.modules import defining_module
+from adjoint.runtime.trees import OPAQUE_LIBRARIES, is_record_class
+
+SHARED_INPUT = (
+    "an array that is being differentiated is written to, and has a second name outside the argument"
+)
+STALE_COPY = (
+    "an array is changed through a second name, "
+    "which `stop_gradient`, `hook`, a custom rule or a DataFrame has returned",
+    "copy that result before either is written to.",
+)
+SHARED_WAY_OUT = "pass a copy of the array."
+
+
+class Alias:
+    """Gives an array's memory a second identity, in the eyes of one store."""
+
+    def __init__(self, array: np.ndarray, token: object) -> None:
+        self.base, self.token = array, token
+        self.__array_interface__ = array.__array_interface__
+
+
+class Carrier:
+    """Anything that refers to one of these may produce active values."""
+
+
+class Sealed:
+    """CallbackCache of ours, which may refer to active values but hands none out."""
+
+
+class Store:
+    def __init__(self) -> None:
+        self.marked: dict[int, Any] = {}
+        """The active scalars, texts and buffers. Holding them keeps their identities from being reused."""
+        self.derivatives: dict[int, Any] = {}
+        self._token, self._has_text = object(), False
+        self._inputs: dict[int, list[np.ndarray]] = {}
+        self._original_of: dict[int, np.ndarray] = {}
+        self._written: list[np.ndarray] = []
+        self.twins: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
+        self.stale: set[int] = set()
+        self._spoilt: dict[int, list[np.ndarray]] = {}
+        """The parts of those buffers that are stale."""
+
+    def join(self, other: Store) -> Store:
+        """Makes this empty store tell arrays apart as another does."""
+        self._token = other._token
+        return self
+
+    def root(self, x: np.ndarray) -> np.ndarray:
+        while (base := x.base) is not None:
+            if not isinstance(base, np.ndarray):
+                if getattr(base, "token", None) is self._token:
+                    break
+                base = base.obj if type(base) is memoryview else getattr(base, "base", None)
+                if not isinstance(base, np.ndarray):
+                    break
+            x = base
+        return x
+
+    def mark(self, x: Any) -> None:
+        x = self.root(x) if isinstance(x, np.ndarray) else x
+        self.marked[id(x)] = x
+        self._has_text |= type(x) is str
+
+    def is_active(self, x: Any) -> bool:
+        """For a scalar, an array or a text."""
+        if not isinstance(x, np.ndarray):
+            return id(x) in self.marked
+        root = id(x if x.base is None else self.root(x))
+        if root in self.stale and any(np.shares_memory(x, twin) for twin in self._spoilt[root]):
+            refuse(*STALE_COPY)
+        if root in self._inputs and self._is_second_name(x, root):
+            return True
+        return root in self.marked and x.dtype.kind in "fc"
+
+    # An input may also be a global, or another argument. Only the differentiated name has the derivative.
+
+    def admit(self, array: np.ndarray) -> np.ndarray:
+        """The same memory, as an independent variable."""
+        alias = np.asarray(Alias(array, self._token))
+        self._inputs.setdefault(id(self.root(array)), []).append(array)
+        self._original_of[id(alias)] = array
+        self.mark(alias)
+        return alias
+
+    def original(self, x: Any) -> Any:
+        """What the caller passed, if this is the independent variable that stands for it."""
+        return self._original_of.get(id(x), x)
+
+    def _is_second_name(self, x: np.ndarray, root: int) -> bool:
+        if any(np.shares_memory(x, array) for array in self._written):
+            refuse(SHARED_INPUT, SHARED_WAY_OUT)
+        return x.dtype.kind in "fc" and any(np.shares_memory(x, array) for array in self._inputs[root])
+
+    # `hook` and its kin return their argument, but need a copy to hang another derivative on.
+
+    def note_copies(self, original: np.ndarray, copy: np.ndarray) -> None:
+        for a, b in ((original, copy), (copy, original)):
+            self.twins.setdefault(id(self.root(a)), []).append((a, b))
+
+    def invalidate_copies(self, written: np.ndarray) -> None:
+        """The program means a write to reach both, so the other one must not be read again."""
+        for array, twin in self.twins.get(id(self.root(written)), ()):
+            if np.shares_memory(written, array):
+                if id(self.root(twin)) in self._original_of:  # the caller will read it
+                    refuse(*STALE_COPY)
+                self.stale.add(root := id(self.root(twin)))
+                spoilt = self._spoilt.setdefault(root, [])
+                spoilt += [] if any(twin is other for other in spoilt) else [twin]
+
+    def before_write(self, x: np.ndarray) -> None:
+        self.invalidate_copies(x)
+        if isinstance(self.root(x).base, (bytearray, memoryview)):  # other arrays over it cannot be found
+            refuse("a differentiated value is written into a foreign buffer", "write it into a NumPy array.")
+        if self.root(x).dtype.kind not in "fc":  # its records, or its integers, would hide the derivative
+            refuse(
+                "a differentiated value is written into a structured array", "keep it in a plain float array."
+            )
+        if overlaps_itself(x):
+            refuse("a differentiated value is written into a view that overlaps itself", "write to its base.")
+        root = id(self.root(x))
+        if root in self._inputs and self._is_second_name(x, root):
+            refuse(SHARED_INPUT, SHARED_WAY_OUT)
+        original = self._original_of.get(root)
+        if original is not None and not any(original is array for array in self._written):
+            if sum(np.shares_memory(original, other) for other in self._inputs[id(self.root(original))]) > 1:
+                refuse(SHARED_INPUT, SHARED_WAY_OUT)
+            self._written.append(original)
+
+    # Shadows
+
+    def has_shadow(self, x: np.ndarray) -> bool:
+        return id(self.root(x)) in self.derivatives
+
+    def _buffer(self, root: np.ndarray) -> tuple[np.ndarray, int]:
+        if id(root) not in self.derivatives:
+            low, high = byte_bounds(root)
+            self.derivatives[id(root)] = np.zeros((high - low + 15) // 16 * 2), low
+        return self.derivatives[id(root)]
+
+    def shadow(self, x: np.ndarray) -> np.ndarray:
+        if not x.size:
+            return np.zeros_like(x)
+        buffer, low = self._buffer(self.root(x))
+        return np.ndarray(x.shape, x.dtype, buffer, x.__array_interface__["data"][0] - low, x.strides)
+
+    def slots(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A flat shadow, and where in it each element of `x` lies. Several may lie in one place."""
+        buffer, low = self._buffer(self.root(x))
+        offsets = sum(index * stride for index, stride in zip(np.indices(x.shape), x.strides))
+        return buffer.view(x.dtype), (offsets + x.__array_interface__["data"][0] - low) // x.itemsize
+
+    # Reachability
+
+    def reaches(self, *roots: Any) -> bool:
+        """Whether code given these objects could get at an active value. Runs none of their methods."""
+        work, seen = list(roots), set()
+        while work:
+            x = work.pop()
+            cls = type(x)
+            if cls is float or cls is str or cls is np.float64:
+                if id(x) in self.marked:
+                    return True
+            elif cls is int or x is None or id(x) in seen:
+                continue
+            elif issubclass(cls, np.ndarray):
+                if self.is_active(x):
+                    return True
+                if x.dtype.kind == "O":  # often a table's long column of names
+                    seen.add(id(x))
+                    items = x.ravel().tolist()
+                    work += items if self._has_text or set(map(type, items)) - {str, int} else ()
+            elif id(x) in self.marked or issubclass(cls, Carrier):
+                return True
+            else:
+                seen.add(id(x))
+                work += referents(x)
+        return False
+
+
+def named_scopes(f: types.FunctionType) -> tuple[set[str], list[dict[str, Any]]]:
+    """The names that f mentions; and its globals, and those of the user's modules that it reaches by them."""
+    names = {name for code in (f.__code__, *nested_codes(f.__code__)) for name in code.co_names}
+    scopes = {id(f.__globals__): f.__globals__}
+    work = [*gc.get_referents(*f.__closure__ or ()), *map(f.__globals__.get, names)]
+    while work:
+        x = work.pop()
+        if type(x) is types.ModuleType and id(scope := vars(x)) not in scopes:
+            if scope.get("__name__", "").partition(".")[0] not in OPAQUE_LIBRARIES:
+                scopes[id(scope)] = scope
+                work += map(scope.get, names)
+    return names, list(scopes.values())
+
+
+def referents(x: Any) -> list[Any]:
+    if type(x) is types.FunctionType:
+        found = [x.__closure__, x.__defaults__, x.__kwdefaults__]
+        if not is_library(x.__code__):
+            names, scopes = named_scopes(x)
+            found += [scope[name] for scope in scopes for name in names & scope.keys()]
+        return found
+    if type(x) is dict:  # from Python 3.13, the collector may not see the values of an object's `__dict__`
+        return [*x, *x.values()]
+    if type(x) is np.flatiter:
+        return [x.base]
+    if type(x) is memoryview:
+        return [x.obj]
+    if issubclass(type(x), type) and is_record_class(x):
+        return [*vars(x).values(), *x.__bases__]
+    if issubclass(type(x), (type, types.ModuleType, types.CodeType, types.FrameType, np.ufunc, Sealed)):
+        return []
+    return [] if defining_module(type(x)).startswith(("numba.core", "logging")) else gc.get_referents(x)

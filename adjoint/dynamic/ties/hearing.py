@@ -1,0 +1,142 @@
+"""Notes the ties of code that is resolved at run time, in users' functions and in libraries' alike."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Hashable
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from adjoint.errors import LINE_MAP
+from adjoint.ops.ties import ORDERINGS, STEERING, Site
+from adjoint.runtime import ties, trees
+from adjoint.runtime.special import real_sign
+from adjoint.runtime.ties import TALLY, Tie
+
+NARROWED = 1e-3
+"""A test whose margin stays below this share of its largest, and that keeps turning, may belong to a search."""
+
+
+@dataclass(slots=True)
+class History:
+    """What one test has found so far."""
+
+    count: int = 0
+    first: float = -1.0
+    previous: float = -1.0
+    """The first and the latest residual, since the test last found one within its tolerance."""
+    widest: float = 0.0
+    narrow: int = 0
+    turns: int = 0
+    is_search: bool = False
+    outcome: bytes = b""
+
+
+def place() -> Hashable:
+    """The innermost instruction of generated code on the stack."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None and LINE_MAP not in frame.f_globals:
+        frame = frame.f_back
+    return frame and (id(frame.f_code), frame.f_lasti)
+
+
+def has_floats(key: Any) -> bool:
+    return any(map(has_floats, key)) if isinstance(key, (tuple, frozenset)) else trees.is_inexact(key)
+
+
+class Hearing:
+    """Nested derivatives share one. Inside `with hearing:` it is deaf."""
+
+    def __init__(self) -> None:
+        self.in_formula = 0
+        """The tests inside a rule's formula are not f's."""
+        self.histories: dict[Hashable, History] = {}
+        self.passed: tuple[bool, Hashable] | None = None
+        """If the latest comparison found a residual small: whether that has converged, and where it was noted."""
+
+    def __enter__(self) -> None:
+        self.in_formula += 1
+
+    def __exit__(self, *error: object) -> None:
+        self.in_formula -= 1
+
+    def hear(
+        self, site: Site, f: Any, ans: Any, args: Any, kwargs: dict[str, Any], active: list[bool]
+    ) -> None:
+        try:
+            with np.errstate(all="ignore"):
+                if id(f) in STEERING and self.hear_steering(f, ans, args, active):
+                    return
+                tied = site.locate(ans, *args, **kwargs)
+        except (TypeError, ValueError):  # an operand is no number
+            return
+        if count := int(tied if isinstance(tied, (int, np.integer)) else np.count_nonzero(tied)):
+            ties.note(site.kind, count, place())
+
+    def hear_steering(self, f: Any, ans: Any, args: Any, active: list[bool]) -> bool:
+        """Follows a decision over the iterations of a loop. Says whether that has shown a tie."""
+        where = place()
+        history = self.histories.get(where) or self.histories.setdefault(where, History())
+        history.count += 1
+        if id(f) not in ORDERINGS:
+            self.follow_margin(
+                history, np.ptp(args[0]) if np.size(args[0]) > 1 and f is not real_sign else abs(args[0]), ans
+            )
+            return False
+        x, limit = args[:2] if active[0] else args[1::-1]
+        gap = x - limit
+        self.follow_margin(history, abs(gap), ans)
+        if all(active) and np.ndim(gap) == 0:
+            x, limit = sorted((x, limit))
+            tolerance = ties.LARGEST_TOLERANCE * limit * (x >= 0)
+            count = int(0 <= x <= tolerance > 0)
+        elif all(active) or np.ndim(limit) or not (tolerance := ties.tolerance_in(limit)) > 0:
+            count = 0
+        else:
+            count = int(np.count_nonzero(abs(gap) <= tolerance))
+        # An iteration always ends within its tolerance, so what tells two runs apart is when.
+        ties.note(Tie.NEAR, count, noted := (where, history.count))
+        self.follow_residual(history, x, limit, noted)
+        return bool(count)
+
+    @staticmethod
+    def follow_margin(history: History, margins: Any, ans: Any) -> None:
+        margin = margins if isinstance(margins, float) else np.max(margins, initial=0)
+        outcome = np.asarray(ans).tobytes()
+        history.turns += outcome != history.outcome
+        history.widest, history.outcome = max(history.widest, margin), outcome
+        history.narrow = history.narrow + 1 if 0 < margin <= NARROWED * history.widest else 0
+        if history.narrow >= 3 and history.turns > 3 and not history.is_search:
+            history.is_search = True
+            ties.note(Tie.SEARCH)
+
+    def follow_residual(self, history: History, x: Any, limit: Any, noted: Hashable) -> None:
+        is_scalar = isinstance(x, float) and isinstance(limit, (float, int))
+        residual, self.passed = x if is_scalar else np.max(x, initial=0), None
+        if 0 <= x <= limit if is_scalar else np.all((x >= 0) & (x <= limit)):
+            self.passed = 0 <= history.previous < ties.CONVERGED * history.first, noted
+            history.first = history.previous = -1.0
+        else:
+            history.first, history.previous = residual if history.first < 0 else history.first, residual
+
+    def left_loop(self) -> None:
+        """If a comparison has ended the loop, its tolerance is a tie only where the iteration was cut short."""
+        if self.passed is not None and (tally := TALLY.get()) is not None:
+            has_converged, noted = self.passed
+            tally.pop((Tie.NEAR, noted), None)
+            ties.note(Tie.EARLY, not has_converged)
+        self.passed = None
+
+    @staticmethod
+    def found(is_active: bool) -> None:
+        """A look-up has found its key. A float with no derivative may be a rounded copy of one that has."""
+        ties.note(Tie.EQUAL if is_active else Tie.NEAR, 1, place())
+
+    @staticmethod
+    def iterates() -> None:
+        if (tally := TALLY.get()) is not None:
+            tally.iterations += 1
+            ties.check_iterations(tally.iterations)

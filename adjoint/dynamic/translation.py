@@ -1,0 +1,369 @@
+"""The general translation, which knows nothing about any value and is right for every program.
+
+Each call, operator and subscript is resolved when it is reached, by `calls` (see `adjoint.dynamic`),
+and hands back its own pullback. Derivatives travel through the store by identity, so variables, cells and
+containers need no code of their own: the pullback is the function's control flow, run backwards.
+
+Where control can leave halfway (`try`, `with`, generators) there is no such mirror image. There the
+pullbacks of the calls that did finish are collected in a journal.
+"""
+
+from __future__ import annotations
+
+import builtins
+import operator
+import types
+from typing import Any
+
+from adjoint import errors
+from adjoint.frontend.callees import is_library, is_ours
+from adjoint.frontend.lower import Lowered
+from adjoint.frontend.outlined_loops import OutlinedLoop, Unset, outline_loops
+from adjoint.ir import ops
+from adjoint.ir.nodes import (
+    FALSE,
+    NONE,
+    TRUE,
+    Atom,
+    Block,
+    Const,
+    Effect,
+    Function,
+    Handler,
+    If,
+    Loop,
+    Op,
+    Stmt,
+    Try,
+    Var,
+    With,
+    map_atom,
+    static_value,
+    walk,
+)
+from adjoint.ir.ops import Local
+from adjoint.runtime import language, tapes
+
+# Whatever their operands are, these give nothing that has a derivative and run none of the user's code.
+INERT = (operator.is_, operator.is_not)
+
+
+class General:
+    def __init__(self, lowered: Lowered, module: Any) -> None:
+        self.lowered, self.module = lowered, module
+        self.calls, self.tape = Var(name="calls"), Local("tape")
+        self.recorded = Var(name="call")
+        self.builtins_read: set[str] = set()
+        self.atoms: dict[Var, Atom] = {}
+        self.modules: dict[Atom, types.ModuleType] = {}
+        self.journalled = True
+        self.out: list[Stmt] = []
+        self.back: list[Stmt] = []
+        self.where = lowered.where
+        is_users = not (is_ours(lowered.code) or is_library(lowered.code))
+        self.nests = outline_loops(lowered, vars(module)) if is_users else {}
+        loads = (s for s in walk(lowered.body) if isinstance(s, Op) and s.fn is ops.load)
+        self.loaded = {self.local_of(op) for op in loads}
+
+    @staticmethod
+    def local_of(op: Op) -> Local:
+        assert isinstance(op.args[0], Const)
+        return op.args[0].value
+
+    def functions(self, name: str, journalled: bool) -> list[Function]:
+        """The primal and its pullback; or, if `journalled`, one function that needs no pullback of its own."""
+        self.journalled = journalled
+        params = [*map(self.rename, self.lowered.params)]
+        body, back = self.block(self.lowered.body)
+        if self.lowered.is_generator and not any(
+            getattr(stmt, "fn", None) is ops.yield_ for stmt in walk(body)
+        ):
+            body.stmts.append(
+                If([], FALSE, Block([Op([], ops.yield_, [NONE], effect=Effect.OPAQUE)]), Block())
+            )
+        if journalled:
+            return [Function(name, [self.calls, *params], body, nests_calls=True)]
+        tape = Var(name="tape")
+        self.out = []
+        self.do(ops.call, self.method("recording"), self.emit(ops.load, Const(self.tape)))
+        body.stmts[:0] = self.out
+        self.out[-1].results = [self.recorded]
+        for block in (body, back):
+            block.stmts.insert(0, Op([], ops.store, [Const(self.tape), tape], effect=Effect.OPAQUE))
+        return [
+            Function(f"{name}_primal", [self.calls, tape, *params], body, nests_calls=True),
+            Function(f"{name}_pullback", [tape], back, commented=True),
+        ]
+
+    def rename(self, var: Var) -> Var:
+        new = self.atoms[var] = Var(name=var.name)
+        return new
+
+    def atom(self, atom: Atom) -> Atom:
+        return map_atom(atom, self.atoms.__getitem__)
+
+    def emit(self, fn: Any, *args: Atom, effect: Effect = Effect.PURE) -> Var:
+        self.out.append(Op([result := Var()], fn, list(args), {}, effect, self.where))
+        return result
+
+    def do(self, fn: Any, *args: Atom) -> None:
+        self.out.append(Op([], fn, list(args), {}, Effect.OPAQUE, self.where))
+
+    def method(self, name: str) -> Var:
+        return self.emit(getattr, self.calls, Const(name))
+
+    def push(self, value: Atom) -> None:
+        self.do(list.append, self.emit(ops.load, Const(self.tape)), value)
+
+    def popping(self) -> tuple[list[Stmt], Var]:
+        outer, self.out = self.out, []
+        value = self.emit(list.pop, self.emit(ops.load, Const(self.tape)))
+        stmts, self.out = self.out, outer
+        return stmts, value
+
+    def pull(self) -> None:
+        """In the pullback, runs the pullback that is on top of the tape. Those of one line share a statement."""
+        last = self.back[-2] if len(self.back) > 1 else None
+        if isinstance(last, Op) and last.fn is tapes.pull and last.where == self.where:
+            last.args[1] = Const(static_value(last.args[1]) + 1)
+        else:
+            self.back.append(Op([], tapes.pull, [tape := Var(), Const(1)], {}, Effect.OPAQUE, self.where))
+            self.back.append(Op([tape], ops.load, [Const(self.tape)]))
+
+    def block(self, block: Block) -> tuple[Block, Block]:
+        outer = self.out, self.back
+        self.out, self.back = [], []
+        stmts = iter(block.stmts)
+        for stmt in stmts:
+            self.where = stmt.where or self.where
+            if (nest := self.nests.get(stmt)) is not None and nest.body is not block:
+                self.try_outlined_loop(nest)
+                for _ in nest.body.stmts[1:]:
+                    next(stmts)
+            else:
+                getattr(self, f"translate_{type(stmt).__name__}")(stmt)
+        pair = Block(self.out, [*map(self.atom, block.outs)]), Block(self.back[::-1])
+        self.out, self.back = outer
+        return pair
+
+    def try_outlined_loop(self, nest: OutlinedLoop) -> None:
+        """By now the types of a loop's variables are known, so it may well compile to static code."""
+        self.where = nest.where
+        inputs = [self.if_bound(local) if local in nest.unsure else local for local in nest.inputs]
+        found = self.lazy_call([Const(nest), *(self.emit(ops.load, Const(local)) for local in inputs)], {})
+        found.name = "outputs"
+        declined = self.emit(operator.is_, found, NONE)
+        general, back = self.block(nest.body)
+        outer, self.out, self.where = self.out, [], nest.where
+        for k, local in enumerate(nest.outputs):
+            value = self.emit(operator.getitem, found, Const(k))
+            store = Op([], ops.store, [Const(local), value], {}, Effect.OPAQUE, self.where)
+            self.out.append(If([], self.emit(operator.is_not, value, Const(Unset)), Block([store]), Block()))
+        taken, self.out = Block(self.out), outer
+        self.branch(declined, general, taken, back, Block())
+
+    def if_bound(self, local: Local) -> Local:
+        """A variable with the same value, or with `Unset`."""
+        copy, outer, self.out = Local(f"{local.name}_or_unset"), self.out, []
+        self.do(ops.store, Const(copy), self.emit(ops.load, Const(local)))
+        unset = Block([Op([], ops.store, [Const(copy), Const(Unset)], effect=Effect.OPAQUE)])
+        handler = Handler(Block([], [Const(NameError)]), Var(), unset)
+        outer.append(Try(Block(self.out), [handler], Block(), Block(), self.where))
+        self.out = outer
+        return copy
+
+    def lazy_call(self, args: list[Atom], kwargs: dict[str, Atom]) -> Var:
+        callee = self.method("apply") if self.journalled else self.recorded
+        self.out.append(Op([result := Var()], ops.call, [callee, *args], kwargs, Effect.OPAQUE, self.where))
+        if not self.journalled:
+            self.pull()
+        return result
+
+    def translate_Op(self, op: Op) -> None:
+        args = [*map(self.atom, op.args)]
+        if op.fn is ops.write_cell and self.lowered.code.co_freevars:
+            self.do(ops.call, self.method("changing"), args[0])
+        if op.fn is ops.call:
+            self.atoms[op.results[0]] = self.call(args, {k: self.atom(v) for k, v in op.kwargs.items()})
+        elif op.fn is ops.read_global:
+            assert isinstance(args[0], Const)
+            self.atoms[op.results[0]] = self.read_global(args[0].value)
+        elif op.fn is ops.write_global:
+            self.do(ops.call, self.method("changing"), Const(self.module), args[0])
+            self.do(setattr, Const(self.module), *args)
+        elif op.fn is ops.new_cell:
+            self.atoms[op.results[0]] = self.emit(ops.call, Const(language.new_cell))
+        elif op.fn is ops.read_cell:
+            self.atoms[op.results[0]] = self.emit(getattr, args[0], Const("cell_contents"))
+        elif op.fn is ops.closure:
+            self.atoms[op.results[0]] = self.emit(
+                language.make_function, args[0], Const(self.module), *args[1:]
+            )
+        elif op.fn is ops.unsupported:
+            self.do(errors.refuse, *args)
+        elif op.fn is not ops.store or self.local_of(op) in self.loaded or not self.local_of(op).is_flag:
+            effect = Effect.PURE if op.fn is ops.bind else op.effect
+            self.out.append(Op([*map(self.rename, op.results)], op.fn, args, {}, effect, self.where))
+
+    def call(self, args: list[Atom], kwargs: dict[str, Atom]) -> Atom:
+        callee = args[0].value if isinstance(args[0], Const) else None
+        if callee is operator.not_:
+            return self.emit(callee, self.truth(args[1]))
+        if any(callee is inert for inert in INERT) and sum(isinstance(x, Var) for x in args[1:]) < 2:
+            return self.emit(callee, *args[1:])
+        if callee is breakpoint and len(args) == 1 and not kwargs:  # it stops in the frame that calls it
+            return self.emit(callee, effect=Effect.OPAQUE)
+        if callee is getattr and len(args) == 3 and args[1] in self.modules:
+            return self.emit(getattr, *args[1:])
+        return self.lazy_call(args, kwargs)
+
+    def read_global(self, name: str) -> Atom:
+        scope = vars(self.module)
+        if name in scope:
+            value = self.emit(getattr, Const(self.module), Const(name))
+            if type(scope[name]) is types.ModuleType:
+                self.modules[value] = scope[name]
+            return value
+        if hasattr(builtins, name):
+            self.builtins_read.add(name)
+            return Const(getattr(builtins, name))
+        return self.emit(language.read_global, Const(self.module), Const(name))
+
+    def translate_If(self, stmt: If) -> None:
+        where = self.where
+        (then, then_back), (orelse, else_back) = self.block(stmt.then), self.block(stmt.orelse)
+        self.where = where
+        self.branch(self.truth(self.atom(stmt.cond)), then, orelse, then_back, else_back)
+
+    def truth(self, x: Atom) -> Atom:
+        """The truth of a float is a comparison with zero, which `calls` must hear of."""
+        last = self.out[-1] if self.out else None
+        if isinstance(last, Op) and last.results == [x]:
+            if last.fn in (*INERT, operator.not_) or (last.fn is ops.load and self.local_of(last).is_flag):
+                return x
+        return self.emit(ops.call, self.method("truth"), x, effect=Effect.OPAQUE)
+
+    def branch(self, cond: Atom, then: Block, orelse: Block, then_back: Block, else_back: Block) -> None:
+        self.out.append(If([], cond, then, orelse, self.where))
+        if then_back.stmts or else_back.stmts:
+            self.push_at_end(then, TRUE)
+            self.push_at_end(orelse, FALSE)
+            stmts, taken = self.popping()
+            self.back += reversed([*stmts, If([], taken, then_back, else_back, self.where)])
+
+    def push_at_end(self, block: Block, value: Atom) -> None:
+        outer, self.out = self.out, block.stmts
+        self.push(value)
+        self.out = outer
+
+    def translate_Loop(self, loop: Loop) -> None:
+        """Each pass leaves True on the tape, above one False, so the pullback knows when to stop."""
+        where, outer = self.where, (self.out, self.back)
+        self.out, self.back = [], []
+        item, over, done = None, None, Local("done", True)
+        if loop.test is not None:
+            test, test_back = self.block(loop.test)
+            body, body_back = self.block(loop.body)
+            self.out, self.back = test.stmts, test_back.stmts[::-1]
+            self.do(ops.call, self.emit(getattr, self.method("hearing"), Const("iterates")))
+            body.stmts.append(
+                Op([], ops.store, [Const(done), self.atom(loop.stop or FALSE)], effect=Effect.OPAQUE)
+            )
+            ended = Block([Op([], ops.store, [Const(done), TRUE], effect=Effect.OPAQUE)])
+            self.where = where
+            self.branch(self.truth(test.outs[0]), body, ended, body_back, Block())
+            stop: Atom | None = self.emit(ops.load, Const(done))
+        else:
+            assert loop.item is not None and loop.over is not None
+            item, over = self.rename(loop.item), self.atom(loop.over)
+            if not self.journalled:
+                self.pull()  # fetching an item may run a generator, so it has a pullback too
+            body, body_back = self.block(loop.body)
+            self.out += body.stmts
+            self.back += body_back.stmts[::-1]
+            stop = loop.stop and self.atom(loop.stop)
+        body, body_back = Block(self.out), Block(self.back[::-1])
+        self.out, self.back = outer
+        self.where = where
+        self.close_loop(Loop([], [], [], body, item, over, stop=stop, where=where), body_back)
+        if stop is not None:
+            self.do(ops.call, self.emit(getattr, self.method("hearing"), Const("left_loop")))
+
+    def close_loop(self, loop: Loop, body_back: Block) -> None:
+        if self.journalled:
+            self.out.append(loop)
+            return
+        steps = None
+        if loop.over is not None:
+            steps = loop.over = self.emit(
+                ops.call,
+                self.method("steps"),
+                loop.over,
+                self.emit(ops.load, Const(self.tape)),
+                effect=Effect.OPAQUE,
+            )
+        self.push(FALSE)
+        self.push_at_end(loop.body, TRUE)
+        self.out.append(loop)
+        stmts, more = self.popping()
+        self.back.append(Loop([], [], [], body_back, test=Block(stmts, [more]), where=self.where))
+        if steps is not None:
+            self.push(self.emit(ops.call, self.emit(getattr, steps, Const("finish")), effect=Effect.OPAQUE))
+            self.pull()
+
+    def journal(self, translate: Any, catches: Atom) -> None:
+        """Runs a region with its calls recorded. Within one that catches, callees must not lose work."""
+        outer, was_journalled = self.out, self.journalled
+        self.out, self.journalled = [], True
+        where = self.where
+        translate()
+        self.where = where
+        body, self.out, self.journalled = Block(self.out), outer, was_journalled
+        pullback = Var(name="back")
+        if self.lowered.is_generator:  # it is resumed elsewhere, and joins the journal of whoever resumes it
+            self.out += body.stmts
+            return
+        manager = self.emit(ops.call, self.method("journal"), catches, Const(was_journalled))
+        if not was_journalled:
+            body.stmts.insert(
+                0, Op([], list.append, [tape := Var(), pullback], {}, Effect.OPAQUE, self.where)
+            )
+            body.stmts.insert(0, Op([tape], ops.load, [Const(self.tape)]))
+            self.pull()
+        self.out.append(With(manager, pullback, body, self.where))
+
+    def translate_Try(self, stmt: Try) -> None:
+        def translate() -> None:
+            body = self.block(stmt.body)[0]
+            handlers = [self.refusals_pass()] if stmt.handlers else []
+            for handler in stmt.handlers:
+                handlers.append(
+                    Handler(self.matches(handler), self.rename(handler.error), self.block(handler.body)[0])
+                )
+            self.out.append(
+                Try(body, handlers, self.block(stmt.orelse)[0], self.block(stmt.final)[0], stmt.where)
+            )
+
+        self.journal(translate, Const(bool(stmt.handlers)))
+
+    def refusals_pass(self) -> Handler:
+        again = Op([], ops.raise_, [], effect=Effect.OPAQUE, where=self.where)
+        return Handler(Block([], [Const(errors.Refusal)]), Var(), Block([again]))
+
+    def matches(self, handler: Handler) -> Block:
+        """The class to catch, as one plain expression."""
+        block = self.block(handler.matches)[0]
+        for stmt in block.stmts:
+            if isinstance(stmt, Op):
+                stmt.effect = Effect.PURE
+        return block
+
+    def translate_With(self, stmt: With) -> None:
+        manager = self.atom(stmt.manager)
+
+        def translate() -> None:
+            managed = self.emit(ops.call, self.method("manage"), manager)
+            entered = self.rename(stmt.entered)
+            self.out.append(With(managed, entered, self.block(stmt.body)[0], stmt.where))
+
+        self.journal(translate, FALSE)

@@ -1,0 +1,106 @@
+"""Writes operations at the end of a block, and remembers where each variable is defined."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+
+from adjoint.errors import NotStatic, Position
+from adjoint.ir import ops
+from adjoint.ir.nodes import (
+    NONE,
+    Atom,
+    Block,
+    Const,
+    Effect,
+    Op,
+    Pack,
+    Stmt,
+    Var,
+)
+from adjoint.ir.types import (
+    Number,
+    Seq,
+    Shape,
+    Type,
+    with_sizes,
+)
+from adjoint.runtime import products
+
+PRODUCTS = (operator.mul, products.times)
+
+
+def is_const(atom: Any, value: int) -> bool:
+    return isinstance(atom, Const) and type(atom.value) in (int, float) and atom.value == value
+
+
+def is_ordinary(atom: Atom) -> bool:
+    """Whether it is a constant that is neither zero, infinite nor NaN."""
+    return (
+        isinstance(atom, Const)
+        and bool(atom.value)
+        and bool(type(atom.value) is int or np.isfinite(atom.value))
+    )
+
+
+def placeholder(builder: Builder, typ: Type) -> Atom:
+    """A value of this type for a path on which it is never read."""
+    if isinstance(typ, Seq):
+        return builder.emit(ops.bind, [Pack(list, ())], typ, generated=True)
+    if isinstance(typ, Shape):
+        return Const((0,) * len(typ.dims or ()))
+    if not isinstance(typ, Number):
+        return NONE
+    dtype = np.result_type(*typ.dtypes)
+    if not typ.array:
+        zero = dtype.type(0)
+        return Const(zero.item() if np.dtype(type(zero.item())) == dtype else zero)
+    return builder.emit(np.zeros, [Const((0,) * (typ.rank or 0)), Const(dtype.type)], typ, generated=True)
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.stmts: list[Stmt] = []
+        self.where: Position | None = None
+        self.generated = False
+        """Whether what is being written belongs to a derivative."""
+        self.defs: dict[Atom, Op] = {}
+        self.defining_block: dict[Atom, list[Stmt]] = {}
+        """The statements among which each variable is defined."""
+        self.counters: set[Var | None] = set()
+        """The items of the loops over ranges."""
+
+    def give_up(self, reason: str) -> NoReturn:
+        raise NotStatic(reason, self.where)
+
+    @contextmanager
+    def block(self, block: Block | None = None) -> Iterator[Block]:
+        block = block or Block()
+        outer, where, self.stmts = self.stmts, self.where, block.stmts
+        try:
+            yield block
+        finally:
+            self.stmts, self.where = outer, where
+
+    def emit(
+        self, fn: Any, args: list[Atom], typ: Type, effect: Effect = Effect.PURE, generated: bool = False
+    ) -> Var:
+        return self.emit_several(fn, args, {}, [typ], effect, generated)[0]
+
+    def do(self, fn: Any, *args: Atom) -> None:
+        """An operation that is there only for its effect."""
+        self.emit_several(fn, list(args), {}, [], Effect.OPAQUE)
+
+    def emit_several(
+        self, fn: Any, args: list[Atom], kwargs: Any, types: Any, effect: Effect, generated: bool = False
+    ) -> list[Var]:
+        results = [Var(with_sizes(typ)) for typ in types]
+        op = Op(results, fn, args, kwargs, effect, self.where, generated or self.generated)
+        self.stmts.append(op)
+        self.defs.update(dict.fromkeys(results, op))
+        self.defining_block.update(dict.fromkeys(results, self.stmts))
+        return results

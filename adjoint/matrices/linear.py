@@ -1,0 +1,140 @@
+"""A function's derivative at one call, applied to many vectors. The function's effects happen once."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adjoint.driver import arguments
+from adjoint.driver.compiler import Version
+from adjoint.dynamic import session
+from adjoint.dynamic.calls import Calls
+from adjoint.matrices.layout import Layout
+from adjoint.runtime import arrays, trees
+from adjoint.ties.watch import Watch
+
+Seeds = Callable[[int, int], np.ndarray]
+"""Makes the vectors from one number up to another, as rows."""
+
+MOST_AT_ONCE, FEWEST_AT_ONCE = 128, 8
+ELEMENTS_AT_ONCE = 2**18
+
+
+class Linearisation:
+    def __init__(
+        self, jacobian: Any, outer: Calls | None, args: Any, kwargs: dict[str, Any], watch: Watch | None
+    ) -> None:
+        self.watch = watch
+        self.value: Any = None
+        self.jacobian, self.f, self.outer = jacobian, jacobian.subject, outer
+        self.args, self.kwargs = args, kwargs
+        self.run: Callable[..., Any] = operator.call if outer is None else outer.apply
+        self.targets = jacobian.selection.targets(len(args), tuple(kwargs))
+        chosen = tuple(kwargs[target] if isinstance(target, str) else args[target] for target in self.targets)
+        self.chosen = chosen[0] if jacobian.selection.single else chosen
+        self.inputs = Layout(self.chosen)
+        self.outputs = Layout(None)
+        self.version: Version | None = None
+        self.mode = ""
+
+    def input_sizes(self) -> np.ndarray:
+        self.inputs.join(operator.call, self.chosen, vector := np.empty(self.inputs.size))
+        return np.abs(vector, out=vector)
+
+    def compile(self, mode: str) -> bool:
+        """Whether there is specialised code for this mode."""
+        if self.outer is None and mode != self.mode:
+            self.version = self.jacobian.latest = self.jacobian.version_for(mode, self.args, self.kwargs)
+            self.mode = mode
+            if self.watch is not None:
+                self.watch.before(self.version, self.f, self.args, self.kwargs)
+        return self.version is not None and self.version.reason is None
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether nobody could tell that f has run again."""
+        return self.version is not None and self.version.reason is None and self.version.is_pure
+
+    def chunks(self, version: Version, count: int) -> list[tuple[int, int]]:
+        """So many at once that each temporary stays small, going by the longest axis and the highest rank."""
+        given: list[Any] = [x for x in (*self.args, *self.kwargs.values()) if isinstance(x, np.ndarray)]
+        given += [*self.inputs.leaves, *self.outputs.leaves]
+        longest = max((n for x in given for n in x.shape), default=1)
+        step = min(max(ELEMENTS_AT_ONCE // max(longest, 1) ** version.rank, FEWEST_AT_ONCE), MOST_AT_ONCE)
+        return [(start, min(start + step, count)) for start in range(0, count, step)]
+
+    def per_argument(self, tree: Any) -> tuple[Any, ...]:
+        return (tree,) if self.jacobian.selection.single else tree
+
+    def note_result(self, value: Any) -> bool:
+        """Whether it has floats. A result that is just integers counts as constant floats."""
+        self.value = value
+        is_constant = isinstance(value, trees.NUMBERS) and not trees.is_inexact(value)
+        self.outputs = Layout(np.zeros(np.shape(value)) if is_constant else value)
+        return not is_constant
+
+    def push(self, seeds: Seeds, count: int) -> np.ndarray:
+        """The tangent of the result along each vector, as rows."""
+        if not self.compile("jvp") or self.version is None:
+            directions = [self.inputs.parts(vector) for vector in seeds(0, count)]
+            value, tangents = session.push_forward(
+                self.f, self.args, self.kwargs, self.targets, directions, *self.context()
+            )
+            has_floats = self.note_result(value)
+            found = np.zeros((count, self.outputs.size))
+            for row, tangent in zip(found, tangents) if has_floats else ():
+                self.outputs.join(self.run, tangent, row)
+            return found
+        version = self.version
+        for start, stop in (self.is_repeatable and self.chunks(version, count)) or [(0, count)]:
+            batch = self.per_argument(self.inputs.split(seeds(start, stop)))
+            stacks = [trees.follow(batch, path) for path in version.input_paths]
+            value, tangents = version.primal(
+                *version.arguments(self.f, self.args, self.kwargs), stop - start, *stacks
+            )
+            if not start:
+                has_floats = self.note_result(value)
+                found = np.zeros((count, self.outputs.size), order="F")
+            if has_floats:
+                self.outputs.join(self.run, tangents, found[start:stop])
+        return found
+
+    def context(self) -> tuple[Any, ...]:
+        return self.jacobian.settings, self.outer, arguments.position_of(self.f)
+
+    def primal(self) -> Callable[[Seeds, int], np.ndarray]:
+        """Runs f. Returns a function that gives the cotangent of the arguments for each vector, as rows."""
+        version = self.version if self.compile("vjp") else None
+        if version is None:
+            pulled = session.Pulled(self.f, self.args, self.kwargs, self.targets, *self.context())
+            value = pulled.value
+        else:
+            value, saved = version.primal(*version.arguments(self.f, self.args, self.kwargs))
+        has_floats = self.note_result(value)
+
+        def one_by_one(seeds: Seeds, found: np.ndarray) -> None:
+            outputs = [*filter(trees.is_inexact, trees.leaves(value))]
+            for k, row in enumerate(found):
+                parts = self.outputs.parts(seeds(k, k + 1)[0])
+                self.inputs.join(self.run, pulled.pull(outputs, parts), row)
+
+        def in_chunks(seeds: Seeds, found: np.ndarray) -> None:
+            assert version is not None
+            for start, stop in self.chunks(version, len(found)):
+                batch = trees.map_leaves(arrays.conjugate, self.outputs.split(seeds(start, stop)))
+                stacks = [trees.follow(batch, path) for path in version.output_paths]
+                with np.errstate(all="ignore"):
+                    self.inputs.join(
+                        self.run, version.pull(saved, [stop - start, *stacks]), found[start:stop]
+                    )
+
+        def pull(seeds: Seeds, count: int) -> np.ndarray:
+            found = np.zeros((count, self.inputs.size))
+            if has_floats:
+                (one_by_one if version is None else in_chunks)(seeds, found)
+            return found
+
+        return pull

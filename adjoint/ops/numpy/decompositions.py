@@ -1,0 +1,162 @@
+"""The Cholesky and QR factorisations, and what all factorisations share."""
+
+from typing import Any
+
+import numpy as np
+
+from adjoint.errors import refuse
+from adjoint.ops.numpy.linalg import on_diagonal
+from adjoint.ops.numpy.products import adjoint_of, swapped
+from adjoint.ops.registry import constant, primitive
+from adjoint.runtime.arrays import conjugate
+from adjoint.runtime.ties import PROBE, Tie, note
+
+
+def half(a: Any, lower: Any = True) -> Any:
+    """One triangle, with half of the diagonal."""
+    return np.where(on_diagonal(a), 0.5 * a, np.tril(a) if lower else np.triu(a))
+
+
+def hermitian(a: Any, lower: Any) -> Any:
+    """The matrix that LAPACK sees when it reads one triangle of `a`."""
+    part = half(a, lower)
+    return part + adjoint_of(part)
+
+
+def hermitian_transpose(d: Any, lower: Any) -> Any:
+    return half(d + adjoint_of(d), lower)
+
+
+def flipped(a: Any, flip: Any) -> Any:
+    return swapped(a) if flip else a
+
+
+# NumPy has no triangular solver, and one inverse of the factor costs less than two general solves.
+
+
+def cholesky_vjp(d: Any, ans: Any, a: Any, *, upper: Any = False) -> Any:
+    factor = flipped(ans, upper)
+    inverse = np.linalg.inv(factor)
+    whole = swapped(inverse) @ half(swapped(factor) @ np.tril(flipped(d, upper))) @ conjugate(inverse)
+    return flipped(hermitian_transpose(whole, True), upper)
+
+
+def cholesky_jvp(t: Any, ans: Any, a: Any, *, upper: Any = False) -> Any:
+    factor = flipped(ans, upper)
+    inverse = np.linalg.inv(factor)
+    return flipped(factor @ half(inverse @ hermitian(flipped(t, upper), True) @ adjoint_of(inverse)), upper)
+
+
+primitive(np.linalg.cholesky, [cholesky_vjp], [cholesky_jvp])
+
+
+# A full factorisation completes k orthonormal columns to a basis. One more real column is determined by the
+# others. Of any more, only the space is determined: how they turn within it is LAPACK's arbitrary choice.
+
+
+def is_determined(q: Any, k: int) -> bool:
+    return np.shape(q)[-1] == k + 1 and not np.iscomplexobj(q)
+
+
+def turning(rest: Any, t: Any) -> Any:
+    """How these columns turn is unknown. If that NaN reaches the result, probes find out whether it matters."""
+    if (probe := PROBE.get()) is None:
+        return np.full_like(rest, np.nan)
+    note(Tie.ARBITRARY)
+    if probe.turns is not Tie.ARBITRARY:
+        return np.zeros_like(rest)
+    count = rest.shape[-1]
+    x = np.sin(np.arange(count**2).reshape(count, count) ** 2 + 1) * (1 + 1j if np.iscomplexobj(rest) else 1)
+    return rest @ ((x - adjoint_of(x)) * (np.abs(t).max(initial=0) or 1)).astype(rest.dtype)
+
+
+def completed(t: Any, q: Any, k: int) -> Any:
+    """The tangent of `q`, from that of its first k columns."""
+    if np.shape(q)[-1] == k:
+        return t
+    rest = q[..., k:]
+    change = -q[..., :k] @ (adjoint_of(t) @ rest)
+    return np.concatenate([t, change if is_determined(q, k) else change + turning(rest, t)], -1)
+
+
+def needs_basis(d: Any, rest: Any) -> bool:
+    """Whether a result with this cotangent changes as the columns `rest` turn among themselves."""
+    if not d.any():
+        return False
+    x = swapped(rest) @ d
+    size = np.abs(d).max((-2, -1), keepdims=True)
+    return bool(np.any(np.abs(x - adjoint_of(x)) > np.finfo(rest.dtype).eps ** 0.7 * size))
+
+
+constant(turning, needs_basis)
+
+
+def completed_transpose(d: Any, q: Any, k: int) -> Any:
+    if np.shape(q)[-1] == k:
+        return d
+    if needs_basis(d[..., k:], q[..., k:]):
+        refuse(Tie.ARBITRARY.value, "use the reduced factorisation, and project with `I - q @ q.T`.")
+    return d[..., :k] - conjugate(q[..., k:] @ (swapped(d[..., k:]) @ q[..., :k]))
+
+
+def lost_columns(r: Any) -> Any:
+    """Those that depend on the columns before them, and so determine no vector."""
+    sizes = np.abs(r[..., : r.shape[-2]])
+    return sizes.diagonal(0, -2, -1) <= float(np.finfo(r.dtype).eps) ** 0.8 * sizes.max(-2, initial=0)
+
+
+constant(lost_columns)
+
+
+def invertible(r: Any) -> Any:
+    """A pivot of 0 is a tie, and any other number will do until that is settled."""
+    return r + on_diagonal(r) * (r == 0)
+
+
+def reduced_qr_vjp(dq: Any, dr: Any, q: Any, r: Any) -> Any:
+    k = np.shape(q)[-1]
+    direct = conjugate(q) @ np.triu(dr)
+    dq = dq - direct @ swapped(r)
+    x = swapped(q) @ dq
+    scaled = dq - conjugate(q) @ (x - half(x - adjoint_of(x)))
+    leading = swapped(np.linalg.solve(invertible(r[..., :k]), swapped(scaled)))
+    return direct + np.concatenate([leading, np.zeros_like(direct[..., k:])], -1)
+
+
+def reduced_qr_jvp(t: Any, q: Any, r: Any) -> Any:
+    k = np.shape(q)[-1]
+    scaled = swapped(np.linalg.solve(swapped(invertible(r[..., :k])), swapped(t[..., :k])))
+    x = adjoint_of(q) @ scaled
+    dq = scaled - q @ (x - half(x) + adjoint_of(half(x)))
+    return dq, np.triu(adjoint_of(q) @ (t - dq @ r))
+
+
+def check_mode(mode: Any) -> None:
+    if mode not in ("reduced", "complete", "r"):
+        refuse(f"QR with mode={mode!r} has no derivative rule", "ask for the factors q and r themselves.")
+
+
+def qr_vjp(d: Any, ans: Any, a: Any, mode: Any = "reduced") -> Any:
+    check_mode(mode)
+    if mode == "r":
+        q = np.linalg.qr(a)[0]
+        return reduced_qr_vjp(np.zeros_like(q), d, q, ans)
+    if mode == "reduced":
+        return reduced_qr_vjp(d[0], d[1], ans[0], ans[1])
+    k = min(np.shape(a)[-2:])
+    dq = completed_transpose(d[0], ans[0], k)
+    return reduced_qr_vjp(dq, d[1][..., :k, :], ans[0][..., :k], ans[1][..., :k, :])
+
+
+def qr_jvp(t: Any, ans: Any, a: Any, mode: Any = "reduced") -> Any:
+    check_mode(mode)
+    if mode == "r":
+        return reduced_qr_jvp(t, np.linalg.qr(a)[0], ans)[1]
+    if mode == "reduced":
+        return reduced_qr_jvp(t, ans[0], ans[1])
+    k = min(np.shape(a)[-2:])
+    dq, dr = reduced_qr_jvp(t, ans[0][..., :k], ans[1][..., :k, :])
+    return completed(dq, ans[0], k), np.concatenate([dr, np.zeros_like(ans[1][..., k:, :])], -2)
+
+
+primitive(np.linalg.qr, [qr_vjp], [qr_jvp])

@@ -1,0 +1,117 @@
+"""Norms of vectors and matrices. Each has derivative 0 at 0, and ties for an extreme share evenly."""
+
+from typing import Any
+
+import numpy as np
+
+from adjoint.ops.numpy.arithmetic import nonzero
+from adjoint.ops.registry import composite, primitive
+from adjoint.runtime.arrays import conjugate
+from adjoint.runtime.products import over, times
+from adjoint.runtime.ranges import norm_divisor
+
+
+def kept(x: Any, axis: Any, keepdims: Any) -> Any:
+    """The result of a reduction, ready to broadcast against what was reduced."""
+    return x if axis is None or keepdims else np.expand_dims(x, axis)
+
+
+def abs_slopes(x: Any) -> Any:
+    return np.conj(x) / nonzero(np.abs(x)) if np.iscomplexobj(x) else np.sign(x)
+
+
+def winners(sizes: Any, axis: Any, largest: Any) -> Any:
+    wins = sizes == (np.max(sizes, axis, keepdims=True) if largest else np.min(sizes, axis, keepdims=True))
+    return wins / np.sum(wins, axis, sizes.dtype, keepdims=True)
+
+
+def vector_slopes(norm: Any, x: Any, ord: Any, axis: Any) -> Any:
+    if ord == 0:
+        return np.zeros_like(x)
+    signs = abs_slopes(x)
+    if ord == 1:
+        return signs
+    if ord == np.inf or ord == -np.inf:
+        return signs * winners(np.abs(x), axis, ord > 0)
+    if ord < 0:  # the norm is 0 if any element is
+        signs = signs * np.all(x != 0, axis, keepdims=True)
+    return times(signs, (np.abs(x) / norm_divisor(norm, x, axis, ord)) ** (ord - 1))
+
+
+def matrix_slopes(x: Any, ord: Any, axes: Any) -> Any:
+    if ord == "nuc" or ord == 2 or ord == -2:
+        u, s, vh = np.linalg.svd(np.moveaxis(x, axes, (-2, -1)), full_matrices=False)
+        weights = np.sign(s) if ord == "nuc" else np.sign(s) * winners(s, -1, ord > 0)
+        return np.moveaxis(conjugate((u * weights[..., None, :]) @ vh), (-2, -1), axes)
+    summed, compared = axes if ord == 1 or ord == -1 else axes[::-1]
+    return abs_slopes(x) * winners(np.sum(np.abs(x), summed, keepdims=True), compared, ord > 0)
+
+
+def is_of_matrices(x: Any, axis: Any) -> bool:
+    return np.ndim(x) == 2 if axis is None else isinstance(axis, tuple) and len(axis) == 2
+
+
+def is_euclidean(ord: Any, matrices: bool) -> bool:
+    return ord is None or (ord in ("fro", "f") if matrices else ord == 2)
+
+
+def slopes(norm: Any, x: Any, ord: Any, axis: Any, matrices: bool) -> Any:
+    if is_euclidean(ord, matrices):
+        return conjugate(x) / norm_divisor(norm, x, axis)
+    if matrices:
+        return matrix_slopes(x, ord, (0, 1) if axis is None else axis)
+    return vector_slopes(norm, x, ord, axis)
+
+
+def pull(d: Any, ans: Any, x: Any, ord: Any, axis: Any, keepdims: Any, matrices: bool) -> Any:
+    if is_euclidean(ord, matrices):  # divides the norms, which are fewer than the elements
+        return times(kept(over(d, norm_divisor(ans, x, axis)), axis, keepdims), conjugate(x))
+    return times(kept(d, axis, keepdims), slopes(kept(ans, axis, keepdims), x, ord, axis, matrices))
+
+
+def push(t: Any, ans: Any, x: Any, ord: Any, axis: Any, keepdims: Any, matrices: bool) -> Any:
+    terms = times(t, slopes(kept(ans, axis, keepdims), x, ord, axis, matrices))
+    return np.sum(np.real(terms) if np.iscomplexobj(x) else terms, axis, keepdims=keepdims)
+
+
+def norm_vjp(d: Any, ans: Any, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    return pull(d, ans, x, ord, axis, keepdims, is_of_matrices(x, axis))
+
+
+def norm_jvp(t: Any, ans: Any, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    return push(t, ans, x, ord, axis, keepdims, is_of_matrices(x, axis))
+
+
+primitive(np.linalg.norm, [norm_vjp], [norm_jvp])
+primitive(
+    np.linalg.vector_norm,
+    [lambda d, ans, x, *, axis=None, keepdims=False, ord=2: pull(d, ans, x, ord, axis, keepdims, False)],
+    [lambda t, ans, x, *, axis=None, keepdims=False, ord=2: push(t, ans, x, ord, axis, keepdims, False)],
+)
+
+
+@composite(np.linalg.matrix_norm)
+def matrix_norm(x: Any, /, *, keepdims: Any = False, ord: Any = "fro") -> Any:
+    return np.linalg.norm(x, ord, (-2, -1), keepdims)
+
+
+def condition_slopes(x: Any, p: Any) -> Any:
+    """The gradient of the logarithm of the condition number."""
+    axes = (-2, -1)
+    if p is None or p == 2 or p == -2:
+        order = 2 if p is None else p
+        above = matrix_slopes(x, order, axes) / np.linalg.norm(x, order, axes, True)
+        return above - matrix_slopes(x, -order, axes) / np.linalg.norm(x, -order, axes, True)
+    inverse = np.linalg.inv(x)
+    size, inverse_size = np.linalg.norm(x, p, axes, True), np.linalg.norm(inverse, p, axes, True)
+    back = np.swapaxes(inverse, -1, -2)
+    through_inverse = back @ slopes(inverse_size, inverse, p, axes, True) @ back
+    return slopes(size, x, p, axes, True) / size - through_inverse / inverse_size
+
+
+# NumPy 2.0 gives the condition number of a complex matrix a complex dtype.
+primitive(
+    np.linalg.cond,
+    [lambda d, ans, x, p=None: times(kept(np.real(times(d, ans)), (-2, -1), False), condition_slopes(x, p))],
+    [lambda t, ans, x, p=None: times(np.sum(np.real(times(t, condition_slopes(x, p))), (-2, -1)), ans)],
+)

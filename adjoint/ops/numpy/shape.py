@@ -1,0 +1,188 @@
+"""Changes of shape, and of the order of axes or elements."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
+
+from adjoint.errors import refuse
+from adjoint.ops.registry import ATTRIBUTES, composite, constant, linear, method, methods
+from adjoint.runtime.arrays import unbroadcast
+
+constant(normalize_axis_index, normalize_axis_tuple)
+
+
+def along(a: Any, axis: Any, index: Any) -> Any:
+    """The subscript that applies `index` to one axis of `a`."""
+    rank = np.ndim(a)
+    if not -rank <= axis < rank:
+        raise np.exceptions.AxisError(axis, rank)
+    return (slice(None),) * (axis % rank) + (index,)
+
+
+def as_tuple(x: Any) -> Any:
+    return (x,) if np.ndim(x) == 0 else tuple(x)
+
+
+def with_length(shape: Any, axis: Any, *lengths: Any) -> Any:
+    """The shape with one axis replaced."""
+    return (*shape[: axis % len(shape)], *lengths, *shape[axis % len(shape) + 1 :])
+
+
+def reshape_transpose(d: Any, ans: Any, a: Any, shape: Any, order: Any = "C", *, copy: Any = None) -> Any:
+    if order == "C" or order is None:
+        return np.reshape(d, np.shape(a))
+    if order in ("A", "a"):  # a transpose does not know its operand's layout
+        refuse('`np.reshape` is given order="A"', 'pass "C" or "F", or call the method `reshape`.')
+    return np.reshape(d, np.shape(a), order)
+
+
+def transpose_transpose(d: Any, ans: Any, a: Any, axes: Any = None) -> Any:
+    if axes is None or np.ndim(d) < 2:
+        return np.transpose(d)
+    order = [axis % len(axes) for axis in axes]
+    return np.transpose(d, tuple([order.index(k) for k in range(len(axes))]))
+
+
+def rollaxis_transpose(d: Any, ans: Any, a: Any, axis: Any, start: Any = 0) -> Any:
+    before = start + np.ndim(d) if start < 0 else start
+    return np.moveaxis(d, before - 1 if axis % np.ndim(d) < before else before, axis)
+
+
+def roll_transpose(d: Any, ans: Any, a: Any, shift: Any, axis: Any = None) -> Any:
+    return np.roll(d, -int(shift) if np.ndim(shift) == 0 else tuple([-int(k) for k in shift]), axis)
+
+
+def overlap_add(d: Any, axis: Any) -> Any:
+    """Element k of window j was element j + k. That is symmetric, so the loop is over the shorter axis."""
+    if np.shape(d)[-1] > np.shape(d)[axis]:
+        d = np.swapaxes(d, axis, -1)
+    windows, width = np.shape(d)[axis], np.shape(d)[-1]
+    total = np.zeros(with_length(np.shape(d)[:-1], axis, windows + width - 1), np.result_type(d))
+    for k in range(width):
+        total[along(total, axis, slice(k, k + windows))] += d[..., k]
+    return total
+
+
+def windows_transpose(
+    d: Any, ans: Any, x: Any, window_shape: Any, axis: Any = None, *, subok: Any = False
+) -> Any:
+    axes = tuple(range(np.ndim(x))) if axis is None else as_tuple(axis)
+    for k in axes[::-1]:
+        d = overlap_add(d, k % np.ndim(x))
+    return d
+
+
+linear(np.reshape, reshape_transpose, view=True)
+linear(np.ndarray.ravel, lambda d, ans, a: np.reshape(d, np.shape(a)), view=True)
+linear(np.expand_dims, lambda d, ans, a, axis: np.reshape(d, np.shape(a)), view=True)
+linear(np.ndarray.squeeze, lambda d, ans, a: np.reshape(d, np.shape(a)), view=True, predictable=False)
+linear(np.transpose, transpose_transpose, view=True)
+linear(np.matrix_transpose, lambda d, ans, x: np.swapaxes(d, -1, -2), view=True)
+linear(np.swapaxes, lambda d, ans, a, axis1, axis2: np.swapaxes(d, axis1, axis2), view=True)
+linear(np.moveaxis, lambda d, ans, a, source, destination: np.moveaxis(d, destination, source), view=True)
+linear(np.rollaxis, rollaxis_transpose, view=True)
+linear(np.broadcast_to, lambda d, ans, array, shape, subok=False: unbroadcast(d, np.shape(array)), view=True)
+linear(np.flip, lambda d, ans, m, axis=None: np.flip(d, axis), view=True)
+linear(np.fliplr, lambda d, ans, m: d[:, ::-1], view=True)
+linear(np.flipud, lambda d, ans, m: d[::-1], view=True)
+linear(np.rot90, lambda d, ans, m, k=1, axes=(0, 1): np.rot90(d, -k, axes), view=True)
+linear(np.roll, roll_transpose)
+linear(sliding_window_view, windows_transpose, view=True)
+methods("ravel", "squeeze", "swapaxes")
+ATTRIBUTES.update(T=np.transpose, mT=np.matrix_transpose)
+
+
+def memory_order(a: Any) -> tuple[int, ...]:
+    """The axes from slowest to fastest, as NumPy's iterator finds them. A stride of 0 decides nothing."""
+    strides = [abs(stride) if n > 1 else 0 for stride, n in zip(a.strides, a.shape)]
+    axes: list[int] = []
+    for axis in reversed(range(a.ndim)):
+        place = 0
+        for k, other in enumerate(axes):
+            if strides[axis] and strides[other]:
+                if strides[other] <= strides[axis]:
+                    break
+                place = k + 1
+        axes.insert(place, axis)
+    return tuple(axes)
+
+
+constant(memory_order)
+
+
+@composite(np.ravel)
+def ravel(a: Any, order: Any = "C") -> Any:
+    """Every order becomes a transposition, since a derivative need not be laid out as its value is."""
+    a = a if isinstance(a, np.ndarray) else np.asarray(a)
+    if order == "C" or order == "c" or order is None:
+        return np.ndarray.ravel(a)
+    if order in ("K", "k"):
+        return np.ndarray.ravel(np.transpose(a, memory_order(a)) if a.ndim > 1 else a)
+    if order not in ("F", "f", "A", "a"):
+        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
+    return np.ndarray.ravel(np.transpose(a) if order in ("F", "f") or np.isfortran(a) else a)
+
+
+@method("flatten")
+def flatten(a: Any, order: Any = "C") -> Any:
+    return np.ravel(a, order).copy()
+
+
+@method("reshape")
+def reshape(a: Any, *shape: Any, order: Any = "C", **options: Any) -> Any:
+    shape = shape[0] if len(shape) == 1 else shape
+    if order == "C":
+        return np.reshape(a, shape, **options)
+    if order in ("A", "a"):
+        order = "F" if np.isfortran(a) else "C"
+    return np.reshape(a, shape, order, **options)
+
+
+@method("transpose")
+def transpose(a: Any, *axes: Any) -> Any:
+    return np.transpose(a, axes[0] if len(axes) == 1 else axes) if axes else np.transpose(a)
+
+
+@composite(np.squeeze)
+def squeeze(a: Any, axis: Any = None) -> Any:
+    """Only without an axis does the rank of the result depend on lengths."""
+    if isinstance(a, np.generic):
+        return a
+    a = a if isinstance(a, np.ndarray) else np.asarray(a)
+    if axis is None or np.ndim(a) == 0:
+        return np.ndarray.squeeze(a)
+    dropped = normalize_axis_tuple(axis, np.ndim(a))
+    return np.reshape(a, tuple([np.shape(a)[k] for k in range(np.ndim(a)) if k not in dropped]))
+
+
+def with_rank(a: Any, rank: int) -> Any:
+    """`a` with leading axes of length 1, up to this rank."""
+    a = np.asarray(a)
+    return a if np.ndim(a) >= rank else a[(None,) * (rank - np.ndim(a))]
+
+
+def with_depth(a: Any) -> Any:
+    return np.asarray(a) if np.ndim(a) >= 3 else with_rank(a, 2)[:, :, None]
+
+
+@composite(np.atleast_1d)
+def atleast_1d(*arys: Any) -> Any:
+    return with_rank(arys[0], 1) if len(arys) == 1 else tuple([with_rank(a, 1) for a in arys])
+
+
+@composite(np.atleast_2d)
+def atleast_2d(*arys: Any) -> Any:
+    return with_rank(arys[0], 2) if len(arys) == 1 else tuple([with_rank(a, 2) for a in arys])
+
+
+@composite(np.atleast_3d)
+def atleast_3d(*arys: Any) -> Any:
+    return with_depth(arys[0]) if len(arys) == 1 else tuple([with_depth(a) for a in arys])
+
+
+@composite(np.broadcast_arrays)
+def broadcast_arrays(*args: Any, subok: Any = False) -> Any:
+    shape = np.broadcast_shapes(*[np.shape(a) for a in args])
+    return tuple([np.asarray(a) if np.shape(a) == shape else np.broadcast_to(a, shape) for a in args])

@@ -1,0 +1,87 @@
+"""scipy.stats: the distributions of several variables."""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg, special, stats
+
+from adjoint.errors import refuse
+from adjoint.ops.registry import composite, constant
+from adjoint.ops.scipy.stats import LOG_2PI, as_exponential
+
+
+def is_singular(factor: Any) -> bool:
+    """SciPy's test, of the covariance with this factor. An estimate of the condition spares most the eigenvalues."""
+    size = np.abs(factor)
+    if linalg.lapack.dpocon(factor, (size @ size.sum(0)).max(), "L")[0] > 1e-7:
+        return False
+    spread = linalg.svdvals(factor)
+    return bool(spread[-1] ** 2 <= 1e6 * np.finfo(float).eps * spread[0] ** 2)
+
+
+constant(is_singular)
+
+
+def covariance_factor(mean: Any, cov: Any) -> Any:
+    """SciPy reads only the lower triangle too. A number or a vector stands for a diagonal matrix."""
+    if isinstance(cov, stats.Covariance):
+        refuse("the rule for `multivariate_normal` does not take a `Covariance`", "pass the matrix itself.")
+    cov = np.asarray(cov, np.float64)
+    n = np.size(mean) if mean is not None else np.shape(cov)[0] if cov.ndim == 2 else 1
+    matrix = cov if cov.ndim == 2 else np.diag(cov) if cov.ndim == 1 else cov * np.eye(n)
+    if np.ndim(mean) > 1 or matrix.shape != (n, n):
+        raise ValueError(f"Dimension mismatch: 'cov' is of shape {cov.shape}, but 'mean' has length {n}.")
+    return linalg.cholesky(matrix, True)
+
+
+def log_normaliser(factor: Any) -> Any:
+    return np.sum(np.log(np.diagonal(factor))) + 0.5 * len(factor) * LOG_2PI
+
+
+@composite(stats.multivariate_normal.logpdf)
+def multivariate_normal_logpdf(x: Any, mean: Any = None, cov: Any = 1, allow_singular: Any = False) -> Any:
+    if allow_singular:
+        refuse(
+            "the rule for `multivariate_normal` does not take allow_singular", "add a little to the diagonal."
+        )
+    factor, x = covariance_factor(mean, cov), np.asarray(x, np.float64)
+    if is_singular(factor):
+        raise np.linalg.LinAlgError(
+            "When `allow_singular is False`, the input matrix must be positive definite."
+        )
+    n = len(factor)
+    points = x[..., None] if x.ndim == 0 or (x.ndim == 1 and n == 1) else x
+    centred = points - (np.zeros(n) if mean is None else np.asarray(mean))
+    z = linalg.solve_triangular(factor, np.reshape(centred, (-1, n)).T, lower=True, check_finite=False)
+    return np.squeeze(np.reshape(-0.5 * np.sum(z * z, 0) - log_normaliser(factor), centred.shape[:-1]))[()]
+
+
+@composite(stats.multivariate_normal.entropy)
+def multivariate_normal_entropy(mean: Any = None, cov: Any = 1) -> Any:
+    factor = covariance_factor(mean, cov)
+    if is_singular(factor):
+        refuse(
+            "the rule for `entropy` does not take a covariance that SciPy finds singular",
+            "rescale the variables.",
+        )
+    return log_normaliser(factor) + 0.5 * len(factor)
+
+
+@composite(stats.dirichlet.logpdf)
+def dirichlet_logpdf(x: Any, alpha: Any) -> Any:
+    x, alpha = np.asarray(x), np.asarray(alpha)
+    if alpha.ndim != 1 or np.any(alpha <= 0):
+        raise ValueError("Parameter vector 'a' must be one dimensional, with entries greater than 0")
+    if len(x) == len(alpha) - 1:
+        x = np.concatenate([x, 1 - np.sum(x, 0, keepdims=True)])
+    powers = np.reshape(alpha - 1, (-1,) + (1,) * (x.ndim - 1))
+    if len(x) != len(alpha) or np.any((x < 0) | (x > 1)) or np.any(np.abs(np.sum(x, 0) - 1) > 1e-9):
+        raise ValueError("The input vector 'x' must lie within the normal simplex.")
+    if np.any((x == 0) & (powers < 0)):
+        raise ValueError("Each entry in 'x' must be greater than zero if its alpha is less than one.")
+    log_beta = np.sum(special.gammaln(alpha)) - special.gammaln(np.sum(alpha))
+    return np.squeeze(np.sum(special.xlogy(powers, x), 0) - log_beta)[()]
+
+
+for distribution in (stats.multivariate_normal, stats.dirichlet):
+    as_exponential(distribution.pdf, distribution.logpdf)

@@ -1,0 +1,77 @@
+"""The operations that `dispatch/science` reduces scipy.sparse to."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse.linalg import SuperLU
+
+from adjoint.ops.registry import composite, linear, primitive
+from adjoint.runtime.sparse import constant_times, sampled, sparse_solve, sparse_times
+
+linear(constant_times, lambda d, ans, x, matrix, transposed: constant_times(d, matrix, not transposed))
+
+primitive(
+    sparse_times,
+    [
+        lambda d, ans, values, x, pattern, transposed: sampled(d, x, pattern, transposed),
+        lambda d, ans, values, x, pattern, transposed: sparse_times(values, d, pattern, not transposed),
+    ],
+    [
+        lambda t, ans, values, x, pattern, transposed: sparse_times(t, x, pattern, transposed),
+        lambda t, ans, values, x, pattern, transposed: sparse_times(values, t, pattern, transposed),
+    ],
+)
+primitive(
+    sampled,
+    [
+        lambda d, ans, u, v, pattern, transposed: sparse_times(d, v, pattern, transposed),
+        lambda d, ans, u, v, pattern, transposed: sparse_times(d, u, pattern, not transposed),
+    ],
+    [
+        lambda t, ans, u, v, pattern, transposed: sampled(t, v, pattern, transposed),
+        lambda t, ans, u, v, pattern, transposed: sampled(u, t, pattern, transposed),
+    ],
+)
+
+
+def pull_to_matrix(d: Any, ans: Any, values: Any, b: Any, pattern: Any, solver: Any, transposed: bool) -> Any:
+    multiplier = sparse_solve(values, d, pattern, solver, not transposed)
+    return -sampled(multiplier, ans, pattern, transposed)
+
+
+def push_from_matrix(
+    t: Any, ans: Any, values: Any, b: Any, pattern: Any, solver: Any, transposed: bool
+) -> Any:
+    change = sparse_times(t, ans, pattern, transposed)
+    return -sparse_solve(values, change, pattern, solver, transposed)
+
+
+primitive(
+    sparse_solve,
+    [
+        pull_to_matrix,
+        lambda d, ans, values, b, pattern, solver, transposed: sparse_solve(
+            values, d, pattern, solver, not transposed
+        ),
+    ],
+    [
+        push_from_matrix,
+        lambda t, ans, values, b, pattern, solver, transposed: sparse_solve(
+            values, t, pattern, solver, transposed
+        ),
+    ],
+)
+
+
+def factored_solve(b: Any, factors: Any, transposed: bool) -> Any:
+    return factors.solve(b, "T" if transposed else "N")
+
+
+linear(factored_solve, lambda d, ans, b, factors, transposed: factored_solve(d, factors, not transposed))
+
+
+@composite(SuperLU.solve)
+def solve(factors: Any, rhs: Any, trans: str = "N") -> Any:
+    if trans == "H":
+        return np.conj(factored_solve(np.conj(rhs), factors, True))
+    return factored_solve(rhs, factors, {"N": False, "T": True}[trans])

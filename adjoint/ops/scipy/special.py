@@ -1,0 +1,184 @@
+"""scipy.special: exponentials, entropies and hypergeometric functions.
+
+In every family, a parameter whose derivative has no closed form, such as a Bessel order, is refused.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from adjoint.errors import refuse
+from adjoint.ops.batching import batches, over_axes
+from adjoint.ops.numpy.arithmetic import nonzero
+from adjoint.ops.numpy.norms import kept
+from adjoint.ops.registry import composite, elementwise, primitive
+from adjoint.ops.scipy.precision import in_double
+from adjoint.runtime.arrays import unbroadcast
+from adjoint.runtime.products import over, times
+
+
+def real_only(x: Any, name: str) -> Any:
+    if np.iscomplexobj(x):
+        refuse(f"`{name}` has no derivative rule for complex numbers", "pass it real values.")
+    return x
+
+
+# The logistic function, and entropies
+
+
+def expit_slope(value: Any, x: Any) -> Any:
+    return value * special.expit(-x)  # 1 - value would cancel for large x
+
+
+elementwise(special.expit, lambda ans, x: expit_slope(ans, x))
+elementwise(expit_slope, lambda ans, value, x: 0, lambda ans, value, x: -ans * np.tanh(0.5 * x), inline=True)
+elementwise(special.log_expit, lambda ans, x: special.expit(-x))
+elementwise(special.logit, lambda ans, x: 1 / (x * (1 - x)))
+elementwise(special.expm1, lambda ans, x: np.exp(x))
+elementwise(special.lambertw, lambda ans, z, k=0, tol=1e-8: 1 / (z + np.exp(ans)))
+elementwise(special.exp1, lambda ans, x: -np.exp(-x) / x)
+elementwise(special.expi, lambda ans, x: np.exp(x) / x)
+elementwise(special.log1p, lambda ans, x: 1 / (1 + x))
+elementwise(special.xlogy, lambda ans, x, y: np.log(y), lambda ans, x, y: over(x, y))
+elementwise(special.xlog1py, lambda ans, x, y: np.log1p(y), lambda ans, x, y: over(x, 1 + y))
+elementwise(special.entr, lambda ans, x: -1 - np.log(x))
+elementwise(special.rel_entr, lambda ans, x, y: np.log(x) - np.log(y) + 1, lambda ans, x, y: -over(x, y))
+elementwise(special.kl_div, lambda ans, x, y: np.log(x) - np.log(y), lambda ans, x, y: 1 - over(x, y))
+elementwise(
+    special.huber,
+    lambda ans, delta, r: np.maximum(np.abs(r) - delta, 0),
+    lambda ans, delta, r: np.where(np.abs(r) <= delta, r, delta * np.sign(r)),
+)
+
+# Hypergeometric functions, and those whose usual slopes would divide 0 by 0 at the origin
+
+elementwise(
+    special.hyp1f1, None, None, lambda ans, a, b, x: times(over(a, b), special.hyp1f1(a + 1, b + 1, x))
+)
+elementwise(
+    special.hyp2f1,
+    None,
+    None,
+    None,
+    lambda ans, a, b, c, z: times(over(a * b, c), special.hyp2f1(a + 1, b + 1, c + 1, z)),
+)
+elementwise(special.exprel, lambda ans, x: np.where(x < -60, (1 / x) ** 2, 0.5 * special.hyp1f1(2.0, 3.0, x)))
+
+
+def ellipk_slope(ans: Any, m: Any) -> Any:
+    near = np.abs(m) < 0.37  # further out, SciPy's hyp2f1 is slow and then overflows
+    series = np.pi / 8 * special.hyp2f1(1.5, 1.5, 2.0, np.where(near, m, 0))
+    return np.where(near, series, 0.5 * (special.ellipe(m) / (1 - m) - ans) / np.where(near, 1, m))
+
+
+def ellipe_slope(ans: Any, m: Any) -> Any:
+    near = np.abs(m) < 0.37
+    series = -np.pi / 8 * special.hyp2f1(0.5, 1.5, 2.0, np.where(near, m, 0))
+    return np.where(near, series, 0.5 * (ans - special.ellipk(m)) / np.where(near, 1, m))
+
+
+in_double(special.ellipk, ellipk_slope)
+in_double(special.ellipe, ellipe_slope)
+
+# Normalised exponentials. Where one probability is nearly 1, its share of a derivative is the difference of two
+# nearly equal terms. Taking the sum or the mean out a second time takes out the rounding of the first.
+
+
+def balanced(d: Any, p: Any, axis: Any) -> Any:
+    """`d`, less its sum shared out in the proportions p."""
+    d = d - times(np.sum(d, axis, keepdims=True), p)
+    return d - times(np.sum(d, axis, keepdims=True), p)
+
+
+def centred(t: Any, p: Any, axis: Any) -> Any:
+    """`t`, less its mean with the weights p."""
+    t = t - np.sum(times(t, p), axis, keepdims=True)
+    return t - np.sum(times(t, p), axis, keepdims=True)
+
+
+def softmax_change(t: Any, ans: Any, x: Any, axis: Any = None) -> Any:
+    """The Jacobian is symmetric, so this serves both modes."""
+    return balanced(times(t, ans), ans, axis)
+
+
+primitive(special.softmax, [softmax_change], [softmax_change])
+primitive(
+    special.log_softmax,
+    [lambda d, ans, x, axis=None: balanced(d, np.exp(ans), axis)],
+    [lambda t, ans, x, axis=None: centred(t, np.exp(ans), axis)],
+)
+
+
+def terms(total: Any, a: Any, axis: Any, keepdims: Any) -> Any:
+    """Each exponential over the sum, but for the rounding of `total`. Where every one is -inf they are all 0."""
+    return np.exp(np.where(a == np.inf, 0, a - kept(np.where(total == -np.inf, 0, total), axis, keepdims)))
+
+
+def log_sum_exp_vjp(d: Any, ans: Any, a: Any, axis: Any, keepdims: Any) -> Any:
+    weights = terms(ans, a, axis, keepdims)
+    return times(over(kept(d, axis, keepdims), nonzero(np.sum(weights, axis, keepdims=True))), weights)
+
+
+def log_sum_exp_jvp(t: Any, ans: Any, a: Any, axis: Any, keepdims: Any) -> Any:
+    weights = terms(ans, a, axis, keepdims)
+    total = np.sum(weights, axis, keepdims=keepdims)
+    return over(np.sum(times(t, weights), axis, keepdims=keepdims), nonzero(total))
+
+
+def log_sum_exp(a: Any, axis: Any, keepdims: Any) -> Any:
+    return special.logsumexp(a, axis, keepdims=keepdims)
+
+
+batches(log_sum_exp, special.softmax, special.log_softmax)(over_axes)
+
+
+def signed_log_sum_exp(a: Any, b: Any, axis: Any, keepdims: Any) -> Any:
+    return special.logsumexp(a, axis, b, keepdims, return_sign=True)
+
+
+def signed_shares(ans: Any, a: Any, b: Any, axis: Any, keepdims: Any) -> Any:
+    weights = terms(ans[0], a, axis, keepdims)
+    size = np.abs(np.sum(times(b, weights), axis, keepdims=True))
+    return times(kept(ans[1], axis, keepdims) / nonzero(size), weights)
+
+
+def signed_vjp(d: Any, ans: Any, a: Any, b: Any, factor: Any, axis: Any, keepdims: Any) -> Any:
+    return times(kept(d[0], axis, keepdims), times(factor, signed_shares(ans, a, b, axis, keepdims)))
+
+
+def signed_jvp(t: Any, ans: Any, a: Any, b: Any, axis: Any, keepdims: Any) -> Any:
+    change = np.sum(times(t, signed_shares(ans, a, b, axis, keepdims)), axis, keepdims=keepdims)
+    return change, np.zeros_like(change)[()]
+
+
+primitive(log_sum_exp, [log_sum_exp_vjp], [log_sum_exp_jvp])
+primitive(
+    signed_log_sum_exp,
+    [
+        lambda d, ans, a, b, axis, keepdims: unbroadcast(
+            signed_vjp(d, ans, a, b, b, axis, keepdims), np.shape(a)
+        ),
+        lambda d, ans, a, b, axis, keepdims: unbroadcast(
+            signed_vjp(d, ans, a, b, np.ones_like(b), axis, keepdims), np.shape(b)
+        ),
+    ],
+    [
+        lambda t, ans, a, b, axis, keepdims: signed_jvp(times(t, b), ans, a, b, axis, keepdims),
+        lambda t, ans, a, b, axis, keepdims: signed_jvp(t, ans, a, b, axis, keepdims),
+    ],
+)
+
+
+@composite(special.logsumexp)
+def logsumexp(
+    a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, return_sign: Any = False
+) -> Any:
+    """The weights come after the axis, and operands must lead, hence the two functions above."""
+    a = np.atleast_1d(a)
+    if b is None and not return_sign:
+        return log_sum_exp(a, axis, keepdims)
+    name = "logsumexp with weights or a sign"
+    weights = np.ones_like(a) if b is None else real_only(b, name)
+    value, sign = signed_log_sum_exp(real_only(a, name), weights, axis, keepdims)
+    return (value, sign) if return_sign else np.where(sign < 0, np.nan, value)[()]

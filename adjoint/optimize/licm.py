@@ -1,0 +1,99 @@
+"""Computes before a loop what is the same in every pass. The loop may make none, so only what cannot raise."""
+
+from __future__ import annotations
+
+import operator
+
+import numpy as np
+
+from adjoint.analysis import inference
+from adjoint.analysis.aliasing import has_memory
+from adjoint.analysis.raising import may_be_pythons
+from adjoint.ir import ops
+from adjoint.ir.nodes import (
+    Block,
+    Const,
+    Effect,
+    Function,
+    Loop,
+    Op,
+    Stmt,
+    Var,
+    blocks_of,
+    bound_inside,
+    operands_of,
+    variables,
+    walk,
+)
+from adjoint.ir.types import PYTHON_NUMBERS, Number, Shape, same_shape
+from adjoint.optimize.cse import needing_own_memory
+from adjoint.runtime import products
+
+ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.neg, *inference.COMPARISONS)
+QUIET = (products.times, products.over, products.divide, products.power)
+
+
+def hoist_invariants(function: Function) -> None:
+    if any(isinstance(stmt, Loop) for stmt in walk(function.body)):
+        _hoist(function.body, needing_own_memory(function))
+
+
+def _hoist(block: Block, distinct: set[Var]) -> None:
+    stmts: list[Stmt] = []
+    for stmt in block.stmts:
+        for inner in blocks_of(stmt):
+            _hoist(inner, distinct)
+        if isinstance(stmt, Loop) and not any(getattr(s, "fn", None) is ops.enter for s in stmt.body.stmts):
+            hoisted = _invariants(stmt, distinct)
+            stmts += hoisted
+            stmt.body.stmts = [op for op in stmt.body.stmts if op not in hoisted]
+        stmts.append(stmt)
+    block.stmts = stmts
+
+
+def _invariants(loop: Loop, distinct: set[Var]) -> dict[Op, None]:
+    varying, found = set(bound_inside(loop)), []
+    for op in loop.body.stmts:
+        if isinstance(op, Op) and varying.isdisjoint(variables(operands_of(op))) and _cannot_raise(op):
+            if op.results[0] not in distinct or not has_memory(op.results[0]):
+                found.append(op)
+                continue
+        varying.update(op.results)
+    # An `i + 1` is clearer where it is used, unless it says where a write goes, or something else needs it.
+    writes = (op for op in walk(loop.body) if isinstance(op, Op) and op.effect is Effect.WRITE)
+    needed = {var for op in writes if not op.generated for var in variables(op.args[1:-1])}
+    wanted = []
+    for op in reversed(found):
+        is_offset = all(map(inference.is_integer, op.args)) and any(isinstance(x, Const) for x in op.args)
+        if op.results[0] in needed or not is_offset:
+            wanted.append(op)
+            needed.update(variables(op.args))
+    return dict.fromkeys(reversed(wanted))
+
+
+def _cannot_raise(op: Op) -> bool:
+    if op.effect not in (Effect.PURE, Effect.VIEW) or len(op.results) != 1 or op.kwargs or not op.args:
+        return False
+    fn, first, result = op.fn, op.args[0].type, op.results[0].type
+    if fn is operator.getitem:
+        if isinstance(first, Shape):
+            rank = len(first.dims or ())
+            return isinstance(at := op.args[1], Const) and at.value in range(-rank, rank)
+        parts = inference.parts_of(op.args[1])
+        is_slicing = inference.is_basic(op.args[1]) and not any(map(inference.is_integer, parts))
+        steps = [getattr(part, "items", [Const(None)])[-1] for part in parts]
+        return is_slicing and bool(getattr(first, "shape", None)) and all(isinstance(s, Const) for s in steps)
+    if not all(isinstance(arg.type, Number) for arg in op.args):
+        return False
+    if fn in (np.shape, np.size, len, np.transpose):
+        return len(op.args) == 1 and bool(inference.shape_of(op.args[0]))
+    shapes = [shape for arg in op.args if (shape := inference.shape_of(arg)) != ()]
+    if not isinstance(result, Number) or not all(same_shape(shape, shapes[0]) for shape in shapes):
+        return False
+    last = op.args[-1].value if isinstance(op.args[-1], Const) else None
+    if fn in ARITHMETIC or (fn is operator.truediv and last):
+        return True
+    if fn is operator.pow and last == 2 and not (may_be_pythons(op.args[0]) and result.category in "fc"):
+        return True  # Python's float raises when it overflows
+    is_numpy = result.scalars.isdisjoint(PYTHON_NUMBERS) and result.category in "fc"
+    return op.generated and (fn in QUIET or (is_numpy and inference.is_elementwise(fn)))

@@ -1,7 +1,0 @@
-"""scipy.optimize."""
-
-from scipy import optimize
-
-from adjoint.rules.registry import constant
-
-constant(optimize.linear_sum_assignment)

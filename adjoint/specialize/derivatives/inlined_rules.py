@@ -1,0 +1,274 @@
+"""Inlines users' rules, for the innermost derivative that is being taken.
+
+A rule computes on `detach`ed values, and its derivative is then put on its result. A rule that is linear in
+its seeds needs nothing else in either mode: the seeds are stand-ins that carry the arguments' derivatives,
+and `graft` gives the result the derivative of what the rule makes of them. A pullback need not be linear (it
+may clip), so in reverse mode it is kept whole, in a `custom` operation. Anything that does not fit gives up,
+and the general translation then says what is wrong.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from adjoint.analysis.aliasing import has_memory
+from adjoint.analysis.linearity import linear_operations
+from adjoint.frontend import callees
+from adjoint.ir import ops
+from adjoint.ir.nodes import NONE, Atom, Block, Const, Effect, Function, Var, free_variables, pack, substitute
+from adjoint.ir.types import Number, is_inexact, same_shape, with_activity
+from adjoint.ops.user_rules import Custom, by_position
+from adjoint.runtime import arrays, surgery
+from adjoint.specialize.core.values import External, Unreachable, Value, is_none
+from adjoint.specialize.derivatives import marks
+from adjoint.specialize.derivatives.marks import derivative_type
+from adjoint.specialize.derivatives.static_trees import (
+    atoms_in,
+    children,
+    filled,
+    map_numbers,
+    numbers_in,
+    rebuilt,
+    spread,
+)
+from adjoint.specialize.interpreter.calls import Specialiser, handles
+
+
+def leaves_of(s: Specialiser, form: Value) -> list[Atom]:
+    atoms = atoms_in(s, form)
+    if not all(isinstance(atom.type, Number) and atom.type.shape is not None for atom in atoms):
+        s.give_up("a custom rule meets a list of unknown length, or an unknown rank")
+    return atoms
+
+
+def mark(
+    s: Specialiser, fn: Any, args: list[Atom], typ: Any, level: Any, effect: Effect = Effect.VIEW
+) -> Var:
+    return s.emit(fn, [*args, Const(level)], typ, effect, generated=True)
+
+
+@contextlib.contextmanager
+def outside(s: Specialiser) -> Iterator[ops.Level]:
+    """A rule's own code is seen only by the derivatives around this one, and must change nothing older."""
+    level, start = s.levels.pop(), s.now()
+    try:
+        yield level
+    except Unreachable:
+        s.give_up("a custom rule raises")
+    finally:
+        s.levels.append(level)
+    if s.has_lasting_changes(start):
+        s.give_up("a custom rule changes something that outlives it")
+
+
+def unshared(s: Specialiser, x: Atom, start: int) -> tuple[Atom, Effect]:
+    """A result may be the argument itself. General code goes by identity, and must be able to tell them apart."""
+    maker = s.defs.get(x)
+    if maker is not None and maker.effect is not Effect.VIEW and maker in s.stmts[start:]:
+        return x, Effect.PURE
+    if s.externals.is_active is not None:
+        x = s.emit(surgery.distinct, [x], x.type, Effect.VIEW, generated=True)
+    return x, Effect.VIEW if has_memory(x) else Effect.PURE
+
+
+def stopped(s: Specialiser, x: Value) -> Value:
+    """With no derivative at any level."""
+
+    def stop(leaf: Value) -> Value:
+        atom = s.atom(leaf)
+        if isinstance(atom, Const):
+            return leaf
+        return s.wrap(mark(s, ops.detach, [unshared(s, atom, len(s.stmts))[0]], atom.type, None))
+
+    form = spread(s, x)
+    leaves_of(s, form)
+    return map_numbers(s, form, stop)
+
+
+def require_linear(s: Specialiser, start: int, seeds: list[Var], complaint: str) -> None:
+    linear = linear_operations(Block(s.stmts[start:]), seeds)
+    for op in s.give_up(complaint) if linear is None else linear:
+        op.generated = True  # only its derivative is wanted
+
+
+class Application:
+    """One call of a function that has a rule."""
+
+    def __init__(self, s: Specialiser, name: str, args: list[Value], kwargs: dict[str, Value]) -> None:
+        self.s, self.name, self.kwargs, self.start = s, name, kwargs, len(s.stmts)
+        self.forms = [spread(s, x) for x in args]
+        self.inputs = leaves_of(s, pack(*self.forms))
+        level = s.levels[-1]
+        detached = [
+            x if isinstance(x, Const) else mark(s, ops.detach, [x], x.type, level) for x in self.inputs
+        ]
+        self.args = list(filled(s, pack(*self.forms), detached).items)
+        if any(atom.type.maybe_active for x in kwargs.values() for atom in leaves_of(s, spread(s, x))):
+            s.give_up("a custom rule is given a differentiated value by keyword")
+
+    def pair(self, result: Value) -> tuple[Value, ...]:
+        items = self.s.items(result)
+        return items if items is not None and len(items) == 2 else self.s.give_up("a rule must return a pair")
+
+    def stand_ins(self) -> list[Var]:
+        s = self.s
+        return [
+            mark(s, ops.tangent_of, [x], derivative_type(x.type), s.levels[-1], Effect.PURE)
+            for x in self.inputs
+        ]
+
+    def matched(self, like: Value, given: Value, what: str, may_broadcast: bool) -> list[Atom | None]:
+        """What a rule has returned for each number in `like`, in its shape."""
+        s = self.s
+        if is_none(given):
+            return [None] * len(numbers_in(s, like))
+        if (items := children(s, like)) is None:
+            return [self.fitted(x, s.numeric(given), what, may_broadcast) for x in leaves_of(s, like)]
+        others = children(s, spread(s, given))
+        if others is None or others.keys() != items.keys():
+            s.give_up(f"{what} has another structure than its value")
+        return [d for k in items for d in self.matched(items[k], others[k], f"{what}[{k!r}]", may_broadcast)]
+
+    def fitted(self, like: Any, d: Any, what: str, may_broadcast: bool) -> Atom:
+        s, typ, shape = self.s, d.type, like.type.shape  # type: ignore[union-attr]
+        if not isinstance(typ, Number) or typ.shape is None or len(typ.shape) < len(shape):
+            s.give_up(f"{what} may have the wrong rank")
+        if not is_inexact(typ):
+            d = s.apply(np.multiply, d, Const(1.0))
+        if same_shape(typ.shape, shape):
+            return d
+        args = [d, s.shape(like), Const(what), Const(may_broadcast)]
+        typ = d.type if may_broadcast else replace(d.type, shape=shape)
+        d = s.emit(surgery.checked, args, typ, Effect.VIEW, generated=True)
+        return s.apply(arrays.unbroadcast, d, args[1]) if may_broadcast else d
+
+    def cotangents(self, bwd: Value, saved: list[Value], form: Value, seeds: list[Var]) -> list[Atom | None]:
+        s = self.s
+        cotangent = filled(s, form, [marks.conjugate(s, seed) for seed in seeds], NONE)
+        found = self.entries(s.call(bwd, [*saved, cotangent], {}), cotangent)
+        what = f"the cotangent that the rule of {self.name} returns for argument"
+        parts = [self.matched(x, d, f"{what} {k}", True) for k, (x, d) in enumerate(zip(self.args, found))]
+        return [d and marks.conjugate(s, d) for part in parts for d in part]
+
+    def entries(self, result: Value, cotangent: Value) -> tuple[Value, ...]:
+        items = self.s.items(result)
+        if items is None or len(items) != len(self.forms):
+            self.s.give_up("a pullback must return one entry per argument")
+        return items
+
+    def grafted(self, form: Value, tangents: Any, linear_from: int, seeds: list[Var]) -> Value:
+        """The result, with the derivatives of `tangents`. The code since `linear_from` has made those."""
+        s, results = self.s, []
+        require_linear(s, linear_from, seeds, "a rule is not plainly linear in its seeds")
+        for x, t in zip(leaves_of(s, form), tangents):
+            x, effect = unshared(s, x, self.start)
+            results.append(
+                mark(s, ops.graft, [t or Const(0.0), x], with_activity(x.type, True), s.levels[-1], effect)
+            )
+        return filled(s, form, results)
+
+    def by_jvp(self, rule: Value) -> Value:
+        s, seeds = self.s, self.stand_ins()
+        remaining, start = iter(seeds), len(s.stmts)
+
+        def tangent_of(x: Value) -> Value:
+            if (items := children(s, x)) is not None:
+                return rebuilt(x, {key: tangent_of(item) for key, item in items.items()})
+            if (typ := s.number_type(x)) is None:
+                return NONE
+            zeros = lambda: s.emit(arrays.zeros_for, [s.atom(x)], derivative_type(typ), generated=True)  # noqa: E731
+            return s.wrap(next(remaining) if is_inexact(typ) else zeros())
+
+        with outside(s):
+            value, tangent = self.pair(
+                s.call(rule, [pack(*self.args), tangent_of(pack(*self.forms))], self.kwargs)
+            )
+            form = spread(s, value)
+            tangents = self.matched(form, tangent, f"the tangent that the rule of {self.name} returns", False)
+        return self.grafted(form, tangents, start, seeds)
+
+    def by_vjp(self, fwd: Value, bwd: Value) -> Value:
+        with outside(self.s):
+            value, saved = self.pair(self.s.call(fwd, self.args, self.kwargs))
+        form = spread(self.s, value)
+        if self.s.levels[-1].is_forward:
+            return self.transposed(form, bwd, saved)
+        return self.kept(form, bwd, [saved])
+
+    def kept(self, form: Value, bwd: Value, saved: list[Value]) -> Value:
+        """Reverse mode: the pullback becomes a function of its own, inside a `custom` operation."""
+        s, outputs = self.s, leaves_of(self.s, form)
+        seeds = [Var(derivative_type(x.type), is_derivative=True) for x in outputs]
+        with outside(s) as level, s.block() as body:
+            body.outs = [d or NONE for d in self.cotangents(bwd, saved, form, seeds)]
+        captured = [var for var in free_variables(body) if var not in seeds]
+        params = [replace(var) for var in captured]
+        substitute(body, dict(zip(captured, params)))
+        values, effects = (
+            zip(*(unshared(s, x, self.start) for x in outputs)) if outputs else s.give_up("no floats")
+        )
+        pullback = Const(Function("bwd", [*seeds, *params], body))
+        args: list[Atom] = [pack(*self.inputs), pack(*values), pack(*captured), pullback, Const(level)]
+        types = [with_activity(x.type, True) for x in outputs]
+        effect = Effect.VIEW if Effect.VIEW in effects else Effect.PURE
+        return filled(s, form, s.emit_several(ops.custom, args, {}, types, effect, generated=True))
+
+    def transposed(self, form: Value, bwd: Value, saved: Value) -> Value:
+        """The vjp of a pullback is the jvp."""
+        s, tangents = self.s, self.stand_ins()
+        types = [derivative_type(x.type) for x in leaves_of(s, form)] or s.give_up("no floats")
+        zeros = [s.emit(arrays.zeros_for, [x], k, generated=True) for x, k in zip(leaves_of(s, form), types)]
+        seeds, start = s.emit_several(ops.begin, [*zeros], {}, types, Effect.VIEW), len(s.stmts)
+        with outside(s), marks.inside(s, False) as level:
+            cotangents = self.cotangents(bwd, [saved], form, seeds)
+        require_linear(s, start, seeds, "a pullback is not plainly linear")
+        pairs = [(d, t) for d, t in zip(cotangents, tangents) if d is not None]
+        found = marks.end(s, level, [*seeds], [d for d, _ in pairs], [t for _, t in pairs])
+        return self.grafted(form, found, len(s.stmts), [])
+
+
+class HookApplication(Application):
+    def entries(self, result: Value, cotangent: Value) -> tuple[Value, ...]:
+        return (cotangent if is_none(result) else result,)
+
+
+def hooked(s: Specialiser, _: Any, x: Value, fn: Value) -> Value:
+    if not s.levels or not any(atom.type.maybe_active for atom in leaves_of(s, spread(s, x))):
+        return x
+    if s.levels[-1].is_forward:
+        return (
+            x if all(level.is_forward for level in s.levels) else s.give_up("a hook is inside forward mode")
+        )
+    application = HookApplication(s, "this hook", [x], {})
+    return application.kept(spread(s, application.args[0]), fn, [])
+
+
+@handles(Custom)
+def by_custom_rule(s: Specialiser, custom: External, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    function, fwd, bwd, jvp, is_constant = (
+        s.externals.part(custom, name, True) for name in ("function", "fwd", "bwd", "jvp", "is_constant")
+    )
+    if not s.levels:
+        return s.call_plainly(function, args, kwargs)
+    if is_constant.value:
+        levels, s.levels = s.levels, [s.levels[-1]]
+        try:
+            with outside(s):
+                value = s.call_plainly(function, args, kwargs)
+        finally:
+            s.levels = levels
+        return stopped(s, value)
+    plain, default = custom.value.function, None
+    if isinstance(function, External) and callees.is_users_function(plain):
+        default = s.closure_of(function).defaults
+    application = Application(s, custom.value.label, *by_position(plain, args, kwargs, default))
+    if not any(x.type.maybe_active for x in application.inputs):
+        return s.call_plainly(function, args, kwargs)
+    if not is_none(jvp):
+        return application.by_jvp(jvp)
+    return s.give_up("a rule is missing") if is_none(fwd) else application.by_vjp(fwd, bwd)

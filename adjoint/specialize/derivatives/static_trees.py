@@ -1,0 +1,112 @@
+"""Nested arguments and results at compile time.
+
+A value is *spread* once all of its containers have been opened, so that its numbers can be visited in order.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from adjoint.frontend import records
+from adjoint.frontend.callees import class_attribute
+from adjoint.ir.nodes import Atom, Const, Pack, Var
+from adjoint.ir.types import Other, is_inexact
+from adjoint.runtime import trees
+from adjoint.specialize.core.values import Array, Box, External, Value, View, entries, table
+from adjoint.specialize.data.attributes import FILLED
+from adjoint.specialize.interpreter.calls import Specialiser
+
+DEEPEST_ARGUMENT = 32
+
+
+def children(s: Specialiser, x: Value) -> dict[Any, Value] | None:
+    """What a spread container holds, by key. None for a leaf."""
+    x = x.state if isinstance(x, Box) and x.cls is not None else x
+    if not isinstance(x, Pack) or x.cls in (slice, range):
+        return None
+    return entries(x) if x.cls is dict else dict(enumerate(x.items))
+
+
+def rebuilt(x: Value, items: dict[Any, Value], frozen: bool = False) -> Value:
+    """A container like x, with these children."""
+    if isinstance(x, Box):
+        return Box(rebuilt(x.state, items), x.cls, frozen=frozen)
+    return table(items) if x.cls is dict else Pack(x.cls, tuple(items.values()))
+
+
+def spread(s: Specialiser, x: Value, depth: int = 0) -> Value:
+    """An argument with all of its containers opened."""
+    if depth > DEEPEST_ARGUMENT:
+        s.give_up("an argument is cyclic, or very deep")
+    if isinstance(x, External):
+        x.is_differentiated = True
+        cls = type(x.value)
+        if trees.children(x.value) is None:
+            return (
+                x if not trees.is_inexact(x.value) else s.give_up("an argument is an unusual sort of number")
+            )
+        if cls not in (list, tuple, dict) and not records.is_named_tuple(cls):
+            if not trees.is_record_class(cls):
+                s.give_up("an argument is an unusual sort of container")
+            names = s.attribute_names(x)
+            if any(isinstance(class_attribute(cls, name), functools.cached_property) for name in names):
+                s.give_up(FILLED)
+            x = Box(table({name: s.externals.part(x, name, True) for name in names}), cls)
+    x = s.opened(x)
+    if isinstance(x, Pack) and s.class_of(x):
+        return Pack(x.cls, tuple(spread(s, item, depth + 1) for item in x.items))
+    if isinstance(x, Box) and x.cls is not None:
+        return Box(spread(s, s.state_of(x), depth + 1), x.cls, frozen=True)
+    return x
+
+
+def map_numbers(s: Specialiser, x: Value, change: Callable[[Value], Value], other: Value = None) -> Value:
+    """A spread value with each float, array or list of them changed. Other leaves become `other`, if given."""
+    if isinstance(x, Pack):
+        is_key = [x.cls is dict and k % 2 == 0 for k in range(len(x.items))]
+        return Pack(
+            x.cls, tuple(i if key else map_numbers(s, i, change, other) for i, key in zip(x.items, is_key))
+        )
+    if isinstance(x, Box) and isinstance(x.state, Pack):
+        return Box(map_numbers(s, x.state, change, other), x.cls, frozen=other is None)
+    if isinstance(x, (Var, Const, Box, View)) and is_inexact(s.atom(x).type):
+        return change(x)
+    if isinstance(x, Box) and x.cls is list and other is not None:
+        s.give_up("a list of integers is among the differentiated values")
+    return other or x
+
+
+def numbers_in(s: Specialiser, x: Value) -> list[Value]:
+    found: list[Value] = []
+    map_numbers(s, x, lambda leaf: found.append(leaf) or leaf)  # type: ignore[func-returns-value]
+    return found
+
+
+def atoms_in(s: Specialiser, x: Value) -> list[Atom]:
+    return [s.atom(leaf) for leaf in numbers_in(s, x)]
+
+
+def filled(s: Specialiser, form: Value, atoms: Any, other: Value = None) -> Value:
+    """A spread value with these in place of its numbers."""
+    remaining = iter(atoms)
+    return map_numbers(s, form, lambda _: s.wrap(next(remaining)), other)
+
+
+def paths_of(s: Specialiser, x: Value, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Atom]]:
+    """Each float, array or list of them in a result, and the keys that lead to it."""
+    if isinstance(x, Box) and not isinstance(x, Array):
+        x = s.state_of(x)
+    if isinstance(x, Pack):
+        pairs = (
+            zip((key.value for key in x.items[::2]), x.items[1::2]) if x.cls is dict else enumerate(x.items)
+        )
+        for key, item in pairs:
+            yield from paths_of(s, item, (*path, key))
+    elif not isinstance(x, External):
+        atom = s.atom(x)
+        if is_inexact(atom.type):
+            yield path, atom
+        elif isinstance(atom.type, Other) and atom.type.maybe_active:
+            s.give_up("text that depends on a differentiated value is returned")

@@ -1,0 +1,254 @@
+"""After a tie: the plain derivative if it is right or f has a kink, else the limit from both sides, else a refusal."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from adjoint.dynamic.ties.limits import Limit, TooLarge
+from adjoint.dynamic.ties.replay import Replay
+from adjoint.dynamic.watching import DEBUGGING, setting
+from adjoint.errors import Position, Refusal
+from adjoint.runtime.ties import Tie
+from adjoint.ties.neighbours import ADJACENT, FAR, NEAR, Neighbours, Reading
+from adjoint.ties.question import Answer, Question, Vector, refilled
+from adjoint.ties.repeats import Repeats, check_completion
+from adjoint.ties.searches import check_searches
+from adjoint.ties.watch import Watch
+
+ORDERS = 1, 2, 4, 6
+MOVE_OFF = "start a little away from this point, or give the function a rule with `custom_jvp`."
+IMPLICIT = "pass the solution through `adjoint.implicit`, or start the iteration further from it."
+KINDS = Tie.EARLY, Tie.NEAR, Tie.EQUAL, Tie.REPEATED, Tie.KINK
+"""The likeliest cause of a refusal first."""
+
+
+def settled(question: Question, watch: Watch, answer: Answer) -> Answer:
+    """What to give for a run that has met a tie, or has made a NaN."""
+    if not watch.tally.is_nested:
+        return answer._replace(derivative=_settled(question, watch, answer))
+    # The value is made of derivatives too, so it is no evidence of a jump, and may need mending itself.
+    whole = dataclasses.replace(question, ask=lambda *args: Answer(None, question.ask(*args)))
+    found: Answer = _settled(whole, watch, Answer(None, answer))
+    return found
+
+
+def _settled(question: Question, watch: Watch, answer: Answer) -> Any:
+    near = Neighbours(question, watch.replay or Replay(), answer, watch.tally)
+    with setting(DEBUGGING, False):
+        return BySeries(near).settled(answer)
+
+
+class Settling:
+    """Exported modules carry this class and all that it uses, so it must not reach the compiler."""
+
+    def __init__(self, near: Neighbours) -> None:
+        self.near, self.plain = near, near.plain
+        self.moved: list[Position] = []
+        self.is_hurried = False
+        self.kinked = np.zeros(len(near.plain.derivative), bool)
+        """The entries in which f has a true kink, so that they get the mean of its sides."""
+
+    def settled(self, answer: Answer) -> Any:
+        near, plain, replay = self.near, self.plain, self.near.replay
+        if not plain.derivative.size or (plain.value.size and not np.isfinite(plain.value).any()):
+            return answer.derivative
+        with replay.unseen():
+            try:
+                found = self.derivative()
+                if Tie.SEARCH in near.kinds:
+                    check_searches(near)
+            finally:
+                if replay.has_hidden_state:
+                    near.read(0.0)
+        is_same = np.array_equal(found, plain.derivative, equal_nan=True)
+        return answer.derivative if is_same else refilled(answer.derivative, found)
+
+    def derivative(self) -> Vector:
+        near, claim, tally = self.near, self.plain.derivative, self.plain.tally
+        is_bad = ~np.isfinite(claim)
+        if is_bad.any():
+            near.is_exact = True
+            if (exact := near.at(0.0)) is None:
+                return claim
+            claim, tally = np.where(is_bad, exact.derivative, claim), exact.tally
+            near.plain = self.plain._replace(derivative=claim)
+            if Tie.ARBITRARY in tally.kinds():
+                check_completion(near, claim)
+        if Tie.REPEATED in tally.kinds():
+            found = Repeats(near, self.by_series, self.meet).derivative(claim)
+            if tally.kinds() <= {Tie.REPEATED, Tie.ARBITRARY} or not np.array_equal(found, claim):
+                return found
+        if np.isfinite(claim).all() and (tally.kinds() <= {Tie.SEARCH} or near.ties_stay(tally)):
+            return claim
+        is_alone = not any(near.at(step) for step in (NEAR, -NEAR, FAR, -FAR))
+        if is_alone and isinstance(near.failure, Refusal):
+            raise near.failure  # only a shortcut for this very point can be followed
+        if self.is_wrong(claim):
+            return self.limit(claim)
+        close = near.at(NEAR) or near.at(-NEAR)
+        if close is None or not np.allclose(close.value, self.plain.value, near.eps**0.2, 0, equal_nan=True):
+            self.check_repeatable()
+        if tally.count(Tie.EQUAL) and near.are_unreadable(claim):
+            return self.unwitnessed(claim)
+        return np.where(is_bad & near.grow(), self.plain.derivative, claim) if is_bad.any() else claim
+
+    def is_wrong(self, claim: Vector) -> bool:
+        """Where f has a kink its convention stands, unless another tie has lost a part of f, as a cache does."""
+        near = self.near
+        for entries, step, zero in near.refutations(claim):
+            self.kinked = near.kinked()
+            entries = entries if self.may_be_cached() else entries & ~self.kinked
+            if entries.any() and not near.depends_on_direction(entries, step, zero):
+                return True
+            if zero == 1 and entries.any():  # at a tiny step it may be rounding that depends on the direction
+                return False
+        if not self.may_be_cached() or near.tends_to(claim, NEAR, 1.0).all():
+            return False
+        self.kinked, entries = near.kinked(), near.lies_outside(claim)
+        return bool(entries.any()) and not near.depends_on_direction(entries, NEAR, 1.0)
+
+    def limit(self, claim: Vector) -> Vector:
+        """Cheapest first. Whatever is found is checked against the neighbours before it is believed."""
+        near = self.near
+        if (found := self.from_within_rounding(claim)) is not None:
+            return found
+        self.check_repeatable()
+        if near.jumps():
+            return claim
+        # A cache that compares with a tolerance is missed once a neighbour has filled it.
+        again = near.read(0.0, rewinds=False) if near.replay.has_state and near.read(FAR) else None
+        found = self.if_smooth(claim, again, again)
+        return self.last_resort(claim) if found is None else found
+
+    def from_within_rounding(self, claim: Vector) -> Vector | None:
+        """From points that are past every exact test, and yet too close for a smooth function to tell apart."""
+        near = self.near
+        for zero in reversed(near.zeros()):
+            found = self.if_smooth(claim, near.at(ADJACENT, zero), near.at(-ADJACENT, zero))
+            if found is not None:
+                return found
+        return None
+
+    @property
+    def has_convention(self) -> bool:
+        """Whether the plain result is an answer too: at a kink, or within a tolerance at the edge of f's domain."""
+        near = self.near
+        is_edge = not (near.at(NEAR) and near.at(-NEAR)) and Tie.NEAR in self.plain.tally.kinds()
+        return bool(self.kinked.any()) or is_edge or self.is_hurried
+
+    def may_be_cached(self) -> bool:
+        """Whether f changes something that outlasts a call, and has found two values equal."""
+        return self.plain.tally.count(Tie.EQUAL, Tie.NEAR) > 0 and self.near.replay.leaves_traces
+
+    def last_resort(self, claim: Vector) -> Vector:
+        if self.near.grow()[~np.isfinite(self.plain.derivative)].any():
+            return self.plain.derivative
+        if self.has_convention:
+            return claim
+        raise self.refusal(
+            "the derivative along this call's path is not f's, and its limit could not be found"
+        )
+
+    def unwitnessed(self, claim: Vector) -> Vector:
+        """The limit where no neighbour can bear it out, if two orders of series agree on it from both sides."""
+        self.is_hurried, before = True, None
+        for order in ORDERS[1:]:
+            (up, _), (down, _) = self.by_series(order, 1.0), self.by_series(order, -1.0)
+            if up is None or down is None:
+                break
+            is_smooth = self.near.agree(up.derivative, down.derivative, 0.55).all()
+            is_smooth &= np.allclose([up.value, down.value], self.plain.value, self.near.eps**0.55, 0)
+            if is_smooth and before is not None and self.near.agree(before, up.derivative, 0.55).all():
+                return up.derivative
+            before = up.derivative
+        return claim
+
+    def by_series(self, order: int, side: float, closes_gaps: bool = False) -> tuple[Reading | None, float]:
+        """The limit from one side, if it can be had, and how far the closing of gaps has moved the point."""
+        return None, 0.0
+
+    def if_smooth(
+        self, claim: Vector, up: Reading | None, down: Reading | None, is_exact: bool = False
+    ) -> Vector | None:
+        if up is None or down is None or not self.meet(up, down):
+            return None
+        mean = (up.derivative + down.derivative) / 2
+        found = np.where(self.near.agree(claim, mean, 0.6), claim, mean)
+        is_lost = ~np.isfinite(found) & np.isfinite(claim)
+        if self.kinked.any():
+            is_lost |= self.near.lies_outside(found)
+        if is_lost.any():
+            return None
+        return found if not self.near.refute(found) or (is_exact and self.near.bear_out(found)) else None
+
+    def meet(self, up: Reading, down: Reading) -> bool:
+        """Whether the two sides have one value, which is f's, and one derivative."""
+        near, value = self.near, self.plain.value
+        close = near.at(NEAR) or near.at(-NEAR) or near.plain
+        size = np.abs(value) + np.abs(close.value - up.value) / near.near_step
+        has_jump = np.abs(up.value - down.value) > near.eps**0.6 * size
+        has_jump |= np.abs(up.value - value) > near.eps**0.3 * size
+        scale = np.abs(up.derivative) + np.abs(close.derivative - up.derivative) / near.near_step
+        differ = np.abs(up.derivative - down.derivative) > near.eps**0.55 * scale
+        differ &= ~self.kinked
+        return not has_jump.any() and not (differ & ~near.agree(up.derivative, down.derivative, 0.55)).any()
+
+    def check_repeatable(self) -> None:
+        near, plain = self.near, self.plain
+        again = near.at(0.0) if near.replay.has_state else plain
+        if again is not None:
+            is_same = near.agree(again.derivative, plain.derivative, 0.5) | ~np.isfinite(plain.derivative)
+            if is_same.all() and np.allclose(again.value, plain.value, near.eps**0.5, 0, equal_nan=True):
+                return
+        raise self.refusal(
+            "the derivative here cannot be checked, since f gives another result when it is run again"
+        )
+
+    def refusal(self, cause: str) -> Refusal:
+        near = self.near
+        near.read(0.0)  # which finds where the ties are
+        kind = next((kind for kind in KINDS if kind in self.plain.tally.kinds()), Tie.KINK)
+        way_out = f"if this is a cache, empty it before the call. Otherwise {MOVE_OFF}"
+        way_out = IMPLICIT if kind is Tie.EARLY else way_out if self.may_be_cached() else MOVE_OFF
+        chain = near.places.get(kind) or self.moved or [near.question.position(near.question.point)]
+        return Refusal(f"{kind.value}, and {cause}", way_out, chain)
+
+
+class BySeries(Settling):
+    def last_resort(self, claim: Vector) -> Vector:
+        near = self.near
+        sides = [side for side in (1.0, -1.0) if np.isfinite(near.derivative(side * NEAR)).any()] or [1.0]
+        for order in ORDERS:
+            ends = [self.by_series(order, side)[0] for side in sides]
+            up, down = ends[0], ends[-1]
+            if (found := self.if_smooth(claim, up, down, is_exact=True)) is not None:
+                return found
+            if up is None or down is None:
+                if self.has_convention:
+                    break
+                continue
+            is_pole = np.isinf(up.derivative) | np.isinf(down.derivative)
+            if is_pole.any() and near.grow()[is_pole].all():
+                return self.plain.derivative
+            if not near.refute(up.derivative) and not self.meet(up, down):
+                return claim  # f has a jump or a kink, at a tolerance
+        return super().last_resort(claim)
+
+    def by_series(self, order: int, side: float, closes_gaps: bool = False) -> tuple[Reading | None, float]:
+        near, question = self.near, self.near.question
+        was_exact, near.is_exact = near.is_exact, True
+        limit = Limit(settings := question.for_probes(True), order, side)
+        limit.closes_gaps = closes_gaps
+        limit.room //= 300 if self.has_convention else 1  # a long wait would be for little
+        try:
+            with near.probing(0.0) as tally:
+                answer = near.attempt(lambda: question.ask(settings, limit, question.point))
+        except TooLarge:
+            if self.has_convention:
+                return None, 0.0
+            raise self.refusal("f is too large for the limit of its derivative to be found") from None
+        near.is_exact, self.moved = was_exact, self.moved or limit.moved
+        return answer and near.reading(answer, tally, limit.constant_term), limit.distance

@@ -1,0 +1,1 @@
+"""Differentiation, as IR to IR. Begin with `differentiate`."""

@@ -1,0 +1,103 @@
+"""Expands what the specialiser has marked, innermost first. A second derivative is the same pass again."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from adjoint.analysis.activity import active_variables
+from adjoint.ir import ops
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Effect,
+    Function,
+    Op,
+    Remark,
+    Stmt,
+    Var,
+    blocks_of,
+    substitute,
+    variables,
+    walk,
+)
+from adjoint.optimize.cse import merge_common
+from adjoint.optimize.dead_code import remove_dead_code
+from adjoint.optimize.number_origins import check_for_batches
+from adjoint.transforms.autodiff.forward import Forward
+from adjoint.transforms.autodiff.inlining import inline_parts
+from adjoint.transforms.autodiff.reverse.checkpoints import Checkpointing
+from adjoint.transforms.autodiff.reverse.recomputing import remove_marks
+from adjoint.transforms.autodiff.surgery import check_marks, dissolve_marks
+from adjoint.transforms.batch.operations import Batch
+
+ENDS = (ops.end_reverse, ops.end_forward, ops.end_batch)
+
+
+def _first_end(block: Block) -> tuple[Block, int] | None:
+    """The first one to end has no other inside it."""
+    for position, stmt in enumerate(block.stmts):
+        if isinstance(stmt, Op) and stmt.fn in ENDS:
+            return block, position
+        for inner in blocks_of(stmt):
+            if found := _first_end(inner):
+                return found
+    return None
+
+
+def differentiate(function: Function, outermost: Op | None, remarks: list[Remark]) -> Op:
+    """Returns the statement at which the outermost pullback starts."""
+    boundary, is_inside = Op([], ops.boundary, [], effect=Effect.OPAQUE), True
+    while found := _first_end(function.body):
+        block, position = found
+        end: Any = block.stmts[position]
+        inputs, outputs = (list(arg.items) for arg in end.args[:2])
+        start = 0 if end is outermost else _start_of(block, position, inputs)
+        region = Block(block.stmts[start:position])
+        if end.fn is ops.end_batch:
+            start -= 1
+            stacks = dict(zip(inputs, block.stmts[start].args))  # type: ignore[union-attr]
+            check_for_batches(region)
+            results = Batch(end.args[2]).map(region, stacks, outputs)
+        else:
+            results = _derive(region, end, [boundary] * (end is outermost), remarks)
+        block.stmts[start : position + 1] = region.stmts
+        substitute(function.body, dict(zip(end.results, results)))
+        is_inside &= end is not outermost
+        if end.fn is not ops.end_batch:
+            _close(function, inputs, end.args[3].value)
+        if is_inside:
+            merge_common(function)
+            remove_dead_code(function.body)
+    dissolve_marks(function.body, None)
+    remove_marks(function.body)
+    inline_parts(function.body)
+    return boundary
+
+
+def _derive(region: Block, end: Any, between: list[Stmt], remarks: list[Remark]) -> list[Atom]:
+    inputs, outputs, seeds = (list(arg.items) for arg in end.args[:3])
+    check_marks(region, inputs, end.args[3].value)
+    if end.fn is ops.end_forward:
+        active = active_variables(region, inputs, variables(outputs))
+        return Forward(active).push(region, inputs, outputs, seeds)
+    pullback = Checkpointing.pullback_of(region, inputs, outputs, seeds, remarks)
+    region.stmts += between + pullback.stmts
+    return pullback.outs
+
+
+def _start_of(block: Block, position: int, inputs: list[Var]) -> int:
+    """Inputs that no statement begins are the function's own."""
+    begins = (
+        k for k in range(position) if getattr(block.stmts[k], "fn", None) in (ops.begin, ops.begin_batch)
+    )
+    return next((k + 1 for k in begins if any(var in inputs for var in block.stmts[k].results)), 0)
+
+
+def _close(function: Function, inputs: list[Var], level: ops.Level) -> None:
+    operations = [op for op in walk(function.body) if isinstance(op, Op)]
+    if any(op.fn is ops.end_reverse and getattr(op.args[3], "value", None) is level for op in operations):
+        return  # a pullback is called again
+    dissolve_marks(function.body, level)
+    for op in operations:
+        if op.fn is ops.begin and op.results[0] in inputs:
+            substitute(function.body, dict(zip(op.results, op.args)))

@@ -1,0 +1,286 @@
+"""What the two modes share: inlining a rule's formulas, and fitting a derivative to its value."""
+
+from __future__ import annotations
+
+import operator
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from adjoint.analysis import inference
+from adjoint.analysis.activity import flows, reachable
+from adjoint.errors import NotStatic
+from adjoint.ir import ops
+from adjoint.ir.builder import PRODUCTS
+from adjoint.ir.nodes import (
+    FALSE,
+    Atom,
+    Block,
+    Const,
+    Effect,
+    Op,
+    Pack,
+    Stmt,
+    Var,
+    operands_of,
+    variables,
+    walk,
+)
+from adjoint.ir.types import PYTHON_NUMBERS, Number, Seq, Type, forget_sizes, join, same_shape, with_sizes
+from adjoint.ops.registry import Primitive, rule_for
+from adjoint.runtime import arrays, products
+from adjoint.specialize import library  # noqa: F401 (it registers handlers)
+from adjoint.specialize.core.values import Box, Unreachable
+from adjoint.specialize.derivatives.marks import derivative_type
+from adjoint.specialize.interpreter.calls import Specialiser
+
+
+def derivative_name(var: Atom) -> str | None:
+    return f"d_{var.name}" if isinstance(var, Var) and var.name else None
+
+
+def carrier(like: Var, unlike: Var | None = None) -> Var:
+    """A variable that carries the derivative of `like` through a region. It has the lengths that both share."""
+    typ = derivative_type(like.type if unlike is None else join(like.type, unlike.type) or like.type)
+    if isinstance(typ, Number) and not typ.array and np.float64 in typ.scalars:
+        typ = Number(typ.scalars | {float}, typ.shape, typ.array, True)  # it may start as a plain 0.0
+    return Var(with_sizes(typ), derivative_name(like), is_derivative=True)
+
+
+class Formulas(Specialiser):
+    def __init__(self, active: set[Var]) -> None:
+        super().__init__(None)
+        self.active, self.generated = active, True
+        self.aliases: dict[Var, Atom] = {}
+        """Names under which more is known about a variable. They are dropped when the transform ends."""
+
+    def is_active(self, atom: Atom) -> bool:
+        return any(var in self.active for var in variables([atom]))
+
+    def rule(self, op: Op) -> Primitive:
+        fn = ops.IN_PLACE.get(op.fn, op.fn)
+        rule = rule_for(fn)
+        if isinstance(rule, Primitive) and rule.accepts(op.args, op.kwargs):
+            usable = [k for k, formula in enumerate(rule.formulas) if formula and k < len(op.args)]
+            if all(k in usable or not self.is_active(arg) for k, arg in enumerate(operands_of(op))):
+                return rule
+        self.give_up(f"`{getattr(fn, '__name__', fn)}` has no derivative for this call")
+
+    def formula(
+        self, function: Any, args: list[Atom], kwargs: dict[str, Atom], like: Any, is_linear: bool = True
+    ) -> Atom:
+        """Inlines a formula. Where that would branch on an unknown rank, or cannot be done, calls it."""
+        found: list[Atom] = []
+        self.budget.renew()
+
+        def inline() -> None:
+            start = len(self.stmts)
+            try:
+                value = self.call(
+                    Const(function), [*map(self.wrap, args)], {k: self.wrap(v) for k, v in kwargs.items()}
+                )
+            except Unreachable:
+                self.give_up("a formula raises")
+            found.append(self.atom(value))
+            new = self.stmts[start:]
+            self.protect_products(new, args[:1] if is_linear else [])
+            if any(isinstance(s, Op) and s.effect is Effect.WRITE for s in walk(Block(new))):
+                self.check_own_writes(new)
+            if not all(isinstance(stmt, Op) for stmt in new) and any(
+                isinstance(var.type, Number) and var.type.shape is None for var in variables(args)
+            ):
+                self.give_up("a formula depends on an unknown rank")
+
+        if self.attempt(inline):
+            self.log.clear()
+            return found[0]
+        var_types = [with_sizes(typ) for typ in like] if isinstance(like, list) else [like]
+        results = self.emit_several(function, args, kwargs, var_types, Effect.VIEW)
+        return Pack(tuple, tuple(results)) if isinstance(like, list) else results[0]
+
+    def protect_products(self, stmts: list[Stmt], derivatives: list[Atom]) -> None:
+        """A formula's exact product of two of the primal's values is there for a reason of its own."""
+        edges: dict[Var, list[Var]] = defaultdict(list)
+        for stmt in walk(Block(stmts)):
+            for source, target in flows(stmt):
+                edges[source].append(target)
+        linear = reachable(variables(derivatives), edges)
+        for op in walk(Block(stmts)):
+            if isinstance(op, Op) and op.fn in (products.times, products.over):
+                op.exact = linear.isdisjoint(op.results)
+
+    def check_own_writes(self, stmts: list[Any]) -> None:
+        """A formula's writes are treated as pure, which is sound only if no view of the array is used."""
+        for op in walk(Block(stmts)):
+            if isinstance(op, Op) and op.effect is Effect.WRITE:
+                source = self.defs.get(op.args[0])
+                if source is not None and source.effect is Effect.VIEW:
+                    raise NotStatic("a formula writes through a view")
+
+    def widest(self, op: Op, d: Atom) -> Type:
+        """What is known of the result of a formula that is not inlined."""
+        var_types = [var.type for var in variables([*operands_of(op), *op.results, d])]
+        is_complex = any(
+            getattr(k.item if isinstance(k, Seq) else k, "category", "") == "c" for k in var_types
+        )
+        types = {np.float32, np.float64} | ({np.complex64, np.complex128} if is_complex else set())
+        if all(
+            k.dtypes <= {np.dtype(float), np.dtype(int), np.dtype(bool)}
+            for k in var_types
+            if isinstance(k, Number)
+        ):
+            types -= {np.float32, np.complex64}
+        return Number(frozenset(types), None, None, True)
+
+    def widened(self, x: Atom) -> Atom:
+        is_narrow = isinstance(x.type, Number) and any(map(arrays.is_narrow, x.type.dtypes))
+        return self.apply(operator.mul, x, Const(np.int64(1))) if is_narrow and not x.type.maybe_active else x
+
+    def scaled(self, op: Op, rule: Primitive, k: int, d: Atom, ans: Atom) -> Atom:
+        """`d` times one partial derivative of an elementwise operation."""
+        start = len(self.stmts)
+        values, typ = [ans, *map(self.widened, op.args)], self.widest(op, d)
+        if k in rule.products:
+            product = self.formula(rule.products[k], [d, *values], op.kwargs, typ)
+            for stmt in walk(
+                Block(self.stmts[start:])
+            ):  # each is a product with `d`, or with what `d` expands
+                if isinstance(stmt, Op):
+                    stmt.exact = False
+        else:
+            product = self.apply(
+                products.times, d, self.formula(rule.partials[k], values, op.kwargs, typ, False)
+            )
+        if op.fn is operator.truediv and op.results[0].type.scalars <= PYTHON_NUMBERS:  # type: ignore[union-attr]
+            for stmt in self.stmts[start:]:  # the division itself would have raised
+                if isinstance(stmt, Op):
+                    stmt.nonzero_divisor = True
+        return product
+
+    def zeros(self, like: Atom) -> Atom:
+        typ = derivative_type(like.type)
+        if isinstance(typ, Seq) and typ.is_tape:
+            return self.emit(ops.bind, [Pack(list, ())], typ)
+        if isinstance(typ, Seq) and typ.item and typ.item.array is False and len(typ.item.scalars) == 1:
+            # Only its length is read, so a list that is made in a loop need not be saved.
+            zero, zeros = self.zeros(Var(typ.item)), Box(self.emit(ops.bind, [Pack(list, ())], typ), list)
+            self.loop(lambda _: self.append(zeros, zero) or FALSE, Pack(range, (self.length(like),)))  # type: ignore[func-returns-value]
+            return zeros.state
+        if isinstance(like, Const):
+            return Const(0j if isinstance(like.value, complex) else 0.0)
+        if isinstance(typ, Number) and len(typ.scalars) == 1:
+            (cls,) = typ.scalars
+            if typ.array is False:
+                return Const({np.float64: 0.0, np.complex128: 0j}.get(cls, cls(0)))
+            if typ.array:
+                return self.emit(
+                    np.zeros, [self.shape(like), *([] if cls is np.float64 else [Const(cls)])], typ
+                )
+        return self.emit(arrays.zeros_for, [like], typ)
+
+    def fit(self, d: Atom, like: Atom) -> Atom:
+        """Casts a derivative to the type of its value. A real value gets only the real part."""
+        wanted = derivative_type(like.type)
+        if isinstance(wanted, Seq):
+            if isinstance(d, Pack):
+                d = self.new_list(list(d.items))
+            elif not isinstance(d.type, Seq):
+                d = self.emit(list, [self.fit(d, Var(Number(wanted.item.scalars, None, None)))], wanted)  # type: ignore[union-attr]
+            return self.fit_items(d, wanted)
+        if not isinstance(d.type, Number):
+            d = self.apply(np.array, d)
+            if getattr(wanted, "shape", ()) is None and isinstance(d, Var) and isinstance(d.type, Number):
+                d.type = replace(
+                    d.type, scalars=d.type.scalars | {np.float64}, shape=None
+                )  # the list may be empty
+        typ = d.type
+        assert isinstance(typ, Number) and isinstance(wanted, Number)
+        if not typ.dtypes <= wanted.dtypes:
+            if len(wanted.scalars) == 1:
+                (cls,) = wanted.scalars
+                if isinstance(d, Const) and typ.category != "c":
+                    return Const(float(d.value) if cls is np.float64 else cls(d.value))
+                d = self.emit(
+                    arrays.cast,
+                    [d, Const(cls)],
+                    Number(wanted.scalars, typ.shape, typ.array, True),
+                    Effect.VIEW,
+                )
+            elif any(dtype.kind != wanted.category for dtype in typ.dtypes):
+                d = (
+                    self.apply(np.real, d)
+                    if typ.category == "c" != wanted.category
+                    else self.apply(operator.mul, d, Const(1.0 + 0j if wanted.category == "c" else 1.0))
+                )
+        if wanted.shape and not same_shape(d.type.shape, wanted.shape) and isinstance(d, Var):  # type: ignore[union-attr]
+            d = self.with_shape(d, wanted)
+        if not wanted.shape and wanted.array is not None and typ.array is not wanted.array:
+            types = inference.element_types(d.type)  # type: ignore[arg-type]
+            array = self.emit(np.asarray, [d], Number(types, wanted.shape, True, True), Effect.VIEW)
+            return (
+                array
+                if wanted.array
+                else self.emit(operator.getitem, [array, Const(())], Number(types, maybe_active=True))
+            )
+        return d
+
+    def fit_items(self, d: Atom, wanted: Seq) -> Atom:
+        """A list of float32 may have gone into an array of float64."""
+        have, want = getattr(d.type, "item", None), wanted.item
+        if wanted.is_tape or have is None or want is None or have.dtypes <= want.dtypes:
+            return d
+        items = Box(self.emit(ops.bind, [Pack(list, ())], Seq(None)), list)
+
+        def add(k: Atom) -> Atom:
+            self.append(items, self.wrap(self.fit(self.subscript(d, k), Var(want))))
+            return FALSE
+
+        self.loop(add, Pack(range, (self.length(d),)))
+        return self.atom(items.state)
+
+    def with_shape(self, d: Var, wanted: Number) -> Var:
+        """A derivative has the shape of its value, even where its own operations do not show that."""
+        assert isinstance(d.type, Number)
+        typ = Number(d.type.scalars, wanted.shape, True, True)
+        if self.defining_block.get(d) is self.stmts:
+            d.type = typ
+            return d
+        if d.type.shape is None:  # an alias would not outlast the transform, and a kernel needs the rank
+            return self.emit(np.asarray, [d], typ, Effect.VIEW)
+        alias = Var(typ, d.name)  # on another path it may have another shape
+        self.aliases[alias] = self.aliases.get(d, d)
+        return alias
+
+    def total(self, a: Atom, b: Atom, like: Atom) -> Atom:
+        """The sum of two derivatives of one value. It reuses the memory of the first, where it turns out it may."""
+        typ = derivative_type(like.type)
+        if isinstance(typ, Seq):
+            return self.emit(arrays.add_lists, [a, b], forget_sizes(typ))
+        assert isinstance(typ, Number)
+        first, second = self.defs.get(a), self.defs.get(b)
+        if a is b or (
+            first
+            and second
+            and first.fn in PRODUCTS
+            and first.fn is second.fn
+            and {*first.args} == {*second.args}
+        ):
+            return self.fit(self.apply(operator.mul, Const(2), a), like)
+        if not (typ.shape and len(typ.scalars) == 1 and isinstance(a, Var)):
+            return self.fit(self.apply(operator.add, a, b), like)
+        if (small := self.source(a, arrays.expand)) and not self.source(b, arrays.expand):
+            a, b = b, small[0]
+        elif small := self.source(b, arrays.expand):
+            b = small[0]
+        negated = self.source(b, operator.neg)
+        return self.emit(
+            operator.isub if negated else operator.iadd, [a, negated[0] if negated else b], typ, Effect.WRITE
+        )
+
+    def shaped(self, function: Any, d: Atom, like: Atom) -> Atom:
+        """`unbroadcast` or `expand` to the shape of a value."""
+        if inference.shape_of(like) == () == inference.shape_of(d):
+            return d
+        return self.apply(function, d, self.shape(like))

@@ -1,0 +1,10 @@
+import numpy.linalg as la
+from ops.matrices import dominant
+from ops.table import sample
+
+sample(la.cholesky, lambda a: la.cholesky(a), dominant(2, 3, 3), complex=True)
+sample(la.cholesky, lambda a: la.cholesky(a, upper=True), dominant(3, 3), complex=True)
+sample(la.qr, lambda a: la.qr(a), dominant(2, 4, 2), complex=True)
+sample(la.qr, lambda a: la.qr(a), dominant(2, 4), complex=True)
+sample(la.qr, lambda a: la.qr(a, mode="r"), dominant(3, 3))
+sample(la.qr, lambda a: la.qr(a, "complete"), dominant(3, 2))

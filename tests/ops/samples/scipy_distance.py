@@ -1,0 +1,26 @@
+from ops.table import sample
+from scipy.spatial.distance import cdist, pdist, squareform
+
+
+def case(metric, **options):
+    sample(
+        [cdist, pdist],
+        lambda a, b: [cdist(a, b, metric, **options), pdist(a, metric, **options)],
+        (4, 3),
+        (2, 3),
+    )
+
+
+case("euclidean")
+case("sqeuclidean")
+case("cityblock")
+case("cosine")
+case("minkowski")
+case("minkowski", p=3)
+sample(cdist, lambda a: cdist(a, a), (3, 2))
+sample(
+    squareform,
+    lambda v, m: [squareform(v), squareform(m, checks=False), squareform(squareform(v))],
+    (6,),
+    (3, 3),
+)

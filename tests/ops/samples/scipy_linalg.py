@@ -1,0 +1,84 @@
+import numpy as np
+from ops.matrices import dominant, signed
+from ops.table import sample
+from scipy import linalg as la
+
+from adjoint.ops.scipy.linalg import eigenpairs, tridiagonal_pairs
+
+SQUARE = dominant(3, 3)
+
+
+def triangular(a, b):
+    return [la.solve_triangular(a, b, trans, trans != "T", trans == 1) for trans in (0, 1, "T", "C")]
+
+
+def structured(a, b):
+    return [la.solve(a, b, lower, assume_a=kind) for kind in ("gen", "sym", "her", "pos") for lower in (0, 1)]
+
+
+def unsigned(pairs):
+    """The signs that SciPy gives eigenvectors flip with rounding error. Squares keep their phases."""
+    return pairs[0], pairs[1] ** 2
+
+
+def band(rng):
+    return rng.uniform(-0.5, 0.5, (4, 5)) + np.array([[0], [3], [0], [0]])
+
+
+sample(la.solve_triangular, triangular, SQUARE, (3,), complex=True)
+sample(la.solve_triangular, triangular, SQUARE, (3, 2))
+sample(la.cholesky, lambda a: (la.cholesky(a), la.cholesky(a, lower=True)), SQUARE, complex=True)
+sample(la.cho_factor, lambda a: la.cho_factor(a, lower=True)[0], SQUARE)
+sample(la.cho_solve, lambda a, b: la.cho_solve(la.cho_factor(a), b), SQUARE, (3,), complex=True)
+sample(la.cho_solve, lambda c, b: la.cho_solve((c, True), b), SQUARE, (3, 2), complex=True)
+sample(la.lu_factor, lambda a: la.lu_factor(a[[1, 2, 0]])[0], SQUARE, complex=True)
+sample(
+    la.lu_solve,
+    lambda a, b: [la.lu_solve(la.lu_factor(a[[1, 2, 0]]), b, trans) for trans in range(3)],
+    SQUARE,
+    (3,),
+    complex=True,
+)
+sample(la.solve, structured, SQUARE, (3,), complex=True)
+sample(la.solve, lambda a, b: la.solve(a, b, transposed=True), SQUARE, (3, 2))
+sample(la.solve_banded, lambda ab, b: la.solve_banded((2, 1), ab, b), band, (5,), complex=True)
+sample(la.solve_banded, lambda ab, b: la.solve_banded((2, 1), ab, b), band, (5, 2))
+sample(
+    la.solve_sylvester, lambda *abq: la.solve_sylvester(*abq), SQUARE, dominant(2, 2), (3, 2), complex=True
+)
+sample(
+    la.solve_continuous_lyapunov,
+    lambda a, q: la.solve_continuous_lyapunov(a, q),
+    SQUARE,
+    (3, 3),
+    complex=True,
+)
+sample(la.sqrtm, lambda a: la.sqrtm(a).astype(a.dtype), SQUARE, complex=True)  # older SciPy widens
+sample(la.expm, lambda a: la.expm(a), signed(2, 3, 3), complex=True)
+sample(la.inv, lambda a: la.inv(a), SQUARE, complex=True)
+sample(la.det, lambda a: la.det(a), SQUARE, complex=True)
+sample(la.pinv, lambda a: la.pinv(a), dominant(3, 2))
+sample(la.norm, lambda a: (la.norm(a[0]), la.norm(a, 1), la.norm(a, axis=0)), signed(3, 2))
+sample(la.svd, lambda a: la.svd(a, full_matrices=False), signed(3, 2), complex=True)
+sample(la.svdvals, lambda a: la.svdvals(a), signed(3, 2))
+sample(la.qr, lambda a: (*la.qr(a), *la.qr(a, mode="economic")), dominant(3, 2))
+sample(la.eig, lambda a: unsigned(la.eig(a)), SQUARE, complex=True)
+sample(la.eigvals, lambda a: la.eigvals(a), SQUARE)
+sample(
+    [la.eigh, eigenpairs],
+    lambda a: unsigned(la.eigh(a)) + unsigned(la.eigh(a, lower=False)),
+    SQUARE,
+    complex=True,
+)
+sample(
+    la.eigh,
+    lambda a, b: unsigned(la.eigh(a, b)) + unsigned(la.eigh(a, b, lower=False)),
+    signed(3, 3),
+    SQUARE,
+    complex=True,
+)
+sample(la.eigvalsh, lambda a: la.eigvalsh(a, subset_by_index=[0, 1]), SQUARE)
+sample(la.block_diag, lambda a, b: la.block_diag(a, b, a), (2, 3), (2,), complex=True)
+sample(la.toeplitz, lambda c, r: (la.toeplitz(c), la.toeplitz(c, r)), (3,), (4,), complex=True)
+sample([la.eigh_tridiagonal, tridiagonal_pairs], lambda d, e: la.eigh_tridiagonal(d, e), (4,), (3,))
+sample(la.eigh_tridiagonal, lambda d, e: la.eigh_tridiagonal(d, e, True, "i", (0, 1)), (4,), (3,))

@@ -1,0 +1,44 @@
+import numpy as np
+from ops.table import sample
+from scipy import ndimage
+
+MODES = "reflect constant nearest mirror wrap grid-mirror grid-constant grid-wrap".split()
+
+
+def weighted(f):
+    sample(f, lambda x, w, c: [f(x, w, 0, mode=mode, cval=c) for mode in MODES], (3, 2), (9,), float)
+    sample(f, lambda x, w: [f(x, w), f(x, w, origin=1), f(x, w[1:], origin=-1)], (2, 5), (4,), complex=True)
+
+
+def into(x):
+    output = np.zeros((3, 4))
+    ndimage.gaussian_filter(x, 0.7, output=output)
+    return [output, ndimage.uniform_filter1d(x, 2, output=np.float64)]
+
+
+weighted(ndimage.correlate1d)
+weighted(ndimage.convolve1d)
+sample(
+    ndimage.uniform_filter1d,
+    lambda x: [ndimage.uniform_filter1d(x, 3), ndimage.uniform_filter1d(x, 4, 0, None, "constant", 2.0, 1)],
+    (3, 4),
+    complex=True,
+)
+sample(
+    ndimage.gaussian_filter1d,
+    lambda x, s: [ndimage.gaussian_filter1d(x, s, order=order, mode="nearest") for order in range(4)],
+    (6,),
+    float,
+)
+sample(
+    ndimage.gaussian_filter,
+    lambda x, s: [
+        ndimage.gaussian_filter(x, s[0]),
+        ndimage.gaussian_filter(x, s, (0, 1), mode=["wrap", "mirror"], radius=[1, 2]),
+        ndimage.gaussian_filter(x, (0, s[1]), truncate=2.0),
+        ndimage.gaussian_filter(x, 1.0, axes=-2),
+    ],
+    (3, 4),
+    (2,),
+)
+sample(ndimage.gaussian_filter, into, (3, 4))
