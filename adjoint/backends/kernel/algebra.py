@@ -10,10 +10,11 @@ import numpy as np
 
 from adjoint.backends.kernel.builder import GUESS, Builder, literal
 from adjoint.backends.kernel.code import Array, Let, Unsupported
-from adjoint.backends.kernel.integers import BOOL, FLOAT, ONE, ZERO, Poly
+from adjoint.backends.kernel.integers import BOOL, FLOAT
 from adjoint.backends.kernel.lowerings import LOWERINGS, Call, lowers
 from adjoint.backends.kernel.reductions import fold, matmul, total
 from adjoint.backends.kernel.shapes import diagonal, permuted
+from adjoint.ir.polynomials import ONE, ZERO, Poly
 from adjoint.runtime import products
 
 LARGEST_SYSTEM, LARGEST_PRODUCT, LARGEST_INLINE = 96, 64**3, 8**3

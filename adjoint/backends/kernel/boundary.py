@@ -19,7 +19,7 @@ from adjoint.backends.kernel.code import (
     scalar_of,
 )
 from adjoint.backends.kernel.fusion import fuse, mark_parallel
-from adjoint.backends.kernel.integers import INT, ZERO, Name, Poly, poly
+from adjoint.backends.kernel.integers import INT, Name
 from adjoint.backends.kernel.list_stacks import Stack
 from adjoint.backends.kernel.lowering import Facts, Plan, RestartLowering
 from adjoint.backends.kernel.lowerings import dtype_of
@@ -28,6 +28,7 @@ from adjoint.backends.kernel.simplify import simplify
 from adjoint.backends.numba.renderer import Printer
 from adjoint.ir import ops
 from adjoint.ir.nodes import Block, Effect, Op, Stmt, Var, operands_of, variables, walk
+from adjoint.ir.polynomials import ZERO, Poly, poly
 from adjoint.ir.types import Number, Seq, Shape, may_be_rounded
 
 Fixed = tuple[tuple[int, int, int], ...]

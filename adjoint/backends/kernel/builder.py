@@ -30,18 +30,8 @@ from adjoint.backends.kernel.code import (
     packed,
     scalar_of,
 )
-from adjoint.backends.kernel.integers import (
-    BOOL,
-    INT,
-    ONE,
-    ZERO,
-    Name,
-    Poly,
-    is_nonnegative,
-    poly,
-    product,
-    solve,
-)
+from adjoint.backends.kernel.integers import BOOL, INT, Name
+from adjoint.ir.polynomials import ONE, ZERO, Poly, is_nonnegative, poly, product, solve
 
 Dims = tuple[Poly, ...]
 # The ways to abandon a kernel. Each is a function in `helpers/checks`.

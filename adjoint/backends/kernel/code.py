@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from adjoint.backends.kernel.integers import Name, Poly, product
+from adjoint.backends.kernel.integers import Name
+from adjoint.ir.polynomials import Poly, product
 
 VARYING_RANK = "the rank of an array varies (if it is a total, start it with `np.zeros`)"
 

@@ -27,7 +27,8 @@ from adjoint.backends.kernel.code import (
     rewrite,
     walk,
 )
-from adjoint.backends.kernel.integers import Name, Poly, poly, solve
+from adjoint.backends.kernel.integers import Name
+from adjoint.ir.polynomials import Poly, poly, solve
 
 Coverage = dict[Memory, set[tuple[Any, bool]]]
 """For each memory that a loop uses: what a pass covers of it, and whether it only adds to that."""

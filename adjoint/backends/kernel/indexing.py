@@ -12,8 +12,9 @@ import numpy as np
 from adjoint.backends.kernel.builder import GUESS, INDEX, SHAPE, VALUE, Builder, Dims, dims_of, literal
 from adjoint.backends.kernel.code import Array, Branch, Store, Unsupported
 from adjoint.backends.kernel.elementwise import negative
-from adjoint.backends.kernel.integers import BOOL, INT, ONE, ZERO, Poly, is_nonnegative, poly
+from adjoint.backends.kernel.integers import BOOL, INT
 from adjoint.backends.kernel.lowerings import Call, axes_of, lowers, static
+from adjoint.ir.polynomials import ONE, ZERO, Poly, is_nonnegative, poly
 from adjoint.runtime import arrays
 
 

@@ -12,10 +12,11 @@ from adjoint.analysis.activity import joins, reachable
 from adjoint.backends.kernel.builder import GUESS, INDEX, VALUE, Builder, Dims, dims_of, literal
 from adjoint.backends.kernel.code import VARYING_RANK, Array, Let, Memory, Pointer, Tag, Unsupported, packed
 from adjoint.backends.kernel.indexing import position, same_shape
-from adjoint.backends.kernel.integers import INT, ONE, ZERO, Poly, poly, product
+from adjoint.backends.kernel.integers import INT
 from adjoint.backends.kernel.lowerings import dtype_of
 from adjoint.ir import ops
 from adjoint.ir.nodes import Block, Function, Loop, Op, Var, definitions, operands_of, variables, walk
+from adjoint.ir.polynomials import ONE, ZERO, Poly, poly, product
 from adjoint.ir.types import PYTHON_NUMBERS, Number, Seq, Shape, Type, join
 
 

@@ -12,9 +12,10 @@ import numpy as np
 from adjoint.analysis.activity import joins, reachable
 from adjoint.backends.kernel.builder import Builder, dims_of
 from adjoint.backends.kernel.code import Array, Literal, Unsupported
-from adjoint.backends.kernel.integers import INT, Name, Poly, poly
+from adjoint.backends.kernel.integers import INT, Name
 from adjoint.errors import a_kind_of
 from adjoint.ir.nodes import Loop, Op, Var, variables, walk
+from adjoint.ir.polynomials import Poly, poly
 from adjoint.ir.types import PYTHON_NUMBERS, Number, Type
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -8,8 +8,9 @@ from typing import Any
 from adjoint.analysis.raising import DIVISIONS, NEVER_RAISING, POWERS
 from adjoint.backends.kernel.builder import Builder
 from adjoint.backends.kernel.code import Literal
-from adjoint.backends.kernel.integers import BOOL, Poly
+from adjoint.backends.kernel.integers import BOOL
 from adjoint.ir.nodes import Atom, Op
+from adjoint.ir.polynomials import Poly
 from adjoint.ir.types import PYTHON_NUMBERS, Number
 from adjoint.runtime.modules import defining_module
 

@@ -12,9 +12,10 @@ from adjoint.backends.kernel import elementwise
 from adjoint.backends.kernel.builder import VALUE, Builder, Dims, dims_of, literal
 from adjoint.backends.kernel.code import Array, Assign, Let, Unsupported, scalar_of
 from adjoint.backends.kernel.indexing import count_of
-from adjoint.backends.kernel.integers import BOOL, FLOAT, INT, ONE, ZERO, Poly, poly, product
+from adjoint.backends.kernel.integers import BOOL, FLOAT, INT
 from adjoint.backends.kernel.lowerings import LOWERINGS, Call, axes_of, lowers, static
 from adjoint.backends.kernel.shapes import diagonal, flat, permuted, window, with_axes
+from adjoint.ir.polynomials import ONE, ZERO, Poly, poly, product
 from adjoint.runtime import arrays, products, sequences
 
 LARGEST_ANGLE = 1e6

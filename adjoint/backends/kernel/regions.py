@@ -23,7 +23,7 @@ from adjoint.backends.kernel.code import (
     scalar_of,
 )
 from adjoint.backends.kernel.indexing import count_of
-from adjoint.backends.kernel.integers import BOOL, INT, ZERO, Name, Poly, poly
+from adjoint.backends.kernel.integers import BOOL, INT, Name
 from adjoint.backends.kernel.list_stacks import Stack
 from adjoint.backends.kernel.lowering import RestartLowering, range_of
 from adjoint.backends.kernel.lowerings import Call, check_carried_precision, dtype_of
@@ -31,6 +31,7 @@ from adjoint.backends.kernel.precision import Precision
 from adjoint.errors import is_strict
 from adjoint.ir import ops
 from adjoint.ir.nodes import Atom, Block, Effect, If, Loop, Op, Pack, Stmt, Var
+from adjoint.ir.polynomials import ZERO, Poly, poly
 from adjoint.ir.types import Seq, Shape
 
 SHARED = "an array that it leaves to unspecialised code may share its memory with another"

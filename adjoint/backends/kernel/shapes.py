@@ -9,8 +9,9 @@ import numpy as np
 from adjoint.backends.kernel.builder import SHAPE, VALUE, Builder, Dims, dims_of, literal
 from adjoint.backends.kernel.code import Array, Unsupported, packed
 from adjoint.backends.kernel.indexing import count_of, same_shape
-from adjoint.backends.kernel.integers import BOOL, FLOAT, INT, ONE, ZERO, Poly, is_nonnegative, poly, product
+from adjoint.backends.kernel.integers import BOOL, FLOAT, INT
 from adjoint.backends.kernel.lowerings import Call, axes_of, lowers, static
+from adjoint.ir.polynomials import ONE, ZERO, Poly, is_nonnegative, poly, product
 from adjoint.runtime import arrays, batches, language, schedule, sequences, special
 
 FILLS = {np.zeros: 0, np.zeros_like: 0, arrays.zeros_for: 0, np.ones: 1, np.ones_like: 1}

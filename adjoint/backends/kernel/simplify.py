@@ -30,7 +30,8 @@ from adjoint.backends.kernel.code import (
     walk,
 )
 from adjoint.backends.kernel.fusion import slabs
-from adjoint.backends.kernel.integers import BOOL, Name, Poly, poly
+from adjoint.backends.kernel.integers import BOOL, Name
+from adjoint.ir.polynomials import Poly, poly
 
 LONGEST_UNROLLED, LARGEST_UNROLLED, LARGEST_NESTED = 4, 600, 80
 """The passes and the statements. LLVM unrolls the rest, in less time than Numba would take to read them."""

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from adjoint.backends.kernel.code import Array, Unsupported
-from adjoint.backends.kernel.integers import BOOL, FLOAT, INT, ZERO
+from adjoint.backends.kernel.integers import BOOL, FLOAT, INT
 from adjoint.backends.kernel.lowerings import Call, axes_of, lowers, static
 from adjoint.backends.kernel.shapes import flat, permuted
+from adjoint.ir.polynomials import ZERO
 from adjoint.runtime import sequences
 
 

@@ -28,8 +28,9 @@ from adjoint.backends.kernel.code import (
     reads,
     walk,
 )
-from adjoint.backends.kernel.integers import INT, Name, Poly, poly, product
+from adjoint.backends.kernel.integers import INT, Name
 from adjoint.backends.python.printer import comment_text
+from adjoint.ir.polynomials import Poly, poly, product
 
 LARGEST_LOCAL = 64
 WIDEST_FOLD = 70
