@@ -9,8 +9,10 @@ from typing import Any
 
 from adjoint.analysis.batches import has_effect
 from adjoint.analysis.lines import Role, Saved, roles_of, saved_by
+from adjoint.backends.base import Backend
+from adjoint.backends.python.backend import PythonBackend
 from adjoint.backends.python.lifetimes import plan_releases
-from adjoint.backends.python.module import Module, print_module
+from adjoint.backends.python.module import Module
 from adjoint.backends.python.symbols import identifier
 from adjoint.driver import pipeline
 from adjoint.driver.loader import load
@@ -195,12 +197,8 @@ def _build(
         remove_dead_code(part.body)
     if settings.is_one_kernel:
         return replace(version, program=program)
-    native = (
-        _native(functions, program, request, settings, externals.is_active is not None)
-        if settings.backend == "numba"
-        else None
-    )
-    kernels, remarks = (native.fallbacks, native.notes) if native else ([], [])
+    backend = _backend(functions, program, request, settings, externals.is_active is not None)
+    kernels = backend.fallbacks
     call_only_at_ties(functions[0].body)
     uses_floats = pipeline.for_numpy(
         functions, bool(kernels), settings.may_tune_loops, externals.is_active is not None
@@ -208,13 +206,10 @@ def _build(
     plan_releases(functions)
     for part in [*kernels, *functions] if is_strict() else ():
         verify(part)
-    notes = [*notes, *map(_note, program.remarks), *remarks]
-    module = print_module([*kernels, *functions], notes, native and native.text)
+    module = backend.render(functions, [*notes, *map(_note, program.remarks)])
     namespace = load(module, name)
-    primal = namespace[functions[0].name]
-    if native:
-        native.attach(namespace)
-        primal = warning_first(primal, native.slow)
+    backend.attach(namespace)
+    primal = warning_first(namespace[functions[0].name], [*backend.slow])
     return replace(
         version,
         primal=_quiet(primal) if version.is_quiet else primal,
@@ -225,10 +220,10 @@ def _build(
         uses_floats=uses_floats,
         writes=bool(program.written),
         exchanged=program.exchanged,
-        tapes=[saved.index(tape) for tape in tapes if not (native and native.is_merged)],
+        tapes=[saved.index(tape) for tape in tapes if not backend.is_merged],
         input_paths=program.input_paths,
         output_paths=program.output_paths,
-        remarks=[*program.remarks, *(native.remarks if native else ())],
+        remarks=[*program.remarks, *backend.remarks],
     )
 
 
@@ -286,16 +281,18 @@ def _derive(
     return [primal, pullback], saved
 
 
-def _native(
+def _backend(
     functions: list[Function], program: Program, request: Request, settings: Settings, escapes: bool
-) -> Any:
-    from adjoint.backends.numba.backend import Native, real_result  # it imports Numba
+) -> Backend:
+    if settings.backend != "numba":
+        return PythonBackend()
+    from adjoint.backends.numba.backend import NumbaBackend, real_result  # it imports Numba
 
     may_merge = request.mode == "grad" and not settings.is_measured
     result = real_result(functions[0], request.has_aux) if may_merge else None
     (outs,) = functions[0].body.outs
     values = outs.items[:1] if isinstance(outs, Pack) and request.mode != "call" else [outs]
-    return Native(functions, program.writable, settings.parallel, result, values if escapes else ())
+    return NumbaBackend(functions, program.writable, settings.parallel, result, values if escapes else ())
 
 
 def _note(remark: Remark) -> str:

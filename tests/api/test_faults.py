@@ -267,7 +267,7 @@ sys.addaudithook(kill)
 @posix
 def test_a_kill_leaves_no_entry_in_the_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("ADJOINT_CACHE_DIR", str(tmp_path / "cache"))
-    script = KILLED.format("from adjoint.backends.kernel import cache", "cache.write('key', bytes(1000))")
+    script = KILLED.format("from adjoint.backends.numba import cache", "cache.write('key', bytes(1000))")
     assert run_script(tmp_path, script).returncode == -signal.SIGKILL
     (draft,) = cache.folder().iterdir()
     assert cache.read("key") is None and cache.read(draft.stem) is None

@@ -14,7 +14,7 @@ from scipy import linalg
 
 from adjoint import grad, jvp, source, value_and_grad
 from adjoint.backends.kernel.definitions import numerics
-from adjoint.backends.kernel.expansion import DEFINITIONS
+from adjoint.backends.kernel.lowering.expansion import DEFINITIONS
 from adjoint.errors import SlowLoopWarning
 
 pytestmark = pytest.mark.filterwarnings("error::adjoint.errors.SlowLoopWarning")

@@ -6,18 +6,19 @@ import functools
 import math
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
 import numpy as np
 
-from adjoint.backends.kernel.boundary import Fixed, Source
-from adjoint.backends.kernel.code import Unsupported
-from adjoint.backends.kernel.list_stacks import group_lists
-from adjoint.backends.kernel.outlining import FUSED, Cut, Outliner
+from adjoint.backends.kernel.loop_ir.nodes import Unsupported
+from adjoint.backends.kernel.lowering.boundary import Fixed, Source
+from adjoint.backends.kernel.lowering.list_stacks import group_lists
+from adjoint.backends.kernel.partitioning.outlining import FUSED, Cut, Outliner
 from adjoint.backends.numba.intrinsics import checks, memory, routines, stacks, vectors
 from adjoint.backends.numba.launching import Kernel
+from adjoint.backends.python.module import Module, print_module
 from adjoint.backends.python.printer import comment_text
 from adjoint.backends.python.symbols import Symbols
 from adjoint.ir import ops
@@ -50,7 +51,7 @@ HELPERS: dict[str, Any] = {
 WORDS = re.compile(r"#.*|(?<![\w.])\w+")
 
 
-class Native:
+class NumbaBackend:
     """Cuts the kernels out of a derivative's functions."""
 
     def __init__(
@@ -88,13 +89,13 @@ class Native:
     def fallbacks(self) -> list[Function]:
         return [cut.fallback for cut in self.cuts]
 
-    @property
-    def notes(self) -> list[str]:
-        return [
+    def render(self, functions: list[Function], notes: Sequence[str]) -> Module:
+        own = [
             f"The loop at line {remark.where.line if remark.where else '?'} stays in Python: {remark.text}."
             for remark in self.remarks
             if remark.topic == "python"
         ]
+        return print_module([*self.fallbacks, *functions], [*notes, *own], self.text)
 
     def text(self, symbols: Symbols) -> str:
         return "".join(_definition(cut, symbols) for cut in self.cuts)

@@ -14,10 +14,10 @@ from numba.core.errors import TypingError
 from numba.extending import overload
 
 from adjoint.analysis.aliasing import Aliasing
-from adjoint.backends.kernel.boundary import Source
-from adjoint.backends.kernel.code import Unsupported
-from adjoint.backends.kernel.list_stacks import group_lists
-from adjoint.backends.kernel.lowering import Facts
+from adjoint.backends.kernel.loop_ir.nodes import Unsupported
+from adjoint.backends.kernel.lowering.boundary import Source
+from adjoint.backends.kernel.lowering.calls import Facts
+from adjoint.backends.kernel.lowering.list_stacks import group_lists
 from adjoint.backends.numba import handover, jit
 from adjoint.backends.numba.backend import variant_of
 from adjoint.backends.numba.intrinsics.memory import SLOTS

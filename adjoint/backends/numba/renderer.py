@@ -9,8 +9,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from adjoint.backends.kernel.builder import type_text
-from adjoint.backends.kernel.code import (
+from adjoint.backends.kernel.loop_ir.builder import type_text
+from adjoint.backends.kernel.loop_ir.names import INT, Name
+from adjoint.backends.kernel.loop_ir.nodes import (
     Allocate,
     Assign,
     Break,
@@ -28,7 +29,6 @@ from adjoint.backends.kernel.code import (
     reads,
     walk,
 )
-from adjoint.backends.kernel.integers import INT, Name
 from adjoint.backends.python.printer import comment_text
 from adjoint.ir.polynomials import Poly, poly, product
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.backends.kernel.code import Array, Unsupported
-from adjoint.backends.kernel.integers import BOOL, FLOAT, INT
-from adjoint.backends.kernel.lowerings import Call, axes_of, lowers, static
-from adjoint.backends.kernel.shapes import flat, permuted
+from adjoint.backends.kernel.library.shapes import flat, permuted
+from adjoint.backends.kernel.library.table import Call, axes_of, lowers, static
+from adjoint.backends.kernel.loop_ir.names import BOOL, FLOAT, INT
+from adjoint.backends.kernel.loop_ir.nodes import Array, Unsupported
 from adjoint.ir.polynomials import ZERO
 from adjoint.runtime import sequences
 

@@ -6,9 +6,9 @@ import math
 from typing import Any
 
 from adjoint.analysis.raising import DIVISIONS, NEVER_RAISING, POWERS
-from adjoint.backends.kernel.builder import Builder
-from adjoint.backends.kernel.code import Literal
-from adjoint.backends.kernel.integers import BOOL
+from adjoint.backends.kernel.loop_ir.builder import Builder
+from adjoint.backends.kernel.loop_ir.names import BOOL
+from adjoint.backends.kernel.loop_ir.nodes import Literal
 from adjoint.ir.nodes import Atom, Op
 from adjoint.ir.polynomials import Poly
 from adjoint.ir.types import PYTHON_NUMBERS, Number

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from adjoint.analysis.activity import joins, reachable
-from adjoint.backends.kernel.builder import Builder, dims_of
-from adjoint.backends.kernel.code import Array, Literal, Unsupported
-from adjoint.backends.kernel.integers import INT, Name
+from adjoint.backends.kernel.loop_ir.builder import Builder, dims_of
+from adjoint.backends.kernel.loop_ir.names import INT, Name
+from adjoint.backends.kernel.loop_ir.nodes import Array, Literal, Unsupported
 from adjoint.errors import a_kind_of
 from adjoint.ir.nodes import Loop, Op, Var, variables, walk
 from adjoint.ir.polynomials import Poly, poly

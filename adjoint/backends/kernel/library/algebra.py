@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.backends.kernel.builder import GUESS, Builder, literal
-from adjoint.backends.kernel.code import Array, Let, Unsupported
-from adjoint.backends.kernel.integers import BOOL, FLOAT
-from adjoint.backends.kernel.lowerings import LOWERINGS, Call, lowers
-from adjoint.backends.kernel.reductions import fold, matmul, total
-from adjoint.backends.kernel.shapes import diagonal, permuted
+from adjoint.backends.kernel.library.reductions import fold, matmul, total
+from adjoint.backends.kernel.library.shapes import diagonal, permuted
+from adjoint.backends.kernel.library.table import LOWERINGS, Call, lowers
+from adjoint.backends.kernel.loop_ir.builder import GUESS, Builder, literal
+from adjoint.backends.kernel.loop_ir.names import BOOL, FLOAT
+from adjoint.backends.kernel.loop_ir.nodes import Array, Let, Unsupported
 from adjoint.ir.polynomials import ONE, ZERO, Poly
 from adjoint.runtime import products
 

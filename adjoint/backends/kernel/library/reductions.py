@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.backends.kernel import elementwise
-from adjoint.backends.kernel.builder import VALUE, Builder, Dims, dims_of, literal
-from adjoint.backends.kernel.code import Array, Assign, Let, Unsupported, scalar_of
-from adjoint.backends.kernel.indexing import count_of
-from adjoint.backends.kernel.integers import BOOL, FLOAT, INT
-from adjoint.backends.kernel.lowerings import LOWERINGS, Call, axes_of, lowers, static
-from adjoint.backends.kernel.shapes import diagonal, flat, permuted, window, with_axes
+from adjoint.backends.kernel.library import elementwise
+from adjoint.backends.kernel.library.indexing import count_of
+from adjoint.backends.kernel.library.shapes import diagonal, flat, permuted, window, with_axes
+from adjoint.backends.kernel.library.table import LOWERINGS, Call, axes_of, lowers, static
+from adjoint.backends.kernel.loop_ir.builder import VALUE, Builder, Dims, dims_of, literal
+from adjoint.backends.kernel.loop_ir.names import BOOL, FLOAT, INT
+from adjoint.backends.kernel.loop_ir.nodes import Array, Assign, Let, Unsupported, scalar_of
 from adjoint.ir.polynomials import ONE, ZERO, Poly, poly, product
 from adjoint.runtime import arrays, products, sequences
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
-from adjoint.backends.kernel.code import (
+from adjoint.backends.kernel.loop_ir.names import BOOL, Name
+from adjoint.backends.kernel.loop_ir.nodes import (
     Allocate,
     Assign,
     Branch,
@@ -29,8 +30,7 @@ from adjoint.backends.kernel.code import (
     scalar_of,
     walk,
 )
-from adjoint.backends.kernel.fusion import slabs
-from adjoint.backends.kernel.integers import BOOL, Name
+from adjoint.backends.kernel.passes.fusion import slabs
 from adjoint.ir.polynomials import Poly, poly
 
 LONGEST_UNROLLED, LARGEST_UNROLLED, LARGEST_NESTED = 4, 600, 80

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from adjoint.backends.kernel.builder import Builder, Dims
-from adjoint.backends.kernel.code import Array, Unsupported
-from adjoint.backends.kernel.integers import BOOL, FLOAT, INT
-from adjoint.backends.kernel.lowerings import Call, axes_of, lowers, static
-from adjoint.backends.kernel.reductions import total
-from adjoint.backends.kernel.shapes import with_axes
+from adjoint.backends.kernel.library.reductions import total
+from adjoint.backends.kernel.library.shapes import with_axes
+from adjoint.backends.kernel.library.table import Call, axes_of, lowers, static
+from adjoint.backends.kernel.loop_ir.builder import Builder, Dims
+from adjoint.backends.kernel.loop_ir.names import BOOL, FLOAT, INT
+from adjoint.backends.kernel.loop_ir.nodes import Array, Unsupported
 from adjoint.runtime import ranges
 
 IN_RANGE = "stays_in_range"

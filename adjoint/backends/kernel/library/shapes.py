@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.backends.kernel.builder import SHAPE, VALUE, Builder, Dims, dims_of, literal
-from adjoint.backends.kernel.code import Array, Unsupported, packed
-from adjoint.backends.kernel.indexing import count_of, same_shape
-from adjoint.backends.kernel.integers import BOOL, FLOAT, INT
-from adjoint.backends.kernel.lowerings import Call, axes_of, lowers, static
+from adjoint.backends.kernel.library.indexing import count_of, same_shape
+from adjoint.backends.kernel.library.table import Call, axes_of, lowers, static
+from adjoint.backends.kernel.loop_ir.builder import SHAPE, VALUE, Builder, Dims, dims_of, literal
+from adjoint.backends.kernel.loop_ir.names import BOOL, FLOAT, INT
+from adjoint.backends.kernel.loop_ir.nodes import Array, Unsupported, packed
 from adjoint.ir.polynomials import ONE, ZERO, Poly, is_nonnegative, poly, product
 from adjoint.runtime import arrays, batches, language, schedule, sequences, special
 

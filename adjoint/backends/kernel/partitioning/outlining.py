@@ -10,13 +10,13 @@ import numpy as np
 
 from adjoint.analysis.aliasing import Aliasing
 from adjoint.analysis.inference import COMPARISONS, is_basic, shape_of
-from adjoint.backends.kernel import algebra
-from adjoint.backends.kernel.boundary import Listing, Lowering, Source
-from adjoint.backends.kernel.code import Unsupported
-from adjoint.backends.kernel.list_stacks import ListGroup
-from adjoint.backends.kernel.lowering import Facts, Plan, RestartLowering, traps_errors
-from adjoint.backends.kernel.lowerings import dtype_of
-from adjoint.backends.kernel.precision import own_values
+from adjoint.backends.kernel.library import algebra
+from adjoint.backends.kernel.library.table import dtype_of
+from adjoint.backends.kernel.loop_ir.nodes import Unsupported
+from adjoint.backends.kernel.lowering.boundary import Listing, Lowering, Source
+from adjoint.backends.kernel.lowering.calls import Facts, Plan, RestartLowering, traps_errors
+from adjoint.backends.kernel.lowering.list_stacks import ListGroup
+from adjoint.backends.kernel.lowering.precision import own_values
 from adjoint.ir import ops
 from adjoint.ir.nodes import (
     Block,

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.backends.kernel.builder import VALUE, Builder, dims_of, literal
-from adjoint.backends.kernel.code import Literal, Unsupported
-from adjoint.backends.kernel.integers import BOOL, FLOAT, INT
-from adjoint.backends.kernel.lowerings import LOWERINGS, Call, dtype_of, lowers
+from adjoint.backends.kernel.library.table import LOWERINGS, Call, dtype_of, lowers
+from adjoint.backends.kernel.loop_ir.builder import VALUE, Builder, dims_of, literal
+from adjoint.backends.kernel.loop_ir.names import BOOL, FLOAT, INT
+from adjoint.backends.kernel.loop_ir.nodes import Literal, Unsupported
 from adjoint.ir.polynomials import ONE, ZERO, Poly, is_nonnegative
 from adjoint.ir.types import PYTHON_NUMBERS, Number
 from adjoint.runtime import arrays, products, special

@@ -5,14 +5,14 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from adjoint.backends.kernel import elementwise
-from adjoint.backends.kernel.builder import literal
-from adjoint.backends.kernel.code import Array, Unsupported
 from adjoint.backends.kernel.definitions.numerics import SCIPY_LINALG, is_singular
 from adjoint.backends.kernel.definitions.table import DEFINITIONS
-from adjoint.backends.kernel.lowerings import LOWERINGS, Call, axes_of, static
-from adjoint.backends.kernel.reductions import extreme, total
-from adjoint.backends.kernel.shapes import permuted, with_axes
+from adjoint.backends.kernel.library import elementwise
+from adjoint.backends.kernel.library.reductions import extreme, total
+from adjoint.backends.kernel.library.shapes import permuted, with_axes
+from adjoint.backends.kernel.library.table import LOWERINGS, Call, axes_of, static
+from adjoint.backends.kernel.loop_ir.builder import literal
+from adjoint.backends.kernel.loop_ir.nodes import Array, Unsupported
 
 
 def define_special_functions() -> None:

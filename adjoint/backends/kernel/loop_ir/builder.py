@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.backends.kernel.code import (
+from adjoint.backends.kernel.loop_ir.names import BOOL, INT, Name
+from adjoint.backends.kernel.loop_ir.nodes import (
     Allocate,
     Array,
     Assign,
@@ -30,7 +31,6 @@ from adjoint.backends.kernel.code import (
     packed,
     scalar_of,
 )
-from adjoint.backends.kernel.integers import BOOL, INT, Name
 from adjoint.ir.polynomials import ONE, ZERO, Poly, is_nonnegative, poly, product, solve
 
 Dims = tuple[Poly, ...]

@@ -8,8 +8,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
-from adjoint.backends.kernel.builder import GUESS, Dims, Scope, dims_of, literal
-from adjoint.backends.kernel.code import (
+from adjoint.backends.kernel.library.indexing import count_of
+from adjoint.backends.kernel.library.table import Call, check_carried_precision, dtype_of
+from adjoint.backends.kernel.loop_ir.builder import GUESS, Dims, Scope, dims_of, literal
+from adjoint.backends.kernel.loop_ir.names import BOOL, INT, Name
+from adjoint.backends.kernel.loop_ir.nodes import (
     VARYING_RANK,
     Array,
     Assign,
@@ -22,12 +25,9 @@ from adjoint.backends.kernel.code import (
     packed,
     scalar_of,
 )
-from adjoint.backends.kernel.indexing import count_of
-from adjoint.backends.kernel.integers import BOOL, INT, Name
-from adjoint.backends.kernel.list_stacks import Stack
-from adjoint.backends.kernel.lowering import RestartLowering, range_of
-from adjoint.backends.kernel.lowerings import Call, check_carried_precision, dtype_of
-from adjoint.backends.kernel.precision import Precision
+from adjoint.backends.kernel.lowering.calls import RestartLowering, range_of
+from adjoint.backends.kernel.lowering.list_stacks import Stack
+from adjoint.backends.kernel.lowering.precision import Precision
 from adjoint.errors import is_strict
 from adjoint.ir import ops
 from adjoint.ir.nodes import Atom, Block, Effect, If, Loop, Op, Pack, Stmt, Var

@@ -9,11 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.backends.kernel.builder import GUESS, INDEX, SHAPE, VALUE, Builder, Dims, dims_of, literal
-from adjoint.backends.kernel.code import Array, Branch, Store, Unsupported
-from adjoint.backends.kernel.elementwise import negative
-from adjoint.backends.kernel.integers import BOOL, INT
-from adjoint.backends.kernel.lowerings import Call, axes_of, lowers, static
+from adjoint.backends.kernel.library.elementwise import negative
+from adjoint.backends.kernel.library.table import Call, axes_of, lowers, static
+from adjoint.backends.kernel.loop_ir.builder import (
+    GUESS,
+    INDEX,
+    SHAPE,
+    VALUE,
+    Builder,
+    Dims,
+    dims_of,
+    literal,
+)
+from adjoint.backends.kernel.loop_ir.names import BOOL, INT
+from adjoint.backends.kernel.loop_ir.nodes import Array, Branch, Store, Unsupported
 from adjoint.ir.polynomials import ONE, ZERO, Poly, is_nonnegative, poly
 from adjoint.runtime import arrays
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from adjoint.backends.kernel.code import (
+from adjoint.backends.kernel.library.table import dtype_of
+from adjoint.backends.kernel.loop_ir.names import INT, Name
+from adjoint.backends.kernel.loop_ir.nodes import (
     VARYING_RANK,
     Array,
     Footprint,
@@ -18,13 +20,11 @@ from adjoint.backends.kernel.code import (
     packed,
     scalar_of,
 )
-from adjoint.backends.kernel.fusion import fuse, mark_parallel
-from adjoint.backends.kernel.integers import INT, Name
-from adjoint.backends.kernel.list_stacks import Stack
-from adjoint.backends.kernel.lowering import Facts, Plan, RestartLowering
-from adjoint.backends.kernel.lowerings import dtype_of
-from adjoint.backends.kernel.regions import SHARED, Regions
-from adjoint.backends.kernel.simplify import simplify
+from adjoint.backends.kernel.lowering.calls import Facts, Plan, RestartLowering
+from adjoint.backends.kernel.lowering.list_stacks import Stack
+from adjoint.backends.kernel.lowering.statements import SHARED, Regions
+from adjoint.backends.kernel.passes.fusion import fuse, mark_parallel
+from adjoint.backends.kernel.passes.simplify import simplify
 from adjoint.backends.numba.renderer import Printer
 from adjoint.ir import ops
 from adjoint.ir.nodes import Block, Effect, Op, Stmt, Var, operands_of, variables, walk

@@ -17,12 +17,12 @@ import numpy as np
 
 from adjoint.analysis.activity import joins, reachable
 from adjoint.analysis.inference import COMPARISONS
-from adjoint.backends.kernel.builder import literal
-from adjoint.backends.kernel.code import Unsupported
-from adjoint.backends.kernel.integers import BOOL, FLOAT
-from adjoint.backends.kernel.list_stacks import Stack
-from adjoint.backends.kernel.lowering import Operations
-from adjoint.backends.kernel.lowerings import dtype_of
+from adjoint.backends.kernel.library.table import dtype_of
+from adjoint.backends.kernel.loop_ir.builder import literal
+from adjoint.backends.kernel.loop_ir.names import BOOL, FLOAT
+from adjoint.backends.kernel.loop_ir.nodes import Unsupported
+from adjoint.backends.kernel.lowering.calls import Operations
+from adjoint.backends.kernel.lowering.list_stacks import Stack
 from adjoint.ir import ops
 from adjoint.ir.nodes import (
     Atom,

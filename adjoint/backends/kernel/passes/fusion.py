@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from adjoint.backends.kernel.code import (
+from adjoint.backends.kernel.loop_ir.names import Name
+from adjoint.backends.kernel.loop_ir.nodes import (
     Allocate,
     Assign,
     Branch,
@@ -27,7 +28,6 @@ from adjoint.backends.kernel.code import (
     rewrite,
     walk,
 )
-from adjoint.backends.kernel.integers import Name
 from adjoint.ir.polynomials import Poly, poly, solve
 
 Coverage = dict[Memory, set[tuple[Any, bool]]]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from adjoint.backends.kernel.integers import Name
+from adjoint.backends.kernel.loop_ir.names import Name
 from adjoint.ir.polynomials import Poly, product
 
 VARYING_RANK = "the rank of an array varies (if it is a total, start it with `np.zeros`)"

@@ -9,11 +9,20 @@ from typing import Any
 import numpy as np
 
 from adjoint.analysis.activity import joins, reachable
-from adjoint.backends.kernel.builder import GUESS, INDEX, VALUE, Builder, Dims, dims_of, literal
-from adjoint.backends.kernel.code import VARYING_RANK, Array, Let, Memory, Pointer, Tag, Unsupported, packed
-from adjoint.backends.kernel.indexing import position, same_shape
-from adjoint.backends.kernel.integers import INT
-from adjoint.backends.kernel.lowerings import dtype_of
+from adjoint.backends.kernel.library.indexing import position, same_shape
+from adjoint.backends.kernel.library.table import dtype_of
+from adjoint.backends.kernel.loop_ir.builder import GUESS, INDEX, VALUE, Builder, Dims, dims_of, literal
+from adjoint.backends.kernel.loop_ir.names import INT
+from adjoint.backends.kernel.loop_ir.nodes import (
+    VARYING_RANK,
+    Array,
+    Let,
+    Memory,
+    Pointer,
+    Tag,
+    Unsupported,
+    packed,
+)
 from adjoint.ir import ops
 from adjoint.ir.nodes import Block, Function, Loop, Op, Var, definitions, operands_of, variables, walk
 from adjoint.ir.polynomials import ONE, ZERO, Poly, poly, product

@@ -16,14 +16,14 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.backends.kernel import algebra, indexing, ranges, sorting, special  # noqa: F401 (they fill the table)
-from adjoint.backends.kernel.builder import Builder, dims_of, literal
-from adjoint.backends.kernel.code import Array, Memory, Unsupported
-from adjoint.backends.kernel.expansion import definition_of, expand
-from adjoint.backends.kernel.integers import BOOL, INT
-from adjoint.backends.kernel.list_stacks import ListGroup, Stack
-from adjoint.backends.kernel.lowerings import DTYPES, LOWERINGS, Call, dtype_of, is_mixed_integer, static
-from adjoint.backends.kernel.raising import check_as_python_does
+from adjoint.backends.kernel.library import algebra, indexing, ranges, sorting, special  # noqa: F401 (they fill the table)
+from adjoint.backends.kernel.library.table import DTYPES, LOWERINGS, Call, dtype_of, is_mixed_integer, static
+from adjoint.backends.kernel.loop_ir.builder import Builder, dims_of, literal
+from adjoint.backends.kernel.loop_ir.names import BOOL, INT
+from adjoint.backends.kernel.loop_ir.nodes import Array, Memory, Unsupported
+from adjoint.backends.kernel.lowering.expansion import definition_of, expand
+from adjoint.backends.kernel.lowering.list_stacks import ListGroup, Stack
+from adjoint.backends.kernel.lowering.raising import check_as_python_does
 from adjoint.ir import ops
 from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Pack, Var, build
 from adjoint.ir.polynomials import Poly, poly

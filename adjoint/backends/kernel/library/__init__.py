@@ -1,0 +1,1 @@
+"""The lowering of each library function to scalar loops."""

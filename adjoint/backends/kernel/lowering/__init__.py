@@ -1,0 +1,1 @@
+"""From the statements of the IR to those of the loop IR."""

@@ -1,0 +1,1 @@
+"""What improves the loop IR once it is written: fusion, then simplification."""
