@@ -12,6 +12,7 @@ import numpy as np
 
 from adjoint.errors import Refusal
 from adjoint.runtime.ties import Defective, Tie
+from adjoint.ties.comparing import agree, grow, jumps, largest
 from adjoint.ties.neighbours import ADJACENT, FAR, MIDDLE, NEAR, Neighbours, Reading
 from adjoint.ties.question import Vector
 
@@ -52,11 +53,11 @@ class Repeats:
                 continue
             if self.meet(up, down):
                 return (up.derivative + down.derivative) / 2
-            if not near.jumps():
+            if not jumps(near):
                 # At a kink the convention stands, unless the smooth entries show that it has lost a share.
                 mean = (up.derivative + down.derivative) / 2
-                is_smooth = near.agree(up.derivative, down.derivative, 0.55)
-                return claim if near.agree(claim, mean, 0.55)[is_smooth].all() else mean
+                is_smooth = agree(near, up.derivative, down.derivative, 0.55)
+                return claim if agree(near, claim, mean, 0.55)[is_smooth].all() else mean
         return self.without_limit(claim, turned)
 
     def limit(self, order: int, side: float) -> Reading | None:
@@ -66,7 +67,7 @@ class Repeats:
             return closed
         kept = self.expand(order, side, False)[0]
         far = self.near.at(FAR) or self.near.at(-FAR) or closed
-        slope = self.near.largest(far.derivative - closed.derivative) / FAR
+        slope = largest(self.near, far.derivative - closed.derivative) / FAR
         is_sound = kept and np.all(np.abs(kept.derivative - closed.derivative) <= 8 * distance * slope)
         return kept if is_sound else closed
 
@@ -78,7 +79,7 @@ class Repeats:
         for step in (NEAR, MIDDLE, ADJACENT) if is_defective else (NEAR, MIDDLE):
             if (is_defective or not repeats_at(near.at(step))) and self.is_confirmed(claim, step, 0.35):
                 return claim
-        if not is_defective and not np.isfinite(claim).all() and near.grow()[~np.isfinite(claim)].all():
+        if not is_defective and not np.isfinite(claim).all() and grow(near)[~np.isfinite(claim)].all():
             return claim
         near.read(0.0)  # which finds where the ties are
         cause = (
@@ -90,7 +91,7 @@ class Repeats:
         raise Refusal(cause, way_out, near.places.get(Tie.REPEATED, []))
 
     def are_close(self, a: Vector, b: Vector, digits: float) -> bool:
-        return bool(np.all(np.abs(a - b) <= self.near.eps**digits * self.near.largest(a)))
+        return bool(np.all(np.abs(a - b) <= self.near.eps**digits * largest(self.near, a)))
 
     def is_confirmed(self, claim: Vector, step: float, digits: float) -> bool:
         up = self.near.derivative(step)
@@ -108,7 +109,7 @@ def turned_at(near: Neighbours, kind: Tie) -> Vector:
 
 
 def are_same(near: Neighbours, a: Vector, b: Vector) -> bool:
-    allowed = near.eps**0.45 * np.abs(a) + near.eps**0.62 * near.largest(a)
+    allowed = near.eps**0.45 * np.abs(a) + near.eps**0.62 * largest(near, a)
     return bool(np.all(np.isfinite(a) & (np.abs(a - b) <= allowed)))
 
 

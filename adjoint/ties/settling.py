@@ -12,6 +12,20 @@ from adjoint.dynamic.ties.replay import Replay
 from adjoint.dynamic.watching import DEBUGGING, setting
 from adjoint.errors import Position, Refusal
 from adjoint.runtime.ties import Tie
+from adjoint.ties.comparing import (
+    agree,
+    are_unreadable,
+    bear_out,
+    depends_on_direction,
+    grow,
+    jumps,
+    kinked,
+    lies_outside,
+    refutations,
+    refute,
+    tends_to,
+    ties_stay,
+)
 from adjoint.ties.neighbours import ADJACENT, FAR, NEAR, Neighbours, Reading
 from adjoint.ties.question import Answer, Question, Vector, refilled
 from adjoint.ties.repeats import Repeats, check_completion
@@ -81,7 +95,7 @@ class Settling:
             found = Repeats(near, self.by_series, self.meet).derivative(claim)
             if tally.kinds() <= {Tie.REPEATED, Tie.ARBITRARY} or not np.array_equal(found, claim):
                 return found
-        if np.isfinite(claim).all() and (tally.kinds() <= {Tie.SEARCH} or near.ties_stay(tally)):
+        if np.isfinite(claim).all() and (tally.kinds() <= {Tie.SEARCH} or ties_stay(near, tally)):
             return claim
         is_alone = not any(near.at(step) for step in (NEAR, -NEAR, FAR, -FAR))
         if is_alone and isinstance(near.failure, Refusal):
@@ -91,24 +105,24 @@ class Settling:
         close = near.at(NEAR) or near.at(-NEAR)
         if close is None or not np.allclose(close.value, self.plain.value, near.eps**0.2, 0, equal_nan=True):
             self.check_repeatable()
-        if tally.count(Tie.EQUAL) and near.are_unreadable(claim):
+        if tally.count(Tie.EQUAL) and are_unreadable(near, claim):
             return self.unwitnessed(claim)
-        return np.where(is_bad & near.grow(), self.plain.derivative, claim) if is_bad.any() else claim
+        return np.where(is_bad & grow(near), self.plain.derivative, claim) if is_bad.any() else claim
 
     def is_wrong(self, claim: Vector) -> bool:
         """Where f has a kink its convention stands, unless another tie has lost a part of f, as a cache does."""
         near = self.near
-        for entries, step, zero in near.refutations(claim):
-            self.kinked = near.kinked()
+        for entries, step, zero in refutations(near, claim):
+            self.kinked = kinked(near)
             entries = entries if self.may_be_cached() else entries & ~self.kinked
-            if entries.any() and not near.depends_on_direction(entries, step, zero):
+            if entries.any() and not depends_on_direction(near, entries, step, zero):
                 return True
             if zero == 1 and entries.any():  # at a tiny step it may be rounding that depends on the direction
                 return False
-        if not self.may_be_cached() or near.tends_to(claim, NEAR, 1.0).all():
+        if not self.may_be_cached() or tends_to(near, claim, NEAR, 1.0).all():
             return False
-        self.kinked, entries = near.kinked(), near.lies_outside(claim)
-        return bool(entries.any()) and not near.depends_on_direction(entries, NEAR, 1.0)
+        self.kinked, entries = kinked(near), lies_outside(near, claim)
+        return bool(entries.any()) and not depends_on_direction(near, entries, NEAR, 1.0)
 
     def limit(self, claim: Vector) -> Vector:
         """Cheapest first. Whatever is found is checked against the neighbours before it is believed."""
@@ -116,7 +130,7 @@ class Settling:
         if (found := self.from_within_rounding(claim)) is not None:
             return found
         self.check_repeatable()
-        if near.jumps():
+        if jumps(near):
             return claim
         # A cache that compares with a tolerance is missed once a neighbour has filled it.
         again = near.read(0.0, rewinds=False) if near.replay.has_state and near.read(FAR) else None
@@ -144,7 +158,7 @@ class Settling:
         return self.plain.tally.count(Tie.EQUAL, Tie.NEAR) > 0 and self.near.replay.leaves_traces
 
     def last_resort(self, claim: Vector) -> Vector:
-        if self.near.grow()[~np.isfinite(self.plain.derivative)].any():
+        if grow(self.near)[~np.isfinite(self.plain.derivative)].any():
             return self.plain.derivative
         if self.has_convention:
             return claim
@@ -159,9 +173,9 @@ class Settling:
             (up, _), (down, _) = self.by_series(order, 1.0), self.by_series(order, -1.0)
             if up is None or down is None:
                 break
-            is_smooth = self.near.agree(up.derivative, down.derivative, 0.55).all()
+            is_smooth = agree(self.near, up.derivative, down.derivative, 0.55).all()
             is_smooth &= np.allclose([up.value, down.value], self.plain.value, self.near.eps**0.55, 0)
-            if is_smooth and before is not None and self.near.agree(before, up.derivative, 0.55).all():
+            if is_smooth and before is not None and agree(self.near, before, up.derivative, 0.55).all():
                 return up.derivative
             before = up.derivative
         return claim
@@ -176,13 +190,13 @@ class Settling:
         if up is None or down is None or not self.meet(up, down):
             return None
         mean = (up.derivative + down.derivative) / 2
-        found = np.where(self.near.agree(claim, mean, 0.6), claim, mean)
+        found = np.where(agree(self.near, claim, mean, 0.6), claim, mean)
         is_lost = ~np.isfinite(found) & np.isfinite(claim)
         if self.kinked.any():
-            is_lost |= self.near.lies_outside(found)
+            is_lost |= lies_outside(self.near, found)
         if is_lost.any():
             return None
-        return found if not self.near.refute(found) or (is_exact and self.near.bear_out(found)) else None
+        return found if not refute(self.near, found) or (is_exact and bear_out(self.near, found)) else None
 
     def meet(self, up: Reading, down: Reading) -> bool:
         """Whether the two sides have one value, which is f's, and one derivative."""
@@ -194,13 +208,13 @@ class Settling:
         scale = np.abs(up.derivative) + np.abs(close.derivative - up.derivative) / near.near_step
         differ = np.abs(up.derivative - down.derivative) > near.eps**0.55 * scale
         differ &= ~self.kinked
-        return not has_jump.any() and not (differ & ~near.agree(up.derivative, down.derivative, 0.55)).any()
+        return not has_jump.any() and not (differ & ~agree(near, up.derivative, down.derivative, 0.55)).any()
 
     def check_repeatable(self) -> None:
         near, plain = self.near, self.plain
         again = near.at(0.0) if near.replay.has_state else plain
         if again is not None:
-            is_same = near.agree(again.derivative, plain.derivative, 0.5) | ~np.isfinite(plain.derivative)
+            is_same = agree(near, again.derivative, plain.derivative, 0.5) | ~np.isfinite(plain.derivative)
             if is_same.all() and np.allclose(again.value, plain.value, near.eps**0.5, 0, equal_nan=True):
                 return
         raise self.refusal(
@@ -231,9 +245,9 @@ class BySeries(Settling):
                     break
                 continue
             is_pole = np.isinf(up.derivative) | np.isinf(down.derivative)
-            if is_pole.any() and near.grow()[is_pole].all():
+            if is_pole.any() and grow(near)[is_pole].all():
                 return self.plain.derivative
-            if not near.refute(up.derivative) and not self.meet(up, down):
+            if not refute(near, up.derivative) and not self.meet(up, down):
                 return claim  # f has a jump or a kink, at a tolerance
         return super().last_resort(claim)
 
