@@ -19,8 +19,8 @@ from adjoint.matrices.sparsity import Sparsity
 
 ROUNDING = 256
 """So many roundings of its row may be left of a zero."""
-CANCELLED = 1e-10
-"""Terms that cancel may leave the probe off by this share of a row."""
+CANCELLED, MARGIN = 1e-10, 8
+"""Terms that cancel may leave the probe off by this share of a row, or by so many times what an audit has seen."""
 EXACT, INEXACT = 1e-5, 1e-2
 """A probe that is off by more needs no audit. Code that is not specialised may hold a solver, with its tolerance."""
 FACTORS, LINEAR = (1.0, 0.7390851332, 1.3247179572), 1e-5
@@ -94,13 +94,17 @@ class Audit:
                 noise = self.doubt * np.max(sizes, initial=0, where=np.isfinite(sizes))
                 tolerance = max(3 * precision**0.5, EXACT if is_exact else INEXACT)
                 self.reject(error > tolerance * totals + noise)
-            if self.is_due or (self.may_repeat and (is_off.any() or self.is_off_in_natural_units(matrix))):
+            is_new = error > max(sparsity.noise, ROUNDING * precision / 4) * totals
+            if self.is_due or (self.may_repeat and (is_new.any() or self.is_off_in_natural_units(matrix))):
                 self.audit(abs(matrix))
-            elif is_off.any():
+                worst = np.max(error / totals, initial=0, where=is_new & ~is_off)
+                sparsity.noise = min(max(sparsity.noise, MARGIN * worst), CANCELLED)
+            elif is_new.any():
                 errors = [
                     p - factor * expected for factor, p in zip(FACTORS, [compressed[-1], *self.prepared])
                 ]
-                self.reject(is_off & scales_with_its_seed(errors))
+                self.reject((is_new if is_exact else is_off) & scales_with_its_seed(errors))
+                sparsity.is_audited = not np.any(is_new & ~is_off)  # it may be too small for that test
 
     @property
     def doubt(self) -> float:

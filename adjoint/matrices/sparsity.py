@@ -62,6 +62,8 @@ class Sparsity:
         self.probe = np.random.default_rng(0).uniform(-1, 1, len(self.colours))
         self.places = (self.colours[columns], rows) if is_forward else (self.colours[rows], columns)
         self.is_audited = False
+        self.noise = 0.0
+        """The share of a row by which the probe may be off, going by the audits that have passed."""
 
     def seeds(self, start: int, stop: int) -> np.ndarray:
         """One for each of the `count` colours, and then a random probe for what the pattern leaves out."""

@@ -229,3 +229,15 @@ def test_an_empty_slot_that_a_property_hides():
             self.x = 3.0
 
     assert grad(lambda model: model.rate * model.x)(Model()).x == 2
+
+
+@pytest.mark.parametrize("operator", [jacfwd, jacrev])
+def test_a_later_entry_that_is_little_more_than_rounding(operator):
+    def f(x, coupling):
+        y = x**2
+        y[4] += coupling * x[20]
+        return y
+
+    (derivative := operator(f, sparsity=np.eye(40)))(np.ones(40), 0.0)
+    with pytest.raises(AdjointError, match="leaves out"):
+        derivative(np.ones(40), 1e-12)
