@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from science.checking import check, slope
-from scipy import interpolate, optimize, special
+from scipy import interpolate, linalg, optimize, special
 from scipy.integrate import odeint, quad, solve_ivp
 
 import adjoint
@@ -226,3 +226,42 @@ ODD_CALLS = {
 @pytest.mark.parametrize("name", ODD_CALLS)
 def test_less_usual_calls(name):
     check(ODD_CALLS[name], [1.3, 1.1 if name == "reversed complex" else 2.0], tolerance=1e-4)
+
+
+@pytest.mark.parametrize("digits", [7, 14])
+def test_small_steps_that_add_up(digits):
+    def f(k):
+        return solve_ivp(lambda t, y: -np.round(k * y, digits), (0, 0.1), [1.0]).y[0, -1]
+
+    with pytest.raises(adjoint.AdjointError, match="jumps"):
+        grad(f)(0.3)
+
+
+def turning(x):
+    return np.array([[4 + np.cos(x), np.sin(x), 0.1], [np.sin(x), 4 - np.cos(x), 0.2], [0.1, 0.2, 7]])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "vectors", [lambda a: np.linalg.eigh(a)[1], lambda a: np.linalg.svd(a)[0], lambda a: linalg.eigh(a)[1]]
+)
+def test_eigenvectors_that_change_sign(vectors):
+    def area(a, power):
+        return quad(lambda x: np.sum(vectors(turning(x + a))[:2] ** power), 0, 5, epsabs=1e-4)[0]
+
+    def height(x, power):
+        return np.sum(vectors(turning(x))[:2] ** power)
+
+    assert grad(area)(0.3, 4) == pytest.approx(height(5.3, 4) - height(0.3, 4))
+    try:
+        assert grad(area)(0.3, 1) == pytest.approx(height(5.3, 1) - height(0.3, 1))
+    except adjoint.AdjointError as error:  # whether a sign changes is up to LAPACK
+        assert "jumps" in str(error)
+
+
+def test_steps_that_the_user_has_given():
+    def f(x):
+        result = solve_ivp(lambda t, y: -x[0] * y, (x[1], x[2]), [1.0], first_step=0.01, max_step=0.05)
+        return result.y[0, 3] + result.t[4] + result.y[0, -1]
+
+    check(f, [0.7, 0.1, 0.53], order=1)

@@ -348,6 +348,8 @@ def keeps_a_history(a):
             lambda a: solve_ivp(lambda t, y: -a * y, (0, 1), [1], dense_output=True).sol(2)[0],
             "outside the span",
         ),
+        (lambda a: solve_ivp(lambda t, y: -a * y, (0, 5), [1]).y[0, 3], "t_eval"),
+        (lambda a: solve_ivp(lambda t, y: -a * y, (0, 5), [1]).t[3], "t_eval"),
         (lambda a: quad(np.sin, 0, a)[1], "error estimate"),
         (lambda a: quad(np.sin, 0, 1, weight="cos", wvar=a)[0], "`weight`"),
         (lambda a: optimize.root(lambda z: z * z - a, 1).r[0], "`r` in the result"),

@@ -53,6 +53,18 @@ def _crossings(values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return np.where(is_near & (gaps > 1e-13), np.sign(np.diff(weights)), 0)
 
 
+def _choices(ans: Any, *_: Any) -> np.ndarray:
+    """The order of a factorisation's values, and the signs of its vectors. It also changes where nothing jumps."""
+    parts = ans if isinstance(ans, tuple) else [ans]
+    vectors = max(parts, key=np.ndim)
+    if vectors.ndim < 2:
+        return np.argsort(vectors, kind="stable")
+    weights = generic(vectors.shape[-2]) @ vectors
+    order = [np.argsort(x, kind="stable") for x in parts if x.ndim < vectors.ndim]
+    pivots = [np.argmax(np.abs(vectors), -2)] if np.iscomplexobj(vectors) else []  # `eig` makes these real
+    return np.concatenate([weights.real > 0, weights.imag > 0, *order, *pivots], None)
+
+
 FIRST, SECOND = slice(1), slice(1, 2)
 ITSELF, TRUTH = Test(lambda ans, *_: ans), Test(lambda ans, x, *_: np.not_equal(x, 0), FIRST)
 STEPS = _tests(
@@ -75,6 +87,11 @@ STEPS = _tests(
     ("svd", lambda ans, *_: isinstance(ans, tuple) and _crossings(ans[1], ans[0])),
     ("unwrap", lambda ans, x, *_: np.round(ans - x, 6) + 0.0),
 )
+FACTORISATIONS = {
+    **dict.fromkeys("eig eigh svd qr eigenpairs tridiagonal_pairs".split(), Test(_choices, FIRST)),
+    **dict.fromkeys(["eigvals", "roots"], Test(lambda ans, *_: np.argsort(ans, kind="stable"), FIRST)),
+}
+"""By name, for NumPy's, SciPy's and those in which their rules are written."""
 CUT = Test(lambda ans, *args: next((np.signbit([z.real, z.imag]) for z in args if np.iscomplexobj(z)), 0))
 HAVE_CUTS = _named(
     """angle phase log log2 log10 log1p sqrt pow power float_power arcsin arccos arctan arcsinh arccosh arctanh
@@ -128,6 +145,8 @@ def tests_of(f: Any, operands: list[Operand], is_discrete: bool, kinks: bool) ->
         test = (KINKS if kinks else STEPS).get(key)
     if test and (deciding := [x for x in operands[test.deciding] if x.category in "fc"]):
         found.append(("moving" if any(x.is_active for x in deciding) else "fixed", test))
+    if (test := FACTORISATIONS.get(str(getattr(f, "__name__", "")))) and any(x.is_active for x in operands):
+        found.append(("choices", test))
     if key in POWERS and len(operands) > 1:
         exponent = operands[1].constant
         test = BASE if exponent is None or exponent < 0 or (kinks and exponent % 1) else None

@@ -22,6 +22,10 @@ ITERATION_ERROR = 1e-4
 """A loop that stops one pass sooner changes its result by its own tolerance, which is taken to be within this."""
 NEIGHBOURS = (30, 200, 1000)
 """The distances at which a jump is told from a slope and from noise, in widths of its gap."""
+FOLLOWED, DENSE = 8, 2**36
+"""So many gaps stand for all, where all would be too many. More switches than the second cannot be told apart."""
+FLICKER = 1e-11
+"""Within this share of its place, a sign may go back and forth with the rounding."""
 
 JUMP = "a callback of `{}` jumps at a place that depends on a differentiated value"
 KINK = "a higher derivative is taken through `{}`, whose callback has a kink that moves with a differentiated value"
@@ -90,7 +94,7 @@ class Search:
             # Divisors are smooth, and a fixed test matters only if a whole step sees it. A step has six calls.
             few = [*self.sights[:-1:6], self.sights[-1]]
             with np.errstate(all="ignore"):
-                if len(few) > SAMPLES // 2 and not ear.may_move and not any(x.heard.moving for x in few):
+                if len(few) > SAMPLES // 2 and not ear.may_move and not any(x.heard.moves for x in few):
                     self.sights = few
 
     def _suspects(self, sights: list[Sight], channels: tuple[str, ...]) -> list[tuple[Sight, Sight, bool]]:
@@ -146,50 +150,83 @@ class Search:
             return []
 
     def has_moving_jump(self, rtol: float, floor: Any = None) -> bool:
-        """One that the solver's tolerances let pass does not count: `rtol` of the value there, or the `floor`."""
+        """Jumps that the solver's tolerances let pass do not count: `rtol` of the value there, or the `floor`."""
         if not self.sights:
             return False
-        share = min(max(10 * rtol, 1e-10), 1e-6)
+        self.share, self.floor = min(max(rtol, 1e-10), 1e-6), floor
+        small: list[tuple[Sight, Sight]] = []
 
-        @functools.cache
-        def mean() -> Any:
-            sights = [
-                sight for sight in self.sights[:: len(self.sights) // SAMPLES + 1] if sight.is_defined()
-            ]
-            widths = (
-                np.gradient([sight.place for sight in sights]) if len(sights) > 1 else np.ones(len(sights))
-            )
-            return sum(width * np.abs(sight.value) for sight, width in zip(sights, widths / widths.sum()))
-
-        def exceeds(low: Sight, high: Sight, is_loop: bool = False) -> np.ndarray:
-            size = np.maximum(np.abs(low.value), np.abs(high.value))
-            least = share * size + (1e-2 * share * mean() if floor is None else floor + 1e-14 * mean())
-            return np.abs(high.value - low.value) > least + is_loop * ITERATION_ERROR * (size + mean())
-
-        def is_jump(low: Sight, high: Sight, vanishes: bool) -> bool:
-            sites = _switched(low.heard.moving, high.heard.moving)
-            if not sites and not vanishes:
-                return False  # a fixed test has led to other code
-            is_loop = bool(sites) and all(
-                len(low.heard.moving[x]) != len(high.heard.moving[x]) for x in sites
-            )
-            left, right = (
-                self._beside(low, low.place - high.place),
-                self._beside(high, high.place - low.place),
-            )
-            noise = np.max(
-                [np.abs(sight.value - side[0].value) for side in (left, right) for sight in side], 0
-            )
-            is_clear = np.abs(right[0].value - left[0].value) > 8 * noise
-            return bool(np.any(is_clear & exceeds(left[0], right[0], is_loop)))
+        def matters(low: Sight, high: Sight) -> bool:
+            if (
+                not (is_large := bool(self._exceeds(low, high).any()))
+                and low.heard.moving != high.heard.moving
+            ):
+                small.append((low, high))
+            return is_large
 
         try:
             with np.errstate(all="ignore"):
-                most = 10_000 + 10 * len(self.sights)
-                gaps = self._narrowed(("moving", "divisors"), lambda a, b: bool(exceeds(a, b).any()), most)
-                return any(is_jump(*gap) for gap in gaps)
+                gaps = self._narrowed(("moving", "divisors"), matters, 10_000 + 10 * len(self.sights))
+                if any(self._is_jump(*gap) for gap in gaps):
+                    return True
+                # Steps that pass one by one, such as those of `round`, may add up to any slope.
+                small.sort(key=lambda gap: -self._change(*gap))
+                if any(self._leads_to_jump(*gap, "moving", len(small)) for gap in small[:FOLLOWED]):
+                    return True
+                # Signs may flip all the time, to no effect. Where one has an effect, the solver has closed in on it.
+                flips = [gap[:2] for gap in self._suspects(self.sights, ("choices",))]
+                flips.sort(key=lambda gap: self._change(*gap) / (gap[0].place - gap[1].place))
+                return any(self._leads_to_jump(*gap, "choices", 1) for gap in flips[:FOLLOWED])
         except TooManySwitches:
             return True
+
+    @functools.cached_property
+    def _mean(self) -> Any:
+        sights = [sight for sight in self.sights[:: len(self.sights) // SAMPLES + 1] if sight.is_defined()]
+        widths = np.gradient([sight.place for sight in sights]) if len(sights) > 1 else np.ones(len(sights))
+        return sum(width * np.abs(sight.value) for sight, width in zip(sights, widths / widths.sum()))
+
+    def _least(self, low: Sight, high: Sight, is_loop: bool = False) -> np.ndarray:
+        """The smallest step that counts."""
+        size, mean = np.maximum(np.abs(low.value), np.abs(high.value)), self._mean
+        floor = 1e-2 * self.share * mean if self.floor is None else self.floor + 1e-14 * mean
+        return self.share * size + floor + is_loop * ITERATION_ERROR * (size + mean)
+
+    def _exceeds(self, low: Sight, high: Sight, count: int = 1, is_loop: bool = False) -> np.ndarray:
+        return np.abs(high.value - low.value) * (1 if is_loop else count) > self._least(low, high, is_loop)
+
+    def _change(self, low: Sight, high: Sight) -> float:
+        """In units of the smallest step that counts."""
+        return float(np.fmax.reduce(np.abs(high.value - low.value) / self._least(low, high), initial=0))
+
+    def _is_jump(self, low: Sight, high: Sight, is_sure: bool, count: int = 1) -> bool:
+        """For one of `count` like gaps. Unless it `is_sure` to move, a test that moves must have switched in it."""
+        sites = _switched(low.heard.moving, high.heard.moving)
+        if not sites and not is_sure:
+            return False  # a fixed test has led to other code
+        is_loop = bool(sites) and all(len(low.heard.moving[x]) != len(high.heard.moving[x]) for x in sites)
+        left, right = self._beside(low, low.place - high.place), self._beside(high, high.place - low.place)
+        noise = np.max([np.abs(sight.value - side[0].value) for side in (left, right) for sight in side], 0)
+        is_clear = np.abs(right[0].value - left[0].value) > 8 * noise
+        return bool(np.any(is_clear & self._exceeds(left[0], right[0], count, is_loop)))
+
+    def _leads_to_jump(self, low: Sight, high: Sight, channel: str, count: int) -> bool:
+        """Follows the steeper half of one of `count` like gaps, and counts those that it leaves behind."""
+        for _ in range(HALVINGS):
+            if not self._exceeds(low, high, count).any():
+                return False
+            middle = Sight(self, (low.place + high.place) / 2)
+            if not (low.place < middle.place < high.place and middle.is_defined()):
+                break
+            halves = [gap[:2] for gap in self._suspects([low, middle, high], (channel,))]
+            count *= len(halves) if channel == "moving" else 1
+            low, high = max(halves, key=lambda gap: self._change(*gap))
+        if channel == "moving":
+            return count > DENSE or self._is_jump(low, high, False, count)
+        first, last = self.sights[0].place, self.sights[-1].place
+        margin = FLICKER * (abs(low.place) + np.median(np.diff([sight.place for sight in self.sights])))
+        low, high = Sight(self, max(low.place - margin, first)), Sight(self, min(high.place + margin, last))
+        return self._is_jump(low, high, low.heard.fixed == high.heard.fixed)
 
     def _beside(self, sight: Sight, step: float) -> list[Sight]:
         places = np.clip(

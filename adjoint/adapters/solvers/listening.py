@@ -35,7 +35,13 @@ class Heard:
 
     moving: dict[Hashable, list[bytes]] = dataclasses.field(default_factory=dict)
     fixed: dict[Hashable, list[bytes]] = dataclasses.field(default_factory=dict)
+    choices: dict[Hashable, list[bytes]] = dataclasses.field(default_factory=dict)
+    """Those that a factorisation is free to make, such as the signs of eigenvectors. They move too."""
     divisors: list[Any] = dataclasses.field(default_factory=list)
+
+    @property
+    def moves(self) -> bool:
+        return bool(self.moving or self.choices)
 
     def note(self, channel: str, site: Hashable, test: Test, *values: Any) -> None:
         try:
@@ -196,10 +202,10 @@ class Ear:
             first = self.listen(example)
         # Code that decides nothing in one call takes the same path in every call.
         self.is_silent, self.hears_fixed = (
-            not (first.moving or first.fixed or first.divisors),
+            not (first.moves or first.fixed or first.divisors),
             bool(first.fixed),
         )
-        self.may_move = bool(first.moving) or (self.hears_fixed and self.version is not None)
+        self.may_move = first.moves or (self.hears_fixed and self.version is not None)
         """Whether to listen at every call for a test that moves. In compiled code that costs little."""
 
     def original(self, inputs: list[Any]) -> Call:

@@ -29,6 +29,10 @@ ODEINT_TOLERANCE = 1.49012e-8
 MOST_SWITCHES = 32
 """The span is cut at up to so many fixed times; and at more, for many parameters or a long solve."""
 UNSOLVED = "loosen the tolerances, try a stiff method, or test for success before using the solution."
+OWN_STEPS = (
+    "the result uses the steps that `solve_ivp` has chosen, whose times move with the differentiated values",
+    "pass `t_eval`, or use only the first and the last column of `y`.",
+)
 
 
 class Problem:
@@ -90,7 +94,7 @@ class Problem:
                 with contextlib.suppress(ArithmeticError, ValueError):  # that state need not suit each time
                     found = jumps.Search(ear, lambda: timeline.times, lambda t: rate.at(t, sensitivities.y0))
                     timeline.cut(found.switches(("fixed",), most, tolerances.rtol), critical)
-                    if not any(sight.heard.moving or sight.heard.divisors for sight in found.sights):
+                    if not any(sight.heard.moves or sight.heard.divisors for sight in found.sights):
                         return None
             found = jumps.Search(ear, lambda: timeline.times, lambda t: rate.at(t, state_at(t)))
             if found.has_moving_jump(tolerances.rtol, tolerances.atol / tolerances.duration):
@@ -203,17 +207,32 @@ def solve_ivp(
         if given["t_eval"] is not None:
             result["t"] = calls.apply(np.array, given["t_eval"], result["t"].dtype)
         elif calls.store.reaches(t0, t1):
-            result["t"] = calls.apply(_stretched, result["t"], change(calls, t0), change(calls, t1))
+            result["t"] = calls.apply(_moved, result["t"], change(calls, t0), change(calls, t1))
         result["y"] = problem.with_derivative(calls, result["y"], result["t"], given["dense_output"])
     if given["dense_output"]:
         result["sol"] = DenseSolution(result["sol"], problem, failure)
     withhold_stored(calls, surroundings, "solve_ivp")
+    if not failure and given["t_eval"] is None:
+        chosen = slice(1 + _count_given_steps(result["t"], options), -1)
+        for key in ("t", "y") if len(result["t"][chosen]) else ():
+            unknown = np.zeros(result["t"].shape)
+            withhold(calls, [unknown[chosen]], *OWN_STEPS)
+            result[key] = calls.apply(np.add, result[key], unknown)
     return result
 
 
-def _stretched(times: Any, start: Any, end: Any) -> Any:
-    """The solver's own steps keep their places between the ends of the span."""
-    return times + start + (end - start) * (times - times[0]) / (times[-1] - times[0])
+def _moved(times: Any, start: Any, end: Any) -> Any:
+    """Steps are counted from the start of the span, and the last is cut short at its end."""
+    return np.append(times[:-1] + start, times[-1] + end)
+
+
+def _count_given_steps(times: np.ndarray, options: dict[str, Any]) -> int:
+    """How many of the first steps have the lengths that the user has given. Error control chooses the others."""
+    lengths = np.abs(np.diff(times))
+    given = np.full(len(lengths), float(options.get("max_step", np.inf)))
+    given[:1] = np.minimum(given[:1], float(options.get("first_step") or np.inf))
+    is_given = np.abs(lengths - given) <= 4 * np.spacing(np.max(np.abs(times)))
+    return int(np.argmin([*is_given, False]))
 
 
 def odeint(
