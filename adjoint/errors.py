@@ -105,6 +105,10 @@ class Refusal(AdjointError):
         return "\n".join([self.cause, *quoted(self.chain), f"Way out: {self.way_out}"])
 
 
+class Shortcut(Refusal):
+    """Never raised, but a stored error may be one."""
+
+
 class UsageError(AdjointError, TypeError, ValueError):
     """An operator was given options, arguments or a result that it cannot take."""
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from adjoint.api.products import jvp, positions_of, vjp
-from adjoint.diagnostics.comparison import Problem, Report, compare
+from adjoint.api.products import jvp, vjp
+from adjoint.diagnostics.comparison import Problem, compare, listed
 from adjoint.diagnostics.coordinates import Coordinates
 from adjoint.diagnostics.tracebacks import in_users_terms
 from adjoint.driver import arguments
@@ -20,11 +21,37 @@ from adjoint.runtime import trees
 MODES = {"fwd": "forward", "forward": "forward", "rev": "reverse", "reverse": "reverse"}
 
 
-def _targets(f: Any, args: Sequence[Any], argnums: Any) -> tuple[int, ...]:
+@dataclass(repr=False)
+class Report:
+    """What a check that has passed could and could not confirm."""
+
+    name: str
+    order: int
+    modes: list[str]
+    entries: int
+    kinks: dict[str, str]
+    unconfirmed: dict[str, None]
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{self.name}: the derivatives agree with finite differences ({self.entries} "
+            f"{'entry' if self.entries == 1 else 'entries'}, order {self.order}, {' and '.join(self.modes)} mode)."
+        ]
+        if self.kinks:
+            lines.append(f"At a kink, where the derivative is one valid choice: {listed(self.kinks)}.")
+            lines += [f"  {name}: {slopes}" for name, slopes in list(self.kinks.items())[:1]]
+        if self.unconfirmed:
+            lines.append(f"Not confirmed, since the differences do not settle: {listed(self.unconfirmed)}.")
+        return "\n".join(lines)
+
+
+def _targets(
+    f: Callable[..., Any], args: Sequence[object], argnums: int | Sequence[int] | None
+) -> tuple[int, ...]:
     if argnums is None:
         with_floats = [k for k, x in enumerate(args) if any(map(trees.is_inexact, trees.leaves(x)))]
         argnums = with_floats or 0
-    return positions_of(f, argnums, len(args))
+    return arguments.positions_of(f, argnums, len(args))
 
 
 @in_users_terms
@@ -63,16 +90,18 @@ def check_grads(
     inputs = Coordinates(chosen, [names[k] for k in targets])
     if not inputs.size:
         raise UsageError(f"there is nothing to check: the chosen arguments of {name_of(f)} hold no floats")
-    report = Report(name_of(f), order, sorted({MODES[mode] for mode in modes}), inputs.size)
-    problem = Problem(
-        [*args, *(kwargs or {}).values()], targets, inputs, backend, rtol, atol, eps, report, jvp, vjp
+    name, modes, every = (
+        name_of(f),
+        sorted({MODES[mode] for mode in modes}),
+        [*args, *(kwargs or {}).values()],
     )
+    problem = Problem(every, targets, inputs, backend, rtol, atol, eps, name, order, modes, jvp, vjp)
     try:
         compare(problem, functools.partial(_by_keyword, f, tuple(kwargs)) if kwargs else f)
     finally:
         problem.progress.clear()
-    return report
+    return Report(name, order, modes, inputs.size, problem.kinks, problem.unconfirmed)
 
 
-def _by_keyword(f: Callable[..., Any], names: tuple[str, ...], *args: Any) -> Any:
+def _by_keyword(f: Callable[..., Any], names: tuple[str, ...], *args: object) -> Any:
     return f(*args[: -len(names)], **dict(zip(names, args[-len(names) :])))

@@ -33,7 +33,7 @@ class Decorated(Custom):
         name = pickling.name_in_place(self, sys._getframe().f_back)
         return name or (type(self), (self.function,), (self.fwd, self.bwd, self.jvp))
 
-    def __setstate__(self, rules: Any) -> None:
+    def __setstate__(self, rules: tuple[object, object, object]) -> None:
         self.fwd, self.bwd, self.jvp = rules
 
 
@@ -59,7 +59,7 @@ class custom_jvp(Decorated):
         return rule
 
 
-def _set_rule(function: Any, **parts: Any) -> None:
+def _set_rule(function: Callable[..., Any], **parts: object) -> None:
     check_callable(function=function)
     custom = (
         function if isinstance(function, Custom) else REGISTERED.get(key_of(function)) or Custom(function)

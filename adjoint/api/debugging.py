@@ -2,19 +2,9 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from types import FrameType
-from typing import Any
+from contextlib import AbstractContextManager
 
-import numpy as np
-
-from adjoint.driver import arguments
 from adjoint.dynamic import watching
-from adjoint.dynamic.session import Pulled
-from adjoint.errors import LINE_MAP, NotFinite, Position, quoted
-from adjoint.runtime import trees
 
 
 def debug_nans(enabled: bool = True) -> AbstractContextManager[None]:
@@ -23,57 +13,3 @@ def debug_nans(enabled: bool = True) -> AbstractContextManager[None]:
     The error is a `FloatingPointError`. A call that may have one runs step by step, which is slower.
     """
     return watching.setting(watching.DEBUGGING, bool(enabled))
-
-
-def clean_run(gradient: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any] | None:
-    """The value and the gradient at full speed, or None if the call must be taken step by step.
-
-    It is tried only where nobody could tell that f has run twice. Any floating-point event ends it.
-    """
-    with debug_nans(False):
-        version = gradient.prepare(args, kwargs)[0]
-    if version.reason is not None or not version.is_pure:
-        return None
-    try:
-        with np.errstate(all="raise", under="ignore"):
-            value, saved = version.primal(*version.arguments(gradient.function, args, kwargs))
-            result = value[0] if gradient.has_aux else value
-            arguments.check_real_scalar(gradient.function, result)
-            found = version.pullback(saved, arguments.unit_for(result))
-    except FloatingPointError:
-        return None
-    gradient.latest = version
-    return None if watching.first_not_finite([result, *trees.leaves(found)]) else (value, found)
-
-
-@contextmanager
-def watching_late(state: Any) -> Iterator[None]:
-    """For a pullback whose primal has run outside `debug_nans`. Only its lines can be told apart."""
-    if isinstance(state, Pulled):
-        with watching.adopted(state.calls):
-            yield
-        return
-    debugger = sys.gettrace()
-    sys.settrace(_watch_frame)
-    try:
-        yield
-    finally:
-        sys.settrace(debugger)
-
-
-def _watch_frame(frame: FrameType, event: str, _: Any) -> Any:
-    """After each line of a specialised pullback, checks the variables that hold derivatives."""
-    lines, latest = frame.f_globals.get(LINE_MAP), None
-
-    def step(frame: FrameType, event: str, result: Any) -> Any:
-        nonlocal latest
-        named = {name: x for name, x in frame.f_locals.items() if name.startswith("d_")}
-        values = named | ({"the result": [*trees.leaves(result)]} if event == "return" else {})
-        for name, x in values.items() if event != "exception" else ():
-            if found := watching.first_not_finite(x):
-                chain: list[Position] = [where.whole_line() for where in latest.chain()] if latest else []
-                raise NotFinite("\n".join([f"the pullback gives {found} in {name}", *quoted(chain)]))
-        latest = lines.get(frame.f_lineno) if lines else None
-        return step
-
-    return step if lines else None

@@ -3,107 +3,185 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from adjoint.api import nopython, pickling
-from adjoint.api.wrapping import Wrapper
-from adjoint.diagnostics import tracebacks
+from adjoint.api import pickling
+from adjoint.diagnostics import tracebacks, wrapping
 from adjoint.driver import arguments
 from adjoint.driver.compiler import Settings, Version
+from adjoint.driver.njit_callers import numba_function
 from adjoint.driver.versions import Versions, versions_of
 from adjoint.dynamic.calls import Calls, handles, handles_instances
 from adjoint.dynamic.mode import NOT_SPECIALISED
 from adjoint.dynamic.watching import DEBUGGING, UNDER_DEBUG_NANS
-from adjoint.frontend.callees import Derived, Request, name_of
+from adjoint.errors import AdjointError
+from adjoint.frontend.callees import Args, Derived, Kwargs, Request, name_of
 from adjoint.specialize.derivatives import nested
 from adjoint.specialize.interpreter import calls
 from adjoint.ties.question import Answer, Point, Question
 from adjoint.ties.settling import settled
 from adjoint.ties.watch import Watch
 
+if TYPE_CHECKING:
+    from adjoint.diagnostics.views import View
+
 NOT_ANALYSED = Version(reason=arguments.ANALYSES_OFF)
 
 
-class Derivative(Derived, Wrapper):
-    """`operator(f, **given)`: it has f's name and docstring, binds like a method, and pickles."""
+class Derivative(Derived):
+    """`operator(f, **given)`: it has f's name and docstring, binds like a method, and pickles.
 
-    def __init__(self, operator: Callable[..., Any], f: Any, given: dict[str, Any]) -> None:
+    Its whole call is compiled, just as it is inside another function. A subclass that has only f compiled, and
+    runs the primal and the pullback itself, overrides `subject`, `request`, `__call__` and `answer`.
+    """
+
+    selection: arguments.Selection | None = None
+    """Which of f's arguments it differentiates by."""
+
+    def __init__(self, operator: Callable[..., Any], f: Callable[..., Any], given: dict[str, Any]) -> None:
         self.settings = arguments.settings_for(f, given["backend"], given.get("parallel", False))
-        self.take_name_from(f)
+        wrapping.take_name_from(f, self)
         self.operator, self.function, self.given = operator, f, given
         self.latest: Version | None = None
-        self._versions: dict[Any, Versions] = {}
-        self._twins: dict[Settings, Any] = {}
+        self._versions: dict[object, Versions] = {}
+        self._copies: dict[Settings, Self] = {}
+
+    # How it looks to Python, notebooks and Numba
 
     def __repr__(self) -> str:
         return f"<{self.operator.__name__} of {name_of(self.function)}>"
 
-    def generated_text(self) -> str:
-        from adjoint.api.inspection import source
+    @functools.cached_property
+    def __signature__(self) -> inspect.Signature:
+        try:
+            return inspect.signature(self.function)
+        except (TypeError, ValueError) as error:
+            raise AttributeError(str(error)) from None
 
-        return source(self)
+    @property
+    def __wrapped__(self) -> wrapping.Wrapped:
+        return wrapping.Wrapped(self.function, lambda: repr(self.view((), {})))
 
     def _repr_html_(self) -> str | None:
-        from adjoint.api.inspection import html_of
+        """With None, a notebook shows the plain `repr`."""
+        try:
+            return self.view((), {})._repr_html_()
+        except AdjointError:
+            return None
 
-        return html_of(self)
+    def view(self, args: Args, kwargs: Kwargs) -> View:
+        """The version for these example arguments; without any, the one that was used last."""
+        from adjoint.diagnostics.views import view_of  # most programs never look
+
+        return view_of(self, title_of(self), args, kwargs)
+
+    @property
+    def is_forward(self) -> bool:
+        """Whether f itself runs in forward mode."""
+        return False
 
     def __reduce__(self) -> Any:
-        return pickling.reduce(self, sys._getframe().f_back)
+        return pickling.reduce(self, self.operator.__name__, self.given, sys._getframe().f_back)
 
     @functools.cached_property
     def _numba_function(self) -> Any:
-        return nopython.numba_function(self)
+        return numba_function(self)
 
     @property
     def _numba_type_(self) -> Any:
         return self._numba_function._numba_type_
 
+    # What a subclass may change
+
     @property
-    def subject(self) -> Any:
-        """What `request` is about."""
-        return self.function
+    def subject(self) -> Callable[..., Any]:
+        """The function that is compiled, and that `request` is about."""
+        return self
 
-    def generally(self, outer: Calls | None, args: Any, kwargs: Any) -> Any:
-        """A call that is not specialised, perhaps inside another derivative."""
-        raise NotImplementedError
+    def request(self, count: int, keywords: tuple[str, ...]) -> Request:
+        return Request("call", ())
 
-    def completed(self, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def completed(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
         """The arguments as the compiled code takes them."""
         return args, kwargs
 
-    def twin(self, settings: Settings) -> Self:
-        """The same function, for a probe. What it compiles is none of the user's `source`."""
-        if settings not in self._twins:
-            twin = self._twins[settings] = object.__new__(type(self))
-            vars(twin).update(vars(self), settings=settings, _versions={}, _twins={})
-        return self._twins[settings]
-
-    def answer(self, outer: Calls | None, point: Point) -> Answer:
-        """A call that nothing watches."""
-        raise NotImplementedError
-
-    def point(self, args: Any, kwargs: Any) -> Point:
+    def point(self, args: Args, kwargs: Kwargs) -> Point:
         return Point(self.function, args, kwargs, ())
 
-    def innermost(self, args: Any, kwargs: Any) -> Point | None:
+    def innermost(self, args: Args, kwargs: Kwargs) -> Point | None:
         return innermost(self.point(args, kwargs))
 
-    def settled(self, watch: Watch, args: Any, kwargs: Any, answer: Answer) -> Answer:
+    def is_watched(self, version: Version) -> bool:
+        return version.is_watched
+
+    def generally(self, outer: Calls | None, args: Args, kwargs: Kwargs) -> Any:
+        """A call that is not specialised, perhaps inside another derivative."""
+        raise NotImplementedError
+
+    # A call
+
+    @tracebacks.in_users_terms
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        if (version := self.cached(args, kwargs)) is not None and version.reason is None:
+            return self.run(version, args, kwargs)
+        return self.prepare_and_run(args, kwargs)
+
+    def prepare_and_run(self, args: Args, kwargs: Kwargs) -> Any:
+        version, taken, keywords = self.prepare(args, kwargs)
+        try:
+            return self.run(version, taken, keywords)
+        finally:
+            arguments.pass_back([*args, *kwargs.values()], [*taken, *keywords.values()])
+
+    def run(self, version: Version, args: Args, kwargs: Kwargs) -> Any:
+        self.latest = version
+        if not self.is_watched(version):
+            return self._result(version, args, kwargs)
+        with Watch() as watch:
+            watch.before(version, self, args, kwargs)
+            result = self._result(version, args, kwargs)
+        return self.settled(watch, args, kwargs, Answer(None, result)).derivative
+
+    def _result(self, version: Version, args: Args, kwargs: Kwargs) -> Any:
+        if version.reason is not None:
+            return self.generally(None, args, kwargs)
+        return version.primal(*version.arguments(self, args, kwargs))
+
+    # Ties
+
+    def answer(self, outer: Calls | None, point: Point) -> Answer:
+        """A call in which ties are not looked for."""
+        call = point.args, point.kwargs
+        return Answer(
+            None, self._result(*self.prepare(*call)) if outer is None else self.generally(outer, *call)
+        )
+
+    def with_settings(self, settings: Settings) -> Self:
+        """A copy for a probe. It has its own versions, so that `source` never shows a probe's."""
+        if settings not in self._copies:
+            copy = object.__new__(type(self))
+            vars(copy).update(vars(self), settings=settings, _versions={}, _copies={})
+            self._copies[settings] = copy
+        return self._copies[settings]
+
+    def settled(self, watch: Watch, args: Args, kwargs: Kwargs, answer: Answer) -> Answer:
         """The answer, once any tie of the run that gave it has been looked into."""
         if not watch.has_doubts(answer.derivative):
             return answer
         question = Question(
             self.point(args, kwargs),
             self.settings,
-            lambda settings, outer, point: self.twin(settings).answer(outer, point),
+            lambda settings, outer, point: self.with_settings(settings).answer(outer, point),
             lambda: self.innermost(args, kwargs),
         )
         return settled(question, watch, answer)
 
-    def cached(self, args: Any, kwargs: Any) -> Version | None:
+    # Versions
+
+    def cached(self, args: Args, kwargs: Kwargs) -> Version | None:
         """A version that is already compiled, and takes the arguments just as they are."""
         versions = self._versions.get((len(args), *kwargs) if kwargs else len(args))
         if versions is not None and not DEBUGGING.get():
@@ -113,7 +191,9 @@ class Derivative(Derived, Wrapper):
                     return version
         return None
 
-    def prepare(self, args: Any, kwargs: Any, request: Request | None = None) -> tuple[Version, Any, Any]:
+    def prepare(
+        self, args: Args, kwargs: Kwargs, request: Request | None = None
+    ) -> tuple[Version, Args, Kwargs]:
         """The version for a call, and the arguments as it takes them. Nothing is run."""
         args, kwargs = self.completed(args, kwargs)
         if not self.settings.analyses:
@@ -126,74 +206,10 @@ class Derivative(Derived, Wrapper):
         return versions.find(self.subject, args, kwargs)[0], args, kwargs
 
 
-class Inlined(Derivative):
-    """One whose whole call is compiled, just as it is inside another function."""
-
-    @property
-    def subject(self) -> Any:
-        return self
-
-    def request(self, count: int, keywords: tuple[str, ...]) -> Request:
-        return Request("call", ())
-
-    @tracebacks.in_users_terms
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if (version := self.cached(args, kwargs)) is not None and version.reason is None:
-            return self.run(version, args, kwargs)
-        version, taken, keywords = self.prepare(args, kwargs)
-        try:
-            return self.run(version, taken, keywords)
-        finally:
-            arguments.pass_back([*args, *kwargs.values()], [*taken, *keywords.values()])
-
-    def run(self, version: Version, args: Any, kwargs: Any) -> Any:
-        self.latest = version
-        if not self.is_watched(version):
-            return self.result(version, args, kwargs)
-        with Watch() as watch:
-            watch.before(version, self, args, kwargs)
-            result = self.result(version, args, kwargs)
-        return self.settled(watch, args, kwargs, Answer(None, result)).derivative
-
-    def is_watched(self, version: Version) -> bool:
-        return version.is_watched
-
-    def result(self, version: Version, args: Any, kwargs: Any) -> Any:
-        if version.reason is not None:
-            return self.generally(None, args, kwargs)
-        return version.primal(*version.arguments(self, args, kwargs))
-
-    def answer(self, outer: Calls | None, point: Point) -> Answer:
-        call = point.args, point.kwargs
-        return Answer(
-            None, self.result(*self.prepare(*call)) if outer is None else self.generally(outer, *call)
-        )
-
-
-class Partials(Derivative):
-    """A derivative by the arguments that `argnums` or `wrt` chooses."""
-
-    def __init__(self, operator: Callable[..., Any], f: Any, given: dict[str, Any]) -> None:
-        super().__init__(operator, f, given)
-        self.selection = arguments.Selection(f, given["argnums"], given["wrt"])
-
-    def completed(self, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """Passes the differentiated arguments that were left to their defaults, and makes integers floats."""
-        args, kwargs = list(args), dict(kwargs)
-        for target in self.selection.targets(len(args), tuple(kwargs)):
-            holder: Any = kwargs if isinstance(target, str) else args
-            if isinstance(target, str) and target not in kwargs:
-                kwargs[target] = self.selection.default_of(target)
-            holder[target] = arguments.differentiable(self.function, target, holder[target])
-        return tuple(args), kwargs
-
-    def point(self, args: Any, kwargs: Any) -> Point:
-        return Point(self.function, args, kwargs, self.selection.targets(len(args), tuple(kwargs)))
-
-    def entered(self, outer: Calls | None, args: Any, kwargs: Any) -> Point:
-        """The call of f. Inside another derivative, a probe moves these inputs too."""
-        point = self.point(*self.completed(args, kwargs))
-        return point if outer is None else point.nudged(outer)
+@functools.singledispatch
+def title_of(f: object) -> str:
+    """Such as "jacobian of grad of f"."""
+    return f"{f.operator.__name__} of {title_of(f.function)}" if isinstance(f, Derivative) else name_of(f)
 
 
 def innermost(point: Point) -> Point | None:
@@ -204,7 +220,9 @@ def innermost(point: Point) -> Point | None:
 
 
 @handles_instances(Derivative)
-def _call_inside_a_derivative(outer: Calls, derivative: Derivative, /, *args: Any, **kwargs: Any) -> Any:
+def _call_inside_a_derivative(
+    outer: Calls, derivative: Derivative, /, *args: object, **kwargs: object
+) -> Any:
     result = outer.run_specialised(derivative, args, kwargs)
     return derivative.generally(outer, args, kwargs) if result is NOT_SPECIALISED else result
 

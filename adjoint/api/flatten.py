@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from adjoint.dynamic.calls import Calls, handles
 from adjoint.errors import UsageError, a_kind_of
@@ -19,10 +20,10 @@ from adjoint.runtime import arrays, language, trees
 class Fixed:
     """A leaf that is no float."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = value
 
-    def __call__(self, vector: Any) -> Any:
+    def __call__(self, vector: np.ndarray) -> Any:
         return self.value
 
 
@@ -33,7 +34,7 @@ class Floats:
         self.shape, self.start = np.shape(like), start
         self.stop = start + int(np.size(like)) * (1 + self.is_complex)
 
-    def __call__(self, vector: Any) -> Any:
+    def __call__(self, vector: np.ndarray) -> Any:
         part = vector[self.start : self.stop]
         if self.is_complex:
             part = part[::2] + 1j * part[1::2]
@@ -41,7 +42,7 @@ class Floats:
 
 
 class Container:
-    def __init__(self, like: Any, parts: dict[Any, Any]) -> None:
+    def __init__(self, like: Any, parts: dict[Any, Callable[[np.ndarray], object]]) -> None:
         self.type, self.keys, self.parts = type(like), tuple(parts), tuple(parts.values())
         self.is_sequence = self.type in (tuple, list)
         self.is_named, self.empty = isinstance(like, tuple) and hasattr(like, "_fields"), None
@@ -49,7 +50,7 @@ class Container:
             self.empty = trees.blank_like(like)  # it keeps such settings as a default factory
             self.empty.clear()
 
-    def __call__(self, vector: Any) -> Any:
+    def __call__(self, vector: np.ndarray) -> Any:
         items = [part(vector) for part in self.parts]
         if self.is_sequence:
             return self.type(items)
@@ -68,11 +69,11 @@ class Container:
 class Unflatten:
     """Takes a vector to a new tree like the one that was flattened."""
 
-    def __init__(self, tree: Any) -> None:
+    def __init__(self, tree: object) -> None:
         self.size = 0
         self.build = self._plan(tree, ())
 
-    def _plan(self, x: Any, ancestors: tuple[int, ...]) -> Callable[[Any], Any]:
+    def _plan(self, x: object, ancestors: tuple[int, ...]) -> Callable[[Any], Any]:
         if id(x) in ancestors:
             raise UsageError(f"flatten is given {a_kind_of(x)} that contains itself")
         if (items := trees.children(x)) is not None:
@@ -85,7 +86,7 @@ class Unflatten:
         self.size = part.stop
         return part
 
-    def __call__(self, vector: Any) -> Any:
+    def __call__(self, vector: ArrayLike) -> Any:
         vector = np.asarray(vector)
         if vector.ndim != 1 or len(vector) != self.size:
             raise UsageError(f"unflatten takes a vector of length {self.size}, not shape {vector.shape}")
@@ -97,14 +98,14 @@ class Unflatten:
 
 
 class _Flattened:
-    def __init__(self, tree: Any) -> None:
+    def __init__(self, tree: object) -> None:
         self.tree = tree
 
     def __reduce__(self) -> Any:
         return flatten, (self.tree,)
 
 
-def flatten(tree: Any) -> tuple[np.ndarray, Callable[[Any], Any]]:
+def flatten(tree: object) -> tuple[np.ndarray, Callable[[Any], Any]]:
     """Returns `(vector, unflatten)`: the floats of `tree` in one new real vector, and the way back.
 
     A complex number takes two entries. Other leaves stay out of the vector, and `unflatten` puts them back,
@@ -117,11 +118,11 @@ flatten.__module__ = "adjoint"  # what a pickle refers to
 
 
 @handles(flatten)
-def _flatten_inside_a_derivative(calls: Calls, _: Any, tree: Any) -> Any:
+def _flatten_inside_a_derivative(calls: Calls, _: object, tree: object) -> Any:
     return _flatten(calls.apply, tree)
 
 
-def _flatten(call: Callable[..., Any], tree: Any) -> tuple[np.ndarray, Callable[[Any], Any]]:
+def _flatten(call: Callable[..., Any], tree: object) -> tuple[np.ndarray, Callable[[Any], Any]]:
     tree = trees.to_floats(tree) if trees.is_integers(tree) else tree
     unflatten = Unflatten(tree)
     parts = [call(arrays.real_entries, leaf) for leaf in trees.leaves(tree) if trees.is_inexact(leaf)]

@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.api.debugging import clean_run
-from adjoint.api.derivative import Partials, operators
+from adjoint.api.derivative import Derivative, operators
 from adjoint.diagnostics import tracebacks
+from adjoint.diagnostics.nans import clean_run
 from adjoint.driver import arguments
 from adjoint.driver.compiler import Version
 from adjoint.dynamic import session
 from adjoint.dynamic.calls import Calls
-from adjoint.dynamic.watching import DEBUGGING, UNDER_DEBUG_NANS
-from adjoint.frontend.callees import Request
+from adjoint.dynamic.watching import DEBUGGING, UNDER_DEBUG_NANS, setting
+from adjoint.frontend.callees import Args, Kwargs, Request
 from adjoint.runtime.quiet import ERROR_STATE, IGNORE_ALL
 from adjoint.runtime.ties import TALLY, Tally
+from adjoint.specialize.core.values import Value
 from adjoint.specialize.derivatives import nested
+from adjoint.specialize.interpreter.calls import Specialiser
 from adjoint.ties.question import Answer, Point
 from adjoint.ties.watch import Watch, is_finite
 
@@ -29,16 +31,17 @@ _is_debugging = DEBUGGING.get
 _get_error_state, _set_error_state, _reset_error_state = ERROR_STATE.get, ERROR_STATE.set, ERROR_STATE.reset
 
 
-class Gradient(Partials):
+class Gradient(Derivative):
     """A function with f's signature that returns f's gradient."""
 
     suffix = "grad"
+    selection: arguments.Selection
 
     def __init__(
         self,
-        f: Any,
-        argnums: Any,
-        wrt: Any,
+        f: Callable[..., Any],
+        argnums: int | Sequence[int],
+        wrt: str | Sequence[str] | None,
         has_aux: bool,
         backend: str | None,
         with_value: bool,
@@ -46,18 +49,29 @@ class Gradient(Partials):
     ) -> None:
         given = {"argnums": argnums, "wrt": wrt, "has_aux": has_aux, "backend": backend, "parallel": parallel}
         super().__init__(value_and_grad if with_value else grad, f, given)
+        self.selection = arguments.Selection(f, argnums, wrt)
         self.has_aux, self.with_value = bool(has_aux), with_value
         self.options = self.selection.chosen, self.selection.single, self.has_aux, with_value
         self._usual = Version()
+
+    @property
+    def subject(self) -> Callable[..., Any]:
+        return self.function
+
+    def completed(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+        return self.selection.completed(args, kwargs)
+
+    def point(self, args: Args, kwargs: Kwargs) -> Point:
+        return Point(self.function, args, kwargs, self.selection.targets(len(args), tuple(kwargs)))
 
     def request(self, count: int, keywords: tuple[str, ...]) -> Request:
         targets = self.selection.targets(count, keywords)
         return Request("grad", targets, self.selection.single, self.with_value, self.has_aux)
 
-    def inline(self, s: Any, f: Any, args: Any, kwargs: Any) -> Any:
+    def inline(self, s: Specialiser, f: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
         return nested.gradient(s, self.request(len(args), tuple(kwargs)), f, (args, kwargs))
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         """A call like the one before is `run` written out, since each Python call adds a tenth to the overhead."""
         error_state = _get_error_state()
         try:
@@ -81,7 +95,7 @@ class Gradient(Partials):
             tracebacks.clean_up(error, error_state)
             raise
 
-    def _run_watched(self, version: Version, args: Any) -> Any:
+    def _run_watched(self, version: Version, args: Args) -> Any:
         """`run` written out, for a function with no effects."""
         token = TALLY.set(tally := Tally())
         try:
@@ -93,16 +107,12 @@ class Gradient(Partials):
             value, gradient, _ = self.settled(Watch(tally), args, {}, Answer(value, gradient))
         return (value, gradient) if self.with_value else gradient
 
-    def _look_up(self, args: Any, kwargs: Any) -> Any:
+    def _look_up(self, args: Args, kwargs: Kwargs) -> Any:
         if (version := self.cached(args, kwargs)) is not None:
             return self.run(version, args, kwargs)
-        version, taken, keywords = self.prepare(args, kwargs)
-        try:
-            return self.run(version, taken, keywords)
-        finally:
-            arguments.pass_back([*args, *kwargs.values()], [*taken, *keywords.values()])
+        return self.prepare_and_run(args, kwargs)
 
-    def run(self, version: Version, args: Any, kwargs: Any) -> Any:
+    def run(self, version: Version, args: Args, kwargs: Kwargs) -> Any:
         self.latest = version
         if not (kwargs or self.has_aux) and (version.is_pure or not version.is_watched):
             self._usual = version
@@ -114,9 +124,9 @@ class Gradient(Partials):
         value, gradient, aux = self.settled(watch, args, kwargs, answer)
         return self.package((value, aux) if self.has_aux else value, gradient)
 
-    def compute(self, version: Version, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    def compute(self, version: Version, args: Args, kwargs: Kwargs) -> tuple[Any, Any]:
         if version.reason is not None:
-            found = clean_run(self, args, kwargs) if version.reason is UNDER_DEBUG_NANS else None
+            found = self._clean_run(args, kwargs) if version.reason is UNDER_DEBUG_NANS else None
             return found or self.pulled(None, args, kwargs)
         value, *saved = version.primal(*version.arguments(self.function, args, kwargs))
         seed = self._seed_for(value[0] if self.has_aux else value)
@@ -126,7 +136,14 @@ class Gradient(Partials):
         finally:
             _reset_error_state(token)
 
-    def as_answer(self, value: Any, gradient: Any) -> Answer:
+    def _clean_run(self, args: Args, kwargs: Kwargs) -> tuple[Any, Any] | None:
+        with setting(DEBUGGING, False):
+            version = self.prepare(args, kwargs)[0]
+        if found := clean_run(version, self.function, args, kwargs, self.has_aux):
+            self.latest = version
+        return found
+
+    def as_answer(self, value: Any, gradient: object) -> Answer:
         return Answer(value[0], gradient, value[1]) if self.has_aux else Answer(value, gradient)
 
     def answer(self, outer: Calls | None, point: Point) -> Answer:
@@ -134,7 +151,7 @@ class Gradient(Partials):
         value, gradient = self.compute(*self.prepare(*call)) if outer is None else self.pulled(outer, *call)
         return self.as_answer(value, gradient)
 
-    def _seed_for(self, result: Any) -> Any:
+    def _seed_for(self, result: object) -> Any:
         if type(result) is DOUBLE or type(result) is float:
             return ONE
         if isinstance(result, np.floating):
@@ -142,11 +159,13 @@ class Gradient(Partials):
         arguments.check_real_scalar(self.function, result)
         return arguments.unit_for(result)
 
-    def generally(self, outer: Calls | None, args: Any, kwargs: Any) -> Any:
+    def generally(self, outer: Calls | None, args: Args, kwargs: Kwargs) -> Any:
         return self.package(*self.pulled(outer, args, kwargs))
 
-    def pulled(self, outer: Calls | None, args: Any, kwargs: Any) -> tuple[Any, Any]:
-        f, args, kwargs, targets = self.entered(outer, args, kwargs)
+    def pulled(self, outer: Calls | None, args: Args, kwargs: Kwargs) -> tuple[Any, Any]:
+        point = self.point(*self.completed(args, kwargs))
+        # Inside another derivative, a probe moves these inputs too.
+        f, args, kwargs, targets = point if outer is None else point.nudged(outer)
         pulled = session.Pulled(
             f, args, kwargs, targets, self.settings, outer, arguments.position_of(f), self.has_aux
         )
@@ -155,7 +174,7 @@ class Gradient(Partials):
         gradients = pulled.pull([result], [arguments.unit_for(result)], is_last=True)
         return pulled.value, gradients[0] if self.selection.single else tuple(gradients)
 
-    def package(self, value: Any, gradient: Any) -> Any:
+    def package(self, value: Any, gradient: object) -> Any:
         if self.with_value:
             return tuple(value) if self.has_aux else value, gradient
         return (gradient, value[1]) if self.has_aux else gradient

@@ -27,7 +27,7 @@ WAYS_OUT = {
 }
 
 
-def implicit(residual: Callable[..., Any], solution: T, *params: Any) -> T:
+def implicit(residual: Callable[..., Any], solution: T, *params: object) -> T:
     """`solution`, with the derivative that `residual(solution, *params) == 0` implies.
 
     The solution and the residual are numbers, arrays or containers of those. The derivative is by the
@@ -38,12 +38,16 @@ def implicit(residual: Callable[..., Any], solution: T, *params: Any) -> T:
     return solution
 
 
-def _on_vectors(vector: Any, residual: Any, unflatten: Unflatten, *params: Any) -> Any:
+def _on_vectors(
+    vector: np.ndarray, residual: Callable[..., Any], unflatten: Unflatten, *params: object
+) -> Any:
     return flatten(residual(unflatten(vector), *params))[0]
 
 
 @handles(implicit)
-def _implicitly(calls: Calls, _: Any, residual: Any, solution: Any, *params: Any) -> Any:
+def _implicitly(
+    calls: Calls, _: object, residual: Callable[..., Any], solution: object, *params: object
+) -> Any:
     from adjoint.adapters.common import fail, varies
     from adjoint.adapters.solvers.callbacks import Callback
     from adjoint.adapters.solvers.isolation import Root
@@ -61,15 +65,17 @@ def _implicitly(calls: Calls, _: Any, residual: Any, solution: Any, *params: Any
     vector, unflatten = calls.run(flatten, found)
     if not calls.store.reaches(residual, params) or not vector.size:
         return found
-    args, surroundings = (residual, unflatten, *params), ReachableState(residual, params)
-    with surroundings.restored():
-        _on_vectors(np.array(vector), *args)  # shows whether the residual stores anything
-        root = Root(Callback(calls, _on_vectors, args, [vector], 0, surroundings), vector, TOLERANCE)
+    args, state = (residual, unflatten, *params), ReachableState(residual, params)
+    with state.restored():
+        _on_vectors(
+            np.array(vector), residual, unflatten, *params
+        )  # shows whether the residual stores anything
+        root = Root(Callback(calls, _on_vectors, args, [vector], 0, state), vector, TOLERANCE)
     if root.fault is not None:
         cause = f"`implicit` is given a solution of {name_of(residual)}, but {root.fault.value}"
         fail(calls, floats_in(found), cause, WAYS_OUT[root.fault.name])
         return found
-    with surroundings.restored():
+    with state.restored():
         return calls.apply(unflatten, root.derived(calls, vector))
 
 

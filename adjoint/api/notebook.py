@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from adjoint.api.explanation import as_derivative, explain
-from adjoint.api.inspection import subject_of
+from adjoint.api.inspection import view_for
 from adjoint.errors import AdjointError
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
 
 USAGE = "usage: %adjoint [--explain] FUNCTION[, EXAMPLE ARGUMENTS]"
 
 
-def load_ipython_extension(shell: Any) -> None:
+def load_ipython_extension(shell: InteractiveShell) -> None:
     """What `%load_ext adjoint` calls."""
     from IPython.core.error import UsageError
     from IPython.core.magic import no_var_expand
@@ -38,9 +41,9 @@ def load_ipython_extension(shell: Any) -> None:
         try:
             if text != line.strip():
                 return explain(f, *args, **kwargs)
-            subject = subject_of(as_derivative(f), args, kwargs, "%adjoint")
-            repr(subject)  # so that a refusal is raised here, and not by the display
-            return subject
+            view = view_for(as_derivative(f), args, kwargs, "%adjoint")
+            repr(view)  # so that a refusal is raised here, and not by the display
+            return view
         except AdjointError as error:
             raise UsageError(str(error)) from None
 

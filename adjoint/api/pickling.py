@@ -6,22 +6,23 @@ import functools
 import linecache
 import sys
 import types
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeGuard
 
 from adjoint.dynamic.reachable_state import reachable
 from adjoint.errors import UsageError
-from adjoint.frontend.callees import is_installed, is_ours
+from adjoint.frontend.callees import Derived, is_installed, is_ours
 from adjoint.frontend.texts import PICKLED, RECEIVED
 
 FORMAT = 1
 NEWER = "this derivative was pickled by a newer adjoint ({}): upgrade adjoint to load it"
 
 
-def _is_cloudpickle(pickler: types.FrameType | None) -> bool:
+def _is_cloudpickle(pickler: types.FrameType | None) -> TypeGuard[types.FrameType]:
     return pickler is not None and "cloudpickle" in pickler.f_globals.get("__name__", "")
 
 
-def name_in_place(wrapper: Any, pickler: types.FrameType | None) -> str | None:
+def name_in_place(wrapper: object, pickler: types.FrameType | None) -> str | None:
     """What a decorator has made takes f's place, so it goes by name, unless cloudpickle stores f itself."""
     name = getattr(wrapper, "__qualname__", "")
     module: Any = sys.modules.get(wrapper.__module__)
@@ -30,26 +31,28 @@ def name_in_place(wrapper: Any, pickler: types.FrameType | None) -> str | None:
     return name if is_there and not is_sent else None
 
 
-def reduce(derivative: Any, pickler: types.FrameType | None) -> Any:
+def reduce(
+    derivative: Derived, operator: str, given: Mapping[str, object], pickler: types.FrameType | None
+) -> Any:
     """What `__reduce__` returns. `pickler` is the frame that called it."""
     if name := name_in_place(derivative, pickler):
         return name
     f = derivative.function
     return _restore, (
         FORMAT,
-        derivative.operator.__name__,
+        operator,
         f,
-        {key: x for key, x in derivative.given.items() if key != "parallel" or x},
+        {key: x for key, x in given.items() if key != "parallel" or x},
         _texts(f) if _is_cloudpickle(pickler) else [],
     )
 
 
-def _is_sent_by_value(module: str, pickler: Any) -> bool:
+def _is_sent_by_value(module: str, pickler: types.FrameType) -> bool:
     registered = pickler.f_globals.get("list_registry_pickle_by_value", set)()
     return module == "__main__" or any(f"{module}.".startswith(f"{name}.") for name in registered)
 
 
-def _texts(f: Any) -> list[tuple[str, str]]:
+def _texts(f: object) -> list[tuple[str, str]]:
     """cloudpickle sends bytecode, to a process that may lack the notebook or script that it came from."""
     codes = [x.__code__ for x in reachable(f) if type(x) is types.FunctionType]
     names = {code.co_filename for code in codes if not is_ours(code) and not is_installed(code.co_filename)}

@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adjoint.api.debugging import watching_late
-from adjoint.api.derivative import innermost
+from adjoint.api.derivative import innermost, title_of
+from adjoint.diagnostics.nans import watching_late
 from adjoint.diagnostics.tracebacks import in_users_terms
 from adjoint.driver import arguments
 from adjoint.driver.compiler import Settings, Version
@@ -20,8 +20,8 @@ from adjoint.dynamic.calls import Calls, handles, handles_instances
 from adjoint.dynamic.reverse import MADE_OUTSIDE
 from adjoint.dynamic.ties.replay import Replay
 from adjoint.dynamic.watching import DEBUGGING
-from adjoint.errors import UsageError
-from adjoint.frontend.callees import Request
+from adjoint.errors import AdjointError, UsageError
+from adjoint.frontend.callees import Args, Request
 from adjoint.runtime import arrays, trees
 from adjoint.specialize.derivatives import nested
 from adjoint.specialize.interpreter import calls as static
@@ -29,11 +29,16 @@ from adjoint.ties.question import Answer, Point, Question
 from adjoint.ties.settling import settled
 from adjoint.ties.watch import Watch
 
+if TYPE_CHECKING:
+    from adjoint.diagnostics.views import View
+
 
 class Pullback:
     """Takes a cotangent of a function's result to those of its arguments. It can be called many times."""
 
-    def __init__(self, result: Any, version: Version | None, state: Any, function: Any) -> None:
+    def __init__(
+        self, result: object, version: Version | None, state: object, function: Callable[..., Any]
+    ) -> None:
         # The caller may change the result's containers, so its form is kept apart.
         self.form = trees.map_leaves(lambda leaf: leaf, result)
         self.latest, self.state, self.function = version, state, function
@@ -41,17 +46,23 @@ class Pullback:
         """If the primal has met a tie: takes a cotangent and what it gave, to the derivative."""
 
     @in_users_terms
-    def __call__(self, cotangent: Any) -> tuple[Any, ...]:
+    def __call__(self, cotangent: object) -> tuple[Any, ...]:
         with watching_late(self.state) if DEBUGGING.get() else contextlib.nullcontext():
             found = self.pull(None, cotangent)
         return found if self.settle is None else self.settle(cotangent, found)
 
     def _repr_html_(self) -> str | None:
-        from adjoint.api.inspection import html_of
+        try:
+            return self.view()._repr_html_()
+        except AdjointError:
+            return None
 
-        return html_of(self)
+    def view(self) -> View:
+        from adjoint.diagnostics.views import View  # most programs never look
 
-    def pull(self, outer: Calls | None, cotangent: Any) -> tuple[Any, ...]:
+        return View(title_of(self), self.function, self.latest)
+
+    def pull(self, outer: Calls | None, cotangent: object) -> tuple[Any, ...]:
         matched = arguments.matching(self.form, cotangent, "the cotangent")
         if isinstance(self.state, session.Pulled):
             self.state.join(outer)
@@ -64,28 +75,27 @@ class Pullback:
             return self.latest.pull(self.state, trees.map_leaves(arrays.conjugate, seeds))
 
 
-def _version(f: Any, request: Request, args: Any, settings: Settings, outer: Calls | None) -> Version | None:
+@title_of.register
+def _title_of_pullback(f: Pullback) -> str:
+    return f"pullback of {title_of(f.function)}"
+
+
+def _version(
+    f: Callable[..., Any], request: Request, args: Args, settings: Settings, outer: Calls | None
+) -> Version | None:
     if outer is not None or not settings.analyses or not request.targets or DEBUGGING.get():
         return None
     return versions_of(f, request, len(args), (), settings).find(f, args, {})[0]
 
 
-def positions_of(f: Any, argnums: Any, count: int) -> tuple[int, ...]:
-    """Which of this many positional arguments are chosen. No default may stand in for one."""
-    targets: Any = arguments.Selection(f, argnums, None).targets(count, ())
-    if not all(isinstance(target, int) for target in targets):
-        raise UsageError(f"argnums {argnums} is out of range: there are {count} argument(s)")
-    return targets
-
-
-def _floats(f: Any, args: Any, targets: Any) -> tuple[Any, ...]:
+def _floats(f: object, args: Sequence[object], targets: tuple[int, ...]) -> Args:
     return tuple(arguments.differentiable(f, k, x) if k in targets else x for k, x in enumerate(args))
 
 
 @in_users_terms
 def vjp(
     f: Callable[..., Any],
-    *args: Any,
+    *args: object,
     argnums: int | Sequence[int] | None = None,
     has_aux: bool = False,
     backend: str | None = None,
@@ -102,17 +112,17 @@ def vjp(
 @handles(vjp)
 def _vjp(
     outer: Calls | None,
-    _: Any,
-    f: Any,
-    *args: Any,
-    argnums: Any = None,
+    _: object,
+    f: Callable[..., Any],
+    *args: object,
+    argnums: int | Sequence[int] | None = None,
     has_aux: bool = False,
-    backend: Any = None,
-    parallel: Any = False,
+    backend: str | None = None,
+    parallel: bool = False,
 ) -> tuple[Any, ...]:
     settings = arguments.settings_for(f, backend, parallel)
     settings = dataclasses.replace(settings, pulls_later=True)
-    targets = positions_of(f, range(len(args)) if argnums is None else argnums, len(args))
+    targets = arguments.positions_of(f, range(len(args)) if argnums is None else argnums, len(args))
     given = args
     args = _floats(f, args, targets) if argnums is not None else arguments.all_floats(args)
     point = Point(f, args, {}, targets)
@@ -155,14 +165,14 @@ def _linearised(
 
 
 def _settler(
-    settings: Settings, point: Point, has_aux: bool, watch: Watch, result: Any
+    settings: Settings, point: Point, has_aux: bool, watch: Watch, result: object
 ) -> Callable[[Any, Any], Any]:
     """f is run again for each cotangent, so its inputs are kept as they were."""
     watch.replay = watch.replay or Replay()
     watch.replay.keep(point.function, point.args)
     value = trees.map_leaves(arrays.snapshot, result)
 
-    def settle(cotangent: Any, found: Any) -> Any:
+    def settle(cotangent: object, found: object) -> Any:
         def ask(settings: Settings, outer: Calls | None, point: Point) -> Answer:
             result, pullback, *_ = _linearised(settings, outer, point, has_aux)
             return Answer(result, pullback.pull(outer, cotangent))
@@ -176,7 +186,7 @@ def _settler(
 
 
 @handles_instances(Pullback)
-def _pull_inside_a_derivative(calls: Calls, pullback: Pullback, cotangent: Any) -> Any:
+def _pull_inside_a_derivative(calls: Calls, pullback: Pullback, cotangent: object) -> Any:
     if isinstance(pullback.state, session.Pulled):
         return pullback.pull(calls, cotangent)
     if calls.store.reaches(cotangent):
@@ -203,13 +213,13 @@ def jvp(
 @handles(jvp)
 def _jvp(
     outer: Calls | None,
-    _: Any,
-    f: Any,
-    primals: Any,
-    tangents: Any,
+    _: object,
+    f: Callable[..., Any],
+    primals: Sequence[object],
+    tangents: Sequence[object],
     *,
-    backend: Any = None,
-    parallel: Any = False,
+    backend: str | None = None,
+    parallel: bool = False,
 ) -> Any:
     settings = arguments.settings_for(f, backend, parallel)
     if not all(isinstance(x, (tuple, list)) for x in (primals, tangents)) or len(primals) != len(tangents):

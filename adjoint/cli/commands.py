@@ -13,9 +13,10 @@ from typing import Any
 from adjoint.api import explanation
 from adjoint.api.checking import check_grads
 from adjoint.api.gradients import Gradient
-from adjoint.api.inspection import assumed_version, source, text_of
+from adjoint.api.inspection import source
 from adjoint.api.jacobians import Jacobian
 from adjoint.cli import targets
+from adjoint.diagnostics.views import assumed_version, text_of
 from adjoint.driver.compiler import compile_call
 from adjoint.errors import AdjointError, Refusal, UsageError
 from adjoint.export import files

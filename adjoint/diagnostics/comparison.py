@@ -22,31 +22,7 @@ MOST_FAULTS = 64
 MOST_LISTED = 5
 
 
-@dataclass(repr=False)
-class Report:
-    """What a check that has passed could and could not confirm."""
-
-    name: str
-    order: int
-    modes: list[str]
-    entries: int = 0
-    kinks: dict[str, str] = field(default_factory=dict)
-    unconfirmed: dict[str, None] = field(default_factory=dict)
-
-    def __repr__(self) -> str:
-        lines = [
-            f"{self.name}: the derivatives agree with finite differences ({self.entries} "
-            f"{'entry' if self.entries == 1 else 'entries'}, order {self.order}, {' and '.join(self.modes)} mode)."
-        ]
-        if self.kinks:
-            lines.append(f"At a kink, where the derivative is one valid choice: {_listed(self.kinks)}.")
-            lines += [f"  {name}: {slopes}" for name, slopes in list(self.kinks.items())[:1]]
-        if self.unconfirmed:
-            lines.append(f"Not confirmed, since the differences do not settle: {_listed(self.unconfirmed)}.")
-        return "\n".join(lines)
-
-
-def _listed(names: Mapping[str, Any]) -> str:
+def listed(names: Mapping[str, Any]) -> str:
     more = f" and {len(names) - MOST_LISTED} more" if len(names) > MOST_LISTED else ""
     return ", ".join(list(names)[:MOST_LISTED]) + more
 
@@ -59,7 +35,7 @@ class Fault(NamedTuple):
 
 @dataclass
 class Problem:
-    """What the checks of every order share."""
+    """What the checks of every order share, and what they have found."""
 
     args: list[Any]
     targets: tuple[int, ...]
@@ -68,14 +44,18 @@ class Problem:
     rtol: float | None
     atol: float | None
     eps: float | None
-    report: Report
+    name: str
+    order: int
+    modes: list[str]
     jvp: Callable[..., Any]
     vjp: Callable[..., Any]
     """The operators under test."""
+    kinks: dict[str, str] = field(default_factory=dict)
+    unconfirmed: dict[str, None] = field(default_factory=dict)
     progress: Progress = field(default_factory=Progress)
-    random: Any = field(default_factory=lambda: np.random.default_rng(0))
+    random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
-    def weights(self, count: int) -> Any:
+    def weights(self, count: int) -> np.ndarray:
         """None is near zero, so none hides its entry. Each is exact in any float dtype."""
         if count == 1:
             return np.ones(1)
@@ -85,10 +65,10 @@ class Problem:
         by_position = dict(zip(self.targets, chosen))
         return [by_position.get(k, x) for k, x in enumerate(others)]
 
-    def arguments_at(self, point: Any, widened: bool = False) -> list[Any]:
+    def arguments_at(self, point: np.ndarray, widened: bool = False) -> list[Any]:
         return copied(self.placed(self.inputs.values_at(point, widened), self.args))
 
-    def tangents(self, direction: Any) -> list[Any]:
+    def tangents(self, direction: np.ndarray) -> list[Any]:
         return self.placed(self.inputs.values_at(direction), [None] * len(self.args))
 
 
@@ -101,9 +81,7 @@ class Check:
         value = self.call(f, *problem.arguments_at(self.point))
         self.outputs = Coordinates([copied(value)], ["result"])
         if not self.outputs.size and not under:
-            raise UsageError(
-                f"{problem.report.name} returns {arguments.summary(value)}, which holds no floats"
-            )
+            raise UsageError(f"{problem.name} returns {arguments.summary(value)}, which holds no floats")
         self.is_finite = np.isfinite(self.outputs.vector(self.outputs.values))
         """A result that is not finite has no slope, and must not spoil the check of the others."""
         if self.outputs.size and not self.is_finite.any():
@@ -126,28 +104,28 @@ class Check:
         self.at(self.point * 1.001)  # if f keeps state, this changes it
         if not np.allclose(self.value, self.at(self.point), 1e3 * self.precision, 0, equal_nan=True):
             raise UsageError(
-                f"{problem.report.name} gives different results for the same arguments, so finite differences say "
+                f"{problem.name} gives different results for the same arguments, so finite differences say "
                 "nothing. Pass its random generator or its state as an argument."
             )
 
     @staticmethod
-    def call(f: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def call(f: Callable[..., Any], *args: object, **kwargs: object) -> Any:
         with draws_undone():
             return f(*args, **kwargs)
 
     @property
     def subject(self) -> str:
-        name = self.problem.report.name
+        name = self.problem.name
         return (
             f"the derivative of order {len(self.under) + 1} of {name}"
             if self.under
             else f"the derivative of {name}"
         )
 
-    def numbers_in(self, result: Any) -> Any:
+    def numbers_in(self, result: object) -> np.ndarray:
         return np.where(self.is_finite, self.outputs.vector([result]), 0.0)
 
-    def at(self, point: Any) -> Any:
+    def at(self, point: np.ndarray) -> np.ndarray:
         """A step may leave f's domain, where f may warn or raise."""
         args = self.problem.arguments_at(point, self.is_widened)
         try:
@@ -184,10 +162,10 @@ class Check:
         if not self.is_confirmed:
             raise WrongDerivative(
                 f"{self.subject} cannot be confirmed here: the finite differences do not settle for "
-                f"{_listed(problem.report.unconfirmed)}. Try a point nearby."
+                f"{listed(problem.unconfirmed)}. Try a point nearby."
             )
 
-    def settles(self, group: Any, gradient: Any, is_forward: bool) -> bool:
+    def settles(self, group: np.ndarray, gradient: np.ndarray | None, is_forward: bool) -> bool:
         """Checks the derivative along a mix of these entries. False if they must be told apart."""
         problem, direction = self.problem, np.zeros(len(self.point))
         scales = np.exp2(np.floor(np.log2(np.clip(np.nan_to_num(np.abs(self.point[group])), 1, None))))
@@ -200,7 +178,7 @@ class Check:
             )
         with np.errstate(all="ignore"):
             if gradient is not None:
-                claims.append([gradient[group] @ direction[group]])
+                claims.append(np.array([gradient[group] @ direction[group]]))
                 floor = np.max(np.abs(gradient), where=np.isfinite(gradient), initial=0)
             claimed = np.concatenate(claims)
             floor = max(floor, np.max(np.abs(claimed), where=np.isfinite(claimed), initial=0))
@@ -230,11 +208,9 @@ class Check:
         k, name = int(np.argmax(sizes)), problem.inputs.name_of(group[0])
         slopes = f"{central[k]:.8g}" if np.isfinite(central[k]) else _sides(left[k], right[k])
         if worst == Verdict.KINK:
-            problem.report.kinks.setdefault(
-                name, f"the derivative is {claimed[k]:.8g}, and the slope {slopes}"
-            )
+            problem.kinks.setdefault(name, f"the derivative is {claimed[k]:.8g}, and the slope {slopes}")
         elif worst == Verdict.UNKNOWN:
-            problem.report.unconfirmed[name] = None
+            problem.unconfirmed[name] = None
         else:
             is_reverse = gradient is not None and k == len(claimed) - 1
             mode = " over ".join(["reverse" if is_reverse else "forward", *self.under])
@@ -271,16 +247,16 @@ class Check:
         tangents = self.problem.tangents(self.problem.weights(len(self.point)))
         jvp, vjp = self.problem.jvp, self.problem.vjp
 
-        def forward(*args: Any) -> Any:
+        def forward(*args: object) -> Any:
             return jvp(f, args, tangents, backend=backend)[1]
 
-        def reverse(*args: Any) -> Any:
+        def reverse(*args: object) -> Any:
             return vjp(f, *args, argnums=targets, backend=backend)[1](cotangent)
 
         return forward if mode == "forward" else reverse
 
 
-def _split(entries: Any) -> list[Any]:
+def _split(entries: np.ndarray) -> list[Any]:
     return np.array_split(entries, min(len(entries), MOST_GROUPS))[::-1]
 
 
@@ -291,7 +267,7 @@ def _sides(left: float, right: float) -> str:
 
 def compare(problem: Problem, f: Callable[..., Any], under: tuple[str, ...] = ()) -> None:
     """Every order from f's first on. `under` are the modes of the derivatives that f is already."""
-    check, report = Check(problem, f, under), problem.report
-    check.run(report.modes)
-    for mode in report.modes if len(under) + 1 < report.order else ():
+    check = Check(problem, f, under)
+    check.run(problem.modes)
+    for mode in problem.modes if len(under) + 1 < problem.order else ():
         compare(problem, check.derivative(mode), (mode, *under))

@@ -11,7 +11,7 @@ import numpy as np
 from adjoint.runtime import trees
 
 
-def _named_leaves(x: Any, name: str, ancestors: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
+def _named_leaves(x: object, name: str, ancestors: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
     """In the order of `trees.leaves`."""
     items = trees.children(x)
     if items is None:
@@ -51,7 +51,7 @@ class Coordinates:
             parts.append(np.array(leaf, complex if np.iscomplexobj(like) else float).ravel().view(float))
         return np.concatenate(parts)
 
-    def values_at(self, vector: Any, widened: bool = False) -> list[Any]:
+    def values_at(self, vector: np.ndarray, widened: bool = False) -> list[Any]:
         """New values that hold these numbers: in their own dtypes, or `widened` to 64 bits."""
         bounds = zip(self.starts, self.starts[1:])
 

@@ -17,11 +17,11 @@ MUTABLE = (set, bytearray, random.Random)
 MUTABLE_LIBRARIES = ("numpy.random", "pandas", "scipy.sparse")
 
 
-def copied(tree: Any) -> Any:
+def copied(tree: object) -> Any:
     """Its containers, arrays, tables, iterators and random generators are new. Files and functions are not."""
     copies: dict[int, Any] = {}
 
-    def copy_of(leaf: Any) -> Any:
+    def copy_of(leaf: object) -> Any:
         if id(leaf) not in copies:
             if isinstance(leaf, np.ndarray):
                 copies[id(leaf)] = leaf.copy("K")

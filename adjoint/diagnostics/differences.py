@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -34,8 +33,8 @@ class Tolerance:
 
 @dataclass
 class Estimate:
-    slope: Any
-    error: Any
+    slope: np.ndarray
+    error: np.ndarray
 
     def better(self, other: Estimate) -> Estimate:
         wins = (other.error < self.error) | ~np.isfinite(self.error)
@@ -46,13 +45,15 @@ class Estimate:
 class Judgement:
     """One entry per claim."""
 
-    verdicts: Any
-    central: Any
-    left: Any
-    right: Any
+    verdicts: np.ndarray
+    central: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
 
 
-def _estimates(along: Callable[[float], Any], at_zero: Any, h: float, roundoff: Any) -> Iterator[Estimate]:
+def _estimates(
+    along: Callable[[float], np.ndarray], at_zero: np.ndarray, h: float, roundoff: np.ndarray
+) -> Iterator[Estimate]:
     """The central slope, the left and the right. Each is extrapolated from steps h, h/2 and h/4."""
     below, above = ([along(side * h / k) for k in (1, 2, 4)] for side in (-1, 1))
     noise = 16 * roundoff / h
@@ -65,20 +66,24 @@ def _estimates(along: Callable[[float], Any], at_zero: Any, h: float, roundoff: 
 
 
 def judge(
-    along: Callable[[float], Any], at_zero: Any, sizes: Any, claims: Any, tolerance: Tolerance
+    along: Callable[[float], np.ndarray],
+    at_zero: np.ndarray,
+    sizes: np.ndarray,
+    claims: np.ndarray,
+    tolerance: Tolerance,
 ) -> Judgement:
     """Whether `claims` are the slopes at 0 of `along`, which gives a vector with one entry for each.
 
     `sizes` are those of the terms that were summed for `at_zero`, and so tell its rounding error.
     """
 
-    def slack(slope: Any) -> Any:
+    def slack(slope: np.ndarray) -> np.ndarray:
         return floor + tolerance.relative * np.abs(slope)
 
-    def fits(estimate: Estimate) -> Any:
+    def fits(estimate: Estimate) -> np.ndarray:
         return np.abs(claims - estimate.slope) <= slack(estimate.slope) + 2 * estimate.error
 
-    def is_trusted(estimate: Estimate) -> Any:
+    def is_trusted(estimate: Estimate) -> np.ndarray:
         scale = np.fmax(np.abs(estimate.slope), np.where(np.isfinite(claims), np.abs(claims), 0))
         return estimate.error <= TRUSTED * scale + floor + rounding
 

@@ -18,7 +18,7 @@ HOLDERS = (list, tuple, dict, functools.partial, types.CellType, Tape)
 class ByteCounter:
     """Counts the bytes of numbers. Memory counts once, and not at all if it was there before the call."""
 
-    def __init__(self, *existing: Any) -> None:
+    def __init__(self, *existing: object) -> None:
         self.root = Store().root
         self.seen: dict[int, Any] = {}
         work = list(existing)
@@ -27,13 +27,13 @@ class ByteCounter:
             if self.is_new(x) and not isinstance(x, np.ndarray):
                 work += referents(x)
 
-    def is_new(self, x: Any) -> bool:
+    def is_new(self, x: object) -> bool:
         x = self.root(x) if isinstance(x, np.ndarray) else x
         is_new = id(x) not in self.seen
         self.seen[id(x)] = x
         return is_new
 
-    def bytes_in(self, saved: Any) -> int:
+    def bytes_in(self, saved: object) -> int:
         total, work = 0, [saved]
         while work:
             x = work.pop()

@@ -21,7 +21,7 @@ def in_users_terms(function: Function) -> Function:
     """For what users call. Code on a fast path has the same `try` written out."""
 
     @functools.wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> Any:
         error_state = ERROR_STATE.get()
         try:
             return function(*args, **kwargs)
@@ -32,7 +32,7 @@ def in_users_terms(function: Function) -> Function:
     return call  # type: ignore[return-value]
 
 
-def clean_up(error: BaseException, error_state: Any) -> None:
+def clean_up(error: BaseException, error_state: object) -> None:
     """Ctrl-C may come just as NumPy's warnings are switched off or on, so their state on entry is put back."""
     if isinstance(error, KeyboardInterrupt):
         ERROR_STATE.set(error_state)

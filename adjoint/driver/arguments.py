@@ -8,14 +8,14 @@ import linecache
 import operator
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from adjoint.driver.compiler import Settings
 from adjoint.errors import MissingBackend, NotStatic, Position, UsageError, a_kind_of
-from adjoint.frontend.callees import Derived, is_jitted, name_of, underlying
+from adjoint.frontend.callees import Args, Derived, Kwargs, Target, is_jitted, name_of, underlying
 from adjoint.runtime import arrays, trees
 from adjoint.runtime.interrupts import interrupts_held
 
@@ -23,7 +23,7 @@ ANALYSES_OFF = NotStatic("the analyses are switched off")
 POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
-def position_of(f: Any) -> Position:
+def position_of(f: object) -> Position:
     """Where f is defined, for errors that belong to no line inside it."""
     code = getattr(underlying(f), "__code__", None)
     if code is None:
@@ -32,7 +32,7 @@ def position_of(f: Any) -> Position:
     return Position(code.co_filename, code.co_firstlineno, code.co_name, text)
 
 
-def settings_for(f: Any, backend: str | None, parallel: Any = False) -> Settings:
+def settings_for(f: object, backend: str | None, parallel: bool = False) -> Settings:
     if not callable(f):
         raise UsageError(f"expected a function to differentiate, not {a_kind_of(f)}")
     if backend is None:
@@ -53,7 +53,7 @@ def settings_for(f: Any, backend: str | None, parallel: Any = False) -> Settings
     return Settings(backend, analyses=os.environ.get("ADJOINT_ANALYSES") != "0", parallel=bool(parallel))
 
 
-def parameters_of(f: Any) -> list[inspect.Parameter] | None:
+def parameters_of(f: Callable[..., Any]) -> list[inspect.Parameter] | None:
     try:
         return list(inspect.signature(f).parameters.values())
     except (TypeError, ValueError):
@@ -63,8 +63,10 @@ def parameters_of(f: Any) -> list[inspect.Parameter] | None:
 class Selection:
     """Which arguments to differentiate, by position or by name."""
 
-    def __init__(self, f: Any, argnums: int | Sequence[int], wrt: str | Sequence[str] | None) -> None:
-        self.name, self.parameters = name_of(f), parameters_of(f)
+    def __init__(
+        self, f: Callable[..., Any], argnums: int | Sequence[int], wrt: str | Sequence[str] | None
+    ) -> None:
+        self.function, self.name, self.parameters = f, name_of(f), parameters_of(f)
         if wrt is not None and not (type(argnums) is int and argnums == 0):
             raise UsageError("give either argnums or wrt, not both")
         self.is_by_name, self.is_wrapper = (
@@ -84,7 +86,7 @@ class Selection:
     def positional(self) -> list[str]:
         return [p.name for p in self.parameters or () if p.kind in POSITIONAL]
 
-    def _position(self, argnum: Any) -> int:
+    def _position(self, argnum: object) -> int:
         if isinstance(argnum, bool) or not isinstance(argnum, (int, np.integer)):
             raise UsageError(f"argnums must be integers, not {argnum!r}; to choose by name, use wrt")
         count = len(self.positional)
@@ -95,7 +97,7 @@ class Selection:
             )
         return operator.index(argnum)
 
-    def _name(self, name: Any) -> int | str:
+    def _name(self, name: Any) -> Target:
         parameters = self.parameters or []
         names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         if name not in names and not (
@@ -106,11 +108,11 @@ class Selection:
             )
         return self.positional.index(name) if name in self.positional else name
 
-    def targets(self, count: int, keywords: tuple[str, ...]) -> tuple[int | str, ...]:
+    def targets(self, count: int, keywords: tuple[str, ...]) -> tuple[Target, ...]:
         """Where each chosen argument is in a call. One that is left to its default is given by name."""
         if self.is_by_name and self.is_wrapper:
             self._check_fit(count, keywords)
-        found: list[int | str] = []
+        found: list[Target] = []
         for target in self.chosen:
             if isinstance(target, int) and not -count <= target < count:
                 if not 0 <= target < len(self.positional):
@@ -123,6 +125,17 @@ class Selection:
             raise UsageError(f"argnums has a repeated entry: {self.chosen}")
         return tuple(found)
 
+    def completed(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+        """Passes the chosen arguments that were left to their defaults, and makes integers floats."""
+        positional, kwargs = list(args), dict(kwargs)
+        for target in self.targets(len(args), tuple(kwargs)):
+            if isinstance(target, str):
+                given = kwargs[target] if target in kwargs else self._default_of(target)
+                kwargs[target] = differentiable(self.function, target, given)
+            else:
+                positional[target] = differentiable(self.function, target, args[target])
+        return tuple(positional), kwargs
+
     def _check_fit(self, count: int, keywords: tuple[str, ...]) -> None:
         """A wrapper that adds arguments shows a signature in which the positions are not the caller's."""
         try:
@@ -132,7 +145,7 @@ class Selection:
                 f"wrt goes by the signature of {self.name}, which this call does not fit: {error}"
             ) from None
 
-    def default_of(self, name: str) -> Any:
+    def _default_of(self, name: str) -> Any:
         for parameter in self.parameters or ():
             if parameter.name == name and parameter.default is not parameter.empty:
                 return parameter.default
@@ -141,7 +154,16 @@ class Selection:
         )
 
 
-def check_call(f: Any, args: Any, kwargs: dict[str, Any]) -> None:
+def positions_of(f: Callable[..., Any], argnums: int | Sequence[int], count: int) -> tuple[int, ...]:
+    """Which of this many positional arguments are chosen. No default may stand in for one."""
+    targets = Selection(f, argnums, None).targets(count, ())
+    positions = tuple(target for target in targets if isinstance(target, int))
+    if positions != targets:
+        raise UsageError(f"argnums {argnums} is out of range: there are {count} argument(s)")
+    return positions
+
+
+def check_call(f: Callable[..., Any], args: Sequence[object], kwargs: Kwargs) -> None:
     try:
         inspect.signature(f).bind(*args, **kwargs)
     except TypeError as error:
@@ -150,13 +172,13 @@ def check_call(f: Any, args: Any, kwargs: dict[str, Any]) -> None:
         pass  # it has no signature to check against
 
 
-def summary(x: Any) -> str:
+def summary(x: object) -> str:
     if isinstance(x, np.ndarray):
         return f"an array of shape {x.shape} and dtype {x.dtype}"
     return "None" if x is None else a_kind_of(x)
 
 
-def differentiable(f: Any, target: int | str, x: Any) -> Any:
+def differentiable(f: object, target: Target, x: object) -> Any:
     """An argument made only of integers is taken as float64."""
     if trees.is_inexact(x):
         return x
@@ -168,13 +190,13 @@ def differentiable(f: Any, target: int | str, x: Any) -> Any:
     return x
 
 
-def all_floats(args: Any) -> tuple[Any, ...]:
+def all_floats(args: Iterable[object]) -> tuple[Any, ...]:
     for x in args:
         trees.check_repeats(x)
     return tuple(trees.to_floats(x) if trees.is_integers(x) else x for x in args)
 
 
-def pass_back(originals: Any, taken: Any) -> None:
+def pass_back(originals: Iterable[object], taken: Iterable[Any]) -> None:
     """What f has written into the float copy of an integer argument reaches the argument itself."""
     for original, copy in zip(originals, taken):
         if original is copy:
@@ -196,18 +218,18 @@ def pass_back(originals: Any, taken: Any) -> None:
                 trees.refill(original, kept)
 
 
-def unit_for(result: Any) -> Any:
+def unit_for(result: object) -> Any:
     """The cotangent that a gradient starts from."""
     return arrays.conform(1.0, result)
 
 
-def split_aux(f: Any, value: Any) -> tuple[Any, Any]:
+def split_aux(f: object, value: object) -> tuple[Any, Any]:
     if not isinstance(value, (tuple, list)) or len(value) != 2:
         raise UsageError(f"with has_aux, {name_of(f)} must return a pair (value, aux), not {summary(value)}")
     return value[0], value[1]
 
 
-def check_real_scalar(f: Any, value: Any) -> None:
+def check_real_scalar(f: object, value: object) -> None:
     if not (
         isinstance(value, trees.NUMBERS) and np.ndim(value) == 0 and np.asarray(value).dtype.kind in "biuf"
     ):
@@ -217,7 +239,7 @@ def check_real_scalar(f: Any, value: Any) -> None:
         )
 
 
-def matching(like: Any, given: Any, what: str, ancestors: tuple[int, ...] = ()) -> Any:
+def matching(like: object, given: object, what: str, ancestors: tuple[int, ...] = ()) -> Any:
     """`given` as nested dicts with the keys of `like`, once its structure and shapes have been checked."""
     items = None if id(like) in ancestors else trees.children(like)
     if items is None:
@@ -232,13 +254,13 @@ def matching(like: Any, given: Any, what: str, ancestors: tuple[int, ...] = ()) 
     }
 
 
-def matching_tangent(like: Any, given: Any, what: str) -> Any:
+def matching_tangent(like: object, given: object, what: str) -> Any:
     """As `matching`. An integer cannot move, so to drop its tangent would give another direction's derivative.
 
     But a tangent may be a copy of the argument with new floats, in which sizes and indices stay as they are.
     """
     matched = matching(like, given, what)
-    work = [(like, given, matched, what, False)]
+    work: list[tuple[Any, Any, object, str, bool]] = [(like, given, matched, what, False)]
     has_integer_seeds = any(map(trees.is_integers, seeds_in(matched)))
     while work:
         x, tangent, found, name, is_in_vector = work.pop()
@@ -261,14 +283,14 @@ def matching_tangent(like: Any, given: Any, what: str) -> Any:
     return matched
 
 
-def seeds_in(matched: Any) -> list[Any]:
+def seeds_in(matched: object) -> list[Any]:
     """What `matching` has found for each float or float array, in order. One may be a list, for an array."""
     if isinstance(matched, dict):
         return [seed for part in matched.values() for seed in seeds_in(part)]
     return [] if matched is None else [matched]
 
 
-def seed_at(like: Any, matched: Any, path: tuple[Any, ...]) -> Any:
+def seed_at(like: object, matched: object, path: tuple[Any, ...]) -> Any:
     """The part of what `matching` gave that belongs to one number, array or list of numbers."""
     found = trees.follow(matched, path)
     return arrays.conform(
@@ -276,7 +298,7 @@ def seed_at(like: Any, matched: Any, path: tuple[Any, ...]) -> Any:
     )
 
 
-def _matching_leaf(like: Any, given: Any, what: str) -> Any:
+def _matching_leaf(like: Any, given: object, what: str) -> Any:
     if given is None:
         return arrays.zeros_for(like)
     try:

@@ -6,6 +6,7 @@ import functools
 import inspect
 import os
 import sysconfig
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType, FunctionType, MethodType
@@ -19,6 +20,11 @@ from adjoint.runtime.modules import defining_module
 ABSENT: Any = object()
 _INSTALLED = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")})
 
+Args = tuple[object, ...]
+Kwargs = dict[str, object]
+Target = int | str
+"""An argument to differentiate: its position, or its name if it is passed by keyword."""
+
 
 @dataclass(frozen=True)
 class Request:
@@ -26,8 +32,7 @@ class Request:
 
     mode: str
     """One of "grad", "vjp" and "jvp"; or "call", for only the derivatives that the function itself takes."""
-    targets: tuple[int | str, ...]
-    """The arguments to differentiate: positions, or the names of those passed by keyword."""
+    targets: tuple[Target, ...]
     single: bool = False
     with_value: bool = False
     has_aux: bool = False
@@ -44,7 +49,7 @@ class Derived(Transparent):
 
     suffix: str
     """What it adds to the names of generated functions."""
-    options: Any
+    options: object
     """Two with equal options take the same derivative."""
 
     def request(self, count: int, keywords: tuple[str, ...]) -> Request:
@@ -52,7 +57,7 @@ class Derived(Transparent):
         raise NotImplementedError
 
     def inline(self, s: Any, f: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        """Has a specialiser mark a call of it, in which `f` stands for the function."""
+        """Has a specialiser emit a call of it, in which `f` stands for the function."""
         raise NotImplementedError
 
 
@@ -69,18 +74,18 @@ def is_library(code: CodeType) -> bool:
     return not is_ours(code) and is_installed(code.co_filename)
 
 
-def is_users_function(function: Any) -> bool:
+def is_users_function(function: object) -> bool:
     return type(function) is FunctionType and not is_library(function.__code__)
 
 
-def is_jitted(function: Any) -> bool:
+def is_jitted(function: object) -> bool:
     return (
         defining_module(type(function)).startswith("numba.")
         and type(getattr(function, "py_func", 0)) is FunctionType
     )
 
 
-def is_parallel_range(function: Any) -> bool:
+def is_parallel_range(function: object) -> bool:
     return (
         isinstance(function, type)
         and function.__name__ == "prange"
@@ -126,16 +131,16 @@ def underlying(f: Any) -> Any:
     return f
 
 
-def name_of(f: Any) -> str:
+def name_of(f: object) -> str:
     return getattr(f, "__name__", None) or getattr(underlying(f), "__name__", type(f).__name__)
 
 
-def stem_of(f: Any) -> str:
+def stem_of(f: object) -> str:
     """What the generated functions for f are named after."""
     return f"{stem_of(f.function)}_{f.suffix}" if isinstance(f, Derived) else name_of(f)
 
 
-def argument_names(f: Any, count: int) -> list[str]:
+def argument_names(f: Callable[..., Any], count: int) -> list[str]:
     """The names of f's first positional parameters."""
     if isinstance(f, OutlinedLoop):
         return [local.name for local in f.inputs]

@@ -9,13 +9,16 @@ each element of the arguments is 1. So no choice of units hides one.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from adjoint.errors import UsageError
 from adjoint.matrices.linear import Seeds
 from adjoint.matrices.sparsity import Sparsity
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
 
 ROUNDING = 256
 """So many roundings of its row may be left of a zero."""
@@ -79,7 +82,7 @@ class Audit:
     def has_unlike_units(self) -> bool:
         return bool(self.units.min(initial=1) * UNLIKE < 1)
 
-    def check(self, compressed: np.ndarray, found: Any, precision: float, is_exact: bool) -> None:
+    def check(self, compressed: np.ndarray, found: sparray, precision: float, is_exact: bool) -> None:
         """An entry outside the pattern shows in its colour, or else falls on another and shows in the probe."""
         sparsity, self.precision = self.sparsity, precision
         with np.errstate(all="ignore"):
@@ -110,37 +113,37 @@ class Audit:
     def doubt(self) -> float:
         return max(CANCELLED, ROUNDING * self.precision / 4)
 
-    def is_off_in_natural_units(self, matrix: Any) -> bool:
+    def is_off_in_natural_units(self, matrix: sparray) -> bool:
         if not self.has_unlike_units:
             return False
         probe = self.sparsity.probe * self.units
         error = np.abs(self.multiply(lambda start, stop: probe[None], 1)[0] - matrix @ probe)
         return bool(np.any(error > max(self.doubt, self.precision**0.5) * (abs(matrix) @ self.units)))
 
-    def reject(self, is_wrong: Any) -> None:
+    def reject(self, is_wrong: np.ndarray) -> None:
         if is_wrong.any():
             line = f"{'row' if self.is_forward else 'column'} {is_wrong.argmax()}"
             raise UsageError(f"sparsity leaves out an entry that is not zero, in {line}")
 
-    def seeds(self, chosen: Sequence[int], scale: Any = 1.0) -> np.ndarray:
+    def seeds(self, chosen: Sequence[int], scale: float | np.ndarray = 1.0) -> np.ndarray:
         seeds, sparsity = np.zeros((len(chosen), len(self.sparsity.colours))), self.sparsity
         for seed, k in zip(seeds, chosen):
             seed[sparsity.subsets[k]] = 1.5 + sparsity.probe[sparsity.subsets[k]] / 2
         return seeds * scale
 
-    def audit(self, sizes: Any) -> None:
+    def audit(self, sizes: sparray) -> None:
         """Looks at the rows that must be zero for each subset of the columns. `sizes` are those of the entries."""
         self.sparsity.is_audited = False  # it stays due until an audit has passed
         everything = range(len(self.sparsity.subsets))
-        marks = sizes.copy()
-        marks.data = np.ones(marks.nnz)
+        pattern = sizes.copy()
+        pattern.data = np.ones(pattern.nnz)
         sizes.data[~np.isfinite(sizes.data)] = 0
         plain = ROUNDING * self.precision * (sizes @ np.ones_like(self.units))
         natural = self.precision**0.5 * (sizes @ self.units)
         for start in everything[::AUDITED_AT_ONCE]:
             chosen = everything[start : start + AUDITED_AT_ONCE]
             first = self.products(chosen, 0)
-            if (is_stray := (np.abs(first) > 0) & ((marks @ self.seeds(chosen).T).T == 0)).any():
+            if (is_stray := (np.abs(first) > 0) & ((pattern @ self.seeds(chosen).T).T == 0)).any():
                 *others, in_units = (self.products(chosen, k) for k in range(1, len(FACTORS) + 1))
                 is_large = (np.abs(first) > plain) | (np.abs(in_units) > natural)
                 self.reject(np.any(is_stray & is_large & scales_with_its_seed([first, *others]), 0))

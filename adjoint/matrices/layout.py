@@ -32,7 +32,7 @@ class Leaf(NamedTuple):
 
 
 class Layout:
-    def __init__(self, tree: Any) -> None:
+    def __init__(self, tree: object) -> None:
         self.leaves: list[Leaf] = []
         self.size = 0
         self.form = trees.map_leaves(self._add, tree)
@@ -61,7 +61,7 @@ class Layout:
     def parts(self, vector: np.ndarray) -> list[Any]:
         return [part for part in trees.leaves(self.split(vector)) if part is not None]
 
-    def join(self, run: Callable[..., Any], tree: Any, into: np.ndarray) -> None:
+    def join(self, run: Callable[..., Any], tree: object, into: np.ndarray) -> None:
         """The inverse of `split`. `run` makes each call, so that a derivative around this one can follow."""
         present = (x for x in trees.leaves(tree) if trees.is_inexact(x))
         for leaf, x in zip(self.leaves, present, strict=True):

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from adjoint.driver import arguments
-from adjoint.driver.compiler import Version
+from adjoint.driver.compiler import Settings, Version
 from adjoint.dynamic import session
 from adjoint.dynamic.calls import Calls
+from adjoint.errors import Position
+from adjoint.frontend.callees import Args, Kwargs
 from adjoint.matrices.layout import Layout
 from adjoint.runtime import arrays, trees
+from adjoint.ties.question import Point
 from adjoint.ties.watch import Watch
 
 Seeds = Callable[[int, int], np.ndarray]
@@ -23,16 +26,28 @@ MOST_AT_ONCE, FEWEST_AT_ONCE = 128, 8
 ELEMENTS_AT_ONCE = 2**18
 
 
+class Differentiable(Protocol):
+    """What is needed of the Jacobian that is being taken."""
+
+    settings: Settings
+    selection: arguments.Selection
+
+    @property
+    def subject(self) -> Callable[..., Any]: ...
+
+    def version_for(self, mode: str, args: Args, kwargs: Kwargs) -> Version: ...
+
+
 class Linearisation:
     def __init__(
-        self, jacobian: Any, outer: Calls | None, args: Any, kwargs: dict[str, Any], watch: Watch | None
+        self, jacobian: Differentiable, outer: Calls | None, point: Point, watch: Watch | None
     ) -> None:
+        _, args, kwargs, self.targets = point
         self.watch = watch
         self.value: Any = None
         self.jacobian, self.f, self.outer = jacobian, jacobian.subject, outer
         self.args, self.kwargs = args, kwargs
         self.run: Callable[..., Any] = operator.call if outer is None else outer.apply
-        self.targets = jacobian.selection.targets(len(args), tuple(kwargs))
         chosen = tuple(kwargs[target] if isinstance(target, str) else args[target] for target in self.targets)
         self.chosen = chosen[0] if jacobian.selection.single else chosen
         self.inputs = Layout(self.chosen)
@@ -47,7 +62,7 @@ class Linearisation:
     def compile(self, mode: str) -> bool:
         """Whether there is specialised code for this mode."""
         if self.outer is None and mode != self.mode:
-            self.version = self.jacobian.latest = self.jacobian.version_for(mode, self.args, self.kwargs)
+            self.version = self.jacobian.version_for(mode, self.args, self.kwargs)
             self.mode = mode
             if self.watch is not None:
                 self.watch.before(self.version, self.f, self.args, self.kwargs)
@@ -102,7 +117,7 @@ class Linearisation:
                 self.outputs.join(self.run, tangents, found[start:stop])
         return found
 
-    def context(self) -> tuple[Any, ...]:
+    def context(self) -> tuple[Settings, Calls | None, Position]:
         return self.jacobian.settings, self.outer, arguments.position_of(self.f)
 
     def primal(self) -> Callable[[Seeds, int], np.ndarray]:

@@ -7,14 +7,17 @@ import itertools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from adjoint.errors import MissingBackend, UsageError
 
+if TYPE_CHECKING:
+    from scipy.sparse import csc_array, csr_array
 
-def colour_columns(pattern: Any) -> np.ndarray:
+
+def colour_columns(pattern: csc_array) -> np.ndarray:
     """Greedily, so that no two columns of one colour share a row. `pattern` is in compressed columns."""
     taken = [0] * pattern.shape[0]  # per row, a bit for each colour that it has
     starts, rows, colours = pattern.indptr.tolist(), pattern.indices.tolist(), []
@@ -77,7 +80,7 @@ class Sparsity:
             what = "the differentiated arguments have" if axis else "the result has"
             raise UsageError(f"sparsity has shape {self.pattern.shape}, but {what} {size} real element(s)")
 
-    def recover(self, run: Callable[..., Any], compressed: np.ndarray, dtype: Any) -> Any:
+    def recover(self, run: Callable[..., Any], compressed: np.ndarray, dtype: np.dtype[Any]) -> csr_array:
         entries = run(np.asarray, run(operator.getitem, compressed, self.places), dtype)
         structure = self.pattern.indices.copy(), self.pattern.indptr.copy()
         return run(type(self.pattern), (entries, *structure), shape=self.pattern.shape)

@@ -67,6 +67,28 @@ def test_every_stored_operator_and_public_name_loads():
     assert "agree" in repr(stored["report"]) and stored["source"] == "x = 1"
 
 
+def test_stored_results_and_errors_load(tmp_path):
+    """Never write this file again either. In a new process, so that the pickle itself must find each module."""
+    printed = run_script(
+        tmp_path,
+        f"""
+        import pickle
+
+        stored = pickle.load(open({str(Path(__file__).with_name("results.pickle"))!r}, "rb"))
+        print(stored["explanation"], stored["report"], stored["source"], stored["unflatten"]([2.0]))
+        print([type(error).__name__ for error in stored["errors"] if "cause" in str(error)])
+        """,
+    )
+    assert "16 B" in printed and "At a kink" in printed and "def sin_pullback" in printed
+    assert "{'a': 2.0}" in printed and "'Shortcut'" in printed and "'SlowLoopWarning'" in printed
+
+
+def test_results_are_stored_under_the_modules_of_their_operators():
+    for result in (adjoint.explain(lambda x: x * x, 1.0), adjoint.check_grads(np.sin, (1.0,))):
+        stored = pickle.dumps(result)
+        assert b"adjoint.diagnostics" not in stored and repr(pickle.loads(stored)) == repr(result)
+
+
 @pytest.mark.parametrize("name", ["jacfwd", "jacrev", "jacobian", "hessian", "hvp", "vmap"])
 def test_every_operator_pickles(name):
     df, x = getattr(adjoint, name)(adjoint.grad(np.prod) if name == "jacfwd" else np.prod), np.arange(1.0, 4)

@@ -6,10 +6,10 @@ from typing import Any
 
 from adjoint.driver.arguments import position_of
 from adjoint.driver.compiler import Settings, compile_call
-from adjoint.frontend.callees import Request
+from adjoint.frontend.callees import Derived, Request
 
 
-def numba_function(derivative: Any) -> Any:
+def numba_function(derivative: Derived) -> Any:
     from adjoint.backends.numba.nopython import Whole, as_numba_function
 
     def specialise(args: list[Any]) -> Whole:

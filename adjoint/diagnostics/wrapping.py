@@ -1,10 +1,9 @@
-"""How a derivative looks to `inspect`: f's name, signature and docstring, and its own source."""
+"""How a derivative looks to `inspect`: f's name and docstring, and its own source."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import types
 from collections.abc import Callable
 from typing import Any
@@ -13,34 +12,17 @@ from adjoint.driver.loader import register
 from adjoint.errors import AdjointError
 
 
-class Wrapper:
-    function: Any
-
-    def take_name_from(self, f: Any) -> None:
-        for name in (*functools.WRAPPER_ASSIGNMENTS, "__annotations__"):
-            # From Python 3.14, annotations are evaluated when they are read, and may name what is not there.
-            with contextlib.suppress(Exception):
-                setattr(self, name, getattr(f, name))
-
-    @functools.cached_property
-    def __signature__(self) -> inspect.Signature:
-        try:
-            return inspect.signature(self.function)
-        except (TypeError, ValueError) as error:
-            raise AttributeError(str(error)) from None
-
-    @property
-    def __wrapped__(self) -> Any:
-        return Wrapped(self.function, self.generated_text)
-
-    def generated_text(self) -> str:
-        raise NotImplementedError
+def take_name_from(f: object, wrapper: object) -> None:
+    for name in (*functools.WRAPPER_ASSIGNMENTS, "__annotations__"):
+        # From Python 3.14, annotations are evaluated when they are read, and may name what is not there.
+        with contextlib.suppress(Exception):
+            setattr(wrapper, name, getattr(f, name))
 
 
 class Wrapped(types.ModuleType):
     """Acts as f. But `inspect.getsource` follows `__wrapped__`, and finds in this the generated module."""
 
-    def __init__(self, function: Any, text: Callable[[], str]) -> None:
+    def __init__(self, function: Callable[..., Any], text: Callable[[], str]) -> None:
         super().__init__(getattr(function, "__name__", "derivative"), function.__doc__)
         self._function, self._text = function, text
 
@@ -51,10 +33,10 @@ class Wrapped(types.ModuleType):
         except AdjointError:
             return None
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         return self._function(*args, **kwargs)
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
     def __getattr__(self, name: str) -> Any:
