@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from science.checking import check
+from checking import check
 from scipy import integrate, optimize
 from scipy.optimize import curve_fit, least_squares, leastsq
 

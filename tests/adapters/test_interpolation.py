@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from science.checking import check
+from checking import check
 from scipy import interpolate
 from scipy.interpolate import CubicSpline, interp1d
 

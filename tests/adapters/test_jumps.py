@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 import pytest
+from checking import check, slope
 from numpy.testing import assert_allclose
-from science.checking import check, slope
 from scipy import interpolate, linalg, optimize, special
 from scipy.integrate import odeint, quad, solve_ivp
 

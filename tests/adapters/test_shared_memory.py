@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from science.checking import check
+from checking import check
 from scipy import interpolate, sparse
 from scipy.sparse.linalg import norm, splu, spsolve
 

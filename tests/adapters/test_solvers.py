@@ -5,7 +5,7 @@ import types
 
 import numpy as np
 import pytest
-from science.checking import check
+from checking import check
 from scipy import integrate, optimize
 from scipy.integrate import odeint, quad, solve_ivp
 

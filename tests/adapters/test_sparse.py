@@ -3,7 +3,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from science.checking import check
+from checking import check
 from scipy import sparse
 from scipy.sparse import linalg
 

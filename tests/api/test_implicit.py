@@ -6,8 +6,8 @@ import sys
 
 import numpy as np
 import pytest
+from checking import check
 from numpy.testing import assert_allclose
-from science.checking import check
 from scipy import optimize
 
 import adjoint
