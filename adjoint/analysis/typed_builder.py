@@ -101,6 +101,12 @@ class TypedBuilder(Builder):
             return self.emit(operator.getitem, [x, Const(axis)], inference.length(dim), generated=True)
         return self.emit(len, [x], inference.length(dim), generated=bool(dims))
 
+    def lengths(self, shape: Atom) -> tuple[Atom, ...] | None:
+        """The items of a shape, if it is known how many there are."""
+        if isinstance(shape, Var) and isinstance(shape.type, Shape) and shape.type.dims is not None:
+            return tuple(self.length(shape, k) for k in range(len(shape.type.dims)))
+        return shape.items if isinstance(shape, Pack) and issubclass(shape.cls, (tuple, list)) else None
+
     def size(self, x: Atom) -> Atom:
         known = inference.size_of(inference.shape_of(x))
         return self.emit(np.size, [x], INT, generated=True) if known is None else Const(known)

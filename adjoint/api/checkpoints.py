@@ -18,9 +18,11 @@ from adjoint.ir.nodes import Const, Effect, Remark
 from adjoint.ops.user_rules import check_callable
 from adjoint.runtime import schedule
 from adjoint.runtime.language import Transparent
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Indexed, Partial, Value
+from adjoint.specialize.data.iteration import consume, iterator_of
+from adjoint.specialize.data.operands import as_atom
 from adjoint.specialize.interpreter import calls
-from adjoint.specialize.interpreter.calls import Specialiser
 
 Items = TypeVar("Items", bound=Iterable[Any])
 SNAPSHOTS = 32
@@ -72,7 +74,7 @@ def _mark_call(s: Specialiser, _: Any, function: Value, /, *args: Value, **kwarg
 
 @calls.handles(checkpointed)
 def _mark_loop(s: Specialiser, _: Any, steps: Value, snapshots: Value = Const(SNAPSHOTS)) -> Value:  # noqa: B008
-    source, limit = s.iterator(steps), s.atom(snapshots)
+    source, limit = iterator_of(s, steps), as_atom(s, snapshots)
     if not isinstance(source, Indexed) or not inference.is_integer(limit) or getattr(limit, "value", 1) < 1:
         s.give_up("`checkpointed` needs a range or a sequence, and a positive number of snapshots")
     if not isinstance(limit, Const):
@@ -80,7 +82,7 @@ def _mark_loop(s: Specialiser, _: Any, steps: Value, snapshots: Value = Const(SN
     if sum(not level.is_forward for level in s.levels) > 1:  # the outer one would save every recomputation
         s.remarks.append(Remark(s.where, "memory", REVERSED_TWICE))
         return source
-    s.consume(source)
+    consume(s, source)
 
     def item(k: Value) -> Value:
         if source.unroll is None and not isinstance(k, Const):

@@ -68,6 +68,8 @@ class Builder:
         self.where: Position | None = None
         self.generated = False
         """Whether what is being written belongs to a derivative."""
+        self.loops = 0
+        """What each new operation gets for its `loops`."""
         self.defs: dict[Atom, Op] = {}
         self.defining_block: dict[Atom, list[Stmt]] = {}
         """The statements among which each variable is defined."""
@@ -99,7 +101,7 @@ class Builder:
         self, fn: Any, args: list[Atom], kwargs: Any, types: Any, effect: Effect, generated: bool = False
     ) -> list[Var]:
         results = [Var(with_sizes(typ)) for typ in types]
-        op = Op(results, fn, args, kwargs, effect, self.where, generated or self.generated)
+        op = Op(results, fn, args, kwargs, effect, self.where, generated or self.generated, loops=self.loops)
         self.stmts.append(op)
         self.defs.update(dict.fromkeys(results, op))
         self.defining_block.update(dict.fromkeys(results, self.stmts))

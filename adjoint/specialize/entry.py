@@ -16,11 +16,15 @@ from adjoint.ir.types import INT, Type, is_inexact, with_sizes
 from adjoint.runtime.arrays import overlaps_itself
 from adjoint.specialize import library, loop_entry  # noqa: F401 (library registers handlers)
 from adjoint.specialize.core.externals import Externals, Leaf
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Array, Unreachable, Value
+from adjoint.specialize.data.operands import as_atom, items_of
+from adjoint.specialize.data.outside import check_changes
+from adjoint.specialize.data.results import materialise
 from adjoint.specialize.derivatives import marks
 from adjoint.specialize.derivatives.marks import seed_type
 from adjoint.specialize.derivatives.static_trees import atoms_in, filled, paths_of, spread
-from adjoint.specialize.interpreter.calls import Specialiser
+from adjoint.specialize.evaluator import Evaluator
 
 Path = tuple[Any, ...]
 
@@ -59,16 +63,14 @@ class Program:
 
 def specialise(call: Call, externals: Externals, name: str, assumes_types: bool, peels: bool) -> Program:
     """Raises `NotStatic` if it gives up. `externals` gains the guard either way."""
-    s = Specialiser(externals)
-    s.peels = peels
+    s = Evaluator(externals, peels)
     try:
         program = _specialise(s, call, name, assumes_types)
     except NotStatic:
         if not s.could_unroll or s.budget.is_overrun:
             raise
         externals.reset()
-        s = Specialiser(externals)
-        s.peels, s.prefers_unrolling = peels, True
+        s = Evaluator(externals, peels, prefers_unrolling=True)
         program = _specialise(s, call, name, assumes_types)
     for expression, value in s.pins.items():
         externals.require(f"{expression} == {value}")
@@ -91,7 +93,7 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_types: bool) -> P
     program = Program(Function(name, params, Block(s.stmts)))
     try:
         if call.request.mode == "call":
-            outs = s.materialise(s.call(f, args, kwargs), set())
+            outs = materialise(s, s.call(f, args, kwargs), set())
         elif call.request.targets:
             value, inputs = marks.call_with_inputs(s, f, args, kwargs, call.request, True)
             outs = _for_user(s, program, call.request, value, inputs)
@@ -102,7 +104,7 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_types: bool) -> P
     except Unreachable:
         s.give_up("every path raises")
     body = program.function.body = Block(externals.prologue + s.stmts, [outs])
-    s.check_changes(program.function)
+    check_changes(s, program.function)
     program.takes_function = params[0] in uses(body)
     program.function.params = params[not program.takes_function :] + program.seeds
     arrays = [leaf for leaf in externals.leaves if isinstance(leaf.box, Array)]
@@ -154,18 +156,18 @@ def _end(
 
 
 def _for_user(s: Specialiser, program: Program, request: Request, value: Value, inputs: marks.Inputs) -> Any:
-    result = s.materialise(value, set())
+    result = materialise(s, value, set())
     if request.mode == "jvp":
         program.input_paths = [path for path, _ in paths_of(s, pack(*inputs.arguments))]
         form = spread(s, value)
         tangents = _end(s, program, inputs.level, inputs.variables, atoms_in(s, form))
         tangent = marks.derivatives_like(s, form, tangents)
-        return pack(result, s.materialise(_batch(s, program, request, tangent), set()))
+        return pack(result, materialise(s, _batch(s, program, request, tangent), set()))
     if request.mode == "grad":
         outputs = [marks.scalar_result(s, value, request, True)]
     else:
         if request.has_aux:
-            items = s.items(value)
+            items = items_of(s, value)
             value = (
                 items[0] if items is not None and len(items) == 2 else s.give_up("the result is not a pair")
             )
@@ -173,7 +175,7 @@ def _for_user(s: Specialiser, program: Program, request: Request, value: Value, 
         program.output_paths, outputs = list(found), list(found.values())
     gradients = inputs.gradients(s, _end(s, program, inputs.level, inputs.variables, outputs))
     gradient = gradients[0] if request.single else pack(*gradients)
-    return pack(result, s.materialise(_batch(s, program, request, gradient), set()))
+    return pack(result, materialise(s, _batch(s, program, request, gradient), set()))
 
 
 def _batch(s: Specialiser, program: Program, request: Request, derivative: Value) -> Value:
@@ -194,7 +196,7 @@ def _for_general_code(
     s: Specialiser, program: Program, request: Request, level: ops.Level, value: Value
 ) -> Any:
     """Its inputs are whichever leaves are active. What it leaves in the arrays that it writes to is output."""
-    result = s.materialise(value, set())
+    result = materialise(s, value, set())
     leaves = s.externals.leaves
     inputs: list[Atom] = [leaf.var for leaf in leaves if leaf.is_active]
     if not inputs:
@@ -215,4 +217,4 @@ def _for_general_code(
         program.seeds = first + program.seeds
         return pack(result, pack(*tangents, *changes))
     found_derivatives = pack(*map(s.wrap, _end(s, program, level, inputs, outputs)))
-    return pack(result, s.atom(_batch(s, program, request, found_derivatives)))
+    return pack(result, as_atom(s, _batch(s, program, request, found_derivatives)))

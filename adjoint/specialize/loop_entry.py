@@ -15,6 +15,9 @@ from adjoint.ir.types import Other
 from adjoint.runtime import trees
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.externals import Leaf
+from adjoint.specialize.core.frames import Frame
+from adjoint.specialize.core.opening import LONGEST_UNROLLED, opened
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import (
     CONFLICT,
     UNBOUND,
@@ -26,9 +29,9 @@ from adjoint.specialize.core.values import (
     Value,
     is_pack,
 )
-from adjoint.specialize.data.operands import LONGEST_UNROLLED
-from adjoint.specialize.interpreter.calls import Specialiser, handles
-from adjoint.specialize.interpreter.statements import Frame
+from adjoint.specialize.data.operands import class_of
+from adjoint.specialize.data.results import materialise
+from adjoint.specialize.interpreter.calls import call_known, handles
 
 
 @handles(OutlinedLoop)
@@ -67,8 +70,10 @@ def reassignable(s: Specialiser, x: Value) -> Value:
     if not isinstance(x, External):
         return x
     if is_immutable(cls := type(x.value)):
-        return s.call_known(copy.copy, [x], {})
-    return s.opened(x) if cls is list and len(x.value) <= LONGEST_UNROLLED or s.externals.as_numbers(x) else x
+        return call_known(s, copy.copy, [x], {})
+    return (
+        opened(s, x) if cls is list and len(x.value) <= LONGEST_UNROLLED or s.externals.as_numbers(x) else x
+    )
 
 
 def is_immutable(cls: Any) -> bool:
@@ -113,7 +118,7 @@ class Results:
         """By an attribute's name; or "[]" for new contents, and "+" for items to append."""
         found = [(name, self.variable(slot.state)) for name, slot in owner.slots.items()]
         if owner.opened is not None:
-            found.append(("[]", self.value(self.s.opened(owner))))
+            found.append(("[]", self.value(opened(self.s, owner))))
         elif owner.added is not None:
             found.append(("+", self.value(owner.added)))
         return found
@@ -123,12 +128,12 @@ class Results:
         if x is CONFLICT:
             s.give_up(f"a variable {CONFLICT.name}")
         if isinstance(x, Pack):
-            return Pack(s.class_of(x) or tuple, tuple(map(self.value, x.items)))
+            return Pack(class_of(s, x) or tuple, tuple(map(self.value, x.items)))
         if not isinstance(x, Box) or isinstance(x, Array):
             return x
         if is_split(x.state):
             self.add_columns(x.state)
-            whole = s.materialise(x, self.seen)
+            whole = materialise(s, x, self.seen)
             assert isinstance(whole, Var)
             whole.type = Other(list)
             return whole

@@ -1,4 +1,4 @@
 """What the rest of the specialiser is built on. It knows nothing of Python's syntax or libraries.
 
-Read `values`, then `builder`, `regions` and `externals`.
+Read `values`, then `state`, `regions` and `externals`.
 """

@@ -2,91 +2,79 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from adjoint.analysis import inference
 from adjoint.ir import ops
 from adjoint.ir.nodes import Atom, If, Loop, Pack, Var, is_static, static_value
 from adjoint.ir.types import Number, Seq, join_numbers, with_activity, with_sizes
-from adjoint.specialize.core.externals import Externals
-from adjoint.specialize.core.peeling import Peeling
+from adjoint.specialize.core.known_values import example_of
+from adjoint.specialize.core.peeling import for_guard
+from adjoint.specialize.core.state import Either, Specialiser
 
 
-class Either(NamedTuple):
-    """The two types that an array may have, as the list that it comes from has items or none."""
+def widen_call(s: Specialiser, result: Var, fn: Any, args: list[Atom], kwargs: dict[str, Atom]) -> None:
+    """Gives the result of a call the types that it would have if a list among its operands were empty."""
+    if not isinstance(result.type, Number):
+        return
 
-    filled: Number
-    empty: Number
+    def type_with(k: int, stand_in: Atom) -> Number | None:
+        outcome = inference.infer(fn, [*args[:k], stand_in, *args[k + 1 :]], kwargs)
+        return outcome.type if outcome and isinstance(outcome.type, Number) else None
+
+    for k, x in enumerate(args):
+        if isinstance(x.type, Seq) and (empty := type_with(k, Pack(list, ()))):
+            if _differ(result.type, empty) and not has_items(s, x):
+                settle_for(s, result, result.type, empty)
+        elif x in s.either and (filled := type_with(k, Var(s.either[x].filled))):
+            settle_for(s, result, filled, type_with(k, Var(s.either[x].empty)))
 
 
-class Emptiness(Peeling):
-    def __init__(self, externals: Externals | None) -> None:
-        super().__init__(externals)
-        self.either: dict[Atom, Either] = {}
+def widen_subscript(s: Specialiser, result: Var, x: Atom, index: Atom) -> None:
+    if x in s.either and (filled := inference.subscript(s.either[x].filled, index)):
+        empty = s.either[x].empty
+        is_out_of_range = empty.shape == (0,) and inference.is_integer(index)
+        settle_for(s, result, filled, None if is_out_of_range else inference.subscript(empty, index))
 
-    def try_apply(self, fn: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Atom | None:
-        result = super().try_apply(fn, args, kwargs)
-        if self.generated or not (isinstance(result, Var) and isinstance(result.type, Number)):
-            return result
 
-        def type_with(k: int, stand_in: Atom) -> Number | None:
-            outcome = inference.infer(fn, [*args[:k], stand_in, *args[k + 1 :]], kwargs)
-            return outcome.type if outcome and isinstance(outcome.type, Number) else None
+def settle_for(s: Specialiser, result: Var, filled: Number, empty: Number | None) -> None:
+    """`empty` is None for an operation that would raise. So `pairs[:, 0]` has its usual type again."""
+    if empty is not None and _differ(filled, empty):
+        s.either[result] = Either(filled, empty)
+    typ = filled if empty is None else join_numbers(filled, empty)
+    result.type = with_sizes(with_activity(typ, result.type.maybe_active))
 
-        for k, x in enumerate(args):
-            if isinstance(x.type, Seq) and (empty := type_with(k, Pack(list, ()))):
-                if _differ(result.type, empty) and not self.has_items(x):
-                    self.settle_for(result, result.type, empty)
-            elif x in self.either and (filled := type_with(k, Var(self.either[x].filled))):
-                self.settle_for(result, filled, type_with(k, Var(self.either[x].empty)))
-        return result
 
-    def subscript(self, x: Atom, index: Atom) -> Var:
-        result = super().subscript(x, index)
-        if x in self.either and (filled := inference.subscript(self.either[x].filled, index)):
-            empty = self.either[x].empty
-            is_out_of_range = empty.shape == (0,) and inference.is_integer(index)
-            self.settle_for(result, filled, None if is_out_of_range else inference.subscript(empty, index))
-        return result
+def has_items(s: Specialiser, x: Atom, filled: frozenset[Atom] = frozenset()) -> bool:
+    """Whether a list is proved not to be empty, given that those which are `filled` are not."""
+    if x in filled or (s.guard_scope is not None and x in s.guard_scope.sizes):
+        return True  # the guard takes a list of numbers only if it has some
+    if (op := s.defs.get(x)) is not None:
+        if op.fn is ops.bind and isinstance(op.args[0], Pack):
+            return bool(op.args[0].items)
+        return op.fn is ops.append or (op.fn in (ops.set_item, list) and has_items(s, op.args[0], filled))
+    if (region := s.regions.get(x)) is None:
+        return False
+    k = region.results.index(x)  # type: ignore[arg-type]
+    if isinstance(region, If):
+        return all(has_items(s, arm.outs[k], filled) for arm in (region.then, region.orelse))
+    if has_items(s, region.inits[k], filled):
+        return has_items(s, region.body.outs[k], filled | {region.params[k]})
+    return has_items(s, region.body.outs[k], filled) and is_entered(s, region)
 
-    def settle_for(self, result: Var, filled: Number, empty: Number | None) -> None:
-        """`empty` is None for an operation that would raise. So `pairs[:, 0]` has its usual type again."""
-        if empty is not None and _differ(filled, empty):
-            self.either[result] = Either(filled, empty)
-        typ = filled if empty is None else join_numbers(filled, empty)
-        result.type = with_sizes(with_activity(typ, result.type.maybe_active))
 
-    def has_items(self, x: Atom, filled: frozenset[Atom] = frozenset()) -> bool:
-        """Whether a list is proved not to be empty, given that those which are `filled` are not."""
-        if x in filled or (self._externals is not None and x in self._externals.sizes):
-            return True  # the guard takes a list of numbers only if it has some
-        if (op := self.defs.get(x)) is not None:
-            if op.fn is ops.bind and isinstance(op.args[0], Pack):
-                return bool(op.args[0].items)
-            return op.fn is ops.append or (
-                op.fn in (ops.set_item, list) and self.has_items(op.args[0], filled)
-            )
-        if (region := self.regions.get(x)) is None:
-            return False
-        k = region.results.index(x)  # type: ignore[arg-type]
-        if isinstance(region, If):
-            return all(self.has_items(arm.outs[k], filled) for arm in (region.then, region.orelse))
-        if self.has_items(region.inits[k], filled):
-            return self.has_items(region.body.outs[k], filled | {region.params[k]})
-        return self.has_items(region.body.outs[k], filled) and self.is_entered(region)
-
-    def is_entered(self, loop: Loop) -> bool:
-        """Whether a loop makes a pass. If that follows from what exists before the call, the guard checks it."""
-        if not isinstance(loop.over, Pack):
-            return False
-        if is_static(loop.over):
-            return bool(static_value(loop.over))
-        bounds: list[Any] = [self.example_of(bound, {}) for bound in loop.over.items]
-        if None in bounds or not bounds[-1] and len(bounds) == 3 or not (text := self.for_guard(loop.over)):
-            return False
-        is_entered = bool(range(*bounds))
-        self.externals.require(text if is_entered else f"not {text}")
-        return is_entered
+def is_entered(s: Specialiser, loop: Loop) -> bool:
+    """Whether a loop makes a pass. If that follows from what exists before the call, the guard checks it."""
+    if not isinstance(loop.over, Pack):
+        return False
+    if is_static(loop.over):
+        return bool(static_value(loop.over))
+    bounds: list[Any] = [example_of(s, bound, {}) for bound in loop.over.items]
+    if None in bounds or not bounds[-1] and len(bounds) == 3 or not (text := for_guard(s, loop.over)):
+        return False
+    is_entered = bool(range(*bounds))
+    s.externals.require(text if is_entered else f"not {text}")
+    return is_entered
 
 
 def _differ(a: Number, b: Number) -> bool:

@@ -13,7 +13,9 @@ from typing import Any
 from adjoint.ir import ops
 from adjoint.ir.nodes import Atom, Const, Loop, Pack, Stmt, blocks_of, uses
 from adjoint.ir.types import BOOL, Number, Size, has_two_precisions, may_be_rounded
-from adjoint.specialize.core.known_values import Pins
+from adjoint.specialize.core.known_values import example_of
+from adjoint.specialize.core.regions import emit_branch
+from adjoint.specialize.core.state import Specialiser
 
 NEVER_RAISING = (len, operator.add, operator.sub, operator.mul, min, max)
 
@@ -48,60 +50,60 @@ def is_checkpointed(loop: Stmt) -> bool:
     return any(getattr(s, "fn", None) is ops.checkpoint_pass for body in blocks_of(loop) for s in body.stmts)
 
 
-class Peeling(Pins):
-    peels = False
+def has_iteration(s: Specialiser, k: int, count: Atom) -> Atom:
+    """`k < count`. The guard checks that if it can, so that the ranks are known after the loop too."""
+    if isinstance(count, Const):
+        return Const(k < count.value)
+    value = example_of(s, count, {}) if s.peels else None
+    if value is None or (text := for_guard(s, count)) is None:
+        return s.emit(operator.lt, [Const(k), count], BOOL, generated=True)
+    s.pins[f"({k} < {text})"] = k < value
+    return Const(k < value)
 
-    def has_pass(self, k: int, count: Atom) -> Atom:
-        """`k < count`. The guard checks that if it can, so that the ranks are known after the loop too."""
-        if isinstance(count, Const):
-            return Const(k < count.value)
-        value = self.example_of(count, {}) if self.peels else None
-        if value is None or (text := self.for_guard(count)) is None:
-            return self.emit(operator.lt, [Const(k), count], BOOL, generated=True)
-        self.pins[f"({k} < {text})"] = k < value
-        return Const(k < value)
 
-    def for_guard(self, x: Atom) -> str | None:
-        """An integer, or a range, in terms of what exists before the call."""
-        if isinstance(x, Const):
-            return repr(x.value) if type(x.value) is int else None
-        if isinstance(x, Pack):
-            return self.call_for_guard(range, x.items) if x.cls is range else None
-        sizes, size = self.externals.sizes, getattr(x.type, "size", None)
-        if isinstance(size, Size) and size.symbol in sizes:
-            text = sizes[size.symbol][0]
-            return f"max({text} - {size.minus}, 0)" if size.minus else text
-        if (op := self.defs.get(x)) is None or op.kwargs:
-            return None
-        if op.fn is len and op.args[0] in sizes:
-            return sizes[op.args[0]][0]
-        return self.call_for_guard(op.fn, op.args) if op.fn in NEVER_RAISING else None
+def for_guard(s: Specialiser, x: Atom) -> str | None:
+    """An integer, or a range, in terms of what exists before the call."""
+    if isinstance(x, Const):
+        return repr(x.value) if type(x.value) is int else None
+    if isinstance(x, Pack):
+        return call_for_guard(s, range, x.items) if x.cls is range else None
+    sizes, size = s.externals.sizes, getattr(x.type, "size", None)
+    if isinstance(size, Size) and size.symbol in sizes:
+        text = sizes[size.symbol][0]
+        return f"max({text} - {size.minus}, 0)" if size.minus else text
+    if (op := s.defs.get(x)) is None or op.kwargs:
+        return None
+    if op.fn is len and op.args[0] in sizes:
+        return sizes[op.args[0]][0]
+    return call_for_guard(s, op.fn, op.args) if op.fn in NEVER_RAISING else None
 
-    def call_for_guard(self, function: Any, args: Sequence[Atom]) -> str | None:
-        texts: list[Any] = [*map(self.for_guard, args)]
-        return None if None in texts else f"{self.externals.constant(function)}({', '.join(texts)})"
 
-    def loop_or_peel(
-        self,
-        whole: Callable[[], None],
-        runs: Callable[[], Atom],
-        first: Callable[[], Atom],
-        rest: Callable[[], None],
-    ) -> None:
-        """`whole` writes the loop. It is the same as `if runs() and not first(): rest()`."""
+def call_for_guard(s: Specialiser, function: Any, args: Sequence[Atom]) -> str | None:
+    texts: list[Any] = [for_guard(s, x) for x in args]
+    return None if None in texts else f"{s.externals.constant(function)}({', '.join(texts)})"
 
-        def later_passes() -> None:
-            rest()
-            if any(map(changes_rank, self.stmts[-1:])):
-                self.give_up("a rank changes after the first pass")
 
-        def peeled() -> None:
-            self.branch(runs(), lambda: self.branch(first(), lambda: None, later_passes), lambda: None)
+def loop_or_peel(
+    s: Specialiser,
+    whole: Callable[[], None],
+    runs: Callable[[], Atom],
+    first: Callable[[], Atom],
+    rest: Callable[[], None],
+) -> None:
+    """`whole` writes the loop. It is the same as `if runs() and not first(): rest()`."""
 
-        restore, count = self.restorer(), len(self.stmts)
-        whole()
-        loops = [loop for loop in self.stmts[count:][-1:] if self.peels and not is_checkpointed(loop)]
-        if any(changes_rank(loop) or settles_precision(loop) for loop in loops):
-            restore()
-            if not self.attempt(peeled):
-                whole()
+    def later_passes() -> None:
+        rest()
+        if any(map(changes_rank, s.stmts[-1:])):
+            s.give_up("a rank changes after the first pass")
+
+    def peeled() -> None:
+        emit_branch(s, runs(), lambda: emit_branch(s, first(), lambda: None, later_passes), lambda: None)
+
+    restore, count = s.restorer(), len(s.stmts)
+    whole()
+    loops = [loop for loop in s.stmts[count:][-1:] if s.peels and not is_checkpointed(loop)]
+    if any(changes_rank(loop) or settles_precision(loop) for loop in loops):
+        restore()
+        if not s.attempt(peeled):
+            whole()

@@ -24,7 +24,10 @@ from adjoint.ir.nodes import NONE, Atom, Block, Const, Effect, Function, Var, fr
 from adjoint.ir.types import Number, is_inexact, same_shape, with_activity
 from adjoint.ops.user_rules import Custom, by_position
 from adjoint.runtime import arrays, surgery
+from adjoint.specialize.core.regions import has_lasting_changes
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import External, Unreachable, Value, is_none
+from adjoint.specialize.data.operands import as_atom, as_numeric, items_of, number_type
 from adjoint.specialize.derivatives import marks
 from adjoint.specialize.derivatives.marks import derivative_type
 from adjoint.specialize.derivatives.static_trees import (
@@ -36,7 +39,8 @@ from adjoint.specialize.derivatives.static_trees import (
     rebuilt,
     spread,
 )
-from adjoint.specialize.interpreter.calls import Specialiser, handles
+from adjoint.specialize.interpreter.calls import call_plainly, handles
+from adjoint.specialize.interpreter.inlining import closure_of
 
 
 def leaves_of(s: Specialiser, form: Value) -> list[Atom]:
@@ -62,7 +66,7 @@ def outside(s: Specialiser) -> Iterator[ops.Level]:
         s.give_up("a custom rule raises")
     finally:
         s.levels.append(level)
-    if s.has_lasting_changes(start):
+    if has_lasting_changes(s, start):
         s.give_up("a custom rule changes something that outlives it")
 
 
@@ -80,7 +84,7 @@ def stopped(s: Specialiser, x: Value) -> Value:
     """With no derivative at any level."""
 
     def stop(leaf: Value) -> Value:
-        atom = s.atom(leaf)
+        atom = as_atom(s, leaf)
         if isinstance(atom, Const):
             return leaf
         return s.wrap(mark(s, ops.detach, [unshared(s, atom, len(s.stmts))[0]], atom.type, None))
@@ -112,7 +116,7 @@ class Application:
             s.give_up("a custom rule is given a differentiated value by keyword")
 
     def pair(self, result: Value) -> tuple[Value, ...]:
-        items = self.s.items(result)
+        items = items_of(self.s, result)
         return items if items is not None and len(items) == 2 else self.s.give_up("a rule must return a pair")
 
     def stand_ins(self) -> list[Var]:
@@ -128,7 +132,7 @@ class Application:
         if is_none(given):
             return [None] * len(numbers_in(s, like))
         if (items := children(s, like)) is None:
-            return [self.fitted(x, s.numeric(given), what, may_broadcast) for x in leaves_of(s, like)]
+            return [self.fitted(x, as_numeric(s, given), what, may_broadcast) for x in leaves_of(s, like)]
         others = children(s, spread(s, given))
         if others is None or others.keys() != items.keys():
             s.give_up(f"{what} has another structure than its value")
@@ -156,7 +160,7 @@ class Application:
         return [d and marks.conjugate(s, d) for part in parts for d in part]
 
     def entries(self, result: Value, cotangent: Value) -> tuple[Value, ...]:
-        items = self.s.items(result)
+        items = items_of(self.s, result)
         if items is None or len(items) != len(self.forms):
             self.s.give_up("a pullback must return one entry per argument")
         return items
@@ -179,9 +183,9 @@ class Application:
         def tangent_of(x: Value) -> Value:
             if (items := children(s, x)) is not None:
                 return rebuilt(x, {key: tangent_of(item) for key, item in items.items()})
-            if (typ := s.number_type(x)) is None:
+            if (typ := number_type(s, x)) is None:
                 return NONE
-            zeros = lambda: s.emit(arrays.zeros_for, [s.atom(x)], derivative_type(typ), generated=True)  # noqa: E731
+            zeros = lambda: s.emit(arrays.zeros_for, [as_atom(s, x)], derivative_type(typ), generated=True)  # noqa: E731
             return s.wrap(next(remaining) if is_inexact(typ) else zeros())
 
         with outside(s):
@@ -254,21 +258,21 @@ def by_custom_rule(s: Specialiser, custom: External, args: list[Value], kwargs: 
         s.externals.part(custom, name, True) for name in ("function", "fwd", "bwd", "jvp", "is_constant")
     )
     if not s.levels:
-        return s.call_plainly(function, args, kwargs)
+        return call_plainly(s, function, args, kwargs)
     if is_constant.value:
         levels, s.levels = s.levels, [s.levels[-1]]
         try:
             with outside(s):
-                value = s.call_plainly(function, args, kwargs)
+                value = call_plainly(s, function, args, kwargs)
         finally:
             s.levels = levels
         return stopped(s, value)
     plain, default = custom.value.function, None
     if isinstance(function, External) and callees.is_users_function(plain):
-        default = s.closure_of(function).defaults
+        default = closure_of(s, function).defaults
     application = Application(s, custom.value.label, *by_position(plain, args, kwargs, default))
     if not any(x.type.maybe_active for x in application.inputs):
-        return s.call_plainly(function, args, kwargs)
+        return call_plainly(s, function, args, kwargs)
     if not is_none(jvp):
         return application.by_jvp(jvp)
     return s.give_up("a rule is missing") if is_none(fwd) else application.by_vjp(fwd, bwd)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,13 @@ from adjoint.errors import NotStatic
 from adjoint.ir.nodes import FALSE, WHOLE, Atom, Block, Const, Effect, Pack, Remark, pack, variables
 from adjoint.ir.types import INT, Number, Type
 from adjoint.runtime import arrays, batches, trees
+from adjoint.specialize.core.regions import emit_loop, has_lasting_changes
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Unreachable, Value, is_none, serials, table
+from adjoint.specialize.data.operands import as_atom, number_type
+from adjoint.specialize.data.subscripts import get_item
 from adjoint.specialize.derivatives import marks
 from adjoint.specialize.derivatives.static_trees import children, rebuilt, spread
-from adjoint.specialize.interpreter.calls import Specialiser
 
 Change = Callable[[Value, Any, str], Value]
 
@@ -59,7 +63,7 @@ class Mapping:
         return args, {name: _map_leaves(self.s, leaf, 0, x, name) for name, x in self.kwargs.items()}
 
     def position(self, x: Value, axis: int, extra: int = 0) -> int:
-        typ = self.s.number_type(x)
+        typ = number_type(self.s, x)
         if typ is not None and typ.rank is None and (axis, extra) == (0, 1):
             return 0
         if typ is None or typ.rank is None or not -typ.rank - extra <= axis < typ.rank + extra:
@@ -70,7 +74,7 @@ class Mapping:
         s, lengths = self.s, {}
 
         def measure(x: Value, axis: int, name: str) -> Value:
-            lengths[name] = s.get_item(s.shape(s.atom(x)), Const(self.position(x, axis)))
+            lengths[name] = get_item(s, s.shape(as_atom(s, x)), Const(self.position(x, axis)))
             return x
 
         self.each_input(measure)
@@ -79,7 +83,7 @@ class Mapping:
             size = s.emit(
                 batches.batch_size, [table(lengths)], replace(INT, size=size.type.size), Effect.OPAQUE
             )
-        size = s.atom(size)
+        size = as_atom(s, size)
         found: list[Value] = []
         if not s.attempt(lambda: found.append(self.at_once(size))):
             found.append(self.looped(size))
@@ -89,7 +93,7 @@ class Mapping:
         s, stacks = self.s, []
 
         def gather(x: Value, axis: int, name: str) -> Value:
-            stacks.append(_moved(s, s.atom(x), self.position(x, axis), 0))
+            stacks.append(_moved(s, as_atom(s, x), self.position(x, axis), 0))
             return x
 
         self.each_input(gather)
@@ -102,9 +106,9 @@ class Mapping:
         except Unreachable:
             s.give_up("every example raises")
         batched = batched_variables(Block(s.stmts[start:]), examples)
-        self.each_output(value, lambda x, axis: outputs.append(s.atom(x)) or x, batched)  # type: ignore[func-returns-value]
+        self.each_output(value, lambda x, axis: outputs.append(as_atom(s, x)) or x, batched)  # type: ignore[func-returns-value]
         try:
-            if s.has_lasting_changes(began):
+            if has_lasting_changes(s, began):
                 s.give_up("each example changes something that outlives it")
             check_vectorisable(Block(s.stmts[start:]), examples)
         except NotStatic as obstacle:
@@ -124,7 +128,7 @@ class Mapping:
         def leaf(x: Value, axis: Any, name: str) -> Value:
             if axis is not None:
                 return change(x, self.position(x, axis, 1))
-            if batched is None or not batched.isdisjoint(variables([self.s.atom(x)])):
+            if batched is None or not batched.isdisjoint(variables([as_atom(self.s, x)])):
                 self.s.give_up("a result that is not stacked must be compared across the batch")
             return x
 
@@ -139,23 +143,24 @@ class Mapping:
         def one(k: Atom) -> Atom:
             def pick(x: Value, axis: int, name: str) -> Value:
                 before = [WHOLE] * self.position(x, axis)
-                return s.get_item(x, pack(*before, k) if before else k)
+                return get_item(s, x, pack(*before, k) if before else k)
 
             leaves: list[Atom] = []
             value = s.call(self.f, *self.each_input(pick))
-            forms.append(self.each_output(value, lambda x, axis: leaves.append(s.atom(x)) or x))  # type: ignore[func-returns-value]
+            forms.append(self.each_output(value, lambda x, axis: leaves.append(as_atom(s, x)) or x))  # type: ignore[func-returns-value]
             lists.extend(Box(Pack(list, ()), list, name="results", serial=born) for _ in leaves[len(lists) :])
             for box, leaf in zip(lists, leaves):
                 s.append(box, s.wrap(leaf))
             return FALSE
 
-        s.loop(one, Pack(range, (size,)))
-        for results in map(s.atom, lists):
+        emit_loop(s, one, Pack(range, (size,)))
+        for results in map(partial(as_atom, s), lists):
             if None in (inference.shape_of(results) or (0, None))[1:]:
                 s.do(batches.check_stackable, results)
         remaining = iter(lists)
         return self.each_output(
-            forms[-1], lambda x, axis: s.wrap(_moved(s, s.apply(np.array, s.atom(next(remaining))), 0, axis))
+            forms[-1],
+            lambda x, axis: s.wrap(_moved(s, s.apply(np.array, as_atom(s, next(remaining))), 0, axis)),
         )
 
 

@@ -17,9 +17,10 @@ from adjoint.ir import ops
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, Var, pack
 from adjoint.ir.types import Number, Seq, Type, is_inexact, stacked_type, with_activity
 from adjoint.runtime import arrays
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Value
+from adjoint.specialize.data.operands import as_atom, items_of, number_type
 from adjoint.specialize.derivatives.static_trees import atoms_in, filled, map_numbers, numbers_in, spread
-from adjoint.specialize.interpreter.calls import Specialiser
 
 
 def derivative_type(typ: Type) -> Type:
@@ -145,14 +146,14 @@ def call_with_inputs(
 
 def scalar_result(s: Specialiser, value: Value, request: Request, is_outermost: bool) -> Atom:
     if request.has_aux:
-        items = s.items(value)
+        items = items_of(s, value)
         value = items[0] if items is not None and len(items) == 2 else None
-    typ = s.number_type(value)
+    typ = number_type(s, value)
     if typ is None or typ.category == "c" or typ.shape not in ((), None):
         s.give_up("the result is not a real scalar")
     if typ.shape is None and not is_outermost:  # the operator itself checks the outermost result
         s.give_up("the result may not be a scalar")
-    return s.atom(value)
+    return as_atom(s, value)
 
 
 def batch_type(example: Type, size: Atom) -> Type:

@@ -16,11 +16,21 @@ from adjoint.frontend.callees import Derived, Request, python_method
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Stmt, pack
 from adjoint.ir.types import Number, same_shape
 from adjoint.runtime import arrays, batches
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Closure, External, Partial, Value, is_none
+from adjoint.specialize.data.iteration import counted_items
+from adjoint.specialize.data.operands import (
+    as_atom,
+    as_numeric,
+    items_of,
+    loop_arithmetic,
+    number_type,
+    static_key,
+)
 from adjoint.specialize.derivatives import marks
 from adjoint.specialize.derivatives.marks import Inputs, call_with_inputs, derivative_type, end
 from adjoint.specialize.derivatives.static_trees import atoms_in, children, map_numbers, numbers_in, spread
-from adjoint.specialize.interpreter.calls import Specialiser, handles
+from adjoint.specialize.interpreter.calls import handles
 
 Call = tuple[list[Value], dict[str, Value]]
 BACKENDS = (None, "numpy", "numba")
@@ -41,7 +51,10 @@ def make(s: Specialiser, operator: Any, f: Value = None, /, *args: Value, **kwar
     """`grad(f, ...)` and its kin. The options must be constants."""
     if f is None:
         s.give_up("an operator is used as a decorator with options")
-    options = s.key(s.atom(pack(*args))), {name: s.key(s.atom(x)) for name, x in kwargs.items()}
+    options = (
+        static_key(s, as_atom(s, pack(*args))),
+        {name: static_key(s, as_atom(s, x)) for name, x in kwargs.items()},
+    )
     try:
         derived = operator(_signature_of(s, f), *options[0], **options[1])
     except (AdjointError, TypeError) as error:
@@ -79,18 +92,18 @@ def seeds_like(s: Specialiser, like: Value, given: Value, what: str) -> list[Ato
         if others is None or others.keys() != items.keys():
             s.give_up(f"{what} has another structure than its value")
         return [seed for key in items for seed in seeds_like(s, items[key], others[key], f"{what}[{key!r}]")]
-    typ = s.atom(like).type if isinstance(like, Box) else s.number_type(like)
+    typ = as_atom(s, like).type if isinstance(like, Box) else number_type(s, like)
     if getattr(getattr(typ, "item", typ), "category", None) == "i" and "cotangent" not in what:
         if not (isinstance(given, Const) and not given.value):
             s.give_up(f"{what} belongs to an integer")
-    return [_seed(s, s.atom(leaf), given, what) for leaf in numbers_in(s, like)]
+    return [_seed(s, as_atom(s, leaf), given, what) for leaf in numbers_in(s, like)]
 
 
 def _seed(s: Specialiser, like: Atom, given: Value, what: str) -> Atom:
     typ = derivative_type(like.type)
     if is_none(given):
         return s.emit(arrays.zeros_for, [like], typ, generated=True)
-    seed = s.numeric(given)
+    seed = as_numeric(s, given)
     if not (isinstance(typ, Number) and isinstance(found := seed.type, Number)) or len(typ.scalars) > 1:
         s.give_up(f"{what} is a list, or has no one dtype")
     if typ.rank is None or (found.rank, found.array) != (typ.rank, typ.array):
@@ -119,8 +132,8 @@ def gradient(s: Specialiser, request: Request, f: Value, call: Call) -> Value:
     gradients = inputs.gradients(s, end(s, inputs.level, inputs.variables, [output], [Const(1.0)]))
     found = gradients[0] if request.single else pack(*gradients)
     if request.with_value:
-        return pack(pack(*(s.items(value) or ())) if request.has_aux else value, found)
-    return pack(found, (s.items(value) or ())[1]) if request.has_aux else found
+        return pack(pack(*(items_of(s, value) or ())) if request.has_aux else value, found)
+    return pack(found, (items_of(s, value) or ())[1]) if request.has_aux else found
 
 
 def push(s: Specialiser, targets: Any, f: Value, call: Call, seeds: list[Atom]) -> tuple[Value, Value]:
@@ -131,8 +144,8 @@ def push(s: Specialiser, targets: Any, f: Value, call: Call, seeds: list[Atom]) 
 
 
 def jvp(s: Specialiser, _: Any, f: Value, primals: Value, tangents: Value, *, backend: Value = NONE) -> Value:
-    args, given = s.counted(primals), s.counted(tangents)
-    if args is None or given is None or len(args) != len(given) or s.key(backend) not in BACKENDS:
+    args, given = counted_items(s, primals), counted_items(s, tangents)
+    if args is None or given is None or len(args) != len(given) or static_key(s, backend) not in BACKENDS:
         s.give_up("`jvp` is given other things than tuples")
     targets = tuple(k for k, t in enumerate(given) if not is_none(t))
     if not targets:
@@ -170,17 +183,17 @@ def vjp(
     has_aux: Value = NONE,
     backend: Value = NONE,
 ) -> Value:
-    given = s.key(s.atom(argnums))
+    given = static_key(s, as_atom(s, argnums))
     targets = tuple(range(len(args)) if given is None else [given] if isinstance(given, int) else given)
     if (
         not targets
         or sorted(targets) != sorted({*targets} & {*range(len(args))})
-        or s.key(backend) not in BACKENDS
+        or static_key(s, backend) not in BACKENDS
     ):
         s.give_up("`vjp` is given unusual options")
     value, inputs = call_with_inputs(s, f, list(args), {}, Request("vjp", targets), False)
-    parts = s.items(value) if s.key(has_aux) else (value,)
-    if parts is None or len(parts) != 1 + bool(s.key(has_aux)):
+    parts = items_of(s, value) if static_key(s, has_aux) else (value,)
+    if parts is None or len(parts) != 1 + bool(static_key(s, has_aux)):
         s.give_up("the result is not a pair")
     return pack(
         parts[0], Partial(Const(call_pullback), [Const(_pending(s, inputs, parts[0]))], {}), *parts[1:]
@@ -218,7 +231,7 @@ def jacobian(s: Specialiser, request: Request, f: Value, call: Call) -> Value:
     else:
         value, begun = call_with_inputs(s, f, *call, request, False)
         pending = _pending(s, begun, value)
-        if (typ := s.number_type(value)) is not None and typ.shape == () and typ.category == "f":
+        if (typ := number_type(s, value)) is not None and typ.shape == () and typ.category == "f":
             gradients = pending.pull(s, [Const(1.0)])
             return gradients[0] if request.single else pack(*gradients)
         inputs, outer, outputs = _real_numbers(s, inner), pending.form, _real_numbers(s, pending.form)
@@ -244,7 +257,7 @@ def _for_each_element(
     """Applies a linear map to every unit vector. Per value in `likes`, the batch of each result."""
     starts: list[Atom] = [Const(0)]
     for like in likes:
-        starts.append(s.arithmetic(operator.add, starts[-1], s.size(like)))
+        starts.append(loop_arithmetic(s, operator.add, starts[-1], s.size(like)))
     bases = []
     for like, start in zip(likes, starts):
         example: Any = derivative_type(like.type)
@@ -261,8 +274,8 @@ def _for_each_element(
 
 def _block(s: Specialiser, batch: Atom, x: Atom, y: Atom | None) -> Atom:
     """`y.shape + x.shape`, from a batch over the elements of y; or, if y is None, over those of x."""
-    rest = (s.items(s.shape(batch)) or ())[1:]
-    own = s.items(s.shape(x if y is None else y)) or ()
+    rest = (items_of(s, s.shape(batch)) or ())[1:]
+    own = items_of(s, s.shape(x if y is None else y)) or ()
     if y is None and rest:
         batch = s.apply(np.transpose, batch, pack(*map(Const, [*range(1, len(rest) + 1), 0])))
     if len(own) != 1:

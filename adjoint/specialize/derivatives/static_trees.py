@@ -14,9 +14,11 @@ from adjoint.frontend.callees import class_attribute
 from adjoint.ir.nodes import Atom, Const, Pack, Var
 from adjoint.ir.types import Other, is_inexact
 from adjoint.runtime import trees
+from adjoint.specialize.core.opening import opened
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Array, Box, External, Value, View, entries, table
-from adjoint.specialize.data.attributes import FILLED
-from adjoint.specialize.interpreter.calls import Specialiser
+from adjoint.specialize.data.attributes import FILLED, attribute_names
+from adjoint.specialize.data.operands import as_atom, class_of, state_of
 
 DEEPEST_ARGUMENT = 32
 
@@ -50,15 +52,15 @@ def spread(s: Specialiser, x: Value, depth: int = 0) -> Value:
         if cls not in (list, tuple, dict) and not records.is_named_tuple(cls):
             if not trees.is_record_class(cls):
                 s.give_up("an argument is an unusual sort of container")
-            names = s.attribute_names(x)
+            names = attribute_names(s, x)
             if any(isinstance(class_attribute(cls, name), functools.cached_property) for name in names):
                 s.give_up(FILLED)
             x = Box(table({name: s.externals.part(x, name, True) for name in names}), cls)
-    x = s.opened(x)
-    if isinstance(x, Pack) and s.class_of(x):
+    x = opened(s, x)
+    if isinstance(x, Pack) and class_of(s, x):
         return Pack(x.cls, tuple(spread(s, item, depth + 1) for item in x.items))
     if isinstance(x, Box) and x.cls is not None:
-        return Box(spread(s, s.state_of(x), depth + 1), x.cls, frozen=True)
+        return Box(spread(s, state_of(s, x), depth + 1), x.cls, frozen=True)
     return x
 
 
@@ -71,7 +73,7 @@ def map_numbers(s: Specialiser, x: Value, change: Callable[[Value], Value], othe
         )
     if isinstance(x, Box) and isinstance(x.state, Pack):
         return Box(map_numbers(s, x.state, change, other), x.cls, frozen=other is None)
-    if isinstance(x, (Var, Const, Box, View)) and is_inexact(s.atom(x).type):
+    if isinstance(x, (Var, Const, Box, View)) and is_inexact(as_atom(s, x).type):
         return change(x)
     if isinstance(x, Box) and x.cls is list and other is not None:
         s.give_up("a list of integers is among the differentiated values")
@@ -85,7 +87,7 @@ def numbers_in(s: Specialiser, x: Value) -> list[Value]:
 
 
 def atoms_in(s: Specialiser, x: Value) -> list[Atom]:
-    return [s.atom(leaf) for leaf in numbers_in(s, x)]
+    return [as_atom(s, leaf) for leaf in numbers_in(s, x)]
 
 
 def filled(s: Specialiser, form: Value, atoms: Any, other: Value = None) -> Value:
@@ -97,7 +99,7 @@ def filled(s: Specialiser, form: Value, atoms: Any, other: Value = None) -> Valu
 def paths_of(s: Specialiser, x: Value, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Atom]]:
     """Each float, array or list of them in a result, and the keys that lead to it."""
     if isinstance(x, Box) and not isinstance(x, Array):
-        x = s.state_of(x)
+        x = state_of(s, x)
     if isinstance(x, Pack):
         pairs = (
             zip((key.value for key in x.items[::2]), x.items[1::2]) if x.cls is dict else enumerate(x.items)
@@ -105,7 +107,7 @@ def paths_of(s: Specialiser, x: Value, path: tuple[Any, ...] = ()) -> Iterator[t
         for key, item in pairs:
             yield from paths_of(s, item, (*path, key))
     elif not isinstance(x, External):
-        atom = s.atom(x)
+        atom = as_atom(s, x)
         if is_inexact(atom.type):
             yield path, atom
         elif isinstance(atom.type, Other) and atom.type.maybe_active:

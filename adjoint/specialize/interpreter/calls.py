@@ -15,7 +15,7 @@ from adjoint.frontend.callees import Derived, python_method
 from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.frontend.scopes import bind_arguments
 from adjoint.ir import ops
-from adjoint.ir.nodes import Const, Pack, Remark, Var, is_static
+from adjoint.ir.nodes import Const, Pack, Var, is_static
 from adjoint.ir.types import Other
 from adjoint.ops import catalogue, effects, options
 from adjoint.ops.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
@@ -23,10 +23,24 @@ from adjoint.ops.user_rules import Custom, registered
 from adjoint.runtime import trees
 from adjoint.runtime.modules import defining_module
 from adjoint.specialize import prelude
-from adjoint.specialize.core.externals import Externals
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Array, Box, Closure, External, Method, Partial, Value, View, table
-from adjoint.specialize.data.operands import STABLE_LIBRARIES
-from adjoint.specialize.interpreter.effects import Effects
+from adjoint.specialize.data.operands import (
+    STABLE_LIBRARIES,
+    are_fixed,
+    as_atom,
+    as_numeric,
+    call_prelude,
+    class_member,
+    class_of,
+    entries_of,
+    fold_constants,
+    items_of,
+    named_method,
+    number_type,
+)
+from adjoint.specialize.interpreter.effects import call_sink, draw_random, format_text, progress_bar
+from adjoint.specialize.interpreter.inlining import closure_of, inline_closure
 
 Handler = Callable[..., Value]
 HANDLERS: dict[Any, Handler] = {}
@@ -34,7 +48,6 @@ HANDLERS: dict[Any, Handler] = {}
 
 The key `("scipy.sparse", "method")` is for all the methods of that package's classes.
 """
-
 JITTED = object()
 """Its handler is that of every function under `numba.njit`."""
 TAKE_LISTS = (np.array, np.asarray, np.asanyarray)
@@ -52,219 +65,218 @@ def handles(*functions: Any) -> Callable[[Handler], Handler]:
     return decorate
 
 
-class Specialiser(Effects):
-    def __init__(self, externals: Externals | None) -> None:
-        super().__init__(externals)
-        self.remarks: list[Remark] = []
-        self.levels: list[ops.Level] = []
-        """The derivatives that the present statement is inside, outermost first."""
+def call(s: Specialiser, function: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    if isinstance(function, (Const, External)) and not s.in_rule and s.levels:
+        if (custom := registered(function.value)) is not None:
+            if isinstance(function, External):
+                s.externals.require(f"{function.name} == {s.externals.constant(function.value)}")
+            return HANDLERS[id(Custom)](s, s.externals.root(custom), args, kwargs)
+    return call_plainly(s, function, args, kwargs)
 
-    def call(self, function: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        if isinstance(function, (Const, External)) and not self.in_rule and self.levels:
-            if (custom := registered(function.value)) is not None:
-                if isinstance(function, External):
-                    self.externals.require(f"{function.name} == {self.externals.constant(function.value)}")
-                return HANDLERS[id(Custom)](self, self.externals.root(custom), args, kwargs)
-        return self.call_plainly(function, args, kwargs)
 
-    def call_plainly(self, function: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        """Without any rule that the user has registered for this very function."""
-        if isinstance(function, Closure):
-            return self.inline(function, args, kwargs)
-        if isinstance(function, Partial):
-            return self.call(function.function, [*function.args, *args], function.kwargs | kwargs)
-        if isinstance(function, Method):
-            return self.call_method(function.owner, function.name, args, kwargs)
-        if isinstance(function, Const):
-            return self.call_known(function.value, args, kwargs)
-        if isinstance(function, External):
-            value, part = function.value, functools.partial(self.externals.part, function, is_attribute=True)
-            if type(value) is types.FunctionType:
-                return self.call_python(function, args, kwargs)
-            if type(value) is types.MethodType:
-                return self.call(part("__func__"), [part("__self__"), *args], kwargs)
-            if type(value) is functools.partial:
-                keywords = self.mapping(part("keywords")) or {}
-                return self.call(part("func"), [*(self.items(part("args")) or ()), *args], keywords | kwargs)
-            if isinstance(value, Custom):
-                return HANDLERS[id(Custom)](self, function, args, kwargs)
-            if type(value) is OutlinedLoop:
-                return HANDLERS[id(OutlinedLoop)](self, value, args)
-            if isinstance(value, Derived):
-                self.externals.require(f"{function.name}.options == {self.externals.constant(value.options)}")
-                return value.inline(self, part("function"), args, kwargs)
-        method = self.named_method(function, "__call__")
-        return (
-            self.call(method, args, kwargs) if method else self.give_up("a callee is known only at run time")
-        )
+def call_plainly(s: Specialiser, function: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    """Without any rule that the user has registered for this very function."""
+    if isinstance(function, Closure):
+        return inline_closure(s, function, args, kwargs)
+    if isinstance(function, Partial):
+        return s.call(function.function, [*function.args, *args], function.kwargs | kwargs)
+    if isinstance(function, Method):
+        return call_method(s, function.owner, function.name, args, kwargs)
+    if isinstance(function, Const):
+        return call_known(s, function.value, args, kwargs)
+    if isinstance(function, External):
+        value, part = function.value, functools.partial(s.externals.part, function, is_attribute=True)
+        if type(value) is types.FunctionType:
+            return call_python(s, function, args, kwargs)
+        if type(value) is types.MethodType:
+            return s.call(part("__func__"), [part("__self__"), *args], kwargs)
+        if type(value) is functools.partial:
+            keywords = entries_of(s, part("keywords")) or {}
+            return s.call(part("func"), [*(items_of(s, part("args")) or ()), *args], keywords | kwargs)
+        if isinstance(value, Custom):
+            return HANDLERS[id(Custom)](s, function, args, kwargs)
+        if type(value) is OutlinedLoop:
+            return HANDLERS[id(OutlinedLoop)](s, value, args)
+        if isinstance(value, Derived):
+            s.externals.require(f"{function.name}.options == {s.externals.constant(value.options)}")
+            return value.inline(s, part("function"), args, kwargs)
+    method = named_method(s, function, "__call__")
+    return s.call(method, args, kwargs) if method else s.give_up("a callee is known only at run time")
 
-    def call_python(self, f: Const | External, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        code = f.value.__code__
-        if callees.is_library(code) and defining_module(f.value).partition(".")[0] in STABLE_LIBRARIES:
-            if isinstance(f, External):
-                self.externals.require_same(f)
-                return self.call_known(f.value, args, kwargs)
-            return self.call_library(f.value, args, kwargs)
-        if isinstance(f, External) and (id(f.value) in HANDLERS or effects.is_sink(f.value)):
-            self.externals.require_same(f)
-            return self.call_known(f.value, args, kwargs)
-        return self.inline(self.closure_of(f), args, kwargs)
 
-    def call_library(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        """Code with no rule, from a part of NumPy or SciPy that only computes."""
-        library = ".".join(defining_module(f).split(".")[:2])
-        if (library, "method") in HANDLERS and "." in f.__qualname__ and args and not kwargs:
-            return HANDLERS[library, "method"](self, f.__name__, *args)
-        if (
-            defining_module(f).startswith(PURE_MODULES)
-            and "out" not in kwargs
-            and "roots" not in f.__name__[1:]
+def call_python(s: Specialiser, f: Const | External, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    code = f.value.__code__
+    if callees.is_library(code) and defining_module(f.value).partition(".")[0] in STABLE_LIBRARIES:
+        if isinstance(f, External):
+            s.externals.require_same(f)
+            return call_known(s, f.value, args, kwargs)
+        return call_library(s, f.value, args, kwargs)
+    if isinstance(f, External) and (id(f.value) in HANDLERS or effects.is_sink(f.value)):
+        s.externals.require_same(f)
+        return call_known(s, f.value, args, kwargs)
+    return inline_closure(s, closure_of(s, f), args, kwargs)
+
+
+def call_library(s: Specialiser, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    """Code with no rule, from a part of NumPy or SciPy that only computes."""
+    library = ".".join(defining_module(f).split(".")[:2])
+    if (library, "method") in HANDLERS and "." in f.__qualname__ and args and not kwargs:
+        return HANDLERS[library, "method"](s, f.__name__, *args)
+    if defining_module(f).startswith(PURE_MODULES) and "out" not in kwargs and "roots" not in f.__name__[1:]:
+        if are_fixed(s, [*args, *kwargs.values()]) and not options.may_overwrite(f, kwargs):
+            if (result := emit_call(s, f, args, kwargs)) is not None:
+                return result
+    if (adapted := catalogue.adapted_in(f)) is not None:
+        s.give_up(f"`{f.__qualname__}` of {adapted} is followed only at run time")
+    s.give_up(f"`{f.__name__}` is library code with no rule")
+
+
+def call_known(s: Specialiser, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    """`f` is the callable itself, not a value that stands for it."""
+    if (handler := HANDLERS.get(id(f))) is not None:
+        return run_handler(s, handler, f, args, kwargs)
+    if (rule := rule_for(f)) is not None and not (is_random(f) and are_fixed(s, [*args, *kwargs.values()])):
+        return by_rule(s, rule, f, args, kwargs)
+    if is_random(f):
+        return draw_random(s, Const(f), getattr(np.random.RandomState(0), f.__name__), [], args, kwargs)
+    if getattr(f, "__objclass__", None) in (list, dict, tuple, str, np.ndarray) and args:
+        return call_method(s, args[0], f.__name__, args[1:], kwargs)
+    if id(f) in effects.FORMATTERS:
+        return format_text(s, f, args, kwargs)
+    if callees.is_parallel_range(f):
+        return call_known(s, range, args, kwargs)
+    if effects.is_progress_bar(f):
+        return progress_bar(s, f, args, kwargs)
+    if getattr(f, "__name__", None) == "trange" and effects.is_sink(f):
+        return progress_bar(s, f.__globals__["tqdm"], [call_known(s, range, args, {})], kwargs)
+    if effects.is_sink(f):
+        return call_sink(s, f, args, kwargs)
+    if f is np.fft.fftfreq or f is np.fft.rfftfreq:
+        return by_rule(s, Constant(), f, args, kwargs)
+    if callees.is_jitted(f):
+        return HANDLERS[id(JITTED)](s, f, *args, **kwargs)
+    if type(f) is types.FunctionType:
+        return call_python(s, Const(f), args, kwargs)
+    if type(f) is types.MethodType:
+        return call_known(s, f.__func__, [Const(f.__self__), *args], kwargs)
+    if type(f) is types.BuiltinMethodType and f in prelude.DEFINITIONS:  # a method of a class
+        return call_prelude(s, prelude.DEFINITIONS[f], *args, **kwargs)
+    if isinstance(f, type):
+        return construct_instance(s, f, args, kwargs)
+    if effects.is_pure(f) and not options.has_options(f, args, kwargs):
+        return by_rule(s, Constant(), f, args, kwargs)  # differentiating it, if need be, gives up
+    s.give_up(f"`{getattr(f, '__name__', type(f).__name__)}` has no rule")
+
+
+def run_handler(
+    s: Specialiser, handler: Handler, f: Any, args: list[Value], kwargs: dict[str, Value]
+) -> Value:
+    try:
+        bind_arguments(handler.__code__, handler.__defaults__, handler.__kwdefaults__, (s, f, *args), kwargs)
+    except TypeError:
+        s.give_up("a built-in function is called with unusual arguments")
+    return handler(s, f, *args, **kwargs)
+
+
+def call_method(
+    s: Specialiser, owner: Value, name: str, args: list[Value], kwargs: dict[str, Value]
+) -> Value:
+    cls = class_of(s, owner)
+    if number_type(s, owner) is not None and name in METHODS:
+        return call_known(s, METHODS[name], [owner, *args], kwargs)
+    if (handler := HANDLERS.get((tuple if isinstance(owner, Pack) else cls, name))) is not None:
+        return run_handler(s, handler, name, [owner, *args], kwargs)
+    if cls is str:
+        return format_text(s, getattr(str, name, None), [owner, *args], kwargs)
+    if cls in examples.GENERATORS and hasattr(cls, name):
+        if (rule := rule_for(getattr(cls, name))) and not are_fixed(s, [*args, *kwargs.values()]):
+            return by_rule(s, rule, getattr(cls, name), [owner, *args], kwargs)
+        source = owner.var() if isinstance(owner, External) else owner
+        method = s.emit(getattr, [source, Const(name)], Other(), generated=True)
+        return draw_random(s, method, getattr(cls, name), [source], args, kwargs)
+    if (
+        isinstance(owner, Const)
+        and hasattr(owner.value, name)
+        and effects.is_sink(getattr(owner.value, name))
+    ):
+        method = s.emit(getattr, [owner, Const(name)], Other(), generated=True)
+        return call_sink(s, ops.call, [method, *args], kwargs)
+    s.give_up(f"the method `{name}` has no rule")
+
+
+def by_rule(s: Specialiser, rule: Rule, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    if s.expands_parts and isinstance(rule, Primitive) and rule.inline:
+        return call_python(s, Const(f), args, kwargs)
+    args, kwargs = options.out_by_keyword(f, args, kwargs)
+    if options.may_overwrite(f, kwargs):
+        s.give_up("a library function may overwrite its arguments")
+    if options.has_options(f, args, kwargs):
+        return call_known(s, options.call_with_options, [Const(f), *args], kwargs)
+    if isinstance(rule, Composite):
+        if not rule.writes and are_fixed(s, [*args, *kwargs.values()]):
+            if (result := emit_call(s, f, args, kwargs)) is not None:
+                return result
+        return call_known(s, rule.definition, args, kwargs)
+    if isinstance(rule, Primitive):
+        args, kwargs = rule.by_position(args, kwargs)
+        takes_arrays = f not in TAKE_LISTS and not are_fixed(s, args[: len(rule.formulas)])
+        for k, x in enumerate(args[: len(rule.formulas)] if takes_arrays else ()):
+            if not rule.sequence and issubclass(class_of(s, x) or object, ARRAY_LIKE):
+                args[k] = s.wrap(as_numeric(s, x))
+            elif rule.sequence and (items := items_of(s, x)) is not None:
+                args[k] = Pack(list, tuple(s.wrap(as_numeric(s, item)) for item in items))
+    result = emit_call(s, f, args, kwargs)
+    if result is None:
+        s.give_up(f"the result of `{getattr(f, '__name__', f)}` has no predictable rank and dtype")
+    return result
+
+
+def emit_call(s: Specialiser, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value | None:
+    """A pure call as one operation, or as a constant. None if the type of its result cannot be told."""
+    atoms, keywords = [as_atom(s, x) for x in args], {key: as_atom(s, x) for key, x in kwargs.items()}
+    if all(map(is_static, [*atoms, *keywords.values()])) and f not in inference.MAKERS:
+        outcome = inference.infer(f, atoms, keywords)
+        if outcome is None or not any(
+            getattr(k, "array", False) for k in getattr(outcome.type, "items", [outcome.type])
         ):
-            if self.are_fixed([*args, *kwargs.values()]) and not options.may_overwrite(f, kwargs):
-                if (result := self.operate(f, args, kwargs)) is not None:
-                    return result
-        if (adapted := catalogue.adapted_in(f)) is not None:
-            self.give_up(f"`{f.__qualname__}` of {adapted} is followed only at run time")
-        self.give_up(f"`{f.__name__}` is library code with no rule")
+            folded: list[Value] = []
+            if s.attempt(lambda: folded.append(fold_constants(s, f, atoms, keywords))):
+                if is_plain(folded[0]):
+                    return folded[0]
+    result = s.try_apply(f, atoms, keywords)
+    if f in CERTAIN_VIEWS and not kwargs and isinstance(args[0], (Array, View)):
+        if isinstance(result, Var) and result is not atoms[0]:
+            return View(args[0], f, atoms[1:], result, atoms[0])  # type: ignore[arg-type]
+    return result and s.wrap(result)
 
-    def call_known(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        """`f` is the callable itself, not a value that stands for it."""
-        if (handler := HANDLERS.get(id(f))) is not None:
-            return self.handle(handler, f, args, kwargs)
-        if (rule := rule_for(f)) is not None and not (
-            is_random(f) and self.are_fixed([*args, *kwargs.values()])
-        ):
-            return self.by_rule(rule, f, args, kwargs)
-        if is_random(f):
-            return self.draw(Const(f), getattr(np.random.RandomState(0), f.__name__), [], args, kwargs)
-        if getattr(f, "__objclass__", None) in (list, dict, tuple, str, np.ndarray) and args:
-            return self.call_method(args[0], f.__name__, args[1:], kwargs)
-        if id(f) in effects.FORMATTERS:
-            return self.format(f, args, kwargs)
-        if callees.is_parallel_range(f):
-            return self.call_known(range, args, kwargs)
-        if effects.is_progress_bar(f):
-            return self.progress(f, args, kwargs)
-        if getattr(f, "__name__", None) == "trange" and effects.is_sink(f):
-            return self.progress(f.__globals__["tqdm"], [self.call_known(range, args, {})], kwargs)
-        if effects.is_sink(f):
-            return self.sink(f, args, kwargs)
-        if f is np.fft.fftfreq or f is np.fft.rfftfreq:
-            return self.by_rule(Constant(), f, args, kwargs)
-        if callees.is_jitted(f):
-            return HANDLERS[id(JITTED)](self, f, *args, **kwargs)
-        if type(f) is types.FunctionType:
-            return self.call_python(Const(f), args, kwargs)
-        if type(f) is types.MethodType:
-            return self.call_known(f.__func__, [Const(f.__self__), *args], kwargs)
-        if type(f) is types.BuiltinMethodType and f in prelude.DEFINITIONS:  # a method of a class
-            return self.defined(prelude.DEFINITIONS[f], *args, **kwargs)
-        if isinstance(f, type):
-            return self.construct(f, args, kwargs)
-        if effects.is_pure(f) and not options.has_options(f, args, kwargs):
-            return self.by_rule(Constant(), f, args, kwargs)  # differentiating it, if need be, gives up
-        self.give_up(f"`{getattr(f, '__name__', type(f).__name__)}` has no rule")
 
-    def handle(self, handler: Handler, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def construct_instance(s: Specialiser, cls: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    if records.is_named_tuple(cls):
         try:
-            bind_arguments(
-                handler.__code__, handler.__defaults__, handler.__kwdefaults__, (self, f, *args), kwargs
-            )
-        except TypeError:
-            self.give_up("a built-in function is called with unusual arguments")
-        return handler(self, f, *args, **kwargs)
+            fields = cls(*args, **kwargs)
+        except TypeError as error:
+            s.give_up(str(error))
+        given = {id(x) for x in (*args, *kwargs.values())}
+        return Pack(cls, tuple(x if id(x) in given else constant_default(s, x) for x in fields))
+    if cls is types.SimpleNamespace and not args:
+        return Box(table(kwargs), cls)
+    if not issubclass(cls, prelude.stand_ins.StandIn) and (
+        not trees.is_record_class(cls)
+        or cls.__new__ is not object.__new__
+        or python_method(type(cls), "__call__")
+    ):
+        s.give_up(f"`{cls.__name__}` is constructed by code of its own")
+    if hasattr(cls, "__del__") or getattr(cls, "__abstractmethods__", None):
+        s.give_up(f"`{cls.__name__}` has a finaliser, or is abstract")
+    instance = Box(table({}), cls)
+    s.call(class_member(s, cls, "__init__"), [instance, *args], kwargs)
+    return instance
 
-    def call_method(self, owner: Value, name: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        cls = self.class_of(owner)
-        if self.number_type(owner) is not None and name in METHODS:
-            return self.call_known(METHODS[name], [owner, *args], kwargs)
-        if (handler := HANDLERS.get((tuple if isinstance(owner, Pack) else cls, name))) is not None:
-            return self.handle(handler, name, [owner, *args], kwargs)
-        if cls is str:
-            return self.format(getattr(str, name, None), [owner, *args], kwargs)
-        if cls in examples.GENERATORS and hasattr(cls, name):
-            if (rule := rule_for(getattr(cls, name))) and not self.are_fixed([*args, *kwargs.values()]):
-                return self.by_rule(rule, getattr(cls, name), [owner, *args], kwargs)
-            source = owner.var() if isinstance(owner, External) else owner
-            method = self.emit(getattr, [source, Const(name)], Other(), generated=True)
-            return self.draw(method, getattr(cls, name), [source], args, kwargs)
-        if (
-            isinstance(owner, Const)
-            and hasattr(owner.value, name)
-            and effects.is_sink(getattr(owner.value, name))
-        ):
-            method = self.emit(getattr, [owner, Const(name)], Other(), generated=True)
-            return self.sink(ops.call, [method, *args], kwargs)
-        self.give_up(f"the method `{name}` has no rule")
 
-    def by_rule(self, rule: Rule, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        args, kwargs = options.out_by_keyword(f, args, kwargs)
-        if options.may_overwrite(f, kwargs):
-            self.give_up("a library function may overwrite its arguments")
-        if options.has_options(f, args, kwargs):
-            return self.call_known(options.call_with_options, [Const(f), *args], kwargs)
-        if isinstance(rule, Composite):
-            if not rule.writes and self.are_fixed([*args, *kwargs.values()]):
-                if (result := self.operate(f, args, kwargs)) is not None:
-                    return result
-            return self.call_known(rule.definition, args, kwargs)
-        if isinstance(rule, Primitive):
-            args, kwargs = rule.by_position(args, kwargs)
-            takes_arrays = f not in TAKE_LISTS and not self.are_fixed(args[: len(rule.formulas)])
-            for k, x in enumerate(args[: len(rule.formulas)] if takes_arrays else ()):
-                if not rule.sequence and issubclass(self.class_of(x) or object, ARRAY_LIKE):
-                    args[k] = self.wrap(self.numeric(x))
-                elif rule.sequence and (items := self.items(x)) is not None:
-                    args[k] = Pack(list, tuple(self.wrap(self.numeric(item)) for item in items))
-        result = self.operate(f, args, kwargs)
-        if result is None:
-            self.give_up(f"the result of `{getattr(f, '__name__', f)}` has no predictable rank and dtype")
-        return result
-
-    def operate(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value | None:
-        """A pure call as one operation, or as a constant. None if the type of its result cannot be told."""
-        atoms, keywords = [*map(self.atom, args)], {key: self.atom(x) for key, x in kwargs.items()}
-        if all(map(is_static, [*atoms, *keywords.values()])) and f not in inference.MAKERS:
-            outcome = inference.infer(f, atoms, keywords)
-            if outcome is None or not any(
-                getattr(k, "array", False) for k in getattr(outcome.type, "items", [outcome.type])
-            ):
-                folded: list[Value] = []
-                if self.attempt(lambda: folded.append(self.fold(f, atoms, keywords))):
-                    if is_plain(folded[0]):
-                        return folded[0]
-        result = self.try_apply(f, atoms, keywords)
-        if f in CERTAIN_VIEWS and not kwargs and isinstance(args[0], (Array, View)):
-            if isinstance(result, Var) and result is not atoms[0]:
-                return View(args[0], f, atoms[1:], result, atoms[0])  # type: ignore[arg-type]
-        return result and self.wrap(result)
-
-    def construct(self, cls: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        if records.is_named_tuple(cls):
-            try:
-                fields = cls(*args, **kwargs)
-            except TypeError as error:
-                self.give_up(str(error))
-            given = {id(x) for x in (*args, *kwargs.values())}
-            return Pack(cls, tuple(x if id(x) in given else self.constant_default(x) for x in fields))
-        if cls is types.SimpleNamespace and not args:
-            return Box(table(kwargs), cls)
-        if not issubclass(cls, prelude.stand_ins.StandIn) and (
-            not trees.is_record_class(cls)
-            or cls.__new__ is not object.__new__
-            or python_method(type(cls), "__call__")
-        ):
-            self.give_up(f"`{cls.__name__}` is constructed by code of its own")
-        if hasattr(cls, "__del__") or getattr(cls, "__abstractmethods__", None):
-            self.give_up(f"`{cls.__name__}` has a finaliser, or is abstract")
-        instance = Box(table({}), cls)
-        self.call(self.class_member(cls, "__init__"), [instance, *args], kwargs)
-        return instance
-
-    def constant_default(self, value: Any) -> Value:
-        if not is_plain(Const(value)):
-            self.give_up("a default is mutable")
-        return Const(value)
+def constant_default(s: Specialiser, value: Any) -> Value:
+    if not is_plain(Const(value)):
+        s.give_up("a default is mutable")
+    return Const(value)
 
 
 def is_plain(x: Value) -> bool:

@@ -13,95 +13,105 @@ from adjoint.ir.nodes import NONE, Atom, Const, Effect, is_static
 from adjoint.ir.types import FLOAT, Number, Other
 from adjoint.ops import effects
 from adjoint.specialize import prelude
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import External, Indexed, Method, Value
-from adjoint.specialize.data.lists import has_columns
-from adjoint.specialize.data.operands import is_stand_in
-from adjoint.specialize.interpreter.inlining import Inlining
+from adjoint.specialize.data.iteration import consume, iterator_of, listed
+from adjoint.specialize.data.operands import (
+    are_fixed,
+    as_atom,
+    call_prelude,
+    fold_constants,
+    has_columns,
+    is_stand_in,
+)
+from adjoint.specialize.data.results import materialise
 
 
-class Effects(Inlining):
-    def shown(self, x: Value) -> Atom:
-        """An argument of something that only displays it."""
-        if has_columns(x) or is_stand_in(x):
-            return self.materialise(x, set())
-        if isinstance(x, External) and displays_attributes(type(x.value)):
-            self.give_up("an object is displayed by its own code")
-        return (
-            x.var() if isinstance(x, External) and type(x.value) not in (tuple, list, dict) else self.atom(x)
-        )
+def as_shown(s: Specialiser, x: Value) -> Atom:
+    """An argument of something that only displays it."""
+    if has_columns(x) or is_stand_in(x):
+        return materialise(s, x, set())
+    if isinstance(x, External) and displays_attributes(type(x.value)):
+        s.give_up("an object is displayed by its own code")
+    return x.var() if isinstance(x, External) and type(x.value) not in (tuple, list, dict) else as_atom(s, x)
 
-    def format(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        if f is getattr(str, "join", None) and len(args) == 2:
-            args = [args[0], self.listed(args[1])]
-        atoms, keywords = [*map(self.shown, args)], {key: self.shown(x) for key, x in kwargs.items()}
-        if all(map(is_static, [*atoms, *keywords.values()])):
-            return self.fold(f, atoms, keywords)
-        if getattr(f, "__objclass__", None) is str and f.__name__ not in ("format", "join") or f is None:
-            self.give_up("text is taken apart at run time")
-        typ = Other(str, any(atom.type.maybe_active for atom in (*atoms, *keywords.values())))
-        return self.emit_several(f, atoms, keywords, [typ], Effect.PURE)[0]
 
-    def sink(self, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        """A call that only shows its arguments, or reads a clock."""
-        name = getattr(f, "__name__", "")
-        result_types: list[Any] = (
-            [FLOAT] if name in effects.CLOCKS else [Other(f)] if isinstance(f, type) else []
-        )
-        is_known = (
-            f in (print, breakpoint, warnings.warn, warnings.simplefilter, warnings.filterwarnings, ops.call)
-            or result_types
-            or name in effects.LOGGING_FUNCTIONS
-        )
-        if not is_known or "file" in kwargs:
-            self.give_up(f"`{name}` runs code of its own")
-        if f is ops.call and self.defs[args[0]].args[1].value not in effects.LOGGING_FUNCTIONS:  # type: ignore[union-attr]
-            self.give_up("a logger is queried")
-        self.prints |= not result_types
-        keywords = {key: self.shown(x) for key, x in kwargs.items()}
-        results = self.emit_several(f, [*map(self.shown, args)], keywords, result_types, Effect.OPAQUE)
-        return results[0] if results else NONE
+def format_text(s: Specialiser, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    if f is getattr(str, "join", None) and len(args) == 2:
+        args = [args[0], listed(s, args[1])]
+    atoms, keywords = [as_shown(s, x) for x in args], {key: as_shown(s, x) for key, x in kwargs.items()}
+    if all(map(is_static, [*atoms, *keywords.values()])):
+        return fold_constants(s, f, atoms, keywords)
+    if getattr(f, "__objclass__", None) is str and f.__name__ not in ("format", "join") or f is None:
+        s.give_up("text is taken apart at run time")
+    typ = Other(str, any(atom.type.maybe_active for atom in (*atoms, *keywords.values())))
+    return s.emit_several(f, atoms, keywords, [typ], Effect.PURE)[0]
 
-    def progress(self, cls: type, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        """A loop wrapped in `tqdm` stays a plain loop, which moves the bar on."""
-        source = self.iterator(args[0]) if len(args) == 1 else None
-        if not isinstance(source, Indexed):
-            self.give_up("a progress bar is driven by hand")
-        self.consume(source)
-        keywords = {"total": source.length} | {key: self.shown(x) for key, x in kwargs.items()}
-        (bar,) = self.emit_several(cls, [], keywords, [Other(cls)], Effect.OPAQUE)
 
-        def tell(name: str) -> None:
-            method = self.emit(getattr, [bar, Const(name)], Other(), generated=True)
-            self.do(ops.call, method)
+def call_sink(s: Specialiser, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    """A call that only shows its arguments, or reads a clock."""
+    name = getattr(f, "__name__", "")
+    result_types: list[Any] = [FLOAT] if name in effects.CLOCKS else [Other(f)] if isinstance(f, type) else []
+    is_known = (
+        f in (print, breakpoint, warnings.warn, warnings.simplefilter, warnings.filterwarnings, ops.call)
+        or result_types
+        or name in effects.LOGGING_FUNCTIONS
+    )
+    if not is_known or "file" in kwargs:
+        s.give_up(f"`{name}` runs code of its own")
+    if f is ops.call and s.defs[args[0]].args[1].value not in effects.LOGGING_FUNCTIONS:  # type: ignore[union-attr]
+        s.give_up("a logger is queried")
+    s.prints |= not result_types
+    keywords = {key: as_shown(s, x) for key, x in kwargs.items()}
+    results = s.emit_several(f, [as_shown(s, x) for x in args], keywords, result_types, Effect.OPAQUE)
+    return results[0] if results else NONE
 
-        def item(k: Value) -> Value:
-            tell("update")
-            return source.item(k)
 
-        return Indexed(source.length, item, source.unroll, checks=[*source.checks, lambda: tell("close")])
+def progress_bar(s: Specialiser, cls: type, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    """A loop wrapped in `tqdm` stays a plain loop, which moves the bar on."""
+    source = iterator_of(s, args[0]) if len(args) == 1 else None
+    if not isinstance(source, Indexed):
+        s.give_up("a progress bar is driven by hand")
+    consume(s, source)
+    keywords = {"total": source.length} | {key: as_shown(s, x) for key, x in kwargs.items()}
+    (bar,) = s.emit_several(cls, [], keywords, [Other(cls)], Effect.OPAQUE)
 
-    def draw(
-        self, callee: Atom, stand_in: Any, owner: list[Atom], args: list[Value], kwargs: dict[str, Value]
-    ) -> Value:
-        """A random draw. Its type comes from the same draw on a generator of our own."""
-        name = stand_in.__name__
-        if name == "shuffle" and len(args) == 1 and not kwargs and self.are_fixed(args):
-            source = owner[0] if owner else Const(callee.value.__self__)  # type: ignore[union-attr]
-            permutation = Method(source, "permutation") if owner else Const(source.value.permutation)  # type: ignore[union-attr]
-            return self.defined(prelude.list_methods.shuffle, permutation, args[0])
-        if name == "shuffle" or "out" in kwargs or not self.are_fixed([*args, *kwargs.values()]):
-            self.give_up(f"`{name}` writes to an array, or draws from differentiated values")
-        atoms, keywords = [*map(self.atom, args)], {key: self.atom(x) for key, x in kwargs.items()}
-        # Few values of these two would fit an example.
-        tried = {key: x for key, x in keywords.items() if key not in ("replace", "p")}
-        outcome = None if name == "seed" else examples.by_example(stand_in, [*owner, *atoms], tried)
-        if name != "seed" and (
-            outcome is None or not isinstance(outcome.type, Number) or outcome.may_be_view
-        ):
-            self.give_up(f"the result of `{name}` has no predictable rank and dtype")
-        result_types = [] if outcome is None else [outcome.type]
-        results = self.emit_several(ops.call, [callee, *atoms], keywords, result_types, Effect.OPAQUE)
-        return self.wrap(results[0]) if results else NONE
+    def tell(name: str) -> None:
+        method = s.emit(getattr, [bar, Const(name)], Other(), generated=True)
+        s.do(ops.call, method)
+
+    def item(k: Value) -> Value:
+        tell("update")
+        return source.item(k)
+
+    return Indexed(source.length, item, source.unroll, checks=[*source.checks, lambda: tell("close")])
+
+
+def draw_random(
+    s: Specialiser,
+    callee: Atom,
+    stand_in: Any,
+    owner: list[Atom],
+    args: list[Value],
+    kwargs: dict[str, Value],
+) -> Value:
+    """A random draw. Its type comes from the same draw on a generator of our own."""
+    name = stand_in.__name__
+    if name == "shuffle" and len(args) == 1 and not kwargs and are_fixed(s, args):
+        source = owner[0] if owner else Const(callee.value.__self__)  # type: ignore[union-attr]
+        permutation = Method(source, "permutation") if owner else Const(source.value.permutation)  # type: ignore[union-attr]
+        return call_prelude(s, prelude.list_methods.shuffle, permutation, args[0])
+    if name == "shuffle" or "out" in kwargs or not are_fixed(s, [*args, *kwargs.values()]):
+        s.give_up(f"`{name}` writes to an array, or draws from differentiated values")
+    atoms, keywords = [as_atom(s, x) for x in args], {key: as_atom(s, x) for key, x in kwargs.items()}
+    # Few values of these two would fit an example.
+    tried = {key: x for key, x in keywords.items() if key not in ("replace", "p")}
+    outcome = None if name == "seed" else examples.by_example(stand_in, [*owner, *atoms], tried)
+    if name != "seed" and (outcome is None or not isinstance(outcome.type, Number) or outcome.may_be_view):
+        s.give_up(f"the result of `{name}` has no predictable rank and dtype")
+    result_types = [] if outcome is None else [outcome.type]
+    results = s.emit_several(ops.call, [callee, *atoms], keywords, result_types, Effect.OPAQUE)
+    return s.wrap(results[0]) if results else NONE
 
 
 def displays_attributes(cls: type) -> bool:

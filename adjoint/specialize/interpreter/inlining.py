@@ -12,11 +12,11 @@ from adjoint.frontend.scopes import VARARGS, VARKEYWORDS, bind_arguments, parame
 from adjoint.frontend.source import NoSource
 from adjoint.ir import ops
 from adjoint.ir.nodes import Block, Const, pack
-from adjoint.specialize.core.externals import Externals
+from adjoint.specialize.core.budget import OVERSIZED
+from adjoint.specialize.core.frames import Frame
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Closure, External, Generator, Value, lift, table
-from adjoint.specialize.interpreter.budget import OVERSIZED
-from adjoint.specialize.interpreter.catching import Catching
-from adjoint.specialize.interpreter.statements import Frame
+from adjoint.specialize.data.operands import value_of
 
 DEEPEST_INLINING = 40
 MOST_RECURSIVE_CALLS = 200
@@ -29,90 +29,81 @@ class Default:
     get: Callable[[], Value]
 
 
-class Inlining(Catching):
-    def __init__(self, externals: Externals | None) -> None:
-        super().__init__(externals)
-        self.inlining: list[tuple[Lowered, int]] = []
-        """The calls that are open, and how many branches and loops were open around each."""
-        self.recursive_calls = 0
+def closure_of(s: Specialiser, f: Const | External) -> Closure:
+    function, code = f.value, f.value.__code__
+    defaults, keywords = function.__defaults__ or (), function.__kwdefaults__ or {}
+    if callees.is_ours(code) and isinstance(f, Const) and not records.is_initialiser(code):
+        cells = [Box(lift(cell.cell_contents), frozen=True) for cell in function.__closure__ or ()]
+        by_name = {name: (lambda name=name: lift(keywords[name])) for name in keywords}
+        return Closure(code, function.__globals__, cells, lambda k: lift(defaults[k]), len(defaults), by_name)
+    externals = s.externals
+    outside = externals.root(function) if isinstance(f, Const) else f
+    if "closure" not in outside.parts:
+        constant, name = externals.constant, outside.name
+        externals.require(
+            f"{name}.__code__ is {constant(code)} and {name}.__globals__ is {constant(function.__globals__)}"
+        )
+        externals.require(f"len({name}.__defaults__ or ()) == {len(defaults)}")
+        positional = parameter_names(code)[code.co_argcount - len(defaults) :]
+        pin = "<locals>" not in code.co_qualname  # a local function's defaults differ from call to call
 
-    def closure_of(self, f: Const | External) -> Closure:
-        function, code = f.value, f.value.__code__
-        defaults, keywords = function.__defaults__ or (), function.__kwdefaults__ or {}
-        if callees.is_ours(code) and isinstance(f, Const) and not records.is_initialiser(code):
-            cells = [Box(lift(cell.cell_contents), frozen=True) for cell in function.__closure__ or ()]
-            by_name = {name: (lambda name=name: lift(keywords[name])) for name in keywords}
-            return Closure(
-                code, function.__globals__, cells, lambda k: lift(defaults[k]), len(defaults), by_name
-            )
-        externals = self.externals
-        outside = externals.root(function) if isinstance(f, Const) else f
-        if "closure" not in outside.parts:
-            constant, name = externals.constant, outside.name
-            externals.require(
-                f"{name}.__code__ is {constant(code)} and {name}.__globals__ is {constant(function.__globals__)}"
-            )
-            externals.require(f"len({name}.__defaults__ or ()) == {len(defaults)}")
-            positional = parameter_names(code)[code.co_argcount - len(defaults) :]
-            pin = "<locals>" not in code.co_qualname  # a local function's defaults differ from call to call
+        def default(holder: str, key: Any, hint: str) -> Value:
+            return externals.part(externals.part(outside, holder, True), key, False, hint, pin)
 
-            def default(holder: str, key: Any, hint: str) -> Value:
-                return externals.part(externals.part(outside, holder, True), key, False, hint, pin)
+        count = len(code.co_freevars)
+        cells = [externals.part(externals.part(outside, "__closure__", True), k, False) for k in range(count)]
+        outside.parts["closure"] = Closure(
+            code,
+            function.__globals__,
+            cells,
+            lambda k: default("__defaults__", k, positional[k]),
+            len(defaults),
+            {key: (lambda key=key: default("__kwdefaults__", key, key)) for key in keywords},
+        )
+    return outside.parts["closure"]
 
-            count = len(code.co_freevars)
-            cells = [
-                externals.part(externals.part(outside, "__closure__", True), k, False) for k in range(count)
-            ]
-            outside.parts["closure"] = Closure(
-                code,
-                function.__globals__,
-                cells,
-                lambda k: default("__defaults__", k, positional[k]),
-                len(defaults),
-                {key: (lambda key=key: default("__kwdefaults__", key, key)) for key in keywords},
-            )
-        return outside.parts["closure"]
 
-    def inline(self, f: Closure, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        code = f.code
-        try:
-            lowered = lower(code, f.scope)
-            defaults = tuple(Default(lambda k=k: f.defaults(k)) for k in range(f.default_count))  # type: ignore[misc]
-            keywords = {name: Default(get) for name, get in f.keyword_defaults.items()}
-            values = bind_arguments(code, defaults, keywords, args, kwargs)
-        except (NoSource, TypeError) as error:
-            self.give_up(f"`{code.co_name}` cannot be inlined: {error}")
-        values = [value.get() if isinstance(value, Default) else value for value in values]
-        starred = code.co_argcount + code.co_kwonlyargcount
-        if code.co_flags & VARARGS:
-            values[starred] = pack(*values[starred])
-        if code.co_flags & VARKEYWORDS:
-            values[-1] = Box(table(values[-1]), dict)
-        if lowered.is_generator:
-            return Generator(lambda visit: self.run(lowered, f, values, visit))
-        return self.run(lowered, f, values, None)
+def inline_closure(s: Specialiser, f: Closure, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    code = f.code
+    try:
+        lowered = lower(code, f.scope)
+        defaults = tuple(Default(lambda k=k: f.defaults(k)) for k in range(f.default_count))  # type: ignore[misc]
+        keywords = {name: Default(get) for name, get in f.keyword_defaults.items()}
+        values = bind_arguments(code, defaults, keywords, args, kwargs)
+    except (NoSource, TypeError) as error:
+        s.give_up(f"`{code.co_name}` cannot be inlined: {error}")
+    values = [value.get() if isinstance(value, Default) else value for value in values]
+    starred = code.co_argcount + code.co_kwonlyargcount
+    if code.co_flags & VARARGS:
+        values[starred] = pack(*values[starred])
+    if code.co_flags & VARKEYWORDS:
+        values[-1] = Box(table(values[-1]), dict)
+    if lowered.is_generator:
+        return Generator(lambda visit: run_frame(s, lowered, f, values, visit))
+    return run_frame(s, lowered, f, values, None)
 
-    def run(self, lowered: Lowered, f: Closure, values: list[Value], visit: Any) -> Value:
-        frame = Frame(f.scope, callees.is_ours(f.code), visit, caller=self.where)
-        if len(self.inlining) > DEEPEST_INLINING:
-            outermost = (outer for outer, _ in self.inlining[: DEEPEST_INLINING // 2])
-            OVERSIZED.update(outer.body for outer in outermost if not callees.is_ours(outer.code))
-            self.give_up(f"calls nest more than {DEEPEST_INLINING} deep")
-        depths = [] if frame.is_ours else [depth for outer, depth in self.inlining if outer.code is f.code]
-        if len(depths) > 2:  # only recursion that is decided at compile time is sure to end
-            self.recursive_calls += 1
-            if depths[-3] != self.depth or self.recursive_calls > MOST_RECURSIVE_CALLS:
-                self.give_up(f"`{f.code.co_name}` is recursive")
-        self.budget.allow_for(lowered.body)
-        frame.values.update(zip(lowered.params, [*values, *f.cells]))
-        where, in_rule = self.where, self.in_rule
-        self.inlining.append((lowered, self.depth))
-        try:
-            # What a generator returns is never looked at, and one that has no end never assigns it.
-            stmts = lowered.body.stmts
-            is_returning = lowered.is_generator and getattr(stmts[-1], "fn", None) is ops.load
-            self.statements(frame, Block(stmts[:-1]) if is_returning else lowered.body)
-        finally:
-            self.inlining.pop()
-            self.where, self.in_rule = where, in_rule
-        return frame.closed.state if lowered.is_generator else self.value(frame, lowered.body.outs[0])
+
+def run_frame(s: Specialiser, lowered: Lowered, f: Closure, values: list[Value], visit: Any) -> Value:
+    frame = Frame(f.scope, callees.is_ours(f.code), visit, caller=s.where)
+    if len(s.inlining) > DEEPEST_INLINING:
+        outermost = (outer for outer, _ in s.inlining[: DEEPEST_INLINING // 2])
+        OVERSIZED.update(outer.body for outer in outermost if not callees.is_ours(outer.code))
+        s.give_up(f"calls nest more than {DEEPEST_INLINING} deep")
+    depths = [] if frame.is_ours else [depth for outer, depth in s.inlining if outer.code is f.code]
+    if len(depths) > 2:  # only recursion that is decided at compile time is sure to end
+        s.recursive_calls += 1
+        if depths[-3] != s.depth or s.recursive_calls > MOST_RECURSIVE_CALLS:
+            s.give_up(f"`{f.code.co_name}` is recursive")
+    s.budget.allow_for(lowered.body)
+    frame.values.update(zip(lowered.params, [*values, *f.cells]))
+    where, in_rule = s.where, s.in_rule
+    s.inlining.append((lowered, s.depth))
+    try:
+        # What a generator returns is never looked at, and one that has no end never assigns it.
+        stmts = lowered.body.stmts
+        is_returning = lowered.is_generator and getattr(stmts[-1], "fn", None) is ops.load
+        s.statements(frame, Block(stmts[:-1]) if is_returning else lowered.body)
+    finally:
+        s.inlining.pop()
+        s.where, s.in_rule = where, in_rule
+    return frame.closed.state if lowered.is_generator else value_of(s, frame, lowered.body.outs[0])

@@ -11,13 +11,24 @@ from adjoint.ir.nodes import NONE, WHOLE, Const, Effect, is_static, pack
 from adjoint.ir.types import BOOL, INT, Number
 from adjoint.ops.numpy.products import cross, dimension
 from adjoint.ops.numpy.shape import memory_order
+from adjoint.specialize.core.known_values import example_of, is_unit, specialize_on_value
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Array, Value, View
-from adjoint.specialize.interpreter.calls import Specialiser, handles
+from adjoint.specialize.data.operands import (
+    as_atom,
+    as_numeric,
+    call_prelude,
+    class_of,
+    number_type,
+    static_key,
+)
+from adjoint.specialize.data.subscripts import get_item
+from adjoint.specialize.interpreter.calls import handles
 from adjoint.specialize.library.operators import numeric
 
 
 def as_number(s: Specialiser, x: Value) -> tuple[Any, Number]:
-    atom = s.numeric(x)
+    atom = as_numeric(s, x)
     return (atom, atom.type) if isinstance(atom.type, Number) else s.give_up("a number is needed here")
 
 
@@ -29,7 +40,7 @@ def shape(s: Specialiser, f: Any, a: Value) -> Value:
 @handles(np.size)
 def size(s: Specialiser, f: Any, a: Value, axis: Value = NONE) -> Value:
     atom = as_number(s, a)[0]
-    return s.size(atom) if s.key(axis) is None else s.get_item(s.shape(atom), axis)
+    return s.size(atom) if static_key(s, axis) is None else get_item(s, s.shape(atom), axis)
 
 
 @handles(np.ndim)
@@ -47,16 +58,16 @@ def is_complex(s: Specialiser, f: Any, x: Value) -> Value:
 
 @handles(np.isscalar)
 def is_scalar(s: Specialiser, f: Any, x: Value) -> Value:
-    typ = s.number_type(x)
+    typ = number_type(s, x)
     if typ is not None and typ.array is None:
-        return s.emit(f, [s.atom(x)], BOOL)
-    return Const(not typ.array if typ else s.class_of(x) is str)
+        return s.emit(f, [as_atom(s, x)], BOOL)
+    return Const(not typ.array if typ else class_of(s, x) is str)
 
 
 @handles(np.result_type)
 def result_type(s: Specialiser, f: Any, *args: Value) -> Value:
     def choices(x: Value) -> list[Any]:
-        return [s.key(x)] if is_static(x) else [cls(1) for cls in as_number(s, x)[1].scalars]
+        return [static_key(s, x)] if is_static(x) else [cls(1) for cls in as_number(s, x)[1].scalars]
 
     try:
         answers = {np.result_type(*choice) for choice in itertools.product(*map(choices, args))}
@@ -67,9 +78,9 @@ def result_type(s: Specialiser, f: Any, *args: Value) -> Value:
 
 @handles(np.asarray, np.asanyarray)
 def as_array(s: Specialiser, f: Any, a: Value, dtype: Value = NONE, *args: Value, **kwargs: Value) -> Value:
-    typ = s.number_type(a)
+    typ = number_type(s, a)
     if isinstance(a, (Array, View)) and typ and typ.array and is_static(dtype) and not args:
-        if all(s.key(x) is None for x in kwargs.values()):
+        if all(static_key(s, x) is None for x in kwargs.values()):
             if dtype.value is None or typ.dtypes == {np.dtype(dtype.value)}:
                 return a
     return numeric(s, f, a, *([] if dtype is NONE and not args else [dtype]), *args, **kwargs)
@@ -79,23 +90,23 @@ def as_array(s: Specialiser, f: Any, a: Value, dtype: Value = NONE, *args: Value
 def squeeze(s: Specialiser, f: Any, a: Value) -> Value:
     """It compiles for which lengths are 1, where the arguments decide that. Otherwise the rank is unknown."""
     atom, typ = as_number(s, a)
-    dropped = [s.is_unit(dim) for dim in typ.shape or ()]
+    dropped = [is_unit(s, dim) for dim in typ.shape or ()]
     if typ.shape is None or None in dropped:
         return s.wrap(s.emit(f, [atom], Number(typ.scalars, None, True, typ.maybe_active), Effect.VIEW))
     index = [Const(0) if is_dropped else WHOLE for is_dropped in dropped]
-    return s.get_item(a, pack(*index, *[Const(...)] * all(dropped))) if any(dropped) else a
+    return get_item(s, a, pack(*index, *[Const(...)] * all(dropped))) if any(dropped) else a
 
 
 @handles(np.cross)
 def cross_product(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
     """Even of values that are not differentiated: examples would leave the rank of a call's result unknown."""
-    return s.defined(cross, *args, **kwargs)
+    return call_prelude(s, cross, *args, **kwargs)
 
 
 @handles(dimension)
 def pinned_dimension(s: Specialiser, f: Any, n: Value) -> Value:
     """The rank of a cross product depends on it."""
-    return (s.example_of(n, {}) in (2, 3) and s.pinned(n)) or n
+    return (example_of(s, n, {}) in (2, 3) and specialize_on_value(s, n)) or n
 
 
 @handles(memory_order)

@@ -19,6 +19,8 @@ from adjoint.ir.types import BOOL, Other
 from adjoint.ops.registry import is_literal, is_negative, rule_for
 from adjoint.runtime import language
 from adjoint.specialize import prelude
+from adjoint.specialize.core.regions import choose
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import (
     Box,
     Closure,
@@ -32,9 +34,22 @@ from adjoint.specialize.core.values import (
     Value,
     table,
 )
-from adjoint.specialize.data.lists import has_columns
-from adjoint.specialize.data.operands import as_tuple, is_stand_in
-from adjoint.specialize.interpreter.calls import Specialiser, handles
+from adjoint.specialize.data.attributes import get_attribute
+from adjoint.specialize.data.iteration import counted_items, listed, truth_of
+from adjoint.specialize.data.operands import (
+    as_atom,
+    as_tuple,
+    call_prelude,
+    class_of,
+    entries_of,
+    fold_constants,
+    has_columns,
+    is_stand_in,
+    number_type,
+    static_key,
+)
+from adjoint.specialize.data.subscripts import get_item
+from adjoint.specialize.interpreter.calls import construct_instance, handles
 
 # Calls
 
@@ -44,10 +59,10 @@ def call_spread(s: Specialiser, f: Any, function: Value, args: Value, *keywords:
     if getattr(function, "value", None) is zip and has_columns(args) and args.state.cls is Columns:
         if issubclass(args.state.items[0].value.cls, tuple):
             return columns_of(s, args)
-    items, mappings = s.counted(args), [s.mapping(m) for m in keywords]
+    items, mappings = counted_items(s, args), [entries_of(s, m) for m in keywords]
     if items is None and not keywords and (count := arity(function)) is not None:
-        s.defined(prelude.list_methods.check_arity, args, Const(count))
-        items = tuple(s.get_item(args, Const(k)) for k in range(count))
+        call_prelude(s, prelude.list_methods.check_arity, args, Const(count))
+        items = tuple(get_item(s, args, Const(k)) for k in range(count))
     if items is None or None in mappings or sum(map(len, mappings)) != len(set().union(*mappings)):  # type: ignore[arg-type]
         s.give_up("the number of arguments is known only at run time")
     return s.call(function, list(items), language.merge_keywords(*mappings))
@@ -70,8 +85,8 @@ def arity(f: Value) -> int | None:
 def columns_of(s: Specialiser, pairs: Box) -> Indexed:
     """`zip(*pairs)`, which gives nothing if there are no pairs."""
     columns = [Box(column, list, frozen=True) for column in pairs.state.items[1:]]
-    count = s.choose(s.truth(pairs), Const(len(columns)), Const(0))
-    return Indexed(count, lambda k: as_tuple(s.listed(columns[k.value])), len(columns))
+    count = choose(s, truth_of(s, pairs), Const(len(columns)), Const(0))
+    return Indexed(count, lambda k: as_tuple(listed(s, columns[k.value])), len(columns))
 
 
 @handles(functools.partial)
@@ -81,7 +96,7 @@ def partial(s: Specialiser, f: Any, function: Value, /, *args: Value, **kwargs: 
 
 @handles(super)
 def make_super(s: Specialiser, f: Any, cls: Value, instance: Value) -> Value:
-    return Super(s.key(cls), instance)
+    return Super(static_key(s, cls), instance)
 
 
 @handles(object.__init__)
@@ -91,32 +106,32 @@ def initialise(s: Specialiser, f: Any, instance: Value) -> Value:
 
 @handles(dataclasses.replace)
 def replace(s: Specialiser, f: Any, x: Value, /, **changes: Value) -> Value:
-    cls: Any = s.class_of(x)
+    cls: Any = class_of(s, x)
     if not dataclasses.is_dataclass(cls):
         s.give_up("only a dataclass can be replaced")
     kept = (field.name for field in dataclasses.fields(cls) if field.init and field.name not in changes)
-    return s.construct(cls, [], {name: s.get_attribute(x, name) for name in kept} | changes)
+    return construct_instance(s, cls, [], {name: get_attribute(s, x, name) for name in kept} | changes)
 
 
 @handles((tuple, "_replace"))
 def replace_fields(s: Specialiser, name: str, x: Value, /, **changes: Value) -> Value:
-    return s.construct(x.cls, [], dict(zip(x.cls._fields, x.items)) | changes)
+    return construct_instance(s, x.cls, [], dict(zip(x.cls._fields, x.items)) | changes)
 
 
 @handles(language.assemble)
 def assemble(s: Specialiser, f: Any, cls: Value, fields: Value) -> Value:
-    return Box(table(s.mapping(fields) or {}), s.key(cls))
+    return Box(table(entries_of(s, fields) or {}), static_key(s, cls))
 
 
 @handles(errors.refuse)
 def refuse(s: Specialiser, f: Any, cause: Value, way_out: Value) -> Value:
-    s.do(f, s.atom(cause), s.atom(way_out))
+    s.do(f, as_atom(s, cause), as_atom(s, way_out))
     raise Unreachable
 
 
 @handles(ord, chr, bin, np.dtype, np.finfo, np.iinfo, np.issubdtype, np.can_cast, issubclass)
 def on_constants(s: Specialiser, f: Any, *args: Value) -> Value:
-    return s.fold(f, [Const(s.key(x)) for x in args], {})
+    return fold_constants(s, f, [Const(static_key(s, x)) for x in args], {})
 
 
 @handles(language.import_name)
@@ -124,7 +139,7 @@ def import_name(s: Specialiser, f: Any, module: Value, package: Value, name: Val
     if module.value not in sys.modules:
         s.give_up("a module is imported for the first time")
     found = Const(sys.modules[module.value])
-    return found if name.value is None else s.get_attribute(found, name.value)
+    return found if name.value is None else get_attribute(s, found, name.value)
 
 
 # Types
@@ -132,8 +147,8 @@ def import_name(s: Specialiser, f: Any, module: Value, package: Value, name: Val
 
 @handles(isinstance)
 def is_instance(s: Specialiser, f: Any, x: Value, classes: Value) -> Value:
-    wanted = s.key(classes)
-    if s.class_of(x) is prelude.stand_ins.Tuple:
+    wanted = static_key(s, classes)
+    if class_of(s, x) is prelude.stand_ins.Tuple:
         return Const(issubclass(tuple, wanted))
     if is_stand_in(x):
         s.give_up("the type of a container of the standard library is asked for")
@@ -141,25 +156,25 @@ def is_instance(s: Specialiser, f: Any, x: Value, classes: Value) -> Value:
         plain = (np.ndarray, np.generic, numbers.Number, tuple, list, dict, str, type)
         if all(isinstance(c, type) and issubclass(c, plain) for c in np.ravel(np.array(wanted, object))):
             return FALSE
-    if (typ := s.number_type(x)) is not None:
+    if (typ := number_type(s, x)) is not None:
         possible = [*([np.ndarray] if typ.array is not False else []), *([] if typ.array else typ.scalars)]
         answers = {issubclass(cls, wanted) for cls in possible}
         if len(answers) == 1:
             return Const(answers.pop())
-        return s.emit(isinstance, [s.atom(x), s.atom(classes)], BOOL)
-    return Const(issubclass(s.class_of(x) or s.give_up("a type is known only at run time"), wanted))
+        return s.emit(isinstance, [as_atom(s, x), as_atom(s, classes)], BOOL)
+    return Const(issubclass(class_of(s, x) or s.give_up("a type is known only at run time"), wanted))
 
 
 @handles(type)
 def type_of(s: Specialiser, f: Any, x: Value) -> Value:
-    return Const((not is_stand_in(x) and s.class_of(x)) or s.give_up("a type is known only at run time"))
+    return Const((not is_stand_in(x) and class_of(s, x)) or s.give_up("a type is known only at run time"))
 
 
 @handles(callable)
 def is_callable(s: Specialiser, f: Any, x: Value) -> Value:
-    if isinstance(x, (Closure, Partial)) or s.number_type(x):
-        return Const(s.number_type(x) is None)
-    cls = s.class_of(x) or s.give_up("a type is known only at run time")
+    if isinstance(x, (Closure, Partial)) or number_type(s, x):
+        return Const(number_type(s, x) is None)
+    cls = class_of(s, x) or s.give_up("a type is known only at run time")
     return Const(any("__call__" in vars(base) for base in cls.__mro__))
 
 
@@ -183,8 +198,8 @@ def catch_warnings(s: Specialiser, f: Any) -> Value:
 
 @handles(np.errstate, np.random.default_rng, np.random.RandomState)
 def make_state(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
-    if len(args) == 1 and s.class_of(args[0]) is np.random.Generator and f is np.random.default_rng:
+    if len(args) == 1 and class_of(s, args[0]) is np.random.Generator and f is np.random.default_rng:
         return args[0]
     typ = Other(np.random.Generator if f is np.random.default_rng else f)
-    keywords = {key: s.atom(x) for key, x in kwargs.items()}
-    return s.emit_several(f, [*map(s.atom, args)], keywords, [typ], Effect.OPAQUE)[0]
+    keywords = {key: as_atom(s, x) for key, x in kwargs.items()}
+    return s.emit_several(f, [as_atom(s, x) for x in args], keywords, [typ], Effect.OPAQUE)[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from functools import partial
 from typing import Any
 
 from adjoint.ir import ops
@@ -10,18 +11,35 @@ from adjoint.ir.nodes import NONE, Const, Effect, Pack, Var, is_static, pack
 from adjoint.ir.types import Seq
 from adjoint.runtime import language, trees
 from adjoint.specialize import prelude
+from adjoint.specialize.core.opening import opened
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Indexed, Value, entries, is_pack, lift, table
-from adjoint.specialize.interpreter.calls import Specialiser, handles
+from adjoint.specialize.data.assignment import set_item
+from adjoint.specialize.data.iteration import counted_items, listed, unchanging, unpack_items
+from adjoint.specialize.data.lists import become
+from adjoint.specialize.data.operands import (
+    as_atom,
+    call_prelude,
+    class_of,
+    entries_of,
+    fold_constants,
+    items_of,
+    state_of,
+    static_key,
+)
+from adjoint.specialize.data.outside import mutable_box
+from adjoint.specialize.data.subscripts import get_item
+from adjoint.specialize.interpreter.calls import call_known, call_method, handles
 
 
 @handles(list, (list, "copy"))
 def make_list(s: Specialiser, f: Any, iterable: Value = None) -> Value:
-    return s.listed(iterable or pack())
+    return listed(s, iterable or pack())
 
 
 @handles(tuple)
 def make_tuple(s: Specialiser, f: Any, iterable: Value = None) -> Value:
-    items = s.counted(iterable or pack())
+    items = counted_items(s, iterable or pack())
     return s.give_up("a tuple's length is known only at run time") if items is None else pack(*items)
 
 
@@ -39,23 +57,23 @@ def extend(s: Specialiser, name: str, x: Value, items: Value) -> Value:
 
 @handles((list, "pop"), (list, "insert"), (list, "reverse"))
 def rearrange(s: Specialiser, name: str, x: Value, *args: Value) -> Value:
-    x = s.mutable(x)
-    state = s.opened(x).state
-    if s.items(x) is None or not all(map(is_static, args[:1])):
+    x = mutable_box(s, x)
+    state = opened(s, x).state
+    if items_of(s, x) is None or not all(map(is_static, args[:1])):
         if name == "pop" and not args and isinstance(state, Var):
             return pop_last(s, x, state)
         if name == "insert":
-            s.become(x, s.defined(prelude.list_methods.inserted, x, *args))
+            become(s, x, call_prelude(s, prelude.list_methods.inserted, x, *args))
             return NONE
         if name == "reverse":
-            s.become(x, s.listed(s.call_known(reversed, [x], {})))
+            become(s, x, listed(s, call_known(s, reversed, [x], {})))
             return NONE
-        item = s.get_item(x, index := args[0] if args else Const(-1))
-        s.become(x, s.defined(prelude.list_methods.without, x, index))
+        item = get_item(s, x, index := args[0] if args else Const(-1))
+        become(s, x, call_prelude(s, prelude.list_methods.without, x, index))
         return item
     items = list(state.items)
     try:
-        result = getattr(items, name)(*map(s.key, args[:1]), *args[1:])
+        result = getattr(items, name)(*map(partial(static_key, s), args[:1]), *args[1:])
     except (IndexError, TypeError):
         s.give_up("an index is out of range")
     s.put(x, Pack(list, tuple(items)))
@@ -73,28 +91,28 @@ def pop_last(s: Specialiser, x: Box, state: Var) -> Value:
 
 @handles((list, "clear"), (dict, "clear"))
 def clear(s: Specialiser, name: str, x: Value) -> Value:
-    s.put(x := s.mutable(x), Pack(x.cls, ()))
+    s.put(x := mutable_box(s, x), Pack(x.cls, ()))
     return NONE
 
 
 @handles(operator.delitem)
 def delete(s: Specialiser, f: Any, x: Value, index: Value) -> Value:
-    if s.class_of(x) not in (list, dict):
+    if class_of(s, x) not in (list, dict):
         s.give_up("an item is deleted by code that is known only at run time")
     if is_pack(index, slice):
-        s.set_item(x, index, pack())
+        set_item(s, x, index, pack())
     else:
-        s.call_method(x, "pop", [index], {})
+        call_method(s, x, "pop", [index], {})
     return NONE
 
 
 @handles((list, "index"), (tuple, "index"), (list, "count"), (tuple, "count"))
 def search(s: Specialiser, name: str, x: Value, item: Value) -> Value:
-    if not (is_static(s.atom(x)) and is_static(item)):
-        return s.defined(
-            prelude.list_methods.index_of if name == "index" else prelude.list_methods.count_of, x, item
+    if not (is_static(as_atom(s, x)) and is_static(item)):
+        return call_prelude(
+            s, prelude.list_methods.index_of if name == "index" else prelude.list_methods.count_of, x, item
         )
-    return s.fold(lambda items, key: getattr(items, name)(key), [s.atom(x), item], {})
+    return fold_constants(s, lambda items, key: getattr(items, name)(key), [as_atom(s, x), item], {})
 
 
 @handles(dict, (dict, "copy"))
@@ -106,50 +124,50 @@ def make_dict(s: Specialiser, f: Any, source: Value = None, /, **kwargs: Value) 
 
 @handles((dict, "update"))
 def update(s: Specialiser, name: str, x: Value, source: Value = None, /, **kwargs: Value) -> Value:
-    found = {} if source is None else s.mapping(source)
+    found = {} if source is None else entries_of(s, source)
     if found is None:
         pairs = (
-            s.defined(prelude.list_methods.pairs_of, source)
-            if hasattr(s.class_of(source), "keys")
+            call_prelude(s, prelude.list_methods.pairs_of, source)
+            if hasattr(class_of(s, source), "keys")
             else source
         )
-        s.each(pairs, lambda pair: s.set_item(x, *s.unpack(pair, 2)))
-    x = s.mutable(x)
-    s.put(x, table(entries(s.state_of(x)) | (found or {}) | kwargs))
+        s.each(pairs, lambda pair: set_item(s, x, *unpack_items(s, pair, 2)))
+    x = mutable_box(s, x)
+    s.put(x, table(entries(state_of(s, x)) | (found or {}) | kwargs))
     return NONE
 
 
 @handles((dict, "pop"))
 def take_out(s: Specialiser, name: str, x: Value, key: Value, default: Value = None) -> Value:
-    items = entries(s.state_of(x := s.mutable(x)))
-    found = items.pop(s.key(key), default) or s.give_up("a key is missing")
+    items = entries(state_of(s, x := mutable_box(s, x)))
+    found = items.pop(static_key(s, key), default) or s.give_up("a key is missing")
     s.put(x, table(items))
     return found
 
 
 @handles((dict, "get"))
 def get(s: Specialiser, name: str, x: Value, key: Value, default: Value = NONE) -> Value:
-    return s.get_item(x, key) if s.call_known(language.is_in, [key, x], {}).value else default
+    return get_item(s, x, key) if call_known(s, language.is_in, [key, x], {}).value else default
 
 
 @handles((dict, "keys"), (dict, "values"), (dict, "items"))
 def view(s: Specialiser, name: str, x: Value) -> Value:
-    box = s.opened(x)
-    keys = [*map(lift, s.mapping(box) or {})]
+    box = opened(s, x)
+    keys = [*map(lift, entries_of(s, box) or {})]
 
     def item(k: Value) -> Value:
         key = keys[k.value]
         if name == "keys":
             return key
-        return pack(key, s.get_item(box, key)) if name == "items" else s.get_item(box, key)
+        return pack(key, get_item(s, box, key)) if name == "items" else get_item(s, box, key)
 
-    return s.unchanging(box, Indexed(Const(len(keys)), item, len(keys)))
+    return unchanging(s, box, Indexed(Const(len(keys)), item, len(keys)))
 
 
 @handles((dict, "setdefault"), (dict, "__getitem__"), (list, "__getitem__"), (list, "remove"))
 def by_definition(s: Specialiser, name: str, x: Value, *args: Value) -> Value:
     definitions = {"setdefault": prelude.list_methods.set_default, "remove": prelude.list_methods.remove}
-    return s.defined(definitions.get(name, operator.getitem), x, *args)
+    return call_prelude(s, definitions.get(name, operator.getitem), x, *args)
 
 
 @handles(vars)
@@ -157,4 +175,4 @@ def attributes(s: Specialiser, f: Any, x: Value) -> Value:
     if not (isinstance(x, Box) and trees.is_record_class(x.cls or int) and not hasattr(x.cls, "__slots__")):
         s.give_up("`vars` is given something other than a local object")
     x.frozen = True  # the dict would show any change
-    return Box(s.state_of(x), dict, frozen=True)
+    return Box(state_of(s, x), dict, frozen=True)

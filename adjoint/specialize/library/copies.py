@@ -12,9 +12,13 @@ from adjoint.ir.types import Other, Seq
 from adjoint.runtime import copying, trees
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.externals import Assumed
+from adjoint.specialize.core.opening import opened
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Closure, External, Value, table
-from adjoint.specialize.data.operands import is_stand_in
-from adjoint.specialize.interpreter.calls import Specialiser, handles
+from adjoint.specialize.data.attributes import attribute_names, get_attribute
+from adjoint.specialize.data.iteration import listed
+from adjoint.specialize.data.operands import call_prelude, class_of, is_stand_in
+from adjoint.specialize.interpreter.calls import handles
 
 
 @handles(copy.copy, copy.deepcopy)
@@ -42,14 +46,14 @@ def require_distinct(s: Specialiser, copied: dict[Value, Value]) -> None:
 
 def copy_of(s: Specialiser, x: Value, is_deep: bool, made: dict[Value, Value]) -> Value:
     """`made` holds the copies so far."""
-    cls: Any = s.class_of(x)
-    x = s.opened(x)
+    cls: Any = class_of(s, x)
+    x = opened(s, x)
     if isinstance(x, (Const, Closure)) or (isinstance(x, Var) and not isinstance(x.type, Other)):
         return x
     if x in made:
         return made[x]
     if isinstance(x, External) and trees.is_record_class(cls):
-        state = table({name: s.get_attribute(x, name) for name in s.attribute_names(x)})
+        state = table({name: get_attribute(s, x, name) for name in attribute_names(s, x)})
     else:
         state = x.state if isinstance(x, Box) else x
 
@@ -59,13 +63,13 @@ def copy_of(s: Specialiser, x: Value, is_deep: bool, made: dict[Value, Value]) -
         )
 
     if cls is np.ndarray:
-        made[x] = s.defined(np.copy, x)
+        made[x] = call_prelude(s, np.copy, x)
     elif (
         isinstance(state, Var)
         and isinstance(state.type, Seq)
         and not getattr(state.type.item, "array", False)
     ):
-        made[x] = s.listed(x)
+        made[x] = listed(s, x)
     elif (
         not isinstance(state, Pack)
         or is_split(state)

@@ -6,9 +6,12 @@ from typing import Any
 
 from adjoint.ir.nodes import Const
 from adjoint.specialize import prelude
+from adjoint.specialize.core.opening import opened
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Generator, Indexed, Row, Value, View
-from adjoint.specialize.data.operands import is_stand_in
-from adjoint.specialize.interpreter.calls import Specialiser, handles
+from adjoint.specialize.data.iteration import listed
+from adjoint.specialize.data.operands import call_prelude, class_of, is_stand_in, number_type
+from adjoint.specialize.interpreter.calls import handles
 from adjoint.specialize.prelude.declining import decline
 
 
@@ -16,10 +19,10 @@ from adjoint.specialize.prelude.declining import decline
 def by_definition(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
     definition = prelude.DEFINITIONS[f]
     if f not in (*prelude.POOLING, *prelude.BUFFERING):
-        return s.defined(definition, *args, **kwargs)
+        return call_prelude(s, definition, *args, **kwargs)
     pools = [as_pool(s, x, f in prelude.POOLING) for x in args]
-    states = {box: box.state for x in pools if isinstance(box := base_of(s.opened(x)), Box)}
-    iterator = s.defined(definition, *pools, **kwargs)
+    states = {box: box.state for x in pools if isinstance(box := base_of(opened(s, x)), Box)}
+    iterator = call_prelude(s, definition, *pools, **kwargs)
 
     def run(visit: Any) -> None:
         s.each(iterator, visit)
@@ -31,12 +34,12 @@ def by_definition(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Valu
 
 def as_pool(s: Specialiser, x: Value, may_run_ahead: bool) -> Value:
     """Something whose subscripts give the items that iterating over x would."""
-    cls = s.class_of(x)
-    if s.number_type(x) or isinstance(x, Const) or issubclass(cls or object, (list, tuple, range)):
+    cls = class_of(s, x)
+    if number_type(s, x) or isinstance(x, Const) or issubclass(cls or object, (list, tuple, range)):
         return x
     if not (may_run_ahead or cls is dict or isinstance(x, Indexed) or is_stand_in(x)):
         s.give_up("an iterator that may never end is read by position")
-    return s.listed(x)
+    return listed(s, x)
 
 
 def base_of(x: Value) -> Value:

@@ -8,8 +8,10 @@ from typing import Any
 from adjoint.ir import ops
 from adjoint.ir.nodes import NONE, Const, Effect, Var
 from adjoint.ir.types import FLOAT, INT, Other
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import External, Value
-from adjoint.specialize.interpreter.calls import Specialiser, handles
+from adjoint.specialize.data.operands import are_fixed, as_atom, number_type
+from adjoint.specialize.interpreter.calls import handles
 
 FLOATS = "random uniform gauss normalvariate lognormvariate expovariate gammavariate betavariate"
 RESULTS = dict.fromkeys(FLOATS.split(), [FLOAT]) | {"randint": [INT], "randrange": [INT], "seed": []}
@@ -18,7 +20,7 @@ RESULTS = dict.fromkeys(FLOATS.split(), [FLOAT]) | {"randint": [INT], "randrange
 @handles(*((random.Random, name) for name in RESULTS))
 def draw(s: Specialiser, name: str, owner: Value, *args: Value, **kwargs: Value) -> Value:
     given = [*args, *kwargs.values()]
-    types = [s.number_type(x) for x in given]
+    types = [number_type(s, x) for x in given]
     if not all(
         typ and typ.array is False and typ.scalars <= {int, float} and not typ.maybe_active for typ in types
     ):
@@ -36,6 +38,6 @@ def draw_from_the_module(s: Specialiser, f: Any, *args: Value, **kwargs: Value) 
 
 @handles(random.Random)
 def make_generator(s: Specialiser, f: Any, seed: Value = NONE) -> Var:
-    if not s.are_fixed([seed]):
+    if not are_fixed(s, [seed]):
         s.give_up("a seed depends on a differentiated value")
-    return s.emit(f, [s.atom(seed)], Other(f), Effect.OPAQUE)
+    return s.emit(f, [as_atom(s, seed)], Other(f), Effect.OPAQUE)

@@ -9,8 +9,10 @@ import numpy as np
 from adjoint.ir import ops
 from adjoint.ir.nodes import Effect
 from adjoint.ir.types import Number
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import External, Value
-from adjoint.specialize.interpreter.calls import Specialiser, handles
+from adjoint.specialize.data.operands import are_fixed, as_atom, class_of, number_type
+from adjoint.specialize.interpreter.calls import handles
 
 POLYNOMIALS = ("PPoly", "CubicSpline", "CubicHermiteSpline", "PchipInterpolator", "Akima1DInterpolator")
 ARRAYS = {**dict.fromkeys(POLYNOMIALS, ("c", 2, "x")), "BSpline": ("c", 1, "t"), "interp1d": ("y", 1, "x")}
@@ -19,7 +21,7 @@ ARRAYS = {**dict.fromkeys(POLYNOMIALS, ("c", 2, "x")), "BSpline": ("c", 1, "t"),
 
 @handles(("scipy.interpolate", "method"))
 def method(s: Specialiser, name: str, owner: Value, *args: Value) -> Value:
-    cls: Any = s.class_of(owner)
+    cls: Any = class_of(s, owner)
     if name == "__call__" and isinstance(owner, External) and cls.__name__ in ARRAYS and len(args) == 1:
         values, used, knots = ARRAYS[cls.__name__]
         parts = [s.externals.part(owner, key, True) for key in (values, knots)]
@@ -27,9 +29,9 @@ def method(s: Specialiser, name: str, owner: Value, *args: Value) -> Value:
             s.externals.require(f"{owner.name}._extrapolate is {owner.value._extrapolate}")
             fills = () if owner.value._extrapolate else ("_fill_value_below", "_fill_value_above")
             parts += [s.externals.part(owner, key, True) for key in fills]
-        table, points = s.number_type(parts[0]), s.number_type(args[0])
+        table, points = number_type(s, parts[0]), number_type(s, args[0])
         if table and points and table.scalars == {np.float64} and None not in (table.rank, points.rank):
-            if s.are_fixed([*parts, *args]):
+            if are_fixed(s, [*parts, *args]):
                 typ = Number(table.scalars, (None,) * (points.rank + table.rank - used), True)  # type: ignore[operator]
-                return s.wrap(s.emit(ops.call, [owner.var(), s.atom(args[0])], typ, Effect.OPAQUE))
+                return s.wrap(s.emit(ops.call, [owner.var(), as_atom(s, args[0])], typ, Effect.OPAQUE))
     s.give_up("an interpolator is made or differentiated, which is followed only at run time")

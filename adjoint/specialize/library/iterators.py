@@ -11,23 +11,49 @@ from adjoint.ir.nodes import FALSE, NONE, Const, Pack, is_static, pack, static_v
 from adjoint.ir.types import INT, Seq
 from adjoint.runtime import language
 from adjoint.specialize import prelude
+from adjoint.specialize.core.regions import choose, emit_branch
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Generator, Indexed, Partial, Value, is_none, list_of
-from adjoint.specialize.data.lists import has_columns
-from adjoint.specialize.data.operands import is_stand_in
-from adjoint.specialize.interpreter.calls import Specialiser, handles
+from adjoint.specialize.data.iteration import (
+    consume,
+    iterator_of,
+    iterator_over,
+    length_of,
+    listed,
+    negate,
+    truth_of,
+    unpack_items,
+)
+from adjoint.specialize.data.lists import become
+from adjoint.specialize.data.operands import (
+    as_atom,
+    call_prelude,
+    fold_constants,
+    has_columns,
+    is_stand_in,
+    items_of,
+    loop_arithmetic,
+    named_method,
+    number_type,
+    static_key,
+)
+from adjoint.specialize.data.outside import mutable_box
+from adjoint.specialize.data.results import materialise
+from adjoint.specialize.data.subscripts import get_item
+from adjoint.specialize.interpreter.calls import handles
 from adjoint.specialize.library.operators import binary
 
 
 @handles(len)
 def length(s: Specialiser, f: Any, x: Value) -> Value:
-    return s.length_of(x)
+    return length_of(s, x)
 
 
 @handles(range, slice)
 def make_span(s: Specialiser, f: Any, first: Value, second: Value = None, step: Value = None) -> Value:
     lowest, unit = (Const(0), Const(1)) if f is range else (NONE, NONE)
-    parts = [s.atom(x) for x in ((lowest, first) if second is None else (first, second))]
-    parts.append(unit if step is None else s.atom(step))
+    parts = [as_atom(s, x) for x in ((lowest, first) if second is None else (first, second))]
+    parts.append(unit if step is None else as_atom(s, step))
     if f is range and not all(inference.is_integer(part) for part in parts):
         s.give_up("a range's bounds may not be integers")
     return Pack(f, tuple(parts))
@@ -35,41 +61,43 @@ def make_span(s: Specialiser, f: Any, first: Value, second: Value = None, step: 
 
 @handles(iter)
 def iterate(s: Specialiser, f: Any, x: Value) -> Value:
-    return s.iterator(x)
+    return iterator_of(s, x)
 
 
 def indexed(s: Specialiser, x: Value) -> Indexed:
-    iterator = s.iterator(x)
+    iterator = iterator_of(s, x)
     if isinstance(iterator, Generator):
         s.give_up("a generator runs in step with something else")
-    s.consume(iterator)
+    consume(s, iterator)
     return iterator
 
 
 @handles(reversed)
 def backwards(s: Specialiser, f: Any, x: Value) -> Value:
-    if (method := s.named_method(x, "__reversed__")) is not None:
+    if (method := named_method(s, x, "__reversed__")) is not None:
         return s.call(method, [], {})
-    if s.named_method(x, "__iter__") and not is_stand_in(x):
+    if named_method(s, x, "__iter__") and not is_stand_in(x):
         s.give_up("an object is reversed by its subscripts")
     source = indexed(s, x)
 
     def item(k: Value) -> Value:
-        return source.item(s.arithmetic(operator.sub, s.arithmetic(operator.sub, source.length, Const(1)), k))
+        return source.item(
+            loop_arithmetic(s, operator.sub, loop_arithmetic(s, operator.sub, source.length, Const(1)), k)
+        )
 
     return Indexed(source.length, item, source.unroll, source.span, True, source.checks)
 
 
 @handles(enumerate)
 def numbered(s: Specialiser, f: Any, iterable: Value, start: Value = Const(0)) -> Value:  # noqa: B008
-    source = s.iterator(iterable)
+    source = iterator_of(s, iterable)
     if isinstance(source, Indexed):
-        return combine(s, [source], lambda k, items: pack(s.arithmetic(operator.add, k, start), *items))
+        return combine(s, [source], lambda k, items: pack(loop_arithmetic(s, operator.add, k, start), *items))
     count = Box(start)
 
     def visit(consumer: Any, item: Value) -> Value:
         k = count.state
-        s.put(count, s.arithmetic(operator.add, k, Const(1)))
+        s.put(count, loop_arithmetic(s, operator.add, k, Const(1)))
         return consumer(pack(k, item))
 
     return Generator(lambda consumer: s.each(source, functools.partial(visit, consumer)))
@@ -78,7 +106,7 @@ def numbered(s: Specialiser, f: Any, iterable: Value, start: Value = Const(0)) -
 def combine(s: Specialiser, iterables: Any, make: Any) -> Indexed:
     sources = [indexed(s, x) for x in iterables]
     length = functools.reduce(
-        lambda a, b: a if a is b else s.arithmetic(min, a, b), [x.length for x in sources]
+        lambda a, b: a if a is b else loop_arithmetic(s, min, a, b), [x.length for x in sources]
     )
     unroll = min((x.unroll for x in sources if x.unroll is not None), default=None)
     checks = [check for x in sources for check in x.checks]
@@ -87,17 +115,17 @@ def combine(s: Specialiser, iterables: Any, make: Any) -> Indexed:
 
 @handles(zip)
 def zipped(s: Specialiser, f: Any, *iterables: Value, strict: Value = FALSE) -> Value:
-    sources = [s.iterator(x) for x in iterables]
+    sources = [iterator_of(s, x) for x in iterables]
     if sum(isinstance(source, Generator) for source in sources) > 1:
         sources = [run_ahead(s, source) for source in sources]
     driving = [k for k, source in enumerate(sources) if isinstance(source, Generator)]
     if not sources:
-        return s.fixed(())
-    if s.key(strict):
+        return iterator_over(s, ())
+    if static_key(s, strict):
         if driving:
             s.give_up("a generator runs in step with something else")
         for source in sources[1:]:
-            s.defined(prelude.iterators.check_same_length, sources[0].length, source.length)  # type: ignore[union-attr]
+            call_prelude(s, prelude.iterators.check_same_length, sources[0].length, source.length)  # type: ignore[union-attr]
     if not driving:
         return combine(s, sources, lambda k, items: pack(*items))
     k = driving[0]
@@ -105,8 +133,8 @@ def zipped(s: Specialiser, f: Any, *iterables: Value, strict: Value = FALSE) -> 
         combine(s, part, lambda _, items: pack(*items)) if part else None
         for part in (sources[:k], sources[k + 1 :])
     )
-    return s.defined(
-        prelude.iterators.zip_around, *(as_table(s, part) for part in (before, after)), sources[k]
+    return call_prelude(
+        s, prelude.iterators.zip_around, *(as_table(s, part) for part in (before, after)), sources[k]
     )
 
 
@@ -116,11 +144,11 @@ def run_ahead(s: Specialiser, source: Indexed | Generator) -> Indexed | Generato
 
     def run() -> None:
         count, start = len(s.stmts), s.now()
-        items = s.items(s.listed(source))
+        items = items_of(s, listed(s, source))
         changes = any(box.state is not FALSE for box in s.changed_since(start))
         if items is None or s.stmts[count:] or changes:
             s.give_up("a generator has work to do")
-        found.append(s.fixed(items))
+        found.append(iterator_over(s, items))
 
     return found[0] if isinstance(source, Generator) and s.attempt(run) else source
 
@@ -137,7 +165,7 @@ def as_table(s: Specialiser, source: Indexed | None) -> Value:
 @handles(prelude.iterators.item_of)
 def item_of(s: Specialiser, f: Any, source: Indexed, k: Value) -> Value:
     if source.unroll is not None and not isinstance(k, Const):
-        return s.get_item(pack(*(source.item(Const(j)) for j in range(source.unroll))), k)
+        return get_item(s, pack(*(source.item(Const(j)) for j in range(source.unroll))), k)
     return source.item(k)
 
 
@@ -146,12 +174,12 @@ def following(s: Specialiser, f: Any, x: Value, default: Value = None) -> Value:
     """The first item. The iterator is of no use afterwards."""
     if not isinstance(x, (Indexed, Generator)):
         s.give_up("an iterator is advanced by hand")
-    return s.defined(prelude.iterators.first, x, *([] if default is None else [default]))
+    return call_prelude(s, prelude.iterators.first, x, *([] if default is None else [default]))
 
 
 @handles(map)
 def mapped(s: Specialiser, f: Any, function: Value, first: Value, /, *others: Value) -> Value:
-    source = zipped(s, zip, first, *others) if others else s.iterator(first)
+    source = zipped(s, zip, first, *others) if others else iterator_of(s, first)
 
     def result(item: Value) -> Value:
         return s.call(function, list(item.items) if others else [item], {})
@@ -162,13 +190,13 @@ def mapped(s: Specialiser, f: Any, function: Value, first: Value, /, *others: Va
 @handles(language.unpack)
 def unpack(s: Specialiser, f: Any, x: Value, count: Value, star: Value = None) -> Value:
     if star is None:
-        return pack(*s.unpack(x, count.value))
-    items = s.items(x)
+        return pack(*unpack_items(s, x, count.value))
+    items = items_of(s, x)
     if items is None:
-        rest = s.listed(x)
-        if (items := s.items(rest)) is None:
-            return s.defined(
-                prelude.list_methods.unpack_starred, rest, star, Const(count.value - 1 - star.value)
+        rest = listed(s, x)
+        if (items := items_of(s, rest)) is None:
+            return call_prelude(
+                s, prelude.list_methods.unpack_starred, rest, star, Const(count.value - 1 - star.value)
             )
     if len(items) < count.value - 1:
         s.give_up("there are too few values to unpack")
@@ -178,13 +206,13 @@ def unpack(s: Specialiser, f: Any, x: Value, count: Value, star: Value = None) -
 
 @handles(min, max)
 def extreme(s: Specialiser, f: Any, first: Value, /, *others: Value, **options: Value) -> Value:
-    source = s.iterator(pack(first, *others) if others else first)
+    source = iterator_of(s, pack(first, *others) if others else first)
     if options:
-        return s.defined(
-            prelude.iterators.extreme, source, Const(operator.gt if f is max else operator.lt), **options
+        return call_prelude(
+            s, prelude.iterators.extreme, source, Const(operator.gt if f is max else operator.lt), **options
         )
     if isinstance(source, Generator):
-        source = s.iterator(s.listed(source))
+        source = iterator_of(s, listed(s, source))
     assert isinstance(source, Indexed)
     if not isinstance(source.length, Const):
         s.do(language.check_not_empty, source.length, Const(f.__name__))
@@ -195,12 +223,12 @@ def extreme(s: Specialiser, f: Any, first: Value, /, *others: Value, **options: 
     def visit(item: Value) -> None:
         if item is best.state:
             return
-        types = s.number_type(item), s.number_type(best.state)
+        types = number_type(s, item), number_type(s, best.state)
         if all(typ and typ.scalars == {int} and typ.array is False for typ in types):
-            s.put(best, s.arithmetic(f, best.state, item))
+            s.put(best, loop_arithmetic(s, f, best.state, item))
         else:
-            wins = s.truth(binary(s, operator.gt if f is max else operator.lt, item, best.state))
-            s.put(best, s.choose(wins, item, best.state))
+            wins = truth_of(s, binary(s, operator.gt if f is max else operator.lt, item, best.state))
+            s.put(best, choose(s, wins, item, best.state))
 
     s.each(source, visit)
     return best.state
@@ -211,8 +239,8 @@ def quantify(s: Specialiser, f: Any, iterable: Value) -> Value:
     answer = Box(Const(f is all))
 
     def visit(item: Value) -> Value:
-        decided = s.truth(item) if f is any else s.negate(item)
-        s.branch(decided, lambda: s.put(answer, Const(f is any)), lambda: None)
+        decided = truth_of(s, item) if f is any else negate(s, item)
+        emit_branch(s, decided, lambda: s.put(answer, Const(f is any)), lambda: None)
         return decided
 
     s.each(iterable, visit)
@@ -221,29 +249,29 @@ def quantify(s: Specialiser, f: Any, iterable: Value) -> Value:
 
 @handles(sorted)
 def in_order(s: Specialiser, f: Any, iterable: Value, /, key: Value = NONE, reverse: Value = FALSE) -> Value:
-    items = s.listed(iterable)
-    keys = items if is_none(key) else s.listed(mapped(s, map, key, items))
-    if (order := known_order(s, keys, bool(s.key(reverse)))) is None:
-        compared = s.materialise(s.listed(keys), set()) if has_columns(keys) else s.atom(keys)
+    items = listed(s, iterable)
+    keys = items if is_none(key) else listed(s, mapped(s, map, key, items))
+    if (order := known_order(s, keys, bool(static_key(s, reverse)))) is None:
+        compared = materialise(s, listed(s, keys), set()) if has_columns(keys) else as_atom(s, keys)
         order = s.wrap(s.emit(language.sorted_order, [compared, reverse], Seq(INT)))
-        if (known := s.items(items)) is not None and not all(map(s.number_type, known)):
-            order = pack(*(s.get_item(order, Const(k)) for k in range(len(known))))
-    return s.defined(prelude.list_methods.gathered, items, order)
+        if (known := items_of(s, items)) is not None and not all(number_type(s, item) for item in known):
+            order = pack(*(get_item(s, order, Const(k)) for k in range(len(known))))
+    return call_prelude(s, prelude.list_methods.gathered, items, order)
 
 
 def known_order(s: Specialiser, keys: Value, reverse: bool) -> Value | None:
     """Constants decide an order, and so do the first items of tuples if they all differ."""
-    found = s.items(keys)
+    found = items_of(s, keys)
     if found is None:
         return None
     if not all(map(is_static, found)):
         found = tuple(key.items[0] if isinstance(key, Pack) and key.items else None for key in found)
         if not all(map(is_static, found)) or len({static_value(key) for key in found}) < len(found):
             return None
-    return s.fold(language.sorted_order, [pack(*found), Const(reverse)], {})
+    return fold_constants(s, language.sorted_order, [pack(*found), Const(reverse)], {})
 
 
 @handles((list, "sort"))
 def sort(s: Specialiser, name: str, x: Value, /, key: Value = NONE, reverse: Value = FALSE) -> Value:
-    s.become(s.mutable(x), in_order(s, sorted, x, key, reverse))
+    become(s, mutable_box(s, x), in_order(s, sorted, x, key, reverse))
     return NONE

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,8 +16,12 @@ from adjoint.ir.types import Number, Seq, Shape, is_single
 from adjoint.jitted import calls, frozen, unified
 from adjoint.jitted.route import UNKNOWN, WORD
 from adjoint.runtime import language
+from adjoint.specialize.core.opening import opened
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Array, Box, External, Method, Value, View, lift
-from adjoint.specialize.interpreter.calls import JITTED, Specialiser, handles
+from adjoint.specialize.data.operands import are_fixed, as_atom, items_of, number_type
+from adjoint.specialize.interpreter.calls import JITTED, handles
+from adjoint.specialize.interpreter.effects import draw_random
 
 COUNT_BITS = 31
 """Those of a length or of a loop's counter, which memory and time bound."""
@@ -40,7 +45,7 @@ class Specialising:
         stand_in = getattr(np.random.RandomState(0), f.__name__, None)
         if stand_in is None or f.__name__ == "shuffle":
             self.s.give_up(f"jitted code draws by `{f.__name__}`")
-        return self.s.draw(Const(compiled), stand_in, [], list(args), kwargs)
+        return draw_random(self.s, Const(compiled), stand_in, [], list(args), kwargs)
 
     def unfollowed(self, compiled: Any, f: Any, x: Value) -> Value:
         s = self.s
@@ -48,7 +53,7 @@ class Specialising:
             s.give_up(f'`{f.__name__}` orders ties in Numba\'s own way: pass it `kind="mergesort"`')
         if (typ := self.type_of(x)) is None:
             s.give_up(f"`{f.__name__}` is given something other than an array")
-        return s.wrap(s.emit(compiled, [s.atom(x)], Number(frozenset({np.int64}), typ.shape, True)))
+        return s.wrap(s.emit(compiled, [as_atom(s, x)], Number(frozenset({np.int64}), typ.shape, True)))
 
     def constant(self, value: Any) -> Value:
         return lift(value)
@@ -57,11 +62,11 @@ class Specialising:
         return x.value if isinstance(x, Const) else UNKNOWN
 
     def type_of(self, x: Value) -> Number | None:
-        return self.s.number_type(x)
+        return number_type(self.s, x)
 
     def items(self, x: Value) -> Sequence[Value] | None:
         is_tuple = type(x.value) is tuple if isinstance(x, External) else getattr(x, "cls", None) is tuple
-        return self.s.items(x) if is_tuple else None
+        return items_of(self.s, x) if is_tuple else None
 
     def tuple_of(self, items: Sequence[Value]) -> Value:
         return pack(*items)
@@ -69,7 +74,7 @@ class Specialising:
     def numba_type(self, x: Value) -> Any:
         if isinstance(x, Const) and self.type_of(x) is None:
             return calls.type_of(x.value)
-        x = self.s.opened(x)
+        x = opened(self.s, x)
         state = x.state if isinstance(x, Box) and x.cls is list else x
         if isinstance(state, Pack) and (issubclass(state.cls, tuple) or (state.cls is list and state.items)):
             types = [*map(self.numba_type, state.items)]
@@ -127,7 +132,7 @@ class Specialising:
         return WORD
 
     def varies(self, *values: Value) -> bool:
-        return not self.s.are_fixed(list(values))
+        return not are_fixed(self.s, list(values))
 
     def may_overlap(self, a: Value, b: Value) -> bool:
         """Rows and columns of one array are the same or apart."""
@@ -148,13 +153,15 @@ class Specialising:
 def call_from_python(s: Specialiser, f: Any, /, *args: Value, **kwargs: Value) -> Value:
     """Inside a loop it is inlined even if nothing is differentiated, so that the loop can be compiled."""
     restore, start = s.restorer(), len(s.stmts)
-    may_run = s.pass_began < 0 and not kwargs and not s.externals.is_standalone and s.are_fixed(list(args))
-    before = [s.atom(x) for x in args] if may_run else []
+    may_run = (
+        s.iteration_began < 0 and not kwargs and not s.externals.is_standalone and are_fixed(s, list(args))
+    )
+    before = [as_atom(s, x) for x in args] if may_run else []
     result = _inline(s, f, args, kwargs)
     operations = (op for op in walk(Block(s.stmts[start:])) if isinstance(op, Op))
     if may_run and all(op.effect is not Effect.OPAQUE for op in operations):
         if all(
-            s.number_type(x) and s.atom(x) is atom for x, atom in zip(args, before)
+            number_type(s, x) and as_atom(s, x) is atom for x, atom in zip(args, before)
         ):  # it has written to none
             if (typ := _result_type(s, f, args, result)) is not None:
                 pins = s.pins
@@ -166,12 +173,12 @@ def call_from_python(s: Specialiser, f: Any, /, *args: Value, **kwargs: Value) -
 
 def _result_type(s: Specialiser, f: Any, args: Sequence[Value], inlined: Value) -> Number | None:
     """That of a number or a new array, if Numba's own type for it agrees."""
-    typ = s.number_type(inlined)
+    typ = number_type(s, inlined)
     if typ is None or typ.maybe_active or len(typ.scalars) > 1 or typ.array is None:
         return None
-    if typ.array and getattr(s.defs.get(s.atom(inlined)), "effect", Effect.VIEW) is Effect.VIEW:
+    if typ.array and getattr(s.defs.get(as_atom(s, inlined)), "effect", Effect.VIEW) is Effect.VIEW:
         return None
-    if any(len(given.scalars) > 1 or given.array is None for given in map(s.number_type, args)):  # type: ignore[union-attr]
+    if any(len(given.scalars) > 1 or given.array is None for given in map(partial(number_type, s), args)):  # type: ignore[union-attr]
         return None
     if any(inlined is x for x in args) or isinstance(inlined, Const):
         return None

@@ -17,22 +17,45 @@ from adjoint.ir.types import BOOL, PYTHON_NUMBERS, Number, Other, Shape
 from adjoint.ops.registry import rule_for
 from adjoint.runtime import language, products
 from adjoint.specialize import prelude
+from adjoint.specialize.core.known_values import example_of, specialize_on_value
+from adjoint.specialize.core.opening import LONGEST_UNROLLED
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Array, Box, External, Indexed, Value, View, entries, list_of
-from adjoint.specialize.data.lists import has_columns
-from adjoint.specialize.data.operands import LONGEST_UNROLLED, as_tuple, is_stand_in
-from adjoint.specialize.interpreter.calls import Specialiser, handles
+from adjoint.specialize.data.array_writes import update_array
+from adjoint.specialize.data.assignment import set_item
+from adjoint.specialize.data.attributes import get_attribute, set_attribute
+from adjoint.specialize.data.iteration import listed, negate, truth_of
+from adjoint.specialize.data.operands import (
+    as_atom,
+    as_numeric,
+    as_tuple,
+    call_prelude,
+    class_of,
+    entries_of,
+    fold_constants,
+    has_columns,
+    is_stand_in,
+    items_of,
+    named_method,
+    number_type,
+    state_of,
+    static_key,
+)
+from adjoint.specialize.data.subscripts import get_item
+from adjoint.specialize.interpreter.calls import by_rule, call_known, call_method, handles
+from adjoint.specialize.interpreter.effects import format_text
 from adjoint.specialize.library import sparse
 
 
 def numeric(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
     rule = rule_for(f)
     assert rule is not None
-    return s.by_rule(rule, f, list(args), kwargs)
+    return by_rule(s, rule, f, list(args), kwargs)
 
 
 @handles(*IN_PLACE.values(), *COMPARISONS)
 def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
-    first, second = s.number_type(a), s.number_type(b)
+    first, second = number_type(s, a), number_type(s, b)
     if first and second:
         if op is operator.pow and not s.generated and may_turn_complex(a, first, second):
             op = products.real_power
@@ -40,21 +63,21 @@ def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
     if sparse.is_sparse(a) or sparse.is_sparse(b):
         return sparse.binary(s, op, a, b)
     name = op.__name__.rstrip("_")
-    method, other = s.named_method(a, f"__{name}__"), b
+    method, other = named_method(s, a, f"__{name}__"), b
     if method is None and op not in COMPARISONS and not (first and first.array is not False):
-        method, other = s.named_method(b, f"__r{name}__"), a
+        method, other = named_method(s, b, f"__r{name}__"), a
         if (
             method is not None
             and first
             and first.scalars - PYTHON_NUMBERS
-            and is_taken_as_array(s.class_of(b) or object)
+            and is_taken_as_array(class_of(s, b) or object)
         ):
             s.give_up("NumPy would turn an object into an array")
     are_constants = isinstance(a, Const) and isinstance(b, Const)
     if are_constants or (method is None and is_static(a) and is_static(b)):
-        return s.fold(op, [a, b], {})
+        return fold_constants(s, op, [a, b], {})
     if method is not None:
-        classes = s.class_of(a), s.class_of(b)
+        classes = class_of(s, a), class_of(s, b)
         if None not in classes and classes[0] is not classes[1] and issubclass(classes[1], classes[0]):  # type: ignore[arg-type]
             s.give_up("a subclass may override an operator")
         result = s.call(method, [other], {})
@@ -62,23 +85,28 @@ def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
             s.give_up("an operator defers")
         return result
     if (first and first.array) or (second and second.array):
-        return numeric(s, op, s.wrap(s.numeric(a)), s.wrap(s.numeric(b)))
-    if s.class_of(a) is str and op in (operator.mod, operator.add, operator.mul):
-        return s.format(op, [a, b], {})
-    if op in COMPARISONS[:4] and s.class_of(a) is s.class_of(b) is tuple and s.items(a) and s.items(b):
-        return s.defined(prelude.list_methods.compare_tuples, Const(op), a, b)
-    if op is operator.or_ and s.class_of(a) is s.class_of(b) is dict:
-        return s.defined(prelude.list_methods.merged, a, b)
+        return numeric(s, op, s.wrap(as_numeric(s, a)), s.wrap(as_numeric(s, b)))
+    if class_of(s, a) is str and op in (operator.mod, operator.add, operator.mul):
+        return format_text(s, op, [a, b], {})
+    if (
+        op in COMPARISONS[:4]
+        and class_of(s, a) is class_of(s, b) is tuple
+        and items_of(s, a)
+        and items_of(s, b)
+    ):
+        return call_prelude(s, prelude.list_methods.compare_tuples, Const(op), a, b)
+    if op is operator.or_ and class_of(s, a) is class_of(s, b) is dict:
+        return call_prelude(s, prelude.list_methods.merged, a, b)
     if op in (operator.eq, operator.ne):
-        x, y = s.atom(a), s.atom(b)
+        x, y = as_atom(s, a), as_atom(s, b)
         if is_stand_in(a) or is_stand_in(b):
             s.give_up("a container of the standard library is compared")
         if (typ := first or second) and not typ.scalars <= PYTHON_NUMBERS:
-            if issubclass(s.class_of(b if first else a) or object, (list, tuple, range)):  # NumPy broadcasts
-                return numeric(s, op, s.wrap(s.numeric(a)), s.wrap(s.numeric(b)))
+            if issubclass(class_of(s, b if first else a) or object, (list, tuple, range)):  # NumPy broadcasts
+                return numeric(s, op, s.wrap(as_numeric(s, a)), s.wrap(as_numeric(s, b)))
         if is_static(x) and is_static(y):
-            return s.fold(op, [x, y], {})
-        lengths = [None if (items := s.items(z)) is None else len(items) for z in (a, b)]
+            return fold_constants(s, op, [x, y], {})
+        lengths = [None if (items := items_of(s, z)) is None else len(items) for z in (a, b)]
         if None not in lengths and lengths[0] != lengths[1]:
             return Const(op is operator.ne)
         if all(holds_only_scalars(atom) for atom in (x, y)):
@@ -105,22 +133,22 @@ def holds_only_scalars(atom: Any) -> bool:
 
 
 def sequences(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
-    if op is operator.mul and s.number_type(a):
+    if op is operator.mul and number_type(s, a):
         a, b = b, a
-    left, right, is_list = s.items(a), s.items(b), s.class_of(a) is list
-    if op is operator.add and left is not None and right is not None and is_list == (s.class_of(b) is list):
+    left, right, is_list = items_of(s, a), items_of(s, b), class_of(s, a) is list
+    if op is operator.add and left is not None and right is not None and is_list == (class_of(s, b) is list):
         return list_of(left + right) if is_list else Pack(tuple, left + right)
-    classes = {s.class_of(a), s.class_of(b)}
+    classes = {class_of(s, a), class_of(s, b)}
     if op is operator.add and (classes == {list} or classes <= {tuple, prelude.stand_ins.Tuple}):
-        result = s.listed(a)
+        result = listed(s, a)
         s.each(b, lambda item: s.append(result, item))
         return result if is_list else as_tuple(result)
-    if op is operator.mul and left is not None and (typ := s.number_type(b)) and typ.category == "i":
+    if op is operator.mul and left is not None and (typ := number_type(s, b)) and typ.category == "i":
         if (
-            not (is_list and all(map(s.number_type, left)))
-            and (s.example_of(b, {}) or 0) * len(left) <= LONGEST_UNROLLED
+            not (is_list and all(number_type(s, item) for item in left))
+            and (example_of(s, b, {}) or 0) * len(left) <= LONGEST_UNROLLED
         ):
-            b = s.pinned(b) or b
+            b = specialize_on_value(s, b) or b
         if isinstance(b, Const) and b.value * len(left) <= LONGEST_UNROLLED:
             return list_of(left * b.value) if is_list else Pack(tuple, left * b.value)
         if is_list and typ.array is False:
@@ -135,38 +163,42 @@ def sequences(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
 @handles(*IN_PLACE)
 def in_place(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
     if isinstance(a, (Array, View)):
-        return s.update(op, a, b)
-    if (method := s.named_method(a, f"__{op.__name__}__")) is not None:
+        return update_array(s, op, a, b)
+    if (method := named_method(s, a, f"__{op.__name__}__")) is not None:
         return s.call(method, [b], {})
-    if s.class_of(a) is list and op is operator.iadd:
-        if s.number_type(b) or s.named_method(
-            b, "__radd__"
+    if class_of(s, a) is list and op is operator.iadd:
+        if number_type(s, b) or named_method(
+            s, b, "__radd__"
         ):  # Python tries the right operand's addition first
             return binary(s, operator.add, a, b)
-        s.call_method(a, "extend", [b], {})
+        call_method(s, a, "extend", [b], {})
         return a
-    if s.class_of(a) is dict and op is operator.ior:
-        s.call_method(a, "update", [b], {})
+    if class_of(s, a) is dict and op is operator.ior:
+        call_method(s, a, "update", [b], {})
         return a
-    if hasattr(s.class_of(a), f"__{op.__name__}__"):
+    if hasattr(class_of(s, a), f"__{op.__name__}__"):
         s.give_up("a container is changed by an operator")
     return binary(s, IN_PLACE[op], a, b)
 
 
 @handles(abs, operator.neg, operator.pos, operator.invert, float, int)
 def unary(s: Specialiser, f: Any, x: Value = Const(0)) -> Value:  # noqa: B008
-    if (method := s.named_method(x, f"__{f.__name__}__")) is not None:
+    if (method := named_method(s, x, f"__{f.__name__}__")) is not None:
         return s.call(method, [], {})
-    if s.number_type(x) is None:
-        return s.fold(f, [x], {}) if is_static(x) else s.give_up("a number is made from something else")
-    return x if s.class_of(x) is f else numeric(s, f, x)
+    if number_type(s, x) is None:
+        return (
+            fold_constants(s, f, [x], {})
+            if is_static(x)
+            else s.give_up("a number is made from something else")
+        )
+    return x if class_of(s, x) is f else numeric(s, f, x)
 
 
 @handles(operator.not_, bool, operator.truth)
 def truth(s: Specialiser, f: Any, x: Value) -> Value:
     if f is operator.not_:
-        return s.negate(x)
-    cond = s.truth(x)
+        return negate(s, x)
+    cond = truth_of(s, x)
     return cond if isinstance(cond, Const) or cond.type == BOOL else s.emit(bool, [cond], BOOL)
 
 
@@ -194,47 +226,47 @@ def identity(s: Specialiser, f: Any, a: Value, b: Value) -> Value:
 
 @handles(language.is_in)
 def is_in(s: Specialiser, f: Any, item: Value, container: Value) -> Value:
-    if (method := s.named_method(container, "__contains__")) is not None:
-        return s.call_known(bool, [s.call(method, [item], {})], {})
+    if (method := named_method(s, container, "__contains__")) is not None:
+        return call_known(s, bool, [s.call(method, [item], {})], {})
     if isinstance(container, Indexed) or has_columns(container):
-        return s.defined(prelude.list_methods.contains, container, item)
+        return call_prelude(s, prelude.list_methods.contains, container, item)
     if isinstance(container, External) and type(container.value) is dict and container.opened is None:
-        key = s.key(item)
+        key = static_key(s, item)
         s.externals.require(f"({s.externals.constant(key)} in {container.name}) is {key in container.value}")
         return Const(key in container.value)
-    if (found := s.mapping(container)) is not None:
-        return Const(s.key(item) in found)
-    atoms = [s.atom(item), s.atom(container)]
-    return s.fold(f, atoms, {}) if all(map(is_static, atoms)) else s.emit(f, atoms, BOOL)
+    if (found := entries_of(s, container)) is not None:
+        return Const(static_key(s, item) in found)
+    atoms = [as_atom(s, item), as_atom(s, container)]
+    return fold_constants(s, f, atoms, {}) if all(map(is_static, atoms)) else s.emit(f, atoms, BOOL)
 
 
 @handles(operator.getitem)
-def get_item(s: Specialiser, f: Any, x: Value, index: Value) -> Value:
-    cls = s.class_of(x)
+def call_getitem(s: Specialiser, f: Any, x: Value, index: Value) -> Value:
+    cls = class_of(s, x)
     if isinstance(x, External) and x.value is np.s_:
         s.externals.require_same(x)
         return index
     if isinstance(x, (Const, External)) and (rule := rule_for(method := class_attribute(cls, "__getitem__"))):  # type: ignore[arg-type]
-        return s.by_rule(rule, method, [x, index], {})
-    return s.get_item(x, index)
+        return by_rule(s, rule, method, [x, index], {})
+    return get_item(s, x, index)
 
 
 @handles(operator.setitem)
-def set_item(s: Specialiser, f: Any, x: Value, index: Value, value: Value) -> Value:
-    s.set_item(x, index, value)
+def call_setitem(s: Specialiser, f: Any, x: Value, index: Value, value: Value) -> Value:
+    set_item(s, x, index, value)
     return NONE
 
 
 @handles(getattr)
-def get_attribute(s: Specialiser, f: Any, x: Value, name: Value, default: Value = None) -> Value:
+def call_getattr(s: Specialiser, f: Any, x: Value, name: Value, default: Value = None) -> Value:
     if default is not None and not has_attribute(s, hasattr, x, name).value:
         return default
-    return s.get_attribute(x, s.key(name))
+    return get_attribute(s, x, static_key(s, name))
 
 
 @handles(hasattr)
 def has_attribute(s: Specialiser, f: Any, x: Value, name: Value) -> Value:
-    cls, key = s.class_of(x), s.key(name)
+    cls, key = class_of(s, x), static_key(s, name)
     if cls is None or hasattr(cls, "__getattr__") or isinstance(class_attribute(cls, key), property):
         s.give_up("an attribute may be missing")
     if is_stand_in(x):
@@ -247,7 +279,7 @@ def has_attribute(s: Specialiser, f: Any, x: Value, name: Value) -> Value:
             f"hasattr({outside.name}, {s.externals.constant(key)}) is {hasattr(x.value, key)}"
         )
         return Const(hasattr(x.value, key))
-    if isinstance(x, Box) and cls not in (list, dict, np.ndarray) and key in entries(s.state_of(x)):
+    if isinstance(x, Box) and cls not in (list, dict, np.ndarray) and key in entries(state_of(s, x)):
         return Const(True)
     found = class_attribute(cls, key)
     is_empty_slot = isinstance(x, Box) and isinstance(found, types.MemberDescriptorType)
@@ -255,6 +287,6 @@ def has_attribute(s: Specialiser, f: Any, x: Value, name: Value) -> Value:
 
 
 @handles(setattr, object.__setattr__)
-def set_attribute(s: Specialiser, f: Any, x: Value, name: Value, value: Value) -> Value:
-    s.set_attribute(x, s.key(name), value, plainly=f is not setattr)
+def call_setattr(s: Specialiser, f: Any, x: Value, name: Value, value: Value) -> Value:
+    set_attribute(s, x, static_key(s, name), value, plainly=f is not setattr)
     return NONE

@@ -11,8 +11,11 @@ from adjoint.ir.nodes import Atom, Const, Effect, Var
 from adjoint.ir.types import Number, Other, Type, with_sizes
 from adjoint.runtime.modules import defining_module
 from adjoint.runtime.sparse import IN_ORDER, Pattern, copy_pattern, slots_of, sparse_times
+from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import External, Value
-from adjoint.specialize.interpreter.calls import Specialiser, handles
+from adjoint.specialize.data.operands import number_type
+from adjoint.specialize.data.subscripts import get_item
+from adjoint.specialize.interpreter.calls import call_known, handles
 
 SLOTS = Number(frozenset({np.int64}), (None,), True)
 
@@ -34,7 +37,7 @@ def method(s: Specialiser, name: str, a: Value, *args: Value) -> Value:
 def binary(s: Specialiser, op: Any, left: Value, right: Value) -> Value:
     is_reflected = not is_sparse(left)
     a, x = (right, left) if is_reflected else (left, right)
-    typ, matrix = s.number_type(x), a.value
+    typ, matrix = number_type(s, x), a.value
     is_product = op is operator.matmul or (op is operator.mul and type(matrix).__name__.endswith("matrix"))
     if not (is_product and typ and typ.array and typ.rank in (1, 2)):
         s.give_up("a sparse matrix is used for more than its product with an array")
@@ -50,7 +53,7 @@ def binary(s: Specialiser, op: Any, left: Value, right: Value) -> Value:
 
     pattern, values = once(copy_pattern, a.var(), Other(Pattern)), s.externals.part(a, "data", True)
     if matrix.format not in IN_ORDER:
-        values = s.get_item(s.call_known(np.ravel, [values], {}), once(slots_of, pattern, SLOTS))
-    x = s.call_known(np.transpose, [x], {}) if is_reflected and typ.rank == 2 else x
-    product = s.call_known(sparse_times, [values, x, pattern, Const(is_reflected)], {})
-    return s.call_known(np.transpose, [product], {}) if is_reflected and typ.rank == 2 else product
+        values = get_item(s, call_known(s, np.ravel, [values], {}), once(slots_of, pattern, SLOTS))
+    x = call_known(s, np.transpose, [x], {}) if is_reflected and typ.rank == 2 else x
+    product = call_known(s, sparse_times, [values, x, pattern, Const(is_reflected)], {})
+    return call_known(s, np.transpose, [product], {}) if is_reflected and typ.rank == 2 else product

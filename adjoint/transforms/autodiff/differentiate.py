@@ -23,10 +23,11 @@ from adjoint.ir.nodes import (
 from adjoint.optimize.cse import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.optimize.number_origins import check_for_batches
+from adjoint.specialize.formulas import Inliner
 from adjoint.transforms.autodiff.forward import Forward
 from adjoint.transforms.autodiff.inlining import inline_parts
 from adjoint.transforms.autodiff.reverse.checkpoints import Checkpointing
-from adjoint.transforms.autodiff.reverse.recomputing import remove_marks
+from adjoint.transforms.autodiff.reverse.replays import remove_marks
 from adjoint.transforms.autodiff.surgery import check_marks, dissolve_marks
 from adjoint.transforms.batch.operations import Batch
 
@@ -57,7 +58,7 @@ def differentiate(function: Function, outermost: Op | None, remarks: list[Remark
             start -= 1
             stacks = dict(zip(inputs, block.stmts[start].args))  # type: ignore[union-attr]
             check_for_batches(region)
-            results = Batch(end.args[2]).map(region, stacks, outputs)
+            results = Batch(Inliner(), end.args[2]).map(region, stacks, outputs)
         else:
             results = _derive(region, end, [boundary] * (end is outermost), remarks)
         block.stmts[start : position + 1] = region.stmts
@@ -79,7 +80,7 @@ def _derive(region: Block, end: Any, between: list[Stmt], remarks: list[Remark])
     check_marks(region, inputs, end.args[3].value)
     if end.fn is ops.end_forward:
         active = active_variables(region, inputs, variables(outputs))
-        return Forward(active).push(region, inputs, outputs, seeds)
+        return Forward(Inliner(), active).push(region, inputs, outputs, seeds)
     pullback = Checkpointing.pullback_of(region, inputs, outputs, seeds, remarks)
     region.stmts += between + pullback.stmts
     return pullback.outs

@@ -11,19 +11,21 @@ from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Var
 from adjoint.ir.types import Number, Seq, is_inexact
 from adjoint.runtime import arrays
 from adjoint.specialize.derivatives.marks import derivative_type
-from adjoint.transforms.autodiff.formulas import Formulas, carrier, derivative_name
+from adjoint.specialize.formulas import Inliner
+from adjoint.transforms.autodiff.derivatives import Differentiation, carrier, derivative_name
 from adjoint.transforms.autodiff.reverse.pullback import IDENTITIES
+from adjoint.transforms.formulas import apply_formula
 
 
-class Forward(Formulas):
-    def __init__(self, active: set[Var]) -> None:
-        super().__init__(active)
+class Forward(Differentiation):
+    def __init__(self, inliner: Inliner, active: set[Var]) -> None:
+        super().__init__(inliner, active)
         self.tangents: dict[Var, Atom] = {}
 
     def push(self, region: Block, inputs: list[Var], outputs: list[Atom], seeds: list[Atom]) -> list[Atom]:
         self.tangents.update(zip(inputs, seeds))
         self.forwards(region)
-        with self.block(region):
+        with self.builder.block(region):
             region.outs = [*map(self.tangent, outputs)]
         substitute(region, self.aliases)
         return region.outs
@@ -41,22 +43,22 @@ class Forward(Formulas):
 
     def forwards(self, block: Block) -> None:
         stmts, block.stmts = block.stmts, []
-        with self.block(block):
+        with self.builder.block(block):
             for stmt in stmts:
-                self.where = stmt.where or self.where
+                self.builder.where = stmt.where or self.builder.where
                 if self.active.isdisjoint(stmt.results) or all(
                     result in self.tangents for result in stmt.results
                 ):
-                    self.stmts.append(stmt)
+                    self.builder.stmts.append(stmt)
                 elif isinstance(stmt, If):
                     self.follow_branch(stmt)
                 elif isinstance(stmt, Loop):
                     self.follow_loop(stmt)
                 elif isinstance(stmt, Op) and stmt.effect is Effect.WRITE:
                     self.follow_write(stmt)  # first, while the old value is still there
-                    self.stmts.append(stmt)
+                    self.builder.stmts.append(stmt)
                 elif isinstance(stmt, Op):
-                    self.stmts.append(stmt)
+                    self.builder.stmts.append(stmt)
                     self.follow_operation(
                         stmt, stmt.results[0] if len(stmt.results) == 1 else pack(*stmt.results)
                     )
@@ -76,20 +78,20 @@ class Forward(Formulas):
         carried = [k for k, result in enumerate(stmt.results) if result in self.active]
         for block in (stmt.then, stmt.orelse):
             self.forwards(block)
-            with self.block(block):
+            with self.builder.block(block):
                 self.pass_on(block.outs, stmt.results, carried)
         self.receive(stmt.results, carried)
-        self.stmts.append(stmt)
+        self.builder.stmts.append(stmt)
 
     def follow_loop(self, loop: Loop) -> None:
         carried = [k for k, param in enumerate(loop.params) if param in self.active]
         self.pass_on(loop.inits, loop.params, carried)
         self.receive(loop.params, carried)
         self.forwards(loop.body)
-        with self.block(loop.body):
+        with self.builder.block(loop.body):
             self.pass_on(loop.body.outs, loop.params, carried)
         self.receive(loop.results, carried)
-        self.stmts.append(loop)
+        self.builder.stmts.append(loop)
 
     def follow_write(self, op: Op) -> None:
         target = op.args[0]
@@ -100,11 +102,12 @@ class Forward(Formulas):
                 found, Number
             ):  # it is not yet rounded to the array's type
                 typ = replace(typ, scalars=found.scalars)
-            self.follow_operation(op, self.emit(plain, op.args[:], typ))
+            self.follow_operation(op, self.builder.emit(plain, op.args[:], typ))
         elif op.fn is ops.pop:
             types = [derivative_type(result.type) for result in op.results]
             for result, t in zip(
-                op.results, self.emit_several(ops.pop, [self.tangent(target)], {}, types, Effect.WRITE)
+                op.results,
+                self.builder.emit_several(ops.pop, [self.tangent(target)], {}, types, Effect.WRITE),
             ):
                 self.set(result, t)
         elif op.fn in (ops.add_item, ops.sub_item, ops.add_at) and not self.is_active(op.args[-1]):
@@ -114,7 +117,7 @@ class Forward(Formulas):
             given = (
                 self.tangent(value) if self.is_active(value) or isinstance(target.type, Seq) else Const(0.0)
             )
-            self.set(op.results[0], self.write(op.fn, self.tangent(target), *op.args[1:-1], given))
+            self.set(op.results[0], self.builder.write(op.fn, self.tangent(target), *op.args[1:-1], given))
 
     def follow_operation(self, op: Op, ans: Atom) -> None:
         fn, result = op.fn, op.results[0]
@@ -124,7 +127,7 @@ class Forward(Formulas):
         elif fn in IDENTITIES:
             self.set(result, self.tangent(op.args[0]))
         elif fn is operator.getitem:
-            self.set(result, self.subscript(self.tangent(op.args[0]), op.args[1]))
+            self.set(result, self.builder.subscript(self.tangent(op.args[0]), op.args[1]))
         else:
             self.follow_call(op, ans)
 
@@ -138,12 +141,18 @@ class Forward(Formulas):
                 share = self.scaled(op, rule, k, t, ans)
             elif rule.linear:
                 types = [self.result_type(op, t, var) for var in op.results]
-                results = self.emit_several(op.fn, [t, *op.args[1:]], dict(op.kwargs), types, op.effect)
+                results = self.builder.emit_several(
+                    op.fn, [t, *op.args[1:]], dict(op.kwargs), types, op.effect
+                )
                 share = results[0] if len(results) == 1 else pack(*results)
             else:
                 types = [self.result_type(op, t, var, rule.broadcasts) for var in op.results]
-                share = self.formula(
-                    rule.jvps[k], [t, ans, *op.args], op.kwargs, types if len(types) > 1 else types[0]
+                share = apply_formula(
+                    self.inliner,
+                    rule.jvps[k],
+                    [t, ans, *op.args],
+                    op.kwargs,
+                    types if len(types) > 1 else types[0],
                 )
             shares = list(share.items) if isinstance(share, Pack) and len(op.results) > 1 else [share]
             totals = (
@@ -156,7 +165,9 @@ class Forward(Formulas):
     def plus(self, a: Atom, b: Atom, like: Var) -> Atom:
         if not is_inexact(like.type):
             return a
-        return self.total(a, b, like) if isinstance(like.type, Seq) else self.apply(operator.add, a, b)
+        return (
+            self.total(a, b, like) if isinstance(like.type, Seq) else self.builder.apply(operator.add, a, b)
+        )
 
     def result_type(self, op: Op, t: Atom, result: Var, may_be_smaller: bool = False) -> Number | Seq:
         typ, widest = result.type, self.widest(op, t)

@@ -35,13 +35,12 @@ from adjoint.ir.nodes import (
 )
 from adjoint.ir.types import INT, Number, Seq, Type, forget_sizes, stacked_type, with_sizes
 from adjoint.runtime import arrays, batches
-from adjoint.specialize.interpreter.calls import Specialiser
+from adjoint.specialize.formulas import Inliner
 
 
-class Stacks(Specialiser):
-    def __init__(self, size: Atom) -> None:
-        super().__init__(None)
-        self.count, self.generated = size, True
+class Stacks:
+    def __init__(self, inliner: Inliner, size: Atom) -> None:
+        self.inliner, self.builder, self.count = inliner, inliner.builder, size
         self.stacked: dict[Any, Atom] = {}
         """For each value of an example, those of all examples."""
         self.batched: set[Var] = set()
@@ -52,7 +51,7 @@ class Stacks(Specialiser):
         self.batched |= batched_variables(region, list(examples))
         self.note_makers(region)
         self.translate(region)
-        with self.block(region):
+        with self.builder.block(region):
             return [*map(self.lifted, outputs)]
 
     def note_makers(self, region: Block) -> None:
@@ -65,17 +64,17 @@ class Stacks(Specialiser):
 
     def type_for(self, example: Type) -> Any:
         if not isinstance(example, (Number, Seq)):
-            self.give_up("something other than a number differs across a batch")
+            self.builder.give_up("something other than a number differs across a batch")
         return stacked_type(example, getattr(self.count.type, "size", None))
 
     def rank(self, atom: Atom) -> int:
         shape = inference.shape_of(atom)
-        return self.give_up("a rank is unknown") if shape is None else len(shape)
+        return self.builder.give_up("a rank is unknown") if shape is None else len(shape)
 
     def lengths(self, shape: Atom) -> Pack:
         """The shape of a batch of examples of this shape."""
-        lengths = self.items(shape)
-        return self.give_up("a rank is unknown") if lengths is None else pack(self.count, *lengths)
+        lengths = self.builder.lengths(shape)
+        return self.builder.give_up("a rank is unknown") if lengths is None else pack(self.count, *lengths)
 
     def lifted(self, atom: Atom, like: Type | None = None) -> Atom:
         """With a batch axis, even if all examples are the same."""
@@ -86,26 +85,30 @@ class Stacks(Specialiser):
         typ, maker = self.type_for(atom.type), self.makers.get(atom)
         if isinstance(typ, Seq):
             if maker is not None and maker.fn is ops.bind and isinstance(maker.args[0], Pack):
-                return self.emit(ops.bind, [self.lifted(maker.args[0])], typ, generated=True)
+                return self.builder.emit(ops.bind, [self.lifted(maker.args[0])], typ, generated=True)
             (items,) = self.collect(
-                self.emit(len, [atom], INT), lambda k: [self.lifted(self.subscript(atom, k))]
+                self.builder.emit(len, [atom], INT), lambda k: [self.lifted(self.builder.subscript(atom, k))]
             )
             return items
         repeated = replace(typ, scalars=inference.element_types(atom.type))  # type: ignore[arg-type]
         if typ.shape is None:
             (copies,) = self.collect(self.count, lambda _: [atom])
-            return self.fitted(self.emit(np.stack, [copies], repeated, generated=True), atom.type)
+            return self.fitted(self.builder.emit(np.stack, [copies], repeated, generated=True), atom.type)
         if (maker is not None and maker.fn is np.zeros) or (isinstance(atom, Const) and atom.value == 0):
             shape = atom if maker is None else maker.args[0]
-            is_known = maker is not None and self.items(shape) is not None
+            is_known = maker is not None and self.builder.lengths(shape) is not None
             typ = replace(typ, scalars=self.type_for(like or atom.type).scalars)
-            return self.zeros(self.lengths(shape if is_known else self.shape(atom)), typ)
-        whole = self.emit(arrays.expand, [atom, self.lengths(self.shape(atom))], repeated, Effect.VIEW, True)
+            return self.zeros(self.lengths(shape if is_known else self.builder.shape(atom)), typ)
+        whole = self.builder.emit(
+            arrays.expand, [atom, self.lengths(self.builder.shape(atom))], repeated, Effect.VIEW, True
+        )
         return self.fitted(whole, like or atom.type)
 
     def zeros(self, shape: Atom, typ: Number) -> Var:
         (cls,) = typ.scalars
-        return self.emit(np.zeros, [shape, *([] if cls is np.float64 else [Const(cls)])], typ, generated=True)
+        return self.builder.emit(
+            np.zeros, [shape, *([] if cls is np.float64 else [Const(cls)])], typ, generated=True
+        )
 
     def fitted(self, x: Atom, example: Type) -> Atom:
         """In the example's element type, which an array may have lost where a Python scalar would not."""
@@ -114,8 +117,10 @@ class Stacks(Specialiser):
             (cls,) = wanted.scalars
             typ = replace(x.type, scalars=wanted.scalars)
             if (x.type.category, wanted.category) == ("f", "i"):
-                return self.emit(batches.integers, [x], replace(typ, maybe_active=False), generated=True)
-            return self.emit(arrays.cast, [x, Const(cls)], typ, Effect.VIEW, generated=True)
+                return self.builder.emit(
+                    batches.integers, [x], replace(typ, maybe_active=False), generated=True
+                )
+            return self.builder.emit(arrays.cast, [x, Const(cls)], typ, Effect.VIEW, generated=True)
         return x
 
     def aligned(self, atom: Atom, rank: int) -> Atom:
@@ -123,32 +128,32 @@ class Stacks(Specialiser):
         if not self.is_batched(atom):
             return atom
         if not isinstance(atom.type, Number) or self.rank(atom) > rank:
-            self.give_up("an operand cannot be aligned")
+            self.builder.give_up("an operand cannot be aligned")
         missing = rank - self.rank(atom)
         x = self.stacked[atom]  # type: ignore[index]
-        return self.subscript(x, pack(WHOLE, *[NONE] * missing)) if missing else x
+        return self.builder.subscript(x, pack(WHOLE, *[NONE] * missing)) if missing else x
 
     def set(self, example: Var, x: Atom) -> None:
         x = self.stacked[example] = self.fitted(x, example.type)
-        if isinstance(x, Var) and self.defining_block.get(x) is self.stmts and x.name is None:
+        if isinstance(x, Var) and self.builder.defining_block.get(x) is self.builder.stmts and x.name is None:
             x.name = example.name
-        if isinstance(x, Var) and x in self.defs and isinstance(x.type, Number):
+        if isinstance(x, Var) and x in self.builder.defs and isinstance(x.type, Number):
             wanted = self.type_for(example.type)
-            if wanted.shape is not None and self.defining_block.get(x) is self.stmts:
+            if wanted.shape is not None and self.builder.defining_block.get(x) is self.builder.stmts:
                 x.type = with_sizes(replace(wanted, maybe_active=wanted.maybe_active or x.type.maybe_active))
 
     # Regions
 
     def translate(self, block: Block) -> None:
         stmts, block.stmts = block.stmts, []
-        with self.block(block):
+        with self.builder.block(block):
             for stmt in stmts:
-                self.where = stmt.where or self.where
+                self.builder.where = stmt.where or self.builder.where
                 self.map_statement(stmt)
 
     def map_statement(self, stmt: Stmt) -> None:
         if not self.batched.isdisjoint(controls(stmt)):
-            self.give_up("a rule's control flow differs across the batch")
+            self.builder.give_up("a rule's control flow differs across the batch")
         if isinstance(stmt, If):
             self.map_branch(stmt)
         elif isinstance(stmt, Loop):
@@ -156,7 +161,7 @@ class Stacks(Specialiser):
         elif isinstance(stmt, Op) and any(map(self.is_batched, operands_of(stmt))):
             self.map_operation(stmt)
         else:
-            self.stmts.append(stmt)
+            self.builder.stmts.append(stmt)
 
     def pass_on(self, atoms: list[Atom], targets: list[Var]) -> None:
         atoms[:] = [self.lifted(a, t.type) if t in self.batched else a for a, t in zip(atoms, targets)]
@@ -169,14 +174,16 @@ class Stacks(Specialiser):
     def map_branch(self, stmt: If) -> None:
         if self.is_batched(stmt.cond) and is_selection(stmt):
             for result, a, b in zip(stmt.results, stmt.then.outs, stmt.orelse.outs):
-                self.set(result, self.apply(np.where, *(self.aligned(x, 0) for x in (stmt.cond, a, b))))
+                self.set(
+                    result, self.builder.apply(np.where, *(self.aligned(x, 0) for x in (stmt.cond, a, b)))
+                )
             return
         for block in (stmt.then, stmt.orelse):
             self.translate(block)
-            with self.block(block):
+            with self.builder.block(block):
                 self.pass_on(block.outs, stmt.results)
         stmt.results = self.received(stmt.results)
-        self.stmts.append(stmt)
+        self.builder.stmts.append(stmt)
 
     def map_loop(self, loop: Loop) -> None:
         self.pass_on(loop.inits, loop.params)
@@ -184,25 +191,25 @@ class Stacks(Specialiser):
         if loop.test is not None:
             self.translate(loop.test)
         self.translate(loop.body)
-        with self.block(loop.body):
+        with self.builder.block(loop.body):
             self.pass_on(loop.body.outs, loop.params)
         loop.params, loop.results = params, self.received(loop.results)
-        self.stmts.append(loop)
+        self.builder.stmts.append(loop)
 
     def collect(self, count: Atom, make: Callable[[Var], list[Atom]]) -> list[Var]:
         """A loop, which puts each value that `make` gives in a list of its own."""
         loop = Loop([], [], [], Block(), item := Var(with_sizes(INT), "k"), Pack(range, (count,)))
-        with self.block(loop.body):
+        with self.builder.block(loop.body):
             for value in make(item):
                 if not isinstance(value.type, Number):
-                    self.give_up("a list differs across a batch")
+                    self.builder.give_up("a list differs across a batch")
                 loop.params.append(Var(Seq(forget_sizes(value.type)), "parts"))  # type: ignore[arg-type]
-                loop.body.outs.append(self.write(ops.append, loop.params[-1], value))
+                loop.body.outs.append(self.builder.write(ops.append, loop.params[-1], value))
         loop.inits = [
-            self.emit(ops.bind, [Pack(list, ())], param.type, generated=True) for param in loop.params
+            self.builder.emit(ops.bind, [Pack(list, ())], param.type, generated=True) for param in loop.params
         ]
-        loop.results, loop.where = [Var(param.type, param.name) for param in loop.params], self.where
-        self.stmts.append(loop)
+        loop.results, loop.where = [Var(param.type, param.name) for param in loop.params], self.builder.where
+        self.builder.stmts.append(loop)
         return loop.results
 
     def map_operation(self, op: Op) -> None:

@@ -22,10 +22,10 @@ COUNT = Number(frozenset({np.int64}))
 UNSET = Const(-1.0)
 
 
-class Counting(TypedBuilder):
+class Counting:
     def __init__(self, body: Block) -> None:
-        super().__init__()
-        self.generated = True
+        self.builder = TypedBuilder()
+        self.builder.generated = True
         notes = [op for op in walk(body) if isinstance(op, Op) and is_note(op)]
         self.lists = {op.args[0] for op in notes if op.fn is ties.note_convergence}
         self.notes = {op: ties.note_early if op.fn is ties.note_convergence else op.fn for op in notes}
@@ -40,9 +40,9 @@ class Counting(TypedBuilder):
 
     def run(self, block: Block, state: State) -> None:
         stmts, block.stmts = block.stmts, []
-        with self.block(block):
+        with self.builder.block(block):
             for stmt in stmts:
-                self.where = stmt.where
+                self.builder.where = stmt.where
                 if isinstance(stmt, Op):
                     self.operation(stmt, state)
                 else:
@@ -53,28 +53,30 @@ class Counting(TypedBuilder):
             state.update({(op.results[0], name): UNSET for name in RESIDUALS})
         elif op.fn is list.append and op.args[0] in self.lists:
             first, previous, last = ((op.args[0], name) for name in RESIDUALS)
-            residual = self.emit(float, op.args[1:], FLOAT)
-            is_first = self.apply(operator.lt, state[last], Const(0.0))
-            self.stmts.append(
+            residual = self.builder.emit(float, op.args[1:], FLOAT)
+            is_first = self.builder.apply(operator.lt, state[last], Const(0.0))
+            self.builder.stmts.append(
                 If([kept := Var(FLOAT)], is_first, Block([], [residual]), Block([], [state[first]]))
             )
             state.update({first: kept, previous: state[last], last: residual})
         elif op.fn is ties.note_convergence:
             start, end, _ = (state.pop((op.args[0], name)) for name in RESIDUALS)
-            is_large = self.apply(operator.ge, end, self.apply(operator.mul, Const(ties.CONVERGED), start))
-            is_unset = self.apply(operator.lt, end, Const(0.0))
-            self.count(op, self.apply(operator.or_, is_large, is_unset), state)
+            is_large = self.builder.apply(
+                operator.ge, end, self.builder.apply(operator.mul, Const(ties.CONVERGED), start)
+            )
+            is_unset = self.builder.apply(operator.lt, end, Const(0.0))
+            self.count(op, self.builder.apply(operator.or_, is_large, is_unset), state)
         elif op in self.notes:
             self.count(op, op.args[0] if op.args else TRUE, state)
         else:
-            self.stmts.append(op)
+            self.builder.stmts.append(op)
 
     def count(self, note: Op, tied: Atom, state: State) -> None:
         key, is_scalar = self.notes[note], isinstance(tied.type, Number) and inference.shape_of(tied) == ()
-        amount = self.emit(np.int64 if is_scalar else np.count_nonzero, [tied], COUNT)
+        amount = self.builder.emit(np.int64 if is_scalar else np.count_nonzero, [tied], COUNT)
         if self.weights[note] != 1:
-            amount = self.emit(operator.mul, [Const(self.weights[note]), amount], COUNT)
-        state[key] = total = self.emit(operator.add, [state[key], amount], COUNT)
+            amount = self.builder.emit(operator.mul, [Const(self.weights[note]), amount], COUNT)
+        state[key] = total = self.builder.emit(operator.add, [state[key], amount], COUNT)
         total.name = "ties"
 
     def region(self, stmt: Stmt, state: State) -> None:
@@ -93,7 +95,7 @@ class Counting(TypedBuilder):
             fresh = [replace(var) for var in fresh]
         stmt.results += fresh
         state.update(zip(keys, fresh))
-        self.stmts.append(stmt)
+        self.builder.stmts.append(stmt)
 
 
 def name_for(key: Hashable) -> str:
@@ -115,9 +117,9 @@ def count_ties(body: Block) -> None:
     state: State = dict.fromkeys(firsts, Const(np.int64(0)))
     if state:
         counting.run(body, state)
-        with counting.block(body):
+        with counting.builder.block(body):
             for note, op in firsts.items():
-                counting.where = op.where
-                with counting.block() as then:
-                    counting.do(note, state[note])
+                counting.builder.where = op.where
+                with counting.builder.block() as then:
+                    counting.builder.do(note, state[note])
                 body.stmts.append(If([], state[note], then, Block(), op.where))

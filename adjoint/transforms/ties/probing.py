@@ -13,7 +13,8 @@ from adjoint.ir.types import INT, UNKNOWN, Number
 from adjoint.ops import effects
 from adjoint.ops.ties import Role, held, shaken
 from adjoint.runtime import ties
-from adjoint.transforms.autodiff.formulas import Formulas
+from adjoint.specialize.formulas import Inliner
+from adjoint.transforms.formulas import apply_formula
 from adjoint.transforms.ties.watching import can_be_singular, drop, is_note, site_at
 
 
@@ -48,18 +49,18 @@ def needs_variant(body: Block) -> bool:
     return bool(reports_in(body)) or any(map(may_not_end, walk(body)))
 
 
-class Probing(Formulas):
-    def __init__(self, body: Block, is_exact: bool) -> None:
-        super().__init__(set())
+class Probing:
+    def __init__(self, inliner: Inliner, body: Block, is_exact: bool) -> None:
+        self.inliner, self.builder = inliner, inliner.builder
         self.decisions, self.is_exact, self.salt = Decisions(body), is_exact, 1000
 
     def visit(self, block: Block) -> None:
         stmts, block.stmts = block.stmts, []
-        with self.block(block):
+        with self.builder.block(block):
             for stmt in stmts:
                 for inner in blocks_of(stmt):
                     self.visit(inner)
-                self.where = stmt.where
+                self.builder.where = stmt.where
                 if isinstance(stmt, Loop) and may_not_end(stmt):
                     self.bound_iterations(stmt)
                 elif isinstance(stmt, Op) and stmt.fn is ops.begin:
@@ -67,14 +68,16 @@ class Probing(Formulas):
                 elif isinstance(stmt, Op) and self.is_exact:
                     self.hold_singular(stmt)
                     self.shake(stmt)
-                self.stmts.append(stmt)
+                self.builder.stmts.append(stmt)
 
     def nudged(self, x: Atom) -> Atom:
         """The input of an inner derivative moves too, since those of the outer one may not reach it."""
         if not isinstance(x.type, Number):
-            self.give_up("a list of unknown length is differentiated inside another function")
+            self.builder.give_up("a list of unknown length is differentiated inside another function")
         self.salt += 1
-        return self.emit(operator.add, [x, self.emit(ties.nudge, [x, Const(self.salt)], x.type)], x.type)
+        return self.builder.emit(
+            operator.add, [x, self.builder.emit(ties.nudge, [x, Const(self.salt)], x.type)], x.type
+        )
 
     def hold_singular(self, op: Op) -> None:
         site = site_at(op)
@@ -82,20 +85,24 @@ class Probing(Formulas):
             return
         k = site.operands.start or 0
         if k or op.effect is not Effect.WRITE:
-            where = self.formula(site.locate, [Const(None), *op.args], op.kwargs, UNKNOWN, False)
-            op.args[k] = self.formula(held, [op.args[k], where], {}, replace(op.args[k].type), False)
+            where = apply_formula(
+                self.inliner, site.locate, [Const(None), *op.args], op.kwargs, UNKNOWN, False
+            )
+            op.args[k] = apply_formula(
+                self.inliner, held, [op.args[k], where], {}, replace(op.args[k].type), False
+            )
 
     def shake(self, op: Op) -> None:
         if (site := site_at(op)) is not None and site.kind is ties.Tie.REPEATED:
-            op.args[0] = self.formula(shaken, [op.args[0]], {}, UNKNOWN, False)
+            op.args[0] = apply_formula(self.inliner, shaken, [op.args[0]], {}, UNKNOWN, False)
 
     def bound_iterations(self, loop: Loop) -> None:
         count = Var(INT, "iterations")
-        with self.block(loop.body):
-            self.do(ties.check_iterations, count)
-            loop.carry(count, Const(0), self.emit(operator.add, [count, Const(1)], INT))
+        with self.builder.block(loop.body):
+            self.builder.do(ties.check_iterations, count)
+            loop.carry(count, Const(0), self.builder.emit(operator.add, [count, Const(1)], INT))
 
 
 def make_variant(body: Block, is_exact: bool) -> None:
     drop(body, reports_in(body))
-    Probing(body, is_exact).visit(body)
+    Probing(Inliner(), body, is_exact).visit(body)

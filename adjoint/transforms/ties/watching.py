@@ -43,7 +43,8 @@ from adjoint.ops.ties import (
 )
 from adjoint.runtime import ties
 from adjoint.runtime.ties import NOTES, Tie
-from adjoint.transforms.autodiff.formulas import Formulas
+from adjoint.specialize.formulas import Inliner
+from adjoint.transforms.formulas import apply_formula
 
 BOUNDED = [*named("add sub subtract neg negative sin cos square"), *PRODUCTS]
 
@@ -74,11 +75,11 @@ def result_of(op: Op) -> Atom:
     return op.results[0] if len(op.results) == 1 else pack(*op.results)
 
 
-class Watching(Formulas):
+class Watching:
     """`is_first_order` says that the function is all of one first derivative. `has_poles` watches infinite slopes."""
 
-    def __init__(self, body: Block, is_first_order: bool, has_poles: bool) -> None:
-        super().__init__(set())
+    def __init__(self, inliner: Inliner, body: Block, is_first_order: bool, has_poles: bool) -> None:
+        self.inliner, self.builder = inliner, inliner.builder
         self.decisions = decisions = Decisions(body)
         found = ((op, site_at(op)) for op in decisions.loops if not decisions.useful.isdisjoint(op.results))
         self.sites = {op: site for op, site in found if site is not None}
@@ -119,7 +120,7 @@ class Watching(Formulas):
         for stmt in block.stmts:
             for inner in blocks_of(stmt):
                 self.visit(inner)
-            self.where = stmt.where
+            self.builder.where = stmt.where
             if isinstance(stmt, Op) and stmt in self.sites:
                 self.watch(stmt, self.sites[stmt])
             elif isinstance(stmt, Op) and stmt.fn in effects.SEEDED and self.sites:
@@ -130,27 +131,27 @@ class Watching(Formulas):
                 and self.decisions.useful & set(stmt.results)
             ):
                 with self.beside(stmt, self.before):
-                    self.note(Tie.EQUAL, self.apply(operator.eq, stmt.cond, Const(0)))
+                    self.note(Tie.EQUAL, self.builder.apply(operator.eq, stmt.cond, Const(0)))
             elif isinstance(stmt, Loop) and stmt.test and may_be_active(stmt.test.outs[0]):
-                with self.block(stmt.test):
-                    self.note(Tie.EARLY, self.apply(operator.eq, stmt.test.outs[0], Const(0)))
+                with self.builder.block(stmt.test):
+                    self.note(Tie.EARLY, self.builder.apply(operator.eq, stmt.test.outs[0], Const(0)))
         if self.before or self.after:
             block.stmts = [
                 s for x in block.stmts for s in (*self.before.pop(x, ()), x, *self.after.pop(x, ()))
             ]
 
     def beside(self, stmt: Stmt, side: dict[Stmt, list[Stmt]]) -> Any:
-        return self.block(Block(side.setdefault(stmt, [])))
+        return self.builder.block(Block(side.setdefault(stmt, [])))
 
     def give_seed(self, op: Op) -> None:
         """So that a probe can draw the same numbers."""
         if all(isinstance(x, Const) and x.value is None for x in (*op.args, *op.kwargs.values())):
             with self.beside(op, self.before):
-                op.args, op.kwargs = [self.emit(ties.fresh_seed, [], Other(list), Effect.OPAQUE)], {}
+                op.args, op.kwargs = [self.builder.emit(ties.fresh_seed, [], Other(list), Effect.OPAQUE)], {}
 
     def note(self, kind: Tie, *tied: Atom) -> None:
         if not tied or getattr(tied[0], "value", True):
-            self.do(NOTES[kind], *(x for x in tied if not isinstance(x, Const)))
+            self.builder.do(NOTES[kind], *(x for x in tied if not isinstance(x, Const)))
 
     def watch(self, op: Op, site: Site) -> None:
         if id(op.fn) in STEERING and (search := self.decisions.searching(op)):
@@ -165,10 +166,10 @@ class Watching(Formulas):
             # Every run of such a loop ends on a tie, so that counting them would show nothing.
             self.note(Tie.EARLY if loop and kind in (Tie.EQUAL, Tie.NEAR) else kind, tied)
             if site.role is Role.SINGULARITY:
-                self.of_singularities += self.stmts[-1:]
+                self.of_singularities += self.builder.stmts[-1:]
 
     def located(self, op: Op, site: Site) -> Atom:
-        return self.formula(site.locate, [result_of(op), *op.args], op.kwargs, UNKNOWN, False)
+        return apply_formula(self.inliner, site.locate, [result_of(op), *op.args], op.kwargs, UNKNOWN, False)
 
     def within_tolerance(self, op: Op) -> tuple[Tie, Atom] | None:
         if id(op.fn) not in ORDERINGS or not all(isinstance(x.type, Number) for x in op.args):
@@ -178,32 +179,34 @@ class Watching(Formulas):
             residual = self.decisions.residual(op)
             if residual is None or inference.shape_of(op.results[0]) != ():
                 return None
-            allowed = self.apply(operator.mul, Const(ties.LARGEST_TOLERANCE), limit if residual is x else x)
-            return Tie.NEAR, self.apply(operator.le, residual, allowed)
+            allowed = self.builder.apply(
+                operator.mul, Const(ties.LARGEST_TOLERANCE), limit if residual is x else x
+            )
+            return Tie.NEAR, self.builder.apply(operator.le, residual, allowed)
         if not is_inexact(limit.type) or inference.shape_of(limit) != ():
             return None
         if isinstance(limit, Const):
             if not (width := ties.tolerance_in(limit.value)) > 0:
                 return None
             if width == abs(limit.value):
-                size = x if self.decisions.is_magnitude(x, True) else self.apply(abs, x)
-                return Tie.NEAR, self.apply(operator.le, size, Const(float(width)))
-        return Tie.NEAR, self.formula(is_near, [x, limit], {}, UNKNOWN, False)
+                size = x if self.decisions.is_magnitude(x, True) else self.builder.apply(abs, x)
+                return Tie.NEAR, self.builder.apply(operator.le, size, Const(float(width)))
+        return Tie.NEAR, apply_formula(self.inliner, is_near, [x, limit], {}, UNKNOWN, False)
 
     def watch_convergence(self, loop: Loop, residual: Atom) -> None:
         with self.beside(loop, self.before):
-            residuals = self.emit(list, [], Other(list), Effect.OPAQUE)
+            residuals = self.builder.emit(list, [], Other(list), Effect.OPAQUE)
             residuals.name = "residuals"
         is_scalar = inference.shape_of(residual) == ()
-        largest = residual if is_scalar else self.apply(np.max, residual, initial=Const(0.0))
-        self.do(list.append, residuals, largest)
+        largest = residual if is_scalar else self.builder.apply(np.max, residual, initial=Const(0.0))
+        self.builder.do(list.append, residuals, largest)
         with self.beside(loop, self.after):
-            self.do(ties.note_convergence, residuals)
+            self.builder.do(ties.note_convergence, residuals)
 
 
 def watch_for_ties(body: Block, is_first_order: bool, has_poles: bool) -> list[Stmt]:
     """Returns the notes of infinite slopes."""
-    watching = Watching(body, is_first_order, has_poles)
+    watching = Watching(Inliner(), body, is_first_order, has_poles)
     watching.visit(body)
     return watching.of_singularities
 

@@ -37,14 +37,15 @@ from adjoint.ir.nodes import (
 from adjoint.ir.types import Number, Seq, fresh_size, join, same_shape
 from adjoint.optimize.dead_code import must_stay
 from adjoint.runtime import arrays, lanes
+from adjoint.specialize.formulas import Inliner
 from adjoint.transforms.vectorise.independence import ADDS, Chain, LoopNest
 from adjoint.transforms.vectorise.operations import Operations
 
 
 class Lanes(Operations):
-    def __init__(self, nest: LoopNest, batched: set[Var]) -> None:
-        super().__init__(NONE)
-        self.nest, self.batched = nest, batched
+    def __init__(self, inliner: Inliner, nest: LoopNest, batched: set[Var]) -> None:
+        super().__init__(inliner, NONE)
+        self.nest, self.batched, self.builder.loops = nest, batched, 1
         self.root = next(iter(nest))
         self.shared = {version for chain in nest[self.root] for version in chain.versions}
         self.entries: dict[Var, Atom] = {
@@ -62,8 +63,8 @@ class Lanes(Operations):
 
     def rewritten(self) -> tuple[list[Stmt], list[Atom]]:
         """The statements that stand for the loop, and its results."""
-        with self.block() as block:
-            self.where = self.root.where
+        with self.builder.block() as block:
+            self.builder.where = self.root.where
             self.map_statement(self.root)
         for read, update in (pair for chain in self.nest[self.root] for pair in chain.apart):
             if read in self.accesses and update in self.accesses:
@@ -73,18 +74,18 @@ class Lanes(Operations):
         return block.stmts, block.outs
 
     def map_statement(self, stmt: Stmt) -> None:
-        is_shared, start = not self.shared.isdisjoint(stmt.results), len(self.stmts)
+        is_shared, start = not self.shared.isdisjoint(stmt.results), len(self.builder.stmts)
         if isinstance(stmt, Loop) and stmt in self.nest:
             self.widen(stmt)
         elif isinstance(stmt, Loop) and any(isinstance(v.type, Seq) for v in self.shared & {*stmt.results}):
-            self.give_up("a list's items would be out of order")
+            self.builder.give_up("a list's items would be out of order")
         elif isinstance(stmt, If) and self.is_batched(stmt.cond) and (is_shared or not is_selection(stmt)):
             self.narrow(stmt)
         elif isinstance(stmt, Op) and is_shared:
             self.receive(stmt.results[0], self.updated(stmt))
         else:
             super().map_statement(stmt)
-        for new in self.stmts[start:] if isinstance(stmt, Op) else ():
+        for new in self.builder.stmts[start:] if isinstance(stmt, Op) else ():
             if isinstance(new, Op) and new.fn in ops.SUBSCRIPTS and new.args[0] is stmt.args[0]:  # type: ignore[union-attr]
                 self.accesses[stmt] = new
 
@@ -95,10 +96,10 @@ class Lanes(Operations):
         typ, outer = Number(frozenset({np.int64}), (fresh_size(),), True), None
         own: dict[Var, Atom] = {}
         if loop is self.root:
-            counters = self.emit(np.arange, list(loop.over.items), typ)  # type: ignore[union-attr]
+            counters = self.builder.emit(np.arange, list(loop.over.items), typ)  # type: ignore[union-attr]
         else:
-            outer = self.emit(lanes.outer_passes, [self.count, *bounds], typ)
-            counters = self.emit(lanes.inner_counters, [self.count, *bounds], typ)
+            outer = self.builder.emit(lanes.outer_passes, [self.count, *bounds], typ)
+            counters = self.builder.emit(lanes.inner_counters, [self.count, *bounds], typ)
             outer.name = "outer"
             for k, chain in enumerate(self.nest[loop]):
                 if loop.params[k] not in self.shared:
@@ -107,9 +108,11 @@ class Lanes(Operations):
         for param, init in zip(loop.params, loop.inits):
             self.receive(param, init)
         self.nesting += 1
-        count = self.emit(len, [counters], inference.length(typ.shape[0]))  # type: ignore[index]
+        self.builder.loops = self.nesting
+        count = self.builder.emit(len, [counters], inference.length(typ.shape[0]))  # type: ignore[index]
         outs = self.map_lanes(loop.body, count, outer, own, loop.inits, lambda: loop.body.outs)
         self.nesting -= 1
+        self.builder.loops = max(self.nesting, 1)
         for result, out in zip(loop.results, outs):
             self.receive(result, out)
 
@@ -118,9 +121,9 @@ class Lanes(Operations):
         typ, lane = loop.results[k].type, Var(inference.length(None))
         shapes = [inference.shape_of(x) for x in (loop.inits[k], *chain.versions)]
         if not isinstance(typ, Number) or chain.measures or not all(same_shape(s, typ.shape) for s in shapes):
-            self.give_up("what an inner loop carries may change its shape")
+            self.builder.give_up("what an inner loop carries may change its shape")
         stack = self.lifted(loop.inits[k], typ)
-        loop.inits[k] = self.emit(arrays.own, [stack], stack.type)
+        loop.inits[k] = self.builder.emit(arrays.own, [stack], stack.type)
         for op in (*chain.reads, *chain.updates):
             if op.fn in ops.SUBSCRIPTS:
                 op.args[1] = pack(lane, *inference.parts_of(op.args[1]))
@@ -136,12 +139,12 @@ class Lanes(Operations):
     def narrow(self, branch: If) -> None:
         """Runs one arm and then the other, each for its own lanes."""
         taken = self.lifted(branch.cond)
-        taken = taken if is_mask(taken) else self.apply(operator.ne, taken, Const(0))
+        taken = taken if is_mask(taken) else self.builder.apply(operator.ne, taken, Const(0))
         taken.name = taken.name or "taken"  # type: ignore[union-attr]
         values = [self.before_branch(branch, k) for k in range(len(branch.results))]
         for arm in (branch.then, branch.orelse):
             if arm.stmts or (arm is branch.then and not branch.orelse.stmts):
-                mask = taken if arm is branch.then else self.apply(operator.invert, taken)
+                mask = taken if arm is branch.then else self.builder.apply(operator.invert, taken)
                 values = self.run_arm(arm, branch.results, mask, values)
         for result, value in zip(branch.results, values):
             self.receive(result, value)
@@ -152,14 +155,14 @@ class Lanes(Operations):
         if result in self.shared:
             return self.entries[result]
         if not (isinstance(result.type, Number) and same_shape(*map(inference.shape_of, (a, b)))):
-            self.give_up("a branch's arms may give different shapes")
+            self.builder.give_up("a branch's arms may give different shapes")
         if branch.then.stmts and branch.orelse.stmts:
             shape = inference.shape_of(a)
             if inference.size_of(shape) is None:
-                self.give_up("the shape of a branch's result is not known before it")
+                self.builder.give_up("the shape of a branch's result is not known before it")
             return self.zeros(pack(self.count, *map(Const, shape or ())), self.type_for(result.type))
         stack = self.lifted(a if branch.orelse.stmts else b, result.type)
-        return self.emit(arrays.own, [stack], stack.type)
+        return self.builder.emit(arrays.own, [stack], stack.type)
 
     def run_arm(self, arm: Block, results: list[Var], mask: Atom, values: list[Atom]) -> list[Atom]:
         latest: dict[Any, Atom] = {self.entries[r]: x for r, x in zip(results, values) if r in self.shared}
@@ -169,12 +172,14 @@ class Lanes(Operations):
 
         def merge() -> list[Atom]:
             return [
-                out if r in self.shared else self.write(ops.set_item, x, mask, self.lifted(out, r.type))
+                out
+                if r in self.shared
+                else self.builder.write(ops.set_item, x, mask, self.lifted(out, r.type))
                 for r, out, x in zip(results, arm.outs, values)
             ]
 
         return self.map_lanes(
-            arm, self.emit(np.count_nonzero, [mask], inference.length(None)), mask, {}, values, merge
+            arm, self.builder.emit(np.count_nonzero, [mask], inference.length(None)), mask, {}, values, merge
         )
 
     def map_lanes(
@@ -195,17 +200,17 @@ class Lanes(Operations):
         self.count, self.stacked = count, dict(own)
         for var in given:
             if picks is None or not isinstance(var.type, Number):
-                self.give_up("a list differs between passes")
-            self.set(var, self.subscript(outer[1][var], picks))
+                self.builder.give_up("a list differs between passes")
+            self.set(var, self.builder.subscript(outer[1][var], picks))
         self.translate(block)
-        with self.block(block):
+        with self.builder.block(block):
             block.outs = list(finish())
         self.count, self.stacked = outer
         if is_safe:
-            self.stmts += block.stmts
+            self.builder.stmts += block.stmts
             return block.outs
         results = [*map(_either, block.outs, unchanged)]
-        self.stmts.append(If(results, count, block, Block([], list(unchanged)), self.where))
+        self.builder.stmts.append(If(results, count, block, Block([], list(unchanged)), self.builder.where))
         return [*results]
 
     def needs_no_lanes(self, stmt: Stmt) -> bool:

@@ -31,6 +31,7 @@ from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.optimize.number_origins import check_for_batches
 from adjoint.runtime.floats import traps_errors
 from adjoint.specialize.core.externals import Externals
+from adjoint.specialize.formulas import Inliner
 from adjoint.transforms.vectorise.arithmetic import can_batch
 from adjoint.transforms.vectorise.independence import Chain, LoopNest, independent_chains
 from adjoint.transforms.vectorise.lanes import Lanes
@@ -109,7 +110,7 @@ class Chooser:
         loop = next(iter(nest))
         spare = Cloner().statement(loop)
         try:
-            stmts, results = Lanes(nest, batched).rewritten()
+            stmts, results = Lanes(Inliner(), nest, batched).rewritten()
         except NotStatic:
             stmts, results = [spare], list(spare.results)
         block.stmts[position : position + 1] = stmts

@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from collections import Counter
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -51,32 +50,29 @@ class Operations(Batch):
                 op.generated = True  # both arms of a branch now run, so it may need a copy to write to
         self.needed_as_integers = set(Counter(uses(body)) - in_floats)
 
-    def emit_several(self, *args: Any, **kwargs: Any) -> list[Var]:
-        results = super().emit_several(*args, **kwargs)
-        self.stmts[-1].loops = max(self.nesting, 1)  # type: ignore[union-attr]
-        return results
-
     def updated(self, op: Op) -> Atom:
         """A shared value, after every lane has done this to it."""
         target, typ = op.args[0], op.results[0].type
         if op.fn is ops.append:
             if not (isinstance(item := op.args[1].type, Number) and item.scalars.isdisjoint(PYTHON_NUMBERS)):
-                self.give_up("a list holds Python's numbers")
-            return self.emit(list, [self.lifted(op.args[1])], typ)
+                self.builder.give_up("a list holds Python's numbers")
+            return self.builder.emit(list, [self.lifted(op.args[1])], typ)
         term = op.args[-1].type
         assert isinstance(typ, Number) and isinstance(term, Number)
         terms = self.lifted(op.args[-1], None if is_inexact(term) else replace(term, scalars=typ.scalars))
         if op.fn in ops.SUBSCRIPTS and self.is_batched(op.args[1]):
             return self.scatter(op, terms)
         if op.fn in ops.SUBSCRIPTS:
-            return self.write(op.fn, target, op.args[1], self.apply(np.sum, terms, Const(0)))
+            return self.builder.write(op.fn, target, op.args[1], self.builder.apply(np.sum, terms, Const(0)))
         if typ.array is not False:
-            return self.emit(op.fn, [target, self.apply(np.sum, terms, Const(0))], typ, op.effect)
-        terms = self.apply(operator.neg, terms) if op.fn in SUBTRACTS else terms
+            return self.builder.emit(
+                op.fn, [target, self.builder.apply(np.sum, terms, Const(0))], typ, op.effect
+            )
+        terms = self.builder.apply(operator.neg, terms) if op.fn in SUBTRACTS else terms
         types = inference.element_types(typ) | target.type.scalars  # type: ignore[union-attr]
-        total = self.emit(lanes.add_up, [target, terms], replace(typ, scalars=types))
+        total = self.builder.emit(lanes.add_up, [target, terms], replace(typ, scalars=types))
         if typ.scalars <= PYTHON_NUMBERS:
-            return self.emit({"i": int, "f": float, "c": complex}[typ.category], [total], typ)
+            return self.builder.emit({"i": int, "f": float, "c": complex}[typ.category], [total], typ)
         return total
 
     def scatter(self, op: Op, values: Atom) -> Var:
@@ -87,23 +83,25 @@ class Operations(Batch):
             or selected.rank is None
             or (missing := selected.rank + 1 - self.rank(values)) < 0
         ):
-            self.give_up("a value may have more axes than its place")
-        values = self.subscript(values, pack(WHOLE, *[NONE] * missing)) if missing else values
-        values = self.apply(np.moveaxis, values, Const(0), Const(axis)) if axis else values
+            self.builder.give_up("a value may have more axes than its place")
+        values = self.builder.subscript(values, pack(WHOLE, *[NONE] * missing)) if missing else values
+        values = self.builder.apply(np.moveaxis, values, Const(0), Const(axis)) if axis else values
         if op.fn is ops.set_item:
-            self.defs[written := self.write(ops.set_item, target, index, values)].unique_indices = True
+            self.builder.defs[
+                written := self.builder.write(ops.set_item, target, index, values)
+            ].unique_indices = True
             return written
-        values = self.apply(operator.neg, values) if op.fn is ops.sub_item else values
-        return self.write(ops.add_at, target, index, values)
+        values = self.builder.apply(operator.neg, values) if op.fn is ops.sub_item else values
+        return self.builder.write(ops.add_at, target, index, values)
 
     def index_of_lanes(self, index: Atom) -> tuple[Atom, int]:
         """For an array that is the same in all lanes: the subscript, and where NumPy puts the lanes' axis."""
         parts = inference.parts_of(index)
         axis = next(k for k, part in enumerate(parts) if not inference.is_slice(part))
         if any(map(self.is_batched, parts[:axis])) or (axis and not inference.is_integer(parts[axis])):
-            self.give_up("a slice differs between passes")
+            self.builder.give_up("a slice differs between passes")
         if axis and not inference.is_basic(index):
-            self.give_up("an array of indices follows a slice")
+            self.builder.give_up("an array of indices follows a slice")
         rest = inference.parts_of(self.index_for(pack(*parts[axis:]), False))
         return (rest[0] if len(parts) == 1 else pack(*parts[:axis], *rest)), axis
 
@@ -111,24 +109,24 @@ class Operations(Batch):
         if x in self.stacked or not isinstance(x.type, Number):
             return super().read_batch(x, index)
         index, axis = self.index_of_lanes(index)
-        found = self.subscript(x, index)
-        return self.apply(np.moveaxis, found, Const(axis), Const(0)) if axis else found
+        found = self.builder.subscript(x, index)
+        return self.builder.apply(np.moveaxis, found, Const(axis), Const(0)) if axis else found
 
     def at_once(self, op: Op) -> list[Atom]:
         if _rounds_a_float(op):
-            whole = self.apply(ROUNDINGS[op.fn], self.lifted(op.args[0]))
+            whole = self.builder.apply(ROUNDINGS[op.fn], self.lifted(op.args[0]))
             if op.results[0] in self.needed_as_integers:
                 return [whole]
             op.results[
                 0
             ].type = FLOAT  # so it may be as large as Python's. Adding zero takes the sign off -0.0
-            return [self.apply(operator.add, whole, Const(0.0))]
+            return [self.builder.apply(operator.add, whole, Const(0.0))]
         if op.fn is operator.getitem and isinstance(op.args[0].type, Seq) and op.args[0] not in self.stacked:
-            return [self.read_batch(self.apply(np.array, op.args[0]), op.args[1])]
+            return [self.read_batch(self.builder.apply(np.array, op.args[0]), op.args[1])]
         if op.fn in (np.dot, operator.matmul) and not op.kwargs and len(op.args) == 2:
             if all(x in self.stacked and getattr(x.type, "rank", None) == 1 for x in op.args):
                 typ = self.type_for(op.results[0].type)
-                return [self.emit(lanes.row_dots, [*map(self.lifted, op.args)], typ)]
+                return [self.builder.emit(lanes.row_dots, [*map(self.lifted, op.args)], typ)]
         return super().at_once(op)
 
     def map_operation(self, op: Op) -> None:
@@ -137,7 +135,7 @@ class Operations(Batch):
             self.check(Const(op.fn), FALSE, *op.results, *op.args)
 
     def one_by_one(self, op: Op) -> None:
-        self.give_up("an operation would still need a loop")
+        self.builder.give_up("an operation would still need a loop")
 
 
 def _is_float(atom: Atom) -> bool:

@@ -10,13 +10,11 @@ import numpy as np
 from adjoint.backends.kernel.definitions import arranging, numerics  # noqa: F401 (they fill the table)
 from adjoint.backends.kernel.definitions.table import DEFINITIONS
 from adjoint.errors import NotStatic
-from adjoint.ir.nodes import Atom, Block, Const, Op, Pack, operands_of, walk
+from adjoint.ir.nodes import Atom, Block, Op, Pack, operands_of, walk
 from adjoint.ir.types import Seq, is_inexact
 from adjoint.ops.registry import Composite, rule_for
 from adjoint.optimize.dead_code import remove_dead_code
-from adjoint.specialize import library  # noqa: F401 (it registers handlers)
-from adjoint.specialize.core.values import Unreachable
-from adjoint.specialize.interpreter.calls import Specialiser
+from adjoint.specialize.formulas import Inliner
 
 FOR_INTEGERS = (
     *(np.append, np.atleast_1d, np.atleast_2d, np.block, np.meshgrid, type(np.r_).__getitem__, np.select),
@@ -44,14 +42,13 @@ def expand(op: Op) -> Block | None:
     """Statements whose one result is that of the call. They read its operands, and write to none of them."""
     if (definition := definition_of(op)) is None:
         return None
-    s = Specialiser(None)
-    s.where = op.where
+    inliner = Inliner(generated=False)
+    inliner.builder.where = op.where
     try:
-        args, kwargs = [*map(s.wrap, op.args)], {key: s.wrap(x) for key, x in op.kwargs.items()}
-        result = s.atom(s.call(Const(definition), args, kwargs))
-    except (NotStatic, Unreachable):
+        result = inliner.inline(definition, op.args, op.kwargs)
+    except NotStatic:
         return None
-    remove_dead_code(block := Block(s.stmts, [result]))
+    remove_dead_code(block := Block(inliner.builder.stmts, [result]))
     # Lists have been given their stacks by now.
     has_lists = any(isinstance(var.type, Seq) for stmt in walk(block) for var in stmt.results)
     return None if has_lists else block

@@ -1,18 +1,17 @@
-"""Checkpointed loops, which keep their snapshots on tapes.
+"""Reverse mode that runs checkpointed calls and loops again, rather than save what they computed.
 
-For each pass, last first, the pullback pops the latest snapshot, runs from there up to that pass while it
-takes new ones, and then differentiates that one pass.
+For each iteration of a loop, last first, the pullback pops the latest snapshot, runs from there up to that
+iteration while it takes new ones, and then differentiates that one iteration.
 """
 
 from __future__ import annotations
 
 import operator
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from adjoint.analysis.aliasing import has_memory
+from adjoint.analysis.activity import active_variables
+from adjoint.analysis.aliasing import Aliasing
+from adjoint.errors import Position
 from adjoint.ir import ops
 from adjoint.ir.cloning import Cloner
 from adjoint.ir.nodes import (
@@ -20,35 +19,119 @@ from adjoint.ir.nodes import (
     Block,
     Const,
     Effect,
-    If,
+    Function,
     Loop,
     Op,
     Pack,
+    Remark,
     Stmt,
     Var,
     free_variables,
+    substitute,
+    variables,
     walk,
 )
-from adjoint.ir.types import BOOL, INT, Number, Other, Seq, forget_sizes, with_sizes
-from adjoint.runtime import schedule
-from adjoint.transforms.autodiff.reverse.recomputing import Recomputing, prune, remove_marks, without_effects
+from adjoint.ir.types import INT, with_sizes
+from adjoint.optimize.cse import merge_common
+from adjoint.optimize.dead_code import remove_dead_code
+from adjoint.runtime import arrays
+from adjoint.specialize.formulas import Inliner
+from adjoint.transforms.autodiff.reverse.masks import compare_in_primal
+from adjoint.transforms.autodiff.reverse.replays import prune, remove_marks, without_effects
 from adjoint.transforms.autodiff.reverse.rng_replay import draw_from, draws_in
+from adjoint.transforms.autodiff.reverse.saving import Saver
+from adjoint.transforms.autodiff.reverse.snapshots import GENERATOR, Snapshots, integer
+from adjoint.transforms.autodiff.reverse.undo_log import Rewinding
 
-GENERATOR = Other(np.random.Generator)
+NOT_REPLAYED = "nothing is recomputed here, since that would repeat a random draw or another effect"
 
 
-class Checkpointing(Recomputing):
+class Checkpointing(Rewinding):
+    def __init__(self, inliner: Inliner, active: set[Var], remarks: list[Remark]) -> None:
+        super().__init__(inliner, active)
+        self.remarks = remarks
+        self.tapes: list[Var] = []
+
+    @classmethod
+    def pullback_of(
+        cls,
+        region: Block,
+        inputs: list[Var],
+        outputs: list[Atom],
+        seeds: list[Atom],
+        remarks: list[Remark],
+        so_far: dict[Var, Atom] | None = None,
+    ) -> Block:
+        """Its outs are the cotangents of the inputs, added to any `so_far`. The region gains what it must save."""
+        reverse = cls(Inliner(), active_variables(region, inputs, variables(outputs)), remarks)
+        reverse.cotangents.update(so_far or {})
+        pullback = reverse.pull(region, inputs, outputs, seeds)
+        remove_dead_code(pullback)
+        merge_common(Function("pullback", [], pullback))
+        remove_dead_code(pullback)
+        compare_in_primal(pullback, reverse.mirrors)
+        saver = Saver(region, reverse.mirrors)
+        saver.tapes += reverse.tapes
+        for op in walk(Block(region.stmts + pullback.stmts)) if reverse.tapes else ():
+            if isinstance(op, Op) and op.fn in (ops.append, ops.pop):
+                op.effect = Effect.WRITE
+        saver.save(pullback, variables([*seeds, *(so_far or {}).values()]))
+        return pullback
+
+    def decline(self, where: Position | None) -> None:
+        self.remarks.append(Remark(where, "memory", NOT_REPLAYED))
+
+    # Checkpointed calls
+
+    def backwards(self, block: Block) -> None:
+        stmts = list(block.stmts)
+        while ends := [k for k, s in enumerate(stmts) if isinstance(s, Op) and s.fn is ops.recompute_to]:
+            end: Any = stmts[ends[-1]]
+            start = max(k for k in range(ends[-1]) if getattr(stmts[k], "args", [])[:1] == end.args)
+            super().backwards(Block(stmts[ends[-1] + 1 :]))
+            inside, stmts = stmts[start + 1 : ends[-1]], stmts[:start]
+            if not self.recompute(inside, end.where):
+                stmts += inside
+        super().backwards(Block(stmts))
+
+    def recompute(self, stmts: list[Stmt], where: Position | None) -> bool:
+        """The results of its own draws are saved, and not drawn again."""
+        outputs = [var for stmt in stmts for var in stmt.results if var in self.cotangents]
+        if not outputs:
+            return True
+        cloner = Cloner()
+        repeated = [s for s in stmts if not (isinstance(s, Op) and s.effect is Effect.OPAQUE and s.results)]
+        region = without_effects(cloner.block(Block(repeated)))
+        copies, free = list(walk(region)), free_variables(region)
+        consumed = Aliasing(Function("", [], region), set(), set()).consumed
+        with self.builder.block() as copying:
+            own: Any = {
+                var: self.builder.emit(arrays.snapshot, [var], var.type) for var in free if var in consumed
+            }
+        substitute(region, own)
+        region.stmts[:0] = copying.stmts
+        inputs = [var for var in free if var in self.active]
+        so_far = {var: self.cotangents[var] for var in inputs if var in self.cotangents}
+        seeds = [self.cotangents[var] for var in outputs]
+        pullback = self.pullback_of(region, inputs, [*map(cloner.atom, outputs)], seeds, self.remarks, so_far)
+        pullback.stmts[:0] = region.stmts
+        if not prune(pullback, copies):
+            self.decline(where)
+            return False
+        self.builder.stmts += pullback.stmts
+        for var in outputs:
+            del self.cotangents[var]
+        self.cotangents.update(zip(inputs, pullback.outs))
+        return True
+
+    # Checkpointed loops
+
     def undo_loop(self, loop: Loop) -> None:
         marks = [s for s in loop.body.stmts if isinstance(s, Op) and s.fn is ops.checkpoint_pass]
         loop.body.stmts = [stmt for stmt in loop.body.stmts if stmt not in marks]
         is_counted = isinstance(loop.over, Pack) and len(loop.over.items) == 1 and not loop.backwards
         if not (marks and is_counted and self.undo_checkpointed(loop, marks[0].args[0])):
             super().undo_loop(loop)
-
-    def integer(self, fn: Any, *args: Atom, name: str | None = None) -> Var:
-        result = self.emit(fn, list(args), BOOL if fn is operator.eq else with_sizes(INT))
-        result.name = name
-        return result
 
     def one_pass(self, loop: Loop, number: Var) -> tuple[Block, list[Var], list[Stmt]]:
         """A copy of the body for the pass of this number; its state; and the statements that it may not need.
@@ -74,7 +157,7 @@ class Checkpointing(Recomputing):
             [],
             Block(),
             number := Var(with_sizes(INT), "step"),
-            where=self.where,
+            where=self.builder.where,
         )
         step, state, optional = self.one_pass(loop, number)
         inputs, outputs, step.outs = [state[k] for k in carried] + outer, [step.outs[k] for k in carried], []
@@ -92,15 +175,16 @@ class Checkpointing(Recomputing):
         back.results = self.carriers(loop, carried, outer)
         results, first_state = list(back.results), [*loop.params, draws_in(loop.body)[0]]
         count = Var(INT, "passes")
-        with self.block(loop.body):
-            passes = loop.carry(count, Const(0), self.integer(operator.add, count, Const(1)))
+        with self.builder.block(loop.body):
+            passes = loop.carry(count, Const(0), integer(self.builder, operator.add, count, Const(1)))
         back.over, back.backwards = Pack(range, (passes,)), True
         if needed:
             advance.results = [state[k] for k in needed]
-            snapshots = Snapshots(self, advance.results, limit)
+            snapshots = Snapshots(self.builder, advance.results, limit)
+            self.tapes += snapshots.tapes
             first, (end,) = [first_state[k] for k in needed], loop.over.items  # type: ignore[union-attr]
             snapshots.restore(back, advance, snapshots.take(loop, count, first, Const(0), Const(0), end))
-        self.stmts.append(back)
+        self.builder.stmts.append(back)
         self.cotangents.update(zip(outer, results[len(carried) :]))
         for k, d in zip(carried, results):
             self.accumulate(loop.inits[k], d)
@@ -116,67 +200,5 @@ class Checkpointing(Recomputing):
                 return None
             read = set(free_variables(body))
             if not (more := [k for k, var in enumerate(state) if var in read and k not in needed]):
-                return Loop([], [state[k] for k in needed], [], body, number, where=self.where)
+                return Loop([], [state[k] for k in needed], [], body, number, where=self.builder.where)
             needed += more
-
-
-class Snapshots:
-    """One loop's: a tape for each part of the state, and one for the numbers of the passes.
-
-    Its pushes and pops count as effects until `saving` threads the tapes through them.
-    """
-
-    def __init__(self, out: Checkpointing, state: list[Var], limit: Atom) -> None:
-        self.out, self.limit = out, limit
-        self.parts = [Var(INT, "start"), *(Var(forget_sizes(var.type), var.name) for var in state)]
-        self.tapes = [
-            Var(
-                Seq(part.type if isinstance(part.type, Number) else None, True),
-                f"{part.name or 'state'}_snapshots",
-            )
-            for part in self.parts
-        ]
-        out.tapes += self.tapes
-
-    def copied(self, x: Any, part: Var, is_pushed: bool) -> Var:
-        if part.type is GENERATOR:
-            x = self.out.emit(schedule.own_generator, [x], part.type, Effect.OPAQUE)
-        elif is_pushed and has_memory(x):
-            x = self.out.emit(ops.keep, [x], x.type, Effect.VIEW)
-        x.name = x.name or part.name
-        return x
-
-    def take(self, loop: Loop, number: Var, state: Any, first: Atom, held: Atom, end: Atom) -> Var:
-        """Makes a loop push its state whenever a snapshot is due. Returns how many are held after it."""
-        out, due, count = self.out, Var(INT, "due"), Var(INT, "held")
-        with out.block() as before:
-            is_due = out.integer(operator.eq, number, due)
-            with out.block() as taking:
-                for tape, part, x in zip(self.tapes, self.parts, [number, *state]):
-                    out.emit(ops.append, [tape, self.copied(x, part, True)], tape.type, Effect.OPAQUE)
-                more = out.integer(operator.add, count, Const(1), name="held")
-                spare = out.integer(operator.sub, self.limit, more)
-                taking.outs = [out.integer(schedule.next_snapshot, number, end, spare), more]
-            after = [replace(due), replace(count)]
-            out.stmts.append(If(after, is_due, taking, Block([], [due, count]), out.where))
-        loop.body.stmts[:0] = before.stmts
-        loop.carry(due, first, after[0])
-        return loop.carry(count, held, after[1])
-
-    def restore(self, back: Loop, advance: Loop, taken: Var) -> None:
-        """Has each pass of the pullback begin by finding its state."""
-        assert advance.item is not None and back.item is not None
-        out, held, popped = self.out, Var(INT, "held"), []
-        with out.block() as before:
-            for tape, part in zip(self.tapes, self.parts):
-                _, x = out.emit_several(ops.pop, [tape], {}, [tape.type, part.type], Effect.OPAQUE)
-                popped.append(self.copied(x, part, False))
-            advance.inits, advance.over = [*popped[1:]], Pack(range, (popped[0], back.item))
-            remaining, end = (
-                out.integer(operator.sub, held, Const(1)),
-                out.integer(operator.add, back.item, Const(1)),
-            )
-            still_held = self.take(advance, advance.item, advance.params[:], popped[0], remaining, end)
-            out.stmts.append(advance)
-        back.body.stmts[:0] = before.stmts
-        back.carry(held, taken, still_held)

@@ -37,15 +37,17 @@ from adjoint.ir.nodes import (
 from adjoint.ir.types import INT, Number, Seq
 from adjoint.runtime import arrays
 from adjoint.specialize.derivatives.marks import derivative_type
-from adjoint.transforms.autodiff.formulas import Formulas, carrier, derivative_name
+from adjoint.specialize.formulas import Inliner
+from adjoint.transforms.autodiff.derivatives import Differentiation, carrier, derivative_name
+from adjoint.transforms.formulas import apply_formula
 from adjoint.transforms.safe_writes import check_writes
 
 IDENTITIES = (ops.bind, ops.keep, arrays.snapshot, arrays.own, list, ops.tangent_of, ops.graft)
 
 
-class Reverse(Formulas):
-    def __init__(self, active: set[Var]) -> None:
-        super().__init__(active)
+class Reverse(Differentiation):
+    def __init__(self, inliner: Inliner, active: set[Var]) -> None:
+        super().__init__(inliner, active)
         self.cotangents: dict[Var, Atom] = {}
         """A variable that is absent has a zero cotangent."""
         self.inputs: set[Var] = set()
@@ -54,7 +56,7 @@ class Reverse(Formulas):
 
     def pull(self, region: Block, inputs: list[Var], outputs: list[Atom], seeds: list[Atom]) -> Block:
         self.inputs = set(inputs)
-        with self.block() as pullback:
+        with self.builder.block() as pullback:
             for output, seed in zip(outputs, seeds):
                 self.accumulate(output, seed)
             self.backwards(region)
@@ -66,7 +68,9 @@ class Reverse(Formulas):
         if isinstance(target, Pack):
             for k, item in enumerate(target.items):
                 if self.is_active(item):
-                    self.accumulate(item, d.items[k] if isinstance(d, Pack) else self.subscript(d, Const(k)))
+                    self.accumulate(
+                        item, d.items[k] if isinstance(d, Pack) else self.builder.subscript(d, Const(k))
+                    )
         elif isinstance(target, Var) and target in self.active:
             d = self.fit(d, target)
             self.set(
@@ -89,7 +93,7 @@ class Reverse(Formulas):
     def backwards(self, block: Block) -> None:
         for stmt in reversed(block.stmts):
             if any(result in self.cotangents and result not in self.inputs for result in stmt.results):
-                self.where = stmt.where or self.where
+                self.builder.where = stmt.where or self.builder.where
                 if isinstance(stmt, Op):
                     self.undo_operation(stmt)
                 elif isinstance(stmt, If):
@@ -126,7 +130,7 @@ class Reverse(Formulas):
         arms = []
         for block in (stmt.then, stmt.orelse):
             self.cotangents.update(before)
-            with self.block() as arm:
+            with self.builder.block() as arm:
                 for k, d in incoming.items():
                     self.accumulate(block.outs[k], d)
                 self.backwards(block)
@@ -135,23 +139,23 @@ class Reverse(Formulas):
             arms.append(arm)
         results = [*map(self.carrier_for, outer)]
         self.cotangents.update(zip(outer, results))
-        self.stmts.append(If(results, stmt.cond, arms[0], arms[1], self.where))
+        self.builder.stmts.append(If(results, stmt.cond, arms[0], arms[1], self.builder.where))
 
     def undo_loop(self, loop: Loop) -> None:
         carried = [k for k, param in enumerate(loop.params) if param in self.active]
         outer = self.outer_variables(loop)
         inits = [self.take(loop.results[k]) for k in carried] + [self.take(var) for var in outer]
         params = self.carriers(loop, carried, outer)
-        back = Loop([], params, inits, Block(), where=self.where)
+        back = Loop([], params, inits, Block(), where=self.builder.where)
         self.count_backwards(loop, back)
-        with self.block(back.body):
+        with self.builder.block(back.body):
             self.cotangents.update(zip(outer, params[len(carried) :]))
             for k, d in zip(carried, params):
                 self.accumulate(loop.body.outs[k], d)
             self.backwards(loop.body)
             back.body.outs = [self.take(loop.params[k]) for k in carried] + [self.take(var) for var in outer]
         self.mirrors[back.body] = loop.body, loop
-        self.stmts.append(back)
+        self.builder.stmts.append(back)
         back.results = self.carriers(loop, carried, outer)
         self.cotangents.update(zip(outer, back.results[len(carried) :]))
         for k, d in zip(carried, back.results):
@@ -188,12 +192,12 @@ class Reverse(Formulas):
             whole, item = derivative_type(op.results[0].type), derivative_type(op.args[1].type)
             if isinstance(item, Number) and not whole.is_tape:  # type: ignore[union-attr]
                 item = replace(item, scalars=whole.item.scalars)  # type: ignore[union-attr]  # it may be as wide as any
-            rest, last = self.emit_several(ops.pop, [d], {}, [whole, item], Effect.WRITE)
+            rest, last = self.builder.emit_several(ops.pop, [d], {}, [whole, item], Effect.WRITE)
             self.accumulate(op.args[0], rest)
             self.accumulate(op.args[1], last)
         elif fn is ops.pop:
             rest, last = map(self.take, op.results)  # type: ignore[assignment]
-            self.accumulate(op.args[0], self.write(ops.append, rest, last))
+            self.accumulate(op.args[0], self.builder.write(ops.append, rest, last))
         elif any(map(self.is_active, op.args)) or any(map(self.is_active, op.kwargs.values())):
             self.undo_call(op)
 
@@ -206,7 +210,7 @@ class Reverse(Formulas):
         for inner in walk(body):
             if isinstance(inner, Op):
                 inner.generated = True
-        self.stmts += body.stmts
+        self.builder.stmts += body.stmts
         for target, d in zip(op.args[0].items, body.outs):  # type: ignore[union-attr]
             if d.type != NONE.type:
                 self.accumulate(target, d)
@@ -216,47 +220,47 @@ class Reverse(Formulas):
         if isinstance(typ, Seq):
             buffer = self.take(source)
             if typ.item is not None and typ.item.array is False:
-                self.set(source, self.write(ops.add_item, buffer, index, d))
+                self.set(source, self.builder.write(ops.add_item, buffer, index, d))
             else:  # the arrays in a list may share their memory
                 self.set(
                     source,
-                    self.write(
+                    self.builder.write(
                         ops.set_item,
                         buffer,
                         index,
-                        self.apply(operator.add, self.subscript(buffer, index), d),
+                        self.builder.apply(operator.add, self.builder.subscript(buffer, index), d),
                     ),
                 )
         elif isinstance(typ, Number) and (back := without_new_axes(index, typ.rank)) is not None:
-            self.accumulate(source, self.subscript(d, back))
+            self.accumulate(source, self.builder.subscript(d, back))
         elif isinstance(typ, Number) and typ.array:
             fn = ops.add_item if inference.is_basic(index) else ops.add_at
-            if fn is ops.add_item and (negated := self.source(d, operator.neg)):
+            if fn is ops.add_item and (negated := self.builder.source(d, operator.neg)):
                 fn, d = ops.sub_item, negated[0]
-            d = (self.source(d, arrays.expand) or [d])[0]
-            self.set(source, self.write(fn, self.take(source), index, d))
+            d = (self.builder.source(d, arrays.expand) or [d])[0]
+            self.set(source, self.builder.write(fn, self.take(source), index, d))
         else:
-            self.accumulate(source, self.apply(arrays.scatter, d, index, self.shape(source)))
+            self.accumulate(source, self.builder.apply(arrays.scatter, d, index, self.builder.shape(source)))
 
     def undo_write(self, op: Op, d: Atom) -> None:
         target, index, value = op.args
         if self.is_active(value):
-            share: Atom = self.subscript(d, index)
+            share: Atom = self.builder.subscript(d, index)
             if op.fn is ops.set_item and not (never_repeats(index) or op.unique_indices):
                 typ = replace(share.type, scalars=frozenset({np.bool_}), maybe_active=False)  # type: ignore[arg-type, call-arg]
-                survivors = self.emit(arrays.last_writes, [self.shape(d), index], typ)
-                share = self.apply(np.where, survivors, share, Const(0))
+                survivors = self.builder.emit(arrays.last_writes, [self.builder.shape(d), index], typ)
+                share = self.builder.apply(np.where, survivors, share, Const(0))
             if op.fn is ops.sub_item:
-                share = self.apply(operator.neg, share)
+                share = self.builder.apply(operator.neg, share)
             self.accumulate(value, self.shaped(arrays.unbroadcast, share, value))
         if self.is_active(target):
             if op.fn is ops.set_item:
-                old = self.subscript(d, index) if isinstance(d.type, Seq) else Const(0.0)
-                d = self.write(
+                old = self.builder.subscript(d, index) if isinstance(d.type, Seq) else Const(0.0)
+                d = self.builder.write(
                     ops.set_item,
                     d,
                     index,
-                    self.apply(arrays.zeros_for, old)
+                    self.builder.apply(arrays.zeros_for, old)
                     if getattr(old.type, "array", False) is not False
                     else Const(0.0),
                 )
@@ -284,7 +288,7 @@ class Reverse(Formulas):
                     typ = Number(typ.scalars, operand.type.shape, True if operand.type.shape else None, True)  # type: ignore[union-attr]
                 elif rule.sequence or isinstance(operand.type, Seq):
                     typ = Seq(typ)  # type: ignore[arg-type]
-                share = self.formula(rule.vjps[k], [d, ans, *op.args], op.kwargs, typ)
+                share = apply_formula(self.inliner, rule.vjps[k], [d, ans, *op.args], op.kwargs, typ)
             if rule.broadcasts and any(
                 other is not operand and inference.shape_of(other) != () for other in op.args
             ):

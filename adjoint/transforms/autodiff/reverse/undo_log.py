@@ -16,6 +16,7 @@ from adjoint.analysis import inference
 from adjoint.ir import ops
 from adjoint.ir.nodes import Atom, Block, Effect, If, Loop, Op, Stmt, Var, operands_of, substitute, variables
 from adjoint.ir.types import Number
+from adjoint.specialize.formulas import Inliner
 from adjoint.transforms.autodiff.reverse.pullback import Reverse
 
 
@@ -90,8 +91,8 @@ class Log:
 
 
 class Rewinding(Reverse):
-    def __init__(self, active: set[Var]) -> None:
-        super().__init__(active)
+    def __init__(self, inliner: Inliner, active: set[Var]) -> None:
+        super().__init__(inliner, active)
         self.logs: list[Log] = []
 
     def outer_variables(self, stmt: If | Loop) -> list[Var]:
@@ -113,8 +114,8 @@ class Rewinding(Reverse):
 
     def start(self, log: Log, final: Var) -> None:
         for write, block in log.writes.items():
-            with self.block() as reading:
-                old = log.overwritten[write] = self.subscript(*write.args[:2])
+            with self.builder.block() as reading:
+                old = log.overwritten[write] = self.builder.subscript(*write.args[:2])
             old.name = final.name and f"{final.name}_old"
             position = block.stmts.index(write)
             block.stmts[position:position] = reading.stmts
@@ -130,22 +131,22 @@ class Rewinding(Reverse):
         for log in self.logs:
             if op in log.overwritten:
                 current = self.cotangents[log.restored]
-                self.cotangents[log.restored] = self.write(
+                self.cotangents[log.restored] = self.builder.write(
                     ops.set_item, current, op.args[1], log.overwritten[op]
                 )
             for var in variables(operands_of(op)) if op.results[0] not in log.reads else ():
                 if var in log.reads and log.reads[var][1] is log.version_at.get(op):
                     again[var] = self.read_again(log, var)
-        start = len(self.stmts)
+        start = len(self.builder.stmts)
         super().undo_operation(op)
         if again:
-            substitute(Block(self.stmts[start:]), again)
+            substitute(Block(self.builder.stmts[start:]), again)
 
     def read_again(self, log: Log, var: Atom) -> Atom:
         if not isinstance(var, Var) or var not in log.reads:
             return self.cotangents[log.restored]
         op = log.reads[var][0]
         args = [self.read_again(log, op.args[0]), *op.args[1:]]
-        (piece,) = self.emit_several(op.fn, args, dict(op.kwargs), [var.type], op.effect)
+        (piece,) = self.builder.emit_several(op.fn, args, dict(op.kwargs), [var.type], op.effect)
         piece.name = var.name
         return piece

@@ -1,28 +1,23 @@
-"""What the two modes share: inlining a rule's formulas, and fitting a derivative to its value."""
+"""What the two modes share: zeros and sums of derivatives, and fitting a derivative to the type of its value."""
 
 from __future__ import annotations
 
 import operator
-from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from adjoint.analysis import inference
-from adjoint.analysis.activity import flows, reachable
-from adjoint.errors import NotStatic
 from adjoint.ir import ops
 from adjoint.ir.builder import PRODUCTS
 from adjoint.ir.nodes import (
-    FALSE,
     Atom,
     Block,
     Const,
     Effect,
     Op,
     Pack,
-    Stmt,
     Var,
     operands_of,
     variables,
@@ -31,10 +26,9 @@ from adjoint.ir.nodes import (
 from adjoint.ir.types import PYTHON_NUMBERS, Number, Seq, Type, forget_sizes, join, same_shape, with_sizes
 from adjoint.ops.registry import Primitive, rule_for
 from adjoint.runtime import arrays, products
-from adjoint.specialize import library  # noqa: F401 (it registers handlers)
-from adjoint.specialize.core.values import Box, Unreachable
 from adjoint.specialize.derivatives.marks import derivative_type
-from adjoint.specialize.interpreter.calls import Specialiser
+from adjoint.specialize.formulas import Inliner
+from adjoint.transforms.formulas import apply_formula
 
 
 def derivative_name(var: Atom) -> str | None:
@@ -49,10 +43,9 @@ def carrier(like: Var, unlike: Var | None = None) -> Var:
     return Var(with_sizes(typ), derivative_name(like), is_derivative=True)
 
 
-class Formulas(Specialiser):
-    def __init__(self, active: set[Var]) -> None:
-        super().__init__(None)
-        self.active, self.generated = active, True
+class Differentiation:
+    def __init__(self, inliner: Inliner, active: set[Var]) -> None:
+        self.inliner, self.builder, self.active = inliner, inliner.builder, active
         self.aliases: dict[Var, Atom] = {}
         """Names under which more is known about a variable. They are dropped when the transform ends."""
 
@@ -66,58 +59,7 @@ class Formulas(Specialiser):
             usable = [k for k, formula in enumerate(rule.formulas) if formula and k < len(op.args)]
             if all(k in usable or not self.is_active(arg) for k, arg in enumerate(operands_of(op))):
                 return rule
-        self.give_up(f"`{getattr(fn, '__name__', fn)}` has no derivative for this call")
-
-    def formula(
-        self, function: Any, args: list[Atom], kwargs: dict[str, Atom], like: Any, is_linear: bool = True
-    ) -> Atom:
-        """Inlines a formula. Where that would branch on an unknown rank, or cannot be done, calls it."""
-        found: list[Atom] = []
-        self.budget.renew()
-
-        def inline() -> None:
-            start = len(self.stmts)
-            try:
-                value = self.call(
-                    Const(function), [*map(self.wrap, args)], {k: self.wrap(v) for k, v in kwargs.items()}
-                )
-            except Unreachable:
-                self.give_up("a formula raises")
-            found.append(self.atom(value))
-            new = self.stmts[start:]
-            self.protect_products(new, args[:1] if is_linear else [])
-            if any(isinstance(s, Op) and s.effect is Effect.WRITE for s in walk(Block(new))):
-                self.check_own_writes(new)
-            if not all(isinstance(stmt, Op) for stmt in new) and any(
-                isinstance(var.type, Number) and var.type.shape is None for var in variables(args)
-            ):
-                self.give_up("a formula depends on an unknown rank")
-
-        if self.attempt(inline):
-            self.log.clear()
-            return found[0]
-        var_types = [with_sizes(typ) for typ in like] if isinstance(like, list) else [like]
-        results = self.emit_several(function, args, kwargs, var_types, Effect.VIEW)
-        return Pack(tuple, tuple(results)) if isinstance(like, list) else results[0]
-
-    def protect_products(self, stmts: list[Stmt], derivatives: list[Atom]) -> None:
-        """A formula's exact product of two of the primal's values is there for a reason of its own."""
-        edges: dict[Var, list[Var]] = defaultdict(list)
-        for stmt in walk(Block(stmts)):
-            for source, target in flows(stmt):
-                edges[source].append(target)
-        linear = reachable(variables(derivatives), edges)
-        for op in walk(Block(stmts)):
-            if isinstance(op, Op) and op.fn in (products.times, products.over):
-                op.exact = linear.isdisjoint(op.results)
-
-    def check_own_writes(self, stmts: list[Any]) -> None:
-        """A formula's writes are treated as pure, which is sound only if no view of the array is used."""
-        for op in walk(Block(stmts)):
-            if isinstance(op, Op) and op.effect is Effect.WRITE:
-                source = self.defs.get(op.args[0])
-                if source is not None and source.effect is Effect.VIEW:
-                    raise NotStatic("a formula writes through a view")
+        self.builder.give_up(f"`{getattr(fn, '__name__', fn)}` has no derivative for this call")
 
     def widest(self, op: Op, d: Atom) -> Type:
         """What is known of the result of a formula that is not inlined."""
@@ -136,25 +78,31 @@ class Formulas(Specialiser):
 
     def widened(self, x: Atom) -> Atom:
         is_narrow = isinstance(x.type, Number) and any(map(arrays.is_narrow, x.type.dtypes))
-        return self.apply(operator.mul, x, Const(np.int64(1))) if is_narrow and not x.type.maybe_active else x
+        return (
+            self.builder.apply(operator.mul, x, Const(np.int64(1)))
+            if is_narrow and not x.type.maybe_active
+            else x
+        )
 
     def scaled(self, op: Op, rule: Primitive, k: int, d: Atom, ans: Atom) -> Atom:
         """`d` times one partial derivative of an elementwise operation."""
-        start = len(self.stmts)
+        start = len(self.builder.stmts)
         values, typ = [ans, *map(self.widened, op.args)], self.widest(op, d)
         if k in rule.products:
-            product = self.formula(rule.products[k], [d, *values], op.kwargs, typ)
+            product = apply_formula(self.inliner, rule.products[k], [d, *values], op.kwargs, typ)
             for stmt in walk(
-                Block(self.stmts[start:])
+                Block(self.builder.stmts[start:])
             ):  # each is a product with `d`, or with what `d` expands
                 if isinstance(stmt, Op):
                     stmt.exact = False
         else:
-            product = self.apply(
-                products.times, d, self.formula(rule.partials[k], values, op.kwargs, typ, False)
+            product = self.builder.apply(
+                products.times,
+                d,
+                apply_formula(self.inliner, rule.partials[k], values, op.kwargs, typ, False),
             )
         if op.fn is operator.truediv and op.results[0].type.scalars <= PYTHON_NUMBERS:  # type: ignore[union-attr]
-            for stmt in self.stmts[start:]:  # the division itself would have raised
+            for stmt in self.builder.stmts[start:]:  # the division itself would have raised
                 if isinstance(stmt, Op):
                     stmt.nonzero_divisor = True
         return product
@@ -162,12 +110,11 @@ class Formulas(Specialiser):
     def zeros(self, like: Atom) -> Atom:
         typ = derivative_type(like.type)
         if isinstance(typ, Seq) and typ.is_tape:
-            return self.emit(ops.bind, [Pack(list, ())], typ)
+            return self.builder.emit(ops.bind, [Pack(list, ())], typ)
         if isinstance(typ, Seq) and typ.item and typ.item.array is False and len(typ.item.scalars) == 1:
             # Only its length is read, so a list that is made in a loop need not be saved.
-            zero, zeros = self.zeros(Var(typ.item)), Box(self.emit(ops.bind, [Pack(list, ())], typ), list)
-            self.loop(lambda _: self.append(zeros, zero) or FALSE, Pack(range, (self.length(like),)))  # type: ignore[func-returns-value]
-            return zeros.state
+            zero, empty = self.zeros(Var(typ.item)), self.builder.emit(ops.bind, [Pack(list, ())], typ)
+            return self.inliner.fill(empty, self.builder.length(like), lambda _: zero)
         if isinstance(like, Const):
             return Const(0j if isinstance(like.value, complex) else 0.0)
         if isinstance(typ, Number) and len(typ.scalars) == 1:
@@ -175,22 +122,24 @@ class Formulas(Specialiser):
             if typ.array is False:
                 return Const({np.float64: 0.0, np.complex128: 0j}.get(cls, cls(0)))
             if typ.array:
-                return self.emit(
-                    np.zeros, [self.shape(like), *([] if cls is np.float64 else [Const(cls)])], typ
+                return self.builder.emit(
+                    np.zeros, [self.builder.shape(like), *([] if cls is np.float64 else [Const(cls)])], typ
                 )
-        return self.emit(arrays.zeros_for, [like], typ)
+        return self.builder.emit(arrays.zeros_for, [like], typ)
 
     def fit(self, d: Atom, like: Atom) -> Atom:
         """Casts a derivative to the type of its value. A real value gets only the real part."""
         wanted = derivative_type(like.type)
         if isinstance(wanted, Seq):
             if isinstance(d, Pack):
-                d = self.new_list(list(d.items))
+                d = self.builder.new_list(list(d.items))
             elif not isinstance(d.type, Seq):
-                d = self.emit(list, [self.fit(d, Var(Number(wanted.item.scalars, None, None)))], wanted)  # type: ignore[union-attr]
+                assert wanted.item is not None
+                array = self.fit(d, Var(Number(wanted.item.scalars, None, None)))
+                d = self.builder.emit(list, [array], wanted)
             return self.fit_items(d, wanted)
         if not isinstance(d.type, Number):
-            d = self.apply(np.array, d)
+            d = self.builder.apply(np.array, d)
             if getattr(wanted, "shape", ()) is None and isinstance(d, Var) and isinstance(d.type, Number):
                 d.type = replace(
                     d.type, scalars=d.type.scalars | {np.float64}, shape=None
@@ -202,7 +151,7 @@ class Formulas(Specialiser):
                 (cls,) = wanted.scalars
                 if isinstance(d, Const) and typ.category != "c":
                     return Const(float(d.value) if cls is np.float64 else cls(d.value))
-                d = self.emit(
+                d = self.builder.emit(
                     arrays.cast,
                     [d, Const(cls)],
                     Number(wanted.scalars, typ.shape, typ.array, True),
@@ -210,19 +159,21 @@ class Formulas(Specialiser):
                 )
             elif any(dtype.kind != wanted.category for dtype in typ.dtypes):
                 d = (
-                    self.apply(np.real, d)
+                    self.builder.apply(np.real, d)
                     if typ.category == "c" != wanted.category
-                    else self.apply(operator.mul, d, Const(1.0 + 0j if wanted.category == "c" else 1.0))
+                    else self.builder.apply(
+                        operator.mul, d, Const(1.0 + 0j if wanted.category == "c" else 1.0)
+                    )
                 )
         if wanted.shape and not same_shape(d.type.shape, wanted.shape) and isinstance(d, Var):  # type: ignore[union-attr]
             d = self.with_shape(d, wanted)
         if not wanted.shape and wanted.array is not None and typ.array is not wanted.array:
             types = inference.element_types(d.type)  # type: ignore[arg-type]
-            array = self.emit(np.asarray, [d], Number(types, wanted.shape, True, True), Effect.VIEW)
+            array = self.builder.emit(np.asarray, [d], Number(types, wanted.shape, True, True), Effect.VIEW)
             return (
                 array
                 if wanted.array
-                else self.emit(operator.getitem, [array, Const(())], Number(types, maybe_active=True))
+                else self.builder.emit(operator.getitem, [array, Const(())], Number(types, maybe_active=True))
             )
         return d
 
@@ -231,24 +182,20 @@ class Formulas(Specialiser):
         have, want = getattr(d.type, "item", None), wanted.item
         if wanted.is_tape or have is None or want is None or have.dtypes <= want.dtypes:
             return d
-        items = Box(self.emit(ops.bind, [Pack(list, ())], Seq(None)), list)
-
-        def add(k: Atom) -> Atom:
-            self.append(items, self.wrap(self.fit(self.subscript(d, k), Var(want))))
-            return FALSE
-
-        self.loop(add, Pack(range, (self.length(d),)))
-        return self.atom(items.state)
+        empty = self.builder.emit(ops.bind, [Pack(list, ())], Seq(None))
+        return self.inliner.fill(
+            empty, self.builder.length(d), lambda k: self.fit(self.builder.subscript(d, k), Var(want))
+        )
 
     def with_shape(self, d: Var, wanted: Number) -> Var:
         """A derivative has the shape of its value, even where its own operations do not show that."""
         assert isinstance(d.type, Number)
         typ = Number(d.type.scalars, wanted.shape, True, True)
-        if self.defining_block.get(d) is self.stmts:
+        if self.builder.defining_block.get(d) is self.builder.stmts:
             d.type = typ
             return d
         if d.type.shape is None:  # an alias would not outlast the transform, and a kernel needs the rank
-            return self.emit(np.asarray, [d], typ, Effect.VIEW)
+            return self.builder.emit(np.asarray, [d], typ, Effect.VIEW)
         alias = Var(typ, d.name)  # on another path it may have another shape
         self.aliases[alias] = self.aliases.get(d, d)
         return alias
@@ -257,9 +204,9 @@ class Formulas(Specialiser):
         """The sum of two derivatives of one value. It reuses the memory of the first, where it turns out it may."""
         typ = derivative_type(like.type)
         if isinstance(typ, Seq):
-            return self.emit(arrays.add_lists, [a, b], forget_sizes(typ))
+            return self.builder.emit(arrays.add_lists, [a, b], forget_sizes(typ))
         assert isinstance(typ, Number)
-        first, second = self.defs.get(a), self.defs.get(b)
+        first, second = self.builder.defs.get(a), self.builder.defs.get(b)
         if a is b or (
             first
             and second
@@ -267,15 +214,15 @@ class Formulas(Specialiser):
             and first.fn is second.fn
             and {*first.args} == {*second.args}
         ):
-            return self.fit(self.apply(operator.mul, Const(2), a), like)
+            return self.fit(self.builder.apply(operator.mul, Const(2), a), like)
         if not (typ.shape and len(typ.scalars) == 1 and isinstance(a, Var)):
-            return self.fit(self.apply(operator.add, a, b), like)
-        if (small := self.source(a, arrays.expand)) and not self.source(b, arrays.expand):
+            return self.fit(self.builder.apply(operator.add, a, b), like)
+        if (small := self.builder.source(a, arrays.expand)) and not self.builder.source(b, arrays.expand):
             a, b = b, small[0]
-        elif small := self.source(b, arrays.expand):
+        elif small := self.builder.source(b, arrays.expand):
             b = small[0]
-        negated = self.source(b, operator.neg)
-        return self.emit(
+        negated = self.builder.source(b, operator.neg)
+        return self.builder.emit(
             operator.isub if negated else operator.iadd, [a, negated[0] if negated else b], typ, Effect.WRITE
         )
 
@@ -283,4 +230,4 @@ class Formulas(Specialiser):
         """`unbroadcast` or `expand` to the shape of a value."""
         if inference.shape_of(like) == () == inference.shape_of(d):
             return d
-        return self.apply(function, d, self.shape(like))
+        return self.builder.apply(function, d, self.builder.shape(like))

@@ -1,0 +1,69 @@
+"""Looks inside the containers that exist before the call."""
+
+from __future__ import annotations
+
+from adjoint.frontend import records
+from adjoint.ir.nodes import Pack, Var, pack
+from adjoint.specialize.core.columns import is_split
+from adjoint.specialize.core.state import Specialiser
+from adjoint.specialize.core.tables import as_columns
+from adjoint.specialize.core.values import BEFORE_THE_CALL, Box, External, Value, table
+
+LONGEST_UNROLLED = 64
+"""The most items of a container that are given a variable each."""
+NO_ITEMS = Pack(list, ())
+OUTSIDE = "a container that came from outside is changed"
+
+
+def opened(s: Specialiser, x: Value) -> Value:
+    """A sequence from outside, or a shape, as a `Pack` or a list box. Anything else, as it is."""
+    if isinstance(x, Var) and (lengths := s.lengths(x)) is not None:
+        return pack(*lengths)
+    if isinstance(x, Box) and x.is_absorbed:
+        s.note_rows("shared")
+    if not isinstance(x, External):
+        return x
+    cls = type(x.value)
+    if cls in (range, slice):
+        parts = (s.externals.part(x, n, True, pin=n == "step") for n in ("start", "stop", "step"))
+        return Pack(cls, tuple(parts))
+    if not (cls in (list, tuple, dict) or records.is_named_tuple(cls)):
+        return x
+    if x.opened is None:
+        x.opened = s.externals.as_numbers(x) or _open(s, x, cls)
+    if x.added is not None:
+        if not s.externals.defers:
+            s.give_up("a list that came from outside is read, and appended to")
+        if x.added.state is not NO_ITEMS:
+            s.each(x.added, lambda item: s.append(adopted(s, x, x.opened), item))
+            s.put(x.added, NO_ITEMS)
+    return x.opened
+
+
+def _open(s: Specialiser, x: External, cls: type) -> Value:
+    externals = s.externals
+    if len(x.value) > LONGEST_UNROLLED and not x.is_differentiated:
+        return as_columns(externals, x) or s.give_up(
+            f"a long {cls.__name__} from outside holds more than plain numbers"
+        )
+    if cls is dict:
+        if not all(type(key) in (str, int, tuple) for key in x.value):
+            s.give_up("a dict has keys other than strings and integers")
+        externals.require(f"list({x.name}) == {externals.constant(list(x.value))}")
+        return Box(table({key: externals.part(x, key, False) for key in x.value}), dict, frozen=True)
+    externals.require(f"len({x.name}) == {len(x.value)}")
+    hints = getattr(cls, "_fields", None) or [None] * len(x.value)
+    items = Pack(cls, tuple(externals.part(x, k, False, hint) for k, hint in enumerate(hints)))
+    return Box(items, list, frozen=True) if cls is list else items
+
+
+def adopted(s: Specialiser, x: External, box: Box) -> Box:
+    """Lets a loop nest change the box of a container from outside."""
+    if box.frozen and is_split(box.state):
+        s.give_up(OUTSIDE)
+    if box.frozen:
+        box.frozen, box.serial = False, BEFORE_THE_CALL
+        if isinstance(box.state, Var):  # the list itself stays as it is until the nest has ended
+            box.state = s.externals.on_entry(Var(box.state.type, box.state.name), list, box.state)
+    s.changed[x] = None
+    return box

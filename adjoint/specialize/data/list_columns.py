@@ -1,0 +1,74 @@
+"""Reads lists whose length, or whose index, only the running program knows. `core/columns` says how they are held."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from adjoint.ir.nodes import Const, Pack
+from adjoint.specialize import prelude
+from adjoint.specialize.core.columns import boxes_in, column_of, is_split
+from adjoint.specialize.core.opening import opened
+from adjoint.specialize.core.regions import hold, incoming_atoms
+from adjoint.specialize.core.state import Specialiser
+from adjoint.specialize.core.values import CONFLICT, Array, Box, Row, Rows, Value, is_pack, table
+from adjoint.specialize.data.operands import as_seq, call_prelude, loop_arithmetic
+
+UNLIKE = "a list of unknown length holds unlike things"
+
+
+def descend(state: Value, depth: int) -> Value:
+    """The column that holds all the items of the lists nested this deep."""
+    return descend(state.items[2], depth - 1) if depth else state
+
+
+def blank_columns(s: Specialiser, template: Value, empty: Any) -> Value:
+    """A state of this form, each of whose columns is what `empty()` gives."""
+    if template is CONFLICT:
+        s.give_up(UNLIKE)
+    if is_split(template):
+        return Pack(template.cls, tuple(blank_columns(s, part, empty) for part in template.items))
+    return template if isinstance(template, Const) else empty()
+
+
+def settled(s: Specialiser, state: Value) -> Value:
+    """A list's state with nothing left that needs a constant index."""
+    if not is_pack(state, list):
+        return state
+    held = hold(s, state)
+    template = column_of(held)
+    if template is CONFLICT:
+        s.give_up(UNLIKE)
+    atoms = incoming_atoms(s, template, held)
+    return blank_columns(s, template, lambda: next(atoms))
+
+
+def settle(s: Specialiser, x: Box) -> None:
+    if is_pack(x.state, list):
+        boxes = list(boxes_in(hold(s, x.state)))
+        s.put(x, settled(s, x.state), resizes=False)
+        for box in boxes:
+            s.absorb(box)
+
+
+def position_in_row(s: Specialiser, row: Row, index: Value) -> Value:
+    return loop_arithmetic(
+        s, operator.add, row.start, call_prelude(s, prelude.list_methods.position, index, row.length)
+    )
+
+
+def item_at(s: Specialiser, owner: Box, depth: int, index: Value) -> Value:
+    state = descend(opened(s, owner).state, depth)
+    if not is_split(state):
+        item = s.wrap(s.subscript(as_seq(s, Box(state, list)), index))
+        if isinstance(item, Array):
+            item.frozen = True
+        return item
+    if state.cls is Rows:
+        start, stop = (s.subscript(column, index) for column in state.items[:2])
+        return Row(owner, depth + 1, start, loop_arithmetic(s, operator.sub, stop, start))
+    layout = state.items[0].value
+    fields = [item_at(s, Box(column, list, frozen=True), 0, index) for column in state.items[1:]]
+    if issubclass(layout.cls, tuple):
+        return Pack(layout.cls, tuple(fields))
+    return Box(table(dict(zip(layout.keys, fields))), layout.cls, frozen=True)

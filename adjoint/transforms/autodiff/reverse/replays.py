@@ -1,0 +1,50 @@
+"""Strips a copy of some statements down to what a checkpoint must run again."""
+
+from __future__ import annotations
+
+from adjoint.ir import ops
+from adjoint.ir.nodes import (
+    Block,
+    Effect,
+    Op,
+    Stmt,
+    blocks_of,
+    walk,
+)
+from adjoint.optimize.dead_code import remove_dead_code
+
+STRUCTURE = (ops.enter, ops.leave, *ops.CHECKPOINTS)
+
+
+def remove_marks(block: Block) -> None:
+    block.stmts = [stmt for stmt in block.stmts if getattr(stmt, "fn", None) not in ops.CHECKPOINTS]
+    for stmt in block.stmts:
+        for inner in blocks_of(stmt):
+            remove_marks(inner)
+
+
+def without_effects(block: Block) -> Block:
+    """Drops the prints and checks of a copy: the original has done them."""
+    block.stmts = [
+        stmt
+        for stmt in block.stmts
+        if stmt.results
+        or not isinstance(stmt, Op)
+        or stmt.effect is not Effect.OPAQUE
+        or stmt.fn in STRUCTURE
+    ]
+    for stmt in block.stmts:
+        for inner in blocks_of(stmt):
+            without_effects(inner)
+    return block
+
+
+def prune(block: Block, copies: list[Stmt]) -> bool:
+    """Removes every copied operation that is not needed. Says whether the rest is free of effects."""
+    before = {op: (op.generated, op.effect) for op in copies if isinstance(op, Op) and op.results}
+    for op in before:
+        op.generated, op.effect = True, Effect.PURE if op.effect is Effect.OPAQUE else op.effect
+    remove_dead_code(block)
+    for op in before:
+        op.generated, op.effect = before[op]
+    return not any(op.effect is Effect.OPAQUE for op in before.keys() & set(walk(block)))
