@@ -15,6 +15,7 @@ from adjoint.dynamic.calls import Calls
 from adjoint.errors import UsageError
 from adjoint.frontend.callees import Args, Kwargs, Target
 from adjoint.specialize.core.values import Value
+from adjoint.specialize.data.iteration import counted_items
 from adjoint.specialize.derivatives import nested
 from adjoint.specialize.derivatives.static_trees import spread
 from adjoint.specialize.interpreter.calls import Specialiser
@@ -72,7 +73,7 @@ class HessianProduct(Derivative):
         return Point(self.function, tuple(placed), kwargs, targets)
 
     def inline(self, s: Specialiser, f: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        xs = args[:1] if self.selection.single or not args else s.counted(args[0])
+        xs = args[:1] if self.selection.single or not args else counted_items(s, args[0])
         if len(args) < 2 or xs is None or len(xs) != len(self.selection.chosen):
             s.give_up("a Hessian product is given unusual arguments")
         seeds = nested.seeds_like(s, spread(s, args[0]), args[1], "v")
