@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Self
 from adjoint.api import pickling
 from adjoint.diagnostics import tracebacks, wrapping
 from adjoint.driver import arguments
-from adjoint.driver.compiler import Settings, Version
+from adjoint.driver.compiled import Version
 from adjoint.driver.njit_callers import numba_function
+from adjoint.driver.settings import Settings
 from adjoint.driver.versions import Versions, versions_of
 from adjoint.dynamic.calls import Calls, handles, handles_instances
 from adjoint.dynamic.mode import NOT_SPECIALISED

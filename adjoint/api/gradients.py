@@ -12,7 +12,7 @@ from adjoint.api.derivative import Derivative, operators
 from adjoint.diagnostics import tracebacks
 from adjoint.diagnostics.nans import clean_run
 from adjoint.driver import arguments
-from adjoint.driver.compiler import Version
+from adjoint.driver.compiled import Version
 from adjoint.dynamic import session
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.watching import DEBUGGING, UNDER_DEBUG_NANS, setting

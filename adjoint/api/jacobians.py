@@ -9,7 +9,7 @@ from typing import Any
 from adjoint.api.derivative import Derivative, operators
 from adjoint.diagnostics import tracebacks
 from adjoint.driver import arguments
-from adjoint.driver.compiler import Version
+from adjoint.driver.compiled import Version
 from adjoint.dynamic.calls import Calls
 from adjoint.errors import Refusal
 from adjoint.frontend.callees import Args, Kwargs, Request

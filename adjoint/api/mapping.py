@@ -11,7 +11,7 @@ import numpy as np
 
 from adjoint.api.derivative import Derivative, operators
 from adjoint.driver import arguments
-from adjoint.driver.compiler import Version, fits_nothing
+from adjoint.driver.compiled import Version, fits_nothing
 from adjoint.dynamic.batch_loop import loop_over_batch
 from adjoint.dynamic.calls import Calls
 from adjoint.errors import UsageError

@@ -13,7 +13,8 @@ from adjoint.api.derivative import innermost, title_of
 from adjoint.diagnostics.nans import watching_late
 from adjoint.diagnostics.tracebacks import in_users_terms
 from adjoint.driver import arguments
-from adjoint.driver.compiler import Settings, Version
+from adjoint.driver.compiled import Version
+from adjoint.driver.settings import Settings
 from adjoint.driver.versions import versions_of
 from adjoint.dynamic import session
 from adjoint.dynamic.calls import Calls, handles, handles_instances

@@ -15,7 +15,7 @@ from adjoint.diagnostics.copies import copied, draws_undone
 from adjoint.diagnostics.line_table import WIDEST_SAVED, Explanation, shortened
 from adjoint.diagnostics.memory import ByteCounter
 from adjoint.diagnostics.views import View, Viewable, why_general
-from adjoint.driver.compiler import Version
+from adjoint.driver.compiled import Version
 from adjoint.driver.versions import versions_of
 from adjoint.dynamic import watching
 from adjoint.errors import Position

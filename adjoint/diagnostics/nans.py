@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.driver import arguments
-from adjoint.driver.compiler import Version
+from adjoint.driver.compiled import Version
 from adjoint.dynamic import watching
 from adjoint.dynamic.session import Pulled
 from adjoint.errors import LINE_MAP, NotFinite, Position, quoted

@@ -12,7 +12,9 @@ from typing import Any, Protocol
 from adjoint.backends.python.printer import comment_text
 from adjoint.diagnostics import display
 from adjoint.driver import arguments
-from adjoint.driver.compiler import Settings, Version, compile_call
+from adjoint.driver.compiled import Version
+from adjoint.driver.compiler import compile_call
+from adjoint.driver.settings import Settings
 from adjoint.dynamic.compiling import general
 from adjoint.errors import LINE_MAP, Listing, NotStatic, Position, Refusal, UsageError
 from adjoint.frontend.callees import Args, Kwargs, Request, name_of, underlying

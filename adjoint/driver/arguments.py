@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.driver.compiler import Settings
+from adjoint.driver.settings import Settings
+from adjoint.driver.switches import skipped_passes
 from adjoint.errors import MissingBackend, NotStatic, Position, UsageError, a_kind_of
 from adjoint.frontend.callees import Args, Derived, Kwargs, Target, is_jitted, name_of, underlying
 from adjoint.runtime import arrays, trees
@@ -50,7 +51,8 @@ def settings_for(f: object, backend: str | None, parallel: bool = False) -> Sett
         except ImportError as error:
             message = 'backend="numba" needs Numba, which is not installed: run `pip install numba`'
             raise MissingBackend(message) from error
-    return Settings(backend, analyses=os.environ.get("ADJOINT_ANALYSES") != "0", parallel=bool(parallel))
+    analyses = os.environ.get("ADJOINT_ANALYSES") != "0"
+    return Settings(backend, analyses, bool(parallel), skipped=skipped_passes())
 
 
 def parameters_of(f: Callable[..., Any]) -> list[inspect.Parameter] | None:

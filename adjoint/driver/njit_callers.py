@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from adjoint.driver.arguments import position_of
-from adjoint.driver.compiler import Settings, compile_call
+from adjoint.driver.compiler import compile_call
+from adjoint.driver.settings import Settings
 from adjoint.frontend.callees import Derived, Request
 
 
@@ -13,7 +14,8 @@ def numba_function(derivative: Derived) -> Any:
     from adjoint.backends.numba.nopython import Whole, as_numba_function
 
     def specialise(args: list[Any]) -> Whole:
-        settings, notes = Settings("numba", is_one_kernel=True), ["Numba has given the types."]
+        settings = Settings("numba", is_one_kernel=True, skipped=derivative.settings.skipped)
+        notes = ["Numba has given the types."]
         version = compile_call(derivative, args, {}, Request("call", ()), settings, notes=notes)
         if version.reason is not None:
             raise version.reason

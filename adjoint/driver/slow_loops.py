@@ -5,7 +5,7 @@ from __future__ import annotations
 import dis
 import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import CodeType
 from typing import Any
 
@@ -20,14 +20,14 @@ def warn(file: str, line: int, reason: str) -> None:
     warnings.warn_explicit(f"The loop at line {line} stays in Python: {reason}.", SlowLoopWarning, file, line)
 
 
-def warning_first(function: Callable[..., Any], slow: list[Remark]) -> Callable[..., Any]:
+def warning_first(function: Callable[..., Any], slow: Sequence[Remark]) -> Callable[..., Any]:
     """The same function, whose first call names the first of these loops."""
     pending = [remark for remark in slow if remark.where][:1]
     others = sorted({remark.where.line for remark in slow if remark.where})[1:]
     also = f". So {'does that at line' if len(others) == 1 else 'do those at lines'} {str(others)[1:-1]}"
 
     @functools.wraps(function)
-    def run(*args: Any) -> Any:
+    def run(*args: object) -> object:
         for remark in pending[:]:
             pending.clear()
             assert remark.where is not None
@@ -37,7 +37,7 @@ def warning_first(function: Callable[..., Any], slow: list[Remark]) -> Callable[
     return run if pending else function
 
 
-def warn_of_general(code: Any, reason: NotStatic) -> None:
+def warn_of_general(code: object, reason: NotStatic) -> None:
     """For a function that gets the general translation. Each function that it calls is judged on its own."""
     if not isinstance(code, CodeType) or code in _reported or is_ours(code) or is_installed(code.co_filename):
         return

@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from adjoint.driver.compiler import Settings, Version, compile_call, fits_nothing
+from adjoint.driver.compiled import Version, fits_nothing
+from adjoint.driver.compiler import compile_call
+from adjoint.driver.settings import Settings
 from adjoint.driver.slow_loops import warn_of_general
 from adjoint.errors import NotStatic
 from adjoint.frontend import callees

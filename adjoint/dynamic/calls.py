@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.driver.compiler import Settings
+from adjoint.driver.settings import Settings
 from adjoint.dynamic import hooks
 from adjoint.dynamic.files import Files
 from adjoint.dynamic.iteration import Iteration

@@ -1,20 +1,22 @@
-"""The pipeline for any function, whatever its types: lower -> the general translation -> print -> load."""
+"""Compiles a function for arguments of any type, and caches the result."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
-from adjoint.backends.python.lifetimes import release_temporaries
 from adjoint.backends.python.module import print_module
 from adjoint.backends.python.symbols import identifier
 from adjoint.driver.loader import load
+from adjoint.driver.passes import GENERAL
+from adjoint.driver.runner import run
+from adjoint.driver.steps import GeneralCompilation
+from adjoint.driver.switches import requested_dump
 from adjoint.dynamic.translation import General
-from adjoint.errors import is_strict
-from adjoint.frontend.lower import lower
-from adjoint.ir.verify import verify
+from adjoint.frontend.lower import Lowered
+from adjoint.ir.nodes import Function
 from adjoint.runtime.language import module_of
 from adjoint.runtime.locks import collector_paused
 
@@ -25,11 +27,11 @@ class GeneralVersion:
     pullback: Callable[..., Any]
     text: str
     builtins_read: frozenset[str]
-    identities: Any
+    identities: tuple[CodeType, dict[str, Any]]
     """Keeps alive the objects by whose identities it is cached."""
 
 
-_known: dict[Any, GeneralVersion] = {}
+_known: dict[tuple[int, int, bool], GeneralVersion] = {}
 
 
 def general(function: FunctionType, journalled: bool) -> GeneralVersion:
@@ -37,18 +39,26 @@ def general(function: FunctionType, journalled: bool) -> GeneralVersion:
     key = id(code), id(scope), journalled
     version = _known.get(key)
     if version is None or not scope.keys().isdisjoint(version.builtins_read):
-        with collector_paused():
-            translation = General(lower(code, scope), module_of(scope))
-            name = identifier(code.co_name)
-            functions = translation.functions(f"{name}_jvp" if journalled else name, journalled)
-            for translated in functions if is_strict() else ():
-                verify(translated)
-            release_temporaries(functions[0], code.co_names)
-            module = print_module(functions)
-            namespace = load(module, name)
-        first, last = namespace[functions[0].name], namespace[functions[-1].name]
-        version = GeneralVersion(
-            first, last, module.text, frozenset(translation.builtins_read), (code, scope)
-        )
-        _known[key] = version
+        version = _known[key] = _compile(code, scope, journalled)
     return version
+
+
+def forget() -> None:
+    _known.clear()
+
+
+def _compile(code: CodeType, scope: dict[str, Any], journalled: bool) -> GeneralVersion:
+    name, builtins_read = identifier(code.co_name), set[str]()
+
+    def translate(lowered: Lowered) -> list[Function]:
+        translation = General(lowered, module_of(scope))
+        functions = translation.functions(f"{name}_jvp" if journalled else name, journalled)
+        builtins_read.update(translation.builtins_read)
+        return functions
+
+    with collector_paused():
+        run(GENERAL, c := GeneralCompilation(code, scope, translate), requested_dump())
+        module = print_module(c.functions)
+        namespace = load(module, name)
+    first, last = namespace[c.functions[0].name], namespace[c.functions[-1].name]
+    return GeneralVersion(first, last, module.text, frozenset(builtins_read), (code, scope))

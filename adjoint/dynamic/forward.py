@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.driver.compiler import Settings, Version
+from adjoint.driver.compiled import Version
+from adjoint.driver.settings import Settings
 from adjoint.dynamic import operands
 from adjoint.dynamic.calls import Calls
 from adjoint.errors import Refusal

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from adjoint import errors
-from adjoint.driver.compiler import Settings, Version
+from adjoint.driver.compiled import Version
+from adjoint.driver.settings import Settings
 from adjoint.driver.versions import versions_of
 from adjoint.dynamic.compiling import general
 from adjoint.dynamic.reachable_state import Globals

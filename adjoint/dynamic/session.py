@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.driver.compiler import Settings
+from adjoint.driver.settings import Settings
 from adjoint.dynamic import hooks, jitted, library, loop_calls, objects, operators, ordering, watching  # noqa: F401 (they register handlers)
 from adjoint.dynamic.blame import in_users_terms
 from adjoint.dynamic.calls import Calls

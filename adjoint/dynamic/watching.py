@@ -14,7 +14,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from adjoint.analysis.lines import Role
-from adjoint.driver.compiler import Settings, Version
+from adjoint.driver.compiled import Version
+from adjoint.driver.settings import Settings
 from adjoint.dynamic.calls import Calls, describe
 from adjoint.errors import NotFinite, NotStatic, Position, current_chain, quoted
 from adjoint.runtime import trees

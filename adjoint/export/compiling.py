@@ -12,7 +12,9 @@ from adjoint.api.gradients import Gradient
 from adjoint.api.jacobians import Jacobian, hessian, jacobian
 from adjoint.backends.python.symbols import identifier
 from adjoint.driver import arguments
-from adjoint.driver.compiler import Settings, Version, compile_call
+from adjoint.driver.compiled import Version
+from adjoint.driver.compiler import compile_call
+from adjoint.driver.settings import Settings
 from adjoint.errors import NotStatic, Refusal, UsageError
 from adjoint.export.linker import lookup
 from adjoint.export.outside import Outside, Place, reach

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.backends.python.symbols import identifier
-from adjoint.driver.compiler import Version
+from adjoint.driver.compiled import Version
 from adjoint.export import settling, standalone, text
 from adjoint.export.linker import Linker
 from adjoint.export.outside import Place

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.driver import arguments
-from adjoint.driver.compiler import Version
+from adjoint.driver.compiled import Version
 from adjoint.dynamic.custom_calls import modes_with_rules
 from adjoint.errors import Refusal
 from adjoint.matrices.audit import Audit

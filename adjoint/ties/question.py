@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adjoint.driver import arguments
-from adjoint.driver.compiler import Settings
+from adjoint.driver.settings import Settings
 from adjoint.dynamic import session
 from adjoint.dynamic.calls import Calls
 from adjoint.errors import Position

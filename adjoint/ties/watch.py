@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.driver.compiler import Version
+from adjoint.driver.compiled import Version
 from adjoint.dynamic.ties.replay import REPLAY, Replay
 from adjoint.runtime.ties import TALLY, Tally
 from adjoint.ties.question import numbers_in

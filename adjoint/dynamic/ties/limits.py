@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.driver.compiler import Settings
+from adjoint.driver.settings import Settings
 from adjoint.dynamic import operands
 from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.ties import limit_rules

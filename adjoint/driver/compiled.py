@@ -1,0 +1,78 @@
+"""What compiling one call gives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from adjoint.analysis.lines import Role, Saved
+from adjoint.backends.python.module import Module
+from adjoint.errors import NotStatic, Position
+from adjoint.ir.nodes import Remark
+from adjoint.specialize.entry import Path, Program
+
+IsActive: TypeAlias = Callable[[object], bool]
+"""For a call that general code makes: whether a value depends on what is differentiated."""
+
+
+def fits_nothing(is_active: IsActive | None, f: object, values: Sequence[object]) -> None:
+    return None
+
+
+def changes_nothing(is_active: IsActive | None, f: object, values: Sequence[object]) -> list[Any]:
+    return []
+
+
+@dataclass(eq=False, slots=True)
+class Version:
+    """The code for the calls that its guard accepts; or the reason why those get the general translation."""
+
+    guard: Any = fits_nothing
+    """`guard(is_active, f, values)`, with the keywords' values last, gives None if the call does not fit."""
+    reason: NotStatic | None = None
+    primal: Any = None
+    pullback: Any = None
+    text: str = ""
+    module: Module | None = None
+    program: Program | None = None
+    takes_function: bool = False
+    has_derivative: bool = True
+    writes: bool = False
+    exchanged: list[int] = field(default_factory=list)
+    is_pure: bool = False
+    is_quiet: bool = False
+    is_nested: bool = False
+    has_notes: bool = False
+    """Whether it may note a tie."""
+    may_make_nan: bool = False
+    """Whether a product of its derivative may be 0 times infinity, although f's value is finite."""
+    is_watched: bool = field(init=False)
+    """Whether a run of it may have to be settled."""
+    needs_variant: bool = False
+    """Whether a probe needs other code than this."""
+    objects: Callable[[IsActive | None, object, Sequence[object]], list[Any]] = changes_nothing
+    """Like the guard. It gives the objects from outside that a call may change, and its random generators."""
+    rank: int = 0
+    """The highest of any array in the function itself."""
+    uses_floats: bool = False
+    tapes: list[int] = field(default_factory=list)
+    input_paths: list[Path] = field(default_factory=list)
+    output_paths: list[Path] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
+    roles: dict[Position, Role] = field(default_factory=dict)
+    saved: list[Saved] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.is_watched = self.has_notes or self.may_make_nan or self.reason is not None
+
+    def arguments(self, f: object, args: Iterable[object], kwargs: Mapping[str, object]) -> tuple[Any, ...]:
+        return (f, *args, *kwargs.values()) if self.takes_function else (*args, *kwargs.values())
+
+    def pull(self, saved: Sequence[Any], seeds: Iterable[object]) -> Any:
+        """Runs the pullback, and leaves `saved` fit for another run."""
+        if self.tapes:
+            saved = list(saved)
+            for k in self.tapes:
+                saved[k] = saved[k].copy()
+        return self.pullback(saved, *seeds)

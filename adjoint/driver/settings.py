@@ -1,0 +1,26 @@
+"""The options of one compilation. They are part of the version cache's key, so none may be kept elsewhere."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    backend: str = "numpy"
+    analyses: bool = True
+    parallel: bool = False
+    is_one_kernel: bool = False
+    """It is for a caller under `numba.njit`, so compiling stops at the finished IR."""
+    is_measured: bool = False
+    """The primal must return what it saves, even where one kernel could run the pullback too."""
+    may_tune_loops: bool = True
+    """Python's floats, array operations and peeling speed up loops, but need other versions to fall back on."""
+    pulls_later: bool = False
+    """The pullback runs after the call has returned, so the primal must note every tie itself."""
+    is_probe: bool = False
+    """It is for a run at a neighbouring point, which the user does not see."""
+    is_exact: bool = False
+    """Of a probe: no product is relaxed, and an infinite slope counts as 0."""
+    skipped: frozenset[str] = frozenset()
+    """The names of the optional passes that are switched off."""

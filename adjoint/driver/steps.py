@@ -1,0 +1,248 @@
+"""The state of one compilation, and the passes that need more of it than a function's IR."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import Any
+
+from adjoint.analysis.aliasing import later_versions
+from adjoint.analysis.batches import has_effect
+from adjoint.analysis.lines import roles_of, saved_by
+from adjoint.backends.base import Backend
+from adjoint.backends.python import lifetimes
+from adjoint.backends.python.backend import PythonBackend
+from adjoint.backends.python.tuning import floats
+from adjoint.driver.compiled import Version
+from adjoint.driver.settings import Settings
+from adjoint.errors import warn_at
+from adjoint.frontend.lower import Lowered, lower
+from adjoint.ir import ops
+from adjoint.ir.nodes import Function, Op, Pack, Stmt, Var, is_tape, walk
+from adjoint.optimize import scalar_replacement, tapes, writes, zero_safe_products
+from adjoint.specialize import entry
+from adjoint.specialize.core.externals import Externals
+from adjoint.specialize.entry import Call, Program
+from adjoint.transforms import safe_writes
+from adjoint.transforms.autodiff import differentiate as autodiff
+from adjoint.transforms.autodiff.reverse import splitting
+from adjoint.transforms.ties import probing, watching
+from adjoint.transforms.vectorise.loops import vectorise_loops
+
+
+@dataclass
+class Compilation:
+    """A call that is compiled for its arguments' types. Passes fill in the fields from `program` on."""
+
+    name: str
+    call: Call
+    settings: Settings
+    externals: Externals
+    assumptions: Sequence[str]
+    """What was assumed of the arguments of which there is no example."""
+    adapt: Callable[[Program, Externals], None] | None
+    """It may change the program before that is differentiated."""
+
+    program: Program = field(init=False)
+    functions: list[Function] = field(default_factory=list)
+    """The program's one function; after `split`, a primal and its pullback."""
+    version: Version = field(default_factory=Version)
+    """The result, with the facts that are known so far."""
+    singularity_notes: set[Stmt] = field(default_factory=set)
+    """The notes of infinite slopes that are needed only beside an exact product."""
+    boundary: Op = field(init=False)
+    """The statement at which the pullback starts."""
+    saved: list[Var] = field(default_factory=list)
+    """What the primal hands to the pullback."""
+    backend: Backend = field(default_factory=PythonBackend)
+    is_finished: bool = False
+
+    @property
+    def mode(self) -> str:
+        return self.call.request.mode
+
+    @property
+    def is_callee(self) -> bool:
+        """Whether general code calls it, and so goes on computing with its results."""
+        return self.externals.is_active is not None
+
+    @property
+    def written(self) -> set[Var]:
+        """The caller's arrays that it writes to."""
+        return {leaf.var for leaf in self.program.written}
+
+    def all_functions(self) -> list[Function]:
+        return [*self.backend.fallbacks, *self.functions]
+
+    def operations(self) -> list[Op]:
+        return [stmt for function in self.functions for stmt in walk(function.body) if isinstance(stmt, Op)]
+
+
+def specialise(c: Compilation) -> None:
+    peels = c.settings.backend == "numba" and c.settings.may_tune_loops
+    c.program = entry.specialise(c.call, c.externals, c.name, bool(c.assumptions), peels)
+    if c.adapt is not None:
+        c.adapt(c.program, c.externals)
+    c.functions = [c.program.function]
+    c.version.roles = roles_of(c.program.function)
+
+
+def stop_as_constant(c: Compilation) -> None:
+    c.version = Version(has_derivative=False, is_pure=not any(map(has_effect, c.operations())))
+    c.is_finished = True
+
+
+def check_writes(c: Compilation) -> None:
+    safe_writes.check_writes(c.program.function, c.program.end, c.program.writable)
+
+
+def promote_elements(c: Compilation) -> None:
+    for function in c.functions:
+        scalar_replacement.promote_elements(function.body, later_versions(function.body, c.written))
+
+
+def merge_writes(c: Compilation) -> None:
+    for function in c.functions:
+        writes.merge_writes(function.body, later_versions(function.body, c.written))
+
+
+def record_traits(c: Compilation) -> None:
+    """What callers ask of f itself, which cannot be told once its derivative is mixed in."""
+    version, operations = c.version, c.operations()
+    version.is_quiet = c.mode == "jvp" or any(op.fn is ops.begin for op in operations)
+    version.is_pure = not c.program.written and not any(map(has_effect, operations))
+    values = (var for op in operations if op.fn is not ops.end_batch for var in op.results)
+    version.rank = max((getattr(var.type, "rank", 0) or 0 for var in values), default=0)
+
+
+def vectorise(c: Compilation) -> None:
+    c.program.remarks += vectorise_loops(c.program.function, c.externals, c.written)
+
+
+def watch_for_ties(c: Compilation) -> None:
+    version, settings, body = c.version, c.settings, c.program.function.body
+    own = int(settings.is_one_kernel)  # its subject is itself a derivative
+    version.is_nested = sum(op.fn is ops.begin for op in c.operations()) > own
+    is_nested = c.call.request.twice or version.is_nested
+    version.may_make_nan = watching.has_steep_functions(body)
+    # On NumPy, 0 times infinity shows as NaN, or is noted by the exact product that repairs it.
+    has_poles = settings.backend == "numba" or settings.pulls_later or settings.is_exact or is_nested
+    notes = watching.watch_for_ties(body, not (is_nested or c.is_callee), has_poles)
+    version.needs_variant = version.is_nested or probing.needs_variant(body)
+    if c.mode == "grad" and not is_nested:
+        c.singularity_notes = set(notes)
+
+
+def make_probe(c: Compilation) -> None:
+    probing.make_variant(c.program.function.body, c.settings.is_exact)
+
+
+def differentiate(c: Compilation) -> None:
+    program = c.program
+    c.boundary = autodiff.differentiate(program.function, program.end, program.remarks)
+    if c.mode == "jvp":
+        program.function.name += "_jvp"
+    for remark in program.remarks:
+        if remark.topic == "memory" and remark.where is not None:
+            warn_at(remark.where, remark.text)
+
+
+def drop_steady_tapes(c: Compilation) -> None:
+    tapes.drop_steady_tapes(c.program.function.body, c.program.function.params)
+
+
+def spell_products(c: Compilation) -> None:
+    sparse_seeds = [] if c.mode == "grad" else c.program.seeds
+    zero_safe_products.respell(c.program.function.body, sparse_seeds, c.settings.is_exact)
+
+
+def drop_singularity_notes(c: Compilation) -> None:
+    """With no exact product left, 0 times infinity shows as NaN, and so needs no note."""
+    if c.singularity_notes and not any(op.fn in zero_safe_products.EXACT_PRODUCTS for op in c.operations()):
+        watching.drop(c.program.function.body, c.singularity_notes)
+
+
+def settle_keeps(c: Compilation) -> None:
+    safe_writes.settle_keeps(c.program.function, c.program.exposed)
+
+
+def split(c: Compilation) -> None:
+    primal, pullback, c.saved = splitting.split(c.program.function, c.boundary, c.program.seeds)
+    c.functions = [primal, pullback]
+    c.version.saved = saved_by(primal, pullback, c.saved) if c.saved else []
+    c.version.tapes = [k for k, var in enumerate(c.saved) if is_tape(var)]
+
+
+def record_notes(c: Compilation) -> None:
+    c.version.has_notes = watching.has_notes(c.functions[0].body)
+
+
+def place_copies(c: Compilation) -> None:
+    for function in c.functions:
+        safe_writes.place_copies(function, set(filter(is_tape, c.saved)), c.program.writable)
+
+
+def stop_with_ir(c: Compilation) -> None:
+    c.version.program = c.program
+    c.is_finished = True
+
+
+def outline_kernels(c: Compilation) -> None:
+    from adjoint.backends.numba.backend import NumbaBackend, real_result  # it imports Numba
+
+    primal = c.functions[0]
+    may_merge = c.mode == "grad" and not c.settings.is_measured
+    result = real_result(primal, c.call.request.has_aux) if may_merge else None
+    (outs,) = primal.body.outs
+    values = outs.items[:1] if isinstance(outs, Pack) and c.mode != "call" else [outs]
+    escapes = values if c.is_callee else ()
+    c.backend = NumbaBackend(c.functions, c.program.writable, c.settings.parallel, result, escapes)
+    if c.backend.is_merged:
+        c.version.tapes = []
+
+
+def call_only_at_ties(c: Compilation) -> None:
+    watching.call_only_at_ties(c.functions[0].body)
+
+
+def use_python_floats(c: Compilation) -> None:
+    c.version.uses_floats = floats.use_python_floats(c.functions, c.is_callee)
+
+
+def count_repeated_shapes(c: Compilation) -> None:
+    tapes.count_repeated_shapes([function.body for function in c.functions])
+
+
+def plan_releases(c: Compilation) -> None:
+    lifetimes.plan_releases(c.functions)
+
+
+@dataclass
+class GeneralCompilation:
+    """A function that is compiled for arguments of any type."""
+
+    code: CodeType
+    scope: dict[str, Any]
+    translate: Callable[[Lowered], list[Function]]
+    """The translation belongs to `dynamic`, which this folder cannot import."""
+
+    lowered: Lowered = field(init=False)
+    functions: list[Function] = field(default_factory=list)
+    is_finished: bool = False
+
+    def all_functions(self) -> list[Function]:
+        return self.functions
+
+
+def lower_source(c: GeneralCompilation) -> None:
+    c.lowered = lower(c.code, c.scope)
+    c.functions = [Function(c.code.co_name, c.lowered.params, c.lowered.body)]
+
+
+def translate(c: GeneralCompilation) -> None:
+    c.functions = c.translate(c.lowered)
+
+
+def release_temporaries(c: GeneralCompilation) -> None:
+    lifetimes.release_temporaries(c.functions[0], c.code.co_names)
