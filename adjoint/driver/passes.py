@@ -79,7 +79,6 @@ dce = each_body(remove_dead_code)
 SPECIALISED: list[Pass[Compilation]] = [
     # f itself. Specialising lowers each function as it reaches a call of it, and inlines it.
     Pass("specialise", steps.specialise),
-    Pass("dce-after-specialise", dce, optional=True),
     Pass("stop-as-constant", steps.stop_as_constant, when=if_nothing_is_active),
     Pass("check-writes", steps.check_writes),
     Pass("identities", each_body(drop_identities), optional=True),

@@ -21,6 +21,7 @@ from adjoint.frontend.lower import Lowered, lower
 from adjoint.ir import ops
 from adjoint.ir.nodes import Function, Op, Pack, Stmt, Var, is_tape, walk
 from adjoint.optimize import scalar_replacement, tapes, writes, zero_safe_products
+from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.specialize import entry
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.entry import Call, Program
@@ -86,6 +87,8 @@ def specialise(c: Compilation) -> None:
         c.adapt(c.program, c.externals)
     c.functions = [c.program.function]
     c.version.roles = roles_of(c.program.function)
+    # A `while` loop carries the temporaries of its test, which are out of scope in its body until this drops them.
+    remove_dead_code(c.program.function.body)
 
 
 def stop_as_constant(c: Compilation) -> None:

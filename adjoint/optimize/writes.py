@@ -75,6 +75,8 @@ class Writes:
                         note_apart(between, stmt)
                     if stmt.fn is operator.getitem:
                         self.forward(stmt, makers[-1])
+                        if stmt.results[0] in self.same:
+                            dropped.add(stmt)
                     elif all(self.reads[maker.results[0]] == 1 for maker in makers):
                         if self.absorb(stmt, makers[-1], builder):
                             dropped.add(earlier := makers[-1])
