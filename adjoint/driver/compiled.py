@@ -69,7 +69,7 @@ class Version:
     def arguments(self, f: object, args: Iterable[object], kwargs: Mapping[str, object]) -> tuple[Any, ...]:
         return (f, *args, *kwargs.values()) if self.takes_function else (*args, *kwargs.values())
 
-    def pull(self, saved: Sequence[Any], seeds: Iterable[object]) -> Any:
+    def pull(self, saved: Any, seeds: Iterable[object]) -> Any:
         """Runs the pullback, and leaves `saved` fit for another run."""
         if self.tapes:
             saved = list(saved)

@@ -28,7 +28,7 @@ from adjoint.specialize.entry import Call, Program
 
 
 def compile_call(
-    f: object,
+    f: Callable[..., object],
     args: Sequence[object],
     kwargs: dict[str, object],
     request: Request,

@@ -7,6 +7,7 @@ from typing import Any
 from adjoint.driver.arguments import position_of
 from adjoint.driver.compiler import compile_call
 from adjoint.driver.settings import Settings
+from adjoint.driver.switches import skipped_passes
 from adjoint.frontend.callees import Derived, Request
 
 
@@ -14,7 +15,7 @@ def numba_function(derivative: Derived) -> Any:
     from adjoint.backends.numba.nopython import Whole, as_numba_function
 
     def specialise(args: list[Any]) -> Whole:
-        settings = Settings("numba", is_one_kernel=True, skipped=derivative.settings.skipped)
+        settings = Settings("numba", is_one_kernel=True, skipped=skipped_passes())
         notes = ["Numba has given the types."]
         version = compile_call(derivative, args, {}, Request("call", ()), settings, notes=notes)
         if version.reason is not None:
