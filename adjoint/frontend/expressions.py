@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import CodeType
 from typing import Any
@@ -12,7 +12,7 @@ import gast
 
 from adjoint.errors import a_kind_of
 from adjoint.frontend import scopes
-from adjoint.frontend.source import Definition
+from adjoint.frontend.source import Definition, Located
 from adjoint.ir import ops
 from adjoint.ir.nodes import (
     FALSE,
@@ -43,12 +43,12 @@ LONGEST_NESTED_CHAIN = 24
 """A longer chain of conditional expressions is laid out flat, since Python indents only 100 deep."""
 
 
-def operator_for(node: Any) -> Any:
+def operator_for(node: gast.operator | gast.unaryop | gast.cmpop) -> Callable[..., Any]:
     return getattr(operator, OPERATORS[type(node).__name__])
 
 
 class Expressions:
-    def __init__(self, code: CodeType, definition: Definition, roots: list[Any]) -> None:
+    def __init__(self, code: CodeType, definition: Definition, roots: Sequence[gast.AST]) -> None:
         self.code, self.definition = code, definition
         self.children = scopes.match_children(code, roots)
         self.captured = {name for child in self.children.values() for name in child.co_freevars}
@@ -62,7 +62,7 @@ class Expressions:
         self.stmts: list[Stmt] = []
         self.move_to(definition.node)
 
-    def move_to(self, node: Any) -> None:
+    def move_to(self, node: Located) -> None:
         self.where = self.definition.position(node)
 
     @contextmanager
@@ -72,15 +72,15 @@ class Expressions:
         yield block
         self.stmts, self.where = outer, where
 
-    def emit(self, fn: Any, *args: Atom) -> Var:
+    def emit(self, fn: object, *args: Atom) -> Var:
         result = Var()
         self.stmts.append(Op([result], fn, list(args), {}, Effect.OPAQUE, self.where))
         return result
 
-    def do(self, fn: Any, *args: Atom) -> None:
+    def do(self, fn: object, *args: Atom) -> None:
         self.stmts.append(Op([], fn, list(args), {}, Effect.OPAQUE, self.where))
 
-    def call(self, function: Any, *args: Atom) -> Var:
+    def call(self, function: Callable[..., Any], *args: Atom) -> Var:
         return self.emit(ops.call, Const(function), *args)
 
     def load(self, local: Local) -> Var:
@@ -130,7 +130,7 @@ class Expressions:
         else:
             self.store(self.scope[name], value)
 
-    def assign(self, target: Any, value: Atom) -> None:
+    def assign(self, target: gast.expr, value: Atom) -> None:
         if isinstance(target, gast.Name):
             self.write(target.id, value)
         elif isinstance(target, gast.Attribute):
@@ -138,6 +138,7 @@ class Expressions:
         elif isinstance(target, gast.Subscript):
             self.call(operator.setitem, self.expr(target.value), self.expr(target.slice), value)
         else:
+            assert isinstance(target, (gast.Tuple, gast.List))
             star = next((k for k, t in enumerate(target.elts) if isinstance(t, gast.Starred)), None)
             for element, item in zip(target.elts, self.unpack(value, len(target.elts), star)):
                 self.assign(element.value if isinstance(element, gast.Starred) else element, item)
@@ -152,7 +153,7 @@ class Expressions:
 
     # Expressions
 
-    def expr(self, node: Any) -> Atom:
+    def expr(self, node: gast.expr) -> Atom:
         method = getattr(self, f"expr_{type(node).__name__}", None)
         if method is None:
             return self.refuse(f"{a_kind_of(node)} expression", "move it out of the function.")
@@ -163,39 +164,38 @@ class Expressions:
         self.where = outer
         return result
 
-    def expr_Constant(self, node: Any) -> Atom:
+    def expr_Constant(self, node: gast.Constant) -> Atom:
         return Const(node.value)
 
-    def expr_Name(self, node: Any) -> Atom:
+    def expr_Name(self, node: gast.Name) -> Atom:
         return self.read(node.id)
 
-    def expr_NamedExpr(self, node: Any) -> Atom:
+    def expr_NamedExpr(self, node: gast.NamedExpr) -> Atom:
         value = self.expr(node.value)
         self.assign(node.target, value)
         return value
 
-    def expr_Attribute(self, node: Any) -> Atom:
+    def expr_Attribute(self, node: gast.Attribute) -> Atom:
         return self.call(getattr, self.expr(node.value), Const(self.mangle(node.attr)))
 
-    def expr_Subscript(self, node: Any) -> Atom:
+    def expr_Subscript(self, node: gast.Subscript) -> Atom:
         return self.call(operator.getitem, self.expr(node.value), self.expr(node.slice))
 
-    def expr_Slice(self, node: Any) -> Atom:
+    def expr_Slice(self, node: gast.Slice) -> Atom:
         parts = node.lower, node.upper, node.step
         return Pack(slice, tuple(NONE if part is None else self.expr(part) for part in parts))
 
-    def expr_BinOp(self, node: Any) -> Atom:
-        chain = []  # a long sum leans left, and must not cost stack
-        while isinstance(node, gast.BinOp):
-            chain.append(node)
-            node = node.left
-        value = self.expr(node)
+    def expr_BinOp(self, node: gast.BinOp) -> Atom:
+        chain = [node]  # a long sum leans left, and must not cost stack
+        while isinstance(left := chain[-1].left, gast.BinOp):
+            chain.append(left)
+        value = self.expr(left)
         for link in reversed(chain):
             self.move_to(link)
             value = self.call(operator_for(link.op), value, self.expr(link.right))
         return value
 
-    def expr_UnaryOp(self, node: Any) -> Atom:
+    def expr_UnaryOp(self, node: gast.UnaryOp) -> Atom:
         operand = self.expr(node.operand)
         if (
             isinstance(node.op, gast.USub)
@@ -205,17 +205,17 @@ class Expressions:
             return Const(-operand.value)
         return self.call(operator_for(node.op), operand)
 
-    def condition(self, node: Any) -> Atom:
+    def condition(self, node: gast.expr) -> Atom:
         """Only its truth matters, so in `stack and stack[-1] < x` a list need not join a boolean."""
 
-        def operand(part: Any) -> Atom:
+        def operand(part: gast.expr) -> Atom:
             is_stored = isinstance(part, (gast.Name, gast.Attribute, gast.Subscript))
             return self.call(bool, self.expr(part)) if is_stored else self.condition(part)
 
         return self.expr_BoolOp(node, operand) if isinstance(node, gast.BoolOp) else self.expr(node)
 
-    def expr_BoolOp(self, node: Any, operand: Callable[[Any], Atom] | None = None) -> Atom:
-        def rest(values: list[Any]) -> Atom:
+    def expr_BoolOp(self, node: gast.BoolOp, operand: Callable[[gast.expr], Atom] | None = None) -> Atom:
+        def rest(values: list[gast.expr]) -> Atom:
             if len(values) == 1:
                 return (operand or self.expr)(values[0])
             half = len(values) // 2  # a long chain then nests only as deep as its logarithm
@@ -225,10 +225,10 @@ class Expressions:
 
         return rest(node.values)
 
-    def expr_IfExp(self, node: Any) -> Atom:
+    def expr_IfExp(self, node: gast.IfExp) -> Atom:
         arms = [node]
-        while isinstance(arms[-1].orelse, gast.IfExp):
-            arms.append(arms[-1].orelse)
+        while isinstance(orelse := arms[-1].orelse, gast.IfExp):
+            arms.append(orelse)
         if len(arms) <= LONGEST_NESTED_CHAIN:
             return self.choose(
                 self.condition(node.test), lambda: self.expr(node.body), lambda: self.expr(node.orelse)
@@ -243,7 +243,7 @@ class Expressions:
             self.store(chosen, self.expr(arms[-1].orelse))
         return self.load(chosen)
 
-    def expr_Compare(self, node: Any) -> Atom:
+    def expr_Compare(self, node: gast.Compare) -> Atom:
         def rest(left: Atom, k: int) -> Atom:
             right, op = self.expr(node.comparators[k]), node.ops[k]
             membership = isinstance(op, (gast.In, gast.NotIn))
@@ -256,7 +256,7 @@ class Expressions:
 
         return rest(self.expr(node.left), 0)
 
-    def display(self, elements: list[Any]) -> Var:
+    def display(self, elements: list[gast.expr]) -> Var:
         """A list of the elements, some of which may be starred."""
         plain = next((k for k, e in enumerate(elements) if isinstance(e, gast.Starred)), len(elements))
         items = self.emit(ops.bind, Pack(list, tuple(map(self.expr, elements[:plain]))))
@@ -267,20 +267,20 @@ class Expressions:
                 self.call(list.append, items, self.expr(element))
         return items
 
-    def expr_List(self, node: Any) -> Atom:
+    def expr_List(self, node: gast.List) -> Atom:
         return self.display(node.elts)
 
-    def expr_Set(self, node: Any) -> Atom:
+    def expr_Set(self, node: gast.Set) -> Atom:
         return self.call(set, self.display(node.elts))
 
-    def expr_Tuple(self, node: Any) -> Atom:
+    def expr_Tuple(self, node: gast.Tuple) -> Atom:
         if any(isinstance(element, gast.Starred) for element in node.elts):
             return self.call(tuple, self.display(node.elts))
         return pack(*map(self.expr, node.elts))
 
-    def expr_Dict(self, node: Any) -> Atom:
+    def expr_Dict(self, node: gast.Dict) -> Atom:
         plain = node.keys.index(None) if None in node.keys else len(node.keys)
-        pairs = zip(node.keys[:plain], node.values)
+        pairs = zip(filter(None, node.keys[:plain]), node.values)
         table = self.emit(ops.bind, Pack(dict, tuple(self.expr(part) for pair in pairs for part in pair)))
         for key, value in zip(node.keys[plain:], node.values[plain:]):
             if key is None:
@@ -289,18 +289,18 @@ class Expressions:
                 self.call(operator.setitem, table, self.expr(key), self.expr(value))
         return table
 
-    def expr_JoinedStr(self, node: Any) -> Atom:
+    def expr_JoinedStr(self, node: gast.JoinedStr) -> Atom:
         parts = [self.expr(part) for part in node.values]
         return parts[0] if len(parts) == 1 else self.call(language.join_text, *parts)
 
-    def expr_FormattedValue(self, node: Any) -> Atom:
+    def expr_FormattedValue(self, node: gast.FormattedValue) -> Atom:
         value = self.expr(node.value)
         spec = Const("") if node.format_spec is None else self.expr(node.format_spec)
         if node.conversion == -1:
             return self.call(format, value, spec)
         return self.call(language.format_field, value, Const(chr(node.conversion)), spec)
 
-    def expr_Call(self, node: Any) -> Atom:
+    def expr_Call(self, node: gast.Call) -> Atom:
         callee = self.expr(node.func)
         if getattr(node.func, "id", None) == "super" and not node.args and "__class__" in self.scope:
             return self.emit(ops.call, callee, self.read("__class__"), self.read(self.code.co_varnames[0]))
@@ -314,35 +314,37 @@ class Expressions:
             ]
             return self.call(language.call_spread, callee, args, *keywords)
         operands = [callee, *map(self.expr, node.args)]
-        kwargs = {k.arg: self.expr(k.value) for k in node.keywords}
+        kwargs = {k.arg: self.expr(k.value) for k in node.keywords if k.arg}
         result = Var()
         self.stmts.append(Op([result], ops.call, operands, kwargs, Effect.OPAQUE, self.where))
         return result
 
     # Nested scopes
 
-    def closure(self, node: Any) -> Atom:
+    def closure(self, node: gast.FunctionDef | gast.Lambda | gast.GeneratorExp | gast.ClassDef) -> Atom:
         if node not in self.children:  # the compiler dropped it as unreachable
             return self.refuse("this definition", "give it a line of its own.")
         code = self.children[node]
         defaults, keywords = [], []
-        if hasattr(node, "args"):
+        if isinstance(node, (gast.FunctionDef, gast.Lambda)):
             defaults = [self.expr(default) for default in node.args.defaults]
             for name, default in zip(node.args.kwonlyargs, node.args.kw_defaults):
                 keywords += [Const(self.mangle(name.id)), self.expr(default)] if default else []
         cells = pack(*(self.load(self.scope[name]) for name in code.co_freevars))
         return self.emit(ops.closure, Const(code), cells, pack(*defaults), Pack(dict, tuple(keywords)))
 
-    def expr_Lambda(self, node: Any) -> Atom:
+    def expr_Lambda(self, node: gast.Lambda) -> Atom:
         return self.closure(node)
 
-    def expr_GeneratorExp(self, node: Any) -> Atom:
+    def expr_GeneratorExp(self, node: gast.GeneratorExp) -> Atom:
         return self.emit(ops.call, self.closure(node), self.call(iter, self.expr(node.generators[0].iter)))
 
-    def loops(self, generators: list[Any], iterator: Atom, innermost: Callable[[], Any]) -> None:
+    def loops(
+        self, generators: list[gast.comprehension], iterator: Atom, innermost: Callable[[], object]
+    ) -> None:
         """The nested loops of a comprehension."""
 
-        def filtered(conditions: list[Any]) -> None:
+        def filtered(conditions: list[gast.expr]) -> None:
             if conditions:
                 with self.when(self.condition(conditions[0])):
                     filtered(conditions[1:])
@@ -357,7 +359,9 @@ class Expressions:
             filtered(generators[0].ifs)
         self.stmts.append(Loop([], [], [], body, item, iterator, where=self.where))
 
-    def comprehension(self, node: Any, cls: type, add: Callable[[Var], Any]) -> Var:
+    def comprehension(
+        self, node: gast.ListComp | gast.SetComp | gast.DictComp, cls: type, add: Callable[[Var], object]
+    ) -> Var:
         iterator = self.call(iter, self.expr(node.generators[0].iter))
         result = self.emit(ops.bind, Pack(cls, ()))
         outer = self.scope
@@ -371,25 +375,25 @@ class Expressions:
         self.scope = outer
         return result
 
-    def expr_ListComp(self, node: Any) -> Atom:
+    def expr_ListComp(self, node: gast.ListComp | gast.SetComp) -> Atom:
         return self.comprehension(
             node, list, lambda items: self.call(list.append, items, self.expr(node.elt))
         )
 
-    def expr_SetComp(self, node: Any) -> Atom:
+    def expr_SetComp(self, node: gast.SetComp) -> Atom:
         return self.call(set, self.expr_ListComp(node))
 
-    def expr_DictComp(self, node: Any) -> Atom:
+    def expr_DictComp(self, node: gast.DictComp) -> Atom:
         return self.comprehension(
             node,
             dict,
             lambda table: self.call(operator.setitem, table, self.expr(node.key), self.expr(node.value)),
         )
 
-    def expr_Yield(self, node: Any) -> Atom:
+    def expr_Yield(self, node: gast.Yield) -> Atom:
         return self.emit(ops.yield_, NONE if node.value is None else self.expr(node.value))
 
-    def expr_YieldFrom(self, node: Any) -> Atom:
+    def expr_YieldFrom(self, node: gast.YieldFrom) -> Atom:
         return self.emit(ops.yield_, self.call(iter, self.expr(node.value)), Const("from"))
 
     def all_of(self, tests: list[Callable[[], Atom]]) -> Atom:

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gast
 
@@ -22,7 +22,7 @@ COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, 
 OPERATORS = (*ops.IN_PLACE, *ops.IN_PLACE.values(), *COMPARISONS, operator.neg)
 FUSED = tuple(op for op in OPERATORS if op not in ops.IN_PLACE and op is not operator.matmul)
 CONSUMER, LEAVES = "fused_into", "fused_from"
-"""Keywords for the call that takes a result at once, and for the operands of a whole nest of operators."""
+"""Keywords for the call that takes a result at once, and for the operands of a whole expression of operators."""
 
 
 class Widening(NamedTuple):
@@ -39,7 +39,7 @@ class Dialect:
     """Those of Numba's options that change what the source means."""
 
     error_model: str
-    locals: tuple[tuple[str, Any], ...] = field(default=())
+    locals: tuple[tuple[str, type], ...] = field(default=())
     """The NumPy types that variables are declared to have."""
     widenings: frozenset[Widening] = frozenset()
 
@@ -52,11 +52,11 @@ def dialect_of(code: CodeType) -> Dialect | None:
     return _dialects.get(id(code))
 
 
-def _marked(code: CodeType, dialect: Dialect) -> CodeType:
+def _copy_for(code: CodeType, dialect: Dialect) -> CodeType:
     """A copy, since the same code may also be called as plain Python."""
     if (key := (id(code), dialect)) not in _copies:
         inner = Dialect(dialect.error_model)
-        consts = tuple(_marked(c, inner) if isinstance(c, CodeType) else c for c in code.co_consts)
+        consts = tuple(_copy_for(c, inner) if isinstance(c, CodeType) else c for c in code.co_consts)
         copy = code.replace(co_consts=consts)
         _dialects[id(_copies.setdefault(key, (code, copy))[1])] = dialect
     return _copies[key][1]
@@ -64,23 +64,23 @@ def _marked(code: CodeType, dialect: Dialect) -> CodeType:
 
 def in_dialect(function: FunctionType, dialect: Dialect) -> FunctionType:
     """The function, to be lowered as Numba means it. It must not be called."""
-    code = _marked(function.__code__, dialect)
-    twin = FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
-    twin.__kwdefaults__ = function.__kwdefaults__
-    return twin
+    code = _copy_for(function.__code__, dialect)
+    copy = FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
 
 
 class JittedStatements(Statements):
     def function(self) -> tuple[list[Var], Block]:
         dialect = _dialects[id(self.code)]
-        self.declared: Mapping[str, Any] = dict(dialect.locals)
+        self.declared: Mapping[str, type] = dict(dialect.locals)
         self.model = Const(dialect.error_model)
         self.widenings = {(line, name): cls for line, name, cls in dialect.widenings}
         self.lines: dict[int, range] = {}
         """For each line of a simple statement, all of them. Numba may place a read on any."""
         for node in gast.walk(self.definition.node) if self.widenings else ():
             if isinstance(node, gast.stmt) and not hasattr(node, "body"):
-                span = range(node.lineno, node.end_lineno + 1)
+                span = range(node.lineno, (node.end_lineno or node.lineno) + 1)
                 self.lines.update(dict.fromkeys(span, span))
         params, body = super().function()
         leaves: dict[Atom, list[Atom]] = {}
@@ -125,7 +125,7 @@ class JittedStatements(Statements):
     def read(self, name: str) -> Atom:
         return self.widened(super().read(name), name)
 
-    def expr_IfExp(self, node: Any) -> Atom:
+    def expr_IfExp(self, node: gast.IfExp) -> Atom:
         return self.widened(super().expr_IfExp(node), None)
 
     def write(self, name: str, value: Atom) -> None:

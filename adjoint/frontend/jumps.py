@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import gast
 
 from adjoint.frontend import scopes
@@ -11,8 +9,8 @@ from adjoint.frontend import scopes
 EXITS = (gast.Return, gast.Break, gast.Continue)
 
 
-def exits_in(stmts: list[Any]) -> set[type]:
-    """The kinds of jump that may leave these statements."""
+def exits_in(stmts: list[gast.stmt]) -> set[type]:
+    """The types of jump that may leave these statements."""
     found: set[type] = set()
     work = list(stmts)
     while work:
@@ -28,7 +26,7 @@ def exits_in(stmts: list[Any]) -> set[type]:
     return found
 
 
-def always_exits(stmts: list[Any]) -> bool:
+def always_exits(stmts: list[gast.stmt]) -> bool:
     last = stmts[-1] if stmts else None
     if isinstance(last, gast.If):
         return always_exits(last.body) and always_exits(last.orelse)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType
@@ -52,11 +53,12 @@ def _lower(key: _Key) -> Lowered:
     with COMPILING:  # it changes the warning filters
         definition = find_definition(key.code, key.module_globals)
     node = definition.node
+    roots: Sequence[gast.AST]
     if isinstance(node, gast.GeneratorExp):
         first, *others = node.generators
         roots = [node.elt, first.target, *first.ifs, *others]
     else:
-        roots = node.body if isinstance(node.body, list) else [node.body]
+        roots = [node.body] if isinstance(node, gast.Lambda) else node.body
     builder = Statements if dialect_of(key.code) is None else JittedStatements
     out = builder(key.code, definition, roots, key.module_globals.get("__package__"))
     return Lowered(key.code, *out.function(), definition.position(node), out.looping)

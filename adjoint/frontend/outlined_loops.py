@@ -1,4 +1,4 @@
-"""Finds the loop nests of a function that could run as functions of their own, and their variables."""
+"""Finds the loops of a function that could run as functions of their own, and their variables."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ ACCESSES = {*map(id, (getattr, len, operator.getitem, operator.setitem))}
 
 
 class Unset:
-    """Stands for the value of a variable that has none, or that a nest has left as it was."""
+    """Stands for the value of a variable that has none, or that an outlined loop has left as it was."""
 
 
 @dataclass(eq=False)
@@ -67,14 +67,14 @@ class OutlinedLoop:
         return is_assigned
 
 
-def _slots(stmts: list[Stmt], *functions: Any) -> list[Local]:
+def _slots(stmts: list[Stmt], *functions: object) -> list[Local]:
     found = (op for op in walk(Block(stmts)) if isinstance(op, Op) and op.fn in functions)
     return list(dict.fromkeys(op.args[0].value for op in found))  # type: ignore[union-attr]
 
 
 class Finder:
     def __init__(self, lowered: Lowered, scope: dict[str, Any]) -> None:
-        self.nests: dict[Stmt, OutlinedLoop] = {}
+        self.found: dict[Stmt, OutlinedLoop] = {}
         self.exposures: dict[Stmt, set[Local]] = {}
         self.lowered, self.scope = lowered, scope
         tries = [stmt for stmt in walk(lowered.body) if isinstance(stmt, Try)]
@@ -119,13 +119,13 @@ class Finder:
         if any(getattr(stmt, "fn", None) in (ops.yield_, ops.delete) for stmt in walk(Block(stmts))):
             return
         lowered = self.lowered
-        nest = OutlinedLoop(Block(stmts), lowered.body, lowered.code, self.scope, lowered.loops[stmts[0]][1])
+        loop = OutlinedLoop(Block(stmts), lowered.body, lowered.code, self.scope, lowered.loops[stmts[0]][1])
         exposed = self.exposed(stmts)
-        nest.inputs = [local for local in _slots(stmts, ops.load) if local in exposed]
-        nest.unsure = [local for local in nest.inputs if local not in bound]
-        nest.outputs = [local for local in _slots(stmts, ops.store) if local in live or local in exposed]
-        nest.is_tried = stmts[0] in self.tried
-        self.nests[stmts[0]] = nest
+        loop.inputs = [local for local in _slots(stmts, ops.load) if local in exposed]
+        loop.unsure = [local for local in loop.inputs if local not in bound]
+        loop.outputs = [local for local in _slots(stmts, ops.store) if local in live or local in exposed]
+        loop.is_tried = stmts[0] in self.tried
+        self.found[stmts[0]] = loop
 
 
 def outline_loops(lowered: Lowered, scope: dict[str, Any]) -> dict[Stmt, OutlinedLoop]:
@@ -133,4 +133,4 @@ def outline_loops(lowered: Lowered, scope: dict[str, Any]) -> dict[Stmt, Outline
     finder = Finder(lowered, scope)
     if lowered.loops:
         finder.search(lowered.body, set(), set(), set())
-    return finder.nests
+    return finder.found

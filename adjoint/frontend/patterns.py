@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import gast
 
@@ -15,7 +14,7 @@ from adjoint.ir.ops import Local
 from adjoint.runtime import language
 
 
-def matches(out: Expressions, pattern: Any, subject: Atom) -> Atom:
+def matches(out: Expressions, pattern: gast.pattern, subject: Atom) -> Atom:
     """Emits the test, and binds the pattern's names only where the whole of it passes."""
     captures: dict[str, Local] = {}
 
@@ -28,7 +27,7 @@ def matches(out: Expressions, pattern: Any, subject: Atom) -> Atom:
     return out.all_of([lambda: passes, bind]) if captures else passes
 
 
-def _test(out: Expressions, captures: dict[str, Local], pattern: Any, subject: Atom) -> Atom:
+def _test(out: Expressions, captures: dict[str, Local], pattern: gast.pattern, subject: Atom) -> Atom:
     test = partial(_test, out, captures)
 
     def capture(name: str | None, value: Callable[[], Atom]) -> Atom:
@@ -36,7 +35,7 @@ def _test(out: Expressions, captures: dict[str, Local], pattern: Any, subject: A
             out.store(captures.setdefault(name, Local(name, is_temporary=True)), value())
         return TRUE
 
-    def each(patterns: list[Any], part: Callable[[int], Atom]) -> list[Callable[[], Atom]]:
+    def each(patterns: list[gast.pattern], part: Callable[[int], Atom]) -> list[Callable[[], Atom]]:
         return [partial(lambda k: test(patterns[k], part(k)), k) for k in range(len(patterns))]
 
     if isinstance(pattern, gast.MatchValue):
@@ -44,7 +43,7 @@ def _test(out: Expressions, captures: dict[str, Local], pattern: Any, subject: A
     if isinstance(pattern, gast.MatchSingleton):
         return out.call(operator.is_, subject, Const(pattern.value))
     if isinstance(pattern, (gast.MatchAs, gast.MatchStar)):
-        inner = [pattern.pattern] if getattr(pattern, "pattern", None) else []
+        inner = [pattern.pattern] if isinstance(pattern, gast.MatchAs) and pattern.pattern else []
         return out.all_of([*each(inner, lambda _: subject), lambda: capture(pattern.name, lambda: subject)])
     if isinstance(pattern, gast.MatchOr):
         first, *others = pattern.patterns
@@ -68,9 +67,10 @@ def _test(out: Expressions, captures: dict[str, Local], pattern: Any, subject: A
             lambda: capture(pattern.rest, lambda: out.call(language.without_keys, subject, keys)),
         ])  # fmt: skip
 
+    assert isinstance(pattern, gast.MatchClass)
     cls = out.expr(pattern.cls)
 
-    def attribute(name: Atom, inner: Any) -> Atom:
+    def attribute(name: Atom, inner: gast.pattern) -> Atom:
         has = partial(out.call, hasattr, subject, name)
         return out.all_of([has, lambda: test(inner, out.call(getattr, subject, name))])
 

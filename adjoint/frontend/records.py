@@ -18,7 +18,7 @@ _FILE = f"{PACKAGE_FOLDER}<dataclass "
 _serial = itertools.count(1)
 
 
-def is_generated(function: Any) -> bool:
+def is_generated(function: object) -> bool:
     """Whether `dataclasses` or `namedtuple` wrote it. What `python -c` defines has the same file name."""
     if type(function) is not FunctionType or function.__code__.co_filename != "<string>":
         return False

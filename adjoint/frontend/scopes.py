@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
 import gast
 
-from adjoint.frontend.source import sources_of, start_of
+from adjoint.frontend.source import Located, sources_of, start_of
 
 COMPREHENSIONS = (gast.ListComp, gast.SetComp, gast.DictComp)
 INLINED_CODES = ("<listcomp>", "<setcomp>", "<dictcomp>")
@@ -17,7 +17,7 @@ NESTED_SCOPES = (gast.FunctionDef, gast.AsyncFunctionDef, gast.Lambda, gast.Gene
 VARARGS, VARKEYWORDS, GENERATOR = 0x04, 0x08, 0x20
 
 
-def own_nodes(roots: list[Any]) -> Iterator[Any]:
+def own_nodes(roots: Sequence[gast.AST]) -> Iterator[gast.AST]:
     """The nodes that run in this function's frame. Comprehensions count as part of it."""
     work = list(roots)
     while work:
@@ -33,7 +33,7 @@ def own_nodes(roots: list[Any]) -> Iterator[Any]:
             work += gast.iter_child_nodes(node)
 
 
-def target_names(target: Any) -> list[str]:
+def target_names(target: gast.expr) -> list[str]:
     names = (n for n in gast.walk(target) if isinstance(n, gast.Name))
     return [n.id for n in names if isinstance(n.ctx, gast.Store)]
 
@@ -45,9 +45,9 @@ def child_codes(code: CodeType) -> Iterator[CodeType]:
             yield from child_codes(const) if const.co_name in INLINED_CODES else [const]
 
 
-def match_children(code: CodeType, roots: list[Any]) -> dict[Any, CodeType]:
+def match_children(code: CodeType, roots: Sequence[gast.AST]) -> dict[gast.AST, CodeType]:
     """The code object of each nested definition."""
-    nodes: dict[tuple[str, int], list[Any]] = {}
+    nodes: dict[tuple[str, int], list[Located]] = {}
     for node in own_nodes(roots):
         if isinstance(node, NESTED_SCOPES):
             name = getattr(node, "name", "<lambda>" if isinstance(node, gast.Lambda) else "<genexpr>")
@@ -59,7 +59,7 @@ def match_children(code: CodeType, roots: list[Any]) -> dict[Any, CodeType]:
     }
 
 
-def function_locals(code: CodeType, roots: list[Any]) -> set[str]:
+def function_locals(code: CodeType, roots: Sequence[gast.AST]) -> set[str]:
     """Python 3.12 lists a comprehension's variables among the function's, though they have their own scope."""
     inner: set[int] = set()
     only_inner: set[str] = set()
@@ -102,7 +102,13 @@ def _binder_code(code: CodeType) -> CodeType:
     return eval(text).__code__.replace(co_name=code.co_name, co_qualname=code.co_qualname)
 
 
-def bind_arguments(code: CodeType, defaults: Any, keyword_defaults: Any, args: Any, kwargs: Any) -> list[Any]:
+def bind_arguments(
+    code: CodeType,
+    defaults: tuple[object, ...] | None,
+    keyword_defaults: dict[str, Any] | None,
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+) -> list[Any]:
     """One value per parameter. Python itself does the binding, so its errors are the usual ones."""
     if not kwargs and len(args) == code.co_argcount == len(parameter_names(code)):
         return list(args)

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from types import CodeType
-from typing import Any
+from typing import Any, TypeVar
 
 import gast
 
@@ -36,15 +36,19 @@ class NoSource(Exception):
         self.way_out = way_out
 
 
+Located = ast.stmt | ast.expr | ast.excepthandler | ast.pattern
+"""A node that has a position. Those of gast are among these."""
+Node = TypeVar("Node", bound=Located)
+
+
 @dataclass
 class Definition:
-    node: Any
-    """A gast function, lambda or generator expression."""
+    node: gast.FunctionDef | gast.Lambda | gast.GeneratorExp
     listing: Listing
     class_name: str | None
     """The innermost class around it, which private names are mangled with."""
 
-    def position(self, node: Any) -> Position:
+    def position(self, node: Located) -> Position:
         file, function, first, lines = self.listing
         line, start, end = lines[node.lineno - first], node.col_offset, node.end_col_offset
         text, span = line.strip(), None
@@ -63,11 +67,11 @@ def nested_codes(code: CodeType) -> Iterator[CodeType]:
             yield from nested_codes(const)
 
 
-def start_of(node: Any) -> int:
+def start_of(node: Located) -> int:
     return min(n.lineno for n in [node, *getattr(node, "decorator_list", ())])
 
 
-def sources_of(code: CodeType, nodes: list[Any]) -> list[Any]:
+def sources_of(code: CodeType, nodes: list[Node]) -> list[Node]:
     """Among definitions that start on one line, the smallest that holds all of the code's instructions.
 
     Without columns, it is all those that compile to this code, which they may then share.
@@ -94,7 +98,7 @@ def sources_of(code: CodeType, nodes: list[Any]) -> list[Any]:
     return sorted(filter(holds, nodes), key=lambda node: -node.col_offset)[:1]
 
 
-def _compiles_alone_to(node: Any, code: CodeType) -> bool:
+def _compiles_alone_to(node: ast.AST, code: CodeType) -> bool:
     node = gast.gast_to_ast(node) if type(node) in (gast.Lambda, gast.GeneratorExp) else copy.deepcopy(node)
     if isinstance(node, ast.Lambda):  # what is evaluated outside it is no part of its code
         node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
@@ -117,7 +121,7 @@ def fingerprint(code: CodeType) -> tuple[Any, ...]:
     return code.co_code, code.co_exceptiontable, consts, names, signature, starred
 
 
-def _constant(value: Any) -> Any:
+def _constant(value: object) -> object:
     return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)
 
 

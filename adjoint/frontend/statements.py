@@ -8,12 +8,11 @@ from __future__ import annotations
 
 import builtins
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from types import CodeType
-from typing import Any
 
 import gast
 
@@ -22,7 +21,7 @@ from adjoint.frontend import scopes
 from adjoint.frontend.expressions import OPERATORS, Expressions
 from adjoint.frontend.jumps import EXITS, always_exits, exits_in
 from adjoint.frontend.patterns import matches
-from adjoint.frontend.source import Definition
+from adjoint.frontend.source import Definition, Located
 from adjoint.ir import ops
 from adjoint.ir.nodes import FALSE, NONE, TRUE, Atom, Block, Const, Handler, If, Loop, Stmt, Try, Var, With
 from adjoint.ir.ops import Local
@@ -35,14 +34,14 @@ MOST_NESTING = 6
 @dataclass
 class LoopFlags:
     stop: Local
-    """Set by `break` and `return`: this pass is the last."""
+    """Set by `break` and `return`: this iteration is the last."""
     skip: Local
-    """Set by those and by `continue`: the rest of this pass is left out."""
+    """Set by those and by `continue`: the rest of this iteration is left out."""
     stops: bool = False
     """Whether anything sets `stop`."""
 
 
-def has_loop(stmt: Any) -> bool:
+def has_loop(stmt: gast.stmt) -> bool:
     if isinstance(stmt, (gast.Assign, gast.AugAssign, gast.Return, gast.Expr)):
         return any(
             isinstance(n, (*scopes.COMPREHENSIONS, gast.GeneratorExp)) for n in scopes.own_nodes([stmt])
@@ -51,7 +50,9 @@ def has_loop(stmt: Any) -> bool:
 
 
 class Statements(Expressions):
-    def __init__(self, code: CodeType, definition: Definition, roots: list[Any], package: str | None) -> None:
+    def __init__(
+        self, code: CodeType, definition: Definition, roots: Sequence[gast.AST], package: str | None
+    ) -> None:
         super().__init__(code, definition, roots)
         self.package = package
         self.result, self.returned = Local("result", is_result=True), Local("returned", True)
@@ -83,7 +84,7 @@ class Statements(Expressions):
                 body.outs = [self.load(self.result)]
         return params + cells, body
 
-    def statements(self, stmts: list[Any]) -> None:
+    def statements(self, stmts: list[gast.stmt]) -> None:
         """Each run of statements after a possible exit is guarded by a flag. The guards are siblings."""
         position = self._run(stmts, 0)
         while position < len(stmts):
@@ -94,7 +95,7 @@ class Statements(Expressions):
         """A branch that is taken unless a jump is under way."""
         return self.when(self.load(self.flags[-1].skip if self.flags else self.returned), False)
 
-    def _run(self, stmts: list[Any], start: int) -> int:
+    def _run(self, stmts: list[gast.stmt], start: int) -> int:
         """Lowers statements up to the first that may jump, and returns where to go on."""
         for k in range(start, len(stmts)):
             stmt = stmts[k]
@@ -122,37 +123,37 @@ class Statements(Expressions):
                 return k + 1
         return len(stmts)
 
-    def nested(self, stmts: list[Any]) -> Block:
+    def nested(self, stmts: list[gast.stmt]) -> Block:
         self.nesting += 1
         with self.block() as block:
             self.statements(stmts)
         self.nesting -= 1
         return block
 
-    def branch(self, test: Any, then: list[Any], orelse: list[Any]) -> None:
+    def branch(self, test: gast.expr, then: list[gast.stmt], orelse: list[gast.stmt]) -> None:
         cond = self.condition(test)
         self.stmts.append(If([], cond, self.nested(then), self.nested(orelse), self.where))
 
-    def stmt_If(self, node: Any) -> None:
+    def stmt_If(self, node: gast.If) -> None:
         arms = [node]
-        while len(arms[-1].orelse) == 1 and isinstance(arms[-1].orelse[0], gast.If):
-            arms.append(arms[-1].orelse[0])
+        while len(arms[-1].orelse) == 1 and isinstance(only := arms[-1].orelse[0], gast.If):
+            arms.append(only)
         if len(arms) <= MOST_NESTING:
             self.branch(node.test, node.body, node.orelse)
         else:
             cases = [(arm, partial(self.condition, arm.test), arm.body) for arm in arms]
             self.first_of([*cases, (node, lambda: TRUE, arms[-1].orelse)])
 
-    def stmt_Match(self, node: Any) -> None:
+    def stmt_Match(self, node: gast.Match) -> None:
         subject = self.expr(node.subject)
 
-        def test(case: Any) -> Atom:
+        def test(case: gast.match_case) -> Atom:
             guard = [partial(self.expr, case.guard)] if case.guard else []
             return self.all_of([partial(matches, self, case.pattern, subject), *guard])
 
         self.first_of([(case.pattern, partial(test, case), case.body) for case in node.cases])
 
-    def first_of(self, cases: list[tuple[Any, Any, list[Any]]]) -> None:
+    def first_of(self, cases: Sequence[tuple[Located, Callable[[], Atom], list[gast.stmt]]]) -> None:
         """Runs the body of the first case whose test passes, however many there are, without nesting."""
         taken = Local("taken", True)
         self.store(taken, FALSE)
@@ -164,7 +165,7 @@ class Statements(Expressions):
 
     # Loops and exits
 
-    def loop(self, node: Any, loop: Loop, fill: Callable[[], None]) -> None:
+    def loop(self, node: gast.For | gast.While, loop: Loop, fill: Callable[[], None]) -> None:
         flags = LoopFlags(Local("stop", True), Local("skip", True))
         self.store(flags.stop, FALSE)
         if isinstance(node, gast.For):
@@ -180,7 +181,7 @@ class Statements(Expressions):
             with self.when(self.load(flags.stop), False):
                 self.statements(node.orelse)
 
-    def stmt_For(self, node: Any) -> None:
+    def stmt_For(self, node: gast.For) -> None:
         item = Var()
 
         def fill() -> None:
@@ -189,7 +190,7 @@ class Statements(Expressions):
 
         self.loop(node, Loop([], [], [], Block(), item, where=self.where), fill)
 
-    def stmt_While(self, node: Any) -> None:
+    def stmt_While(self, node: gast.While) -> None:
         loop = Loop([], [], [], Block(), where=self.where)
         with self.block() as loop.test:
             loop.test.outs = [self.condition(node.test)]
@@ -200,13 +201,13 @@ class Statements(Expressions):
         self.store(flags.stop, TRUE)
         self.store(flags.skip, TRUE)
 
-    def stmt_Break(self, node: Any) -> None:
+    def stmt_Break(self, node: gast.Break) -> None:
         self.leave(self.flags[-1])
 
-    def stmt_Continue(self, node: Any) -> None:
+    def stmt_Continue(self, node: gast.Continue) -> None:
         self.store(self.flags[-1].skip, TRUE)
 
-    def stmt_Return(self, node: Any) -> None:
+    def stmt_Return(self, node: gast.Return) -> None:
         self.store(self.result, NONE if node.value is None else self.expr(node.value))
         self.store(self.returned, TRUE)
         for flags in self.flags:
@@ -214,16 +215,16 @@ class Statements(Expressions):
 
     # Exceptions
 
-    def stmt_Raise(self, node: Any) -> None:
+    def stmt_Raise(self, node: gast.Raise) -> None:
         self.do(ops.raise_, *(self.expr(part) for part in (node.exc, node.cause) if part is not None))
 
-    def stmt_Assert(self, node: Any) -> None:
+    def stmt_Assert(self, node: gast.Assert) -> None:
         if __debug__:
             with self.when(self.expr(node.test), False):
                 message = [] if node.msg is None else [self.expr(node.msg)]
                 self.do(ops.raise_, self.call(AssertionError, *message))
 
-    def stmt_Try(self, node: Any) -> None:
+    def stmt_Try(self, node: gast.Try) -> None:
         if exits_in(node.finalbody):
             self.refuse("a jump out of `finally`", "move the return, break or continue after the statement.")
             return
@@ -245,7 +246,7 @@ class Statements(Expressions):
                     self.statements(node.orelse)
         self.stmts.append(Try(body, handlers, orelse, self.final(node.finalbody), where))
 
-    def final(self, stmts: list[Any]) -> Block:
+    def final(self, stmts: list[gast.stmt]) -> Block:
         """A `finally` block may run while a jump is under way, so a `try` inside it needs flags of its own."""
         if not any(isinstance(node, gast.Try) for node in scopes.own_nodes(stmts)):
             return self.nested(stmts)
@@ -264,7 +265,7 @@ class Statements(Expressions):
             self.store(flags.stop, FALSE)
             self.store(flags.skip, FALSE)
 
-    def stmt_With(self, node: Any, first: int = 0) -> None:
+    def stmt_With(self, node: gast.With, first: int = 0) -> None:
         item, entered = node.items[first], Var()
         manager = self.expr(item.context_expr)
         with self.block() as body:
@@ -278,24 +279,24 @@ class Statements(Expressions):
 
     # Simple statements
 
-    def stmt_Pass(self, node: Any) -> None:
+    def stmt_Pass(self, node: gast.stmt) -> None:
         pass
 
     stmt_Global = stmt_Nonlocal = stmt_Pass
 
-    def stmt_Expr(self, node: Any) -> None:
+    def stmt_Expr(self, node: gast.Expr) -> None:
         self.expr(node.value)
 
-    def stmt_Assign(self, node: Any) -> None:
+    def stmt_Assign(self, node: gast.Assign) -> None:
         value = self.expr(node.value)
         for target in node.targets:
             self.assign(target, value)
 
-    def stmt_AnnAssign(self, node: Any) -> None:
+    def stmt_AnnAssign(self, node: gast.AnnAssign) -> None:
         if node.value is not None:
             self.assign(node.target, self.expr(node.value))
 
-    def stmt_AugAssign(self, node: Any) -> None:
+    def stmt_AugAssign(self, node: gast.AugAssign) -> None:
         target, update = node.target, getattr(operator, "i" + OPERATORS[type(node.op).__name__].rstrip("_"))
         if isinstance(target, gast.Name):
             self.write(target.id, self.call(update, self.read(target.id), self.expr(node.value)))
@@ -305,12 +306,13 @@ class Statements(Expressions):
         new = self.call(update, old, self.expr(node.value))
         self.call(setattr if is_attribute else operator.setitem, owner, key, new)
 
-    def place(self, target: Any) -> tuple[Atom, Atom, bool]:
+    def place(self, target: gast.expr) -> tuple[Atom, Atom, bool]:
         if isinstance(target, gast.Attribute):
             return self.expr(target.value), Const(self.mangle(target.attr)), True
+        assert isinstance(target, gast.Subscript)
         return self.expr(target.value), self.expr(target.slice), False
 
-    def stmt_Delete(self, node: Any) -> None:
+    def stmt_Delete(self, node: gast.Delete) -> None:
         for target in node.targets:
             if isinstance(target, (gast.Tuple, gast.List)):
                 self.stmt_Delete(gast.Delete(target.elts))
@@ -324,24 +326,24 @@ class Statements(Expressions):
             else:
                 self.do(ops.delete, Const(local))
 
-    def decorate(self, node: Any, define: Any) -> None:
+    def decorate(self, node: gast.FunctionDef | gast.ClassDef, define: Callable[[], Atom]) -> None:
         decorators = [self.expr(decorator) for decorator in node.decorator_list]
         value = define()
         for decorator in reversed(decorators):
             value = self.emit(ops.call, decorator, value)
         self.write(node.name, value)
 
-    def stmt_FunctionDef(self, node: Any) -> None:
+    def stmt_FunctionDef(self, node: gast.FunctionDef) -> None:
         self.decorate(node, partial(self.closure, node))
 
-    def stmt_ClassDef(self, node: Any) -> None:
+    def stmt_ClassDef(self, node: gast.ClassDef) -> None:
         if node.keywords:
             self.refuse("a local class with keywords", "define the class outside the function.")
             return
         build = partial(self.call, builtins.__build_class__)
         self.decorate(node, lambda: build(self.closure(node), Const(node.name), *map(self.expr, node.bases)))
 
-    def stmt_Import(self, node: Any) -> None:
+    def stmt_Import(self, node: gast.Import) -> None:
         for alias in node.names:
             module = self.call(language.import_name, Const(alias.name), NONE, NONE)
             top = alias.name.partition(".")[0]
@@ -349,7 +351,7 @@ class Statements(Expressions):
                 module = self.call(language.import_name, Const(top), NONE, NONE)
             self.write(alias.asname or top, module)
 
-    def stmt_ImportFrom(self, node: Any) -> None:
+    def stmt_ImportFrom(self, node: gast.ImportFrom) -> None:
         module = Const("." * (node.level or 0) + (node.module or ""))
         for alias in node.names:
             value = self.call(language.import_name, module, Const(self.package), Const(alias.name))

@@ -7,13 +7,14 @@ integers to 64 bits, and then wraps around. Dividing any scalar by zero raises, 
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from adjoint.ir.ops import IN_PLACE
 from adjoint.ir.types import PYTHON_NUMBERS, SINGLES, Number, is_single
-from adjoint.jitted.route import UNKNOWN, WORD, Route, Value
+from adjoint.jitted.route import UNKNOWN, WORD, Function, Route, V
 from adjoint.runtime import products
 
 DIVISIONS = {operator.truediv: np.divide, operator.floordiv: np.floor_divide, operator.mod: np.remainder}
@@ -24,7 +25,7 @@ SMALL_BITS = 15
 """A constant of no more is a step or a stride, rather than part of a hash."""
 
 
-def operate(route: Route, error_model: str, op: Any, *operands: Value) -> Value:
+def operate(route: Route[V], error_model: str, op: Function, *operands: V) -> V:
     types: Any = [*map(route.type_of, operands)]
     if None in types or op in (operator.matmul, operator.imatmul):
         return route.call(op, *operands)
@@ -52,7 +53,7 @@ def operate(route: Route, error_model: str, op: Any, *operands: Value) -> Value:
     return _on_integers(route, error_model, op, operands, types)
 
 
-def for_ufunc(route: Route, operands: Any, types: list[Number]) -> list[Value]:
+def for_ufunc(route: Route[V], operands: Sequence[V], types: list[Number]) -> list[V]:
     if len(types) == 1:
         return list(operands)
     converted = []
@@ -71,7 +72,7 @@ def for_ufunc(route: Route, operands: Any, types: list[Number]) -> list[Value]:
     return converted
 
 
-def widened(route: Route, x: Value, typ: Number) -> Value:
+def widened(route: Route[V], x: V, typ: Number) -> V:
     """A scalar in double precision."""
     if typ.scalars.isdisjoint(SINGLES):
         return x
@@ -82,7 +83,7 @@ def fits_single(typ: Number) -> bool:
     return is_single(typ) or all(dtype.itemsize <= 2 for dtype in typ.dtypes)
 
 
-def _on_floats(route: Route, error_model: str, op: Any, operands: list[Value], types: list[Number]) -> Value:
+def _on_floats(route: Route[V], error_model: str, op: Function, operands: list[V], types: list[Number]) -> V:
     is_whole_power = op is operator.pow and types[1].category in "bi"
     stays_single = (
         is_single(types[0]) and types[0].category == "f"
@@ -117,7 +118,7 @@ def _on_floats(route: Route, error_model: str, op: Any, operands: list[Value], t
     return route.call(op, base, exponent)
 
 
-def _divide(route: Route, error_model: str, op: Any, a: Value, b: Value) -> Value:
+def _divide(route: Route[V], error_model: str, op: Function, a: V, b: V) -> V:
     types: Any = route.type_of(a), route.type_of(b)
     if error_model == "python" or types[1].category == "c":
         a, b = (
@@ -129,16 +130,16 @@ def _divide(route: Route, error_model: str, op: Any, a: Value, b: Value) -> Valu
     return route.call(op, a, b)
 
 
-def _as(route: Route, cls: type, x: Value) -> Value:
+def _as(route: Route[V], cls: type, x: V) -> V:
     return x if getattr(route.type_of(x), "scalars", None) == {cls} else route.call(cls, x)
 
 
-def is_unsigned(route: Route, x: Value) -> bool:
+def is_unsigned(route: Route[V], x: V) -> bool:
     typ: Any = route.type_of(x)
     return all(dtype.kind == "u" for dtype in typ.dtypes) or (typ.scalars == {int} and route.bits(x) > WORD)
 
 
-def as_word(route: Route, x: Value) -> Value:
+def as_word(route: Route[V], x: V) -> V:
     """An integer as an int64 has it."""
     typ: Any = route.type_of(x)
     if typ.scalars <= {int, np.int64} and not is_unsigned(route, x):
@@ -148,7 +149,9 @@ def as_word(route: Route, x: Value) -> Value:
     return route.call(int, x)
 
 
-def _on_integers(route: Route, error_model: str, op: Any, operands: Any, types: list[Number]) -> Value:
+def _on_integers(
+    route: Route[V], error_model: str, op: Function, operands: Sequence[V], types: list[Number]
+) -> V:
     if all(is_unsigned(route, x) for x in operands[: 1 if op in SHIFTS else 2]):
         words = [_as(route, np.uint64, x) for x in operands]
         if op in DIVISIONS and error_model == "python":
@@ -173,7 +176,7 @@ def _on_integers(route: Route, error_model: str, op: Any, operands: Any, types: 
     return route.call(op, *operands)
 
 
-def _may_overflow(route: Route, op: Any, operands: list[Value]) -> bool:
+def _may_overflow(route: Route[V], op: Function, operands: list[V]) -> bool:
     """Those of NumPy wrap around by themselves, though with a warning, which is no matter unless it is meant."""
     bits = [*map(route.bits, operands)]
     if (sum(bits) if op is operator.mul else max(bits) + 1) <= WORD:
@@ -185,15 +188,15 @@ def _may_overflow(route: Route, op: Any, operands: list[Value]) -> bool:
     return not is_numpys and (op is operator.mul or not constants)
 
 
-def whole_power(a: Any, n: Any) -> Any:
+def whole_power(a: float, n: int) -> Any:
     return products.power(a, n) if n >= 0 else 1.0 / float(products.power(a, -n))
 
 
-def integer_powers(a: Any, b: Any) -> Any:
+def integer_powers(a: np.ndarray, b: np.ndarray) -> Any:
     return np.power(a, abs(b)) * ((b >= 0) | (abs(a) == 1))
 
 
-def integer_power(a: Any, b: Any, raises: bool) -> int:
+def integer_power(a: int, b: int, raises: bool) -> int:
     if b >= 0:
         return int(np.power(a, b))
     if a == 0:

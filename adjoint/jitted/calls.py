@@ -8,9 +8,9 @@ import math
 import operator
 import random
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,11 +18,16 @@ from adjoint.frontend.callees import is_jitted
 from adjoint.frontend.jitted import CONSUMER, LEAVES, OPERATORS, Dialect, Widening, dialect_of, in_dialect
 from adjoint.ir.types import Number, is_number_type, is_single
 from adjoint.jitted import arithmetic, fused, unified
-from adjoint.jitted.route import Route, Value
+from adjoint.jitted.route import Function, Route, V
 from adjoint.ops.user_rules import registered
 from adjoint.runtime import special
 from adjoint.runtime.modules import defining_module
 from adjoint.runtime.trees import OPAQUE_LIBRARIES
+
+if TYPE_CHECKING:
+    from numba.core.dispatcher import Dispatcher
+    from numba.core.types import Type
+    from numba.core.typing.templates import AbstractTemplate
 
 QUIET = {
     getattr(math, name): getattr(np, name.replace("a", "arc", 1) if name[0] == "a" else name)
@@ -39,7 +44,7 @@ class NoMatch(TypeError):
     """The arguments fit none of the declared signatures."""
 
 
-def type_of(x: Any) -> Any:
+def type_of(x: object) -> Type:
     import numba
 
     return numba.typeof(x)
@@ -54,14 +59,14 @@ def sequence_type(cls: type, items: list[Any]) -> Any:
     return types.BaseTuple.from_types(items, None if cls is tuple else cls)
 
 
-def numpy_type(declared: Any) -> type | None:
+def numpy_type(declared: Type) -> type | None:
     """That of one of Numba's scalar types."""
     from numba import types
 
     return np.dtype(str(declared)).type if isinstance(declared, (types.Number, types.Boolean)) else None
 
 
-def converted(route: Route, x: Value, declared: Any) -> Value:
+def converted(route: Route[V], x: V, declared: Type) -> V:
     """As a value of one of Numba's types. Only scalars change."""
     if (items := route.items(x)) is not None and len(getattr(declared, "types", ())) == len(items):
         return route.tuple_of([converted(route, *pair) for pair in zip(items, declared.types)])
@@ -69,7 +74,7 @@ def converted(route: Route, x: Value, declared: Any) -> Value:
     return x if cls is None or route.type_of(x) is None else cast(route, cls, x)
 
 
-def cast(route: Route, cls: type, x: Value) -> Value:
+def cast(route: Route[V], cls: type, x: V) -> V:
     typ: Any = route.type_of(x)
     if typ.dtypes == {np.dtype(cls)} and not arithmetic.is_unsigned(route, x):
         return x
@@ -78,7 +83,7 @@ def cast(route: Route, cls: type, x: Value) -> Value:
     return route.call(int if cls is np.int64 else float if cls is np.float64 else cls, x)
 
 
-def boxed(route: Route, x: Value) -> Value:
+def boxed(route: Route[V], x: V) -> V:
     """Numba hands Python its own numbers."""
     if (items := route.items(x)) is not None:
         return route.tuple_of([boxed(route, item) for item in items])
@@ -89,25 +94,28 @@ def boxed(route: Route, x: Value) -> Value:
 
 
 def body_of(
-    f: FunctionType, options: dict[str, Any], declared: Any = (), widenings: frozenset[Widening] = frozenset()
+    f: FunctionType,
+    options: dict[str, Any],
+    declared: Mapping[str, Type] | None = None,
+    widenings: frozenset[Widening] = frozenset(),
 ) -> FunctionType:
     """Parallel loops always follow NumPy's error model."""
     model = "numpy" if options.get("parallel") else options.get("error_model", "python")
-    types = ((name, numpy_type(typ)) for name, typ in dict(declared).items())
+    types = ((name, numpy_type(typ)) for name, typ in (declared or {}).items())
     dialect, known = (
-        Dialect(model, tuple(pair for pair in types if pair[1]), widenings),
+        Dialect(model, tuple((name, cls) for name, cls in types if cls), widenings),
         _bodies.setdefault(f, {}),
     )
     return known.get(dialect) or known.setdefault(dialect, in_dialect(f, dialect))
 
 
-def from_python(route: Route, f: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
+def from_python(route: Route[V], f: Dispatcher, args: Sequence[V], kwargs: dict[str, V]) -> V:
     if f.targetoptions.get("forceobj"):
         return route.call(f.py_func, *args, **kwargs)
     return boxed(route, _call_jitted(route, f, args, kwargs))
 
 
-def _call_jitted(route: Route, f: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
+def _call_jitted(route: Route[V], f: Dispatcher, args: Sequence[V], kwargs: dict[str, V]) -> V:
     """A declared signature converts the arguments and the result."""
     body = body_of(f.py_func, f.targetoptions, f.locals)
     may_widen = unified.makes_singles(f) or any(map(route.has_singles, [*args, *kwargs.values()]))
@@ -141,14 +149,14 @@ def _call_jitted(route: Route, f: Any, args: Sequence[Value], kwargs: dict[str, 
     return converted(route, result, signatures[0].return_type)
 
 
-def result_type(f: Any, types: list[Any]) -> Any:
+def result_type(f: Dispatcher, types: list[Any]) -> Any:
     """It compiles f, as a call would."""
     if f._can_compile:
         f.compile(tuple(types))
     return f.typingctx.resolve_overload(f.py_func, f.nopython_signatures, tuple(types), {}).return_type
 
 
-def fits(typ: Number | None, declared: Any) -> bool:
+def fits(typ: Number | None, declared: Type) -> bool:
     if typ is None or typ.array is None:
         return True
     if not hasattr(declared, "ndim"):
@@ -156,21 +164,19 @@ def fits(typ: Number | None, declared: Any) -> bool:
     return bool(typ.array) and typ.rank in (None, declared.ndim) and numpy_type(declared.dtype) in typ.scalars
 
 
-def is_compiled_otherwise(f: Any) -> bool:
+def is_compiled_otherwise(f: object) -> bool:
     """Whether it is one of Numba's types, or a Python function that only an overload can stand for."""
     if type(f) is FunctionType:
         return defining_module(f).partition(".")[0] not in OPAQUE_LIBRARIES and dialect_of(f.__code__) is None
     return defining_module(type(f)).startswith("numba.core.types")
 
 
-def own_keywords(kwargs: dict[str, Value]) -> dict[str, Value]:
+def own_keywords(kwargs: dict[str, V]) -> dict[str, V]:
     """Without those that the front end adds."""
     return {name: x for name, x in kwargs.items() if name not in (CONSUMER, LEAVES)}
 
 
-def from_jitted(
-    route: Route, error_model: str, f: Any, args: Sequence[Value], kwargs: dict[str, Value]
-) -> Value:
+def from_jitted(route: Route[V], error_model: str, f: Function, args: Sequence[V], kwargs: dict[str, V]) -> V:
     consumer, leaves, kwargs = kwargs.get(CONSUMER), kwargs.get(LEAVES), own_keywords(kwargs)
     if not (fused.fuses(f) and any(getattr(route.type_of(x), "array", None) for x in args)):
         return _resolve(route, error_model, f, args, kwargs)
@@ -182,9 +188,7 @@ def from_jitted(
     return fused.finished(route, result, args if leaves is None else route.items(leaves) or ())
 
 
-def _resolve(
-    route: Route, error_model: str, f: Any, args: Sequence[Value], kwargs: dict[str, Value]
-) -> Value:
+def _resolve(route: Route[V], error_model: str, f: Function, args: Sequence[V], kwargs: dict[str, V]) -> V:
     if any(f is op for op in OPERATORS):
         return arithmetic.operate(route, error_model, f, *args)
     if registered(f) is not None:
@@ -196,7 +200,9 @@ def _resolve(
     return _call_library(route, error_model, f, args, kwargs)
 
 
-def _call_library(route: Route, error_model: str, f: Any, args: Sequence[Value], kwargs: Any) -> Value:
+def _call_library(
+    route: Route[V], error_model: str, f: Function, args: Sequence[V], kwargs: dict[str, V]
+) -> V:
     arg_types: Any = [*map(route.type_of, args)]
     are_scalars = bool(args) and not kwargs and all(typ and typ.array is False for typ in arg_types)
     if _is_draw(f):
@@ -234,7 +240,7 @@ def _call_library(route: Route, error_model: str, f: Any, args: Sequence[Value],
     return route.call(f, *args)
 
 
-def _call_ufunc(route: Route, f: np.ufunc, args: Sequence[Value], arg_types: Any) -> Value:
+def _call_ufunc(route: Route[V], f: np.ufunc, args: Sequence[V], arg_types: list[Number]) -> V:
     args = arithmetic.for_ufunc(route, args, arg_types)
     if all(typ.category in "bi" for typ in arg_types):
         if f is np.power:
@@ -253,11 +259,13 @@ def overloads_of(f: FunctionType) -> list[Any]:
     return [template for template in getattr(found, "templates", ()) if hasattr(template, "_overload_func")]
 
 
-def is_own_body(template: Any) -> bool:
+def is_own_body(template: type[AbstractTemplate]) -> bool:
     return bool(template._overload_func.__qualname__.startswith("register_jitable."))
 
 
-def _implementation(route: Route, f: FunctionType, args: Sequence[Value], kwargs: Any) -> tuple[Any, Any]:
+def _implementation(
+    route: Route[V], f: FunctionType, args: Sequence[V], kwargs: dict[str, V]
+) -> tuple[Any, Any]:
     """What jitted code runs in place of a Python function, and the options that it is compiled with."""
     for template in overloads_of(f):
         if is_own_body(template):
@@ -274,13 +282,13 @@ def _implementation(route: Route, f: FunctionType, args: Sequence[Value], kwargs
 # Random numbers. Jitted code has a generator of its own.
 
 
-def _is_draw(f: Any) -> bool:
+def _is_draw(f: object) -> bool:
     owner = getattr(f, "__self__", None)
     return f is np.random.seed or owner is random.seed.__self__ or owner is np.random.rand.__self__  # type: ignore[attr-defined]
 
 
 @functools.cache
-def _compiled(f: Any, count: int, keywords: tuple[str, ...]) -> Any:
+def _compiled(f: Function, count: int, keywords: tuple[str, ...]) -> Any:
     import numba
 
     names = [f"a{k}" for k in range(count)]
@@ -288,19 +296,22 @@ def _compiled(f: Any, count: int, keywords: tuple[str, ...]) -> Any:
     return numba.njit(eval(f"lambda {', '.join([*names, *keywords])}: f({', '.join(passed)})", {"f": f}))
 
 
-def _shifted(draw: Any, loc: Any, scale: Any) -> Any:
+Drawn = float | np.ndarray
+
+
+def _shifted(draw: Drawn, loc: float, scale: float) -> Any:
     return loc + scale * draw
 
 
-def _between(draw: Any, low: Any, high: Any) -> Any:
+def _between(draw: Drawn, low: float, high: float) -> Any:
     return low + (high - low) * draw
 
 
-def _scaled(draw: Any, scale: Any) -> Any:
+def _scaled(draw: Drawn, scale: float) -> Any:
     return scale * draw
 
 
-REPARAMETRISED = {
+REPARAMETRISED: dict[str, tuple[Function, tuple[float, ...]]] = {
     "normal": (_shifted, (0.0, 1.0)),
     "gauss": (_shifted, (0.0, 1.0)),
     "normalvariate": (_shifted, (0.0, 1.0)),
@@ -310,7 +321,7 @@ REPARAMETRISED = {
 """How a draw follows from its parameters, and from the draw with these standard ones."""
 
 
-def _draw(route: Route, f: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
+def _draw(route: Route[V], f: Function, args: Sequence[V], kwargs: dict[str, V]) -> V:
     if not route.varies(*args, *kwargs.values()):
         return route.draw(_compiled(f, len(args), tuple(kwargs)), f, args, kwargs)
     formula, standard = REPARAMETRISED.get(f.__name__, (None, ()))

@@ -15,7 +15,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CellType, CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +24,10 @@ from adjoint.jitted.calls import is_own_body, overloads_of
 from adjoint.jitted.unified import compiled_again
 from adjoint.runtime.modules import defining_module
 from adjoint.runtime.trees import OPAQUE_LIBRARIES
+
+if TYPE_CHECKING:
+    from numba.core.compiler import CompileResult
+    from numba.core.dispatcher import Dispatcher
 
 ABSENT: Any = object()
 LARGEST_FROZEN = 10**6
@@ -35,12 +39,12 @@ TOKENS = re.compile(
 NO_DATA = re.compile(r'@"?\.const\.(?!array)|!|attributes|source_filename')
 
 
-def _is_stable(x: Any) -> bool:
-    home = x.__name__ if isinstance(x, ModuleType) else defining_module(x)
-    return home.partition(".")[0] in OPAQUE_LIBRARIES
+def _is_stable(x: object) -> bool:
+    module = x.__name__ if isinstance(x, ModuleType) else defining_module(x)
+    return module.partition(".")[0] in OPAQUE_LIBRARIES
 
 
-def _contents(x: Any) -> Any:
+def _contents(x: object) -> Any:
     """What Numba would compile in. Equal contents compare equal."""
     if isinstance(x, np.ndarray):
         is_copied = x.nbytes <= LARGEST_FROZEN and x.flags.forc
@@ -50,7 +54,7 @@ def _contents(x: Any) -> Any:
     return (type(x), x if x == x else None) if np.isscalar(x) else id(x)
 
 
-def _has_array(x: Any) -> bool:
+def _has_array(x: object) -> bool:
     return isinstance(x, np.ndarray) or (isinstance(x, tuple) and any(map(_has_array, x)))
 
 
@@ -139,13 +143,13 @@ _verdicts: weakref.WeakKeyDictionary[Any, Verdict] = weakref.WeakKeyDictionary()
 _reads: weakref.WeakKeyDictionary[Any, list[Read]] = weakref.WeakKeyDictionary()
 
 
-def verdict_on(f: Any) -> Verdict:
+def verdict_on(f: Dispatcher) -> Verdict:
     if (verdict := _verdicts.get(f)) is None or not verdict.holds():
         verdict = _verdicts[f] = _judge(f)
     return verdict
 
 
-def values_read_by(f: Any) -> list[Any]:
+def values_read_by(f: Dispatcher) -> list[Any]:
     """The data that it and its callees take from outside. Unlike a verdict, this never compiles."""
     if (reads := _reads.get(f)) is None or any(read.current() is not read.value for read in reads):
         reads = _reads[f] = [
@@ -154,11 +158,11 @@ def values_read_by(f: Any) -> list[Any]:
     return [read.value for read in reads if read.is_data]
 
 
-def is_stale(f: Any) -> bool:
+def is_stale(f: Dispatcher) -> bool:
     return verdict_on(f).stale is not None
 
 
-def _with_callees(f: Any) -> dict[Any, list[Read]]:
+def _with_callees(f: Dispatcher) -> dict[Dispatcher, list[Read]]:
     functions, work = {f: _reads_of(f.py_func, set())}, [f]
     while work:
         for callee in (read.value for read in functions[work.pop()]):
@@ -168,7 +172,7 @@ def _with_callees(f: Any) -> dict[Any, list[Read]]:
     return functions
 
 
-def _judge(f: Any) -> Verdict:
+def _judge(f: Dispatcher) -> Verdict:
     verdict, functions = Verdict(), _with_callees(f)
     for function, reads in functions.items():
         versions = list(function.overloads.values())
@@ -185,7 +189,9 @@ def _judge(f: Any) -> Verdict:
     return verdict
 
 
-def _difference(f: Any, version: Any, reads: list[Read], functions: dict[Any, list[Read]]) -> str | None:
+def _difference(
+    f: Dispatcher, version: CompileResult, reads: list[Read], functions: dict[Dispatcher, list[Read]]
+) -> str | None:
     """What has changed since one version was compiled, if anything."""
     blocks = getattr(version.type_annotation, "blocks", {})  # one from the disk cache has none
     values = (vars(stmt).get("value") for block in blocks.values() for stmt in block.body)
@@ -212,7 +218,9 @@ def _difference(f: Any, version: Any, reads: list[Read], functions: dict[Any, li
     return None
 
 
-def _is_linked(f: Any, callee: Any, version: Any, functions: dict[Any, list[Read]]) -> bool:
+def _is_linked(
+    f: Dispatcher, callee: Dispatcher, version: CompileResult, functions: dict[Dispatcher, list[Read]]
+) -> bool:
     """Whether a caller has its callee as that is now: it keeps its own copy, whatever is recompiled."""
     linked = version.library._linking_libraries
     if any(other.library in linked for other in callee.overloads.values()):
@@ -227,7 +235,7 @@ def _is_linked(f: Any, callee: Any, version: Any, functions: dict[Any, list[Read
     )
 
 
-def _is_in_code(array: Any, version: Any) -> bool:
+def _is_in_code(array: object, version: CompileResult) -> bool:
     """Whether the machine code has an array as it is now."""
     if not isinstance(array, np.ndarray):
         return False
@@ -255,7 +263,7 @@ def _is_literal(f: FunctionType, read: Read) -> bool:
     return False
 
 
-def _constants(version: Any) -> Counter[tuple[str, ...]]:
+def _constants(version: CompileResult) -> Counter[tuple[str, ...]]:
     """The literals of each instruction. Names, addresses and messages differ between compilations."""
     lines = str(version.library._get_module_for_linking()).splitlines()
     found = (sorted(filter(None, TOKENS.findall(line))) for line in lines if not NO_DATA.match(line))

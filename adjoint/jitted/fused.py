@@ -14,7 +14,7 @@ import numpy as np
 from adjoint.frontend.jitted import FUSED
 from adjoint.ir.types import Number
 from adjoint.jitted.arithmetic import fits_single
-from adjoint.jitted.route import Route, Value
+from adjoint.jitted.route import Route, V
 
 WIDENING = (
     *(operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod, operator.pow),
@@ -22,11 +22,11 @@ WIDENING = (
 )
 
 
-def fuses(f: Any) -> bool:
+def fuses(f: object) -> bool:
     return type(f) is np.ufunc or any(f is op for op in FUSED)
 
 
-def _integers(route: Route, values: Sequence[Value]) -> list[Number]:
+def _integers(route: Route[V], values: Sequence[V]) -> list[Number]:
     """Their types, if all are whole and one is an array."""
     types: Any = [*map(route.type_of, values)]
     are_whole = all(typ and typ.category in "bi" for typ in types)
@@ -37,7 +37,7 @@ def _dtype(types: list[Number]) -> np.dtype[Any]:
     return np.result_type(*(dtype for typ in types for dtype in typ.dtypes))
 
 
-def operands_for(route: Route, op: Any, operands: Sequence[Value], is_inner: bool) -> Sequence[Value]:
+def operands_for(route: Route[V], op: object, operands: Sequence[V], is_inner: bool) -> Sequence[V]:
     """At the end of an expression, widening shows only where NumPy would turn a uint64 into a float."""
     if not any(op is other for other in WIDENING) or not (types := _integers(route, operands)):
         return operands
@@ -47,7 +47,7 @@ def operands_for(route: Route, op: Any, operands: Sequence[Value], is_inner: boo
     return [route.call(np.astype, route.call(np.asarray, x), route.constant(cls)) for x in operands]
 
 
-def _flattened(route: Route, leaves: Sequence[Value]) -> list[Value]:
+def _flattened(route: Route[V], leaves: Sequence[V]) -> list[V]:
     """A call stands as its callee, its result and its own leaves. Those count if it is part of the expression."""
     found = []
     for leaf in leaves:
@@ -60,7 +60,7 @@ def _flattened(route: Route, leaves: Sequence[Value]) -> list[Value]:
     return found
 
 
-def finished(route: Route, result: Value, leaves: Sequence[Value]) -> Value:
+def finished(route: Route[V], result: V, leaves: Sequence[V]) -> V:
     """In the type that the expression would have without fusion."""
     typ, leaves = route.type_of(result), _flattened(route, leaves)
     if typ is None or not typ.array or typ.category == "b" or not (types := _integers(route, leaves)):

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import warnings
 import weakref
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +16,12 @@ from adjoint.frontend.callees import is_jitted
 from adjoint.frontend.jitted import Widening
 from adjoint.frontend.source import nested_codes
 from adjoint.ir.types import SINGLES
+
+if TYPE_CHECKING:
+    from numba.core.annotations.type_annotations import TypeAnnotation
+    from numba.core.compiler import CompileResult
+    from numba.core.dispatcher import Dispatcher
+    from numba.core.ir import Stmt
 
 WORDS = {"float32", "complex64", "single", "csingle", "f4", "c8"}
 DOUBLES = {"float64": np.float64, "complex128": np.complex128}
@@ -25,21 +32,21 @@ _found: weakref.WeakKeyDictionary[Any, dict[Any, tuple[frozenset[Widening], Any]
 )
 
 
-def compiled_again(f: Any, version: Any) -> Any:
+def compiled_again(f: Dispatcher, version: CompileResult) -> Any:
     again = type(f)(f.py_func, f.locals, f.targetoptions, pipeline_class=f._compiler.pipeline_class)
     with warnings.catch_warnings(action="ignore"):
         again.compile(version.signature)
     return again.overloads[version.signature.args]
 
 
-def has_singles(x: Any) -> bool:
+def has_singles(x: object) -> bool:
     """Numba's lists have items of one type, so the first speaks for all."""
     if isinstance(x, (tuple, list)):
         return any(map(has_singles, x if isinstance(x, tuple) else x[:1]))
     return _is_single(x)
 
 
-def makes_singles(f: Any) -> bool:
+def makes_singles(f: Dispatcher) -> bool:
     """Whether it, or a function that it calls, names single precision or reads such a number."""
     if f not in _makes_singles:
         _makes_singles[f], function = False, f.py_func
@@ -55,12 +62,12 @@ def makes_singles(f: Any) -> bool:
     return _makes_singles[f]
 
 
-def _is_single(x: Any) -> bool:
+def _is_single(x: object) -> bool:
     cls = x.dtype.type if isinstance(x, (np.ndarray, np.generic)) else x
     return any(cls is single for single in SINGLES)
 
 
-def widenings(f: Any, types: tuple[Any, ...]) -> tuple[frozenset[Widening], Any]:
+def widenings(f: Dispatcher, types: tuple[Any, ...]) -> tuple[frozenset[Widening], Any]:
     """The reads that Numba widens for arguments of these types, and the type of the result."""
     known = _found.setdefault(f, {})
     if types not in known:
@@ -74,7 +81,7 @@ def widenings(f: Any, types: tuple[Any, ...]) -> tuple[frozenset[Widening], Any]
     return known[types]
 
 
-def _widened_reads(typed: Any) -> frozenset[Widening]:
+def _widened_reads(typed: TypeAnnotation) -> frozenset[Widening]:
     from numba.core import ir
 
     stmts = [stmt for block in typed.blocks.values() for stmt in block.body if not isinstance(stmt, ir.Del)]
@@ -96,7 +103,7 @@ def _widened_reads(typed: Any) -> frozenset[Widening]:
     )
 
 
-def _read_by(stmt: Any, ir: Any) -> list[Any]:
+def _read_by(stmt: Stmt, ir: ModuleType) -> list[Any]:
     """A copy from one version of a variable to the next is no read of the source's."""
     if not isinstance(stmt, ir.Assign):
         return list(stmt.list_vars())
