@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import html
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from adjoint.errors import PACKAGE_FOLDER, Listing, Position, cell_of
@@ -60,9 +59,6 @@ LINK = (
     "{{background: rgba(240, 180, 0, .22)}}\n"
 )
 
-NO_LINES = re.compile(r"\S|$| *del |.* = saved$")
-"""Generated lines that come of none of the user's."""
-
 
 def listings(first: Sequence[Listing], positions: Iterable[Position]) -> list[Listing]:
     """The user's definitions that these lines are in. One that is inside another is left out."""
@@ -101,15 +97,15 @@ def highlighted(lines: Sequence[str]) -> list[str]:
         from pygments.lexers.python import PythonLexer
     except ImportError:
         return [html.escape(line) for line in lines]
-    marked = [""]
+    spans = [""]
     for _, token, text in PythonLexer().get_tokens_unprocessed("\n".join(lines) + "\n"):
         hue = next((k for k, name in enumerate(HUES) if str(token).startswith(f"Token.{name}")), None)
         for k, piece in enumerate(map(html.escape, text.split("\n"))):
-            marked += [""] * bool(k)
-            marked[-1] += (
+            spans += [""] * bool(k)
+            spans[-1] += (
                 f'<span class="adjoint-t{hue}">{piece}</span>' if piece and hue is not None else piece
             )
-    return marked[: len(lines)]
+    return spans[: len(lines)]
 
 
 def framed(body: str, style: str = "") -> str:
@@ -136,10 +132,6 @@ def side_by_side(title: str, originals: Sequence[Listing], text: str, lines: Map
     """The generated lines are numbered by the user's that they came from, and light up with them."""
     generated, first = text.strip("\n").split("\n"), 1 + len(text) - len(text.lstrip("\n"))
     origins = [lines.get(first + k) for k in range(len(generated))]
-    for k in reversed(range(len(generated) - 1)):
-        if generated[k].lstrip().startswith("#"):  # a comment announces what follows it
-            origins[k] = origins[k + 1]
-    origins = [None if NO_LINES.match(line) else where for line, where in zip(generated, origins)]
     keys = [where and (where.file, where.line, where.text) for where in origins]
     links = {key: k for k, key in enumerate(dict.fromkeys(filter(None, keys)))}
     left = ""

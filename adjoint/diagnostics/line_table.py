@@ -111,14 +111,14 @@ class Explanation:
             body += (
                 f"<thead><tr>{''.join(f'<th>{html.escape(name)}</th>' for name in names)}</tr></thead><tbody>"
             )
-            for row, marked in zip(rows, display.highlighted([row.source for row in rows])):
+            for row, coloured in zip(rows, display.highlighted([row.source for row in rows])):
                 role, saved, size = map(html.escape, row.cells())
                 remarks = "".join(
                     f'<div class="adjoint-dim">&#8627; {html.escape(text)}</div>' for text in row.remarks
                 )
                 cells = [f"<td>{role}</td>", f"<td>{saved}</td>", f'<td class="adjoint-number">{size}</td>']
                 body += '<tr class="adjoint-active">' if row.role is Role.ACTIVE else "<tr>"
-                body += f'<td class="adjoint-number adjoint-dim">{row.line}</td><td><pre>{marked}</pre>{remarks}</td>'
+                body += f'<td class="adjoint-number adjoint-dim">{row.line}</td><td><pre>{coloured}</pre>{remarks}</td>'
                 body += f"{''.join(cells[:count])}</tr>"
             body += "</tbody>"
         notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._footer)

@@ -112,7 +112,8 @@ def _stand_in(where: Position, generated: FrameType) -> TracebackType:
     tree = ast.parse(f"raise {STAND_IN}")
     for node in ast.walk(tree.body[0]):
         vars(node).update(lineno=where.line, end_lineno=where.line, col_offset=start, end_col_offset=end)
-    name = f"pullback of {where.function}" if "_pullback" in generated.f_code.co_name else where.function
+    is_pullback = generated.f_code.co_name in generated.f_globals[LINE_MAP].pullbacks
+    name = f"pullback of {where.function}" if is_pullback else where.function
     code = compile(tree, where.file, "exec", dont_inherit=True).replace(co_name=name, co_qualname=name)
     try:
         exec(code, {**generated.f_globals, LINE_MAP: None, STAND_IN: LookupError}, dict(generated.f_locals))

@@ -22,6 +22,7 @@ class LineMap(dict[int, Position]):
     def __init__(self, module: Module) -> None:
         super().__init__(module.lines)
         self.text, self.origins, self.is_general = module.text, module.origins, module.is_general
+        self.pullbacks = module.pullbacks
         self._known: dict[tuple[int, int, int], Position | None] = {}
 
     @functools.cached_property

@@ -92,7 +92,7 @@ class General:
             block.stmts.insert(0, Op([], ops.store, [Const(self.tape), tape], effect=Effect.OPAQUE))
         return [
             Function(f"{name}_primal", [self.calls, tape, *params], body, nests_calls=True),
-            Function(f"{name}_pullback", [tape], back, commented=True),
+            Function(f"{name}_pullback", [tape], back, commented=True, is_pullback=True),
         ]
 
     def rename(self, var: Var) -> Var:

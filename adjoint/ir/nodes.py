@@ -207,6 +207,8 @@ class Function:
     """Whether to fold calls with effects into expressions too, where that keeps their order."""
     released: set[Var] = field(default_factory=set)
     """The variables whose names are deleted after their last use."""
+    is_pullback: bool = False
+    """Whether it is a pullback or a part of one, which a traceback says."""
 
 
 def blocks_of(stmt: Stmt) -> list[Block]:

@@ -185,6 +185,15 @@ def test_a_traceback_from_a_pullback(analyses, monkeypatch):
     assert ("pullback of f", "y = np.sin(x)") in [(frame.name, frame.line) for frame in frames]
 
 
+def test_a_primal_is_not_taken_for_a_pullback_by_its_name():
+    def my_pullback(x, k):
+        return x[k]
+
+    with pytest.raises(IndexError) as caught:
+        grad(my_pullback)(np.ones(2), 5)
+    assert traceback.extract_tb(caught.tb)[-1].name == "my_pullback"
+
+
 def test_a_refusal_has_none_of_our_frames_and_marks_the_very_call():
     def f(x):
         return np.spacing(1.0) + sum(

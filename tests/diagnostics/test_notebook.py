@@ -117,5 +117,17 @@ def test_lines_are_linked_to_what_came_of_them(module_from):
     assert "cos(" in by_original["return math.sin(y)"] and "exp(" in by_original["return math.exp(g(x))"]
 
 
+def test_bookkeeping_is_linked_to_no_line_and_a_comment_to_its_own(module_from):
+    program = module_from(
+        "import numpy as np\ndef f(x):\n    y = np.sin(x)\n    return np.sum(np.exp(y) * y)\n"
+    )
+    df = grad(program.f)
+    df(program.np.ones(10**5))
+    found = re.findall(r'(?s)data-line="(\d*)">(.*?)\n', df._repr_html_().split("grad of f")[1])
+    numbers = {text_in(line).strip(): number for number, line in found}
+    assert numbers["# line 3: y = np.sin(x)"] == "3"
+    assert not any(number for line, number in numbers.items() if re.match(r"def |del |.* = saved$", line))
+
+
 def test_a_derivative_with_no_source_is_shown_plainly():
     assert grad(eval("lambda x: x"))._repr_html_() is None

@@ -112,8 +112,8 @@ class Folding(Names):
     def add(self, stmt: ast.stmt, where: Position | None = None, announce: bool = True) -> None:
         where = where or self.where
         if self.function.commented and announce and where is not None and where != self.announced:
-            self.out.append(Comment(f"line {where.line}: {where.text}"))  # type: ignore[call-arg, arg-type]
-            self.announced = where
+            self.out.append(comment := Comment(f"line {where.line}: {where.text}"))  # type: ignore[call-arg, arg-type]
+            self.announced = comment.where = where
         stmt.where = where  # type: ignore[attr-defined]
         if self.large:
             large = [name for name in assigned(stmt) if self.last_holders.get(name) in self.large]

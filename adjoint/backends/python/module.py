@@ -29,6 +29,8 @@ class Module:
     is_general: bool = False
     marked: list[ast.stmt] | None = None
     """The functions as they were emitted, where they are to be run with assertions."""
+    pullbacks: frozenset[str] = frozenset()
+    """The names of the functions that are pullbacks."""
 
     @property
     def text(self) -> str:
@@ -70,6 +72,5 @@ def print_module(
     header = "\n".join([*map(comment_text, notes), *symbols.header()])
     body, lines = to_source(trees, header.count("\n") + 1)
     origins = [getattr(node, "origin", None) for node in operations_in(trees)]
-    return Module(
-        header, body + kernels, symbols.bindings, lines, origins, is_general, trees if is_checked else None
-    )
+    marked, pullbacks = trees if is_checked else None, frozenset(f.name for f in functions if f.is_pullback)
+    return Module(header, body + kernels, symbols.bindings, lines, origins, is_general, marked, pullbacks)

@@ -20,6 +20,7 @@ WIDEST_TUPLE = 80
 class Comment(ast.stmt):
     _fields = ("text",)
     text: str
+    where: Position
 
 
 def comment_text(text: str) -> str:
@@ -33,13 +34,21 @@ class Printer(SourceGenerator):
     def __init__(self) -> None:
         super().__init__("    ")
         self.marks: dict[int, Position] = {}
+        self.function_starts: set[int] = set()
+        self.releases: set[int] = set()
+        """The pieces of each `del` that we have added, which comes of no line of the user's."""
 
     def visit(self, node: Any) -> None:
+        start = len(self.result)
         if (where := getattr(node, "where", None)) is not None:
             self.newline()
             self.write("")
             self.marks[len(self.result)] = where
         getattr(self, "visit_" + type(node).__name__)(node)
+        if type(node) is ast.FunctionDef:
+            self.function_starts.add(start)
+        elif type(node) is ast.Delete and where is None:
+            self.releases.update(range(start, len(self.result)))
 
     def visit_Comment(self, node: Comment) -> None:
         self.statement(node, comment_text(node.text))
@@ -100,9 +109,9 @@ def to_source(stmts: list[ast.stmt], first_line: int) -> tuple[str, dict[int, Po
         printer.visit(stmt)
     line, where, lines = first_line, None, {}
     for index, piece in enumerate(printer.result):
-        where = printer.marks.get(index, where)
+        where = None if index in printer.function_starts else printer.marks.get(index, where)
         line += piece.count("\n")
-        if where is not None and piece.strip():
+        if where is not None and piece.strip() and index not in printer.releases:
             lines[line] = where
     text: list[str] = []
     positions = {}

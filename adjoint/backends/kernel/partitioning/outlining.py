@@ -265,7 +265,9 @@ class Outliner:
             return None
         absorbed.update(repeated)
         body = Block(stmts, [results[0] if len(results) == 1 else pack(*results)])
-        fallback = Function(name, params, body, self.function.commented)
+        fallback = Function(
+            name, params, body, self.function.commented, is_pullback=self.function.is_pullback
+        )
         self.cuts.append(Cut(fallback, source, listing, loops))
         self.remarks += [Remark(loop.where, "native", "the loop is compiled") for loop in loops]
         if not loops:

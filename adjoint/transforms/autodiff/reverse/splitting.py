@@ -20,4 +20,5 @@ def split(function: Function, boundary: Op, seeds: list[Var]) -> tuple[Function,
         back.stmts.insert(0, Op(list(saved), ops.project, [bundle], {}, Effect.OPAQUE, None, True))
     params = [param for param in function.params if param not in seeds]
     primal = Function(f"{function.name}_primal", params, Block(stmts[:position], [pack(value, pack(*saved))]))
-    return primal, Function(f"{function.name}_pullback", [bundle, *seeds], back, commented=True), saved
+    pullback = Function(f"{function.name}_pullback", [bundle, *seeds], back, commented=True, is_pullback=True)
+    return primal, pullback, saved
