@@ -1,22 +1,67 @@
-"""Proves that two subscripts of an array are the same element, or different ones, from the bounds of loops."""
+"""The integers and subscripts of the IR as polynomials, with the bounds that loops give their counters."""
 
 from __future__ import annotations
 
 import operator
-from typing import TypeAlias
+from collections.abc import Callable
+from functools import partial
 
+from adjoint.analysis.dependence import may_overlap
 from adjoint.analysis.inference import is_integer, is_slice, parts_of
 from adjoint.ir.nodes import Atom, Block, Const, Loop, Op, Pack, Var, walk
+from adjoint.ir.polynomials import ONE, ZERO, Poly, Symbol, call, is_nonnegative, poly
 from adjoint.ir.types import Shape
 
-Form: TypeAlias = dict[Var | None, int]
-"""A sum of integer variables, each with its factor. None stands for 1."""
-ONE: Form = {None: 1}
+MOST_TERMS, HIGHEST_DEGREE = 32, 6
+"""A larger product is not multiplied out."""
 
 
-def plus(a: Form, b: Form, factor: int = 1) -> Form:
-    total = {var: a.get(var, 0) + factor * b.get(var, 0) for var in (*a, *b)}
-    return {var: count for var, count in total.items() if count}
+def polynomial_of(x: Atom | Op, meaning: Callable[[Var], Poly | Op | None]) -> Poly | None:
+    """An integer, or an operation's result, if it does not wrap around as NumPy's integers may.
+
+    `meaning` gives a variable's polynomial, or the operation to find that from.
+    """
+    if isinstance(x, Var):
+        found = meaning(x)
+        return polynomial_of(found, meaning) if isinstance(found, Op) else found
+    if not isinstance(x, Op):
+        return poly(x.value) if isinstance(x, Const) and is_integer(x) else None
+    fn, operands = x.fn, x.args
+    if fn is len and isinstance(span := operands[0], Pack) and span.cls is range:
+        fn, operands = range, [*span.items]
+    if fn not in ARITHMETIC or x.kwargs or not operands or not all(map(is_integer, operands)):
+        return None
+    args = [arg for operand in operands if (arg := polynomial_of(operand, meaning))]
+    return ARITHMETIC[fn](*args) if len(args) == len(operands) else None
+
+
+def _product(a: Poly, b: Poly) -> Poly:
+    degree = sum(max(map(len, x.terms), default=0) for x in (a, b))
+    is_small = len(a.terms) * len(b.terms) <= MOST_TERMS and degree <= HIGHEST_DEGREE
+    return a * b if is_small else call(operator.mul, a, b)
+
+
+def _quotient(a: Poly, b: Poly) -> Poly | None:
+    if b == 0:
+        return None
+    return (a.over(b) if b.constant else None) or call(operator.floordiv, a, b)
+
+
+def _range_length(*bounds: Poly) -> Poly | None:
+    start, stop, step = (ZERO, *bounds, ONE) if len(bounds) == 1 else (*bounds, ONE)[:3]
+    negated = _quotient(start - stop, step)  # so that it rounds up
+    return negated and call(max, -negated, ZERO)
+
+
+ARITHMETIC: dict[object, Callable[..., Poly | None]] = {
+    **{fn: fn for fn in (operator.add, operator.sub, operator.neg)},
+    operator.mul: _product,
+    operator.floordiv: _quotient,
+    min: partial(call, min),
+    max: partial(call, max),
+    int: poly,
+    range: _range_length,
+}
 
 
 def range_of(loop: Loop) -> tuple[Atom, Atom, int] | None:
@@ -28,51 +73,39 @@ def range_of(loop: Loop) -> tuple[Atom, Atom, int] | None:
     return (start, stop, step.value) if isinstance(step, Const) and step.value else None
 
 
+class Variable(Symbol):
+    """An integer of the IR that is not computed from others."""
+
+    def __init__(self, atom: Atom, low: Poly | None = None, high: Poly | None = None) -> None:
+        super().__init__(low, high)
+        self.atom = atom
+
+
 class Indices:
     def __init__(self, block: Block) -> None:
-        self.forms: dict[Var, Form] = {}
-        self.bounds: dict[Var, tuple[Form | None, Form | None]] = {}
-        """The least and greatest value of each counter and length, in terms of earlier ones."""
+        self.known: dict[Atom, Poly] = {}
         for stmt in walk(block):
             if isinstance(stmt, Loop) and stmt.item is not None and (span := range_of(stmt)):
-                first, stop = self.form(span[0]), self.form(span[1])
-                is_rising = span[2] > 0
-                self.bounds[stmt.item] = (
-                    (first, plus(stop, ONE, -1)) if is_rising else (plus(stop, ONE), first)
-                )
+                first, stop = self.polynomial(span[0]), self.polynomial(span[1])
+                bounds = (first, stop - 1) if span[2] > 0 else (stop + 1, first)
+                self.known[stmt.item] = poly(Variable(stmt.item, *bounds))
             elif isinstance(stmt, Op) and len(stmt.results) == 1:
                 if getattr(stmt.results[0].type, "scalars", None) == {int}:  # NumPy's integers wrap around
                     self.note(stmt, stmt.results[0])
-        self.order = {var: k for k, var in enumerate(self.bounds)}
 
     def note(self, op: Op, result: Var) -> None:
-        if op.fn is len or (op.fn is operator.getitem and isinstance(op.args[0].type, Shape)):
-            self.bounds[result] = {}, None
-        elif op.fn in (operator.add, operator.sub, operator.mul) and all(map(is_integer, op.args)):
-            a, b = map(self.form, op.args)
-            if op.fn is not operator.mul:
-                self.forms[result] = plus(a, b, 1 if op.fn is operator.add else -1)
-            elif set(a) <= {None} or set(b) <= {None}:
-                constant, other = (a, b) if set(a) <= {None} else (b, a)
-                self.forms[result] = plus({}, other, constant.get(None, 0))
+        if found := polynomial_of(op, self.polynomial):
+            self.known[result] = found
+        elif op.fn is len or (op.fn is operator.getitem and isinstance(op.args[0].type, Shape)):
+            self.known[result] = poly(Variable(result, ZERO))
 
-    def form(self, atom: Atom) -> Form:
-        if isinstance(atom, Const):
-            return plus({}, ONE, int(atom.value))
-        assert isinstance(atom, Var)
-        return self.forms.get(atom, {atom: 1})
-
-    def is_natural(self, form: Form) -> bool:
-        """Whether it is proved to be at least 0."""
-        while bounded := [var for var in form if var is not None and var in self.order]:
-            latest = max(bounded, key=self.order.__getitem__)
-            bound = self.bounds[latest][form[latest] < 0]
-            if bound is None:
-                return False
-            form = plus(plus(form, {latest: 1}, -form[latest]), bound, form[latest])
-        return set(form) <= {None} and form.get(None, 0) >= 0
+    def polynomial(self, atom: Atom) -> Poly:
+        if atom not in self.known:
+            self.known[atom] = polynomial_of(atom, lambda var: None) or poly(Variable(atom))
+        return self.known[atom]
 
     def same(self, a: Atom, b: Atom) -> bool:
+        """Whether two subscripts are proved to pick the same elements."""
         first, second = parts_of(a), parts_of(b)
         return len(first) == len(second) and all(map(self.same_part, first, second))
 
@@ -80,32 +113,31 @@ class Indices:
         if isinstance(a, Pack) and isinstance(b, Pack):
             return is_slice(a) and is_slice(b) and all(map(self.same_part, a.items, b.items))
         if is_integer(a) and is_integer(b):
-            return self.form(a) == self.form(b)
+            return self.polynomial(a) == self.polynomial(b)
         return isinstance(a, Const) and isinstance(b, Const) and a.value is b.value
 
     def apart(self, a: Atom, b: Atom) -> bool:
-        """Whether they share no element. A negative index could be any element, so it proves nothing."""
-        for x, y in zip(parts_of(a), parts_of(b)):
-            if not all(is_integer(part) or is_slice(part) for part in (x, y)):
-                return False
-            for (_, end), (start, _) in [(self.extent(x), self.extent(y)), (self.extent(y), self.extent(x))]:
-                if end is not None and start is not None and self.is_natural(plus(start, end, -1)):
-                    return True
-        return False
+        """Whether they are proved to share no element."""
+        return not may_overlap(self.subscripts(a), self.subscripts(b))
 
-    def extent(self, part: Atom) -> tuple[Form | None, Form | None]:
-        """No element is before the first of these, or at or after the second."""
-        if not isinstance(part, Pack):
-            form = self.form(part)
-            return (form, plus(form, ONE)) if self.is_natural(form) else (None, None)
-        if (
-            len(part.items) != 3
-            or not isinstance(step := part.items[2], Const)
-            or step.value not in (None, 1)
-        ):
-            return None, None
-        start, stop = (self.form(x) if is_integer(x) else None for x in part.items[:2])
-        return (
-            start if start is not None and self.is_natural(start) else None,
-            stop if stop is not None and self.is_natural(stop) else None,
-        )
+    def subscripts(self, index: Atom) -> list[Poly | None]:
+        """The place along each of the first axes. That of a slice is a new symbol, which ranges over it."""
+        found: list[Poly | None] = []
+        for part in parts_of(index):
+            if is_integer(part):
+                found.append(self.from_the_start(part))
+            elif isinstance(part, Pack) and is_slice(part):
+                found.append(self.within(*part.items) if len(part.items) == 3 else None)
+            else:
+                break
+        return found
+
+    def within(self, start: Atom, stop: Atom, step: Atom) -> Poly | None:
+        if not (isinstance(step, Const) and step.value in (None, 1)):
+            return None
+        low, end = self.from_the_start(start), self.from_the_start(stop)
+        return poly(Symbol(low, end and end - 1)) if low or end else None
+
+    def from_the_start(self, index: Atom) -> Poly | None:
+        """None if it may be negative, since it could then be any element."""
+        return place if is_integer(index) and is_nonnegative(place := self.polynomial(index)) else None

@@ -1,10 +1,13 @@
-"""Polynomials with integer factors: the one form of a length, a stride, an index or a count."""
+"""Polynomials with integer factors: the one form of a length, a stride, an index or a count.
+
+What is not a polynomial, such as `max(n - 1, 0)` or `a // b`, is a symbol of its own: a `Call`.
+"""
 
 from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -16,15 +19,38 @@ _age = operator.attrgetter("serial")
 class Symbol:
     """An unknown integer, equal only to itself. Later ones compare greater."""
 
-    low: Poly[Any] | None = None
-    high: Poly[Any] | None = None
-    """Its least and greatest values, in terms of earlier symbols."""
+    calls: dict[tuple[Callable[..., int], tuple[Poly[Any], ...]], Call] | None = None
+    """Those in whose arguments it is the latest symbol."""
 
-    def __init__(self) -> None:
+    def __init__(self, low: Poly[Any] | None = None, high: Poly[Any] | None = None) -> None:
         self.serial = next(_serial)
+        self.low, self.high = low, high
+        """Its least and greatest values, in terms of earlier symbols."""
 
     def __lt__(self, other: Symbol) -> bool:
         return self.serial < other.serial
+
+    def __repr__(self) -> str:
+        return f"s{self.serial}"
+
+    @property
+    def leaves(self) -> frozenset[Symbol]:
+        """The symbols, other than calls, from which its value follows."""
+        return frozenset([self])
+
+
+class Call(Symbol):
+    """A function of polynomials. `call` makes each only once, so equal ones are the same object."""
+
+    def __init__(self, fn: Callable[..., int], args: tuple[Poly[Any], ...]) -> None:
+        constants = [arg for arg in args if arg.constant is not None]
+        super().__init__(low=constants[0] if constants and fn is max else None)
+        self.fn, self.args = fn, args
+        self._leaves = frozenset().union(*(arg.leaves for arg in args))
+
+    @property
+    def leaves(self) -> frozenset[Symbol]:
+        return self._leaves
 
 
 S = TypeVar("S", bound=Symbol)
@@ -93,6 +119,10 @@ class Poly(Generic[S]):
         names = self.names
         return names[0] if len(names) == 1 and self.terms == {(names[0],): 1} else None
 
+    @property
+    def leaves(self) -> frozenset[Symbol]:
+        return frozenset().union(*(symbol.leaves for symbol in self.names))
+
     def split(self, name: S) -> tuple[Poly[S], Poly[S]]:
         """`a` and `b`, such that it is `a * name + b` and `b` does not mention the name."""
         inside = {term: factor for term, factor in self.terms.items() if name in term}
@@ -113,7 +143,8 @@ class Poly(Generic[S]):
             return None
         return Poly({term: value // factor for term, value in result.terms.items()})
 
-    def replace(self, values: Mapping[S, Any]) -> Poly[S]:
+    def replace(self, values: Mapping[S, Poly[S]]) -> Poly[S]:
+        """Applies equations, each of which may mention symbols that the others replace."""
         if not values or values.keys().isdisjoint(self.names):
             return self
         total = ZERO
@@ -143,15 +174,57 @@ def product(factors: Iterable[Poly[S]]) -> Poly[S]:
     return result
 
 
+def call(fn: Callable[..., int], *args: Poly[Any]) -> Poly[Any]:
+    """`fn(*args)`, which is computed at once if they are constants."""
+    symbols = [symbol for arg in args for symbol in arg.names]
+    if not symbols:
+        return poly(fn(*(arg.offset for arg in args)))
+    latest = max(symbols, key=_age)
+    if latest.calls is None:
+        latest.calls = {}
+    return poly(latest.calls.get((fn, args)) or latest.calls.setdefault((fn, args), Call(fn, args)))
+
+
+def substitute(value: Poly[Any], meaning: Callable[[Symbol], Poly[Any] | None]) -> Poly[Any] | None:
+    """Replaces every leaf at once, inside calls too. None if one of them has no meaning."""
+    total = ZERO
+    for term, factor in value.terms.items():
+        part: Poly[Any] = poly(factor)
+        for symbol in term:
+            if isinstance(symbol, Call):
+                args = [found for arg in symbol.args if (found := substitute(arg, meaning))]
+                new = call(symbol.fn, *args) if len(args) == len(symbol.args) else None
+            else:
+                new = meaning(symbol)
+            if new is None:
+                return None
+            part *= new
+        total += part
+    return total
+
+
+def evaluate(value: Poly[Any], value_of: Callable[[Any], int]) -> int:
+    """Its value, given that of each leaf. It raises what a call does, such as `ZeroDivisionError`."""
+    total = 0
+    for term, part in value.terms.items():
+        for s in term:
+            part *= s.fn(*[evaluate(arg, value_of) for arg in s.args]) if isinstance(s, Call) else value_of(s)
+        total += part
+    return total
+
+
 def is_nonnegative(value: Poly[S]) -> bool:
-    """Whether the bounds of its symbols prove it so."""
-    if (constant := value.constant) is not None:
-        return constant >= 0
-    name = value.names[-1]
-    slope, rest = value.split(name)
-    if name.low is not None and is_nonnegative(slope):
-        return is_nonnegative(slope * name.low + rest)
-    return name.high is not None and is_nonnegative(-slope) and is_nonnegative(slope * name.high + rest)
+    """Whether the bounds of its symbols prove it so. Each in turn, the latest first, takes its worst value."""
+    while symbols := value.names:
+        latest = symbols[-1]
+        slope, rest = value.split(latest)
+        if latest.low is not None and is_nonnegative(slope):
+            value = slope * latest.low + rest
+        elif latest.high is not None and is_nonnegative(-slope):
+            value = slope * latest.high + rest
+        else:
+            return False
+    return value.offset >= 0
 
 
 def solve(zero: Poly[S]) -> tuple[S, Poly[S]] | None:

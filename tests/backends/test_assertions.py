@@ -10,7 +10,7 @@ from adjoint.analysis.indices import Indices
 from adjoint.backends.python.assumptions import BrokenAssumption
 from adjoint.driver import versions
 from adjoint.ir import types
-from adjoint.transforms.vectorise.independence import Passes
+from adjoint.transforms.vectorise.independence import Iterations
 
 X = np.linspace(0.1, 0.8, 8)
 
@@ -79,8 +79,8 @@ FALSE_PROOFS = {
     "a dtype is known": (reverses, (inference, "element_types"), in_doubles, "array of float32"),
     "memory is not shared": (keeps_a_view, (Aliasing, "conflicts"), lambda self: [], "may change `head`"),
     "elements differ": (updates_one_element, (Indices, "apart"), always, "meets another"),
-    "passes are independent": (reads_the_pass_before, (Passes, "never_meet"), always, "meets another"),
-    "indices are unique": (writes_twice, (Passes, "owns"), always, "repeats"),
+    "iterations are independent": (reads_the_pass_before, (Iterations, "never_meet"), always, "meets another"),
+    "indices are unique": (writes_twice, (Iterations, "owns"), always, "repeats"),
 }  # fmt: skip
 
 

@@ -6,6 +6,10 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, logsumexp
 
 from adjoint import jvp, source, value_and_grad, vjp
+from adjoint.backends.kernel.loop_ir.builder import Builder
+from adjoint.backends.kernel.loop_ir.names import INT, Name
+from adjoint.backends.kernel.passes.fusion import mark_parallel
+from adjoint.ir.polynomials import poly
 
 pytestmark = pytest.mark.filterwarnings("error::adjoint.errors.SlowLoopWarning")
 RNG = np.random.default_rng(0)
@@ -196,3 +200,15 @@ def test_a_chain_outside_loops_is_one_pass_with_no_temporaries():
         assert_allclose(np.hstack(df(x, y)), np.hstack(value_and_grad(f)(x, y)))
         assert ("prange" in source(df)) == df.settings.parallel
     assert source(df).count(" in range(") == 1 and "scratch" not in source(df)
+
+
+@pytest.mark.parametrize("offset, stride, is_parallel", [(1, 2, True), (1, 1, False), (2, 2, False)])
+def test_a_loop_runs_in_threads_only_if_its_stores_never_meet(offset, stride, is_parallel):
+    b = Builder(guesses=False)
+    n = poly(Name(INT, b.top))
+    out = b.empty([n * 2 + 2], INT)
+    with b.nest([n]) as (i,):
+        b.store(out, [i * stride], i)
+        b.store(out, [i * stride + offset], i)
+    mark_parallel(b.top.stmts)
+    assert b.top.stmts[-1].is_parallel == is_parallel

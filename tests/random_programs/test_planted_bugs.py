@@ -15,7 +15,7 @@ from adjoint.ir import types
 from adjoint.optimize import cse
 from adjoint.transforms import safe_writes
 from adjoint.transforms.autodiff.reverse.pullback import Reverse
-from adjoint.transforms.vectorise.independence import Passes
+from adjoint.transforms.vectorise.independence import Iterations
 
 # For each: the function, the right text and the wrong one, and the check that is to notice.
 BUGS = {
@@ -41,8 +41,9 @@ BUGS = {
     "a number that may be an integer cannot decide a shape": (
         types.is_never_whole, "all(dtype.kind", "any(dtype.kind", checks.first_order,
     ),
-    "a pass may read what another writes": (
-        Passes.never_meet, "self.indices.apart(a, b) and ", "", checks.vectorised,
+    "an iteration may read what another writes": (
+        Iterations.never_meet, "not may_overlap(first, second) and not self.may_meet(first, second)", "True",
+        checks.vectorised,
     ),
 }  # fmt: skip
 QUICKEST = ["a pullback's loop runs forwards"]

@@ -153,6 +153,33 @@ def outer_products(x):
     return np.sum(total**2)
 
 
+def flattened_rows(grid):
+    n, m = grid.shape
+    flat = np.ones(n * m)
+    for i in range(n):
+        for j in range(m):
+            flat[i * m + j] = np.sin(grid[i, j] * grid[i, 0])
+            flat[i * m + j] *= flat[i * m + j]
+    return flat @ np.cos(np.arange(n * m))
+
+
+def interleaved(x):
+    y = np.ones(2 * len(x))
+    for i in range(len(x)):
+        y[2 * i] = x[i] * y[2 * i + 1]
+        y[2 * i + 1] = np.sin(y[2 * i])
+    return y[::2] @ y[1::2]
+
+
+def halves_and_a_total(x):
+    n = len(x)
+    y = np.concatenate([x, x, [1.0]])
+    for i in range(n):
+        y[i] = np.sin(y[2 * n - 1 - i])
+        y[2 * n] += x[i] * y[i]
+    return y @ y
+
+
 def running_total(x):
     y = x.copy()
     for i in range(1, len(x)):
@@ -200,7 +227,8 @@ def wide_passes(x):
 VECTORISED = {
     likelihood: X, pair_energy: POINTS, forces_by_column: POINTS, jacobi: GRID, deposit: X,
     sparse_product: X, comprehension: X, horner_for_each: X, cholesky: GRID,
-    bonds: X, data_in_lists_and_grids: X, small_integers: X,
+    bonds: X, data_in_lists_and_grids: X, small_integers: X, flattened_rows: GRID, interleaved: X,
+    halves_and_a_total: X,
 }  # fmt: skip
 KEPT = [running_total, last_write_wins, meets_from_both_ends, compensated, large_integers, wide_passes]
 KEPT += [two_kinds_of_bool, outer_products]

@@ -23,14 +23,11 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.ir.polynomials import ZERO
 from adjoint.ir.types import PYTHON_NUMBERS
 from adjoint.runtime.lanes import check_like_python
 from adjoint.transforms.vectorise.independence import LoopNest, term_of
-from adjoint.transforms.vectorise.sizes import (
-    MOST_BITS,
-    MOST_LANES,
-    Sizes,
-)
+from adjoint.transforms.vectorise.sizes import MOST_BITS, MOST_LANES, Sizes
 
 NARROW = {np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.complex64)}
 MIXABLE = {*PYTHON_NUMBERS, np.bool_, np.int64, np.float64, np.complex128}
@@ -39,8 +36,8 @@ MIXABLE = {*PYTHON_NUMBERS, np.bool_, np.int64, np.float64, np.complex128}
 
 def can_batch(nest: LoopNest, batched: set[Var], sizes: Sizes) -> bool:
     root = next(iter(nest))
-    span = getattr(sizes.passes(root), "text", "")
-    lists = {var for var, (length, _) in sizes.given.items() if isinstance(var, Var) and length in span}
+    lengths = (sizes.iterations(root) or ZERO).leaves
+    lists = {var for var, length in sizes.given.items() if isinstance(var, Var) and length in lengths}
     if not all(getattr(bound.type, "dtypes", None) == {np.dtype(int)} for bound in root.over.items):  # type: ignore[union-attr]
         return False
     totals = {version for chains in nest.values() for chain in chains for version in chain.versions}
@@ -66,7 +63,9 @@ def _has_array_form(op: Op, batched: set[Var], lists: set[Var]) -> bool:
     """`lists` are those that the loop goes all through, which are worth turning into arrays."""
     if op.fn is check_like_python:
         return True
-    if op.effect is Effect.OPAQUE:  # only a check, or a `raise`, that is the same in all passes that reach it
+    if (
+        op.effect is Effect.OPAQUE
+    ):  # only a check, or a `raise`, that is the same in all iterations that reach it
         is_check = op.fn is ops.raise_ or not (isinstance(op.fn, ops.Intrinsic) or has_effect(op))
         return is_check and batched.isdisjoint(variables(operands_of(op)))
     if op.fn in ops.RULE_MARKS:

@@ -1,15 +1,18 @@
-"""Whether the passes of a loop could run side by side: each may only add to totals, or use its own elements."""
+"""Whether a loop's iterations could run side by side: each may only add to totals, or use its own elements."""
 
 from __future__ import annotations
 
+import itertools
 import operator
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
 from adjoint.analysis.aliasing import has_memory
-from adjoint.analysis.indices import Indices, range_of
-from adjoint.analysis.inference import is_basic, is_integer, is_slice, parts_of, shape_of
+from adjoint.analysis.dependence import Subscripts, may_meet_across, may_overlap
+from adjoint.analysis.indices import Indices, Variable, range_of
+from adjoint.analysis.inference import is_basic, is_integer, parts_of, shape_of
 from adjoint.ir import ops
 from adjoint.ir.nodes import (
     Atom,
@@ -18,11 +21,11 @@ from adjoint.ir.nodes import (
     If,
     Loop,
     Op,
-    Pack,
     Var,
     blocks_of,
     definitions,
     operands_of,
+    pack,
     uses,
     variables,
 )
@@ -34,14 +37,14 @@ WIDE = {np.dtype(int), np.dtype(float), np.dtype(complex)}
 
 @dataclass
 class Chain:
-    """The versions that one of a loop's variables goes through in a pass, each made from the one before."""
+    """The versions that one of a loop's variables goes through in an iteration, each made from the one before."""
 
     versions: set[Var]
     reads: list[Op] = field(default_factory=list)
     updates: list[Op] = field(default_factory=list)
     measures: list[Op] = field(default_factory=list)
     apart: list[tuple[Op, Op]] = field(default_factory=list)
-    """Each read and update that must not meet, in any two passes."""
+    """The pairs of accesses that are proved never to meet, in one iteration or in two."""
     entries: dict[Var, Var] = field(default_factory=dict)
     """For the version that comes out of a branch, the one that went in."""
     uses: int = 1
@@ -119,25 +122,27 @@ def lists_get_new_arrays(block: Block) -> bool:
 
 
 def independent_chains(loop: Loop, indices: Indices) -> list[Chain] | None:
-    """One for each of the loop's variables, if no pass needs what another has done."""
+    """One for each of the loop's variables, if no iteration needs what another has done."""
     if not range_of(loop) or loop.backwards or loop.test is not None or loop.stop is not None:
         return None
     if not lists_get_new_arrays(loop.body):
         return None
-    passes, used = Passes(loop, indices), uses(loop.body)
+    iterations, used = Iterations(loop, indices), uses(loop.body)
     chains = [Chain({param}) for param in loop.params]
     for chain, param, out in zip(chains, loop.params, loop.body.outs):
         if chain.follow(loop.body, param) is not out or chain.uses != sum(v in chain.versions for v in used):
             return None
-        if not (passes.can_share(chain) if isinstance(param.type, Number) else len(chain.updates) == 1):
+        if not (iterations.can_share(chain) if isinstance(param.type, Number) else len(chain.updates) == 1):
             return None
     return chains
 
 
-class Passes:
+class Iterations:
     def __init__(self, loop: Loop, indices: Indices) -> None:
-        self.counter, self.indices = loop.item, indices
         self.inside = set(definitions(Block([loop])))
+        self.counter = indices.polynomial(loop.item or pack()).names[0]
+        self.is_private = cache(lambda place: not self.may_meet([place], [place]))
+        self.subscripts = cache(lambda op: indices.subscripts(op.args[1]) if op.fn in ops.SUBSCRIPTS else [])
 
     def can_share(self, chain: Chain) -> bool:
         if not all(self.keeps_its_type(op, term_of(op, chain.versions)) for op in chain.updates):
@@ -145,16 +150,17 @@ class Passes:
         if chain.measures and not all(
             same_shape(*map(shape_of, (op.args[0], *op.results))) for op in chain.updates
         ):
-            return False  # a total that is broadcast grows, and later passes would see that
-        owned = [k for k, _ in enumerate(_axes(chain.updates[0]))] if chain.updates else []
-        owned = [k for k in owned if all(self.owns(op, chain.updates[0], k) for op in chain.updates)]
-        if not owned and any(op.fn is ops.set_item for op in chain.updates):
-            return False
-        others = [
-            read for read in chain.reads if not any(self.owns(read, chain.updates[0], k) for k in owned)
-        ]
-        chain.apart = [(read, update) for read in others for update in chain.updates]
-        return all(self.never_meet(*pair) for pair in chain.apart)
+            return False  # a total that is broadcast grows, and later iterations would see that
+        pairs = [*itertools.product(chain.reads, chain.updates)]
+        for a, b in itertools.combinations_with_replacement(chain.updates, 2):
+            if ops.set_item in (a.fn, b.fn):  # additions can be made in any order
+                pairs.append((a, b))
+        for pair in pairs:
+            if not self.owns(*pair):
+                if not self.never_meet(*pair):
+                    return False
+                chain.apart.append(pair)
+        return True
 
     @staticmethod
     def keeps_its_type(update: Op, term: Atom) -> bool:
@@ -168,27 +174,16 @@ class Passes:
             np.can_cast(a, np.result_type(*whole.dtypes)) for a in part.dtypes
         )
 
-    def owns(self, access: Op, first: Op, axis: int) -> bool:
-        """Whether both have the same place along this axis, and no other pass has it."""
-        a, b = _axes(access)[axis : axis + 1], _axes(first)[axis]
-        if not (a and is_integer(a[0]) and is_integer(b) and self.indices.same(a[0], b)):
-            return False
-        form = self.indices.form(b)
-        return self.inside.intersection(form) == {self.counter} and self.indices.is_natural(form)
+    def owns(self, a: Op, b: Op) -> bool:
+        """Whether both have the same integer along some axis, which no other iteration has."""
+        places = zip(self.subscripts(a), self.subscripts(b), parts_of(a.args[1]))
+        return any(x and x == y and is_integer(part) and self.is_private(x) for x, y, part in places)
 
-    def never_meet(self, read: Op, update: Op) -> bool:
-        """What holds within a pass also holds between two, as long as only one of the places moves."""
-        return any(
-            self.indices.apart(a, b) and not (self.moves(a) and self.moves(b))
-            for a, b in zip(_axes(read), _axes(update))
+    def never_meet(self, a: Op, b: Op) -> bool:
+        first, second = self.subscripts(a), self.subscripts(b)
+        return not may_overlap(first, second) and not self.may_meet(first, second)
+
+    def may_meet(self, a: Subscripts, b: Subscripts) -> bool:
+        return may_meet_across(
+            a, b, self.counter, lambda s: isinstance(s, Variable) and s.atom in self.inside
         )
-
-    def moves(self, part: Atom) -> bool:
-        bounds = filter(is_integer, part.items if isinstance(part, Pack) else [part])
-        return any(not self.inside.isdisjoint(self.indices.form(bound)) for bound in bounds)
-
-
-def _axes(access: Op) -> tuple[Atom, ...]:
-    """A subscript's parts, if each is for one axis."""
-    parts = parts_of(access.args[1]) if access.fn in ops.SUBSCRIPTS else ()
-    return parts if all(is_integer(part) or is_slice(part) for part in parts) else ()

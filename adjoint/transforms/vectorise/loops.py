@@ -10,6 +10,7 @@ from adjoint.analysis.raising import raises_on_some_paths
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
 from adjoint.ir.cloning import Cloner
+from adjoint.ir.guards import guard_text, present_value
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -18,6 +19,7 @@ from adjoint.ir.nodes import (
     Loop,
     Op,
     Remark,
+    Stmt,
     Var,
     blocks_of,
     pack,
@@ -25,6 +27,7 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.ir.polynomials import ONE, Poly, poly
 from adjoint.ir.types import Number, Seq
 from adjoint.optimize.cse import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
@@ -35,21 +38,14 @@ from adjoint.specialize.formulas import Inliner
 from adjoint.transforms.vectorise.arithmetic import can_batch
 from adjoint.transforms.vectorise.independence import Chain, LoopNest, independent_chains
 from adjoint.transforms.vectorise.lanes import Lanes
-from adjoint.transforms.vectorise.sizes import (
-    GIVEN_BITS,
-    MOST_LANES,
-    Estimate,
-    Sizes,
-    constant,
-    largest,
-    product,
-)
+from adjoint.transforms.vectorise.sizes import GIVEN_BITS, MOST_LANES, Sizes, largest
 
-UNKNOWN_PASSES = constant(8)
+USUAL_ITERATIONS: Poly = poly(8)
+"""Of a loop whose length cannot be estimated."""
 
 
-def pays(depth: int, lanes: float, width: float, entries: float, integers: float) -> bool:
-    """For a nest of this depth, with this many passes on arrays of `width` elements, entered this often.
+def pays(depth: int, lanes: int, width: int, entries: int, integers: int) -> bool:
+    """For a nest of this depth, with this many iterations on arrays of `width` elements, entered this often.
 
     A short loop is not worth another version, few lanes are slower than scalars, and many take too much memory.
     """
@@ -65,10 +61,10 @@ def vectorise_loops(function: Function, externals: Externals, written: set[Var])
         return []
     chooser = Chooser(function, externals, later_versions(function.body, written))
     if any(map(raises_on_some_paths, walk(function.body))):
-        if totals := chooser.totals(function.body, constant(1)):
+        if totals := chooser.totals(function.body, ONE):
             check_for_batches(function.body, totals)
             chooser = Chooser(function, externals, chooser.visible)
-    chooser.visit(function.body, constant(1))
+    chooser.visit(function.body, ONE)
     if chooser.remarks:
         externals.require(f"not {externals.constant(traps_errors)}()")
         merge_common(function)
@@ -82,18 +78,21 @@ class Chooser:
         self.sizes = Sizes(function.body, externals.sizes)
         self.remarks: list[Remark] = []
 
-    def visit(self, block: Block, entries: Estimate) -> None:
+    def visit(self, block: Block, entries: Poly) -> None:
         for position in reversed(range(len(block.stmts))):
             stmt, times = block.stmts[position], entries
             if isinstance(stmt, Loop):
                 if (plan := self.plan(stmt, entries)) and self.rewrite(block, position, *plan):
                     continue
                 stmt = block.stmts[position]
-                times = product(entries, self.sizes.passes(stmt) or UNKNOWN_PASSES)  # type: ignore[arg-type]
+                times = entries * self.iterations(stmt)
             for inner in blocks_of(stmt) if isinstance(stmt, (If, Loop)) else ():
                 self.visit(inner, times)
 
-    def totals(self, block: Block, entries: Estimate) -> set[Atom]:
+    def iterations(self, stmt: Stmt) -> Poly:
+        return (self.sizes.iterations(stmt) or USUAL_ITERATIONS) if isinstance(stmt, Loop) else ONE
+
+    def totals(self, block: Block, entries: Poly) -> set[Atom]:
         """What the loops that `visit` would choose count with, and add up."""
         found: set[Atom] = set()
         for stmt in block.stmts:
@@ -101,9 +100,8 @@ class Chooser:
                 found |= {x for chains in plan[0].values() for chain in chains for x in chain.versions}
                 found.update(variables([stmt.item or pack()]))
                 continue
-            passes = (self.sizes.passes(stmt) or UNKNOWN_PASSES) if isinstance(stmt, Loop) else constant(1)
             for inner in blocks_of(stmt):
-                found |= self.totals(inner, product(entries, passes))
+                found |= self.totals(inner, entries * self.iterations(stmt))
         return found
 
     def rewrite(self, block: Block, position: int, nest: LoopNest, batched: set[Var]) -> bool:
@@ -121,9 +119,9 @@ class Chooser:
         self.remarks.insert(0, Remark(loop.where, "batch", "this long loop runs as array operations"))
         return True
 
-    def plan(self, loop: Loop, entries: Estimate) -> tuple[LoopNest, set[Var]] | None:
-        """The independent loops in a nest, and the variables that differ between their passes."""
-        if self.sizes.passes(loop) is None or not all(map(self.may_change, loop.inits)):
+    def plan(self, loop: Loop, entries: Poly) -> tuple[LoopNest, set[Var]] | None:
+        """The independent loops in a nest, and the variables that differ between their iterations."""
+        if self.sizes.iterations(loop) is None or not all(map(self.may_change, loop.inits)):
             return None
         nest: LoopNest = {}
         for stmt in walk(Block([loop])):
@@ -144,14 +142,14 @@ class Chooser:
             return None
         depth, lanes = self.extent(Block([loop]), nest)
         facts = [
-            constant(depth),
+            poly(depth),
             lanes,
             largest(filter(None, widths)),
             entries,
             largest(self.sizes.assumed_small),
         ]
-        verdict = pays(*(fact.value for fact in facts))  # type: ignore[arg-type]
-        call = f"{self.externals.constant(pays)}({', '.join(fact.text for fact in facts)})"
+        verdict = pays(*map(present_value, facts))
+        call = f"{self.externals.constant(pays)}({', '.join(map(guard_text, facts))})"
         self.externals.require(call if verdict else f"not {call}")
         return (nest, batched) if verdict else None
 
@@ -161,13 +159,13 @@ class Chooser:
         maker = self.sizes.makers.get(init)  # type: ignore[arg-type]
         return isinstance(maker, Op) and maker.fn is ops.bind and getattr(maker.args[0], "items", None) == ()
 
-    def extent(self, block: Block, nest: LoopNest) -> tuple[int, Estimate]:
+    def extent(self, block: Block, nest: LoopNest) -> tuple[int, Poly]:
         """How deep the independent loops go, and how many lanes they make."""
-        found = [(0, constant(1))]
+        found = [(0, ONE)]
         for stmt in block.stmts:
             for depth, lanes in (self.extent(inner, nest) for inner in blocks_of(stmt)):
                 if isinstance(stmt, Loop) and stmt in nest:
-                    depth, lanes = depth + 1, product(self.sizes.passes(stmt) or UNKNOWN_PASSES, lanes)
+                    depth, lanes = depth + 1, self.iterations(stmt) * lanes
                 found.append((depth, lanes))
         return max(depth for depth, _ in found), largest(lanes for _, lanes in found)
 

@@ -1,53 +1,49 @@
-"""Rough sizes of loops, arrays and integers, in terms of the lengths and integers that a call is given."""
+"""Rough sizes of loops, arrays and integers, as polynomials in the lengths and integers that a call is given.
+
+An estimate keeps only the largest positive term of a sum, so it survives terms that a guard cannot compute.
+"""
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from adjoint.analysis.indices import Form, Indices, plus, range_of
+from adjoint.analysis.indices import Indices, Variable, polynomial_of, range_of
 from adjoint.analysis.inference import is_elementwise, is_integer, shape_of
 from adjoint.ir import ops
+from adjoint.ir.guards import Given
 from adjoint.ir.nodes import Atom, Block, Const, If, Loop, Op, Stmt, Var, bound_inside, variables, walk
+from adjoint.ir.polynomials import ONE, ZERO, Call, Poly, Symbol, call, poly, product
 from adjoint.ir.types import Dim, Shape, Size
 
-ROUNDINGS: dict[Any, Any] = {int: np.trunc, round: np.rint, math.floor: np.floor, math.ceil: np.ceil}
+ROUNDINGS: dict[Callable[..., int], np.ufunc] = {
+    int: np.trunc,
+    round: np.rint,
+    math.floor: np.floor,
+    math.ceil: np.ceil,
+}
 MOST_LANES = 2**22
 GIVEN_BITS, MOST_BITS = 24, 62
 """Of the integers that a call is given, where the guard checks them; and of any that an array may hold."""
 
 
-class Estimate(NamedTuple):
-    text: str
-    """An expression for the guard."""
-    value: float
-    """What that is in the call at hand."""
+def largest(estimates: Iterable[Poly]) -> Poly:
+    first, *rest = found = [*dict.fromkeys(estimates)] or [ONE]
+    return call(max, *found) if rest else first
 
 
-def constant(value: float) -> Estimate:
-    return Estimate(repr(value), value)
-
-
-def product(*factors: Estimate) -> Estimate:
-    text = " * ".join(factor.text for factor in factors if factor.text != "1")
-    return Estimate(text or "1", math.prod(factor.value for factor in factors))
-
-
-def largest(estimates: Iterable[Estimate]) -> Estimate:
-    first, *rest = found = sorted(set(estimates)) or [constant(1)]
-    return (
-        Estimate(f"max({', '.join(e.text for e in found)})", max(e.value for e in found)) if rest else first
-    )
+def _all_known(estimates: Iterable[Poly | None]) -> list[Poly] | None:
+    found = [*estimates]
+    return [*filter(None, found)] if all(found) else None
 
 
 class Sizes:
-    def __init__(self, block: Block, given: dict[Any, tuple[str, int]]) -> None:
-        self.indices, self.given = Indices(block), given
-        self.makers: dict[Var, Stmt] = {}
+    def __init__(self, block: Block, given: dict[int | Var, tuple[str, int]]) -> None:
+        self.indices, self.given = Indices(block), {key: Given(*found) for key, found in given.items()}
+        self.makers: dict[Atom, Stmt] = {}
         self.integers: dict[Dim, Var] = {}
         """The first variable that holds each length."""
         for stmt in walk(block):
@@ -55,55 +51,59 @@ class Sizes:
                 self.makers[var] = stmt
                 self.integers.setdefault(getattr(var.type, "size", None), var)
         self.known_bits: dict[Atom, int] = {}
-        self.assumed_small: set[Estimate] = set()
-        """The given integers that `bits` has relied on."""
+        self.assumed_small: list[Poly] = []
+        """The magnitudes of the given integers that `bits` has relied on."""
 
-    def passes(self, loop: Loop) -> Estimate | None:
+    def iterations(self, loop: Loop) -> Poly | None:
         if (span := range_of(loop)) is None:
             return None
         start, stop, step = span
-        low, high = map(self.indices.form, (start, stop) if step > 0 else (stop, start))
-        length = self.of_form(plus(high, low, -1))
-        return length if abs(step) == 1 else length and product(length, constant(1 / abs(step)))
+        distance = self.indices.polynomial(stop) - self.indices.polynomial(start)
+        length = self.estimate(distance if step > 0 else -distance)
+        return length if abs(step) == 1 else length and call(operator.floordiv, length, poly(abs(step)))
 
-    def of_form(self, form: Form) -> Estimate | None:
-        terms = [constant(max(form.get(None, 0), 0))] if set(form) <= {None} or form.get(None, 0) > 8 else []
-        for var, factor in form.items():
-            if var is not None and factor > 0:
-                if (found := self.of_integer(var)) is None:
+    def estimate(self, value: Poly) -> Poly | None:
+        terms: list[Poly] = [poly(max(value.offset, 0))] if not value.names or value.offset > 8 else []
+        for term, factor in value.terms.items():
+            if term and factor > 0:
+                if (found := _all_known(map(self.of_symbol, term))) is None:
                     return None
-                terms.append(product(constant(factor), found))
+                terms.append(product(found) * factor)
         return largest(terms)
 
-    def of_integer(self, atom: Atom) -> Estimate | None:
-        if not isinstance(atom, Var):
-            return constant(int(atom.value)) if isinstance(atom, Const) and is_integer(atom) else None
-        if found := self.as_given(getattr(atom.type, "size", None)):
+    def of_symbol(self, symbol: Symbol) -> Poly | None:
+        if isinstance(symbol, Call):
+            return self.of_call(symbol)
+        assert isinstance(symbol, Variable)
+        if found := self.as_given(getattr(symbol.atom.type, "size", None)):
             return found
-        maker = self.makers.get(atom)
-        if isinstance(maker, Loop) and atom is maker.item and atom in self.indices.bounds:
-            return self.of_form(self.indices.bounds[atom][1] or {})
-        if not isinstance(maker, Op) or not is_integer(atom):
+        if symbol.high is not None:
+            return self.estimate(symbol.high)
+        maker = self.makers.get(symbol.atom)
+        if not isinstance(maker, Op) or not is_integer(symbol.atom):
             return None
-        if atom in self.indices.forms:
-            return self.of_form(self.indices.forms[atom])
         if maker.fn is len:
             return self.of_vector(maker.args[0])
-        if maker.fn not in (operator.mul, operator.floordiv, min, max) or len(maker.args) != 2:
-            return None
-        a, b = map(self.of_integer, maker.args)
-        if a is None or b is None:
-            return (a or b) if maker.fn is min else None
-        if maker.fn is operator.floordiv:
-            return product(a, constant(1 / b.value)) if getattr(maker.args[1], "value", 0) > 0 else None
-        if maker.fn is operator.mul:
-            return product(a, b)
-        return Estimate(f"{maker.fn.__name__}({a.text}, {b.text})", maker.fn(a.value, b.value))
+        value = polynomial_of(maker, self.indices.polynomial)  # of NumPy's integers, taken not to wrap around
+        return value and self.estimate(value)
 
-    def of_vector(self, x: Atom, steps: int = 12) -> Estimate | None:
+    def of_call(self, symbol: Call) -> Poly | None:
+        found = [*filter(None, map(self.estimate, symbol.args))]
+        if symbol.fn is min:
+            return call(min, *found) if found[1:] else found[0] if found else None
+        if len(found) < len(symbol.args):
+            return None
+        if symbol.fn is operator.floordiv:
+            return call(symbol.fn, *found) if (symbol.args[1].constant or 0) > 0 else None
+        return product(found) if symbol.fn is operator.mul else largest(x for x in found if x != ZERO)
+
+    def of_integer(self, atom: Atom) -> Poly | None:
+        return self.estimate(self.indices.polynomial(atom))
+
+    def of_vector(self, x: Atom, steps: int = 12) -> Poly | None:
         """The length of a list that was given, or of a grid and what is computed from it."""
         if x in self.given:
-            return Estimate(*self.given[x])
+            return poly(self.given[x])
         if not (isinstance(x, Var) and getattr(x.type, "rank", None) == 1 and steps):
             return None
         if found := self.as_given(x.type.shape[0]):  # type: ignore[union-attr, index]
@@ -121,30 +121,31 @@ class Sizes:
         is_alike = is_elementwise(maker.fn) or maker.fn in (np.reshape, ops.set_item)
         return self.of_vector(vectors[0], steps - 1) if is_alike and vectors else None
 
-    def as_given(self, dim: Dim) -> Estimate | None:
+    def as_given(self, dim: Dim) -> Poly | None:
         if isinstance(dim, int):
-            return constant(dim)
+            return poly(dim)
         found = self.given.get(dim.symbol) if isinstance(dim, Size) else None
-        return None if found is None else Estimate(*found)
+        return None if found is None else poly(found)
 
-    def of_length(self, dim: Dim) -> Estimate | None:
+    def of_length(self, dim: Dim) -> Poly | None:
         if isinstance(dim, frozenset):
-            found: list[Any] = [*map(self.of_length, dim)]
-            return None if None in found else largest(found)
+            found = _all_known(map(self.of_length, sorted(dim)))
+            return None if found is None else largest(found)
         holder = self.integers.get(Size(dim.symbol)) if isinstance(dim, Size) else None
         return self.as_given(dim) or (self.of_integer(holder) if holder else None)
 
-    def elements(self, var: Var, steps: int = 4) -> Estimate | None:
+    def elements(self, var: Var, steps: int = 4) -> Poly | None:
         """A function whose result's lengths are not known is taken to give no more than an outer product."""
         if (shape := shape_of(var)) is None:
             return None
-        found: list[Any] = [*map(self.of_length, shape)]
-        if None not in found:
-            return product(*found)
+        if (found := _all_known(map(self.of_length, shape))) is not None:
+            return product(found)
         if not (steps and isinstance(maker := self.makers.get(var), Op)):
             return None
-        found = [self.elements(x, steps - 1) for x in variables(maker.args) if not is_integer(x)]
-        return None if None in found or any(map(is_integer, variables(maker.args))) else product(*found)
+        found = _all_known(
+            None if is_integer(x) else self.elements(x, steps - 1) for x in variables(maker.args)
+        )
+        return None if found is None else product(found)
 
     def bits(self, atom: Atom) -> int:
         """An integer's magnitude has at most this many. Python's have no limit, and an array's wrap around."""
@@ -159,7 +160,7 @@ class Sizes:
         if int not in getattr(atom.type, "scalars", ()):
             return 1 if getattr(atom.type, "category", None) == "b" else MOST_BITS
         if found := self.as_given(getattr(atom.type, "size", None)):
-            self.assumed_small.add(Estimate(f"abs({found.text})", abs(found.value)))
+            self.assumed_small.append(call(abs, found))
             return GIVEN_BITS
         maker = self.makers.get(atom)
         if isinstance(maker, Loop) and atom is maker.item and (span := range_of(maker)):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from adjoint.analysis.dependence import may_meet_across
 from adjoint.backends.kernel.loop_ir.names import Name
 from adjoint.backends.kernel.loop_ir.nodes import (
     Allocate,
@@ -28,7 +30,7 @@ from adjoint.backends.kernel.loop_ir.nodes import (
     rewrite,
     walk,
 )
-from adjoint.ir.polynomials import Poly, poly, solve
+from adjoint.ir.polynomials import Poly, Symbol, poly, solve, substitute
 
 Coverage = dict[Memory, set[tuple[Any, bool]]]
 """For each memory that a loop uses: what a pass covers of it, and whether it only adds to that."""
@@ -218,8 +220,37 @@ def _is_independent(loop: For) -> bool:
             updates
         ):
             return False
-    written, covered = Footprint.of(loop.body).written, defaultdict(set)
-    for access, slab in slabs(loop):
-        for memory in written.intersection(access.pointer.memories):
-            covered[memory].add(slab)
-    return all(len(found) == 1 and None not in found for found in covered.values())
+    return not _carries_dependence(loop)
+
+
+def _carries_dependence(loop: For) -> bool:
+    """Whether an iteration may use an element that another one writes."""
+    local: dict[Symbol, Poly | None] = {}
+
+    def meaning(name: Symbol) -> Poly | None:
+        return local.get(name, poly(name))
+
+    for stmt in walk([loop]):
+        local.update(dict.fromkeys(defines(stmt)))
+        if (
+            isinstance(stmt, For) and stmt.index is not None
+        ):  # its own bounds are from before loops were merged
+            local[stmt.index] = poly(
+                Symbol(substitute(stmt.start, meaning), substitute(stmt.stop - 1, meaning))
+            )
+    counters = [value.names[0] for value in local.values() if value]
+
+    def may_meet(a: Load | Store, b: Load | Store) -> bool:
+        if a.pointer is not b.pointer or a.pointer in local:
+            return True
+        # A view that is written to has no element twice, whatever its strides, so its own index can be compared.
+        is_one_view = views[a] is not None and views[a] == views[b]
+        first, second = ([poly(counters[0]) if is_one_view else substitute(x.index, meaning)] for x in (a, b))
+        return may_meet_across(first, second, counters[0], counters.__contains__)
+
+    views = dict(slabs(loop))
+    return any(
+        not set(store.pointer.memories).isdisjoint(other.pointer.memories) and may_meet(store, other)
+        for store, other in itertools.product(views, views)
+        if isinstance(store, Store)
+    )
