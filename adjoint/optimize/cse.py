@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from adjoint.analysis.activity import joins, reachable
@@ -77,7 +77,7 @@ def merge_common(function: Function) -> None:
                 if isinstance(stmt, If):
                     _forward_unchanged(stmt, replacements, computed_with)
             elif (key := _signature(stmt)) is not None and distinct.isdisjoint(stmt.results):
-                if (earlier := known.get(key)) is not None:
+                if (earlier := known.get(key) or _commuted(stmt, key, known)) is not None:
                     earlier.generated &= stmt.generated
                     earlier.exact |= stmt.exact
                     replacements.update(zip(stmt.results, earlier.results))
@@ -110,10 +110,13 @@ def _listed(op: Op) -> list[Var]:
 def _signature(op: Op) -> Any:
     if op.effect not in (Effect.PURE, Effect.VIEW) or op.fn in NEVER_MERGED:
         return None
-    args = [*map(key_of, op.args)]
-    if op.fn in COMMUTATIVE and op.generated:
-        args.sort(key=hash)
-    return id(op.fn), *args, *((name, key_of(arg)) for name, arg in op.kwargs.items())
+    return id(op.fn), *map(key_of, op.args), *((name, key_of(arg)) for name, arg in op.kwargs.items())
+
+
+def _commuted(op: Op, key: tuple[Hashable, ...], known: dict[Hashable, Op]) -> Op | None:
+    """The same with its operands swapped. One of the two must be ours, since the user's may be of lists."""
+    earlier = known.get((key[0], key[2], key[1])) if len(key) == 3 and op.fn in COMMUTATIVE else None
+    return earlier if earlier is not None and (op.generated or earlier.generated) else None
 
 
 def _forward_unchanged(
