@@ -7,8 +7,7 @@ import inspect
 import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 from adjoint.api import explanation
 from adjoint.api.checking import check_grads
@@ -17,7 +16,10 @@ from adjoint.api.inspection import source
 from adjoint.api.jacobians import Jacobian
 from adjoint.cli import targets
 from adjoint.diagnostics.views import assumed_version, text_of
+from adjoint.driver import switches, versions
 from adjoint.driver.compiler import compile_call
+from adjoint.driver.passes import GENERAL, SPECIALISED
+from adjoint.dynamic import compiling as general_route
 from adjoint.errors import AdjointError, Refusal, UsageError
 from adjoint.export import files
 from adjoint.export.compiling import MATRICES, Example, Job, compile_job, matrix_like
@@ -50,7 +52,26 @@ def _load(options: Namespace) -> tuple[targets.Target, Gradient, Example | None]
 
 
 def dump(options: Namespace) -> str:
-    target, df, example = _load(options)
+    if options.after is None:
+        return _module_text(options, *_load(options))
+    after, loaded = switches.passes_named(",".join(options.after), "--after"), _load(options)
+    versions.forget()  # importing the target may have compiled it already
+    general_route.forget()
+    with switches.collecting_dumps(after) as texts:
+        try:
+            _module_text(options, *loaded)
+        except Exception:
+            sys.stderr.writelines(texts)  # they show how it came to the fault
+            raise
+    if not texts:
+        asked = " ".join(options.after)
+        raise Failed(
+            f"--after {asked}: no such pass ran for this derivative. `--after all` shows those that did"
+        )
+    return "".join(texts)
+
+
+def _module_text(options: Namespace, target: targets.Target, df: Gradient, example: Example | None) -> str:
     args, kwargs = example or ((), {})
     if options.mode in MATRICES and example is None:  # it needs ranks, and export knows how to guess them
         with contextlib.suppress(Refusal):
@@ -100,14 +121,14 @@ def check(options: Namespace) -> str:
     return f"{report!r}\n"
 
 
-def _by_position(f: Any, count: int, names: list[str]) -> Any:
+def _by_position(f: Callable[..., object], count: int, names: list[str]) -> Callable[..., object]:
     """Takes these keyword-only arguments after the positional ones."""
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> object:
         return f(*args[:count], **dict(zip(names, args[count:])), **kwargs)
 
-    typ = inspect.Parameter.POSITIONAL_ONLY
-    parameters = [inspect.Parameter(name, typ) for name in [*argument_names(f, count), *names]]
+    kind = inspect.Parameter.POSITIONAL_ONLY
+    parameters = [inspect.Parameter(name, kind) for name in [*argument_names(f, count), *names]]
     call.__name__ = name_of(f)
     call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return call
@@ -153,10 +174,20 @@ def export(options: Namespace) -> str:
     return ""
 
 
+def passes(options: Namespace) -> str:
+    lines = []
+    for title, steps in (("Specialised code:", SPECIALISED), ("The general translation:", GENERAL)):
+        lines.append(title)
+        for step in steps:
+            when = step.when.__name__.replace("_", " ") if step.when else ""
+            lines.append(f"  {step.name:<25} {'optional' if step.optional else 'required'}  {when}".rstrip())
+    return "".join(f"{line}\n" for line in lines)
+
+
 def rules(options: Namespace) -> str:
     word, known = options.word.lower(), catalogue()
     word = f"numpy.{word[3:]}" if word.startswith("np.") else word
-    found = [f"{name:<48} {typ}\n" for name, typ in known.items() if word in name.lower()]
+    found = [f"{name:<48} {category}\n" for name, category in known.items() if word in name.lower()]
     if not found:
         hint = targets.suggestion(word.rpartition(".")[2], {name.rpartition(".")[2] for name in known})
         print(f"no function with a rule has {options.word!r} in its name{hint}", file=sys.stderr)

@@ -10,9 +10,10 @@ import inspect
 import os
 import sys
 import traceback
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ def summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {message}{where}"
 
 
-def suggestion(name: str, names: Any) -> str:
+def suggestion(name: str, names: Iterable[str]) -> str:
     found = difflib.get_close_matches(name, sorted(names), 1)
     return f"; did you mean {found[0]!r}?" if found else ""
 
@@ -70,7 +71,7 @@ def suggestion(name: str, names: Any) -> str:
 class _FreshLoader(importlib.machinery.SourceFileLoader):
     """Cached bytecode goes by the second, so it can miss an edit that has only just been made."""
 
-    def get_code(self, fullname: str) -> Any:
+    def get_code(self, fullname: str) -> CodeType:
         return self.source_to_code(self.get_data(self.path), self.path)
 
 

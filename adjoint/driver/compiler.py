@@ -14,33 +14,30 @@ from adjoint.driver.passes import SPECIALISED
 from adjoint.driver.runner import run
 from adjoint.driver.settings import Settings
 from adjoint.driver.slow_loops import warning_first
-from adjoint.driver.steps import Compilation
+from adjoint.driver.steps import Adapt, Compilation
 from adjoint.driver.switches import requested_dump
 from adjoint.errors import NotStatic, is_strict
 from adjoint.frontend import callees
-from adjoint.frontend.callees import Request
+from adjoint.frontend.callees import Args, Kwargs, Request
 from adjoint.ir.nodes import Remark
 from adjoint.runtime.floats import traps_errors
 from adjoint.runtime.locks import collector_paused
 from adjoint.runtime.quiet import quietly
 from adjoint.specialize.core.externals import Externals
-from adjoint.specialize.entry import Call, Program
+from adjoint.specialize.entry import Call
 
 
 def compile_call(
     f: Callable[..., object],
-    args: Sequence[object],
-    kwargs: dict[str, object],
+    args: Args,
+    kwargs: Kwargs,
     request: Request,
     settings: Settings,
     is_active: IsActive | None = None,
     notes: Sequence[str] = (),
-    adapt: Callable[[Program, Externals], None] | None = None,
+    adapt: Adapt | None = None,
 ) -> Version:
-    """`notes` say what was assumed, where some arguments are not examples but assumptions.
-
-    `adapt` may change the program before it is differentiated.
-    """
+    """`notes` say what was assumed, where some arguments are not examples but assumptions."""
     externals, dump = Externals(is_active), requested_dump()
     externals.is_standalone = adapt is not None or settings.is_one_kernel
     names = [*callees.argument_names(f, len(args)), *map(identifier, kwargs)]

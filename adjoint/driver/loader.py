@@ -26,7 +26,7 @@ class LineMap(dict[int, Position]):
         self._known: dict[tuple[int, int, int], Position | None] = {}
 
     @functools.cached_property
-    def _by_extent(self) -> dict[Any, Position | None]:
+    def _by_extent(self) -> dict[tuple[int | None, ...], Position | None]:
         """An extent has no first line, since Python moves that for a method call."""
         nodes = list(operations_in(ast.parse(self.text).body))
         extents = [(node.end_lineno, node.col_offset, node.end_col_offset) for node in nodes]

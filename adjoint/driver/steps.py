@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import CodeType
-from typing import Any
+from typing import Any, TypeAlias
 
 from adjoint.analysis.aliasing import later_versions
 from adjoint.analysis.batches import has_effect
@@ -31,6 +31,9 @@ from adjoint.transforms.autodiff.reverse import splitting
 from adjoint.transforms.ties import probing, watching
 from adjoint.transforms.vectorise.loops import vectorise_loops
 
+Adapt: TypeAlias = Callable[[Program, Externals], None]
+"""A caller's own change to the program, before that is differentiated."""
+
 
 @dataclass
 class Compilation:
@@ -42,8 +45,7 @@ class Compilation:
     externals: Externals
     assumptions: Sequence[str]
     """What was assumed of the arguments of which there is no example."""
-    adapt: Callable[[Program, Externals], None] | None
-    """It may change the program before that is differentiated."""
+    adapt: Adapt | None
 
     program: Program = field(init=False)
     functions: list[Function] = field(default_factory=list)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
 
-from adjoint.driver.compiled import Version, fits_nothing
+from adjoint.driver.compiled import IsActive, Version, fits_nothing
 from adjoint.driver.compiler import compile_call
 from adjoint.driver.settings import Settings
 from adjoint.driver.slow_loops import warn_of_general
+from adjoint.driver.steps import Adapt
 from adjoint.errors import NotStatic
 from adjoint.frontend import callees
-from adjoint.frontend.callees import Request
+from adjoint.frontend.callees import Args, Kwargs, Request
 from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.runtime.locks import COMPILING
 
@@ -20,13 +22,17 @@ TOO_MANY = Version(reason=NotStatic("it has been called with too many different 
 
 
 class Versions:
-    def __init__(self, request: Request, settings: Settings, identity: Any, adapt: Any = None) -> None:
+    def __init__(
+        self, request: Request, settings: Settings, identity: object, adapt: Adapt | None = None
+    ) -> None:
         self.request, self.settings, self.identity, self.adapt = request, settings, identity, adapt
         self.known: list[Version] = []
         self.ordinary: Versions | None = None
         """For a probe: those of the user's own calls, which most probes can run as they are."""
 
-    def find(self, f: Any, args: Any, kwargs: dict[str, Any], is_active: Any = None) -> tuple[Version, Any]:
+    def find(
+        self, f: Callable[..., object], args: Args, kwargs: Kwargs, is_active: IsActive | None = None
+    ) -> tuple[Version, Any]:
         """The version for a call, and the leaves that its guard has found."""
         if self.ordinary is not None:
             version, leaves = self.ordinary.find(f, args, kwargs, is_active)
@@ -53,11 +59,16 @@ class Versions:
         )
 
 
-_versions: dict[Any, Versions] = {}
+_versions: dict[Hashable, Versions] = {}
 
 
 def versions_of(
-    f: Any, request: Request, count: int, keywords: tuple[str, ...], settings: Settings, adapt: Any = None
+    f: Callable[..., object],
+    request: Request,
+    count: int,
+    keywords: tuple[str, ...],
+    settings: Settings,
+    adapt: Adapt | None = None,
 ) -> Versions:
     """Closures over one code object share their versions. The guards tell the rest apart."""
     plain = callees.underlying(f)

@@ -20,12 +20,36 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from adjoint.ir.nodes import Atom, Block, Const, Effect, Function, If, Loop, Op, Pack, Stmt, Try, Var, With
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Const,
+    Effect,
+    Function,
+    If,
+    Loop,
+    Op,
+    Pack,
+    Stmt,
+    Try,
+    Var,
+    With,
+    definitions,
+)
 from adjoint.ir.ops import Intrinsic, Level, Local
 from adjoint.ir.types import UNKNOWN, Dim, Dims, Number, Seq, Shape, Size, Type
 
 FLAGS = ("generated", "exact", "nonzero_divisor", "unique_indices", "is_libm")
 LITERALS = (bool, int, float, complex, str, bytes, range, types.NoneType, types.EllipsisType)
+NAMED = (
+    type,
+    types.ModuleType,
+    types.FunctionType,
+    types.BuiltinFunctionType,
+    types.MethodType,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+)
 
 
 def format_functions(functions: Iterable[Function]) -> str:
@@ -39,9 +63,11 @@ def _indented(lines: list[str]) -> list[str]:
 
 
 def _qualified_name(value: object) -> str:
-    name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
-    if not isinstance(name, str):
+    """Of a function, class or module. Any other object goes by its class."""
+    is_numpys = type(value).__module__.startswith("numpy") and callable(value)
+    if not (is_numpys or issubclass(type(value), NAMED)):
         return f"<{type(value).__name__}>"
+    name = getattr(value, "__qualname__", None) or getattr(value, "__name__", type(value).__name__)
     module = getattr(value, "__module__", None) or "builtins"
     if module == "builtins" or module.startswith("adjoint."):
         return name
@@ -58,7 +84,9 @@ class Printer:
 
     def function(self, function: Function) -> list[str]:
         head = f"def {function.name}({self.bindings(function.params)}):"
-        return [head, *_indented(self.block(function.body, "return"))]
+        body = self.block(function.body, "return")
+        released = [self.name(var) for var in definitions(function.body) if var in function.released]
+        return [head + (f"  # releases {', '.join(released)}" if released else ""), *_indented(body)]
 
     def block(self, block: Block, keyword: str = "out") -> list[str]:
         lines = [line for stmt in block.stmts for line in self.statement(stmt)]
@@ -159,8 +187,7 @@ class Printer:
             return f"@{value.name}"
         if isinstance(value, types.CodeType):
             return f"<code {value.co_name}>"
-        is_named = callable(value) or isinstance(value, types.ModuleType)
-        return _qualified_name(value) if is_named else f"<{type(value).__name__}>"
+        return _qualified_name(value)
 
     def type(self, typ: Type) -> str:
         if isinstance(typ, Seq):

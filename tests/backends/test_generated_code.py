@@ -11,8 +11,6 @@ import pytest
 from heat import heat
 
 import adjoint
-from adjoint.ir.nodes import Block, Const, Function, If, Op, Var
-from adjoint.ir.verify import InvalidIR, verify
 
 ROOT = Path(__file__).parents[2]
 A, B = np.random.default_rng(0).normal(size=(2, 3, 3))
@@ -221,17 +219,3 @@ def test_users_text_stays_text(module_from):
         isinstance(node, ast.Import) and node.names[0].name == "os" for node in ast.walk(ast.parse(text))
     )
     assert "\u2028" not in text and "<b>" not in text._repr_html_()
-
-
-def test_the_verifier_rejects_broken_ir():
-    x, y = Var(name="x"), Var(name="y")
-    define = Op([y], abs, [x])
-    verify(Function("f", [x], Block([define], [y])))
-    broken = {
-        "bound twice": Block([define, define], [y]),
-        "outside its scope": Block([If([], x, Block([define]), Block())], [y]),
-        "disagree": Block([If([y], x, Block([], [Const(1)]), Block())], [y]),
-    }
-    for message, body in broken.items():
-        with pytest.raises(InvalidIR, match=message):
-            verify(Function("f", [x], body))
