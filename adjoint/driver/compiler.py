@@ -18,7 +18,8 @@ from adjoint.driver.steps import Adapt, Compilation
 from adjoint.driver.switches import requested_dump
 from adjoint.errors import NotStatic, is_strict
 from adjoint.frontend import callees
-from adjoint.frontend.callees import Args, Kwargs, Request
+from adjoint.frontend.callees import Kwargs, Request
+from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.ir.nodes import Remark
 from adjoint.runtime.floats import traps_errors
 from adjoint.runtime.locks import collector_paused
@@ -28,8 +29,8 @@ from adjoint.specialize.entry import Call
 
 
 def compile_call(
-    f: Callable[..., object],
-    args: Args,
+    f: Callable[..., object] | OutlinedLoop,
+    args: Sequence[object],
     kwargs: Kwargs,
     request: Request,
     settings: Settings,

@@ -31,7 +31,11 @@ class Versions:
         """For a probe: those of the user's own calls, which most probes can run as they are."""
 
     def find(
-        self, f: Callable[..., object], args: Args, kwargs: Kwargs, is_active: IsActive | None = None
+        self,
+        f: Callable[..., object] | OutlinedLoop,
+        args: Args,
+        kwargs: Kwargs,
+        is_active: IsActive | None = None,
     ) -> tuple[Version, Any]:
         """The version for a call, and the leaves that its guard has found."""
         if self.ordinary is not None:
@@ -63,7 +67,7 @@ _versions: dict[Hashable, Versions] = {}
 
 
 def versions_of(
-    f: Callable[..., object],
+    f: Callable[..., object] | OutlinedLoop,
     request: Request,
     count: int,
     keywords: tuple[str, ...],

@@ -140,7 +140,7 @@ def stem_of(f: object) -> str:
     return f"{stem_of(f.function)}_{f.suffix}" if isinstance(f, Derived) else name_of(f)
 
 
-def argument_names(f: Callable[..., Any], count: int) -> list[str]:
+def argument_names(f: Callable[..., Any] | OutlinedLoop, count: int) -> list[str]:
     """The names of f's first positional parameters."""
     if isinstance(f, OutlinedLoop):
         return [local.name for local in f.inputs]
