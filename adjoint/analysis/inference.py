@@ -12,7 +12,8 @@ import numpy as np
 
 from adjoint.analysis.examples import Outcome, Several, by_example
 from adjoint.ir.nodes import NONE, Atom, Const, Pack, Var, is_static, static_value
-from adjoint.ir.types import INT, Dim, Dims, Number, Seq, Shape, Size, Type, broadcast, join_numbers
+from adjoint.ir.polynomials import Symbol
+from adjoint.ir.types import INT, Dim, Dims, Number, Seq, Shape, Type, broadcast, join_numbers, shortened
 from adjoint.ops.registry import Primitive, rule_for
 from adjoint.runtime import arrays, products, surgery
 from adjoint.runtime.modules import defining_module
@@ -275,8 +276,8 @@ def _sliced(dim: Dim, part: Atom) -> Dim:
     if bounds.start is None and bounds.stop is None and bounds.step in (None, 1, -1):
         return dim
     start, stop = bounds.start or 0, bounds.stop
-    if isinstance(dim, Size) and bounds.step is None and start >= 0 and (stop is None or stop < 0):
-        return Size(dim.symbol, dim.minus + start - (stop or 0))
+    if isinstance(dim, Symbol) and bounds.step is None and start >= 0 and (stop is None or stop < 0):
+        return shortened(dim, start - (stop or 0))
     return None
 
 

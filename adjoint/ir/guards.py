@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 
 from adjoint.ir.polynomials import Call, Poly, Symbol, evaluate
+from adjoint.ir.types import broadcast_length
 
 
 class Given(Symbol):
@@ -36,4 +37,6 @@ def _symbol_text(symbol: Given | Call) -> str:
         return f"(({args[0]}) // {args[1] if symbol.args[1].constant else f'({args[1]} or 1)'})"
     if symbol.fn is operator.mul:
         return f"({args[0]}) * ({args[1]})"
+    if symbol.fn is broadcast_length:
+        return f"max({{{', '.join(args)}}} - {{1}}, default=1)"
     return f"{symbol.fn.__name__}({', '.join(args)})"

@@ -37,7 +37,8 @@ from adjoint.ir.nodes import (
     definitions,
 )
 from adjoint.ir.ops import Intrinsic, Level, Local
-from adjoint.ir.types import UNKNOWN, Dim, Dims, Number, Seq, Shape, Size, Type
+from adjoint.ir.polynomials import Call, Symbol
+from adjoint.ir.types import UNKNOWN, Dim, Dims, Number, Seq, Shape, Type
 
 FLAGS = ("generated", "exact", "nonzero_divisor", "unique_indices", "is_libm")
 LITERALS = (bool, int, float, complex, str, bytes, range, types.NoneType, types.EllipsisType)
@@ -80,7 +81,7 @@ class Printer:
     def __init__(self) -> None:
         self.names: dict[Var | Local | Level, str] = {}
         self.counts: Counter[str] = Counter()
-        self.symbols: dict[int, int] = {}
+        self.symbols: dict[Symbol, int] = {}
 
     def function(self, function: Function) -> list[str]:
         head = f"def {function.name}({self.bindings(function.params)}):"
@@ -208,11 +209,12 @@ class Printer:
         return "[...]" if dims is None else f"[{', '.join(map(self.dim, dims))}]"
 
     def dim(self, dim: Dim) -> str:
-        if isinstance(dim, Size):
-            number = self.symbols.setdefault(dim.symbol, len(self.symbols))
-            return f"n{number}-{dim.minus}" if dim.minus else f"n{number}"
-        if isinstance(dim, frozenset):
-            return f"broadcast({', '.join(map(self.dim, sorted(dim)))})"
+        if isinstance(dim, Call) and dim.fn is max:
+            return f"{self.dim(dim.args[0].names[0])}{dim.args[0].offset}"
+        if isinstance(dim, Call):
+            return f"broadcast({', '.join(self.dim(arg.name) for arg in dim.args)})"
+        if isinstance(dim, Symbol):
+            return f"n{self.symbols.setdefault(dim, len(self.symbols))}"
         return "?" if dim is None else str(dim)
 
 

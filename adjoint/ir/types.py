@@ -8,29 +8,18 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from adjoint.ir.polynomials import ZERO, Call, Symbol, call, poly
+
 PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 SINGLES = frozenset({np.float32, np.complex64})
-_symbols = itertools.count()
 
-
-class Size(NamedTuple):
-    """The length `max(symbol - minus, 0)`. Symbols are numbered in order of creation."""
-
-    symbol: int
-    minus: int = 0
-
-
-# A frozenset is the broadcast of its sizes. None is a length about which nothing is known.
-Dim: TypeAlias = int | Size | frozenset[Size] | None
+Dim: TypeAlias = int | Symbol | None
+"""A length, or None if nothing is known of it. A computed one is a `Call`, so lengths compare by identity."""
 Dims: TypeAlias = tuple[Dim, ...]
-
-
-def fresh_size() -> Size:
-    return Size(next(_symbols))
 
 
 @cache
@@ -178,10 +167,10 @@ def with_sizes(typ: Type) -> Type:
     """Names each unknown length, so that it can be proved equal to itself later."""
     if isinstance(typ, Number):
         if typ.shape and None in typ.shape:
-            shape = tuple([fresh_size() if d is None else d for d in typ.shape])
+            shape = tuple([Symbol() if d is None else d for d in typ.shape])
             return Number(typ.scalars, shape, typ.array, typ.maybe_active, typ.size)
         if typ.size is None and typ.array is False and typ.category == "i":  # an array may be written to
-            return replace(typ, size=fresh_size())
+            return replace(typ, size=Symbol())
     return typ
 
 
@@ -194,14 +183,13 @@ def stacked_type(example: Type, size: Dim) -> Type:
     return Number(frozenset({example.common_dtype.type}), shape, True, example.maybe_active)
 
 
-def forget_sizes(typ: Type, since: int | None = None) -> Type:
+def forget_sizes(typ: Type, since: Symbol | None = None) -> Type:
     """Drops every length, or only those that mention a symbol newer than `since`."""
 
     def older(dim: Dim) -> Dim:
         if since is None:
             return None
-        sizes = [dim] if isinstance(dim, Size) else dim if isinstance(dim, frozenset) else []
-        return None if any(size.symbol > since for size in sizes) else dim
+        return None if isinstance(dim, Symbol) and since < max(dim.leaves) else dim
 
     if isinstance(typ, Number):
         return replace(typ, shape=typ.shape and tuple(map(older, typ.shape)), size=older(typ.size))
@@ -245,6 +233,16 @@ def join(a: Type, b: Type) -> Type | None:
     return None
 
 
+def shortened(dim: Symbol, by: int) -> Dim:
+    """`max(dim - by, 0)`, in one form however many steps it is taken in."""
+    whole = dim.args[0] if isinstance(dim, Call) and dim.fn is max else poly(dim)
+    return call(max, whole - by, ZERO).name if by else dim
+
+
+def broadcast_length(*lengths: int) -> int:
+    return max({*lengths} - {1}, default=1)
+
+
 def broadcast_dim(a: Dim, b: Dim) -> Dim:
     if a == b or b == 1:
         return a
@@ -254,7 +252,10 @@ def broadcast_dim(a: Dim, b: Dim) -> Dim:
         return a
     if a is None or b is None:
         return None
-    return frozenset().union(*(d if isinstance(d, frozenset) else {d} for d in (a, b)))
+    parts = {
+        x for d in (a, b) for x in (d.args if isinstance(d, Call) and d.fn is broadcast_length else [poly(d)])
+    }
+    return call(broadcast_length, *sorted(parts, key=lambda part: part.names[0])).name
 
 
 def broadcast(*shapes: Dims | None) -> Dims | None:

@@ -31,7 +31,8 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
-from adjoint.ir.types import Dim, Number, Shape, Size, is_never_whole
+from adjoint.ir.polynomials import Call, Symbol
+from adjoint.ir.types import Dim, Number, Shape, is_never_whole
 from adjoint.runtime import arrays
 
 SHAPED_BY_SHAPES = (np.concatenate, np.stack, np.pad, np.diff, np.convolve, np.cumsum, np.reshape)
@@ -43,7 +44,7 @@ class Steady:
     def __init__(self, block: Block, params: list[Var]) -> None:
         self.values: set[Var] = set()
         self.shapes: set[Var] = set()
-        self.symbols: dict[int, bool] = {}
+        self.symbols: dict[Symbol, bool] = {}
         """Whether each is steady. Its first variable decides: a later one may be in a branch that few passes take."""
         for param in params:
             self.note(param, True)
@@ -57,13 +58,11 @@ class Steady:
             self.shapes.add(var)
         sizes = [(dim, var in self.shapes) for dim in dims or ()]
         for size, holds in [*sizes, (getattr(var.type, "size", None), is_steady)]:
-            if isinstance(size, Size) and not size.minus:
-                self.symbols.setdefault(size.symbol, holds)
+            if isinstance(size, Symbol) and not isinstance(size, Call):
+                self.symbols.setdefault(size, holds)
 
     def is_steady_dim(self, dim: Dim) -> bool:
-        if isinstance(dim, frozenset):
-            return all(map(self.is_steady_dim, dim))
-        return isinstance(dim, int) or (dim is not None and self.symbols.get(dim.symbol, False))
+        return all(map(self.symbols.get, dim.leaves)) if isinstance(dim, Symbol) else dim is not None
 
     def visit(self, block: Block, in_loop: bool) -> None:
         for stmt in block.stmts:

@@ -4,10 +4,12 @@ import itertools
 import operator
 import random
 
+import numpy as np
 import pytest
 
 from adjoint.ir.guards import Given, guard_text, present_value
 from adjoint.ir.polynomials import ZERO, Symbol, call, evaluate, is_nonnegative, poly, solve, substitute
+from adjoint.ir.types import broadcast_dim, shortened
 
 RING = [operator.add, operator.sub, operator.mul]
 
@@ -78,3 +80,14 @@ def test_a_guard_leaves_a_division_by_zero_to_the_function():
     pytest.raises(ZeroDivisionError, present_value, integer)
     for n, k in itertools.product([-7, 7], [-2, 0, 2]):
         assert eval(guard_text(integer), {"n": n, "k": k}) == n // (k or 1)
+
+
+def test_lengths_of_slices_and_broadcasts_agree_with_numpy():
+    a, b = Given("a", 0), Given("b", 0)
+    both = broadcast_dim(a, b)
+    assert broadcast_dim(b, a) is both is broadcast_dim(both, a) is shortened(both, 0)
+    assert shortened(shortened(both, 1), 2) is shortened(both, 3) is not shortened(both, 2)
+    length = poly(shortened(broadcast_dim(shortened(a, 1), b), 1))
+    for a.value, b.value in [(0, 0), (1, 1), (2, 0), (2, 5), (6, 1), (6, 5)]:
+        expected = len((np.ones(a.value)[1:] + np.ones(b.value))[:-1])
+        assert present_value(length) == eval(guard_text(length), {"a": a.value, "b": b.value}) == expected

@@ -192,3 +192,23 @@ def test_the_rows_of_a_cotangent_are_views_of_it(rows, length):
         return np.sum(np.sin(np.sum(terms, axis=0) + x))
 
     assert check(f, np.linspace(0.1, 1, length), rows).latest.reason is None
+
+
+def test_slices_of_a_broadcast_have_equal_lengths():
+    def f(x, y):
+        z = x + y
+        return np.sum(z[1:] * z[:-1])
+
+    df, x = adjoint.grad(f), np.arange(1.0, 4.0)
+    assert df(x, np.ones(1)).tolist() == [3, 6, 3] and df(np.ones(1), x).tolist() == [12]
+    assert adjoint.source(df).count("unbroadcast(") == 1
+
+
+def test_the_guard_knows_whether_a_loop_with_any_step_runs():
+    def f(x, n, step):
+        return np.sum(np.array([x * k for k in range(0, n // 2, step)]) ** 2)
+
+    df, x = adjoint.grad(f), np.ones(2)
+    for n, step in [(80, 2), (0, 2), (-80, -2), (80, -2), (3, 1)]:
+        assert df(x, n, step).tolist() == [2 * sum(k * k for k in range(0, n // 2, step))] * 2
+    pytest.raises(ValueError, df, x, 80, 0)

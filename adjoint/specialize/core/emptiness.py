@@ -6,10 +6,10 @@ from typing import Any
 
 from adjoint.analysis import inference
 from adjoint.ir import ops
-from adjoint.ir.nodes import Atom, If, Loop, Pack, Var, is_static, static_value
+from adjoint.ir.guards import guard_text, present_value
+from adjoint.ir.nodes import Atom, If, Loop, Op, Pack, Var, is_static, static_value
 from adjoint.ir.types import Number, Seq, join_numbers, with_activity, with_sizes
-from adjoint.specialize.core.known_values import example_of
-from adjoint.specialize.core.peeling import for_guard
+from adjoint.specialize.core.known_values import given_integer
 from adjoint.specialize.core.state import Either, Specialiser
 
 
@@ -64,16 +64,15 @@ def has_items(s: Specialiser, x: Atom, filled: frozenset[Atom] = frozenset()) ->
 
 
 def is_entered(s: Specialiser, loop: Loop) -> bool:
-    """Whether a loop makes a pass. If that follows from what exists before the call, the guard checks it."""
+    """Whether a loop runs at all. If that follows from what exists before the call, the guard checks it."""
     if not isinstance(loop.over, Pack):
         return False
     if is_static(loop.over):
         return bool(static_value(loop.over))
-    bounds: list[Any] = [example_of(s, bound, {}) for bound in loop.over.items]
-    if None in bounds or not bounds[-1] and len(bounds) == 3 or not (text := for_guard(s, loop.over)):
+    if (count := given_integer(s, Op([], len, [loop.over]))) is None:
         return False
-    is_entered = bool(range(*bounds))
-    s.externals.require(text if is_entered else f"not {text}")
+    is_entered = present_value(count) > 0
+    s.externals.require(f"{guard_text(count)} {'>' if is_entered else '=='} 0")
     return is_entered
 
 

@@ -21,12 +21,13 @@ import numpy as np
 from adjoint.errors import NotStatic
 from adjoint.frontend.callees import is_jitted
 from adjoint.frontend.outlined_loops import OutlinedLoop
+from adjoint.ir.guards import Given
 from adjoint.ir.nodes import Atom, Const, Effect, Op, Stmt, Var, is_name
+from adjoint.ir.polynomials import Symbol
 from adjoint.ir.types import (
     Number,
     Other,
     Seq,
-    Size,
     Type,
     is_inexact,
     type_of_value,
@@ -80,8 +81,8 @@ class Externals:
     """The same reads, as the first operations of the compiled function."""
     leaves: list[Leaf] = field(default_factory=list)
     roots: dict[int, External] = field(default_factory=dict)
-    sizes: dict[Any, tuple[str, int]] = field(default_factory=dict)
-    """By a size's symbol, or by the variable of a list: the guard's expression for it, and its value."""
+    sizes: dict[Symbol | Atom, Given] = field(default_factory=dict)
+    """The lengths and integers that the guard can read, by their symbols or by the variable of a list."""
     objects: list[External] = field(default_factory=list)
     has_listed_arrays: bool = False
     """Whether arrays are read whose memory the guard does not compare with that of the others."""
@@ -113,7 +114,7 @@ class Externals:
     def measured(self, owner: External) -> Var:
         """A container whose length is about to be read."""
         owner.is_measured = True
-        self.sizes[var := owner.var()] = f"len({owner.name})", len(owner.value)
+        self.sizes[var := owner.var()] = Given(f"len({owner.name})", len(owner.value))
         return var
 
     def constant(self, value: Any) -> str:
@@ -239,13 +240,13 @@ class Externals:
     def note_sizes(self, var: Var, value: Any, name: str) -> None:
         typ = var.type
         if type(value) is list:
-            self.sizes[var] = f"len({name})", len(value)
-        elif type(value) is int and isinstance(typ, Number) and isinstance(typ.size, Size):
-            self.sizes[typ.size.symbol] = name, value
+            self.sizes[var] = Given(f"len({name})", len(value))
+        elif type(value) is int and isinstance(typ, Number) and isinstance(typ.size, Symbol):
+            self.sizes[typ.size] = Given(name, value)
         elif type(value) is np.ndarray and isinstance(typ, Number):
             for axis, dim in enumerate(typ.shape or ()):
-                if isinstance(dim, Size):
-                    self.sizes[dim.symbol] = f"{name}.shape[{axis}]", value.shape[axis]
+                if isinstance(dim, Symbol):
+                    self.sizes[dim] = Given(f"{name}.shape[{axis}]", value.shape[axis])
 
     def as_numbers(self, owner: External) -> Box | None:
         """A list of scalars of one type, whose length is then left to run time."""

@@ -7,17 +7,15 @@ does not mind, but a kernel needs to know every rank. Likewise if the rows are f
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 from adjoint.ir import ops
-from adjoint.ir.nodes import Atom, Const, Loop, Pack, Stmt, blocks_of, uses
-from adjoint.ir.types import BOOL, Number, Size, has_two_precisions, may_be_rounded
-from adjoint.specialize.core.known_values import example_of
+from adjoint.ir.guards import guard_text, present_value
+from adjoint.ir.nodes import Atom, Const, Loop, Stmt, blocks_of, uses
+from adjoint.ir.types import BOOL, Number, has_two_precisions, may_be_rounded
+from adjoint.specialize.core.known_values import given_integer
 from adjoint.specialize.core.regions import emit_branch
 from adjoint.specialize.core.state import Specialiser
-
-NEVER_RAISING = (len, operator.add, operator.sub, operator.mul, min, max)
 
 
 def has_unknown_rank(atom: Atom) -> bool:
@@ -54,33 +52,10 @@ def has_iteration(s: Specialiser, k: int, count: Atom) -> Atom:
     """`k < count`. The guard checks that if it can, so that the ranks are known after the loop too."""
     if isinstance(count, Const):
         return Const(k < count.value)
-    value = example_of(s, count, {}) if s.peels else None
-    if value is None or (text := for_guard(s, count)) is None:
+    if not s.peels or (integer := given_integer(s, count)) is None:
         return s.emit(operator.lt, [Const(k), count], BOOL, generated=True)
-    s.pins[f"({k} < {text})"] = k < value
-    return Const(k < value)
-
-
-def for_guard(s: Specialiser, x: Atom) -> str | None:
-    """An integer, or a range, in terms of what exists before the call."""
-    if isinstance(x, Const):
-        return repr(x.value) if type(x.value) is int else None
-    if isinstance(x, Pack):
-        return call_for_guard(s, range, x.items) if x.cls is range else None
-    sizes, size = s.externals.sizes, getattr(x.type, "size", None)
-    if isinstance(size, Size) and size.symbol in sizes:
-        text = sizes[size.symbol][0]
-        return f"max({text} - {size.minus}, 0)" if size.minus else text
-    if (op := s.defs.get(x)) is None or op.kwargs:
-        return None
-    if op.fn is len and op.args[0] in sizes:
-        return sizes[op.args[0]][0]
-    return call_for_guard(s, op.fn, op.args) if op.fn in NEVER_RAISING else None
-
-
-def call_for_guard(s: Specialiser, function: Any, args: Sequence[Atom]) -> str | None:
-    texts: list[Any] = [for_guard(s, x) for x in args]
-    return None if None in texts else f"{s.externals.constant(function)}({', '.join(texts)})"
+    s.pins[f"({k} < {guard_text(integer)})"] = holds = k < present_value(integer)
+    return Const(holds)
 
 
 def loop_or_peel(

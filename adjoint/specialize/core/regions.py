@@ -13,7 +13,8 @@ from typing import Any
 from adjoint.frontend import records
 from adjoint.ir.builder import placeholder
 from adjoint.ir.nodes import TRUE, Atom, Block, Const, If, Loop, Pack, Var, is_name, substitute
-from adjoint.ir.types import INT, Seq, forget_sizes, fresh_size, with_sizes
+from adjoint.ir.polynomials import Symbol
+from adjoint.ir.types import INT, Seq, forget_sizes, with_sizes
 from adjoint.specialize.core.columns import column_names, is_split
 from adjoint.specialize.core.opening import LONGEST_UNROLLED, opened
 from adjoint.specialize.core.state import Moment, Specialiser
@@ -176,7 +177,7 @@ def emit_loop(
 ) -> None:
     """`body(item)` returns whether to stop. It runs until the types of what it carries are settled."""
     start = s.now()
-    forget = partial(forget_sizes, since=fresh_size().symbol)  # lengths found inside differ from pass to pass
+    forget = partial(forget_sizes, since=Symbol())  # lengths found inside differ from pass to pass
     templates: dict[Box, Value] = {}
     entry: dict[Box, Value] = {}
     for _ in range(MOST_PASSES):

@@ -178,7 +178,7 @@ def roll_or_unroll(
     s: Specialiser, iterator: Indexed, visit: Callable[[Value], Atom | None], known: int | None
 ) -> None:
     """A loop if that works, or else, if it is short, its passes one after another."""
-    count = example_of(s, iterator.length, {}) if known is None else known
+    count = example_of(s, iterator.length) if known is None else known
     if count is None or count > (LONGEST_PINNED if known is None else LONGEST_RETRIED):
         return rolled(s, iterator, visit)
 
@@ -246,7 +246,7 @@ def counted_items(s: Specialiser, x: Value) -> tuple[Value, ...] | None:
     iterator = iterator_of(s, x)
     if isinstance(iterator, Generator):
         return counted_items(s, listed(s, iterator))
-    count = example_of(s, iterator.length, {})
+    count = example_of(s, iterator.length)
     if count is None or count > LONGEST_UNROLLED:
         return None
     specialize_on_value(s, iterator.length)

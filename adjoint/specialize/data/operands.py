@@ -127,7 +127,7 @@ def are_fixed(s: Specialiser, values: list[Value]) -> bool:
 def static_key(s: Specialiser, x: Value) -> Any:
     """A value that must be known while compiling."""
     x = opened(s, x)
-    if isinstance(x, Var) and abs(example_of(s, x, {}) or 0) <= LONGEST_UNROLLED:
+    if isinstance(x, Var) and abs(example_of(s, x) or 0) <= LONGEST_UNROLLED:
         x = specialize_on_value(s, x) or x
     if not is_static(x):
         s.give_up("a key is known only at run time")

@@ -100,7 +100,7 @@ def _plain_item(s: Specialiser, x: Value, index: Value) -> Value:
         is_view = isinstance(x, (Array, View)) and var.type.array and inference.is_basic(where)  # type: ignore[union-attr]
         return View(x, None, [where], var, base) if is_view else s.wrap(var)  # type: ignore[arg-type]
     if isinstance(index, Var) and inference.is_integer(index) and class_of(s, x) is dict:
-        if example_of(s, index, {}) is None and not s.unrollable:
+        if example_of(s, index) is None and not s.unrollable:
             return call_prelude(s, prelude.list_methods.looked_up, x, index)
     if isinstance(x, External) and type(x.value) is dict and x.opened is None:
         return s.externals.part(x, static_key(s, index), False)

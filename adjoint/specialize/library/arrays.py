@@ -106,7 +106,7 @@ def cross_product(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Valu
 @handles(dimension)
 def pinned_dimension(s: Specialiser, f: Any, n: Value) -> Value:
     """The rank of a cross product depends on it."""
-    return (example_of(s, n, {}) in (2, 3) and specialize_on_value(s, n)) or n
+    return (example_of(s, n) in (2, 3) and specialize_on_value(s, n)) or n
 
 
 @handles(memory_order)

@@ -146,7 +146,7 @@ def sequences(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
     if op is operator.mul and left is not None and (typ := number_type(s, b)) and typ.category == "i":
         if (
             not (is_list and all(number_type(s, item) for item in left))
-            and (example_of(s, b, {}) or 0) * len(left) <= LONGEST_UNROLLED
+            and (example_of(s, b) or 0) * len(left) <= LONGEST_UNROLLED
         ):
             b = specialize_on_value(s, b) or b
         if isinstance(b, Const) and b.value * len(left) <= LONGEST_UNROLLED:

@@ -34,7 +34,8 @@ from adjoint.ir.nodes import (
     pack,
     substitute,
 )
-from adjoint.ir.types import Number, Seq, fresh_size, join, same_shape
+from adjoint.ir.polynomials import Symbol
+from adjoint.ir.types import Number, Seq, join, same_shape
 from adjoint.optimize.dead_code import must_stay
 from adjoint.runtime import arrays, lanes
 from adjoint.specialize.formulas import Inliner
@@ -93,7 +94,7 @@ class Lanes(Operations):
         """Runs a loop's body once, with a lane for each of its passes in each present lane."""
         start, stop, step = range_of(loop)  # type: ignore[misc]
         bounds = [*(self.stacked.get(x, x) for x in (start, stop)), *[Const(step)] * (step != 1)]
-        typ, outer = Number(frozenset({np.int64}), (fresh_size(),), True), None
+        typ, outer = Number(frozenset({np.int64}), (Symbol(),), True), None
         own: dict[Var, Atom] = {}
         if loop is self.root:
             counters = self.builder.emit(np.arange, list(loop.over.items), typ)  # type: ignore[union-attr]

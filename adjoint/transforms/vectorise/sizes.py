@@ -17,7 +17,7 @@ from adjoint.ir import ops
 from adjoint.ir.guards import Given
 from adjoint.ir.nodes import Atom, Block, Const, If, Loop, Op, Stmt, Var, bound_inside, variables, walk
 from adjoint.ir.polynomials import ONE, ZERO, Call, Poly, Symbol, call, poly, product
-from adjoint.ir.types import Dim, Shape, Size
+from adjoint.ir.types import Dim, Shape
 
 ROUNDINGS: dict[Callable[..., int], np.ufunc] = {
     int: np.trunc,
@@ -41,8 +41,8 @@ def _all_known(estimates: Iterable[Poly | None]) -> list[Poly] | None:
 
 
 class Sizes:
-    def __init__(self, block: Block, given: dict[int | Var, tuple[str, int]]) -> None:
-        self.indices, self.given = Indices(block), {key: Given(*found) for key, found in given.items()}
+    def __init__(self, block: Block, given: dict[Symbol | Atom, Given]) -> None:
+        self.indices, self.given = Indices(block), given
         self.makers: dict[Atom, Stmt] = {}
         self.integers: dict[Dim, Var] = {}
         """The first variable that holds each length."""
@@ -122,17 +122,19 @@ class Sizes:
         return self.of_vector(vectors[0], steps - 1) if is_alike and vectors else None
 
     def as_given(self, dim: Dim) -> Poly | None:
-        if isinstance(dim, int):
-            return poly(dim)
-        found = self.given.get(dim.symbol) if isinstance(dim, Size) else None
-        return None if found is None else poly(found)
+        return (
+            self.of_length(dim) if isinstance(dim, int) or (dim and self.given.keys() >= dim.leaves) else None
+        )
 
     def of_length(self, dim: Dim) -> Poly | None:
-        if isinstance(dim, frozenset):
-            found = _all_known(map(self.of_length, sorted(dim)))
+        if isinstance(dim, Call):  # a slice or a broadcast
+            found = _all_known(map(self.of_length, sorted(dim.leaves)))
             return None if found is None else largest(found)
-        holder = self.integers.get(Size(dim.symbol)) if isinstance(dim, Size) else None
-        return self.as_given(dim) or (self.of_integer(holder) if holder else None)
+        if not isinstance(dim, Symbol):
+            return None if dim is None else poly(dim)
+        if dim in self.given:
+            return poly(self.given[dim])
+        return self.of_integer(self.integers[dim]) if dim in self.integers else None
 
     def elements(self, var: Var, steps: int = 4) -> Poly | None:
         """A function whose result's lengths are not known is taken to give no more than an outer product."""
