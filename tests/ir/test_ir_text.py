@@ -6,14 +6,15 @@ import pytest
 
 from adjoint.ir import ops
 from adjoint.ir.nodes import Block, Const, Effect, Function, Handler, If, Loop, Op, Pack, Try, Var, With, pack
+from adjoint.ir.polynomials import Symbol
 from adjoint.ir.printer import Printer, format_functions
-from adjoint.ir.types import BOOL, INT, Number, Other, Seq, Shape, Size, fresh_size
+from adjoint.ir.types import BOOL, INT, Number, Other, Seq, Shape, broadcast_dim, shortened
 
 DOUBLE = frozenset({np.float64})
 
 
 def every_statement():
-    vector = Number(DOUBLE, (fresh_size(),), True, True)
+    vector = Number(DOUBLE, (Symbol(),), True, True)
     x, k, carried, written, last = Var(vector, "x"), Var(INT, "k"), *(Var(vector, "x") for _ in range(3))
     test, chosen, entered, error = Var(BOOL), Var(), Var(name="file"), Var(name="error")
     kernel, local = Function("kernel", [], Block()), Const(ops.Local("total"))
@@ -66,11 +67,11 @@ def test_every_form_of_statement():
     [
         (Number(frozenset({float, np.float64}), maybe_active=True), "float|float64*"),
         (Number(frozenset({bool, np.bool_})), "bool|bool_"),
-        (Number(DOUBLE, (3, None, Size(70, 2)), True), "float64[3, ?, n0-2]"),
-        (Number(DOUBLE, (frozenset({Size(9), Size(8)}),), True), "float64[broadcast(n0, n1)]"),
+        (Number(DOUBLE, (3, None, shortened(Symbol(), 2)), True), "float64[3, ?, n0-2]"),
+        (Number(DOUBLE, (broadcast_dim(Symbol(), Symbol()),), True), "float64[broadcast(n0, n1)]"),
         (Number(DOUBLE, (), True), "float64[]"),
         (Number(DOUBLE, None, None), "float64[...]|scalar"),
-        (Number(INT.scalars, size=Size(5)), "int=n0"),
+        (Number(INT.scalars, size=Symbol()), "int=n0"),
         (Seq(INT), "list[int]"),
         (Seq(None, is_tape=True), "tape[]"),
         (Shape((2, None)), "shape[2, ?]"),
