@@ -9,6 +9,7 @@ from typing import Any
 
 from adjoint.backends.python.symbols import identifier
 from adjoint.driver.compiled import IsActive, Version
+from adjoint.driver.guard_function import GuardPrinter
 from adjoint.driver.loader import load
 from adjoint.driver.passes import SPECIALISED
 from adjoint.driver.runner import run
@@ -20,6 +21,7 @@ from adjoint.errors import NotStatic, is_strict
 from adjoint.frontend import callees
 from adjoint.frontend.callees import Kwargs, Request
 from adjoint.frontend.outlined_loops import OutlinedLoop
+from adjoint.ir.guards import Apply, Same
 from adjoint.ir.nodes import Remark
 from adjoint.runtime.floats import traps_errors
 from adjoint.runtime.locks import collector_paused
@@ -67,19 +69,18 @@ def compile_call(
 
 def _add_guard(version: Version, c: Compilation, traps: bool | None) -> None:
     """`traps` is whether NumPy must be trapping floating-point errors, or None if that does not matter."""
-    externals, found = c.externals, "()"
+    externals = c.externals
     if traps is not None:
-        externals.require(f"{externals.constant(traps_errors)}() is {traps}")
-    if version.reason is None:
-        inputs = "".join(f"{leaf.name}, " for leaf in externals.leaves if leaf.is_active)
-        generators = None if externals.generators is None else f"[{', '.join(externals.generators)}]"
-        found = f"({inputs}), ({''.join(f'{leaf.name}, ' for leaf in c.program.written)}), {generators}"
-    externals.lines.insert(0, f"[{', '.join(f'a{k + 1}' for k in range(len(c.call.names)))}] = values")
-    version.guard = externals.guard(["active", "a0", "values"], found)
-    if version.reason is None and not version.is_pure:
-        version.objects = externals.guard(
-            ["active", "a0", "values"], f"[{', '.join(externals.changeable())}]"
-        )
+        externals.guard.require(Same(Apply(traps_errors), traps))
+    printer = GuardPrinter(externals.guard, len(c.call.names))
+    if version.reason is not None:
+        version.guard = printer.returning_tuples()
+        return
+    inputs = [leaf.source for leaf in externals.leaves if leaf.is_active]
+    written = [leaf.source for leaf in c.program.written]
+    version.guard = printer.returning_tuples(inputs, written, externals.generators)
+    if not version.is_pure:
+        version.objects = printer.returning_list(externals.changeable())
 
 
 def _print_and_load(c: Compilation) -> None:

@@ -122,7 +122,7 @@ def record_traits(c: Compilation) -> None:
 
 
 def vectorise(c: Compilation) -> None:
-    c.program.remarks += vectorise_loops(c.program.function, c.externals, c.written)
+    c.program.remarks += vectorise_loops(c.program.function, c.externals.guard, c.written)
 
 
 def watch_for_ties(c: Compilation) -> None:

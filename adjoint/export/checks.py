@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import ast
-import builtins
 import linecache
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -16,12 +14,28 @@ import numpy as np
 from adjoint.export import standalone, text
 from adjoint.export.linker import Linker, Unspellable, is_importable
 from adjoint.export.outside import Outside, Place
+from adjoint.ir.guard_text import term_text
+from adjoint.ir.guards import (
+    Apply,
+    Check,
+    Constant,
+    Equal,
+    HasCode,
+    HasItemsOf,
+    HasType,
+    Holds,
+    IsArray,
+    IsWritable,
+    Same,
+    SharesMemory,
+    Term,
+    sources_in,
+)
 from adjoint.ir.types import Number
 from adjoint.runtime.modules import defining_module
 from adjoint.specialize.core.externals import Assumed
 
 NARROW_FLOATS = re.compile(r"\b(float16|float32|complex64)\b")
-COMPARISONS: dict[type, Any] = {ast.Eq: standalone.expect_equal, ast.Is: standalone.expect_same}
 UNCHANGING = ("numpy", "scipy")
 
 
@@ -53,18 +67,18 @@ class Checks:
 
     def statements(self) -> list[str]:
         """They bind `variables`, and raise unless everything is as the derivative assumes."""
-        by_module: dict[Any, list[ast.expr]] = defaultdict(list)
-        own: list[ast.expr] = []
-        mixed: list[ast.expr] = []
-        for condition in self.outside.conditions:
-            places = self._places_in(condition)
+        by_module: dict[Any, list[Check]] = defaultdict(list)
+        own: list[Check] = []
+        mixed: list[Check] = []
+        for check in self.outside.checks:
+            places = self._places_in(check)
             roots = {place.root if place.is_users else "" for place in places}
             if all(map(_is_settled, places)):
                 continue
             if len(roots) > 1:
-                mixed.append(condition)
+                mixed.append(check)
             else:
-                (own if roots == {""} else by_module[roots.pop()]).append(condition)
+                (own if roots == {""} else by_module[roots.pop()]).append(check)
         changed = [place for place in self.outside.written if place.is_users]
         later = [x for x in own if any(isinstance(place.value, Assumed) for place in self._places_in(x))]
         lines = self._lines([x for x in own if x not in later], self._anywhere)
@@ -73,13 +87,12 @@ class Checks:
             lines += self._values_of(module, by_module[module])  # type: ignore[arg-type]
         return self._guarded(lines + self._lines(mixed, self._anywhere))
 
-    def _places_in(self, condition: ast.expr) -> list[Place]:
-        found = []
-        for name in (node.id for node in ast.walk(condition) if isinstance(node, ast.Name)):
-            if name in self.outside.places:
-                found.append(self.outside.places[name])
-            elif isinstance(module := self.outside.constants.get(name), ModuleType):
-                found += [self.outside.root(module)] if ast.unparse(condition).startswith("hasattr(") else []
+    def _places_in(self, check: Check) -> list[Place]:
+        sources = [*sources_in(check.condition())]
+        found = [self.outside.places[x] for x in sources if not isinstance(x, Constant)]
+        if isinstance(check.subject, Apply) and check.subject.function is hasattr:
+            if isinstance(sources[0], Constant) and isinstance(sources[0].value, ModuleType):
+                found.append(self.outside.root(sources[0].value))
         return found
 
     def _guarded(self, lines: list[str]) -> list[str]:
@@ -125,7 +138,7 @@ class Checks:
             return constant
         return spelt
 
-    def _values_of(self, module: ModuleType | None, conditions: list[ast.expr]) -> list[str]:
+    def _values_of(self, module: ModuleType | None, checks: list[Check]) -> list[str]:
         linker = self.linker
         places = [place for place in self.variables if place.root is module]
         changed = [place for place in self.outside.written if place.root is module]
@@ -162,12 +175,12 @@ class Checks:
                 f"if {name} is None:",
             ]
             body += text.indented([result(frozen)])
-        body += self._lines(conditions, here) + [result([*map(here, places)])] * bool(places)
+        body += self._lines(checks, here) + [result([*map(here, places)])] * bool(places)
         reader = linker.unique(f"read_{stem}")
         self.sections.append(text.function(reader, [], summary, body))
         return [f"{targets} = {reader}()" if places else f"{reader}()"]
 
-    # Conditions
+    # Checks
 
     def _assumed(self) -> list[str]:
         """The guard says nothing of a value that stands in for an example."""
@@ -175,7 +188,7 @@ class Checks:
         lines = []
         for leaf in self.outside.leaves:
             if isinstance(leaf.value, Assumed):
-                place, typ = self.outside.places[leaf.name], leaf.value.type
+                place, typ = self.outside.places[leaf.source], leaf.value.type
                 assert isinstance(typ, Number)
                 subject = self._anywhere(place), repr(place.label)
                 classes = sorted(typ.scalars, key=lambda cls: cls.__name__)
@@ -194,65 +207,49 @@ class Checks:
     def _classes(self, cls: type) -> list[str]:
         return [*map(self.spell, (float, np.float64) if cls is float and self.floats_are_alike else (cls,))]
 
-    def _lines(self, conditions: list[ast.expr], spell: Callable[[Place], str]) -> list[str]:
-        return list(dict.fromkeys(line for x in conditions for line in self._check(x, spell)))
+    def _lines(self, checks: list[Check], spell: Callable[[Place], str]) -> list[str]:
+        return list(dict.fromkeys(line for check in checks if (line := self._check(check, spell))))
 
-    def _check(self, condition: ast.expr, spell: Callable[[Place], str]) -> Iterator[str]:
-        """The commonest conditions get a message of their own. Any other is quoted."""
-        call, source = self.linker.call, ast.unparse(condition)
-        places, constants = self._places_in(condition), self.outside.constants
-        form = re.sub(r"\b[av]\d+\b", "x", re.sub(r"\bc\d+\b", "c", source))
-        given = [constants[name] for name in re.findall(r"\bc\d+\b", source)]
+    def _check(self, check: Check, spell: Callable[[Place], str]) -> str | None:
+        """The commonest checks get a message of their own. Any other is quoted."""
+        call, places = self.linker.call, self._places_in(check)
         place, label = places[0], places[0].label
-        is_overlap = any(x is np.shares_memory for x in given)
-        if is_overlap and not all(p.is_argument or p in self.variables for p in places):
-            return  # nothing reads one of them
-        if form == "type(x) is c":
-            if _is_private(given[0]):  # the library may move it
+
+        def spelt(term: Term, how: Callable[[Place], str] = spell) -> str:
+            return term_text(
+                term,
+                lambda x: self.spell(x.value) if isinstance(x, Constant) else how(self.outside.places[x]),
+            )
+
+        def quoted(term: Term) -> str:
+            return repr(spelt(term, lambda place: place.label).replace("\n", " "))
+
+        match check:
+            case HasType(cls=cls) if _is_private(cls):  # the library may move it
                 name = f"{call(type, spell(place))}.__name__"
-                yield call(
-                    standalone.expect_equal, name, repr(f"the class of {label}"), repr(given[0].__name__)
+                return call(standalone.expect_equal, name, repr(f"the class of {label}"), repr(cls.__name__))
+            case HasType(cls=cls):
+                return call(standalone.expect_type, spell(place), repr(label), *self._classes(cls))
+            case IsArray(dtype=dtype, rank=rank):
+                return call(
+                    standalone.expect_array, spell(place), repr(label), self.linker.dtype(dtype), str(rank)
                 )
-            elif given[0] is not np.ndarray:
-                yield call(standalone.expect_type, spell(place), repr(label), *self._classes(given[0]))
-        elif form.startswith("x.dtype == c and x.ndim == ") and form.count("and") == 1:
-            dtype = self.linker.dtype(given[0])
-            yield call(standalone.expect_array, spell(place), repr(label), dtype, str(place.value.ndim))
-        elif form == "set(map(type, x)) == c" and len(given[0]) == 1:
-            yield call(standalone.expect_list, spell(place), repr(label), *self._classes(*given[0]))
-        elif form == "x.__code__ is c and x.__globals__ is c":
-            yield call(standalone.expect_function, spell(place), repr(label), *_definition(place))
-        else:
-            yield self._quoted(condition, spell, _meaning(form, places, is_overlap))
-
-    def _quoted(self, condition: ast.expr, spell: Callable[[Place], str], meaning: str | None) -> str:
-        def spelt(node: ast.expr, how: Callable[[Place], str] = spell) -> str:
-            names = {x.id: x.id for x in ast.walk(node) if isinstance(x, ast.Name)}
-            return self.linker.relinked(ast.unparse(node), names, lambda name: self._name(name, how))
-
-        def shown(node: ast.expr) -> str:
-            return repr(meaning or " ".join(spelt(node, lambda place: place.label).split("\n")))
-
-        if isinstance(condition, ast.Compare) and len(condition.ops) == 1:
-            if check := COMPARISONS.get(type(condition.ops[0])):
-                left, right = condition.left, condition.comparators[0]
-                return self.linker.call(check, spelt(left), shown(left), spelt(right))
-        return self.linker.call(standalone.expect, spelt(condition), shown(condition))
-
-    def _name(self, name: str, spell: Callable[[Place], str]) -> str:
-        if name in self.outside.places:
-            return spell(self.outside.places[name])
-        return self.spell(
-            self.outside.constants[name] if name in self.outside.constants else vars(builtins)[name]
-        )
-
-
-def _meaning(form: str, places: list[Place], is_overlap: bool) -> str | None:
-    if is_overlap:
-        return f"{places[0].label}, which is written to, shares no memory with {places[1].label}"
-    if form.startswith("x.flags.writeable"):
-        return f"{places[0].label} can be written to, and does not overlap itself"
-    return None
+            case HasItemsOf(cls=cls):
+                return call(standalone.expect_list, spell(place), repr(label), *self._classes(cls))
+            case HasCode():
+                return call(standalone.expect_function, spell(place), repr(label), *_definition(place))
+            case Same(subject, value) | Equal(subject, value):
+                expect = standalone.expect_same if isinstance(check, Same) else standalone.expect_equal
+                return call(expect, spelt(subject), quoted(subject), self.spell(value))
+            case IsWritable():
+                meaning = f"{label} can be written to, and does not overlap itself"
+            case SharesMemory():
+                if not all(p.is_argument or p in self.variables for p in places):
+                    return None  # nothing reads one of them
+                meaning = f"{label}, which is written to, shares no memory with {places[1].label}"
+            case Holds():
+                return call(standalone.expect, spelt(check.condition()), quoted(check.condition()))
+        return call(standalone.expect, spelt(check.condition()), repr(meaning))
 
 
 def _is_private(cls: type) -> bool:

@@ -274,7 +274,9 @@ class Linker:
 
 
 def _stands_alone(home: str, value: Any) -> bool:
-    is_a_guards_test = home.startswith("adjoint.specialize.") and type(value) is types.FunctionType
+    is_a_guards_test = (
+        home.startswith(("adjoint.specialize.", "adjoint.ir.types")) and type(value) is types.FunctionType
+    )
     return home.startswith(CARRIED) or is_a_guards_test
 
 

@@ -1,13 +1,12 @@
 """What a derivative reads besides its arguments, and where each such value lives.
 
-The guard names every value that the specialiser has read, and says how to reach it. A value that is reached
+The guard has an access path for every value that the specialiser has read. A value that is reached
 from one of the user's modules becomes a parameter of the generated code, so the exported module can choose
 between reading it and using a frozen copy.
 """
 
 from __future__ import annotations
 
-import ast
 import inspect
 import itertools
 import operator
@@ -19,6 +18,7 @@ from typing import Any
 from adjoint.export import helpers
 from adjoint.export.linker import is_from_library, is_importable, is_library, lookup
 from adjoint.frontend.callees import Derived, is_jitted
+from adjoint.ir.guards import Argument, Check, Constant, Read, Source
 from adjoint.ir.nodes import Atom, Const, Effect, Op, Var, is_name, uses, walk
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.runtime.modules import defining_module
@@ -129,12 +129,12 @@ def locate(value: Any) -> Place:
 
 
 class Outside:
-    """Pass `adapt` to the compiler. The guard is then here, as places and conditions on them."""
+    """Pass `adapt` to the compiler. The guard is then here, as places and checks on them."""
 
     def __init__(self, function: Place, arguments: list[Place]) -> None:
-        self.places = {f"a{k}": place for k, place in enumerate([function, *arguments])}
-        """By their names in the guard."""
-        self.conditions: list[ast.expr] = []
+        self.places: dict[Source, Place] = {Argument(k): x for k, x in enumerate([function, *arguments])}
+        """Those of the arguments, and of the guard's reads."""
+        self.checks: list[Check] = []
         self.parameters: list[tuple[Place, Var]] = []
         """What the generated code takes after the arguments."""
         self.written: list[Place] = []
@@ -147,28 +147,25 @@ class Outside:
         return self._roots.get(id(value)) or self._roots.setdefault(id(value), locate(value))
 
     def adapt(self, program: Program, externals: Externals) -> None:
-        self.constants, self.leaves = externals.constants, externals.leaves
-        for stmt in ast.parse("\n".join(externals.lines)).body:
-            if isinstance(stmt, ast.Assign):
-                self.places[ast.unparse(stmt.targets[0])] = self._read(stmt.value)
+        self.leaves = externals.leaves
+        for step in externals.guard.steps:
+            if isinstance(step, Read):
+                self.places[step] = self.place_of(step)
             else:
-                self.conditions.append(stmt.test.operand)  # type: ignore[attr-defined]
-        self.written = [self.places[leaf.name] for leaf in program.written]
-        self.changeable = [self._read(ast.parse(name, mode="eval").body) for name in externals.changeable()]
+                self.checks.append(step)
+        self.written = [self.places[leaf.source] for leaf in program.written]
+        self.changeable = [*map(self.place_of, externals.changeable())]
         self._lift(program, externals)
 
-    def _read(self, node: Any) -> Place:
-        if isinstance(node, ast.Name):
-            return self.places.get(node.id) or self.root(self.constants[node.id])
-        if isinstance(node, ast.Attribute):
-            return self._read(node.value).part(node.attr, True)
-        owner, key = node.args if isinstance(node, ast.Call) else (node.value, node.slice)
-        return self._read(owner).part(self.constants[ast.unparse(key)], isinstance(node, ast.Call))
+    def place_of(self, source: Source) -> Place:
+        if isinstance(source, Read):
+            return self.place_of(source.owner).part(source.key, source.is_attribute)
+        return self.root(source.value) if isinstance(source, Constant) else self.places[source]
 
     def _lift(self, program: Program, externals: Externals) -> None:
         function = program.function
         remove_dead_code(function.body)
-        roots = (self.places[f"a{k}"] for k in itertools.count(int(not program.takes_function)))
+        roots = (self.places[Argument(k)] for k in itertools.count(int(not program.takes_function)))
         found = dict(zip([var for var in function.params if var not in program.seeds], roots))
 
         def place_of(atom: Atom) -> Place | None:

@@ -11,9 +11,9 @@ from adjoint.analysis.aliasing import Aliasing, has_memory
 from adjoint.errors import NotStatic
 from adjoint.frontend.callees import Request
 from adjoint.ir import ops
+from adjoint.ir.guards import Argument, Equal, IsWritable, SharesMemory
 from adjoint.ir.nodes import NONE, Atom, Block, Effect, Function, Op, Pack, Remark, Var, pack, uses, variables
 from adjoint.ir.types import INT, Type, is_inexact, with_sizes
-from adjoint.runtime.arrays import overlaps_itself
 from adjoint.specialize import library, loop_entry  # noqa: F401 (library registers handlers)
 from adjoint.specialize.core.externals import Externals, Leaf
 from adjoint.specialize.core.state import Specialiser
@@ -72,8 +72,8 @@ def specialise(call: Call, externals: Externals, name: str, assumes_types: bool,
         externals.reset()
         s = Evaluator(externals, peels, prefers_unrolling=True)
         program = _specialise(s, call, name, assumes_types)
-    for expression, value in s.pins.items():
-        externals.require(f"{expression} == {value}")
+    for term, value in s.compiled_in.items():
+        s.guard.require(Equal(term, value))
     return program
 
 
@@ -86,7 +86,7 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_types: bool) -> P
             params[k].type = typ
             return params[k]
 
-        return externals.load(value, f"a{k}", fetch)
+        return externals.load(value, Argument(k), fetch)
 
     f, *values = (parameter(k, x) for k, x in enumerate([call.function, *call.args, *call.kwargs.values()]))
     args, kwargs = values[: len(call.args)], dict(zip(call.kwargs, values[len(call.args) :]))
@@ -121,16 +121,12 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_types: bool) -> P
 
 def _guard_writes(s: Specialiser, written: list[Leaf], arrays: list[Leaf], assumes_types: bool) -> None:
     """An array from outside that is written to must have its memory to itself."""
-    externals = s.externals
     for leaf in written:
-        externals.require(
-            f"{leaf.name}.flags.writeable and not {externals.constant(overlaps_itself)}({leaf.name})"
-        )
+        s.guard.require(IsWritable(leaf.source))
         for other in arrays:
             if other is not leaf:
-                overlap = f"{externals.constant(np.shares_memory)}({leaf.name}, {other.name})"
                 is_shared = not assumes_types and np.shares_memory(leaf.value, other.value)
-                externals.require(overlap if is_shared else f"not {overlap}")
+                s.guard.require(SharesMemory(leaf.source, other.source, is_shared))
                 if is_shared:
                     s.give_up("an array that is written to shares its memory with another")
 

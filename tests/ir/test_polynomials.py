@@ -7,11 +7,17 @@ import random
 import numpy as np
 import pytest
 
-from adjoint.ir.guards import Given, guard_text, present_value
+from adjoint.ir import types
+from adjoint.ir.guard_text import term_text
+from adjoint.ir.guards import Constant, Given, present_value
 from adjoint.ir.polynomials import ZERO, Symbol, call, evaluate, is_nonnegative, poly, solve, substitute
 from adjoint.ir.types import broadcast_dim, shortened
 
 RING = [operator.add, operator.sub, operator.mul]
+
+
+def guard_text(integer):
+    return term_text(integer, lambda constant: getattr(constant.value, "__name__", constant.value))
 
 
 def expression(rng, values, depth, functions=(*RING, min, max, operator.floordiv)):
@@ -28,12 +34,12 @@ def expression(rng, values, depth, functions=(*RING, min, max, operator.floordiv
 def test_values_texts_and_substitutions_agree_with_python():
     rng = random.Random(0)
     for _ in range(400):
-        values = {Given(name, value := rng.randint(-5, 5)): value for name in "abc"}
+        values = {Given(Constant(name), value := rng.randint(-5, 5)): value for name in "abc"}
         integer, expected = expression(rng, values, 4)
         assert present_value(integer) == expected
         assert substitute(integer, lambda given: poly(given.value)) == expected
         assert substitute(integer, poly) == integer
-        assert eval(guard_text(integer), {given.text: given.value for given in values}) == expected
+        assert eval(guard_text(integer), {given.term.value: given.value for given in values}) == expected
 
 
 def test_a_proof_of_a_sign_holds_at_every_point():
@@ -76,18 +82,22 @@ def test_substitution_is_simultaneous_and_may_fail():
 
 
 def test_a_guard_leaves_a_division_by_zero_to_the_function():
-    integer = call(operator.floordiv, poly(Given("n", 6)), poly(Given("k", 0)))
+    integer = call(operator.floordiv, poly(Given(Constant("n"), 6)), poly(Given(Constant("k"), 0)))
     pytest.raises(ZeroDivisionError, present_value, integer)
     for n, k in itertools.product([-7, 7], [-2, 0, 2]):
         assert eval(guard_text(integer), {"n": n, "k": k}) == n // (k or 1)
 
 
 def test_lengths_of_slices_and_broadcasts_agree_with_numpy():
-    a, b = Given("a", 0), Given("b", 0)
+    a, b = Given(Constant("a"), 0), Given(Constant("b"), 0)
     both = broadcast_dim(a, b)
     assert broadcast_dim(b, a) is both is broadcast_dim(both, a) is shortened(both, 0)
     assert shortened(shortened(both, 1), 2) is shortened(both, 3) is not shortened(both, 2)
     length = poly(shortened(broadcast_dim(shortened(a, 1), b), 1))
     for a.value, b.value in [(0, 0), (1, 1), (2, 0), (2, 5), (6, 1), (6, 5)]:
         expected = len((np.ones(a.value)[1:] + np.ones(b.value))[:-1])
-        assert present_value(length) == eval(guard_text(length), {"a": a.value, "b": b.value}) == expected
+        assert (
+            present_value(length)
+            == eval(guard_text(length), vars(types), {"a": a.value, "b": b.value})
+            == expected
+        )

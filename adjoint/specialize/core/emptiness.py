@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from adjoint.analysis import inference
 from adjoint.ir import ops
-from adjoint.ir.guards import guard_text, present_value
+from adjoint.ir.guards import Apply, Same, present_value
 from adjoint.ir.nodes import Atom, If, Loop, Op, Pack, Var, is_static, static_value
 from adjoint.ir.types import Number, Seq, join_numbers, with_activity, with_sizes
 from adjoint.specialize.core.known_values import given_integer
@@ -47,7 +48,7 @@ def settle_for(s: Specialiser, result: Var, filled: Number, empty: Number | None
 
 def has_items(s: Specialiser, x: Atom, filled: frozenset[Atom] = frozenset()) -> bool:
     """Whether a list is proved not to be empty, given that those which are `filled` are not."""
-    if x in filled or (s.guard_scope is not None and x in s.guard_scope.sizes):
+    if x in filled or (s.guard_scope is not None and x in s.guard.sizes):
         return True  # the guard takes a list of numbers only if it has some
     if (op := s.defs.get(x)) is not None:
         if op.fn is ops.bind and isinstance(op.args[0], Pack):
@@ -72,7 +73,7 @@ def is_entered(s: Specialiser, loop: Loop) -> bool:
     if (count := given_integer(s, Op([], len, [loop.over]))) is None:
         return False
     is_entered = present_value(count) > 0
-    s.externals.require(f"{guard_text(count)} {'>' if is_entered else '=='} 0")
+    s.guard.require(Same(Apply(operator.lt, 0, count), is_entered))
     return is_entered
 
 

@@ -5,10 +5,11 @@ Such an integer is *pinned*: it becomes a constant, and the guard checks it.
 
 from __future__ import annotations
 
+import operator
 from functools import partial
 
 from adjoint.analysis.indices import polynomial_of
-from adjoint.ir.guards import guard_text, present_value
+from adjoint.ir.guards import Apply, present_value
 from adjoint.ir.nodes import Const, Op, Var
 from adjoint.ir.polynomials import Call, Poly, poly, substitute
 from adjoint.ir.types import Dim, Number
@@ -26,7 +27,7 @@ def specialize_on_value(s: Specialiser, x: Value) -> Const | None:
     if (integer := given_integer(s, x)) is None:
         return None
     for given in map(poly, sorted(integer.leaves)):
-        s.pins[guard_text(given)] = present_value(given)
+        s.compiled_in[given] = present_value(given)
     return Const(present_value(integer))
 
 
@@ -35,7 +36,7 @@ def is_unit(s: Specialiser, dim: Dim) -> bool | None:
     if isinstance(dim, Call) or (length := _given_length(s, dim)) is None:
         return None
     if length.constant is None:
-        s.pins[f"({guard_text(length)} == 1)"] = present_value(length) == 1
+        s.compiled_in[Apply(operator.eq, length, 1)] = present_value(length) == 1
     return present_value(length) == 1
 
 
@@ -59,12 +60,12 @@ def given_integer(s: Specialiser, x: Value | Op) -> Poly | None:
 def _meaning(s: Specialiser, x: Var) -> Poly | Op | None:
     if s.guard_scope is None or not (isinstance(x.type, Number) and x.type.scalars == {int}):
         return None
-    op, sizes = s.defs.get(x), s.guard_scope.sizes
+    op, sizes = s.defs.get(x), s.guard.sizes
     if length := _given_length(s, x.type.size):
         return length
     return poly(sizes[op.args[0]]) if op and op.fn is len and op.args[0] in sizes else op
 
 
 def _given_length(s: Specialiser, dim: Dim) -> Poly | None:
-    sizes = s.guard_scope.sizes if s.guard_scope else {}
+    sizes = s.guard.sizes if s.guard_scope else {}
     return None if dim is None else substitute(poly(dim), lambda x: poly(sizes[x]) if x in sizes else None)

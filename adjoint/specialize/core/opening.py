@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from adjoint.frontend import records
+from adjoint.ir.guards import Apply, Equal
 from adjoint.ir.nodes import Pack, Var, pack
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.state import Specialiser
@@ -25,7 +26,7 @@ def opened(s: Specialiser, x: Value) -> Value:
         return x
     cls = type(x.value)
     if cls in (range, slice):
-        parts = (s.externals.part(x, n, True, pin=n == "step") for n in ("start", "stop", "step"))
+        parts = (s.externals.part(x, n, True, by_value=n == "step") for n in ("start", "stop", "step"))
         return Pack(cls, tuple(parts))
     if not (cls in (list, tuple, dict) or records.is_named_tuple(cls)):
         return x
@@ -49,9 +50,9 @@ def _open(s: Specialiser, x: External, cls: type) -> Value:
     if cls is dict:
         if not all(type(key) in (str, int, tuple) for key in x.value):
             s.give_up("a dict has keys other than strings and integers")
-        externals.require(f"list({x.name}) == {externals.constant(list(x.value))}")
+        s.guard.require(Equal(Apply(list, x.source), list(x.value)))
         return Box(table({key: externals.part(x, key, False) for key in x.value}), dict, frozen=True)
-    externals.require(f"len({x.name}) == {len(x.value)}")
+    s.guard.require(Equal(Apply(len, x.source), len(x.value)))
     hints = getattr(cls, "_fields", None) or [None] * len(x.value)
     items = Pack(cls, tuple(externals.part(x, k, False, hint) for k, hint in enumerate(hints)))
     return Box(items, list, frozen=True) if cls is list else items

@@ -10,7 +10,7 @@ import operator
 from collections.abc import Callable
 
 from adjoint.ir import ops
-from adjoint.ir.guards import guard_text, present_value
+from adjoint.ir.guards import Apply, present_value
 from adjoint.ir.nodes import Atom, Const, Loop, Stmt, blocks_of, uses
 from adjoint.ir.types import BOOL, Number, has_two_precisions, may_be_rounded
 from adjoint.specialize.core.known_values import given_integer
@@ -54,7 +54,7 @@ def has_iteration(s: Specialiser, k: int, count: Atom) -> Atom:
         return Const(k < count.value)
     if not s.peels or (integer := given_integer(s, count)) is None:
         return s.emit(operator.lt, [Const(k), count], BOOL, generated=True)
-    s.pins[f"({k} < {guard_text(integer)})"] = holds = k < present_value(integer)
+    s.compiled_in[Apply(operator.lt, k, integer)] = holds = k < present_value(integer)
     return Const(holds)
 
 

@@ -12,6 +12,7 @@ from adjoint.analysis.typed_builder import TypedBuilder
 from adjoint.errors import NotStatic
 from adjoint.frontend.lower import Lowered
 from adjoint.ir import ops
+from adjoint.ir.guards import Guard, Term
 from adjoint.ir.nodes import Atom, Block, Const, If, Loop, Op, Pack, Remark, Var
 from adjoint.ir.types import Number, Seq
 from adjoint.specialize.core.budget import Budget
@@ -81,8 +82,8 @@ class Specialiser(TypedBuilder, ABC):
         self.steps_unrolled = 0
         self.could_unroll = False
         """Whether a short loop has filled a container, so that a second try is worth making."""
-        self.pins: dict[str, int] = {}
-        """The guard's expressions for the integers that have been compiled in, and their values."""
+        self.compiled_in: dict[Term, int] = {}
+        """Integers and conditions from outside that have been taken as constants, and their values."""
 
         # Lists
         self.rows: set[str] = set()
@@ -96,6 +97,10 @@ class Specialiser(TypedBuilder, ABC):
         self.escaped: dict[Var, Var] = {}
         """The arrays that have been stored outside, and so must not change; and what was stored for each."""
         self.copies: set[Var] = set()
+
+    @property
+    def guard(self) -> Guard:
+        return self.externals.guard
 
     @property
     def externals(self) -> Externals:
@@ -185,10 +190,10 @@ class Specialiser(TypedBuilder, ABC):
     def restorer(self) -> Callable[[], None]:
         """A function that puts everything back as it is now."""
         start, count, where = self.now(), len(self.stmts), self.where
-        pins, rows, absorbed = dict(self.pins), set(self.rows), len(self.absorbed)
+        compiled_in, rows, absorbed = dict(self.compiled_in), set(self.rows), len(self.absorbed)
 
         def restore() -> None:
-            self.pins, self.rows = pins, rows
+            self.compiled_in, self.rows = compiled_in, rows
             while len(self.absorbed) > absorbed:
                 box = self.absorbed.pop()
                 box.frozen = box.is_absorbed = False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from adjoint.ir.guards import Activity, Apply, Equal, Holds
 from adjoint.ir.nodes import Atom, Const, Pack, Var
 from adjoint.ir.types import INT, Number, Seq
 from adjoint.runtime import tables
@@ -15,9 +16,9 @@ def as_columns(externals: Externals, x: External) -> Box | None:
     form = tables.form_of(x.value) if type(x.value) is list else None
     if form is None or (externals.is_active is not None and externals.is_active(x.value)):
         return None
-    externals.require(f"{externals.constant(tables.form_of)}({x.name}) == {externals.constant(form)}")
+    externals.guard.require(Equal(Apply(tables.form_of, x.source), form))
     if externals.is_active is not None:
-        externals.require(f"not active({x.name})")
+        externals.guard.require(Holds(Activity(x.source), False))
 
     def load(function: Any, *args: Atom, item: Number | None = None) -> Var:
         return externals.on_entry(Var(Seq(item)) if item else Var(), function, *args)

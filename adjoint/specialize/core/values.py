@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, TypeAlias, TypeGuard
 
+from adjoint.ir.guards import Source
 from adjoint.ir.nodes import Const, Pack, Var
 from adjoint.ir.types import Type
 
@@ -129,8 +130,8 @@ class External:
     """An object that exists before the call. Its parts are loaded, and guarded, only if they are read."""
 
     value: Any
-    name: str
-    """Its name in the guard."""
+    source: Source
+    """Where the guard finds it."""
     var: Callable[[], Any]
     """Gives the operand for the object itself."""
     parts: dict[Any, Value] = field(default_factory=dict)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import operator
 import random
 import types
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 from adjoint.analysis.examples import GENERATORS
 from adjoint.frontend import records
 from adjoint.frontend.callees import ABSENT, class_attribute, python_method
+from adjoint.ir.guards import Activity, Apply, Constant, Equal, Holds, Same, list_of
 from adjoint.ir.nodes import Const, Pack, Var, is_name
 from adjoint.ir.types import INT, Other
 from adjoint.ops.registry import ATTRIBUTES, METHODS, rule_for
@@ -117,8 +119,8 @@ def builtin_method(s: Specialiser, x: Value, name: str) -> Method:
 
 def attribute_names(s: Specialiser, x: External) -> list[str]:
     """Those of an object from outside, and any that the function has given it."""
-    names, constant = list(trees.attributes(x.value)), s.externals.constant
-    s.externals.require(f"list({constant(trees.attributes)}({x.name})) == {constant(names)}")
+    names = list(trees.attributes(x.value))
+    s.guard.require(Equal(Apply(list, Apply(trees.attributes, x.source)), names))
     return list(dict.fromkeys([*names, *x.slots]))
 
 
@@ -133,23 +135,23 @@ def own_attribute(s: Specialiser, x: Value, name: str, found: Any) -> Value | No
         emit_branch(s, state.items[0], lambda: None, lambda: fail(s, AttributeError, message))
         return s.give_up(f"a variable {CONFLICT.name}") if state.items[1] is CONFLICT else state.items[1]
     if name in STORAGE and defining_module(type(x.value)).startswith("scipy.sparse"):
-        s.externals.require(f"hasattr({x.name}, {PADDED!r}) is {hasattr(x.value, PADDED)}")
+        s.guard.require(Same(Apply(hasattr, x.source, Constant(PADDED)), hasattr(x.value, PADDED)))
         if hasattr(x.value, PADDED):
             s.give_up("a sparse matrix stores zeros that SciPy would have dropped")
     if name in x.slots:
         return s.externals.part(x, name, True)
-    pin = defining_module(type(x.value)).startswith("numpy.")  # the settings of `np.r_` and its kin
+    by_value = defining_module(type(x.value)).startswith("numpy.")  # the settings of `np.r_` and its kin
     if isinstance(found, types.MemberDescriptorType):
-        return s.externals.part(x, name, True, pin=pin)
+        return s.externals.part(x, name, True, by_value=by_value)
     if hasattr(x.value, "__dict__") and not hasattr(type(found), "__set__"):
         present = name in vars(x.value)
-        s.externals.require(f"({s.externals.constant(name)} in vars({x.name})) is {present}")
+        s.guard.require(Same(Apply(operator.contains, Apply(vars, x.source), Constant(name)), present))
         if present and isinstance(found, functools.cached_property) and s.externals.is_active:
             is_active = s.externals.is_active([x.value])
-            s.externals.require(f"active([{x.name}]) is {is_active}")
+            s.guard.require(Holds(Activity(Apply(list_of, x.source)), is_active))
             if is_active:
                 s.give_up(FILLED)
-        return s.externals.part(x, name, True, pin=pin) if present else None
+        return s.externals.part(x, name, True, by_value=by_value) if present else None
     return None
 
 
@@ -172,7 +174,7 @@ def static_attribute(s: Specialiser, owner: Any, name: str) -> Value:
     if home.partition(".")[0] in STABLE_LIBRARIES and value is not ABSENT:
         if callable(value) or isinstance(value, (types.ModuleType, float, int, str, type(None))):
             if s.guard_scope is not None and not s.in_rule and type(value) is not types.MethodType:
-                s.externals.pin(owner, name, value)
+                s.externals.require_unpatched(owner, name, value)
             return Const(value)
     return s.externals.part(s.externals.root(owner), name, True)
 

@@ -12,6 +12,7 @@ import numpy as np
 from adjoint.frontend import records
 from adjoint.frontend.callees import class_attribute, python_method
 from adjoint.ir import ops
+from adjoint.ir.guards import Apply, Constant, Same
 from adjoint.ir.nodes import Atom, Const, Effect, Pack, Var, is_static, static_value
 from adjoint.ir.types import INT, Number, Other, Shape
 from adjoint.runtime import trees
@@ -151,9 +152,7 @@ def class_member(s: Specialiser, cls: type, name: str, after: type | None = None
     """What a class holds under this name. The guard checks that it has not been replaced."""
     found = class_attribute(cls, name, after)
     if s.guard_scope is not None and defining_module(cls).partition(".")[0] not in STABLE_LIBRARIES:
-        constant = s.externals.constant
-        lookup = f"{constant(class_attribute)}({constant(cls)}, {constant(name)}, {constant(after)})"
-        s.externals.require(f"{lookup} is {constant(found)}")
+        s.guard.require(Same(Apply(class_attribute, *map(Constant, (cls, name, after))), found))
     return Const(records.with_source(found, cls))
 
 

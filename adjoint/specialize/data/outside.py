@@ -6,10 +6,12 @@ operation. A loop nest instead returns its changes, so that they can be differen
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from adjoint.analysis.aliasing import Aliasing
 from adjoint.analysis.copies import copies_show
+from adjoint.ir.guards import Apply, Constant, Same
 from adjoint.ir.nodes import Const, Function, variables
 from adjoint.specialize.core.opening import OUTSIDE, adopted, opened
 from adjoint.specialize.core.state import Specialiser
@@ -25,7 +27,7 @@ def change_outside(s: Specialiser, function: Any, owner: External, *args: Value)
     atoms = [leaving(s, x) for x in args]
     if s.externals.is_active is not None and any(var.type.maybe_active for var in variables(atoms)):
         s.give_up("a differentiated value is stored outside the function")
-    s.externals.changed.append(owner.name)
+    s.externals.changed.append(owner.source)
     s.do(function, owner.var(), *atoms)
 
 
@@ -33,9 +35,7 @@ def set_slot(s: Specialiser, owner: External, name: str, value: Value) -> None:
     externals = s.externals
     if name not in owner.slots:
         present = hasattr_safely(owner.value, name)
-        externals.require(
-            f"{externals.constant(hasattr_safely)}({owner.name}, {externals.constant(name)}) is {present}"
-        )
+        s.guard.require(Same(Apply(hasattr_safely, owner.source, Constant(name)), present))
         state = externals.part(owner, name, True) if present else UNBOUND
         owner.slots[name] = Box(state, name=None if name == "cell_contents" else name, serial=BEFORE_THE_CALL)
     if value is not (slot := owner.slots[name]).state:
@@ -76,7 +76,7 @@ def check_names(s: Specialiser) -> None:
                 s.give_up("a class is changed, and one that inherits from it is read")
             if type(other.value) is type(owner.value):
                 is_same = other.value is owner.value
-                s.externals.require(f"({other.name} is {owner.name}) is {is_same}")
+                s.guard.require(Same(Apply(operator.is_, other.source, owner.source), is_same))
                 if is_same:
                     s.give_up("an object that is changed has two names")
 

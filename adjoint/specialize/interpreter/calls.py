@@ -15,6 +15,7 @@ from adjoint.frontend.callees import Derived, python_method
 from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.frontend.scopes import bind_arguments
 from adjoint.ir import ops
+from adjoint.ir.guards import Equal, Same, attribute
 from adjoint.ir.nodes import Const, Pack, Var, is_static
 from adjoint.ir.types import Other
 from adjoint.ops import catalogue, effects, options
@@ -69,7 +70,7 @@ def call(s: Specialiser, function: Value, args: list[Value], kwargs: dict[str, V
     if isinstance(function, (Const, External)) and not s.in_rule and s.levels:
         if (custom := registered(function.value)) is not None:
             if isinstance(function, External):
-                s.externals.require(f"{function.name} == {s.externals.constant(function.value)}")
+                s.guard.require(Equal(function.source, function.value))
             return HANDLERS[id(Custom)](s, s.externals.root(custom), args, kwargs)
     return call_plainly(s, function, args, kwargs)
 
@@ -98,7 +99,7 @@ def call_plainly(s: Specialiser, function: Value, args: list[Value], kwargs: dic
         if type(value) is OutlinedLoop:
             return HANDLERS[id(OutlinedLoop)](s, value, args)
         if isinstance(value, Derived):
-            s.externals.require(f"{function.name}.options == {s.externals.constant(value.options)}")
+            s.guard.require(Equal(attribute(function.source, "options"), value.options))
             return value.inline(s, part("function"), args, kwargs)
     method = named_method(s, function, "__call__")
     return s.call(method, args, kwargs) if method else s.give_up("a callee is known only at run time")
@@ -108,11 +109,11 @@ def call_python(s: Specialiser, f: Const | External, args: list[Value], kwargs: 
     code = f.value.__code__
     if callees.is_library(code) and defining_module(f.value).partition(".")[0] in STABLE_LIBRARIES:
         if isinstance(f, External):
-            s.externals.require_same(f)
+            s.guard.require(Same(f.source, f.value))
             return call_known(s, f.value, args, kwargs)
         return call_library(s, f.value, args, kwargs)
     if isinstance(f, External) and (id(f.value) in HANDLERS or effects.is_sink(f.value)):
-        s.externals.require_same(f)
+        s.guard.require(Same(f.source, f.value))
         return call_known(s, f.value, args, kwargs)
     return inline_closure(s, closure_of(s, f), args, kwargs)
 

@@ -11,6 +11,7 @@ from adjoint.frontend.lower import Lowered, lower
 from adjoint.frontend.scopes import VARARGS, VARKEYWORDS, bind_arguments, parameter_names
 from adjoint.frontend.source import NoSource
 from adjoint.ir import ops
+from adjoint.ir.guards import Apply, Constant, Equal, HasCode, attribute, either
 from adjoint.ir.nodes import Block, Const, pack
 from adjoint.specialize.core.budget import OVERSIZED
 from adjoint.specialize.core.frames import Frame
@@ -39,16 +40,14 @@ def closure_of(s: Specialiser, f: Const | External) -> Closure:
     externals = s.externals
     outside = externals.root(function) if isinstance(f, Const) else f
     if "closure" not in outside.parts:
-        constant, name = externals.constant, outside.name
-        externals.require(
-            f"{name}.__code__ is {constant(code)} and {name}.__globals__ is {constant(function.__globals__)}"
-        )
-        externals.require(f"len({name}.__defaults__ or ()) == {len(defaults)}")
+        s.guard.require(HasCode(outside.source, code, function.__globals__))
+        given = Apply(either, attribute(outside.source, "__defaults__"), Constant(()))
+        s.guard.require(Equal(Apply(len, given), len(defaults)))
         positional = parameter_names(code)[code.co_argcount - len(defaults) :]
-        pin = "<locals>" not in code.co_qualname  # a local function's defaults differ from call to call
+        by_value = "<locals>" not in code.co_qualname  # a local function's defaults differ from call to call
 
         def default(holder: str, key: Any, hint: str) -> Value:
-            return externals.part(externals.part(outside, holder, True), key, False, hint, pin)
+            return externals.part(externals.part(outside, holder, True), key, False, hint, by_value)
 
         count = len(code.co_freevars)
         cells = [externals.part(externals.part(outside, "__closure__", True), k, False) for k in range(count)]

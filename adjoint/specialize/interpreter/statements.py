@@ -14,6 +14,7 @@ import numpy as np
 from adjoint.analysis.inference import COMPARISONS
 from adjoint.frontend import records
 from adjoint.ir import ops
+from adjoint.ir.guards import Apply, Constant, Holds
 from adjoint.ir.nodes import FALSE, NONE, TRUE, Atom, Block, Const, If, Loop, Op, Pack, Var, With
 from adjoint.ir.types import Other
 from adjoint.runtime import language
@@ -88,8 +89,8 @@ def step_through(s: Specialiser, frame: Frame, block: Block, finish: Callable[[]
 
 
 def cost_of_unrolling(s: Specialiser) -> int:
-    """Per statement. Unrolling is free where no length has been pinned for it."""
-    return 3 if s.guard_scope is not None and s.guard_scope.defers else int(bool(s.pins))
+    """Per statement. Unrolling is free where no length has been compiled in for it."""
+    return 3 if s.guard_scope is not None and s.guard_scope.defers else int(bool(s.compiled_in))
 
 
 def resume(s: Specialiser, frame: Frame, rest: Block, finish: Callable[[], Any]) -> None:
@@ -273,6 +274,6 @@ def read_global(s: Specialiser, frame: Frame, name: str) -> Value:
     if is_global:
         return externals.part(scope, name, True)
     if (name, "builtin") not in scope.parts:
-        externals.require(f"{externals.constant(name)} not in {externals.constant(frame.scope)}")
+        s.guard.require(Holds(Apply(operator.contains, Constant(frame.scope), Constant(name)), False))
         scope.parts[name, "builtin"] = Const(getattr(builtins, name))
     return scope.parts[name, "builtin"]

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import copy
+import operator
 from typing import Any
 
 import numpy as np
 
+from adjoint.ir.guards import Apply, Constant, Same, list_of
 from adjoint.ir.nodes import Const, Pack, Var
 from adjoint.ir.types import Other, Seq
 from adjoint.runtime import copying, trees
@@ -34,12 +36,11 @@ def require_distinct(s: Specialiser, copied: dict[Value, Value]) -> None:
     """A deep copy keeps what is shared, but what exists before the call is loaded once for each name."""
     found: list[Any] = [leaf for leaf in s.externals.leaves if leaf.box in copied]
     found += [x for x in s.externals.objects if x in copied or x.opened in copied]
-    by_name = {x.name: id(x.value) for x in found if not isinstance(x.value, (tuple, Assumed))}
-    if len(by_name) > 1:
-        are_distinct = len(set(by_name.values())) == len(by_name)
-        s.externals.require(
-            f"(len(set(map(id, [{', '.join(by_name)}]))) == {len(by_name)}) is {are_distinct}"
-        )
+    by_source = {x.source: id(x.value) for x in found if not isinstance(x.value, (tuple, Assumed))}
+    if len(by_source) > 1:
+        are_distinct = len(set(by_source.values())) == len(by_source)
+        count = Apply(len, Apply(set, Apply(map, Constant(id), Apply(list_of, *by_source))))
+        s.guard.require(Same(Apply(operator.eq, count, len(by_source)), are_distinct))
         if not are_distinct:
             s.give_up("what is copied holds one object under two names")
 

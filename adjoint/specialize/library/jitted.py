@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from adjoint.analysis.inference import is_integer, parts_of
+from adjoint.ir.guards import Apply, Constant, Same
 from adjoint.ir.nodes import Block, Const, Effect, Op, Pack, Var, pack, walk
 from adjoint.ir.types import Number, Seq, Shape, is_single
 from adjoint.jitted import calls, frozen, unified
@@ -125,9 +126,9 @@ class Specialising:
             if leaf.var is x and type(leaf.value) is int:
                 limits = [n for n in (COUNT_BITS, WORD) if leaf.value.bit_length() <= n]
                 for n in limits[:1] or [WORD]:
-                    self.s.pins[f"(abs({leaf.name}) < {2**n})"] = bool(limits)
+                    self.s.compiled_in[Apply(operator.lt, Apply(abs, leaf.source), 2**n)] = bool(limits)
                 if limits[:1] == [WORD]:
-                    self.s.pins[f"(abs({leaf.name}) < {2**COUNT_BITS})"] = False
+                    self.s.compiled_in[Apply(operator.lt, Apply(abs, leaf.source), 2**COUNT_BITS)] = False
                 return limits[0] if limits else WORD + 1
         return WORD
 
@@ -164,9 +165,9 @@ def call_from_python(s: Specialiser, f: Any, /, *args: Value, **kwargs: Value) -
             number_type(s, x) and as_atom(s, x) is atom for x, atom in zip(args, before)
         ):  # it has written to none
             if (typ := _result_type(s, f, args, result)) is not None:
-                pins = s.pins
+                compiled_in = s.compiled_in
                 restore()
-                s.pins = pins
+                s.compiled_in = compiled_in
                 return s.wrap(s.emit(f, before, typ))
     return result
 
@@ -197,9 +198,7 @@ def _inline(s: Specialiser, f: Any, args: Sequence[Value], kwargs: dict[str, Val
     verdict, externals = frozen.verdict_on(f), s.externals
     data = [read for read in verdict.reads if read.is_data]
     if data or verdict.stale:
-        externals.require(
-            f"{externals.constant(frozen.is_stale)}({externals.constant(f)}) is {bool(verdict.stale)}"
-        )
+        s.guard.require(Same(Apply(frozen.is_stale, Constant(f)), bool(verdict.stale)))
     if verdict.stale:
         s.give_up(verdict.stale[0])
     try:
@@ -222,7 +221,7 @@ def call_inside(s: Specialiser, _: Any, model: Const, f: Value, /, *args: Value,
     if isinstance(f, Method) and f.name == "argsort":
         f, args = Const(np.argsort), (f.owner, *args)
     if isinstance(f, External) and calls.is_compiled_otherwise(f.value):
-        s.externals.require_same(f)
+        s.guard.require(Same(f.source, f.value))
     elif not isinstance(f, Const):
         return s.call(f, list(args), calls.own_keywords(kwargs))
     try:

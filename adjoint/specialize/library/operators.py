@@ -11,6 +11,7 @@ import numpy as np
 
 from adjoint.analysis.inference import COMPARISONS
 from adjoint.frontend.callees import ABSENT, class_attribute, is_taken_as_array
+from adjoint.ir.guards import Apply, Constant, Same
 from adjoint.ir.nodes import NONE, Const, Pack, Var, is_static
 from adjoint.ir.ops import IN_PLACE
 from adjoint.ir.types import BOOL, PYTHON_NUMBERS, Number, Other, Shape
@@ -210,8 +211,8 @@ def identity(s: Specialiser, f: Any, a: Value, b: Value) -> Value:
     if isinstance(known, Const) and isinstance(known.value, (bool, enum.Enum)) and isinstance(other, Var):
         return s.emit(f, [a, b], BOOL)
     if isinstance(other, External) and isinstance(known, (Const, External)):
-        spelt = known.name if isinstance(known, External) else s.externals.constant(known.value)
-        s.externals.require(f"({other.name} is {spelt}) is {other.value is known.value}")
+        source = known.source if isinstance(known, External) else Constant(known.value)
+        s.guard.require(Same(Apply(operator.is_, other.source, source), other.value is known.value))
         return Const(f(other.value, known.value))
     if a is b:
         return Const(f is operator.is_)
@@ -232,7 +233,9 @@ def is_in(s: Specialiser, f: Any, item: Value, container: Value) -> Value:
         return call_prelude(s, prelude.list_methods.contains, container, item)
     if isinstance(container, External) and type(container.value) is dict and container.opened is None:
         key = static_key(s, item)
-        s.externals.require(f"({s.externals.constant(key)} in {container.name}) is {key in container.value}")
+        s.guard.require(
+            Same(Apply(operator.contains, container.source, Constant(key)), key in container.value)
+        )
         return Const(key in container.value)
     if (found := entries_of(s, container)) is not None:
         return Const(static_key(s, item) in found)
@@ -244,7 +247,7 @@ def is_in(s: Specialiser, f: Any, item: Value, container: Value) -> Value:
 def call_getitem(s: Specialiser, f: Any, x: Value, index: Value) -> Value:
     cls = class_of(s, x)
     if isinstance(x, External) and x.value is np.s_:
-        s.externals.require_same(x)
+        s.guard.require(Same(x.source, x.value))
         return index
     if isinstance(x, (Const, External)) and (rule := rule_for(method := class_attribute(cls, "__getitem__"))):  # type: ignore[arg-type]
         return by_rule(s, rule, method, [x, index], {})
@@ -275,9 +278,7 @@ def has_attribute(s: Specialiser, f: Any, x: Value, name: Value) -> Value:
         outside = x if isinstance(x, External) else s.externals.root(x.value)
         if key in outside.slots:
             return s.externals.part(outside, key, True) and Const(True)
-        s.externals.require(
-            f"hasattr({outside.name}, {s.externals.constant(key)}) is {hasattr(x.value, key)}"
-        )
+        s.guard.require(Same(Apply(hasattr, outside.source, Constant(key)), hasattr(x.value, key)))
         return Const(hasattr(x.value, key))
     if isinstance(x, Box) and cls not in (list, dict, np.ndarray) and key in entries(state_of(s, x)):
         return Const(True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.ir.guards import Equal, attribute
 from adjoint.ir.nodes import Atom, Const, Effect, Var
 from adjoint.ir.types import Number, Other, Type, with_sizes
 from adjoint.runtime.modules import defining_module
@@ -41,7 +42,7 @@ def binary(s: Specialiser, op: Any, left: Value, right: Value) -> Value:
     is_product = op is operator.matmul or (op is operator.mul and type(matrix).__name__.endswith("matrix"))
     if not (is_product and typ and typ.array and typ.rank in (1, 2)):
         s.give_up("a sparse matrix is used for more than its product with an array")
-    s.externals.require(f"{a.name}.ndim == {matrix.ndim}")
+    s.guard.require(Equal(attribute(a.source, "ndim"), matrix.ndim))
     if matrix.ndim != 2 or matrix.format in ("lil", "dok"):
         s.give_up("a sparse matrix is in a format for building it")
 

@@ -10,7 +10,7 @@ from adjoint.analysis.raising import raises_on_some_paths
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
 from adjoint.ir.cloning import Cloner
-from adjoint.ir.guards import guard_text, present_value
+from adjoint.ir.guards import Apply, Guard, Holds, present_value
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -33,7 +33,6 @@ from adjoint.optimize.cse import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.optimize.number_origins import check_for_batches
 from adjoint.runtime.floats import traps_errors
-from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.formulas import Inliner
 from adjoint.transforms.vectorise.arithmetic import can_batch
 from adjoint.transforms.vectorise.independence import Chain, LoopNest, independent_chains
@@ -54,28 +53,28 @@ def pays(depth: int, lanes: int, width: int, entries: int, integers: int) -> boo
     return is_long and width <= 100 and lanes * width <= most and integers < 2**GIVEN_BITS
 
 
-def vectorise_loops(function: Function, externals: Externals, written: set[Var]) -> list[Remark]:
+def vectorise_loops(function: Function, guard: Guard, written: set[Var]) -> list[Remark]:
     """`written` are the caller's arrays, which an exception must leave as the loop would have."""
     found = [getattr(stmt, "fn", type(stmt)) for stmt in walk(function.body)]
     if Loop not in found or ops.begin_batch in found or np.errstate in found or traps_errors():
         return []
-    chooser = Chooser(function, externals, later_versions(function.body, written))
+    chooser = Chooser(function, guard, later_versions(function.body, written))
     if any(map(raises_on_some_paths, walk(function.body))):
         if totals := chooser.totals(function.body, ONE):
             check_for_batches(function.body, totals)
-            chooser = Chooser(function, externals, chooser.visible)
+            chooser = Chooser(function, guard, chooser.visible)
     chooser.visit(function.body, ONE)
     if chooser.remarks:
-        externals.require(f"not {externals.constant(traps_errors)}()")
+        guard.require(Holds(Apply(traps_errors), False))
         merge_common(function)
         remove_dead_code(function.body)
     return chooser.remarks
 
 
 class Chooser:
-    def __init__(self, function: Function, externals: Externals, visible: set[Var]) -> None:
-        self.function, self.externals, self.visible = function, externals, visible
-        self.sizes = Sizes(function.body, externals.sizes)
+    def __init__(self, function: Function, guard: Guard, visible: set[Var]) -> None:
+        self.function, self.guard, self.visible = function, guard, visible
+        self.sizes = Sizes(function.body, guard.sizes)
         self.remarks: list[Remark] = []
 
     def visit(self, block: Block, entries: Poly) -> None:
@@ -114,7 +113,7 @@ class Chooser:
         block.stmts[position : position + 1] = stmts
         substitute(self.function.body, dict(zip(loop.results, results)))
         if stmts == [spare]:
-            self.sizes = Sizes(self.function.body, self.externals.sizes)
+            self.sizes = Sizes(self.function.body, self.guard.sizes)
             return False
         self.remarks.insert(0, Remark(loop.where, "batch", "this long loop runs as array operations"))
         return True
@@ -149,8 +148,7 @@ class Chooser:
             largest(self.sizes.assumed_small),
         ]
         verdict = pays(*map(present_value, facts))
-        call = f"{self.externals.constant(pays)}({', '.join(map(guard_text, facts))})"
-        self.externals.require(call if verdict else f"not {call}")
+        self.guard.require(Holds(Apply(pays, *facts), verdict))
         return (nest, batched) if verdict else None
 
     def may_change(self, init: Atom) -> bool:

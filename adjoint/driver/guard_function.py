@@ -1,0 +1,62 @@
+"""Prints a guard as a function. That runs at every call, so it is straight-line code with one local for each read."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from adjoint.ir.guard_text import term_text
+from adjoint.ir.guards import Apply, Argument, Constant, Guard, Read, Source
+
+MISSING = (LookupError, AttributeError, ValueError)
+"""What a read raises if its part is missing. An empty cell raises the last."""
+
+
+class GuardPrinter:
+    """Its functions take `(is_active, f, values)`, and give None if the call does not fit."""
+
+    def __init__(self, guard: Guard, count: int) -> None:
+        """`count` is the number of `values`."""
+        self.scope: dict[str, Any] = {"MISSING": MISSING}
+        self.constants: dict[int, str] = {}
+        self.locals: dict[Read, str] = {}
+        self.lines = [f"[{self._items(Argument(k + 1) for k in range(count))}] = values"]
+        for step in guard.steps:
+            if isinstance(step, Read):
+                self.lines.append(f"v{len(self.locals)} = {self._spell(step)}")
+                self.locals[step] = f"v{len(self.locals)}"
+            else:
+                self.lines.append(f"if not ({term_text(step.condition(), self._spell)}): return None")
+
+    def returning_tuples(self, *groups: Sequence[Source] | None) -> Callable[..., Any]:
+        items = ["None, " if group is None else f"({self._items(group)}), " for group in groups]
+        return self._function(f"({''.join(items)})")
+
+    def returning_list(self, sources: Sequence[Source]) -> Callable[..., Any]:
+        return self._function(f"[{self._items(sources)}]")
+
+    def _function(self, result: str) -> Callable[..., Any]:
+        body = "".join(f"        {line}\n" for line in [*self.lines, f"return {result}"])
+        exec(
+            f"def guard(active, a0, values):\n    try:\n{body}    except MISSING:\n        return None",
+            self.scope,
+        )
+        return self.scope.pop("guard")
+
+    def _items(self, sources: Iterable[Source]) -> str:
+        return "".join(f"{self._spell(source)}, " for source in sources)
+
+    def _spell(self, source: Source) -> str:
+        if isinstance(source, Argument):
+            return f"a{source.position}"
+        if isinstance(source, Read):
+            function = getattr if source.is_attribute else operator.getitem
+            return self.locals.get(source) or term_text(
+                Apply(function, source.owner, Constant(source.key)), self._spell
+            )
+        if source.value is None or type(source.value) is bool:
+            return repr(source.value)
+        name = self.constants.setdefault(id(source.value), f"c{len(self.constants)}")
+        self.scope[name] = source.value
+        return name
