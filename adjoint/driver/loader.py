@@ -52,7 +52,7 @@ def register(text: str, name: str) -> str:
 def load(module: Module, name: str) -> dict[str, Any]:
     filename = register(module.text, name)
     namespace = {**module.bindings, "__name__": "adjoint.generated", LINE_MAP: LineMap(module)}
-    text = "\n" * module.header.count("\n") + module.body
+    text = "\n" * module.header.count("\n") + module.body + module.appendix_text
     code, checks = with_assertions(text, module.marked) if module.marked else (text, {})
     namespace |= checks
     exec(compile(code, filename, "exec", dont_inherit=True), namespace)

@@ -194,7 +194,8 @@ def stop_with_ir(c: Compilation) -> None:
 
 
 def outline_kernels(c: Compilation) -> None:
-    from adjoint.backends.numba.backend import NumbaBackend, real_result  # it imports Numba
+    from adjoint.backends.kernel.partitioning.derivative import real_result
+    from adjoint.backends.numba.backend import NumbaBackend  # it imports Numba
 
     primal = c.functions[0]
     may_merge = c.mode == "grad" and not c.settings.is_measured

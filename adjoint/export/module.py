@@ -52,14 +52,14 @@ def _assemble(job: Job, name: str, compiled: Compiled) -> Exported:
         f"{name}_{suffix}" for suffix in (["value_and_grad", "grad"] if job.mode == "grad" else [job.mode])
     ]
     defined = [stmt.name for stmt in tree.body if isinstance(stmt, ast.FunctionDef)]
+    defined += module.appendix.names if module.appendix else ()
     taken = {*signature.names, *defined, *public}
     variants = ties.Variants(job, compiled) if version.is_watched else None
     reserved = {*(text.names_in(tree) - module.bindings.keys()), *taken, *modes.LOCALS}
     linker = Linker(reserved | variants.names() if variants else reserved)
-    checks = Checks(compiled.outside, linker, module.body, taken)
-    code, native = kernels.split(module.body)
+    checks = Checks(compiled.outside, linker, module.body + module.appendix_text, taken)
     section = variants and ties.Section(variants, linker, checks)
-    code = checks.relinked(section.linked(code, module) if section else code, module.bindings)
+    code = checks.relinked(section.linked(module.body, module) if section else module.body, module.bindings)
     for clash in sorted(set(public) & set(defined)):
         code = text.renamed(code, clash, new := linker.unique(f"{clash}_unchecked"))
         for part in (version.primal, version.pullback):
@@ -80,7 +80,7 @@ def _assemble(job: Job, name: str, compiled: Compiled) -> Exported:
     given = name, signature, compiled.inputs, job.gradient.has_aux, version, linker, checker
     interface = modes.Watched(*given, section) if section else modes.Interface(*given)
     entries = interface.functions(job.mode)
-    entries += [kernels.section(native, module.bindings, linker)] if native else []
+    entries += [kernels.section(module.appendix, linker)] if module.appendix else []
 
     opening = [_header(job, module.header, checks, linker), *linker.header(), f"__all__ = {public!r}"]
     sections = [*linker.definitions, *checks.sections, checking, code.strip("\n"), *entries]

@@ -7,7 +7,8 @@ from scipy.special import expit, logsumexp
 
 from adjoint import jvp, source, value_and_grad, vjp
 from adjoint.backends.kernel.loop_ir.builder import Builder
-from adjoint.backends.kernel.loop_ir.names import INT, Name
+from adjoint.backends.kernel.loop_ir.nodes import Name, Role
+from adjoint.backends.kernel.loop_ir.operations import INT
 from adjoint.backends.kernel.passes.fusion import mark_parallel
 from adjoint.ir.polynomials import poly
 
@@ -207,8 +208,8 @@ def test_a_loop_runs_in_threads_only_if_its_stores_never_meet(offset, stride, is
     b = Builder(guesses=False)
     n = poly(Name(INT, b.top))
     out = b.empty([n * 2 + 2], INT)
-    with b.nest([n]) as (i,):
+    with b.loops_over([n]) as (i,):
         b.store(out, [i * stride], i)
         b.store(out, [i * stride + offset], i)
     mark_parallel(b.top.stmts)
-    assert b.top.stmts[-1].is_parallel == is_parallel
+    assert b.top.stmts[-1].role is (Role.PARALLEL if is_parallel else Role.AXIS)

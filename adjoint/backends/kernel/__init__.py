@@ -1,5 +1,5 @@
-"""The Numba back end: loops and chains of array operations become kernels, under a Python driver.
+"""Turns loops and chains of array operations into kernels, for any target.
 
-`outlining` chooses the statements. `lowering` and `regions` turn them into scalar loops, `fusion` and
-`simplify` improve those, and `text` prints them. At run time `kernel` has `jit` compile that text.
+`partitioning` chooses the statements. `lowering` writes them in the `loop_ir`, with each function's lowering from
+the `library`, and the `passes` improve that. The result is a `Program`, which a back end renders.
 """

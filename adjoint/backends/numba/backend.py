@@ -1,104 +1,32 @@
-"""What the compiler asks of the Numba back end."""
+"""The back end that has Numba compile the kernels."""
 
 from __future__ import annotations
 
 import functools
-import math
-import operator
-import re
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
-import numba
-import numpy as np
-
-from adjoint.backends.kernel.loop_ir.nodes import Unsupported
-from adjoint.backends.kernel.lowering.boundary import Fixed, Source
-from adjoint.backends.kernel.lowering.list_stacks import group_lists
-from adjoint.backends.kernel.partitioning.outlining import FUSED, Cut, Outliner
-from adjoint.backends.numba.intrinsics import checks, memory, routines, stacks, vectors
-from adjoint.backends.numba.launching import Kernel
-from adjoint.backends.python.module import Module, print_module
+from adjoint.backends.kernel.loop_ir.interface import Fixed, Parameter, Result
+from adjoint.backends.kernel.loop_ir.nodes import Program
+from adjoint.backends.kernel.partitioning.derivative import Partition
+from adjoint.backends.kernel.partitioning.outlining import Cut
+from adjoint.backends.kernel.source import Source
+from adjoint.backends.kernel.unsupported import Unsupported
+from adjoint.backends.numba.expressions import tuple_of
+from adjoint.backends.numba.launching import Kernel, Variant
+from adjoint.backends.numba.renderer import render
+from adjoint.backends.numba.spellings import GLOBALS
+from adjoint.backends.python.module import Module, Spell, print_module
 from adjoint.backends.python.printer import comment_text
 from adjoint.backends.python.symbols import Symbols
-from adjoint.ir import ops
-from adjoint.ir.nodes import (
-    Block,
-    Const,
-    Effect,
-    Function,
-    Op,
-    Pack,
-    Remark,
-    Var,
-    pack,
-    substitute,
-    variables,
-)
-from adjoint.ir.types import Number, Other
-from adjoint.optimize.dead_code import remove_dead_code
-from adjoint.transforms.ties.counting import count_ties
-
-HELPERS: dict[str, Any] = {
-    **{
-        name: x
-        for module in (checks, memory, routines, stacks, vectors)
-        for name, x in vars(module).items()
-        if isinstance(x, numba.core.extending._Intrinsic)
-    },
-    **{"np": np, "math": math, "prange": numba.prange},
-}
-WORDS = re.compile(r"#.*|(?<![\w.])\w+")
+from adjoint.ir.nodes import Function
 
 
-class NumbaBackend:
-    """Cuts the kernels out of a derivative's functions."""
-
-    def __init__(
-        self,
-        functions: list[Function],
-        writable: set[Var],
-        parallel: bool,
-        result: Any = None,
-        escapes: Any = (),
-    ) -> None:
-        """`result` is the value of a function whose gradient is wanted, if that is known to be a real number.
-
-        `escapes` are the results that go to general code.
-        """
-        pullback = _take_over_pullback(functions[0], functions[1], result) if result is not None else []
-        self.is_merged = result is not None
-        count_ties(functions[0].body)
-        families = group_lists(functions)
-        outliners = [Outliner(function, families, writable, parallel) for function in functions]
-        outliners[0].facts.escaping = outliners[0].aliasing.sharing(set(variables(escapes)))
-        for outliner in outliners:
-            outliner.visit(outliner.function.body, None, False)
-        _silence(functions[0], pullback)
-        self.cuts = [cut for outliner in outliners for cut in reversed(outliner.cuts)]
-        # A loop of the user's has one in the primal and one in the pullback. The first reason speaks for both.
-        found = [remark for outliner in outliners for remark in reversed(outliner.remarks)]
-        first: dict[Any, Remark] = {}
-        for remark in sorted(found, key=lambda remark: (remark.topic != "python", remark.text == FUSED)):
-            first.setdefault(remark.where, remark)
-        self.remarks = sorted(first.values(), key=lambda remark: remark.where.line if remark.where else 0)
-        hot = {loop.where for outliner in outliners for loop in outliner.slow}
-        self.slow = [remark for remark in self.remarks if remark.where in hot]
-
-    @property
-    def fallbacks(self) -> list[Function]:
-        return [cut.fallback for cut in self.cuts]
-
+class NumbaBackend(Partition):
     def render(self, functions: list[Function], notes: Sequence[str]) -> Module:
-        own = [
-            f"The loop at line {remark.where.line if remark.where else '?'} stays in Python: {remark.text}."
-            for remark in self.remarks
-            if remark.topic == "python"
-        ]
-        return print_module([*self.fallbacks, *functions], [*notes, *own], self.text)
-
-    def text(self, symbols: Symbols) -> str:
-        return "".join(_definition(cut, symbols) for cut in self.cuts)
+        appendix = functools.partial(Kernels, self.cuts) if self.cuts else None
+        return print_module([*self.fallbacks, *functions], [*notes, *self.notes], appendix)
 
     def attach(self, namespace: dict[str, Any]) -> None:
         for cut in self.cuts:
@@ -109,70 +37,50 @@ class NumbaBackend:
                 kernel.constants.update((k, axis) for axis, n in enumerate(dims) if isinstance(n, int))
 
 
-def _definition(cut: Cut, symbols: Symbols) -> str:
-    def spell(match: re.Match[str]) -> str:
-        word = match[0]
-        return renamed.get(word, f"{word}_" if word in renamed.values() else word)
+class Kernels:
+    """The end of a module: each kernel's native function, and a `Kernel` that takes over its fallback's name."""
 
-    listing, name = cut.listing, cut.fallback.name
-    used = [word for word in dict.fromkeys(WORDS.findall(listing.text)) if word in HELPERS]
-    renamed = {word: getattr(symbols.refer(HELPERS[word]), "id", word) for word in used}
-    native = symbols.unique(f"{name}_native")
-    body = WORDS.sub(spell, listing.text[listing.text.index("(") :])
-    where = next((loop.where for loop in cut.loops if loop.where), None)
-    options = [native, name, f"takes={tuple(listing.takes)!r}", f"gives={tuple(listing.gives)!r}"]
-    options += [f"loop={(where.file, where.line)!r}"] if where else []
-    call = "".join(f"    {option},\n" for option in options)
-    note = comment_text(f"`{name}` as scalar loops, for Numba. The NumPy above runs only if this gives up.")
-    return f"\n\n{note}\ndef {native}{body}\n\n{name} = {symbols.refer(Kernel).id}(\n{call})\n"  # type: ignore[attr-defined]
+    def __init__(self, cuts: list[Cut], symbols: Symbols) -> None:
+        self.cuts = cuts
+        self.names = [symbols.unique(f"{cut.fallback.name}_native") for cut in cuts]
+
+    def definitions(self, spell: Spell, path_of: Callable[[str], str]) -> list[str]:
+        found = []
+        for cut, native in zip(self.cuts, self.names):
+            name, where = cut.fallback.name, next((loop.where for loop in cut.loops if loop.where), None)
+            note = f"`{name}` as scalar loops, for Numba. The NumPy above runs only if this gives up."
+            function = render(cut.program, native, lambda word: spell(GLOBALS[word]))
+            options = [native, name]
+            options += [
+                f"takes={_records(cut.program.takes, spell)}",
+                f"gives={_records(cut.program.gives, spell)}",
+            ]
+            options += [f"loop={(path_of(where.file), where.line)!r}"] if where else []
+            call = "".join(f"    {option},\n" for option in options)
+            found += [f"{comment_text(note)}\n{function.rstrip()}", f"{name} = {spell(Kernel)}(\n{call})"]
+        return found
 
 
-def variant_of(source: Source, fixed: Fixed, guesses: bool) -> tuple[Callable[..., Any], Any, Any]:
+def _records(records: Sequence[Parameter] | Sequence[Result], spell: Spell) -> str:
+    """Each has its fields in order as far as none has its default, and the others by name."""
+    texts = []
+    for record in records:
+        args: list[str] = []
+        for k, (key, value) in enumerate(zip(record._fields, record)):
+            if value != record._field_defaults.get(key):
+                args.append(repr(value) if len(args) == k else f"{key}={value!r}")
+        texts.append(f"{spell(type(record))}({', '.join(args)})")
+    return tuple_of(texts)
+
+
+def function_of(program: Program, name: str) -> FunctionType:
+    exec(compile(render(program, name), f"<adjoint {name}>", "exec"), namespace := dict[str, Any](GLOBALS))
+    return namespace[name]
+
+
+def variant_of(source: Source, fixed: Fixed, guesses: bool) -> Variant:
     try:
-        listing = source.listing(fixed, guesses)
+        program, _ = source.lower(fixed, guesses)
     except Unsupported as reason:
         raise ValueError(str(reason)) from None
-    exec(compile(listing.text, f"<adjoint {source.name}>", "exec"), namespace := dict(HELPERS))
-    return namespace[source.name], tuple(listing.takes), tuple(listing.gives)
-
-
-def real_result(primal: Function, has_aux: bool) -> Any:
-    """The value that is differentiated, if it is sure to be one real number."""
-    result = primal.body.outs[0].items[0]  # type: ignore[union-attr]
-    if has_aux:
-        result = result.items[0] if isinstance(result, Pack) and len(result.items) == 2 else None
-    typ = getattr(result, "type", None)
-    return result if isinstance(typ, Number) and typ.shape == () and typ.category == "f" else None
-
-
-def _take_over_pullback(primal: Function, pullback: Function, result: Any) -> list[Any]:
-    """A gradient's seed is 1, so the primal can go straight on. Kernels then span both, and save little."""
-    value, saved = primal.body.outs[0].items  # type: ignore[union-attr]
-    (bundle, seed), back = pullback.params, pullback.body
-    known: dict[Var, Any] = {seed: Const(result.type.common_dtype.type(1))}
-    for stmt in back.stmts:
-        if isinstance(stmt, Op) and stmt.fn is ops.project and stmt.args == [bundle]:
-            known.update(zip(stmt.results, saved.items))
-            back.stmts = [other for other in back.stmts if other is not stmt]
-    substitute(back, {var: atom for var, atom in known.items() if atom is not var})
-    primal.body, primal.commented = (
-        Block(primal.body.stmts + back.stmts, [pack(value, pack(*back.outs))]),
-        True,
-    )
-    first = Op([gradient := Var()], operator.getitem, [bundle, Const(0)], effect=Effect.VIEW, generated=True)
-    pullback.body, pullback.commented = Block([first], [gradient]), False
-    remove_dead_code(primal.body)
-    return back.stmts
-
-
-def _silence(primal: Function, pullback: list[Any]) -> None:
-    """What NumPy still does of a pullback must add no warnings."""
-    stmts, moved = primal.body.stmts, set(pullback)
-    starts = [k for k, s in enumerate(stmts) if s in moved and getattr(s, "effect", None) is not Effect.VIEW]
-    if starts:
-        manager = Var(Other(np.errstate))
-        stmts[starts[0] : starts[0]] = [
-            Op([manager], np.errstate, [], {"all": Const("ignore")}, Effect.OPAQUE, None, True),
-            Op([], ops.enter, [manager], {}, Effect.OPAQUE, None, True),
-        ]
-        stmts.append(Op([], ops.leave, [], {}, Effect.OPAQUE, None, True))
+    return Variant(function_of(program, source.name), program.takes, program.gives)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from numba import types
 from numba.extending import overload
 
 from adjoint.errors import Position, Refusal, UsageError
@@ -28,7 +29,7 @@ class Frozen(NamedTuple):
 
 
 class Ordinary(NamedTuple):
-    derivative: Any
+    derivative: Callable[..., object]
     frozen: list[Frozen]
     where: Position | None
 
@@ -57,7 +58,7 @@ def _find(key: str) -> Ordinary:
     return _known[key]
 
 
-def _like(found: Any, plain: Any) -> Any:
+def _like(found: Any, plain: Any) -> object:
     """With the very types that Numba expects."""
     if isinstance(plain, tuple):
         return tuple(map(_like, found, plain))
@@ -68,7 +69,7 @@ def _like(found: Any, plain: Any) -> Any:
     return plain if plain is None else type(plain)(found)
 
 
-def settled(key: str, plain: Any, args: tuple[Any, ...]) -> Any:
+def settled(key: str, plain: object, args: tuple[object, ...]) -> object:
     """`plain` is what the kernel gave. It has changed none of the arguments."""
     derivative, frozen, where = _find(key)
     if not all(np.array_equal(x.read(), x.value, equal_nan=True) for x in frozen):
@@ -82,10 +83,10 @@ def settled(key: str, plain: Any, args: tuple[Any, ...]) -> Any:
 
 
 @overload(settled)
-def _in_object_mode(key: Any, plain: Any, args: Any) -> Any:
+def _in_object_mode(key: types.Type, plain: types.Type, args: types.Type) -> Callable[..., object]:
     result_type = plain
 
-    def implementation(key: Any, plain: Any, args: Any) -> Any:
+    def implementation(key: types.Type, plain: types.Type, args: types.Type) -> object:
         with numba.objmode(result=result_type):
             result = settled(key, plain, args)
         return result

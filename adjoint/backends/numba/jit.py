@@ -17,9 +17,12 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import compiler, config, serialize
+from numba.core.codegen import Codegen
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.dispatcher import Dispatcher
 from numba.core.runtime import rtsys
 
+from adjoint.backends.kernel.loop_ir.interface import Parameter
 from adjoint.backends.numba import cache
 from adjoint.backends.numba.pipeline import Pipeline
 from adjoint.runtime.interrupts import interrupts_held
@@ -35,23 +38,23 @@ OPTIONS: dict[str, Any] = {
 SETTINGS = ("OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "ENABLE_AVX", "DEBUGINFO_DEFAULT", "BOUNDSCHECK")
 
 
-def signature_of(takes: tuple[str, ...]) -> tuple[Any, ...]:
+def signature_of(takes: tuple[Parameter, ...]) -> tuple[types.Type, ...]:
     found = [types.uint8[::1], types.int64[::1]]
-    for form, dtype, rank, *use in map(str.split, takes):
+    for form, dtype, rank, use, _ in takes:
         element = numba.from_dtype(np.dtype(np.int64 if dtype == "shape" else dtype))
         if form == "number":
             found.append(element)
         elif form == "shape":
-            found.append(types.UniTuple(element, int(rank)) if int(rank) else types.Tuple(()))
+            found.append(types.UniTuple(element, rank) if rank else types.Tuple(()))
         elif form == "array":
-            found.append(types.Array(element, int(rank), "C", readonly=not use))
+            found.append(types.Array(element, rank, "C", readonly=use == "read"))
         else:
             found += [types.Array(part, 1, "C", readonly=True) for part in (element, types.int64)]
     return tuple(found)
 
 
 @functools.cache
-def _surroundings(codegen: Any) -> str:
+def _surroundings(codegen: Codegen) -> str:
     """Everything but its text that a kernel's machine code depends on."""
     here = Path(__file__)
     files = [
@@ -66,7 +69,7 @@ def _surroundings(codegen: Any) -> str:
     return repr((hashlib.sha256(b"".join(own)).hexdigest(), versions, codegen.magic_tuple(), settings))
 
 
-def _key(function: Any, signature: Any, codegen: Any) -> str:
+def _key(function: FunctionType, signature: tuple[types.Type, ...], codegen: Codegen) -> str:
     code = function.__code__
     names = [getattr(function.__globals__.get(name), "__name__", name) for name in code.co_names]
     text = repr((code.co_code, code.co_consts, names, signature, _surroundings(codegen)))
@@ -74,7 +77,7 @@ def _key(function: Any, signature: Any, codegen: Any) -> str:
 
 
 @interrupts_held()
-def compiled(function: Any, takes: tuple[str, ...]) -> Any:
+def compiled(function: FunctionType, takes: tuple[Parameter, ...]) -> Dispatcher:
     """A Numba function that takes just the one signature."""
     signature, is_parallel = (
         signature_of(takes),
@@ -105,7 +108,7 @@ def compiled(function: Any, takes: tuple[str, ...]) -> Any:
     return native
 
 
-def _load(native: Any, key: str) -> bool:
+def _load(native: Dispatcher, key: str) -> bool:
     if (stored := cache.read(key)) is None:
         return False
     try:

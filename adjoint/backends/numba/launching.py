@@ -7,12 +7,14 @@ other assumptions, or as NumPy, which then raises the exception that f itself wo
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 from numba.core.errors import NumbaError
 
+from adjoint.backends.kernel.loop_ir.interface import Fixed, Parameter, Result
 from adjoint.backends.numba import jit
 from adjoint.backends.numba.intrinsics.checks import Mismatch, OutOfRoom, WrongGuess, WrongLength
 from adjoint.backends.numba.intrinsics.memory import SLOTS
@@ -31,22 +33,20 @@ _workspaces: list[np.ndarray] = []
 
 
 class Variant:
-    """One compiled form of a kernel.
+    """One compiled form of a kernel."""
 
-    Each of `takes` is a form, a dtype, a rank and perhaps a use. An "array" whose use is "write" is the
-    caller's own. A "tape", a "list", or a list of Python "floats" is passed as two flat arrays, and its use
-    says what comes back before the results. A "number" with a use must not be rounded. Each of `gives` is a
-    "value", perhaps with a dtype; an "argument" with its position; or a new list.
-    """
-
-    def __init__(self, function: Any, takes: tuple[str, ...], gives: tuple[str, ...]) -> None:
-        self.native = jit.compiled(function, takes)
-        self.takes, self.gives = ([text.split() for text in texts] for texts in (takes, gives))
+    def __init__(
+        self, function: FunctionType, takes: tuple[Parameter, ...], gives: tuple[Result, ...]
+    ) -> None:
+        self.native, self.takes, self.gives = jit.compiled(function, takes), takes, gives
         self.sizes = np.zeros(SLOTS, np.int64)
         self.room = LEAST_WORKSPACE
-        self.is_plain = all(len(words) == 3 for words in self.takes) and set(gives) <= {"value"}
+        self.is_plain = all(x.form == "value" and not x.dtype for x in gives) and not any(
+            x.is_list or x.is_exact or x.use != "read" for x in takes
+        )
+        """Whether the arguments and results may need no converting."""
 
-    def run(self, args: Any) -> Any:
+    def run(self, args: Sequence[Any]) -> Any:
         try:
             memory = _workspaces.pop()
         except IndexError:
@@ -70,69 +70,57 @@ class Variant:
             if len(memory) <= LARGEST_KEPT:
                 _workspaces.append(memory)
 
-    def call(self, args: Any) -> Any:
+    def call(self, args: Sequence[Any]) -> Any:
         while True:
-            passed = [[*_passed(arg, *words)] for arg, words in zip(args, self.takes)]
-            written = [
-                (a, p[0]) for a, p, words in zip(args, passed, self.takes) if words[::3] == ["array", "write"]
-            ]
+            passed = [_passed(arg, param) for arg, param in zip(args, self.takes)]
             try:
                 returned = self.run([part for parts in passed for part in parts])
                 break
             except OutOfRoom:
                 continue
-        for arg, changed in written:
-            arg[...] = changed
-        count = len(self.gives) - sum(words[0] == "argument" for words in self.gives)
-        is_single = count == 1 and any(words[0] == "value" for words in self.gives)
-        is_single &= not any(map(_is_changed_list, self.takes))
+        for arg, parts, param in zip(args, passed, self.takes):
+            if param.form == "array" and param.use == "write":
+                arg[...] = parts[0]
+        is_changed = [param.is_list and param.use != "read" for param in self.takes]
+        is_single = [x.form for x in self.gives if x.form != "argument"] == ["value"] and not any(is_changed)
         values = iter([returned] if is_single else returned or ())
         args = [
-            _updated(arg, values, *words) if _is_changed_list(words) else arg
-            for arg, words in zip(args, self.takes)
+            _updated(arg, values, x) if changed else arg
+            for arg, x, changed in zip(args, self.takes, is_changed)
         ]
-        results = [
-            (np.dtype(rest[0]).type(next(values)) if rest else next(values))
-            if form == "value"
-            else args[int(rest[0])]
-            if form == "argument"
-            else _list(values, form, *rest)
-            for form, *rest in self.gives
-        ]
+        results = [_result(x, values, args) for x in self.gives]
         return results[0] if len(results) == 1 else tuple(results)
 
 
-def _passed(arg: Any, form: str, dtype: str, rank: str, use: str | None = None) -> Any:
+def _passed(arg: Any, param: Parameter) -> Sequence[object]:
+    form, dtype, rank, use, is_exact = param
     if form == "number":
-        _check_unrounded([arg] if use else [], dtype)
+        _check_unrounded([arg] if is_exact else [], dtype)
         return [np.dtype(dtype).type(arg)]
     if form == "shape":
         return [tuple(map(int, arg))]
     if form == "array":
-        if use and not arg.flags.writeable:
+        if use == "write" and not arg.flags.writeable:
             raise ValueError("an array is read-only")
-        return [np.array(arg, dtype, order="C") if use else np.require(arg, dtype, ["C", "A"])]
+        return [np.array(arg, dtype, order="C") if use == "write" else np.require(arg, dtype, ["C", "A"])]
     if use == "push":
-        return encode([], dtype, int(rank))
+        return encode([], dtype, rank)
     if isinstance(arg, Tape):
         return arg.flat()
     _check_unrounded(arg if form == "list" and dtype in ("float32", "complex64") else [], dtype)
-    elements, lengths = encode(arg, dtype, int(rank))
-    if form != "tape" and int(rank) and np.any(lengths.reshape(-1, int(rank)) != lengths[: int(rank)]):
+    elements, lengths = encode(arg, dtype, rank)
+    if form != "tape" and rank and np.any(lengths.reshape(-1, rank) != lengths[:rank]):
         raise ValueError("the arrays in a list differ in shape")
     return elements, lengths
 
 
-def _check_unrounded(numbers: list[Any], dtype: str) -> None:
+def _check_unrounded(numbers: list[complex], dtype: str) -> None:
     if any(type(x) in (int, float, complex) and np.dtype(dtype).type(x).item() != x for x in numbers):
         raise ValueError("a Python number would be rounded")
 
 
-def _is_changed_list(words: list[str]) -> bool:
-    return words[0] != "array" and len(words) == 4 and words[3] != "read"
-
-
-def _updated(arg: Any, values: Any, form: str, dtype: str, rank: str, use: str) -> Any:
+def _updated(arg: Any, values: Iterator[Any], param: Parameter) -> object:
+    form, dtype, rank, use, _ = param
     if form != "tape":
         items = _list(values, form, dtype, rank)
         for k, (old, new) in enumerate(zip(arg, items)) if dtype == "float32" else ():
@@ -140,7 +128,7 @@ def _updated(arg: Any, values: Any, form: str, dtype: str, rank: str, use: str) 
                 items[k] = old
         arg[:] = items
         return arg
-    tape = arg if isinstance(arg, Tape) else Tape(dtype, int(rank), encode(arg, dtype, int(rank)))
+    tape = arg if isinstance(arg, Tape) else Tape(dtype, rank, encode(arg, dtype, rank))
     first, second = next(values), next(values)
     if use == "pop":
         elements, lengths = tape.flat()
@@ -149,37 +137,45 @@ def _updated(arg: Any, values: Any, form: str, dtype: str, rank: str, use: str) 
     return tape
 
 
-def _list(values: Any, form: str, dtype: str, rank: str) -> Any:
+def _result(result: Result, values: Iterator[Any], args: Sequence[object]) -> object:
+    if result.form == "value":
+        return np.dtype(result.dtype).type(next(values)) if result.dtype else next(values)
+    if result.form == "argument":
+        return args[result.position]
+    return _list(values, result.form, result.dtype, result.rank)
+
+
+def _list(values: Iterator[Any], form: str, dtype: str, rank: int) -> Any:
     chunk = next(values), next(values)
     if form == "tape":
-        return Tape(dtype, int(rank), chunk)
-    return chunk[0].tolist() if form == "floats" else decode(*chunk, dtype, int(rank))
+        return Tape(dtype, rank, chunk)
+    return chunk[0].tolist() if form == "floats" else decode(*chunk, dtype, rank)
 
 
 class Kernel:
     """`function` is the native form of `fallback`. `loop` is the file and line of the first loop in it."""
 
     def __init__(
-        self, function: Any, fallback: Any, takes: tuple[str, ...], gives: tuple[str, ...], loop: Any = None
+        self,
+        function: FunctionType,
+        fallback: Callable[..., object],
+        takes: tuple[Parameter, ...],
+        gives: tuple[Result, ...],
+        loop: tuple[str, int] | None = None,
     ) -> None:
-        self.function, self.fallback, self.takes, self.gives, self.loop = (
-            function,
-            fallback,
-            takes,
-            gives,
-            loop,
-        )
-        self.vary: Callable[[Any, bool], Any] | None = None
-        """Gives the function, `takes` and `gives` for some fixed lengths, with guesses or without."""
+        self.function, self.fallback, self.loop = function, fallback, loop
+        self.takes, self.gives = takes, gives
+        self.vary: Callable[[Fixed, bool], Variant] | None = None
+        """Compiles it for some fixed lengths, with guesses or without."""
         self.constants: set[tuple[int, int]] = set()
         """The arguments and axes whose lengths are fixed in any case."""
-        self.variants: dict[Any, Variant | Exception] = {}
-        self.key: Any = None
+        self.variants: dict[tuple[Fixed, bool], Variant | Exception] = {}
+        self.key: tuple[Fixed, bool] | None = None
         self.latest: Variant | None = None
         self.fixes_rows = True
         self.patience = 0 if loop else PATIENCE
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: object) -> Any:
         variant = self.latest
         if variant is not None and variant.is_plain:
             try:
@@ -216,15 +212,17 @@ class Kernel:
             )
         return result
 
-    def in_numpy(self, args: Any) -> Any:
+    def in_numpy(self, args: Sequence[Any]) -> Any:
         with np.errstate(all="ignore"):
             return self.fallback(*args)
 
-    def fixed(self, args: Any, least_rank: int) -> tuple[tuple[int, int, int], ...]:
+    def fixed(self, args: Sequence[Any], least_rank: int) -> Fixed:
         """The lengths to compile for: those of 1, which broadcast, and those of short rows."""
         found = []
-        for k, (arg, words) in enumerate(zip(args, self.takes)) if self.vary else ():
-            shape: Any = arg if words.startswith("shape") else arg.shape if words.startswith("array") else ()
+        for k, (arg, param) in enumerate(zip(args, self.takes)) if self.vary else ():
+            shape: Sequence[int] = (
+                arg if param.form == "shape" else arg.shape if param.form == "array" else ()
+            )
             for axis, n in enumerate(shape):
                 is_row = (
                     self.fixes_rows
@@ -236,7 +234,7 @@ class Kernel:
                     found.append((k, axis, n))
         return tuple(found)
 
-    def variant(self, key: Any) -> Variant:
+    def variant(self, key: tuple[Fixed, bool]) -> Variant:
         if key not in self.variants:
             try:
                 if key == ((), True):
@@ -244,7 +242,7 @@ class Kernel:
                 elif self.vary is None or len(self.variants) >= MOST_VARIANTS:
                     raise ValueError("the shapes of its arrays are not those that it was compiled for")
                 else:
-                    self.variants[key] = Variant(*self.vary(*key))
+                    self.variants[key] = self.vary(*key)
             except (ValueError, NumbaError) as error:
                 if is_strict() and isinstance(error, NumbaError):
                     raise AssertionError("Numba rejected a kernel") from error

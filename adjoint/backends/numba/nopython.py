@@ -10,16 +10,17 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 from numba import types
+from numba.core.dispatcher import Dispatcher
 from numba.core.errors import TypingError
 from numba.extending import overload
 
 from adjoint.analysis.aliasing import Aliasing
-from adjoint.backends.kernel.loop_ir.nodes import Unsupported
-from adjoint.backends.kernel.lowering.boundary import Source
-from adjoint.backends.kernel.lowering.calls import Facts
-from adjoint.backends.kernel.lowering.list_stacks import group_lists
+from adjoint.backends.kernel.library.list_groups import group_lists
+from adjoint.backends.kernel.lowering.plan import Facts
+from adjoint.backends.kernel.source import Source
+from adjoint.backends.kernel.unsupported import Unsupported
 from adjoint.backends.numba import handover, jit
-from adjoint.backends.numba.backend import variant_of
+from adjoint.backends.numba.backend import function_of
 from adjoint.backends.numba.intrinsics.memory import SLOTS
 from adjoint.errors import NotStatic, Position
 from adjoint.ir.nodes import Atom, Block, Const, Function, If, Op, Var, free_variables, variables
@@ -51,19 +52,19 @@ class Whole(NamedTuple):
 
     function: Function
     writable: set[Var]
-    derivative: Any
+    derivative: Callable[..., object]
     """The value of its first parameter."""
     is_watched: bool
     """Whether it may meet a tie, or make a NaN."""
     where: Position
 
 
-def as_numba_function(name: str, specialise: Callable[[list[Any]], Whole]) -> Any:
-    def stub(*args: Any) -> Any:
+def as_numba_function(name: str, specialise: Callable[[list[object]], Whole]) -> Dispatcher:
+    def stub(*args: object) -> object:
         raise NotImplementedError
 
     @overload(stub, strict=False, prefer_literal=False)
-    def implement(*args: Any) -> Any:
+    def implement(*args: types.Type) -> Callable[..., object]:
         try:
             return _caller(specialise([*map(_assumed, args)]), len(args))
         except (NotStatic, Unsupported) as reason:
@@ -76,7 +77,7 @@ def as_numba_function(name: str, specialise: Callable[[list[Any]], Whole]) -> An
     return numba.njit(nogil=True)(lambda *args: stub(*args))
 
 
-def _assumed(typ: Any) -> Any:
+def _assumed(typ: types.Type) -> object:
     typ = types.unliteral(typ)
     if isinstance(typ, types.BaseAnonymousTuple):
         return tuple(map(_assumed, typ))
@@ -100,45 +101,40 @@ def _take_counts(body: Block) -> list[Atom]:
     return counts
 
 
-def _read(fn: Any, holder: Callable[[], Any], key: Any) -> Any:
+def _read(fn: Callable[[object, object], object], holder: Callable[[], object], key: object) -> object:
     return fn(holder(), key)
 
 
-def _with_handover(attempt: Any, key: str) -> Any:
-    def call(*args: Any) -> Any:
+def _with_handover(attempt: Dispatcher, key: str) -> Callable[..., object]:
+    def call(*args: object) -> object:
         result, has_doubts = attempt(*args)
         return handover.settled(key, result, args) if has_doubts else result
 
     return call
 
 
-def _caller(whole: Whole, count: int) -> Any:
+def _caller(whole: Whole, count: int) -> Callable[..., object]:
     """What the derivative reads from globals and closures is frozen, as Numba does for any function."""
     function, writable, subject = whole[:3]
     counts = _take_counts(function.body)
-    reads: dict[Any, Callable[[], Any]] = {}
+    reads: dict[Atom, Callable[[], object]] = {}
     constants: list[handover.Frozen] = []
     params, stmts = function.params[len(function.params) - count :], []
-    frozen: dict[Atom, Any] = dict.fromkeys(function.params[: len(function.params) - count], subject)
+    frozen: dict[Atom, object] = dict.fromkeys(function.params[: len(function.params) - count], subject)
     texts: dict[Atom, str] = {param: f"a{k}" for k, param in enumerate(params)}
     for stmt in function.body.stmts:
-        is_read = (
+        if not (
             isinstance(stmt, Op)
             and stmt.fn in (getattr, operator.getitem)
-            and isinstance(stmt.args[1], Const)
-        )
-        owner, key = stmt.args if is_read else (None, None)  # type: ignore[union-attr]
-        if not is_read or isinstance(owner.type, Number):  # type: ignore[union-attr]
+            and isinstance(key := stmt.args[1], Const)
+            and not isinstance((owner := stmt.args[0]).type, Number)
+        ):
             stmts.append(stmt)
-        elif owner in texts and type(key.value) is int:  # type: ignore[union-attr]
-            texts[stmt.results[0]] = f"{texts[owner]}[{key.value}]"  # type: ignore[union-attr, index]
+        elif owner in texts and type(key.value) is int:
+            texts[stmt.results[0]] = f"{texts[owner]}[{key.value}]"
         elif owner in frozen or isinstance(owner, Const):
-            holder = (
-                reads[owner]
-                if owner in reads
-                else functools.partial(frozen.get, owner, getattr(owner, "value", None))
-            )  # type: ignore[arg-type]
-            reads[stmt.results[0]] = read = functools.partial(_read, stmt.fn, holder, key.value)  # type: ignore[union-attr]
+            holder = reads.get(owner) or functools.partial(frozen.get, owner, getattr(owner, "value", None))
+            reads[stmt.results[0]] = read = functools.partial(_read, stmt.fn, holder, key.value)
             frozen[stmt.results[0]] = read()
             constants += [handover.Frozen.of(read)] if isinstance(stmt.results[0].type, Number) else []
         else:
@@ -146,31 +142,30 @@ def _caller(whole: Whole, count: int) -> Any:
 
     aliasing = Aliasing(function, set(), writable)
     visible = aliasing.sharing(writable & aliasing.written)
-    facts = Facts(group_lists([function]), visible, aliasing.written, aliasing.moves, has_twin=False)
+    facts = Facts(group_lists([function]), visible, aliasing.written, aliasing.moves, has_fallback=False)
     results = list(dict.fromkeys(variables(function.body.outs)))
     inputs = free_variables(Block(stmts, function.body.outs))
-    source = Source("whole", stmts, inputs, results, facts, parallel=False)
-    source.listing(guesses=False)  # it raises `Unsupported`, with the line
-    native, takes, gives = variant_of(source, (), False)
-    if any(not text.startswith(("array", "number", "value", "argument")) for text in takes + gives):
+    program, _ = Source("whole", stmts, inputs, results, facts, parallel=False).lower(guesses=False)
+    takes, forms = program.takes, [result.form for result in program.gives]
+    if not {*forms, *(param.form for param in takes)} <= {"array", "number", "value", "argument"}:
         raise Unsupported("it takes or returns a list")
-    namespace = {"np": np, "kernel": jit.compiled(native, takes)}
+    namespace: dict[str, Any] = {"np": np, "kernel": jit.compiled(function_of(program, "whole"), takes)}
     passing, finish = [], []
-    for k, (var, text) in enumerate(zip(inputs, takes)):
+    for k, (var, param) in enumerate(zip(inputs, takes)):
         if var in frozen:
-            if text.endswith("write"):
+            if param.use == "write":
                 raise Unsupported("it writes to a global array")
             texts[var], namespace[f"c{k}"] = f"c{k}", frozen[var]
-        form = (
-            "{}.copy()" if text.endswith("write") else "np.ascontiguousarray({})" if text[0] == "a" else "{}"
-        )
-        passing.append(f"p{k} = {form.format(texts[var])}")
-        finish += [f"{texts[var]}[...] = p{k}"] if text.endswith("write") else []
+        if param.use == "write":
+            passing.append(f"p{k} = {texts[var]}.copy()")
+            finish.append(f"{texts[var]}[...] = p{k}")
+        else:
+            passing.append(f"p{k} = " + (f"np.ascontiguousarray({texts[var]})" if param.rank else texts[var]))
     values = iter(
-        ["returned"] if gives.count("value") == 1 else [f"returned[{k}]" for k in range(len(gives))]
+        ["returned"] if forms.count("value") == 1 else [f"returned[{k}]" for k in range(len(forms))]
     )
     found = {
-        var: next(values) if text == "value" else f"p{text.split()[1]}" for var, text in zip(results, gives)
+        var: next(values) if x.form == "value" else f"p{x.position}" for var, x in zip(results, program.gives)
     }
 
     def spelt(atom: Atom) -> str:
@@ -199,5 +194,5 @@ def _caller(whole: Whole, count: int) -> Any:
     exec(text, namespace)
     if not whole.is_watched:
         return namespace["call"]
-    key = handover.register(handover.Ordinary(subject, constants, whole.where))
-    return _with_handover(numba.njit(namespace["call"]), key)
+    name = handover.register(handover.Ordinary(subject, constants, whole.where))
+    return _with_handover(numba.njit(namespace["call"]), name)

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from llvmlite import binding
+from numba import types
 from numba.core import compiler
+from numba.core.codegen import CodeLibrary
+from numba.core.compiler_machinery import PassManager
+from numba.core.typing import Context, Signature
 
 NEEDLESS_PASSES = """
     WithLifting InlineClosureLikes MakeFunctionToJitFunction InlineInlinables InlineOverloads
@@ -14,26 +19,28 @@ NEEDLESS_PASSES = """
     RewriteDynamicRaises PreLowerStripPhis
 """.split()
 """They are for what kernels never have: a variable, say, keeps one type."""
-_signatures: dict[Any, Any] = {}
+_signatures: dict[Hashable, Signature | None] = {}
 
 
 class RememberingContext:
     """Numba's typing context, which by itself would try every overload again for each `+` in each round."""
 
-    def __init__(self, context: Any) -> None:
+    def __init__(self, context: Context) -> None:
         self.context = context
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.context, name)
 
-    def resolve_function_type(self, function: Any, args: Any, keywords: Any) -> Any:
+    def resolve_function_type(
+        self, function: types.Type, args: Sequence[types.Type], keywords: Mapping[str, types.Type]
+    ) -> Signature | None:
         key = function, *args, *dict(keywords).items()
         if _signatures.get(key) is None:
             _signatures[key] = self.context.resolve_function_type(function, args, keywords)
         return _signatures[key]
 
 
-def _library(state: Any) -> Any:
+def _library(state: compiler.StateDict) -> CodeLibrary:
     library = state.targetctx.codegen().create_library(state.func_id.func_qualname)
     library.enable_object_caching()
     library._optimize_functions = _skip_wrapper
@@ -52,7 +59,7 @@ def _can_mark_functions() -> bool:
     return True
 
 
-def _skip_wrapper(module: Any) -> None:
+def _skip_wrapper(module: binding.ModuleRef) -> None:
     """Replaces the passes over each function, which those over the whole module repeat anyway.
 
     The wrapper that unpacks the arguments is half of the code and none of the time, so it is left as it is.
@@ -64,7 +71,7 @@ def _skip_wrapper(module: Any) -> None:
 
 
 class Pipeline(compiler.CompilerBase):
-    def define_pipelines(self) -> list[Any]:
+    def define_pipelines(self) -> list[PassManager]:
         state = self.state
         state.typingctx, state.library = RememberingContext(state.typingctx), _library(state)
         manager = compiler.DefaultPassBuilder.define_nopython_pipeline(state)

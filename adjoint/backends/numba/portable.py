@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from types import FunctionType
 
 import numba
+from numba.core.dispatcher import Dispatcher
 
+from adjoint.backends.kernel.loop_ir.interface import Parameter
 from adjoint.backends.numba.jit import signature_of
 
 
-def compiled(function: Any, takes: tuple[str, ...]) -> Any:
+def compiled(function: FunctionType, takes: tuple[Parameter, ...]) -> Dispatcher:
     """A Numba function that takes just the one signature."""
     if numba.config.DISABLE_JIT:
         raise ValueError("NUMBA_DISABLE_JIT is set")

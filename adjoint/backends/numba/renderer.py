@@ -1,91 +1,106 @@
-"""Prints a kernel as Python that Numba compiles quickly: few statements, on scalars and pointers only."""
+"""Renders a kernel as Python that Numba compiles quickly: few statements, on scalars and pointers only."""
 
 from __future__ import annotations
 
-import ast
-import math
-import re
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from adjoint.backends.kernel.loop_ir.builder import type_text
-from adjoint.backends.kernel.loop_ir.names import INT, Name
 from adjoint.backends.kernel.loop_ir.nodes import (
     Allocate,
     Assign,
     Break,
+    Copied,
+    Dims,
     For,
     Let,
-    Literal,
     Load,
-    Memory,
+    Name,
+    Program,
     Require,
+    Returned,
+    Role,
+    Scalar,
     Statement,
     Store,
-    Tag,
-    clone,
-    names_in,
-    reads,
-    walk,
 )
+from adjoint.backends.kernel.loop_ir.operations import INT, Opcode
+from adjoint.backends.kernel.loop_ir.traversal import bodies, clone, names_in, reads, walk
+from adjoint.backends.numba.expressions import WORKSPACE, Expressions, Refer, tuple_of
+from adjoint.backends.numba.spellings import SPELLINGS, Code, Function, Infix, Level
 from adjoint.backends.python.printer import comment_text
 from adjoint.ir.polynomials import Poly, poly, product
 
 LARGEST_LOCAL = 64
 WIDEST_FOLD = 70
-STORES = {
-    (False, False): "{}[{}] = {}",
-    (False, True): "{}[{}] += {}",
-    (True, False): "store({}, {}, {})",
-    (True, True): "store({0}, {1}, load({0}, {1}) + {2})",
-}
-UNTIDY = re.compile(r"(?<!\w)\(|[=(\[,] ?- |^return")
-"""A bracket that is not a call's, a space after a sign, or a tuple that is returned."""
+"""The columns beyond which an expression gets a name, and a check takes in no other."""
 LEAST_PARALLEL = 20_000
 """The number of elements below which starting threads costs more than they save."""
 
 
+def render(program: Program, name: str, refer: Refer = str) -> str:
+    """The text of a function. By default, it needs `GLOBALS` under their own names."""
+    return Renderer(program, refer).function(name)
+
+
+class LastCheck(NamedTuple):
+    check: Opcode
+    test: Code
+    end: int
+    """How many lines its frame had, once it was written."""
+
+
 @dataclass
 class Frame:
+    """A block that is being rendered."""
+
     lines: list[str] = field(default_factory=list)
     integers: dict[Poly, str] = field(default_factory=dict)
     defined: list[Name] = field(default_factory=list)
+    last_check: LastCheck | None = None
 
 
 def may_fail(stmt: Statement) -> bool:
     if isinstance(stmt, Allocate):
         return stmt.returned is None and not is_local(stmt)
-    return isinstance(stmt, Require) or (isinstance(stmt, Let) and stmt.fails)
+    return isinstance(stmt, Require) or (isinstance(stmt, Let) and stmt.traits.may_fail)
 
 
 def is_local(stmt: Allocate) -> bool:
-    return 0 <= (-1 if stmt.size.constant is None else stmt.size.offset) <= LARGEST_LOCAL
+    return stmt.size.constant is not None and 0 <= stmt.size.offset <= LARGEST_LOCAL
 
 
-class Printer:
-    def __init__(self) -> None:
-        self.frames = [Frame()]
-        self.names: dict[Name, str] = {}
+def _join(opcode: Opcode, left: Code, right: Code) -> Code:
+    assert isinstance(spelling := SPELLINGS[opcode], Infix)
+    return spelling.join(left, right)
+
+
+class Renderer:
+    def __init__(self, program: Program, refer: Refer) -> None:
+        self.program, self.e, self.frames = program, Expressions(refer), [Frame()]
+        stmts = [*walk(program.body)]
+        self.uses = Counter(name for stmt in stmts for name in reads(stmt))
+        self.pointers = {*self.uses, *(x.pointer for x in program.returned if isinstance(x, Copied))}
+        """It includes every pointer that is followed. That of an empty result is not."""
+        self.uses.update(names_in(program.returned) * 2)
+        self.has_threads = any(isinstance(stmt, For) and stmt.role is Role.PARALLEL for stmt in stmts)
         self.depths: dict[Name, int] = {}
-        self.counts: Counter[str] = Counter()
-        self.tags: dict[Memory, int] = {}
-        self.waiting: dict[Name, str] = {}
+        self.waiting: dict[Name, Code] = {}
+        """The values that have one use, and may yet be folded into it."""
         self.results: dict[Name, Allocate] = {}
         """The arrays to be returned that have not been allocated yet."""
         self.arrays: dict[Name, str] = {}
         self.may_fail = True
         self.threaded: For | None = None
 
-    def function(self, name: str, params: list[Name], prologue: Any, body: Any, returned: list[Any]) -> str:
-        self.uses = Counter(name for stmt in walk(body) for name in reads(stmt))
-        self.uses.update(names_in(returned) * 2)
-        self.has_threads = any(isinstance(stmt, For) and stmt.is_parallel for stmt in walk(body))
-        head = f"def {name}({', '.join(['memory', 'sizes', *map(self.name, params)])}):"
-        self.line("work = workspace(memory, sizes)")
-        for stmt in prologue:
-            if self.uses[stmt.result]:
-                self.line(f"{self.name(stmt.result)} = {stmt.template.format(*map(self.operand, stmt.args))}")
+    def function(self, name: str) -> str:
+        e, body, returned = self.e, self.program.body, self.program.returned
+        head = f"def {name}({', '.join(['memory', 'sizes', *map(e.name, self.program.params)])}):"
+        for let in self.program.prologue:  # Numba does not release the arrays that it holds on raising
+            if let.result is not None and self.uses[let.result]:
+                code = e.formula(let.formula, let, [*map(self.operand, let.args)])
+                self.line(f"{e.name(let.result)} = {code.text}")
         last = max((k for k, stmt in enumerate(body) if any(map(may_fail, walk([stmt])))), default=-1)
         for k, stmt in enumerate(body):
             self.may_fail = k <= last
@@ -94,111 +109,77 @@ class Printer:
         self.may_fail = False
         self.allocate_results(names_in(returned))
         texts = [self.result(value) for value in returned]
-        self.line(f"return {', '.join(texts)}")
-        return "\n".join([head, *(f"    {line}" for line in self.frames[0].lines)]) + "\n"
+        self.line(f"return {texts[0] if len(texts) == 1 else tuple_of(texts)}" if texts else "return")
+        first = [f"{WORKSPACE} = {e.call('workspace', 'memory', 'sizes')}"] if e.uses_workspace else []
+        return "\n".join([head, *(f"    {line}" for line in first + self.frames[0].lines)]) + "\n"
 
-    # Names and expressions
-
-    def fresh(self, hint: str | None) -> str:
-        """Every name ends in a number, which no helper's does."""
-        stem = re.sub(r"[_\d]+$", "", hint) if hint and hint.isascii() and hint.isidentifier() else ""
-        stem = f"{stem}_" if stem not in ("", "t") else "t"
-        self.counts[stem] += 1
-        return f"{stem}{self.counts[stem]}"
-
-    def name(self, name: Name) -> str:
-        if name not in self.names:
-            self.names[name] = self.fresh(name.hint)
-        return self.names[name]
+    # Values
 
     def define(self, name: Name) -> str:
         self.depths[name] = len(self.frames) - 1
         self.frames[-1].defined.append(name)
-        return self.name(name)
+        return self.e.name(name)
 
-    def operand(self, value: Any) -> str:
-        if isinstance(value, Poly):
-            return f"({self.integer(value)})"
+    def operand(self, value: Scalar) -> Code:
         if isinstance(value, Name):
-            return f"({self.waiting.pop(value)})" if value in self.waiting else self.name(value)
-        if isinstance(value, Tag):
-            return str(self.tags.setdefault(value.memory.family, len(self.tags) + 1))
-        if isinstance(value, Literal):
-            text = _number(value.value)
-            return (
-                f"({text})"
-                if value.dtype.name in ("bool", "float64", "complex128")
-                else f"{type_text(value.dtype)}({text})"
-            )
-        return "(" + "".join(f"{self.operand(item)}, " for item in value) + ")"
+            return self.waiting.pop(value, None) or Code(self.e.name(value))
+        return self.integer(value) if isinstance(value, Poly) else self.e.literal(value)
 
-    def spelt(self, value: Poly) -> str:
-        terms = []
-        for term, factor in sorted(value.terms.items(), key=lambda t: (t[1] < 0, not t[0], t[0])):
-            factors = [str(abs(factor))] * (abs(factor) != 1 or not term) + [*map(self.name, term)]
-            terms.append(("- " if factor < 0 else "+ ") + " * ".join(factors))
-        return " ".join(terms).removeprefix("+ ") or "0"
+    def shape(self, dims: Dims) -> str:
+        return tuple_of([self.integer(n).text for n in dims])
 
-    def depth(self, names: Any) -> int:
+    def depth(self, names: Iterable[Name]) -> int:
         return min(max((self.depths.get(name, 0) for name in names), default=0), len(self.frames) - 1)
 
-    def integer(self, value: Poly) -> str:
+    def integer(self, value: Poly) -> Code:
         """Each part of an index is computed once, in the outermost loop where it can be."""
         if value.constant is not None or value.name is not None:
-            return self.spelt(value)
+            return self.e.polynomial(value)
         depth = self.depth(value.names)
         frame = self.frames[depth]
         if value not in frame.integers:
-            text, last = (
-                self.spelt(value),
-                max(value.names, key=lambda name: (self.depth([name]), name.serial)),
-            )
+            code = self.e.polynomial(value)
+            last = max(value.names, key=lambda name: (self.depth([name]), name.serial))
             slope, rest = value.split(last)
             if depth and slope.constant != -1:
-                head = self.name(last) if slope == 1 else f"{self.name(last)} * ({self.integer(slope)})"
-                tail = f"- {-rest.offset}" if (rest.constant or 0) < 0 else f"+ ({self.integer(rest)})"
-                text = head if rest == 0 else f"{head} {tail}"
-            frame.integers[value] = self.fresh("k")
-            frame.lines.append(_tidy(f"{frame.integers[value]} = {text}"))
-        return frame.integers[value]
+                code = Code(self.e.name(last))
+                if slope != 1:
+                    code = _join(Opcode.MULTIPLY, code, self.integer(slope))
+                if (rest.constant or 0) < 0:
+                    code = _join(Opcode.SUBTRACT, code, self.integer(-rest))
+                elif rest != 0:
+                    code = _join(Opcode.ADD, code, self.integer(rest))
+            frame.integers[value] = self.e.fresh("k")
+            frame.lines.append(f"{frame.integers[value]} = {code.text}")
+        return Code(frame.integers[value])
 
     def line(self, text: str) -> None:
-        self.frames[-1].lines.append(_tidy(text))
+        self.frames[-1].lines.append(text)
+
+    def set(self, name: Name, code: Code) -> None:
+        self.line(f"{self.define(name)} = {code.text}")
 
     def flush(self) -> None:
-        for name, text in self.waiting.items():
-            self.line(f"{self.define(name)} = {text}")
+        for name, code in self.waiting.items():
+            self.set(name, code)
         self.waiting.clear()
 
-    def bind(self, name: Name, text: str, may_wait: bool) -> None:
-        if may_wait and self.uses[name] == 1 and name.dtype != INT and len(text) < WIDEST_FOLD:
-            self.waiting[name] = text
+    def bind(self, name: Name, code: Code, may_wait: bool) -> None:
+        if may_wait and self.uses[name] == 1 and name.dtype != INT and len(code.text) < WIDEST_FOLD:
+            self.waiting[name] = code
         else:
-            self.line(f"{self.define(name)} = {text}")
+            self.set(name, code)
 
     # Statements
 
     def statement(self, stmt: Statement) -> None:
         if isinstance(stmt, Let):
-            for k, arg in enumerate(stmt.args):
-                if isinstance(arg, Name) and arg in self.waiting and stmt.template.count(f"{{{k}}}") > 1:
-                    self.line(f"{self.define(arg)} = {self.waiting.pop(arg)}")
-            is_shared = self.threaded and stmt.args and stmt.args[0] in self.threaded.carried
-            text = ("{1}" if is_shared else stmt.template).format(*map(self.operand, stmt.args))
-            if stmt.writes:
-                self.flush()
-            if stmt.result is None:
-                self.line(text)
-            else:
-                self.bind(stmt.result, text, not (stmt.fails or stmt.writes))
+            self.let(stmt)
         elif isinstance(stmt, Load):
-            form = "load({}, {})" if self.has_threads else "{}[{}]"
-            self.bind(stmt.result, form.format(self.operand(stmt.pointer), self.integer(stmt.index)), True)
+            pointer = self.operand(stmt.pointer).at(Level.ATOM)
+            self.bind(stmt.result, Code(self.element(pointer, self.integer(stmt.index).text)), True)
         elif isinstance(stmt, Store):
-            value = self.operand(stmt.value)
-            self.flush()
-            form = STORES[self.has_threads, stmt.adds]
-            self.line(form.format(self.name(stmt.pointer), self.integer(stmt.index), value))
+            self.store(stmt)
         elif isinstance(stmt, Assign):
             self.assign(stmt)
         elif isinstance(stmt, Require):
@@ -213,65 +194,105 @@ class Printer:
         else:
             cond = self.operand(stmt.cond)
             self.flush()
-            arms = (
-                [["break"], []] if isinstance(stmt, Break) else [*map(self.block, (stmt.then, stmt.orelse))]
-            )
-            self.compound(f"if {cond}:", arms[0])
+            arms = [["break"], []] if isinstance(stmt, Break) else [*map(self.block, bodies(stmt))]
+            self.compound(f"if {cond.text}:", arms[0])
             if arms[1]:
                 self.compound("else:", arms[1])
+
+    def let(self, stmt: Let) -> None:
+        for k, arg in enumerate(stmt.args):
+            if isinstance(arg, Name) and arg in self.waiting and stmt.formula.positions.count(k) > 1:
+                self.set(arg, self.waiting.pop(arg))
+        operands = [*map(self.operand, stmt.args)]
+        if stmt.traits.is_reduction and self.threaded and stmt.args[0] in self.threaded.carried:
+            code = operands[1]  # `assign` adds it
+        else:
+            code = self.e.formula(stmt.formula, stmt, operands)
+        if stmt.writes:
+            self.flush()
+        if stmt.result is not None and self.uses[stmt.result]:
+            self.bind(stmt.result, code, not (stmt.traits.may_fail or stmt.writes))
+        elif not stmt.traits.is_pure:
+            self.line(code.text)
+
+    def element(self, pointer: str, index: str) -> str:
+        return self.e.call("load", pointer, index) if self.has_threads else f"{pointer}[{index}]"
+
+    def store(self, stmt: Store) -> None:
+        value = self.operand(stmt.value)
+        self.flush()
+        place = self.e.name(stmt.pointer), self.integer(stmt.index).text
+        if self.has_threads:
+            value = _join(Opcode.ADD, Code(self.element(*place)), value) if stmt.adds else value
+            self.line(self.e.call("store", *place, value.text))
+        else:
+            self.line(f"{self.element(*place)} {'+=' if stmt.adds else '='} {value.text}")
 
     def assign(self, stmt: Assign) -> None:
         if len(stmt.targets) > 1:
             self.flush()
-        values = [*map(self.operand, stmt.values)]
+        texts = [self.operand(value).text for value in stmt.values]
         self.flush()
         for k, value in enumerate(stmt.values):
-            if any(name in stmt.targets[:k] for name in names_in(value)):
-                values[k], text = self.fresh(None), values[k]
-                self.line(f"{values[k]} = {text}")
-        for name, value in zip(stmt.targets, values):
-            target = self.define(name)
-            if self.threaded and name in self.threaded.carried:  # the form of a sum that Numba knows
-                self.line(f"{target} += {value}")
-            else:
-                self.line(f"{target} = {value}")
+            if any(name in stmt.targets[:k] for name in names_in([value])):
+                texts[k], text = self.e.fresh(None), texts[k]
+                self.line(f"{texts[k]} = {text}")
+        for name, text in zip(stmt.targets, texts):
+            is_shared = self.threaded and name in self.threaded.carried  # Numba knows a sum by its `+=`
+            self.line(f"{self.define(name)} {'+=' if is_shared else '='} {text}")
             for frame in self.frames:
                 frame.integers = {key: text for key, text in frame.integers.items() if name not in key.names}
 
     def require(self, stmt: Require) -> None:
+        """It shares the line of one just before it that gives the same reason."""
         left = Poly({term: factor for term, factor in stmt.value.terms.items() if factor > 0})
-        test = f"({self.spelt(left)} {'==' if stmt.is_equation else '>='} {self.spelt(left - stmt.value)})"
-        test = " | ".join([test, *(f"({self.integer(count)} <= 0)" for count in stmt.counts)])
-        lines, start = self.frames[-1].lines, f"{stmt.check}("
-        if lines and lines[-1].startswith(start) and len(lines[-1]) < WIDEST_FOLD:
-            test = f"({lines.pop()[len(start) : -1]}) & ({test})"
-        self.line(f"{start}{test})")
+        sides = self.e.polynomial(left), self.e.polynomial(left - stmt.value)
+        test = _join(Opcode.EQUAL if stmt.is_equation else Opcode.GREATER_EQUAL, *sides)
+        for count in stmt.counts:
+            test = _join(Opcode.OR, test, _join(Opcode.LESS_EQUAL, self.integer(count), Code("0")))
+        lines, last = self.frames[-1].lines, self.frames[-1].last_check
+        if last and last.check is stmt.check and last.end == len(lines) and len(lines[-1]) < WIDEST_FOLD:
+            lines.pop()
+            test = _join(Opcode.AND, last.test, test)
+        assert isinstance(spelling := SPELLINGS[stmt.check], Function)
+        self.line(self.e.call(spelling.name, test.text))
+        self.frames[-1].last_check = LastCheck(stmt.check, test, len(lines))
+
+    # Memory
 
     def allocate(self, stmt: Allocate) -> None:
-        about = f"{type_text(stmt.result.dtype)}, {self.operand(Tag(stmt.result.memories[0]))}"
-        call = f"local({about}" if is_local(stmt) else f"scratch(work, {about}"
-        size = self.integer(stmt.size)
-        self.line(f"{self.define(stmt.result)} = {call}, {size})")
+        e = self.e
+        args = e.dtype(stmt.result.dtype), e.tag(stmt.result), self.integer(stmt.size).text
+        call = e.call("local", *args) if is_local(stmt) else e.call("scratch", e.workspace(), *args)
+        self.line(f"{self.define(stmt.result)} = {call}")
 
     def allocate_results(self, needed: list[Name]) -> None:
         """Numba would leak an array if the kernel then failed. Until it cannot, results live in scratch."""
+        e = self.e
         for name in dict.fromkeys(needed):
             if (stmt := self.results.pop(name, None)) is not None:
-                shape, array = self.operand(stmt.returned), self.fresh("result")
+                shape, array = self.shape(stmt.returned or ()), e.fresh("result")
                 if self.may_fail:
                     self.allocate(stmt)
-                    self.arrays[name] = f"copy_of({self.name(name)}, {shape})"
+                    self.arrays[name] = e.call("copy_of", e.name(name), shape)
                 else:
-                    self.line(f"{array} = new_array({type_text(name.dtype)}, {shape})")
-                    self.line(
-                        f"{self.define(name)} = address({array}, {self.operand(Tag(stmt.result.memories[0]))})"
-                    )
+                    self.line(f"{array} = {e.call('new_array', e.dtype(name.dtype), shape)}")
+                    if name in self.pointers:
+                        self.line(f"{self.define(name)} = {e.call('address', array, e.tag(stmt.result))}")
                     self.arrays[name] = array
 
-    def result(self, value: Any) -> str:
-        if isinstance(value, tuple) and value and isinstance(value[0], Name):
-            return f"copy_of({self.operand(value[0])}, {self.operand(value[1])})"
-        return self.arrays[value] if isinstance(value, Name) and value in self.arrays else self.operand(value)
+    def result(self, value: Returned) -> str:
+        if isinstance(value, Copied):
+            return self.e.call("copy_of", self.operand(value.pointer).text, self.shape(value.dims))
+        if isinstance(value, tuple):
+            return self.shape(value)
+        return (
+            self.arrays[value]
+            if isinstance(value, Name) and value in self.arrays
+            else self.operand(value).text
+        )
+
+    # Blocks
 
     def block(self, stmts: list[Statement], *defined: Name) -> list[str]:
         self.frames.append(Frame())
@@ -286,48 +307,34 @@ class Printer:
         return frame.lines
 
     def compound(self, head: str, lines: list[str]) -> None:
-        head = head if head == "else:" else _tidy(f"{head} pass").removesuffix("pass").rstrip()
         self.frames[-1].lines += [head, *(f"    {line}" for line in lines or ["pass"])]
 
     def loop(self, loop: For) -> None:
         self.flush()
         if loop.where is not None:
-            self.frames[-1].lines.append(comment_text(f"line {loop.where.line}: {loop.where.text}"))
-        if loop.index is None:
+            self.line(comment_text(f"line {loop.where.line}: {loop.where.text}"))
+        if loop.role is Role.WHILE:
             self.compound("while True:", self.block(loop.body, *loop.carried))
-            return
-        if loop.is_parallel:
+        elif loop.role is Role.PARALLEL and loop is not self.threaded:
             self.in_threads(loop)
-            return
-        bounds = (loop.stop - 1, loop.start - 1, poly(-1)) if loop.backwards else (loop.start, loop.stop)
-        spelt = ", ".join(map(self.integer, bounds[loop.start == 0 and not loop.backwards :]))
-        head = f"for {self.name(loop.index)} in {'prange' if loop is self.threaded else 'range'}({spelt}):"
-        self.compound(head, self.block(loop.body, loop.index, *loop.carried))
+        else:
+            bounds = (loop.stop - 1, loop.start - 1, poly(-1)) if loop.backwards else (loop.start, loop.stop)
+            args = [self.integer(x).text for x in bounds[loop.start == 0 and not loop.backwards :]]
+            counter = self.e.call("prange" if loop is self.threaded else "range", *args)
+            head = f"for {self.e.name(loop.index)} in {counter}:"
+            self.compound(head, self.block(loop.body, loop.index, *loop.carried))
 
     def in_threads(self, loop: For) -> None:
         """Which of two copies of the loop runs depends on how much work there is."""
-        loop.is_parallel, self.threaded = False, loop
-        (serial,) = clone([loop], {})
+        (serial,) = clone([replace(loop, role=Role.AXIS)], {})
         self.uses.update(name for stmt in walk([serial]) for name in reads(stmt))
-        size = self.integer(product(s.stop for s in _first_nests(loop)))
-        self.compound(f"if {size} >= {LEAST_PARALLEL}:", self.block([loop]))
+        size = self.integer(product(inner.stop for inner in _first_loops(loop)))
+        self.threaded = loop
+        self.compound(f"if {size.text} >= {LEAST_PARALLEL}:", self.block([loop]))
         self.threaded = None
         self.compound("else:", self.block([serial]))
 
 
-def _first_nests(loop: For) -> list[For]:
+def _first_loops(loop: For) -> list[For]:
     inner = next((stmt for stmt in loop.body if isinstance(stmt, For)), None)
-    return [loop, *(_first_nests(inner) if inner else ())]
-
-
-def _number(value: Any) -> str:
-    if isinstance(value, complex):
-        return f"complex({_number(value.real)}, {_number(value.imag)})"
-    if isinstance(value, float) and not math.isfinite(value):
-        return "np.nan" if value != value else "np.inf" if value > 0 else "-np.inf"
-    return repr(value)
-
-
-def _tidy(line: str) -> str:
-    """Drops the brackets that precedence makes needless."""
-    return ast.unparse(ast.parse(line)) if UNTIDY.search(line) else line
+    return [loop, *(_first_loops(inner) if inner else ())]

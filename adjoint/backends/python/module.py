@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 from adjoint.backends.python.assertions import MarkingEmitter
 from adjoint.backends.python.emit import Emitter
@@ -16,12 +16,27 @@ from adjoint.errors import Position, is_strict
 from adjoint.ir import ops
 from adjoint.ir.nodes import Function, Op, definitions, walk
 
+Spell: TypeAlias = Callable[[object], str]
+"""How a module spells a value from outside it."""
+
+
+class Appendix(Protocol):
+    """What another back end defines after the functions."""
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The globals that it adds."""
+
+    def definitions(self, spell: Spell, path_of: Callable[[str], str]) -> list[str]:
+        """Its top-level statements. `path_of` gives the name by which they mention a file of the user's."""
+
 
 @dataclass
 class Module:
     header: str
     """Comments and imports. The loader binds those names itself, to the very objects that were compiled."""
     body: str
+    """The functions."""
     bindings: dict[str, Any]
     lines: dict[int, Position]
     origins: Sequence[Position | None] = ()
@@ -31,10 +46,12 @@ class Module:
     """The functions as they were emitted, where they are to be run with assertions."""
     pullbacks: frozenset[str] = frozenset()
     """The names of the functions that are pullbacks."""
+    appendix: Appendix | None = None
+    appendix_text: str = ""
 
     @property
     def text(self) -> str:
-        return self.header + self.body
+        return self.header + self.body + self.appendix_text
 
 
 def operations_in(trees: Sequence[ast.AST]) -> Iterator[ast.expr]:
@@ -54,7 +71,9 @@ def _hints(function: Function) -> Iterator[str]:
 
 
 def print_module(
-    functions: list[Function], notes: Sequence[str] = (), appendix: Callable[[Symbols], str] | None = None
+    functions: list[Function],
+    notes: Sequence[str] = (),
+    appendix: Callable[[Symbols], Appendix] | None = None,
 ) -> Module:
     symbols = Symbols(name for function in functions for name in _hints(function))
     for function in functions:
@@ -68,9 +87,13 @@ def print_module(
             polish(tree.body)
         tree.decorator_list = [symbols.refer(function.decorator)] if function.decorator else []
         trees.append(tree)
-    kernels = appendix(symbols) if appendix else ""
+    kernels = appendix(symbols) if appendix else None
+    parts = kernels.definitions(lambda value: ast.unparse(symbols.refer(value)), str) if kernels else []
     header = "\n".join([*map(comment_text, notes), *symbols.header()])
     body, lines = to_source(trees, header.count("\n") + 1)
     origins = [getattr(node, "origin", None) for node in operations_in(trees)]
     marked, pullbacks = trees if is_checked else None, frozenset(f.name for f in functions if f.is_pullback)
-    return Module(header, body + kernels, symbols.bindings, lines, origins, is_general, marked, pullbacks)
+    after = "".join(f"\n\n{part}\n" for part in parts)
+    return Module(
+        header, body, symbols.bindings, lines, origins, is_general, marked, pullbacks, kernels, after
+    )

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import functools
 import importlib.util
-from typing import Any
 
 import numpy as np
 
-from adjoint.backends.kernel.library.reductions import fold, matmul, total
+from adjoint.backends.kernel.library.contractions import matmul
+from adjoint.backends.kernel.library.reductions import fold, total
 from adjoint.backends.kernel.library.shapes import diagonal, permuted
 from adjoint.backends.kernel.library.table import LOWERINGS, Call, lowers
-from adjoint.backends.kernel.loop_ir.builder import GUESS, Builder, literal
-from adjoint.backends.kernel.loop_ir.names import BOOL, FLOAT
-from adjoint.backends.kernel.loop_ir.nodes import Array, Let, Unsupported
-from adjoint.ir.polynomials import ONE, ZERO, Poly
+from adjoint.backends.kernel.loop_ir.nodes import Array, Numeric, Scalar, literal
+from adjoint.backends.kernel.loop_ir.operations import BOOL, FLOAT, Formula, Opcode, X, Y
+from adjoint.backends.kernel.unsupported import Unsupported
+from adjoint.ir.polynomials import ONE, ZERO
 from adjoint.runtime import products
 
 LARGEST_SYSTEM, LARGEST_PRODUCT, LARGEST_INLINE = 96, 64**3, 8**3
@@ -29,7 +29,7 @@ def has_blas() -> bool:
 
 
 @lowers(*(function for function, lowering in LOWERINGS.items() if lowering is matmul))
-def _product(call: Call, left: Any, right: Any) -> Any:
+def _product(call: Call, left: object, right: object) -> Numeric:
     b, left, right = call.b, call.array(left), call.array(right)
     if len(left.dims) < 2 or len(right.dims) < 2:
         return matmul(call, left, right)
@@ -38,75 +38,62 @@ def _product(call: Call, left: Any, right: Any) -> Any:
     if 1 in (m, k, n) or (work is not None and work <= LARGEST_INLINE) or (is_exact and not b.guesses):
         return matmul(call, left, right)
     if len(left.dims) + len(right.dims) > 4 or call.dtype.kind != "f" or not has_blas():
-        b.require(-(m * k * n) + LARGEST_PRODUCT, "check_small")
+        b.require(-(m * k * n) + LARGEST_PRODUCT, Opcode.CHECK_SMALL)
         return matmul(call, left, right)
-    operands: list[Any] = []
+    operands: list[Scalar] = []
     b.same(k, right.dims[0])
     for x in (left, right):
         is_turned = x.dtype == call.dtype and not b.is_packed(x) and b.is_packed(permuted(x, (1, 0)))
         operands += [b.address(x if is_turned else b.contiguous(x, call.dtype)), literal(is_turned, BOOL)]
     result = b.empty((m, n), call.dtype)
-    args, read = (*operands, result.pointer, m, k, n), operands[0].memories + operands[2].memories
-    b.add(
-        Let(None, f"gemm({', '.join(['{}'] * len(args))})", args, reads=read, writes=result.pointer.memories)
-    )
+    b.perform(Opcode.GEMM, *operands, result.pointer, m, k, n)
     if is_exact:  # zero times NaN must be zero, which only loops can see to
         check = total(b, result.dims, [0, 1], FLOAT, lambda index: b.load(result, index))
-        b.ensure(b.let(BOOL, "{0} == {0}", check), GUESS)
+        b.ensure(X.eq(X), b.load(check), check=Opcode.CHECK_GUESS)
     return result
 
 
-def _square(call: Call, a: Any) -> Array:
+def _square(call: Call, a: object) -> Array:
     """A copy to factorise."""
     b, a = call.b, call.array(a)
     if len(a.dims) != 2 or np.result_type(a.dtype, FLOAT) != FLOAT:
         raise Unsupported(f"`{call.op.fn.__name__}` is compiled only for one real matrix")
-    b.require(-b.same(*a.dims) + LARGEST_SYSTEM, "check_small")
-    return b.settled(b.copy(a, FLOAT))
-
-
-def _eliminate(b: Builder, a: Array, right: Array, columns: Poly) -> Any:
-    """Solves in place. Gives the sign of the permutation, or 0 for a singular matrix."""
-    memories = a.pointer.memories + right.pointer.memories
-    template = "eliminate({}, {}, {}, {})"
-    return b.now(
-        FLOAT, template, a.pointer, right.pointer, a.dims[0], columns, reads=memories, writes=memories
-    )
+    b.require(-b.same(*a.dims) + LARGEST_SYSTEM, Opcode.CHECK_SMALL)
+    return b.settled(b.copy_array(a, FLOAT))
 
 
 @lowers(np.linalg.solve)
-def _solve(call: Call, a: Any, right: Any) -> Array:
+def _solve(call: Call, a: object, right: object) -> Array:
     b, a, right = call.b, _square(call, a), call.array(right)
     if len(right.dims) not in (1, 2) or right.dtype.kind == "c":
         raise Unsupported("`solve` is compiled only for one real system")
     b.same(a.dims[0], right.dims[0])
-    x = b.copy(right, FLOAT)
-    b.ensure(b.let(BOOL, "{} != 0", _eliminate(b, a, x, (*x.dims, ONE)[1])))
-    return x if call.dtype == FLOAT else b.copy(x, call.dtype)
+    x = b.copy_array(right, FLOAT)
+    b.ensure(X.ne(0), b.emit(FLOAT, Opcode.ELIMINATE, a.pointer, x.pointer, a.dims[0], (*x.dims, ONE)[1]))
+    return x if call.dtype == FLOAT else b.copy_array(x, call.dtype)
 
 
 @lowers(np.linalg.inv)
-def _inv(call: Call, a: Any) -> Array:
+def _inv(call: Call, a: object) -> Array:
     b, n = call.b, (*call.array(a).dims, ONE)[0]
-    return _solve(call, a, b.build((n, n), FLOAT, lambda index: b.let(BOOL, "{} == {}", *index)))
+    return _solve(call, a, b.build((n, n), FLOAT, lambda index: b.let(BOOL, Opcode.EQUAL, *index)))
 
 
 @lowers(np.linalg.det, np.linalg.slogdet)
-def _determinant(call: Call, a: Any) -> Any:
+def _determinant(call: Call, a: object) -> Numeric | tuple[Numeric, Numeric]:
     b, a = call.b, _square(call, a)
-    sign, pivots = _eliminate(b, a, a, ZERO), diagonal(call, a)
+    sign, pivots = b.emit(FLOAT, Opcode.ELIMINATE, a.pointer, a.pointer, a.dims[0], ZERO), diagonal(call, a)
 
-    def over_pivots(start: Any, template: str) -> Any:
-        return fold(b, pivots.dims, [0], FLOAT, lambda index: b.load(pivots, index), start, template)
+    def over_pivots(start: Scalar, step: Formula) -> Numeric:
+        return fold(b, pivots.dims, [0], FLOAT, lambda index: b.load(pivots, index), start, step)
 
     if call.op.fn is np.linalg.det:
-        return over_pivots(sign, "{} * {}")
-    return over_pivots(sign, "{} * np.sign({})"), over_pivots(literal(0, FLOAT), "{} + math.log(abs({}))")
+        return over_pivots(sign, X * Y)
+    return over_pivots(sign, X * Opcode.SIGN(Y)), over_pivots(literal(0, FLOAT), X + Opcode.LOG(abs(Y)))
 
 
 @lowers(np.linalg.cholesky)
-def _cholesky(call: Call, a: Any) -> Array:
+def _cholesky(call: Call, a: object) -> Array:
     b, a = call.b, _square(call, a)
-    memories = a.pointer.memories
-    b.ensure(b.now(BOOL, "factorise({}, {})", a.pointer, a.dims[0], reads=memories, writes=memories))
-    return a if call.dtype == FLOAT else b.copy(a, call.dtype)
+    b.check(b.emit(BOOL, Opcode.FACTORISE, a.pointer, a.dims[0]))
+    return a if call.dtype == FLOAT else b.copy_array(a, call.dtype)

@@ -5,51 +5,28 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from adjoint.backends.kernel.library.elementwise import negative
+from adjoint.backends.kernel.library.arithmetic import negative
+from adjoint.backends.kernel.library.indices import count_of, position
 from adjoint.backends.kernel.library.table import Call, axes_of, lowers, static
-from adjoint.backends.kernel.loop_ir.builder import (
-    GUESS,
-    INDEX,
-    SHAPE,
-    VALUE,
-    Builder,
+from adjoint.backends.kernel.loop_ir.builder import Builder
+from adjoint.backends.kernel.loop_ir.nodes import (
+    Array,
+    Branch,
     Dims,
+    Numeric,
+    Store,
+    as_integer,
     dims_of,
     literal,
+    variable_of,
 )
-from adjoint.backends.kernel.loop_ir.names import BOOL, INT
-from adjoint.backends.kernel.loop_ir.nodes import Array, Branch, Store, Unsupported
+from adjoint.backends.kernel.loop_ir.operations import BOOL, INT, Opcode, W, X, Y, Z
+from adjoint.backends.kernel.unsupported import Unsupported
 from adjoint.ir.polynomials import ONE, ZERO, Poly, is_nonnegative, poly
 from adjoint.runtime import arrays
-
-
-def position(b: Builder, index: Poly, length: Poly) -> Poly:
-    """Checks an index, and counts a negative one from the end."""
-    index, length = b.resolve(index), b.resolve(length)
-    if b.floor is None and is_nonnegative(index):
-        b.require(length - 1 - index, INDEX)
-        return index
-    if b.floor is None and is_nonnegative(-index - 1):
-        b.require(length + index, INDEX)
-        return length + index
-    return b.let(INT, "checked_index({}, {})", index, length, fails=True)
-
-
-def count_of(b: Builder, start: Poly, stop: Poly, step: Poly) -> Poly:
-    """`len(range(start, stop, step))`."""
-    if not step.constant:
-        b.ensure(b.let(BOOL, "{} != 0", step))
-        return b.length("max(-({} // {}), 0)", start - stop, step)
-    distance, size = b.resolve(stop - start) * (1 if step.offset > 0 else -1), abs(step.offset)
-    if distance.constant is not None:
-        return poly(len(range(0, distance.offset, size)))
-    if size == 1:
-        return distance if is_nonnegative(distance) else b.length("max({}, 0)", distance)
-    return b.length(f"max({{}} // {size}, 0)", distance + size - 1)
 
 
 def _bounds(call: Call, part: slice, length: Poly) -> tuple[Poly, Poly, Poly]:
@@ -58,7 +35,7 @@ def _bounds(call: Call, part: slice, length: Poly) -> tuple[Poly, Poly, Poly]:
     if step == 0:
         raise Unsupported("a slice has a step of zero")
     sign = -1 if all(factor < 0 for factor in step.terms.values()) else 1
-    b.require(step * sign - 1, "check_step")
+    b.require(step * sign - 1, Opcode.CHECK_STEP)
     given = [None if x is None else call.integer(x) for x in (part.start, part.stop)]
     if all(x is None or x.constant is not None for x in (length, step, *given)):
         taken = range(length.offset)[slice(*static((*given, step)))]
@@ -74,35 +51,35 @@ def _bounds(call: Call, part: slice, length: Poly) -> tuple[Poly, Poly, Poly]:
         if x is None:
             return default
         if all(factor < 0 for factor in x.terms.values()) and x != 0 and (guesses or is_nonnegative(-x - 1)):
-            b.require(-x - 1, GUESS)
+            b.require(-x - 1, Opcode.CHECK_GUESS)
             x += length
             if not guesses:
-                return x if is_nonnegative(x - low) else b.let(INT, "max({}, {})", x, low)
+                return x if is_nonnegative(x - low) else b.integer(Opcode.MAX, x, low)
         if guesses:
-            b.require(x, GUESS)
-            b.require(high - x, GUESS)
+            b.require(x, Opcode.CHECK_GUESS)
+            b.require(high - x, Opcode.CHECK_GUESS)
         elif not (is_nonnegative(x) and is_nonnegative(high - x)):
-            return b.let(INT, "min(max({0} + {1} * ({0} < 0), {2}), {3})", x, length, low, high)
+            return b.integer(Opcode.MIN(Opcode.MAX(X + Y * (X < 0), Z), W), x, length, low, high)
         return x
 
     start, stop = map(bound, given, ends)
     if guesses and step == sign:
-        b.require((stop - start) * step, GUESS)
+        b.require((stop - start) * step, Opcode.CHECK_GUESS)
         return start, (stop - start) * step, step
     return start, count_of(b, start, stop, step), step
 
 
 def nonzero(b: Builder, mask: Array) -> list[Array]:
     total = b.variable(ZERO)
-    with b.nest(mask.dims, total) as index:
-        b.update(total, "{} + {}", b.cast(b.cast(b.load(mask, index), BOOL), INT))
-    count = b.current(total)
-    count.name.low = ZERO
+    with b.loops_over(mask.dims, total) as index:
+        b.update(total, Opcode.ADD, b.cast(b.cast(b.load(mask, index), BOOL), INT))
+    count = as_integer(b.current(total))
+    variable_of(count).low = ZERO
     found, filled = [b.empty([count], INT) for _ in mask.dims], b.variable(ZERO)
-    with b.nest(mask.dims, filled) as index:
-        is_set, k = b.cast(b.load(mask, index), BOOL), b.current(filled)
+    with b.loops_over(mask.dims, filled) as index:
+        is_set, k = b.cast(b.load(mask, index), BOOL), as_integer(b.current(filled))
         b.add(Branch(is_set, [Store(array.pointer, k, i) for array, i in zip(found, index)], []))
-        b.update(filled, "{} + {}", b.cast(is_set, INT))
+        b.update(filled, Opcode.ADD, b.cast(is_set, INT))
     return found
 
 
@@ -116,14 +93,14 @@ class Selection:
 
     @contextmanager
     def places(self, b: Builder) -> Iterator[tuple[Dims, Poly]]:
-        with b.nest(self.view.dims) as index:
+        with b.loops_over(self.view.dims) as index:
             place = self.view.at(index)
             for indices, length, stride in self.gathered:
-                place += position(b, b.cast(b.load(indices, index), INT), length) * stride
+                place += position(b, as_integer(b.cast(b.load(indices, index), INT)), length) * stride
             yield index, place
 
 
-def select(call: Call, array: Array, index: Any) -> Selection:
+def select(call: Call, array: Array, index: object) -> Selection:
     b = call.b
     parts = [
         part if part is None or part is ... or isinstance(part, slice) else call.number(part)
@@ -148,12 +125,12 @@ def select(call: Call, array: Array, index: Any) -> Selection:
             kept.append((count, stride * step))
         else:
             advanced.append((k, len(kept)))
-            if not dims_of(part):
+            if not isinstance(part, Array) or not part.dims:
                 length, stride = axes.pop(0)
                 offset += position(b, call.integer(part), length) * stride
             elif _is_mask(part):
                 for n, (length, _) in zip(part.dims, axes):
-                    b.same(n, length, INDEX)
+                    b.same(n, length, Opcode.CHECK_INDEX)
                 gathered += [(indices, *axes.pop(0)) for indices in nonzero(b, part)]
             elif part.dtype.kind in "iu":
                 gathered.append((part, *axes.pop(0)))
@@ -177,11 +154,11 @@ def select(call: Call, array: Array, index: Any) -> Selection:
     return Selection(b.settled(view), gathered)
 
 
-def _is_mask(part: Any) -> bool:
+def _is_mask(part: object) -> bool:
     return getattr(part, "dtype", INT) == BOOL
 
 
-def read(call: Call, array: Array, index: Any) -> Any:
+def read(call: Call, array: Array, index: object) -> Array:
     b, selection = call.b, select(call, array, index)
     if not selection.gathered:
         return selection.view
@@ -191,7 +168,7 @@ def read(call: Call, array: Array, index: Any) -> Any:
     return result
 
 
-def write(call: Call, array: Array, index: Any, value: Any, sign: int = 0) -> Array:
+def write(call: Call, array: Array, index: object, value: object, sign: int = 0) -> Array:
     """Assigns, or with a sign adds or subtracts. A repeated index then counts each time."""
     b, value = call.b, call.number(value)
     selection = select(call, array, index)
@@ -202,7 +179,7 @@ def write(call: Call, array: Array, index: Any, value: Any, sign: int = 0) -> Ar
             value = b.map(array.dtype, lambda x: negative(b, array.dtype, b.cast(x, array.dtype)), value)
     elif array.dtype.kind in "iu" and not np.can_cast(value.dtype, array.dtype) and not dims_of(value):
         whole, limits = b.cast(b.load(value), INT), np.iinfo(array.dtype)
-        b.ensure(b.let(BOOL, f"({{0}} >= {limits.min + 1}) & ({{0}} <= {limits.max})", whole), VALUE)
+        b.ensure((X >= limits.min + 1) & (X <= limits.max), whole)
     if not selection.gathered:
         b.assign(selection.view, value, bool(sign))
         return array
@@ -216,24 +193,24 @@ def write(call: Call, array: Array, index: Any, value: Any, sign: int = 0) -> Ar
 
 
 @lowers(arrays.scatter)
-def _scatter(call: Call, values: Any, index: Any, shape: Any) -> Array:
+def _scatter(call: Call, values: object, index: object, shape: object) -> Array:
     dtype = np.result_type(call.number(values).dtype, 0.0)
     return write(call, call.b.full(call.shape(shape), literal(0, dtype)), index, values, 1)
 
 
 @lowers(arrays.last_writes)
-def _last_writes(call: Call, shape: Any, index: Any) -> Any:
+def _last_writes(call: Call, shape: object, index: object) -> Numeric:
     b = call.b
     slots = b.empty(call.shape(shape), INT)  # only what is written is read, however large the array
     order = b.empty(select(call, slots, index).view.dims, INT)
-    with b.nest(order.dims) as at:
+    with b.loops_over(order.dims) as at:
         b.store(order, at, order.at(at))
     survivors = read(call, write(call, slots, index, order), index)
-    return b.map(BOOL, lambda x, y: b.let(BOOL, "{} == {}", x, y), survivors, order)
+    return b.map(BOOL, lambda x, y: b.let(BOOL, Opcode.EQUAL, x, y), survivors, order)
 
 
 @lowers(np.take)
-def _take(call: Call, a: Any, indices: Any, axis: Any = None) -> Any:
+def _take(call: Call, a: object, indices: object, axis: object = None) -> Numeric:
     array, indices = call.array(a), call.number(indices)
     if (axis is None and len(array.dims) != 1) or _is_mask(indices):
         raise Unsupported("`take` is not compiled in this form")
@@ -241,18 +218,11 @@ def _take(call: Call, a: Any, indices: Any, axis: Any = None) -> Any:
 
 
 @lowers(np.flatnonzero)
-def _flatnonzero(call: Call, a: Any) -> Array:
+def _flatnonzero(call: Call, a: object) -> Array:
     array = call.b.contiguous(call.array(a))
     return nonzero(call.b, Array(array.pointer, array.offset, (array.size,), (ONE,)))[0]
 
 
 @lowers(np.nonzero)
-def _nonzero(call: Call, a: Any) -> tuple[Array, ...]:
+def _nonzero(call: Call, a: object) -> tuple[Array, ...]:
     return tuple(nonzero(call.b, call.array(a)))
-
-
-def same_shape(b: Builder, first: Dims, second: Dims) -> None:
-    if len(first) != len(second):
-        raise Unsupported("the rank of an array changes")
-    for m, n in zip(first, second):
-        b.same(m, n, SHAPE)

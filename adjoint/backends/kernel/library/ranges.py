@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from adjoint.backends.kernel.library.reductions import total
 from adjoint.backends.kernel.library.shapes import with_axes
 from adjoint.backends.kernel.library.table import Call, axes_of, lowers, static
-from adjoint.backends.kernel.loop_ir.builder import Builder, Dims
-from adjoint.backends.kernel.loop_ir.names import BOOL, FLOAT, INT
-from adjoint.backends.kernel.loop_ir.nodes import Array, Unsupported
+from adjoint.backends.kernel.loop_ir.builder import Builder
+from adjoint.backends.kernel.loop_ir.nodes import Array, Dims, Numeric, Scalar
+from adjoint.backends.kernel.loop_ir.operations import BOOL, FLOAT, INT, Formula, Opcode, X, Y
+from adjoint.backends.kernel.unsupported import Unsupported
 from adjoint.runtime import ranges
 
-IN_RANGE = "stays_in_range"
 
-
-def count(b: Builder, test: str, *arrays: Array) -> Any:
+def count(b: Builder, test: Formula, *arrays: Array) -> Scalar:
     """How many elements of arrays of one shape pass a test."""
 
-    def passes(index: Dims) -> Any:
+    def passes(index: Dims) -> Scalar:
         return b.cast(b.let(BOOL, test, *(b.load(x, index) for x in arrays)), INT)
 
     dims = arrays[0].dims
@@ -26,33 +26,32 @@ def count(b: Builder, test: str, *arrays: Array) -> Any:
 
 
 @lowers(ranges.norm_divisor)
-def _norm_divisor(call: Call, norm: Any, x: Any, axis: Any, p: Any = 2, terms: Any = 1) -> Any:
+def _norm_divisor(
+    call: Call, norm: object, x: object, axis: object, p: object = 2, terms: object = 1
+) -> Numeric:
     if static(p) != 2:
         raise Unsupported("`norm` is not compiled for this order")
     b, norm, x = call.b, call.array(norm), call.array(x)
     kept = norm if len(norm.dims) == len(x.dims) else with_axes(norm, sorted(axes_of(axis, len(x.dims))))
     limit = ranges.safe_range(norm.dtype) ** 0.5
-    lost = count(b, f"({{0}} != 0) & (({{1}} < {1 / limit}) | ({{1}} > {limit}))", x, b.stretch(kept, x.dims))
-    b.ensure(b.let(BOOL, "{} == 0", lost), IN_RANGE)
-    return b.map(
-        norm.dtype, lambda n: b.cast(b.let(FLOAT, "choose({0} == 0, 1.0, float({0}))", n), norm.dtype), norm
-    )
+    lost = count(b, X.ne(0) & ((Y < 1 / limit) | (Y > limit)), x, b.stretch(kept, x.dims))
+    b.ensure(X.eq(0), lost, check=Opcode.CHECK_RANGE)
+    divisor = Opcode.SELECT(X.eq(0), 1.0, X)
+    return b.map(norm.dtype, lambda n: b.cast(b.let(FLOAT, divisor, b.cast(n, FLOAT)), norm.dtype), norm)
 
 
 @lowers(ranges.cumprod_derivative)
 def _cumprod_derivative(
-    call: Call, estimate: Any, seed: Any, a: Any, ans: Any, axis: Any, backwards: Any
+    call: Call, estimate: object, seed: object, a: object, ans: object, axis: object, backwards: Any
 ) -> Array:
     b, estimate = call.b, call.array(estimate)
     if seed is None:
-        is_safe = b.let(BOOL, "{} == 0", count(b, "not (abs({}) < math.inf)", estimate))
+        is_safe = b.let(BOOL, X.eq(0), count(b, ~(abs(X) < math.inf), estimate))
     else:
         a, ans = (b.stretch(call.array(x), estimate.dims) for x in (a, ans))
         limit = ranges.widest_spread(ans.dtype, static(backwards)) ** 0.5
-        test = (
-            f"(abs({{0}}) == math.inf) | (abs({{1}}) > {limit}) | (({{1}} != 0) & (abs({{1}}) < {1 / limit}))"
-        )
-        far, growing = count(b, test, estimate, ans), count(b, "abs({}) > 1", a)
-        is_safe = b.let(BOOL, "({} == 0) | ({} == 0)", far, growing)
-    b.ensure(is_safe, IN_RANGE)
+        test = abs(X).eq(math.inf) | (abs(Y) > limit) | (Y.ne(0) & (abs(Y) < 1 / limit))
+        far, growing = count(b, test, estimate, ans), count(b, abs(X) > 1, a)
+        is_safe = b.let(BOOL, X.eq(0) | Y.eq(0), far, growing)
+    b.check(is_safe, Opcode.CHECK_RANGE)
     return estimate

@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
-from adjoint.analysis.activity import joins, reachable
-from adjoint.backends.kernel.loop_ir.builder import Builder, dims_of
-from adjoint.backends.kernel.loop_ir.names import INT, Name
-from adjoint.backends.kernel.loop_ir.nodes import Array, Literal, Unsupported
+from adjoint.backends.kernel.library.dtypes import dtype_of
+from adjoint.backends.kernel.library.list_stacks import Stack
+from adjoint.backends.kernel.loop_ir.builder import Builder
+from adjoint.backends.kernel.loop_ir.nodes import Array, Dims, Name, Numeric, Scalar, as_integer, dims_of
+from adjoint.backends.kernel.loop_ir.operations import INT, Literal
+from adjoint.backends.kernel.unsupported import Unsupported
 from adjoint.errors import a_kind_of
-from adjoint.ir.nodes import Loop, Op, Var, variables, walk
+from adjoint.ir.nodes import Op
 from adjoint.ir.polynomials import Poly, poly
-from adjoint.ir.types import PYTHON_NUMBERS, Number, Type
 
 F = TypeVar("F", bound=Callable[..., Any])
-DTYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 f4 f8 c8 c16".split()))
-LOWERINGS: dict[Any, Callable[..., Any]] = {}
+LOWERINGS: dict[object, Callable[..., Any]] = {}
 
 
-def lowers(*functions: Any) -> Callable[[F], F]:
+def lowers(*functions: object) -> Callable[[F], F]:
     """Registers `lowering(call, *args, **kwargs)`. Arguments that it does not take keep a call in Python."""
 
     def register(lowering: F) -> F:
@@ -33,63 +32,35 @@ def lowers(*functions: Any) -> Callable[[F], F]:
     return register
 
 
-def dtype_of(typ: Type) -> np.dtype[Any]:
-    """The one dtype in which a value of this type is kept."""
-    if not isinstance(typ, Number):
-        raise Unsupported("it has a value that is not a number or an array")
-    dtype = typ.common_dtype
-    if dtype not in DTYPES:
-        raise Unsupported(f"it has numbers of type {dtype}")
-    if typ.array and len({d.kind for d in typ.dtypes}) > 1:
-        raise Unsupported("the type of an array's elements changes")
-    if np.bool_ in typ.scalars and dtype.kind != "b":  # two of NumPy's booleans add up to one
-        raise Unsupported("a variable is a NumPy boolean at one time and a number at another")
-    return INT if is_mixed_integer(typ) else dtype
-
-
-def is_mixed_integer(typ: Type) -> bool:
-    """Whether it is Python's integer at one time, and at another one of NumPy's that could not hold it."""
-    return isinstance(typ, Number) and int in typ.scalars and typ.category == "i" and typ.common_dtype != INT
-
-
-def check_carried_precision(loop: Loop) -> None:
-    """A Python number that may become a narrower one is kept narrow, so must not be computed on pass after pass."""
-    sources: dict[Var, list[Var]] = defaultdict(list)
-    for stmt in walk(loop.body):
-        for source, target in joins(stmt):
-            sources[target] += variables([source])
-    carried = reachable(variables(loop.body.outs), sources)
-    for op in walk(loop.body):
-        for var in carried.intersection(op.results) if isinstance(op, Op) else ():
-            if isinstance(typ := var.type, Number) and (wide := typ.scalars & (PYTHON_NUMBERS - {bool})):
-                if dtype_of(typ) != np.result_type(*wide, dtype_of(typ)):
-                    raise Unsupported(f"`{var.name or 'a value'}` may be a Python number or a narrower one")
-
-
 @dataclass
 class Call:
+    """A call that is being lowered. Its methods check an argument, which may be any constant, and convert it."""
+
     b: Builder
     op: Op
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> np.dtype:
         return dtype_of(self.op.results[0].type)
 
-    def number(self, value: Any) -> Any:
+    def number(self, value: object) -> Numeric:
         """A scalar or an array, as NumPy would make of this argument."""
         if isinstance(value, (tuple, list)):
-            return self.stack(list(value))
-        if hasattr(value, "as_array"):
+            return self.stack(value)
+        if isinstance(value, Stack):
             return value.as_array(self.b)
         if not isinstance(value, (Array, Poly, Name, Literal)):
             raise Unsupported(f"it computes with {a_kind_of(value)}")
         return value
 
-    def array(self, value: Any) -> Array:
+    def array(self, value: object) -> Array:
         return self.b.settled(self.b.as_array(self.number(value)))
 
-    def stack(self, items: list[Any]) -> Array:
-        b, items = self.b, [*map(self.number, items)]
+    def scalar(self, value: object, dtype: np.dtype) -> Scalar:
+        return self.b.cast(self.b.load(self.number(value)), dtype)
+
+    def stack(self, parts: Sequence[object]) -> Array:
+        b, items = self.b, [*map(self.number, parts)]
         if len({len(dims_of(item)) for item in items}) != 1:
             raise Unsupported("it makes an array of no items, or of unlike ones")
         for item in items:
@@ -101,17 +72,17 @@ class Call:
             b.assign(Array(result.pointer, result.strides[0] * k, result.dims[1:], result.strides[1:]), item)
         return result
 
-    def integer(self, value: Any) -> Poly:
+    def integer(self, value: object) -> Poly:
         value = self.number(value)
         if dims_of(value) or value.dtype.kind not in "iu":
             raise Unsupported("it has an index or a length that may not be an integer")
-        return self.b.resolve(self.b.cast(self.b.load(value), INT))
+        return self.b.resolve(as_integer(self.scalar(value, INT)))
 
-    def shape(self, value: Any) -> tuple[Poly, ...]:
+    def shape(self, value: object) -> Dims:
         return tuple(map(self.integer, value if isinstance(value, (tuple, list)) else [value]))
 
 
-def static(value: Any) -> Any:
+def static(value: object) -> Any:
     """The Python value of an option."""
     if isinstance(value, (tuple, list)):
         return tuple(map(static, value))
@@ -122,9 +93,9 @@ def static(value: Any) -> Any:
     return value.value if isinstance(value, Literal) else value
 
 
-def axes_of(axis: Any, rank: int) -> list[int]:
-    axis = static(axis)
-    given = range(rank) if axis is None else axis if isinstance(axis, tuple) else [axis]
+def axes_of(axis: object, rank: int) -> list[int]:
+    known = static(axis)
+    given = range(rank) if known is None else known if isinstance(known, tuple) else [known]
     if not all(-rank <= k < rank for k in given):
         raise Unsupported("an axis is out of range")
     return [k % rank for k in given]

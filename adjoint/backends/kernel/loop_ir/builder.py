@@ -5,72 +5,41 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from adjoint.backends.kernel.loop_ir.names import BOOL, INT, Name
 from adjoint.backends.kernel.loop_ir.nodes import (
     Allocate,
     Array,
     Assign,
     Break,
+    Dims,
     For,
     Let,
-    Literal,
     Load,
     Memory,
+    Name,
+    Numeric,
     Pointer,
     Require,
+    Role,
     Scalar,
+    Scope,
     Statement,
     Store,
-    Unsupported,
-    names_in,
+    as_integer,
+    as_length,
+    dims_of,
+    known_value,
+    literal,
     packed,
     scalar_of,
 )
+from adjoint.backends.kernel.loop_ir.operations import BOOL, INT, Formula, Literal, Opcode, X, formula_of
+from adjoint.backends.kernel.loop_ir.traversal import Operands, names_in
+from adjoint.backends.kernel.unsupported import Unsupported
+from adjoint.errors import Position
 from adjoint.ir.polynomials import ONE, ZERO, Poly, is_nonnegative, poly, product, solve
-
-Dims = tuple[Poly, ...]
-# The ways to abandon a kernel. Each is a function in `helpers/checks`.
-INDEX, SHAPE, GUESS, VALUE = "check_index", "check_shape", "check_guess", "check_value"
-
-
-@dataclass(eq=False)
-class Scope:
-    parent: Scope | None
-    is_branch: bool = False
-    stmts: list[Statement] = field(default_factory=list)
-    equal: dict[Name, Poly] = field(default_factory=dict)
-    computed: dict[Any, Any] = field(default_factory=dict)
-    required: dict[Any, Require] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.depth: int = self.parent.depth + 1 if self.parent else 0
-        self.equations: list[dict[Name, Poly]] = [*(self.parent.equations if self.parent else ()), self.equal]
-
-    def outwards(self) -> Iterator[Scope]:
-        scope: Scope | None = self
-        while scope is not None:
-            yield scope
-            scope = scope.parent
-
-
-def dims_of(value: Any) -> Dims:
-    return value.dims if isinstance(value, Array) else ()
-
-
-def literal(value: Any, dtype: np.dtype[Any]) -> Scalar:
-    if dtype == INT:
-        return poly(int(value))
-    with np.errstate(all="ignore"):
-        return Literal(dtype.type(value).item(), dtype)
-
-
-def type_text(dtype: np.dtype[Any]) -> str:
-    return "np.bool_" if dtype == BOOL else f"np.{dtype.name}"
 
 
 class Builder:
@@ -78,8 +47,8 @@ class Builder:
         self.guesses = guesses
         """Whether to assume what is usual, such as a slice within bounds, and check it at run time."""
         self.scope = self.top = Scope(None)
-        self.floor: Scope | None = None
-        """Inside generated loops, the scope that holds them."""
+        self.outside: Scope | None = None
+        """Inside the loops over an array's axes, the scope that holds them."""
         self.read_only: set[Memory] = set()
         """That of the arguments which the kernel never writes to."""
 
@@ -96,54 +65,63 @@ class Builder:
     def add(self, stmt: Statement) -> None:
         self.scope.stmts.append(stmt)
 
-    def home(self, operands: Any, floor: Scope | None) -> Scope:
-        scopes = [floor or self.scope, *(name.scope for name in names_in(operands))]
+    def scope_for(self, operands: Sequence[Operands], limit: Scope | None) -> Scope:
+        """The outermost scope that has these operands, and is not outside the limit. That is this one by default."""
+        scopes = [limit or self.scope, *(name.scope for name in names_in(operands))]
         return max(scopes, key=lambda scope: scope.depth)
 
     # Scalars
 
-    def let(self, dtype: np.dtype[Any], template: str, *args: Any, fails: bool = False) -> Any:
-        is_integral = not fails and dtype == INT and all(isinstance(arg, Poly) for arg in args)
-        scope = self.home(args, self.top if is_integral else self.floor)
-        key = dtype, template, *(repr(arg) if isinstance(arg, Literal) else arg for arg in args)
-        if key not in scope.computed:
-            scope.stmts.append(Let(name := Name(dtype, scope), template, args, fails))
-            scope.computed[key] = scalar_of(name)
-        return scope.computed[key]
+    def let(self, dtype: np.dtype, operation: Formula | Opcode, *args: Scalar) -> Scalar:
+        """A value that depends only on its operands. It is computed once, and as far out as it can be."""
+        formula = formula_of(operation)
+        is_integral = dtype == INT and all(isinstance(arg, Poly) for arg in args)
+        scope = self.scope_for(
+            args, self.top if is_integral and formula.opcode.traits.is_pure else self.outside
+        )
+        key = dtype, formula, *(repr(arg) if isinstance(arg, Literal) else arg for arg in args)
+        if (found := scope.computed.get(key)) is None:
+            scope.stmts.append(Let(name := Name(dtype, scope), formula, args))
+            found = scope.computed[key] = scalar_of(name)
+        return found
 
-    def length(self, template: str, *args: Any) -> Poly:
+    def integer(self, operation: Formula | Opcode, *args: Scalar) -> Poly:
+        return as_integer(self.let(INT, operation, *args))
+
+    def length(self, operation: Formula | Opcode, *args: Scalar) -> Poly:
         """An integer that cannot be negative."""
-        result = self.let(INT, template, *args)
-        result.name.low, result.name.is_bounded = ZERO, True
-        return result
+        return as_length(self.let(INT, operation, *args))
 
-    def now(self, dtype: np.dtype[Any], template: str, *args: Any, **effects: Any) -> Any:
-        """Like `let`, but computed here and anew."""
-        self.add(Let(name := Name(dtype, self.scope), template, args, **effects))
+    def emit(self, dtype: np.dtype, operation: Formula | Opcode, *args: Scalar) -> Scalar:
+        """Like `let`, but computed here and anew, so it may use memory and variables that change."""
+        self.add(Let.of(name := Name(dtype, self.scope), operation, *args))
         return scalar_of(name)
+
+    def perform(self, opcode: Opcode, *args: Scalar) -> None:
+        """An operation that has no result."""
+        self.add(Let.of(None, opcode, *args))
 
     def variable(self, start: Scalar) -> Name:
         self.add(Assign([name := Name(start.dtype, self.scope, "total")], [start], starts=True))
         return name
 
-    def update(self, name: Name, template: str, *args: Any) -> None:
+    def update(self, name: Name, operation: Formula | Opcode, *args: Scalar) -> None:
         """Sets a variable to a function of itself and of these."""
-        self.add(Assign([name], [self.now(name.dtype, template, scalar_of(name), *args)]))
+        self.add(Assign([name], [self.emit(name.dtype, operation, scalar_of(name), *args)]))
 
-    def current(self, name: Name) -> Any:
-        return self.now(name.dtype, "{}", scalar_of(name))
+    def current(self, name: Name) -> Scalar:
+        return self.emit(name.dtype, Opcode.COPY, scalar_of(name))
 
-    def cast(self, x: Scalar, dtype: np.dtype[Any]) -> Any:
+    def cast(self, x: Scalar, dtype: np.dtype) -> Scalar:
         if x.dtype == dtype:
             return x
         if x.dtype.kind == "c" and dtype.kind not in "cb":
             raise Unsupported("a complex number is made real")
-        known = x.value if isinstance(x, Literal) else x.constant if isinstance(x, Poly) else None
         if dtype.kind in "iu" and x.dtype.kind == "f":
-            self.ensure(self.let(BOOL, "abs({}) < 9e18", x))
-        elif known is not None and (dtype.kind not in "iu" or 0 <= known < 128):
+            self.ensure(abs(X) < 9e18, x)
+        elif (known := known_value(x)) is not None and (dtype.kind not in "iu" or 0 <= known.real < 128):
             return literal(known, dtype)
-        return self.let(dtype, "{} != 0" if dtype == BOOL else type_text(dtype) + "({})", x)
+        return self.let(dtype, X.ne(0) if dtype == BOOL else Opcode.CAST, x)
 
     # Checks
 
@@ -152,10 +130,14 @@ class Builder:
             value = value.replace(equal)
         return value
 
-    def ensure(self, cond: Scalar, check: str = VALUE) -> None:
-        self.home([cond], self.floor).stmts.append(Let(None, check + "({})", (cond,), fails=True))
+    def check(self, cond: Scalar, check: Opcode = Opcode.CHECK_VALUE) -> None:
+        """Abandons the kernel unless a condition holds."""
+        self.scope_for([cond], self.outside).stmts.append(Let.of(None, check, cond))
 
-    def require(self, value: Poly, check: str, counts: Dims = ()) -> None:
+    def ensure(self, test: Formula, *args: Scalar, check: Opcode = Opcode.CHECK_VALUE) -> None:
+        self.check(self.let(BOOL, test, *args), check)
+
+    def require(self, value: Poly, check: Opcode, counts: Dims = ()) -> None:
         value = self.resolve(value)
         if is_nonnegative(value):
             return
@@ -170,12 +152,12 @@ class Builder:
             self.add(stmt := Require(check, value, counts=counts))
             self.scope.required[core, counts] = stmt
 
-    def same(self, a: Poly, b: Poly, check: str = SHAPE) -> Poly:
+    def same(self, a: Poly, b: Poly, check: Opcode = Opcode.CHECK_SHAPE) -> Poly:
         """Requires two lengths to be equal, and from then on knows that they are."""
         zero = self.resolve(a - b)
         if zero != 0:
-            floor = next(s for s in self.scope.outwards() if s.is_branch or s.parent is None)
-            scope = self.home([zero], floor if zero.names else None)
+            limit = next(s for s in self.scope.outwards() if s.is_branch or s.parent is None)
+            scope = self.scope_for([zero], limit if zero.names else None)
             scope.stmts.append(Require(check, zero, is_equation=True))
             if solved := solve(zero):
                 scope.equal[solved[0]] = solved[1]
@@ -203,14 +185,23 @@ class Builder:
         self.scope.required.clear()  # what follows may never run, so it must not tighten earlier checks
 
     @contextmanager
-    def loop(self, start: Poly, stop: Poly, scope: Scope | None = None, **traits: Any) -> Iterator[Poly]:
+    def loop(
+        self,
+        role: Role,
+        start: Poly,
+        stop: Poly,
+        carried: list[Name],
+        scope: Scope | None = None,
+        backwards: bool = False,
+        where: Position | None = None,
+    ) -> Iterator[Poly]:
         scope = scope or Scope(self.scope)
         index = Name(INT, scope, "i")
         index.low, index.high, index.is_bounded = start, stop - 1, True
         with self.inside(scope):
             yield poly(index)
-        loop = For(index, start, stop, scope.stmts, **traits)
-        if not any(isinstance(stmt, Break) for stmt in loop.body):
+        loop = For(role, index, start, stop, scope.stmts, carried, backwards, where)
+        if role is not Role.WHILE and not any(isinstance(stmt, Break) for stmt in loop.body):
             loop.body = [s for s in loop.body if not (isinstance(s, Require) and self._hoist(s, loop, index))]
         self.add(loop)
 
@@ -229,57 +220,62 @@ class Builder:
         return True
 
     @contextmanager
-    def nest(self, dims: Sequence[Poly], *carried: Name) -> Iterator[Dims]:
+    def loops_over(self, dims: Sequence[Poly], *carried: Name) -> Iterator[Dims]:
         """Loops over every index of a shape. The body must not load what it stores at another index."""
-        outer, self.floor = self.floor, self.floor or self.scope
+        outer, self.outside = self.outside, self.outside or self.scope
         with ExitStack() as loops:
-            traits: dict[str, Any] = {"is_generated": True, "carried": list(carried)}
-            yield tuple(ZERO if n == 1 else loops.enter_context(self.loop(ZERO, n, **traits)) for n in dims)
-        self.floor = outer
+            yield tuple(
+                ZERO if n == 1 else loops.enter_context(self.loop(Role.AXIS, ZERO, n, [*carried]))
+                for n in dims
+            )
+        self.outside = outer
 
     # Arrays
 
-    def empty(self, dims: Sequence[Poly], dtype: np.dtype[Any]) -> Array:
+    def empty(self, dims: Sequence[Poly], dtype: np.dtype) -> Array:
         dims, pointer = tuple(map(self.resolve, dims)), Pointer(dtype, self.scope, Memory())
         pointer.allocation = Allocate(pointer, product(dims))
         self.add(pointer.allocation)
         return Array(pointer, ZERO, dims, packed(dims))
 
-    def fetch(self, pointer: Pointer, place: Poly) -> Any:
-        scope = self.home([pointer, place], self.floor)
+    def fetch(self, pointer: Pointer, place: Poly) -> Scalar:
+        scope = self.scope_for([pointer, place], self.outside)
         scope.stmts.append(Load(name := Name(pointer.dtype, scope), pointer, place))
         return scalar_of(name)
 
-    def load(self, value: Any, index: Sequence[Poly] = ()) -> Any:
+    def load(self, value: Numeric, index: Sequence[Poly] = ()) -> Scalar:
         return self.fetch(value.pointer, value.at(index)) if isinstance(value, Array) else value
 
     def store(self, array: Array, index: Sequence[Poly], value: Scalar, adds: bool = False) -> None:
         self.add(Store(array.pointer, array.at(index), self.cast(value, array.dtype), adds))
 
-    def build(self, dims: Sequence[Poly], dtype: np.dtype[Any], element: Callable[[Dims], Scalar]) -> Array:
+    def build(self, dims: Sequence[Poly], dtype: np.dtype, element: Callable[[Dims], Scalar]) -> Array:
         result = self.empty(dims, dtype)
-        with self.nest(result.dims) as index:
+        with self.loops_over(result.dims) as index:
             self.store(result, index, element(index))
         return result
 
-    def map(self, dtype: np.dtype[Any], function: Callable[..., Scalar], *operands: Any) -> Any:
+    def map(self, dtype: np.dtype, function: Callable[..., Scalar], *operands: Numeric) -> Numeric:
         dims = self.broadcast(*map(dims_of, operands))
         if not dims:
             return function(*map(self.load, operands))
         settled = [self.settled(x) if isinstance(x, Array) else x for x in operands]
         return self.build(dims, dtype, lambda index: function(*(self.load(x, index) for x in settled)))
 
-    def copy(self, value: Any, dtype: np.dtype[Any] | None = None) -> Any:
+    def copy(self, value: Numeric, dtype: np.dtype | None = None) -> Numeric:
         dtype = value.dtype if dtype is None else dtype
         return self.map(dtype, lambda x: self.cast(x, dtype), value)
+
+    def copy_array(self, array: Array, dtype: np.dtype | None = None) -> Array:
+        return self.as_array(self.copy(array, dtype))
 
     def full(self, dims: Sequence[Poly], value: Scalar) -> Array:
         return self.build(dims, value.dtype, lambda index: value)
 
-    def as_array(self, value: Any) -> Array:
+    def as_array(self, value: Numeric) -> Array:
         return value if isinstance(value, Array) else self.full((), value)
 
-    def stretch(self, value: Any, dims: Dims) -> Array:
+    def stretch(self, value: Numeric, dims: Dims) -> Array:
         """A view of a value at a shape that it can be assigned to."""
         array = self.settled(self.as_array(value))
         strides = []
@@ -289,25 +285,25 @@ class Builder:
             strides.append(ZERO if n is None or n == 1 else stride)
         return self.settled(Array(array.pointer, array.offset, dims, tuple(strides[: len(dims)][::-1])))
 
-    def assign(self, target: Array, value: Any, adds: bool = False) -> None:
+    def assign(self, target: Array, value: Numeric, adds: bool = False) -> None:
         if isinstance(value, Array):
             value = self.stretch(self.copy(value) if value.overlaps(target) else value, target.dims)
         target = self.settled(target)
-        with self.nest(target.dims) as index:
+        with self.loops_over(target.dims) as index:
             self.store(target, index, self.load(value, index), adds)
 
     def is_packed(self, array: Array) -> bool:
         array = self.settled(array)
         return all(n == 1 or a == b for n, a, b in zip(array.dims, array.strides, packed(array.dims)))
 
-    def contiguous(self, array: Array, dtype: np.dtype[Any] | None = None) -> Array:
+    def contiguous(self, array: Array, dtype: np.dtype | None = None) -> Array:
         fits = self.is_packed(array) and (dtype is None or dtype == array.dtype)
-        return self.settled(array if fits else self.as_array(self.copy(array, dtype)))
+        return self.settled(array if fits else self.copy_array(array, dtype))
 
     def address(self, array: Array) -> Pointer:
         """A pointer to an array's first element."""
         if array.offset == 0:
             return array.pointer
         pointer = Pointer(array.dtype, self.scope, *array.pointer.memories)
-        self.add(Let(pointer, "advance({}, {})", (array.pointer, array.offset)))
+        self.add(Let.of(pointer, Opcode.ADVANCE, array.pointer, array.offset))
         return pointer

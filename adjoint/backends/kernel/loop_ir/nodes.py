@@ -1,65 +1,115 @@
-"""The form of a kernel between lowering and printing: scalars, flat memory and plain loops."""
+"""The form of a kernel between lowering and rendering: scalars, flat memory and plain loops."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeAlias
+import enum
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 
-from adjoint.backends.kernel.loop_ir.names import Name
-from adjoint.ir.polynomials import Poly, product
-
-VARYING_RANK = "the rank of an array varies (if it is a total, start it with `np.zeros`)"
-
-
-class Unsupported(Exception):
-    """Something has no native form. The text completes "it stays in Python because"."""
-
-    where: Any = None
+from adjoint.backends.kernel.loop_ir.interface import Parameter, Result
+from adjoint.backends.kernel.loop_ir.operations import INT, Formula, Literal, Opcode, Traits, formula_of
+from adjoint.errors import Position
+from adjoint.ir.polynomials import ZERO, Poly, Symbol, poly, product
 
 
-@dataclass(frozen=True)
-class Literal:
-    value: Any
-    dtype: np.dtype[Any]
+@dataclass(eq=False)
+class Scope:
+    """The body of a kernel, of a loop or of a branch's arm, while the builder writes it."""
+
+    parent: Scope | None
+    is_branch: bool = False
+    stmts: list[Statement] = field(default_factory=list)
+    equal: dict[Name, Poly] = field(default_factory=dict)
+    computed: dict[Hashable, Scalar] = field(default_factory=dict)
+    required: dict[tuple[Poly, Dims], Require] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.depth: int = self.parent.depth + 1 if self.parent else 0
+        self.equations: list[dict[Name, Poly]] = [*(self.parent.equations if self.parent else ()), self.equal]
+
+    def outwards(self) -> Iterator[Scope]:
+        scope: Scope | None = self
+        while scope is not None:
+            yield scope
+            scope = scope.parent
+
+
+class Name(Symbol):
+    """A variable of a kernel. Every length, stride and index is a polynomial in those that are integers."""
+
+    def __init__(self, dtype: np.dtype, scope: Scope, hint: str | None = None) -> None:
+        super().__init__()
+        self.dtype, self.scope, self.hint = dtype, scope, hint
+        self.is_bounded = False
+        """It is a length, a counter or an argument, which no loop makes grow."""
 
 
 Scalar: TypeAlias = Poly | Name | Literal
 """A 64-bit integer is always a `Poly`."""
+Dims: TypeAlias = tuple[Poly, ...]
+
+
+def scalar_of(name: Name) -> Scalar:
+    return Poly({(name,): 1}) if name.dtype == INT and not isinstance(name, Pointer) else name
+
+
+def variable_of(value: Scalar) -> Name:
+    """The inverse of `scalar_of`."""
+    name = value.name if isinstance(value, Poly) else value
+    assert isinstance(name, Name)
+    return name
+
+
+def as_integer(value: Scalar) -> Poly:
+    assert isinstance(value, Poly)
+    return value
+
+
+def as_length(value: Scalar) -> Poly:
+    """Notes that an integer variable is never negative, and that no loop makes it grow."""
+    name = variable_of(value)
+    name.low, name.is_bounded = ZERO, True
+    return poly(name)
+
+
+def literal(value: complex, dtype: np.dtype) -> Scalar:
+    if dtype == INT:
+        return poly(int(value.real))
+    with np.errstate(all="ignore"):
+        return Literal(dtype.type(value).item(), dtype)
+
+
+def known_value(x: Scalar) -> complex | None:
+    return x.value if isinstance(x, Literal) else x.constant if isinstance(x, Poly) else None
 
 
 class Memory:
-    """A stretch of memory that no other one overlaps within a pass of the user's loops."""
+    """A stretch of memory that no other one overlaps within one iteration of the user's loops."""
 
-    def __init__(self, is_pinned: bool = False) -> None:
-        self.is_pinned = is_pinned
+    def __init__(self, escapes: bool = False) -> None:
+        self.escapes = escapes
         """What is stored in it may be read in ways that the kernel's loads do not show."""
         self._leader = self
 
     @property
-    def family(self) -> Memory:
-        """Memories of different families never overlap, at any time."""
-        return self if self._leader is self else self._leader.family
+    def alias_class(self) -> Memory:
+        """Memories of different classes never overlap, at any time."""
+        return self if self._leader is self else self._leader.alias_class
 
     def join(self, other: Memory) -> None:
-        other.family._leader = self.family
+        other.alias_class._leader = self.alias_class
 
 
 class Pointer(Name):
     """Its dtype is that of the elements. A stack is one too."""
 
-    def __init__(self, dtype: np.dtype[Any], scope: Any, *memories: Memory) -> None:
+    def __init__(self, dtype: np.dtype, scope: Scope, *memories: Memory) -> None:
         super().__init__(dtype, scope)
         self.memories = memories
         self.allocation: Allocate | None = None
-
-
-class Tag(NamedTuple):
-    """An operand that prints as the number of a pointer's family."""
-
-    memory: Memory
 
 
 @dataclass(frozen=True)
@@ -68,18 +118,18 @@ class Array:
 
     pointer: Pointer
     offset: Poly
-    dims: tuple[Poly, ...]
-    strides: tuple[Poly, ...]
+    dims: Dims
+    strides: Dims
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> np.dtype:
         return self.pointer.dtype
 
     @property
     def size(self) -> Poly:
         return product(self.dims)
 
-    def at(self, index: Any) -> Poly:
+    def at(self, index: Sequence[Poly]) -> Poly:
         """Where an element is. The index is aligned and repeated as broadcasting would."""
         place = self.offset
         for i, n, stride in zip(reversed(index), reversed(self.dims), reversed(self.strides)):
@@ -91,7 +141,14 @@ class Array:
         return any(memory in other.pointer.memories for memory in self.pointer.memories)
 
 
-def packed(dims: tuple[Poly, ...]) -> tuple[Poly, ...]:
+Numeric: TypeAlias = Scalar | Array
+
+
+def dims_of(value: object) -> Dims:
+    return value.dims if isinstance(value, Array) else ()
+
+
+def packed(dims: Dims) -> Dims:
     """The strides of C order."""
     return tuple(product(dims[k + 1 :]) for k in range(len(dims)))
 
@@ -99,11 +156,25 @@ def packed(dims: tuple[Poly, ...]) -> tuple[Poly, ...]:
 @dataclass(eq=False)
 class Let:
     result: Name | None
-    template: str
-    args: tuple[Any, ...]
-    fails: bool = False
+    formula: Formula
+    args: tuple[Scalar, ...]
     reads: tuple[Memory, ...] = ()
     writes: tuple[Memory, ...] = ()
+
+    @property
+    def traits(self) -> Traits:
+        return self.formula.opcode.traits
+
+    @classmethod
+    def of(cls, result: Name | None, operation: Formula | Opcode, *args: Scalar) -> Let:
+        """It reads and writes the memories that the operation's traits say."""
+        formula = formula_of(operation)
+        traits = formula.opcode.traits
+        return cls(result, formula, args, _memories(args, traits.reads), _memories(args, traits.writes))
+
+
+def _memories(args: tuple[Scalar, ...], positions: tuple[int, ...]) -> tuple[Memory, ...]:
+    return tuple([m for k in positions if isinstance(x := args[k], Pointer) for m in x.memories])
 
 
 @dataclass(eq=False)
@@ -126,7 +197,7 @@ class Assign:
     """Sets variables all at once. One that `starts` a running total may be moved."""
 
     targets: list[Name]
-    values: list[Any]
+    values: list[Scalar]
     starts: bool = False
 
 
@@ -134,33 +205,37 @@ class Assign:
 class Require:
     """Abandons the kernel unless `value` is at least zero, or is zero, or one of `counts` is not positive."""
 
-    check: str
+    check: Opcode
     value: Poly
     is_equation: bool = False
-    counts: tuple[Poly, ...] = ()
+    counts: Dims = ()
 
 
 @dataclass(eq=False)
 class Allocate:
     result: Pointer
     size: Poly
-    returned: tuple[Poly, ...] | None = None
+    returned: Dims | None = None
     """The shape under which the kernel returns it."""
+
+
+class Role(enum.Enum):
+    COUNTED = "a loop of the user's over a range, whose iterations run in order"
+    WHILE = "a loop of the user's that runs until it breaks, and has no use for its index or bounds"
+    AXIS = "a loop over one axis of an array operation, from zero, which may be fused, unrolled or collapsed"
+    PARALLEL = "a loop over an axis whose iterations are independent, but for the sums that it carries"
 
 
 @dataclass(eq=False)
 class For:
-    index: Name | None
-    """None for a loop that runs until it breaks."""
+    role: Role
+    index: Name
     start: Poly
     stop: Poly
     body: list[Statement]
-    backwards: bool = False
-    is_generated: bool = False
-    """It walks over one axis of an array operation, from zero."""
     carried: list[Name] = field(default_factory=list)
-    is_parallel: bool = False
-    where: Any = None
+    backwards: bool = False
+    where: Position | None = None
 
 
 @dataclass(eq=False)
@@ -178,131 +253,26 @@ class Break:
 Statement: TypeAlias = Let | Load | Store | Assign | Require | Allocate | For | Branch | Break
 
 
-def bodies(stmt: Statement) -> list[list[Statement]]:
-    return (
-        [stmt.body] if isinstance(stmt, For) else [stmt.then, stmt.orelse] if isinstance(stmt, Branch) else []
-    )
+@dataclass(frozen=True)
+class Copied:
+    """A packed array that a kernel returns a copy of."""
+
+    pointer: Pointer
+    dims: Dims
 
 
-def walk(stmts: list[Statement]) -> Iterator[Statement]:
-    for stmt in stmts:
-        yield stmt
-        if type(stmt) is For:
-            yield from walk(stmt.body)
-        elif type(stmt) is Branch:
-            yield from walk(stmt.then + stmt.orelse)
-
-
-def is_loop_nest(stmt: Statement) -> bool:
-    return isinstance(stmt, For) and stmt.is_generated
-
-
-OPERANDS: dict[type, tuple[str, ...]] = {
-    Let: ("args",),
-    Load: ("pointer", "index"),
-    Store: ("pointer", "index", "value"),
-    Assign: ("values",),
-    Require: ("value", "counts"),
-    Allocate: ("size", "returned"),
-    For: ("start", "stop"),
-    Branch: ("cond",),
-    Break: ("cond",),
-}
-
-
-def names_in(operand: Any) -> list[Name]:
-    found: list[Name] = []
-    for item in operand if type(operand) in (tuple, list) else [operand]:
-        if type(item) is Poly:
-            found += item.names
-        elif isinstance(item, Name):
-            found.append(item)
-        elif type(item) in (tuple, list):
-            found += names_in(item)
-    return found
-
-
-def reads(stmt: Statement) -> list[Name]:
-    """The variables that a statement reads, apart from those that its bodies do."""
-    return names_in([getattr(stmt, part) for part in OPERANDS[type(stmt)]])
-
-
-def defines(stmt: Statement) -> list[Name]:
-    if isinstance(stmt, Assign):
-        return stmt.targets
-    result = stmt.index if isinstance(stmt, For) else getattr(stmt, "result", None)
-    return [] if result is None else [result]
-
-
-def replaced(operand: Any, values: Mapping[Name, Any]) -> Any:
-    if isinstance(operand, Name):
-        return values.get(operand, operand)
-    if isinstance(operand, Poly):
-        return operand.replace(values)
-    if type(operand) in (tuple, list):
-        return type(operand)([replaced(item, values) for item in operand])
-    return operand
-
-
-def rewrite(stmt: Statement, values: Mapping[Name, Any]) -> None:
-    """Replaces what a statement reads, but not what its bodies do."""
-    for part in OPERANDS[type(stmt)] if values else ():
-        setattr(stmt, part, replaced(getattr(stmt, part), values))
-
-
-def scalar_of(name: Name) -> Any:
-    return Poly({(name,): 1}) if name.dtype == Poly.dtype and not isinstance(name, Pointer) else name
-
-
-def clone(stmts: list[Statement], values: dict[Name, Any]) -> list[Statement]:
-    """A copy of the body of a generated loop, with variables of its own."""
-    copies: list[Statement] = []
-    for stmt in stmts:
-        copies.append(copy := replace(stmt))
-        rewrite(copy, values)
-        if isinstance(copy, (Let, Load)) and copy.result is not None:
-            old, copy.result = copy.result, Name(copy.result.dtype, copy.result.scope, copy.result.hint)
-            values[old] = scalar_of(copy.result)
-        elif isinstance(copy, Assign):
-            if copy.starts:
-                values.update((old, scalar_of(Name(old.dtype, old.scope, old.hint))) for old in copy.targets)
-            copy.targets = [names_in(values.get(old, old))[0] for old in copy.targets]
-        elif isinstance(copy, For):
-            copy.carried = [names_in(values.get(old, old))[0] for old in copy.carried]
-            if copy.index is not None:
-                old, copy.index = copy.index, Name(copy.index.dtype, copy.index.scope, copy.index.hint)
-                values[old] = scalar_of(copy.index)
-            copy.body = clone(copy.body, values)
-        elif isinstance(copy, Branch):
-            copy.then, copy.orelse = clone(copy.then, values), clone(copy.orelse, values)
-    return copies
+Returned: TypeAlias = Scalar | Dims | Copied
+"""A pointer stands for the array that its allocation describes."""
 
 
 @dataclass
-class Footprint:
-    """The variables and memories that some statements read and write."""
+class Program:
+    """A finished kernel: all that a renderer needs, and how to call what it renders."""
 
-    read: set[Any] = field(default_factory=set)
-    written: set[Any] = field(default_factory=set)
-
-    @classmethod
-    def of(cls, stmts: list[Statement]) -> Footprint:
-        found = cls()
-        for stmt in walk(stmts):
-            found.read.update(reads(stmt))
-            found.written.update(defines(stmt))
-            if isinstance(stmt, Load):
-                found.read.update(stmt.pointer.memories)
-            elif isinstance(stmt, Store):
-                found.written.update(stmt.pointer.memories)
-            elif isinstance(stmt, Let):
-                found.read.update(stmt.reads)
-                found.written.update(stmt.writes)
-        return found
-
-    def add(self, other: Footprint) -> None:
-        self.read |= other.read
-        self.written |= other.written
-
-    def clashes(self, other: Footprint) -> set[Any]:
-        return (self.written & other.read) | (self.written & other.written) | (self.read & other.written)
+    params: list[Name]
+    prologue: list[Let]
+    """It unpacks the arguments, before anything can fail."""
+    body: list[Statement]
+    returned: list[Returned]
+    takes: tuple[Parameter, ...]
+    gives: tuple[Result, ...]

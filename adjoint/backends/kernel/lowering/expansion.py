@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def has_floats(atom: Atom) -> bool:
     return any(map(has_floats, atom.items)) if isinstance(atom, Pack) else is_inexact(atom.type)
 
 
-def definition_of(op: Op) -> Any:
+def definition_of(op: Op) -> Callable[..., object] | None:
     """A composite is still a call where nothing that it is given is differentiated."""
     if op.fn in DEFINITIONS:
         return DEFINITIONS[op.fn]

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import operator
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from adjoint.analysis.aliasing import Aliasing
 from adjoint.analysis.inference import COMPARISONS, is_basic, shape_of
 from adjoint.backends.kernel.library import algebra
-from adjoint.backends.kernel.library.table import dtype_of
-from adjoint.backends.kernel.loop_ir.nodes import Unsupported
-from adjoint.backends.kernel.lowering.boundary import Listing, Lowering, Source
-from adjoint.backends.kernel.lowering.calls import Facts, Plan, RestartLowering, traps_errors
-from adjoint.backends.kernel.lowering.list_stacks import ListGroup
+from adjoint.backends.kernel.library.dtypes import dtype_of
+from adjoint.backends.kernel.library.list_groups import ListGroup
+from adjoint.backends.kernel.loop_ir.nodes import Program
+from adjoint.backends.kernel.lowering.calls import traps_errors
+from adjoint.backends.kernel.lowering.plan import Facts, Plan, RestartLowering
 from adjoint.backends.kernel.lowering.precision import own_values
+from adjoint.backends.kernel.lowering.state import State
+from adjoint.backends.kernel.lowering.statements import lower_statement
+from adjoint.backends.kernel.source import Source
+from adjoint.backends.kernel.unsupported import Unsupported
 from adjoint.ir import ops
 from adjoint.ir.nodes import (
+    Atom,
     Block,
     Const,
     Effect,
@@ -45,7 +49,7 @@ from adjoint.runtime import arrays, products
 
 FEWEST_STEPS = 4
 """The array operations that a kernel without a loop must have, to be worth compiling."""
-FEWEST_HOT_PASSES = 10
+FEWEST_HOT_ITERATIONS = 10
 MOST_STATEMENTS = 1500
 """Numba takes minutes over much longer functions."""
 LONGEST_FUSED = 500
@@ -63,7 +67,7 @@ class Cut:
 
     fallback: Function
     source: Source
-    listing: Listing
+    program: Program
     loops: list[Loop]
 
 
@@ -78,21 +82,21 @@ def loops_in(stmts: list[Stmt]) -> list[Loop]:
 
 
 def hot_loops_in(stmt: Stmt) -> list[Loop]:
-    """Those that do not visibly have few passes."""
+    """Those that do not visibly have few iterations."""
     return [
         loop
         for loop in loops_in([stmt])
         if not (isinstance(loop.over, Pack) and is_static(loop.over))
-        or len(static_value(loop.over)) >= FEWEST_HOT_PASSES
+        or len(static_value(loop.over)) >= FEWEST_HOT_ITERATIONS
     ]
 
 
-def twin(op: Any) -> Op:
-    """The driver's operations are yet to be respelt, which must leave a kernel's as they are."""
+def duplicate(op: Op) -> Op:
+    """The driver's operations are yet to be tuned for NumPy, which must leave a kernel's as they are."""
     return replace(op, results=list(op.results), args=list(op.args), kwargs=dict(op.kwargs))
 
 
-def rank_of(atom: Any) -> int:
+def rank_of(atom: Atom) -> int:
     return len(shape_of(atom) or ())
 
 
@@ -109,12 +113,12 @@ def is_for_blas(stmt: Stmt) -> bool:
 
 class Outliner:
     def __init__(
-        self, function: Function, families: dict[Var, ListGroup], writable: set[Var], parallel: bool
+        self, function: Function, groups: dict[Var, ListGroup], writable: set[Var], parallel: bool
     ) -> None:
         self.function, self.parallel = function, parallel
         self.aliasing = aliasing = Aliasing(function, set(), writable)
         visible = aliasing.sharing(writable & aliasing.written)
-        self.facts = Facts(families, visible, aliasing.written, aliasing.moves, primal=own_values(function))
+        self.facts = Facts(groups, visible, aliasing.written, aliasing.moves, primal=own_values(function))
         self.cuts: list[Cut] = []
         self.remarks: list[Remark] = []
         self.slow: list[Loop] = []
@@ -125,18 +129,17 @@ class Outliner:
 
     def survey(self, stmts: list[Stmt]) -> None:
         """Finds which statements have no native form."""
-        lowering = Lowering(self.facts, Plan(), guesses=True)
-        lowering.leaving = set(self.facts.families.values())
-        lowering.writable = lowering.settled  # type: ignore[method-assign]
+        s = State(self.facts, Plan(), guesses=True, is_survey=True)
+        s.leaving = set(self.facts.groups.values())
         for stmt in stmts:
             while stmt not in self.reasons:
-                lowering.b.scope, lowering.b.floor, lowering.is_trying = lowering.b.top, None, False
+                s.b.scope, s.b.outside, s.is_trying = s.b.top, None, False
                 try:
                     if self.traps:
                         raise Unsupported("floating-point errors are trapped")
                     if sum(1 for _ in walk(Block([stmt]))) > MOST_STATEMENTS:
                         raise Unsupported("it is too long to compile")
-                    lowering.statement(stmt)
+                    lower_statement(s, stmt)
                     break
                 except RestartLowering:
                     continue
@@ -158,9 +161,9 @@ class Outliner:
         is_slicing = stmt.fn is operator.getitem and is_basic(stmt.args[1])
         return (is_slicing or stmt.fn in VIEWS) and rank_of(stmt.results[0]) > 0
 
-    def is_cheap(self, stmt: Stmt) -> bool:
+    def is_cheap(self, stmt: Op) -> bool:
         """Computing it again from its one large operand is quicker than storing it and reading it back."""
-        if not isinstance(stmt, Op) or stmt.fn not in CHEAP or not (rank := rank_of(stmt.results[0])):
+        if stmt.fn not in CHEAP or not (rank := rank_of(stmt.results[0])):
             return False
         large = {arg for arg in stmt.args if rank_of(arg) == rank and 1 not in (shape_of(arg) or ())}
         return len(large) <= 1 and self.aliasing.clobbered.isdisjoint([*variables(stmt.args), *stmt.results])
@@ -200,10 +203,12 @@ class Outliner:
         only_loops |= self.is_long
         self.survey([stmt for stmt in block.stmts if not only_loops or loops_in([stmt])])
         items = self.group(block.stmts, only_loops)
-        again: dict[Var, Op] = {s.results[0]: s for s in block.stmts if not only_loops and self.is_view(s)}  # type: ignore[misc]
+        again = {
+            s.results[0]: s for s in block.stmts if isinstance(s, Op) and not only_loops and self.is_view(s)
+        }
         for run in items:
             if isinstance(run, Run) and self.is_worthwhile(run):
-                again.update((s.results[0], s) for s in run.stmts if self.is_cheap(s))  # type: ignore[misc]
+                again.update((s.results[0], s) for s in run.stmts if isinstance(s, Op) and self.is_cheap(s))
         needed, stmts, absorbed = set(variables(exits_of(owner, block))), list[Stmt](), set[Var]()
         while items:
             item = items.pop()
@@ -231,7 +236,7 @@ class Outliner:
         if isinstance(stmt, Loop) and (stmt in self.reasons or hot_loops_in(stmt)):
             reason = self.reasons.get(stmt, Unsupported("it is not compiled"))
             is_elsewhere = reason.where and stmt.where and reason.where.line != stmt.where.line
-            text = f"{reason} (line {reason.where.line})" if is_elsewhere else str(reason)
+            text = f"{reason} (line {reason.where.line})" if is_elsewhere and reason.where else str(reason)
             self.remarks.append(Remark(stmt.where, "python", text))
             self.slow += [stmt] * is_innermost
 
@@ -250,16 +255,19 @@ class Outliner:
             for var in found:
                 if var in again and var not in repeated:
                     supply(variables(again[var].args))
-                    repeated[var] = twin(again[var])
+                    repeated[var] = duplicate(again[var])
 
         supply(free_variables(Block(run.stmts)))
-        stmts = [*repeated.values(), *(twin(s) if s in views else s for s in run.stmts)]
+        stmts = [
+            *repeated.values(),
+            *(duplicate(s) if isinstance(s, Op) and s in views else s for s in run.stmts),
+        ]
         loops, params = loops_in(stmts), free_variables(Block(stmts))
         where = loops[0].where if loops else next((s.where for s in run.stmts if s.where), None)
         name = f"{self.function.name}_{'loop' if loops else 'part'}" + (f"_{where.line}" if where else "")
         source = Source(f"{name}_native", stmts, params, results, self.facts, self.parallel)
         try:
-            listing = source.listing()
+            program, scalars = source.lower()
         except Unsupported as reason:
             self.reasons.update(dict.fromkeys(run.stmts if len(run.stmts) == 1 else (), reason))
             return None
@@ -268,17 +276,21 @@ class Outliner:
         fallback = Function(
             name, params, body, self.function.commented, is_pullback=self.function.is_pullback
         )
-        self.cuts.append(Cut(fallback, source, listing, loops))
+        self.cuts.append(Cut(fallback, source, program, loops))
         self.remarks += [Remark(loop.where, "native", "the loop is compiled") for loop in loops]
         if not loops:
             self.remarks.append(Remark(where, "native", FUSED))
         returned, after = list(results), list[Stmt]()
-        for var in listing.scalars:  # Numba returns Python's scalars, which raise where NumPy's give infinity
-            typ: Any = var.type
-            if (typ.array or typ.scalars - PYTHON_NUMBERS) and not may_be_rounded(typ):
+        for var in scalars:  # Numba returns Python's scalars, which raise where NumPy's give infinity
+            typ = var.type
+            if (
+                isinstance(typ, Number)
+                and (typ.array or typ.scalars - PYTHON_NUMBERS)
+                and not may_be_rounded(typ)
+            ):
                 dtype = dtype_of(typ).type
                 types = typ.scalars | {type(dtype(0).item())}
                 returned[results.index(var)] = plain = Var(replace(typ, scalars=types, array=False), var.name)
-                args: list[Any] = [plain, Const(dtype)] if typ.array else [plain]
+                args: list[Atom] = [plain, Const(dtype)] if typ.array else [plain]
                 after.append(Op([var], np.array if typ.array else dtype, args, generated=True))
         return [Op(returned, fallback, list(params), {}, Effect.OPAQUE, where, True), *after, *views]

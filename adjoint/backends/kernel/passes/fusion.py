@@ -5,26 +5,30 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 from adjoint.analysis.dependence import may_meet_across
-from adjoint.backends.kernel.loop_ir.names import Name
 from adjoint.backends.kernel.loop_ir.nodes import (
     Allocate,
     Assign,
     Branch,
     Break,
-    Footprint,
     For,
     Let,
     Load,
     Memory,
+    Name,
+    Pointer,
     Require,
+    Role,
     Statement,
     Store,
+)
+from adjoint.backends.kernel.loop_ir.traversal import (
+    Footprint,
     bodies,
     defines,
-    is_loop_nest,
+    is_axis_loop,
     names_in,
     reads,
     rewrite,
@@ -32,8 +36,20 @@ from adjoint.backends.kernel.loop_ir.nodes import (
 )
 from adjoint.ir.polynomials import Poly, Symbol, poly, solve, substitute
 
-Coverage = dict[Memory, set[tuple[Any, bool]]]
-"""For each memory that a loop uses: what a pass covers of it, and whether it only adds to that."""
+
+class Slab(NamedTuple):
+    """What one iteration of a loop covers of an array."""
+
+    pointer: Pointer
+    start: Poly
+    step: Poly
+    """From one iteration to the next."""
+    inner: frozenset[tuple[Poly, Poly]]
+    """The stride and the count of each inner loop."""
+
+
+Coverage = dict[Memory, set[tuple[Slab | None, bool]]]
+"""For each memory that a loop uses: what an iteration covers of it, and whether it only adds to that."""
 
 
 def fuse(stmts: list[Statement]) -> list[Statement]:
@@ -44,7 +60,7 @@ def fuse(stmts: list[Statement]) -> list[Statement]:
 def _is_barrier(stmt: Statement) -> bool:
     if isinstance(stmt, Assign):
         return not stmt.starts
-    return isinstance(stmt, (For, Branch, Break)) and not is_loop_nest(stmt)
+    return isinstance(stmt, (For, Branch, Break)) and not is_axis_loop(stmt)
 
 
 def _raise_scalars(stmts: list[Statement]) -> list[tuple[Statement, Footprint]]:
@@ -54,11 +70,11 @@ def _raise_scalars(stmts: list[Statement]) -> list[tuple[Statement, Footprint]]:
         place = len(done)
         own = Footprint() if _is_barrier(stmt) else Footprint.of([stmt])
         is_check = isinstance(stmt, Require)
-        for k in reversed(range(len(done))) if not (_is_barrier(stmt) or is_loop_nest(stmt)) else ():
+        for k in reversed(range(len(done))) if not (_is_barrier(stmt) or is_axis_loop(stmt)) else ():
             other, theirs = done[k]
             if _is_barrier(other) or own.clashes(theirs) or (_is_check(other) and not _is_harmless(stmt)):
                 break
-            if is_loop_nest(other) or (is_check and not isinstance(other, Require)) or _is_integral(stmt):
+            if is_axis_loop(other) or (is_check and not isinstance(other, Require)) or _is_integral(stmt):
                 place = k
         done.insert(place, (stmt, own))
     return done
@@ -66,22 +82,20 @@ def _raise_scalars(stmts: list[Statement]) -> list[tuple[Statement, Footprint]]:
 
 def _is_check(stmt: Statement) -> bool:
     """What follows may rely on it to keep an access within bounds."""
-    return isinstance(stmt, Require) or (isinstance(stmt, Let) and stmt.template.startswith("check_"))
+    return isinstance(stmt, Require) or (isinstance(stmt, Let) and stmt.traits.guards)
 
 
 def _is_integral(stmt: Statement) -> bool:
-    return isinstance(stmt, Let) and _is_harmless(stmt) and all(isinstance(arg, Poly) for arg in stmt.args)
+    return isinstance(stmt, Let) and _is_harmless(stmt) and {type(arg) for arg in stmt.args} == {Poly}
 
 
 def _is_harmless(stmt: Statement) -> bool:
-    return isinstance(stmt, Require) or (
-        isinstance(stmt, Let) and not (stmt.fails or stmt.reads or stmt.writes)
-    )
+    return isinstance(stmt, Require) or (isinstance(stmt, Let) and stmt.traits.is_pure and not stmt.writes)
 
 
 def _apply_equations(stmts: list[Statement], equal: dict[Name, Poly]) -> None:
     """Writes each length that is checked to equal another in terms of that, from the check on."""
-    if any(map(is_loop_nest, stmts)):
+    if any(map(is_axis_loop, stmts)):
         stmts[:] = [stmt for stmt, _ in _raise_scalars(stmts)]
     equal = dict(equal)
     for stmt in stmts:
@@ -93,14 +107,14 @@ def _apply_equations(stmts: list[Statement], equal: dict[Name, Poly]) -> None:
 
 
 def _fuse(stmts: list[Statement]) -> list[Statement]:
-    if sum(map(is_loop_nest, stmts)) > 1:
+    if sum(map(is_axis_loop, stmts)) > 1:
         done: list[tuple[Statement, Footprint]] = []
-        covered = {s: _coverage(s) for s in stmts if isinstance(s, For) and is_loop_nest(s)}
+        covered = {s: _coverage(s) for s in stmts if isinstance(s, For) and is_axis_loop(s)}
         # Among loops over rows, a merge of unrelated ones would only tie one to what the other waits for.
-        is_choosy = any(is_loop_nest(inner) for nest in covered for inner in nest.body)
+        is_choosy = any(is_axis_loop(inner) for loop in covered for inner in loop.body)
         for stmt, own in _raise_scalars(stmts):
             if not (
-                isinstance(stmt, For) and is_loop_nest(stmt) and _merge(stmt, own, done, is_choosy, covered)
+                isinstance(stmt, For) and is_axis_loop(stmt) and _merge(stmt, own, done, is_choosy, covered)
             ):
                 done.append((stmt, own))
         stmts = [stmt for stmt, _ in done]
@@ -111,7 +125,11 @@ def _fuse(stmts: list[Statement]) -> list[Statement]:
 
 
 def _merge(
-    loop: For, own: Footprint, done: list[tuple[Statement, Footprint]], is_choosy: bool, covered: Any
+    loop: For,
+    own: Footprint,
+    done: list[tuple[Statement, Footprint]],
+    is_choosy: bool,
+    covered: dict[For, Coverage],
 ) -> bool:
     """Adds a loop's body to that of the nearest earlier loop that can take it.
 
@@ -144,7 +162,6 @@ def _merge(
 
 
 def _absorb(first: For, second: For, covered: dict[For, Coverage]) -> None:
-    assert first.index is not None and second.index is not None
     renamed = {second.index: poly(first.index)}
     for stmt in walk(second.body):
         rewrite(stmt, renamed)
@@ -154,8 +171,8 @@ def _absorb(first: For, second: For, covered: dict[For, Coverage]) -> None:
         covered[first][memory] |= accesses
 
 
-def slabs(loop: For) -> Iterator[tuple[Any, Any]]:
-    """Each access to memory, with what it covers in one pass; or with None, if passes may overlap in it."""
+def slabs(loop: For) -> Iterator[tuple[Load | Store, Slab | None]]:
+    """Each access to memory, with what it covers in one iteration; or with None, if iterations may overlap in it."""
     stmts = list(walk([loop]))
     counters = {stmt.index: stmt.stop for stmt in stmts if isinstance(stmt, For)}
     local = {name for stmt in stmts for name in defines(stmt)}
@@ -165,10 +182,12 @@ def slabs(loop: For) -> Iterator[tuple[Any, Any]]:
             for name in stmt.index.names:
                 if name in counters:
                     steps[name], start = start.split(name)
-            step = steps.pop(loop.index, None)  # type: ignore[arg-type]
-            is_regular = step is not None and local.isdisjoint(names_in([start, step, *steps.values()]))
-            inner = frozenset((stride, counters[name]) for name, stride in steps.items())
-            yield stmt, (stmt.pointer, start, step, inner) if is_regular else None
+            step = steps.pop(loop.index, None)
+            if step is None or not local.isdisjoint(names_in([start, step, *steps.values()])):
+                yield stmt, None
+            else:
+                inner = frozenset((stride, counters[name]) for name, stride in steps.items())
+                yield stmt, Slab(stmt.pointer, start, step, inner)
 
 
 def _coverage(loop: For) -> Coverage:
@@ -182,26 +201,27 @@ def _coverage(loop: For) -> Coverage:
     return found
 
 
-def _are_aligned(first: For, second: For, shared: set[Any], covered: dict[For, Coverage]) -> bool:
-    """Whether each pass of one loop depends only on the same pass of the other."""
-    if not all(isinstance(thing, Memory) for thing in shared):
-        return False
+def _are_aligned(first: For, second: For, shared: set[Name | Memory], covered: dict[For, Coverage]) -> bool:
+    """Whether each iteration of one loop depends only on the same iteration of the other."""
     for memory in shared:
+        if not isinstance(memory, Memory):
+            return False
         accesses = covered[first][memory] | covered[second][memory]
         found = {slab for slab, _ in accesses}
         if None in found or len(found) > 1:
             # Additions can be made in any order. Within a row they would keep it from being vectorised.
-            has_rows = all(any(map(is_loop_nest, loop.body)) for loop in (first, second))
+            has_rows = all(any(map(is_axis_loop, loop.body)) for loop in (first, second))
             if not (has_rows and all(adds for _, adds in accesses)):
                 return False
     return True
 
 
 def mark_parallel(stmts: list[Statement]) -> None:
-    """Marks the outermost generated loops whose passes are independent, but for sums."""
+    """Marks the outermost loops over axes whose iterations are independent, but for sums."""
     for stmt in stmts:
-        if isinstance(stmt, For) and is_loop_nest(stmt):
-            stmt.is_parallel = stmt.stop.constant is None and _is_independent(stmt)
+        if isinstance(stmt, For) and is_axis_loop(stmt):
+            if stmt.stop.constant is None and _is_independent(stmt):
+                stmt.role = Role.PARALLEL
         else:
             for body in bodies(stmt):
                 mark_parallel(body)
@@ -210,10 +230,11 @@ def mark_parallel(stmts: list[Statement]) -> None:
 def _is_independent(loop: For) -> bool:
     inner = list(walk(loop.body))
     if any(
-        isinstance(s, (Allocate, Branch)) or (isinstance(s, Let) and (s.fails or s.writes)) for s in inner
+        isinstance(s, (Allocate, Branch)) or (isinstance(s, Let) and (s.traits.may_fail or s.writes))
+        for s in inner
     ):
         return False
-    sums = {s.result for s in inner if isinstance(s, Let) and s.template.startswith("running_sum")}
+    sums = {s.result for s in inner if isinstance(s, Let) and s.traits.is_reduction}
     for total in loop.carried:
         updates = [s for s in inner if isinstance(s, Assign) and total in s.targets]
         if any(s.values[0] not in sums for s in updates) or sum(total in reads(s) for s in inner) > len(
@@ -232,9 +253,7 @@ def _carries_dependence(loop: For) -> bool:
 
     for stmt in walk([loop]):
         local.update(dict.fromkeys(defines(stmt)))
-        if (
-            isinstance(stmt, For) and stmt.index is not None
-        ):  # its own bounds are from before loops were merged
+        if isinstance(stmt, For):  # its own bounds are from before loops were merged
             local[stmt.index] = poly(
                 Symbol(substitute(stmt.start, meaning), substitute(stmt.stop - 1, meaning))
             )

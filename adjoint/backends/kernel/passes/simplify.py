@@ -3,54 +3,59 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
+from collections.abc import Container
+from typing import TypeAlias
 
-from adjoint.backends.kernel.loop_ir.names import BOOL, Name
 from adjoint.backends.kernel.loop_ir.nodes import (
     Allocate,
     Assign,
     Branch,
     Break,
-    Footprint,
     For,
     Let,
     Load,
     Memory,
+    Name,
     Pointer,
     Require,
+    Returned,
+    Role,
+    Scalar,
     Statement,
     Store,
+    scalar_of,
+)
+from adjoint.backends.kernel.loop_ir.operations import BOOL, Opcode
+from adjoint.backends.kernel.loop_ir.traversal import (
+    Footprint,
     bodies,
     clone,
     defines,
-    is_loop_nest,
+    is_axis_loop,
     names_in,
     reads,
+    replaced,
     rewrite,
-    scalar_of,
     walk,
 )
-from adjoint.backends.kernel.passes.fusion import slabs
+from adjoint.backends.kernel.passes.fusion import Slab, slabs
 from adjoint.ir.polynomials import Poly, poly
 
 LONGEST_UNROLLED, LARGEST_UNROLLED, LARGEST_NESTED = 4, 600, 80
-"""The passes and the statements. LLVM unrolls the rest, in less time than Numba would take to read them."""
-Known = dict[tuple[Pointer, Poly], Any]
+"""The iterations and the statements. LLVM unrolls the rest, in less time than Numba would take to read them."""
+Place: TypeAlias = tuple[Pointer, Poly]
 
 
-def simplify(stmts: list[Statement], returned: list[Any]) -> list[Statement]:
-    values: dict[Name, Any] = {}
+def simplify(stmts: list[Statement], returned: list[Returned]) -> list[Statement]:
+    """It rewrites `returned` in place."""
+    values: dict[Name, Scalar] = {}
     stmts = _forward(stmts, {}, values)
-    stmts = _forward(_unroll(prune(stmts, _renamed(returned, values))), {}, values)
-    stmts = prune(stmts, _renamed(returned, values))
+    returned[:] = replaced(returned, values)
+    stmts = _forward(_unroll(prune(stmts, returned)), {}, values)
+    returned[:] = replaced(returned, values)
+    stmts = prune(stmts, returned)
     _shrink(stmts)
     return _collapse(stmts)
-
-
-def _renamed(returned: list[Any], values: dict[Name, Any]) -> list[Any]:
-    rewrite(holder := Assign([], returned), values)
-    returned[:] = holder.values
-    return returned
 
 
 def _unroll(stmts: list[Statement]) -> list[Statement]:
@@ -59,13 +64,13 @@ def _unroll(stmts: list[Statement]) -> list[Statement]:
     for stmt in stmts:
         limit = (
             LARGEST_NESTED
-            if any(is_loop_nest(s) for body in bodies(stmt) for s in body)
+            if any(is_axis_loop(s) for body in bodies(stmt) for s in body)
             else LARGEST_UNROLLED
         )
         for body in bodies(stmt):
             body[:] = _unroll(body)
-        count = stmt.stop.constant if isinstance(stmt, For) and is_loop_nest(stmt) else None
-        if count is None or count > LONGEST_UNROLLED or not isinstance(stmt, For) or stmt.index is None:
+        count = stmt.stop.constant if isinstance(stmt, For) and is_axis_loop(stmt) else None
+        if count is None or count > LONGEST_UNROLLED or not isinstance(stmt, For):
             result.append(stmt)
         elif count * len(stmt.body) > limit or any(isinstance(s, For) for s in stmt.body):
             result.append(stmt)
@@ -74,15 +79,17 @@ def _unroll(stmts: list[Statement]) -> list[Statement]:
     return result
 
 
-def _forget(known: Known, changed: Any) -> None:
+def _forget(known: dict[Place, Scalar] | dict[Place, Store], changed: Container[Name | Memory]) -> None:
     for key in [k for k in known if k[0] in changed or any(memory in changed for memory in k[0].memories)]:
         del known[key]
 
 
-def _forward(stmts: list[Statement], known: Known, values: dict[Name, Any]) -> list[Statement]:
+def _forward(
+    stmts: list[Statement], known: dict[Place, Scalar], values: dict[Name, Scalar]
+) -> list[Statement]:
     """Replaces a load by the value that is known to be there, and drops a store that is overwritten unread."""
     result: list[Statement] = []
-    unread: Known = {}
+    unread: dict[Place, Store] = {}
     overwritten = set()
     for stmt in stmts:
         rewrite(stmt, values)
@@ -97,10 +104,9 @@ def _forward(stmts: list[Statement], known: Known, values: dict[Name, Any]) -> l
             if stmt.adds and key in known:
                 stmt.adds = False
                 if getattr(known[key], "value", None) != 0:
-                    total = Name(stmt.pointer.dtype, None)
-                    result.append(
-                        Let(total, "{} | {}" if total.dtype == BOOL else "{} + {}", (known[key], stmt.value))
-                    )
+                    total = Name(stmt.pointer.dtype, stmt.pointer.scope)
+                    opcode = Opcode.OR if total.dtype == BOOL else Opcode.ADD
+                    result.append(Let.of(total, opcode, known[key], stmt.value))
                     stmt.value = scalar_of(total)
             apart = {k: v for k, v in known.items() if k[0] is stmt.pointer and (k[1] - stmt.index).constant}
             _forget(known, stmt.pointer.memories)
@@ -127,24 +133,24 @@ def _forward(stmts: list[Statement], known: Known, values: dict[Name, Any]) -> l
     return [stmt for stmt in result if stmt not in overwritten]
 
 
-def prune(stmts: list[Statement], returned: list[Any]) -> list[Statement]:
-    live: set[Any] = set(names_in(returned))
+def prune(stmts: list[Statement], returned: list[Returned]) -> list[Statement]:
+    live: set[Name | Memory | Statement] = set(names_in(returned))
 
     def is_needed(stmt: Statement) -> bool:
         if isinstance(stmt, Store):
-            return any(memory.is_pinned or memory in live for memory in stmt.pointer.memories)
+            return any(memory.escapes or memory in live for memory in stmt.pointer.memories)
         if isinstance(stmt, Require):
             return stmt.value != 0
-        if isinstance(stmt, Let) and (stmt.fails or stmt.writes):
+        if isinstance(stmt, Let) and (stmt.traits.may_fail or stmt.writes):
             return True
         if isinstance(stmt, (For, Branch)):
-            return stmt in live or getattr(stmt, "index", True) is None
+            return stmt in live or (isinstance(stmt, For) and stmt.role is Role.WHILE)
         return isinstance(stmt, Break) or not live.isdisjoint(defines(stmt))
 
-    def mark(block: list[Statement]) -> bool:
+    def find_live(block: list[Statement]) -> bool:
         found = False
         for stmt in reversed(block):
-            if any([mark(body) for body in bodies(stmt)]):
+            if any([find_live(body) for body in bodies(stmt)]):
                 live.add(stmt)
             if not is_needed(stmt):
                 continue
@@ -172,34 +178,39 @@ def prune(stmts: list[Statement], returned: list[Any]) -> list[Statement]:
     count = -1
     while count != len(live):
         count = len(live)
-        mark(stmts)
+        find_live(stmts)
     return sweep(stmts)
 
 
 def _shrink(stmts: list[Statement]) -> None:
-    """An array of which each pass of a loop uses one row, and nothing else uses any, needs only that row."""
+    """An array of which each iteration of a loop uses one row, and nothing else uses any, needs only that row."""
     uses: dict[Name, int] = defaultdict(int)
     for stmt in walk(stmts):
         for name in reads(stmt):
             uses[name] += 1
     for loop in walk(stmts):
-        if not (isinstance(loop, For) and is_loop_nest(loop) and loop.index is not None):
+        if not (isinstance(loop, For) and is_axis_loop(loop)):
             continue
-        accesses: dict[Pointer, list[tuple[Any, Any]]] = defaultdict(list)
+        accesses: dict[Pointer, list[tuple[Load | Store, Slab | None]]] = defaultdict(list)
         for access, slab in slabs(loop):
             accesses[access.pointer].append((access, slab))
         for pointer, found in accesses.items():
             made, slab = pointer.allocation, found[0][1]
-            if made is None or _is_pinned(pointer.memories) or len(found) < uses[pointer] or slab is None:
+            if (
+                made is None
+                or any(m.escapes for m in pointer.memories)
+                or len(found) < uses[pointer]
+                or slab is None
+            ):
                 continue
-            if all(other == slab for _, other in found) and slab[1] == 0 and slab[2] * loop.stop == made.size:
-                made.size = slab[2]
+            if (
+                all(other == slab for _, other in found)
+                and slab.start == 0
+                and slab.step * loop.stop == made.size
+            ):
+                made.size = slab.step
                 for access, _ in found:
                     access.index = access.index.split(loop.index)[1]
-
-
-def _is_pinned(memories: tuple[Memory, ...]) -> bool:
-    return any(memory.is_pinned for memory in memories)
 
 
 def _collapse(stmts: list[Statement]) -> list[Statement]:
@@ -207,16 +218,11 @@ def _collapse(stmts: list[Statement]) -> list[Statement]:
     for outer in stmts:
         for body in bodies(outer):
             _collapse(body)
-        if not (
-            isinstance(outer, For)
-            and is_loop_nest(outer)
-            and len(outer.body) == 1
-            and outer.index is not None
-        ):
+        if not (isinstance(outer, For) and is_axis_loop(outer) and len(outer.body) == 1):
             continue
         inner = outer.body[0]
-        if isinstance(inner, For) and inner.index is not None:
-            both = Name(inner.index.dtype, None, "i")
+        if isinstance(inner, For) and inner.role is not Role.WHILE:
+            both = Name(inner.index.dtype, inner.index.scope, "i")
             trial = clone(inner.body, {inner.index: poly(both) - poly(outer.index) * inner.stop})
             if not any(outer.index in reads(stmt) for stmt in walk(trial)):
                 outer.index, outer.stop, outer.body = both, outer.stop * inner.stop, trial

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
 I8, I32, I64, F64 = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.DoubleType()
+Values: TypeAlias = Sequence[ir.Value]
+Typed: TypeAlias = tuple[Signature, Callable[[BaseContext, ir.IRBuilder, Signature, Values], Any]]
+"""What an intrinsic gives for its operands' types: its signature, and what writes its instructions."""
 
 
 class OutOfRoom(MemoryError):
@@ -27,19 +33,21 @@ class Mismatch(ValueError):
     """Two lengths differ. NumPy allows that if one is 1."""
 
 
-def fail_if(context: Any, builder: Any, cond: Any, error: type[Exception], message: str) -> None:
+def fail_if(
+    context: BaseContext, builder: ir.IRBuilder, cond: ir.Value, error: type[Exception], message: str
+) -> None:
     with builder.if_then(cond, likely=False):
         context.call_conv.return_user_exc(builder, error, (message,))
 
 
-def named(name: str, typer: Any) -> Any:
+def named(name: str, typer: Callable[..., Typed]) -> Callable[..., Any]:
     typer.__name__ = typer.__qualname__ = name
     return intrinsic(typer)
 
 
-def _failing(error: type[Exception], message: str) -> Any:
-    def check(typing: Any, holds: Any) -> Any:
-        def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
+def _failing(error: type[Exception], message: str) -> Callable[..., Typed]:
+    def check(typing: Context, holds: types.Type) -> Typed:
+        def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> None:
             fail_if(context, builder, builder.not_(args[0]), error, message)
 
         return types.none(types.boolean), write
@@ -47,7 +55,7 @@ def _failing(error: type[Exception], message: str) -> Any:
     return check
 
 
-def _check(name: str, error: type[Exception], message: str) -> Any:
+def _check(name: str, error: type[Exception], message: str) -> Callable[..., Any]:
     return named(f"check_{name}", _failing(error, message))
 
 
@@ -62,7 +70,6 @@ check_ties = _check("ties", ValueError, "`argsort` meets equal values, and is no
 check_knots = _check("knots", ValueError, "the knots of `interp` are not in order")
 check_guess = _check("guess", WrongGuess, "a slice is cut short, or the shape of an array changes")
 doubt = named("doubt", _failing(WrongGuess, "an angle is very large"))
-"""Unlike a check, it guards no access to memory, so loops may be moved past it. Nor do the next four."""
 can_divide = named("can_divide", _failing(ZeroDivisionError, "division by zero"))
 in_range = named("in_range", _failing(ValueError, "math domain or range error"))
 keeps_precision = named("keeps_precision", _failing(ValueError, "a Python number would be rounded"))
@@ -73,8 +80,8 @@ check_fixed = _check("fixed", WrongLength, "an argument has an unexpected length
 
 
 @intrinsic
-def checked_index(typing: Any, index: Any, length: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def checked_index(typing: Context, index: types.Type, length: types.Type) -> Typed:
+    def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
         index, length = args
         index = builder.select(builder.icmp_signed("<", index, I64(0)), builder.add(index, length), index)
         fail_if(
@@ -89,9 +96,11 @@ def checked_index(typing: Any, index: Any, length: Any) -> Any:
     return types.int64(types.int64, types.int64), write
 
 
-def _checked(name: str, instruction: str) -> Any:
-    def checked(typing: Any, a: Any, b: Any) -> Any:
-        def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _checked(name: str, instruction: str) -> Callable[..., Any]:
+    def checked(typing: Context, a: types.Type, b: types.Type) -> Typed:
+        def write(
+            context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+        ) -> ir.Value:
             pair = getattr(builder, instruction)(*args)
             fail_if(
                 context, builder, builder.extract_value(pair, 1), OverflowError, "an integer outgrows 64 bits"

@@ -8,15 +8,18 @@ stacks are cut from one block, the workspace, which the kernel's caller provides
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from adjoint.backends.numba.intrinsics.checks import I8, I64, OutOfRoom, fail_if
+from adjoint.backends.numba.intrinsics.checks import I8, I64, OutOfRoom, Typed, Values, fail_if
 
 ALIGNMENT, LEAST_STACK, MOST_ELEMENTS = 64, 512, 2**56
 START, HEIGHT, CAPACITY, WORK = range(4)
@@ -25,12 +28,12 @@ SLOTS = 256
 
 
 class Tagged(types.CPointer):
-    def __init__(self, dtype: Any, tag: int) -> None:
+    def __init__(self, dtype: types.Type, tag: int) -> None:
         self.dtype, self.tag, self.addrspace = dtype, tag, None
         types.Type.__init__(self, f"{dtype}*{tag}")
 
     @property
-    def key(self) -> Any:
+    def key(self) -> Hashable:
         return self.dtype, self.tag
 
 
@@ -38,54 +41,63 @@ WORKSPACE = types.CPointer(types.int64)
 register_model(Tagged)(models.PointerModel)
 
 
-def tagging(typer: Any) -> Any:
+def tagging(typer: Callable[..., Typed]) -> Callable[..., Any]:
     """An intrinsic that sees the value of its tag."""
     return intrinsic(prefer_literal=True)(typer)
 
 
-def _tagged(builder: Any, instruction: Any, tag: int) -> Any:
+def _tagged(builder: ir.IRBuilder, instruction: ir.Instruction, tag: int) -> ir.Instruction:
     module = builder.module
     typ = module.add_metadata([f"memory {tag}", module.add_metadata(["kernel"]), I64(0)])
     instruction.set_metadata("tbaa", module.add_metadata([typ, typ, I64(0)]))
     return instruction
 
 
-def load_at(context: Any, builder: Any, typ: Any, pointer: Any, index: Any) -> Any:
+def load_at(
+    context: BaseContext, builder: ir.IRBuilder, typ: Tagged, pointer: ir.Value, index: ir.Value
+) -> ir.Value:
     stored = _tagged(builder, builder.load(builder.gep(pointer, [index], inbounds=True)), typ.tag)
     return context.data_model_manager[typ.dtype].from_data(builder, stored)
 
 
-def store_at(context: Any, builder: Any, typ: Any, pointer: Any, index: Any, value: Any) -> None:
+def store_at(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    typ: Tagged,
+    pointer: ir.Value,
+    index: ir.Value,
+    value: ir.Value,
+) -> None:
     stored = context.data_model_manager[typ.dtype].as_data(builder, value)
     _tagged(builder, builder.store(stored, builder.gep(pointer, [index], inbounds=True)), typ.tag)
 
 
 @lower_builtin(operator.getitem, Tagged, types.Integer)
-def _get(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _get(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
     return load_at(context, builder, signature.args[0], *args)
 
 
 @lower_builtin(operator.setitem, Tagged, types.Integer, types.Any)
-def _set(context: Any, builder: Any, signature: Any, args: Any) -> None:
+def _set(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> None:
     store_at(context, builder, signature.args[0], *args)
 
 
 @intrinsic
-def load(typing: Any, pointer: Any, index: Any) -> Any:
+def load(typing: Context, pointer: Tagged, index: types.Type) -> Typed:
     """For kernels with threads, where Numba would take a subscript's memory for dead and drop the stores."""
     return pointer.dtype(pointer, types.int64), _get
 
 
 @intrinsic
-def store(typing: Any, pointer: Any, index: Any, value: Any) -> Any:
+def store(typing: Context, pointer: Tagged, index: types.Type, value: types.Type) -> Typed:
     return types.none(pointer, types.int64, pointer.dtype), _set
 
 
-def field_of(builder: Any, record: Any, k: int) -> Any:
+def field_of(builder: ir.IRBuilder, record: ir.Value, k: int) -> ir.Value:
     return builder.gep(record, [I64(k)], inbounds=True)
 
 
-def new_record(builder: Any) -> Any:
+def new_record(builder: ir.IRBuilder) -> ir.Value:
     """Four integers that are zero on entering the kernel."""
     with builder.goto_entry_block():
         record = builder.alloca(I64, 4)
@@ -94,20 +106,22 @@ def new_record(builder: Any) -> Any:
     return record
 
 
-def part_of(context: Any, builder: Any, typ: Any, array: Any, name: str) -> Any:
+def part_of(
+    context: BaseContext, builder: ir.IRBuilder, typ: types.Array, array: ir.Value, name: str
+) -> ir.Value:
     """Numba's own `make_array` would first copy the whole record to memory, in many instructions."""
     return context.data_model_manager[typ].get(builder, array, name)
 
 
-def _item_size(dtype: Any) -> Any:
+def _item_size(dtype: types.Type) -> ir.Value:
     return I64(np.dtype(dtype.name).itemsize)
 
 
-def larger(builder: Any, a: Any, b: Any) -> Any:
+def larger(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     return builder.select(builder.icmp_signed(">", a, b), a, b)
 
 
-def _mover(module: Any) -> Any:
+def _mover(module: ir.Module) -> ir.Function:
     """`move(work, start, used, needed, slot)` copies to a larger block. It gives its start, or 0, and its size."""
     if "move_block" in module.globals:
         return module.globals["move_block"]
@@ -135,8 +149,15 @@ def _mover(module: Any) -> Any:
 
 
 def reserve(
-    context: Any, builder: Any, dtype: Any, record: Any, work: Any, used: Any, needed: Any, slot: int
-) -> Any:
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    dtype: types.Type,
+    record: ir.Value,
+    work: ir.Value,
+    used: ir.Value,
+    needed: ir.Value,
+    slot: int,
+) -> ir.Value:
     """The start of a record's block, once that has room for `needed` elements."""
     size, element = _item_size(dtype), context.get_data_type(dtype)
     start, capacity = field_of(builder, record, START), field_of(builder, record, CAPACITY)
@@ -155,8 +176,8 @@ def reserve(
 
 
 @tagging
-def workspace(typing: Any, memory: Any, sizes: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def workspace(typing: Context, memory: types.Type, sizes: types.Type) -> Typed:
+    def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
         first, hints = (
             builder.ptrtoint(part_of(context, builder, typ, arg, "data"), I64)
             for typ, arg in zip(signature.args, args)
@@ -174,18 +195,18 @@ def workspace(typing: Any, memory: Any, sizes: Any) -> Any:
 
 
 @tagging
-def address(typing: Any, array: Any, tag: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def address(typing: Context, array: types.Type, tag: types.IntegerLiteral) -> Typed:
+    def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
         return part_of(context, builder, array, args[0], "data")
 
     return Tagged(array.dtype, tag.literal_value)(array, tag), write
 
 
 @tagging
-def length_of(typing: Any, array: Any, axis: Any) -> Any:
+def length_of(typing: Context, array: types.Type, axis: types.IntegerLiteral) -> Typed:
     """It takes a shape too. It compiles in a fraction of the time that a subscript does."""
 
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
         shape = (
             part_of(context, builder, array, args[0], "shape") if isinstance(array, types.Array) else args[0]
         )
@@ -195,17 +216,17 @@ def length_of(typing: Any, array: Any, axis: Any) -> Any:
 
 
 @intrinsic
-def advance(typing: Any, pointer: Any, count: Any) -> Any:
+def advance(typing: Context, pointer: Tagged, count: types.Type) -> Typed:
     return pointer(pointer, types.int64), lambda context, builder, signature, args: builder.gep(
         args[0], args[1:]
     )
 
 
 @tagging
-def local(typing: Any, dtype: Any, tag: Any, size: Any) -> Any:
+def local(typing: Context, dtype: types.NumberClass, tag: types.IntegerLiteral, size: types.Type) -> Typed:
     """A few elements on the processor's stack, from where LLVM moves them to registers."""
 
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
         with builder.goto_entry_block():
             return builder.alloca(context.get_data_type(dtype.dtype), max(size.literal_value, 1))
 
@@ -213,16 +234,18 @@ def local(typing: Any, dtype: Any, tag: Any, size: Any) -> Any:
 
 
 @tagging
-def scratch(typing: Any, work: Any, dtype: Any, tag: Any, size: Any) -> Any:
-    """Memory that belongs to this call in the text: the next pass gets the same, if that is large enough."""
+def scratch(
+    typing: Context, work: types.Type, dtype: types.NumberClass, tag: types.IntegerLiteral, size: types.Type
+) -> Typed:
+    """Memory that belongs to this call in the text: the next iteration gets the same, if that is large enough."""
 
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
         return reserve(context, builder, dtype.dtype, new_record(builder), args[0], I64(0), args[3], 0)
 
     return Tagged(dtype.dtype, tag.literal_value)(work, dtype, tag, types.int64), write
 
 
-def _new_array(context: Any, builder: Any, typ: Any, shape: Any) -> Any:
+def _new_array(context: BaseContext, builder: ir.IRBuilder, typ: types.Array, shape: ir.Value) -> ir.Value:
     counts, size = [I64(1)], _item_size(typ.dtype)
     for n in reversed(cgutils.unpack_tuple(builder, shape)):
         counts.insert(0, builder.mul(counts[0], n))
@@ -239,16 +262,16 @@ def _new_array(context: Any, builder: Any, typ: Any, shape: Any) -> Any:
 
 
 @intrinsic
-def new_array(typing: Any, dtype: Any, shape: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def new_array(typing: Context, dtype: types.NumberClass, shape: types.Type) -> Typed:
+    def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
         return _new_array(context, builder, signature.return_type, args[1])
 
     return types.Array(dtype.dtype, len(shape), "C")(dtype, types.UniTuple(types.int64, len(shape))), write
 
 
 @intrinsic
-def copy_of(typing: Any, pointer: Any, shape: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def copy_of(typing: Context, pointer: Tagged, shape: types.Type) -> Typed:
+    def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
         array = _new_array(context, builder, signature.return_type, args[1])
         data, count = (
             part_of(context, builder, signature.return_type, array, name) for name in ("data", "nitems")

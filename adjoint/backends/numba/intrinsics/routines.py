@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
-from adjoint.backends.numba.intrinsics.checks import I8, I32, I64, fail_if
+from adjoint.backends.numba.intrinsics.checks import I8, I32, I64, Typed, Values, fail_if
 from adjoint.backends.numba.intrinsics.memory import larger
 from adjoint.runtime.schedule import next_snapshot
 
 
-def _routine(function: Any, returns: Any, count: int) -> tuple[Any, Any]:
+def _routine(
+    function: Callable[..., object], returns: types.Type, count: int
+) -> tuple[list[types.Type], Callable[..., ir.Value]]:
     """Its `count` pointers lose their tags, so that it is compiled once for all of them."""
     rest = [types.int64] * (function.__code__.co_argcount - count)
     signature = returns(*[types.CPointer(types.float64)] * count, *rest)
@@ -24,7 +29,7 @@ def _routine(function: Any, returns: Any, count: int) -> tuple[Any, Any]:
     )
 
 
-def _eliminate(a: Any, x: Any, n: int, m: int) -> float:
+def _eliminate(a: np.ndarray, x: np.ndarray, n: int, m: int) -> float:
     sign = 1.0
     for k in range(n):
         best = k
@@ -53,7 +58,7 @@ def _eliminate(a: Any, x: Any, n: int, m: int) -> float:
     return sign
 
 
-def _factorise(a: Any, n: int) -> bool:
+def _factorise(a: np.ndarray, n: int) -> bool:
     for j in range(n):
         for i in range(j, n):
             rest = a[i * n + j]
@@ -67,30 +72,40 @@ def _factorise(a: Any, n: int) -> bool:
 
 
 @intrinsic
-def eliminate(typing: Any, a: Any, x: Any, n: Any, m: Any) -> Any:
+def eliminate(typing: Context, a: types.Type, x: types.Type, n: types.Type, m: types.Type) -> Typed:
     """Overwrites the m columns of `x` with the solutions, and the diagonal of `a` with the pivots."""
     rest, write = _routine(_eliminate, types.float64, 2)
     return types.float64(a, x, *rest), write
 
 
 @intrinsic
-def factorise(typing: Any, a: Any, n: Any) -> Any:
+def factorise(typing: Context, a: types.Type, n: types.Type) -> Typed:
     """Overwrites a matrix with its Cholesky factor. Says whether it has one."""
     rest, write = _routine(_factorise, types.boolean, 1)
     return types.boolean(a, *rest), write
 
 
 @intrinsic
-def snapshot_after(typing: Any, position: Any, end: Any, free: Any) -> Any:
+def snapshot_after(typing: Context, position: types.Type, end: types.Type, free: types.Type) -> Typed:
     rest, write = _routine(next_snapshot, types.int64, 0)
     return types.int64(*rest), write
 
 
 @intrinsic
-def gemm(typing: Any, a: Any, turns_a: Any, b: Any, turns_b: Any, c: Any, m: Any, k: Any, n: Any) -> Any:
+def gemm(
+    typing: Context,
+    a: types.Type,
+    turns_a: types.Type,
+    b: types.Type,
+    turns_b: types.Type,
+    c: types.Type,
+    m: types.Type,
+    k: types.Type,
+    n: types.Type,
+) -> Typed:
     """`c = a @ b`. BLAS takes columns for rows, so it is asked for the product of the transposes."""
 
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> None:
         left, turns_left, right, turns_right, result, rows, inner, columns = args
         element = context.get_data_type(c.dtype)
         one, zero = (cgutils.alloca_once_value(builder, element(value)) for value in (1, 0))
@@ -110,8 +125,10 @@ def gemm(typing: Any, a: Any, turns_a: Any, b: Any, turns_b: Any, c: Any, m: Any
 
 
 @intrinsic
-def search(typing: Any, table: Any, length: Any, value: Any, is_right: Any) -> Any:
-    def bisect(table: Any, high: int, value: Any, is_right: bool) -> int:
+def search(
+    typing: Context, table: types.Type, length: types.Type, value: types.Type, is_right: types.Type
+) -> Typed:
+    def bisect(table: np.ndarray, high: int, value: float, is_right: bool) -> int:
         low = 0
         while low < high:  # NaN sorts last
             middle = (low + high) // 2
@@ -128,7 +145,7 @@ def search(typing: Any, table: Any, length: Any, value: Any, is_right: Any) -> A
     )
 
 
-def _sort_rows(keys: Any, order: Any, spare: Any, size: int, n: int) -> bool:
+def _sort_rows(keys: np.ndarray, order: np.ndarray, spare: np.ndarray, size: int, n: int) -> bool:
     has_ties = False
     for row in range(0, size, max(n, 1)):
         for i in range(n):
@@ -153,7 +170,9 @@ def _sort_rows(keys: Any, order: Any, spare: Any, size: int, n: int) -> bool:
 
 
 @intrinsic
-def sort_rows(typing: Any, keys: Any, order: Any, spare: Any, size: Any, n: Any) -> Any:
+def sort_rows(
+    typing: Context, keys: types.Type, order: types.Type, spare: types.Type, size: types.Type, n: types.Type
+) -> Typed:
     """Fills `order` with the stable order of each `n` keys, by merging. Says whether any two are tied."""
     indices, rest = types.CPointer(types.int64), (types.int64, types.int64)
     plain = types.boolean(types.CPointer(keys.dtype), indices, indices, *rest)

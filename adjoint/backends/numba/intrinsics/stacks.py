@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+from llvmlite import ir
 from numba import types
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, models, register_model
 
-from adjoint.backends.numba.intrinsics.checks import I64
+from adjoint.backends.numba.intrinsics.checks import I64, Typed, Values
 from adjoint.backends.numba.intrinsics.memory import (
     HEIGHT,
     SLOTS,
@@ -27,7 +28,7 @@ from adjoint.backends.numba.intrinsics.memory import (
 class StackType(types.Type):
     """The address of four integers: `START`, `HEIGHT`, `CAPACITY` and `WORK`."""
 
-    def __init__(self, dtype: Any, tag: int) -> None:
+    def __init__(self, dtype: types.Type, tag: int) -> None:
         self.dtype, self.tag = dtype, tag
         super().__init__(f"stack({dtype}*{tag})")
 
@@ -36,8 +37,10 @@ register_model(StackType)(lambda manager, typ: models.PrimitiveModel(manager, ty
 
 
 @tagging
-def new_stack(typing: Any, work: Any, dtype: Any, tag: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def new_stack(
+    typing: Context, work: types.Type, dtype: types.NumberClass, tag: types.IntegerLiteral
+) -> Typed:
+    def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
         record = new_record(builder)
         builder.store(I64(0), field_of(builder, record, HEIGHT))
         builder.store(builder.ptrtoint(args[0], I64), field_of(builder, record, WORK))
@@ -47,10 +50,10 @@ def new_stack(typing: Any, work: Any, dtype: Any, tag: Any) -> Any:
 
 
 @tagging
-def stack_over(typing: Any, work: Any, array: Any, tag: Any) -> Any:
+def stack_over(typing: Context, work: types.Type, array: types.Type, tag: types.IntegerLiteral) -> Typed:
     """It has no capacity, so a push moves it to the workspace rather than overwrite the array."""
 
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
         record = new_record(builder)
         fields = {
             START: builder.ptrtoint(part_of(context, builder, array, args[1], "data"), I64),
@@ -64,7 +67,9 @@ def stack_over(typing: Any, work: Any, array: Any, tag: Any) -> Any:
     return StackType(array.dtype, tag.literal_value)(work, array, tag), write
 
 
-def _extend(context: Any, builder: Any, typ: Any, stack: Any, count: Any) -> Any:
+def _extend(
+    context: BaseContext, builder: ir.IRBuilder, typ: StackType, stack: ir.Value, count: ir.Value
+) -> ir.Value:
     used = builder.load(height := field_of(builder, stack, HEIGHT))
     work = builder.inttoptr(builder.load(field_of(builder, stack, WORK)), I64.as_pointer())
     builder.store(needed := builder.add(used, count), height)
@@ -72,60 +77,62 @@ def _extend(context: Any, builder: Any, typ: Any, stack: Any, count: Any) -> Any
     return builder.gep(start, [used], inbounds=True)
 
 
-def _bottom(context: Any, builder: Any, typ: Any, stack: Any) -> Any:
+def _bottom(context: BaseContext, builder: ir.IRBuilder, typ: StackType, stack: ir.Value) -> ir.Value:
     start = builder.load(field_of(builder, stack, START))
     return builder.inttoptr(start, context.get_data_type(typ.dtype).as_pointer())
 
 
-def _retract(context: Any, builder: Any, typ: Any, stack: Any, count: Any) -> Any:
+def _retract(
+    context: BaseContext, builder: ir.IRBuilder, typ: StackType, stack: ir.Value, count: ir.Value
+) -> ir.Value:
     height = field_of(builder, stack, HEIGHT)
     builder.store(left := builder.sub(builder.load(height), count), height)
     return builder.gep(_bottom(context, builder, typ, stack), [left], inbounds=True)
 
 
 @intrinsic
-def extend(typing: Any, stack: Any, count: Any) -> Any:
+def extend(typing: Context, stack: StackType, count: types.Type) -> Typed:
     return Tagged(stack.dtype, stack.tag)(stack, types.int64), lambda c, b, _, args: _extend(
         c, b, stack, *args
     )
 
 
 @intrinsic
-def retract(typing: Any, stack: Any, count: Any) -> Any:
+def retract(typing: Context, stack: StackType, count: types.Type) -> Typed:
     return Tagged(stack.dtype, stack.tag)(stack, types.int64), lambda c, b, _, args: _retract(
         c, b, stack, *args
     )
 
 
 @intrinsic
-def bottom(typing: Any, stack: Any) -> Any:
+def bottom(typing: Context, stack: StackType) -> Typed:
     return Tagged(stack.dtype, stack.tag)(stack), lambda c, b, _, args: _bottom(c, b, stack, *args)
 
 
 @intrinsic
-def height(typing: Any, stack: Any) -> Any:
+def height(typing: Context, stack: StackType) -> Typed:
     return types.int64(stack), lambda c, b, _, args: b.load(field_of(b, args[0], HEIGHT))
 
 
 @intrinsic
-def clear(typing: Any, stack: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
+def clear(typing: Context, stack: StackType) -> Typed:
+    def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> None:
         builder.store(I64(0), field_of(builder, args[0], HEIGHT))
 
     return types.none(stack), write
 
 
 @intrinsic
-def push(typing: Any, stack: Any, value: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
+def push(typing: Context, stack: StackType, value: types.Type) -> Typed:
+    def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> None:
         store_at(context, builder, stack, _extend(context, builder, stack, args[0], I64(1)), I64(0), args[1])
 
     return types.none(stack, stack.dtype), write
 
 
 @intrinsic
-def pop(typing: Any, stack: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def pop(typing: Context, stack: StackType) -> Typed:
+    def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
         return load_at(context, builder, stack, _retract(context, builder, stack, args[0], I64(1)), I64(0))
 
     return stack.dtype(stack), write
