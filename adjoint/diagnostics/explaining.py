@@ -129,4 +129,7 @@ def _general(view: View) -> Explanation:
 
 
 def explained(view: View) -> Explanation:
-    return _general(view) if view.specialised is None else _specialised(view, view.specialised)
+    explanation = _general(view) if view.specialised is None else _specialised(view, view.specialised)
+    if view.version and view.version.difference:
+        explanation.notes.append(f"It was compiled again for this call: {view.version.difference}.")
+    return explanation

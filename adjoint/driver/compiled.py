@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from adjoint.analysis.lines import Role, Saved
 from adjoint.backends.python.module import Module
 from adjoint.errors import NotStatic, Position
+from adjoint.ir.guards import Check, Read
 from adjoint.ir.nodes import Remark
 from adjoint.specialize.entry import Path, Program
 
@@ -30,6 +31,10 @@ class Version:
 
     guard: Any = fits_nothing
     """`guard(is_active, f, values)`, with the keywords' values last, gives None if the call does not fit."""
+    checked: Sequence[Read | Check] = ()
+    """The steps of the guard."""
+    difference: str | None = None
+    """Why the call that it was compiled for did not fit the version before it."""
     reason: NotStatic | None = None
     primal: Any = None
     pullback: Any = None

@@ -71,7 +71,8 @@ def _add_guard(version: Version, c: Compilation, traps: bool | None) -> None:
     """`traps` is whether NumPy must be trapping floating-point errors, or None if that does not matter."""
     externals = c.externals
     if traps is not None:
-        externals.guard.require(Same(Apply(traps_errors), traps))
+        externals.guard.require(Same(Apply(traps_errors), traps, "whether NumPy traps floating-point errors"))
+    version.checked = externals.guard.steps
     printer = GuardPrinter(externals.guard, len(c.call.names))
     if version.reason is not None:
         version.guard = printer.returning_tuples()

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from adjoint.ir.guard_text import term_text
-from adjoint.ir.guards import Apply, Argument, Constant, Guard, Read, Source
+from adjoint.ir.guards import Argument, Guard, Read, Source
 
 MISSING = (LookupError, AttributeError, ValueError)
 """What a read raises if its part is missing. An empty cell raises the last."""
@@ -51,10 +50,7 @@ class GuardPrinter:
         if isinstance(source, Argument):
             return f"a{source.position}"
         if isinstance(source, Read):
-            function = getattr if source.is_attribute else operator.getitem
-            return self.locals.get(source) or term_text(
-                Apply(function, source.owner, Constant(source.key)), self._spell
-            )
+            return self.locals.get(source) or term_text(source.term(), self._spell)
         if source.value is None or type(source.value) is bool:
             return repr(source.value)
         name = self.constants.setdefault(id(source.value), f"c{len(self.constants)}")

@@ -8,6 +8,7 @@ from typing import Any
 
 from adjoint.driver.compiled import IsActive, Version, fits_nothing
 from adjoint.driver.compiler import compile_call
+from adjoint.driver.recompiling import Comparison
 from adjoint.driver.settings import Settings
 from adjoint.driver.slow_loops import warn_of_general
 from adjoint.driver.steps import Adapt
@@ -18,7 +19,7 @@ from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.runtime.locks import COMPILING
 
 MOST_VERSIONS, MOST_LOOP_VERSIONS = 32, 8
-TOO_MANY = Version(reason=NotStatic("it has been called with too many different types of argument"))
+TOO_MANY = "it has been compiled for too many different calls"
 
 
 class Versions:
@@ -27,6 +28,8 @@ class Versions:
     ) -> None:
         self.request, self.settings, self.identity, self.adapt = request, settings, identity, adapt
         self.known: list[Version] = []
+        self.beyond_limit: Version | None = None
+        """For every call that fits none, once no more may be compiled."""
         self.ordinary: Versions | None = None
         """For a probe: those of the user's own calls, which most probes can run as they are."""
 
@@ -46,21 +49,36 @@ class Versions:
         for version in known:
             if (leaves := version.guard(is_active, f, values)) is not None:
                 return version, leaves
-        if len(self.known) >= (MOST_LOOP_VERSIONS if isinstance(f, OutlinedLoop) else MOST_VERSIONS):
-            return TOO_MANY, None
+        if len(known) >= (MOST_LOOP_VERSIONS if isinstance(f, OutlinedLoop) else MOST_VERSIONS):
+            if self.beyond_limit is None:
+                why = _difference(known[0], f, args, kwargs, is_active)
+                self.beyond_limit = Version(reason=NotStatic(f"{TOO_MANY} (for example, {why})"))
+            return self.beyond_limit, None
         with COMPILING:
             if self.known is not known:  # another thread has compiled meanwhile, perhaps this very version
                 return self.find(f, args, kwargs, is_active)
             version = compile_call(f, args, kwargs, self.request, self.settings, is_active, adapt=self.adapt)
+            version.difference = _difference(known[0], f, args, kwargs, is_active) if known else None
             self.known = [version, *self.known]
         if version.reason is not None and self.settings.backend == "numba":
             warn_of_general(self.identity, version.reason)
-        leaves = version.guard(is_active, f, values)
-        return (
-            (version, leaves)
-            if leaves is not None
-            else (Version(reason=NotStatic("its inputs keep changing")), None)
-        )
+        if (leaves := version.guard(is_active, f, values)) is None:
+            why = _difference(version, f, args, kwargs, is_active)
+            return Version(reason=NotStatic(f"its inputs keep changing ({why})")), None
+        return version, leaves
+
+
+def _difference(
+    version: Version,
+    f: Callable[..., object] | OutlinedLoop,
+    args: Args,
+    kwargs: Kwargs,
+    is_active: IsActive | None,
+) -> str:
+    """For a call that the version's guard has rejected."""
+    names = [*callees.argument_names(f, len(args)), *kwargs]
+    comparison = Comparison([f, *args, *kwargs.values()], names, is_active)
+    return comparison.first_difference(version.checked) or "something that it reads has changed"
 
 
 _versions: dict[Hashable, Versions] = {}
@@ -94,4 +112,4 @@ def forget() -> None:
         for versions in list(_versions.values()):
             for version in versions.known:
                 version.guard = fits_nothing  # a derivative may still hold it
-            versions.known = []
+            versions.known, versions.beyond_limit = [], None

@@ -40,6 +40,9 @@ class Read:
     key: Hashable
     is_attribute: bool
 
+    def term(self) -> Apply:
+        return Apply(getattr if self.is_attribute else operator.getitem, self.owner, Constant(self.key))
+
 
 Source: TypeAlias = Argument | Constant | Read
 
@@ -127,13 +130,15 @@ def sources_in(term: Term) -> Iterator[Source]:
         yield term
 
 
-# Checks. The first three can state any condition. The others have messages of their own.
+# Checks. The first three can state any condition, and `about` names its subject where the term would tell a user
+# nothing. The others have messages of their own.
 
 
 @dataclass(frozen=True, eq=False)
 class Same:
     subject: Term
     value: object
+    about: str = ""
 
     def condition(self) -> Term:
         return Apply(operator.is_, self.subject, Constant(self.value))
@@ -143,16 +148,19 @@ class Same:
 class Equal:
     subject: Term
     value: object
+    about: str = ""
 
     def condition(self) -> Term:
-        is_short = type(self.value) is int and self.value.bit_length() <= 64
-        return Apply(operator.eq, self.subject, self.value if is_short else Constant(self.value))  # type: ignore[arg-type]
+        if type(self.value) is int and self.value.bit_length() <= 64:
+            return Apply(operator.eq, self.subject, self.value)
+        return Apply(operator.eq, self.subject, Constant(self.value))
 
 
 @dataclass(frozen=True, eq=False)
 class Holds:
     subject: Term
     truth: bool
+    about: str = ""
 
     def condition(self) -> Term:
         return self.subject if self.truth else Apply(operator.not_, self.subject)

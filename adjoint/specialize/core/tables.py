@@ -16,7 +16,7 @@ def as_columns(externals: Externals, x: External) -> Box | None:
     form = tables.form_of(x.value) if type(x.value) is list else None
     if form is None or (externals.is_active is not None and externals.is_active(x.value)):
         return None
-    externals.guard.require(Equal(Apply(tables.form_of, x.source), form))
+    externals.guard.require(Equal(Apply(tables.form_of, x.source), form, "the form of a long list's items"))
     if externals.is_active is not None:
         externals.guard.require(Holds(Activity(x.source), False))
 

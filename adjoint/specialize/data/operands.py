@@ -152,7 +152,8 @@ def class_member(s: Specialiser, cls: type, name: str, after: type | None = None
     """What a class holds under this name. The guard checks that it has not been replaced."""
     found = class_attribute(cls, name, after)
     if s.guard_scope is not None and defining_module(cls).partition(".")[0] not in STABLE_LIBRARIES:
-        s.guard.require(Same(Apply(class_attribute, *map(Constant, (cls, name, after))), found))
+        lookup = Apply(class_attribute, *map(Constant, (cls, name, after)))
+        s.guard.require(Same(lookup, found, f"`{cls.__name__}.{name}`"))
     return Const(records.with_source(found, cls))
 
 

@@ -274,6 +274,7 @@ def read_global(s: Specialiser, frame: Frame, name: str) -> Value:
     if is_global:
         return externals.part(scope, name, True)
     if (name, "builtin") not in scope.parts:
-        s.guard.require(Holds(Apply(operator.contains, Constant(frame.scope), Constant(name)), False))
+        is_hidden = Apply(operator.contains, Constant(frame.scope), Constant(name))
+        s.guard.require(Holds(is_hidden, False, f"the meaning of `{name}`"))
         scope.parts[name, "builtin"] = Const(getattr(builtins, name))
     return scope.parts[name, "builtin"]

@@ -198,7 +198,8 @@ def _inline(s: Specialiser, f: Any, args: Sequence[Value], kwargs: dict[str, Val
     verdict, externals = frozen.verdict_on(f), s.externals
     data = [read for read in verdict.reads if read.is_data]
     if data or verdict.stale:
-        s.guard.require(Same(Apply(frozen.is_stale, Constant(f)), bool(verdict.stale)))
+        about = f"what `{f.__name__}` reads from outside"
+        s.guard.require(Same(Apply(frozen.is_stale, Constant(f)), bool(verdict.stale), about))
     if verdict.stale:
         s.give_up(verdict.stale[0])
     try:

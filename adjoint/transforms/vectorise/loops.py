@@ -65,7 +65,7 @@ def vectorise_loops(function: Function, guard: Guard, written: set[Var]) -> list
             chooser = Chooser(function, guard, chooser.visible)
     chooser.visit(function.body, ONE)
     if chooser.remarks:
-        guard.require(Holds(Apply(traps_errors), False))
+        guard.require(Holds(Apply(traps_errors), False, "whether NumPy traps floating-point errors"))
         merge_common(function)
         remove_dead_code(function.body)
     return chooser.remarks
@@ -148,7 +148,7 @@ class Chooser:
             largest(self.sizes.assumed_small),
         ]
         verdict = pays(*map(present_value, facts))
-        self.guard.require(Holds(Apply(pays, *facts), verdict))
+        self.guard.require(Holds(Apply(pays, *facts), verdict, "whether it pays to vectorise a loop"))
         return (nest, batched) if verdict else None
 
     def may_change(self, init: Atom) -> bool:
