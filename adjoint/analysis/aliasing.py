@@ -12,8 +12,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from adjoint.analysis.activity import joins, reachable
 from adjoint.analysis.liveness import Liveness
 from adjoint.ir import ops
@@ -34,12 +32,9 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.ir.types import Number, Seq
+from adjoint.ops.registry import has
+from adjoint.ops.traits import Trait
 from adjoint.runtime import arrays
-
-RESHAPINGS = (
-    np.reshape, np.ndarray.ravel, np.transpose, np.swapaxes, np.real, np.imag, np.asarray, np.ascontiguousarray,
-    np.moveaxis, np.flip, np.expand_dims, np.ndarray.squeeze,
-)  # fmt: skip
 
 
 def has_memory(atom: Atom) -> bool:
@@ -104,11 +99,12 @@ class Aliasing:
         self.bases = {
             view: base
             for view, op in self.defs.items()
-            if op.fn in RESHAPINGS
+            if op.effect is Effect.VIEW
             and not op.generated
+            and has(op.fn, Trait.REARRANGES)
             and isinstance(base := op.args[0], Var)
             and has_memory(base)
-            if op.effect is Effect.VIEW and isinstance(base.type, Number)
+            and isinstance(base.type, Number)
         }
         """A reshaped array, as `np.zeros(n).reshape(2, -1)`, may take over its base, which must then be dead."""
         for view, base in self.bases.items():
@@ -141,7 +137,7 @@ class Aliasing:
         if not any(op.fn is arrays.unbroadcast for op in self.defs.values()):
             return
         reads: Counter[Atom] = Counter(uses(self.function.body))
-        reads.subtract(op.args[0] for op in self.defs.values() if op.fn in (np.shape, np.size, len))
+        reads.subtract(op.args[0] for op in self.defs.values() if op.fn in ops.MEASURES)
         for view, op in self.defs.items():
             if op.generated and op.fn is arrays.unbroadcast and (base := op.args[0]) in self.owned:
                 maker = self.defs.get(base)  # type: ignore[arg-type]

@@ -29,8 +29,8 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.ir.types import Number, Seq, has_two_precisions, is_never_whole, may_be_rounded
-from adjoint.ops.batching import BATCHING, MEASURES, RAGGED
-from adjoint.ops.registry import Primitive, rule_for
+from adjoint.ops.registry import has, record_of
+from adjoint.ops.traits import Trait
 from adjoint.runtime.modules import defining_module
 
 CHECKS = ("check_", "refuse", "batch_size")
@@ -46,7 +46,7 @@ def batched_variables(block: Block, examples: list[Var], shared: Container[Var] 
             pairs += [(stmt.cond, result) for result in stmt.results] if isinstance(stmt, If) else []
         elif stmt.fn in (ops.begin, ops.begin_batch):
             pairs = list(zip(stmt.args, stmt.results))
-        elif stmt.fn not in MEASURES:
+        elif not has(stmt.fn, Trait.METADATA):
             pairs = [(source, result) for source in operands_of(stmt) for result in stmt.results]
         for source, target in pairs:
             for var in variables([source]) if target not in shared else ():
@@ -91,12 +91,12 @@ def keeps_its_shape(op: Op, batched: set[Var]) -> bool:
         return True
     if (
         op.fn is np.take_along_axis
-        or op.fn in BATCHING
+        or record_of(op.fn).batch
         and batched.isdisjoint(variables(operands_of(op)[1:]))
     ):
         return True
     are_floats = all(is_never_whole(var.type) for var in batched.intersection(variables(operands_of(op))))
-    return are_floats and op.fn not in RAGGED and isinstance(rule_for(op.fn), Primitive)
+    return are_floats and has(op.fn, Trait.STATIC_SHAPE)
 
 
 def _may_outgrow(op: Op, batched: set[Var]) -> bool:

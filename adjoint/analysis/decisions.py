@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections import defaultdict
 from collections.abc import Iterator
-
-import numpy as np
 
 from adjoint.analysis.activity import flows, joins, reachable
 from adjoint.ir import ops
@@ -27,33 +24,22 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.ir.types import is_inexact
+from adjoint.ops.registry import Primitive, has, rule_for
+from adjoint.ops.traits import Trait
 
 Edges = dict[Var, list[Var]]
-SIZES = (abs, operator.abs, np.abs, np.fabs, math.fabs, np.linalg.norm, np.hypot, np.square, np.exp, math.exp)
-PRODUCTS = (operator.mul, operator.matmul, np.multiply, np.matmul, np.dot, np.vdot)
-POWERS = (operator.pow, np.power, math.pow, pow)
-KEEP_SIGN = (
-    np.sqrt,
-    math.sqrt,
-    np.sum,
-    np.mean,
-    np.max,
-    np.amax,
-    float,
-    np.asarray,
-    operator.getitem,
-    ops.bind,
-)
-SCALINGS = (
-    operator.mul,
-    operator.imul,
-    operator.truediv,
-    operator.itruediv,
-    np.minimum,
-    np.maximum,
-    ops.bind,
-)
-COMBINE = (*PRODUCTS, operator.add, operator.iadd, operator.truediv, np.maximum)
+
+
+def _is(op: Op, trait: Trait) -> bool:
+    return has(ops.IN_PLACE.get(op.fn, op.fn), trait)
+
+
+def _signed_by(op: Op | None) -> list[Atom]:
+    """The operands whose sign the result has, if they agree."""
+    if op is None or not (op.fn is ops.bind or _is(op, Trait.KEEPS_SIGN)):
+        return []
+    rule = rule_for(ops.IN_PLACE.get(op.fn, op.fn))
+    return op.args[: len(rule.formulas) if isinstance(rule, Primitive) else 1]
 
 
 def raises(block: Block) -> bool:
@@ -142,10 +128,10 @@ class Decisions:
             return True
         parts, op = self.sources.get(x, []), self.makers.get(x)
         if op is not None:
-            is_even = op.fn in POWERS and getattr(op.args[1], "value", 1) in (2, 4)
-            if op.fn in SIZES or is_even or (op.fn in PRODUCTS and op.args[0] is op.args[1]):
+            is_even = _is(op, Trait.POWER) and getattr(op.args[1], "value", 1) in (2, 4)
+            if _is(op, Trait.NONNEGATIVE) or is_even or (_is(op, Trait.PRODUCT) and op.args[0] is op.args[1]):
                 return True
-            parts = op.args if op.fn in COMBINE else op.args[:1] if op.fn in (*KEEP_SIGN, *POWERS) else []
+            parts = op.args[:1] if _is(op, Trait.POWER) else _signed_by(op)
         is_shallow = len(within) < 8
         return is_shallow and bool(parts) and all(self.is_magnitude(p, is_sure, (*within, x)) for p in parts)
 
@@ -159,12 +145,13 @@ class Decisions:
         if op.fn is operator.add:
             pairs = op.args, op.args[::-1]
             return any(self.is_positive(a, least) and self.is_magnitude(b, True) for a, b in pairs)
-        return op.fn in (np.exp, math.exp) or (op.fn in KEEP_SIGN and self.is_positive(op.args[0], least))
+        parts = _signed_by(op)
+        return _is(op, Trait.POSITIVE) or (len(parts) == 1 and self.is_positive(parts[0], least))
 
     def residual(self, test: Op) -> Atom | None:
         """The size that a comparison holds against a tolerance, as in `abs(step) < tol * abs(x)`."""
         sides = [x for x in test.args if x.type.maybe_active and self.is_magnitude(x)]
-        is_scaled = [getattr(self.makers.get(x), "fn", None) in COMBINE for x in variables(sides)]
+        is_scaled = [len(_signed_by(self.makers.get(x))) > 1 for x in variables(sides)]
         return sides[is_scaled == [True, False]] if sides else None
 
     def searching(self, test: Op) -> Loop | None:
@@ -200,4 +187,4 @@ class Decisions:
         if op is None or unknown not in reachable([var], data):
             return False
         operands = [x for x in variables(op.args) if unknown in reachable([x], data)]
-        return op.fn not in SCALINGS or len(operands) > 1
+        return not (op.fn is ops.bind or _is(op, Trait.SCALES)) or len(operands) > 1

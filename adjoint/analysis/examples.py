@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from adjoint.ir.nodes import Atom, Const, Pack, build
 from adjoint.ir.types import PYTHON_NUMBERS, Number, Other, Seq, Shape, Type, join, type_of_value
+from adjoint.ops.type_rules import Outcome, Several
 from adjoint.runtime.sparse import Pattern
 
 # Each trial gives every unknown length, and every unknown integer, one value. What differs is unknown.
@@ -20,20 +21,6 @@ LARGE_INTEGER = (2, 6)
 """One more, where an integer is unknown. It may ask for more axes than any operand has, as `ndmin` does."""
 MOST_TYPE_CHOICES = 32
 GENERATORS = {np.random.Generator: np.random.default_rng, np.random.RandomState: np.random.RandomState}
-
-
-@dataclass(frozen=True)
-class Several:
-    """The types of a tuple or list of results."""
-
-    cls: type
-    items: tuple[Type, ...]
-
-
-@dataclass(frozen=True)
-class Outcome:
-    type: Type | Several
-    may_be_view: bool
 
 
 def _describe(atom: Atom) -> Any:

@@ -4,238 +4,73 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from adjoint.analysis.examples import Outcome, Several, by_example
-from adjoint.ir.nodes import NONE, Atom, Const, Pack, Var, is_static, static_value
+from adjoint.analysis.examples import by_example
+from adjoint.ir.nodes import Atom, Const, Pack, Var, is_static, static_value
 from adjoint.ir.polynomials import Symbol
-from adjoint.ir.types import INT, Dim, Dims, Number, Seq, Shape, Type, broadcast, join_numbers, shortened
-from adjoint.ops.registry import Primitive, rule_for
-from adjoint.runtime import arrays, products, surgery
+from adjoint.ir.shapes import element_types, shape_of
+from adjoint.ir.types import INT, Dim, Dims, Number, Seq, Type, broadcast, join_numbers, shortened
+from adjoint.ops import type_rules
+from adjoint.ops.registry import Constant, Primitive, Record, record_of
+from adjoint.ops.traits import Trait
+from adjoint.ops.type_rules import Outcome
+from adjoint.runtime import products
 from adjoint.runtime.modules import defining_module
 
 COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
-OTHER_ELEMENTWISE = (*COMPARISONS, operator.floordiv, operator.and_, operator.or_, operator.invert)
 
 
-def shape_of(atom: Atom) -> Dims | None:
-    typ = atom.type
-    if isinstance(atom, Pack) and atom.cls in (tuple, list):
-        inner = broadcast(*map(shape_of, atom.items))
-        return None if inner is None else (len(atom.items), *inner)
-    if isinstance(typ, Seq):
-        return None if typ.item is None or typ.item.shape is None else (None, *typ.item.shape)
-    return typ.shape if isinstance(typ, Number) else None
-
-
-def dims_given(atom: Atom) -> Dims | None:
-    """The lengths that a `shape` argument asks for."""
-    typ = atom.type
-    if isinstance(atom, Pack):
-        return tuple(getattr(item.type, "size", None) for item in atom.items)
-    if isinstance(typ, Shape):
-        return typ.dims
-    return (typ.size,) if isinstance(typ, Number) and typ.shape == () else None
-
-
-def element_types(typ: Number) -> frozenset[type]:
-    return frozenset(dtype.type for dtype in typ.dtypes)
-
-
-def axes_of(axis: Atom, rank: int) -> list[int] | None:
-    if not is_static(axis) or not rank:
-        return None
-    value = static_value(axis)
-    return list(range(rank)) if value is None else [k % rank for k in np.atleast_1d(value)]
-
-
-# Lengths, by function. Each gets the call's atoms, and returns None if it cannot tell.
-
-
-def _same(a: Atom, *args: Atom, **kwargs: Atom) -> Dims | None:
-    return shape_of(a)
-
-
-def _first_is_shape(shape: Atom, *args: Atom, **kwargs: Atom) -> Dims | None:
-    return dims_given(shape)
-
-
-def _second_is_shape(a: Atom, shape: Atom, *args: Atom, **kwargs: Atom) -> Dims | None:
-    return dims_given(shape)
-
-
-def _reshaped(a: Atom, shape: Atom, order: Atom = Const("C")) -> Dims | None:  # noqa: B008
-    if getattr(order, "value", None) not in ("C", "F"):
-        raise TypeError("what it does depends on the layout in memory, which a derivative need not share")
-    dims = dims_given(shape)
-    if dims is None or isinstance(shape.type, Shape):
-        return dims
-    return tuple(d if isinstance(d, int) else None for d in dims)  # an integer variable may hold -1
-
-
-def _reduced(a: Atom, axis: Atom = NONE, *args: Atom, keepdims: Atom = NONE, **kwargs: Atom) -> Dims | None:
-    shape = shape_of(a)
-    if isinstance(axis, Const) and axis.value is None and is_static(keepdims) and not static_value(keepdims):
-        return None if args else ()
-    if not shape or args or not is_static(keepdims) or (axes := axes_of(axis, len(shape))) is None:
-        return None
-    return tuple(
-        1 if k in axes else d for k, d in enumerate(shape) if k not in axes or static_value(keepdims)
-    )
-
-
-def _product(a: Atom, b: Atom) -> Dims | None:
-    left, right = shape_of(a), shape_of(b)
-    if not left or not right:
-        return None
-    stack = broadcast(left[:-2], right[:-2]) or ()
-    return (*stack, *left[-2:-1], *(right[-1:] if len(right) > 1 else ()))
-
-
-def _transposed(a: Atom, axes: Atom = NONE) -> Dims | None:
-    shape = shape_of(a)
-    if shape is None or not is_static(axes):
-        return None
-    order = static_value(axes)
-    return shape[::-1] if order is None else tuple(shape[k] for k in order)
-
-
-def _swapped(a: Atom, axis1: Atom, axis2: Atom) -> Dims | None:
-    if not (shape := list(shape_of(a) or ())) or not (is_static(axis1) and is_static(axis2)):
-        return None
-    i, j = static_value(axis1), static_value(axis2)
-    shape[i], shape[j] = shape[j], shape[i]
-    return tuple(shape)
-
-
-def _stacked(arrays: Atom, axis: Atom = Const(0), **kwargs: Atom) -> Dims | None:  # noqa: B008
-    if not isinstance(arrays, Pack) or not is_static(axis) or (shape := shape_of(arrays.items[0])) is None:
-        return None
-    k = static_value(axis) % (len(shape) + 1)
-    return (*shape[:k], len(arrays.items), *shape[k:])
-
-
-def _broadcast(*args: Atom) -> Dims | None:
-    return broadcast(*map(shape_of, args))
-
-
-def _like(a: Atom, *args: Atom, **kwargs: Atom) -> Dims | None:
-    return None if "shape" in kwargs or "ndmin" in kwargs or len(args) > 2 else shape_of(a)
-
-
-LENGTHS: dict[Any, Callable[..., Dims | None]] = {
-    **dict.fromkeys([np.zeros, np.ones, np.empty, np.full], _first_is_shape),
-    **dict.fromkeys([np.zeros_like, np.ones_like, np.empty_like, np.array, np.asarray], _like),
-    **dict.fromkeys([np.copy, np.ndarray.copy, np.flip, np.roll, np.tril, np.triu, np.round], _same),
-    **dict.fromkeys([arrays.own, arrays.cast, arrays.zeros_for], _same),
-    **dict.fromkeys([np.sum, np.mean, np.max, np.min, np.amax, np.amin, np.prod, np.std, np.var], _reduced),
-    **dict.fromkeys([np.matmul, operator.matmul, products.matrix_times], _product),
-    np.dot: lambda a, b: _product(a, b) if len(shape_of(b) or ()) <= 2 else None,
-    np.eye: lambda n, m=None, **kwargs: dims_given(Pack(tuple, (n, m or kwargs.get("M", n)))),
-    np.transpose: _transposed,
-    np.swapaxes: _swapped,
-    np.stack: _stacked,
-    np.vdot: lambda a, b: (),
-}
-# These take a shape, which no small example would fit, and keep their operand's element type.
-RESHAPERS: dict[Any, Callable[..., Dims | None]] = {
-    np.reshape: _reshaped,
-    arrays.scatter: lambda values, index, shape: dims_given(shape),
-    **dict.fromkeys([np.broadcast_to, arrays.unbroadcast, arrays.expand, arrays.unreduce], _second_is_shape),
-}
-REAL_OR_COMPLEX = (np.linalg.eig, np.linalg.eigvals)
-MAKERS = (np.zeros, np.ones, np.empty, np.full)
-
-
-def is_elementwise(function: Any) -> bool:
+def is_elementwise(function: object) -> bool:
     if type(function) is np.ufunc:
         return function.signature is None and function.nout == 1
-    rule = rule_for(function)
-    return (isinstance(rule, Primitive) and bool(rule.partials)) or function in OTHER_ELEMENTWISE
-
-
-def infer(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome | None:
-    if function in RESHAPERS and args and isinstance(first := args[0].type, Number):
-        try:
-            shape = RESHAPERS[function](*args, **kwargs)
-        except TypeError:
-            return None
-        is_array = True if shape or function in (np.broadcast_to, arrays.scatter) else None
-        if shape == () and (function is arrays.unbroadcast or first.array is False) and is_array is None:
-            is_array = False if first.shape != () or first.array is False else first.array
-        types = first.scalars if shape == () == first.shape else element_types(first)
-        return Outcome(Number(types, shape, is_array), function is not arrays.scatter)
-    if function is surgery.checked:
-        return Outcome(args[0].type, True)
-    if function is arrays.last_writes:
-        return Outcome(Number(frozenset({np.bool_}), None, None), False)
-    rule = rule_for(function)
-    if function in REAL_OR_COMPLEX:
-        return _or_complex(by_example(function, args, kwargs))
-    if not getattr(rule, "predictable", True) or _may_turn_complex(function):
-        return None
-    small = [Const((1,)), *args[1:]] if function in MAKERS and args else args
-    outcome = by_example(function, [*map(_stand_in, small)] if is_elementwise(function) else small, kwargs)
-    if function is np.ix_ and outcome is not None and isinstance(outcome.type, Several):
-        return replace(outcome, type=_open_mesh(outcome.type))
-    if outcome is None or not isinstance(typ := outcome.type, Number):
-        return outcome
-    lengths = (
-        _broadcast
-        if (is_elementwise(function) or function is np.where) and not kwargs
-        else LENGTHS.get(function)
+    record = record_of(function)
+    return (
+        bool(isinstance(record.rule, Primitive) and record.rule.partials)
+        or Trait.ELEMENTWISE in record.traits
     )
-    try:
-        shape = lengths(*args, **kwargs) if lengths else None
-    except (TypeError, IndexError):
-        shape = None
-    if lengths is _same and getattr(args[0].type, "array", False) and function is not np.round:
-        typ = replace(typ, array=typ.array if typ.shape == () else True)
-    if function in MAKERS:
-        typ = replace(typ, shape=shape)
-    elif shape is not None and (typ.shape is None or len(shape) == len(typ.shape)):
-        is_scalar = shape == () and lengths in (_reduced, LENGTHS[np.vdot])
-        typ = replace(typ, shape=shape, array=False if is_scalar else typ.array)
-    if (
-        function in (operator.pow, pow, products.power)
-        and typ.scalars <= {int, float}
-        and _may_be_float_power(args)
-    ):
-        typ = replace(typ, scalars=typ.scalars | {float})
-    may_be_view = isinstance(rule, Primitive) and rule.view and not (function is np.diag and typ.rank == 2)
-    return Outcome(typ, outcome.may_be_view or may_be_view)
 
 
-def _open_mesh(parts: Any) -> Several:
-    """Each result of `np.ix_` lies along its own axis."""
-    axes = range(len(parts.items))
-    shapes = [tuple(None if j == k else 1 for j in axes) for k in axes]
-    return Several(tuple, tuple(replace(typ, shape=shape) for typ, shape in zip(parts.items, shapes)))
+def infer(function: object, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome | None:
+    record, each = record_of(function), is_elementwise(function)
+
+    def trial(args: list[Atom]) -> Outcome | None:
+        return by_example(function, [*map(_stand_in, args)] if each else args, kwargs)
+
+    if record.type is not None:
+        outcome = record.type(trial, args, kwargs)
+    elif _has_static_type(function, record):
+        outcome = type_rules.broadcasting(trial, args, kwargs) if each else trial(args)
+    else:
+        return None
+    if outcome is None:
+        return None
+    if isinstance(typ := outcome.type, Number):
+        if function in (operator.pow, pow, products.power) and _may_be_float_power(typ, args[1]):
+            typ = replace(typ, scalars=typ.scalars | {float})
+        if function is np.diag and typ.rank == 2:  # only the diagonal of a matrix is a view
+            return outcome
+    may_share = isinstance(record.rule, Primitive) and Trait.FRESH not in record.traits
+    return Outcome(typ, outcome.may_be_view or may_share)
 
 
-def _or_complex(outcome: Outcome | None) -> Outcome | None:
-    def widened(typ: Any) -> Any:
-        if isinstance(typ, Several):
-            return Several(typ.cls, tuple(map(widened, typ.items)))
-        return replace(typ, scalars=typ.scalars | {np.result_type(cls, 1j).type for cls in typ.scalars})
-
-    return outcome and replace(outcome, type=widened(outcome.type))
+def _has_static_type(function: object, record: Record) -> bool:
+    if isinstance(record.rule, (Primitive, Constant)):
+        return Trait.STATIC_TYPE in record.traits
+    return not _may_turn_complex(function)  # it is run as it is, on operands that are not differentiated
 
 
-def _may_turn_complex(function: Any) -> bool:
+def _may_turn_complex(function: object) -> bool:
     """Whether it is the values of real arguments that decide if the result is complex."""
     name, module = getattr(function, "__name__", ""), defining_module(function)
-    return (
-        name in ("eig", "eigvals", "roots", "poly", "real_if_close", "sqrtm", "logm") or "scimath" in module
-    )
+    return name in ("eig", "eigvals", "poly", "logm") or "scimath" in module
 
 
-def _may_be_float_power(args: list[Atom]) -> bool:
-    return not (isinstance(args[1], Const) and args[1].value >= 0)
+def _may_be_float_power(typ: Number, exponent: Atom) -> bool:
+    """Python's integers have fractions for their negative powers."""
+    return typ.scalars <= {int, float} and not (isinstance(exponent, Const) and exponent.value >= 0)
 
 
 def _stand_in(atom: Atom) -> Atom:

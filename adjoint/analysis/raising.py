@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from typing import Any
 
@@ -10,18 +9,14 @@ import numpy as np
 
 from adjoint.ir import ops
 from adjoint.ir.nodes import Atom, Const, Op, Stmt
+from adjoint.ir.ops import DIVISIONS
 from adjoint.ir.types import PYTHON_NUMBERS, Number, is_inexact
-from adjoint.runtime import floats, products, special
+from adjoint.ops.registry import has
+from adjoint.ops.traits import Trait
+from adjoint.runtime import products
 from adjoint.runtime.modules import defining_module
 
-DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 POWERS = (operator.pow, pow, products.real_power)
-TAKE_EITHER = (float, int, bool, operator.not_, special.sech_squared, floats.as_it_was)
-LOGIC = (*TAKE_EITHER, operator.and_, operator.or_, ops.bind)
-NEVER_RAISING = (
-    *(math.atan, math.atan2, math.tanh, math.asinh, math.erf, math.erfc, math.cbrt, math.fabs),
-    *(math.copysign, math.radians, math.degrees),
-)
 
 
 def may_be_pythons(atom: Atom) -> bool:
@@ -41,10 +36,16 @@ def _may_raise(op: Op) -> bool:
     return op.fn in POWERS
 
 
+def checks_its_range(function: object) -> bool:
+    """Whether it is a function of `math` or `cmath` that raises outside its domain, or where it overflows."""
+    module = defining_module(function)
+    return module == "cmath" or (module == "math" and not has(function, Trait.TOTAL))
+
+
 def raises_in_python(op: Op) -> bool:
     """Whichever path has led to it."""
     if defining_module(op.fn) in ("math", "cmath"):
-        return not op.generated and op.fn not in NEVER_RAISING and is_inexact(op.results[0].type)
+        return not op.generated and checks_its_range(op.fn) and is_inexact(op.results[0].type)
     return _may_raise(op) and not any(map(is_either, op.args))
 
 
@@ -54,7 +55,9 @@ def raises_on_some_paths(op: Stmt) -> bool:
 
 def tells_bools_apart(op: Stmt) -> bool:
     """`True + True` is 2 in Python and True in NumPy. Whether it computes so with a value that may be either."""
-    if not isinstance(op, Op) or op.fn in LOGIC or not op.args:
+    if not isinstance(op, Op) or not op.args:
+        return False
+    if op.fn in (operator.and_, operator.or_, ops.bind) or has(op.fn, Trait.TAKES_EITHER):
         return False
     types: list[Any] = [getattr(x.type, "scalars", ()) for x in op.args]
     are_bools = all(np.bool_ in found or bool in found for found in types)

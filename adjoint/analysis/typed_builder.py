@@ -10,7 +10,6 @@ import numpy as np
 
 from adjoint.analysis import inference
 from adjoint.analysis.aliasing import has_memory
-from adjoint.analysis.examples import Several
 from adjoint.ir import ops
 from adjoint.ir.builder import PRODUCTS, Builder, is_const, is_ordinary
 from adjoint.ir.nodes import (
@@ -27,6 +26,7 @@ from adjoint.ir.nodes import (
     static_value,
     variables,
 )
+from adjoint.ir.shapes import axes_of, dims_given
 from adjoint.ir.types import (
     INT,
     Dims,
@@ -38,10 +38,10 @@ from adjoint.ir.types import (
     same_shape,
     with_activity,
 )
-from adjoint.ops.registry import Constant, rule_for
+from adjoint.ops.registry import Constant, has, rule_for
+from adjoint.ops.traits import Trait
+from adjoint.ops.type_rules import Several
 from adjoint.runtime import arrays, products
-
-ODD = (operator.truediv, products.over, np.sum, arrays.unbroadcast)
 
 
 class TypedBuilder(Builder):
@@ -152,7 +152,9 @@ class TypedBuilder(Builder):
         return op.args if op is not None and op.generated and op.fn in functions and not op.kwargs else None
 
     def simplify(self, fn: Any, args: list[Atom]) -> Atom | None:
-        if fn in ODD and (inner := self.source(args[0], operator.neg)):  # a sign moves out, to become a `-=`
+        if has(fn, Trait.ODD) and (
+            inner := self.source(args[0], operator.neg)
+        ):  # a sign moves out, to become a `-=`
             return self.apply(operator.neg, self.apply(fn, inner[0], *args[1:]))
         if fn in (arrays.unbroadcast, arrays.expand, arrays.unreduce, np.reshape) and len(args) > 1:
             return self.simplify_shaping(fn, args[0], args[1], args[2:])
@@ -199,14 +201,14 @@ class TypedBuilder(Builder):
         return self.sink_expansion(fn, args) if inference.is_elementwise(fn) or fn is np.where else None
 
     def simplify_shaping(self, fn: Any, x: Atom, shape: Atom, rest: list[Atom]) -> Atom | None:
-        have, want = inference.shape_of(x), inference.dims_given(shape)
+        have, want = inference.shape_of(x), dims_given(shape)
         if fn is arrays.unreduce:
             if not is_static(pack(*rest)):
                 return None
             axis, keepdims = (*static_value(pack(*rest)), False)[:2]
             if axis is not None and not keepdims and want is None:
                 return None
-            if axis is not None and not keepdims and want and (axes := inference.axes_of(rest[0], len(want))):
+            if axis is not None and not keepdims and want and (axes := axes_of(rest[0], len(want))):
                 index = [NONE if k in axes else WHOLE for k in range(len(want))]
                 x = x if sorted(axes) == list(range(len(axes))) else self.subscript(x, pack(*index))
             return self.apply(arrays.expand, x, shape)

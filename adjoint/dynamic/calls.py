@@ -30,8 +30,19 @@ from adjoint.frontend.lower import lower
 from adjoint.frontend.scopes import GENERATOR, bind_arguments
 from adjoint.frontend.source import NoSource
 from adjoint.ops import effects, options
-from adjoint.ops.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
-from adjoint.ops.ties import SITES, Role, held, shaken, site_of
+from adjoint.ops.registry import (
+    METHODS,
+    Action,
+    Composite,
+    Constant,
+    Mover,
+    Primitive,
+    Rule,
+    record_of,
+    rule_for,
+    site_of,
+)
+from adjoint.ops.ties import Role, held, shaken
 from adjoint.ops.user_rules import REGISTERED, Unruled, registered
 from adjoint.runtime import copying, ties, trees
 from adjoint.runtime.modules import defining_module
@@ -88,9 +99,9 @@ class Calls(Iteration):
             f = f.function if type(f) is Unruled else registered(f) or f
         if (handler := HANDLERS.get(id(f))) is not None:
             return handler(self, f, *args, **kwargs)
-        if (rule := rule_for(f)) is not None:
+        if (rule := (record := record_of(f)).rule) is not None:
             return self.by_rule(rule, f, args, kwargs)
-        if (mover := effects.MOVERS.get(id(f))) is not None:
+        if isinstance(mover := record.effect, Mover):
             if f is delattr or f is operator.delitem:
                 changing(args[0])
             return self.move(mover, f, args, kwargs)
@@ -99,7 +110,7 @@ class Calls(Iteration):
             return self.builtin_method(f, f.__self__, args, kwargs)
         if cls in UNBOUND_IN_C and args:
             return self.builtin_method(f.__get__(args[0]), args[0], args[1:], kwargs)
-        if id(f) in effects.FORMATTERS:
+        if record.effect is Action.FORMATS:
             return self.format(f, args, kwargs)
         if callees.is_parallel_range(f):
             return range(*args)
@@ -161,7 +172,7 @@ class Calls(Iteration):
         return self.run_general(f, [*values, *(f.__closure__ or ())])
 
     def by_rule(self, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        site = SITES.get(id(f))
+        site = record_of(f).tie
         if site is None or self.hearing.in_formula:
             return self.follow_rule(rule, f, args, kwargs)
         active = [*map(self.store.reaches, args[site.operands])]
@@ -299,7 +310,7 @@ class Calls(Iteration):
             if name in effects.LOOK_UPS and args and not isinstance(owner, type):
                 self.look_up(owner, args[0])
             iterates = (0,) if name in effects.ITERATING_METHODS else ()
-            return self.move(effects.Mover(iterates, keyed=name == "sort"), f, args, kwargs)
+            return self.move(Mover(iterates, keyed=name == "sort"), f, args, kwargs)
         return self.opaque(f, args, kwargs)
 
     def manage(self, manager: Any) -> Managed:

@@ -18,7 +18,7 @@ from adjoint.dynamic.store import Carrier
 from adjoint.dynamic.ties.hearing import has_floats, place
 from adjoint.dynamic.ties.replay import REPLAY, SOURCES
 from adjoint.frontend.callees import python_method
-from adjoint.ops import effects
+from adjoint.ops.registry import Mover
 from adjoint.runtime import ties, trees
 
 ORDERING = ("min", "max", "sorted", "sort", "nsmallest", "nlargest")
@@ -36,7 +36,7 @@ def _is_indexed(cls: type) -> bool:
 
 
 class Iteration(Mode):
-    def move(self, mover: effects.Mover, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def move(self, mover: Mover, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         args = list(args)
         for k in range(len(args))[mover.iterates] if isinstance(mover.iterates, slice) else mover.iterates:
             if k < len(args) and not hasattr(args[k], "keys"):

@@ -18,7 +18,7 @@ from adjoint.dynamic.calls import Calls, handles, handles_instances
 from adjoint.dynamic.iteration import Callback
 from adjoint.dynamic.ties.hearing import place
 from adjoint.frontend.callees import is_installed, python_method
-from adjoint.ops.effects import Mover
+from adjoint.ops.registry import Mover
 from adjoint.runtime import language, ties
 
 

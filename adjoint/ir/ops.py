@@ -90,6 +90,7 @@ checkpoint_pass = Intrinsic("checkpoint_pass")  # (snapshots); the loop whose bo
 SUBSCRIPTS = (operator.getitem, set_item, add_item, sub_item, add_at)
 MEASURES = (len, np.shape, np.size)
 SUMS = (operator.add, operator.sub, operator.iadd, operator.isub)
+DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 RULE_MARKS = (detach, tangent_of, graft, custom)
 CHECKPOINTS = (recompute_from, recompute_to, checkpoint_pass)
 WITHOUT_EFFECT = (

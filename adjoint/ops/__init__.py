@@ -1,12 +1,15 @@
-"""What adjoint knows about library functions. docs/rules.md says how to add a rule.
+"""What adjoint knows about library functions: one record for each. docs/rules.md says how to add one.
 
-Begin with `registry`, which has the forms that a rule can take, and then `numpy/transcendental`.
+Begin with `registry`, which has the record and its forms, and then `numpy/transcendental`.
 
-    numpy/, scipy/, python   the derivative rules, one file per family of functions
-    helpers                  the rules of what derivatives themselves call, for higher orders
+    numpy/, scipy/, python   the records, one file for each family of functions
+    helpers                  those of what derivatives themselves call, for higher orders
+    references               those of functions that need no derivative rule
+    traits                   what a record may promise
+    type_rules, batching,    the parts that several families share
+    ties, expansions
     options                  `out=`, `where=` and the like, once for all functions
-    effects                  functions that need no rule, by what they do with their arguments
-    batching                 how a function acts on a whole batch
-    custom                   the rules that users give
+    effects                  what a call does besides computing
+    user_rules               the rules that users give
     catalogue                the list behind `adjoint rules` and docs/functions.md
 """

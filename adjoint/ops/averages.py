@@ -13,7 +13,7 @@ def exact_mean(items: Any) -> Any:
     return statistics.mean(items)
 
 
-constant(exact_mean, predictable=False)
+constant(exact_mean, tie=None)
 
 
 @composite(statistics.mean, writes=True)

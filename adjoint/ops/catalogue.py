@@ -32,7 +32,7 @@ ADAPTED = {
     "scipy.sparse.linalg": """bicg bicgstab cg cgs factorized gcrotmk gmres lgmres minres norm qmr splu spsolve
         spsolve_triangular tfqmr""",
 }
-"""These have no entry in the table of rules: `dispatch/science` follows them when they are called."""
+"""These have no entry in the table of rules: the adapters follow them when they are called."""
 
 
 def adapted_in(f: Any) -> str | None:

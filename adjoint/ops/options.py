@@ -11,6 +11,7 @@ import numpy as np
 
 from adjoint.errors import refuse
 from adjoint.ops.registry import constant, key_of
+from adjoint.ops.traits import Trait
 
 # Older NumPy gives no signature for functions that are written in C.
 LEADING_PARAMETERS = {
@@ -77,7 +78,7 @@ def as_written(function: Any, args: Any, kwargs: dict[str, Any], out: Any) -> An
     return function(*args, out=np.array(out), **kwargs)
 
 
-constant(loop_dtypes, as_written)
+constant(loop_dtypes, as_written, tie=None, traits=Trait.STATIC_TYPE)
 
 
 def masked(ufunc: Any, args: Any, where: Any) -> Any:

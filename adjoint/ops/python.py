@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.ops.registry import available, composite, method
+from adjoint.ops.traits import Trait
 from adjoint.runtime import copying, trees
 
 MISSING: Any = object()
@@ -34,7 +35,7 @@ def add_up_exactly(items: Any, /) -> Any:
     return float(total + lost)
 
 
-@composite(math.prod, writes=True)
+@composite(math.prod, writes=True, traits=Trait.DENSE)
 def multiply_out(items: Any, /, *, start: Any = 1) -> Any:
     product = start
     for item in items:

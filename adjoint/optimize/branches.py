@@ -32,10 +32,11 @@ from adjoint.ir.nodes import (
     variables,
 )
 from adjoint.ir.types import Number, same_shape
+from adjoint.ops.registry import has
+from adjoint.ops.traits import Trait
 from adjoint.optimize.zero_safe_products import UPDATES, is_zero
-from adjoint.runtime import arrays, products
+from adjoint.runtime import products
 
-LINEAR_IN_FIRST = (products.over, operator.neg, np.sum, arrays.unbroadcast, arrays.expand, operator.getitem)
 LONGEST_RUN = 200
 
 
@@ -56,9 +57,9 @@ def _gives_zero(op: Op, zeros: set[Var]) -> bool:
         return not zeros.isdisjoint(variables(op.args))
     if op.fn is operator.mul:
         return any(a in zeros and is_ordinary(b) for a, b in (op.args, op.args[::-1]))
-    return (
-        zeros.issuperset(op.args) if op.fn in ops.SUMS else op.fn in LINEAR_IN_FIRST and op.args[0] in zeros
-    )
+    if op.fn in ops.SUMS:
+        return zeros.issuperset(op.args)
+    return has(op.fn, Trait.KEEPS_ZERO) and op.args[0] in zeros
 
 
 def _changes_nothing(op: Op, zeros: set[Var]) -> bool:

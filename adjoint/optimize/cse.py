@@ -31,10 +31,12 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.ir.types import Seq
-from adjoint.runtime import arrays, language, products
+from adjoint.ops.registry import has
+from adjoint.ops.traits import Trait
+from adjoint.runtime import arrays, language
 
-COMMUTATIVE = (operator.add, operator.mul, products.times)
 NEVER_MERGED = (ops.begin, ops.keep, ops.bind, arrays.own)
+"""The compiler writes these only to have a variable, or memory, of its own."""
 
 
 def key_of(atom: Atom) -> Any:
@@ -115,7 +117,7 @@ def _signature(op: Op) -> Any:
 
 def _commuted(op: Op, key: tuple[Hashable, ...], known: dict[Hashable, Op]) -> Op | None:
     """The same with its operands swapped. One of the two must be ours, since the user's may be of lists."""
-    earlier = known.get((key[0], key[2], key[1])) if len(key) == 3 and op.fn in COMMUTATIVE else None
+    earlier = known.get((key[0], key[2], key[1])) if len(key) == 3 and has(op.fn, Trait.COMMUTATIVE) else None
     return earlier if earlier is not None and (op.generated or earlier.generated) else None
 
 

@@ -22,28 +22,22 @@ from adjoint.ir.nodes import (
     variables,
 )
 from adjoint.ir.types import Number
-
-CANNOT_RAISE = (ops.bind, ops.keep, ops.begin, len, np.shape, np.size, np.ndim, operator.not_, operator.neg)
-SAFE_ON_SCALARS = (
-    operator.add,
-    operator.sub,
-    operator.mul,
-    operator.lt,
-    operator.gt,
-    operator.le,
-    operator.ge,
-)
+from adjoint.ops.registry import has
+from adjoint.ops.traits import Trait
 
 
 def must_stay(op: Op) -> bool:
     if op.effect is Effect.OPAQUE:
         return True
-    if op.generated or op.fn in CANNOT_RAISE or op.fn is ops.append:
+    if op.generated or op.fn in (ops.bind, ops.keep, ops.begin, ops.append):
+        return False
+    if op.fn is operator.not_ or has(op.fn, Trait.METADATA):
         return False
     types = [arg.type for arg in op.args]
     if op.fn is np.arange and not op.kwargs and [getattr(typ, "scalars", None) for typ in types] == [{int}]:
         return False
-    return not (op.fn in SAFE_ON_SCALARS and all(isinstance(k, Number) and k.shape == () for k in types))
+    shapes_agree = len(types) == 1 or all(isinstance(typ, Number) and typ.shape == () for typ in types)
+    return not (shapes_agree and has(op.fn, Trait.NEVER_RAISES))
 
 
 def remove_dead_code(block: Block) -> None:

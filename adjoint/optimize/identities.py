@@ -9,9 +9,8 @@ import numpy as np
 from adjoint.ir.builder import is_const
 from adjoint.ir.nodes import Atom, Block, Const, Op, Var, substitute, walk
 from adjoint.ir.types import Number
-
-DEFAULT_TO_NONE = (np.sum, np.mean, np.prod, np.max, np.min, np.asarray, np.roll)
-DEFAULT_TO_ZERO = (np.tril, np.triu, np.diag)
+from adjoint.ops.registry import Primitive, has, rule_for
+from adjoint.ops.traits import Trait
 
 
 def drop_identities(block: Block) -> None:
@@ -38,7 +37,12 @@ def _is_default(op: Op, arg: Atom) -> bool:
         return False
     if op.fn is np.zeros and len(op.args) == 2:
         return arg.value is np.float64 or (isinstance(arg.value, np.dtype) and arg.value == np.dtype(float))
-    return (op.fn in DEFAULT_TO_NONE and arg.value is None) or (op.fn in DEFAULT_TO_ZERO and is_const(arg, 0))
+    if not (has(op.fn, Trait.HAS_DEFAULTS) and isinstance(rule := rule_for(op.fn), Primitive)):
+        return False
+    parameters = [*rule.signature.parameters.values()][len(op.args) - 1 : len(op.args)]
+    return any(
+        arg.value is None if p.default is None else p.default == 0 and is_const(arg, 0) for p in parameters
+    )
 
 
 def _equal_operand(op: Op, maker: Op | None) -> Atom | None:

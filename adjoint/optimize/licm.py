@@ -26,11 +26,9 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.ir.types import PYTHON_NUMBERS, Number, Shape, same_shape
+from adjoint.ops.registry import has
+from adjoint.ops.traits import Trait
 from adjoint.optimize.cse import needing_own_memory
-from adjoint.runtime import products
-
-ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.neg, *inference.COMPARISONS)
-QUIET = (products.times, products.over, products.divide, products.power)
 
 
 def hoist_invariants(function: Function) -> None:
@@ -85,15 +83,15 @@ def _cannot_raise(op: Op) -> bool:
         return is_slicing and bool(getattr(first, "shape", None)) and all(isinstance(s, Const) for s in steps)
     if not all(isinstance(arg.type, Number) for arg in op.args):
         return False
-    if fn in (np.shape, np.size, len, np.transpose):
+    if fn in ops.MEASURES or fn is np.transpose:
         return len(op.args) == 1 and bool(inference.shape_of(op.args[0]))
     shapes = [shape for arg in op.args if (shape := inference.shape_of(arg)) != ()]
     if not isinstance(result, Number) or not all(same_shape(shape, shapes[0]) for shape in shapes):
         return False
     last = op.args[-1].value if isinstance(op.args[-1], Const) else None
-    if fn in ARITHMETIC or (fn is operator.truediv and last):
+    if has(fn, Trait.NEVER_RAISES) or (fn is operator.truediv and last):
         return True
     if fn is operator.pow and last == 2 and not (may_be_pythons(op.args[0]) and result.category in "fc"):
         return True  # Python's float raises when it overflows
     is_numpy = result.scalars.isdisjoint(PYTHON_NUMBERS) and result.category in "fc"
-    return op.generated and (fn in QUIET or (is_numpy and inference.is_elementwise(fn)))
+    return op.generated and is_numpy and inference.is_elementwise(fn)

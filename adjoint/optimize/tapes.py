@@ -33,9 +33,9 @@ from adjoint.ir.nodes import (
 )
 from adjoint.ir.polynomials import Call, Symbol
 from adjoint.ir.types import Dim, Number, Shape, is_never_whole
+from adjoint.ops.registry import has
+from adjoint.ops.traits import Trait
 from adjoint.runtime import arrays
-
-SHAPED_BY_SHAPES = (np.concatenate, np.stack, np.pad, np.diff, np.convolve, np.cumsum, np.reshape)
 
 
 class Steady:
@@ -88,7 +88,7 @@ class Steady:
             return False
         if inference.is_elementwise(op.fn) or (op.fn is np.where and len(op.args) == 3):
             return True
-        is_known = op.fn in inference.LENGTHS or op.fn in SHAPED_BY_SHAPES
+        is_known = has(op.fn, Trait.STATIC_SHAPE)
         return is_known and all(is_never_whole(var.type) or var in self.values for var in operands)
 
 

@@ -12,13 +12,15 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from adjoint.analysis.activity import joins
-from adjoint.analysis.inference import COMPARISONS, shape_of
+from adjoint.analysis.inference import shape_of
+from adjoint.analysis.raising import may_be_pythons
 from adjoint.ir import ops
 from adjoint.ir.builder import is_ordinary
 from adjoint.ir.nodes import Atom, Block, Const, Op, Var, operands_of, uses, variables, walk
-from adjoint.ir.types import PYTHON_NUMBERS, Number, same_shape
-from adjoint.runtime import arrays, products
-from adjoint.runtime.modules import defining_module
+from adjoint.ir.types import Number, same_shape
+from adjoint.ops.registry import has
+from adjoint.ops.traits import Trait
+from adjoint.runtime import products
 
 PLAIN = {
     products.times: operator.mul,
@@ -27,23 +29,18 @@ PLAIN = {
 }
 EXACT_PRODUCTS = tuple(PLAIN)
 UPDATES = (ops.add_item, ops.sub_item, ops.add_at)
-MAKE_ZEROS = (
-    np.zeros,
-    np.zeros_like,
-    np.where,
-    np.sign,
-    *(np.tril, np.triu, np.diag, np.diagflat, np.pad, np.insert, np.bincount, np.eye, np.identity, np.tri),
-    arrays.zeros_for,
-    arrays.scatter,
-    ops.set_item,
-    *COMPARISONS,
-)
 
 
 def is_zero(atom: Atom) -> bool:
     return (
         isinstance(atom, Const) and isinstance(atom.value, (float, complex, np.inexact)) and atom.value == 0
     )
+
+
+def _may_make_zeros(op: Op) -> bool:
+    if isinstance(op.fn, ops.Intrinsic):
+        return op.fn is ops.set_item
+    return not has(ops.IN_PLACE.get(op.fn, op.fn), Trait.DENSE)
 
 
 def sparse_variables(block: Block, seeds: list[Var]) -> set[Var]:
@@ -57,7 +54,7 @@ def sparse_variables(block: Block, seeds: list[Var]) -> set[Var]:
                 elif isinstance(source, Var):
                     readers[source].append(([target], []))
         elif stmt.generated:
-            if stmt.exact or stmt.fn in MAKE_ZEROS or defining_module(stmt.fn).startswith("adjoint.ops"):
+            if stmt.exact or _may_make_zeros(stmt):
                 sparse.update(stmt.results)
             operands = stmt.args[:1] if stmt.fn in UPDATES else operands_of(stmt)
             if not (stmt.fn in ops.SUMS and any(isinstance(a, Const) and a.value for a in operands)):
@@ -70,10 +67,6 @@ def sparse_variables(block: Block, seeds: list[Var]) -> set[Var]:
                 work += (var for var in results if var not in sparse)
                 sparse.update(results)
     return sparse
-
-
-def _may_be_python(atom: Atom) -> bool:
-    return isinstance(typ := atom.type, Number) and not typ.array and bool(typ.scalars & PYTHON_NUMBERS)
 
 
 def respell(block: Block, sparse_seeds: list[Var], is_exact: bool = False) -> None:
@@ -89,7 +82,7 @@ def respell(block: Block, sparse_seeds: list[Var], is_exact: bool = False) -> No
                 op.fn = PLAIN[op.fn]
         if (
             op.fn in (operator.truediv, operator.pow)
-            and all(map(_may_be_python, op.args))
+            and all(map(may_be_pythons, op.args))
             and not op.nonzero_divisor
         ):
             if op.fn is operator.truediv and not is_ordinary(op.args[1]):

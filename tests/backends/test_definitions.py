@@ -13,9 +13,9 @@ from numpy.testing import assert_allclose
 from scipy import linalg
 
 from adjoint import grad, jvp, source, value_and_grad
-from adjoint.backends.kernel.definitions import numerics
-from adjoint.backends.kernel.lowering.expansion import DEFINITIONS
 from adjoint.errors import SlowLoopWarning
+from adjoint.ops.registry import record_of
+from adjoint.runtime.special import polygamma
 
 pytestmark = pytest.mark.filterwarnings("error::adjoint.errors.SlowLoopWarning")
 RNG = np.random.default_rng(0)
@@ -72,7 +72,7 @@ CHOICES = {
         [0, 1],
     ],
     linalg.cholesky: [[A + 9 * np.eye(4), -A], [False, True]],
-    numerics.special.polygamma: [[1e-3, 0.5, 1.0, 11.9, 12.0, 1e9, -0.3, -20.5], [0]],
+    polygamma: [[1e-3, 0.5, 1.0, 11.9, 12.0, 1e9, -0.3, -20.5], [0]],
 }
 
 
@@ -87,7 +87,7 @@ def outcome(f, args):
 
 @pytest.mark.parametrize("f", CHOICES, ids=lambda f: f.__name__)
 def test_a_definition_agrees_with_the_library(f):
-    definition = DEFINITIONS.get(f) or getattr(numerics, f.__name__)
+    definition = record_of(f).kernel
     for args in itertools.product(*CHOICES[f]):
         got, want = outcome(definition, args), outcome(f, args)
         if got is None:  # the library then has its say, which is slow unless there is nothing to do

@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose
 import adjoint
 from adjoint.export.linker import Linker
 from adjoint.ops.catalogue import catalogue
-from adjoint.ops.registry import RULES, Composite
+from adjoint.ops.registry import RECORDS, Composite
 
 X = np.array([0.5, 1.0, 2.0])
 VECTOR = ("--example", "np.ones(3)")
@@ -156,7 +156,7 @@ def test_every_helper_can_be_carried():
     """Generated code may call any function of ours that has a rule, or any formula of a rule."""
     catalogue()
     linker, count = Linker(()), 0
-    for function, rule in list(RULES.values()):
+    for function, rule in [(record.function, record.rule) for record in RECORDS.values() if record.rule]:
         formulas = [*getattr(rule, "formulas", ()), *getattr(rule, "jvps", ())]
         for helper in [function] * (not isinstance(rule, Composite)) + formulas:
             if str(getattr(helper, "__module__", "")).startswith(("adjoint.runtime", "adjoint.ops")):

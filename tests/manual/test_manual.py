@@ -29,7 +29,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import adjoint
-from adjoint.ops.registry import RULES
+from adjoint.ops.registry import RECORDS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -82,9 +82,9 @@ def module(monkeypatch):
     """The namespace of a page. The rules that it adds go with it."""
     monkeypatch.setitem(sys.modules, "example", types.ModuleType("example"))
     yield sys.modules["example"]
-    for key, (function, _) in list(RULES.items()):
-        if getattr(function, "__module__", None) == "example":
-            del RULES[key]
+    for key, record in list(RECORDS.items()):
+        if getattr(record.function, "__module__", None) == "example":
+            del RECORDS[key]
 
 
 @every_page

@@ -5,7 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.ops.registry import RECORDS
+
 SAMPLES = []
+
+
+def rules():
+    return [(record.function, record.rule) for record in RECORDS.values() if record.rule]
 
 
 @dataclass

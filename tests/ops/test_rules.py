@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ops.table import SAMPLES
+from ops.table import SAMPLES, rules
 
 import adjoint
 from adjoint.ops import registry
@@ -128,10 +128,10 @@ def test_every_rule_has_a_sample():
         importlib.import_module(library)
     registry.load_families()
     covered = {c if isinstance(c, str) else registry.key_of(c) for sample in SAMPLES for c in sample.covers}
-    sampled = {id(rule) for key, (_, rule) in registry.RULES.items() if key in covered}
+    sampled = {id(rule) for function, rule in rules() if registry.key_of(function) in covered}
     missing = [
         function
-        for function, rule in registry.RULES.values()
+        for function, rule in rules()
         if id(rule) not in sampled and not isinstance(rule, registry.Constant)
         if not (getattr(rule, "partials", None) and is_part_of_formulas(function))
     ]

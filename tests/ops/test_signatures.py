@@ -5,6 +5,7 @@ import inspect
 from inspect import Parameter
 
 import numpy as np
+from ops.table import rules
 
 from adjoint.ops import registry
 
@@ -26,7 +27,7 @@ def definitions():
     for library in registry.FAMILIES:
         importlib.import_module(library)
     registry.load_families()
-    for function, rule in registry.RULES.values():
+    for function, rule in rules():
         # Our own helpers are called by position. `pow` shares the formulas, and so the names, of `**`.
         if function is pow or str(getattr(function, "__module__", "")).startswith("adjoint."):
             continue

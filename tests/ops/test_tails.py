@@ -10,6 +10,7 @@ import pytest
 from ops import exact
 from ops.references import elementary, scipy_special, scipy_stats  # noqa: F401 (they fill the table)
 from ops.references.table import REFERENCES
+from ops.table import rules
 from scipy import stats
 
 import adjoint
@@ -142,7 +143,7 @@ def test_every_elementwise_rule_has_a_reference():
     checked = {id(registry.rule_for(f)) for case in REFERENCES for f in case.covers}
     missing = [
         function
-        for function, rule in registry.RULES.values()
+        for function, rule in rules()
         if (getattr(rule, "partials", None) and not defining_module(function).startswith("adjoint."))
         or isinstance(getattr(function, "__self__", None), (stats.rv_continuous, stats.rv_discrete))
         if id(rule) not in checked

@@ -5,8 +5,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable
 
-import numpy as np
-
 from adjoint.analysis.inference import size_of
 from adjoint.ir import ops
 from adjoint.ir.nodes import (
@@ -23,11 +21,12 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.ir.types import Number, Other, Seq, Type
+from adjoint.ops.registry import has
+from adjoint.ops.traits import Trait
 
 LARGEST_KEPT = 64
 """An array that is known to have no more elements than this is not worth a line."""
 PANDAS_ACCESSORS = frozenset({"to_numpy", "loc", "iloc", "at", "iat"})
-SURE_VIEWS = (operator.getitem, getattr, ops.bind, np.transpose, np.swapaxes, np.ndarray.swapaxes)
 
 
 def _may_be_large(typ: Type) -> bool:
@@ -52,7 +51,8 @@ def plan_releases(functions: list[Function]) -> None:
             elif stmt.effect in (Effect.VIEW, Effect.WRITE) and stmt.fn is not ops.pop:
                 bases = variables(stmt.args[:1] if stmt.effect is Effect.WRITE else stmt.args)
                 bases = [var for var in bases if _may_be_large(var.type) or isinstance(var.type, Other)]
-                if stmt.fn in SURE_VIEWS or stmt.effect is Effect.WRITE:
+                is_sure = stmt.fn in (operator.getitem, getattr, ops.bind) or has(stmt.fn, Trait.ALWAYS_VIEW)
+                if is_sure or stmt.effect is Effect.WRITE:
                     if held.issuperset(bases):
                         held.update(stmt.results)
                     if made_in_pass is not None and made_in_pass.isdisjoint(bases):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.errors import LINE_MAP
-from adjoint.ops.ties import ORDERINGS, STEERING, Site
+from adjoint.ops.ties import Site
 from adjoint.runtime import ties, trees
 from adjoint.runtime.special import real_sign
 from adjoint.runtime.ties import TALLY, Tie
@@ -68,7 +68,7 @@ class Hearing:
     ) -> None:
         try:
             with np.errstate(all="ignore"):
-                if id(f) in STEERING and self.hear_steering(f, ans, args, active):
+                if site.steers and self.hear_steering(site, f, ans, args, active):
                     return
                 tied = site.locate(ans, *args, **kwargs)
         except (TypeError, ValueError):  # an operand is no number
@@ -76,12 +76,12 @@ class Hearing:
         if count := int(tied if isinstance(tied, (int, np.integer)) else np.count_nonzero(tied)):
             ties.note(site.kind, count, place())
 
-    def hear_steering(self, f: Any, ans: Any, args: Any, active: list[bool]) -> bool:
+    def hear_steering(self, site: Site, f: Any, ans: Any, args: Any, active: list[bool]) -> bool:
         """Follows a decision over the iterations of a loop. Says whether that has shown a tie."""
         where = place()
         history = self.histories.get(where) or self.histories.setdefault(where, History())
         history.count += 1
-        if id(f) not in ORDERINGS:
+        if not site.is_ordering:
             self.follow_margin(
                 history, np.ptp(args[0]) if np.size(args[0]) > 1 and f is not real_sign else abs(args[0]), ans
             )

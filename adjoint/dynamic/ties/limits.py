@@ -16,10 +16,9 @@ import numpy as np
 from adjoint.driver.settings import Settings
 from adjoint.dynamic import operands
 from adjoint.dynamic.forward import Forward
-from adjoint.dynamic.ties import limit_rules
 from adjoint.errors import Position, current_chain
-from adjoint.ops.expansions import DEFINITIONS, TAYLOR
-from adjoint.ops.registry import Primitive, Rule
+from adjoint.ops.registry import Formula, Primitive, Rule, has, record_of
+from adjoint.ops.traits import Trait
 from adjoint.runtime import arrays, ties, trees
 from adjoint.runtime.products import times
 from adjoint.series import laurent
@@ -30,6 +29,22 @@ MOST_BYTES, MOST_VALUES = 2**31, 300_000
 
 class TooLarge(BaseException):
     """The series would take more memory or time than they may."""
+
+
+def is_numbers(x: Any) -> bool:
+    if isinstance(x, (list, tuple)):
+        return all(map(is_numbers, x))
+    return isinstance(x, trees.NUMBERS) and np.result_type(x).kind in "biufc"
+
+
+def plainly(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """The constant terms alone may be outside a function's domain, or divide by zero."""
+    try:
+        return function(*args, **kwargs)
+    except (ArithmeticError, ValueError):
+        if not all(map(np.isscalar, args)):
+            raise
+        return np.float64(np.nan)
 
 
 class Limit(Forward):
@@ -92,32 +107,31 @@ class Limit(Forward):
             terms[self.poles] = np.where(ties.is_negligible(args[0]), -args[0], 0)
             terms[self.poles + 1] = self.side * ties.direction(*args)
             return self.made(Series(terms, self.poles), args[0])
-        decide = limit_rules.DECISIONS.get(id(f))
-        if decide is not None and self.store.reaches(*args) and all(map(limit_rules.is_numbers, args[:2])):
+        decide = record_of(f).series.decide
+        if decide is not None and self.store.reaches(*args) and all(map(is_numbers, args[:2])):
             with np.errstate(all="ignore"):
-                return self.decided(decide(self.series, *args, **kwargs), f(*args, **kwargs))
+                return self.decided(decide(self.series, f, *args, **kwargs), f(*args, **kwargs))
         return self.follow_rule(rule, f, args, kwargs)
 
     def primitive(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        if (definition := DEFINITIONS.get(id(function))) is not None:
+        series = record_of(function).series
+        if (definition := series.definition) is not None:
             if (result := self.apply(definition, *args, **kwargs)) is not NotImplemented:
                 return result
         with np.errstate(all="ignore"):
-            if (expand := limit_rules.EXPANSIONS.get(id(function))) is not None:
+            if (expand := series.expand) is not None:
                 if (result := expand(self, function, *args, **kwargs)) is not NotImplemented:
                     return result
-            if id(function) in TAYLOR:
-                return self.decomposed(function, *args, **kwargs)
-            if rule.linear or rule.view or function is np.where:
+            if series.taylor is not None:
+                return self.decomposed(series.taylor, function, *args, **kwargs)
+            if rule.linear or has(function, Trait.FIXED_JACOBIAN):
                 return self.linear(rule, function, args, kwargs)
             return self.without_poles(rule, function, args, kwargs)
 
-    def decomposed(self, function: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
+    def decomposed(self, expand: Formula, function: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
         series, ans = self.series(a), function(np.nan_to_num(a), *args, **kwargs)
         poles, taylor = series.terms[: self.poles], series.terms[self.poles :]
-        parts = TAYLOR[id(function)](
-            taylor * np.nan if poles.any() else taylor, self.closes_gaps, *args, **kwargs
-        )
+        parts = expand(taylor * np.nan if poles.any() else taylor, self.closes_gaps, *args, **kwargs)
         found = [
             self.made(series.like(np.concatenate([np.zeros((self.poles, *c.shape[1:]), c.dtype), c])), c[0])
             for c in parts
@@ -130,7 +144,7 @@ class Limit(Forward):
 
     def linear(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         ans = super().primitive(rule, function, args, kwargs)
-        if function not in limit_rules.SUMS or not operands.new_results(self, ans, args):
+        if not record_of(function).series.is_sum or not operands.new_results(self, ans, args):
             return ans
         sizes = [function(term, *args[1:], **kwargs) for term in np.abs(self.series(args[0]).terms)]
         return self.made(Series(laurent.cleaned(self.series(ans).terms, np.array(sizes)), self.poles), ans)
@@ -160,7 +174,7 @@ class Limit(Forward):
         return self.made(series.like(series.terms * np.nan) if power is None else series.shifted(power), x)
 
     def integrated(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        ans = limit_rules.plainly(function, args, kwargs)
+        ans = plainly(function, args, kwargs)
         ans = ans if isinstance(ans, tuple) else operands.as_number(self, ans)
         results, given = operands.new_results(self, ans, args), operands.operands(self, rule, args)
         moving = {

@@ -141,7 +141,7 @@ class Replay(Sealed):
         for x in (*GLOBAL_GENERATORS, owner, *args, *kwargs.values()):
             if isinstance(x, (*GENERATORS, *SEQUENCES)) or (isinstance(x, np.ndarray) and x.nbytes <= SMALL):
                 self.changing(x)
-        if any(f is maker for maker in effects.SEEDED) and all(x is None for x in (*args, *kwargs.values())):
+        if effects.takes_seed(f) and all(x is None for x in (*args, *kwargs.values())):
             return f(fresh_seed())
         # A method that returns nothing has changed its object. If that cannot be put back, it is not changed again.
         if PROBE.get() is not None and (id(owner), name) in self.commands:

@@ -1,46 +1,62 @@
-"""Functions whose result is piecewise constant or not a float. They take differentiated values freely."""
+"""Functions that do not read the values of their arguments: measures, dtypes, and arrays made from a shape."""
 
-import cmath
-import math
-import operator
+from typing import Any
 
 import numpy as np
 
-from adjoint.ops.registry import ATTRIBUTES, METHODS, available, constant, methods
+from adjoint.ir.nodes import Atom, Pack
+from adjoint.ir.shapes import dims_given
+from adjoint.ir.types import Dims
+from adjoint.ops import type_rules
+from adjoint.ops.registry import ATTRIBUTES, available, constant, like
+from adjoint.ops.traits import Trait
 
 constant(
-    *available(operator, "lt le gt ge eq ne not_ truth floordiv and_ or_ xor invert lshift rshift index")
+    len,
+    np.shape,
+    np.size,
+    np.ndim,
+    np.result_type,
+    np.iscomplexobj,
+    np.isrealobj,
+    tie=None,
+    traits=Trait.STATIC_TYPE | Trait.DENSE | Trait.METADATA,
 )
-constant(int, bool, round, len)
 constant(
-    *available(math, "floor ceil trunc isnan isinf isfinite isclose factorial comb perm gcd lcm isqrt ulp")
+    *available(np, "isscalar iterable isfortran shares_memory may_share_memory broadcast_shapes"),
+    *available(np, "dtype finfo iinfo can_cast issubdtype isdtype promote_types min_scalar_type common_type"),
+    tie=None,
+    traits=Trait.STATIC_TYPE | Trait.DENSE,
 )
-constant(*available(cmath, "isnan isinf isfinite isclose"))
-constant(
-    *available(
-        np,
-        """
-        shape ndim size result_type iscomplexobj isrealobj isscalar iscomplex isreal can_cast issubdtype
-        finfo iinfo dtype promote_types broadcast_shapes shares_memory may_share_memory iterable
-        zeros ones empty zeros_like ones_like empty_like eye identity tri indices ix_
-        floor ceil trunc rint round around fix signbit floor_divide spacing
-        less less_equal greater greater_equal equal not_equal isclose allclose array_equal array_equiv
-        isnan isinf isfinite isposinf isneginf logical_and logical_or logical_xor logical_not isin
-        bitwise_and bitwise_or bitwise_xor invert left_shift right_shift gcd lcm
-        all any count_nonzero argmax argmin nanargmax nanargmin argsort argpartition lexsort
-        nonzero flatnonzero argwhere searchsorted digitize unravel_index ravel_multi_index
-        diag_indices diag_indices_from tril_indices triu_indices tril_indices_from triu_indices_from
-        int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool_
-        hanning hamming blackman bartlett
-        min_scalar_type common_type isfortran isdtype bitwise_count packbits unpackbits
-        intc uintc intp uintp longlong ulonglong
-        """,
-    )
-)
-constant(np.linalg.matrix_rank)
-for ufunc in (np.logical_and, np.logical_or, np.logical_xor):
-    constant(ufunc.outer, ufunc.reduce, ufunc.accumulate)
-methods("all", "any", "argmax", "argmin", "argsort", "argpartition", "nonzero", "round", "searchsorted")
-METHODS.update(is_integer=float.is_integer)
-constant(float.is_integer)
 ATTRIBUTES.update(shape=np.shape, ndim=np.ndim, size=np.size, dtype=np.result_type)
+
+
+def batched_like(f: Any, stacked: Any, x: Any, dtype: Any = None) -> Any:
+    return f(x) if dtype is None else f(x, dtype)
+
+
+def eye_lengths(n: Atom, m: Atom | None = None, **kwargs: Atom) -> Dims | None:
+    return dims_given(Pack(tuple, (n, m or kwargs.get("M", n))))
+
+
+constant(np.zeros, tie=None, traits=Trait.STATIC, type=type_rules.filled)
+like(np.zeros, np.ones, np.empty, traits=Trait.DENSE)
+constant(
+    np.ones_like,
+    np.empty_like,
+    tie=None,
+    traits=Trait.STATIC | Trait.DENSE,
+    type=type_rules.like_first,
+    batch=batched_like,
+)
+constant(
+    np.zeros_like,
+    tie=None,
+    traits=Trait.STATIC | Trait.LINEAR,
+    type=type_rules.like_first,
+    batch=batched_like,
+)
+constant(np.eye, tie=None, traits=Trait.STATIC, type=type_rules.lengths(eye_lengths))
+constant(
+    np.identity, np.tri, np.hanning, np.hamming, np.blackman, np.bartlett, tie=None, traits=Trait.STATIC_TYPE
+)

@@ -1,12 +1,17 @@
 """Conversions, copies, and arrays built from differentiable values."""
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
 
 from adjoint.errors import refuse
-from adjoint.ops.registry import composite, linear, method, primitive
+from adjoint.ops import batching, type_rules
+from adjoint.ops.batching import NoShortcut, nested
+from adjoint.ops.registry import composite, decline, like, linear, method, primitive, without_rule
+from adjoint.ops.ties import Site, at_whole
+from adjoint.ops.traits import Trait
 from adjoint.runtime.products import times
 
 
@@ -24,30 +29,73 @@ def array_transpose(
     return np.reshape(d, np.shape(object)) if ndmin else d
 
 
-linear(np.array, array_transpose)
+def batched_array(f: Any, stacked: Any, items: Any, dtype: Any = None, *, order: Any = None) -> Any:
+    return nested(items) if isinstance(items, (list, tuple)) else np.array(items)
+
+
+def batched_layout(f: Any, stacked: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+    if np.ndim(x) == 1:  # a scalar would gain an axis
+        raise NoShortcut
+    return batching.unchanged(f, stacked, x, *args, **kwargs)
+
+
 linear(
-    [np.asarray, np.asanyarray],
+    np.array,
+    array_transpose,
+    tie=Site(at_whole, is_cast=True),
+    traits=Trait.PLAIN | Trait.TAKES_LISTS,
+    type=type_rules.like_first,
+    batch=batched_array,
+)
+linear(
+    np.asanyarray,
     lambda d, ans, a, dtype=None, order=None, *, device=None, copy=None: d,
-    view=True,
+    tie=Site(at_whole, is_cast=True),
+    traits=Trait.STATIC | Trait.DENSE | Trait.TAKES_LISTS,
+)
+like(
+    np.asanyarray,
+    np.asarray,
+    traits=Trait.REARRANGES | Trait.KEEPS_SIGN | Trait.HAS_DEFAULTS,
+    type=type_rules.like_first,
+    batch=batching.unchanged,
 )
 linear(
     [np.ascontiguousarray, np.asfortranarray],
-    lambda d, ans, a, dtype=None: d if np.ndim(a) else d[0],  # they give a scalar one axis
-    view=True,
+    lambda d, ans, a, dtype=None: d if np.ndim(a) else d[0],
+    traits=Trait.STATIC | Trait.DENSE | Trait.REARRANGES,
+    batch=batched_layout,
 )
-linear(np.require, lambda d, ans, a, dtype=None, requirements=None: d, view=True)
-linear(np.copy, lambda d, ans, a, order="K", subok=False: d)
-linear(np.ndarray.copy, lambda d, ans, a, order="C": d)
+linear(np.require, lambda d, ans, a, dtype=None, requirements=None: d, traits=Trait.STATIC | Trait.DENSE)
 linear(
-    [float, np.float16, np.float32, np.float64, np.complex64, np.complex128],
-    lambda d, ans, x, /: d,
-    view=True,
+    np.copy,
+    lambda d, ans, a, order="K", subok=False: d,
+    traits=Trait.PLAIN,
+    type=type_rules.shape_kept,
+    batch=batching.unchanged,
 )
+linear(
+    np.ndarray.copy,
+    lambda d, ans, a, order="C": d,
+    traits=Trait.PLAIN,
+    type=type_rules.shape_kept,
+    batch=batching.unchanged,
+)
+linear(
+    [np.float16, np.float32, np.float64, np.complex64, np.complex128],
+    lambda d, ans, x, /: d,
+    traits=Trait.STATIC | Trait.DENSE | Trait.CONVERTS,
+)
+like(np.float64, float, traits=Trait.KEEPS_SIGN | Trait.TAKES_EITHER)
 primitive(
     complex,
     [lambda d, ans, real, imag=0: d, lambda d, ans, real, imag=0: 1j * d],
     [lambda t, ans, real, imag=0: t, lambda t, ans, real, imag=0: 1j * t],
+    tie=None,
+    traits=Trait.PLAIN | Trait.LINEAR | Trait.CONVERTS,
 )
+without_rule(np.ndarray.item, traits=Trait.DENSE | Trait.CONVERTS)
+without_rule(np.ndarray.astype, traits=Trait.DENSE, batch=batching.unchanged)
 
 
 @method("copy")
@@ -55,7 +103,14 @@ def copy(a: Any, *args: Any, **kwargs: Any) -> Any:
     return np.ndarray.copy(a, *args, **kwargs) if isinstance(a, np.ndarray) else a
 
 
-@composite(np.asarray_chkfinite)
+def finite(a: Any) -> Any:
+    a = np.asarray(a)
+    if not np.all(np.isfinite(a)):
+        raise ValueError
+    return a
+
+
+@composite(np.asarray_chkfinite, kernel=finite)
 def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
     """Not linear: the check applies to the values, and must not apply to their tangents."""
     result = np.asarray(a, dtype, order)
@@ -123,7 +178,7 @@ def tolist(a: Any) -> Any:
     return to_python(a[()]) if np.ndim(a) == 0 else [tolist(row) for row in a]
 
 
-@composite(np.full)
+@composite(np.full, traits=Trait.STATIC_SHAPE | Trait.DENSE, type=type_rules.filled)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
     return np.array(np.broadcast_to(fill_value, shape), dtype, order=order)
 
@@ -166,6 +221,17 @@ def counter(ans: Any) -> Any:
     return np.arange(np.size(ans), dtype=np.result_type(ans))
 
 
+def arange_in_kernel(first: Any, second: Any = None, step: Any = 1) -> Any:
+    """Of floats. NumPy repeats the difference between the first two, which need not be the step."""
+    start, stop = (0, first) if second is None else (first, second)
+    if any([np.result_type(x, 1.0) != np.float64 for x in (start, stop, step)]):
+        decline("the length is computed in single precision")
+    ratio = (stop - start) / step
+    if ratio == 0 and stop != start:
+        raise ValueError
+    return start + np.arange(math.ceil(ratio)) * float((start + step) - start)
+
+
 primitive(
     np.arange,
     [
@@ -180,10 +246,13 @@ primitive(
         lambda t, ans, first, /, stop=None, step=1, *, dtype=None: np.zeros_like(ans),
         lambda t, ans, first, /, stop=None, step=1, *, dtype=None: times(t, counter(ans)),
     ],
+    tie=None,
+    traits=Trait.STATIC_TYPE | Trait.FRESH | Trait.DENSE,
+    kernel=arange_in_kernel,
 )
 
 
-@composite(np.linspace)
+@composite(np.linspace, traits=Trait.TAKES_INTEGERS)
 def linspace(
     start: Any,
     stop: Any,
@@ -244,7 +313,7 @@ def geomspace(
     return np.asarray(result if axis == 0 else np.moveaxis(result, 0, axis), dtype)
 
 
-@composite(np.meshgrid)
+@composite(np.meshgrid, traits=Trait.TAKES_INTEGERS)
 def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "xy") -> Any:
     if indexing != "xy" and indexing != "ij":
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
@@ -267,4 +336,6 @@ primitive(
     np.vander,
     [lambda d, ans, x, N=None, increasing=False: np.sum(times(d, vander_slopes(ans, increasing)), 1)],
     [lambda t, ans, x, N=None, increasing=False: times(t[:, None], vander_slopes(ans, increasing))],
+    tie=None,
+    traits=Trait.PLAIN,
 )

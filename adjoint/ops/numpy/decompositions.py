@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 
 from adjoint.errors import refuse
+from adjoint.ops import batching
 from adjoint.ops.numpy.linalg import on_diagonal
 from adjoint.ops.numpy.products import adjoint_of, swapped
 from adjoint.ops.registry import constant, primitive
+from adjoint.ops.ties import Site
+from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import conjugate
 from adjoint.runtime.ties import PROBE, Tie, note
 
@@ -47,7 +50,14 @@ def cholesky_jvp(t: Any, ans: Any, a: Any, *, upper: Any = False) -> Any:
     return flipped(factor @ half(inverse @ hermitian(flipped(t, upper), True) @ adjoint_of(inverse)), upper)
 
 
-primitive(np.linalg.cholesky, [cholesky_vjp], [cholesky_jvp])
+primitive(
+    np.linalg.cholesky,
+    [cholesky_vjp],
+    [cholesky_jvp],
+    tie=None,
+    traits=Trait.PLAIN,
+    batch=batching.of_matrices,
+)
 
 
 # A full factorisation completes k orthonormal columns to a basis. One more real column is determined by the
@@ -88,7 +98,7 @@ def needs_basis(d: Any, rest: Any) -> bool:
     return bool(np.any(np.abs(x - adjoint_of(x)) > np.finfo(rest.dtype).eps ** 0.7 * size))
 
 
-constant(turning, needs_basis)
+constant(turning, needs_basis, tie=None, traits=Trait.STATIC_TYPE)
 
 
 def completed_transpose(d: Any, q: Any, k: int) -> Any:
@@ -105,7 +115,7 @@ def lost_columns(r: Any) -> Any:
     return sizes.diagonal(0, -2, -1) <= float(np.finfo(r.dtype).eps) ** 0.8 * sizes.max(-2, initial=0)
 
 
-constant(lost_columns)
+constant(lost_columns, tie=None, traits=Trait.STATIC_TYPE)
 
 
 def invertible(r: Any) -> Any:
@@ -159,4 +169,15 @@ def qr_jvp(t: Any, ans: Any, a: Any, mode: Any = "reduced") -> Any:
     return completed(dq, ans[0], k), np.concatenate([dr, np.zeros_like(ans[1][..., k:, :])], -2)
 
 
-primitive(np.linalg.qr, [qr_vjp], [qr_jvp])
+def dependent_columns(ans: Any, a: Any, mode: Any = "reduced", **options: Any) -> Any:
+    return False if mode == "raw" else lost_columns(ans if mode == "r" else ans[1])
+
+
+primitive(
+    np.linalg.qr,
+    [qr_vjp],
+    [qr_jvp],
+    tie=Site(dependent_columns),
+    traits=Trait.PLAIN,
+    batch=batching.of_matrices,
+)

@@ -12,6 +12,7 @@ import numpy as np
 
 from adjoint.ops.numpy.products import contract, permuted
 from adjoint.ops.registry import composite, constant, linear
+from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import expand, scatter
 
 LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -74,7 +75,7 @@ def plan(subscripts: str, ranks: tuple[int, ...]) -> Any:
     return tuple(alone), tuple(steps), positions(terms[0], output)
 
 
-constant(spell, plan)
+constant(spell, plan, tie=None, traits=Trait.STATIC_TYPE)
 
 
 def merge_axes(a: Any, labels: tuple[int, ...]) -> Any:
@@ -87,7 +88,7 @@ def merge_axes_transpose(d: Any, ans: Any, a: Any, labels: tuple[int, ...]) -> A
     return scatter(d, tuple([grid[k] for k in labels]), np.shape(a))
 
 
-linear(merge_axes, merge_axes_transpose, view=True)
+linear(merge_axes, merge_axes_transpose, traits=Trait.STATIC)
 
 
 def prepared(a: Any, labels: Any, unused: tuple[int, ...], arrays: Any) -> Any:

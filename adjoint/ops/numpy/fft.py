@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.ops.batching import first_only, shifted
 from adjoint.ops.numpy.shape import along, with_length
 from adjoint.ops.registry import composite, linear
+from adjoint.ops.traits import Trait
 
 
 def fitted(d: Any, a: Any, n: Any, axis: Any) -> Any:
@@ -51,14 +53,33 @@ def hfft_transpose(d: Any, ans: Any, a: Any, n: Any = None, axis: Any = -1, norm
     return fitted(np.fft.rfft(d, None, axis, norm) * multiplicity(d, np.shape(d)[axis], axis), a, n, axis)
 
 
-linear(np.fft.fft, fft_transpose)
-linear(np.fft.ifft, ifft_transpose)
-linear(np.fft.rfft, rfft_transpose)
-linear(np.fft.ihfft, ihfft_transpose)
-linear(np.fft.irfft, irfft_transpose)
-linear(np.fft.hfft, hfft_transpose)
-linear(np.fft.fftshift, lambda d, ans, x, axes=None: np.fft.ifftshift(d, axes))
-linear(np.fft.ifftshift, lambda d, ans, x, axes=None: np.fft.fftshift(d, axes))
+def batched_transform(f: Any, stacked: Any, x: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
+    first_only(stacked)
+    return f(x, n, shifted(axis, np.ndim(x)), norm)
+
+
+def batched_shift(f: Any, stacked: Any, x: Any, axes: Any = None) -> Any:
+    return f(x, shifted(axes, np.ndim(x)))
+
+
+linear(np.fft.fft, fft_transpose, traits=Trait.PLAIN, batch=batched_transform)
+linear(np.fft.ifft, ifft_transpose, traits=Trait.PLAIN, batch=batched_transform)
+linear(np.fft.rfft, rfft_transpose, traits=Trait.PLAIN, batch=batched_transform)
+linear(np.fft.ihfft, ihfft_transpose, traits=Trait.PLAIN, batch=batched_transform)
+linear(np.fft.irfft, irfft_transpose, traits=Trait.PLAIN, batch=batched_transform)
+linear(np.fft.hfft, hfft_transpose, traits=Trait.PLAIN, batch=batched_transform)
+linear(
+    np.fft.fftshift,
+    lambda d, ans, x, axes=None: np.fft.ifftshift(d, axes),
+    traits=Trait.PLAIN,
+    batch=batched_shift,
+)
+linear(
+    np.fft.ifftshift,
+    lambda d, ans, x, axes=None: np.fft.fftshift(d, axes),
+    traits=Trait.PLAIN,
+    batch=batched_shift,
+)
 
 
 def passes(a: Any, s: Any, axes: Any) -> Any:

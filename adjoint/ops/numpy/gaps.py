@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from adjoint.ops.expansions import SeriesRule
 from adjoint.ops.registry import constant
+from adjoint.ops.traits import Trait
 from adjoint.runtime.products import over
 from adjoint.runtime.ties import TALLY, is_shaking
 
@@ -30,7 +32,12 @@ def is_rounding(b: NDArray, w: NDArray) -> NDArray:
     return np.abs(b) <= rounding(w)
 
 
-constant(is_rounding)
+constant(
+    is_rounding,
+    tie=None,
+    traits=Trait.STATIC_TYPE,
+    series=SeriesRule(decide=lambda series, function, b, w: series(b).sign() == 0),
+)
 
 
 def over_unless_zero(a: Any, b: Any, w: Any) -> Any:
@@ -82,4 +89,4 @@ def lacking(a: NDArray, w: NDArray, v: NDArray) -> NDArray:
     return change
 
 
-constant(repeats, general_repeats, repeated_roots, lacking)
+constant(repeats, general_repeats, repeated_roots, lacking, tie=None, traits=Trait.STATIC_TYPE)

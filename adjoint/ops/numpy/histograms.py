@@ -4,15 +4,34 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.ops.numpy.selection import integers
 from adjoint.ops.registry import composite, primitive
+from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import scatter
 from adjoint.runtime.sequences import bin_counts, grid_counts
 from adjoint.runtime.special import frozen
+
+
+def bincount_in_kernel(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+    x = np.asarray(integers(x), np.intp)
+    if minlength < 0 or np.any(x < 0) or (weights is not None and len(weights) != len(x)):
+        raise ValueError
+    length = minlength
+    for i in range(len(x)):
+        length = max(length, int(x[i]) + 1)
+    counts = np.zeros(length, np.intp if weights is None else float)
+    for i in range(len(x)):
+        counts[x[i]] += 1 if weights is None else weights[i]
+    return counts
+
 
 primitive(
     np.bincount,
     [None, lambda d, ans, x, weights=None, minlength=0: d[np.asarray(x, np.intp)]],
     [None, lambda t, ans, x, weights=None, minlength=0: np.bincount(x, t, minlength)],
+    tie=None,
+    traits=Trait.STATIC_TYPE | Trait.FRESH,
+    kernel=bincount_in_kernel,
 )
 
 

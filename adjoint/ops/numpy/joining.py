@@ -5,9 +5,15 @@ from typing import Any
 import numpy as np
 
 from adjoint.errors import refuse
+from adjoint.ir.nodes import Atom, Const, Pack, is_static, static_value
+from adjoint.ir.shapes import shape_of
+from adjoint.ir.types import Dims
+from adjoint.ops import type_rules
+from adjoint.ops.batching import aligned, rows, shifted
 from adjoint.ops.numpy.creation import common_type
 from adjoint.ops.numpy.shape import along, with_rank
 from adjoint.ops.registry import available, composite, linear
+from adjoint.ops.traits import Trait
 
 
 def concatenate_transpose(
@@ -45,25 +51,97 @@ def taken_apart(d: Any, arrays: Any, axis: int, rank: int) -> Any:
     return pieces
 
 
-linear(np.concatenate, concatenate_transpose, sequence=True)
-linear(np.stack, stack_transpose, sequence=True)
+def stacked_lengths(arrays: Atom, axis: Atom = Const(0), **kwargs: Atom) -> Dims | None:  # noqa: B008
+    if not isinstance(arrays, Pack) or not is_static(axis) or (shape := shape_of(arrays.items[0])) is None:
+        return None
+    k = static_value(axis) % (len(shape) + 1)
+    return (*shape[:k], len(arrays.items), *shape[k:])
+
+
+def batched_concatenate(f: Any, stacked: Any, items: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+    if axis is None:
+        return f([rows(item) for item in items], 1)
+    return f(items, shifted(axis, np.ndim(items[0])))
+
+
+def batched_stack(f: Any, stacked: Any, items: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+    return f(items, shifted(axis, np.ndim(items[0]) + 1))
+
+
+def batched_hstack(f: Any, stacked: Any, items: Any) -> Any:
+    return np.concatenate([aligned(item, 1) for item in items], 2 if np.ndim(items[0]) > 2 else 1)
+
+
+def batched_vstack(f: Any, stacked: Any, items: Any) -> Any:
+    return np.concatenate([aligned(item, 2) for item in items], 1)
+
+
+def batched_column_stack(f: Any, stacked: Any, items: Any) -> Any:
+    return np.concatenate([item if np.ndim(item) > 2 else aligned(item, 1)[..., None] for item in items], 2)
+
+
+def hstack_in_kernel(tup: Any) -> Any:
+    parts = [np.atleast_1d(x) for x in tup]
+    return np.concatenate(parts, 0 if np.ndim(parts[0]) == 1 else 1)
+
+
+def vstack_in_kernel(tup: Any) -> Any:
+    return np.concatenate([np.atleast_2d(x) for x in tup], 0)
+
+
+def dstack_in_kernel(tup: Any) -> Any:
+    return np.concatenate([np.atleast_3d(x) for x in tup], 2)
+
+
+def column_stack_in_kernel(tup: Any) -> Any:
+    return np.concatenate([np.transpose(np.atleast_2d(x)) if np.ndim(x) < 2 else x for x in tup], 1)
+
+
+linear(np.concatenate, concatenate_transpose, sequence=True, traits=Trait.PLAIN, batch=batched_concatenate)
+linear(
+    np.stack,
+    stack_transpose,
+    sequence=True,
+    traits=Trait.PLAIN,
+    type=type_rules.lengths(stacked_lengths),
+    batch=batched_stack,
+)
 linear(
     np.hstack,
     lambda d, ans, tup, *, dtype=None, casting="same_kind": taken_apart(
         d, tup, 0 if np.ndim(d) == 1 else 1, 1
     ),
     sequence=True,
+    traits=Trait.PLAIN,
+    batch=batched_hstack,
+    kernel=hstack_in_kernel,
 )
 linear(
     np.vstack,
     lambda d, ans, tup, *, dtype=None, casting="same_kind": taken_apart(d, tup, 0, 2),
     sequence=True,
+    traits=Trait.PLAIN,
+    batch=batched_vstack,
+    kernel=vstack_in_kernel,
 )
-linear(np.column_stack, lambda d, ans, tup: taken_apart(d, tup, 1, 2), sequence=True)
-linear(np.dstack, lambda d, ans, tup: taken_apart(d, tup, 2, 3), sequence=True)
+linear(
+    np.column_stack,
+    lambda d, ans, tup: taken_apart(d, tup, 1, 2),
+    sequence=True,
+    traits=Trait.PLAIN,
+    batch=batched_column_stack,
+    kernel=column_stack_in_kernel,
+)
+linear(
+    np.dstack,
+    lambda d, ans, tup: taken_apart(d, tup, 2, 3),
+    sequence=True,
+    traits=Trait.PLAIN,
+    kernel=dstack_in_kernel,
+)
 
 
-@composite(np.append)
+@composite(np.append, traits=Trait.TAKES_INTEGERS)
 def append(arr: Any, values: Any, axis: Any = None) -> Any:
     return np.concatenate([np.asarray(arr), np.asarray(values)], axis)
 
@@ -86,7 +164,7 @@ def assemble(blocks: Any, depth: int, rank: int) -> Any:
     return np.concatenate([assemble(item, depth - 1, rank) for item in blocks], -depth)
 
 
-@composite(np.block)
+@composite(np.block, traits=Trait.TAKES_INTEGERS)
 def block(arrays: Any) -> Any:
     depth = depth_of(arrays)
     result = assemble(arrays, depth, max(depth, rank_of(arrays)))
@@ -110,7 +188,7 @@ def upgraded(item: Any, rank: int, start: int) -> Any:
     return np.reshape(array, (1,) * before + np.shape(array) + (1,) * (missing - before))
 
 
-@composite(type(np.r_).__getitem__)
+@composite(type(np.r_).__getitem__, traits=Trait.TAKES_INTEGERS)
 def join_entries(self: Any, key: Any) -> Any:
     """`np.r_[...]` and `np.c_[...]`."""
     items = key if isinstance(key, tuple) else (key,)

@@ -5,10 +5,18 @@ from typing import Any
 import numpy as np
 
 from adjoint.errors import refuse
+from adjoint.ops import batching
+from adjoint.ops.batching import NoShortcut
+from adjoint.ops.expansions import SeriesRule
 from adjoint.ops.numpy.products import adjoint_of, length, swapped
 from adjoint.ops.registry import composite, constant, primitive
+from adjoint.ops.ties import Site
+from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import conjugate, unbroadcast
 from adjoint.runtime.products import matrix_times, times
+from adjoint.runtime.ties import Tie
+
+SMALLEST_SINGLE, SMALLEST_DOUBLE = float(np.finfo(np.float32).tiny), float(np.finfo(float).tiny)
 
 
 def per_matrix(x: Any) -> Any:
@@ -61,6 +69,20 @@ def summed_to(d: Any, x: Any, core: int = 2) -> Any:
     return unbroadcast(d, np.shape(x)) if np.ndim(d) > min(core, np.ndim(x)) else d
 
 
+def batched_solve(f: Any, stacked: Any, a: Any, b: Any) -> Any:
+    left, right = np.ndim(a) - stacked[0], np.ndim(b) - stacked[1]
+    if left != 2 or not 0 < right <= 2:
+        raise NoShortcut
+    if not stacked[0] and right == 1:  # one factorisation serves them all
+        return np.transpose(f(a, np.transpose(b)))
+    return f(a, b) if right == 2 else f(a, b[..., None])[..., 0]
+
+
+def by_inverse(a: Any, b: Any) -> Any:
+    """For a series, since the rule would call itself."""
+    return apply_like(np.linalg.inv(a), np.asarray(b), b)
+
+
 primitive(
     np.linalg.solve,
     [
@@ -71,6 +93,11 @@ primitive(
         lambda t, ans, a, b: -solve_like(a, apply_like(t, ans, b), b),
         lambda t, ans, a, b: np.linalg.solve(a, t),
     ],
+    tie=None,
+    traits=Trait.PLAIN,
+    linear_in=({1},),
+    batch=batched_solve,
+    series=SeriesRule(definition=by_inverse),
 )
 
 
@@ -82,6 +109,9 @@ primitive(
     np.linalg.inv,
     [lambda d, ans, a: inverse_change(d, swapped(ans))],
     [lambda t, ans, a: inverse_change(t, ans)],
+    tie=None,
+    traits=Trait.PLAIN,
+    batch=batching.of_matrices,
 )
 
 
@@ -169,9 +199,24 @@ def det_jvp(t: Any, ans: Any, a: Any) -> Any:
     return np.sum(times(t, cofactors(a)), (-2, -1))
 
 
-constant(is_nearly_singular)
-primitive(cofactors, [cofactors_change], [cofactors_change])
-primitive(np.linalg.det, [det_vjp], [det_jvp])
+def cofactors_in_kernel(a: Any) -> Any:
+    """A singular matrix is left to the rule, which takes its singular values."""
+    det = np.linalg.det(a)
+    if abs(det) < (SMALLEST_SINGLE if a.dtype == np.float32 else SMALLEST_DOUBLE):
+        raise ValueError
+    return det * np.transpose(np.linalg.inv(a))
+
+
+constant(is_nearly_singular, tie=None, traits=Trait.STATIC_TYPE)
+primitive(
+    cofactors,
+    [cofactors_change],
+    [cofactors_change],
+    tie=None,
+    traits=Trait.STATIC | Trait.FRESH,
+    kernel=cofactors_in_kernel,
+)
+primitive(np.linalg.det, [det_vjp], [det_jvp], tie=None, traits=Trait.PLAIN, batch=batching.of_matrices)
 
 
 def log_det_slopes(a: Any, sign: Any) -> Any:
@@ -192,7 +237,9 @@ def slogdet_jvp(t: Any, ans: Any, a: Any) -> Any:
     return np.zeros_like(change)[()], change
 
 
-primitive(np.linalg.slogdet, [slogdet_vjp], [slogdet_jvp])
+primitive(
+    np.linalg.slogdet, [slogdet_vjp], [slogdet_jvp], tie=None, traits=Trait.PLAIN, batch=batching.of_matrices
+)
 
 
 # Least squares. The formulas hold among matrices of one rank; where the rank changes there is no derivative.
@@ -207,7 +254,12 @@ def drops_real_values(a: Any, inverse: Any) -> bool:
     return bool(np.any(~kept & (s > np.sqrt(np.finfo(s.dtype).eps) * least)))
 
 
-constant(drops_real_values)
+constant(drops_real_values, tie=None, traits=Trait.STATIC_TYPE)
+constant(
+    np.linalg.matrix_rank,
+    tie=Site(lambda ans, a, *args, **kwargs: ans < min(np.shape(a)[-2:]), kind=Tie.NEAR),
+    traits=Trait.STATIC_TYPE,
+)
 
 
 def check_cutoff(a: Any, inverse: Any, *cutoffs: Any) -> None:
@@ -236,7 +288,7 @@ def pinv_jvp(t: Any, ans: Any, a: Any, rcond: Any = None, *, rtol: Any = None) -
     return left - triple(left, a, ans) + right - triple(ans, a, right) - triple(ans, t, ans)
 
 
-primitive(np.linalg.pinv, [pinv_vjp], [pinv_jvp])
+primitive(np.linalg.pinv, [pinv_vjp], [pinv_jvp], tie=None, traits=Trait.PLAIN)
 
 
 @composite(np.linalg.lstsq)

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.ops.batching import first_only, rows, shifted
+from adjoint.ops.expansions import SeriesRule
 from adjoint.ops.numpy.arithmetic import nonzero
+from adjoint.ops.numpy.shape import kept
 from adjoint.ops.registry import composite, primitive
+from adjoint.ops.ties import KINK_AT_ZERO
+from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import conjugate
 from adjoint.runtime.products import over, times
 from adjoint.runtime.ranges import norm_divisor
-
-
-def kept(x: Any, axis: Any, keepdims: Any) -> Any:
-    """The result of a reduction, ready to broadcast against what was reduced."""
-    return x if axis is None or keepdims else np.expand_dims(x, axis)
 
 
 def abs_slopes(x: Any) -> Any:
@@ -82,11 +82,36 @@ def norm_jvp(t: Any, ans: Any, x: Any, ord: Any = None, axis: Any = None, keepdi
     return push(t, ans, x, ord, axis, keepdims, is_of_matrices(x, axis))
 
 
-primitive(np.linalg.norm, [norm_vjp], [norm_jvp])
+def batched_norm(
+    f: Any, stacked: Any, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False
+) -> Any:
+    first_only(stacked)
+    if axis is None and ord is None and not keepdims:
+        return f(rows(x), None, 1)
+    return f(x, ord, shifted(axis, np.ndim(x)), keepdims)
+
+
+def root_of_squares(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    if not is_euclidean(ord, is_of_matrices(x, axis)):
+        return NotImplemented
+    return np.sqrt(np.sum(np.real(np.conj(x) * np.asarray(x)), axis, keepdims=keepdims))
+
+
+primitive(
+    np.linalg.norm,
+    [norm_vjp],
+    [norm_jvp],
+    tie=KINK_AT_ZERO,
+    traits=Trait.PLAIN | Trait.NONNEGATIVE,
+    batch=batched_norm,
+    series=SeriesRule(definition=root_of_squares),
+)
 primitive(
     np.linalg.vector_norm,
     [lambda d, ans, x, *, axis=None, keepdims=False, ord=2: pull(d, ans, x, ord, axis, keepdims, False)],
     [lambda t, ans, x, *, axis=None, keepdims=False, ord=2: push(t, ans, x, ord, axis, keepdims, False)],
+    tie=KINK_AT_ZERO,
+    traits=Trait.PLAIN,
 )
 
 
@@ -114,4 +139,6 @@ primitive(
     np.linalg.cond,
     [lambda d, ans, x, p=None: times(kept(np.real(times(d, ans)), (-2, -1), False), condition_slopes(x, p))],
     [lambda t, ans, x, p=None: times(np.sum(np.real(times(t, condition_slopes(x, p))), (-2, -1)), ans)],
+    tie=None,
+    traits=Trait.PLAIN,
 )

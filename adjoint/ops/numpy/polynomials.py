@@ -5,9 +5,15 @@ from typing import Any
 import numpy as np
 
 from adjoint.errors import refuse
+from adjoint.ops.expansions import SeriesRule
+from adjoint.ops.numpy import gaps
 from adjoint.ops.registry import composite, constant, primitive
+from adjoint.ops.ties import Site
+from adjoint.ops.traits import Trait
 from adjoint.runtime.products import over, times
 from adjoint.runtime.sequences import trimmed
+from adjoint.runtime.ties import Tie
+from adjoint.series import spectra as series
 
 
 def coefficients(p: Any) -> Any:
@@ -28,7 +34,7 @@ def untrimmed(d: Any, ans: Any, p: Any) -> Any:
     return d
 
 
-primitive(trimmed, [untrimmed], [untrimmed], predictable=False)
+primitive(trimmed, [untrimmed], [untrimmed], tie=None, traits=Trait.FRESH | Trait.DENSE)
 
 
 def powers(x: Any, count: Any) -> Any:
@@ -36,7 +42,7 @@ def powers(x: Any, count: Any) -> Any:
     return x[:, None] ** np.arange(count - 1, -1, -1, dtype=np.real(x).dtype)
 
 
-@composite(np.polyval)
+@composite(np.polyval, traits=Trait.TAKES_INTEGERS)
 def polyval(p: Any, x: Any) -> Any:
     p, x = np.asarray(p), np.asarray(x)
     y = np.zeros_like(x)
@@ -78,8 +84,8 @@ def all_significant(d: Any, ans: Any, remainder: Any) -> Any:
     return d
 
 
-constant(negligible)
-primitive(significant, [all_significant], [all_significant], predictable=False)
+constant(negligible, tie=None, traits=Trait.STATIC_TYPE)
+primitive(significant, [all_significant], [all_significant], tie=None, traits=Trait.FRESH)
 
 
 @composite(np.polydiv)
@@ -159,5 +165,7 @@ primitive(
     np.roots,
     [lambda d, ans, p: np.sum(times(d[:, None], root_slopes(ans, p)), 0)],
     [lambda t, ans, p: np.sum(times(t, root_slopes(ans, p)), 1)],
-    predictable=False,
+    tie=Site(lambda ans, p: gaps.repeated_roots(ans), kind=Tie.REPEATED),
+    traits=Trait.FRESH | Trait.DENSE,
+    series=SeriesRule(taylor=lambda c, closes_gaps: (series.roots(c),)),
 )

@@ -6,8 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.ir.nodes import Atom
+from adjoint.ir.shapes import shape_of
+from adjoint.ir.types import Dims, broadcast
+from adjoint.ops import expansions, type_rules
+from adjoint.ops.batching import NoShortcut, aligned, rows
 from adjoint.ops.numpy.reductions import count
 from adjoint.ops.registry import available, composite, constant, methods, primitive
+from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import conjugate, unbroadcast
 from adjoint.runtime.products import matrix_times, times
 
@@ -40,10 +46,45 @@ def matmul_by_right(d: Any, ans: Any, a: Any, b: Any) -> Any:
     return product if np.ndim(a) == 2 else unbroadcast(product, np.shape(b))
 
 
+def product_lengths(a: Atom, b: Atom) -> Dims | None:
+    left, right = shape_of(a), shape_of(b)
+    if not left or not right:
+        return None
+    stack = broadcast(left[:-2], right[:-2]) or ()
+    return (*stack, *left[-2:-1], *(right[-1:] if len(right) > 1 else ()))
+
+
+def batched_product(f: Any, stacked: Any, a: Any, b: Any) -> Any:
+    left, right = np.ndim(a) - stacked[0], np.ndim(b) - stacked[1]
+    if min(left, right) == 0 or (f is np.dot and right > 2):
+        raise NoShortcut
+    f = operator.matmul if f is np.dot else f
+    if not stacked[1] and right <= 2:  # the batch is more rows of one large product
+        return f(a, b)
+    if not stacked[0] and right == 1 and left <= 2:
+        return f(b, np.transpose(a) if left == 2 else a)
+    rank = max(left, right, 2)
+    a, b = a[..., None, :] if left == 1 else a, b[..., None] if right == 1 else b
+    result = f(aligned(a, rank) if stacked[0] else a, aligned(b, rank) if stacked[1] else b)
+    if left == 1:
+        return result[..., 0, 0] if right == 1 else result[..., 0, :]
+    return result[..., 0] if right == 1 else result
+
+
+def batched_vdot(f: Any, stacked: Any, a: Any, b: Any) -> Any:
+    a, b = rows(a) if stacked[0] else np.ravel(a), rows(b) if stacked[1] else np.ravel(b)
+    return batched_product(operator.matmul, stacked, conjugate(a), b)
+
+
 primitive(
     [np.matmul, operator.matmul, matrix_times],
     [matmul_by_left, matmul_by_right],
     [lambda t, ans, a, b: matrix_times(t, b), lambda t, ans, a, b: matrix_times(a, t)],
+    tie=None,
+    traits=Trait.PLAIN | Trait.PRODUCT | Trait.KEEPS_SIGN,
+    type=type_rules.lengths(product_lengths),
+    batch=batched_product,
+    series=expansions.bilinear(matrix_times),
 )
 primitive(
     np.vdot,
@@ -52,6 +93,11 @@ primitive(
         lambda d, ans, a, b: np.reshape(times(d, conjugate(a)), np.shape(b)),
     ],
     [lambda t, ans, a, b: np.vdot(t, b), lambda t, ans, a, b: np.vdot(a, t)],
+    tie=None,
+    traits=Trait.PLAIN | Trait.PRODUCT | Trait.KEEPS_SIGN,
+    type=type_rules.lengths(lambda a, b: (), gives_scalars=True),
+    batch=batched_vdot,
+    series=expansions.bilinear(),
 )
 methods("dot", "trace")
 
@@ -89,6 +135,11 @@ primitive(
     np.dot,
     [dot_by_left, dot_by_right],
     [lambda t, ans, a, b: exact_dot(t, b), lambda t, ans, a, b: exact_dot(a, t)],
+    tie=None,
+    traits=Trait.PLAIN | Trait.PRODUCT | Trait.KEEPS_SIGN | Trait.CALLS_METHOD,
+    type=type_rules.lengths(lambda a, b: product_lengths(a, b) if len(shape_of(b) or ()) <= 2 else None),
+    batch=batched_product,
+    series=expansions.bilinear(),
 )
 
 
@@ -102,7 +153,7 @@ def matmul(x1: Any, x2: Any, /) -> Any:
     return np.matmul(x1, x2)
 
 
-@composite(np.inner)
+@composite(np.inner, traits=Trait.TAKES_INTEGERS)
 def inner(a: Any, b: Any, /) -> Any:
     a, b = np.asarray(a), np.asarray(b)
     return np.dot(a, b if a.ndim == 0 or b.ndim < 2 else swapped(b))
@@ -175,7 +226,7 @@ def contract(a: Any, b: Any, stacked: int, summed: int) -> Any:
     return np.reshape(product, (*np.shape(product)[:stacked], *rows, *columns))
 
 
-@composite(np.tensordot, np.linalg.tensordot)
+@composite(np.tensordot, np.linalg.tensordot, traits=Trait.TAKES_INTEGERS)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     a, b = np.asarray(a), np.asarray(b)
     if isinstance(axes, (int, np.integer)):
@@ -189,7 +240,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return np.asarray(contract(left, right, 0, len(of_a)))
 
 
-@composite(np.kron)
+@composite(np.kron, traits=Trait.TAKES_INTEGERS)
 def kron(a: Any, b: Any) -> Any:
     a, b = np.asarray(a), np.asarray(b)
     if a.ndim == 0 or b.ndim == 0:
@@ -228,7 +279,7 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
     return crossed(u, v, axisc)
 
 
-@composite(np.linalg.cross)
+@composite(np.linalg.cross, traits=Trait.TAKES_INTEGERS)
 def cross_in_space(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     if np.shape(x1)[axis] != 3 or np.shape(x2)[axis] != 3:
         raise ValueError("Both input arrays must be (arrays of) 3-dimensional vectors")
@@ -261,7 +312,7 @@ def cheapest_split(lengths: tuple[int, ...]) -> tuple[int, int]:
     return min(costs, default=(0, 0))
 
 
-constant(cheapest_split)
+constant(cheapest_split, tie=None, traits=Trait.STATIC_TYPE)
 
 
 def chain_product(arrays: Any, lengths: tuple[int, ...]) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ops.registry import composite
+from adjoint.ops.registry import Action, composite, without_rule
 
 
 def draw_size(size: Any, first: Any, second: Any = 0.0) -> Any:
@@ -69,3 +69,4 @@ def register_draws(cls: Any) -> None:
 # The functions of `np.random` are the methods of one RandomState.
 register_draws(np.random.Generator)
 register_draws(np.random.RandomState)
+without_rule(np.random.default_rng, np.random.RandomState, np.random.seed, effect=Action.SEEDS)

@@ -1,11 +1,15 @@
 """Sums, products, means and extremes."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from adjoint.ops.numpy.shape import along
-from adjoint.ops.registry import composite, linear, methods, primitive
+from adjoint.ops import batching, expansions, type_rules
+from adjoint.ops.expansions import SeriesRule
+from adjoint.ops.numpy.shape import along, kept
+from adjoint.ops.registry import Parts, composite, like, linear, methods, primitive
+from adjoint.ops.ties import Role, Site
+from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import scatter, unreduce
 from adjoint.runtime.products import times
 from adjoint.runtime.ranges import cumprod_derivative
@@ -66,9 +70,28 @@ def nanmean_jvp(
     )
 
 
-linear(np.sum, sum_transpose)
-linear(np.mean, mean_transpose)
-primitive(np.nanmean, [nanmean_vjp], [nanmean_jvp])
+linear(
+    np.sum,
+    sum_transpose,
+    traits=Trait.PLAIN
+    | Trait.KEEPS_SIGN
+    | Trait.KEEPS_ZERO
+    | Trait.ODD
+    | Trait.HAS_DEFAULTS
+    | Trait.CALLS_METHOD,
+    type=type_rules.reduction,
+    batch=batching.over_axes,
+    series=expansions.SUM,
+)
+linear(
+    np.mean,
+    mean_transpose,
+    traits=Trait.PLAIN | Trait.KEEPS_SIGN | Trait.HAS_DEFAULTS | Trait.CALLS_METHOD,
+    type=type_rules.reduction,
+    batch=batching.over_axes,
+    series=expansions.SUM,
+)
+primitive(np.nanmean, [nanmean_vjp], [nanmean_jvp], tie=None, traits=Trait.PLAIN, batch=batching.over_axes)
 
 
 def others_along(a: Any, axis: Any) -> Any:
@@ -107,7 +130,15 @@ def prod_jvp(
     return np.sum(only(where, times(t, others(only(where, a, 1), axis))), axis, keepdims=keepdims)
 
 
-primitive(np.prod, [prod_vjp], [prod_jvp])
+primitive(
+    np.prod,
+    [prod_vjp],
+    [prod_jvp],
+    tie=None,
+    traits=Trait.PLAIN | Trait.HAS_DEFAULTS | Trait.CALLS_METHOD,
+    type=type_rules.reduction,
+    batch=batching.over_axes,
+)
 
 
 def shares(ans: Any, a: Any, axis: Any, keepdims: Any, initial: Any, where: Any) -> Any:
@@ -120,7 +151,24 @@ def shares(ans: Any, a: Any, axis: Any, keepdims: Any, initial: Any, where: Any)
     return only(where, wins / winners)
 
 
-def register_extremes(functions: list[Any], skips_nan: bool) -> None:
+def shared_extreme(ans: Any, a: Any, axis: Any = None, *, keepdims: Any = False, **options: Any) -> Any:
+    return np.count_nonzero(np.equal(a, kept(ans, axis, keepdims))) - np.size(ans)
+
+
+def found_by(find: Any) -> SeriesRule:
+    def definition(a: Any, axis: Any = None, *, keepdims: Any = False, **options: Any) -> Any:
+        if options or isinstance(axis, tuple) or not np.size(a):
+            return NotImplemented
+        if axis is None:
+            found = np.ravel(a)[find(a)]
+            return np.reshape(found, (1,) * np.ndim(a)) if keepdims else found
+        found = np.take_along_axis(np.asarray(a), find(a, axis, keepdims=True), axis)
+        return found if keepdims else np.squeeze(found, axis)[()]
+
+    return SeriesRule(definition=definition)
+
+
+def register_extremes(functions: list[Any], skips_nan: bool, **parts: Unpack[Parts]) -> None:
     def slopes(ans: Any, a: Any, axis: Any, keepdims: Any, initial: Any, where: Any) -> Any:
         return shares(ans, a, axis, keepdims, initial, present(a, where) if skips_nan else where)
 
@@ -136,15 +184,27 @@ def register_extremes(functions: list[Any], skips_nan: bool) -> None:
                 times(t, slopes(ans, a, axis, keepdims, initial, where)), axis, keepdims=keepdims
             )
         ],
+        tie=Site(shared_extreme, Role.EXTREME),
+        **parts,
     )
 
 
-register_extremes([np.max, np.min, np.amax, np.amin], skips_nan=False)
-register_extremes([np.nanmax, np.nanmin], skips_nan=True)
+register_extremes([np.nanmax, np.nanmin], skips_nan=True, traits=Trait.PLAIN, batch=batching.over_axes)
+register_extremes(
+    [np.amin],
+    skips_nan=False,
+    traits=Trait.PLAIN,
+    type=type_rules.reduction,
+    batch=batching.over_axes,
+    series=found_by(np.argmin),
+)
+like(np.amin, np.amax, traits=Trait.KEEPS_SIGN, series=found_by(np.argmax))
+like(np.amin, np.min, traits=Trait.HAS_DEFAULTS | Trait.CALLS_METHOD)
+like(np.amax, np.max, traits=Trait.HAS_DEFAULTS | Trait.CALLS_METHOD)
 methods("sum", "prod", "mean", "max", "min")
 
 
-@composite(np.ptp)
+@composite(np.ptp, traits=Trait.TAKES_INTEGERS)
 def ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 
@@ -227,5 +287,5 @@ def reduceat_transpose(d: Any, ans: Any, array: Any, indices: Any, axis: Any = 0
     return scatter(d[along(d, axis, results)], along(d, axis, elements), np.shape(array))
 
 
-primitive(np.logaddexp.reduce, [logaddexp_vjp], [logaddexp_jvp])
-linear(np.add.reduceat, reduceat_transpose)
+primitive(np.logaddexp.reduce, [logaddexp_vjp], [logaddexp_jvp], tie=None, traits=Trait.PLAIN)
+linear(np.add.reduceat, reduceat_transpose, traits=Trait.PLAIN)

@@ -6,9 +6,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from adjoint.errors import refuse
-from adjoint.ops.numpy.selection import positions, put_back
+from adjoint.ops import batching
+from adjoint.ops.batching import aligned, as_lengths, first_only
+from adjoint.ops.numpy.selection import integers, positions, put_back
 from adjoint.ops.numpy.shape import along, as_tuple, with_length
-from adjoint.ops.registry import composite, linear, methods
+from adjoint.ops.registry import composite, decline, linear, methods
+from adjoint.ops.traits import Trait
 from adjoint.runtime.special import passes_on_order
 
 
@@ -40,10 +43,51 @@ def delete_transpose(d: Any, ans: Any, arr: Any, obj: Any, axis: Any = None) -> 
     return put_back(d, arr, np.delete(np.arange(length), obj), axis)
 
 
-linear(np.tile, tile_transpose)
-linear(np.repeat, repeat_transpose)
-linear(np.resize, resize_transpose)
-linear(np.delete, delete_transpose)
+def batched_tile(f: Any, stacked: Any, x: Any, reps: Any) -> Any:
+    first_only(stacked)
+    reps = as_lengths(reps)
+    return f(aligned(x, len(reps)), reps)
+
+
+def tile_in_kernel(A: Any, reps: Any) -> Any:
+    counts = as_tuple(reps)
+    shape = (1,) * (len(counts) - np.ndim(A)) + np.shape(A)
+    counts, axes = (1,) * (len(shape) - len(counts)) + counts, range(len(shape))
+    one = np.reshape(A, tuple([n for k in axes for n in (1, shape[k])]))
+    tiles = np.broadcast_to(one, tuple([n for k in axes for n in (counts[k], shape[k])]))
+    return np.reshape(tiles, tuple([counts[k] * shape[k] for k in axes]))
+
+
+def repeat_in_kernel(a: Any, repeats: Any, axis: Any = None) -> Any:
+    a = np.ravel(a) if axis is None else np.atleast_1d(a)
+    k = 0 if axis is None else axis % a.ndim
+    shape, length = a.shape, a.shape[k]
+    if np.ndim(repeats) == 0:
+        copies = np.broadcast_to(np.expand_dims(a, k + 1), with_length(shape, k, length, repeats))
+        return np.reshape(copies, with_length(shape, k, length * repeats))
+    counts = np.broadcast_to(integers(repeats), (length,))
+    if np.any(counts < 0):
+        raise ValueError
+    sources, filled = np.zeros(np.sum(counts), np.intp), 0
+    for i in range(length):
+        for _ in range(counts[i]):
+            sources[filled] = i
+            filled += 1
+    return np.take(a, sources, k)
+
+
+def delete_in_kernel(arr: Any, obj: Any, axis: Any = None) -> Any:
+    arr = np.ravel(arr) if axis is None else np.asarray(arr)
+    k = 0 if axis is None else axis
+    is_kept = np.ones(arr.shape[k], bool)
+    is_kept[obj if isinstance(obj, slice) else integers(obj)] = False
+    return arr[along(arr, k, is_kept)]
+
+
+linear(np.tile, tile_transpose, traits=Trait.PLAIN, batch=batched_tile, kernel=tile_in_kernel)
+linear(np.repeat, repeat_transpose, traits=Trait.PLAIN, batch=batching.rearranged, kernel=repeat_in_kernel)
+linear(np.resize, resize_transpose, traits=Trait.STATIC | Trait.FRESH)
+linear(np.delete, delete_transpose, traits=Trait.PLAIN, kernel=delete_in_kernel)
 methods("repeat")
 
 
@@ -52,7 +96,17 @@ def laid_out(result: Any, like: Any) -> Any:
     return np.array(result, order="F") if np.ndim(like) > 1 and passes_on_order(like) else result
 
 
-@composite(np.insert)
+def insert_in_kernel(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    if np.ndim(arr) != 1 or np.ndim(integers(obj)) != 0 or np.ndim(values) > 1:
+        decline("only one place in a vector is taken")
+    arr = np.asarray(arr)
+    if abs(obj) > len(arr):
+        raise IndexError
+    place = obj + len(arr) if obj < 0 else obj
+    return np.concatenate([arr[:place], np.asarray(np.ravel(values), arr.dtype), arr[place:]])
+
+
+@composite(np.insert, kernel=insert_in_kernel)
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     arr = np.asarray(arr)
     values = np.asarray(values, arr.dtype)
@@ -144,7 +198,39 @@ def margin(inward: Any, axis: int, width: Any, mode: Any, option: Any) -> Any:
     return np.repeat(value, width, axis)
 
 
-@composite(np.pad)
+def folded(places: Any, length: Any, mode: Any) -> Any:
+    """The elements that padding shows at these places beyond the ends."""
+    if mode == "edge":
+        return np.minimum(np.maximum(places, 0), length - 1)
+    if mode == "wrap":
+        return places % length
+    if mode == "reflect":
+        period = max(2 * length - 2, 1)
+        return np.minimum(places % period, period - places % period)
+    return np.minimum(places % (2 * length), 2 * length - 1 - places % (2 * length))
+
+
+def pad_in_kernel(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
+    """The rule pads each axis by padding a vector of its indices, which is the case that is added here."""
+    if (
+        mode not in ("constant", "edge", "wrap", "reflect", "symmetric")
+        or kwargs.get("reflect_type") == "odd"
+    ):
+        decline("the rule rounds integers in its own way")
+    if np.ndim(array) != 1 or mode == "constant":
+        return pad(array, pad_width, mode, **kwargs)
+    array = np.asarray(array)
+    length, (before, after) = len(array), pairs(pad_width, 1)[0]
+    if before < 0 or after < 0 or length == 0:
+        raise ValueError
+    first, last = (
+        folded(np.arange(before) - before, length, mode),
+        folded(np.arange(after) + length, length, mode),
+    )
+    return np.concatenate([array[first], array, array[last]])
+
+
+@composite(np.pad, traits=Trait.STATIC_SHAPE, kernel=pad_in_kernel)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
     if not isinstance(mode, str):
         refuse("`pad` is given a function as its mode", "pad with zeros, and assign to the margins.")

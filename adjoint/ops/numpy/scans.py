@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.ops import batching, expansions
 from adjoint.ops.numpy.arithmetic import share
 from adjoint.ops.numpy.shape import along
 from adjoint.ops.registry import available, composite, linear, methods, primitive
+from adjoint.ops.traits import Trait
 from adjoint.runtime.products import times
 from adjoint.runtime.ranges import cumprod_derivative
 from adjoint.runtime.sequences import recur, shift
@@ -40,8 +42,14 @@ def cumprod_jvp(t: Any, ans: Any, a: Any, axis: Any = None, dtype: Any = None) -
     return cumprod_derivative(recur(a, times(t, shift(ans, 1, axis, 1)), axis), t, a, ans, axis, False)
 
 
-linear(np.cumsum, cumsum_transpose)
-primitive(np.cumprod, [cumprod_vjp], [cumprod_jvp])
+linear(
+    np.cumsum,
+    cumsum_transpose,
+    traits=Trait.PLAIN | Trait.CALLS_METHOD,
+    batch=batching.along_axis,
+    series=expansions.SUM,
+)
+primitive(np.cumprod, [cumprod_vjp], [cumprod_jvp], tie=None, traits=Trait.PLAIN, batch=batching.along_axis)
 methods("cumsum", "cumprod")
 
 
@@ -123,9 +131,13 @@ primitive(
     [np.maximum.accumulate, np.minimum.accumulate, np.fmax.accumulate, np.fmin.accumulate],
     [lambda d, ans, array, axis=0: steps_vjp(d, extreme_steps(ans, array, axis), axis)],
     [lambda t, ans, array, axis=0: steps_jvp(t, extreme_steps(ans, array, axis), axis)],
+    tie=None,
+    traits=Trait.PLAIN,
 )
 primitive(
     np.logaddexp.accumulate,
     [lambda d, ans, array, axis=0: steps_vjp(d, logaddexp_steps(ans, array, axis), axis)],
     [lambda t, ans, array, axis=0: steps_jvp(t, logaddexp_steps(ans, array, axis), axis)],
+    tie=None,
+    traits=Trait.PLAIN,
 )

@@ -1,12 +1,17 @@
-"""Choosing elements. Subscripts themselves belong to the language, not to this table."""
+"""Choosing elements. The transforms themselves differentiate subscripts."""
 
+import operator
 from typing import Any
 
 import numpy as np
 
+from adjoint.ops import batching, type_rules
+from adjoint.ops.batching import NoShortcut, first_only, shifted
 from adjoint.ops.numpy.creation import common_type
 from adjoint.ops.numpy.shape import along
-from adjoint.ops.registry import composite, linear, method, methods, primitive
+from adjoint.ops.registry import composite, decline, linear, method, methods, primitive, without_rule
+from adjoint.ops.ties import FIRST, ZERO_TEST
+from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import scatter, unbroadcast
 
 
@@ -22,10 +27,25 @@ def no_effect(d: Any, ans: Any, condition: Any, x: Any = None, y: Any = None) ->
     return np.zeros_like(d)
 
 
-primitive(np.where, [no_effect, chosen, not_chosen], [no_effect, chosen, not_chosen], broadcasts=True)
+def where_in_kernel(condition: Any) -> Any:
+    return np.nonzero(condition)
 
 
-@composite(np.select)
+primitive(
+    np.where,
+    [no_effect, chosen, not_chosen],
+    [no_effect, chosen, not_chosen],
+    broadcasts=True,
+    tie=ZERO_TEST._replace(operands=FIRST),
+    traits=Trait.STATIC_TYPE | Trait.FRESH | Trait.FIXED_JACOBIAN,
+    linear_in=({1, 2},),
+    type=type_rules.broadcasting,
+    kernel=where_in_kernel,
+)
+without_rule(operator.getitem, traits=Trait.DENSE | Trait.LINEAR | Trait.KEEPS_SIGN | Trait.KEEPS_ZERO)
+
+
+@composite(np.select, traits=Trait.TAKES_INTEGERS)
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     if len(condlist) != len(choicelist):
         raise ValueError("list of cases must be same length as list of conditions")
@@ -76,8 +96,48 @@ def take_along_axis_transpose(d: Any, ans: Any, arr: Any, indices: Any, axis: An
     return put_back(d, arr, np.take_along_axis(positions(arr), indices, axis), None)
 
 
-linear(np.take, take_transpose)
-linear(np.take_along_axis, take_along_axis_transpose)
+def integers(x: Any) -> Any:
+    x = np.asarray(x)
+    if not np.issubdtype(x.dtype, np.integer):
+        decline("integers are needed")
+    return x
+
+
+def take_in_kernel(a: Any, indices: Any, axis: Any = None, *, mode: Any = "raise") -> Any:
+    a = np.ravel(a) if axis is None else np.asarray(a)
+    k = 0 if axis is None else axis
+    return a[along(a, k, in_range(integers(indices), a.shape[k], mode))]
+
+
+def on_axis(x: Any, axis: int, rank: int) -> Any:
+    return x[(None,) * axis + (slice(None),) + (None,) * (rank - 1 - axis)]
+
+
+def take_along_axis_in_kernel(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    if axis is None:
+        return np.ravel(arr)[indices]
+    rank = np.ndim(arr)
+    if np.ndim(indices) != rank:
+        raise ValueError
+    index = [indices if k == axis % rank else on_axis(np.arange(arr.shape[k]), k, rank) for k in range(rank)]
+    return arr[tuple(index)]
+
+
+def batched_take_along_axis(f: Any, stacked: Any, x: Any, indices: Any, axis: Any = -1) -> Any:
+    if axis is None:
+        raise NoShortcut
+    x = x if stacked[0] else x[None]
+    return f(x, indices if stacked[1] else indices[None], shifted(axis, np.ndim(x)))
+
+
+linear(np.take, take_transpose, traits=Trait.PLAIN, batch=batching.rearranged, kernel=take_in_kernel)
+linear(
+    np.take_along_axis,
+    take_along_axis_transpose,
+    traits=Trait.PLAIN,
+    batch=batched_take_along_axis,
+    kernel=take_along_axis_in_kernel,
+)
 
 
 @composite(np.compress)
@@ -109,16 +169,39 @@ def diag_transpose(d: Any, ans: Any, v: Any, k: Any = 0) -> Any:
     return np.diag(d, k) if np.ndim(v) == 1 else diagonal_transpose(d, ans, v, k)
 
 
-linear(np.diagonal, diagonal_transpose, view=True)
-linear(np.diag, diag_transpose, view=True)
-linear(np.diagflat, lambda d, ans, v, k=0: np.reshape(np.diag(d, k), np.shape(v)))
+def batched_diagonal(f: Any, stacked: Any, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
+    first_only(stacked)
+    return f(a, offset, shifted(axis1, np.ndim(a)), shifted(axis2, np.ndim(a)))
+
+
+def batched_diag(f: Any, stacked: Any, v: Any, k: Any = 0) -> Any:
+    if np.ndim(v) == 3:
+        return np.diagonal(v, k, 1, 2)
+    if np.ndim(v) != 2 or k != 0:
+        raise NoShortcut
+    return np.where(np.eye(np.shape(v)[1], dtype=bool), v[:, None, :], 0)
+
+
+linear(np.diagonal, diagonal_transpose, traits=Trait.STATIC | Trait.DENSE, batch=batched_diagonal)
+linear(np.diag, diag_transpose, traits=Trait.STATIC | Trait.HAS_DEFAULTS, batch=batched_diag)
+linear(
+    np.diagflat,
+    lambda d, ans, v, k=0: np.reshape(np.diag(d, k), np.shape(v)),
+    traits=Trait.STATIC | Trait.FRESH,
+)
 # A vector is repeated as the rows of a matrix.
 linear(
     np.tril,
     lambda d, ans, m, k=0: np.tril(d, k) if np.ndim(m) > 1 else unbroadcast(np.tril(d, k), np.shape(m)),
+    traits=Trait.STATIC | Trait.FRESH | Trait.HAS_DEFAULTS,
+    type=type_rules.shape_kept,
+    batch=batching.of_matrices,
 )
 linear(
     np.triu,
     lambda d, ans, m, k=0: np.triu(d, k) if np.ndim(m) > 1 else unbroadcast(np.triu(d, k), np.shape(m)),
+    traits=Trait.STATIC | Trait.FRESH | Trait.HAS_DEFAULTS,
+    type=type_rules.shape_kept,
+    batch=batching.of_matrices,
 )
 methods("take", "diagonal")

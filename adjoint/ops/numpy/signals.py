@@ -7,13 +7,14 @@ import numpy as np
 from adjoint.errors import refuse
 from adjoint.ops.numpy.arithmetic import nonzero
 from adjoint.ops.numpy.scans import cut, slab
-from adjoint.ops.registry import available, composite, constant, primitive
+from adjoint.ops.registry import available, composite, constant, decline, like, primitive
+from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import scatter
 from adjoint.runtime.products import times
 from adjoint.runtime.sequences import convolve_times, knot_before
 
 
-@composite(np.diff)
+@composite(np.diff, traits=Trait.TAKES_INTEGERS | Trait.STATIC_SHAPE | Trait.DENSE)
 def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
     if n == 0:
         return a
@@ -63,7 +64,7 @@ def gradient_along(f: Any, spacing: Any, axis: Any, edge_order: Any) -> Any:
     return np.swapaxes(np.concatenate(pieces, dtype=np.result_type(f, 1.0)), 0, axis)
 
 
-@composite(np.gradient)
+@composite(np.gradient, traits=Trait.TAKES_INTEGERS)
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
     f = np.asarray(f)
     f = f if np.issubdtype(f.dtype, np.inexact) else np.asarray(f, float)
@@ -90,10 +91,10 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     return np.sum(dx * (cut(y, axis, 1, None) + cut(y, axis, None, -1)) / 2.0, axis)
 
 
-constant(knot_before)
+constant(knot_before, tie=None, traits=Trait.STATIC_TYPE | Trait.DENSE)
 
 
-@composite(np.interp)
+@composite(np.interp, traits=Trait.TAKES_INTEGERS)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
     """At a knot the slope is that of the segment to its right, and at the last knot that of the last."""
     x, xp = np.asarray(x, float), np.asarray(xp, float)
@@ -139,8 +140,36 @@ def convolve_transpose(d: Any, a: Any, v: Any, mode: Any) -> Any:
     return np.reshape(share, np.shape(a))
 
 
+def convolution(a: Any, v: Any, mode: Any, product: Any) -> Any:
+    """Adds up shifted multiples of the longer operand, since that inner loop can be vectorised."""
+    dtype = np.result_type(np.asarray(a), np.asarray(v))
+    a, v = np.atleast_1d(np.asarray(a, dtype)), np.atleast_1d(np.asarray(v, dtype))
+    if mode not in ("full", "same", "valid"):
+        decline("the mode is abbreviated")
+    longer, shorter = (a, v) if len(a) >= len(v) else (v, a)
+    n, m = len(longer), len(shorter)
+    if m == 0:
+        raise ValueError
+    start = 0 if mode == "full" else (m - 1) // 2 if mode == "same" else m - 1
+    count = n + m - 1 if mode == "full" else n if mode == "same" else n - m + 1
+    result = np.zeros(count, dtype)
+    for j in range(m):
+        factor, shift = shorter[j], start - j
+        low, high = max(-shift, 0), min(count, n - shift)
+        result[low:high] += product(factor, longer[low + shift : high + shift])
+    return result
+
+
+def convolve_in_kernel(a: Any, v: Any, mode: Any = "full") -> Any:
+    return convolution(a, v, mode, np.multiply)
+
+
+def convolve_times_in_kernel(a: Any, v: Any, mode: Any = "full") -> Any:
+    return convolution(a, v, mode, times)
+
+
 primitive(
-    [np.convolve, convolve_times],
+    np.convolve,
     [
         lambda d, ans, a, v, mode="full": convolve_transpose(d, a, v, mode),
         lambda d, ans, a, v, mode="full": convolve_transpose(d, v, a, mode),
@@ -149,10 +178,15 @@ primitive(
         lambda t, ans, a, v, mode="full": convolve_times(t, v, mode),
         lambda t, ans, a, v, mode="full": convolve_times(a, t, mode),
     ],
+    tie=None,
+    traits=Trait.PLAIN,
+    linear_in=({0}, {1}),
+    kernel=convolve_in_kernel,
 )
+like(np.convolve, convolve_times, kernel=convolve_times_in_kernel)
 
 
-@composite(np.correlate)
+@composite(np.correlate, traits=Trait.TAKES_INTEGERS)
 def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     a, v = np.asarray(a), np.conj(v) if np.iscomplexobj(v) else np.asarray(v)
     if mode != "valid" and mode != "full" and len(v) > len(a):  # NumPy swaps them, which moves the centre

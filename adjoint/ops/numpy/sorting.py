@@ -4,9 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.ops.batching import rows, shifted
 from adjoint.ops.numpy.selection import positions, put_back
 from adjoint.ops.registry import composite, method, primitive
+from adjoint.ops.ties import Site, repeats
+from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import zeros_for
+from adjoint.runtime.ties import Tie
 
 
 def in_order(a: Any, axis: Any) -> Any:
@@ -14,10 +18,22 @@ def in_order(a: Any, axis: Any) -> Any:
     return np.take_along_axis(positions(a), np.argsort(a, axis, "stable"), axis)
 
 
+def batched_sort(f: Any, stacked: Any, x: Any, axis: Any = -1, **kwargs: Any) -> Any:
+    return f(rows(x), 1, **kwargs) if axis is None else f(x, shifted(axis, np.ndim(x)), **kwargs)
+
+
+def sort_in_kernel(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    return np.take_along_axis(np.asarray(a), np.argsort(a, axis, "stable"), axis)
+
+
 primitive(
     np.sort,
     [lambda d, ans, a, axis=-1, kind=None, *, stable=None: put_back(d, a, in_order(a, axis), None)],
     [lambda t, ans, a, axis=-1, kind=None, *, stable=None: np.take(t, in_order(a, axis))],
+    tie=Site(repeats),
+    traits=Trait.PLAIN,
+    batch=batched_sort,
+    kernel=sort_in_kernel,
 )
 
 
@@ -39,6 +55,8 @@ primitive(
     np.partition,
     [lambda d, ans, a, kth, axis=-1, kind="introselect": put_back(d, a, sources(ans, a, axis), None)],
     [lambda t, ans, a, kth, axis=-1, kind="introselect": np.take(t, sources(ans, a, axis))],
+    tie=Site(repeats),
+    traits=Trait.PLAIN,
 )
 
 
@@ -88,10 +106,18 @@ def unique_jvp(
     return (kept, *[zeros_for(x) for x in ans[1:]]) if several else kept
 
 
-primitive(np.unique, [unique_vjp], [unique_jvp])
+primitive(
+    np.unique,
+    [unique_vjp],
+    [unique_jvp],
+    tie=Site(repeats, kind=Tie.EQUAL),
+    traits=Trait.STATIC_TYPE | Trait.FRESH | Trait.DENSE,
+)
 # It does not promise to sort.
 primitive(
     np.unique_values,
     [lambda d, ans, x: put_back(d, x, firsts(x, None, False)[ranks(ans, 0)], None)],
     [lambda t, ans, x: np.take(t, firsts(x, None, False)[ranks(ans, 0)])],
+    tie=Site(repeats, kind=Tie.EQUAL),
+    traits=Trait.STATIC_TYPE | Trait.FRESH | Trait.DENSE,
 )

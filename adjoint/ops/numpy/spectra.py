@@ -10,14 +10,22 @@ derivative keeps that component real: `pins` has its reciprocal there, and zeros
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from adjoint.ops import batching, type_rules
+from adjoint.ops.expansions import SeriesRule
+from adjoint.ops.numpy import gaps
 from adjoint.ops.numpy.decompositions import completed, completed_transpose, hermitian, hermitian_transpose
 from adjoint.ops.numpy.gaps import lacking, over_gaps, over_unless_zero
 from adjoint.ops.numpy.linalg import diagonal, on_diagonal
 from adjoint.ops.numpy.products import adjoint_of, swapped
 from adjoint.ops.registry import composite, primitive
+from adjoint.ops.ties import Site
+from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import conjugate
 from adjoint.runtime.products import matrix_times, times
+from adjoint.runtime.ties import Tie
+from adjoint.series import spectra as series
 
 
 def with_diagonal(a: Any, values: Any) -> Any:
@@ -62,15 +70,24 @@ def eigh_push(t: Any, ans: Any, lower: Any) -> Any:
     return diagonal(middle), dv
 
 
+def repeated_eigenvalues(ans: Any, *args: Any, **kwargs: Any) -> Any:
+    return gaps.repeats(ans[0])
+
+
+REPEATED_EIGENVALUES = Site(repeated_eigenvalues, kind=Tie.REPEATED, values=0)
 primitive(
     np.linalg.eigh,
     [lambda d, ans, a, UPLO="L": eigh_pull(d, ans, UPLO in ("L", "l"))],
     [lambda t, ans, a, UPLO="L": eigh_push(t, ans, UPLO in ("L", "l"))],
     marks_unused=True,
+    tie=REPEATED_EIGENVALUES,
+    traits=Trait.PLAIN,
+    batch=batching.of_matrices,
+    series=SeriesRule(taylor=lambda c, closes_gaps, UPLO="L": series.eigh(c, UPLO in "Ll", closes_gaps)),
 )
 
 
-@composite(np.linalg.eigvalsh)
+@composite(np.linalg.eigvalsh, batch=batching.of_matrices)
 def eigvalsh(a: Any, UPLO: Any = "L") -> Any:
     return np.linalg.eigh(a, UPLO)[0]
 
@@ -99,10 +116,24 @@ def eig_jvp(t: Any, ans: Any, a: Any) -> Any:
     return diagonal(middle), dv - (along + turn(dv, largest_pins(v)) if np.iscomplexobj(v) else along) * v
 
 
-primitive(np.linalg.eig, [eig_vjp], [eig_jvp], predictable=False, marks_unused=True)
+def repeated_or_defective(ans: Any, *args: Any, **kwargs: Any) -> Any:
+    return gaps.general_repeats(ans[0], ans[1])
 
 
-@composite(np.linalg.eigvals)
+REPEATED_OR_DEFECTIVE = Site(repeated_or_defective, kind=Tie.REPEATED)
+primitive(
+    np.linalg.eig,
+    [eig_vjp],
+    [eig_jvp],
+    marks_unused=True,
+    tie=REPEATED_OR_DEFECTIVE,
+    traits=Trait.STATIC_SHAPE | Trait.FRESH | Trait.DENSE,
+    type=type_rules.real_or_complex,
+    series=SeriesRule(taylor=series.eig),
+)
+
+
+@composite(np.linalg.eigvals, type=type_rules.real_or_complex)
 def eigvals(a: Any) -> Any:
     return np.linalg.eig(a)[0]
 
@@ -178,7 +209,30 @@ def svd_jvp(t: Any, ans: Any, a: Any, full_matrices: Any = True, compute_uv: Any
     return du, ds, adjoint_of(dv)
 
 
-primitive(np.linalg.svd, [svd_vjp], [svd_jvp], marks_unused=True)
+def repeated_singular_values(
+    ans: Any, a: Any, full_matrices: Any = True, compute_uv: Any = True, **options: Any
+) -> Any:
+    return gaps.repeats(ans[1] if compute_uv else ans, True)
+
+
+def svd_series(
+    c: NDArray, closes_gaps: bool, full_matrices: bool = True, compute_uv: bool = True, **options: Any
+) -> tuple[NDArray, ...]:
+    found = series.svd(c, full_matrices and compute_uv, closes_gaps)
+    return found if compute_uv else found[1:2]
+
+
+REPEATED_SINGULAR_VALUES = Site(repeated_singular_values, kind=Tie.REPEATED, values=1)
+primitive(
+    np.linalg.svd,
+    [svd_vjp],
+    [svd_jvp],
+    marks_unused=True,
+    tie=REPEATED_SINGULAR_VALUES,
+    traits=Trait.PLAIN,
+    batch=batching.of_matrices,
+    series=SeriesRule(taylor=svd_series),
+)
 
 
 @composite(np.linalg.svdvals)

@@ -4,8 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.ops import batching, type_rules
 from adjoint.ops.numpy.reductions import count_where, only, present
 from adjoint.ops.registry import composite, methods, primitive
+from adjoint.ops.ties import KINK_AT_ZERO, Site, repeats
+from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import conjugate, scatter, unreduce
 from adjoint.runtime.products import times
 from adjoint.runtime.ranges import norm_divisor
@@ -87,7 +90,16 @@ def register_spread(function: Any, is_root: bool, skips_nan: bool) -> None:
         partials = slopes(ans, a, axis, ddof + correction, keepdims, where, mean)
         return np.sum(times(t, partials), axis, keepdims=keepdims)
 
-    primitive(function, [vjp], [jvp])
+    tie = KINK_AT_ZERO if is_root else None
+    primitive(
+        function,
+        [vjp],
+        [jvp],
+        tie=tie,
+        traits=Trait.PLAIN,
+        type=type_rules.reduction,
+        batch=batching.over_axes,
+    )
 
 
 register_spread(np.var, is_root=False, skips_nan=False)
@@ -190,6 +202,8 @@ def register_quantiles(quantile: Any, percentile: Any, median: Any, skips_nan: b
                     times(per_q(t, ans), slope_in_q(a, q / whole, axis, method, keepdims)) / whole
                 ),
             ],
+            tie=Site(repeats),
+            traits=Trait.PLAIN,
         )
 
     def median_vjp(d: Any, ans: Any, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
@@ -200,7 +214,9 @@ def register_quantiles(quantile: Any, percentile: Any, median: Any, skips_nan: b
 
     register(quantile, 1)
     register(percentile, 100)
-    primitive(median, [median_vjp], [median_jvp])
+    primitive(
+        median, [median_vjp], [median_jvp], tie=Site(repeats), traits=Trait.PLAIN, batch=batching.over_axes
+    )
 
 
 def spread(d: Any, a: Any, sources: Any) -> Any:

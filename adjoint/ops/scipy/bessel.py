@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from adjoint.ops.registry import elementwise
+from adjoint.ops.registry import smooth
 from adjoint.ops.scipy.precision import double, in_double
 from adjoint.ops.scipy.special import real_only
 from adjoint.runtime.asymptotics import bessel_reach, hankel_tail
@@ -16,21 +16,19 @@ def whole(n: Any) -> Any:
     return n - np.fmod(n, 1)
 
 
-elementwise(special.j0, lambda ans, x: -special.j1(x))
-elementwise(special.y0, lambda ans, x: -special.y1(x))
-elementwise(special.i0, lambda ans, x: special.i1(x))
-elementwise(special.k0, lambda ans, x: -special.k1(x))
-elementwise(special.j1, lambda ans, x: 0.5 * (special.j0(x) - special.jv(2, x)))
-elementwise(special.y1, lambda ans, x: special.y0(x) - ans / x)
-elementwise(special.i1, lambda ans, x: 0.5 * (special.i0(x) + special.iv(2, x)))
-elementwise(special.k1, lambda ans, x: -special.k0(x) - ans / x)
-elementwise(special.jv, None, lambda ans, v, x: 0.5 * (special.jv(v - 1, x) - special.jv(v + 1, x)))
-elementwise(special.yv, None, lambda ans, v, x: 0.5 * (special.yv(v - 1, x) - special.yv(v + 1, x)))
-elementwise(
-    special.yn, None, lambda ans, n, x: 0.5 * (special.yn(whole(n) - 1, x) - special.yn(whole(n) + 1, x))
-)
-elementwise(special.iv, None, lambda ans, v, x: 0.5 * (special.iv(v - 1, x) + special.iv(v + 1, x)))
-elementwise(special.kv, None, lambda ans, v, x: -0.5 * (special.kv(v - 1, x) + special.kv(v + 1, x)))
+smooth(special.j0, lambda ans, x: -special.j1(x))
+smooth(special.y0, lambda ans, x: -special.y1(x))
+smooth(special.i0, lambda ans, x: special.i1(x))
+smooth(special.k0, lambda ans, x: -special.k1(x))
+smooth(special.j1, lambda ans, x: 0.5 * (special.j0(x) - special.jv(2, x)))
+smooth(special.y1, lambda ans, x: special.y0(x) - ans / x)
+smooth(special.i1, lambda ans, x: 0.5 * (special.i0(x) + special.iv(2, x)))
+smooth(special.k1, lambda ans, x: -special.k0(x) - ans / x)
+smooth(special.jv, None, lambda ans, v, x: 0.5 * (special.jv(v - 1, x) - special.jv(v + 1, x)))
+smooth(special.yv, None, lambda ans, v, x: 0.5 * (special.yv(v - 1, x) - special.yv(v + 1, x)))
+smooth(special.yn, None, lambda ans, n, x: 0.5 * (special.yn(whole(n) - 1, x) - special.yn(whole(n) + 1, x)))
+smooth(special.iv, None, lambda ans, v, x: 0.5 * (special.iv(v - 1, x) + special.iv(v + 1, x)))
+smooth(special.kv, None, lambda ans, v, x: -0.5 * (special.kv(v - 1, x) + special.kv(v + 1, x)))
 
 
 def spherical_slope(ans: Any, n: Any, z: Any, derivative: Any = False) -> Any:
@@ -42,7 +40,7 @@ def spherical_slope(ans: Any, n: Any, z: Any, derivative: Any = False) -> Any:
     return (n * below - (n + 1) * above) / (2 * n + 1)
 
 
-elementwise(special.spherical_jn, None, spherical_slope)
+smooth(special.spherical_jn, None, spherical_slope)
 
 # The scaled functions of every order have the same leading term, so far out their recurrences cancel.
 
@@ -69,4 +67,4 @@ in_double(special.i0e, lambda ans, x: ive_slope(ans, 0, x, special.i1e(x)))
 in_double(special.i1e, lambda ans, x: ive_slope(ans, 1, x, 0.5 * (special.i0e(x) + special.ive(2, x))))
 in_double(special.ive, None, lambda ans, v, x: ive_slope(ans, v, x, ive_neighbours(v, x)))
 in_double(special.kve, None, kve_slope)
-elementwise(hankel_tail, None, lambda ans, v, x, sign, n: hankel_tail(v, x, sign, n + 1))
+smooth(hankel_tail, None, lambda ans, v, x, sign, n: hankel_tail(v, x, sign, n + 1))

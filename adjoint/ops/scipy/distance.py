@@ -7,6 +7,7 @@ from scipy.spatial import distance
 
 from adjoint.errors import refuse
 from adjoint.ops.registry import composite, primitive
+from adjoint.ops.traits import Trait
 
 METRICS = ("euclidean", "sqeuclidean", "cityblock", "cosine", "minkowski")
 
@@ -65,5 +66,6 @@ primitive(
     distance.squareform,
     [squareform_transpose],
     [lambda t, ans, X, force="no", checks=True: distance.squareform(t, force, False)],
-    predictable=False,
+    tie=None,
+    traits=Trait.FRESH | Trait.DENSE,
 )

@@ -9,6 +9,7 @@ from adjoint.errors import refuse
 from adjoint.ops.numpy.fft import fitted, passes
 from adjoint.ops.numpy.shape import as_tuple, with_length
 from adjoint.ops.registry import composite, constant, linear
+from adjoint.ops.traits import Trait
 
 
 def listed(x: Any) -> Any:
@@ -66,7 +67,7 @@ for name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
     like_numpy(name)
 for name in ("fft", "ifft", "rfft", "irfft"):
     like_numpy_over_axes(name)
-constant(fft.next_fast_len)
+constant(fft.next_fast_len, tie=None, traits=Trait.STATIC_TYPE | Trait.DENSE)
 
 
 @composite(fft.fftshift)
@@ -130,7 +131,7 @@ def trigonometric(transform: Any, over_axes: Any, is_cosine: bool, is_inverse: b
         d = transform(d, other, None, axis, norm, orthogonalize=False)
         return fitted(d / end_weights(d, axis, is_cosine, other if is_inverse else type), x, n, axis)
 
-    linear(transform, transpose)
+    linear(transform, transpose, traits=Trait.PLAIN)
 
     @composite(over_axes)
     def along_all(

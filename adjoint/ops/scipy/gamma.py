@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from adjoint.ops.registry import constant, elementwise
+from adjoint.ops.registry import constant, elementwise, smooth
 from adjoint.ops.scipy.precision import in_double
 from adjoint.ops.scipy.special import real_only
+from adjoint.ops.traits import Trait
 from adjoint.runtime.products import times
 
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
@@ -23,14 +24,14 @@ def rgamma_slope(ans: Any, x: Any) -> Any:
     return np.where(left, reflected, -times(ans, psi))
 
 
-elementwise(special.gamma, lambda ans, x: ans * special.digamma(x))
-elementwise([special.gammaln, special.loggamma], lambda ans, x: special.digamma(x))
-elementwise(special.rgamma, rgamma_slope)
-elementwise(special.digamma, lambda ans, x: special.zeta(2, real_only(x, "digamma")))
-elementwise(special.polygamma, None, lambda ans, n, x: special.polygamma(n + 1, x))
-elementwise(special.zeta, None, lambda ans, x, q=None: -x * special.zeta(x + 1, q))
-constant(special.gammasgn)
-elementwise(
+smooth(special.gamma, lambda ans, x: ans * special.digamma(x))
+smooth([special.gammaln, special.loggamma], lambda ans, x: special.digamma(x))
+smooth(special.rgamma, rgamma_slope)
+smooth(special.digamma, lambda ans, x: special.zeta(2, real_only(x, "digamma")))
+smooth(special.polygamma, None, lambda ans, n, x: special.polygamma(n + 1, x))
+smooth(special.zeta, None, lambda ans, x, q=None: -x * special.zeta(x + 1, q))
+constant(special.gammasgn, tie=None, traits=Trait.STATIC_TYPE | Trait.DENSE)
+smooth(
     special.multigammaln,
     lambda ans, a, d: np.sum(special.digamma(np.expand_dims(a, -1) - 0.5 * np.arange(d)), -1),
 )
@@ -59,9 +60,21 @@ def log_rising(a: Any, k: Any) -> Any:
     return special.gammaln(a + k) - special.gammaln(a)
 
 
-elementwise(psi, lambda ans, x, n: psi(x, n + 1))
-elementwise(psi_change, lambda ans, a, b, n: psi_change(a, b, n + 1), lambda ans, a, b, n: psi(a + b, n + 1))
-elementwise(log_rising, lambda ans, a, k: psi_change(a, k, 0), inline=True)
+elementwise(psi, lambda ans, x, n: psi(x, n + 1), tie=None, traits=Trait.STATIC | Trait.FRESH)
+elementwise(
+    psi_change,
+    lambda ans, a, b, n: psi_change(a, b, n + 1),
+    lambda ans, a, b, n: psi(a + b, n + 1),
+    tie=None,
+    traits=Trait.STATIC | Trait.FRESH,
+)
+elementwise(
+    log_rising,
+    lambda ans, a, k: psi_change(a, k, 0),
+    inline=True,
+    tie=None,
+    traits=Trait.STATIC | Trait.FRESH,
+)
 in_double(special.betaln, lambda ans, a, b: -psi_change(a, b, 0), lambda ans, a, b: -psi_change(b, a, 0))
 in_double(
     special.beta, lambda ans, a, b: -ans * psi_change(a, b, 0), lambda ans, a, b: -ans * psi_change(b, a, 0)
@@ -91,7 +104,13 @@ def beta_density(a: Any, b: Any, x: Any) -> Any:
     return n / gamma_density(n, n) * gamma_density(a, n * x) * gamma_density(b, n * (1 - x))
 
 
-elementwise(gamma_density, None, lambda ans, a, x: gamma_density(a - 1, x) - ans)
+elementwise(
+    gamma_density,
+    None,
+    lambda ans, a, x: gamma_density(a - 1, x) - ans,
+    tie=None,
+    traits=Trait.STATIC | Trait.FRESH,
+)
 in_double(special.gammainc, None, lambda ans, a, x: gamma_density(a, x))
 in_double(special.gammaincc, None, lambda ans, a, x: -gamma_density(a, x))
 in_double(special.betainc, None, None, lambda ans, a, b, x: beta_density(a, b, x))
@@ -131,12 +150,19 @@ def student_log_density(df: Any, x: Any) -> Any:
     return student_log_peak(df, 0) - student_log_fall(df, x)
 
 
-elementwise(student_log_peak, lambda ans, df, n: student_log_peak(df, n + 1))
-elementwise(log1p_excess, lambda ans, u: u / (1 + u) / (1 + u))
+elementwise(
+    student_log_peak,
+    lambda ans, df, n: student_log_peak(df, n + 1),
+    tie=None,
+    traits=Trait.STATIC | Trait.FRESH,
+)
+elementwise(log1p_excess, lambda ans, u: u / (1 + u) / (1 + u), tie=None, traits=Trait.STATIC | Trait.FRESH)
 elementwise(
     student_log_fall,
     lambda ans, n, x: 0.5 * (log1p_excess(x * x / n) - x * x / (n + x * x) / n),
     lambda ans, n, x: x / (1 + (x * x - 1) / (n + 1)),
     inline=True,
+    tie=None,
+    traits=Trait.STATIC | Trait.FRESH,
 )
 in_double(special.stdtr, None, lambda ans, df, t: np.exp(student_log_density(df, t)))

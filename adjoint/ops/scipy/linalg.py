@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg
 
 from adjoint.errors import refuse
-from adjoint.ops import ties
-from adjoint.ops.expansions import expansion, signed_like, singular_values
+from adjoint.ops.expansions import SeriesRule
 from adjoint.ops.numpy import decompositions, norms, spectra
 from adjoint.ops.numpy.decompositions import flipped, hermitian
 from adjoint.ops.numpy.linalg import (
@@ -20,9 +20,10 @@ from adjoint.ops.numpy.linalg import (
 )
 from adjoint.ops.numpy.products import adjoint_of, swapped
 from adjoint.ops.registry import composite, constant, primitive
-from adjoint.ops.scipy.systems import checked, single, substitute, whitened
+from adjoint.ops.scipy.systems import checked, checked_in_kernel, single, substitute, whitened
+from adjoint.ops.ties import Site
+from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import conjugate
-from adjoint.runtime.ties import Tie
 from adjoint.series import spectra as series
 
 # Matrix equations and matrix functions
@@ -44,6 +45,8 @@ primitive(
         lambda t, ans, a, b, q: linalg.solve_sylvester(a, b, -ans @ t),
         lambda t, ans, a, b, q: linalg.solve_sylvester(a, b, t),
     ],
+    tie=None,
+    traits=Trait.PLAIN,
 )
 
 
@@ -59,7 +62,7 @@ def is_singular_by_rounding(a: Any) -> bool:
     return bool(np.any(values[..., -1] < 8 * np.finfo(np.result_type(a, 1.0)).eps * values[..., 0]))
 
 
-constant(is_singular_by_rounding)
+constant(is_singular_by_rounding, tie=None, traits=Trait.STATIC_TYPE)
 
 
 def regular_root(root: Any, a: Any) -> Any:
@@ -73,7 +76,8 @@ primitive(
     linalg.sqrtm,
     [lambda d, ans, A: sylvester_back(d, regular_root(ans, A), ans)],
     [lambda t, ans, A: linalg.solve_sylvester(regular_root(ans, A), ans, t)],
-    predictable=False,
+    tie=None,
+    traits=Trait.FRESH | Trait.DENSE,
 )
 
 
@@ -89,7 +93,7 @@ def balance(t: Any, a: Any) -> Any:
     return np.ldexp(np.ones((), t.real.dtype), np.clip(np.minimum(size[0], 0) - size[1], -limit, limit))
 
 
-constant(balance)
+constant(balance, tie=None, traits=Trait.STATIC_TYPE)
 
 
 def expm_change(t: Any, a: Any) -> Any:
@@ -107,25 +111,44 @@ primitive(
     linalg.expm,
     [lambda d, ans, A: expm_change(d, flipped(A, np.ndim(A) > 1))],
     [lambda t, ans, A: expm_change(t, A)],
+    tie=None,
+    traits=Trait.PLAIN,
 )
 
 
 # The twins of NumPy's functions
 
+
+def inv_in_kernel(a: Any, *, check_finite: Any = True) -> Any:
+    return np.linalg.inv(checked_in_kernel(a, check_finite))
+
+
+def det_in_kernel(a: Any, *, check_finite: Any = True) -> Any:
+    return np.linalg.det(np.asarray(checked_in_kernel(a, check_finite), float))
+
+
 primitive(
     linalg.inv,
     [lambda d, ans, a, *, check_finite=True: inverse_change(d, swapped(ans))],
     [lambda t, ans, a, *, check_finite=True: inverse_change(t, ans)],
+    tie=None,
+    traits=Trait.PLAIN,
+    kernel=inv_in_kernel,
 )
 primitive(
     linalg.det,
     [lambda d, ans, a, *, check_finite=True: det_vjp(d, ans, a)],
     [lambda t, ans, a, *, check_finite=True: det_jvp(t, ans, a)],
+    tie=None,
+    traits=Trait.PLAIN,
+    kernel=det_in_kernel,
 )
 primitive(
     linalg.pinv,
     [lambda d, ans, a, *, atol=None, rtol=None, check_finite=True: pinv_vjp(d, ans, a, atol, rtol=rtol)],
     [lambda t, ans, a, *, atol=None, rtol=None, check_finite=True: pinv_jvp(t, ans, a, atol, rtol=rtol)],
+    tie=None,
+    traits=Trait.PLAIN,
 )
 primitive(
     linalg.norm,
@@ -139,6 +162,8 @@ primitive(
             t, ans, a, ord, axis, keepdims
         )
     ],
+    tie=None,
+    traits=Trait.PLAIN,
 )
 primitive(
     linalg.svd,
@@ -153,6 +178,9 @@ primitive(
         )
     ],
     marks_unused=True,
+    tie=spectra.REPEATED_SINGULAR_VALUES,
+    traits=Trait.PLAIN,
+    series=SeriesRule(taylor=spectra.svd_series),
 )
 
 
@@ -166,13 +194,29 @@ primitive(
     linalg.qr,
     [lambda d, ans, a, *, mode="full", check_finite=True: decompositions.qr_vjp(d, ans, a, numpy_mode(mode))],
     [lambda t, ans, a, *, mode="full", check_finite=True: decompositions.qr_jvp(t, ans, a, numpy_mode(mode))],
+    tie=Site(decompositions.dependent_columns),
+    traits=Trait.PLAIN,
 )
+
+
+def signed_like(plain: NDArray, w: NDArray, v: NDArray) -> tuple[NDArray, NDArray]:
+    """With the signs of another LAPACK driver's vectors."""
+    return w, np.where(np.sum(plain.conj() * v[0], -2, keepdims=True).real < 0, -v, v)
+
+
+def eig_series(c: Any, closes_gaps: bool, **options: Any) -> Any:
+    w, v = series.eig(c, closes_gaps)
+    return signed_like(linalg.eig(c[0])[1], w + 0j, v)
+
+
 primitive(
     linalg.eig,
     [lambda d, ans, a, *, check_finite=True: spectra.eig_vjp(d, ans, a)],
     [lambda t, ans, a, *, check_finite=True: spectra.eig_jvp(t, ans, a)],
     marks_unused=True,
-    predictable=False,
+    tie=spectra.REPEATED_OR_DEFECTIVE,
+    traits=Trait.FRESH | Trait.DENSE,
+    series=SeriesRule(taylor=eig_series),
 )
 
 
@@ -191,11 +235,18 @@ def eigenpairs(a: Any, lower: Any, driver: Any) -> Any:
     return linalg.eigh(a, lower=lower, driver=driver, check_finite=False)
 
 
+def eigenpairs_series(c: Any, closes_gaps: bool, lower: Any, driver: Any) -> Any:
+    return signed_like(eigenpairs(c[0], lower, driver)[1], *series.eigh(c, lower, closes_gaps))
+
+
 primitive(
     eigenpairs,
     [lambda d, ans, a, lower, driver: spectra.eigh_pull(d, ans, lower)],
     [lambda t, ans, a, lower, driver: spectra.eigh_push(t, ans, lower)],
     marks_unused=True,
+    tie=spectra.REPEATED_EIGENVALUES,
+    traits=Trait.STATIC | Trait.FRESH,
+    series=SeriesRule(taylor=eigenpairs_series),
 )
 
 
@@ -240,11 +291,18 @@ def tridiagonal_pairs(a: Any) -> Any:
     return linalg.eigh_tridiagonal(np.diagonal(a), np.diagonal(a, -1), check_finite=False)
 
 
+def tridiagonal_series(c: Any, closes_gaps: bool) -> Any:
+    return signed_like(tridiagonal_pairs(c[0])[1], *series.eigh(c, True, closes_gaps))
+
+
 primitive(
     tridiagonal_pairs,
     [lambda d, ans, a: spectra.eigh_pull(d, ans, True)],
     [lambda t, ans, a: spectra.eigh_push(t, ans, True)],
     marks_unused=True,
+    tie=spectra.REPEATED_EIGENVALUES,
+    traits=Trait.STATIC | Trait.FRESH,
+    series=SeriesRule(taylor=tridiagonal_series),
 )
 
 
@@ -269,29 +327,6 @@ def eigh_tridiagonal(
     if not 0 <= first <= last < len(w):
         raise ValueError("select_range out of bounds")
     return w[first : last + 1]
-
-
-def eigenpairs_series(c: Any, closes_gaps: bool, lower: Any, driver: Any) -> Any:
-    return signed_like(eigenpairs(c[0], lower, driver)[1], *series.eigh(c, lower, closes_gaps))
-
-
-def tridiagonal_series(c: Any, closes_gaps: bool) -> Any:
-    return signed_like(tridiagonal_pairs(c[0])[1], *series.eigh(c, True, closes_gaps))
-
-
-def eig_series(c: Any, closes_gaps: bool, **options: Any) -> Any:
-    w, v = series.eig(c, closes_gaps)
-    return signed_like(linalg.eig(c[0])[1], w + 0j, v)
-
-
-ties.sites([eigenpairs, tridiagonal_pairs], ties.repeated_eigenvalues, kind=Tie.REPEATED, values=0)
-ties.sites([linalg.eig], ties.repeated_or_defective, kind=Tie.REPEATED)
-ties.sites([linalg.svd], ties.repeated_singular_values, kind=Tie.REPEATED, values=1)
-ties.sites([linalg.qr], ties.dependent_columns)
-expansion(eigenpairs, eigenpairs_series)
-expansion(tridiagonal_pairs, tridiagonal_series)
-expansion(linalg.eig, eig_series)
-expansion(linalg.svd, singular_values)
 
 
 # Special matrices

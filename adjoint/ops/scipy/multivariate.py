@@ -8,6 +8,8 @@ from scipy import linalg, special, stats
 from adjoint.errors import refuse
 from adjoint.ops.registry import composite, constant
 from adjoint.ops.scipy.stats import LOG_2PI, as_exponential
+from adjoint.ops.scipy.systems import substituted
+from adjoint.ops.traits import Trait
 
 
 def is_singular(factor: Any) -> bool:
@@ -19,7 +21,14 @@ def is_singular(factor: Any) -> bool:
     return bool(spread[-1] ** 2 <= 1e6 * np.finfo(float).eps * spread[0] ** 2)
 
 
-constant(is_singular)
+def is_singular_in_kernel(factor: Any) -> Any:
+    """Of a covariance. One whose condition may be near SciPy's limit is left to the rule."""
+    if np.sum(factor**2) * np.sum(substituted(factor, np.eye(len(factor)), False) ** 2) > 1e9:
+        raise ValueError
+    return False
+
+
+constant(is_singular, tie=None, traits=Trait.STATIC_TYPE, kernel=is_singular_in_kernel)
 
 
 def covariance_factor(mean: Any, cov: Any) -> Any:

@@ -7,21 +7,22 @@ import numpy as np
 from scipy import special
 
 from adjoint.ops.numpy.transcendental import gaussian
-from adjoint.ops.registry import elementwise
+from adjoint.ops.registry import elementwise, smooth
 from adjoint.ops.scipy.precision import in_double
+from adjoint.ops.traits import Trait
 from adjoint.runtime.asymptotics import NORMAL_REACH, VOIGT_REACH, log_ndtr_tail, voigt_tail
 from adjoint.runtime.products import times
 
 ROOT_PI, ROOT_2, ROOT_2PI = math.sqrt(math.pi), math.sqrt(2), math.sqrt(2 * math.pi)
 
-elementwise(special.erf, lambda ans, x: 2 / ROOT_PI * gaussian(x))
-elementwise(special.erfc, lambda ans, x: -2 / ROOT_PI * gaussian(x))
-elementwise(special.erfi, lambda ans, x: 2 / ROOT_PI * np.exp(x * x))
-elementwise(special.erfinv, lambda ans, x: ROOT_PI / 2 * np.exp(ans * ans))
-elementwise(special.erfcinv, lambda ans, x: -ROOT_PI / 2 * np.exp(ans * ans))
+smooth(special.erf, lambda ans, x: 2 / ROOT_PI * gaussian(x))
+smooth(special.erfc, lambda ans, x: -2 / ROOT_PI * gaussian(x))
+smooth(special.erfi, lambda ans, x: 2 / ROOT_PI * np.exp(x * x))
+smooth(special.erfinv, lambda ans, x: ROOT_PI / 2 * np.exp(ans * ans))
+smooth(special.erfcinv, lambda ans, x: -ROOT_PI / 2 * np.exp(ans * ans))
 # The mask marks the zero at infinity as exact, so that it survives a product with an infinite partial.
-elementwise(special.ndtr, lambda ans, x: np.exp(-0.5 * x * x) / ROOT_2PI * (abs(x) != np.inf))
-elementwise(special.ndtri, lambda ans, x: ROOT_2PI * np.exp(0.5 * ans * ans))
+smooth(special.ndtr, lambda ans, x: np.exp(-0.5 * x * x) / ROOT_2PI * (abs(x) != np.inf))
+smooth(special.ndtri, lambda ans, x: ROOT_2PI * np.exp(0.5 * ans * ans))
 
 
 def log_ndtr_slope(x: Any) -> Any:
@@ -33,9 +34,9 @@ def log_ndtr_curvature(ans: Any, x: Any) -> Any:
     return np.where(np.real(x) < -NORMAL_REACH, log_ndtr_tail(x, 2), -times(ans, x + ans))
 
 
-elementwise(special.log_ndtr, lambda ans, x: log_ndtr_slope(x))
-elementwise(log_ndtr_slope, log_ndtr_curvature, inline=True)
-elementwise(log_ndtr_tail, lambda ans, x, n: log_ndtr_tail(x, n + 1))
+smooth(special.log_ndtr, lambda ans, x: log_ndtr_slope(x))
+elementwise(log_ndtr_slope, log_ndtr_curvature, inline=True, tie=None, traits=Trait.STATIC | Trait.FRESH)
+smooth(log_ndtr_tail, lambda ans, x, n: log_ndtr_tail(x, n + 1))
 
 # The scaled error functions fall off as 1/x, and far out the two terms of their slopes are nearly equal.
 
@@ -84,6 +85,8 @@ def register_scaled(function: Any, slope: Any, factor: int, tail: Any) -> None:
         slope,
         lambda ans, y, x: 0,
         lambda ans, y, x: np.where(abs(x) > REACH, tail(x, 2), factor * (y + x * ans)),
+        tie=None,
+        traits=Trait.STATIC | Trait.FRESH,
     )
 
 
@@ -105,12 +108,14 @@ def voigt_derivative(z: Any, sigma: Any, n: int) -> Any:
     return result[()]
 
 
-elementwise(voigt_tail, lambda ans, z, sigma, n: voigt_tail(z, sigma, n + 1))
+smooth(voigt_tail, lambda ans, z, sigma, n: voigt_tail(z, sigma, n + 1))
 # Like any convolution with a Gaussian, the profile obeys the heat equation in sigma**2 / 2.
 elementwise(
     voigt_derivative,
     lambda ans, z, sigma, n: voigt_derivative(z, sigma, n + 1),
     lambda ans, z, sigma, n: sigma * voigt_derivative(z, sigma, n + 2),
+    tie=None,
+    traits=Trait.STATIC | Trait.FRESH,
 )
 in_double(
     special.voigt_profile,

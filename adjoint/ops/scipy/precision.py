@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ops.registry import Formula, elementwise
+from adjoint.ops.registry import Formula, smooth
 
 
 def double(x: Any) -> Any:
@@ -27,4 +27,4 @@ def in_double(function: Any, *partials: Formula | None) -> None:
 
         return formula
 
-    elementwise(function, *[partial and widened(partial) for partial in partials])
+    smooth(function, *[partial and widened(partial) for partial in partials])

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import signal
 
 from adjoint.ops.registry import composite, linear, primitive
+from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import conjugate
 from adjoint.runtime.products import times
 
@@ -29,6 +30,8 @@ primitive(
         lambda t, ans, in1, in2, mode="full", method="auto": signal.convolve(t, in2, mode, method),
         lambda t, ans, in1, in2, mode="full", method="auto": signal.convolve(in1, t, mode, method),
     ],
+    tie=None,
+    traits=Trait.PLAIN,
 )
 primitive(
     signal.convolve2d,
@@ -40,6 +43,8 @@ primitive(
         lambda t, ans, in1, in2, mode="full": signal.convolve2d(t, in2, mode),
         lambda t, ans, in1, in2, mode="full": signal.convolve2d(in1, t, mode),
     ],
+    tie=None,
+    traits=Trait.PLAIN,
 )
 
 
@@ -53,6 +58,8 @@ primitive(  # not a case of `convolve`, which may reject an axis of length 1 in 
         lambda t, ans, in1, in2, mode="full": signal.fftconvolve(t, in2, mode),
         lambda t, ans, in1, in2, mode="full": signal.fftconvolve(in1, t, mode),
     ],
+    tie=None,
+    traits=Trait.PLAIN,
 )
 
 
@@ -94,7 +101,13 @@ primitive(
         lambda t, ans, b, a, x, axis=-1: -signal.lfilter(t, a, ans, axis),
         lambda t, ans, b, a, x, axis=-1: signal.lfilter(b, a, t, axis),
     ],
+    tie=None,
+    traits=Trait.PLAIN,
 )
 
 # An orthogonal projection is its own transpose.
-linear(signal.detrend, lambda d, ans, data, axis=-1, type="linear", bp=0: signal.detrend(d, axis, type, bp))
+linear(
+    signal.detrend,
+    lambda d, ans, data, axis=-1, type="linear", bp=0: signal.detrend(d, axis, type, bp),
+    traits=Trait.PLAIN,
+)

@@ -6,9 +6,14 @@ import numpy as np
 from scipy.sparse.linalg import SuperLU
 
 from adjoint.ops.registry import composite, linear, primitive
+from adjoint.ops.traits import Trait
 from adjoint.runtime.sparse import constant_times, sampled, sparse_solve, sparse_times
 
-linear(constant_times, lambda d, ans, x, matrix, transposed: constant_times(d, matrix, not transposed))
+linear(
+    constant_times,
+    lambda d, ans, x, matrix, transposed: constant_times(d, matrix, not transposed),
+    traits=Trait.PLAIN,
+)
 
 primitive(
     sparse_times,
@@ -20,6 +25,8 @@ primitive(
         lambda t, ans, values, x, pattern, transposed: sparse_times(t, x, pattern, transposed),
         lambda t, ans, values, x, pattern, transposed: sparse_times(values, t, pattern, transposed),
     ],
+    tie=None,
+    traits=Trait.PLAIN,
 )
 primitive(
     sampled,
@@ -31,6 +38,8 @@ primitive(
         lambda t, ans, u, v, pattern, transposed: sampled(t, v, pattern, transposed),
         lambda t, ans, u, v, pattern, transposed: sampled(u, t, pattern, transposed),
     ],
+    tie=None,
+    traits=Trait.PLAIN,
 )
 
 
@@ -60,6 +69,8 @@ primitive(
             values, t, pattern, solver, transposed
         ),
     ],
+    tie=None,
+    traits=Trait.PLAIN,
 )
 
 
@@ -67,7 +78,11 @@ def factored_solve(b: Any, factors: Any, transposed: bool) -> Any:
     return factors.solve(b, "T" if transposed else "N")
 
 
-linear(factored_solve, lambda d, ans, b, factors, transposed: factored_solve(d, factors, not transposed))
+linear(
+    factored_solve,
+    lambda d, ans, b, factors, transposed: factored_solve(d, factors, not transposed),
+    traits=Trait.STATIC | Trait.FRESH,
+)
 
 
 @composite(SuperLU.solve)

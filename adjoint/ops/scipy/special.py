@@ -9,11 +9,12 @@ import numpy as np
 from scipy import special
 
 from adjoint.errors import refuse
-from adjoint.ops.batching import batches, over_axes
+from adjoint.ops import batching
 from adjoint.ops.numpy.arithmetic import nonzero
-from adjoint.ops.numpy.norms import kept
-from adjoint.ops.registry import composite, elementwise, primitive
+from adjoint.ops.numpy.shape import kept
+from adjoint.ops.registry import composite, elementwise, primitive, smooth
 from adjoint.ops.scipy.precision import in_double
+from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import unbroadcast
 from adjoint.runtime.products import over, times
 
@@ -31,21 +32,28 @@ def expit_slope(value: Any, x: Any) -> Any:
     return value * special.expit(-x)  # 1 - value would cancel for large x
 
 
-elementwise(special.expit, lambda ans, x: expit_slope(ans, x))
-elementwise(expit_slope, lambda ans, value, x: 0, lambda ans, value, x: -ans * np.tanh(0.5 * x), inline=True)
-elementwise(special.log_expit, lambda ans, x: special.expit(-x))
-elementwise(special.logit, lambda ans, x: 1 / (x * (1 - x)))
-elementwise(special.expm1, lambda ans, x: np.exp(x))
-elementwise(special.lambertw, lambda ans, z, k=0, tol=1e-8: 1 / (z + np.exp(ans)))
-elementwise(special.exp1, lambda ans, x: -np.exp(-x) / x)
-elementwise(special.expi, lambda ans, x: np.exp(x) / x)
-elementwise(special.log1p, lambda ans, x: 1 / (1 + x))
-elementwise(special.xlogy, lambda ans, x, y: np.log(y), lambda ans, x, y: over(x, y))
-elementwise(special.xlog1py, lambda ans, x, y: np.log1p(y), lambda ans, x, y: over(x, 1 + y))
-elementwise(special.entr, lambda ans, x: -1 - np.log(x))
-elementwise(special.rel_entr, lambda ans, x, y: np.log(x) - np.log(y) + 1, lambda ans, x, y: -over(x, y))
-elementwise(special.kl_div, lambda ans, x, y: np.log(x) - np.log(y), lambda ans, x, y: 1 - over(x, y))
+smooth(special.expit, lambda ans, x: expit_slope(ans, x))
 elementwise(
+    expit_slope,
+    lambda ans, value, x: 0,
+    lambda ans, value, x: -ans * np.tanh(0.5 * x),
+    inline=True,
+    tie=None,
+    traits=Trait.STATIC | Trait.FRESH,
+)
+smooth(special.log_expit, lambda ans, x: special.expit(-x))
+smooth(special.logit, lambda ans, x: 1 / (x * (1 - x)))
+smooth(special.expm1, lambda ans, x: np.exp(x))
+smooth(special.lambertw, lambda ans, z, k=0, tol=1e-8: 1 / (z + np.exp(ans)))
+smooth(special.exp1, lambda ans, x: -np.exp(-x) / x)
+smooth(special.expi, lambda ans, x: np.exp(x) / x)
+smooth(special.log1p, lambda ans, x: 1 / (1 + x))
+smooth(special.xlogy, lambda ans, x, y: np.log(y), lambda ans, x, y: over(x, y))
+smooth(special.xlog1py, lambda ans, x, y: np.log1p(y), lambda ans, x, y: over(x, 1 + y))
+smooth(special.entr, lambda ans, x: -1 - np.log(x))
+smooth(special.rel_entr, lambda ans, x, y: np.log(x) - np.log(y) + 1, lambda ans, x, y: -over(x, y))
+smooth(special.kl_div, lambda ans, x, y: np.log(x) - np.log(y), lambda ans, x, y: 1 - over(x, y))
+smooth(
     special.huber,
     lambda ans, delta, r: np.maximum(np.abs(r) - delta, 0),
     lambda ans, delta, r: np.where(np.abs(r) <= delta, r, delta * np.sign(r)),
@@ -53,17 +61,15 @@ elementwise(
 
 # Hypergeometric functions, and those whose usual slopes would divide 0 by 0 at the origin
 
-elementwise(
-    special.hyp1f1, None, None, lambda ans, a, b, x: times(over(a, b), special.hyp1f1(a + 1, b + 1, x))
-)
-elementwise(
+smooth(special.hyp1f1, None, None, lambda ans, a, b, x: times(over(a, b), special.hyp1f1(a + 1, b + 1, x)))
+smooth(
     special.hyp2f1,
     None,
     None,
     None,
     lambda ans, a, b, c, z: times(over(a * b, c), special.hyp2f1(a + 1, b + 1, c + 1, z)),
 )
-elementwise(special.exprel, lambda ans, x: np.where(x < -60, (1 / x) ** 2, 0.5 * special.hyp1f1(2.0, 3.0, x)))
+smooth(special.exprel, lambda ans, x: np.where(x < -60, (1 / x) ** 2, 0.5 * special.hyp1f1(2.0, 3.0, x)))
 
 
 def ellipk_slope(ans: Any, m: Any) -> Any:
@@ -102,11 +108,21 @@ def softmax_change(t: Any, ans: Any, x: Any, axis: Any = None) -> Any:
     return balanced(times(t, ans), ans, axis)
 
 
-primitive(special.softmax, [softmax_change], [softmax_change])
+primitive(
+    special.softmax,
+    [softmax_change],
+    [softmax_change],
+    tie=None,
+    traits=Trait.PLAIN,
+    batch=batching.over_axes,
+)
 primitive(
     special.log_softmax,
     [lambda d, ans, x, axis=None: balanced(d, np.exp(ans), axis)],
     [lambda t, ans, x, axis=None: centred(t, np.exp(ans), axis)],
+    tie=None,
+    traits=Trait.PLAIN,
+    batch=batching.over_axes,
 )
 
 
@@ -130,9 +146,6 @@ def log_sum_exp(a: Any, axis: Any, keepdims: Any) -> Any:
     return special.logsumexp(a, axis, keepdims=keepdims)
 
 
-batches(log_sum_exp, special.softmax, special.log_softmax)(over_axes)
-
-
 def signed_log_sum_exp(a: Any, b: Any, axis: Any, keepdims: Any) -> Any:
     return special.logsumexp(a, axis, b, keepdims, return_sign=True)
 
@@ -152,7 +165,14 @@ def signed_jvp(t: Any, ans: Any, a: Any, b: Any, axis: Any, keepdims: Any) -> An
     return change, np.zeros_like(change)[()]
 
 
-primitive(log_sum_exp, [log_sum_exp_vjp], [log_sum_exp_jvp])
+primitive(
+    log_sum_exp,
+    [log_sum_exp_vjp],
+    [log_sum_exp_jvp],
+    tie=None,
+    traits=Trait.STATIC | Trait.FRESH,
+    batch=batching.over_axes,
+)
 primitive(
     signed_log_sum_exp,
     [
@@ -167,6 +187,8 @@ primitive(
         lambda t, ans, a, b, axis, keepdims: signed_jvp(times(t, b), ans, a, b, axis, keepdims),
         lambda t, ans, a, b, axis, keepdims: signed_jvp(t, ans, a, b, axis, keepdims),
     ],
+    tie=None,
+    traits=Trait.STATIC | Trait.FRESH,
 )
 
 

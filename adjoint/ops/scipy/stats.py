@@ -11,6 +11,7 @@ from scipy import special, stats
 
 from adjoint.ops.registry import composite, elementwise, is_literal
 from adjoint.ops.scipy.gamma import beta_density, log_rising, student_log_density
+from adjoint.ops.traits import Trait
 from adjoint.runtime.special import frozen, log1p_square
 
 LOG_2PI = math.log(2 * math.pi)
@@ -65,7 +66,13 @@ def density(log_density: Any) -> Any:
 
 
 # The mask marks a zero as exact, since the slopes of its logarithm need not be finite.
-elementwise(density, lambda ans, log_density: ans * (ans != 0), inline=True)
+elementwise(
+    density,
+    lambda ans, log_density: ans * (ans != 0),
+    inline=True,
+    tie=None,
+    traits=Trait.STATIC | Trait.FRESH,
+)
 
 
 def as_exponential(function: Any, logarithm: Any) -> None:
@@ -155,7 +162,13 @@ def logistic_log_density(z: Any) -> Any:
     return special.log_expit(z) + special.log_expit(-z)
 
 
-elementwise(logistic_log_density, lambda ans, z: -np.tanh(0.5 * z), inline=True)  # the two slopes cancel at 0
+elementwise(
+    logistic_log_density,
+    lambda ans, z: -np.tanh(0.5 * z),
+    inline=True,
+    tie=None,
+    traits=Trait.STATIC | Trait.FRESH,
+)  # the two slopes cancel at 0
 
 
 @composite(stats.logistic.logpdf)

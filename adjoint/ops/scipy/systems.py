@@ -10,7 +10,8 @@ import numpy as np
 from scipy import linalg
 
 from adjoint.errors import refuse
-from adjoint.ops.expansions import DEFINITIONS
+from adjoint.ops.expansions import SeriesRule
+from adjoint.ops.numpy.creation import finite
 from adjoint.ops.numpy.decompositions import flipped, half, hermitian, hermitian_transpose
 from adjoint.ops.numpy.linalg import (
     apply_like,
@@ -20,7 +21,8 @@ from adjoint.ops.numpy.linalg import (
     summed_to,
 )
 from adjoint.ops.numpy.products import adjoint_of, swapped
-from adjoint.ops.registry import composite, constant, primitive
+from adjoint.ops.registry import composite, constant, decline, primitive
+from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import conjugate
 from adjoint.runtime.products import times
 
@@ -74,6 +76,47 @@ def triangular_along_matrix(t: Any, ans: Any, a: Any, b: Any, trans: Any, lower:
     return -substitute(a, change, b, trans, lower, unit)
 
 
+def by_inverse(
+    a: Any, b: Any, trans: Any = 0, lower: Any = False, unit_diagonal: Any = False, **options: Any
+) -> Any:
+    read = triangle(a, lower, unit_diagonal)
+    return np.linalg.solve(transposed_as(read + on_diagonal(a) if unit_diagonal else read, trans), b)
+
+
+def checked_in_kernel(a: Any, check_finite: Any) -> Any:
+    return finite(a) if check_finite else np.asarray(a)
+
+
+def solve_triangular_in_kernel(
+    a: Any,
+    b: Any,
+    trans: Any = 0,
+    lower: Any = False,
+    unit_diagonal: Any = False,
+    *,
+    check_finite: Any = True,
+) -> Any:
+    a, b = checked_in_kernel(a, check_finite), checked_in_kernel(b, check_finite)
+    if a.ndim != 2 or b.ndim not in (1, 2) or np.iscomplexobj(a) or trans not in (0, 1, 2, "N", "T", "C"):
+        decline("only one real matrix is taken")
+    n, is_turned = len(a), trans not in (0, "N")
+    if a.shape[1] != n or len(b) != n:
+        raise ValueError
+    a, x = np.transpose(a) if is_turned else a, np.array(b, np.result_type(a, b, 1.0))
+    if bool(lower) == is_turned:  # reversing both axes makes an upper triangle a lower one
+        return substituted(a[::-1, ::-1], x[::-1].copy(), unit_diagonal)[::-1]
+    return substituted(a, x, unit_diagonal)
+
+
+def substituted(a: Any, x: Any, unit_diagonal: Any) -> Any:
+    for i in range(len(a)):
+        if not unit_diagonal and a[i, i] == 0:
+            raise ValueError
+        rest = x[i] - a[i, :i] @ x[:i]
+        x[i] = rest if unit_diagonal else rest / a[i, i]
+    return x
+
+
 primitive(
     linalg.solve_triangular,
     [
@@ -92,17 +135,11 @@ primitive(
             linalg.solve_triangular(a, t, trans, lower, unit_diagonal, check_finite=False)
         ),
     ],
+    tie=None,
+    traits=Trait.PLAIN,
+    kernel=solve_triangular_in_kernel,
+    series=SeriesRule(definition=by_inverse),
 )
-
-
-def by_inverse(
-    a: Any, b: Any, trans: Any = 0, lower: Any = False, unit_diagonal: Any = False, **options: Any
-) -> Any:
-    read = triangle(a, lower, unit_diagonal)
-    return np.linalg.solve(transposed_as(read + on_diagonal(a) if unit_diagonal else read, trans), b)
-
-
-DEFINITIONS[id(linalg.solve_triangular)] = by_inverse
 
 
 # Cholesky
@@ -125,7 +162,14 @@ def cholesky_jvp(t: Any, ans: Any, a: Any, lower: Any = False, *, check_finite: 
     return flipped(factor @ half(whitened(factor, hermitian(flipped(t, not lower), True), 0)), not lower)
 
 
-primitive(linalg.cholesky, [cholesky_vjp], [cholesky_jvp])
+def cholesky_in_kernel(a: Any, lower: Any = False, *, check_finite: Any = True) -> Any:
+    a = checked_in_kernel(a, check_finite)
+    return np.linalg.cholesky(a) if lower else np.transpose(np.linalg.cholesky(np.transpose(a)))
+
+
+primitive(
+    linalg.cholesky, [cholesky_vjp], [cholesky_jvp], tie=None, traits=Trait.PLAIN, kernel=cholesky_in_kernel
+)
 
 
 # LAPACK leaves the other triangle as it was. SciPy clears it from 1.18 on.
@@ -158,7 +202,7 @@ def row_order(piv: Any) -> Any:
     return np.array(order, np.intp)
 
 
-constant(row_order)
+constant(row_order, tie=None, traits=Trait.STATIC_TYPE)
 
 
 def lu_parts(lu: Any) -> Any:
@@ -180,7 +224,7 @@ def lu_factor_jvp(t: Any, ans: Any, a: Any, *, check_finite: Any = True) -> Any:
     return low @ np.tril(middle, -1) + np.triu(middle) @ up, np.zeros(np.shape(ans[1]))
 
 
-primitive(linalg.lu_factor, [lu_factor_vjp], [lu_factor_jvp])
+primitive(linalg.lu_factor, [lu_factor_vjp], [lu_factor_jvp], tie=None, traits=Trait.PLAIN)
 
 
 @composite(linalg.lu_solve)
@@ -273,4 +317,6 @@ primitive(
     linalg.solve_banded,
     [None, banded_by_matrix, banded_by_vector],
     [None, banded_along_matrix, banded_along_vector],
+    tie=None,
+    traits=Trait.PLAIN,
 )

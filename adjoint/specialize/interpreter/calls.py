@@ -18,8 +18,9 @@ from adjoint.ir import ops
 from adjoint.ir.guards import Equal, Same, attribute
 from adjoint.ir.nodes import Const, Pack, Var, is_static
 from adjoint.ir.types import Other
-from adjoint.ops import catalogue, effects, options
-from adjoint.ops.registry import METHODS, Composite, Constant, Primitive, Rule, rule_for
+from adjoint.ops import catalogue, effects, options, type_rules
+from adjoint.ops.registry import METHODS, Composite, Constant, Primitive, Rule, has, record_of, rule_for
+from adjoint.ops.traits import Trait
 from adjoint.ops.user_rules import Custom, registered
 from adjoint.runtime import trees
 from adjoint.runtime.modules import defining_module
@@ -51,9 +52,7 @@ The key `("scipy.sparse", "method")` is for all the methods of that package's cl
 """
 JITTED = object()
 """Its handler is that of every function under `numba.njit`."""
-TAKE_LISTS = (np.array, np.asarray, np.asanyarray)
 ARRAY_LIKE = (list, tuple, range, prelude.stand_ins.StandIn)
-CERTAIN_VIEWS = (np.transpose, np.swapaxes)
 PURE_MODULES = ("numpy.polynomial.", "scipy.special.", "scipy.signal.", "scipy.integrate._quadrature")
 FOLDED_RESULTS = (bool, int, float, complex, str, np.generic, np.dtype, np.finfo, np.iinfo)
 
@@ -142,7 +141,7 @@ def call_known(s: Specialiser, f: Any, args: list[Value], kwargs: dict[str, Valu
         return draw_random(s, Const(f), getattr(np.random.RandomState(0), f.__name__), [], args, kwargs)
     if getattr(f, "__objclass__", None) in (list, dict, tuple, str, np.ndarray) and args:
         return call_method(s, args[0], f.__name__, args[1:], kwargs)
-    if id(f) in effects.FORMATTERS:
+    if effects.is_formatter(f):
         return format_text(s, f, args, kwargs)
     if callees.is_parallel_range(f):
         return call_known(s, range, args, kwargs)
@@ -220,7 +219,7 @@ def by_rule(s: Specialiser, rule: Rule, f: Any, args: list[Value], kwargs: dict[
         return call_known(s, rule.definition, args, kwargs)
     if isinstance(rule, Primitive):
         args, kwargs = rule.by_position(args, kwargs)
-        takes_arrays = f not in TAKE_LISTS and not are_fixed(s, args[: len(rule.formulas)])
+        takes_arrays = not has(f, Trait.TAKES_LISTS) and not are_fixed(s, args[: len(rule.formulas)])
         for k, x in enumerate(args[: len(rule.formulas)] if takes_arrays else ()):
             if not rule.sequence and issubclass(class_of(s, x) or object, ARRAY_LIKE):
                 args[k] = s.wrap(as_numeric(s, x))
@@ -235,7 +234,7 @@ def by_rule(s: Specialiser, rule: Rule, f: Any, args: list[Value], kwargs: dict[
 def emit_call(s: Specialiser, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value | None:
     """A pure call as one operation, or as a constant. None if the type of its result cannot be told."""
     atoms, keywords = [as_atom(s, x) for x in args], {key: as_atom(s, x) for key, x in kwargs.items()}
-    if all(map(is_static, [*atoms, *keywords.values()])) and f not in inference.MAKERS:
+    if all(map(is_static, [*atoms, *keywords.values()])) and record_of(f).type is not type_rules.filled:
         outcome = inference.infer(f, atoms, keywords)
         if outcome is None or not any(
             getattr(k, "array", False) for k in getattr(outcome.type, "items", [outcome.type])
@@ -245,7 +244,7 @@ def emit_call(s: Specialiser, f: Any, args: list[Value], kwargs: dict[str, Value
                 if is_plain(folded[0]):
                     return folded[0]
     result = s.try_apply(f, atoms, keywords)
-    if f in CERTAIN_VIEWS and not kwargs and isinstance(args[0], (Array, View)):
+    if has(f, Trait.ALWAYS_VIEW) and not kwargs and isinstance(args[0], (Array, View)):
         if isinstance(result, Var) and result is not atoms[0]:
             return View(args[0], f, atoms[1:], result, atoms[0])  # type: ignore[arg-type]
     return result and s.wrap(result)

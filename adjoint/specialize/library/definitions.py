@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from adjoint.ir.nodes import Const
+from adjoint.ops.registry import decline
 from adjoint.specialize import prelude
 from adjoint.specialize.core.opening import opened
 from adjoint.specialize.core.state import Specialiser
@@ -12,7 +13,6 @@ from adjoint.specialize.core.values import Box, Generator, Indexed, Row, Value, 
 from adjoint.specialize.data.iteration import listed
 from adjoint.specialize.data.operands import call_prelude, class_of, is_stand_in, number_type
 from adjoint.specialize.interpreter.calls import handles
-from adjoint.specialize.prelude.declining import decline
 
 
 @handles(*prelude.DEFINITIONS)

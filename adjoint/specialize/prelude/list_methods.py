@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ops.registry import is_literal
-from adjoint.specialize.prelude.declining import decline
+from adjoint.ops.registry import decline, is_literal
 
 # Positions
 

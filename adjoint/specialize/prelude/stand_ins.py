@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.specialize.prelude.declining import decline
+from adjoint.ops.registry import decline
 from adjoint.specialize.prelude.iterators import ndindex
 
 

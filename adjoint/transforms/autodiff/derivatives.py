@@ -23,6 +23,7 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.ir.shapes import element_types
 from adjoint.ir.types import PYTHON_NUMBERS, Number, Seq, Type, forget_sizes, join, same_shape, with_sizes
 from adjoint.ops.registry import Primitive, rule_for
 from adjoint.runtime import arrays, products
@@ -168,7 +169,7 @@ class Differentiation:
         if wanted.shape and not same_shape(d.type.shape, wanted.shape) and isinstance(d, Var):  # type: ignore[union-attr]
             d = self.with_shape(d, wanted)
         if not wanted.shape and wanted.array is not None and typ.array is not wanted.array:
-            types = inference.element_types(d.type)  # type: ignore[arg-type]
+            types = element_types(d.type)  # type: ignore[arg-type]
             array = self.builder.emit(np.asarray, [d], Number(types, wanted.shape, True, True), Effect.VIEW)
             return (
                 array

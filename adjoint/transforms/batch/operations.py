@@ -36,8 +36,11 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.ir.shapes import element_types
 from adjoint.ir.types import BOOL, FLOAT, INT, Number, Seq, Shape, is_inexact, with_sizes
-from adjoint.ops.batching import BATCHING, CONVERSIONS, MEASURES, ON_ARRAYS, operand_for
+from adjoint.ops.batching import operand_for
+from adjoint.ops.registry import Formula, has, record_of, rule_for
+from adjoint.ops.traits import Trait
 from adjoint.runtime import arrays, lanes, ties
 from adjoint.runtime.modules import defining_module
 from adjoint.specialize.formulas import Inliner
@@ -62,7 +65,7 @@ class Batch(Stacks):
                     new.exact |= op.exact
                     new.generated |= new.effect is Effect.WRITE  # so that it may be given a copy to write to
 
-        if op.fn in MEASURES:
+        if has(op.fn, Trait.METADATA):
             self.measure(op)
         elif op.fn in ties.NOTES.values():
             self.builder.do(op.fn, *map(self.lifted, op.args))
@@ -128,13 +131,13 @@ class Batch(Stacks):
         if fn in ops.IN_PLACE and getattr(args[0].type, "array", None):
             value, typ = self.aligned(args[1], self.rank(args[0])), self.type_for(results[0].type)
             return [self.builder.emit(fn, [self.lifted(args[0]), value], typ, Effect.WRITE)]
-        if fn in CONVERSIONS and len(args) == 1 and not self.rank(args[0]):
+        if has(fn, Trait.CONVERTS) and len(args) == 1 and not self.rank(args[0]):
             return [self.lifted(args[0])]
-        if fn in BATCHING:
-            return self.by_batching_rule(op)
+        if (rule := record_of(fn).batch) is not None:
+            return self.by_batching_rule(rule, op)
         if defining_module(fn) == "math" and is_inexact(results[0].type):
             args = [*map(self.as_doubles, args)]
-        fn = ops.IN_PLACE.get(fn) or ON_ARRAYS.get(fn, fn)
+        fn = ops.IN_PLACE.get(fn) or record_of(fn).on_arrays or fn
         takes_arrays = defining_module(fn) not in ("math", "cmath")
         if (inference.is_elementwise(fn) or fn is np.where) and takes_arrays and len(results) == 1:
             if len(args) > getattr(fn, "nin", len(args)):
@@ -157,13 +160,13 @@ class Batch(Stacks):
         self.set(wide, self.lifted(x))
         return wide
 
-    def by_batching_rule(self, op: Op) -> list[Atom]:
+    def by_batching_rule(self, rule: Formula, op: Op) -> list[Atom]:
         flags = pack(*(Const(self.is_batched(arg)) for arg in op.args))
         if None in (inference.shape_of(var) for var in variables(op.args) if var in self.batched):
             self.builder.give_up("a rank is unknown")
         start = len(self.builder.stmts)
         args = [Const(op.fn), flags, *(self.for_rule(op, arg) for arg in op.args)]
-        value = self.inliner.inline(BATCHING[op.fn], args, op.kwargs)
+        value = self.inliner.inline(rule, args, op.kwargs)
         if any(getattr(stmt, "fn", None) is ops.raise_ for stmt in walk(Block(self.builder.stmts[start:]))):
             self.builder.give_up("its rule depends on arguments that are known only at run time")
         found = list(value.items) if len(op.results) > 1 and isinstance(value, Pack) else [value]
@@ -174,7 +177,8 @@ class Batch(Stacks):
     def for_rule(self, op: Op, arg: Atom) -> Atom:
         if not self.is_batched(arg):
             return arg
-        return self.inliner.inline(operand_for, [Const(op.fn), self.lifted(arg)], {})
+        takes_sequence = Const(getattr(rule_for(op.fn), "sequence", False))
+        return self.inliner.inline(operand_for, [Const(op.fn), takes_sequence, self.lifted(arg)], {})
 
     def map_custom(self, op: Op) -> list[Atom]:
         """The batch's rule is the rule, batched. An input that all examples share gets the sum of theirs."""
@@ -281,7 +285,7 @@ class Batch(Stacks):
 
         for result, parts in zip(op.results, self.collect(self.count, one)):
             typ = self.type_for(result.type)
-            found = replace(typ, scalars=inference.element_types(result.type))  # type: ignore[arg-type]
+            found = replace(typ, scalars=element_types(result.type))  # type: ignore[arg-type]
             whole = self.builder.emit(np.stack, [parts], found)
             self.builder.defs[
                 whole

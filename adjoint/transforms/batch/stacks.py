@@ -33,6 +33,7 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.ir.shapes import element_types
 from adjoint.ir.types import INT, Number, Seq, Type, forget_sizes, stacked_type, with_sizes
 from adjoint.runtime import arrays, batches
 from adjoint.specialize.formulas import Inliner
@@ -90,7 +91,7 @@ class Stacks:
                 self.builder.emit(len, [atom], INT), lambda k: [self.lifted(self.builder.subscript(atom, k))]
             )
             return items
-        repeated = replace(typ, scalars=inference.element_types(atom.type))  # type: ignore[arg-type]
+        repeated = replace(typ, scalars=element_types(atom.type))  # type: ignore[arg-type]
         if typ.shape is None:
             (copies,) = self.collect(self.count, lambda _: [atom])
             return self.fitted(self.builder.emit(np.stack, [copies], repeated, generated=True), atom.type)

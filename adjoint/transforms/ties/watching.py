@@ -9,7 +9,7 @@ import numpy as np
 
 from adjoint.analysis import inference
 from adjoint.analysis.activity import reachable
-from adjoint.analysis.decisions import PRODUCTS, Decisions
+from adjoint.analysis.decisions import Decisions
 from adjoint.ir import ops
 from adjoint.ir.nodes import (
     Atom,
@@ -28,25 +28,13 @@ from adjoint.ir.nodes import (
 )
 from adjoint.ir.types import BOOL, PYTHON_NUMBERS, UNKNOWN, Number, Other, is_inexact
 from adjoint.ops import effects
-from adjoint.ops.registry import Primitive, rule_for
-from adjoint.ops.ties import (
-    DIVISIONS,
-    ORDERINGS,
-    POWERS,
-    STEERING,
-    Role,
-    Site,
-    is_near,
-    named,
-    site_of,
-    vanishes,
-)
+from adjoint.ops.registry import Primitive, has, rule_for, site_of
+from adjoint.ops.ties import Role, Site, is_near, vanishes
+from adjoint.ops.traits import Trait
 from adjoint.runtime import ties
 from adjoint.runtime.ties import NOTES, Tie
 from adjoint.specialize.formulas import Inliner
 from adjoint.transforms.formulas import apply_formula
-
-BOUNDED = [*named("add sub subtract neg negative sin cos square"), *PRODUCTS]
 
 
 def may_be_active(atom: Atom) -> bool:
@@ -64,7 +52,7 @@ def site_at(op: Op) -> Site | None:
 
 def can_be_singular(op: Op, site: Site, decisions: Decisions) -> bool:
     fn = ops.IN_PLACE.get(op.fn, op.fn)
-    power = getattr(op.args[1], "value", -1) if fn in POWERS else -1
+    power = getattr(op.args[1], "value", -1) if has(fn, Trait.POWER) else -1
     if (power >= 0 and power % 1 == 0) or decisions.is_positive(op.args[site.operands][0]):
         return False
     are_pythons = all(isinstance(x.type, Number) and x.type.scalars <= PYTHON_NUMBERS for x in op.args)
@@ -123,7 +111,7 @@ class Watching:
             self.builder.where = stmt.where
             if isinstance(stmt, Op) and stmt in self.sites:
                 self.watch(stmt, self.sites[stmt])
-            elif isinstance(stmt, Op) and stmt.fn in effects.SEEDED and self.sites:
+            elif isinstance(stmt, Op) and self.sites and effects.takes_seed(stmt.fn):
                 self.give_seed(stmt)
             elif (
                 isinstance(stmt, If)
@@ -154,15 +142,15 @@ class Watching:
             self.builder.do(NOTES[kind], *(x for x in tied if not isinstance(x, Const)))
 
     def watch(self, op: Op, site: Site) -> None:
-        if id(op.fn) in STEERING and (search := self.decisions.searching(op)):
+        if site.steers and (search := self.decisions.searching(op)):
             with self.beside(search, self.before):
                 self.note(Tie.SEARCH)
         loop = self.decisions.ended_by(op)
         is_overwritten = op.effect is Effect.WRITE and site.locate is not vanishes
         with self.beside(op, self.before if is_overwritten else self.after):
-            if id(op.fn) in ORDERINGS and loop and (residual := self.decisions.residual(op)):
+            if site.is_ordering and loop and (residual := self.decisions.residual(op)):
                 return self.watch_convergence(loop, residual)
-            kind, tied = self.within_tolerance(op) or (site.kind, self.located(op, site))
+            kind, tied = self.within_tolerance(op, site) or (site.kind, self.located(op, site))
             # Every run of such a loop ends on a tie, so that counting them would show nothing.
             self.note(Tie.EARLY if loop and kind in (Tie.EQUAL, Tie.NEAR) else kind, tied)
             if site.role is Role.SINGULARITY:
@@ -171,8 +159,8 @@ class Watching:
     def located(self, op: Op, site: Site) -> Atom:
         return apply_formula(self.inliner, site.locate, [result_of(op), *op.args], op.kwargs, UNKNOWN, False)
 
-    def within_tolerance(self, op: Op) -> tuple[Tie, Atom] | None:
-        if id(op.fn) not in ORDERINGS or not all(isinstance(x.type, Number) for x in op.args):
+    def within_tolerance(self, op: Op, site: Site) -> tuple[Tie, Atom] | None:
+        if not site.is_ordering or not all(isinstance(x.type, Number) for x in op.args):
             return None
         x, limit = sorted(op.args, key=may_be_active, reverse=True)
         if may_be_active(limit) or self.decisions.changes_around(op, limit):
@@ -220,12 +208,13 @@ def has_steep_functions(body: Block) -> bool:
         if (
             not isinstance(rule, Primitive)
             or rule.linear
-            or fn in BOUNDED
+            or has(fn, Trait.FINITE_SLOPE)
+            or has(fn, Trait.PRODUCT)
             or not any(map(may_be_active, op.args))
         ):
             return False
         second = getattr(op.args[-1], "value", -1)
-        return not (fn in (*POWERS, *DIVISIONS) and second > 0 and (fn in DIVISIONS or second % 1 == 0))
+        return not ((has(fn, Trait.DIVISION) or (has(fn, Trait.POWER) and second % 1 == 0)) and second > 0)
 
     return any(isinstance(op, Op) and is_steep(op) for op in walk(body))
 

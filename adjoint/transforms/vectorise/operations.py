@@ -25,6 +25,7 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.ir.shapes import element_types
 from adjoint.ir.types import FLOAT, PYTHON_NUMBERS, Number, Seq, is_inexact
 from adjoint.runtime import lanes
 from adjoint.runtime.modules import defining_module
@@ -69,7 +70,7 @@ class Operations(Batch):
                 op.fn, [target, self.builder.apply(np.sum, terms, Const(0))], typ, op.effect
             )
         terms = self.builder.apply(operator.neg, terms) if op.fn in SUBTRACTS else terms
-        types = inference.element_types(typ) | target.type.scalars  # type: ignore[union-attr]
+        types = element_types(typ) | target.type.scalars  # type: ignore[union-attr]
         total = self.builder.emit(lanes.add_up, [target, terms], replace(typ, scalars=types))
         if typ.scalars <= PYTHON_NUMBERS:
             return self.builder.emit({"i": int, "f": float, "c": complex}[typ.category], [total], typ)

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 import sys
 
-from adjoint.backends.kernel.definitions.numerics import SCIPY_LINALG, is_singular
-from adjoint.backends.kernel.definitions.table import DEFINITIONS
 from adjoint.backends.kernel.library import elementwise
 from adjoint.backends.kernel.library.arithmetic import exp, logistic
 from adjoint.backends.kernel.library.reductions import extreme_along, total
@@ -18,10 +16,6 @@ from adjoint.backends.kernel.unsupported import Unsupported
 
 
 def define_special_functions() -> None:
-    if systems := sys.modules.get("adjoint.ops.scipy.systems"):
-        DEFINITIONS.update({getattr(systems.linalg, f.__name__): f for f in SCIPY_LINALG})
-    if multivariate := sys.modules.get("adjoint.ops.scipy.multivariate"):
-        DEFINITIONS[multivariate.is_singular] = is_singular
     rules = sys.modules.get("adjoint.ops.scipy.special")
     if rules is None or rules.log_sum_exp in LOWERINGS:
         return

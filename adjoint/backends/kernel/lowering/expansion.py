@@ -2,26 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
-import numpy as np
-
-from adjoint.backends.kernel.definitions import arranging, numerics  # noqa: F401 (they fill the table)
-from adjoint.backends.kernel.definitions.table import DEFINITIONS
 from adjoint.errors import NotStatic
 from adjoint.ir.nodes import Atom, Block, Op, Pack, operands_of, walk
 from adjoint.ir.types import Seq, is_inexact
-from adjoint.ops.registry import Composite, rule_for
+from adjoint.ops.registry import Composite, record_of
+from adjoint.ops.traits import Trait
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.specialize.formulas import Inliner
-
-FOR_INTEGERS = (
-    *(np.append, np.atleast_1d, np.atleast_2d, np.block, np.meshgrid, type(np.r_).__getitem__, np.select),
-    *(np.correlate, np.diff, np.gradient, np.interp, np.kron, np.linspace, np.polyval, np.ptp, np.tensordot),
-    *(np.inner, np.linalg.cross, math.hypot, math.dist, divmod),
-)
-"""The composites that are right with no float among their operands, which a derivative never asks of one."""
 
 
 def has_floats(atom: Atom) -> bool:
@@ -30,12 +19,11 @@ def has_floats(atom: Atom) -> bool:
 
 def definition_of(op: Op) -> Callable[..., object] | None:
     """A composite is still a call where nothing that it is given is differentiated."""
-    if op.fn in DEFINITIONS:
-        return DEFINITIONS[op.fn]
-    rule = rule_for(op.fn)
-    if not isinstance(rule, Composite) or rule.writes:
-        return None
-    return rule.definition if op.fn in FOR_INTEGERS or any(map(has_floats, operands_of(op))) else None
+    record = record_of(op.fn)
+    if record.kernel is not None or not isinstance(rule := record.rule, Composite) or rule.writes:
+        return record.kernel
+    is_right = Trait.TAKES_INTEGERS in record.traits or any(map(has_floats, operands_of(op)))
+    return rule.definition if is_right else None
 
 
 def expand(op: Op) -> Block | None:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from adjoint.analysis.raising import DIVISIONS, NEVER_RAISING, POWERS
+from adjoint.analysis.raising import POWERS, checks_its_range
 from adjoint.backends.kernel.library.table import Call
 from adjoint.backends.kernel.loop_ir.builder import Builder
 from adjoint.backends.kernel.loop_ir.nodes import Name, Numeric, Scalar, known_value
 from adjoint.backends.kernel.loop_ir.operations import Opcode, Operand, X
 from adjoint.ir.nodes import Atom, Op
+from adjoint.ir.ops import DIVISIONS
 from adjoint.ir.types import PYTHON_NUMBERS, Number
-from adjoint.runtime.modules import defining_module
 
 
 def check_as_python_does(
@@ -33,7 +33,7 @@ def check_as_python_does(
         divisor = b.load(Call(b, op).number(operands[1]))
         if not known_value(divisor):
             b.ensure(X.ne(0), divisor, check=Opcode.CHECK_DIVISOR)
-    elif is_plain or (defining_module(op.fn) in ("math", "cmath") and op.fn not in NEVER_RAISING):
+    elif is_plain or checks_its_range(op.fn):
         scalars = [b.load(Call(b, op).number(x)) for x in operands]
         _check_finite(b, op, [x for x in scalars if isinstance(x, Name)], b.load(result))
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from adjoint.analysis.aliasing import Aliasing
-from adjoint.analysis.inference import COMPARISONS, is_basic, shape_of
+from adjoint.analysis.inference import is_basic, shape_of
 from adjoint.backends.kernel.library import algebra
 from adjoint.backends.kernel.library.dtypes import dtype_of
 from adjoint.backends.kernel.library.list_groups import ListGroup
@@ -45,6 +45,8 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.ir.types import PYTHON_NUMBERS, Number, may_be_rounded
+from adjoint.ops.registry import has
+from adjoint.ops.traits import Trait
 from adjoint.runtime import arrays, products
 
 FEWEST_STEPS = 4
@@ -55,10 +57,7 @@ MOST_STATEMENTS = 1500
 LONGEST_FUSED = 500
 """With more operations outside loops, as after unrolling, a function has only its loops compiled."""
 FUSED = "array operations from here on are fused"
-VIEWS = (np.transpose, np.swapaxes, np.moveaxis, np.reshape, np.expand_dims, arrays.expand, arrays.unreduce)
 PRODUCTS = (operator.matmul, np.matmul, np.dot, np.ndarray.dot, products.matrix_times, np.einsum)
-NO_WORK = (np.shape, np.size, len, arrays.own)
-CHEAP = (*COMPARISONS, operator.add, operator.sub, operator.mul, operator.neg, operator.truediv)
 
 
 @dataclass
@@ -159,11 +158,11 @@ class Outliner:
         if not isinstance(stmt.args[0].type, Number) or stmt.results[0] in self.aliasing.consumed:
             return False
         is_slicing = stmt.fn is operator.getitem and is_basic(stmt.args[1])
-        return (is_slicing or stmt.fn in VIEWS) and rank_of(stmt.results[0]) > 0
+        return (is_slicing or has(stmt.fn, Trait.STRIDED)) and rank_of(stmt.results[0]) > 0
 
     def is_cheap(self, stmt: Op) -> bool:
         """Computing it again from its one large operand is quicker than storing it and reading it back."""
-        if stmt.fn not in CHEAP or not (rank := rank_of(stmt.results[0])):
+        if not has(stmt.fn, Trait.CHEAP) or not (rank := rank_of(stmt.results[0])):
             return False
         large = {arg for arg in stmt.args if rank_of(arg) == rank and 1 not in (shape_of(arg) or ())}
         return len(large) <= 1 and self.aliasing.clobbered.isdisjoint([*variables(stmt.args), *stmt.results])
@@ -194,7 +193,9 @@ class Outliner:
         work = [
             op
             for op in walk(Block(run.stmts))
-            if isinstance(op, Op) and op.effect is not Effect.VIEW and op.fn not in NO_WORK
+            if isinstance(op, Op)
+            and op.effect is not Effect.VIEW
+            and op.fn not in (*ops.MEASURES, arrays.own)
             if any(rank_of(var) for var in (*op.results, *variables(op.args)))
         ]
         return bool(loops_in(run.stmts)) or len(work) >= FEWEST_STEPS

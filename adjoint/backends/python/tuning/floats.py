@@ -18,9 +18,7 @@ from adjoint.analysis.activity import joins, reachable
 from adjoint.analysis.aliasing import has_memory
 from adjoint.analysis.inference import is_doubles
 from adjoint.analysis.raising import (
-    DIVISIONS,
     POWERS,
-    TAKE_EITHER,
     is_either,
     raises_on_some_paths,
     tells_bools_apart,
@@ -55,16 +53,15 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.ir.ops import DIVISIONS
 from adjoint.ir.types import PYTHON_NUMBERS, Number, Seq
+from adjoint.ops.registry import has
+from adjoint.ops.traits import Trait
 from adjoint.optimize.number_origins import Origins
 from adjoint.runtime import floats, products
 from adjoint.runtime.modules import defining_module
 
 WRITES = (ops.set_item, ops.add_item, ops.sub_item)
-ARITHMETIC = (
-    *(operator.add, operator.sub, operator.mul, operator.neg, operator.truediv, operator.abs, abs, min, max),
-    *(products.times, products.over, products.divide, ops.bind, *inference.COMPARISONS),
-)
 WIDE = {np.dtype(float), np.dtype(int), np.dtype(bool)}
 FEWEST_PASSES = 8
 
@@ -204,7 +201,7 @@ def _stays_loose(op: Op) -> bool:
     is_whole_power = (
         op.fn in (operator.pow, products.power) and type(getattr(op.args[1], "value", None)) is int
     )
-    return (op.fn in ARITHMETIC or is_whole_power) and _is_wide(op)
+    return (op.fn is ops.bind or has(op.fn, Trait.SAME_ON_FLOATS) or is_whole_power) and _is_wide(op)
 
 
 def _spread(loose: set[Var], stmts: list[Stmt], lists: set[Var]) -> None:
@@ -275,7 +272,7 @@ def _tighten(block: Block, loose: set[Var], lists: set[Var]) -> None:
 
 def _takes_either(op: Op) -> bool:
     if (
-        op.fn in TAKE_EITHER
+        has(op.fn, Trait.TAKES_EITHER)
         or defining_module(op.fn) == "math"
         or (op.fn is ops.append and is_tape(op.args[0]))
     ):

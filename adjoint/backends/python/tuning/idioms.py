@@ -8,18 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.analysis.inference import axes_of, is_doubles, shape_of
+from adjoint.analysis.inference import is_doubles, shape_of
 from adjoint.ir.builder import PRODUCTS
 from adjoint.ir.nodes import Atom, Block, Const, Effect, Loop, Op, Pack, Stmt, Var, blocks_of, uses
+from adjoint.ir.shapes import axes_of
 from adjoint.ir.types import Number, join, same_shape
+from adjoint.ops.registry import has
+from adjoint.ops.traits import Trait
 from adjoint.runtime import arrays, products
-
-METHODS = {
-    getattr(np, name): getattr(np.ndarray, name)
-    for name in "sum mean prod max min any all cumsum swapaxes dot".split()
-}
-"""Each of these functions only calls the method, and takes longer to do that than a small array takes."""
-TAKE_LENGTHS = {np.reshape: np.ndarray.reshape, np.transpose: np.ndarray.transpose}
 
 
 class Idioms:
@@ -141,11 +137,11 @@ class Idioms:
     def use_method(self, op: Op, in_loop: bool) -> None:
         if isinstance(op.args[0], Const) or not getattr(op.args[0].type, "array", False):
             return
-        if op.fn in METHODS:
-            op.fn = METHODS[op.fn]
-        elif op.fn in TAKE_LENGTHS and len(op.args) == 2 and not op.kwargs:
+        if has(op.fn, Trait.CALLS_METHOD):  # which takes longer than the method does on a small array
+            op.fn = getattr(np.ndarray, op.fn.__name__)
+        elif (op.fn is np.reshape or op.fn is np.transpose) and len(op.args) == 2 and not op.kwargs:
             lengths = op.args[1]
-            op.fn = TAKE_LENGTHS[op.fn]
+            op.fn = getattr(np.ndarray, op.fn.__name__)
             op.args[1:] = lengths.items if isinstance(lengths, Pack) and lengths.items else [lengths]
         elif op.fn is operator.matmul and in_loop and op.generated and all(map(is_doubles, op.args)):
             if sorted(len(shape_of(x) or ()) for x in op.args) in ([1, 1], [1, 2]):

@@ -2,30 +2,14 @@
 
 from __future__ import annotations
 
-import math
 import operator
-from typing import Any
 
 import numpy as np
 
 from adjoint.ir.nodes import Block, Const, If, Op, Stmt, Var, blocks_of
 from adjoint.ir.types import FLOAT
+from adjoint.ops.registry import record_of
 from adjoint.optimize.number_origins import TRUTH
-
-DOMAINS: dict[Any, tuple[Any, Any, float]] = {
-    np.exp: (math.exp, operator.lt, 709.0),
-    np.expm1: (math.expm1, operator.lt, 709.0),
-    np.sqrt: (math.sqrt, operator.ge, 0.0),
-    np.log: (math.log, operator.gt, 0.0),
-    np.log2: (math.log2, operator.gt, 0.0),
-    np.log10: (math.log10, operator.gt, 0.0),
-    np.log1p: (math.log1p, operator.gt, -1.0),
-    np.arccosh: (math.acosh, operator.ge, 1.0),
-    **{getattr(np, name): (getattr(math, name), abs, 1e308) for name in ("sin", "cos", "tan")},
-    **{getattr(np, name): (getattr(math, name), abs, 709.0) for name in ("sinh", "cosh")},
-    **{getattr(np, f"arc{name}"): (getattr(math, f"a{name}"), abs, 1.0) for name in ("sin", "cos", "tanh")},
-}
-"""The function, and a comparison with a bound. `abs` means that the magnitude is below it."""
 
 
 def use_math(block: Block) -> None:
@@ -37,7 +21,7 @@ def use_math(block: Block) -> None:
         call = stmts[-1] if stmts else None
         if isinstance(stmt, Op) and stmt.fn is float and stmt.generated and isinstance(call, Op):
             is_converted = stmt.args == call.results and stmt.effect is call.effect
-            if is_converted and type(call.fn) is np.ufunc and call.fn in DOMAINS:
+            if is_converted and type(call.fn) is np.ufunc and record_of(call.fn).domain:
                 if call.is_libm or call.generated:
                     stmts[-1:] = _guarded(call, stmt)
                     continue
@@ -46,7 +30,9 @@ def use_math(block: Block) -> None:
 
 
 def _guarded(call: Op, conversion: Op) -> list[Stmt]:
-    function, compare, bound = DOMAINS[call.fn]
+    record = record_of(call.fn)
+    assert record.domain is not None
+    function, (compare, bound) = record.scalar, record.domain
     (x,), (result,), stmts = call.args, conversion.results, list[Stmt]()
     if compare is abs:
         stmts.append(Op([x := Var(x.type)], abs, call.args[:], where=call.where, generated=True))

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import operator
 from collections import Counter
 
 from adjoint.analysis.inference import is_elementwise, shape_of
 from adjoint.ir import ops
 from adjoint.ir.nodes import Atom, Block, Effect, Op, Var, blocks_of, operands_of, uses, variables
 from adjoint.ir.types import Number, Shape, same_shape
-from adjoint.runtime import products
+from adjoint.ops.registry import has
+from adjoint.ops.traits import Trait
 
 IN_PLACE = {
     fn: in_place for in_place, fn in ops.IN_PLACE.items() if fn.__name__ in ("add", "sub", "mul", "truediv")
 }
-COMMUTATIVE = (operator.add, operator.mul)
 
 
 def reuse_temporaries(block: Block, reads: Counter[Var] | None = None) -> None:
@@ -33,11 +32,11 @@ def reuse_temporaries(block: Block, reads: Counter[Var] | None = None) -> None:
             for var in variables(operands_of(op)):
                 left[var] = left.get(var, 0) - 1
         if op.generated and op.fn in IN_PLACE:
-            for x, other in [op.args, op.args[::-1]][: 1 + (op.fn in COMMUTATIVE)]:
+            for x, other in [op.args, op.args[::-1]][: 1 + has(op.fn, Trait.COMMUTATIVE)]:
                 if isinstance(x, Var) and left.get(x) == 0 and _is_worth_reusing(x, op.results[0], reads):
                     op.fn, op.args, op.effect = IN_PLACE[op.fn], [x, other], Effect.WRITE
                     break
-        is_fresh = makes_new and (is_elementwise(op.fn) or op.fn in (operator.matmul, products.matrix_times))
+        is_fresh = makes_new and (is_elementwise(op.fn) or has(op.fn, Trait.PRODUCT))
         if is_fresh or (is_update and left.get(op.args[0]) == 0):
             left[op.results[0]] = reads[op.results[0]]
 

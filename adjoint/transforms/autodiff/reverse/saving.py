@@ -41,11 +41,10 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.ir.types import Number, Seq, forget_sizes, with_sizes
-from adjoint.ops.registry import available
+from adjoint.ops.registry import has
+from adjoint.ops.traits import Trait
 from adjoint.runtime import arrays, lanes
 
-CHEAP = (min, max, *COMPARISONS, *available(operator, "add sub mul truediv floordiv mod pow neg not_"))
-ARITHMETIC = available(operator, "add sub mul truediv neg")
 FOR_LANES = (
     *(operator.getitem, operator.invert, len, np.arange, np.count_nonzero, np.moveaxis, np.where),
     *(arrays.expand, lanes.outer_passes, lanes.inner_counters),
@@ -173,12 +172,12 @@ class Saver:
         ):
             return False
         if op.loops:  # as much is saved as for the loop that it stands for
-            is_cheap = op.fn in CHEAP or op.fn in FOR_LANES
+            is_cheap = has(op.fn, Trait.CHEAP_ON_SCALARS) or op.fn in FOR_LANES
         elif op.fn is operator.getitem:
             is_cheap = is_basic(op.args[1]) and not isinstance(op.args[0].type, Seq)
         else:
             is_scalar = isinstance(var.type, Number) and not has_memory(var)
-            is_cheap = op.fn is np.transpose or (op.fn in CHEAP and is_scalar)
+            is_cheap = op.fn is np.transpose or (has(op.fn, Trait.CHEAP_ON_SCALARS) and is_scalar)
         return is_cheap and all(map(self.is_available, variables(op.args)))
 
     def is_one_step_away(self, var: Var) -> bool:
@@ -198,7 +197,8 @@ class Saver:
             return False
         if type(op.fn) is np.ufunc and len(op.args) == 1:  # the optimiser takes it out of the pullback's loop
             return not any(self.in_loop[self.home.get(x, self.primal)] for x in operands)
-        is_quick = op.fn in ARITHMETIC or (op.fn is operator.pow and is_const(op.args[1], 2))
+        is_square = op.fn is operator.pow and is_const(op.args[1], 2)
+        is_quick = is_square or (has(op.fn, Trait.CHEAP) and op.fn not in COMPARISONS)
         return is_quick and all(map(self.is_available, operands))
 
     def supply(self, back: Block, block: Block, owner: Stmt | None) -> None:
