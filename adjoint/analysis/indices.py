@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 from adjoint.analysis.dependence import may_overlap
 from adjoint.analysis.inference import is_integer, is_slice, parts_of
@@ -84,6 +84,7 @@ class Variable(Symbol):
 class Indices:
     def __init__(self, block: Block) -> None:
         self.known: dict[Atom, Poly] = {}
+        self.is_nonnegative = cache(is_nonnegative)
         for stmt in walk(block):
             if isinstance(stmt, Loop) and stmt.item is not None and (span := range_of(stmt)):
                 first, stop = self.polynomial(span[0]), self.polynomial(span[1])
@@ -140,4 +141,4 @@ class Indices:
 
     def from_the_start(self, index: Atom) -> Poly | None:
         """None if it may be negative, since it could then be any element."""
-        return place if is_integer(index) and is_nonnegative(place := self.polynomial(index)) else None
+        return place if is_integer(index) and self.is_nonnegative(place := self.polynomial(index)) else None

@@ -80,13 +80,15 @@ class Poly(Generic[S]):
             return self.constant == other
         return isinstance(other, Poly) and self.terms == other.terms
 
-    def __add__(self, other: Poly[S] | int) -> Poly[S]:
-        terms = dict(self.terms)
-        for term, factor in poly(other).terms.items():
-            terms[term] = terms.get(term, 0) + factor
+    def __add__(self, other: Poly[S] | int, sign: int = 1) -> Poly[S]:
+        terms = self.terms.copy()
+        for term, factor in [((), other)] if type(other) is int else poly(other).terms.items():
+            terms[term] = terms[term] + sign * factor if term in terms else sign * factor
         return Poly(terms)
 
     def __mul__(self, other: Poly[S] | int) -> Poly[S]:
+        if type(other) is int:
+            return Poly({term: factor * other for term, factor in self.terms.items()})
         terms: dict[tuple[S, ...], int] = {}
         for (a, x), (b, y) in itertools.product(self.terms.items(), poly(other).terms.items()):
             term = tuple(sorted(a + b, key=_age)) if a and b else a or b
@@ -97,7 +99,7 @@ class Poly(Generic[S]):
         return self * -1
 
     def __sub__(self, other: Poly[S] | int) -> Poly[S]:
-        return self + -other
+        return self.__add__(other, -1)
 
     @property
     def offset(self) -> int:
@@ -105,7 +107,7 @@ class Poly(Generic[S]):
 
     @property
     def constant(self) -> int | None:
-        return None if any(self.terms) else self.offset
+        return None if any(self.terms) else self.terms.get((), 0)
 
     @property
     def names(self) -> list[S]:
@@ -125,9 +127,14 @@ class Poly(Generic[S]):
 
     def split(self, name: S) -> tuple[Poly[S], Poly[S]]:
         """`a` and `b`, such that it is `a * name + b` and `b` does not mention the name."""
-        inside = {term: factor for term, factor in self.terms.items() if name in term}
-        slope = {(*t[: t.index(name)], *t[t.index(name) + 1 :]): factor for t, factor in inside.items()}
-        return Poly(slope), Poly({t: factor for t, factor in self.terms.items() if t not in inside})
+        slope, rest = {}, {}
+        for term, factor in self.terms.items():
+            if name in term:
+                k = term.index(name)
+                slope[term[:k] + term[k + 1 :]] = factor
+            else:
+                rest[term] = factor
+        return Poly(slope), Poly(rest)
 
     def over(self, divisor: Poly[S]) -> Poly[S] | None:
         """The exact quotient by a single term, if there is one."""
@@ -218,10 +225,11 @@ def is_nonnegative(value: Poly[S]) -> bool:
     while symbols := value.names:
         latest = symbols[-1]
         slope, rest = value.split(latest)
-        if latest.low is not None and is_nonnegative(slope):
-            value = slope * latest.low + rest
-        elif latest.high is not None and is_nonnegative(-slope):
-            value = slope * latest.high + rest
+        factor = slope.constant
+        if latest.low is not None and (factor > 0 if factor else is_nonnegative(slope)):
+            value = latest.low * (factor or slope) + rest
+        elif latest.high is not None and (factor < 0 if factor else is_nonnegative(-slope)):
+            value = latest.high * (factor or slope) + rest
         else:
             return False
     return value.offset >= 0

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -250,8 +250,11 @@ def broadcast_dim(a: Dim, b: Dim) -> Dim:
         return b
     if isinstance(a, int):
         return a
-    if a is None or b is None:
-        return None
+    return None if a is None or b is None else _broadcast_symbols(a, b)
+
+
+@lru_cache(maxsize=256)
+def _broadcast_symbols(a: Symbol, b: Symbol) -> Dim:
     parts = {
         x for d in (a, b) for x in (d.args if isinstance(d, Call) and d.fn is broadcast_length else [poly(d)])
     }
