@@ -184,5 +184,7 @@ def set_item(calls: Calls, op: Any, x: Any, index: Any, value: Any) -> None:
     elif isinstance(x, effects.CONTAINERS):
         changing(x)
         x[index] = calls.iterable(value) if isinstance(index, slice) else value
+    elif not hasattr(type(x), "__setitem__"):
+        op(x, index, value)  # raises Python's own error
     else:
         calls.opaque(op, (x, index, value), {})

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adjoint.runtime.ties import Tally, Tie
-from adjoint.ties.neighbours import FAR, MIDDLE, NEAR, TINY, Neighbours
+from adjoint.ties.neighbours import ADJACENT, FAR, MIDDLE, NEAR, TINY, Neighbours
 from adjoint.ties.question import Vector
 
 Mask = NDArray[np.bool_]
@@ -138,11 +138,23 @@ def are_unreadable(near: Neighbours, claim: Vector) -> bool:
     value, close = near.plain.value, near.at(NEAR)
     if near.has_zeros and close is not None and value.any() and np.array_equal(close.value, value):
         return True  # the step is too small for f's units
-    is_open = np.isfinite(claim) & near.has_zeros
-    for step, zero in ((NEAR, 1.0), (FAR, 1.0), (MIDDLE, 1.0), (NEAR, TINY)):
-        if is_open.any() and not kinked(near).any() and near.at(step, zero):
+    is_open = np.isfinite(claim) & (close is not None)
+    if (has_kink := kinked(near)).any():  # its two sides may agree on another slope, but they are not erratic
+        is_open &= ~has_kink & ~agree(near, *near.sides(NEAR, 1.0), 0.2)
+    for step, zero in ((NEAR, 1.0), (FAR, 1.0), (MIDDLE, 1.0), (NEAR, near.zeros()[-1])):
+        if is_open.any() and near.at(step, zero):
             is_open &= ~supports(near, claim, step, zero) | is_still_tied(near, step, zero) & (zero == TINY)
-    return bool(is_open.any()) and not kinked(near).any() and bool(near.at(NEAR))
+    return bool(is_open.any())
+
+
+def are_spoilt(near: Neighbours, claim: Vector) -> bool:
+    """Whether the short steps may show only rounding: the value does not draw closer, or a long step says otherwise."""
+    closest, close = near.at(ADJACENT), near.at(NEAR)
+    if closest is None or close is None:
+        return False
+    gaps = [np.abs(np.nan_to_num(found.value - near.plain.value)) for found in (closest, close)]
+    is_stuck = near.plain.value.size > 0 and gaps[0].max() >= 0.5 * gaps[1].max()
+    return bool(is_stuck or (refuted_at(near, claim, FAR, 1.0) & ~kinked(near)).any())
 
 
 def refute(near: Neighbours, claim: Vector) -> bool:
@@ -190,18 +202,24 @@ def is_still_tied(near: Neighbours, step: float, zero: float) -> bool:
 
 
 def refuted_at(near: Neighbours, claim: Vector, step: float, zero: float) -> Mask:
-    def gap_at(step: float) -> tuple[Vector, Mask]:
+    def gap_at(step: float) -> tuple[Vector, Vector]:
+        """Between the claim and the mean of the sides, and between the sides."""
         up, down = near.sides(step, zero)
         gap = (up + down) / 2 - claim
-        return gap, (np.abs(up - down) < 0.5 * np.abs(gap)) & ~agree(near, claim, claim + gap, 0.42)
+        return np.where(agree(near, claim, claim + gap, 0.42), 0, gap), up - down
 
     if is_still_tied(near, step, zero):
         return np.zeros(len(claim), bool)
     is_unknown = ~np.isfinite(claim) & np.isfinite(near.derivative(step, zero))
     if agree(near, claim, near.derivative(step, zero), 0.42).all():
         return is_unknown
-    gap, is_apart = gap_at(step)
-    if not is_apart.any():
+    gap, spread = gap_at(step)
+    is_apart = np.abs(spread) < 0.5 * np.abs(gap)
+    is_long = step == FAR and Tie.NEAR in near.kinds
+    if not (gap if is_long else is_apart).any():
         return is_unknown
-    closer, is_still_apart = gap_at(step / 4)
-    return is_unknown | (is_apart & is_still_apart & (np.abs(closer - gap) < 0.1 * np.abs(gap)))
+    closer, narrower = gap_at(step / 4)
+    is_apart &= np.abs(narrower) < 0.5 * np.abs(closer)
+    if is_long:  # curvature parts the sides by more than a small error, but in proportion to the step
+        is_apart |= np.abs(4 * narrower - spread) < 0.5 * np.abs(gap)
+    return is_unknown | (is_apart & (np.abs(closer - gap) < 0.1 * np.abs(gap)))

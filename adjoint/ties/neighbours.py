@@ -10,7 +10,7 @@ import numpy as np
 
 from adjoint.dynamic.ties.replay import Replay
 from adjoint.dynamic.watching import setting
-from adjoint.errors import Position
+from adjoint.errors import Position, Refusal
 from adjoint.runtime.ties import MOST_ITERATIONS, PROBE, TALLY, Abandoned, Probe, Tally, Tie, step_in
 from adjoint.ties.question import Answer, Question, Vector, flat, numbers_in, real_entries
 
@@ -41,6 +41,8 @@ class Neighbours:
         self.places: dict[Tie, list[Position]] = {}
         self.readings: dict[tuple[float, float, bool, int], Reading | None] = {}
         self.failure: BaseException | None = None
+        self.refusal: Refusal | None = None
+        """A neighbour's. It shows a path that cannot be followed, and not the end of f's domain."""
 
     @contextlib.contextmanager
     def probing(self, step: float, zero: float = 1.0, rewinds: bool = True) -> Iterator[Tally]:
@@ -74,6 +76,8 @@ class Neighbours:
     def read(self, step: float, zero: float = 1.0, rewinds: bool = True) -> Reading | None:
         with self.probing(step, zero, rewinds) as tally:
             answer = self.attempt(lambda: self.question.probe(self.is_exact))
+        if answer is None and isinstance(self.failure, Refusal):
+            self.refusal = self.failure
         return answer and self.reading(answer, tally)
 
     def reading(

@@ -14,6 +14,7 @@ from adjoint.errors import Position, Refusal
 from adjoint.runtime.ties import Tie
 from adjoint.ties.comparing import (
     agree,
+    are_spoilt,
     are_unreadable,
     bear_out,
     depends_on_direction,
@@ -33,6 +34,8 @@ from adjoint.ties.searches import check_searches
 from adjoint.ties.watch import Watch
 
 ORDERS = 1, 2, 4, 6
+HASTE = 300
+"""Series get this many times less room if there is an answer without them, since a long wait would be for little."""
 MOVE_OFF = "start a little away from this point, or give the function a rule with `custom_jvp`."
 IMPLICIT = "pass the solution through `adjoint.implicit`, or start the iteration further from it."
 KINDS = Tie.EARLY, Tie.NEAR, Tie.EQUAL, Tie.REPEATED, Tie.KINK
@@ -61,7 +64,9 @@ class Settling:
     def __init__(self, near: Neighbours) -> None:
         self.near, self.plain = near, near.plain
         self.moved: list[Position] = []
-        self.is_hurried = False
+        self.has_fallback = False
+        self.refuted = np.zeros(len(near.plain.derivative), bool)
+        """The entries in which the neighbours agree on something other than the plain derivative."""
         self.kinked = np.zeros(len(near.plain.derivative), bool)
         """The entries in which f has a true kink, so that they get the mean of its sides."""
 
@@ -98,8 +103,8 @@ class Settling:
         if np.isfinite(claim).all() and (tally.kinds() <= {Tie.SEARCH} or ties_stay(near, tally)):
             return claim
         is_alone = not any(near.at(step) for step in (NEAR, -NEAR, FAR, -FAR))
-        if is_alone and isinstance(near.failure, Refusal):
-            raise near.failure  # only a shortcut for this very point can be followed
+        if is_alone and near.refusal:
+            raise near.refusal  # only a shortcut for this very point can be followed
         if self.is_wrong(claim):
             return self.limit(claim)
         close = near.at(NEAR) or near.at(-NEAR)
@@ -114,27 +119,34 @@ class Settling:
         near = self.near
         for entries, step, zero in refutations(near, claim):
             self.kinked = kinked(near)
-            entries = entries if self.may_be_cached() else entries & ~self.kinked
+            self.refuted = entries = entries if self.may_be_cached() else entries & ~self.kinked
             if entries.any() and not depends_on_direction(near, entries, step, zero):
                 return True
             if zero == 1 and entries.any():  # at a tiny step it may be rounding that depends on the direction
                 return False
         if not self.may_be_cached() or tends_to(near, claim, NEAR, 1.0).all():
             return False
-        self.kinked, entries = kinked(near), lies_outside(near, claim)
-        return bool(entries.any()) and not depends_on_direction(near, entries, NEAR, 1.0)
+        self.kinked, self.refuted = kinked(near), lies_outside(near, claim)
+        return bool(self.refuted.any()) and not depends_on_direction(near, self.refuted, NEAR, 1.0)
 
     def limit(self, claim: Vector) -> Vector:
         """Cheapest first. Whatever is found is checked against the neighbours before it is believed."""
         near = self.near
         if (found := self.from_within_rounding(claim)) is not None:
-            return found
+            # Rounding in a 0 / 0 can mislead every neighbour alike. Past a cache the point itself is the witness.
+            again = near.read(0.0, rewinds=False) if self.may_be_cached() else None
+            return (
+                found
+                if again and agree(near, found, again.derivative, 0.5).all()
+                else self.unwitnessed(found, True)
+            )
         self.check_repeatable()
         if jumps(near):
             return claim
         # A cache that compares with a tolerance is missed once a neighbour has filled it.
         again = near.read(0.0, rewinds=False) if near.replay.has_state and near.read(FAR) else None
         found = self.if_smooth(claim, again, again)
+        self.has_fallback = self.holds_at_edge(claim)
         return self.last_resort(claim) if found is None else found
 
     def from_within_rounding(self, claim: Vector) -> Vector | None:
@@ -146,12 +158,17 @@ class Settling:
                 return found
         return None
 
-    @property
-    def has_convention(self) -> bool:
-        """Whether the plain result is an answer too: at a kink, or within a tolerance at the edge of f's domain."""
+    def is_at_edge(self) -> bool:
+        """Of f's domain."""
+        return not (self.near.at(NEAR) and self.near.at(-NEAR)) and self.near.refusal is None
+
+    def holds_at_edge(self, claim: Vector) -> bool:
+        """Whether f's domain ends here, and the claim is f's slope inside a tolerance, as for a dry cell."""
         near = self.near
-        is_edge = not (near.at(NEAR) and near.at(-NEAR)) and Tie.NEAR in self.plain.tally.kinds()
-        return bool(self.kinked.any()) or is_edge or self.is_hurried
+        if not self.is_at_edge() or Tie.NEAR not in self.plain.tally.kinds():
+            return False
+        inside = near.sides(ADJACENT, near.zeros()[-1])
+        return any(agree(near, claim, side, 0.3)[self.refuted].all() for side in inside)
 
     def may_be_cached(self) -> bool:
         """Whether f changes something that outlasts a call, and has found two values equal."""
@@ -160,24 +177,30 @@ class Settling:
     def last_resort(self, claim: Vector) -> Vector:
         if grow(self.near)[~np.isfinite(self.plain.derivative)].any():
             return self.plain.derivative
-        if self.has_convention:
+        if self.has_fallback:
             return claim
-        raise self.refusal(
+        raise self.near.refusal or self.refusal(
             "the derivative along this call's path is not f's, and its limit could not be found"
         )
 
-    def unwitnessed(self, claim: Vector) -> Vector:
+    def unwitnessed(self, claim: Vector, is_past_ties: bool = False) -> Vector:
         """The limit where no neighbour can bear it out, if two orders of series agree on it from both sides."""
-        self.is_hurried, before = True, None
+        near, before = self.near, None
+        self.has_fallback, self.kinked = not are_spoilt(near, claim), kinked(near)
         for order in ORDERS[1:]:
-            (up, _), (down, _) = self.by_series(order, 1.0), self.by_series(order, -1.0)
-            if up is None or down is None:
+            up = self.by_series(order, 1.0)[0]
+            if up is None or (agree(near, claim, up.derivative, 0.55) | self.kinked).all():
                 break
-            is_smooth = agree(self.near, up.derivative, down.derivative, 0.55).all()
-            is_smooth &= np.allclose([up.value, down.value], self.plain.value, self.near.eps**0.55, 0)
-            if is_smooth and before is not None and agree(self.near, before, up.derivative, 0.55).all():
-                return up.derivative
-            before = up.derivative
+            if up.tally and is_past_ties:  # which the series are not
+                break
+            if (down := self.by_series(order, -1.0)[0]) is None:
+                break
+            mean = (up.derivative + down.derivative) / 2
+            is_smooth = (agree(near, up.derivative, down.derivative, 0.55) | self.kinked).all()
+            is_smooth &= np.allclose([up.value, down.value], self.plain.value, near.eps**0.55, 0)
+            if is_smooth and before is not None and agree(near, before, mean, 0.55).all():
+                return mean
+            before = mean
         return claim
 
     def by_series(self, order: int, side: float, closes_gaps: bool = False) -> tuple[Reading | None, float]:
@@ -191,6 +214,8 @@ class Settling:
             return None
         mean = (up.derivative + down.derivative) / 2
         found = np.where(agree(self.near, claim, mean, 0.6), claim, mean)
+        if self.is_at_edge():  # where a power of the step may be fractional
+            found = np.where(np.isnan(found) & ~self.refuted, claim, found)
         is_lost = ~np.isfinite(found) & np.isfinite(claim)
         if self.kinked.any():
             is_lost |= lies_outside(self.near, found)
@@ -238,10 +263,11 @@ class BySeries(Settling):
         for order in ORDERS:
             ends = [self.by_series(order, side)[0] for side in sides]
             up, down = ends[0], ends[-1]
-            if (found := self.if_smooth(claim, up, down, is_exact=True)) is not None:
+            # The first order has no room for a pole, so it cannot outweigh the neighbours.
+            if (found := self.if_smooth(claim, up, down, is_exact=order > 1)) is not None:
                 return found
             if up is None or down is None:
-                if self.has_convention:
+                if self.has_fallback:
                     break
                 continue
             is_pole = np.isinf(up.derivative) | np.isinf(down.derivative)
@@ -256,12 +282,12 @@ class BySeries(Settling):
         was_exact, near.is_exact = near.is_exact, True
         limit = Limit(settings := question.for_probes(True), order, side)
         limit.closes_gaps = closes_gaps
-        limit.room //= 300 if self.has_convention else 1  # a long wait would be for little
+        limit.room //= HASTE if self.has_fallback else 1
         try:
             with near.probing(0.0) as tally:
                 answer = near.attempt(lambda: question.ask(settings, limit, question.point))
         except TooLarge:
-            if self.has_convention:
+            if self.has_fallback:
                 return None, 0.0
             raise self.refusal("f is too large for the limit of its derivative to be found") from None
         near.is_exact, self.moved = was_exact, self.moved or limit.moved

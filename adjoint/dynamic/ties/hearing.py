@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -53,6 +53,8 @@ class Hearing:
     def __init__(self) -> None:
         self.in_formula = 0
         """The tests inside a rule's formula are not f's."""
+        self.ignored: Container[int] = ()
+        """The functions, by identity, whose ties something else decides."""
         self.histories: dict[Hashable, History] = {}
         self.passed: tuple[bool, Hashable] | None = None
         """If the latest comparison found a residual small: whether that has converged, and where it was noted."""
@@ -66,6 +68,8 @@ class Hearing:
     def hear(
         self, site: Site, f: Any, ans: Any, args: Any, kwargs: dict[str, Any], active: list[bool]
     ) -> None:
+        if id(f) in self.ignored:
+            return
         try:
             with np.errstate(all="ignore"):
                 if site.steers and self.hear_steering(site, f, ans, args, active):

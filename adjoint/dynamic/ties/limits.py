@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import operator
+from collections import ChainMap
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +26,8 @@ from adjoint.series import laurent
 from adjoint.series.laurent import Series
 
 MOST_BYTES, MOST_VALUES = 2**31, 300_000
+DECIDED = ChainMap[int, Any](limit_rules.DECISIONS, limit_rules.EXPANSIONS, DEFINITIONS, TAYLOR)
+"""Any other tie that a run in series notes, such as a key that is found, has kept the path of the point itself."""
 
 
 class TooLarge(BaseException):
@@ -55,6 +58,7 @@ class Limit(Forward):
         self.order, self.poles, self.side = order, order if order > 1 else 0, side
         self.follow(self.order + self.poles)
         self.spells_out_tests = True
+        self.hearing.ignored = DECIDED
         self.depth = order
         """The highest order that is wanted of a function without arithmetic of its own."""
         self.room = MOST_BYTES
@@ -118,6 +122,9 @@ class Limit(Forward):
         if (definition := series.definition) is not None:
             if (result := self.apply(definition, *args, **kwargs)) is not NotImplemented:
                 return result
+            ties.note(ties.Tie.KINK)  # it may have one, and is not listened to
+        if rule.inline:  # its body may have a convention at a point, which ε must decide
+            return self.python_function(function, args, kwargs)
         with np.errstate(all="ignore"):
             if (expand := series.expand) is not None:
                 if (result := expand(self, function, *args, **kwargs)) is not NotImplemented:
