@@ -46,6 +46,10 @@ def raises(block: Block) -> bool:
     return any(getattr(stmt, "fn", None) is ops.raise_ for stmt in block.stmts)
 
 
+def is_truth(var: Var) -> bool:
+    return getattr(var.type, "category", None) == "b"
+
+
 def exits(loop: Loop) -> list[Var]:
     return variables(filter(None, [loop.stop, *(loop.test.outs if loop.test else ())]))
 
@@ -85,10 +89,12 @@ class Decisions:
         self._survey(body, [])
         self.forward, self.backward = graph(pair for stmt in walk(body) for pair in influences(stmt))
         stored = [op for op in self.loops if op.fn in (setattr, operator.setitem, list.append)]
-        self.useful = reachable(
-            variables([*body.outs, *(x for op in stored for x in op.args)]), self.backward
-        )
+        ends = variables([*body.outs, *(x for op in stored for x in op.args)])
+        self.useful = reachable(ends, self.backward)
         """What the results depend on. A test that leads only to a print, a warning or an exception is not."""
+        by_value = {var: found for var, found in self.backward.items() if not is_truth(var)}
+        self.carried = reachable(ends, by_value)
+        """What they depend on other than through a comparison."""
 
     def _survey(self, block: Block, loops: list[Loop]) -> None:
         for stmt in block.stmts:
@@ -113,7 +119,7 @@ class Decisions:
         for loop in reversed(self.loops[test]):
             work, seen = exits(loop), set[Var]()
             while work:
-                if (var := work.pop()) not in seen and getattr(var.type, "category", None) == "b":
+                if (var := work.pop()) not in seen and is_truth(var):
                     seen.add(var)
                     work += self.backward[var]
             if test.results[0] in seen:
@@ -153,6 +159,13 @@ class Decisions:
         sides = [x for x in test.args if x.type.maybe_active and self.is_magnitude(x)]
         is_scaled = [len(_signed_by(self.makers.get(x))) > 1 for x in variables(sides)]
         return sides[is_scaled == [True, False]] if sides else None
+
+    def factors(self, x: Atom, depth: int = 3) -> list[Atom]:
+        """What is multiplied in it, as `rtol` and `abs(b)` are in `atol + rtol * abs(b)`."""
+        op = self.makers.get(x) if isinstance(x, Var) and depth else None
+        parts = _signed_by(op)
+        own = parts if op is not None and _is(op, Trait.PRODUCT) else []
+        return [*own, *(factor for part in parts for factor in self.factors(part, depth - 1))]
 
     def searching(self, test: Op) -> Loop | None:
         """A loop in which a decision steers a number towards an answer that the inputs reach in no other way."""

@@ -18,14 +18,26 @@ from adjoint.dynamic.calls import Calls, handles, handles_instances
 from adjoint.dynamic.iteration import Callback
 from adjoint.dynamic.ties.hearing import place
 from adjoint.frontend.callees import is_installed, python_method
-from adjoint.ops.registry import Mover
+from adjoint.ops.registry import Mover, record_of
+from adjoint.ops.ties import Role
 from adjoint.runtime import language, ties
+from adjoint.runtime.trees import NUMBERS
 
 
 @handles(language.call_spread)
 def call_spread(calls: Calls, f: Any, function: Any, args: Any, *keywords: Any) -> Any:
     mappings = [{key: calls.apply(operator.getitem, m, key) for key in m.keys()} for m in keywords]
     return calls.apply(function, *args, **language.merge_keywords(*mappings))
+
+
+@handles(language.only_compared)
+def only_compared(calls: Calls, f: Any, function: Any, x: Any) -> Any:
+    """The kink of `abs` cannot matter then, and the comparison notes its own ties."""
+    site = record_of(function).tie
+    if site is None or site.role is not Role.KINK or not isinstance(x, NUMBERS):
+        return calls.apply(function, x)
+    with calls.hearing:
+        return calls.apply(function, x)
 
 
 @handles(operator.is_, operator.is_not)
@@ -126,6 +138,30 @@ def make_dict(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
 def enumerate_array(calls: Calls, f: Any, arr: Any) -> Any:
     array = calls.apply(np.asarray, arr)
     return ((index, calls.apply(operator.getitem, array, index)) for index in np.ndindex(array.shape))
+
+
+class Broadcast:
+    """`np.broadcast`, which is mostly asked for its shape. Its own iterators would lose the derivative."""
+
+    def __init__(self, operands: Any) -> None:
+        real = np.broadcast(*operands)
+        self.shape, self.size, self.numiter = real.shape, real.size, real.numiter
+        self.ndim = self.nd = real.ndim
+
+    def __iter__(self) -> Any:
+        errors.refuse("`broadcast` iterates over differentiated values", "use `np.broadcast_arrays`.")
+
+    __next__ = __iter__
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("iters", "index", "reset"):
+            iter(self)
+        raise AttributeError(name)
+
+
+@handles(np.broadcast)
+def broadcast(calls: Calls, f: Any, *operands: Any) -> Any:
+    return Broadcast(operands) if calls.varies(*operands) else f(*operands)
 
 
 @handles(eval, exec, locals, globals)

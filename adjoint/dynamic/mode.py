@@ -136,6 +136,7 @@ class Mode(Carrier):
             return f(*args, **kwargs) if version.is_pure or ties.PROBE.get() is None else NOT_SPECIALISED
         for array in written:
             self.store.before_write(array)
+        token = ties.TALLY.set(None) if self.hearing.in_formula else None  # a formula's tests are not f's
         try:
             return self.run_version(version, version.arguments(f, args, kwargs), inputs, written)
         except Exception as error:
@@ -144,6 +145,9 @@ class Mode(Carrier):
             if written:
                 self.lose(error)
             raise
+        finally:
+            if token is not None:
+                ties.TALLY.reset(token)
 
     def before_version(self, version: Version, f: Any, values: Any, written: Any) -> None:
         changing(*written, *version.objects(self.is_active, f, values))

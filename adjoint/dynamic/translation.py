@@ -16,6 +16,7 @@ import types
 from typing import Any
 
 from adjoint import errors
+from adjoint.dynamic.ties.hearing import sizes_only_compared
 from adjoint.frontend.callees import is_library, is_ours
 from adjoint.frontend.lower import Lowered
 from adjoint.frontend.outlined_loops import OutlinedLoop, Unset, outline_loops
@@ -63,6 +64,7 @@ class General:
         is_users = not (is_ours(lowered.code) or is_library(lowered.code))
         self.nests = outline_loops(lowered, vars(module)) if is_users else {}
         loads = (s for s in walk(lowered.body) if isinstance(s, Op) and s.fn is ops.load)
+        self.only_compared = sizes_only_compared(lowered.body)
         self.loaded = {self.local_of(op) for op in loads}
 
     @staticmethod
@@ -184,6 +186,7 @@ class General:
         if op.fn is ops.write_cell and self.lowered.code.co_freevars:
             self.do(ops.call, self.method("changing"), args[0])
         if op.fn is ops.call:
+            args = [Const(language.only_compared), *args] if op in self.only_compared else args
             self.atoms[op.results[0]] = self.call(args, {k: self.atom(v) for k, v in op.kwargs.items()})
         elif op.fn is ops.read_global:
             assert isinstance(args[0], Const)

@@ -42,6 +42,11 @@ def call_spread(function: Any, args: Any, *keywords: Any) -> Any:
     return function(*args, **merge_keywords(*keywords))
 
 
+def only_compared(function: Any, x: Any) -> Any:
+    """A call whose result goes into a comparison and nowhere else."""
+    return function(x)
+
+
 def as_compiled(error_model: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A call that a function under `numba.njit` makes."""
     return function(*args, **kwargs)

@@ -1,5 +1,7 @@
 """A special case that rounding, a kink or the edge of the domain could hide from the neighbours."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -83,6 +85,28 @@ def test_a_small_error_inside_a_wide_tolerance():
         return 1.0 if abs(x) < 1e-5 else np.cos(x) + 1e-4 * x
 
     assert adjoint.grad(f)(0.0) == pytest.approx(1e-4)
+
+
+TOLERANCES = {
+    "relative": lambda a, rtol: 1e-9 * np.abs(a),
+    "mixed": lambda a, rtol: 1e-12 + rtol * a,
+    "one for each entry": lambda a, rtol: np.full(2, rtol),
+}
+
+
+@pytest.mark.parametrize("name", TOLERANCES)
+def test_an_array_of_tolerances(name, analyses):
+    tolerance = TOLERANCES[name]
+
+    def log_mean(a, b, rtol):
+        mean, is_apart = a.copy(), np.abs(a - b) > tolerance(a, rtol)
+        mean[is_apart] = (a - b)[is_apart] / np.log(a / b)[is_apart]
+        return np.sum(mean)
+
+    b = np.array([1.0, 2.0])
+    np.testing.assert_allclose(adjoint.grad(log_mean)(b.copy(), b, 1e-9), 0.5)
+    with contextlib.suppress(adjoint.AdjointError):
+        np.testing.assert_allclose(adjoint.grad(log_mean)(b + 1e-14, b, 1e-9), 0.5)
 
 
 def test_a_length_that_is_given_a_sign():

@@ -122,3 +122,11 @@ def test_a_test_of_truth_is_noticed(tmp_path):
         function = library[name]
         derivative = adjoint.grad(lambda a, function=function: function(a, 1.0))
         assert derivative(np.float64(2)) == derivative(np.float64(0)) == 1
+
+
+def test_a_broadcast_gives_its_shape_but_no_values():
+    x = np.ones(3)
+    assert adjoint.grad(lambda x: np.sum(x * np.ones(np.broadcast(x, x[:2, None]).shape)))(x)[0] == 2
+    for use in (next, list, lambda pairs: pairs.iters[0]):
+        with pytest.raises(adjoint.AdjointError, match="broadcast_arrays"):
+            adjoint.grad(lambda x, use: np.sum(use(np.broadcast(x, x))))(x, use)

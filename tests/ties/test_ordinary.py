@@ -90,6 +90,27 @@ def test_most_runs_need_no_second_look(f, x, probes):
     assert not probes
 
 
+@pytest.mark.parametrize("operator", [adjoint.grad, adjoint.hessian])
+def test_a_kink_that_is_only_compared_is_no_tie(operator, probes, analyses):
+    operator(lambda x: np.sum(np.where(np.abs(x) < 0.5, x * x, x)))(ZEROS)
+    assert not probes
+
+
+def test_a_kink_that_is_compared_and_used_is_a_tie(analyses):
+    def f(x):
+        return size * size if (size := abs(x)) < 1 else size
+
+    assert adjoint.hessian(f)(0.0) == pytest.approx(2)
+
+
+def test_the_tests_in_a_rule_are_no_ties(probes):
+    def power(x, exponent, depth):
+        return power(x, exponent, depth - 1) if depth else np.sum(x**exponent)
+
+    hessian = adjoint.hessian(lambda x, exponent: power(x, exponent, int(x[0] + 1.5)))(ZEROS, 2.0)
+    assert np.array_equal(hessian, 2 * np.eye(3)) and not probes
+
+
 def test_a_tie_that_does_not_move_costs_one_more_run(probes, analyses):
     adjoint.grad(lambda x: np.sum(x[x == x.max()]))(np.arange(1.0, 4))
     assert len(probes) == 1

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Container, Hashable
+from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -11,11 +12,15 @@ from typing import Any
 import numpy as np
 
 from adjoint.errors import LINE_MAP
+from adjoint.ir import ops
+from adjoint.ir.nodes import Block, Const, Op, uses, variables, walk
+from adjoint.ops.registry import record_of
 from adjoint.ops.ties import Site
 from adjoint.runtime import ties, trees
 from adjoint.runtime.special import real_sign
 from adjoint.runtime.ties import TALLY, Tie
 
+SIZES = "abs", "absolute", "fabs", "norm"
 NARROWED = 1e-3
 """A test whose margin stays below this share of its largest, and that keeps turning, may belong to a search."""
 
@@ -47,14 +52,33 @@ def has_floats(key: Any) -> bool:
     return any(map(has_floats, key)) if isinstance(key, (tuple, frozenset)) else trees.is_inexact(key)
 
 
+def sizes_only_compared(body: Block) -> set[Op]:
+    """In lowered code, the calls such as that in `abs(x) < tolerance`. What the name stands for is seen at run time."""
+    operations = [op for op in walk(body) if isinstance(op, Op) and op.results and op.args]
+    names = {
+        op.results[0]
+        for op in operations
+        if isinstance(name := getattr(op.args[-1], "value", None), str) and name in SIZES
+    }
+    calls, counts = [op for op in operations if op.fn is ops.call], Counter(uses(body))
+    sites = {op: record_of(op.args[0].value).tie for op in calls if isinstance(op.args[0], Const)}
+    tests = (op for op, site in sites.items() if site is not None and site.is_ordering)
+    compared = {var for op in tests for var in variables(op.args) if counts[var] == 1}
+    return {
+        op
+        for op in calls
+        if op.results[0] in compared and op.args[0] in names and len(op.args) == 2 and not op.kwargs
+    }
+
+
 class Hearing:
     """Nested derivatives share one. Inside `with hearing:` it is deaf."""
 
     def __init__(self) -> None:
         self.in_formula = 0
         """The tests inside a rule's formula are not f's."""
-        self.ignored: Container[int] = ()
-        """The functions, by identity, whose ties something else decides."""
+        self.in_series = False
+        """It then notes only the ties that ε does not decide, such as a key that is found."""
         self.histories: dict[Hashable, History] = {}
         self.passed: tuple[bool, Hashable] | None = None
         """If the latest comparison found a residual small: whether that has converged, and where it was noted."""
@@ -68,7 +92,7 @@ class Hearing:
     def hear(
         self, site: Site, f: Any, ans: Any, args: Any, kwargs: dict[str, Any], active: list[bool]
     ) -> None:
-        if id(f) in self.ignored:
+        if self.in_series and any(record_of(f).series):
             return
         try:
             with np.errstate(all="ignore"):
@@ -97,12 +121,17 @@ class Hearing:
             x, limit = sorted((x, limit))
             tolerance = ties.LARGEST_TOLERANCE * limit * (x >= 0)
             count = int(0 <= x <= tolerance > 0)
-        elif all(active) or np.ndim(limit) or not (tolerance := ties.tolerance_in(limit)) > 0:
+        elif all(active):
+            small, tolerance = np.minimum(x, limit), ties.LARGEST_TOLERANCE * np.maximum(x, limit)
+            count = int(np.count_nonzero(small < tolerance)) if np.all(small >= 0) else 0
+        elif not np.any(tolerance := ties.tolerance_in(limit)):
             count = 0
         else:
-            count = int(np.count_nonzero(abs(gap) <= tolerance))
+            count = int(np.count_nonzero((abs(gap) <= tolerance) & (tolerance > 0)))
         # An iteration always ends within its tolerance, so what tells two runs apart is when.
-        ties.note(Tie.NEAR, count, noted := (where, history.count))
+        # Of two differentiated operands either may be the tolerance, so it matters which is the small one.
+        noted = where, history.count, hash(history.outcome) if count and all(active) else None
+        ties.note(Tie.NEAR, count, noted)
         self.follow_residual(history, x, limit, noted)
         return bool(count)
 

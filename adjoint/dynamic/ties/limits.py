@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-from collections import ChainMap
 from collections.abc import Callable
 from typing import Any
 
@@ -26,8 +25,6 @@ from adjoint.series import laurent
 from adjoint.series.laurent import Series
 
 MOST_BYTES, MOST_VALUES = 2**31, 300_000
-DECIDED = ChainMap[int, Any](limit_rules.DECISIONS, limit_rules.EXPANSIONS, DEFINITIONS, TAYLOR)
-"""Any other tie that a run in series notes, such as a key that is found, has kept the path of the point itself."""
 
 
 class TooLarge(BaseException):
@@ -58,7 +55,7 @@ class Limit(Forward):
         self.order, self.poles, self.side = order, order if order > 1 else 0, side
         self.follow(self.order + self.poles)
         self.spells_out_tests = True
-        self.hearing.ignored = DECIDED
+        self.hearing.in_series = True
         self.depth = order
         """The highest order that is wanted of a function without arithmetic of its own."""
         self.room = MOST_BYTES

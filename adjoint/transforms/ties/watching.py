@@ -89,7 +89,12 @@ class Watching:
         safe = [op for op, site in poles.items() if not (has_poles and can_be_singular(op, site, decisions))]
         divisors = [op.args[1] for op, site in poles.items() if site.operands.start]
         small = variables(x for x in divisors if not decisions.is_positive(x, ties.LARGEST_TOLERANCE))
-        return safe + self.lone_kinks(reachable(small, decisions.backward)) * is_first_order
+        kinks = [op for op, site in sites.items() if site.role in (Role.KINK, Role.EXTREME)]
+        compared = [
+            op for op in kinks if decisions.carried.isdisjoint(op.results)
+        ]  # only their values matter
+        lone = self.lone_kinks(reachable(small, decisions.backward)) * is_first_order
+        return [*dict.fromkeys(safe + compared + lone)]
 
     def lone_kinks(self, in_divisors: set[Var]) -> list[Op]:
         """The mean of a kink's two sides is right wherever f is smooth. A mean of means is not, nor one in 0 / 0."""
@@ -153,6 +158,8 @@ class Watching:
             kind, tied = self.within_tolerance(op, site) or (site.kind, self.located(op, site))
             # Every run of such a loop ends on a tie, so that counting them would show nothing.
             self.note(Tie.EARLY if loop and kind in (Tie.EQUAL, Tie.NEAR) else kind, tied)
+            if kind is not Tie.NEAR and site.is_ordering:
+                self.watch_tolerances(op)
             if site.role is Role.SINGULARITY:
                 self.of_singularities += self.builder.stmts[-1:]
 
@@ -180,6 +187,23 @@ class Watching:
                 size = x if self.decisions.is_magnitude(x, True) else self.builder.apply(abs, x)
                 return Tie.NEAR, self.builder.apply(operator.le, size, Const(float(width)))
         return Tie.NEAR, apply_formula(self.inliner, is_near, [x, limit], {}, UNKNOWN, False)
+
+    def watch_tolerances(self, op: Op) -> None:
+        """Of an array of sizes. Most such tests are limiters, so the bound must look like a tolerance."""
+        apply, residual = self.builder.apply, self.decisions.residual(op)
+        if (
+            residual is None
+            or inference.shape_of(op.results[0]) == ()
+            or not all(isinstance(x.type, Number) for x in op.args)
+        ):
+            return
+        limit = op.args[residual is op.args[0]]
+        for scale in self.decisions.factors(limit) if may_be_active(limit) else [limit]:
+            if may_be_active(scale) or not is_inexact(scale.type):
+                continue
+            if not isinstance(scale, Const) or 0 < scale.value <= ties.LARGEST_TOLERANCE:
+                is_small = apply(operator.le, scale, Const(ties.LARGEST_TOLERANCE))
+                self.note(Tie.NEAR, apply(operator.and_, apply(operator.lt, residual, limit), is_small))
 
     def watch_convergence(self, loop: Loop, residual: Atom) -> None:
         with self.beside(loop, self.before):
