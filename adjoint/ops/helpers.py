@@ -250,7 +250,7 @@ def batched_cumprod_derivative(
     return f(estimate, seed, a, ans, shifted(axis, len(shape)), backwards)
 
 
-def repair(function: Any, operands: int, batch: Any) -> None:
+def repair(function: Any, operands: int, batch: Any, **facts: Any) -> None:
     """In exact arithmetic it returns its first operand, so that one has the whole derivative."""
 
     def nothing(k: int) -> Any:
@@ -262,9 +262,20 @@ def repair(function: Any, operands: int, batch: Any) -> None:
         *[lambda t, ans, *args: arrays.zeros_for(ans)] * (operands - 1),
     ]
     primitive(
-        function, vjps, jvps, tie=None, traits=Trait.STATIC | Trait.DENSE | Trait.FIXED_JACOBIAN, batch=batch
+        function,
+        vjps,
+        jvps,
+        tie=None,
+        traits=Trait.STATIC | Trait.DENSE | Trait.FIXED_JACOBIAN,
+        batch=batch,
+        **facts,
     )
 
 
-repair(ranges.norm_divisor, 2, batched_norm_divisor)
+repair(
+    ranges.norm_divisor,
+    2,
+    batched_norm_divisor,
+    series=SeriesRule(definition=lambda norm, *rest: norm + (norm == 0)),
+)
 repair(ranges.cumprod_derivative, 4, batched_cumprod_derivative)

@@ -36,6 +36,7 @@ from adjoint.ties.watch import Watch
 ORDERS = 1, 2, 4, 6
 HASTE = 300
 """Series get this many times less room if there is an answer without them, since a long wait would be for little."""
+NO_LIMIT = "the derivative along this call's path is not f's, and its limit could not be found"
 MOVE_OFF = "start a little away from this point, or give the function a rule with `custom_jvp`."
 IMPLICIT = "pass the solution through `adjoint.implicit`, or start the iteration further from it."
 KINDS = Tie.EARLY, Tie.NEAR, Tie.EQUAL, Tie.REPEATED, Tie.KINK
@@ -133,13 +134,7 @@ class Settling:
         """Cheapest first. Whatever is found is checked against the neighbours before it is believed."""
         near = self.near
         if (found := self.from_within_rounding(claim)) is not None:
-            # Rounding in a 0 / 0 can mislead every neighbour alike. Past a cache the point itself is the witness.
-            again = near.read(0.0, rewinds=False) if self.may_be_cached() else None
-            return (
-                found
-                if again and agree(near, found, again.derivative, 0.5).all()
-                else self.unwitnessed(found, True)
-            )
+            return self.checked(claim, found)
         self.check_repeatable()
         if jumps(near):
             return claim
@@ -157,6 +152,19 @@ class Settling:
             if found is not None:
                 return found
         return None
+
+    def checked(self, claim: Vector, found: Vector) -> Vector:
+        """Rounding in a 0 / 0, as where `1 - cos(x)` is 0, can mislead every neighbour alike. Series show that."""
+        near = self.near
+        again = near.read(0.0, rewinds=False) if self.may_be_cached() else None
+        if again and agree(near, found, again.derivative, 0.5).all():
+            return found  # it is that of the point itself, once the cache holds another
+        exact = self.unwitnessed(found, is_past_ties=True)
+        if exact is found or are_spoilt(near, found) or bear_out(near, exact):
+            return exact
+        if agree(near, exact, claim, 0.5)[self.refuted].all():
+            return found  # the series have kept to the path of the tie
+        raise self.refusal(NO_LIMIT)
 
     def is_at_edge(self) -> bool:
         """Of f's domain."""
@@ -179,9 +187,7 @@ class Settling:
             return self.plain.derivative
         if self.has_fallback:
             return claim
-        raise self.near.refusal or self.refusal(
-            "the derivative along this call's path is not f's, and its limit could not be found"
-        )
+        raise self.near.refusal or self.refusal(NO_LIMIT)
 
     def unwitnessed(self, claim: Vector, is_past_ties: bool = False) -> Vector:
         """The limit where no neighbour can bear it out, if two orders of series agree on it from both sides."""
