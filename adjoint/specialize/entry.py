@@ -81,7 +81,7 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_types: bool) -> P
     externals = s.externals
     params = [Var(name=hint) for hint in ["function", *call.names]]
 
-    def parameter(k: int, value: Any) -> Value:
+    def parameter(k: int, value: object) -> Value:
         def fetch(typ: Type) -> Var:
             params[k].type = typ
             return params[k]
@@ -151,7 +151,7 @@ def _end(
     return results
 
 
-def _for_user(s: Specialiser, program: Program, request: Request, value: Value, inputs: marks.Inputs) -> Any:
+def _for_user(s: Specialiser, program: Program, request: Request, value: Value, inputs: marks.Inputs) -> Atom:
     result = materialise(s, value, set())
     if request.mode == "jvp":
         program.input_paths = [path for path, _ in paths_of(s, pack(*inputs.arguments))]
@@ -190,7 +190,7 @@ def _batch(s: Specialiser, program: Program, request: Request, derivative: Value
 
 def _for_general_code(
     s: Specialiser, program: Program, request: Request, level: ops.Level, value: Value
-) -> Any:
+) -> Atom:
     """Its inputs are whichever leaves are active. What it leaves in the arrays that it writes to is output."""
     result = materialise(s, value, set())
     leaves = s.externals.leaves
@@ -204,7 +204,7 @@ def _for_general_code(
     if s.externals.defers:
         program.exchanged = loop_entry.exchanged(s, written, list(found.values()))
         written = [leaf for k, leaf in enumerate(written) if k not in program.exchanged]
-    outputs = [*found.values(), *(leaf.box.state for leaf in written if is_inexact(leaf.var.type))]  # type: ignore[union-attr]
+    outputs = [*found.values(), *(leaf.contents for leaf in written if is_inexact(leaf.var.type))]
     if request.twice:
         first = _seeds(inputs if level.is_forward else outputs)
         tangents = marks.end(s, level, inputs, outputs, [*first])

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from adjoint.ir.nodes import Atom, Var
 from adjoint.specialize import library  # noqa: F401 (it registers handlers)
 from adjoint.specialize.core import emptiness
 from adjoint.specialize.core.state import Specialiser
+from adjoint.specialize.core.values import Callee
 from adjoint.specialize.data import iteration, lists
 from adjoint.specialize.interpreter import calls
 from adjoint.specialize.interpreter.statements import statements
@@ -20,7 +19,7 @@ class Evaluator(Specialiser):
     append = lists.append
     in_columns = lists.in_columns
 
-    def try_apply(self, fn: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Atom | None:
+    def try_apply(self, fn: Callee, args: list[Atom], kwargs: dict[str, Atom]) -> Atom | None:
         result = super().try_apply(fn, args, kwargs)
         if isinstance(result, Var) and not self.generated:
             emptiness.widen_call(self, result, fn, args, kwargs)

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 from collections import defaultdict
-from typing import Any
 
 from adjoint.analysis.activity import reachable
 from adjoint.analysis.aliasing import Aliasing
 from adjoint.frontend.outlined_loops import OutlinedLoop, Unset
-from adjoint.ir.nodes import FALSE, NONE, TRUE, Atom, Block, Const, Function, Pack, Var, pack
+from adjoint.ir.nodes import FALSE, NONE, TRUE, Atom, Block, Const, Function, Pack, Var, pack, variables
 from adjoint.ir.types import Other
 from adjoint.runtime import trees
 from adjoint.specialize.core.columns import is_split
@@ -76,8 +74,9 @@ def reassignable(s: Specialiser, x: Value) -> Value:
     )
 
 
-def is_immutable(cls: Any) -> bool:
-    return dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen and trees.is_record_class(cls)  # type: ignore[union-attr, arg-type, attr-defined]
+def is_immutable(cls: type | None) -> bool:
+    options = getattr(cls, "__dataclass_params__", None)
+    return cls is not None and options is not None and options.frozen and trees.is_record_class(cls)
 
 
 def exchanged(s: Specialiser, written: list[Leaf], results: list[Atom]) -> list[int]:
@@ -86,11 +85,11 @@ def exchanged(s: Specialiser, written: list[Leaf], results: list[Atom]) -> list[
     What happens to one that has gone into a loop's variables no longer shows in its state.
     """
     aliasing = Aliasing(Function("", [], Block(s.stmts)), set(), set())
-    states = [leaf.box.state for leaf in written]  # type: ignore[union-attr]
+    states = [leaf.contents for leaf in written]
     moved = [k for k, state in enumerate(states) if state in aliasing.consumed]
     constant = [k for k, state in enumerate(states) if k not in moved and not state.type.maybe_active]
     steps = [pair for pair in aliasing.passed if pair[1] in aliasing.moves]
-    steps += [(op.args[0], op.results[0]) for op in aliasing.writes]  # type: ignore[misc]
+    steps += [(old, op.results[0]) for op in aliasing.writes for old in variables(op.args[:1])]
     links = defaultdict(list)
     for a, b in steps:
         links[a].append(b)

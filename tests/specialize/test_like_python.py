@@ -31,6 +31,33 @@ class Thing:
         return repr(vars(self))
 
 
+# Values of one sort where another is usual
+
+
+@program()
+def unzipping_a_row(x):
+    rows = []
+    for v in x:
+        rows.append([(v, v * v), (2.0 * v, 1.0)])
+    first, second = zip(*rows[-1])
+    return first[1] * second[0]
+
+
+@program()
+def stopping_on_an_array(x):
+    return x[0] * x[1] if any(x[k : k + 1] > 1.0 for k in (0, 3, 4)) else x[2]
+
+
+@program(np.array(2))
+def enumerating_from_an_array(x, start):
+    return sum(k * v for k, v in enumerate(x, start))
+
+
+@program()
+def asarray_with_a_dtype_in_a_tuple(x):
+    return np.sum(np.asarray(x, (float, ())) ** 2)
+
+
 # Statements
 
 

@@ -8,37 +8,49 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
+from typing import TypeGuard
 
 from adjoint.ir.nodes import Const, Pack, Var
 from adjoint.ir.types import INT, Number, Seq, Type, join
-from adjoint.specialize.core.values import CONFLICT, Box, Columns, Held, Layout, Phi, Rows, Value, entries
+from adjoint.specialize.core.values import (
+    CONFLICT,
+    Box,
+    Columns,
+    Held,
+    Layout,
+    Phi,
+    Rows,
+    Template,
+    Value,
+    entries,
+)
 
 
-def is_split(state: Value) -> bool:
+def is_split(state: Template) -> TypeGuard[Pack]:
     return isinstance(state, Pack) and state.cls in (Columns, Rows)
 
 
-def is_list_state(state: Value) -> bool:
+def is_list_state(state: Template) -> bool:
     if isinstance(state, Pack):
         return state.cls in (list, Columns, Rows)
     return isinstance(state, (Var, Phi)) and isinstance(state.type, Seq)
 
 
-def is_empty(state: Value) -> bool:
+def is_empty(state: Template) -> bool:
     """Whether it is a list that nothing has been put in, on any path."""
     return isinstance(state, (Var, Phi)) and isinstance(state.type, Seq) and state.type.item is None
 
 
-def fields_of(item: Value) -> tuple[Layout, tuple[Value, ...]] | None:
+def fields_of(item: Template) -> tuple[Layout, tuple[Value, ...]] | None:
     if isinstance(item, Pack) and issubclass(item.cls, tuple) and item.items:
         return Layout(item.cls, tuple(range(len(item.items)))), item.items
     if isinstance(item, (Box, Held)) and item.cls not in (None, list) and isinstance(item.state, Pack):
         fields = entries(item.state)
-        return (Layout(item.cls, tuple(fields)), tuple(fields.values())) if fields else None  # type: ignore[arg-type]
+        return (Layout(item.cls, tuple(fields)), tuple(fields.values())) if fields else None
     return None
 
 
-def column_for(item: Value) -> Value:
+def column_for(item: Template) -> Template:
     """The template for a list of such held values."""
     if isinstance(item, Held) and item.cls is list:
         return _whole(Rows, Phi(Seq(INT)), Phi(Seq(INT)), column_of(item.state))
@@ -48,17 +60,18 @@ def column_for(item: Value) -> Value:
     return Phi(Seq(typ)) if isinstance(typ, Number) else CONFLICT
 
 
-def column_of(state: Value) -> Value:
+def column_of(state: Template) -> Template:
     """The template for a held list, whatever its length."""
     if is_split(state):
         parts = [part if isinstance(part, Const) else column_of(part) for part in state.items]
         return state if all(a is b for a, b in zip(parts, state.items)) else _whole(state.cls, *parts)
     if isinstance(state, Pack):
-        return functools.reduce(join_columns, map(column_for, state.items), Phi(Seq(None)))
+        empty: Template = Phi(Seq(None))
+        return functools.reduce(join_columns, map(column_for, state.items), empty)
     return Phi(state.type) if isinstance(state, Var) else state
 
 
-def join_columns(a: Value, b: Value, forget: Callable[[Type], Type] = lambda typ: typ) -> Value:
+def join_columns(a: Template, b: Template, forget: Callable[[Type], Type] = lambda typ: typ) -> Template:
     """A template that covers both. It is `a` itself if that already does."""
     if a is CONFLICT or b is CONFLICT:
         return CONFLICT
@@ -68,21 +81,21 @@ def join_columns(a: Value, b: Value, forget: Callable[[Type], Type] = lambda typ
         typ = forget(join(a.type, b.type) or a.type)
         return a if typ == a.type else Phi(typ)
     if isinstance(a, Const):
-        return a if a.value == b.value else CONFLICT
+        return a if isinstance(b, Const) and a.value == b.value else CONFLICT
     if not (is_split(a) and is_split(b) and a.cls is b.cls and len(a.items) == len(b.items)):
         return CONFLICT
     parts = [join_columns(x, y, forget) for x, y in zip(a.items, b.items)]
     return a if all(x is y for x, y in zip(parts, a.items)) else _whole(a.cls, *parts)
 
 
-def _whole(cls: type, *parts: Value) -> Value:
+def _whole(cls: type, *parts: Template) -> Template:
     return CONFLICT if any(part is CONFLICT for part in parts) else Pack(cls, parts)
 
 
-def boxes_in(x: Value) -> Iterator[Box]:
+def boxes_in(x: Template) -> Iterator[Box]:
     """The lists, dicts and objects inside a held value."""
     if isinstance(x, Held) and x.cls is not None:
-        yield from [x.box] if x.box is not None else []
+        yield from [x.box] if isinstance(x.box, Box) else []
         yield from boxes_in(x.state)
     elif isinstance(x, Pack):
         for item in x.items:

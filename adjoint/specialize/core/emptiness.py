@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
 
 from adjoint.analysis import inference
 from adjoint.ir import ops
@@ -12,9 +11,10 @@ from adjoint.ir.nodes import Atom, If, Loop, Op, Pack, Var, is_static, static_va
 from adjoint.ir.types import Number, Seq, join_numbers, with_activity, with_sizes
 from adjoint.specialize.core.known_values import given_integer
 from adjoint.specialize.core.state import Either, Specialiser
+from adjoint.specialize.core.values import Callee
 
 
-def widen_call(s: Specialiser, result: Var, fn: Any, args: list[Atom], kwargs: dict[str, Atom]) -> None:
+def widen_call(s: Specialiser, result: Var, fn: Callee, args: list[Atom], kwargs: dict[str, Atom]) -> None:
     """Gives the result of a call the types that it would have if a list among its operands were empty."""
     if not isinstance(result.type, Number):
         return

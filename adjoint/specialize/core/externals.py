@@ -83,6 +83,11 @@ class Leaf:
     box: Box | None
     is_active: bool
 
+    @property
+    def contents(self) -> Var:
+        """For an array, the variable for it after the writes so far."""
+        return self.box.state if isinstance(self.box, Array) else self.var
+
 
 @dataclass
 class Externals:
@@ -112,7 +117,7 @@ class Externals:
             found.clear()
         self.guard, self.generators = Guard(), None
 
-    def measured(self, owner: External) -> Var:
+    def measured(self, owner: External) -> Atom:
         """A container whose length is about to be read."""
         owner.is_measured = True
         self.guard.sizes[var := owner.var()] = Given(Apply(len, owner.source), len(owner.value))
@@ -248,11 +253,12 @@ class Externals:
 
             def fetch(typ: Type) -> Var:
                 var = owner.var()
+                assert isinstance(var, Var)
                 var.type = typ
                 return var
 
             owner.parts["numbers"] = self.leaf(items, Seq(typ), owner.source, fetch)
-        return owner.parts["numbers"]
+        return box if isinstance(box := owner.parts["numbers"], Box) else None
 
     def changeable(self) -> list[Source]:
         """The random generators that a call draws from, and the objects that it changes."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +9,7 @@ from adjoint.errors import Position
 from adjoint.ir import ops
 from adjoint.ir.nodes import FALSE, Block, Stmt, Var, walk
 from adjoint.ir.ops import Local
-from adjoint.specialize.core.values import UNBOUND, Box, Value, serials
+from adjoint.specialize.core.values import UNBOUND, Box, Value, Visit, serials
 
 
 @dataclass(eq=False)
@@ -20,7 +19,7 @@ class Frame:
     scope: dict[str, Any]
     is_ours: bool
     """Whether the function is a rule or a part of the prelude, rather than the user's."""
-    visit: Callable[[Value], Any] | None = None
+    visit: Visit | None = None
     """What a generator does with each item."""
     values: dict[Var, Value] = field(default_factory=dict)
     slots: dict[Local, Box] = field(default_factory=dict)
@@ -28,7 +27,7 @@ class Frame:
     caller: Position | None = None
     closed: Box = field(default_factory=lambda: Box(FALSE, name="done"))
     """Whether a generator's consumer has stopped."""
-    error: Value = None
+    error: Value | None = None
     """The exception that is being handled."""
 
     def slot(self, local: Local) -> Box:

@@ -20,8 +20,8 @@ def opened(s: Specialiser, x: Value) -> Value:
     """A sequence from outside, or a shape, as a `Pack` or a list box. Anything else, as it is."""
     if isinstance(x, Var) and (lengths := s.lengths(x)) is not None:
         return pack(*lengths)
-    if isinstance(x, Box) and x.is_absorbed:
-        s.note_rows("shared")
+    if isinstance(x, Box):
+        read_state(s, x)
     if not isinstance(x, External):
         return x
     cls = type(x.value)
@@ -30,18 +30,29 @@ def opened(s: Specialiser, x: Value) -> Value:
         return Pack(cls, tuple(parts))
     if not (cls in (list, tuple, dict) or records.is_named_tuple(cls)):
         return x
-    if x.opened is None:
-        x.opened = s.externals.as_numbers(x) or _open(s, x, cls)
+    x.opened = items = x.opened or s.externals.as_numbers(x) or _open(s, x, cls)
     if x.added is not None:
         if not s.externals.defers:
             s.give_up("a list that came from outside is read, and appended to")
-        if x.added.state is not NO_ITEMS:
-            s.each(x.added, lambda item: s.append(adopted(s, x, x.opened), item))
+        if x.added.state is not NO_ITEMS and isinstance(items, Box):
+            s.each(x.added, lambda item: s.append(adopted(s, x, items), item))
             s.put(x.added, NO_ITEMS)
-    return x.opened
+    return items
 
 
-def _open(s: Specialiser, x: External, cls: type) -> Value:
+def opened_box(s: Specialiser, x: Value) -> Box:
+    """`opened`, for a list or a dict."""
+    return box if isinstance(box := opened(s, x), Box) else s.give_up("a list or a dict is needed here")
+
+
+def read_state(s: Specialiser, box: Box) -> Value:
+    """To read a box that has been copied into a list's columns is to use a second name for it."""
+    if box.is_absorbed:
+        s.note_rows("shared")
+    return box.state
+
+
+def _open(s: Specialiser, x: External, cls: type) -> Box | Pack:
     externals = s.externals
     if len(x.value) > LONGEST_UNROLLED and not x.is_differentiated:
         return as_columns(externals, x) or s.give_up(

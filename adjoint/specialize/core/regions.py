@@ -6,13 +6,12 @@ other arm or of the pass before. That gives a template (see `templates`), from w
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any
 
 from adjoint.frontend import records
 from adjoint.ir.builder import placeholder
-from adjoint.ir.nodes import TRUE, Atom, Block, Const, If, Loop, Pack, Var, is_name, substitute
+from adjoint.ir.nodes import NONE, TRUE, Atom, Block, Const, If, Loop, Pack, Var, is_name, substitute
 from adjoint.ir.polynomials import Symbol
 from adjoint.ir.types import INT, Seq, forget_sizes, with_sizes
 from adjoint.specialize.core.columns import column_names, is_split
@@ -27,15 +26,19 @@ from adjoint.specialize.core.values import (
     External,
     Held,
     Phi,
+    Template,
     Unreachable,
     Value,
     View,
+    pack_items,
 )
 
 MOST_PASSES = 40
+States = dict[Box, Template]
+Names = dict[Box, str | None]
 
 
-def absorb_all(s: Specialiser, template: Value, *paths: Value) -> None:
+def absorb_all(s: Specialiser, template: Template, *paths: Template) -> None:
     earlier: set[Box] = set()
     for path in paths:
         boxes = absorbed_by(template, path)
@@ -49,7 +52,7 @@ def has_lasting_changes(s: Specialiser, start: Moment) -> bool:
     return any(not box.is_temporary for box in s.changed_since(start))
 
 
-def hold(s: Specialiser, x: Value, ancestors: tuple[Box, ...] = ()) -> Value:
+def hold(s: Specialiser, x: Value, ancestors: tuple[Box, ...] = ()) -> Template:
     """A value as it is now, whatever happens to its boxes later."""
     if isinstance(x, External) and (type(x.value) is tuple or records.is_named_tuple(type(x.value))):
         x = opened(s, x) if len(x.value) <= LONGEST_UNROLLED else x
@@ -62,29 +65,35 @@ def hold(s: Specialiser, x: Value, ancestors: tuple[Box, ...] = ()) -> Value:
     return x
 
 
-def incoming_atoms(s: Specialiser, template: Value, x: Value) -> Iterator[Atom]:
+def incoming_atoms(s: Specialiser, template: Template, x: Template) -> Iterator[Atom]:
     """One path's atom for each `Phi` of a template."""
     if isinstance(template, Phi):
         if x is UNBOUND:
             yield placeholder(s, template.type)
         elif isinstance(x, Pack):
-            yield s.new_list([item.state if isinstance(item, Held) else item for item in x.items])
+            yield s.new_list([*map(_operand, x.items)])
         else:
-            yield x.state if isinstance(x, Held) else x
+            yield _operand(x)
     elif isinstance(template, Pack):
         count = len(template.items)
         if is_split(template) and not is_split(x) and x is not UNBOUND:
             x = s.in_columns(template, x)
         view = PARTIAL.get(template.cls)
-        items = view(x) if view else [x] * count if x is UNBOUND else x.items
+        items = view(x) if view else [x] * count if x is UNBOUND else pack_items(x)
         for part, item in zip(template.items, items):
             yield from incoming_atoms(s, part, item)
     elif isinstance(template, Held) and template.box is None:
-        yield from incoming_atoms(s, template.state, x if x is UNBOUND else x.state)
+        yield from incoming_atoms(s, template.state, x.state if isinstance(x, Held) else x)
+
+
+def _operand(x: Template) -> Atom:
+    x = x.state if isinstance(x, Held) else x
+    assert isinstance(x, (Var, Const))
+    return x
 
 
 def instantiate(
-    s: Specialiser, template: Value, made: list[Var], name: str | None, bare: bool = False
+    s: Specialiser, template: Template, made: list[Var], name: str | None, bare: bool = False
 ) -> Value:
     """A template's value, with a new variable for each `Phi`. Those are added to `made`."""
     if isinstance(template, Phi):
@@ -103,7 +112,7 @@ def instantiate(
     return template
 
 
-def instantiate_all(s: Specialiser, templates: dict[Box, Value], names: dict[Box, str | None]) -> list[Var]:
+def instantiate_all(s: Specialiser, templates: States, names: Names) -> list[Var]:
     """Gives each box an instance of its template, and returns the new variables."""
     made: list[Var] = []
     for box, template in templates.items():
@@ -112,15 +121,15 @@ def instantiate_all(s: Specialiser, templates: dict[Box, Value], names: dict[Box
     return made
 
 
-def states_of(s: Specialiser, boxes: Any) -> dict[Box, Value]:
+def states_of(s: Specialiser, boxes: Iterable[Box]) -> States:
     return {box: box.state if isinstance(box, Array) else hold(s, box.state) for box in boxes}
 
 
-def names_of(s: Specialiser, boxes: Any) -> dict[Box, str | None]:
+def names_of(s: Specialiser, boxes: Iterable[Box]) -> Names:
     return {box: box.name or (box.state.name if isinstance(box, Array) else None) for box in boxes}
 
 
-def emit_branch(s: Specialiser, cond: Atom, then: Callable[[], Any], orelse: Callable[[], Any]) -> None:
+def emit_branch(s: Specialiser, cond: Atom, then: Callable[[], object], orelse: Callable[[], object]) -> None:
     if isinstance(cond := s.known(cond), Const):
         then() if cond.value else orelse()
         return
@@ -170,7 +179,7 @@ def choose(s: Specialiser, cond: Atom, then: Value, orelse: Value) -> Value:
 
 def emit_loop(
     s: Specialiser,
-    body: Callable[[Any], Atom],
+    body: Callable[[Atom], Atom],
     over: Atom | None = None,
     backwards: bool = False,
     test: Callable[[], Atom] | None = None,
@@ -178,8 +187,8 @@ def emit_loop(
     """`body(item)` returns whether to stop. It runs until the types of what it carries are settled."""
     start = s.now()
     forget = partial(forget_sizes, since=Symbol())  # lengths found inside differ from pass to pass
-    templates: dict[Box, Value] = {}
-    entry: dict[Box, Value] = {}
+    templates: States = {}
+    entry: States = {}
     for _ in range(MOST_PASSES):
         names = names_of(s, templates)
         loop = Loop(
@@ -204,7 +213,7 @@ def emit_loop(
         with s.region(loop.body):
             outer, s.iteration_began = s.iteration_began, start.serial
             try:
-                stop = body(loop.item)
+                stop = body(loop.item or NONE)
             except Unreachable:
                 s.give_up("every pass of this loop raises")
             finally:
@@ -225,14 +234,16 @@ def emit_loop(
     s.give_up("the types in this loop do not settle")
 
 
-def tested_iteration(s: Specialiser, test: Callable[[], Atom], body: Callable[[Any], Atom]) -> Atom:
+def tested_iteration(s: Specialiser, test: Callable[[], Atom], body: Callable[[Atom], Atom]) -> Atom:
     """A test that changes something belongs to the body."""
     stop = Box(TRUE)
-    emit_branch(s, test(), lambda: s.put(stop, body(None)), lambda: None)
-    return stop.state
+    emit_branch(s, test(), lambda: s.put(stop, body(NONE)), lambda: None)
+    return s.flag(stop)
 
 
-def close_loop(s: Specialiser, loop: Loop, templates: Any, entry: Any, end: Any, names: Any) -> None:
+def close_loop(
+    s: Specialiser, loop: Loop, templates: States, entry: States, end: States, names: Names
+) -> None:
     """Writes a loop whose templates have settled. `entry` and `end` are the states before and after a pass."""
     for box in templates:
         absorb_all(s, templates[box], end[box])
@@ -243,8 +254,9 @@ def close_loop(s: Specialiser, loop: Loop, templates: Any, entry: Any, end: Any,
     s.stmts.append(loop)
     s.regions.update(dict.fromkeys(loop.results, loop))
     # A box may turn out not to change once others are carried. Its variable must not count as moved.
-    unchanged = {p: k for k, (p, out) in enumerate(zip(loop.params, loop.body.outs)) if p is out}
+    unchanged = {p: init for p, init, out in zip(loop.params, loop.inits, loop.body.outs) if p is out}
     for box in templates:
-        if isinstance(box, Array) and end[box] in unchanged:
-            box.state = loop.inits[unchanged[end[box]]]
-            substitute(Block([loop]), {end[box]: box.state})
+        if isinstance(box, Array) and isinstance(last := end[box], Var) and last in unchanged:
+            if isinstance(init := unchanged[last], Var):
+                box.state = init
+                substitute(Block([loop]), {last: init})

@@ -6,7 +6,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from adjoint.analysis.typed_builder import TypedBuilder
 from adjoint.errors import NotStatic
@@ -18,7 +18,7 @@ from adjoint.ir.types import Number, Seq
 from adjoint.specialize.core.budget import Budget
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.core.frames import Frame
-from adjoint.specialize.core.values import Array, Box, External, Value, View, serials
+from adjoint.specialize.core.values import Array, Box, External, Template, Value, View, Visit, serials
 
 
 class Moment(NamedTuple):
@@ -113,16 +113,16 @@ class Specialiser(TypedBuilder, ABC):
     def call(self, function: Value, args: list[Value], kwargs: dict[str, Value]) -> Value: ...
 
     @abstractmethod
-    def statements(self, frame: Frame, block: Block, finish: Callable[[], Any] = lambda: None) -> None: ...
+    def statements(self, frame: Frame, block: Block, finish: Callable[[], object] = lambda: None) -> None: ...
 
     @abstractmethod
-    def each(self, x: Value, visit: Callable[[Value], Atom | None]) -> None: ...
+    def each(self, x: Value, visit: Visit) -> None: ...
 
     @abstractmethod
     def append(self, box: Value, item: Value) -> None: ...
 
     @abstractmethod
-    def in_columns(self, template: Pack, state: Value) -> Value: ...
+    def in_columns(self, template: Pack, state: Template) -> Template: ...
 
     # Boxes, and the log of their changes
 
@@ -225,7 +225,13 @@ class Specialiser(TypedBuilder, ABC):
         self.defs[again].generated = True
         return again
 
-    def wrap(self, atom: Any) -> Value:
+    def flag(self, box: Box) -> Atom:
+        """The condition that a box holds. Merging the paths may have made an array of it, or failed."""
+        if isinstance(state := box.state, (Var, Const)):
+            return state
+        return state.state if isinstance(state, Array) else self.give_up("a condition has no one type")
+
+    def wrap(self, atom: Atom) -> Value:
         """An operation's result as a value: what is mutable gets a box."""
         if isinstance(atom, Pack):
             items = Pack(atom.cls, tuple(map(self.wrap, atom.items)))

@@ -9,7 +9,7 @@ from adjoint.ir.nodes import Atom, Const, Pack, Var
 from adjoint.ir.types import INT, Number, Seq
 from adjoint.runtime import tables
 from adjoint.specialize.core.externals import Externals
-from adjoint.specialize.core.values import Box, Columns, External, Layout, Rows, Value
+from adjoint.specialize.core.values import Box, Callee, Columns, External, Layout, Rows, Value
 
 
 def as_columns(externals: Externals, x: External) -> Box | None:
@@ -20,10 +20,10 @@ def as_columns(externals: Externals, x: External) -> Box | None:
     if externals.is_active is not None:
         externals.guard.require(Holds(Activity(x.source), False))
 
-    def load(function: Any, *args: Atom, item: Number | None = None) -> Var:
+    def load(function: Callee, *args: Atom, item: Number | None = None) -> Var:
         return externals.on_entry(Var(Seq(item)) if item else Var(), function, *args)
 
-    def state(form: Any, function: Any, *args: Atom) -> Value:
+    def state(form: tuple[type | None, Any], function: Callee, *args: Atom) -> Value:
         """For the list that this call gives."""
         cls, detail = form
         if cls is None:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
-from typing import Any
 
 from adjoint.analysis.inference import item_type
 from adjoint.ir.nodes import FALSE, TRUE, Const, Pack, Var
@@ -25,37 +24,40 @@ from adjoint.specialize.core.values import (
     Maybe,
     Nullable,
     Phi,
-    Value,
+    Template,
     is_none,
     is_pack,
 )
 
 
-def _kind(x: Value) -> Type | None:
+def _type(x: Template) -> Type | None:
     """The type of what can go through a `Phi` whole."""
     if isinstance(x, Held):
-        return x.state.type if x.cls is None else None
+        return _type(x.state) if x.cls is None else None
     if is_pack(x, list):
-        types = [_kind(item) for item in x.items]
-        return Seq(item_type([*map(Var, types)])) if all(isinstance(k, Number) for k in types) else None  # type: ignore[arg-type]
+        numbers = [Var(typ) for item in x.items if isinstance(typ := _type(item), Number)]
+        return Seq(item_type([*numbers])) if len(numbers) == len(x.items) else None
     return x.type if isinstance(x, (Var, Const, Phi)) else None
 
 
-def _as_maybe(x: Value) -> tuple[Value, Value]:
+def _as_maybe(x: Template) -> tuple[Template, Template]:
     return x.items if is_pack(x, Maybe) else (FALSE if x is UNBOUND else TRUE, x)
 
 
-def _as_nullable(x: Value) -> tuple[Value, Value]:
+def _as_nullable(x: Template) -> tuple[Template, Template]:
     if is_none(x):
         return FALSE, UNBOUND
     return x.items if is_pack(x, Nullable) else (UNBOUND if x is UNBOUND else TRUE, x)
 
 
-PARTIAL: dict[Any, Any] = {Maybe: _as_maybe, Nullable: _as_nullable}
+PARTIAL: dict[type, Callable[[Template], tuple[Template, Template]]] = {
+    Maybe: _as_maybe,
+    Nullable: _as_nullable,
+}
 """The values that only some paths have, and how to see any value as one of them."""
 
 
-def _exported(x: Value, born: int) -> Value:
+def _exported(x: Template, born: int) -> Template:
     """The template for a value that only one path has. The other passes a placeholder, of any length."""
     if isinstance(x, Pack):
         return Pack(x.cls, tuple(_exported(item, born) for item in x.items))
@@ -63,11 +65,11 @@ def _exported(x: Value, born: int) -> Value:
         return x
     if isinstance(x, Held) and isinstance(x.box, Box) and x.box.serial < born:
         return x  # both paths have it, so it stays one object
-    typ = _kind(x)
+    typ = _type(x)
     return CONFLICT if typ is None else Phi(forget_sizes(typ))
 
 
-def _is_same(a: Value, b: Value) -> bool:
+def _is_same(a: Template, b: Template) -> bool:
     if isinstance(a, Const) and isinstance(b, Const) and type(a.value) is type(b.value):
         return a.value is b.value or (
             type(a.value) in (int, float, str, Layout) and repr(a.value) == repr(b.value)
@@ -75,12 +77,12 @@ def _is_same(a: Value, b: Value) -> bool:
     return a is b or (isinstance(a, Held) and isinstance(b, Held) and a.box is not None and a.box is b.box)
 
 
-def _keys(x: Pack) -> tuple[Value, ...]:
+def _keys(x: Pack) -> tuple[Template, ...]:
     """The items that say what the others are, and so must be the same on every path."""
     return x.items[::2] if x.cls is dict else x.items[:1] if x.cls is Columns else ()
 
 
-def generalise(a: Value, b: Value, forget: Callable[[Type], Type], born: int) -> Value:
+def generalise(a: Template, b: Template, forget: Callable[[Type], Type], born: int) -> Template:
     """A template that covers both. It is `a` itself if that already does. The region began at `born`."""
     if _is_same(a, b) or a is CONFLICT:
         return a
@@ -109,11 +111,11 @@ def generalise(a: Value, b: Value, forget: Callable[[Type], Type], born: int) ->
         return a if all(x is y for x, y in zip(items, a.items)) else Pack(a.cls, items)
     if isinstance(a, Held) and isinstance(b, Held) and a.cls is b.cls is not None:
         for held in (a, b):
-            if held.box is not None:
+            if isinstance(held.box, Box):
                 held.box.frozen = True
         state = generalise(a.state, b.state, forget, born)
         return a if a.box is None and state is a.state else Held(None, state, a.cls)
-    first, second = _kind(a), _kind(b)
+    first, second = _type(a), _type(b)
     typ = first and second and join(first, second)
     if first == second and isinstance(first, Other) and issubclass(first.cls or object, enum.Enum):
         typ = first
@@ -124,7 +126,7 @@ def generalise(a: Value, b: Value, forget: Callable[[Type], Type], born: int) ->
     return a if isinstance(a, Phi) and forget(typ) == a.type else Phi(forget(typ))
 
 
-def absorbed_by(template: Value, x: Value) -> list[Box]:
+def absorbed_by(template: Template, x: Template) -> list[Box]:
     """The boxes whose contents a template copies, into columns or into a box of its own."""
     if is_split(template):
         return list(boxes_in(x))
@@ -135,7 +137,7 @@ def absorbed_by(template: Value, x: Value) -> list[Box]:
     return []
 
 
-def _covers(template: Value, exported: Value) -> bool:
+def _covers(template: Template, exported: Template) -> bool:
     if isinstance(template, Pack) and isinstance(exported, Pack):
         return all(map(_covers, template.items, exported.items))
     return template is exported

@@ -8,16 +8,17 @@ new variable, and a list, dict, cell or object dissolves into the values that it
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, TypeAlias, TypeGuard
 
 from adjoint.ir.guards import Source
-from adjoint.ir.nodes import Const, Pack, Var
+from adjoint.ir.nodes import Atom, Const, Pack, Var
 from adjoint.ir.types import Type
 
-Value: TypeAlias = Any
+Callee: TypeAlias = Callable[..., Any]
+"""A real function or class, as opposed to a value that stands for one."""
 serials = itertools.count()
 BEFORE_THE_CALL = -1
 """The serial of what comes from outside. It is older than any region, wherever it is first read."""
@@ -55,7 +56,7 @@ class Layout:
     """The class of a list's items, and the positions or names of their fields."""
 
     cls: type
-    keys: tuple[Any, ...]
+    keys: tuple[Hashable, ...]
 
 
 @dataclass(eq=False)
@@ -85,15 +86,17 @@ class Box:
 class Array(Box):
     """Its state is the variable for its present contents."""
 
+    state: Var
+
 
 @dataclass(eq=False)
 class View:
     """An array that is certain to share another's memory. It is taken again after that one changes."""
 
     base: Array | View
-    function: Any
+    function: Callee | None
     """What makes it from the base and `args`. None for a subscript."""
-    args: list[Any]
+    args: list[Atom]
     var: Var
     taken_from: Var
     """The base's contents when `var` was taken."""
@@ -105,8 +108,8 @@ class Row:
 
     table: Box
     depth: int
-    start: Value
-    length: Value
+    start: Atom
+    length: Atom
 
 
 @dataclass(eq=False)
@@ -120,8 +123,8 @@ class Phi:
 class Held:
     """A mutable value as it was at the end of a path. In a template, `box` is None if the paths differ."""
 
-    box: Any
-    state: Value
+    box: Box | View | None
+    state: Template
     cls: type | None = None
 
 
@@ -132,11 +135,11 @@ class External:
     value: Any
     source: Source
     """Where the guard finds it."""
-    var: Callable[[], Any]
+    var: Callable[[], Atom]
     """Gives the operand for the object itself."""
-    parts: dict[Any, Value] = field(default_factory=dict)
+    parts: dict[Hashable, Value] = field(default_factory=dict)
     """What has been loaded: by a key and whether that is an attribute, or under a name for another form of it."""
-    opened: Value = None
+    opened: Box | Pack | None = None
     """A container's items, once all of them have been loaded."""
     is_measured: bool = False
     is_differentiated: bool = False
@@ -156,10 +159,10 @@ class Closure:
 
     code: CodeType
     scope: dict[str, Any]
-    cells: list[Value]
+    cells: Sequence[Value]
     defaults: Callable[[int], Value]
     default_count: int
-    keyword_defaults: dict[str, Callable[..., Value]]
+    keyword_defaults: Mapping[str, Callable[..., Value]]
 
 
 @dataclass(eq=False)
@@ -187,8 +190,8 @@ class Super:
 class Indexed:
     """An iterator over `item(k)` for k below `length`."""
 
-    length: Value
-    item: Callable[[Value], Value]
+    length: Atom
+    item: Callable[[Atom], Value]
     unroll: int | None = None
     """Set if `item` needs a constant k: the most that there can be."""
     span: Pack | None = None
@@ -203,8 +206,17 @@ class Indexed:
 class Generator:
     """An iterator that calls `visit` with each item, which may return whether to stop."""
 
-    run: Callable[[Callable[[Value], Any]], Any]
+    run: Callable[[Visit], object]
     unused: Box = field(default_factory=lambda: Box(Const(True)))
+
+
+Value: TypeAlias = (
+    Atom | Box | View | Row | External | Closure | Partial | Method | Super | Indexed | Generator | Marker
+)
+Template: TypeAlias = Value | Phi | Held
+"""A value as it was at the end of a path, or what several paths have in common. See `templates`."""
+Visit: TypeAlias = Callable[[Value], Atom | None]
+"""What a loop does with each item. It may return whether to stop."""
 
 
 class Unreachable(Exception):
@@ -213,7 +225,7 @@ class Unreachable(Exception):
 
 def set_name_hint(value: Value, name: str | None) -> None:
     """Generated code calls a value by the first name that the user gave it."""
-    var = value.var if isinstance(value, View) else value
+    var: Value | None = value.var if isinstance(value, View) else value
     if isinstance(value, Box):
         value.name = value.name or name
         var = value.state if isinstance(value, Array) or value.cls is list else None
@@ -221,12 +233,18 @@ def set_name_hint(value: Value, name: str | None) -> None:
         var.name = var.name or name
 
 
-def is_none(x: Value) -> bool:
+def is_none(x: Template) -> bool:
     return isinstance(x, Const) and x.value is None
 
 
-def is_pack(x: Value, cls: type) -> TypeGuard[Pack]:
+def is_pack(x: Template, cls: type) -> TypeGuard[Pack]:
     return isinstance(x, Pack) and x.cls is cls
+
+
+def pack_items(x: Template) -> tuple[Value, ...]:
+    """The items of what is a `Pack` by construction."""
+    assert isinstance(x, Pack)
+    return x.items
 
 
 def list_of(items: Iterable[Value]) -> Box:
@@ -238,12 +256,12 @@ def entries(state: Pack) -> dict[Any, Value]:
     return {key.value: value for key, value in zip(state.items[::2], state.items[1::2])}
 
 
-def table(items: dict[Any, Value]) -> Pack:
+def table(items: Mapping[Any, Value]) -> Pack:
     """The state of a dict or an object."""
     return Pack(dict, tuple(part for key, value in items.items() for part in (Const(key), value)))
 
 
-def lift(value: Any) -> Value:
+def lift(value: object) -> Value:
     """A compile-time constant as a value."""
     if isinstance(value, tuple):
         return Pack(type(value), tuple(map(lift, value)))

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import operator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from adjoint.analysis import inference
 from adjoint.ir import ops
-from adjoint.ir.nodes import NONE, WHOLE, Atom, Const, Effect, Pack, pack
+from adjoint.ir.nodes import NONE, WHOLE, Atom, Const, Effect, Pack, Var, pack
 from adjoint.ir.types import Number, with_activity
 from adjoint.specialize import prelude
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Array, Value, View, lift
-from adjoint.specialize.data.operands import as_numeric, call_prelude, static_key
+from adjoint.specialize.core.values import Array, Callee, Value, View
+from adjoint.specialize.data.operands import as_atom, as_numeric, call_prelude, static_key
 from adjoint.specialize.data.subscripts import get_item
 
 ACCUMULATIONS = {operator.add: ops.add_item, operator.sub: ops.sub_item}
@@ -33,6 +32,7 @@ def assign_to_array(s: Specialiser, x: Array | View, index: Atom, value: Atom) -
     if isinstance(x, View):
         return assign_through(s, x, index, value)
     typ = x.state.type
+    assert isinstance(typ, Number)
     if not isinstance(value.type, Number) or inference.subscript(typ, index) is None:
         s.give_up("the type of this assignment is unknown")
     if len({dtype.kind in "fc" for dtype in typ.dtypes}) > 1:
@@ -43,7 +43,9 @@ def assign_to_array(s: Specialiser, x: Array | View, index: Atom, value: Atom) -
     return s.put(x, s.write(fn, x.state, index, value))
 
 
-def as_accumulation(s: Specialiser, array: Any, index: Atom, value: Atom) -> tuple[Any, Atom] | None:
+def as_accumulation(
+    s: Specialiser, array: Var, index: Atom, value: Atom
+) -> tuple[ops.Intrinsic, Atom] | None:
     """The write and its operand, if `value` is `array[index] + something`, which can be added in place."""
     op = s.defs.get(value)
     if op is None or op.fn not in ACCUMULATIONS or not inference.is_basic(index):
@@ -70,8 +72,11 @@ def assign_through(s: Specialiser, x: View, index: Atom, value: Atom) -> None:
         return assign_to_array(s, x.base, composed, value)
     back = x.args
     if x.function is np.transpose and back and not same_atom(back[0], NONE):
-        back = [lift(tuple(np.argsort(np.mod(axes := static_key(s, back[0]), len(axes))).tolist()))]
-    whole = Array(s.apply(np.copy, s.contents(x)))
+        axes = static_key(s, back[0])
+        back = [pack(*map(Const, np.argsort(np.mod(axes, len(axes))).tolist()))]
+    copy = s.apply(np.copy, s.contents(x))
+    assert isinstance(copy, Var)
+    whole = Array(copy)
     assign_to_array(s, whole, index, value)
     if x.function is None:
         return assign_to_array(s, x.base, x.args[0], whole.state)
@@ -80,11 +85,11 @@ def assign_through(s: Specialiser, x: View, index: Atom, value: Atom) -> None:
 
 def composed_index(s: Specialiser, x: View, index: Atom) -> Atom | None:
     """The index into a view's base that means the same as `index` into the view."""
-    inner, rank = list(inference.parts_of(index)), x.var.type.rank  # type: ignore[union-attr]
-    if rank is None or not all(map(is_axis, inner)) or len(inner) > rank:
+    inner, shape = list(inference.parts_of(index)), inference.shape_of(x.var)
+    if shape is None or not all(map(is_axis, inner)) or len(inner) > len(shape):
         return None
     if x.function is not None:
-        is_element = len(inner) == rank and all(map(inference.is_integer, inner))
+        is_element = len(inner) == len(shape) and all(map(inference.is_integer, inner))
         return pack(*inner[::-1]) if x.function is np.transpose and not x.args and is_element else None
     outer, parts, used = inference.parts_of(x.args[0]), [], 0
     if not all(map(is_axis, outer)):
@@ -96,9 +101,8 @@ def composed_index(s: Specialiser, x: View, index: Atom) -> Atom | None:
                 part = own if is_whole(part) else part
             elif inference.is_integer(own) and same_atom(part.items[2], NONE):
                 length, count = length_along(s, x.base, axis), length_along(s, x, used - 1)
-                part = call_prelude(
-                    s, prelude.list_methods.position_in_slice, own, part.items[0], length, count
-                )
+                position = prelude.list_methods.position_in_slice
+                part = as_atom(s, call_prelude(s, position, own, part.items[0], length, count))
             else:
                 return None
         parts.append(part)
@@ -111,7 +115,7 @@ def length_along(s: Specialiser, x: Array | View, axis: int) -> Value:
     return get_item(s, s.shape(array), Const(axis)) if axis else s.length(array)
 
 
-def update_array(s: Specialiser, fn: Any, x: Array | View, other: Value) -> Value:
+def update_array(s: Specialiser, fn: Callee, x: Array | View, other: Value) -> Value:
     """`x += other` and its kin."""
     old, value = s.contents(x), as_numeric(s, other)
     typ, plain = old.type, inference.infer(ops.IN_PLACE[fn], [old, value], {})

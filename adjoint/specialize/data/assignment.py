@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import operator
-from functools import partial
 
 from adjoint.analysis.inference import is_integer
 from adjoint.ir import ops
-from adjoint.ir.nodes import Pack, Var, is_static, static_value
+from adjoint.ir.nodes import Atom, Pack, Var, is_static, static_value
 from adjoint.specialize import prelude
 from adjoint.specialize.core.columns import is_split
-from adjoint.specialize.core.opening import OUTSIDE, opened
+from adjoint.specialize.core.opening import OUTSIDE, opened, opened_box, read_state
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import (
     BEFORE_THE_CALL,
@@ -21,9 +20,9 @@ from adjoint.specialize.core.values import (
     Rows,
     Value,
     View,
-    entries,
     is_pack,
     lift,
+    pack_items,
     table,
 )
 from adjoint.specialize.data.array_writes import assign_to_array, same_atom
@@ -37,9 +36,9 @@ from adjoint.specialize.data.operands import (
     class_of,
     items_of,
     loop_arithmetic,
+    members_of,
     named_method,
     number_type,
-    state_of,
     static_key,
 )
 from adjoint.specialize.data.outside import change_outside, mutable_box
@@ -48,7 +47,10 @@ from adjoint.specialize.data.subscripts import as_index
 
 def replaced(state: Value, depth: int, column: Value) -> Value:
     """The state with another column at that depth."""
-    return Pack(Rows, (*state.items[:2], replaced(state.items[2], depth - 1, column))) if depth else column
+    if not depth:
+        return column
+    starts, stops, items = pack_items(state)
+    return Pack(Rows, (starts, stops, replaced(items, depth - 1, column)))
 
 
 def set_item(s: Specialiser, x: Value, index: Value, value: Value) -> None:
@@ -56,7 +58,7 @@ def set_item(s: Specialiser, x: Value, index: Value, value: Value) -> None:
         return _set_local_item(s, x, index, value)
     if s.externals.defers:
         return _set_local_item(s, mutable_box(s, x), index, value)
-    box = opened(s, x)
+    box = opened_box(s, x)
     if box.cls is list:
         s.give_up(OUTSIDE)
     change_outside(s, operator.setitem, x, lift(static_key(s, index)), value)
@@ -75,7 +77,7 @@ def _set_local_item(s: Specialiser, x: Value, index: Value, value: Value) -> Non
         return become(s, x, call_prelude(s, prelude.list_methods.spliced, x, *index.items, listed(s, value)))
     if items is not None and is_static(index):
         return _set_plain_item(s, x, index, value)
-    if not is_integer(as_atom(s, index)):
+    if not is_integer(index := as_atom(s, index)):
         s.give_up("a list's index may not be an integer")
     if isinstance(x, Row):
         s.note_rows("written")
@@ -85,11 +87,11 @@ def _set_local_item(s: Specialiser, x: Value, index: Value, value: Value) -> Non
             s.give_up("a list that holds more than numbers has an index known only at run time")
         settle(s, x)
         owner, depth = x, 0
-    state = descend(opened(s, owner).state, depth)
+    state = descend(read_state(s, owner), depth)
     if isinstance(value, Row) and value.table is owner and value.depth == depth + 1:  # rows change places
         stop = loop_arithmetic(s, operator.add, value.start, value.length)
-        spans = map(partial(assigned, s), state.items[:2], [index] * 2, [value.start, stop])
-        state = Pack(Rows, (*spans, state.items[2]))
+        starts, stops, inner = pack_items(state)
+        state = Pack(Rows, (assigned(s, starts, index, value.start), assigned(s, stops, index, stop), inner))
     else:
         state = assigned(s, state, index, value)
     return s.put(owner, replaced(owner.state, depth, state), resizes=False)
@@ -98,18 +100,14 @@ def _set_local_item(s: Specialiser, x: Value, index: Value, value: Value) -> Non
 def _set_plain_item(s: Specialiser, x: Value, index: Value, value: Value) -> None:
     if isinstance(x, (Array, View)):
         where = as_index(s, index)
-        if (
-            isinstance(value, View)
-            and value.base is x
-            and value.function is None
-            and same_atom(value.args[0], where)
-        ):
-            return  # the second half of `x[index] += ...`
+        if isinstance(value, View) and value.base is x and value.function is None:
+            if same_atom(value.args[0], where):
+                return  # the second half of `x[index] += ...`
         assign_to_array(s, x, where, as_numeric(s, value))
     elif (method := named_method(s, x, "__setitem__")) is not None:
         s.call(method, [index, value], {})
     elif isinstance(x, Box) and x.cls is dict:
-        found, key = entries(state_of(s, x)), static_key(s, index)
+        found, key = members_of(s, x), static_key(s, index)
         s.put(x, table(found | {key: value}), resizes=key not in found)
     elif isinstance(x, Box) and x.cls is list:
         items = list(items_of(s, x) or ())
@@ -122,7 +120,7 @@ def _set_plain_item(s: Specialiser, x: Value, index: Value, value: Value) -> Non
         s.give_up("a container that came from outside is changed")
 
 
-def assigned(s: Specialiser, state: Value, index: Value, item: Value) -> Value:
+def assigned(s: Specialiser, state: Value, index: Atom, item: Value) -> Value:
     if isinstance(state, Var) and number_type(s, item):
         return s.write(ops.set_item, state, index, as_atom(s, item))
     if not is_split(state):

@@ -7,7 +7,6 @@ import functools
 import operator
 import random
 import types
-from typing import Any
 
 import numpy as np
 
@@ -33,7 +32,6 @@ from adjoint.specialize.core.values import (
     Partial,
     Super,
     Value,
-    entries,
     is_pack,
     set_name_hint,
     table,
@@ -44,9 +42,9 @@ from adjoint.specialize.data.operands import (
     class_of,
     fail,
     is_stand_in,
+    members_of,
     named_method,
     number_type,
-    state_of,
 )
 from adjoint.specialize.data.outside import set_slot
 
@@ -72,10 +70,9 @@ def get_attribute(s: Specialiser, x: Value, name: str) -> Value:
             s.give_up("`super` is used outside an ordinary method")
         return bind_descriptor(s, class_member(s, cls, name, x.after).value, x.instance, cls)
     cls = class_of(s, x) or s.give_up(f"the attribute {name!r} is known only at run time")
-    if isinstance(x, Pack) and name in getattr(cls, "_fields", ()):
-        return x.items[cls._fields.index(name)]  # type: ignore[attr-defined]
-    if isinstance(x, External) and name in getattr(cls, "_fields", ()):
-        return s.externals.part(x, cls._fields.index(name), False, name)  # type: ignore[attr-defined]
+    if isinstance(x, (Pack, External)) and name in (fields := getattr(cls, "_fields", ())):
+        k = fields.index(name)
+        return x.items[k] if isinstance(x, Pack) else s.externals.part(x, k, False, name)
     if isinstance(x, Pack) and cls in (slice, range) and name in ("start", "stop", "step"):
         return x.items[("start", "stop", "step").index(name)]
     if isinstance(x, Var) and cls is np.dtype and name in ("kind", "itemsize"):
@@ -124,10 +121,10 @@ def attribute_names(s: Specialiser, x: External) -> list[str]:
     return list(dict.fromkeys([*names, *x.slots]))
 
 
-def own_attribute(s: Specialiser, x: Value, name: str, found: Any) -> Value | None:
+def own_attribute(s: Specialiser, x: Value, name: str, found: object) -> Value | None:
     """What the instance itself holds. `found` is what its class does."""
     if isinstance(x, Box):
-        return entries(state_of(s, x)).get(name)
+        return members_of(s, x).get(name)
     if not isinstance(x, External):
         return None
     if name in x.slots and is_pack(state := x.slots[name].state, Maybe):
@@ -155,7 +152,7 @@ def own_attribute(s: Specialiser, x: Value, name: str, found: Any) -> Value | No
     return None
 
 
-def bind_descriptor(s: Specialiser, found: Any, x: Value, cls: type) -> Value:
+def bind_descriptor(s: Specialiser, found: object, x: Value, cls: type) -> Value:
     """What a descriptor gives for this instance."""
     if isinstance(found, property):
         return s.call(Const(found.fget), [x], {})
@@ -166,7 +163,7 @@ def bind_descriptor(s: Specialiser, found: Any, x: Value, cls: type) -> Value:
     s.give_up("an attribute is a descriptor")
 
 
-def static_attribute(s: Specialiser, owner: Any, name: str) -> Value:
+def static_attribute(s: Specialiser, owner: object, name: str) -> Value:
     """Of a module or a class. A library's functions and constants are compiled in."""
     home = defining_module(owner) if hasattr(owner, "__module__") else "numpy"  # a ufunc may have none
     home = owner.__name__ if isinstance(owner, types.ModuleType) else home
@@ -180,12 +177,11 @@ def static_attribute(s: Specialiser, owner: Any, name: str) -> Value:
 
 
 def _set_local_attribute(s: Specialiser, x: Value, name: str, value: Value, plainly: bool = False) -> None:
-    if not isinstance(x, Box) or x.cls in (None, list, dict):
+    if not isinstance(x, Box) or x.cls is None or x.cls in (list, dict):
         s.give_up("an object that came from outside is changed")
-    assert x.cls is not None
     found = class_attribute(x.cls, name)
-    if not plainly and python_method(x.cls, "__setattr__"):
-        s.call(named_method(s, x, "__setattr__"), [Const(name), value], {})
+    if not plainly and (method := named_method(s, x, "__setattr__")):
+        s.call(method, [Const(name), value], {})
     elif isinstance(found, property) and found.fset is not None:
         s.call(Const(class_member(s, x.cls, name).value.fset), [x, value], {})
     elif hasattr(type(found), "__set__") != isinstance(found, types.MemberDescriptorType) or (
@@ -194,7 +190,7 @@ def _set_local_attribute(s: Specialiser, x: Value, name: str, value: Value, plai
         s.give_up("an attribute is a descriptor")
     else:
         set_name_hint(value, name if is_name(name) else None)
-        s.put(x, table(entries(state_of(s, x)) | {name: value}))
+        s.put(x, table(members_of(s, x) | {name: value}))
 
 
 def set_attribute(s: Specialiser, x: Value, name: str, value: Value, plainly: bool = False) -> None:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
 
 from adjoint.ir.nodes import FALSE, TRUE, Atom, Block, Const, Pack, Var, is_static, static_value, walk
 from adjoint.ir.types import BOOL, INT, Shape
 from adjoint.runtime import language
 from adjoint.specialize.core.known_values import LONGEST_PINNED, example_of, specialize_on_value
-from adjoint.specialize.core.opening import LONGEST_UNROLLED, opened
+from adjoint.specialize.core.opening import LONGEST_UNROLLED, opened, read_state
 from adjoint.specialize.core.peeling import changes_rank, has_iteration, loop_or_peel
 from adjoint.specialize.core.regions import emit_branch, emit_loop
 from adjoint.specialize.core.state import Specialiser
@@ -25,9 +25,11 @@ from adjoint.specialize.core.values import (
     Row,
     Value,
     View,
+    Visit,
     is_pack,
     lift,
     list_of,
+    pack_items,
 )
 from adjoint.specialize.data.list_columns import item_at
 from adjoint.specialize.data.operands import (
@@ -39,6 +41,7 @@ from adjoint.specialize.data.operands import (
     loop_arithmetic,
     named_method,
     number_type,
+    static_key,
 )
 from adjoint.specialize.data.subscripts import get_item
 
@@ -54,7 +57,7 @@ def truth_of(s: Specialiser, x: Value) -> Atom:
     if is_pack(x, Nullable):
         answer = Box(FALSE)
         emit_branch(s, x.items[0], lambda: s.put(answer, truth_of(s, x.items[1])), lambda: None)
-        return answer.state
+        return s.flag(answer)
     if isinstance(x, Const):
         return Const(bool(x.value))
     if number_type(s, x) is not None or (isinstance(x, Var) and not isinstance(x.type, Shape)):
@@ -75,43 +78,44 @@ def negate(s: Specialiser, x: Value) -> Atom:
     return s.emit(operator.not_, [cond], BOOL, generated=True)
 
 
-def length_of(s: Specialiser, x: Value) -> Value:
+def length_of(s: Specialiser, x: Value) -> Atom:
     if isinstance(x, External) and x.added is not None:
         x = opened(s, x)
     if isinstance(x, Row):
         return x.length
-    if has_columns(x):
-        return length_of(s, Box(opened(s, x).state.items[1], list))
+    if isinstance(x, Box) and has_columns(x):
+        return length_of(s, Box(pack_items(read_state(s, x))[1], list))
     if (method := named_method(s, x, "__len__")) is not None:
-        return s.call(method, [], {})
+        return as_atom(s, s.call(method, [], {}))
     if is_pack(x, range):
         if is_static(x):
             return Const(len(static_value(x)))
         return s.emit(len, [x], INT, generated=True)
     if isinstance(x, External) and type(x.value) in (list, dict) and x.opened is None:
         return s.emit(len, [s.externals.measured(x)], INT, generated=True)
-    if (items := items_of(s, x)) is not None or (items := entries_of(s, x)) is not None:  # type: ignore[assignment]
+    if (items := items_of(s, x)) is not None:
         return Const(len(items))
+    if (members := entries_of(s, x)) is not None:
+        return Const(len(members))
     if isinstance(x, Const) and isinstance(x.value, str):
         return Const(len(x.value))
     atom = as_atom(s, x)
     return s.emit(len, [atom], INT) if isinstance(atom.type, Shape) else s.length(atom)
 
 
-def iterator_over(s: Specialiser, items: tuple[Value, ...] | list[Value]) -> Indexed:
-    """An iterator over these."""
-    return Indexed(Const(len(items)), lambda k: items[k.value], len(items))
+def iterator_over(s: Specialiser, items: Sequence[Value]) -> Indexed:
+    return Indexed(Const(len(items)), lambda k: items[static_key(s, k)], len(items))
 
 
 def iterator_of(s: Specialiser, x: Value) -> Indexed | Generator:
     if isinstance(x, Row):
+        owner, depth, first = x.table, x.depth, x.start
         return Indexed(
-            x.length, lambda k: item_at(s, x.table, x.depth, loop_arithmetic(s, operator.add, x.start, k))
+            x.length, lambda k: item_at(s, owner, depth, loop_arithmetic(s, operator.add, first, k))
         )
     if isinstance(x, (Indexed, Generator)):
         return x
-    if class_of(s, x) is range:
-        x = opened(s, x)
+    if class_of(s, x) is range and is_pack(x := opened(s, x), range):
         start, _, step = x.items
         return Indexed(
             length_of(s, x),
@@ -145,7 +149,11 @@ def unchanging(s: Specialiser, box: Box, iterator: Indexed) -> Indexed:
         if box.resizes != resizes:
             s.give_up("a container changes while it is iterated over")
 
-    iterator.item = lambda k: check() or fetch(k)  # type: ignore[func-returns-value]
+    def item(k: Atom) -> Value:
+        check()
+        return fetch(k)
+
+    iterator.item = item
     iterator.checks.append(check)
     return iterator
 
@@ -156,7 +164,7 @@ def consume(s: Specialiser, iterator: Indexed | Generator) -> None:
     s.put(iterator.unused, FALSE)
 
 
-def each(s: Specialiser, x: Value, visit: Callable[[Value], Atom | None]) -> None:
+def each(s: Specialiser, x: Value, visit: Visit) -> None:
     """`visit` may return whether to stop."""
     iterator = iterator_of(s, x)
     consume(s, iterator)
@@ -174,9 +182,7 @@ def each(s: Specialiser, x: Value, visit: Callable[[Value], Atom | None]) -> Non
         check()
 
 
-def roll_or_unroll(
-    s: Specialiser, iterator: Indexed, visit: Callable[[Value], Atom | None], known: int | None
-) -> None:
+def roll_or_unroll(s: Specialiser, iterator: Indexed, visit: Visit, known: int | None) -> None:
     """A loop if that works, or else, if it is short, its passes one after another."""
     count = example_of(s, iterator.length) if known is None else known
     if count is None or count > (LONGEST_PINNED if known is None else LONGEST_RETRIED):
@@ -196,15 +202,17 @@ def roll_or_unroll(
 
     if s.attempt(roll):
         return None
-    length, span = specialize_on_value(s, iterator.length), iterator.span
-    if span is not None and all(parts := [specialize_on_value(s, part) for part in span.items]):
-        steps = range(*(part.value for part in parts))[:: -1 if iterator.backwards else 1]  # type: ignore[union-attr]
-        return unrolled(s, iterator_over(s, [*map(Const, steps)]), visit, count)
+    length = specialize_on_value(s, iterator.length) or iterator.length
+    if iterator.span is not None:
+        span = Pack(range, tuple(specialize_on_value(s, part) or part for part in iterator.span.items))
+        if is_static(span):
+            steps = static_value(span)[:: -1 if iterator.backwards else 1]
+            return unrolled(s, iterator_over(s, [*map(Const, steps)]), visit, count)
     return unrolled(s, replace(iterator, length=length), visit, count)
 
 
-def rolled(s: Specialiser, iterator: Indexed, visit: Callable[[Value], Atom | None]) -> None:
-    def one_pass(k: Value) -> Atom:
+def rolled(s: Specialiser, iterator: Indexed, visit: Visit) -> None:
+    def one_pass(k: Atom) -> Atom:
         return visit(iterator.item(k)) or FALSE
 
     def whole() -> None:
@@ -222,9 +230,7 @@ def rolled(s: Specialiser, iterator: Indexed, visit: Callable[[Value], Atom | No
     )
 
 
-def unrolled(
-    s: Specialiser, iterator: Indexed, visit: Callable[[Value], Atom | None], count: int | None
-) -> None:
+def unrolled(s: Specialiser, iterator: Indexed, visit: Visit, count: int | None) -> None:
     stopped = Box(FALSE, name="done")
 
     def step(k: int) -> None:
@@ -234,7 +240,7 @@ def unrolled(
     for k in range(count or 0):
         s.unrolling += k > 0
         try:
-            emit_branch(s, stopped.state, lambda: None, lambda: step(k))  # noqa: B023
+            emit_branch(s, s.flag(stopped), lambda: None, lambda: step(k))  # noqa: B023
         finally:
             s.unrolling -= k > 0
 

@@ -3,26 +3,37 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from collections.abc import Callable
 
-from adjoint.ir.nodes import Const, Pack
+from adjoint.ir.nodes import Atom, Const, Pack
 from adjoint.specialize import prelude
 from adjoint.specialize.core.columns import boxes_in, column_of, is_split
-from adjoint.specialize.core.opening import opened
+from adjoint.specialize.core.opening import read_state
 from adjoint.specialize.core.regions import hold, incoming_atoms
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import CONFLICT, Array, Box, Row, Rows, Value, is_pack, table
-from adjoint.specialize.data.operands import as_seq, call_prelude, loop_arithmetic
+from adjoint.specialize.core.values import (
+    CONFLICT,
+    Array,
+    Box,
+    Row,
+    Rows,
+    Template,
+    Value,
+    is_pack,
+    pack_items,
+    table,
+)
+from adjoint.specialize.data.operands import as_atom, as_seq, call_prelude, loop_arithmetic
 
 UNLIKE = "a list of unknown length holds unlike things"
 
 
 def descend(state: Value, depth: int) -> Value:
     """The column that holds all the items of the lists nested this deep."""
-    return descend(state.items[2], depth - 1) if depth else state
+    return descend(pack_items(state)[2], depth - 1) if depth else state
 
 
-def blank_columns(s: Specialiser, template: Value, empty: Any) -> Value:
+def blank_columns(s: Specialiser, template: Template, empty: Callable[[], Atom]) -> Value:
     """A state of this form, each of whose columns is what `empty()` gives."""
     if template is CONFLICT:
         s.give_up(UNLIKE)
@@ -51,14 +62,13 @@ def settle(s: Specialiser, x: Box) -> None:
             s.absorb(box)
 
 
-def position_in_row(s: Specialiser, row: Row, index: Value) -> Value:
-    return loop_arithmetic(
-        s, operator.add, row.start, call_prelude(s, prelude.list_methods.position, index, row.length)
-    )
+def position_in_row(s: Specialiser, row: Row, index: Atom) -> Atom:
+    position = call_prelude(s, prelude.list_methods.position, index, row.length)
+    return loop_arithmetic(s, operator.add, row.start, as_atom(s, position))
 
 
-def item_at(s: Specialiser, owner: Box, depth: int, index: Value) -> Value:
-    state = descend(opened(s, owner).state, depth)
+def item_at(s: Specialiser, owner: Box, depth: int, index: Atom) -> Value:
+    state = descend(read_state(s, owner), depth)
     if not is_split(state):
         item = s.wrap(s.subscript(as_seq(s, Box(state, list)), index))
         if isinstance(item, Array):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from adjoint.ir import ops
 from adjoint.ir.nodes import Const, Pack, Var
 from adjoint.specialize.core.columns import column_for, fields_of, is_empty, is_split
-from adjoint.specialize.core.opening import NO_ITEMS, opened
+from adjoint.specialize.core.opening import NO_ITEMS, opened, read_state
 from adjoint.specialize.core.regions import hold
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import (
@@ -18,8 +18,10 @@ from adjoint.specialize.core.values import (
     Columns,
     External,
     Held,
+    Phi,
     Row,
     Rows,
+    Template,
     Value,
     is_pack,
 )
@@ -29,10 +31,12 @@ from adjoint.specialize.data.operands import as_atom, class_of, number_type
 from adjoint.specialize.data.outside import change_outside, mutable_box
 
 
-def thawed(x: Value) -> Value:
+def thawed(x: Template) -> Value:
     """A copy of a held value."""
     if isinstance(x, Held):
-        return Array(x.state) if x.cls is None else Box(thawed(x.state), x.cls)
+        is_array = x.cls is None
+        return Array(x.state) if is_array and isinstance(x.state, Var) else Box(thawed(x.state), x.cls)
+    assert not isinstance(x, Phi)
     return Pack(x.cls, tuple(map(thawed, x.items))) if isinstance(x, Pack) else x
 
 
@@ -46,7 +50,7 @@ def append(s: Specialiser, box: Value, item: Value) -> None:
 
 
 def _append_to_box(s: Specialiser, box: Box, item: Value) -> None:
-    s.put(box, appended(s, opened(s, box).state, item))
+    s.put(box, appended(s, read_state(s, box), item))
 
 
 def appended(s: Specialiser, state: Value, item: Value) -> Value:
@@ -69,13 +73,15 @@ def shares(s: Specialiser, item: Value) -> bool:
     return isinstance(item, Row)
 
 
-def split_item(s: Specialiser, state: Pack, item: Value, store: Any) -> tuple[Value, ...]:
+def split_item(
+    s: Specialiser, state: Pack, item: Value, store: Callable[[Value, Value], Value]
+) -> tuple[Value, ...]:
     """The columns after `store(column, part)` has been given each part of an item."""
     if state.cls is Rows and class_of(s, item) is list:
         starts, stops, items = *state.items[:2], Box(state.items[2], list)
         start = length_of(s, items)
         s.each(item, lambda x: s.append(items, x))
-        parts = store(starts, start), store(stops, length_of(s, items)), items.state
+        parts: tuple[Value, ...] = store(starts, start), store(stops, length_of(s, items)), items.state
     elif state.cls is Columns and (found := fields_of(item)) and found[0] == state.items[0].value:
         parts = state.items[0], *map(store, state.items[1:], found[1])
     else:
@@ -85,17 +91,17 @@ def split_item(s: Specialiser, state: Pack, item: Value, store: Any) -> tuple[Va
     return parts
 
 
-def in_columns(s: Specialiser, template: Pack, state: Value) -> Value:
+def in_columns(s: Specialiser, template: Pack, state: Template) -> Template:
     """A held list of known length, split as the template is."""
     parts = [part if isinstance(part, Const) else NO_ITEMS for part in template.items]
-    columns = Pack(template.cls, tuple(parts))
-    for item in thawed(state).items if isinstance(state, Pack) else ():
+    columns: Value = Pack(template.cls, tuple(parts))
+    for item in map(thawed, state.items) if isinstance(state, Pack) else ():
         columns = appended(s, columns, item)
     return hold(s, columns)
 
 
-def become(s: Specialiser, x: Value, new: Box) -> None:
+def become(s: Specialiser, x: Value, new: Value) -> None:
     """A list takes the items of a rearranged copy of itself."""
     if not isinstance(x, Box) or (is_split(x.state) and x.state.cls is Rows):
         s.give_up("a list of lists, or one from outside, is rearranged")
-    s.put(x, new.state)
+    s.put(x, new.state if isinstance(new, Box) else s.give_up(UNLIKE))

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,11 +20,12 @@ from adjoint.specialize import prelude
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.frames import Frame
 from adjoint.specialize.core.known_values import example_of, specialize_on_value
-from adjoint.specialize.core.opening import LONGEST_UNROLLED, NO_ITEMS, opened
+from adjoint.specialize.core.opening import LONGEST_UNROLLED, NO_ITEMS, opened, read_state
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import (
     Array,
     Box,
+    Callee,
     External,
     Marker,
     Nullable,
@@ -48,7 +48,7 @@ def has_columns(x: Value) -> bool:
     return isinstance(x, Row) or (isinstance(x, Box) and is_split(x.state))
 
 
-def call_prelude(s: Specialiser, definition: Any, *args: Value, **kwargs: Value) -> Value:
+def call_prelude(s: Specialiser, definition: Callee, *args: Value, **kwargs: Value) -> Value:
     """Inlines a function of the prelude."""
     return s.call(Const(definition), list(args), kwargs)
 
@@ -60,7 +60,8 @@ def class_of(s: Specialiser, x: Value) -> type | None:
     if is_pack(x, Nullable):
         s.give_up("this may be None")
     if isinstance(x, (Array, View)):
-        return np.ndarray if s.contents(x).type.array else None  # type: ignore[union-attr]
+        typ = s.contents(x).type
+        return np.ndarray if isinstance(typ, Number) and typ.array else None
     if isinstance(x, (Const, External)):
         return type(x.value)
     if isinstance(x, (Pack, Box)):
@@ -87,15 +88,21 @@ def items_of(s: Specialiser, x: Value) -> tuple[Value, ...] | None:
 
 def entries_of(s: Specialiser, x: Value) -> dict[Any, Value] | None:
     x = opened(s, x)
-    return entries(state_of(s, x)) if isinstance(x, Box) and x.cls is dict else None
+    return members_of(s, x) if isinstance(x, Box) and x.cls is dict else None
 
 
-def state_of(s: Specialiser, box: Box) -> Any:
+def members_of(s: Specialiser, box: Box) -> dict[Any, Value]:
+    """The items of a dict, or the attributes of an object."""
+    state = state_of(s, box)
+    return entries(state) if isinstance(state, Pack) else s.give_up("a dict or an object is needed here")
+
+
+def state_of(s: Specialiser, box: Box) -> Pack | Var:
     if is_split(box.state):
         s.give_up("a list of unknown length holds something other than numbers")
-    if not isinstance(opened(s, box).state, (Pack, Var)):
+    if not isinstance(state := read_state(s, box), (Pack, Var)):
         s.give_up("a container holds different things on different paths")
-    return box.state
+    return state
 
 
 def as_atom(s: Specialiser, x: Value) -> Atom:
@@ -117,12 +124,11 @@ def as_atom(s: Specialiser, x: Value) -> Atom:
     s.give_up("an object goes where numbers are needed")
 
 
-def are_fixed(s: Specialiser, values: list[Value]) -> bool:
+def are_fixed(s: Specialiser, values: Sequence[Value]) -> bool:
     """Whether these are plain data that depend on nothing that is differentiated."""
     found: list[Atom] = []
-    return s.attempt(lambda: found.extend(map(partial(as_atom, s), values))) and not any(
-        a.type.maybe_active for a in found
-    )
+    are_data = s.attempt(lambda: found.extend(as_atom(s, x) for x in values))
+    return are_data and not any(atom.type.maybe_active for atom in found)
 
 
 def static_key(s: Specialiser, x: Value) -> Any:
@@ -135,12 +141,12 @@ def static_key(s: Specialiser, x: Value) -> Any:
     return static_value(x)
 
 
-def as_seq(s: Specialiser, x: Value) -> Var:
+def as_seq(s: Specialiser, x: Value) -> Atom:
     atom = as_atom(s, x)
-    return s.new_list(list(atom.items)) if isinstance(atom, Pack) else atom  # type: ignore[return-value]
+    return s.new_list(list(atom.items)) if isinstance(atom, Pack) else atom
 
 
-def named_method(s: Specialiser, x: Value, name: str) -> Value | None:
+def named_method(s: Specialiser, x: Value, name: str) -> Partial | None:
     """A method of the user's own class."""
     cls = class_of(s, x)
     if cls is None or python_method(cls, name) is None:
@@ -148,7 +154,7 @@ def named_method(s: Specialiser, x: Value, name: str) -> Value | None:
     return Partial(class_member(s, cls, name), [x], {})
 
 
-def class_member(s: Specialiser, cls: type, name: str, after: type | None = None) -> Value:
+def class_member(s: Specialiser, cls: type, name: str, after: type | None = None) -> Const:
     """What a class holds under this name. The guard checks that it has not been replaced."""
     found = class_attribute(cls, name, after)
     if s.guard_scope is not None and defining_module(cls).partition(".")[0] not in STABLE_LIBRARIES:
@@ -171,7 +177,9 @@ def fail(s: Specialiser, cls: type[Exception], message: Atom) -> NoReturn:
     raise Unreachable
 
 
-def fold_constants(s: Specialiser, function: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def fold_constants(
+    s: Specialiser, function: Callee, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Value:
     """Calls a function on constants, now."""
     try:
         with np.errstate(all="raise"):
@@ -191,7 +199,7 @@ def _rows_as_arrays(s: Specialiser, x: Value) -> Atom:
     return as_seq(s, arrays)
 
 
-def loop_arithmetic(s: Specialiser, function: Callable[..., int], a: Value, b: Value) -> Value:
+def loop_arithmetic(s: Specialiser, function: Callable[..., int], a: Atom, b: Atom) -> Atom:
     """Arithmetic on the integers that drive a loop."""
     if isinstance(a, Const) and isinstance(b, Const):
         return Const(function(a.value, b.value))
@@ -203,7 +211,7 @@ def loop_arithmetic(s: Specialiser, function: Callable[..., int], a: Value, b: V
     return s.emit(function, [a, b], INT, generated=True)
 
 
-def as_tuple(items: Box) -> Box:
+def as_tuple(items: Value) -> Box:
     """A list of unknown length, as the stand-in for a tuple."""
     return Box(table({"items": items}), prelude.stand_ins.Tuple)
 

@@ -7,19 +7,18 @@ operation. A loop nest instead returns its changes, so that they can be differen
 from __future__ import annotations
 
 import operator
-from typing import Any
 
 from adjoint.analysis.aliasing import Aliasing
 from adjoint.analysis.copies import copies_show
 from adjoint.ir.guards import Apply, Constant, Same
 from adjoint.ir.nodes import Const, Function, variables
-from adjoint.specialize.core.opening import OUTSIDE, adopted, opened
+from adjoint.specialize.core.opening import OUTSIDE, adopted, opened_box
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import BEFORE_THE_CALL, UNBOUND, Box, External, Value
+from adjoint.specialize.core.values import BEFORE_THE_CALL, UNBOUND, Box, Callee, External, Value
 from adjoint.specialize.data.results import leaving
 
 
-def change_outside(s: Specialiser, function: Any, owner: External, *args: Value) -> None:
+def change_outside(s: Specialiser, function: Callee, owner: External, *args: Value) -> None:
     """Applies a change to the real object, unless a loop nest is to return it."""
     s.changed[owner] = None
     if s.externals.defers:
@@ -49,7 +48,7 @@ def mutable_box(s: Specialiser, x: Value) -> Box:
         return x
     if not (isinstance(x, External) and type(x.value) in (list, dict) and s.externals.defers):
         s.give_up(OUTSIDE)
-    return adopted(s, x, opened(s, x))
+    return adopted(s, x, opened_box(s, x))
 
 
 def check_changes(s: Specialiser, function: Function) -> None:
@@ -81,7 +80,7 @@ def check_names(s: Specialiser) -> None:
                     s.give_up("an object that is changed has two names")
 
 
-def hasattr_safely(x: Any, name: str) -> bool:
+def hasattr_safely(x: object, name: str) -> bool:
     """An empty cell raises ValueError."""
     try:
         return hasattr(x, name)

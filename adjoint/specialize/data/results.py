@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import Any
-
 from adjoint.analysis.aliasing import has_memory
 from adjoint.ir.nodes import Atom, Const, Effect, Pack, Var, pack
 from adjoint.ir.types import Other
@@ -12,7 +9,7 @@ from adjoint.runtime import arrays, language
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.opening import OUTSIDE
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Array, Box, External, Row, Rows, Value, View
+from adjoint.specialize.core.values import Array, Box, Callee, External, Rows, Value, View
 from adjoint.specialize.data.operands import as_atom, as_seq, class_of, has_columns, is_stand_in, state_of
 
 
@@ -40,7 +37,7 @@ def materialise(s: Specialiser, x: Value, seen: set[Box]) -> Atom:
 
 
 def _materialise_columns(s: Specialiser, x: Value, seen: set[Box]) -> Atom:
-    if isinstance(x, Row) or x in seen or x.frozen:
+    if not isinstance(x, Box) or x in seen or x.frozen:
         s.give_up("a container is returned under two names")
     seen.add(x)
     s.note_rows("written")  # by the caller, perhaps
@@ -50,17 +47,14 @@ def _materialise_columns(s: Specialiser, x: Value, seen: set[Box]) -> Atom:
 def gathered_columns(s: Specialiser, state: Value) -> Atom:
     if not is_split(state):
         return as_seq(s, Box(state, list))
-    function: Any
+    function: Callee
     if state.cls is Rows:
         function, args = language.from_rows, [gathered_columns(s, x) for x in state.items]
     else:
         layout = state.items[0].value
         function = language.from_columns
-        args = [
-            Const(layout.cls),
-            pack(*map(Const, layout.keys)),
-            *map(partial(gathered_columns, s), state.items[1:]),
-        ]
+        columns = [gathered_columns(s, x) for x in state.items[1:]]
+        args = [Const(layout.cls), pack(*map(Const, layout.keys)), *columns]
     return s.emit(function, args, Other(list, any(arg.type.maybe_active for arg in args)), Effect.VIEW, True)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from adjoint.analysis import inference
 from adjoint.analysis.inference import is_integer
 from adjoint.ir.nodes import Atom, Const, Pack, Var, is_static, pack, static_value
-from adjoint.ir.types import BOOL, INT, Seq, Shape
+from adjoint.ir.types import BOOL, INT, Number, Seq, Shape
 from adjoint.specialize import prelude
 from adjoint.specialize.core.known_values import LONGEST_PINNED, example_of, specialize_on_value
 from adjoint.specialize.core.opening import opened
@@ -49,8 +49,8 @@ def get_item(s: Specialiser, x: Value, index: Value) -> Value:
     if isinstance(x, External) and isinstance(index, Var) and x.added is None and not s.unrollable:
         if "columns" not in x.parts:
             is_nested = x.value and type(x.value[0]) is list and not s.externals.defers
-            x.parts["columns"] = as_columns(s.externals, x) if is_nested else None
-        x = x.parts["columns"] or x
+            x.parts["columns"] = (as_columns(s.externals, x) if is_nested else None) or x
+        x = x.parts["columns"]
     x = opened(s, x)
     items = items_of(s, x)
     if is_pack(index, slice):
@@ -60,17 +60,17 @@ def get_item(s: Specialiser, x: Value, index: Value) -> Value:
             part = call_prelude(s, prelude.list_methods.sliced, x, *index.items)
             return part if class_of(s, x) is list else as_tuple(part)
     elif items is None or not is_static(index):
-        if not is_integer(as_atom(s, index)):
+        if not is_integer(index := as_atom(s, index)):
             s.give_up("a list's index may not be an integer")
         if items is not None and not all(number_type(s, item) for item in items):
             return pick_item(s, x, items, index)
         if isinstance(x, Row):
             return item_at(s, x.table, x.depth, position_in_row(s, x, index))
-        return item_at(s, x if items is None else Box(as_seq(s, x)), 0, index)
+        return item_at(s, x if items is None and isinstance(x, Box) else Box(as_seq(s, x)), 0, index)
     return _plain_item(s, x, index)
 
 
-def pick_item(s: Specialiser, x: Value, items: tuple[Value, ...], index: Var) -> Value:
+def pick_item(s: Specialiser, x: Value, items: tuple[Value, ...], index: Atom) -> Value:
     """One of a known number of things that are not numbers."""
     if (known := specialize_on_value(s, index)) is not None:
         return get_item(s, x, known)
@@ -81,7 +81,8 @@ def pick_item(s: Specialiser, x: Value, items: tuple[Value, ...], index: Var) ->
         return item_at(s, x, 0, index)
     if len(items) > LONGEST_PINNED or not items:
         return item_at(s, Box(settled(s, Pack(list, items)), list, frozen=True), 0, index)
-    position, chosen = call_prelude(s, prelude.list_methods.position, index, Const(len(items))), items[0]
+    position = as_atom(s, call_prelude(s, prelude.list_methods.position, index, Const(len(items))))
+    chosen = items[0]
     for k, item in enumerate(items[1:], 1):
         chosen = choose(s, s.emit(operator.eq, [position, Const(k)], BOOL, generated=True), item, chosen)
     return chosen
@@ -95,10 +96,11 @@ def _plain_item(s: Specialiser, x: Value, index: Value) -> Value:
             if all(map(inference.is_integer, outer := inference.parts_of(x.args[0]))):
                 s.defs[x.var].generated = True  # `a[i][j]` is `a[i, j]`, and raises as that does
                 return get_item(s, x.base, pack(*outer, where))
-        base = as_atom(s, x)
-        var = s.subscript(base, where)
-        is_view = isinstance(x, (Array, View)) and var.type.array and inference.is_basic(where)  # type: ignore[union-attr]
-        return View(x, None, [where], var, base) if is_view else s.wrap(var)  # type: ignore[arg-type]
+        if not isinstance(x, (Array, View)):
+            return s.wrap(s.subscript(as_atom(s, x), where))
+        var = s.subscript(base := s.contents(x), where)
+        is_view = isinstance(var.type, Number) and var.type.array and inference.is_basic(where)
+        return View(x, None, [where], var, base) if is_view else s.wrap(var)
     if isinstance(index, Var) and inference.is_integer(index) and class_of(s, x) is dict:
         if example_of(s, index) is None and not s.unrollable:
             return call_prelude(s, prelude.list_methods.looked_up, x, index)
@@ -113,7 +115,9 @@ def _plain_item(s: Specialiser, x: Value, index: Value) -> Value:
     if (method := named_method(s, x, "__getitem__")) is not None:
         return s.call(method, [index], {})
     if (found := entries_of(s, x)) is not None:
-        return found[key] if (key := static_key(s, index)) in found else fail(s, KeyError, lift(key))
+        return (
+            found[key] if (key := static_key(s, index)) in found else fail(s, KeyError, as_atom(s, lift(key)))
+        )
     if isinstance(x, Const) and isinstance(x.value, str) and is_static(index):
         return fold_constants(s, operator.getitem, [x, index], {})
     if is_pack(x, range) and isinstance(index, (Var, Const)):

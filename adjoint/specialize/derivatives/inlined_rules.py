@@ -10,24 +10,24 @@ and the general translation then says what is wrong.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from adjoint.analysis import inference
 from adjoint.analysis.aliasing import has_memory
 from adjoint.analysis.linearity import linear_operations
 from adjoint.frontend import callees
 from adjoint.ir import ops
 from adjoint.ir.nodes import NONE, Atom, Block, Const, Effect, Function, Var, free_variables, pack, substitute
-from adjoint.ir.types import Number, is_inexact, same_shape, with_activity
+from adjoint.ir.types import Number, Type, is_inexact, same_shape, with_activity
 from adjoint.ops.user_rules import Custom, by_position
 from adjoint.runtime import arrays, surgery
 from adjoint.specialize.core.regions import has_lasting_changes
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import External, Unreachable, Value, is_none
-from adjoint.specialize.data.operands import as_atom, as_numeric, items_of, number_type
+from adjoint.specialize.core.values import External, Unreachable, Value, is_none, pack_items
+from adjoint.specialize.data.operands import as_atom, as_numeric, items_of, number_type, static_key
 from adjoint.specialize.derivatives import marks
 from adjoint.specialize.derivatives.marks import derivative_type
 from adjoint.specialize.derivatives.static_trees import (
@@ -51,7 +51,12 @@ def leaves_of(s: Specialiser, form: Value) -> list[Atom]:
 
 
 def mark(
-    s: Specialiser, fn: Any, args: list[Atom], typ: Any, level: Any, effect: Effect = Effect.VIEW
+    s: Specialiser,
+    fn: ops.Intrinsic,
+    args: list[Atom],
+    typ: Type,
+    level: ops.Level | None,
+    effect: Effect = Effect.VIEW,
 ) -> Var:
     return s.emit(fn, [*args, Const(level)], typ, effect, generated=True)
 
@@ -111,7 +116,7 @@ class Application:
         detached = [
             x if isinstance(x, Const) else mark(s, ops.detach, [x], x.type, level) for x in self.inputs
         ]
-        self.args = list(filled(s, pack(*self.forms), detached).items)
+        self.args = list(pack_items(filled(s, pack(*self.forms), detached)))
         if any(atom.type.maybe_active for x in kwargs.values() for atom in leaves_of(s, spread(s, x))):
             s.give_up("a custom rule is given a differentiated value by keyword")
 
@@ -138,8 +143,8 @@ class Application:
             s.give_up(f"{what} has another structure than its value")
         return [d for k in items for d in self.matched(items[k], others[k], f"{what}[{k!r}]", may_broadcast)]
 
-    def fitted(self, like: Any, d: Any, what: str, may_broadcast: bool) -> Atom:
-        s, typ, shape = self.s, d.type, like.type.shape  # type: ignore[union-attr]
+    def fitted(self, like: Atom, d: Atom, what: str, may_broadcast: bool) -> Atom:
+        s, typ, shape = self.s, d.type, inference.shape_of(like) or ()
         if not isinstance(typ, Number) or typ.shape is None or len(typ.shape) < len(shape):
             s.give_up(f"{what} may have the wrong rank")
         if not is_inexact(typ):
@@ -147,7 +152,7 @@ class Application:
         if same_shape(typ.shape, shape):
             return d
         args = [d, s.shape(like), Const(what), Const(may_broadcast)]
-        typ = d.type if may_broadcast else replace(d.type, shape=shape)
+        typ = replace(d.type, shape=shape) if isinstance(d.type, Number) and not may_broadcast else d.type
         d = s.emit(surgery.checked, args, typ, Effect.VIEW, generated=True)
         return s.apply(arrays.unbroadcast, d, args[1]) if may_broadcast else d
 
@@ -165,7 +170,9 @@ class Application:
             self.s.give_up("a pullback must return one entry per argument")
         return items
 
-    def grafted(self, form: Value, tangents: Any, linear_from: int, seeds: list[Var]) -> Value:
+    def grafted(
+        self, form: Value, tangents: Sequence[Atom | None], linear_from: int, seeds: list[Var]
+    ) -> Value:
         """The result, with the derivatives of `tangents`. The code since `linear_from` has made those."""
         s, results = self.s, []
         require_linear(s, linear_from, seeds, "a rule is not plainly linear in its seeds")
@@ -241,7 +248,7 @@ class HookApplication(Application):
         return (cotangent if is_none(result) else result,)
 
 
-def hooked(s: Specialiser, _: Any, x: Value, fn: Value) -> Value:
+def hooked(s: Specialiser, _: object, x: Value, fn: Value) -> Value:
     if not s.levels or not any(atom.type.maybe_active for atom in leaves_of(s, spread(s, x))):
         return x
     if s.levels[-1].is_forward:
@@ -259,7 +266,7 @@ def by_custom_rule(s: Specialiser, custom: External, args: list[Value], kwargs: 
     )
     if not s.levels:
         return call_plainly(s, function, args, kwargs)
-    if is_constant.value:
+    if static_key(s, is_constant):
         levels, s.levels = s.levels, [s.levels[-1]]
         try:
             with outside(s):

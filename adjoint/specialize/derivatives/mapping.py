@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from adjoint.analysis import inference
 from adjoint.analysis.batches import batched_variables, check_vectorisable
 from adjoint.errors import NotStatic
-from adjoint.ir.nodes import FALSE, WHOLE, Atom, Block, Const, Effect, Pack, Remark, pack, variables
+from adjoint.ir.nodes import FALSE, WHOLE, Atom, Block, Const, Effect, Pack, Remark, Var, pack, variables
 from adjoint.ir.types import INT, Number, Type
 from adjoint.runtime import arrays, batches, trees
 from adjoint.specialize.core.regions import emit_loop, has_lasting_changes
@@ -23,10 +22,17 @@ from adjoint.specialize.data.subscripts import get_item
 from adjoint.specialize.derivatives import marks
 from adjoint.specialize.derivatives.static_trees import children, rebuilt, spread
 
-Change = Callable[[Value, Any, str], Value]
+Change = Callable[[Value, int, str], Value]
 
 
-def _map_leaves(s: Specialiser, change: Change, axes: Any, x: Value, name: str, frozen: bool = True) -> Value:
+def _map_leaves(
+    s: Specialiser,
+    change: Callable[[Value, Any, str], Value],
+    axes: object,
+    x: Value,
+    name: str,
+    frozen: bool = True,
+) -> Value:
     """`change(leaf, axis, name)` for each leaf, or all that is under None. The run-time operator reports any misfit."""
     if is_none(x):
         return x
@@ -45,18 +51,27 @@ def _map_leaves(s: Specialiser, change: Change, axes: Any, x: Value, name: str, 
     return rebuilt(x, parts, frozen)
 
 
+class Axes(Protocol):
+    """What `vmap` has been told."""
+
+    out_axes: Any
+
+    def axes_for(self, count: int) -> Sequence[object] | None: ...
+
+    def names_for(self, count: int) -> Sequence[str]: ...
+
+
 class Mapping:
     def __init__(
-        self, s: Specialiser, f: Value, args: list[Value], kwargs: dict[str, Value], mapped: Any
+        self, s: Specialiser, f: Value, args: list[Value], kwargs: dict[str, Value], mapped: Axes
     ) -> None:
         self.s, self.f, self.args, self.kwargs = s, f, args, kwargs
-        self.in_axes, self.names = mapped.axes_for(len(args)), mapped.names_for(len(args))
-        self.out_axes = mapped.out_axes
-        if self.in_axes is None:
+        if (in_axes := mapped.axes_for(len(args))) is None:
             s.give_up("the axes do not fit the arguments")
+        self.in_axes, self.out_axes, self.names = in_axes, mapped.out_axes, mapped.names_for(len(args))
 
     def each_input(self, change: Change) -> tuple[list[Value], dict[str, Value]]:
-        def leaf(x: Value, axis: Any, name: str) -> Value:
+        def leaf(x: Value, axis: int | None, name: str) -> Value:
             return x if axis is None else change(x, axis, name)
 
         args = [_map_leaves(self.s, leaf, *parts) for parts in zip(self.in_axes, self.args, self.names)]
@@ -71,19 +86,19 @@ class Mapping:
         return axis % (typ.rank + extra)
 
     def run(self) -> Value:
-        s, lengths = self.s, {}
+        s = self.s
+        lengths: dict[str, Atom] = {}
 
         def measure(x: Value, axis: int, name: str) -> Value:
-            lengths[name] = get_item(s, s.shape(as_atom(s, x)), Const(self.position(x, axis)))
+            length = get_item(s, s.shape(as_atom(s, x)), Const(self.position(x, axis)))
+            lengths[name] = as_atom(s, length)
             return x
 
         self.each_input(measure)
         size, *others = lengths.values() or s.give_up("nothing is mapped")
         if others:
-            size = s.emit(
-                batches.batch_size, [table(lengths)], replace(INT, size=size.type.size), Effect.OPAQUE
-            )
-        size = as_atom(s, size)
+            typ = replace(INT, size=getattr(size.type, "size", None))
+            size = s.emit(batches.batch_size, [table(lengths)], typ, Effect.OPAQUE)
         found: list[Value] = []
         if not s.attempt(lambda: found.append(self.at_once(size))):
             found.append(self.looped(size))
@@ -100,13 +115,13 @@ class Mapping:
         examples = marks.begin_batch(s, stacks, [_example(stack.type) for stack in stacks])
         remaining = iter(examples)
         args, kwargs = self.each_input(lambda *_: s.wrap(next(remaining)))
-        start, began, outputs = len(s.stmts), s.now(), []
+        start, began = len(s.stmts), s.now()
         try:
             value = s.call(self.f, args, kwargs)
         except Unreachable:
             s.give_up("every example raises")
         batched = batched_variables(Block(s.stmts[start:]), examples)
-        self.each_output(value, lambda x, axis: outputs.append(as_atom(s, x)) or x, batched)  # type: ignore[func-returns-value]
+        _, outputs = self.outputs_of(value, batched)
         try:
             if has_lasting_changes(s, began):
                 s.give_up("each example changes something that outlives it")
@@ -122,10 +137,22 @@ class Mapping:
 
         return self.each_output(value, place, batched)
 
-    def each_output(self, value: Value, change: Callable[[Value, int], Value], batched: Any = None) -> Value:
+    def outputs_of(self, value: Value, batched: set[Var] | None = None) -> tuple[Value, list[Atom]]:
+        """The value with its containers opened, and the leaves that are to be stacked."""
+        outputs: list[Atom] = []
+
+        def collect(x: Value, axis: int) -> Value:
+            outputs.append(as_atom(self.s, x))
+            return x
+
+        return self.each_output(value, collect, batched), outputs
+
+    def each_output(
+        self, value: Value, change: Callable[[Value, int], Value], batched: set[Var] | None = None
+    ) -> Value:
         """`batched` are the variables that differ across the batch, if that is known."""
 
-        def leaf(x: Value, axis: Any, name: str) -> Value:
+        def leaf(x: Value, axis: int | None, name: str) -> Value:
             if axis is not None:
                 return change(x, self.position(x, axis, 1))
             if batched is None or not batched.isdisjoint(variables([as_atom(self.s, x)])):
@@ -145,16 +172,16 @@ class Mapping:
                 before = [WHOLE] * self.position(x, axis)
                 return get_item(s, x, pack(*before, k) if before else k)
 
-            leaves: list[Atom] = []
-            value = s.call(self.f, *self.each_input(pick))
-            forms.append(self.each_output(value, lambda x, axis: leaves.append(as_atom(s, x)) or x))  # type: ignore[func-returns-value]
+            form, leaves = self.outputs_of(s.call(self.f, *self.each_input(pick)))
+            forms.append(form)
             lists.extend(Box(Pack(list, ()), list, name="results", serial=born) for _ in leaves[len(lists) :])
             for box, leaf in zip(lists, leaves):
                 s.append(box, s.wrap(leaf))
             return FALSE
 
         emit_loop(s, one, Pack(range, (size,)))
-        for results in map(partial(as_atom, s), lists):
+        for box in lists:
+            results = as_atom(s, box)
             if None in (inference.shape_of(results) or (0, None))[1:]:
                 s.do(batches.check_stackable, results)
         remaining = iter(lists)
@@ -167,11 +194,12 @@ class Mapping:
 def _moved(s: Specialiser, x: Atom, source: int, destination: int) -> Atom:
     if source == destination:
         return x
-    order = [k for k in range(x.type.rank) if k != source]  # type: ignore[union-attr, arg-type]
+    order = [k for k in range(len(inference.shape_of(x) or ())) if k != source]
     order.insert(destination, source)
     return s.apply(np.transpose, x, pack(*map(Const, order)))
 
 
-def _example(stack: Any) -> Type:
-    """It counts as maybe_active, so that library functions are taken apart into those that have batching rules."""
+def _example(stack: Type) -> Type:
+    """It counts as active, so that library functions are taken apart into those that have batching rules."""
+    assert isinstance(stack, Number) and stack.shape is not None
     return Number(stack.scalars, stack.shape[1:], len(stack.shape) > 1, stack.category in "fc")

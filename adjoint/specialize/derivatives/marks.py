@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from adjoint.ir.nodes import NONE, Atom, Const, Effect, Var, pack
 from adjoint.ir.types import Number, Seq, Type, is_inexact, stacked_type, with_activity
 from adjoint.runtime import arrays
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Value
+from adjoint.specialize.core.values import Value, pack_items
 from adjoint.specialize.data.operands import as_atom, items_of, number_type
 from adjoint.specialize.derivatives.static_trees import atoms_in, filled, map_numbers, numbers_in, spread
 
@@ -51,10 +50,10 @@ class Inputs:
     variables: list[Atom]
     arguments: list[Value]
     """The differentiated arguments, spread."""
-    level: Any = None
+    level: ops.Level
 
     def gradients(self, s: Specialiser, cotangents: list[Var]) -> tuple[Value, ...]:
-        return derivatives_like(s, pack(*self.arguments), cotangents, conjugated=True).items
+        return pack_items(derivatives_like(s, pack(*self.arguments), cotangents, conjugated=True))
 
 
 def derivatives_like(s: Specialiser, form: Value, derivatives: list[Var], conjugated: bool = False) -> Value:
@@ -82,8 +81,8 @@ def conjugate(s: Specialiser, d: Atom) -> Atom:
     return s.emit(np.conj, [d], d.type, generated=True) if getattr(d.type, "category", "") == "c" else d
 
 
-def begin(s: Specialiser, values: list[Value], is_outermost: bool) -> Inputs:
-    """Makes each leaf an independent variable."""
+def begin(s: Specialiser, values: list[Value], is_outermost: bool) -> tuple[list[Atom], list[Value]]:
+    """Makes each leaf an independent variable. Returns those, and the values that hold them."""
     arguments = [spread(s, x) for x in values]
     if not all(numbers_in(s, x) for x in arguments):
         s.give_up("a differentiated argument has no floats")
@@ -92,13 +91,13 @@ def begin(s: Specialiser, values: list[Value], is_outermost: bool) -> Inputs:
         for atom in atoms:
             assert isinstance(atom, Var)
             atom.type = with_activity(atom.type, True)
-        return Inputs(atoms, arguments)
+        return atoms, arguments
     variables = s.emit_several(
         ops.begin, atoms, {}, [with_activity(a.type, True) for a in atoms], Effect.VIEW
     )
     for variable, atom in zip(variables, atoms):
         variable.name = getattr(atom, "name", None)
-    return Inputs(list(variables), list(filled(s, pack(*arguments), variables).items))
+    return list(variables), list(pack_items(filled(s, pack(*arguments), variables)))
 
 
 @contextlib.contextmanager
@@ -136,18 +135,20 @@ def call_with_inputs(
 ) -> tuple[Value, Inputs]:
     """Calls f with the request's targets as independent variables."""
     args, kwargs = list(args), dict(kwargs)
-    inputs = begin(s, targets_of(s, request, args, kwargs), is_outermost)
-    for target, x in zip(request.targets, inputs.arguments):
-        holder: Any = kwargs if isinstance(target, str) else args
-        holder[target] = x
-    with inside(s, request.mode == "jvp") as inputs.level:
-        return s.call(f, args, kwargs), inputs
+    variables, arguments = begin(s, targets_of(s, request, args, kwargs), is_outermost)
+    for target, x in zip(request.targets, arguments):
+        if isinstance(target, str):
+            kwargs[target] = x
+        else:
+            args[target] = x
+    with inside(s, request.mode == "jvp") as level:
+        return s.call(f, args, kwargs), Inputs(variables, arguments, level)
 
 
 def scalar_result(s: Specialiser, value: Value, request: Request, is_outermost: bool) -> Atom:
     if request.has_aux:
         items = items_of(s, value)
-        value = items[0] if items is not None and len(items) == 2 else None
+        value = items[0] if items is not None and len(items) == 2 else NONE
     typ = number_type(s, value)
     if typ is None or typ.category == "c" or typ.shape not in ((), None):
         s.give_up("the result is not a real scalar")

@@ -13,7 +13,7 @@ import numpy as np
 
 from adjoint.errors import AdjointError
 from adjoint.frontend.callees import Derived, Request, python_method
-from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Stmt, pack
+from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Stmt, pack, static_value
 from adjoint.ir.types import Number, same_shape
 from adjoint.runtime import arrays, batches
 from adjoint.specialize.core.state import Specialiser
@@ -36,18 +36,20 @@ Call = tuple[list[Value], dict[str, Value]]
 BACKENDS = (None, "numpy", "numba")
 
 
-def call_derived(derived: Derived, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call_derived(derived: Derived, f: object, /, *args: object, **kwargs: object) -> None:
     """Stands for an operator's result that exists only while compiling."""
 
 
 @handles(call_derived)
 def _call_derived(
-    s: Specialiser, _: Any, derived: Const, f: Value, /, *args: Value, **kwargs: Value
+    s: Specialiser, _: object, derived: Const, f: Value, /, *args: Value, **kwargs: Value
 ) -> Value:
     return derived.value.inline(s, f, list(args), kwargs)
 
 
-def make(s: Specialiser, operator: Any, f: Value = None, /, *args: Value, **kwargs: Value) -> Value:
+def make(
+    s: Specialiser, operator: Callable[..., Derived], f: Value | None = None, /, *args: Value, **kwargs: Value
+) -> Value:
     """`grad(f, ...)` and its kin. The options must be constants."""
     if f is None:
         s.give_up("an operator is used as a decorator with options")
@@ -74,7 +76,7 @@ def _signature_of(s: Specialiser, f: Value) -> Any:
         cells = tuple(types.CellType() for _ in f.cells)
         return types.FunctionType(f.code, {}, None, (None,) * f.default_count, cells)
     if isinstance(f, Partial) and getattr(f.function, "value", None) is call_derived:
-        return functools.partial(f.args[0].value, *f.args[2:], **f.kwargs)
+        return functools.partial(static_value(f.args[0]), *f.args[2:], **f.kwargs)
     if isinstance(f, Partial):
         return functools.partial(_signature_of(s, f.function), *f.args, **f.kwargs)
     method = isinstance(f, Box) and f.cls and python_method(f.cls, "__call__")
@@ -136,14 +138,18 @@ def gradient(s: Specialiser, request: Request, f: Value, call: Call) -> Value:
     return pack(found, (items_of(s, value) or ())[1]) if request.has_aux else found
 
 
-def push(s: Specialiser, targets: Any, f: Value, call: Call, seeds: list[Atom]) -> tuple[Value, Value]:
+def push(
+    s: Specialiser, targets: tuple[int | str, ...], f: Value, call: Call, seeds: list[Atom]
+) -> tuple[Value, Value]:
     value, inputs = call_with_inputs(s, f, *call, Request("jvp", targets), False)
     form = spread(s, value)
     tangents = end(s, inputs.level, inputs.variables, atoms_in(s, form), seeds)
     return value, marks.derivatives_like(s, form, tangents)
 
 
-def jvp(s: Specialiser, _: Any, f: Value, primals: Value, tangents: Value, *, backend: Value = NONE) -> Value:
+def jvp(
+    s: Specialiser, _: object, f: Value, primals: Value, tangents: Value, *, backend: Value = NONE
+) -> Value:
     args, given = counted_items(s, primals), counted_items(s, tangents)
     if args is None or given is None or len(args) != len(given) or static_key(s, backend) not in BACKENDS:
         s.give_up("`jvp` is given other things than tuples")
@@ -176,7 +182,7 @@ def _pending(s: Specialiser, inputs: Inputs, result: Value) -> Pending:
 
 def vjp(
     s: Specialiser,
-    _: Any,
+    _: object,
     f: Value,
     *args: Value,
     argnums: Value = NONE,
@@ -200,12 +206,12 @@ def vjp(
     )
 
 
-def call_pullback(pending: Pending, cotangent: Any) -> Any:
+def call_pullback(pending: Pending, cotangent: object) -> None:
     """Stands for a pullback that exists only while compiling."""
 
 
 @handles(call_pullback)
-def _call_pullback(s: Specialiser, _: Any, pending: Const, cotangent: Value) -> Value:
+def _call_pullback(s: Specialiser, _: object, pending: Const, cotangent: Value) -> Value:
     seeds = seeds_like(s, pending.value.form, cotangent, "the cotangent")
     return pack(*pending.value.pull(s, [marks.conjugate(s, d) for d in seeds]))
 
@@ -282,7 +288,9 @@ def _block(s: Specialiser, batch: Atom, x: Atom, y: Atom | None) -> Atom:
         batch = s.apply(np.reshape, batch, pack(*rest, *own) if y is None else pack(*own, *rest))
     if not rest and not own:
         batch = s.subscript(s.apply(np.asarray, batch), pack())
-    typ: Any = replace(batch.type, scalars=derivative_type(x.type).scalars)  # type: ignore[union-attr, arg-type]
+    wanted = derivative_type(x.type)
+    assert isinstance(batch.type, Number) and isinstance(wanted, Number)
+    typ = replace(batch.type, scalars=wanted.scalars)
     if typ != batch.type:
         batch = s.emit(arrays.cast, [batch, Const(*typ.scalars)], typ, Effect.VIEW, generated=True)
     return s.emit(arrays.own, [batch], typ, generated=True) if typ.array else batch

@@ -7,7 +7,7 @@ from typing import Any
 
 from adjoint.analysis import inference
 from adjoint.ir import ops
-from adjoint.ir.nodes import Const, Effect, Remark
+from adjoint.ir.nodes import Atom, Const, Remark
 from adjoint.runtime import schedule
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Indexed, Partial, Value
@@ -29,10 +29,9 @@ def make_checkpoint(s: Specialiser, _: object, function: Value) -> Value:
 
 @calls.handles(recomputed)
 def _recomputed_call(s: Specialiser, _: object, function: Value, /, *args: Value, **kwargs: Value) -> Value:
-    token: list[Any] = [Const(object())]
-    s.emit_several(ops.recompute_from, token, {}, [], Effect.OPAQUE)
+    s.do(ops.recompute_from, token := Const(object()))
     value = s.call(function, list(args), kwargs)
-    s.emit_several(ops.recompute_to, token, {}, [], Effect.OPAQUE)
+    s.do(ops.recompute_to, token)
     return value
 
 
@@ -41,15 +40,15 @@ def checkpointed_loop(s: Specialiser, _: object, steps: Value, snapshots: Value 
     if not isinstance(source, Indexed) or not inference.is_integer(limit) or getattr(limit, "value", 1) < 1:
         s.give_up("`checkpointed` needs a range or a sequence, and a positive number of snapshots")
     if not isinstance(limit, Const):
-        s.emit_several(schedule.check_snapshots, [limit], {}, [], Effect.OPAQUE)
+        s.do(schedule.check_snapshots, limit)
     if sum(not level.is_forward for level in s.levels) > 1:  # the outer one would save every recomputation
         s.remarks.append(Remark(s.where, "memory", REVERSED_TWICE))
         return source
     consume(s, source)
 
-    def item(k: Value) -> Value:
+    def item(k: Atom) -> Value:
         if source.unroll is None and not isinstance(k, Const):
-            s.emit_several(ops.checkpoint_pass, [limit], {}, [], Effect.OPAQUE)
+            s.do(ops.checkpoint_pass, limit)
         return source.item(k)
 
     return Indexed(source.length, item, source.unroll, checks=source.checks)

@@ -6,7 +6,7 @@ A value is *spread* once all of its containers have been opened, so that its num
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from adjoint.frontend import records
@@ -35,6 +35,7 @@ def rebuilt(x: Value, items: dict[Any, Value], frozen: bool = False) -> Value:
     """A container like x, with these children."""
     if isinstance(x, Box):
         return Box(rebuilt(x.state, items), x.cls, frozen=frozen)
+    assert isinstance(x, Pack)
     return table(items) if x.cls is dict else Pack(x.cls, tuple(items.values()))
 
 
@@ -64,7 +65,9 @@ def spread(s: Specialiser, x: Value, depth: int = 0) -> Value:
     return x
 
 
-def map_numbers(s: Specialiser, x: Value, change: Callable[[Value], Value], other: Value = None) -> Value:
+def map_numbers(
+    s: Specialiser, x: Value, change: Callable[[Value], Value], other: Value | None = None
+) -> Value:
     """A spread value with each float, array or list of them changed. Other leaves become `other`, if given."""
     if isinstance(x, Pack):
         is_key = [x.cls is dict and k % 2 == 0 for k in range(len(x.items))]
@@ -82,7 +85,12 @@ def map_numbers(s: Specialiser, x: Value, change: Callable[[Value], Value], othe
 
 def numbers_in(s: Specialiser, x: Value) -> list[Value]:
     found: list[Value] = []
-    map_numbers(s, x, lambda leaf: found.append(leaf) or leaf)  # type: ignore[func-returns-value]
+
+    def visit(leaf: Value) -> Value:
+        found.append(leaf)
+        return leaf
+
+    map_numbers(s, x, visit)
     return found
 
 
@@ -90,7 +98,7 @@ def atoms_in(s: Specialiser, x: Value) -> list[Atom]:
     return [as_atom(s, leaf) for leaf in numbers_in(s, x)]
 
 
-def filled(s: Specialiser, form: Value, atoms: Any, other: Value = None) -> Value:
+def filled(s: Specialiser, form: Value, atoms: Iterable[Atom], other: Value | None = None) -> Value:
     """A spread value with these in place of its numbers."""
     remaining = iter(atoms)
     return map_numbers(s, form, lambda _: s.wrap(next(remaining)), other)
@@ -101,10 +109,7 @@ def paths_of(s: Specialiser, x: Value, path: tuple[Any, ...] = ()) -> Iterator[t
     if isinstance(x, Box) and not isinstance(x, Array):
         x = state_of(s, x)
     if isinstance(x, Pack):
-        pairs = (
-            zip((key.value for key in x.items[::2]), x.items[1::2]) if x.cls is dict else enumerate(x.items)
-        )
-        for key, item in pairs:
+        for key, item in entries(x).items() if x.cls is dict else enumerate(x.items):
             yield from paths_of(s, item, (*path, key))
     elif not isinstance(x, External):
         atom = as_atom(s, x)

@@ -17,6 +17,7 @@ from adjoint.frontend import records
 from adjoint.ir.types import Number, is_number_type
 from adjoint.runtime.language import assemble
 from adjoint.specialize.core.externals import Assumed
+from adjoint.specialize.core.values import Callee
 
 DEEPEST = 8
 
@@ -82,7 +83,7 @@ def stand_in(annotation: Any, scope: dict[str, Any], depth: int = 0) -> Any:
     return None
 
 
-def _whole(make: Any, parts: list[Any]) -> Any:
+def _whole(make: Callee, parts: list[Any]) -> Any:
     return make(parts) if parts and all(part is not None for part in parts) else None
 
 

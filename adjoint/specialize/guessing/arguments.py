@@ -20,10 +20,11 @@ from adjoint.ir.nodes import Atom, Const, Op, walk
 from adjoint.ir.types import FLOAT, INT, Number, is_inexact
 from adjoint.runtime import language, trees
 from adjoint.specialize.core.externals import Assumed
+from adjoint.specialize.core.values import Callee
 from adjoint.specialize.guessing.annotations import ARRAY, NUMBER, array_of, stand_in
 
 
-def _uses(function: Any) -> dict[str, list[tuple[Any, list[Atom], bool]]]:
+def _uses(function: Callee) -> dict[str, list[tuple[Any, list[Atom], bool]]]:
     """Per variable: each callee that is given it, the other arguments, and whether it comes first."""
     names: dict[Atom, str] = {}
     found = defaultdict(list)
@@ -105,7 +106,7 @@ def notes_on(guesses: dict[str, Any]) -> list[str]:
     return ["No example was given, so this holds for arrays of any size. It assumes", *notes]
 
 
-def assume_arguments(f: Any, chosen: tuple[int | str, ...]) -> tuple[list[Any], dict[str, Any], list[str]]:
+def assume_arguments(f: Callee, chosen: tuple[int | str, ...]) -> tuple[list[Any], dict[str, Any], list[str]]:
     """Stand-ins for the positional and keyword arguments, and notes that say what they assume."""
     function = underlying(f)
     uses, owner = _uses(function), function.__qualname__.rpartition(".")[0]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from adjoint.frontend.scopes import bind_arguments
 from adjoint.ir import ops
 from adjoint.ir.guards import Equal, Same, attribute
 from adjoint.ir.nodes import Const, Pack, Var, is_static
-from adjoint.ir.types import Other
 from adjoint.ops import catalogue, effects, options, type_rules
 from adjoint.ops.registry import METHODS, Composite, Constant, Primitive, Rule, has, record_of, rule_for
 from adjoint.ops.traits import Trait
@@ -26,7 +25,18 @@ from adjoint.runtime import trees
 from adjoint.runtime.modules import defining_module
 from adjoint.specialize import prelude
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Array, Box, Closure, External, Method, Partial, Value, View, table
+from adjoint.specialize.core.values import (
+    Array,
+    Box,
+    Callee,
+    Closure,
+    External,
+    Method,
+    Partial,
+    Value,
+    View,
+    table,
+)
 from adjoint.specialize.data.operands import (
     STABLE_LIBRARIES,
     are_fixed,
@@ -41,11 +51,18 @@ from adjoint.specialize.data.operands import (
     named_method,
     number_type,
 )
-from adjoint.specialize.interpreter.effects import call_sink, draw_random, format_text, progress_bar
+from adjoint.specialize.interpreter.effects import (
+    bound_method,
+    call_sink,
+    draw_random,
+    format_text,
+    progress_bar,
+)
 from adjoint.specialize.interpreter.inlining import closure_of, inline_closure
 
 Handler = Callable[..., Value]
-HANDLERS: dict[Any, Handler] = {}
+H = TypeVar("H", bound=Handler)
+HANDLERS: dict[Hashable, Handler] = {}
 """By the identity of a function, or by a container's class and a method's name: `handler(s, f, *args)`.
 
 The key `("scipy.sparse", "method")` is for all the methods of that package's classes.
@@ -57,8 +74,8 @@ PURE_MODULES = ("numpy.polynomial.", "scipy.special.", "scipy.signal.", "scipy.i
 FOLDED_RESULTS = (bool, int, float, complex, str, np.generic, np.dtype, np.finfo, np.iinfo)
 
 
-def handles(*functions: Any) -> Callable[[Handler], Handler]:
-    def decorate(handler: Handler) -> Handler:
+def handles(*functions: object) -> Callable[[H], H]:
+    def decorate(handler: H) -> H:
         HANDLERS.update((f if isinstance(f, tuple) else id(f), handler) for f in functions)
         return handler
 
@@ -117,7 +134,7 @@ def call_python(s: Specialiser, f: Const | External, args: list[Value], kwargs: 
     return inline_closure(s, closure_of(s, f), args, kwargs)
 
 
-def call_library(s: Specialiser, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def call_library(s: Specialiser, f: Callee, args: list[Value], kwargs: dict[str, Value]) -> Value:
     """Code with no rule, from a part of NumPy or SciPy that only computes."""
     library = ".".join(defining_module(f).split(".")[:2])
     if (library, "method") in HANDLERS and "." in f.__qualname__ and args and not kwargs:
@@ -131,7 +148,7 @@ def call_library(s: Specialiser, f: Any, args: list[Value], kwargs: dict[str, Va
     s.give_up(f"`{f.__name__}` is library code with no rule")
 
 
-def call_known(s: Specialiser, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def call_known(s: Specialiser, f: Callee, args: list[Value], kwargs: dict[str, Value]) -> Value:
     """`f` is the callable itself, not a value that stands for it."""
     if (handler := HANDLERS.get(id(f))) is not None:
         return run_handler(s, handler, f, args, kwargs)
@@ -169,7 +186,7 @@ def call_known(s: Specialiser, f: Any, args: list[Value], kwargs: dict[str, Valu
 
 
 def run_handler(
-    s: Specialiser, handler: Handler, f: Any, args: list[Value], kwargs: dict[str, Value]
+    s: Specialiser, handler: Handler, f: Callee | str, args: list[Value], kwargs: dict[str, Value]
 ) -> Value:
     try:
         bind_arguments(handler.__code__, handler.__defaults__, handler.__kwdefaults__, (s, f, *args), kwargs)
@@ -186,25 +203,20 @@ def call_method(
         return call_known(s, METHODS[name], [owner, *args], kwargs)
     if (handler := HANDLERS.get((tuple if isinstance(owner, Pack) else cls, name))) is not None:
         return run_handler(s, handler, name, [owner, *args], kwargs)
-    if cls is str:
-        return format_text(s, getattr(str, name, None), [owner, *args], kwargs)
+    if cls is str and hasattr(str, name):
+        return format_text(s, getattr(str, name), [owner, *args], kwargs)
     if cls in examples.GENERATORS and hasattr(cls, name):
         if (rule := rule_for(getattr(cls, name))) and not are_fixed(s, [*args, *kwargs.values()]):
             return by_rule(s, rule, getattr(cls, name), [owner, *args], kwargs)
-        source = owner.var() if isinstance(owner, External) else owner
-        method = s.emit(getattr, [source, Const(name)], Other(), generated=True)
-        return draw_random(s, method, getattr(cls, name), [source], args, kwargs)
-    if (
-        isinstance(owner, Const)
-        and hasattr(owner.value, name)
-        and effects.is_sink(getattr(owner.value, name))
-    ):
-        method = s.emit(getattr, [owner, Const(name)], Other(), generated=True)
-        return call_sink(s, ops.call, [method, *args], kwargs)
+        source = owner.var() if isinstance(owner, External) else as_atom(s, owner)
+        return draw_random(s, bound_method(s, source, name), getattr(cls, name), [source], args, kwargs)
+    if isinstance(owner, Const) and hasattr(owner.value, name):
+        if effects.is_sink(getattr(owner.value, name)):
+            return call_sink(s, ops.call, [bound_method(s, owner, name), *args], kwargs)
     s.give_up(f"the method `{name}` has no rule")
 
 
-def by_rule(s: Specialiser, rule: Rule, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def by_rule(s: Specialiser, rule: Rule, f: Callee, args: list[Value], kwargs: dict[str, Value]) -> Value:
     if s.expands_parts and isinstance(rule, Primitive) and rule.inline:
         return call_python(s, Const(f), args, kwargs)
     args, kwargs = options.out_by_keyword(f, args, kwargs)
@@ -231,7 +243,7 @@ def by_rule(s: Specialiser, rule: Rule, f: Any, args: list[Value], kwargs: dict[
     return result
 
 
-def emit_call(s: Specialiser, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value | None:
+def emit_call(s: Specialiser, f: Callee, args: list[Value], kwargs: dict[str, Value]) -> Value | None:
     """A pure call as one operation, or as a constant. None if the type of its result cannot be told."""
     atoms, keywords = [as_atom(s, x) for x in args], {key: as_atom(s, x) for key, x in kwargs.items()}
     if all(map(is_static, [*atoms, *keywords.values()])) and record_of(f).type is not type_rules.filled:
@@ -245,12 +257,12 @@ def emit_call(s: Specialiser, f: Any, args: list[Value], kwargs: dict[str, Value
                     return folded[0]
     result = s.try_apply(f, atoms, keywords)
     if has(f, Trait.ALWAYS_VIEW) and not kwargs and isinstance(args[0], (Array, View)):
-        if isinstance(result, Var) and result is not atoms[0]:
-            return View(args[0], f, atoms[1:], result, atoms[0])  # type: ignore[arg-type]
+        if isinstance(result, Var) and isinstance(base := atoms[0], Var) and result is not base:
+            return View(args[0], f, atoms[1:], result, base)
     return result and s.wrap(result)
 
 
-def construct_instance(s: Specialiser, cls: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def construct_instance(s: Specialiser, cls: type, args: list[Value], kwargs: dict[str, Value]) -> Value:
     if records.is_named_tuple(cls):
         try:
             fields = cls(*args, **kwargs)
@@ -273,7 +285,7 @@ def construct_instance(s: Specialiser, cls: Any, args: list[Value], kwargs: dict
     return instance
 
 
-def constant_default(s: Specialiser, value: Any) -> Value:
+def constant_default(s: Specialiser, value: object) -> Value:
     if not is_plain(Const(value)):
         s.give_up("a default is mutable")
     return Const(value)
@@ -284,8 +296,8 @@ def is_plain(x: Value) -> bool:
     x = x.state if isinstance(x, Box) else x
     if isinstance(x, Pack):
         return all(map(is_plain, x.items))
-    return x.value is None or isinstance(x.value, FOLDED_RESULTS)
+    return isinstance(x, Const) and (x.value is None or isinstance(x.value, FOLDED_RESULTS))
 
 
-def is_random(f: Any) -> bool:
+def is_random(f: Callee) -> bool:
     return f is np.random.seed or type(getattr(f, "__self__", None)) is np.random.RandomState

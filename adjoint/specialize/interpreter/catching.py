@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import operator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from adjoint.specialize.core.frames import Frame, yields
 from adjoint.specialize.core.regions import emit_branch
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import CONFLICT, Array, Box, Unreachable, Value, lift
-from adjoint.specialize.data.operands import static_key, value_of
+from adjoint.specialize.data.operands import as_atom, static_key, value_of
 
 CHECKS = (language.check_bound, language.check_length, language.check_not_empty, language.Trial)
 REPEATABLE = (ops.raise_, ops.enter, ops.leave, *CHECKS)
@@ -81,15 +80,16 @@ def run_handlers(s: Specialiser, frame: Frame, stmt: Try) -> None:
                 with contextlib.suppress(Unreachable):
                     s.statements(frame, stmt.body)
                 s.stmts.pop()
-                s.stmts[-1].effect, s.stmts[-1].generated = Effect.PURE, True  # type: ignore[union-attr]
-                return handle_error(s, frame, handler, s.stmts[-1].results[0], [])
-    manager = s.emit(language.Trial, [*map(lift, classes)], Other(language.Trial), Effect.OPAQUE)
+                error = operations(s.stmts[-1:])[0]
+                error.effect, error.generated = Effect.PURE, True
+                return handle_error(s, frame, handler, error.results[0], [])
+    manager = s.emit(
+        language.Trial, [as_atom(s, lift(x)) for x in classes], Other(language.Trial), Effect.OPAQUE
+    )
     manager.name = "trial"
     s.do(ops.enter, manager)
     s.stmts += trial
-    s.do(
-        ops.leave,
-    )
+    s.do(ops.leave)
     chosen = s.emit(getattr, [manager, Const("handler")], INT, Effect.OPAQUE)
     s.tried.add(s.defs[chosen])
 
@@ -116,7 +116,9 @@ def handle_error(s: Specialiser, frame: Frame, handler: Handler, error: Value, s
         frame.error = outer
 
 
-def try_out(s: Specialiser, frame: Frame, body: Block, classes: list[Any]) -> tuple[list[Stmt], list[Box]]:
+def try_out(
+    s: Specialiser, frame: Frame, body: Block, classes: list[type | tuple[type, ...]]
+) -> tuple[list[Stmt], list[Box]]:
     """The statements that may raise, and the variables that may have been assigned when one does."""
     began, count, changed = s.now(), 0, []
     flat = [cls for caught in classes for cls in (caught if isinstance(caught, tuple) else [caught])]
@@ -163,7 +165,7 @@ def writes_through_a_view(trial: list[Stmt]) -> bool:
     return any(op.effect is Effect.VIEW and not consumed.isdisjoint(op.results) for op in found)
 
 
-def certain_error(trial: list[Stmt]) -> Any:
+def certain_error(trial: list[Stmt]) -> type | None:
     """The class of the exception, if the trial does nothing but raise one."""
     functions = [getattr(stmt, "fn", None) for stmt in trial]
     return functions[0] if functions[1:] == [ops.raise_] and isinstance(functions[0], type) else None

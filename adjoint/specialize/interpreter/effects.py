@@ -9,12 +9,12 @@ from typing import Any
 from adjoint.analysis import examples
 from adjoint.frontend.callees import python_method
 from adjoint.ir import ops
-from adjoint.ir.nodes import NONE, Atom, Const, Effect, is_static
-from adjoint.ir.types import FLOAT, Number, Other
+from adjoint.ir.nodes import NONE, Atom, Const, Effect, Var, is_static, static_value
+from adjoint.ir.types import FLOAT, Number, Other, Type
 from adjoint.ops import effects
 from adjoint.specialize import prelude
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import External, Indexed, Method, Value
+from adjoint.specialize.core.values import Callee, External, Indexed, Method, Value
 from adjoint.specialize.data.iteration import consume, iterator_of, listed
 from adjoint.specialize.data.operands import (
     are_fixed,
@@ -36,22 +36,28 @@ def as_shown(s: Specialiser, x: Value) -> Atom:
     return x.var() if isinstance(x, External) and type(x.value) not in (tuple, list, dict) else as_atom(s, x)
 
 
-def format_text(s: Specialiser, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
-    if f is getattr(str, "join", None) and len(args) == 2:
+def bound_method(s: Specialiser, owner: Atom, name: str) -> Var:
+    return s.emit(getattr, [owner, Const(name)], Other(), generated=True)
+
+
+def format_text(s: Specialiser, f: Callee, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    if f is str.join and len(args) == 2:
         args = [args[0], listed(s, args[1])]
     atoms, keywords = [as_shown(s, x) for x in args], {key: as_shown(s, x) for key, x in kwargs.items()}
     if all(map(is_static, [*atoms, *keywords.values()])):
         return fold_constants(s, f, atoms, keywords)
-    if getattr(f, "__objclass__", None) is str and f.__name__ not in ("format", "join") or f is None:
+    if getattr(f, "__objclass__", None) is str and f.__name__ not in ("format", "join"):
         s.give_up("text is taken apart at run time")
     typ = Other(str, any(atom.type.maybe_active for atom in (*atoms, *keywords.values())))
     return s.emit_several(f, atoms, keywords, [typ], Effect.PURE)[0]
 
 
-def call_sink(s: Specialiser, f: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def call_sink(s: Specialiser, f: object, args: list[Value], kwargs: dict[str, Value]) -> Value:
     """A call that only shows its arguments, or reads a clock."""
     name = getattr(f, "__name__", "")
-    result_types: list[Any] = [FLOAT] if name in effects.CLOCKS else [Other(f)] if isinstance(f, type) else []
+    result_types: list[Type] = (
+        [FLOAT] if name in effects.CLOCKS else [Other(f)] if isinstance(f, type) else []
+    )
     is_known = (
         f in (print, breakpoint, warnings.warn, warnings.simplefilter, warnings.filterwarnings, ops.call)
         or result_types
@@ -59,7 +65,7 @@ def call_sink(s: Specialiser, f: Any, args: list[Value], kwargs: dict[str, Value
     )
     if not is_known or "file" in kwargs:
         s.give_up(f"`{name}` runs code of its own")
-    if f is ops.call and s.defs[args[0]].args[1].value not in effects.LOGGING_FUNCTIONS:  # type: ignore[union-attr]
+    if f is ops.call and static_value(s.defs[as_atom(s, args[0])].args[1]) not in effects.LOGGING_FUNCTIONS:
         s.give_up("a logger is queried")
     s.prints |= not result_types
     keywords = {key: as_shown(s, x) for key, x in kwargs.items()}
@@ -67,7 +73,7 @@ def call_sink(s: Specialiser, f: Any, args: list[Value], kwargs: dict[str, Value
     return results[0] if results else NONE
 
 
-def progress_bar(s: Specialiser, cls: type, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def progress_bar(s: Specialiser, cls: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
     """A loop wrapped in `tqdm` stays a plain loop, which moves the bar on."""
     source = iterator_of(s, args[0]) if len(args) == 1 else None
     if not isinstance(source, Indexed):
@@ -77,10 +83,9 @@ def progress_bar(s: Specialiser, cls: type, args: list[Value], kwargs: dict[str,
     (bar,) = s.emit_several(cls, [], keywords, [Other(cls)], Effect.OPAQUE)
 
     def tell(name: str) -> None:
-        method = s.emit(getattr, [bar, Const(name)], Other(), generated=True)
-        s.do(ops.call, method)
+        s.do(ops.call, bound_method(s, bar, name))
 
-    def item(k: Value) -> Value:
+    def item(k: Atom) -> Value:
         tell("update")
         return source.item(k)
 
@@ -90,7 +95,7 @@ def progress_bar(s: Specialiser, cls: type, args: list[Value], kwargs: dict[str,
 def draw_random(
     s: Specialiser,
     callee: Atom,
-    stand_in: Any,
+    stand_in: Callee,
     owner: list[Atom],
     args: list[Value],
     kwargs: dict[str, Value],
@@ -98,8 +103,9 @@ def draw_random(
     """A random draw. Its type comes from the same draw on a generator of our own."""
     name = stand_in.__name__
     if name == "shuffle" and len(args) == 1 and not kwargs and are_fixed(s, args):
-        source = owner[0] if owner else Const(callee.value.__self__)  # type: ignore[union-attr]
-        permutation = Method(source, "permutation") if owner else Const(source.value.permutation)  # type: ignore[union-attr]
+        permutation = (
+            Method(owner[0], "permutation") if owner else Const(static_value(callee).__self__.permutation)
+        )
         return call_prelude(s, prelude.list_methods.shuffle, permutation, args[0])
     if name == "shuffle" or "out" in kwargs or not are_fixed(s, [*args, *kwargs.values()]):
         s.give_up(f"`{name}` writes to an array, or draws from differentiated values")

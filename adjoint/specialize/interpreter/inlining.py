@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 from adjoint.frontend import callees, records
 from adjoint.frontend.lower import Lowered, lower
@@ -16,7 +16,7 @@ from adjoint.ir.nodes import Block, Const, pack
 from adjoint.specialize.core.budget import OVERSIZED
 from adjoint.specialize.core.frames import Frame
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Box, Closure, External, Generator, Value, lift, table
+from adjoint.specialize.core.values import Box, Closure, External, Generator, Value, Visit, lift, table
 from adjoint.specialize.data.operands import value_of
 
 DEEPEST_INLINING = 40
@@ -35,38 +35,38 @@ def closure_of(s: Specialiser, f: Const | External) -> Closure:
     defaults, keywords = function.__defaults__ or (), function.__kwdefaults__ or {}
     if callees.is_ours(code) and isinstance(f, Const) and not records.is_initialiser(code):
         cells = [Box(lift(cell.cell_contents), frozen=True) for cell in function.__closure__ or ()]
-        by_name = {name: (lambda name=name: lift(keywords[name])) for name in keywords}
+        by_name = {name: partial(lift, value) for name, value in keywords.items()}
         return Closure(code, function.__globals__, cells, lambda k: lift(defaults[k]), len(defaults), by_name)
     externals = s.externals
     outside = externals.root(function) if isinstance(f, Const) else f
-    if "closure" not in outside.parts:
+    if not isinstance(closure := outside.parts.get("closure"), Closure):
         s.guard.require(HasCode(outside.source, code, function.__globals__))
         given = Apply(either, attribute(outside.source, "__defaults__"), Constant(()))
         s.guard.require(Equal(Apply(len, given), len(defaults)))
         positional = parameter_names(code)[code.co_argcount - len(defaults) :]
         by_value = "<locals>" not in code.co_qualname  # a local function's defaults differ from call to call
 
-        def default(holder: str, key: Any, hint: str) -> Value:
-            return externals.part(externals.part(outside, holder, True), key, False, hint, by_value)
+        def item(holder: str, key: int | str, hint: str | None = None, by_value: bool = False) -> Value:
+            container = externals.part(outside, holder, True)
+            assert isinstance(container, External)
+            return externals.part(container, key, False, hint, by_value)
 
-        count = len(code.co_freevars)
-        cells = [externals.part(externals.part(outside, "__closure__", True), k, False) for k in range(count)]
-        outside.parts["closure"] = Closure(
+        closure = outside.parts["closure"] = Closure(
             code,
             function.__globals__,
-            cells,
-            lambda k: default("__defaults__", k, positional[k]),
+            [item("__closure__", k) for k in range(len(code.co_freevars))],
+            lambda k: item("__defaults__", k, positional[k], by_value),
             len(defaults),
-            {key: (lambda key=key: default("__kwdefaults__", key, key)) for key in keywords},
+            {key: partial(item, "__kwdefaults__", key, key, by_value) for key in keywords},
         )
-    return outside.parts["closure"]
+    return closure
 
 
 def inline_closure(s: Specialiser, f: Closure, args: list[Value], kwargs: dict[str, Value]) -> Value:
     code = f.code
     try:
         lowered = lower(code, f.scope)
-        defaults = tuple(Default(lambda k=k: f.defaults(k)) for k in range(f.default_count))  # type: ignore[misc]
+        defaults = tuple(Default(partial(f.defaults, k)) for k in range(f.default_count))
         keywords = {name: Default(get) for name, get in f.keyword_defaults.items()}
         values = bind_arguments(code, defaults, keywords, args, kwargs)
     except (NoSource, TypeError) as error:
@@ -82,7 +82,9 @@ def inline_closure(s: Specialiser, f: Closure, args: list[Value], kwargs: dict[s
     return run_frame(s, lowered, f, values, None)
 
 
-def run_frame(s: Specialiser, lowered: Lowered, f: Closure, values: list[Value], visit: Any) -> Value:
+def run_frame(
+    s: Specialiser, lowered: Lowered, f: Closure, values: list[Value], visit: Visit | None
+) -> Value:
     frame = Frame(f.scope, callees.is_ours(f.code), visit, caller=s.where)
     if len(s.inlining) > DEEPEST_INLINING:
         outermost = (outer for outer, _ in s.inlining[: DEEPEST_INLINING // 2])
@@ -105,4 +107,4 @@ def run_frame(s: Specialiser, lowered: Lowered, f: Closure, values: list[Value],
     finally:
         s.inlining.pop()
         s.where, s.in_rule = where, in_rule
-    return frame.closed.state if lowered.is_generator else value_of(s, frame, lowered.body.outs[0])
+    return s.flag(frame.closed) if lowered.is_generator else value_of(s, frame, lowered.body.outs[0])

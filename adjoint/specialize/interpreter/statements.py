@@ -7,7 +7,6 @@ import operator
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,21 @@ from adjoint.analysis.inference import COMPARISONS
 from adjoint.frontend import records
 from adjoint.ir import ops
 from adjoint.ir.guards import Apply, Constant, Holds
-from adjoint.ir.nodes import FALSE, NONE, TRUE, Atom, Block, Const, If, Loop, Op, Pack, Var, With
+from adjoint.ir.nodes import (
+    FALSE,
+    NONE,
+    TRUE,
+    Atom,
+    Block,
+    Const,
+    If,
+    Loop,
+    Op,
+    Pack,
+    Var,
+    With,
+    static_value,
+)
 from adjoint.ir.types import Other
 from adjoint.runtime import language
 from adjoint.specialize.core.budget import OVERSIZED, TOO_MUCH
@@ -26,6 +39,7 @@ from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import (
     UNBOUND,
     Box,
+    Callee,
     Closure,
     External,
     Marker,
@@ -37,6 +51,7 @@ from adjoint.specialize.core.values import (
     is_none,
     is_pack,
     lift,
+    pack_items,
     set_name_hint,
     table,
 )
@@ -51,7 +66,9 @@ PLAIN_MANAGERS = (Other(np.errstate), Other(warnings.catch_warnings))
 NEEDS_A_VALUE = (*ops.IN_PLACE, *ops.IN_PLACE.values(), *COMPARISONS[:4], operator.neg, abs, float, len, iter)
 
 
-def statements(s: Specialiser, frame: Frame, block: Block, finish: Callable[[], Any] = lambda: None) -> None:
+def statements(
+    s: Specialiser, frame: Frame, block: Block, finish: Callable[[], object] = lambda: None
+) -> None:
     """`finish` runs at the end of the block, unless a generator has been closed before that."""
     budget, start = s.budget, s.budget.steps
     budget.steps += len(block.stmts)
@@ -66,7 +83,7 @@ def statements(s: Specialiser, frame: Frame, block: Block, finish: Callable[[], 
             budget.note(block, start)
 
 
-def step_through(s: Specialiser, frame: Frame, block: Block, finish: Callable[[], Any]) -> None:
+def step_through(s: Specialiser, frame: Frame, block: Block, finish: Callable[[], object]) -> None:
     for k, stmt in enumerate(block.stmts):
         s.in_rule = frame.is_ours
         if not frame.is_ours:
@@ -83,7 +100,7 @@ def step_through(s: Specialiser, frame: Frame, block: Block, finish: Callable[[]
             run_try(s, frame, stmt)
         if frame.closed.state is not FALSE and yields(stmt):
             rest = Block(block.stmts[k + 1 :])
-            emit_branch(s, frame.closed.state, lambda: None, lambda: resume(s, frame, rest, finish))  # noqa: B023
+            emit_branch(s, s.flag(frame.closed), lambda: None, lambda: resume(s, frame, rest, finish))  # noqa: B023
             return
     finish()
 
@@ -93,7 +110,7 @@ def cost_of_unrolling(s: Specialiser) -> int:
     return 3 if s.guard_scope is not None and s.guard_scope.defers else int(bool(s.compiled_in))
 
 
-def resume(s: Specialiser, frame: Frame, rest: Block, finish: Callable[[], Any]) -> None:
+def resume(s: Specialiser, frame: Frame, rest: Block, finish: Callable[[], object]) -> None:
     s.put(frame.closed, FALSE)
     s.statements(frame, rest, finish)
 
@@ -109,7 +126,7 @@ def run_loop(s: Specialiser, frame: Frame, loop: Loop) -> None:
             frame.values[loop.item] = item
         stop = Box(TRUE, name="done")
         s.statements(frame, loop.body, lambda: s.put(stop, value_of(s, frame, loop.stop or FALSE)))
-        return stop.state
+        return s.flag(stop)
 
     def test() -> Atom:
         assert loop.test is not None
@@ -118,7 +135,7 @@ def run_loop(s: Specialiser, frame: Frame, loop: Loop) -> None:
 
     if loop.over is None:
         whole = partial(emit_loop, s, body, test=test)
-        loop_or_peel(s, whole, runs=test, first=lambda: body(None), rest=whole)
+        loop_or_peel(s, whole, runs=test, first=lambda: body(NONE), rest=whole)
     else:
         s.each(value_of(s, frame, loop.over), body)
 
@@ -132,15 +149,13 @@ def run_with(s: Specialiser, frame: Frame, stmt: With) -> None:
     try:
         s.statements(frame, stmt.body)
     finally:
-        s.do(
-            ops.leave,
-        )
+        s.do(ops.leave)
 
 
 def run_operation(s: Specialiser, frame: Frame, op: Op) -> None:
     fn = op.fn
     if fn in ops.SLOT_OPS:
-        box = frame.slot(local := op.args[0].value)  # type: ignore[union-attr]
+        box = frame.slot(local := static_value(op.args[0]))
         if fn is ops.load:
             frame.values[op.results[0]] = read_variable(s, box, local.is_result)
         else:
@@ -150,7 +165,7 @@ def run_operation(s: Specialiser, frame: Frame, op: Op) -> None:
     if fn is ops.call:
         result = invoke(s, args, {k: value_of(s, frame, v) for k, v in op.kwargs.items()})
     elif fn is ops.project:
-        frame.values.update(zip(op.results, args[0].items))
+        frame.values.update(zip(op.results, pack_items(args[0])))
         return
     else:
         result = run_intrinsic(s, frame, fn, args)
@@ -165,16 +180,17 @@ def invoke(s: Specialiser, args: list[Value], kwargs: dict[str, Value]) -> Value
     k = next((k for k, x in enumerate(looked_at) if is_pack(x, Nullable)), None)
     if k is None or isinstance(args[0], (Closure, External)):
         return s.call(args[0], args[1:], kwargs)
-    (is_set, value), result = args[k].items, Box(UNBOUND)
+    flag, value = pack_items(args[k])
+    is_set, result = as_atom(s, flag), Box(UNBOUND)
     if function in (operator.is_, operator.is_not) and is_none(args[3 - k]):
         return is_set if function is operator.is_not else negate(s, is_set)
 
     def given(x: Value) -> None:
         if x is NONE and function is getattr and len(args) == 3:
-            fail(s, AttributeError, Const(f"'NoneType' object has no attribute {args[2].value!r}"))
+            fail(s, AttributeError, Const(f"'NoneType' object has no attribute {static_key(s, args[2])!r}"))
         if x is NONE and (function in NEEDS_A_VALUE or (function is operator.getitem and k == 1)):
             if all(other is args[k] or is_plain_operand(other) for other in args[1:]):
-                message = f"unsupported operand type for {function.__name__}: 'NoneType'"  # type: ignore[union-attr]
+                message = f"unsupported operand type for {function.__name__}: 'NoneType'"
                 fail(s, TypeError, Const(message))
         s.put(result, invoke(s, [*args[:k], x, *args[k + 1 :]], kwargs))
 
@@ -207,49 +223,37 @@ def assign_variable(s: Specialiser, box: Box, value: Value) -> None:
     s.put(box, value)
 
 
-def run_intrinsic(s: Specialiser, frame: Frame, fn: Any, args: list[Value]) -> Value:
+def run_intrinsic(s: Specialiser, frame: Frame, fn: Callee, args: list[Value]) -> Value:
     """The front end's operations, other than calls and those on variables."""
     if fn is ops.bind:
-        display = args[0]
-        if display.cls is dict:
-            return Box(
-                table({static_key(s, k): v for k, v in zip(display.items[::2], display.items[1::2])}), dict
-            )
-        return Box(display, list)
+        if not is_pack(display := args[0], dict):
+            return Box(display, list)
+        keys, values = display.items[::2], display.items[1::2]
+        return Box(table({static_key(s, key): value for key, value in zip(keys, values)}), dict)
     if fn is ops.read_global:
-        return read_global(s, frame, args[0].value)
+        return read_global(s, frame, static_value(args[0]))
+    if fn is ops.write_global:
+        if (name := static_value(args[0])) not in frame.scope:
+            s.give_up("a global is created")
+        set_slot(s, s.externals.scope(frame.scope), name, args[1])
+        return NONE
     if fn is ops.new_cell:
         return Box(UNBOUND)
-    if fn is ops.read_cell:
-        cell = args[0]
-        cell = cell.slots.get("cell_contents", cell) if isinstance(cell, External) else cell
-        return (
-            read_variable(s, cell) if isinstance(cell, Box) else s.externals.part(cell, "cell_contents", True)
-        )
-    if fn is ops.write_cell and isinstance(args[0], Box):
-        return assign_variable(s, args[0], args[1])
-    if fn is ops.write_cell:
-        return set_slot(s, args[0], "cell_contents", args[1])
-    if fn is ops.write_global:
-        if args[0].value not in frame.scope:
-            s.give_up("a global is created")
-        return set_slot(s, s.externals.scope(frame.scope), args[0].value, args[1])
+    if fn in (ops.read_cell, ops.write_cell):
+        return use_cell(s, *args)
     if fn is ops.closure:
         code, cells, defaults, keywords = args
+        assert isinstance(keywords, Pack)
         by_name = {name: (lambda value=value: value) for name, value in entries(keywords).items()}
+        given = pack_items(defaults)
         return Closure(
-            code.value,
-            frame.scope,
-            list(cells.items),
-            defaults.items.__getitem__,
-            len(defaults.items),
-            by_name,
+            static_value(code), frame.scope, pack_items(cells), given.__getitem__, len(given), by_name
         )
-    if fn is ops.yield_ and frame.visit is not None:
+    if fn is ops.yield_ and (consumer := frame.visit) is not None:
         where = s.where
 
         def visit(item: Value) -> Atom:
-            stop = frame.visit(item) or FALSE  # type: ignore[misc]
+            stop = consumer(item) or FALSE
             if not (isinstance(stop, Const) and not stop.value):
                 s.put(frame.closed, stop)
             return stop
@@ -257,10 +261,22 @@ def run_intrinsic(s: Specialiser, frame: Frame, fn: Any, args: list[Value]) -> V
         s.each(args[0], visit) if len(args) > 1 else visit(args[0])
         s.where = where
         return Marker("holds what a generator returns") if len(args) > 1 else NONE
-    if fn is ops.raise_ and (args or frame.error):
-        s.do(ops.raise_, *map(partial(as_atom, s), args or [frame.error]))
+    if fn is ops.raise_ and (raised := args or ([frame.error] if frame.error else [])):
+        s.do(ops.raise_, *(as_atom(s, x) for x in raised))
         raise Unreachable
-    s.give_up(args[0].value if fn is ops.unsupported else "an exception is raised again")
+    s.give_up(static_value(args[0]) if fn is ops.unsupported else "an exception is raised again")
+
+
+def use_cell(s: Specialiser, cell: Value, value: Value | None = None) -> Value:
+    """Reads a cell, or assigns `value` to it."""
+    assert isinstance(cell, (Box, External))
+    if value is None:
+        cell = cell.slots.get("cell_contents", cell) if isinstance(cell, External) else cell
+        return (
+            read_variable(s, cell) if isinstance(cell, Box) else s.externals.part(cell, "cell_contents", True)
+        )
+    assign_variable(s, cell, value) if isinstance(cell, Box) else set_slot(s, cell, "cell_contents", value)
+    return NONE
 
 
 def read_global(s: Specialiser, frame: Frame, name: str) -> Value:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.nodes import NONE, WHOLE, Const, Effect, is_static, pack
+from adjoint.ir.nodes import NONE, WHOLE, Atom, Const, Effect, is_static, pack
 from adjoint.ir.types import BOOL, INT, Number
 from adjoint.ops.numpy.products import cross, dimension
 from adjoint.ops.numpy.shape import memory_order
 from adjoint.specialize.core.known_values import example_of, is_unit, specialize_on_value
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Array, Value, View
+from adjoint.specialize.core.values import Array, Callee, Value, View
 from adjoint.specialize.data.operands import (
     as_atom,
     as_numeric,
@@ -27,37 +27,37 @@ from adjoint.specialize.interpreter.calls import handles
 from adjoint.specialize.library.operators import numeric
 
 
-def as_number(s: Specialiser, x: Value) -> tuple[Any, Number]:
+def as_number(s: Specialiser, x: Value) -> tuple[Atom, Number]:
     atom = as_numeric(s, x)
     return (atom, atom.type) if isinstance(atom.type, Number) else s.give_up("a number is needed here")
 
 
 @handles(np.shape)
-def shape(s: Specialiser, f: Any, a: Value) -> Value:
+def shape(s: Specialiser, f: object, a: Value) -> Value:
     return s.shape(as_number(s, a)[0])
 
 
 @handles(np.size)
-def size(s: Specialiser, f: Any, a: Value, axis: Value = NONE) -> Value:
+def size(s: Specialiser, f: object, a: Value, axis: Value = NONE) -> Value:
     atom = as_number(s, a)[0]
     return s.size(atom) if static_key(s, axis) is None else get_item(s, s.shape(atom), axis)
 
 
 @handles(np.ndim)
-def rank(s: Specialiser, f: Any, a: Value) -> Value:
+def rank(s: Specialiser, f: object, a: Value) -> Value:
     atom, typ = as_number(s, a)
     return s.emit(np.ndim, [atom], INT, generated=True) if typ.rank is None else Const(typ.rank)
 
 
 @handles(np.iscomplexobj, np.isrealobj)
-def is_complex(s: Specialiser, f: Any, x: Value) -> Value:
+def is_complex(s: Specialiser, f: Callee, x: Value) -> Value:
     atom, typ = as_number(s, x)
     answers = {f(np.zeros(0, dtype)) for dtype in typ.dtypes}
     return Const(answers.pop()) if len(answers) == 1 else s.emit(f, [atom], BOOL, generated=True)
 
 
 @handles(np.isscalar)
-def is_scalar(s: Specialiser, f: Any, x: Value) -> Value:
+def is_scalar(s: Specialiser, f: Callee, x: Value) -> Value:
     typ = number_type(s, x)
     if typ is not None and typ.array is None:
         return s.emit(f, [as_atom(s, x)], BOOL)
@@ -65,7 +65,7 @@ def is_scalar(s: Specialiser, f: Any, x: Value) -> Value:
 
 
 @handles(np.result_type)
-def result_type(s: Specialiser, f: Any, *args: Value) -> Value:
+def result_type(s: Specialiser, f: object, *args: Value) -> Value:
     def choices(x: Value) -> list[Any]:
         return [static_key(s, x)] if is_static(x) else [cls(1) for cls in as_number(s, x)[1].scalars]
 
@@ -77,9 +77,11 @@ def result_type(s: Specialiser, f: Any, *args: Value) -> Value:
 
 
 @handles(np.asarray, np.asanyarray)
-def as_array(s: Specialiser, f: Any, a: Value, dtype: Value = NONE, *args: Value, **kwargs: Value) -> Value:
+def as_array(
+    s: Specialiser, f: Callee, a: Value, dtype: Value = NONE, *args: Value, **kwargs: Value
+) -> Value:
     typ = number_type(s, a)
-    if isinstance(a, (Array, View)) and typ and typ.array and is_static(dtype) and not args:
+    if isinstance(a, (Array, View)) and typ and typ.array and isinstance(dtype, Const) and not args:
         if all(static_key(s, x) is None for x in kwargs.values()):
             if dtype.value is None or typ.dtypes == {np.dtype(dtype.value)}:
                 return a
@@ -87,7 +89,7 @@ def as_array(s: Specialiser, f: Any, a: Value, dtype: Value = NONE, *args: Value
 
 
 @handles(np.ndarray.squeeze)
-def squeeze(s: Specialiser, f: Any, a: Value) -> Value:
+def squeeze(s: Specialiser, f: Callee, a: Value) -> Value:
     """It compiles for which lengths are 1, where the arguments decide that. Otherwise the rank is unknown."""
     atom, typ = as_number(s, a)
     dropped = [is_unit(s, dim) for dim in typ.shape or ()]
@@ -98,17 +100,17 @@ def squeeze(s: Specialiser, f: Any, a: Value) -> Value:
 
 
 @handles(np.cross)
-def cross_product(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
+def cross_product(s: Specialiser, f: object, *args: Value, **kwargs: Value) -> Value:
     """Even of values that are not differentiated: examples would leave the rank of a call's result unknown."""
     return call_prelude(s, cross, *args, **kwargs)
 
 
 @handles(dimension)
-def pinned_dimension(s: Specialiser, f: Any, n: Value) -> Value:
+def known_dimension(s: Specialiser, f: object, n: Value) -> Value:
     """The rank of a cross product depends on it."""
     return (example_of(s, n) in (2, 3) and specialize_on_value(s, n)) or n
 
 
 @handles(memory_order)
-def layout(s: Specialiser, f: Any, a: Value) -> Value:
+def layout(s: Specialiser, f: object, a: Value) -> Value:
     s.give_up("the order 'K' follows an array's layout in memory, which is known only at run time")

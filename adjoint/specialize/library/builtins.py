@@ -8,13 +8,12 @@ import numbers
 import sys
 import types
 import warnings
-from typing import Any
 
 import numpy as np
 
 from adjoint import errors
 from adjoint.frontend.scopes import VARARGS
-from adjoint.ir.nodes import FALSE, NONE, Const, Effect
+from adjoint.ir.nodes import FALSE, NONE, Const, Effect, Pack
 from adjoint.ir.types import BOOL, Other
 from adjoint.ops.registry import is_literal, is_negative, rule_for
 from adjoint.runtime import language
@@ -23,6 +22,7 @@ from adjoint.specialize.core.regions import choose
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import (
     Box,
+    Callee,
     Closure,
     Columns,
     External,
@@ -32,6 +32,8 @@ from adjoint.specialize.core.values import (
     Super,
     Unreachable,
     Value,
+    is_pack,
+    pack_items,
     table,
 )
 from adjoint.specialize.data.attributes import get_attribute
@@ -43,7 +45,6 @@ from adjoint.specialize.data.operands import (
     class_of,
     entries_of,
     fold_constants,
-    has_columns,
     is_stand_in,
     number_type,
     static_key,
@@ -55,15 +56,17 @@ from adjoint.specialize.interpreter.calls import construct_instance, handles
 
 
 @handles(language.call_spread)
-def call_spread(s: Specialiser, f: Any, function: Value, args: Value, *keywords: Value) -> Value:
-    if getattr(function, "value", None) is zip and has_columns(args) and args.state.cls is Columns:
+def call_spread(s: Specialiser, f: object, function: Value, args: Value, *keywords: Value) -> Value:
+    if getattr(function, "value", None) is zip and isinstance(args, Box) and is_pack(args.state, Columns):
         if issubclass(args.state.items[0].value.cls, tuple):
             return columns_of(s, args)
-    items, mappings = counted_items(s, args), [entries_of(s, m) for m in keywords]
+    items = counted_items(s, args)
+    mappings = [found for x in keywords if (found := entries_of(s, x)) is not None]
     if items is None and not keywords and (count := arity(function)) is not None:
         call_prelude(s, prelude.list_methods.check_arity, args, Const(count))
         items = tuple(get_item(s, args, Const(k)) for k in range(count))
-    if items is None or None in mappings or sum(map(len, mappings)) != len(set().union(*mappings)):  # type: ignore[arg-type]
+    are_distinct = sum(map(len, mappings)) == len(set().union(*mappings))
+    if items is None or len(mappings) < len(keywords) or not are_distinct:
         s.give_up("the number of arguments is known only at run time")
     return s.call(function, list(items), language.merge_keywords(*mappings))
 
@@ -84,29 +87,29 @@ def arity(f: Value) -> int | None:
 
 def columns_of(s: Specialiser, pairs: Box) -> Indexed:
     """`zip(*pairs)`, which gives nothing if there are no pairs."""
-    columns = [Box(column, list, frozen=True) for column in pairs.state.items[1:]]
+    columns = [Box(column, list, frozen=True) for column in pack_items(pairs.state)[1:]]
     count = choose(s, truth_of(s, pairs), Const(len(columns)), Const(0))
-    return Indexed(count, lambda k: as_tuple(listed(s, columns[k.value])), len(columns))
+    return Indexed(as_atom(s, count), lambda k: as_tuple(listed(s, columns[static_key(s, k)])), len(columns))
 
 
 @handles(functools.partial)
-def partial(s: Specialiser, f: Any, function: Value, /, *args: Value, **kwargs: Value) -> Value:
+def partial(s: Specialiser, f: object, function: Value, /, *args: Value, **kwargs: Value) -> Value:
     return Partial(function, list(args), kwargs)
 
 
 @handles(super)
-def make_super(s: Specialiser, f: Any, cls: Value, instance: Value) -> Value:
+def make_super(s: Specialiser, f: object, cls: Value, instance: Value) -> Value:
     return Super(static_key(s, cls), instance)
 
 
 @handles(object.__init__)
-def initialise(s: Specialiser, f: Any, instance: Value) -> Value:
+def initialise(s: Specialiser, f: object, instance: Value) -> Value:
     return NONE
 
 
 @handles(dataclasses.replace)
-def replace(s: Specialiser, f: Any, x: Value, /, **changes: Value) -> Value:
-    cls: Any = class_of(s, x)
+def replace(s: Specialiser, f: object, x: Value, /, **changes: Value) -> Value:
+    cls = class_of(s, x) or object
     if not dataclasses.is_dataclass(cls):
         s.give_up("only a dataclass can be replaced")
     kept = (field.name for field in dataclasses.fields(cls) if field.init and field.name not in changes)
@@ -114,28 +117,28 @@ def replace(s: Specialiser, f: Any, x: Value, /, **changes: Value) -> Value:
 
 
 @handles((tuple, "_replace"))
-def replace_fields(s: Specialiser, name: str, x: Value, /, **changes: Value) -> Value:
-    return construct_instance(s, x.cls, [], dict(zip(x.cls._fields, x.items)) | changes)
+def replace_fields(s: Specialiser, name: str, x: Pack, /, **changes: Value) -> Value:
+    return construct_instance(s, x.cls, [], dict(zip(getattr(x.cls, "_fields", ()), x.items)) | changes)
 
 
 @handles(language.assemble)
-def assemble(s: Specialiser, f: Any, cls: Value, fields: Value) -> Value:
+def assemble(s: Specialiser, f: object, cls: Value, fields: Value) -> Value:
     return Box(table(entries_of(s, fields) or {}), static_key(s, cls))
 
 
 @handles(errors.refuse)
-def refuse(s: Specialiser, f: Any, cause: Value, way_out: Value) -> Value:
+def refuse(s: Specialiser, f: Callee, cause: Value, way_out: Value) -> Value:
     s.do(f, as_atom(s, cause), as_atom(s, way_out))
     raise Unreachable
 
 
 @handles(ord, chr, bin, np.dtype, np.finfo, np.iinfo, np.issubdtype, np.can_cast, issubclass)
-def on_constants(s: Specialiser, f: Any, *args: Value) -> Value:
+def on_constants(s: Specialiser, f: Callee, *args: Value) -> Value:
     return fold_constants(s, f, [Const(static_key(s, x)) for x in args], {})
 
 
 @handles(language.import_name)
-def import_name(s: Specialiser, f: Any, module: Value, package: Value, name: Value) -> Value:
+def import_name(s: Specialiser, f: object, module: Const, package: Const, name: Const) -> Value:
     if module.value not in sys.modules:
         s.give_up("a module is imported for the first time")
     found = Const(sys.modules[module.value])
@@ -146,7 +149,7 @@ def import_name(s: Specialiser, f: Any, module: Value, package: Value, name: Val
 
 
 @handles(isinstance)
-def is_instance(s: Specialiser, f: Any, x: Value, classes: Value) -> Value:
+def is_instance(s: Specialiser, f: object, x: Value, classes: Value) -> Value:
     wanted = static_key(s, classes)
     if class_of(s, x) is prelude.stand_ins.Tuple:
         return Const(issubclass(tuple, wanted))
@@ -166,12 +169,12 @@ def is_instance(s: Specialiser, f: Any, x: Value, classes: Value) -> Value:
 
 
 @handles(type)
-def type_of(s: Specialiser, f: Any, x: Value) -> Value:
+def type_of(s: Specialiser, f: object, x: Value) -> Value:
     return Const((not is_stand_in(x) and class_of(s, x)) or s.give_up("a type is known only at run time"))
 
 
 @handles(callable)
-def is_callable(s: Specialiser, f: Any, x: Value) -> Value:
+def is_callable(s: Specialiser, f: object, x: Value) -> Value:
     if isinstance(x, (Closure, Partial)) or number_type(s, x):
         return Const(number_type(s, x) is None)
     cls = class_of(s, x) or s.give_up("a type is known only at run time")
@@ -179,12 +182,12 @@ def is_callable(s: Specialiser, f: Any, x: Value) -> Value:
 
 
 @handles(is_negative)
-def negative(s: Specialiser, f: Any, x: Value) -> Value:
+def negative(s: Specialiser, f: object, x: Value) -> Value:
     return Const(isinstance(x, Const) and is_negative(x.value))
 
 
 @handles(is_literal)
-def literal(s: Specialiser, f: Any, x: Value) -> Value:
+def literal(s: Specialiser, f: object, x: Value) -> Value:
     return Const(isinstance(x, Const))
 
 
@@ -192,14 +195,14 @@ def literal(s: Specialiser, f: Any, x: Value) -> Value:
 
 
 @handles(warnings.catch_warnings)
-def catch_warnings(s: Specialiser, f: Any) -> Value:
+def catch_warnings(s: Specialiser, f: type) -> Value:
     return s.emit(f, [], Other(f), Effect.OPAQUE)
 
 
 @handles(np.errstate, np.random.default_rng, np.random.RandomState)
-def make_state(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
+def make_state(s: Specialiser, f: Callee, *args: Value, **kwargs: Value) -> Value:
     if len(args) == 1 and class_of(s, args[0]) is np.random.Generator and f is np.random.default_rng:
         return args[0]
-    typ = Other(np.random.Generator if f is np.random.default_rng else f)
+    typ = Other(f if isinstance(f, type) else np.random.Generator)
     keywords = {key: as_atom(s, x) for key, x in kwargs.items()}
     return s.emit_several(f, [as_atom(s, x) for x in args], keywords, [typ], Effect.OPAQUE)[0]

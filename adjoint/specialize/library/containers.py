@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import operator
-from functools import partial
-from typing import Any
 
 from adjoint.ir import ops
-from adjoint.ir.nodes import NONE, Const, Effect, Pack, Var, is_static, pack
+from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Var, is_static, pack
 from adjoint.ir.types import Seq
 from adjoint.runtime import language, trees
 from adjoint.specialize import prelude
-from adjoint.specialize.core.opening import opened
+from adjoint.specialize.core.opening import opened_box, read_state
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Box, Indexed, Value, entries, is_pack, lift, table
+from adjoint.specialize.core.values import Box, Callee, Indexed, Value, is_pack, lift, pack_items, table
 from adjoint.specialize.data.assignment import set_item
 from adjoint.specialize.data.iteration import counted_items, listed, unchanging, unpack_items
 from adjoint.specialize.data.lists import become
@@ -24,6 +22,7 @@ from adjoint.specialize.data.operands import (
     entries_of,
     fold_constants,
     items_of,
+    members_of,
     state_of,
     static_key,
 )
@@ -33,12 +32,12 @@ from adjoint.specialize.interpreter.calls import call_known, call_method, handle
 
 
 @handles(list, (list, "copy"))
-def make_list(s: Specialiser, f: Any, iterable: Value = None) -> Value:
+def make_list(s: Specialiser, f: object, iterable: Value | None = None) -> Value:
     return listed(s, iterable or pack())
 
 
 @handles(tuple)
-def make_tuple(s: Specialiser, f: Any, iterable: Value = None) -> Value:
+def make_tuple(s: Specialiser, f: object, iterable: Value | None = None) -> Value:
     items = counted_items(s, iterable or pack())
     return s.give_up("a tuple's length is known only at run time") if items is None else pack(*items)
 
@@ -58,7 +57,7 @@ def extend(s: Specialiser, name: str, x: Value, items: Value) -> Value:
 @handles((list, "pop"), (list, "insert"), (list, "reverse"))
 def rearrange(s: Specialiser, name: str, x: Value, *args: Value) -> Value:
     x = mutable_box(s, x)
-    state = opened(s, x).state
+    state = read_state(s, x)
     if items_of(s, x) is None or not all(map(is_static, args[:1])):
         if name == "pop" and not args and isinstance(state, Var):
             return pop_last(s, x, state)
@@ -71,9 +70,9 @@ def rearrange(s: Specialiser, name: str, x: Value, *args: Value) -> Value:
         item = get_item(s, x, index := args[0] if args else Const(-1))
         become(s, x, call_prelude(s, prelude.list_methods.without, x, index))
         return item
-    items = list(state.items)
+    items = list(pack_items(state))
     try:
-        result = getattr(items, name)(*map(partial(static_key, s), args[:1]), *args[1:])
+        result = getattr(items, name)(*(static_key(s, index) for index in args[:1]), *args[1:])
     except (IndexError, TypeError):
         s.give_up("an index is out of range")
     s.put(x, Pack(list, tuple(items)))
@@ -91,12 +90,12 @@ def pop_last(s: Specialiser, x: Box, state: Var) -> Value:
 
 @handles((list, "clear"), (dict, "clear"))
 def clear(s: Specialiser, name: str, x: Value) -> Value:
-    s.put(x := mutable_box(s, x), Pack(x.cls, ()))
+    s.put(x := mutable_box(s, x), Pack(x.cls or list, ()))
     return NONE
 
 
 @handles(operator.delitem)
-def delete(s: Specialiser, f: Any, x: Value, index: Value) -> Value:
+def delete(s: Specialiser, f: object, x: Value, index: Value) -> Value:
     if class_of(s, x) not in (list, dict):
         s.give_up("an item is deleted by code that is known only at run time")
     if is_pack(index, slice):
@@ -109,37 +108,33 @@ def delete(s: Specialiser, f: Any, x: Value, index: Value) -> Value:
 @handles((list, "index"), (tuple, "index"), (list, "count"), (tuple, "count"))
 def search(s: Specialiser, name: str, x: Value, item: Value) -> Value:
     if not (is_static(as_atom(s, x)) and is_static(item)):
-        return call_prelude(
-            s, prelude.list_methods.index_of if name == "index" else prelude.list_methods.count_of, x, item
-        )
+        definition = prelude.list_methods.index_of if name == "index" else prelude.list_methods.count_of
+        return call_prelude(s, definition, x, item)
     return fold_constants(s, lambda items, key: getattr(items, name)(key), [as_atom(s, x), item], {})
 
 
 @handles(dict, (dict, "copy"))
-def make_dict(s: Specialiser, f: Any, source: Value = None, /, **kwargs: Value) -> Value:
+def make_dict(s: Specialiser, f: object, source: Value | None = None, /, **kwargs: Value) -> Value:
     result = Box(table({}), dict)
     update(s, "update", result, source, **kwargs)
     return result
 
 
 @handles((dict, "update"))
-def update(s: Specialiser, name: str, x: Value, source: Value = None, /, **kwargs: Value) -> Value:
+def update(s: Specialiser, name: str, x: Value, source: Value | None = None, /, **kwargs: Value) -> Value:
     found = {} if source is None else entries_of(s, source)
-    if found is None:
-        pairs = (
-            call_prelude(s, prelude.list_methods.pairs_of, source)
-            if hasattr(class_of(s, source), "keys")
-            else source
-        )
+    if source is not None and found is None:
+        is_mapping = hasattr(class_of(s, source), "keys")
+        pairs = call_prelude(s, prelude.list_methods.pairs_of, source) if is_mapping else source
         s.each(pairs, lambda pair: set_item(s, x, *unpack_items(s, pair, 2)))
     x = mutable_box(s, x)
-    s.put(x, table(entries(state_of(s, x)) | (found or {}) | kwargs))
+    s.put(x, table(members_of(s, x) | (found or {}) | kwargs))
     return NONE
 
 
 @handles((dict, "pop"))
-def take_out(s: Specialiser, name: str, x: Value, key: Value, default: Value = None) -> Value:
-    items = entries(state_of(s, x := mutable_box(s, x)))
+def take_out(s: Specialiser, name: str, x: Value, key: Value, default: Value | None = None) -> Value:
+    items = members_of(s, x := mutable_box(s, x))
     found = items.pop(static_key(s, key), default) or s.give_up("a key is missing")
     s.put(x, table(items))
     return found
@@ -147,16 +142,16 @@ def take_out(s: Specialiser, name: str, x: Value, key: Value, default: Value = N
 
 @handles((dict, "get"))
 def get(s: Specialiser, name: str, x: Value, key: Value, default: Value = NONE) -> Value:
-    return get_item(s, x, key) if call_known(s, language.is_in, [key, x], {}).value else default
+    return get_item(s, x, key) if static_key(s, call_known(s, language.is_in, [key, x], {})) else default
 
 
 @handles((dict, "keys"), (dict, "values"), (dict, "items"))
 def view(s: Specialiser, name: str, x: Value) -> Value:
-    box = opened(s, x)
+    box = opened_box(s, x)
     keys = [*map(lift, entries_of(s, box) or {})]
 
-    def item(k: Value) -> Value:
-        key = keys[k.value]
+    def item(k: Atom) -> Value:
+        key = keys[static_key(s, k)]
         if name == "keys":
             return key
         return pack(key, get_item(s, box, key)) if name == "items" else get_item(s, box, key)
@@ -166,12 +161,13 @@ def view(s: Specialiser, name: str, x: Value) -> Value:
 
 @handles((dict, "setdefault"), (dict, "__getitem__"), (list, "__getitem__"), (list, "remove"))
 def by_definition(s: Specialiser, name: str, x: Value, *args: Value) -> Value:
-    definitions = {"setdefault": prelude.list_methods.set_default, "remove": prelude.list_methods.remove}
+    methods = prelude.list_methods
+    definitions: dict[str, Callee] = {"setdefault": methods.set_default, "remove": methods.remove}
     return call_prelude(s, definitions.get(name, operator.getitem), x, *args)
 
 
 @handles(vars)
-def attributes(s: Specialiser, f: Any, x: Value) -> Value:
+def attributes(s: Specialiser, f: object, x: Value) -> Value:
     if not (isinstance(x, Box) and trees.is_record_class(x.cls or int) and not hasattr(x.cls, "__slots__")):
         s.give_up("`vars` is given something other than a local object")
     x.frozen = True  # the dict would show any change

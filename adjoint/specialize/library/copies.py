@@ -16,7 +16,7 @@ from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.externals import Assumed
 from adjoint.specialize.core.opening import opened
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Box, Closure, External, Value, table
+from adjoint.specialize.core.values import Box, Callee, Closure, External, Value, table
 from adjoint.specialize.data.attributes import attribute_names, get_attribute
 from adjoint.specialize.data.iteration import listed
 from adjoint.specialize.data.operands import call_prelude, class_of, is_stand_in
@@ -24,7 +24,7 @@ from adjoint.specialize.interpreter.calls import handles
 
 
 @handles(copy.copy, copy.deepcopy)
-def duplicate(s: Specialiser, f: Any, x: Value) -> Value:
+def duplicate(s: Specialiser, f: Callee, x: Value) -> Value:
     made: dict[Value, Value] = {}
     result = copy_of(s, x, f is copy.deepcopy, made)
     if len(made) > 1:
@@ -54,14 +54,12 @@ def copy_of(s: Specialiser, x: Value, is_deep: bool, made: dict[Value, Value]) -
     if x in made:
         return made[x]
     if isinstance(x, External) and trees.is_record_class(cls):
-        state = table({name: get_attribute(s, x, name) for name in attribute_names(s, x)})
+        state: Value = table({name: get_attribute(s, x, name) for name in attribute_names(s, x)})
     else:
         state = x.state if isinstance(x, Box) else x
 
-    def contents() -> Pack:
-        return (
-            Pack(state.cls, tuple(copy_of(s, item, True, made) for item in state.items)) if is_deep else state
-        )
+    def contents(items: Pack) -> Pack:
+        return Pack(items.cls, tuple(copy_of(s, x, True, made) for x in items.items)) if is_deep else items
 
     if cls is np.ndarray:
         made[x] = call_prelude(s, np.copy, x)
@@ -80,8 +78,8 @@ def copy_of(s: Specialiser, x: Value, is_deep: bool, made: dict[Value, Value]) -
     elif is_stand_in(x) and not is_deep:  # its items are one level further down
         s.give_up("a container of the standard library is copied")
     elif isinstance(x, Pack):
-        made[x] = contents()
+        made[x] = contents(state)
     else:
-        made[x] = Box(state, cls)  # first, since it may hold itself
-        made[x].state = contents()
+        made[x] = box = Box(state, cls)  # first, since it may hold itself
+        box.state = contents(state)
     return made[x]

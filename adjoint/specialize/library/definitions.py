@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from adjoint.ir.nodes import Const
 from adjoint.ops.registry import decline
 from adjoint.specialize import prelude
 from adjoint.specialize.core.opening import opened
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Box, Generator, Indexed, Row, Value, View
+from adjoint.specialize.core.values import Box, Callee, Generator, Indexed, Row, Value, View, Visit
 from adjoint.specialize.data.iteration import listed
 from adjoint.specialize.data.operands import call_prelude, class_of, is_stand_in, number_type
 from adjoint.specialize.interpreter.calls import handles
 
 
 @handles(*prelude.DEFINITIONS)
-def by_definition(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
+def by_definition(s: Specialiser, f: Callee, *args: Value, **kwargs: Value) -> Value:
     definition = prelude.DEFINITIONS[f]
     if f not in (*prelude.POOLING, *prelude.BUFFERING):
         return call_prelude(s, definition, *args, **kwargs)
@@ -24,7 +22,7 @@ def by_definition(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Valu
     states = {box: box.state for x in pools if isinstance(box := base_of(opened(s, x)), Box)}
     iterator = call_prelude(s, definition, *pools, **kwargs)
 
-    def run(visit: Any) -> None:
+    def run(visit: Visit) -> None:
         s.each(iterator, visit)
         if any(box.state is not state for box, state in states.items()):
             s.give_up("a container changes while it is iterated over")
@@ -47,5 +45,5 @@ def base_of(x: Value) -> Value:
 
 
 @handles(decline)
-def give_up(s: Specialiser, f: Any, reason: Value) -> Value:
+def give_up(s: Specialiser, f: object, reason: Const) -> Value:
     s.give_up(reason.value)

@@ -4,16 +4,28 @@ from __future__ import annotations
 
 import functools
 import operator
-from typing import Any
+from collections.abc import Callable, Iterable
 
 from adjoint.analysis import inference
-from adjoint.ir.nodes import FALSE, NONE, Const, Pack, is_static, pack, static_value
+from adjoint.ir.nodes import FALSE, NONE, Atom, Const, Pack, is_static, pack, static_value
 from adjoint.ir.types import INT, Seq
 from adjoint.runtime import language
 from adjoint.specialize import prelude
 from adjoint.specialize.core.regions import choose, emit_branch
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Box, Generator, Indexed, Partial, Value, is_none, list_of
+from adjoint.specialize.core.values import (
+    UNBOUND,
+    Box,
+    Callee,
+    Generator,
+    Indexed,
+    Partial,
+    Value,
+    Visit,
+    is_none,
+    list_of,
+    pack_items,
+)
 from adjoint.specialize.data.iteration import (
     consume,
     iterator_of,
@@ -45,12 +57,14 @@ from adjoint.specialize.library.operators import binary
 
 
 @handles(len)
-def length(s: Specialiser, f: Any, x: Value) -> Value:
+def length(s: Specialiser, f: object, x: Value) -> Value:
     return length_of(s, x)
 
 
 @handles(range, slice)
-def make_span(s: Specialiser, f: Any, first: Value, second: Value = None, step: Value = None) -> Value:
+def make_span(
+    s: Specialiser, f: type, first: Value, second: Value | None = None, step: Value | None = None
+) -> Value:
     lowest, unit = (Const(0), Const(1)) if f is range else (NONE, NONE)
     parts = [as_atom(s, x) for x in ((lowest, first) if second is None else (first, second))]
     parts.append(unit if step is None else as_atom(s, step))
@@ -60,7 +74,7 @@ def make_span(s: Specialiser, f: Any, first: Value, second: Value = None, step: 
 
 
 @handles(iter)
-def iterate(s: Specialiser, f: Any, x: Value) -> Value:
+def iterate(s: Specialiser, f: object, x: Value) -> Value:
     return iterator_of(s, x)
 
 
@@ -73,37 +87,38 @@ def indexed(s: Specialiser, x: Value) -> Indexed:
 
 
 @handles(reversed)
-def backwards(s: Specialiser, f: Any, x: Value) -> Value:
+def backwards(s: Specialiser, f: object, x: Value) -> Value:
     if (method := named_method(s, x, "__reversed__")) is not None:
         return s.call(method, [], {})
     if named_method(s, x, "__iter__") and not is_stand_in(x):
         s.give_up("an object is reversed by its subscripts")
     source = indexed(s, x)
 
-    def item(k: Value) -> Value:
-        return source.item(
-            loop_arithmetic(s, operator.sub, loop_arithmetic(s, operator.sub, source.length, Const(1)), k)
-        )
+    def item(k: Atom) -> Value:
+        last = loop_arithmetic(s, operator.sub, source.length, Const(1))
+        return source.item(loop_arithmetic(s, operator.sub, last, k))
 
     return Indexed(source.length, item, source.unroll, source.span, True, source.checks)
 
 
 @handles(enumerate)
-def numbered(s: Specialiser, f: Any, iterable: Value, start: Value = Const(0)) -> Value:  # noqa: B008
-    source = iterator_of(s, iterable)
+def numbered(s: Specialiser, f: object, iterable: Value, start: Value = Const(0)) -> Value:  # noqa: B008
+    source, start = iterator_of(s, iterable), as_atom(s, start)
     if isinstance(source, Indexed):
         return combine(s, [source], lambda k, items: pack(loop_arithmetic(s, operator.add, k, start), *items))
     count = Box(start)
 
-    def visit(consumer: Any, item: Value) -> Value:
-        k = count.state
+    def visit(consumer: Visit, item: Value) -> Atom | None:
+        k = as_atom(s, count.state)
         s.put(count, loop_arithmetic(s, operator.add, k, Const(1)))
         return consumer(pack(k, item))
 
     return Generator(lambda consumer: s.each(source, functools.partial(visit, consumer)))
 
 
-def combine(s: Specialiser, iterables: Any, make: Any) -> Indexed:
+def combine(
+    s: Specialiser, iterables: Iterable[Value], make: Callable[[Atom, list[Value]], Value]
+) -> Indexed:
     sources = [indexed(s, x) for x in iterables]
     length = functools.reduce(
         lambda a, b: a if a is b else loop_arithmetic(s, min, a, b), [x.length for x in sources]
@@ -114,18 +129,19 @@ def combine(s: Specialiser, iterables: Any, make: Any) -> Indexed:
 
 
 @handles(zip)
-def zipped(s: Specialiser, f: Any, *iterables: Value, strict: Value = FALSE) -> Value:
+def zipped(s: Specialiser, f: object, *iterables: Value, strict: Value = FALSE) -> Value:
     sources = [iterator_of(s, x) for x in iterables]
     if sum(isinstance(source, Generator) for source in sources) > 1:
         sources = [run_ahead(s, source) for source in sources]
     driving = [k for k, source in enumerate(sources) if isinstance(source, Generator)]
+    lengths = [source.length for source in sources if isinstance(source, Indexed)]
     if not sources:
         return iterator_over(s, ())
     if static_key(s, strict):
         if driving:
             s.give_up("a generator runs in step with something else")
-        for source in sources[1:]:
-            call_prelude(s, prelude.iterators.check_same_length, sources[0].length, source.length)  # type: ignore[union-attr]
+        for length in lengths[1:]:
+            call_prelude(s, prelude.iterators.check_same_length, lengths[0], length)
     if not driving:
         return combine(s, sources, lambda k, items: pack(*items))
     k = driving[0]
@@ -155,22 +171,20 @@ def run_ahead(s: Specialiser, source: Indexed | Generator) -> Indexed | Generato
 
 def as_table(s: Specialiser, source: Indexed | None) -> Value:
     """An iterator's length, and a function that gives its items by position."""
-    return (
-        NONE
-        if source is None
-        else pack(source.length, Partial(Const(prelude.iterators.item_of), [source], {}))
-    )
+    if source is None:
+        return NONE
+    return pack(source.length, Partial(Const(prelude.iterators.item_of), [source], {}))
 
 
 @handles(prelude.iterators.item_of)
-def item_of(s: Specialiser, f: Any, source: Indexed, k: Value) -> Value:
+def item_of(s: Specialiser, f: object, source: Indexed, k: Atom) -> Value:
     if source.unroll is not None and not isinstance(k, Const):
         return get_item(s, pack(*(source.item(Const(j)) for j in range(source.unroll))), k)
     return source.item(k)
 
 
 @handles(next)
-def following(s: Specialiser, f: Any, x: Value, default: Value = None) -> Value:
+def following(s: Specialiser, f: object, x: Value, default: Value | None = None) -> Value:
     """The first item. The iterator is of no use afterwards."""
     if not isinstance(x, (Indexed, Generator)):
         s.give_up("an iterator is advanced by hand")
@@ -178,17 +192,17 @@ def following(s: Specialiser, f: Any, x: Value, default: Value = None) -> Value:
 
 
 @handles(map)
-def mapped(s: Specialiser, f: Any, function: Value, first: Value, /, *others: Value) -> Value:
+def mapped(s: Specialiser, f: object, function: Value, first: Value, /, *others: Value) -> Value:
     source = zipped(s, zip, first, *others) if others else iterator_of(s, first)
 
     def result(item: Value) -> Value:
-        return s.call(function, list(item.items) if others else [item], {})
+        return s.call(function, list(pack_items(item)) if others else [item], {})
 
     return Generator(lambda consumer: s.each(source, lambda item: consumer(result(item))))
 
 
 @handles(language.unpack)
-def unpack(s: Specialiser, f: Any, x: Value, count: Value, star: Value = None) -> Value:
+def unpack(s: Specialiser, f: object, x: Value, count: Const, star: Const | None = None) -> Value:
     if star is None:
         return pack(*unpack_items(s, x, count.value))
     items = items_of(s, x)
@@ -205,7 +219,7 @@ def unpack(s: Specialiser, f: Any, x: Value, count: Value, star: Value = None) -
 
 
 @handles(min, max)
-def extreme(s: Specialiser, f: Any, first: Value, /, *others: Value, **options: Value) -> Value:
+def extreme(s: Specialiser, f: Callee, first: Value, /, *others: Value, **options: Value) -> Value:
     source = iterator_of(s, pack(first, *others) if others else first)
     if options:
         return call_prelude(
@@ -225,7 +239,7 @@ def extreme(s: Specialiser, f: Any, first: Value, /, *others: Value, **options: 
             return
         types = number_type(s, item), number_type(s, best.state)
         if all(typ and typ.scalars == {int} and typ.array is False for typ in types):
-            s.put(best, loop_arithmetic(s, f, best.state, item))
+            s.put(best, loop_arithmetic(s, f, as_atom(s, best.state), as_atom(s, item)))
         else:
             wins = truth_of(s, binary(s, operator.gt if f is max else operator.lt, item, best.state))
             s.put(best, choose(s, wins, item, best.state))
@@ -235,10 +249,10 @@ def extreme(s: Specialiser, f: Any, first: Value, /, *others: Value, **options: 
 
 
 @handles(any, all)
-def quantify(s: Specialiser, f: Any, iterable: Value) -> Value:
+def quantify(s: Specialiser, f: Callee, iterable: Value) -> Value:
     answer = Box(Const(f is all))
 
-    def visit(item: Value) -> Value:
+    def visit(item: Value) -> Atom:
         decided = truth_of(s, item) if f is any else negate(s, item)
         emit_branch(s, decided, lambda: s.put(answer, Const(f is any)), lambda: None)
         return decided
@@ -248,12 +262,14 @@ def quantify(s: Specialiser, f: Any, iterable: Value) -> Value:
 
 
 @handles(sorted)
-def in_order(s: Specialiser, f: Any, iterable: Value, /, key: Value = NONE, reverse: Value = FALSE) -> Value:
+def in_order(
+    s: Specialiser, f: object, iterable: Value, /, key: Value = NONE, reverse: Value = FALSE
+) -> Value:
     items = listed(s, iterable)
     keys = items if is_none(key) else listed(s, mapped(s, map, key, items))
     if (order := known_order(s, keys, bool(static_key(s, reverse)))) is None:
         compared = materialise(s, listed(s, keys), set()) if has_columns(keys) else as_atom(s, keys)
-        order = s.wrap(s.emit(language.sorted_order, [compared, reverse], Seq(INT)))
+        order = s.wrap(s.emit(language.sorted_order, [compared, as_atom(s, reverse)], Seq(INT)))
         if (known := items_of(s, items)) is not None and not all(number_type(s, item) for item in known):
             order = pack(*(get_item(s, order, Const(k)) for k in range(len(known))))
     return call_prelude(s, prelude.list_methods.gathered, items, order)
@@ -265,7 +281,7 @@ def known_order(s: Specialiser, keys: Value, reverse: bool) -> Value | None:
     if found is None:
         return None
     if not all(map(is_static, found)):
-        found = tuple(key.items[0] if isinstance(key, Pack) and key.items else None for key in found)
+        found = tuple(key.items[0] if isinstance(key, Pack) and key.items else UNBOUND for key in found)
         if not all(map(is_static, found)) or len({static_value(key) for key in found}) < len(found):
             return None
     return fold_constants(s, language.sorted_order, [pack(*found), Const(reverse)], {})

@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,7 +18,7 @@ from adjoint.jitted.route import UNKNOWN, WORD
 from adjoint.runtime import language
 from adjoint.specialize.core.opening import opened
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Array, Box, External, Method, Value, View, lift
+from adjoint.specialize.core.values import Array, Box, Callee, External, Method, Value, View, lift
 from adjoint.specialize.data.operands import are_fixed, as_atom, items_of, number_type
 from adjoint.specialize.interpreter.calls import JITTED, handles
 from adjoint.specialize.interpreter.effects import draw_random
@@ -33,7 +32,7 @@ DEEPEST_BOUND = 8
 class Specialising:
     s: Specialiser
 
-    def call(self, f: Any, /, *args: Value, **kwargs: Value) -> Value:
+    def call(self, f: Callee, /, *args: Value, **kwargs: Value) -> Value:
         return self.s.call(Const(f), list(args), kwargs)
 
     def as_libm(self, f: np.ufunc, /, *args: Value) -> Value:
@@ -42,13 +41,13 @@ class Specialising:
             op.is_libm = True
         return result
 
-    def draw(self, compiled: Any, f: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
+    def draw(self, compiled: Callee, f: Callee, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
         stand_in = getattr(np.random.RandomState(0), f.__name__, None)
         if stand_in is None or f.__name__ == "shuffle":
             self.s.give_up(f"jitted code draws by `{f.__name__}`")
         return draw_random(self.s, Const(compiled), stand_in, [], list(args), kwargs)
 
-    def unfollowed(self, compiled: Any, f: Any, x: Value) -> Value:
+    def unfollowed(self, compiled: Callee, f: Callee, x: Value) -> Value:
         s = self.s
         if s.externals.is_standalone:
             s.give_up(f'`{f.__name__}` orders ties in Numba\'s own way: pass it `kind="mergesort"`')
@@ -56,7 +55,7 @@ class Specialising:
             s.give_up(f"`{f.__name__}` is given something other than an array")
         return s.wrap(s.emit(compiled, [as_atom(s, x)], Number(frozenset({np.int64}), typ.shape, True)))
 
-    def constant(self, value: Any) -> Value:
+    def constant(self, value: object) -> Value:
         return lift(value)
 
     def known(self, x: Value) -> Any:
@@ -98,8 +97,9 @@ class Specialising:
         state = x.state if isinstance(x, Box) and x.cls is list else x
         if isinstance(state, Pack):
             return any(map(self.has_singles, state.items))
-        is_list = isinstance(state, Var) and isinstance(state.type, Seq)
-        return is_single(state.type.item if is_list else self.type_of(x))
+        if isinstance(state, Var) and isinstance(state.type, Seq):
+            return is_single(state.type.item)
+        return is_single(self.type_of(x))
 
     def bits(self, x: Value, depth: int = 0) -> int:
         s = self.s
@@ -151,7 +151,7 @@ class Specialising:
 
 
 @handles(JITTED)
-def call_from_python(s: Specialiser, f: Any, /, *args: Value, **kwargs: Value) -> Value:
+def call_from_python(s: Specialiser, f: Callee, /, *args: Value, **kwargs: Value) -> Value:
     """Inside a loop it is inlined even if nothing is differentiated, so that the loop can be compiled."""
     restore, start = s.restorer(), len(s.stmts)
     may_run = (
@@ -161,9 +161,8 @@ def call_from_python(s: Specialiser, f: Any, /, *args: Value, **kwargs: Value) -
     result = _inline(s, f, args, kwargs)
     operations = (op for op in walk(Block(s.stmts[start:])) if isinstance(op, Op))
     if may_run and all(op.effect is not Effect.OPAQUE for op in operations):
-        if all(
-            number_type(s, x) and as_atom(s, x) is atom for x, atom in zip(args, before)
-        ):  # it has written to none
+        are_unwritten = all(number_type(s, x) and as_atom(s, x) is atom for x, atom in zip(args, before))
+        if are_unwritten:
             if (typ := _result_type(s, f, args, result)) is not None:
                 compiled_in = s.compiled_in
                 restore()
@@ -172,14 +171,14 @@ def call_from_python(s: Specialiser, f: Any, /, *args: Value, **kwargs: Value) -
     return result
 
 
-def _result_type(s: Specialiser, f: Any, args: Sequence[Value], inlined: Value) -> Number | None:
+def _result_type(s: Specialiser, f: Callee, args: Sequence[Value], inlined: Value) -> Number | None:
     """That of a number or a new array, if Numba's own type for it agrees."""
     typ = number_type(s, inlined)
     if typ is None or typ.maybe_active or len(typ.scalars) > 1 or typ.array is None:
         return None
     if typ.array and getattr(s.defs.get(as_atom(s, inlined)), "effect", Effect.VIEW) is Effect.VIEW:
         return None
-    if any(len(given.scalars) > 1 or given.array is None for given in map(partial(number_type, s), args)):  # type: ignore[union-attr]
+    if any(len(given.scalars) > 1 or given.array is None for x in args if (given := number_type(s, x))):
         return None
     if any(inlined is x for x in args) or isinstance(inlined, Const):
         return None
@@ -187,14 +186,11 @@ def _result_type(s: Specialiser, f: Any, args: Sequence[Value], inlined: Value) 
         found = calls.result_type(f, [*map(Specialising(s).numba_type, args)])
     except Exception:  # the general translation makes the call, which raises it again
         s.give_up(f"Numba cannot compile `{f.__name__}`")
-    return (
-        Number(typ.scalars, typ.shape and (None,) * len(typ.shape), typ.array)
-        if calls.fits(typ, found)
-        else None
-    )
+    shape = typ.shape and (None,) * len(typ.shape)
+    return Number(typ.scalars, shape, typ.array) if calls.fits(typ, found) else None
 
 
-def _inline(s: Specialiser, f: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
+def _inline(s: Specialiser, f: Callee, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
     verdict, externals = frozen.verdict_on(f), s.externals
     data = [read for read in verdict.reads if read.is_data]
     if data or verdict.stale:
@@ -218,9 +214,9 @@ def _inline(s: Specialiser, f: Any, args: Sequence[Value], kwargs: dict[str, Val
 
 
 @handles(language.as_compiled)
-def call_inside(s: Specialiser, _: Any, model: Const, f: Value, /, *args: Value, **kwargs: Value) -> Value:
+def call_inside(s: Specialiser, _: object, model: Const, f: Value, /, *args: Value, **kwargs: Value) -> Value:
     if isinstance(f, Method) and f.name == "argsort":
-        f, args = Const(np.argsort), (f.owner, *args)
+        args, f = (f.owner, *args), Const(np.argsort)
     if isinstance(f, External) and calls.is_compiled_otherwise(f.value):
         s.guard.require(Same(f.source, f.value))
     elif not isinstance(f, Const):

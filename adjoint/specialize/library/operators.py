@@ -5,14 +5,13 @@ from __future__ import annotations
 import enum
 import operator
 import types
-from typing import Any
 
 import numpy as np
 
 from adjoint.analysis.inference import COMPARISONS
 from adjoint.frontend.callees import ABSENT, class_attribute, is_taken_as_array
 from adjoint.ir.guards import Apply, Constant, Same
-from adjoint.ir.nodes import NONE, Const, Pack, Var, is_static
+from adjoint.ir.nodes import NONE, Atom, Const, Pack, Var, is_static
 from adjoint.ir.ops import IN_PLACE
 from adjoint.ir.types import BOOL, PYTHON_NUMBERS, Number, Other, Shape
 from adjoint.ops.registry import rule_for
@@ -21,7 +20,16 @@ from adjoint.specialize import prelude
 from adjoint.specialize.core.known_values import example_of, specialize_on_value
 from adjoint.specialize.core.opening import LONGEST_UNROLLED
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Array, Box, External, Indexed, Value, View, entries, list_of
+from adjoint.specialize.core.values import (
+    Array,
+    Box,
+    Callee,
+    External,
+    Indexed,
+    Value,
+    View,
+    list_of,
+)
 from adjoint.specialize.data.array_writes import update_array
 from adjoint.specialize.data.assignment import set_item
 from adjoint.specialize.data.attributes import get_attribute, set_attribute
@@ -37,9 +45,9 @@ from adjoint.specialize.data.operands import (
     has_columns,
     is_stand_in,
     items_of,
+    members_of,
     named_method,
     number_type,
-    state_of,
     static_key,
 )
 from adjoint.specialize.data.subscripts import get_item
@@ -48,14 +56,14 @@ from adjoint.specialize.interpreter.effects import format_text
 from adjoint.specialize.library import sparse
 
 
-def numeric(s: Specialiser, f: Any, *args: Value, **kwargs: Value) -> Value:
+def numeric(s: Specialiser, f: Callee, *args: Value, **kwargs: Value) -> Value:
     rule = rule_for(f)
     assert rule is not None
     return by_rule(s, rule, f, list(args), kwargs)
 
 
 @handles(*IN_PLACE.values(), *COMPARISONS)
-def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
+def binary(s: Specialiser, op: Callee, a: Value, b: Value) -> Value:
     first, second = number_type(s, a), number_type(s, b)
     if first and second:
         if op is operator.pow and not s.generated and may_turn_complex(a, first, second):
@@ -67,19 +75,15 @@ def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
     method, other = named_method(s, a, f"__{name}__"), b
     if method is None and op not in COMPARISONS and not (first and first.array is not False):
         method, other = named_method(s, b, f"__r{name}__"), a
-        if (
-            method is not None
-            and first
-            and first.scalars - PYTHON_NUMBERS
-            and is_taken_as_array(class_of(s, b) or object)
-        ):
-            s.give_up("NumPy would turn an object into an array")
+        if method is not None and first and first.scalars - PYTHON_NUMBERS:
+            if is_taken_as_array(class_of(s, b) or object):
+                s.give_up("NumPy would turn an object into an array")
     are_constants = isinstance(a, Const) and isinstance(b, Const)
     if are_constants or (method is None and is_static(a) and is_static(b)):
         return fold_constants(s, op, [a, b], {})
     if method is not None:
-        classes = class_of(s, a), class_of(s, b)
-        if None not in classes and classes[0] is not classes[1] and issubclass(classes[1], classes[0]):  # type: ignore[arg-type]
+        left, right = class_of(s, a), class_of(s, b)
+        if left and right and left is not right and issubclass(right, left):
             s.give_up("a subclass may override an operator")
         result = s.call(method, [other], {})
         if isinstance(result, Const) and result.value is NotImplemented:
@@ -89,13 +93,9 @@ def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
         return numeric(s, op, s.wrap(as_numeric(s, a)), s.wrap(as_numeric(s, b)))
     if class_of(s, a) is str and op in (operator.mod, operator.add, operator.mul):
         return format_text(s, op, [a, b], {})
-    if (
-        op in COMPARISONS[:4]
-        and class_of(s, a) is class_of(s, b) is tuple
-        and items_of(s, a)
-        and items_of(s, b)
-    ):
-        return call_prelude(s, prelude.list_methods.compare_tuples, Const(op), a, b)
+    if op in COMPARISONS[:4] and class_of(s, a) is class_of(s, b) is tuple:
+        if items_of(s, a) and items_of(s, b):
+            return call_prelude(s, prelude.list_methods.compare_tuples, Const(op), a, b)
     if op is operator.or_ and class_of(s, a) is class_of(s, b) is dict:
         return call_prelude(s, prelude.list_methods.merged, a, b)
     if op in (operator.eq, operator.ne):
@@ -118,22 +118,22 @@ def binary(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
 def may_turn_complex(base: Value, first: Number, second: Number) -> bool:
     if isinstance(base, Const) and first.category != "c" and base.value >= 0:
         return False
+    are_scalars = not first.array and not second.array
     return (
-        not first.array
-        and not second.array
+        are_scalars
         and bool(first.scalars & {int, float})
         and float in second.scalars
         and first.category != "c"
     )
 
 
-def holds_only_scalars(atom: Any) -> bool:
+def holds_only_scalars(atom: Atom) -> bool:
     if isinstance(atom, Pack):
         return all(map(holds_only_scalars, atom.items))
     return isinstance(atom.type, (Shape, Other)) or getattr(atom.type, "array", True) is False
 
 
-def sequences(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
+def sequences(s: Specialiser, op: Callee, a: Value, b: Value) -> Value:
     if op is operator.mul and number_type(s, a):
         a, b = b, a
     left, right, is_list = items_of(s, a), items_of(s, b), class_of(s, a) is list
@@ -162,15 +162,13 @@ def sequences(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
 
 
 @handles(*IN_PLACE)
-def in_place(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
+def in_place(s: Specialiser, op: Callee, a: Value, b: Value) -> Value:
     if isinstance(a, (Array, View)):
         return update_array(s, op, a, b)
     if (method := named_method(s, a, f"__{op.__name__}__")) is not None:
         return s.call(method, [b], {})
     if class_of(s, a) is list and op is operator.iadd:
-        if number_type(s, b) or named_method(
-            s, b, "__radd__"
-        ):  # Python tries the right operand's addition first
+        if number_type(s, b) or named_method(s, b, "__radd__"):  # Python tries b's addition first
             return binary(s, operator.add, a, b)
         call_method(s, a, "extend", [b], {})
         return a
@@ -183,20 +181,18 @@ def in_place(s: Specialiser, op: Any, a: Value, b: Value) -> Value:
 
 
 @handles(abs, operator.neg, operator.pos, operator.invert, float, int)
-def unary(s: Specialiser, f: Any, x: Value = Const(0)) -> Value:  # noqa: B008
+def unary(s: Specialiser, f: Callee, x: Value = Const(0)) -> Value:  # noqa: B008
     if (method := named_method(s, x, f"__{f.__name__}__")) is not None:
         return s.call(method, [], {})
     if number_type(s, x) is None:
-        return (
-            fold_constants(s, f, [x], {})
-            if is_static(x)
-            else s.give_up("a number is made from something else")
-        )
+        if not is_static(x):
+            s.give_up("a number is made from something else")
+        return fold_constants(s, f, [x], {})
     return x if class_of(s, x) is f else numeric(s, f, x)
 
 
 @handles(operator.not_, bool, operator.truth)
-def truth(s: Specialiser, f: Any, x: Value) -> Value:
+def truth(s: Specialiser, f: Callee, x: Value) -> Value:
     if f is operator.not_:
         return negate(s, x)
     cond = truth_of(s, x)
@@ -204,12 +200,12 @@ def truth(s: Specialiser, f: Any, x: Value) -> Value:
 
 
 @handles(operator.is_, operator.is_not)
-def identity(s: Specialiser, f: Any, a: Value, b: Value) -> Value:
+def identity(s: Specialiser, f: Callee, a: Value, b: Value) -> Value:
     if isinstance(a, Const) and isinstance(b, Const):
         return Const(f(a.value, b.value))
     known, other = (a, b) if isinstance(a, Const) else (b, a)
     if isinstance(known, Const) and isinstance(known.value, (bool, enum.Enum)) and isinstance(other, Var):
-        return s.emit(f, [a, b], BOOL)
+        return s.emit(f, [known, other] if known is a else [other, known], BOOL)
     if isinstance(other, External) and isinstance(known, (Const, External)):
         source = known.source if isinstance(known, External) else Constant(known.value)
         s.guard.require(Same(Apply(operator.is_, other.source, source), other.value is known.value))
@@ -226,7 +222,7 @@ def identity(s: Specialiser, f: Any, a: Value, b: Value) -> Value:
 
 
 @handles(language.is_in)
-def is_in(s: Specialiser, f: Any, item: Value, container: Value) -> Value:
+def is_in(s: Specialiser, f: Callee, item: Value, container: Value) -> Value:
     if (method := named_method(s, container, "__contains__")) is not None:
         return call_known(s, bool, [s.call(method, [item], {})], {})
     if isinstance(container, Indexed) or has_columns(container):
@@ -244,31 +240,31 @@ def is_in(s: Specialiser, f: Any, item: Value, container: Value) -> Value:
 
 
 @handles(operator.getitem)
-def call_getitem(s: Specialiser, f: Any, x: Value, index: Value) -> Value:
-    cls = class_of(s, x)
+def call_getitem(s: Specialiser, f: object, x: Value, index: Value) -> Value:
+    cls = class_of(s, x) or object
     if isinstance(x, External) and x.value is np.s_:
         s.guard.require(Same(x.source, x.value))
         return index
-    if isinstance(x, (Const, External)) and (rule := rule_for(method := class_attribute(cls, "__getitem__"))):  # type: ignore[arg-type]
+    if isinstance(x, (Const, External)) and (rule := rule_for(method := class_attribute(cls, "__getitem__"))):
         return by_rule(s, rule, method, [x, index], {})
     return get_item(s, x, index)
 
 
 @handles(operator.setitem)
-def call_setitem(s: Specialiser, f: Any, x: Value, index: Value, value: Value) -> Value:
+def call_setitem(s: Specialiser, f: object, x: Value, index: Value, value: Value) -> Value:
     set_item(s, x, index, value)
     return NONE
 
 
 @handles(getattr)
-def call_getattr(s: Specialiser, f: Any, x: Value, name: Value, default: Value = None) -> Value:
+def call_getattr(s: Specialiser, f: object, x: Value, name: Value, default: Value | None = None) -> Value:
     if default is not None and not has_attribute(s, hasattr, x, name).value:
         return default
     return get_attribute(s, x, static_key(s, name))
 
 
 @handles(hasattr)
-def has_attribute(s: Specialiser, f: Any, x: Value, name: Value) -> Value:
+def has_attribute(s: Specialiser, f: object, x: Value, name: Value) -> Const:
     cls, key = class_of(s, x), static_key(s, name)
     if cls is None or hasattr(cls, "__getattr__") or isinstance(class_attribute(cls, key), property):
         s.give_up("an attribute may be missing")
@@ -277,10 +273,11 @@ def has_attribute(s: Specialiser, f: Any, x: Value, name: Value) -> Value:
     if isinstance(x, (Const, External)):
         outside = x if isinstance(x, External) else s.externals.root(x.value)
         if key in outside.slots:
-            return s.externals.part(outside, key, True) and Const(True)
+            s.externals.part(outside, key, True)  # gives up unless every path has assigned it
+            return Const(True)
         s.guard.require(Same(Apply(hasattr, outside.source, Constant(key)), hasattr(x.value, key)))
         return Const(hasattr(x.value, key))
-    if isinstance(x, Box) and cls not in (list, dict, np.ndarray) and key in entries(state_of(s, x)):
+    if isinstance(x, Box) and cls not in (list, dict, np.ndarray) and key in members_of(s, x):
         return Const(True)
     found = class_attribute(cls, key)
     is_empty_slot = isinstance(x, Box) and isinstance(found, types.MemberDescriptorType)
@@ -288,6 +285,6 @@ def has_attribute(s: Specialiser, f: Any, x: Value, name: Value) -> Value:
 
 
 @handles(setattr, object.__setattr__)
-def call_setattr(s: Specialiser, f: Any, x: Value, name: Value, value: Value) -> Value:
+def call_setattr(s: Specialiser, f: Callee, x: Value, name: Value, value: Value) -> Value:
     set_attribute(s, x, static_key(s, name), value, plainly=f is not setattr)
     return NONE

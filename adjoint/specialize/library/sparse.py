@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -14,14 +14,14 @@ from adjoint.runtime.modules import defining_module
 from adjoint.runtime.sparse import IN_ORDER, Pattern, copy_pattern, slots_of, sparse_times
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import External, Value
-from adjoint.specialize.data.operands import number_type
+from adjoint.specialize.data.operands import as_atom, number_type
 from adjoint.specialize.data.subscripts import get_item
 from adjoint.specialize.interpreter.calls import call_known, handles
 
 SLOTS = Number(frozenset({np.int64}), (None,), True)
 
 
-def is_sparse(x: Value) -> bool:
+def is_sparse(x: Value) -> TypeGuard[External]:
     return isinstance(x, External) and defining_module(type(x.value)).startswith("scipy.sparse._")
 
 
@@ -38,6 +38,7 @@ def method(s: Specialiser, name: str, a: Value, *args: Value) -> Value:
 def binary(s: Specialiser, op: Any, left: Value, right: Value) -> Value:
     is_reflected = not is_sparse(left)
     a, x = (right, left) if is_reflected else (left, right)
+    assert isinstance(a, External)
     typ, matrix = number_type(s, x), a.value
     is_product = op is operator.matmul or (op is operator.mul and type(matrix).__name__.endswith("matrix"))
     if not (is_product and typ and typ.array and typ.rank in (1, 2)):
@@ -46,11 +47,11 @@ def binary(s: Specialiser, op: Any, left: Value, right: Value) -> Value:
     if matrix.ndim != 2 or matrix.format in ("lil", "dok"):
         s.give_up("a sparse matrix is in a format for building it")
 
-    def once(function: Any, operand: Atom, typ: Type) -> Var:
+    def once(function: Any, operand: Atom, typ: Type) -> Atom:
         if function not in a.parts:
             var = Var(with_sizes(typ), function.__name__.removeprefix("copy_").removesuffix("_of"))
             a.parts[function] = s.externals.on_entry(var, function, operand, effect=Effect.VIEW)
-        return a.parts[function]
+        return as_atom(s, a.parts[function])
 
     pattern, values = once(copy_pattern, a.var(), Other(Pattern)), s.externals.part(a, "data", True)
     if matrix.format not in IN_ORDER:
