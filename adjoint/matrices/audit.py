@@ -28,6 +28,8 @@ EXACT, INEXACT = 1e-5, 1e-2
 """A probe that is off by more needs no audit. Code that is not specialised may hold a solver, with its tolerance."""
 FACTORS, LINEAR = (1.0, 0.7390851332, 1.3247179572), 1e-5
 """An entry scales with its seed, to this share. What is left of terms that cancel does not."""
+ECHOES, ALIKE = 5, 1 / 32
+"""If f cannot run again: so many more probes, in each of which an entry that is left out shows alike, to this share."""
 UNLIKE = 1e5
 """Natural units that differ by more need a probe of their own."""
 ALWAYS_AUDITED, AUDITED_AT_ONCE = 16, 64
@@ -72,11 +74,16 @@ class Audit:
         if self.is_due:
             more = [self.seeds(range(len(sparsity.subsets)), scale) for scale in (*FACTORS, self.units)]
         else:
-            more = [factor * sparsity.probe for factor in FACTORS[1:]]
+            more = [sparsity.probe + self.shifts[:, sparsity.colours]]
         seeds = np.vstack([sparsity.seeds(0, own), *more])
         products = self.multiply(lambda start, stop: seeds[start:stop], len(seeds))
         self.prepared = products[own:]
         return products[:own]
+
+    @property
+    def shifts(self) -> np.ndarray:
+        """By probe and colour. They change its rounding and a solver's error, but not what an entry adds to it."""
+        return np.random.default_rng(1).uniform(-1, 1, (ECHOES, self.sparsity.count))
 
     @property
     def has_unlike_units(self) -> bool:
@@ -103,11 +110,9 @@ class Audit:
                 worst = np.max(error / totals, initial=0, where=is_new & ~is_off)
                 sparsity.noise = min(max(sparsity.noise, MARGIN * worst), CANCELLED)
             elif is_new.any():
-                errors = [
-                    p - factor * expected for factor, p in zip(FACTORS, [compressed[-1], *self.prepared])
-                ]
-                self.reject((is_new if is_exact else is_off) & scales_with_its_seed(errors))
-                sparsity.is_audited = not np.any(is_new & ~is_off)  # it may be too small for that test
+                echoes = self.prepared - self.shifts @ compressed[:-1]
+                self.reject(is_new & np.all(np.abs(echoes - compressed[-1]) <= ALIKE * error, 0))
+                sparsity.is_audited = not np.any(is_new & ~is_off)  # so that the next call learns this noise
 
     @property
     def doubt(self) -> float:

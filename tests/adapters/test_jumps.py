@@ -97,6 +97,76 @@ def test_so_it_is_in_an_ode(name, unit):
         jacfwd(f)(0.62)
 
 
+def steps_down(t, a):
+    count = 0
+    while t > a:
+        t, count = t - 1.0, count + 1
+    return count
+
+
+SMALL = {
+    "loop": lambda t, p: 1e5 + steps_down(t, p[1]),
+    "loop beside a large term": lambda t, p: 1e9 * p[0] + steps_down(t, p[1]),
+    "fast": lambda t, p: p[0] * t + 1e-8 * (t < 0.3 + 1e8 * (p[0] - 1)),
+    "faster": lambda t, p: p[0] * t + 1e-13 * (t < 0.3 + 1e13 * (p[0] - 1)),
+    "offset": lambda t, p: 1e9 + (1.0 if t > p[1] else 0.0),
+    "elementwise": lambda t, p: 1e9 + p[0] + np.sum(np.array([t, -t]) > p[1]),
+    "divisor": lambda t, p: 1e9 + (t - p[1]) / np.sqrt((t - p[1]) ** 2),
+    "staircase": lambda t, p: 1e6 * t + np.round(t + p[1], 10),
+}
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_a_jump_below_the_tolerance_counts_by_its_share_of_the_derivative(name):
+    def area(p):
+        return quad(SMALL[name], 0, 1, (p,), limit=200)[0]
+
+    def end(p):
+        return solve_ivp(lambda t, y: [SMALL[name](t, p)], (0, 1), [0.0]).y[0, -1]
+
+    for f in (area, end):
+        with pytest.raises(adjoint.AdjointError, match="jumps"):
+            grad(f)(np.array([1.0, 0.3]))
+
+
+def test_so_it_does_where_a_state_crosses_zero():
+    with pytest.raises(adjoint.AdjointError, match="jumps"):
+        grad(lambda a: solve_ivp(lambda t, y: [1e9 + (y[1] > 0), a], (0, 1), [0, -0.1]).y[0, -1])(0.3)
+
+
+def test_a_jump_whose_share_is_negligible():
+    def decay(a):
+        return solve_ivp(lambda t, y: -a * y * (y > 1e-12), (0, 100), [1.0], t_eval=[1], atol=1e-10).y[0, 0]
+
+    assert grad(lambda a: quad(lambda t: a * t + 1e-12 * (t > a), 0, 1)[0])(0.3) == pytest.approx(0.5)
+    assert grad(lambda a: quad(lambda t: 1e9 + max(t - a, 0), 0, 1)[0])(0.3) == pytest.approx(-0.7)
+    assert grad(decay)(0.6) == pytest.approx(-np.exp(-0.6), 1e-2)
+
+
+def test_an_iteration_whose_one_stopping_test_serves_unrelated_unknowns():
+    def roots(y, a, count=None):
+        x = y * 1.0
+        for _ in range(count or 30):
+            step = (x - a * np.sin(x) - y) / (1 - a * np.cos(x))
+            if not count and np.max(np.abs(step)) < 1e-7:
+                break
+            x = x - step
+        return x
+
+    def end(a, count):
+        return solve_ivp(lambda t, y: -roots(y, a, count), (0, 2), [1.0, 2.0], rtol=1e-6).y[0, -1]
+
+    a = np.array([0.3, 0.6])
+    assert_allclose(grad(end)(a, None), grad(end)(a, 8), 1e-4)
+
+
+def test_a_fixed_switch_may_change_what_moving_tests_see():
+    def height(t, a):
+        return min(1 / (a + 5 * (t > 0.45)), 1.0)
+
+    assert grad(lambda a: quad(height, 0, 1, (a,))[0])(0.5) == pytest.approx(-0.55 / 5.5**2)
+
+
 def test_a_kink_that_bisect_finds_stops_only_a_second_derivative():
     def area(a):
         return quad(lambda t: [0.0, t - a][bisect.bisect([a], t)], 0, 1)[0]
@@ -257,6 +327,49 @@ def test_eigenvectors_that_change_sign(vectors):
         assert grad(area)(0.3, 1) == pytest.approx(height(5.3, 1) - height(0.3, 1))
     except adjoint.AdjointError as error:  # whether a sign changes is up to LAPACK
         assert "jumps" in str(error)
+
+
+def square(x):
+    return np.array([[np.cos(x), 2 + np.sin(x)], [np.sin(x) + 0.2, np.cos(2 * x) - 3]])
+
+
+FACTORISED = {
+    "q": lambda x: np.linalg.qr(square(x))[0][1, 0],
+    "r": lambda x: np.linalg.qr(square(x), "r")[0, 0],
+    "scipy's q": lambda x: linalg.qr(square(x))[0][1, 0],
+    "pivot": lambda x: linalg.lu_factor(square(x))[0][0, 0],
+    "roots": lambda x: np.roots([1, np.cos(x), -1])[0].real,
+    "right vector": lambda x: np.linalg.svd(np.array([[2, 0.1], [0.1, np.cos(x)]]))[2][1, 1],
+    "offset": lambda x: 1e9 + np.linalg.eigh(turning(x))[1][0, 0],
+    "beside steeper gaps": lambda x: (
+        1e3 * np.linalg.eigh(turning(9 * x))[0][0] + linalg.qr(square(x))[0][1, 0]
+    ),
+}
+UNAFFECTED = {
+    "r": lambda x: np.linalg.qr(square(x))[1][0, 0] ** 2,
+    "pivot": lambda x: linalg.lu_solve(linalg.lu_factor(square(x / 5)), np.ones(2))[0],
+    "roots": lambda x: np.sum(np.roots([1, np.cos(x), -1]).real ** 2),
+    "repeated": lambda x: np.linalg.eigh(np.kron(turning(x), np.eye(2)))[0][0],
+}
+
+
+def swept(height):
+    return grad(lambda a: quad(lambda x: height(x + a), 0, 5, epsrel=1e-4, limit=200)[0])(0.3)
+
+
+@pytest.mark.parametrize("name", FACTORISED)
+def test_a_choice_that_a_factorisation_makes(name):
+    height = FACTORISED[name]
+    try:
+        assert swept(height) == pytest.approx(height(5.3) - height(0.3), 1e-4)
+    except adjoint.AdjointError as error:  # whether it changes is up to LAPACK
+        assert "jumps" in str(error)
+
+
+@pytest.mark.parametrize("name", UNAFFECTED)
+def test_a_choice_that_has_no_effect(name):
+    height = UNAFFECTED[name]
+    assert swept(height) == pytest.approx(height(5.3) - height(0.3), 1e-4)
 
 
 def test_steps_that_the_user_has_given():

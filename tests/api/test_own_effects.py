@@ -232,8 +232,11 @@ def test_an_empty_slot_that_a_property_hides():
 
 
 @pytest.mark.parametrize("operator", [jacfwd, jacrev])
-def test_a_later_entry_that_is_little_more_than_rounding(operator):
+@pytest.mark.parametrize("calls", [None, []])
+def test_a_later_entry_that_is_little_more_than_rounding(operator, calls, analyses):
     def f(x, coupling):
+        if calls is not None:
+            calls.append(1)  # so it must run only once
         y = x**2
         y[4] += coupling * x[20]
         return y

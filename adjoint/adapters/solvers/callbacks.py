@@ -26,6 +26,8 @@ from adjoint.dynamic.store import Carrier, Sealed, Store
 from adjoint.frontend.callees import Request
 from adjoint.runtime import arrays, trees
 
+Inputs = list[Any]
+"""What a solver passes to a callback."""
 Pusher = Callable[[Any, Any], Any]
 
 TANGENT = Request("jvp", ())
@@ -42,10 +44,10 @@ def generic(size: int) -> np.ndarray:
     return 1.5 + np.sin(np.arange(1.0, size + 1) ** 2) / 2
 
 
-def withhold_stored(calls: Calls, surroundings: ReachableState, solver: str) -> None:
+def withhold_stored(calls: Calls, reachable: ReachableState, solver: str) -> None:
     """The solver has called the callback out of sight, so what that has stored has no derivative."""
     cause = f"a number that a callback of `{solver}` has stored is used afterwards"
-    withhold(calls, surroundings.new_floats(), cause, "compute it again from the solver's result.")
+    withhold(calls, reachable.new_floats(), cause, "compute it again from the solver's result.")
 
 
 def from_real_entries(entries: np.ndarray, like: Any) -> Any:
@@ -75,8 +77,8 @@ class Call(NamedTuple):
     """The argument that the solver varies, if it is active."""
 
 
-class Hidden(Sealed):
-    """A function that holds compiled code, which is no part of a callback's surroundings."""
+class SealedFunction(Sealed):
+    """A function that holds compiled code, which is no part of a callback's reachable."""
 
     def __init__(self, function: Pusher) -> None:
         self.call = function
@@ -98,7 +100,7 @@ class Derivative:
         return None
 
 
-class Record:
+class CallLog:
     """Stands for a callback while a solver runs, and keeps each place at which it is called, and some states."""
 
     def __init__(self, function: Any, place: int, state: int | None) -> None:
@@ -107,7 +109,7 @@ class Record:
         self.states: list[tuple[float, np.ndarray]] = []
 
     @classmethod
-    def of(cls, function: Any, place: int = 0, state: int | None = None) -> Record:
+    def of(cls, function: Any, place: int = 0, state: int | None = None) -> CallLog:
         """Nested derivatives share one, since the solver runs only once for them all."""
         return function if isinstance(function, cls) else cls(function, place, state)
 
@@ -126,9 +128,9 @@ class CallbackCache(Sealed):
     It is sealed, so that a search of the callback for active values does not find these.
     """
 
-    def __init__(self, calls: Calls, function: Any, count: int, surroundings: ReachableState) -> None:
-        self.is_stateful = bool(surroundings.new_floats())
-        self.afresh: Any = surroundings.restored if self.is_stateful else contextlib.nullcontext
+    def __init__(self, calls: Calls, function: Any, count: int, reachable: ReachableState) -> None:
+        self.is_stateful = bool(reachable.new_floats())
+        self.afresh: Any = reachable.restored if self.is_stateful else contextlib.nullcontext
         """A number that one call has cached would be a constant to the next, so each starts as the solver did."""
         self.settings, self.store = calls.settings, Store().join(calls.store)
         self.function, self.count = function, count
@@ -193,7 +195,7 @@ class Direction(Sealed):
     @functools.cached_property
     def probe(self) -> Forward:
         """It finds the tangent of a view of a parameter, or of a list of them."""
-        return self.callback.seed(Forward(self.callback.machinery.settings, None), [self])
+        return self.callback.seed(Forward(self.callback.cache.settings, None), [self])
 
     def seed(self, x: Any) -> Any:
         if id(x) not in self.seeds:
@@ -211,14 +213,14 @@ class Callback:
         args: Any,
         example: Any,
         state: int | None,
-        surroundings: ReachableState,
+        reachable: ReachableState,
     ) -> None:
         self.function, self.args, self.state = function, tuple(args), state
-        self.machinery = CallbackCache(calls, function, len(example) + len(self.args), surroundings)
+        self.cache = CallbackCache(calls, function, len(example) + len(self.args), reachable)
         inputs = [np.array(x)[()] for x in example]
-        version, found = self.machinery.find((*inputs, *self.args), self.state_in(inputs), [calls.store])
+        version, found = self.cache.find((*inputs, *self.args), self.state_in(inputs), [calls.store])
         if version is None:
-            objects = surroundings.objects
+            objects = reachable.objects
             if any(issubclass(type(x), Carrier) for x in objects):
                 cause = "a solver's callback refers to a pullback or an iterator of differentiated values"
                 calls.refuse(cause, "make it inside the callback.")
@@ -228,7 +230,7 @@ class Callback:
         )
         self.size = sum(map(real_size, self.leaves))
         for x in self.leaves:
-            self.machinery.store.mark(x)
+            self.cache.store.mark(x)
 
     def state_in(self, inputs: Any) -> Any:
         return None if self.state is None else inputs[self.state]
@@ -246,7 +248,7 @@ class Callback:
         return np.concatenate([np.zeros(0), *map(arrays.real_entries, self.leaves)])
 
     def seed(self, probe: Forward, directions: Any) -> Forward:
-        probe.store.join(self.machinery.store)
+        probe.store.join(self.cache.store)
         probe.follow(len(directions))
         for k in probe.each_direction():
             for x, t in zip(self.leaves, directions[k].tangents):
@@ -265,7 +267,7 @@ class Callback:
         function, state = self.function, self.state_in(inputs)
         if isinstance(function, Derivative) and (compiled := function.pusher(self, inputs, directions)):
             return compiled
-        version, found = self.machinery.find((*inputs, *self.args), state, [])
+        version, found = self.cache.find((*inputs, *self.args), state, [])
         if version is None:
             return lambda inputs, moved: self._push_generally(None, list(inputs), directions, moved)
         primal, seeds = unsilenced(version), seeds_for(found, state, directions)
@@ -280,7 +282,7 @@ class Callback:
         return push
 
     def _push_generally(self, outer: Calls | None, inputs: list[Any], directions: Any, moved: Any) -> Any:
-        probe = self.seed(Forward(self.machinery.settings, outer), directions)
+        probe = self.seed(Forward(self.cache.settings, outer), directions)
         if self.state is not None:
             inputs[self.state] = probe.run(operator.mul, inputs[self.state], 1.0)  # an identity of its own
             for k in probe.each_direction():
@@ -291,32 +293,46 @@ class Callback:
             raise probe.unknown
         return value, tangents
 
+    def change(self, inputs: Inputs, tangents: Inputs) -> np.ndarray:
+        """The tangent of the value when the inputs move, all of them, and no parameter does."""
+        probe, inputs = Forward(self.cache.settings, None), [x * 1.0 for x in inputs]
+        for x, t in zip(inputs, tangents):
+            probe.put(x, t)
+        return probe.tangent(self.call(probe, inputs))
+
     def puller(self, inputs: Any) -> Pusher:
         """`pull` for inputs like these. It holds while the callback is unchanged."""
         return (isinstance(self.function, Derivative) and self.function.puller(self, inputs)) or self.pull
 
-    def pull(self, inputs: Any, cotangent: Any) -> tuple[Any, np.ndarray]:
-        """The cotangents of the state and of the parameters, for a real value."""
-        probe, inputs = Reverse(self.machinery.settings, None), [x * 1.0 for x in inputs]
-        probe.store.join(self.machinery.store)
-        state = self.state_in(inputs)
+    def reverse_probe(self, state: Any) -> Reverse:
+        probe = Reverse(self.cache.settings, None)
+        probe.store.join(self.cache.store)
         for x in [*self.leaves, *([] if state is None else [state])]:
             probe.store.mark(x)
+        return probe
+
+    def pull(self, inputs: Any, cotangent: Any) -> tuple[Any, np.ndarray]:
+        """The cotangents of the state and of the parameters, for a real value."""
+        inputs = [x * 1.0 for x in inputs]
+        probe = self.reverse_probe(state := self.state_in(inputs))
         value = self.call(probe, inputs)
         is_spread = value.size < np.size(cotangent)  # the solver has broadcast one number
         probe.add(value, np.reshape(np.sum(cotangent) if is_spread else cotangent, value.shape))
         in_reverse(probe.pending)
+        return None if state is None else probe.take_dense(state), self.gradient_in(probe)
+
+    def gradient_in(self, probe: Reverse) -> np.ndarray:
         parts = [arrays.real_entries(arrays.conjugate(probe.take_dense(x))) for x in self.leaves]
-        return None if state is None else probe.take_dense(state), np.concatenate([np.zeros(0), *parts])
+        return np.concatenate([np.zeros(0), *parts])
 
     def value(self, inputs: Any) -> Any:
         if not callable(self.function):  # only derivatives call it
             return self.push(None, inputs, [(Direction(self, np.zeros(self.size)), 0.0)])[0]
-        with self.machinery.afresh():
+        with self.cache.afresh():
             return np.array(self.function(*inputs, *self.args))
 
     def call(self, probe: Calls, inputs: Any) -> Any:
-        with self.machinery.afresh():
+        with self.cache.afresh():
             value = probe.apply(np.array, probe.apply(self.function, *inputs, *self.args))
         if probe.failure is not None:
             raise probe.failure

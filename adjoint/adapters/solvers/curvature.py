@@ -26,7 +26,7 @@ from adjoint.runtime import arrays
 
 def _compiled(inner: Callback, inputs: Any, outer: Callback, over_reverse: bool) -> tuple[Any, Any, Any]:
     state, request = inner.state_in(inputs), Request("jvp", (), twice=True, over_reverse=over_reverse)
-    return *inner.machinery.find((*inputs, *inner.args), state, [outer.machinery.store], request), state
+    return *inner.cache.find((*inputs, *inner.args), state, [outer.cache.store], request), state
 
 
 def pusher(
@@ -89,8 +89,8 @@ def puller(inner: Callback, inputs: Any, directions: list[Direction], outer: Cal
         totals = [
             sum(parts[k - len(found)] for parts in results[1:]) + results[0][k] for k in range(len(found))
         ]
-        probe = Reverse(outer.machinery.settings, None)
-        probe.store.join(outer.machinery.store)
+        probe = Reverse(outer.cache.settings, None)
+        probe.store.join(outer.cache.store)
         for x in outer.leaves:
             probe.store.mark(x)
         for x, d in zip(found, totals):

@@ -56,13 +56,24 @@ def _crossings(values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 def _choices(ans: Any, *_: Any) -> np.ndarray:
     """The order of a factorisation's values, and the signs of its vectors. It also changes where nothing jumps."""
     parts = ans if isinstance(ans, tuple) else [ans]
-    vectors = max(parts, key=np.ndim)
-    if vectors.ndim < 2:
-        return np.argsort(vectors, kind="stable")
-    weights = generic(vectors.shape[-2]) @ vectors
-    order = [np.argsort(x, kind="stable") for x in parts if x.ndim < vectors.ndim]
-    pivots = [np.argmax(np.abs(vectors), -2)] if np.iscomplexobj(vectors) else []  # `eig` makes these real
-    return np.concatenate([weights.real > 0, weights.imag > 0, *order, *pivots], None)
+    rank, found = max(map(np.ndim, parts)), []
+    for k, part in enumerate(parts):
+        if part.ndim < max(rank, 2):
+            found.append(np.argsort(part, kind="stable"))
+            continue
+        vectors = part.swapaxes(-1, -2) if k == 2 else part  # `svd` gives its second set as rows
+        # One weighted sum could cross zero between the same two calls as a flip, and hide it.
+        weights = (generic(2 * vectors.shape[-2]).reshape(2, -1) - [[0], [1.5]]) @ vectors
+        found += [weights.real > 0, weights.imag > 0]
+        if np.iscomplexobj(vectors):
+            found.append(np.argmax(np.abs(vectors), -2))  # `eig` makes these real
+    return np.concatenate(found, None)
+
+
+def _diagonal_signs(ans: Any, *_: Any) -> np.ndarray:
+    """Each reflection of a QR factorisation gives an entry of R's diagonal a sign."""
+    r = ans[-1] if isinstance(ans, tuple) else ans
+    return np.signbit(np.real(np.diagonal(r, 0, -2, -1)))
 
 
 FIRST, SECOND = slice(1), slice(1, 2)
@@ -77,18 +88,14 @@ STEPS = _tests(
     ("modf frexp", lambda ans, *_: ans[1]),
     ("bin_counts grid_counts slogdet", lambda ans, *_: ans[0]),
     ("heapify heappush heappop heappushpop heapreplace nsmallest nlargest insort_left insort_right", _order),
-    (
-        "qr",
-        lambda ans, *_: np.signbit(
-            np.real(np.diagonal(ans[1] if isinstance(ans, tuple) else ans, 0, -2, -1))
-        ),
-    ),
     ("eigh", lambda ans, *_: _crossings(*ans)),
     ("svd", lambda ans, *_: isinstance(ans, tuple) and _crossings(ans[1], ans[0])),
     ("unwrap", lambda ans, x, *_: np.round(ans - x, 6) + 0.0),
 )
 FACTORISATIONS = {
-    **dict.fromkeys("eig eigh svd qr eigenpairs tridiagonal_pairs".split(), Test(_choices, FIRST)),
+    **dict.fromkeys("eig eigh svd eigenpairs tridiagonal_pairs".split(), Test(_choices, FIRST)),
+    "qr": Test(_diagonal_signs, FIRST),
+    "lu_factor": Test(lambda ans, *_: ans[1], FIRST),
     **dict.fromkeys(["eigvals", "roots"], Test(lambda ans, *_: np.argsort(ans, kind="stable"), FIRST)),
 }
 """By name, for NumPy's, SciPy's and those in which their rules are written."""
@@ -118,7 +125,7 @@ ROOTS = _tests(
     ("arcsin arccos arccosh asin acos acosh", lambda ans, x, *_: 1 - np.abs(x)),
 )
 BASE = Test(lambda ans, x, *_: x, FIRST)
-TAMING = ROOTS.keys() | _named("abs absolute fabs maximum minimum clip arctan atan tanh exp erf erfc")
+CANCEL_POLES = ROOTS.keys() | _named("abs absolute fabs maximum minimum clip arctan atan tanh exp erf erfc")
 """Without one of these, or a fractional power, a divisor that vanishes makes a pole and no step."""
 
 
@@ -157,9 +164,9 @@ def tests_of(f: Any, operands: list[Operand], is_discrete: bool, kinks: bool) ->
     return found
 
 
-def is_taming(f: Any, operands: list[Operand]) -> bool:
+def may_cancel_pole(f: Any, operands: list[Operand]) -> bool:
     if not any(x.is_active for x in operands):
         return False
     if id(f) in POWERS and len(operands) > 1:
         return operands[1].constant is None or bool(operands[1].constant % 1)
-    return id(f) in TAMING or f in available(sys.modules.get("scipy.special"), "expit erf erfc ndtr")
+    return id(f) in CANCEL_POLES or f in available(sys.modules.get("scipy.special"), "expit erf erfc ndtr")

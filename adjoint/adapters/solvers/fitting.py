@@ -53,7 +53,7 @@ def fit(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         calls.refuse(cause, "write the cost out, and give it to `minimize`.")
     if calls.store.reaches(given.get("bounds")):
         calls.refuse(f"`{name}` has differentiated bounds", "make them constants.")
-    surroundings = ReachableState(residuals, given.get("callback"))
+    reachable = ReachableState(residuals, given.get("callback"))
     if "full_output" in given:
         bound.arguments["full_output"] = True
     result = calls.run(f, *bound.args, **bound.kwargs)
@@ -62,7 +62,7 @@ def fit(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     else:
         x, report, converged = result[0], result[2], result[4] in (1, 2, 3, 4)
 
-    if converged and not is_determined(calls, residuals, x, surroundings):
+    if converged and not is_determined(calls, residuals, x, reachable):
         cause = f"the residuals of `{name}` do not determine all of its unknowns"
         fail(calls, [x := held(calls, x)], cause, "remove the redundant ones, or regularise the fit.")
     elif np.any(report.get("active_mask")):
@@ -70,11 +70,11 @@ def fit(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         fail(calls, [x := held(calls, x)], cause, roots.ON_A_BOUND)
     else:
         slope = roots.Slope(residuals.cost, name)
-        x = roots.settled(calls, name, slope, (), x, converged, given, surroundings)
+        x = roots.settled(calls, name, slope, (), x, converged, given, reachable)
     roots.repacked(calls, name, report, x)
-    with surroundings.restored():
+    with reachable.restored():
         values = calls.apply(np.array, calls.apply(residuals, calls.apply(np.array, x)), float)
-    withhold_stored(calls, surroundings, name)
+    withhold_stored(calls, reachable, name)
     if name == "least_squares":
         cost = calls.apply(np.multiply, 0.5, calls.apply(np.dot, values, values))
         result.update(fun=values, cost=cost)
@@ -88,10 +88,10 @@ def fit(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return x, result[1 if name == "curve_fit" else 4]
 
 
-def is_determined(calls: Calls, residuals: Residuals, x: Any, surroundings: ReachableState) -> bool:
+def is_determined(calls: Calls, residuals: Residuals, x: Any, reachable: ReachableState) -> bool:
     """The Hessian of the cost cannot tell: it is singular only at the exact minimum."""
-    with surroundings.restored():
-        jacobian = Callback(calls, residuals, (), [x], 0, surroundings).jacobian([np.array(x)])
+    with reachable.restored():
+        jacobian = Callback(calls, residuals, (), [x], 0, reachable).jacobian([np.array(x)])
     lengths = np.linalg.norm(jacobian, axis=0)
     if not np.all(np.isfinite(lengths) & (lengths > 0)):
         return False

@@ -14,7 +14,7 @@ from adjoint.adapters.common import change, orders, take
 from adjoint.adapters.solvers.callbacks import Callback, Direction, generic
 from adjoint.adapters.solvers.inverses import MANY, Correction, Equations, Inverse
 from adjoint.adapters.solvers.jumps import Search
-from adjoint.adapters.solvers.listening import Ear
+from adjoint.adapters.solvers.recording import Recorder
 from adjoint.dynamic.calls import Calls
 from adjoint.runtime.linearised import linearised, pushed
 
@@ -108,8 +108,8 @@ class Root:
         def inputs_at(share: float) -> list[Any]:
             return [equations.shaped(x - share * step)]
 
-        ear = Ear(equations.callback, inputs_at(0))
-        return Search(ear, lambda: [-0.5, 0, 0.5, 1], inputs_at).has_moving_jump(0)
+        recorder = Recorder(equations.callback, inputs_at(0))
+        return Search(recorder, lambda: [-0.5, 0, 0.5, 1], inputs_at).has_large_jump()
 
     def _is_straight(self, x: np.ndarray, probe: np.ndarray, slope: np.ndarray, limit: float) -> bool:
         """Whether the Jacobian at `x` is the same. What only one unknown does to the next dies out in a power."""

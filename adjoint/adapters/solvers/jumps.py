@@ -1,56 +1,64 @@
 """Finds where a callback passes from one smooth piece to the next, along a line on which a solver has called it.
 
 Where it jumps at a place that moves with the differentiated values, as at `t < lag`, the derivative of an
-integral has a term that the callback's own derivative knows nothing of. A kink is a jump of that derivative.
+integral has a term that the callback's own derivative lacks. `jump_terms` judges whether that term matters.
+A kink is a jump of the callback's derivative.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any
+import itertools
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from adjoint.adapters.solvers.callbacks import Callback, Derivative
-from adjoint.adapters.solvers.listening import Ear, Heard
+from adjoint.adapters.solvers.callbacks import Inputs
+from adjoint.adapters.solvers.recording import Decisions, Recorder
+from adjoint.errors import Refusal
 
 HALVINGS = 42
 SAMPLES = 32
 """The number of values that tell a callback's size."""
 ITERATION_ERROR = 1e-4
-"""A loop that stops one pass sooner changes its result by its own tolerance, which is taken to be within this."""
-NEIGHBOURS = (30, 200, 1000)
-"""The distances at which a jump is told from a slope and from noise, in widths of its gap."""
-FOLLOWED, DENSE = 8, 2**36
-"""So many gaps stand for all, where all would be too many. More switches than the second cannot be told apart."""
+"""A jump where a loop ends one iteration sooner counts as large only beyond this share of the value."""
+NEIGHBOURS = np.array([[30, 200, 1000], [11, 74, 370]])
+"""The distances at which a jump is told from a slope and from noise, in widths of its gap. Both rows must agree."""
+FOLLOWED = 4
+"""Where a small gap holds more switches than this, so many stand for them all."""
+DENSE = 2**20
+"""More switches than this in a gap are judged together."""
 FLICKER = 1e-11
 """Within this share of its place, a sign may go back and forth with the rounding."""
-
-JUMP = "a callback of `{}` jumps at a place that depends on a differentiated value"
-KINK = "a higher derivative is taken through `{}`, whose callback has a kink that moves with a differentiated value"
-WAY_OUT = "integrate up to that place and on from it in separate calls, or smooth it, as with `tanh`."
-
-
-def refusal(callback: Callback, solver: str) -> tuple[str, str]:
-    return (KINK if isinstance(callback.function, Derivative) else JUMP).format(solver), WAY_OUT
+ROUNDING, FACTORISED_ROUNDING = 4 * np.finfo(float).eps, 1e-12
+EIGHTH_DIFFERENCE = np.array([(-1) ** k * math.comb(8, k) for k in range(9)])
+TESTS, CHOICES = ("moving", "divisors"), ("choices",)
 
 
 class TooManySwitches(Exception):
     pass
 
 
-class Sight:
+class Sample:
+    """One call of the callback."""
+
     def __init__(self, search: Search, place: float) -> None:
         self.search, self.place = search, place
 
+    @property
+    def inputs(self) -> Inputs:
+        return self.search.inputs_at(self.place)
+
     @functools.cached_property
-    def heard(self) -> Heard:
-        return self.search.ear.listen(self.search.inputs_at(self.place))
+    def decisions(self) -> Decisions:
+        return self.search.recorder.record(self.inputs)
 
     @functools.cached_property
     def value(self) -> np.ndarray:
-        return np.ravel(self.search.callback.value(self.search.inputs_at(self.place)))
+        value = np.ravel(self.search.callback.value(self.inputs))
+        return value if value.dtype.kind in "fc" else value.astype(float)
 
     def is_defined(self) -> bool:
         """A search closes in on just the points where a formula may give 0 / 0."""
@@ -60,13 +68,40 @@ class Sight:
             return False
 
 
-def _may_vanish(sights: list[Sight]) -> np.ndarray:
+class Gap(NamedTuple):
+    low: Sample
+    high: Sample
+    is_sure: bool
+    """Whatever switches in it moves, though no test shows that: a divisor vanishes, or a factorisation chooses."""
+    weight: float = 1.0
+    """How many like gaps it stands for."""
+
+    @property
+    def change(self) -> np.ndarray:
+        return np.abs(self.high.value - self.low.value)
+
+    @property
+    def switched(self) -> list[Hashable]:
+        """The sites of the moving tests that were made on both sides, with different outcomes."""
+        low, high = self.low.decisions.moving, self.high.decisions.moving
+        return [site for site in low.keys() & high.keys() if any(map(bytes.__ne__, low[site], high[site]))]
+
+
+class Jump(NamedTuple):
+    gap: Gap
+    size: np.ndarray
+    """In each entry of the callback's value."""
+    is_large: bool
+    """Whether it exceeds the solver's tolerance."""
+
+
+def _may_vanish(samples: list[Sample]) -> np.ndarray:
     """For each gap: whether a divisor could reach zero in it, if it is not much steeper there than nearby."""
-    rows = [np.concatenate(sight.heard.divisors or [[]]) for sight in sights]
+    rows = [np.concatenate(sample.decisions.divisors or [np.zeros(0)]) for sample in samples]
     sizes = np.full((len(rows), max(map(len, rows))), np.nan)
     for k, row in enumerate(rows):
         sizes[k, : len(row)] = row
-    widths = np.diff([sight.place for sight in sights])[:, None]
+    widths = np.diff([sample.place for sample in samples])[:, None]
     slopes = np.abs(np.diff(sizes, axis=0)) / widths
     steepest = np.fmax(
         slopes, np.fmax(np.vstack([slopes[:1], slopes[:-1]]), np.vstack([slopes[1:], slopes[-1:]]))
@@ -74,162 +109,228 @@ def _may_vanish(sights: list[Sight]) -> np.ndarray:
     return np.any(sizes[1:] + sizes[:-1] < 4 * steepest * widths, 1)
 
 
-def _switched(low: dict[Any, list[bytes]], high: dict[Any, list[bytes]]) -> list[Any]:
-    """The tests that were made on both sides, with different outcomes."""
-    return [site for site in low.keys() & high.keys() if any(map(bytes.__ne__, low[site], high[site]))]
+def _suspects(samples: list[Sample], channels: tuple[str, ...]) -> list[Gap]:
+    """The gaps that may hold a switch."""
+    has_divisors = "divisors" in channels and any(sample.decisions.divisors for sample in samples)
+    vanishing = _may_vanish(samples) if has_divisors else [False] * len(samples)
+    tests = [name for name in channels if name != "divisors"]
+    return [
+        Gap(low, high, vanishes)
+        for low, high, vanishes in zip(samples, samples[1:], vanishing)
+        if vanishes or any(getattr(low.decisions, name) != getattr(high.decisions, name) for name in tests)
+    ]
 
 
 class Search:
-    """Halves the gaps between some places, in rising order. They are asked for only if there is anything to hear."""
+    """Halves the gaps between some places, in rising order. They are asked for only if the callback decides anything.
+
+    A jump is large if it exceeds `rtol` of the value there, plus the `floor`.
+    """
 
     def __init__(
         self,
-        ear: Ear,
-        places: Callable[[], Any],
-        inputs_at: Callable[[float], list[Any]],
+        recorder: Recorder,
+        places: Callable[[], Sequence[float] | np.ndarray],
+        inputs_at: Callable[[float], Inputs],
+        rtol: float = 0.0,
+        floor: np.ndarray | None = None,
     ) -> None:
-        self.ear, self.callback, self.inputs_at, self.sights = ear, ear.callback, inputs_at, []
-        if not self.ear.is_silent and len(found := places()) > 1:
-            self.sights = [Sight(self, place) for place in found]
+        self.recorder, self.callback, self.inputs_at = recorder, recorder.callback, inputs_at
+        self.share, self.floor = min(max(rtol, 1e-10), 1e-6), floor
+        self.samples: list[Sample] = []
+        self._sample_at = functools.lru_cache(8)(functools.partial(Sample, self))
+        if not recorder.decides_nothing and len(found := places()) > 1:
+            self.samples = [Sample(self, place) for place in found]
             # Divisors are smooth, and a fixed test matters only if a whole step sees it. A step has six calls.
-            few = [*self.sights[:-1:6], self.sights[-1]]
-            with np.errstate(all="ignore"):
-                if len(few) > SAMPLES // 2 and not ear.may_move and not any(x.heard.moves for x in few):
-                    self.sights = few
-
-    def _suspects(self, sights: list[Sight], channels: tuple[str, ...]) -> list[tuple[Sight, Sight, bool]]:
-        """The gaps that may hold a switch, and whether a divisor is the reason."""
-        has_divisors = "divisors" in channels and any(sight.heard.divisors for sight in sights)
-        vanishing = _may_vanish(sights) if has_divisors else [False] * len(sights)
-        tests = [name for name in channels if name != "divisors"]
-        return [
-            (low, high, vanishes)
-            for low, high, vanishes in zip(sights, sights[1:], vanishing)
-            if vanishes or any(getattr(low.heard, name) != getattr(high.heard, name) for name in tests)
-        ]
-
-    def _narrowed(
-        self,
-        channels: tuple[str, ...],
-        matters: Callable[[Sight, Sight], bool],
-        most: int,
-        halvings: int = HALVINGS,
-    ) -> Iterator[tuple[Sight, Sight, bool]]:
-        """The gaps that stay suspect, and matter, however small they get."""
-        gaps = [(*gap, 0) for gap in self._suspects(self.sights, channels)] if self.sights else []
-        left = most * HALVINGS
-        if len(gaps) > most:
-            raise TooManySwitches
-        while gaps:
-            low, high, vanishes, depth = gaps.pop()
-            if not matters(low, high):
-                continue
-            if not (left := left - 1):
-                raise TooManySwitches
-            places = (low.place + share * (high.place - low.place) for share in (0.5, 0.3))
-            middles = (Sight(self, x) for x in places if low.place < x < high.place and depth < halvings)
-            if (middle := next(filter(Sight.is_defined, middles), None)) is None:
-                yield low, high, vanishes
-            else:
-                halves = self._suspects([low, middle, high], channels)
-                has_two = (
-                    len(halves) > 1 and not vanishes
-                )  # each is placed relative to its distance from the other
-                gaps += [(*gap, 0 if has_two else depth + 1) for gap in halves]
+            few = [*self.samples[:-1:6], self.samples[-1]]
+            if len(few) > SAMPLES // 2 and not recorder.may_move:
+                with np.errstate(all="ignore"):
+                    self.samples = self.samples if any(x.decisions.moves for x in few) else few
 
     def switches(self, channels: tuple[str, ...], most: int, rtol: float) -> list[tuple[float, float]]:
         """The two sides of each, in order. With more than `most`, error control will do better than splitting."""
         halvings = min(HALVINGS, int(6 - np.log2(rtol)))
         try:
             with np.errstate(all="ignore"):
-                return sorted(
-                    (low.place, high.place)
-                    for low, high, _ in self._narrowed(channels, lambda *_: True, most, halvings)
-                )
+                gaps = self._narrowed(channels, lambda _: True, most, halvings)
+                return sorted((gap.low.place, gap.high.place) for gap in gaps)
         except TooManySwitches:
             return []
 
-    def has_moving_jump(self, rtol: float, floor: Any = None) -> bool:
-        """Jumps that the solver's tolerances let pass do not count: `rtol` of the value there, or the `floor`."""
-        if not self.sights:
-            return False
-        self.share, self.floor = min(max(rtol, 1e-10), 1e-6), floor
-        small: list[tuple[Sight, Sight]] = []
+    def jumps(self) -> Iterator[Jump]:
+        """Those that may move and are more than rounding. Large ones tend to come first."""
+        small: list[Gap] = []
 
-        def matters(low: Sight, high: Sight) -> bool:
+        def is_steep(gap: Gap) -> bool:
+            found = self._is_large(gap, gap.change)
             if (
-                not (is_large := bool(self._exceeds(low, high).any()))
-                and low.heard.moving != high.heard.moving
-            ):
-                small.append((low, high))
-            return is_large
+                found and len(self._halves(gap, TESTS) or ()) > 1
+            ):  # tests on rounding errors switch everywhere
+                found = self._is_large(gap, self._roughness(gap))
+            if not found:
+                small.append(gap)
+            return found
 
+        steep = self._narrowed(TESTS, is_steep, 10_000 + 10 * len(self.samples), HALVINGS)
+        for gap in itertools.chain(steep, (gap for wide in small for gap in self._followed(wide, TESTS))):
+            yield from self._jump_in(gap._replace(is_sure=gap.is_sure and self._has_zero_divisor(gap)))
+        for wide in _suspects(self.samples, CHOICES):
+            for gap in self._followed(wide, CHOICES):
+                margin = FLICKER * (abs(gap.low.place) + self.spacing)
+                low, high = self.beside(gap.low, -margin), self.beside(gap.high, margin)
+                yield from self._jump_in(Gap(low, high, low.decisions.fixed == high.decisions.fixed))
+
+    def has_large_jump(self) -> bool:
         try:
             with np.errstate(all="ignore"):
-                gaps = self._narrowed(("moving", "divisors"), matters, 10_000 + 10 * len(self.sights))
-                if any(self._is_jump(*gap) for gap in gaps):
-                    return True
-                # Steps that pass one by one, such as those of `round`, may add up to any slope.
-                small.sort(key=lambda gap: -self._change(*gap))
-                if any(self._leads_to_jump(*gap, "moving", len(small)) for gap in small[:FOLLOWED]):
-                    return True
-                # Signs may flip all the time, to no effect. Where one has an effect, the solver has closed in on it.
-                flips = [gap[:2] for gap in self._suspects(self.sights, ("choices",))]
-                flips.sort(key=lambda gap: self._change(*gap) / (gap[0].place - gap[1].place))
-                return any(self._leads_to_jump(*gap, "choices", 1) for gap in flips[:FOLLOWED])
+                return any(jump.is_large for jump in self.jumps())
         except TooManySwitches:
             return True
 
+    def _halves(self, gap: Gap, channels: tuple[str, ...]) -> list[Gap] | None:
+        """Those that are suspect. None if it cannot be split."""
+        low, high = gap.low.place, gap.high.place
+        places = (low + share * (high - low) for share in (0.5, 0.3))
+        middle = next(filter(Sample.is_defined, (self._sample_at(x) for x in places if low < x < high)), None)
+        return middle and _suspects([gap.low, middle, gap.high], channels)
+
+    def _narrowed(
+        self, channels: tuple[str, ...], matters: Callable[[Gap], bool], most: int, halvings: int
+    ) -> Iterator[Gap]:
+        """Every gap that stays suspect, and matters, however small it gets."""
+        gaps = [(gap, 0) for gap in _suspects(self.samples, channels)]
+        left = most * HALVINGS
+        if len(gaps) > most:
+            raise TooManySwitches
+        while gaps:
+            gap, depth = gaps.pop()
+            if not matters(gap):
+                continue
+            if not (left := left - 1):
+                raise TooManySwitches
+            if depth == halvings or (halves := self._halves(gap, channels)) is None:
+                yield gap
+            else:  # each of two switches is placed relative to its distance from the other
+                gaps += [(half, 0 if len(halves) > 1 and not gap.is_sure else depth + 1) for half in halves]
+
+    def _followed(self, wide: Gap, channels: tuple[str, ...]) -> Iterator[Gap]:
+        """Narrows only the steepest few parts of a gap, since steps like those of `round` are countless."""
+        gaps, weight, finest = [wide], 1.0, self.spacing / 2**HALVINGS
+        for depth in range(HALVINGS):
+            parts: list[Gap] = []
+            for gap in gaps:
+                if not np.any(weight * gap.change > ROUNDING * self._size(gap)):
+                    continue
+                if channels is CHOICES and not depth % 4:  # signs may flip all the time, to no effect
+                    if np.all(self._roughness(gap) <= FACTORISED_ROUNDING * self._size(gap)):
+                        continue
+                is_narrow = gap.high.place - gap.low.place < finest and depth > HALVINGS // 4
+                if is_narrow or (halves := self._halves(gap, channels)) is None:
+                    yield gap._replace(weight=weight)
+                else:
+                    parts += halves
+            parts.sort(key=lambda gap: -np.fmax.reduce(gap.change / self._size(gap), initial=0))
+            gaps = parts[:FOLLOWED]
+            if len(parts) > FOLLOWED and all(gap.switched for gap in parts):
+                weight *= len(parts) / FOLLOWED
+            if weight > DENSE:
+                if self._is_staircase(gaps[0]):
+                    raise TooManySwitches
+                return
+        yield from (gap._replace(weight=weight) for gap in gaps)
+
+    def _has_zero_divisor(self, gap: Gap) -> bool:
+        """One that vanishes in a narrow gap grows away from it. One that only jumps there does not."""
+        width = gap.high.place - gap.low.place
+        for end, step in [(gap.low, -1000 * width), (gap.high, 1000 * width)]:
+            if not (other := self.beside(end, step)).is_defined():
+                return True
+            pairs = zip(end.decisions.divisors, other.decisions.divisors)
+            if any(
+                near.shape != far.shape or np.any(far > 1.1 * near) or not near.all() for near, far in pairs
+            ):
+                return True
+        return False
+
+    def _roughness(self, gap: Gap) -> np.ndarray:
+        """At least the size of a lone jump in it, and next to nothing if it is smooth."""
+        inner = [Sample(self, x) for x in np.linspace(gap.low.place, gap.high.place, 9)[1:-1]]
+        if not all(map(Sample.is_defined, inner)):
+            return np.full(gap.change.shape, np.inf)
+        difference = EIGHTH_DIFFERENCE @ [sample.value for sample in (gap.low, *inner, gap.high)]
+        return np.abs(difference)
+
+    def _is_staircase(self, gap: Gap) -> bool:
+        """Whether countless steps add up to a slope that the callback's own derivative lacks."""
+
+        def missing(step: float) -> np.ndarray:
+            low, high = self.beside(gap.low, -step), self.beside(gap.low, step)
+            own = self.callback.change(gap.low.inputs, [b - a for a, b in zip(low.inputs, high.inputs)])
+            return (high.value - low.value - np.ravel(own)) / (high.place - low.place)
+
+        for step in self.spacing * np.array([1e-2, 1e-4]):
+            try:
+                first, *others = (missing(k * step) for k in (1, 1.7, 3))
+            except Refusal:
+                return True
+            noise = np.max(np.abs(others - first), 0) + ROUNDING * self._size(gap) / step
+            if not np.all(np.abs(first) <= 4 * noise):
+                return True
+        return False
+
     @functools.cached_property
-    def _mean(self) -> Any:
-        sights = [sight for sight in self.sights[:: len(self.sights) // SAMPLES + 1] if sight.is_defined()]
-        widths = np.gradient([sight.place for sight in sights]) if len(sights) > 1 else np.ones(len(sights))
-        return sum(width * np.abs(sight.value) for sight, width in zip(sights, widths / widths.sum()))
+    def spacing(self) -> float:
+        return float(np.median(np.diff([sample.place for sample in self.samples])))
 
-    def _least(self, low: Sight, high: Sight, is_loop: bool = False) -> np.ndarray:
-        """The smallest step that counts."""
-        size, mean = np.maximum(np.abs(low.value), np.abs(high.value)), self._mean
+    @functools.cached_property
+    def coarse(self) -> list[tuple[Sample, float]]:
+        """A few samples along the whole line, and the length that each stands for."""
+        samples = [x for x in self.samples[:: len(self.samples) // SAMPLES + 1] if x.is_defined()]
+        widths = np.gradient([x.place for x in samples]) if len(samples) > 1 else [self.spacing]
+        return list(zip(samples, widths))
+
+    @functools.cached_property
+    def _mean(self) -> np.ndarray | float:
+        length = sum(width for _, width in self.coarse)
+        return sum(width / length * np.abs(sample.value) for sample, width in self.coarse)
+
+    def _size(self, gap: Gap) -> np.ndarray:
+        """What rounding is relative to. A value that passes through zero is a difference of larger ones."""
+        return np.maximum(np.maximum(np.abs(gap.low.value), np.abs(gap.high.value)), self._mean)
+
+    def _is_large(self, gap: Gap, step: np.ndarray, is_loop: bool = False) -> bool:
+        size, mean = np.maximum(np.abs(gap.low.value), np.abs(gap.high.value)), self._mean
         floor = 1e-2 * self.share * mean if self.floor is None else self.floor + 1e-14 * mean
-        return self.share * size + floor + is_loop * ITERATION_ERROR * (size + mean)
+        return bool(np.any(step > self.share * size + floor + is_loop * ITERATION_ERROR * (size + mean)))
 
-    def _exceeds(self, low: Sight, high: Sight, count: int = 1, is_loop: bool = False) -> np.ndarray:
-        return np.abs(high.value - low.value) * (1 if is_loop else count) > self._least(low, high, is_loop)
+    def _jump_in(self, gap: Gap) -> Iterator[Jump]:
+        switched = gap.switched
+        if not switched and not gap.is_sure:
+            return  # a fixed test has led to other code
+        step = gap.change
+        least = (ROUNDING if switched else FACTORISED_ROUNDING) * self._size(gap)
+        for distances in NEIGHBOURS:
+            if not np.any(is_clear := step > least):
+                return
+            (left, before), (right, after) = (self._limit(gap, distances * sign) for sign in (-1, 1))
+            step = np.abs(right - left)
+            step = np.where(is_clear & (step > np.maximum(8 * np.maximum(before, after), least)), step, 0)
+        if step.any():
+            low, high = gap.low.decisions.moving, gap.high.decisions.moving
+            is_loop = bool(switched) and all(len(low[site]) != len(high[site]) for site in switched)
+            yield Jump(gap, step, self._is_large(gap, step, is_loop))
 
-    def _change(self, low: Sight, high: Sight) -> float:
-        """In units of the smallest step that counts."""
-        return float(np.fmax.reduce(np.abs(high.value - low.value) / self._least(low, high), initial=0))
+    def _limit(self, gap: Gap, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
+        """The value that one side leads up to, along a straight line; and how far from straight that side is."""
+        end, width = gap.high if distances[0] > 0 else gap.low, gap.high.place - gap.low.place
+        found = {x.place: x.value for k in distances if (x := self.beside(end, k * width)).is_defined()}
+        if len(found) < len(distances):
+            values = [*found.values()] or [end.value]
+            return values[0], np.max(np.abs(np.array(values) - values[0]), 0)
+        (x, near), (y, middle), (z, far) = found.items()
+        slope = (middle - near) / (y - x)
+        return near + slope * (gap.low.place - x), np.abs(far - middle - slope * (z - y))
 
-    def _is_jump(self, low: Sight, high: Sight, is_sure: bool, count: int = 1) -> bool:
-        """For one of `count` like gaps. Unless it `is_sure` to move, a test that moves must have switched in it."""
-        sites = _switched(low.heard.moving, high.heard.moving)
-        if not sites and not is_sure:
-            return False  # a fixed test has led to other code
-        is_loop = bool(sites) and all(len(low.heard.moving[x]) != len(high.heard.moving[x]) for x in sites)
-        left, right = self._beside(low, low.place - high.place), self._beside(high, high.place - low.place)
-        noise = np.max([np.abs(sight.value - side[0].value) for side in (left, right) for sight in side], 0)
-        is_clear = np.abs(right[0].value - left[0].value) > 8 * noise
-        return bool(np.any(is_clear & self._exceeds(left[0], right[0], count, is_loop)))
-
-    def _leads_to_jump(self, low: Sight, high: Sight, channel: str, count: int) -> bool:
-        """Follows the steeper half of one of `count` like gaps, and counts those that it leaves behind."""
-        for _ in range(HALVINGS):
-            if not self._exceeds(low, high, count).any():
-                return False
-            middle = Sight(self, (low.place + high.place) / 2)
-            if not (low.place < middle.place < high.place and middle.is_defined()):
-                break
-            halves = [gap[:2] for gap in self._suspects([low, middle, high], (channel,))]
-            count *= len(halves) if channel == "moving" else 1
-            low, high = max(halves, key=lambda gap: self._change(*gap))
-        if channel == "moving":
-            return count > DENSE or self._is_jump(low, high, False, count)
-        first, last = self.sights[0].place, self.sights[-1].place
-        margin = FLICKER * (abs(low.place) + np.median(np.diff([sight.place for sight in self.sights])))
-        low, high = Sight(self, max(low.place - margin, first)), Sight(self, min(high.place + margin, last))
-        return self._is_jump(low, high, low.heard.fixed == high.heard.fixed)
-
-    def _beside(self, sight: Sight, step: float) -> list[Sight]:
-        places = np.clip(
-            sight.place + step * np.array(NEIGHBOURS), self.sights[0].place, self.sights[-1].place
-        )
-        return [x for place in places if (x := Sight(self, place)).is_defined()] or [sight]
+    def beside(self, sample: Sample, step: float) -> Sample:
+        """No further than the line goes."""
+        return Sample(self, min(max(sample.place + step, self.samples[0].place), self.samples[-1].place))

@@ -24,7 +24,7 @@ class Noisy(Exception):
         """A tolerance that allows much longer steps."""
 
 
-class Guard(Sealed):
+class NoiseMonitor(Sealed):
     def __init__(self, rhs: Callable[..., Any], start: float, end: float, rtol: float, atol: Any) -> None:
         self.rhs, self.before, self.end, self.rtol, self.atol, self.count = rhs, start, end, rtol, atol, 0
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from adjoint.adapters.common import change, fail, held, take, varies, withhold
-from adjoint.adapters.solvers import jumps
-from adjoint.adapters.solvers.callbacks import Derivative, Record, as_tuple, withhold_stored
-from adjoint.adapters.solvers.listening import Ear
+from adjoint.adapters.solvers import jump_terms, jumps
+from adjoint.adapters.solvers.callbacks import CallLog, Derivative, as_tuple, withhold_stored
 from adjoint.adapters.solvers.pieces import Timeline
 from adjoint.adapters.solvers.rates import Rate
+from adjoint.adapters.solvers.recording import Recorder
 from adjoint.adapters.solvers.sensitivities import AtTimes, Sensitivities
 from adjoint.adapters.solvers.tolerances import Tolerances
 from adjoint.dynamic.calls import Calls, handles_instances
@@ -31,7 +31,7 @@ MOST_SWITCHES = 32
 UNSOLVED = "loosen the tolerances, try a stiff method, or test for success before using the solution."
 OWN_STEPS = (
     "the result uses the steps that `solve_ivp` has chosen, whose times move with the differentiated values",
-    "pass `t_eval`, or use only the first and the last column of `y`.",
+    "pass the times that you want, as in `t_eval=np.linspace(t0, t1, 200)`, or use only the last column of `y`.",
 )
 
 
@@ -42,18 +42,18 @@ class Problem:
         self,
         calls: Calls,
         rate: Rate,
-        surroundings: ReachableState,
-        record: Record,
+        reachable: ReachableState,
+        record: CallLog,
         t0: Any,
         t1: Any,
         y0: Any,
         options: Any,
     ) -> None:
-        self.rate, self.surroundings = rate, surroundings
+        self.rate, self.reachable = rate, reachable
         self.is_nested = varies(calls.outer, rate.callback.function, rate.callback.args, t0, t1, y0)
         span = [take(calls, calls.run(np.array, t, float), ()) for t in (t0, t1)]
         if calls.store.reaches(t0):  # to start later is to start from an earlier state
-            with surroundings.restored():
+            with reachable.restored():
                 slope = rate.value(span[0], held(calls, y0), calls.run)
             y0 = calls.apply(np.subtract, y0, calls.apply(np.multiply, slope, change(calls, t0)))
         self.parameters = rate.callback.parameters(calls, *([y0] if calls.store.reaches(y0) else []))
@@ -68,7 +68,7 @@ class Problem:
         ]
         tolerances = Tolerances(rate, options["rtol"], options["atol"], samples, timeline.high - timeline.low)
         self.sensitivities = Sensitivities(
-            rate, surroundings, timeline, tolerances, y0, len(self.parameters), options
+            rate, reachable, timeline, tolerances, y0, len(self.parameters), options
         )
         self.sensitivities.expected_pushes = len(calls.directions) if isinstance(calls, Forward) else 0
 
@@ -87,19 +87,22 @@ class Problem:
 
         states = functools.cache(lambda: sensitivities.path(timeline.times).T)
         timeline.cut([], critical)
-        with self.surroundings.restored():
-            ear = Ear(rate.callback, rate.at(*tolerances.samples[0]))
-            if self.is_whole and ear.hears_fixed:  # these tests do not depend on the state
+        with self.reachable.restored():
+            recorder = Recorder(rate.callback, rate.at(*tolerances.samples[0]))
+            if self.is_whole and recorder.has_fixed_tests:  # these tests do not depend on the state
                 most = MOST_SWITCHES + 2 * rate.callback.size + len(timeline.times) // 30
                 with contextlib.suppress(ArithmeticError, ValueError):  # that state need not suit each time
-                    found = jumps.Search(ear, lambda: timeline.times, lambda t: rate.at(t, sensitivities.y0))
+                    found = jumps.Search(
+                        recorder, lambda: timeline.times, lambda t: rate.at(t, sensitivities.y0)
+                    )
                     timeline.cut(found.switches(("fixed",), most, tolerances.rtol), critical)
-                    if not any(sight.heard.moves or sight.heard.divisors for sight in found.sights):
+                    if not any(
+                        sample.decisions.moves or sample.decisions.divisors for sample in found.samples
+                    ):
                         return None
-            found = jumps.Search(ear, lambda: timeline.times, lambda t: rate.at(t, state_at(t)))
-            if found.has_moving_jump(tolerances.rtol, tolerances.atol / tolerances.duration):
-                return jumps.refusal(rate.callback, solver)
-        return None
+            least = tolerances.rtol, tolerances.atol / tolerances.duration
+            found = jumps.Search(recorder, lambda: timeline.times, lambda t: rate.at(t, state_at(t)), *least)
+            return jump_terms.refusal(found, solver)
 
     def with_derivative(self, calls: Calls, y: Any, times: Any, is_dense: bool) -> Any:
         """`y` is the solution, by state and time."""
@@ -113,7 +116,7 @@ class Problem:
         elif sensitivities.size > sensitivities.count:
             calls.refuse("an ODE is solved over no time at all", "use its initial state instead.")
         if calls.store.reaches(times):
-            with self.surroundings.restored():
+            with self.reachable.restored():
                 pairs = zip(calls.iterate(fixed_times), calls.iterate(solution.T))
                 slopes = calls.run(np.stack, [self.rate.value(t, state, calls.run) for t, state in pairs], 1)
             y = calls.apply(np.add, y, calls.apply(np.multiply, slopes, change(calls, times)))
@@ -128,7 +131,7 @@ class Problem:
             calls.refuse(
                 "a second derivative is taken of an ODE's solution at repeated times", "list each once."
             )
-        with self.surroundings.restored():
+        with self.reachable.restored():
             every, factors = sensitivities.along(calls.run, np.eye(sensitivities.size), times)
         sensitivities.check_follows(every[: len(y)], y)
         matrix = calls.run(np.reshape, every[len(y) :], (sensitivities.size, -1))
@@ -182,20 +185,20 @@ def solve_ivp(
             "`solve_ivp` is given `events`", "find the time with `brentq` on `sol`, and solve up to it."
         )
     args = () if given["args"] is None else given["args"]
-    record = Record.of(fun, 0, 1)
+    record = CallLog.of(fun, 0, 1)
     fun = record.function
-    surroundings = ReachableState(fun, args)
+    reachable = ReachableState(fun, args)
     result = calls.run(f, record, t_span, y0, **given, **options)
     result["y"], result["t"] = held(calls, result["y"]), held(calls, result["t"])
     (t0, t1), y0, args = calls.iterate(t_span), _initial(calls, y0), tuple(calls.iterate(args))
-    rate = Rate(calls, fun, args, 1, (len(y0), 1) if given["vectorized"] else y0.shape, y0, surroundings)
+    rate = Rate(calls, fun, args, 1, (len(y0), 1) if given["vectorized"] else y0.shape, y0, reachable)
     kept = {"method": given["method"], "rtol": 1e-3, "atol": 1e-6}
     kept |= {key: np.array(options[key])[()] for key in ("rtol", "atol", "max_step") if key in options}
     if not isinstance(kept["method"], str) and defining_module(kept["method"]).startswith("scipy."):
         kept["method"] = kept["method"].__name__
     kept["first_step"] = options.get("first_step") and float(options["first_step"])
     kept["rtol"] = np.min(kept["rtol"])
-    problem = Problem(calls, rate, surroundings, record, t0, t1, y0, kept)
+    problem = Problem(calls, rate, reachable, record, t0, t1, y0, kept)
     failure: tuple[str, str] | None
     if not result["success"]:
         failure = f"`solve_ivp` did not converge: {result['message']}", UNSOLVED
@@ -211,7 +214,7 @@ def solve_ivp(
         result["y"] = problem.with_derivative(calls, result["y"], result["t"], given["dense_output"])
     if given["dense_output"]:
         result["sol"] = DenseSolution(result["sol"], problem, failure)
-    withhold_stored(calls, surroundings, "solve_ivp")
+    withhold_stored(calls, reachable, "solve_ivp")
     if not failure and given["t_eval"] is None:
         chosen = slice(1 + _count_given_steps(result["t"], options), -1)
         for key in ("t", "y") if len(result["t"][chosen]) else ():
@@ -239,9 +242,9 @@ def odeint(
     calls: Calls, f: Any, func: Any, y0: Any, t: Any, args: Any, full_output: Any, **given: Any
 ) -> Any:
     state = int(bool(given["tfirst"]))
-    record = Record.of(func, 1 - state, state)
+    record = CallLog.of(func, 1 - state, state)
     func = record.function
-    surroundings = ReachableState(func, args)
+    reachable = ReachableState(func, args)
     y, report = calls.run(f, record, y0, t, args, full_output=True, **given)
     floats = [x for x in report.values() if trees.is_inexact(x)]
     withhold(calls, floats, "the report of `odeint` has no derivative", "use only the solution.")
@@ -249,7 +252,7 @@ def odeint(
         fail(calls, [y], f"`odeint` did not converge: {report['message']}", UNSOLVED)
     else:
         y0, times = _initial(calls, y0), calls.apply(np.asarray, t, float)
-        rate = Rate(calls, func, as_tuple(args), state, y0.shape, y0, surroundings)
+        rate = Rate(calls, func, as_tuple(args), state, y0.shape, y0, reachable)
         rtol, atol = (
             ODEINT_TOLERANCE if given[key] is None else np.array(given[key]) for key in ("rtol", "atol")
         )
@@ -261,7 +264,7 @@ def odeint(
             "first_step": abs(float(given["h0"])),
         }
         problem = Problem(
-            calls, rate, surroundings, record, take(calls, times, 0), take(calls, times, -1), y0, options
+            calls, rate, reachable, record, take(calls, times, 0), take(calls, times, -1), y0, options
         )
         if failure := problem.survey(
             "odeint", () if given["tcrit"] is None else np.array(given["tcrit"], float).ravel()
@@ -269,5 +272,5 @@ def odeint(
             fail(calls, [y], *failure)
         else:
             y = calls.apply(np.ascontiguousarray, problem.with_derivative(calls, y.T, times, False).T)
-    withhold_stored(calls, surroundings, "odeint")
+    withhold_stored(calls, reachable, "odeint")
     return (y, report) if full_output else y

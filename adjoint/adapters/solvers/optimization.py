@@ -41,14 +41,14 @@ def minimize(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         calls.refuse(cause, "solve the conditions for the optimum with `root`.")
     objective = roots.First(given["fun"]) if given.get("jac") is True else given["fun"]
     extra = as_tuple(given["args"])
-    surroundings = ReachableState(objective, extra, given.get("callback"))
+    reachable = ReachableState(objective, extra, given.get("callback"))
     result = calls.run(f, *args, **kwargs)
     x = roots.settled(
-        calls, name, roots.Slope(objective, name), extra, result["x"], result["success"], given, surroundings
+        calls, name, roots.Slope(objective, name), extra, result["x"], result["success"], given, reachable
     )
     roots.repacked(calls, name, result, x)
-    with surroundings.restored():
+    with reachable.restored():
         value = calls.apply(np.sum, calls.apply(objective, calls.apply(np.multiply, x, 1.0), *extra))
     result["fun"] = calls.apply(type(result["fun"]), value)
-    withhold_stored(calls, surroundings, name)
+    withhold_stored(calls, reachable, name)
     return result

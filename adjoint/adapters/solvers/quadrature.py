@@ -13,20 +13,20 @@ import numpy as np
 from scipy import integrate
 
 from adjoint.adapters.common import change, fail, held, take, varies, withhold
-from adjoint.adapters.solvers import curvature, jumps
+from adjoint.adapters.solvers import curvature, jump_terms, jumps
 from adjoint.adapters.solvers.callbacks import (
     FEW,
     Call,
     Callback,
+    CallLog,
     Derivative,
     Direction,
-    Hidden,
     Pusher,
-    Record,
+    SealedFunction,
     as_tuple,
     withhold_stored,
 )
-from adjoint.adapters.solvers.listening import Ear
+from adjoint.adapters.solvers.recording import Recorder
 from adjoint.dynamic.calls import Calls, handles_instances
 from adjoint.dynamic.reachable_state import ReachableState
 from adjoint.dynamic.store import Sealed
@@ -64,7 +64,7 @@ class Slope(Derivative):
 
     def __init__(self, callback: Callback, direction: np.ndarray) -> None:
         self.callback, self.direction = callback, Direction(callback, direction)
-        self.push = Hidden(callback.pusher([np.float64(0)], [self.direction]))
+        self.push = SealedFunction(callback.pusher([np.float64(0)], [self.direction]))
 
     def __call__(self, x: Any) -> Any:
         return self.push.call([np.float64(x)], [None])[1][0].flat[0]
@@ -111,9 +111,9 @@ class Integral(Sealed):
     """The derivative of an integral by the parameters of its integrand, which is an integral too."""
 
     def __init__(
-        self, callback: Callback, surroundings: ReachableState, limits: Any, value: Any, options: Any
+        self, callback: Callback, reachable: ReachableState, limits: Any, value: Any, options: Any
     ) -> None:
-        self.callback, self.surroundings, self.limits, self.options = callback, surroundings, limits, options
+        self.callback, self.reachable, self.limits, self.options = callback, reachable, limits, options
         self.size = abs(value.item())
         self.rtol = max(options["epsrel"], ROUNDING) if options["epsrel"] > 0 else DEFAULT_TOLERANCE
         self.loose = min(
@@ -195,7 +195,7 @@ class Integral(Sealed):
         return width ** (-1 if weight == "cauchy" else sum(self.options["wvar"]) if "alg" in weight else 0)
 
     def push(self, tangent: np.ndarray) -> Any:
-        with self.surroundings.restored():
+        with self.reachable.restored():
             return np.asarray(self.along(operator.call, tangent))
 
     def pull(self, cotangent: Any) -> Any:
@@ -204,7 +204,7 @@ class Integral(Sealed):
     @functools.cached_property
     def gradient(self) -> np.ndarray:
         callback, options = self.callback, self.options
-        with self.surroundings.restored():
+        with self.reachable.restored():
             if callback.size > FEW and not options["weight"] and not options["complex_func"]:
                 if (found := self.all_at_once()) is not None:
                     return found
@@ -242,9 +242,9 @@ def quad(calls: Calls, f: Any, func: Any, a: Any, b: Any, args: Any, full_output
     if options["weight"] is not None and reaches(a, b, options["wvar"]):
         cause = "`quad` has a `weight`, and its limits or `wvar` are differentiated"
         calls.refuse(cause, "put the weight into the integrand.")
-    record = Record.of(func)
+    record = CallLog.of(func)
     func = record.function
-    surroundings = ReachableState(func, args)
+    reachable = ReachableState(func, args)
     result = calls.run(f, record if varies(calls, func, args) else func, a, b, args, 1, **options)
     value, reports = held(calls, result[0]), [x for x in trees.leaves(result[1:]) if trees.is_inexact(x)]
     withhold(
@@ -256,16 +256,16 @@ def quad(calls: Calls, f: Any, func: Any, a: Any, b: Any, args: Any, full_output
         fail(calls, [value], "`quad` did not converge", WAY_OUT)
     else:
         limits = [take(calls, calls.run(np.array, limit, float), ()) for limit in (a, b)]
-        callback = Callback(calls, func, args, [np.float64(0)], None, surroundings)
-        with surroundings.restored():
+        callback = Callback(calls, func, args, [np.float64(0)], None, reachable)
+        with reachable.restored():
             if callback.size:
-                integral = Integral(callback, surroundings, limits, value, options)
+                integral = Integral(callback, reachable, limits, value, options)
                 integral.partition = [] if options["weight"] else partition(result[2], *sorted(limits))
                 value = by_integrand(calls, value, integral, record.places)
             for limit, (here, there), op in [(a, limits, np.subtract), (b, limits[::-1], np.add)]:
                 if reaches(limit) and np.isfinite(limit):
                     value = calls.apply(op, value, by_limit(calls, callback, limit, here, there))
-    withhold_stored(calls, surroundings, "quad")
+    withhold_stored(calls, reachable, "quad")
     value = calls.apply(complex if options["complex_func"] else float, take(calls, value, ()))
     return value, *result[1 : None if full_output else 2]
 
@@ -324,11 +324,10 @@ def by_integrand(calls: Calls, value: Any, integral: Integral, seen: list[float]
 
     is_nested = varies(calls.outer, callback.function, callback.args, a, b)
     if seen:
-        search = jumps.Search(
-            Ear(callback, [np.float64(seen[0])], kinks=True), places, lambda x: [np.float64(x)]
-        )
-        if search.has_moving_jump(integral.rtol):
-            fail(calls, [value], *jumps.refusal(callback, "quad"))
+        recorder = Recorder(callback, [np.float64(seen[0])], kinks=True)
+        search = jumps.Search(recorder, places, lambda x: [np.float64(x)], integral.rtol)
+        if refusal := jump_terms.refusal(search, "quad"):
+            fail(calls, [value], *refusal)
             return value
         if not integral.options["weight"]:
             found = search.switches(

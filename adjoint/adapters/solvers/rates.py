@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from adjoint.adapters.solvers import curvature
-from adjoint.adapters.solvers.callbacks import Call, Callback, Derivative, Direction, Hidden, Pusher
-from adjoint.adapters.solvers.noise import Guard
+from adjoint.adapters.solvers.callbacks import Call, Callback, Derivative, Direction, Pusher, SealedFunction
+from adjoint.adapters.solvers.noise import NoiseMonitor
 from adjoint.adapters.solvers.pieces import Piece
 from adjoint.dynamic.calls import Calls, handles_instances
 from adjoint.dynamic.reachable_state import ReachableState
@@ -27,10 +27,10 @@ class Rate:
         state: int,
         shape: Any,
         y0: Any,
-        surroundings: ReachableState,
+        reachable: ReachableState,
     ) -> None:
         self.state, self.shape, self.size = state, shape, len(y0)
-        self.callback = Callback(calls, function, args, self.at(0.0, y0), state, surroundings)
+        self.callback = Callback(calls, function, args, self.at(0.0, y0), state, reachable)
 
     def inputs(self, t: Any, y: Any, run: Any = operator.call) -> list[Any]:
         return [run(np.float64, t), y][:: 1 if self.state else -1]
@@ -62,8 +62,8 @@ class Augmented(Derivative):
     def __init__(
         self, rate: Rate, directions: list[Direction], push: Pusher, least: np.ndarray, piece: Piece
     ) -> None:
-        self.rate, self.directions, self.push, self.piece = rate, directions, Hidden(push), piece
-        self.guard: Guard | None = None
+        self.rate, self.directions, self.push, self.piece = rate, directions, SealedFunction(push), piece
+        self.guard: NoiseMonitor | None = None
         self.least = least
         """A size that is negligible for each state."""
 

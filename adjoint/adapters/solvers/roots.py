@@ -65,7 +65,7 @@ def find(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     function, extra = next(iter(given.values())), as_tuple(given["args"])
     if name in ("newton", "fixed_point"):  # these unpack whatever they are given
         extra = tuple(calls.iterate(given["args"]))
-    surroundings = ReachableState(function, extra, given.get("callback"))
+    reachable = ReachableState(function, extra, given.get("callback"))
     if "full_output" in given:
         bound.arguments["full_output"] = True
     result = calls.run(f, *bound.args, **bound.kwargs)
@@ -87,8 +87,8 @@ def find(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if any(given.get(key) and not callable(given[key]) for key in ("jac", "fprime", "fprime2")):
         function = First(function)
 
-    x = settled(calls, name, function, extra, x, converged, given, surroundings)
-    withhold_stored(calls, surroundings, name)
+    x = settled(calls, name, function, extra, x, converged, given, reachable)
+    withhold_stored(calls, reachable, name)
     return repacked(calls, name, result, x) if given.get("full_output", True) else x
 
 
@@ -100,7 +100,7 @@ def settled(
     x: Any,
     converged: Any,
     given: Any,
-    surroundings: ReachableState,
+    reachable: ReachableState,
 ) -> Any:
     """A solver's `x`, with the derivative of the root of `function` that it is. `given` are its arguments."""
     x = take(calls, held(calls, x), () if not isinstance(x, np.ndarray) else ...)
@@ -113,7 +113,7 @@ def settled(
         calls.refuse(f"`{name}` finds a complex root", "solve for its real and imaginary parts with `root`.")
     settings = given | (given.get("options") or {})
     tolerance = 10 * max([1e-4, *(float(settings.get(key) or 0) for key in TOLERANCES)])
-    root = Root(Callback(calls, function, extra, [x], 0, surroundings), x, tolerance, _scale(name, x, given))
+    root = Root(Callback(calls, function, extra, [x], 0, reachable), x, tolerance, _scale(name, x, given))
     low, high = _limits(name, given.get("bounds"))
     if root.fault is Fault.COUNT:
         calls.refuse(f"`{name}` has more equations than unknowns", "solve the normal equations instead.")

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import integrate, sparse
 
 from adjoint.adapters.solvers.callbacks import FEW, Direction, from_real_entries, generic
-from adjoint.adapters.solvers.noise import Guard, Noisy
+from adjoint.adapters.solvers.noise import NoiseMonitor, Noisy
 from adjoint.adapters.solvers.pieces import Piece, Timeline
 from adjoint.adapters.solvers.rates import Augmented, Rate
 from adjoint.adapters.solvers.tolerances import Tolerances
@@ -45,14 +45,14 @@ class Sensitivities(Sealed):
     def __init__(
         self,
         rate: Rate,
-        surroundings: ReachableState,
+        reachable: ReachableState,
         timeline: Timeline,
         tolerances: Tolerances,
         y0: Any,
         size: int,
         options: Any,
     ) -> None:
-        self.rate, self.surroundings, self.y0, self.options = rate, surroundings, y0, options
+        self.rate, self.reachable, self.y0, self.options = rate, reachable, y0, options
         self.timeline, self.span, self.tolerances = timeline, timeline.span, tolerances
         self.count, self.size = rate.callback.size, size
         self.sign = 1 if self.span[1] > self.span[0] else -1
@@ -77,7 +77,9 @@ class Sensitivities(Sealed):
         if not np.isfinite(rhs(piece.start, np.array(start))).all():  # SciPy would never find a first step
             refuse(FAILED, WAY_OUT)
         while True:
-            guarded: Any = Guard(rhs, float(piece.start), float(piece.end), options["rtol"], options["atol"])
+            guarded: Any = NoiseMonitor(
+                rhs, float(piece.start), float(piece.end), options["rtol"], options["atol"]
+            )
             if isinstance(rhs, Augmented):  # a derivative around this one must be given that itself
                 rhs.guard, guarded = guarded, rhs
             try:
@@ -158,7 +160,7 @@ class Sensitivities(Sealed):
         times, is_dense = at.times, at.is_dense
         key = directions.tobytes(), is_dense or times.tobytes()
         if key not in self.solved:
-            with self.surroundings.restored():
+            with self.reachable.restored():
                 solved = self.along(operator.call, directions, None if is_dense else times)
             if len(self.solved) > FEW:
                 self.solved.clear()
@@ -173,7 +175,7 @@ class Sensitivities(Sealed):
         share = max(SMALLEST_DRIFT, DRIFT * self.options["rtol"])
         drift = np.max(np.abs(states - solution), 1) - DRIFT * self.tolerances.of_state
         if np.any(drift > share * np.max(np.abs(solution), 1)):
-            with self.surroundings.restored():  # a state may be small just at these times
+            with self.reachable.restored():  # a state may be small just at these times
                 sizes = np.max(np.abs(np.hstack([solution, self.path(self.path.ts)])), 1)
             if np.any(drift > share * sizes):
                 refuse(*DRIFTED)
@@ -191,7 +193,7 @@ class Sensitivities(Sealed):
             return np.zeros(self.size)
         self.pulls += 1
         if self.size > max(FEW, ADJOINT_COST * self.pulls) and not np.iscomplexobj(self.y0):
-            with self.surroundings.restored():
+            with self.reachable.restored():
                 self.check_follows(self.path(at.times), at.solution)
                 return self.pull_by_adjoint(cotangent, at.times)
         every = self.tangents(np.eye(self.size), at)

@@ -1,6 +1,6 @@
-"""Hears the `decisions` that one call of a callback makes.
+"""Records the `decisions` that one call of a callback makes.
 
-A callback that compiles is compiled once more, with a note after each. Any other runs under a `Listener`.
+A callback that compiles is compiled once more, with a note after each. Any other runs in a `RecordingMode`.
 """
 
 from __future__ import annotations
@@ -8,34 +8,67 @@ from __future__ import annotations
 import dataclasses
 import operator
 import threading
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from adjoint import errors
-from adjoint.adapters.solvers.callbacks import Call, Callback, Derivative, Direction
-from adjoint.adapters.solvers.decisions import Operand, Test, is_taming, tests_of
+from adjoint.adapters.solvers.callbacks import Call, Callback, Derivative, Direction, Inputs
+from adjoint.adapters.solvers.decisions import Operand, Test, may_cancel_pole, tests_of
 from adjoint.driver.versions import versions_of
+from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.forward import Forward
+from adjoint.dynamic.reverse import Reverse, in_reverse
 from adjoint.frontend.callees import Request, is_users_function
 from adjoint.ir import ops
 from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Stmt, blocks_of, pack, walk
 from adjoint.ir.types import Number, Seq
-from adjoint.runtime import language, trees
+from adjoint.runtime import arrays, language, trees
 from adjoint.runtime.modules import defining_module
 from adjoint.specialize.entry import Program
 
-SILENT = "it decides nothing"
+NO_DECISIONS = "it decides nothing"
+Outcomes = dict[Hashable, list[bytes]]
+Gradient = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+class MadeTest(NamedTuple):
+    """One execution of a test that moves."""
+
+    site: Hashable
+    outcome: np.ndarray
+    operands: list[np.ndarray]
+    has_tolerance: bool
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        return [x.shape for x in self.operands]
+
+    @property
+    def size(self) -> float:
+        return float(np.max(np.abs(self.values()), initial=0))
+
+    def values(self, elements: np.ndarray | None = None, calls: Calls | None = None) -> np.ndarray:
+        """The operands end to end; or for an elementwise test, those of some elements."""
+        run: Callable[..., np.ndarray] = calls.apply if calls else operator.call
+        if elements is None:
+            parts = [run(np.ravel, x) for x in self.operands]
+        else:
+            parts = [
+                run(operator.getitem, run(np.broadcast_to, x, elements.shape), elements)
+                for x in self.operands
+            ]
+        return run(np.concatenate, [np.zeros(0), *parts])
 
 
 @dataclasses.dataclass
-class Heard:
+class Decisions:
     """The outcomes at each place in the code, in the order in which they came."""
 
-    moving: dict[Hashable, list[bytes]] = dataclasses.field(default_factory=dict)
-    fixed: dict[Hashable, list[bytes]] = dataclasses.field(default_factory=dict)
-    choices: dict[Hashable, list[bytes]] = dataclasses.field(default_factory=dict)
+    moving: Outcomes = dataclasses.field(default_factory=dict)
+    fixed: Outcomes = dataclasses.field(default_factory=dict)
+    choices: Outcomes = dataclasses.field(default_factory=dict)
     """Those that a factorisation is free to make, such as the signs of eigenvectors. They move too."""
     divisors: list[Any] = dataclasses.field(default_factory=list)
 
@@ -43,51 +76,68 @@ class Heard:
     def moves(self) -> bool:
         return bool(self.moving or self.choices)
 
-    def note(self, channel: str, site: Hashable, test: Test, *values: Any) -> None:
+    def note(self, channel: str, site: Hashable, test: Test, *values: Any) -> np.ndarray | None:
         try:
             outcome = np.asarray(test.outcome(*values))
         except (TypeError, ValueError):  # not all are numbers, as in `"%f" % x`
-            return
+            return None
         if channel == "divisors":
             self.divisors.append(np.abs(outcome).ravel())
         else:
             getattr(self, channel).setdefault(site, []).append(outcome.tobytes())
+        return outcome
 
 
 def _constant(x: Any) -> Any:
     return x if type(x) in (int, float) else None
 
 
-class Listener(Forward):
+class RecordingMode(Forward):
     """For a callback that does not compile."""
 
-    def __init__(self, callback: Callback, kinks: bool) -> None:
-        super().__init__(dataclasses.replace(callback.machinery.settings, analyses=False), None)
-        self.kinks, self.spells_out_tests, self.is_tamed, self.heard = kinks, True, kinks, Heard()
+    def __init__(self, callback: Callback, kinks: bool, outer: Calls | None = None) -> None:
+        super().__init__(dataclasses.replace(callback.cache.settings, analyses=False), outer)
+        self.tests: dict[object, MadeTest] | None = None
+        """If they are wanted: by site, and by how many came before there."""
+        self.kinks, self.spells_out_tests, self.cancels_poles, self.decisions = (
+            kinks,
+            True,
+            kinks,
+            Decisions(),
+        )
 
     def apply(self, f: Any, /, *args: Any, **kwargs: Any) -> Any:
         if is_users_function(f) and not defining_module(f).startswith("adjoint.runtime"):
-            return super().apply(f, *args, **kwargs)  # its own calls are heard
+            return super().apply(f, *args, **kwargs)  # its own calls are recorded
         has_raised = True
         try:
             result = decided = super().apply(f, *args, **kwargs)
             has_raised = False
         finally:
             if self.catching:
-                self.hear(f, has_raised, (*args, *kwargs.values()), "raises")
+                self.note(f, has_raised, (*args, *kwargs.values()), "raises")
         if f is operator.setitem:
             decided, args = args[0], args[2:]
         elif isinstance(owner := getattr(f, "__self__", None), (float, np.ndarray, np.generic, list)):
             args = (owner, *args)
-        self.hear(f, decided, (*args, *kwargs.values()))
+        self.note(f, decided, (*args, *kwargs.values()))
         return result
 
-    def hear(self, f: Any, result: Any, args: tuple[Any, ...], aspect: str = "") -> None:
+    def note(self, f: Any, result: Any, args: tuple[Any, ...], aspect: str = "") -> None:
         operands = [*map(self.operand, args)]
-        self.is_tamed = self.is_tamed or is_taming(f, operands)
+        self.cancels_poles = self.cancels_poles or may_cancel_pole(f, operands)
         for channel, test in tests_of(None if aspect else f, operands, _is_discrete(result), self.kinks):
             site = aspect, getattr(f, "__name__", None), *errors.current_chain()
-            self.heard.note(channel, site, test, result, *args)
+            outcome = self.decisions.note(channel, site, test, result, *args)
+            if self.tests is not None and channel == "moving" and outcome is not None:
+                copies = self.real_copies(args[test.deciding])
+                made = MadeTest(site, outcome.copy(), copies, site[1] in ("isclose", "allclose"))
+                self.tests[site, len(self.decisions.moving[site])] = made
+
+    def real_copies(self, args: tuple[object, ...]) -> list[np.ndarray]:
+        numbers = [x for x in trees.leaves(args) if trees.is_inexact(x) or isinstance(x, (int, np.integer))]
+        parts = [self.run(part, x) for x in numbers for part in (np.real, np.imag)[: 1 + np.iscomplexobj(x)]]
+        return [self.run(np.array, x, float) for x in parts]
 
     def operand(self, x: Any) -> Operand:
         if isinstance(x, (list, tuple)):
@@ -110,11 +160,11 @@ def _is_discrete(x: Any) -> bool:
 
 # Compiled callbacks
 
-_listening = threading.local()
+_recording = threading.local()
 
 
 def _note(channel: str, site: int, test: Test, *values: Any) -> None:
-    _listening.heard.note(channel, site, test, *values)
+    _recording.decisions.note(channel, site, test, *values)
 
 
 def _operand(atom: Atom) -> Operand:
@@ -140,16 +190,16 @@ class Notes:
         body = program.function.body
         operations = [stmt for stmt in walk(body) if isinstance(stmt, Op)]
         if any(op.fn is language.Trial for op in operations):
-            raise errors.NotStatic("whether a `try` catches something is heard only at run time")
+            raise errors.NotStatic("whether a `try` catches something is known only at run time")
         # In a callback that takes a derivative itself, a kink becomes a jump.
         kinks = self.kinks or any(op.fn is ops.begin for op in operations)
-        is_tamed = kinks or any(is_taming(op.fn, [*map(_operand, op.args)]) for op in operations)
+        cancels_poles = kinks or any(may_cancel_pole(op.fn, [*map(_operand, op.args)]) for op in operations)
         notes: list[Op] = []
 
         def noted(f: Any, result: Atom, args: list[Atom], is_discrete: bool) -> list[Op]:
             start = len(notes)
             for channel, test in tests_of(f, [*map(_operand, args)], is_discrete, kinks):
-                if is_tamed or channel != "divisors":
+                if cancels_poles or channel != "divisors":
                     head = map(Const, (channel, len(notes), test))
                     notes.append(Op([], _note, [*head, result, *args], effect=Effect.OPAQUE))
             return notes[start:]
@@ -176,37 +226,37 @@ class Notes:
 
         visit(body)
         if not notes:
-            raise errors.NotStatic(SILENT)
+            raise errors.NotStatic(NO_DECISIONS)
 
 
-class Ear:
-    """Listens to a callback. For one that is a derivative, it listens for the kinks of the original."""
+class Recorder:
+    """Records the decisions of a callback. For one that is a derivative, it records the kinks of the original."""
 
     def __init__(self, callback: Callback, example: list[Any], kinks: bool = False) -> None:
         self.callback, self.kinks = callback, kinks or isinstance(callback.function, Derivative)
         self.version: Any = None
-        call, machinery = self.original(example), callback.machinery
-        if machinery.settings.analyses and not machinery.is_stateful:
+        call, cache = self.original(example), callback.cache
+        if cache.settings.analyses and not cache.is_stateful:
             settings = dataclasses.replace(
-                machinery.settings, backend="numpy", parallel=False, may_tune_loops=False
+                cache.settings, backend="numpy", parallel=False, may_tune_loops=False
             )
             versions = versions_of(
                 call.function, Request("call", ()), len(call.args), (), settings, Notes(self.kinks)
             )
-            version = versions.find(call.function, call.args, {}, machinery.activity(call.state, []))[0]
-            if version.reason is not None and version.reason.reason == SILENT:
-                self.is_silent, self.hears_fixed = True, False
+            version = versions.find(call.function, call.args, {}, cache.activity(call.state, []))[0]
+            if version.reason is not None and version.reason.reason == NO_DECISIONS:
+                self.decides_nothing, self.has_fixed_tests = True, False
                 return
             self.version = version if version.reason is None and not version.writes else None
         with np.errstate(all="ignore"):
-            first = self.listen(example)
+            first = self.record(example)
         # Code that decides nothing in one call takes the same path in every call.
-        self.is_silent, self.hears_fixed = (
+        self.decides_nothing, self.has_fixed_tests = (
             not (first.moves or first.fixed or first.divisors),
             bool(first.fixed),
         )
-        self.may_move = first.moves or (self.hears_fixed and self.version is not None)
-        """Whether to listen at every call for a test that moves. In compiled code that costs little."""
+        self.may_move = first.moves or (self.has_fixed_tests and self.version is not None)
+        """Whether to record at every call for a test that moves. In compiled code that costs little."""
 
     def original(self, inputs: list[Any]) -> Call:
         callback = self.callback
@@ -216,21 +266,49 @@ class Ear:
             call = call.function.original(call)
         return call
 
-    def listen(self, inputs: list[Any]) -> Heard:
-        callback, call = self.callback, self.original(inputs)
+    def record(self, inputs: list[Any]) -> Decisions:
+        call = self.original(inputs)
         if self.version is not None:
-            before, _listening.heard = getattr(_listening, "heard", None), (heard := Heard())
+            before, _recording.decisions = getattr(_recording, "decisions", None), (decisions := Decisions())
             try:
                 self.version.primal(*self.version.arguments(call.function, call.args, {}))
             finally:
-                _listening.heard = before
-            return heard
-        listener = Listener(callback, self.kinks)
-        callback.seed(listener, [Direction(callback, np.zeros(callback.size))])
+                _recording.decisions = before
+            return decisions
+        self._run(mode := RecordingMode(self.callback, self.kinks), call)
+        if not mode.cancels_poles:
+            mode.decisions.divisors = []
+        return mode.decisions
+
+    def tests(self, inputs: Inputs) -> dict[object, MadeTest]:
+        """Those that move, with their operands."""
+        return self._tests(self.original(inputs), None)
+
+    def differentiable_tests(self, inputs: Inputs) -> tuple[Reverse, dict[object, MadeTest], Gradient]:
+        """The same, under a derivative. The function pulls a cotangent back to the state and the parameters."""
+        call = self.original(inputs)
+        probe = self.callback.reverse_probe(call.state)
+
+        def gradient(value: np.ndarray, cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            probe.add(value, cotangent)
+            in_reverse(probe.pending)
+            by_state = (
+                np.zeros(0) if call.state is None else arrays.real_entries(probe.take_dense(call.state))
+            )
+            return by_state, self.callback.gradient_in(probe)
+
+        return probe, self._tests(call, probe), gradient
+
+    def _tests(self, call: Call, outer: Calls | None) -> dict[object, MadeTest]:
+        mode = RecordingMode(self.callback, self.kinks, outer)
+        mode.tests = {}
+        self._run(mode, call)
+        return mode.tests
+
+    def _run(self, mode: RecordingMode, call: Call) -> None:
+        callback = self.callback
+        callback.seed(mode, [Direction(callback, np.zeros(callback.size))])
         if call.state is not None:
-            listener.put(call.state, 0.0)
-        with callback.machinery.afresh():
-            listener.apply(call.function, *call.args)
-        if not listener.is_tamed:
-            listener.heard.divisors = []
-        return listener.heard
+            mode.put(call.state, 0.0)
+        with callback.cache.afresh():
+            mode.apply(call.function, *call.args)
