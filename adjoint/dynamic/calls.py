@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.driver.settings import Settings
-from adjoint.dynamic import hooks
 from adjoint.dynamic.files import Files
+from adjoint.dynamic.foreign import for_table, foreign_among
 from adjoint.dynamic.iteration import Iteration
 from adjoint.dynamic.managers import Managed
 from adjoint.dynamic.mode import NOT_SPECIALISED, WRITE_IT_OUT
@@ -29,7 +29,7 @@ from adjoint.frontend.callees import python_method
 from adjoint.frontend.lower import lower
 from adjoint.frontend.scopes import GENERATOR, bind_arguments
 from adjoint.frontend.source import NoSource
-from adjoint.ops import effects, options
+from adjoint.ops import effects, hooks, options
 from adjoint.ops.registry import (
     METHODS,
     Action,
@@ -210,7 +210,7 @@ class Calls(Iteration):
             changing(*(x for x in (*args[:1], kwargs.get("out")) if isinstance(x, (np.ndarray, *GENERATORS))))
         if (isinstance(rule, Constant) and not has_options) or not reaches(*args, *kwargs.values()):
             return self.run(f, *args, **kwargs)
-        if (foreign := hooks.foreign_among((*args, *kwargs.values()))) is not None:
+        if (foreign := foreign_among((*args, *kwargs.values()))) is not None:
             return self.with_foreign(foreign, rule, f, args, kwargs)
         if has_options:
             return self.python_function(options.call_with_options, (f, *args), kwargs)  # type: ignore[arg-type]
@@ -231,7 +231,7 @@ class Calls(Iteration):
         return self.primitive(rule, f, args, kwargs)
 
     def with_foreign(self, foreign: Any, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if (tables := hooks.for_table(foreign)) is not None:
+        if (tables := for_table(foreign)) is not None:
             return tables.apply_rule(self, rule, f, args, kwargs)
         if f in (np.asarray, np.array, np.ravel) and args and type(args[0]) is np.matrix:
             return self.apply(f, np.asarray(args[0]), *args[1:], **kwargs)  # sparse matrices make these

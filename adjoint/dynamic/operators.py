@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.dynamic import hooks
 from adjoint.dynamic.calls import Calls, handles
+from adjoint.dynamic.foreign import for_table, is_foreign
 from adjoint.dynamic.ties.replay import changing
 from adjoint.frontend.callees import is_taken_as_array, python_method
 from adjoint.ir.ops import IN_PLACE
@@ -101,7 +101,7 @@ def in_place(calls: Calls, op: Any, a: Any, b: Any) -> Any:
         if not calls.store.reaches(a, b):
             calls.store.invalidate_copies(a)
             return calls.run(op, a, b)
-        tables = hooks.for_table(b) if hooks.is_foreign(type(b)) else None
+        tables = for_table(b) if is_foreign(type(b)) else None
         result = binary(calls, IN_PLACE[op], a, tables.as_array(calls, b) if tables else b)
         if np.shape(result) != a.shape or not np.can_cast(np.result_type(result), a.dtype, "same_kind"):
             op(a.copy(), b)  # raises NumPy's own error
@@ -172,7 +172,7 @@ def set_item(calls: Calls, op: Any, x: Any, index: Any, value: Any) -> None:
             store.invalidate_copies(x)
             calls.run(op, x, index, value)
             return
-        if hooks.is_foreign(type(value)) and (tables := hooks.for_table(value)):
+        if is_foreign(type(value)) and (tables := for_table(value)):
             value = tables.as_array(calls, value)
         calls.check_operand(op, x)
         calls.check_operand(op, value)

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from adjoint.driver.settings import Settings
-from adjoint.dynamic import hooks, jitted, library, loop_calls, objects, operators, ordering, watching  # noqa: F401 (they register handlers)
+from adjoint.dynamic import jitted, library, loop_calls, objects, operators, ordering, watching  # noqa: F401 (they register handlers)
 from adjoint.dynamic.blame import in_users_terms
 from adjoint.dynamic.calls import Calls
+from adjoint.dynamic.foreign import as_result
 from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.inputs import Inputs
 from adjoint.dynamic.recursion import room_to_recurse
@@ -25,7 +26,7 @@ def _run(
 ) -> Any:
     try:
         with room_to_recurse(), in_users_terms(inputs.where):
-            value = hooks.as_result(calls, calls.apply(f, *args, **kwargs), has_aux)
+            value = as_result(calls, calls.apply(f, *args, **kwargs), has_aux)
             if calls.failure is not None:
                 raise calls.failure
             for leaf in trees.leaves(value) if calls.store.stale else ():

@@ -13,7 +13,7 @@ from scipy import interpolate
 from adjoint.adapters.common import Operations, agreeing, named, plain, take, varies
 from adjoint.adapters.interpolation import splines
 from adjoint.dynamic.calls import Calls
-from adjoint.dynamic.hooks import DECLINED
+from adjoint.ops.hooks import DECLINED
 
 WAY_OUT = "use `CubicSpline`, `PchipInterpolator`, `make_interp_spline`, `interp1d` or `np.interp`."
 CONDITIONS = {"natural": (2, 0.0), "clamped": (1, 0.0)}

@@ -8,7 +8,7 @@ from adjoint.adapters.common import named, refuse_series
 from adjoint.adapters.solvers import odes
 from adjoint.adapters.solvers.quadrature import quad
 from adjoint.dynamic.calls import Calls
-from adjoint.dynamic.hooks import DECLINED
+from adjoint.ops.hooks import DECLINED
 
 ADAPTIVE = set(
     """quad_vec cubature tanhsinh nsum romberg quadrature solve_bvp ode complex_ode OdeSolver RungeKutta RK23

@@ -192,7 +192,7 @@ class Search:
         low, high = gap.low.place, gap.high.place
         places = (low + share * (high - low) for share in (0.5, 0.3))
         middle = next(filter(Sample.is_defined, (self._sample_at(x) for x in places if low < x < high)), None)
-        return middle and _suspects([gap.low, middle, gap.high], channels)
+        return None if middle is None else _suspects([gap.low, middle, gap.high], channels)
 
     def _narrowed(
         self, channels: tuple[str, ...], matters: Callable[[Gap], bool], most: int, halvings: int
@@ -327,9 +327,9 @@ class Search:
         if len(found) < len(distances):
             values = [*found.values()] or [end.value]
             return values[0], np.max(np.abs(np.array(values) - values[0]), 0)
-        (x, near), (y, middle), (z, far) = found.items()
-        slope = (middle - near) / (y - x)
-        return near + slope * (gap.low.place - x), np.abs(far - middle - slope * (z - y))
+        (a, near), (b, middle), (c, far) = found.items()
+        slope = (middle - near) / (b - a)
+        return near + slope * (gap.low.place - a), np.abs(far - middle - slope * (c - b))
 
     def beside(self, sample: Sample, step: float) -> Sample:
         """No further than the line goes."""

@@ -10,8 +10,8 @@ from adjoint.adapters.common import named
 from adjoint.adapters.solvers import fitting, roots
 from adjoint.adapters.solvers.callbacks import as_tuple, withhold_stored
 from adjoint.dynamic.calls import Calls
-from adjoint.dynamic.hooks import DECLINED
 from adjoint.dynamic.reachable_state import ReachableState
+from adjoint.ops.hooks import DECLINED
 from adjoint.runtime.modules import defining_module
 
 FORMULAS = ("_", "rosen", "approx_fprime", "check_grad")

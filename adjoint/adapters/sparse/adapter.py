@@ -12,7 +12,7 @@ from adjoint.adapters.sparse.entries import (
     on_copies,
 )
 from adjoint.dynamic.calls import Calls
-from adjoint.dynamic.hooks import DECLINED
+from adjoint.ops.hooks import DECLINED
 from adjoint.runtime.modules import defining_module
 from adjoint.runtime.sparse import PADDED
 

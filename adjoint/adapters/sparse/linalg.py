@@ -20,8 +20,8 @@ from adjoint.adapters.sparse.entries import (
     without_duplicates,
 )
 from adjoint.dynamic.calls import Calls
-from adjoint.dynamic.hooks import DECLINED
 from adjoint.errors import refuse
+from adjoint.ops.hooks import DECLINED
 from adjoint.runtime.modules import defining_module
 from adjoint.runtime.sparse import sparse_solve, sparse_times
 

@@ -16,10 +16,10 @@ from adjoint.frontend.callees import ABSENT, class_attribute, python_method
 from adjoint.ir.guards import Activity, Apply, Constant, Equal, Holds, Same, list_of
 from adjoint.ir.nodes import Const, Pack, Var, is_name
 from adjoint.ir.types import INT, Other
+from adjoint.ops.hooks import specialiser_hook
 from adjoint.ops.registry import ATTRIBUTES, METHODS, rule_for
 from adjoint.runtime import trees
 from adjoint.runtime.modules import defining_module
-from adjoint.runtime.sparse import PADDED, STORAGE
 from adjoint.specialize import prelude
 from adjoint.specialize.core.regions import emit_branch
 from adjoint.specialize.core.state import Specialiser
@@ -131,10 +131,8 @@ def own_attribute(s: Specialiser, x: Value, name: str, found: object) -> Value |
         message = Const(f"{type(x.value).__name__!r} object has no attribute {name!r}")
         emit_branch(s, state.items[0], lambda: None, lambda: fail(s, AttributeError, message))
         return s.give_up(f"a variable {CONFLICT.name}") if state.items[1] is CONFLICT else state.items[1]
-    if name in STORAGE and defining_module(type(x.value)).startswith("scipy.sparse"):
-        s.guard.require(Same(Apply(hasattr, x.source, Constant(PADDED)), hasattr(x.value, PADDED)))
-        if hasattr(x.value, PADDED):
-            s.give_up("a sparse matrix stores zeros that SciPy would have dropped")
+    if hook := specialiser_hook(defining_module(type(x.value)), "attribute"):
+        hook(s, x, name)
     if name in x.slots:
         return s.externals.part(x, name, True)
     by_value = defining_module(type(x.value)).startswith("numpy.")  # the settings of `np.r_` and its kin

@@ -18,6 +18,7 @@ from adjoint.ir import ops
 from adjoint.ir.guards import Equal, Same, attribute
 from adjoint.ir.nodes import Const, Pack, Var, is_static
 from adjoint.ops import catalogue, effects, options, type_rules
+from adjoint.ops.hooks import specialiser_hook
 from adjoint.ops.registry import METHODS, Composite, Constant, Primitive, Rule, has, record_of, rule_for
 from adjoint.ops.traits import Trait
 from adjoint.ops.user_rules import Custom, registered
@@ -63,10 +64,7 @@ from adjoint.specialize.interpreter.inlining import closure_of, inline_closure
 Handler = Callable[..., Value]
 H = TypeVar("H", bound=Handler)
 HANDLERS: dict[Hashable, Handler] = {}
-"""By the identity of a function, or by a container's class and a method's name: `handler(s, f, *args)`.
-
-The key `("scipy.sparse", "method")` is for all the methods of that package's classes.
-"""
+"""By the identity of a function, or by a container's class and a method's name: `handler(s, f, *args)`."""
 JITTED = object()
 """Its handler is that of every function under `numba.njit`."""
 ARRAY_LIKE = (list, tuple, range, prelude.stand_ins.StandIn)
@@ -136,9 +134,13 @@ def call_python(s: Specialiser, f: Const | External, args: list[Value], kwargs: 
 
 def call_library(s: Specialiser, f: Callee, args: list[Value], kwargs: dict[str, Value]) -> Value:
     """Code with no rule, from a part of NumPy or SciPy that only computes."""
-    library = ".".join(defining_module(f).split(".")[:2])
-    if (library, "method") in HANDLERS and "." in f.__qualname__ and args and not kwargs:
-        return HANDLERS[library, "method"](s, f.__name__, *args)
+    if (
+        "." in f.__qualname__
+        and args
+        and not kwargs
+        and (hook := specialiser_hook(defining_module(f), "method"))
+    ):
+        return hook(s, f.__name__, *args)
     if defining_module(f).startswith(PURE_MODULES) and "out" not in kwargs and "roots" not in f.__name__[1:]:
         if are_fixed(s, [*args, *kwargs.values()]) and not options.may_overwrite(f, kwargs):
             if (result := emit_call(s, f, args, kwargs)) is not None:

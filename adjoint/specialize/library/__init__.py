@@ -10,9 +10,7 @@ from adjoint.specialize.library import (  # noqa: F401
     copies,
     definitions,
     draws,
-    interpolators,
     iterators,
     jitted,
     operators,
-    sparse,
 )

@@ -14,8 +14,10 @@ from adjoint.ir.guards import Apply, Constant, Same
 from adjoint.ir.nodes import NONE, Atom, Const, Pack, Var, is_static
 from adjoint.ir.ops import IN_PLACE
 from adjoint.ir.types import BOOL, PYTHON_NUMBERS, Number, Other, Shape
+from adjoint.ops.hooks import specialiser_hook
 from adjoint.ops.registry import rule_for
 from adjoint.runtime import language, products
+from adjoint.runtime.modules import defining_module
 from adjoint.specialize import prelude
 from adjoint.specialize.core.known_values import example_of, specialize_on_value
 from adjoint.specialize.core.opening import LONGEST_UNROLLED
@@ -53,7 +55,6 @@ from adjoint.specialize.data.operands import (
 from adjoint.specialize.data.subscripts import get_item
 from adjoint.specialize.interpreter.calls import by_rule, call_known, call_method, handles
 from adjoint.specialize.interpreter.effects import format_text
-from adjoint.specialize.library import sparse
 
 
 def numeric(s: Specialiser, f: Callee, *args: Value, **kwargs: Value) -> Value:
@@ -69,8 +70,10 @@ def binary(s: Specialiser, op: Callee, a: Value, b: Value) -> Value:
         if op is operator.pow and not s.generated and may_turn_complex(a, first, second):
             op = products.real_power
         return numeric(s, op, a, b)
-    if sparse.is_sparse(a) or sparse.is_sparse(b):
-        return sparse.binary(s, op, a, b)
+    for x in (a, b):
+        if isinstance(x, External) and (hook := specialiser_hook(defining_module(type(x.value)), "binary")):
+            if (result := hook(s, op, a, b)) is not None:
+                return result
     name = op.__name__.rstrip("_")
     method, other = named_method(s, a, f"__{name}__"), b
     if method is None and op not in COMPARISONS and not (first and first.array is not False):

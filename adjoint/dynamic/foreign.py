@@ -1,12 +1,7 @@
-"""Finds the adapter for a library whose own code cannot be followed. Each is imported when it is first needed.
-
-An adapter is a module of `science` with `adapt(calls, f, args, kwargs)`. It is asked about each Python
-function of its library that is given a differentiated value.
-"""
+"""Recognises the objects of other libraries that hold numbers, such as pandas' tables."""
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -14,31 +9,9 @@ from typing import Any
 import numpy as np
 
 from adjoint.errors import a_kind_of
+from adjoint.ops.hooks import adapter_for
 from adjoint.runtime import trees
-from adjoint.runtime.interrupts import interrupts_held
 from adjoint.runtime.modules import defining_module
-
-DECLINED: Any = object()
-"""An adapter's answer for a function that is to be differentiated through its source."""
-
-ADAPTERS = {
-    "scipy.sparse.linalg": "sparse.linalg",
-    "scipy.sparse": "sparse.adapter",
-    "scipy.integrate": "solvers.integration",
-    "scipy.optimize": "solvers.optimization",
-    "scipy.differentiate": "solvers.optimization",
-    "scipy.interpolate": "interpolation.interpolators",
-    "pandas": "pandas.operations",
-}
-
-
-@lru_cache(maxsize=1024)
-def adapter_for(module: str | None) -> Any:
-    for library, name in ADAPTERS.items():
-        if f"{module}.".startswith(f"{library}."):
-            with interrupts_held():
-                return importlib.import_module(f"adjoint.adapters.{name}")
-    return None
 
 
 def _is_foreign(cls: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Calls of a constant interpolator at constant points, as the forcing of an ODE makes them."""
+"""Specialises calls of a constant interpolator at constant points, as the forcing of an ODE makes them."""
 
 from __future__ import annotations
 
@@ -13,14 +13,12 @@ from adjoint.ir.types import Number
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import External, Value
 from adjoint.specialize.data.operands import are_fixed, as_atom, class_of, number_type
-from adjoint.specialize.interpreter.calls import handles
 
 POLYNOMIALS = ("PPoly", "CubicSpline", "CubicHermiteSpline", "PchipInterpolator", "Akima1DInterpolator")
 ARRAYS = {**dict.fromkeys(POLYNOMIALS, ("c", 2, "x")), "BSpline": ("c", 1, "t"), "interp1d": ("y", 1, "x")}
 """By class: the array of values, how many of its axes a call uses up, and the array of knots."""
 
 
-@handles(("scipy.interpolate", "method"))
 def method(s: Specialiser, name: str, owner: Value, *args: Value) -> Value:
     cls: Any = class_of(s, owner)
     if name == "__call__" and isinstance(owner, External) and cls.__name__ in ARRAYS and len(args) == 1:

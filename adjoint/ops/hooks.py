@@ -1,0 +1,58 @@
+"""The table of adapters, through which both routes reach a library whose own code cannot be followed.
+
+An adapter lies above both routes, so it is found by name, and imported when its library is first met.
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from functools import lru_cache
+from types import ModuleType
+from typing import Any, Literal, NamedTuple
+
+from adjoint.runtime.interrupts import interrupts_held
+
+DECLINED = object()
+"""An adapter's answer for a function that is to be differentiated through its source."""
+
+
+class Adapter(NamedTuple):
+    """Its modules, within `adjoint.adapters`."""
+
+    general: str
+    """Its `adapt(calls, f, args, kwargs)` is asked about each Python function that is given an active value."""
+    specialising: str | None = None
+    """It may define any of these, for objects that exist before the call:
+
+    - `method(s, name, owner, *args)` specialises the call of a method, or gives up;
+    - `binary(s, op, a, b)` does so for an operator, or returns None to leave it to Python's rules;
+    - `attribute(s, owner, name)` comes before the read of an attribute, to guard it or give up.
+    """
+
+
+ADAPTERS = {
+    "scipy.sparse.linalg": Adapter("sparse.linalg"),
+    "scipy.sparse": Adapter("sparse.adapter", "sparse.specialising"),
+    "scipy.integrate": Adapter("solvers.integration"),
+    "scipy.optimize": Adapter("solvers.optimization"),
+    "scipy.differentiate": Adapter("solvers.optimization"),
+    "scipy.interpolate": Adapter("interpolation.interpolators", "interpolation.specialising"),
+    "pandas": Adapter("pandas.operations"),
+}
+"""By library. The first that holds a module counts."""
+
+
+@lru_cache(maxsize=1024)
+def adapter_for(module: str | None, route: str = "general") -> ModuleType | None:
+    adapters = (adapter for library, adapter in ADAPTERS.items() if f"{module}.".startswith(f"{library}."))
+    if (name := getattr(next(adapters, None), route, None)) is None:
+        return None
+    with interrupts_held():
+        return importlib.import_module(f"adjoint.adapters.{name}")
+
+
+def specialiser_hook(
+    module: str, name: Literal["method", "binary", "attribute"]
+) -> Callable[..., Any] | None:
+    return getattr(adapter_for(module, "specialising"), name, None)
