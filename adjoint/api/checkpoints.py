@@ -9,8 +9,7 @@ from typing import Any, TypeVar
 
 from adjoint import errors
 from adjoint.api import pickling
-from adjoint.dynamic.calls import Calls, handles, handles_instances
-from adjoint.dynamic.mode import NOT_SPECIALISED
+from adjoint.dynamic.calls import NOT_SPECIALISED, Calls, handles, handles_instances
 from adjoint.dynamic.reverse import Reverse
 from adjoint.ops.user_rules import check_callable
 from adjoint.runtime import schedule

@@ -15,8 +15,7 @@ from adjoint.driver.compiled import Version
 from adjoint.driver.njit_callers import numba_function
 from adjoint.driver.settings import Settings
 from adjoint.driver.versions import Versions, versions_of
-from adjoint.dynamic.calls import Calls, handles, handles_instances
-from adjoint.dynamic.mode import NOT_SPECIALISED
+from adjoint.dynamic.calls import NOT_SPECIALISED, Calls, handles, handles_instances
 from adjoint.dynamic.watching import DEBUGGING, UNDER_DEBUG_NANS
 from adjoint.errors import AdjointError
 from adjoint.frontend.callees import Args, Derived, Kwargs, Request, name_of

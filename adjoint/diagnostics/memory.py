@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.dynamic.store import Carrier, Store, referents
+from adjoint.dynamic.store import CarrierType, Store, referents
 from adjoint.runtime.tapes import Tape
 
 HOLDERS = (list, tuple, dict, functools.partial, types.CellType, Tape)
@@ -37,7 +37,7 @@ class ByteCounter:
         total, work = 0, [saved]
         while work:
             x = work.pop()
-            if isinstance(x, Carrier) or not self.is_new(x):
+            if isinstance(type(x), CarrierType) or not self.is_new(x):
                 continue
             if isinstance(x, np.ndarray):
                 total += self.root(x).nbytes

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from adjoint.dynamic.mode import WRITE_IT_OUT
+from adjoint.dynamic.calls import WRITE_IT_OUT
 from adjoint.errors import Position, Refusal
 from adjoint.frontend.callees import is_installed, is_library, is_ours
 from adjoint.runtime.modules import defining_module

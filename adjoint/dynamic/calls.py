@@ -1,52 +1,38 @@
-"""Decides, when a call is reached, how its derivative is followed."""
+"""The state of one derivative in progress. `resolution` and the handlers are functions over it."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import gc
-import inspect
 import itertools
 import operator
-import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
 
+from adjoint import errors
+from adjoint.driver.compiled import Version
 from adjoint.driver.settings import Settings
+from adjoint.driver.versions import versions_of
+from adjoint.dynamic.compiling import general
 from adjoint.dynamic.files import Files
-from adjoint.dynamic.foreign import for_table, foreign_among
-from adjoint.dynamic.iteration import Iteration
 from adjoint.dynamic.managers import Managed
-from adjoint.dynamic.mode import NOT_SPECIALISED, WRITE_IT_OUT
-from adjoint.dynamic.reachable_state import GENERATORS
-from adjoint.dynamic.ties.replay import REPLAY, changing
-from adjoint.errors import a_kind_of
-from adjoint.frontend import callees, records
-from adjoint.frontend.callees import python_method
-from adjoint.frontend.lower import lower
-from adjoint.frontend.scopes import GENERATOR, bind_arguments
-from adjoint.frontend.source import NoSource
-from adjoint.ops import effects, hooks, options
-from adjoint.ops.registry import (
-    METHODS,
-    Action,
-    Composite,
-    Constant,
-    Mover,
-    Primitive,
-    Rule,
-    record_of,
-    rule_for,
-    site_of,
+from adjoint.dynamic.reachable_state import Globals
+from adjoint.dynamic.store import CarrierType, Store
+from adjoint.dynamic.ties.hearing import Hearing
+from adjoint.dynamic.ties.replay import REPLAY, SOURCES, changing
+from adjoint.errors import Refusal, a_kind_of
+from adjoint.frontend.callees import Request, python_method
+from adjoint.ops.registry import Primitive, Rule
+from adjoint.runtime import arrays, ties, trees
+
+NOT_SPECIALISED: Any = object()
+WRITE_IT_OUT = (
+    "write this step with supported NumPy functions, or keep it out of the differentiated function. "
+    "If it gives only indices or decisions, as a neighbour search does, pass it `adjoint.stop_gradient(x)`."
 )
-from adjoint.ops.ties import Role, held, shaken
-from adjoint.ops.user_rules import REGISTERED, Unruled, registered
-from adjoint.runtime import copying, ties, trees
-from adjoint.runtime.modules import defining_module
-from adjoint.runtime.trees import NUMBERS
 
 Handler = Callable[..., Any]
 HANDLERS: dict[int, Handler] = {}
@@ -56,9 +42,6 @@ INSTANCE_HANDLERS: dict[type, Handler] = {}
 
 JITTED = object()
 """Its handler is that of every function under `numba.njit`."""
-PLAIN = frozenset({float, int, np.float64})
-BOUND_IN_C = (types.BuiltinMethodType, types.MethodWrapperType)
-UNBOUND_IN_C = (types.MethodDescriptorType, types.WrapperDescriptorType)
 
 
 def handles(*functions: Any) -> Callable[[Handler], Handler]:
@@ -84,287 +67,199 @@ def describe(function: Any) -> str:
     return f"`{name.rpartition('.')[2] if 'pybind11' in name else name}`"
 
 
-class Calls(Iteration):
-    """Takes each call down to rules, specialised callees and the general translation."""
+def _holds_floats(x: Any) -> bool:
+    return (isinstance(x, np.ndarray) and x.dtype.kind in "fc" and x.ndim > 0) or type(x) is np.flatiter
 
-    outer: Calls | None
+
+def _is_indexed(cls: type) -> bool:
+    """Whether Python iterates over it by trying 0, 1, 2 and so on."""
+    return python_method(cls, "__getitem__") is not None and not hasattr(cls, "__iter__")
+
+
+class Calls(metaclass=CarrierType):
+    """One derivative in progress. Forward and reverse mode say what to do once a call has been resolved."""
+
+    request: Request
+    """What to ask of a callee that is specialised."""
 
     def __init__(self, settings: Settings, outer: Calls | None) -> None:
-        super().__init__(settings, outer)
+        self.settings, self.outer = settings, outer
+        self.store = Store()
+        self.run: Callable[..., Any] = operator.call if outer is None else outer.apply
+        """Does the actual computing. If this derivative is itself being differentiated, that one sees it all."""
+        self.spells_out_tests: bool = outer is not None and outer.spells_out_tests
+        """Whether the comparisons inside `max` and its kin are applied one by one, for a listener to hear."""
+        self.callees: list[tuple[Any, Any]] = [] if outer is None else outer.callees
+        """The Python functions that are being followed, outermost first, with their arguments."""
+        self.hearing: Hearing = Hearing() if outer is None else outer.hearing
         self.files = Files(self.store)
-        self.memos: dict[Any, Any] = {}
+        self.memos: dict[Hashable, Any] = {}
+        self.catching = 0
+        self.failure: Refusal | None = None
+        """A refusal to raise at the end, whatever the user's code has caught meanwhile."""
 
-    def apply(self, f: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if REGISTERED:
-            f = f.function if type(f) is Unruled else registered(f) or f
-        if (handler := HANDLERS.get(id(f))) is not None:
-            return handler(self, f, *args, **kwargs)
-        if (rule := (record := record_of(f)).rule) is not None:
-            return self.by_rule(rule, f, args, kwargs)
-        if isinstance(mover := record.effect, Mover):
-            if f is delattr or f is operator.delitem:
-                changing(args[0])
-            return self.move(mover, f, args, kwargs)
-        cls = type(f)
-        if cls in BOUND_IN_C and not isinstance(f.__self__, (types.ModuleType, type(None))):
-            return self.builtin_method(f, f.__self__, args, kwargs)
-        if cls in UNBOUND_IN_C and args:
-            return self.builtin_method(f.__get__(args[0]), args[0], args[1:], kwargs)
-        if record.effect is Action.FORMATS:
-            return self.format(f, args, kwargs)
-        if callees.is_parallel_range(f):
-            return range(*args)
-        if effects.is_sink(f):
-            return self.sink(f, args, kwargs)
-        if cls is types.FunctionType:
-            return self.python_function(f, args, kwargs)
-        if cls is types.MethodType:
-            return self.apply(f.__func__, f.__self__, *args, **kwargs)
-        if cls is functools.partial:
-            return self.apply(f.func, *f.args, *args, **(f.keywords | kwargs))
-        for kind, handler in INSTANCE_HANDLERS.items():
-            if issubclass(cls, kind):
-                return handler(self, f, *args, **kwargs)
-        if callees.is_jitted(f):
-            return HANDLERS[id(JITTED)](self, f, *args, **kwargs)
-        if (method := python_method(cls, "__call__")) is not None:
-            return self.apply(method, f, *args, **kwargs)
-        return self.opaque(f, args, kwargs)
+    def refuse(self, cause: str, way_out: str = WRITE_IT_OUT) -> Any:
+        self.refuse_with(self.refusal(cause, way_out))
 
-    def python_function(self, f: types.FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
-        """The user's own code may find active values in globals, so it is always translated."""
-        if (
-            callees.is_library(f.__code__)
-            and not self.store.reaches(f, args, kwargs)
-            and not starts_generator(f, args)
-        ):
-            self.files.check_reading(f, args, kwargs)
-            return self.plainly(f, args, kwargs)
-        self.callees.append((f, args))
+    def refusal(self, cause: str, way_out: str) -> Refusal:
+        refusal = Refusal(cause, way_out, errors.current_chain())
+        refusal.callees = tuple(self.callees)
+        return refusal
+
+    def refuse_with(self, refusal: Refusal) -> None:
+        self.failure = refusal
+        raise refusal
+
+    @contextlib.contextmanager
+    def catches(self) -> Iterator[None]:
+        """An exception raised in here may be caught, so the work done before it must not be lost."""
+        self.catching += 1
         try:
-            return self.follow_source(f, args, kwargs)
+            with self.outer.catches() if self.outer else contextlib.nullcontext():
+                yield
         finally:
-            self.callees.pop()
+            self.catching -= 1
 
-    def plainly(self, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        """A call that no derivative follows, and that may do anything."""
-        replay = REPLAY.get() if self.outer is None else None
-        return self.run(f, *args, **kwargs) if replay is None else replay.call(f, args, kwargs)
+    def varies(self, *values: Any) -> bool:
+        """To this derivative, or to one around it."""
+        return self.store.reaches(*values) or (self.outer is not None and self.outer.varies(*values))
 
-    def follow_source(self, f: types.FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
-        if (adapter := hooks.adapter_for(defining_module(f))) is not None:
-            if (result := adapter.adapt(self, f, args, kwargs)) is not hooks.DECLINED:
-                return result
-        if records.is_generated(f) and "_tuple_new" in f.__globals__:
-            return f(*args, **kwargs)  # a named tuple's `__new__` only gathers its arguments
-        if args:
-            f = records.with_source(f, type(args[0]))
-        try:
-            result = self.run_specialised(f, args, kwargs)
-            if result is not NOT_SPECIALISED:
-                return result
-            lower(f.__code__, f.__globals__)
-        except NoSource as reason:
-            if not self.store.reaches(f, args, kwargs):
-                return self.run(f, *args, **kwargs)
-            self.refuse(f"{describe(f)} cannot be differentiated: {reason}", reason.way_out)
-        values = bind_arguments(f.__code__, f.__defaults__, f.__kwdefaults__, args, kwargs)
-        return self.run_general(f, [*values, *(f.__closure__ or ())])
+    @staticmethod
+    def changing(x: Any, name: str | None = None) -> None:
+        """Generated code is about to assign to a cell, or to a module's global."""
+        changing(x if name is None else Globals(vars(x), {name}))
 
-    def by_rule(self, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        site = record_of(f).tie
-        if site is None or self.hearing.in_formula:
-            return self.follow_rule(rule, f, args, kwargs)
-        active = [*map(self.store.reaches, args[site.operands])]
-        is_nan_test = site.kind is ties.Tie.EQUAL and len(args) == 2 and args[0] is args[1]
-        if not any(active) or is_nan_test or options.has_options(f, *options.out_by_keyword(f, args, kwargs)):
-            return self.follow_rule(rule, f, args, kwargs)
-        taken = list(args)
-        if site.role is Role.SINGULARITY and (probe := ties.PROBE.get()) is not None and probe.is_exact:
-            if np.any(where := self.run(site.locate, None, *args, **kwargs)):
-                taken[site.operands] = [self.apply(held, args[site.operands][0], where)]
-        elif site.kind is ties.Tie.REPEATED and (probe := ties.PROBE.get()) is not None and probe.turns:
-            taken[0] = self.apply(shaken, args[0])
-        try:
-            ans = self.follow_rule(rule, f, taken, kwargs)
-        except ties.AT_A_POINT:
-            self.hearing.found(True)
-            raise
-        if site_of(f, trees.is_inexact(ans)):
-            self.hearing.hear(site, f, ans, args, kwargs, active[:2])
-        return ans
+    def conjugate(self, d: Any) -> Any:
+        return self.run(np.conj, d) if arrays.is_complex(d) else d
+
+    def distinct(self, number: Any) -> Any:
+        """The same number as a new object, which can have a derivative of its own."""
+        return self.run(operator.neg, self.run(operator.neg, number))
 
     def truth(self, x: Any) -> Any:
         """What generated code tests in place of `x`, in `if x`, `while x` and `not x`."""
         return self.apply(bool, x) if trees.is_inexact(x) else x
 
-    def follow_rule(self, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        reaches = self.store.reaches
-        if not kwargs and type(rule) is Primitive and len(args) == len(rule.partials):
-            if PLAIN.issuperset(map(type, args)) and all(rule.partials):  # the commonest case needs no checks
-                is_active = not self.store.marked.keys().isdisjoint(map(id, args))
-                return self.primitive(rule, f, list(args), kwargs) if is_active else self.run(f, *args)
-        args, kwargs = options.out_by_keyword(f, args, kwargs)
-        has_options = options.has_options(f, args, kwargs)
-        if has_options or getattr(rule, "writes", False):
-            changing(*(x for x in (*args[:1], kwargs.get("out")) if isinstance(x, (np.ndarray, *GENERATORS))))
-        if (isinstance(rule, Constant) and not has_options) or not reaches(*args, *kwargs.values()):
-            return self.run(f, *args, **kwargs)
-        if (foreign := foreign_among((*args, *kwargs.values()))) is not None:
-            return self.with_foreign(foreign, rule, f, args, kwargs)
-        if has_options:
-            return self.python_function(options.call_with_options, (f, *args), kwargs)  # type: ignore[arg-type]
-        if isinstance(rule, Composite):
-            return self.composite(rule.definition, f, args, kwargs)
-        assert isinstance(rule, Primitive)
-        args = [self.apply(operator.getitem, x, slice(None)) if type(x) is np.flatiter else x for x in args]
-        args, kwargs = rule.by_position(args, kwargs)
-        if not rule.accepts(args, kwargs):
-            self.refuse_arguments(f, rule.signature, args, kwargs)
-        for k, arg in enumerate([*args, *kwargs.values()]):
-            is_operand = k < min(len(args), len(rule.formulas)) and rule.formulas[k] is not None
-            if is_operand:
-                self.check_operand(f, arg)
-            elif reaches(arg):
-                name = [*range(1, len(args) + 1), *kwargs][k]
-                return self.opaque(f, args, kwargs, f"has no derivative for its argument {name!r}")
-        return self.primitive(rule, f, args, kwargs)
-
-    def with_foreign(self, foreign: Any, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if (tables := for_table(foreign)) is not None:
-            return tables.apply_rule(self, rule, f, args, kwargs)
-        if f in (np.asarray, np.array, np.ravel) and args and type(args[0]) is np.matrix:
-            return self.apply(f, np.asarray(args[0]), *args[1:], **kwargs)  # sparse matrices make these
-        cause = f"a differentiated value meets {a_kind_of(foreign)}"
-        self.refuse(cause, "keep the numbers in plain float arrays.")
-
-    def composite(self, definition: Any, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if type(definition) is types.FunctionType:
-            try:
-                bind_arguments(
-                    definition.__code__, definition.__defaults__, definition.__kwdefaults__, args, kwargs
-                )
-            except TypeError:
-                self.refuse_arguments(f, inspect.signature(definition), args, kwargs)
-        return self.apply(definition, *args, **kwargs)
-
-    def refuse_arguments(
-        self, f: Any, signature: inspect.Signature, args: Any, kwargs: dict[str, Any]
-    ) -> None:
-        if type(f) is type(np.sum):  # a call that NumPy itself would reject is the user's own error
-            with contextlib.suppress(ValueError):
-                inspect.signature(f).bind(*args, **kwargs)
-        bare = inspect.Signature([p.replace(annotation=p.empty) for p in signature.parameters.values()])
-        self.refuse(f"the rule for {describe(f)} does not take these arguments", f"call it as {bare}.")
-
-    def check_operand(self, f: Any, x: Any) -> None:
-        if isinstance(x, (list, tuple)):
-            for item in x:
-                self.check_operand(f, item)
-        elif isinstance(x, np.ndarray):
-            if type(x) not in (np.ndarray, np.memmap) or x.dtype.kind not in "biufc":
-                what = f"an array of dtype {x.dtype}" if type(x) is np.ndarray else a_kind_of(x)
-                self.refuse(f"a differentiated value meets {what}", "keep the numbers in plain float arrays.")
-        elif isinstance(x, str) and self.store.is_active(x):
-            self.refuse(
-                "a number is read back from text, which has lost its derivative", "keep the number itself."
-            )
-        elif not isinstance(x, NUMBERS) and x is not None and self.store.reaches(x):
-            self.refuse(f"{describe(f)} is given {a_kind_of(x)} that holds differentiated values")
-
-    def builtin_method(self, f: Any, owner: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        name = f.__name__
-        if name in ("__setattr__", "__getattribute__") and not isinstance(owner, type):
-            return self.apply(getattr(object, name), owner, *args)
-        if name == "__reduce_ex__" and copying.has_hooks(type(owner), copying.GATHERING):
-            return self.apply(copying.reduced, owner)
-        if (
-            name == "__getitem__"
-            and isinstance(owner, dict)
-            and args
-            and not dict.__contains__(owner, args[0])
-        ):
-            if (missing := python_method(type(owner), "__missing__")) is not None:
-                return self.apply(missing, owner, *args)
-        if isinstance(owner, NUMBERS):
-            if name in ("fill", "sort", "put", "partition"):
-                changing(owner)
-            if not self.store.reaches(owner, args, kwargs):
-                return self.run(f, *args, **kwargs)
-            if name in METHODS:
-                return self.composite(METHODS[name], f, (owner, *args), kwargs)
-            if name.startswith("__") and hasattr(operator, name):
-                return self.apply(getattr(operator, name.strip("_"), getattr(operator, name)), owner, *args)
-        elif isinstance(owner, (str, bytes)):
-            return self.format(f, [list(self.iterate(args[0]))] if name == "join" else args, kwargs, owner)
-        elif owner is itertools.chain:
-            return f(map(self.iterable, self.iterable(args[0])))
-        elif effects.is_file_write(f):
-            self.files.note_writing(owner, args)
-            return self.plainly(f, args, kwargs)
-        elif (rule := rule_for(unbound := callees.class_attribute(type(owner), name))) is not None:
-            return self.by_rule(rule, unbound, (owner, *args), kwargs)
-        elif effects.is_container_method(owner, name):
-            if name in effects.CHANGING_METHODS:
-                changing(owner)
-            if name in effects.LOOK_UPS and args and not isinstance(owner, type):
-                self.look_up(owner, args[0])
-            iterates = (0,) if name in effects.ITERATING_METHODS else ()
-            return self.move(Mover(iterates, keyed=name == "sort"), f, args, kwargs)
-        return self.opaque(f, args, kwargs)
-
     def manage(self, manager: Any) -> Managed:
         return Managed(self.apply, self.catches, manager)
 
-    def format(self, f: Any, args: Any, kwargs: dict[str, Any], owner: Any = None) -> Any:
-        with self.displaying([*args, *kwargs.values()]):
-            result = self.run(f, *args, **kwargs)
-        if self.store.reaches(owner, args, kwargs):
-            self.mark_text(result)
-        return result
+    # Taking an item from an array or an object computes.
 
-    def mark_text(self, result: Any) -> None:
-        for text in result if isinstance(result, (list, tuple)) else [result]:
-            if isinstance(text, (str, bytes)) and text:
-                self.store.mark(text)
+    def iterable(self, x: Any) -> Any:
+        """`x`, or a stand-in if iterating over it would compute."""
+        cls = type(x)
+        if isinstance(x, SOURCES):
+            return self.iterate(x)
+        has_methods = python_method(cls, "__iter__") or python_method(cls, "__next__") or _is_indexed(cls)
+        return self.iterate(x) if has_methods or _holds_floats(x) else x
 
-    def sink(self, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if effects.is_progress_bar(f) and args:
-            length = {"total": len(args[0])} if isinstance(args[0], np.ndarray) else {}
-            return f(self.iterable(args[0]), *args[1:], **(length | kwargs))
-        if f is print:
-            self.files.note_writing(kwargs.get("file") or sys.stdout, args)
-        with self.displaying(args):
-            result = self.plainly(f, args, kwargs)
-        if isinstance(result, str) and self.store.reaches(args):
-            self.mark_text(result)
-        return result
+    def iterate(self, x: Any) -> Iterator[Any]:
+        cls = type(x)
+        if _holds_floats(x):
+            return (self.apply(operator.getitem, x, k) for k in range(len(x)))
+        if (method := python_method(cls, "__iter__")) is not None:
+            x = self.apply(method, x)
+        elif _is_indexed(cls):
+            return self.until(
+                IndexError, (functools.partial(operator.getitem, x, k) for k in itertools.count())
+            )
+        if (method := python_method(type(x), "__next__")) is not None:
+            return self.until(StopIteration, itertools.repeat(functools.partial(method, x)))
+        return self.remembered(iter(x)) if isinstance(x, SOURCES) else iter(x)
 
-    def opaque(self, f: Any, args: Any, kwargs: dict[str, Any], lack: str = "has no derivative rule") -> Any:
-        if not callable(f):
-            return f(*args, **kwargs)  # raises Python's own error
-        self.files.check_reading(f, args, kwargs)
-        if not self.store.reaches(f, args, kwargs):
-            return self.plainly(f, args, kwargs)
-        cause = f"{describe(f)} is given a differentiated value, and {lack}"
-        if not effects.is_pure(f) or options.has_options(f, *options.out_by_keyword(f, args, kwargs)):
-            self.refuse(cause)
-        result = self.run(f, *args, **kwargs)
-        inputs = [self.store.root(x) for x in trees.leaves(list(args)) if isinstance(x, np.ndarray)]
-        outputs = list(trees.leaves(result))
-        if not all(isinstance(x, NUMBERS) and np.result_type(x).kind in "biufc" for x in outputs):
-            self.refuse(cause)
-        fresh = [
-            x
-            for x in filter(trees.is_inexact, outputs)
-            if not (isinstance(x, np.ndarray) and any(self.store.root(x) is root for root in inputs))
+    @staticmethod
+    def remembered(iterator: Iterator[Any]) -> Iterator[Any]:
+        replay = REPLAY.get()
+        return iterator if replay is None else replay.iterator(iterator)
+
+    def until(self, end: type[Exception], steps: Iterator[Any]) -> Iterator[Any]:
+        for step in steps:
+            try:
+                with self.catches():
+                    item = self.apply(step)
+            except end:
+                return
+            yield item
+
+    # What the modes provide
+
+    def apply(self, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Makes a call, and follows its derivative."""
+        raise NotImplementedError
+
+    def by_rule(self, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """The same, for a function that has a rule."""
+        raise NotImplementedError
+
+    def primitive(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def gathered(self, result: Any, array: np.ndarray, index: Any) -> None:
+        """`result = array[index]` has made a copy."""
+        raise NotImplementedError
+
+    def assigned(self, array: np.ndarray, index: Any, value: Any) -> None:
+        """`array[index] = value` has happened."""
+        raise NotImplementedError
+
+    def underivable(self, results: list[Any], refusal: Refusal) -> None:
+        """These have no known derivative. That is an error only if they reach the result."""
+        raise NotImplementedError
+
+    def run_general(self, function: types.FunctionType, values: list[Any]) -> Any:
+        return general(function, journalled=True).primal(self, *values)
+
+    def run_version(self, version: Version, arguments: Any, inputs: Any, written: Any) -> Any:
+        raise NotImplementedError
+
+    # Specialised callees
+
+    @property
+    def may_specialise(self) -> bool:
+        return self.outer is None and self.settings.analyses
+
+    def run_specialised(self, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """A callee's types are known by now, so it may well compile to static code."""
+        if not self.may_specialise:
+            return NOT_SPECIALISED
+        versions = versions_of(f, self.request, len(args), tuple(kwargs), self.settings)
+        version, leaves = versions.find(f, args, kwargs, self.is_active)
+        if version.reason is not None or (self.catching and version.writes):
+            return NOT_SPECIALISED
+        inputs, written, _ = leaves
+        self.before_version(version, f, (*args, *kwargs.values()), written)
+        if not version.has_derivative:
+            return f(*args, **kwargs) if version.is_pure or ties.PROBE.get() is None else NOT_SPECIALISED
+        for array in written:
+            self.store.before_write(array)
+        token = ties.TALLY.set(None) if self.hearing.in_formula else None  # a formula's tests are not f's
+        try:
+            return self.run_version(version, version.arguments(f, args, kwargs), inputs, written)
+        except Exception as error:
+            if isinstance(error, ties.AT_A_POINT):
+                self.hearing.found(True)
+            if written:
+                self.lose(error)
+            raise
+        finally:
+            if token is not None:
+                ties.TALLY.reset(token)
+
+    def before_version(self, version: Version, f: Any, values: Any, written: Any) -> None:
+        changing(*written, *version.objects(self.is_active, f, values))
+        if version.is_nested:
+            ties.note_nesting()
+
+    def is_active(self, x: Any) -> bool:
+        return self.store.reaches(x) if type(x) is list else self.store.is_active(x)
+
+    def outputs_of(self, version: Version, result: Any, written: Any) -> list[Any]:
+        return [
+            *(trees.follow(result, path) for path in version.output_paths),
+            *filter(trees.is_inexact, written),
         ]
-        self.underivable(fresh, self.refusal(cause, WRITE_IT_OUT))
-        return result
 
-
-def starts_generator(f: types.FunctionType, args: Any) -> bool:
-    """Whether library code, such as `contextmanager`, may start a generator that meets active values later."""
-    held = [*args, *(referent for cell in f.__closure__ or () for referent in gc.get_referents(cell))]
-    codes = (x.__code__ for x in held if type(x) is types.FunctionType)
-    return any(code.co_flags & GENERATOR and not callees.is_library(code) for code in codes)
+    def lose(self, error: Exception) -> None:
+        """Specialised code has stopped after writing to an array. That is fatal should the program carry on."""
+        cause = f"{a_kind_of(error)} is caught after differentiated values were written to an array"
+        self.failure = Refusal(cause, "catch it with `try` in an ordinary function.", errors.current_chain())

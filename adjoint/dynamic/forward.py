@@ -11,7 +11,7 @@ import numpy as np
 
 from adjoint.driver.compiled import Version
 from adjoint.driver.settings import Settings
-from adjoint.dynamic import operands
+from adjoint.dynamic import operands, resolution, rule_calls
 from adjoint.dynamic.calls import Calls
 from adjoint.errors import Refusal
 from adjoint.frontend.callees import Request
@@ -22,6 +22,8 @@ from adjoint.runtime.products import times
 
 class Forward(Calls):
     request = Request("jvp", ())
+    apply = resolution.apply
+    by_rule = rule_calls.by_rule
 
     def __init__(self, settings: Settings, outer: Calls | None) -> None:
         super().__init__(settings, outer)

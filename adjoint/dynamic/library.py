@@ -15,7 +15,8 @@ import numpy as np
 
 from adjoint import errors
 from adjoint.dynamic.calls import Calls, handles, handles_instances
-from adjoint.dynamic.iteration import Callback
+from adjoint.dynamic.containers import Callback, look_up, move
+from adjoint.dynamic.plain_calls import opaque
 from adjoint.dynamic.ties.hearing import place
 from adjoint.frontend.callees import is_installed, python_method
 from adjoint.ops.registry import Mover, record_of
@@ -69,7 +70,7 @@ def advance(calls: Calls, f: Any, iterator: Any, *default: Any) -> Any:
 @handles(language.is_in, operator.contains)
 def contains(calls: Calls, f: Any, a: Any, b: Any) -> Any:
     item, container = (a, b) if f is language.is_in else (b, a)
-    calls.look_up(container, item)
+    look_up(calls, container, item)
     method = python_method(type(container), "__contains__")
     return item in container if method is None else bool(calls.apply(method, container, item))
 
@@ -107,7 +108,7 @@ def backwards(calls: Calls, f: Any, x: Any) -> Any:
 
 @handles(min, max)
 def extreme(calls: Calls, f: Any, *args: Any, **kwargs: Any) -> Any:
-    return calls.move(Mover((0,) if len(args) == 1 else (), keyed=True), f, args, kwargs)
+    return move(calls, Mover((0,) if len(args) == 1 else (), keyed=True), f, args, kwargs)
 
 
 @handles(itertools.accumulate)
@@ -167,7 +168,7 @@ def broadcast(calls: Calls, f: Any, *operands: Any) -> Any:
 @handles(eval, exec, locals, globals)
 def look_at_frame(calls: Calls, f: Any, *args: Any, **kwargs: Any) -> Any:
     if f in (eval, exec) and len(args) > 1 and args[1] is not None:
-        return calls.opaque(f, args, kwargs)
+        return opaque(calls, f, args, kwargs)
     calls.refuse(f"`{f.__name__}` looks at the running function's variables", "write the code out instead.")
 
 

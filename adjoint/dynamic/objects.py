@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 
 from adjoint.dynamic.calls import Calls, handles, handles_instances
+from adjoint.dynamic.plain_calls import opaque
+from adjoint.dynamic.python_calls import python_function
 from adjoint.dynamic.ties.replay import changing
 from adjoint.frontend import records
 from adjoint.frontend.callees import ABSENT, class_attribute, is_library, python_method
@@ -136,7 +138,7 @@ def set_plainly(calls: Calls, assign: Any, x: Any, name: str, value: Any) -> Non
     elif (method := python_method(type(found), "__set__")) is not None:
         calls.apply(method, found, x, value)
     elif isinstance(found, types.GetSetDescriptorType) and not name.startswith("__"):
-        calls.opaque(assign, (x, name, value), {})
+        opaque(calls, assign, (x, name, value), {})
     else:
         changing(x)
         assign(x, name, value)
@@ -160,7 +162,7 @@ def construct(calls: Calls, cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     else:
         instance = None
     if instance is None:
-        return cls(*args, **kwargs) if issubclass(cls, BaseException) else calls.opaque(cls, args, kwargs)
+        return cls(*args, **kwargs) if issubclass(cls, BaseException) else opaque(calls, cls, args, kwargs)
     if isinstance(instance, cls) and (initialise is not object.__init__ or new is object.__new__):
         calls.apply(type(instance).__init__, instance, *args, **kwargs)
     return instance
@@ -187,7 +189,7 @@ def shallow_copy(calls: Calls, f: Any, x: Any) -> Any:
     if isinstance(x, NUMBERS):
         return calls.apply(np.copy, x) if isinstance(x, np.ndarray) else x
     if copying.has_hooks(type(x)):
-        return calls.python_function(f, (x,), {})
+        return python_function(calls, f, (x,), {})
     return copy.copy(x)
 
 

@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 
 from adjoint.dynamic.calls import Calls, handles
+from adjoint.dynamic.containers import look_up
 from adjoint.dynamic.foreign import for_table, is_foreign
+from adjoint.dynamic.plain_calls import format_text, opaque
+from adjoint.dynamic.rule_calls import check_operand
 from adjoint.dynamic.ties.replay import changing
 from adjoint.frontend.callees import is_taken_as_array, python_method
 from adjoint.ir.ops import IN_PLACE
@@ -45,7 +48,7 @@ def binary(calls: Calls, op: Any, a: Any, b: Any) -> Any:
     if is_plain_number(type(a)) and is_plain_number(type(b)):
         return numeric(calls, op, a, b)
     if isinstance(a, (str, bytes)):
-        return calls.format(op, (a, b), {})
+        return format_text(calls, op, (a, b), {})
     name = op.__name__.rstrip("_")
     forward = python_method(type(a), f"__{name}__")
     reflected = python_method(type(b), f"__{COMPARISONS.get(name, 'r' + name)}__")
@@ -83,7 +86,7 @@ def binary(calls: Calls, op: Any, a: Any, b: Any) -> Any:
         if op in (operator.eq, operator.ne) and result is (op is operator.eq) and a is not b:
             calls.hearing.found(True)  # as of two dicts or dataclasses
         return result
-    return calls.opaque(op, (a, b), {})
+    return opaque(calls, op, (a, b), {})
 
 
 def compare_sequences(calls: Calls, op: Any, a: Any, b: Any) -> Any:
@@ -117,7 +120,7 @@ def in_place(calls: Calls, op: Any, a: Any, b: Any) -> Any:
         if isinstance(a, effects.CONTAINERS):
             changing(a)
             return op(a, calls.iterable(b) if op is operator.iadd else b)
-        return calls.opaque(op, (a, b), {})
+        return opaque(calls, op, (a, b), {})
     return binary(calls, IN_PLACE[op], a, b)
 
 
@@ -151,12 +154,12 @@ def get_item(calls: Calls, op: Any, x: Any, index: Any) -> Any:
     if (method := python_method(type(x), "__getitem__")) is not None:
         return calls.apply(method, x, index)
     if isinstance(x, dict):
-        calls.look_up(x, index)
+        look_up(calls, x, index)
     if isinstance(x, dict) and (method := python_method(type(x), "__missing__")) and index not in x:
         return calls.apply(method, x, index)
     if isinstance(x, (str, bytes)):
-        return calls.format(op, (x, index), {})
-    return op(x, index) if isinstance(x, effects.CONTAINERS) else calls.opaque(op, (x, index), {})
+        return format_text(calls, op, (x, index), {})
+    return op(x, index) if isinstance(x, effects.CONTAINERS) else opaque(calls, op, (x, index), {})
 
 
 @handles(operator.setitem)
@@ -174,8 +177,8 @@ def set_item(calls: Calls, op: Any, x: Any, index: Any, value: Any) -> None:
             return
         if is_foreign(type(value)) and (tables := for_table(value)):
             value = tables.as_array(calls, value)
-        calls.check_operand(op, x)
-        calls.check_operand(op, value)
+        check_operand(calls, op, x)
+        check_operand(calls, op, value)
         store.before_write(x)
         calls.run(op, x, index, value)
         calls.assigned(x, index, value)
@@ -187,4 +190,4 @@ def set_item(calls: Calls, op: Any, x: Any, index: Any, value: Any) -> None:
     elif not hasattr(type(x), "__setitem__"):
         op(x, index, value)  # raises Python's own error
     else:
-        calls.opaque(op, (x, index, value), {})
+        opaque(calls, op, (x, index, value), {})

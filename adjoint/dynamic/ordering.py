@@ -7,7 +7,7 @@ import heapq
 from typing import Any
 
 from adjoint.dynamic.calls import Calls, handles
-from adjoint.dynamic.iteration import Callback, Ordered
+from adjoint.dynamic.containers import Callback, Ordered
 from adjoint.dynamic.ties.replay import changing
 from adjoint.frontend.callees import python_method
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.dynamic.store import Carrier, named_scopes, referents
+from adjoint.dynamic.store import CarrierType, named_scopes, referents
 from adjoint.frontend.callees import Derived, is_jitted, is_library, is_ours
 from adjoint.runtime import trees
 
@@ -48,7 +48,7 @@ def reachable(*roots: Any, numbers: bool = True) -> Iterator[Any]:
             work += [value for scope in _globals_of(x) for value in read(scope).values()]
         elif is_jitted(x):
             work.append(x.py_func)
-        elif not issubclass(type(x), Carrier):
+        elif not isinstance(type(x), CarrierType):
             work += referents(x)
 
 

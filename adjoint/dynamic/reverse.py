@@ -13,7 +13,7 @@ import numpy as np
 
 from adjoint.driver.compiled import Version
 from adjoint.driver.settings import Settings
-from adjoint.dynamic import operands
+from adjoint.dynamic import operands, resolution, rule_calls
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.compiling import general
 from adjoint.errors import Refusal
@@ -60,6 +60,8 @@ class Steps:
 
 class Reverse(Calls):
     request = Request("vjp", ())
+    apply = resolution.apply
+    by_rule = rule_calls.by_rule
 
     def __init__(self, settings: Settings, outer: Calls | None) -> None:
         super().__init__(settings, outer)

@@ -40,12 +40,12 @@ class Alias:
         self.__array_interface__ = array.__array_interface__
 
 
-class Carrier:
-    """Anything that refers to one of these may produce active values."""
+class CarrierType(type):
+    """Anything that refers to an instance of such a class may produce active values."""
 
 
 class Sealed:
-    """CallbackCache of ours, which may refer to active values but hands none out."""
+    """Machinery of ours, which may refer to active values but hands none out."""
 
 
 class Store:
@@ -82,6 +82,11 @@ class Store:
         x = self.root(x) if isinstance(x, np.ndarray) else x
         self.marked[id(x)] = x
         self._has_text |= type(x) is str
+
+    def set_text_active(self, result: object) -> None:
+        for text in result if isinstance(result, (list, tuple)) else [result]:
+            if isinstance(text, (str, bytes)) and text:
+                self.mark(text)
 
     def is_active(self, x: Any) -> bool:
         """For a scalar, an array or a text."""
@@ -191,7 +196,7 @@ class Store:
                     seen.add(id(x))
                     items = x.ravel().tolist()
                     work += items if self._has_text or set(map(type, items)) - {str, int} else ()
-            elif id(x) in self.marked or issubclass(cls, Carrier):
+            elif id(x) in self.marked or type(cls) is CarrierType:
                 return True
             else:
                 seen.add(id(x))

@@ -17,6 +17,7 @@ from adjoint.analysis.lines import Role
 from adjoint.driver.compiled import Version
 from adjoint.driver.settings import Settings
 from adjoint.dynamic.calls import Calls, describe
+from adjoint.dynamic.reverse import Reverse
 from adjoint.errors import NotFinite, NotStatic, Position, current_chain, quoted
 from adjoint.runtime import trees
 
@@ -38,10 +39,10 @@ def start(mode: type[Watched], settings: Settings, outer: Calls | None) -> Watch
 
 
 @contextlib.contextmanager
-def adopted(calls: Calls) -> Iterator[None]:
+def adopted(calls: Reverse) -> Iterator[None]:
     """Looks for NaNs in a derivative that was started without that."""
     mode = type(calls)
-    calls.__class__ = mode if isinstance(calls, FindsNans) else _mixed(FindsNans, mode)
+    calls.__class__ = _mixed(FindsNans, Reverse)
     try:
         yield
     finally:

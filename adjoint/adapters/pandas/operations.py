@@ -63,7 +63,7 @@ SKIPPING_NAN |= {np.amax: np.nanmax, np.amin: np.nanmin}
 def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     name = f.__name__
     if name in SHOWING:
-        calls.mark_text(text := f(*args, **kwargs))
+        calls.store.set_text_active(text := f(*args, **kwargs))
         return text
     if name in AS_THEY_ARE:
         return f(*args, **kwargs)

@@ -22,7 +22,7 @@ from adjoint.dynamic.calls import INSTANCE_HANDLERS, Calls
 from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.reachable_state import ReachableState
 from adjoint.dynamic.reverse import Reverse, in_reverse
-from adjoint.dynamic.store import Carrier, Sealed, Store
+from adjoint.dynamic.store import CarrierType, Sealed, Store
 from adjoint.frontend.callees import Request
 from adjoint.runtime import arrays, trees
 
@@ -221,7 +221,7 @@ class Callback:
         version, found = self.cache.find((*inputs, *self.args), self.state_in(inputs), [calls.store])
         if version is None:
             objects = reachable.objects
-            if any(issubclass(type(x), Carrier) for x in objects):
+            if any(isinstance(type(x), CarrierType) for x in objects):
                 cause = "a solver's callback refers to a pullback or an iterator of differentiated values"
                 calls.refuse(cause, "make it inside the callback.")
             found = [*filter(trees.is_inexact, objects)]

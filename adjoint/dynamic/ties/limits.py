@@ -16,6 +16,8 @@ import numpy as np
 from adjoint.driver.settings import Settings
 from adjoint.dynamic import operands
 from adjoint.dynamic.forward import Forward
+from adjoint.dynamic.python_calls import python_function
+from adjoint.dynamic.rule_calls import follow_rule
 from adjoint.errors import Position, current_chain
 from adjoint.ops.registry import Formula, Primitive, Rule, has, record_of
 from adjoint.ops.traits import Trait
@@ -37,7 +39,7 @@ def is_numbers(x: Any) -> bool:
     return isinstance(x, trees.NUMBERS) and np.result_type(x).kind in "biufc"
 
 
-def plainly(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def on_constant_terms(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """The constant terms alone may be outside a function's domain, or divide by zero."""
     try:
         return function(*args, **kwargs)
@@ -112,7 +114,7 @@ class Limit(Forward):
         if decide is not None and self.store.reaches(*args) and all(map(is_numbers, args[:2])):
             with np.errstate(all="ignore"):
                 return self.decided(decide(self.series, f, *args, **kwargs), f(*args, **kwargs))
-        return self.follow_rule(rule, f, args, kwargs)
+        return follow_rule(self, rule, f, args, kwargs)
 
     def primitive(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         series = record_of(function).series
@@ -121,7 +123,7 @@ class Limit(Forward):
                 return result
             ties.note(ties.Tie.KINK)  # it may have one, and is not listened to
         if rule.inline:  # its body may have a convention at a point, which ε must decide
-            return self.python_function(function, args, kwargs)
+            return python_function(self, function, args, kwargs)
         with np.errstate(all="ignore"):
             if (expand := series.expand) is not None:
                 if (result := expand(self, function, *args, **kwargs)) is not NotImplemented:
@@ -178,7 +180,7 @@ class Limit(Forward):
         return self.made(series.like(series.terms * np.nan) if power is None else series.shifted(power), x)
 
     def integrated(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        ans = plainly(function, args, kwargs)
+        ans = on_constant_terms(function, args, kwargs)
         ans = ans if isinstance(ans, tuple) else operands.as_number(self, ans)
         results, given = operands.new_results(self, ans, args), operands.operands(self, rule, args)
         moving = {

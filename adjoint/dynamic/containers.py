@@ -1,0 +1,84 @@
+"""The built-ins that move, order or look up items, and the stand-ins for the functions that they call."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import weakref
+from typing import Any
+
+import numpy as np
+
+from adjoint.dynamic.calls import Calls
+from adjoint.dynamic.store import CarrierType
+from adjoint.dynamic.ties.hearing import has_floats, place
+from adjoint.ops.registry import Mover
+from adjoint.runtime import ties
+
+ORDERING = ("min", "max", "sorted", "sort", "nsmallest", "nlargest")
+SEARCHED = (dict, set, frozenset, list, tuple)
+
+
+def move(calls: Calls, mover: Mover, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    args = list(args)
+    for k in range(len(args))[mover.iterates] if isinstance(mover.iterates, slice) else mover.iterates:
+        if k < len(args) and not hasattr(args[k], "keys"):
+            args[k] = calls.iterable(args[k])
+    for k in mover.calls:
+        if k < len(args) and args[k] is not None:
+            args[k] = Callback(calls, args[k])
+    if kwargs.get("key") is not None and mover.keyed:
+        kwargs = kwargs | {"key": Callback(calls, kwargs["key"])}
+    if mover.keyed and f.__name__ in ORDERING:
+        key = kwargs.get("key") or (lambda x: x)
+        kwargs = kwargs | {"key": lambda x: Ordered(calls, key(x))}
+    return f(*args, **kwargs)
+
+
+def look_up(calls: Calls, container: Any, key: Any) -> None:
+    """A key that is found is equal to another, which is how a cache skips work that has a derivative."""
+    if not isinstance(key, (float, complex, np.inexact, tuple, frozenset, str, bytes)):
+        return
+    is_active = calls.store.reaches(key)
+    with contextlib.suppress(TypeError, ValueError):  # the look-up itself will raise
+        if (is_active or has_floats(key)) and isinstance(container, SEARCHED) and key in container:
+            calls.hearing.found(is_active)
+
+
+class Ordered:
+    """A key for compiled code that sorts or selects. Its comparisons are followed, and their ties noted."""
+
+    __slots__ = "calls", "item"
+
+    def __init__(self, calls: Calls, item: Any) -> None:
+        self.calls, self.item = calls, item
+
+    def compare(self, op: Any, other: Ordered) -> Any:
+        calls, a, b = self.calls, self.item, other.item
+        if calls.spells_out_tests or not (isinstance(a, (float, int)) and isinstance(b, (float, int))):
+            return calls.apply(op, a, b)
+        if a == b and a is not b and calls.varies(a, b):
+            ties.note(ties.Tie.KINK, 1, place())
+        return op(a, b)
+
+    def __lt__(self, other: Ordered) -> Any:
+        return self.compare(operator.lt, other)
+
+    def __gt__(self, other: Ordered) -> Any:
+        return self.compare(operator.gt, other)
+
+    def __eq__(self, other: Any) -> Any:
+        return self.item is other.item or self.compare(operator.eq, other)
+
+
+class Callback(metaclass=CarrierType):
+    """A function that compiled code will call. It may outlive the derivative, as a `defaultdict`'s does."""
+
+    def __init__(self, calls: Calls, function: Any) -> None:
+        self.calls, self.function = weakref.ref(calls), function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        calls = self.calls()
+        return (
+            self.function(*args, **kwargs) if calls is None else calls.apply(self.function, *args, **kwargs)
+        )

@@ -1,0 +1,103 @@
+"""Decides, when a call is reached, how its derivative is followed."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+import types
+from typing import Any
+
+from adjoint.dynamic.calls import HANDLERS, INSTANCE_HANDLERS, JITTED, Calls
+from adjoint.dynamic.containers import look_up, move
+from adjoint.dynamic.plain_calls import format_text, opaque, plainly, sink
+from adjoint.dynamic.python_calls import python_function
+from adjoint.dynamic.rule_calls import composite
+from adjoint.dynamic.ties.replay import changing
+from adjoint.frontend import callees
+from adjoint.frontend.callees import python_method
+from adjoint.ops import effects
+from adjoint.ops.registry import METHODS, Action, Mover, record_of, rule_for
+from adjoint.ops.user_rules import REGISTERED, Unruled, registered
+from adjoint.runtime import copying
+from adjoint.runtime.trees import NUMBERS
+
+BOUND_IN_C = (types.BuiltinMethodType, types.MethodWrapperType)
+UNBOUND_IN_C = (types.MethodDescriptorType, types.WrapperDescriptorType)
+
+
+def apply(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if REGISTERED:
+        f = f.function if type(f) is Unruled else registered(f) or f
+    if (handler := HANDLERS.get(id(f))) is not None:
+        return handler(calls, f, *args, **kwargs)
+    if (rule := (record := record_of(f)).rule) is not None:
+        return calls.by_rule(rule, f, args, kwargs)
+    if isinstance(mover := record.effect, Mover):
+        if f is delattr or f is operator.delitem:
+            changing(args[0])
+        return move(calls, mover, f, args, kwargs)
+    cls = type(f)
+    if cls in BOUND_IN_C and not isinstance(f.__self__, (types.ModuleType, type(None))):
+        return builtin_method(calls, f, f.__self__, args, kwargs)
+    if cls in UNBOUND_IN_C and args:
+        return builtin_method(calls, f.__get__(args[0]), args[0], args[1:], kwargs)
+    if record.effect is Action.FORMATS:
+        return format_text(calls, f, args, kwargs)
+    if callees.is_parallel_range(f):
+        return range(*args)
+    if effects.is_sink(f):
+        return sink(calls, f, args, kwargs)
+    if cls is types.FunctionType:
+        return python_function(calls, f, args, kwargs)
+    if cls is types.MethodType:
+        return calls.apply(f.__func__, f.__self__, *args, **kwargs)
+    if cls is functools.partial:
+        return calls.apply(f.func, *f.args, *args, **(f.keywords | kwargs))
+    for kind, handler in INSTANCE_HANDLERS.items():
+        if issubclass(cls, kind):
+            return handler(calls, f, *args, **kwargs)
+    if callees.is_jitted(f):
+        return HANDLERS[id(JITTED)](calls, f, *args, **kwargs)
+    if (method := python_method(cls, "__call__")) is not None:
+        return calls.apply(method, f, *args, **kwargs)
+    return opaque(calls, f, args, kwargs)
+
+
+def builtin_method(calls: Calls, f: Any, owner: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    name = f.__name__
+    if name in ("__setattr__", "__getattribute__") and not isinstance(owner, type):
+        return calls.apply(getattr(object, name), owner, *args)
+    if name == "__reduce_ex__" and copying.has_hooks(type(owner), copying.GATHERING):
+        return calls.apply(copying.reduced, owner)
+    if name == "__getitem__" and isinstance(owner, dict) and args and not dict.__contains__(owner, args[0]):
+        if (missing := python_method(type(owner), "__missing__")) is not None:
+            return calls.apply(missing, owner, *args)
+    if isinstance(owner, NUMBERS):
+        if name in ("fill", "sort", "put", "partition"):
+            changing(owner)
+        if not calls.store.reaches(owner, args, kwargs):
+            return calls.run(f, *args, **kwargs)
+        if name in METHODS:
+            return composite(calls, METHODS[name], f, (owner, *args), kwargs)
+        if name.startswith("__") and hasattr(operator, name):
+            return calls.apply(getattr(operator, name.strip("_"), getattr(operator, name)), owner, *args)
+    elif isinstance(owner, (str, bytes)):
+        return format_text(
+            calls, f, [list(calls.iterate(args[0]))] if name == "join" else args, kwargs, owner
+        )
+    elif owner is itertools.chain:
+        return f(map(calls.iterable, calls.iterable(args[0])))
+    elif effects.is_file_write(f):
+        calls.files.note_writing(owner, args)
+        return plainly(calls, f, args, kwargs)
+    elif (rule := rule_for(unbound := callees.class_attribute(type(owner), name))) is not None:
+        return calls.by_rule(rule, unbound, (owner, *args), kwargs)
+    elif effects.is_container_method(owner, name):
+        if name in effects.CHANGING_METHODS:
+            changing(owner)
+        if name in effects.LOOK_UPS and args and not isinstance(owner, type):
+            look_up(calls, owner, args[0])
+        iterates = (0,) if name in effects.ITERATING_METHODS else ()
+        return move(calls, Mover(iterates, keyed=name == "sort"), f, args, kwargs)
+    return opaque(calls, f, args, kwargs)

@@ -1,0 +1,130 @@
+"""Calls of functions that have a rule: checks their operands, and notes their ties."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import operator
+import types
+from typing import Any
+
+import numpy as np
+
+from adjoint.dynamic.calls import Calls, describe
+from adjoint.dynamic.foreign import for_table, foreign_among
+from adjoint.dynamic.plain_calls import opaque
+from adjoint.dynamic.python_calls import python_function
+from adjoint.dynamic.reachable_state import GENERATORS
+from adjoint.dynamic.ties.replay import changing
+from adjoint.errors import a_kind_of
+from adjoint.frontend.scopes import bind_arguments
+from adjoint.ops import options
+from adjoint.ops.registry import Composite, Constant, Primitive, Rule, record_of, site_of
+from adjoint.ops.ties import Role, held, shaken
+from adjoint.runtime import ties, trees
+from adjoint.runtime.trees import NUMBERS
+
+PLAIN = frozenset({float, int, np.float64})
+
+
+def by_rule(calls: Calls, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    site = record_of(f).tie
+    if site is None or calls.hearing.in_formula:
+        return follow_rule(calls, rule, f, args, kwargs)
+    active = [*map(calls.store.reaches, args[site.operands])]
+    is_nan_test = site.kind is ties.Tie.EQUAL and len(args) == 2 and args[0] is args[1]
+    if not any(active) or is_nan_test or options.has_options(f, *options.out_by_keyword(f, args, kwargs)):
+        return follow_rule(calls, rule, f, args, kwargs)
+    taken = list(args)
+    if site.role is Role.SINGULARITY and (probe := ties.PROBE.get()) is not None and probe.is_exact:
+        if np.any(where := calls.run(site.locate, None, *args, **kwargs)):
+            taken[site.operands] = [calls.apply(held, args[site.operands][0], where)]
+    elif site.kind is ties.Tie.REPEATED and (probe := ties.PROBE.get()) is not None and probe.turns:
+        taken[0] = calls.apply(shaken, args[0])
+    try:
+        ans = follow_rule(calls, rule, f, taken, kwargs)
+    except ties.AT_A_POINT:
+        calls.hearing.found(True)
+        raise
+    if site_of(f, trees.is_inexact(ans)):
+        calls.hearing.hear(site, f, ans, args, kwargs, active[:2])
+    return ans
+
+
+def follow_rule(calls: Calls, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    reaches = calls.store.reaches
+    if not kwargs and type(rule) is Primitive and len(args) == len(rule.partials):
+        if PLAIN.issuperset(map(type, args)) and all(rule.partials):  # the commonest case needs no checks
+            is_active = not calls.store.marked.keys().isdisjoint(map(id, args))
+            return calls.primitive(rule, f, list(args), kwargs) if is_active else calls.run(f, *args)
+    args, kwargs = options.out_by_keyword(f, args, kwargs)
+    has_options = options.has_options(f, args, kwargs)
+    if has_options or getattr(rule, "writes", False):
+        changing(*(x for x in (*args[:1], kwargs.get("out")) if isinstance(x, (np.ndarray, *GENERATORS))))
+    if (isinstance(rule, Constant) and not has_options) or not reaches(*args, *kwargs.values()):
+        return calls.run(f, *args, **kwargs)
+    if (foreign := foreign_among((*args, *kwargs.values()))) is not None:
+        return with_foreign(calls, foreign, rule, f, args, kwargs)
+    if has_options:
+        return python_function(calls, options.call_with_options, (f, *args), kwargs)  # type: ignore[arg-type]
+    if isinstance(rule, Composite):
+        return composite(calls, rule.definition, f, args, kwargs)
+    assert isinstance(rule, Primitive)
+    args = [calls.apply(operator.getitem, x, slice(None)) if type(x) is np.flatiter else x for x in args]
+    args, kwargs = rule.by_position(args, kwargs)
+    if not rule.accepts(args, kwargs):
+        refuse_arguments(calls, f, rule.signature, args, kwargs)
+    for k, arg in enumerate([*args, *kwargs.values()]):
+        is_operand = k < min(len(args), len(rule.formulas)) and rule.formulas[k] is not None
+        if is_operand:
+            check_operand(calls, f, arg)
+        elif reaches(arg):
+            name = [*range(1, len(args) + 1), *kwargs][k]
+            return opaque(calls, f, args, kwargs, f"has no derivative for its argument {name!r}")
+    return calls.primitive(rule, f, args, kwargs)
+
+
+def with_foreign(calls: Calls, foreign: Any, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if (tables := for_table(foreign)) is not None:
+        return tables.apply_rule(calls, rule, f, args, kwargs)
+    if f in (np.asarray, np.array, np.ravel) and args and type(args[0]) is np.matrix:
+        return calls.apply(f, np.asarray(args[0]), *args[1:], **kwargs)  # sparse matrices make these
+    cause = f"a differentiated value meets {a_kind_of(foreign)}"
+    calls.refuse(cause, "keep the numbers in plain float arrays.")
+
+
+def composite(calls: Calls, definition: Any, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if type(definition) is types.FunctionType:
+        try:
+            bind_arguments(
+                definition.__code__, definition.__defaults__, definition.__kwdefaults__, args, kwargs
+            )
+        except TypeError:
+            refuse_arguments(calls, f, inspect.signature(definition), args, kwargs)
+    return calls.apply(definition, *args, **kwargs)
+
+
+def refuse_arguments(
+    calls: Calls, f: Any, signature: inspect.Signature, args: Any, kwargs: dict[str, Any]
+) -> None:
+    if type(f) is type(np.sum):  # a call that NumPy itself would reject is the user's own error
+        with contextlib.suppress(ValueError):
+            inspect.signature(f).bind(*args, **kwargs)
+    bare = inspect.Signature([p.replace(annotation=p.empty) for p in signature.parameters.values()])
+    calls.refuse(f"the rule for {describe(f)} does not take these arguments", f"call it as {bare}.")
+
+
+def check_operand(calls: Calls, f: Any, x: Any) -> None:
+    if isinstance(x, (list, tuple)):
+        for item in x:
+            check_operand(calls, f, item)
+    elif isinstance(x, np.ndarray):
+        if type(x) not in (np.ndarray, np.memmap) or x.dtype.kind not in "biufc":
+            what = f"an array of dtype {x.dtype}" if type(x) is np.ndarray else a_kind_of(x)
+            calls.refuse(f"a differentiated value meets {what}", "keep the numbers in plain float arrays.")
+    elif isinstance(x, str) and calls.store.is_active(x):
+        calls.refuse(
+            "a number is read back from text, which has lost its derivative", "keep the number itcalls."
+        )
+    elif not isinstance(x, NUMBERS) and x is not None and calls.store.reaches(x):
+        calls.refuse(f"{describe(f)} is given {a_kind_of(x)} that holds differentiated values")
