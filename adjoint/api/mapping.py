@@ -19,7 +19,7 @@ from adjoint.frontend.callees import Args, Kwargs, Request, argument_names, name
 from adjoint.ir.nodes import Remark
 from adjoint.runtime import trees
 from adjoint.specialize.core.values import Value
-from adjoint.specialize.derivatives.mapping import Mapping
+from adjoint.specialize.derivatives.mapping import MappedCall
 from adjoint.specialize.interpreter.calls import Specialiser
 from adjoint.ties.question import Point
 
@@ -51,7 +51,7 @@ class Mapped(Derivative):
         return argument_names(self.function, count)
 
     def inline(self, s: Specialiser, f: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        return Mapping(s, f, args, kwargs, self).run()
+        return MappedCall(s, f, args, kwargs, self).run()
 
     def is_watched(self, version: Version) -> bool:
         return version.reason is None and version.is_watched  # in a loop, each call looks after its own ties

@@ -19,7 +19,7 @@ from adjoint.driver.settings import Settings
 from adjoint.errors import warn_at
 from adjoint.frontend.lower import Lowered, lower
 from adjoint.ir import ops
-from adjoint.ir.nodes import Function, Op, Pack, Stmt, Var, is_tape, walk
+from adjoint.ir.nodes import Function, Op, Pack, Stmt, Var, is_tape, remove_statements, walk
 from adjoint.optimize import scalar_replacement, tapes, writes, zero_safe_products
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.specialize import entry
@@ -165,7 +165,7 @@ def spell_products(c: Compilation) -> None:
 def drop_singularity_notes(c: Compilation) -> None:
     """With no exact product left, 0 times infinity shows as NaN, and so needs no note."""
     if c.singularity_notes and not any(op.fn in zero_safe_products.EXACT_PRODUCTS for op in c.operations()):
-        watching.drop(c.program.function.body, c.singularity_notes)
+        remove_statements(c.program.function.body, c.singularity_notes.__contains__)
 
 
 def settle_keeps(c: Compilation) -> None:

@@ -340,6 +340,14 @@ def substitute(block: Block, replacements: dict[Var, Atom]) -> None:
     map_exits(None, block, change)
 
 
+def remove_statements(block: Block, is_unwanted: Callable[[Stmt], bool]) -> None:
+    """At any depth."""
+    block.stmts = [stmt for stmt in block.stmts if not is_unwanted(stmt)]
+    for stmt in block.stmts:
+        for inner in blocks_of(stmt):
+            remove_statements(inner, is_unwanted)
+
+
 def is_tape(atom: Atom) -> bool:
     return getattr(atom.type, "is_tape", False)
 

@@ -85,14 +85,16 @@ custom = Intrinsic(
 # Checkpoints
 recompute_from = Intrinsic("recompute_from")  # (token); what lies between these two is run again, not saved
 recompute_to = Intrinsic("recompute_to")  # (token)
-checkpoint_pass = Intrinsic("checkpoint_pass")  # (snapshots); the loop whose body holds it is checkpointed
+checkpoint_iteration = Intrinsic(
+    "checkpoint_iteration"
+)  # (snapshots); the loop whose body holds it is checkpointed
 
 SUBSCRIPTS = (operator.getitem, set_item, add_item, sub_item, add_at)
 MEASURES = (len, np.shape, np.size)
 SUMS = (operator.add, operator.sub, operator.iadd, operator.isub)
 DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
-RULE_MARKS = (detach, tangent_of, graft, custom)
-CHECKPOINTS = (recompute_from, recompute_to, checkpoint_pass)
+RULE_OPERATIONS = (detach, tangent_of, graft, custom)
+CHECKPOINTS = (recompute_from, recompute_to, checkpoint_iteration)
 WITHOUT_EFFECT = (
     end_reverse,
     end_forward,

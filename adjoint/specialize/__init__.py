@@ -8,7 +8,7 @@ Imports run down this list:
 - `guessing/`: stands in for arguments of which no example is given
 - `evaluator`: ties the state to the functions through which it recurses
 - `loop_entry`: one outlined loop of general code
-- `derivatives/`: `grad` and its kin, `vmap` and users' rules, where the function calls them
+- `derivatives/`: `grad` and the other operators, `vmap` and users' rules, where the function calls them
 - `library/`: a handler for each built-in or library function that needs more than a rule
 - `interpreter/`: statements, `try`, inlining, printing and random draws, and the resolving of calls
 - `data/`: subscripts, attributes, iteration, lists, and changes to what exists before the call

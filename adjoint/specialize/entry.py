@@ -1,4 +1,4 @@
-"""Specialises one call, and marks the derivative that is wanted of it."""
+"""Specialises one call, between the `begin` and `end` of the derivative that is wanted of it."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.analysis.aliasing import Aliasing, has_memory
+from adjoint.analysis.derivative_types import seed_type
 from adjoint.errors import NotStatic
 from adjoint.frontend.callees import Request
 from adjoint.ir import ops
@@ -21,8 +22,16 @@ from adjoint.specialize.core.values import Array, Unreachable, Value
 from adjoint.specialize.data.operands import as_atom, items_of
 from adjoint.specialize.data.outside import check_changes
 from adjoint.specialize.data.results import materialise
-from adjoint.specialize.derivatives import marks
-from adjoint.specialize.derivatives.marks import seed_type
+from adjoint.specialize.derivatives.begin_end import (
+    Inputs,
+    batch_type,
+    call_with_inputs,
+    derivatives_like,
+    end_batch,
+    end_derivative,
+    inside_derivative,
+    scalar_result,
+)
 from adjoint.specialize.derivatives.static_trees import atoms_in, filled, paths_of, spread
 from adjoint.specialize.evaluator import Evaluator
 
@@ -55,7 +64,7 @@ class Program:
     writable: set[Var] = field(default_factory=set)
     written: list[Leaf] = field(default_factory=list)
     exchanged: list[int] = field(default_factory=list)
-    """Which of those are no outputs of a loop nest: it returns them, as swapped buffers, or they are constant."""
+    """Which of those an outlined loop need not output: swapped buffers that it returns anyway, or constants."""
     exposed: set[Var] = field(default_factory=set)
     """Memory that the caller may change before the pullback runs."""
     remarks: list[Remark] = field(default_factory=list)
@@ -95,11 +104,11 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_types: bool) -> P
         if call.request.mode == "call":
             outs = materialise(s, s.call(f, args, kwargs), set())
         elif call.request.targets:
-            value, inputs = marks.call_with_inputs(s, f, args, kwargs, call.request, True)
+            value, inputs = call_with_inputs(s, f, args, kwargs, call.request, True)
             outs = _for_user(s, program, call.request, value, inputs)
         else:
             s.levels += [ops.Level(True, False)] * call.request.twice
-            with marks.inside(s, call.request.mode == "jvp" and not call.request.over_reverse) as level:
+            with inside_derivative(s, call.request.mode == "jvp" and not call.request.over_reverse) as level:
                 outs = _for_general_code(s, program, call.request, level, s.call(f, args, kwargs))
     except Unreachable:
         s.give_up("every path raises")
@@ -145,28 +154,26 @@ def _end(
     s: Specialiser, program: Program, level: ops.Level, inputs: list[Atom], outputs: list[Atom]
 ) -> list[Var]:
     program.seeds = _seeds(inputs) if level.is_forward else _seeds(outputs, "result")
-    results = marks.end(s, level, inputs, outputs, list(program.seeds))
+    results = end_derivative(s, level, inputs, outputs, list(program.seeds))
     assert isinstance(s.stmts[-1], Op)
     program.end = s.stmts[-1]
     return results
 
 
-def _for_user(s: Specialiser, program: Program, request: Request, value: Value, inputs: marks.Inputs) -> Atom:
+def _for_user(s: Specialiser, program: Program, request: Request, value: Value, inputs: Inputs) -> Atom:
     result = materialise(s, value, set())
     if request.mode == "jvp":
         program.input_paths = [path for path, _ in paths_of(s, pack(*inputs.arguments))]
         form = spread(s, value)
         tangents = _end(s, program, inputs.level, inputs.variables, atoms_in(s, form))
-        tangent = marks.derivatives_like(s, form, tangents)
+        tangent = derivatives_like(s, form, tangents)
         return pack(result, materialise(s, _batch(s, program, request, tangent), set()))
     if request.mode == "grad":
-        outputs = [marks.scalar_result(s, value, request, True)]
+        outputs = [scalar_result(s, value, request, True)]
     else:
         if request.has_aux:
             items = items_of(s, value)
-            value = (
-                items[0] if items is not None and len(items) == 2 else s.give_up("the result is not a pair")
-            )
+            value = items[0] if items and len(items) == 2 else s.give_up("the result is not a pair")
         found = dict(paths_of(s, spread(s, value)))
         program.output_paths, outputs = list(found), list(found.values())
     gradients = inputs.gradients(s, _end(s, program, inputs.level, inputs.variables, outputs))
@@ -181,11 +188,11 @@ def _batch(s: Specialiser, program: Program, request: Request, derivative: Value
     if not program.seeds:
         s.give_up("the result has no floats")
     size, examples = Var(with_sizes(INT), "batch"), program.seeds
-    stacks = [Var(with_sizes(marks.batch_type(d.type, size)), d.name, True) for d in examples]
+    stacks = [Var(with_sizes(batch_type(d.type, size)), d.name, True) for d in examples]
     s.stmts.insert(0, Op(examples, ops.begin_batch, [*stacks], {}, Effect.OPAQUE))
     program.seeds = [size, *stacks]
     outputs = atoms_in(s, derivative)
-    return filled(s, derivative, marks.end_batch(s, examples, outputs, size), NONE)
+    return filled(s, derivative, end_batch(s, examples, outputs, size), NONE)
 
 
 def _for_general_code(
@@ -207,7 +214,7 @@ def _for_general_code(
     outputs = [*found.values(), *(leaf.contents for leaf in written if is_inexact(leaf.var.type))]
     if request.twice:
         first = _seeds(inputs if level.is_forward else outputs)
-        tangents = marks.end(s, level, inputs, outputs, [*first])
+        tangents = end_derivative(s, level, inputs, outputs, [*first])
         moved = [*inputs, *first] if level.is_forward else inputs
         changes = _end(s, program, s.levels[0], moved, [*outputs, *tangents])
         program.seeds = first + program.seeds

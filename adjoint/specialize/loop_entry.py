@@ -1,4 +1,4 @@
-"""A loop nest of general code, as a callee: it takes the variables that it reads, and returns what it assigns."""
+"""An outlined loop of general code, as a callee: it takes the variables that it reads, and returns those it assigns."""
 
 from __future__ import annotations
 
@@ -33,21 +33,21 @@ from adjoint.specialize.interpreter.calls import call_known, handles
 
 
 @handles(OutlinedLoop)
-def run_outlined_loop(s: Specialiser, nest: OutlinedLoop, args: list[Value]) -> Value:
+def run_outlined_loop(s: Specialiser, loop: OutlinedLoop, args: list[Value]) -> Value:
     """Returns its outputs, its changes to objects, and any numbers that cannot be found in those by a path."""
-    frame, entering = Frame(nest.scope, False), {}
-    for local, x in zip(nest.inputs, args):
+    frame, entering = Frame(loop.scope, False), {}
+    for local, x in zip(loop.inputs, args):
         if not (isinstance(x, Const) and x.value is Unset):
-            entering[local] = frame.slot(local).state = reassignable(s, x) if local in nest.outputs else x
-    s.budget.allow_for(nest.body)
-    s.statements(frame, nest.body)
-    private = [x for local, x in zip(nest.inputs, args) if isinstance(x, External) and nest.is_private(local)]
+            entering[local] = frame.slot(local).state = reassignable(s, x) if local in loop.outputs else x
+    s.budget.allow_for(loop.body)
+    s.statements(frame, loop.body)
+    private = [x for local, x in zip(loop.inputs, args) if isinstance(x, External) and loop.is_private(local)]
     if any(owner not in private for owner in s.changed):
         allow_for_undoing(s)
     results = Results(s)
-    states = [frame.slot(local).state for local in nest.outputs]
+    states = [frame.slot(local).state for local in loop.outputs]
     states = [
-        UNBOUND if state is entering.get(local) else state for local, state in zip(nest.outputs, states)
+        UNBOUND if state is entering.get(local) else state for local, state in zip(loop.outputs, states)
     ]
     outputs = pack(*map(results.variable, states))
     changes = pack(
@@ -57,7 +57,7 @@ def run_outlined_loop(s: Specialiser, nest: OutlinedLoop, args: list[Value]) -> 
 
 
 def allow_for_undoing(s: Specialiser) -> None:
-    """An exception would lose changes that the caller can see. So the nest is then undone, and run generally."""
+    """An exception would lose changes that the caller can see. So the loop is then undone, and run generally."""
     if s.prints:
         s.give_up("a loop prints, and changes a container from outside")
     s.externals.generators = s.externals.changeable()
@@ -80,9 +80,9 @@ def is_immutable(cls: type | None) -> bool:
 
 
 def exchanged(s: Specialiser, written: list[Leaf], results: list[Atom]) -> list[int]:
-    """The arrays that are no outputs of their own, since they stay constant or are sure to be among the results.
+    """The written arrays that need not be outputs: they stay constant, or are sure to be among the results.
 
-    What happens to one that has gone into a loop's variables no longer shows in its state.
+    Once an array has been moved into a loop's variables, its box does not show the later writes to it.
     """
     aliasing = Aliasing(Function("", [], Block(s.stmts)), set(), set())
     states = [leaf.contents for leaf in written]

@@ -1,6 +1,6 @@
-"""Differentiation, as IR to IR.
+"""Passes from specialised IR to IR that change what it computes, or that it needs in order to be right.
 
-For specialised code, begin with `differentiate`. It expands each marked region with `forward`, `reverse/` or `batch/`,
-and the two modes inline the rules through `formulas`. `vectorise/` runs before it. `general` is the other route: the
-translation of a function about which nothing is known.
+Begin with `autodiff/differentiate`, which expands each `begin`/`end` region by forward mode, reverse mode or `batch/`.
+All three inline their rules through `formulas`. Before that, `ties/` adds the code that notes ties, and `vectorise/`
+turns loops into array operations. After it, `safe_writes` adds the copies that in-place writes need.
 """

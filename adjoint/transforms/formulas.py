@@ -21,7 +21,7 @@ def apply_formula(
     like: Type | Sequence[Type],
     is_linear: bool = True,
 ) -> Atom:
-    """`like` is what is known of the results, should it stay a call. `is_linear` is of the first argument."""
+    """`like` types the results if it stays a call. `is_linear` says that the first argument is a derivative."""
     builder, found = inliner.builder, list[Atom]()
 
     def inline() -> None:
@@ -43,7 +43,7 @@ def apply_formula(
 
 
 def _protect_products(formula: Block, derivatives: list[Atom]) -> None:
-    """A formula's exact product of two of the primal's values is there for a reason of its own."""
+    """A zero-safe product that involves no derivative was chosen by the formula, so it must stay as it is."""
     edges: dict[Var, list[Var]] = defaultdict(list)
     for stmt in walk(formula):
         for source, target in flows(stmt):

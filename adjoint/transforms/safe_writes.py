@@ -102,15 +102,8 @@ def place_copies(function: Function, owned: set[Var], writable: set[Var]) -> Non
 
 def _copy(source: Atom, stmt: Stmt) -> Op:
     assert has_memory(source)
-    return Op(
-        [Var(source.type, getattr(source, "name", None))],
-        arrays.snapshot,
-        [source],
-        {},
-        Effect.PURE,
-        stmt.where,
-        True,
-    )
+    copy = Var(source.type, getattr(source, "name", None))
+    return Op([copy], arrays.snapshot, [source], where=stmt.where, generated=True)
 
 
 def _place(conflict: Conflict) -> Stmt | Block:

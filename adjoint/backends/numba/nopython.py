@@ -23,11 +23,22 @@ from adjoint.backends.numba import handover, jit
 from adjoint.backends.numba.backend import function_of
 from adjoint.backends.numba.intrinsics.memory import SLOTS
 from adjoint.errors import NotStatic, Position
-from adjoint.ir.nodes import Atom, Block, Const, Function, If, Op, Var, free_variables, variables
-from adjoint.ir.types import Number, is_inexact, with_sizes
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Const,
+    Function,
+    If,
+    Op,
+    Var,
+    free_variables,
+    remove_statements,
+    variables,
+)
+from adjoint.ir.types import Number, is_inexact
 from adjoint.specialize.core.externals import Assumed
 from adjoint.transforms.ties.counting import count_ties
-from adjoint.transforms.ties.watching import drop, has_notes
+from adjoint.transforms.ties.watching import has_notes
 
 FIRST_WORKSPACE = 2**16
 CALLER = """
@@ -88,15 +99,15 @@ def _assumed(typ: types.Type) -> object:
         raise Unsupported(f"it is given a {typ}, rather than numbers, arrays or tuples of them")
     cls = np.dtype(str(element)).type
     if isinstance(typ, types.Array):
-        return Assumed(with_sizes(Number(frozenset({cls}), (None,) * typ.ndim, True)))
-    return Assumed(with_sizes(Number(frozenset({{np.int64: int, np.float64: float}.get(cls, cls)}))))
+        return Assumed(Number(frozenset({cls}), (None,) * typ.ndim, True))
+    return Assumed(Number(frozenset({{np.int64: int, np.float64: float}.get(cls, cls)})))
 
 
 def _take_counts(body: Block) -> list[Atom]:
     """Makes the counts of ties further results, in place of the notes."""
     count_ties(body)
     notes = [stmt for stmt in body.stmts if isinstance(stmt, If) and has_notes(Block([stmt]))]
-    drop(body, {*notes})
+    remove_statements(body, {*notes}.__contains__)
     body.outs += (counts := [note.cond for note in notes])
     return counts
 

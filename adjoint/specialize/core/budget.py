@@ -12,7 +12,7 @@ TOO_MUCH = "there is too much to inline"
 OVERSIZED: set[Block] = set()
 """The user's blocks that had a large share in an overrun.
 
-The general translation goes on to try each callee and loop nest, and must not pay for the overrun at each.
+The general translation goes on to try each callee and outlined loop, and must not pay for the overrun at each.
 """
 
 

@@ -1,6 +1,6 @@
 """Templates for lists of unknown length that hold more than numbers.
 
-Such a list dissolves into lists of numbers. Tuples and records become one *column* per field. Lists inside a
+Such a list is split into lists of numbers. Tuples and records become one *column* per field. Lists inside a
 list become *rows*: one column of all their items, and where in it each starts and stops.
 """
 

@@ -70,7 +70,7 @@ BOUND = (types.BuiltinFunctionType, types.MethodType)
 class Assumed:
     """Stands for an argument of which no example is given."""
 
-    type: Type
+    type: Number
 
 
 @dataclass

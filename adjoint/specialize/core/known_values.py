@@ -1,6 +1,6 @@
 """Compiles for the present value of a length or a count, where nothing else would do.
 
-Such an integer is *pinned*: it becomes a constant, and the guard checks it.
+The integer becomes a constant, and the guard checks it.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from adjoint.ir.types import Dim, Number
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Value
 
-LONGEST_PINNED = 16
+LARGEST_COMPILED_IN = 16
 """The most iterations or items for which a version is compiled for their very number."""
 
 

@@ -70,12 +70,12 @@ def _open(s: Specialiser, x: External, cls: type) -> Box | Pack:
 
 
 def adopted(s: Specialiser, x: External, box: Box) -> Box:
-    """Lets a loop nest change the box of a container from outside."""
+    """Lets an outlined loop change the box of a container from outside."""
     if box.frozen and is_split(box.state):
         s.give_up(OUTSIDE)
     if box.frozen:
         box.frozen, box.serial = False, BEFORE_THE_CALL
-        if isinstance(box.state, Var):  # the list itself stays as it is until the nest has ended
+        if isinstance(box.state, Var):  # the list itself stays as it is until the loop has ended
             box.state = s.externals.on_entry(Var(box.state.type, box.state.name), list, box.state)
     s.changed[x] = None
     return box

@@ -1,7 +1,7 @@
-"""Takes the first pass out of a loop, where that gives its variables one rank and one precision.
+"""Peels the first iteration off a loop, where that gives its variables one rank and one precision.
 
-In `total = 0` and then `total += row`, the total is a number in the first pass and an array afterwards. NumPy
-does not mind, but a kernel needs to know every rank. Likewise if the rows are float32.
+In `total = 0` and then `total += row`, the total is a number in the first iteration and an array afterwards.
+NumPy does not mind, but a kernel needs to know every rank. Likewise if the rows are float32.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ def has_unknown_precision(atom: Atom) -> bool:
 
 
 def settles_precision(loop: Stmt) -> bool:
-    """Whether this is a loop whose first pass changes the precision of a variable for good."""
+    """Whether this is a loop whose first iteration changes the precision of a variable for good."""
     return isinstance(loop, Loop) and any(
         has_unknown_precision(param) and not has_unknown_precision(init) and not may_be_rounded(out.type)
         for param, init, out in zip(loop.params, loop.inits, loop.body.outs)
@@ -45,7 +45,9 @@ def settles_precision(loop: Stmt) -> bool:
 
 
 def is_checkpointed(loop: Stmt) -> bool:
-    return any(getattr(s, "fn", None) is ops.checkpoint_pass for body in blocks_of(loop) for s in body.stmts)
+    return any(
+        getattr(s, "fn", None) is ops.checkpoint_iteration for body in blocks_of(loop) for s in body.stmts
+    )
 
 
 def has_iteration(s: Specialiser, k: int, count: Atom) -> Atom:
@@ -67,13 +69,13 @@ def loop_or_peel(
 ) -> None:
     """`whole` writes the loop. It is the same as `if runs() and not first(): rest()`."""
 
-    def later_passes() -> None:
+    def later_iterations() -> None:
         rest()
         if any(map(changes_rank, s.stmts[-1:])):
-            s.give_up("a rank changes after the first pass")
+            s.give_up("a rank changes after the first iteration")
 
     def peeled() -> None:
-        emit_branch(s, runs(), lambda: emit_branch(s, first(), lambda: None, later_passes), lambda: None)
+        emit_branch(s, runs(), lambda: emit_branch(s, first(), lambda: None, later_iterations), lambda: None)
 
     restore, count = s.restorer(), len(s.stmts)
     whole()

@@ -1,7 +1,7 @@
 """Branches and loops: whatever boxes they change become their results.
 
 Every change to a box is logged. After a region has run, its changes are undone, and compared with those of the
-other arm or of the pass before. That gives a template (see `templates`), from which the boxes get new states.
+other arm or of the previous iteration. That gives a template (see `templates`), from which the boxes get new states.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ from adjoint.specialize.core.values import (
     pack_items,
 )
 
-MOST_PASSES = 40
+MOST_WIDENINGS = 40
 States = dict[Box, Template]
 Names = dict[Box, str | None]
 
@@ -186,10 +186,10 @@ def emit_loop(
 ) -> None:
     """`body(item)` returns whether to stop. It runs until the types of what it carries are settled."""
     start = s.now()
-    forget = partial(forget_sizes, since=Symbol())  # lengths found inside differ from pass to pass
+    forget = partial(forget_sizes, since=Symbol())  # lengths found inside differ between iterations
     templates: States = {}
     entry: States = {}
-    for _ in range(MOST_PASSES):
+    for _ in range(MOST_WIDENINGS):
         names = names_of(s, templates)
         loop = Loop(
             [], instantiate_all(s, templates, names), [], Block(), None, over, backwards, where=s.where
@@ -215,7 +215,7 @@ def emit_loop(
             try:
                 stop = body(loop.item or NONE)
             except Unreachable:
-                s.give_up("every pass of this loop raises")
+                s.give_up("every iteration of this loop raises")
             finally:
                 s.iteration_began = outer
             boxes = dict.fromkeys([*templates, *s.changed_since(start)])
@@ -235,7 +235,7 @@ def emit_loop(
 
 
 def tested_iteration(s: Specialiser, test: Callable[[], Atom], body: Callable[[Atom], Atom]) -> Atom:
-    """A test that changes something belongs to the body."""
+    """One iteration of a `while` loop whose test has effects, and so must run inside the body."""
     stop = Box(TRUE)
     emit_branch(s, test(), lambda: s.put(stop, body(NONE)), lambda: None)
     return s.flag(stop)
@@ -244,7 +244,7 @@ def tested_iteration(s: Specialiser, test: Callable[[], Atom], body: Callable[[A
 def close_loop(
     s: Specialiser, loop: Loop, templates: States, entry: States, end: States, names: Names
 ) -> None:
-    """Writes a loop whose templates have settled. `entry` and `end` are the states before and after a pass."""
+    """Writes a loop whose templates have settled. `entry` has the states before it, `end` after its body."""
     for box in templates:
         absorb_all(s, templates[box], end[box])
     loop.inits = [atom for box in templates for atom in incoming_atoms(s, templates[box], entry[box])]
@@ -253,7 +253,7 @@ def close_loop(
     loop.results = instantiate_all(s, templates, names)
     s.stmts.append(loop)
     s.regions.update(dict.fromkeys(loop.results, loop))
-    # A box may turn out not to change once others are carried. Its variable must not count as moved.
+    # An array that the body turns out not to change keeps its variable, or alias analysis would see a move.
     unchanged = {p: init for p, init, out in zip(loop.params, loop.inits, loop.body.outs) if p is out}
     for box in templates:
         if isinstance(box, Array) and isinstance(last := end[box], Var) and last in unchanged:

@@ -43,7 +43,7 @@ class Specialiser(TypedBuilder, ABC):
         self.guard_scope = externals
         """What exists before the call. None where a rule's formula is inlined, since that has no guard."""
         self.peels = peels
-        """Whether to take the first iteration out of a loop, where that settles a rank or a precision."""
+        """Whether to peel the first iteration off a loop, where that settles a rank or a precision."""
         self.prefers_unrolling = prefers_unrolling
         """Whether to unroll the short loops that fill containers, so that those keep a known length."""
         self.expands_parts = False
@@ -72,7 +72,7 @@ class Specialiser(TypedBuilder, ABC):
         self.depth = 0
         """How many branches and loops are open."""
         self.regions: dict[Atom, If | Loop] = {}
-        """What each variable is a result of, where that is no operation."""
+        """The branch or loop that each of their results belongs to."""
         self.iteration_began = -2
         """Boxes older than this outlive an iteration of the innermost open loop."""
         self.unrollable = 0
@@ -95,7 +95,7 @@ class Specialiser(TypedBuilder, ABC):
         self.changed: dict[External, None] = {}
         self.prints = False
         self.escaped: dict[Var, Var] = {}
-        """The arrays that have been stored outside, and so must not change; and what was stored for each."""
+        """The arrays that have been stored outside, and so must not change, each with the copy that was stored."""
         self.copies: set[Var] = set()
 
     @property
@@ -127,7 +127,7 @@ class Specialiser(TypedBuilder, ABC):
     # Boxes, and the log of their changes
 
     def note_rows(self, fact: str) -> None:
-        """What goes into columns is copied. Only a write that a second name would have seen can tell."""
+        """An inner list is copied into columns. That is wrong only if it is both "shared" and "written"."""
         self.rows.add(fact)
         if self.rows == {"shared", "written"}:
             self.give_up("a list inside a list is changed, and may have a second name")

@@ -2,7 +2,7 @@
 
 An immutable value is an atom, or a `Pack` of values. A mutable one is a `Box`, whose state changes as the
 specialiser moves through the program. Boxes exist only at compile time: a write to an array gives its box a
-new variable, and a list, dict, cell or object dissolves into the values that it holds.
+new variable, and a list, dict, cell or object is replaced by the values that it holds.
 """
 
 from __future__ import annotations
@@ -21,12 +21,12 @@ Callee: TypeAlias = Callable[..., Any]
 """A real function or class, as opposed to a value that stands for one."""
 serials = itertools.count()
 BEFORE_THE_CALL = -1
-"""The serial of what comes from outside. It is older than any region, wherever it is first read."""
+"""The serial of a box that exists before the call. It counts as older than any region, wherever it is first read."""
 
 
 @dataclass(frozen=True)
 class Marker:
-    """In place of a value that cannot be used. Its name completes "a variable ..."."""
+    """Stands for a value that cannot be used. Its name completes the message "a variable ..."."""
 
     name: str
 

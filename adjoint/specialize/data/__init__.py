@@ -1,4 +1,4 @@
 """What Python does with arrays, containers and objects.
 
-Each file's class extends the one before: `operands`, `subscripts`, `attributes`, `iteration`, `lists`, `outside`.
+Begin with `operands`, which says what a value is and turns it into an operand. The rest build on it.
 """

@@ -116,7 +116,7 @@ def length_along(s: Specialiser, x: Array | View, axis: int) -> Value:
 
 
 def update_array(s: Specialiser, fn: Callee, x: Array | View, other: Value) -> Value:
-    """`x += other` and its kin."""
+    """An augmented assignment, such as `x += other`."""
     old, value = s.contents(x), as_numeric(s, other)
     typ, plain = old.type, inference.infer(ops.IN_PLACE[fn], [old, value], {})
     assert isinstance(typ, Number)

@@ -28,7 +28,7 @@ from adjoint.specialize.core.values import (
 from adjoint.specialize.data.array_writes import assign_to_array, same_atom
 from adjoint.specialize.data.iteration import listed
 from adjoint.specialize.data.list_columns import UNLIKE, descend, position_in_row, settle
-from adjoint.specialize.data.lists import become, shares, split_item
+from adjoint.specialize.data.lists import is_shared_row, replace_items, split_item
 from adjoint.specialize.data.operands import (
     as_atom,
     as_numeric,
@@ -74,7 +74,9 @@ def _set_local_item(s: Specialiser, x: Value, index: Value, value: Value) -> Non
         return _set_plain_item(s, x, index, value)
     items = items_of(s, x)
     if is_pack(index, slice):
-        return become(s, x, call_prelude(s, prelude.list_methods.spliced, x, *index.items, listed(s, value)))
+        return replace_items(
+            s, x, call_prelude(s, prelude.list_methods.spliced, x, *index.items, listed(s, value))
+        )
     if items is not None and is_static(index):
         return _set_plain_item(s, x, index, value)
     if not is_integer(index := as_atom(s, index)):
@@ -125,5 +127,5 @@ def assigned(s: Specialiser, state: Value, index: Atom, item: Value) -> Value:
         return s.write(ops.set_item, state, index, as_atom(s, item))
     if not is_split(state):
         s.give_up(UNLIKE)
-    item = listed(s, item) if shares(s, item) else opened(s, item)
+    item = listed(s, item) if is_shared_row(s, item) else opened(s, item)
     return Pack(state.cls, split_item(s, state, item, lambda column, part: assigned(s, column, index, part)))

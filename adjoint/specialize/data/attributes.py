@@ -52,7 +52,7 @@ FILLED = "a cached property of differentiated values was filled before the call"
 
 
 def get_attribute(s: Specialiser, x: Value, name: str) -> Value:
-    # Elsewhere a Python number passes for an array, but a `try` may be there to tell them apart.
+    # A Python number is given an array's attributes, except in a `try`, which may be testing for them.
     typ = number_type(s, x) if s.trials and not s.in_rule else None
     if typ is not None and not typ.array and not all(hasattr(cls, name) for cls in typ.scalars):
         s.give_up(f"the attribute {name!r} may be missing")
@@ -135,7 +135,7 @@ def own_attribute(s: Specialiser, x: Value, name: str, found: object) -> Value |
         hook(s, x, name)
     if name in x.slots:
         return s.externals.part(x, name, True)
-    by_value = defining_module(type(x.value)).startswith("numpy.")  # the settings of `np.r_` and its kin
+    by_value = defining_module(type(x.value)).startswith("numpy.")  # the settings of objects such as `np.r_`
     if isinstance(found, types.MemberDescriptorType):
         return s.externals.part(x, name, True, by_value=by_value)
     if hasattr(x.value, "__dict__") and not hasattr(type(found), "__set__"):
@@ -163,10 +163,10 @@ def bind_descriptor(s: Specialiser, found: object, x: Value, cls: type) -> Value
 
 def static_attribute(s: Specialiser, owner: object, name: str) -> Value:
     """Of a module or a class. A library's functions and constants are compiled in."""
-    home = defining_module(owner) if hasattr(owner, "__module__") else "numpy"  # a ufunc may have none
-    home = owner.__name__ if isinstance(owner, types.ModuleType) else home
+    module = defining_module(owner) if hasattr(owner, "__module__") else "numpy"  # a ufunc may have none
+    module = owner.__name__ if isinstance(owner, types.ModuleType) else module
     value = getattr(owner, name, ABSENT)
-    if home.partition(".")[0] in STABLE_LIBRARIES and value is not ABSENT:
+    if module.partition(".")[0] in STABLE_LIBRARIES and value is not ABSENT:
         if callable(value) or isinstance(value, (types.ModuleType, float, int, str, type(None))):
             if s.guard_scope is not None and not s.in_rule and type(value) is not types.MethodType:
                 s.externals.require_unpatched(owner, name, value)
@@ -194,10 +194,10 @@ def _set_local_attribute(s: Specialiser, x: Value, name: str, value: Value, plai
 def set_attribute(s: Specialiser, x: Value, name: str, value: Value, plainly: bool = False) -> None:
     """`plainly` goes past the class's own `__setattr__`."""
     if isinstance(x, Const) and isinstance(x.value, (type, types.ModuleType)):
-        home = x.value.__module__ if isinstance(x.value, type) else x.value.__name__
+        module = x.value.__module__ if isinstance(x.value, type) else x.value.__name__
         old = vars(x.value).get(name, ABSENT)
         is_plain = type(x.value) in (type, types.ModuleType) and old is not ABSENT
-        if not is_plain or home.partition(".")[0] in STABLE_LIBRARIES or hasattr(type(old), "__get__"):
+        if not is_plain or module.partition(".")[0] in STABLE_LIBRARIES or hasattr(type(old), "__get__"):
             s.give_up("a class or a library is changed")
         return set_slot(s, s.externals.root(x.value), name, value)
     if not isinstance(x, External):

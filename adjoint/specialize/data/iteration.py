@@ -1,4 +1,4 @@
-"""Iteration. Known lengths of unlike items unroll; everything else becomes a loop over a range."""
+"""Iteration. A known number of unlike items is unrolled; everything else becomes a loop over a range."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dataclasses import replace
 from adjoint.ir.nodes import FALSE, TRUE, Atom, Block, Const, Pack, Var, is_static, static_value, walk
 from adjoint.ir.types import BOOL, INT, Shape
 from adjoint.runtime import language
-from adjoint.specialize.core.known_values import LONGEST_PINNED, example_of, specialize_on_value
+from adjoint.specialize.core.known_values import LARGEST_COMPILED_IN, example_of, specialize_on_value
 from adjoint.specialize.core.opening import LONGEST_UNROLLED, opened, read_state
 from adjoint.specialize.core.peeling import changes_rank, has_iteration, loop_or_peel
 from adjoint.specialize.core.regions import emit_branch, emit_loop
@@ -47,7 +47,7 @@ from adjoint.specialize.data.subscripts import get_item
 
 LONGEST_RETRIED = 32
 """A loop of known length, up to this, unrolls if it cannot be followed as a loop. So does one whose length
-the arguments decide, up to `LONGEST_PINNED`."""
+the arguments decide, up to `LARGEST_COMPILED_IN`."""
 LONGEST_IN_RULE = 16
 """A rule's loop of known length always unrolls, up to this."""
 
@@ -183,9 +183,9 @@ def each(s: Specialiser, x: Value, visit: Visit) -> None:
 
 
 def roll_or_unroll(s: Specialiser, iterator: Indexed, visit: Visit, known: int | None) -> None:
-    """A loop if that works, or else, if it is short, its passes one after another."""
+    """A loop if that works, or else, if it is short, its iterations one after another."""
     count = example_of(s, iterator.length) if known is None else known
-    if count is None or count > (LONGEST_PINNED if known is None else LONGEST_RETRIED):
+    if count is None or count > (LARGEST_COMPILED_IN if known is None else LONGEST_RETRIED):
         return rolled(s, iterator, visit)
 
     def roll() -> None:
@@ -212,21 +212,21 @@ def roll_or_unroll(s: Specialiser, iterator: Indexed, visit: Visit, known: int |
 
 
 def rolled(s: Specialiser, iterator: Indexed, visit: Visit) -> None:
-    def one_pass(k: Atom) -> Atom:
+    def one_iteration(k: Atom) -> Atom:
         return visit(iterator.item(k)) or FALSE
 
     def whole() -> None:
         if iterator.span is not None:
             emit_loop(s, lambda item: visit(item) or FALSE, shortest(iterator.span), iterator.backwards)
         else:
-            emit_loop(s, one_pass, Pack(range, (iterator.length,)))
+            emit_loop(s, one_iteration, Pack(range, (iterator.length,)))
 
     loop_or_peel(
         s,
         whole,
         runs=lambda: has_iteration(s, 0, iterator.length),
-        first=lambda: one_pass(Const(0)),
-        rest=lambda: emit_loop(s, one_pass, Pack(range, (Const(1), iterator.length))),
+        first=lambda: one_iteration(Const(0)),
+        rest=lambda: emit_loop(s, one_iteration, Pack(range, (Const(1), iterator.length))),
     )
 
 
@@ -246,7 +246,7 @@ def unrolled(s: Specialiser, iterator: Indexed, visit: Visit, count: int | None)
 
 
 def counted_items(s: Specialiser, x: Value) -> tuple[Value, ...] | None:
-    """Like `items`, for anything iterable. It compiles for the present length of what is short."""
+    """Like `items_of`, for anything iterable. It compiles for the present length of what is short."""
     if (items := items_of(s, x)) is not None:
         return items
     iterator = iterator_of(s, x)

@@ -31,13 +31,13 @@ from adjoint.specialize.data.operands import as_atom, class_of, number_type
 from adjoint.specialize.data.outside import change_outside, mutable_box
 
 
-def thawed(x: Template) -> Value:
+def copy_of_held(x: Template) -> Value:
     """A copy of a held value."""
     if isinstance(x, Held):
         is_array = x.cls is None
-        return Array(x.state) if is_array and isinstance(x.state, Var) else Box(thawed(x.state), x.cls)
+        return Array(x.state) if is_array and isinstance(x.state, Var) else Box(copy_of_held(x.state), x.cls)
     assert not isinstance(x, Phi)
-    return Pack(x.cls, tuple(map(thawed, x.items))) if isinstance(x, Pack) else x
+    return Pack(x.cls, tuple(map(copy_of_held, x.items))) if isinstance(x, Pack) else x
 
 
 def append(s: Specialiser, box: Value, item: Value) -> None:
@@ -58,7 +58,7 @@ def appended(s: Specialiser, state: Value, item: Value) -> Value:
         return Pack(list, (*state.items, item))
     if isinstance(state, Var) and number_type(s, item):
         return s.write(ops.append, state, as_atom(s, item))
-    item = listed(s, item) if shares(s, item) else opened(s, item)
+    item = listed(s, item) if is_shared_row(s, item) else opened(s, item)
     if is_empty(state):
         state = blank_columns(s, column_for(hold(s, item)), lambda: s.new_list([]))
     if not is_split(state):
@@ -66,7 +66,7 @@ def appended(s: Specialiser, state: Value, item: Value) -> Value:
     return Pack(state.cls, split_item(s, state, item, partial(appended, s)))
 
 
-def shares(s: Specialiser, item: Value) -> bool:
+def is_shared_row(s: Specialiser, item: Value) -> bool:
     """A row that goes into a second list is copied, which is right only if neither changes."""
     if isinstance(item, Row):
         s.note_rows("shared")
@@ -95,13 +95,13 @@ def in_columns(s: Specialiser, template: Pack, state: Template) -> Template:
     """A held list of known length, split as the template is."""
     parts = [part if isinstance(part, Const) else NO_ITEMS for part in template.items]
     columns: Value = Pack(template.cls, tuple(parts))
-    for item in map(thawed, state.items) if isinstance(state, Pack) else ():
+    for item in map(copy_of_held, state.items) if isinstance(state, Pack) else ():
         columns = appended(s, columns, item)
     return hold(s, columns)
 
 
-def become(s: Specialiser, x: Value, new: Value) -> None:
-    """A list takes the items of a rearranged copy of itself."""
+def replace_items(s: Specialiser, x: Value, new: Value) -> None:
+    """Gives a list the items of a rearranged copy of itself."""
     if not isinstance(x, Box) or (is_split(x.state) and x.state.cls is Rows):
         s.give_up("a list of lists, or one from outside, is rearranged")
     s.put(x, new.state if isinstance(new, Box) else s.give_up(UNLIKE))

@@ -1,7 +1,7 @@
 """Changes to what exists before the call: attributes, globals, cells, dicts and lists.
 
 Later reads see a change through a box, as with a local variable. The real object gets it at once, by an opaque
-operation. A loop nest instead returns its changes, so that they can be differentiated and its loops stay plain.
+operation. An outlined loop instead returns its changes, so that they can be differentiated and it has no effects.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from adjoint.specialize.data.results import leaving
 
 
 def change_outside(s: Specialiser, function: Callee, owner: External, *args: Value) -> None:
-    """Applies a change to the real object, unless a loop nest is to return it."""
+    """Applies a change to the real object, unless an outlined loop is to return it."""
     s.changed[owner] = None
     if s.externals.defers:
         return

@@ -11,7 +11,7 @@ from adjoint.analysis.inference import is_integer
 from adjoint.ir.nodes import Atom, Const, Pack, Var, is_static, pack, static_value
 from adjoint.ir.types import BOOL, INT, Number, Seq, Shape
 from adjoint.specialize import prelude
-from adjoint.specialize.core.known_values import LONGEST_PINNED, example_of, specialize_on_value
+from adjoint.specialize.core.known_values import LARGEST_COMPILED_IN, example_of, specialize_on_value
 from adjoint.specialize.core.opening import opened
 from adjoint.specialize.core.regions import choose
 from adjoint.specialize.core.state import Specialiser
@@ -79,7 +79,7 @@ def pick_item(s: Specialiser, x: Value, items: tuple[Value, ...], index: Atom) -
     if isinstance(x, Box) and not x.frozen and all(class_of(s, item) is list for item in items):
         settle(s, x)
         return item_at(s, x, 0, index)
-    if len(items) > LONGEST_PINNED or not items:
+    if len(items) > LARGEST_COMPILED_IN or not items:
         return item_at(s, Box(settled(s, Pack(list, items)), list, frozen=True), 0, index)
     position = as_atom(s, call_prelude(s, prelude.list_methods.position, index, Const(len(items))))
     chosen = items[0]

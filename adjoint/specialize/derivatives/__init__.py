@@ -1,1 +1,4 @@
-"""Marks derivatives, batches and users' rules in the code, for `transforms` to expand. Begin with `marks`."""
+"""Emits the operations that delimit derivatives, batches and users' rules, for `transforms` to expand.
+
+Begin with `begin_end`.
+"""

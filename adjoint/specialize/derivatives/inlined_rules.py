@@ -17,6 +17,7 @@ import numpy as np
 
 from adjoint.analysis import inference
 from adjoint.analysis.aliasing import has_memory
+from adjoint.analysis.derivative_types import derivative_type
 from adjoint.analysis.linearity import linear_operations
 from adjoint.frontend import callees
 from adjoint.ir import ops
@@ -28,8 +29,7 @@ from adjoint.specialize.core.regions import has_lasting_changes
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import External, Unreachable, Value, is_none, pack_items
 from adjoint.specialize.data.operands import as_atom, as_numeric, items_of, number_type, static_key
-from adjoint.specialize.derivatives import marks
-from adjoint.specialize.derivatives.marks import derivative_type
+from adjoint.specialize.derivatives.begin_end import conjugate, end_derivative, inside_derivative
 from adjoint.specialize.derivatives.static_trees import (
     atoms_in,
     children,
@@ -50,7 +50,7 @@ def leaves_of(s: Specialiser, form: Value) -> list[Atom]:
     return atoms
 
 
-def mark(
+def emit_for_level(
     s: Specialiser,
     fn: ops.Intrinsic,
     args: list[Atom],
@@ -76,7 +76,7 @@ def outside(s: Specialiser) -> Iterator[ops.Level]:
 
 
 def unshared(s: Specialiser, x: Atom, start: int) -> tuple[Atom, Effect]:
-    """A result may be the argument itself. General code goes by identity, and must be able to tell them apart."""
+    """Makes a result distinct from the argument that it may be, since general code tracks values by identity."""
     maker = s.defs.get(x)
     if maker is not None and maker.effect is not Effect.VIEW and maker in s.stmts[start:]:
         return x, Effect.PURE
@@ -86,13 +86,13 @@ def unshared(s: Specialiser, x: Atom, start: int) -> tuple[Atom, Effect]:
 
 
 def stopped(s: Specialiser, x: Value) -> Value:
-    """With no derivative at any level."""
+    """The value, detached from the derivatives of every level."""
 
     def stop(leaf: Value) -> Value:
         atom = as_atom(s, leaf)
         if isinstance(atom, Const):
             return leaf
-        return s.wrap(mark(s, ops.detach, [unshared(s, atom, len(s.stmts))[0]], atom.type, None))
+        return s.wrap(emit_for_level(s, ops.detach, [unshared(s, atom, len(s.stmts))[0]], atom.type, None))
 
     form = spread(s, x)
     leaves_of(s, form)
@@ -105,7 +105,7 @@ def require_linear(s: Specialiser, start: int, seeds: list[Var], complaint: str)
         op.generated = True  # only its derivative is wanted
 
 
-class Application:
+class RuleCall:
     """One call of a function that has a rule."""
 
     def __init__(self, s: Specialiser, name: str, args: list[Value], kwargs: dict[str, Value]) -> None:
@@ -114,7 +114,8 @@ class Application:
         self.inputs = leaves_of(s, pack(*self.forms))
         level = s.levels[-1]
         detached = [
-            x if isinstance(x, Const) else mark(s, ops.detach, [x], x.type, level) for x in self.inputs
+            x if isinstance(x, Const) else emit_for_level(s, ops.detach, [x], x.type, level)
+            for x in self.inputs
         ]
         self.args = list(pack_items(filled(s, pack(*self.forms), detached)))
         if any(atom.type.maybe_active for x in kwargs.values() for atom in leaves_of(s, spread(s, x))):
@@ -127,7 +128,7 @@ class Application:
     def stand_ins(self) -> list[Var]:
         s = self.s
         return [
-            mark(s, ops.tangent_of, [x], derivative_type(x.type), s.levels[-1], Effect.PURE)
+            emit_for_level(s, ops.tangent_of, [x], derivative_type(x.type), s.levels[-1], Effect.PURE)
             for x in self.inputs
         ]
 
@@ -158,11 +159,11 @@ class Application:
 
     def cotangents(self, bwd: Value, saved: list[Value], form: Value, seeds: list[Var]) -> list[Atom | None]:
         s = self.s
-        cotangent = filled(s, form, [marks.conjugate(s, seed) for seed in seeds], NONE)
+        cotangent = filled(s, form, [conjugate(s, seed) for seed in seeds], NONE)
         found = self.entries(s.call(bwd, [*saved, cotangent], {}), cotangent)
         what = f"the cotangent that the rule of {self.name} returns for argument"
         parts = [self.matched(x, d, f"{what} {k}", True) for k, (x, d) in enumerate(zip(self.args, found))]
-        return [d and marks.conjugate(s, d) for part in parts for d in part]
+        return [d and conjugate(s, d) for part in parts for d in part]
 
     def entries(self, result: Value, cotangent: Value) -> tuple[Value, ...]:
         items = items_of(self.s, result)
@@ -179,7 +180,9 @@ class Application:
         for x, t in zip(leaves_of(s, form), tangents):
             x, effect = unshared(s, x, self.start)
             results.append(
-                mark(s, ops.graft, [t or Const(0.0), x], with_activity(x.type, True), s.levels[-1], effect)
+                emit_for_level(
+                    s, ops.graft, [t or Const(0.0), x], with_activity(x.type, True), s.levels[-1], effect
+                )
             )
         return filled(s, form, results)
 
@@ -220,9 +223,7 @@ class Application:
         captured = [var for var in free_variables(body) if var not in seeds]
         params = [replace(var) for var in captured]
         substitute(body, dict(zip(captured, params)))
-        values, effects = (
-            zip(*(unshared(s, x, self.start) for x in outputs)) if outputs else s.give_up("no floats")
-        )
+        values, effects = zip(*(unshared(s, x, self.start) for x in outputs or s.give_up("no floats")))
         pullback = Const(Function("bwd", [*seeds, *params], body))
         args: list[Atom] = [pack(*self.inputs), pack(*values), pack(*captured), pullback, Const(level)]
         types = [with_activity(x.type, True) for x in outputs]
@@ -235,15 +236,15 @@ class Application:
         types = [derivative_type(x.type) for x in leaves_of(s, form)] or s.give_up("no floats")
         zeros = [s.emit(arrays.zeros_for, [x], k, generated=True) for x, k in zip(leaves_of(s, form), types)]
         seeds, start = s.emit_several(ops.begin, [*zeros], {}, types, Effect.VIEW), len(s.stmts)
-        with outside(s), marks.inside(s, False) as level:
+        with outside(s), inside_derivative(s, False) as level:
             cotangents = self.cotangents(bwd, [saved], form, seeds)
         require_linear(s, start, seeds, "a pullback is not plainly linear")
         pairs = [(d, t) for d, t in zip(cotangents, tangents) if d is not None]
-        found = marks.end(s, level, [*seeds], [d for d, _ in pairs], [t for _, t in pairs])
+        found = end_derivative(s, level, [*seeds], [d for d, _ in pairs], [t for _, t in pairs])
         return self.grafted(form, found, len(s.stmts), [])
 
 
-class HookApplication(Application):
+class HookCall(RuleCall):
     def entries(self, result: Value, cotangent: Value) -> tuple[Value, ...]:
         return (cotangent if is_none(result) else result,)
 
@@ -252,11 +253,11 @@ def hooked(s: Specialiser, _: object, x: Value, fn: Value) -> Value:
     if not s.levels or not any(atom.type.maybe_active for atom in leaves_of(s, spread(s, x))):
         return x
     if s.levels[-1].is_forward:
-        return (
-            x if all(level.is_forward for level in s.levels) else s.give_up("a hook is inside forward mode")
-        )
-    application = HookApplication(s, "this hook", [x], {})
-    return application.kept(spread(s, application.args[0]), fn, [])
+        if not all(level.is_forward for level in s.levels):
+            s.give_up("a hook is inside forward mode")
+        return x
+    rule_call = HookCall(s, "this hook", [x], {})
+    return rule_call.kept(spread(s, rule_call.args[0]), fn, [])
 
 
 @handles(Custom)
@@ -277,9 +278,9 @@ def by_custom_rule(s: Specialiser, custom: External, args: list[Value], kwargs: 
     plain, default = custom.value.function, None
     if isinstance(function, External) and callees.is_users_function(plain):
         default = closure_of(s, function).defaults
-    application = Application(s, custom.value.label, *by_position(plain, args, kwargs, default))
-    if not any(x.type.maybe_active for x in application.inputs):
+    rule_call = RuleCall(s, custom.value.label, *by_position(plain, args, kwargs, default))
+    if not any(x.type.maybe_active for x in rule_call.inputs):
         return call_plainly(s, function, args, kwargs)
     if not is_none(jvp):
-        return application.by_jvp(jvp)
-    return s.give_up("a rule is missing") if is_none(fwd) else application.by_vjp(fwd, bwd)
+        return rule_call.by_jvp(jvp)
+    return s.give_up("a rule is missing") if is_none(fwd) else rule_call.by_vjp(fwd, bwd)

@@ -1,4 +1,4 @@
-"""`vmap` at compile time: one marked region where the batch can be computed at once, and else a loop."""
+"""`vmap` at compile time: a `begin_batch`/`end_batch` region if the batch can be computed at once, or else a loop."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Unreachable, Value, is_none, serials, table
 from adjoint.specialize.data.operands import as_atom, number_type
 from adjoint.specialize.data.subscripts import get_item
-from adjoint.specialize.derivatives import marks
+from adjoint.specialize.derivatives.begin_end import begin_batch, end_batch
 from adjoint.specialize.derivatives.static_trees import children, rebuilt, spread
 
 Change = Callable[[Value, int, str], Value]
@@ -33,7 +33,7 @@ def _map_leaves(
     name: str,
     frozen: bool = True,
 ) -> Value:
-    """`change(leaf, axis, name)` for each leaf, or all that is under None. The run-time operator reports any misfit."""
+    """Applies `change(leaf, axis, name)` to each leaf. A subtree whose axis is None counts as one leaf."""
     if is_none(x):
         return x
     if axes is None:
@@ -61,7 +61,7 @@ class Axes(Protocol):
     def names_for(self, count: int) -> Sequence[str]: ...
 
 
-class Mapping:
+class MappedCall:
     def __init__(
         self, s: Specialiser, f: Value, args: list[Value], kwargs: dict[str, Value], mapped: Axes
     ) -> None:
@@ -112,7 +112,7 @@ class Mapping:
             return x
 
         self.each_input(gather)
-        examples = marks.begin_batch(s, stacks, [_example(stack.type) for stack in stacks])
+        examples = begin_batch(s, stacks, [_example(stack.type) for stack in stacks])
         remaining = iter(examples)
         args, kwargs = self.each_input(lambda *_: s.wrap(next(remaining)))
         start, began = len(s.stmts), s.now()
@@ -129,7 +129,7 @@ class Mapping:
         except NotStatic as obstacle:
             s.remarks.append(Remark(obstacle.where, "batch", f"vmap loops over the batch: {obstacle.reason}"))
             raise
-        results = iter(marks.end_batch(s, examples, outputs, size))
+        results = iter(end_batch(s, examples, outputs, size))
 
         def place(x: Value, axis: int) -> Value:
             stack = _moved(s, next(results), 0, axis)

@@ -1,4 +1,4 @@
-"""The operators where compiled code calls them: each marks its region, for `transforms` to fill in."""
+"""The operators where compiled code calls them: each emits a `begin`/`end` region for `transforms`."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.analysis.derivative_types import derivative_type
 from adjoint.errors import AdjointError
 from adjoint.frontend.callees import Derived, Request, python_method
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Stmt, pack, static_value
@@ -27,8 +28,18 @@ from adjoint.specialize.data.operands import (
     number_type,
     static_key,
 )
-from adjoint.specialize.derivatives import marks
-from adjoint.specialize.derivatives.marks import Inputs, call_with_inputs, derivative_type, end
+from adjoint.specialize.derivatives.begin_end import (
+    Inputs,
+    batch_type,
+    begin_batch,
+    call_with_inputs,
+    conjugate,
+    derivatives_like,
+    end_batch,
+    end_derivative,
+    scalar_result,
+    targets_of,
+)
 from adjoint.specialize.derivatives.static_trees import atoms_in, children, map_numbers, numbers_in, spread
 from adjoint.specialize.interpreter.calls import handles
 
@@ -50,15 +61,13 @@ def _call_derived(
 def make(
     s: Specialiser, operator: Callable[..., Derived], f: Value | None = None, /, *args: Value, **kwargs: Value
 ) -> Value:
-    """`grad(f, ...)` and its kin. The options must be constants."""
+    """`grad(f, ...)`, or another operator that returns a function. The options must be constants."""
     if f is None:
         s.give_up("an operator is used as a decorator with options")
-    options = (
-        static_key(s, as_atom(s, pack(*args))),
-        {name: static_key(s, as_atom(s, x)) for name, x in kwargs.items()},
-    )
+    options = static_key(s, as_atom(s, pack(*args)))
+    keywords = {name: static_key(s, as_atom(s, x)) for name, x in kwargs.items()}
     try:
-        derived = operator(_signature_of(s, f), *options[0], **options[1])
+        derived = operator(_signature_of(s, f), *options, **keywords)
     except (AdjointError, TypeError) as error:
         s.give_up(str(error))
     return applied(derived, f)
@@ -130,8 +139,8 @@ def may_be_sparse(s: Specialiser, seed: Atom) -> Atom:
 
 def gradient(s: Specialiser, request: Request, f: Value, call: Call) -> Value:
     value, inputs = call_with_inputs(s, f, *call, request, False)
-    output = marks.scalar_result(s, value, request, False)
-    gradients = inputs.gradients(s, end(s, inputs.level, inputs.variables, [output], [Const(1.0)]))
+    output = scalar_result(s, value, request, False)
+    gradients = inputs.gradients(s, end_derivative(s, inputs.level, inputs.variables, [output], [Const(1.0)]))
     found = gradients[0] if request.single else pack(*gradients)
     if request.with_value:
         return pack(pack(*(items_of(s, value) or ())) if request.has_aux else value, found)
@@ -143,8 +152,8 @@ def push(
 ) -> tuple[Value, Value]:
     value, inputs = call_with_inputs(s, f, *call, Request("jvp", targets), False)
     form = spread(s, value)
-    tangents = end(s, inputs.level, inputs.variables, atoms_in(s, form), seeds)
-    return value, marks.derivatives_like(s, form, tangents)
+    tangents = end_derivative(s, inputs.level, inputs.variables, atoms_in(s, form), seeds)
+    return value, derivatives_like(s, form, tangents)
 
 
 def jvp(
@@ -161,7 +170,7 @@ def jvp(
 
 
 @dataclass(eq=False)
-class Pending:
+class PendingPullback:
     """A primal whose pullback may yet be called, by the same block."""
 
     inputs: Inputs
@@ -172,12 +181,13 @@ class Pending:
     def pull(self, s: Specialiser, seeds: list[Atom]) -> tuple[Value, ...]:
         if s.stmts is not self.block:
             s.give_up("a pullback is called in another branch or loop than its `vjp`")
-        return self.inputs.gradients(s, end(s, self.inputs.level, self.inputs.variables, self.outputs, seeds))
+        inputs = self.inputs
+        return inputs.gradients(s, end_derivative(s, inputs.level, inputs.variables, self.outputs, seeds))
 
 
-def _pending(s: Specialiser, inputs: Inputs, result: Value) -> Pending:
+def _pending(s: Specialiser, inputs: Inputs, result: Value) -> PendingPullback:
     form = spread(s, result)
-    return Pending(inputs, form, atoms_in(s, form), s.stmts)
+    return PendingPullback(inputs, form, atoms_in(s, form), s.stmts)
 
 
 def vjp(
@@ -191,29 +201,25 @@ def vjp(
 ) -> Value:
     given = static_key(s, as_atom(s, argnums))
     targets = tuple(range(len(args)) if given is None else [given] if isinstance(given, int) else given)
-    if (
-        not targets
-        or sorted(targets) != sorted({*targets} & {*range(len(args))})
-        or static_key(s, backend) not in BACKENDS
-    ):
+    are_valid = targets and sorted(targets) == sorted({*targets} & {*range(len(args))})
+    if not are_valid or static_key(s, backend) not in BACKENDS:
         s.give_up("`vjp` is given unusual options")
     value, inputs = call_with_inputs(s, f, list(args), {}, Request("vjp", targets), False)
     parts = items_of(s, value) if static_key(s, has_aux) else (value,)
     if parts is None or len(parts) != 1 + bool(static_key(s, has_aux)):
         s.give_up("the result is not a pair")
-    return pack(
-        parts[0], Partial(Const(call_pullback), [Const(_pending(s, inputs, parts[0]))], {}), *parts[1:]
-    )
+    pullback = Partial(Const(call_pullback), [Const(_pending(s, inputs, parts[0]))], {})
+    return pack(parts[0], pullback, *parts[1:])
 
 
-def call_pullback(pending: Pending, cotangent: object) -> None:
+def call_pullback(pending: PendingPullback, cotangent: object) -> None:
     """Stands for a pullback that exists only while compiling."""
 
 
 @handles(call_pullback)
 def _call_pullback(s: Specialiser, _: object, pending: Const, cotangent: Value) -> Value:
     seeds = seeds_like(s, pending.value.form, cotangent, "the cotangent")
-    return pack(*pending.value.pull(s, [marks.conjugate(s, d) for d in seeds]))
+    return pack(*pending.value.pull(s, [conjugate(s, d) for d in seeds]))
 
 
 # Jacobians
@@ -221,7 +227,7 @@ def _call_pullback(s: Specialiser, _: object, pending: Const, cotangent: Value) 
 
 def jacobian(s: Specialiser, request: Request, f: Value, call: Call) -> Value:
     """f runs once, since only what depends on the seeds gains a batch axis."""
-    forms = [spread(s, x) for x in marks.targets_of(s, request, *call)]
+    forms = [spread(s, x) for x in targets_of(s, request, *call)]
     inner = forms[0] if request.single else pack(*forms)
     if request.mode == "jvp":
         inputs = _real_numbers(s, inner)
@@ -268,10 +274,10 @@ def _for_each_element(
     for like, start in zip(likes, starts):
         example: Any = derivative_type(like.type)
         args = [starts[-1], start, s.shape(like), Const(*example.scalars)]
-        typ = marks.batch_type(example, starts[-1])
+        typ = batch_type(example, starts[-1])
         bases.append(may_be_sparse(s, s.emit(batches.unit_vectors, args, typ, generated=True)))
-    seeds = marks.begin_batch(s, bases, [derivative_type(like.type) for like in likes])
-    results = marks.end_batch(s, seeds, linear(list(seeds)), starts[-1])
+    seeds = begin_batch(s, bases, [derivative_type(like.type) for like in likes])
+    results = end_batch(s, seeds, linear(list(seeds)), starts[-1])
     if len(likes) == 1:
         return [list(results)]
     spans = [Pack(slice, (start, stop, NONE)) for start, stop in zip(starts, starts[1:])]

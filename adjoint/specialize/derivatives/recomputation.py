@@ -48,7 +48,7 @@ def checkpointed_loop(s: Specialiser, _: object, steps: Value, snapshots: Value 
 
     def item(k: Atom) -> Value:
         if source.unroll is None and not isinstance(k, Const):
-            s.do(ops.checkpoint_pass, limit)
+            s.do(ops.checkpoint_iteration, limit)
         return source.item(k)
 
     return Indexed(source.length, item, source.unroll, checks=source.checks)

@@ -47,9 +47,7 @@ def spread(s: Specialiser, x: Value, depth: int = 0) -> Value:
         x.is_differentiated = True
         cls = type(x.value)
         if trees.children(x.value) is None:
-            return (
-                x if not trees.is_inexact(x.value) else s.give_up("an argument is an unusual sort of number")
-            )
+            return s.give_up("an argument is an unusual sort of number") if trees.is_inexact(x.value) else x
         if cls not in (list, tuple, dict) and not records.is_named_tuple(cls):
             if not trees.is_record_class(cls):
                 s.give_up("an argument is an unusual sort of container")

@@ -31,7 +31,7 @@ NUMBER = Assumed(Number(frozenset({np.float64}), None, None))
 """A float, or an array of them."""
 
 
-def stand_in(annotation: Any, scope: dict[str, Any], depth: int = 0) -> Any:
+def stand_in(annotation: object, scope: dict[str, Any], depth: int = 0) -> Any:
     """None where the annotation says too little."""
     if depth > DEEPEST:
         return None
@@ -39,14 +39,13 @@ def stand_in(annotation: Any, scope: dict[str, Any], depth: int = 0) -> Any:
         annotation = annotation.__forward_arg__
     if isinstance(annotation, str):
         try:
-            return stand_in(
-                eval(annotation, {"np": np, "NDArray": np.typing.NDArray, **scope}), scope, depth + 1
-            )
+            names = {"np": np, "NDArray": np.typing.NDArray, **scope}
+            return stand_in(eval(annotation, names), scope, depth + 1)
         except Exception:  # its names may be imported only for a type checker
             return ARRAY if re.fullmatch(r"(\w+\.)*(ndarray|NDArray)(\[.*float64\])?", annotation) else None
     origin, args = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
 
-    def inner(part: Any, where: dict[str, Any] = scope) -> Any:
+    def inner(part: object, where: dict[str, Any] = scope) -> Any:
         return stand_in(part, where, depth + 1)
 
     if annotation is np.typing.ArrayLike:
@@ -57,7 +56,7 @@ def stand_in(annotation: Any, scope: dict[str, Any], depth: int = 0) -> Any:
         return inner(args[0])
     if origin in (typing.Union, types.UnionType):
         parts = [inner(part) for part in args if part is not type(None)]
-        is_numeric = all(isinstance(x, Assumed) and x.type.category in "if" for x in parts)  # type: ignore[union-attr]
+        is_numeric = all(isinstance(x, Assumed) and x.type.category in "if" for x in parts)
         return parts[0] if len(parts) == 1 else NUMBER if is_numeric and ARRAY in parts else None
     if origin in (list, collections.abc.Sequence) and args in ((float,), (int,)):
         return [args[0](1)]  # a list of numbers is compiled for any length
@@ -70,16 +69,16 @@ def stand_in(annotation: Any, scope: dict[str, Any], depth: int = 0) -> Any:
         )
     if _is_concrete(origin):
         return Assumed(Number(frozenset({origin})))
-    home = getattr(sys.modules.get(origin.__module__), "__dict__", scope)
+    own_scope = getattr(sys.modules.get(origin.__module__), "__dict__", scope)
     if records.is_named_tuple(origin):
         hints = origin.__annotations__
-        return _whole(origin._make, [inner(hints.get(name), home) for name in origin._fields])  # type: ignore[attr-defined]
+        return _whole(origin._make, [inner(hints.get(name), own_scope) for name in origin._fields])  # type: ignore[attr-defined]
     if dataclasses.is_dataclass(origin):
-        fields = {field.name: inner(field.type, home) for field in dataclasses.fields(origin)}
+        fields = {field.name: inner(field.type, own_scope) for field in dataclasses.fields(origin)}
         return _whole(lambda values: assemble(origin, dict(zip(fields, values))), [*fields.values()])
     if typing.is_typeddict(origin):
         hints = origin.__annotations__
-        return _whole(lambda values: dict(zip(hints, values)), [inner(x, home) for x in hints.values()])
+        return _whole(lambda values: dict(zip(hints, values)), [inner(x, own_scope) for x in hints.values()])
     return None
 
 
@@ -87,7 +86,7 @@ def _whole(make: Callee, parts: list[Any]) -> Any:
     return make(parts) if parts and all(part is not None for part in parts) else None
 
 
-def _is_concrete(cls: Any) -> bool:
+def _is_concrete(cls: object) -> bool:
     """`np.float32` is, and `np.floating` is not."""
     try:
         return (

@@ -17,7 +17,7 @@ from adjoint.frontend.callees import underlying
 from adjoint.frontend.lower import lower
 from adjoint.ir import ops
 from adjoint.ir.nodes import Atom, Const, Op, walk
-from adjoint.ir.types import FLOAT, INT, Number, is_inexact
+from adjoint.ir.types import FLOAT, INT, is_inexact
 from adjoint.runtime import language, trees
 from adjoint.specialize.core.externals import Assumed
 from adjoint.specialize.core.values import Callee
@@ -45,7 +45,7 @@ def _uses(function: Callee) -> dict[str, list[tuple[Any, list[Atom], bool]]]:
 
 def _guess(
     parameter: inspect.Parameter,
-    annotated: Any,
+    annotated: object,
     uses: list[tuple[Any, list[Atom], bool]],
     is_differentiated: bool,
 ) -> Any:
@@ -53,7 +53,7 @@ def _guess(
     if isinstance(annotated, Assumed) and annotated == ARRAY and is_index:
         return array_of(np.int64)
     if is_differentiated and isinstance(annotated, Assumed) and not is_inexact(annotated.type):
-        return ARRAY if annotated.type.array else Assumed(FLOAT)  # type: ignore[union-attr]
+        return ARRAY if annotated.type.array else Assumed(FLOAT)
     is_switch = parameter.default is None or type(parameter.default) is bool
     if annotated is not None and (is_differentiated or not is_switch):
         return annotated
@@ -76,16 +76,13 @@ def _guess(
     return keys or (ARRAY if is_array else NUMBER)
 
 
-def _describe(guess: Any) -> str:
-    if isinstance(guess, Assumed) and isinstance(typ := guess.type, Number):
-        name = "/".join(
-            sorted(
-                {
-                    cls.__name__.removesuffix("64") if cls in (np.float64, np.int64) else cls.__name__
-                    for cls in typ.scalars
-                }
-            )
-        )
+def _describe(guess: object) -> str:
+    if isinstance(guess, Assumed):
+        typ = guess.type
+        names = {
+            c.__name__.removesuffix("64") if c in (np.float64, np.int64) else c.__name__ for c in typ.scalars
+        }
+        name = "/".join(sorted(names))
         array = f"{name} array" if typ.rank is None else f"{typ.rank}-dimensional {name} array"
         what = array if typ.array else name if typ.array is False else f"{name} or {array}"
         return f"{'an' if what[0] == 'i' else 'a'} {what}"

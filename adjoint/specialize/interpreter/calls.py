@@ -66,7 +66,7 @@ H = TypeVar("H", bound=Handler)
 HANDLERS: dict[Hashable, Handler] = {}
 """By the identity of a function, or by a container's class and a method's name: `handler(s, f, *args)`."""
 JITTED = object()
-"""Its handler is that of every function under `numba.njit`."""
+"""The key for the handler of all functions under `numba.njit`."""
 ARRAY_LIKE = (list, tuple, range, prelude.stand_ins.StandIn)
 PURE_MODULES = ("numpy.polynomial.", "scipy.special.", "scipy.signal.", "scipy.integrate._quadrature")
 FOLDED_RESULTS = (bool, int, float, complex, str, np.generic, np.dtype, np.finfo, np.iinfo)

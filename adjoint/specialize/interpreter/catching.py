@@ -65,7 +65,7 @@ def run_handlers(s: Specialiser, frame: Frame, stmt: Try) -> None:
     for handler in stmt.handlers:
         s.statements(frame, handler.matches)
         classes.append(static_key(s, value_of(s, frame, handler.matches.outs[0])))
-    trial, spoilt = try_out(s, frame, stmt.body, classes)
+    trial, maybe_assigned = try_out(s, frame, stmt.body, classes)
     s.where = where
 
     def carry_on() -> None:
@@ -95,7 +95,7 @@ def run_handlers(s: Specialiser, frame: Frame, stmt: Try) -> None:
 
     def recover(k: int) -> None:
         error = s.emit(getattr, [manager, Const("error")], Other(maybe_active=True), generated=True)
-        handle_error(s, frame, stmt.handlers[k], error, spoilt)
+        handle_error(s, frame, stmt.handlers[k], error, maybe_assigned)
 
     def dispatch(k: int) -> None:
         if k == len(classes):
@@ -106,8 +106,10 @@ def run_handlers(s: Specialiser, frame: Frame, stmt: Try) -> None:
     return dispatch(0)
 
 
-def handle_error(s: Specialiser, frame: Frame, handler: Handler, error: Value, spoilt: list[Box]) -> None:
-    s.redo(dict.fromkeys(spoilt, CONFLICT))
+def handle_error(
+    s: Specialiser, frame: Frame, handler: Handler, error: Value, maybe_assigned: list[Box]
+) -> None:
+    s.redo(dict.fromkeys(maybe_assigned, CONFLICT))
     frame.values[handler.error] = error
     outer, frame.error = frame.error, error
     try:

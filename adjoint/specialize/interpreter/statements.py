@@ -174,7 +174,7 @@ def run_operation(s: Specialiser, frame: Frame, op: Op) -> None:
 
 
 def invoke(s: Specialiser, args: list[Value], kwargs: dict[str, Value]) -> Value:
-    """Calls `args[0]`. What may be None is told apart, where the callee looks at it."""
+    """Calls `args[0]`. An argument that may be None is tested first, unless the callee is inlined."""
     function = args[0].value if isinstance(args[0], Const) else None
     looked_at = args[:2] if function in (setattr, operator.setitem) else args
     k = next((k for k, x in enumerate(looked_at) if is_pack(x, Nullable)), None)
@@ -208,7 +208,7 @@ def read_variable(s: Specialiser, box: Box, is_sure: bool = False) -> Value:
         is_set, state = state.items
         if is_checked and not isinstance(is_set, Const):
             s.do(language.check_bound, is_set, Const(box.name))
-    if state is UNBOUND and is_checked:  # an earlier pass of a loop may yet assign it
+    if state is UNBOUND and is_checked:  # a previous iteration may yet assign it
         fail(s, UnboundLocalError, Const(f"cannot access local variable {box.name!r}"))
     if state is UNBOUND:
         s.give_up(f"a variable {UNBOUND.name}")

@@ -101,7 +101,7 @@ def squeeze(s: Specialiser, f: Callee, a: Value) -> Value:
 
 @handles(np.cross)
 def cross_product(s: Specialiser, f: object, *args: Value, **kwargs: Value) -> Value:
-    """Even of values that are not differentiated: examples would leave the rank of a call's result unknown."""
+    """It is inlined even for constants, since the rank of a call's result would be unknown."""
     return call_prelude(s, cross, *args, **kwargs)
 
 

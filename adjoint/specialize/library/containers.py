@@ -14,7 +14,7 @@ from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Callee, Indexed, Value, is_pack, lift, pack_items, table
 from adjoint.specialize.data.assignment import set_item
 from adjoint.specialize.data.iteration import counted_items, listed, unchanging, unpack_items
-from adjoint.specialize.data.lists import become
+from adjoint.specialize.data.lists import replace_items
 from adjoint.specialize.data.operands import (
     as_atom,
     call_prelude,
@@ -62,13 +62,13 @@ def rearrange(s: Specialiser, name: str, x: Value, *args: Value) -> Value:
         if name == "pop" and not args and isinstance(state, Var):
             return pop_last(s, x, state)
         if name == "insert":
-            become(s, x, call_prelude(s, prelude.list_methods.inserted, x, *args))
+            replace_items(s, x, call_prelude(s, prelude.list_methods.inserted, x, *args))
             return NONE
         if name == "reverse":
-            become(s, x, listed(s, call_known(s, reversed, [x], {})))
+            replace_items(s, x, listed(s, call_known(s, reversed, [x], {})))
             return NONE
         item = get_item(s, x, index := args[0] if args else Const(-1))
-        become(s, x, call_prelude(s, prelude.list_methods.without, x, index))
+        replace_items(s, x, call_prelude(s, prelude.list_methods.without, x, index))
         return item
     items = list(pack_items(state))
     try:

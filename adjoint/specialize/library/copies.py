@@ -10,7 +10,7 @@ import numpy as np
 
 from adjoint.ir.guards import Apply, Constant, Same, list_of
 from adjoint.ir.nodes import Const, Pack, Var
-from adjoint.ir.types import Other, Seq
+from adjoint.ir.types import Other, Seq, Type
 from adjoint.runtime import copying, trees
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.externals import Assumed
@@ -21,6 +21,8 @@ from adjoint.specialize.data.attributes import attribute_names, get_attribute
 from adjoint.specialize.data.iteration import listed
 from adjoint.specialize.data.operands import call_prelude, class_of, is_stand_in
 from adjoint.specialize.interpreter.calls import handles
+
+HOOKS = (*copying.HOOKS, "__deepcopy__")
 
 
 @handles(copy.copy, copy.deepcopy)
@@ -45,6 +47,10 @@ def require_distinct(s: Specialiser, copied: dict[Value, Value]) -> None:
             s.give_up("what is copied holds one object under two names")
 
 
+def is_list_of_scalars(typ: Type) -> bool:
+    return isinstance(typ, Seq) and not (typ.item and typ.item.array)
+
+
 def copy_of(s: Specialiser, x: Value, is_deep: bool, made: dict[Value, Value]) -> Value:
     """`made` holds the copies so far."""
     cls: Any = class_of(s, x)
@@ -63,17 +69,9 @@ def copy_of(s: Specialiser, x: Value, is_deep: bool, made: dict[Value, Value]) -
 
     if cls is np.ndarray:
         made[x] = call_prelude(s, np.copy, x)
-    elif (
-        isinstance(state, Var)
-        and isinstance(state.type, Seq)
-        and not getattr(state.type.item, "array", False)
-    ):
+    elif isinstance(state, Var) and is_list_of_scalars(state.type):
         made[x] = listed(s, x)
-    elif (
-        not isinstance(state, Pack)
-        or is_split(state)
-        or copying.has_hooks(cls, (*copying.HOOKS, "__deepcopy__"))
-    ):
+    elif not isinstance(state, Pack) or is_split(state) or copying.has_hooks(cls, HOOKS):
         s.give_up("this is copied by code that is known only at run time")
     elif is_stand_in(x) and not is_deep:  # its items are one level further down
         s.give_up("a container of the standard library is copied")

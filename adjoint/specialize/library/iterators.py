@@ -36,7 +36,7 @@ from adjoint.specialize.data.iteration import (
     truth_of,
     unpack_items,
 )
-from adjoint.specialize.data.lists import become
+from adjoint.specialize.data.lists import replace_items
 from adjoint.specialize.data.operands import (
     as_atom,
     call_prelude,
@@ -149,9 +149,7 @@ def zipped(s: Specialiser, f: object, *iterables: Value, strict: Value = FALSE) 
         combine(s, part, lambda _, items: pack(*items)) if part else None
         for part in (sources[:k], sources[k + 1 :])
     )
-    return call_prelude(
-        s, prelude.iterators.zip_around, *(as_table(s, part) for part in (before, after)), sources[k]
-    )
+    return call_prelude(s, prelude.iterators.zip_around, as_table(s, before), as_table(s, after), sources[k])
 
 
 def run_ahead(s: Specialiser, source: Indexed | Generator) -> Indexed | Generator:
@@ -209,9 +207,8 @@ def unpack(s: Specialiser, f: object, x: Value, count: Const, star: Const | None
     if items is None:
         rest = listed(s, x)
         if (items := items_of(s, rest)) is None:
-            return call_prelude(
-                s, prelude.list_methods.unpack_starred, rest, star, Const(count.value - 1 - star.value)
-            )
+            after = Const(count.value - 1 - star.value)
+            return call_prelude(s, prelude.list_methods.unpack_starred, rest, star, after)
     if len(items) < count.value - 1:
         s.give_up("there are too few values to unpack")
     parts = language.unpack(items, count.value, star.value)
@@ -222,9 +219,8 @@ def unpack(s: Specialiser, f: object, x: Value, count: Const, star: Const | None
 def extreme(s: Specialiser, f: Callee, first: Value, /, *others: Value, **options: Value) -> Value:
     source = iterator_of(s, pack(first, *others) if others else first)
     if options:
-        return call_prelude(
-            s, prelude.iterators.extreme, source, Const(operator.gt if f is max else operator.lt), **options
-        )
+        wins = Const(operator.gt if f is max else operator.lt)
+        return call_prelude(s, prelude.iterators.extreme, source, wins, **options)
     if isinstance(source, Generator):
         source = iterator_of(s, listed(s, source))
     assert isinstance(source, Indexed)
@@ -289,5 +285,5 @@ def known_order(s: Specialiser, keys: Value, reverse: bool) -> Value | None:
 
 @handles((list, "sort"))
 def sort(s: Specialiser, name: str, x: Value, /, key: Value = NONE, reverse: Value = FALSE) -> Value:
-    become(s, mutable_box(s, x), in_order(s, sorted, x, key, reverse))
+    replace_items(s, mutable_box(s, x), in_order(s, sorted, x, key, reverse))
     return NONE

@@ -24,12 +24,12 @@ from adjoint.specialize.interpreter.calls import JITTED, handles
 from adjoint.specialize.interpreter.effects import draw_random
 
 COUNT_BITS = 31
-"""Those of a length or of a loop's counter, which memory and time bound."""
+"""The bits of a length or of a loop's counter. Memory and time keep those small."""
 DEEPEST_BOUND = 8
 
 
 @dataclass
-class Specialising:
+class CompileTimeRoute:
     s: Specialiser
 
     def call(self, f: Callee, /, *args: Value, **kwargs: Value) -> Value:
@@ -183,7 +183,7 @@ def _result_type(s: Specialiser, f: Callee, args: Sequence[Value], inlined: Valu
     if any(inlined is x for x in args) or isinstance(inlined, Const):
         return None
     try:
-        found = calls.result_type(f, [*map(Specialising(s).numba_type, args)])
+        found = calls.result_type(f, [*map(CompileTimeRoute(s).numba_type, args)])
     except Exception:  # the general translation makes the call, which raises it again
         s.give_up(f"Numba cannot compile `{f.__name__}`")
     shape = typ.shape and (None,) * len(typ.shape)
@@ -199,7 +199,7 @@ def _inline(s: Specialiser, f: Callee, args: Sequence[Value], kwargs: dict[str, 
     if verdict.stale:
         s.give_up(verdict.stale[0])
     try:
-        result = calls.from_python(Specialising(s), f, args, kwargs)
+        result = calls.from_python(CompileTimeRoute(s), f, args, kwargs)
     except calls.NoMatch as error:
         s.give_up(str(error))
     assigned = {name for owner in s.changed for name in owner.slots}
@@ -222,6 +222,6 @@ def call_inside(s: Specialiser, _: object, model: Const, f: Value, /, *args: Val
     elif not isinstance(f, Const):
         return s.call(f, list(args), calls.own_keywords(kwargs))
     try:
-        return calls.from_jitted(Specialising(s), model.value, f.value, args, kwargs)
+        return calls.from_jitted(CompileTimeRoute(s), model.value, f.value, args, kwargs)
     except calls.NoMatch as error:
         s.give_up(str(error))

@@ -22,16 +22,7 @@ from adjoint.specialize import prelude
 from adjoint.specialize.core.known_values import example_of, specialize_on_value
 from adjoint.specialize.core.opening import LONGEST_UNROLLED
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import (
-    Array,
-    Box,
-    Callee,
-    External,
-    Indexed,
-    Value,
-    View,
-    list_of,
-)
+from adjoint.specialize.core.values import Array, Box, Callee, External, Indexed, Value, View, list_of
 from adjoint.specialize.data.array_writes import update_array
 from adjoint.specialize.data.assignment import set_item
 from adjoint.specialize.data.attributes import get_attribute, set_attribute

@@ -3,31 +3,20 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from adjoint.analysis import inference
+from adjoint.analysis.derivative_types import derivative_type
 from adjoint.ir import ops
 from adjoint.ir.builder import PRODUCTS
-from adjoint.ir.nodes import (
-    Atom,
-    Block,
-    Const,
-    Effect,
-    Op,
-    Pack,
-    Var,
-    operands_of,
-    variables,
-    walk,
-)
+from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Pack, Var, operands_of, variables, walk
 from adjoint.ir.shapes import element_types
 from adjoint.ir.types import PYTHON_NUMBERS, Number, Seq, Type, forget_sizes, join, same_shape, with_sizes
 from adjoint.ops.registry import Primitive, rule_for
 from adjoint.runtime import arrays, products
-from adjoint.specialize.derivatives.marks import derivative_type
 from adjoint.specialize.formulas import Inliner
 from adjoint.transforms.formulas import apply_formula
 
@@ -79,11 +68,9 @@ class Differentiation:
 
     def widened(self, x: Atom) -> Atom:
         is_narrow = isinstance(x.type, Number) and any(map(arrays.is_narrow, x.type.dtypes))
-        return (
-            self.builder.apply(operator.mul, x, Const(np.int64(1)))
-            if is_narrow and not x.type.maybe_active
-            else x
-        )
+        if is_narrow and not x.type.maybe_active:
+            return self.builder.apply(operator.mul, x, Const(np.int64(1)))
+        return x
 
     def scaled(self, op: Op, rule: Primitive, k: int, d: Atom, ans: Atom) -> Atom:
         """`d` times one partial derivative of an elementwise operation."""
@@ -91,17 +78,12 @@ class Differentiation:
         values, typ = [ans, *map(self.widened, op.args)], self.widest(op, d)
         if k in rule.products:
             product = apply_formula(self.inliner, rule.products[k], [d, *values], op.kwargs, typ)
-            for stmt in walk(
-                Block(self.builder.stmts[start:])
-            ):  # each is a product with `d`, or with what `d` expands
-                if isinstance(stmt, Op):
+            for stmt in walk(Block(self.builder.stmts[start:])):
+                if isinstance(stmt, Op):  # each is a product with `d`, or with what `d` expands
                     stmt.exact = False
         else:
-            product = self.builder.apply(
-                products.times,
-                d,
-                apply_formula(self.inliner, rule.partials[k], values, op.kwargs, typ, False),
-            )
+            slope = apply_formula(self.inliner, rule.partials[k], values, op.kwargs, typ, False)
+            product = self.builder.apply(products.times, d, slope)
         if op.fn is operator.truediv and op.results[0].type.scalars <= PYTHON_NUMBERS:  # type: ignore[union-attr]
             for stmt in self.builder.stmts[start:]:  # the division itself would have raised
                 if isinstance(stmt, Op):
@@ -130,21 +112,20 @@ class Differentiation:
 
     def fit(self, d: Atom, like: Atom) -> Atom:
         """Casts a derivative to the type of its value. A real value gets only the real part."""
+        builder = self.builder
         wanted = derivative_type(like.type)
         if isinstance(wanted, Seq):
             if isinstance(d, Pack):
-                d = self.builder.new_list(list(d.items))
+                d = builder.new_list(list(d.items))
             elif not isinstance(d.type, Seq):
                 assert wanted.item is not None
                 array = self.fit(d, Var(Number(wanted.item.scalars, None, None)))
-                d = self.builder.emit(list, [array], wanted)
+                d = builder.emit(list, [array], wanted)
             return self.fit_items(d, wanted)
         if not isinstance(d.type, Number):
-            d = self.builder.apply(np.array, d)
+            d = builder.apply(np.array, d)
             if getattr(wanted, "shape", ()) is None and isinstance(d, Var) and isinstance(d.type, Number):
-                d.type = replace(
-                    d.type, scalars=d.type.scalars | {np.float64}, shape=None
-                )  # the list may be empty
+                d.type = replace(d.type, scalars=d.type.scalars | {np.float64}, shape=None)  # it may be empty
         typ = d.type
         assert isinstance(typ, Number) and isinstance(wanted, Number)
         if not typ.dtypes <= wanted.dtypes:
@@ -152,30 +133,21 @@ class Differentiation:
                 (cls,) = wanted.scalars
                 if isinstance(d, Const) and typ.category != "c":
                     return Const(float(d.value) if cls is np.float64 else cls(d.value))
-                d = self.builder.emit(
-                    arrays.cast,
-                    [d, Const(cls)],
-                    Number(wanted.scalars, typ.shape, typ.array, True),
-                    Effect.VIEW,
-                )
+                cast = Number(wanted.scalars, typ.shape, typ.array, True)
+                d = builder.emit(arrays.cast, [d, Const(cls)], cast, Effect.VIEW)
             elif any(dtype.kind != wanted.category for dtype in typ.dtypes):
-                d = (
-                    self.builder.apply(np.real, d)
-                    if typ.category == "c" != wanted.category
-                    else self.builder.apply(
-                        operator.mul, d, Const(1.0 + 0j if wanted.category == "c" else 1.0)
-                    )
-                )
-        if wanted.shape and not same_shape(d.type.shape, wanted.shape) and isinstance(d, Var):  # type: ignore[union-attr]
+                if typ.category == "c" != wanted.category:
+                    d = builder.apply(np.real, d)
+                else:
+                    d = builder.apply(operator.mul, d, Const(1.0 + 0j if wanted.category == "c" else 1.0))
+        if wanted.shape and not same_shape(inference.shape_of(d), wanted.shape) and isinstance(d, Var):
             d = self.with_shape(d, wanted)
         if not wanted.shape and wanted.array is not None and typ.array is not wanted.array:
             types = element_types(d.type)  # type: ignore[arg-type]
-            array = self.builder.emit(np.asarray, [d], Number(types, wanted.shape, True, True), Effect.VIEW)
-            return (
-                array
-                if wanted.array
-                else self.builder.emit(operator.getitem, [array, Const(())], Number(types, maybe_active=True))
-            )
+            array = builder.emit(np.asarray, [d], Number(types, wanted.shape, True, True), Effect.VIEW)
+            if wanted.array:
+                return array
+            return builder.emit(operator.getitem, [array, Const(())], Number(types, maybe_active=True))
         return d
 
     def fit_items(self, d: Atom, wanted: Seq) -> Atom:
@@ -202,19 +174,14 @@ class Differentiation:
         return alias
 
     def total(self, a: Atom, b: Atom, like: Atom) -> Atom:
-        """The sum of two derivatives of one value. It reuses the memory of the first, where it turns out it may."""
+        """The sum of two derivatives of one value. It adds in place; `safe_writes` undoes that where unsafe."""
         typ = derivative_type(like.type)
         if isinstance(typ, Seq):
             return self.builder.emit(arrays.add_lists, [a, b], forget_sizes(typ))
         assert isinstance(typ, Number)
         first, second = self.builder.defs.get(a), self.builder.defs.get(b)
-        if a is b or (
-            first
-            and second
-            and first.fn in PRODUCTS
-            and first.fn is second.fn
-            and {*first.args} == {*second.args}
-        ):
+        are_same = first and second and first.fn is second.fn in PRODUCTS and {*first.args} == {*second.args}
+        if a is b or are_same:
             return self.fit(self.builder.apply(operator.mul, Const(2), a), like)
         if not (typ.shape and len(typ.scalars) == 1 and isinstance(a, Var)):
             return self.fit(self.builder.apply(operator.add, a, b), like)
@@ -227,7 +194,7 @@ class Differentiation:
             operator.isub if negated else operator.iadd, [a, negated[0] if negated else b], typ, Effect.WRITE
         )
 
-    def shaped(self, function: Any, d: Atom, like: Atom) -> Atom:
+    def shaped(self, function: Callable[..., object], d: Atom, like: Atom) -> Atom:
         """`unbroadcast` or `expand` to the shape of a value."""
         if inference.shape_of(like) == () == inference.shape_of(d):
             return d

@@ -1,4 +1,4 @@
-"""Expands what the specialiser has marked, innermost first. A second derivative is the same pass again."""
+"""Expands each `begin`/`end` region, innermost first. A second derivative differentiates the first one's code."""
 
 from __future__ import annotations
 
@@ -12,10 +12,13 @@ from adjoint.ir.nodes import (
     Effect,
     Function,
     Op,
+    Pack,
     Remark,
     Stmt,
     Var,
     blocks_of,
+    operands_of,
+    static_value,
     substitute,
     variables,
     walk,
@@ -27,8 +30,8 @@ from adjoint.specialize.formulas import Inliner
 from adjoint.transforms.autodiff.forward import Forward
 from adjoint.transforms.autodiff.inlining import inline_parts
 from adjoint.transforms.autodiff.reverse.checkpoints import Checkpointing
-from adjoint.transforms.autodiff.reverse.replays import remove_marks
-from adjoint.transforms.autodiff.surgery import check_marks, dissolve_marks
+from adjoint.transforms.autodiff.reverse.replays import remove_checkpoints
+from adjoint.transforms.autodiff.rule_operations import check_rule_operations, remove_rule_operations
 from adjoint.transforms.batch.operations import Batch
 
 ENDS = (ops.end_reverse, ops.end_forward, ops.end_batch)
@@ -56,7 +59,7 @@ def differentiate(function: Function, outermost: Op | None, remarks: list[Remark
         region = Block(block.stmts[start:position])
         if end.fn is ops.end_batch:
             start -= 1
-            stacks = dict(zip(inputs, block.stmts[start].args))  # type: ignore[union-attr]
+            stacks = dict(zip(inputs, operands_of(block.stmts[start])))
             check_for_batches(region)
             results = Batch(Inliner(), end.args[2]).map(region, stacks, outputs)
         else:
@@ -69,15 +72,15 @@ def differentiate(function: Function, outermost: Op | None, remarks: list[Remark
         if is_inside:
             merge_common(function)
             remove_dead_code(function.body)
-    dissolve_marks(function.body, None)
-    remove_marks(function.body)
+    remove_rule_operations(function.body, None)
+    remove_checkpoints(function.body)
     inline_parts(function.body)
     return boundary
 
 
-def _derive(region: Block, end: Any, between: list[Stmt], remarks: list[Remark]) -> list[Atom]:
-    inputs, outputs, seeds = (list(arg.items) for arg in end.args[:3])
-    check_marks(region, inputs, end.args[3].value)
+def _derive(region: Block, end: Op, between: list[Stmt], remarks: list[Remark]) -> list[Atom]:
+    inputs, outputs, seeds = (list(arg.items) for arg in end.args[:3] if isinstance(arg, Pack))
+    check_rule_operations(region, inputs, static_value(end.args[3]))
     if end.fn is ops.end_forward:
         active = active_variables(region, inputs, variables(outputs))
         return Forward(Inliner(), active).push(region, inputs, outputs, seeds)
@@ -87,7 +90,7 @@ def _derive(region: Block, end: Any, between: list[Stmt], remarks: list[Remark])
 
 
 def _start_of(block: Block, position: int, inputs: list[Var]) -> int:
-    """Inputs that no statement begins are the function's own."""
+    """The position after the `begin` of these inputs; or 0, if they are the function's parameters."""
     begins = (
         k for k in range(position) if getattr(block.stmts[k], "fn", None) in (ops.begin, ops.begin_batch)
     )
@@ -98,7 +101,7 @@ def _close(function: Function, inputs: list[Var], level: ops.Level) -> None:
     operations = [op for op in walk(function.body) if isinstance(op, Op)]
     if any(op.fn is ops.end_reverse and getattr(op.args[3], "value", None) is level for op in operations):
         return  # a pullback is called again
-    dissolve_marks(function.body, level)
+    remove_rule_operations(function.body, level)
     for op in operations:
         if op.fn is ops.begin and op.results[0] in inputs:
             substitute(function.body, dict(zip(op.results, op.args)))

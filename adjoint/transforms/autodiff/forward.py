@@ -6,11 +6,11 @@ import operator
 from dataclasses import replace
 
 from adjoint.analysis import inference
+from adjoint.analysis.derivative_types import derivative_type
 from adjoint.ir import ops
 from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Var, pack, substitute
 from adjoint.ir.types import Number, Seq, is_inexact
 from adjoint.runtime import arrays
-from adjoint.specialize.derivatives.marks import derivative_type
 from adjoint.specialize.formulas import Inliner
 from adjoint.transforms.autodiff.derivatives import Differentiation, carrier, derivative_name
 from adjoint.transforms.autodiff.reverse.pullback import IDENTITIES
@@ -66,7 +66,7 @@ class Forward(Differentiation):
     def pass_on(self, atoms: list[Atom], targets: list[Var], carried: list[int]) -> None:
         for k in carried:
             t, typ = self.tangent(atoms[k]), targets[k].type
-            if isinstance(typ, Number):  # only its type must fit: the lengths may change from pass to pass
+            if isinstance(typ, Number):  # only its type must fit: the lengths may change between iterations
                 t = self.fit(t, Var(Number(typ.scalars, None, None)))
             atoms.append(t)
 
@@ -98,17 +98,13 @@ class Forward(Differentiation):
         if op.fn in ops.IN_PLACE:
             plain, typ = ops.IN_PLACE[op.fn], op.results[0].type
             found = getattr(inference.infer(plain, op.args, {}), "type", None)
-            if isinstance(typ, Number) and isinstance(
-                found, Number
-            ):  # it is not yet rounded to the array's type
-                typ = replace(typ, scalars=found.scalars)
+            if isinstance(typ, Number) and isinstance(found, Number):
+                typ = replace(typ, scalars=found.scalars)  # it is not yet rounded to the array's type
             self.follow_operation(op, self.builder.emit(plain, op.args[:], typ))
         elif op.fn is ops.pop:
             types = [derivative_type(result.type) for result in op.results]
-            for result, t in zip(
-                op.results,
-                self.builder.emit_several(ops.pop, [self.tangent(target)], {}, types, Effect.WRITE),
-            ):
+            popped = self.builder.emit_several(ops.pop, [self.tangent(target)], {}, types, Effect.WRITE)
+            for result, t in zip(op.results, popped):
                 self.set(result, t)
         elif op.fn in (ops.add_item, ops.sub_item, ops.add_at) and not self.is_active(op.args[-1]):
             self.set(op.results[0], self.tangent(target))
@@ -147,13 +143,8 @@ class Forward(Differentiation):
                 share = results[0] if len(results) == 1 else pack(*results)
             else:
                 types = [self.result_type(op, t, var, rule.broadcasts) for var in op.results]
-                share = apply_formula(
-                    self.inliner,
-                    rule.jvps[k],
-                    [t, ans, *op.args],
-                    op.kwargs,
-                    types if len(types) > 1 else types[0],
-                )
+                like = types if len(types) > 1 else types[0]
+                share = apply_formula(self.inliner, rule.jvps[k], [t, ans, *op.args], op.kwargs, like)
             shares = list(share.items) if isinstance(share, Pack) and len(op.results) > 1 else [share]
             totals = (
                 shares if totals is None else [self.plus(*parts) for parts in zip(totals, shares, op.results)]
@@ -176,9 +167,5 @@ class Forward(Differentiation):
         assert isinstance(typ, Number) and isinstance(widest, Number)
         if may_be_smaller:
             return widest
-        return Number(
-            widest.scalars,
-            typ.shape,
-            True if typ.shape else None if typ.array is not False or not self.rule(op).linear else False,
-            True,
-        )
+        is_scalar = typ.array is False and self.rule(op).linear
+        return Number(widest.scalars, typ.shape, True if typ.shape else False if is_scalar else None, True)

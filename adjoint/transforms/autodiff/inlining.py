@@ -16,7 +16,7 @@ def _is_inline(rule: Rule | None) -> bool:
     return isinstance(rule, Primitive) and rule.inline
 
 
-class Expansion:
+class PartInliner:
     def __init__(self, inliner: Inliner) -> None:
         self.inliner, self.builder = inliner, inliner.builder
         self.written: dict[Var, Atom] = {}
@@ -43,12 +43,8 @@ class Expansion:
         value = apply_formula(
             self.inliner, op.fn, [*map(self.replaced, op.args)], op.kwargs, result.type, False
         )
-        if (
-            isinstance(value, Var)
-            and self.builder.defining_block.get(value) is self.builder.stmts
-            and value.name is None
-        ):
-            value.name = result.name
+        if isinstance(value, Var) and self.builder.defining_block.get(value) is self.builder.stmts:
+            value.name = result.name if value.name is None else value.name
         self.written[result] = value
 
     def divide_instead(self, op: Op) -> None:
@@ -63,6 +59,6 @@ class Expansion:
 
 def inline_parts(body: Block) -> None:
     if any(isinstance(op, Op) and _is_inline(rule_for(op.fn)) for op in walk(body)):
-        expansion = Expansion(Inliner(expands_parts=True))
+        expansion = PartInliner(Inliner(expands_parts=True))
         expansion.visit(body)
         substitute(body, expansion.written)

@@ -10,11 +10,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.analysis import inference
-from adjoint.analysis.batches import (
-    batched_parameters,
-    is_mask,
-    pullback_in,
-)
+from adjoint.analysis.batches import batched_parameters, is_mask, pullback_in
 from adjoint.analysis.raising import raises_in_python
 from adjoint.ir import ops
 from adjoint.ir.cloning import Cloner
@@ -44,12 +40,12 @@ from adjoint.ops.traits import Trait
 from adjoint.runtime import arrays, lanes, ties
 from adjoint.runtime.modules import defining_module
 from adjoint.specialize.formulas import Inliner
-from adjoint.transforms.batch.stacks import Stacks
+from adjoint.transforms.batch.stacks import StackedValues
 
 LIST_FUNCTIONS = (list, operator.getitem, arrays.own, arrays.snapshot, arrays.zeros_for, arrays.add_lists)
 
 
-class Batch(Stacks):
+class Batch(StackedValues):
     def map_operation(self, op: Op) -> None:
         found: list[Atom] = []
 
@@ -86,7 +82,7 @@ class Batch(Stacks):
         self.builder.do(lanes.check_like_python, function, *(self.aligned(x, rank) for x in values))
 
     def measure(self, op: Op) -> None:
-        """These are the same for all examples."""
+        """A length, shape, size or rank, which is the same for all examples."""
         example = op.args[0]
         x = self.lifted(example)
         if op.fn not in (len, np.shape, np.size, np.ndim):
@@ -197,11 +193,8 @@ class Batch(Stacks):
         params: list[Any] = [*(stacks.get(param, param) for param in pullback.params), batch.count]
         own = [pack(*(self.stacked.get(x, x) for x in atoms)) for atoms in (inputs, (*captured, self.count))]
         args = [own[0], self.lifted(pack(*values)), own[1], Const(Function("bwd", params, body)), op.args[4]]
-        return [
-            *self.builder.emit_several(
-                ops.custom, args, {}, [self.type_for(r.type) for r in op.results], op.effect
-            )
-        ]
+        types = [self.type_for(result.type) for result in op.results]
+        return [*self.builder.emit_several(ops.custom, args, {}, types, op.effect)]
 
     def on_list(self, op: Op) -> list[Atom]:
         """A list stays a list, of batches."""
@@ -242,9 +235,9 @@ class Batch(Stacks):
     def read_batch(self, x: Atom, index: Atom) -> Atom:
         if not isinstance(x.type, Number):
             self.builder.give_up("something other than an array is subscripted")
-        return self.builder.subscript(self.stacked.get(x, x), self.index_for(index, x in self.stacked))  # type: ignore[arg-type]
+        return self.builder.subscript(self.stacked.get(x, x), self.index_for(index, x in self.stacked))
 
-    def write_batch(self, fn: Any, example: Any, target: Atom, index: Atom, value: Atom) -> Atom:
+    def write_batch(self, fn: ops.Intrinsic, example: Any, target: Atom, index: Atom, value: Atom) -> Atom:
         if is_mask(index) and self.is_batched(index) and fn is ops.set_item and not self.rank(value):
             mask = self.builder.subscript(
                 self.lifted(index), pack(Const(...), *[NONE] * (example.rank - self.rank(index)))
@@ -260,34 +253,27 @@ class Batch(Stacks):
 
     def one_by_one(self, op: Op) -> None:
         """Loops over the batch for this one operation."""
+        builder = self.builder
         batched = [var for var in variables(operands_of(op)) if var in self.batched]
         is_ragged = op.fn is operator.getitem and self.is_batched(op.args[1]) and is_mask(op.args[1])
-        if (
-            is_ragged
-            or op.fn is ops.custom
-            or not op.results
-            or not all(isinstance(var.type, Number) for var in batched)
-        ):
-            self.builder.give_up(f"`{getattr(op.fn, '__name__', 'an operation')}` cannot be batched")
+        are_numbers = all(isinstance(var.type, Number) for var in batched)
+        if is_ragged or op.fn is ops.custom or not op.results or not are_numbers:
+            builder.give_up(f"`{getattr(op.fn, '__name__', 'an operation')}` cannot be batched")
 
         def one(k: Var) -> list[Atom]:
             picked = {
-                var: self.builder.emit(operator.getitem, [self.stacked[var], k], var.type, Effect.VIEW)
+                var: builder.emit(operator.getitem, [self.stacked[var], k], var.type, Effect.VIEW)
                 for var in batched
             }
             args, keywords = [*map_atom(pack(*op.args), lambda v: picked.get(v, v)).items], op.kwargs  # type: ignore[union-attr]
             keywords = {name: map_atom(x, lambda v: picked.get(v, v)) for name, x in keywords.items()}
-            results = self.builder.emit_several(
-                op.fn, args, keywords, [var.type for var in op.results], op.effect
-            )
-            self.builder.defs[results[0]].exact = op.exact
+            results = builder.emit_several(op.fn, args, keywords, [var.type for var in op.results], op.effect)
+            builder.defs[results[0]].exact = op.exact
             return [*results]
 
         for result, parts in zip(op.results, self.collect(self.count, one)):
             typ = self.type_for(result.type)
             found = replace(typ, scalars=element_types(result.type))  # type: ignore[arg-type]
-            whole = self.builder.emit(np.stack, [parts], found)
-            self.builder.defs[
-                whole
-            ].exact = True  # what the operation was is no longer seen, so it may have left zeros
+            whole = builder.emit(np.stack, [parts], found)
+            builder.defs[whole].exact = True  # the loop hides the operation, which may have made zeros
             self.set(result, whole)

@@ -9,11 +9,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.analysis import inference
-from adjoint.analysis.batches import (
-    batched_variables,
-    controls,
-    is_selection,
-)
+from adjoint.analysis.batches import batched_variables, controls, is_selection
 from adjoint.ir import ops
 from adjoint.ir.nodes import (
     NONE,
@@ -39,7 +35,7 @@ from adjoint.runtime import arrays, batches
 from adjoint.specialize.formulas import Inliner
 
 
-class Stacks:
+class StackedValues:
     def __init__(self, inliner: Inliner, size: Atom) -> None:
         self.inliner, self.builder, self.count = inliner, inliner.builder, size
         self.stacked: dict[Any, Atom] = {}
@@ -82,7 +78,7 @@ class Stacks:
         if isinstance(atom, Pack):
             return Pack(atom.cls, tuple(map(self.lifted, atom.items)))
         if atom in self.stacked:
-            return self.fitted(self.stacked[atom], like or atom.type)  # type: ignore[index]
+            return self.fitted(self.stacked[atom], like or atom.type)
         typ, maker = self.type_for(atom.type), self.makers.get(atom)
         if isinstance(typ, Seq):
             if maker is not None and maker.fn is ops.bind and isinstance(maker.args[0], Pack):
@@ -113,15 +109,14 @@ class Stacks:
 
     def fitted(self, x: Atom, example: Type) -> Atom:
         """In the example's element type, which an array may have lost where a Python scalar would not."""
+        builder = self.builder
         wanted = self.type_for(example)
         if isinstance(wanted, Number) and isinstance(x.type, Number) and x.type.dtypes != wanted.dtypes:
             (cls,) = wanted.scalars
             typ = replace(x.type, scalars=wanted.scalars)
             if (x.type.category, wanted.category) == ("f", "i"):
-                return self.builder.emit(
-                    batches.integers, [x], replace(typ, maybe_active=False), generated=True
-                )
-            return self.builder.emit(arrays.cast, [x, Const(cls)], typ, Effect.VIEW, generated=True)
+                return builder.emit(batches.integers, [x], replace(typ, maybe_active=False), generated=True)
+            return builder.emit(arrays.cast, [x, Const(cls)], typ, Effect.VIEW, generated=True)
         return x
 
     def aligned(self, atom: Atom, rank: int) -> Atom:
@@ -131,7 +126,7 @@ class Stacks:
         if not isinstance(atom.type, Number) or self.rank(atom) > rank:
             self.builder.give_up("an operand cannot be aligned")
         missing = rank - self.rank(atom)
-        x = self.stacked[atom]  # type: ignore[index]
+        x = self.stacked[atom]
         return self.builder.subscript(x, pack(WHOLE, *[NONE] * missing)) if missing else x
 
     def set(self, example: Var, x: Atom) -> None:
@@ -173,18 +168,17 @@ class Stacks:
         return [self.stacked.get(var, var) for var in targets]  # type: ignore[misc]
 
     def map_branch(self, stmt: If) -> None:
+        builder = self.builder
         if self.is_batched(stmt.cond) and is_selection(stmt):
             for result, a, b in zip(stmt.results, stmt.then.outs, stmt.orelse.outs):
-                self.set(
-                    result, self.builder.apply(np.where, *(self.aligned(x, 0) for x in (stmt.cond, a, b)))
-                )
+                self.set(result, builder.apply(np.where, *(self.aligned(x, 0) for x in (stmt.cond, a, b))))
             return
         for block in (stmt.then, stmt.orelse):
             self.translate(block)
-            with self.builder.block(block):
+            with builder.block(block):
                 self.pass_on(block.outs, stmt.results)
         stmt.results = self.received(stmt.results)
-        self.builder.stmts.append(stmt)
+        builder.stmts.append(stmt)
 
     def map_loop(self, loop: Loop) -> None:
         self.pass_on(loop.inits, loop.params)

@@ -22,7 +22,7 @@ COUNT = Number(frozenset({np.int64}))
 UNSET = Const(-1.0)
 
 
-class Counting:
+class TieCounter:
     def __init__(self, body: Block) -> None:
         self.builder = TypedBuilder()
         self.builder.generated = True
@@ -112,14 +112,14 @@ def move_test_into_body(loop: Loop) -> None:
 
 
 def count_ties(body: Block) -> None:
-    counting = Counting(body)
-    firsts = {key: op for op, key in reversed(counting.notes.items())}
+    counter = TieCounter(body)
+    firsts = {key: op for op, key in reversed(counter.notes.items())}
     state: State = dict.fromkeys(firsts, Const(np.int64(0)))
     if state:
-        counting.run(body, state)
-        with counting.builder.block(body):
+        counter.run(body, state)
+        with counter.builder.block(body):
             for note, op in firsts.items():
-                counting.builder.where = op.where
-                with counting.builder.block() as then:
-                    counting.builder.do(note, state[note])
+                counter.builder.where = op.where
+                with counter.builder.block() as then:
+                    counter.builder.do(note, state[note])
                 body.stmts.append(If([], state[note], then, Block(), op.where))

@@ -8,14 +8,26 @@ from dataclasses import replace
 
 from adjoint.analysis.decisions import Decisions
 from adjoint.ir import ops
-from adjoint.ir.nodes import Atom, Block, Const, Effect, Loop, Op, Stmt, Var, blocks_of, walk
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Const,
+    Effect,
+    Loop,
+    Op,
+    Stmt,
+    Var,
+    blocks_of,
+    remove_statements,
+    walk,
+)
 from adjoint.ir.types import INT, UNKNOWN, Number
 from adjoint.ops import effects
 from adjoint.ops.ties import Role, held, shaken
 from adjoint.runtime import ties
 from adjoint.specialize.formulas import Inliner
 from adjoint.transforms.formulas import apply_formula
-from adjoint.transforms.ties.watching import can_be_singular, drop, is_note, site_at
+from adjoint.transforms.ties.watching import can_be_singular, is_note, site_at
 
 
 def is_report(stmt: Stmt) -> bool:
@@ -36,7 +48,7 @@ def reports_in(body: Block) -> set[Stmt]:
 
 
 def may_not_end(stmt: Stmt) -> bool:
-    """Whether it is an iteration that runs until a value is small, or equal to another."""
+    """Whether it is a loop that runs until a value is small, or equal to another."""
     if not isinstance(stmt, Loop) or stmt.over is not None:
         return False
     ends = (list.append, ties.note_early)
@@ -49,7 +61,7 @@ def needs_variant(body: Block) -> bool:
     return bool(reports_in(body)) or any(map(may_not_end, walk(body)))
 
 
-class Probing:
+class ProbeVariant:
     def __init__(self, inliner: Inliner, body: Block, is_exact: bool) -> None:
         self.inliner, self.builder = inliner, inliner.builder
         self.decisions, self.is_exact, self.salt = Decisions(body), is_exact, 1000
@@ -104,5 +116,5 @@ class Probing:
 
 
 def make_variant(body: Block, is_exact: bool) -> None:
-    drop(body, reports_in(body))
-    Probing(Inliner(), body, is_exact).visit(body)
+    remove_statements(body, reports_in(body).__contains__)
+    ProbeVariant(Inliner(), body, is_exact).visit(body)

@@ -1,9 +1,9 @@
-"""Puts a note beside each decision that a tie could make wrong. Most are cleared here, and get none."""
+"""Adds a run-time check beside each decision that a tie could make wrong. Most are proved safe here, and get none."""
 
 from __future__ import annotations
 
 import operator
-from typing import Any
+from contextlib import AbstractContextManager
 
 import numpy as np
 
@@ -63,7 +63,7 @@ def result_of(op: Op) -> Atom:
     return op.results[0] if len(op.results) == 1 else pack(*op.results)
 
 
-class Watching:
+class TieWatcher:
     """`is_first_order` says that the function is all of one first derivative. `has_poles` watches infinite slopes."""
 
     def __init__(self, inliner: Inliner, body: Block, is_first_order: bool, has_poles: bool) -> None:
@@ -133,11 +133,11 @@ class Watching:
                 s for x in block.stmts for s in (*self.before.pop(x, ()), x, *self.after.pop(x, ()))
             ]
 
-    def beside(self, stmt: Stmt, side: dict[Stmt, list[Stmt]]) -> Any:
+    def beside(self, stmt: Stmt, side: dict[Stmt, list[Stmt]]) -> AbstractContextManager[Block]:
         return self.builder.block(Block(side.setdefault(stmt, [])))
 
     def give_seed(self, op: Op) -> None:
-        """So that a probe can draw the same numbers."""
+        """Seeds a generator that the user has left unseeded, so that a probe can draw the same numbers."""
         if all(isinstance(x, Const) and x.value is None for x in (*op.args, *op.kwargs.values())):
             with self.beside(op, self.before):
                 op.args, op.kwargs = [self.builder.emit(ties.fresh_seed, [], Other(list), Effect.OPAQUE)], {}
@@ -218,13 +218,13 @@ class Watching:
 
 def watch_for_ties(body: Block, is_first_order: bool, has_poles: bool) -> list[Stmt]:
     """Returns the notes of infinite slopes."""
-    watching = Watching(Inliner(), body, is_first_order, has_poles)
-    watching.visit(body)
-    return watching.of_singularities
+    watcher = TieWatcher(Inliner(), body, is_first_order, has_poles)
+    watcher.visit(body)
+    return watcher.of_singularities
 
 
 def has_steep_functions(body: Block) -> bool:
-    """Whether anything but a polynomial or a wave is applied, so that an infinity may leave no trace in the value."""
+    """Whether anything but a polynomial or a sinusoid is applied, which could hide an infinity from the value."""
 
     def is_steep(op: Op) -> bool:
         fn = ops.IN_PLACE.get(op.fn, op.fn)
@@ -249,13 +249,6 @@ def is_note(stmt: Stmt) -> bool:
 
 def has_notes(body: Block) -> bool:
     return any(map(is_note, walk(body)))
-
-
-def drop(block: Block, stmts: set[Stmt]) -> None:
-    block.stmts = [stmt for stmt in block.stmts if stmt not in stmts]
-    for stmt in block.stmts:
-        for inner in blocks_of(stmt):
-            drop(inner, stmts)
 
 
 def call_only_at_ties(block: Block) -> None:

@@ -1,4 +1,4 @@
-"""Runs long loops whose passes are independent as array operations, for the NumPy back end.
+"""Runs long loops whose iterations are independent as array operations, for the NumPy back end.
 
     for i in range(n):                          i = np.arange(n)
         if x[i] > 0:                     ->     taken = x[i] > 0

@@ -68,7 +68,7 @@ def _has_array_form(op: Op, batched: set[Var], lists: set[Var]) -> bool:
     ):  # only a check, or a `raise`, that is the same in all iterations that reach it
         is_check = op.fn is ops.raise_ or not (isinstance(op.fn, ops.Intrinsic) or has_effect(op))
         return is_check and batched.isdisjoint(variables(operands_of(op)))
-    if op.fn in ops.RULE_MARKS:
+    if op.fn in ops.RULE_OPERATIONS:
         return False
     if batched.isdisjoint(op.results):
         return True

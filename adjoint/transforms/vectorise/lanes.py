@@ -1,8 +1,8 @@
-"""Rewrites a loop as a batch, with one *lane* for each pass.
+"""Rewrites a loop as a batch, with one *lane* for each iteration.
 
-An independent loop inside it widens the batch to a lane for each inner pass, and a branch narrows it to the
-lanes that take it. So nothing is computed that the loop would not have, and no index is out of range that was
-in range there. What the lanes update together is *shared*: it stays one value, and gets all their updates at once.
+An independent inner loop gets a lane for each of its own iterations. A branch gathers the lanes that take it: masking
+would also evaluate the others, which could raise or warn. A value that all lanes update is *shared*: it stays one
+value, and gets all their updates at once.
 """
 
 from __future__ import annotations
@@ -40,10 +40,10 @@ from adjoint.optimize.dead_code import must_stay
 from adjoint.runtime import arrays, lanes
 from adjoint.specialize.formulas import Inliner
 from adjoint.transforms.vectorise.independence import ADDS, Chain, LoopNest
-from adjoint.transforms.vectorise.operations import Operations
+from adjoint.transforms.vectorise.operations import LaneOperations
 
 
-class Lanes(Operations):
+class Lanes(LaneOperations):
     def __init__(self, inliner: Inliner, nest: LoopNest, batched: set[Var]) -> None:
         super().__init__(inliner, NONE)
         self.nest, self.batched, self.builder.loops = nest, batched, 1
@@ -91,7 +91,7 @@ class Lanes(Operations):
                 self.accesses[stmt] = new
 
     def widen(self, loop: Loop) -> None:
-        """Runs a loop's body once, with a lane for each of its passes in each present lane."""
+        """Runs a loop's body once, with a lane for each of its iterations in each present lane."""
         start, stop, step = range_of(loop)  # type: ignore[misc]
         bounds = [*(self.stacked.get(x, x) for x in (start, stop)), *[Const(step)] * (step != 1)]
         typ, outer = Number(frozenset({np.int64}), (Symbol(),), True), None
@@ -118,7 +118,7 @@ class Lanes(Operations):
             self.receive(result, out)
 
     def share(self, loop: Loop, k: int, chain: Chain) -> Var:
-        """Stacks what each outer lane has to itself. Returns the variable that says whose a pass updates."""
+        """Stacks an inner loop's accumulators, one per outer lane. Returns the variable that indexes them."""
         typ, lane = loop.results[k].type, Var(inference.length(None))
         shapes = [inference.shape_of(x) for x in (loop.inits[k], *chain.versions)]
         if not isinstance(typ, Number) or chain.measures or not all(same_shape(s, typ.shape) for s in shapes):
@@ -166,6 +166,7 @@ class Lanes(Operations):
         return self.builder.emit(arrays.own, [stack], stack.type)
 
     def run_arm(self, arm: Block, results: list[Var], mask: Atom, values: list[Atom]) -> list[Atom]:
+        builder = self.builder
         latest: dict[Any, Atom] = {self.entries[r]: x for r, x in zip(results, values) if r in self.shared}
         substitute(arm, latest)
         for result in self.entries.keys() & definitions(arm):
@@ -173,14 +174,12 @@ class Lanes(Operations):
 
         def merge() -> list[Atom]:
             return [
-                out
-                if r in self.shared
-                else self.builder.write(ops.set_item, x, mask, self.lifted(out, r.type))
+                out if r in self.shared else builder.write(ops.set_item, x, mask, self.lifted(out, r.type))
                 for r, out, x in zip(results, arm.outs, values)
             ]
 
         return self.map_lanes(
-            arm, self.builder.emit(np.count_nonzero, [mask], inference.length(None)), mask, {}, values, merge
+            arm, builder.emit(np.count_nonzero, [mask], inference.length(None)), mask, {}, values, merge
         )
 
     def map_lanes(
@@ -201,7 +200,7 @@ class Lanes(Operations):
         self.count, self.stacked = count, dict(own)
         for var in given:
             if picks is None or not isinstance(var.type, Number):
-                self.builder.give_up("a list differs between passes")
+                self.builder.give_up("a list differs between iterations")
             self.set(var, self.builder.subscript(outer[1][var], picks))
         self.translate(block)
         with self.builder.block(block):
@@ -231,7 +230,7 @@ class Lanes(Operations):
         if result in self.batched:
             self.set(result, value)
         else:
-            self.became[result] = self.became.get(value, value)  # type: ignore[arg-type]
+            self.became[result] = self.became.get(value, value) if isinstance(value, Var) else value
 
 
 def _either(a: Atom, b: Atom) -> Var:

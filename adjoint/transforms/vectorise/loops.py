@@ -154,7 +154,7 @@ class Chooser:
     def may_change(self, init: Atom) -> bool:
         if not isinstance(init.type, Seq):
             return init not in self.visible
-        maker = self.sizes.makers.get(init)  # type: ignore[arg-type]
+        maker = self.sizes.makers.get(init)
         return isinstance(maker, Op) and maker.fn is ops.bind and getattr(maker.args[0], "items", None) == ()
 
     def extent(self, block: Block, nest: LoopNest) -> tuple[int, Poly]:

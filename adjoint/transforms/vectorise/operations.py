@@ -36,7 +36,7 @@ from adjoint.transforms.vectorise.sizes import ROUNDINGS
 ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv)
 
 
-class Operations(Batch):
+class LaneOperations(Batch):
     nesting = 0
     """How many loops the present lanes stand for."""
     needed_as_integers: set[Var]
@@ -53,44 +53,38 @@ class Operations(Batch):
 
     def updated(self, op: Op) -> Atom:
         """A shared value, after every lane has done this to it."""
+        builder = self.builder
         target, typ = op.args[0], op.results[0].type
         if op.fn is ops.append:
             if not (isinstance(item := op.args[1].type, Number) and item.scalars.isdisjoint(PYTHON_NUMBERS)):
-                self.builder.give_up("a list holds Python's numbers")
-            return self.builder.emit(list, [self.lifted(op.args[1])], typ)
+                builder.give_up("a list holds Python's numbers")
+            return builder.emit(list, [self.lifted(op.args[1])], typ)
         term = op.args[-1].type
         assert isinstance(typ, Number) and isinstance(term, Number)
         terms = self.lifted(op.args[-1], None if is_inexact(term) else replace(term, scalars=typ.scalars))
         if op.fn in ops.SUBSCRIPTS and self.is_batched(op.args[1]):
             return self.scatter(op, terms)
         if op.fn in ops.SUBSCRIPTS:
-            return self.builder.write(op.fn, target, op.args[1], self.builder.apply(np.sum, terms, Const(0)))
+            return builder.write(op.fn, target, op.args[1], builder.apply(np.sum, terms, Const(0)))
         if typ.array is not False:
-            return self.builder.emit(
-                op.fn, [target, self.builder.apply(np.sum, terms, Const(0))], typ, op.effect
-            )
-        terms = self.builder.apply(operator.neg, terms) if op.fn in SUBTRACTS else terms
+            return builder.emit(op.fn, [target, builder.apply(np.sum, terms, Const(0))], typ, op.effect)
+        terms = builder.apply(operator.neg, terms) if op.fn in SUBTRACTS else terms
         types = element_types(typ) | target.type.scalars  # type: ignore[union-attr]
-        total = self.builder.emit(lanes.add_up, [target, terms], replace(typ, scalars=types))
+        total = builder.emit(lanes.add_up, [target, terms], replace(typ, scalars=types))
         if typ.scalars <= PYTHON_NUMBERS:
-            return self.builder.emit({"i": int, "f": float, "c": complex}[typ.category], [total], typ)
+            return builder.emit({"i": int, "f": float, "c": complex}[typ.category], [total], typ)
         return total
 
     def scatter(self, op: Op, values: Atom) -> Var:
         target, (index, axis) = op.args[0], self.index_of_lanes(op.args[1])
         selected = inference.subscript(target.type, op.args[1])  # type: ignore[arg-type]
-        if (
-            selected is None
-            or selected.rank is None
-            or (missing := selected.rank + 1 - self.rank(values)) < 0
-        ):
+        if not selected or selected.rank is None or (missing := selected.rank + 1 - self.rank(values)) < 0:
             self.builder.give_up("a value may have more axes than its place")
         values = self.builder.subscript(values, pack(WHOLE, *[NONE] * missing)) if missing else values
         values = self.builder.apply(np.moveaxis, values, Const(0), Const(axis)) if axis else values
         if op.fn is ops.set_item:
-            self.builder.defs[
-                written := self.builder.write(ops.set_item, target, index, values)
-            ].unique_indices = True
+            written = self.builder.write(ops.set_item, target, index, values)
+            self.builder.defs[written].unique_indices = True
             return written
         values = self.builder.apply(operator.neg, values) if op.fn is ops.sub_item else values
         return self.builder.write(ops.add_at, target, index, values)
@@ -100,7 +94,7 @@ class Operations(Batch):
         parts = inference.parts_of(index)
         axis = next(k for k, part in enumerate(parts) if not inference.is_slice(part))
         if any(map(self.is_batched, parts[:axis])) or (axis and not inference.is_integer(parts[axis])):
-            self.builder.give_up("a slice differs between passes")
+            self.builder.give_up("a slice differs between iterations")
         if axis and not inference.is_basic(index):
             self.builder.give_up("an array of indices follows a slice")
         rest = inference.parts_of(self.index_for(pack(*parts[axis:]), False))
@@ -118,9 +112,8 @@ class Operations(Batch):
             whole = self.builder.apply(ROUNDINGS[op.fn], self.lifted(op.args[0]))
             if op.results[0] in self.needed_as_integers:
                 return [whole]
-            op.results[
-                0
-            ].type = FLOAT  # so it may be as large as Python's. Adding zero takes the sign off -0.0
+            # As a float it can be as large as Python's integer. Adding zero takes the sign off -0.0.
+            op.results[0].type = FLOAT
             return [self.builder.apply(operator.add, whole, Const(0.0))]
         if op.fn is operator.getitem and isinstance(op.args[0].type, Seq) and op.args[0] not in self.stacked:
             return [self.read_batch(self.builder.apply(np.array, op.args[0]), op.args[1])]

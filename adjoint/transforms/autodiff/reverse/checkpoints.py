@@ -37,16 +37,16 @@ from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.runtime import arrays
 from adjoint.specialize.formulas import Inliner
 from adjoint.transforms.autodiff.reverse.masks import compare_in_primal
-from adjoint.transforms.autodiff.reverse.replays import prune, remove_marks, without_effects
+from adjoint.transforms.autodiff.reverse.replays import prune, remove_checkpoints, without_effects
 from adjoint.transforms.autodiff.reverse.rng_replay import draw_from, draws_in
 from adjoint.transforms.autodiff.reverse.saving import Saver
 from adjoint.transforms.autodiff.reverse.snapshots import GENERATOR, Snapshots, integer
-from adjoint.transforms.autodiff.reverse.undo_log import Rewinding
+from adjoint.transforms.autodiff.reverse.undo_log import ReverseWithUndoLogs
 
 NOT_REPLAYED = "nothing is recomputed here, since that would repeat a random draw or another effect"
 
 
-class Checkpointing(Rewinding):
+class Checkpointing(ReverseWithUndoLogs):
     def __init__(self, inliner: Inliner, active: set[Var], remarks: list[Remark]) -> None:
         super().__init__(inliner, active)
         self.remarks = remarks
@@ -95,7 +95,7 @@ class Checkpointing(Rewinding):
         super().backwards(Block(stmts))
 
     def recompute(self, stmts: list[Stmt], where: Position | None) -> bool:
-        """The results of its own draws are saved, and not drawn again."""
+        """Differentiates a fresh copy of the statements, if it can. Their random draws are saved, not repeated."""
         outputs = [var for stmt in stmts for var in stmt.results if var in self.cotangents]
         if not outputs:
             return True
@@ -127,14 +127,14 @@ class Checkpointing(Rewinding):
     # Checkpointed loops
 
     def undo_loop(self, loop: Loop) -> None:
-        marks = [s for s in loop.body.stmts if isinstance(s, Op) and s.fn is ops.checkpoint_pass]
-        loop.body.stmts = [stmt for stmt in loop.body.stmts if stmt not in marks]
+        requests = [s for s in loop.body.stmts if isinstance(s, Op) and s.fn is ops.checkpoint_iteration]
+        loop.body.stmts = [stmt for stmt in loop.body.stmts if stmt not in requests]
         is_counted = isinstance(loop.over, Pack) and len(loop.over.items) == 1 and not loop.backwards
-        if not (marks and is_counted and self.undo_checkpointed(loop, marks[0].args[0])):
+        if not (requests and is_counted and self.undo_checkpointed(loop, requests[0].args[0])):
             super().undo_loop(loop)
 
-    def one_pass(self, loop: Loop, number: Var) -> tuple[Block, list[Var], list[Stmt]]:
-        """A copy of the body for the pass of this number; its state; and the statements that it may not need.
+    def one_iteration(self, loop: Loop, number: Var) -> tuple[Block, list[Var], list[Stmt]]:
+        """A copy of the body for this iteration; its state; and the statements that it may not need.
 
         The state is the loop's parameters, and then a generator, which only a loop that draws reads.
         """
@@ -151,15 +151,9 @@ class Checkpointing(Rewinding):
     def undo_checkpointed(self, loop: Loop, limit: Atom) -> bool:
         carried = [k for k, param in enumerate(loop.params) if param in self.active]
         outer = self.outer_variables(loop)
-        back = Loop(
-            [],
-            self.carriers(loop, carried, outer),
-            [],
-            Block(),
-            number := Var(with_sizes(INT), "step"),
-            where=self.builder.where,
-        )
-        step, state, optional = self.one_pass(loop, number)
+        params, number = self.carriers(loop, carried, outer), Var(with_sizes(INT), "step")
+        back = Loop([], params, [], Block(), number, where=self.builder.where)
+        step, state, optional = self.one_iteration(loop, number)
         inputs, outputs, step.outs = [state[k] for k in carried] + outer, [step.outs[k] for k in carried], []
         seeds, so_far = back.params[: len(carried)], dict(zip(outer, back.params[len(carried) :]))
         pullback = self.pullback_of(step, inputs, outputs, [*seeds], self.remarks, {**so_far})
@@ -176,8 +170,8 @@ class Checkpointing(Rewinding):
         results, first_state = list(back.results), [*loop.params, draws_in(loop.body)[0]]
         count = Var(INT, "passes")
         with self.builder.block(loop.body):
-            passes = loop.carry(count, Const(0), integer(self.builder, operator.add, count, Const(1)))
-        back.over, back.backwards = Pack(range, (passes,)), True
+            iterations = loop.carry(count, Const(0), integer(self.builder, operator.add, count, Const(1)))
+        back.over, back.backwards = Pack(range, (iterations,)), True
         if needed:
             advance.results = [state[k] for k in needed]
             snapshots = Snapshots(self.builder, advance.results, limit)
@@ -193,8 +187,8 @@ class Checkpointing(Rewinding):
     def advancing(self, loop: Loop, needed: list[int]) -> Loop | None:
         """A loop that only moves the state on. `needed` grows by the parts of the state that this takes."""
         while True:
-            body, state, optional = self.one_pass(loop, number := Var(with_sizes(INT), "step"))
-            remove_marks(body)
+            body, state, optional = self.one_iteration(loop, number := Var(with_sizes(INT), "step"))
+            remove_checkpoints(body)
             body.outs = [body.outs[k] for k in needed]
             if not prune(body, optional):
                 return None

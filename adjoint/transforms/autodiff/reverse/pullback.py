@@ -14,6 +14,7 @@ import numpy as np
 from adjoint.analysis import inference
 from adjoint.analysis.activity import flows
 from adjoint.analysis.batches import is_mask, pullback_in
+from adjoint.analysis.derivative_types import derivative_type
 from adjoint.analysis.inference import is_slice
 from adjoint.ir import ops
 from adjoint.ir.cloning import Cloner
@@ -36,7 +37,6 @@ from adjoint.ir.nodes import (
 )
 from adjoint.ir.types import INT, Number, Seq
 from adjoint.runtime import arrays
-from adjoint.specialize.derivatives.marks import derivative_type
 from adjoint.specialize.formulas import Inliner
 from adjoint.transforms.autodiff.derivatives import Differentiation, carrier, derivative_name
 from adjoint.transforms.formulas import apply_formula
@@ -107,7 +107,7 @@ class Reverse(Differentiation):
         return carrier(var)
 
     def carriers(self, loop: Loop, carried: list[int], outer: list[Var]) -> list[Var]:
-        """What enters a pass has the shape of that pass's outs, which need not be that of its parameters."""
+        """The cotangent that enters an iteration is shaped like the body's out, which may be unlike its parameter."""
         own = [carrier(loop.params[k], unlike=loop.results[k]) for k in carried]
         return [*own, *map(self.carrier_for, outer)]
 
@@ -196,8 +196,7 @@ class Reverse(Differentiation):
             self.accumulate(op.args[0], rest)
             self.accumulate(op.args[1], last)
         elif fn is ops.pop:
-            rest, last = map(self.take, op.results)  # type: ignore[assignment]
-            self.accumulate(op.args[0], self.builder.write(ops.append, rest, last))
+            self.accumulate(op.args[0], self.builder.write(ops.append, *map(self.take, op.results)))
         elif any(map(self.is_active, op.args)) or any(map(self.is_active, op.kwargs.values())):
             self.undo_call(op)
 
@@ -222,15 +221,8 @@ class Reverse(Differentiation):
             if typ.item is not None and typ.item.array is False:
                 self.set(source, self.builder.write(ops.add_item, buffer, index, d))
             else:  # the arrays in a list may share their memory
-                self.set(
-                    source,
-                    self.builder.write(
-                        ops.set_item,
-                        buffer,
-                        index,
-                        self.builder.apply(operator.add, self.builder.subscript(buffer, index), d),
-                    ),
-                )
+                total = self.builder.apply(operator.add, self.builder.subscript(buffer, index), d)
+                self.set(source, self.builder.write(ops.set_item, buffer, index, total))
         elif isinstance(typ, Number) and (back := without_new_axes(index, typ.rank)) is not None:
             self.accumulate(source, self.builder.subscript(d, back))
         elif isinstance(typ, Number) and typ.array:
@@ -247,7 +239,7 @@ class Reverse(Differentiation):
         if self.is_active(value):
             share: Atom = self.builder.subscript(d, index)
             if op.fn is ops.set_item and not (never_repeats(index) or op.unique_indices):
-                typ = replace(share.type, scalars=frozenset({np.bool_}), maybe_active=False)  # type: ignore[arg-type, call-arg]
+                typ = replace(share.type, scalars=frozenset({np.bool_}), maybe_active=False)  # type: ignore[arg-type]
                 survivors = self.builder.emit(arrays.last_writes, [self.builder.shape(d), index], typ)
                 share = self.builder.apply(np.where, survivors, share, Const(0))
             if op.fn is ops.sub_item:
@@ -256,14 +248,9 @@ class Reverse(Differentiation):
         if self.is_active(target):
             if op.fn is ops.set_item:
                 old = self.builder.subscript(d, index) if isinstance(d.type, Seq) else Const(0.0)
-                d = self.builder.write(
-                    ops.set_item,
-                    d,
-                    index,
-                    self.builder.apply(arrays.zeros_for, old)
-                    if getattr(old.type, "array", False) is not False
-                    else Const(0.0),
-                )
+                is_scalar = getattr(old.type, "array", False) is False
+                zero = Const(0.0) if is_scalar else self.builder.apply(arrays.zeros_for, old)
+                d = self.builder.write(ops.set_item, d, index, zero)
             self.accumulate(target, d)
 
     def undo_call(self, op: Op) -> None:
@@ -273,10 +260,8 @@ class Reverse(Differentiation):
             d = self.take(op.results[0])
         else:
             unused = [x for x in op.results if rule.marks_unused and x not in self.cotangents]
-            ans, d = (
-                pack(*op.results),
-                pack(*(Const(None) if x in unused else self.take(x) for x in op.results)),
-            )
+            ans = pack(*op.results)
+            d = pack(*(Const(None) if x in unused else self.take(x) for x in op.results))
         for k, operand in enumerate(op.args[: len(rule.formulas)]):
             if not self.is_active(operand):
                 continue

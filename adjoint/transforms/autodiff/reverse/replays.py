@@ -3,39 +3,23 @@
 from __future__ import annotations
 
 from adjoint.ir import ops
-from adjoint.ir.nodes import (
-    Block,
-    Effect,
-    Op,
-    Stmt,
-    blocks_of,
-    walk,
-)
+from adjoint.ir.nodes import Block, Effect, Op, Stmt, remove_statements, walk
 from adjoint.optimize.dead_code import remove_dead_code
 
 STRUCTURE = (ops.enter, ops.leave, *ops.CHECKPOINTS)
 
 
-def remove_marks(block: Block) -> None:
-    block.stmts = [stmt for stmt in block.stmts if getattr(stmt, "fn", None) not in ops.CHECKPOINTS]
-    for stmt in block.stmts:
-        for inner in blocks_of(stmt):
-            remove_marks(inner)
+def remove_checkpoints(block: Block) -> None:
+    remove_statements(block, lambda stmt: getattr(stmt, "fn", None) in ops.CHECKPOINTS)
 
 
 def without_effects(block: Block) -> Block:
     """Drops the prints and checks of a copy: the original has done them."""
-    block.stmts = [
-        stmt
-        for stmt in block.stmts
-        if stmt.results
-        or not isinstance(stmt, Op)
-        or stmt.effect is not Effect.OPAQUE
-        or stmt.fn in STRUCTURE
-    ]
-    for stmt in block.stmts:
-        for inner in blocks_of(stmt):
-            without_effects(inner)
+
+    def is_effect(op: Stmt) -> bool:
+        return isinstance(op, Op) and op.effect is Effect.OPAQUE and not op.results and op.fn not in STRUCTURE
+
+    remove_statements(block, is_effect)
     return block
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from adjoint.analysis.examples import GENERATORS
 from adjoint.ir import ops
-from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Var, blocks_of, definitions, walk
+from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Var, blocks_of, definitions, static_value, walk
 from adjoint.ir.types import Other
 
 
@@ -22,12 +22,8 @@ def draws_in(body: Block) -> tuple[Atom | None, dict[Op, str]]:
         callee, maker = op.args[0], makers.get(op.args[0])
         if isinstance(callee, Const) and type(getattr(callee.value, "__self__", None)) in GENERATORS:
             sources[id(callee.value.__self__)], draws[op] = callee, callee.value.__name__
-        elif (
-            maker is not None
-            and maker.fn is getattr
-            and getattr(maker.args[0].type, "cls", None) in GENERATORS
-        ):
-            sources[id(maker.args[0])], draws[op] = maker.args[0], maker.args[1].value  # type: ignore[union-attr]
+        elif maker and maker.fn is getattr and getattr(maker.args[0].type, "cls", None) in GENERATORS:
+            sources[id(maker.args[0])], draws[op] = maker.args[0], static_value(maker.args[1])
         elif op.results or isinstance(callee, Const):  # it may be a draw, or set a seed, in another way
             return None, {}
     source, *others = sources.values() or [None]

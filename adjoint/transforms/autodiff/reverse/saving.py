@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ from adjoint.ir.nodes import (
     free_variables,
     map_atom,
     operands_of,
+    remove_statements,
     substitute,
     uses,
     variables,
@@ -54,7 +55,7 @@ FOR_LANES = (
 class Saver:
     def __init__(self, primal: Block, mirrors: dict[Block, tuple[Block, Stmt]]) -> None:
         self.primal, self.mirrors = primal, mirrors
-        self.home: dict[Var, Block] = {}
+        self.defining_block: dict[Var, Block] = {}
         self.defs: dict[Var, Stmt] = {}
         self.in_loop = {primal: False}
         self.first_of_shape: dict[Var, Var] = {}
@@ -85,20 +86,16 @@ class Saver:
         thread(self.primal, current)
         thread(pullback, current)
         unopened = {start.results[0]: start for start in starts}
-        self.primal.stmts = [
-            inserted
-            for stmt in self.primal.stmts
-            for inserted in [
-                *(unopened.pop(v) for v in dict.fromkeys(uses(Block([stmt]))) if v in unopened),
-                stmt,
-            ]
-        ]
+        stmts, self.primal.stmts = self.primal.stmts, []
+        for stmt in stmts:  # each tape is made just before its first use
+            first_used = [var for var in dict.fromkeys(uses(Block([stmt]))) if var in unopened]
+            self.primal.stmts += [*map(unopened.pop, first_used), stmt]
 
     def survey(self, block: Block, entering: list[Var], shapes: dict[Any, Var]) -> None:
         added = []
 
         def note(var: Var) -> None:
-            self.home[var] = block
+            self.defining_block[var] = block
             if isinstance(typ := var.type, Number) and typ.array and typ.shape and None not in typ.shape:
                 if typ.shape not in shapes:
                     shapes[typ.shape] = var
@@ -121,15 +118,17 @@ class Saver:
 
     def add_after(self, var: Var, op: Op) -> None:
         """Puts an operation right after the definition of a variable, before anything can overwrite it."""
-        home = self.home.setdefault(var, self.primal)
-        anchor = self.anchors.get(var) or self.defs.get(var) or home
+        block = self.defining_block.setdefault(var, self.primal)
+        anchor = self.anchors.get(var) or self.defs.get(var) or block
         self.after[anchor].append(op)
         for result in op.results:
-            self.home[result], self.anchors[result] = home, anchor
+            self.defining_block[result], self.anchors[result] = block, anchor
 
     def measure_in_primal(self, pullback: Block) -> None:
         measures = [
-            s for s in walk(pullback) if isinstance(s, Op) and s.fn in ops.MEASURES and s.args[0] in self.home
+            s
+            for s in walk(pullback)
+            if isinstance(s, Op) and s.fn in ops.MEASURES and s.args[0] in self.defining_block
         ]
         moved, read = set(measures), set()
         for stmt in walk(pullback):
@@ -141,7 +140,8 @@ class Saver:
             source: Any = op.args[0]
             first = self.first_of_shape.get(source, source)
             if isinstance(source.type, Number) and (
-                first in read or (source in read and self.home[source] is self.home[first])
+                first in read
+                or (source in read and self.defining_block[source] is self.defining_block[first])
             ):
                 op.args = [first if first in read else source]
                 moved.remove(op)
@@ -151,27 +151,23 @@ class Saver:
                 result = taken[op.fn, first] = op.results[0]
                 op.args, result.name = [first], first.name and f"{first.name}_{op.fn.__name__}"
                 self.add_after(first, op)
-        remove(pullback, moved)
+        remove_statements(pullback, moved.__contains__)
         substitute(pullback, same)
 
     def is_available(self, atom: Var) -> bool:
         """Whether the pullback can have this without one more tape."""
         if atom not in self.available:
-            self.available[atom] = not self.in_loop[self.home.get(atom, self.primal)] or self.can_recompute(
-                atom
-            )
+            in_loop = self.in_loop[self.defining_block.get(atom, self.primal)]
+            self.available[atom] = not in_loop or self.can_recompute(atom)
         return self.available[atom]
 
     def can_recompute(self, var: Var) -> bool:
         op = self.defs.get(var)
-        if (
-            not isinstance(op, Op)
-            or op.kwargs
-            or op.results != [var]
-            or op.effect not in (Effect.PURE, Effect.VIEW)
-        ):
+        if not isinstance(op, Op) or op.kwargs or op.results != [var]:
             return False
-        if op.loops:  # as much is saved as for the loop that it stands for
+        if op.effect not in (Effect.PURE, Effect.VIEW):
+            return False
+        if op.loops:  # a vectorised loop saves no more than the loop would have
             is_cheap = has(op.fn, Trait.CHEAP_ON_SCALARS) or op.fn in FOR_LANES
         elif op.fn is operator.getitem:
             is_cheap = is_basic(op.args[1]) and not isinstance(op.args[0].type, Seq)
@@ -183,7 +179,7 @@ class Saver:
     def is_one_step_away(self, var: Var) -> bool:
         """Whether an array takes one quick operation on what the pullback has anyway.
 
-        That costs far less than the fresh memory of a tape. A chain of them need not, so `is_available` has none.
+        That costs far less than a tape's fresh memory. A chain of them may not, so `is_available` ignores these.
         """
         op, typ = self.defs.get(var), var.type
         if not (isinstance(op, Op) and op.effect is Effect.PURE and not op.kwargs and op.results == [var]):
@@ -196,7 +192,7 @@ class Saver:
         if not all(isinstance(x.type, Number) for x in op.args):
             return False
         if type(op.fn) is np.ufunc and len(op.args) == 1:  # the optimiser takes it out of the pullback's loop
-            return not any(self.in_loop[self.home.get(x, self.primal)] for x in operands)
+            return not any(self.in_loop[self.defining_block.get(x, self.primal)] for x in operands)
         is_square = op.fn is operator.pow and is_const(op.args[1], 2)
         is_quick = is_square or (has(op.fn, Trait.CHEAP) and op.fn not in COMPARISONS)
         return is_quick and all(map(self.is_available, operands))
@@ -218,7 +214,7 @@ class Saver:
         start: list[Stmt] = []
 
         def restore(var: Var) -> Atom:
-            if self.home.get(var) is not block:
+            if self.defining_block.get(var) is not block:
                 return var
             if var not in restored:
                 restored[var] = self.restore(var, block, owner, start, restore)
@@ -229,7 +225,9 @@ class Saver:
         substitute(back, restored)
         back.stmts[:0] = start
 
-    def restore(self, var: Var, block: Block, owner: Stmt, start: list[Stmt], restore: Any) -> Atom:
+    def restore(
+        self, var: Var, block: Block, owner: Stmt, start: list[Stmt], restore: Callable[[Var], Atom]
+    ) -> Atom:
         if var in self.items:
             self.items[var].type = var.type
             return self.items[var]
@@ -239,18 +237,8 @@ class Saver:
         if self.can_recompute(var) or self.is_one_step_away(var):
             op: Any = self.defs[var]
             args = [map_atom(arg, restore) for arg in op.args]
-            start.append(
-                Op(
-                    [again := Var(var.type, var.name)],
-                    op.fn,
-                    args,
-                    {},
-                    op.effect,
-                    None,
-                    True,
-                    nonzero_divisor=True,
-                )
-            )
+            again = Var(var.type, var.name)
+            start.append(Op([again], op.fn, args, effect=op.effect, generated=True, nonzero_divisor=True))
             return again
         var.name = var.name or f"t{next(self.numbers)}"
         item = forget_sizes(var.type) if isinstance(var.type, Number) else None
@@ -276,7 +264,7 @@ class Saver:
         with builder.block(other):
             other.outs.append(placeholder(builder, forget_sizes(var.type)))
         branch.results.append(result := Var(with_sizes(forget_sizes(var.type)), var.name))
-        self.home[result], self.defs[result] = self.parents[branch], branch
+        self.defining_block[result], self.defs[result] = self.parents[branch], branch
         return result
 
     def insert(self, block: Block) -> None:
@@ -289,7 +277,7 @@ class Saver:
 
 
 def _held_anyway(primal: Block) -> Iterator[Var]:
-    """What goes into a list, or on to the next pass, where it is probably saved."""
+    """What goes into a list, or on to the next iteration, where it is probably saved."""
     for stmt in walk(primal):
         if isinstance(stmt, Loop):
             yield from variables(stmt.body.outs)
@@ -298,17 +286,10 @@ def _held_anyway(primal: Block) -> Iterator[Var]:
 
 
 def _compared(pullback: Block) -> list[Var]:
-    """These must keep every digit, and the optimiser may regroup what a pullback computes."""
+    """The operands of comparisons. Recomputed, they could be rounded differently, and change the outcome."""
     return variables(
         x for op in walk(pullback) if isinstance(op, Op) and op.fn in COMPARISONS for x in op.args
     )
-
-
-def remove(block: Block, unwanted: set[Op]) -> None:
-    block.stmts = [stmt for stmt in block.stmts if stmt not in unwanted]
-    for stmt in block.stmts:
-        for inner in blocks_of(stmt):
-            remove(inner, unwanted)
 
 
 def thread(block: Block, current: dict[Var, Var]) -> None:

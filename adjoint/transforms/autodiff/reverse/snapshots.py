@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -25,7 +26,7 @@ def integer(builder: Builder, fn: object, *args: Atom, name: str | None = None) 
 
 
 class Snapshots:
-    """One loop's: a tape for each part of the state, and one for the numbers of the passes.
+    """One loop's: a tape for each part of the state, and one for the numbers of the iterations.
 
     Its pushes and pops count as effects until `saving` threads the tapes through them.
     """
@@ -33,13 +34,9 @@ class Snapshots:
     def __init__(self, builder: Builder, state: list[Var], limit: Atom) -> None:
         self.builder, self.limit = builder, limit
         self.parts = [Var(INT, "start"), *(Var(forget_sizes(var.type), var.name) for var in state)]
-        self.tapes = [
-            Var(
-                Seq(part.type if isinstance(part.type, Number) else None, True),
-                f"{part.name or 'state'}_snapshots",
-            )
-            for part in self.parts
-        ]
+        items = [part.type if isinstance(part.type, Number) else None for part in self.parts]
+        names = [f"{part.name or 'state'}_snapshots" for part in self.parts]
+        self.tapes = [Var(Seq(item, is_tape=True), name) for item, name in zip(items, names)]
 
     def copied(self, x: Any, part: Var, is_pushed: bool) -> Var:
         if part.type is GENERATOR:
@@ -49,7 +46,7 @@ class Snapshots:
         x.name = x.name or part.name
         return x
 
-    def take(self, loop: Loop, number: Var, state: Any, first: Atom, held: Atom, end: Atom) -> Var:
+    def take(self, loop: Loop, number: Var, state: Sequence[Any], first: Atom, held: Atom, end: Atom) -> Var:
         """Makes a loop push its state whenever a snapshot is due. Returns how many are held after it."""
         builder, due, count = self.builder, Var(INT, "due"), Var(INT, "held")
         with builder.block() as before:
@@ -67,7 +64,7 @@ class Snapshots:
         return loop.carry(count, held, after[1])
 
     def restore(self, back: Loop, advance: Loop, taken: Var) -> None:
-        """Has each pass of the pullback begin by finding its state."""
+        """Has each iteration of the pullback begin by finding its state."""
         assert advance.item is not None and back.item is not None
         builder, held, popped = self.builder, Var(INT, "held"), []
         with builder.block() as before:
@@ -75,10 +72,8 @@ class Snapshots:
                 _, x = builder.emit_several(ops.pop, [tape], {}, [tape.type, part.type], Effect.OPAQUE)
                 popped.append(self.copied(x, part, False))
             advance.inits, advance.over = [*popped[1:]], Pack(range, (popped[0], back.item))
-            remaining, end = (
-                integer(builder, operator.sub, held, Const(1)),
-                integer(builder, operator.add, back.item, Const(1)),
-            )
+            remaining = integer(builder, operator.sub, held, Const(1))
+            end = integer(builder, operator.add, back.item, Const(1))
             still_held = self.take(advance, advance.item, advance.params[:], popped[0], remaining, end)
             builder.stmts.append(advance)
         back.body.stmts[:0] = before.stmts

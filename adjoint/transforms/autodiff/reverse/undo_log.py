@@ -1,4 +1,4 @@
-"""Write logs: where a loop reads more of an array than it writes, the pullback unwrites it and reads it again.
+"""Undo logs: where a loop reads more of an array than it writes, the pullback undoes the writes and reads it again.
 
 That saves what was overwritten rather than what was read, which takes in-place Cholesky from O(n^3) memory to
 O(n^2). The restored array is carried just as a cotangent is. If the pullback needs none of the reads, all of
@@ -15,18 +15,19 @@ import numpy as np
 from adjoint.analysis import inference
 from adjoint.ir import ops
 from adjoint.ir.nodes import Atom, Block, Effect, If, Loop, Op, Stmt, Var, operands_of, substitute, variables
-from adjoint.ir.types import Number
+from adjoint.ir.types import Number, Type
 from adjoint.specialize.formulas import Inliner
 from adjoint.transforms.autodiff.reverse.pullback import Reverse
 
 
-def _extent(typ: Number | None, access: Op) -> int:
-    """How many of its axes may be long. One that holds the passes of several loops counts for each."""
-    return sum(not isinstance(n, int) for n in (typ and typ.shape) or ()) + max(access.loops - 1, 0)
+def _extent(typ: Type, access: Op) -> int:
+    """How many of its axes may be long. One that holds the iterations of several loops counts for each."""
+    shape = typ.shape if isinstance(typ, Number) else None
+    return sum(not isinstance(n, int) for n in shape or ()) + max(access.loops - 1, 0)
 
 
 @dataclass(eq=False)
-class Log:
+class UndoLog:
     """The versions that one array goes through in a loop nest."""
 
     restored: Var
@@ -39,7 +40,7 @@ class Log:
     overwritten: dict[Op, Var] = field(default_factory=dict)
     most_read: int = 0
     most_written: int = 0
-    """As powers of a length, which count both loops and axes."""
+    """How much is read and written, as the exponent of a length. Each loop and each long axis adds one."""
 
     def follow(self, block: Block, version: Var, depth: int) -> Var | None:
         """The version at the end of a block. None if the array is changed in a way that is not logged."""
@@ -60,14 +61,16 @@ class Log:
             return None
         self.version_at[op], source = version, op.args[0] if op.args else None
         if op.fn in (operator.getitem, np.transpose) and (source is version or source in self.reads):
-            self.reads[op.results[0]] = op, version if source is version else self.reads[source][1]  # type: ignore[index]
+            self.reads[op.results[0]] = op, version if source is version else self.reads[source][1]
             return version
         for var in variables(operands_of(op)):
             if var in self.reads:
-                self.most_read = max(self.most_read, depth + _extent(var.type, self.reads[var][0]))  # type: ignore[arg-type]
+                self.most_read = max(self.most_read, depth + _extent(var.type, self.reads[var][0]))
         if op.effect is not Effect.WRITE or source is not version:
             return version
-        if op.fn not in ops.SUBSCRIPTS or not (piece := inference.subscript(version.type, op.args[1])):  # type: ignore[arg-type]
+        if op.fn not in ops.SUBSCRIPTS or not isinstance(version.type, Number):
+            return None
+        if not (piece := inference.subscript(version.type, op.args[1])):
             return None
         self.most_written = max(self.most_written, depth + _extent(piece, op))
         return op.results[0]
@@ -83,17 +86,14 @@ class Log:
         if version not in stmt.inits:
             return version if self.follow(stmt.body, version, depth + 1) is version else None
         k = stmt.inits.index(version)
-        return (
-            stmt.results[k]
-            if self.follow(stmt.body, stmt.params[k], depth + 1) is stmt.body.outs[k]
-            else None
-        )
+        end = self.follow(stmt.body, stmt.params[k], depth + 1)
+        return stmt.results[k] if end is stmt.body.outs[k] else None
 
 
-class Rewinding(Reverse):
+class ReverseWithUndoLogs(Reverse):
     def __init__(self, inliner: Inliner, active: set[Var]) -> None:
         super().__init__(inliner, active)
-        self.logs: list[Log] = []
+        self.logs: list[UndoLog] = []
 
     def outer_variables(self, stmt: If | Loop) -> list[Var]:
         return [*super().outer_variables(stmt), *(log.restored for log in self.logs if stmt in log.writers)]
@@ -104,7 +104,7 @@ class Rewinding(Reverse):
         self.logs = [*enclosing]
         for param, out, result in zip(loop.params, loop.body.outs, loop.results):
             if param in self.active and param not in logged and getattr(param.type, "array", False):
-                log = Log(Var(param.type, param.name), writers={loop})
+                log = UndoLog(Var(param.type, param.name), writers={loop})
                 if log.follow(loop.body, param, 1) is out and log.writes and log.most_read > log.most_written:
                     self.start(log, result)
         super().undo_loop(loop)
@@ -112,7 +112,7 @@ class Rewinding(Reverse):
             del self.cotangents[log.restored]
         self.logs = enclosing
 
-    def start(self, log: Log, final: Var) -> None:
+    def start(self, log: UndoLog, final: Var) -> None:
         for write, block in log.writes.items():
             with self.builder.block() as reading:
                 old = log.overwritten[write] = self.builder.subscript(*write.args[:2])
@@ -142,7 +142,7 @@ class Rewinding(Reverse):
         if again:
             substitute(Block(self.builder.stmts[start:]), again)
 
-    def read_again(self, log: Log, var: Atom) -> Atom:
+    def read_again(self, log: UndoLog, var: Atom) -> Atom:
         if not isinstance(var, Var) or var not in log.reads:
             return self.cotangents[log.restored]
         op = log.reads[var][0]

@@ -1,4 +1,7 @@
-"""The marks that custom rules leave: checked before their derivative is taken, and dissolved after."""
+"""The operations that an inlined custom rule leaves: `detach`, `tangent_of`, `graft` and `custom`.
+
+They are checked before the derivative of their level is taken, and removed after it.
+"""
 
 from __future__ import annotations
 
@@ -7,23 +10,34 @@ from typing import Any
 from adjoint.analysis.activity import active_variables
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
-from adjoint.ir.nodes import Block, Op, Pack, Var, definitions, substitute, variables, walk
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Op,
+    Pack,
+    Var,
+    definitions,
+    static_value,
+    substitute,
+    variables,
+    walk,
+)
 from adjoint.runtime import arrays
 
 
-def _marks(block: Block) -> list[Op]:
-    return [op for op in walk(block) if isinstance(op, Op) and op.fn in ops.RULE_MARKS]
+def _rule_operations(block: Block) -> list[Op]:
+    return [op for op in walk(block) if isinstance(op, Op) and op.fn in ops.RULE_OPERATIONS]
 
 
 def _level_of(op: Op) -> ops.Level | None:
-    return op.args[-1].value  # type: ignore[union-attr]
+    return static_value(op.args[-1])
 
 
-def check_marks(region: Block, inputs: list[Var], level: ops.Level) -> None:
+def check_rule_operations(region: Block, inputs: list[Var], level: ops.Level) -> None:
     """Gives up where the rule that was inlined would not be the whole derivative."""
-    marks = [op for op in _marks(region) if _level_of(op) is not None]
-    maybe_active = active_variables(region, inputs, [*inputs, *definitions(region)]) if marks else set()
-    for op in marks:
+    found = [op for op in _rule_operations(region) if _level_of(op) is not None]
+    maybe_active = active_variables(region, inputs, [*inputs, *definitions(region)]) if found else set()
+    for op in found:
         if _level_of(op) is not level:
             if not maybe_active.isdisjoint(variables(op.args)):
                 raise NotStatic("a custom rule is applied to the seeds of another", op.where)
@@ -32,17 +46,14 @@ def check_marks(region: Block, inputs: list[Var], level: ops.Level) -> None:
                 raise NotStatic(
                     "a custom rule reads a differentiated value that is not an argument", op.where
                 )
-            if (
-                level.is_nested
-                and maybe_active.isdisjoint(variables(op.args[:1]))
-                and op.args[0].type.maybe_active
-            ):
+            is_outer_only = op.args[0].type.maybe_active and maybe_active.isdisjoint(variables(op.args[:1]))
+            if level.is_nested and is_outer_only:
                 raise NotStatic("a custom rule is needed by an outer derivative alone", op.where)
 
 
-def dissolve_marks(block: Block, level: ops.Level | None) -> None:
-    same: dict[Any, Any] = {}
-    for op in _marks(block):
+def remove_rule_operations(block: Block, level: ops.Level | None) -> None:
+    same: dict[Any, Atom] = {}
+    for op in _rule_operations(block):
         if _level_of(op) is not level:
             continue
         if op.fn is ops.tangent_of:

@@ -1,4 +1,4 @@
-"""Marks where a derivative begins and ends. `transforms` fills it in later, innermost first.
+"""Emits the `begin` and `end` around a derivative or a batch. `transforms` expands each pair, innermost first.
 
 The function that the user asked about goes through here exactly as a `grad` nested inside it does.
 """
@@ -7,42 +7,20 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from adjoint.analysis.derivative_types import derivative_type
 from adjoint.frontend.callees import Request
 from adjoint.ir import ops
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, Var, pack
-from adjoint.ir.types import Number, Seq, Type, is_inexact, stacked_type, with_activity
+from adjoint.ir.types import Number, Seq, Type, stacked_type, with_activity
 from adjoint.runtime import arrays
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Value, pack_items
 from adjoint.specialize.data.operands import as_atom, items_of, number_type
 from adjoint.specialize.derivatives.static_trees import atoms_in, filled, map_numbers, numbers_in, spread
-
-
-def derivative_type(typ: Type) -> Type:
-    """The type of a tangent or cotangent."""
-    if isinstance(typ, Seq):
-        item = derivative_type(typ.item or Number(frozenset({float})))
-        assert isinstance(item, Number)
-        return Seq(item, typ.is_tape)
-    assert isinstance(typ, Number)
-    dtypes = (
-        {dtype for dtype in typ.dtypes if dtype.kind == typ.category}
-        if is_inexact(typ)
-        else {np.dtype(float)}
-    )
-    return Number(frozenset(dtype.type for dtype in dtypes), typ.shape, typ.array, True)
-
-
-def seed_type(typ: Type) -> Type:
-    """A caller gives a seed the type of its value, which is real where a value that may be complex is."""
-    own = derivative_type(typ)
-    if not (isinstance(typ, Number) and isinstance(own, Number)):
-        return own
-    return replace(own, scalars=own.scalars | {dtype.type for dtype in typ.dtypes if dtype.kind == "f"})
 
 
 @dataclass
@@ -63,7 +41,7 @@ def derivatives_like(s: Specialiser, form: Value, derivatives: list[Var], conjug
 
 
 def fresh(s: Specialiser, d: Var, conjugated: bool) -> Value:
-    """Cotangents travel conjugated, and are put right here."""
+    """A derivative in memory of its own. A pullback's cotangents are `conjugated`, and that is undone here."""
     typ = d.type
     if isinstance(typ, Seq):
         if typ.item is None or typ.item.array is not False or typ.item.category == "c":
@@ -77,7 +55,7 @@ def fresh(s: Specialiser, d: Var, conjugated: bool) -> Value:
 
 
 def conjugate(s: Specialiser, d: Atom) -> Atom:
-    """Users see cotangents as gradients are given, not as they travel."""
+    """Converts between a pullback's cotangents and the user's, which are their conjugates."""
     return s.emit(np.conj, [d], d.type, generated=True) if getattr(d.type, "category", "") == "c" else d
 
 
@@ -101,7 +79,7 @@ def begin(s: Specialiser, values: list[Value], is_outermost: bool) -> tuple[list
 
 
 @contextlib.contextmanager
-def inside(s: Specialiser, is_forward: bool) -> Iterator[ops.Level]:
+def inside_derivative(s: Specialiser, is_forward: bool) -> Iterator[ops.Level]:
     s.levels.append(level := ops.Level(is_forward, bool(s.levels)))
     try:
         yield level
@@ -109,7 +87,7 @@ def inside(s: Specialiser, is_forward: bool) -> Iterator[ops.Level]:
         s.levels.pop()
 
 
-def end(
+def end_derivative(
     s: Specialiser, level: ops.Level, inputs: list[Atom], outputs: list[Atom], seeds: list[Atom]
 ) -> list[Var]:
     types = [derivative_type(atom.type) for atom in (outputs if level.is_forward else inputs)]
@@ -141,7 +119,7 @@ def call_with_inputs(
             kwargs[target] = x
         else:
             args[target] = x
-    with inside(s, request.mode == "jvp") as level:
+    with inside_derivative(s, request.mode == "jvp") as level:
         return s.call(f, args, kwargs), Inputs(variables, arguments, level)
 
 
