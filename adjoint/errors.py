@@ -7,7 +7,7 @@ import os
 import sys
 import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NamedTuple, NoReturn
@@ -136,9 +136,11 @@ class SlowLoopWarning(RuntimeWarning):
 class NotStatic(Exception):
     """The analyses cannot prove enough about a call, so it gets the general translation. Never escapes."""
 
-    def __init__(self, reason: str, where: Position | None = None) -> None:
+    def __init__(self, reason: str, where: Position | None = None, oversized: Iterable[object] = ()) -> None:
         super().__init__(reason)
         self.reason, self.where = reason, where
+        self.oversized = frozenset(oversized)
+        """The blocks of lowered code that were too large to inline."""
 
 
 def is_strict() -> bool:

@@ -16,6 +16,7 @@ from adjoint.driver.compiled import Version
 from adjoint.dynamic import session
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.watching import DEBUGGING, UNDER_DEBUG_NANS, setting
+from adjoint.errors import NotStatic
 from adjoint.frontend.callees import Args, Kwargs, Request
 from adjoint.runtime.quiet import ERROR_STATE, IGNORE_ALL
 from adjoint.runtime.ties import TALLY, Tally
@@ -127,7 +128,7 @@ class Gradient(Derivative):
     def compute(self, version: Version, args: Args, kwargs: Kwargs) -> tuple[Any, Any]:
         if version.reason is not None:
             found = self._clean_run(args, kwargs) if version.reason is UNDER_DEBUG_NANS else None
-            return found or self.pulled(None, args, kwargs)
+            return found or self.pulled(None, args, kwargs, version.reason)
         value, *saved = version.primal(*version.arguments(self.function, args, kwargs))
         seed = self._seed_for(value[0] if self.has_aux else value)
         token = _set_error_state(IGNORE_ALL)
@@ -162,12 +163,21 @@ class Gradient(Derivative):
     def generally(self, outer: Calls | None, args: Args, kwargs: Kwargs) -> Any:
         return self.package(*self.pulled(outer, args, kwargs))
 
-    def pulled(self, outer: Calls | None, args: Args, kwargs: Kwargs) -> tuple[Any, Any]:
+    def pulled(
+        self, outer: Calls | None, args: Args, kwargs: Kwargs, failure: NotStatic | None = None
+    ) -> tuple[Any, Any]:
         point = self.point(*self.completed(args, kwargs))
         # Inside another derivative, a probe moves these inputs too.
         f, args, kwargs, targets = point if outer is None else point.nudged(outer)
         pulled = session.Pulled(
-            f, args, kwargs, targets, self.settings, outer, arguments.position_of(f), self.has_aux
+            f,
+            args,
+            kwargs,
+            targets,
+            self.settings.after(failure),
+            outer,
+            arguments.position_of(f),
+            self.has_aux,
         )
         result = arguments.split_aux(f, pulled.value)[0] if self.has_aux else pulled.value
         arguments.check_real_scalar(f, result)

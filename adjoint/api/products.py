@@ -159,6 +159,7 @@ def _linearised(
     if version is not None and version.reason is None:
         value, state = version.primal(*version.arguments(f, args, {}))
     else:
+        settings = settings.after(version.reason if version else None)
         state = session.Pulled(f, args, {}, targets, settings, outer, arguments.position_of(f), has_aux)
         value = state.value
     result, *aux = arguments.split_aux(f, value) if has_aux else [value]
@@ -259,6 +260,7 @@ def _pushed(
         watch.before(version, f, args, {})
     if version is None or version.reason is not None:
         direction, where = arguments.seeds_in(dict(enumerate(tangents))), arguments.position_of(f)
+        settings = settings.after(version.reason if version else None)
         value, (tangent,) = session.push_forward(f, args, {}, targets, [direction], settings, outer, where)
         return Answer(value, tangent)
     likes, given = [args[k] for k in targets], [tangents[k] for k in targets]

@@ -41,7 +41,7 @@ def compile_call(
     adapt: Adapt | None = None,
 ) -> Version:
     """`notes` say what was assumed, where some arguments are not examples but assumptions."""
-    externals, dump = Externals(is_active), requested_dump()
+    externals, dump = Externals(is_active, set(settings.oversized)), requested_dump()
     externals.is_standalone = adapt is not None or settings.is_one_kernel
     names = [*callees.argument_names(f, len(args)), *map(identifier, kwargs)]
     call, traps = Call(f, tuple(args), kwargs, names, request), None
@@ -58,11 +58,12 @@ def compile_call(
                 _print_and_load(c)
         version = replace(c.version)  # which works out `is_watched`
     except NotStatic as reason:
-        version = Version(reason=NotStatic(reason.reason, reason.where))
+        version = Version(reason=NotStatic(reason.reason, reason.where, externals.oversized))
     except Exception as error:
         if is_strict() and not isinstance(error, RecursionError):
             raise
-        version = Version(reason=NotStatic(f"the analyses failed ({type(error).__name__}: {error})"))
+        cause = f"the analyses failed ({type(error).__name__}: {error})"
+        version = Version(reason=NotStatic(cause, oversized=externals.oversized))
     _add_guard(version, c, False if version.uses_floats else traps)
     return version
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from adjoint.errors import NotStatic
 
 
 @dataclass(frozen=True)
@@ -24,3 +26,11 @@ class Settings:
     """Of a probe: no product is relaxed, and an infinite slope counts as 0."""
     skipped: frozenset[str] = frozenset()
     """The names of the optional passes that are switched off."""
+    oversized: frozenset[object] = frozenset()
+    """The blocks that have proved too large to inline. General code tries each callee, and must not overrun at each."""
+
+    def after(self, failure: NotStatic | None) -> Settings:
+        """For the general run that follows a failure to specialise."""
+        if failure is None or failure.oversized <= self.oversized:
+            return self
+        return replace(self, oversized=self.oversized | failure.oversized)

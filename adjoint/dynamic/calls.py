@@ -24,7 +24,8 @@ from adjoint.dynamic.store import CarrierType, Store
 from adjoint.dynamic.ties.hearing import Hearing
 from adjoint.dynamic.ties.replay import REPLAY, SOURCES, changing
 from adjoint.errors import Refusal, a_kind_of
-from adjoint.frontend.callees import Request, python_method
+from adjoint.frontend.callees import Args, Kwargs, Request, python_method
+from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.ops.registry import Primitive, Rule
 from adjoint.runtime import arrays, ties, trees
 
@@ -222,8 +223,7 @@ class Calls(metaclass=CarrierType):
         """A callee's types are known by now, so it may well compile to static code."""
         if not self.may_specialise:
             return NOT_SPECIALISED
-        versions = versions_of(f, self.request, len(args), tuple(kwargs), self.settings)
-        version, leaves = versions.find(f, args, kwargs, self.is_active)
+        version, leaves = self.find_version(f, self.request, args, kwargs)
         if version.reason is not None or (self.catching and version.writes):
             return NOT_SPECIALISED
         inputs, written, _ = leaves
@@ -244,6 +244,15 @@ class Calls(metaclass=CarrierType):
         finally:
             if token is not None:
                 ties.TALLY.reset(token)
+
+    def find_version(
+        self, f: Callable[..., object] | OutlinedLoop, request: Request, args: Args, kwargs: Kwargs
+    ) -> tuple[Version, Any]:
+        versions = versions_of(f, request, len(args), tuple(kwargs), self.settings)
+        version, leaves = versions.find(f, args, kwargs, self.is_active)
+        if version.reason is not None:
+            self.settings = self.settings.after(version.reason)
+        return version, leaves
 
     def before_version(self, version: Version, f: Any, values: Any, written: Any) -> None:
         changing(*written, *version.objects(self.is_active, f, values))

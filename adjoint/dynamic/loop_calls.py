@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from adjoint.driver.versions import versions_of
 from adjoint.dynamic.calls import Calls, handles_instances
 from adjoint.dynamic.reachable_state import GLOBAL_GENERATORS
 from adjoint.dynamic.ties.replay import changing, restorer
@@ -22,8 +21,7 @@ def run_outlined_loop(calls: Calls, nest: OutlinedLoop, /, *args: Any) -> tuple[
     if not calls.may_specialise:
         return None
     for request in (calls.request, PLAINLY):
-        versions = versions_of(nest, request, len(args), (), calls.settings)
-        version, leaves = versions.find(nest, args, {}, calls.is_active)
+        version, leaves = calls.find_version(nest, request, args, {})
         if version.has_derivative:
             break
     if version.reason is not None or ((calls.catching or nest.is_tried) and not version.is_pure):

@@ -119,7 +119,8 @@ class Linearisation:
         return found
 
     def context(self) -> tuple[Settings, Calls | None, Position]:
-        return self.jacobian.settings, self.outer, arguments.position_of(self.f)
+        settings = self.jacobian.settings.after(self.version.reason if self.version else None)
+        return settings, self.outer, arguments.position_of(self.f)
 
     def primal(self) -> Callable[[Seeds, int], np.ndarray]:
         """Runs f. Returns a function that gives the cotangent of the arguments for each vector, as rows."""

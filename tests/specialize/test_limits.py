@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from adjoint import AdjointError, grad, jvp, vjp
-from adjoint.specialize.interpreter import budget
+from adjoint.dynamic.reverse import Reverse
+from adjoint.specialize.core import budget
 
 
 def test_a_long_elif(module_from):
@@ -84,6 +85,21 @@ def test_so_do_loops_that_are_nested_deeply(module_from, small_budget):
     loops = "".join(" " * k + "while x < 3:\n" for k in range(1, 19))
     assert grad(module_from(f"def f(x):\n{loops}{' ' * 19}x = x * x\n return x\n").f)(2.0) == 4
     assert 2000 < small_budget() < 4000
+
+
+def test_an_overrun_does_not_change_how_another_derivative_is_compiled(
+    module_from, small_budget, monkeypatch
+):
+    """`h5` has a large share in the overrun of `h12`, but fits the budget on its own."""
+    step = "def h{0}(x):\n    return h{1}(x) if x > 0 else h{1}(-x)\n"
+    helpers = "".join(step.format(k, k - 1) for k in range(1, 13))
+    other = "def other(x):\n    yield h5(x)\ndef f(x):\n    return next(other(x)) * len({x})\n"
+    module = module_from(f"def h0(x):\n    return x * x\n{helpers}{other}")
+    assert grad(module.h12)(-2.0) == -4
+    followed, run = [], Reverse.run_general
+    monkeypatch.setattr(Reverse, "run_general", lambda calls, f, xs: followed.append(f) or run(calls, f, xs))
+    assert grad(module.f)(-2.0) == -4
+    assert module.f in followed and module.h5 not in followed
 
 
 def test_recursion_without_end_under_a_raised_limit_does_not_crash():

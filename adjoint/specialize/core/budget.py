@@ -9,18 +9,14 @@ STEPS_PER_STATEMENT, SPARE_STEPS = 200, 100_000
 LARGE = SPARE_STEPS // 8
 TOO_MUCH = "there is too much to inline"
 
-OVERSIZED: set[Block] = set()
-"""The user's blocks that had a large share in an overrun.
-
-The general translation goes on to try each callee and outlined loop, and must not pay for the overrun at each.
-"""
-
 
 class Budget:
     def __init__(self) -> None:
         self.steps, self.allowed = 0, SPARE_STEPS
         self.met: set[Block] = set()
         self.large: set[Block] = set()
+        self.oversized: set[object] = set()
+        """The user's blocks that have had a large share in an overrun."""
 
     @property
     def is_overrun(self) -> bool:
@@ -39,4 +35,4 @@ class Budget:
         if self.steps - start > LARGE:
             self.large.add(block)
             if self.is_overrun:
-                OVERSIZED.update(self.large)
+                self.oversized.update(self.large)

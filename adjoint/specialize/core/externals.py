@@ -93,6 +93,8 @@ class Leaf:
 class Externals:
     is_active: Callable[[Any], bool] | None
     """At run time, for a call made by general code. At top level the request says what is active."""
+    oversized: set[object] = field(default_factory=set)
+    """The blocks that are too large to inline. For a call made by general code, some may be known already."""
     guard: Guard = field(default_factory=Guard)
     prologue: list[Stmt] = field(default_factory=list)
     """The guard's reads, as the first operations of the compiled function."""

@@ -50,6 +50,8 @@ class Specialiser(TypedBuilder, ABC):
         """Whether to inline the functions that have a rule only for the sake of the next derivative."""
         self.remarks: list[Remark] = []
         self.budget = Budget()
+        if externals is not None:
+            self.budget.oversized = externals.oversized
 
         # Where the interpreter is
         self.inlining: list[tuple[Lowered, int]] = []

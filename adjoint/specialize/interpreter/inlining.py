@@ -13,7 +13,6 @@ from adjoint.frontend.source import NoSource
 from adjoint.ir import ops
 from adjoint.ir.guards import Apply, Constant, Equal, HasCode, attribute, either
 from adjoint.ir.nodes import Block, Const, pack
-from adjoint.specialize.core.budget import OVERSIZED
 from adjoint.specialize.core.frames import Frame
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Closure, External, Generator, Value, Visit, lift, table
@@ -88,7 +87,7 @@ def run_frame(
     frame = Frame(f.scope, callees.is_ours(f.code), visit, caller=s.where)
     if len(s.inlining) > DEEPEST_INLINING:
         outermost = (outer for outer, _ in s.inlining[: DEEPEST_INLINING // 2])
-        OVERSIZED.update(outer.body for outer in outermost if not callees.is_ours(outer.code))
+        s.budget.oversized.update(outer.body for outer in outermost if not callees.is_ours(outer.code))
         s.give_up(f"calls nest more than {DEEPEST_INLINING} deep")
     depths = [] if frame.is_ours else [depth for outer, depth in s.inlining if outer.code is f.code]
     if len(depths) > 2:  # only recursion that is decided at compile time is sure to end

@@ -31,7 +31,7 @@ from adjoint.ir.nodes import (
 )
 from adjoint.ir.types import Other
 from adjoint.runtime import language
-from adjoint.specialize.core.budget import OVERSIZED, TOO_MUCH
+from adjoint.specialize.core.budget import TOO_MUCH
 from adjoint.specialize.core.frames import Frame, yields
 from adjoint.specialize.core.peeling import loop_or_peel
 from adjoint.specialize.core.regions import emit_branch, emit_loop
@@ -73,7 +73,7 @@ def statements(
     budget, start = s.budget, s.budget.steps
     budget.steps += len(block.stmts)
     s.steps_unrolled += len(block.stmts) * cost_of_unrolling(s) if s.unrolling else 0
-    is_hopeless = block in OVERSIZED and s.externals.is_active is not None
+    is_hopeless = block in budget.oversized and s.externals.is_active is not None
     if budget.is_overrun or is_hopeless or s.steps_unrolled > MOST_STEPS_UNROLLED:
         s.give_up(TOO_MUCH)
     try:
