@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from adjoint import errors
+from adjoint.adapters.protocols import Args, Function, Kwargs, Numeric
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.ties.limits import Limit
@@ -31,7 +32,7 @@ class Operations(dict[str, Operation]):
 
         return decorate
 
-    def run(self, calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def run(self, calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
         """Calls `operation(calls, f, *args, **kwargs)`. Arguments that only the library takes are refused."""
         operation = self[f.__name__]
         try:
@@ -57,7 +58,7 @@ def orders(calls: Calls) -> int:
     return sum(level.order if isinstance(level, Limit) else 1 for level in levels(calls))
 
 
-def refuse_series(calls: Calls, name: str, *values: Any) -> None:
+def refuse_series(calls: Calls, name: str, *values: object) -> None:
     """For a solver whose derivative is one linear map, which would leave out the higher terms of a limit."""
     if any(isinstance(level, Limit) and level.store.reaches(*values) for level in levels(calls)):
         calls.refuse(
@@ -65,36 +66,36 @@ def refuse_series(calls: Calls, name: str, *values: Any) -> None:
         )
 
 
-def varies(calls: Calls | None, *values: Any) -> bool:
+def varies(calls: Calls | None, *values: object) -> bool:
     return any(level.store.reaches(*values) for level in levels(calls))
 
 
-def bind(f: Any, args: Any, kwargs: dict[str, Any]) -> inspect.BoundArguments:
+def bind(f: Function, args: Args, kwargs: Kwargs) -> inspect.BoundArguments:
     return signature_of(f).bind(*args, **kwargs)
 
 
-def named(f: Any, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+def named(f: Function, args: Args, kwargs: Kwargs) -> dict[str, Any]:
     """The arguments of a call by name, defaults included."""
     bound = bind(f, args, kwargs)
     bound.apply_defaults()
     return bound.arguments
 
 
-def take(calls: Calls, x: Any, index: Any) -> Any:
+def take(calls: Calls, x: object, index: object) -> Any:
     return calls.apply(operator.getitem, x, index)
 
 
-def held(calls: Calls, x: Any) -> Any:
+def constant_copy(calls: Calls, x: object) -> Any:
     """A copy of `x` that is a constant to this derivative, though not to those around it."""
     return calls.run(np.array, x)
 
 
-def change(calls: Calls, x: Any) -> Any:
+def change(calls: Calls, x: object) -> Any:
     """Zeros that have the derivative of `x`."""
-    return calls.apply(np.subtract, x, held(calls, x))
+    return calls.apply(np.subtract, x, constant_copy(calls, x))
 
 
-def withhold(calls: Calls, values: list[Any], cause: str, way_out: str) -> None:
+def refuse_if_used(calls: Calls, values: list[Any], cause: str, way_out: str) -> None:
     """Refuses the derivative if one of these floats or float arrays comes to matter."""
     if values:
         calls.underivable(values, errors.Refusal(cause, way_out, errors.current_chain()))
@@ -104,7 +105,7 @@ def fail(calls: Calls, values: list[Any], cause: str, way_out: str) -> None:
     """Withholds a solver's main result. The program may yet test for success, and do something else."""
     if isinstance(calls, Forward):
         calls.unknown = None  # it reports one cause, and this is likelier than that of any by-product
-    withhold(calls, values, cause, way_out)
+    refuse_if_used(calls, values, cause, way_out)
 
 
 def plain(x: Any) -> Any:
@@ -114,7 +115,7 @@ def plain(x: Any) -> Any:
     return x.copy() if isinstance(x, np.ndarray) or hasattr(x, "tocoo") else x
 
 
-def agreeing(calls: Calls, values: Any, real: Any, name: str, scale: Any = 1.0) -> Any:
+def checked_against(calls: Calls, values: Numeric, real: Numeric, name: str, scale: Numeric = 1.0) -> Any:
     """`values` with the type of the library's own result, which they must equal: it may have done something else.
 
     `scale` is the size of the numbers that the result was made from, which may have cancelled.

@@ -32,13 +32,13 @@ class Adapter(NamedTuple):
 
 
 ADAPTERS = {
-    "scipy.sparse.linalg": Adapter("sparse.linalg"),
+    "scipy.sparse.linalg": Adapter("sparse.solves"),
     "scipy.sparse": Adapter("sparse.adapter", "sparse.specialising"),
     "scipy.integrate": Adapter("solvers.integration"),
     "scipy.optimize": Adapter("solvers.optimization"),
     "scipy.differentiate": Adapter("solvers.optimization"),
     "scipy.interpolate": Adapter("interpolation.interpolators", "interpolation.specialising"),
-    "pandas": Adapter("pandas.operations"),
+    "pandas": Adapter("pandas.adapter"),
 }
 """By library. The first that holds a module counts."""
 

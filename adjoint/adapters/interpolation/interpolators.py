@@ -8,10 +8,12 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import interpolate
 
-from adjoint.adapters.common import Operations, agreeing, named, plain, take, varies
+from adjoint.adapters.common import Operations, checked_against, named, plain, take, varies
 from adjoint.adapters.interpolation import splines
+from adjoint.adapters.protocols import Args, BSpline, Function, Kwargs, Piecewise
 from adjoint.dynamic.calls import Calls
 from adjoint.ops.hooks import DECLINED
 
@@ -22,7 +24,7 @@ OPERATIONS = Operations()
 defines = OPERATIONS.defines
 
 
-def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     name = f.__name__
     if name in ("c", "x", "t", "tck") and not kwargs:
         return f(*args)  # properties
@@ -40,14 +42,14 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return operation(calls, real, **named(f, args, kwargs))  # type: ignore[misc]
 
 
-def floats(calls: Calls, x: Any, axis: int | None = None) -> Any:
+def floats(calls: Calls, x: ArrayLike | list[ArrayLike], axis: int | None = None) -> Any:
     """In memory of its own, with `axis` first."""
     x = calls.apply(np.asarray, x)
     x = calls.apply(np.array, x, np.result_type(x, np.float64))
     return x if axis is None else calls.apply(np.moveaxis, x, axis, 0)
 
 
-def term_sizes(polynomial: Any) -> np.ndarray:
+def term_sizes(polynomial: Piecewise) -> np.ndarray:
     """For each coefficient, the size at which its term would match the largest. Rounding is relative to that."""
     c = np.nan_to_num(np.abs(polynomial.c), posinf=0)
     powers = np.abs(np.diff(polynomial.x)) ** np.arange(len(c))[::-1, None]
@@ -55,7 +57,7 @@ def term_sizes(polynomial: Any) -> np.ndarray:
     return np.max(c * powers, initial=0) / powers
 
 
-def size_of(values: Any, knots: Any = (0, 1), order: int = 0) -> float:
+def size_of(values: ArrayLike, knots: ArrayLike = (0, 1), order: int = 0) -> float:
     """Of a derivative of a curve, to which its rounding is relative even where it is zero."""
     gaps = np.diff(np.unique(knots))
     return (
@@ -64,50 +66,73 @@ def size_of(values: Any, knots: Any = (0, 1), order: int = 0) -> float:
     )
 
 
-def adopt(calls: Calls, owner: Any, **values: Any) -> Any:
+def adopt(calls: Calls, owner: object, **values: np.ndarray) -> Any:
     """What is active already is a view of the user's array, and stays one, so that later writes reach it."""
     for name, value in values.items():
         if varies(calls, value) and not varies(calls, getattr(owner, name)):
             scale = term_sizes(owner) if name == "c" and isinstance(owner, interpolate.PPoly) else 0
-            value = agreeing(calls, value, getattr(owner, name), type(owner).__name__, scale)
+            value = checked_against(calls, value, getattr(owner, name), type(owner).__name__, scale)
             setattr(owner, name, calls.apply(np.ascontiguousarray, value))
             if not varies(calls, getattr(owner, name)):
                 calls.refuse(f"this version of SciPy copies the `{name}` of an interpolator", WAY_OUT)
     return owner
 
 
-def shaped(calls: Calls, values: Any, points: Any, axis: int, real: Any, name: str, scale: float) -> Any:
+def shaped(
+    calls: Calls, values: np.ndarray, points: ArrayLike, axis: int, real: np.ndarray, name: str, scale: float
+) -> Any:
     """`values` has one row for each point. SciPy puts the points' axes at `axis`."""
     values, rank = calls.apply(np.reshape, values, np.shape(points) + values.shape[1:]), np.ndim(points)
     values = calls.apply(np.moveaxis, values, tuple(range(rank)), tuple(range(axis, axis + rank)))
     if np.isnan(real).any():  # outside the range
         values = calls.apply(np.where, np.isnan(real), np.nan, values)
-    return agreeing(calls, values, real, name, scale)
+    return checked_against(calls, values, real, name, scale)
 
 
 # Piecewise polynomials
 
 
 @defines("PPoly.__init__", "_PPolyBase.__init__")
-def make_polynomial(calls: Calls, _: Any, self: Any, c: Any, x: Any, extrapolate: Any, axis: int) -> None:
+def make_polynomial(
+    calls: Calls,
+    _: None,
+    self: Piecewise,
+    c: ArrayLike,
+    x: ArrayLike,
+    extrapolate: bool | str | None,
+    axis: int,
+) -> None:
     c = calls.apply(np.moveaxis, floats(calls, c), (self.axis, self.axis + 1), (0, 1))
     adopt(calls, self, c=c, x=floats(calls, x))
 
 
 @defines("CubicHermiteSpline.__init__")
-def make_hermite(calls: Calls, _: Any, self: Any, x: Any, y: Any, dydx: Any, axis: int, **__: Any) -> None:
+def make_hermite(
+    calls: Calls,
+    _: None,
+    self: Piecewise,
+    x: ArrayLike,
+    y: ArrayLike,
+    dydx: ArrayLike,
+    axis: int,
+    **__: object,
+) -> None:
     x, y, slopes = floats(calls, x), floats(calls, y, axis), floats(calls, dydx, axis)
     adopt(calls, self, c=calls.apply(splines.hermite, x, y, slopes), x=x)
 
 
 @defines("PchipInterpolator.__init__")
-def make_monotone(calls: Calls, _: Any, self: Any, x: Any, y: Any, axis: int, **__: Any) -> None:
+def make_monotone(
+    calls: Calls, _: None, self: Piecewise, x: ArrayLike, y: ArrayLike, axis: int, **__: object
+) -> None:
     x, y = floats(calls, x), floats(calls, y, axis)
     adopt(calls, self, c=calls.apply(splines.hermite, x, y, calls.apply(splines.monotone_slopes, x, y)), x=x)
 
 
 @defines("CubicSpline.__init__")
-def make_cubic(calls: Calls, _: Any, self: Any, x: Any, y: Any, axis: int, bc_type: Any, **__: Any) -> None:
+def make_cubic(
+    calls: Calls, _: None, self: Piecewise, x: ArrayLike, y: ArrayLike, axis: int, bc_type: Any, **__: object
+) -> None:
     x, y = floats(calls, x), floats(calls, y, axis)
     ends = [
         CONDITIONS.get(end, end) if isinstance(end, str) else (int(end[0]), floats(calls, end[1]))
@@ -121,7 +146,9 @@ def make_cubic(calls: Calls, _: Any, self: Any, x: Any, y: Any, axis: int, bc_ty
 
 
 @defines("PPoly.__call__")
-def evaluate(calls: Calls, real: Any, self: Any, x: Any, nu: int, extrapolate: Any) -> Any:
+def evaluate(
+    calls: Calls, real: np.ndarray, self: Piecewise, x: ArrayLike, nu: int, extrapolate: bool | str | None
+) -> Any:
     points = calls.apply(np.ravel, floats(calls, x))
     if (self.extrapolate if extrapolate is None else extrapolate) == "periodic":
         points = calls.apply(splines.wrapped, points, take(calls, self.x, 0), take(calls, self.x, -1))
@@ -133,23 +160,30 @@ def evaluate(calls: Calls, real: Any, self: Any, x: Any, nu: int, extrapolate: A
 
 
 @defines("PPoly.derivative")
-def derivative(calls: Calls, real: Any, self: Any, nu: int) -> Any:
+def derivative(calls: Calls, real: Piecewise, self: Piecewise, nu: int) -> Any:
     return adopt(calls, real, c=calls.apply(splines.differentiated, self.c, self.x, nu), x=self.x)
 
 
 @defines("PPoly.antiderivative")
-def antiderivative(calls: Calls, real: Any, self: Any, nu: int) -> Any:
+def antiderivative(calls: Calls, real: Piecewise, self: Piecewise, nu: int) -> Any:
     return derivative(calls, real, self, -nu)
 
 
 @defines("PPoly.integrate")
-def integrate(calls: Calls, real: Any, self: Any, a: Any, b: Any, extrapolate: Any) -> Any:
+def integrate(
+    calls: Calls,
+    real: np.ndarray,
+    self: Piecewise,
+    a: ArrayLike,
+    b: ArrayLike,
+    extrapolate: bool | str | None,
+) -> Any:
     is_periodic = (self.extrapolate if extrapolate is None else extrapolate) == "periodic"
     area = calls.apply(_area, self.c, self.x, floats(calls, [a, b]), is_periodic)
-    return agreeing(calls, area, real, "integrate", size_of(term_sizes(self)[-1]) * np.ptp(self.x))
+    return checked_against(calls, area, real, "integrate", size_of(term_sizes(self)[-1]) * np.ptp(self.x))
 
 
-def _area(c: Any, x: Any, ends: Any, is_periodic: bool) -> Any:
+def _area(c: np.ndarray, x: np.ndarray, ends: np.ndarray, is_periodic: bool) -> Any:
     c = splines.differentiated(c, x, -1)
     if not is_periodic:
         return np.diff(splines.piecewise(c, x, ends), axis=0)[0]
@@ -162,13 +196,22 @@ def _area(c: Any, x: Any, ends: Any, is_periodic: bool) -> Any:
 
 
 @defines("BSpline.__init__")
-def make_b_spline(calls: Calls, _: Any, self: Any, t: Any, c: Any, axis: int, **__: Any) -> None:
+def make_b_spline(
+    calls: Calls, _: None, self: BSpline, t: ArrayLike, c: ArrayLike, axis: int, **__: object
+) -> None:
     adopt(calls, self, t=floats(calls, t), c=floats(calls, c, axis))
 
 
 @defines("make_interp_spline")
 def make_interpolating(
-    calls: Calls, real: Any, x: Any, y: Any, k: int, t: Any, axis: int, **given: Any
+    calls: Calls,
+    real: BSpline,
+    x: ArrayLike,
+    y: ArrayLike,
+    k: int,
+    t: ArrayLike | None,
+    axis: int,
+    **given: object,
 ) -> Any:
     if given.get("bc_type") not in (None, "not-a-knot"):
         calls.refuse("`make_interp_spline` is given a `bc_type`", "use `CubicSpline` for these conditions.")
@@ -177,7 +220,9 @@ def make_interpolating(
     return adopt(calls, real, t=t, c=calls.apply(splines.interpolating, t, k, x, floats(calls, y, axis)))
 
 
-def b_spline_at(calls: Calls, t: Any, c: Any, k: int, x: Any, order: int, is_periodic: bool = False) -> Any:
+def b_spline_at(
+    calls: Calls, t: np.ndarray, c: np.ndarray, k: int, x: ArrayLike, order: int, is_periodic: bool = False
+) -> Any:
     points = calls.apply(np.ravel, floats(calls, x))
     if is_periodic:
         points = calls.apply(splines.wrapped, points, take(calls, t, k), take(calls, t, -k - 1))
@@ -185,14 +230,16 @@ def b_spline_at(calls: Calls, t: Any, c: Any, k: int, x: Any, order: int, is_per
 
 
 @defines("BSpline.__call__")
-def evaluate_b_spline(calls: Calls, real: Any, self: Any, x: Any, nu: int, extrapolate: Any) -> Any:
+def evaluate_b_spline(
+    calls: Calls, real: np.ndarray, self: BSpline, x: ArrayLike, nu: int, extrapolate: bool | str | None
+) -> Any:
     is_periodic = (self.extrapolate if extrapolate is None else extrapolate) == "periodic"
     values = b_spline_at(calls, self.t, self.c, self.k, x, nu, is_periodic)
     return shaped(calls, values, x, self.axis, real, "BSpline", size_of(self.c, self.t, nu))
 
 
 @defines("splev")
-def splev(calls: Calls, real: Any, x: Any, tck: Any, der: int, ext: Any) -> Any:
+def splev(calls: Calls, real: np.ndarray, x: ArrayLike, tck: Any, der: int, ext: int | str | None) -> Any:
     t, c, k = tck.tck if isinstance(tck, interpolate.BSpline) else tck
     if ext not in (0, 2, "extrapolate", "raise") or isinstance(real, list):
         calls.refuse("a spline is parametric, or has an `ext` that changes its values", "use a `BSpline`.")
@@ -208,7 +255,14 @@ def splev(calls: Calls, real: Any, x: Any, tck: Any, der: int, ext: Any) -> Any:
 
 
 @defines("UnivariateSpline.__call__")
-def evaluate_fitted(calls: Calls, real: Any, self: Any, x: Any, nu: int, ext: Any) -> Any:
+def evaluate_fitted(
+    calls: Calls,
+    real: np.ndarray,
+    self: interpolate.UnivariateSpline,
+    x: ArrayLike,
+    nu: int,
+    ext: int | str | None,
+) -> Any:
     return splev(calls, real, x, self._eval_args, nu, self.ext if ext is None else ext)
 
 
@@ -216,7 +270,15 @@ def evaluate_fitted(calls: Calls, real: Any, self: Any, x: Any, nu: int, ext: An
 
 
 @defines("interp1d.__init__")
-def make_interp1d(calls: Calls, _: Any, self: Any, x: Any, y: Any, fill_value: Any, **given: Any) -> None:
+def make_interp1d(
+    calls: Calls,
+    _: None,
+    self: interpolate.interp1d,
+    x: ArrayLike,
+    y: ArrayLike,
+    fill_value: ArrayLike,
+    **given: object,
+) -> None:
     order = np.arange(len(self.x)) if given["assume_sorted"] else np.argsort(np.asarray(x), kind="stable")
     x, y = take(calls, floats(calls, x), order), take(calls, floats(calls, y, self.axis), order)
     rows = calls.apply(np.reshape, y, (len(x), -1))
@@ -233,7 +295,7 @@ def make_interp1d(calls: Calls, _: Any, self: Any, x: Any, y: Any, fill_value: A
 
 
 @defines("interp1d.__call__")
-def evaluate_interp1d(calls: Calls, real: Any, self: Any, x: Any) -> Any:
+def evaluate_interp1d(calls: Calls, real: np.ndarray, self: interpolate.interp1d, x: ArrayLike) -> Any:
     points = calls.apply(np.ravel, floats(calls, x))
     if self._kind == "spline":
         values = b_spline_at(calls, self._spline.t, self._spline.c, self._spline.k, points, 0)

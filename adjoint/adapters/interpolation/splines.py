@@ -9,18 +9,21 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import spsolve
 
+EndCondition = str | tuple[int, np.ndarray | float]
+"""`"not-a-knot"`, or the order of a derivative and its value."""
 
-def along(x: Any, like: Any) -> Any:
+
+def along(x: np.ndarray, like: np.ndarray) -> Any:
     """A vector, ready to broadcast against the first axis of `like`."""
     return np.reshape(x, (-1,) + (1,) * (np.ndim(like) - 1))
 
 
-def secants(x: Any, y: Any) -> tuple[Any, Any]:
+def secants(x: np.ndarray, y: np.ndarray) -> tuple[Any, Any]:
     widths = np.diff(x)
     return widths, np.diff(y, axis=0) / along(widths, y)
 
 
-def hermite(x: Any, y: Any, slopes: Any) -> Any:
+def hermite(x: np.ndarray, y: np.ndarray, slopes: np.ndarray) -> Any:
     """The coefficients of each cubic piece, highest power first."""
     widths, m = secants(x, y)
     h = along(widths, y)
@@ -28,9 +31,11 @@ def hermite(x: Any, y: Any, slopes: Any) -> Any:
     return np.stack([bend / h, (m - slopes[:-1]) / h - bend, slopes[:-1], y[:-1]])
 
 
-def end_condition(condition: Any, h: Any, m: Any, sign: int, is_parabola: bool) -> tuple[Any, Any, Any]:
+def end_condition(
+    condition: EndCondition, h: np.ndarray, m: np.ndarray, sign: int, is_parabola: bool
+) -> tuple[Any, Any, Any]:
     """Its equation: the factors of the end's slope and of the next, and the right side. `h` and `m` start there."""
-    if condition != "not-a-knot":
+    if not isinstance(condition, str):
         order, value = condition
         return (1.0, 0.0, value + 0 * m[0]) if order == 1 else (2.0, 1.0, 3 * m[0] - sign * value * h[0] / 2)
     if len(h) == 1:
@@ -41,7 +46,7 @@ def end_condition(condition: Any, h: Any, m: Any, sign: int, is_parabola: bool) 
     return h[1], both, ((h[0] + 2 * both) * h[1] * m[0] + h[0] ** 2 * m[1]) / both
 
 
-def cubic_slopes(x: Any, y: Any, first: Any, last: Any) -> Any:
+def cubic_slopes(x: np.ndarray, y: np.ndarray, first: EndCondition, last: EndCondition) -> Any:
     """Those that make the second derivative continuous."""
     h, m = secants(x, y)
     is_parabola = len(x) == 3 and first == "not-a-knot" and last == "not-a-knot"
@@ -53,12 +58,12 @@ def cubic_slopes(x: Any, y: Any, first: Any, last: Any) -> Any:
     return np.reshape(linalg.solve_banded((1, 1), np.stack(bands), np.reshape(right, (len(x), -1))), y.shape)
 
 
-def solved(values: Any, rows: Any, columns: Any, right: Any) -> Any:
+def solved(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, right: np.ndarray) -> Any:
     matrix = sparse.csc_array((values, (rows, columns)), (len(right), len(right)))
     return np.reshape(spsolve(matrix, np.reshape(right, (len(right), -1))), right.shape)
 
 
-def periodic_slopes(x: Any, y: Any) -> Any:
+def periodic_slopes(x: np.ndarray, y: np.ndarray) -> Any:
     h, m = secants(x, y)
     before, k = np.roll(h, 1), np.arange(len(h))
     right = 3 * (along(h, y) * np.roll(m, 1, 0) + along(before, y) * m)
@@ -67,13 +72,13 @@ def periodic_slopes(x: Any, y: Any) -> Any:
     return np.concatenate([slopes, slopes[:1]])
 
 
-def monotone_end(h: Any, m: Any) -> Any:
+def monotone_end(h: np.ndarray, m: np.ndarray) -> Any:
     slope = ((2 * h[0] + h[1]) * m[0] - h[0] * m[1]) / (h[0] + h[1])
     overshoots = (np.sign(m[0]) != np.sign(m[1])) & (np.abs(slope) > 3 * np.abs(m[0]))
     return np.where(np.sign(slope) != np.sign(m[0]), 0.0, np.where(overshoots, 3 * m[0], slope))[None]
 
 
-def monotone_slopes(x: Any, y: Any) -> Any:
+def monotone_slopes(x: np.ndarray, y: np.ndarray) -> Any:
     """Those of PCHIP: a weighted harmonic mean of the secants, and zero at an extremum."""
     h, m = secants(x, y)
     if len(x) == 2:
@@ -84,28 +89,28 @@ def monotone_slopes(x: Any, y: Any) -> Any:
     return np.concatenate([monotone_end(h, m), inner, monotone_end(h[::-1], m[::-1])])
 
 
-def piece_of(breaks: Any, x: Any) -> Any:
+def piece_of(breaks: np.ndarray, x: np.ndarray) -> Any:
     sign = 1 if breaks[-1] >= breaks[0] else -1
     return np.clip(np.searchsorted(sign * breaks, sign * x, "right") - 1, 0, len(breaks) - 2)
 
 
-def horner(c: Any, offsets: Any) -> Any:
+def horner(c: np.ndarray, offsets: np.ndarray) -> Any:
     total = c[0]
     for k in range(1, len(c)):
         total = total * along(offsets, total) + c[k]
     return total
 
 
-def piecewise(c: Any, breaks: Any, x: Any) -> Any:
+def piecewise(c: np.ndarray, breaks: np.ndarray, x: np.ndarray) -> Any:
     piece = piece_of(breaks, x)
     return horner(c[:, piece], x - breaks[piece])
 
 
-def wrapped(x: Any, low: Any, high: Any) -> Any:
+def wrapped(x: np.ndarray, low: float, high: float) -> Any:
     return low + (x - low) % (high - low)
 
 
-def differentiated(c: Any, breaks: Any, order: int) -> Any:
+def differentiated(c: np.ndarray, breaks: np.ndarray, order: int) -> Any:
     """A negative order integrates, from the first break."""
     for _ in range(order):
         c = c[:-1] * along(np.arange(len(c) - 1, 0, -1), c) if len(c) > 1 else 0 * c
@@ -116,7 +121,7 @@ def differentiated(c: Any, breaks: Any, order: int) -> Any:
     return c
 
 
-def basis(t: Any, k: int, x: Any, order: int) -> tuple[Any, Any]:
+def basis(t: np.ndarray, k: int, x: np.ndarray, order: int) -> tuple[Any, Any]:
     """At each point, a derivative of the k + 1 B-splines that are not zero there; and which those are."""
     n = len(t) - k - 1
     last = np.searchsorted(t, t[n], "left") - 1 if k else n - 1
@@ -133,12 +138,12 @@ def basis(t: Any, k: int, x: Any, order: int) -> tuple[Any, Any]:
     return values * (order <= k), piece + np.arange(-k, 1)
 
 
-def b_spline(t: Any, c: Any, k: int, x: Any, order: int) -> Any:
+def b_spline(t: np.ndarray, c: np.ndarray, k: int, x: np.ndarray, order: int) -> Any:
     values, which = basis(t, k, x, order)
     return np.sum(np.reshape(values, values.shape + (1,) * (c.ndim - 1)) * c[which], 1)
 
 
-def knots(x: Any, k: int) -> Any:
+def knots(x: np.ndarray, k: int) -> Any:
     """Those with which a spline of degree k interpolates at x, with no further conditions."""
     if k == 0:
         return np.concatenate([x, x[-1:]])
@@ -146,19 +151,19 @@ def knots(x: Any, k: int) -> Any:
     return np.concatenate([np.repeat(x[:1], k + 1), sites[skipped:-skipped], np.repeat(x[-1:], k + 1)])
 
 
-def interpolating(t: Any, k: int, x: Any, y: Any) -> Any:
+def interpolating(t: np.ndarray, k: int, x: np.ndarray, y: np.ndarray) -> Any:
     if k < 2:
         return np.copy(y)
     values, which = basis(t, k, x, 0)
     return solved(np.ravel(values), np.repeat(np.arange(len(x)), k + 1), np.ravel(which), y)
 
 
-def linear(x: Any, y: Any, at: Any) -> Any:
+def linear(x: np.ndarray, y: np.ndarray, at: np.ndarray) -> Any:
     k = piece_of(x, at)
     return y[k] + (y[k + 1] - y[k]) * along((at - x[k]) / (x[k + 1] - x[k]), y)
 
 
-def step_of(x: Any, at: Any, kind: str) -> Any:
+def step_of(x: np.ndarray, at: np.ndarray, kind: str) -> Any:
     """Which knot's value a piecewise constant `interp1d` takes."""
     if kind == "previous":
         return np.maximum(np.searchsorted(x, at, "right") - 1, 0)
@@ -167,5 +172,5 @@ def step_of(x: Any, at: Any, kind: str) -> Any:
     return np.searchsorted(x[1:] / 2 + x[:-1] / 2, at, "left" if kind == "nearest" else "right")
 
 
-def filled(values: Any, at: Any, x: Any, below: Any, above: Any) -> Any:
+def filled(values: np.ndarray, at: np.ndarray, x: np.ndarray, below: np.ndarray, above: np.ndarray) -> Any:
     return np.where((at > x[-1])[:, None], above, np.where((at < x[0])[:, None], below, values))

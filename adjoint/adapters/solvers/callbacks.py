@@ -11,12 +11,14 @@ import functools
 import itertools
 import operator
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from adjoint.adapters.common import withhold
+from adjoint.adapters.common import refuse_if_used
+from adjoint.adapters.protocols import Args, Function, Numeric
+from adjoint.driver.compiled import Version
 from adjoint.driver.versions import Versions, versions_of
 from adjoint.dynamic.calls import INSTANCE_HANDLERS, Calls
 from adjoint.dynamic.forward import Forward
@@ -35,7 +37,7 @@ FEW = 16
 """Up to this many parameters, a derivative for each costs less than one in reverse."""
 
 
-def as_tuple(args: Any) -> tuple[Any, ...]:
+def as_tuple(args: object) -> tuple[Any, ...]:
     return args if isinstance(args, tuple) else (args,)
 
 
@@ -44,17 +46,17 @@ def generic(size: int) -> np.ndarray:
     return 1.5 + np.sin(np.arange(1.0, size + 1) ** 2) / 2
 
 
-def withhold_stored(calls: Calls, reachable: ReachableState, solver: str) -> None:
+def refuse_stored_floats(calls: Calls, reachable: ReachableState, solver: str) -> None:
     """The solver has called the callback out of sight, so what that has stored has no derivative."""
     cause = f"a number that a callback of `{solver}` has stored is used afterwards"
-    withhold(calls, reachable.new_floats(), cause, "compute it again from the solver's result.")
+    refuse_if_used(calls, reachable.new_floats(), cause, "compute it again from the solver's result.")
 
 
-def from_real_entries(entries: np.ndarray, like: Any) -> Any:
+def from_real_entries(entries: np.ndarray, like: Numeric) -> Any:
     return np.reshape(entries[::2] + 1j * entries[1::2] if np.iscomplexobj(like) else entries, np.shape(like))
 
 
-def real_size(x: Any) -> int:
+def real_size(x: Numeric) -> int:
     return int(np.size(x)) * (1 + bool(np.iscomplexobj(x)))
 
 
@@ -91,11 +93,11 @@ class Derivative:
         """The call of that other one, which a call of this makes."""
         raise NotImplementedError
 
-    def pusher(self, callback: Callback, inputs: Any, directions: Any) -> Pusher | None:
+    def pusher(self, callback: Callback, inputs: Inputs, directions: Sequence[Direction]) -> Pusher | None:
         """That of the `callback` whose function this is, if it compiles."""
         return None
 
-    def puller(self, callback: Callback, inputs: Any) -> Pusher | None:
+    def puller(self, callback: Callback, inputs: Inputs) -> Pusher | None:
         """The same for its `pull`."""
         return None
 
@@ -103,13 +105,13 @@ class Derivative:
 class CallLog:
     """Stands for a callback while a solver runs, and keeps each place at which it is called, and some states."""
 
-    def __init__(self, function: Any, place: int, state: int | None) -> None:
+    def __init__(self, function: Function, place: int, state: int | None) -> None:
         self.function, self.place, self.state, self.stride = function, place, state, 1
         self.places: list[float] = []
         self.states: list[tuple[float, np.ndarray]] = []
 
     @classmethod
-    def of(cls, function: Any, place: int = 0, state: int | None = None) -> CallLog:
+    def of(cls, function: Function, place: int = 0, state: int | None = None) -> CallLog:
         """Nested derivatives share one, since the solver runs only once for them all."""
         return function if isinstance(function, cls) else cls(function, place, state)
 
@@ -123,12 +125,12 @@ class CallLog:
 
 
 class CallbackCache(Sealed):
-    """A callback's compiled tangents, and the store in which its parameters are marked.
+    """A callback's compiled tangents, and the store in which its parameters are active.
 
     It is sealed, so that a search of the callback for active values does not find these.
     """
 
-    def __init__(self, calls: Calls, function: Any, count: int, reachable: ReachableState) -> None:
+    def __init__(self, calls: Calls, function: Function, count: int, reachable: ReachableState) -> None:
         self.is_stateful = bool(reachable.new_floats())
         self.afresh: Any = reachable.restored if self.is_stateful else contextlib.nullcontext
         """A number that one call has cached would be a constant to the next, so each starts as the solver did."""
@@ -136,7 +138,9 @@ class CallbackCache(Sealed):
         self.function, self.count = function, count
         self.versions: dict[Request, Versions] = {}
 
-    def find(self, args: Any, state: Any, stores: list[Store], request: Request = TANGENT) -> tuple[Any, Any]:
+    def find(
+        self, args: Args, state: Numeric | None, stores: list[Store], request: Request = TANGENT
+    ) -> tuple[Any, Any]:
         """The compiled tangent of a call, and the active values that it reads; or None."""
         if not self.settings.analyses or self.is_stateful or type(self.function) in INSTANCE_HANDLERS:
             return None, ()
@@ -146,11 +150,11 @@ class CallbackCache(Sealed):
         is_usable = version.reason is None and version.has_derivative and not version.writes
         return (version, found[0]) if is_usable else (None, ())
 
-    def activity(self, state: Any, stores: list[Store]) -> Callable[[Any], bool]:
+    def activity(self, state: Numeric | None, stores: list[Store]) -> Callable[[Any], bool]:
         """What a guard takes to be active: the state, the parameters, and what these stores hold."""
         stores = [self.store, *stores]
 
-        def is_active(x: Any) -> bool:
+        def is_active(x: object) -> bool:
             if x is state:
                 return True
             for store in stores:
@@ -161,7 +165,7 @@ class CallbackCache(Sealed):
         return is_active
 
 
-def assembled(version: Any, value: np.ndarray, parts: Any) -> np.ndarray:
+def assembled(version: Version, value: np.ndarray, parts: Iterable[Numeric]) -> np.ndarray:
     """The tangent of a result that may have been a list."""
     tangent = np.zeros(value.shape, complex if value.dtype.kind == "c" else float)
     for path, part in zip(version.output_paths, parts):
@@ -169,17 +173,19 @@ def assembled(version: Any, value: np.ndarray, parts: Any) -> np.ndarray:
     return tangent
 
 
-def unsilenced(version: Any) -> Any:
+def unsilenced(version: Version) -> Any:
     """Its callers silence it once for all directions."""
     return getattr(version.primal, "__wrapped__", version.primal)
 
 
-def seeds_for(found: Any, state: Any, directions: Any) -> list[list[Any]]:
+def seeds_for(
+    found: Sequence[object], state: Numeric | None, directions: Sequence[Direction]
+) -> list[list[Any]]:
     """For each direction, the tangents of what a compiled call reads. The state's is left open."""
     return [[None if x is state else direction.seed(x) for x in found] for direction in directions]
 
 
-def with_state(seeds: list[Any], tangent: Any) -> list[Any]:
+def with_state(seeds: list[Any], tangent: Numeric | None) -> list[Any]:
     return [tangent if x is None else x for x in seeds]
 
 
@@ -210,8 +216,8 @@ class Callback:
         self,
         calls: Calls,
         function: Any,
-        args: Any,
-        example: Any,
+        args: Iterable[object],
+        example: Inputs,
         state: int | None,
         reachable: ReachableState,
     ) -> None:
@@ -232,10 +238,10 @@ class Callback:
         for x in self.leaves:
             self.cache.store.mark(x)
 
-    def state_in(self, inputs: Any) -> Any:
+    def state_in(self, inputs: Inputs) -> Any:
         return None if self.state is None else inputs[self.state]
 
-    def parameters(self, calls: Calls, *more: Any) -> Any:
+    def parameters(self, calls: Calls, *more: Numeric) -> Any:
         """The leaves, and then these, as one real vector."""
         leaves = (*self.leaves, *more)
         if all(isinstance(x, float) for x in leaves):
@@ -247,7 +253,7 @@ class Callback:
         """The leaves as one real vector, which no derivative follows."""
         return np.concatenate([np.zeros(0), *map(arrays.real_entries, self.leaves)])
 
-    def seed(self, probe: Forward, directions: Any) -> Forward:
+    def seed(self, probe: Forward, directions: Sequence[Direction]) -> Forward:
         probe.store.join(self.cache.store)
         probe.follow(len(directions))
         for k in probe.each_direction():
@@ -255,14 +261,16 @@ class Callback:
                 probe.put(x, t)
         return probe
 
-    def push(self, outer: Calls | None, inputs: Any, pairs: Any) -> tuple[Any, list[Any]]:
+    def push(
+        self, outer: Calls | None, inputs: Inputs, pairs: Iterable[tuple[Direction, Numeric | None]]
+    ) -> tuple[Any, list[Any]]:
         """The value; and its tangent for each pair of a direction and a tangent of the state."""
         directions, moved = zip(*pairs)
         if outer is None:
             return self.pusher(inputs, directions)(inputs, moved)
         return self._push_generally(outer, list(inputs), directions, moved)
 
-    def pusher(self, inputs: Any, directions: Any) -> Pusher:
+    def pusher(self, inputs: Inputs, directions: Sequence[Direction]) -> Pusher:
         """`push` for inputs like these, given the tangents of the state. It holds while the callback is unchanged."""
         function, state = self.function, self.state_in(inputs)
         if isinstance(function, Derivative) and (compiled := function.pusher(self, inputs, directions)):
@@ -272,7 +280,7 @@ class Callback:
             return lambda inputs, moved: self._push_generally(None, list(inputs), directions, moved)
         primal, seeds = unsilenced(version), seeds_for(found, state, directions)
 
-        def push(inputs: Any, moved: Any) -> Any:
+        def push(inputs: Inputs, moved: Sequence[Numeric | None]) -> Any:
             arguments = version.arguments(function, (*inputs, *self.args), {})
             with np.errstate(all="ignore"):
                 results = [primal(*arguments, *with_state(row, t)) for row, t in zip(seeds, moved)]
@@ -281,7 +289,13 @@ class Callback:
 
         return push
 
-    def _push_generally(self, outer: Calls | None, inputs: list[Any], directions: Any, moved: Any) -> Any:
+    def _push_generally(
+        self,
+        outer: Calls | None,
+        inputs: Inputs,
+        directions: Sequence[Direction],
+        moved: Sequence[Numeric | None],
+    ) -> Any:
         probe = self.seed(Forward(self.cache.settings, outer), directions)
         if self.state is not None:
             inputs[self.state] = probe.run(operator.mul, inputs[self.state], 1.0)  # an identity of its own
@@ -300,18 +314,18 @@ class Callback:
             probe.put(x, t)
         return probe.tangent(self.call(probe, inputs))
 
-    def puller(self, inputs: Any) -> Pusher:
+    def puller(self, inputs: Inputs) -> Pusher:
         """`pull` for inputs like these. It holds while the callback is unchanged."""
         return (isinstance(self.function, Derivative) and self.function.puller(self, inputs)) or self.pull
 
-    def reverse_probe(self, state: Any) -> Reverse:
+    def reverse_probe(self, state: Numeric | None) -> Reverse:
         probe = Reverse(self.cache.settings, None)
         probe.store.join(self.cache.store)
         for x in [*self.leaves, *([] if state is None else [state])]:
             probe.store.mark(x)
         return probe
 
-    def pull(self, inputs: Any, cotangent: Any) -> tuple[Any, np.ndarray]:
+    def pull(self, inputs: Inputs, cotangent: Numeric) -> tuple[Any, np.ndarray]:
         """The cotangents of the state and of the parameters, for a real value."""
         inputs = [x * 1.0 for x in inputs]
         probe = self.reverse_probe(state := self.state_in(inputs))
@@ -325,20 +339,20 @@ class Callback:
         parts = [arrays.real_entries(arrays.conjugate(probe.take_dense(x))) for x in self.leaves]
         return np.concatenate([np.zeros(0), *parts])
 
-    def value(self, inputs: Any) -> Any:
+    def value(self, inputs: Inputs) -> Any:
         if not callable(self.function):  # only derivatives call it
             return self.push(None, inputs, [(Direction(self, np.zeros(self.size)), 0.0)])[0]
         with self.cache.afresh():
             return np.array(self.function(*inputs, *self.args))
 
-    def call(self, probe: Calls, inputs: Any) -> Any:
+    def call(self, probe: Calls, inputs: Inputs) -> Any:
         with self.cache.afresh():
             value = probe.apply(np.array, probe.apply(self.function, *inputs, *self.args))
         if probe.failure is not None:
             raise probe.failure
         return value
 
-    def jacobian(self, inputs: Any) -> np.ndarray:
+    def jacobian(self, inputs: Inputs) -> np.ndarray:
         """By the state."""
         assert self.state is not None
         state = inputs[self.state]

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from adjoint.adapters.common import bind, fail, held, named, withhold
+from adjoint.adapters.common import bind, constant_copy, fail, named, refuse_if_used
+from adjoint.adapters.protocols import Args, Function, Kwargs
 from adjoint.adapters.solvers import roots
-from adjoint.adapters.solvers.callbacks import Callback, as_tuple, withhold_stored
+from adjoint.adapters.solvers.callbacks import Callback, as_tuple, refuse_stored_floats
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.reachable_state import ReachableState
 
@@ -16,17 +19,19 @@ FITS = {"least_squares", "leastsq", "curve_fit"}
 
 
 class Residuals:
-    def __init__(self, function: Any, args: Any, kwargs: Any) -> None:
+    def __init__(self, function: Function, args: Sequence[object], kwargs: Kwargs) -> None:
         self.function, self.args, self.kwargs = function, args, kwargs
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: np.ndarray) -> Any:
         return np.ravel(np.asarray(self.function(x, *self.args, **self.kwargs)))
 
-    def cost(self, x: Any) -> Any:
+    def cost(self, x: np.ndarray) -> Any:
         return np.sum(self(x) ** 2) / 2
 
 
-def misfit(parameters: Any, model: Any, xdata: Any, ydata: Any, sigma: Any) -> Any:
+def misfit(
+    parameters: np.ndarray, model: Function, xdata: object, ydata: ArrayLike, sigma: ArrayLike | None
+) -> Any:
     """What `curve_fit` minimises the squares of."""
     if isinstance(xdata, (list, tuple, np.ndarray)):
         xdata = np.asarray(xdata, float)
@@ -39,7 +44,7 @@ def misfit(parameters: Any, model: Any, xdata: Any, ydata: Any, sigma: Any) -> A
     return errors / sigma
 
 
-def fit(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def fit(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     name, given, bound = f.__name__, named(f, args, kwargs), bind(f, args, kwargs)
     if name == "curve_fit":
         given |= given["kwargs"]
@@ -64,17 +69,19 @@ def fit(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
     if converged and not is_determined(calls, residuals, x, reachable):
         cause = f"the residuals of `{name}` do not determine all of its unknowns"
-        fail(calls, [x := held(calls, x)], cause, "remove the redundant ones, or regularise the fit.")
+        fail(
+            calls, [x := constant_copy(calls, x)], cause, "remove the redundant ones, or regularise the fit."
+        )
     elif np.any(report.get("active_mask")):
         cause = f"`{name}` has stopped on a bound"
-        fail(calls, [x := held(calls, x)], cause, roots.ON_A_BOUND)
+        fail(calls, [x := constant_copy(calls, x)], cause, roots.ON_A_BOUND)
     else:
         slope = roots.Slope(residuals.cost, name)
-        x = roots.settled(calls, name, slope, (), x, converged, given, reachable)
-    roots.repacked(calls, name, report, x)
+        x = roots.differentiable_root(calls, name, slope, (), x, converged, given, reachable)
+    roots.with_solution(calls, name, report, x)
     with reachable.restored():
         values = calls.apply(np.array, calls.apply(residuals, calls.apply(np.array, x)), float)
-    withhold_stored(calls, reachable, name)
+    refuse_stored_floats(calls, reachable, name)
     if name == "least_squares":
         cost = calls.apply(np.multiply, 0.5, calls.apply(np.dot, values, values))
         result.update(fun=values, cost=cost)
@@ -82,13 +89,13 @@ def fit(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     report["fvec"] = values
     if result[1] is not None:
         cause = f"the covariance in the result of `{name}` has no derivative"
-        withhold(calls, [result[1]], cause, "compute it from the `jacobian` of the residuals.")
+        refuse_if_used(calls, [result[1]], cause, "compute it from the `jacobian` of the residuals.")
     if given["full_output"]:
         return x, *result[1:]
     return x, result[1 if name == "curve_fit" else 4]
 
 
-def is_determined(calls: Calls, residuals: Residuals, x: Any, reachable: ReachableState) -> bool:
+def is_determined(calls: Calls, residuals: Residuals, x: np.ndarray, reachable: ReachableState) -> bool:
     """The Hessian of the cost cannot tell: it is singular only at the exact minimum."""
     with reachable.restored():
         jacobian = Callback(calls, residuals, (), [x], 0, reachable).jacobian([np.array(x)])

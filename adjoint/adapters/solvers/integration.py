@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from adjoint.adapters.common import named, refuse_series
+from adjoint.adapters.protocols import Args, Function, Kwargs
 from adjoint.adapters.solvers import odes
 from adjoint.adapters.solvers.quadrature import quad
 from adjoint.dynamic.calls import Calls
@@ -17,7 +18,7 @@ ADAPTIVE = set(
 """They refine until the value is good enough, which says nothing of its derivative."""
 
 
-def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     if (name := f.__qualname__.partition(".")[0]) in ADAPTIVE:
         name = type(args[0]).__name__ if "." in f.__qualname__ and args else name
         calls.refuse(f"`{name}` has no derivative rule", "use `quad`, `solve_ivp` or a fixed rule.")

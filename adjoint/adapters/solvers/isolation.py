@@ -13,7 +13,7 @@ import numpy as np
 from adjoint.adapters.common import change, orders, take
 from adjoint.adapters.solvers.callbacks import Callback, Direction, generic
 from adjoint.adapters.solvers.inverses import MANY, Correction, Equations, Inverse
-from adjoint.adapters.solvers.jumps import Search
+from adjoint.adapters.solvers.jump_search import Search
 from adjoint.adapters.solvers.recording import Recorder
 from adjoint.dynamic.calls import Calls
 from adjoint.runtime.linearised import linearised, pushed
@@ -36,7 +36,7 @@ class Root:
 
     inverse: Inverse
 
-    def __init__(self, callback: Callback, x: Any, tolerance: float, scale: float = 0.0) -> None:
+    def __init__(self, callback: Callback, x: np.ndarray, tolerance: float, scale: float = 0.0) -> None:
         self.equations, self.tolerance, self.scale = Equations(callback, x), tolerance, scale
         self.given = self.best = np.array(x, float).ravel()
         """`best` is the root, as well as it is known."""
@@ -128,7 +128,7 @@ class Root:
         largest = np.max(np.abs(whole) / sizes)
         return float(np.max(np.abs(part) / sizes, initial=0, where=is_known) / (largest or 1))
 
-    def derived(self, calls: Calls, x: Any) -> Any:
+    def derived(self, calls: Calls, x: np.ndarray) -> Any:
         """`x` with its derivative. It must have those of the derivatives around this one, and no other.
 
         Newton steps whose values are taken out carry it. Each makes one more order right.

@@ -14,7 +14,15 @@ from typing import NamedTuple
 import numpy as np
 
 from adjoint.adapters.solvers.callbacks import Derivative, Direction, from_real_entries, generic
-from adjoint.adapters.solvers.jumps import FOLLOWED, Gap, Jump, Sample, Search, TooManySwitches
+from adjoint.adapters.solvers.jump_search import (
+    FOLLOWED,
+    Gap,
+    Jump,
+    Sample,
+    Search,
+    TooManySwitches,
+    switched_sites,
+)
 from adjoint.adapters.solvers.recording import MadeTest
 from adjoint.dynamic.calls import Calls
 from adjoint.errors import Refusal
@@ -53,7 +61,7 @@ def _are_negligible(search: Search) -> bool:
     areas = Areas(search)
     iterations: dict[frozenset[Hashable], list[np.ndarray]] = defaultdict(list)
     for jump in search.jumps():
-        is_fixed_too = jump.gap.low.decisions.fixed != jump.gap.high.decisions.fixed
+        is_fixed_too = switched_sites(jump.gap.low.decisions.fixed, jump.gap.high.decisions.fixed)
         if is_fixed_too and _only_follows_a_fixed_test(jump.gap):
             continue
         if jump.is_large:

@@ -25,7 +25,9 @@ class Noisy(Exception):
 
 
 class NoiseMonitor(Sealed):
-    def __init__(self, rhs: Callable[..., Any], start: float, end: float, rtol: float, atol: Any) -> None:
+    def __init__(
+        self, rhs: Callable[..., Any], start: float, end: float, rtol: float, atol: np.ndarray
+    ) -> None:
         self.rhs, self.before, self.end, self.rtol, self.atol, self.count = rhs, start, end, rtol, atol, 0
 
     def __call__(self, t: float, z: np.ndarray) -> Any:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from adjoint.adapters.common import change, fail, held, take, varies, withhold
-from adjoint.adapters.solvers import jump_terms, jumps
-from adjoint.adapters.solvers.callbacks import CallLog, Derivative, as_tuple, withhold_stored
+from adjoint.adapters.common import change, constant_copy, fail, refuse_if_used, take, varies
+from adjoint.adapters.protocols import Function, Kwargs
+from adjoint.adapters.solvers import jump_search, jump_terms
+from adjoint.adapters.solvers.callbacks import CallLog, Derivative, as_tuple, refuse_stored_floats
 from adjoint.adapters.solvers.pieces import Timeline
 from adjoint.adapters.solvers.rates import Rate
 from adjoint.adapters.solvers.recording import Recorder
@@ -44,22 +47,22 @@ class Problem:
         rate: Rate,
         reachable: ReachableState,
         record: CallLog,
-        t0: Any,
-        t1: Any,
-        y0: Any,
-        options: Any,
+        t0: float,
+        t1: float,
+        y0: np.ndarray,
+        options: Kwargs,
     ) -> None:
         self.rate, self.reachable = rate, reachable
         self.is_nested = varies(calls.outer, rate.callback.function, rate.callback.args, t0, t1, y0)
         span = [take(calls, calls.run(np.array, t, float), ()) for t in (t0, t1)]
         if calls.store.reaches(t0):  # to start later is to start from an earlier state
             with reachable.restored():
-                slope = rate.value(span[0], held(calls, y0), calls.run)
+                slope = rate.value(span[0], constant_copy(calls, y0), calls.run)
             y0 = calls.apply(np.subtract, y0, calls.apply(np.multiply, slope, change(calls, t0)))
         self.parameters = rate.callback.parameters(calls, *([y0] if calls.store.reaches(y0) else []))
         self.is_whole = not isinstance(rate.callback.function, Derivative)
         """The equations for a derivative are solved piece by piece already."""
-        timeline, y0 = Timeline(span, record.places, self.is_whole), held(calls, y0)
+        timeline, y0 = Timeline(span, record.places, self.is_whole), constant_copy(calls, y0)
         samples = [(float(span[0]), np.array(y0))]
         samples += [
             (t, y.ravel())
@@ -72,7 +75,7 @@ class Problem:
         )
         self.sensitivities.expected_pushes = len(calls.directions) if isinstance(calls, Forward) else 0
 
-    def survey(self, solver: str, critical: Any = ()) -> tuple[str, str] | None:
+    def survey(self, solver: str, critical: Iterable[float] = ()) -> tuple[str, str] | None:
         """Cuts the span into pieces. Gives a refusal if the right-hand side has a jump that moves."""
         rate, sensitivities = self.rate, self.sensitivities
         timeline, tolerances = sensitivities.timeline, sensitivities.tolerances
@@ -92,7 +95,7 @@ class Problem:
             if self.is_whole and recorder.has_fixed_tests:  # these tests do not depend on the state
                 most = MOST_SWITCHES + 2 * rate.callback.size + len(timeline.times) // 30
                 with contextlib.suppress(ArithmeticError, ValueError):  # that state need not suit each time
-                    found = jumps.Search(
+                    found = jump_search.Search(
                         recorder, lambda: timeline.times, lambda t: rate.at(t, sensitivities.y0)
                     )
                     timeline.cut(found.switches(("fixed",), most, tolerances.rtol), critical)
@@ -101,14 +104,16 @@ class Problem:
                     ):
                         return None
             least = tolerances.rtol, tolerances.atol / tolerances.duration
-            found = jumps.Search(recorder, lambda: timeline.times, lambda t: rate.at(t, state_at(t)), *least)
+            found = jump_search.Search(
+                recorder, lambda: timeline.times, lambda t: rate.at(t, state_at(t)), *least
+            )
             return jump_terms.refusal(found, solver)
 
-    def with_derivative(self, calls: Calls, y: Any, times: Any, is_dense: bool) -> Any:
+    def with_derivative(self, calls: Calls, y: np.ndarray, times: np.ndarray, is_dense: bool) -> Any:
         """`y` is the solution, by state and time."""
         if not y.size:
             return y
-        solution, fixed_times, sensitivities = y, held(calls, times), self.sensitivities
+        solution, fixed_times, sensitivities = y, constant_copy(calls, times), self.sensitivities
         if self.is_nested or (calls.store.reaches(times) and varies(calls.outer, times) and not is_dense):
             y = self.to_higher_order(calls, y, fixed_times)
         elif sensitivities.size and sensitivities.span[0] != sensitivities.span[1]:
@@ -122,7 +127,7 @@ class Problem:
             y = calls.apply(np.add, y, calls.apply(np.multiply, slopes, change(calls, times)))
         return y
 
-    def to_higher_order(self, calls: Calls, y: Any, times: Any) -> Any:
+    def to_higher_order(self, calls: Calls, y: np.ndarray, times: np.ndarray) -> Any:
         """The sensitivities are solved for where the derivative around this one can follow."""
         sensitivities = self.sensitivities
         if not sensitivities.size:
@@ -144,10 +149,12 @@ class Problem:
 class DenseSolution:
     """Stands for the `sol` of a result."""
 
-    def __init__(self, solution: Any, problem: Problem, refusal: tuple[str, str] | None) -> None:
+    def __init__(
+        self, solution: Callable[[ArrayLike], np.ndarray], problem: Problem, refusal: tuple[str, str] | None
+    ) -> None:
         self._solution, self._problem, self._refusal = solution, problem, refusal
 
-    def __call__(self, t: Any) -> Any:
+    def __call__(self, t: ArrayLike) -> Any:
         return self._solution(t)
 
     def __getattr__(self, name: str) -> Any:
@@ -159,7 +166,7 @@ class DenseSolution:
 
 
 @handles_instances(DenseSolution)
-def _evaluate(calls: Calls, dense: DenseSolution, t: Any) -> Any:
+def _evaluate(calls: Calls, dense: DenseSolution, t: ArrayLike) -> Any:
     problem, times = dense._problem, calls.apply(np.atleast_1d, calls.apply(np.asarray, t, float))
     low, high = sorted(problem.sensitivities.span)
     if dense._refusal:
@@ -172,13 +179,20 @@ def _evaluate(calls: Calls, dense: DenseSolution, t: Any) -> Any:
     return y if np.ndim(t) else y[:, 0]
 
 
-def _initial(calls: Calls, y0: Any) -> Any:
+def _initial(calls: Calls, y0: ArrayLike) -> Any:
     y0 = calls.apply(np.ravel, calls.apply(np.asarray, y0))
     return calls.apply(np.asarray, y0, np.result_type(y0, np.float64))
 
 
 def solve_ivp(
-    calls: Calls, f: Any, fun: Any, t_span: Any, y0: Any, events: Any, options: Any, **given: Any
+    calls: Calls,
+    f: Function,
+    fun: Function,
+    t_span: Iterable[float],
+    y0: ArrayLike,
+    events: Function | Sequence[Function] | None,
+    options: Kwargs,
+    **given: Any,
 ) -> Any:
     if events is not None and (callable(events) or len(events)):
         calls.refuse(
@@ -189,7 +203,7 @@ def solve_ivp(
     fun = record.function
     reachable = ReachableState(fun, args)
     result = calls.run(f, record, t_span, y0, **given, **options)
-    result["y"], result["t"] = held(calls, result["y"]), held(calls, result["t"])
+    result["y"], result["t"] = constant_copy(calls, result["y"]), constant_copy(calls, result["t"])
     (t0, t1), y0, args = calls.iterate(t_span), _initial(calls, y0), tuple(calls.iterate(args))
     rate = Rate(calls, fun, args, 1, (len(y0), 1) if given["vectorized"] else y0.shape, y0, reachable)
     kept = {"method": given["method"], "rtol": 1e-3, "atol": 1e-6}
@@ -214,17 +228,17 @@ def solve_ivp(
         result["y"] = problem.with_derivative(calls, result["y"], result["t"], given["dense_output"])
     if given["dense_output"]:
         result["sol"] = DenseSolution(result["sol"], problem, failure)
-    withhold_stored(calls, reachable, "solve_ivp")
+    refuse_stored_floats(calls, reachable, "solve_ivp")
     if not failure and given["t_eval"] is None:
         chosen = slice(1 + _count_given_steps(result["t"], options), -1)
         for key in ("t", "y") if len(result["t"][chosen]) else ():
             unknown = np.zeros(result["t"].shape)
-            withhold(calls, [unknown[chosen]], *OWN_STEPS)
+            refuse_if_used(calls, [unknown[chosen]], *OWN_STEPS)
             result[key] = calls.apply(np.add, result[key], unknown)
     return result
 
 
-def _moved(times: Any, start: Any, end: Any) -> Any:
+def _moved(times: np.ndarray, start: float, end: float) -> Any:
     """Steps are counted from the start of the span, and the last is cut short at its end."""
     return np.append(times[:-1] + start, times[-1] + end)
 
@@ -239,7 +253,14 @@ def _count_given_steps(times: np.ndarray, options: dict[str, Any]) -> int:
 
 
 def odeint(
-    calls: Calls, f: Any, func: Any, y0: Any, t: Any, args: Any, full_output: Any, **given: Any
+    calls: Calls,
+    f: Function,
+    func: Function,
+    y0: ArrayLike,
+    t: ArrayLike,
+    args: object,
+    full_output: bool,
+    **given: Any,
 ) -> Any:
     state = int(bool(given["tfirst"]))
     record = CallLog.of(func, 1 - state, state)
@@ -247,7 +268,7 @@ def odeint(
     reachable = ReachableState(func, args)
     y, report = calls.run(f, record, y0, t, args, full_output=True, **given)
     floats = [x for x in report.values() if trees.is_inexact(x)]
-    withhold(calls, floats, "the report of `odeint` has no derivative", "use only the solution.")
+    refuse_if_used(calls, floats, "the report of `odeint` has no derivative", "use only the solution.")
     if report["message"] not in ("Integration successful.", "Nothing was done; the integration time was 0."):
         fail(calls, [y], f"`odeint` did not converge: {report['message']}", UNSOLVED)
     else:
@@ -272,5 +293,5 @@ def odeint(
             fail(calls, [y], *failure)
         else:
             y = calls.apply(np.ascontiguousarray, problem.with_derivative(calls, y.T, times, False).T)
-    withhold_stored(calls, reachable, "odeint")
+    refuse_stored_floats(calls, reachable, "odeint")
     return (y, report) if full_output else y

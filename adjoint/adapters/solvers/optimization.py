@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from adjoint.adapters.common import named
+from adjoint.adapters.protocols import Args, Function, Kwargs
 from adjoint.adapters.solvers import fitting, roots
-from adjoint.adapters.solvers.callbacks import as_tuple, withhold_stored
+from adjoint.adapters.solvers.callbacks import as_tuple, refuse_stored_floats
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.reachable_state import ReachableState
 from adjoint.ops.hooks import DECLINED
@@ -18,7 +19,7 @@ FORMULAS = ("_", "rosen", "approx_fprime", "check_grad")
 """Every other function iterates until its value is good enough, which says nothing of its derivative."""
 
 
-def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     name = f.__name__
     if name in ("minimize", "minimize_scalar"):
         return minimize(calls, f, args, kwargs)
@@ -34,7 +35,7 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     calls.refuse(f"`{name}` has no derivative rule", way_out)
 
 
-def minimize(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def minimize(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     given, name = named(f, args, kwargs), f.__name__
     if given.get("constraints") or calls.store.reaches(given["bounds"]):
         cause = f"`{name}` has constraints, or differentiated bounds"
@@ -43,12 +44,12 @@ def minimize(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     extra = as_tuple(given["args"])
     reachable = ReachableState(objective, extra, given.get("callback"))
     result = calls.run(f, *args, **kwargs)
-    x = roots.settled(
+    x = roots.differentiable_root(
         calls, name, roots.Slope(objective, name), extra, result["x"], result["success"], given, reachable
     )
-    roots.repacked(calls, name, result, x)
+    roots.with_solution(calls, name, result, x)
     with reachable.restored():
         value = calls.apply(np.sum, calls.apply(objective, calls.apply(np.multiply, x, 1.0), *extra))
     result["fun"] = calls.apply(type(result["fun"]), value)
-    withhold_stored(calls, reachable, name)
+    refuse_stored_floats(calls, reachable, name)
     return result

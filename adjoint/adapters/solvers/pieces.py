@@ -7,6 +7,7 @@ user's solver has had to slow down, as it does for a pulse.
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ class Piece(NamedTuple):
     high: float = np.inf
     """The times between which the right-hand side is that of this piece. They miss its ends only by rounding."""
 
-    def within(self, t: Any) -> Any:
+    def within(self, t: float) -> Any:
         return self.low if t < self.low else self.high if t > self.high else t
 
 
@@ -37,7 +38,7 @@ class Timeline:
         """Those at which the user's solver has called the right-hand side, in rising order."""
         self.pieces, self.clusters = [Piece(*span)], self._slowest() if has_pulses else []
 
-    def cut(self, switches: list[tuple[float, float]], critical: Any) -> None:
+    def cut(self, switches: list[tuple[float, float]], critical: Iterable[float]) -> None:
         """A switch is given by the times on its two sides."""
         cuts = [*switches, *((t, t) for t in critical if self.low < t < self.high)]
         taken = np.array([t for t, _ in cuts])

@@ -6,14 +6,15 @@ import contextlib
 import functools
 import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import integrate
 
-from adjoint.adapters.common import change, fail, held, take, varies, withhold
-from adjoint.adapters.solvers import curvature, jump_terms, jumps
+from adjoint.adapters.common import change, constant_copy, fail, refuse_if_used, take, varies
+from adjoint.adapters.protocols import Function, Kwargs, Numeric, Run
+from adjoint.adapters.solvers import jump_search, jump_terms, second_tangents
 from adjoint.adapters.solvers.callbacks import (
     FEW,
     Call,
@@ -21,10 +22,11 @@ from adjoint.adapters.solvers.callbacks import (
     CallLog,
     Derivative,
     Direction,
+    Inputs,
     Pusher,
     SealedFunction,
     as_tuple,
-    withhold_stored,
+    refuse_stored_floats,
 )
 from adjoint.adapters.solvers.recording import Recorder
 from adjoint.dynamic.calls import Calls, handles_instances
@@ -66,13 +68,13 @@ class Slope(Derivative):
         self.callback, self.direction = callback, Direction(callback, direction)
         self.push = SealedFunction(callback.pusher([np.float64(0)], [self.direction]))
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: float) -> Any:
         return self.push.call([np.float64(x)], [None])[1][0].flat[0]
 
-    def pusher(self, callback: Callback, inputs: Any, directions: Any) -> Pusher | None:
-        twice = curvature.pusher(self.callback, inputs, [self.direction], callback, directions)
+    def pusher(self, callback: Callback, inputs: Inputs, directions: Sequence[Direction]) -> Pusher | None:
+        twice = second_tangents.pusher(self.callback, inputs, [self.direction], callback, directions)
 
-        def push(inputs: Any, _: Any) -> Any:
+        def push(inputs: Inputs, _: object) -> Any:
             assert twice is not None
             value, found = twice(inputs, [[None], *[[None, None]] * len(directions)])
             return value[1].flat[0], [parts[1] for parts in found]
@@ -84,7 +86,7 @@ class Slope(Derivative):
 
 
 @handles_instances(Slope)
-def _slope_inside_a_derivative(calls: Calls, slope: Slope, x: Any) -> Any:
+def _slope_inside_a_derivative(calls: Calls, slope: Slope, x: float) -> Any:
     tangent = slope.callback.push(calls, [calls.apply(np.float64, x)], [(slope.direction, None)])[1][0]
     return take(calls, calls.apply(np.ravel, tangent), 0)
 
@@ -111,7 +113,12 @@ class Integral(Sealed):
     """The derivative of an integral by the parameters of its integrand, which is an integral too."""
 
     def __init__(
-        self, callback: Callback, reachable: ReachableState, limits: Any, value: Any, options: Any
+        self,
+        callback: Callback,
+        reachable: ReachableState,
+        limits: Sequence[float],
+        value: np.ndarray,
+        options: Kwargs,
     ) -> None:
         self.callback, self.reachable, self.limits, self.options = callback, reachable, limits, options
         self.size = abs(value.item())
@@ -146,19 +153,19 @@ class Integral(Sealed):
         found = [(a, first, None, share), (first, last, inside, 1.0), (last, b, None, share)]
         return [piece for piece in found if piece[0] is not piece[1]]
 
-    def integrated(self, run: Any, f: Any, points: list[float], epsabs: float, epsrel: float) -> Any:
+    def integrated(self, run: Run, f: Function, points: list[float], epsabs: float, epsrel: float) -> Any:
         """None if it does not converge."""
         total, limit = 0.0, 4 * max(self.options["limit"], 50) + 4 * len(points)
         for a, b, inside, share in self.pieces(points):
             tolerances = {"epsabs": max(epsabs * share, np.finfo(float).tiny), "epsrel": epsrel}
             options = self.options | tolerances | {"points": inside, "limit": limit}
             result = run(integrate.quad, f, a, b, full_output=1, **options)
-            if not has_converged(result, options["complex_func"]):
+            if not has_converged(result, self.options["complex_func"]):
                 return None
             total = run(operator.add, total, result[0])
         return total
 
-    def along(self, run: Any, direction: np.ndarray) -> Any:
+    def along(self, run: Run, direction: np.ndarray) -> Any:
         slope, points = Slope(self.callback, direction), self.switches + self.partition
         samples = Samples(slope)
         self.integrated(operator.call, samples.__getitem__, points, 1e300, 1.0)
@@ -198,7 +205,7 @@ class Integral(Sealed):
         with self.reachable.restored():
             return np.asarray(self.along(operator.call, tangent))
 
-    def pull(self, cotangent: Any) -> Any:
+    def pull(self, cotangent: Numeric) -> Any:
         return np.real(cotangent * self.gradient)
 
     @functools.cached_property
@@ -214,7 +221,7 @@ class Integral(Sealed):
         """Each entry is integrated in units of its own size. One that may be only rounding gets a larger unit."""
         samples, points = Samples(lambda x: self.callback.pull([x], 1.0)[1]), self.switches + self.partition
 
-        def integrated(units: Any, epsabs: float) -> Any:
+        def integrated(units: np.ndarray | float, epsabs: float) -> Any:
             options = {"epsrel": 0, "norm": "max", "limit": 4 * (50 + len(points)), "full_output": True}
             pieces = [
                 integrate.quad_vec(
@@ -237,7 +244,16 @@ def _ignores_the_order_of_complex_limits() -> bool:
     return bool(integrate.quad(lambda x: 1.0, 1, 0, complex_func=True)[0].real > 0)
 
 
-def quad(calls: Calls, f: Any, func: Any, a: Any, b: Any, args: Any, full_output: Any, **options: Any) -> Any:
+def quad(
+    calls: Calls,
+    f: Function,
+    func: Function,
+    a: float,
+    b: float,
+    args: object,
+    full_output: int,
+    **options: Any,
+) -> Any:
     args, reaches = as_tuple(args), calls.store.reaches
     if options["weight"] is not None and reaches(a, b, options["wvar"]):
         cause = "`quad` has a `weight`, and its limits or `wvar` are differentiated"
@@ -246,8 +262,11 @@ def quad(calls: Calls, f: Any, func: Any, a: Any, b: Any, args: Any, full_output
     func = record.function
     reachable = ReachableState(func, args)
     result = calls.run(f, record if varies(calls, func, args) else func, a, b, args, 1, **options)
-    value, reports = held(calls, result[0]), [x for x in trees.leaves(result[1:]) if trees.is_inexact(x)]
-    withhold(
+    value, reports = (
+        constant_copy(calls, result[0]),
+        [x for x in trees.leaves(result[1:]) if trees.is_inexact(x)],
+    )
+    refuse_if_used(
         calls, reports, "the error estimate and the reports of `quad` have no derivative", "use its value."
     )
     if options["complex_func"] and b < a and _ignores_the_order_of_complex_limits():
@@ -265,12 +284,12 @@ def quad(calls: Calls, f: Any, func: Any, a: Any, b: Any, args: Any, full_output
             for limit, (here, there), op in [(a, limits, np.subtract), (b, limits[::-1], np.add)]:
                 if reaches(limit) and np.isfinite(limit):
                     value = calls.apply(op, value, by_limit(calls, callback, limit, here, there))
-    withhold_stored(calls, reachable, "quad")
+    refuse_stored_floats(calls, reachable, "quad")
     value = calls.apply(complex if options["complex_func"] else float, take(calls, value, ()))
     return value, *result[1 : None if full_output else 2]
 
 
-def partition(report: Any, low: float, high: float) -> list[float]:
+def partition(report: Kwargs, low: float, high: float) -> list[float]:
     """The ends of QUADPACK's last intervals. It takes an infinite range to (0, 1], by x = (1 - t) / t."""
     if "real" in report:
         return [
@@ -285,7 +304,7 @@ def partition(report: Any, low: float, high: float) -> list[float]:
     )
 
 
-def by_limit(calls: Calls, callback: Callback, limit: Any, here: Any, there: Any) -> Any:
+def by_limit(calls: Calls, callback: Callback, limit: float, here: float, there: float) -> Any:
     """`quad` never calls the integrand at a limit, so what counts is its value just inside."""
 
     def height_at(x: float) -> Any:
@@ -311,7 +330,7 @@ def by_limit(calls: Calls, callback: Callback, limit: Any, here: Any, there: Any
     return zero
 
 
-def by_integrand(calls: Calls, value: Any, integral: Integral, seen: list[float]) -> Any:
+def by_integrand(calls: Calls, value: np.ndarray, integral: Integral, seen: list[float]) -> Any:
     callback, (a, b) = integral.callback, integral.limits
 
     def places() -> np.ndarray:
@@ -325,7 +344,7 @@ def by_integrand(calls: Calls, value: Any, integral: Integral, seen: list[float]
     is_nested = varies(calls.outer, callback.function, callback.args, a, b)
     if seen:
         recorder = Recorder(callback, [np.float64(seen[0])], kinks=True)
-        search = jumps.Search(recorder, places, lambda x: [np.float64(x)], integral.rtol)
+        search = jump_search.Search(recorder, places, lambda x: [np.float64(x)], integral.rtol)
         if refusal := jump_terms.refusal(search, "quad"):
             fail(calls, [value], *refusal)
             return value

@@ -1,4 +1,4 @@
-"""Records the `decisions` that one call of a callback makes.
+"""Records the decisions that one call of a callback makes.
 
 A callback that compiles is compiled once more, with a note after each. Any other runs in a `RecordingMode`.
 """
@@ -15,7 +15,7 @@ import numpy as np
 
 from adjoint import errors
 from adjoint.adapters.solvers.callbacks import Call, Callback, Derivative, Direction, Inputs
-from adjoint.adapters.solvers.decisions import Operand, Test, may_cancel_pole, tests_of
+from adjoint.adapters.solvers.piecewise import Operand, Test, may_cancel_pole, tests_of
 from adjoint.driver.versions import versions_of
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.forward import Forward
@@ -76,7 +76,7 @@ class Decisions:
     def moves(self) -> bool:
         return bool(self.moving or self.choices)
 
-    def note(self, channel: str, site: Hashable, test: Test, *values: Any) -> np.ndarray | None:
+    def note(self, channel: str, site: Hashable, test: Test, *values: object) -> np.ndarray | None:
         try:
             outcome = np.asarray(test.outcome(*values))
         except (TypeError, ValueError):  # not all are numbers, as in `"%f" % x`
@@ -88,7 +88,7 @@ class Decisions:
         return outcome
 
 
-def _constant(x: Any) -> Any:
+def _constant(x: object) -> Any:
     return x if type(x) in (int, float) else None
 
 
@@ -106,7 +106,7 @@ class RecordingMode(Forward):
             Decisions(),
         )
 
-    def apply(self, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def apply(self, f: Any, /, *args: object, **kwargs: object) -> Any:
         if is_users_function(f) and not defining_module(f).startswith("adjoint.runtime"):
             return super().apply(f, *args, **kwargs)  # its own calls are recorded
         has_raised = True
@@ -123,7 +123,7 @@ class RecordingMode(Forward):
         self.note(f, decided, (*args, *kwargs.values()))
         return result
 
-    def note(self, f: Any, result: Any, args: tuple[Any, ...], aspect: str = "") -> None:
+    def note(self, f: object, result: object, args: tuple[Any, ...], aspect: str = "") -> None:
         operands = [*map(self.operand, args)]
         self.cancels_poles = self.cancels_poles or may_cancel_pole(f, operands)
         for channel, test in tests_of(None if aspect else f, operands, _is_discrete(result), self.kinks):
@@ -163,7 +163,7 @@ def _is_discrete(x: Any) -> bool:
 _recording = threading.local()
 
 
-def _note(channel: str, site: int, test: Test, *values: Any) -> None:
+def _note(channel: str, site: int, test: Test, *values: object) -> None:
     _recording.decisions.note(channel, site, test, *values)
 
 
@@ -186,7 +186,7 @@ class Notes:
 
     kinks: bool
 
-    def __call__(self, program: Program, _: Any) -> None:
+    def __call__(self, program: Program, _: object) -> None:
         body = program.function.body
         operations = [stmt for stmt in walk(body) if isinstance(stmt, Op)]
         if any(op.fn is language.Trial for op in operations):
@@ -196,7 +196,7 @@ class Notes:
         cancels_poles = kinks or any(may_cancel_pole(op.fn, [*map(_operand, op.args)]) for op in operations)
         notes: list[Op] = []
 
-        def noted(f: Any, result: Atom, args: list[Atom], is_discrete: bool) -> list[Op]:
+        def noted(f: object, result: Atom, args: list[Atom], is_discrete: bool) -> list[Op]:
             start = len(notes)
             for channel, test in tests_of(f, [*map(_operand, args)], is_discrete, kinks):
                 if cancels_poles or channel != "divisors":
@@ -232,7 +232,7 @@ class Notes:
 class Recorder:
     """Records the decisions of a callback. For one that is a derivative, it records the kinks of the original."""
 
-    def __init__(self, callback: Callback, example: list[Any], kinks: bool = False) -> None:
+    def __init__(self, callback: Callback, example: Inputs, kinks: bool = False) -> None:
         self.callback, self.kinks = callback, kinks or isinstance(callback.function, Derivative)
         self.version: Any = None
         call, cache = self.original(example), callback.cache
@@ -258,7 +258,7 @@ class Recorder:
         self.may_move = first.moves or (self.has_fixed_tests and self.version is not None)
         """Whether to record at every call for a test that moves. In compiled code that costs little."""
 
-    def original(self, inputs: list[Any]) -> Call:
+    def original(self, inputs: Inputs) -> Call:
         callback = self.callback
         inputs = [x * 1.0 for x in inputs]  # each with an identity of its own
         call = Call(callback.function, (*inputs, *callback.args), callback.state_in(inputs))
@@ -266,7 +266,7 @@ class Recorder:
             call = call.function.original(call)
         return call
 
-    def record(self, inputs: list[Any]) -> Decisions:
+    def record(self, inputs: Inputs) -> Decisions:
         call = self.original(inputs)
         if self.version is not None:
             before, _recording.decisions = getattr(_recording, "decisions", None), (decisions := Decisions())

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from adjoint import errors
-from adjoint.adapters.common import bind, fail, held, named, take, withhold
-from adjoint.adapters.solvers.callbacks import Call, Callback, Derivative, as_tuple, withhold_stored
+from adjoint.adapters.common import bind, constant_copy, fail, named, refuse_if_used, take
+from adjoint.adapters.protocols import Args, Function, Kwargs
+from adjoint.adapters.solvers.callbacks import Call, Callback, Derivative, as_tuple, refuse_stored_floats
 from adjoint.adapters.solvers.isolation import Fault, Root
 from adjoint.dynamic import session
 from adjoint.dynamic.calls import Calls, handles_instances
@@ -30,22 +31,22 @@ ON_A_BOUND = "hold that unknown fixed, and solve for the others."
 class First:
     """The residual of a callback that returns its derivatives too."""
 
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Function) -> None:
         self.function = function
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: object) -> Any:
         return self.function(*args)[0]
 
 
 class Displacement(First):
-    def __call__(self, x: Any, *args: Any) -> Any:  # type: ignore[override]
+    def __call__(self, x: np.ndarray, *args: object) -> Any:  # type: ignore[override]
         return np.asarray(self.function(x, *args)) - x
 
 
 class Slope(Derivative):
     """The gradient of an objective. Only derivatives call it."""
 
-    def __init__(self, objective: Any, solver: str) -> None:
+    def __init__(self, objective: Function, solver: str) -> None:
         self.objective = objective
         self.where = (errors.current_chain() or [errors.Position("<built-in>", 0, solver, "")])[-1]
 
@@ -54,12 +55,12 @@ class Slope(Derivative):
 
 
 @handles_instances(Slope)
-def _slope(calls: Calls, slope: Slope, *args: Any) -> Any:
+def _slope(calls: Calls, slope: Slope, *args: object) -> Any:
     pulled = session.Pulled(slope.objective, args, {}, [0], calls.settings, calls, slope.where)
     return pulled.pull([pulled.value], [np.ones_like(pulled.value, float)[()]])[0]
 
 
-def find(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def find(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     name = f.__name__
     given, bound = named(f, args, kwargs), bind(f, args, kwargs)
     function, extra = next(iter(given.values())), as_tuple(given["args"])
@@ -87,23 +88,23 @@ def find(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if any(given.get(key) and not callable(given[key]) for key in ("jac", "fprime", "fprime2")):
         function = First(function)
 
-    x = settled(calls, name, function, extra, x, converged, given, reachable)
-    withhold_stored(calls, reachable, name)
-    return repacked(calls, name, result, x) if given.get("full_output", True) else x
+    x = differentiable_root(calls, name, function, extra, x, converged, given, reachable)
+    refuse_stored_floats(calls, reachable, name)
+    return with_solution(calls, name, result, x) if given.get("full_output", True) else x
 
 
-def settled(
+def differentiable_root(
     calls: Calls,
     name: str,
-    function: Any,
-    extra: Any,
-    x: Any,
-    converged: Any,
-    given: Any,
+    function: Function | Derivative,
+    extra: Args,
+    x: np.ndarray,
+    converged: bool,
+    given: Kwargs,
     reachable: ReachableState,
 ) -> Any:
     """A solver's `x`, with the derivative of the root of `function` that it is. `given` are its arguments."""
-    x = take(calls, held(calls, x), () if not isinstance(x, np.ndarray) else ...)
+    x = take(calls, constant_copy(calls, x), () if not isinstance(x, np.ndarray) else ...)
     if not converged:
         fail(calls, [x], f"`{name}` did not converge", "give it a better start, or more iterations.")
         return x
@@ -128,7 +129,7 @@ def settled(
     return x
 
 
-def _scale(name: str, x: Any, given: Any) -> float:
+def _scale(name: str, x: np.ndarray, given: Kwargs) -> float:
     """The size to which a solver's accuracy relates: that of all its unknowns, at the end or at the start."""
     starts = [given[key] for key in STARTS if given.get(key) is not None]
     if not starts:  # these have a default
@@ -147,7 +148,7 @@ def _limits(name: str, bounds: Any) -> tuple[Any, Any]:
     return np.array(low, float), np.array(high, float)
 
 
-def repacked(calls: Calls, name: str, result: Any, x: Any) -> Any:
+def with_solution(calls: Calls, name: str, result: Any, x: np.ndarray) -> Any:
     """The residual at the root stays zero. The other floats are by-products of the iteration."""
     if name == "fixed_point":
         return x
@@ -161,5 +162,5 @@ def repacked(calls: Calls, name: str, result: Any, x: Any) -> Any:
                 floats = [part for part in reachable(value) if trees.is_inexact(part)]
                 floats = [part for part in floats if not calls.store.is_active(part)]
                 cause = f"`{key}` in the result of `{name}` has no derivative"
-                withhold(calls, floats, cause, "compute it from the solution.")
+                refuse_if_used(calls, floats, cause, "compute it from the solution.")
     return tuple.__new__(type(result), (x, *result[1:])) if isinstance(result, tuple) else result

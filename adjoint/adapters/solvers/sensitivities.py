@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import integrate, sparse
 
+from adjoint.adapters.protocols import Function, Kwargs, Run
 from adjoint.adapters.solvers.callbacks import FEW, Direction, from_real_entries, generic
 from adjoint.adapters.solvers.noise import NoiseMonitor, Noisy
 from adjoint.adapters.solvers.pieces import Piece, Timeline
@@ -48,9 +49,9 @@ class Sensitivities(Sealed):
         reachable: ReachableState,
         timeline: Timeline,
         tolerances: Tolerances,
-        y0: Any,
+        y0: np.ndarray,
         size: int,
-        options: Any,
+        options: Kwargs,
     ) -> None:
         self.rate, self.reachable, self.y0, self.options = rate, reachable, y0, options
         self.timeline, self.span, self.tolerances = timeline, timeline.span, tolerances
@@ -60,9 +61,17 @@ class Sensitivities(Sealed):
         self.solved: dict[Any, Any] = {}
 
     def solve(
-        self, run: Any, rhs: Any, piece: Piece, start: Any, atol: Any, jacobian: Any = None, **more: Any
+        self,
+        run: Run,
+        rhs: Any,
+        piece: Piece,
+        start: np.ndarray,
+        atol: np.ndarray,
+        jacobian: Function | None = None,
+        **more: Any,
     ) -> Any:
-        options, jacobian = self.options | {"atol": atol} | more, jacobian or rhs.jacobian
+        options: Kwargs = {**self.options, "atol": atol, **more}
+        jacobian = jacobian or rhs.jacobian
         if options["method"] in IMPLICIT:
             if options["method"] == "LSODA" and len(start) <= LARGEST_DENSE:
                 options["jac"] = lambda t, z: jacobian(piece.within(t), z).toarray()
@@ -91,7 +100,13 @@ class Sensitivities(Sealed):
             refuse(f"{FAILED}: {solution.message}", WAY_OUT)
         return solution
 
-    def densely(self, rhs_in: Callable[[Piece], Any], z: Any, atol: Any, jacobian: Any = None) -> Any:
+    def densely(
+        self,
+        rhs_in: Callable[[Piece], Any],
+        z: np.ndarray,
+        atol: np.ndarray,
+        jacobian: Function | None = None,
+    ) -> Any:
         """The solution as a function of time."""
         times = [self.span[0]]
         interpolants: list[Any] = []
@@ -104,7 +119,9 @@ class Sensitivities(Sealed):
             )
         return integrate.OdeSolution(times, interpolants)
 
-    def at_times(self, run: Any, times: Any, rhs_in: Callable[[Piece], Any], z: Any, *rest: Any) -> Any:
+    def at_times(
+        self, run: Run, times: np.ndarray, rhs_in: Callable[[Piece], Any], z: np.ndarray, *rest: Any
+    ) -> Any:
         """The solution by state and time. The times are distinct, and in the order of the span."""
         pieces, parts = self.timeline.pieces, []
         ends = np.searchsorted(self.sign * times, [self.sign * piece.end for piece in pieces[:-1]])
@@ -118,7 +135,9 @@ class Sensitivities(Sealed):
                 z = run(operator.getitem, found, np.s_[:, -1])
         return run(np.concatenate, parts, 1)
 
-    def along(self, run: Any, directions: np.ndarray, times: Any = None) -> tuple[Any, np.ndarray]:
+    def along(
+        self, run: Run, directions: np.ndarray, times: np.ndarray | None = None
+    ) -> tuple[Any, np.ndarray]:
         """The state and then its tangents, at these times or as a function; and a factor that each direction got."""
         tolerances, n, every = self.tolerances, len(self.y0), self.timeline.times
         factors = np.array([*map(tolerances.typical, directions)])
@@ -141,7 +160,7 @@ class Sensitivities(Sealed):
             operator.getitem, found, np.s_[:, order[2][: len(times)]]
         ), factors
 
-    def augmented(self, run: Any, directions: np.ndarray) -> tuple[Any, ...]:
+    def augmented(self, run: Run, directions: np.ndarray) -> tuple[Any, ...]:
         """The right-hand side in each piece, the start and the tolerance."""
         rate, n, copies = self.rate, len(self.y0), len(directions) + 1
         starts = [
@@ -232,11 +251,11 @@ class Sensitivities(Sealed):
         rate, path, n, sign = self.rate, self.path, len(self.y0), self.sign
         pull = rate.callback.puller(rate.at(0.0, self.y0))
 
-        def rhs(t: Any, z: np.ndarray) -> np.ndarray:
+        def rhs(t: float, z: np.ndarray) -> np.ndarray:
             by_state, by_parameters = pull(rate.at(piece.within(t), path(t)), -z[:n])
             return np.concatenate([by_state.ravel(), by_parameters])
 
-        def jacobian(t: Any, z: np.ndarray) -> Any:
+        def jacobian(t: float, z: np.ndarray) -> Any:
             blocks = [-rate.jacobian(t, path(t)).T, sparse.csc_array((self.count,) * 2)]
             return sparse.block_diag(blocks, "csc")
 

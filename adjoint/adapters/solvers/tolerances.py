@@ -21,7 +21,9 @@ MOST_SAMPLES = 8
 
 
 class Tolerances:
-    def __init__(self, rate: Rate, rtol: float, atol: Any, samples: list[Any], duration: float) -> None:
+    def __init__(
+        self, rate: Rate, rtol: float, atol: np.ndarray | float, samples: list[Any], duration: float
+    ) -> None:
         """`samples` are pairs of a time and a state, from the user's solve."""
         self.rate, self.rtol, self.samples, self.duration = rate, max(rtol, 1e-14), samples, duration
         sizes = np.nan_to_num(np.abs([y for _, y in samples]), posinf=0)

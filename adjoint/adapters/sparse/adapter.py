@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from scipy import sparse
-
 from adjoint.adapters.common import Operations
-from adjoint.adapters.sparse import arithmetic, moving
+from adjoint.adapters.protocols import Args, Function, Kwargs
+from adjoint.adapters.sparse import computing, moving
 from adjoint.adapters.sparse.entries import (
     on_copies,
 )
+from adjoint.adapters.sparse.matrix_type import is_sparse
 from adjoint.dynamic.calls import Calls
 from adjoint.ops.hooks import DECLINED
 from adjoint.runtime.modules import defining_module
 from adjoint.runtime.sparse import PADDED
 
-OPERATIONS = Operations(moving.OPERATIONS | arithmetic.OPERATIONS)
+OPERATIONS = Operations(moving.OPERATIONS | computing.OPERATIONS)
 PROPERTIES = set(
     """shape get_shape ndim dtype nnz getnnz size format getformat row col blocksize keys issparse isspmatrix
     has_sorted_indices has_canonical_format __len__ __repr__ __str__ __contains__""".split()
@@ -27,7 +27,7 @@ QUESTIONS = set(
 THROUGH_SOURCE = set("T mT H A getH trace __iter__ __getattr__ __iadd__ __isub__".split())
 
 
-def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     name = f.__name__
     if name in PROPERTIES or name.startswith("isspmatrix_"):
         return f(*args, **kwargs)
@@ -41,6 +41,6 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if kwargs.get("out") is not None:
         calls.refuse(f"`{name}` of scipy.sparse is given `out`", "leave it out.")
     result = OPERATIONS.run(calls, f, args, kwargs)
-    if sparse.issparse(result) and any(PADDED in vars(x) for x in args if sparse.issparse(x)):
+    if is_sparse(result) and any(PADDED in vars(x) for x in args if is_sparse(x)):
         setattr(result, PADDED, True)
     return result

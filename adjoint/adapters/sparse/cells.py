@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.adapters.common import levels, varies
+from adjoint.adapters.sparse.matrix_type import Sparse
 from adjoint.dynamic.calls import Calls
 from adjoint.runtime.sparse import PADDED
 
@@ -18,14 +19,14 @@ Cell = tuple[int, int]
 LARGEST_BLOCK = 4096
 
 
-def cell_at(a: Any, index: Any) -> Cell | None:
+def cell_at(a: Sparse, index: Any) -> Cell | None:
     if a.format in ("lil", "dok") and a.ndim == 2 and type(index) is tuple and len(index) == 2:
         if all(isinstance(k, (int, np.integer)) and -n <= k < n for k, n in zip(index, a.shape)):
             return int(index[0]) % a.shape[0], int(index[1]) % a.shape[1]
     return None
 
 
-def block_at(a: Any, index: Any) -> dict[Cell, Cell] | None:
+def block_at(a: Sparse, index: Any) -> dict[Cell, Cell] | None:
     """For each place in the small block that two slices or `np.ix_` select, its cell in `a`."""
     if a.format not in ("lil", "dok") or a.ndim != 2 or type(index) is not tuple or len(index) != 2:
         return None
@@ -40,7 +41,7 @@ def block_at(a: Any, index: Any) -> dict[Cell, Cell] | None:
     return None if None in cells.values() else cells
 
 
-def read_cell(a: Any, cell: Cell) -> Any:
+def read_cell(a: Sparse, cell: Cell) -> Any:
     if a.format == "dok":
         return a._dict.get(cell, a.dtype.type(0))
     row, (i, j) = a.rows[cell[0]], cell
@@ -48,7 +49,7 @@ def read_cell(a: Any, cell: Cell) -> Any:
     return a.data[i][k] if row[k : k + 1] == [j] else a.dtype.type(0)
 
 
-def write_cell(calls: Calls, a: Any, cell: Cell, value: Any) -> None:
+def write_cell(calls: Calls, a: Sparse, cell: Cell, value: object) -> None:
     if not varies(calls, value):
         a[cell] = value
         return

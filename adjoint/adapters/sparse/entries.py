@@ -15,6 +15,8 @@ import numpy as np
 from scipy import sparse
 
 from adjoint.adapters.common import plain, take, varies
+from adjoint.adapters.protocols import Function
+from adjoint.adapters.sparse.matrix_type import Sparse, is_sparse
 from adjoint.dynamic.calls import Calls
 from adjoint.runtime import arrays
 from adjoint.runtime.sparse import PADDED, Pattern
@@ -23,19 +25,19 @@ Coordinates = tuple[np.ndarray, ...]
 COMPRESSED = ("csr", "csc", "bsr")
 
 
-def on_copies(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+def on_copies(calls: Calls, f: Function, /, *args: object, **kwargs: object) -> Any:
     """What SciPy makes of the values. A matrix that it returns as it is comes back as itself."""
     copies, keywords = plain(args), {name: plain(x) for name, x in kwargs.items()}
     result = f(*copies, **keywords)
     for x, copied in zip((*args, *kwargs.values()), (*copies, *keywords.values())):
         sort_like(calls, x, copied)
-        result = x if result is copied and sparse.issparse(x) else result
+        result = x if result is copied and is_sparse(x) else result
     return result
 
 
-def sort_like(calls: Calls, a: Any, copied: Any) -> None:
+def sort_like(calls: Calls, a: object, copied: Sparse) -> None:
     """Many operations sort an operand on the way, which shows in `.data`. What befell its copy befalls `a`."""
-    if not sparse.issparse(a) or getattr(a, "has_canonical_format", True):
+    if not is_sparse(a) or getattr(a, "has_canonical_format", True):
         return
     if a.format == "coo":
         if copied.has_canonical_format:
@@ -44,23 +46,23 @@ def sort_like(calls: Calls, a: Any, copied: Any) -> None:
         calls.apply(a.sum_duplicates if copied.has_canonical_format else a.sort_indices)
 
 
-def index_arrays(a: Any) -> list[np.ndarray]:
+def index_arrays(a: Sparse) -> list[np.ndarray]:
     return list(a.coords) if a.format == "coo" else [a.indices, a.indptr] if a.format in COMPRESSED else []
 
 
-def stored(a: Any) -> Any:
+def stored(a: Sparse) -> Any:
     """The values that a matrix stores, as a flat array or a list."""
     if a.format == "lil":
         return list(itertools.chain.from_iterable(a.data))
     return list(a.values()) if a.format == "dok" else a.data
 
 
-def values_of(calls: Calls, a: Any) -> Any:
+def values_of(calls: Calls, a: Sparse) -> Any:
     found = stored(a)
     return calls.apply(np.array, found, a.dtype) if isinstance(found, list) else calls.apply(np.ravel, found)
 
 
-def store(calls: Calls | None, a: Any, values: Any) -> Any:
+def store(calls: Calls | None, a: Sparse, values: np.ndarray) -> Any:
     """Replaces what `a` stores."""
     if a.format in ("lil", "dok"):
         items = iter(values) if calls is None else calls.iterate(values)
@@ -76,12 +78,12 @@ def store(calls: Calls | None, a: Any, values: Any) -> Any:
     return a
 
 
-def numbered(a: Any, labels: np.ndarray) -> Any:
+def numbered(a: Sparse, labels: np.ndarray) -> Any:
     """A copy of `a` that stores these numbers in place of its values."""
     return store(None, copy.deepcopy(a), labels)
 
 
-def layout(a: Any) -> tuple[Coordinates, np.ndarray | None]:
+def layout(a: Sparse) -> tuple[Coordinates, np.ndarray | None]:
     """The coordinates of the entries; and where each is stored, unless that is in order."""
     if a.format == "coo":
         return tuple(np.array(index) for index in a.coords), None
@@ -93,27 +95,27 @@ def layout(a: Any) -> tuple[Coordinates, np.ndarray | None]:
     return found.coords, found.data.astype(np.intp) - 1
 
 
-def entries(calls: Calls, a: Any) -> tuple[Coordinates, Any]:
+def entries(calls: Calls, a: Sparse) -> tuple[Coordinates, Any]:
     coordinates, slots = layout(a)
     values = values_of(calls, a)
     return coordinates, values if slots is None else take(calls, values, slots)
 
 
-def dense(calls: Calls, x: Any) -> Any:
-    if not sparse.issparse(x):
+def dense(calls: Calls, x: object) -> Any:
+    if not is_sparse(x):
         return calls.apply(np.asarray, x)
     coordinates, values = entries(calls, x)
     return calls.apply(arrays.scatter, values, coordinates, x.shape)
 
 
-def pattern_of(calls: Calls, a: Any) -> tuple[Any, Pattern]:
+def pattern_of(calls: Calls, a: Sparse) -> tuple[Any, Pattern]:
     if a.ndim != 2:
         calls.refuse("this needs a sparse matrix with two axes", "reshape it, or use `.toarray()`.")
     (rows, columns), values = entries(calls, a)
     return values, Pattern.at(rows, columns, a.shape)
 
 
-def locate(a: Any, coordinates: Coordinates) -> np.ndarray:
+def locate(a: Sparse, coordinates: Coordinates) -> np.ndarray:
     """Where in its stored values `a` has each of these entries. -1 if it has none."""
     found, slots = layout(a)
     keys, wanted = np.ravel_multi_index(found, a.shape), np.ravel_multi_index(coordinates, a.shape)
@@ -124,7 +126,7 @@ def locate(a: Any, coordinates: Coordinates) -> np.ndarray:
     return np.where(keys[at] == wanted, at if slots is None else slots[at], -1)
 
 
-def filled(calls: Calls, like: Any, coordinates: Coordinates, values: Any) -> Any:
+def filled(calls: Calls, like: Sparse, coordinates: Coordinates, values: np.ndarray) -> Any:
     """SciPy's result `like`, with the sums of these entries for its values."""
     slots, dtype = locate(like, coordinates), like.dtype
     if (slots < 0).any():
@@ -135,7 +137,7 @@ def filled(calls: Calls, like: Any, coordinates: Coordinates, values: Any) -> An
     return store(calls, like, calls.apply(np.asarray, sums, dtype))
 
 
-def without_duplicates(calls: Calls, a: Any) -> Any:
+def without_duplicates(calls: Calls, a: Sparse) -> Any:
     if not hasattr(a, "sum_duplicates") or a.has_canonical_format:
         return a
     merged = a.tocsr().tocoo() if a.format == "coo" and a.ndim == 2 else a.copy()
@@ -155,7 +157,7 @@ class Labels:
         """Each index array of a stand-in, with the operand's own."""
         self.count = 0
 
-    def _next(self, values: Any) -> np.ndarray:
+    def _next(self, values: np.ndarray) -> np.ndarray:
         labels = np.arange(self.count + 1.0, self.count + values.size + 1)
         self.count += values.size
         return labels if varies(self.calls, values) else labels * (values != 0)
@@ -164,7 +166,7 @@ class Labels:
         calls = self.calls
         if x is None:
             return None
-        if sparse.issparse(x):
+        if is_sparse(x):
             x = x if self.keeps_duplicates else without_duplicates(calls, x)
             values = values_of(calls, x)
             stand_in = numbered(x, labels := self._next(values))
@@ -182,7 +184,7 @@ class Labels:
         self.parts.append((values, labels, labels.copy()))
         return stand_in
 
-    def values_at(self, labels: Any, dtype: Any) -> Any:
+    def values_at(self, labels: np.ndarray, dtype: np.dtype[Any]) -> Any:
         calls = self.calls
         for values, memory, own in self.parts:
             if np.may_share_memory(labels, memory) and np.array_equal(labels, own) and values.dtype == dtype:
@@ -194,7 +196,7 @@ class Labels:
         """`result` holds labels, and `real` is what SciPy makes of the values."""
         if real.dtype.kind not in "fc":
             return real
-        if not sparse.issparse(result):
+        if not is_sparse(result):
             return like_dense(self.calls, self.values_at(result, real.dtype), real)
         labels = np.ravel(stored(result))
         if labels.size != np.size(stored(real)):
@@ -204,7 +206,7 @@ class Labels:
             self.share_indices(result)
         return store(self.calls, result, values)
 
-    def share_indices(self, result: Any) -> None:
+    def share_indices(self, result: Sparse) -> None:
         """Matrices that share their values must share these too, or sorting one would scramble the other."""
 
         def original(index: np.ndarray) -> np.ndarray:
@@ -217,7 +219,7 @@ class Labels:
             result.indices, result.indptr = original(result.indices), original(result.indptr)
 
 
-def like_dense(calls: Calls, values: Any, like: Any) -> Any:
+def like_dense(calls: Calls, values: np.ndarray, like: np.ndarray | np.generic) -> Any:
     """In the form of SciPy's result: a scalar, an array or an `np.matrix`."""
     array = calls.apply(np.asarray, calls.apply(np.reshape, values, np.shape(like)), like.dtype)
     if isinstance(like, np.matrix):

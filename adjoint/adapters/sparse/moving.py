@@ -6,9 +6,9 @@ import operator
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from adjoint.adapters.common import Operations, bind, plain, take, varies, withhold
+from adjoint.adapters.common import Operations, bind, plain, refuse_if_used, take, varies
+from adjoint.adapters.protocols import Function
 from adjoint.adapters.sparse.cells import block_at, cell_at, read_cell, write_cell
 from adjoint.adapters.sparse.entries import (
     COMPRESSED,
@@ -24,6 +24,7 @@ from adjoint.adapters.sparse.entries import (
     values_of,
     without_duplicates,
 )
+from adjoint.adapters.sparse.matrix_type import Sparse, is_sparse
 from adjoint.dynamic.calls import Calls
 from adjoint.runtime.sparse import PADDED
 
@@ -32,7 +33,7 @@ defines = OPERATIONS.defines
 KEEP_DUPLICATES = {"transpose", "copy", "tocoo"}
 
 
-def become(a: Any, b: Any) -> None:
+def become(a: Sparse, b: Sparse) -> None:
     vars(a).update(vars(b))
 
 
@@ -41,7 +42,7 @@ def become(a: Any, b: Any) -> None:
     toarray todense reshape sorted_indices vstack hstack bmat block_array block_diag triu tril diags
     diags_array spdiags"""
 )
-def move(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+def move(calls: Calls, f: Function, /, *args: Any, **kwargs: object) -> Any:
     """The first argument holds the values."""
     if f.__name__ == "__getitem__" and (cell := cell_at(*args)) is not None:
         return read_cell(args[0], cell)
@@ -65,7 +66,7 @@ def move(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @defines("__init__")
-def construct(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> None:
+def construct(calls: Calls, f: Function, a: Sparse, /, *args: object, **kwargs: object) -> None:
     bound = bind(f, (a, *args), kwargs)
     source = bound.arguments["arg1"]
     if isinstance(source, tuple) and all(isinstance(n, (int, np.integer)) for n in source):  # a shape
@@ -83,16 +84,16 @@ def construct(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> Non
     if is_parts and len(source) == 2 and a.format not in ("coo", "dia") and like.dtype.kind in "fc":
         coordinates = tuple(np.array(index, np.intp) for index in source[1])
         return become(a, filled(calls, like, coordinates, calls.apply(np.asarray, source[0])))
-    labels = Labels(calls, sparse.issparse(source) and source.format == a.format)
+    labels = Labels(calls, is_sparse(source) and source.format == a.format)
     bound.arguments.pop("dtype", None)
     stand_in = (np.asarray(labels.of(source[0])), *source[1:]) if is_parts else labels.of(source)
     become(a, labels.resolved(made_of(stand_in), like))
-    if sparse.issparse(source) and PADDED in vars(source):
+    if is_sparse(source) and PADDED in vars(source):
         setattr(a, PADDED, True)
 
 
 @defines("__setitem__ setdiag resize")
-def write(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> None:
+def write(calls: Calls, f: Function, a: Sparse, /, *args: object, **kwargs: object) -> None:
     name = f.__name__
     if a.dtype.kind not in "fc":
         return f(a, *args, **kwargs)
@@ -116,7 +117,7 @@ def write(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> None:
     replace(calls, a, labels.resolved(result, like))
 
 
-def replace(calls: Calls, a: Any, b: Any) -> None:
+def replace(calls: Calls, a: Sparse, b: Sparse) -> None:
     """Changes `a` into `b`, in the same memory if the pattern is the same, as SciPy does."""
     layout = [name for name in ("indices", "indptr", "coords", "offsets") if name in vars(a)]
     if layout and a.shape == b.shape and all(np.array_equal(vars(a)[name], vars(b)[name]) for name in layout):
@@ -130,7 +131,7 @@ def replace(calls: Calls, a: Any, b: Any) -> None:
 
 
 @defines("sort_indices")
-def sort_indices(calls: Calls, f: Any, a: Any) -> None:
+def sort_indices(calls: Calls, f: Function, a: Sparse) -> None:
     if not a.has_sorted_indices:
         f(labelled := numbered(a, np.arange(a.data.size, dtype=float)))
         values = take(calls, values_of(calls, a), labelled.data.astype(np.intp))
@@ -138,7 +139,7 @@ def sort_indices(calls: Calls, f: Any, a: Any) -> None:
 
 
 @defines("sum_duplicates")
-def sum_duplicates(calls: Calls, f: Any, a: Any) -> None:
+def sum_duplicates(calls: Calls, f: Function, a: Sparse) -> None:
     if a.has_canonical_format:
         return
     if a.format in COMPRESSED:
@@ -148,7 +149,7 @@ def sum_duplicates(calls: Calls, f: Any, a: Any) -> None:
     overwrite(calls, a, summed) if a.format in COMPRESSED else become(a, summed)
 
 
-def overwrite(calls: Calls, a: Any, b: Any) -> None:
+def overwrite(calls: Calls, a: Sparse, b: Sparse) -> None:
     """Changes `a` into `b`, whose arrays go into the start of its own."""
     for name in ("data", "indices", "indptr"):
         memory = vars(a)[name][: len(vars(b)[name])]
@@ -158,20 +159,20 @@ def overwrite(calls: Calls, a: Any, b: Any) -> None:
 
 
 @defines("prune eliminate_zeros check_format")
-def tidy(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> None:
+def tidy(calls: Calls, f: Function, a: Sparse, /, *args: object, **kwargs: object) -> None:
     f(like := a.copy(), *args, **kwargs)
     tidied = filled(calls, like, *entries(calls, a))
     if a.format in COMPRESSED and like.nnz < a.nnz:
         cause = (
             "the values of a sparse matrix are used under another name after `eliminate_zeros` has moved them"
         )
-        withhold(calls, [a.data], cause, "call it on a copy.")
+        refuse_if_used(calls, [a.data], cause, "call it on a copy.")
         return become(a, tidied)
     replace(calls, a, tidied)
 
 
 @defines("find")
-def find(calls: Calls, f: Any, A: Any) -> Any:
+def find(calls: Calls, f: Function, A: Sparse) -> Any:
     rows, columns, values = on_copies(calls, f, A)
     merged = without_duplicates(calls, A)
     if len(values) != merged.nnz:

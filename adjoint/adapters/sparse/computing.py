@@ -9,7 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from adjoint.adapters.common import Operations, named, take, varies
+from adjoint.adapters.protocols import Function
 from adjoint.adapters.sparse.entries import (
+    Coordinates,
     dense,
     entries,
     filled,
@@ -23,6 +25,7 @@ from adjoint.adapters.sparse.entries import (
     values_of,
     without_duplicates,
 )
+from adjoint.adapters.sparse.matrix_type import Sparse, is_sparse
 from adjoint.dynamic.calls import Calls
 from adjoint.runtime import arrays
 from adjoint.runtime.sparse import constant_times, sparse_times
@@ -31,8 +34,8 @@ OPERATIONS = Operations()
 defines = OPERATIONS.defines
 
 
-def finish(calls: Calls, like: Any, coordinates: Any, values: Any) -> Any:
-    if sparse.issparse(like):
+def finish(calls: Calls, like: Any, coordinates: Coordinates, values: np.ndarray) -> Any:
+    if is_sparse(like):
         return filled(calls, like, coordinates, values)
     return like_dense(calls, calls.apply(arrays.scatter, values, coordinates, like.shape), like)
 
@@ -46,7 +49,7 @@ ON_VALUES = {
 
 
 @defines(" ".join([*ON_VALUES, "power"]))
-def on_values(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> Any:
+def on_values(calls: Calls, f: Function, a: Sparse, /, *args: object, **kwargs: object) -> Any:
     like = on_copies(calls, f, a, *args, **kwargs)
     if like is a or like.dtype.kind not in "fc":
         return like
@@ -61,34 +64,34 @@ def on_values(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> Any
 
 
 @defines("__add__ __radd__ __sub__ __rsub__")
-def add(calls: Calls, f: Any, a: Any, b: Any) -> Any:
+def add(calls: Calls, f: Function, a: Sparse, b: Any) -> Any:
     if (like := on_copies(calls, f, a, b)) is NotImplemented:
         return like
-    if np.ndim(b) == 0 and not sparse.issparse(b) and varies(calls, b):
+    if not is_sparse(b) and np.ndim(b) == 0 and varies(calls, b):
         calls.refuse("a differentiated number is added to a sparse matrix", "add it to `.toarray()`.")
     signs = {"__sub__": (1, -1), "__rsub__": (-1, 1)}.get(f.__name__, (1, 1))
-    if not sparse.issparse(like):
+    if not is_sparse(like):
         terms = [calls.apply(np.multiply, sign, dense(calls, x)) for sign, x in zip(signs, (a, b))]
         return like_dense(calls, calls.apply(np.add, *terms), like)
-    parts = [entries(calls, x) for x in (a, b) if sparse.issparse(x)]
+    parts = [entries(calls, x) for x in (a, b) if is_sparse(x)]
     coordinates = tuple(np.concatenate(axis) for axis in zip(*(where for where, _ in parts)))
     values = [x if sign == 1 else calls.apply(np.negative, x) for sign, (_, x) in zip(signs, parts)]
     return filled(calls, like, coordinates, calls.apply(np.concatenate, values))
 
 
-def scaled(calls: Calls, like: Any, op: Any, a: Any, b: Any) -> Any:
+def scaled(calls: Calls, like: Sparse, op: Function, a: Sparse, b: Any) -> Any:
     """`op(a, b)`, entry by entry, where the zeros of the sparse `a` stay zero."""
-    if sparse.issparse(b) and a.shape != like.shape:
+    if is_sparse(b) and a.shape != like.shape:
         a, b = b, a
-    if a.shape != like.shape or (op is np.divide and sparse.issparse(b)):
+    if a.shape != like.shape or (op is np.divide and is_sparse(b)):
         calls.refuse("a sparse matrix is broadcast, or divided by", "use `.toarray()` for that operand.")
     coordinates, values = entries(calls, a)
-    if sparse.issparse(b) and b.shape == a.shape:
+    if is_sparse(b) and b.shape == a.shape:
         b = without_duplicates(calls, b)
         slots = locate(b, coordinates)
         coordinates = tuple(index[slots >= 0] for index in coordinates)
         values, factor = take(calls, values, slots >= 0), take(calls, values_of(calls, b), slots[slots >= 0])
-    elif sparse.issparse(b) or np.ndim(b):
+    elif is_sparse(b) or np.ndim(b):
         factor = dense(calls, b)
         factor = calls.apply(np.reshape, factor, (1,) * (a.ndim - factor.ndim) + factor.shape)
         factor = take(calls, factor, tuple(index * (n > 1) for index, n in zip(coordinates, factor.shape)))
@@ -98,13 +101,9 @@ def scaled(calls: Calls, like: Any, op: Any, a: Any, b: Any) -> Any:
 
 
 @defines("multiply __truediv__ __mul__ __rmul__")
-def multiply(calls: Calls, f: Any, a: Any, other: Any) -> Any:
+def multiply(calls: Calls, f: Function, a: Sparse, other: Any) -> Any:
     name = f.__name__
-    if (
-        name in ("__mul__", "__rmul__")
-        and sparse.isspmatrix(a)
-        and (sparse.issparse(other) or np.ndim(other))
-    ):
+    if name in ("__mul__", "__rmul__") and sparse.isspmatrix(a) and (is_sparse(other) or np.ndim(other)):
         return product(calls, f, a, other)
     like = on_copies(calls, f, a, other)
     op = np.divide if name == "__truediv__" else np.multiply
@@ -112,7 +111,7 @@ def multiply(calls: Calls, f: Any, a: Any, other: Any) -> Any:
 
 
 @defines("__imul__ __itruediv__")
-def in_place(calls: Calls, f: Any, a: Any, other: Any) -> Any:
+def in_place(calls: Calls, f: Function, a: Sparse, other: object) -> Any:
     if (like := on_copies(calls, f, a, other)) is NotImplemented:
         return like
     op = operator.imul if f.__name__ == "__imul__" else operator.itruediv
@@ -121,7 +120,7 @@ def in_place(calls: Calls, f: Any, a: Any, other: Any) -> Any:
     )
 
 
-def frozen(calls: Calls, a: Any) -> Any:
+def frozen(calls: Calls, a: Sparse) -> Any:
     """A copy of a constant matrix for the pullback, which all products share until the matrix changes."""
     a = a if a.format in ("csr", "csc") else a.tocsr()
     key = "sparse", a.format, a.shape, a.nnz, a.dtype
@@ -132,7 +131,7 @@ def frozen(calls: Calls, a: Any) -> Any:
     return known
 
 
-def times_dense(calls: Calls, a: Any, x: Any, transposed: bool) -> Any:
+def times_dense(calls: Calls, a: Sparse, x: np.ndarray, transposed: bool) -> Any:
     if x.ndim > 2 or a.ndim != 2:
         calls.refuse(
             "a sparse product has an operand with an unusual number of axes", "reshape it to a matrix."
@@ -144,13 +143,13 @@ def times_dense(calls: Calls, a: Any, x: Any, transposed: bool) -> Any:
 
 
 @defines("__matmul__ __rmatmul__")
-def product(calls: Calls, f: Any, a: Any, other: Any) -> Any:
+def product(calls: Calls, f: Function, a: Sparse, other: Any) -> Any:
     is_reflected = f.__name__.startswith("__r")
     if type(other) is np.ndarray and other.ndim and other.shape[-is_reflected] == a.shape[-1 - is_reflected]:
         like = None  # the commonest case has no surprises to ask SciPy about
     elif (like := on_copies(calls, f, a, other)) is NotImplemented:
         return like
-    if sparse.issparse(other):
+    if is_sparse(other):
         return sparse_product(calls, like, *((other, a) if is_reflected else (a, other)))
     x = calls.apply(np.asarray, other)
     result = times_dense(calls, a, x.T if is_reflected else x, is_reflected)
@@ -158,7 +157,7 @@ def product(calls: Calls, f: Any, a: Any, other: Any) -> Any:
     return result if like is None else like_dense(calls, result, like)
 
 
-def sparse_product(calls: Calls, like: Any, a: Any, b: Any) -> Any:
+def sparse_product(calls: Calls, like: Any, a: Sparse, b: Sparse) -> Any:
     (x, left), (y, right) = pattern_of(calls, a), pattern_of(calls, b)
     (rows, inner), (outer, columns) = left.coordinates, right.coordinates
     lengths = np.bincount(outer, minlength=b.shape[0])
@@ -177,12 +176,12 @@ def sparse_product(calls: Calls, like: Any, a: Any, b: Any) -> Any:
 
 
 @defines("dot")
-def dot(calls: Calls, f: Any, a: Any, other: Any) -> Any:
+def dot(calls: Calls, f: Function, a: Sparse, other: object) -> Any:
     return calls.apply(operator.mul if np.isscalar(other) else operator.matmul, a, other)
 
 
 @defines("__pow__")
-def power(calls: Calls, f: Any, a: Any, n: Any) -> Any:
+def power(calls: Calls, f: Function, a: Sparse, n: int) -> Any:
     if not sparse.isspmatrix(a):
         return calls.apply(a.power, n)
     like, result = on_copies(calls, f, a, n), a
@@ -192,8 +191,10 @@ def power(calls: Calls, f: Any, a: Any, n: Any) -> Any:
 
 
 @defines("kron")
-def kron(calls: Calls, f: Any, A: Any, B: Any, format: Any = None) -> Any:
-    a, b = (x if sparse.issparse(x) else calls.apply(sparse.coo_array, x) for x in (A, B))
+def kron(
+    calls: Calls, f: Function, A: Sparse | np.ndarray, B: Sparse | np.ndarray, format: str | None = None
+) -> Any:
+    a, b = (x if is_sparse(x) else calls.apply(sparse.coo_array, x) for x in (A, B))
     (x, left), (y, right) = pattern_of(calls, a), pattern_of(calls, b)
     coordinates = tuple(
         np.add.outer(np.asarray(left.coordinates[k], np.intp) * b.shape[k], right.coordinates[k]).ravel()
@@ -208,7 +209,9 @@ def kron(calls: Calls, f: Any, A: Any, B: Any, format: Any = None) -> Any:
 
 
 @defines("kronsum")
-def kronsum(calls: Calls, f: Any, A: Any, B: Any, format: Any = None) -> Any:
+def kronsum(
+    calls: Calls, f: Function, A: Sparse | np.ndarray, B: Sparse | np.ndarray, format: str | None = None
+) -> Any:
     like = on_copies(calls, f, A, B, format)
     first = calls.apply(sparse.kron, sparse.identity(np.shape(B)[0]), A, "coo")
     second = calls.apply(sparse.kron, B, sparse.identity(np.shape(A)[0]), "coo")
@@ -216,7 +219,7 @@ def kronsum(calls: Calls, f: Any, A: Any, B: Any, format: Any = None) -> Any:
 
 
 @defines("sum mean")
-def total(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> Any:
+def total(calls: Calls, f: Function, a: Sparse, /, *args: object, **kwargs: object) -> Any:
     like, axis = on_copies(calls, f, a, *args, **kwargs), named(f, (a, *args), kwargs)["axis"]
     coordinates, values = entries(calls, a)
     kept = [] if axis is None else sorted(set(range(a.ndim)) - set(np.ravel(axis) % a.ndim))

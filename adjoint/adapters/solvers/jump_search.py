@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adjoint.adapters.solvers.callbacks import Inputs
-from adjoint.adapters.solvers.recording import Decisions, Recorder
+from adjoint.adapters.solvers.recording import Decisions, Outcomes, Recorder
 from adjoint.errors import Refusal
 
 HALVINGS = 42
@@ -83,8 +83,7 @@ class Gap(NamedTuple):
     @property
     def switched(self) -> list[Hashable]:
         """The sites of the moving tests that were made on both sides, with different outcomes."""
-        low, high = self.low.decisions.moving, self.high.decisions.moving
-        return [site for site in low.keys() & high.keys() if any(map(bytes.__ne__, low[site], high[site]))]
+        return switched_sites(self.low.decisions.moving, self.high.decisions.moving)
 
 
 class Jump(NamedTuple):
@@ -93,6 +92,10 @@ class Jump(NamedTuple):
     """In each entry of the callback's value."""
     is_large: bool
     """Whether it exceeds the solver's tolerance."""
+
+
+def switched_sites(low: Outcomes, high: Outcomes) -> list[Hashable]:
+    return [site for site in low.keys() & high.keys() if any(map(bytes.__ne__, low[site], high[site]))]
 
 
 def _may_vanish(samples: list[Sample]) -> np.ndarray:

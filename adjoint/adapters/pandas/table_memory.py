@@ -10,14 +10,17 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from adjoint.adapters.common import agreeing, take, varies
+from adjoint.adapters.common import checked_against, take, varies
+from adjoint.adapters.protocols import Args, Function, Kwargs
 from adjoint.dynamic.calls import Calls
 from adjoint.runtime import trees
+
+Table: TypeAlias = pd.Series | pd.DataFrame
 
 TABLES = (pd.Series, pd.DataFrame, pd.Index, pd.api.extensions.ExtensionArray)
 WAY_OUT = "take `.to_numpy()` first, and write this step with NumPy."
@@ -26,21 +29,23 @@ FIRST_LABEL = 2.0**40 + 0.25
 """Labels count up from a number that no data is likely to hold."""
 
 
-def columns_of(table: Any) -> list[Any]:
+def columns_of(table: Table) -> list[Any]:
     return [table.iloc[:, k] for k in range(table.shape[1])] if table.ndim == 2 else [table]
 
 
-def is_float(column: Any) -> bool:
+def is_float(column: Table | np.ndarray) -> bool:
     return isinstance(column.dtype, np.dtype) and column.dtype.kind in "fc"
 
 
-def memory_of(column: Any) -> np.ndarray:
+def memory_of(column: Table) -> np.ndarray:
     view = np.asarray(column).view()
     view.flags.writeable = True
     return view
 
 
-def memories_for(calls: Calls, table: Any, chosen: Collection[int], is_new: bool = True) -> list[np.ndarray]:
+def memories_for(
+    calls: Calls, table: Table, chosen: Collection[int], is_new: bool = True
+) -> list[np.ndarray]:
     """Those of the columns that are to become active. Others leave their blocks, so as to stay constant."""
     arrays = [np.asarray(column) if is_float(column) else None for column in columns_of(table)]
     memories = [memory_of(arrays[k]) for k in chosen]
@@ -54,21 +59,21 @@ def memories_for(calls: Calls, table: Any, chosen: Collection[int], is_new: bool
     return memories
 
 
-def _blocks(calls: Calls, table: Any) -> list[np.ndarray]:
+def _blocks(calls: Calls, table: Table) -> list[np.ndarray]:
     return [calls.store.root(np.asarray(column)) for column in columns_of(table) if is_float(column)]
 
 
-def note_split(calls: Calls, table: Any) -> None:
+def note_split(calls: Calls, table: Table) -> None:
     """Remembers a frame that may have fewer blocks in f than here."""
     calls.memos.setdefault(note_split, {}).update((id(block), block) for block in _blocks(calls, table))
 
 
-def is_split(calls: Calls, x: Any) -> bool:
+def is_split(calls: Calls, x: object) -> bool:
     known = calls.memos.get(note_split, {})
     return bool(known) and isinstance(x, pd.DataFrame) and any(id(b) in known for b in _blocks(calls, x))
 
 
-def size_of(*arrays: Any) -> Any:
+def size_of(*arrays: np.ndarray) -> Any:
     """The product of their largest finite magnitudes."""
     return math.prod(np.max(np.abs(x), initial=0, where=np.isfinite(x)) for x in arrays)
 
@@ -93,7 +98,7 @@ def as_array(calls: Calls, x: Any) -> Any:
         return calls.refuse(cause, "select the numeric columns first.")
 
 
-def as_if_a_view(calls: Calls, table: Any, result: Any) -> Any:
+def as_if_a_view(calls: Calls, table: Table, result: object) -> Any:
     """In f, the array, transpose or row of a frame with one block is a view. Here a write to either is refused."""
     if is_split(calls, table) and len(set(table.dtypes)) == 1:
         array = np.asarray(result)
@@ -103,16 +108,16 @@ def as_if_a_view(calls: Calls, table: Any, result: Any) -> Any:
     return result
 
 
-def like(calls: Calls, values: Any, real: Any, name: str, scale: Any = 0.0) -> Any:
+def like(calls: Calls, values: Any, real: Any, name: str, scale: float = 0.0) -> Any:
     """`values`, in the form of pandas' result. `scale` is the size of any terms that may have cancelled."""
     if isinstance(real, (tuple, list)):
         parts = [like(calls, x, part, name, scale) for x, part in zip(values, real)]
         return tuple.__new__(type(real), parts) if isinstance(real, tuple) else parts
     if not isinstance(real, TABLES):
-        return agreeing(calls, values, real, name, scale) if trees.is_inexact(real) else real
+        return checked_against(calls, values, real, name, scale) if trees.is_inexact(real) else real
     if not varies(calls, values) or all(is_float(c) and varies(calls, c.values) for c in columns_of(real)):
         return real
-    values = agreeing(calls, values, as_array(calls, real.copy()), name, scale)
+    values = checked_against(calls, values, as_array(calls, real.copy()), name, scale)
     is_fit = all(
         column.dtype == values.dtype and not varies(calls, column.values) for column in columns_of(real)
     )
@@ -160,7 +165,7 @@ class Labels:
             f"`{self.name}` of pandas does more with differentiated values than move them", WAY_OUT
         )
 
-    def check_axes(self, labelled: Any, real: Any) -> None:
+    def check_axes(self, labelled: Table, real: Table) -> None:
         if type(labelled) is not type(real) or not all(map(pd.Index.equals, labelled.axes, real.axes)):
             self.refuse()
 
@@ -204,7 +209,7 @@ class Labels:
         return array
 
 
-def moved(calls: Calls, name: str, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def moved(calls: Calls, name: str, f: Function, args: Args, kwargs: Kwargs) -> Any:
     """`f` must not change its arguments."""
     labels = Labels(calls, name)
     stand_ins, keywords = copied((args, kwargs), labels.of)
@@ -213,7 +218,7 @@ def moved(calls: Calls, name: str, f: Any, args: Any, kwargs: dict[str, Any]) ->
 
 
 def update(
-    calls: Calls, table: Any, change: Callable[[], Any], wanted: Any, touched: Collection[int]
+    calls: Calls, table: Table, change: Callable[[], Any], wanted: Table, touched: Collection[int]
 ) -> None:
     """Lets pandas change a table, in its memory or in new. `wanted` is the outcome, with its derivative."""
     before = [np.asarray(column) for column in columns_of(table) if is_float(column)]

@@ -22,6 +22,8 @@ from adjoint.adapters.solvers.callbacks import generic
 from adjoint.ops.registry import available
 from adjoint.runtime import products, sequences, special, trees
 
+Factors = np.ndarray | tuple[np.ndarray, ...]
+
 Outcome = Callable[..., Any]
 MODULES = (builtins, operator, np, np.linalg, math, cmath, bisect, heapq, products, sequences, special)
 
@@ -41,7 +43,7 @@ def _tests(*entries: Any) -> dict[int, Test]:
     return {key: Test(*rest) for names, *rest in entries for key in _named(names)}
 
 
-def _order(ans: Any, *args: Any) -> Any:
+def _order(ans: object, *args: object) -> Any:
     return np.argsort([x for x in trees.leaves(args) if isinstance(x, float)], kind="stable")
 
 
@@ -53,7 +55,7 @@ def _crossings(values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return np.where(is_near & (gaps > 1e-13), np.sign(np.diff(weights)), 0)
 
 
-def _choices(ans: Any, *_: Any) -> np.ndarray:
+def _choices(ans: Factors, *_: object) -> np.ndarray:
     """The order of a factorisation's values, and the signs of its vectors. It also changes where nothing jumps."""
     parts = ans if isinstance(ans, tuple) else [ans]
     rank, found = max(map(np.ndim, parts)), []
@@ -70,7 +72,7 @@ def _choices(ans: Any, *_: Any) -> np.ndarray:
     return np.concatenate(found, None)
 
 
-def _diagonal_signs(ans: Any, *_: Any) -> np.ndarray:
+def _diagonal_signs(ans: Factors, *_: object) -> np.ndarray:
     """Each reflection of a QR factorisation gives an entry of R's diagonal a sign."""
     r = ans[-1] if isinstance(ans, tuple) else ans
     return np.signbit(np.real(np.diagonal(r, 0, -2, -1)))
@@ -130,18 +132,18 @@ CANCEL_POLES = ROOTS.keys() | _named("abs absolute fabs maximum minimum clip arc
 
 
 class Operand(NamedTuple):
-    """What matters of an argument, be it known from its kind or from its value."""
+    """What matters of an argument, be it known from its type or from its value."""
 
     category: str
     is_active: bool
     constant: Any = None
 
 
-def _is_special(f: Any) -> bool:
+def _is_special(f: object) -> bool:
     return f is getattr(sys.modules.get("scipy.special"), str(getattr(f, "__name__", "")), CUT)
 
 
-def tests_of(f: Any, operands: list[Operand], is_discrete: bool, kinks: bool) -> list[tuple[str, Test]]:
+def tests_of(f: object, operands: list[Operand], is_discrete: bool, kinks: bool) -> list[tuple[str, Test]]:
     """What to note of a call, and in which channel."""
     key, found = id(f), []
     if is_discrete:
@@ -164,7 +166,7 @@ def tests_of(f: Any, operands: list[Operand], is_discrete: bool, kinks: bool) ->
     return found
 
 
-def may_cancel_pole(f: Any, operands: list[Operand]) -> bool:
+def may_cancel_pole(f: object, operands: list[Operand]) -> bool:
     if not any(x.is_active for x in operands):
         return False
     if id(f) in POWERS and len(operands) > 1:

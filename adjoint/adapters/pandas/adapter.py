@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 
 from adjoint.adapters.common import Operations, named, varies
-from adjoint.adapters.pandas.columns import (
+from adjoint.adapters.pandas.groups import by_group, group
+from adjoint.adapters.pandas.table_memory import (
     FLOAT_COLUMNS,
     TABLES,
     WAY_OUT,
+    Table,
     as_array,
     as_if_a_view,
     columns_of,
@@ -27,7 +29,7 @@ from adjoint.adapters.pandas.columns import (
     size_of,
     update,
 )
-from adjoint.adapters.pandas.groups import by_group, group
+from adjoint.adapters.protocols import Args, Function, Kwargs
 from adjoint.dynamic.calls import Calls
 from adjoint.ops.registry import Rule
 from adjoint.runtime.modules import defining_module
@@ -60,7 +62,7 @@ SKIPPING_NAN = {getattr(np, name): getattr(np, f"nan{name}") for name in REDUCTI
 SKIPPING_NAN |= {np.amax: np.nanmax, np.amin: np.nanmin}
 
 
-def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     name = f.__name__
     if name in SHOWING:
         calls.store.set_text_active(text := f(*args, **kwargs))
@@ -82,18 +84,20 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return result
 
 
-def apply_rule(calls: Calls, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def apply_rule(calls: Calls, rule: Rule, f: Function, args: Args, kwargs: Kwargs) -> Any:
     """A function that has a rule is given a table."""
     is_ufunc = isinstance(f, np.ufunc)
     writes = (
-        getattr(rule, "writes", False) or kwargs.get("out") is not None or (is_ufunc and len(args) > f.nin)
+        getattr(rule, "writes", False)
+        or kwargs.get("out") is not None
+        or (isinstance(f, np.ufunc) and len(args) > f.nin)
     )
     if writes and isinstance(kwargs.get("out", args[0] if args and not is_ufunc else None), TABLES):
         calls.refuse("NumPy writes differentiated values into a pandas object", WAY_OUT)
     # These may hand the call to pandas, which aligns labels, skips NaN and returns a table.
     may_defer = (is_ufunc or type(f) is type(np.sum)) and not writes
     real = f(*args, **kwargs) if may_defer else None
-    if is_ufunc and len(args) == 2 and f.signature is None:
+    if isinstance(f, np.ufunc) and len(args) == 2 and f.signature is None:
         args = aligned(calls, *args)
     is_reduction = f in SKIPPING_NAN and args and isinstance(args[0], (pd.Series, pd.DataFrame))
     args, kwargs = as_array(calls, tuple(args)), {key: as_array(calls, x) for key, x in kwargs.items()}
@@ -105,12 +109,12 @@ def apply_rule(calls: Calls, rule: Rule, f: Any, args: Any, kwargs: dict[str, An
     return like(calls, values, real, f.__name__, scale) if may_defer else values
 
 
-def terms_of(reduction: str, x: Any) -> Any:
+def terms_of(reduction: str, x: np.ndarray) -> Any:
     """The size of what may cancel."""
     return 0.0 if "prod" in reduction else size_of(x, x) if reduction == "var" else size_of(x)
 
 
-def updated(calls: Calls, op: Any, array: np.ndarray, table: Any) -> Any:
+def updated(calls: Calls, op: Function, array: np.ndarray, table: Table) -> Any:
     """What `array += table` leaves in the name: a table over the memory of the array."""
     with np.errstate(all="ignore"):
         real = op(array.copy(), table)
@@ -123,7 +127,7 @@ def updated(calls: Calls, op: Any, array: np.ndarray, table: Any) -> Any:
 
 
 @defines("values to_numpy __array__")
-def to_numpy(calls: Calls, f: Any, table: Any, /, *args: Any, **kwargs: Any) -> Any:
+def to_numpy(calls: Calls, f: Function, table: Table, /, *args: object, **kwargs: object) -> Any:
     real = f(table, *args, **kwargs)
     if is_float(real) and varies(calls, real):
         return real
@@ -132,7 +136,7 @@ def to_numpy(calls: Calls, f: Any, table: Any, /, *args: Any, **kwargs: Any) -> 
 
 
 @defines("__iter__")
-def iterate(calls: Calls, f: Any, table: Any) -> Any:
+def iterate(calls: Calls, f: Function, table: Table) -> Any:
     if table.ndim == 2 or not varies(calls, table.values):
         return iter(table)
     array = as_array(calls, table)
@@ -140,12 +144,12 @@ def iterate(calls: Calls, f: Any, table: Any) -> Any:
 
 
 @defines("tolist to_list")
-def to_list(calls: Calls, f: Any, table: Any) -> Any:
+def to_list(calls: Calls, f: Function, table: Table) -> Any:
     return list(iterate(calls, f, table))
 
 
 @defines("items")
-def items(calls: Calls, f: Any, table: Any) -> Any:
+def items(calls: Calls, f: Function, table: Table) -> Any:
     return f(table) if table.ndim == 2 else zip(table.index, iterate(calls, f, table))
 
 
@@ -157,13 +161,13 @@ def items(calls: Calls, f: Any, table: Any) -> Any:
     xs sort_index reset_index set_index set_axis rename to_frame squeeze concat merge join stack unstack pivot
     item repeat"""
 )
-def move(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+def move(calls: Calls, f: Function, /, *args: object, **kwargs: object) -> Any:
     result = moved(calls, f.__name__, f, args, kwargs)
     return as_if_a_view(calls, args[0], result) if HAS_VIEWS and f.__name__ in ("T", "transpose") else result
 
 
 @defines("astype")
-def convert(calls: Calls, f: Any, table: Any, /, *args: Any, **kwargs: Any) -> Any:
+def convert(calls: Calls, f: Function, table: Table, /, *args: object, **kwargs: object) -> Any:
     result, sources = f(table, *args, **kwargs), {}
     for k, (source, column) in enumerate(zip(columns_of(table), columns_of(result))):
         if not varies(calls, source.values) or (is_float(column) and varies(calls, column.values)):
@@ -180,7 +184,7 @@ def convert(calls: Calls, f: Any, table: Any, /, *args: Any, **kwargs: Any) -> A
 
 
 @defines("sort_values")
-def sort_values(calls: Calls, f: Any, table: Any, /, *args: Any, **kwargs: Any) -> Any:
+def sort_values(calls: Calls, f: Function, table: Table, /, *args: object, **kwargs: object) -> Any:
     if kwargs.get("axis") in ALONG_ROWS:
         calls.refuse("`sort_values` of pandas sorts the columns", "sort the transpose.")
     order = f(table.reset_index(drop=True), *args, **(kwargs | {"ignore_index": False})).index.to_numpy()
@@ -193,12 +197,12 @@ def table_of(owner: Any) -> Any:
     return owner.obj if defining_module(type(owner)) == "pandas.core.indexing" else owner
 
 
-def is_table(x: Any) -> bool:
+def is_table(x: object) -> bool:
     return isinstance(x, TABLES)
 
 
 @defines("__getitem__ __getattr__")
-def get_item(calls: Calls, f: Any, owner: Any, key: Any) -> Any:
+def get_item(calls: Calls, f: Function, owner: Any, key: object) -> Any:
     if isinstance(owner, pd.DataFrame) and isinstance(key, Hashable) and not callable(key):
         if isinstance(column := f(owner, key), pd.Series):
             return column  # a view
@@ -211,10 +215,10 @@ def get_item(calls: Calls, f: Any, owner: Any, key: Any) -> Any:
 
 
 @defines("__setitem__")
-def set_item(calls: Calls, f: Any, owner: Any, key: Any, value: Any) -> None:
+def set_item(calls: Calls, f: Function, owner: Any, key: object, value: object) -> None:
     touched: set[int] = set()
 
-    def changed(table: Any, key: Any, value: Any) -> Any:
+    def changed(table: Table, key: object, value: object) -> Any:
         result = table.copy()
         (result if is_table(owner) else getattr(result, owner.name))[key] = value
         pairs = itertools.zip_longest(columns_of(result), columns_of(table))
@@ -227,7 +231,7 @@ def set_item(calls: Calls, f: Any, owner: Any, key: Any, value: Any) -> None:
 
 
 @defines("__setattr__")
-def set_attribute(calls: Calls, f: Any, table: Any, name: str, value: Any) -> None:
+def set_attribute(calls: Calls, f: Function, table: Table, name: str, value: object) -> None:
     if name in ("name", "index", "columns") and not varies(calls, value):
         return f(table, name, value)
     if name not in table.keys():
@@ -238,8 +242,8 @@ def set_attribute(calls: Calls, f: Any, table: Any, name: str, value: Any) -> No
 
 
 @defines("__init__")
-def construct(calls: Calls, f: Any, table: Any, /, *args: Any, **kwargs: Any) -> None:
-    def made(*args: Any, **kwargs: Any) -> Any:
+def construct(calls: Calls, f: Function, table: Table, /, *args: object, **kwargs: object) -> None:
+    def made(*args: object, **kwargs: object) -> Any:
         f(new := object.__new__(type(table)), *args, **kwargs)
         return new
 
@@ -249,7 +253,7 @@ def construct(calls: Calls, f: Any, table: Any, /, *args: Any, **kwargs: Any) ->
 
 
 @defines("assign")
-def assign(calls: Calls, f: Any, table: Any, /, **columns: Any) -> Any:
+def assign(calls: Calls, f: Function, table: Table, /, **columns: object) -> Any:
     table = calls.apply(table.copy)
     for name, value in columns.items():
         calls.apply(operator.setitem, table, name, calls.apply(value, table) if callable(value) else value)
@@ -257,12 +261,16 @@ def assign(calls: Calls, f: Any, table: Any, /, **columns: Any) -> Any:
 
 
 @defines("pipe")
-def pipe(calls: Calls, f: Any, table: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def pipe(
+    calls: Calls, f: Function, table: Table, function: Function, /, *args: object, **kwargs: object
+) -> Any:
     return calls.apply(function, table, *args, **kwargs)
 
 
 @defines("apply map")
-def apply(calls: Calls, f: Any, table: Any, function: Any, /, args: Any = (), **kwargs: Any) -> Any:
+def apply(
+    calls: Calls, f: Function, table: Table, function: Function, /, args: Args = (), **kwargs: object
+) -> Any:
     if isinstance(table, pd.Series) and not callable(function) and not varies(calls, table):
         return moved(calls, f.__name__, f, (table, function), kwargs)  # a lookup, as of a group's parameter
     if isinstance(table, pd.Series) and callable(function) and not kwargs:
@@ -280,7 +288,7 @@ def apply(calls: Calls, f: Any, table: Any, function: Any, /, args: Any = (), **
 # Arithmetic
 
 
-def aligned(calls: Calls, a: Any, b: Any, axis: Any = 1) -> tuple[Any, Any]:
+def aligned(calls: Calls, a: Any, b: object, axis: object = 1) -> tuple[Any, Any]:
     """As arrays that broadcast as pandas matches labels. A Series meets a DataFrame along `axis`."""
     if isinstance(a, pd.Series) and isinstance(b, pd.DataFrame):
         return aligned(calls, b, a, axis)[::-1]
@@ -293,7 +301,7 @@ def aligned(calls: Calls, a: Any, b: Any, axis: Any = 1) -> tuple[Any, Any]:
 
 
 @defines(*(f"{name} r{name} __{name}__ __r{name}__ __i{name}__" for name in ARITHMETIC))
-def arithmetic(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> Any:
+def arithmetic(calls: Calls, f: Function, a: Table, /, *args: object, **kwargs: object) -> Any:
     name, given = f.__name__.strip("_"), named(f, (a, *args), kwargs)
     op, b = ARITHMETIC.get(name) or ARITHMETIC[name[1:]], given["other"]
     if name[0] == "i":
@@ -311,13 +319,15 @@ def arithmetic(calls: Calls, f: Any, a: Any, /, *args: Any, **kwargs: Any) -> An
 
 
 @defines("__neg__ __pos__ __abs__ abs")
-def unary(calls: Calls, f: Any, table: Any) -> Any:
+def unary(calls: Calls, f: Function, table: Table) -> Any:
     op = getattr(operator, f.__name__.strip("_"))
     return like(calls, calls.apply(op, as_array(calls, table)), f(table), f.__name__)
 
 
 @defines("clip")
-def clip(calls: Calls, f: Any, table: Any, lower: Any = None, upper: Any = None, **kwargs: Any) -> Any:
+def clip(
+    calls: Calls, f: Function, table: Table, lower: object = None, upper: object = None, **kwargs: object
+) -> Any:
     real = f(table, lower, upper, **kwargs)
     bounds = [aligned(calls, table, bound, kwargs.get("axis"))[1] for bound in (lower, upper)]
     for k, end in enumerate((-np.inf, np.inf)):  # a missing bound is none
@@ -329,7 +339,7 @@ def clip(calls: Calls, f: Any, table: Any, lower: Any = None, upper: Any = None,
 
 
 @defines("diff pct_change")
-def difference(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+def difference(calls: Calls, f: Function, /, *args: object, **kwargs: object) -> Any:
     given = named(f, args, kwargs)
     table, options = (
         given["self"],
@@ -352,7 +362,7 @@ def difference(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @defines("dot __matmul__ __rmatmul__")
-def product(calls: Calls, f: Any, a: Any, other: Any) -> Any:
+def product(calls: Calls, f: Function, a: Table, other: object) -> Any:
     real = f(a, other)
     if isinstance(other, (pd.Series, pd.DataFrame)) and not other.index.equals(a.axes[-1]):
         other = calls.apply(other.reindex, a.axes[-1])
@@ -360,7 +370,7 @@ def product(calls: Calls, f: Any, a: Any, other: Any) -> Any:
     return like(calls, calls.apply(np.matmul, *operands), real, "dot", size_of(*operands))
 
 
-def without_nan(calls: Calls, f: Any, x: Any, /, *args: Any, **kwargs: Any) -> Any:
+def without_nan(calls: Calls, f: Function, x: np.ndarray, /, *args: object, **kwargs: object) -> Any:
     if not (gaps := np.isnan(x)).any():
         return calls.apply(f, x, *args, **kwargs)
     values = calls.apply(SKIPPING_NAN.get(f, np.nanmedian), x, *args, **kwargs)
@@ -368,7 +378,7 @@ def without_nan(calls: Calls, f: Any, x: Any, /, *args: Any, **kwargs: Any) -> A
 
 
 @defines(*REDUCTIONS)
-def reduce(calls: Calls, f: Any, table: Any, /, *args: Any, **kwargs: Any) -> Any:
+def reduce(calls: Calls, f: Function, table: Table, /, *args: object, **kwargs: object) -> Any:
     name, given = f.__name__, named(f, (table, *args), kwargs)
     axis = {"index": 0, "rows": 0, "columns": 1}.get(given["axis"], given["axis"])
     options = {"axis": 0 if table.ndim == 1 else axis} | {key: given[key] for key in given.keys() & {"ddof"}}

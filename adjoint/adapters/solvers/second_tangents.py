@@ -6,31 +6,37 @@ function gives None if the callback does not compile.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from adjoint.adapters.protocols import Numeric
 from adjoint.adapters.solvers.callbacks import (
     Callback,
     Direction,
+    Inputs,
     Pusher,
     assembled,
     seeds_for,
     unsilenced,
     with_state,
 )
-from adjoint.dynamic.reverse import Reverse
 from adjoint.frontend.callees import Request
 from adjoint.runtime import arrays
 
 
-def _compiled(inner: Callback, inputs: Any, outer: Callback, over_reverse: bool) -> tuple[Any, Any, Any]:
+def _compiled(inner: Callback, inputs: Inputs, outer: Callback, over_reverse: bool) -> tuple[Any, Any, Any]:
     state, request = inner.state_in(inputs), Request("jvp", (), twice=True, over_reverse=over_reverse)
     return *inner.cache.find((*inputs, *inner.args), state, [outer.cache.store], request), state
 
 
 def pusher(
-    inner: Callback, inputs: Any, directions: list[Direction], outer: Callback, changes: Any
+    inner: Callback,
+    inputs: Inputs,
+    directions: list[Direction],
+    outer: Callback,
+    changes: Sequence[Direction],
 ) -> Pusher | None:
     """It takes the tangents of the state, and for each change those of the state and of its tangents.
 
@@ -40,13 +46,13 @@ def pusher(
     if version is None:
         return None
     primal, count = unsilenced(version), len(version.output_paths)
-    seeds, changes = seeds_for(found, state, directions), seeds_for(found, state, changes)
+    seeds, outer_seeds = seeds_for(found, state, directions), seeds_for(found, state, changes)
     zeros = [None if x is state else arrays.zeros_for(x) for x in found]
 
-    def push(inputs: Any, moved: Any) -> Any:
+    def push(inputs: Inputs, moved: Sequence[Sequence[Numeric | None]]) -> Any:
         arguments = version.arguments(inner.function, (*inputs, *inner.args), {})
         rows, changed = [*map(with_state, seeds, moved[0])], []
-        for change, (dy, *dts) in zip(changes, moved[1:]):
+        for change, (dy, *dts) in zip(outer_seeds, moved[1:]):
             second = with_state(change, dy)
             with np.errstate(all="ignore"):
                 results = [
@@ -60,7 +66,7 @@ def pusher(
     return push
 
 
-def puller(inner: Callback, inputs: Any, directions: list[Direction], outer: Callback) -> Pusher | None:
+def puller(inner: Callback, inputs: Inputs, directions: list[Direction], outer: Callback) -> Pusher | None:
     """It takes the tangents of the state, and the cotangents of the value and of its tangents.
 
     It gives those of the state and of its tangents, and those of the outer parameters. The pullback of a tangent
@@ -74,7 +80,7 @@ def puller(inner: Callback, inputs: Any, directions: list[Direction], outer: Cal
         return None
     seeds, own = seeds_for(found, state, directions), is_state.index(True)
 
-    def pull(inputs: Any, given: Any) -> Any:
+    def pull(inputs: Inputs, given: tuple[Sequence[np.ndarray], np.ndarray]) -> Any:
         arguments = version.arguments(inner.function, (*inputs, *inner.args), {})
         tangents, cotangents = given
         with np.errstate(all="ignore"):
@@ -89,10 +95,7 @@ def puller(inner: Callback, inputs: Any, directions: list[Direction], outer: Cal
         totals = [
             sum(parts[k - len(found)] for parts in results[1:]) + results[0][k] for k in range(len(found))
         ]
-        probe = Reverse(outer.cache.settings, None)
-        probe.store.join(outer.cache.store)
-        for x in outer.leaves:
-            probe.store.mark(x)
+        probe = outer.reverse_probe(None)
         for x, d in zip(found, totals):
             probe.add(x, d)
         by_state = np.ravel([totals[own], *(parts[own] for parts in results[1:])])

@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from adjoint.adapters.common import fail, levels, named, orders, plain, varies
+from adjoint.adapters.protocols import Args, Function, Kwargs
 from adjoint.adapters.sparse.entries import (
     like_dense,
     on_copies,
@@ -19,6 +20,7 @@ from adjoint.adapters.sparse.entries import (
     values_of,
     without_duplicates,
 )
+from adjoint.adapters.sparse.matrix_type import Sparse, is_sparse
 from adjoint.dynamic.calls import Calls
 from adjoint.errors import refuse
 from adjoint.ops.hooks import DECLINED
@@ -31,7 +33,7 @@ LOOSEST, TIGHT = 1e-5, 1e-10
 Solver = Callable[[Any, bool], Any]
 
 
-def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     name = f.__name__
     if name == "matrix_power" or defining_module(f).endswith("._interface"):  # `LinearOperator`
         return DECLINED
@@ -48,13 +50,13 @@ def adapt(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 class Factors:
     """Stands for the `SuperLU` of a differentiated matrix. Its methods are differentiated as a user's are."""
 
-    def __init__(self, calls: Calls, a: Any, solver: Solver) -> None:
+    def __init__(self, calls: Calls, a: Sparse, solver: Solver) -> None:
         self.shape, self.solver, self.values, self.pattern = a.shape, solver, np.zeros(0), None
         if varies(calls, a):
             values, self.pattern = pattern_of(calls, a)
             self.values = calls.apply(np.copy, values)
 
-    def solve(self, rhs: Any, trans: str = "N") -> Any:
+    def solve(self, rhs: np.ndarray, trans: str = "N") -> Any:
         if trans == "H":
             return np.conj(sparse_solve(self.values, np.conj(rhs), self.pattern, self.solver, True))
         return sparse_solve(self.values, rhs, self.pattern, self.solver, {"N": False, "T": True}[trans])
@@ -65,12 +67,12 @@ class Factors:
         raise AttributeError(name)
 
 
-def direct_solver(a: Any, dtype: Any, **options: Any) -> Solver:
+def direct_solver(a: Sparse, dtype: np.dtype[Any], **options: object) -> Solver:
     matrix = sparse.csc_array(a, dtype=dtype, copy=True)
     matrix.eliminate_zeros()
     factors = linalg.splu(matrix, **options)
 
-    def solve(b: Any, transposed: bool) -> Any:
+    def solve(b: np.ndarray, transposed: bool) -> Any:
         if np.iscomplexobj(b) and matrix.dtype.kind != "c":
             return solve(b.real, transposed) + 1j * solve(b.imag, transposed)
         return factors.solve(np.asarray(b, dtype), "T" if transposed else "N")
@@ -78,21 +80,23 @@ def direct_solver(a: Any, dtype: Any, **options: Any) -> Solver:
     return solve
 
 
-def as_sparse(calls: Calls, a: Any) -> Any:
+def as_sparse(calls: Calls, a: object) -> Any:
     if isinstance(a, linalg.LinearOperator):
         calls.refuse("a differentiated solve is given a `LinearOperator`", "pass the sparse matrix itself.")
-    return a if sparse.issparse(a) else calls.apply(sparse.csc_array, a)
+    return a if is_sparse(a) else calls.apply(sparse.csc_array, a)
 
 
-def canonical(calls: Calls, a: Any, *formats: str) -> Any:
+def canonical(calls: Calls, a: object, *formats: str) -> Any:
     """SciPy's direct solvers sort a matrix, and sum its duplicates, in place unless they have to convert it."""
-    if sparse.issparse(a) and a.format in formats and not a.has_canonical_format:
+    if is_sparse(a) and a.format in formats and not a.has_canonical_format:
         calls.apply(a.sum_duplicates)
     return as_sparse(calls, a)
 
 
-def spsolve(calls: Calls, f: Any, A: Any, b: Any, permc_spec: Any, use_umfpack: Any) -> Any:
-    if sparse.issparse(b):
+def spsolve(
+    calls: Calls, f: Function, A: Sparse | np.ndarray, b: Any, permc_spec: str | None, use_umfpack: bool
+) -> Any:
+    if is_sparse(b):
         if b.ndim == 2 and b.shape[1] > 1:
             calls.refuse("`spsolve` is given a sparse right-hand side", "pass `b.toarray()`.")
         b = calls.apply(b.toarray)
@@ -109,17 +113,23 @@ def spsolve(calls: Calls, f: Any, A: Any, b: Any, permc_spec: Any, use_umfpack: 
     return calls.apply(np.ravel, x) if b.shape[1:] == (1,) else x
 
 
-def splu(calls: Calls, f: Any, A: Any, **options: Any) -> Factors:
+def splu(calls: Calls, f: Function, A: Sparse | np.ndarray, **options: object) -> Factors:
     a = canonical(calls, A, "csc")
     return Factors(calls, a, direct_solver(a, np.result_type(a.dtype, np.float32), **options))
 
 
-def factorized(calls: Calls, f: Any, A: Any) -> Any:
+def factorized(calls: Calls, f: Function, A: Sparse | np.ndarray) -> Any:
     return splu(calls, f, A).solve
 
 
 def spsolve_triangular(
-    calls: Calls, f: Any, A: Any, b: Any, lower: bool, unit_diagonal: bool, **_: Any
+    calls: Calls,
+    f: Function,
+    A: Sparse | np.ndarray,
+    b: np.ndarray,
+    lower: bool,
+    unit_diagonal: bool,
+    **_: object,
 ) -> Any:
     like = f(plain(A), plain(b), lower, unit_diagonal=unit_diagonal)
     a = as_sparse(calls, A)
@@ -133,7 +143,7 @@ def spsolve_triangular(
     return like_dense(calls, calls.apply(Factors(calls, a, solver).solve, calls.apply(np.asarray, b)), like)
 
 
-def norm(calls: Calls, f: Any, x: Any, ord: Any, axis: Any) -> Any:
+def norm(calls: Calls, f: Function, x: Sparse, ord: float | str | None, axis: int | None) -> Any:
     if ord not in (None, "fro") or axis is not None:
         calls.refuse(
             "only the Frobenius norm of a sparse matrix has a rule", "write it with `abs` and `sum`."
@@ -147,7 +157,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def iterative_solver(f: Any, matrix: Any, load: float, given: dict[str, Any]) -> Solver:
+def iterative_solver(f: Function, matrix: Sparse, load: float, given: dict[str, Any]) -> Solver:
     """For other right-hand sides, which have other units than the one of size `load` that `atol` was meant for."""
     kept = ("maxiter", "restart", "M", "M1", "M2")  # any preconditioner is valid for the transpose too
     options = {key: given[key] for key in kept if key in given}
@@ -155,12 +165,12 @@ def iterative_solver(f: Any, matrix: Any, load: float, given: dict[str, Any]) ->
     rtol = max(given["rtol"], min(share / load, LOOSEST) if load else 0) or TIGHT
     direct = functools.cache(lambda: direct_solver(matrix, np.result_type(matrix.dtype, np.float32)))
 
-    def solve(rhs: Any, transposed: bool) -> Any:
+    def solve(rhs: np.ndarray, transposed: bool) -> Any:
         if not 0 < (size := np.max(np.abs(rhs), initial=0)) < np.inf:
             return rhs * 1
         a, unit = matrix.T if transposed else matrix, rhs / size
 
-        def is_solution(x: Any) -> bool:
+        def is_solution(x: np.ndarray) -> bool:
             reachable = np.finfo(np.result_type(x)).eps ** 0.5
             return bool(np.linalg.norm(a @ x - unit) <= max(10 * rtol, reachable) * np.linalg.norm(unit))
 
@@ -176,7 +186,7 @@ def iterative_solver(f: Any, matrix: Any, load: float, given: dict[str, Any]) ->
     return solve
 
 
-def iterative(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def iterative(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     given, name = named(f, args, kwargs), f.__name__
     a, b = as_sparse(calls, given.pop("A")), calls.apply(np.ravel, given.pop("b"))
     if given.get("shift") or varies(calls, given.get("shift"), given["callback"]):
