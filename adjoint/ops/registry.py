@@ -30,11 +30,12 @@ F = TypeVar("F", bound=Formula)
 FAMILIES = {
     "builtins": "helpers linearised python references",
     "numpy": """
-        numpy.arithmetic numpy.transcendental numpy.comparisons numpy.rounding numpy.constants numpy.creation
-        numpy.shape numpy.joining numpy.selection numpy.writing numpy.applying numpy.resizing numpy.sorting
-        numpy.searching numpy.reductions numpy.scans numpy.signals numpy.statistics numpy.histograms
-        numpy.products numpy.einsum numpy.norms numpy.linalg numpy.decompositions numpy.spectra numpy.fft
-        numpy.polynomials numpy.random
+        numpy.arithmetic numpy.piecewise numpy.remainders numpy.complex_numbers numpy.transcendental
+        numpy.comparisons numpy.rounding numpy.constants numpy.creation numpy.shape numpy.joining
+        numpy.selection numpy.writing numpy.applying numpy.resizing numpy.sorting numpy.searching
+        numpy.reductions numpy.scans numpy.signals numpy.statistics numpy.histograms numpy.products
+        numpy.einsum numpy.norms numpy.linalg numpy.decompositions numpy.spectra numpy.fft numpy.polynomials
+        numpy.random
     """,
     "numpy.polynomial": "numpy.series",
     "statistics": "averages",

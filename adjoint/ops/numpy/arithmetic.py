@@ -1,4 +1,4 @@
-"""Arithmetic, comparisons of size, and the parts of complex numbers."""
+"""Arithmetic, powers, roots and lengths."""
 
 import cmath
 import math
@@ -7,21 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ops import batching, expansions
+from adjoint.ops import expansions
 from adjoint.ops.expansions import Arithmetic, SeriesRule
 from adjoint.ops.registry import (
-    ATTRIBUTES,
     available,
     composite,
     elementwise,
     is_literal,
     is_negative,
     like,
-    linear,
-    method,
-    primitive,
     smooth,
-    without_rule,
 )
 from adjoint.ops.ties import (
     FIRST,
@@ -30,16 +25,9 @@ from adjoint.ops.ties import (
     STEEP_AT_ZERO,
     Role,
     Site,
-    at_either_zero,
-    at_equal,
-    at_whole,
-    at_zero,
-    vanishes,
 )
 from adjoint.ops.traits import Trait
 from adjoint.runtime import products
-from adjoint.runtime.special import real_sign
-from adjoint.runtime.ties import Tie
 from adjoint.series import laurent
 
 
@@ -51,11 +39,6 @@ def base_of(ans: Any, x: Any) -> Any:
 def nonzero(x: Any) -> Any:
     """1 in place of 0, as the divisor of something that is then 0 too."""
     return x + (x == 0)
-
-
-def cosine(x: Any, y: Any, length: Any) -> Any:
-    """Of the angle between (x, y) and the x axis. The quotient rule would cancel where that is small."""
-    return x / nonzero(length)
 
 
 def power_by_base(ans: Any, x: Any, y: Any) -> Any:
@@ -77,11 +60,6 @@ def by_base(d: Any, ans: Any, x: Any, y: Any) -> Any:
     if is_negative(y):
         return y * products.times(products.over(d, x), ans)
     return products.times(d, power_by_base(ans, x, y))
-
-
-def share(wins: Any, ties: Any) -> Any:
-    """One operand's part in a maximum or a minimum: all where it wins, and half in a tie."""
-    return wins + 0.5 * ties
 
 
 def power_series(s: Arithmetic, function: Any, x: Any, exponent: Any = 0.5) -> Any:
@@ -203,66 +181,13 @@ elementwise(
     traits=Trait.PLAIN | Trait.TOTAL,
     scalar=math.cbrt,
 )
-elementwise(
-    np.remainder,
-    lambda ans, x, y: 1,
-    lambda ans, x, y: -np.floor_divide(x, y),
-    tie=Site(vanishes),
-    traits=Trait.PLAIN,
-)
 
 
-def chosen(condition: Any, x: Any, y: Any) -> Any:
-    return np.where(condition, x, y)[()]
+def cosine(x: Any, y: Any, length: Any) -> Any:
+    """Of the angle between (x, y) and the x axis. The quotient rule would cancel where that is small."""
+    return x / nonzero(length)
 
 
-def absolute(x: Any) -> Any:
-    if np.iscomplexobj(x):
-        return np.sqrt(np.real(x) ** 2 + np.imag(x) ** 2)
-    return chosen(np.less(x, 0), np.negative(x), x)
-
-
-like(np.remainder, operator.mod, traits=Trait.CHEAP_ON_SCALARS)
-elementwise(
-    np.absolute,
-    lambda ans, x: np.conj(x) / nonzero(ans) if np.iscomplexobj(x) else real_sign(x),
-    tie=KINK_AT_ZERO,
-    traits=Trait.PLAIN | Trait.NONNEGATIVE,
-    series=SeriesRule(definition=absolute),
-)
-like(np.absolute, abs, operator.abs, traits=Trait.SAME_ON_FLOATS)
-like(np.absolute, np.fabs, traits=Trait.TOTAL, scalar=math.fabs)
-elementwise(
-    [np.fmod, math.remainder],
-    lambda ans, x, y: 1,
-    lambda ans, x, y: np.rint((ans - x) / y),
-    tie=Site(vanishes),
-    traits=Trait.PLAIN,
-    scalar=math.fmod,
-)
-elementwise(
-    np.copysign,
-    lambda ans, x, y: real_sign(x) * real_sign(ans),
-    lambda ans, x, y: 0,
-    tie=Site(at_either_zero),
-    traits=Trait.PLAIN | Trait.TOTAL,
-    scalar=math.copysign,
-)
-smooth([np.nextafter, math.nextafter], lambda ans, x, y: 1, lambda ans, x, y: 0)
-
-
-def heaviside_in_kernel(x1: Any, x2: Any) -> Any:
-    return np.where(x1 == 0, x2, np.maximum(np.sign(x1 * 1.0), 0))
-
-
-elementwise(
-    np.heaviside,
-    lambda ans, x, y: 0,
-    lambda ans, x, y: x == 0,
-    tie=Site(at_zero, operands=FIRST),
-    traits=Trait.STATIC | Trait.FRESH,
-    kernel=heaviside_in_kernel,
-)
 elementwise(
     np.hypot,
     lambda ans, x, y: cosine(x, y, ans),
@@ -280,181 +205,6 @@ elementwise(
     tie=None,
     traits=Trait.STATIC | Trait.FRESH,
 )
-primitive(
-    [np.ldexp, math.ldexp],
-    [lambda d, ans, x, i: np.ldexp(d, i)],
-    [lambda t, ans, x, i: np.ldexp(t, i)],
-    broadcasts=True,
-    tie=None,
-    traits=Trait.PLAIN,
-)
-primitive(
-    [np.frexp, math.frexp],
-    [lambda d, ans, x: np.ldexp(d[0], -ans[1])],
-    [lambda t, ans, x: (np.ldexp(t, -ans[1]), np.zeros_like(t))],
-    tie=None,
-    traits=Trait.PLAIN,
-)
-primitive(
-    [np.modf, math.modf],
-    [lambda d, ans, x: d[0]],
-    [lambda t, ans, x: (t, np.zeros_like(t))],
-    tie=Site(at_whole),
-    traits=Trait.PLAIN,
-)
-elementwise(
-    np.maximum,
-    lambda ans, x, y: share(x > y, x == y),
-    lambda ans, x, y: share(y > x, x == y),
-    tie=Site(at_equal, Role.KINK),
-    traits=Trait.PLAIN | Trait.KEEPS_SIGN | Trait.SCALES,
-    series=SeriesRule(definition=lambda x, y: chosen(np.less(x, y) | np.isnan(y), y, x)),
-)
-elementwise(
-    np.minimum,
-    lambda ans, x, y: share(x < y, x == y),
-    lambda ans, x, y: share(y < x, x == y),
-    tie=Site(at_equal, Role.KINK),
-    traits=Trait.PLAIN | Trait.SCALES,
-    series=SeriesRule(definition=lambda x, y: chosen(np.greater(x, y) | np.isnan(y), y, x)),
-)
-without_rule(max, traits=Trait.DENSE | Trait.CHEAP_ON_SCALARS | Trait.SAME_ON_FLOATS, on_arrays=np.maximum)
-like(max, min, on_arrays=np.minimum)
-elementwise(
-    np.fmax,
-    lambda ans, x, y: share((x > y) | (np.isnan(y) & ~np.isnan(x)), x == y),
-    lambda ans, x, y: share((y > x) | (np.isnan(x) & ~np.isnan(y)), x == y),
-    tie=Site(at_equal, Role.KINK),
-    traits=Trait.PLAIN,
-)
-elementwise(
-    np.fmin,
-    lambda ans, x, y: share((x < y) | (np.isnan(y) & ~np.isnan(x)), x == y),
-    lambda ans, x, y: share((y < x) | (np.isnan(x) & ~np.isnan(y)), x == y),
-    tie=Site(at_equal, Role.KINK),
-    traits=Trait.PLAIN,
-)
-
-elementwise(
-    np.real,
-    lambda ans, val: 1,
-    tie=None,
-    traits=Trait.STATIC | Trait.DENSE | Trait.LINEAR | Trait.FIXED_JACOBIAN | Trait.REARRANGES,
-)
-elementwise(
-    np.imag,
-    lambda ans, val: -1j,
-    tie=None,
-    traits=Trait.STATIC | Trait.DENSE | Trait.LINEAR | Trait.FIXED_JACOBIAN | Trait.REARRANGES,
-)
-linear(np.conjugate, lambda d, ans, x: np.conj(d), traits=Trait.PLAIN, batch=batching.unchanged)
-ATTRIBUTES.update(real=np.real, imag=np.imag)
-
-
-@method("conj")
-@method("conjugate")
-def conjugated(a: Any) -> Any:
-    """Unlike the function, the method returns a real array itself."""
-    return np.conjugate(a) if np.iscomplexobj(a) else a
-
-
-primitive(
-    np.real_if_close,
-    [lambda d, ans, a, tol=100: d],
-    [lambda t, ans, a, tol=100: t],
-    tie=Site(lambda ans, a, tol=100: np.iscomplexobj(a) and np.isrealobj(ans), kind=Tie.EQUAL),
-    traits=Trait.DENSE | Trait.FIXED_JACOBIAN,
-)
-elementwise(
-    np.angle,
-    lambda ans, z, deg=False: angle_slope(z) * (180 / np.pi) if deg else angle_slope(z),
-    tie=Site(at_zero),
-    traits=Trait.PLAIN,
-)
-elementwise(
-    cmath.phase, lambda ans, z: angle_slope(z), tie=Site(at_zero), traits=Trait.PLAIN, on_arrays=np.angle
-)
-
-
-def angle_slope(z: Any) -> Any:
-    return -1j * (z != 0) / nonzero(z) if np.iscomplexobj(z) else 0
-
-
-@composite(cmath.polar)
-def polar(z: Any, /) -> Any:
-    return float(abs(z)), cmath.phase(z)
-
-
-@composite(cmath.rect)
-def rect(r: Any, phi: Any, /) -> Any:
-    return complex(r * math.cos(phi), r * math.sin(phi))
-
-
-@composite(np.sign)
-def sign(x: Any, /) -> Any:
-    if not np.iscomplexobj(x):
-        return real_sign(x)
-    return np.multiply(x, np.not_equal(x, 0)) / nonzero(np.abs(x))
-
-
-def clip_by_value(
-    ans: Any, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
-) -> Any:
-    return ans == a
-
-
-def on_bound(
-    ans: Any, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
-) -> Any:
-    low, high = a_min if min is None else min, a_max if max is None else max
-    return (
-        np.equal(a, high) if low is None else np.equal(a, low) if high is None else (a == low) | (a == high)
-    )
-
-
-def between(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    low, high = a_min if min is None else min, a_max if max is None else max
-    a = a if low is None else np.maximum(a, low)
-    return a if high is None else np.minimum(a, high)
-
-
-# Where the bounds cross, the upper one wins.
-elementwise(
-    np.clip,
-    clip_by_value,
-    lambda ans, a, a_min, a_max: ans > a if a_max is None else (ans > a) & (a_min <= a_max),
-    lambda ans, a, a_min, a_max: ans < a if a_min is None else (ans < a) | ((ans > a) & (a_min > a_max)),
-    tie=Site(on_bound),
-    traits=Trait.PLAIN,
-    series=SeriesRule(definition=between),
-)
-
-
-@method("clip")
-def clip(a: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
-    return np.clip(a, min, max) if out is None else np.clip(a, min, max, out=out)
-
-
-def made_finite(x: Any, nan: Any, posinf: Any, neginf: Any) -> Any:
-    limits = np.finfo(x.dtype)
-    y = np.where(np.isnan(x), np.asarray(nan, x.dtype), x)
-    y = np.where(x == np.inf, limits.max if posinf is None else np.asarray(posinf, x.dtype), y)
-    return np.where(x == -np.inf, limits.min if neginf is None else np.asarray(neginf, x.dtype), y)
-
-
-@composite(np.nan_to_num, writes=True)
-def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    x = np.asarray(x)
-    if np.iscomplexobj(x):
-        y = np.empty_like(x)
-        y.real[...] = made_finite(x.real, nan, posinf, neginf)
-        y.imag[...] = made_finite(x.imag, nan, posinf, neginf)
-    else:
-        y = made_finite(x, nan, posinf, neginf) if np.issubdtype(x.dtype, np.floating) else np.copy(x)
-    if not copy:
-        x[...] = y
-        y = x
-    return y[()] if np.ndim(y) == 0 else y
 
 
 @composite(math.hypot, tie=KINK_AT_ZERO, traits=Trait.TAKES_INTEGERS)
@@ -484,13 +234,3 @@ for binary in available(
     """,
 ):
     register_outer(binary)
-
-
-@composite(divmod, traits=Trait.TAKES_INTEGERS)
-def quotient_and_remainder(x: Any, y: Any) -> Any:
-    return x // y, x % y
-
-
-@composite(np.divmod)
-def array_quotient_and_remainder(x: Any, y: Any, /) -> Any:
-    return np.floor_divide(x, y), np.remainder(x, y)

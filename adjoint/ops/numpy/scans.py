@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.ops import batching, expansions
-from adjoint.ops.numpy.arithmetic import share
+from adjoint.ops.numpy.piecewise import share
 from adjoint.ops.numpy.shape import along
 from adjoint.ops.registry import available, composite, linear, methods, primitive
 from adjoint.ops.traits import Trait
