@@ -35,13 +35,13 @@ def looped(a):
     return total
 
 def ragged(a):
-    return np.sum(np.unique(a) ** 2)
+    return np.sum(np.arange(a[1, 0], 6.25) ** 2)
 
 def gives_complex(a):
     return np.sum(np.abs(np.roots(np.array([1.0, a[0, 0], 9.0])) + 1j))
 """
 A = np.array([[1.0, 0.0], [4.0, 0.25]])  # the slope of a square root is infinite where `tril` masks it out
-BATCH = np.array([A + 0.5, [[1.5, 2.0], [2.0, 0.5]]])
+BATCH = np.array([A + 0.5, [[1.5, 3.0], [2.0, 0.5]]])
 PARTS = dict(batch=None, on_arrays=None, scalar=None, domain=None, kernel=None, linear_in=())
 LEFT_OUT = {
     "traits": lambda record: replace(record, traits=record.traits & Trait.STATIC_TYPE),
