@@ -28,6 +28,7 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import Number, Seq, has_two_precisions, is_never_whole, may_be_rounded
 from adjoint.ops.registry import has, record_of
 from adjoint.ops.traits import Trait
@@ -81,7 +82,7 @@ def keeps_its_shape(op: Op, batched: set[Var]) -> bool:
         if varying and isinstance(op.args[0].type, Seq):
             return False
         if op.fn is ops.set_item and is_mask(index):
-            return inference.shape_of(op.args[2]) == () or not varying
+            return shape_of(op.args[2]) == () or not varying
         return not any(is_mask(part) or isinstance(part, Pack) for part in varying)
     if op.effect is Effect.WRITE or isinstance(op.fn, ops.Intrinsic) or op.fn is list:
         return True
@@ -123,8 +124,8 @@ def has_effect(op: Op) -> bool:
         return False
     if isinstance(op.fn, type) and issubclass(op.fn, BaseException):
         return False
-    home = defining_module(op.fn)
-    return not (home.startswith(("adjoint.runtime", "adjoint.errors")) and op.fn.__name__.startswith(CHECKS))
+    is_ours = defining_module(op.fn).startswith(("adjoint.runtime", "adjoint.errors"))
+    return not (is_ours and op.fn.__name__.startswith(CHECKS))
 
 
 def batched_parameters(custom: Op, batched: set[Var]) -> list[Var]:

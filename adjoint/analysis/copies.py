@@ -33,7 +33,7 @@ def _is_list_read(op: Op) -> bool:
 
 
 def _copies_again(loop: Loop, copies: set[Var], aliasing: Aliasing) -> bool:
-    """Whether two passes may copy the same memory."""
+    """Whether two iterations may copy the same memory."""
     ops = (op for op in walk(loop.body) if isinstance(op, Op) and not copies.isdisjoint(op.results))
     if not (copied := [var for op in ops for var in variables(op.args)]):
         return False

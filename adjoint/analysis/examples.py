@@ -12,7 +12,7 @@ import numpy as np
 
 from adjoint.ir.nodes import Atom, Const, Pack, build
 from adjoint.ir.types import PYTHON_NUMBERS, Number, Other, Seq, Shape, Type, join, type_of_value
-from adjoint.ops.type_rules import Outcome, Several
+from adjoint.ops.type_rules import Outcome, Several, each_type
 from adjoint.runtime.sparse import Pattern
 
 # Each trial gives every unknown length, and every unknown integer, one value. What differs is unknown.
@@ -59,7 +59,9 @@ def _has_unknown_rank(description: Any) -> bool:
     return description == ("shape", None) or (description[0] == "number" and description[2] is None)
 
 
-def _sample(description: Any, types: dict[Any, type], length: int, integer: int, made: list[Any]) -> Any:
+def _sample(
+    description: Any, types: dict[frozenset[type], type], length: int, integer: int, made: list[np.ndarray]
+) -> Any:
     tag, detail = description[:2]
     if tag == "const":
         return description[2]
@@ -86,7 +88,7 @@ def _sample(description: Any, types: dict[Any, type], length: int, integer: int,
     return array
 
 
-def _type_of_result(result: Any) -> Type | Several:
+def _type_of_result(result: object) -> Type | Several:
     if isinstance(result, (tuple, list)):
         return Several(type(result), tuple(map(type_of_value, result)))
     return Other(np.dtype) if isinstance(result, np.dtype) else type_of_value(result)
@@ -101,16 +103,12 @@ def _join(a: Type | Several, b: Type | Several) -> Type | Several | None:
     return None
 
 
-def _without_rank(typ: Any) -> Any:
-    if isinstance(typ, Several):
-        return Several(typ.cls, tuple(map(_without_rank, typ.items)))
+def _without_rank(typ: Type) -> Type:
     return replace(typ, shape=None, array=typ.array and None) if isinstance(typ, Number) else typ
 
 
-def _with_mixtures(typ: Any) -> Any:
+def _with_mixtures(typ: Type) -> Type:
     """A trial gives operands of one type one type. They may differ, and int64 with float32 is neither."""
-    if isinstance(typ, Several):
-        return Several(typ.cls, tuple(map(_with_mixtures, typ.items)))
     if not isinstance(typ, Number):
         return typ
     pairs = itertools.combinations(typ.scalars - PYTHON_NUMBERS, 2)
@@ -147,11 +145,11 @@ def _try(function: Any, args: Any, names: tuple[str, ...]) -> Outcome | None:
             shares |= any(not x.flags.writeable or any(x is y or x.base is y for y in made) for x in parts)
     if typ is None or (isinstance(typ, Several) and successes < 2):
         return None
-    typ = _with_mixtures(typ) if len(choices) > 1 else typ
-    return Outcome(_without_rank(typ) if _has_unknown_rank(args) else typ, shares)
+    typ = each_type(_with_mixtures, typ) if len(choices) > 1 else typ
+    return Outcome(each_type(_without_rank, typ) if _has_unknown_rank(args) else typ, shares)
 
 
-def by_example(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome | None:
+def by_example(function: object, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome | None:
     """None if no trial succeeds, or if they disagree about more than lengths."""
     description = _describe(Pack(tuple, (*args, *kwargs.values())))
     try:

@@ -17,6 +17,7 @@ from adjoint.runtime import products
 from adjoint.runtime.modules import defining_module
 
 POWERS = (operator.pow, pow, products.real_power)
+"""Python's own `**`."""
 
 
 def may_be_pythons(atom: Atom) -> bool:

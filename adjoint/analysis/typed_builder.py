@@ -26,7 +26,7 @@ from adjoint.ir.nodes import (
     static_value,
     variables,
 )
-from adjoint.ir.shapes import axes_of, dims_given
+from adjoint.ir.shapes import axes_of, dims_given, shape_of
 from adjoint.ir.types import (
     INT,
     Dims,
@@ -87,13 +87,13 @@ class TypedBuilder(Builder):
     # Shapes
 
     def shape(self, x: Atom) -> Atom:
-        dims = inference.shape_of(x)
+        dims = shape_of(x)
         if inference.size_of(dims) is not None and dims is not None:
             return pack(*map(Const, dims))
         return self.emit(np.shape, [x], Shape(dims), generated=True)
 
     def length(self, x: Atom, axis: int = 0) -> Atom:
-        dims = x.type.dims if isinstance(x.type, Shape) else inference.shape_of(x)
+        dims = x.type.dims if isinstance(x.type, Shape) else shape_of(x)
         dim = dims[axis] if dims else None
         if isinstance(dim, int):
             return Const(dim)
@@ -108,7 +108,7 @@ class TypedBuilder(Builder):
         return shape.items if isinstance(shape, Pack) and issubclass(shape.cls, (tuple, list)) else None
 
     def size(self, x: Atom) -> Atom:
-        known = inference.size_of(inference.shape_of(x))
+        known = inference.size_of(shape_of(x))
         return self.emit(np.size, [x], INT, generated=True) if known is None else Const(known)
 
     # Subscripts and writes
@@ -158,7 +158,7 @@ class TypedBuilder(Builder):
             return self.apply(operator.neg, self.apply(fn, inner[0], *args[1:]))
         if fn in (arrays.unbroadcast, arrays.expand, arrays.unreduce, np.reshape) and len(args) > 1:
             return self.simplify_shaping(fn, args[0], args[1], args[2:])
-        if fn is np.sum and len(args) == 1 and inference.shape_of(args[0]) == () and not has_memory(args[0]):
+        if fn is np.sum and len(args) == 1 and shape_of(args[0]) == () and not has_memory(args[0]):
             return args[0]
         if fn is operator.neg and (inner := self.source(args[0], operator.neg)):
             return inner[0]
@@ -173,9 +173,7 @@ class TypedBuilder(Builder):
                 if inner := self.source(b, operator.neg):
                     return self.apply(operator.neg, self.apply(fn, a, inner[0]))
                 inner = self.source(b, *PRODUCTS)
-                if inner and inference.shape_of(a) == () == inference.shape_of(
-                    inner[0]
-                ) != inference.shape_of(b):
+                if inner and shape_of(a) == () == shape_of(inner[0]) != shape_of(b):
                     if isinstance(a, Const) or isinstance(
                         inner[0], Const
                     ):  # scalars first: one pass, not two
@@ -201,7 +199,7 @@ class TypedBuilder(Builder):
         return self.sink_expansion(fn, args) if inference.is_elementwise(fn) or fn is np.where else None
 
     def simplify_shaping(self, fn: Any, x: Atom, shape: Atom, rest: list[Atom]) -> Atom | None:
-        have, want = inference.shape_of(x), dims_given(shape)
+        have, want = shape_of(x), dims_given(shape)
         if fn is arrays.unreduce:
             if not is_static(pack(*rest)):
                 return None
@@ -215,9 +213,7 @@ class TypedBuilder(Builder):
         if same_shape(have, want) and (fn is not np.reshape or (isinstance(shape.type, Shape) and want)):
             return x
         if fn is arrays.unbroadcast and have and want and len(have) == len(want):
-            if (inner := self.source(x, fn)) and self.is_same_but_for_chance(
-                inference.shape_of(inner[0]), have
-            ):
+            if (inner := self.source(x, fn)) and self.is_same_but_for_chance(shape_of(inner[0]), have):
                 return self.apply(fn, inner[0], shape)  # the shape in between need not be saved
         if fn is not arrays.unbroadcast or have is None or want is None or len(have) < len(want):
             return self.apply(np.sum, x) if fn is arrays.unbroadcast and want == () else None
@@ -242,8 +238,8 @@ class TypedBuilder(Builder):
         for k, arg in enumerate(args):
             if (inner := self.source(arg, arrays.expand)) is None:
                 continue
-            small, wanted = inference.shape_of(inner[0]), inference.shape_of(arg)
-            others = broadcast(*(inference.shape_of(other) for other in (*args[:k], *args[k + 1 :])))
+            small, wanted = shape_of(inner[0]), shape_of(arg)
+            others = broadcast(*(shape_of(other) for other in (*args[:k], *args[k + 1 :])))
             if small is None or (wanted is not None and len(small) > len(wanted)):
                 continue
             if same_shape(broadcast(others, wanted), others):

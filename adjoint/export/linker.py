@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from adjoint import errors
-from adjoint.backends.python.symbols import ALIASES, HOMES, identifier
+from adjoint.backends.python.symbols import ALIASES, USUAL_MODULES, identifier
 from adjoint.export import helpers, standalone
 from adjoint.export.text import bracketed, edited, names_in, span_of, tuple_of
 from adjoint.frontend.callees import is_installed
@@ -177,7 +177,7 @@ class Linker:
             return None
         dotted = module.__name__
         parent, _, last = dotted.rpartition(".")
-        if parent == "numpy" and dotted in HOMES:
+        if parent == "numpy" and dotted in USUAL_MODULES:
             return f"{self.spell(np)}.{last}"
         name = self.name_for(module)
         if is_library(module):
@@ -292,7 +292,7 @@ def lookup(owner: Any, dotted: str) -> Any:
 def _public_modules() -> list[types.ModuleType]:
     return [
         sys.modules[name]
-        for name in (*HOMES, *MODULES, "contextvars", "types", "warnings", "numba.extending")
+        for name in (*USUAL_MODULES, *MODULES, "contextvars", "types", "warnings", "numba.extending")
         if name in sys.modules
     ]
 

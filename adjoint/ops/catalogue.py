@@ -45,7 +45,7 @@ def adapted_in(f: Any) -> str | None:
     return "pandas" if module.startswith("pandas.") else None
 
 
-def _members(prefix: str, owner: Any) -> Iterator[tuple[str, Any]]:
+def _members(prefix: str, owner: object) -> Iterator[tuple[str, Any]]:
     """Not what a module merely imports, nor `freeze`, which even a distribution with no rules has."""
     for name in getattr(owner, "__all__", None) or dir(owner):
         if not name.startswith("_") and name != "freeze":
@@ -55,7 +55,7 @@ def _members(prefix: str, owner: Any) -> Iterator[tuple[str, Any]]:
             yield f"{prefix}.{name}", value
 
 
-def _has_methods(value: Any) -> bool:
+def _has_methods(value: object) -> bool:
     is_distribution = defining_module(type(value)).startswith("scipy.stats") and not isinstance(value, type)
     return (
         is_distribution

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any
 
 import numpy as np
@@ -51,14 +51,14 @@ def out_by_keyword(function: Any, args: Any, kwargs: dict[str, Any]) -> tuple[An
     return args[:position], dict(zip(names[position:], args[position:])) | kwargs
 
 
-def may_overwrite(function: Any, kwargs: dict[str, Any]) -> bool:
+def may_overwrite(function: object, kwargs: dict[str, Any]) -> bool:
     """Whether a call has been allowed to use its arguments as workspace."""
     return any(name.startswith("overwrite") for name in kwargs) or (
         function is np.nan_to_num and "copy" in kwargs
     )
 
 
-def has_options(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+def has_options(function: object, args: Sized, kwargs: dict[str, Any]) -> bool:
     if type(function) is np.ufunc:
         return len(args) > function.nin or "out" in kwargs or "where" in kwargs or "dtype" in kwargs
     if function is np.clip and len(args) == 1 and not {"min", "max"}.isdisjoint(kwargs):

@@ -31,6 +31,10 @@ class Outcome:
     may_be_view: bool
 
 
+def each_type(change: Callable[[Type], Type], typ: Type | Several) -> Type | Several:
+    return Several(typ.cls, tuple(map(change, typ.items))) if isinstance(typ, Several) else change(typ)
+
+
 Lengths: TypeAlias = Callable[..., Dims | None]
 Trial: TypeAlias = Callable[[list[Atom]], Outcome | None]
 """Calls the function on tiny examples of these arguments."""
@@ -128,8 +132,5 @@ def real_or_complex(trial: Trial, args: list[Atom], kwargs: dict[str, Atom]) -> 
         assert isinstance(typ, Number)
         return replace(typ, scalars=typ.scalars | {np.result_type(cls, 1j).type for cls in typ.scalars})
 
-    if (outcome := trial(args)) is None:
-        return None
-    typ = outcome.type
-    wide = Several(typ.cls, tuple(map(widened, typ.items))) if isinstance(typ, Several) else widened(typ)
-    return replace(outcome, type=wide)
+    outcome = trial(args)
+    return outcome and replace(outcome, type=each_type(widened, outcome.type))

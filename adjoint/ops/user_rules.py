@@ -33,7 +33,7 @@ REGISTERED: dict[Any, Custom] = {}
 """The rules for functions that are not wrapped, by identity."""
 
 
-def registered(function: Any) -> Custom | None:
+def registered(function: object) -> Custom | None:
     return REGISTERED.get(key_of(function)) if REGISTERED else None
 
 
@@ -66,7 +66,7 @@ def by_position(
     return args, kwargs
 
 
-def check_callable(**functions: Any) -> None:
+def check_callable(**functions: object) -> None:
     for name, function in functions.items():
         if not callable(function):
             raise UsageError(f"{name} must be a function, not {a_kind_of(function)}")

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.analysis.inference import shape_of
 from adjoint.analysis.typed_builder import TypedBuilder
 from adjoint.ir import ops
 from adjoint.ir.builder import PRODUCTS
 from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Stmt, Var, blocks_of, uses
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import Number
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.runtime import products
@@ -74,7 +74,7 @@ class Regrouper:
             op.fn, op.args, op.effect = operator.mul, [Const(-2), op.args[1]], Effect.PURE
 
     def negate_smallest(self, op: Op, private: dict[Atom, Op]) -> list[Op]:
-        """`-(s * x)` is `-s * x`, which saves a pass if s is a scalar."""
+        """`-(s * x)` is `-s * x`, which saves a sweep over the array if s is a scalar."""
         product = private.get(op.args[0])
         if not (product and product.fn is operator.mul and all(map(_is_wide, product.args))):
             return []

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from adjoint.analysis.aliasing import has_memory
-from adjoint.analysis.inference import shape_of
 from adjoint.ir import ops
 from adjoint.ir.builder import is_ordinary
 from adjoint.ir.nodes import (
@@ -31,6 +30,7 @@ from adjoint.ir.nodes import (
     uses,
     variables,
 )
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import Number, same_shape
 from adjoint.ops.registry import has
 from adjoint.ops.traits import Trait

@@ -1,4 +1,4 @@
-"""Computes before a loop what is the same in every pass. The loop may make none, so only what cannot raise."""
+"""Computes before a loop what is the same in every iteration, if it cannot raise: the loop may not run at all."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import PYTHON_NUMBERS, Number, Shape, same_shape
 from adjoint.ops.registry import has
 from adjoint.ops.traits import Trait
@@ -84,8 +85,8 @@ def _cannot_raise(op: Op) -> bool:
     if not all(isinstance(arg.type, Number) for arg in op.args):
         return False
     if fn in ops.MEASURES or fn is np.transpose:
-        return len(op.args) == 1 and bool(inference.shape_of(op.args[0]))
-    shapes = [shape for arg in op.args if (shape := inference.shape_of(arg)) != ()]
+        return len(op.args) == 1 and bool(shape_of(op.args[0]))
+    shapes = [shape for arg in op.args if (shape := shape_of(arg)) != ()]
     if not isinstance(result, Number) or not all(same_shape(shape, shapes[0]) for shape in shapes):
         return False
     last = op.args[-1].value if isinstance(op.args[-1], Const) else None

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Container
+from collections.abc import Callable, Container
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ class Origins:
         block = self.blocks[new] = self.blocks[before]
         block.stmts.insert(block.stmts.index(before) + offset, new)
 
-    def compute(self, before: Stmt, typ: Type, fn: Any, *args: Atom) -> Atom:
+    def compute(self, before: Stmt, typ: Type, fn: Callable[..., object], *args: Atom) -> Atom:
         if all(map(is_static, args)):
             return Const(fn(*map(static_value, args)))
         self.insert(Op([result := Var(typ)], fn, list(args), where=before.where, generated=True), before)

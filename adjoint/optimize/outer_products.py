@@ -1,6 +1,6 @@
 """Adds up a loop's outer products in one matrix product after it.
 
-A recurrence gives its weights the cotangent `x[:, None] * d` in every pass, which costs as much as the
+A recurrence gives its weights the cotangent `x[:, None] * d` in every iteration, which costs as much as the
 matrix is large. Listing the vectors costs only as much as they are long.
 """
 
@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 from collections import Counter
 
-from adjoint.analysis.inference import is_doubles, parts_of, shape_of
+from adjoint.analysis.inference import is_doubles, parts_of
 from adjoint.ir import ops
 from adjoint.ir.builder import PRODUCTS
 from adjoint.ir.nodes import (
@@ -25,6 +25,7 @@ from adjoint.ir.nodes import (
     blocks_of,
     uses,
 )
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import Number, Seq, forget_sizes
 from adjoint.runtime import products
 

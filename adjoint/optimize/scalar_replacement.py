@@ -54,14 +54,14 @@ def _visit(block: Block, indices: Indices, visible: set[Var]) -> None:
         for inner in blocks_of(loop):
             _visit(inner, indices, visible)
         if isinstance(loop, Loop) and range_of(loop):
-            home = block
+            enclosing = block
             for k in range(len(loop.params)):
                 if loop.params[k] not in visible and (found := _only_element(loop, k, indices)):
-                    home = _promote(home, loop, k, *found, indices)
+                    enclosing = _promote(enclosing, loop, k, *found, indices)
 
 
 def _versions(loop: Loop, k: int) -> set[Var] | None:
-    """What the loop's array becomes during a pass, if it is never mixed up with another."""
+    """What the loop's array becomes during an iteration, if it is never mixed up with another."""
     edges: dict[Var, list[Var]] = defaultdict(list)
     passed: list[tuple[Atom, Var]] = [*zip(loop.body.outs, loop.params)]
     for stmt in walk(loop.body):
@@ -158,12 +158,12 @@ def _promote(
     loop.inits[k] = first
     loop.results[k] = last = Var(element, name)
     write = Op([result], ops.set_item, [array, index, last], {}, Effect.WRITE, loop.where)
-    position, home = block.stmts.index(loop), block
+    position, enclosing = block.stmts.index(loop), block
     stmts: list[Stmt] = [read, loop, write]
     if not cannot_raise:
-        stmts, home = _only_if_entered(loop, k, read, write)
+        stmts, enclosing = _only_if_entered(loop, k, read, write)
     block.stmts[position : position + 1] = stmts
-    return home
+    return enclosing
 
 
 def _is_entered(loop: Loop) -> bool:
@@ -171,7 +171,7 @@ def _is_entered(loop: Loop) -> bool:
 
 
 def _only_if_entered(loop: Loop, k: int, read: Op, write: Op) -> tuple[list[Stmt], Block]:
-    """A loop that makes no pass never uses its index, which may then be out of range."""
+    """A loop that does not run never uses its index, which may then be out of range."""
     start, stop, step = range_of(loop)  # type: ignore[misc]
     test = Op([Var(BOOL)], operator.lt if step > 0 else operator.gt, [start, stop], where=loop.where)
     results = [*loop.results[:k], write.results[0], *loop.results[k + 1 :]]

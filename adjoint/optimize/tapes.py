@@ -32,6 +32,7 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.ir.polynomials import Call, Symbol
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import Dim, Number, Shape, is_never_whole
 from adjoint.ops.registry import has
 from adjoint.ops.traits import Trait
@@ -45,13 +46,13 @@ class Steady:
         self.values: set[Var] = set()
         self.shapes: set[Var] = set()
         self.symbols: dict[Symbol, bool] = {}
-        """Whether each is steady. Its first variable decides: a later one may be in a branch that few passes take."""
+        """Whether each is steady. Its first variable decides: a later one may be in a branch that is seldom taken."""
         for param in params:
             self.note(param, True)
         self.visit(block, False)
 
     def note(self, var: Var, is_steady: bool, has_steady_shape: bool = False) -> None:
-        dims = inference.shape_of(var) if isinstance(var.type, Number) else None
+        dims = shape_of(var) if isinstance(var.type, Number) else None
         if is_steady:
             self.values.add(var)
         if is_steady or has_steady_shape or (dims is not None and all(map(self.is_steady_dim, dims))):
@@ -118,14 +119,14 @@ def drop_steady_tapes(block: Block, params: list[Var]) -> None:
     for push in pushes:
         value = push.args[1]
         if value in steady.values and isinstance(value.type, (Shape, Number)) and not has_memory(value):
-            family = reachable(push.results, links)
-            others = {op for tape in family for op in users[tape] if op is not push and op.fn is not ops.pop}
+            states = reachable(push.results, links)
+            others = {op for tape in states for op in users[tape] if op is not push and op.fn is not ops.pop}
             if (
                 len(others) == 1
                 and (start := others.pop()).fn is ops.bind
                 and isinstance(start.args[0], Pack)
             ):
-                for tape in family:
+                for tape in states:
                     tape.type, tape.name = value.type, value.name  # type: ignore[union-attr]
                     for op in users[tape]:
                         same.update(dict.fromkeys(op.results, op.args[0]) if op.fn is ops.pop else {})

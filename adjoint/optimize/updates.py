@@ -6,7 +6,6 @@ As a read and a write, it would clear those elements and then add back what each
 from __future__ import annotations
 
 import operator
-from typing import Any
 
 import numpy as np
 
@@ -35,7 +34,7 @@ def keep_updated_cotangents(block: Block) -> None:
 def _restored(op: Op, defs: dict[Atom, Op]) -> Atom | None:
     """`d`, if this adds `where(last_writes(d.shape, index), d[index], 0)` to `d` with zeros at the index."""
 
-    def source(atom: Atom, fn: Any) -> list[Atom] | None:
+    def source(atom: Atom, fn: object) -> list[Atom] | None:
         maker = defs.get(atom)
         return maker.args if maker is not None and maker.fn is fn else None
 

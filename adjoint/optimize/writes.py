@@ -13,6 +13,7 @@ from adjoint.analysis.indices import Indices
 from adjoint.analysis.typed_builder import TypedBuilder
 from adjoint.ir import ops
 from adjoint.ir.nodes import Atom, Block, Effect, Op, Stmt, Var, blocks_of, note_apart, substitute, uses, walk
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import Number
 from adjoint.optimize.zero_safe_products import is_zero
 
@@ -111,7 +112,7 @@ class Writes:
         if earlier.fn is ops.set_item and is_zero(earlier.args[2]):
             op.args[2] = value if op.fn is ops.add_item else builder.apply(operator.neg, value)
         elif all(getattr(x.type, "dtypes", None) == {np.dtype(float)} for x in (value, earlier.args[2])):
-            if earlier.fn is ops.set_item and inference.shape_of(earlier.args[2]) != ():
+            if earlier.fn is ops.set_item and shape_of(earlier.args[2]) != ():
                 return False
             sign = SIGNS.get(earlier.fn, 1) * SIGNS[op.fn]
             op.args[2] = builder.apply(operator.add if sign > 0 else operator.sub, earlier.args[2], value)

@@ -12,11 +12,11 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from adjoint.analysis.activity import joins
-from adjoint.analysis.inference import shape_of
 from adjoint.analysis.raising import may_be_pythons
 from adjoint.ir import ops
 from adjoint.ir.builder import is_ordinary
 from adjoint.ir.nodes import Atom, Block, Const, Op, Var, operands_of, uses, variables, walk
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import Number, same_shape
 from adjoint.ops.registry import has
 from adjoint.ops.traits import Trait

@@ -51,7 +51,7 @@ class HasType:
             self.fail(f"is {lengths}")
         for key, length in zip(self.keys, lengths):
             if length == 0 and not isinstance(item, (np.ndarray, memoryview)):
-                continue  # it may be the placeholder for a loop that makes no pass
+                continue  # it may be the placeholder for a loop that does not run
             expected = key if type(key) is int else length if key is None else seen.setdefault(key, length)
             if length != expected:
                 self.fail(f"has a length of {length}, which was proved to be {expected}")
@@ -116,13 +116,13 @@ class OwnsItsMemory:
                     raise BrokenAssumption(f"a write to `{self.names[0]}` may change `{name}`")
 
 
-def _is_array(x: Any) -> bool:
+def _is_array(x: object) -> bool:
     return type(x) in (np.ndarray, memoryview)
 
 
 @dataclass(slots=True)
 class Forget:
-    """A pass of a loop has ended, and what held within it says nothing of the next."""
+    """An iteration of a loop has ended, and what held within it says nothing of the next."""
 
     keys: Iterable[Hashable]
 

@@ -39,15 +39,15 @@ def _may_be_large(typ: Type) -> bool:
 
 
 def plan_releases(functions: list[Function]) -> None:
-    """Leaves out what the caller holds anyway, and a loop's views of arrays that outlast the pass."""
+    """Leaves out what the caller holds anyway, and a loop's views of arrays that outlast the iteration."""
     held = set(functions[0].params)
     held_by_loop: set[Var] = set()
 
-    def visit(block: Block, made_in_pass: set[Var] | None) -> None:
+    def visit(block: Block, made_in_iteration: set[Var] | None) -> None:
         for stmt in block.stmts:
             if not isinstance(stmt, Op):
                 for inner in blocks_of(stmt):
-                    visit(inner, set() if isinstance(stmt, Loop) else made_in_pass)
+                    visit(inner, set() if isinstance(stmt, Loop) else made_in_iteration)
             elif stmt.effect in (Effect.VIEW, Effect.WRITE) and stmt.fn is not ops.pop:
                 bases = variables(stmt.args[:1] if stmt.effect is Effect.WRITE else stmt.args)
                 bases = [var for var in bases if _may_be_large(var.type) or isinstance(var.type, Other)]
@@ -55,11 +55,11 @@ def plan_releases(functions: list[Function]) -> None:
                 if is_sure or stmt.effect is Effect.WRITE:
                     if held.issuperset(bases):
                         held.update(stmt.results)
-                    if made_in_pass is not None and made_in_pass.isdisjoint(bases):
+                    if made_in_iteration is not None and made_in_iteration.isdisjoint(bases):
                         held_by_loop.update(stmt.results if stmt.effect is Effect.VIEW else ())
                         continue
-            if made_in_pass is not None:
-                made_in_pass.update(stmt.results)
+            if made_in_iteration is not None:
+                made_in_iteration.update(stmt.results)
 
     for function in functions:
         visit(function.body, None)

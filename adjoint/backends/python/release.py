@@ -160,7 +160,7 @@ class Releaser:
 
 
 def _spare(stmts: list[ast.stmt], name: str) -> None:
-    """Linters take `del x`, and then the `x = y` for a loop's next pass, for an unused variable."""
+    """Linters take `del x`, and then the `x = y` for a loop's next iteration, for an unused variable."""
     for k in reversed(range(len(stmts))):
         if name in _names(stmt := stmts[k]):
             if isinstance(stmt, ast.Delete):

@@ -1,4 +1,4 @@
-"""Avoids `x = t` at the end of a branch or a pass, by calling the value `x` from the start."""
+"""Avoids `x = t` at the end of a branch or an iteration, by calling the value `x` from the start."""
 
 from __future__ import annotations
 

@@ -17,7 +17,16 @@ from adjoint.backends.python.printer import comment_text
 from adjoint.ir.nodes import is_name
 
 # Where a library function is looked for, under its own name, in the order in which people would spell it.
-HOMES = ("numpy", "numpy.linalg", "numpy.fft", "numpy.random", "math", "cmath", "operator", "scipy.special")
+USUAL_MODULES = (
+    "numpy",
+    "numpy.linalg",
+    "numpy.fft",
+    "numpy.random",
+    "math",
+    "cmath",
+    "operator",
+    "scipy.special",
+)
 ALIASES = {"numpy": "np"}
 
 
@@ -103,7 +112,7 @@ class Symbols:
         path = value.__name__.split(".")
         if not all(map(is_name, path)):
             return None
-        if path[0] == "numpy" and len(path) == 2 and value.__name__ in HOMES:
+        if path[0] == "numpy" and len(path) == 2 and value.__name__ in USUAL_MODULES:
             return attribute_node(self.refer(np), path[1])
         name = self._bind(value, ALIASES.get(value.__name__, path[-1]))
         self._imports.add(f"import {value.__name__}" + ("" if name == value.__name__ else f" as {name}"))
@@ -117,13 +126,13 @@ class Symbols:
             return attribute_node(self.refer(owner), name)
         if vars(builtins).get(name) is value:
             return self._import_from("builtins", name, value)
-        home = getattr(value, "__module__", None)
-        for module in map(sys.modules.get, HOMES):
+        defined_in = getattr(value, "__module__", None)
+        for module in map(sys.modules.get, USUAL_MODULES):
             if module is not None and vars(module).get(name) is value:
                 return attribute_node(self.refer(module), name)
-        if isinstance(home, str) and getattr(sys.modules.get(home), name, None) is value:
-            if all(map(is_name, home.split("."))):
-                return self._import_from(home, name, value)
+        if isinstance(defined_in, str) and getattr(sys.modules.get(defined_in), name, None) is value:
+            if all(map(is_name, defined_in.split("."))):
+                return self._import_from(defined_in, name, value)
         return None
 
     def _import_from(self, module: str, name: str, value: Any) -> ast.expr:

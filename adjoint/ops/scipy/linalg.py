@@ -1,4 +1,4 @@
-"""The rest of scipy.linalg: matrix equations and functions, spectra, and the twins of NumPy's functions."""
+"""The rest of scipy.linalg: matrix equations and functions, spectra, and its versions of NumPy's functions."""
 
 from typing import Any
 
@@ -116,7 +116,7 @@ primitive(
 )
 
 
-# The twins of NumPy's functions
+# SciPy's versions of NumPy's functions
 
 
 def inv_in_kernel(a: Any, *, check_finite: Any = True) -> Any:

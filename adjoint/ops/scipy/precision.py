@@ -16,7 +16,7 @@ def is_single(x: Any) -> bool:
 
 
 def in_double(function: Any, *partials: Formula | None) -> None:
-    """Like `elementwise`, for a ufunc. The partials get the result as it was before it was rounded."""
+    """Like `smooth`, for a ufunc. The partials get the result as it was before it was rounded."""
 
     def widened(partial: Formula) -> Formula:
         def formula(ans: Any, *args: Any) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from adjoint.analysis.aliasing import has_memory
 from adjoint.analysis.dependence import Subscripts, may_meet_across, may_overlap
 from adjoint.analysis.indices import Indices, Variable, range_of
-from adjoint.analysis.inference import is_basic, is_integer, parts_of, shape_of
+from adjoint.analysis.inference import is_basic, is_integer, parts_of
 from adjoint.ir import ops
 from adjoint.ir.nodes import (
     Atom,
@@ -29,6 +29,7 @@ from adjoint.ir.nodes import (
     uses,
     variables,
 )
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import Number, same_shape
 
 ADDS, SUBTRACTS = (operator.add, operator.iadd), (operator.sub, operator.isub)

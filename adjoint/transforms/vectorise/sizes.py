@@ -12,11 +12,12 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from adjoint.analysis.indices import Indices, Variable, polynomial_of, range_of
-from adjoint.analysis.inference import is_elementwise, is_integer, shape_of
+from adjoint.analysis.inference import is_elementwise, is_integer
 from adjoint.ir import ops
 from adjoint.ir.guards import Given
 from adjoint.ir.nodes import Atom, Block, Const, If, Loop, Op, Stmt, Var, bound_inside, variables, walk
 from adjoint.ir.polynomials import ONE, ZERO, Call, Poly, Symbol, call, poly, product
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import Dim, Shape
 
 ROUNDINGS: dict[Callable[..., int], np.ufunc] = {

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from adjoint.analysis.aliasing import Aliasing
-from adjoint.analysis.inference import is_basic, shape_of
+from adjoint.analysis.inference import is_basic
 from adjoint.backends.kernel.library import algebra
 from adjoint.backends.kernel.library.dtypes import dtype_of
 from adjoint.backends.kernel.library.list_groups import ListGroup
@@ -44,6 +44,7 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import PYTHON_NUMBERS, Number, may_be_rounded
 from adjoint.ops.registry import has
 from adjoint.ops.traits import Trait

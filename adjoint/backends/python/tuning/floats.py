@@ -54,6 +54,7 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.ir.ops import DIVISIONS
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import PYTHON_NUMBERS, Number, Seq
 from adjoint.ops.registry import has
 from adjoint.ops.traits import Trait
@@ -103,7 +104,7 @@ def _is_access(op: Op) -> bool:
     if not ((op.fn is operator.getitem or op.fn in WRITES) and is_doubles(op.args[0])):
         return False
     parts = inference.parts_of(op.args[1])
-    if len(parts) != len(inference.shape_of(op.args[0]) or ()) or not all(map(inference.is_integer, parts)):
+    if len(parts) != len(shape_of(op.args[0]) or ()) or not all(map(inference.is_integer, parts)):
         return False
     return all(
         isinstance(x.type, Number) and x.type.dtypes <= WIDE and not has_memory(x) for x in op.args[2:]

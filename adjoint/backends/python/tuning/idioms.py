@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
-from adjoint.analysis.inference import is_doubles, shape_of
+from adjoint.analysis.inference import is_doubles
 from adjoint.ir.builder import PRODUCTS
 from adjoint.ir.nodes import Atom, Block, Const, Effect, Loop, Op, Pack, Stmt, Var, blocks_of, uses
-from adjoint.ir.shapes import axes_of
+from adjoint.ir.shapes import axes_of, shape_of
 from adjoint.ir.types import Number, join, same_shape
 from adjoint.ops.registry import has
 from adjoint.ops.traits import Trait
@@ -23,7 +22,7 @@ class Idioms:
         self.reads = Counter(uses(block))
         self.defs: dict[Atom, Op] = {}
 
-    def only_source(self, atom: Atom, fn: Any) -> list[Atom] | None:
+    def only_source(self, atom: Atom, fn: object) -> list[Atom] | None:
         """The operands of the derived call that makes a value, if nothing else reads that."""
         op = self.defs.get(atom)
         return op.args if op and op.generated and op.fn is fn and self.reads[atom] == 1 else None  # type: ignore[index]

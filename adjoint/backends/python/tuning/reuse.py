@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 
-from adjoint.analysis.inference import is_elementwise, shape_of
+from adjoint.analysis.inference import is_elementwise
 from adjoint.ir import ops
 from adjoint.ir.nodes import Atom, Block, Effect, Op, Var, blocks_of, operands_of, uses, variables
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import Number, Shape, same_shape
 from adjoint.ops.registry import has
 from adjoint.ops.traits import Trait

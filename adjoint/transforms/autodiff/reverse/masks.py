@@ -9,7 +9,7 @@ import operator
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from adjoint.analysis.inference import COMPARISONS, shape_of
+from adjoint.analysis.inference import COMPARISONS
 from adjoint.ir import ops
 from adjoint.ir.nodes import (
     Atom,
@@ -25,6 +25,7 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import is_inexact
 from adjoint.optimize.dead_code import remove_dead_code
 
