@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from adjoint.dynamic.reverse import Reverse
 from adjoint.dynamic.watching import setting
 from adjoint.errors import Position, Refusal, a_kind_of
 from adjoint.frontend import callees
+from adjoint.frontend.rule_results import RuleResults
 from adjoint.ops.user_rules import Custom, Unruled, by_position, registered
 from adjoint.runtime import arrays, surgery, trees
 
@@ -96,44 +98,40 @@ def _anywhere(x: Any) -> Any:
     return arrays.conform(1 + np.sin(np.arange(1, np.size(x) + 1)).reshape(np.shape(x)) / 2, x)
 
 
-class Application:
-    """One call of a function that has a rule."""
+@dataclass
+class Results(RuleResults[Any, Any]):
+    name: str
+    is_hook: bool
+    run: Callable[..., Any]
+    fail: Callable[[str, str], NoReturn]
 
-    def __init__(self, calls: Calls, name: str, args: Any, kwargs: dict[str, Any]) -> None:
-        self.calls, self.name, self.args, self.kwargs = calls, name, tuple(args), kwargs
-        self.chain = errors.current_chain()
-        self.forms = trees.map_leaves(lambda x: x, self.args)
-        self.inputs = floats_in(self.forms)
+    def is_none(self, x: object) -> bool:
+        return x is None
 
-    def fail(self, cause: str, way_out: str) -> Any:
-        self.calls.failure = Refusal(cause, way_out, self.chain)
-        raise self.calls.failure
+    def items(self, x: object) -> Sequence[object] | None:
+        return x if isinstance(x, (tuple, list)) else None
 
-    def pair(self, result: Any, parts: str) -> Any:
-        if not isinstance(result, (tuple, list)) or len(result) != 2:
-            self.fail(f"the rule of {self.name} does not return a pair", f"return `({parts})`.")
-        return result
+    def floats(self, like: object) -> list[Any]:
+        return floats_in(like)
 
-    def matched(self, run: Any, like: Any, given: Any, what: str, may_broadcast: bool) -> list[Any]:
-        """What a rule has returned for each float in `like`, in its shape. None is zero."""
-        if given is None:
-            return [None] * len(floats_in(like))
-        items = trees.children(like)
-        others: Any = trees.children(given)
-        if items is None:
-            return [self.fitted(run, like, given, what, may_broadcast)] if trees.is_inexact(like) else []
+    def children(self, like: object) -> Mapping[Any, object] | None:
+        return trees.children(like)
+
+    def given_children(self, given: object) -> Mapping[Any, object] | None:
         if isinstance(given, np.ndarray) and given.ndim:
-            others = {k: run(operator.getitem, given, k) for k in range(len(given))}
-        if others is None or others.keys() != items.keys():
-            found = a_kind_of(given) + ("" if others is None else f" with the entries {list(others)}")
-            self.fail(f"{what} is {found}", f"return {a_kind_of(like)} with {list(items)}, or None for zero.")
-        return [
-            d for k in items for d in self.matched(run, items[k], others[k], f"{what}[{k!r}]", may_broadcast)
-        ]
+            return {k: self.run(operator.getitem, given, k) for k in range(len(given))}
+        return trees.children(given)
 
-    def fitted(self, run: Any, like: Any, d: Any, what: str, may_broadcast: bool) -> Any:
+    def describe(self, x: object) -> str:
+        return a_kind_of(x)
+
+    def reject(self, cause: str, way_out: str) -> NoReturn:
+        self.fail(cause, way_out)
+
+    def fitted(self, like: Any, given: object, what: str, may_broadcast: bool) -> Any:
+        run = self.run
         try:
-            d = d if isinstance(d, trees.NUMBERS) else run(np.asarray, d)
+            d = given if isinstance(given, trees.NUMBERS) else run(np.asarray, given)
             if np.result_type(d).kind not in "biufc":
                 raise ValueError
             surgery.checked(d, np.shape(like), what, may_broadcast)
@@ -143,20 +141,25 @@ class Application:
             self.fail(f"{what} is not a number or an array", "return one, or None for zero.")
         return run(arrays.cast, run(arrays.unbroadcast, d, np.shape(like)), np.result_type(like))
 
-    def entries(self, result: Any, cotangent: Any) -> Any:
-        if not isinstance(result, (tuple, list)) or len(result) != len(self.forms):
-            found = f"{len(result)} entries" if isinstance(result, (tuple, list)) else a_kind_of(result)
-            self.fail(
-                f"the pullback of {self.name} returns {found}, but the call has {len(self.forms)} argument(s)",
-                "return a tuple with one entry per argument, None for zero.",
-            )
-        return result
 
-    def cotangents(self, run: Any, result: Any, cotangent: Any) -> list[Any]:
-        found = self.entries(result, cotangent)
-        what = f"the cotangent that the rule of {self.name} returns for argument"
-        pairs = enumerate(zip(self.forms, found))
-        return [d for k, (x, given) in pairs for d in self.matched(run, x, given, f"{what} {k}", True)]
+class Application:
+    """One call of a function that has a rule."""
+
+    def __init__(
+        self, calls: Calls, name: str, args: Any, kwargs: dict[str, Any], is_hook: bool = False
+    ) -> None:
+        self.is_hook = is_hook
+        self.calls, self.name, self.args, self.kwargs = calls, name, tuple(args), kwargs
+        self.chain = errors.current_chain()
+        self.forms = trees.map_leaves(lambda x: x, self.args)
+        self.inputs = floats_in(self.forms)
+
+    def results(self, run: Callable[..., Any]) -> Results:
+        return Results(self.name, self.is_hook, run, self.fail)
+
+    def fail(self, cause: str, way_out: str) -> NoReturn:
+        self.calls.failure = Refusal(cause, way_out, self.chain)
+        raise self.calls.failure
 
     def tangent_at(self, x: Any) -> Any:
         calls: Any = self.calls
@@ -233,22 +236,22 @@ class Application:
     # The four ways
 
     def by_jvp(self, rule: Any, owner: Any) -> Any:
-        calls, what = self.calls, f"the tangent that the rule of {self.name} returns"
+        calls, results = self.calls, self.results(self.calls.run)
         if isinstance(calls, Forward):
             for k in calls.each_direction():
                 tangents = trees.map_leaves(self.tangent_at, self.args)
-                value, tangent = self.pair(
+                value, tangent = results.pair(
                     calls.run(rule, self.args, tangents, **self.kwargs), "value, tangent"
                 )
                 if not k:
                     result, outputs = self.result(value)
-                self.put(outputs, self.matched(calls.run, value, tangent, what, False))
+                self.put(outputs, results.tangents_in(tangent, value))
             return result
         pulled = self.linearised(
             rule, (self.args, trees.map_leaves(_anywhere, self.args)), self.kwargs, owner
         )
-        value, tangent = self.pair(pulled.value, "value, tangent")
-        tangents = pulled.finish(lambda run: self.matched(run, value, tangent, what, False))
+        value, tangent = results.pair(pulled.value, "value, tangent")
+        tangents = pulled.finish(lambda run: self.results(run).tangents_in(tangent, value))
         result, outputs = self.result(value)
         numbers = [k for k, x in enumerate(trees.leaves(self.forms)) if trees.is_inexact(x)]
 
@@ -261,13 +264,15 @@ class Application:
 
     def by_vjp(self, fwd: Any, bwd: Any, owner: Any) -> Any:
         calls = self.calls
-        value, saved = self.pair(calls.run(fwd, *self.args, **self.kwargs), "value, saved")
+        value, saved = self.results(calls.run).pair(calls.run(fwd, *self.args, **self.kwargs), "value, saved")
         result, outputs = self.result(value)
         if not isinstance(calls, Forward):
             return self.by_pullback(result, bwd, [_kept(calls, saved)])
         cotangent = filled(result, map(_anywhere, outputs))
         pulled = self.linearised(bwd, (saved, cotangent), {}, owner)
-        cotangents = pulled.finish(lambda run: self.cotangents(run, pulled.value, cotangent))
+        cotangents = pulled.finish(
+            lambda run: self.results(run).cotangents_in(pulled.value, self.forms, cotangent)
+        )
         for _ in calls.each_direction():
             self.put(
                 outputs, floats_in(self.transposed(pulled, cotangents, [*map(self.tangent_at, self.inputs)]))
@@ -281,21 +286,16 @@ class Application:
             run = self.calls.run
             cotangent = filled(form, [run(arrays.conform, d, x) for d, x in zip(seeds, floats_in(form))])
             given = saved if self.calls.is_last else _kept(self.calls, saved)  # type: ignore[attr-defined]
-            return self.cotangents(run, run(bwd, *given, cotangent), cotangent)
+            return self.results(run).cotangents_in(run(bwd, *given, cotangent), self.forms, cotangent)
 
         self.record(floats_in(form), pull)
         return result
 
 
-class HookApplication(Application):
-    def entries(self, result: Any, cotangent: Any) -> Any:
-        return (cotangent if result is None else result,)
-
-
 def hooked(calls: Calls, hook: Any, x: Any, fn: Any) -> Any:
     if isinstance(calls, Forward) or not calls.store.reaches(x):
         return x if calls.outer is None else hooked(calls.outer, hook, x, fn)
-    application = HookApplication(calls, "this hook", [x], {})
+    application = Application(calls, "this hook", [x], {}, is_hook=True)
     return application.by_pullback(application.result(x)[0], fn, [])
 
 

@@ -18,7 +18,8 @@ from adjoint.dynamic.plain_calls import opaque
 from adjoint.dynamic.python_calls import python_function
 from adjoint.dynamic.ties.replay import changing
 from adjoint.frontend import records
-from adjoint.frontend.callees import ABSENT, class_attribute, is_library, python_method
+from adjoint.frontend.callees import class_attribute, is_library, python_method
+from adjoint.frontend.data_model import Access, Creation, Via, attribute_read, attribute_write, creation_of
 from adjoint.ops.registry import ATTRIBUTES
 from adjoint.runtime import copying, trees
 from adjoint.runtime.sparse import PADDED, STORAGE
@@ -48,16 +49,7 @@ def _get(calls: Calls, x: Any, name: str) -> Any:
     if cls is super:
         found = class_attribute(x.__self_class__, name, after=x.__thisclass__)
         return calls.apply(found.fget, x.__self__) if isinstance(found, property) else getattr(x, name)
-    if (method := python_method(cls, "__getattribute__")) is not None:
-        return calls.apply(method, x, name)
-    if class_attribute(cls, name) is ABSENT and name not in _own_attributes(x):
-        if (fallback := class_attribute(cls, "__getattr__")) is not ABSENT:
-            return (
-                calls.apply(fallback, x, name)
-                if hasattr(fallback, "__get__")
-                else calls.apply(fallback, name)
-            )
-    return get_plainly(calls, getattr, x, name)
+    return _read(calls, attribute_read(cls, name), getattr, x, name)
 
 
 def _own_attributes(x: Any) -> Any:
@@ -66,18 +58,26 @@ def _own_attributes(x: Any) -> Any:
 
 @handles(object.__getattribute__)
 def get_plainly(calls: Calls, lookup: Any, x: Any, name: str) -> Any:
+    return _read(calls, attribute_read(type(x), name, plainly=True), lookup, x, name)
+
+
+def _read(calls: Calls, access: Access, lookup: Any, x: Any, name: str) -> Any:
+    via, found, is_shadowed = access
+    if via is Via.OVERRIDE:
+        return calls.apply(found, x, name)
     if name in STORAGE and PADDED in _own_attributes(x):
         cause = (
             f"`{name}` is read of a sparse matrix from which SciPy would have dropped differentiated zeros"
         )
         calls.refuse(cause, "build the matrix from `(values, (rows, columns))`, which keeps zeros.")
-    found = class_attribute(type(x), name)
-    if isinstance(found, property):
+    if via is Via.PROPERTY:
         return calls.apply(found.fget, x)
-    if isinstance(found, functools.cached_property):
+    if via is Via.CACHED_PROPERTY:
         return _get_cached(calls, found, x, name)
-    if (method := python_method(type(found), "__get__")) is not None:
-        if name not in _own_attributes(x) or hasattr(type(found), "__set__"):
+    if via is Via.FALLBACK and name not in _own_attributes(x):
+        return calls.apply(found, x, name) if hasattr(found, "__get__") else calls.apply(found, name)
+    if via is Via.DESCRIPTOR and (method := python_method(type(found), "__get__")) is not None:
+        if not (is_shadowed and name in _own_attributes(x)):
             return calls.apply(method, found, x, type(x))
     return lookup(x, name)
 
@@ -116,15 +116,14 @@ def _get_of_number(calls: Calls, x: Any, name: str) -> Any:
 
 @handles(setattr)
 def set_attribute(calls: Calls, f: Any, x: Any, name: str, value: Any) -> None:
-    cls = type(x)
-    method = python_method(cls, "__setattr__")
+    via, method, _ = attribute_write(type(x), name)
     if isinstance(x, np.ndarray) and name in ("real", "imag", "flat"):
         calls.apply(operator.setitem, getattr(x, name), slice(None) if name == "flat" else ..., value)
     elif isinstance(x, np.ndarray) and calls.store.is_active(x):
         calls.refuse(
             f"the `{name}` of a differentiated array is assigned", "use `x = x.reshape(...)`, or the like."
         )
-    elif method is not None and not records.is_generated(method):
+    elif via is Via.OVERRIDE and not records.is_generated(method):
         calls.apply(method, x, name, value)
     else:
         set_plainly(calls, setattr, x, name, value)
@@ -132,10 +131,10 @@ def set_attribute(calls: Calls, f: Any, x: Any, name: str, value: Any) -> None:
 
 @handles(object.__setattr__)
 def set_plainly(calls: Calls, assign: Any, x: Any, name: str, value: Any) -> None:
-    found = class_attribute(type(x), name)
-    if isinstance(found, property) and found.fset is not None:
+    via, found, _ = attribute_write(type(x), name, plainly=True)
+    if via is Via.PROPERTY:
         calls.apply(found.fset, x, value)
-    elif (method := python_method(type(found), "__set__")) is not None:
+    elif via is Via.DESCRIPTOR and (method := python_method(type(found), "__set__")) is not None:
         calls.apply(method, found, x, value)
     elif isinstance(found, types.GetSetDescriptorType) and not name.startswith("__"):
         opaque(calls, assign, (x, name, value), {})
@@ -146,24 +145,22 @@ def set_plainly(calls: Calls, assign: Any, x: Any, name: str, value: Any) -> Non
 
 @handles_instances(type)
 def construct(calls: Calls, cls: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if records.is_named_tuple(cls):
+    creation = creation_of(cls)
+    if creation is Creation.METACLASS:
+        if not is_library((method := type(cls).__call__).__code__):
+            return calls.apply(method, cls, *args, **kwargs)
+        creation = creation_of(cls, past_metaclass=True)
+    if creation is Creation.NAMED_TUPLE:
         return cls(*args, **kwargs)
-    if (method := python_method(type(cls), "__call__")) is not None and not is_library(method.__code__):
-        return calls.apply(method, cls, *args, **kwargs)
-    new, initialise = cls.__new__, cls.__init__
-    if type(new) is types.FunctionType:
-        instance = calls.apply(new, cls, *args, **kwargs)
-    elif type(initialise) is types.FunctionType and issubclass(cls, BaseException):
-        instance = new(cls, *args)
-    elif type(initialise) is types.FunctionType or new is object.__new__:
-        instance = new(cls) if issubclass(cls, (dict, list)) or new is object.__new__ else None
-    elif issubclass(cls, (dict, list, tuple, types.SimpleNamespace)):
+    if creation is Creation.CONTAINER:
         return cls(*map(calls.iterable, args), **kwargs)
-    else:
-        instance = None
-    if instance is None:
+    if creation is Creation.COMPILED:
         return cls(*args, **kwargs) if issubclass(cls, BaseException) else opaque(calls, cls, args, kwargs)
-    if isinstance(instance, cls) and (initialise is not object.__init__ or new is object.__new__):
+    if creation is Creation.NEW:
+        instance = calls.apply(cls.__new__, cls, *args, **kwargs)
+    else:
+        instance = cls.__new__(cls, *args) if creation is Creation.EXCEPTION else cls.__new__(cls)
+    if isinstance(instance, cls) and (cls.__init__ is not object.__init__ or creation is Creation.OBJECT):
         calls.apply(type(instance).__init__, instance, *args, **kwargs)
     return instance
 

@@ -13,13 +13,13 @@ from adjoint.dynamic.foreign import for_table, is_foreign
 from adjoint.dynamic.plain_calls import format_text, opaque
 from adjoint.dynamic.rule_calls import check_operand
 from adjoint.dynamic.ties.replay import changing
-from adjoint.frontend.callees import is_taken_as_array, python_method
+from adjoint.frontend.callees import python_method
+from adjoint.frontend.data_model import MIRRORED, is_taken_as_array, operator_methods
 from adjoint.ir.ops import IN_PLACE
 from adjoint.ops import effects
 from adjoint.ops.registry import rule_for
 from adjoint.runtime.trees import NUMBERS
 
-COMPARISONS = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 CONVERSIONS = {
     abs: "__abs__", operator.abs: "__abs__", operator.neg: "__neg__", operator.pos: "__pos__",
     operator.invert: "__invert__", float: "__float__", complex: "__complex__", round: "__round__",
@@ -43,37 +43,31 @@ def defers_to(array: Any, other: Any) -> bool:
     return getattr(other, "__array_priority__", 0) > 0
 
 
-@handles(*IN_PLACE.values(), *(getattr(operator, name) for name in COMPARISONS))
+@handles(*IN_PLACE.values(), *(getattr(operator, name) for name in MIRRORED))
 def binary(calls: Calls, op: Any, a: Any, b: Any) -> Any:
     if is_plain_number(type(a)) and is_plain_number(type(b)):
         return numeric(calls, op, a, b)
     if isinstance(a, (str, bytes)):
         return format_text(calls, op, (a, b), {})
     name = op.__name__.rstrip("_")
-    forward = python_method(type(a), f"__{name}__")
-    reflected = python_method(type(b), f"__{COMPARISONS.get(name, 'r' + name)}__")
-    if name in COMPARISONS and not calls.store.reaches(a, b):
+    if name in MIRRORED and not calls.store.reaches(a, b):
         return calls.run(op, a, b)
-    if name in COMPARISONS and type(a) is type(b) and type(a) in (tuple, list):
+    if name in MIRRORED and type(a) is type(b) and type(a) in (tuple, list):
         return compare_sequences(calls, op, a, b)
-    if reflected and isinstance(a, np.generic) and is_taken_as_array(type(b)):
+    methods = operator_methods(op, type(a), type(b))
+    if isinstance(a, np.generic) and any(m.is_reflected for m in methods) and is_taken_as_array(type(b)):
         method = python_method(type(b), "__array__")
         return binary(
             calls, op, a, calls.apply(method, b) if method else calls.apply(np.array, [*calls.iterate(b)])
         )
-    attempts = [(forward, a, b)] if forward else []
-    if reflected and defers_to(a, b) and (type(a) is not type(b) or name in COMPARISONS):
-        overrides = isinstance(b, type(a)) and reflected is not python_method(type(a), reflected.__name__)
-        attempts.insert(0 if overrides else 1, (reflected, b, a))
-    for method, left, right in attempts:
-        if (
-            name in COMPARISONS and method.__code__.co_filename == "<string>"
-        ):  # a dataclass compares its fields
+    attempts = [m for m in methods if not m.is_reflected or defers_to(a, b)]
+    for _, function, is_reflected in attempts:
+        if name in MIRRORED and function.__code__.co_filename == "<string>":  # a dataclass's, of its fields
             break
-        if (result := calls.apply(method, left, right)) is not NotImplemented:
+        if (result := calls.apply(function, *((b, a) if is_reflected else (a, b)))) is not NotImplemented:
             return result
     else:
-        if attempts and name not in COMPARISONS:
+        if attempts and name not in MIRRORED:
             raise TypeError(
                 f"unsupported operand type(s) for {name}: {type(a).__name__!r} and {type(b).__name__!r}"
             )
@@ -81,7 +75,7 @@ def binary(calls: Calls, op: Any, a: Any, b: Any) -> Any:
     are_numbers = isinstance(a, NUMBERS) and isinstance(b, NUMBERS)
     if are_numbers or (any(isinstance(x, (np.ndarray, np.generic)) for x in (a, b)) and not repeats):
         return numeric(calls, op, a, b)
-    if name in COMPARISONS or all(isinstance(x, (*effects.CONTAINERS, *NUMBERS, type(None))) for x in (a, b)):
+    if name in MIRRORED or all(isinstance(x, (*effects.CONTAINERS, *NUMBERS, type(None))) for x in (a, b)):
         result = op(a, b)
         if op in (operator.eq, operator.ne) and result is (op is operator.eq) and a is not b:
             calls.hearing.found(True)  # as of two dicts or dataclasses

@@ -107,14 +107,6 @@ def python_method(cls: type, name: str) -> FunctionType | None:
     return found if type(found) is FunctionType else None
 
 
-def is_taken_as_array(cls: type) -> bool:
-    """Whether NumPy's numbers turn an instance into an array, rather than leave an operator to its method."""
-    if getattr(cls, "__array_ufunc__", False) is None or getattr(cls, "__array_priority__", 0) > 0:
-        return False
-    is_sequence = hasattr(cls, "__len__") and hasattr(cls, "__getitem__") and not issubclass(cls, dict)
-    return is_sequence or hasattr(cls, "__array__")
-
-
 def underlying(f: Any) -> Any:
     """The plain function behind methods, partials, callable objects and derivatives, if there is one."""
     while type(f) is not FunctionType:

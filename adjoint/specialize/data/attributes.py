@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import functools
 import operator
 import random
 import types
@@ -12,7 +11,8 @@ import numpy as np
 
 from adjoint.analysis.examples import GENERATORS
 from adjoint.frontend import records
-from adjoint.frontend.callees import ABSENT, class_attribute, python_method
+from adjoint.frontend.callees import ABSENT, class_attribute
+from adjoint.frontend.data_model import Access, Via, attribute_read, attribute_write
 from adjoint.ir.guards import Activity, Apply, Constant, Equal, Holds, Same, list_of
 from adjoint.ir.nodes import Const, Pack, Var, is_name
 from adjoint.ir.types import INT, Other
@@ -43,7 +43,6 @@ from adjoint.specialize.data.operands import (
     fail,
     is_stand_in,
     members_of,
-    named_method,
     number_type,
 )
 from adjoint.specialize.data.outside import set_slot
@@ -89,21 +88,22 @@ def get_attribute(s: Specialiser, x: Value, name: str) -> Value:
             return s.externals.part(s.externals.root(x.value), name, True)
     if cls in (list, dict, tuple, str, random.Random, *GENERATORS) or isinstance(x, Const):
         return builtin_method(s, x, name)
-    if python_method(cls, "__getattribute__") or not (
+    via, found, _ = access = attribute_read(cls, name)
+    if via is Via.OVERRIDE or not (
         trees.is_record_class(cls) or isinstance(x, (Pack, External)) or is_stand_in(x)
     ):
         s.give_up(f"the attribute {name!r} is known only at run time")
-    found = class_attribute(cls, name)
-    if isinstance(x, External) and type(found) is types.FunctionType and rule_for(getattr(x.value, name)):
+    is_method = via is Via.DESCRIPTOR and type(found) is types.FunctionType
+    if isinstance(x, External) and is_method and rule_for(getattr(x.value, name)):
         return s.externals.part(x, name, True)
-    if not isinstance(found, property) and (own := own_attribute(s, x, name, found)) is not None:
+    if via is not Via.PROPERTY and (own := own_attribute(s, x, name, access)) is not None:
         return own
-    if isinstance(found, functools.cached_property) and isinstance(x, Box):
+    if via is Via.CACHED_PROPERTY and isinstance(x, Box):
         set_attribute(s, x, name, value := s.call(Const(found.func), [x], {}), plainly=True)
         return value
-    if found is ABSENT or isinstance(found, types.MemberDescriptorType):
+    if via in (Via.INSTANCE, Via.FALLBACK, Via.SLOT):
         s.give_up(f"the attribute {name!r} is missing")
-    if not hasattr(type(found), "__get__"):
+    if via is Via.CLASS:
         return static_attribute(s, cls, name)
     return bind_descriptor(s, class_member(s, cls, name).value, x, cls)
 
@@ -121,8 +121,8 @@ def attribute_names(s: Specialiser, x: External) -> list[str]:
     return list(dict.fromkeys([*names, *x.slots]))
 
 
-def own_attribute(s: Specialiser, x: Value, name: str, found: object) -> Value | None:
-    """What the instance itself holds. `found` is what its class does."""
+def own_attribute(s: Specialiser, x: Value, name: str, access: Access) -> Value | None:
+    """What the instance itself holds."""
     if isinstance(x, Box):
         return members_of(s, x).get(name)
     if not isinstance(x, External):
@@ -136,12 +136,12 @@ def own_attribute(s: Specialiser, x: Value, name: str, found: object) -> Value |
     if name in x.slots:
         return s.externals.part(x, name, True)
     by_value = defining_module(type(x.value)).startswith("numpy.")  # the settings of objects such as `np.r_`
-    if isinstance(found, types.MemberDescriptorType):
+    if access.via is Via.SLOT:
         return s.externals.part(x, name, True, by_value=by_value)
-    if hasattr(x.value, "__dict__") and not hasattr(type(found), "__set__"):
+    if hasattr(x.value, "__dict__") and access.is_shadowed:
         present = name in vars(x.value)
         s.guard.require(Same(Apply(operator.contains, Apply(vars, x.source), Constant(name)), present))
-        if present and isinstance(found, functools.cached_property) and s.externals.is_active:
+        if present and access.via is Via.CACHED_PROPERTY and s.externals.is_active:
             is_active = s.externals.is_active([x.value])
             s.guard.require(Holds(Activity(Apply(list_of, x.source)), is_active))
             if is_active:
@@ -177,14 +177,12 @@ def static_attribute(s: Specialiser, owner: object, name: str) -> Value:
 def _set_local_attribute(s: Specialiser, x: Value, name: str, value: Value, plainly: bool = False) -> None:
     if not isinstance(x, Box) or x.cls is None or x.cls in (list, dict):
         s.give_up("an object that came from outside is changed")
-    found = class_attribute(x.cls, name)
-    if not plainly and (method := named_method(s, x, "__setattr__")):
-        s.call(method, [Const(name), value], {})
-    elif isinstance(found, property) and found.fset is not None:
+    via = attribute_write(x.cls, name, plainly).via
+    if via is Via.OVERRIDE:
+        s.call(class_member(s, x.cls, "__setattr__"), [x, Const(name), value], {})
+    elif via is Via.PROPERTY:
         s.call(Const(class_member(s, x.cls, name).value.fset), [x, value], {})
-    elif hasattr(type(found), "__set__") != isinstance(found, types.MemberDescriptorType) or (
-        found is ABSENT and not x.cls.__dictoffset__
-    ):
+    elif via is Via.DESCRIPTOR or (via is Via.INSTANCE and not x.cls.__dictoffset__):
         s.give_up("an attribute is a descriptor")
     else:
         set_name_hint(value, name if is_name(name) else None)
@@ -203,13 +201,13 @@ def set_attribute(s: Specialiser, x: Value, name: str, value: Value, plainly: bo
     if not isinstance(x, External):
         return _set_local_attribute(s, x, name, value, plainly)
     cls = type(x.value)
-    found, custom = class_attribute(cls, name), python_method(cls, "__setattr__")
-    if isinstance(found, property) and found.fset is not None and custom is None:
+    via, found, _ = attribute_write(cls, name)
+    if via is Via.PROPERTY:
         s.call(Const(class_member(s, cls, name).value.fset), [x, value], {})
         return None
-    is_slot = isinstance(found, types.MemberDescriptorType)
-    if not trees.is_record_class(cls) or custom or (hasattr(type(found), "__get__") and not is_slot):
+    is_plain = via is Via.SLOT or (via is Via.INSTANCE and not hasattr(type(found), "__get__"))
+    if not (is_plain and trees.is_record_class(cls)):
         s.give_up("an object that came from outside is changed by code of its own")
-    if not is_slot and not hasattr(x.value, "__dict__"):
+    if via is Via.INSTANCE and not hasattr(x.value, "__dict__"):
         s.give_up(f"the attribute {name!r} is missing")
     return set_slot(s, x, name, value)

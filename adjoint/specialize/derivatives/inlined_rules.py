@@ -10,8 +10,9 @@ and the general translation then says what is wrong.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from adjoint.analysis.aliasing import has_memory
 from adjoint.analysis.derivative_types import derivative_type
 from adjoint.analysis.linearity import linear_operations
 from adjoint.frontend import callees
+from adjoint.frontend.rule_results import RuleResults
 from adjoint.ir import ops
 from adjoint.ir.nodes import NONE, Atom, Block, Const, Effect, Function, Var, free_variables, pack, substitute
 from adjoint.ir.types import Number, Type, is_inexact, same_shape, with_activity
@@ -35,7 +37,6 @@ from adjoint.specialize.derivatives.static_trees import (
     children,
     filled,
     map_numbers,
-    numbers_in,
     rebuilt,
     spread,
 )
@@ -105,10 +106,13 @@ def require_linear(s: Specialiser, start: int, seeds: list[Var], complaint: str)
         op.generated = True  # only its derivative is wanted
 
 
-class RuleCall:
+class RuleCall(RuleResults[Value, Atom]):
     """One call of a function that has a rule."""
 
-    def __init__(self, s: Specialiser, name: str, args: list[Value], kwargs: dict[str, Value]) -> None:
+    def __init__(
+        self, s: Specialiser, name: str, args: list[Value], kwargs: dict[str, Value], is_hook: bool = False
+    ) -> None:
+        self.is_hook = is_hook
         self.s, self.name, self.kwargs, self.start = s, name, kwargs, len(s.stmts)
         self.forms = [spread(s, x) for x in args]
         self.inputs = leaves_of(s, pack(*self.forms))
@@ -121,10 +125,6 @@ class RuleCall:
         if any(atom.type.maybe_active for x in kwargs.values() for atom in leaves_of(s, spread(s, x))):
             s.give_up("a custom rule is given a differentiated value by keyword")
 
-    def pair(self, result: Value) -> tuple[Value, ...]:
-        items = items_of(self.s, result)
-        return items if items is not None and len(items) == 2 else self.s.give_up("a rule must return a pair")
-
     def stand_ins(self) -> list[Var]:
         s = self.s
         return [
@@ -132,20 +132,30 @@ class RuleCall:
             for x in self.inputs
         ]
 
-    def matched(self, like: Value, given: Value, what: str, may_broadcast: bool) -> list[Atom | None]:
-        """What a rule has returned for each number in `like`, in its shape."""
-        s = self.s
-        if is_none(given):
-            return [None] * len(numbers_in(s, like))
-        if (items := children(s, like)) is None:
-            return [self.fitted(x, as_numeric(s, given), what, may_broadcast) for x in leaves_of(s, like)]
-        others = children(s, spread(s, given))
-        if others is None or others.keys() != items.keys():
-            s.give_up(f"{what} has another structure than its value")
-        return [d for k in items for d in self.matched(items[k], others[k], f"{what}[{k!r}]", may_broadcast)]
+    def is_none(self, x: Value) -> bool:
+        return is_none(x)
 
-    def fitted(self, like: Atom, d: Atom, what: str, may_broadcast: bool) -> Atom:
-        s, typ, shape = self.s, d.type, inference.shape_of(like) or ()
+    def items(self, x: Value) -> Sequence[Value] | None:
+        return items_of(self.s, x)
+
+    def floats(self, like: Value) -> list[Atom]:
+        return leaves_of(self.s, like)
+
+    def children(self, like: Value) -> Mapping[Any, Value] | None:
+        return children(self.s, like)
+
+    def given_children(self, given: Value) -> Mapping[Any, Value] | None:
+        return children(self.s, spread(self.s, given))
+
+    def describe(self, x: Value) -> str:
+        return "another structure"
+
+    def reject(self, cause: str, way_out: str) -> NoReturn:
+        self.s.give_up(cause)
+
+    def fitted(self, like: Atom, given: Value, what: str, may_broadcast: bool) -> Atom:
+        s, d = self.s, as_numeric(self.s, given)
+        typ, shape = d.type, inference.shape_of(like) or ()
         if not isinstance(typ, Number) or typ.shape is None or len(typ.shape) < len(shape):
             s.give_up(f"{what} may have the wrong rank")
         if not is_inexact(typ):
@@ -160,16 +170,8 @@ class RuleCall:
     def cotangents(self, bwd: Value, saved: list[Value], form: Value, seeds: list[Var]) -> list[Atom | None]:
         s = self.s
         cotangent = filled(s, form, [conjugate(s, seed) for seed in seeds], NONE)
-        found = self.entries(s.call(bwd, [*saved, cotangent], {}), cotangent)
-        what = f"the cotangent that the rule of {self.name} returns for argument"
-        parts = [self.matched(x, d, f"{what} {k}", True) for k, (x, d) in enumerate(zip(self.args, found))]
-        return [d and conjugate(s, d) for part in parts for d in part]
-
-    def entries(self, result: Value, cotangent: Value) -> tuple[Value, ...]:
-        items = items_of(self.s, result)
-        if items is None or len(items) != len(self.forms):
-            self.s.give_up("a pullback must return one entry per argument")
-        return items
+        found = self.cotangents_in(s.call(bwd, [*saved, cotangent], {}), self.args, cotangent)
+        return [d and conjugate(s, d) for d in found]
 
     def grafted(
         self, form: Value, tangents: Sequence[Atom | None], linear_from: int, seeds: list[Var]
@@ -200,15 +202,15 @@ class RuleCall:
 
         with outside(s):
             value, tangent = self.pair(
-                s.call(rule, [pack(*self.args), tangent_of(pack(*self.forms))], self.kwargs)
+                s.call(rule, [pack(*self.args), tangent_of(pack(*self.forms))], self.kwargs), "value, tangent"
             )
             form = spread(s, value)
-            tangents = self.matched(form, tangent, f"the tangent that the rule of {self.name} returns", False)
+            tangents = self.tangents_in(tangent, form)
         return self.grafted(form, tangents, start, seeds)
 
     def by_vjp(self, fwd: Value, bwd: Value) -> Value:
         with outside(self.s):
-            value, saved = self.pair(self.s.call(fwd, self.args, self.kwargs))
+            value, saved = self.pair(self.s.call(fwd, self.args, self.kwargs), "value, saved")
         form = spread(self.s, value)
         if self.s.levels[-1].is_forward:
             return self.transposed(form, bwd, saved)
@@ -244,11 +246,6 @@ class RuleCall:
         return self.grafted(form, found, len(s.stmts), [])
 
 
-class HookCall(RuleCall):
-    def entries(self, result: Value, cotangent: Value) -> tuple[Value, ...]:
-        return (cotangent if is_none(result) else result,)
-
-
 def hooked(s: Specialiser, _: object, x: Value, fn: Value) -> Value:
     if not s.levels or not any(atom.type.maybe_active for atom in leaves_of(s, spread(s, x))):
         return x
@@ -256,7 +253,7 @@ def hooked(s: Specialiser, _: object, x: Value, fn: Value) -> Value:
         if not all(level.is_forward for level in s.levels):
             s.give_up("a hook is inside forward mode")
         return x
-    rule_call = HookCall(s, "this hook", [x], {})
+    rule_call = RuleCall(s, "this hook", [x], {}, is_hook=True)
     return rule_call.kept(spread(s, rule_call.args[0]), fn, [])
 
 

@@ -10,8 +10,9 @@ from typing import TypeVar
 import numpy as np
 
 from adjoint.analysis import examples, inference
-from adjoint.frontend import callees, records
-from adjoint.frontend.callees import Derived, python_method
+from adjoint.frontend import callees
+from adjoint.frontend.callees import Derived
+from adjoint.frontend.data_model import Creation, creation_of
 from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.frontend.scopes import bind_arguments
 from adjoint.ir import ops
@@ -265,7 +266,7 @@ def emit_call(s: Specialiser, f: Callee, args: list[Value], kwargs: dict[str, Va
 
 
 def construct_instance(s: Specialiser, cls: type, args: list[Value], kwargs: dict[str, Value]) -> Value:
-    if records.is_named_tuple(cls):
+    if (creation := creation_of(cls)) is Creation.NAMED_TUPLE:
         try:
             fields = cls(*args, **kwargs)
         except TypeError as error:
@@ -275,9 +276,7 @@ def construct_instance(s: Specialiser, cls: type, args: list[Value], kwargs: dic
     if cls is types.SimpleNamespace and not args:
         return Box(table(kwargs), cls)
     if not issubclass(cls, prelude.stand_ins.StandIn) and (
-        not trees.is_record_class(cls)
-        or cls.__new__ is not object.__new__
-        or python_method(type(cls), "__call__")
+        not trees.is_record_class(cls) or creation is not Creation.OBJECT
     ):
         s.give_up(f"`{cls.__name__}` is constructed by code of its own")
     if hasattr(cls, "__del__") or getattr(cls, "__abstractmethods__", None):

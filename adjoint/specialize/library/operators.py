@@ -9,7 +9,8 @@ import types
 import numpy as np
 
 from adjoint.analysis.inference import COMPARISONS
-from adjoint.frontend.callees import ABSENT, class_attribute, is_taken_as_array
+from adjoint.frontend.callees import ABSENT, class_attribute
+from adjoint.frontend.data_model import is_taken_as_array, operator_methods
 from adjoint.ir.guards import Apply, Constant, Same
 from adjoint.ir.nodes import NONE, Atom, Const, Pack, Var, is_static
 from adjoint.ir.ops import IN_PLACE
@@ -65,18 +66,23 @@ def binary(s: Specialiser, op: Callee, a: Value, b: Value) -> Value:
         if isinstance(x, External) and (hook := specialiser_hook(defining_module(type(x.value)), "binary")):
             if (result := hook(s, op, a, b)) is not None:
                 return result
-    name = op.__name__.rstrip("_")
-    method, other = named_method(s, a, f"__{name}__"), b
-    if method is None and op not in COMPARISONS and not (first and first.array is not False):
-        method, other = named_method(s, b, f"__r{name}__"), a
-        if method is not None and first and first.scalars - PYTHON_NUMBERS:
-            if is_taken_as_array(class_of(s, b) or object):
+    left, right = class_of(s, a), class_of(s, b)
+    may_reflect = op not in COMPARISONS and not (first and first.array is not False)
+    method, other = None, b
+    for name, _, is_reflected in operator_methods(op, left or object, right or object):
+        if method is None and (may_reflect or not is_reflected):
+            method, other = (named_method(s, b, name), a) if is_reflected else (named_method(s, a, name), b)
+            if (
+                is_reflected
+                and first
+                and first.scalars - PYTHON_NUMBERS
+                and is_taken_as_array(right or object)
+            ):
                 s.give_up("NumPy would turn an object into an array")
     are_constants = isinstance(a, Const) and isinstance(b, Const)
     if are_constants or (method is None and is_static(a) and is_static(b)):
         return fold_constants(s, op, [a, b], {})
     if method is not None:
-        left, right = class_of(s, a), class_of(s, b)
         if left and right and left is not right and issubclass(right, left):
             s.give_up("a subclass may override an operator")
         result = s.call(method, [other], {})
