@@ -40,6 +40,7 @@ class Version:
     pullback: Any = None
     text: str = ""
     module: Module | None = None
+    """Its trees are large, so it is kept only for code that may be exported."""
     program: Program | None = None
     takes_function: bool = False
     has_derivative: bool = True

@@ -87,7 +87,8 @@ def _add_guard(version: Version, c: Compilation, traps: bool | None) -> None:
 
 def _print_and_load(c: Compilation) -> None:
     version, program, backend = c.version, c.program, c.backend
-    version.module = module = backend.render(c.functions, [*c.assumptions, *map(_note, program.remarks)])
+    module = backend.render(c.functions, [*c.assumptions, *map(_note, program.remarks)])
+    version.module = module if c.externals.is_standalone else None
     namespace = load(module, c.name)
     backend.attach(namespace)
     primal = warning_first(namespace[c.functions[0].name], backend.slow)

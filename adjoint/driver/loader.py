@@ -27,7 +27,10 @@ class LineMap(dict[int, Position]):
 
     @functools.cached_property
     def _by_extent(self) -> dict[tuple[int | None, ...], Position | None]:
-        """An extent has no first line, since Python moves that for a method call."""
+        """Only a parse gives columns, since long lines are broken after printing. It waits until one is asked for.
+
+        An extent has no first line, since Python moves that for a method call.
+        """
         nodes = list(operations_in(ast.parse(self.text).body))
         extents = [(node.end_lineno, node.col_offset, node.end_col_offset) for node in nodes]
         return dict(zip(extents, self.origins)) if len(extents) == len(self.origins) else {}
@@ -53,7 +56,7 @@ def load(module: Module, name: str) -> dict[str, Any]:
     filename = register(module.text, name)
     namespace = {**module.bindings, "__name__": "adjoint.generated", LINE_MAP: LineMap(module)}
     text = "\n" * module.header.count("\n") + module.body + module.appendix_text
-    code, checks = with_assertions(text, module.marked) if module.marked else (text, {})
+    code, checks = with_assertions(text, module.functions) if module.is_checked else (text, {})
     namespace |= checks
     exec(compile(code, filename, "exec", dont_inherit=True), namespace)
     return namespace

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import linecache
-import re
 from collections import defaultdict
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
@@ -35,11 +33,10 @@ from adjoint.ir.types import Number
 from adjoint.runtime.modules import defining_module
 from adjoint.specialize.core.externals import Assumed
 
-NARROW_FLOATS = re.compile(r"\b(float16|float32|complex64)\b")
 UNCHANGING = ("numpy", "scipy")
 
 
-def is_freezable(value: Any) -> bool:
+def is_freezable(value: object) -> bool:
     """Whether a copy that is written into the module is as good as the value itself."""
     scratch = Linker(())
     try:
@@ -50,7 +47,7 @@ def is_freezable(value: Any) -> bool:
 
 
 class Checks:
-    def __init__(self, outside: Outside, linker: Linker, code: str, taken: set[str]) -> None:
+    def __init__(self, outside: Outside, linker: Linker, taken: set[str]) -> None:
         self.outside, self.linker = outside, linker
         self.sections: list[str] = []
         """The frozen values, and the functions that choose between them and the live ones."""
@@ -60,14 +57,10 @@ class Checks:
         for place, var in outside.parameters:
             self.variables[place] = var.name if var.name in free else linker.unique(var.name or "value")
             free.discard(var.name)
-        # Beside narrower floats, Python's and NumPy's give results of different precision.
-        self.floats_are_alike = not NARROW_FLOATS.search(
-            f"{code} {[leaf.var.type for leaf in outside.leaves]}"
-        )
 
     def statements(self) -> list[str]:
         """They bind `variables`, and raise unless everything is as the derivative assumes."""
-        by_module: dict[Any, list[Check]] = defaultdict(list)
+        by_module: dict[str | ModuleType | None, list[Check]] = defaultdict(list)
         own: list[Check] = []
         mixed: list[Check] = []
         for check in self.outside.checks:
@@ -117,7 +110,7 @@ class Checks:
             place.root if isinstance(place.root, str) else self.linker.spell(place.root), self.spell
         )
 
-    def spell(self, value: Any) -> str:
+    def spell(self, value: object) -> str:
         """Also knows an object that has no name of its own, by where the function has found it."""
         try:
             return self.linker.spell(value)
@@ -127,10 +120,11 @@ class Checks:
                     return place.text(self.linker.spell(place.root), self.spell)
             raise
 
-    def relinked(self, code: str, bindings: dict[str, Any]) -> str:
-        return self.linker.relinked(code, bindings, lambda x: self.linker.stand_in(x) or self.spell(x))
+    def spell_global(self, value: object) -> str:
+        """For the generated functions."""
+        return self.linker.stand_in(value) or self.spell(value)
 
-    def freeze(self, name: str, value: Any) -> str:
+    def freeze(self, name: str, value: object) -> str:
         """An array is made once, rather than at each call."""
         spelt = self.linker.spell(value)
         if isinstance(value, (np.ndarray, list, dict)):
@@ -205,7 +199,9 @@ class Checks:
         return lines
 
     def _classes(self, cls: type) -> list[str]:
-        return [*map(self.spell, (float, np.float64) if cls is float and self.floats_are_alike else (cls,))]
+        """Beside narrower floats, Python's and NumPy's give results of different precision."""
+        is_either = cls is float and not self.outside.has_narrow_floats
+        return [*map(self.spell, (float, np.float64) if is_either else (cls,))]
 
     def _lines(self, checks: list[Check], spell: Callable[[Place], str]) -> list[str]:
         return list(dict.fromkeys(line for check in checks if (line := self._check(check, spell))))
@@ -256,13 +252,13 @@ def _is_private(cls: type) -> bool:
     if defining_module(cls).partition(".")[0] not in UNCHANGING:
         return False
     (scratch := Linker(())).spell(cls)
-    return any(" _" in line or "._" in line for line in scratch.imports)
+    return any(part.startswith("_") for x in scratch.imports for part in x.path)
 
 
 def _is_settled(place: Place) -> bool:
     """Whether it cannot differ from what it was, or is frozen even if it does."""
-    home = getattr(place.root, "__name__", "").partition(".")[0]
-    return place.is_code or place.root is None or (not place.is_users and home in UNCHANGING)
+    package = getattr(place.root, "__name__", "").partition(".")[0]
+    return place.is_code or place.root is None or (not place.is_users and package in UNCHANGING)
 
 
 def _definition(place: Place) -> list[str]:

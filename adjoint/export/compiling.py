@@ -43,7 +43,7 @@ Example = tuple[tuple[Any, ...], dict[str, Any]]
 class Job:
     """What to export."""
 
-    module: Any
+    module: object
     dotted: str
     """Where the target is in its module."""
     gradient: Gradient
@@ -103,7 +103,7 @@ def compile_job(job: Job) -> Compiled:
         raise _refusal(job, NotStatic(str(reason))) from None
     targets = selection.targets(len(args), tuple(kwargs))
     chosen = {name for k, name in enumerate(selection.positional) if k in targets} | set(map(str, targets))
-    signatures = list(candidates(f, args, kwargs, chosen, job.example is None))
+    signatures = list(candidates(f, tuple(args), kwargs, chosen, job.example is None))
     reasons = []
     for signature in signatures:
         compiled = _attempt(job, signature)
@@ -141,7 +141,7 @@ def _attempt(job: Job, signature: Signature, settings: Settings | None = None) -
     return Compiled(signature, inputs, version, outside, notes)
 
 
-def _narrowed(guess: Any) -> Any:
+def _narrowed(guess: object) -> object:
     """`math.sin(x)` and `a, b = x` make no sense for every rank, so here each gets its likeliest."""
     if isinstance(guess, Assumed):
         typ: Any = guess.type

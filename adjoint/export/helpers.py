@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from adjoint.export.text import Span, edited, indented, names_in, span_of
+from adjoint.export.text import Span, edited, indented, name_span, names_in, span_of
 from adjoint.runtime.modules import defining_module
 
 SCOPES = (ast.FunctionDef, ast.Lambda)
@@ -20,11 +20,11 @@ CHECKERS_NOTE = re.compile(r"  # (type: ignore|noqa)\b.*")
 
 Resolve = Callable[[ModuleType, str, frozenset[str]], str]
 """How the exported module spells a global of one of ours, where the given names are local."""
-Capture = Callable[[Any, str, frozenset[str]], str]
+Capture = Callable[[object, str, frozenset[str]], str]
 """The same, for a value that a closure holds under a name."""
 
 
-def is_ours(module_name: Any) -> bool:
+def is_ours(module_name: object) -> bool:
     return isinstance(module_name, str) and module_name.partition(".")[0] == "adjoint"
 
 
@@ -85,8 +85,7 @@ def source_of(
     if (target := _target(stmt)) is not None:
         edits.append((span_of(target), ", ".join(new_names)))
     elif isinstance(stmt, (ast.FunctionDef, ast.ClassDef)):
-        start = len("def " if isinstance(stmt, ast.FunctionDef) else "class ")
-        edits.append(((stmt.lineno, start, stmt.lineno, start + len(stmt.name)), new_names[0]))
+        edits.append((name_span(stmt), new_names[0]))
     return edited(text, edits)
 
 

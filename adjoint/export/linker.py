@@ -11,15 +11,15 @@ import math
 import sys
 import types
 import warnings
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
 from adjoint import errors
 from adjoint.backends.python.symbols import ALIASES, USUAL_MODULES, identifier
 from adjoint.export import helpers, standalone
-from adjoint.export.text import bracketed, edited, names_in, span_of, tuple_of
+from adjoint.export.text import bracketed, tuple_of
 from adjoint.frontend.callees import is_installed
 from adjoint.frontend.records import is_named_tuple
 from adjoint.ir.nodes import is_name
@@ -41,7 +41,7 @@ CARRIED = (
     standalone.__name__,
 )
 """The modules whose helpers stand on their own."""
-STAND_INS: dict[int, Any] = {
+STAND_INS: dict[int, object] = {
     id(errors.current_chain): list,
     id(errors.is_strict): standalone.is_strict,
     id(errors.SlowLoopWarning): RuntimeWarning,
@@ -53,11 +53,22 @@ STAND_INS: dict[int, Any] = {
 class Unspellable(Exception):
     """A value exists only in this process."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         name = getattr(value, "__qualname__", None)
         super().__init__(
             f"`{name}`" if isinstance(name, str) else f"an object of type {type(value).__name__}"
         )
+
+
+class Import(NamedTuple):
+    path: tuple[str, ...]
+    name: str
+
+    @property
+    def text(self) -> str:
+        *parent, last = self.path
+        statement = f"from {'.'.join(parent)} import {last}" if parent else f"import {last}"
+        return statement if self.name == last else f"{statement} as {self.name}"
 
 
 def is_library(module: types.ModuleType) -> bool:
@@ -67,7 +78,7 @@ def is_library(module: types.ModuleType) -> bool:
     return is_known and (file is None or is_installed(file) or file.startswith(errors.PACKAGE_FOLDER))
 
 
-def is_importable(module: Any) -> bool:
+def is_importable(module: object) -> TypeGuard[types.ModuleType]:
     return isinstance(module, types.ModuleType) and sys.modules.get(module.__name__) is module
 
 
@@ -79,11 +90,13 @@ class Linker:
         self.stand_ins = dict(STAND_INS)
         self.has_notes = False
         """Whether anything listens for the ties that a helper notes."""
-        self.imports: set[str] = set()
+        self.imports: set[Import] = set()
         self.definitions: list[str] = []
         self.needed: set[str] = set()
         """The user's modules without which it cannot run."""
-        self._names: dict[Any, str] = {}
+        self._names: dict[Hashable, str] = {}
+        self._mentioned: set[str] = set()
+        """The globals in the expression that is being spelt."""
 
     def unique(self, wanted: str) -> str:
         name, count = (wanted := identifier(wanted)), 0
@@ -92,31 +105,24 @@ class Linker:
         self.used.add(name)
         return name
 
-    def spell(self, value: Any) -> str:
+    def spell(self, value: object) -> str:
         """An expression for the value. The user's classes and functions are looked up when it is evaluated."""
         value = self.stand_ins.get(id(value), value)
         spelt = self._literal(value) or self._module(value) or self._definition(value) or self._member(value)
         if spelt is None:
             raise Unspellable(value)
+        self._mentioned.add(spelt)  # a longer expression is built from names that have come this way
         return spelt
 
-    def call(self, function: Any, *args: str) -> str:
+    def call(self, function: object, *args: str) -> str:
         return bracketed(f"{self.spell(function)}(", args, ")")
-
-    def relinked(self, text: str, bindings: dict[str, Any], spell: Any = None) -> str:
-        """Generated code, with each of its globals spelt for the exported module."""
-        nodes = []
-        for stmt in ast.parse(text).body:
-            free = bindings.keys() - set(helpers.bound_in(stmt))
-            nodes += [x for x in ast.walk(stmt) if isinstance(x, ast.Name) and x.id in free]
-        spelt = {name: (spell or self.spell)(bindings[name]) for name in sorted({x.id for x in nodes})}
-        return edited(text, ((span_of(x), spelt[x.id]) for x in nodes))
 
     def header(self) -> list[str]:
         """The imports: Python's own, then the libraries'."""
-        ordered = sorted(self.imports, key=lambda line: (line.startswith("from"), line))
-        own = [line for line in ordered if line.split()[1].partition(".")[0] in sys.stdlib_module_names]
-        return ["\n".join(group) for group in (own, [line for line in ordered if line not in own]) if group]
+        groups: tuple[list[str], list[str]] = [], []
+        for x in sorted(self.imports, key=lambda x: (len(x.path) > 1, x.text)):
+            groups[x.path[0] not in sys.stdlib_module_names].append(x.text)
+        return ["\n".join(group) for group in groups if group]
 
     # Data
 
@@ -151,7 +157,7 @@ class Linker:
     def dtype(self, dtype: np.dtype[Any]) -> str:
         return self.spell(dtype.type) if dtype.isnative else repr(dtype.str)
 
-    def _numbers(self, x: Any) -> str | None:
+    def _numbers(self, x: np.ndarray | np.generic) -> str | None:
         if x.dtype.kind not in "biufc" or x.dtype.char in "gG" or x.size > LARGEST_FROZEN:
             return None
         if isinstance(x, np.generic):
@@ -172,7 +178,7 @@ class Linker:
             )
         return self._names[id(module)]
 
-    def _module(self, module: Any) -> str | None:
+    def _module(self, module: object) -> str | None:
         if not is_importable(module) or helpers.is_ours(module.__name__):
             return None
         dotted = module.__name__
@@ -181,19 +187,18 @@ class Linker:
             return f"{self.spell(np)}.{last}"
         name = self.name_for(module)
         if is_library(module):
-            statement = f"from {parent} import {last}" if parent else f"import {last}"
-            self.imports.add(statement if name == last else f"{statement} as {name}")
+            self.imports.add(Import(tuple(dotted.split(".")), name))
         elif dotted not in self.needed:
             self.needed.add(dotted)
             self.definitions.append(f"{name} = {self.call(standalone.LazyModule, repr(dotted))}")
         return name
 
-    def _member(self, value: Any) -> str | None:
+    def _member(self, value: object) -> str | None:
         """Something that a module or a class holds, under the name that is likeliest to last."""
         name = getattr(value, "__name__", None)
         if is_name(name) and vars(builtins).get(name) is value:  # type: ignore[arg-type]
             return f"{self.spell(builtins)}.{name}" if name in self.reserved else name
-        for module, dotted in _homes(value):
+        for module, dotted in _locations(value):
             if not helpers.is_ours(module.__name__) and lookup(module, dotted) is value:
                 return f"{self.spell(module)}.{dotted}"
         owner = getattr(value, "__objclass__", getattr(value, "__self__", None))
@@ -205,11 +210,11 @@ class Linker:
 
     # Our own helpers
 
-    def _definition(self, value: Any) -> str | None:
-        home, name = defining_module(value), str(getattr(value, "__name__", ""))
-        if not _stands_alone(home, value) or home not in sys.modules:
+    def _definition(self, value: object) -> str | None:
+        origin, name = defining_module(value), str(getattr(value, "__name__", ""))
+        if not _stands_alone(origin, value) or origin not in sys.modules:
             return None
-        module = sys.modules[home]
+        module = sys.modules[origin]
         if vars(module).get(name) is value and name in helpers.definitions(module):
             return self._carry(module, name)
         if type(value) is not types.FunctionType or value.__globals__ is not vars(module):
@@ -221,7 +226,7 @@ class Linker:
             )
         return self._names[id(value)]
 
-    def stand_in(self, cls: Any) -> str | None:
+    def stand_in(self, cls: object) -> str | None:
         """A library's named tuple that has no public name, such as that of `np.linalg.svd`, is defined anew."""
         if not (
             isinstance(cls, type)
@@ -258,14 +263,17 @@ class Linker:
             if not isinstance(value, (int, float, str)) or (origin, name) in self._names:
                 module = origin if _stands_alone(origin.__name__, value) else module
         is_own = name in helpers.definitions(module) and id(value) not in self.stand_ins
-        return self._visible(self._carry(module, name) if is_own else self.spell(value), name, local)
+        return self._visible(lambda: self._carry(module, name) if is_own else self.spell(value), name, local)
 
-    def _captured(self, value: Any, name: str, local: frozenset[str]) -> str:
-        return self._visible(self.spell(value), name, local)
+    def _captured(self, value: object, name: str, local: frozenset[str]) -> str:
+        return self._visible(lambda: self.spell(value), name, local)
 
-    def _visible(self, spelt: str, name: str, local: frozenset[str]) -> str:
+    def _visible(self, spell: Callable[[], str], name: str, local: frozenset[str]) -> str:
         """The expression, or another name for it if a local variable would hide a part."""
-        if names_in(ast.parse(spelt)) & local:
+        outer, self._mentioned = self._mentioned, set()
+        spelt = spell()
+        mentioned, self._mentioned = self._mentioned | {spelt}, outer
+        if mentioned & local:
             if ("alias", spelt) not in self._names:
                 self._names["alias", spelt] = self.unique(f"{name}_")
                 self.definitions.append(f"{self._names['alias', spelt]} = {spelt}")
@@ -273,14 +281,15 @@ class Linker:
         return spelt
 
 
-def _stands_alone(home: str, value: Any) -> bool:
-    is_a_guards_test = (
-        home.startswith(("adjoint.specialize.", "adjoint.ir.types")) and type(value) is types.FunctionType
+def _stands_alone(module_name: str, value: object) -> bool:
+    is_called_by_a_guard = (
+        module_name.startswith(("adjoint.specialize.", "adjoint.ir.types"))
+        and type(value) is types.FunctionType
     )
-    return home.startswith(CARRIED) or is_a_guards_test
+    return module_name.startswith(CARRIED) or is_called_by_a_guard
 
 
-def lookup(owner: Any, dotted: str) -> Any:
+def lookup(owner: object, dotted: str) -> Any:
     """None if there is no such attribute."""
     if not all(map(is_name, dotted.split("."))):
         return None
@@ -297,12 +306,12 @@ def _public_modules() -> list[types.ModuleType]:
     ]
 
 
-def is_from_library(value: Any, name: str) -> bool:
+def is_from_library(value: object, name: str) -> bool:
     """Whether a global is what `from library import name` gives."""
     return value is not None and any(vars(module).get(name) is value for module in _public_modules())
 
 
-def _homes(value: Any) -> Iterator[tuple[types.ModuleType, str]]:
+def _locations(value: object) -> Iterator[tuple[types.ModuleType, str]]:
     """Where to look for a value. Public modules come first, since a library's private ones get renamed."""
     public = _public_modules()
     name, qualified = getattr(value, "__name__", None), getattr(value, "__qualname__", None)

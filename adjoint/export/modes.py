@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class Interface:
     def silently(self, statement: str) -> list[str]:
         return [f"with {self.linker.spell(np.errstate)}(all='ignore'):", *text.indented([statement])]
 
-    def seed(self, like: str, given: str, name: str, path: Any) -> str:
+    def seed(self, like: str, given: str, name: str, path: Iterable[object]) -> str:
         return self.linker.call(standalone.seed, like, given, repr(name), *map(self.linker.spell, path))
 
     def define(self, suffix: str, summary: str, body: list[str], extra: list[str] | None = None) -> str:
@@ -57,7 +57,7 @@ class Interface:
             f"{self.name}_{suffix}", self.signature.declared(self.linker, extra), summary, body
         )
 
-    def both_passes(self, args: str, seeds: str | None = None) -> list[str]:
+    def primal_and_pullback(self, args: str, seeds: str | None = None) -> list[str]:
         value, saved = map(self.variable, ("value", "saved"))
         seeds = seeds or self.linker.call(standalone.unit, f"{value}[0]" if self.has_aux else value)
         pulled = self.silently(f"return {value}, {self.version.pullback.__name__}({saved}, {seeds})")
@@ -66,7 +66,7 @@ class Interface:
     # What `Watched` does differently
 
     def value_and_grad(self) -> list[str]:
-        return self.both_passes(f"*{self.checked}")
+        return self.primal_and_pullback(f"*{self.checked}")
 
     def linearised(self, value: str, saved: str) -> list[str]:
         return [f"{value}, {saved} = {self.primal(f'*{self.checked}')}"]
@@ -174,7 +174,7 @@ class Watched(Interface):
     def run(self, mode: str, name: str, args: str) -> str:
         """Takes any mode to one signature, which is that of `settling.Run`."""
         if mode in ("grad", "vjp"):
-            body = self.both_passes(args, "*seeds" if mode == "vjp" else None)
+            body = self.primal_and_pullback(args, "*seeds" if mode == "vjp" else None)
         else:
             body = [
                 f"return {self.primal(args, '*seeds')}"

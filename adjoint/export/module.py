@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import ast
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +15,7 @@ from adjoint.export import files, kernels, modes, standalone, text, ties
 from adjoint.export.checks import Checks, is_freezable
 from adjoint.export.compiling import Compiled, Job, compile_job
 from adjoint.export.linker import Linker, Unspellable, is_importable
+from adjoint.export.relinking import own_names, relinked
 from adjoint.export.signature import Signature, has_literal
 from adjoint.frontend.callees import name_of
 from adjoint.ir.types import INT
@@ -47,23 +46,21 @@ def export(job: Job) -> Exported:
 def _assemble(job: Job, name: str, compiled: Compiled) -> Exported:
     signature, version, module = compiled.signature, compiled.version, compiled.version.module
     assert module is not None
-    tree = ast.parse(module.body)
     public = [
         f"{name}_{suffix}" for suffix in (["value_and_grad", "grad"] if job.mode == "grad" else [job.mode])
     ]
-    defined = [stmt.name for stmt in tree.body if isinstance(stmt, ast.FunctionDef)]
+    defined = [function.name for function in module.functions]
     defined += module.appendix.names if module.appendix else ()
     taken = {*signature.names, *defined, *public}
     variants = ties.Variants(job, compiled) if version.is_watched else None
-    reserved = {*(text.names_in(tree) - module.bindings.keys()), *taken, *modes.LOCALS}
+    reserved = {*own_names(module), *taken, *modes.LOCALS}
     linker = Linker(reserved | variants.names() if variants else reserved)
-    checks = Checks(compiled.outside, linker, module.body + module.appendix_text, taken)
+    checks = Checks(compiled.outside, linker, taken)
     section = variants and ties.Section(variants, linker, checks)
-    code = checks.relinked(section.linked(module.body, module) if section else module.body, module.bindings)
-    for clash in sorted(set(public) & set(defined)):
-        code = text.renamed(code, clash, new := linker.unique(f"{clash}_unchecked"))
-        for part in (version.primal, version.pullback):
-            part.__name__ = new if part.__name__ == clash else part.__name__
+    renamed = {clash: linker.unique(f"{clash}_unchecked") for clash in sorted(set(public) & set(defined))}
+    code = relinked(module, checks.spell_global, renamed, section.located_note if section else None)
+    for part in dict.fromkeys((version.primal, version.pullback)):
+        part.__name__ = renamed.get(part.__name__, part.__name__)
 
     checker = linker.unique("checked")
     body = [
@@ -82,8 +79,8 @@ def _assemble(job: Job, name: str, compiled: Compiled) -> Exported:
     entries = interface.functions(job.mode)
     entries += [kernels.section(module.appendix, linker)] if module.appendix else []
 
-    opening = [_header(job, module.header, checks, linker), *linker.header(), f"__all__ = {public!r}"]
-    sections = [*linker.definitions, *checks.sections, checking, code.strip("\n"), *entries]
+    opening = [_header(job, module.notes, checks, linker), *linker.header(), f"__all__ = {public!r}"]
+    sections = [*linker.definitions, *checks.sections, checking, code, *entries]
     return Exported(
         "\n\n\n".join(["\n\n".join(opening), *sections]) + "\n", public, sorted(linker.needed), compiled.notes
     )
@@ -91,16 +88,16 @@ def _assemble(job: Job, name: str, compiled: Compiled) -> Exported:
 
 def _defaults(job: Job, signature: Signature, checks: Checks) -> Iterator[str]:
     """A default that can change, or cannot be written out, is `...` in the signature and is read at each call."""
-    call, home = checks.linker.call, repr(getattr(job.module, "__name__", ""))
+    call, owner = checks.linker.call, repr(getattr(job.module, "__name__", ""))
     for p in signature.parameters:
         if p.name in signature.given and p.default is not p.empty and not has_literal(p):
             live = call(
-                standalone.default_of, call(standalone.imported, home), repr(job.dotted), repr(p.name)
+                standalone.default_of, call(standalone.imported, owner), repr(job.dotted), repr(p.name)
             )
             if is_freezable(p.default):
                 frozen = checks.freeze(p.name, p.default)
                 live = (
-                    f"{live} if {call(standalone.loaded, home)} else {frozen}"
+                    f"{live} if {call(standalone.loaded, owner)} else {frozen}"
                     if is_importable(job.module)
                     else frozen
                 )
@@ -127,16 +124,16 @@ def _conversions(compiled: Compiled, linker: Linker) -> Iterator[str]:
             yield f"{name} = {spelt}"
 
 
-def _stand_ins(value: Any) -> list[Any]:
+def _stand_ins(value: object) -> list[object]:
     return [*value.values()] if type(value) is dict else [*value] if type(value) is tuple else [value]
 
 
-def _is_either(value: Any) -> bool:
+def _is_either(value: object) -> bool:
     """Whether it stands for a NumPy scalar or an array."""
     return isinstance(value, Assumed) and getattr(value.type, "array", False) is None
 
 
-def _header(job: Job, generated: str, checks: Checks, linker: Linker) -> str:
+def _header(job: Job, remarks: Sequence[str], checks: Checks, linker: Linker) -> str:
     """Nothing of the user's is in the first two lines, where it could pass for a coding declaration."""
     target = f"{getattr(job.module, '__name__', '')}:{job.dotted}"
     notes = [f"adjoint export {target} {job.options}".strip()]
@@ -152,7 +149,4 @@ def _header(job: Job, generated: str, checks: Checks, linker: Linker) -> str:
         for note in notes
         for line in textwrap.wrap(note, text.WIDTH - 2, subsequent_indent="  ")
     ]
-    remarks = [
-        line for line in generated.split("\n") if line[:1] == "#" and not line.startswith("# Supplied")
-    ]
-    return "\n".join([files.FIRST_LINE, "#", *lines, *remarks])
+    return "\n".join([files.FIRST_LINE, "#", *lines, *map(comment_text, remarks)])

@@ -11,22 +11,27 @@ import inspect
 import itertools
 import operator
 import sys
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from types import FunctionType, ModuleType
 from typing import Any
+
+import numpy as np
 
 from adjoint.export import helpers
 from adjoint.export.linker import is_from_library, is_importable, is_library, lookup
 from adjoint.frontend.callees import Derived, is_jitted
 from adjoint.ir.guards import Argument, Check, Constant, Read, Source
-from adjoint.ir.nodes import Atom, Const, Effect, Op, Var, is_name, uses, walk
+from adjoint.ir.nodes import Atom, Const, Effect, Op, Pack, Var, definitions, is_name, operands_of, uses, walk
+from adjoint.ir.types import SINGLES, Number, Seq
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.runtime.modules import defining_module
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.entry import Program
 
-Step = tuple[Any, bool]
+Step = tuple[Hashable, bool]
 """A key, and whether it is an attribute."""
+NARROW_FLOATS = SINGLES | {np.float16}
 CHANGES = (setattr, operator.setitem, list.append)
 PARTS_OF_CODE = ("__defaults__", "__kwdefaults__", "__closure__", "__func__")
 
@@ -49,18 +54,18 @@ class Place:
     def is_users(self) -> bool:
         return self.root is None or (isinstance(self.root, ModuleType) and not is_library(self.root))
 
-    def part(self, key: Any, is_attribute: bool) -> Place:
+    def part(self, key: Hashable, is_attribute: bool) -> Place:
         if (key, is_attribute) not in self.parts:
-            value = getattr(self.value, key) if is_attribute else self.value[key]
+            value = getattr(self.value, str(key)) if is_attribute else self.value[key]
             self.parts[key, is_attribute] = self._part(value, key, is_attribute)
         return self.parts[key, is_attribute]
 
-    def _part(self, value: Any, key: Any, is_attribute: bool) -> Place:
+    def _part(self, value: object, key: Hashable, is_attribute: bool) -> Place:
         if isinstance(self.value, Derived) and key == "function":
             return Place(value, self.root, (*self.steps, ("__wrapped__", True)), self.is_code)
         if helpers.is_ours(defining_module(type(self.value))) and not self.is_argument:
             return locate(value)  # the attributes of our objects may be renamed
-        if isinstance(self.value, ModuleType) and self.is_users and is_from_library(value, key):
+        if isinstance(self.value, ModuleType) and self.is_users and is_from_library(value, str(key)):
             return Place(value, None, ((key, True),), is_code=True)
         is_fixed = value is None or type(value) in (bool, int, float, str) or _is_function(value)
         if self.is_argument:
@@ -77,7 +82,7 @@ class Place:
             )
         return Place(value, self.root, (*self.steps, (key, is_attribute)), is_code)
 
-    def text(self, root: str, spell: Any = repr) -> str:
+    def text(self, root: str, spell: Callable[[object], str] = repr) -> str:
         for key, is_attribute in self.steps:
             if not is_attribute:
                 root = f"{root}[{spell(key)}]"
@@ -97,28 +102,35 @@ class Place:
         return self.text(str(root), lambda key: "getattr" if key is getattr else repr(key)).lstrip(".")
 
 
-def _is_ours(value: Any) -> bool:
+def _is_ours(value: object) -> bool:
     return helpers.is_ours(defining_module(type(value)))
 
 
-def _is_function(value: Any) -> bool:
+def _is_function(value: object) -> bool:
     return inspect.isroutine(value) or inspect.isclass(value) or is_jitted(value) or _is_ours(value)
 
 
-def reach(module: Any, dotted: str) -> Place:
+def _is_narrow(atom: Atom) -> bool:
+    if isinstance(atom, Pack):
+        return any(map(_is_narrow, atom.items))
+    typ = atom.type.item if isinstance(atom.type, Seq) else atom.type
+    return isinstance(typ, Number) and not typ.scalars.isdisjoint(NARROW_FLOATS)
+
+
+def reach(module: object, dotted: str) -> Place:
     place = locate(module)
     for name in dotted.split("."):
         place = place.part(name, True)
     return place
 
 
-def locate(value: Any) -> Place:
+def locate(value: object) -> Place:
     """Where to find a module, class or function that the specialiser knew by identity."""
     if is_importable(value):
         return Place(value, value, is_code=is_library(value))
     module = sys.modules.get(getattr(value, "__module__", None))  # type: ignore[arg-type]
     name = getattr(value, "__qualname__", "")
-    if is_importable(module) and not helpers.is_ours(module.__name__):  # type: ignore[union-attr]
+    if is_importable(module) and not helpers.is_ours(module.__name__):
         for dotted in (
             name,
             *(f"{name}.{inner}" for inner in ("py_func", "fget", "__func__", "__wrapped__")),
@@ -141,9 +153,10 @@ class Outside:
         """The arrays, containers, objects and modules that it changes."""
         self.changeable: list[Place] = []
         """Those too that it changes at once, and the random generators that it draws from."""
+        self.has_narrow_floats = False
         self._roots: dict[int, Place] = {}
 
-    def root(self, value: Any) -> Place:
+    def root(self, value: object) -> Place:
         return self._roots.get(id(value)) or self._roots.setdefault(id(value), locate(value))
 
     def adapt(self, program: Program, externals: Externals) -> None:
@@ -156,6 +169,10 @@ class Outside:
         self.written = [self.places[leaf.source] for leaf in program.written]
         self.changeable = [*map(self.place_of, externals.changeable())]
         self._lift(program, externals)
+        body = program.function.body
+        operands = [x for stmt in walk(body) for x in operands_of(stmt)]
+        atoms = [*(leaf.var for leaf in self.leaves), *definitions(body), *operands, *body.outs]
+        self.has_narrow_floats = any(map(_is_narrow, atoms))
 
     def place_of(self, source: Source) -> Place:
         if isinstance(source, Read):

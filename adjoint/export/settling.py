@@ -1,4 +1,4 @@
-"""How an exported module looks into a tie. It is copied in, with the parts of `api/ties` that it uses."""
+"""How an exported module looks into a tie. It is copied in, with the parts of `ties/` that it uses."""
 
 from __future__ import annotations
 
@@ -22,13 +22,13 @@ from adjoint.ties.watch import is_finite
 
 Result = tuple[Any, Any]
 """f's value, or None if it is not computed apart; and the derivative."""
-Run = Callable[[Any, Any], Result]
+Run = Callable[[tuple[object, ...], Sequence[object]], Result]
 """It takes the generated code's arguments, and its seeds."""
-Call = tuple[Any, Any, Any]
+Call = tuple[tuple[object, ...], Sequence[object], Any]
 """Those two, and what f has changed as it was before."""
 
 
-def note_tie(kind: Tie, place: str, tied: Any = True) -> None:
+def note_tie(kind: Tie, place: str, tied: int | np.ndarray | np.generic = True) -> None:
     count = int(tied if isinstance(tied, (int, np.integer)) else np.count_nonzero(tied))
     if count and (tally := TALLY.get()) is not None:
         tally[kind, place] = tally.get((kind, place), 0) + count
@@ -42,7 +42,7 @@ def refusal(cause: str, way_out: str, places: Sequence[str]) -> Unsupported:
     return Unsupported("\n".join([cause, *(f"  {place}" for place in places[-1:]), f"Way out: {way_out}"]))
 
 
-def not_needed(*args: Any) -> NoReturn:
+def not_needed(*args: object) -> NoReturn:
     """Stands for the check of a kind of tie that this module cannot meet."""
     raise AssertionError
 
@@ -67,7 +67,7 @@ class Snapshot:
 
     has_hidden_state = False
 
-    def __init__(self, *objects: Any) -> None:
+    def __init__(self, *objects: object) -> None:
         self.states: list[tuple[Any, Any]] = []
         self.add(*objects)
 
@@ -77,11 +77,11 @@ class Snapshot:
 
     leaves_traces = has_state
 
-    def add(self, *objects: Any) -> None:
+    def add(self, *objects: object) -> None:
         holders = [Globals(vars(x), set(vars(x))) if isinstance(x, types.ModuleType) else x for x in objects]
         self.states[:0] = [(holder, read(holder)) for holder in holders]
 
-    def keep(self, args: Any) -> None:
+    def keep(self, args: tuple[object, ...]) -> None:
         """For a pullback, by whose time the caller may have changed any of these."""
         self.add(*(x for x in trees.leaves(args) if isinstance(x, np.ndarray)))
         trees.map_leaves(lambda x: x, args, lambda container, _: self.add(container))
@@ -127,7 +127,9 @@ class Overflows(NamedTuple):
     exact: Run
     """In this form that product is 0."""
 
-    def answer(self, args: Any, seeds: Any = (), before: Any = UNCHANGED) -> Result:
+    def answer(
+        self, args: tuple[object, ...], seeds: Sequence[object] = (), before: Snapshot | Unchanged = UNCHANGED
+    ) -> Result:
         result = self.plain(args, seeds)
         return result if is_finite(result[1]) else self.settled((args, seeds, before), result, Tally())
 
@@ -156,7 +158,9 @@ class Ties(NamedTuple):
     tangent: Run | None = None
     """Forward mode, which tells whether a search has lost a part of the slope. It gives a Jacobian's value too."""
 
-    def answer(self, args: Any, seeds: Any = (), before: Any = UNCHANGED) -> Result:
+    def answer(
+        self, args: tuple[object, ...], seeds: Sequence[object] = (), before: Snapshot | Unchanged = UNCHANGED
+    ) -> Result:
         result, tally = watched(self.plain, args, seeds, is_nested=self.is_nested)
         if tally or not is_finite(result[1]):
             return self.settled((args, seeds, before), result, tally)
@@ -174,7 +178,7 @@ class Ties(NamedTuple):
         return found if self.is_nested else (result[0], found)
 
 
-def watched(function: Any, *args: Any, is_nested: bool = False) -> tuple[Any, Tally]:
+def watched(function: Callable[..., Any], *args: object, is_nested: bool = False) -> tuple[Any, Tally]:
     token = TALLY.set(tally := Tally())
     tally.is_nested = is_nested
     try:
@@ -188,14 +192,14 @@ class Question(NamedTuple):
 
     ties: Ties
     point: Point
-    seeds: Any
-    before: Any
+    seeds: Sequence[object]
+    before: Snapshot | Unchanged
 
     def probe(self, is_exact: bool) -> Answer:
         run: Any = self.ties.plain if self.ties.may_probe_plain and not is_exact else self.ties.exact
         return self.compared(*run(self.point.nudged(None).args, self.seeds))
 
-    def compared(self, value: Any, derivative: Any) -> Answer:
+    def compared(self, value: Any, derivative: object) -> Answer:
         ties, point = self.ties, self.point
         if ties.is_nested:
             return Answer(None, (value, derivative))
@@ -216,25 +220,27 @@ class Question(NamedTuple):
     def position(self, point: Point) -> str:
         """For a tie that only a product has noted. The exact form knows the line of an infinite slope."""
         with setting(PROBE, Probe(places={})):
-            _, tally = watched(self.ties.exact, point.args, self.seeds)
+            _, tally = watched(self.ties.exact, point.args, self.seeds)  # type: ignore[arg-type]
         return next((place for _, place in tally if isinstance(place, str)), self.ties.place)
 
 
-def seeds_along(direction: Any, *paths: tuple[Any, ...]) -> list[Any]:
+def seeds_along(direction: list[object], *paths: tuple[Any, ...]) -> list[Any]:
     return [seed(direction, direction, "the direction", *path) for path in paths]
 
 
 class Linearised:
     """The run of a primal, whose pullback may be called when the arguments have long been changed."""
 
-    def __init__(self, forms: Overflows | Ties, primal: Any, args: Any, before: Snapshot) -> None:
+    def __init__(
+        self, forms: Overflows | Ties, primal: Callable[..., Any], args: tuple[object, ...], before: Snapshot
+    ) -> None:
         self.forms, self.args, self.before = forms, args, before
         self.returned, self.tally = watched(primal, *args, is_nested=getattr(forms, "is_nested", False))
         self.value = trees.map_leaves(arrays.snapshot, self.returned[0])
         if self.tally:
             before.keep(args)
 
-    def settled(self, seeds: Any, derivative: Any) -> Any:
+    def settled(self, seeds: Sequence[object], derivative: object) -> Any:
         if not self.tally and is_finite(derivative):
             return derivative
         call, result = (

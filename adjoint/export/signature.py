@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from inspect import Parameter
 from typing import Any
@@ -14,8 +14,9 @@ from adjoint.export import standalone
 from adjoint.export.checks import is_freezable
 from adjoint.export.linker import Linker
 from adjoint.export.outside import Place
+from adjoint.frontend.callees import Args, Kwargs
 
-STARS: dict[Any, str] = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD: "**"}
+STARS: dict[int, str] = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD: "**"}
 
 
 @dataclass
@@ -94,7 +95,7 @@ class Signature:
             yield linker.call(standalone.expect, holds, repr(assumption))
 
 
-def is_immutable(value: Any) -> bool:
+def is_immutable(value: object) -> bool:
     return not isinstance(value, (np.ndarray, list, dict, set))
 
 
@@ -103,7 +104,9 @@ def has_literal(parameter: Parameter) -> bool:
     return is_freezable(default) and all(map(is_immutable, default if type(default) is tuple else [default]))
 
 
-def candidates(f: Any, args: Any, kwargs: Any, chosen: set[str], are_assumed: bool) -> Iterator[Signature]:
+def candidates(
+    f: Callable[..., object], args: Args, kwargs: Kwargs, chosen: set[str], are_assumed: bool
+) -> Iterator[Signature]:
     """The ways to compile an example, best first.
 
     A default that is passed as an argument can be overridden. One that is left alone is compiled in, which

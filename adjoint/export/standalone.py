@@ -7,6 +7,7 @@ import inspect
 import operator
 import os
 import sys
+from types import FunctionType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -33,54 +34,56 @@ def mismatch(problem: str) -> NoReturn:
     refuse(problem, "pass what this module was exported for, or export it again with another --example.")
 
 
-def describe(x: Any) -> str:
+def describe(x: object) -> str:
     if type(x) is np.ndarray:
         return f"a {x.ndim}-dimensional array of {x.dtype}"
     return repr(x) if x is None or type(x) in (bool, str) else f"of type {type(x).__name__}"
 
 
-def expect(holds: Any, assumption: str) -> None:
+def expect(holds: object, assumption: str) -> None:
     if not holds:
         mismatch(f"this derivative holds only if {assumption}")
 
 
-def is_same(x: Any, y: Any) -> bool:
+def is_same(x: object, y: object) -> bool:
     return type(x) is type(y) and x == y
 
 
-def expect_equal(x: Any, name: str, wanted: Any) -> None:
+def expect_equal(x: object, name: str, wanted: object) -> None:
     if x != wanted:
         mismatch(f"{name} must be {wanted!r}, but is {x!r}")
 
 
-def expect_same(x: Any, name: str, wanted: Any) -> None:
+def expect_same(x: object, name: str, wanted: object) -> None:
     if x is not wanted:
         found = getattr(x, "__name__", None) or (repr(x) if type(x) is type(wanted) else describe(x))
         mismatch(f"{name} must be {getattr(wanted, '__name__', repr(wanted))}, but is {found}")
 
 
-def expect_type(x: Any, name: str, *classes: type) -> None:
+def expect_type(x: object, name: str, *classes: type) -> None:
     if type(x) not in classes:
         mismatch(f"{name} must be of type {classes[0].__name__}, but is {describe(x)}")
 
 
-def expect_list(x: Any, name: str, *classes: type) -> None:
+def expect_list(x: list[object], name: str, *classes: type) -> None:
     if not x or not set(map(type, x)).issubset(classes):
         mismatch(f"{name} must hold one or more items, all of type {classes[0].__name__}")
 
 
-def expect_array(x: Any, name: str, dtype: Any, ndim: int | None = None) -> None:
+def expect_array(x: object, name: str, dtype: type | str, ndim: int | None = None) -> None:
     if type(x) is not np.ndarray or x.dtype != dtype or ndim not in (None, x.ndim):
         rank = "an" if ndim is None else f"a {ndim}-dimensional"
         mismatch(f"{name} must be {rank} array of {np.dtype(dtype)}, but is {describe(x)}")
 
 
-def expect_number(x: Any, name: str, *dtypes: type) -> None:
+def expect_number(x: object, name: str, *dtypes: type) -> None:
     if (x.dtype if type(x) is np.ndarray else type(x)) not in dtypes:
         mismatch(f"{name} must be a {dtypes[0].__name__} or an array of them, but is {describe(x)}")
 
 
-def expect_function(x: Any, name: str, module: str, definition: str, line: int | None = None) -> None:
+def expect_function(
+    x: FunctionType, name: str, module: str, definition: str, line: int | None = None
+) -> None:
     code, home = x.__code__, x.__globals__ is getattr(loaded(module), "__dict__", None)
     if not home or code.co_qualname != definition or line not in (None, code.co_firstlineno):
         mismatch(f"{name} must be {module}.{definition}, whose code was compiled in")
@@ -98,11 +101,11 @@ def as_floats(x: Any) -> Any:
     return float(x) if type(x) is int else x
 
 
-def as_int(x: Any) -> Any:
+def as_int(x: object) -> Any:
     return int(x) if type(x) is np.int64 else x
 
 
-def as_numpy(x: Any) -> Any:
+def as_numpy(x: object) -> Any:
     """Python's floats as NumPy's."""
     if type(x) is tuple:
         return tuple(map(as_numpy, x))
@@ -111,7 +114,7 @@ def as_numpy(x: Any) -> Any:
     return np.float64(x) if type(x) is float else x
 
 
-def unit(result: Any) -> Any:
+def unit(result: np.ndarray | np.generic | complex) -> Any:
     """The cotangent that a gradient starts from."""
     if np.ndim(result):
         refuse(f"a gradient needs a scalar result, not {describe(result)}", "export it with --mode vjp.")
@@ -119,7 +122,7 @@ def unit(result: Any) -> Any:
     return np.asarray(one) if isinstance(result, np.ndarray) else one
 
 
-def outline(x: Any) -> Any:
+def outline(x: object) -> Any:
     """Containers as they are now, whatever the caller does to them later."""
     if isinstance(x, dict):
         return {key: outline(item) for key, item in x.items()}
@@ -152,7 +155,7 @@ def seed(like: Any, given: Any, name: str, *path: Any) -> Any:
 
 def loaded(name: str) -> Any:
     """The module of this name, if the program has imported it or is running it as a script."""
-    module: Any = sys.modules.get(name)
+    module = sys.modules.get(name)
     if module is None:
         main = sys.modules.get("__main__")
         script = os.path.basename(getattr(main, "__file__", None) or "")
@@ -165,7 +168,7 @@ def imported(name: str) -> Any:
     return loaded(name) or importlib.import_module(name)
 
 
-def default_of(module: Any, function: str, parameter: str) -> Any:
+def default_of(module: object, function: str, parameter: str) -> Any:
     return inspect.signature(operator.attrgetter(function)(module)).parameters[parameter].default
 
 
@@ -180,5 +183,5 @@ class LazyModule:
             raise AttributeError(attribute)
         return getattr(imported(self.__name__), attribute)
 
-    def __setattr__(self, attribute: str, value: Any) -> None:
+    def __setattr__(self, attribute: str, value: object) -> None:
         setattr(imported(self.__name__), attribute, value)

@@ -5,32 +5,37 @@ from __future__ import annotations
 import ast
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 WIDTH = 110
 Span = tuple[int, int, int, int]
 
 
-def span_of(node: Any) -> Span:
+def span_of(node: ast.expr | ast.stmt) -> Span:
+    assert node.end_lineno is not None and node.end_col_offset is not None
     return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
 
 
-def edited(text: str, edits: Iterable[tuple[Span, str]]) -> str:
-    """The spans must not overlap. As in `ast`, columns count bytes."""
+def name_span(stmt: ast.FunctionDef | ast.ClassDef) -> Span:
+    """Where the name is, in a definition at top level."""
+    start = len("def " if isinstance(stmt, ast.FunctionDef) else "class ")
+    return stmt.lineno, start, stmt.lineno, start + len(stmt.name.encode())
+
+
+def edited(text: str, edits: Iterable[tuple[Span, str]], within: Span | None = None) -> str:
+    """The text, or a part of it, with these changes. They must not overlap. As in `ast`, columns count bytes."""
     data, starts = text.encode(), [0]
     for line in data.split(b"\n"):
         starts.append(starts[-1] + len(line) + 1)
-    pieces, done = [], 0
-    for (line_number, column, last_line, last_column), new in sorted(edits):
-        pieces += [data[done : starts[line_number - 1] + column], new.encode()]
-        done = starts[last_line - 1] + last_column
-    return b"".join([*pieces, data[done:]]).decode()
 
+    def offsets(span: Span) -> tuple[int, int]:
+        return starts[span[0] - 1] + span[1], starts[span[2] - 1] + span[3]
 
-def renamed(code: str, old: str, new: str) -> str:
-    """With another name for a top-level function."""
-    edits = [(span_of(x), new) for x in ast.walk(ast.parse(code)) if isinstance(x, ast.Name) and x.id == old]
-    return f"\n{edited(code, edits)}".replace(f"\ndef {old}(", f"\ndef {new}(")
+    pieces, (done, last) = [], offsets(within) if within else (0, len(data))
+    for span, new in sorted(edits):
+        start, end = offsets(span)
+        pieces += [data[done:start], new.encode()]
+        done = end
+    return b"".join([*pieces, data[done:last]]).decode()
 
 
 def names_in(tree: ast.AST) -> set[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import os
 from collections.abc import Iterator
@@ -11,7 +10,6 @@ from types import ModuleType
 
 import numpy as np
 
-from adjoint.backends.python.module import Module
 from adjoint.driver import arguments
 from adjoint.errors import Position, Refusal
 from adjoint.export import settling, standalone, text
@@ -19,6 +17,7 @@ from adjoint.export.checks import Checks
 from adjoint.export.compiling import MATRICES, Compiled, Job, compile_variant
 from adjoint.export.linker import Linker
 from adjoint.export.outside import Place
+from adjoint.export.relinking import WriteCall, own_names, relinked
 from adjoint.runtime import ties
 from adjoint.runtime.ties import NOTES, Tie
 from adjoint.ties.neighbours import Neighbours
@@ -75,8 +74,7 @@ class Variants:
     def names(self) -> set[str]:
         """Their variables, which must hide no global."""
         modules = [x.version.module for x in (self.probe, self.tangent) if x and x.version.module]
-        found = [text.names_in(ast.parse(x.body)) - x.bindings.keys() for x in modules]
-        return {"run", "direction"}.union(*found)
+        return {"run", "direction"}.union(*map(own_names, modules))
 
 
 class Section:
@@ -104,24 +102,16 @@ class Section:
         with self.apart():
             return self.linker.spell(value)
 
-    def linked(self, code: str, module: Module) -> str:
-        """Generated code, in which each note also says where its test is."""
-        first, edits = module.header.count("\n"), []
-        for node in ast.walk(ast.parse(code)):
-            note = module.bindings.get(getattr(getattr(node, "func", None), "id", ""))
-            if isinstance(node, ast.Call) and id(note) in KINDS:
-                where = module.lines.get(first + node.lineno)
-                tied = [f"{ast.get_source_segment(code, x)}" for x in node.args]
-                tied = (
-                    [f"{self.spell(ties.ends_early)}({tied[0]})"] if note is ties.note_convergence else tied
-                )
-                kind, place = (
-                    f"{self.spell(Tie)}.{KINDS[id(note)].name}",
-                    place_of(where) if where else self.place,
-                )
-                call = text.bracketed(f"{self.spell(settling.note_tie)}(", [kind, repr(place), *tied], ")")
-                edits.append((text.span_of(node), call.replace("\n", "\n" + " " * node.col_offset)))
-        return text.edited(code, edits)
+    def located_note(self, note: object, where: Position | None) -> WriteCall | None:
+        """In exported code, each note of a tie also says where its test is."""
+        if id(note) not in KINDS:
+            return None
+        ends_early = self.spell(ties.ends_early) if note is ties.note_convergence else None
+        first = [f"{self.spell(Tie)}.{KINDS[id(note)].name}", repr(place_of(where) if where else self.place)]
+        opening = f"{self.spell(settling.note_tie)}("
+        return lambda tied: text.bracketed(
+            opening, [*first, *([f"{ends_early}({tied[0]})"] if ends_early else tied)], ")"
+        )
 
     def before(self, always: bool = False) -> list[str]:
         """The expression that keeps what f is about to change, if f has effects."""
@@ -154,11 +144,13 @@ class Section:
         """Under names of its own."""
         version, module = variant.version, variant.version.module
         assert module is not None
-        code = self.checks.relinked(self.linked(module.body, module), module.bindings)
-        for part in dict.fromkeys((version.primal, version.pullback)):
-            new = self.linker.unique(f"{part.__name__}_{label}")
-            code, part.__name__ = text.renamed(code, part.__name__, new), new
-        return code.strip("\n")
+        parts = dict.fromkeys((version.primal, version.pullback))
+        renamed = {
+            name: self.linker.unique(f"{name}_{label}") for name in dict.fromkeys(x.__name__ for x in parts)
+        }
+        for part in parts:
+            part.__name__ = renamed[part.__name__]
+        return relinked(module, self.checks.spell_global, renamed, self.located_note)
 
     def text(self, plain: str, exact: str | None, parts: list[str], has_aux: bool) -> list[str]:
         """`plain` and `exact` name the functions that run the two forms."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from adjoint.analysis.aliasing import has_memory
@@ -152,11 +152,11 @@ def _load(name: str, place: ast.AST) -> ast.expr:
     return ast.Name(name, ast.Load(), **_position(place))
 
 
-def with_assertions(text: str, marked: list[ast.stmt]) -> tuple[ast.Module, dict[str, Any]]:
+def with_assertions(text: str, marked: Sequence[ast.FunctionDef]) -> tuple[ast.Module, dict[str, Any]]:
     """The tree of a module whose first functions a `MarkingEmitter` has written, and the names that it needs."""
     tree, asserter = ast.parse(text), Asserter()
     for own, function in zip(marked, tree.body):
-        assert isinstance(own, ast.FunctionDef) and isinstance(function, ast.FunctionDef)
+        assert isinstance(function, ast.FunctionDef)
         at = _position(function.body[0])
         start = ast.Assign([ast.Name(SEEN, ast.Store(), **at)], ast.Dict([], [], **at), **at)
         function.body = [start, *asserter.visit_all(own.body, function.body)]

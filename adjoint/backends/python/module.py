@@ -42,8 +42,12 @@ class Module:
     origins: Sequence[Position | None] = ()
     """What each of the `operations_in` the text stands for. One line may fold several of the user's."""
     is_general: bool = False
-    marked: list[ast.stmt] | None = None
-    """The functions as they were emitted, where they are to be run with assertions."""
+    functions: Sequence[ast.FunctionDef] = ()
+    """The trees that `body` was printed from."""
+    is_checked: bool = False
+    """Whether those are marked, so as to be run with assertions."""
+    notes: Sequence[str] = ()
+    """What the header's comments say of the code."""
     pullbacks: frozenset[str] = frozenset()
     """The names of the functions that are pullbacks."""
     appendix: Appendix | None = None
@@ -78,7 +82,7 @@ def print_module(
     symbols = Symbols(name for function in functions for name in _hints(function))
     for function in functions:
         function.name = symbols.unique(function.name)
-    trees: list[ast.stmt] = []
+    trees: list[ast.FunctionDef] = []
     is_general = functions[0].nests_calls
     is_checked = is_strict() and not is_general
     for function in functions:
@@ -90,10 +94,21 @@ def print_module(
     kernels = appendix(symbols) if appendix else None
     parts = kernels.definitions(lambda value: ast.unparse(symbols.refer(value)), str) if kernels else []
     header = "\n".join([*map(comment_text, notes), *symbols.header()])
-    body, lines = to_source(trees, header.count("\n") + 1)
+    body, lines = to_source([*trees], header.count("\n") + 1)
     origins = [getattr(node, "origin", None) for node in operations_in(trees)]
-    marked, pullbacks = trees if is_checked else None, frozenset(f.name for f in functions if f.is_pullback)
+    pullbacks = frozenset(f.name for f in functions if f.is_pullback)
     after = "".join(f"\n\n{part}\n" for part in parts)
     return Module(
-        header, body, symbols.bindings, lines, origins, is_general, marked, pullbacks, kernels, after
+        header,
+        body,
+        symbols.bindings,
+        lines,
+        origins,
+        is_general,
+        trees,
+        is_checked,
+        notes,
+        pullbacks,
+        kernels,
+        after,
     )

@@ -11,7 +11,7 @@ import logging
 import operator
 import random
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -91,7 +91,7 @@ class Leaf:
 
 @dataclass
 class Externals:
-    is_active: Callable[[Any], bool] | None
+    is_active: Callable[[object], bool] | None
     """At run time, for a call made by general code. At top level the request says what is active."""
     oversized: set[object] = field(default_factory=set)
     """The blocks that are too large to inline. For a call made by general code, some may be known already."""
@@ -125,12 +125,14 @@ class Externals:
         self.guard.sizes[var := owner.var()] = Given(Apply(len, owner.source), len(owner.value))
         return var
 
-    def on_entry(self, var: Var, function: Any, *args: Atom, effect: Effect = Effect.PURE) -> Var:
+    def on_entry(
+        self, var: Var, function: Callable[..., object], *args: Atom, effect: Effect = Effect.PURE
+    ) -> Var:
         """Computes `var` before the function has changed anything."""
         self.prologue.append(Op([var], function, list(args), {}, effect, None, True))
         return var
 
-    def root(self, value: Any) -> External:
+    def root(self, value: object) -> External:
         """An object that is known by identity, such as a module, whose parts may change."""
         if id(value) not in self.roots:
             self.roots[id(value)] = External(value, Constant(value), lambda: Const(value))
@@ -142,16 +144,21 @@ class Externals:
             self.roots[id(module_globals)] = self.root(module_of(module_globals))
         return self.roots[id(module_globals)]
 
-    def require_unpatched(self, owner: Any, name: str, value: Any) -> None:
+    def require_unpatched(self, owner: object, name: str, value: object) -> None:
         """A library's function is compiled in, but may have been patched by the next call."""
         root = self.root(owner)
         if isinstance(owner, types.ModuleType) and (name, "unpatched") not in root.parts:
-            root.parts[name, "unpatched"] = value
+            root.parts[name, "unpatched"] = Const(value)
             if is_name(name):
                 self.guard.require(Same(attribute(root.source, name), value))
 
     def part(
-        self, owner: External, key: Any, is_attribute: bool, hint: str | None = None, by_value: bool = False
+        self,
+        owner: External,
+        key: Hashable,
+        is_attribute: bool,
+        hint: str | None = None,
+        by_value: bool = False,
     ) -> Value:
         """An attribute or an item. `hint` is what to call it in the generated code."""
         if is_attribute and key in owner.slots:
@@ -160,13 +167,13 @@ class Externals:
                 raise NotStatic(f"{key!r} is not assigned alike on every path")
             return state
         if (key, is_attribute) not in owner.parts:
-            function = getattr if is_attribute else operator.getitem
+            function: Callable[..., object] = getattr if is_attribute else operator.getitem
             try:
                 value = function(owner.value, key)
             except (LookupError, AttributeError, ValueError, TypeError):
                 raise NotStatic(f"{key!r} is missing") from None
             source = self.guard.read(owner.source, key, is_attribute)
-            hint = hint or (key if is_name(key) and key[:2] != "__" else None)
+            hint = hint or (key if isinstance(key, str) and is_name(key) and key[:2] != "__" else None)
 
             def fetch(typ: Type) -> Var:
                 return self.on_entry(Var(typ, hint), function, owner.var(), Const(key), effect=Effect.VIEW)
@@ -175,7 +182,7 @@ class Externals:
         return owner.parts[key, is_attribute]
 
     def load(
-        self, value: Any, source: Source, fetch: Callable[[Type], Atom], by_value: bool = False
+        self, value: object, source: Source, fetch: Callable[[Type], Atom], by_value: bool = False
     ) -> Value:
         """`fetch` gives the value's operand. `by_value` compiles a number's value into the code."""
         cls, require = type(value), self.guard.require
@@ -184,7 +191,9 @@ class Externals:
         if value is None or value is ... or cls is bool or self.is_known_by_identity(value):
             require(Equal(source, value) if cls in BOUND else Same(source, value))
             return Const(value)
-        require(IsArray(source, value.dtype, value.ndim) if cls is np.ndarray else HasType(source, cls))
+        require(
+            IsArray(source, value.dtype, value.ndim) if type(value) is np.ndarray else HasType(source, cls)
+        )
         # `==` cannot check NaN, or the sign of a zero.
         is_nonzero_float = cls is float and value == value and value != 0.0
         if cls is str or (by_value and (cls is int or is_nonzero_float)):
@@ -205,7 +214,7 @@ class Externals:
         return self.objects[-1]
 
     @staticmethod
-    def is_known_by_identity(value: Any) -> bool:
+    def is_known_by_identity(value: object) -> bool:
         if (
             issubclass(type(value), BY_IDENTITY)
             or is_jitted(value)
@@ -216,7 +225,7 @@ class Externals:
         owner = getattr(value, "__self__", None) if type(value) in BOUND else False
         return owner is None or isinstance(owner, (types.ModuleType, np.random.RandomState, np.ufunc))
 
-    def leaf(self, value: Any, typ: Type, source: Source, fetch: Callable[[Type], Atom]) -> Value:
+    def leaf(self, value: object, typ: Type, source: Source, fetch: Callable[[Type], Atom]) -> Value:
         is_active = False
         if self.is_active is not None and is_inexact(typ):
             is_active = self.is_active(value)
