@@ -267,6 +267,40 @@ def test_writes_happen_once_and_aliases_are_refused(exported, example):
     assert_allclose(work, 1 + X)
 
 
+def test_a_check_with_no_message_of_its_own_is_quoted(exported):
+    text = """
+        import copy
+        from types import SimpleNamespace
+
+        def f(x, table, a, b):
+            scale = 2.0 if "k" in table else 3.0
+            scale *= 1.0 if hasattr(a, "extra") or a is b else 5.0
+            pair = copy.deepcopy([a.w, b.w])
+            return scale * np.sum(x * pair[0] * pair[1])
+    """
+    example = "np.ones(3), {'k': 1}, SimpleNamespace(w=np.ones(3)), SimpleNamespace(w=np.ones(3))"
+    out = exported(text, "--example", example)
+    a, b = SimpleNamespace(w=X.copy()), SimpleNamespace(w=X.copy())
+    assert_allclose(out.f_grad(X, {"k": 0}, a, b), 10 * X**2)
+    refuses(lambda: out.f_grad(X, {}, a, b), "'k' in table must be True, but is False")
+    refuses(lambda: out.f_grad(X, {"k": 0}, a, a), "must be False, but is True")
+    refuses(
+        lambda: out.f_grad(X, {"k": 0}, SimpleNamespace(w=X, extra=1), b), r"hasattr\(a, 'extra'\) must be"
+    )
+    refuses(lambda: out.f_grad(X, {"k": 0}, a, SimpleNamespace(w=a.w)), r"len\(set\(map\(id, \[a.w, b.w")
+
+
+@pytest.mark.parametrize(("term", "is_narrow"), [("x.astype('f4')", True), ("x  # not float32", False)])
+def test_numpys_float_passes_for_pythons_unless_there_are_narrower_ones(exported, term, is_narrow):
+    out = exported(
+        f"def f(x, c):\n    y = c * {term}\n    return np.sum(y)\n", "--example", "np.ones(3), 2.0"
+    )
+    if is_narrow:
+        refuses(lambda: out.f_grad(X, np.float64(2)), "c must be of type float")
+    else:
+        assert_allclose(out.f_grad(X, np.float64(2)), [2, 2, 2])
+
+
 def test_a_function_that_is_passed_must_be_the_one_compiled_in(exported):
     text = """
     def scaled(k):
