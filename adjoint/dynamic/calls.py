@@ -89,7 +89,7 @@ class Calls(metaclass=CarrierType):
         self.run: Callable[..., Any] = operator.call if outer is None else outer.apply
         """Does the actual computing. If this derivative is itself being differentiated, that one sees it all."""
         self.spells_out_tests: bool = outer is not None and outer.spells_out_tests
-        """Whether the comparisons inside `max` and its kin are applied one by one, for a listener to hear."""
+        """Whether the comparisons inside `max` and the like are applied one by one, for a listener to hear."""
         self.callees: list[tuple[Any, Any]] = [] if outer is None else outer.callees
         """The Python functions that are being followed, outermost first, with their arguments."""
         self.hearing: Hearing = Hearing() if outer is None else outer.hearing

@@ -192,7 +192,7 @@ class Application:
                     calls.add(x, calls.conjugate(d))
 
         for x in outputs:
-            calls.store.mark(x)
+            calls.store.set_active(x)
         calls.pending.append(pullback)
 
     def linearised(self, function: Any, args: Any, kwargs: Any, owner: Any) -> session.Pulled:

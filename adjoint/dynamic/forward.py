@@ -56,7 +56,7 @@ class Forward(Calls):
         return self.store.shadow(x) if isinstance(x, np.ndarray) else self.store.derivatives[id(x)]
 
     def put(self, x: Any, t: Any) -> None:
-        self.store.mark(x)
+        self.store.set_active(x)
         if np.iscomplexobj(t) and not np.iscomplexobj(x):
             t = self.run(np.real, t)
         if isinstance(x, np.ndarray):
@@ -106,7 +106,7 @@ class Forward(Calls):
 
     def assigned(self, array: np.ndarray, index: Any, value: Any) -> None:
         is_active = self.store.reaches(value)
-        self.store.mark(array)
+        self.store.set_active(array)
         for _ in self.each_direction():
             t = operands.as_number(self, self.tangent(value)) if is_active else 0
             if np.iscomplexobj(t) and not np.iscomplexobj(array):

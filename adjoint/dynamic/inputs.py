@@ -43,7 +43,7 @@ class Inputs:
             return x
         if not isinstance(x, np.ndarray):
             new = self.calls.distinct(x)
-            self.calls.store.mark(new)
+            self.calls.store.set_active(new)
         elif type(x) in (np.ndarray, np.memmap):
             new = self.calls.store.admit(x)
         else:

@@ -1,4 +1,4 @@
-"""Runs a loop nest of general code as a specialised callee, where it can be one."""
+"""Runs a loop of general code as a specialised callee, where it can be one."""
 
 from __future__ import annotations
 
@@ -16,22 +16,22 @@ PLAINLY = Request("call", ())
 
 
 @handles_instances(OutlinedLoop)
-def run_outlined_loop(calls: Calls, nest: OutlinedLoop, /, *args: Any) -> tuple[Any, ...] | None:
-    """The nest's outputs; or None if nothing has been done, and its general translation must run."""
+def run_outlined_loop(calls: Calls, outlined: OutlinedLoop, /, *args: Any) -> tuple[Any, ...] | None:
+    """The loop's outputs; or None if nothing has been done, and its general translation must run."""
     if not calls.may_specialise:
         return None
     for request in (calls.request, PLAINLY):
-        version, leaves = calls.find_version(nest, request, args, {})
+        version, leaves = calls.find_version(outlined, request, args, {})
         if version.has_derivative:
             break
-    if version.reason is not None or ((calls.catching or nest.is_tried) and not version.is_pure):
+    if version.reason is not None or ((calls.catching or outlined.is_tried) and not version.is_pure):
         return None
     inputs, written, generators = leaves
-    calls.before_version(version, nest, args, written)
+    calls.before_version(version, outlined, args, written)
     for k, array in enumerate(written if request is not PLAINLY else ()):
         if k not in version.exchanged or calls.store.is_active(array):
             calls.store.before_write(array)
-    arguments = version.arguments(nest, args, {})
+    arguments = version.arguments(outlined, args, {})
     before = None if version.is_pure or generators is None else Snapshot(written, generators)
     try:
         if request is PLAINLY:
@@ -55,7 +55,7 @@ def run_outlined_loop(calls: Calls, nest: OutlinedLoop, /, *args: Any) -> tuple[
 
 
 class Snapshot:
-    """What a nest changes as it goes. Its changes to objects wait for its end, so these must not get ahead."""
+    """What an outlined loop changes as it goes. Its changes to objects wait for its end, so these must not get ahead."""
 
     def __init__(self, arrays: Any, generators: list[Any]) -> None:
         self.steps = [*map(restorer, [*arrays, *GLOBAL_GENERATORS, *generators])]

@@ -74,7 +74,7 @@ def opaque(
 
 @contextlib.contextmanager
 def displaying(calls: Calls, shown: Any) -> Iterator[None]:
-    """Compiled code calls `__repr__` and its kin for us, so a number that they store has no derivative."""
+    """Compiled code calls `__repr__` and the like for us, so a number that they store has no derivative."""
     items = [item for x in shown for item in (x if type(x) in (list, tuple) else [x])]
     objects = [x for x in items if any(python_method(type(x), name) for name in DISPLAYS)]
     objects = [x for x in objects if trees.is_record_class(type(x)) and calls.store.reaches(x)]

@@ -54,8 +54,8 @@ def apply(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
         return calls.apply(f.__func__, f.__self__, *args, **kwargs)
     if cls is functools.partial:
         return calls.apply(f.func, *f.args, *args, **(f.keywords | kwargs))
-    for kind, handler in INSTANCE_HANDLERS.items():
-        if issubclass(cls, kind):
+    for base, handler in INSTANCE_HANDLERS.items():
+        if issubclass(cls, base):
             return handler(calls, f, *args, **kwargs)
     if callees.is_jitted(f):
         return HANDLERS[id(JITTED)](calls, f, *args, **kwargs)

@@ -162,7 +162,7 @@ class Reverse(Calls):
         """`take`, by the operation that made `x`, before which nothing can have known of it."""
         d = self.take(x)
         if self.is_last and getattr(x, "base", None) is None:
-            self.store.marked.pop(id(x), None)
+            self.store.active.pop(id(x), None)
         return d
 
     def take_dense(self, x: Any) -> Any:
@@ -189,7 +189,7 @@ class Reverse(Calls):
                     values[k] = operands.snapshot(self, value)
         kwargs = {name: operands.snapshot(self, value) for name, value in kwargs.items()}
         for result in results:
-            self.store.mark(result)
+            self.store.set_active(result)
         self.pending.append(
             partial(self._pull_primitive, rule, operands.outline(ans), targets, values, kwargs)
         )
@@ -220,7 +220,7 @@ class Reverse(Calls):
             self.add(target, share)
 
     def gathered(self, result: Any, array: np.ndarray, index: Any) -> None:
-        self.store.mark(result)
+        self.store.set_active(result)
         self.pending.append(partial(self._pull_gather, result, array, operands.snapshot(self, index)))
 
     def _pull_gather(self, result: Any, array: np.ndarray, index: Any) -> None:
@@ -234,7 +234,7 @@ class Reverse(Calls):
 
     def assigned(self, array: np.ndarray, index: Any, value: Any) -> None:
         source = operands.outline(value) if self.store.reaches(value) else None
-        self.store.mark(array)
+        self.store.set_active(array)
         self.pending.append(partial(self._pull_write, array, operands.snapshot(self, index), source))
 
     def _pull_write(self, array: np.ndarray, index: Any, source: Any) -> None:
@@ -256,7 +256,7 @@ class Reverse(Calls):
                 raise refusal
 
         for result in results:
-            self.store.mark(result)
+            self.store.set_active(result)
         self.pending.append(pullback)
 
     def run_general(self, function: types.FunctionType, values: list[Any]) -> Any:
@@ -276,7 +276,7 @@ class Reverse(Calls):
         result, saved = version.primal(*arguments)
         outputs = [*map(operands.outline, self.outputs_of(version, result, written))]
         for output in trees.leaves(outputs):
-            self.store.mark(output)
+            self.store.set_active(output)
         self.pending.append(
             partial(self._pull_version, version, [saved], [*map(operands.outline, inputs)], outputs)
         )

@@ -55,7 +55,7 @@ def follow_rule(calls: Calls, rule: Rule, f: Any, args: Any, kwargs: dict[str, A
     reaches = calls.store.reaches
     if not kwargs and type(rule) is Primitive and len(args) == len(rule.partials):
         if PLAIN.issuperset(map(type, args)) and all(rule.partials):  # the commonest case needs no checks
-            is_active = not calls.store.marked.keys().isdisjoint(map(id, args))
+            is_active = not calls.store.active.keys().isdisjoint(map(id, args))
             return calls.primitive(rule, f, list(args), kwargs) if is_active else calls.run(f, *args)
     args, kwargs = options.out_by_keyword(f, args, kwargs)
     has_options = options.has_options(f, args, kwargs)

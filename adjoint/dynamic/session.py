@@ -31,7 +31,7 @@ def _run(
                 raise calls.failure
             for leaf in trees.leaves(value) if calls.store.stale else ():
                 calls.store.is_active(leaf)  # refuses a stale one
-            calls.store.stale, calls.store.twins = set(), {}
+            calls.store.stale, calls.store.copies = set(), {}
     finally:
         inputs.write_back()
     return value

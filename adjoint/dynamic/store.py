@@ -50,14 +50,14 @@ class Sealed:
 
 class Store:
     def __init__(self) -> None:
-        self.marked: dict[int, Any] = {}
+        self.active: dict[int, Any] = {}
         """The active scalars, texts and buffers. Holding them keeps their identities from being reused."""
         self.derivatives: dict[int, Any] = {}
         self._token, self._has_text = object(), False
         self._inputs: dict[int, list[np.ndarray]] = {}
         self._original_of: dict[int, np.ndarray] = {}
         self._written: list[np.ndarray] = []
-        self.twins: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
+        self.copies: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
         self.stale: set[int] = set()
         self._spoilt: dict[int, list[np.ndarray]] = {}
         """The parts of those buffers that are stale."""
@@ -78,26 +78,26 @@ class Store:
             x = base
         return x
 
-    def mark(self, x: Any) -> None:
+    def set_active(self, x: Any) -> None:
         x = self.root(x) if isinstance(x, np.ndarray) else x
-        self.marked[id(x)] = x
+        self.active[id(x)] = x
         self._has_text |= type(x) is str
 
     def set_text_active(self, result: object) -> None:
         for text in result if isinstance(result, (list, tuple)) else [result]:
             if isinstance(text, (str, bytes)) and text:
-                self.mark(text)
+                self.set_active(text)
 
     def is_active(self, x: Any) -> bool:
         """For a scalar, an array or a text."""
         if not isinstance(x, np.ndarray):
-            return id(x) in self.marked
+            return id(x) in self.active
         root = id(x if x.base is None else self.root(x))
-        if root in self.stale and any(np.shares_memory(x, twin) for twin in self._spoilt[root]):
+        if root in self.stale and any(np.shares_memory(x, copy) for copy in self._spoilt[root]):
             refuse(*STALE_COPY)
         if root in self._inputs and self._is_second_name(x, root):
             return True
-        return root in self.marked and x.dtype.kind in "fc"
+        return root in self.active and x.dtype.kind in "fc"
 
     # An input may also be a global, or another argument. Only the differentiated name has the derivative.
 
@@ -106,7 +106,7 @@ class Store:
         alias = np.asarray(Alias(array, self._token))
         self._inputs.setdefault(id(self.root(array)), []).append(array)
         self._original_of[id(alias)] = array
-        self.mark(alias)
+        self.set_active(alias)
         return alias
 
     def original(self, x: Any) -> Any:
@@ -118,21 +118,21 @@ class Store:
             refuse(SHARED_INPUT, SHARED_WAY_OUT)
         return x.dtype.kind in "fc" and any(np.shares_memory(x, array) for array in self._inputs[root])
 
-    # `hook` and its kin return their argument, but need a copy to hang another derivative on.
+    # `hook` and the like return their argument, but need a copy to hang another derivative on.
 
     def note_copies(self, original: np.ndarray, copy: np.ndarray) -> None:
         for a, b in ((original, copy), (copy, original)):
-            self.twins.setdefault(id(self.root(a)), []).append((a, b))
+            self.copies.setdefault(id(self.root(a)), []).append((a, b))
 
     def invalidate_copies(self, written: np.ndarray) -> None:
         """The program means a write to reach both, so the other one must not be read again."""
-        for array, twin in self.twins.get(id(self.root(written)), ()):
+        for array, copy in self.copies.get(id(self.root(written)), ()):
             if np.shares_memory(written, array):
-                if id(self.root(twin)) in self._original_of:  # the caller will read it
+                if id(self.root(copy)) in self._original_of:  # the caller will read it
                     refuse(*STALE_COPY)
-                self.stale.add(root := id(self.root(twin)))
+                self.stale.add(root := id(self.root(copy)))
                 spoilt = self._spoilt.setdefault(root, [])
-                spoilt += [] if any(twin is other for other in spoilt) else [twin]
+                spoilt += [] if any(copy is other for other in spoilt) else [copy]
 
     def before_write(self, x: np.ndarray) -> None:
         self.invalidate_copies(x)
@@ -185,7 +185,7 @@ class Store:
             x = work.pop()
             cls = type(x)
             if cls is float or cls is str or cls is np.float64:
-                if id(x) in self.marked:
+                if id(x) in self.active:
                     return True
             elif cls is int or x is None or id(x) in seen:
                 continue
@@ -196,7 +196,7 @@ class Store:
                     seen.add(id(x))
                     items = x.ravel().tolist()
                     work += items if self._has_text or set(map(type, items)) - {str, int} else ()
-            elif id(x) in self.marked or type(cls) is CarrierType:
+            elif id(x) in self.active or type(cls) is CarrierType:
                 return True
             else:
                 seen.add(id(x))

@@ -62,7 +62,7 @@ class General:
         self.back: list[Stmt] = []
         self.where = lowered.where
         is_users = not (is_ours(lowered.code) or is_library(lowered.code))
-        self.nests = outline_loops(lowered, vars(module)) if is_users else {}
+        self.outlined = outline_loops(lowered, vars(module)) if is_users else {}
         loads = (s for s in walk(lowered.body) if isinstance(s, Op) and s.fn is ops.load)
         self.only_compared = sizes_only_compared(lowered.body)
         self.loaded = {self.local_of(op) for op in loads}
@@ -138,9 +138,9 @@ class General:
         stmts = iter(block.stmts)
         for stmt in stmts:
             self.where = stmt.where or self.where
-            if (nest := self.nests.get(stmt)) is not None and nest.body is not block:
-                self.try_outlined_loop(nest)
-                for _ in nest.body.stmts[1:]:
+            if (outlined := self.outlined.get(stmt)) is not None and outlined.body is not block:
+                self.try_outlined_loop(outlined)
+                for _ in outlined.body.stmts[1:]:
                     next(stmts)
             else:
                 getattr(self, f"translate_{type(stmt).__name__}")(stmt)
@@ -148,16 +148,18 @@ class General:
         self.out, self.back = outer
         return pair
 
-    def try_outlined_loop(self, nest: OutlinedLoop) -> None:
+    def try_outlined_loop(self, outlined: OutlinedLoop) -> None:
         """By now the types of a loop's variables are known, so it may well compile to static code."""
-        self.where = nest.where
-        inputs = [self.if_bound(local) if local in nest.unsure else local for local in nest.inputs]
-        found = self.lazy_call([Const(nest), *(self.emit(ops.load, Const(local)) for local in inputs)], {})
+        self.where = outlined.where
+        inputs = [self.if_bound(local) if local in outlined.unsure else local for local in outlined.inputs]
+        found = self.lazy_call(
+            [Const(outlined), *(self.emit(ops.load, Const(local)) for local in inputs)], {}
+        )
         found.name = "outputs"
         declined = self.emit(operator.is_, found, NONE)
-        general, back = self.block(nest.body)
-        outer, self.out, self.where = self.out, [], nest.where
-        for k, local in enumerate(nest.outputs):
+        general, back = self.block(outlined.body)
+        outer, self.out, self.where = self.out, [], outlined.where
+        for k, local in enumerate(outlined.outputs):
             value = self.emit(operator.getitem, found, Const(k))
             store = Op([], ops.store, [Const(local), value], {}, Effect.OPAQUE, self.where)
             self.out.append(If([], self.emit(operator.is_not, value, Const(Unset)), Block([store]), Block()))
@@ -260,7 +262,7 @@ class General:
         self.out = outer
 
     def translate_Loop(self, loop: Loop) -> None:
-        """Each pass leaves True on the tape, above one False, so the pullback knows when to stop."""
+        """Each iteration leaves True on the tape, above one False, so the pullback knows when to stop."""
         where, outer = self.where, (self.out, self.back)
         self.out, self.back = [], []
         item, over, done = None, None, Local("done", True)
@@ -338,7 +340,7 @@ class General:
     def translate_Try(self, stmt: Try) -> None:
         def translate() -> None:
             body = self.block(stmt.body)[0]
-            handlers = [self.refusals_pass()] if stmt.handlers else []
+            handlers = [self.reraising_refusals()] if stmt.handlers else []
             for handler in stmt.handlers:
                 handlers.append(
                     Handler(self.matches(handler), self.rename(handler.error), self.block(handler.body)[0])
@@ -349,7 +351,7 @@ class General:
 
         self.journal(translate, Const(bool(stmt.handlers)))
 
-    def refusals_pass(self) -> Handler:
+    def reraising_refusals(self) -> Handler:
         again = Op([], ops.raise_, [], effect=Effect.OPAQUE, where=self.where)
         return Handler(Block([], [Const(errors.Refusal)]), Var(), Block([again]))
 

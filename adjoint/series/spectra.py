@@ -183,11 +183,13 @@ def split(p: Problem) -> tuple[Array, Array]:
 # LAPACK's conventions
 
 
-def phases(pinned: Array, eps: float) -> Array:
+def phases(entries: Array, eps: float) -> Array:
     """What makes one component of each vector real, and keeps its sign. A component of 0 fixes no phase."""
-    pinned = np.where(np.abs(pinned[0]) > eps**0.5, pinned, constant(np.ones(pinned.shape[1]), len(pinned)))
-    size = inverse_root(product(pinned, pinned.conj()).real)
-    return (product(pinned.conj(), size) * np.where(pinned[0].real < 0, -1, 1))[:, None]
+    entries = np.where(
+        np.abs(entries[0]) > eps**0.5, entries, constant(np.ones(entries.shape[1]), len(entries))
+    )
+    size = inverse_root(product(entries, entries.conj()).real)
+    return (product(entries.conj(), size) * np.where(entries[0].real < 0, -1, 1))[:, None]
 
 
 def with_real_components(v: Array, rows: Array | int, eps: float) -> Array:

@@ -236,7 +236,7 @@ class Callback:
         )
         self.size = sum(map(real_size, self.leaves))
         for x in self.leaves:
-            self.cache.store.mark(x)
+            self.cache.store.set_active(x)
 
     def state_in(self, inputs: Inputs) -> Any:
         return None if self.state is None else inputs[self.state]
@@ -322,7 +322,7 @@ class Callback:
         probe = Reverse(self.cache.settings, None)
         probe.store.join(self.cache.store)
         for x in [*self.leaves, *([] if state is None else [state])]:
-            probe.store.mark(x)
+            probe.store.set_active(x)
         return probe
 
     def pull(self, inputs: Inputs, cotangent: Numeric) -> tuple[Any, np.ndarray]:

@@ -63,4 +63,4 @@ def write_cell(calls: Calls, a: Sparse, cell: Cell, value: object) -> None:
         setattr(a, PADDED, True)
     for level in levels(calls):
         if level.store.is_active(value):
-            level.store.mark(a)  # so that nothing has to search it
+            level.store.set_active(a)  # so that nothing has to search it
