@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from types import FunctionType
 
 from adjoint.dynamic.calls import WRITE_IT_OUT
 from adjoint.errors import Position, Refusal
@@ -16,7 +16,7 @@ DISTRIBUTIONS = "scipy.stats._distn_infrastructure"
 WRITE_THE_FORMULA = "write its formula with NumPy and `scipy.special`, or shift and scale a constant draw."
 
 
-def _is_followed(callee: Any) -> bool:
+def _is_followed(callee: tuple[FunctionType, Sequence[object]]) -> bool:
     """Whether it is not the user's. A library may have generated it."""
     code = callee[0].__code__
     return is_library(code) or is_ours(code) or code.co_filename == "<string>"

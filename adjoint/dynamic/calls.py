@@ -7,7 +7,7 @@ import functools
 import itertools
 import operator
 import types
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from adjoint.dynamic.store import CarrierType, Store
 from adjoint.dynamic.ties.hearing import Hearing
 from adjoint.dynamic.ties.replay import REPLAY, SOURCES, changing
 from adjoint.errors import Refusal, a_kind_of
-from adjoint.frontend.callees import Args, Kwargs, Request, python_method
+from adjoint.frontend.callees import Args, Callee, Kwargs, Request, python_method
 from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.ops.registry import Primitive, Rule
 from adjoint.runtime import arrays, ties, trees
@@ -45,7 +45,7 @@ JITTED = object()
 """Its handler is that of every function under `numba.njit`."""
 
 
-def handles(*functions: Any) -> Callable[[Handler], Handler]:
+def handles(*functions: object) -> Callable[[Handler], Handler]:
     def decorate(handler: Handler) -> Handler:
         HANDLERS.update((id(function), handler) for function in functions)
         return handler
@@ -61,14 +61,14 @@ def handles_instances(*classes: type) -> Callable[[Handler], Handler]:
     return decorate
 
 
-def describe(function: Any) -> str:
+def describe(function: Callee) -> str:
     name = getattr(function, "__qualname__", None) or getattr(
         function, "__name__", type(function).__qualname__
     )
     return f"`{name.rpartition('.')[2] if 'pybind11' in name else name}`"
 
 
-def _holds_floats(x: Any) -> bool:
+def _holds_floats(x: object) -> bool:
     return (isinstance(x, np.ndarray) and x.dtype.kind in "fc" and x.ndim > 0) or type(x) is np.flatiter
 
 
@@ -121,32 +121,32 @@ class Calls(metaclass=CarrierType):
         finally:
             self.catching -= 1
 
-    def varies(self, *values: Any) -> bool:
+    def varies(self, *values: object) -> bool:
         """To this derivative, or to one around it."""
         return self.store.reaches(*values) or (self.outer is not None and self.outer.varies(*values))
 
     @staticmethod
-    def changing(x: Any, name: str | None = None) -> None:
+    def changing(x: object, name: str | None = None) -> None:
         """Generated code is about to assign to a cell, or to a module's global."""
         changing(x if name is None else Globals(vars(x), {name}))
 
-    def conjugate(self, d: Any) -> Any:
+    def conjugate(self, d: object) -> Any:
         return self.run(np.conj, d) if arrays.is_complex(d) else d
 
-    def distinct(self, number: Any) -> Any:
+    def distinct(self, number: object) -> Any:
         """The same number as a new object, which can have a derivative of its own."""
         return self.run(operator.neg, self.run(operator.neg, number))
 
-    def truth(self, x: Any) -> Any:
+    def truth(self, x: object) -> Any:
         """What generated code tests in place of `x`, in `if x`, `while x` and `not x`."""
         return self.apply(bool, x) if trees.is_inexact(x) else x
 
-    def manage(self, manager: Any) -> Managed:
+    def manage(self, manager: object) -> Managed:
         return Managed(self.apply, self.catches, manager)
 
     # Taking an item from an array or an object computes.
 
-    def iterable(self, x: Any) -> Any:
+    def iterable(self, x: object) -> Any:
         """`x`, or a stand-in if iterating over it would compute."""
         cls = type(x)
         if isinstance(x, SOURCES):
@@ -184,22 +184,22 @@ class Calls(metaclass=CarrierType):
 
     # What the modes provide
 
-    def apply(self, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def apply(self, f: object, /, *args: object, **kwargs: object) -> Any:
         """Makes a call, and follows its derivative."""
         raise NotImplementedError
 
-    def by_rule(self, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def by_rule(self, rule: Rule, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
         """The same, for a function that has a rule."""
         raise NotImplementedError
 
-    def primitive(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def primitive(self, rule: Primitive, function: Callee, args: list[Any], kwargs: Kwargs) -> Any:
         raise NotImplementedError
 
-    def gathered(self, result: Any, array: np.ndarray, index: Any) -> None:
+    def gathered(self, result: object, array: np.ndarray, index: object) -> None:
         """`result = array[index]` has made a copy."""
         raise NotImplementedError
 
-    def assigned(self, array: np.ndarray, index: Any, value: Any) -> None:
+    def assigned(self, array: np.ndarray, index: object, value: object) -> None:
         """`array[index] = value` has happened."""
         raise NotImplementedError
 
@@ -210,7 +210,13 @@ class Calls(metaclass=CarrierType):
     def run_general(self, function: types.FunctionType, values: list[Any]) -> Any:
         return general(function, journalled=True).primal(self, *values)
 
-    def run_version(self, version: Version, arguments: Any, inputs: Any, written: Any) -> Any:
+    def run_version(
+        self,
+        version: Version,
+        arguments: Sequence[object],
+        inputs: Sequence[object],
+        written: Sequence[np.ndarray],
+    ) -> Any:
         raise NotImplementedError
 
     # Specialised callees
@@ -219,11 +225,11 @@ class Calls(metaclass=CarrierType):
     def may_specialise(self) -> bool:
         return self.outer is None and self.settings.analyses
 
-    def run_specialised(self, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def run_specialised(self, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
         """A callee's types are known by now, so it may well compile to static code."""
         if not self.may_specialise:
             return NOT_SPECIALISED
-        version, leaves = self.find_version(f, self.request, args, kwargs)
+        version, leaves = self.find_version(f, self.request, tuple(args), kwargs)
         if version.reason is not None or (self.catching and version.writes):
             return NOT_SPECIALISED
         inputs, written, _ = leaves
@@ -254,15 +260,21 @@ class Calls(metaclass=CarrierType):
             self.settings = self.settings.after(version.reason)
         return version, leaves
 
-    def before_version(self, version: Version, f: Any, values: Any, written: Any) -> None:
+    def before_version(
+        self,
+        version: Version,
+        f: Callee | OutlinedLoop,
+        values: Sequence[object],
+        written: Sequence[np.ndarray],
+    ) -> None:
         changing(*written, *version.objects(self.is_active, f, values))
         if version.is_nested:
             ties.note_nesting()
 
-    def is_active(self, x: Any) -> bool:
+    def is_active(self, x: object) -> bool:
         return self.store.reaches(x) if type(x) is list else self.store.is_active(x)
 
-    def outputs_of(self, version: Version, result: Any, written: Any) -> list[Any]:
+    def outputs_of(self, version: Version, result: object, written: Sequence[np.ndarray]) -> list[Any]:
         return [
             *(trees.follow(result, path) for path in version.output_paths),
             *filter(trees.is_inexact, written),

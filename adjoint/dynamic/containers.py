@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import operator
 import weakref
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.store import CarrierType
 from adjoint.dynamic.ties.hearing import has_floats, place
+from adjoint.frontend.callees import Callee
 from adjoint.ops.registry import Mover
 from adjoint.runtime import ties
 
@@ -19,7 +21,7 @@ ORDERING = ("min", "max", "sorted", "sort", "nsmallest", "nlargest")
 SEARCHED = (dict, set, frozenset, list, tuple)
 
 
-def move(calls: Calls, mover: Mover, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def move(calls: Calls, mover: Mover, f: Callee, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     args = list(args)
     for k in range(len(args))[mover.iterates] if isinstance(mover.iterates, slice) else mover.iterates:
         if k < len(args) and not hasattr(args[k], "keys"):
@@ -35,7 +37,7 @@ def move(calls: Calls, mover: Mover, f: Any, args: Any, kwargs: dict[str, Any]) 
     return f(*args, **kwargs)
 
 
-def look_up(calls: Calls, container: Any, key: Any) -> None:
+def look_up(calls: Calls, container: object, key: object) -> None:
     """A key that is found is equal to another, which is how a cache skips work that has a derivative."""
     if not isinstance(key, (float, complex, np.inexact, tuple, frozenset, str, bytes)):
         return
@@ -50,10 +52,10 @@ class Ordered:
 
     __slots__ = "calls", "item"
 
-    def __init__(self, calls: Calls, item: Any) -> None:
+    def __init__(self, calls: Calls, item: object) -> None:
         self.calls, self.item = calls, item
 
-    def compare(self, op: Any, other: Ordered) -> Any:
+    def compare(self, op: Callee, other: Ordered) -> Any:
         calls, a, b = self.calls, self.item, other.item
         if calls.spells_out_tests or not (isinstance(a, (float, int)) and isinstance(b, (float, int))):
             return calls.apply(op, a, b)
@@ -74,10 +76,10 @@ class Ordered:
 class Callback(metaclass=CarrierType):
     """A function that compiled code will call. It may outlive the derivative, as a `defaultdict`'s does."""
 
-    def __init__(self, calls: Calls, function: Any) -> None:
+    def __init__(self, calls: Calls, function: Callee) -> None:
         self.calls, self.function = weakref.ref(calls), function
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         calls = self.calls()
         return (
             self.function(*args, **kwargs) if calls is None else calls.apply(self.function, *args, **kwargs)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -20,6 +20,7 @@ from adjoint.dynamic.reverse import Reverse
 from adjoint.dynamic.watching import setting
 from adjoint.errors import Position, Refusal, a_kind_of
 from adjoint.frontend import callees
+from adjoint.frontend.callees import Callee, Kwargs
 from adjoint.frontend.rule_results import RuleResults
 from adjoint.ops.user_rules import Custom, Unruled, by_position, registered
 from adjoint.runtime import arrays, surgery, trees
@@ -30,20 +31,20 @@ _transposing: ContextVar[tuple[Any, ...]] = ContextVar("transposing", default=()
 """The functions whose rules are being differentiated, each with the derivative around that one."""
 
 
-def floats_in(tree: Any) -> list[Any]:
+def floats_in(tree: object) -> list[Any]:
     return [x for x in trees.leaves(tree) if trees.is_inexact(x)]
 
 
-def filled(form: Any, parts: Any) -> Any:
+def filled(form: object, parts: Iterable[object]) -> Any:
     """`form` with these in place of its floats, and None at its other leaves."""
     remaining = iter(parts)
     return trees.map_leaves(lambda x: next(remaining) if trees.is_inexact(x) else None, form)
 
 
-def separate(calls: Calls, value: Any, sources: list[Any]) -> Any:
+def separate(calls: Calls, value: object, sources: list[Any]) -> Any:
     """A result in which each float has an identity of its own, though it may have been an argument."""
 
-    def leaf(x: Any) -> Any:
+    def leaf(x: object) -> Any:
         if not trees.is_inexact(x):
             return x
         if not isinstance(x, np.ndarray):
@@ -56,7 +57,7 @@ def separate(calls: Calls, value: Any, sources: list[Any]) -> Any:
     return trees.map_leaves(leaf, value)
 
 
-def stopped(calls: Calls, x: Any) -> Any:
+def stopped(calls: Calls, x: object) -> Any:
     """With no derivative at any level."""
     x = x if calls.outer is None else stopped(calls.outer, x)
     if not calls.store.reaches(x):
@@ -69,7 +70,7 @@ def stopped(calls: Calls, x: Any) -> Any:
 
 
 @contextlib.contextmanager
-def unchanged(calls: Calls, name: str, args: Any) -> Iterator[None]:
+def unchanged(calls: Calls, name: str, args: Sequence[object]) -> Iterator[None]:
     """A write that this derivative does not see would leave it wrong."""
     watched = [
         (x, x.copy()) for x in floats_in(args) if isinstance(x, np.ndarray) and calls.store.is_active(x)
@@ -81,7 +82,7 @@ def unchanged(calls: Calls, name: str, args: Any) -> Iterator[None]:
         )
 
 
-def _kept(calls: Calls, saved: Any) -> Any:
+def _kept(calls: Calls, saved: object) -> Any:
     """What `fwd` has saved, as it is now. Objects are the rule's own affair."""
     if type(saved) is dict:
         return {key: _kept(calls, x) for key, x in saved.items()}
@@ -91,7 +92,7 @@ def _kept(calls: Calls, saved: Any) -> Any:
     return calls.run(np.copy, saved) if type(saved) is np.ndarray else saved
 
 
-def _anywhere(x: Any) -> Any:
+def _anywhere(x: object) -> Any:
     """A point at which to differentiate a linear map. At zero, a test such as `t == 0` would mislead."""
     if not isinstance(x, trees.NUMBERS):
         return None
@@ -128,7 +129,9 @@ class Results(RuleResults[Any, Any]):
     def reject(self, cause: str, way_out: str) -> NoReturn:
         self.fail(cause, way_out)
 
-    def fitted(self, like: Any, given: object, what: str, may_broadcast: bool) -> Any:
+    def fitted(
+        self, like: np.ndarray | np.number | complex, given: object, what: str, may_broadcast: bool
+    ) -> Any:
         run = self.run
         try:
             d = given if isinstance(given, trees.NUMBERS) else run(np.asarray, given)
@@ -146,7 +149,7 @@ class Application:
     """One call of a function that has a rule."""
 
     def __init__(
-        self, calls: Calls, name: str, args: Any, kwargs: dict[str, Any], is_hook: bool = False
+        self, calls: Calls, name: str, args: Sequence[object], kwargs: Kwargs, is_hook: bool = False
     ) -> None:
         self.is_hook = is_hook
         self.calls, self.name, self.args, self.kwargs = calls, name, tuple(args), kwargs
@@ -161,13 +164,13 @@ class Application:
         self.calls.failure = Refusal(cause, way_out, self.chain)
         raise self.calls.failure
 
-    def tangent_at(self, x: Any) -> Any:
+    def tangent_at(self, x: object) -> Any:
         calls: Any = self.calls
         return calls.run(arrays.own, calls.tangent(x)) if isinstance(x, trees.NUMBERS) else None
 
     # Putting the derivative on the result
 
-    def result(self, value: Any) -> tuple[Any, list[Any]]:
+    def result(self, value: object) -> tuple[Any, list[Any]]:
         value = separate(self.calls, value, self.inputs)
         return value, floats_in(value)
 
@@ -176,7 +179,7 @@ class Application:
         for x, t in zip(outputs, tangents):
             self.calls.put(x, 0.0 if t is None else t)
 
-    def record(self, outputs: list[Any], pull: Any) -> None:
+    def record(self, outputs: list[Any], pull: Callee) -> None:
         """`pull` takes the cotangents of the outputs to those of the inputs, as users see both."""
         calls = self.calls
         assert isinstance(calls, Reverse)
@@ -195,7 +198,9 @@ class Application:
             calls.store.set_active(x)
         calls.pending.append(pullback)
 
-    def linearised(self, function: Any, args: Any, kwargs: Any, owner: Any) -> session.Pulled:
+    def linearised(
+        self, function: Callee, args: Sequence[object], kwargs: Kwargs, owner: Custom
+    ) -> session.Pulled:
         """Runs a rule, in a derivative of its own by its last argument."""
         where = self.chain[-1] if self.chain else Position("<built-in>", 0, self.name, "")
         with self.needing_source(), setting(_transposing, (*_transposing.get(), (owner, self.calls.outer))):
@@ -235,7 +240,7 @@ class Application:
 
     # The four ways
 
-    def by_jvp(self, rule: Any, owner: Any) -> Any:
+    def by_jvp(self, rule: Callee, owner: Custom) -> Any:
         calls, results = self.calls, self.results(self.calls.run)
         if isinstance(calls, Forward):
             for k in calls.each_direction():
@@ -262,7 +267,7 @@ class Application:
         self.record(outputs, pull)
         return result
 
-    def by_vjp(self, fwd: Any, bwd: Any, owner: Any) -> Any:
+    def by_vjp(self, fwd: Callee, bwd: Callee, owner: Custom) -> Any:
         calls = self.calls
         value, saved = self.results(calls.run).pair(calls.run(fwd, *self.args, **self.kwargs), "value, saved")
         result, outputs = self.result(value)
@@ -279,7 +284,7 @@ class Application:
             )
         return result
 
-    def by_pullback(self, result: Any, bwd: Any, saved: list[Any]) -> Any:
+    def by_pullback(self, result: object, bwd: Callee, saved: list[Any]) -> Any:
         form = trees.map_leaves(lambda x: x, result)
 
         def pull(seeds: list[Any]) -> list[Any]:
@@ -292,7 +297,7 @@ class Application:
         return result
 
 
-def hooked(calls: Calls, hook: Any, x: Any, fn: Any) -> Any:
+def hooked(calls: Calls, hook: object, x: object, fn: Callee) -> Any:
     if isinstance(calls, Forward) or not calls.store.reaches(x):
         return x if calls.outer is None else hooked(calls.outer, hook, x, fn)
     application = Application(calls, "this hook", [x], {}, is_hook=True)
@@ -300,7 +305,7 @@ def hooked(calls: Calls, hook: Any, x: Any, fn: Any) -> Any:
 
 
 @handles_instances(Custom)
-def by_custom_rule(calls: Calls, custom: Custom, /, *args: Any, **kwargs: Any) -> Any:
+def by_custom_rule(calls: Calls, custom: Custom, /, *args: object, **kwargs: object) -> Any:
     function, store = custom.function, calls.store
     plain = Unruled(function) if registered(function) is custom else function
     if custom.is_constant:
@@ -333,7 +338,7 @@ def by_custom_rule(calls: Calls, custom: Custom, /, *args: Any, **kwargs: Any) -
         return application.by_vjp(custom.fwd, custom.bwd, custom)
 
 
-def modes_with_rules(*roots: Any) -> set[str]:
+def modes_with_rules(*roots: object) -> set[str]:
     """The modes for which the rules and hooks that these can reach are written."""
     objects = list(reachable(*roots))
     found = [x if isinstance(x, Custom) else registered(x) for x in objects]

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from adjoint.dynamic.calls import Calls
 from adjoint.errors import a_kind_of
 from adjoint.ops.hooks import adapter_for
 from adjoint.runtime import trees
 from adjoint.runtime.modules import defining_module
 
 
-def _is_foreign(cls: Any) -> bool:
+def _is_foreign(cls: type) -> bool:
     """Whether NumPy treats instances otherwise than it does plain arrays."""
     if issubclass(cls, np.ndarray):
         return cls not in (np.ndarray, np.memmap)
@@ -25,7 +26,7 @@ def _is_foreign(cls: Any) -> bool:
 is_foreign: Callable[[Any], bool] = lru_cache(maxsize=1024)(_is_foreign)
 
 
-def foreign_among(values: Any) -> Any:
+def foreign_among(values: Iterable[Any]) -> Any:
     """The first such object in some arguments or their lists, or None."""
     for x in values:
         cls = type(x)
@@ -37,23 +38,23 @@ def foreign_among(values: Any) -> Any:
     return None
 
 
-def for_table(x: Any) -> Any:
+def for_table(x: object) -> Any:
     """The adapter for pandas, if `x` is one of its objects."""
     is_table = any(defining_module(cls).partition(".")[0] == "pandas" for cls in type(x).__mro__)
     return adapter_for("pandas") if is_table else None
 
 
-def as_result(calls: Any, value: Any, has_aux: bool) -> Any:
+def as_result(calls: Calls, value: object, has_aux: bool) -> Any:
     """A function's result, with an array for each differentiated table: only floats and arrays get derivatives."""
     if has_aux and isinstance(value, (tuple, list)) and len(value) == 2:
         result = as_result(calls, value[0], False)
         return value if result is value[0] else (result, value[1])
 
-    def is_hidden(x: Any) -> bool:
+    def is_hidden(x: object) -> bool:
         holds_numbers = defining_module(type(x)).startswith("scipy.sparse") or is_foreign(type(x))
         return holds_numbers and not isinstance(x, np.ndarray) and calls.store.reaches(x)
 
-    def converted(x: Any) -> Any:
+    def converted(x: object) -> Any:
         if not is_hidden(x):
             return x
         if (tables := for_table(x)) is None:

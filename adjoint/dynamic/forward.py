@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from adjoint.driver.settings import Settings
 from adjoint.dynamic import operands, resolution, rule_calls
 from adjoint.dynamic.calls import Calls
 from adjoint.errors import Refusal
-from adjoint.frontend.callees import Request
+from adjoint.frontend.callees import Callee, Kwargs, Request
 from adjoint.ops.registry import Primitive
 from adjoint.runtime import arrays, trees
 from adjoint.runtime.products import times
@@ -45,7 +45,7 @@ class Forward(Calls):
     def journal(self, catches: bool, nested: bool) -> Any:
         return self.catches() if catches else contextlib.nullcontext()
 
-    def tangent(self, x: Any) -> Any:
+    def tangent(self, x: object) -> Any:
         """For a number or a nested list of them. An array's is its live shadow."""
         if isinstance(x, (list, tuple)):
             return [self.tangent(item) for item in x]
@@ -67,7 +67,7 @@ class Forward(Calls):
         wanted = np.dtype(type(x)).type
         self.store.derivatives[id(x)] = t if type(t) is wanted else self.run(wanted, t)
 
-    def primitive(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def primitive(self, rule: Primitive, function: Callee, args: list[Any], kwargs: Kwargs) -> Any:
         run = self.run
         ans = run(function, *args, **kwargs)
         results = operands.new_results(self, ans, args)
@@ -100,11 +100,11 @@ class Forward(Calls):
                         self.put(result, t)
         return ans
 
-    def gathered(self, result: Any, array: np.ndarray, index: Any) -> None:
+    def gathered(self, result: object, array: np.ndarray, index: object) -> None:
         for _ in self.each_direction():
             self.put(result, self.run(operator.getitem, self.store.shadow(array), index))
 
-    def assigned(self, array: np.ndarray, index: Any, value: Any) -> None:
+    def assigned(self, array: np.ndarray, index: object, value: object) -> None:
         is_active = self.store.reaches(value)
         self.store.set_active(array)
         for _ in self.each_direction():
@@ -119,7 +119,13 @@ class Forward(Calls):
             for result in results:
                 self.put(result, np.nan)
 
-    def run_version(self, version: Version, arguments: Any, inputs: Any, written: Any) -> Any:
+    def run_version(
+        self,
+        version: Version,
+        arguments: Sequence[object],
+        inputs: Sequence[object],
+        written: Sequence[np.ndarray],
+    ) -> Any:
         seeds = [[arrays.conform(self.tangent(x), x) for x in inputs] for _ in self.each_direction()]
         is_batch = self.request.batched
         stacks = [len(seeds), *map(_stacked, zip(*seeds))] if is_batch else seeds[0]
@@ -135,6 +141,6 @@ class Forward(Calls):
         return result
 
 
-def _stacked(tangents: Any) -> Any:
+def _stacked(tangents: Sequence[object]) -> Any:
     """A list stays a list, of batches."""
     return [*map(np.array, zip(*tangents))] if isinstance(tangents[0], list) else np.array(tangents)

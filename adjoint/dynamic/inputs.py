@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from adjoint.dynamic.calls import Calls
 from adjoint.errors import Position, Refusal, a_kind_of
+from adjoint.frontend.callees import Kwargs, Target
 from adjoint.runtime import trees
 
 
@@ -24,21 +26,21 @@ class Inputs:
         self.copies: list[tuple[Any, Any, dict[Any, Any], dict[Any, Any]]] = []
         self.originals: dict[int, Any] = {}
 
-    def admit(self, x: Any) -> Any:
+    def admit(self, x: object) -> Any:
         return trees.map_leaves(self._leaf, x, self._copied)
 
     def admit_targets(
-        self, args: Any, kwargs: Any, targets: Any
+        self, args: Sequence[object], kwargs: Kwargs, targets: Sequence[Target]
     ) -> tuple[list[Any], dict[str, Any], list[Any]]:
         """The arguments to call f with, and the chosen ones as they are on entry."""
         args, kwargs, entry = list(args), dict(kwargs), []
         for target in targets:
-            holder = kwargs if isinstance(target, str) else args
+            holder: Any = kwargs if isinstance(target, str) else args
             holder[target] = self.admit(holder[target])
             entry.append(trees.map_leaves(lambda leaf: leaf, holder[target]))
         return args, kwargs, entry
 
-    def _leaf(self, x: Any) -> Any:
+    def _leaf(self, x: object) -> Any:
         if not trees.is_inexact(x):
             return x
         if not isinstance(x, np.ndarray):
@@ -52,12 +54,12 @@ class Inputs:
         self.originals[id(new)] = x
         return new
 
-    def _copied(self, original: Any, copy: Any) -> None:
+    def _copied(self, original: object, copy: object) -> None:
         self.originals[id(copy)] = original
         self.copies.append((original, copy, trees.children(original) or {}, trees.children(copy) or {}))
 
     def write_back(self) -> None:
-        def changed(x: Any, before: dict[Any, Any]) -> bool:
+        def changed(x: object, before: dict[Any, Any]) -> bool:
             now = trees.children(x) or {}
             return list(now) != list(before) or any(map(operator.is_not, now.values(), before.values()))
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from adjoint.dynamic.calls import JITTED, Calls, handles
-from adjoint.frontend.callees import is_jitted
+from adjoint.frontend.callees import Callee, is_jitted
 from adjoint.ir.types import Number, type_of_value
 from adjoint.jitted import calls as numba_calls
 from adjoint.jitted import frozen, unified
@@ -21,42 +21,42 @@ from adjoint.runtime import language
 class Following:
     calls: Calls
 
-    def call(self, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def call(self, f: Callee, /, *args: object, **kwargs: object) -> Any:
         return self.calls.apply(f, *args, **kwargs)
 
     as_libm = call
 
-    def draw(self, compiled: Any, f: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def draw(self, compiled: Callee, f: Callee, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return compiled(*args, **kwargs)
 
-    def unfollowed(self, compiled: Any, f: Any, x: Any) -> Any:
+    def unfollowed(self, compiled: Callee, f: Callee, x: object) -> Any:
         return compiled(x)
 
-    def constant(self, value: Any) -> Any:
+    def constant(self, value: object) -> Any:
         return value
 
-    def known(self, x: Any) -> Any:
+    def known(self, x: object) -> Any:
         return x
 
-    def type_of(self, x: Any) -> Number | None:
+    def type_of(self, x: object) -> Number | None:
         return typ if isinstance(typ := type_of_value(x), Number) else None
 
-    def items(self, x: Any) -> Sequence[Any] | None:
+    def items(self, x: object) -> Sequence[Any] | None:
         return x if type(x) is tuple else None
 
     def tuple_of(self, items: Sequence[Any]) -> Any:
         return tuple(items)
 
-    def numba_type(self, x: Any) -> Any:
+    def numba_type(self, x: object) -> Any:
         return numba_calls.type_of(x)
 
-    def has_singles(self, x: Any) -> bool:
+    def has_singles(self, x: object) -> bool:
         return unified.has_singles(x)
 
     def bits(self, x: Any) -> int:
         return (int(x) if x >= 0 else ~int(x)).bit_length()
 
-    def varies(self, *values: Any) -> bool:
+    def varies(self, *values: object) -> bool:
         level: Calls | None = self.calls
         while level is not None and not level.store.reaches(*values):
             level = level.outer
@@ -71,7 +71,7 @@ class Following:
 
 
 @handles(JITTED)
-def call_from_python(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call_from_python(calls: Calls, f: Callee, /, *args: Any, **kwargs: Any) -> Any:
     if any(map(calls.store.reaches, frozen.values_read_by(f))):
         calls.refuse(
             f"Numba compiles a differentiated value into `{f.__name__}` as a constant",
@@ -85,7 +85,7 @@ def call_from_python(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @handles(language.as_compiled)
-def call_inside(calls: Calls, _: Any, error_model: str, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call_inside(calls: Calls, _: object, error_model: str, f: Any, /, *args: Any, **kwargs: Any) -> Any:
     if is_jitted(f) and not numba_calls.own_keywords(kwargs) and not calls.store.reaches(args):
         result = call_from_python(calls, f, *args)  # it runs as it is, but gives Python's numbers
         version = f.overloads.get(tuple(map(numba_calls.type_of, args)))

@@ -8,17 +8,18 @@ import inspect
 import itertools
 import operator
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from adjoint import errors
 from adjoint.dynamic.calls import Calls, handles, handles_instances
 from adjoint.dynamic.containers import Callback, look_up, move
 from adjoint.dynamic.plain_calls import opaque
 from adjoint.dynamic.ties.hearing import place
-from adjoint.frontend.callees import is_installed, python_method
+from adjoint.frontend.callees import Callee, is_installed, python_method
 from adjoint.ops.registry import Mover, record_of
 from adjoint.ops.ties import Role
 from adjoint.runtime import language, ties
@@ -26,13 +27,15 @@ from adjoint.runtime.trees import NUMBERS
 
 
 @handles(language.call_spread)
-def call_spread(calls: Calls, f: Any, function: Any, args: Any, *keywords: Any) -> Any:
+def call_spread(
+    calls: Calls, f: Callee, function: Callee, args: Sequence[object], *keywords: Mapping[str, object]
+) -> Any:
     mappings = [{key: calls.apply(operator.getitem, m, key) for key in m.keys()} for m in keywords]
     return calls.apply(function, *args, **language.merge_keywords(*mappings))
 
 
 @handles(language.only_compared)
-def only_compared(calls: Calls, f: Any, function: Any, x: Any) -> Any:
+def only_compared(calls: Calls, f: Callee, function: Callee, x: object) -> Any:
     """The kink of `abs` cannot matter then, and the comparison notes its own ties."""
     site = record_of(function).tie
     if site is None or site.role is not Role.KINK or not isinstance(x, NUMBERS):
@@ -42,7 +45,7 @@ def only_compared(calls: Calls, f: Any, function: Any, x: Any) -> Any:
 
 
 @handles(operator.is_, operator.is_not)
-def identical(calls: Calls, f: Any, a: Any, b: Any) -> Any:
+def identical(calls: Calls, f: Callee, a: object, b: object) -> Any:
     if (
         a is not b
         and calls.store.original(a) is calls.store.original(b)
@@ -54,12 +57,12 @@ def identical(calls: Calls, f: Any, a: Any, b: Any) -> Any:
 
 
 @handles(iter)
-def iterate(calls: Calls, f: Any, x: Any, *sentinel: Any) -> Any:
+def iterate(calls: Calls, f: Callee, x: Any, *sentinel: object) -> Any:
     return iter(Callback(calls, x), *sentinel) if sentinel else calls.iterate(x)
 
 
 @handles(next)
-def advance(calls: Calls, f: Any, iterator: Any, *default: Any) -> Any:
+def advance(calls: Calls, f: Callee, iterator: Any, *default: object) -> Any:
     if (method := python_method(type(iterator), "__next__")) is not None:
         iterator = calls.until(StopIteration, iter([functools.partial(method, iterator)]))
     elif isinstance(iterator, Iterator):
@@ -68,7 +71,7 @@ def advance(calls: Calls, f: Any, iterator: Any, *default: Any) -> Any:
 
 
 @handles(language.is_in, operator.contains)
-def contains(calls: Calls, f: Any, a: Any, b: Any) -> Any:
+def contains(calls: Calls, f: Callee, a: Any, b: Any) -> Any:
     item, container = (a, b) if f is language.is_in else (b, a)
     look_up(calls, container, item)
     method = python_method(type(container), "__contains__")
@@ -76,19 +79,19 @@ def contains(calls: Calls, f: Any, a: Any, b: Any) -> Any:
 
 
 @handles(any, all)
-def truth_of_items(calls: Calls, f: Any, items: Any, /) -> Any:
+def truth_of_items(calls: Calls, f: Callee, items: object, /) -> Any:
     return f(map(calls.truth, calls.iterable(items)))
 
 
 @handles(hash)
-def fingerprint(calls: Calls, f: Any, x: Any, /) -> Any:
+def fingerprint(calls: Calls, f: Callee, x: object, /) -> Any:
     """It may be a cache's key. Every run would note the same, so this is no tie that can be counted."""
     ties.note(ties.Tie.EARLY, calls.store.reaches(x))
     return f(x)
 
 
 @handles(set, frozenset, collections.Counter)
-def distinct_items(calls: Calls, f: Any, *args: Any, **kwargs: Any) -> Any:
+def distinct_items(calls: Calls, f: Callee, *args: object, **kwargs: object) -> Any:
     if not args or hasattr(args[0], "keys"):
         return f(*args, **kwargs)
     result = f(items := [*calls.iterate(args[0])], *args[1:], **kwargs)
@@ -98,7 +101,7 @@ def distinct_items(calls: Calls, f: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 @handles(reversed)
-def backwards(calls: Calls, f: Any, x: Any) -> Any:
+def backwards(calls: Calls, f: Callee, x: Any) -> Any:
     if (method := python_method(type(x), "__reversed__")) is not None:
         return calls.apply(method, x)
     if isinstance(x, np.ndarray) or python_method(type(x), "__getitem__"):
@@ -107,36 +110,38 @@ def backwards(calls: Calls, f: Any, x: Any) -> Any:
 
 
 @handles(min, max)
-def extreme(calls: Calls, f: Any, *args: Any, **kwargs: Any) -> Any:
+def extreme(calls: Calls, f: Callee, *args: object, **kwargs: object) -> Any:
     return move(calls, Mover((0,) if len(args) == 1 else (), keyed=True), f, args, kwargs)
 
 
 @handles(itertools.accumulate)
-def accumulate(calls: Calls, f: Any, iterable: Any, func: Any = None, **kwargs: Any) -> Any:
+def accumulate(
+    calls: Calls, f: Callee, iterable: object, func: Callee | None = None, **kwargs: object
+) -> Any:
     return f(calls.iterable(iterable), Callback(calls, func or operator.add), **kwargs)
 
 
 @handles(itertools.starmap)
-def starmap(calls: Calls, f: Any, function: Any, iterable: Any) -> Any:
+def starmap(calls: Calls, f: Callee, function: Callee, iterable: object) -> Any:
     return f(Callback(calls, function), map(calls.iterable, calls.iterable(iterable)))
 
 
 @handles(itertools.count)
-def count(calls: Calls, f: Any, start: Any = 0, step: Any = 1) -> Any:
+def count(calls: Calls, f: Callee, start: object = 0, step: object = 1) -> Any:
     if isinstance(start, int) and isinstance(step, int):
         return f(start, step)
     return accumulate(calls, itertools.accumulate, itertools.repeat(step), initial=start)
 
 
 @handles(dict)
-def make_dict(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+def make_dict(calls: Calls, f: Callee, /, *args: object, **kwargs: object) -> Any:
     if args and hasattr(args[0], "keys"):
         return {key: calls.apply(operator.getitem, args[0], key) for key in args[0].keys()} | kwargs
     return dict(*(map(calls.iterable, calls.iterable(arg)) for arg in args), **kwargs)
 
 
 @handles(np.ndenumerate)
-def enumerate_array(calls: Calls, f: Any, arr: Any) -> Any:
+def enumerate_array(calls: Calls, f: Callee, arr: object) -> Any:
     array = calls.apply(np.asarray, arr)
     return ((index, calls.apply(operator.getitem, array, index)) for index in np.ndindex(array.shape))
 
@@ -144,7 +149,7 @@ def enumerate_array(calls: Calls, f: Any, arr: Any) -> Any:
 class Broadcast:
     """`np.broadcast`, which is mostly asked for its shape. Its own iterators would lose the derivative."""
 
-    def __init__(self, operands: Any) -> None:
+    def __init__(self, operands: Sequence[ArrayLike]) -> None:
         real = np.broadcast(*operands)
         self.shape, self.size, self.numiter = real.shape, real.size, real.numiter
         self.ndim = self.nd = real.ndim
@@ -161,39 +166,39 @@ class Broadcast:
 
 
 @handles(np.broadcast)
-def broadcast(calls: Calls, f: Any, *operands: Any) -> Any:
+def broadcast(calls: Calls, f: Callee, *operands: ArrayLike) -> Any:
     return Broadcast(operands) if calls.varies(*operands) else f(*operands)
 
 
 @handles(eval, exec, locals, globals)
-def look_at_frame(calls: Calls, f: Any, *args: Any, **kwargs: Any) -> Any:
+def look_at_frame(calls: Calls, f: Callee, *args: object, **kwargs: object) -> Any:
     if f in (eval, exec) and len(args) > 1 and args[1] is not None:
         return opaque(calls, f, args, kwargs)
     calls.refuse(f"`{f.__name__}` looks at the running function's variables", "write the code out instead.")
 
 
 @handles(sys._getframe, inspect.currentframe)
-def get_frame(calls: Calls, f: Any, *args: Any) -> Any:
+def get_frame(calls: Calls, f: Callee, *args: object) -> Any:
     """Libraries look at frames to word their warnings. A user's code would find the wrong variables there."""
     chain = errors.current_chain()
     return f(*args) if chain and is_installed(chain[-1].file) else look_at_frame(calls, f)
 
 
 @handles_instances(type(functools.cmp_to_key(max)))
-def make_key(calls: Calls, key: Any, x: Any) -> Any:
+def make_key(calls: Calls, key: Callee, x: object) -> Any:
     return key(x)
 
 
 @handles(errors.refuse)
-def refuse(calls: Calls, f: Any, cause: str, way_out: str) -> Any:
+def refuse(calls: Calls, f: Callee, cause: str, way_out: str) -> Any:
     calls.refuse(cause, way_out)
 
 
 @handles(vars)
-def attributes(calls: Calls, f: Any, *args: Any) -> Any:
+def attributes(calls: Calls, f: Callee, *args: object) -> Any:
     return vars(*args) if args else look_at_frame(calls, f)
 
 
 @handles_instances(Callback)
-def call_back(calls: Calls, callback: Callback, /, *args: Any, **kwargs: Any) -> Any:
+def call_back(calls: Calls, callback: Callback, /, *args: object, **kwargs: object) -> Any:
     return calls.apply(callback.function, *args, **kwargs)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from adjoint.dynamic.calls import Calls, handles_instances
 from adjoint.dynamic.reachable_state import GLOBAL_GENERATORS
@@ -16,7 +19,7 @@ PLAINLY = Request("call", ())
 
 
 @handles_instances(OutlinedLoop)
-def run_outlined_loop(calls: Calls, outlined: OutlinedLoop, /, *args: Any) -> tuple[Any, ...] | None:
+def run_outlined_loop(calls: Calls, outlined: OutlinedLoop, /, *args: object) -> tuple[Any, ...] | None:
     """The loop's outputs; or None if nothing has been done, and its general translation must run."""
     if not calls.may_specialise:
         return None
@@ -55,9 +58,9 @@ def run_outlined_loop(calls: Calls, outlined: OutlinedLoop, /, *args: Any) -> tu
 
 
 class Snapshot:
-    """What an outlined loop changes as it goes. Its changes to objects wait for its end, so these must not get ahead."""
+    """What a loop changes as it goes. Its changes to objects wait for its end, so these must not get ahead."""
 
-    def __init__(self, arrays: Any, generators: list[Any]) -> None:
+    def __init__(self, arrays: Sequence[np.ndarray], generators: list[Any]) -> None:
         self.steps = [*map(restorer, [*arrays, *GLOBAL_GENERATORS, *generators])]
 
     def restore(self) -> None:

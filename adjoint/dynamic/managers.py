@@ -14,11 +14,11 @@ from adjoint.frontend.callees import python_method
 class Managed:
     """A context manager whose own code is differentiated."""
 
-    def __init__(self, apply: Callable[..., Any], catches: Callable[[], Any], manager: Any) -> None:
+    def __init__(self, apply: Callable[..., Any], catches: Callable[[], Any], manager: object) -> None:
         self.apply, self.manager = apply, manager
         self.guard: Any = catches() if isinstance(manager, contextlib.suppress) else contextlib.nullcontext()
 
-    def method(self, name: str, *args: Any) -> Any:
+    def method(self, name: str, *args: object) -> Any:
         cls = type(self.manager)
         if not hasattr(cls, name):
             raise TypeError(f"{cls.__name__!r} object does not support the context manager protocol")
@@ -34,6 +34,6 @@ class Managed:
         self.guard.__enter__()
         return entered
 
-    def __exit__(self, *error: Any) -> Any:
+    def __exit__(self, *error: object) -> Any:
         self.guard.__exit__(None, None, None)
         return self.method("__exit__", *error) and not isinstance(error[1], Refusal)

@@ -18,7 +18,7 @@ from adjoint.dynamic.plain_calls import opaque
 from adjoint.dynamic.python_calls import python_function
 from adjoint.dynamic.ties.replay import changing
 from adjoint.frontend import records
-from adjoint.frontend.callees import class_attribute, is_library, python_method
+from adjoint.frontend.callees import Callee, class_attribute, is_library, python_method
 from adjoint.frontend.data_model import Access, Creation, Via, attribute_read, attribute_write, creation_of
 from adjoint.ops.registry import ATTRIBUTES
 from adjoint.runtime import copying, trees
@@ -30,7 +30,7 @@ HARMLESS_ATTRIBUTES = {"itemsize", "nbytes", "strides", "flags", "flat", "device
 
 
 @handles(getattr)
-def get_attribute(calls: Calls, f: Any, x: Any, name: str, *default: Any) -> Any:
+def get_attribute(calls: Calls, f: Callee, x: object, name: str, *default: object) -> Any:
     if not default:
         return _get(calls, x, name)
     try:
@@ -52,16 +52,16 @@ def _get(calls: Calls, x: Any, name: str) -> Any:
     return _read(calls, attribute_read(cls, name), getattr, x, name)
 
 
-def _own_attributes(x: Any) -> Any:
+def _own_attributes(x: object) -> Any:
     return object.__getattribute__(x, "__dict__") if type(x).__dictoffset__ else ()
 
 
 @handles(object.__getattribute__)
-def get_plainly(calls: Calls, lookup: Any, x: Any, name: str) -> Any:
+def get_plainly(calls: Calls, lookup: Callee, x: object, name: str) -> Any:
     return _read(calls, attribute_read(type(x), name, plainly=True), lookup, x, name)
 
 
-def _read(calls: Calls, access: Access, lookup: Any, x: Any, name: str) -> Any:
+def _read(calls: Calls, access: Access, lookup: Callee, x: object, name: str) -> Any:
     via, found, is_shadowed = access
     if via is Via.OVERRIDE:
         return calls.apply(found, x, name)
@@ -82,7 +82,7 @@ def _read(calls: Calls, access: Access, lookup: Any, x: Any, name: str) -> Any:
     return lookup(x, name)
 
 
-def _get_cached(calls: Calls, cached: Any, x: Any, name: str) -> Any:
+def _get_cached(calls: Calls, cached: functools.cached_property[object], x: object, name: str) -> Any:
     """An earlier call may have filled it. It is then computed again, unless that gives another value."""
     own, store, key = vars(x), calls.store, (id(x), name)
     changing(x)
@@ -99,7 +99,7 @@ def _get_cached(calls: Calls, cached: Any, x: Any, name: str) -> Any:
     return own[name]
 
 
-def _get_of_number(calls: Calls, x: Any, name: str) -> Any:
+def _get_of_number(calls: Calls, x: object, name: str) -> Any:
     if not calls.store.is_active(x):
         return calls.run(getattr, x, name)
     value = getattr(x, name)
@@ -115,7 +115,7 @@ def _get_of_number(calls: Calls, x: Any, name: str) -> Any:
 
 
 @handles(setattr)
-def set_attribute(calls: Calls, f: Any, x: Any, name: str, value: Any) -> None:
+def set_attribute(calls: Calls, f: Callee, x: object, name: str, value: object) -> None:
     via, method, _ = attribute_write(type(x), name)
     if isinstance(x, np.ndarray) and name in ("real", "imag", "flat"):
         calls.apply(operator.setitem, getattr(x, name), slice(None) if name == "flat" else ..., value)
@@ -130,7 +130,7 @@ def set_attribute(calls: Calls, f: Any, x: Any, name: str, value: Any) -> None:
 
 
 @handles(object.__setattr__)
-def set_plainly(calls: Calls, assign: Any, x: Any, name: str, value: Any) -> None:
+def set_plainly(calls: Calls, assign: Callee, x: object, name: str, value: object) -> None:
     via, found, _ = attribute_write(type(x), name, plainly=True)
     if via is Via.PROPERTY:
         calls.apply(found.fset, x, value)
@@ -144,7 +144,7 @@ def set_plainly(calls: Calls, assign: Any, x: Any, name: str, value: Any) -> Non
 
 
 @handles_instances(type)
-def construct(calls: Calls, cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+def construct(calls: Calls, cls: Any, /, *args: object, **kwargs: object) -> Any:
     creation = creation_of(cls)
     if creation is Creation.METACLASS:
         if not is_library((method := type(cls).__call__).__code__):
@@ -166,7 +166,7 @@ def construct(calls: Calls, cls: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @handles(builtins.__build_class__)
-def define_class(calls: Calls, f: Any, body: Any, *args: Any) -> Any:
+def define_class(calls: Calls, f: Callee, body: types.FunctionType, *args: object) -> Any:
     """Its methods are translated when they are called. Its body runs as it is, so must not compute."""
     cells = dict(zip(body.__code__.co_freevars, body.__closure__ or ()))
     read = [
@@ -182,7 +182,7 @@ def define_class(calls: Calls, f: Any, body: Any, *args: Any) -> Any:
 
 
 @handles(copy.copy)
-def shallow_copy(calls: Calls, f: Any, x: Any) -> Any:
+def shallow_copy(calls: Calls, f: types.FunctionType, x: object) -> Any:
     if isinstance(x, NUMBERS):
         return calls.apply(np.copy, x) if isinstance(x, np.ndarray) else x
     if copying.has_hooks(type(x)):
@@ -191,7 +191,7 @@ def shallow_copy(calls: Calls, f: Any, x: Any) -> Any:
 
 
 @handles_instances(operator.attrgetter, operator.itemgetter, operator.methodcaller)
-def call_getter(calls: Calls, getter: Any, x: Any) -> Any:
+def call_getter(calls: Calls, getter: Any, x: object) -> Any:
     maker, args, *_ = getter.__reduce__()
     if isinstance(getter, operator.methodcaller):
         name, *rest = list(getattr(maker, "args", [])) + list(args)
@@ -204,13 +204,15 @@ def call_getter(calls: Calls, getter: Any, x: Any) -> Any:
 
 
 @handles_instances(type(functools.cache(len)))
-def call_cached(calls: Calls, cached: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call_cached(
+    calls: Calls, cached: functools._lru_cache_wrapper[object], /, *args: object, **kwargs: object
+) -> Any:
     """A hit would skip the work that has to be differentiated, so such calls get a cache of their own."""
     store = calls.store
     if not store.reaches(cached.__wrapped__, args, kwargs):
         return calls.run(cached, *args, **kwargs)
 
-    def identify(x: Any) -> Any:
+    def identify(x: object) -> Any:
         if isinstance(x, tuple):
             return tuple(map(identify, x))
         return (id(x),) if isinstance(x, (float, complex, np.inexact)) or store.reaches(x) else x

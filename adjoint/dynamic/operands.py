@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.dynamic.calls import Calls
+from adjoint.frontend.callees import Callee
 from adjoint.frontend.scopes import VARARGS
 from adjoint.ops.registry import Primitive
 from adjoint.runtime import arrays, trees
@@ -16,12 +17,12 @@ from adjoint.runtime import arrays, trees
 NUMPY_TYPES = {float: np.float64, complex: np.complex128}
 
 
-def outline(x: Any) -> Any:
+def outline(x: object) -> Any:
     """The references in a nested list as they are now, whatever happens to the list later."""
     return tuple(map(outline, x)) if isinstance(x, (list, tuple)) else x
 
 
-def snapshot(calls: Calls, x: Any) -> Any:
+def snapshot(calls: Calls, x: object) -> Any:
     """The values in `x` as they are now."""
     if isinstance(x, np.ndarray):
         return calls.run(np.copy, x)
@@ -31,7 +32,7 @@ def snapshot(calls: Calls, x: Any) -> Any:
     return x
 
 
-def as_number(calls: Calls, x: Any, elementwise: bool = False) -> Any:
+def as_number(calls: Calls, x: object, elementwise: bool = False) -> Any:
     """A NumPy scalar or array, so that a formula gives infinity where Python would raise."""
     if type(x) in NUMPY_TYPES:
         return calls.run(NUMPY_TYPES[type(x)], x)
@@ -56,7 +57,7 @@ def operands(calls: Calls, rule: Primitive, args: list[Any]) -> list[Any]:
 
 
 @lru_cache(maxsize=4096)
-def reads(formula: Any, position: int) -> bool:
+def reads(formula: Callee, position: int) -> bool:
     """Whether a formula mentions one of its positional parameters."""
     code = getattr(formula, "__code__", None)
     if code is None or position >= code.co_argcount:
@@ -66,7 +67,7 @@ def reads(formula: Any, position: int) -> bool:
     return name in code.co_cellvars or any(name in (m if isinstance(m, tuple) else [m]) for m in mentions)
 
 
-def new_results(calls: Calls, ans: Any, args: list[Any]) -> list[Any]:
+def new_results(calls: Calls, ans: object, args: list[Any]) -> list[Any]:
     """The results that need a derivative of their own. A view shares that of its operand."""
     store = calls.store
     if isinstance(ans, (tuple, list)):

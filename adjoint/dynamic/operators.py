@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from adjoint.dynamic.foreign import for_table, is_foreign
 from adjoint.dynamic.plain_calls import format_text, opaque
 from adjoint.dynamic.rule_calls import check_operand
 from adjoint.dynamic.ties.replay import changing
-from adjoint.frontend.callees import python_method
+from adjoint.frontend.callees import Callee, python_method
 from adjoint.frontend.data_model import MIRRORED, is_taken_as_array, operator_methods
 from adjoint.ir.ops import IN_PLACE
 from adjoint.ops import effects
@@ -30,13 +31,13 @@ def is_plain_number(cls: type) -> bool:
     return issubclass(cls, NUMBERS) and (cls.__module__ in ("builtins", "numpy") and cls is not np.matrix)
 
 
-def numeric(calls: Calls, f: Any, *args: Any, **kwargs: Any) -> Any:
+def numeric(calls: Calls, f: Callee, *args: object, **kwargs: object) -> Any:
     rule = rule_for(f)
     assert rule is not None
     return calls.by_rule(rule, f, args, kwargs)
 
 
-def defers_to(array: Any, other: Any) -> bool:
+def defers_to(array: object, other: object) -> bool:
     """Whether NumPy leaves `array * other` to the other operand."""
     if not isinstance(array, np.ndarray) or getattr(type(other), "__array_ufunc__", False) is None:
         return True
@@ -44,7 +45,7 @@ def defers_to(array: Any, other: Any) -> bool:
 
 
 @handles(*IN_PLACE.values(), *(getattr(operator, name) for name in MIRRORED))
-def binary(calls: Calls, op: Any, a: Any, b: Any) -> Any:
+def binary(calls: Calls, op: Callee, a: Any, b: Any) -> Any:
     if is_plain_number(type(a)) and is_plain_number(type(b)):
         return numeric(calls, op, a, b)
     if isinstance(a, (str, bytes)):
@@ -83,7 +84,7 @@ def binary(calls: Calls, op: Any, a: Any, b: Any) -> Any:
     return opaque(calls, op, (a, b), {})
 
 
-def compare_sequences(calls: Calls, op: Any, a: Any, b: Any) -> Any:
+def compare_sequences(calls: Calls, op: Callee, a: Sequence[object], b: Sequence[object]) -> Any:
     is_equality = op in (operator.eq, operator.ne)
     for x, y in zip(a, b) if len(a) == len(b) or not is_equality else ():
         if x is not y and not calls.apply(operator.eq, x, y):
@@ -92,7 +93,7 @@ def compare_sequences(calls: Calls, op: Any, a: Any, b: Any) -> Any:
 
 
 @handles(*IN_PLACE)
-def in_place(calls: Calls, op: Any, a: Any, b: Any) -> Any:
+def in_place(calls: Calls, op: Callee, a: object, b: object) -> Any:
     if isinstance(a, np.ndarray):
         changing(a)
         if not calls.store.reaches(a, b):
@@ -119,19 +120,19 @@ def in_place(calls: Calls, op: Any, a: Any, b: Any) -> Any:
 
 
 @handles(*CONVERSIONS)
-def unary(calls: Calls, f: Any, *args: Any, **kwargs: Any) -> Any:
+def unary(calls: Calls, f: Callee, *args: object, **kwargs: object) -> Any:
     if args and (method := python_method(type(args[0]), CONVERSIONS[f])) is not None:
         return calls.apply(method, *args, **kwargs)
     return numeric(calls, f, *args, **kwargs)
 
 
-def through_flat(flat: Any, index: Any) -> tuple[np.ndarray, Any]:
+def through_flat(flat: np.flatiter, index: Any) -> tuple[np.ndarray, Any]:
     array = flat.base
     return array, np.unravel_index(np.arange(array.size)[index], array.shape)
 
 
 @handles(operator.getitem)
-def get_item(calls: Calls, op: Any, x: Any, index: Any) -> Any:
+def get_item(calls: Calls, op: Callee, x: Any, index: object) -> Any:
     if type(x) is np.flatiter and x.base.ndim:
         x, index = through_flat(x, index)
     if isinstance(x, (np.ndarray, np.generic)):
@@ -157,7 +158,7 @@ def get_item(calls: Calls, op: Any, x: Any, index: Any) -> Any:
 
 
 @handles(operator.setitem)
-def set_item(calls: Calls, op: Any, x: Any, index: Any, value: Any) -> None:
+def set_item(calls: Calls, op: Callee, x: object, index: Any, value: Any) -> None:
     store = calls.store
     if type(x) is np.flatiter and x.base.ndim:
         x, index = through_flat(x, index)

@@ -9,7 +9,7 @@ from typing import Any
 from adjoint.dynamic.calls import Calls, handles
 from adjoint.dynamic.containers import Callback, Ordered
 from adjoint.dynamic.ties.replay import changing
-from adjoint.frontend.callees import python_method
+from adjoint.frontend.callees import Callee, python_method
 
 sift_up, sift_down = heapq._siftup, heapq._siftdown  # type: ignore[attr-defined]
 
@@ -35,14 +35,14 @@ class Keys:
     def __setitem__(self, k: int, key: Ordered) -> None:
         self.heap[k] = key.item
 
-    def replace_first(self, item: Any) -> Any:
+    def replace_first(self, item: object) -> Any:
         first, self.heap[0] = self.heap[0], item
         sift_up(self, 0)
         return first
 
 
 @handles(heapq.heappush, heapq.heappop, heapq.heapify, heapq.heapreplace, heapq.heappushpop)
-def on_heap(calls: Calls, f: Any, heap: Any, /, *item: Any) -> Any:
+def on_heap(calls: Calls, f: Callee, heap: object, /, *item: object) -> Any:
     changing(heap)
     if not (isinstance(heap, list) and heap and compares_itself(heap[0])):
         return f(heap, *item)
@@ -61,7 +61,9 @@ def on_heap(calls: Calls, f: Any, heap: Any, /, *item: Any) -> Any:
 
 
 @handles(bisect.bisect_left, bisect.bisect_right, bisect.insort_left, bisect.insort_right)
-def by_bisection(calls: Calls, f: Any, a: Any, x: Any, *args: Any, key: Any = None, **kwargs: Any) -> Any:
+def by_bisection(
+    calls: Calls, f: Callee, a: object, x: object, *args: object, key: Callee | None = None, **kwargs: object
+) -> Any:
     measure = Callback(calls, key) if key else lambda item: item
     if f in (bisect.insort_left, bisect.insort_right):
         changing(a)

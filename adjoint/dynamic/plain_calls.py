@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from adjoint.dynamic.calls import WRITE_IT_OUT, Calls, describe
 from adjoint.dynamic.reachable_state import ReachableState
 from adjoint.dynamic.ties.replay import REPLAY
-from adjoint.frontend.callees import python_method
+from adjoint.frontend.callees import Callee, Kwargs, python_method
 from adjoint.ops import effects, options
 from adjoint.runtime import trees
 from adjoint.runtime.trees import NUMBERS
@@ -20,13 +20,13 @@ from adjoint.runtime.trees import NUMBERS
 DISPLAYS = ("__repr__", "__str__", "__format__")
 
 
-def plainly(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def plainly(calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
     """A call that no derivative follows, and that may do anything."""
     replay = REPLAY.get() if calls.outer is None else None
     return calls.run(f, *args, **kwargs) if replay is None else replay.call(f, args, kwargs)
 
 
-def format_text(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any], owner: Any = None) -> Any:
+def format_text(calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs, owner: object = None) -> Any:
     with displaying(calls, [*args, *kwargs.values()]):
         result = calls.run(f, *args, **kwargs)
     if calls.store.reaches(owner, args, kwargs):
@@ -34,7 +34,7 @@ def format_text(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any], owner: 
     return result
 
 
-def sink(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def sink(calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
     if effects.is_progress_bar(f) and args:
         length = {"total": len(args[0])} if isinstance(args[0], np.ndarray) else {}
         return f(calls.iterable(args[0]), *args[1:], **(length | kwargs))
@@ -48,7 +48,7 @@ def sink(calls: Calls, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
 
 def opaque(
-    calls: Calls, f: Any, args: Any, kwargs: dict[str, Any], lack: str = "has no derivative rule"
+    calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs, lack: str = "has no derivative rule"
 ) -> Any:
     if not callable(f):
         return f(*args, **kwargs)  # raises Python's own error
@@ -73,7 +73,7 @@ def opaque(
 
 
 @contextlib.contextmanager
-def displaying(calls: Calls, shown: Any) -> Iterator[None]:
+def displaying(calls: Calls, shown: Iterable[Any]) -> Iterator[None]:
     """Compiled code calls `__repr__` and the like for us, so a number that they store has no derivative."""
     items = [item for x in shown for item in (x if type(x) in (list, tuple) else [x])]
     objects = [x for x in items if any(python_method(type(x), name) for name in DISPLAYS)]

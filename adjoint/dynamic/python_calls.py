@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import gc
 import types
+from collections.abc import Sequence
 from typing import Any
 
 from adjoint.dynamic.calls import NOT_SPECIALISED, Calls, describe
 from adjoint.dynamic.plain_calls import plainly
 from adjoint.frontend import callees, records
+from adjoint.frontend.callees import Kwargs
 from adjoint.frontend.lower import lower
 from adjoint.frontend.scopes import GENERATOR, bind_arguments
 from adjoint.frontend.source import NoSource
@@ -16,7 +18,7 @@ from adjoint.ops import hooks
 from adjoint.runtime.modules import defining_module
 
 
-def python_function(calls: Calls, f: types.FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
+def python_function(calls: Calls, f: types.FunctionType, args: Sequence[object], kwargs: Kwargs) -> Any:
     """The user's own code may find active values in globals, so it is always translated."""
     if (
         callees.is_library(f.__code__)
@@ -32,7 +34,7 @@ def python_function(calls: Calls, f: types.FunctionType, args: Any, kwargs: dict
         calls.callees.pop()
 
 
-def follow_source(calls: Calls, f: types.FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
+def follow_source(calls: Calls, f: types.FunctionType, args: Sequence[object], kwargs: Kwargs) -> Any:
     if (adapter := hooks.adapter_for(defining_module(f))) is not None:
         if (result := adapter.adapt(calls, f, args, kwargs)) is not hooks.DECLINED:
             return result
@@ -53,7 +55,7 @@ def follow_source(calls: Calls, f: types.FunctionType, args: Any, kwargs: dict[s
     return calls.run_general(f, [*values, *(f.__closure__ or ())])
 
 
-def starts_generator(f: types.FunctionType, args: Any) -> bool:
+def starts_generator(f: types.FunctionType, args: Sequence[object]) -> bool:
     """Whether library code, such as `contextmanager`, may start a generator that meets active values later."""
     held = [*args, *(referent for cell in f.__closure__ or () for referent in gc.get_referents(cell))]
     codes = (x.__code__ for x in held if type(x) is types.FunctionType)

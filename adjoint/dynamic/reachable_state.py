@@ -25,9 +25,10 @@ GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 GLOBAL_GENERATORS = random.random.__self__, np.random.mtrand._rand  # type: ignore[attr-defined]
 
 
-def reachable(*roots: Any, numbers: bool = True) -> Iterator[Any]:
+def reachable(*roots: object, numbers: bool = True) -> Iterator[Any]:
     """Each object that code given these could get at, once. Runs none of their methods."""
-    work, seen = list(roots), {}
+    work: list[Any] = list(roots)
+    seen = {}
     skipped = {int, str} if numbers else {int, str, float, bool, np.float64}
     while work:
         x = work.pop()
@@ -67,7 +68,7 @@ def _globals_of(f: types.FunctionType) -> Iterator[Globals]:
     yield from (Globals(scope, names) for scope in scopes)
 
 
-def read(holder: Any) -> Any:
+def read(holder: object) -> Any:
     """What it holds now."""
     if isinstance(holder, np.ndarray):
         return holder.copy("K")
@@ -90,7 +91,7 @@ def read(holder: Any) -> Any:
     return trees.children(holder) or {}
 
 
-def _write(holder: Any, state: Any) -> None:
+def _write(holder: object, state: Any) -> None:
     if isinstance(holder, np.ndarray):
         holder[...] = state
     elif isinstance(holder, SEQUENCES):
@@ -116,7 +117,7 @@ def _write(holder: Any, state: Any) -> None:
         trees.refill(holder, state)
 
 
-def _differs(holder: Any, state: Any) -> bool:
+def _differs(holder: object, state: Any) -> bool:
     if isinstance(holder, np.ndarray):
         return holder.tobytes() != state.tobytes()
     if isinstance(holder, GENERATORS):
@@ -147,7 +148,7 @@ def holders_among(objects: list[Any]) -> list[Any]:
 class ReachableState:
     """The variables, containers and arrays that some objects can reach, and what they hold now."""
 
-    def __init__(self, *roots: Any) -> None:
+    def __init__(self, *roots: object) -> None:
         self.roots, self.objects = roots, list(reachable(*roots))
         self.states = [(holder, read(holder)) for holder in holders_among(self.objects)]
 
@@ -172,7 +173,7 @@ class ReachableState:
                 put(holder, state)
 
 
-def put(holder: Any, state: Any) -> None:
+def put(holder: object, state: object) -> None:
     if not _differs(holder, state):
         return
     if isinstance(holder, np.ndarray) and not holder.flags.writeable:

@@ -6,6 +6,7 @@ import functools
 import itertools
 import operator
 import types
+from collections.abc import Sequence
 from typing import Any
 
 from adjoint.dynamic.calls import HANDLERS, INSTANCE_HANDLERS, JITTED, Calls
@@ -15,7 +16,7 @@ from adjoint.dynamic.python_calls import python_function
 from adjoint.dynamic.rule_calls import composite
 from adjoint.dynamic.ties.replay import changing
 from adjoint.frontend import callees
-from adjoint.frontend.callees import python_method
+from adjoint.frontend.callees import Callee, Kwargs, python_method
 from adjoint.ops import effects
 from adjoint.ops.registry import METHODS, Action, Mover, record_of, rule_for
 from adjoint.ops.user_rules import REGISTERED, Unruled, registered
@@ -26,7 +27,7 @@ BOUND_IN_C = (types.BuiltinMethodType, types.MethodWrapperType)
 UNBOUND_IN_C = (types.MethodDescriptorType, types.WrapperDescriptorType)
 
 
-def apply(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+def apply(calls: Calls, f: Any, /, *args: Any, **kwargs: object) -> Any:
     if REGISTERED:
         f = f.function if type(f) is Unruled else registered(f) or f
     if (handler := HANDLERS.get(id(f))) is not None:
@@ -64,7 +65,7 @@ def apply(calls: Calls, f: Any, /, *args: Any, **kwargs: Any) -> Any:
     return opaque(calls, f, args, kwargs)
 
 
-def builtin_method(calls: Calls, f: Any, owner: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def builtin_method(calls: Calls, f: Callee, owner: object, args: Sequence[object], kwargs: Kwargs) -> Any:
     name = f.__name__
     if name in ("__setattr__", "__getattribute__") and not isinstance(owner, type):
         return calls.apply(getattr(object, name), owner, *args)

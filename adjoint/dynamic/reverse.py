@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import operator
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,7 @@ from adjoint.dynamic import operands, resolution, rule_calls
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.compiling import general
 from adjoint.errors import Refusal
-from adjoint.frontend.callees import Request
+from adjoint.frontend.callees import Callee, Kwargs, Request
 from adjoint.frontend.scopes import GENERATOR
 from adjoint.ops.registry import Primitive
 from adjoint.runtime import arrays, trees
@@ -80,7 +80,7 @@ class Reverse(Calls):
         pending, collect = self.pending, self.collect
         apply = type(self).apply  # a bound method would count against the small C stack of Python 3.12
 
-        def call(f: Any, /, *args: Any, **kwargs: Any) -> Any:
+        def call(f: Callee, /, *args: object, **kwargs: object) -> Any:
             start = len(pending)
             result = apply(self, f, *args, **kwargs)
             tape.append(collect(start))
@@ -110,7 +110,7 @@ class Reverse(Calls):
 
     # Cotangents. The store holds them unconjugated, so that `z.real` and `z.imag` are plain views.
 
-    def add(self, target: Any, d: Any) -> None:
+    def add(self, target: object, d: object) -> None:
         """`target` may be an outline. `d` has its shape."""
         run, store = self.run, self.store
         if type(target) is tuple:
@@ -134,11 +134,11 @@ class Reverse(Calls):
         else:
             run(operator.iadd, store.shadow(target), d)
 
-    def take(self, x: Any) -> Any:
+    def take(self, x: object) -> Any:
         """The cotangent that has gathered on `x`, which is left with none. None if it has none."""
         return self.conjugate(self._take_stored(x))
 
-    def _take_stored(self, x: Any) -> Any:
+    def _take_stored(self, x: object) -> Any:
         run, store = self.run, self.store
         if not isinstance(x, np.ndarray):
             d = store.derivatives.pop(id(x), None)
@@ -158,20 +158,20 @@ class Reverse(Calls):
         run(operator.setitem, shadow, ..., 0)
         return d
 
-    def take_made(self, x: Any) -> Any:
+    def take_made(self, x: object) -> Any:
         """`take`, by the operation that made `x`, before which nothing can have known of it."""
         d = self.take(x)
         if self.is_last and getattr(x, "base", None) is None:
             self.store.active.pop(id(x), None)
         return d
 
-    def take_dense(self, x: Any) -> Any:
+    def take_dense(self, x: object) -> Any:
         d = self.take(x)
         return arrays.zeros_for(x) if d is None else d
 
     # Resolved calls
 
-    def primitive(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def primitive(self, rule: Primitive, function: Callee, args: list[Any], kwargs: Kwargs) -> Any:
         ans = self.run(function, *args, **kwargs)
         results = operands.new_results(self, ans, args)
         if not results:
@@ -195,7 +195,14 @@ class Reverse(Calls):
         )
         return ans
 
-    def _pull_primitive(self, rule: Primitive, ans: Any, targets: Any, values: Any, kwargs: Any) -> None:
+    def _pull_primitive(
+        self,
+        rule: Primitive,
+        ans: object,
+        targets: dict[int, object],
+        values: Sequence[Any],
+        kwargs: Kwargs,
+    ) -> None:
         run = self.run
         if type(ans) is tuple:
             taken = [self.take(x) if trees.is_inexact(x) else None for x in ans]
@@ -219,11 +226,11 @@ class Reverse(Calls):
                 share = run(arrays.unbroadcast, share, shape)
             self.add(target, share)
 
-    def gathered(self, result: Any, array: np.ndarray, index: Any) -> None:
+    def gathered(self, result: object, array: np.ndarray, index: object) -> None:
         self.store.set_active(result)
         self.pending.append(partial(self._pull_gather, result, array, operands.snapshot(self, index)))
 
-    def _pull_gather(self, result: Any, array: np.ndarray, index: Any) -> None:
+    def _pull_gather(self, result: object, array: np.ndarray, index: Any) -> None:
         if (d := self._take_stored(result)) is None:
             return
         if arrays.overlaps_itself(array):
@@ -232,12 +239,12 @@ class Reverse(Calls):
         else:
             self.run(arrays.add_at, self.store.shadow(array), index, d)
 
-    def assigned(self, array: np.ndarray, index: Any, value: Any) -> None:
+    def assigned(self, array: np.ndarray, index: object, value: object) -> None:
         source = operands.outline(value) if self.store.reaches(value) else None
         self.store.set_active(array)
         self.pending.append(partial(self._pull_write, array, operands.snapshot(self, index), source))
 
-    def _pull_write(self, array: np.ndarray, index: Any, source: Any) -> None:
+    def _pull_write(self, array: np.ndarray, index: object, source: Any) -> None:
         if not self.store.has_shadow(array):
             return
         run, shadow = self.run, self.store.shadow(array)
@@ -272,7 +279,13 @@ class Reverse(Calls):
         self.pending.append(lambda: version.pullback(tape if self.is_last else tape.copy()))
         return result
 
-    def run_version(self, version: Version, arguments: Any, inputs: Any, written: Any) -> Any:
+    def run_version(
+        self,
+        version: Version,
+        arguments: Sequence[object],
+        inputs: Sequence[object],
+        written: Sequence[np.ndarray],
+    ) -> Any:
         result, saved = version.primal(*arguments)
         outputs = [*map(operands.outline, self.outputs_of(version, result, written))]
         for output in trees.leaves(outputs):
@@ -282,7 +295,9 @@ class Reverse(Calls):
         )
         return result
 
-    def _pull_version(self, version: Version, saved: Any, inputs: Any, outputs: Any) -> None:
+    def _pull_version(
+        self, version: Version, saved: list[object], inputs: Sequence[object], outputs: Sequence[object]
+    ) -> None:
         taken = [[*map(self.take, x)] if type(x) is tuple else self.take(x) for x in outputs]
         if any(d is not None for d in trees.leaves(taken)):
             if self.outer is not None and self.outer.store.reaches(taken):

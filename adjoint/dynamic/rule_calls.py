@@ -6,6 +6,7 @@ import contextlib
 import inspect
 import operator
 import types
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from adjoint.dynamic.python_calls import python_function
 from adjoint.dynamic.reachable_state import GENERATORS
 from adjoint.dynamic.ties.replay import changing
 from adjoint.errors import a_kind_of
+from adjoint.frontend.callees import Callee, Kwargs
 from adjoint.frontend.scopes import bind_arguments
 from adjoint.ops import options
 from adjoint.ops.registry import Composite, Constant, Primitive, Rule, record_of, site_of
@@ -27,7 +29,7 @@ from adjoint.runtime.trees import NUMBERS
 PLAIN = frozenset({float, int, np.float64})
 
 
-def by_rule(calls: Calls, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def by_rule(calls: Calls, rule: Rule, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
     site = record_of(f).tie
     if site is None or calls.hearing.in_formula:
         return follow_rule(calls, rule, f, args, kwargs)
@@ -51,7 +53,7 @@ def by_rule(calls: Calls, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any])
     return ans
 
 
-def follow_rule(calls: Calls, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def follow_rule(calls: Calls, rule: Rule, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
     reaches = calls.store.reaches
     if not kwargs and type(rule) is Primitive and len(args) == len(rule.partials):
         if PLAIN.issuperset(map(type, args)) and all(rule.partials):  # the commonest case needs no checks
@@ -84,7 +86,9 @@ def follow_rule(calls: Calls, rule: Rule, f: Any, args: Any, kwargs: dict[str, A
     return calls.primitive(rule, f, args, kwargs)
 
 
-def with_foreign(calls: Calls, foreign: Any, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def with_foreign(
+    calls: Calls, foreign: object, rule: Rule, f: Callee, args: Sequence[object], kwargs: Kwargs
+) -> Any:
     if (tables := for_table(foreign)) is not None:
         return tables.apply_rule(calls, rule, f, args, kwargs)
     if f in (np.asarray, np.array, np.ravel) and args and type(args[0]) is np.matrix:
@@ -93,7 +97,7 @@ def with_foreign(calls: Calls, foreign: Any, rule: Rule, f: Any, args: Any, kwar
     calls.refuse(cause, "keep the numbers in plain float arrays.")
 
 
-def composite(calls: Calls, definition: Any, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def composite(calls: Calls, definition: Callee, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
     if type(definition) is types.FunctionType:
         try:
             bind_arguments(
@@ -105,7 +109,7 @@ def composite(calls: Calls, definition: Any, f: Any, args: Any, kwargs: dict[str
 
 
 def refuse_arguments(
-    calls: Calls, f: Any, signature: inspect.Signature, args: Any, kwargs: dict[str, Any]
+    calls: Calls, f: Callee, signature: inspect.Signature, args: Sequence[object], kwargs: Kwargs
 ) -> None:
     if type(f) is type(np.sum):  # a call that NumPy itself would reject is the user's own error
         with contextlib.suppress(ValueError):
@@ -114,7 +118,7 @@ def refuse_arguments(
     calls.refuse(f"the rule for {describe(f)} does not take these arguments", f"call it as {bare}.")
 
 
-def check_operand(calls: Calls, f: Any, x: Any) -> None:
+def check_operand(calls: Calls, f: Callee, x: object) -> None:
     if isinstance(x, (list, tuple)):
         for item in x:
             check_operand(calls, f, item)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,12 @@ from adjoint.dynamic.inputs import Inputs
 from adjoint.dynamic.recursion import room_to_recurse
 from adjoint.dynamic.reverse import Reverse
 from adjoint.errors import Position
+from adjoint.frontend.callees import Callee, Kwargs, Target
 from adjoint.runtime import arrays, trees
 
 
 def _run(
-    calls: Calls, inputs: Inputs, f: Any, args: Any, kwargs: dict[str, Any], has_aux: bool = False
+    calls: Calls, inputs: Inputs, f: Callee, args: Sequence[object], kwargs: Kwargs, has_aux: bool = False
 ) -> Any:
     try:
         with room_to_recurse(), in_users_terms(inputs.where):
@@ -37,7 +38,7 @@ def _run(
     return value
 
 
-def _like(calls: Calls, d: Any, x: Any) -> Any:
+def _like(calls: Calls, d: object, x: object) -> Any:
     """A derivative in the form of `x`, in fresh memory."""
     if isinstance(x, np.ndarray):
         return calls.run(np.array, d, x.dtype, order="C" if not x.flags.f_contiguous else "K")
@@ -49,10 +50,10 @@ class Pulled:
 
     def __init__(
         self,
-        f: Any,
-        args: Any,
-        kwargs: Any,
-        targets: Any,
+        f: Callee,
+        args: Sequence[object],
+        kwargs: Kwargs,
+        targets: Sequence[Target],
         settings: Settings,
         outer: Calls | None,
         where: Position,
@@ -82,7 +83,7 @@ class Pulled:
         """The last run lets go of each saved value as soon as it has been used."""
         calls = self.calls
 
-        def gradient(x: Any) -> Any:
+        def gradient(x: object) -> Any:
             if not trees.is_inexact(x):
                 return None
             d = calls.take_dense(x)
@@ -97,10 +98,10 @@ class Pulled:
 
 
 def push_forward(
-    f: Any,
-    args: Any,
-    kwargs: Any,
-    targets: Any,
+    f: Callee,
+    args: Sequence[object],
+    kwargs: Kwargs,
+    targets: Sequence[Target],
     directions: list[Any],
     settings: Settings,
     outer: Calls | None,
@@ -116,7 +117,7 @@ def push_forward(
             calls.put(leaf, t)
     value = _run(calls, inputs, f, args, kwargs)
 
-    def tangent(x: Any) -> Any:
+    def tangent(x: object) -> Any:
         if not trees.is_inexact(x):
             return None
         t = calls.tangent(x)

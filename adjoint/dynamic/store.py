@@ -78,7 +78,7 @@ class Store:
             x = base
         return x
 
-    def set_active(self, x: Any) -> None:
+    def set_active(self, x: object) -> None:
         x = self.root(x) if isinstance(x, np.ndarray) else x
         self.active[id(x)] = x
         self._has_text |= type(x) is str
@@ -88,7 +88,7 @@ class Store:
             if isinstance(text, (str, bytes)) and text:
                 self.set_active(text)
 
-    def is_active(self, x: Any) -> bool:
+    def is_active(self, x: object) -> bool:
         """For a scalar, an array or a text."""
         if not isinstance(x, np.ndarray):
             return id(x) in self.active
@@ -109,7 +109,7 @@ class Store:
         self.set_active(alias)
         return alias
 
-    def original(self, x: Any) -> Any:
+    def original(self, x: object) -> Any:
         """What the caller passed, if this is the independent variable that stands for it."""
         return self._original_of.get(id(x), x)
 
@@ -178,9 +178,10 @@ class Store:
 
     # Reachability
 
-    def reaches(self, *roots: Any) -> bool:
+    def reaches(self, *roots: object) -> bool:
         """Whether code given these objects could get at an active value. Runs none of their methods."""
-        work, seen = list(roots), set()
+        work: list[Any] = list(roots)
+        seen = set()
         while work:
             x = work.pop()
             cls = type(x)

@@ -13,7 +13,7 @@ from __future__ import annotations
 import builtins
 import operator
 import types
-from typing import Any
+from collections.abc import Callable
 
 from adjoint import errors
 from adjoint.dynamic.ties.hearing import sizes_only_compared
@@ -50,7 +50,7 @@ INERT = (operator.is_, operator.is_not)
 
 
 class General:
-    def __init__(self, lowered: Lowered, module: Any) -> None:
+    def __init__(self, lowered: Lowered, module: types.ModuleType) -> None:
         self.lowered, self.module = lowered, module
         self.calls, self.tape = Var(name="calls"), Local("tape")
         self.recorded = Var(name="call")
@@ -104,11 +104,11 @@ class General:
     def atom(self, atom: Atom) -> Atom:
         return map_atom(atom, self.atoms.__getitem__)
 
-    def emit(self, fn: Any, *args: Atom, effect: Effect = Effect.PURE) -> Var:
+    def emit(self, fn: object, *args: Atom, effect: Effect = Effect.PURE) -> Var:
         self.out.append(Op([result := Var()], fn, list(args), {}, effect, self.where))
         return result
 
-    def do(self, fn: Any, *args: Atom) -> None:
+    def do(self, fn: object, *args: Atom) -> None:
         self.out.append(Op([], fn, list(args), {}, Effect.OPAQUE, self.where))
 
     def method(self, name: str) -> Var:
@@ -316,7 +316,7 @@ class General:
             self.push(self.emit(ops.call, self.emit(getattr, steps, Const("finish")), effect=Effect.OPAQUE))
             self.pull()
 
-    def journal(self, translate: Any, catches: Atom) -> None:
+    def journal(self, translate: Callable[[], None], catches: Atom) -> None:
         """Runs a region with its calls recorded. Within one that catches, callees must not lose work."""
         outer, was_journalled = self.out, self.journalled
         self.out, self.journalled = [], True

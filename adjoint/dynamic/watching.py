@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import math
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
@@ -58,7 +58,7 @@ def _mixed(*bases: type) -> Any:
 
 
 @contextlib.contextmanager
-def setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+def setting(variable: ContextVar[Any], value: object) -> Iterator[None]:
     token = variable.set(value)
     try:
         yield
@@ -104,7 +104,7 @@ class FindsNans(Calls):
         self.origins: dict[int, tuple[Any, str]] = {}
         """For each of f's own values that is not finite: the value, and where that began."""
 
-    def apply(self, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def apply(self, f: object, /, *args: object, **kwargs: object) -> Any:
         enclosing, chain, pending = self.step, current_chain(), getattr(self, "pending", [])
         is_inner_work = enclosing is not None and enclosing.chain == chain  # as in a rule's definition
         step = self.step = enclosing if enclosing and is_inner_work else Step(f, chain)
@@ -120,12 +120,12 @@ class FindsNans(Calls):
             raise self.first_bad_tangent
         return result
 
-    def has_bad_tangent(self: Any, result: Any) -> bool:
+    def has_bad_tangent(self: Any, result: object) -> bool:
         floats = [*filter(trees.is_inexact, trees.leaves(result))]
         found = [first_not_finite([*map(self.tangent, floats)]) for _ in self.each_direction()]
         return any(found) and self.unknown is None
 
-    def origin(self, step: Step, args: Any, result: Any) -> str:
+    def origin(self, step: Step, args: Sequence[object], result: object) -> str:
         """Where f's own NaN or infinity began, if this step has met one."""
         operands = [x for x in args if trees.is_inexact(x) and first_not_finite(x)]
         found = first_not_finite(result) if trees.is_inexact(result) else None
@@ -158,7 +158,7 @@ class FindsNans(Calls):
         lines = [f"the derivative of {describe(function)} gives {found}", *quoted(chain), note]
         return NotFinite("\n".join(filter(None, lines)))
 
-    def add(self, target: Any, d: Any) -> None:
+    def add(self, target: Any, d: object) -> None:
         if type(target) is tuple or not self.store.is_active(target) or not DEBUGGING.get():
             return super().add(target, d)  # type: ignore[misc]
         if found := first_not_finite(d):
@@ -170,7 +170,7 @@ class FindsNans(Calls):
         ):
             raise self.error(f"a sum that overflows to {found}")
 
-    def put(self, x: Any, t: Any) -> None:
+    def put(self, x: object, t: object) -> None:
         if self.first_bad_tangent is None and (found := first_not_finite(t)):
             self.first_bad_tangent = self.error(found)
         super().put(x, t)  # type: ignore[misc]
@@ -194,7 +194,7 @@ def tallying(tally: Tally) -> contextlib.AbstractContextManager[None]:
 
 
 class Tallies(Calls):
-    def apply(self, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def apply(self, f: object, /, *args: object, **kwargs: object) -> Any:
         tally, chain, pending = _tally.get()(), current_chain(), getattr(self, "pending", [])
         first = len(pending)
         result = super().apply(f, *args, **kwargs)

@@ -20,6 +20,7 @@ from adjoint.runtime.modules import defining_module
 ABSENT: Any = object()
 _INSTALLED = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")})
 
+Callee = Callable[..., Any]
 Args = tuple[object, ...]
 Kwargs = dict[str, object]
 Target = int | str

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from adjoint.runtime.products import times
 
@@ -34,7 +34,7 @@ class Series:
         """The power of ε in each term, ready to broadcast against `terms`."""
         return np.arange(-self.poles, len(self.terms) - self.poles).reshape(-1, *[1] * self.value.ndim)
 
-    def like(self, terms: Any) -> Series:
+    def like(self, terms: ArrayLike) -> Series:
         return Series(np.asarray(terms), self.poles)
 
     def spread(self, shape: tuple[int, ...]) -> Series:
@@ -53,7 +53,7 @@ class Series:
         size = np.where(coefficient.real == 0, coefficient.imag, coefficient.real)
         return np.sign(np.nan_to_num(size))
 
-    def shifted(self, by: Any) -> Series:
+    def shifted(self, by: Array | int) -> Series:
         """Times `ε ** by`, which may differ by element."""
         count = len(self.terms)
         source = np.broadcast_to(self.powers + self.poles - by, self.terms.shape)
@@ -127,7 +127,7 @@ def is_constant(x: Series) -> Array:
     return ~np.any((x.terms != 0) & (x.powers != 0), 0)
 
 
-def unless_constant(x: Series, where: Array, value: Any) -> Series:
+def unless_constant(x: Series, where: Array, value: ArrayLike) -> Series:
     """Zeros and infinities that do not move are computed as usual."""
     return x.like(np.where(where, np.where(x.powers == 0, value, 0), x.terms))
 
@@ -146,7 +146,7 @@ def divide(a: Series, b: Series) -> Series:
     return unless_constant(quotient, is_degenerate, a.value / b.value)
 
 
-def power(x: Series, exponent: Any) -> Series:
+def power(x: Series, exponent: Array | complex) -> Series:
     """A fractional power of ε is no term of a series, so those from it on are unknown."""
     x = x.spread(np.broadcast_shapes(x.value.shape, np.shape(exponent)))
     lowest, base = split(x)

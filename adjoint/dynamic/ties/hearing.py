@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from adjoint.errors import LINE_MAP
+from adjoint.frontend.callees import Callee, Kwargs
 from adjoint.ir import ops
 from adjoint.ir.nodes import Block, Const, Op, uses, variables, walk
 from adjoint.ops.registry import record_of
@@ -48,7 +50,7 @@ def place() -> Hashable:
     return frame and (id(frame.f_code), frame.f_lasti)
 
 
-def has_floats(key: Any) -> bool:
+def has_floats(key: object) -> bool:
     return any(map(has_floats, key)) if isinstance(key, (tuple, frozenset)) else trees.is_inexact(key)
 
 
@@ -90,7 +92,7 @@ class Hearing:
         self.in_formula -= 1
 
     def hear(
-        self, site: Site, f: Any, ans: Any, args: Any, kwargs: dict[str, Any], active: list[bool]
+        self, site: Site, f: Callee, ans: object, args: Sequence[object], kwargs: Kwargs, active: list[bool]
     ) -> None:
         if self.in_series and any(record_of(f).series):
             return
@@ -104,7 +106,9 @@ class Hearing:
         if count := int(tied if isinstance(tied, (int, np.integer)) else np.count_nonzero(tied)):
             ties.note(site.kind, count, place())
 
-    def hear_steering(self, site: Site, f: Any, ans: Any, args: Any, active: list[bool]) -> bool:
+    def hear_steering(
+        self, site: Site, f: Callee, ans: object, args: Sequence[Any], active: list[bool]
+    ) -> bool:
         """Follows a decision over the iterations of a loop. Says whether that has shown a tie."""
         where = place()
         history = self.histories.get(where) or self.histories.setdefault(where, History())
@@ -136,7 +140,7 @@ class Hearing:
         return bool(count)
 
     @staticmethod
-    def follow_margin(history: History, margins: Any, ans: Any) -> None:
+    def follow_margin(history: History, margins: ArrayLike, ans: object) -> None:
         margin = margins if isinstance(margins, float) else np.max(margins, initial=0)
         outcome = np.asarray(ans).tobytes()
         history.turns += outcome != history.outcome

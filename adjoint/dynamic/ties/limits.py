@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from adjoint.driver.settings import Settings
 from adjoint.dynamic import operands
@@ -19,6 +20,7 @@ from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.python_calls import python_function
 from adjoint.dynamic.rule_calls import follow_rule
 from adjoint.errors import Position, current_chain
+from adjoint.frontend.callees import Callee, Kwargs
 from adjoint.ops.registry import Formula, Primitive, Rule, has, record_of
 from adjoint.ops.traits import Trait
 from adjoint.runtime import arrays, ties, trees
@@ -33,13 +35,13 @@ class TooLarge(BaseException):
     """The series would take more memory or time than they may."""
 
 
-def is_numbers(x: Any) -> bool:
+def is_numbers(x: object) -> bool:
     if isinstance(x, (list, tuple)):
         return all(map(is_numbers, x))
     return isinstance(x, trees.NUMBERS) and np.result_type(x).kind in "biufc"
 
 
-def on_constant_terms(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def on_constant_terms(function: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
     """The constant terms alone may be outside a function's domain, or divide by zero."""
     try:
         return function(*args, **kwargs)
@@ -70,7 +72,7 @@ class Limit(Forward):
 
     # Between values and series
 
-    def series(self, x: Any) -> Series:
+    def series(self, x: object) -> Series:
         if isinstance(x, (list, tuple)) and x:
             return Series(np.stack([self.series(item).terms for item in x], 1), self.poles)
         value = np.asarray(x)
@@ -82,29 +84,33 @@ class Limit(Forward):
             terms[k + (k >= self.poles)] = self.tangent(x)
         return Series(terms, self.poles)
 
-    def attach(self, x: Any, series: Series) -> None:
+    def attach(self, x: object, series: Series) -> None:
         self.room -= series.terms.nbytes + MOST_BYTES // MOST_VALUES
         if self.room < 0:
             raise TooLarge
         for k in self.each_direction():
             self.put(x, series.terms[k + (k >= self.poles)])
 
-    def made(self, series: Series, like: Any) -> Any:
+    def made(self, series: Series, like: ArrayLike) -> Any:
         """A new number or array, of the type of `like`."""
         series = series.spread(np.shape(like))
         value = series.value if np.iscomplexobj(like) else series.value.real
-        x = np.array(value, like.dtype) if isinstance(like, np.ndarray) else np.result_type(like).type(value)
+        x = (
+            np.array(value, like.dtype)
+            if isinstance(like, np.ndarray)
+            else np.asarray(like).dtype.type(value)
+        )
         self.attach(x, series)
         return x
 
-    def decided(self, outcome: Any, plain: Any) -> Any:
+    def decided(self, outcome: ArrayLike, plain: ArrayLike) -> Any:
         if not self.moved and not np.array_equal(outcome, plain):
             self.moved = current_chain()
         return np.asarray(outcome, np.result_type(plain))[()] if isinstance(plain, trees.NUMBERS) else outcome
 
     # Calls
 
-    def by_rule(self, rule: Rule, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def by_rule(self, rule: Rule, f: Callee, args: Sequence[Any], kwargs: Kwargs) -> Any:
         if f is ties.nudge:
             terms = np.zeros_like(self.series(args[0]).terms)
             terms[self.poles] = np.where(ties.is_negligible(args[0]), -args[0], 0)
@@ -134,7 +140,9 @@ class Limit(Forward):
                 return self.linear(rule, function, args, kwargs)
             return self.without_poles(rule, function, args, kwargs)
 
-    def decomposed(self, expand: Formula, function: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
+    def decomposed(
+        self, expand: Formula, function: Callee, a: np.ndarray, *args: object, **kwargs: object
+    ) -> Any:
         series, ans = self.series(a), function(np.nan_to_num(a), *args, **kwargs)
         poles, taylor = series.terms[: self.poles], series.terms[self.poles :]
         parts = expand(taylor * np.nan if poles.any() else taylor, self.closes_gaps, *args, **kwargs)
@@ -148,20 +156,20 @@ class Limit(Forward):
             self.distance = max(self.distance, shift[is_closed].max() / np.abs(taylor[1]).max())
         return getattr(ans, "_make", tuple)(found) if isinstance(ans, tuple) else found[0]
 
-    def linear(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def linear(self, rule: Primitive, function: Callee, args: list[Any], kwargs: Kwargs) -> Any:
         ans = super().primitive(rule, function, args, kwargs)
         if not record_of(function).series.is_sum or not operands.new_results(self, ans, args):
             return ans
         sizes = [function(term, *args[1:], **kwargs) for term in np.abs(self.series(args[0]).terms)]
         return self.made(Series(laurent.cleaned(self.series(ans).terms, np.array(sizes)), self.poles), ans)
 
-    def without_poles(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def without_poles(self, rule: Primitive, function: Callee, args: list[Any], kwargs: Kwargs) -> Any:
         """A pole can be taken out of an operand that the function scales with, as it does with a right side."""
         for k, x in enumerate(args[: len(rule.formulas)] if self.poles and not rule.partials else ()):
             if self.store.reaches(x) and (lowest := int(np.min(self.series(x).leading()[0], initial=0))) < 0:
                 regular = self.made(self.series(x).shifted(-lowest), np.asarray(x))
 
-                def call(x: Any, run: Callable[..., Any] = operator.call, k: int = k) -> Any:
+                def call(x: object, run: Callable[..., Any] = operator.call, k: int = k) -> Any:
                     return run(function, *args[:k], x, *args[k + 1 :], **kwargs)
 
                 generic = ties.direction(np.ones_like(regular), 0)
@@ -173,13 +181,13 @@ class Limit(Forward):
                 )
         return self.integrated(rule, function, args, kwargs)
 
-    def rescaled(self, x: Any, power: int | None) -> Any:
+    def rescaled(self, x: ArrayLike, power: int | None) -> Any:
         if not trees.is_inexact(x):
             return x
         series = self.series(x)
         return self.made(series.like(series.terms * np.nan) if power is None else series.shifted(power), x)
 
-    def integrated(self, rule: Primitive, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def integrated(self, rule: Primitive, function: Callee, args: list[Any], kwargs: Kwargs) -> Any:
         ans = on_constant_terms(function, args, kwargs)
         ans = ans if isinstance(ans, tuple) else operands.as_number(self, ans)
         results, given = operands.new_results(self, ans, args), operands.operands(self, rule, args)
@@ -212,7 +220,9 @@ class Limit(Forward):
         has_pole = np.any([x.spread(np.shape(ans)).leading()[0] < 0 for x in moving.values()], 0)
         return self.made(series.like(np.where(has_pole, np.nan, series.terms)), ans)
 
-    def rate_of(self, rule: Primitive, ans: Any, given: list[Any], rates: dict[int, Any], kwargs: Any) -> Any:
+    def rate_of(
+        self, rule: Primitive, ans: object, given: list[Any], rates: dict[int, Any], kwargs: Kwargs
+    ) -> Any:
         total = None
         for k, rate in rates.items():
             if rule.partials:
@@ -223,7 +233,7 @@ class Limit(Forward):
             total = share if total is None else self.apply(plus, total, share)
         return total
 
-    def integral(self, rate: Any, lag: int, result: Any) -> Series:
+    def integral(self, rate: object, lag: int, result: ArrayLike) -> Series:
         series = self.series(rate).spread(np.shape(result)).shifted(lag)
         is_singular = np.any((series.terms != 0) & (series.powers <= 0), 0)  # as a logarithm at 0 is
         terms = np.where(is_singular, np.nan, series.terms / np.maximum(series.powers, 1))

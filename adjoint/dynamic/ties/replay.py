@@ -16,10 +16,10 @@ import threading
 import types
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import partial
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -35,6 +35,7 @@ from adjoint.dynamic.reachable_state import (
 )
 from adjoint.dynamic.store import Sealed
 from adjoint.errors import LINE_MAP
+from adjoint.frontend.callees import Callee, Kwargs
 from adjoint.jitted import generators
 from adjoint.ops import effects
 from adjoint.runtime.modules import defining_module
@@ -50,11 +51,11 @@ REPLAY: ContextVar[Replay | None] = ContextVar("replay", default=None)
 Restore = Callable[[], Any]
 
 
-def restorer(holder: Any) -> Restore:
+def restorer(holder: object) -> Restore:
     return partial(put, holder, read(holder))
 
 
-def holders_in(x: Any) -> list[Any]:
+def holders_in(x: object) -> list[Any]:
     """Where an object keeps what can be changed."""
     if isinstance(x, (*GENERATORS, *SEQUENCES, Globals)):
         return [x]
@@ -69,7 +70,7 @@ def holders_in(x: Any) -> list[Any]:
     return holders_among([x]) or ([vars(x)] if is_object and not isinstance(x, np.ndarray) else [])
 
 
-def hides_state(x: Any) -> bool:
+def hides_state(x: object) -> bool:
     """Whether it is an instance of a class that an extension defines, such as the store behind a table."""
     library = defining_module(type(x)).partition(".")[0]
     is_known = library in sys.stdlib_module_names or library in ("numpy", "scipy", "numba", "adjoint")
@@ -86,7 +87,7 @@ def owner_of(array: np.ndarray) -> np.ndarray:
 class Replay(Sealed):
     """`roots` are what f can reach, if code that is not followed may change any of that."""
 
-    def __init__(self, *roots: Any) -> None:
+    def __init__(self, *roots: object) -> None:
         self.roots = roots
         self.known: dict[int, Any] = {}
         """What has changed, by identity. An array is held weakly, since most are f's own."""
@@ -104,7 +105,7 @@ class Replay(Sealed):
 
     # While f runs
 
-    def changing(self, x: Any) -> None:
+    def changing(self, x: object) -> None:
         x = owner_of(x) if isinstance(x, np.ndarray) else x
         key = hash((id(x.scope), *x.names)) if isinstance(x, Globals) else id(x)
         if key in self.known:
@@ -122,7 +123,7 @@ class Replay(Sealed):
 
             restorers[key] = [restore]
 
-    def recorded(self, key: Any, make: Callable[[], Any]) -> Any:
+    def recorded(self, key: Hashable, make: Callable[[], Any]) -> Any:
         record = self.results[key]
         if PROBE.get() is None:
             record.append(make())
@@ -130,7 +131,7 @@ class Replay(Sealed):
         self.positions[key] += 1
         return record[min(self.positions[key], len(record)) - 1] if record else None
 
-    def call(self, f: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def call(self, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
         """A call that is not followed. If it reaches outside the program, only the user's own run makes it."""
         name = defining_module(f), str(getattr(f, "__name__", ""))
         if effects.opens_for_writing(f, args, kwargs) and PROBE.get() is not None:
@@ -193,7 +194,7 @@ class Replay(Sealed):
         holders = [holder for x in everything.values() for holder in holders_in(x)]
         return [generators.restorer(), *map(restorer, holders)]
 
-    def keep(self, *roots: Any) -> None:
+    def keep(self, *roots: object) -> None:
         """For a pullback, by whose time the caller may have changed anything."""
         self.roots = roots
         self.restorers = {0: self.now(), **self.restorers}
@@ -217,7 +218,7 @@ class Replay(Sealed):
                 restore()
 
 
-def changing(*objects: Any) -> None:
+def changing(*objects: object) -> None:
     """Says that these are about to change."""
     if (replay := REPLAY.get()) is not None:
         for x in objects:
@@ -227,7 +228,7 @@ def changing(*objects: Any) -> None:
 class Held:
     """A stream that drops what a probe writes. Other threads write through it as before."""
 
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: TextIO | None) -> None:
         self.stream, self.users = stream, 0
 
     def write(self, text: str) -> int:
