@@ -104,7 +104,15 @@ def steps_down(t, a):
     return count
 
 
+def halvings(t, least):
+    count = 0
+    while t > least:
+        t, count = t / 2, count + 1
+    return count
+
+
 SMALL = {
+    "loop that looks converged": lambda t, p: 1e9 * p[0] + halvings(1 + t, p[1] / 300),
     "loop": lambda t, p: 1e5 + steps_down(t, p[1]),
     "loop beside a large term": lambda t, p: 1e9 * p[0] + steps_down(t, p[1]),
     "fast": lambda t, p: p[0] * t + 1e-8 * (t < 0.3 + 1e8 * (p[0] - 1)),
@@ -140,6 +148,8 @@ def test_a_jump_whose_share_is_negligible():
 
     assert grad(lambda a: quad(lambda t: a * t + 1e-12 * (t > a), 0, 1)[0])(0.3) == pytest.approx(0.5)
     assert grad(lambda a: quad(lambda t: 1e9 + max(t - a, 0), 0, 1)[0])(0.3) == pytest.approx(-0.7)
+    tail = grad(lambda a: quad(lambda t: np.exp(-a * t * t) if a * t * t < 25 else 0.0, 0, np.inf)[0])
+    assert tail(1.0) == pytest.approx(-np.sqrt(np.pi) / 4)
     assert grad(decay)(0.6) == pytest.approx(-np.exp(-0.6), 1e-2)
 
 
@@ -154,7 +164,7 @@ def test_an_iteration_whose_one_stopping_test_serves_unrelated_unknowns():
         return x
 
     def end(a, count):
-        return solve_ivp(lambda t, y: -roots(y, a, count), (0, 2), [1.0, 2.0], rtol=1e-6).y[0, -1]
+        return solve_ivp(lambda t, y: -roots(y, a, count), (0, 1), [1.0, 2.0], rtol=1e-4).y[0, -1]
 
     a = np.array([0.3, 0.6])
     assert_allclose(grad(end)(a, None), grad(end)(a, 8), 1e-4)

@@ -297,13 +297,17 @@ class Search:
         length = sum(width for _, width in self.coarse)
         return sum(width / length * np.abs(sample.value) for sample, width in self.coarse)
 
+    @functools.cached_property
+    def _peak(self) -> np.ndarray | float:
+        return np.max([np.abs(sample.value) for sample, _ in self.coarse], 0, initial=0)
+
     def _size(self, gap: Gap) -> np.ndarray:
         """What rounding is relative to. A value that passes through zero is a difference of larger ones."""
         return np.maximum(np.maximum(np.abs(gap.low.value), np.abs(gap.high.value)), self._mean)
 
     def _is_large(self, gap: Gap, step: np.ndarray, is_loop: bool = False) -> bool:
         size, mean = np.maximum(np.abs(gap.low.value), np.abs(gap.high.value)), self._mean
-        floor = 1e-2 * self.share * mean if self.floor is None else self.floor + 1e-14 * mean
+        floor = self.share * self._peak if self.floor is None else self.floor + 1e-14 * mean
         return bool(np.any(step > self.share * size + floor + is_loop * ITERATION_ERROR * (size + mean)))
 
     def _jump_in(self, gap: Gap) -> Iterator[Jump]:

@@ -16,6 +16,7 @@ import numpy as np
 from adjoint.adapters.solvers.callbacks import Derivative, Direction, from_real_entries, generic
 from adjoint.adapters.solvers.jump_search import (
     FOLLOWED,
+    ROUNDING,
     Gap,
     Jump,
     Sample,
@@ -125,7 +126,8 @@ def _term_of(jump: Jump) -> Term | None:
     speeds = np.abs(speeds / margin.slope(gap.low, key))
     if not np.isfinite(speeds).all():
         return None
-    return Term(gap.weight * jump.size, speeds, _ends_an_iteration(search, low, high, key))
+    has_converged = _ends_an_iteration(search, low, high, key) and _size_varies(jump)
+    return Term(gap.weight * jump.size, speeds, has_converged)
 
 
 class Margin:
@@ -188,6 +190,24 @@ def _state_scales(sample: Sample) -> np.ndarray:
     return np.abs(before) + np.abs(after - before) * length / (sides[1].place - sides[0].place)
 
 
+def _tangent(sample: Sample, k: int | None) -> np.ndarray:
+    """By one parameter or entry of the state. Without `k`, everything changes by about its own size."""
+    callback, inputs = sample.search.callback, sample.inputs
+    vector = np.concatenate(
+        [callback.values() if k is None else np.ones(callback.size), _state_scales(sample)]
+    )
+    vector *= generic(len(vector)) / 2 if k is None else np.arange(len(vector)) == k
+    state = callback.state_in(inputs)
+    moved = None if state is None else from_real_entries(vector[callback.size :], state)
+    return np.ravel(callback.push(None, inputs, [(Direction(callback, vector), moved)])[1][0])
+
+
+def _size_varies(jump: Jump) -> bool:
+    """An iteration's last correction depends on the parameters, so the derivative jumps too. A count's does not."""
+    low, high = (_tangent(sample, None) for sample in (jump.gap.low, jump.gap.high))
+    return bool(np.any((np.abs(high - low) + ROUNDING * np.abs(low) >= 1e-3 * jump.size)[jump.size > 0]))
+
+
 class Areas:
     """Under the absolute derivative of a callback, by direction. Each is summed only as far as is needed."""
 
@@ -211,7 +231,7 @@ class Areas:
         return True
 
     def reaches(self, k: int | None, wanted: np.ndarray) -> np.ndarray:
-        """For each entry of the value. Without `k`, everything changes by its own size."""
+        """For each entry of the value."""
         parts, total = self.sums.get(k) or (self._parts(k), np.zeros(wanted.shape))
         while np.any(total < wanted) and (part := next(parts, None)) is not None:
             total = total + part
@@ -219,13 +239,7 @@ class Areas:
         return total >= wanted
 
     def _parts(self, k: int | None) -> Iterator[np.ndarray]:
-        callback, coarse = self.callback, self.search.coarse
+        coarse = self.search.coarse
         for place in np.argsort(generic(len(coarse))):
             sample, width = coarse[place]
-            inputs, scales = sample.inputs, _state_scales(sample)
-            vector = np.concatenate([np.ones(callback.size) if k is not None else callback.values(), scales])
-            vector *= generic(len(vector)) / 2 if k is None else np.arange(len(vector)) == k
-            state = callback.state_in(inputs)
-            moved = None if state is None else from_real_entries(vector[callback.size :], state)
-            tangent = callback.push(None, inputs, [(Direction(callback, vector), moved)])[1][0]
-            yield width * np.nan_to_num(np.abs(np.ravel(tangent)), posinf=0)
+            yield width * np.nan_to_num(np.abs(_tangent(sample, k)), posinf=0)
