@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from dataclasses import replace
+from typing import TypeGuard
 
 import numpy as np
 
@@ -94,7 +95,7 @@ def _is_marker(atom: Atom) -> bool:
     return isinstance(atom, Const) and (atom.value is None or atom.value is ...)
 
 
-def is_slice(atom: Atom) -> bool:
+def is_slice(atom: Atom) -> TypeGuard[Pack]:
     return isinstance(atom, Pack) and atom.cls is slice
 
 

@@ -68,6 +68,12 @@ def pack(*items: Any) -> Pack:
     return Pack(tuple, items)
 
 
+def pack_items(x: object) -> tuple[Any, ...]:
+    """The items of what is a `Pack` by construction."""
+    assert isinstance(x, Pack)
+    return x.items
+
+
 class Effect(enum.Enum):
     PURE = "computes a new value, in memory of its own"
     VIEW = "reads its operands, and may return their memory"

@@ -117,6 +117,12 @@ def type_of_value(value: Any) -> Type:
     return Number(frozenset({cls})) if is_number_type(cls) else Other(cls)
 
 
+def as_number_type(typ: Type) -> Number:
+    """For a type that is a `Number` by construction."""
+    assert isinstance(typ, Number)
+    return typ
+
+
 def is_inexact(typ: Type) -> bool:
     """Whether a value of this type can carry a derivative."""
     if isinstance(typ, Seq):

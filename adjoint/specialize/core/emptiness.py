@@ -54,9 +54,9 @@ def has_items(s: Specialiser, x: Atom, filled: frozenset[Atom] = frozenset()) ->
         if op.fn is ops.bind and isinstance(op.args[0], Pack):
             return bool(op.args[0].items)
         return op.fn is ops.append or (op.fn in (ops.set_item, list) and has_items(s, op.args[0], filled))
-    if (region := s.regions.get(x)) is None:
+    if not isinstance(x, Var) or (region := s.regions.get(x)) is None:
         return False
-    k = region.results.index(x)  # type: ignore[arg-type]
+    k = region.results.index(x)
     if isinstance(region, If):
         return all(has_items(s, arm.outs[k], filled) for arm in (region.then, region.orelse))
     if has_items(s, region.inits[k], filled):

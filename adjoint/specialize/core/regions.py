@@ -11,7 +11,20 @@ from functools import partial
 
 from adjoint.frontend import records
 from adjoint.ir.builder import placeholder
-from adjoint.ir.nodes import NONE, TRUE, Atom, Block, Const, If, Loop, Pack, Var, is_name, substitute
+from adjoint.ir.nodes import (
+    NONE,
+    TRUE,
+    Atom,
+    Block,
+    Const,
+    If,
+    Loop,
+    Pack,
+    Var,
+    is_name,
+    pack_items,
+    substitute,
+)
 from adjoint.ir.polynomials import Symbol
 from adjoint.ir.types import INT, Seq, forget_sizes, with_sizes
 from adjoint.specialize.core.columns import column_names, is_split
@@ -30,7 +43,6 @@ from adjoint.specialize.core.values import (
     Unreachable,
     Value,
     View,
-    pack_items,
 )
 
 MOST_WIDENINGS = 40

@@ -241,12 +241,6 @@ def is_pack(x: Template, cls: type) -> TypeGuard[Pack]:
     return isinstance(x, Pack) and x.cls is cls
 
 
-def pack_items(x: Template) -> tuple[Value, ...]:
-    """The items of what is a `Pack` by construction."""
-    assert isinstance(x, Pack)
-    return x.items
-
-
 def list_of(items: Iterable[Value]) -> Box:
     return Box(Pack(list, tuple(items)), list)
 

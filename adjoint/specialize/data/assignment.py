@@ -6,7 +6,7 @@ import operator
 
 from adjoint.analysis.inference import is_integer
 from adjoint.ir import ops
-from adjoint.ir.nodes import Atom, Pack, Var, is_static, static_value
+from adjoint.ir.nodes import Atom, Pack, Var, is_static, pack_items, static_value
 from adjoint.specialize import prelude
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.opening import OUTSIDE, opened, opened_box, read_state
@@ -22,7 +22,6 @@ from adjoint.specialize.core.values import (
     View,
     is_pack,
     lift,
-    pack_items,
     table,
 )
 from adjoint.specialize.data.array_writes import assign_to_array, same_atom

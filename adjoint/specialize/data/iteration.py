@@ -6,7 +6,19 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 
-from adjoint.ir.nodes import FALSE, TRUE, Atom, Block, Const, Pack, Var, is_static, static_value, walk
+from adjoint.ir.nodes import (
+    FALSE,
+    TRUE,
+    Atom,
+    Block,
+    Const,
+    Pack,
+    Var,
+    is_static,
+    pack_items,
+    static_value,
+    walk,
+)
 from adjoint.ir.types import BOOL, INT, Shape
 from adjoint.runtime import language
 from adjoint.specialize.core.known_values import LARGEST_COMPILED_IN, example_of, specialize_on_value
@@ -29,7 +41,6 @@ from adjoint.specialize.core.values import (
     is_pack,
     lift,
     list_of,
-    pack_items,
 )
 from adjoint.specialize.data.list_columns import item_at
 from adjoint.specialize.data.operands import (

@@ -5,24 +5,13 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-from adjoint.ir.nodes import Atom, Const, Pack
+from adjoint.ir.nodes import Atom, Const, Pack, pack_items
 from adjoint.specialize import prelude
 from adjoint.specialize.core.columns import boxes_in, column_of, is_split
 from adjoint.specialize.core.opening import read_state
 from adjoint.specialize.core.regions import hold, incoming_atoms
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import (
-    CONFLICT,
-    Array,
-    Box,
-    Row,
-    Rows,
-    Template,
-    Value,
-    is_pack,
-    pack_items,
-    table,
-)
+from adjoint.specialize.core.values import CONFLICT, Array, Box, Row, Rows, Template, Value, is_pack, table
 from adjoint.specialize.data.operands import as_atom, as_seq, call_prelude, loop_arithmetic
 
 UNLIKE = "a list of unknown length holds unlike things"

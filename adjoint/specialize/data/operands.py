@@ -1,4 +1,4 @@
-"""Asks what a value is, looks inside it, and turns it into an operand."""
+"""What the rest of `data/` is made of: asking what a value is, making an operand of it, and folding constants."""
 
 from __future__ import annotations
 

@@ -14,11 +14,11 @@ import numpy as np
 from adjoint.analysis.derivative_types import derivative_type
 from adjoint.frontend.callees import Request
 from adjoint.ir import ops
-from adjoint.ir.nodes import NONE, Atom, Const, Effect, Var, pack
+from adjoint.ir.nodes import NONE, Atom, Const, Effect, Var, pack, pack_items
 from adjoint.ir.types import Number, Seq, Type, stacked_type, with_activity
 from adjoint.runtime import arrays
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Value, pack_items
+from adjoint.specialize.core.values import Value
 from adjoint.specialize.data.operands import as_atom, items_of, number_type
 from adjoint.specialize.derivatives.static_trees import atoms_in, filled, map_numbers, numbers_in, spread
 

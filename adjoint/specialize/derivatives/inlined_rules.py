@@ -23,13 +23,25 @@ from adjoint.analysis.linearity import linear_operations
 from adjoint.frontend import callees
 from adjoint.frontend.rule_results import RuleResults
 from adjoint.ir import ops
-from adjoint.ir.nodes import NONE, Atom, Block, Const, Effect, Function, Var, free_variables, pack, substitute
+from adjoint.ir.nodes import (
+    NONE,
+    Atom,
+    Block,
+    Const,
+    Effect,
+    Function,
+    Var,
+    free_variables,
+    pack,
+    pack_items,
+    substitute,
+)
 from adjoint.ir.types import Number, Type, is_inexact, same_shape, with_activity
 from adjoint.ops.user_rules import Custom, by_position
 from adjoint.runtime import arrays, surgery
 from adjoint.specialize.core.regions import has_lasting_changes
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import External, Unreachable, Value, is_none, pack_items
+from adjoint.specialize.core.values import External, Unreachable, Value, is_none
 from adjoint.specialize.data.operands import as_atom, as_numeric, items_of, number_type, static_key
 from adjoint.specialize.derivatives.begin_end import conjugate, end_derivative, inside_derivative
 from adjoint.specialize.derivatives.static_trees import (

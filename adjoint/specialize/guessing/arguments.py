@@ -63,8 +63,8 @@ def _guess(
     keys = {}
     for callee, rest, is_first in uses:
         key = getattr(rest[0], "value", None) if rest else None
-        if callee is language.unpack and is_first and len(rest) == 1:
-            return (NUMBER,) * key  # type: ignore[operator]
+        if callee is language.unpack and is_first and len(rest) == 1 and isinstance(key, int):
+            return (NUMBER,) * key
         if callee is operator.getitem and is_first and isinstance(key, str):
             keys[key] = NUMBER
         elif is_index or (callee == "range" and not is_differentiated):

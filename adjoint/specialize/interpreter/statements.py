@@ -27,6 +27,7 @@ from adjoint.ir.nodes import (
     Pack,
     Var,
     With,
+    pack_items,
     static_value,
 )
 from adjoint.ir.types import Other
@@ -51,7 +52,6 @@ from adjoint.specialize.core.values import (
     is_none,
     is_pack,
     lift,
-    pack_items,
     set_name_hint,
     table,
 )

@@ -13,7 +13,7 @@ import numpy as np
 
 from adjoint import errors
 from adjoint.frontend.scopes import VARARGS
-from adjoint.ir.nodes import FALSE, NONE, Const, Effect, Pack
+from adjoint.ir.nodes import FALSE, NONE, Const, Effect, Pack, pack_items
 from adjoint.ir.types import BOOL, Other
 from adjoint.ops.registry import is_literal, is_negative, rule_for
 from adjoint.runtime import language
@@ -33,7 +33,6 @@ from adjoint.specialize.core.values import (
     Unreachable,
     Value,
     is_pack,
-    pack_items,
     table,
 )
 from adjoint.specialize.data.attributes import get_attribute

@@ -5,13 +5,13 @@ from __future__ import annotations
 import operator
 
 from adjoint.ir import ops
-from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Var, is_static, pack
+from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Var, is_static, pack, pack_items
 from adjoint.ir.types import Seq
 from adjoint.runtime import language, trees
 from adjoint.specialize import prelude
 from adjoint.specialize.core.opening import opened_box, read_state
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Box, Callee, Indexed, Value, is_pack, lift, pack_items, table
+from adjoint.specialize.core.values import Box, Callee, Indexed, Value, is_pack, lift, table
 from adjoint.specialize.data.assignment import set_item
 from adjoint.specialize.data.iteration import counted_items, listed, unchanging, unpack_items
 from adjoint.specialize.data.lists import replace_items

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Iterable
 
 from adjoint.analysis import inference
-from adjoint.ir.nodes import FALSE, NONE, Atom, Const, Pack, is_static, pack, static_value
+from adjoint.ir.nodes import FALSE, NONE, Atom, Const, Pack, is_static, pack, pack_items, static_value
 from adjoint.ir.types import INT, Seq
 from adjoint.runtime import language
 from adjoint.specialize import prelude
@@ -24,7 +24,6 @@ from adjoint.specialize.core.values import (
     Visit,
     is_none,
     list_of,
-    pack_items,
 )
 from adjoint.specialize.data.iteration import (
     consume,

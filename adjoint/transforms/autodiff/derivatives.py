@@ -14,7 +14,16 @@ from adjoint.ir import ops
 from adjoint.ir.builder import PRODUCTS
 from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Pack, Var, operands_of, variables, walk
 from adjoint.ir.shapes import element_types
-from adjoint.ir.types import PYTHON_NUMBERS, Number, Seq, Type, forget_sizes, join, same_shape, with_sizes
+from adjoint.ir.types import (
+    PYTHON_NUMBERS,
+    Number,
+    Seq,
+    as_number_type,
+    forget_sizes,
+    join,
+    same_shape,
+    with_sizes,
+)
 from adjoint.ops.registry import Primitive, rule_for
 from adjoint.runtime import arrays, products
 from adjoint.specialize.formulas import Inliner
@@ -51,7 +60,7 @@ class Differentiation:
                 return rule
         self.builder.give_up(f"`{getattr(fn, '__name__', fn)}` has no derivative for this call")
 
-    def widest(self, op: Op, d: Atom) -> Type:
+    def widest(self, op: Op, d: Atom) -> Number:
         """What is known of the result of a formula that is not inlined."""
         var_types = [var.type for var in variables([*operands_of(op), *op.results, d])]
         is_complex = any(
@@ -84,7 +93,7 @@ class Differentiation:
         else:
             slope = apply_formula(self.inliner, rule.partials[k], values, op.kwargs, typ, False)
             product = self.builder.apply(products.times, d, slope)
-        if op.fn is operator.truediv and op.results[0].type.scalars <= PYTHON_NUMBERS:  # type: ignore[union-attr]
+        if op.fn is operator.truediv and as_number_type(op.results[0].type).scalars <= PYTHON_NUMBERS:
             for stmt in self.builder.stmts[start:]:  # the division itself would have raised
                 if isinstance(stmt, Op):
                     stmt.nonzero_divisor = True
@@ -143,7 +152,7 @@ class Differentiation:
         if wanted.shape and not same_shape(inference.shape_of(d), wanted.shape) and isinstance(d, Var):
             d = self.with_shape(d, wanted)
         if not wanted.shape and wanted.array is not None and typ.array is not wanted.array:
-            types = element_types(d.type)  # type: ignore[arg-type]
+            types = element_types(as_number_type(d.type))
             array = builder.emit(np.asarray, [d], Number(types, wanted.shape, True, True), Effect.VIEW)
             if wanted.array:
                 return array

@@ -12,12 +12,12 @@ from adjoint.ir.nodes import (
     Effect,
     Function,
     Op,
-    Pack,
     Remark,
     Stmt,
     Var,
     blocks_of,
     operands_of,
+    pack_items,
     static_value,
     substitute,
     variables,
@@ -79,7 +79,7 @@ def differentiate(function: Function, outermost: Op | None, remarks: list[Remark
 
 
 def _derive(region: Block, end: Op, between: list[Stmt], remarks: list[Remark]) -> list[Atom]:
-    inputs, outputs, seeds = (list(arg.items) for arg in end.args[:3] if isinstance(arg, Pack))
+    inputs, outputs, seeds = (list(pack_items(arg)) for arg in end.args[:3])
     check_rule_operations(region, inputs, static_value(end.args[3]))
     if end.fn is ops.end_forward:
         active = active_variables(region, inputs, variables(outputs))

@@ -71,8 +71,9 @@ class Forward(Differentiation):
             atoms.append(t)
 
     def receive(self, targets: list[Var], carried: list[int]) -> None:
-        self.tangents.update((targets[k], carrier(targets[k])) for k in carried)
-        targets += [self.tangents[targets[k]] for k in carried]  # type: ignore[misc]
+        carriers = {targets[k]: carrier(targets[k]) for k in carried}
+        self.tangents.update(carriers)
+        targets += carriers.values()
 
     def follow_branch(self, stmt: If) -> None:
         carried = [k for k, result in enumerate(stmt.results) if result in self.active]
@@ -164,7 +165,7 @@ class Forward(Differentiation):
         typ, widest = result.type, self.widest(op, t)
         if isinstance(typ, Seq):
             return typ
-        assert isinstance(typ, Number) and isinstance(widest, Number)
+        assert isinstance(typ, Number)
         if may_be_smaller:
             return widest
         is_scalar = typ.array is False and self.rule(op).linear

@@ -29,11 +29,12 @@ from adjoint.ir.nodes import (
     map_atom,
     operands_of,
     pack,
+    pack_items,
     variables,
     walk,
 )
 from adjoint.ir.shapes import element_types
-from adjoint.ir.types import BOOL, FLOAT, INT, Number, Seq, Shape, is_inexact, with_sizes
+from adjoint.ir.types import BOOL, FLOAT, INT, Number, Seq, Shape, as_number_type, is_inexact, with_sizes
 from adjoint.ops.batching import operand_for
 from adjoint.ops.registry import Formula, has, record_of, rule_for
 from adjoint.ops.traits import Trait
@@ -178,7 +179,7 @@ class Batch(StackedValues):
 
     def map_custom(self, op: Op) -> list[Atom]:
         """The batch's rule is the rule, batched. An input that all examples share gets the sum of theirs."""
-        inputs, values, captured = (arg.items for arg in op.args[:3])  # type: ignore[union-attr]
+        inputs, values, captured = map(pack_items, op.args[:3])
         pullback, batch = pullback_in(op), Batch(Inliner(), Var(with_sizes(self.count.type), "batch"))
         stacks = {
             param: Var(with_sizes(batch.type_for(param.type)), param.name, param.is_derivative)
@@ -203,7 +204,10 @@ class Batch(StackedValues):
             self.builder.give_up("a list's index differs across the batch")
         args = [self.lifted(op.args[0]), *op.args[1:]]
         if op.effect is Effect.WRITE and fn is not ops.pop:
-            args[-1] = self.lifted(args[-1], None if types[0].is_tape else op.results[0].type.item)  # type: ignore[union-attr]
+            whole = op.results[0].type
+            args[-1] = self.lifted(
+                args[-1], whole.item if isinstance(whole, Seq) and not whole.is_tape else None
+            )
         elif fn is arrays.add_lists:
             args[1] = self.lifted(args[1])
         if fn in (ops.add_item, ops.sub_item):  # its items may share their memory
@@ -265,15 +269,15 @@ class Batch(StackedValues):
                 var: builder.emit(operator.getitem, [self.stacked[var], k], var.type, Effect.VIEW)
                 for var in batched
             }
-            args, keywords = [*map_atom(pack(*op.args), lambda v: picked.get(v, v)).items], op.kwargs  # type: ignore[union-attr]
-            keywords = {name: map_atom(x, lambda v: picked.get(v, v)) for name, x in keywords.items()}
+            args = [map_atom(x, lambda v: picked.get(v, v)) for x in op.args]
+            keywords = {name: map_atom(x, lambda v: picked.get(v, v)) for name, x in op.kwargs.items()}
             results = builder.emit_several(op.fn, args, keywords, [var.type for var in op.results], op.effect)
             builder.defs[results[0]].exact = op.exact
             return [*results]
 
         for result, parts in zip(op.results, self.collect(self.count, one)):
             typ = self.type_for(result.type)
-            found = replace(typ, scalars=element_types(result.type))  # type: ignore[arg-type]
+            found = replace(typ, scalars=element_types(as_number_type(result.type)))
             whole = builder.emit(np.stack, [parts], found)
             builder.defs[whole].exact = True  # the loop hides the operation, which may have made zeros
             self.set(result, whole)

@@ -30,7 +30,7 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.ir.shapes import element_types
-from adjoint.ir.types import INT, Number, Seq, Type, forget_sizes, stacked_type, with_sizes
+from adjoint.ir.types import INT, Number, Seq, Type, as_number_type, forget_sizes, stacked_type, with_sizes
 from adjoint.runtime import arrays, batches
 from adjoint.specialize.formulas import Inliner
 
@@ -87,7 +87,7 @@ class StackedValues:
                 self.builder.emit(len, [atom], INT), lambda k: [self.lifted(self.builder.subscript(atom, k))]
             )
             return items
-        repeated = replace(typ, scalars=element_types(atom.type))  # type: ignore[arg-type]
+        repeated = replace(typ, scalars=element_types(as_number_type(atom.type)))
         if typ.shape is None:
             (copies,) = self.collect(self.count, lambda _: [atom])
             return self.fitted(self.builder.emit(np.stack, [copies], repeated, generated=True), atom.type)
@@ -165,7 +165,7 @@ class StackedValues:
     def received(self, targets: list[Var]) -> list[Var]:
         for var in self.batched.intersection(targets):
             self.stacked[var] = Var(with_sizes(self.type_for(var.type)), var.name, var.is_derivative)
-        return [self.stacked.get(var, var) for var in targets]  # type: ignore[misc]
+        return variables(self.stacked.get(var, var) for var in targets)
 
     def map_branch(self, stmt: If) -> None:
         builder = self.builder
@@ -196,9 +196,9 @@ class StackedValues:
         loop = Loop([], [], [], Block(), item := Var(with_sizes(INT), "k"), Pack(range, (count,)))
         with self.builder.block(loop.body):
             for value in make(item):
-                if not isinstance(value.type, Number):
+                if not isinstance(typ := forget_sizes(value.type), Number):
                     self.builder.give_up("a list differs across a batch")
-                loop.params.append(Var(Seq(forget_sizes(value.type)), "parts"))  # type: ignore[arg-type]
+                loop.params.append(Var(Seq(typ), "parts"))
                 loop.body.outs.append(self.builder.write(ops.append, loop.params[-1], value))
         loop.inits = [
             self.builder.emit(ops.bind, [Pack(list, ())], param.type, generated=True) for param in loop.params

@@ -31,7 +31,9 @@ from adjoint.ir.nodes import (
     definitions,
     free_variables,
     note_apart,
+    operands_of,
     pack,
+    pack_items,
     substitute,
 )
 from adjoint.ir.polynomials import Symbol
@@ -87,17 +89,19 @@ class Lanes(LaneOperations):
         else:
             super().map_statement(stmt)
         for new in self.builder.stmts[start:] if isinstance(stmt, Op) else ():
-            if isinstance(new, Op) and new.fn in ops.SUBSCRIPTS and new.args[0] is stmt.args[0]:  # type: ignore[union-attr]
+            if isinstance(new, Op) and new.fn in ops.SUBSCRIPTS and new.args[0] is operands_of(stmt)[0]:
                 self.accesses[stmt] = new
 
     def widen(self, loop: Loop) -> None:
         """Runs a loop's body once, with a lane for each of its iterations in each present lane."""
-        start, stop, step = range_of(loop)  # type: ignore[misc]
+        span = range_of(loop)
+        assert span and loop.over and loop.item
+        (start, stop, step), length = span, Symbol()
         bounds = [*(self.stacked.get(x, x) for x in (start, stop)), *[Const(step)] * (step != 1)]
-        typ, outer = Number(frozenset({np.int64}), (Symbol(),), True), None
+        typ, outer = Number(frozenset({np.int64}), (length,), True), None
         own: dict[Var, Atom] = {}
         if loop is self.root:
-            counters = self.builder.emit(np.arange, list(loop.over.items), typ)  # type: ignore[union-attr]
+            counters = self.builder.emit(np.arange, list(pack_items(loop.over)), typ)
         else:
             outer = self.builder.emit(lanes.outer_passes, [self.count, *bounds], typ)
             counters = self.builder.emit(lanes.inner_counters, [self.count, *bounds], typ)
@@ -105,12 +109,12 @@ class Lanes(LaneOperations):
             for k, chain in enumerate(self.nest[loop]):
                 if loop.params[k] not in self.shared:
                     own[self.share(loop, k, chain)] = outer
-        counters.name, own[loop.item] = loop.item.name, counters  # type: ignore[index, union-attr]
+        counters.name, own[loop.item] = loop.item.name, counters
         for param, init in zip(loop.params, loop.inits):
             self.receive(param, init)
         self.nesting += 1
         self.builder.loops = self.nesting
-        count = self.builder.emit(len, [counters], inference.length(typ.shape[0]))  # type: ignore[index]
+        count = self.builder.emit(len, [counters], inference.length(length))
         outs = self.map_lanes(loop.body, count, outer, own, loop.inits, lambda: loop.body.outs)
         self.nesting -= 1
         self.builder.loops = max(self.nesting, 1)
@@ -141,7 +145,8 @@ class Lanes(LaneOperations):
         """Runs one arm and then the other, each for its own lanes."""
         taken = self.lifted(branch.cond)
         taken = taken if is_mask(taken) else self.builder.apply(operator.ne, taken, Const(0))
-        taken.name = taken.name or "taken"  # type: ignore[union-attr]
+        assert isinstance(taken, Var)
+        taken.name = taken.name or "taken"
         values = [self.before_branch(branch, k) for k in range(len(branch.results))]
         for arm in (branch.then, branch.orelse):
             if arm.stmts or (arm is branch.then and not branch.orelse.stmts):

@@ -26,7 +26,7 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.ir.shapes import element_types
-from adjoint.ir.types import FLOAT, PYTHON_NUMBERS, Number, Seq, is_inexact
+from adjoint.ir.types import FLOAT, PYTHON_NUMBERS, Number, Seq, as_number_type, is_inexact
 from adjoint.runtime import lanes
 from adjoint.runtime.modules import defining_module
 from adjoint.transforms.batch.operations import Batch
@@ -69,7 +69,7 @@ class LaneOperations(Batch):
         if typ.array is not False:
             return builder.emit(op.fn, [target, builder.apply(np.sum, terms, Const(0))], typ, op.effect)
         terms = builder.apply(operator.neg, terms) if op.fn in SUBTRACTS else terms
-        types = element_types(typ) | target.type.scalars  # type: ignore[union-attr]
+        types = element_types(typ) | as_number_type(target.type).scalars
         total = builder.emit(lanes.add_up, [target, terms], replace(typ, scalars=types))
         if typ.scalars <= PYTHON_NUMBERS:
             return builder.emit({"i": int, "f": float, "c": complex}[typ.category], [total], typ)
@@ -77,7 +77,7 @@ class LaneOperations(Batch):
 
     def scatter(self, op: Op, values: Atom) -> Var:
         target, (index, axis) = op.args[0], self.index_of_lanes(op.args[1])
-        selected = inference.subscript(target.type, op.args[1])  # type: ignore[arg-type]
+        selected = inference.subscript(as_number_type(target.type), op.args[1])
         if not selected or selected.rank is None or (missing := selected.rank + 1 - self.rank(values)) < 0:
             self.builder.give_up("a value may have more axes than its place")
         values = self.builder.subscript(values, pack(WHOLE, *[NONE] * missing)) if missing else values

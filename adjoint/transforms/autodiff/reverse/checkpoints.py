@@ -27,6 +27,7 @@ from adjoint.ir.nodes import (
     Stmt,
     Var,
     free_variables,
+    pack_items,
     substitute,
     variables,
     walk,
@@ -130,7 +131,12 @@ class Checkpointing(ReverseWithUndoLogs):
         requests = [s for s in loop.body.stmts if isinstance(s, Op) and s.fn is ops.checkpoint_iteration]
         loop.body.stmts = [stmt for stmt in loop.body.stmts if stmt not in requests]
         is_counted = isinstance(loop.over, Pack) and len(loop.over.items) == 1 and not loop.backwards
-        if not (requests and is_counted and self.undo_checkpointed(loop, requests[0].args[0])):
+        if not (
+            requests
+            and is_counted
+            and loop.over
+            and self.undo_checkpointed(loop, loop.over, requests[0].args[0])
+        ):
             super().undo_loop(loop)
 
     def one_iteration(self, loop: Loop, number: Var) -> tuple[Block, list[Var], list[Stmt]]:
@@ -148,7 +154,7 @@ class Checkpointing(ReverseWithUndoLogs):
         optional = [stmt for stmt in walk(without_effects(copy)) if stmt not in draws]
         return Block(copy.stmts, [*copy.outs, generator]), state, optional
 
-    def undo_checkpointed(self, loop: Loop, limit: Atom) -> bool:
+    def undo_checkpointed(self, loop: Loop, over: Atom, limit: Atom) -> bool:
         carried = [k for k, param in enumerate(loop.params) if param in self.active]
         outer = self.outer_variables(loop)
         params, number = self.carriers(loop, carried, outer), Var(with_sizes(INT), "step")
@@ -176,7 +182,7 @@ class Checkpointing(ReverseWithUndoLogs):
             advance.results = [state[k] for k in needed]
             snapshots = Snapshots(self.builder, advance.results, limit)
             self.tapes += snapshots.tapes
-            first, (end,) = [first_state[k] for k in needed], loop.over.items  # type: ignore[union-attr]
+            first, (end,) = [first_state[k] for k in needed], pack_items(over)
             snapshots.restore(back, advance, snapshots.take(loop, count, first, Const(0), Const(0), end))
         self.builder.stmts.append(back)
         self.cotangents.update(zip(outer, results[len(carried) :]))

@@ -32,10 +32,11 @@ from adjoint.ir.nodes import (
     Var,
     definitions,
     pack,
+    pack_items,
     substitute,
     walk,
 )
-from adjoint.ir.types import INT, Number, Seq
+from adjoint.ir.types import INT, Number, Seq, Type, as_number_type
 from adjoint.runtime import arrays
 from adjoint.specialize.formulas import Inliner
 from adjoint.transforms.autodiff.derivatives import Differentiation, carrier, derivative_name
@@ -190,8 +191,8 @@ class Reverse(Differentiation):
         elif fn is ops.append:
             d = self.take(op.results[0])
             whole, item = derivative_type(op.results[0].type), derivative_type(op.args[1].type)
-            if isinstance(item, Number) and not whole.is_tape:  # type: ignore[union-attr]
-                item = replace(item, scalars=whole.item.scalars)  # type: ignore[union-attr]  # it may be as wide as any
+            if isinstance(item, Number) and isinstance(whole, Seq) and whole.item and not whole.is_tape:
+                item = replace(item, scalars=whole.item.scalars)  # it may be as wide as any
             rest, last = self.builder.emit_several(ops.pop, [d], {}, [whole, item], Effect.WRITE)
             self.accumulate(op.args[0], rest)
             self.accumulate(op.args[1], last)
@@ -204,13 +205,13 @@ class Reverse(Differentiation):
         """What a user's pullback computes for inputs that are not active is dead code."""
         pullback = pullback_in(op)
         check_writes(pullback, None, set(pullback.params[: len(op.results)]))
-        given = [*map(self.take, op.results), *op.args[2].items]  # type: ignore[union-attr]
+        given = [*map(self.take, op.results), *pack_items(op.args[2])]
         body = Cloner(dict(zip(pullback.params, given))).block(pullback.body)
         for inner in walk(body):
             if isinstance(inner, Op):
                 inner.generated = True
         self.builder.stmts += body.stmts
-        for target, d in zip(op.args[0].items, body.outs):  # type: ignore[union-attr]
+        for target, d in zip(pack_items(op.args[0]), body.outs):
             if d.type != NONE.type:
                 self.accumulate(target, d)
 
@@ -239,7 +240,7 @@ class Reverse(Differentiation):
         if self.is_active(value):
             share: Atom = self.builder.subscript(d, index)
             if op.fn is ops.set_item and not (never_repeats(index) or op.unique_indices):
-                typ = replace(share.type, scalars=frozenset({np.bool_}), maybe_active=False)  # type: ignore[arg-type]
+                typ = replace(as_number_type(share.type), scalars=frozenset({np.bool_}), maybe_active=False)
                 survivors = self.builder.emit(arrays.last_writes, [self.builder.shape(d), index], typ)
                 share = self.builder.apply(np.where, survivors, share, Const(0))
             if op.fn is ops.sub_item:
@@ -268,11 +269,14 @@ class Reverse(Differentiation):
             if rule.partials:
                 share = self.scaled(op, rule, k, d, ans)
             else:
-                typ = self.widest(op, d)
+                widest = self.widest(op, d)
+                typ: Type = widest
                 if isinstance(operand.type, Number) and not (rule.broadcasts or rule.sequence):
-                    typ = Number(typ.scalars, operand.type.shape, True if operand.type.shape else None, True)  # type: ignore[union-attr]
+                    typ = replace(
+                        widest, shape=operand.type.shape, array=True if operand.type.shape else None
+                    )
                 elif rule.sequence or isinstance(operand.type, Seq):
-                    typ = Seq(typ)  # type: ignore[arg-type]
+                    typ = Seq(widest)
                 share = apply_formula(self.inliner, rule.vjps[k], [d, ans, *op.args], op.kwargs, typ)
             if rule.broadcasts and any(
                 other is not operand and inference.shape_of(other) != () for other in op.args
@@ -290,7 +294,7 @@ def never_repeats(index: Atom) -> bool:
 def without_new_axes(index: Atom, rank: int | None) -> Atom | None:
     """For a subscript that only adds axes, as `[:, None]` does, the one that takes them away again."""
     parts = inference.parts_of(index)
-    bounds = [x for part in parts for x in (part.items if is_slice(part) else [part])]  # type: ignore[union-attr]
+    bounds = [x for part in parts for x in (part.items if is_slice(part) else [part])]
     if rank is None or not all(isinstance(x, Const) and (x.value is None or x.value is ...) for x in bounds):
         return None
     is_new = [isinstance(part, Const) and part.value is None for part in parts]

@@ -241,8 +241,8 @@ class Saver:
             start.append(Op([again], op.fn, args, effect=op.effect, generated=True, nonzero_divisor=True))
             return again
         var.name = var.name or f"t{next(self.numbers)}"
-        item = forget_sizes(var.type) if isinstance(var.type, Number) else None
-        self.tapes.append(tape := Var(Seq(item, is_tape=True), f"{var.name}_tape"))  # type: ignore[arg-type]
+        item = typ if isinstance(typ := forget_sizes(var.type), Number) else None
+        self.tapes.append(tape := Var(Seq(item, is_tape=True), f"{var.name}_tape"))
         kept = self.kept(var)
         self.add_after(var, Op([Var()], ops.append, [tape, kept], {}, Effect.WRITE, None, True))
         start.append(
