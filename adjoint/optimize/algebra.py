@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections import Counter
 from typing import Any
@@ -19,6 +20,7 @@ from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.runtime import products
 
 QUOTIENTS = (operator.truediv, products.over)
+OPPOSITES: dict[object, object] = {operator.add: operator.sub, operator.iadd: operator.isub}
 WIDE = {np.dtype(float), np.dtype(int)}
 MOST_FACTORS = 8
 
@@ -64,7 +66,11 @@ class Regrouper:
         block.stmts = stmts
 
     def subtract_instead(self, op: Op, private: dict[Atom, Op]) -> None:
-        """`-a + b` is `b - a`, and `-a - a` is `-2 * a`."""
+        """`a + -b` is `a - b`, `-a + b` is `b - a`, and `-a - a` is `-2 * a`."""
+        negation = private.get(op.args[1])
+        if negation and negation.fn is operator.neg and op.fn in OPPOSITES and all(map(_is_wide, op.args)):
+            op.fn, op.args = OPPOSITES[op.fn], [op.args[0], negation.args[0]]
+            return
         negation = private.get(op.args[0])
         if not (negation and negation.fn is operator.neg and all(map(_is_wide, op.args))):
             return
@@ -114,24 +120,38 @@ class Regrouper:
         ):
             return []
         found.sort(key=_extent)
-        if constants := [x.value for x in found if isinstance(x, Const)]:
-            product = functools.reduce(operator.mul, constants)
-            found[: len(constants)] = (
-                [] if product == 1 and len(found) > len(constants) + 1 else [Const(product)]
-            )
-        builder = TypedBuilder()
+        constant = math.prod(x.value for x in found if isinstance(x, Const))
+        others: list[Atom] = [x for x in found if not isinstance(x, Const)]
+        builder, is_negated = TypedBuilder(), False
         builder.where = op.where
-        left = functools.reduce(lambda a, b: builder.apply(operator.mul, a, b), found[:-1])
-        steps: Any = builder.stmts
-        if sum(_extent(s.results[0]) == whole for s in [*steps, op]) >= sum(
-            _extent(p.results[0]) == whole for p in parts
-        ):
+        if len(others) > 2 and (reciprocal := _reciprocal_among(others[1:], constant, private)):
+            k = others.index(reciprocal.results[0])
+            others[k - 1 : k + 1] = [builder.apply(operator.truediv, others[k - 1], reciprocal.args[1])]
+            parts.append(reciprocal)
+        elif constant == -1 and len(others) > 1 and _extent(others[0]) == whole:
+            is_negated = True  # the sum that reads it can absorb that
+        elif constant != 1 or len(others) < 2:
+            others.insert(0, Const(constant))
+        last = [] if is_negated else [others.pop()]
+        left = functools.reduce(lambda a, b: builder.apply(operator.mul, a, b), others)
+        steps = [step for step in builder.stmts if isinstance(step, Op)]
+        before, after = (sum(_extent(x.results[0]) == whole for x in some) for some in (parts, [*steps, op]))
+        if after - is_negated >= before:
             return []
         for step in steps:
             step.generated = True
             private[step.results[0]] = step
-        op.args = [left, found[-1]]
+        op.fn, op.args = operator.neg if is_negated else operator.mul, [left, *last]
         return steps
+
+
+def _reciprocal_among(factors: list[Atom], constant: float, private: dict[Atom, Op]) -> Op | None:
+    """A factor `c / y` whose `c` cancels the constant, as in the slope of `np.sqrt(1 + x**2)`."""
+    for op in filter(None, map(private.get, factors)):
+        if op.fn is operator.truediv and isinstance(op.args[0], Const) and op.args[0].value * constant == 1:
+            if _extent(op.results[0]) > 0:
+                return op
+    return None
 
 
 def _double_instead(block: Block, reads: Counter[Var]) -> None:

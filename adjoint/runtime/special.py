@@ -44,7 +44,7 @@ def sech_squared(x: Any) -> Any:
         return 4 * small / (1 + small) ** 2
     z = np.cosh(x)
     z *= z
-    return np.reciprocal(z, z) if z.ndim else 1 / z
+    return np.divide(1, z, z) if z.ndim else 1 / z
 
 
 def log1p_square(x: Any) -> Any:

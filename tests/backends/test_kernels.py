@@ -391,3 +391,11 @@ def test_products_of_narrow_integers_wrap_around():
 
     x, counts = np.ones((11, 2)), np.full((11, 2), 200, np.uint8)
     assert value_and_grad(f, backend="numba")(x, counts)[0] == f(x, counts) == 11 * (256 + 128)
+
+
+def test_counting_ties_does_not_make_a_kernel_copy_its_result():
+    def f(x):
+        return np.sum(np.where(x > 0.0, np.log(2.0 + x), x * x))
+
+    text = adjoint.source(adjoint.grad(f, backend="numba"), np.ones(1000))
+    assert "ties" in text and "new_array" in text and "copy_of" not in text

@@ -279,3 +279,11 @@ def test_a_product_is_summed_over_broadcast_axes_without_being_made(rows, column
     wanted = -np.sum(np.cos(gain * x) * x, axis=None if columns == 1 else 0)
     np.testing.assert_allclose(df(gain, x), wanted)
     assert "unbroadcast_product(" in adjoint.source(df)
+
+
+def test_constants_that_cancel_and_signs_take_no_pass_over_an_array():
+    def f(x):
+        return np.sum(np.sin(np.sqrt(1.0 + x**2)) * np.exp(-0.5 * x**2))
+
+    code = [line for line in checked_source(f, V).split("_pullback")[-1].splitlines() if "#" not in line]
+    assert not [line for line in code if any(constant in line for constant in ("0.5", "2 *", "-1"))]
