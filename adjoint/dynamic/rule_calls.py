@@ -128,7 +128,7 @@ def check_operand(calls: Calls, f: Callee, x: object) -> None:
             calls.refuse(f"a differentiated value meets {what}", "keep the numbers in plain float arrays.")
     elif isinstance(x, str) and calls.store.is_active(x):
         calls.refuse(
-            "a number is read back from text, which has lost its derivative", "keep the number itcalls."
+            "a number is read back from text, which has lost its derivative", "keep the number itself."
         )
     elif not isinstance(x, NUMBERS) and x is not None and calls.store.reaches(x):
         calls.refuse(f"{describe(f)} is given {a_kind_of(x)} that holds differentiated values")
