@@ -397,5 +397,5 @@ def test_counting_ties_does_not_make_a_kernel_copy_its_result():
     def f(x):
         return np.sum(np.where(x > 0.0, np.log(2.0 + x), x * x))
 
-    text = adjoint.source(adjoint.grad(f, backend="numba"), np.ones(1000))
+    text = source(grad(f, backend="numba"), np.ones(1000))
     assert "ties" in text and "new_array" in text and "copy_of" not in text

@@ -283,7 +283,8 @@ def test_a_product_is_summed_over_broadcast_axes_without_being_made(rows, column
 
 def test_constants_that_cancel_and_signs_take_no_pass_over_an_array():
     def f(x):
-        return np.sum(np.sin(np.sqrt(1.0 + x**2)) * np.exp(-0.5 * x**2))
+        length, bump = np.sqrt(1.0 + x**2), np.exp(-0.5 * np.tan(x) ** 2)
+        return np.sum(np.sin(length + bump))
 
-    code = [line for line in checked_source(f, V).split("_pullback")[-1].splitlines() if "#" not in line]
-    assert not [line for line in code if any(constant in line for constant in ("0.5", "2 *", "-1"))]
+    pullback = checked_source(f, V).split("_pullback")[-1]
+    assert [constant for constant in ("0.5", "2 *", "-1") if constant in pullback] == []
