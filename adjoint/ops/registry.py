@@ -245,11 +245,13 @@ def record_of(function: object) -> Record:
 
 
 def rule_for(function: object) -> Rule | None:
-    return record_of(function).rule
+    return (RECORDS.get(id(function)) or record_of(function)).rule
 
 
 def has(function: object, trait: Trait) -> bool:
-    return trait in record_of(function).traits
+    """Every pass asks this of every operation, so it avoids the calls that `in` and `record_of` would make."""
+    record = RECORDS.get(id(function)) or record_of(function)
+    return record.traits._value_ & trait._value_ == trait._value_
 
 
 def site_of(function: object, gives_floats: bool) -> Site | None:

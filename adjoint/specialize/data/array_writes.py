@@ -10,6 +10,7 @@ import numpy as np
 from adjoint.analysis import inference
 from adjoint.ir import ops
 from adjoint.ir.nodes import NONE, WHOLE, Atom, Const, Effect, Pack, Var, pack
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import Number, with_activity
 from adjoint.specialize import prelude
 from adjoint.specialize.core.state import Specialiser
@@ -85,7 +86,7 @@ def assign_through(s: Specialiser, x: View, index: Atom, value: Atom) -> None:
 
 def composed_index(s: Specialiser, x: View, index: Atom) -> Atom | None:
     """The index into a view's base that means the same as `index` into the view."""
-    inner, shape = list(inference.parts_of(index)), inference.shape_of(x.var)
+    inner, shape = list(inference.parts_of(index)), shape_of(x.var)
     if shape is None or not all(map(is_axis, inner)) or len(inner) > len(shape):
         return None
     if x.function is not None:

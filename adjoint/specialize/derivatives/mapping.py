@@ -8,10 +8,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from adjoint.analysis import inference
 from adjoint.analysis.batches import batched_variables, check_vectorisable
 from adjoint.errors import NotStatic
 from adjoint.ir.nodes import FALSE, WHOLE, Atom, Block, Const, Effect, Pack, Remark, Var, pack, variables
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import INT, Number, Type
 from adjoint.runtime import arrays, batches, trees
 from adjoint.specialize.core.regions import emit_loop, has_lasting_changes
@@ -182,7 +182,7 @@ class MappedCall:
         emit_loop(s, one, Pack(range, (size,)))
         for box in lists:
             results = as_atom(s, box)
-            if None in (inference.shape_of(results) or (0, None))[1:]:
+            if None in (shape_of(results) or (0, None))[1:]:
                 s.do(batches.check_stackable, results)
         remaining = iter(lists)
         return self.each_output(
@@ -194,7 +194,7 @@ class MappedCall:
 def _moved(s: Specialiser, x: Atom, source: int, destination: int) -> Atom:
     if source == destination:
         return x
-    order = [k for k in range(len(inference.shape_of(x) or ())) if k != source]
+    order = [k for k in range(len(shape_of(x) or ())) if k != source]
     order.insert(destination, source)
     return s.apply(np.transpose, x, pack(*map(Const, order)))
 

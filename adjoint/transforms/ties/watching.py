@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
-from adjoint.analysis import inference
 from adjoint.analysis.activity import reachable
 from adjoint.analysis.decisions import Decisions
 from adjoint.ir import ops
@@ -26,6 +25,7 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import BOOL, PYTHON_NUMBERS, UNKNOWN, Number, Other, is_inexact
 from adjoint.ops import effects
 from adjoint.ops.registry import Primitive, has, rule_for, site_of
@@ -172,13 +172,13 @@ class TieWatcher:
         x, limit = sorted(op.args, key=may_be_active, reverse=True)
         if may_be_active(limit) or self.decisions.changes_around(op, limit):
             residual = self.decisions.residual(op)
-            if residual is None or inference.shape_of(op.results[0]) != ():
+            if residual is None or shape_of(op.results[0]) != ():
                 return None
             allowed = self.builder.apply(
                 operator.mul, Const(ties.LARGEST_TOLERANCE), limit if residual is x else x
             )
             return Tie.NEAR, self.builder.apply(operator.le, residual, allowed)
-        if not is_inexact(limit.type) or inference.shape_of(limit) != ():
+        if not is_inexact(limit.type) or shape_of(limit) != ():
             return None
         if isinstance(limit, Const):
             if not (width := ties.tolerance_in(limit.value)) > 0:
@@ -193,7 +193,7 @@ class TieWatcher:
         apply, residual = self.builder.apply, self.decisions.residual(op)
         if (
             residual is None
-            or inference.shape_of(op.results[0]) == ()
+            or shape_of(op.results[0]) == ()
             or not all(isinstance(x.type, Number) for x in op.args)
         ):
             return
@@ -209,7 +209,7 @@ class TieWatcher:
         with self.beside(loop, self.before):
             residuals = self.builder.emit(list, [], Other(list), Effect.OPAQUE)
             residuals.name = "residuals"
-        is_scalar = inference.shape_of(residual) == ()
+        is_scalar = shape_of(residual) == ()
         largest = residual if is_scalar else self.builder.apply(np.max, residual, initial=Const(0.0))
         self.builder.do(list.append, residuals, largest)
         with self.beside(loop, self.after):
@@ -257,6 +257,6 @@ def call_only_at_ties(block: Block) -> None:
         for inner in blocks_of(stmt):
             call_only_at_ties(inner)
         if is_note(stmt) and isinstance(stmt, Op) and stmt.args and isinstance(tied := stmt.args[0], Var):
-            if inference.shape_of(tied) == () and getattr(tied.type, "category", None) == BOOL.category:
+            if shape_of(tied) == () and getattr(tied.type, "category", None) == BOOL.category:
                 stmt.args = []
                 block.stmts[k] = If([], tied, Block([stmt]), Block(), stmt.where)
