@@ -18,6 +18,8 @@ LARGEST_TOLERANCE = 1e-4
 """A threshold this close to 0, 1 or -1 is taken for a tolerance around that."""
 CONVERGED = 1e-6
 """The share of its first residual that an iteration must get below, before its last step."""
+UNIT, SMALL_SCALE = np.inf, 1e-3
+"""As a probe's `zero`, UNIT gives each zero the size 1. That is tried if its array's is below SMALL_SCALE."""
 GOLDEN = (math.sqrt(5) - 1) / 2
 AT_A_POINT = (ArithmeticError, ValueError)
 """Catching one of these may be a test for a special value, as `except ZeroDivisionError` is for 0."""
@@ -69,6 +71,8 @@ class Probe:
     kinds: Set[Tie] = frozenset()
     """Those that it is to step away from."""
     has_zeros: bool = False
+    has_small_scale: bool = False
+    """Whether a zero has taken its size from small entries, which may have other units than it has."""
     places: dict[Tie, list[Position]] | None = None
     """Where it first met each kind of tie."""
     turns: Tie | None = None
@@ -190,7 +194,8 @@ def direction(x: Any, salt: int) -> Any:
         usual = 1 if is_zero.all() else np.quantile(size[~is_zero], 0.5, method="lower")
         if probe.kinds == {Tie.KINK}:  # any step leaves a kink, and the other entries may have larger units
             usual = min(usual, np.sqrt(usual))
-        size = np.where(is_zero, np.maximum(size, probe.zero * usual), size)
+        probe.has_small_scale |= bool(usual < SMALL_SCALE)
+        size = np.where(is_zero, np.maximum(size, 1 if probe.zero == UNIT else probe.zero * usual), size)
     rng = np.random.Generator(np.random.SFC64(salt + 2**32 * probe.direction))
     spread = (np.arange(size.size) * GOLDEN + salt * math.sqrt(2)).reshape(size.shape) % 1
     spread, jitter = rng.random(size.shape) if probe.direction else spread, rng.uniform(0, 0.1, size.shape)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from adjoint.runtime.ties import Tally, Tie
+from adjoint.runtime.ties import UNIT, Tally, Tie
 from adjoint.ties.neighbours import ADJACENT, FAR, MIDDLE, NEAR, TINY, Neighbours
 from adjoint.ties.question import Vector
 
@@ -157,6 +157,11 @@ def are_spoilt(near: Neighbours, claim: Vector) -> bool:
     return bool(is_stuck or (refuted_at(near, claim, FAR, 1.0) & ~kinked(near)).any())
 
 
+def needs_a_longer_step(near: Neighbours, claim: Vector) -> bool:
+    """Whether a zero beside small entries says otherwise once it is moved as a number of size 1 would be."""
+    return near.has_small_scale and bool((refuted_at(near, claim, FAR, UNIT) & ~kinked(near)).any())
+
+
 def refute(near: Neighbours, claim: Vector) -> bool:
     return next(refutations(near, claim), None) is not None
 
@@ -193,7 +198,7 @@ def supports(near: Neighbours, claim: Vector, step: float, zero: float) -> Mask:
 
 
 def is_still_tied(near: Neighbours, step: float, zero: float) -> bool:
-    """Whether a step is too small to leave a tolerance, so that it shows only the path of the tie itnear."""
+    """Whether a step is too small to leave a tolerance, so that it shows only the path of the tie itself."""
     found = near.at(step, zero) or near.at(-step, zero)
     if found is None or agree(near, found.derivative, near.plain.derivative, 0.3).all():
         return (step, zero) != (FAR, 1.0)

@@ -34,7 +34,7 @@ class Neighbours:
         self.sizes = np.array([real_entries(x).size for x in numbers if np.size(x)], int)
         self.eps = max([float(np.finfo(np.result_type(x)).eps) for x in numbers], default=0.0)
         self.near_step = max([step_in(np.result_type(x), NEAR) for x in numbers], default=NEAR)
-        self.is_exact = self.has_zeros = False
+        self.is_exact = self.has_zeros = self.has_small_scale = False
         self.direction = 0
         self.turns: Tie | None = None
         self.kinds = tally.kinds()
@@ -63,6 +63,7 @@ class Neighbours:
         with setting(PROBE, probe), setting(TALLY, tally := Tally()):
             yield tally
         self.has_zeros |= probe.has_zeros
+        self.has_small_scale |= probe.has_small_scale
         self.kinds |= tally.kinds()
 
     def attempt(self, work: Callable[[], Any]) -> Any:

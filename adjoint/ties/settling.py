@@ -22,6 +22,7 @@ from adjoint.ties.comparing import (
     jumps,
     kinked,
     lies_outside,
+    needs_a_longer_step,
     refutations,
     refute,
     tends_to,
@@ -160,7 +161,7 @@ class Settling:
         if again and agree(near, found, again.derivative, 0.5).all():
             return found  # it is that of the point itself, once the cache holds another
         exact = self.unwitnessed(found, is_past_ties=True)
-        if exact is found or are_spoilt(near, found) or bear_out(near, exact):
+        if exact is found or not self.has_fallback or bear_out(near, exact):
             return exact
         if agree(near, exact, claim, 0.5)[self.refuted].all():
             return found  # the series have kept to the path of the tie
@@ -192,9 +193,12 @@ class Settling:
     def unwitnessed(self, claim: Vector, is_past_ties: bool = False) -> Vector:
         """The limit where no neighbour can bear it out, if two orders of series agree on it from both sides."""
         near, before = self.near, None
-        self.has_fallback, self.kinked = not are_spoilt(near, claim), kinked(near)
+        is_in_doubt = is_past_ties and needs_a_longer_step(near, claim)
+        self.has_fallback, self.kinked = not (is_in_doubt or are_spoilt(near, claim)), kinked(near)
         for order in ORDERS[1:]:
             up = self.by_series(order, 1.0)[0]
+            if up is None and is_in_doubt:
+                raise self.refusal(NO_LIMIT)
             if up is None or (agree(near, claim, up.derivative, 0.55) | self.kinked).all():
                 break
             if up.tally and is_past_ties:  # which the series are not

@@ -162,3 +162,10 @@ def test_the_stand_ins_have_all_that_the_carried_code_reads(exported):
     for name, classes in ("replay", (Unchanged, Snapshot)), ("question", (Question,)):
         read = set(re.findall(rf"\b{name}\.(\w+)", text))
         assert read and all(hasattr(cls, attribute) for cls in classes for attribute in read)
+
+
+def test_a_ratio_of_zeros_that_only_series_could_settle_is_refused(exported):
+    text = "def f(p):\n    return (0.0 if p[0] == 0 else (1 - np.cos(p[0])) / p[0]) + 1e7 * p[1]\n"
+    out = exported(text, *VECTOR)
+    with pytest.raises(out.Unsupported, match="limit could not be found"):
+        out.f_grad(np.array([0, 1e-7]))

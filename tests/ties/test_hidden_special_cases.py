@@ -135,3 +135,8 @@ def test_a_write_to_a_number_raises_as_in_python():
         return y
 
     assert adjoint.grad(f)(1.0) == adjoint.grad(f)(np.float64(1)) == 6
+
+
+def test_a_zero_beside_an_entry_in_small_units(is_large):
+    gradient = adjoint.grad(lambda p: versine_ratio(p[0]) + 1e7 * p[1])(np.array([0, 1e-7]))
+    np.testing.assert_allclose(gradient, [0.5, 1e7])
