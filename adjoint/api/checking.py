@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.api.gradients import grad
 from adjoint.api.products import jvp, vjp
 from adjoint.diagnostics.comparison import Problem, compare, listed
 from adjoint.diagnostics.coordinates import Coordinates
@@ -95,7 +96,7 @@ def check_grads(
         sorted({MODES[mode] for mode in modes}),
         [*args, *(kwargs or {}).values()],
     )
-    problem = Problem(every, targets, inputs, backend, rtol, atol, eps, name, order, modes, jvp, vjp)
+    problem = Problem(every, targets, inputs, backend, rtol, atol, eps, name, order, modes, grad, jvp, vjp)
     try:
         compare(problem, functools.partial(_by_keyword, f, tuple(kwargs)) if kwargs else f)
     finally:

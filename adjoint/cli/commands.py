@@ -180,7 +180,9 @@ def passes(options: Namespace) -> str:
         lines.append(title)
         for step in steps:
             when = step.when.__name__.replace("_", " ") if step.when else ""
-            lines.append(f"  {step.name:<25} {'optional' if step.optional else 'required'}  {when}".rstrip())
+            file = f"{step.function.__module__.removeprefix('adjoint.').replace('.', '/')}.py"
+            need = "optional" if step.optional else "required"
+            lines.append(f"  {step.name:<25} {need}  {file:<38} {when}".rstrip())
     return "".join(f"{line}\n" for line in lines)
 
 

@@ -47,6 +47,7 @@ class Problem:
     name: str
     order: int
     modes: list[str]
+    grad: Callable[..., Any]
     jvp: Callable[..., Any]
     vjp: Callable[..., Any]
     """The operators under test."""
@@ -135,14 +136,18 @@ class Check:
         except Exception:
             return np.full(self.outputs.size, np.nan)
 
+    def gradient(self) -> np.ndarray:
+        """Of the weighted results. One number is left to `grad`, whose code is not the same as `vjp`'s."""
+        problem, args = self.problem, self.problem.arguments_at(self.point)
+        options = {"argnums": problem.targets, "backend": problem.backend}
+        if isinstance(self.cotangent, (float, np.floating)):
+            found = self.call(problem.grad(self.f, **options), *args)
+        else:
+            found = self.call(self.call(problem.vjp, self.f, *args, **options)[1], self.cotangent)
+        return problem.inputs.vector(list(found))
+
     def run(self, modes: list[str]) -> None:
-        problem, gradient = self.problem, None
-        if "reverse" in modes:
-            args = problem.arguments_at(self.point)
-            pullback = self.call(
-                problem.vjp, self.f, *args, argnums=problem.targets, backend=problem.backend
-            )[1]
-            gradient = problem.inputs.vector(list(self.call(pullback, self.cotangent)))
+        problem, gradient = self.problem, self.gradient() if "reverse" in modes else None
         entries = np.arange(problem.inputs.size)
         if gradient is not None and len(entries) > MOST_GROUPS:
             # Slopes of like size go together, or a large one would hide a small one's error.

@@ -5,6 +5,7 @@ To add one, write a function of a block, of a function or of the `Compilation`, 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 from adjoint.backends.python.tuning.float_lists import repeat_items
@@ -26,6 +27,7 @@ from adjoint.runtime.floats import traps_errors
 
 
 def each_function(transform: Callable[[Function], None]) -> Callable[[Compilation], None]:
+    @functools.wraps(transform)
     def run(c: Compilation) -> None:
         for function in c.functions:
             transform(function)
@@ -34,7 +36,7 @@ def each_function(transform: Callable[[Function], None]) -> Callable[[Compilatio
 
 
 def each_body(transform: Callable[[Block], None]) -> Callable[[Compilation], None]:
-    return each_function(lambda function: transform(function.body))
+    return each_function(functools.wraps(transform)(lambda function: transform(function.body)))
 
 
 def on_numpy(c: Compilation) -> bool:

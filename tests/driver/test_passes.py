@@ -93,7 +93,8 @@ def test_the_derivative_is_the_same_without_an_optional_pass(skipped, monkeypatc
     """Only the programs that the pass changes are compiled again."""
     names = [name for name in CASES if skipped in (*with_every_pass(name)[1], "all")]
     monkeypatch.setenv("ADJOINT_SKIP_PASSES", skipped)
-    for name in names or ["factorise"]:
+    assert names, "add a program that this pass changes to CASES"
+    for name in names:
         for got, want in zip(derivatives(CASES[name]), with_every_pass(name)[0], strict=True):
             np.testing.assert_allclose(got, want, 1e-10, 1e-13, err_msg=name)
 

@@ -22,7 +22,9 @@ def points(x: Any, metric: Any) -> Any:
         raise ValueError("The points must be a 2-dimensional array.")
     if metric == "cosine":
         length = np.linalg.norm(x, axis=1, keepdims=True)
-        return x / np.where((0 < length) & (length < np.inf), length, np.nan)  # SciPy's NaN comes with no warning
+        return x / np.where(
+            (0 < length) & (length < np.inf), length, np.nan
+        )  # SciPy's NaN comes with no warning
     return x
 
 
