@@ -38,6 +38,9 @@ class Derivative(Derived):
     runs the primal and the pullback itself, overrides `subject`, `request`, `__call__` and `answer`.
     """
 
+    gives_values = False
+    """Whether its result is f's own, and no derivative of f."""
+
     selection: arguments.Selection | None = None
     """Which of f's arguments it differentiates by."""
 
@@ -176,6 +179,7 @@ class Derivative(Derived):
             self.settings,
             lambda settings, outer, point: self.with_settings(settings).answer(outer, point),
             lambda: self.innermost(args, kwargs),
+            self.gives_values,
         )
         return settled(question, watch, answer)
 

@@ -33,7 +33,7 @@ def _check_axes(axes: object, what: str) -> None:
 class Mapped(Derivative):
     """A function that returns the results of f over a batch axis, stacked."""
 
-    suffix = "vmap"
+    suffix, gives_values = "vmap", True
 
     def __init__(self, f: Callable[..., Any], given: dict[str, Any]) -> None:
         super().__init__(vmap, f, given)

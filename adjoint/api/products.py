@@ -140,7 +140,7 @@ def _vjp(
             result, _, *aux = _linearised(settings, outer, point, has_aux)
             return Answer(None, [result, *aux])
 
-        question = Question(point, settings, ask, lambda: innermost(point))
+        question = Question(point, settings, ask, lambda: innermost(point), gives_values=True)
         mended, *aux = settled(question, watch, Answer(None, [result, *aux])).derivative
     else:
         mended = result

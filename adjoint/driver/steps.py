@@ -140,7 +140,7 @@ def watch_for_ties(c: Compilation) -> None:
 
 
 def make_probe(c: Compilation) -> None:
-    probing.make_variant(c.program.function.body, c.settings.is_exact)
+    probing.make_variant(c.program.function.body, c.settings.is_exact, c.program.end)
 
 
 def differentiate(c: Compilation) -> None:

@@ -19,7 +19,7 @@ from adjoint.dynamic.recursion import room_to_recurse
 from adjoint.dynamic.reverse import Reverse
 from adjoint.errors import Position
 from adjoint.frontend.callees import Callee, Kwargs, Target
-from adjoint.runtime import arrays, trees
+from adjoint.runtime import arrays, ties, trees
 
 
 def _run(
@@ -40,6 +40,8 @@ def _run(
 
 def _like(calls: Calls, d: object, x: object) -> Any:
     """A derivative in the form of `x`, in fresh memory."""
+    if calls.outer is not None and (probe := ties.PROBE.get()) is not None and probe.frozen is not None:
+        d = calls.run(operator.add, d, calls.run(ties.freezing, d))
     if isinstance(x, np.ndarray):
         return calls.run(np.array, d, x.dtype, order="C" if not x.flags.f_contiguous else "K")
     return calls.run(arrays.cast, d, np.dtype(type(x)))

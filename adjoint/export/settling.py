@@ -16,7 +16,7 @@ from adjoint.export.standalone import Unsupported, seed
 from adjoint.runtime import arrays, trees
 from adjoint.runtime.ties import PROBE, TALLY, Probe, Tally, Tie
 from adjoint.ties.neighbours import Neighbours
-from adjoint.ties.question import Answer, Point, numbers_in
+from adjoint.ties.question import Answer, Point, entries_of, numbers_in
 from adjoint.ties.settling import Settling
 from adjoint.ties.watch import is_finite
 
@@ -174,7 +174,8 @@ class Ties(NamedTuple):
         question: Any = Question(self, Point(None, args, {}, self.targets), seeds, before)
         with before.unseen(), setting(PROBE, Probe(seeds=iter(tally.seeds), places={})):
             answer = question.compared(*result)
-        found = Settling(Neighbours(question, before, answer, tally)).settled(answer)
+        is_value = entries_of(result, (True, False)) if self.is_nested else None
+        found = Settling(Neighbours(question, before, answer, tally)).settled(answer, is_value)
         return found if self.is_nested else (result[0], found)
 
 

@@ -98,6 +98,7 @@ def reference_page() -> str:
         "# Functions with a rule\n\n"
         "`make docs` writes this page from the table of rules, which `adjoint rules` also lists. A function in\n"
         "*italics* is piecewise constant or gives no float, so it takes differentiated values freely.\n"
-        "[Guarantees and limits](supported.md) says which arguments are refused.\n\n"
+        "[Guarantees and limits](supported.md) says which arguments are refused. Other functions work too\n"
+        "if they are written in Python, in terms of these.\n\n"
         f"| Where | Names |\n| --- | --- |\n{rows}"
     )

@@ -120,6 +120,7 @@ constant(
 constant(batches.unit_vectors, ties.shake, tie=None, traits=Trait.STATIC_TYPE)
 constant(batches.integers, tie=None, traits=Trait.STATIC_TYPE | Trait.DENSE, batch=batching.unchanged)
 smooth(ties.nudge, lambda ans, x, salt: 0)
+smooth(ties.freezing, lambda ans, d: 0)
 without_rule(lanes.outer_passes, lanes.inner_counters, floats.is_numpys, traits=Trait.DENSE)
 without_rule(floats.as_it_was, traits=Trait.DENSE | Trait.TAKES_EITHER)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import math
 import sys
+from collections import deque
 from collections.abc import Hashable, Iterator, Set
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -70,6 +71,8 @@ class Probe:
     """Which of many."""
     kinds: Set[Tie] = frozenset()
     """Those that it is to step away from."""
+    frozen: deque[Any] | None = None
+    """The results of the derivatives that f takes itself. A step of 0 records them, and any other is given them."""
     has_zeros: bool = False
     has_small_scale: bool = False
     """Whether a zero has taken its size from small entries, which may have other units than it has."""
@@ -216,6 +219,17 @@ def nudge(x: Any, salt: int) -> Any:
     step = math.copysign(step_in(np.result_type(x), abs(probe.step)), probe.step) * direction(x, salt)
     # The sum must have the layout of `x`, which decides whether `ravel` gives a view.
     return np.full_like(x, step, subok=False) if isinstance(x, np.ndarray) else type(x)(step)
+
+
+def freezing(d: Any) -> Any:
+    """What to add to the result of an inner derivative, if the running probe holds those fixed."""
+    probe, change = PROBE.get(), 0
+    if probe is not None and probe.frozen is not None:
+        if not probe.step:
+            probe.frozen.append(np.copy(d))
+        elif probe.frozen and (recorded := probe.frozen.popleft()).shape == np.shape(d):
+            change = recorded - d
+    return np.full_like(d, change, subok=False) if isinstance(d, np.ndarray) else type(d)(change)
 
 
 def is_shaking() -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -36,6 +37,7 @@ class Neighbours:
         self.near_step = max([step_in(np.result_type(x), NEAR) for x in numbers], default=NEAR)
         self.is_exact = self.has_zeros = self.has_small_scale = False
         self.direction = 0
+        self.frozen: deque[Any] | None = None
         self.turns: Tie | None = None
         self.kinds = tally.kinds()
         self.places: dict[Tie, list[Position]] = {}
@@ -58,6 +60,7 @@ class Neighbours:
             places=self.places,
             turns=self.turns,
             direction=self.direction,
+            frozen=self.frozen,
             kinds=frozenset(self.kinds),
         )
         with setting(PROBE, probe), setting(TALLY, tally := Tally()):
@@ -94,6 +97,19 @@ class Neighbours:
         if (key := (step, zero, self.is_exact, self.direction)) not in self.readings:
             self.readings[key] = self.read(step, zero)
         return self.readings[key]
+
+    def with_frozen_derivatives(self, step: float, zero: float) -> Vector:
+        """The mean of the two sides, if each derivative that f takes itself gave what it does at the tie."""
+        try:
+            self.frozen = recorded = deque[Any]()
+            self.read(0.0)
+            sides = []
+            for side in (step, -step):
+                self.frozen = recorded.copy()
+                sides += [found.derivative] if (found := self.read(side, zero)) else []
+        finally:
+            self.frozen = None
+        return np.mean(sides or [self.plain.derivative], 0)
 
     def derivative(self, step: float, zero: float = 1.0) -> Vector:
         found = self.at(step, zero)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -77,6 +77,8 @@ class Question:
     """Inside another derivative, if one is given. It then nudges the point itself, as any inner derivative does."""
     innermost: Callable[[], Point | None]
     """The call of the user's own function, below any operators."""
+    gives_values: bool = False
+    """Whether an answer's `derivative` is only f's results, as it is for `vmap`."""
 
     def for_probes(self, is_exact: bool) -> Settings:
         return replace(self.settings, is_probe=True, is_exact=is_exact)
@@ -100,6 +102,11 @@ def numbers_in(tree: Any) -> list[Any]:
     """Its floats and float arrays. Those of a sparse matrix are the entries that it stores."""
     found = (x.data if is_sparse(x) else x for x in trees.leaves(tree))
     return [*filter(trees.is_inexact, found)]
+
+
+def entries_of(parts: Sequence[object], chosen: Sequence[bool]) -> NDArray[np.bool_]:
+    """Which entries of all the parts, as one vector, belong to the chosen ones."""
+    return np.repeat(chosen, [len(flat(numbers_in(part))) for part in parts])
 
 
 def is_sparse(x: Any) -> bool:

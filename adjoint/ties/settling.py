@@ -13,6 +13,7 @@ from adjoint.dynamic.watching import DEBUGGING, setting
 from adjoint.errors import Position, Refusal
 from adjoint.runtime.ties import Tie
 from adjoint.ties.comparing import (
+    Mask,
     agree,
     are_spoilt,
     are_unreadable,
@@ -29,7 +30,7 @@ from adjoint.ties.comparing import (
     ties_stay,
 )
 from adjoint.ties.neighbours import ADJACENT, FAR, NEAR, Neighbours, Reading
-from adjoint.ties.question import Answer, Question, Vector, refilled
+from adjoint.ties.question import Answer, Question, Vector, entries_of, refilled
 from adjoint.ties.repeats import Repeats, check_completion
 from adjoint.ties.searches import check_searches
 from adjoint.ties.watch import Watch
@@ -47,17 +48,18 @@ KINDS = Tie.EARLY, Tie.NEAR, Tie.EQUAL, Tie.REPEATED, Tie.KINK
 def settled(question: Question, watch: Watch, answer: Answer) -> Answer:
     """What to give for a run that has met a tie, or has made a NaN."""
     if not watch.tally.is_nested:
-        return answer._replace(derivative=_settled(question, watch, answer))
+        return answer._replace(derivative=_settled(question, watch, answer, None))
     # The value is made of derivatives too, so it is no evidence of a jump, and may need mending itself.
     whole = dataclasses.replace(question, ask=lambda *args: Answer(None, question.ask(*args)))
-    found: Answer = _settled(whole, watch, Answer(None, answer))
+    is_value = entries_of(answer, (True, question.gives_values, True))
+    found: Answer = _settled(whole, watch, Answer(None, answer), is_value)
     return found
 
 
-def _settled(question: Question, watch: Watch, answer: Answer) -> Any:
+def _settled(question: Question, watch: Watch, answer: Answer, is_value: Mask | None) -> Any:
     near = Neighbours(question, watch.replay or Replay(), answer, watch.tally)
     with setting(DEBUGGING, False):
-        return BySeries(near).settled(answer)
+        return BySeries(near).settled(answer, is_value)
 
 
 class Settling:
@@ -72,13 +74,16 @@ class Settling:
         self.kinked = np.zeros(len(near.plain.derivative), bool)
         """The entries in which f has a true kink, so that they get the mean of its sides."""
 
-    def settled(self, answer: Answer) -> Any:
+    def settled(self, answer: Answer, is_value: Mask | None = None) -> Any:
+        """`is_value` says which entries are values of a function that takes derivatives itself."""
         near, plain, replay = self.near, self.plain, self.near.replay
         if not plain.derivative.size or (plain.value.size and not np.isfinite(plain.value).any()):
             return answer.derivative
         with replay.unseen():
             try:
                 found = self.derivative()
+                if is_value is not None:
+                    found = self.with_own_values(found, is_value)
                 if Tie.SEARCH in near.kinds:
                     check_searches(near)
             finally:
@@ -86,6 +91,24 @@ class Settling:
                     near.read(0.0)
         is_same = np.array_equal(found, plain.derivative, equal_nan=True)
         return answer.derivative if is_same else refilled(answer.derivative, found)
+
+    def with_own_values(self, found: Vector, is_value: Mask) -> Vector:
+        """A value may change only because a derivative inside it has. Where f itself jumps, it keeps its own."""
+        near, plain = self.near, self.plain.derivative
+        changed = is_value & np.isfinite(plain) & ~agree(near, found, plain, 0.5)
+        for step, zero in [(step, zero) for step in (NEAR, FAR) for zero in near.zeros()]:
+            if not changed.any():
+                break
+            mean, margin = near.mean(step, zero), 0.1 * np.abs(found - plain)
+            if (is_shown := changed & (np.abs(mean - found) < margin)).any():
+                frozen = near.with_frozen_derivatives(step, zero)
+                if (has_jump := is_shown & ~agree(near, frozen, plain, 0.42)).any():
+                    closer = near.with_frozen_derivatives(step / 4, zero)
+                    has_jump &= np.abs(closer - frozen) < 0.1 * np.abs(frozen - plain)
+                if (has_jump & (np.abs(frozen - mean) > 1e-3 * margin)).any():
+                    raise self.refusal("f's value jumps here, and a derivative inside it needs a limit too")
+                found, changed = np.where(has_jump, plain, found), changed & ~is_shown
+        return found
 
     def derivative(self) -> Vector:
         near, claim, tally = self.near, self.plain.derivative, self.plain.tally

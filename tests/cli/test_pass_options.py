@@ -30,9 +30,10 @@ def passes_in(text):
 
 
 def test_the_list_has_every_pass_in_order(command):
-    rows = [line.split(None, 2) for line in command("passes")[1].splitlines() if line.startswith(" ")]
+    rows = [line.split(None, 3) for line in command("passes")[1].splitlines() if line.startswith(" ")]
     assert [row[0] for row in rows] == [step.name for step in (*SPECIALISED, *GENERAL)]
-    assert ["split", "required", "in reverse mode"] in rows and ["cse", "optional"] in rows
+    assert ["split", "required", "driver/steps.py", "in reverse mode"] in rows
+    assert ["cse", "optional", "optimize/cse.py"] in rows
 
 
 def test_dump_after_some_passes(command):

@@ -17,6 +17,8 @@ from adjoint.errors import UsageError
 from adjoint.ir.verify import InvalidIR
 
 OPTIONAL = [step.name for step in SPECIALISED if step.optional]
+ON_NUMPY = [name for name in OPTIONAL if name not in ("drop-singularity-notes", "dce-after-writes")]
+"""The first of these two acts only on kernels. The second is the same function as every other `dce`."""
 
 
 def factorise(a):
@@ -88,7 +90,7 @@ def with_every_pass(name):
     return found, {step for (_, before), (step, after) in itertools.pairwise(dumps) if before != after}
 
 
-@pytest.mark.parametrize("skipped", [*OPTIONAL, "all"])
+@pytest.mark.parametrize("skipped", [*ON_NUMPY, "all"])
 def test_the_derivative_is_the_same_without_an_optional_pass(skipped, monkeypatch):
     """Only the programs that the pass changes are compiled again."""
     names = [name for name in CASES if skipped in (*with_every_pass(name)[1], "all")]

@@ -169,3 +169,8 @@ def test_a_ratio_of_zeros_that_only_series_could_settle_is_refused(exported):
     out = exported(text, *VECTOR)
     with pytest.raises(out.Unsupported, match="limit could not be found"):
         out.f_grad(np.array([0, 1e-7]))
+
+
+def test_a_jump_beside_an_inner_derivative_keeps_its_value(exported):
+    text = "import adjoint\ndef f(x):\n    return (1.0 if x == 0 else x * x + 3) + adjoint.grad(np.sin)(x)\n"
+    assert exported(text, *SCALAR).f_value_and_grad(0.0)[0] == 2

@@ -62,8 +62,8 @@ def needs_variant(body: Block) -> bool:
 
 
 class ProbeVariant:
-    def __init__(self, inliner: Inliner, body: Block, is_exact: bool) -> None:
-        self.inliner, self.builder = inliner, inliner.builder
+    def __init__(self, inliner: Inliner, body: Block, is_exact: bool, outermost: Op | None) -> None:
+        self.inliner, self.builder, self.outermost = inliner, inliner.builder, outermost
         self.decisions, self.is_exact, self.salt = Decisions(body), is_exact, 1000
 
     def visit(self, block: Block) -> None:
@@ -81,6 +81,16 @@ class ProbeVariant:
                     self.hold_singular(stmt)
                     self.shake(stmt)
                 self.builder.stmts.append(stmt)
+                if isinstance(stmt, Op) and stmt.fn in (ops.end_reverse, ops.end_forward):
+                    self.freeze(stmt)
+
+    def freeze(self, end: Op) -> None:
+        """Lets a probe hold the results of an inner derivative fixed."""
+        for k, result in enumerate(end.results):
+            if end is not self.outermost and isinstance(result.type, Number):
+                end.results[k] = d = replace(result)
+                change = self.builder.emit(ties.freezing, [d], d.type)
+                self.builder.stmts.append(Op([result], operator.add, [d, change], generated=True))
 
     def nudged(self, x: Atom) -> Atom:
         """The input of an inner derivative moves too, since those of the outer one may not reach it."""
@@ -115,6 +125,6 @@ class ProbeVariant:
             loop.carry(count, Const(0), self.builder.emit(operator.add, [count, Const(1)], INT))
 
 
-def make_variant(body: Block, is_exact: bool) -> None:
+def make_variant(body: Block, is_exact: bool, outermost: Op | None) -> None:
     remove_statements(body, reports_in(body).__contains__)
-    ProbeVariant(Inliner(), body, is_exact).visit(body)
+    ProbeVariant(Inliner(), body, is_exact, outermost).visit(body)
