@@ -32,7 +32,7 @@ class Row:
     remarks: dict[str, None] = field(default_factory=dict)
 
     def cells(self) -> list[str]:
-        parts = ", ".join(self.saved), f"each pass: {', '.join(self.taped)}" if self.taped else ""
+        parts = ", ".join(self.saved), f"each iteration: {', '.join(self.taped)}" if self.taped else ""
         return [
             ROLES.get(self.role or Role.PLAIN, ""),
             "; ".join(filter(None, parts)),

@@ -99,7 +99,7 @@ class Op:
     unique_indices: bool = False
     """Of a write: its indices are known never to repeat."""
     loops: int = 0
-    """How many nested loops it does all the passes of at once. Its values then have an axis for those."""
+    """How many nested loops it does all the iterations of at once. Its values then have an axis for those."""
     apart: tuple[tuple[object, bool], ...] = ()
     """The subscripts that a pass has relied on its not meeting. See `note_apart`."""
     is_libm: bool = False
@@ -130,10 +130,10 @@ class If:
 
 @dataclass(eq=False, slots=True)
 class Loop:
-    """`params` start as `inits`, take the body's outs after each pass, and end as `results`.
+    """`params` start as `inits`, take the body's outs after each iteration, and end as `results`.
 
     It runs `for item in over`, where `over` may be a `Pack` of class `range`; or while the one out of
-    `test` is true; or for ever. It also ends after a pass in which `stop` is true.
+    `test` is true; or for ever. It also ends after an iteration in which `stop` is true.
     """
 
     results: list[Var]

@@ -1,4 +1,4 @@
-"""For loops that run as array operations, with an element for each pass."""
+"""For loops that run as array operations, with an element for each iteration."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ def _passes(start: Any, stop: Any, step: int) -> Any:
 
 
 def outer_passes(count: int, start: Any, stop: Any, step: int = 1) -> Any:
-    """For each pass of a loop inside `count` outer passes, which of those it is in."""
+    """For each iteration of a loop inside `count` outer iterations, which of those it is in."""
     return np.arange(count).repeat(_passes(start, stop, step))
 
 

@@ -19,8 +19,9 @@ from adjoint.specialize import library, loop_entry  # noqa: F401 (library regist
 from adjoint.specialize.core.externals import Externals, Leaf
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Array, Unreachable, Value
-from adjoint.specialize.data.operands import as_atom, items_of
+from adjoint.specialize.data.operands import as_atom
 from adjoint.specialize.data.outside import check_changes
+from adjoint.specialize.data.queries import items_of
 from adjoint.specialize.data.results import materialise
 from adjoint.specialize.derivatives.begin_end import (
     Inputs,

@@ -27,7 +27,7 @@ from adjoint.specialize.core.values import (
     Value,
     is_pack,
 )
-from adjoint.specialize.data.operands import class_of
+from adjoint.specialize.data.queries import class_of
 from adjoint.specialize.data.results import materialise
 from adjoint.specialize.interpreter.calls import call_known, handles
 

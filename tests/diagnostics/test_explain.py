@@ -53,7 +53,9 @@ def test_lines_with_their_roles_and_bytes():
     assert row(table, "F841") == "no: unused"
     assert row(table, "h = w * x") == "yes x"  # it is the caller's, so it costs nothing
     assert row(table, "h = squash(h)") == "yes"
-    assert re.fullmatch(r"yes each pass: .*np\.tanh\(h\).* 160\.0 kB", row(table, "return np.tanh(h) * h"))
+    assert re.fullmatch(
+        r"yes each iteration: .*np\.tanh\(h\).* 160\.0 kB", row(table, "return np.tanh(h) * h")
+    )
     assert 160_000 <= total(table) <= 168_100
     assert (x == 1).all()
 

@@ -12,7 +12,8 @@ from adjoint.ir.nodes import Effect
 from adjoint.ir.types import Number
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import External, Value
-from adjoint.specialize.data.operands import are_fixed, as_atom, class_of, number_type
+from adjoint.specialize.data.operands import are_fixed, as_atom
+from adjoint.specialize.data.queries import class_of, number_type
 
 POLYNOMIALS = ("PPoly", "CubicSpline", "CubicHermiteSpline", "PchipInterpolator", "Akima1DInterpolator")
 ARRAYS = {**dict.fromkeys(POLYNOMIALS, ("c", 2, "x")), "BSpline": ("c", 1, "t"), "interp1d": ("y", 1, "x")}

@@ -16,7 +16,8 @@ from adjoint.runtime.modules import defining_module
 from adjoint.runtime.sparse import IN_ORDER, PADDED, STORAGE, Pattern, copy_pattern, slots_of, sparse_times
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import External, Value
-from adjoint.specialize.data.operands import as_atom, number_type
+from adjoint.specialize.data.operands import as_atom
+from adjoint.specialize.data.queries import number_type
 from adjoint.specialize.data.subscripts import get_item
 from adjoint.specialize.interpreter.calls import call_known
 

@@ -4,7 +4,7 @@ A vector's derivative divides by the gaps between values. Repeated values do no 
 are used, so these rules are told which results are unused.
 
 A complex vector is determined only up to a phase, which LAPACK fixes by making one component real. The
-derivative keeps that component real: `pins` has its reciprocal there, and zeros elsewhere.
+derivative keeps that component real: `phase_weights` has its reciprocal there, and zeros elsewhere.
 """
 
 from typing import Any
@@ -36,15 +36,15 @@ def column_sums(a: Any) -> Any:
     return np.sum(a, -2, keepdims=True)
 
 
-def pins(v: Any, row: Any) -> Any:
+def phase_weights(v: Any, row: Any) -> Any:
     # A component lost in rounding error fixes no phase. Dividing by it would spoil results that need none.
-    pinned = (np.arange(np.shape(v)[-2])[:, None] == row) & (np.abs(v) > np.finfo(v.dtype).eps ** 0.5)
-    return pinned / np.where(pinned, v, 1)
+    is_fixed = (np.arange(np.shape(v)[-2])[:, None] == row) & (np.abs(v) > np.finfo(v.dtype).eps ** 0.5)
+    return is_fixed / np.where(is_fixed, v, 1)
 
 
-def turn(t: Any, pinned: Any) -> Any:
+def turn(t: Any, weights: Any) -> Any:
     """The change of phase in each column of a tangent. It is also the cotangent of the phase."""
-    return 1j * np.imag(column_sums(times(t, pinned)))
+    return 1j * np.imag(column_sums(times(t, weights)))
 
 
 def real_row(v: Any, lower: Any) -> int:
@@ -55,7 +55,7 @@ def eigh_pull(d: Any, ans: Any, lower: Any) -> Any:
     w, v = ans
     if d[1] is None:
         return hermitian_transpose((conjugate(v) * d[0][..., None, :]) @ swapped(v), lower)
-    dv = d[1] - turn(d[1], v) * pins(v, real_row(v, lower)) if np.iscomplexobj(v) else d[1]
+    dv = d[1] - turn(d[1], v) * phase_weights(v, real_row(v, lower)) if np.iscomplexobj(v) else d[1]
     x = swapped(v) @ dv
     middle = with_diagonal(over_gaps(0.5 * (x - adjoint_of(x)), w), d[0])
     return hermitian_transpose(conjugate(v) @ middle @ swapped(v), lower)
@@ -66,7 +66,7 @@ def eigh_push(t: Any, ans: Any, lower: Any) -> Any:
     middle = adjoint_of(v) @ hermitian(t, lower) @ v
     dv = matrix_times(v, over_gaps(middle, w))
     if np.iscomplexobj(v):
-        return np.real(diagonal(middle)), dv - turn(dv, pins(v, real_row(v, lower))) * v
+        return np.real(diagonal(middle)), dv - turn(dv, phase_weights(v, real_row(v, lower))) * v
     return diagonal(middle), dv
 
 
@@ -92,8 +92,8 @@ def eigvalsh(a: Any, UPLO: Any = "L") -> Any:
     return np.linalg.eigh(a, UPLO)[0]
 
 
-def largest_pins(v: Any) -> Any:
-    return pins(v, np.argmax(np.abs(v) * (np.imag(v) == 0), -2, keepdims=True))
+def largest_phase_weights(v: Any) -> Any:
+    return phase_weights(v, np.argmax(np.abs(v) * (np.imag(v) == 0), -2, keepdims=True))
 
 
 def eig_vjp(d: Any, ans: Any, a: Any) -> Any:
@@ -102,7 +102,7 @@ def eig_vjp(d: Any, ans: Any, a: Any) -> Any:
         return np.linalg.solve(swapped(v), d[0][..., None] * swapped(v))
     dv = d[1] - np.real(column_sums(d[1] * v)) * conjugate(v)  # the vectors keep length 1
     if np.iscomplexobj(v):
-        dv = dv - turn(d[1], v) * largest_pins(v)
+        dv = dv - turn(d[1], v) * largest_phase_weights(v)
     x = swapped(v) @ dv
     middle = with_diagonal(over_gaps(x, w), d[0])
     return np.linalg.solve(swapped(v), middle @ swapped(v))
@@ -113,7 +113,9 @@ def eig_jvp(t: Any, ans: Any, a: Any) -> Any:
     middle = np.linalg.solve(v, t @ v)
     dv = matrix_times(v, over_gaps(middle, w))
     along = np.real(column_sums(conjugate(v) * dv))
-    return diagonal(middle), dv - (along + turn(dv, largest_pins(v)) if np.iscomplexobj(v) else along) * v
+    return diagonal(middle), dv - (
+        along + turn(dv, largest_phase_weights(v)) if np.iscomplexobj(v) else along
+    ) * v
 
 
 def repeated_or_defective(ans: Any, *args: Any, **kwargs: Any) -> Any:
@@ -150,7 +152,7 @@ def reduced_svd_vjp(du: Any, ds: Any, dv: Any, u: Any, s: Any, v: Any) -> Any:
     m, n = np.shape(u)[-2], np.shape(v)[-2]
     if np.iscomplexobj(u):
         phase = turn(du, u) + turn(dv, v)
-        du, dv = (du - phase * pins(u, 0), dv) if m < n else (du, dv - phase * pins(v, 0))
+        du, dv = (du - phase * phase_weights(u, 0), dv) if m < n else (du, dv - phase * phase_weights(v, 0))
     x, y = swapped(u) @ du, swapped(v) @ dv
     both, apart = x + y, x - y
     rotation = over_gaps(both - adjoint_of(both), s) + over_sums(apart - adjoint_of(apart), s)
@@ -177,7 +179,7 @@ def reduced_svd_jvp(t: Any, u: Any, s: Any, v: Any) -> Any:
     if m < n:
         dv = dv + over_values(adjoint_of(t) @ u - v @ adjoint_of(p), s)
     if np.iscomplexobj(u):
-        phase = turn(du, pins(u, 0)) if m < n else turn(dv, pins(v, 0))
+        phase = turn(du, phase_weights(u, 0)) if m < n else turn(dv, phase_weights(v, 0))
         return du - phase * u, np.real(diagonal(p)), dv - phase * v
     return du, diagonal(p), dv
 

@@ -28,19 +28,9 @@ from adjoint.specialize.data.array_writes import assign_to_array, same_atom
 from adjoint.specialize.data.iteration import listed
 from adjoint.specialize.data.list_columns import UNLIKE, descend, position_in_row, settle
 from adjoint.specialize.data.lists import is_shared_row, replace_items, split_item
-from adjoint.specialize.data.operands import (
-    as_atom,
-    as_numeric,
-    call_prelude,
-    class_of,
-    items_of,
-    loop_arithmetic,
-    members_of,
-    named_method,
-    number_type,
-    static_key,
-)
+from adjoint.specialize.data.operands import as_atom, as_numeric, call_prelude, loop_arithmetic, static_key
 from adjoint.specialize.data.outside import change_outside, mutable_box
+from adjoint.specialize.data.queries import class_of, items_of, members_of, named_method, number_type
 from adjoint.specialize.data.subscripts import as_index
 
 

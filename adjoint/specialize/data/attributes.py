@@ -36,16 +36,16 @@ from adjoint.specialize.core.values import (
     set_name_hint,
     table,
 )
-from adjoint.specialize.data.operands import (
+from adjoint.specialize.data.operands import fail
+from adjoint.specialize.data.outside import set_slot
+from adjoint.specialize.data.queries import (
     STABLE_LIBRARIES,
     class_member,
     class_of,
-    fail,
     is_stand_in,
     members_of,
     number_type,
 )
-from adjoint.specialize.data.outside import set_slot
 
 FILLED = "a cached property of differentiated values was filled before the call"
 

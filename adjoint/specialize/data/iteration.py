@@ -43,16 +43,14 @@ from adjoint.specialize.core.values import (
     list_of,
 )
 from adjoint.specialize.data.list_columns import item_at
-from adjoint.specialize.data.operands import (
-    as_atom,
+from adjoint.specialize.data.operands import as_atom, loop_arithmetic, static_key
+from adjoint.specialize.data.queries import (
     class_of,
     entries_of,
     has_columns,
     items_of,
-    loop_arithmetic,
     named_method,
     number_type,
-    static_key,
 )
 from adjoint.specialize.data.subscripts import get_item
 

@@ -27,8 +27,9 @@ from adjoint.specialize.core.values import (
 )
 from adjoint.specialize.data.iteration import length_of, listed
 from adjoint.specialize.data.list_columns import UNLIKE, blank_columns
-from adjoint.specialize.data.operands import as_atom, class_of, number_type
+from adjoint.specialize.data.operands import as_atom
 from adjoint.specialize.data.outside import change_outside, mutable_box
+from adjoint.specialize.data.queries import class_of, number_type
 
 
 def copy_of_held(x: Template) -> Value:

@@ -10,7 +10,8 @@ from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.opening import OUTSIDE
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Array, Box, Callee, External, Rows, Value, View
-from adjoint.specialize.data.operands import as_atom, as_seq, class_of, has_columns, is_stand_in, state_of
+from adjoint.specialize.data.operands import as_atom, as_seq
+from adjoint.specialize.data.queries import class_of, has_columns, is_stand_in, state_of
 
 
 def materialise(s: Specialiser, x: Value, seen: set[Box]) -> Atom:

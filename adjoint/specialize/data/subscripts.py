@@ -23,15 +23,11 @@ from adjoint.specialize.data.operands import (
     as_seq,
     as_tuple,
     call_prelude,
-    class_of,
-    entries_of,
     fail,
     fold_constants,
-    items_of,
-    named_method,
-    number_type,
     static_key,
 )
+from adjoint.specialize.data.queries import class_of, entries_of, items_of, named_method, number_type
 
 
 def as_index(s: Specialiser, x: Value) -> Atom:

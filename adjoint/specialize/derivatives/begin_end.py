@@ -19,7 +19,8 @@ from adjoint.ir.types import Number, Seq, Type, stacked_type, with_activity
 from adjoint.runtime import arrays
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Value
-from adjoint.specialize.data.operands import as_atom, items_of, number_type
+from adjoint.specialize.data.operands import as_atom
+from adjoint.specialize.data.queries import items_of, number_type
 from adjoint.specialize.derivatives.static_trees import atoms_in, filled, map_numbers, numbers_in, spread
 
 

@@ -16,7 +16,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from adjoint.analysis import inference
 from adjoint.analysis.aliasing import has_memory
 from adjoint.analysis.derivative_types import derivative_type
 from adjoint.analysis.linearity import linear_operations
@@ -36,13 +35,15 @@ from adjoint.ir.nodes import (
     pack_items,
     substitute,
 )
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import Number, Type, is_inexact, same_shape, with_activity
 from adjoint.ops.user_rules import Custom, by_position
 from adjoint.runtime import arrays, surgery
 from adjoint.specialize.core.regions import has_lasting_changes
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import External, Unreachable, Value, is_none
-from adjoint.specialize.data.operands import as_atom, as_numeric, items_of, number_type, static_key
+from adjoint.specialize.data.operands import as_atom, as_numeric, static_key
+from adjoint.specialize.data.queries import items_of, number_type
 from adjoint.specialize.derivatives.begin_end import conjugate, end_derivative, inside_derivative
 from adjoint.specialize.derivatives.static_trees import (
     atoms_in,
@@ -167,7 +168,7 @@ class RuleCall(RuleResults[Value, Atom]):
 
     def fitted(self, like: Atom, given: Value, what: str, may_broadcast: bool) -> Atom:
         s, d = self.s, as_numeric(self.s, given)
-        typ, shape = d.type, inference.shape_of(like) or ()
+        typ, shape = d.type, shape_of(like) or ()
         if not isinstance(typ, Number) or typ.shape is None or len(typ.shape) < len(shape):
             s.give_up(f"{what} may have the wrong rank")
         if not is_inexact(typ):

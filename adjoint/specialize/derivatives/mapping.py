@@ -17,7 +17,8 @@ from adjoint.runtime import arrays, batches, trees
 from adjoint.specialize.core.regions import emit_loop, has_lasting_changes
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Unreachable, Value, is_none, serials, table
-from adjoint.specialize.data.operands import as_atom, number_type
+from adjoint.specialize.data.operands import as_atom
+from adjoint.specialize.data.queries import number_type
 from adjoint.specialize.data.subscripts import get_item
 from adjoint.specialize.derivatives.begin_end import begin_batch, end_batch
 from adjoint.specialize.derivatives.static_trees import children, rebuilt, spread

@@ -20,14 +20,8 @@ from adjoint.runtime import arrays, batches
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Closure, External, Partial, Value, is_none
 from adjoint.specialize.data.iteration import counted_items
-from adjoint.specialize.data.operands import (
-    as_atom,
-    as_numeric,
-    items_of,
-    loop_arithmetic,
-    number_type,
-    static_key,
-)
+from adjoint.specialize.data.operands import as_atom, as_numeric, loop_arithmetic, static_key
+from adjoint.specialize.data.queries import items_of, number_type
 from adjoint.specialize.derivatives.begin_end import (
     Inputs,
     batch_type,

@@ -18,7 +18,8 @@ from adjoint.specialize.core.opening import opened
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Array, Box, External, Value, View, entries, table
 from adjoint.specialize.data.attributes import FILLED, attribute_names
-from adjoint.specialize.data.operands import as_atom, class_of, state_of
+from adjoint.specialize.data.operands import as_atom
+from adjoint.specialize.data.queries import class_of, state_of
 
 DEEPEST_ARGUMENT = 32
 

@@ -39,16 +39,12 @@ from adjoint.specialize.core.values import (
     View,
     table,
 )
-from adjoint.specialize.data.operands import (
+from adjoint.specialize.data.operands import are_fixed, as_atom, as_numeric, call_prelude, fold_constants
+from adjoint.specialize.data.queries import (
     STABLE_LIBRARIES,
-    are_fixed,
-    as_atom,
-    as_numeric,
-    call_prelude,
     class_member,
     class_of,
     entries_of,
-    fold_constants,
     items_of,
     named_method,
     number_type,

@@ -16,14 +16,8 @@ from adjoint.specialize import prelude
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Callee, External, Indexed, Method, Value
 from adjoint.specialize.data.iteration import consume, iterator_of, listed
-from adjoint.specialize.data.operands import (
-    are_fixed,
-    as_atom,
-    call_prelude,
-    fold_constants,
-    has_columns,
-    is_stand_in,
-)
+from adjoint.specialize.data.operands import are_fixed, as_atom, call_prelude, fold_constants
+from adjoint.specialize.data.queries import has_columns, is_stand_in
 from adjoint.specialize.data.results import materialise
 
 

@@ -56,8 +56,9 @@ from adjoint.specialize.core.values import (
     table,
 )
 from adjoint.specialize.data.iteration import negate, truth_of
-from adjoint.specialize.data.operands import as_atom, fail, number_type, static_key, value_of
+from adjoint.specialize.data.operands import as_atom, fail, static_key, value_of
 from adjoint.specialize.data.outside import set_slot
+from adjoint.specialize.data.queries import number_type
 from adjoint.specialize.interpreter.catching import run_try
 
 MOST_STEPS_UNROLLED = 8_000

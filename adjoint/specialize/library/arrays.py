@@ -14,14 +14,8 @@ from adjoint.ops.numpy.shape import memory_order
 from adjoint.specialize.core.known_values import example_of, is_unit, specialize_on_value
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Array, Callee, Value, View
-from adjoint.specialize.data.operands import (
-    as_atom,
-    as_numeric,
-    call_prelude,
-    class_of,
-    number_type,
-    static_key,
-)
+from adjoint.specialize.data.operands import as_atom, as_numeric, call_prelude, static_key
+from adjoint.specialize.data.queries import class_of, number_type
 from adjoint.specialize.data.subscripts import get_item
 from adjoint.specialize.interpreter.calls import handles
 from adjoint.specialize.library.operators import numeric

@@ -37,17 +37,8 @@ from adjoint.specialize.core.values import (
 )
 from adjoint.specialize.data.attributes import get_attribute
 from adjoint.specialize.data.iteration import counted_items, listed, truth_of
-from adjoint.specialize.data.operands import (
-    as_atom,
-    as_tuple,
-    call_prelude,
-    class_of,
-    entries_of,
-    fold_constants,
-    is_stand_in,
-    number_type,
-    static_key,
-)
+from adjoint.specialize.data.operands import as_atom, as_tuple, call_prelude, fold_constants, static_key
+from adjoint.specialize.data.queries import class_of, entries_of, is_stand_in, number_type
 from adjoint.specialize.data.subscripts import get_item
 from adjoint.specialize.interpreter.calls import construct_instance, handles
 

@@ -15,18 +15,9 @@ from adjoint.specialize.core.values import Box, Callee, Indexed, Value, is_pack,
 from adjoint.specialize.data.assignment import set_item
 from adjoint.specialize.data.iteration import counted_items, listed, unchanging, unpack_items
 from adjoint.specialize.data.lists import replace_items
-from adjoint.specialize.data.operands import (
-    as_atom,
-    call_prelude,
-    class_of,
-    entries_of,
-    fold_constants,
-    items_of,
-    members_of,
-    state_of,
-    static_key,
-)
+from adjoint.specialize.data.operands import as_atom, call_prelude, fold_constants, static_key
 from adjoint.specialize.data.outside import mutable_box
+from adjoint.specialize.data.queries import class_of, entries_of, items_of, members_of, state_of
 from adjoint.specialize.data.subscripts import get_item
 from adjoint.specialize.interpreter.calls import call_known, call_method, handles
 

@@ -19,7 +19,8 @@ from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Callee, Closure, External, Value, table
 from adjoint.specialize.data.attributes import attribute_names, get_attribute
 from adjoint.specialize.data.iteration import listed
-from adjoint.specialize.data.operands import call_prelude, class_of, is_stand_in
+from adjoint.specialize.data.operands import call_prelude
+from adjoint.specialize.data.queries import class_of, is_stand_in
 from adjoint.specialize.interpreter.calls import handles
 
 HOOKS = (*copying.HOOKS, "__deepcopy__")

@@ -9,7 +9,8 @@ from adjoint.specialize.core.opening import opened
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Callee, Generator, Indexed, Row, Value, View, Visit
 from adjoint.specialize.data.iteration import listed
-from adjoint.specialize.data.operands import call_prelude, class_of, is_stand_in, number_type
+from adjoint.specialize.data.operands import call_prelude
+from adjoint.specialize.data.queries import class_of, is_stand_in, number_type
 from adjoint.specialize.interpreter.calls import handles
 
 

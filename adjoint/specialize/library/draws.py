@@ -9,7 +9,8 @@ from adjoint.ir.nodes import NONE, Const, Effect, Var
 from adjoint.ir.types import FLOAT, INT, Other
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Callee, External, Value
-from adjoint.specialize.data.operands import are_fixed, as_atom, number_type
+from adjoint.specialize.data.operands import are_fixed, as_atom
+from adjoint.specialize.data.queries import number_type
 from adjoint.specialize.interpreter.calls import handles
 from adjoint.specialize.interpreter.effects import bound_method
 

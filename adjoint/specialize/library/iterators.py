@@ -40,15 +40,11 @@ from adjoint.specialize.data.operands import (
     as_atom,
     call_prelude,
     fold_constants,
-    has_columns,
-    is_stand_in,
-    items_of,
     loop_arithmetic,
-    named_method,
-    number_type,
     static_key,
 )
 from adjoint.specialize.data.outside import mutable_box
+from adjoint.specialize.data.queries import has_columns, is_stand_in, items_of, named_method, number_type
 from adjoint.specialize.data.results import materialise
 from adjoint.specialize.data.subscripts import get_item
 from adjoint.specialize.interpreter.calls import handles

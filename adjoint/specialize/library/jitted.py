@@ -19,7 +19,8 @@ from adjoint.runtime import language
 from adjoint.specialize.core.opening import opened
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Array, Box, Callee, External, Method, Value, View, lift
-from adjoint.specialize.data.operands import are_fixed, as_atom, items_of, number_type
+from adjoint.specialize.data.operands import are_fixed, as_atom
+from adjoint.specialize.data.queries import items_of, number_type
 from adjoint.specialize.interpreter.calls import JITTED, handles
 from adjoint.specialize.interpreter.effects import draw_random
 

@@ -33,16 +33,18 @@ from adjoint.specialize.data.operands import (
     as_numeric,
     as_tuple,
     call_prelude,
+    fold_constants,
+    static_key,
+)
+from adjoint.specialize.data.queries import (
     class_of,
     entries_of,
-    fold_constants,
     has_columns,
     is_stand_in,
     items_of,
     members_of,
     named_method,
     number_type,
-    static_key,
 )
 from adjoint.specialize.data.subscripts import get_item
 from adjoint.specialize.interpreter.calls import by_rule, call_known, call_method, handles

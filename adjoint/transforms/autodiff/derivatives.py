@@ -8,12 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from adjoint.analysis import inference
 from adjoint.analysis.derivative_types import derivative_type
 from adjoint.ir import ops
 from adjoint.ir.builder import PRODUCTS
 from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Pack, Var, operands_of, variables, walk
-from adjoint.ir.shapes import element_types
+from adjoint.ir.shapes import element_types, shape_of
 from adjoint.ir.types import (
     PYTHON_NUMBERS,
     Number,
@@ -149,7 +148,7 @@ class Differentiation:
                     d = builder.apply(np.real, d)
                 else:
                     d = builder.apply(operator.mul, d, Const(1.0 + 0j if wanted.category == "c" else 1.0))
-        if wanted.shape and not same_shape(inference.shape_of(d), wanted.shape) and isinstance(d, Var):
+        if wanted.shape and not same_shape(shape_of(d), wanted.shape) and isinstance(d, Var):
             d = self.with_shape(d, wanted)
         if not wanted.shape and wanted.array is not None and typ.array is not wanted.array:
             types = element_types(as_number_type(d.type))
@@ -205,6 +204,6 @@ class Differentiation:
 
     def shaped(self, function: Callable[..., object], d: Atom, like: Atom) -> Atom:
         """`unbroadcast` or `expand` to the shape of a value."""
-        if inference.shape_of(like) == () == inference.shape_of(d):
+        if shape_of(like) == () == shape_of(d):
             return d
         return self.builder.apply(function, d, self.builder.shape(like))

@@ -33,7 +33,7 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
-from adjoint.ir.shapes import element_types
+from adjoint.ir.shapes import element_types, shape_of
 from adjoint.ir.types import BOOL, FLOAT, INT, Number, Seq, Shape, as_number_type, is_inexact, with_sizes
 from adjoint.ops.batching import operand_for
 from adjoint.ops.registry import Formula, has, record_of, rule_for
@@ -74,7 +74,7 @@ class Batch(StackedValues):
                     self.set(result, x)
             else:
                 self.one_by_one(op)
-            if raises_in_python(op) and not op.kwargs and all(inference.shape_of(x) == () for x in op.args):
+            if raises_in_python(op) and not op.kwargs and all(shape_of(x) == () for x in op.args):
                 self.check(Const(op.fn), FALSE, op.results[0], *op.args)
 
     def check(self, function: Atom, *values: Atom) -> None:
@@ -93,7 +93,7 @@ class Batch(StackedValues):
         elif not isinstance(example.type, Number):
             self.builder.give_up("a list differs across a batch")
         else:
-            whole = self.builder.emit(np.shape, [x], Shape(inference.shape_of(x)))
+            whole = self.builder.emit(np.shape, [x], Shape(shape_of(x)))
             rest = Pack(slice, (Const(1), NONE, NONE))
             op.fn, op.args, wanted = operator.getitem, [whole, Const(1) if op.fn is len else rest], op.fn
             if wanted in (np.size, np.ndim):
@@ -159,7 +159,7 @@ class Batch(StackedValues):
 
     def by_batching_rule(self, rule: Formula, op: Op) -> list[Atom]:
         flags = pack(*(Const(self.is_batched(arg)) for arg in op.args))
-        if None in (inference.shape_of(var) for var in variables(op.args) if var in self.batched):
+        if None in (shape_of(var) for var in variables(op.args) if var in self.batched):
             self.builder.give_up("a rank is unknown")
         start = len(self.builder.stmts)
         args = [Const(op.fn), flags, *(self.for_rule(op, arg) for arg in op.args)]

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.analysis import inference
 from adjoint.analysis.batches import batched_variables, controls, is_selection
 from adjoint.ir import ops
 from adjoint.ir.nodes import (
@@ -29,7 +28,7 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
-from adjoint.ir.shapes import element_types
+from adjoint.ir.shapes import element_types, shape_of
 from adjoint.ir.types import INT, Number, Seq, Type, as_number_type, forget_sizes, stacked_type, with_sizes
 from adjoint.runtime import arrays, batches
 from adjoint.specialize.formulas import Inliner
@@ -65,7 +64,7 @@ class StackedValues:
         return stacked_type(example, getattr(self.count.type, "size", None))
 
     def rank(self, atom: Atom) -> int:
-        shape = inference.shape_of(atom)
+        shape = shape_of(atom)
         return self.builder.give_up("a rank is unknown") if shape is None else len(shape)
 
     def lengths(self, shape: Atom) -> Pack:

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from adjoint.analysis import inference
 from adjoint.analysis.typed_builder import TypedBuilder
 from adjoint.ir.nodes import TRUE, Atom, Block, Const, If, Loop, Op, Stmt, Var, blocks_of, walk
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import BOOL, FLOAT, INT, Number
 from adjoint.runtime import ties
 from adjoint.transforms.ties.watching import is_note
@@ -73,7 +73,7 @@ class TieCounter:
             self.builder.stmts.append(op)
 
     def count(self, note: Op, tied: Atom, state: State) -> None:
-        key, is_scalar = self.notes[note], isinstance(tied.type, Number) and inference.shape_of(tied) == ()
+        key, is_scalar = self.notes[note], isinstance(tied.type, Number) and shape_of(tied) == ()
         amount = self.builder.emit(
             np.float64, [tied if is_scalar else self.builder.emit(np.count_nonzero, [tied], INT)], COUNT
         )

@@ -37,6 +37,7 @@ from adjoint.ir.nodes import (
     substitute,
 )
 from adjoint.ir.polynomials import Symbol
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import Number, Seq, join, same_shape
 from adjoint.optimize.dead_code import must_stay
 from adjoint.runtime import arrays, lanes
@@ -124,7 +125,7 @@ class Lanes(LaneOperations):
     def share(self, loop: Loop, k: int, chain: Chain) -> Var:
         """Stacks an inner loop's accumulators, one per outer lane. Returns the variable that indexes them."""
         typ, lane = loop.results[k].type, Var(inference.length(None))
-        shapes = [inference.shape_of(x) for x in (loop.inits[k], *chain.versions)]
+        shapes = [shape_of(x) for x in (loop.inits[k], *chain.versions)]
         if not isinstance(typ, Number) or chain.measures or not all(same_shape(s, typ.shape) for s in shapes):
             self.builder.give_up("what an inner loop carries may change its shape")
         stack = self.lifted(loop.inits[k], typ)
@@ -160,10 +161,10 @@ class Lanes(LaneOperations):
         result, a, b = branch.results[k], branch.then.outs[k], branch.orelse.outs[k]
         if result in self.shared:
             return self.entries[result]
-        if not (isinstance(result.type, Number) and same_shape(*map(inference.shape_of, (a, b)))):
+        if not (isinstance(result.type, Number) and same_shape(*map(shape_of, (a, b)))):
             self.builder.give_up("a branch's arms may give different shapes")
         if branch.then.stmts and branch.orelse.stmts:
-            shape = inference.shape_of(a)
+            shape = shape_of(a)
             if inference.size_of(shape) is None:
                 self.builder.give_up("the shape of a branch's result is not known before it")
             return self.zeros(pack(self.count, *map(Const, shape or ())), self.type_for(result.type))
@@ -229,7 +230,7 @@ class Lanes(LaneOperations):
             if not all(map(self.is_batched, inference.parts_of(stmt.args[1]))):
                 return False
             values = stmt.args[2:] or [*stmt.results]
-        return any(map(self.is_batched, stmt.args)) and all(inference.shape_of(x) == () for x in values)
+        return any(map(self.is_batched, stmt.args)) and all(shape_of(x) == () for x in values)
 
     def receive(self, result: Var, value: Atom) -> None:
         if result in self.batched:

@@ -36,6 +36,7 @@ from adjoint.ir.nodes import (
     substitute,
     walk,
 )
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import INT, Number, Seq, Type, as_number_type
 from adjoint.runtime import arrays
 from adjoint.specialize.formulas import Inliner
@@ -278,9 +279,7 @@ class Reverse(Differentiation):
                 elif rule.sequence or isinstance(operand.type, Seq):
                     typ = Seq(widest)
                 share = apply_formula(self.inliner, rule.vjps[k], [d, ans, *op.args], op.kwargs, typ)
-            if rule.broadcasts and any(
-                other is not operand and inference.shape_of(other) != () for other in op.args
-            ):
+            if rule.broadcasts and any(other is not operand and shape_of(other) != () for other in op.args):
                 share = self.shaped(arrays.unbroadcast, share, operand)
             self.accumulate(operand, share)
 
