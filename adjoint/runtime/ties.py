@@ -102,6 +102,11 @@ def note(kind: Tie, count: int = 1, place: Hashable = None) -> None:
             probe.places[kind] = current_chain()
 
 
+def counted(total: int, weight: int, count: int) -> int:
+    """A kernel would check a plain sum for overflow, and one that may give up must copy its results."""
+    return total + weight * count
+
+
 def note_nesting() -> None:
     if (tally := TALLY.get()) is not None:
         tally.is_nested = True

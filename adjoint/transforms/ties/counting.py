@@ -11,15 +11,14 @@ import numpy as np
 from adjoint.analysis.typed_builder import TypedBuilder
 from adjoint.ir.nodes import TRUE, Atom, Block, Const, If, Loop, Op, Stmt, Var, blocks_of, walk
 from adjoint.ir.shapes import shape_of
-from adjoint.ir.types import BOOL, FLOAT, INT, Number
+from adjoint.ir.types import BOOL, FLOAT, Number
 from adjoint.runtime import ties
 from adjoint.transforms.ties.watching import is_note
 
 State = dict[Hashable, Atom]
 """By note, its count. By list of residuals and a name, the first of them and the last two."""
 RESIDUALS = "first", "previous", "last"
-COUNT = Number(frozenset({np.float64}))
-"""Not an integer, whose sums a kernel would check for overflow. One that may give up must copy its results."""
+COUNT = Number(frozenset({np.int64}))
 UNSET = Const(-1.0)
 
 
@@ -74,12 +73,9 @@ class TieCounter:
 
     def count(self, note: Op, tied: Atom, state: State) -> None:
         key, is_scalar = self.notes[note], isinstance(tied.type, Number) and shape_of(tied) == ()
-        amount = self.builder.emit(
-            np.float64, [tied if is_scalar else self.builder.emit(np.count_nonzero, [tied], INT)], COUNT
-        )
-        if self.weights[note] != 1:
-            amount = self.builder.emit(operator.mul, [Const(self.weights[note]), amount], COUNT)
-        state[key] = total = self.builder.emit(operator.add, [state[key], amount], COUNT)
+        amount = self.builder.emit(np.int64 if is_scalar else np.count_nonzero, [tied], COUNT)
+        args = [state[key], Const(self.weights[note]), amount]
+        state[key] = total = self.builder.emit(ties.counted, args, COUNT)
         total.name = "ties"
 
     def region(self, stmt: Stmt, state: State) -> None:
@@ -117,12 +113,12 @@ def move_test_into_body(loop: Loop) -> None:
 def count_ties(body: Block) -> None:
     counter = TieCounter(body)
     firsts = {key: op for op, key in reversed(counter.notes.items())}
-    state: State = dict.fromkeys(firsts, Const(np.float64(0)))
+    state: State = dict.fromkeys(firsts, Const(np.int64(0)))
     if state:
         counter.run(body, state)
         with counter.builder.block(body):
             for note, op in firsts.items():
                 counter.builder.where = op.where
                 with counter.builder.block() as then:
-                    counter.builder.do(note, counter.builder.emit(int, [state[note]], INT))
+                    counter.builder.do(note, state[note])
                 body.stmts.append(If([], state[note], then, Block(), op.where))

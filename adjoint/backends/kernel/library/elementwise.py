@@ -53,7 +53,7 @@ from adjoint.backends.kernel.loop_ir.operations import (
 from adjoint.backends.kernel.unsupported import Unsupported
 from adjoint.ir.polynomials import ONE
 from adjoint.ir.types import PYTHON_NUMBERS, Number
-from adjoint.runtime import arrays, products, special
+from adjoint.runtime import arrays, products, special, ties
 
 Within: TypeAlias = Callable[[Call, list[Numeric]], np.dtype]
 """Gives the dtype in which a function is computed."""
@@ -180,6 +180,9 @@ _define_namesakes(math, "exp exp2 expm1 log log2 log10 log1p cbrt erf erfc gamma
 _define_namesakes(cmath, "exp log log10 sqrt sin cos sinh cosh", "c")
 define(np.deg2rad, Opcode.RADIANS, "f")
 define(np.rad2deg, Opcode.DEGREES, "f")
+
+
+define(ties.counted, X + Y * Z, "i")
 
 
 @lowers(min, max)
