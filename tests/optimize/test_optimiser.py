@@ -288,3 +288,8 @@ def test_constants_that_cancel_and_signs_take_no_pass_over_an_array():
 
     pullback = checked_source(f, V).split("_pullback")[-1]
     assert [constant for constant in ("0.5", "2 *", "-1") if constant in pullback] == []
+
+
+def test_the_slope_of_tanh_is_one_division():
+    text = checked_source(lambda x: np.sum(np.sin(np.tanh(x))), np.array([0.0, 1.0, -20.0, 800.0]))
+    assert "np.cosh(x)" in text and "sech_squared" not in text

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from adjoint.ir.shapes import axes_of, shape_of
 from adjoint.ir.types import Number, join, same_shape
 from adjoint.ops.registry import has
 from adjoint.ops.traits import Trait
-from adjoint.runtime import arrays, products
+from adjoint.runtime import arrays, products, special
 
 
 class Idioms:
@@ -39,6 +40,7 @@ class Idioms:
                 elif stmt.fn in PRODUCTS and stmt.generated:
                     self.share_ties(stmt)
                     self.share_extreme(stmt, stmts)
+                    self.divide_by_cosh(stmt, stmts)
                 elif stmt.fn is np.roll and in_loop:
                     self.roll_one_axis(stmt)
                 elif stmt.fn is np.sum and stmt.generated:
@@ -63,6 +65,16 @@ class Idioms:
             op.fn, op.args = operator.mul, [square.results[0], x if exponent == 3 else square.results[0]]
             return [square]
         return []
+
+    def divide_by_cosh(self, op: Op, earlier: list[Stmt]) -> None:
+        """`d * sech_squared(x)` is `d / cosh(x) ** 2`, which takes one step less."""
+        for slope, d in (op.args, op.args[::-1]) if op.fn is operator.mul else ():
+            given = self.only_source(slope, special.sech_squared)
+            if given and is_doubles(given[0]) and self.defs[slope] in earlier:
+                maker, cosh = self.defs[slope], Var(slope.type)
+                earlier.insert(earlier.index(maker), replace(maker, results=[cosh], fn=np.cosh))
+                maker.fn, maker.args = operator.mul, [cosh, cosh]
+                op.fn, op.args = operator.truediv, [d, slope]
 
     def share_ties(self, op: Op) -> None:
         for weights, d in (op.args, op.args[::-1]):
