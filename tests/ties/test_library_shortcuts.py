@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.polynomial import Chebyshev, Hermite, Legendre, Polynomial, chebyshev
-from scipy import integrate, interpolate, signal, stats
+from scipy import integrate, interpolate, linalg, signal, special, stats
 
 import adjoint
 
@@ -130,3 +130,19 @@ def test_a_broadcast_gives_its_shape_but_no_values():
     for use in (next, list, lambda pairs: pairs.iters[0]):
         with pytest.raises(adjoint.AdjointError, match="broadcast_arrays"):
             adjoint.grad(lambda x, use: np.sum(use(np.broadcast(x, x))))(x, use)
+
+
+@pytest.mark.parametrize("norm", [linalg.norm, np.linalg.vector_norm])
+def test_every_spelling_of_a_norm_at_zero(norm):
+    def sinc(v):
+        return 1.0 if norm(v) < 1e-8 else np.sin(norm(v)) / norm(v)
+
+    np.testing.assert_allclose(
+        adjoint.hessian(lambda r: norm(r) ** 2)(np.zeros(2)), 2 * np.eye(2), atol=1e-12
+    )
+    np.testing.assert_allclose(adjoint.hessian(sinc)(np.zeros(2)), -np.eye(2) / 3, atol=1e-12)
+
+
+@pytest.mark.parametrize("scaled", [special.i0e, lambda x: special.ive(0, x)])
+def test_the_kink_of_a_scaled_bessel_function_squared(scaled):
+    np.testing.assert_allclose(adjoint.hessian(lambda x: (scaled(x) - 1) ** 2)(0.0), 2, 1e-6)

@@ -97,6 +97,10 @@ def root_of_squares(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = F
     return np.sqrt(np.sum(np.real(np.conj(x) * np.asarray(x)), axis, keepdims=keepdims))
 
 
+def vector_root_of_squares(x: Any, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
+    return root_of_squares(x, None, axis, keepdims) if ord == 2 else NotImplemented
+
+
 primitive(
     np.linalg.norm,
     [norm_vjp],
@@ -112,6 +116,7 @@ primitive(
     [lambda t, ans, x, *, axis=None, keepdims=False, ord=2: push(t, ans, x, ord, axis, keepdims, False)],
     tie=KINK_AT_ZERO,
     traits=Trait.PLAIN,
+    series=SeriesRule(definition=vector_root_of_squares),
 )
 
 

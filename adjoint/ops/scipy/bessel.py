@@ -8,6 +8,7 @@ from scipy import special
 from adjoint.ops.registry import smooth
 from adjoint.ops.scipy.precision import double, in_double
 from adjoint.ops.scipy.special import real_only
+from adjoint.ops.ties import Role, Site
 from adjoint.runtime.asymptotics import bessel_reach, hankel_tail
 
 
@@ -63,8 +64,14 @@ def ive_neighbours(v: Any, x: Any) -> Any:
     return 0.5 * (special.ive(v - 1, x) + special.ive(v + 1, x))
 
 
-in_double(special.i0e, lambda ans, x: ive_slope(ans, 0, x, special.i1e(x)))
-in_double(special.i1e, lambda ans, x: ive_slope(ans, 1, x, 0.5 * (special.i0e(x) + special.ive(2, x))))
-in_double(special.ive, None, lambda ans, v, x: ive_slope(ans, v, x, ive_neighbours(v, x)))
+SCALED_BY_ABS = Site(lambda ans, *args: args[-1] == 0, Role.KINK)
+"""These three have the factor `exp(-abs(x))`."""
+in_double(special.i0e, lambda ans, x: ive_slope(ans, 0, x, special.i1e(x)), tie=SCALED_BY_ABS)
+in_double(
+    special.i1e,
+    lambda ans, x: ive_slope(ans, 1, x, 0.5 * (special.i0e(x) + special.ive(2, x))),
+    tie=SCALED_BY_ABS,
+)
+in_double(special.ive, None, lambda ans, v, x: ive_slope(ans, v, x, ive_neighbours(v, x)), tie=SCALED_BY_ABS)
 in_double(special.kve, None, kve_slope)
 smooth(hankel_tail, None, lambda ans, v, x, sign, n: hankel_tail(v, x, sign, n + 1))

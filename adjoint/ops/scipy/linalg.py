@@ -21,7 +21,7 @@ from adjoint.ops.numpy.linalg import (
 from adjoint.ops.numpy.products import adjoint_of, swapped
 from adjoint.ops.registry import composite, constant, primitive
 from adjoint.ops.scipy.systems import checked, checked_in_kernel, single, substitute, whitened
-from adjoint.ops.ties import Site
+from adjoint.ops.ties import KINK_AT_ZERO, Site
 from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import conjugate
 from adjoint.series import spectra as series
@@ -162,8 +162,13 @@ primitive(
             t, ans, a, ord, axis, keepdims
         )
     ],
-    tie=None,
+    tie=KINK_AT_ZERO,
     traits=Trait.PLAIN,
+    series=SeriesRule(
+        definition=lambda a, ord=None, axis=None, keepdims=False, check_finite=True: norms.root_of_squares(
+            a, ord, axis, keepdims
+        )
+    ),
 )
 primitive(
     linalg.svd,

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ops.registry import Formula, smooth
+from adjoint.ops.registry import Formula, elementwise
+from adjoint.ops.ties import Site
+from adjoint.ops.traits import Trait
 
 
 def double(x: Any) -> Any:
@@ -15,7 +17,7 @@ def is_single(x: Any) -> bool:
     return np.result_type(x) == np.float32 or np.result_type(x) == np.complex64
 
 
-def in_double(function: Any, *partials: Formula | None) -> None:
+def in_double(function: Any, *partials: Formula | None, tie: Site | None = None) -> None:
     """Like `smooth`, for a ufunc. The partials get the result as it was before it was rounded."""
 
     def widened(partial: Formula) -> Formula:
@@ -27,4 +29,6 @@ def in_double(function: Any, *partials: Formula | None) -> None:
 
         return formula
 
-    smooth(function, *[partial and widened(partial) for partial in partials])
+    elementwise(
+        function, *[partial and widened(partial) for partial in partials], tie=tie, traits=Trait.PLAIN
+    )
