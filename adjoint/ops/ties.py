@@ -46,7 +46,10 @@ def at_equal(ans: Any, x: Any, y: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def at_either_zero(ans: Any, x: Any, y: Any) -> Any:
-    return (x == 0) | (y == 0)
+    """A count, so that a zero which stays cannot hide one that moves."""
+    if np.ndim(ans) == 0:
+        return 1 * (x == 0) + 1 * (y == 0)
+    return np.count_nonzero(np.equal(x, 0)) + np.count_nonzero(np.equal(y, 0))
 
 
 def at_whole(ans: Any, x: Any, *args: Any, **kwargs: Any) -> Any:

@@ -146,3 +146,8 @@ def test_every_spelling_of_a_norm_at_zero(norm):
 @pytest.mark.parametrize("scaled", [special.i0e, lambda x: special.ive(0, x)])
 def test_the_kink_of_a_scaled_bessel_function_squared(scaled):
     np.testing.assert_allclose(adjoint.hessian(lambda x: (scaled(x) - 1) ** 2)(0.0), 2, 1e-6)
+
+
+@pytest.mark.parametrize("x", [0.0, np.zeros(1)])
+def test_a_zero_that_stays_does_not_hide_one_that_moves(x, analyses):
+    np.testing.assert_allclose(adjoint.hessian(lambda x: np.sum(np.copysign(x, 0.0) ** 2))(x), 2)
