@@ -151,3 +151,19 @@ def test_the_kink_of_a_scaled_bessel_function_squared(scaled):
 @pytest.mark.parametrize("x", [0.0, np.zeros(1)])
 def test_a_zero_that_stays_does_not_hide_one_that_moves(x, analyses):
     np.testing.assert_allclose(adjoint.hessian(lambda x: np.sum(np.copysign(x, 0.0) ** 2))(x), 2)
+
+
+KINKED = {
+    "l1": (lambda x: np.linalg.norm(np.stack([x, 1.0]), 1) - 1, 2),
+    "max": (lambda x: linalg.norm(np.stack([1 + x, 1 - x]), np.inf) - 1, 2),
+    "columns": (lambda x: np.linalg.norm(np.diag([1 + x, 1 - x]), 1) - 1, 2),
+    "nuclear": (lambda x: np.linalg.norm(np.diag([x, 1.0]), "nuc") - 1, 2),
+    "cond": (lambda x: np.linalg.cond(np.diag([1 + x, 1 - x])) - 1, 8),
+    "running": (lambda x: np.maximum.accumulate(np.stack([x, -x]))[1], 2),
+}
+
+
+@pytest.mark.parametrize("name", KINKED)
+def test_a_kink_inside_a_function_whose_square_is_smooth(name):
+    kinked, want = KINKED[name]
+    np.testing.assert_allclose(adjoint.hessian(lambda x: kinked(x) ** 2)(0.0), want, 1e-6)

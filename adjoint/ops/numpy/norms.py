@@ -9,7 +9,7 @@ from adjoint.ops.expansions import SeriesRule
 from adjoint.ops.numpy.arithmetic import nonzero
 from adjoint.ops.numpy.shape import kept
 from adjoint.ops.registry import composite, primitive
-from adjoint.ops.ties import KINK_AT_ZERO
+from adjoint.ops.ties import Role, Site
 from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import conjugate
 from adjoint.runtime.products import over, times
@@ -91,6 +91,40 @@ def batched_norm(
     return f(x, ord, shifted(axis, np.ndim(x)), keepdims)
 
 
+def contenders(sizes: Any, axis: Any, largest: Any) -> Any:
+    """How many more than one share the extreme, in all. Sums and singular values that are equal may round apart."""
+    best = np.max(sizes, axis, keepdims=True) if largest else np.min(sizes, axis, keepdims=True)
+    return np.count_nonzero(np.abs(sizes - best) <= 1e-14 * best) - np.size(best)
+
+
+def kinks(ans: Any, x: Any, ord: Any, axis: Any, matrices: bool) -> Any:
+    """Where the norm is 0; or a count of the kinks of the absolute values and the extreme inside it."""
+    if is_euclidean(ord, matrices) or not (matrices or ord == 1 or ord == np.inf or ord == -np.inf):
+        return ans == 0
+    if np.size(x) == 0:
+        return 0
+    sizes = np.abs(x)
+    if not matrices:
+        return (
+            np.count_nonzero(sizes == 0)
+            if ord == 1
+            else np.count_nonzero(ans == 0) + contenders(sizes, axis, ord > 0)
+        )
+    rows, columns = (0, 1) if axis is None else axis
+    if ord == "nuc" or ord == 2 or ord == -2:
+        values = np.linalg.svd(np.moveaxis(x, (rows, columns), (-2, -1)), compute_uv=False)
+        zeros = np.count_nonzero(values <= 1e-14 * values[..., :1])
+        return zeros if ord == "nuc" else zeros + contenders(values, -1, ord > 0)
+    summed, compared = (rows, columns) if ord == 1 or ord == -1 else (columns, rows)
+    return np.count_nonzero(sizes == 0) + contenders(np.sum(sizes, summed, keepdims=True), compared, ord > 0)
+
+
+def norm_kinks(
+    ans: Any, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, check_finite: Any = True
+) -> Any:
+    return kinks(ans, x, ord, axis, is_of_matrices(x, axis))
+
+
 def root_of_squares(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     if not is_euclidean(ord, is_of_matrices(x, axis)):
         return NotImplemented
@@ -105,7 +139,7 @@ primitive(
     np.linalg.norm,
     [norm_vjp],
     [norm_jvp],
-    tie=KINK_AT_ZERO,
+    tie=Site(norm_kinks, Role.KINK),
     traits=Trait.PLAIN | Trait.NONNEGATIVE,
     batch=batched_norm,
     series=SeriesRule(definition=root_of_squares),
@@ -114,7 +148,7 @@ primitive(
     np.linalg.vector_norm,
     [lambda d, ans, x, *, axis=None, keepdims=False, ord=2: pull(d, ans, x, ord, axis, keepdims, False)],
     [lambda t, ans, x, *, axis=None, keepdims=False, ord=2: push(t, ans, x, ord, axis, keepdims, False)],
-    tie=KINK_AT_ZERO,
+    tie=Site(lambda ans, x, *, axis=None, keepdims=False, ord=2: kinks(ans, x, ord, axis, False), Role.KINK),
     traits=Trait.PLAIN,
     series=SeriesRule(definition=vector_root_of_squares),
 )
@@ -139,11 +173,19 @@ def condition_slopes(x: Any, p: Any) -> Any:
     return slopes(size, x, p, axes, True) / size - through_inverse / inverse_size
 
 
+def condition_kinks(ans: Any, x: Any, p: Any = None) -> Any:
+    if not np.all(np.isfinite(ans)):
+        return False
+    if p is None or p == 2 or p == -2:
+        return kinks(ans, x, 2, (-2, -1), True) + kinks(ans, x, -2, (-2, -1), True)
+    return kinks(ans, x, p, (-2, -1), True) + kinks(ans, np.linalg.inv(x), p, (-2, -1), True)
+
+
 # NumPy 2.0 gives the condition number of a complex matrix a complex dtype.
 primitive(
     np.linalg.cond,
     [lambda d, ans, x, p=None: times(kept(np.real(times(d, ans)), (-2, -1), False), condition_slopes(x, p))],
     [lambda t, ans, x, p=None: times(np.sum(np.real(times(t, condition_slopes(x, p))), (-2, -1)), ans)],
-    tie=None,
+    tie=Site(condition_kinks, Role.KINK),
     traits=Trait.PLAIN,
 )

@@ -8,6 +8,7 @@ from adjoint.ops import batching, expansions
 from adjoint.ops.numpy.piecewise import share
 from adjoint.ops.numpy.shape import along
 from adjoint.ops.registry import available, composite, linear, methods, primitive
+from adjoint.ops.ties import Role, Site
 from adjoint.ops.traits import Trait
 from adjoint.runtime.products import times
 from adjoint.runtime.ranges import cumprod_derivative
@@ -131,7 +132,7 @@ primitive(
     [np.maximum.accumulate, np.minimum.accumulate, np.fmax.accumulate, np.fmin.accumulate],
     [lambda d, ans, array, axis=0: steps_vjp(d, extreme_steps(ans, array, axis), axis)],
     [lambda t, ans, array, axis=0: steps_jvp(t, extreme_steps(ans, array, axis), axis)],
-    tie=None,
+    tie=Site(lambda ans, array, axis=0: array == shift(ans, 1, axis, np.nan), Role.KINK),
     traits=Trait.PLAIN,
 )
 primitive(

@@ -21,7 +21,7 @@ from adjoint.ops.numpy.linalg import (
 from adjoint.ops.numpy.products import adjoint_of, swapped
 from adjoint.ops.registry import composite, constant, primitive
 from adjoint.ops.scipy.systems import checked, checked_in_kernel, single, substitute, whitened
-from adjoint.ops.ties import KINK_AT_ZERO, Site
+from adjoint.ops.ties import Role, Site
 from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import conjugate
 from adjoint.series import spectra as series
@@ -162,7 +162,7 @@ primitive(
             t, ans, a, ord, axis, keepdims
         )
     ],
-    tie=KINK_AT_ZERO,
+    tie=Site(norms.norm_kinks, Role.KINK),
     traits=Trait.PLAIN,
     series=SeriesRule(
         definition=lambda a, ord=None, axis=None, keepdims=False, check_finite=True: norms.root_of_squares(
