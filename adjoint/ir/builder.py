@@ -56,6 +56,8 @@ def placeholder(builder: Builder, typ: Type) -> Atom:
     if not isinstance(typ, Number):
         return NONE
     dtype = np.result_type(*typ.dtypes)
+    if dtype not in typ.dtypes:  # float32 and int64 promote to float64, which the value never is
+        dtype = max(typ.dtypes, key=lambda d: ("buifc".index(d.kind), d.itemsize))
     if not typ.array:
         zero = dtype.type(0)
         return Const(zero.item() if np.dtype(type(zero.item())) == dtype else zero)
