@@ -35,6 +35,8 @@ class Site(NamedTuple):
     """It ties where its operands are equal, but may also have a tolerance, or end an iteration."""
     is_cast: bool = False
     """It is a site only where it gives integers or booleans."""
+    vanishes: bool = False
+    """It has a kink where its result is 0, which matters even in a first derivative if that is a divisor."""
 
 
 def at_zero(ans: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
@@ -72,7 +74,7 @@ def repeats(ans: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
 FIRST, SECOND = slice(1), slice(1, 2)
 ZERO_TEST = Site(at_zero, kind=Tie.EQUAL)
 EQUALITY_TEST = Site(holds, kind=Tie.EQUAL)
-KINK_AT_ZERO = Site(vanishes, Role.KINK)
+KINK_AT_ZERO = Site(vanishes, Role.KINK, vanishes=True)
 STEEP_AT_ZERO = Site(at_zero, Role.SINGULARITY, operands=FIRST)
 
 

@@ -139,7 +139,7 @@ primitive(
     np.linalg.norm,
     [norm_vjp],
     [norm_jvp],
-    tie=Site(norm_kinks, Role.KINK),
+    tie=Site(norm_kinks, Role.KINK, vanishes=True),
     traits=Trait.PLAIN | Trait.NONNEGATIVE,
     batch=batched_norm,
     series=SeriesRule(definition=root_of_squares),
@@ -148,7 +148,11 @@ primitive(
     np.linalg.vector_norm,
     [lambda d, ans, x, *, axis=None, keepdims=False, ord=2: pull(d, ans, x, ord, axis, keepdims, False)],
     [lambda t, ans, x, *, axis=None, keepdims=False, ord=2: push(t, ans, x, ord, axis, keepdims, False)],
-    tie=Site(lambda ans, x, *, axis=None, keepdims=False, ord=2: kinks(ans, x, ord, axis, False), Role.KINK),
+    tie=Site(
+        lambda ans, x, *, axis=None, keepdims=False, ord=2: kinks(ans, x, ord, axis, False),
+        Role.KINK,
+        vanishes=True,
+    ),
     traits=Trait.PLAIN,
     series=SeriesRule(definition=vector_root_of_squares),
 )

@@ -162,7 +162,7 @@ primitive(
             t, ans, a, ord, axis, keepdims
         )
     ],
-    tie=Site(norms.norm_kinks, Role.KINK),
+    tie=Site(norms.norm_kinks, Role.KINK, vanishes=True),
     traits=Trait.PLAIN,
     series=SeriesRule(
         definition=lambda a, ord=None, axis=None, keepdims=False, check_finite=True: norms.root_of_squares(

@@ -106,7 +106,7 @@ class TieWatcher:
             op
             for op, site in kinks.items()
             if op.results[0] not in later and (site.role is Role.KINK or are_alike)
-            if not (site.locate is vanishes and op.results[0] in in_divisors)
+            if not (site.vanishes and op.results[0] in in_divisors)
         ]
 
     def visit(self, block: Block) -> None:
