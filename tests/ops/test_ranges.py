@@ -75,3 +75,17 @@ def test_a_kernel_leaves_them_to_numpy():
     df = adjoint.grad(f, backend="numba")
     assert_allclose(df(np.array([[3e-170, 4e-170, 1, 1, 1, 2]])), [[0.6, 0.8, 2, 2, 2, 1]])
     assert_allclose(df(np.array([[3, 4, 1e-200, 1e-100, 1e200, 1e200]]))[0, 3], 1e200)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_kernel_notices_that_the_other_factors_of_a_zero_underflow():
+    pytest.importorskip("numba")
+
+    def f(x):
+        total = 0.0
+        for i in range(len(x)):
+            total += np.prod(x[i])
+        return total
+
+    gradient = adjoint.grad(f, backend="numba")(np.array([[1e-200, 1e-200, 0, 1e300]]))
+    np.testing.assert_allclose(gradient[0, 2], 1e-100)

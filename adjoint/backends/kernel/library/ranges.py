@@ -10,7 +10,7 @@ from adjoint.backends.kernel.library.shapes import with_axes
 from adjoint.backends.kernel.library.table import Call, axes_of, lowers, static
 from adjoint.backends.kernel.loop_ir.builder import Builder
 from adjoint.backends.kernel.loop_ir.nodes import Array, Dims, Numeric, Scalar
-from adjoint.backends.kernel.loop_ir.operations import BOOL, FLOAT, INT, Formula, Opcode, X, Y
+from adjoint.backends.kernel.loop_ir.operations import BOOL, FLOAT, INT, Formula, Opcode, X, Y, Z
 from adjoint.backends.kernel.unsupported import Unsupported
 from adjoint.runtime import ranges
 
@@ -46,7 +46,11 @@ def _cumprod_derivative(
 ) -> Array:
     b, estimate = call.b, call.array(estimate)
     if seed is None:
-        is_safe = b.let(BOOL, X.eq(0), count(b, ~(abs(X) < math.inf), estimate))
+        a = b.stretch(call.array(a), estimate.dims)
+        # The other factors of a zero multiply to 0 if there is a second zero, but also if they have underflowed.
+        vanished, growing = count(b, X.eq(0) & Y.eq(0), estimate, a), count(b, abs(X) > 1, a)
+        overflowed = count(b, ~(abs(X) < math.inf), estimate)
+        is_safe = b.let(BOOL, X.eq(0) & (Y.eq(0) | Z.eq(0)), overflowed, vanished, growing)
     else:
         a, ans = (b.stretch(call.array(x), estimate.dims) for x in (a, ans))
         limit = ranges.widest_spread(ans.dtype, static(backwards)) ** 0.5
