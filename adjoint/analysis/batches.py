@@ -135,8 +135,8 @@ def batched_parameters(custom: Op, batched: set[Var]) -> list[Var]:
 
 
 def _mixes_precisions(var: Var) -> bool:
-    """A list of batches would have one dtype for all its items."""
-    item = var.type.item if isinstance(var.type, Seq) and not var.is_derivative else None
+    """One array would have one dtype for all examples, and a list of them for all its items."""
+    item = None if var.is_derivative else var.type.item if isinstance(var.type, Seq) else var.type
     return may_be_rounded(item) or has_two_precisions(item)
 
 
@@ -147,6 +147,8 @@ def check_vectorisable(block: Block, examples: list[Var]) -> None:
         if not isinstance(stmt, Op):
             if not batched.isdisjoint(controls(stmt)):
                 raise NotStatic("control flow differs across the batch", stmt.where)
+            if isinstance(stmt, If) and any(map(_mixes_precisions, batched.intersection(stmt.results))):
+                raise NotStatic("a branch chooses between single precision and another", stmt.where)
         elif has_effect(stmt) or (not stmt.results and not batched.isdisjoint(variables(operands_of(stmt)))):
             raise NotStatic("each example has an effect of its own", stmt.where)
         elif not batched.isdisjoint(stmt.results) and not keeps_its_shape(stmt, batched):
@@ -154,6 +156,6 @@ def check_vectorisable(block: Block, examples: list[Var]) -> None:
         elif _may_outgrow(stmt, batched):
             raise NotStatic("an integer may outgrow 64 bits", stmt.where)
         elif not stmt.generated and any(map(_mixes_precisions, batched.intersection(stmt.results))):
-            raise NotStatic("a list holds numbers of single precision beside others", stmt.where)
+            raise NotStatic("numbers of single precision stand beside others", stmt.where)
         elif stmt.fn is ops.custom and not batched.isdisjoint(stmt.results):
             check_vectorisable(pullback_in(stmt).body, batched_parameters(stmt, batched))

@@ -12,7 +12,7 @@ import numpy as np
 from adjoint.api.derivative import Derivative, operators
 from adjoint.driver import arguments
 from adjoint.driver.compiled import Version, fits_nothing
-from adjoint.dynamic.batch_loop import loop_over_batch
+from adjoint.dynamic.batch_loop import differing_examples, loop_over_batch, with_examples
 from adjoint.dynamic.calls import Calls
 from adjoint.errors import UsageError
 from adjoint.frontend.callees import Args, Kwargs, Request, argument_names, name_of
@@ -21,7 +21,8 @@ from adjoint.runtime import trees
 from adjoint.specialize.core.values import Value
 from adjoint.specialize.derivatives.mapping import MappedCall
 from adjoint.specialize.interpreter.calls import Specialiser
-from adjoint.ties.question import Point
+from adjoint.ties.question import Answer, Point
+from adjoint.ties.watch import Watch
 
 
 def _check_axes(axes: object, what: str) -> None:
@@ -61,6 +62,26 @@ class Mapped(Derivative):
         if inner is None or not inner.targets:
             return None
         return inner._replace(function=Mapped(inner.function, self.given | {"out_axes": 0}))
+
+    def run(self, version: Version, args: Args, kwargs: Kwargs) -> Any:
+        if self.is_watched(version) and not version.is_pure:  # no example could be called again at a tie
+            self.latest = version
+            return self.generally(None, args, kwargs)
+        return super().run(version, args, kwargs)
+
+    def settled(self, watch: Watch, args: Args, kwargs: Kwargs, answer: Answer) -> Answer:
+        """The batch as a whole cannot tell a jump in one example from a special case in another.
+
+        So each example that its neighbours would change is called by itself, and looks after its own tie.
+        """
+        plain, found = answer.derivative, super().settled(watch, args, kwargs, answer)
+        if found.derivative is plain or not (
+            chosen := differing_examples(plain, found.derivative, self.out_axes)
+        ):
+            return found
+        axes = self.axes_for(len(args)) or []
+        part = loop_over_batch(None, self.function, args, kwargs, axes, self.out_axes, chosen)
+        return Answer(None, with_examples(plain, part, chosen, self.out_axes))
 
     def prepare(
         self, args: Args, kwargs: Kwargs, request: Request | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,8 +24,9 @@ def loop_over_batch(
     kwargs: Kwargs,
     axes: list[object],
     out_axes: object,
+    chosen: Sequence[int] | None = None,
 ) -> Any:
-    """`axes` has an entry for each of `args`."""
+    """`axes` has an entry for each of `args`. Only the `chosen` examples are run, if any are given."""
     run: Callable[..., Any] = operator.call if outer is None else outer.apply
     names, lengths = argument_names(f, len(args)), {}
 
@@ -54,11 +55,36 @@ def loop_over_batch(
         raise UsageError("vmap has nothing to map: every axis is None")
     batches.check_not_empty(size := batches.batch_size(lengths))
     results = []
-    for k in range(size):
+    for k in chosen or range(size):
         positional, keywords = each_input(functools.partial(example, k))
         value = run(f, *positional, **keywords)
         results.append(trees.map_leaves(lambda x: run(np.copy, x) if type(x) is np.ndarray else x, value))
     return _map_leaves(functools.partial(_stacked, run), out_axes, results, "the result")
+
+
+def differing_examples(a: object, b: object, out_axes: object) -> list[int]:
+    """Of two stacked results."""
+    found: set[int] = set()
+
+    def compare(xs: list[Any], axis: int | None, name: str) -> None:
+        if axis is not None and trees.is_inexact(xs[0]):
+            differs = (xs[0] != xs[1]) & ~(np.isnan(xs[0]) & np.isnan(xs[1]))
+            found.update(np.nonzero(differs)[axis].tolist())
+
+    _map_leaves(compare, out_axes, [a, b], "the result")
+    return sorted(found)
+
+
+def with_examples(whole: object, part: object, chosen: Sequence[int], out_axes: object) -> Any:
+    """A stacked result in which `part` replaces the chosen examples."""
+
+    def merge(xs: list[Any], axis: int | None, name: str) -> Any:
+        if axis is None or not trees.is_inexact(xs[0]):
+            return xs[0]
+        np.moveaxis(merged := np.array(xs[0]), axis, 0)[list(chosen)] = np.moveaxis(xs[1], axis, 0)
+        return merged
+
+    return _map_leaves(merge, out_axes, [whole, part], "the result")
 
 
 def _map_leaves(change: Callable[[list[Any], Any, str], Any], axes: object, xs: list[Any], name: str) -> Any:

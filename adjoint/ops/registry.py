@@ -42,7 +42,7 @@ FAMILIES = {
     "scipy.fft": "scipy.fft",
     "scipy.special": "scipy.special scipy.normal scipy.gamma scipy.bessel",
     "scipy.linalg": "scipy.systems scipy.linalg",
-    "scipy.stats": "scipy.stats scipy.multivariate scipy.frozen",
+    "scipy.stats": "scipy.stats scipy.multivariate scipy.frozen scipy.scores",
     "scipy.signal": "scipy.signal",
     "scipy.ndimage": "scipy.ndimage",
     "scipy.optimize": "scipy.optimize",

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from adjoint.adapters.common import levels
 from adjoint.driver import arguments
 from adjoint.driver.settings import Settings
 from adjoint.dynamic import session
@@ -61,12 +62,6 @@ class Point(NamedTuple):
     def inputs(self) -> list[Any]:
         chosen = [self.kwargs[k] if isinstance(k, str) else self.args[k] for k in self.targets]
         return [*filter(trees.is_inexact, trees.leaves(chosen))]
-
-
-def levels(calls: Calls | None) -> Iterator[Calls]:
-    while calls is not None:
-        yield calls
-        calls = calls.outer
 
 
 @dataclass

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.spatial import distance
 
 import adjoint
@@ -89,3 +90,17 @@ def test_a_kernel_notices_that_the_other_factors_of_a_zero_underflow():
 
     gradient = adjoint.grad(f, backend="numba")(np.array([[1e-200, 1e-200, 0, 1e300]]))
     np.testing.assert_allclose(gradient[0, 2], 1e-100)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.corrcoef(x, X[::-1])[0, 1],
+        lambda x: stats.zscore(x, ddof=1)[0],
+        lambda x: stats.zmap(x[:2], x)[0],
+        lambda x: np.log(np.linalg.norm(x)),
+        lambda x: adjoint.grad(np.linalg.norm)(x)[0],
+    ],
+)
+def test_a_ratio_of_tiny_numbers(f, analyses):
+    check(f, X * 1e-158, adjoint.grad(f)(X) * 1e158, 1e-7)  # f itself has eight digits there

@@ -215,3 +215,26 @@ def test_a_list_of_mixed_precisions(first, use):
 
     xs = np.float32([[0.3, 0.7], [1.1, 1.3]])
     np.testing.assert_array_equal(vmap(f)(xs), np.stack([f(x) for x in xs]), strict=True)
+
+
+@pytest.mark.parametrize(
+    "f", [lambda x: x if x > 1 else 0.1, lambda x: max(x, 0.1) * 3, lambda x: min(x, np.float64(0.1))]
+)
+def test_a_choice_between_precisions(f):
+    xs = np.float32([0.05, 2])
+    np.testing.assert_array_equal(vmap(f)(xs), np.stack([f(x) for x in xs]), strict=True)
+
+
+@pytest.mark.parametrize("prints", [False, True])
+def test_each_example_settles_its_own_tie(prints, capsys):
+    def f(x):
+        if prints:
+            print("called")
+        if x == 1:
+            return 3 * x  # a jump
+        return 7.0 if x == 2 else (x**3 - 1)  # a special case at which f is smooth
+
+    xs = np.array([0.5, 1.0, 2.0])
+    assert_allclose(vmap(adjoint.value_and_grad(f))(xs), [[-0.875, 3, 7], [0.75, 3, 12]])
+    assert capsys.readouterr().out == "called\n" * 3 * prints
+    assert_allclose(vmap(grad(lambda x: 5.0 if x == 1 else x * x), out_axes=-1)(xs), [1, 0, 4])

@@ -12,7 +12,7 @@ from adjoint.ops.registry import composite, primitive
 from adjoint.ops.ties import Role, Site
 from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import conjugate
-from adjoint.runtime.products import over, times
+from adjoint.runtime.products import times
 from adjoint.runtime.ranges import norm_divisor
 
 
@@ -64,8 +64,7 @@ def slopes(norm: Any, x: Any, ord: Any, axis: Any, matrices: bool) -> Any:
 
 
 def pull(d: Any, ans: Any, x: Any, ord: Any, axis: Any, keepdims: Any, matrices: bool) -> Any:
-    if is_euclidean(ord, matrices):  # divides the norms, which are fewer than the elements
-        return times(kept(over(d, norm_divisor(ans, x, axis)), axis, keepdims), conjugate(x))
+    """Dividing `d` by the norm would be cheaper, but that quotient may overflow where the slopes cannot."""
     return times(kept(d, axis, keepdims), slopes(kept(ans, axis, keepdims), x, ord, axis, matrices))
 
 

@@ -121,6 +121,16 @@ def as_rows(x: Any, rowvar: Any, dtype: Any) -> Any:
 ONE_ROW_IS_A_VARIABLE = np.lib.NumpyVersion(np.__version__) < "2.2.0"
 
 
+def variables_of(m: Any, y: Any, rowvar: Any, dtype: Any) -> Any:
+    x = as_rows(m, rowvar or (ONE_ROW_IS_A_VARIABLE and len(m) == 1), dtype)
+    return x if y is None else np.concatenate([x, as_rows(y, rowvar or len(y) == 1, dtype)])
+
+
+def with_value(own: Any, formula: Any) -> Any:
+    """The library's own result, with the derivative of a formula that differs from it only by rounding."""
+    return own + (formula - frozen(formula))
+
+
 @composite(np.cov)
 def cov(
     m: Any,
@@ -135,9 +145,7 @@ def cov(
 ) -> Any:
     if dtype is None:
         dtype = np.result_type(np.asarray(m), np.float64, np.float64 if y is None else np.asarray(y))
-    x = as_rows(m, rowvar or (ONE_ROW_IS_A_VARIABLE and len(m) == 1), dtype)
-    if y is not None:
-        x = np.concatenate([x, as_rows(y, rowvar or len(y) == 1, dtype)])
+    x = variables_of(m, y, rowvar, dtype)
     if ddof is None:
         ddof = 0 if bias else 1
     if fweights is None and aweights is None:
@@ -155,14 +163,12 @@ def cov(
 
 @composite(np.corrcoef)
 def corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -> Any:
-    c = np.cov(x, y, rowvar, dtype=dtype)
-    if c.ndim == 0:
-        return c / c
-    deviation = np.sqrt(np.real(c[np.diag_indices(len(c))]))
-    c = c / deviation[:, None] / deviation
-    # NumPy clips away the rounding beyond 1, which must not cut off the derivative.
-    rounded = np.real(frozen(c))
-    return c + (np.clip(rounded, -1, 1) - rounded)
+    """From rows of length 1, since the derivative by a tiny covariance overflows."""
+    own = np.corrcoef(frozen(x), None if y is None else frozen(y), rowvar, dtype=dtype)
+    rows = variables_of(x, y, rowvar, own.dtype)
+    rows = rows - np.mean(rows, 1, keepdims=True)
+    rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    return with_value(own, np.reshape(rows @ conjugate(rows).T, np.shape(own)))
 
 
 def register_quantiles(quantile: Any, percentile: Any, median: Any, skips_nan: bool) -> None:

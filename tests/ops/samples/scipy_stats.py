@@ -96,3 +96,5 @@ sample(
     (2,),
     single=False,
 )
+sample(stats.zscore, lambda x: (stats.zscore(x), stats.zscore(x, None, 1, "omit")), (3, 4))
+sample(stats.zmap, lambda x, y: stats.zmap(x, y, 1), (3, 1), (3, 4))
