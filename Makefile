@@ -2,7 +2,7 @@ PYTHON ?= python3
 PYTHONS ?= 3.11 3.12 3.13 3.14
 BIN := .venv/bin
 
-.PHONY: demo test test-all random lint bench docs matrix installs clean
+.PHONY: demo test test-all random lint bench bench-real docs matrix installs clean
 
 demo: .venv/base
 	$(BIN)/python examples/epidemic.py
@@ -29,6 +29,9 @@ bench: .venv/bench
 	$(BIN)/python benchmarks/report.py build/bench.json --chart docs/performance.svg
 	for part in latency compile_time orders memory ties; do $(BIN)/python benchmarks/$$part.py || exit; done
 
+bench-real: .venv-real/installed
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 .venv-real/bin/python benchmarks/real/run.py
+
 docs: .venv/dev
 	$(BIN)/python -c "from adjoint.ops.catalogue import reference_page as p; print(p(), end='')" > docs/functions.md
 
@@ -52,4 +55,9 @@ clean:
 
 .venv/dev: .venv/base
 	$(BIN)/python -m pip install -q -e ".[dev]"
+	touch $@
+
+.venv-real/installed: pyproject.toml benchmarks/real/requirements.txt
+	$(PYTHON) -m venv .venv-real
+	.venv-real/bin/python -m pip install -q -e ".[numba,scipy]" -r benchmarks/real/requirements.txt
 	touch $@
