@@ -15,6 +15,8 @@ from typing import Any, NamedTuple, NoReturn
 PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 LINE_MAP = "__adjoint_lines__"
 """The global of a generated module that maps its line numbers to the user's."""
+PULLED_LINES = "__adjoint_pulled_lines__"
+"""The global of the module that runs taped pullbacks. For a frame, it gives the lines of the call that is pulled."""
 CALLS_AT_EACH_END = 6
 _warned: dict[str, dict[Any, Any]] = {}
 
@@ -156,8 +158,18 @@ def current_chain() -> list[Position]:
         lines = frame.f_globals.get(LINE_MAP)
         if lines and (where := lines.at(frame.f_code, frame.f_lasti, frame.f_lineno)):
             chain += [step for step in reversed(where.chain()) if not step.file.startswith(PACKAGE_FOLDER)]
+        elif PULLED_LINES in frame.f_globals:
+            chain += pulled_chain(frame)[::-1]
         frame = frame.f_back
     return chain[::-1]
+
+
+def pulled_chain(frame: FrameType) -> list[Position]:
+    """The user's lines whose pullback this frame runs, outermost first."""
+    calls = [*frame.f_globals[PULLED_LINES](frame)] if PULLED_LINES in frame.f_globals else []
+    return [
+        step for where in calls[::-1] for step in where.chain() if not step.file.startswith(PACKAGE_FOLDER)
+    ]
 
 
 def a_kind_of(x: object) -> str:

@@ -81,11 +81,6 @@ class Derivative(Derived):
 
         return view_of(self, title_of(self), args, kwargs)
 
-    @property
-    def is_forward(self) -> bool:
-        """Whether f itself runs in forward mode."""
-        return False
-
     def __reduce__(self) -> Any:
         return pickling.reduce(self, self.operator.__name__, self.given, sys._getframe().f_back)
 

@@ -50,10 +50,6 @@ class Jacobian(Derivative):
     def subject(self) -> Callable[..., Any]:
         return self.gradient or self.function
 
-    @property
-    def is_forward(self) -> bool:
-        return self.mode == "jvp" and self.gradient is None
-
     def completed(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
         return self.selection.completed(args, kwargs)
 

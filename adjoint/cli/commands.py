@@ -87,7 +87,7 @@ def _module_text(options: Namespace, target: targets.Target, df: Gradient, examp
     else:
         args, kwargs = df.completed(args, kwargs)
         version = compile_call(df.function, args, kwargs, request_for(len(args), tuple(kwargs)), df.settings)
-    return text_of(df.function, version, is_forward=options.mode == "jvp")
+    return text_of(df.function, version)
 
 
 @contextlib.contextmanager

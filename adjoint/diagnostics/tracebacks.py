@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType, TracebackType
 from typing import Any, TypeVar
 
-from adjoint.errors import LINE_MAP, PACKAGE_FOLDER, AdjointError, Position, is_strict
+from adjoint.errors import LINE_MAP, PACKAGE_FOLDER, AdjointError, Position, is_strict, pulled_chain
 from adjoint.runtime.quiet import ERROR_STATE
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -58,7 +58,7 @@ def rewrite(error: BaseException) -> None:
     entries = list(_entries(error.__traceback__))
     if isinstance(error, AdjointError):  # its message has the user's lines
         kept = [entry for entry in entries if not _is_machinery(entry) and not _is_generated(entry)]
-    elif all(map(_is_machinery, entries)) and not _is_bad_call(error):
+    elif all(_is_machinery(x) and not pulled_chain(x.tb_frame) for x in entries) and not _is_bad_call(error):
         return  # it may be a fault of adjoint's own, and then these are the frames that matter
     else:
         kept = [shown for entry in entries for shown in _shown_for(entry)]
@@ -93,7 +93,9 @@ def _is_generated(entry: TracebackType) -> bool:
 def _shown_for(entry: TracebackType) -> list[TracebackType]:
     frame, following = entry.tb_frame, entry.tb_next
     if _is_machinery(entry):
-        return [entry] if is_strict() else []
+        return ([entry] if is_strict() else []) + [
+            _stand_in(step, frame, True) for step in pulled_chain(frame)
+        ]
     if not _is_generated(entry) or (following is not None and STAND_IN in following.tb_frame.f_globals):
         return [entry]
     lines = frame.f_globals[LINE_MAP]
@@ -101,10 +103,10 @@ def _shown_for(entry: TracebackType) -> list[TracebackType]:
     chain = [step for step in where.chain() if not step.file.startswith(PACKAGE_FOLDER)] if where else []
     # The general translation's own lines are all alike, and would tell the reader nothing.
     own = [] if lines.is_general and not is_strict() else [entry]
-    return own + [_stand_in(step, frame) for step in chain]
+    return own + [_stand_in(step, frame, frame.f_code.co_name in lines.pullbacks) for step in chain]
 
 
-def _stand_in(where: Position, generated: FrameType) -> TracebackType:
+def _stand_in(where: Position, generated: FrameType, is_pullback: bool) -> TracebackType:
     """A frame at the user's line. It has the generated code's variables, for a post-mortem."""
     line = where.listing.lines[where.line - where.listing.first] if where.listing else where.text
     indent = len(line) - len(line.lstrip())
@@ -112,11 +114,11 @@ def _stand_in(where: Position, generated: FrameType) -> TracebackType:
     tree = ast.parse(f"raise {STAND_IN}")
     for node in ast.walk(tree.body[0]):
         vars(node).update(lineno=where.line, end_lineno=where.line, col_offset=start, end_col_offset=end)
-    is_pullback = generated.f_code.co_name in generated.f_globals[LINE_MAP].pullbacks
     name = f"pullback of {where.function}" if is_pullback else where.function
     code = compile(tree, where.file, "exec", dont_inherit=True).replace(co_name=name, co_qualname=name)
+    scope = {**generated.f_globals, LINE_MAP: None, STAND_IN: LookupError}
     try:
-        exec(code, {**generated.f_globals, LINE_MAP: None, STAND_IN: LookupError}, dict(generated.f_locals))
+        exec(code, scope, dict(generated.f_locals))
     except LookupError as raised:
         *_, entry = _entries(raised.__traceback__)
     return entry

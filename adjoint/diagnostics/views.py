@@ -19,12 +19,11 @@ from adjoint.dynamic.compiling import general
 from adjoint.errors import LINE_MAP, Listing, NotStatic, Position, Refusal, UsageError
 from adjoint.frontend.callees import Args, Kwargs, Request, name_of, underlying
 from adjoint.frontend.lower import lower
-from adjoint.frontend.scopes import GENERATOR
 from adjoint.frontend.source import NoSource
 from adjoint.specialize.guessing.arguments import assume_arguments
 
 GENERAL = (
-    "This is the general translation: each call is resolved when it is reached, and returns its pullback."
+    "This is the general translation: each call is resolved when it is reached, and so is its derivative."
 )
 
 
@@ -38,9 +37,6 @@ class Viewable(Protocol):
 
     @property
     def subject(self) -> Callable[..., Any]: ...
-
-    @property
-    def is_forward(self) -> bool: ...
 
     def request(self, count: int, keywords: tuple[str, ...]) -> Request: ...
 
@@ -67,10 +63,6 @@ class View:
     def specialised(self) -> Version | None:
         return self.version if self.version is not None and self.version.reason is None else None
 
-    @property
-    def is_forward(self) -> bool:
-        return self.derivative is not None and self.derivative.is_forward
-
     def listing(self) -> list[Listing]:
         """f's own definition, if it has one."""
         function = underlying(self.function)
@@ -80,10 +72,10 @@ class View:
             return []
 
     def __repr__(self) -> str:
-        return text_of(self.function, self.version, self.is_forward)
+        return text_of(self.function, self.version)
 
     def _repr_html_(self) -> str:
-        text, lines = _generated(self.function, self.version, self.is_forward)
+        text, lines = _generated(self.function, self.version)
         positions = [*lines.values(), *(self.specialised.roles if self.specialised else ())]
         return display.side_by_side(self.title, display.listings(self.listing(), positions), text, lines)
 
@@ -125,17 +117,15 @@ def why_general(version: Version | None) -> str:
     return f"{GENERAL} It was not specialised because {version.reason.reason}{line}."
 
 
-def text_of(f: Callable[..., Any], version: Version | None, is_forward: bool) -> str:
-    return _generated(f, version, is_forward)[0]
+def text_of(f: Callable[..., Any], version: Version | None) -> str:
+    return _generated(f, version)[0]
 
 
 def _lines_of(generated: Callable[..., Any]) -> Mapping[int, Position]:
     return getattr(inspect.unwrap(generated), "__globals__", {}).get(LINE_MAP, {})
 
 
-def _generated(
-    f: Callable[..., Any], version: Version | None, is_forward: bool
-) -> tuple[str, Mapping[int, Position]]:
+def _generated(f: Callable[..., Any], version: Version | None) -> tuple[str, Mapping[int, Position]]:
     """The text, and the user's line for each of its lines that has one."""
     if version is not None and version.reason is None:
         return version.text, _lines_of(version.primal)
@@ -145,7 +135,7 @@ def _generated(
             raise NoSource(
                 "it is not written in Python", "give example arguments, or call it in a function of yours."
             )
-        translation = general(function, is_forward or bool(function.__code__.co_flags & GENERATOR))
+        translation = general(function)
     except NoSource as reason:
         cause = f"`{name_of(f)}` cannot be shown: {reason}"
         raise Refusal(cause, reason.way_out, [arguments.position_of(f)]) from None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import itertools
 import operator
@@ -16,7 +15,7 @@ from adjoint import errors
 from adjoint.driver.compiled import Version
 from adjoint.driver.settings import Settings
 from adjoint.driver.versions import versions_of
-from adjoint.dynamic.compiling import general
+from adjoint.dynamic.compiling import GeneralVersion, general
 from adjoint.dynamic.files import Files
 from adjoint.dynamic.managers import Managed
 from adjoint.dynamic.reachable_state import Globals
@@ -27,13 +26,16 @@ from adjoint.errors import Refusal, a_kind_of
 from adjoint.frontend.callees import Args, Callee, Kwargs, Request, python_method
 from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.ops.registry import Primitive, Rule
+from adjoint.ops.user_rules import REGISTERED
 from adjoint.runtime import arrays, ties, trees
+from adjoint.runtime.modules import defining_module
 
 NOT_SPECIALISED: Any = object()
 WRITE_IT_OUT = (
     "write this step with supported NumPy functions, or keep it out of the differentiated function. "
     "If it gives only indices or decisions, as a neighbour search does, pass it `adjoint.stop_gradient(x)`."
 )
+REALS = frozenset({float, int, bool, np.float64, np.int64})
 
 Handler = Callable[..., Any]
 HANDLERS: dict[int, Handler] = {}
@@ -77,21 +79,64 @@ def _is_indexed(cls: type) -> bool:
     return python_method(cls, "__getitem__") is not None and not hasattr(cls, "__iter__")
 
 
+def _operators_have_rules() -> bool:
+    """Generated code calls the shortcuts for those without asking."""
+    return any(
+        defining_module(custom.function) in ("_operator", "builtins") for custom in REGISTERED.values()
+    )
+
+
+class Catching:
+    """An exception raised in here may be caught, so the work done before it must not be lost."""
+
+    __slots__ = ("calls",)
+
+    def __init__(self, calls: Calls) -> None:
+        self.calls = calls
+
+    def __enter__(self) -> None:
+        self.count(1)
+
+    def __exit__(self, *error: object) -> None:
+        self.count(-1)
+
+    def count(self, change: int) -> None:
+        level: Calls | None = self.calls
+        while level is not None:
+            level.catching += change
+            level = level.outer
+
+
 class Calls(metaclass=CarrierType):
     """One derivative in progress. Forward and reverse mode say what to do once a call has been resolved."""
 
     request: Request
     """What to ask of a callee that is specialised."""
 
+    is_reverse = False
+    sees_every_call = False
+    """Whether a subclass overrides what the shortcuts would pass by."""
+
     def __init__(self, settings: Settings, outer: Calls | None) -> None:
         self.settings, self.outer = settings, outer
         self.store = Store()
+        self.active = self.store.active
+        self.is_direct = outer is None and not self.sees_every_call and not _operators_have_rules()
+        """Whether calls may take shortcuts, which compute out of sight of `run` and `apply`."""
+        self.reals = REALS if self.is_direct else frozenset()
+        self.plain_reads: dict[tuple[type, str], bool] = {}
+        self.plain_writes: dict[tuple[type, str], bool] = {}
+        """By class and name, whether an attribute runs no code of the user's."""
+        self.followed: dict[int, GeneralVersion] = {}
+        """By the identity of its code, the translation of each function that needs nothing else."""
+        self.written: dict[int, np.ndarray] = {}
+        """The active arrays of doubles that have passed the checks for a write."""
         self.run: Callable[..., Any] = operator.call if outer is None else outer.apply
         """Does the actual computing. If this derivative is itself being differentiated, that one sees it all."""
         self.spells_out_tests: bool = outer is not None and outer.spells_out_tests
         """Whether the comparisons inside `max` and the like are applied one by one, for a listener to hear."""
-        self.callees: list[tuple[Any, Any]] = [] if outer is None else outer.callees
-        """The Python functions that are being followed, outermost first, with their arguments."""
+        self.callees: list[list[Any]] = [] if outer is None else outer.callees
+        """The functions that are being followed, outermost first, each with its arguments and its caller's frame."""
         self.hearing: Hearing = Hearing() if outer is None else outer.hearing
         self.files = Files(self.store)
         self.memos: dict[Hashable, Any] = {}
@@ -104,22 +149,20 @@ class Calls(metaclass=CarrierType):
 
     def refusal(self, cause: str, way_out: str) -> Refusal:
         refusal = Refusal(cause, way_out, errors.current_chain())
-        refusal.callees = tuple(self.callees)
+        refusal.callees = tuple((f, args) for f, args, *_ in self.callees)
         return refusal
 
     def refuse_with(self, refusal: Refusal) -> None:
         self.failure = refusal
         raise refusal
 
-    @contextlib.contextmanager
-    def catches(self) -> Iterator[None]:
-        """An exception raised in here may be caught, so the work done before it must not be lost."""
-        self.catching += 1
-        try:
-            with self.outer.catches() if self.outer else contextlib.nullcontext():
-                yield
-        finally:
-            self.catching -= 1
+    def catches(self) -> Catching:
+        return Catching(self)
+
+    def forget_classes(self) -> None:
+        """One may be about to change."""
+        self.plain_reads.clear()
+        self.plain_writes.clear()
 
     def varies(self, *values: object) -> bool:
         """To this derivative, or to one around it."""
@@ -139,6 +182,8 @@ class Calls(metaclass=CarrierType):
 
     def truth(self, x: object) -> Any:
         """What generated code tests in place of `x`, in `if x`, `while x` and `not x`."""
+        if x is True or x is False or type(x) is np.bool_:
+            return x
         return self.apply(bool, x) if trees.is_inexact(x) else x
 
     def manage(self, manager: object) -> Managed:
@@ -188,8 +233,12 @@ class Calls(metaclass=CarrierType):
         """Makes a call, and follows its derivative."""
         raise NotImplementedError
 
+    def resolve(self, f: object, /, *args: object) -> Any:
+        """`apply`, for a call that its shortcut has passed on."""
+        raise NotImplementedError
+
     def by_rule(self, rule: Rule, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
-        """The same, for a function that has a rule."""
+        """`apply`, for a function that has a rule."""
         raise NotImplementedError
 
     def primitive(self, rule: Primitive, function: Callee, args: list[Any], kwargs: Kwargs) -> Any:
@@ -208,7 +257,7 @@ class Calls(metaclass=CarrierType):
         raise NotImplementedError
 
     def run_general(self, function: types.FunctionType, values: list[Any]) -> Any:
-        return general(function, journalled=True).primal(self, *values)
+        return general(function).primal(self, *values)
 
     def run_version(
         self,

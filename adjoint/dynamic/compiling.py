@@ -16,6 +16,7 @@ from adjoint.driver.steps import GeneralCompilation
 from adjoint.driver.switches import requested_dump
 from adjoint.dynamic.translation import General
 from adjoint.frontend.lower import Lowered
+from adjoint.frontend.scopes import parameter_names
 from adjoint.ir.nodes import Function
 from adjoint.runtime.language import module_of
 from adjoint.runtime.locks import collector_paused
@@ -24,22 +25,24 @@ from adjoint.runtime.locks import collector_paused
 @dataclass
 class GeneralVersion:
     primal: Callable[..., Any]
-    pullback: Callable[..., Any]
     text: str
     builtins_read: frozenset[str]
-    identities: tuple[CodeType, dict[str, Any]]
-    """Keeps alive the objects by whose identities it is cached."""
+    code: CodeType
+    scope: dict[str, Any]
+    """It is cached by the identities of these two."""
+    positional: int
+    """How many positional arguments need no binding; or -1."""
 
 
-_known: dict[tuple[int, int, bool], GeneralVersion] = {}
+_known: dict[tuple[int, int], GeneralVersion] = {}
 
 
-def general(function: FunctionType, journalled: bool) -> GeneralVersion:
+def general(function: FunctionType) -> GeneralVersion:
     code, scope = function.__code__, function.__globals__
-    key = id(code), id(scope), journalled
+    key = id(code), id(scope)
     version = _known.get(key)
     if version is None or not scope.keys().isdisjoint(version.builtins_read):
-        version = _known[key] = _compile(code, scope, journalled)
+        version = _known[key] = _compile(code, scope)
     return version
 
 
@@ -47,18 +50,20 @@ def forget() -> None:
     _known.clear()
 
 
-def _compile(code: CodeType, scope: dict[str, Any], journalled: bool) -> GeneralVersion:
+def _compile(code: CodeType, scope: dict[str, Any]) -> GeneralVersion:
     name, builtins_read = identifier(code.co_name), set[str]()
 
     def translate(lowered: Lowered) -> list[Function]:
         translation = General(lowered, module_of(scope))
-        functions = translation.functions(f"{name}_jvp" if journalled else name, journalled)
+        function = translation.function(name)
         builtins_read.update(translation.builtins_read)
-        return functions
+        return [function]
 
     with collector_paused():
         run(GENERAL, c := GeneralCompilation(code, scope, translate), requested_dump())
         module = print_module(c.functions)
         namespace = load(module, name)
-    first, last = namespace[c.functions[0].name], namespace[c.functions[-1].name]
-    return GeneralVersion(first, last, module.text, frozenset(builtins_read), (code, scope))
+    positional = code.co_argcount if code.co_argcount == len(parameter_names(code)) else -1
+    return GeneralVersion(
+        namespace[c.functions[0].name], module.text, frozenset(builtins_read), code, scope, positional
+    )

@@ -196,7 +196,7 @@ class Application:
 
         for x in outputs:
             calls.store.set_active(x)
-        calls.pending.append(pullback)
+        calls.record(pullback)
 
     def linearised(
         self, function: Callee, args: Sequence[object], kwargs: Kwargs, owner: Custom

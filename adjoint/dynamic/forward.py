@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -23,6 +22,7 @@ from adjoint.runtime.products import times
 class Forward(Calls):
     request = Request("jvp", ())
     apply = resolution.apply
+    resolve = resolution.resolve
     by_rule = rule_calls.by_rule
 
     def __init__(self, settings: Settings, outer: Calls | None) -> None:
@@ -42,9 +42,6 @@ class Forward(Calls):
             self.store.derivatives = tangents
             yield k
 
-    def journal(self, catches: bool, nested: bool) -> Any:
-        return self.catches() if catches else contextlib.nullcontext()
-
     def tangent(self, x: object) -> Any:
         """For a number or a nested list of them. An array's is its live shadow."""
         if isinstance(x, (list, tuple)):
@@ -53,7 +50,10 @@ class Forward(Calls):
             return arrays.zeros_for(
                 x if isinstance(x, (np.ndarray, np.generic, float, complex)) else np.asarray(x)
             )
-        return self.store.shadow(x) if isinstance(x, np.ndarray) else self.store.derivatives[id(x)]
+        if isinstance(x, np.ndarray):
+            return self.store.shadow(x)
+        t = self.store.derivatives[id(x)]
+        return np.float64(t) if type(t) is float else t
 
     def put(self, x: Any, t: Any) -> None:
         self.store.set_active(x)

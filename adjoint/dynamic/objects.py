@@ -117,6 +117,8 @@ def _get_of_number(calls: Calls, x: object, name: str) -> Any:
 @handles(setattr)
 def set_attribute(calls: Calls, f: Callee, x: object, name: str, value: object) -> None:
     via, method, _ = attribute_write(type(x), name)
+    if isinstance(x, type):
+        calls.forget_classes()
     if isinstance(x, np.ndarray) and name in ("real", "imag", "flat"):
         calls.apply(operator.setitem, getattr(x, name), slice(None) if name == "flat" else ..., value)
     elif isinstance(x, np.ndarray) and calls.store.is_active(x):

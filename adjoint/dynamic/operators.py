@@ -177,6 +177,8 @@ def set_item(calls: Calls, op: Callee, x: object, index: Any, value: Any) -> Non
         store.before_write(x)
         calls.run(op, x, index, value)
         calls.assigned(x, index, value)
+        if x.dtype == np.float64:
+            calls.written[id(x)] = x
     elif (method := python_method(type(x), "__setitem__")) is not None:
         calls.apply(method, x, index, value)
     elif isinstance(x, effects.CONTAINERS):

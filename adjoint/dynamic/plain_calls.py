@@ -22,6 +22,7 @@ DISPLAYS = ("__repr__", "__str__", "__format__")
 
 def plainly(calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
     """A call that no derivative follows, and that may do anything."""
+    calls.forget_classes()
     replay = REPLAY.get() if calls.outer is None else None
     return calls.run(f, *args, **kwargs) if replay is None else replay.call(f, args, kwargs)
 

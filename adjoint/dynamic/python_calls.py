@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import gc
+import sys
 import types
 from collections.abc import Sequence
 from typing import Any
 
 from adjoint.dynamic.calls import NOT_SPECIALISED, Calls, describe
+from adjoint.dynamic.compiling import general
 from adjoint.dynamic.plain_calls import plainly
 from adjoint.frontend import callees, records
 from adjoint.frontend.callees import Kwargs
@@ -15,6 +17,7 @@ from adjoint.frontend.lower import lower
 from adjoint.frontend.scopes import GENERATOR, bind_arguments
 from adjoint.frontend.source import NoSource
 from adjoint.ops import hooks
+from adjoint.ops.registry import UNKNOWN, record_of
 from adjoint.runtime.modules import defining_module
 
 
@@ -27,7 +30,7 @@ def python_function(calls: Calls, f: types.FunctionType, args: Sequence[object],
     ):
         calls.files.check_reading(f, args, kwargs)
         return plainly(calls, f, args, kwargs)
-    calls.callees.append((f, args))
+    calls.callees.append([f, args, sys._getframe(1)])
     try:
         return follow_source(calls, f, args, kwargs)
     finally:
@@ -51,8 +54,17 @@ def follow_source(calls: Calls, f: types.FunctionType, args: Sequence[object], k
         if not calls.store.reaches(f, args, kwargs):
             return calls.run(f, *args, **kwargs)
         calls.refuse(f"{describe(f)} cannot be differentiated: {reason}", reason.way_out)
+    if adapter is None and calls.is_direct and not calls.may_specialise and is_always_followed(f):
+        calls.followed[id(f.__code__)] = general(f)
     values = bind_arguments(f.__code__, f.__defaults__, f.__kwdefaults__, args, kwargs)
     return calls.run_general(f, [*values, *(f.__closure__ or ())])
+
+
+def is_always_followed(f: types.FunctionType) -> bool:
+    """Whether that holds for every function with this code. A closure of ours may have a rule or a handler."""
+    if callees.is_ours(code := f.__code__):
+        return code.co_name == "<genexpr>" or ("<locals>" not in code.co_qualname and record_of(f) is UNKNOWN)
+    return not callees.is_library(code)
 
 
 def starts_generator(f: types.FunctionType, args: Sequence[object]) -> bool:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
+import sys
 import types
 from collections.abc import Sequence
+from types import FunctionType, MethodType
 from typing import Any
 
 from adjoint.dynamic.calls import HANDLERS, INSTANCE_HANDLERS, JITTED, Calls
@@ -14,9 +16,12 @@ from adjoint.dynamic.containers import look_up, move
 from adjoint.dynamic.plain_calls import format_text, opaque, plainly, sink
 from adjoint.dynamic.python_calls import python_function
 from adjoint.dynamic.rule_calls import composite
+from adjoint.dynamic.shortcuts.scalars import scalar_shortcut
+from adjoint.dynamic.shortcuts.table import SHORTCUTS
 from adjoint.dynamic.ties.replay import changing
 from adjoint.frontend import callees
 from adjoint.frontend.callees import Callee, Kwargs, python_method
+from adjoint.frontend.scopes import bind_arguments
 from adjoint.ops import effects
 from adjoint.ops.registry import METHODS, Action, Mover, record_of, rule_for
 from adjoint.ops.user_rules import REGISTERED, Unruled, registered
@@ -30,13 +35,46 @@ UNBOUND_IN_C = (types.MethodDescriptorType, types.WrapperDescriptorType)
 def apply(calls: Calls, f: Any, /, *args: Any, **kwargs: object) -> Any:
     if REGISTERED:
         f = f.function if type(f) is Unruled else registered(f) or f
+    if calls.is_direct:
+        cls = type(f)
+        if cls is MethodType and id(getattr(f.__func__, "__code__", None)) in calls.followed:
+            if not REGISTERED or registered(f.__func__) is None:
+                args, f, cls = (f.__self__, *args), f.__func__, type(f.__func__)
+        if cls is FunctionType and (version := calls.followed.get(id(f.__code__))) is not None:
+            scope = f.__globals__
+            if scope is version.scope and scope.keys().isdisjoint(version.builtins_read):
+                values: Sequence[object] = args
+                if kwargs or len(args) != version.positional:
+                    values = bind_arguments(f.__code__, f.__defaults__, f.__kwdefaults__, args, kwargs)
+                stack = calls.callees
+                stack.append([f, args, sys._getframe(1)])
+                try:
+                    if f.__closure__ is None:
+                        return version.primal(calls, *values)
+                    return version.primal(calls, *values, *f.__closure__)
+                finally:
+                    stack.pop()
+        if not kwargs and (count := len(args)) < 4 and (shortcut := SHORTCUTS[count].get(id(f))) is not None:
+            return shortcut(calls, args[0]) if count == 1 else shortcut(calls, *args)
+    return by_kind(calls, f, args, kwargs)
+
+
+def resolve(calls: Calls, f: object, /, *args: object) -> Any:
+    return by_kind(calls, f, args, {}) if calls.is_direct else calls.apply(f, *args)
+
+
+def by_kind(calls: Calls, f: Any, args: Sequence[Any], kwargs: Kwargs) -> Any:
     if (handler := HANDLERS.get(id(f))) is not None:
         return handler(calls, f, *args, **kwargs)
     if (rule := (record := record_of(f)).rule) is not None:
+        if 0 < len(args) < 3 and type(args[0]) in calls.reals and id(f) not in SHORTCUTS[len(args)]:
+            scalar_shortcut(f, len(args))  # for the next call
         return calls.by_rule(rule, f, args, kwargs)
     if isinstance(mover := record.effect, Mover):
         if f is delattr or f is operator.delitem:
             changing(args[0])
+            if isinstance(args[0], type):
+                calls.forget_classes()
         return move(calls, mover, f, args, kwargs)
     cls = type(f)
     if cls in BOUND_IN_C and not isinstance(f.__self__, (types.ModuleType, type(None))):

@@ -1,11 +1,9 @@
-"""Reverse mode for calls that are resolved at run time: each hands back its pullback."""
+"""Reverse mode for calls that are resolved at run time: each puts its pullback on the tape."""
 
 from __future__ import annotations
 
-import contextlib
 import operator
-import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -13,100 +11,57 @@ import numpy as np
 
 from adjoint.driver.compiled import Version
 from adjoint.driver.settings import Settings
-from adjoint.dynamic import operands, resolution, rule_calls
+from adjoint.dynamic import operands, resolution, rule_calls, tape
 from adjoint.dynamic.calls import Calls
-from adjoint.dynamic.compiling import general
 from adjoint.errors import Refusal
 from adjoint.frontend.callees import Callee, Kwargs, Request
-from adjoint.frontend.scopes import GENERATOR
 from adjoint.ops.registry import Primitive
 from adjoint.runtime import arrays, trees
 from adjoint.runtime.products import times
 
-Pullback = Callable[[], Any]
 MADE_OUTSIDE = "this pullback was made outside the differentiated function"
-
-
-def nothing() -> None:
-    pass
-
-
-def in_reverse(pullbacks: list[Pullback]) -> None:
-    while pullbacks:
-        pullbacks.pop()()
-
-
-class Steps:
-    """Iterates, and puts on the tape the pullback of the work that fetches each item."""
-
-    def __init__(self, calls: Reverse, iterator: Iterator[Any], tape: list[Any]) -> None:
-        self.calls, self.iterator, self.tape = calls, iterator, tape
-        self.ending: Pullback = nothing
-
-    def __iter__(self) -> Iterator[Any]:
-        calls = self.calls
-        start = len(calls.pending)
-        for item in self.iterator:
-            self.tape.append(calls.collect(start))
-            yield item
-            start = len(calls.pending)
-        self.ending = calls.collect(start)
-
-    def finish(self) -> Pullback:
-        """Lets go of the iterator, which closes a generator that was left early."""
-        start, self.iterator = len(self.calls.pending), iter(())
-        return partial(self.calls.replay, [self.ending, self.calls.collect(start)])
 
 
 class Reverse(Calls):
     request = Request("vjp", ())
     apply = resolution.apply
+    resolve = resolution.resolve
     by_rule = rule_calls.by_rule
 
     def __init__(self, settings: Settings, outer: Calls | None) -> None:
         super().__init__(settings, outer)
-        self.pending: list[Pullback] = []
-        """The pullbacks of finished calls that no primal has put on its tape yet."""
+        self.is_reverse = True
+        self.pending: tape.Tape = []
+        """The tape. Whoever makes a call may take its entries off the end, and `pull` them later."""
+        self.first_callee = len(self.callees)
         self.is_last = False
         """Whether the pullback that is running will not run again."""
 
-    def replay(self, pullbacks: list[Pullback]) -> None:
-        in_reverse(pullbacks if self.is_last else pullbacks.copy())
+    def record(self, pullback: Callee, *args: object) -> None:
+        self.pending.append(
+            partial(tape.pull_at, tape.here(self.callees, self.first_callee), pullback, *args)
+        )
 
-    # What generated code calls
+    def pull(self, entries: tape.Tape) -> None:
+        """Runs these backwards, and leaves the list empty."""
+        if self.outer is None and not self.sees_every_call:
+            return tape.sweep(self.store, entries)
+        while entries:
+            entry = entries.pop()
+            self._pull_step(*entry) if type(entry) is tuple else entry()
 
-    def recording(self, tape: list[Any]) -> Callable[..., Any]:
-        """A function that makes a call, and puts its pullback on the tape."""
-        pending, collect = self.pending, self.collect
-        apply = type(self).apply  # a bound method would count against the small C stack of Python 3.12
-
-        def call(f: Callee, /, *args: object, **kwargs: object) -> Any:
-            start = len(pending)
-            result = apply(self, f, *args, **kwargs)
-            tape.append(collect(start))
-            return result
-
-        return call
-
-    def collect(self, start: int) -> Pullback:
-        count = len(self.pending) - start
-        if count < 2:
-            return self.pending.pop() if count == 1 else nothing
-        pullbacks, self.pending[start:] = self.pending[start:], []
-        return partial(self.replay, pullbacks)
-
-    def steps(self, iterator: Iterator[Any], tape: list[Any]) -> Steps:
-        return Steps(self, iterator, tape)
-
-    @contextlib.contextmanager
-    def journal(self, catches: bool, nested: bool) -> Iterator[Pullback]:
-        start, pullbacks = len(self.pending), []  # type: ignore[var-annotated]
-        try:
-            with self.catches() if catches else contextlib.nullcontext():
-                yield partial(self.replay, pullbacks)
-        finally:
-            if not nested:
-                pullbacks.append(self.collect(start))
+    def _pull_step(self, result: int, i: int, p: Any, j: int, q: Any) -> None:
+        """For a tape that was made before anything watched, or differentiated, its pullback."""
+        active = self.active
+        if not result:
+            self._pull_write(p, q, active.get(i))
+        elif not i:
+            self._pull_gather(active[result], p, q)
+        elif (d := self.take(active[result])) is not None:
+            for operand, factor in ((i, p), (j, q))[: 1 + bool(j)]:
+                with self.hearing:
+                    share = self.run(times, d, np.float64(factor))
+                self.add(active[operand], share)
 
     # Cotangents. The store holds them unconjugated, so that `z.real` and `z.imag` are plain views.
 
@@ -127,6 +82,8 @@ class Reverse(Calls):
         if not isinstance(target, np.ndarray):
             if isinstance(d, np.ndarray):
                 d = run(operator.getitem, d, ())
+            if self.outer is None and isinstance(target, float):  # a sum with a single would be a single
+                d = float(d)  # type: ignore[arg-type]
             before = store.derivatives.get(id(target))
             store.derivatives[id(target)] = d if before is None else run(operator.add, before, d)
         elif arrays.overlaps_itself(target):
@@ -190,9 +147,7 @@ class Reverse(Calls):
         kwargs = {name: operands.snapshot(self, value) for name, value in kwargs.items()}
         for result in results:
             self.store.set_active(result)
-        self.pending.append(
-            partial(self._pull_primitive, rule, operands.outline(ans), targets, values, kwargs)
-        )
+        self.record(self._pull_primitive, rule, operands.outline(ans), targets, values, kwargs)
         return ans
 
     def _pull_primitive(
@@ -228,7 +183,7 @@ class Reverse(Calls):
 
     def gathered(self, result: object, array: np.ndarray, index: object) -> None:
         self.store.set_active(result)
-        self.pending.append(partial(self._pull_gather, result, array, operands.snapshot(self, index)))
+        self.record(self._pull_gather, result, array, operands.snapshot(self, index))
 
     def _pull_gather(self, result: object, array: np.ndarray, index: Any) -> None:
         if (d := self._take_stored(result)) is None:
@@ -242,7 +197,7 @@ class Reverse(Calls):
     def assigned(self, array: np.ndarray, index: object, value: object) -> None:
         source = operands.outline(value) if self.store.reaches(value) else None
         self.store.set_active(array)
-        self.pending.append(partial(self._pull_write, array, operands.snapshot(self, index), source))
+        self.record(self._pull_write, array, operands.snapshot(self, index), source)
 
     def _pull_write(self, array: np.ndarray, index: object, source: Any) -> None:
         if not self.store.has_shadow(array):
@@ -264,20 +219,7 @@ class Reverse(Calls):
 
         for result in results:
             self.store.set_active(result)
-        self.pending.append(pullback)
-
-    def run_general(self, function: types.FunctionType, values: list[Any]) -> Any:
-        if function.__code__.co_flags & GENERATOR:
-            return super().run_general(function, values)
-        version, tape, start = general(function, journalled=False), [], len(self.pending)  # type: ignore[var-annotated]
-        try:
-            result = version.primal(self, tape, *values)
-        except BaseException:
-            # The pullback cannot start halfway. What did finish still counts if the exception is caught.
-            self.pending[start:start] = [entry for entry in tape if not isinstance(entry, bool)]
-            raise
-        self.pending.append(lambda: version.pullback(tape if self.is_last else tape.copy()))
-        return result
+        self.record(pullback)
 
     def run_version(
         self,
@@ -290,9 +232,7 @@ class Reverse(Calls):
         outputs = [*map(operands.outline, self.outputs_of(version, result, written))]
         for output in trees.leaves(outputs):
             self.store.set_active(output)
-        self.pending.append(
-            partial(self._pull_version, version, [saved], [*map(operands.outline, inputs)], outputs)
-        )
+        self.record(self._pull_version, version, [saved], [*map(operands.outline, inputs)], outputs)
         return result
 
     def _pull_version(

@@ -17,6 +17,7 @@ from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.inputs import Inputs
 from adjoint.dynamic.recursion import room_to_recurse
 from adjoint.dynamic.reverse import Reverse
+from adjoint.dynamic.shortcuts import attributes, items  # noqa: F401 (they register shortcuts)
 from adjoint.errors import Position
 from adjoint.frontend.callees import Callee, Kwargs, Target
 from adjoint.runtime import arrays, ties, trees
@@ -95,7 +96,7 @@ class Pulled:
             calls.store.derivatives, calls.is_last = {}, is_last
             for output, d in zip(outputs, cotangents):
                 calls.add(output, calls.conjugate(d))
-            calls.replay(self.pullbacks)
+            calls.pull(self.pullbacks if is_last else self.pullbacks.copy())
             return [trees.map_leaves(gradient, x) for x in self.entry]
 
 

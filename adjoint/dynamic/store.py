@@ -17,7 +17,7 @@ from numpy.lib.array_utils import byte_bounds
 from adjoint.errors import refuse
 from adjoint.frontend.callees import is_library
 from adjoint.frontend.source import nested_codes
-from adjoint.runtime.arrays import overlaps_itself
+from adjoint.runtime.arrays import is_basic, overlaps_itself
 from adjoint.runtime.modules import defining_module
 from adjoint.runtime.trees import OPAQUE_LIBRARIES, is_record_class
 
@@ -56,6 +56,7 @@ class Store:
         self._token, self._has_text = object(), False
         self._inputs: dict[int, list[np.ndarray]] = {}
         self._original_of: dict[int, np.ndarray] = {}
+        self._views: dict[int, tuple[np.ndarray, np.ndarray, Any]] = {}
         self._written: list[np.ndarray] = []
         self.copies: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
         self.stale: set[int] = set()
@@ -158,23 +159,43 @@ class Store:
     def has_shadow(self, x: np.ndarray) -> bool:
         return id(self.root(x)) in self.derivatives
 
-    def _buffer(self, root: np.ndarray) -> tuple[np.ndarray, int]:
-        if id(root) not in self.derivatives:
-            low, high = byte_bounds(root)
-            self.derivatives[id(root)] = np.zeros((high - low + 15) // 16 * 2), low
-        return self.derivatives[id(root)]
+    def note_view(self, view: np.ndarray, array: np.ndarray, index: object) -> None:
+        """`view` is `array[index]`, and `array` is a root. Its shadow is then found without asking for addresses."""
+        if view.size < 4096 and is_basic(index):  # this keeps both alive
+            self._views[id(view)] = view, array, index
+
+    def _buffer(self, root: np.ndarray) -> Any:
+        """The shadow of a root of real numbers with no gaps. Else a flat buffer, and the root's lowest address."""
+        if (buffer := self.derivatives.get(id(root))) is None:
+            if root.dtype.kind == "f" and root.flags.forc:
+                buffer = np.zeros(root.shape, root.dtype, "C" if root.flags.c_contiguous else "F")
+            else:
+                low, high = byte_bounds(root)
+                buffer = np.zeros((high - low + 15) // 16 * 2), low
+            self.derivatives[id(root)] = buffer
+        return buffer
+
+    def _located(self, x: np.ndarray) -> tuple[np.ndarray, int]:
+        """The buffer of its shadow, and the offset in that of its first element."""
+        buffer = self._buffer(root := self.root(x))
+        buffer, low = buffer if type(buffer) is tuple else (buffer, root.ctypes.data)
+        return buffer, x.ctypes.data - low
 
     def shadow(self, x: np.ndarray) -> np.ndarray:
+        if type(found := self.derivatives.get(id(x))) is np.ndarray:
+            return found
         if not x.size:
             return np.zeros_like(x)
-        buffer, low = self._buffer(self.root(x))
-        return np.ndarray(x.shape, x.dtype, buffer, x.__array_interface__["data"][0] - low, x.strides)
+        _, root, index = self._views.get(id(x)) or (x, self.root(x), None)
+        if type(found := self._buffer(root)) is np.ndarray and (root is x or index is not None):
+            return found if root is x else found[index]
+        return np.ndarray(x.shape, x.dtype, *self._located(x), x.strides)
 
-    def slots(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def slots(self, x: np.ndarray) -> tuple[np.ndarray, Any]:
         """A flat shadow, and where in it each element of `x` lies. Several may lie in one place."""
-        buffer, low = self._buffer(self.root(x))
+        buffer, start = self._located(x)
         offsets = sum(index * stride for index, stride in zip(np.indices(x.shape), x.strides))
-        return buffer.view(x.dtype), (offsets + x.__array_interface__["data"][0] - low) // x.itemsize
+        return np.ndarray(buffer.nbytes // x.itemsize, x.dtype, buffer), (offsets + start) // x.itemsize
 
     # Reachability
 

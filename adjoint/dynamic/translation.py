@@ -1,11 +1,8 @@
 """The general translation, which knows nothing about any value and is right for every program.
 
-Each call, operator and subscript is resolved when it is reached, by `calls` (see `adjoint.dynamic`),
-and hands back its own pullback. Derivatives travel through the store by identity, so variables, cells and
-containers need no code of their own: the pullback is the function's control flow, run backwards.
-
-Where control can leave halfway (`try`, `with`, generators) there is no such mirror image. There the
-pullbacks of the calls that did finish are collected in a journal.
+Each call, operator and subscript is resolved when it is reached, by `calls` (see `adjoint.dynamic`) or by a shortcut.
+Derivatives travel through the store by identity, so variables, cells and containers need no code of their own.
+Pullbacks go on one tape in the order of their calls, so control flow needs none either, and one text serves every mode.
 """
 
 from __future__ import annotations
@@ -13,9 +10,10 @@ from __future__ import annotations
 import builtins
 import operator
 import types
-from collections.abc import Callable
 
 from adjoint import errors
+from adjoint.dynamic.shortcuts.scalars import ON_NUMBERS, scalar_shortcut
+from adjoint.dynamic.shortcuts.table import SHORTCUTS
 from adjoint.dynamic.ties.hearing import sizes_only_compared
 from adjoint.frontend.callees import is_library, is_ours
 from adjoint.frontend.lower import Lowered
@@ -39,27 +37,31 @@ from adjoint.ir.nodes import (
     Var,
     With,
     map_atom,
-    static_value,
     walk,
 )
 from adjoint.ir.ops import Local
-from adjoint.runtime import language, tapes
+from adjoint.runtime import language
 
 # Whatever their operands are, these give nothing that has a derivative and run none of the user's code.
 INERT = (operator.is_, operator.is_not)
 
 
+def shortcut_for(callee: Atom, count: int) -> object:
+    """What to call in place of an operator or a built-in, if there is anything."""
+    if not isinstance(callee, Const) or count >= len(SHORTCUTS):
+        return None
+    f = callee.value
+    return SHORTCUTS[count].get(id(f)) or (scalar_shortcut(f, count) if id(f) in ON_NUMBERS else None)
+
+
 class General:
     def __init__(self, lowered: Lowered, module: types.ModuleType) -> None:
         self.lowered, self.module = lowered, module
-        self.calls, self.tape = Var(name="calls"), Local("tape")
-        self.recorded = Var(name="call")
+        self.calls = Var(name="calls")
         self.builtins_read: set[str] = set()
         self.atoms: dict[Var, Atom] = {}
         self.modules: dict[Atom, types.ModuleType] = {}
-        self.journalled = True
         self.out: list[Stmt] = []
-        self.back: list[Stmt] = []
         self.where = lowered.where
         is_users = not (is_ours(lowered.code) or is_library(lowered.code))
         self.outlined = outline_loops(lowered, vars(module)) if is_users else {}
@@ -72,30 +74,16 @@ class General:
         assert isinstance(op.args[0], Const)
         return op.args[0].value
 
-    def functions(self, name: str, journalled: bool) -> list[Function]:
-        """The primal and its pullback; or, if `journalled`, one function that needs no pullback of its own."""
-        self.journalled = journalled
+    def function(self, name: str) -> Function:
         params = [*map(self.rename, self.lowered.params)]
-        body, back = self.block(self.lowered.body)
+        body = self.block(self.lowered.body)
         if self.lowered.is_generator and not any(
             getattr(stmt, "fn", None) is ops.yield_ for stmt in walk(body)
         ):
             body.stmts.append(
                 If([], FALSE, Block([Op([], ops.yield_, [NONE], effect=Effect.OPAQUE)]), Block())
             )
-        if journalled:
-            return [Function(name, [self.calls, *params], body, nests_calls=True)]
-        tape = Var(name="tape")
-        self.out = []
-        self.do(ops.call, self.method("recording"), self.emit(ops.load, Const(self.tape)))
-        body.stmts[:0] = self.out
-        self.out[-1].results = [self.recorded]
-        for block in (body, back):
-            block.stmts.insert(0, Op([], ops.store, [Const(self.tape), tape], effect=Effect.OPAQUE))
-        return [
-            Function(f"{name}_primal", [self.calls, tape, *params], body, nests_calls=True),
-            Function(f"{name}_pullback", [tape], back, commented=True, is_pullback=True),
-        ]
+        return Function(f"{name}_primal", [self.calls, *params], body, nests_calls=True)
 
     def rename(self, var: Var) -> Var:
         new = self.atoms[var] = Var(name=var.name)
@@ -114,27 +102,8 @@ class General:
     def method(self, name: str) -> Var:
         return self.emit(getattr, self.calls, Const(name))
 
-    def push(self, value: Atom) -> None:
-        self.do(list.append, self.emit(ops.load, Const(self.tape)), value)
-
-    def popping(self) -> tuple[list[Stmt], Var]:
+    def block(self, block: Block) -> Block:
         outer, self.out = self.out, []
-        value = self.emit(list.pop, self.emit(ops.load, Const(self.tape)))
-        stmts, self.out = self.out, outer
-        return stmts, value
-
-    def pull(self) -> None:
-        """In the pullback, runs the pullback that is on top of the tape. Those of one line share a statement."""
-        last = self.back[-2] if len(self.back) > 1 else None
-        if isinstance(last, Op) and last.fn is tapes.pull and last.where == self.where:
-            last.args[1] = Const(static_value(last.args[1]) + 1)
-        else:
-            self.back.append(Op([], tapes.pull, [tape := Var(), Const(1)], {}, Effect.OPAQUE, self.where))
-            self.back.append(Op([tape], ops.load, [Const(self.tape)]))
-
-    def block(self, block: Block) -> tuple[Block, Block]:
-        outer = self.out, self.back
-        self.out, self.back = [], []
         stmts = iter(block.stmts)
         for stmt in stmts:
             self.where = stmt.where or self.where
@@ -144,9 +113,8 @@ class General:
                     next(stmts)
             else:
                 getattr(self, f"translate_{type(stmt).__name__}")(stmt)
-        pair = Block(self.out, [*map(self.atom, block.outs)]), Block(self.back[::-1])
-        self.out, self.back = outer
-        return pair
+        translated, self.out = Block(self.out, [*map(self.atom, block.outs)]), outer
+        return translated
 
     def try_outlined_loop(self, outlined: OutlinedLoop) -> None:
         """By now the types of a loop's variables are known, so it may well compile to static code."""
@@ -157,14 +125,14 @@ class General:
         )
         found.name = "outputs"
         declined = self.emit(operator.is_, found, NONE)
-        general, back = self.block(outlined.body)
+        general = self.block(outlined.body)
         outer, self.out, self.where = self.out, [], outlined.where
         for k, local in enumerate(outlined.outputs):
             value = self.emit(operator.getitem, found, Const(k))
             store = Op([], ops.store, [Const(local), value], {}, Effect.OPAQUE, self.where)
             self.out.append(If([], self.emit(operator.is_not, value, Const(Unset)), Block([store]), Block()))
         taken, self.out = Block(self.out), outer
-        self.branch(declined, general, taken, back, Block())
+        self.out.append(If([], declined, general, taken, self.where))
 
     def if_bound(self, local: Local) -> Local:
         """A variable with the same value, or with `Unset`."""
@@ -177,10 +145,9 @@ class General:
         return copy
 
     def lazy_call(self, args: list[Atom], kwargs: dict[str, Atom]) -> Var:
-        callee = self.method("apply") if self.journalled else self.recorded
-        self.out.append(Op([result := Var()], ops.call, [callee, *args], kwargs, Effect.OPAQUE, self.where))
-        if not self.journalled:
-            self.pull()
+        shortcut = None if kwargs else shortcut_for(args[0], len(args) - 1)
+        args = [self.method("apply"), *args] if shortcut is None else [Const(shortcut), self.calls, *args[1:]]
+        self.out.append(Op([result := Var()], ops.call, args, kwargs, Effect.OPAQUE, self.where))
         return result
 
     def translate_Op(self, op: Op) -> None:
@@ -236,9 +203,9 @@ class General:
 
     def translate_If(self, stmt: If) -> None:
         where = self.where
-        (then, then_back), (orelse, else_back) = self.block(stmt.then), self.block(stmt.orelse)
+        then, orelse = self.block(stmt.then), self.block(stmt.orelse)
         self.where = where
-        self.branch(self.truth(self.atom(stmt.cond)), then, orelse, then_back, else_back)
+        self.out.append(If([], self.truth(self.atom(stmt.cond)), then, orelse, where))
 
     def truth(self, x: Atom) -> Atom:
         """The truth of a float is a comparison with zero, which `calls` must hear of."""
@@ -248,108 +215,42 @@ class General:
                 return x
         return self.emit(ops.call, self.method("truth"), x, effect=Effect.OPAQUE)
 
-    def branch(self, cond: Atom, then: Block, orelse: Block, then_back: Block, else_back: Block) -> None:
-        self.out.append(If([], cond, then, orelse, self.where))
-        if then_back.stmts or else_back.stmts:
-            self.push_at_end(then, TRUE)
-            self.push_at_end(orelse, FALSE)
-            stmts, taken = self.popping()
-            self.back += reversed([*stmts, If([], taken, then_back, else_back, self.where)])
-
-    def push_at_end(self, block: Block, value: Atom) -> None:
-        outer, self.out = self.out, block.stmts
-        self.push(value)
-        self.out = outer
-
     def translate_Loop(self, loop: Loop) -> None:
-        """Each iteration leaves True on the tape, above one False, so the pullback knows when to stop."""
-        where, outer = self.where, (self.out, self.back)
-        self.out, self.back = [], []
+        where, outer, self.out = self.where, self.out, []
         item, over, done = None, None, Local("done", True)
         if loop.test is not None:
-            test, test_back = self.block(loop.test)
-            body, body_back = self.block(loop.body)
-            self.out, self.back = test.stmts, test_back.stmts[::-1]
+            test, body = self.block(loop.test), self.block(loop.body)
+            self.out = test.stmts
             self.do(ops.call, self.emit(getattr, self.method("hearing"), Const("iterates")))
             body.stmts.append(
                 Op([], ops.store, [Const(done), self.atom(loop.stop or FALSE)], effect=Effect.OPAQUE)
             )
             ended = Block([Op([], ops.store, [Const(done), TRUE], effect=Effect.OPAQUE)])
             self.where = where
-            self.branch(self.truth(test.outs[0]), body, ended, body_back, Block())
+            self.out.append(If([], self.truth(test.outs[0]), body, ended, where))
             stop: Atom | None = self.emit(ops.load, Const(done))
         else:
             assert loop.item is not None and loop.over is not None
             item, over = self.rename(loop.item), self.atom(loop.over)
-            if not self.journalled:
-                self.pull()  # fetching an item may run a generator, so it has a pullback too
-            body, body_back = self.block(loop.body)
-            self.out += body.stmts
-            self.back += body_back.stmts[::-1]
+            self.out = self.block(loop.body).stmts
             stop = loop.stop and self.atom(loop.stop)
-        body, body_back = Block(self.out), Block(self.back[::-1])
-        self.out, self.back = outer
-        self.where = where
-        self.close_loop(Loop([], [], [], body, item, over, stop=stop, where=where), body_back)
+        body, self.out, self.where = Block(self.out), outer, where
+        self.out.append(Loop([], [], [], body, item, over, stop=stop, where=where))
         if stop is not None:
             self.do(ops.call, self.emit(getattr, self.method("hearing"), Const("left_loop")))
 
-    def close_loop(self, loop: Loop, body_back: Block) -> None:
-        if self.journalled:
-            self.out.append(loop)
-            return
-        steps = None
-        if loop.over is not None:
-            steps = loop.over = self.emit(
-                ops.call,
-                self.method("steps"),
-                loop.over,
-                self.emit(ops.load, Const(self.tape)),
-                effect=Effect.OPAQUE,
-            )
-        self.push(FALSE)
-        self.push_at_end(loop.body, TRUE)
-        self.out.append(loop)
-        stmts, more = self.popping()
-        self.back.append(Loop([], [], [], body_back, test=Block(stmts, [more]), where=self.where))
-        if steps is not None:
-            self.push(self.emit(ops.call, self.emit(getattr, steps, Const("finish")), effect=Effect.OPAQUE))
-            self.pull()
-
-    def journal(self, translate: Callable[[], None], catches: Atom) -> None:
-        """Runs a region with its calls recorded. Within one that catches, callees must not lose work."""
-        outer, was_journalled = self.out, self.journalled
-        self.out, self.journalled = [], True
-        where = self.where
-        translate()
-        self.where = where
-        body, self.out, self.journalled = Block(self.out), outer, was_journalled
-        pullback = Var(name="back")
-        if self.lowered.is_generator:  # it is resumed elsewhere, and joins the journal of whoever resumes it
-            self.out += body.stmts
-            return
-        manager = self.emit(ops.call, self.method("journal"), catches, Const(was_journalled))
-        if not was_journalled:
-            body.stmts.insert(
-                0, Op([], list.append, [tape := Var(), pullback], {}, Effect.OPAQUE, self.where)
-            )
-            body.stmts.insert(0, Op([tape], ops.load, [Const(self.tape)]))
-            self.pull()
-        self.out.append(With(manager, pullback, body, self.where))
-
     def translate_Try(self, stmt: Try) -> None:
-        def translate() -> None:
-            body = self.block(stmt.body)[0]
-            handlers = [self.reraising_refusals()] if stmt.handlers else []
-            for handler in stmt.handlers:
-                handlers.append(
-                    Handler(self.matches(handler), self.rename(handler.error), self.block(handler.body)[0])
-                )
-            self.out.append(
-                Try(body, handlers, self.block(stmt.orelse)[0], self.block(stmt.final)[0], stmt.where)
+        where, body = self.where, self.block(stmt.body)
+        handlers = [self.reraising_refusals()] if stmt.handlers else []
+        for handler in stmt.handlers:
+            handlers.append(
+                Handler(self.matches(handler), self.rename(handler.error), self.block(handler.body))
             )
-
-        self.journal(translate, Const(bool(stmt.handlers)))
+        region: Stmt = Try(body, handlers, self.block(stmt.orelse), self.block(stmt.final), stmt.where)
+        self.where = where
+        if handlers and not self.lowered.is_generator:  # that is resumed elsewhere
+            region = With(self.emit(ops.call, self.method("catches")), Var(), Block([region]), where)
+        self.out.append(region)
 
     def reraising_refusals(self) -> Handler:
         again = Op([], ops.raise_, [], effect=Effect.OPAQUE, where=self.where)
@@ -357,18 +258,14 @@ class General:
 
     def matches(self, handler: Handler) -> Block:
         """The class to catch, as one plain expression."""
-        block = self.block(handler.matches)[0]
+        block = self.block(handler.matches)
         for stmt in block.stmts:
             if isinstance(stmt, Op):
                 stmt.effect = Effect.PURE
         return block
 
     def translate_With(self, stmt: With) -> None:
-        manager = self.atom(stmt.manager)
-
-        def translate() -> None:
-            managed = self.emit(ops.call, self.method("manage"), manager)
-            entered = self.rename(stmt.entered)
-            self.out.append(With(managed, entered, self.block(stmt.body)[0], stmt.where))
-
-        self.journal(translate, FALSE)
+        where, managed = self.where, self.emit(ops.call, self.method("manage"), self.atom(stmt.manager))
+        entered = self.rename(stmt.entered)
+        self.out.append(With(managed, entered, self.block(stmt.body), stmt.where))
+        self.where = where

@@ -96,6 +96,7 @@ class FindsNans(Calls):
     Forward mode computes tangents for what `np.where` goes on to drop, so there only a bad result raises.
     """
 
+    sees_every_call = True
     step: Step | None = None
 
     def __init__(self, settings: Settings, outer: Calls | None) -> None:
@@ -194,6 +195,8 @@ def tallying(tally: Tally) -> contextlib.AbstractContextManager[None]:
 
 
 class Tallies(Calls):
+    sees_every_call = True
+
     def apply(self, f: object, /, *args: object, **kwargs: object) -> Any:
         tally, chain, pending = _tally.get()(), current_chain(), getattr(self, "pending", [])
         first = len(pending)

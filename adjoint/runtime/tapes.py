@@ -10,12 +10,6 @@ import numpy as np
 Chunk = tuple[np.ndarray, np.ndarray]
 
 
-def pull(tape: list[Any], count: int) -> None:
-    """Runs the pullbacks of the last calls that the general translation has made."""
-    for _ in range(count):
-        tape.pop()()
-
-
 def encode(items: list[Any], dtype: str, rank: int) -> Chunk:
     """The items are numbers or arrays of this rank; or, if the dtype is "shape", shapes of this length."""
     if dtype == "shape":

@@ -23,7 +23,7 @@ from adjoint.driver.versions import Versions, versions_of
 from adjoint.dynamic.calls import INSTANCE_HANDLERS, Calls
 from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.reachable_state import ReachableState
-from adjoint.dynamic.reverse import Reverse, in_reverse
+from adjoint.dynamic.reverse import Reverse
 from adjoint.dynamic.store import CarrierType, Sealed, Store
 from adjoint.frontend.callees import Request
 from adjoint.runtime import arrays, trees
@@ -332,7 +332,7 @@ class Callback:
         value = self.call(probe, inputs)
         is_spread = value.size < np.size(cotangent)  # the solver has broadcast one number
         probe.add(value, np.reshape(np.sum(cotangent) if is_spread else cotangent, value.shape))
-        in_reverse(probe.pending)
+        probe.pull(probe.pending)
         return None if state is None else probe.take_dense(state), self.gradient_in(probe)
 
     def gradient_in(self, probe: Reverse) -> np.ndarray:

@@ -19,7 +19,7 @@ from adjoint.adapters.solvers.piecewise import Operand, Test, may_cancel_pole, t
 from adjoint.driver.versions import versions_of
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.forward import Forward
-from adjoint.dynamic.reverse import Reverse, in_reverse
+from adjoint.dynamic.reverse import Reverse
 from adjoint.frontend.callees import Request, is_users_function
 from adjoint.ir import ops
 from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Stmt, blocks_of, pack, walk
@@ -94,6 +94,8 @@ def _constant(x: object) -> Any:
 
 class RecordingMode(Forward):
     """For a callback that does not compile."""
+
+    sees_every_call = True
 
     def __init__(self, callback: Callback, kinks: bool, outer: Calls | None = None) -> None:
         super().__init__(dataclasses.replace(callback.cache.settings, analyses=False), outer)
@@ -291,7 +293,7 @@ class Recorder:
 
         def gradient(value: np.ndarray, cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             probe.add(value, cotangent)
-            in_reverse(probe.pending)
+            probe.pull(probe.pending)
             by_state = (
                 np.zeros(0) if call.state is None else arrays.real_entries(probe.take_dense(call.state))
             )

@@ -41,6 +41,16 @@ class History:
     is_search: bool = False
     outcome: bytes = b""
 
+    def follow(self, margin: float, outcome: bytes) -> None:
+        if outcome != self.outcome:
+            self.turns, self.outcome = self.turns + 1, outcome
+        if margin > self.widest:
+            self.widest = margin
+        self.narrow = self.narrow + 1 if 0 < margin <= NARROWED * self.widest else 0
+        if self.narrow >= 3 and self.turns > 3 and not self.is_search:
+            self.is_search = True
+            ties.note(Tie.SEARCH)
+
 
 def place() -> Hashable:
     """The innermost instruction of generated code on the stack."""
@@ -106,6 +116,28 @@ class Hearing:
         if count := int(tied if isinstance(tied, (int, np.integer)) else np.count_nonzero(tied)):
             ties.note(site.kind, count, place())
 
+    def hear_order(self, where: Hashable, ans: object, a: float, b: float, first: bool, second: bool) -> None:
+        """What `hear` does for a comparison of two doubles, given which are active, without NumPy."""
+        if self.in_formula:
+            return
+        history = self.histories.get(where) or self.histories.setdefault(where, History())
+        history.count += 1
+        margin = abs(a - b)
+        history.follow(margin, b"\1" if ans else b"\0")
+        if first and second:
+            x, limit = (b, a) if b < a else (a, b)
+            is_near = 0 <= x <= ties.LARGEST_TOLERANCE * limit > 0
+        else:
+            x, limit = (a, b) if first else (b, a)
+            size = abs(limit)
+            is_near = margin <= (gap := abs(size - (size > 0.5))) and 0 < gap <= ties.LARGEST_TOLERANCE
+        noted = where, history.count, hash(history.outcome) if is_near and first and second else None
+        if is_near:
+            ties.note(Tie.NEAR, 1, noted)
+        elif a == b:
+            ties.note(Tie.KINK, 1, where)
+        self.settle(history, x, 0 <= x <= limit, noted)
+
     def hear_steering(
         self, site: Site, f: Callee, ans: object, args: Sequence[Any], active: list[bool]
     ) -> bool:
@@ -142,18 +174,17 @@ class Hearing:
     @staticmethod
     def follow_margin(history: History, margins: ArrayLike, ans: object) -> None:
         margin = margins if isinstance(margins, float) else np.max(margins, initial=0)
-        outcome = np.asarray(ans).tobytes()
-        history.turns += outcome != history.outcome
-        history.widest, history.outcome = max(history.widest, margin), outcome
-        history.narrow = history.narrow + 1 if 0 < margin <= NARROWED * history.widest else 0
-        if history.narrow >= 3 and history.turns > 3 and not history.is_search:
-            history.is_search = True
-            ties.note(Tie.SEARCH)
+        history.follow(margin, np.asarray(ans).tobytes())
 
     def follow_residual(self, history: History, x: Any, limit: Any, noted: Hashable) -> None:
-        is_scalar = isinstance(x, float) and isinstance(limit, (float, int))
-        residual, self.passed = x if is_scalar else np.max(x, initial=0), None
-        if 0 <= x <= limit if is_scalar else np.all((x >= 0) & (x <= limit)):
+        if isinstance(x, float) and isinstance(limit, (float, int)):
+            self.settle(history, x, 0 <= x <= limit, noted)
+        else:
+            self.settle(history, np.max(x, initial=0), bool(np.all((x >= 0) & (x <= limit))), noted)
+
+    def settle(self, history: History, residual: float, is_small: bool, noted: Hashable) -> None:
+        self.passed = None
+        if is_small:
             self.passed = 0 <= history.previous < ties.CONVERGED * history.first, noted
             history.first = history.previous = -1.0
         else:

@@ -54,6 +54,8 @@ def on_constant_terms(function: Callee, args: Sequence[object], kwargs: Kwargs) 
 class Limit(Forward):
     """Each of forward mode's directions holds the coefficients of one power of ε."""
 
+    sees_every_call = True
+
     def __init__(self, settings: Settings, order: int, side: float) -> None:
         super().__init__(dataclasses.replace(settings, analyses=False), None)
         self.order, self.poles, self.side = order, order if order > 1 else 0, side

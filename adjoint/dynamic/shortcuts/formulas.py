@@ -1,0 +1,85 @@
+"""A rule's formula, made to run on Python's floats, which take a fraction of the time of NumPy's and never warn."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import math
+import types
+
+import numpy as np
+
+from adjoint.frontend.callees import is_ours
+from adjoint.ops.registry import Formula, record_of
+from adjoint.runtime.quiet import ERROR_STATE, IGNORE_ALL
+
+ON_REALS: dict[str, object] = {
+    "iscomplexobj": complex.__instancecheck__,
+    "real": float,
+    "floor": math.floor,
+    "pi": math.pi,
+}
+"""What stands for these members of NumPy. For a ufunc, its record says."""
+
+
+class NeedsNumPy(Exception):
+    pass
+
+
+def on_floats(formula: Formula) -> Formula:
+    """It raises where the formula would give an infinity or a NaN, or gives that."""
+    try:
+        return _with_math(formula)
+    except NeedsNumPy:
+        return functools.partial(_with_numpy, formula)
+
+
+def _with_numpy(formula: Formula, *values: float) -> object:
+    token = ERROR_STATE.set(IGNORE_ALL)
+    try:
+        return formula(*map(np.float64, values))
+    finally:
+        ERROR_STATE.reset(token)
+
+
+def _with_math(formula: object, callers: tuple[object, ...] = ()) -> Formula:
+    """The same code, among globals in which `np` holds the functions of `math`."""
+    if type(formula) is not types.FunctionType or not is_ours(code := formula.__code__):
+        raise NeedsNumPy
+    if formula in callers or code.co_freevars or any(type(x) is types.CodeType for x in code.co_consts):
+        raise NeedsNumPy
+    scope: dict[str, object] = {}
+    numpy, instructions = types.ModuleType("numpy"), [*dis.get_instructions(code)]
+    for instruction, following in zip(instructions, instructions[1:]):
+        if instruction.opname == "UNARY_INVERT":  # of a bool, it is not a negation
+            raise NeedsNumPy
+        if instruction.opname == "LOAD_GLOBAL" and (name := instruction.argval) in formula.__globals__:
+            value = formula.__globals__[name]
+            if value is np:
+                setattr(numpy, member := str(following.argval), _member(member))
+                value = numpy
+            elif value is not math and type(value) not in (int, float):
+                value = _with_math(value, (*callers, formula))
+            scope[name] = value
+    copy = types.FunctionType(code.replace(), scope, None, formula.__defaults__)
+    copy.__kwdefaults__ = formula.__kwdefaults__
+    return copy
+
+
+def _member(name: str) -> object:
+    if (found := ON_REALS.get(name) or record_of(getattr(np, name, None)).scalar) is None:
+        raise NeedsNumPy
+    return found
+
+
+def spelled_out(formula: Formula, names: list[str]) -> str | None:
+    """The text of a formula that is only a number or one of its parameters, which have these names."""
+    code = getattr(formula, "__code__", None)
+    if code is None or code.co_argcount != len(names):
+        return None
+    steps = [i for i in dis.get_instructions(code) if i.opname not in ("RESUME", "RETURN_VALUE")]
+    if len(steps) != 1:
+        return None
+    if "LOAD_FAST" in steps[0].opname:
+        return names[code.co_varnames.index(steps[0].argval)]
+    return repr(float(steps[0].argval)) if type(steps[0].argval) is int else None
