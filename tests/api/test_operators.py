@@ -263,10 +263,10 @@ def test_threads_share_a_derivative():
     assert list(results.values()) == [{"a": 12.0, "b": [9.0, 9.0]}] * 8
 
 
-def test_source_shows_the_latest_version_or_one_for_any_shapes():
+def test_source_shows_the_latest_version_or_one_for_any_shapes(analyses):
     df = grad(line, wrt="slope")
     for text in (adjoint.source(df), adjoint.source(df, 1.0, 2.0)):
-        assert "def line_primal(" in text and "def line_pullback(" in text
+        assert "def line_primal(" in text and ("def line_pullback(" in text) == analyses
     df(2.0, 3.0)
     assert adjoint.source(df) == adjoint.source(df, 1.0, 2.0)
 
