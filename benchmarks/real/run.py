@@ -161,15 +161,21 @@ def row(name, result):
     return f"{name:46}{cells}  {'; '.join(filter(None, [result.failure, result.route]))}"
 
 
+def worst(times):
+    measured = [t for t in times if t < math.inf]
+    missing = len(times) - len(measured)
+    return f"worst {max(measured, default=math.inf):.1f} s" + f" ({missing} unfinished)" * bool(missing)
+
+
 def summary(results):
     ratios, firsts = [r.ratio for r in results], [r.first for r in results]
     return (
         f"{len(results)} cases, {sum(r.route == 'specialised' for r in results)} specialised, "
         f"{sum(bool(r.failure) for r in results)} failed\n"
         f"gradient: median {statistics.median(ratios):.1f} x f, {sum(r > 15 for r in ratios)} over 15\n"
-        f"first call: median {statistics.median(firsts):.1f} s, worst {max(firsts):.1f} s, "
+        f"first call: median {statistics.median(firsts):.1f} s, {worst(firsts)}, "
         f"{sum(t > 10 for t in firsts)} over 10 s\n"
-        f"slowest of the first {EARLY_CALLS} calls: worst {max(r.slowest for r in results):.1f} s"
+        f"slowest of the first {EARLY_CALLS} calls: {worst([r.slowest for r in results])}"
     )
 
 
