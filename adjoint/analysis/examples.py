@@ -13,7 +13,7 @@ import numpy as np
 from adjoint.ir.nodes import Atom, Const, Pack, build
 from adjoint.ir.types import PYTHON_NUMBERS, Number, Other, Seq, Shape, Type, join, type_of_value
 from adjoint.ops.type_rules import Outcome, Several, each_type
-from adjoint.runtime.sparse import Pattern
+from adjoint.runtime.sparse import DirectSolver, Pattern
 
 # Each trial gives every unknown length, and every unknown integer, one value. What differs is unknown.
 TRIALS = ((1, 1), (2, 2), (3, 0), (3, 1), (4, 1))
@@ -71,8 +71,8 @@ def _sample(
         return [_sample(detail, types, length, integer, made) for _ in range(length)]
     if tag == "shape":
         return (length,) * (length if detail is None else detail)
-    if tag == "other" and detail is Pattern:
-        return Pattern.example(length)
+    if tag == "other" and detail in (Pattern, DirectSolver):
+        return detail.example(length)
     if tag == "other":
         return GENERATORS[detail](0) if detail in GENERATORS else {str: "1", np.dtype: None}[detail]
     cls, shape, is_array = types[detail], description[2], description[3]

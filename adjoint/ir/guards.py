@@ -44,6 +44,16 @@ class Read:
         return Apply(getattr if self.is_attribute else operator.getitem, self.owner, Constant(self.key))
 
 
+@dataclass(frozen=True, eq=False)
+class Computed(Read):
+    """The result of a call that only looks something up. Its owner is the function."""
+
+    args: tuple[Source, ...]
+
+    def term(self) -> Apply:
+        return Apply(self.owner.value, *self.args)  # type: ignore[union-attr,arg-type]
+
+
 Source: TypeAlias = Argument | Constant | Read
 
 # What a check computes from them
@@ -246,6 +256,10 @@ class Guard:
 
     def read(self, owner: Source, key: Hashable, is_attribute: bool) -> Read:
         self.steps.append(found := Read(owner, key, is_attribute))
+        return found
+
+    def compute(self, function: Callable[..., object], *args: Source) -> Read:
+        self.steps.append(found := Computed(Constant(function), None, False, args))
         return found
 
     def require(self, check: Check) -> None:

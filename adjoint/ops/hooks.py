@@ -26,13 +26,14 @@ class Adapter(NamedTuple):
     """It may define any of these, for objects that exist before the call:
 
     - `method(s, name, owner, *args)` specialises the call of a method, or gives up;
+    - `function(s, f, args, kwargs)` does so for a function, or returns None;
     - `binary(s, op, a, b)` does so for an operator, or returns None to leave it to Python's rules;
     - `attribute(s, owner, name)` comes before the read of an attribute, to guard it or give up.
     """
 
 
 ADAPTERS = {
-    "scipy.sparse.linalg": Adapter("sparse.solves"),
+    "scipy.sparse.linalg": Adapter("sparse.solves", "sparse.specialising"),
     "scipy.sparse": Adapter("sparse.adapter", "sparse.specialising"),
     "scipy.integrate": Adapter("solvers.integration"),
     "scipy.optimize": Adapter("solvers.optimization"),
@@ -53,6 +54,6 @@ def adapter_for(module: str | None, route: str = "general") -> ModuleType | None
 
 
 def specialiser_hook(
-    module: str, name: Literal["method", "binary", "attribute"]
+    module: str, name: Literal["method", "function", "binary", "attribute"]
 ) -> Callable[..., Any] | None:
     return getattr(adapter_for(module, "specialising"), name, None)

@@ -35,11 +35,12 @@ FAMILIES = {
         numpy.selection numpy.writing numpy.applying numpy.resizing numpy.sorting numpy.searching
         numpy.reductions numpy.scans numpy.signals numpy.statistics numpy.histograms numpy.products
         numpy.einsum numpy.norms numpy.linalg numpy.decompositions numpy.spectra numpy.fft numpy.polynomials
-        numpy.random
+        numpy.random numpy.automatic_domain
     """,
     "numpy.polynomial": "numpy.series",
     "statistics": "averages",
     "scipy.fft": "scipy.fft",
+    "scipy.integrate": "scipy.integrate",
     "scipy.special": "scipy.special scipy.normal scipy.gamma scipy.bessel",
     "scipy.linalg": "scipy.systems scipy.linalg",
     "scipy.stats": "scipy.stats scipy.multivariate scipy.frozen scipy.scores",

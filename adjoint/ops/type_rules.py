@@ -134,3 +134,22 @@ def real_or_complex(trial: Trial, args: list[Atom], kwargs: dict[str, Atom]) -> 
 
     outcome = trial(args)
     return outcome and replace(outcome, type=each_type(widened, outcome.type))
+
+
+def complex_or_real(trial: Trial, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome | None:
+    """A result is real if its values allow that, even for complex arguments."""
+    outcome = trial(args)
+    if outcome is None or not isinstance(typ := outcome.type, Number):
+        return None
+    given = getattr(args[0].type, "dtypes", ())
+    kinds = [dtype for dtype in (*typ.dtypes, *given) if dtype.kind == "c"]
+    either = {cls for dtype in kinds for cls in (dtype.type, np.finfo(dtype).dtype.type)}
+    return replace(outcome, type=replace(typ, scalars=typ.scalars | either))
+
+
+def roots(trial: Trial, args: list[Atom], kwargs: dict[str, Atom]) -> Outcome | None:
+    """Where there are none, or all are 0, NumPy gives float64 whatever the coefficients are."""
+    outcome = real_or_complex(trial, args, kwargs)
+    if outcome is None or not isinstance(typ := outcome.type, Number):
+        return None
+    return replace(outcome, type=replace(typ, scalars=typ.scalars | {np.float64}))

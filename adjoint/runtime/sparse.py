@@ -55,6 +55,39 @@ def copy_pattern(matrix: Any) -> Pattern:
     return Pattern(matrix)
 
 
+class DirectSolver:
+    """`spsolve` for one real matrix, which is factorised when it is first needed."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix = matrix
+
+    @classmethod
+    def example(cls, length: int) -> DirectSolver:
+        from scipy.sparse import eye_array
+
+        return cls(eye_array(length))
+
+    @cached_property
+    def factors(self) -> Any:
+        from scipy.sparse.linalg import splu
+
+        try:
+            return splu(self.matrix.tocsc())
+        except (RuntimeError, ValueError):  # it is singular, or not square
+            return None
+
+    def __call__(self, b: Any, transposed: bool) -> Any:
+        if self.factors is None or self.matrix.shape[0] != len(b):
+            from scipy.sparse.linalg import spsolve
+
+            return spsolve(self.matrix, b)  # SciPy's own error, or its warning and NaN
+        return self.factors.solve(np.asarray(b, float), "T" if transposed else "N")
+
+
+def copy_solver(matrix: Any) -> DirectSolver:
+    return DirectSolver(matrix.copy())
+
+
 def slots_of(pattern: Pattern) -> np.ndarray:
     return pattern.matrix.data
 

@@ -1,4 +1,7 @@
-"""Specialises products with a sparse matrix that exists before the call. Its values are an array like any other."""
+"""Specialises products and solves with a sparse matrix that exists before the call.
+
+Its values are an array like any other.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +12,22 @@ from typing import TypeGuard
 import numpy as np
 
 from adjoint.ir import guards
-from adjoint.ir.guards import Apply, Constant, Equal, Same
+from adjoint.ir.guards import Apply, Constant, Equal, Holds, Same
 from adjoint.ir.nodes import Atom, Const, Effect, Var
 from adjoint.ir.types import Number, Other, Type, with_sizes
 from adjoint.runtime.modules import defining_module
-from adjoint.runtime.sparse import IN_ORDER, PADDED, STORAGE, Pattern, copy_pattern, slots_of, sparse_times
+from adjoint.runtime.sparse import (
+    IN_ORDER,
+    PADDED,
+    STORAGE,
+    DirectSolver,
+    Pattern,
+    copy_pattern,
+    copy_solver,
+    slots_of,
+    sparse_solve,
+    sparse_times,
+)
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import External, Value
 from adjoint.specialize.data.operands import as_atom
@@ -48,6 +62,38 @@ def binary(s: Specialiser, op: Callable[..., object], left: Value, right: Value)
     return _product(s, op, left, right) if is_sparse(left) or is_sparse(right) else None
 
 
+def function(
+    s: Specialiser, f: Callable[..., object], args: list[Value], kwargs: dict[str, Value]
+) -> Value | None:
+    """`spsolve`. The matrix is factorised once in a call, however many solves there are."""
+    if f.__name__ != "spsolve" or len(args) != 2 or kwargs or not is_sparse(a := args[0]):
+        return None
+    typ, matrix = number_type(s, args[1]), a.value
+    if matrix.format not in ("csr", "csc") or not (typ and typ.array and typ.rank == 1):
+        return None
+    values = s.externals.part(a, "data", True)
+    if typ.scalars != {np.float64} or matrix.dtype != np.float64:
+        return None
+    if not any(leaf.box is values and leaf.contents is leaf.var for leaf in s.externals.leaves):
+        s.give_up("a sparse matrix is written to before it is solved with")
+    s.guard.require(Holds(guards.attribute(a.source, "has_canonical_format"), matrix.has_canonical_format))
+    if not matrix.has_canonical_format:
+        s.give_up("`spsolve` sorts the entries of its matrix")
+    pattern = _once(s, a, copy_pattern, a.var(), Other(Pattern))
+    solver = _once(s, a, copy_solver, a.var(), Other(DirectSolver))
+    operands = [as_atom(s, values), as_atom(s, args[1]), pattern, solver, Const(False)]
+    is_active = any(x.type.maybe_active for x in operands)
+    return s.wrap(s.emit(sparse_solve, operands, Number(typ.scalars, typ.shape, True, is_active)))
+
+
+def _once(s: Specialiser, a: External, function: Callable[..., object], operand: Atom, typ: Type) -> Atom:
+    """Something that is computed from the matrix as the call begins."""
+    if function not in a.parts:
+        var = Var(with_sizes(typ), function.__name__.removeprefix("copy_").removesuffix("_of"))
+        a.parts[function] = s.externals.on_entry(var, function, operand, effect=Effect.VIEW)
+    return as_atom(s, a.parts[function])
+
+
 def _product(s: Specialiser, op: Callable[..., object], left: Value, right: Value) -> Value:
     is_reflected = not is_sparse(left)
     a, x = (right, left) if is_reflected else (left, right)
@@ -60,15 +106,9 @@ def _product(s: Specialiser, op: Callable[..., object], left: Value, right: Valu
     if matrix.ndim != 2 or matrix.format in ("lil", "dok"):
         s.give_up("a sparse matrix is in a format for building it")
 
-    def once(function: Callable[..., object], operand: Atom, typ: Type) -> Atom:
-        if function not in a.parts:
-            var = Var(with_sizes(typ), function.__name__.removeprefix("copy_").removesuffix("_of"))
-            a.parts[function] = s.externals.on_entry(var, function, operand, effect=Effect.VIEW)
-        return as_atom(s, a.parts[function])
-
-    pattern, values = once(copy_pattern, a.var(), Other(Pattern)), s.externals.part(a, "data", True)
+    pattern, values = _once(s, a, copy_pattern, a.var(), Other(Pattern)), s.externals.part(a, "data", True)
     if matrix.format not in IN_ORDER:
-        values = get_item(s, call_known(s, np.ravel, [values], {}), once(slots_of, pattern, SLOTS))
+        values = get_item(s, call_known(s, np.ravel, [values], {}), _once(s, a, slots_of, pattern, SLOTS))
     x = call_known(s, np.transpose, [x], {}) if is_reflected and typ.rank == 2 else x
     product = call_known(s, sparse_times, [values, x, pattern, Const(is_reflected)], {})
     return call_known(s, np.transpose, [product], {}) if is_reflected and typ.rank == 2 else product

@@ -41,6 +41,8 @@ class Releaser:
         self.dying: dict[ast.stmt, list[str]] = {}
         self.unneeded: dict[int, list[str]] = {}
         """What dies on entering a block, by the block's identity."""
+        self.at_raise: set[str] = set()
+        """What is live after the open `with` blocks, since one of them may swallow an exception."""
 
     def run(self) -> None:
         if self.tracked:
@@ -63,13 +65,16 @@ class Releaser:
                 self.unneeded[id(stmt.body)] = sorted(head - entering)
                 live |= head
             elif isinstance(stmt, ast.With):
+                outer, self.at_raise = self.at_raise, self.at_raise | live
                 self.scan(stmt.body, live, at_break)
                 live.update(self.read(stmt.items))
+                self.at_raise = outer
             elif isinstance(stmt, ast.Break):
                 live |= at_break
             else:
                 if isinstance(stmt, ast.Raise):
                     live.clear()
+                    live |= self.at_raise
                 reads, writes = self.reads_of(stmt), assigned(stmt)
                 self.dying[stmt] = [name for name in dict.fromkeys(reads + writes) if name not in live]
                 live.difference_update(writes)
@@ -91,7 +96,7 @@ class Releaser:
             after = [bound | _items(stmt) for _ in blocks]
             for block, inside in zip(blocks, after):
                 found |= self.exposed(block, inside)
-            if not isinstance(stmt, (ast.For, ast.While)):
+            if isinstance(stmt, ast.If):
                 bound.update(set.intersection(*after))
         return found
 

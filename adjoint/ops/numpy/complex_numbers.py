@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ops import batching
+from adjoint.ops import batching, type_rules
 from adjoint.ops.numpy.arithmetic import nonzero
 from adjoint.ops.registry import (
     ATTRIBUTES,
@@ -52,6 +52,7 @@ primitive(
     [lambda t, ans, a, tol=100: t],
     tie=Site(lambda ans, a, tol=100: np.iscomplexobj(a) and np.isrealobj(ans), kind=Tie.EQUAL),
     traits=Trait.DENSE | Trait.FIXED_JACOBIAN,
+    type=type_rules.complex_or_real,
 )
 elementwise(
     np.angle,

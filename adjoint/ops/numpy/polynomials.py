@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.errors import refuse
+from adjoint.ops import type_rules
 from adjoint.ops.expansions import SeriesRule
 from adjoint.ops.numpy import gaps
 from adjoint.ops.registry import composite, constant, primitive
@@ -167,5 +168,6 @@ primitive(
     [lambda t, ans, p: np.sum(times(t, root_slopes(ans, p)), 1)],
     tie=Site(lambda ans, p: gaps.repeated_roots(ans), kind=Tie.REPEATED),
     traits=Trait.FRESH | Trait.DENSE,
+    type=type_rules.roots,
     series=SeriesRule(taylor=lambda c, closes_gaps: (series.roots(c),)),
 )

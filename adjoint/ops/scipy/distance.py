@@ -69,5 +69,5 @@ primitive(
     [squareform_transpose],
     [lambda t, ans, X, force="no", checks=True: distance.squareform(t, force, False)],
     tie=None,
-    traits=Trait.FRESH | Trait.DENSE,
+    traits=Trait.STATIC | Trait.FRESH | Trait.DENSE,
 )

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from adjoint.errors import refuse
+from adjoint.ops import type_rules
 from adjoint.ops.expansions import SeriesRule
 from adjoint.ops.numpy import decompositions, norms, spectra
 from adjoint.ops.numpy.decompositions import flipped, hermitian
@@ -220,12 +221,13 @@ primitive(
     [lambda t, ans, a, *, check_finite=True: spectra.eig_jvp(t, ans, a)],
     marks_unused=True,
     tie=spectra.REPEATED_OR_DEFECTIVE,
-    traits=Trait.FRESH | Trait.DENSE,
+    traits=Trait.STATIC_SHAPE | Trait.FRESH | Trait.DENSE,
+    type=type_rules.real_or_complex,
     series=SeriesRule(taylor=eig_series),
 )
 
 
-@composite(linalg.eigvals)
+@composite(linalg.eigvals, type=type_rules.real_or_complex)
 def eigvals(a: Any, *, check_finite: Any = True) -> Any:
     return linalg.eig(a, check_finite=check_finite)[0]
 

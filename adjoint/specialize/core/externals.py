@@ -114,7 +114,13 @@ class Externals:
     generators: list[Source] | None = None
     """For an outlined loop that must be undone if it stops halfway: its random generators."""
 
+    computed: dict[Hashable, Value] = field(default_factory=dict)
+    """The results of look-ups, by function and operands."""
+    consulted: list[External] = field(default_factory=list)
+    """The operands of those."""
+
     def reset(self) -> None:
+        self.computed, self.consulted = {}, []
         for found in (self.prologue, self.leaves, self.roots, self.objects, self.changed):
             found.clear()
         self.guard, self.generators = Guard(), None

@@ -51,10 +51,10 @@ def is_checkpointed(loop: Stmt) -> bool:
 
 
 def has_iteration(s: Specialiser, k: int, count: Atom) -> Atom:
-    """`k < count`. The guard checks that if it can, so that the ranks are known after the loop too."""
+    """`k < count`. The guard checks that if it can, so that ranks and keys are known after the loop too."""
     if isinstance(count, Const):
         return Const(k < count.value)
-    if not s.peels or (integer := given_integer(s, count)) is None:
+    if (integer := given_integer(s, count)) is None:
         return s.emit(operator.lt, [Const(k), count], BOOL, generated=True)
     s.compiled_in[Apply(operator.lt, k, integer)] = holds = k < present_value(integer)
     return Const(holds)

@@ -6,12 +6,13 @@ import enum
 import operator
 import random
 import types
+from typing import NoReturn
 
 import numpy as np
 
 from adjoint.analysis.examples import GENERATORS
 from adjoint.frontend import records
-from adjoint.frontend.callees import ABSENT, class_attribute
+from adjoint.frontend.callees import ABSENT, class_attribute, python_method
 from adjoint.frontend.data_model import Access, Via, attribute_read, attribute_write
 from adjoint.ir.guards import Activity, Apply, Constant, Equal, Holds, Same, list_of
 from adjoint.ir.nodes import Const, Pack, Var, is_name
@@ -25,6 +26,7 @@ from adjoint.specialize.core.regions import emit_branch
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import (
     CONFLICT,
+    UNBOUND,
     Box,
     External,
     Maybe,
@@ -36,6 +38,7 @@ from adjoint.specialize.core.values import (
     set_name_hint,
     table,
 )
+from adjoint.specialize.data.look_ups import CACHED, has_readable
 from adjoint.specialize.data.operands import fail
 from adjoint.specialize.data.outside import set_slot
 from adjoint.specialize.data.queries import (
@@ -45,16 +48,24 @@ from adjoint.specialize.data.queries import (
     is_stand_in,
     members_of,
     number_type,
+    type_name,
 )
 
+FUNCTION_ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__")
+OBJECT_METHODS = (object.__init__, object.__getattribute__, object.__setattr__)
 FILLED = "a cached property of differentiated values was filled before the call"
 
 
-def get_attribute(s: Specialiser, x: Value, name: str) -> Value:
+def get_attribute(s: Specialiser, x: Value, name: str, plainly: bool = False) -> Value:
+    """`plainly` goes past the class's own `__getattribute__` and `__getattr__`."""
     # A Python number is given an array's attributes, except in a `try`, which may be testing for them.
     typ = number_type(s, x) if s.trials and not s.in_rule else None
     if typ is not None and not typ.array and not all(hasattr(cls, name) for cls in typ.scalars):
+        if typ.array is False and not any(hasattr(cls, name) for cls in typ.scalars) and class_of(s, x):
+            missing(s, x, name)
         s.give_up(f"the attribute {name!r} may be missing")
+    if name == "__class__" and not is_stand_in(x) and (cls := class_of(s, x)) and not overrides(cls, name):
+        return Const(cls)
     if isinstance(x, Const) and isinstance(x.value, (types.ModuleType, type, np.ufunc, np.dtype)):
         return static_attribute(s, x.value, name)
     if number_type(s, x) is not None:
@@ -64,6 +75,8 @@ def get_attribute(s: Specialiser, x: Value, name: str) -> Value:
             return s.call(Const(ATTRIBUTES[name]), [x], {})
         return Method(x, name) if name in METHODS else builtin_method(s, x, name)
     if isinstance(x, Super):
+        if isinstance(x.instance, Const) and x.after in getattr(x.instance.value, "__mro__", ()):
+            return bind_to_class(s, class_member(s, x.instance.value, name, x.after).value, x.instance)
         cls = class_of(s, x.instance)
         if cls is None or x.after not in cls.__mro__:
             s.give_up("`super` is used outside an ordinary method")
@@ -86,13 +99,28 @@ def get_attribute(s: Specialiser, x: Value, name: str) -> Value:
         is_standard = name in ("name", "value") and class_attribute(cls, name) is vars(enum.Enum)[name]
         if is_standard or (name in vars(x.value) and class_attribute(cls, name) is ABSENT):
             return s.externals.part(s.externals.root(x.value), name, True)
+    if isinstance(x, External) and has_readable(x, name):
+        is_method = callable(getattr(x.value, name))
+        return Method(x, name) if is_method else s.externals.part(x, name, True, by_value=True)
+    if isinstance(x, External) and cls is types.FunctionType and name in FUNCTION_ATTRIBUTES:
+        return s.externals.part(x, name, True)
     if cls in (list, dict, tuple, str, random.Random, *GENERATORS) or isinstance(x, Const):
         return builtin_method(s, x, name)
-    via, found, _ = access = attribute_read(cls, name)
+    via, found, _ = access = attribute_read(cls, name, plainly)
+    if via is Via.OVERRIDE and trees.is_record_class(cls) and not hasattr(cls, "__getattr__"):
+        return s.call(class_member(s, cls, "__getattribute__"), [x, Const(name)], {})
+    if name == "__dict__" and trees.is_record_class(cls) and isinstance(found, types.GetSetDescriptorType):
+        return s.call(Const(prelude.objects.Attributes), [x], {})
     if via is Via.OVERRIDE or not (
         trees.is_record_class(cls) or isinstance(x, (Pack, External)) or is_stand_in(x)
     ):
         s.give_up(f"the attribute {name!r} is known only at run time")
+    if (
+        not plainly
+        and hasattr(cls, "__getattr__")
+        and (via is Via.PROPERTY or python_method(type(found), "__get__"))
+    ):
+        return s.call(Const(prelude.objects.property_or_fallback), [x, Const(name)], {})
     is_method = via is Via.DESCRIPTOR and type(found) is types.FunctionType
     if isinstance(x, External) and is_method and rule_for(getattr(x.value, name)):
         return s.externals.part(x, name, True)
@@ -101,6 +129,12 @@ def get_attribute(s: Specialiser, x: Value, name: str) -> Value:
     if via is Via.CACHED_PROPERTY and isinstance(x, Box):
         set_attribute(s, x, name, value := s.call(Const(found.func), [x], {}), plainly=True)
         return value
+    if via is Via.FALLBACK and type(found) is types.FunctionType:
+        class_member(s, cls, name)
+        return s.call(class_member(s, cls, "__getattr__"), [x, Const(name)], {})
+    if via is Via.INSTANCE and trees.is_record_class(cls):
+        class_member(s, cls, name), class_member(s, cls, "__getattr__")
+        missing(s, x, name)
     if via in (Via.INSTANCE, Via.FALLBACK, Via.SLOT):
         s.give_up(f"the attribute {name!r} is missing")
     if via is Via.CLASS:
@@ -108,7 +142,22 @@ def get_attribute(s: Specialiser, x: Value, name: str) -> Value:
     return bind_descriptor(s, class_member(s, cls, name).value, x, cls)
 
 
+def overrides(cls: type, name: str) -> bool:
+    return (
+        class_attribute(cls, name) is not vars(object)[name] or attribute_read(cls, name).via is Via.OVERRIDE
+    )
+
+
+def missing(s: Specialiser, x: Value, name: str) -> NoReturn:
+    fail(
+        s, AttributeError, Const(f"{type_name(class_of(s, x) or object)!r} object has no attribute {name!r}")
+    )
+
+
 def builtin_method(s: Specialiser, x: Value, name: str) -> Method:
+    cls = class_of(s, x)
+    if cls and (number_type(s, x) or cls in (type(None), list, dict, tuple, str)) and not hasattr(cls, name):
+        missing(s, x, name)
     if not callable(getattr(class_of(s, x), name, None)):
         s.give_up(f"the attribute {name!r} is known only at run time")
     return Method(x, name)
@@ -134,7 +183,8 @@ def own_attribute(s: Specialiser, x: Value, name: str, access: Access) -> Value 
     if hook := specialiser_hook(defining_module(type(x.value)), "attribute"):
         hook(s, x, name)
     if name in x.slots:
-        return s.externals.part(x, name, True)
+        return None if x.slots[name].state is UNBOUND else s.externals.part(x, name, True)
+    x.is_measured = True  # even that an attribute is missing may change through another name
     by_value = defining_module(type(x.value)).startswith("numpy.")  # the settings of objects such as `np.r_`
     if access.via is Via.SLOT:
         return s.externals.part(x, name, True, by_value=by_value)
@@ -156,9 +206,21 @@ def bind_descriptor(s: Specialiser, found: object, x: Value, cls: type) -> Value
         return s.call(Const(found.fget), [x], {})
     if isinstance(found, (staticmethod, classmethod)):
         return Partial(Const(found.__func__), [Const(cls)] if isinstance(found, classmethod) else [], {})
-    if type(found) is types.FunctionType or found is object.__init__:
+    if type(found) is types.FunctionType or any(found is method for method in OBJECT_METHODS):
         return Partial(Const(found), [x], {})
+    if rule_for(found) is not None:
+        return Partial(Const(found), [x], {})
+    if type(found) is CACHED:
+        return Partial(s.externals.root(found), [x], {})
+    if trees.is_record_class(type(found)) and python_method(type(found), "__get__"):
+        return s.call(class_member(s, type(found), "__get__"), [s.externals.root(found), x, Const(cls)], {})
     s.give_up("an attribute is a descriptor")
+
+
+def bind_to_class(s: Specialiser, found: object, cls: Const) -> Value:
+    if isinstance(found, (staticmethod, classmethod)):
+        return Partial(Const(found.__func__), [cls] if isinstance(found, classmethod) else [], {})
+    return Const(found) if found is object.__new__ else s.give_up("an attribute is a descriptor")
 
 
 def static_attribute(s: Specialiser, owner: object, name: str) -> Value:
@@ -166,6 +228,8 @@ def static_attribute(s: Specialiser, owner: object, name: str) -> Value:
     module = defining_module(owner) if hasattr(owner, "__module__") else "numpy"  # a ufunc may have none
     module = owner.__name__ if isinstance(owner, types.ModuleType) else module
     value = getattr(owner, name, ABSENT)
+    if value is object.__new__ and isinstance(owner, type):
+        return class_member(s, owner, name)
     if module.partition(".")[0] in STABLE_LIBRARIES and value is not ABSENT:
         if callable(value) or isinstance(value, (types.ModuleType, float, int, str, type(None))):
             if s.guard_scope is not None and not s.in_rule and type(value) is not types.MethodType:
@@ -182,6 +246,9 @@ def _set_local_attribute(s: Specialiser, x: Value, name: str, value: Value, plai
         s.call(class_member(s, x.cls, "__setattr__"), [x, Const(name), value], {})
     elif via is Via.PROPERTY:
         s.call(Const(class_member(s, x.cls, name).value.fset), [x, value], {})
+    elif via is Via.DESCRIPTOR and python_method(type(found := class_attribute(x.cls, name)), "__set__"):
+        class_member(s, x.cls, name)
+        s.call(class_member(s, type(found), "__set__"), [s.externals.root(found), x, value], {})
     elif via is Via.DESCRIPTOR or (via is Via.INSTANCE and not x.cls.__dictoffset__):
         s.give_up("an attribute is a descriptor")
     else:

@@ -38,19 +38,23 @@ from adjoint.specialize.core.values import (
     Value,
     View,
     Visit,
+    is_none,
     is_pack,
     lift,
     list_of,
 )
 from adjoint.specialize.data.list_columns import item_at
-from adjoint.specialize.data.operands import as_atom, loop_arithmetic, static_key
+from adjoint.specialize.data.look_ups import look_up
+from adjoint.specialize.data.operands import as_atom, fail, loop_arithmetic, static_key
 from adjoint.specialize.data.queries import (
     class_of,
     entries_of,
     has_columns,
+    is_scalar,
     items_of,
     named_method,
     number_type,
+    type_name,
 )
 from adjoint.specialize.data.subscripts import get_item
 
@@ -94,6 +98,8 @@ def length_of(s: Specialiser, x: Value) -> Atom:
         return x.length
     if isinstance(x, Box) and has_columns(x):
         return length_of(s, Box(pack_items(read_state(s, x))[1], list))
+    if (found := look_up(s, len, [x], {})) is not None:
+        return as_atom(s, found)
     if (method := named_method(s, x, "__len__")) is not None:
         return as_atom(s, s.call(method, [], {}))
     if is_pack(x, range):
@@ -124,6 +130,7 @@ def iterator_of(s: Specialiser, x: Value) -> Indexed | Generator:
         )
     if isinstance(x, (Indexed, Generator)):
         return x
+    x = look_up(s, tuple, [x], {}) or x
     if class_of(s, x) is range and is_pack(x := opened(s, x), range):
         start, _, step = x.items
         return Indexed(
@@ -147,6 +154,8 @@ def iterator_of(s: Specialiser, x: Value) -> Indexed | Generator:
     if isinstance(x, Box) and x.cls is list:
         items, iterator = items_of(s, x), Indexed(length_of(s, x), lambda k: get_item(s, x, k))
         return unchanging(s, x, replace(iterator, unroll=None if items is None else len(items)))
+    if (cls := class_of(s, x)) and not isinstance(x, Box) and (is_none(x) or is_scalar(s, x)):
+        fail(s, TypeError, Const(f"{type_name(cls)!r} object is not iterable"))
     s.give_up("this iterates over something that is known only at run time")
 
 

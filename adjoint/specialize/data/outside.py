@@ -7,6 +7,8 @@ operation. An outlined loop instead returns its changes, so that they can be dif
 from __future__ import annotations
 
 import operator
+import types
+from collections.abc import Mapping, MappingView
 
 from adjoint.analysis.aliasing import Aliasing
 from adjoint.analysis.copies import copies_show
@@ -66,6 +68,8 @@ def check_changes(s: Specialiser, function: Function) -> None:
 def check_names(s: Specialiser) -> None:
     """A change is seen only through the name that made it, so its object must have no other."""
     for owner in s.changed:
+        if any(x is owner or may_show(x.value, owner.value) for x in s.externals.consulted):
+            s.give_up("a container is changed, and something is looked up in it or through it")
         if type(owner.value) is list and s.externals.has_listed_rows:
             s.give_up("a list is changed, and may also be in a list from outside")
         for other in s.externals.objects:
@@ -78,6 +82,15 @@ def check_names(s: Specialiser) -> None:
                 s.guard.require(Same(Apply(operator.is_, other.source, owner.source), is_same))
                 if is_same:
                     s.give_up("an object that is changed has two names")
+
+
+def may_show(container: object, changed: object) -> bool:
+    """Whether a view, or a mapping made of others, could show a change to that object."""
+    return (
+        isinstance(container, (Mapping, MappingView))
+        and not isinstance(container, dict)
+        and (isinstance(changed, (dict, types.ModuleType, type)) or type(container) is types.MappingProxyType)
+    )
 
 
 def hasattr_safely(x: object, name: str) -> bool:

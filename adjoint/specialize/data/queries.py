@@ -109,3 +109,12 @@ def class_member(s: Specialiser, cls: type, name: str, after: type | None = None
 
 def is_stand_in(x: Value) -> bool:
     return isinstance(x, Box) and x.cls is not None and issubclass(x.cls, prelude.stand_ins.StandIn)
+
+
+def is_scalar(s: Specialiser, x: Value) -> bool:
+    return (typ := number_type(s, x)) is not None and typ.array is False
+
+
+def type_name(cls: type) -> str:
+    """As Python's own messages give it."""
+    return f"numpy.{cls.__name__}" if defining_module(cls) == "numpy" else cls.__name__

@@ -8,6 +8,7 @@ import numpy as np
 
 from adjoint.analysis import inference
 from adjoint.analysis.inference import is_integer
+from adjoint.ir.guards import Apply, Constant, Same
 from adjoint.ir.nodes import Atom, Const, Pack, Var, is_static, pack, static_value
 from adjoint.ir.types import BOOL, INT, Number, Seq, Shape
 from adjoint.specialize import prelude
@@ -101,7 +102,11 @@ def _plain_item(s: Specialiser, x: Value, index: Value) -> Value:
         if example_of(s, index) is None and not s.unrollable:
             return call_prelude(s, prelude.list_methods.looked_up, x, index)
     if isinstance(x, External) and type(x.value) is dict and x.opened is None:
-        return s.externals.part(x, static_key(s, index), False)
+        if (key := static_key(s, index)) not in x.value:
+            x.is_measured = True
+            s.guard.require(Same(Apply(operator.contains, x.source, Constant(key)), False))
+            fail(s, KeyError, as_atom(s, lift(key)))
+        return s.externals.part(x, key, False)
     if isinstance(x, Var) and isinstance(x.type, Shape) and not isinstance(index, Pack):
         if isinstance(index, Const) and -len(x.type.dims or ()) <= index.value < len(x.type.dims or ()):
             return s.length(x, index.value)
@@ -124,8 +129,10 @@ def _plain_item(s: Specialiser, x: Value, index: Value) -> Value:
     if items is not None and is_static(index):
         try:
             picked = items[static_value(index)]
-        except (IndexError, TypeError):
-            s.give_up("an index is out of range")
+        except IndexError:
+            fail(s, IndexError, Const(f"{'list' if cls is list else 'tuple'} index out of range"))
+        except TypeError:
+            s.give_up("an index is no integer")
         if isinstance(index, Const):
             return picked
         return list_of(picked) if cls is list else Pack(tuple, picked)

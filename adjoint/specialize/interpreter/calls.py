@@ -39,6 +39,7 @@ from adjoint.specialize.core.values import (
     View,
     table,
 )
+from adjoint.specialize.data import look_ups
 from adjoint.specialize.data.operands import are_fixed, as_atom, as_numeric, call_prelude, fold_constants
 from adjoint.specialize.data.queries import (
     STABLE_LIBRARIES,
@@ -54,6 +55,7 @@ from adjoint.specialize.interpreter.effects import (
     call_sink,
     draw_random,
     format_text,
+    make_exception,
     progress_bar,
 )
 from adjoint.specialize.interpreter.inlining import closure_of, inline_closure
@@ -105,6 +107,8 @@ def call_plainly(s: Specialiser, function: Value, args: list[Value], kwargs: dic
         if type(value) is functools.partial:
             keywords = entries_of(s, part("keywords")) or {}
             return s.call(part("func"), [*(items_of(s, part("args")) or ()), *args], keywords | kwargs)
+        if type(value) is look_ups.CACHED:
+            return look_ups.call_cached(s, function, args, kwargs)
         if isinstance(value, Custom):
             return HANDLERS[id(Custom)](s, function, args, kwargs)
         if type(value) is OutlinedLoop:
@@ -138,17 +142,31 @@ def call_library(s: Specialiser, f: Callee, args: list[Value], kwargs: dict[str,
         and (hook := specialiser_hook(defining_module(f), "method"))
     ):
         return hook(s, f.__name__, *args)
+    if (hook := specialiser_hook(defining_module(f), "function")) and (result := hook(s, f, args, kwargs)):
+        return result
     if defining_module(f).startswith(PURE_MODULES) and "out" not in kwargs and "roots" not in f.__name__[1:]:
         if are_fixed(s, [*args, *kwargs.values()]) and not options.may_overwrite(f, kwargs):
             if (result := emit_call(s, f, args, kwargs)) is not None:
                 return result
     if (adapted := catalogue.adapted_in(f)) is not None:
         s.give_up(f"`{f.__qualname__}` of {adapted} is followed only at run time")
+    found: list[Value] = []
+    if is_one_liner(f) and s.attempt(
+        lambda: found.append(inline_closure(s, closure_of(s, Const(f)), args, kwargs))
+    ):
+        return found[0]
     s.give_up(f"`{f.__name__}` is library code with no rule")
+
+
+def is_one_liner(f: Callee) -> bool:
+    """Such as `issparse` and `typing.cast`. Longer library code is mostly checks, which are slow to compile."""
+    return len({line for _, _, line in f.__code__.co_lines()} - {None, f.__code__.co_firstlineno}) <= 1
 
 
 def call_known(s: Specialiser, f: Callee, args: list[Value], kwargs: dict[str, Value]) -> Value:
     """`f` is the callable itself, not a value that stands for it."""
+    if (found := look_ups.look_up(s, f, args, kwargs)) is not None:
+        return found
     if (handler := HANDLERS.get(id(f))) is not None:
         return run_handler(s, handler, f, args, kwargs)
     if (rule := rule_for(f)) is not None and not (is_random(f) and are_fixed(s, [*args, *kwargs.values()])):
@@ -200,6 +218,8 @@ def call_method(
     cls = class_of(s, owner)
     if number_type(s, owner) is not None and name in METHODS:
         return call_known(s, METHODS[name], [owner, *args], kwargs)
+    if isinstance(owner, External) and look_ups.has_readable(owner, name):
+        return look_ups.call_reading_method(s, owner, name, args, kwargs)
     if (handler := HANDLERS.get((tuple if isinstance(owner, Pack) else cls, name))) is not None:
         return run_handler(s, handler, name, [owner, *args], kwargs)
     if cls is str and hasattr(str, name):
@@ -210,8 +230,12 @@ def call_method(
         source = owner.var() if isinstance(owner, External) else as_atom(s, owner)
         return draw_random(s, bound_method(s, source, name), getattr(cls, name), [source], args, kwargs)
     if isinstance(owner, Const) and hasattr(owner.value, name):
+        if look_ups.is_pure_function(getattr(cls, name, None)):
+            return call_known(s, getattr(cls, name), [owner, *args], kwargs)
         if effects.is_sink(getattr(owner.value, name)):
             return call_sink(s, ops.call, [bound_method(s, owner, name), *args], kwargs)
+    if cls in (int, float, bytes) and all(map(is_static, [owner, *args])) and not kwargs:
+        return fold_constants(s, getattr(cls, name), [owner, *args], {})
     s.give_up(f"the method `{name}` has no rule")
 
 
@@ -269,8 +293,16 @@ def construct_instance(s: Specialiser, cls: type, args: list[Value], kwargs: dic
             s.give_up(str(error))
         given = {id(x) for x in (*args, *kwargs.values())}
         return Pack(cls, tuple(x if id(x) in given else constant_default(s, x) for x in fields))
+    if creation is Creation.EXCEPTION and not s.trials:
+        return make_exception(s, cls, args, kwargs)
     if cls is types.SimpleNamespace and not args:
         return Box(table(kwargs), cls)
+    if creation is Creation.NEW and trees.is_record_class(cls):
+        instance = s.call(Const(class_member(s, cls, "__new__").value.__func__), [Const(cls), *args], kwargs)
+        made = class_of(s, instance) or s.give_up("a type is known only at run time")
+        if issubclass(made, cls) and class_member(s, made, "__init__").value is not object.__init__:
+            s.call(class_member(s, made, "__init__"), [instance, *args], kwargs)
+        return instance
     if not issubclass(cls, prelude.stand_ins.StandIn) and (
         not trees.is_record_class(cls) or creation is not Creation.OBJECT
     ):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import operator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -31,12 +32,24 @@ NOT_FROM_A_WRITE = (ZeroDivisionError, np.linalg.LinAlgError, KeyError)
 
 def is_repeatable(op: Op) -> bool:
     """Whether running it twice does no harm, provided that what it writes to is its own."""
-    is_exception = isinstance(op.fn, type) and issubclass(op.fn, BaseException)
-    return op.effect is not Effect.OPAQUE or op.fn in REPEATABLE or is_exception
+    return op.effect is not Effect.OPAQUE or op.fn in REPEATABLE or makes_exception(op)
+
+
+def makes_exception(op: Op) -> bool:
+    return isinstance(op.fn, type) and issubclass(op.fn, BaseException)
 
 
 def operations(stmts: list[Stmt]) -> list[Op]:
     return [op for op in walk(Block(stmts)) if isinstance(op, Op)]
+
+
+@contextlib.contextmanager
+def trying(s: Specialiser) -> Iterator[None]:
+    s.trials += 1
+    try:
+        yield
+    finally:
+        s.trials -= 1
 
 
 def run_try(s: Specialiser, frame: Frame, stmt: Try) -> None:
@@ -77,7 +90,7 @@ def run_handlers(s: Specialiser, frame: Frame, stmt: Try) -> None:
     if (certain := certain_error(trial)) is not None:
         for handler, caught in zip(stmt.handlers, classes):
             if issubclass(certain, caught):
-                with contextlib.suppress(Unreachable):
+                with contextlib.suppress(Unreachable), trying(s):
                     s.statements(frame, stmt.body)
                 s.stmts.pop()
                 error = operations(s.stmts[-1:])[0]
@@ -127,22 +140,18 @@ def try_out(
     if any(issubclass(cls, Warning) for cls in flat):  # a derivative may silence it
         s.give_up("a warning is caught")
     harmless = (ops.append, *(WRITES if all(cls in NOT_FROM_A_WRITE for cls in flat) else ()))
-    s.trials += 1
-    try:
-        with s.region() as trial:
-            for stmt in body.stmts:
-                start, ends = len(s.stmts), False
-                try:
-                    s.statements(frame, Block([stmt]))
-                except Unreachable:
-                    ends = True
-                if any(getattr(new, "fn", None) not in harmless for new in s.stmts[start:]):
-                    count = len(s.stmts)
-                    changed = s.changed_since(began)
-                if ends:
-                    break
-    finally:
-        s.trials -= 1
+    with trying(s), s.region() as trial:
+        for stmt in body.stmts:
+            start, ends = len(s.stmts), False
+            try:
+                s.statements(frame, Block([stmt]))
+            except Unreachable:
+                ends = True
+            if any(getattr(new, "fn", None) not in harmless for new in s.stmts[start:]):
+                count = len(s.stmts)
+                changed = s.changed_since(began)
+            if ends:
+                break
     s.undo(began)
     if any(isinstance(box, Array) or box.cls is list or box.is_outside for box in changed):
         s.give_up("an exception may be caught after a write")
@@ -169,5 +178,9 @@ def writes_through_a_view(trial: list[Stmt]) -> bool:
 
 def certain_error(trial: list[Stmt]) -> type | None:
     """The class of the exception, if the trial does nothing but raise one."""
-    functions = [getattr(stmt, "fn", None) for stmt in trial]
-    return functions[0] if functions[1:] == [ops.raise_] and isinstance(functions[0], type) else None
+    if (steps := operations(trial)) != trial:
+        return None
+    *made, last = steps
+    if last.fn is not ops.raise_ or not made or made[-1].results != last.args[:1]:
+        return None
+    return made[-1].fn if all(map(makes_exception, made)) else None

@@ -9,7 +9,7 @@ from typing import Any
 from adjoint.analysis import examples
 from adjoint.frontend.callees import python_method
 from adjoint.ir import ops
-from adjoint.ir.nodes import NONE, Atom, Const, Effect, Var, is_static, static_value
+from adjoint.ir.nodes import NONE, Atom, Const, Effect, Var, is_static, static_value, variables
 from adjoint.ir.types import FLOAT, Number, Other, Type
 from adjoint.ops import effects
 from adjoint.specialize import prelude
@@ -48,6 +48,8 @@ def format_text(s: Specialiser, f: Callee, args: list[Value], kwargs: dict[str, 
 
 def call_sink(s: Specialiser, f: object, args: list[Value], kwargs: dict[str, Value]) -> Value:
     """A call that only shows its arguments, or reads a clock."""
+    if isinstance(f, type) and issubclass(f, BaseException):
+        return make_exception(s, f, args, kwargs)
     name = getattr(f, "__name__", "")
     result_types: list[Type] = (
         [FLOAT] if name in effects.CLOCKS else [Other(f)] if isinstance(f, type) else []
@@ -65,6 +67,18 @@ def call_sink(s: Specialiser, f: object, args: list[Value], kwargs: dict[str, Va
     keywords = {key: as_shown(s, x) for key, x in kwargs.items()}
     results = s.emit_several(f, [as_shown(s, x) for x in args], keywords, result_types, Effect.OPAQUE)
     return results[0] if results else NONE
+
+
+def make_exception(s: Specialiser, cls: type, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    """Its class's own code runs as it is, since compiled code never looks inside an exception."""
+    atoms, keywords = [as_shown(s, x) for x in args], {key: as_shown(s, x) for key, x in kwargs.items()}
+    if s.guard_scope is not None and s.guard_scope.is_active is not None and not s.in_rule:
+        if any(
+            var.type.maybe_active and var.type != Other(str, True)
+            for var in variables([*atoms, *keywords.values()])
+        ):
+            s.give_up("an exception carries a differentiated value, which a caller may catch and use")
+    return s.emit_several(cls, atoms, keywords, [Other(cls)], Effect.OPAQUE)[0]
 
 
 def progress_bar(s: Specialiser, cls: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:

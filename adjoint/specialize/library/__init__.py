@@ -12,5 +12,6 @@ from adjoint.specialize.library import (  # noqa: F401
     draws,
     iterators,
     jitted,
+    objects,
     operators,
 )

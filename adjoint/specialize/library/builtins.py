@@ -8,15 +8,18 @@ import numbers
 import sys
 import types
 import warnings
+from typing import Any
 
 import numpy as np
 
 from adjoint import errors
 from adjoint.frontend.scopes import VARARGS
+from adjoint.ir.guards import Same
 from adjoint.ir.nodes import FALSE, NONE, Const, Effect, Pack, pack_items
 from adjoint.ir.types import BOOL, Other
 from adjoint.ops.registry import is_literal, is_negative, rule_for
 from adjoint.runtime import language
+from adjoint.runtime.modules import defining_module
 from adjoint.specialize import prelude
 from adjoint.specialize.core.regions import choose
 from adjoint.specialize.core.state import Specialiser
@@ -38,7 +41,7 @@ from adjoint.specialize.core.values import (
 from adjoint.specialize.data.attributes import get_attribute
 from adjoint.specialize.data.iteration import counted_items, listed, truth_of
 from adjoint.specialize.data.operands import as_atom, as_tuple, call_prelude, fold_constants, static_key
-from adjoint.specialize.data.queries import class_of, entries_of, is_stand_in, number_type
+from adjoint.specialize.data.queries import class_of, entries_of, is_stand_in, items_of, number_type
 from adjoint.specialize.data.subscripts import get_item
 from adjoint.specialize.interpreter.calls import construct_instance, handles
 
@@ -51,7 +54,11 @@ def call_spread(s: Specialiser, f: object, function: Value, args: Value, *keywor
         if issubclass(args.state.items[0].value.cls, tuple):
             return columns_of(s, args)
     items = counted_items(s, args)
-    mappings = [found for x in keywords if (found := entries_of(s, x)) is not None]
+    dicts = [
+        s.call(Const(dict), [x], {}) if hasattr(class_of(s, x), "keys") and class_of(s, x) is not dict else x
+        for x in keywords
+    ]
+    mappings = [found for x in dicts if (found := entries_of(s, x)) is not None]
     if items is None and not keywords and (count := arity(function)) is not None:
         call_prelude(s, prelude.list_methods.check_arity, args, Const(count))
         items = tuple(get_item(s, args, Const(k)) for k in range(count))
@@ -138,14 +145,26 @@ def import_name(s: Specialiser, f: object, module: Const, package: Const, name: 
 # Types
 
 
+def as_classes(s: Specialiser, x: Value) -> Any:
+    """What `isinstance` takes: a class, an alias or a union of `typing`, or a tuple of those."""
+    if (items := items_of(s, x)) is not None:
+        return tuple(as_classes(s, item) for item in items)
+    if isinstance(x, External) and defining_module(type(x.value)) in ("typing", "types"):
+        s.guard.require(Same(x.source, x.value))
+        return x.value
+    return static_key(s, x)
+
+
 @handles(isinstance)
 def is_instance(s: Specialiser, f: object, x: Value, classes: Value) -> Value:
-    wanted = static_key(s, classes)
+    wanted = as_classes(s, classes)
     if class_of(s, x) is prelude.stand_ins.Tuple:
         return Const(issubclass(tuple, wanted))
     if is_stand_in(x):
         s.give_up("the type of a container of the standard library is asked for")
-    if isinstance(x, (Closure, Partial, Indexed, Generator)):
+    if isinstance(x, Closure):
+        return Const(issubclass(types.FunctionType, wanted))
+    if isinstance(x, (Partial, Indexed, Generator)):
         plain = (np.ndarray, np.generic, numbers.Number, tuple, list, dict, str, type)
         if all(isinstance(c, type) and issubclass(c, plain) for c in np.ravel(np.array(wanted, object))):
             return FALSE

@@ -11,7 +11,7 @@ from adjoint.runtime import language, trees
 from adjoint.specialize import prelude
 from adjoint.specialize.core.opening import opened_box, read_state
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Box, Callee, Indexed, Value, is_pack, lift, table
+from adjoint.specialize.core.values import Box, Callee, External, Indexed, Value, is_pack, lift, table
 from adjoint.specialize.data.assignment import set_item
 from adjoint.specialize.data.iteration import counted_items, listed, unchanging, unpack_items
 from adjoint.specialize.data.lists import replace_items
@@ -159,6 +159,8 @@ def by_definition(s: Specialiser, name: str, x: Value, *args: Value) -> Value:
 
 @handles(vars)
 def attributes(s: Specialiser, f: object, x: Value) -> Value:
+    if isinstance(x, External):
+        return s.call(Const(getattr), [x, Const("__dict__")], {})
     if not (isinstance(x, Box) and trees.is_record_class(x.cls or int) and not hasattr(x.cls, "__slots__")):
         s.give_up("`vars` is given something other than a local object")
     x.frozen = True  # the dict would show any change

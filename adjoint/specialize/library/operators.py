@@ -5,25 +5,36 @@ from __future__ import annotations
 import enum
 import operator
 import types
+from typing import TypeGuard
 
 import numpy as np
 
 from adjoint.analysis.inference import COMPARISONS
-from adjoint.frontend.callees import ABSENT, class_attribute
-from adjoint.frontend.data_model import is_taken_as_array, operator_methods
+from adjoint.frontend.callees import ABSENT, class_attribute, python_method
+from adjoint.frontend.data_model import Via, attribute_read, is_taken_as_array, operator_methods
 from adjoint.ir.guards import Apply, Constant, Same
 from adjoint.ir.nodes import NONE, Atom, Const, Pack, Var, is_static
 from adjoint.ir.ops import IN_PLACE
 from adjoint.ir.types import BOOL, PYTHON_NUMBERS, Number, Other, Shape
 from adjoint.ops.hooks import specialiser_hook
 from adjoint.ops.registry import rule_for
-from adjoint.runtime import language, products
+from adjoint.runtime import language, products, trees
 from adjoint.runtime.modules import defining_module
 from adjoint.specialize import prelude
 from adjoint.specialize.core.known_values import example_of, specialize_on_value
 from adjoint.specialize.core.opening import LONGEST_UNROLLED
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Array, Box, Callee, External, Indexed, Value, View, list_of
+from adjoint.specialize.core.values import (
+    Array,
+    Box,
+    Callee,
+    Closure,
+    External,
+    Indexed,
+    Value,
+    View,
+    list_of,
+)
 from adjoint.specialize.data.array_writes import update_array
 from adjoint.specialize.data.assignment import set_item
 from adjoint.specialize.data.attributes import get_attribute, set_attribute
@@ -51,6 +62,18 @@ from adjoint.specialize.interpreter.calls import by_rule, call_known, call_metho
 from adjoint.specialize.interpreter.effects import format_text
 
 
+def is_plain_int_enum(x: Value) -> TypeGuard[Const]:
+    """Whether it is a member of an `IntEnum` that has no operators of its own."""
+    if not (isinstance(x, Const) and isinstance(x.value, enum.IntEnum)):
+        return False
+    own = (
+        item for cls in type(x.value).__mro__ if defining_module(cls) != "enum" for item in vars(cls).items()
+    )
+    return not any(
+        hasattr(int, name) and name != "__new__" and type(f) is types.FunctionType for name, f in own
+    )
+
+
 def numeric(s: Specialiser, f: Callee, *args: Value, **kwargs: Value) -> Value:
     rule = rule_for(f)
     assert rule is not None
@@ -59,6 +82,8 @@ def numeric(s: Specialiser, f: Callee, *args: Value, **kwargs: Value) -> Value:
 
 @handles(*IN_PLACE.values(), *COMPARISONS)
 def binary(s: Specialiser, op: Callee, a: Value, b: Value) -> Value:
+    if number_type(s, a) or number_type(s, b):
+        a, b = (Const(int(x.value)) if is_plain_int_enum(x) else x for x in (a, b))
     first, second = number_type(s, a), number_type(s, b)
     if first and second:
         if op is operator.pow and not s.generated and may_turn_complex(a, first, second):
@@ -91,7 +116,7 @@ def binary(s: Specialiser, op: Callee, a: Value, b: Value) -> Value:
         if isinstance(result, Const) and result.value is NotImplemented:
             s.give_up("an operator defers")
         return result
-    if (first and first.array) or (second and second.array):
+    if (first and first.array) or (second and second.array) or meets_sequence(s, op, a, b):
         return numeric(s, op, s.wrap(as_numeric(s, a)), s.wrap(as_numeric(s, b)))
     if class_of(s, a) is str and op in (operator.mod, operator.add, operator.mul):
         return format_text(s, op, [a, b], {})
@@ -115,6 +140,14 @@ def binary(s: Specialiser, op: Callee, a: Value, b: Value) -> Value:
         if all(holds_only_scalars(atom) for atom in (x, y)):
             return s.emit(op, [x, y], BOOL)
     return sequences(s, op, a, b)
+
+
+def meets_sequence(s: Specialiser, op: Callee, a: Value, b: Value) -> bool:
+    """Whether one of NumPy's scalars makes an array of a list or a tuple. With `*`, it would repeat that."""
+    typ, other = (number_type(s, a), b) if number_type(s, a) else (number_type(s, b), a)
+    if typ is None or typ.scalars & PYTHON_NUMBERS or op in (operator.mul, operator.matmul):
+        return False
+    return class_of(s, other) in (list, tuple)
 
 
 def may_turn_complex(base: Value, first: Number, second: Number) -> bool:
@@ -230,11 +263,14 @@ def is_in(s: Specialiser, f: Callee, item: Value, container: Value) -> Value:
     if isinstance(container, Indexed) or has_columns(container):
         return call_prelude(s, prelude.list_methods.contains, container, item)
     if isinstance(container, External) and type(container.value) is dict and container.opened is None:
-        key = static_key(s, item)
+        key, container.is_measured = static_key(s, item), True
         s.guard.require(
             Same(Apply(operator.contains, container.source, Constant(key)), key in container.value)
         )
         return Const(key in container.value)
+    if isinstance(container, External) and type(container.value) in (set, frozenset):
+        if isinstance(item, Var) and not item.type.maybe_active:
+            return s.emit(f, [item, container.var()], BOOL)
     if (found := entries_of(s, container)) is not None:
         return Const(static_key(s, item) in found)
     atoms = [as_atom(s, item), as_atom(s, container)]
@@ -260,13 +296,30 @@ def call_setitem(s: Specialiser, f: object, x: Value, index: Value, value: Value
 
 @handles(getattr)
 def call_getattr(s: Specialiser, f: object, x: Value, name: Value, default: Value | None = None) -> Value:
-    if default is not None and not has_attribute(s, hasattr, x, name).value:
+    if default is not None and runs_code(s, x, name):
+        return call_prelude(s, prelude.objects.attribute_or, x, name, default)
+    if default is not None and not static_key(s, has_attribute(s, hasattr, x, name)):
         return default
     return get_attribute(s, x, static_key(s, name))
 
 
+def runs_code(s: Specialiser, x: Value, name: Value) -> bool:
+    """Whether only the user's own code can tell if the attribute exists."""
+    cls = class_of(s, x)
+    if cls is None or not trees.is_record_class(cls):
+        return False
+    via, found, _ = attribute_read(cls, static_key(s, name))
+    return (
+        via in (Via.OVERRIDE, Via.FALLBACK, Via.PROPERTY) or python_method(type(found), "__get__") is not None
+    )
+
+
 @handles(hasattr)
-def has_attribute(s: Specialiser, f: object, x: Value, name: Value) -> Const:
+def has_attribute(s: Specialiser, f: object, x: Value, name: Value) -> Value:
+    if runs_code(s, x, name):
+        return call_prelude(s, prelude.objects.has_attribute, x, name)
+    if isinstance(x, Closure):
+        return Const(hasattr(has_attribute, static_key(s, name)))
     cls, key = class_of(s, x), static_key(s, name)
     if cls is None or hasattr(cls, "__getattr__") or isinstance(class_attribute(cls, key), property):
         s.give_up("an attribute may be missing")

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import bisect
 import collections
+import functools
 import heapq
 import itertools
 import operator
@@ -15,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.specialize.prelude import iterators, list_methods, stand_ins
+from adjoint.specialize.prelude import iterators, list_methods, objects, stand_ins
 
 POOLING = (
     itertools.permutations,
@@ -34,6 +35,7 @@ DEFINITIONS: dict[Any, Any] = {
     collections.deque: stand_ins.Deque,
     dict.fromkeys: list_methods.from_keys,
     filter: iterators.filtered,
+    functools.wraps: objects.wraps,
     heapq.nlargest: iterators.largest,
     heapq.nsmallest: iterators.smallest,
     itertools.accumulate: iterators.accumulate,

@@ -1,0 +1,106 @@
+"""Parts of Python's data model, and objects that are only passed around."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from adjoint.ops.registry import decline
+from adjoint.specialize.prelude.stand_ins import StandIn
+
+
+def attribute_or(x: Any, name: str, default: Any) -> Any:
+    try:
+        return getattr(x, name)
+    except AttributeError:
+        return default
+
+
+def has_attribute(x: Any, name: str) -> bool:
+    try:
+        getattr(x, name)
+    except AttributeError:
+        return False
+    return True
+
+
+def property_or_fallback(x: Any, name: str) -> Any:
+    try:
+        return object.__getattribute__(x, name)
+    except AttributeError:
+        return type(x).__getattr__(x, name)
+
+
+def wraps(wrapped: Any, /) -> Any:
+    """Only the wrapper's own attributes change, and those of a partial cannot be read."""
+    return lambda wrapper: functools.partial(wrapper)
+
+
+def own_names(x: Any) -> Any:
+    """The keys of `x.__dict__`. The specialiser has a handler for it."""
+
+
+def is_stored_plainly(x: Any, name: str) -> Any:
+    """Whether no descriptor stands between an attribute and `x.__dict__`. Likewise."""
+
+
+class Attributes(StandIn):
+    """An object's `__dict__`."""
+
+    def __init__(self, owner: Any) -> None:
+        self.owner = owner
+
+    def keys(self) -> Any:
+        return own_names(self.owner)
+
+    def values(self) -> Any:
+        return tuple([self[name] for name in self.keys()])
+
+    def items(self) -> Any:
+        return tuple([(name, self[name]) for name in self.keys()])
+
+    def copy(self) -> Any:
+        return dict(self.items())
+
+    def get(self, name: str, default: Any = None, /) -> Any:
+        return self[name] if name in self else default
+
+    def update(self, other: Any = (), /, **more: Any) -> None:
+        for name, value in dict(other, **more).items():
+            self[name] = value
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
+
+    def __len__(self) -> int:
+        return len(self.keys())
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.keys()
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self:
+            raise KeyError(name)
+        if not is_stored_plainly(self.owner, name):
+            decline("an attribute is a descriptor")
+        return object.__getattribute__(self.owner, name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if not is_stored_plainly(self.owner, name):
+            decline("an attribute is a descriptor")
+        object.__setattr__(self.owner, name, value)
+
+
+class Placeholder(StandIn):
+    """An array of None, which stands where a value will go. It may be moved, copied and replaced, but not read."""
+
+    @property
+    def T(self) -> Placeholder:
+        return self
+
+    def copy(self) -> Placeholder:
+        return self
+
+    def __bool__(self) -> bool:
+        return decline("an array of None is read")
