@@ -46,6 +46,8 @@ def stored_in_list(op: Op) -> list[Var]:
     """The arrays that an operation puts into a list, where they can no longer be followed."""
     if not op.results or not isinstance(op.results[0].type, Seq):
         return []
+    if (item := op.results[0].type.item) is not None and item.array is False:
+        return []
     if op.fn is list:  # it copies a list and a vector's numbers, but the rows of any other array are views
         return [v for v in variables(op.args) if isinstance(v.type, Number) and v.type.rank != 1]
     return [v for v in variables(op.args[op.effect is Effect.WRITE :]) if has_memory(v)]

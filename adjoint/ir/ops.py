@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from adjoint.runtime import keys
+
 
 @dataclass(frozen=True, eq=False)
 class Intrinsic:
@@ -105,6 +107,8 @@ WITHOUT_EFFECT = (
     enter,
     leave,
     raise_,
+    keys.new_slots,
+    keys.claim,
     *CHECKPOINTS,
 )
 """These stay where they are, but running them twice does no harm."""

@@ -158,6 +158,10 @@ def from_rows(starts: list[int], stops: list[int], items: list[Any]) -> list[lis
     return [rows[span] if rows[span] else [] for span in zip(starts, stops)]
 
 
+def from_kinds(positions: list[int], tags: list[int], sources: dict[int, Any]) -> list[Any]:
+    return [sources[tag][position] for position, tag in zip(positions, tags)]
+
+
 def sorted_order(keys: list[Any], reverse: bool) -> list[int]:
     """The positions of the keys, in the order in which `sorted` would put them."""
     return sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)

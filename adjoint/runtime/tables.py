@@ -1,4 +1,4 @@
-"""Takes lists of tuples, and lists of lists, apart into lists of numbers."""
+"""Takes lists of tuples, of dicts and of lists apart into lists of numbers."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ def form_of(items: list[Any], depth: int = 0) -> Any:
     """What the items have in common, or None.
 
     It is `(list, form)`; `(a tuple class, a form per field)`; or `(None, (types, rank))` for numbers.
+    It is `(str, None)` for texts, and `(dict, (keys, a form per key))` for dicts with the same keys.
     """
     classes = frozenset(map(type, items))
     if not items or depth > DEEPEST:
@@ -26,6 +27,14 @@ def form_of(items: list[Any], depth: int = 0) -> Any:
     if cls is np.ndarray:
         (dtype, rank), *others = {(item.dtype, item.ndim) for item in items}
         return None if others or dtype.kind not in "biufc" else (None, (frozenset({dtype.type}), rank))
+    if cls is str:
+        return str, None
+    if cls is dict:
+        names, *others = set(map(tuple, items))
+        if others or not names or not all(type(name) is str for name in names):
+            return None
+        fields = tuple(form_of(column(items, name), depth + 1) for name in names)
+        return None if None in fields else (dict, (names, fields))
     if cls is list:
         return (inner := form_of(joined(items), depth + 1)) and (list, inner)
     if not (cls is tuple or hasattr(cls, "_fields")) or len(set(map(len, items))) > 1:
@@ -34,8 +43,16 @@ def form_of(items: list[Any], depth: int = 0) -> Any:
     return (cls, fields) if fields and None not in fields else None
 
 
-def column(items: list[Any], k: int) -> list[Any]:
+def column(items: list[Any], k: int | str) -> list[Any]:
     return [item[k] for item in items]
+
+
+def repeated(tag: int, items: list[Any]) -> list[int]:
+    return [tag] * len(items)
+
+
+def values(mapping: dict[Any, Any]) -> list[Any]:
+    return list(mapping.values())
 
 
 def joined(rows: list[Any]) -> list[Any]:
@@ -45,3 +62,11 @@ def joined(rows: list[Any]) -> list[Any]:
 def bounds(rows: list[Any], end: int) -> list[int]:
     """Where in `joined` each row starts, or, for an `end` of 1, stops."""
     return list(itertools.accumulate(map(len, rows), initial=0))[end : len(rows) + end]
+
+
+def without(handles: list[int], k: int) -> list[int]:
+    return handles[:k] + handles[k + 1 :]
+
+
+def last_moved(handles: list[int], k: int) -> list[int]:
+    return handles[:k] + handles[-1:] + handles[k:-1]

@@ -6,6 +6,7 @@ Imports run down this list:
 
 - `entry`, `formulas`: the two ways in, for the whole of one call and for a rule's formula
 - `guessing/`: stands in for arguments of which no example is given
+- `attempts`: starts again, when a container turns out to need another form
 - `evaluator`: ties the state to the functions through which it recurses
 - `loop_entry`: one outlined loop of general code
 - `derivatives/`: `grad` and the other operators, `vmap` and users' rules, where the function calls them

@@ -9,13 +9,13 @@ import numpy as np
 
 from adjoint.analysis.aliasing import Aliasing, has_memory
 from adjoint.analysis.derivative_types import seed_type
-from adjoint.errors import NotStatic
 from adjoint.frontend.callees import Request
 from adjoint.ir import ops
 from adjoint.ir.guards import Argument, Equal, IsWritable, SharesMemory
 from adjoint.ir.nodes import NONE, Atom, Block, Effect, Function, Op, Pack, Remark, Var, pack, uses, variables
 from adjoint.ir.types import INT, Type, is_inexact, with_sizes
 from adjoint.specialize import library, loop_entry  # noqa: F401 (library registers handlers)
+from adjoint.specialize.attempts import first_success
 from adjoint.specialize.core.externals import Externals, Leaf
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Array, Unreachable, Value
@@ -34,7 +34,6 @@ from adjoint.specialize.derivatives.begin_end import (
     scalar_result,
 )
 from adjoint.specialize.derivatives.static_trees import atoms_in, filled, paths_of, spread
-from adjoint.specialize.evaluator import Evaluator
 
 Path = tuple[Any, ...]
 
@@ -73,15 +72,7 @@ class Program:
 
 def specialise(call: Call, externals: Externals, name: str, assumes_types: bool, peels: bool) -> Program:
     """Raises `NotStatic` if it gives up. `externals` gains the guard either way."""
-    s = Evaluator(externals, peels)
-    try:
-        program = _specialise(s, call, name, assumes_types)
-    except NotStatic:
-        if not s.could_unroll or s.budget.is_overrun:
-            raise
-        externals.reset()
-        s = Evaluator(externals, peels, prefers_unrolling=True)
-        program = _specialise(s, call, name, assumes_types)
+    s, program = first_success(externals, peels, lambda s: _specialise(s, call, name, assumes_types))
     for term, value in s.compiled_in.items():
         s.guard.require(Equal(term, value))
     return program

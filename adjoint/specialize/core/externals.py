@@ -103,8 +103,8 @@ class Externals:
     objects: list[External] = field(default_factory=list)
     has_listed_arrays: bool = False
     """Whether arrays are read whose memory the guard does not compare with that of the others."""
-    has_listed_rows: bool = False
-    """Likewise, whether lists are read that it does not compare with the others."""
+    listed: set[type] = field(default_factory=set)
+    """Likewise, the classes of the containers that are read, and that it does not compare with the others."""
     defers: bool = False
     """Whether changes to objects are returned, rather than made. It is so for an outlined loop."""
     is_standalone: bool = False

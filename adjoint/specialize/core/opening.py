@@ -55,7 +55,7 @@ def read_state(s: Specialiser, box: Box) -> Value:
 def _open(s: Specialiser, x: External, cls: type) -> Box | Pack:
     externals = s.externals
     if len(x.value) > LONGEST_UNROLLED and not x.is_differentiated:
-        return as_columns(externals, x) or s.give_up(
+        return as_columns(s, x) or s.give_up(
             f"a long {cls.__name__} from outside holds more than plain numbers"
         )
     if cls is dict:

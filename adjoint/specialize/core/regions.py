@@ -27,8 +27,9 @@ from adjoint.ir.nodes import (
 )
 from adjoint.ir.polynomials import Symbol
 from adjoint.ir.types import INT, Seq, forget_sizes, with_sizes
-from adjoint.specialize.core.columns import column_names, is_split
+from adjoint.specialize.core.columns import boxes_in, column_names, is_split
 from adjoint.specialize.core.opening import LONGEST_UNROLLED, opened
+from adjoint.specialize.core.plans import pooling
 from adjoint.specialize.core.state import Moment, Specialiser
 from adjoint.specialize.core.templates import PARTIAL, absorbed_by, generalise
 from adjoint.specialize.core.values import (
@@ -36,13 +37,16 @@ from adjoint.specialize.core.values import (
     UNBOUND,
     Array,
     Box,
+    Choice,
     External,
     Held,
     Phi,
+    Ref,
     Template,
     Unreachable,
     Value,
     View,
+    is_pack,
 )
 
 MOST_WIDENINGS = 40
@@ -60,6 +64,15 @@ def absorb_all(s: Specialiser, template: Template, *paths: Template) -> None:
         earlier.update(boxes)
 
 
+def note_clash(s: Specialiser, box: Box, template: Template, *paths: Template) -> None:
+    """Objects in a pool can be merged with each other, and with None."""
+    if template is CONFLICT:
+        found = (inner for path in paths for inner in boxes_in(path) if inner.cls is not list)
+        s.clashes.setdefault(box, []).extend(wish for inner in found for wish in pooling(inner))
+    elif isinstance(template, Pack) and any(part is CONFLICT for part in template.items):
+        note_clash(s, box, CONFLICT, *paths)
+
+
 def has_lasting_changes(s: Specialiser, start: Moment) -> bool:
     return any(not box.is_temporary for box in s.changed_since(start))
 
@@ -70,6 +83,12 @@ def hold(s: Specialiser, x: Value, ancestors: tuple[Box, ...] = ()) -> Template:
         x = opened(s, x) if len(x.value) <= LONGEST_UNROLLED else x
     if isinstance(x, (Array, View)):
         return Held(x, s.contents(x))
+    if isinstance(x, Ref):
+        if x.draft is not None:
+            x.draft.has_escaped = True
+        return Pack(Ref, (Const(x.pool), x.index))
+    if isinstance(x, Choice):
+        return Pack(Choice, (Const(x.kinds), x.tag, x.index))
     if isinstance(x, Pack):
         return Pack(x.cls, tuple(hold(s, item, ancestors) for item in x.items))
     if isinstance(x, Box) and x.cls is not None and x not in ancestors:
@@ -88,8 +107,10 @@ def incoming_atoms(s: Specialiser, template: Template, x: Template) -> Iterator[
             yield _operand(x)
     elif isinstance(template, Pack):
         count = len(template.items)
-        if is_split(template) and not is_split(x) and x is not UNBOUND:
+        if is_split(template) and not is_pack(x, template.cls) and x is not UNBOUND:
             x = s.in_columns(template, x)
+        if template.cls is Choice and is_pack(x, Ref):
+            x = Pack(Choice, (NONE, Const(s.plan.tag(x.items[0].value)), x.items[1]))
         view = PARTIAL.get(template.cls)
         items = view(x) if view else [x] * count if x is UNBOUND else pack_items(x)
         for part, item in zip(template.items, items):
@@ -117,11 +138,17 @@ def instantiate(
             names = column_names(template, name)
         if template.cls is dict:
             names[1::2] = [key.value if is_name(key.value) else name for key in template.items[::2]]
-        return Pack(template.cls, tuple(instantiate(s, t, made, n) for t, n in zip(template.items, names)))
+        return released(template.cls, [instantiate(s, t, made, n) for t, n in zip(template.items, names)])
     if isinstance(template, Held):
         state = template.box or instantiate(s, template.state, made, name)
         return template.box or Box(state, template.cls, frozen=True, is_absorbed=bool(s.absorbed))
     return template
+
+
+def released(cls: type, parts: list[Value]) -> Value:
+    """The value that `hold` turns into a `Pack` of this class."""
+    whole = Pack(cls, tuple(parts))
+    return cls(whole.items[0].value, *whole.items[1:]) if cls in (Ref, Choice) else whole
 
 
 def instantiate_all(s: Specialiser, templates: States, names: Names) -> list[Var]:
@@ -173,6 +200,7 @@ def emit_branch(s: Specialiser, cond: Atom, then: Callable[[], object], orelse: 
     templates = {box: generalise(ends[0][box], ends[1][box], lambda typ: typ, start.serial) for box in boxes}
     for box in boxes:
         absorb_all(s, templates[box], ends[0][box], ends[1][box])
+        note_clash(s, box, templates[box], ends[0][box], ends[1][box])
     for (block, _), end in zip(alive, ends):
         with s.block(block):
             block.outs = [atom for box in boxes for atom in incoming_atoms(s, templates[box], end[box])]
@@ -184,7 +212,7 @@ def emit_branch(s: Specialiser, cond: Atom, then: Callable[[], object], orelse: 
 def choose(s: Specialiser, cond: Atom, then: Value, orelse: Value) -> Value:
     chosen = Box(UNBOUND)
     emit_branch(s, cond, lambda: s.put(chosen, then), lambda: s.put(chosen, orelse))
-    if chosen.state is CONFLICT:
+    if s.unless_in_conflict(chosen, chosen.state) is CONFLICT:
         s.give_up("this chooses between different sorts of value")
     return chosen.state
 
@@ -242,6 +270,7 @@ def emit_loop(
             return close_loop(s, loop, templates, entry, end, names)
         for box in widened:
             absorb_all(s, wider[box], before[box])
+            note_clash(s, box, wider[box], before[box], end[box])
         templates = {box: wider[box] for box in boxes if box in templates or box in widened}
     s.give_up("the types in this loop do not settle")
 

@@ -18,7 +18,18 @@ from adjoint.ir.types import Number, Seq
 from adjoint.specialize.core.budget import Budget
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.core.frames import Frame
-from adjoint.specialize.core.values import Array, Box, External, Template, Value, View, Visit, serials
+from adjoint.specialize.core.plans import Plan, Replan, Wish, pooling
+from adjoint.specialize.core.values import (
+    CONFLICT,
+    Array,
+    Box,
+    External,
+    Template,
+    Value,
+    View,
+    Visit,
+    serials,
+)
 
 
 class Moment(NamedTuple):
@@ -82,8 +93,8 @@ class Specialiser(TypedBuilder, ABC):
         self.unrolling = 0
         """How many of the open loops are being unrolled, and are past their first iteration."""
         self.steps_unrolled = 0
-        self.could_unroll = False
-        """Whether a short loop has filled a container, so that a second try is worth making."""
+        self.could_unroll = 0
+        """The length of the longest short loop that has filled a container. If any has, unrolling is worth a try."""
         self.compiled_in: dict[Term, int] = {}
         """Integers and conditions from outside that have been taken as constants, and their values."""
 
@@ -92,6 +103,11 @@ class Specialiser(TypedBuilder, ABC):
         """Whether any list inside a list has been "shared", and whether any has been "written"."""
         self.absorbed: list[Box] = []
         self.either: dict[Atom, Either] = {}
+        self.plan = Plan()
+        self.clashes: dict[Box, list[Wish]] = {}
+        """For a box whose states on two paths could not be merged, what would let them be."""
+        self.regions_began = 0
+        """Boxes older than this were made outside all the open branches and loops."""
 
         # Effects on what exists before the call
         self.changed: dict[External, None] = {}
@@ -128,10 +144,25 @@ class Specialiser(TypedBuilder, ABC):
 
     # Boxes, and the log of their changes
 
+    def wish(self, *wishes: Wish) -> None:
+        """Starts again with these in the plan. It returns if they are there already, or unrolling may yet help."""
+        if self.plan.may_grow and not self.unrollable and (new := set(wishes) - self.plan.wishes):
+            raise Replan(new)
+
+    def unless_in_conflict(self, box: Box, part: Value) -> Value:
+        """A part of a box's state that is about to be used."""
+        if part is CONFLICT:
+            self.wish(*self.clashes.get(box, ()))
+        return part
+
+    def wish_for_pooled_lists(self) -> None:
+        self.wish(*(wish for box in self.absorbed if box.cls is list for wish in pooling(box)))
+
     def note_rows(self, fact: str) -> None:
         """An inner list is copied into columns. That is wrong only if it is both "shared" and "written"."""
         self.rows.add(fact)
         if self.rows == {"shared", "written"}:
+            self.wish_for_pooled_lists()
             self.give_up("a list inside a list is changed, and may have a second name")
 
     def absorb(self, box: Box, is_repeated: bool = False) -> None:
@@ -154,6 +185,8 @@ class Specialiser(TypedBuilder, ABC):
             self.facts = self.facts | {cond: holds}
             op = self.defs.get(cond)
             cond, holds = op.args[0] if op and op.fn is operator.not_ else None, not holds
+        if not self.depth:
+            self.regions_began = next(serials)
         self.depth += 1
         try:
             with self.block(block) as block:
@@ -163,6 +196,7 @@ class Specialiser(TypedBuilder, ABC):
 
     def put(self, box: Box, state: Value, resizes: bool = True) -> None:
         if box.frozen:
+            self.wish(*pooling(box))
             self.give_up("a container that came from outside, or that has two possible origins, is changed")
         box.resizes += resizes
         self.log.append((box, box.state))

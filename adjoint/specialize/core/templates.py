@@ -10,20 +10,30 @@ import enum
 from collections.abc import Callable
 
 from adjoint.analysis.inference import item_type
-from adjoint.ir.nodes import FALSE, TRUE, Const, Pack, Var
-from adjoint.ir.types import Number, Other, Seq, Type, forget_sizes, join
-from adjoint.specialize.core.columns import boxes_in, column_of, is_list_state, is_split, join_columns
+from adjoint.ir.nodes import FALSE, TRUE, Const, Pack, Var, pack_items
+from adjoint.ir.types import INT, Number, Other, Seq, Type, forget_sizes, join
+from adjoint.specialize.core.columns import (
+    boxes_in,
+    column_of,
+    is_list_state,
+    is_split,
+    join_columns,
+    kind_of,
+)
 from adjoint.specialize.core.values import (
     CONFLICT,
     UNBOUND,
     Box,
+    Choice,
     Columns,
     External,
     Held,
     Layout,
     Maybe,
+    Mixed,
     Nullable,
     Phi,
+    Ref,
     Template,
     is_none,
     is_pack,
@@ -79,7 +89,7 @@ def _is_same(a: Template, b: Template) -> bool:
 
 def _keys(x: Pack) -> tuple[Template, ...]:
     """The items that say what the others are, and so must be the same on every path."""
-    return x.items[::2] if x.cls is dict else x.items[:1] if x.cls is Columns else ()
+    return x.items[::2] if x.cls is dict else x.items[:1] if x.cls in (Columns, Ref) else ()
 
 
 def generalise(a: Template, b: Template, forget: Callable[[Type], Type], born: int) -> Template:
@@ -102,7 +112,15 @@ def generalise(a: Template, b: Template, forget: Callable[[Type], Type], born: i
         merged_flag = generalise(flag, other_flag, forget, born)
         is_covered = is_pack(a, cls) and merged is value and merged_flag is flag
         return a if is_covered else Pack(cls, (merged_flag, merged))
+    if is_pack(a, Choice) or is_pack(b, Choice):
+        return _either_class(a, b)
+    if is_pack(a, Mixed) and is_pack(b, Mixed) and a.items[0].value != b.items[0].value:
+        return join_columns(column_of(a), column_of(b), forget)
+    if is_pack(a, Mixed) and is_pack(b, Mixed):
+        b = Pack(Mixed, (a.items[0], *b.items[1:]))
     if isinstance(a, Pack) and isinstance(b, Pack) and a.cls is b.cls and len(a.items) == len(b.items):
+        if a.cls is Ref and a.items[0].value is not b.items[0].value:
+            return _either_class(a, b)
         if not all(map(_is_same, _keys(a), _keys(b))):
             return CONFLICT
         items = tuple(generalise(x, y, forget, born) for x, y in zip(a.items, b.items))
@@ -124,6 +142,17 @@ def generalise(a: Template, b: Template, forget: Callable[[Type], Type], born: i
             return CONFLICT
         return join_columns(column_of(a), column_of(b), forget)
     return a if isinstance(a, Phi) and forget(typ) == a.type else Phi(forget(typ))
+
+
+def _either_class(a: Template, b: Template) -> Template:
+    """The template for an object of one of several pools."""
+    if not all(is_pack(x, Ref) or is_pack(x, Choice) for x in (a, b)):
+        return CONFLICT
+    first, second = (pack_items(x)[0].value if is_pack(x, Choice) else (kind_of(x),) for x in (a, b))
+    kinds = tuple(dict.fromkeys(first + second))
+    if is_pack(a, Choice) and kinds == first and all(isinstance(part, Phi) for part in a.items[1:]):
+        return a
+    return Pack(Choice, (Const(kinds), Phi(INT), Phi(INT)))
 
 
 def absorbed_by(template: Template, x: Template) -> list[Box]:

@@ -7,12 +7,14 @@ new variable, and a list, dict, cell or object is replaced by the values that it
 
 from __future__ import annotations
 
+import enum
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, TypeAlias, TypeGuard
 
+from adjoint.errors import Position
 from adjoint.ir.guards import Source
 from adjoint.ir.nodes import Atom, Const, Pack, Var
 from adjoint.ir.types import Type
@@ -33,6 +35,7 @@ class Marker:
 
 UNBOUND = Marker("is not assigned")
 CONFLICT = Marker("holds different sorts of value on different paths")
+MISSING = Marker("is an attribute that has not been assigned")
 
 
 class Maybe:
@@ -49,6 +52,13 @@ class Columns:
 
 class Rows:
     """The class of a `Pack` of starts, stops and all the items: the state of a list of lists."""
+
+
+class Mixed:
+    """The class of a `Pack` of kinds, positions, tags and a column: the state of a list of anything else.
+
+    An item's tag says which `Kind` it is, and its position says which one of that kind.
+    """
 
 
 @dataclass(frozen=True)
@@ -76,6 +86,8 @@ class Box:
     """How often, on any path, it may have changed its length."""
     is_absorbed: bool = False
     """Its contents have been copied into the columns of a list."""
+    origin: Position | None = None
+    """Where a list or a dict was made."""
 
     @property
     def is_outside(self) -> bool:
@@ -110,6 +122,74 @@ class Row:
     depth: int
     start: Atom
     length: Atom
+
+
+@dataclass(eq=False)
+class Pool:
+    """All the objects of one class, as a list for each attribute."""
+
+    cls: type
+    count: Box
+    fields: dict[str, Box] = field(default_factory=dict)
+    shared: dict[str, Value] = field(default_factory=dict)
+    """The attributes that are the same for all of them."""
+    drafts: list[Draft] = field(default_factory=list)
+    is_laid_out: bool = False
+
+
+@dataclass(eq=False)
+class Draft:
+    """The attributes of a pool's object while its `__init__` runs. The lists do not have them yet."""
+
+    attributes: Box
+    index: Atom
+    has_escaped: bool = False
+    may_be_missed: bool = False
+    """Whether the pool's lists have been used meanwhile."""
+
+
+@dataclass(eq=False)
+class Ref:
+    """An object in a pool. Its index is its identity, so it may have any number of names."""
+
+    pool: Pool
+    index: Atom
+    draft: Draft | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Shared:
+    """A value that every item of this kind is: a constant, or an object that outlives them all."""
+
+    value: Value
+
+    @property
+    def identity(self) -> int:
+        return id(self.value.value if isinstance(self.value, Const) else self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Shared) and self.identity == other.identity
+
+    def __hash__(self) -> int:
+        return self.identity
+
+
+class Place(enum.Enum):
+    COLUMN = "the list's own column"
+    TEXTS = "the table of all texts"
+
+
+Kind: TypeAlias = Pool | Shared | Place
+"""Where an item of a `Mixed` list is."""
+
+
+@dataclass(eq=False)
+class Choice:
+    """An object whose class only the running program knows. Whatever looks at it branches on the tag."""
+
+    kinds: tuple[Kind, ...]
+    tag: Atom
+    index: Atom
 
 
 @dataclass(eq=False)
@@ -210,9 +290,9 @@ class Generator:
     unused: Box = field(default_factory=lambda: Box(Const(True)))
 
 
-Value: TypeAlias = (
-    Atom | Box | View | Row | External | Closure | Partial | Method | Super | Indexed | Generator | Marker
-)
+Callables: TypeAlias = Closure | Partial | Method
+Objects: TypeAlias = Box | View | Row | Ref | Choice | Shared | External
+Value: TypeAlias = Atom | Objects | Callables | Super | Indexed | Generator | Marker
 Template: TypeAlias = Value | Phi | Held
 """A value as it was at the end of a path, or what several paths have in common. See `templates`."""
 Visit: TypeAlias = Callable[[Value], Atom | None]

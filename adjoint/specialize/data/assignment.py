@@ -8,8 +8,7 @@ from adjoint.analysis.inference import is_integer
 from adjoint.ir import ops
 from adjoint.ir.nodes import Atom, Pack, Var, is_static, pack_items, static_value
 from adjoint.specialize import prelude
-from adjoint.specialize.core.columns import is_split
-from adjoint.specialize.core.opening import OUTSIDE, opened, opened_box, read_state
+from adjoint.specialize.core.opening import OUTSIDE, opened_box, read_state
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import (
     BEFORE_THE_CALL,
@@ -26,11 +25,25 @@ from adjoint.specialize.core.values import (
 )
 from adjoint.specialize.data.array_writes import assign_to_array, same_atom
 from adjoint.specialize.data.iteration import listed
-from adjoint.specialize.data.list_columns import UNLIKE, descend, position_in_row, settle
-from adjoint.specialize.data.lists import is_shared_row, replace_items, split_item
-from adjoint.specialize.data.operands import as_atom, as_numeric, call_prelude, loop_arithmetic, static_key
+from adjoint.specialize.data.list_columns import descend, position_in_row, settle
+from adjoint.specialize.data.lists import replace_items, stored
+from adjoint.specialize.data.operands import (
+    as_atom,
+    as_numeric,
+    call_prelude,
+    dict_key,
+    loop_arithmetic,
+    static_key,
+)
 from adjoint.specialize.data.outside import change_outside, mutable_box
-from adjoint.specialize.data.queries import class_of, items_of, members_of, named_method, number_type
+from adjoint.specialize.data.queries import (
+    class_of,
+    is_light,
+    items_of,
+    members_of,
+    named_method,
+    number_type,
+)
 from adjoint.specialize.data.subscripts import as_index
 
 
@@ -74,7 +87,7 @@ def _set_local_item(s: Specialiser, x: Value, index: Value, value: Value) -> Non
         s.note_rows("written")
         owner, depth, index = x.table, x.depth, position_in_row(s, x, index)
     else:
-        if items is not None and s.unrollable and not all(number_type(s, item) for item in items):
+        if items is not None and s.unrollable and not all(is_light(s, item) for item in items):
             s.give_up("a list that holds more than numbers has an index known only at run time")
         settle(s, x)
         owner, depth = x, 0
@@ -98,7 +111,7 @@ def _set_plain_item(s: Specialiser, x: Value, index: Value, value: Value) -> Non
     elif (method := named_method(s, x, "__setitem__")) is not None:
         s.call(method, [index, value], {})
     elif isinstance(x, Box) and x.cls is dict:
-        found, key = members_of(s, x), static_key(s, index)
+        found, key = members_of(s, x), dict_key(s, x, index)
         s.put(x, table(found | {key: value}), resizes=key not in found)
     elif isinstance(x, Box) and x.cls is list:
         items = list(items_of(s, x) or ())
@@ -114,7 +127,4 @@ def _set_plain_item(s: Specialiser, x: Value, index: Value, value: Value) -> Non
 def assigned(s: Specialiser, state: Value, index: Atom, item: Value) -> Value:
     if isinstance(state, Var) and number_type(s, item):
         return s.write(ops.set_item, state, index, as_atom(s, item))
-    if not is_split(state):
-        s.give_up(UNLIKE)
-    item = listed(s, item) if is_shared_row(s, item) else opened(s, item)
-    return Pack(state.cls, split_item(s, state, item, lambda column, part: assigned(s, column, index, part)))
+    return stored(s, state, item, lambda column, part: assigned(s, column, index, part))

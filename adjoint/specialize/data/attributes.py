@@ -22,18 +22,23 @@ from adjoint.ops.registry import ATTRIBUTES, METHODS, rule_for
 from adjoint.runtime import trees
 from adjoint.runtime.modules import defining_module
 from adjoint.specialize import prelude
+from adjoint.specialize.core.choices import decide
 from adjoint.specialize.core.regions import emit_branch
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import (
     CONFLICT,
     UNBOUND,
     Box,
+    Choice,
     External,
     Maybe,
     Method,
     Partial,
+    Pool,
+    Ref,
     Super,
     Value,
+    is_none,
     is_pack,
     set_name_hint,
     table,
@@ -41,6 +46,7 @@ from adjoint.specialize.core.values import (
 from adjoint.specialize.data.look_ups import CACHED, has_readable
 from adjoint.specialize.data.operands import fail
 from adjoint.specialize.data.outside import set_slot
+from adjoint.specialize.data.pools import read_field, write_field
 from adjoint.specialize.data.queries import (
     STABLE_LIBRARIES,
     class_member,
@@ -74,6 +80,8 @@ def get_attribute(s: Specialiser, x: Value, name: str, plainly: bool = False) ->
         if name in ATTRIBUTES:
             return s.call(Const(ATTRIBUTES[name]), [x], {})
         return Method(x, name) if name in METHODS else builtin_method(s, x, name)
+    if isinstance(x, Choice):
+        return attribute_of_choice(s, x, name)
     if isinstance(x, Super):
         if isinstance(x.instance, Const) and x.after in getattr(x.instance.value, "__mro__", ()):
             return bind_to_class(s, class_member(s, x.instance.value, name, x.after).value, x.instance)
@@ -126,7 +134,7 @@ def get_attribute(s: Specialiser, x: Value, name: str, plainly: bool = False) ->
         return s.externals.part(x, name, True)
     if via is not Via.PROPERTY and (own := own_attribute(s, x, name, access)) is not None:
         return own
-    if via is Via.CACHED_PROPERTY and isinstance(x, Box):
+    if via is Via.CACHED_PROPERTY and isinstance(x, (Box, Ref)):
         set_attribute(s, x, name, value := s.call(Const(found.func), [x], {}), plainly=True)
         return value
     if via is Via.FALLBACK and type(found) is types.FunctionType:
@@ -154,6 +162,14 @@ def missing(s: Specialiser, x: Value, name: str) -> NoReturn:
     )
 
 
+def attribute_of_choice(s: Specialiser, x: Choice, name: str) -> Value:
+    """Methods cannot be merged, so the branch waits for the call."""
+    pools = [kind for kind in x.kinds if isinstance(kind, Pool)]
+    if pools and all(python_method(pool.cls, name) and name not in pool.fields for pool in pools):
+        return Method(x, name)
+    return decide(s, x, lambda decided: get_attribute(s, decided, name))
+
+
 def builtin_method(s: Specialiser, x: Value, name: str) -> Method:
     cls = class_of(s, x)
     if cls and (number_type(s, x) or cls in (type(None), list, dict, tuple, str)) and not hasattr(cls, name):
@@ -173,7 +189,10 @@ def attribute_names(s: Specialiser, x: External) -> list[str]:
 def own_attribute(s: Specialiser, x: Value, name: str, access: Access) -> Value | None:
     """What the instance itself holds."""
     if isinstance(x, Box):
-        return members_of(s, x).get(name)
+        found = members_of(s, x).get(name)
+        return found and s.unless_in_conflict(x, found)
+    if isinstance(x, Ref):
+        return read_field(s, x, name, lambda: lacking_attribute(s, x, name, access))
     if not isinstance(x, External):
         return None
     if name in x.slots and is_pack(state := x.slots[name].state, Maybe):
@@ -198,6 +217,18 @@ def own_attribute(s: Specialiser, x: Value, name: str, access: Access) -> Value 
                 s.give_up(FILLED)
         return s.externals.part(x, name, True, by_value=by_value) if present else None
     return None
+
+
+def lacking_attribute(s: Specialiser, x: Ref, name: str, access: Access) -> Value:
+    """For an object that lacks what others of its class have."""
+    if access.via is Via.CLASS:
+        return static_attribute(s, x.pool.cls, name)
+    if access.via is Via.CACHED_PROPERTY:
+        write_field(s, x, name, value := s.call(Const(access.found.func), [x], {}))
+        return value
+    if access.via not in (Via.INSTANCE, Via.SLOT) or is_stand_in(x):
+        s.give_up(f"the attribute {name!r} may be missing")
+    missing(s, x, name)
 
 
 def bind_descriptor(s: Specialiser, found: object, x: Value, cls: type) -> Value:
@@ -239,18 +270,21 @@ def static_attribute(s: Specialiser, owner: object, name: str) -> Value:
 
 
 def _set_local_attribute(s: Specialiser, x: Value, name: str, value: Value, plainly: bool = False) -> None:
-    if not isinstance(x, Box) or x.cls is None or x.cls in (list, dict):
+    cls = x.pool.cls if isinstance(x, Ref) else x.cls if isinstance(x, Box) else None
+    if not isinstance(x, (Box, Ref)) or cls is None or cls in (list, dict):
         s.give_up("an object that came from outside is changed")
-    via = attribute_write(x.cls, name, plainly).via
+    via = attribute_write(cls, name, plainly).via
     if via is Via.OVERRIDE:
-        s.call(class_member(s, x.cls, "__setattr__"), [x, Const(name), value], {})
+        s.call(class_member(s, cls, "__setattr__"), [x, Const(name), value], {})
     elif via is Via.PROPERTY:
-        s.call(Const(class_member(s, x.cls, name).value.fset), [x, value], {})
-    elif via is Via.DESCRIPTOR and python_method(type(found := class_attribute(x.cls, name)), "__set__"):
-        class_member(s, x.cls, name)
+        s.call(Const(class_member(s, cls, name).value.fset), [x, value], {})
+    elif via is Via.DESCRIPTOR and python_method(type(found := class_attribute(cls, name)), "__set__"):
+        class_member(s, cls, name)
         s.call(class_member(s, type(found), "__set__"), [s.externals.root(found), x, value], {})
-    elif via is Via.DESCRIPTOR or (via is Via.INSTANCE and not x.cls.__dictoffset__):
+    elif via is Via.DESCRIPTOR or (via is Via.INSTANCE and not cls.__dictoffset__):
         s.give_up("an attribute is a descriptor")
+    elif isinstance(x, Ref):
+        write_field(s, x, name, value)
     else:
         set_name_hint(value, name if is_name(name) else None)
         s.put(x, table(members_of(s, x) | {name: value}))
@@ -265,6 +299,8 @@ def set_attribute(s: Specialiser, x: Value, name: str, value: Value, plainly: bo
         if not is_plain or module.partition(".")[0] in STABLE_LIBRARIES or hasattr(type(old), "__get__"):
             s.give_up("a class or a library is changed")
         return set_slot(s, s.externals.root(x.value), name, value)
+    if is_none(x) and not hasattr(None, name):
+        missing(s, x, name)
     if not isinstance(x, External):
         return _set_local_attribute(s, x, name, value, plainly)
     cls = type(x.value)

@@ -21,6 +21,8 @@ from adjoint.ir.nodes import (
 )
 from adjoint.ir.types import BOOL, INT, Shape
 from adjoint.runtime import language
+from adjoint.specialize.core.choices import decide
+from adjoint.specialize.core.columns import is_empty
 from adjoint.specialize.core.known_values import LARGEST_COMPILED_IN, example_of, specialize_on_value
 from adjoint.specialize.core.opening import LONGEST_UNROLLED, opened, read_state
 from adjoint.specialize.core.peeling import changes_rank, has_iteration, loop_or_peel
@@ -30,6 +32,7 @@ from adjoint.specialize.core.values import (
     CONFLICT,
     Array,
     Box,
+    Choice,
     External,
     Generator,
     Indexed,
@@ -67,6 +70,8 @@ LONGEST_IN_RULE = 16
 
 def truth_of(s: Specialiser, x: Value) -> Atom:
     """An operand that is as true as x."""
+    if isinstance(x, Choice):
+        return s.flag(Box(decide(s, x, lambda decided: truth_of(s, decided))))
     if is_pack(x, Nullable):
         answer = Box(FALSE)
         emit_branch(s, x.items[0], lambda: s.put(answer, truth_of(s, x.items[1])), lambda: None)
@@ -96,6 +101,8 @@ def length_of(s: Specialiser, x: Value) -> Atom:
         x = opened(s, x)
     if isinstance(x, Row):
         return x.length
+    if isinstance(x, Box) and is_empty(x.state):
+        return Const(0)
     if isinstance(x, Box) and has_columns(x):
         return length_of(s, Box(pack_items(read_state(s, x))[1], list))
     if (found := look_up(s, len, [x], {})) is not None:
@@ -214,7 +221,7 @@ def roll_or_unroll(s: Specialiser, iterator: Indexed, visit: Visit, known: int |
         finally:
             s.unrollable -= 1
         if any(map(has_lost_length, s.changed_since(start))):
-            s.could_unroll = True
+            s.could_unroll = max(s.could_unroll, count, 1)
             if s.prefers_unrolling or (s.peels and any(map(changes_rank, walk(Block(s.stmts[before:]))))):
                 s.give_up("a container is filled")
 

@@ -4,14 +4,34 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from typing import NoReturn
 
-from adjoint.ir.nodes import Atom, Const, Pack, pack_items
+from adjoint.ir.nodes import NONE, Atom, Const, Pack, Var, pack_items
 from adjoint.specialize import prelude
+from adjoint.specialize.core.choices import by_kind, has_tag, member
 from adjoint.specialize.core.columns import boxes_in, column_of, is_split
 from adjoint.specialize.core.opening import read_state
+from adjoint.specialize.core.plans import pooling
 from adjoint.specialize.core.regions import hold, incoming_atoms
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import CONFLICT, Array, Box, Row, Rows, Template, Value, is_pack, table
+from adjoint.specialize.core.values import (
+    CONFLICT,
+    Array,
+    Box,
+    Choice,
+    Columns,
+    Kind,
+    Mixed,
+    Nullable,
+    Place,
+    Row,
+    Rows,
+    Shared,
+    Template,
+    Value,
+    is_pack,
+    table,
+)
 from adjoint.specialize.data.operands import as_atom, as_seq, call_prelude, loop_arithmetic
 
 UNLIKE = "a list of unknown length holds unlike things"
@@ -38,7 +58,7 @@ def settled(s: Specialiser, state: Value) -> Value:
     held = hold(s, state)
     template = column_of(held)
     if template is CONFLICT:
-        s.give_up(UNLIKE)
+        unlike(s, state)
     atoms = incoming_atoms(s, template, held)
     return blank_columns(s, template, lambda: next(atoms))
 
@@ -63,6 +83,8 @@ def item_at(s: Specialiser, owner: Box, depth: int, index: Atom) -> Value:
         if isinstance(item, Array):
             item.frozen = True
         return item
+    if state.cls is Mixed:
+        return mixed_item(s, state, *(s.subscript(column, index) for column in state.items[1:3]))
     if state.cls is Rows:
         start, stop = (s.subscript(column, index) for column in state.items[:2])
         return Row(owner, depth + 1, start, loop_arithmetic(s, operator.sub, stop, start))
@@ -71,3 +93,36 @@ def item_at(s: Specialiser, owner: Box, depth: int, index: Atom) -> Value:
     if issubclass(layout.cls, tuple):
         return Pack(layout.cls, tuple(fields))
     return Box(table(dict(zip(layout.keys, fields))), layout.cls, frozen=True)
+
+
+def mixed_item(s: Specialiser, state: Pack, position: Atom, tag: Atom) -> Value:
+    kinds, none = state.items[0].value, Shared(NONE)
+    if isinstance(tag, Var) and tag in s.defs:
+        s.defs[tag].generated = True  # reading the position has raised already
+    others = tuple(kind for kind in kinds if kind != none)
+    if len(others) > 1 and Place.COLUMN not in kinds:
+        whole: Value = Choice(others, tag, position)
+    elif len(others) == 1 and not isinstance(others[0], Place):
+        whole = member(s, others[0], position)
+    else:
+        column = Box(state.items[3], list, frozen=True)
+
+        def item(kind: Kind) -> Value:
+            return item_at(s, column, 0, position) if kind is Place.COLUMN else member(s, kind, position)
+
+        if (whole := by_kind(s, kinds, tag, item)) is CONFLICT:
+            unlike(s, column.state)
+        return whole
+    return Pack(Nullable, (has_tag(s, tag, none, operator.ne), whole)) if none in kinds else whole
+
+
+def unlike(s: Specialiser, *culprits: Value) -> NoReturn:
+    """Gives up on a list. A pool may help, if one of these is an object or a list of them."""
+    for x in culprits:
+        if is_pack(x, Columns) and not issubclass((layout := x.items[0].value).cls, tuple):
+            x = Box(table(dict.fromkeys(layout.keys, NONE)), layout.cls)
+        if isinstance(x, Box):
+            s.wish(*pooling(x))
+        elif isinstance(x, Pack) and not is_split(x):
+            s.wish(*(wish for item in x.items if isinstance(item, Box) for wish in pooling(item)))
+    s.give_up(UNLIKE)

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from adjoint.errors import NotStatic
 from adjoint.ir import ops
 from adjoint.ir.nodes import Atom, Const, Effect, Pack, Var, is_static, static_value
 from adjoint.ir.types import INT, Number, Other
@@ -15,6 +16,7 @@ from adjoint.specialize import prelude
 from adjoint.specialize.core.frames import Frame
 from adjoint.specialize.core.known_values import example_of, specialize_on_value
 from adjoint.specialize.core.opening import LONGEST_UNROLLED, NO_ITEMS, opened
+from adjoint.specialize.core.plans import Form, site_of
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import (
     Array,
@@ -37,7 +39,7 @@ from adjoint.specialize.data.queries import (
 )
 
 
-def call_prelude(s: Specialiser, definition: Callee, *args: Value, **kwargs: Value) -> Value:
+def call_prelude(s: Specialiser, definition: Callee, /, *args: Value, **kwargs: Value) -> Value:
     """Inlines a function of the prelude."""
     return s.call(Const(definition), list(args), kwargs)
 
@@ -50,7 +52,7 @@ def as_atom(s: Specialiser, x: Value) -> Atom:
         return x
     if isinstance(x, (Array, View)):
         return s.contents(x)
-    if isinstance(x, Box) and (method := named_method(s, x, "as_operand")) and is_stand_in(x):
+    if is_stand_in(x) and (method := named_method(s, x, "as_operand")):
         return as_atom(s, s.call(method, [], {}))
     if isinstance(x, Box) and x.cls in (list, dict):
         x = state_of(s, x)
@@ -76,6 +78,16 @@ def static_key(s: Specialiser, x: Value) -> Any:
     if not is_static(x):
         s.give_up("a key is known only at run time")
     return static_value(x)
+
+
+def dict_key(s: Specialiser, owner: Value, key: Value) -> Any:
+    """A key of a dict whose keys are known while compiling. If this one is not, the dict needs another form."""
+    try:
+        return static_key(s, key)
+    except NotStatic:
+        if isinstance(owner, Box) and owner.origin is not None:
+            s.wish((Form.KEYED, site_of(owner.origin)))
+        raise
 
 
 def as_seq(s: Specialiser, x: Value) -> Atom:

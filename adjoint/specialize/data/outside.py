@@ -16,7 +16,7 @@ from adjoint.ir.guards import Apply, Constant, Same
 from adjoint.ir.nodes import Const, Function, variables
 from adjoint.specialize.core.opening import OUTSIDE, adopted, opened_box
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import BEFORE_THE_CALL, UNBOUND, Box, Callee, External, Value
+from adjoint.specialize.core.values import BEFORE_THE_CALL, UNBOUND, Box, Callee, External, Row, Value
 from adjoint.specialize.data.results import leaving
 
 
@@ -48,6 +48,8 @@ def mutable_box(s: Specialiser, x: Value) -> Box:
     """The box for a list or a dict that is about to change."""
     if isinstance(x, Box):
         return x
+    if isinstance(x, Row):
+        s.wish_for_pooled_lists()
     if not (isinstance(x, External) and type(x.value) in (list, dict) and s.externals.defers):
         s.give_up(OUTSIDE)
     return adopted(s, x, opened_box(s, x))
@@ -70,8 +72,10 @@ def check_names(s: Specialiser) -> None:
     for owner in s.changed:
         if any(x is owner or may_show(x.value, owner.value) for x in s.externals.consulted):
             s.give_up("a container is changed, and something is looked up in it or through it")
-        if type(owner.value) is list and s.externals.has_listed_rows:
-            s.give_up("a list is changed, and may also be in a list from outside")
+        if type(owner.value) in s.externals.listed:
+            s.give_up(f"a {type(owner.value).__name__} is changed, and may also be in a list from outside")
+        if "keyed" in owner.parts:
+            s.give_up("a dict from outside is changed, and read by keys that are known only at run time")
         for other in s.externals.objects:
             if other is owner or not (other.is_read or other in s.changed):
                 continue

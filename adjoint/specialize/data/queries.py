@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,18 @@ from adjoint.runtime.modules import defining_module
 from adjoint.specialize import prelude
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.opening import opened, read_state
+from adjoint.specialize.core.plans import Form, site_of
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import (
     Array,
     Box,
+    Choice,
     External,
+    Mixed,
     Nullable,
     Partial,
+    Place,
+    Ref,
     Row,
     Value,
     View,
@@ -38,10 +44,21 @@ def has_columns(x: Value) -> bool:
     return isinstance(x, Row) or (isinstance(x, Box) and is_split(x.state))
 
 
+def is_permuted_numbers(state: Value) -> bool:
+    """Whether a list is split only because it has been rearranged."""
+    return (
+        is_pack(state, Mixed) and state.items[0].value == (Place.COLUMN,) and isinstance(state.items[3], Var)
+    )
+
+
 def class_of(s: Specialiser, x: Value) -> type | None:
     """None unless it is the same on every path."""
     if isinstance(x, Row):
         return list
+    if isinstance(x, Ref):
+        return x.pool.cls
+    if isinstance(x, Choice):
+        s.give_up("the class of this object is known only at run time")
     if is_pack(x, Nullable):
         s.give_up("this may be None")
     if isinstance(x, (Array, View)):
@@ -64,6 +81,11 @@ def number_type(s: Specialiser, x: Value) -> Number | None:
     return x.type if isinstance(x, (Var, Const)) and isinstance(x.type, Number) else None
 
 
+def is_light(s: Specialiser, x: Value) -> bool:
+    """Whether a list of unknown length holds it with nothing lost."""
+    return isinstance(x, Ref) or number_type(s, x) is not None
+
+
 def items_of(s: Specialiser, x: Value) -> tuple[Value, ...] | None:
     """The items of a tuple or list whose length is known."""
     x = opened(s, x)
@@ -83,9 +105,14 @@ def members_of(s: Specialiser, box: Box) -> dict[Any, Value]:
 
 
 def state_of(s: Specialiser, box: Box) -> Pack | Var:
+    if is_permuted_numbers(box.state):
+        s.each(box, partial(s.append, plain := Box(s.new_list([]), list)))
+        return state_of(s, plain)
     if is_split(box.state):
         s.give_up("a list of unknown length holds something other than numbers")
     if not isinstance(state := read_state(s, box), (Pack, Var)):
+        if box.cls is dict and box.origin is not None:
+            s.wish((Form.KEYED, site_of(box.origin)))
         s.give_up("a container holds different things on different paths")
     return state
 
@@ -108,7 +135,8 @@ def class_member(s: Specialiser, cls: type, name: str, after: type | None = None
 
 
 def is_stand_in(x: Value) -> bool:
-    return isinstance(x, Box) and x.cls is not None and issubclass(x.cls, prelude.stand_ins.StandIn)
+    cls = x.pool.cls if isinstance(x, Ref) else x.cls if isinstance(x, Box) else None
+    return cls is not None and issubclass(cls, prelude.stand_ins.StandIn)
 
 
 def is_scalar(s: Specialiser, x: Value) -> bool:

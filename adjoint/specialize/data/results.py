@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+
 from adjoint.analysis.aliasing import has_memory
 from adjoint.ir.nodes import Atom, Const, Effect, Pack, Var, pack
 from adjoint.ir.types import Other
@@ -9,9 +11,21 @@ from adjoint.runtime import arrays, language
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.opening import OUTSIDE
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Array, Box, Callee, External, Rows, Value, View
+from adjoint.specialize.core.texts import all_texts
+from adjoint.specialize.core.values import (
+    Array,
+    Box,
+    Callee,
+    External,
+    Mixed,
+    Place,
+    Rows,
+    Shared,
+    Value,
+    View,
+)
 from adjoint.specialize.data.operands import as_atom, as_seq
-from adjoint.specialize.data.queries import class_of, has_columns, is_stand_in, state_of
+from adjoint.specialize.data.queries import class_of, has_columns, is_permuted_numbers, is_stand_in, state_of
 
 
 def materialise(s: Specialiser, x: Value, seen: set[Box]) -> Atom:
@@ -49,6 +63,10 @@ def gathered_columns(s: Specialiser, state: Value) -> Atom:
     if not is_split(state):
         return as_seq(s, Box(state, list))
     function: Callee
+    if is_permuted_numbers(state):
+        return state_of(s, Box(state, list))
+    if state.cls is Mixed:
+        return _gathered_mixed(s, state)
     if state.cls is Rows:
         function, args = language.from_rows, [gathered_columns(s, x) for x in state.items]
     else:
@@ -57,6 +75,22 @@ def gathered_columns(s: Specialiser, state: Value) -> Atom:
         columns = [gathered_columns(s, x) for x in state.items[1:]]
         args = [Const(layout.cls), pack(*map(Const, layout.keys)), *columns]
     return s.emit(function, args, Other(list, any(arg.type.maybe_active for arg in args)), Effect.VIEW, True)
+
+
+def _gathered_mixed(s: Specialiser, state: Pack) -> Atom:
+    (kinds, positions, tags, column), sources = state.items, []
+    for kind in kinds.value:
+        if isinstance(kind, Shared) and isinstance(kind.value, (Const, External)):
+            source: Atom = pack(materialise(s, kind.value, set()))
+        elif kind is Place.TEXTS:
+            source = s.emit(operator.getitem, [all_texts(s), Const(1)], Other(list), Effect.VIEW, True)
+        elif kind is Place.COLUMN:
+            source = gathered_columns(s, column)
+        else:
+            s.give_up("objects that may have several names are returned")
+        sources += [Const(s.plan.tag(kind)), source]
+    args = [positions, tags, Pack(dict, tuple(sources))]
+    return s.emit(language.from_kinds, args, Other(list, args[2].type.maybe_active), Effect.VIEW, True)
 
 
 def leaving(s: Specialiser, x: Value) -> Atom:

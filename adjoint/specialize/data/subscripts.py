@@ -14,21 +14,31 @@ from adjoint.ir.types import BOOL, INT, Number, Seq, Shape
 from adjoint.specialize import prelude
 from adjoint.specialize.core.known_values import LARGEST_COMPILED_IN, example_of, specialize_on_value
 from adjoint.specialize.core.opening import opened
+from adjoint.specialize.core.plans import Form, site_of
 from adjoint.specialize.core.regions import choose
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.tables import as_columns
-from adjoint.specialize.core.values import Array, Box, External, Row, Value, View, is_pack, lift, list_of
+from adjoint.specialize.core.tables import as_columns, as_keyed
+from adjoint.specialize.core.values import Array, Box, External, Ref, Row, Value, View, is_pack, lift, list_of
 from adjoint.specialize.data.list_columns import item_at, position_in_row, settle, settled
 from adjoint.specialize.data.operands import (
     as_atom,
     as_seq,
     as_tuple,
     call_prelude,
+    dict_key,
     fail,
     fold_constants,
     static_key,
 )
-from adjoint.specialize.data.queries import class_of, entries_of, items_of, named_method, number_type
+from adjoint.specialize.data.queries import (
+    class_of,
+    entries_of,
+    is_light,
+    items_of,
+    members_of,
+    named_method,
+    number_type,
+)
 
 
 def as_index(s: Specialiser, x: Value) -> Atom:
@@ -46,12 +56,12 @@ def get_item(s: Specialiser, x: Value, index: Value) -> Value:
     if isinstance(x, External) and isinstance(index, Var) and x.added is None and not s.unrollable:
         if "columns" not in x.parts:
             is_nested = x.value and type(x.value[0]) is list and not s.externals.defers
-            x.parts["columns"] = (as_columns(s.externals, x) if is_nested else None) or x
+            x.parts["columns"] = (as_columns(s, x) if is_nested else None) or x
         x = x.parts["columns"]
     x = opened(s, x)
     items = items_of(s, x)
     if is_pack(index, slice):
-        if items is not None and not is_static(index) and not all(number_type(s, item) for item in items):
+        if items is not None and not is_static(index) and not all(is_light(s, item) for item in items):
             index = Pack(slice, tuple(specialize_on_value(s, part) or part for part in index.items))
         if items is None or not is_static(index):
             part = call_prelude(s, prelude.list_methods.sliced, x, *index.items)
@@ -59,12 +69,29 @@ def get_item(s: Specialiser, x: Value, index: Value) -> Value:
     elif items is None or not is_static(index):
         if not is_integer(index := as_atom(s, index)):
             s.give_up("a list's index may not be an integer")
+        if items and all(isinstance(item, Ref) for item in items):
+            return item_at(s, Box(settled(s, Pack(list, items)), list, frozen=True), 0, index)
         if items is not None and not all(number_type(s, item) for item in items):
             return pick_item(s, x, items, index)
         if isinstance(x, Row):
             return item_at(s, x.table, x.depth, position_in_row(s, x, index))
         return item_at(s, x if items is None and isinstance(x, Box) else Box(as_seq(s, x)), 0, index)
     return _plain_item(s, x, index)
+
+
+def with_any_keys(s: Specialiser, x: Value, key: Value) -> Value | None:
+    """A stand-in that reads a dict by a key that only the running program knows. None if the key is not such."""
+    if is_static(key := opened(s, key)) or s.unrollable or example_of(s, key) is not None:
+        return None
+    if (
+        isinstance(x, External)
+        and x.opened is None
+        and (loaded := as_keyed(s, x, prelude.keyed.Keyed)) is not None
+    ):
+        return loaded
+    if isinstance(x, Box) and x.origin is not None and len(members_of(s, x)) > LARGEST_COMPILED_IN:
+        s.wish((Form.KEYED, site_of(x.origin)))
+    return call_prelude(s, prelude.keyed.Searched, x)
 
 
 def pick_item(s: Specialiser, x: Value, items: tuple[Value, ...], index: Atom) -> Value:
@@ -98,9 +125,8 @@ def _plain_item(s: Specialiser, x: Value, index: Value) -> Value:
         var = s.subscript(base := s.contents(x), where)
         is_view = isinstance(var.type, Number) and var.type.array and inference.is_basic(where)
         return View(x, None, [where], var, base) if is_view else s.wrap(var)
-    if isinstance(index, Var) and inference.is_integer(index) and class_of(s, x) is dict:
-        if example_of(s, index) is None and not s.unrollable:
-            return call_prelude(s, prelude.list_methods.looked_up, x, index)
+    if class_of(s, x) is dict and (keyed := with_any_keys(s, x, index)) is not None:
+        return get_item(s, keyed, index)
     if isinstance(x, External) and type(x.value) is dict and x.opened is None:
         if (key := static_key(s, index)) not in x.value:
             x.is_measured = True
@@ -116,9 +142,8 @@ def _plain_item(s: Specialiser, x: Value, index: Value) -> Value:
     if (method := named_method(s, x, "__getitem__")) is not None:
         return s.call(method, [index], {})
     if (found := entries_of(s, x)) is not None:
-        return (
-            found[key] if (key := static_key(s, index)) in found else fail(s, KeyError, as_atom(s, lift(key)))
-        )
+        key = dict_key(s, x, index)
+        return found[key] if key in found else fail(s, KeyError, as_atom(s, lift(key)))
     if isinstance(x, Const) and isinstance(x.value, str) and is_static(index):
         return fold_constants(s, operator.getitem, [x, index], {})
     if is_pack(x, range) and isinstance(index, (Var, Const)):

@@ -26,20 +26,23 @@ from adjoint.ops.user_rules import Custom, registered
 from adjoint.runtime import trees
 from adjoint.runtime.modules import defining_module
 from adjoint.specialize import prelude
+from adjoint.specialize.core.choices import decide
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import (
     Array,
     Box,
     Callee,
+    Choice,
     Closure,
     External,
     Method,
     Partial,
     Value,
     View,
-    table,
 )
 from adjoint.specialize.data import look_ups
+from adjoint.specialize.data.attributes import get_attribute
+from adjoint.specialize.data.containers import new_object
 from adjoint.specialize.data.operands import are_fixed, as_atom, as_numeric, call_prelude, fold_constants
 from adjoint.specialize.data.queries import (
     STABLE_LIBRARIES,
@@ -215,6 +218,8 @@ def run_handler(
 def call_method(
     s: Specialiser, owner: Value, name: str, args: list[Value], kwargs: dict[str, Value]
 ) -> Value:
+    if isinstance(owner, Choice):
+        return decide(s, owner, lambda x: s.call(get_attribute(s, x, name), args, kwargs))
     cls = class_of(s, owner)
     if number_type(s, owner) is not None and name in METHODS:
         return call_known(s, METHODS[name], [owner, *args], kwargs)
@@ -296,7 +301,7 @@ def construct_instance(s: Specialiser, cls: type, args: list[Value], kwargs: dic
     if creation is Creation.EXCEPTION and not s.trials:
         return make_exception(s, cls, args, kwargs)
     if cls is types.SimpleNamespace and not args:
-        return Box(table(kwargs), cls)
+        return new_object(s, cls, lambda x: call_prelude(s, prelude.pooled.set_attributes, x, **kwargs))
     if creation is Creation.NEW and trees.is_record_class(cls):
         instance = s.call(Const(class_member(s, cls, "__new__").value.__func__), [Const(cls), *args], kwargs)
         made = class_of(s, instance) or s.give_up("a type is known only at run time")
@@ -309,9 +314,7 @@ def construct_instance(s: Specialiser, cls: type, args: list[Value], kwargs: dic
         s.give_up(f"`{cls.__name__}` is constructed by code of its own")
     if hasattr(cls, "__del__") or getattr(cls, "__abstractmethods__", None):
         s.give_up(f"`{cls.__name__}` has a finaliser, or is abstract")
-    instance = Box(table({}), cls)
-    s.call(class_member(s, cls, "__init__"), [instance, *args], kwargs)
-    return instance
+    return new_object(s, cls, lambda x: s.call(class_member(s, cls, "__init__"), [x, *args], kwargs))
 
 
 def constant_default(s: Specialiser, value: object) -> Value:

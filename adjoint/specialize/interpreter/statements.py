@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import operator
+import types
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -33,6 +34,7 @@ from adjoint.ir.nodes import (
 from adjoint.ir.types import Other
 from adjoint.runtime import language
 from adjoint.specialize.core.budget import TOO_MUCH
+from adjoint.specialize.core.choices import decide
 from adjoint.specialize.core.frames import Frame, yields
 from adjoint.specialize.core.peeling import loop_or_peel
 from adjoint.specialize.core.regions import emit_branch, emit_loop
@@ -41,6 +43,7 @@ from adjoint.specialize.core.values import (
     UNBOUND,
     Box,
     Callee,
+    Choice,
     Closure,
     External,
     Marker,
@@ -53,8 +56,8 @@ from adjoint.specialize.core.values import (
     is_pack,
     lift,
     set_name_hint,
-    table,
 )
+from adjoint.specialize.data.containers import new_dict, new_list
 from adjoint.specialize.data.iteration import negate, truth_of
 from adjoint.specialize.data.operands import as_atom, fail, static_key, value_of
 from adjoint.specialize.data.outside import set_slot
@@ -179,6 +182,8 @@ def invoke(s: Specialiser, args: list[Value], kwargs: dict[str, Value]) -> Value
     function = args[0].value if isinstance(args[0], Const) else None
     looked_at = args[:2] if function in (setattr, operator.setitem) else args
     k = next((k for k, x in enumerate(looked_at) if is_pack(x, Nullable)), None)
+    if k is None and (chosen := undecided_operand(args)) is not None:
+        return decide(s, args[chosen], lambda x: invoke(s, [*args[:chosen], x, *args[chosen + 1 :]], kwargs))
     if k is None or isinstance(args[0], (Closure, External)):
         return s.call(args[0], args[1:], kwargs)
     flag, value = pack_items(args[k])
@@ -202,6 +207,16 @@ def invoke(s: Specialiser, args: list[Value], kwargs: dict[str, Value]) -> Value
     return result.state
 
 
+def undecided_operand(args: list[Value]) -> int | None:
+    """The position of an object whose class a call needs to know, and that only the running program does."""
+    function = args[0].value if isinstance(args[0], Const) else None
+    if function is getattr and len(args) == 3:
+        return None
+    is_inlined = function is None or type(function) is types.FunctionType
+    looked_at = args[:1] if is_inlined else args[:2] if function in (setattr, operator.setitem) else args
+    return next((k for k, x in enumerate(looked_at) if isinstance(x, Choice)), None)
+
+
 def read_variable(s: Specialiser, box: Box, is_sure: bool = False) -> Value:
     """A variable's value. One of the user's is checked for having been assigned, unless that `is_sure`."""
     state, is_checked = box.state, box.name is not None and not is_sure
@@ -215,7 +230,7 @@ def read_variable(s: Specialiser, box: Box, is_sure: bool = False) -> Value:
         s.give_up(f"a variable {UNBOUND.name}")
     if is_pack(state, Nullable) and isinstance(is_set := s.known(state.items[0]), Const):
         return state.items[1] if is_set.value else NONE
-    return state
+    return s.unless_in_conflict(box, state)
 
 
 def assign_variable(s: Specialiser, box: Box, value: Value) -> None:
@@ -228,9 +243,8 @@ def run_intrinsic(s: Specialiser, frame: Frame, fn: Callee, args: list[Value]) -
     """The front end's operations, other than calls and those on variables."""
     if fn is ops.bind:
         if not is_pack(display := args[0], dict):
-            return Box(display, list)
-        keys, values = display.items[::2], display.items[1::2]
-        return Box(table({static_key(s, key): value for key, value in zip(keys, values)}), dict)
+            return Box(display, list) if frame.is_ours else new_list(s, pack_items(display))
+        return new_dict(s, display.items[::2], display.items[1::2])
     if fn is ops.read_global:
         return read_global(s, frame, static_value(args[0]))
     if fn is ops.write_global:

@@ -12,6 +12,8 @@ from adjoint.specialize.library import (  # noqa: F401
     draws,
     iterators,
     jitted,
+    keys,
     objects,
     operators,
+    queues,
 )

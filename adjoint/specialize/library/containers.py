@@ -4,27 +4,40 @@ from __future__ import annotations
 
 import operator
 
-from adjoint.ir import ops
-from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Var, is_static, pack, pack_items
-from adjoint.ir.types import Seq
+from adjoint.analysis.inference import is_integer
+from adjoint.ir.nodes import NONE, Atom, Const, Pack, is_static, pack, pack_items
 from adjoint.runtime import language, trees
 from adjoint.specialize import prelude
 from adjoint.specialize.core.opening import opened_box, read_state
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Callee, External, Indexed, Value, is_pack, lift, table
 from adjoint.specialize.data.assignment import set_item
+from adjoint.specialize.data.attributes import get_attribute
+from adjoint.specialize.data.containers import new_dict, new_list
 from adjoint.specialize.data.iteration import counted_items, listed, unchanging, unpack_items
 from adjoint.specialize.data.lists import replace_items
-from adjoint.specialize.data.operands import as_atom, call_prelude, fold_constants, static_key
+from adjoint.specialize.data.operands import as_atom, call_prelude, dict_key, fail, fold_constants, static_key
 from adjoint.specialize.data.outside import mutable_box
-from adjoint.specialize.data.queries import class_of, entries_of, items_of, members_of, state_of
-from adjoint.specialize.data.subscripts import get_item
+from adjoint.specialize.data.queries import (
+    class_of,
+    entries_of,
+    has_columns,
+    is_stand_in,
+    items_of,
+    members_of,
+    named_method,
+    state_of,
+)
+from adjoint.specialize.data.subscripts import get_item, with_any_keys
 from adjoint.specialize.interpreter.calls import call_known, call_method, handles
+from adjoint.specialize.library.queues import insert_at, pop_at
 
 
 @handles(list, (list, "copy"))
 def make_list(s: Specialiser, f: object, iterable: Value | None = None) -> Value:
-    return listed(s, iterable or pack())
+    if iterable is None:
+        return new_list(s, ())
+    return listed(s, iterable)
 
 
 @handles(tuple)
@@ -50,33 +63,26 @@ def rearrange(s: Specialiser, name: str, x: Value, *args: Value) -> Value:
     x = mutable_box(s, x)
     state = read_state(s, x)
     if items_of(s, x) is None or not all(map(is_static, args[:1])):
-        if name == "pop" and not args and isinstance(state, Var):
-            return pop_last(s, x, state)
+        if len(args) not in {"pop": (0, 1), "insert": (2,), "reverse": (0,)}[name]:
+            s.give_up("a built-in function is called with unusual arguments")
+        if args and not is_integer(as_atom(s, args[0])):
+            s.give_up("a list's index may not be an integer")
+        if name == "pop":
+            return pop_at(s, x, args[0] if args else None)
         if name == "insert":
-            replace_items(s, x, call_prelude(s, prelude.list_methods.inserted, x, *args))
-            return NONE
-        if name == "reverse":
+            insert_at(s, x, *args)
+        else:
             replace_items(s, x, listed(s, call_known(s, reversed, [x], {})))
-            return NONE
-        item = get_item(s, x, index := args[0] if args else Const(-1))
-        replace_items(s, x, call_prelude(s, prelude.list_methods.without, x, index))
-        return item
+        return NONE
     items = list(pack_items(state))
+    if name == "pop" and not items:  # an earlier iteration may yet fill it
+        fail(s, IndexError, Const("pop from empty list"))
     try:
         result = getattr(items, name)(*(static_key(s, index) for index in args[:1]), *args[1:])
     except (IndexError, TypeError):
         s.give_up("an index is out of range")
     s.put(x, Pack(list, tuple(items)))
     return result or NONE
-
-
-def pop_last(s: Specialiser, x: Box, state: Var) -> Value:
-    if not isinstance(state.type, Seq) or state.type.item is None:
-        s.give_up("a list that may be empty is popped")
-    rest, item = s.emit_several(ops.pop, [state], {}, [state.type, state.type.item], Effect.WRITE)
-    rest.name = state.name
-    s.put(x, rest)
-    return s.wrap(item)
 
 
 @handles((list, "clear"), (dict, "clear"))
@@ -87,6 +93,8 @@ def clear(s: Specialiser, name: str, x: Value) -> Value:
 
 @handles(operator.delitem)
 def delete(s: Specialiser, f: object, x: Value, index: Value) -> Value:
+    if (method := named_method(s, x, "__delitem__")) is not None:
+        return s.call(method, [index], {})
     if class_of(s, x) not in (list, dict):
         s.give_up("an item is deleted by code that is known only at run time")
     if is_pack(index, slice):
@@ -98,7 +106,7 @@ def delete(s: Specialiser, f: object, x: Value, index: Value) -> Value:
 
 @handles((list, "index"), (tuple, "index"), (list, "count"), (tuple, "count"))
 def search(s: Specialiser, name: str, x: Value, item: Value) -> Value:
-    if not (is_static(as_atom(s, x)) and is_static(item)):
+    if not (is_static(item) and not has_columns(x) and is_static(as_atom(s, x))):
         definition = prelude.list_methods.index_of if name == "index" else prelude.list_methods.count_of
         return call_prelude(s, definition, x, item)
     return fold_constants(s, lambda items, key: getattr(items, name)(key), [as_atom(s, x), item], {})
@@ -106,7 +114,7 @@ def search(s: Specialiser, name: str, x: Value, item: Value) -> Value:
 
 @handles(dict, (dict, "copy"))
 def make_dict(s: Specialiser, f: object, source: Value | None = None, /, **kwargs: Value) -> Value:
-    result = Box(table({}), dict)
+    result = new_dict(s, (), ())
     update(s, "update", result, source, **kwargs)
     return result
 
@@ -118,6 +126,10 @@ def update(s: Specialiser, name: str, x: Value, source: Value | None = None, /, 
         is_mapping = hasattr(class_of(s, source), "keys")
         pairs = call_prelude(s, prelude.list_methods.pairs_of, source) if is_mapping else source
         s.each(pairs, lambda pair: set_item(s, x, *unpack_items(s, pair, 2)))
+    if is_stand_in(x):
+        for key, value in ((found or {}) | kwargs).items():
+            set_item(s, x, lift(key), value)
+        return NONE
     x = mutable_box(s, x)
     s.put(x, table(members_of(s, x) | (found or {}) | kwargs))
     return NONE
@@ -126,13 +138,15 @@ def update(s: Specialiser, name: str, x: Value, source: Value | None = None, /, 
 @handles((dict, "pop"))
 def take_out(s: Specialiser, name: str, x: Value, key: Value, default: Value | None = None) -> Value:
     items = members_of(s, x := mutable_box(s, x))
-    found = items.pop(static_key(s, key), default) or s.give_up("a key is missing")
+    found = items.pop(dict_key(s, x, key), default) or s.give_up("a key is missing")
     s.put(x, table(items))
     return found
 
 
 @handles((dict, "get"))
 def get(s: Specialiser, name: str, x: Value, key: Value, default: Value = NONE) -> Value:
+    if (keyed := with_any_keys(s, x, key)) is not None:
+        return s.call(get_attribute(s, keyed, "get"), [key, default], {})
     return get_item(s, x, key) if static_key(s, call_known(s, language.is_in, [key, x], {})) else default
 
 

@@ -23,6 +23,8 @@ from adjoint.runtime.modules import defining_module
 from adjoint.specialize import prelude
 from adjoint.specialize.core.known_values import example_of, specialize_on_value
 from adjoint.specialize.core.opening import LONGEST_UNROLLED
+from adjoint.specialize.core.plans import pooling
+from adjoint.specialize.core.regions import emit_branch
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import (
     Array,
@@ -31,6 +33,7 @@ from adjoint.specialize.core.values import (
     Closure,
     External,
     Indexed,
+    Ref,
     Value,
     View,
     list_of,
@@ -44,9 +47,11 @@ from adjoint.specialize.data.operands import (
     as_numeric,
     as_tuple,
     call_prelude,
+    dict_key,
     fold_constants,
     static_key,
 )
+from adjoint.specialize.data.pools import has_field
 from adjoint.specialize.data.queries import (
     class_of,
     entries_of,
@@ -57,9 +62,10 @@ from adjoint.specialize.data.queries import (
     named_method,
     number_type,
 )
-from adjoint.specialize.data.subscripts import get_item
+from adjoint.specialize.data.subscripts import get_item, with_any_keys
 from adjoint.specialize.interpreter.calls import by_rule, call_known, call_method, handles
 from adjoint.specialize.interpreter.effects import format_text
+from adjoint.specialize.library.comparisons import compare_objects, compare_records, same_object
 
 
 def is_plain_int_enum(x: Value) -> TypeGuard[Const]:
@@ -109,6 +115,8 @@ def binary(s: Specialiser, op: Callee, a: Value, b: Value) -> Value:
     are_constants = isinstance(a, Const) and isinstance(b, Const)
     if are_constants or (method is None and is_static(a) and is_static(b)):
         return fold_constants(s, op, [a, b], {})
+    if op in COMPARISONS and (result := (compare_records if method else compare_objects)(s, op, a, b)):
+        return result
     if method is not None:
         if left and right and left is not right and issubclass(right, left):
             s.give_up("a subclass may override an operator")
@@ -238,6 +246,8 @@ def truth(s: Specialiser, f: Callee, x: Value) -> Value:
 def identity(s: Specialiser, f: Callee, a: Value, b: Value) -> Value:
     if isinstance(a, Const) and isinstance(b, Const):
         return Const(f(a.value, b.value))
+    if isinstance(a, Ref) or isinstance(b, Ref):
+        return same_object(s, a, b) if f is operator.is_ else negate(s, same_object(s, a, b))
     known, other = (a, b) if isinstance(a, Const) else (b, a)
     if isinstance(known, Const) and isinstance(known.value, (bool, enum.Enum)) and isinstance(other, Var):
         return s.emit(f, [known, other] if known is a else [other, known], BOOL)
@@ -253,6 +263,7 @@ def identity(s: Specialiser, f: Callee, a: Value, b: Value) -> Value:
             return Const(f is operator.is_not)
     if isinstance(known, Const) and type(known.value) is bool:
         return Const(f is operator.is_not)
+    s.wish(*(wish for x in (a, b) if isinstance(x, Box) for wish in pooling(x)))
     s.give_up("identity is compared")
 
 
@@ -260,7 +271,10 @@ def identity(s: Specialiser, f: Callee, a: Value, b: Value) -> Value:
 def is_in(s: Specialiser, f: Callee, item: Value, container: Value) -> Value:
     if (method := named_method(s, container, "__contains__")) is not None:
         return call_known(s, bool, [s.call(method, [item], {})], {})
-    if isinstance(container, Indexed) or has_columns(container):
+    if class_of(s, container) is dict and (keyed := with_any_keys(s, container, item)) is not None:
+        return is_in(s, f, item, keyed)
+    is_object = isinstance(item, Ref) and class_of(s, container) in (list, tuple)
+    if isinstance(container, Indexed) or has_columns(container) or is_object:
         return call_prelude(s, prelude.list_methods.contains, container, item)
     if isinstance(container, External) and type(container.value) is dict and container.opened is None:
         key, container.is_measured = static_key(s, item), True
@@ -272,7 +286,7 @@ def is_in(s: Specialiser, f: Callee, item: Value, container: Value) -> Value:
         if isinstance(item, Var) and not item.type.maybe_active:
             return s.emit(f, [item, container.var()], BOOL)
     if (found := entries_of(s, container)) is not None:
-        return Const(static_key(s, item) in found)
+        return Const(dict_key(s, container, item) in found)
     atoms = [as_atom(s, item), as_atom(s, container)]
     return fold_constants(s, f, atoms, {}) if all(map(is_static, atoms)) else s.emit(f, atoms, BOOL)
 
@@ -298,9 +312,12 @@ def call_setitem(s: Specialiser, f: object, x: Value, index: Value, value: Value
 def call_getattr(s: Specialiser, f: object, x: Value, name: Value, default: Value | None = None) -> Value:
     if default is not None and runs_code(s, x, name):
         return call_prelude(s, prelude.objects.attribute_or, x, name, default)
-    if default is not None and not static_key(s, has_attribute(s, hasattr, x, name)):
-        return default
-    return get_attribute(s, x, static_key(s, name))
+    if default is None:
+        return get_attribute(s, x, static_key(s, name))
+    result = Box(default)
+    is_there = as_atom(s, has_attribute(s, hasattr, x, name))
+    emit_branch(s, is_there, lambda: s.put(result, get_attribute(s, x, static_key(s, name))), lambda: None)
+    return result.state
 
 
 def runs_code(s: Specialiser, x: Value, name: Value) -> bool:
@@ -335,7 +352,9 @@ def has_attribute(s: Specialiser, f: object, x: Value, name: Value) -> Value:
     if isinstance(x, Box) and cls not in (list, dict, np.ndarray) and key in members_of(s, x):
         return Const(True)
     found = class_attribute(cls, key)
-    is_empty_slot = isinstance(x, Box) and isinstance(found, types.MemberDescriptorType)
+    is_empty_slot = isinstance(x, (Box, Ref)) and isinstance(found, types.MemberDescriptorType)
+    if isinstance(x, Ref) and (found is ABSENT or is_empty_slot):
+        return has_field(s, x, key)
     return Const(found is not ABSENT and not is_empty_slot)
 
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.specialize.prelude import iterators, list_methods, objects, stand_ins
+from adjoint.specialize.prelude import iterators, keyed, list_methods, objects, pooled, queues, stand_ins  # noqa: F401
 
 POOLING = (
     itertools.permutations,
@@ -31,11 +31,17 @@ DEFINITIONS: dict[Any, Any] = {
     bisect.bisect_left: list_methods.bisect_left,
     bisect.bisect_right: list_methods.bisect_right,
     bisect.insort: list_methods.insort,
+    bisect.insort_left: list_methods.insort_left,
     collections.defaultdict: stand_ins.DefaultDict,
     collections.deque: stand_ins.Deque,
     dict.fromkeys: list_methods.from_keys,
     filter: iterators.filtered,
     functools.wraps: objects.wraps,
+    heapq.heapify: queues.make_heap,
+    heapq.heappop: queues.heappop,
+    heapq.heappush: queues.heappush,
+    heapq.heappushpop: queues.heappushpop,
+    heapq.heapreplace: queues.heapreplace,
     heapq.nlargest: iterators.largest,
     heapq.nsmallest: iterators.smallest,
     itertools.accumulate: iterators.accumulate,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -55,19 +56,14 @@ def spliced(items: Any, start: Any, stop: Any, step: Any, new: Any) -> list[Any]
     return items[:first] + new + items[max(first, bound(stop, len(items), len(items))) :]
 
 
-def inserted(items: Any, k: int, item: Any) -> list[Any]:
-    return [item] + items if is_literal(k) and k == 0 else spliced(items, k, k, None, [item])
-
-
-def without(items: Any, k: int) -> list[Any]:
-    k = position(k, len(items))
-    return [items[j] for j in range(len(items)) if j != k]
+def is_one_object(a: Any, b: Any) -> Any:
+    """`a is b`, for objects in pools, and otherwise False. A handler does the work."""
 
 
 def is_match(item: Any, wanted: Any) -> Any:
     if isinstance(wanted, np.ndarray):  # a list would find it by its identity
         decline("an array is searched for")
-    return item == wanted
+    return is_one_object(item, wanted) or item == wanted
 
 
 def index_of(items: Any, wanted: Any) -> int:
@@ -103,24 +99,26 @@ def check_arity(args: Any, count: int) -> None:
         raise TypeError(f"the function takes {count} positional arguments but {len(args)} were given")
 
 
+def differ(a: Any, b: Any) -> Any:
+    return a != b if isinstance(a, (float, int, np.generic)) else not (is_one_object(a, b) or a == b)
+
+
 def compare_tuples(compare: Any, a: Any, b: Any) -> Any:
     for x, y in zip(a, b):
-        if x != y:
+        if differ(x, y):
             return compare(x, y)
     return compare(len(a), len(b))
 
 
+def compare_records(compare: Any, a: Any, b: Any, names: Any) -> Any:
+    """As the methods that `dataclasses` writes do."""
+    if compare is operator.eq:
+        return a is b or all(is_match(getattr(a, name), getattr(b, name)) for name in names)
+    return compare(*[tuple([getattr(x, name) for name in names]) for x in (a, b)])
+
+
 def from_keys(keys: Any, value: Any = None, /) -> dict[Any, Any]:
     return {key: value for key in keys}
-
-
-def looked_up(table: Any, wanted: int) -> Any:
-    for key, value in table.items():
-        if isinstance(key, int) and key == wanted:
-            return value
-        if not isinstance(key, (int, str)):
-            decline("a key is known only at run time")
-    raise KeyError(wanted)
 
 
 def set_default(table: Any, key: Any, default: Any = None, /) -> Any:
@@ -143,12 +141,16 @@ def shuffle(permutation: Any, x: Any) -> None:
     x[:] = x[order] if isinstance(x, np.ndarray) else gathered(x, order)
 
 
-def bisect_left(a: Any, x: Any, lo: int = 0, hi: Any = None) -> int:
-    return bisected(a, lambda item: item < x, lo, len(a) if hi is None else hi)
+def bisect_left(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> int:
+    return bisected(a, lambda item: keyed(key, item) < x, lo, len(a) if hi is None else hi)
 
 
-def bisect_right(a: Any, x: Any, lo: int = 0, hi: Any = None) -> int:
-    return bisected(a, lambda item: not x < item, lo, len(a) if hi is None else hi)
+def bisect_right(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> int:
+    return bisected(a, lambda item: not x < keyed(key, item), lo, len(a) if hi is None else hi)
+
+
+def keyed(key: Any, item: Any) -> Any:
+    return item if key is None else key(item)
 
 
 def bisected(a: Any, comes_before: Any, low: int, high: int) -> int:
@@ -161,5 +163,9 @@ def bisected(a: Any, comes_before: Any, low: int, high: int) -> int:
     return low
 
 
-def insort(a: Any, x: Any) -> None:
-    a.insert(bisect_right(a, x), x)
+def insort(a: Any, x: Any, *, key: Any = None) -> None:
+    a.insert(bisect_right(a, keyed(key, x), key=key) if len(a) else 0, x)
+
+
+def insort_left(a: Any, x: Any, *, key: Any = None) -> None:
+    a.insert(bisect_left(a, keyed(key, x), key=key) if len(a) else 0, x)

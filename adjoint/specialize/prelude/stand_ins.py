@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ops.registry import decline
 from adjoint.specialize.prelude.iterators import ndindex
 
 
@@ -93,9 +92,13 @@ class Deque(StandIn):
             self.append(item)
 
     def pop(self) -> Any:
+        if not self.items:
+            raise IndexError("pop from an empty deque")
         return self.items.pop()
 
     def popleft(self) -> Any:
+        if not self.items:
+            raise IndexError("pop from an empty deque")
         return self.items.pop(0)
 
 
@@ -103,21 +106,25 @@ class Set(StandIn):
     """It answers only what does not depend on the order of its items."""
 
     def __init__(self, iterable: Any = (), /) -> None:
-        self.items: list[Any] = []
+        self.table: dict[Any, bool] = {}
         for item in iterable:
             self.add(item)
 
     def __len__(self) -> int:
-        return len(self.items)
+        return len(self.table)
 
     def __contains__(self, item: Any) -> bool:
-        if not isinstance(item, (int, np.integer, str, tuple)):
-            decline("a set holds something other than integers, texts and tuples")
-        return item in self.items
+        return item in self.table
 
     def add(self, item: Any) -> None:
-        if item not in self:
-            self.items.append(item)
+        self.table[item] = True
+
+    def discard(self, item: Any) -> None:
+        self.table.pop(item, False)
+
+    def remove(self, item: Any) -> None:
+        if not self.table.pop(item, False):
+            raise KeyError(item)
 
 
 class DefaultDict(StandIn):
@@ -135,6 +142,12 @@ class DefaultDict(StandIn):
 
     def get(self, key: Any, default: Any = None, /) -> Any:
         return self.table.get(key, default)
+
+    def pop(self, key: Any, /, *default: Any) -> Any:
+        return self.table.pop(key, *default)
+
+    def __delitem__(self, key: Any) -> None:
+        del self.table[key]
 
     def __len__(self) -> int:
         return len(self.table)
