@@ -5,6 +5,7 @@ import copy
 import enum
 import functools
 import inspect
+import math
 import pathlib
 import re
 import sys
@@ -74,6 +75,19 @@ class Stalled(Exception):
         self.last = last
 
 
+class Saved:
+    __array__ = lambda self: self.x  # noqa: E731
+
+    def __init__(self, x):
+        self.x, self.scratch = x, None
+
+    def __getstate__(self):
+        return {name: x for name, x in super().__getstate__().items() if name != "scratch"}
+
+    def __setstate__(self, state):
+        self.__dict__.update(state, scratch=2.0)
+
+
 LAZY = Lazy({"a": 2.0, "b": 3.0})
 
 
@@ -125,6 +139,36 @@ def own_exception(p):
     return p * p
 
 
+def copies(p):
+    shallow, deep = copy.copy(saved := Saved(p * p)), copy.deepcopy(saved)
+    saved.x *= 3
+    return np.asarray(shallow) * deep.x * deep.scratch
+
+
+def views(p):
+    values = {"a": p[0], "b": p[1]}.values()
+    return p * sum(values) * max(values) * len(values) * ({"a": "b"} == {"a": "b"})
+
+
+def by_hand(p):
+    items, pairs = iter(p), iter(range(100))
+    total = next(items) * sum(x * x for x in items)
+    for _ in range(60):
+        total = total + 1e-5 * p[0] * next(pairs, 0.5) * next(pairs, p[1])
+    return total
+
+
+def silenced(p):
+    old = np.seterr(invalid="ignore")
+    roots = np.sqrt(p - 0.5)
+    np.seterr(**old)
+    return roots[::2]
+
+
+def optional(p):
+    return math.atan2(p[0] if p[1] > 0 else None, p[2])
+
+
 def solves(p):
     for _ in range(3):
         p = spsolve(BAND, np.sin(p))
@@ -150,7 +194,21 @@ IDIOMS = {
     "eig": lambda p: scipy.linalg.eig(np.outer(p, p) + np.diag(p))[0].real ** 2,
     "emath": lambda p: np.abs(np.emath.sqrt(p - 0.5)) + np.real_if_close(p * p + 0j).real,
     "squareform": lambda p: distance.squareform(p * p),
-} | {f.__name__: f for f in (missing_parts, own_dict, placeholder, own_exception, solves)}
+} | {
+    f.__name__: f
+    for f in (
+        missing_parts,
+        own_dict,
+        placeholder,
+        own_exception,
+        copies,
+        views,
+        by_hand,
+        silenced,
+        optional,
+        solves,
+    )
+}
 
 
 def compiled(f, *args):

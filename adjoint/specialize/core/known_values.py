@@ -11,7 +11,7 @@ from functools import partial
 from adjoint.analysis.indices import polynomial_of
 from adjoint.ir.guards import Apply, present_value
 from adjoint.ir.nodes import Const, Op, Var
-from adjoint.ir.polynomials import Call, Poly, poly, substitute
+from adjoint.ir.polynomials import Poly, poly, substitute
 from adjoint.ir.types import Dim, Number
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Value
@@ -33,7 +33,7 @@ def specialize_on_value(s: Specialiser, x: Value) -> Const | None:
 
 def is_unit(s: Specialiser, dim: Dim) -> bool | None:
     """Whether a length is 1, if that follows from what exists before the call."""
-    if isinstance(dim, Call) or (length := _given_length(s, dim)) is None:
+    if (length := _given_length(s, dim)) is None:
         return None
     if length.constant is None:
         s.compiled_in[Apply(operator.eq, length, 1)] = present_value(length) == 1

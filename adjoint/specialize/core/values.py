@@ -279,6 +279,10 @@ class Indexed:
     backwards: bool = False
     checks: list[Callable[[], None]] = field(default_factory=list)
     """What to run after the loop."""
+    taken: Box = field(default_factory=lambda: Box(Const(0), name="position"))
+    """How many items `next` has had."""
+    is_view: bool = False
+    """It is a dict's view, which gives a new iterator each time."""
     unused: Box = field(default_factory=lambda: Box(Const(True)))
 
 

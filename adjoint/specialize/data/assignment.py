@@ -6,7 +6,7 @@ import operator
 
 from adjoint.analysis.inference import is_integer
 from adjoint.ir import ops
-from adjoint.ir.nodes import Atom, Pack, Var, is_static, pack_items, static_value
+from adjoint.ir.nodes import Atom, Const, Pack, Var, is_static, pack_items, static_value
 from adjoint.specialize import prelude
 from adjoint.specialize.core.opening import OUTSIDE, opened_box, read_state
 from adjoint.specialize.core.state import Specialiser
@@ -32,6 +32,7 @@ from adjoint.specialize.data.operands import (
     as_numeric,
     call_prelude,
     dict_key,
+    fail,
     loop_arithmetic,
     static_key,
 )
@@ -39,10 +40,12 @@ from adjoint.specialize.data.outside import change_outside, mutable_box
 from adjoint.specialize.data.queries import (
     class_of,
     is_light,
+    is_scalar,
     items_of,
     members_of,
     named_method,
     number_type,
+    type_name,
 )
 from adjoint.specialize.data.subscripts import as_index
 
@@ -120,6 +123,8 @@ def _set_plain_item(s: Specialiser, x: Value, index: Value, value: Value) -> Non
         except (IndexError, TypeError):
             s.give_up("an index is out of range")
         s.put(x, Pack(list, tuple(items)), resizes=False)
+    elif is_scalar(s, x) and (cls := class_of(s, x)):
+        fail(s, TypeError, Const(f"{type_name(cls)!r} object does not support item assignment"))
     else:
         s.give_up("a container that came from outside is changed")
 

@@ -58,7 +58,7 @@ from adjoint.specialize.data.queries import (
 )
 
 FUNCTION_ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__")
-OBJECT_METHODS = (object.__init__, object.__getattribute__, object.__setattr__)
+OBJECT_METHODS = (object.__init__, object.__getattribute__, object.__setattr__, object.__getstate__)
 FILLED = "a cached property of differentiated values was filled before the call"
 
 
@@ -88,7 +88,9 @@ def get_attribute(s: Specialiser, x: Value, name: str, plainly: bool = False) ->
         cls = class_of(s, x.instance)
         if cls is None or x.after not in cls.__mro__:
             s.give_up("`super` is used outside an ordinary method")
-        return bind_descriptor(s, class_member(s, cls, name, x.after).value, x.instance, cls)
+        if (found := class_member(s, cls, name, x.after).value) is ABSENT:
+            fail(s, AttributeError, Const(f"'super' object has no attribute {name!r}"))
+        return bind_descriptor(s, found, x.instance, cls)
     cls = class_of(s, x) or s.give_up(f"the attribute {name!r} is known only at run time")
     if isinstance(x, (Pack, External)) and name in (fields := getattr(cls, "_fields", ())):
         k = fields.index(name)
@@ -140,7 +142,11 @@ def get_attribute(s: Specialiser, x: Value, name: str, plainly: bool = False) ->
     if via is Via.FALLBACK and type(found) is types.FunctionType:
         class_member(s, cls, name)
         return s.call(class_member(s, cls, "__getattr__"), [x, Const(name)], {})
-    if via is Via.INSTANCE and trees.is_record_class(cls):
+    if (
+        via in (Via.INSTANCE, Via.SLOT)
+        and trees.is_record_class(cls)
+        and not (via is Via.SLOT and hasattr(cls, "__getattr__"))
+    ):
         class_member(s, cls, name), class_member(s, cls, "__getattr__")
         missing(s, x, name)
     if via in (Via.INSTANCE, Via.FALLBACK, Via.SLOT):
@@ -205,6 +211,9 @@ def own_attribute(s: Specialiser, x: Value, name: str, access: Access) -> Value 
         return None if x.slots[name].state is UNBOUND else s.externals.part(x, name, True)
     x.is_measured = True  # even that an attribute is missing may change through another name
     by_value = defining_module(type(x.value)).startswith("numpy.")  # the settings of objects such as `np.r_`
+    if access.via is Via.SLOT and not hasattr(type(x.value), "__getattr__") and not hasattr(x.value, name):
+        s.guard.require(Same(Apply(hasattr, x.source, Constant(name)), False))
+        return None
     if access.via is Via.SLOT:
         return s.externals.part(x, name, True, by_value=by_value)
     if hasattr(x.value, "__dict__") and access.is_shadowed:

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 
+from adjoint.ir.builder import is_const
 from adjoint.ir.nodes import (
     FALSE,
     TRUE,
@@ -99,6 +100,10 @@ def negate(s: Specialiser, x: Value) -> Atom:
 def length_of(s: Specialiser, x: Value) -> Atom:
     if isinstance(x, External) and x.added is not None:
         x = opened(s, x)
+    if isinstance(x, Indexed) and x.is_view:
+        for check in x.checks:
+            check()
+        return x.length
     if isinstance(x, Row):
         return x.length
     if isinstance(x, Box) and is_empty(x.state):
@@ -135,6 +140,10 @@ def iterator_of(s: Specialiser, x: Value) -> Indexed | Generator:
         return Indexed(
             x.length, lambda k: item_at(s, owner, depth, loop_arithmetic(s, operator.add, first, k))
         )
+    if isinstance(x, Indexed) and x.is_view:
+        return replace(x, is_view=False, unused=Box(TRUE), taken=Box(Const(0), name="position"))
+    if isinstance(x, Indexed) and not is_const(x.taken.state, 0):
+        return rest_of(s, x)
     if isinstance(x, (Indexed, Generator)):
         return x
     x = look_up(s, tuple, [x], {}) or x
@@ -164,6 +173,18 @@ def iterator_of(s: Specialiser, x: Value) -> Indexed | Generator:
     if (cls := class_of(s, x)) and not isinstance(x, Box) and (is_none(x) or is_scalar(s, x)):
         fail(s, TypeError, Const(f"{type_name(cls)!r} object is not iterable"))
     s.give_up("this iterates over something that is known only at run time")
+
+
+def rest_of(s: Specialiser, x: Indexed) -> Indexed:
+    """The items that `next` has left."""
+    consume(s, x)
+    taken = as_atom(s, x.taken.state)
+    return Indexed(
+        loop_arithmetic(s, operator.sub, x.length, taken),
+        lambda k: x.item(loop_arithmetic(s, operator.add, taken, k)),
+        None if x.unroll is None else x.unroll - static_key(s, taken),
+        checks=x.checks,
+    )
 
 
 def unchanging(s: Specialiser, box: Box, iterator: Indexed) -> Indexed:

@@ -102,9 +102,9 @@ def as_numeric(s: Specialiser, x: Value) -> Atom:
     return atom if is_ready else s.apply(np.array, atom)
 
 
-def fail(s: Specialiser, cls: type[Exception], message: Atom) -> NoReturn:
+def fail(s: Specialiser, cls: type[Exception], *message: Atom) -> NoReturn:
     """The path ends in an exception of Python's own."""
-    error = s.emit(cls, [message], Other(cls), Effect.OPAQUE)
+    error = s.emit(cls, [*message], Other(cls), Effect.OPAQUE)
     s.do(ops.raise_, error)
     raise Unreachable
 

@@ -39,16 +39,25 @@ from adjoint.specialize.core.values import (
     Partial,
     Value,
     View,
+    is_none,
 )
 from adjoint.specialize.data import look_ups
 from adjoint.specialize.data.attributes import get_attribute
 from adjoint.specialize.data.containers import new_object
-from adjoint.specialize.data.operands import are_fixed, as_atom, as_numeric, call_prelude, fold_constants
+from adjoint.specialize.data.operands import (
+    are_fixed,
+    as_atom,
+    as_numeric,
+    call_prelude,
+    fail,
+    fold_constants,
+)
 from adjoint.specialize.data.queries import (
     STABLE_LIBRARIES,
     class_member,
     class_of,
     entries_of,
+    is_scalar,
     items_of,
     named_method,
     number_type,
@@ -247,6 +256,8 @@ def call_method(
 def by_rule(s: Specialiser, rule: Rule, f: Callee, args: list[Value], kwargs: dict[str, Value]) -> Value:
     if s.expands_parts and isinstance(rule, Primitive) and rule.inline:
         return call_python(s, Const(f), args, kwargs)
+    if defining_module(f) in ("math", "cmath") and args and any(map(is_none, args)) and not kwargs:
+        raise_for_none(s, f, args)
     args, kwargs = options.out_by_keyword(f, args, kwargs)
     if options.may_overwrite(f, kwargs):
         s.give_up("a library function may overwrite its arguments")
@@ -269,6 +280,18 @@ def by_rule(s: Specialiser, rule: Rule, f: Callee, args: list[Value], kwargs: di
     if result is None:
         s.give_up(f"the result of `{getattr(f, '__name__', f)}` has no predictable rank and dtype")
     return result
+
+
+def raise_for_none(s: Specialiser, f: Callee, args: list[Value]) -> None:
+    """The arm in which an optional number is None."""
+    if all(
+        is_none(x) or getattr(number_type(s, x), "dtypes", None) == {np.dtype(float)} and is_scalar(s, x)
+        for x in args
+    ):
+        try:
+            f(*(None if is_none(x) else 0.5 for x in args))
+        except TypeError as error:
+            fail(s, TypeError, Const(str(error)))
 
 
 def emit_call(s: Specialiser, f: Callee, args: list[Value], kwargs: dict[str, Value]) -> Value | None:

@@ -11,15 +11,18 @@ from adjoint.ir.nodes import NONE, WHOLE, Atom, Const, Effect, Pack, is_static, 
 from adjoint.ir.types import BOOL, INT, Number
 from adjoint.ops.numpy.products import cross, dimension
 from adjoint.ops.numpy.shape import memory_order
+from adjoint.runtime import trees
 from adjoint.specialize import prelude
 from adjoint.specialize.core.known_values import example_of, is_unit, specialize_on_value
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Array, Box, Callee, Value, View, is_none, table
 from adjoint.specialize.data.operands import as_atom, as_numeric, call_prelude, fold_constants, static_key
-from adjoint.specialize.data.queries import class_of, number_type
+from adjoint.specialize.data.queries import class_of, named_method, number_type
 from adjoint.specialize.data.subscripts import get_item
 from adjoint.specialize.interpreter.calls import handles
 from adjoint.specialize.library.operators import numeric
+
+EARLIER_PROTOCOLS = ("__buffer__", "__array_struct__", "__array_interface__", "__getattr__")
 
 
 def as_number(s: Specialiser, x: Value) -> tuple[Atom, Number]:
@@ -71,10 +74,21 @@ def result_type(s: Specialiser, f: object, *args: Value) -> Value:
     return Const(answers.pop()) if len(answers) == 1 else s.give_up("a dtype is known only at run time")
 
 
+def as_offered(s: Specialiser, x: Value) -> Value:
+    """What an object of the user's gives NumPy."""
+    cls = class_of(s, x) or object
+    if trees.is_record_class(cls) and not any(hasattr(cls, name) for name in EARLIER_PROTOCOLS):
+        if (method := named_method(s, x, "__array__")) is not None:
+            found = s.call(method, [], {})
+            return found if class_of(s, found) is np.ndarray else s.give_up("`__array__` may give no array")
+    return x
+
+
 @handles(np.asarray, np.asanyarray)
 def as_array(
     s: Specialiser, f: Callee, a: Value, dtype: Value = NONE, *args: Value, **kwargs: Value
 ) -> Value:
+    a = as_offered(s, a) if dtype is NONE and not args and not kwargs else a
     typ = number_type(s, a)
     if isinstance(a, (Array, View)) and typ and typ.array and isinstance(dtype, Const) and not args:
         if all(static_key(s, x) is None for x in kwargs.values()):

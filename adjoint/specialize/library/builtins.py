@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import numbers
+import operator
 import sys
 import types
 import warnings
@@ -206,6 +207,22 @@ def literal(s: Specialiser, f: object, x: Value) -> Value:
 @handles(warnings.catch_warnings)
 def catch_warnings(s: Specialiser, f: type) -> Value:
     return s.emit(f, [], Other(f), Effect.OPAQUE)
+
+
+@handles(np.seterr)
+def set_error_modes(s: Specialiser, f: Callee, **modes: Value) -> Value:
+    """To silence warnings, or to put back what an earlier call has returned."""
+    keywords = {key: as_atom(s, x) for key, x in modes.items()}
+    for mode in keywords.values():
+        read = s.defs.get(mode)
+        is_earlier = read is not None and getattr(s.defs.get(read.args[0]), "fn", None) is f
+        if not (is_earlier or (isinstance(mode, Const) and mode.value in ("ignore", "warn"))):
+            s.give_up("NumPy is told to trap floating-point errors")
+    (old,) = s.emit_several(f, [], keywords, [Other(dict)], Effect.OPAQUE)
+    found = {
+        key: s.emit(operator.getitem, [old, Const(key)], Other(str), generated=True) for key in np.geterr()
+    }
+    return Box(table(found), dict)
 
 
 @handles(np.errstate, np.random.default_rng, np.random.RandomState)

@@ -161,7 +161,7 @@ def view(s: Specialiser, name: str, x: Value) -> Value:
             return key
         return pack(key, get_item(s, box, key)) if name == "items" else get_item(s, box, key)
 
-    return unchanging(s, box, Indexed(Const(len(keys)), item, len(keys)))
+    return unchanging(s, box, Indexed(Const(len(keys)), item, len(keys), is_view=True))
 
 
 @handles((dict, "setdefault"), (dict, "__getitem__"), (list, "__getitem__"), (list, "remove"))

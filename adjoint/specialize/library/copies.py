@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.frontend.data_model import Creation, creation_of
 from adjoint.ir.guards import Apply, Constant, Same, list_of
 from adjoint.ir.nodes import Const, Pack, Var
 from adjoint.ir.types import Other, Seq, Type
 from adjoint.runtime import copying, trees
+from adjoint.specialize import prelude
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.externals import Assumed
 from adjoint.specialize.core.opening import opened
@@ -20,16 +22,23 @@ from adjoint.specialize.core.values import Box, Callee, Closure, External, Value
 from adjoint.specialize.data.attributes import attribute_names, get_attribute
 from adjoint.specialize.data.iteration import listed
 from adjoint.specialize.data.operands import call_prelude
-from adjoint.specialize.data.queries import class_of, is_stand_in
+from adjoint.specialize.data.queries import class_of, is_stand_in, named_method
 from adjoint.specialize.interpreter.calls import handles
 
 HOOKS = (*copying.HOOKS, "__deepcopy__")
+STATE = ("__getstate__", "__setstate__")
 
 
 @handles(copy.copy, copy.deepcopy)
 def duplicate(s: Specialiser, f: Callee, x: Value) -> Value:
+    cls, is_deep = class_of(s, x) or object, f is copy.deepcopy
+    if not is_deep and (method := named_method(s, x, "__copy__")) is not None:
+        return s.call(method, [], {})
+    if trees.is_record_class(cls) and creation_of(cls) is Creation.OBJECT and copying.has_hooks(cls, STATE):
+        if not copying.has_hooks(cls, tuple({*HOOKS} - {*STATE, "__copy__"})):
+            return call_prelude(s, prelude.objects.copied_by_state, x, Const(is_deep))
     made: dict[Value, Value] = {}
-    result = copy_of(s, x, f is copy.deepcopy, made)
+    result = copy_of(s, x, is_deep, made)
     if len(made) > 1:
         require_distinct(s, made)
     return result

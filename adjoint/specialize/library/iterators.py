@@ -11,6 +11,7 @@ from adjoint.ir.nodes import FALSE, NONE, Atom, Const, Pack, is_static, pack, pa
 from adjoint.ir.types import INT, Seq
 from adjoint.runtime import language
 from adjoint.specialize import prelude
+from adjoint.specialize.core.peeling import has_iteration
 from adjoint.specialize.core.regions import choose, emit_branch
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import (
@@ -39,6 +40,7 @@ from adjoint.specialize.data.lists import replace_items
 from adjoint.specialize.data.operands import (
     as_atom,
     call_prelude,
+    fail,
     fold_constants,
     loop_arithmetic,
     static_key,
@@ -70,7 +72,7 @@ def make_span(
 
 @handles(iter)
 def iterate(s: Specialiser, f: object, x: Value) -> Value:
-    return iterator_of(s, x)
+    return x if isinstance(x, Indexed) and not x.is_view else iterator_of(s, x)
 
 
 def indexed(s: Specialiser, x: Value) -> Indexed:
@@ -178,10 +180,33 @@ def item_of(s: Specialiser, f: object, source: Indexed, k: Atom) -> Value:
 
 @handles(next)
 def following(s: Specialiser, f: object, x: Value, default: Value | None = None) -> Value:
-    """The first item. The iterator is of no use afterwards."""
-    if not isinstance(x, (Indexed, Generator)):
+    """A generator gives only its first item, and is of no use afterwards."""
+    if isinstance(x, Indexed) and not x.is_view:
+        return advance(s, x, default)
+    if not isinstance(x, Generator):
         s.give_up("an iterator is advanced by hand")
     return call_prelude(s, prelude.iterators.first, x, *([] if default is None else [default]))
+
+
+def advance(s: Specialiser, x: Indexed, default: Value | None) -> Value:
+    if not (isinstance(x.unused.state, Const) and x.unused.state.value):
+        s.give_up("an iterator is used more than once")
+    k, found = as_atom(s, x.taken.state), Box(UNBOUND)
+
+    def take() -> None:
+        s.put(found, x.item(k))
+        s.put(x.taken, loop_arithmetic(s, operator.add, k, Const(1)))
+
+    def end() -> None:
+        for check in x.checks:
+            check()
+        s.put(found, default or fail(s, StopIteration))
+
+    has_more = (
+        has_iteration(s, k.value, x.length) if isinstance(k, Const) else binary(s, operator.lt, k, x.length)
+    )
+    emit_branch(s, as_atom(s, has_more), take, end)
+    return found.state
 
 
 @handles(map)

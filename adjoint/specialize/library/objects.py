@@ -10,8 +10,9 @@ from adjoint.ir.nodes import Const, pack
 from adjoint.runtime import trees
 from adjoint.specialize import prelude
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Box, External, Value, table
+from adjoint.specialize.core.values import Box, External, Value
 from adjoint.specialize.data.attributes import attribute_names, get_attribute
+from adjoint.specialize.data.containers import new_object
 from adjoint.specialize.data.operands import static_key
 from adjoint.specialize.data.queries import class_of, members_of
 from adjoint.specialize.interpreter.calls import handles
@@ -26,7 +27,7 @@ def allocate(s: Specialiser, f: object, cls: Value) -> Value:
         or getattr(made, "__abstractmethods__", None)
     ):
         s.give_up(f"`{made.__name__}` is constructed by code of its own")
-    return Box(table({}), made)
+    return new_object(s, made, lambda _: None)
 
 
 @handles(object.__getattribute__)
@@ -47,3 +48,8 @@ def own_names(s: Specialiser, f: object, x: Value) -> Value:
 @handles(prelude.objects.is_stored_plainly)
 def is_stored_plainly(s: Specialiser, f: object, x: Value, name: Value) -> Value:
     return Const(attribute_write(class_of(s, x) or object, static_key(s, name), True).via is Via.INSTANCE)
+
+
+@handles(prelude.objects.has_slots)
+def has_slots(s: Specialiser, f: object, x: Value) -> Value:
+    return Const(any(vars(base).get("__slots__") for base in (class_of(s, x) or object).__mro__))

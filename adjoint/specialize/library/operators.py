@@ -133,6 +133,19 @@ def binary(s: Specialiser, op: Callee, a: Value, b: Value) -> Value:
             return call_prelude(s, prelude.list_methods.compare_tuples, Const(op), a, b)
     if op is operator.or_ and class_of(s, a) is class_of(s, b) is dict:
         return call_prelude(s, prelude.list_methods.merged, a, b)
+    if (
+        op in (operator.eq, operator.ne)
+        and isinstance(a, External)
+        and isinstance(b, (External, Const))
+        and all(map(compares_by_identity, (left, right)))
+    ):
+        return identity(s, operator.is_ if op is operator.eq else operator.is_not, a, b)
+    if op in (operator.eq, operator.ne) and dict in (left, right) and left and right:
+        if left is right:
+            equal = call_prelude(s, prelude.objects.are_equal_dicts, a, b)
+            return equal if op is operator.eq else negate(s, equal)
+        if {left, right} & {str, type(None), list, tuple}:
+            return Const(op is operator.ne)
     if op in (operator.eq, operator.ne):
         x, y = as_atom(s, a), as_atom(s, b)
         if is_stand_in(a) or is_stand_in(b):
@@ -148,6 +161,12 @@ def binary(s: Specialiser, op: Callee, a: Value, b: Value) -> Value:
         if all(holds_only_scalars(atom) for atom in (x, y)):
             return s.emit(op, [x, y], BOOL)
     return sequences(s, op, a, b)
+
+
+def compares_by_identity(cls: type | None) -> bool:
+    return cls is not None and all(
+        class_attribute(cls, name) is vars(object)[name] for name in ("__eq__", "__ne__")
+    )
 
 
 def meets_sequence(s: Specialiser, op: Callee, a: Value, b: Value) -> bool:

@@ -62,6 +62,7 @@ DEFINITIONS: dict[Any, Any] = {
     np.fromiter: iterators.from_iterator,
     np.ndenumerate: iterators.ndenumerate,
     np.ndindex: iterators.ndindex,
+    object.__getstate__: objects.state_of,
     operator.attrgetter: iterators.attribute_getter,
     operator.itemgetter: iterators.item_getter,
     set: stand_ins.Set,

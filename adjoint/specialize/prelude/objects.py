@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from adjoint.ops.registry import decline
 from adjoint.specialize.prelude.stand_ins import StandIn
@@ -32,6 +35,39 @@ def property_or_fallback(x: Any, name: str) -> Any:
         return type(x).__getattr__(x, name)
 
 
+def are_equal_dicts(a: Any, b: Any) -> bool:
+    if len(a.keys()) != len(b.keys()):
+        return False
+    for key, value in a.items():
+        if key not in b:
+            return False
+        if isinstance(value, (float, complex, np.inexact, np.ndarray)):
+            decline("dicts of floats are compared, where identity counts as equality")
+        if not value == b[key]:
+            return False
+    return True
+
+
+def state_of(x: Any) -> Any:
+    if has_slots(x):
+        decline("an object with slots is asked for its state")
+    return x.__dict__.copy() or None
+
+
+def copied_by_state(x: Any, is_deep: bool) -> Any:
+    state = x.__getstate__()
+    made = object.__new__(type(x))
+    if state is not None:
+        state = copy.deepcopy(state) if is_deep else state
+        if hasattr(made, "__setstate__"):
+            made.__setstate__(state)
+        elif isinstance(state, dict):
+            made.__dict__.update(state)
+        else:
+            decline("an object's state is no dict")
+    return made
+
+
 def wraps(wrapped: Any, /) -> Any:
     """Only the wrapper's own attributes change, and those of a partial cannot be read."""
     return lambda wrapper: functools.partial(wrapper)
@@ -39,6 +75,10 @@ def wraps(wrapped: Any, /) -> Any:
 
 def own_names(x: Any) -> Any:
     """The keys of `x.__dict__`. The specialiser has a handler for it."""
+
+
+def has_slots(x: Any) -> Any:
+    """Likewise."""
 
 
 def is_stored_plainly(x: Any, name: str) -> Any:
