@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
+from adjoint.ir.dynamic_calls import DynamicCall
 from adjoint.ir.nodes import Atom, Block, Effect, If, Loop, Op, Stmt, Var, operands_of, variables, walk
 from adjoint.ir.types import Seq, is_inexact
 from adjoint.ops.registry import Constant, rule_for
@@ -31,7 +32,9 @@ def flows(stmt: Stmt) -> Iterator[tuple[Var, Var]]:
         yield from ((a, result) for a, result in zip(stmt.args, stmt.results) if isinstance(a, Var))
     elif stmt.fn is ops.detach:
         return
-    elif stmt.effect is not Effect.OPAQUE and not isinstance(rule_for(stmt.fn), Constant):
+    elif type(stmt.fn) is DynamicCall or (
+        stmt.effect is not Effect.OPAQUE and not isinstance(rule_for(stmt.fn), Constant)
+    ):
         for source in variables(operands_of(stmt)):
             yield from ((source, result) for result in stmt.results)
 

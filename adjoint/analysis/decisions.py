@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from adjoint.analysis.activity import flows, joins, reachable
+from adjoint.analysis.batches import controls
 from adjoint.ir import ops
 from adjoint.ir.nodes import (
     Atom,
@@ -26,6 +27,7 @@ from adjoint.ir.nodes import (
 from adjoint.ir.types import is_inexact
 from adjoint.ops.registry import Primitive, has, rule_for
 from adjoint.ops.traits import Trait
+from adjoint.runtime.exits import SideExit
 
 Edges = dict[Var, list[Var]]
 
@@ -44,6 +46,10 @@ def _signed_by(op: Op | None) -> list[Atom]:
 
 def raises(block: Block) -> bool:
     return any(getattr(stmt, "fn", None) is ops.raise_ for stmt in block.stmts)
+
+
+def is_side_exit(stmt: Stmt) -> bool:
+    return isinstance(stmt, Op) and stmt.fn is SideExit
 
 
 def is_truth(var: Var) -> bool:
@@ -86,25 +92,30 @@ class Decisions:
         self.sources: dict[Var, list[Atom]] = defaultdict(list)
         self.loops: dict[Op, list[Loop]] = {}
         """Those around each operation, innermost last."""
-        self._survey(body, [])
+        self.before_exits: set[Var] = set()
+        """The tests that lead to an arm that has been left out, which may compute anything."""
+        self._survey(body, [], [])
         self.forward, self.backward = graph(pair for stmt in walk(body) for pair in influences(stmt))
         stored = [op for op in self.loops if op.fn in (setattr, operator.setitem, list.append)]
         ends = variables([*body.outs, *(x for op in stored for x in op.args)])
-        self.useful = reachable(ends, self.backward)
+        self.useful = reachable([*ends, *self.before_exits], self.backward)
         """What the results depend on. A test that leads only to a print, a warning or an exception is not."""
         by_value = {var: found for var, found in self.backward.items() if not is_truth(var)}
         self.carried = reachable(ends, by_value)
         """What they depend on other than through a comparison."""
 
-    def _survey(self, block: Block, loops: list[Loop]) -> None:
+    def _survey(self, block: Block, loops: list[Loop], tests: list[Var]) -> None:
         for stmt in block.stmts:
+            if is_side_exit(stmt):
+                self.before_exits.update(tests)
             if isinstance(stmt, Op):
                 self.loops[stmt] = loops
                 self.makers.update(dict.fromkeys(stmt.results, stmt))
             for source, target in joins(stmt):
                 self.sources[target].append(source)
             for inner in blocks_of(stmt):
-                self._survey(inner, [*loops, stmt] if isinstance(stmt, Loop) else loops)
+                around = [*loops, stmt] if isinstance(stmt, Loop) else loops
+                self._survey(inner, around, [*tests, *controls(stmt)])
 
     def changes_around(self, op: Op, x: Atom) -> bool:
         """Whether `x` is computed anew in each iteration of the innermost loop around an operation."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import sys
@@ -14,11 +15,14 @@ from adjoint.driver import arguments
 from adjoint.driver.compiled import Version
 from adjoint.driver.njit_callers import numba_function
 from adjoint.driver.settings import Settings
+from adjoint.driver.side_exits import after_exit
 from adjoint.driver.versions import Versions, versions_of
 from adjoint.dynamic.calls import NOT_SPECIALISED, Calls, handles, handles_instances
+from adjoint.dynamic.routes import run_primal
 from adjoint.dynamic.watching import DEBUGGING, UNDER_DEBUG_NANS
 from adjoint.errors import AdjointError
 from adjoint.frontend.callees import Args, Derived, Kwargs, Request, name_of
+from adjoint.runtime.exits import SideExit
 from adjoint.specialize.derivatives import nested
 from adjoint.specialize.interpreter import calls
 from adjoint.ties.question import Answer, Point, Question
@@ -136,6 +140,13 @@ class Derivative(Derived):
 
     def run(self, version: Version, args: Args, kwargs: Kwargs) -> Any:
         self.latest = version
+        try:
+            return self._run(version, args, kwargs)
+        except SideExit as exit:
+            general = after_exit(version, exit, not self.gives_values)
+        return self.run(general, args, kwargs)
+
+    def _run(self, version: Version, args: Args, kwargs: Kwargs) -> Any:
         if not self.is_watched(version):
             return self._result(version, args, kwargs)
         with Watch() as watch:
@@ -145,25 +156,30 @@ class Derivative(Derived):
 
     def _result(self, version: Version, args: Args, kwargs: Kwargs) -> Any:
         if version.reason is not None:
-            return self.generally(None, args, kwargs)
-        return version.primal(*version.arguments(self, args, kwargs))
+            settings = self.settings.after(version.reason)
+            return (self._copy(settings) if settings.is_profiling else self).generally(None, args, kwargs)
+        return run_primal(version, self, args, kwargs)
 
     # Ties
 
     def answer(self, outer: Calls | None, point: Point) -> Answer:
         """A call in which ties are not looked for."""
         call = point.args, point.kwargs
-        return Answer(
-            None, self._result(*self.prepare(*call)) if outer is None else self.generally(outer, *call)
-        )
+        with contextlib.suppress(SideExit):
+            if outer is None:
+                return Answer(None, self._result(*self.prepare(*call)))
+        return Answer(None, self.generally(outer, *call))
 
     def with_settings(self, settings: Settings) -> Self:
         """A copy for a probe. It has its own versions, so that `source` never shows a probe's."""
         if settings not in self._copies:
-            copy = object.__new__(type(self))
-            vars(copy).update(vars(self), settings=settings, _versions={}, _copies={})
-            self._copies[settings] = copy
+            self._copies[settings] = self._copy(settings)
         return self._copies[settings]
+
+    def _copy(self, settings: Settings) -> Self:
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), settings=settings, _versions={}, _copies={})
+        return copy
 
     def settled(self, watch: Watch, args: Args, kwargs: Kwargs, answer: Answer) -> Answer:
         """The answer, once any tie of the run that gave it has been looked into."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,11 +14,14 @@ from adjoint.diagnostics import tracebacks
 from adjoint.diagnostics.nans import clean_run
 from adjoint.driver import arguments
 from adjoint.driver.compiled import Version
+from adjoint.driver.side_exits import after_exit
 from adjoint.dynamic import session
 from adjoint.dynamic.calls import Calls
+from adjoint.dynamic.routes import run_primal
 from adjoint.dynamic.watching import DEBUGGING, UNDER_DEBUG_NANS, setting
 from adjoint.errors import NotStatic
 from adjoint.frontend.callees import Args, Kwargs, Request
+from adjoint.runtime.exits import SideExit
 from adjoint.runtime.quiet import ERROR_STATE, IGNORE_ALL
 from adjoint.runtime.ties import TALLY, Tally
 from adjoint.specialize.core.values import Value
@@ -81,7 +85,7 @@ class Gradient(Derivative):
             if kwargs or _is_debugging() or guard(None, self.function, args) is None:
                 return self._look_up(args, kwargs)
             self.latest = version
-            if version.is_watched:
+            if version.is_watched or version.is_speculative:
                 return self._run_watched(version, args)
             value, saved = primal(self.function, *args) if version.takes_function else primal(*args)
             saved = [saved]
@@ -101,8 +105,12 @@ class Gradient(Derivative):
         token = TALLY.set(tally := Tally())
         try:
             value, gradient = self.compute(version, args, {})
+        except SideExit as exit:
+            value, version = None, after_exit(version, exit)
         finally:
             TALLY.reset(token)
+        if version.reason is not None:
+            return self.run(version, args, {})
         if tally or not is_finite(gradient):
             tally.is_nested = version.is_nested
             value, gradient, _ = self.settled(Watch(tally), args, {}, Answer(value, gradient))
@@ -114,9 +122,13 @@ class Gradient(Derivative):
         return self.prepare_and_run(args, kwargs)
 
     def run(self, version: Version, args: Args, kwargs: Kwargs) -> Any:
-        self.latest = version
-        if not (kwargs or self.has_aux) and (version.is_pure or not version.is_watched):
+        if not (kwargs or self.has_aux) and (
+            version.is_pure or not (version.is_watched or version.is_speculative)
+        ):
             self._usual = version
+        return super().run(version, args, kwargs)
+
+    def _run(self, version: Version, args: Args, kwargs: Kwargs) -> Any:
         if not version.is_watched:
             return self.package(*self.compute(version, args, kwargs))
         with Watch() as watch:
@@ -129,7 +141,7 @@ class Gradient(Derivative):
         if version.reason is not None:
             found = self._clean_run(args, kwargs) if version.reason is UNDER_DEBUG_NANS else None
             return found or self.pulled(None, args, kwargs, version.reason)
-        value, *saved = version.primal(*version.arguments(self.function, args, kwargs))
+        value, *saved = run_primal(version, self.function, args, kwargs)
         seed = self._seed_for(value[0] if self.has_aux else value)
         token = _set_error_state(IGNORE_ALL)
         try:  # the pullback gets the only reference to what was saved, so that it can let each part go
@@ -149,8 +161,11 @@ class Gradient(Derivative):
 
     def answer(self, outer: Calls | None, point: Point) -> Answer:
         call = point.args, point.kwargs
-        value, gradient = self.compute(*self.prepare(*call)) if outer is None else self.pulled(outer, *call)
-        return self.as_answer(value, gradient)
+        if outer is not None:
+            return self.as_answer(*self.pulled(outer, *call))
+        with contextlib.suppress(SideExit):
+            return self.as_answer(*self.compute(*self.prepare(*call)))
+        return self.as_answer(*self.pulled(None, *call))
 
     def _seed_for(self, result: object) -> Any:
         if type(result) is DOUBLE or type(result) is float:

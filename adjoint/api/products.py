@@ -15,15 +15,18 @@ from adjoint.diagnostics.tracebacks import in_users_terms
 from adjoint.driver import arguments
 from adjoint.driver.compiled import Version
 from adjoint.driver.settings import Settings
+from adjoint.driver.side_exits import after_exit
 from adjoint.driver.versions import versions_of
 from adjoint.dynamic import session
 from adjoint.dynamic.calls import Calls, handles, handles_instances
 from adjoint.dynamic.reverse import MADE_OUTSIDE
+from adjoint.dynamic.routes import run_primal
 from adjoint.dynamic.ties.replay import Replay
 from adjoint.dynamic.watching import DEBUGGING
 from adjoint.errors import AdjointError, UsageError
 from adjoint.frontend.callees import Args, Request
 from adjoint.runtime import arrays, trees
+from adjoint.runtime.exits import SideExit
 from adjoint.specialize.derivatives import nested
 from adjoint.specialize.interpreter import calls as static
 from adjoint.ties.question import Answer, Point, Question
@@ -87,6 +90,13 @@ def _version(
     if outer is not None or not settings.analyses or not request.targets or DEBUGGING.get():
         return None
     return versions_of(f, request, len(args), (), settings).find(f, args, {})[0]
+
+
+def _exited(version: Version, exit: SideExit, f: object, args: Args, watch: Watch | None) -> Version:
+    general = after_exit(version, exit)
+    if watch is not None:
+        watch.before(general, f, args, {})
+    return general
 
 
 def _floats(f: object, args: Sequence[object], targets: tuple[int, ...]) -> Args:
@@ -157,8 +167,11 @@ def _linearised(
     if watch is not None:
         watch.before(version, f, args, {})
     if version is not None and version.reason is None:
-        value, state = version.primal(*version.arguments(f, args, {}))
-    else:
+        try:
+            value, state = run_primal(version, f, args, {})
+        except SideExit as exit:
+            version = _exited(version, exit, f, args, watch)
+    if version is None or version.reason is not None:
         settings = settings.after(version.reason if version else None)
         state = session.Pulled(f, args, {}, targets, settings, outer, arguments.position_of(f), has_aux)
         value = state.value
@@ -258,14 +271,17 @@ def _pushed(
     version = _version(f, Request("jvp", point.targets), args, settings, outer)
     if watch is not None:
         watch.before(version, f, args, {})
-    if version is None or version.reason is not None:
-        direction, where = arguments.seeds_in(dict(enumerate(tangents))), arguments.position_of(f)
-        settings = settings.after(version.reason if version else None)
-        value, (tangent,) = session.push_forward(f, args, {}, targets, [direction], settings, outer, where)
-        return Answer(value, tangent)
-    likes, given = [args[k] for k in targets], [tangents[k] for k in targets]
-    seeds = [arguments.seed_at(likes, given, path) for path in version.input_paths]
-    return Answer(*version.primal(*version.arguments(f, args, {}), *seeds))
+    if version is not None and version.reason is None:
+        likes, given = [args[k] for k in targets], [tangents[k] for k in targets]
+        seeds = [arguments.seed_at(likes, given, path) for path in version.input_paths]
+        try:
+            return Answer(*run_primal(version, f, args, {}, *seeds))
+        except SideExit as exit:
+            version = _exited(version, exit, f, args, watch)
+    direction, where = arguments.seeds_in(dict(enumerate(tangents))), arguments.position_of(f)
+    settings = settings.after(version.reason if version else None)
+    value, (tangent,) = session.push_forward(f, args, {}, targets, [direction], settings, outer, where)
+    return Answer(value, tangent)
 
 
 static.handles(vjp)(nested.vjp)

@@ -9,6 +9,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 
+from adjoint.analysis.profile import Profile
 from adjoint.api import explanation
 from adjoint.api.checking import check_grads
 from adjoint.api.gradients import Gradient
@@ -86,7 +87,9 @@ def _module_text(options: Namespace, target: targets.Target, df: Gradient, examp
         version = assumed_version(df.function, df.selection, request_for, df.settings)
     else:
         args, kwargs = df.completed(args, kwargs)
-        version = compile_call(df.function, args, kwargs, request_for(len(args), tuple(kwargs)), df.settings)
+        version = compile_call(
+            df.function, args, kwargs, request_for(len(args), tuple(kwargs)), df.settings, profile=Profile()
+        )
     return text_of(df.function, version)
 
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from adjoint.analysis.lines import Saved
+from adjoint.analysis.profile import Unprofiled
 from adjoint.diagnostics import display
 from adjoint.diagnostics.copies import copied, draws_undone
 from adjoint.diagnostics.line_table import WIDEST_SAVED, Explanation, shortened
@@ -18,6 +19,7 @@ from adjoint.diagnostics.views import View, Viewable, why_general
 from adjoint.driver.compiled import Version
 from adjoint.driver.versions import versions_of
 from adjoint.dynamic import watching
+from adjoint.dynamic.routes import run_primal
 from adjoint.errors import Position
 from adjoint.frontend.callees import Args, Kwargs, name_of
 
@@ -72,13 +74,14 @@ def _measured(
         version = versions_of(f, request, len(args), tuple(kwargs), settings).find(f, args, kwargs)[0]
     counter = ByteCounter(f, args, kwargs)
     with draws_undone():
-        values = version.primal(*version.arguments(f, args, kwargs))[1]
+        values = run_primal(version, f, args, kwargs)[1]
     entries = zip(version.saved, values, strict=True)
     return [(saved.needed_at or saved.made_at, counter.bytes_in(x)) for saved, x in entries]
 
 
 def _specialised(view: View, version: Version) -> Explanation:
-    explanation = Explanation(view.title, display.listings(view.listing(), version.roles))
+    positions = [*version.roles, *(remark.where for remark in version.remarks if remark.where)]
+    explanation = Explanation(view.title, display.listings(view.listing(), positions))
     _add_version(explanation, version)
     has_pullback = version.pullback is not inspect.unwrap(version.primal)
     if view.derivative and view.example and has_pullback:
@@ -128,7 +131,23 @@ def _general(view: View) -> Explanation:
     return explanation
 
 
+def _once_warm(view: View) -> View:
+    """Runs the example for as long as that leads to another version."""
+    df, version = view.derivative, view.version
+    while (
+        df and view.example and version and (version.is_speculative or isinstance(version.reason, Unprofiled))
+    ):
+        (args, kwargs), latest = copied(view.example), df.latest
+        with draws_undone():
+            df(*args, **kwargs)
+        df.latest = latest
+        if version is (version := df.prepare(*view.example)[0]):
+            break
+    return replace(view, version=version)
+
+
 def explained(view: View) -> Explanation:
+    view = _once_warm(view)
     explanation = _general(view) if view.specialised is None else _specialised(view, view.specialised)
     if view.version and view.version.difference:
         explanation.notes.append(f"It was compiled again for this call: {view.version.difference}.")

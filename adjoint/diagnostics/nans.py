@@ -13,10 +13,12 @@ import numpy as np
 from adjoint.driver import arguments
 from adjoint.driver.compiled import Version
 from adjoint.dynamic import watching
+from adjoint.dynamic.routes import run_primal
 from adjoint.dynamic.session import Pulled
 from adjoint.errors import LINE_MAP, NotFinite, Position, quoted
 from adjoint.frontend.callees import Args, Kwargs
 from adjoint.runtime import trees
+from adjoint.runtime.exits import SideExit
 
 
 def clean_run(
@@ -30,11 +32,11 @@ def clean_run(
         return None
     try:
         with np.errstate(all="raise", under="ignore"):
-            value, saved = version.primal(*version.arguments(f, args, kwargs))
+            value, saved = run_primal(version, f, args, kwargs)
             result = value[0] if has_aux else value
             arguments.check_real_scalar(f, result)
             found = version.pullback(saved, arguments.unit_for(result))
-    except FloatingPointError:
+    except (FloatingPointError, SideExit):
         return None
     return None if watching.first_not_finite([result, *trees.leaves(found)]) else (value, found)
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from adjoint.analysis.lines import Role, Saved
+from adjoint.analysis.profile import Profile
 from adjoint.backends.python.module import Module
+from adjoint.driver.settings import Settings
 from adjoint.errors import NotStatic, Position
 from adjoint.ir.guards import Check, Read
 from adjoint.ir.nodes import Remark
+from adjoint.specialize.core.speculation import Exit
 from adjoint.specialize.entry import Path, Program
 
 IsActive: TypeAlias = Callable[[object], bool]
@@ -23,6 +26,18 @@ def fits_nothing(is_active: IsActive | None, f: object, values: Sequence[object]
 
 def changes_nothing(is_active: IsActive | None, f: object, values: Sequence[object]) -> list[Any]:
     return []
+
+
+class Dynamic(NamedTuple):
+    """What a version's dynamic calls need. The functions are like its guard."""
+
+    mode: str
+    settings: Settings
+    readings: Callable[..., list[object] | None]
+    """The value of each step of the guard."""
+    containers: Callable[..., list[object]]
+    """The arrays and lists from outside that compiled code reads."""
+    changes_outside: bool
 
 
 @dataclass(eq=False, slots=True)
@@ -58,7 +73,15 @@ class Version:
     needs_variant: bool = False
     """Whether a probe needs other code than this."""
     objects: Callable[[IsActive | None, object, Sequence[object]], list[Any]] = changes_nothing
-    """Like the guard. It gives the objects from outside that a call may change, and its random generators."""
+    """Like the guard. It gives what a call may change: arrays and objects from outside, and random generators."""
+    exits: Sequence[Exit] = ()
+    """The arms that have been left out. To reach one is to take a side exit."""
+    exits_on_error: bool = False
+    dynamic: Dynamic | None = None
+    is_speculative: bool = False
+    profile: Profile | None = None
+    former_guard: Any = None
+    """Of a version that has been retired. A call that passes it is compiled again, with the same profile."""
     rank: int = 0
     """The highest of any array in the function itself."""
     uses_floats: bool = False
@@ -71,6 +94,10 @@ class Version:
 
     def __post_init__(self) -> None:
         self.is_watched = self.has_notes or self.may_make_nan or self.reason is not None
+
+    def retire(self) -> None:
+        if self.guard is not fits_nothing:
+            self.former_guard, self.guard = self.guard, fits_nothing
 
     def arguments(self, f: object, args: Iterable[object], kwargs: Mapping[str, object]) -> tuple[Any, ...]:
         return (f, *args, *kwargs.values()) if self.takes_function else (*args, *kwargs.values())

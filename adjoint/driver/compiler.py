@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from adjoint.analysis.profile import Profile, Unprofiled
 from adjoint.backends.python.symbols import identifier
-from adjoint.driver.compiled import IsActive, Version
+from adjoint.driver.compiled import Dynamic, IsActive, Version
 from adjoint.driver.guard_function import GuardPrinter
 from adjoint.driver.loader import load
 from adjoint.driver.passes import SPECIALISED
@@ -22,7 +23,7 @@ from adjoint.frontend import callees
 from adjoint.frontend.callees import Kwargs, Request
 from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.ir.guards import Apply, Same
-from adjoint.ir.nodes import Remark
+from adjoint.ir.nodes import Op, Remark
 from adjoint.runtime.floats import traps_errors
 from adjoint.runtime.locks import collector_paused
 from adjoint.runtime.quiet import quietly
@@ -39,8 +40,12 @@ def compile_call(
     is_active: IsActive | None = None,
     notes: Sequence[str] = (),
     adapt: Adapt | None = None,
+    profile: Profile | None = None,
 ) -> Version:
-    """`notes` say what was assumed, where some arguments are not examples but assumptions."""
+    """`notes` say what was assumed, where some arguments are not examples but assumptions.
+
+    With a `profile`, the code may be speculative.
+    """
     externals, dump = Externals(is_active, set(settings.oversized)), requested_dump()
     externals.is_standalone = adapt is not None or settings.is_one_kernel
     names = [*callees.argument_names(f, len(args)), *map(identifier, kwargs)]
@@ -50,7 +55,7 @@ def compile_call(
             traps := traps_errors()
         ):  # only NumPy can trap floating-point errors
             settings = replace(settings, backend="numpy")
-    c = Compilation(identifier(callees.stem_of(f)), call, settings, externals, notes, adapt)
+    c = Compilation(identifier(callees.stem_of(f)), call, settings, externals, notes, adapt, profile)
     try:
         with collector_paused():
             run(SPECIALISED, c, dump, settings.skipped)
@@ -65,6 +70,9 @@ def compile_call(
         cause = f"the analyses failed ({type(error).__name__}: {error})"
         version = Version(reason=NotStatic(cause, oversized=externals.oversized))
     _add_guard(version, c, False if version.uses_floats else traps)
+    version.profile = profile
+    if version.reason is not None and profile is not None and not (profile.runs or c.is_callee):
+        version.reason, profile.on_run = Unprofiled(version.reason, profile), version.retire
     return version
 
 
@@ -82,7 +90,12 @@ def _add_guard(version: Version, c: Compilation, traps: bool | None) -> None:
     written = [leaf.source for leaf in c.program.written]
     version.guard = printer.returning_tuples(inputs, written, externals.generators)
     if not version.is_pure:
-        version.objects = printer.returning_list(externals.changeable())
+        version.objects = printer.returning_list([*written, *externals.changeable()])
+    if c.dynamic_calls:
+        containers = printer.returning_list(
+            [leaf.source for leaf in externals.leaves if leaf.box is not None]
+        )
+        version.dynamic = Dynamic(c.mode, c.settings, printer.reading(), containers, bool(externals.changed))
 
 
 def _print_and_load(c: Compilation) -> None:
@@ -97,7 +110,17 @@ def _print_and_load(c: Compilation) -> None:
     version.takes_function = program.takes_function
     version.writes, version.exchanged = bool(program.written), program.exchanged
     version.input_paths, version.output_paths = program.input_paths, program.output_paths
-    version.remarks = [*program.remarks, *backend.remarks]
+    version.exits, version.exits_on_error = program.exits, program.exits_on_error
+    version.is_speculative = bool(program.exits or c.dynamic_calls) or program.exits_on_error
+    left_out = [Remark(why.where, "left out", why.reason) for _, why in program.exits]
+    dynamic = [Remark(op.where, "dynamic", _why_dynamic(op)) for op in c.dynamic_calls]
+    version.remarks = [*program.remarks, *left_out, *dict.fromkeys(dynamic), *backend.remarks]
+
+
+def _why_dynamic(op: Op) -> str:
+    reason: NotStatic = getattr(op.fn, "site", op.fn).reason
+    where = reason.where
+    return reason.reason + (f" ({where.file}, line {where.line})" if where and where != op.where else "")
 
 
 def _note(remark: Remark) -> str:

@@ -21,12 +21,19 @@ class GuardPrinter:
         self.constants: dict[int, str] = {}
         self.locals: dict[Read, str] = {}
         self.lines = [f"[{self._items(Argument(k + 1) for k in range(count))}] = values"]
+        self.reads, self.conditions = self.lines[:], list[str]()
         for step in guard.steps:
             if isinstance(step, Read):
                 self.lines.append(f"v{len(self.locals)} = {self._spell(step)}")
+                self.reads.append(self.lines[-1])
                 self.locals[step] = f"v{len(self.locals)}"
             else:
-                self.lines.append(f"if not ({term_text(step.condition(), self._spell)}): return None")
+                self.conditions.append(term_text(step.condition(), self._spell))
+                self.lines.append(f"if not ({self.conditions[-1]}): return None")
+
+    def reading(self) -> Callable[..., Any]:
+        """It gives all that the guard reads, and the outcome of each check."""
+        return self._function(f"[{', '.join([*self.locals.values(), *self.conditions])}]", self.reads)
 
     def returning_tuples(self, *groups: Sequence[Source] | None) -> Callable[..., Any]:
         items = ["None, " if group is None else f"({self._items(group)}), " for group in groups]
@@ -35,8 +42,8 @@ class GuardPrinter:
     def returning_list(self, sources: Sequence[Source]) -> Callable[..., Any]:
         return self._function(f"[{self._items(sources)}]")
 
-    def _function(self, result: str) -> Callable[..., Any]:
-        body = "".join(f"        {line}\n" for line in [*self.lines, f"return {result}"])
+    def _function(self, result: str, lines: list[str] | None = None) -> Callable[..., Any]:
+        body = "".join(f"        {line}\n" for line in [*(lines or self.lines), f"return {result}"])
         exec(
             f"def guard(active, a0, values):\n    try:\n{body}    except MISSING:\n        return None",
             self.scope,

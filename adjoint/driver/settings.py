@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from adjoint.analysis.profile import Profile, Unprofiled
 from adjoint.errors import NotStatic
 
 
@@ -28,9 +29,17 @@ class Settings:
     """The names of the optional passes that are switched off."""
     oversized: frozenset[object] = frozenset()
     """The blocks that have proved too large to inline. General code tries each callee, and must not overrun at each."""
+    speculates: bool = True
+    """Whether whoever runs the code can handle a side exit."""
+    is_profiling: bool = False
+    profile: Profile | None = field(default=None, compare=False)
+    """For a general run to fill in. Compiling never reads it."""
 
     def after(self, failure: NotStatic | None) -> Settings:
         """For the general run that follows a failure to specialise."""
+        settings = self
+        if isinstance(failure, Unprofiled) and not self.is_probe:
+            settings = replace(self, is_profiling=True, profile=failure.profile)
         if failure is None or failure.oversized <= self.oversized:
-            return self
-        return replace(self, oversized=self.oversized | failure.oversized)
+            return settings
+        return replace(settings, oversized=self.oversized | failure.oversized)

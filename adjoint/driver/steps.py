@@ -10,19 +10,22 @@ from typing import Any, TypeAlias
 from adjoint.analysis.aliasing import later_versions
 from adjoint.analysis.batches import has_effect
 from adjoint.analysis.lines import roles_of, saved_by
+from adjoint.analysis.profile import Profile
 from adjoint.backends.base import Backend
 from adjoint.backends.python import lifetimes
 from adjoint.backends.python.backend import PythonBackend
 from adjoint.backends.python.tuning import floats
 from adjoint.driver.compiled import Version
 from adjoint.driver.settings import Settings
-from adjoint.errors import warn_at
+from adjoint.errors import NotStatic, warn_at
 from adjoint.frontend.lower import Lowered, lower
 from adjoint.ir import ops
+from adjoint.ir.dynamic_calls import dynamic_calls
 from adjoint.ir.nodes import Function, Op, Pack, Stmt, Var, is_tape, remove_statements, walk
 from adjoint.optimize import scalar_replacement, tapes, writes, zero_safe_products
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.specialize import entry
+from adjoint.specialize.attempts import Options
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.entry import Call, Program
 from adjoint.transforms import safe_writes
@@ -46,12 +49,15 @@ class Compilation:
     assumptions: Sequence[str]
     """What was assumed of the arguments of which there is no example."""
     adapt: Adapt | None
+    profile: Profile | None = None
+    """None if the caller could not handle a side exit."""
 
     program: Program = field(init=False)
     functions: list[Function] = field(default_factory=list)
     """The program's one function; after `split`, a primal and its pullback."""
     version: Version = field(default_factory=Version)
     """The result, with the facts that are known so far."""
+    dynamic_calls: list[Op] = field(default_factory=list)
     singularity_notes: set[Stmt] = field(default_factory=set)
     """The notes of infinite slopes that are needed only beside an exact product."""
     boundary: Op = field(init=False)
@@ -84,16 +90,22 @@ class Compilation:
 
 def specialise(c: Compilation) -> None:
     peels = c.settings.backend == "numba" and c.settings.may_tune_loops
-    c.program = entry.specialise(c.call, c.externals, c.name, bool(c.assumptions), peels)
+    is_profiled = c.profile is not None and c.profile.runs > 0
+    limits_branches = c.settings.is_profiling if c.is_callee else c.profile is not None and not is_profiled
+    options = Options(bool(c.assumptions), peels, c.profile, limits_branches)
+    c.program = entry.specialise(c.call, c.externals, c.name, options)
     if c.adapt is not None:
         c.adapt(c.program, c.externals)
     c.functions = [c.program.function]
+    c.dynamic_calls = dynamic_calls(c.program.function.body)
     c.version.roles = roles_of(c.program.function)
     # A `while` loop carries the temporaries of its test, which are out of scope in its body until this drops them.
     remove_dead_code(c.program.function.body)
 
 
 def stop_as_constant(c: Compilation) -> None:
+    if c.program.exits or c.program.exits_on_error:  # what has been left out may read active values
+        raise NotStatic("nothing that can be followed in it is active")
     c.version = Version(has_derivative=False, is_pure=not any(map(has_effect, c.operations())))
     c.is_finished = True
 
@@ -133,9 +145,10 @@ def watch_for_ties(c: Compilation) -> None:
     version.may_make_nan = watching.has_steep_functions(body)
     # On NumPy, 0 times infinity shows as NaN, or is noted by the exact product that repairs it.
     has_poles = settings.backend == "numba" or settings.pulls_later or settings.is_exact or is_nested
-    notes = watching.watch_for_ties(body, not (is_nested or c.is_callee), has_poles)
-    version.needs_variant = version.is_nested or probing.needs_variant(body)
-    if c.mode == "grad" and not is_nested:
+    is_whole = not (is_nested or c.dynamic_calls)
+    notes = watching.watch_for_ties(body, is_whole and not c.is_callee, has_poles or bool(c.dynamic_calls))
+    version.needs_variant = version.is_nested or bool(c.dynamic_calls) or probing.needs_variant(body)
+    if c.mode == "grad" and is_whole:
         c.singularity_notes = set(notes)
 
 
@@ -180,7 +193,7 @@ def split(c: Compilation) -> None:
 
 
 def record_notes(c: Compilation) -> None:
-    c.version.has_notes = watching.has_notes(c.functions[0].body)
+    c.version.has_notes = bool(c.dynamic_calls) or watching.has_notes(c.functions[0].body)
 
 
 def place_copies(c: Compilation) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
 
+from adjoint.analysis.profile import Profile
 from adjoint.driver.compiled import IsActive, Version, fits_nothing
 from adjoint.driver.compiler import compile_call
 from adjoint.driver.recompiling import Comparison
@@ -49,7 +50,11 @@ class Versions:
         for version in known:
             if (leaves := version.guard(is_active, f, values)) is not None:
                 return version, leaves
-        if len(known) >= (MOST_LOOP_VERSIONS if isinstance(f, OutlinedLoop) else MOST_VERSIONS):
+        formers = (old for old in known if old.former_guard is not None)
+        retired = next((old for old in formers if old.former_guard(is_active, f, values) is not None), None)
+        if retired is None and len(known) >= (
+            MOST_LOOP_VERSIONS if isinstance(f, OutlinedLoop) else MOST_VERSIONS
+        ):
             if self.beyond_limit is None:
                 why = _difference(known[0], f, args, kwargs, is_active)
                 self.beyond_limit = Version(reason=NotStatic(f"{TOO_MANY} (for example, {why})"))
@@ -57,9 +62,13 @@ class Versions:
         with COMPILING:
             if self.known is not known:  # another thread has compiled meanwhile, perhaps this very version
                 return self.find(f, args, kwargs, is_active)
-            version = compile_call(f, args, kwargs, self.request, self.settings, is_active, adapt=self.adapt)
-            version.difference = _difference(known[0], f, args, kwargs, is_active) if known else None
-            self.known = [version, *self.known]
+            profile = retired.profile if retired else Profile() if self.settings.speculates else None
+            version = compile_call(
+                f, args, kwargs, self.request, self.settings, is_active, (), self.adapt, profile
+            )
+            if known and retired is None:
+                version.difference = _difference(known[0], f, args, kwargs, is_active)
+            self.known = [version, *(old for old in known if old is not retired)]
         if version.reason is not None and self.settings.backend == "numba":
             warn_of_general(self.identity, version.reason)
         if (leaves := version.guard(is_active, f, values)) is None:
@@ -97,7 +106,7 @@ def versions_of(
     identity = getattr(plain, "__code__", plain)
     key = id(identity), request, count, keywords, settings, adapt
     if key not in _versions:
-        versions = Versions(request, settings, identity, adapt)
+        versions = Versions(request, replace(settings, profile=None), identity, adapt)
         if settings.is_probe and not settings.is_exact:
             versions.ordinary = versions_of(
                 f, request, count, keywords, replace(settings, is_probe=False), adapt

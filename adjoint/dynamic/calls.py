@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import operator
@@ -14,11 +15,13 @@ import numpy as np
 from adjoint import errors
 from adjoint.driver.compiled import Version
 from adjoint.driver.settings import Settings
+from adjoint.driver.side_exits import after_exit
 from adjoint.driver.versions import versions_of
 from adjoint.dynamic.compiling import GeneralVersion, general
 from adjoint.dynamic.files import Files
 from adjoint.dynamic.managers import Managed
 from adjoint.dynamic.reachable_state import Globals
+from adjoint.dynamic.speculating import undoing_exits
 from adjoint.dynamic.store import CarrierType, Store
 from adjoint.dynamic.ties.hearing import Hearing
 from adjoint.dynamic.ties.replay import REPLAY, SOURCES, changing
@@ -28,9 +31,11 @@ from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.ops.registry import Primitive, Rule
 from adjoint.ops.user_rules import REGISTERED
 from adjoint.runtime import arrays, ties, trees
+from adjoint.runtime.exits import SideExit
 from adjoint.runtime.modules import defining_module
 
 NOT_SPECIALISED: Any = object()
+WORK_WORTH_COMPILING, FEWEST_VISITS = 200_000, 3
 WRITE_IT_OUT = (
     "write this step with supported NumPy functions, or keep it out of the differentiated function. "
     "If it gives only indices or decisions, as a neighbour search does, pass it `adjoint.stop_gradient(x)`."
@@ -118,7 +123,10 @@ class Calls(metaclass=CarrierType):
     """Whether a subclass overrides what the shortcuts would pass by."""
 
     def __init__(self, settings: Settings, outer: Calls | None) -> None:
-        self.settings, self.outer = settings, outer
+        if outer is not None and outer.settings.is_profiling:
+            settings = dataclasses.replace(settings, is_profiling=True, profile=outer.settings.profile)
+        self.settings: Settings = settings
+        self.outer = outer
         self.store = Store()
         self.active = self.store.active
         self.is_direct = outer is None and not self.sees_every_call and not _operators_have_rules()
@@ -257,7 +265,7 @@ class Calls(metaclass=CarrierType):
         raise NotImplementedError
 
     def run_general(self, function: types.FunctionType, values: list[Any]) -> Any:
-        return general(function).primal(self, *values)
+        return general(function, self.settings.is_profiling).primal(self, *values)
 
     def run_version(
         self,
@@ -274,22 +282,40 @@ class Calls(metaclass=CarrierType):
     def may_specialise(self) -> bool:
         return self.outer is None and self.settings.analyses
 
+    def is_cold(self, f: Callee) -> bool:
+        """While a profile is taken, the whole call is about to be compiled, so a callee must earn its own version."""
+        if (profile := self.settings.profile) is None or not isinstance(f, types.FunctionType):
+            return False
+        profile.callee_visits[f.__code__] += 1
+        return profile.work < WORK_WORTH_COMPILING or profile.callee_visits[f.__code__] < FEWEST_VISITS
+
+    def reach(self, block: int) -> None:
+        assert self.settings.profile is not None
+        self.settings.profile.reached.add(block)
+
+    def observe(self, statement: int, value: object) -> None:
+        assert self.settings.profile is not None
+        self.settings.profile.observe(statement, value, self.store.is_active)
+
     def run_specialised(self, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
         """A callee's types are known by now, so it may well compile to static code."""
-        if not self.may_specialise:
+        if not self.may_specialise or self.is_cold(f):
             return NOT_SPECIALISED
         version, leaves = self.find_version(f, self.request, tuple(args), kwargs)
         if version.reason is not None or (self.catching and version.writes):
             return NOT_SPECIALISED
         inputs, written, _ = leaves
-        self.before_version(version, f, (*args, *kwargs.values()), written)
+        self.before_version(version, f, (*args, *kwargs.values()))
         if not version.has_derivative:
             return f(*args, **kwargs) if version.is_pure or ties.PROBE.get() is None else NOT_SPECIALISED
         for array in written:
             self.store.before_write(array)
         token = ties.TALLY.set(None) if self.hearing.in_formula else None  # a formula's tests are not f's
         try:
-            return self.run_version(version, version.arguments(f, args, kwargs), inputs, written)
+            return self.run_callee(version, f, args, kwargs, inputs, written)
+        except SideExit as exit:
+            after_exit(version, exit, is_profiled=False)
+            return NOT_SPECIALISED
         except Exception as error:
             if isinstance(error, ties.AT_A_POINT):
                 self.hearing.found(True)
@@ -300,6 +326,21 @@ class Calls(metaclass=CarrierType):
             if token is not None:
                 ties.TALLY.reset(token)
 
+    def run_callee(
+        self,
+        version: Version,
+        f: Callee | OutlinedLoop,
+        args: Sequence[object],
+        kwargs: Kwargs,
+        inputs: Sequence[object],
+        written: Sequence[np.ndarray],
+    ) -> Any:
+        """Raises `SideExit`, with everything as it was."""
+        run = functools.partial(
+            self.run_version, version, version.arguments(f, args, kwargs), inputs, written
+        )
+        return undoing_exits(version, f, (*args, *kwargs.values()), self.is_active, run)
+
     def find_version(
         self, f: Callable[..., object] | OutlinedLoop, request: Request, args: Args, kwargs: Kwargs
     ) -> tuple[Version, Any]:
@@ -309,14 +350,8 @@ class Calls(metaclass=CarrierType):
             self.settings = self.settings.after(version.reason)
         return version, leaves
 
-    def before_version(
-        self,
-        version: Version,
-        f: Callee | OutlinedLoop,
-        values: Sequence[object],
-        written: Sequence[np.ndarray],
-    ) -> None:
-        changing(*written, *version.objects(self.is_active, f, values))
+    def before_version(self, version: Version, f: Callee | OutlinedLoop, values: Sequence[object]) -> None:
+        changing(*version.objects(self.is_active, f, values))
         if version.is_nested:
             ties.note_nesting()
 

@@ -14,7 +14,9 @@ from adjoint.driver.passes import GENERAL
 from adjoint.driver.runner import run
 from adjoint.driver.steps import GeneralCompilation
 from adjoint.driver.switches import requested_dump
+from adjoint.dynamic.profiling import Profiling
 from adjoint.dynamic.translation import General
+from adjoint.frontend.callees import is_ours
 from adjoint.frontend.lower import Lowered
 from adjoint.frontend.scopes import parameter_names
 from adjoint.ir.nodes import Function
@@ -34,15 +36,15 @@ class GeneralVersion:
     """How many positional arguments need no binding; or -1."""
 
 
-_known: dict[tuple[int, int], GeneralVersion] = {}
+_known: dict[tuple[int, int, bool], GeneralVersion] = {}
 
 
-def general(function: FunctionType) -> GeneralVersion:
+def general(function: FunctionType, profiles: bool = False) -> GeneralVersion:
     code, scope = function.__code__, function.__globals__
-    key = id(code), id(scope)
+    key = id(code), id(scope), (profiles := profiles and not is_ours(code))
     version = _known.get(key)
     if version is None or not scope.keys().isdisjoint(version.builtins_read):
-        version = _known[key] = _compile(code, scope)
+        version = _known[key] = _compile(code, scope, Profiling if profiles else General)
     return version
 
 
@@ -50,11 +52,11 @@ def forget() -> None:
     _known.clear()
 
 
-def _compile(code: CodeType, scope: dict[str, Any]) -> GeneralVersion:
+def _compile(code: CodeType, scope: dict[str, Any], translator: type[General]) -> GeneralVersion:
     name, builtins_read = identifier(code.co_name), set[str]()
 
     def translate(lowered: Lowered) -> list[Function]:
-        translation = General(lowered, module_of(scope))
+        translation = translator(lowered, module_of(scope))
         function = translation.function(name)
         builtins_read.update(translation.builtins_read)
         return [function]

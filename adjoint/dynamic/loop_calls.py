@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from adjoint.driver.side_exits import after_exit
 from adjoint.dynamic.calls import Calls, handles_instances
 from adjoint.dynamic.reachable_state import GLOBAL_GENERATORS
+from adjoint.dynamic.speculating import undoing_exits
 from adjoint.dynamic.ties.replay import changing, restorer
 from adjoint.errors import AdjointError
 from adjoint.frontend.callees import Request
 from adjoint.frontend.outlined_loops import OutlinedLoop, Unset
 from adjoint.runtime import trees
+from adjoint.runtime.exits import SideExit
 
 PLAINLY = Request("call", ())
 
@@ -30,18 +34,21 @@ def run_outlined_loop(calls: Calls, outlined: OutlinedLoop, /, *args: object) ->
     if version.reason is not None or ((calls.catching or outlined.is_tried) and not version.is_pure):
         return None
     inputs, written, generators = leaves
-    calls.before_version(version, outlined, args, written)
+    calls.before_version(version, outlined, args)
     for k, array in enumerate(written if request is not PLAINLY else ()):
         if k not in version.exchanged or calls.store.is_active(array):
             calls.store.before_write(array)
-    arguments = version.arguments(outlined, args, {})
     before = None if version.is_pure or generators is None else Snapshot(written, generators)
     try:
         if request is PLAINLY:
-            outputs, changes, _ = version.primal(*arguments)
+            run = functools.partial(version.primal, *version.arguments(outlined, args, {}))
+            outputs, changes, _ = undoing_exits(version, outlined, args, calls.is_active, run)
         else:
             kept = [array for k, array in enumerate(written) if k not in version.exchanged]
-            outputs, changes, _ = calls.run_version(version, arguments, inputs, kept)
+            outputs, changes, _ = calls.run_callee(version, outlined, args, {}, inputs, kept)
+    except SideExit as exit:
+        after_exit(version, exit, is_profiled=False)
+        return None
     except BaseException as error:
         if before is not None:
             before.restore()

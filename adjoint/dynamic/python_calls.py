@@ -55,7 +55,7 @@ def follow_source(calls: Calls, f: types.FunctionType, args: Sequence[object], k
             return calls.run(f, *args, **kwargs)
         calls.refuse(f"{describe(f)} cannot be differentiated: {reason}", reason.way_out)
     if adapter is None and calls.is_direct and not calls.may_specialise and is_always_followed(f):
-        calls.followed[id(f.__code__)] = general(f)
+        calls.followed[id(f.__code__)] = general(f, calls.settings.is_profiling)
     values = bind_arguments(f.__code__, f.__defaults__, f.__kwdefaults__, args, kwargs)
     return calls.run_general(f, [*values, *(f.__closure__ or ())])
 

@@ -117,7 +117,7 @@ def _write(holder: object, state: Any) -> None:
         trees.refill(holder, state)
 
 
-def _differs(holder: object, state: Any) -> bool:
+def differs(holder: object, state: Any) -> bool:
     if isinstance(holder, np.ndarray):
         return holder.tobytes() != state.tobytes()
     if isinstance(holder, GENERATORS):
@@ -154,7 +154,7 @@ class ReachableState:
 
     def new_floats(self) -> list[Any]:
         """The floats that have been stored since, and the float arrays that have been written to."""
-        changed = [holder for holder, state in self.states if _differs(holder, state)]
+        changed = [holder for holder, state in self.states if differs(holder, state)]
         if not changed:
             return []
         old = set(map(id, self.objects)) - set(map(id, changed))
@@ -174,7 +174,7 @@ class ReachableState:
 
 
 def put(holder: object, state: object) -> None:
-    if not _differs(holder, state):
+    if not differs(holder, state):
         return
     if isinstance(holder, np.ndarray) and not holder.flags.writeable:
         holder = holder.view()

@@ -11,12 +11,15 @@ import numpy as np
 from adjoint.driver import arguments
 from adjoint.driver.compiled import Version
 from adjoint.driver.settings import Settings
+from adjoint.driver.side_exits import after_exit
 from adjoint.dynamic import session
 from adjoint.dynamic.calls import Calls
+from adjoint.dynamic.routes import run_primal
 from adjoint.errors import Position
 from adjoint.frontend.callees import Args, Kwargs
 from adjoint.matrices.layout import Layout
 from adjoint.runtime import arrays, trees
+from adjoint.runtime.exits import SideExit
 from adjoint.ties.question import Point
 from adjoint.ties.watch import Watch
 
@@ -92,25 +95,33 @@ class Linearisation:
         self.outputs = Layout(np.zeros(np.shape(value)) if is_constant else value)
         return not is_constant
 
+    def leave(self, version: Version, exit: SideExit) -> None:
+        self.version = after_exit(version, exit)
+        if self.watch is not None:
+            self.watch.before(self.version, self.f, self.args, self.kwargs)
+
     def push(self, seeds: Seeds, count: int) -> np.ndarray:
         """The tangent of the result along each vector, as rows."""
-        if not self.compile("jvp") or self.version is None:
-            directions = [self.inputs.parts(vector) for vector in seeds(0, count)]
-            value, tangents = session.push_forward(
-                self.f, self.args, self.kwargs, self.targets, directions, *self.context()
-            )
-            has_floats = self.note_result(value)
-            found = np.zeros((count, self.outputs.size))
-            for row, tangent in zip(found, tangents) if has_floats else ():
-                self.outputs.join(self.run, tangent, row)
-            return found
-        version = self.version
+        if self.compile("jvp") and (version := self.version) is not None:
+            try:
+                return self.push_specialised(version, seeds, count)
+            except SideExit as exit:
+                self.leave(version, exit)
+        directions = [self.inputs.parts(vector) for vector in seeds(0, count)]
+        value, tangents = session.push_forward(
+            self.f, self.args, self.kwargs, self.targets, directions, *self.context()
+        )
+        has_floats = self.note_result(value)
+        found = np.zeros((count, self.outputs.size))
+        for row, tangent in zip(found, tangents) if has_floats else ():
+            self.outputs.join(self.run, tangent, row)
+        return found
+
+    def push_specialised(self, version: Version, seeds: Seeds, count: int) -> np.ndarray:
         for start, stop in (self.is_repeatable and self.chunks(version, count)) or [(0, count)]:
             batch = self.per_argument(self.inputs.split(seeds(start, stop)))
             stacks = [trees.follow(batch, path) for path in version.input_paths]
-            value, tangents = version.primal(
-                *version.arguments(self.f, self.args, self.kwargs), stop - start, *stacks
-            )
+            value, tangents = run_primal(version, self.f, self.args, self.kwargs, stop - start, *stacks)
             if not start:
                 has_floats = self.note_result(value)
                 found = np.zeros((count, self.outputs.size), order="F")
@@ -125,11 +136,15 @@ class Linearisation:
     def primal(self) -> Callable[[Seeds, int], np.ndarray]:
         """Runs f. Returns a function that gives the cotangent of the arguments for each vector, as rows."""
         version = self.version if self.compile("vjp") else None
+        if version is not None:
+            try:
+                value, saved = run_primal(version, self.f, self.args, self.kwargs)
+            except SideExit as exit:
+                self.leave(version, exit)
+                version = None
         if version is None:
             pulled = session.Pulled(self.f, self.args, self.kwargs, self.targets, *self.context())
             value = pulled.value
-        else:
-            value, saved = version.primal(*version.arguments(self.f, self.args, self.kwargs))
         has_floats = self.note_result(value)
 
         def one_by_one(seeds: Seeds, found: np.ndarray) -> None:

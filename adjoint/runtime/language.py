@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from adjoint.runtime import ties
+from adjoint.runtime.exits import SideExit
 
 
 def check_length(found: int, count: int) -> None:
@@ -177,6 +178,8 @@ class Trial:
         pass
 
     def __exit__(self, cls: Any, error: Any, traceback: Any) -> bool:
+        if cls is SideExit:
+            return False
         self.handler = next((k for k, caught in enumerate(self.classes) if isinstance(error, caught)), -1)
         self.error = error
         ties.note_equal(self.handler >= 0 and isinstance(error, ties.AT_A_POINT))

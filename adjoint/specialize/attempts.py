@@ -1,41 +1,78 @@
-"""Tries one way after another to hold a function's containers: as boxes, in pools, or with short loops unrolled."""
+"""Tries one way after another: with more and more assumed, and containers as boxes, in pools, or unrolled."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
+from adjoint.analysis.profile import MOST_EXITS, Profile
 from adjoint.errors import NotStatic
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.core.plans import Plan, Replan, Wish
+from adjoint.specialize.core.speculation import Speculation
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.evaluator import Evaluator
 
 T = TypeVar("T")
 FEW_OBJECTS = 6
 """So few are better as variables of their own than in a pool."""
+SPARE_STEPS_FOR_ARMS, FEW_EXITS = 1_200, 3
+Speculate = Callable[[], Speculation | None]
 
 
-def first_success(
-    externals: Externals, peels: bool, run: Callable[[Specialiser], T]
-) -> tuple[Specialiser, T]:
+@dataclass(frozen=True)
+class Options:
+    assumes_types: bool
+    peels: bool
+    profile: Profile | None
+    """None if the caller could not handle a side exit."""
+    limits_branches: bool
+    """Whether to give up on a function with many branches, so that a profile is taken first."""
+
+
+def first_success(externals: Externals, options: Options, run: Callable[[Specialiser], T]) -> T:
     """`run` may raise `Replan` or `NotStatic`. It starts from nothing each time."""
     tried: list[Specialiser] = []
 
-    def attempt(plan: Plan, prefers_unrolling: bool = False) -> tuple[Specialiser, T]:
+    def attempt(speculate: Speculate, plan: Plan, prefers_unrolling: bool = False) -> T:
         if tried:
             externals.reset()
-        tried.append(s := Evaluator(externals, peels, prefers_unrolling))
-        s.plan = plan
-        return s, run(s)
+        tried.append(s := Evaluator(externals, options.peels, prefers_unrolling))
+        s.plan, s.speculation, s.budget.limits_branches = plan, speculate(), options.limits_branches
+        return run(s)
 
+    *earlier, last = _speculations(options.profile)
+    for speculate in earlier:
+        try:
+            return _with_some_plan(partial(attempt, speculate), tried)
+        except NotStatic:
+            s = tried[-1]
+            if s.speculation is None and (s.budget.is_overrun or not s.may_gain_by_speculating):
+                raise
+    return _with_some_plan(partial(attempt, last), tried)
+
+
+def _speculations(profile: Profile | None) -> list[Speculate]:
+    """Each assumes more than the one before."""
+    if profile is None or profile.exits > MOST_EXITS:
+        return [lambda: None]
+    if not profile.runs:
+        return [lambda: None, partial(Speculation, profile)]
+    # A small arm that is kept saves compiling again, but it may be all that makes a call dynamic.
+    keeping = partial(Speculation, profile, SPARE_STEPS_FOR_ARMS, may_call=profile.exits >= FEW_EXITS)
+    return [keeping, partial(Speculation, profile, may_call=True)]
+
+
+def _with_some_plan(attempt: Callable[..., T], tried: list[Specialiser]) -> T:
     wishes: frozenset[Wish] = frozenset()
     while True:
         try:
             return attempt(Plan(wishes, may_grow=True))
         except Replan as more:
-            is_few = not wishes and 0 < tried[0].could_unroll <= FEW_OBJECTS
+            is_few = not wishes and 0 < tried[-1].could_unroll <= FEW_OBJECTS
             wishes |= more.wishes
         except NotStatic as error:
             failure = error

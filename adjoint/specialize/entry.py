@@ -11,14 +11,30 @@ from adjoint.analysis.aliasing import Aliasing, has_memory
 from adjoint.analysis.derivative_types import seed_type
 from adjoint.frontend.callees import Request
 from adjoint.ir import ops
+from adjoint.ir.dynamic_calls import dynamic_calls
 from adjoint.ir.guards import Argument, Equal, IsWritable, SharesMemory
-from adjoint.ir.nodes import NONE, Atom, Block, Effect, Function, Op, Pack, Remark, Var, pack, uses, variables
+from adjoint.ir.nodes import (
+    NONE,
+    Atom,
+    Block,
+    Const,
+    Effect,
+    Function,
+    Op,
+    Pack,
+    Remark,
+    Var,
+    pack,
+    uses,
+    variables,
+)
 from adjoint.ir.types import INT, Type, is_inexact, with_sizes
 from adjoint.specialize import library, loop_entry  # noqa: F401 (library registers handlers)
-from adjoint.specialize.attempts import first_success
+from adjoint.specialize.attempts import Options, first_success
 from adjoint.specialize.core.externals import Externals, Leaf
+from adjoint.specialize.core.speculation import ORDER, Exit
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Array, Unreachable, Value
+from adjoint.specialize.core.values import Array, Box, Unreachable, Value
 from adjoint.specialize.data.operands import as_atom
 from adjoint.specialize.data.outside import check_changes
 from adjoint.specialize.data.queries import items_of
@@ -34,6 +50,8 @@ from adjoint.specialize.derivatives.begin_end import (
     scalar_result,
 )
 from adjoint.specialize.derivatives.static_trees import atoms_in, filled, paths_of, spread
+from adjoint.specialize.speculation.branches import check_size
+from adjoint.specialize.speculation.checks import check_speculation
 
 Path = tuple[Any, ...]
 
@@ -68,14 +86,13 @@ class Program:
     exposed: set[Var] = field(default_factory=set)
     """Memory that the caller may change before the pullback runs."""
     remarks: list[Remark] = field(default_factory=list)
+    exits: list[Exit] = field(default_factory=list)
+    exits_on_error: bool = False
 
 
-def specialise(call: Call, externals: Externals, name: str, assumes_types: bool, peels: bool) -> Program:
+def specialise(call: Call, externals: Externals, name: str, options: Options) -> Program:
     """Raises `NotStatic` if it gives up. `externals` gains the guard either way."""
-    s, program = first_success(externals, peels, lambda s: _specialise(s, call, name, assumes_types))
-    for term, value in s.compiled_in.items():
-        s.guard.require(Equal(term, value))
-    return program
+    return first_success(externals, options, lambda s: _specialise(s, call, name, options.assumes_types))
 
 
 def _specialise(s: Specialiser, call: Call, name: str, assumes_types: bool) -> Program:
@@ -92,6 +109,7 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_types: bool) -> P
     f, *values = (parameter(k, x) for k, x in enumerate([call.function, *call.args, *call.kwargs.values()]))
     args, kwargs = values[: len(call.args)], dict(zip(call.kwargs, values[len(call.args) :]))
     program = Program(Function(name, params, Block(s.stmts)))
+    _allow_dynamic_calls(s, call.request)
     try:
         if call.request.mode == "call":
             outs = materialise(s, s.call(f, args, kwargs), set())
@@ -106,6 +124,7 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_types: bool) -> P
         s.give_up("every path raises")
     body = program.function.body = Block(externals.prologue + s.stmts, [outs])
     check_changes(s, program.function)
+    check_size(s)
     program.takes_function = params[0] in uses(body)
     program.function.params = params[not program.takes_function :] + program.seeds
     arrays = [leaf for leaf in externals.leaves if isinstance(leaf.box, Array)]
@@ -116,8 +135,26 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_types: bool) -> P
         program.exposed = {leaf.var for leaf in externals.leaves} | set(variables(outs.items[:1]))
         program.exposed = set(filter(has_memory, program.exposed))
     program.written = _written(program.function, arrays)
+    if s.speculation is not None:
+        check_speculation(s, s.speculation, program.function, bool(program.written))
+        program.exits, program.exits_on_error = s.speculation.exits, s.speculation.exits_on_error
+        if call.request.mode == "vjp":
+            program.exposed.update(x for op in dynamic_calls(body) for x in op.results if has_memory(x))
     _guard_writes(s, program.written, arrays, assumes_types)
+    for term, number in s.compiled_in.items():
+        s.guard.require(Equal(term, number))
     return program
+
+
+def _allow_dynamic_calls(s: Specialiser, request: Request) -> None:
+    """They have a first derivative, along one direction."""
+    speculation = s.speculation
+    if speculation is None:
+        return
+    speculation.may_call &= bool(request.targets) and not request.batched
+    if speculation.may_call:
+        speculation.first_order = s.externals.on_entry(Var(ORDER), float, Const(0))
+        speculation.order = Box(speculation.first_order)
 
 
 def _guard_writes(s: Specialiser, written: list[Leaf], arrays: list[Leaf], assumes_types: bool) -> None:
@@ -146,10 +183,15 @@ def _end(
     s: Specialiser, program: Program, level: ops.Level, inputs: list[Atom], outputs: list[Atom]
 ) -> list[Var]:
     program.seeds = _seeds(inputs) if level.is_forward else _seeds(outputs, "result")
-    results = end_derivative(s, level, inputs, outputs, list(program.seeds))
+    seeds: list[Atom] = list(program.seeds)
+    count, speculation = len(outputs if level.is_forward else inputs), s.speculation
+    if speculation and speculation.route and speculation.order and speculation.first_order:
+        inputs, outputs = [*inputs, speculation.first_order], [*outputs, s.flag(speculation.order)]
+        seeds.append(Const(0.0))
+    results = end_derivative(s, level, inputs, outputs, seeds)
     assert isinstance(s.stmts[-1], Op)
     program.end = s.stmts[-1]
-    return results
+    return results[:count]
 
 
 def _for_user(s: Specialiser, program: Program, request: Request, value: Value, inputs: Inputs) -> Atom:

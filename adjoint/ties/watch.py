@@ -33,14 +33,14 @@ class Watch:
     def before(self, version: Version | None, f: Any, args: Any, kwargs: dict[str, Any]) -> None:
         """Keeps what this code is about to change, so that it can be run again."""
         self.tally.is_nested |= version is not None and version.is_nested
-        if self.replay is not None:
-            return
-        if version is None or version.reason is not None:
-            self.replay = Replay(f, args, kwargs)
-            self.tokens.append(REPLAY.set(self.replay))
-        elif version.is_watched and not version.is_pure:
-            self.replay, values = Replay(), (*args, *kwargs.values())
-            for x in (*version.guard(None, f, values)[1], *version.objects(None, f, values)):
+        if version is None or version.reason is not None or version.dynamic is not None:
+            self.replay = self.replay or Replay()
+            if not self.replay.roots:
+                self.replay.roots = f, args, kwargs
+                self.tokens.append(REPLAY.set(self.replay))
+        elif version.is_watched and not version.is_pure and self.replay is None:
+            self.replay = Replay()
+            for x in version.objects(None, f, (*args, *kwargs.values())):
                 self.replay.changing(x)
 
     def has_doubts(self, derivative: Any) -> bool:

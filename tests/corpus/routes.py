@@ -19,6 +19,7 @@ TABLE = run.HERE / "routes.txt"
 HEADER = """\
 # Written by `python tests/corpus/routes.py [PATTERN]`. The columns: a program, its route on NumPy, and on Numba.
 #   specialised, vectorised   compiled as a whole; the second has a loop that may run as array operations
+#   speculative, dynamic      with branches or handlers left out; the second with calls that are resolved at run time
 #   general                   the general translation; +loops or +some-loops says how many are specialised
 #   kernels                   with +python, a loop stays in Python
 #   refused
@@ -46,6 +47,15 @@ def versions_found():
         yield found
 
 
+def judge_until_settled(case, file, mode, backend):
+    """A call that has filled in a profile is followed by other code, so that is judged too."""
+    while True:
+        with versions_found() as found:
+            verdict, why = run.judge(case, file, mode, backend)
+        if verdict != "passed" or not found or own_version(found).former_guard is None:
+            return verdict, why, found
+
+
 def own_version(found):
     return [version for versions, _, version in found if versions is found[0][0]][-1]
 
@@ -54,14 +64,19 @@ def numpy_route(found, refusal):
     if refusal:
         return "refused"
     if (version := own_version(found)).reason is None:
+        if version.is_speculative:
+            return "dynamic" if version.dynamic else "speculative"
         is_vectorised = any("array operations" in remark.text for remark in version.remarks)
         return "vectorised" if is_vectorised else "specialised"
     loops = [version.reason is None for _, f, version in found if isinstance(f, OutlinedLoop)]
     return "general" if not any(loops) else "general+loops" if all(loops) else "general+some-loops"
 
 
-def numba_route(found):
-    """Of the function itself only, which can be told without compiling its kernels."""
+def numba_route(case):
+    """Of the function's first call only, which can be told without compiling its kernels."""
+    with versions_found() as found, contextlib.suppress(adjoint.AdjointError):
+        derivative = adjoint.value_and_grad(case.f, case.argnums, backend="numba")
+        adjoint.source(derivative, *run.fresh(case), **case.kwargs)
     if not found or (version := own_version(found)).reason is not None:
         return "general"
     topics = {remark.topic for remark in version.remarks}
@@ -69,16 +84,12 @@ def numba_route(found):
 
 
 def routes_of(name, case, file):
-    with versions_found() as found:
-        verdict, why = run.judge(case, file, "reverse", "numpy")
+    verdict, why, found = judge_until_settled(case, file, "reverse", "numpy")
     if verdict != "passed":
         print(f"{verdict}: {name}: {why}")
     routes = {"numpy": numpy_route(found, why)}
     if file.parent.name in NUMBA_FOLDERS:
-        with versions_found() as found, contextlib.suppress(adjoint.AdjointError):
-            derivative = adjoint.value_and_grad(case.f, case.argnums, backend="numba")
-            adjoint.source(derivative, *run.fresh(case), **case.kwargs)
-        routes["numba"] = numba_route(found)
+        routes["numba"] = numba_route(case)
     return routes
 
 

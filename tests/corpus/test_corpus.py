@@ -19,10 +19,10 @@ def cases(mode, folders=FOLDERS, every=1):
 
 
 def check(case, file, mode, backend="numpy"):
-    """Returns the refusal, if the case allows one and it came."""
-    verdict, why = run.judge(case, file, mode, backend)
+    """Returns the versions found, and the refusal, if the case allows one and it came."""
+    verdict, why, found = routes.judge_until_settled(case, file, mode, backend)
     assert verdict == "passed", why
-    return why
+    return found, why
 
 
 def check_route(name, backend, route):
@@ -32,8 +32,7 @@ def check_route(name, backend, route):
 
 @cases("reverse")
 def test_reverse(name, case, file, analyses):
-    with routes.versions_found() as found:
-        refusal = check(case, file, "reverse")
+    found, refusal = check(case, file, "reverse")
     if analyses:
         check_route(name, "numpy", routes.numpy_route(found, refusal))
 
@@ -50,9 +49,8 @@ def test_second(name, case, file):
 
 @cases("reverse", routes.NUMBA_FOLDERS, every=3)
 def test_numba(name, case, file):
-    with routes.versions_found() as found:
-        check(case, file, "reverse", "numba")
-    check_route(name, "numba", routes.numba_route(found))
+    check_route(name, "numba", routes.numba_route(case))
+    check(case, file, "reverse", "numba")
 
 
 def test_the_table_of_routes_has_each_program_once():

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy.optimize import brentq
 
 from adjoint import (
     AdjointError,
@@ -83,9 +84,10 @@ def test_the_general_translation_reports_on_a_run(monkeypatch):
 def test_the_line_that_prevents_specialising_is_marked():
     def f(x):
         with np.errstate(all="raise"):  # it holds a token, which must not lead to what `explain` collects
-            return x if x < 1 else f(x / 2)
+            print(end="")
+            return x * brentq(lambda y: y - x, 0, 9)
 
-    assert re.search(r"else f\(x / 2\).*\n +\^ general: ", str(explain(f, 5.0)))
+    assert re.search(r"print.*\n +\^ general: ", str(explain(f, 5.0)))
 
 
 def test_methods_and_pullbacks():

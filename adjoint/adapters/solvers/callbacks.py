@@ -7,6 +7,7 @@ callback, in whose own store those very objects are the inputs.
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import operator
@@ -134,7 +135,10 @@ class CallbackCache(Sealed):
         self.is_stateful = bool(reachable.new_floats())
         self.afresh: Any = reachable.restored if self.is_stateful else contextlib.nullcontext
         """A number that one call has cached would be a constant to the next, so each starts as the solver did."""
-        self.settings, self.store = calls.settings, Store().join(calls.store)
+        self.settings = dataclasses.replace(
+            calls.settings, speculates=False, is_profiling=False, profile=None
+        )
+        self.store = Store().join(calls.store)
         self.function, self.count = function, count
         self.versions: dict[Request, Versions] = {}
 
@@ -231,7 +235,7 @@ class Callback:
                 cause = "a solver's callback refers to a pullback or an iterator of differentiated values"
                 calls.refuse(cause, "make it inside the callback.")
             found = [*filter(trees.is_inexact, objects)]
-        self.leaves = disjoint(
+        self.leaves: list[Any] = disjoint(
             calls.store, [x for x in trees.leaves(list(found)) if calls.store.is_active(x)]
         )
         self.size = sum(map(real_size, self.leaves))

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 from adjoint.ir.nodes import Block
 
 # The steps allowed for each one in the functions met, on top of a fixed allowance.
 STEPS_PER_STATEMENT, SPARE_STEPS = 200, 100_000
 LARGE = SPARE_STEPS // 8
 TOO_MUCH = "there is too much to inline"
+MANY_BRANCHES = "it has many branches, so one run must first show which are taken"
 
 
 class Budget:
@@ -17,10 +20,14 @@ class Budget:
         self.large: set[Block] = set()
         self.oversized: set[object] = set()
         """The user's blocks that have had a large share in an overrun."""
+        self.arm_limit: float = math.inf
+        """The count of steps at which an arm that has never run is found to be too large."""
+        self.limits_branches = False
+        self.has_many_branches = False
 
     @property
     def is_overrun(self) -> bool:
-        return self.steps > self.allowed
+        return self.steps > self.allowed or self.has_many_branches
 
     def allow_for(self, body: Block) -> None:
         if body not in self.met:
@@ -34,5 +41,5 @@ class Budget:
         """A visit to a block has ended, which began at this count of steps."""
         if self.steps - start > LARGE:
             self.large.add(block)
-            if self.is_overrun:
+            if self.steps > self.allowed:
                 self.oversized.update(self.large)

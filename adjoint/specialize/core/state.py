@@ -19,6 +19,7 @@ from adjoint.specialize.core.budget import Budget
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.core.frames import Frame
 from adjoint.specialize.core.plans import Plan, Replan, Wish, pooling
+from adjoint.specialize.core.speculation import Speculation
 from adjoint.specialize.core.values import (
     CONFLICT,
     Array,
@@ -60,6 +61,9 @@ class Specialiser(TypedBuilder, ABC):
         self.expands_parts = False
         """Whether to inline the functions that have a rule only for the sake of the next derivative."""
         self.remarks: list[Remark] = []
+        self.speculation: Speculation | None = None
+        self.may_gain_by_speculating = False
+        """Whether the user's code has had a branch that is decided at run time, or a `try`."""
         self.budget = Budget()
         if externals is not None:
             self.budget.oversized = externals.oversized
@@ -111,7 +115,10 @@ class Specialiser(TypedBuilder, ABC):
 
         # Effects on what exists before the call
         self.changed: dict[External, None] = {}
+        self.stores_active = False
         self.prints = False
+        self.output: set[Op] = set()
+        """The operations that print or log."""
         self.escaped: dict[Var, Var] = {}
         """The arrays that have been stored outside, and so must not change, each with the copy that was stored."""
         self.copies: set[Var] = set()

@@ -46,6 +46,10 @@ class Nullable:
     """The class of a `Pack` of a flag and a value, which stands for None where the flag is false."""
 
 
+class Opaque:
+    """The class of a `Pack` of one variable: an object that a dynamic call has returned. It is not None."""
+
+
 class Columns:
     """The class of a `Pack` of a `Layout` and a list per field: the state of a list of tuples or records."""
 

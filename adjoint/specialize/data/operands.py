@@ -17,6 +17,7 @@ from adjoint.specialize.core.frames import Frame
 from adjoint.specialize.core.known_values import example_of, specialize_on_value
 from adjoint.specialize.core.opening import LONGEST_UNROLLED, NO_ITEMS, opened
 from adjoint.specialize.core.plans import Form, site_of
+from adjoint.specialize.core.speculation import NeedsConstant
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import (
     Array,
@@ -76,7 +77,7 @@ def static_key(s: Specialiser, x: Value) -> Any:
     if isinstance(x, Var) and abs(example_of(s, x) or 0) <= LONGEST_UNROLLED:
         x = specialize_on_value(s, x) or x
     if not is_static(x):
-        s.give_up("a key is known only at run time")
+        raise NeedsConstant("a key is known only at run time", s.where)
     return static_value(x)
 
 

@@ -26,7 +26,9 @@ def change_outside(s: Specialiser, function: Callee, owner: External, *args: Val
     if s.externals.defers:
         return
     atoms = [leaving(s, x) for x in args]
-    if s.externals.is_active is not None and any(var.type.maybe_active for var in variables(atoms)):
+    is_active = any(var.type.maybe_active for var in variables(atoms))
+    s.stores_active |= is_active
+    if s.externals.is_active is not None and is_active:
         s.give_up("a differentiated value is stored outside the function")
     s.externals.changed.append(owner.source)
     s.do(function, owner.var(), *atoms)

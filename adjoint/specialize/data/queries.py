@@ -26,6 +26,7 @@ from adjoint.specialize.core.values import (
     External,
     Mixed,
     Nullable,
+    Opaque,
     Partial,
     Place,
     Ref,
@@ -61,6 +62,8 @@ def class_of(s: Specialiser, x: Value) -> type | None:
         s.give_up("the class of this object is known only at run time")
     if is_pack(x, Nullable):
         s.give_up("this may be None")
+    if is_pack(x, Opaque):
+        s.give_up("it works on an object that a dynamic call has returned")
     if isinstance(x, (Array, View)):
         typ = s.contents(x).type
         return np.ndarray if isinstance(typ, Number) and typ.array else None

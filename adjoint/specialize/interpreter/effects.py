@@ -9,7 +9,7 @@ from typing import Any
 from adjoint.analysis import examples
 from adjoint.frontend.callees import python_method
 from adjoint.ir import ops
-from adjoint.ir.nodes import NONE, Atom, Const, Effect, Var, is_static, static_value, variables
+from adjoint.ir.nodes import NONE, Atom, Const, Effect, Op, Var, is_static, static_value, variables
 from adjoint.ir.types import FLOAT, Number, Other, Type
 from adjoint.ops import effects
 from adjoint.specialize import prelude
@@ -66,6 +66,8 @@ def call_sink(s: Specialiser, f: object, args: list[Value], kwargs: dict[str, Va
     s.prints |= not result_types
     keywords = {key: as_shown(s, x) for key, x in kwargs.items()}
     results = s.emit_several(f, [as_shown(s, x) for x in args], keywords, result_types, Effect.OPAQUE)
+    if not results and f not in (warnings.simplefilter, warnings.filterwarnings):
+        note_output(s)
     return results[0] if results else NONE
 
 
@@ -81,6 +83,12 @@ def make_exception(s: Specialiser, cls: type, args: list[Value], kwargs: dict[st
     return s.emit_several(cls, atoms, keywords, [Other(cls)], Effect.OPAQUE)[0]
 
 
+def note_output(s: Specialiser) -> None:
+    """Of the operation that has just been written."""
+    assert isinstance(op := s.stmts[-1], Op)
+    s.output.add(op)
+
+
 def progress_bar(s: Specialiser, cls: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
     """A loop wrapped in `tqdm` stays a plain loop, which moves the bar on."""
     source = iterator_of(s, args[0]) if len(args) == 1 else None
@@ -89,6 +97,7 @@ def progress_bar(s: Specialiser, cls: Any, args: list[Value], kwargs: dict[str, 
     consume(s, source)
     keywords = {"total": source.length} | {key: as_shown(s, x) for key, x in kwargs.items()}
     (bar,) = s.emit_several(cls, [], keywords, [Other(cls)], Effect.OPAQUE)
+    note_output(s)
 
     def tell(name: str) -> None:
         s.do(ops.call, bound_method(s, bar, name))

@@ -33,7 +33,7 @@ from adjoint.ir.nodes import (
 )
 from adjoint.ir.types import Other
 from adjoint.runtime import language
-from adjoint.specialize.core.budget import TOO_MUCH
+from adjoint.specialize.core.budget import LARGE, MANY_BRANCHES, TOO_MUCH
 from adjoint.specialize.core.choices import decide
 from adjoint.specialize.core.frames import Frame, yields
 from adjoint.specialize.core.peeling import loop_or_peel
@@ -63,6 +63,8 @@ from adjoint.specialize.data.operands import as_atom, fail, static_key, value_of
 from adjoint.specialize.data.outside import set_slot
 from adjoint.specialize.data.queries import number_type
 from adjoint.specialize.interpreter.catching import run_try
+from adjoint.specialize.speculation.branches import check_size, follow_arm, follow_try
+from adjoint.specialize.speculation.dynamic_calls import follow_call, truth_of_opaque
 
 MOST_STEPS_UNROLLED = 8_000
 """Code for one set of lengths, or for one loop of general code, is not worth a long wait."""
@@ -78,8 +80,9 @@ def statements(
     budget.steps += len(block.stmts)
     s.steps_unrolled += len(block.stmts) * cost_of_unrolling(s) if s.unrolling else 0
     is_hopeless = block in budget.oversized and s.externals.is_active is not None
-    if budget.is_overrun or is_hopeless or s.steps_unrolled > MOST_STEPS_UNROLLED:
-        s.give_up(TOO_MUCH)
+    is_too_much = budget.steps > budget.arm_limit or s.steps_unrolled > MOST_STEPS_UNROLLED
+    if budget.is_overrun or is_hopeless or is_too_much:
+        s.give_up(MANY_BRANCHES if budget.has_many_branches else TOO_MUCH)
     try:
         step_through(s, frame, block, finish)
     finally:
@@ -101,7 +104,7 @@ def step_through(s: Specialiser, frame: Frame, block: Block, finish: Callable[[]
         elif isinstance(stmt, With):
             run_with(s, frame, stmt)
         else:
-            run_try(s, frame, stmt)
+            follow_try(s, frame, stmt, partial(run_try, s, frame, stmt))
         if frame.closed.state is not FALSE and yields(stmt):
             rest = Block(block.stmts[k + 1 :])
             emit_branch(s, s.flag(frame.closed), lambda: None, lambda: resume(s, frame, rest, finish))  # noqa: B023
@@ -120,8 +123,16 @@ def resume(s: Specialiser, frame: Frame, rest: Block, finish: Callable[[], objec
 
 
 def run_if(s: Specialiser, frame: Frame, stmt: If) -> None:
-    cond = truth_of(s, value_of(s, frame, stmt.cond))
-    emit_branch(s, cond, lambda: s.statements(frame, stmt.then), lambda: s.statements(frame, stmt.orelse))
+    cond, start = s.known(truth_of(s, truth_of_opaque(s, value_of(s, frame, stmt.cond)))), s.budget.steps
+    if isinstance(cond, Const):
+        return s.statements(frame, stmt.then if cond.value else stmt.orelse)
+    then, orelse = stmt.then, stmt.orelse
+    emit_branch(
+        s, cond, partial(follow_arm, s, frame, then, orelse), partial(follow_arm, s, frame, orelse, then)
+    )
+    if s.budget.steps - start > LARGE // 2:
+        check_size(s)
+    return None
 
 
 def run_loop(s: Specialiser, frame: Frame, loop: Loop) -> None:
@@ -167,7 +178,8 @@ def run_operation(s: Specialiser, frame: Frame, op: Op) -> None:
         return
     args = [value_of(s, frame, arg) for arg in op.args]
     if fn is ops.call:
-        result = invoke(s, args, {k: value_of(s, frame, v) for k, v in op.kwargs.items()})
+        kwargs = {k: value_of(s, frame, v) for k, v in op.kwargs.items()}
+        result = follow_call(s, op, args, kwargs, partial(invoke, s, args, kwargs))
     elif fn is ops.project:
         frame.values.update(zip(op.results, pack_items(args[0])))
         return

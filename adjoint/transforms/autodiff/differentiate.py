@@ -27,6 +27,7 @@ from adjoint.optimize.cse import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.optimize.number_origins import check_for_batches
 from adjoint.specialize.formulas import Inliner
+from adjoint.transforms.autodiff.dynamic_calls import drop_orders
 from adjoint.transforms.autodiff.forward import Forward
 from adjoint.transforms.autodiff.inlining import inline_parts
 from adjoint.transforms.autodiff.reverse.checkpoints import Checkpointing
@@ -74,6 +75,7 @@ def differentiate(function: Function, outermost: Op | None, remarks: list[Remark
             remove_dead_code(function.body)
     remove_rule_operations(function.body, None)
     remove_checkpoints(function.body)
+    drop_orders(function.body)
     inline_parts(function.body)
     return boundary
 

@@ -8,10 +8,12 @@ from dataclasses import replace
 from adjoint.analysis import inference
 from adjoint.analysis.derivative_types import derivative_type
 from adjoint.ir import ops
+from adjoint.ir.dynamic_calls import DynamicCall
 from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Var, pack, substitute
 from adjoint.ir.types import Number, Seq, is_inexact
 from adjoint.runtime import arrays
 from adjoint.specialize.formulas import Inliner
+from adjoint.transforms.autodiff import dynamic_calls
 from adjoint.transforms.autodiff.derivatives import Differentiation, carrier, derivative_name
 from adjoint.transforms.autodiff.reverse.pullback import IDENTITIES
 from adjoint.transforms.formulas import apply_formula
@@ -54,6 +56,11 @@ class Forward(Differentiation):
                     self.follow_branch(stmt)
                 elif isinstance(stmt, Loop):
                     self.follow_loop(stmt)
+                elif isinstance(stmt, Op) and type(stmt.fn) is DynamicCall:
+                    tangents = dynamic_calls.push(stmt, self.tangent)
+                    self.builder.stmts.append(stmt)
+                    for result, t in tangents:
+                        self.set(result, t)
                 elif isinstance(stmt, Op) and stmt.effect is Effect.WRITE:
                     self.follow_write(stmt)  # first, while the old value is still there
                     self.builder.stmts.append(stmt)

@@ -18,6 +18,7 @@ from adjoint.analysis.derivative_types import derivative_type
 from adjoint.analysis.inference import is_slice
 from adjoint.ir import ops
 from adjoint.ir.cloning import Cloner
+from adjoint.ir.dynamic_calls import DynamicCall
 from adjoint.ir.nodes import (
     NONE,
     Atom,
@@ -40,6 +41,7 @@ from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import INT, Number, Seq, Type, as_number_type
 from adjoint.runtime import arrays
 from adjoint.specialize.formulas import Inliner
+from adjoint.transforms.autodiff import dynamic_calls
 from adjoint.transforms.autodiff.derivatives import Differentiation, carrier, derivative_name
 from adjoint.transforms.formulas import apply_formula
 from adjoint.transforms.safe_writes import check_writes
@@ -182,6 +184,9 @@ class Reverse(Differentiation):
                     self.accumulate(source, self.cotangents.pop(result))
         elif fn in IDENTITIES:
             self.accumulate(op.args[0], self.take(op.results[0]))
+        elif type(fn) is DynamicCall:
+            for operand, d in dynamic_calls.pull(self.builder, op, self.take):
+                self.accumulate(operand, d)
         elif fn is ops.custom:
             self.undo_custom(op)
         elif fn is operator.getitem:

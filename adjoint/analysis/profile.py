@@ -1,0 +1,79 @@
+"""What runs of the general translation have shown of a function: the branches taken, and what each call returned.
+
+All of it is only a hint. Code that is compiled from it checks each assumption, and takes a side exit if one fails.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from adjoint.errors import NotStatic
+from adjoint.ir.nodes import Block, Stmt
+from adjoint.ir.result_forms import Form, form_of, joined
+
+MOST_EXITS = 16
+"""After so many, compiling again is given up."""
+SAMPLE = 32
+"""A statement's result is looked at so many times, and then once in so many."""
+
+
+@dataclass(eq=False)
+class Profile:
+    """Blocks and statements of lowered code go by their `id`, which generated code can write as a number."""
+
+    reached: set[int] = field(default_factory=set)
+    """The arms and handlers that have been seen to run."""
+    exited: set[int] = field(default_factory=set)
+    """Those that compiled code has met. That says nothing of the other arm."""
+    forms: dict[int, Form | None] = field(default_factory=dict)
+    """None where no one form fits."""
+    counts: defaultdict[int, int] = field(default_factory=lambda: defaultdict(int))
+    retaining: set[int] = field(default_factory=set)
+    """The dynamic calls that keep hold of an argument."""
+    barred: set[int] = field(default_factory=set)
+    """The calls that cannot be dynamic, since they do something that compiled code would miss."""
+    work: int = 0
+    """The sum of the counts."""
+    runs: int = 0
+    exits: int = 0
+    errors: int = 0
+    """How many of the exits were exceptions."""
+    callee_visits: defaultdict[object, int] = field(default_factory=lambda: defaultdict(int))
+    on_run: Callable[[], None] = lambda: None
+
+    def observe(self, statement: int, value: object, is_active: Callable[[object], bool]) -> None:
+        self.work += 1
+        count = self.counts[statement] = self.counts[statement] + 1
+        if count <= SAMPLE or not count % SAMPLE:
+            self.widen(statement, form_of(value, is_active))
+
+    def widen(self, statement: int, form: Form) -> None:
+        known = self.forms.setdefault(statement, form)
+        self.forms[statement] = None if known is None else joined(known, form)
+
+    def has_reached(self, block: Block) -> bool:
+        return id(block) in self.reached or id(block) in self.exited
+
+    def has_skipped(self, block: Block, other: Block) -> bool:
+        """Whether a branch has run, and has always taken the other arm."""
+        return id(other) in self.reached and not self.has_reached(block)
+
+    def form(self, statement: Stmt) -> Form | None:
+        return None if id(statement) in self.barred else self.forms.get(id(statement))
+
+    def note_error(self) -> None:
+        self.errors += 1
+
+    def note_run(self) -> None:
+        self.runs += 1
+        self.on_run()
+
+
+class Unprofiled(NotStatic):
+    """A failure that a profile may cure, so the general run that follows it fills one in."""
+
+    def __init__(self, failure: NotStatic, profile: Profile) -> None:
+        super().__init__(failure.reason, failure.where, failure.oversized)
+        self.profile = profile

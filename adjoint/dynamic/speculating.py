@@ -1,0 +1,44 @@
+"""Runs speculative code so that a side exit leaves no trace, and the call can start again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from adjoint.driver.compiled import IsActive, Version
+from adjoint.dynamic.ties.replay import Replay
+from adjoint.runtime.exits import SideExit
+from adjoint.runtime.ties import TALLY
+
+T = TypeVar("T")
+
+
+def undoing_exits(
+    version: Version,
+    f: object,
+    values: Sequence[object],
+    is_active: IsActive | None,
+    run: Callable[[], T],
+    undo: Replay | None = None,
+) -> T:
+    """Raises `SideExit`, with everything as it was."""
+    if not version.is_speculative:
+        return run()
+    tally = TALLY.get()
+    ties = dict(tally) if tally else {}
+    if not version.is_pure:
+        undo = undo or Replay()
+        for x in version.objects(is_active, f, values):
+            undo.changing(x)
+    try:
+        return run()
+    except BaseException as error:
+        if not (isinstance(error, SideExit) or (version.exits_on_error and isinstance(error, Exception))):
+            raise
+        case = error.args[0] if isinstance(error, SideExit) else None
+    if undo is not None:
+        undo.rewind()
+    if tally is not None:
+        tally.clear()
+        tally.update(ties)
+    raise SideExit(case)

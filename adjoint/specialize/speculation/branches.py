@@ -1,0 +1,100 @@
+"""Leaves out the arms and handlers that have not run, where they are large or cannot be followed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NoReturn
+
+from adjoint.errors import NotStatic
+from adjoint.ir import ops
+from adjoint.ir.nodes import Block, Const, Effect, If, Op, Try, blocks_of
+from adjoint.ir.types import Other
+from adjoint.runtime.exits import SideExit
+from adjoint.specialize.core.budget import MANY_BRANCHES
+from adjoint.specialize.core.frames import Frame
+from adjoint.specialize.core.plans import Replan
+from adjoint.specialize.core.speculation import Exit, Speculation
+from adjoint.specialize.core.state import Specialiser
+from adjoint.specialize.core.values import Unreachable
+
+SMALL_ARM = 200
+"""In the specialiser's steps, of which an operation takes about four."""
+MOST_NESTED_OPERATIONS = 1_500
+NOT_REACHED = "it has not been reached yet"
+
+
+def follow_arm(s: Specialiser, frame: Frame, arm: Block, other: Block) -> None:
+    """One arm of a branch that is decided at run time."""
+    speculation = s.speculation
+    s.may_gain_by_speculating |= not frame.is_ours
+    if speculation is None or frame.is_ours or speculation.profile.has_reached(arm):
+        return s.statements(frame, arm)
+    restore, budget, where = s.restorer(), s.budget, s.where
+    start, limit, may_call, prints = budget.steps, budget.arm_limit, speculation.may_call, s.prints
+    is_skipped = speculation.profile.has_skipped(arm, other)
+    if is_skipped:
+        budget.arm_limit = min(limit, start + min(SMALL_ARM, speculation.spare_steps))
+        speculation.may_call, s.prints = False, False
+    try:
+        if is_skipped and not speculation.spare_steps:
+            s.give_up(NOT_REACHED)
+        s.statements(frame, arm)
+        if is_skipped and s.prints:  # after which there could be no side exit
+            s.give_up(NOT_REACHED)
+    except (NotStatic, Replan) as failure:
+        if budget.is_overrun or budget.steps > limit or (isinstance(failure, Replan) and not is_skipped):
+            raise
+        restore()
+        s.prints = prints
+        reason = NotStatic(NOT_REACHED, where)
+        if isinstance(failure, NotStatic) and budget.steps <= budget.arm_limit:
+            reason = NotStatic(failure.reason, failure.where)  # without its traceback
+        exit_here(s, speculation, Exit(arm, reason))
+    finally:
+        budget.arm_limit, speculation.may_call, s.prints = limit, may_call, prints or s.prints
+        if is_skipped:
+            speculation.spare_steps = max(speculation.spare_steps - (budget.steps - start), 0)
+
+
+def exit_here(s: Specialiser, speculation: Speculation, exit: Exit) -> NoReturn:
+    known = [earlier.block for earlier in speculation.exits]
+    if exit.block not in known:
+        speculation.exits.append(exit)
+    number = [*known, exit.block].index(exit.block)
+    s.do(ops.raise_, s.emit(SideExit, [Const(number)], Other(SideExit), Effect.OPAQUE))
+    raise Unreachable
+
+
+def follow_try(s: Specialiser, frame: Frame, stmt: Try, with_handlers: Callable[[], None]) -> None:
+    """If its handlers have not run, a `try` is only its body, and an exception is left to the general translation."""
+    speculation = s.speculation
+    s.may_gain_by_speculating |= not frame.is_ours
+    if speculation is None or frame.is_ours or not may_exit_on_error(s, speculation):
+        return with_handlers()
+    if any(speculation.profile.has_reached(handler.body) for handler in stmt.handlers):
+        return with_handlers()
+    # With no profile, a handler may well be the usual way through.
+    if not speculation.profile.runs and s.attempt(with_handlers):
+        return None
+    speculation.exits_on_error = True
+    for block in (stmt.body, stmt.orelse, stmt.final):
+        s.statements(frame, block)
+    return None
+
+
+def may_exit_on_error(s: Specialiser, speculation: Speculation) -> bool:
+    return speculation.profile.errors < 2 and not s.trials
+
+
+def check_size(s: Specialiser) -> None:
+    """Much code under several tests is mostly code that one call does not run."""
+    if s.budget.limits_branches and nested_operations(Block(s.stmts), 0) > MOST_NESTED_OPERATIONS:
+        s.budget.has_many_branches = True
+        s.give_up(MANY_BRANCHES)
+
+
+def nested_operations(block: Block, depth: int) -> int:
+    """How many lie inside two branches or more."""
+    own = sum(type(stmt) is Op for stmt in block.stmts) if depth > 1 else 0
+    inner = ((b, depth + (type(stmt) is If)) for stmt in block.stmts for b in blocks_of(stmt))
+    return own + sum(nested_operations(*pair) for pair in inner)

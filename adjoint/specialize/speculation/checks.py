@@ -1,0 +1,68 @@
+"""Gives up on speculative code that would be wrong or slow, or could not be run again after a side exit."""
+
+from __future__ import annotations
+
+from typing import NoReturn
+
+from adjoint.analysis.aliasing import Aliasing
+from adjoint.analysis.decisions import is_side_exit, raises
+from adjoint.errors import NotStatic
+from adjoint.ir import ops
+from adjoint.ir.dynamic_calls import DynamicCall, dynamic_calls
+from adjoint.ir.nodes import Block, Function, Loop, Op, blocks_of, walk
+from adjoint.specialize.core.speculation import Speculation
+from adjoint.specialize.core.state import Specialiser
+
+NESTING = (ops.begin, ops.begin_batch, ops.tangent_of, ops.graft, ops.custom, *ops.CHECKPOINTS)
+FEW_CALLS, COST_OF_A_CALL = 50, 6
+"""The cost is in steps of the general translation."""
+SHOWN_FIRST = "something is printed or logged before a part that cannot be compiled"
+
+
+def check_speculation(
+    s: Specialiser, speculation: Speculation, function: Function, writes_outside: bool
+) -> None:
+    _check_repeatable(s, speculation, function.body)
+    if not (calls := dynamic_calls(function.body)):
+        return
+    sites: list[DynamicCall] = [op.fn for op in calls]
+    operations = [op for op in walk(function.body) if isinstance(op, Op)]
+    if any(op.fn in NESTING for op in operations):
+        _give_up(sites[0], "it is beside a nested derivative, a batch, a checkpoint or a custom rule")
+    if writes_outside or s.stores_active:
+        for site in sites:
+            if site.is_open:
+                _give_up(site, "it could read what the function writes outside itself")
+    clobbered = Aliasing(function, set(), set()).clobbered
+    for op, site in zip(calls, sites):
+        site.lent = [k for k, x in enumerate(op.args[1 + site.has_order :]) if x in clobbered]
+        site.overwritten = [k for k, x in enumerate(op.results[site.has_order :]) if x in clobbered]
+        if site.lent and site.retains:
+            _give_up(site, "it keeps an array that is written to afterwards")
+    counts = {site: speculation.profile.counts[site.statement] for site in sites}
+    if (made := sum(counts.values())) > FEW_CALLS and COST_OF_A_CALL * made > speculation.profile.work:
+        _give_up(max(counts, key=counts.__getitem__), "such calls are most of the work")
+
+
+def _give_up(site: DynamicCall, why: str) -> NoReturn:
+    raise NotStatic(f"{site.reason.reason}, and {why}", site.reason.where)
+
+
+def _check_repeatable(s: Specialiser, speculation: Speculation, body: Block) -> None:
+    """Writes and random draws can be undone, but output cannot."""
+
+    def is_shown_after(block: Block, shown: Op | None) -> Op | None:
+        for stmt in block.stmts:
+            if isinstance(stmt, Op):
+                shown = stmt if stmt in s.output else shown
+                may_exit = is_side_exit(stmt) or type(stmt.fn) is DynamicCall or speculation.exits_on_error
+                if shown is not None and may_exit:
+                    raise NotStatic(SHOWN_FIRST, shown.where)
+                continue
+            for _ in range(2 if isinstance(stmt, Loop) else 1):
+                ends = [(is_shown_after(inner, shown), inner) for inner in blocks_of(stmt)]
+                shown = next((end for end, inner in ends if end and not raises(inner)), shown)
+        return shown
+
+    if not s.output.isdisjoint(walk(body)):
+        is_shown_after(body, None)

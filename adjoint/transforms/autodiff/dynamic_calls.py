@@ -1,0 +1,54 @@
+"""Differentiates a dynamic call. The general translation does the work, so this only passes derivatives in and out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import compress
+
+from adjoint.analysis.derivative_types import derivative_type
+from adjoint.ir.builder import Builder
+from adjoint.ir.dynamic_calls import DynamicCall, DynamicStep, Passing
+from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Var, substitute, walk
+from adjoint.ir.types import INT
+
+NO_DERIVATIVE = Const(0.0)
+
+
+def _active(op: Op) -> tuple[list[Atom], list[Var]]:
+    site: DynamicCall = op.fn
+    operands = compress(op.args[2:], (passing is Passing.ACTIVE for passing in site.passing))
+    return list(operands), list(compress(op.results[1:], site.active_results))
+
+
+def pull(builder: Builder, op: Op, take: Callable[[Var], Atom]) -> list[tuple[Atom, Atom]]:
+    """Each operand, and its cotangent. The primal gains a last result, which says which call is meant."""
+    site, (operands, results) = op.fn, _active(op)
+    take(op.results[0])
+    op.results.append(position := Var(INT, "call"))
+    args = [op.args[0], position, *map(take, results)]
+    step = DynamicStep(f"{site.__name__}_pullback", site, "pull")
+    found = builder.emit_several(step, args, {}, [derivative_type(x.type) for x in operands], Effect.OPAQUE)
+    op.fn = DynamicStep(site.__name__, site, "record")
+    return [(op.args[1], NO_DERIVATIVE), *zip(operands, found)]
+
+
+def push(op: Op, tangent: Callable[[Atom], Atom]) -> list[tuple[Var, Atom]]:
+    """Each result, and its tangent. The operation gains the tangents of its operands and results."""
+    site, (operands, results) = op.fn, _active(op)
+    found = [Var(derivative_type(x.type)) for x in results]
+    op.args += map(tangent, operands)
+    op.results += found
+    op.fn = DynamicStep(f"{site.__name__}_jvp", site, "push")
+    return [(op.results[0], NO_DERIVATIVE), *zip(results, found)]
+
+
+def drop_orders(body: Block) -> None:
+    """They have done their work once the derivative is written."""
+    orders: dict[Var, Atom] = {}
+    for op in walk(body):
+        if isinstance(op, Op) and type(op.fn) in (DynamicStep, DynamicCall):
+            site = getattr(op.fn, "site", op.fn)
+            if site.has_order and getattr(op.fn, "method", None) != "pull":
+                del op.args[1]
+                orders[op.results.pop(0)] = NO_DERIVATIVE
+    substitute(body, orders)
