@@ -121,26 +121,22 @@ CASES = [
 ]
 
 
-def seconds(call, *args, repeats=5):
-    """Of the processor, at best."""
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        call(*args)
-        times.append(time.process_time() - start)
-    return min(times)
+def seconds(call, *args):
+    start = time.process_time()
+    call(*args)
+    return time.process_time() - start
 
 
 def main(words):
     print(f"{'':32}{'f, µs':>10}{'grad / f':>10}{'jvp / f':>10}{'first, ms':>11}")
     for f, x in CASES:
         name = f"{f.__name__} {np.shape(x) or ''}"
-        if all(word in name for word in words):
-            first, plain = seconds(df := adjoint.grad(f), x, repeats=1), seconds(f, x)
-            reverse, forward = seconds(df, x), seconds(adjoint.jvp, f, (x,), (x,))
-            print(
-                f"{name:32}{1e6 * plain:10.1f}{reverse / plain:10.1f}{forward / plain:10.1f}{1e3 * first:11.1f}"
-            )
+        if not words or any(word in name for word in words):
+            first, rounds = seconds(df := adjoint.grad(f), x), []
+            while len(rounds) < 2 or np.sum(rounds) < 0.3:
+                rounds.append([seconds(f, x), seconds(f, x), seconds(df, x), seconds(adjoint.jvp, f, (x,), (x,))])
+            _, plain, reverse, forward = np.min(rounds, 0)
+            print(f"{name:32}{1e6 * plain:10.1f}{reverse / plain:10.1f}{forward / plain:10.1f}{1e3 * first:11.1f}")
 
 
 if __name__ == "__main__":

@@ -193,6 +193,7 @@ class Gradient(Derivative):
             outer,
             arguments.position_of(f),
             self.has_aux,
+            pulls_later=False,
         )
         result = arguments.split_aux(f, pulled.value)[0] if self.has_aux else pulled.value
         arguments.check_real_scalar(f, result)

@@ -40,7 +40,6 @@ WRITE_IT_OUT = (
     "write this step with supported NumPy functions, or keep it out of the differentiated function. "
     "If it gives only indices or decisions, as a neighbour search does, pass it `adjoint.stop_gradient(x)`."
 )
-REALS = frozenset({float, int, bool, np.float64, np.int64})
 
 Handler = Callable[..., Any]
 HANDLERS: dict[int, Handler] = {}
@@ -131,7 +130,7 @@ class Calls(metaclass=CarrierType):
         self.active = self.store.active
         self.is_direct = outer is None and not self.sees_every_call and not _operators_have_rules()
         """Whether calls may take shortcuts, which compute out of sight of `run` and `apply`."""
-        self.reals = REALS if self.is_direct else frozenset()
+        self.reals = trees.REALS if self.is_direct else frozenset()
         self.plain_reads: dict[tuple[type, str], bool] = {}
         self.plain_writes: dict[tuple[type, str], bool] = {}
         """By class and name, whether an attribute runs no code of the user's."""

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import dis
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from adjoint.dynamic.calls import Calls
-from adjoint.frontend.callees import Callee
-from adjoint.frontend.scopes import VARARGS
 from adjoint.ops.registry import Primitive
 from adjoint.runtime import arrays, trees
 
@@ -54,17 +50,6 @@ def operands(calls: Calls, rule: Primitive, args: list[Any]) -> list[Any]:
         ]
     count = len(rule.formulas)
     return [as_number(calls, x, bool(rule.partials)) for x in args[:count]] + args[count:]
-
-
-@lru_cache(maxsize=4096)
-def reads(formula: Callee, position: int) -> bool:
-    """Whether a formula mentions one of its positional parameters."""
-    code = getattr(formula, "__code__", None)
-    if code is None or position >= code.co_argcount:
-        return code is None or bool(code.co_flags & VARARGS)
-    name = code.co_varnames[position]
-    mentions = (i.argval for i in dis.get_instructions(code) if "FAST" in i.opname)
-    return name in code.co_cellvars or any(name in (m if isinstance(m, tuple) else [m]) for m in mentions)
 
 
 def new_results(calls: Calls, ans: object, args: list[Any]) -> list[Any]:

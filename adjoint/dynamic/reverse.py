@@ -13,6 +13,8 @@ from adjoint.driver.compiled import Version
 from adjoint.driver.settings import Settings
 from adjoint.dynamic import operands, resolution, rule_calls, tape
 from adjoint.dynamic.calls import Calls
+from adjoint.dynamic.saving import Saving
+from adjoint.dynamic.shortcuts.formulas import reads
 from adjoint.errors import Refusal
 from adjoint.frontend.callees import Callee, Kwargs, Request
 from adjoint.ops.registry import Primitive
@@ -33,6 +35,7 @@ class Reverse(Calls):
         self.is_reverse = True
         self.pending: tape.Tape = []
         """The tape. Whoever makes a call may take its entries off the end, and `pull` them later."""
+        self.saving = Saving(self.store)
         self.first_callee = len(self.callees)
         self.is_last = False
         """Whether the pullback that is running will not run again."""
@@ -55,13 +58,14 @@ class Reverse(Calls):
         active = self.active
         if not result:
             self._pull_write(p, q, active.get(i))
-        elif not i:
+        elif not i and not j:
             self._pull_gather(active[result], p, q)
         elif (d := self.take(active[result])) is not None:
-            for operand, factor in ((i, p), (j, q))[: 1 + bool(j)]:
-                with self.hearing:
-                    share = self.run(times, d, np.float64(factor))
-                self.add(active[operand], share)
+            for operand, factor in ((i, p), (j, q)) if i else p:
+                if operand:
+                    with self.hearing:
+                        share = self.run(times, d, np.float64(factor))
+                    self.add(active[operand], share)
 
     # Cotangents. The store holds them unconjugated, so that `z.real` and `z.imag` are plain views.
 
@@ -90,6 +94,18 @@ class Reverse(Calls):
             run(np.add.at, *store.slots(target), d)
         else:
             run(operator.iadd, store.shadow(target), d)
+
+    def add_array(self, target: np.ndarray, d: np.ndarray, is_spare: bool) -> None:
+        """`add`, for real arrays where nothing watches. If nobody else needs `d`, it may become the shadow."""
+        store = self.store
+        if (shadow := store.derivatives.get(id(target))) is None and id(target) in store.active:
+            if d.strides == target.strides:
+                return store.adopt(target, d if is_spare else d.copy("K"))
+        if type(shadow) is not np.ndarray:
+            if arrays.overlaps_itself(target):
+                return self.add(target, d)
+            shadow = store.shadow(target)
+        shadow += d
 
     def take(self, x: object) -> Any:
         """The cotangent that has gathered on `x`, which is left with none. None if it has none."""
@@ -142,8 +158,11 @@ class Reverse(Calls):
         ]
         for k, value in enumerate(values):
             if isinstance(value, (np.ndarray, list, tuple)) and not (rule.linear and k < 2):
-                if any(operands.reads(rule.formulas[i], k + (not rule.partials)) for i in targets):
-                    values[k] = operands.snapshot(self, value)
+                if any(reads(rule.formulas[i], k + (not rule.partials)) for i in targets):
+                    if self.outer is None and isinstance(value, np.ndarray):
+                        self.saving.keep(values, k)
+                    else:
+                        values[k] = operands.snapshot(self, value)
         kwargs = {name: operands.snapshot(self, value) for name, value in kwargs.items()}
         for result in results:
             self.store.set_active(result)

@@ -63,15 +63,19 @@ class Pulled:
         outer: Calls | None,
         where: Position,
         has_aux: bool = False,
+        pulls_later: bool = True,
     ) -> None:
         self.calls, self.where = watching.start(Reverse, settings, outer), where
         inputs = Inputs(self.calls, where)
         args, kwargs, self.entry = inputs.admit_targets(args, kwargs, targets)
+        self.calls.saving.borrows = True
         try:
             self.value = _run(self.calls, inputs, f, args, kwargs, has_aux)
         finally:
             self.pullbacks, self.calls.pending = self.calls.pending, []
             self.calls.memos.clear()
+            self.calls.written.clear()
+            self.calls.saving.finish(pulls_later)
 
     def join(self, outer: Calls | None) -> None:
         """The pullback may run inside another derivative than the primal did, or inside none."""

@@ -7,8 +7,11 @@ a rule. An array is found by the buffer that it views, and its shadow is the sam
 
 from __future__ import annotations
 
+import functools
 import gc
 import types
+import weakref
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -57,6 +60,9 @@ class Store:
         self._inputs: dict[int, list[np.ndarray]] = {}
         self._original_of: dict[int, np.ndarray] = {}
         self._views: dict[int, tuple[np.ndarray, np.ndarray, Any]] = {}
+        self._writable: dict[int, weakref.ref[np.ndarray]] = {}
+        """The roots that have passed the checks for a write."""
+        self._lent: dict[int, list[tuple[list[Any], int]]] = {}
         self._written: list[np.ndarray] = []
         self.copies: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
         self.stale: set[int] = set()
@@ -136,16 +142,19 @@ class Store:
                 spoilt += [] if any(copy is other for other in spoilt) else [copy]
 
     def before_write(self, x: np.ndarray) -> None:
-        self.invalidate_copies(x)
-        if isinstance(self.root(x).base, (bytearray, memoryview)):  # other arrays over it cannot be found
+        if self.copies:
+            self.invalidate_copies(x)
+        if overlaps_itself(x):
+            refuse("a differentiated value is written into a view that overlaps itself", "write to its base.")
+        if id(array := self.root(x)) in self._writable:
+            return
+        if isinstance(array.base, (bytearray, memoryview)):  # other arrays over it cannot be found
             refuse("a differentiated value is written into a foreign buffer", "write it into a NumPy array.")
-        if self.root(x).dtype.kind not in "fc":  # its records, or its integers, would hide the derivative
+        if array.dtype.kind not in "fc":  # its records, or its integers, would hide the derivative
             refuse(
                 "a differentiated value is written into a structured array", "keep it in a plain float array."
             )
-        if overlaps_itself(x):
-            refuse("a differentiated value is written into a view that overlaps itself", "write to its base.")
-        root = id(self.root(x))
+        root = id(array)
         if root in self._inputs and self._is_second_name(x, root):
             refuse(SHARED_INPUT, SHARED_WAY_OUT)
         original = self._original_of.get(root)
@@ -153,6 +162,23 @@ class Store:
             if sum(np.shares_memory(original, other) for other in self._inputs[id(self.root(original))]) > 1:
                 refuse(SHARED_INPUT, SHARED_WAY_OUT)
             self._written.append(original)
+        if root not in self._inputs:
+            self._writable[root] = weakref.ref(array, functools.partial(self._writable.pop, root))
+        _copy_lent(self._lent.pop(root, ()))
+
+    # A pullback may borrow an active array in place of a copy, until it is first written to.
+
+    def lend(self, values: list[Any], k: int) -> bool:
+        root = id(self.root(values[k]))
+        if root in self._writable or root in self._inputs:
+            return False
+        self._lent.setdefault(root, []).append((values, k))
+        return True
+
+    def recall(self, copies: bool) -> None:
+        for loans in self._lent.values() if copies else ():
+            _copy_lent(loans)
+        self._lent.clear()
 
     # Shadows
 
@@ -163,6 +189,15 @@ class Store:
         """`view` is `array[index]`, and `array` is a root. Its shadow is then found without asking for addresses."""
         if view.size < 4096 and is_basic(index):  # this keeps both alive
             self._views[id(view)] = view, array, index
+
+    def is_view_at(self, view: np.ndarray, array: np.ndarray, index: Any) -> bool:
+        """Whether it is `array[index]`, as in the last step of `array[index] += x`."""
+        if view.base is None or not is_basic(index):
+            return False
+        if (known := self._views.get(id(view))) is not None:
+            return known[1] is array and type(known[2]) is type(index) and bool(known[2] == index)
+        part = array[index]
+        return view.base is part.base and view.__array_interface__ == part.__array_interface__
 
     def _buffer(self, root: np.ndarray) -> Any:
         """The shadow of a root of real numbers with no gaps. Else a flat buffer, and the root's lowest address."""
@@ -190,6 +225,14 @@ class Store:
         if type(found := self._buffer(root)) is np.ndarray and (root is x or index is not None):
             return found if root is x else found[index]
         return np.ndarray(x.shape, x.dtype, *self._located(x), x.strides)
+
+    def adopt(self, root: np.ndarray, shadow: np.ndarray) -> None:
+        """Gives a root its first shadow, which has the same shape, and no other use."""
+        is_like = shadow.strides == root.strides and shadow.dtype is root.dtype
+        if is_like and shadow.base is None and shadow.flags.forc:
+            self.derivatives[id(root)] = shadow
+        else:
+            self.shadow(root)[...] = shadow
 
     def slots(self, x: np.ndarray) -> tuple[np.ndarray, Any]:
         """A flat shadow, and where in it each element of `x` lies. Several may lie in one place."""
@@ -224,6 +267,14 @@ class Store:
                 seen.add(id(x))
                 work += referents(x)
         return False
+
+
+def _copy_lent(loans: Iterable[tuple[list[Any], int]]) -> None:
+    copies: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+    for values, k in loans:
+        if id(x := values[k]) not in copies:
+            copies[id(x)] = x, x.copy("K")
+        values[k] = copies[id(x)][1]
 
 
 def named_scopes(f: types.FunctionType) -> tuple[set[str], list[dict[str, Any]]]:

@@ -3,6 +3,7 @@
 An entry is a pullback, or for a step on real numbers a tuple. That names each number by its identity, or by 0 for none:
 
     (result, operand, partial, other operand, other partial)
+    (result, 0, pairs, count, 0)        more than two operands, each with its partial
     (result, 0, array, 0, index)        result = array[index]
     (0, source, array, 0, index)        array[index] = source
 """
@@ -43,6 +44,11 @@ def sweep(store: Store, tape: Tape) -> None:
                 cotangents[i] = d + cotangents[i] if i in cotangents else d
         elif (d := take(result, None)) is None:
             continue
+        elif not i and j:
+            d = float(d)
+            for i, partial in p:
+                if i:
+                    cotangents[i] = d * partial + cotangents[i] if i in cotangents else d * partial
         elif not i:
             shadow(p)[q] += d
         else:

@@ -12,6 +12,8 @@ import operator
 import types
 
 from adjoint import errors
+from adjoint.dynamic.arithmetic import Arithmetic, Expression
+from adjoint.dynamic.shortcuts.expressions import expression_shortcut
 from adjoint.dynamic.shortcuts.scalars import ON_NUMBERS, scalar_shortcut
 from adjoint.dynamic.shortcuts.table import SHORTCUTS
 from adjoint.dynamic.ties.hearing import sizes_only_compared
@@ -67,6 +69,10 @@ class General:
         self.outlined = outline_loops(lowered, vars(module)) if is_users else {}
         loads = (s for s in walk(lowered.body) if isinstance(s, Op) and s.fn is ops.load)
         self.only_compared = sizes_only_compared(lowered.body)
+        sees_every_op = type(self).translate_Op is not General.translate_Op
+        self.arithmetic = (
+            None if sees_every_op else Arithmetic(lowered.body, vars(module), self.only_compared)
+        )
         self.loaded = {self.local_of(op) for op in loads}
 
     @staticmethod
@@ -104,17 +110,44 @@ class General:
 
     def block(self, block: Block) -> Block:
         outer, self.out = self.out, []
-        stmts = iter(block.stmts)
+        stmts, expressions = iter(block.stmts), self.arithmetic.expressions(block) if self.arithmetic else {}
         for stmt in stmts:
             self.where = stmt.where or self.where
             if (outlined := self.outlined.get(stmt)) is not None and outlined.body is not block:
                 self.try_outlined_loop(outlined)
                 for _ in outlined.body.stmts[1:]:
                     next(stmts)
+            elif (expression := expressions.get(stmt)) is not None:
+                self.try_at_once(expression)
+                for _ in expression.stmts[1:]:
+                    next(stmts)
             else:
                 getattr(self, f"translate_{type(stmt).__name__}")(stmt)
         translated, self.out = Block(self.out, [*map(self.atom, block.outs)]), outer
         return translated
+
+    def try_at_once(self, expression: Expression) -> None:
+        """The operations follow one by one, for when the shortcut gives None."""
+        self.translate_all(expression.reads)
+        last, value = expression.stmts[-1], Const(Local("value", is_temporary=True))
+        where = self.where = last.where or self.where
+        shortcut = expression_shortcut(expression.root, len(expression.leaves), f"at_once_line_{where.line}")
+        leaves = map(self.atom, expression.leaves.values())
+        self.do(
+            ops.store, value, self.emit(ops.call, Const(shortcut), self.calls, *leaves, effect=Effect.OPAQUE)
+        )
+        declined = self.emit(operator.is_, self.emit(ops.load, value), NONE)
+        outer, self.out = self.out, []
+        self.translate_all(expression.stmts)
+        self.do(ops.store, value, self.atom(last.results[0]))
+        outer.append(If([], declined, Block(self.out), Block(), where))
+        self.out = outer
+        self.atoms[last.results[0]] = self.emit(ops.load, value)
+
+    def translate_all(self, operations: list[Op]) -> None:
+        for op in operations:
+            self.where = op.where or self.where
+            self.translate_Op(op)
 
     def try_outlined_loop(self, outlined: OutlinedLoop) -> None:
         """By now the types of a loop's variables are known, so it may well compile to static code."""

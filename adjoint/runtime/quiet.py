@@ -10,6 +10,16 @@ import numpy as np
 _context = contextvars.Context()
 _context.run(np.seterr, all="ignore")
 ((ERROR_STATE, IGNORE_ALL),) = _context.items()
+_context.run(np.seterr, all="raise")
+RAISE_ALL = _context[ERROR_STATE]
+
+
+def unwarned(function: Any, *args: Any) -> Any:
+    token = ERROR_STATE.set(IGNORE_ALL)
+    try:
+        return function(*args)
+    finally:
+        ERROR_STATE.reset(token)
 
 
 def quietly(function: Any, *args: Any) -> Any:

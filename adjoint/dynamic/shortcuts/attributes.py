@@ -32,7 +32,7 @@ def set_attribute(calls: Calls, x: object, name: str, value: object) -> None:
         is_plain = calls.plain_writes[key] = calls.is_direct and _writes_plainly(*key)
     if not is_plain:
         return calls.resolve(setattr, x, name, value)
-    if (replay := REPLAY.get()) is not None and id(x) not in replay.known:
+    if (replay := REPLAY.get()) is not None:
         replay.changing(x)
     return setattr(x, name, value)
 

@@ -1,4 +1,4 @@
-"""A rule's formula, made to run on Python's floats, which take a fraction of the time of NumPy's and never warn."""
+"""What is worked out once from a rule's formula, such as a copy for Python's floats, which are quick and never warn."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ import types
 import numpy as np
 
 from adjoint.frontend.callees import is_ours
-from adjoint.ops.registry import Formula, record_of
-from adjoint.runtime.quiet import ERROR_STATE, IGNORE_ALL
+from adjoint.frontend.scopes import VARARGS
+from adjoint.ops.registry import Formula, is_literal, record_of
+from adjoint.runtime.modules import defining_module
+from adjoint.runtime.quiet import unwarned
 
 ON_REALS: dict[str, object] = {
     "iscomplexobj": complex.__instancecheck__,
@@ -26,8 +28,10 @@ class NeedsNumPy(Exception):
     pass
 
 
+@functools.cache
 def on_floats(formula: Formula) -> Formula:
     """It raises where the formula would give an infinity or a NaN, or gives that."""
+    formula = at_first_order(formula)
     try:
         return _with_math(formula)
     except NeedsNumPy:
@@ -35,11 +39,31 @@ def on_floats(formula: Formula) -> Formula:
 
 
 def _with_numpy(formula: Formula, *values: float) -> object:
-    token = ERROR_STATE.set(IGNORE_ALL)
-    try:
-        return formula(*map(np.float64, values))
-    finally:
-        ERROR_STATE.reset(token)
+    return unwarned(formula, *map(np.float64, values))
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, (float, int))
+
+
+def at_first_order(formula: Formula) -> Formula:
+    """Nothing differentiates a shortcut's formula, so to that every number is as good as a literal."""
+    if formula is is_literal:
+        return _is_number
+    if type(formula) is not types.FunctionType or not defining_module(formula).startswith("adjoint.ops"):
+        return formula
+    scope = formula.__globals__
+    named = {
+        name: scope[name] for name in formula.__code__.co_names if scope.get(name, formula) is not formula
+    }
+    changed = {name: new for name, old in named.items() if (new := at_first_order(old)) is not old}
+    if not changed:
+        return formula
+    copy = types.FunctionType(
+        formula.__code__, scope | changed, None, formula.__defaults__, formula.__closure__
+    )
+    copy.__kwdefaults__ = formula.__kwdefaults__
+    return copy
 
 
 def _with_math(formula: object, callers: tuple[object, ...] = ()) -> Formula:
@@ -70,6 +94,17 @@ def _member(name: str) -> object:
     if (found := ON_REALS.get(name) or record_of(getattr(np, name, None)).scalar) is None:
         raise NeedsNumPy
     return found
+
+
+@functools.lru_cache(maxsize=4096)
+def reads(formula: Formula, position: int) -> bool:
+    """Whether a formula mentions one of its positional parameters."""
+    code = getattr(formula, "__code__", None)
+    if code is None or position >= code.co_argcount:
+        return code is None or bool(code.co_flags & VARARGS)
+    name = code.co_varnames[position]
+    mentions = (i.argval for i in dis.get_instructions(code) if "FAST" in i.opname)
+    return name in code.co_cellvars or any(name in (m if isinstance(m, tuple) else [m]) for m in mentions)
 
 
 def spelled_out(formula: Formula, names: list[str]) -> str | None:

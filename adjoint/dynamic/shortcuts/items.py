@@ -68,7 +68,7 @@ def setitem(calls: Any, x: Any, index: Any, value: Any) -> None:
     cls = type(x)
     if calls.is_direct:
         if cls is dict or (cls is list and type(index) is not slice):
-            if (replay := REPLAY.get()) is not None and id(x) not in replay.known:
+            if (replay := REPLAY.get()) is not None:
                 replay.changing(x)
             x[index] = value
             return
@@ -76,6 +76,8 @@ def setitem(calls: Any, x: Any, index: Any, value: Any) -> None:
             source = i if (i := id(value)) in calls.active else 0
             if id(x) in calls.written:
                 if x.ndim == 1 if type(index) is int else is_element(x, index):
+                    if (replay := REPLAY.get()) is not None:
+                        replay.changing(x)
                     x[index] = value
                     if calls.is_reverse:
                         calls.pending.append((0, source, x, 0, index))
@@ -84,9 +86,16 @@ def setitem(calls: Any, x: Any, index: Any, value: Any) -> None:
                             store.shadow(x)[index] = store.derivatives[source] if source else 0.0
                     return
             elif not source and not store.is_active(x) and x.dtype.kind != "O":
-                if (replay := REPLAY.get()) is not None and id(x) not in replay.known:
+                if (replay := REPLAY.get()) is not None:
                     replay.changing(x)
                 x[index] = value
+                return
+        if (
+            cls is type(value) is ndarray
+            and id(x) in calls.active
+            and calls.store.is_view_at(value, x, index)
+        ):
+            if x.flags.writeable and not calls.store.stale:
                 return
     calls.resolve(operator.setitem, x, index, value)
 
@@ -95,7 +104,7 @@ def setitem(calls: Any, x: Any, index: Any, value: Any) -> None:
 def append(calls: Calls, items: list[object], item: object) -> None:
     if not calls.is_direct or type(items) is not list:
         return calls.resolve(list.append, items, item)
-    if (replay := REPLAY.get()) is not None and id(items) not in replay.known:
+    if (replay := REPLAY.get()) is not None:
         replay.changing(items)
     return items.append(item)
 

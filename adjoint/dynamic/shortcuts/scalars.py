@@ -10,9 +10,11 @@ import functools
 import operator
 import textwrap
 from collections.abc import Iterator, Sequence
+from types import FunctionType
 
 import numpy as np
 
+from adjoint.dynamic.shortcuts.elementwise import Accumulation, Elementwise
 from adjoint.dynamic.shortcuts.formulas import on_floats, spelled_out
 from adjoint.dynamic.shortcuts.table import SHORTCUTS
 from adjoint.dynamic.ties.hearing import place
@@ -20,18 +22,19 @@ from adjoint.errors import PACKAGE_FOLDER
 from adjoint.frontend.callees import Callee
 from adjoint.ir.ops import IN_PLACE
 from adjoint.ops.registry import RECORDS, Constant, Primitive, Record, record_of
-from adjoint.runtime.quiet import ERROR_STATE, IGNORE_ALL
+from adjoint.runtime.quiet import unwarned
 
 SYMBOLS = {
-    "add": "a + b", "sub": "a - b", "mul": "a * b", "truediv": "a / b", "floordiv": "a // b", "mod": "a % b",
-    "pow": "a ** b", "matmul": "a @ b", "and_": "a & b", "or_": "a | b", "xor": "a ^ b", "lshift": "a << b",
-    "rshift": "a >> b", "lt": "a < b", "le": "a <= b", "gt": "a > b", "ge": "a >= b", "eq": "a == b", "ne": "a != b",
-    "neg": "-a", "pos": "+a", "invert": "~a",
+    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**", "matmul": "@",
+    "and_": "&", "or_": "|", "xor": "^", "lshift": "<<", "rshift": ">>",
+    "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!=",
 }  # fmt: skip
-OPERATORS = {id(getattr(operator, name)): text for name, text in SYMBOLS.items()}
+OPERATORS = {id(getattr(operator, name)): f"{{0}} {symbol} {{1}}" for name, symbol in SYMBOLS.items()}
+OPERATORS |= {id(operator.neg): "-{0}", id(operator.pos): "+{0}", id(operator.invert): "~{0}"}
 ON_NUMBERS = {*OPERATORS, *map(id, (*IN_PLACE, abs, float, round))}
 """These have handlers, which leave plain numbers to the rule."""
 FAILURES = (ArithmeticError, ValueError, TypeError)
+DOUBLES = frozenset({float, np.float64})
 
 
 def scalar_shortcut(f: Callee, count: int) -> Callee | None:
@@ -40,23 +43,22 @@ def scalar_shortcut(f: Callee, count: int) -> Callee | None:
     record = record_of(plain)
     if not 0 < count < 3 or record.rule is None or id(plain) not in RECORDS:
         return None
+    if id(plain) in OPERATORS and count != OPERATORS[id(plain)].count("{"):
+        return None
     writer = Writer(f, plain, record, count)
-    exec(compile(writer.text(), f"{PACKAGE_FOLDER}<shortcut>", "exec", dont_inherit=True), writer.scope)
-    made = SHORTCUTS[count][id(f)] = writer.scope["shortcut"]
+    made = SHORTCUTS[count][id(f)] = defined(writer.text(), writer.scope)
     made.__name__ = made.__qualname__ = getattr(f, "__name__", "shortcut")
     return made
 
 
-def _again(resolve: Callee, *args: object) -> object:
-    """The first attempt has given NumPy's warnings."""
-    token = ERROR_STATE.set(IGNORE_ALL)
-    try:
-        return resolve(*args)
-    finally:
-        ERROR_STATE.reset(token)
+def defined(text: str, scope: dict[str, object]) -> FunctionType:
+    """The function `shortcut`, which tracebacks take for our own code."""
+    exec(compile(text, f"{PACKAGE_FOLDER}<shortcut>", "exec", dont_inherit=True), scope)
+    assert isinstance(made := scope.pop("shortcut"), FunctionType)
+    return made
 
 
-def _indented(lines: Iterator[str] | Sequence[str]) -> str:
+def indented(lines: Iterator[str] | Sequence[str]) -> str:
     return textwrap.indent("\n".join(lines), "    ")
 
 
@@ -66,25 +68,39 @@ class Writer:
     def __init__(self, f: Callee, plain: Callee, record: Record, count: int) -> None:
         self.rule, self.site, self.names = record.rule, record.tie, ["a", "b"][:count]
         self.args = ", ".join(self.names)
-        self.value = OPERATORS.get(id(plain), f"f({self.args})")
-        self.scope: dict[str, Callee] = {}
-        self.bind(f=f, again=_again, place=place, FAILURES=FAILURES, DOUBLES=frozenset({float, np.float64}))
+        self.value = OPERATORS.get(id(plain), "f({0}, {1})" if count == 2 else "f({0})").format(*self.names)
+        self.is_arithmetic = id(plain) in OPERATORS and plain is not operator.pos
+        self.scope: dict[str, object] = {"f": f, "place": place, "FAILURES": FAILURES, "DOUBLES": DOUBLES}
+        self.bind(
+            again=unwarned, on_arrays=self.on_arrays(f, plain)
+        )  # a first attempt has given NumPy's warnings
 
     def bind(self, **values: object) -> None:
-        self.scope.update(values)  # type: ignore[arg-type]
+        self.scope.update(values)
+
+    def on_arrays(self, f: Callee, plain: Callee) -> Callee | None:
+        rule, count = self.rule, len(self.names)
+        if not isinstance(rule, Primitive) or not self.has_partials(rule, range(count)):
+            return None
+        shortcut = Elementwise(f, rule, self.site, count)
+        if f is plain:
+            return shortcut.call if type(f) is np.ufunc or self.is_arithmetic or f is abs else None
+        kept, added = (partial.constant for partial in shortcut.partials)
+        return Accumulation(f, added).call if kept == 1 and added else None
 
     def text(self) -> str:
         cases = [
             "active = calls.active",
             "if (i := id(a)) in active:",
-            *(["    if (j := id(b)) in active:", _indented([self.case(0, 1)])] if self.names[1:] else []),
+            *(["    if (j := id(b)) in active:", indented([self.case(0, 1)])] if self.names[1:] else []),
             self.case(0),
             *(["if (j := id(b)) in active:", self.case(1)] if self.names[1:] else []),
             f"return {self.value}",
         ]
         are_real = " and ".join(f"type({name}) in reals" for name in self.names)
-        body = ["reals = calls.reals", f"if {are_real}:", _indented(cases), self.otherwise]
-        return f"def shortcut(calls, {self.args}):\n{_indented(body)}"
+        body = ["reals = calls.reals", f"if {are_real}:", indented(cases)]
+        body.append(f"return on_arrays(calls, {self.args})" if self.scope["on_arrays"] else self.otherwise)
+        return f"def shortcut(calls, {self.args}):\n{indented(body)}"
 
     @functools.cached_property
     def otherwise(self) -> str:
@@ -93,17 +109,17 @@ class Writer:
     def case(self, *active: int) -> str:
         rule, site = self.rule, self.site
         if isinstance(rule, Constant) and site is None:
-            return _indented([f"return {self.value}"])
+            return indented([f"return {self.value}"])
         if isinstance(rule, Constant) and site and site.is_ordering and len(self.names) == 2:
             heard = f"place(), ans, float(a), float(b), {0 in active}, {1 in active}"
-            return _indented([*self.attempt([f"calls.hearing.hear_order({heard})", "return ans"])])
+            return indented([*self.attempt([f"calls.hearing.hear_order({heard})", "return ans"])])
         if site is not None and site.steers:
-            return _indented([self.otherwise])
+            return indented([self.otherwise])
         if isinstance(rule, Constant):
-            return _indented([*self.attempt(self.unless_tied(["return ans"]))])
+            return indented([*self.attempt(self.unless_tied(["return ans"]))])
         if isinstance(rule, Primitive) and self.has_partials(rule, active):
-            return _indented(self.differentiated(rule, active))
-        return _indented([self.otherwise])
+            return indented(self.differentiated(rule, active))
+        return indented([self.otherwise])
 
     def has_partials(self, rule: Primitive, active: Sequence[int]) -> bool:
         takes_them = len(self.names) <= len(rule.partials) and rule.accepts(self.names, {})
@@ -112,8 +128,8 @@ class Writer:
     def attempt(self, lines: Sequence[str]) -> Iterator[str]:
         """Computes `ans`, and runs lines that return unless the call must be resolved."""
         yield from ("try:", f"    ans = {self.value}", "except FAILURES:", "    pass", "else:")
-        rest = ["try:", _indented(lines), "except FAILURES:", "    pass"]
-        yield _indented([*rest, f"return again(calls.resolve, f, {self.args})"])
+        rest = ["try:", indented(lines), "except FAILURES:", "    pass"]
+        yield indented([*rest, f"return again(calls.resolve, f, {self.args})"])
         yield self.otherwise
 
     @property
@@ -124,13 +140,12 @@ class Writer:
         if self.site is None:
             return [*lines]
         self.bind(locate=on_floats(self.site.locate))
-        return [f"if not locate({values or self.floats}):", _indented(lines)]
+        return [f"if not locate({values or self.floats}):", indented(lines)]
 
     def differentiated(self, rule: Primitive, active: Sequence[int]) -> list[str]:
         formulas = {k: formula for k in active if (formula := rule.partials[k])}
         texts = {k: spelled_out(formula, ["ans", *self.names]) for k, formula in formulas.items()}
-        is_arithmetic = self.value in SYMBOLS.values() and len(self.names) + (self.value == "-a") == 2
-        if is_arithmetic and self.site is None and not rule.products and all(texts.values()):
+        if self.is_arithmetic and self.site is None and not rule.products and all(texts.values()):
             again = f"return again(calls.resolve, f, {self.args})"
             return [f"ans = {self.value}", *self.step({k: str(text) for k, text in texts.items()}), again]
         values = ", ".join(["r", "x", "y"][: 1 + len(self.names)])
@@ -143,11 +158,11 @@ class Writer:
                 "(1e-290 < abs({0}) < 1e290 or {0} == 0 == r)" if k in rule.products else "{0} - {0} == 0"
             )
             tests.append(is_safe.format("pq"[k]))
-        lines += [f"if {' and '.join(tests)}:", _indented(self.step({k: "pq"[k] for k in active}))]
+        lines += [f"if {' and '.join(tests)}:", indented(self.step({k: "pq"[k] for k in active}))]
         is_new = " and ".join(["type(ans) in DOUBLES", *(f"ans is not {name}" for name in self.names)])
         followed = [f"{values} = {self.floats}", *self.unless_tied(lines, values)]
         same = ["if ans is a:", "    return ans"] if self.site is None else []
-        return [*self.attempt([*same, f"if {is_new}:", _indented(followed)])]
+        return [*self.attempt([*same, f"if {is_new}:", indented(followed)])]
 
     def step(self, partials: dict[int, str]) -> list[str]:
         """Returns, unless a tangent is NaN, which may be zero times infinity."""

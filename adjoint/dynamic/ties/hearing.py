@@ -19,6 +19,7 @@ from adjoint.ir.nodes import Block, Const, Op, uses, variables, walk
 from adjoint.ops.registry import record_of
 from adjoint.ops.ties import Site
 from adjoint.runtime import ties, trees
+from adjoint.runtime.quiet import ERROR_STATE, IGNORE_ALL
 from adjoint.runtime.special import real_sign
 from adjoint.runtime.ties import TALLY, Tie
 
@@ -106,13 +107,15 @@ class Hearing:
     ) -> None:
         if self.in_series and any(record_of(f).series):
             return
+        token = ERROR_STATE.set(IGNORE_ALL)
         try:
-            with np.errstate(all="ignore"):
-                if site.steers and self.hear_steering(site, f, ans, args, active):
-                    return
-                tied = site.locate(ans, *args, **kwargs)
+            if site.steers and self.hear_steering(site, f, ans, args, active):
+                return
+            tied = site.locate(ans, *args, **kwargs)
         except (TypeError, ValueError):  # an operand is no number
             return
+        finally:
+            ERROR_STATE.reset(token)
         if count := int(tied if isinstance(tied, (int, np.integer)) else np.count_nonzero(tied)):
             ties.note(site.kind, count, place())
 

@@ -106,11 +106,15 @@ class Replay(Sealed):
     # While f runs
 
     def changing(self, x: object) -> None:
+        if id(x) in self.known:
+            return
         x = owner_of(x) if isinstance(x, np.ndarray) else x
         key = hash((id(x.scope), *x.names)) if isinstance(x, Globals) else id(x)
         if key in self.known:
             return
-        if not isinstance(x, np.ndarray):
+        if type(x) is list or type(x) is dict:
+            self.known[key], self.restorers[key] = x, [partial(put, x, x.copy())]
+        elif not isinstance(x, np.ndarray):
             self.known[key], self.restorers[key] = x, [*map(restorer, holders_in(x))]
         elif x.flags.writeable:
             known, restorers = self.known, self.restorers
