@@ -12,7 +12,7 @@ os.environ.setdefault("ADJOINT_ANALYSES", "0")
 
 import adjoint
 
-STEPS = 2000
+STEPS = 1000
 UNITS = ChainMap({f"unit{k}": {"factor": 1.0 + k} for k in range(20_000)})
 
 
@@ -134,9 +134,13 @@ def main(words):
         if not words or any(word in name for word in words):
             first, rounds = seconds(df := adjoint.grad(f), x), []
             while len(rounds) < 2 or np.sum(rounds) < 0.3:
-                rounds.append([seconds(f, x), seconds(f, x), seconds(df, x), seconds(adjoint.jvp, f, (x,), (x,))])
+                rounds.append(
+                    [seconds(f, x), seconds(f, x), seconds(df, x), seconds(adjoint.jvp, f, (x,), (x,))]
+                )
             _, plain, reverse, forward = np.min(rounds, 0)
-            print(f"{name:32}{1e6 * plain:10.1f}{reverse / plain:10.1f}{forward / plain:10.1f}{1e3 * first:11.1f}")
+            print(
+                f"{name:32}{1e6 * plain:10.1f}{reverse / plain:10.1f}{forward / plain:10.1f}{1e3 * first:11.1f}"
+            )
 
 
 if __name__ == "__main__":

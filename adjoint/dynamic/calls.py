@@ -8,7 +8,7 @@ import itertools
 import operator
 import types
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -40,7 +40,11 @@ WRITE_IT_OUT = (
     "write this step with supported NumPy functions, or keep it out of the differentiated function. "
     "If it gives only indices or decisions, as a neighbour search does, pass it `adjoint.stop_gradient(x)`."
 )
+_VIEWS: list[object] = [{}.keys(), {}.values(), {}.items(), iter([]), iter(()), iter(range(0)), reversed([])]
+ITERATED = frozenset({list, tuple, dict, set, range, zip, enumerate, reversed, map, *map(type, _VIEWS)})
+"""Iterating over one of these computes nothing, or nothing that is not followed already."""
 
+Answer = TypeVar("Answer")
 Handler = Callable[..., Any]
 HANDLERS: dict[int, Handler] = {}
 """By the identity of a function: `handler(calls, function, *args, **kwargs)`."""
@@ -134,8 +138,14 @@ class Calls(metaclass=CarrierType):
         self.plain_reads: dict[tuple[type, str], bool] = {}
         self.plain_writes: dict[tuple[type, str], bool] = {}
         """By class and name, whether an attribute runs no code of the user's."""
+        self.answers: dict[tuple[object, ...], Any] = {}
+        """What `about_classes` has found."""
+        self.initialisers: dict[type, types.FunctionType] = {}
+        """Of the classes whose call does nothing else but make a plain object."""
         self.followed: dict[int, GeneralVersion] = {}
         """By the identity of its code, the translation of each function that needs nothing else."""
+        self.unsettled: set[int] = set()
+        """The same identities, for the functions of libraries whose arguments have proved too large to search."""
         self.written: dict[int, np.ndarray] = {}
         """The active arrays of doubles that have passed the checks for a write."""
         self.run: Callable[..., Any] = operator.call if outer is None else outer.apply
@@ -170,6 +180,14 @@ class Calls(metaclass=CarrierType):
         """One may be about to change."""
         self.plain_reads.clear()
         self.plain_writes.clear()
+        self.answers.clear()
+        self.initialisers.clear()
+
+    def about_classes(self, question: Callable[..., Answer], *args: Hashable) -> Answer:
+        """Asks once, for as long as no class can have changed."""
+        if (key := (question, *args)) not in self.answers:
+            self.answers[key] = question(*args)
+        return self.answers[key]
 
     def varies(self, *values: object) -> bool:
         """To this derivative, or to one around it."""
@@ -189,7 +207,7 @@ class Calls(metaclass=CarrierType):
 
     def truth(self, x: object) -> Any:
         """What generated code tests in place of `x`, in `if x`, `while x` and `not x`."""
-        if x is True or x is False or type(x) is np.bool_:
+        if x is True or x is False or type(x) in (np.bool_, int):
             return x
         return self.apply(bool, x) if trees.is_inexact(x) else x
 
@@ -201,6 +219,8 @@ class Calls(metaclass=CarrierType):
     def iterable(self, x: object) -> Any:
         """`x`, or a stand-in if iterating over it would compute."""
         cls = type(x)
+        if cls in ITERATED:
+            return x
         if isinstance(x, SOURCES):
             return self.iterate(x)
         has_methods = python_method(cls, "__iter__") or python_method(cls, "__next__") or _is_indexed(cls)

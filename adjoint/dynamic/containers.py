@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import operator
 import weakref
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,11 +15,29 @@ from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.store import CarrierType
 from adjoint.dynamic.ties.hearing import has_floats, place
 from adjoint.frontend.callees import Callee
+from adjoint.ops import effects
 from adjoint.ops.registry import Mover
 from adjoint.runtime import ties
 
 ORDERING = ("min", "max", "sorted", "sort", "nsmallest", "nlargest")
 SEARCHED = (dict, set, frozenset, list, tuple)
+INTEGERS = frozenset({int, np.int64, np.int32})
+PLAIN_METHODS = {
+    (cls, name): (name in effects.CHANGING_METHODS, name in effects.LOOK_UPS)
+    for cls in (list, dict, set, deque)
+    for name in "append appendleft pop popleft insert clear copy get setdefault add keys values items".split()
+}
+"""Those that neither iterate nor call. Of each: whether it changes its container, and whether it looks a key up."""
+
+
+def is_position(index: Any) -> bool:
+    cls = type(index)
+    return INTEGERS.issuperset(map(type, index)) if cls is tuple else cls in INTEGERS
+
+
+def is_plain_key(calls: Calls, key: object) -> bool:
+    """Whether it cannot be a tie to find it."""
+    return type(key) is int or (id(key) not in calls.active if type(key) is str else is_position(key))
 
 
 def move(calls: Calls, mover: Mover, f: Callee, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

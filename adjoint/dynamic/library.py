@@ -18,6 +18,7 @@ from adjoint import errors
 from adjoint.dynamic.calls import Calls, handles, handles_instances
 from adjoint.dynamic.containers import Callback, look_up, move
 from adjoint.dynamic.plain_calls import opaque
+from adjoint.dynamic.store import MOST_SEARCHED
 from adjoint.dynamic.ties.hearing import place
 from adjoint.frontend.callees import Callee, is_installed, python_method
 from adjoint.ops.registry import Mover, record_of
@@ -86,6 +87,11 @@ def truth_of_items(calls: Calls, f: Callee, items: object, /) -> Any:
 @handles(hash)
 def fingerprint(calls: Calls, f: Callee, x: object, /) -> Any:
     """It may be a cache's key. Every run would note the same, so this is no tie that can be counted."""
+    if type(x).__hash__ is object.__hash__:
+        return f(x)
+    if (method := python_method(type(x), "__hash__")) and calls.store.search([x], MOST_SEARCHED) is None:
+        calls.apply(method, x)  # it notes what it hashes
+        return f(x)
     ties.note(ties.Tie.EARLY, calls.store.reaches(x))
     return f(x)
 

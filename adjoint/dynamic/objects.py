@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import builtins
 import copy
 import dis
@@ -49,7 +50,7 @@ def _get(calls: Calls, x: Any, name: str) -> Any:
     if cls is super:
         found = class_attribute(x.__self_class__, name, after=x.__thisclass__)
         return calls.apply(found.fget, x.__self__) if isinstance(found, property) else getattr(x, name)
-    return _read(calls, attribute_read(cls, name), getattr, x, name)
+    return _read(calls, calls.about_classes(attribute_read, cls, name), getattr, x, name)
 
 
 def _own_attributes(x: object) -> Any:
@@ -158,6 +159,8 @@ def construct(calls: Calls, cls: Any, /, *args: object, **kwargs: object) -> Any
         return cls(*map(calls.iterable, args), **kwargs)
     if creation is Creation.COMPILED:
         return cls(*args, **kwargs) if issubclass(cls, BaseException) else opaque(calls, cls, args, kwargs)
+    if creation is Creation.OBJECT and type(cls) in (type, abc.ABCMeta) and python_method(cls, "__init__"):
+        calls.initialisers[cls] = records.with_source(cls.__init__, cls)
     if creation is Creation.NEW:
         instance = calls.apply(cls.__new__, cls, *args, **kwargs)
     else:

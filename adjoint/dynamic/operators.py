@@ -51,11 +51,11 @@ def binary(calls: Calls, op: Callee, a: Any, b: Any) -> Any:
     if isinstance(a, (str, bytes)):
         return format_text(calls, op, (a, b), {})
     name = op.__name__.rstrip("_")
-    if name in MIRRORED and not calls.store.reaches(a, b):
+    if name in MIRRORED and not calls.store.may_reach(a, b):
         return calls.run(op, a, b)
     if name in MIRRORED and type(a) is type(b) and type(a) in (tuple, list):
         return compare_sequences(calls, op, a, b)
-    methods = operator_methods(op, type(a), type(b))
+    methods = calls.about_classes(operator_methods, op, type(a), type(b))
     if isinstance(a, np.generic) and any(m.is_reflected for m in methods) and is_taken_as_array(type(b)):
         method = python_method(type(b), "__array__")
         return binary(
@@ -78,7 +78,12 @@ def binary(calls: Calls, op: Callee, a: Any, b: Any) -> Any:
         return numeric(calls, op, a, b)
     if name in MIRRORED or all(isinstance(x, (*effects.CONTAINERS, *NUMBERS, type(None))) for x in (a, b)):
         result = op(a, b)
-        if op in (operator.eq, operator.ne) and result is (op is operator.eq) and a is not b:
+        if (
+            op in (operator.eq, operator.ne)
+            and result is (op is operator.eq)
+            and a is not b
+            and calls.store.reaches(a, b)
+        ):
             calls.hearing.found(True)  # as of two dicts or dataclasses
         return result
     return opaque(calls, op, (a, b), {})

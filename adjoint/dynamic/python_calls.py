@@ -8,9 +8,13 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from adjoint.dynamic.callee_kinds import is_followable, is_small
 from adjoint.dynamic.calls import NOT_SPECIALISED, Calls, describe
 from adjoint.dynamic.compiling import general
 from adjoint.dynamic.plain_calls import plainly
+from adjoint.dynamic.store import MOST_SEARCHED
 from adjoint.frontend import callees, records
 from adjoint.frontend.callees import Kwargs
 from adjoint.frontend.lower import lower
@@ -20,14 +24,12 @@ from adjoint.ops import hooks
 from adjoint.ops.registry import UNKNOWN, record_of
 from adjoint.runtime.modules import defining_module
 
+NUMERICAL = ("numpy", "scipy", "pandas", "numba")
+
 
 def python_function(calls: Calls, f: types.FunctionType, args: Sequence[object], kwargs: Kwargs) -> Any:
     """The user's own code may find active values in globals, so it is always translated."""
-    if (
-        callees.is_library(f.__code__)
-        and not calls.store.reaches(f, args, kwargs)
-        and not starts_generator(f, args)
-    ):
+    if callees.is_library(f.__code__) and not must_follow(calls, f, args, kwargs):
         calls.files.check_reading(f, args, kwargs)
         return plainly(calls, f, args, kwargs)
     calls.callees.append([f, args, sys._getframe(1)])
@@ -37,8 +39,31 @@ def python_function(calls: Calls, f: types.FunctionType, args: Sequence[object],
         calls.callees.pop()
 
 
+def must_follow(calls: Calls, f: types.FunctionType, args: Sequence[object], kwargs: Kwargs) -> bool:
+    """For a library's function. Beside a large constant it is followed, which reads only what it needs of that."""
+    if id(f.__code__) in calls.unsettled:
+        return True
+    roots = [*args, *kwargs.values(), f]
+    if (found := calls.store.search(roots.copy(), MOST_SEARCHED)) is None:
+        if found := can_follow(f):
+            calls.unsettled.add(id(f.__code__))
+        found = found or calls.store.reaches(*roots)
+    return found or starts_generator(f, args)
+
+
+def can_follow(f: types.FunctionType) -> bool:
+    """Where nothing may be active. The numerical libraries do much for each call, and their adapters expect that."""
+    if defining_module(f).partition(".")[0] in NUMERICAL:
+        return False
+    try:
+        return is_followable(lower(f.__code__, f.__globals__))
+    except NoSource:
+        return False
+
+
 def follow_source(calls: Calls, f: types.FunctionType, args: Sequence[object], kwargs: Kwargs) -> Any:
     if (adapter := hooks.adapter_for(defining_module(f))) is not None:
+        calls.store.recall(copies=True)  # a solver runs its callbacks out of sight
         if (result := adapter.adapt(calls, f, args, kwargs)) is not hooks.DECLINED:
             return result
     if records.is_generated(f) and "_tuple_new" in f.__globals__:
@@ -46,25 +71,34 @@ def follow_source(calls: Calls, f: types.FunctionType, args: Sequence[object], k
     if args:
         f = records.with_source(f, type(args[0]))
     try:
-        result = calls.run_specialised(f, args, kwargs)
-        if result is not NOT_SPECIALISED:
+        is_offered = calls.may_specialise and not is_quick_to_follow(calls, f, args, kwargs)
+        if is_offered and (result := calls.run_specialised(f, args, kwargs)) is not NOT_SPECIALISED:
             return result
         lower(f.__code__, f.__globals__)
     except NoSource as reason:
         if not calls.store.reaches(f, args, kwargs):
             return calls.run(f, *args, **kwargs)
         calls.refuse(f"{describe(f)} cannot be differentiated: {reason}", reason.way_out)
-    if adapter is None and calls.is_direct and not calls.may_specialise and is_always_followed(f):
+    if adapter is None and calls.is_direct and not is_offered and is_always_followed(calls, f):
         calls.followed[id(f.__code__)] = general(f, calls.settings.is_profiling)
     values = bind_arguments(f.__code__, f.__defaults__, f.__kwdefaults__, args, kwargs)
     return calls.run_general(f, [*values, *(f.__closure__ or ())])
 
 
-def is_always_followed(f: types.FunctionType) -> bool:
+def is_quick_to_follow(calls: Calls, f: types.FunctionType, args: Sequence[object], kwargs: Kwargs) -> bool:
+    if not calls.is_direct or np.ndarray in map(type, (*args, *kwargs.values())):
+        return False
+    try:
+        return is_small(lower(f.__code__, f.__globals__), f.__globals__)
+    except NoSource:
+        return False
+
+
+def is_always_followed(calls: Calls, f: types.FunctionType) -> bool:
     """Whether that holds for every function with this code. A closure of ours may have a rule or a handler."""
     if callees.is_ours(code := f.__code__):
         return code.co_name == "<genexpr>" or ("<locals>" not in code.co_qualname and record_of(f) is UNKNOWN)
-    return not callees.is_library(code)
+    return not callees.is_library(code) or id(code) in calls.unsettled
 
 
 def starts_generator(f: types.FunctionType, args: Sequence[object]) -> bool:

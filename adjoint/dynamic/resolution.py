@@ -7,18 +7,21 @@ import itertools
 import operator
 import sys
 import types
+from abc import ABCMeta
 from collections.abc import Sequence
-from types import FunctionType, MethodType
+from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
 from adjoint.dynamic.calls import HANDLERS, INSTANCE_HANDLERS, JITTED, Calls
-from adjoint.dynamic.containers import look_up, move
+from adjoint.dynamic.containers import PLAIN_METHODS, is_plain_key, look_up, move
 from adjoint.dynamic.plain_calls import format_text, opaque, plainly, sink
 from adjoint.dynamic.python_calls import python_function
 from adjoint.dynamic.rule_calls import composite
 from adjoint.dynamic.shortcuts.scalars import scalar_shortcut
 from adjoint.dynamic.shortcuts.table import SHORTCUTS
-from adjoint.dynamic.ties.replay import changing
+from adjoint.dynamic.ties.replay import REPLAY, changing
 from adjoint.frontend import callees
 from adjoint.frontend.callees import Callee, Kwargs, python_method
 from adjoint.frontend.scopes import bind_arguments
@@ -30,32 +33,52 @@ from adjoint.runtime.trees import NUMBERS
 
 BOUND_IN_C = (types.BuiltinMethodType, types.MethodWrapperType)
 UNBOUND_IN_C = (types.MethodDescriptorType, types.WrapperDescriptorType)
+ONLY_MOVE: set[int] = set()
+"""The identities of the functions met so far that may simply be called."""
 
 
 def apply(calls: Calls, f: Any, /, *args: Any, **kwargs: object) -> Any:
     if REGISTERED:
         f = f.function if type(f) is Unruled else registered(f) or f
-    if calls.is_direct:
-        cls = type(f)
-        if cls is MethodType and id(getattr(f.__func__, "__code__", None)) in calls.followed:
-            if not REGISTERED or registered(f.__func__) is None:
-                args, f, cls = (f.__self__, *args), f.__func__, type(f.__func__)
-        if cls is FunctionType and (version := calls.followed.get(id(f.__code__))) is not None:
-            scope = f.__globals__
-            if scope is version.scope and scope.keys().isdisjoint(version.builtins_read):
-                values: Sequence[object] = args
-                if kwargs or len(args) != version.positional:
+    if not calls.is_direct:
+        return by_kind(calls, f, args, kwargs)
+    cls, count = type(f), len(args)
+    if cls is MethodType and type(function := f.__func__) is FunctionType and not REGISTERED:
+        if id(function.__code__) in calls.followed:
+            f, cls, args, count = function, FunctionType, (f.__self__, *args), count + 1
+    if cls is FunctionType and (version := calls.followed.get(id(f.__code__))) is not None:
+        if (scope := f.__globals__) is version.scope and scope.keys().isdisjoint(version.builtins_read):
+            stack = calls.callees
+            stack.append([f, args, sys._getframe(1)])
+            try:
+                if kwargs or count != version.positional or f.__closure__:
                     values = bind_arguments(f.__code__, f.__defaults__, f.__kwdefaults__, args, kwargs)
-                stack = calls.callees
-                stack.append([f, args, sys._getframe(1)])
-                try:
-                    if f.__closure__ is None:
-                        return version.primal(calls, *values)
-                    return version.primal(calls, *values, *f.__closure__)
-                finally:
-                    stack.pop()
-        if not kwargs and (count := len(args)) < 4 and (shortcut := SHORTCUTS[count].get(id(f))) is not None:
-            return shortcut(calls, args[0]) if count == 1 else shortcut(calls, *args)
+                    return version.primal(calls, *values, *f.__closure__ or ())
+                if count == 1:  # a call with a star takes several times as long
+                    return version.primal(calls, args[0])
+                if count == 2:
+                    return version.primal(calls, args[0], args[1])
+                if count == 3:
+                    return version.primal(calls, args[0], args[1], args[2])
+                return version.primal(calls, *args)
+            finally:
+                stack.pop()
+    if not kwargs and count < 4 and (shortcut := SHORTCUTS[count].get(id(f))) is not None:
+        return shortcut(calls, args[0]) if count == 1 else shortcut(calls, *args)
+    if id(f) in ONLY_MOVE:
+        return f(*args, **kwargs)
+    if cls is BuiltinMethodType and (kind := PLAIN_METHODS.get((type(owner := f.__self__), f.__name__))):
+        changes, looks_up = kind
+        if not (looks_up and args) or is_plain_key(calls, args[0]):
+            if changes and (replay := REPLAY.get()) is not None:
+                replay.changing(owner)
+            return f(*args, **kwargs)
+    elif (cls is type or cls is ABCMeta) and (initialiser := calls.initialisers.get(f)) is not None:
+        instance = object.__new__(f)
+        if (replay := REPLAY.get()) is not None:
+            replay.made(instance)
+        apply(calls, initialiser, instance, *args, **kwargs)
+        return instance
     return by_kind(calls, f, args, kwargs)
 
 
@@ -67,14 +90,18 @@ def by_kind(calls: Calls, f: Any, args: Sequence[Any], kwargs: Kwargs) -> Any:
     if (handler := HANDLERS.get(id(f))) is not None:
         return handler(calls, f, *args, **kwargs)
     if (rule := (record := record_of(f)).rule) is not None:
-        if 0 < len(args) < 3 and type(args[0]) in calls.reals and id(f) not in SHORTCUTS[len(args)]:
-            scalar_shortcut(f, len(args))  # for the next call
+        if 0 < len(args) < 3 and calls.is_direct and id(f) not in SHORTCUTS[len(args)]:
+            if not kwargs and (type(args[0]) in calls.reals or type(f) is np.ufunc):
+                if (shortcut := scalar_shortcut(f, len(args))) is not None:
+                    return shortcut(calls, *args)
         return calls.by_rule(rule, f, args, kwargs)
     if isinstance(mover := record.effect, Mover):
         if f is delattr or f is operator.delitem:
             changing(args[0])
             if isinstance(args[0], type):
                 calls.forget_classes()
+        elif mover == Mover() and record.function is f:
+            ONLY_MOVE.add(id(f))
         return move(calls, mover, f, args, kwargs)
     cls = type(f)
     if cls in BOUND_IN_C and not isinstance(f.__self__, (types.ModuleType, type(None))):

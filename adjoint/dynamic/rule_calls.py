@@ -33,7 +33,7 @@ def by_rule(calls: Calls, rule: Rule, f: Callee, args: Sequence[object], kwargs:
     site = record_of(f).tie
     if site is None or calls.hearing.in_formula:
         return follow_rule(calls, rule, f, args, kwargs)
-    active = [*map(calls.store.reaches, args[site.operands])]
+    active = [*map(calls.store.may_reach if f is bool else calls.store.reaches, args[site.operands])]
     is_nan_test = site.kind is ties.Tie.EQUAL and len(args) == 2 and args[0] is args[1]
     if not any(active) or is_nan_test or options.has_options(f, *options.out_by_keyword(f, args, kwargs)):
         return follow_rule(calls, rule, f, args, kwargs)

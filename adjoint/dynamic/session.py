@@ -17,7 +17,7 @@ from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.inputs import Inputs
 from adjoint.dynamic.recursion import room_to_recurse
 from adjoint.dynamic.reverse import Reverse
-from adjoint.dynamic.shortcuts import attributes, items  # noqa: F401 (they register shortcuts)
+from adjoint.dynamic.shortcuts import attributes, built_ins, items  # noqa: F401 (they register shortcuts)
 from adjoint.errors import Position
 from adjoint.frontend.callees import Callee, Kwargs, Target
 from adjoint.runtime import arrays, ties, trees

@@ -9,8 +9,10 @@ from __future__ import annotations
 
 import functools
 import gc
+import sys
 import types
 import weakref
+from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
@@ -33,6 +35,10 @@ STALE_COPY = (
     "copy that result before either is written to.",
 )
 SHARED_WAY_OUT = "pass a copy of the array."
+MOST_SEARCHED = 500
+"""Objects. To look at this many takes about as long as to follow a few calls."""
+SCALARS = frozenset({float, int, bool, str, np.float64, type(None)})
+CONTAINERS: tuple[Any, ...] = (list, tuple, dict, set, frozenset, deque)
 
 
 class Alias:
@@ -56,7 +62,7 @@ class Store:
         self.active: dict[int, Any] = {}
         """The active scalars, texts and buffers. Holding them keeps their identities from being reused."""
         self.derivatives: dict[int, Any] = {}
-        self._token, self._has_text = object(), False
+        self._token = object()
         self._inputs: dict[int, list[np.ndarray]] = {}
         self._original_of: dict[int, np.ndarray] = {}
         self._views: dict[int, tuple[np.ndarray, np.ndarray, Any]] = {}
@@ -88,7 +94,6 @@ class Store:
     def set_active(self, x: object) -> None:
         x = self.root(x) if isinstance(x, np.ndarray) else x
         self.active[id(x)] = x
-        self._has_text |= type(x) is str
 
     def set_text_active(self, result: object) -> None:
         for text in result if isinstance(result, (list, tuple)) else [result]:
@@ -244,29 +249,54 @@ class Store:
 
     def reaches(self, *roots: object) -> bool:
         """Whether code given these objects could get at an active value. Runs none of their methods."""
-        work: list[Any] = list(roots)
-        seen = set()
-        while work:
-            x = work.pop()
+        return bool(self.search([*roots], sys.maxsize))
+
+    def may_reach(self, *roots: object) -> bool:
+        """The same, in a time that does not depend on their size. If they are large, it is true."""
+        return self.search([*roots], MOST_SEARCHED) is not False
+
+    def search(self, work: list[Any], room: int) -> bool | None:
+        """Nearest first. None if nothing has been found, but there was no room to look at everything."""
+        active, seen = self.active, set()
+        found: bool | None = False
+        for x in work:
             cls = type(x)
             if cls is float or cls is str or cls is np.float64:
-                if id(x) in self.active:
+                if id(x) in active:
                     return True
-            elif cls is int or x is None or id(x) in seen:
                 continue
-            elif issubclass(cls, np.ndarray):
+            if cls is int or x is None or id(x) in seen:
+                continue
+            if issubclass(cls, np.ndarray):
                 if self.is_active(x):
                     return True
-                if x.dtype.kind == "O":  # often a table's long column of names
-                    seen.add(id(x))
-                    items = x.ravel().tolist()
-                    work += items if self._has_text or set(map(type, items)) - {str, int} else ()
-            elif id(x) in self.active or type(cls) is CarrierType:
+                if x.dtype.kind != "O":
+                    continue
+                items = x.ravel().tolist() if x.size <= room else None
+            elif id(x) in active or type(cls) is CarrierType:
                 return True
             else:
-                seen.add(id(x))
-                work += referents(x)
-        return False
+                items = referents(x) if _length(x) <= room else None
+            seen.add(id(x))
+            if items is None or len(items) > room:
+                found = None
+            elif len(items) < 32 or not SCALARS.issuperset(map(type, items)):
+                room -= len(items)
+                work += items
+            elif not active.keys().isdisjoint(map(id, items)):  # often a long column of data or names
+                return True
+        return found
+
+
+def _length(x: object) -> int:
+    """Of a built-in container, whatever a subclass says; or 0."""
+    if type(x) in CONTAINERS:
+        return len(x)  # type: ignore[arg-type]
+    return (
+        next((base.__len__(x) for base in CONTAINERS if base in type(x).__mro__), 0)
+        if issubclass(type(x), CONTAINERS)
+        else 0
+    )
 
 
 def _copy_lent(loans: Iterable[tuple[list[Any], int]]) -> None:

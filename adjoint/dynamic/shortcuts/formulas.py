@@ -19,6 +19,8 @@ ON_REALS: dict[str, object] = {
     "iscomplexobj": complex.__instancecheck__,
     "real": float,
     "floor": math.floor,
+    "sign": lambda x: math.copysign(1.0, x) if x and x == x else x,
+    "conj": float,
     "pi": math.pi,
 }
 """What stands for these members of NumPy. For a ufunc, its record says."""

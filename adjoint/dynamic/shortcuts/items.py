@@ -1,39 +1,19 @@
-"""The shortcuts for subscripts, and for the built-ins that iterate over containers or measure them."""
+"""The shortcuts for subscripts."""
 
 from __future__ import annotations
 
 import operator
 from typing import Any
 
-import numpy as np
 from numpy import float64, ndarray
 
-from adjoint.dynamic.calls import Calls
-from adjoint.dynamic.shortcuts.table import SHORTCUTS, shortcut
+from adjoint.dynamic.containers import is_plain_key, is_position
+from adjoint.dynamic.shortcuts.table import shortcut
 from adjoint.dynamic.ties.replay import REPLAY
-from adjoint.frontend.callees import Callee
-from adjoint.runtime import language
-
-INTEGERS = frozenset({int, np.int64, np.int32})
-SIZED = frozenset({list, tuple, dict, set, frozenset, str, range, ndarray})
-_VIEWS: list[object] = [{}.keys(), {}.values(), {}.items(), iter([]), iter(()), iter(range(0)), reversed([])]
-ITERATED = frozenset({list, tuple, dict, set, range, zip, enumerate, reversed, map, *map(type, _VIEWS)})
-"""Iterating over one of these computes nothing, or nothing that is not followed already."""
-ORDERED = frozenset({float, int, float64})
-
-
-def is_position(index: Any) -> bool:
-    cls = type(index)
-    return INTEGERS.issuperset(map(type, index)) if cls is tuple else cls in INTEGERS
 
 
 def is_element(x: ndarray, index: Any) -> bool:
     return is_position(index) and x.ndim == (len(index) if type(index) is tuple else 1)
-
-
-def is_plain_key(calls: Calls, key: object) -> bool:
-    """Whether it cannot be a tie to find it."""
-    return id(key) not in calls.active if type(key) is str else is_position(key)
 
 
 @shortcut(operator.getitem)
@@ -98,48 +78,3 @@ def setitem(calls: Any, x: Any, index: Any, value: Any) -> None:
             if x.flags.writeable and not calls.store.stale:
                 return
     calls.resolve(operator.setitem, x, index, value)
-
-
-@shortcut(list.append)
-def append(calls: Calls, items: list[object], item: object) -> None:
-    if not calls.is_direct or type(items) is not list:
-        return calls.resolve(list.append, items, item)
-    if (replay := REPLAY.get()) is not None:
-        replay.changing(items)
-    return items.append(item)
-
-
-@shortcut(language.is_in)
-def is_in(calls: Calls, item: object, container: Any) -> Any:
-    if calls.is_direct and type(container) in SIZED and is_plain_key(calls, item):
-        return item in container
-    return calls.resolve(language.is_in, item, container)
-
-
-@shortcut(len)
-def length(calls: Calls, x: Any) -> Any:
-    return len(x) if calls.is_direct and type(x) in SIZED else calls.resolve(len, x)
-
-
-@shortcut(iter)
-def iterate(calls: Calls, x: Any) -> Any:
-    return iter(x) if calls.is_direct and type(x) in ITERATED else calls.resolve(iter, x)
-
-
-@shortcut(language.unpack)
-def unpack(calls: Calls, x: Any, count: int) -> Any:
-    if calls.is_direct and (type(x) is tuple or type(x) is list) and len(x) == count:
-        return x
-    return calls.resolve(language.unpack, x, count)
-
-
-def _extreme(f: Callee) -> Callee:
-    def extreme(calls: Calls, a: object, b: object) -> Any:
-        is_plain = calls.is_direct and type(a) in ORDERED and type(b) in ORDERED
-        return f(a, b) if is_plain and a != b else calls.resolve(f, a, b)
-
-    extreme.__name__ = f"{f.__name__}imum"
-    return extreme
-
-
-SHORTCUTS[2].update((id(f), _extreme(f)) for f in (min, max))

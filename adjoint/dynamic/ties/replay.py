@@ -127,6 +127,10 @@ class Replay(Sealed):
 
             restorers[key] = [restore]
 
+    def made(self, x: object) -> None:
+        """f has made this object, so it has no earlier state."""
+        self.known[id(x)] = x
+
     def recorded(self, key: Hashable, make: Callable[[], Any]) -> Any:
         record = self.results[key]
         if PROBE.get() is None:
