@@ -3,29 +3,45 @@
 from __future__ import annotations
 
 import builtins
+import operator
 import types
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field
 
-from adjoint.dynamic.shortcuts.expressions import Leaf, Node, is_elementwise
+from adjoint.dynamic.shortcuts.terms import (
+    Argument,
+    Attribute,
+    Call,
+    Item,
+    Literal,
+    Term,
+    is_elementwise,
+    leaves_of,
+)
 from adjoint.ir import ops
-from adjoint.ir.nodes import Atom, Block, Const, Op, Stmt, Var, uses, variables, walk
+from adjoint.ir.nodes import Atom, Block, Const, Op, Pack, Stmt, Var, static_value, uses, variables, walk
 from adjoint.ir.ops import IN_PLACE
 
-MOST_NODES = 24
+MOST_TERMS = 32
+
+
+def _is_literal(atom: Atom, *kinds: type) -> bool:
+    if not isinstance(atom, Const) or type(atom.value) not in kinds:
+        return False
+    return type(atom.value) is str or abs(atom.value) < 1e300
 
 
 @dataclass
 class Expression:
-    """A run of statements that only read variables and compute. The last one gives its value."""
+    """A run of statements that only read and compute. The last one gives its value."""
 
     stmts: list[Op] = field(default_factory=list)
     reads: list[Op] = field(default_factory=list)
-    """Those that give the leaves."""
-    leaves: dict[Hashable, Var] = field(default_factory=dict)
+    """Those that give the arguments of the shortcut."""
+    arguments: dict[Hashable, Var] = field(default_factory=dict)
     """By the variable that each reads."""
-    root: Node = field(init=False)
+    root: Call = field(init=False)
 
 
 class Arithmetic:
@@ -33,6 +49,7 @@ class Arithmetic:
 
     def __init__(self, body: Block, scope: dict[str, object], kept: Collection[Op]) -> None:
         self.scope, self.kept, self.counts = scope, kept, Counter(uses(body))
+        self.terms: dict[Op, bool] = {}
         self.makers = {op.results[0]: op for op in walk(body) if isinstance(op, Op) and len(op.results) == 1}
 
     def expressions(self, block: Block) -> dict[Stmt, Expression]:
@@ -41,8 +58,10 @@ class Arithmetic:
         end = len(block.stmts)
         while end:
             stmts = [*self.feeding(block.stmts, end)][::-1]
-            computes = sum(self.function(op) is not None for op in stmts)
-            if computes > 1 and (expression := self.expression(stmts)) is not None:
+            steps = sum(
+                self.is_term(op) and getattr(op.args[0], "value", None) is not getattr for op in stmts
+            )
+            if steps > 1 and (expression := self.expression(stmts)) is not None:
                 found[stmts[0]] = expression
             end -= len(stmts) or 1
         return found
@@ -52,13 +71,13 @@ class Arithmetic:
         last = stmts[end - 1]
         if not isinstance(last, Op) or self.function(last) is None:
             return
-        wanted, room = {last.results[0]}, MOST_NODES
+        wanted, room = {last.results[0]}, MOST_TERMS
         for k in reversed(range(end)):
             op = stmts[k]
             if not isinstance(op, Op) or len(op.results) != 1 or op.results[0] not in wanted:
                 return
-            room -= self.function(op) is not None
-            if room < 0 or (self.function(op) is None and self.variable(op.results[0]) is None):
+            room -= self.is_term(op)
+            if room < 0 or not (self.is_term(op) or self.variable(op.results[0]) is not None):
                 return
             yield op
             wanted.update(var for var in variables(op.args) if self.counts[var] == 1)
@@ -94,43 +113,59 @@ class Arithmetic:
         return getattr(*member) if (member := self.member(op)) else None
 
     def function(self, op: Op) -> object:
-        """What it computes, if it can be a node."""
+        """What it computes, if it can be a `Call`."""
         if op.fn is not ops.call or op.kwargs or op in self.kept:
             return None
         f, operands = self.value(op.args[0]), op.args[1:]
         f = IN_PLACE.get(f, f) if type(f) is types.BuiltinFunctionType else f
-        are_real = all(
-            isinstance(x, Var) or type(getattr(x, "value", None)) in (int, float) for x in operands
-        )
+        are_real = all(isinstance(x, Var) or _is_literal(x, int, float) for x in operands)
         return f if are_real and is_elementwise(f, len(operands)) else None
+
+    def is_term(self, op: Op) -> bool:
+        if op not in self.terms:
+            self.terms[op] = self.function(op) is not None or self.is_part(op)
+        return self.terms[op]
+
+    def is_part(self, op: Op) -> bool:
+        """Whether it reads an attribute, or an item that may be a single number."""
+        if op.fn is not ops.call or op.kwargs or len(op.args) != 3 or not isinstance(op.args[1], Var):
+            return False
+        f, key = getattr(op.args[0], "value", None), op.args[2]
+        if f is getattr:
+            return _is_literal(key, str) and self.member(op) is None
+        parts = key.items if isinstance(key, Pack) and key.cls is tuple else [key]
+        are_plain = all(isinstance(x, Var) or _is_literal(x, int, str) for x in parts)
+        return f is operator.getitem and bool(parts) and are_plain
 
     def expression(self, stmts: list[Op]) -> Expression | None:
         found, inside = Expression(stmts), set(stmts)
-        has_operand = False
 
-        def leaf(var: Var) -> Leaf:
-            key = self.variable(var) if self.makers.get(var) in inside else var
-            found.leaves.setdefault(key, var)
-            return Leaf([*found.leaves].index(key))
-
-        def operand(atom: Atom) -> Node | Leaf | float:
-            nonlocal has_operand
+        def term(atom: Atom) -> Term:
             if isinstance(atom, Const):
-                return atom.value
+                return Literal(repr(atom.value))
             assert isinstance(atom, Var)
-            if (op := self.makers.get(atom)) in inside and self.function(op) is not None:
-                return node(op)
-            has_operand = True
-            return leaf(atom)
+            if (op := self.makers.get(atom)) not in inside or not self.is_term(op):
+                return argument(atom)
+            if self.function(op) is not None:
+                return call(op)
+            f, owner, key = op.args
+            if getattr(f, "value", None) is getattr:
+                return Attribute(term(owner), static_value(key))
+            return Item(term(owner), tuple(map(term, key.items)) if isinstance(key, Pack) else term(key))
 
-        def node(op: Op) -> Node:
-            callee = leaf(op.args[0]) if isinstance(op.args[0], Var) else None
-            return Node(self.function(op), [*map(operand, op.args[1:])], callee)  # type: ignore[arg-type]
+        def argument(var: Var) -> Argument:
+            key = self.variable(var) if self.makers.get(var) in inside else var
+            found.arguments.setdefault(key, var)
+            return Argument([*found.arguments].index(key))
 
-        found.root = node(stmts[-1])
-        needed = set(found.leaves.values())
+        def call(op: Op) -> Call:
+            callee = argument(op.args[0]) if isinstance(op.args[0], Var) else None
+            return Call(self.function(op), tuple(map(term, op.args[1:])), callee)  # type: ignore[arg-type]
+
+        found.root = call(stmts[-1])
+        needed = set(found.arguments.values())
         for op in reversed(stmts):
             if op.results[0] in needed:
                 found.reads.insert(0, op)
                 needed.update(variables(op.args))
-        return found if has_operand else None
+        return found if leaves_of(found.root) else None

@@ -183,7 +183,7 @@ class Calls(metaclass=CarrierType):
         self.answers.clear()
         self.initialisers.clear()
 
-    def about_classes(self, question: Callable[..., Answer], *args: Hashable) -> Answer:
+    def about_classes(self, question: Callable[..., Answer], *args: object) -> Answer:
         """Asks once, for as long as no class can have changed."""
         if (key := (question, *args)) not in self.answers:
             self.answers[key] = question(*args)

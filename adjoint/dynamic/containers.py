@@ -18,10 +18,10 @@ from adjoint.frontend.callees import Callee
 from adjoint.ops import effects
 from adjoint.ops.registry import Mover
 from adjoint.runtime import ties
+from adjoint.runtime.trees import INTEGERS
 
 ORDERING = ("min", "max", "sorted", "sort", "nsmallest", "nlargest")
 SEARCHED = (dict, set, frozenset, list, tuple)
-INTEGERS = frozenset({int, np.int64, np.int32})
 PLAIN_METHODS = {
     (cls, name): (name in effects.CHANGING_METHODS, name in effects.LOOK_UPS)
     for cls in (list, dict, set, deque)

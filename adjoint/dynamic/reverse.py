@@ -65,7 +65,10 @@ class Reverse(Calls):
                 if operand:
                     with self.hearing:
                         share = self.run(times, d, np.float64(factor))
-                    self.add(active[operand], share)
+                    if type(operand) is tuple:
+                        self._scatter(share, *operand)
+                    else:
+                        self.add(active[operand], share)
 
     # Cotangents. The store holds them unconjugated, so that `z.real` and `z.imag` are plain views.
 
@@ -205,8 +208,10 @@ class Reverse(Calls):
         self.record(self._pull_gather, result, array, operands.snapshot(self, index))
 
     def _pull_gather(self, result: object, array: np.ndarray, index: Any) -> None:
-        if (d := self._take_stored(result)) is None:
-            return
+        if (d := self._take_stored(result)) is not None:
+            self._scatter(d, array, index)
+
+    def _scatter(self, d: object, array: np.ndarray, index: Any) -> None:
         if arrays.overlaps_itself(array):
             flat, slots = self.store.slots(array)
             self.run(arrays.add_at, flat, slots[index], d)

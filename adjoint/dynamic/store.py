@@ -35,7 +35,7 @@ STALE_COPY = (
     "copy that result before either is written to.",
 )
 SHARED_WAY_OUT = "pass a copy of the array."
-MOST_SEARCHED = 500
+MOST_SEARCHED = 1000
 """Objects. To look at this many takes about as long as to follow a few calls."""
 SCALARS = frozenset({float, int, bool, str, np.float64, type(None)})
 CONTAINERS: tuple[Any, ...] = (list, tuple, dict, set, frozenset, deque)
@@ -256,9 +256,8 @@ class Store:
         return self.search([*roots], MOST_SEARCHED) is not False
 
     def search(self, work: list[Any], room: int) -> bool | None:
-        """Nearest first. None if nothing has been found, but there was no room to look at everything."""
+        """Nearest first. None if there was no room to look at everything."""
         active, seen = self.active, set()
-        found: bool | None = False
         for x in work:
             cls = type(x)
             if cls is float or cls is str or cls is np.float64:
@@ -279,13 +278,15 @@ class Store:
                 items = referents(x) if _length(x) <= room else None
             seen.add(id(x))
             if items is None or len(items) > room:
-                found = None
-            elif len(items) < 32 or not SCALARS.issuperset(map(type, items)):
-                room -= len(items)
+                return None
+            if len(items) < 32 or not SCALARS.issuperset(map(type, items)):
+                room -= (
+                    0 if cls is types.FunctionType or issubclass(cls, type) else len(items)
+                )  # code is not data
                 work += items
             elif not active.keys().isdisjoint(map(id, items)):  # often a long column of data or names
                 return True
-        return found
+        return False
 
 
 def _length(x: object) -> int:

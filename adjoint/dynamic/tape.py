@@ -3,7 +3,7 @@
 An entry is a pullback, or for a step on real numbers a tuple. That names each number by its identity, or by 0 for none:
 
     (result, operand, partial, other operand, other partial)
-    (result, 0, pairs, count, 0)        more than two operands, each with its partial
+    (result, 0, pairs, count, 0)        any number of operands, each with its partial; an operand may be (array, index)
     (result, 0, array, 0, index)        result = array[index]
     (0, source, array, 0, index)        array[index] = source
 """
@@ -16,6 +16,8 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from adjoint.dynamic.store import Store
 from adjoint.errors import LINE_MAP, PULLED_LINES, Position
 from adjoint.runtime.products import times
@@ -27,19 +29,35 @@ Site: TypeAlias = "tuple[Any, CodeType, int, Site] | None"
 """An instruction of generated code: its module's line map, its code and its offset, and then its caller's site."""
 
 
+class Elements:
+    """Views of shadows, through which one element takes a quarter of the time. A pullback may replace a shadow."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.known: dict[int, Any] = {}
+
+    def of(self, array: np.ndarray) -> Any:
+        shadow = self.store.shadow(array)
+        if not shadow.ndim or (view := shadow.data).format != "d":
+            return shadow
+        self.known[id(array)] = view
+        return view
+
+
 def sweep(store: Store, tape: Tape) -> None:
     """Empties the tape, so that each saved value goes as soon as it has been used."""
-    cotangents, shadow, pop = store.derivatives, store.shadow, tape.pop
-    take = cotangents.pop
+    cotangents, pop, elements = store.derivatives, tape.pop, Elements(store)
+    take, known = cotangents.pop, elements.known.get
     while tape:
         entry = pop()
         if type(entry) is not tuple:
+            elements.known.clear()
             entry()
             continue
         result, i, p, j, q = entry
         if not result:
-            elements = shadow(p)
-            d, elements[q] = elements.item(q), 0.0
+            shadow = known(id(p)) or elements.of(p)
+            d, shadow[q] = shadow[q], 0.0
             if i:
                 cotangents[i] = d + cotangents[i] if i in cotangents else d
         elif (d := take(result, None)) is None:
@@ -47,10 +65,12 @@ def sweep(store: Store, tape: Tape) -> None:
         elif not i and j:
             d = float(d)
             for i, partial in p:
-                if i:
+                if type(i) is tuple:
+                    (known(id(i[0])) or elements.of(i[0]))[i[1]] += d * partial
+                elif i:
                     cotangents[i] = d * partial + cotangents[i] if i in cotangents else d * partial
         elif not i:
-            shadow(p)[q] += d
+            (known(id(p)) or elements.of(p))[q] += d
         else:
             if type(d) is not float:
                 d = float(d)

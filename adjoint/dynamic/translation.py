@@ -131,8 +131,10 @@ class General:
         self.translate_all(expression.reads)
         last, value = expression.stmts[-1], Const(Local("value", is_temporary=True))
         where = self.where = last.where or self.where
-        shortcut = expression_shortcut(expression.root, len(expression.leaves), f"at_once_line_{where.line}")
-        leaves = map(self.atom, expression.leaves.values())
+        shortcut = expression_shortcut(
+            expression.root, len(expression.arguments), f"at_once_line_{where.line}"
+        )
+        leaves = map(self.atom, expression.arguments.values())
         self.do(
             ops.store, value, self.emit(ops.call, Const(shortcut), self.calls, *leaves, effect=Effect.OPAQUE)
         )

@@ -21,6 +21,7 @@ OPAQUE_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "numba
 DEEPEST = 300
 MOST_REPEATS = 100_000
 NUMBERS = (float, complex, np.ndarray, np.generic, int)
+INTEGERS = frozenset({int, np.int64, np.int32})
 REALS = frozenset({float, int, bool, np.float64, np.int64})
 """The classes of the scalars whose arithmetic with a double gives a double."""
 

@@ -106,7 +106,8 @@ def _extremes(f: Callee) -> None:
             return f(items)
         return calls.resolve(f, items if others is None else others)
 
-    for count, made in enumerate((of_items, of_two), 1):
+    both: list[Callee] = [of_items, of_two]
+    for count, made in enumerate(both, 1):
         made.__name__ = f"{f.__name__}_{made.__name__}"
         SHORTCUTS[count][id(f)] = made
 

@@ -19,6 +19,7 @@ from adjoint.dynamic import operands
 from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.python_calls import python_function
 from adjoint.dynamic.rule_calls import follow_rule
+from adjoint.dynamic.shortcuts.formulas import reads
 from adjoint.errors import Position, current_chain
 from adjoint.frontend.callees import Callee, Kwargs
 from adjoint.ops.registry import Formula, Primitive, Rule, has, record_of
@@ -205,7 +206,7 @@ class Limit(Forward):
         }
         for result in results:
             self.attach(result, self.truncated(self.series(result), 0))
-        reads_ans = any(operands.reads((rule.partials or rule.jvps)[k], not rule.partials) for k in rates)
+        reads_ans = any(reads((rule.partials or rule.jvps)[k], not rule.partials) for k in rates)
         depth = self.depth
         try:
             for order in range(1 if reads_ans else max(depth, 1), depth + 1) if results else ():
