@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.nodes import Atom, Const, Pack, build
+from adjoint.ir.nodes import Atom, Const, Pack, build, is_static, static_value
 from adjoint.ir.types import PYTHON_NUMBERS, Number, Other, Seq, Shape, Type, join, type_of_value
 from adjoint.ops.type_rules import Outcome, Several, each_type
 from adjoint.runtime.sparse import DirectSolver, Pattern
@@ -156,3 +156,35 @@ def by_example(function: object, args: list[Atom], kwargs: dict[str, Atom]) -> O
         return _try(function, description, tuple(kwargs))
     except TypeError:  # a constant that cannot be hashed
         return None
+
+
+def returns_operand(function: Any, args: list[Atom], kwargs: dict[str, Atom]) -> bool:
+    """Whether a conversion has nothing to do for this dtype and rank, and so returns the very array that it is given.
+
+    The examples are as awkward as can be: read-only, not square, with gaps, and full of NaN.
+    """
+    typ, rest = args[0].type, [*args[1:], *kwargs.values()]
+    if not (
+        isinstance(typ, Number)
+        and typ.array
+        and typ.rank
+        and typ.rank <= 6
+        and len(typ.dtypes) == 1
+        and all(map(is_static, rest))
+    ):
+        return False
+    (dtype,) = typ.dtypes
+    for length in (0, 1, 2, 3):
+        shape = (2 * length, *[length + 1] * (typ.rank - 1))
+        x = np.full(shape, np.nan if dtype.kind in "fc" else 1, dtype)[::-2]
+        x.flags.writeable = False
+        try:
+            with warnings.catch_warnings(action="error"):
+                found = function(
+                    x, *map(static_value, args[1:]), **{k: static_value(v) for k, v in kwargs.items()}
+                )
+        except Exception:
+            return False
+        if found is not x:
+            return False
+    return True

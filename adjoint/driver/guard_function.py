@@ -21,15 +21,15 @@ class GuardPrinter:
         self.constants: dict[int, str] = {}
         self.locals: dict[Read, str] = {}
         self.lines = [f"[{self._items(Argument(k + 1) for k in range(count))}] = values"]
-        self.reads, self.conditions = self.lines[:], list[str]()
+        self.reads, self.conditions = self.lines[:], dict[str, None]()
         for step in guard.steps:
             if isinstance(step, Read):
                 self.lines.append(f"v{len(self.locals)} = {self._spell(step)}")
                 self.reads.append(self.lines[-1])
                 self.locals[step] = f"v{len(self.locals)}"
-            else:
-                self.conditions.append(term_text(step.condition(), self._spell))
-                self.lines.append(f"if not ({self.conditions[-1]}): return None")
+            elif (condition := term_text(step.condition(), self._spell)) not in self.conditions:
+                self.conditions[condition] = None
+                self.lines.append(f"if not ({condition}): return None")
 
     def reading(self) -> Callable[..., Any]:
         """It gives all that the guard reads, and the outcome of each check."""

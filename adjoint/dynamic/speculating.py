@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+import numpy as np
+
 from adjoint.driver.compiled import IsActive, Version
 from adjoint.dynamic.ties.replay import Replay
 from adjoint.runtime.exits import SideExit
@@ -26,6 +28,7 @@ def undoing_exits(
         return run()
     tally = TALLY.get()
     ties = dict(tally) if tally else {}
+    modes = None if version.is_pure else np.geterr()
     if not version.is_pure:
         undo = undo or Replay()
         for x in version.objects(is_active, f, values):
@@ -38,6 +41,8 @@ def undoing_exits(
         case = error.args[0] if isinstance(error, SideExit) else None
     if undo is not None:
         undo.rewind()
+    if modes is not None:
+        np.seterr(**modes)
     if tally is not None:
         tally.clear()
         tally.update(ties)

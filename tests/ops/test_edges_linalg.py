@@ -218,7 +218,7 @@ def test_nothing_comes_from_outside_the_support():
         lambda a: special.betainc(np.abs(a), 1.0, 0.5),
         lambda a: stats.gamma.cdf(1.0, np.abs(a)),
         lambda a: stats.norm(a).mean(),
-        lambda a: stats.multivariate_normal.logpdf(np.ones(3), cov=a, allow_singular=True),
+        lambda a: stats.multivariate_normal.logpdf(np.ones(3), cov=np.outer(a[0], a[0]), allow_singular=True),
     ],
 )
 def test_what_a_rule_does_not_handle_is_refused(f):

@@ -1,6 +1,7 @@
 """Everyday idioms that must compile, and the guards that keep them right when their surroundings change."""
 
 import collections
+import contextlib
 import copy
 import enum
 import functools
@@ -16,7 +17,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 from numpy.testing import assert_allclose
-from scipy import constants, sparse
+from scipy import constants, sparse, stats
 from scipy.sparse.linalg import spsolve
 from scipy.spatial import distance
 
@@ -47,6 +48,20 @@ class Lazy:
     @property
     def b(self):
         return self.absent  # so `__getattr__` is asked for `b`
+
+
+class Lowered(collections.abc.Mapping):
+    def __init__(self, **table):
+        self.table = table
+
+    def __getitem__(self, key):
+        return self.table[key.lower()]
+
+    def __iter__(self):
+        return iter(self.table)
+
+    def __len__(self):
+        return len(self.table)
 
 
 class Doubled:
@@ -88,6 +103,34 @@ class Saved:
         self.__dict__.update(state, scratch=2.0)
 
 
+SCALE = 1.0
+
+
+class Scale:
+    def __init__(self, new):
+        self.new, self.old = new, SCALE
+
+    def __enter__(self):
+        global SCALE
+        SCALE = self.new
+        return self.old
+
+    def __exit__(self, *error):
+        global SCALE
+        SCALE = self.old
+        return error[0] is ZeroDivisionError
+
+
+@contextlib.contextmanager
+def scale(new):
+    global SCALE
+    old, SCALE = SCALE, new
+    try:
+        yield old
+    finally:
+        SCALE = old
+
+
 LAZY = Lazy({"a": 2.0, "b": 3.0})
 
 
@@ -127,7 +170,7 @@ def own_dict(p):
 
 
 def placeholder(p):
-    box = types.SimpleNamespace(before=p, last=np.array([[None] * 2]).T)
+    box = types.SimpleNamespace(before=p, last=np.atleast_2d(np.array([None] * 2)).T[:, 0].copy())
     for k in range(40):
         box.before, box.last = copy.deepcopy(p), p * k
     return box.before
@@ -169,6 +212,34 @@ def optional(p):
     return math.atan2(p[0] if p[1] > 0 else None, p[2])
 
 
+def managers(p):
+    with (
+        Scale(3.0) as old,
+        scale(2.0) as older,
+        contextlib.suppress(KeyError),
+        contextlib.nullcontext(p) as q,
+    ):
+        inside = q * SCALE * old * older
+    return inside * SCALE
+
+
+def named(p):
+    try:
+        p.name = "p"
+    except AttributeError:
+        return p * p
+
+
+def conversions(p):
+    q = p * p
+    np.real(np.array(q, float, copy=None)).astype(float, copy=False)[0] = p[1]
+    return q * q
+
+
+def regular_covariance(p):
+    return stats.multivariate_normal.logpdf(p, cov=np.diag(p) + 0.1, allow_singular=True)
+
+
 def solves(p):
     for _ in range(3):
         p = spsolve(BAND, np.sin(p))
@@ -188,6 +259,13 @@ IDIOMS = {
     "wraps": lambda p: functools.wraps(ramp)(lambda x: x * x)(p),
     "one-liners": lambda p: typing.cast(np.ndarray, p) * (not sparse.issparse(p)),
     "fallback": lambda p: Lazy({"a": p}).a * LAZY.b * getattr(LAZY, "z", 2) * hasattr(LAZY, "a"),
+    "mapping": lambda p: (
+        (m := Lowered(a=p, b=2)).get("A")
+        * m.get("z", 3)
+        * ("B" in m)
+        * dict(m.items())["a"]
+        * sum(m.values())
+    ),
     "zip": lambda p: dict(zip("ab", p))["b"] * p,
     "list": lambda p: [p[0], p[1]] - p[2] ** 2,
     "roots": lambda p: np.abs(np.roots(p)),
@@ -206,6 +284,10 @@ IDIOMS = {
         by_hand,
         silenced,
         optional,
+        managers,
+        named,
+        conversions,
+        regular_covariance,
         solves,
     )
 }
@@ -219,7 +301,11 @@ def compiled(f, *args):
 
 
 def summed(f):
-    return lambda p: np.sum(f(p))
+    def total(p):
+        return np.sum(f(p))
+
+    total.__code__ = total.__code__.replace()  # closures over one code object share a limit on their versions
+    return total
 
 
 @pytest.mark.parametrize("name", IDIOMS)
@@ -321,3 +407,29 @@ def test_a_value_outlives_a_trial_that_always_raises():
             return np.sum(q * 2)
 
     assert_allclose(compiled(f, X)[1], 4 * X)
+
+
+def test_a_manager_sees_an_exception():
+    def f(x, y):
+        with Scale(3.0), scale(2.0):
+            x = x * SCALE
+            x = x * math.sqrt(1 / y)
+        return x * SCALE
+
+    assert compiled(f, 1.0, 4.0) == (1, 1)
+    assert adjoint.value_and_grad(f, backend="numpy")(1.0, 0.0) == (2, 2)
+    with pytest.raises(ValueError, match="domain|nonnegative"):
+        compiled(f, 1.0, -1.0)
+    assert SCALE == 1
+
+
+def test_a_side_exit_puts_back_the_error_modes():
+    def f(x):
+        old = np.seterr(under="warn")
+        x = x * (2 if x < 5 else len(bytes(3)))
+        np.seterr(**old)
+        return x
+
+    before = np.geterr()
+    assert [adjoint.grad(f)(x) for x in (1.0, 7.0)] == [2, 3]
+    assert np.geterr() == before

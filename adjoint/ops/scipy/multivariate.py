@@ -10,6 +10,7 @@ from adjoint.ops.registry import composite, constant
 from adjoint.ops.scipy.stats import LOG_2PI, as_exponential
 from adjoint.ops.scipy.systems import substituted
 from adjoint.ops.traits import Trait
+from adjoint.runtime.special import frozen
 
 
 def is_singular(factor: Any) -> bool:
@@ -31,7 +32,7 @@ def is_singular_in_kernel(factor: Any) -> Any:
 constant(is_singular, tie=None, traits=Trait.STATIC_TYPE, kernel=is_singular_in_kernel)
 
 
-def covariance_factor(mean: Any, cov: Any) -> Any:
+def covariance_factor(mean: Any, cov: Any, allow_singular: Any = False) -> Any:
     """SciPy reads only the lower triangle too. A number or a vector stands for a diagonal matrix."""
     if isinstance(cov, stats.Covariance):
         refuse("the rule for `multivariate_normal` does not take a `Covariance`", "pass the matrix itself.")
@@ -40,6 +41,10 @@ def covariance_factor(mean: Any, cov: Any) -> Any:
     matrix = cov if cov.ndim == 2 else np.diag(cov) if cov.ndim == 1 else cov * np.eye(n)
     if np.ndim(mean) > 1 or matrix.shape != (n, n):
         raise ValueError(f"Dimension mismatch: 'cov' is of shape {cov.shape}, but 'mean' has length {n}.")
+    if allow_singular:
+        spread = np.linalg.eigvalsh(frozen(np.asarray_chkfinite(matrix)))
+        if spread[0] <= 2e6 * np.finfo(float).eps * spread[-1]:
+            refuse("`multivariate_normal` is given a singular covariance", "add a little to the diagonal.")
     return linalg.cholesky(matrix, True)
 
 
@@ -49,11 +54,7 @@ def log_normaliser(factor: Any) -> Any:
 
 @composite(stats.multivariate_normal.logpdf)
 def multivariate_normal_logpdf(x: Any, mean: Any = None, cov: Any = 1, allow_singular: Any = False) -> Any:
-    if allow_singular:
-        refuse(
-            "the rule for `multivariate_normal` does not take allow_singular", "add a little to the diagonal."
-        )
-    factor, x = covariance_factor(mean, cov), np.asarray(x, np.float64)
+    factor, x = covariance_factor(mean, cov, allow_singular), np.asarray(x, np.float64)
     if is_singular(factor):
         raise np.linalg.LinAlgError(
             "When `allow_singular is False`, the input matrix must be positive definite."

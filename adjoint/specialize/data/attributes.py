@@ -188,7 +188,9 @@ def builtin_method(s: Specialiser, x: Value, name: str) -> Method:
 def attribute_names(s: Specialiser, x: External) -> list[str]:
     """Those of an object from outside, and any that the function has given it."""
     names = list(trees.attributes(x.value))
-    s.guard.require(Equal(Apply(list, Apply(trees.attributes, x.source)), names))
+    if "names" not in x.parts:
+        x.parts["names"] = Const(names)
+        s.guard.require(Equal(Apply(list, Apply(trees.attributes, x.source)), names))
     return list(dict.fromkeys([*names, *x.slots]))
 
 
@@ -309,6 +311,8 @@ def set_attribute(s: Specialiser, x: Value, name: str, value: Value, plainly: bo
             s.give_up("a class or a library is changed")
         return set_slot(s, s.externals.root(x.value), name, value)
     if is_none(x) and not hasattr(None, name):
+        missing(s, x, name)
+    if number_type(s, x) and (own := class_of(s, x)) and not hasattr(own, name):
         missing(s, x, name)
     if not isinstance(x, External):
         return _set_local_attribute(s, x, name, value, plainly)

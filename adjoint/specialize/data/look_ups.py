@@ -16,6 +16,7 @@ import sys
 import types
 from collections.abc import Hashable, Mapping, MappingView, Sequence
 
+from adjoint.analysis.inference import COMPARISONS
 from adjoint.frontend.callees import class_attribute
 from adjoint.ir.guards import Activity, Apply, Constant, Equal, Holds, Source, attribute, list_of
 from adjoint.ir.nodes import Atom, Const, Effect, Pack, Var
@@ -38,13 +39,13 @@ READING_METHODS = set(
     """.split()
 )
 PATH_PARTS = {"name", "stem", "suffix", "parent", "parts"}
-OPERATIONS = {
+OPERATIONS: dict[Callee, str] = {
     operator.getitem: "__getitem__",
     language.is_in: "__contains__",
     len: "__len__",
     tuple: "__iter__",
     str: "__str__",
-    **{getattr(operator, name): f"__{name}__" for name in ("lt", "le", "gt", "ge", "eq", "ne", "truediv")},
+    **{op: f"__{op.__name__}__" for op in (*COMPARISONS, operator.truediv)},
 }
 """Those that only read their operands, each with the method that a subclass could override."""
 PURE_FUNCTIONS = {
@@ -117,6 +118,8 @@ def look_up(s: Specialiser, f: Callee, args: Sequence[Value], kwargs: Mapping[st
     owner = args[-1] if f is language.is_in else args[0]
     if f in (str, operator.truediv) and not (isinstance(owner, External) and is_path(owner.value)):
         return None
+    if f in COMPARISONS and not all(is_immutable(x.value) for x in args if isinstance(x, External)):
+        return None  # it could hide a tie
     if f in (operator.getitem, language.is_in) and not is_consulted(owner, method):
         return None
     if f is operator.getitem and isinstance(owner, External) and isinstance(owner.value, Mapping):
@@ -139,11 +142,15 @@ def call_reading_method(
 
 
 def call_cached(s: Specialiser, f: External, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
-    """Under `functools.cache`. A miss runs the function before f starts, so nothing may be able to tell."""
+    """Under `functools.cache`. A miss runs the function before f starts.
+
+    So f must have done nothing yet that could tell, or else have filled the cache in an earlier run.
+    """
     externals, found = s.externals, None
     is_early = not (s.facts or s.changed or s.prints) and all(x.contents is x.var for x in externals.leaves)
+    has_run = s.speculation is not None and s.speculation.profile.runs and s.speculation.may_call
     if (
-        is_early
+        (is_early or has_run)
         and not externals.is_standalone
         and not any(isinstance(x, External) for x in (*args, *kwargs.values()))
     ):
@@ -181,6 +188,9 @@ def _computed(
         return None
     if any(callable(x.value) for x in outside) and defining_module(f) != "inspect":
         return None  # such as the replacement of `re.sub`, which could do anything
+    if externals.is_active is not None and any(isinstance(x, (int, float, tuple)) for x in fixed):
+        if not all(is_immutable(x.value) or isinstance(x.value, Mapping) for x in outside):
+            return None  # a number may tie with a differentiated item
     key = f, *kwargs, *map(_identity, fixed)
     if key not in externals.computed:
         operands = fixed[: len(args)]

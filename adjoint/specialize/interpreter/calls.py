@@ -17,7 +17,7 @@ from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.frontend.scopes import bind_arguments
 from adjoint.ir import ops
 from adjoint.ir.guards import Equal, Same, attribute
-from adjoint.ir.nodes import Const, Pack, Var, is_static
+from adjoint.ir.nodes import Const, Effect, Pack, Var, is_static
 from adjoint.ops import catalogue, effects, options, type_rules
 from adjoint.ops.hooks import specialiser_hook
 from adjoint.ops.registry import METHODS, Composite, Constant, Primitive, Rule, has, record_of, rule_for
@@ -41,7 +41,7 @@ from adjoint.specialize.core.values import (
     View,
     is_none,
 )
-from adjoint.specialize.data import look_ups
+from adjoint.specialize.data import look_ups, placeholders
 from adjoint.specialize.data.attributes import get_attribute
 from adjoint.specialize.data.containers import new_object
 from adjoint.specialize.data.operands import (
@@ -177,7 +177,7 @@ def is_one_liner(f: Callee) -> bool:
 
 def call_known(s: Specialiser, f: Callee, args: list[Value], kwargs: dict[str, Value]) -> Value:
     """`f` is the callable itself, not a value that stands for it."""
-    if (found := look_ups.look_up(s, f, args, kwargs)) is not None:
+    if found := look_ups.look_up(s, f, args, kwargs) or placeholders.call_on_none(s, f, args, kwargs):
         return found
     if (handler := HANDLERS.get(id(f))) is not None:
         return run_handler(s, handler, f, args, kwargs)
@@ -307,6 +307,11 @@ def emit_call(s: Specialiser, f: Callee, args: list[Value], kwargs: dict[str, Va
                 if is_plain(folded[0]):
                     return folded[0]
     result = s.try_apply(f, atoms, keywords)
+    if isinstance(result, Var) and args and isinstance(args[0], (Array, View)) and not s.generated:
+        op = s.defs.get(result)
+        if op and op.fn is f and op.effect is Effect.VIEW and examples.returns_operand(f, atoms, keywords):
+            op.generated = True  # so that it is dropped
+            return args[0]
     if has(f, Trait.ALWAYS_VIEW) and not kwargs and isinstance(args[0], (Array, View)):
         if isinstance(result, Var) and isinstance(base := atoms[0], Var) and result is not base:
             return View(args[0], f, atoms[1:], result, base)

@@ -5,11 +5,8 @@ from __future__ import annotations
 import builtins
 import operator
 import types
-import warnings
 from collections.abc import Callable
 from functools import partial
-
-import numpy as np
 
 from adjoint.analysis.inference import COMPARISONS
 from adjoint.frontend import records
@@ -26,12 +23,10 @@ from adjoint.ir.nodes import (
     Loop,
     Op,
     Pack,
-    Var,
     With,
     pack_items,
     static_value,
 )
-from adjoint.ir.types import Other
 from adjoint.runtime import language
 from adjoint.specialize.core.budget import LARGE, MANY_BRANCHES, TOO_MUCH
 from adjoint.specialize.core.choices import decide
@@ -63,12 +58,12 @@ from adjoint.specialize.data.operands import as_atom, fail, static_key, value_of
 from adjoint.specialize.data.outside import set_slot
 from adjoint.specialize.data.queries import number_type
 from adjoint.specialize.interpreter.catching import run_try
+from adjoint.specialize.interpreter.managers import run_with
 from adjoint.specialize.speculation.branches import check_size, follow_arm, follow_try
 from adjoint.specialize.speculation.dynamic_calls import follow_call, truth_of_opaque
 
 MOST_STEPS_UNROLLED = 8_000
 """Code for one set of lengths, or for one loop of general code, is not worth a long wait."""
-PLAIN_MANAGERS = (Other(np.errstate), Other(warnings.catch_warnings))
 NEEDS_A_VALUE = (*ops.IN_PLACE, *ops.IN_PLACE.values(), *COMPARISONS[:4], operator.neg, abs, float, len, iter)
 
 
@@ -153,18 +148,6 @@ def run_loop(s: Specialiser, frame: Frame, loop: Loop) -> None:
         loop_or_peel(s, whole, runs=test, first=lambda: body(NONE), rest=whole)
     else:
         s.each(value_of(s, frame, loop.over), body)
-
-
-def run_with(s: Specialiser, frame: Frame, stmt: With) -> None:
-    manager = value_of(s, frame, stmt.manager)
-    if not (isinstance(manager, Var) and manager.type in PLAIN_MANAGERS):
-        s.give_up("a context manager runs code of its own")
-    frame.values[stmt.entered] = NONE
-    s.do(ops.enter, manager)
-    try:
-        s.statements(frame, stmt.body)
-    finally:
-        s.do(ops.leave)
 
 
 def run_operation(s: Specialiser, frame: Frame, op: Op) -> None:

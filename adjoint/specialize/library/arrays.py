@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir.nodes import NONE, WHOLE, Atom, Const, Effect, Pack, is_static, pack
+from adjoint.ir.nodes import NONE, WHOLE, Atom, Const, Effect, is_static, pack
 from adjoint.ir.types import BOOL, INT, Number
 from adjoint.ops.numpy.products import cross, dimension
 from adjoint.ops.numpy.shape import memory_order
 from adjoint.runtime import trees
-from adjoint.specialize import prelude
 from adjoint.specialize.core.known_values import example_of, is_unit, specialize_on_value
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Array, Box, Callee, Value, View, is_none, table
-from adjoint.specialize.data.operands import as_atom, as_numeric, call_prelude, fold_constants, static_key
+from adjoint.specialize.core.values import Array, Callee, Value, View, is_none
+from adjoint.specialize.data.operands import as_atom, as_numeric, call_prelude, static_key
 from adjoint.specialize.data.queries import class_of, named_method, number_type
 from adjoint.specialize.data.subscripts import get_item
 from adjoint.specialize.interpreter.calls import handles
@@ -43,6 +42,8 @@ def size(s: Specialiser, f: object, a: Value, axis: Value = NONE) -> Value:
 
 @handles(np.ndim)
 def rank(s: Specialiser, f: object, a: Value) -> Value:
+    if is_none(a) or class_of(s, a) is str:
+        return Const(0)
     atom, typ = as_number(s, a)
     return s.emit(np.ndim, [atom], INT, generated=True) if typ.rank is None else Const(typ.rank)
 
@@ -95,25 +96,6 @@ def as_array(
             if dtype.value is None or typ.dtypes == {np.dtype(dtype.value)}:
                 return a
     return numeric(s, f, a, *([] if dtype is NONE and not args else [dtype]), *args, **kwargs)
-
-
-@handles(np.array, np.full)
-def make_array(s: Specialiser, f: Callee, *args: Value, **kwargs: Value) -> Value:
-    """An array of None is never made. The call is tried once, now, since it may raise."""
-    if not s.in_rule and args and holds_none(s, args[f is np.full and len(args) > 1]):
-        atoms, keywords = [as_atom(s, x) for x in args], {key: as_atom(s, x) for key, x in kwargs.items()}
-        if all(map(is_static, [*atoms, *keywords.values()])):
-            if (
-                static_key(s, fold_constants(s, lambda *a, **k: f(*a, **k).dtype.kind, atoms, keywords))
-                == "O"
-            ):
-                return Box(table({}), prelude.objects.Placeholder)
-    return numeric(s, f, *args, **kwargs)
-
-
-def holds_none(s: Specialiser, x: Value) -> bool:
-    state = x.state if isinstance(x, Box) else x
-    return is_none(state) or (isinstance(state, Pack) and bool(state.items) and holds_none(s, state.items[0]))
 
 
 @handles(np.ndarray.squeeze)

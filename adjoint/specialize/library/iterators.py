@@ -128,7 +128,7 @@ def combine(
 @handles(zip)
 def zipped(s: Specialiser, f: object, *iterables: Value, strict: Value = FALSE) -> Value:
     sources = [iterator_of(s, x) for x in iterables]
-    if sum(isinstance(source, Generator) for source in sources) > 1:
+    if sum(isinstance(source, Generator) for source in sources) > (not static_key(s, strict)):
         sources = [run_ahead(s, source) for source in sources]
     driving = [k for k, source in enumerate(sources) if isinstance(source, Generator)]
     lengths = [source.length for source in sources if isinstance(source, Indexed)]

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import bisect
 import collections
+import contextlib
 import functools
 import heapq
 import itertools
 import operator
 import statistics
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -34,6 +36,14 @@ DEFINITIONS: dict[Any, Any] = {
     bisect.insort_left: list_methods.insort_left,
     collections.defaultdict: stand_ins.DefaultDict,
     collections.deque: stand_ins.Deque,
+    Mapping.__contains__: objects.mapping_contains,
+    Mapping.get: objects.mapping_get,
+    Mapping.items: objects.Items,
+    Mapping.keys: objects.Keys,
+    Mapping.values: objects.Values,
+    contextlib._GeneratorContextManager: objects.GeneratorManager,
+    contextlib.nullcontext: objects.NullContext,
+    contextlib.suppress: objects.Suppress,
     dict.fromkeys: list_methods.from_keys,
     filter: iterators.filtered,
     functools.wraps: objects.wraps,

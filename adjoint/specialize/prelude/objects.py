@@ -85,6 +85,49 @@ def is_stored_plainly(x: Any, name: str) -> Any:
     """Whether no descriptor stands between an attribute and `x.__dict__`. Likewise."""
 
 
+def mapping_get(mapping: Any, key: Any, default: Any = None) -> Any:
+    try:
+        return mapping[key]
+    except KeyError:
+        return default
+
+
+def mapping_contains(mapping: Any, key: Any) -> bool:
+    try:
+        mapping[key]
+    except KeyError:
+        return False
+    return True
+
+
+class View(StandIn):
+    """Of a mapping that is written in Python."""
+
+    def __init__(self, mapping: Any) -> None:
+        self.mapping = mapping
+
+    def __len__(self) -> int:
+        return len(self.mapping)
+
+
+class Keys(View):
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.mapping)
+
+    def __contains__(self, key: Any) -> bool:
+        return key in self.mapping
+
+
+class Values(View):
+    def __iter__(self) -> Iterator[Any]:
+        return (self.mapping[key] for key in self.mapping)
+
+
+class Items(View):
+    def __iter__(self) -> Iterator[Any]:
+        return ((key, self.mapping[key]) for key in self.mapping)
+
+
 class Attributes(StandIn):
     """An object's `__dict__`."""
 
@@ -92,13 +135,13 @@ class Attributes(StandIn):
         self.owner = owner
 
     def keys(self) -> Any:
-        return own_names(self.owner)
+        return Keys(self)
 
     def values(self) -> Any:
-        return tuple([self[name] for name in self.keys()])
+        return Values(self)
 
     def items(self) -> Any:
-        return tuple([(name, self[name]) for name in self.keys()])
+        return Items(self)
 
     def copy(self) -> Any:
         return dict(self.items())
@@ -111,13 +154,13 @@ class Attributes(StandIn):
             self[name] = value
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.keys())
+        return iter(own_names(self.owner))
 
     def __len__(self) -> int:
-        return len(self.keys())
+        return len(own_names(self.owner))
 
     def __contains__(self, name: str) -> bool:
-        return name in self.keys()
+        return name in own_names(self.owner)
 
     def __getitem__(self, name: str) -> Any:
         if name not in self:
@@ -132,15 +175,26 @@ class Attributes(StandIn):
         object.__setattr__(self.owner, name, value)
 
 
-class Placeholder(StandIn):
-    """An array of None, which stands where a value will go. It may be moved, copied and replaced, but not read."""
+class GeneratorManager(StandIn):
+    """What a function under `contextlib.contextmanager` returns."""
 
-    @property
-    def T(self) -> Placeholder:
-        return self
+    def __init__(self, function: Any, args: Any, kwargs: Any) -> None:
+        self.generator = function(*args, **kwargs)
 
-    def copy(self) -> Placeholder:
-        return self
 
-    def __bool__(self) -> bool:
-        return decline("an array of None is read")
+class NullContext(StandIn):
+    def __init__(self, enter_result: Any = None) -> None:
+        self.result = enter_result
+
+    def __enter__(self) -> Any:
+        return self.result
+
+    def __exit__(self, *error: Any) -> None:
+        pass
+
+
+class Suppress(NullContext):
+    """An exception is left to the general translation, as with any manager that has methods."""
+
+    def __init__(self, *classes: Any) -> None:
+        self.result = None

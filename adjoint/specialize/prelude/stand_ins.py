@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.ops.registry import decline
 from adjoint.specialize.prelude.iterators import ndindex
 
 
@@ -165,3 +166,12 @@ class DefaultDict(StandIn):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self.table[key] = value
+
+
+class Placeholder(StandIn):
+    """An array of None."""
+
+    array: Any
+
+    def __bool__(self) -> bool:
+        return decline("an array of None is read")
