@@ -112,6 +112,7 @@ def stop_as_constant(c: Compilation) -> None:
 
 def check_writes(c: Compilation) -> None:
     safe_writes.check_writes(c.program.function, c.program.end, c.program.writable)
+    safe_writes.check_owners(c.program.function, c.program.owners)
 
 
 def promote_elements(c: Compilation) -> None:

@@ -27,6 +27,10 @@ def text_of(texts: tuple[dict[str, int], list[str]], code: int) -> str:
     return texts[1][code]
 
 
+class Identity:
+    """Begins the key that stands for an object in a pool."""
+
+
 def new_slots() -> dict[Hashable, int]:
     """For each key of a dict, its position. Keys are only added, so an old length gives the old dict."""
     return {}

@@ -11,9 +11,10 @@ from typing import TypeVar
 from adjoint.analysis.profile import MOST_EXITS, Profile
 from adjoint.errors import NotStatic
 from adjoint.specialize.core.externals import Externals
-from adjoint.specialize.core.plans import Plan, Replan, Wish
+from adjoint.specialize.core.plans import Form, Plan, Replan, Wish
 from adjoint.specialize.core.speculation import Speculation
 from adjoint.specialize.core.state import Specialiser
+from adjoint.specialize.core.tables import as_member
 from adjoint.specialize.evaluator import Evaluator
 
 T = TypeVar("T")
@@ -42,6 +43,8 @@ def first_success(externals: Externals, options: Options, run: Callable[[Special
             externals.reset()
         tried.append(s := Evaluator(externals, options.peels, prefers_unrolling))
         s.plan, s.speculation, s.budget.limits_branches = plan, speculate(), options.limits_branches
+        numbered = (cls for form, cls in plan.wishes if form is Form.NUMBERED)
+        externals.numbered = dict.fromkeys(numbered, partial(as_member, s))
         return run(s)
 
     *earlier, last = _speculations(options.profile)
@@ -80,7 +83,7 @@ def _with_some_plan(attempt: Callable[..., T], tried: list[Specialiser]) -> T:
         if is_few:
             with contextlib.suppress(NotStatic, Replan):
                 return attempt(Plan(may_grow=True), prefers_unrolling=True)
-    if wishes:  # what made a wish may have had a way round it
+    if wishes or tried[-1].plan.is_bold:  # what made a wish may have had a way round it
         with contextlib.suppress(NotStatic):
             return attempt(Plan())
     if not tried[-1].could_unroll or tried[-1].budget.is_overrun:

@@ -37,6 +37,7 @@ from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Array, Box, Unreachable, Value
 from adjoint.specialize.data.operands import as_atom
 from adjoint.specialize.data.outside import check_changes
+from adjoint.specialize.data.outside_pools import close_survey, rewrite_members
 from adjoint.specialize.data.queries import items_of
 from adjoint.specialize.data.results import materialise
 from adjoint.specialize.derivatives.begin_end import (
@@ -85,6 +86,8 @@ class Program:
     """Which of those an outlined loop need not output: swapped buffers that it returns anyway, or constants."""
     exposed: set[Var] = field(default_factory=set)
     """Memory that the caller may change before the pullback runs."""
+    owners: set[Var] = field(default_factory=set)
+    """The lists that stand for the memory of their arrays: to replace an item is to write to it."""
     remarks: list[Remark] = field(default_factory=list)
     exits: list[Exit] = field(default_factory=list)
     exits_on_error: bool = False
@@ -113,15 +116,21 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_types: bool) -> P
     try:
         if call.request.mode == "call":
             outs = materialise(s, s.call(f, args, kwargs), set())
+            rewrite_members(s)
         elif call.request.targets:
             value, inputs = call_with_inputs(s, f, args, kwargs, call.request, True)
+            rewrite_members(s)
             outs = _for_user(s, program, call.request, value, inputs)
         else:
             s.levels += [ops.Level(True, False)] * call.request.twice
             with inside_derivative(s, call.request.mode == "jvp" and not call.request.over_reverse) as level:
-                outs = _for_general_code(s, program, call.request, level, s.call(f, args, kwargs))
+                value = s.call(f, args, kwargs)
+                rewrite_members(s)
+                outs = _for_general_code(s, program, call.request, level, value)
     except Unreachable:
         s.give_up("every path raises")
+    close_survey(s)
+    program.owners = s.plan.owners
     body = program.function.body = Block(externals.prologue + s.stmts, [outs])
     check_changes(s, program.function)
     check_size(s)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 from adjoint.analysis.aliasing import Aliasing, Conflict, has_memory, stored_in_list
+from adjoint.analysis.owners import Ownership
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
 from adjoint.ir.nodes import (
@@ -42,6 +43,11 @@ def check_writes(function: Function, end: Op | None, writable: set[Var]) -> None
     for op in walk(function.body):
         if isinstance(op, Op) and not aliasing.clobbered.isdisjoint(stored_in_list(op)):
             raise NotStatic(SHARED, op.where)
+
+
+def check_owners(function: Function, owners: set[Var]) -> None:
+    if owners and (fault := Ownership(function, owners).first_fault()) is not None:
+        raise NotStatic(SHARED, fault.where)
 
 
 def settle_keeps(function: Function, exposed: set[Var]) -> None:

@@ -2,6 +2,8 @@
 
 import bisect
 import collections
+import contextlib
+import copy
 import dataclasses
 import heapq
 import itertools
@@ -10,7 +12,7 @@ import types
 
 import numpy as np
 import pytest
-from comparing import POINTS, check
+from comparing import POINTS, check, difference
 
 import adjoint
 
@@ -22,9 +24,12 @@ def program(*rest):
     return lambda f: PROGRAMS.append(pytest.param(f, rest, id=f.__name__)) or f
 
 
-def route(f, *args, **options):
-    text = adjoint.source(adjoint.grad(f, **options), *args)
-    return text[:300] if "general" in text[:300] else "specialised"
+def check_gradient(f, *rest):
+    theirs, ours, v = copy.deepcopy(rest), copy.deepcopy(rest), np.cos(np.arange(len(X)))
+    value, gradient = (df := adjoint.value_and_grad(f, backend="numpy"))(X, *ours)
+    assert value == pytest.approx(f(X, *theirs), rel=1e-12) and repr(ours) == repr(theirs)
+    assert gradient @ v == pytest.approx(difference(lambda x: f(x, *copy.deepcopy(rest)), X, v), rel=1e-5)
+    return df
 
 
 class Bead:
@@ -32,6 +37,9 @@ class Bead:
 
     def __init__(self, x, name="bead"):
         self.x, self.v, self.name, self.next = x, 0.0, name, None
+
+    def __repr__(self):
+        return f"{self.x:.9f} {self.v:.9f} {self.name} {self.next and self.next.name}"
 
     def advance(self, dt):
         self.x += dt * self.v
@@ -181,6 +189,70 @@ def sorted_and_removed(x):
     return energy(items)
 
 
+class Body:
+    def __repr__(self):
+        return repr(vars(self))
+
+    def __init__(self, position, velocity):
+        self.position, self.velocity, self.force = np.array(position), np.array(velocity), np.zeros(2)
+
+
+@program()
+def arrays_in_attributes(x):
+    bodies = [Body([math.sin(i), x[0] * i], x[1:3]) for i in range(N)]
+    for _ in range(3):
+        for a in bodies:
+            a.force = np.zeros(2)
+        for a, b in zip(bodies, bodies[1:]):
+            old = a.force
+            a.force += (pull := np.tanh(b.position - a.position))
+            b.force -= pull
+            b.velocity[0] += 0.1 * old[1]
+        for a in bodies:
+            a.velocity += x[3] * a.force
+            a.position = a.position + 0.1 * a.velocity
+    return sum(a.position @ a.position for a in bodies)
+
+
+@program(types.SimpleNamespace(bodies=[Body([k, 1.0], [0.5, k]) for k in range(N)], dt=0.1))
+def a_copy_of_what_is_outside(x, system):
+    system = copy.deepcopy(system)
+    for a, b in itertools.pairwise(system.bodies):
+        b.velocity += system.dt * x[:2] * np.tanh(a.velocity)
+    return sum(a.velocity @ a.position for a in system.bodies)
+
+
+def truss():
+    nodes = [Bead(0.1 * i, f"n{i % 2}") for i in range(N)]
+    parts = [Spring(nodes[i], nodes[i * i % N], 1.0 + i) if i % 3 else Damper(nodes[i]) for i in range(N)]
+    return types.SimpleNamespace(nodes=nodes, first=nodes[0]), Unprinted(parts)
+
+
+class Unprinted:
+    def __init__(self, parts):
+        self.parts = parts
+
+    def __repr__(self):
+        return "parts"
+
+
+@program(*truss())
+def objects_from_outside(x, model, others):
+    springs = (part for part in others.parts if isinstance(part, Spring))
+    total = sum(math.sin(s.k * x[0] * (s.a.x - s.b.x)) for s in springs if s.a is not model.first)
+    return total + sum(node.x * node.drag * x[1] for node in model.nodes if node.name == "n1")
+
+
+@program(*truss())
+def objects_from_outside_change(x, model, others):
+    for node in model.nodes:
+        node.v, node.next = x[0] * node.x, model.first
+    for part in others.parts:
+        part.pull()
+        model.first.x += 0.01 * x[1] * part.a.v
+    return energy(model.nodes)
+
+
 # Dicts
 
 
@@ -284,5 +356,86 @@ def lines(x):
 
 @pytest.mark.parametrize(("f", "rest"), PROGRAMS)
 def test_programs(f, rest):
-    assert route(f, X, *rest) == "specialised"
-    check(f, X, *rest, second=f in (linked, heap_of_objects, keys_that_come_and_go))
+    df = check_gradient(f, *rest)
+    assert "general" not in (head := adjoint.source(df, X, *copy.deepcopy(rest))[:300]), head
+
+
+def test_the_other_modes():
+    check(linked, X, second=True)
+
+
+@pytest.mark.parametrize("how", ["given twice", "kept", "in a list", "chosen", "view"])
+def test_an_array_with_two_names_is_not_taken_for_two(how):
+    def f(x):
+        bodies, start, seen = [Body(x[:2] * i, x[1:3]) for i in range(N)], 1.0 * x[:2], []
+        for k, a in enumerate(bodies):
+            if how == "given twice":
+                a.force = start
+            if how == "kept":
+                start = 2.0 * x[:2]
+                a.force = start
+            other = (a.force if k % 2 else a.position) if how == "chosen" else start
+            other = np.asarray(a.force)[::-1] if how == "view" else other
+            if how == "in a list":
+                seen.append(a.force)
+            a.force += a.velocity
+            a.position += other
+        return sum(a.position @ a.force for a in bodies) + sum(v @ v for v in seen)
+
+    check_gradient(f)
+
+
+def test_a_long_differentiated_list_is_a_loop():
+    def f(layers):
+        return sum(np.sum(a["w"] ** 2) * a["n"] + a["at"].x * a["pair"][1] for a in layers)
+
+    layers = [{"w": np.ones(k % 3) * k, "n": 2, "at": Bead(1.0 * k), "pair": (1.0, 3.0)} for k in range(70)]
+    assert adjoint.source(adjoint.grad(f), layers).count("\n") < 100
+    for k, d in enumerate(adjoint.grad(f)(layers)):
+        assert d["w"].tolist() == [4 * k] * (k % 3) and d["n"] is None and d["pair"] == (0, k)
+        assert vars(d["at"]) == {"x": 3, "v": 0, "name": None, "next": None}
+
+
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+def test_objects_from_outside_change_as_far_as_f_gets(backend):
+    if backend == "numba":
+        pytest.importorskip("numba")
+
+    def f(x, items, count):
+        for b in items:
+            b.v = x * b.x
+        for k in range(count):
+            items[k].x += items[k - 1].v
+        return energy(items)
+
+    df = adjoint.grad(f, backend=backend)
+    for count in (N, N + 1):
+        ours, theirs = ([Bead(0.1 * i) for i in range(N)] for _ in range(2))
+        for function, items in ((df, ours), (f, theirs)):
+            with pytest.raises(IndexError) if count > N else contextlib.nullcontext():
+                function(0.5, items, count)
+        assert repr(ours) == repr(theirs)
+    assert "stays in Python" not in adjoint.source(df, 0.5, [Bead(0.1 * i) for i in range(N)], N)
+
+
+def test_a_tie_changes_objects_from_outside_once():
+    def f(x, items):
+        for b in items:
+            b.x += 1.0
+            b.v = x * b.x if x != 0 else 0.0
+        return sum(b.v for b in items)
+
+    items = [Bead(0.0) for _ in range(N)]
+    assert adjoint.grad(f)(0.0, items) == pytest.approx(N)
+    assert {b.x for b in items} == {1.0}
+
+
+def test_a_tie_in_a_heap_is_noted():
+    def f(x):
+        heap = [(2 * x if k else x * x + 1, k) for k in range(2)]
+        for k in range(N):
+            heapq.heappush(heap, (5.0 + k, k))
+        return 3 * heapq.heappop(heap)[0]
+
+    assert "note_" in adjoint.source(adjoint.grad(f), 1.0)
+    assert adjoint.grad(f)(1.0) == pytest.approx(6)

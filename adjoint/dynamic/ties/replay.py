@@ -38,6 +38,7 @@ from adjoint.errors import LINE_MAP
 from adjoint.frontend.callees import Callee, Kwargs
 from adjoint.jitted import generators
 from adjoint.ops import effects
+from adjoint.runtime.census import Census
 from adjoint.runtime.modules import defining_module
 from adjoint.runtime.ties import PROBE, fresh_seed
 from adjoint.runtime.trees import is_record_class
@@ -106,6 +107,9 @@ class Replay(Sealed):
     # While f runs
 
     def changing(self, x: object) -> None:
+        if type(x) is Census:
+            for member in itertools.chain(*x.members.values()):
+                self.changing(member)
         if id(x) in self.known:
             return
         x = owner_of(x) if isinstance(x, np.ndarray) else x

@@ -13,6 +13,7 @@ from typing import TypeGuard
 
 from adjoint.ir.nodes import NONE, Const, Pack, Var
 from adjoint.ir.types import INT, Number, Other, Seq, Type, join
+from adjoint.runtime.tables import MOST_KINDS
 from adjoint.specialize.core.values import (
     CONFLICT,
     UNBOUND,
@@ -35,9 +36,6 @@ from adjoint.specialize.core.values import (
     entries,
     is_pack,
 )
-
-MOST_KINDS = 8
-"""Code that uses an item of a mixed list is written once for each kind."""
 
 
 def is_split(state: Template) -> TypeGuard[Pack]:

@@ -105,6 +105,8 @@ class Externals:
     """Whether arrays are read whose memory the guard does not compare with that of the others."""
     listed: set[type] = field(default_factory=set)
     """Likewise, the classes of the containers that are read, and that it does not compare with the others."""
+    numbered: dict[object, Callable[[External], Value]] = field(default_factory=dict)
+    """For the classes whose objects are all in pools, what puts one there."""
     defers: bool = False
     """Whether changes to objects are returned, rather than made. It is so for an outlined loop."""
     is_standalone: bool = False
@@ -121,7 +123,7 @@ class Externals:
 
     def reset(self) -> None:
         self.computed, self.consulted = {}, []
-        for found in (self.prologue, self.leaves, self.roots, self.objects, self.changed):
+        for found in (self.prologue, self.leaves, self.roots, self.objects, self.listed, self.changed):
             found.clear()
         self.guard, self.generators = Guard(), None
 
@@ -216,8 +218,8 @@ class Externals:
         if self.defers and (same := next((x for x in self.objects if x.value is value), None)):
             require(Same(Apply(operator.is_, source, same.source), True))
             return same
-        self.objects.append(External(value, source, functools.cache(lambda: fetch(Other(cls)))))
-        return self.objects[-1]
+        self.objects.append(x := External(value, source, functools.cache(lambda: fetch(Other(cls)))))
+        return self.numbered[cls](x) if cls in self.numbered else x
 
     @staticmethod
     def is_known_by_identity(value: object) -> bool:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from adjoint.frontend import records
 from adjoint.ir.guards import Apply, Equal
 from adjoint.ir.nodes import Pack, Var, pack
+from adjoint.runtime import tables
 from adjoint.specialize.core.columns import is_split
+from adjoint.specialize.core.known_values import LARGEST_COMPILED_IN
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.tables import as_columns
+from adjoint.specialize.core.tables import as_columns, as_input, has_objects
 from adjoint.specialize.core.values import BEFORE_THE_CALL, Box, External, Value, table
 
 LONGEST_UNROLLED = 64
@@ -54,6 +56,13 @@ def read_state(s: Specialiser, box: Box) -> Value:
 
 def _open(s: Specialiser, x: External, cls: type) -> Box | Pack:
     externals = s.externals
+    if x.is_differentiated and s.plan.may_split_inputs and len(x.value) > LONGEST_UNROLLED:
+        if (columns := as_input(s, x)) is not None:
+            return columns
+    if cls is list and LARGEST_COMPILED_IN < len(x.value) <= LONGEST_UNROLLED and _may_pool(s, x):
+        if (columns := as_columns(s, x)) is not None:
+            s.plan.is_bold = True
+            return columns
     if len(x.value) > LONGEST_UNROLLED and not x.is_differentiated:
         return as_columns(s, x) or s.give_up(
             f"a long {cls.__name__} from outside holds more than plain numbers"
@@ -67,6 +76,12 @@ def _open(s: Specialiser, x: External, cls: type) -> Box | Pack:
     hints = getattr(cls, "_fields", None) or [None] * len(x.value)
     items = Pack(cls, tuple(externals.part(x, k, False, hint) for k, hint in enumerate(hints)))
     return Box(items, list, frozen=True) if cls is list else items
+
+
+def _may_pool(s: Specialiser, x: External) -> bool:
+    """Code for each object of a list, let alone for each pair, soon grows long."""
+    is_free = s.plan.may_grow and not x.is_differentiated and not s.externals.defers
+    return is_free and has_objects(tables.form_of(x.value))
 
 
 def adopted(s: Specialiser, x: External, box: Box) -> Box:

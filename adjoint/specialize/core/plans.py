@@ -14,7 +14,8 @@ from typing import TypeAlias
 
 from adjoint.errors import Position
 from adjoint.ir.nodes import Var
-from adjoint.specialize.core.values import Box, Kind, Pool, entries, is_pack
+from adjoint.runtime.census import Attribute
+from adjoint.specialize.core.values import Box, External, Kind, Pool, Value, entries, is_pack
 
 
 class Form(enum.Enum):
@@ -24,14 +25,32 @@ class Form(enum.Enum):
     LISTS = "the lists that one expression makes are in a pool"
     KEYED = "the dicts that one expression makes have keys that are known only at run time"
     SHRINKING = "those dicts lose keys"
+    WRITTEN = "the arrays in an attribute of a pool's objects are written to"
+    NUMBERED = "every object of a class that exists before the call is in a pool"
 
 
-Wish: TypeAlias = tuple[Form, Hashable]
+Wish: TypeAlias = tuple[Form, object]
 
 
 class Replan(Exception):
     def __init__(self, wishes: set[Wish]) -> None:
         self.wishes = wishes
+
+
+@dataclass
+class Survey:
+    """What is read of the objects that exist before the call and are in pools. See `runtime/census.py`."""
+
+    var: Var = field(default_factory=lambda: Var(name="census"))
+    roots: dict[External, None] = field(default_factory=dict)
+    links: list[Attribute] = field(default_factory=list)
+    forms: dict[Attribute, object] = field(default_factory=dict)
+    columns: dict[Attribute, Value] = field(default_factory=dict)
+    """Each attribute's list, as it is at first."""
+    changed: set[type] = field(default_factory=set)
+    """The classes whose objects are changed, and so must not be known by other means too."""
+    deferred: dict[Attribute, None] = field(default_factory=dict)
+    """The attributes that the real objects get only when the function ends."""
 
 
 @dataclass
@@ -42,8 +61,14 @@ class Plan:
     tags: dict[Kind, int] = field(default_factory=dict)
     texts: Var | None = None
     """The table that gives each text a number."""
+    owners: set[Var] = field(default_factory=set)
+    """The first version of each list in `Pool.arrays`."""
+    survey: Survey = field(default_factory=Survey)
+    is_bold: bool = False
+    """Whether a list from outside has been made columns, although its items could have had variables."""
+    may_split_inputs: bool = False
 
-    def has(self, form: Form, subject: Hashable) -> bool:
+    def has(self, form: Form, subject: object) -> bool:
         return (form, subject) in self.wishes
 
     def optional_attributes(self, cls: type) -> list[str]:

@@ -68,7 +68,7 @@ def note_clash(s: Specialiser, box: Box, template: Template, *paths: Template) -
     """Objects in a pool can be merged with each other, and with None."""
     if template is CONFLICT:
         found = (inner for path in paths for inner in boxes_in(path) if inner.cls is not list)
-        s.clashes.setdefault(box, []).extend(wish for inner in found for wish in pooling(inner))
+        s.remedies.setdefault(box, []).extend(wish for inner in found for wish in pooling(inner))
     elif isinstance(template, Pack) and any(part is CONFLICT for part in template.items):
         note_clash(s, box, CONFLICT, *paths)
 

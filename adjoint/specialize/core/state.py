@@ -108,8 +108,8 @@ class Specialiser(TypedBuilder, ABC):
         self.absorbed: list[Box] = []
         self.either: dict[Atom, Either] = {}
         self.plan = Plan()
-        self.clashes: dict[Box, list[Wish]] = {}
-        """For a box whose states on two paths could not be merged, what would let them be."""
+        self.remedies: dict[Box, list[Wish]] = {}
+        """For a box that is frozen, or whose states on two paths could not be merged, what would put that right."""
         self.regions_began = 0
         """Boxes older than this were made outside all the open branches and loops."""
 
@@ -159,17 +159,18 @@ class Specialiser(TypedBuilder, ABC):
     def unless_in_conflict(self, box: Box, part: Value) -> Value:
         """A part of a box's state that is about to be used."""
         if part is CONFLICT:
-            self.wish(*self.clashes.get(box, ()))
+            self.wish(*self.remedies.get(box, ()), *(pooling(box) if box.frozen else ()))
         return part
 
-    def wish_for_pooled_lists(self) -> None:
-        self.wish(*(wish for box in self.absorbed if box.cls is list for wish in pooling(box)))
+    def pooled_lists(self) -> list[Wish]:
+        """What would let the lists inside other lists change freely."""
+        return [wish for box in self.absorbed if box.cls is list for wish in pooling(box)]
 
     def note_rows(self, fact: str) -> None:
         """An inner list is copied into columns. That is wrong only if it is both "shared" and "written"."""
         self.rows.add(fact)
         if self.rows == {"shared", "written"}:
-            self.wish_for_pooled_lists()
+            self.wish(*self.pooled_lists())
             self.give_up("a list inside a list is changed, and may have a second name")
 
     def absorb(self, box: Box, is_repeated: bool = False) -> None:
@@ -203,7 +204,7 @@ class Specialiser(TypedBuilder, ABC):
 
     def put(self, box: Box, state: Value, resizes: bool = True) -> None:
         if box.frozen:
-            self.wish(*pooling(box))
+            self.wish(*pooling(box), *self.remedies.get(box, ()))
             self.give_up("a container that came from outside, or that has two possible origins, is changed")
         box.resizes += resizes
         self.log.append((box, box.state))

@@ -17,7 +17,7 @@ from typing import Any, TypeAlias, TypeGuard
 from adjoint.errors import Position
 from adjoint.ir.guards import Source
 from adjoint.ir.nodes import Atom, Const, Pack, Var
-from adjoint.ir.types import Type
+from adjoint.ir.types import Seq, Type
 
 Callee: TypeAlias = Callable[..., Any]
 """A real function or class, as opposed to a value that stands for one."""
@@ -139,6 +139,10 @@ class Pool:
     """The attributes that are the same for all of them."""
     drafts: list[Draft] = field(default_factory=list)
     is_laid_out: bool = False
+    is_outside: bool = False
+    """Whether they exist before the call."""
+    arrays: dict[str, Array] = field(default_factory=dict)
+    """For an attribute whose arrays are written to, the list of those. Its own list has positions in that."""
 
 
 @dataclass(eq=False)
@@ -183,6 +187,7 @@ class Place(enum.Enum):
     TEXTS = "the table of all texts"
 
 
+ABSENT = Shared(MISSING)
 Kind: TypeAlias = Pool | Shared | Place
 """Where an item of a `Mixed` list is."""
 
@@ -327,6 +332,11 @@ def is_none(x: Template) -> bool:
 
 def is_pack(x: Template, cls: type) -> TypeGuard[Pack]:
     return isinstance(x, Pack) and x.cls is cls
+
+
+def is_owned(x: Value) -> bool:
+    """Whether it is one of the arrays in a list of `Pool.arrays`."""
+    return isinstance(x, View) and isinstance(x.base, Array) and isinstance(x.base.state.type, Seq)
 
 
 def list_of(items: Iterable[Value]) -> Box:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import Number, with_activity
 from adjoint.specialize import prelude
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Array, Callee, Value, View
+from adjoint.specialize.core.values import Array, Callee, Value, View, is_owned
 from adjoint.specialize.data.operands import as_atom, as_numeric, call_prelude, static_key
 from adjoint.specialize.data.subscripts import get_item
 
@@ -67,6 +68,8 @@ def as_accumulation(
 
 def assign_through(s: Specialiser, x: View, index: Atom, value: Atom) -> None:
     """A write to a view is one to its base."""
+    if is_owned(x):
+        return change_owned(s, x, lambda copy: assign_to_array(s, copy, index, value))
     if x.function is None and is_whole(index):
         return assign_to_array(s, x.base, x.args[0], value)
     if (composed := composed_index(s, x, index)) is not None:
@@ -82,6 +85,14 @@ def assign_through(s: Specialiser, x: View, index: Atom, value: Atom) -> None:
     if x.function is None:
         return assign_to_array(s, x.base, x.args[0], whole.state)
     return assign_to_array(s, x.base, Const(...), s.apply(x.function, whole.state, *back))
+
+
+def change_owned(s: Specialiser, x: View, change: Callable[[Array], object]) -> None:
+    """A list's arrays never change, so a changed copy takes the place of this one."""
+    owner, copy = x.base, s.apply(np.copy, s.contents(x))
+    assert isinstance(owner, Array) and isinstance(copy, Var)
+    change(changed := Array(copy))
+    s.put(owner, s.write(ops.set_item, owner.state, x.args[0], changed.state))
 
 
 def composed_index(s: Specialiser, x: View, index: Atom) -> Atom | None:
@@ -125,6 +136,9 @@ def update_array(s: Specialiser, fn: Callee, x: Array | View, other: Value) -> V
         s.give_up("the type of this update is unknown")
     if typ.array and plain.type.category != typ.category:
         s.give_up("this update changes the type of an array's elements")
+    if isinstance(x, View) and is_owned(x):
+        change_owned(s, x, lambda copy: update_array(s, fn, copy, other))
+        return x
     if isinstance(x, View):
         assign_to_array(s, x, Const(...), s.apply(ops.IN_PLACE[fn], old, value))
         return x

@@ -43,6 +43,8 @@ from adjoint.specialize.core.values import (
     set_name_hint,
     table,
 )
+from adjoint.specialize.data.iteration import listed
+from adjoint.specialize.data.lists import is_shared_row
 from adjoint.specialize.data.look_ups import CACHED, has_readable
 from adjoint.specialize.data.operands import fail
 from adjoint.specialize.data.outside import set_slot
@@ -171,9 +173,21 @@ def missing(s: Specialiser, x: Value, name: str) -> NoReturn:
 def attribute_of_choice(s: Specialiser, x: Choice, name: str) -> Value:
     """Methods cannot be merged, so the branch waits for the call."""
     pools = [kind for kind in x.kinds if isinstance(kind, Pool)]
-    if pools and all(python_method(pool.cls, name) and name not in pool.fields for pool in pools):
+    if pools and all(python_method(pool.cls, name) for pool in pools):
         return Method(x, name)
-    return decide(s, x, lambda decided: get_attribute(s, decided, name))
+
+    def mergeable(decided: Value) -> Value:
+        if not is_shared_row(s, value := get_attribute(s, decided, name)):
+            return value
+        (copy := listed(s, value)).frozen = True
+        return copy
+
+    value = decide(s, x, mergeable)
+    if value is CONFLICT:
+        s.wish(*s.pooled_lists())
+    if isinstance(value, Box) and value.cls is list:
+        s.remedies[value] = s.pooled_lists()
+    return value
 
 
 def builtin_method(s: Specialiser, x: Value, name: str) -> Method:

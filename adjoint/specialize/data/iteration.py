@@ -98,7 +98,7 @@ def negate(s: Specialiser, x: Value) -> Atom:
 
 
 def length_of(s: Specialiser, x: Value) -> Atom:
-    if isinstance(x, External) and x.added is not None:
+    if isinstance(x, External) and (x.added is not None or x.opened is not None):
         x = opened(s, x)
     if isinstance(x, Indexed) and x.is_view:
         for check in x.checks:

@@ -9,7 +9,7 @@ from typing import NoReturn
 from adjoint.ir.nodes import NONE, Atom, Const, Pack, Var, pack_items
 from adjoint.specialize import prelude
 from adjoint.specialize.core.choices import by_kind, has_tag, member
-from adjoint.specialize.core.columns import boxes_in, column_of, is_split
+from adjoint.specialize.core.columns import boxes_in, column_of, is_empty, is_split
 from adjoint.specialize.core.opening import read_state
 from adjoint.specialize.core.plans import pooling
 from adjoint.specialize.core.regions import hold, incoming_atoms
@@ -87,12 +87,15 @@ def item_at(s: Specialiser, owner: Box, depth: int, index: Atom) -> Value:
         return mixed_item(s, state, *(s.subscript(column, index) for column in state.items[1:3]))
     if state.cls is Rows:
         start, stop = (s.subscript(column, index) for column in state.items[:2])
-        return Row(owner, depth + 1, start, loop_arithmetic(s, operator.sub, stop, start))
+        length = Const(0) if is_empty(state.items[2]) else loop_arithmetic(s, operator.sub, stop, start)
+        return Row(owner, depth + 1, start, length)
     layout = state.items[0].value
     fields = [item_at(s, Box(column, list, frozen=True), 0, index) for column in state.items[1:]]
     if issubclass(layout.cls, tuple):
         return Pack(layout.cls, tuple(fields))
-    return Box(table(dict(zip(layout.keys, fields))), layout.cls, frozen=True)
+    record = Box(table(dict(zip(layout.keys, fields))), layout.cls, frozen=True)
+    s.remedies.update((field, pooling(record)) for field in fields if isinstance(field, Array))
+    return record
 
 
 def mixed_item(s: Specialiser, state: Pack, position: Atom, tag: Atom) -> Value:
@@ -121,8 +124,5 @@ def unlike(s: Specialiser, *culprits: Value) -> NoReturn:
     for x in culprits:
         if is_pack(x, Columns) and not issubclass((layout := x.items[0].value).cls, tuple):
             x = Box(table(dict.fromkeys(layout.keys, NONE)), layout.cls)
-        if isinstance(x, Box):
-            s.wish(*pooling(x))
-        elif isinstance(x, Pack) and not is_split(x):
-            s.wish(*(wish for item in x.items if isinstance(item, Box) for wish in pooling(item)))
+        s.wish(*(wish for box in boxes_in(hold(s, x)) if box.cls is not list for wish in pooling(box)))
     s.give_up(UNLIKE)

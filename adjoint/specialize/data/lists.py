@@ -7,9 +7,9 @@ from functools import partial
 
 from adjoint.ir import ops
 from adjoint.ir.nodes import FALSE, NONE, Atom, Const, Pack, Var
+from adjoint.runtime.tables import MOST_KINDS
 from adjoint.specialize.core.choices import is_undecided
 from adjoint.specialize.core.columns import (
-    MOST_KINDS,
     column_for,
     fields_of,
     is_empty,
@@ -180,6 +180,6 @@ def in_columns(s: Specialiser, template: Pack, state: Template) -> Template:
 def replace_items(s: Specialiser, x: Value, new: Value) -> None:
     """Gives a list the items of a rearranged copy of itself."""
     if not isinstance(x, Box) or (is_split(x.state) and x.state.cls is Rows):
-        s.wish_for_pooled_lists()
+        s.wish(*s.pooled_lists())
         s.give_up("a list of lists, or one from outside, is rearranged")
     s.put(x, new.state if isinstance(new, Box) else s.give_up(UNLIKE))

@@ -51,7 +51,7 @@ def mutable_box(s: Specialiser, x: Value) -> Box:
     if isinstance(x, Box):
         return x
     if isinstance(x, Row):
-        s.wish_for_pooled_lists()
+        s.wish(*s.pooled_lists())
     if not (isinstance(x, External) and type(x.value) in (list, dict) and s.externals.defers):
         s.give_up(OUTSIDE)
     return adopted(s, x, opened_box(s, x))

@@ -6,18 +6,23 @@ import operator
 from collections.abc import Callable, Hashable
 from typing import NoReturn
 
+import numpy as np
+
 from adjoint.ir import ops
-from adjoint.ir.nodes import FALSE, TRUE, Atom, Const, Op, Pack, is_name
+from adjoint.ir.nodes import FALSE, TRUE, Atom, Const, Op, Pack, Var, is_name
+from adjoint.ir.types import INT, Seq
 from adjoint.specialize.core.choices import has_tag
 from adjoint.specialize.core.opening import NO_ITEMS
 from adjoint.specialize.core.plans import Form
 from adjoint.specialize.core.regions import emit_branch
 from adjoint.specialize.core.state import Specialiser
+from adjoint.specialize.core.tables import outside_column
 from adjoint.specialize.core.values import (
+    ABSENT,
     BEFORE_THE_CALL,
     CONFLICT,
-    MISSING,
     UNBOUND,
+    Array,
     Box,
     Draft,
     External,
@@ -26,6 +31,7 @@ from adjoint.specialize.core.values import (
     Ref,
     Shared,
     Value,
+    View,
     is_pack,
     table,
 )
@@ -33,9 +39,8 @@ from adjoint.specialize.data.assignment import assigned
 from adjoint.specialize.data.list_columns import UNLIKE, item_at, mixed_item
 from adjoint.specialize.data.lists import appended
 from adjoint.specialize.data.operands import as_atom, loop_arithmetic
-from adjoint.specialize.data.queries import members_of
-
-ABSENT = Shared(MISSING)
+from adjoint.specialize.data.outside_pools import change_member
+from adjoint.specialize.data.queries import class_of, members_of
 
 
 def lasting_list(name: str | None) -> Box:
@@ -70,7 +75,7 @@ def allocate(s: Specialiser, pool: Pool, initialise: Callable[[Ref], object]) ->
     for name, value in values.items():
         column = pool.fields.setdefault(name, lasting_list(name))
         state = s.new_list([]) if column.state is NO_ITEMS else column.state
-        s.put(column, appended(s, state, _kept(s, value)))
+        s.put(column, appended(s, state, _kept(s, pool, name, value)))
     s.put(pool.count, loop_arithmetic(s, operator.add, index, Const(1)))
     return ref
 
@@ -80,10 +85,12 @@ def _wish_optional(s: Specialiser, pool: Pool, *names: str) -> NoReturn:
     s.give_up(f"objects of the class `{pool.cls.__name__}` differ in their attributes")
 
 
-def _kept(s: Specialiser, value: Value) -> Value:
+def _kept(s: Specialiser, pool: Pool, name: str, value: Value) -> Value:
     """What many objects are given, such as their owner, stays itself. Anything else is copied into the list."""
     if value is CONFLICT or value is UNBOUND:
         s.give_up(f"an attribute {value.name}")
+    if s.plan.has(Form.WRITTEN, (pool.cls, name)) and not pool.is_outside:
+        return _place_for(s, pool, name, value)
     if s.depth and s.iteration_began >= 0:
         if isinstance(value, Box) and value.serial < s.regions_began and not value.frozen:
             return Shared(value)
@@ -92,9 +99,30 @@ def _kept(s: Specialiser, value: Value) -> Value:
     return value
 
 
+def _place_for(s: Specialiser, pool: Pool, name: str, array: Value) -> Atom:
+    """The position of an array in the attribute's list of them. `check_owners` proves that it has no other name."""
+    if name not in pool.arrays:
+        s.plan.owners.add(
+            empty := s.externals.on_entry(Var(Seq(None), name if is_name(name) else None), list)
+        )
+        pool.arrays[name] = Array(empty, serial=BEFORE_THE_CALL)
+    owner = pool.arrays[name]
+    if isinstance(array, View) and array.base is owner:
+        return array.args[0]
+    if class_of(s, array) is not np.ndarray or as_atom(s, array) in s.escaped:
+        s.give_up(f"the attribute {name!r} is written to as an array, but may hold something else")
+    place = s.emit(len, [owner.state], INT, generated=True)
+    s.put(owner, s.write(ops.append, owner.state, as_atom(s, array)))
+    return place
+
+
 def _column(s: Specialiser, ref: Ref, name: str) -> Box | None:
     for draft in ref.pool.drafts:
         draft.may_be_missed = True
+    if ref.pool.is_outside and name not in ref.pool.fields:
+        state = outside_column(s, ref.pool.cls, name)
+        ref.pool.fields[name] = lasting_list(name)
+        ref.pool.fields[name].state = state
     return ref.pool.fields.get(name)
 
 
@@ -111,10 +139,15 @@ def read_field(s: Specialiser, ref: Ref, name: str, otherwise: Callable[[], Valu
     count = len(s.stmts)
     if not (is_pack(state := column.state, Mixed) and ABSENT in state.items[0].value):
         value = item_at(s, column, 0, ref.index)
+        if (owner := ref.pool.arrays.get(name)) is not None:
+            place = as_atom(s, value)
+            value = View(owner, None, [place], s.subscript(owner.state, place), owner.state)
+        elif isinstance(value, Array) and not ref.pool.is_outside:
+            s.remedies[value] = [(Form.WRITTEN, (ref.pool.cls, name))]
         _never_raise(s, count)
         return value
     if not (kinds := tuple(kind for kind in state.items[0].value if kind != ABSENT)):
-        return otherwise()
+        return None
     position, tag = (s.subscript(part, ref.index) for part in state.items[1:3])
     present, result = Pack(Mixed, (Const(kinds), *state.items[1:])), Box(UNBOUND)
     emit_branch(
@@ -142,9 +175,13 @@ def write_field(s: Specialiser, ref: Ref, name: str, value: Value) -> None:
         return s.put(box, table(members_of(s, box) | {name: value}))
     if (column := _column(s, ref, name)) is None:
         _wish_optional(s, ref.pool, name)
-    count = len(s.stmts)
-    s.put(column, assigned(s, column.state, ref.index, _kept(s, value)), resizes=False)
-    return _never_raise(s, count)
+    count, kept = len(s.stmts), _kept(s, ref.pool, name, value)
+    read = s.defs.get(kept) if isinstance(kept, Var) else None
+    if read is not None and read.fn is operator.getitem and read.args == [column.state, ref.index]:
+        return None  # as in the second half of `x.position += ...`
+    s.put(column, assigned(s, column.state, ref.index, kept), resizes=False)
+    _never_raise(s, count)
+    return change_member(s, ref, name, value, column) if ref.pool.is_outside else None
 
 
 def _never_raise(s: Specialiser, start: int) -> None:

@@ -18,7 +18,19 @@ from adjoint.specialize.core.plans import Form, site_of
 from adjoint.specialize.core.regions import choose
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.tables import as_columns, as_keyed
-from adjoint.specialize.core.values import Array, Box, External, Ref, Row, Value, View, is_pack, lift, list_of
+from adjoint.specialize.core.values import (
+    Array,
+    Box,
+    External,
+    Ref,
+    Row,
+    Value,
+    View,
+    is_owned,
+    is_pack,
+    lift,
+    list_of,
+)
 from adjoint.specialize.data.list_columns import item_at, position_in_row, settle, settled
 from adjoint.specialize.data.operands import (
     as_atom,
@@ -116,7 +128,7 @@ def _plain_item(s: Specialiser, x: Value, index: Value) -> Value:
     """Of anything but a list or tuple whose length or index only the running program knows."""
     if number_type(s, x) is not None:
         where = as_index(s, index)
-        if isinstance(x, View) and x.function is None and inference.is_integer(where):
+        if isinstance(x, View) and x.function is None and inference.is_integer(where) and not is_owned(x):
             if all(map(inference.is_integer, outer := inference.parts_of(x.args[0]))):
                 s.defs[x.var].generated = True  # `a[i][j]` is `a[i, j]`, and raises as that does
                 return get_item(s, x.base, pack(*outer, where))

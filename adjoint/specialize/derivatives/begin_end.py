@@ -16,7 +16,7 @@ from adjoint.frontend.callees import Request
 from adjoint.ir import ops
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, Var, pack, pack_items
 from adjoint.ir.types import Number, Seq, Type, stacked_type, with_activity
-from adjoint.runtime import arrays
+from adjoint.runtime import arrays, tables
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Value
 from adjoint.specialize.data.operands import as_atom
@@ -45,8 +45,10 @@ def fresh(s: Specialiser, d: Var, conjugated: bool) -> Value:
     """A derivative in memory of its own. A pullback's cotangents are `conjugated`, and that is undone here."""
     typ = d.type
     if isinstance(typ, Seq):
-        if typ.item is None or typ.item.array is not False or typ.item.category == "c":
-            s.give_up("a list of unknown length holds arrays or complex numbers")
+        if typ.item is None or typ.item.array is None or typ.item.category == "c":
+            s.give_up("a list of unknown length holds complex numbers, or both arrays and scalars")
+        if typ.item.array:
+            return s.wrap(s.emit(tables.copies, [d], typ, generated=True))
     elif conjugated and isinstance(typ, Number) and typ.category == "c":
         d = s.emit(np.conj, [d], typ, generated=True)
         d = s.emit(np.asarray, [d], typ, Effect.VIEW, generated=True) if typ.array and typ.shape == () else d
@@ -114,7 +116,10 @@ def call_with_inputs(
 ) -> tuple[Value, Inputs]:
     """Calls f with the request's targets as independent variables."""
     args, kwargs = list(args), dict(kwargs)
+    is_plain_gradient = is_outermost and request.mode == "grad" and not request.batched
+    s.plan.may_split_inputs = is_plain_gradient and s.plan.may_grow and not s.externals.is_standalone
     variables, arguments = begin(s, targets_of(s, request, args, kwargs), is_outermost)
+    s.plan.may_split_inputs = False
     for target, x in zip(request.targets, arguments):
         if isinstance(target, str):
             kwargs[target] = x

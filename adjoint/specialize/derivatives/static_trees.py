@@ -11,15 +11,29 @@ from typing import Any
 
 from adjoint.frontend import records
 from adjoint.frontend.callees import class_attribute
-from adjoint.ir.nodes import Atom, Const, Pack, Var
+from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Var, pack
 from adjoint.ir.types import Other, is_inexact
-from adjoint.runtime import trees
+from adjoint.runtime import language, tables, trees
+from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.opening import opened
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Array, Box, External, Value, View, entries, table
+from adjoint.specialize.core.values import (
+    Array,
+    Box,
+    Callee,
+    Choice,
+    External,
+    Mixed,
+    Ref,
+    Rows,
+    Value,
+    View,
+    entries,
+    table,
+)
 from adjoint.specialize.data.attributes import FILLED, attribute_names
 from adjoint.specialize.data.operands import as_atom
-from adjoint.specialize.data.queries import class_of, state_of
+from adjoint.specialize.data.queries import class_of, has_columns, state_of
 
 DEEPEST_ARGUMENT = 32
 
@@ -44,6 +58,8 @@ def spread(s: Specialiser, x: Value, depth: int = 0) -> Value:
     """An argument with all of its containers opened."""
     if depth > DEEPEST_ARGUMENT:
         s.give_up("an argument is cyclic, or very deep")
+    if isinstance(x, (Ref, Choice)):
+        s.give_up("an object that may have several names goes into a derivative, or comes out of one")
     if isinstance(x, External):
         x.is_differentiated = True
         cls = type(x.value)
@@ -56,7 +72,9 @@ def spread(s: Specialiser, x: Value, depth: int = 0) -> Value:
             if any(isinstance(class_attribute(cls, name), functools.cached_property) for name in names):
                 s.give_up(FILLED)
             x = Box(table({name: s.externals.part(x, name, True) for name in names}), cls)
-    x = opened(s, x)
+    is_input, x = isinstance(x, External) and x.opened is None and s.plan.may_split_inputs, opened(s, x)
+    if is_input and has_columns(x):
+        return x
     if isinstance(x, Pack) and class_of(s, x):
         return Pack(x.cls, tuple(spread(s, item, depth + 1) for item in x.items))
     if isinstance(x, Box) and x.cls is not None:
@@ -68,6 +86,9 @@ def map_numbers(
     s: Specialiser, x: Value, change: Callable[[Value], Value], other: Value | None = None
 ) -> Value:
     """A spread value with each float, array or list of them changed. Other leaves become `other`, if given."""
+    if isinstance(x, Box) and is_split(x.state):
+        whole = _map_columns(s, x.state, change, other is not None)
+        return x if other is None else whole
     if isinstance(x, Pack):
         is_key = [x.cls is dict and k % 2 == 0 for k in range(len(x.items))]
         return Pack(
@@ -80,6 +101,23 @@ def map_numbers(
     if isinstance(x, Box) and x.cls is list and other is not None:
         s.give_up("a list of integers is among the differentiated values")
     return other or x
+
+
+def _map_columns(s: Specialiser, state: Value, change: Callable[[Value], Value], builds: bool) -> Atom:
+    """If it `builds` one, a real list of the changed items, with None for the leaves that are not floats."""
+
+    def call(function: Callee, *args: Atom) -> Atom:
+        return s.emit(function, list(args), Other(list), Effect.VIEW, True) if builds else NONE
+
+    if isinstance(state, Var):
+        return as_atom(s, change(Box(state, list))) if is_inexact(state.type) else call(tables.nones, state)
+    assert isinstance(state, Pack)
+    if state.cls is Mixed:
+        return call(tables.nones, state.items[1])
+    if state.cls is Rows:
+        return call(language.from_rows, *state.items[:2], _map_columns(s, state.items[2], change, builds))
+    layout, columns = state.items[0].value, [_map_columns(s, x, change, builds) for x in state.items[1:]]
+    return call(language.from_columns, Const(layout.cls), pack(*map(Const, layout.keys)), *columns)
 
 
 def numbers_in(s: Specialiser, x: Value) -> list[Value]:

@@ -43,7 +43,7 @@ from adjoint.specialize.core.values import (
 )
 from adjoint.specialize.data import look_ups, placeholders
 from adjoint.specialize.data.attributes import get_attribute
-from adjoint.specialize.data.containers import new_object
+from adjoint.specialize.data.containers import fill, new_object
 from adjoint.specialize.data.operands import (
     are_fixed,
     as_atom,
@@ -329,7 +329,7 @@ def construct_instance(s: Specialiser, cls: type, args: list[Value], kwargs: dic
     if creation is Creation.EXCEPTION and not s.trials:
         return make_exception(s, cls, args, kwargs)
     if cls is types.SimpleNamespace and not args:
-        return new_object(s, cls, lambda x: call_prelude(s, prelude.pooled.set_attributes, x, **kwargs))
+        return new_object(s, cls, lambda x: fill(s, x, kwargs))
     if creation is Creation.NEW and trees.is_record_class(cls):
         instance = s.call(Const(class_member(s, cls, "__new__").value.__func__), [Const(cls), *args], kwargs)
         made = class_of(s, instance) or s.give_up("a type is known only at run time")

@@ -11,6 +11,7 @@ from adjoint.frontend import records
 from adjoint.ir.nodes import FALSE, Atom, Const
 from adjoint.ir.types import BOOL
 from adjoint.specialize import prelude
+from adjoint.specialize.core.plans import Form
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.texts import code_of, is_text, known_code
 from adjoint.specialize.core.values import Box, Callee, External, Ref, Value, lift
@@ -26,7 +27,8 @@ def same_object(s: Specialiser, a: Value, b: Value) -> Atom:
     """`a is b`, where at least one is in a pool."""
     if not (isinstance(a, Ref) and isinstance(b, Ref)):
         other = b if isinstance(a, Ref) else a
-        if isinstance(other, Box | External) and class_of(s, a) is class_of(s, b):
+        if isinstance(other, Box | External) and (cls := class_of(s, a)) is class_of(s, b):
+            s.wish(*[(Form.NUMBERED, cls)] * isinstance(other, External))
             s.give_up("identity is compared")
         return FALSE
     if a.pool is not b.pool:

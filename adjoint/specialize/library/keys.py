@@ -13,9 +13,9 @@ from adjoint.specialize.core.opening import opened
 from adjoint.specialize.core.plans import Form, pooling, site_of
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.texts import is_text
-from adjoint.specialize.core.values import Box, Ref, Value, is_pack
-from adjoint.specialize.data.operands import as_atom, static_key
-from adjoint.specialize.data.queries import class_member, is_stand_in, members_of, number_type
+from adjoint.specialize.core.values import Box, Choice, Kind, Pool, Ref, Value, is_pack
+from adjoint.specialize.data.operands import are_fixed, as_atom, fail, static_key
+from adjoint.specialize.data.queries import class_member, members_of, number_type
 from adjoint.specialize.interpreter.calls import handles
 from adjoint.specialize.library.operators import binary
 
@@ -25,11 +25,10 @@ def as_key(s: Specialiser, x: Value) -> Atom:
     x = opened(s, x)
     if isinstance(x, Pack) and issubclass(x.cls, tuple) and x.cls.__eq__ is tuple.__eq__:
         return pack(*(as_key(s, item) for item in x.items))
-    if isinstance(x, Ref) and not is_stand_in(x):
-        if all(
-            class_member(s, x.pool.cls, name).value is vars(object)[name] for name in ("__eq__", "__hash__")
-        ):
-            return pack(Const(x.pool.cls), Const(s.plan.tag(x.pool)), x.index)
+    if isinstance(x, Ref) and _is_hashed_by_identity(s, x.pool):
+        return pack(Const(keys.Identity), Const(s.plan.tag(x.pool)), x.index)
+    if isinstance(x, Choice) and all(_is_hashed_by_identity(s, kind) for kind in x.kinds):
+        return pack(Const(keys.Identity), x.tag, x.index)
     if isinstance(x, Box) and x.cls not in (list, dict):
         s.wish(*pooling(x))
     typ = number_type(s, x)
@@ -37,6 +36,18 @@ def as_key(s: Specialiser, x: Value) -> Atom:
     if not (is_integer or is_text(x) or (isinstance(x, Const) and x.value == x.value)):
         s.give_up("a key is known only at run time, and is not made of integers, texts and plain objects")
     return as_atom(s, x)
+
+
+def _is_hashed_by_identity(s: Specialiser, kind: Kind) -> bool:
+    if not isinstance(kind, Pool) or issubclass(kind.cls, prelude.stand_ins.StandIn):
+        return False
+    return all(class_member(s, kind.cls, name).value is vars(object)[name] for name in ("__eq__", "__hash__"))
+
+
+@handles(prelude.keyed.lacks)
+def lacks(s: Specialiser, f: object, key: Value) -> Value:
+    is_data = are_fixed(s, [key])
+    fail(s, KeyError, as_atom(s, key) if is_data else as_key(s, key))
 
 
 @handles(prelude.keyed.new_slots)

@@ -23,6 +23,10 @@ def is_key(key: Any, wanted: Any) -> Any:
     """Whether a dict would take the two for the same."""
 
 
+def lacks(key: Any) -> Any:
+    """Raises KeyError."""
+
+
 def is_used(items: Any) -> Any:
     """Whether a list may have items. This is known while compiling."""
 
@@ -44,7 +48,7 @@ class Searched(StandIn):
         for key, value in self.table.items():
             if is_key(key, wanted):
                 return value
-        raise KeyError(wanted)
+        return lacks(wanted)
 
     def get(self, key: Any, default: Any = None, /) -> Any:
         return self[key] if key in self else default
@@ -75,7 +79,7 @@ class Keyed(StandIn):
     def __getitem__(self, key: Any) -> Any:
         k = slot_of(self.slots, key, len(self.entries), False)
         if not self.has(k):
-            raise KeyError(key)
+            lacks(key)
         return self.entries[k]
 
     def get(self, key: Any, default: Any = None, /) -> Any:
@@ -113,7 +117,7 @@ class Keyed(StandIn):
             self.order.remove(k)
             return self.entries[k]
         if default is MISSING:
-            raise KeyError(key)
+            lacks(key)
         return default
 
     def __delitem__(self, key: Any) -> None:

@@ -14,11 +14,6 @@ PREFIX = "at_"
 """It keeps a record's keys apart from its methods."""
 
 
-def set_attributes(x: Any, /, **attributes: Any) -> None:
-    for name, value in attributes.items():
-        setattr(x, name, value)
-
-
 class Record(StandIn):
     """A dict whose keys are texts, and never change."""
 

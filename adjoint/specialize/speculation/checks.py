@@ -29,6 +29,8 @@ def check_speculation(
     operations = [op for op in walk(function.body) if isinstance(op, Op)]
     if any(op.fn in NESTING for op in operations):
         _give_up(sites[0], "it is beside a nested derivative, a batch, a checkpoint or a custom rule")
+    if s.plan.survey.roots and (site := next((site for site in sites if site.is_open), None)):
+        _give_up(site, "it could reach the objects of a long list from outside")
     if writes_outside or s.stores_active:
         for site in sites:
             if site.is_open:
