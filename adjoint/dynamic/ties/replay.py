@@ -110,6 +110,7 @@ class Replay(Sealed):
         if type(x) is Census:
             for member in itertools.chain(*x.members.values()):
                 self.changing(member)
+            return
         if id(x) in self.known:
             return
         x = owner_of(x) if isinstance(x, np.ndarray) else x
