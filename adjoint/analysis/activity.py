@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
+from adjoint.ir.calls import is_call
 from adjoint.ir.dynamic_calls import DynamicCall
 from adjoint.ir.nodes import Atom, Block, Effect, If, Loop, Op, Stmt, Var, operands_of, variables, walk
 from adjoint.ir.types import Seq, is_inexact
@@ -32,6 +33,9 @@ def flows(stmt: Stmt) -> Iterator[tuple[Var, Var]]:
         yield from ((a, result) for a, result in zip(stmt.args, stmt.results) if isinstance(a, Var))
     elif stmt.fn is ops.detach:
         return
+    elif is_call(stmt) and stmt.fn.sources is not None and stmt.effect is not Effect.OPAQUE:
+        for result, positions in zip(stmt.results, stmt.fn.sources):
+            yield from ((source, result) for source in variables(stmt.args[k] for k in sorted(positions)))
     elif type(stmt.fn) is DynamicCall or (
         stmt.effect is not Effect.OPAQUE and not isinstance(rule_for(stmt.fn), Constant)
     ):

@@ -42,6 +42,10 @@ def has_memory(atom: Atom) -> bool:
     return isinstance(typ, Seq) or (isinstance(typ, Number) and typ.array is not False)
 
 
+def holds_arrays(atom: Atom) -> bool:
+    return isinstance(typ := atom.type, Seq) and typ.item is not None and typ.item.array is not False
+
+
 def stored_in_list(op: Op) -> list[Var]:
     """The arrays that an operation puts into a list, where they can no longer be followed."""
     if not op.results or not isinstance(op.results[0].type, Seq):

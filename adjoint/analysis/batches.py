@@ -12,6 +12,7 @@ from adjoint.analysis import inference
 from adjoint.analysis.activity import joins, reachable
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
+from adjoint.ir.calls import is_call
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -151,6 +152,8 @@ def check_vectorisable(block: Block, examples: list[Var]) -> None:
                 raise NotStatic("a branch chooses between single precision and another", stmt.where)
         elif has_effect(stmt) or (not stmt.results and not batched.isdisjoint(variables(operands_of(stmt)))):
             raise NotStatic("each example has an effect of its own", stmt.where)
+        elif is_call(stmt) and not batched.isdisjoint(stmt.results):
+            raise NotStatic("a recursion may differ across the batch", stmt.where)
         elif not batched.isdisjoint(stmt.results) and not keeps_its_shape(stmt, batched):
             raise NotStatic("a shape may differ across the batch", stmt.where)
         elif _may_outgrow(stmt, batched):

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from adjoint.analysis.activity import flows, joins, reachable
 from adjoint.analysis.batches import controls
 from adjoint.ir import ops
+from adjoint.ir.calls import is_call, operations_under
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -49,6 +50,9 @@ def raises(block: Block) -> bool:
 
 
 def is_side_exit(stmt: Stmt) -> bool:
+    """Or a call that may take one."""
+    if is_call(stmt):
+        return any(op.fn is SideExit for op in operations_under(stmt.fn))
     return isinstance(stmt, Op) and stmt.fn is SideExit
 
 
@@ -107,7 +111,7 @@ class Decisions:
     def _survey(self, block: Block, loops: list[Loop], tests: list[Var]) -> None:
         for stmt in block.stmts:
             if is_side_exit(stmt):
-                self.before_exits.update(tests)
+                self.before_exits.update(tests, variables(operands_of(stmt)))
             if isinstance(stmt, Op):
                 self.loops[stmt] = loops
                 self.makers.update(dict.fromkeys(stmt.results, stmt))

@@ -5,12 +5,13 @@ from __future__ import annotations
 import enum
 import operator
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from adjoint.analysis.activity import flows, joins, reachable
 from adjoint.errors import Position
 from adjoint.ir import ops
+from adjoint.ir.calls import is_call, returned_by
 from adjoint.ir.nodes import Atom, Effect, Function, If, Op, Stmt, Var, operands_of, variables, walk
 from adjoint.ir.types import Seq, is_inexact
 
@@ -48,14 +49,17 @@ def _flows_through_marks(stmt: Stmt) -> Iterable[tuple[Var, Var]]:
         return [(source, result) for source, result in zip(sources, stmt.results) if isinstance(source, Var)]
     if isinstance(stmt, Op) and stmt.fn in ENDS:
         return [(source, result) for source in variables(stmt.args) for result in stmt.results]
+    if is_call(stmt):
+        passed = [*zip(stmt.args, stmt.fn.params), *zip(returned_by(stmt.fn), stmt.results)]
+        return [(source, target) for source, target in passed if isinstance(source, Var)]
     return flows(stmt)
 
 
-def roles_of(function: Function) -> dict[Position, Role]:
+def roles_of(function: Function, callees: Sequence[Function] = ()) -> dict[Position, Role]:
     """For a function whose derivatives are marked, but not yet taken. A call has the role of what it inlines."""
     forward: dict[Var, list[Var]] = defaultdict(list)
     backward: dict[Var, list[Var]] = defaultdict(list)
-    stmts = list(walk(function.body))
+    stmts = [stmt for each in (function, *callees) for stmt in walk(each.body)]
     for stmt in stmts:
         for source, target in _flows_through_marks(stmt):
             if is_inexact(source.type) and is_inexact(target.type):

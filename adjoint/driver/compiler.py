@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -22,11 +23,14 @@ from adjoint.errors import NotStatic, is_strict
 from adjoint.frontend import callees
 from adjoint.frontend.callees import Kwargs, Request
 from adjoint.frontend.outlined_loops import OutlinedLoop
+from adjoint.ir.calls import is_recursive
 from adjoint.ir.guards import Apply, Same
-from adjoint.ir.nodes import Op, Remark
+from adjoint.ir.nodes import Function, Op, Remark
 from adjoint.runtime.floats import traps_errors
 from adjoint.runtime.locks import collector_paused
 from adjoint.runtime.quiet import quietly
+from adjoint.runtime.recursion import with_room_to_recurse
+from adjoint.specialize.core.callees import CallPlan, NewCallPlan
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.entry import Call
 
@@ -46,7 +50,26 @@ def compile_call(
 
     With a `profile`, the code may be speculative.
     """
-    externals, dump = Externals(is_active, set(settings.oversized)), requested_dump()
+    is_native = settings.backend == "numba" or settings.is_one_kernel
+    plan = CallPlan(not (is_native or request.twice or request.batched), is_native)
+    while True:
+        with contextlib.suppress(NewCallPlan):
+            externals = Externals(is_active, set(settings.oversized), call_plan=plan)
+            return _compile(f, args, kwargs, request, settings, externals, notes, adapt, profile)
+
+
+def _compile(
+    f: Callable[..., object] | OutlinedLoop,
+    args: Sequence[object],
+    kwargs: Kwargs,
+    request: Request,
+    settings: Settings,
+    externals: Externals,
+    notes: Sequence[str],
+    adapt: Adapt | None,
+    profile: Profile | None,
+) -> Version:
+    dump = requested_dump()
     externals.is_standalone = adapt is not None or settings.is_one_kernel
     names = [*callees.argument_names(f, len(args)), *map(identifier, kwargs)]
     call, traps = Call(f, tuple(args), kwargs, names, request), None
@@ -54,7 +77,7 @@ def compile_call(
         if not callees.is_jitted(f) and (
             traps := traps_errors()
         ):  # only NumPy can trap floating-point errors
-            settings = replace(settings, backend="numpy")
+            settings, externals.call_plan.wants_kernels = replace(settings, backend="numpy"), False
     c = Compilation(identifier(callees.stem_of(f)), call, settings, externals, notes, adapt, profile)
     try:
         with collector_paused():
@@ -62,7 +85,11 @@ def compile_call(
             if not c.is_finished:
                 _print_and_load(c)
         version = replace(c.version)  # which works out `is_watched`
+    except NewCallPlan:
+        raise
     except NotStatic as reason:
+        if (adapt is None or not c.functions) and externals.call_plan.drop_helpers():
+            raise NewCallPlan from None
         version = Version(reason=NotStatic(reason.reason, reason.where, externals.oversized))
     except Exception as error:
         if is_strict() and not isinstance(error, RecursionError):
@@ -100,13 +127,15 @@ def _add_guard(version: Version, c: Compilation, traps: bool | None) -> None:
 
 def _print_and_load(c: Compilation) -> None:
     version, program, backend = c.version, c.program, c.backend
-    module = backend.render(c.functions, [*c.assumptions, *map(_note, program.remarks)])
+    module = backend.render(_in_print_order(c), [*c.assumptions, *map(_note, program.remarks)])
     version.module = module if c.externals.is_standalone else None
     namespace = load(module, c.name)
     backend.attach(namespace)
     primal = warning_first(namespace[c.functions[0].name], backend.slow)
     version.primal = _quiet(primal) if version.is_quiet else primal
     version.pullback, version.text = namespace[c.functions[-1].name], module.text
+    if any(map(is_recursive, c.callees)) and not c.externals.is_standalone:
+        version.primal, version.pullback = _with_room(version.primal), _with_room(version.pullback)
     version.takes_function = program.takes_function
     version.writes, version.exchanged = bool(program.written), program.exchanged
     version.input_paths, version.output_paths = program.input_paths, program.output_paths
@@ -121,6 +150,20 @@ def _why_dynamic(op: Op) -> str:
     reason: NotStatic = getattr(op.fn, "site", op.fn).reason
     where = reason.where
     return reason.reason + (f" ({where.file}, line {where.line})" if where and where != op.where else "")
+
+
+def _in_print_order(c: Compilation) -> list[Function]:
+    """A function that calls itself has two forms in the module. The outer keeps the name."""
+    if c.callees:
+        c.find_callees()
+    if any(callee.name == function.name for callee in c.callees for function in c.functions):
+        for callee in c.callees:
+            callee.name = callee.name.replace(c.name, f"{c.name}_inner", callee.name.startswith(c.name))
+    return [*c.callees, *c.functions]
+
+
+def _with_room(function: Callable[..., Any]) -> Callable[..., Any]:
+    return functools.update_wrapper(functools.partial(with_room_to_recurse, function), function)
 
 
 def _note(remark: Remark) -> str:

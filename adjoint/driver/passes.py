@@ -29,7 +29,7 @@ from adjoint.runtime.floats import traps_errors
 def each_function(transform: Callable[[Function], None]) -> Callable[[Compilation], None]:
     @functools.wraps(transform)
     def run(c: Compilation) -> None:
-        for function in c.functions:
+        for function in (*c.functions, *c.callees):
             transform(function)
 
     return run
@@ -79,7 +79,7 @@ def without_kernels_if_tuning(c: Compilation) -> bool:
 dce = each_body(remove_dead_code)
 
 SPECIALISED: list[Pass[Compilation]] = [
-    # f itself. Specialising lowers each function as it reaches a call of it, and inlines it.
+    # f itself. Specialising lowers each function as it reaches a call of it, and mostly inlines it.
     Pass("specialise", steps.specialise),
     Pass("stop-as-constant", steps.stop_as_constant, when=if_nothing_is_active),
     Pass("check-writes", steps.check_writes),
@@ -94,6 +94,7 @@ SPECIALISED: list[Pass[Compilation]] = [
     Pass("vectorise", steps.vectorise, optional=True, when=on_numpy_if_tuning),
     Pass("watch-ties", steps.watch_for_ties),
     Pass("make-probe", steps.make_probe, when=for_a_probe),
+    Pass("calls-to-loops", steps.replace_calls_by_loops),
     # f and its derivative, in one function. Every product is exact until `spell-products`.
     Pass("differentiate", steps.differentiate),
     Pass("dce-after-differentiate", dce, optional=True),
@@ -120,6 +121,7 @@ SPECIALISED: list[Pass[Compilation]] = [
     # The back ends. Every write is in place from here on.
     Pass("stop-with-ir", steps.stop_with_ir, when=for_a_numba_caller),
     Pass("outline-kernels", steps.outline_kernels, when=on_numba),
+    Pass("drop-handovers", steps.drop_handovers),
     Pass("test-before-notes", steps.call_only_at_ties, optional=True),
     Pass("python-floats", steps.use_python_floats, optional=True, when=without_kernels_if_tuning),
     Pass("idioms", each_body(use_idioms), optional=True),

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, TypeAlias
 
-from adjoint.analysis.aliasing import later_versions
+from adjoint.analysis.aliasing import has_memory, holds_arrays, later_versions
 from adjoint.analysis.batches import has_effect
 from adjoint.analysis.lines import roles_of, saved_by
 from adjoint.analysis.profile import Profile
@@ -20,18 +21,37 @@ from adjoint.driver.settings import Settings
 from adjoint.errors import NotStatic, warn_at
 from adjoint.frontend.lower import Lowered, lower
 from adjoint.ir import ops
+from adjoint.ir.calls import callees_of, calls_in
 from adjoint.ir.dynamic_calls import dynamic_calls
-from adjoint.ir.nodes import Function, Op, Pack, Stmt, Var, is_tape, remove_statements, walk
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Const,
+    Function,
+    Op,
+    Pack,
+    Stmt,
+    Var,
+    definitions,
+    is_tape,
+    remove_statements,
+    walk,
+)
+from adjoint.ir.types import INT
 from adjoint.optimize import scalar_replacement, tapes, writes, zero_safe_products
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.specialize import entry
 from adjoint.specialize.attempts import Options
+from adjoint.specialize.core.callees import NewCallPlan
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.entry import Call, Program
-from adjoint.transforms import safe_writes
+from adjoint.transforms import recursion, safe_writes
 from adjoint.transforms.autodiff import differentiate as autodiff
+from adjoint.transforms.autodiff.callees import Derived, derivatives_passed
 from adjoint.transforms.autodiff.reverse import splitting
+from adjoint.transforms.autodiff.reverse.held_arrays import keep_held_arrays
 from adjoint.transforms.ties import probing, watching
+from adjoint.transforms.ties.recursive_searches import note_recursive_searches
 from adjoint.transforms.vectorise.loops import vectorise_loops
 
 Adapt: TypeAlias = Callable[[Program, Externals], None]
@@ -55,6 +75,11 @@ class Compilation:
     program: Program = field(init=False)
     functions: list[Function] = field(default_factory=list)
     """The program's one function; after `split`, a primal and its pullback."""
+    callees: list[Function] = field(default_factory=list)
+    """The functions that those call, directly or not."""
+    derived: list[Derived] = field(default_factory=list)
+    has_stacks: bool = False
+    """Whether calls have been replaced by loops."""
     version: Version = field(default_factory=Version)
     """The result, with the facts that are known so far."""
     dynamic_calls: list[Op] = field(default_factory=list)
@@ -82,10 +107,22 @@ class Compilation:
         return {leaf.var for leaf in self.program.written}
 
     def all_functions(self) -> list[Function]:
-        return [*self.backend.fallbacks, *self.functions]
+        return [*self.backend.fallbacks, *self.callees, *self.functions]
 
     def operations(self) -> list[Op]:
-        return [stmt for function in self.functions for stmt in walk(function.body) if isinstance(stmt, Op)]
+        return [stmt for body in self.bodies() for stmt in walk(body) if isinstance(stmt, Op)]
+
+    def bodies(self) -> list[Block]:
+        return [function.body for function in (*self.functions, *self.callees)]
+
+    def find_callees(self) -> None:
+        """After a pass that may have added or removed calls."""
+        found = callees_of(function.body for function in self.functions)
+        self.derived = [each for each in self.derived if each.function in found]
+        self.callees = [f for f in found if not any(f is each.pullback for each in self.derived)]
+        for each in self.derived:  # a pullback goes beside its primal
+            if each.pullback in found:
+                self.callees.insert(self.callees.index(each.function) + 1, each.pullback)
 
 
 def specialise(c: Compilation) -> None:
@@ -94,13 +131,17 @@ def specialise(c: Compilation) -> None:
     limits_branches = c.settings.is_profiling if c.is_callee else c.profile is not None and not is_profiled
     options = Options(bool(c.assumptions), peels, c.profile, limits_branches)
     c.program = entry.specialise(c.call, c.externals, c.name, options)
+    c.functions = [c.program.function]
+    if c.externals.call_plan.recursive or c.externals.call_plan.repeated:
+        c.find_callees()
+        c.externals.call_plan.review(autodiff.needs_loops_for_calls(c.operations()))
     if c.adapt is not None:
         c.adapt(c.program, c.externals)
-    c.functions = [c.program.function]
+    c.version.roles = roles_of(c.program.function, c.callees)
     c.dynamic_calls = dynamic_calls(c.program.function.body)
-    c.version.roles = roles_of(c.program.function)
     # A `while` loop carries the temporaries of its test, which are out of scope in its body until this drops them.
-    remove_dead_code(c.program.function.body)
+    for body in c.bodies():
+        remove_dead_code(body)
 
 
 def stop_as_constant(c: Compilation) -> None:
@@ -113,16 +154,18 @@ def stop_as_constant(c: Compilation) -> None:
 def check_writes(c: Compilation) -> None:
     safe_writes.check_writes(c.program.function, c.program.end, c.program.writable)
     safe_writes.check_owners(c.program.function, c.program.owners)
+    for callee in c.callees:
+        safe_writes.check_writes(callee, None, set())
 
 
 def promote_elements(c: Compilation) -> None:
-    for function in c.functions:
-        scalar_replacement.promote_elements(function.body, later_versions(function.body, c.written))
+    for body in c.bodies():
+        scalar_replacement.promote_elements(body, later_versions(body, c.written))
 
 
 def merge_writes(c: Compilation) -> None:
-    for function in c.functions:
-        writes.merge_writes(function.body, later_versions(function.body, c.written))
+    for body in c.bodies():
+        writes.merge_writes(body, later_versions(body, c.written))
 
 
 def record_traits(c: Compilation) -> None:
@@ -143,23 +186,48 @@ def watch_for_ties(c: Compilation) -> None:
     own = int(settings.is_one_kernel)  # its subject is itself a derivative
     version.is_nested = sum(op.fn is ops.begin for op in c.operations()) > own
     is_nested = c.call.request.twice or version.is_nested
-    version.may_make_nan = watching.has_steep_functions(body)
+    version.may_make_nan = any(map(watching.has_steep_functions, c.bodies()))
     # On NumPy, 0 times infinity shows as NaN, or is noted by the exact product that repairs it.
     has_poles = settings.backend == "numba" or settings.pulls_later or settings.is_exact or is_nested
-    is_whole = not (is_nested or c.dynamic_calls)
-    notes = watching.watch_for_ties(body, is_whole and not c.is_callee, has_poles or bool(c.dynamic_calls))
-    version.needs_variant = version.is_nested or bool(c.dynamic_calls) or probing.needs_variant(body)
+    is_whole, has_poles = not (is_nested or c.dynamic_calls), has_poles or bool(c.dynamic_calls)
+    notes = watching.watch_for_ties(body, is_whole and not c.is_callee, has_poles)
+    for callee in c.callees:
+        watching.watch_for_ties(callee.body, False, has_poles)
+    note_recursive_searches(c.program.function, c.callees)
+    version.needs_variant = (
+        version.is_nested or bool(c.dynamic_calls) or any(map(probing.needs_variant, c.bodies()))
+    )
     if c.mode == "grad" and is_whole:
         c.singularity_notes = set(notes)
 
 
 def make_probe(c: Compilation) -> None:
-    probing.make_variant(c.program.function.body, c.settings.is_exact, c.program.end)
+    for body in c.bodies():
+        probing.make_variant(body, c.settings.is_exact, c.program.end)
+
+
+def replace_calls_by_loops(c: Compilation) -> None:
+    if not c.callees:
+        return
+    body, is_one_kernel = c.program.function.body, c.settings.is_one_kernel
+    if not (is_one_kernel or autodiff.needs_loops_for_calls(c.operations())):
+        if not (
+            c.externals.call_plan.wants_kernels
+            and all(map(recursion.needs_only_numbers_stacked, calls_in(body)))
+        ):
+            return
+    deepest: Atom = Const(recursion.DEEPEST_NATIVE)
+    if not is_one_kernel:
+        body.stmts.insert(0, Op([deepest := Var(INT, "deepest")], sys.getrecursionlimit, [], generated=True))
+    recursion.replace_calls_by_loops(body, deepest)
+    c.callees, c.has_stacks = [], True
 
 
 def differentiate(c: Compilation) -> None:
     program = c.program
-    c.boundary = autodiff.differentiate(program.function, program.end, program.remarks)
+    c.boundary, c.derived = autodiff.differentiate(program.function, program.end, program.remarks)
+    if c.callees:
+        c.find_callees()
     if c.mode == "jvp":
         program.function.name += "_jvp"
     for remark in program.remarks:
@@ -173,7 +241,11 @@ def drop_steady_tapes(c: Compilation) -> None:
 
 def spell_products(c: Compilation) -> None:
     sparse_seeds = [] if c.mode == "grad" else c.program.seeds
-    zero_safe_products.respell(c.program.function.body, sparse_seeds, c.settings.is_exact)
+    bodies = c.bodies()
+    whole = Block([stmt for body in bodies for stmt in body.stmts], [x for body in bodies for x in body.outs])
+    zero_safe_products.respell(
+        whole, sparse_seeds, c.settings.is_exact, derivatives_passed(bodies, c.derived)
+    )
 
 
 def drop_singularity_notes(c: Compilation) -> None:
@@ -183,23 +255,40 @@ def drop_singularity_notes(c: Compilation) -> None:
 
 
 def settle_keeps(c: Compilation) -> None:
+    reversed_callees = [each for each in c.derived if each.boundary in each.function.body.stmts]
+    keep_held_arrays(c.program.function, reversed_callees)
     safe_writes.settle_keeps(c.program.function, c.program.exposed)
+    for function in (each.function for each in reversed_callees):
+        safe_writes.settle_keeps(function, set(filter(holds_arrays, function.params)))
 
 
 def split(c: Compilation) -> None:
     primal, pullback, c.saved = splitting.split(c.program.function, c.boundary, c.program.seeds)
     c.functions = [primal, pullback]
+    for derived in c.derived:
+        splitting.split_callee(derived)
+    if c.callees:
+        c.find_callees()
     c.version.saved = saved_by(primal, pullback, c.saved) if c.saved else []
     c.version.tapes = [k for k, var in enumerate(c.saved) if is_tape(var)]
 
 
 def record_notes(c: Compilation) -> None:
-    c.version.has_notes = bool(c.dynamic_calls) or watching.has_notes(c.functions[0].body)
+    primals = c.functions[0], *c.callees
+    c.version.has_notes = bool(c.dynamic_calls) or any(watching.has_notes(f.body) for f in primals)
 
 
 def place_copies(c: Compilation) -> None:
     for function in c.functions:
         safe_writes.place_copies(function, set(filter(is_tape, c.saved)), c.program.writable)
+    accumulators = {x for each in c.derived for x in each.seeds[len(each.seeds) - len(each.accumulated) :]}
+    for callee in c.callees:
+        safe_writes.place_copies(callee, accumulators, set())
+
+
+def drop_handovers(c: Compilation) -> None:
+    for function in (*c.functions, *c.callees) if c.callees else ():
+        safe_writes.drop_handovers(function)
 
 
 def stop_with_ir(c: Compilation) -> None:
@@ -218,16 +307,22 @@ def outline_kernels(c: Compilation) -> None:
     values = outs.items[:1] if isinstance(outs, Pack) and c.mode != "call" else [outs]
     escapes = values if c.is_callee else ()
     c.backend = NumbaBackend(c.functions, c.program.writable, c.settings.parallel, result, escapes)
+    if c.has_stacks and c.externals.call_plan.wants_kernels and c.adapt is None:
+        if any(recursion.is_machine(stmt) for function in c.functions for stmt in walk(function.body)):
+            c.externals.call_plan.wants_kernels = False  # in Python, calls are quicker
+            raise NewCallPlan
     if c.backend.is_merged:
         c.version.tapes = []
 
 
 def call_only_at_ties(c: Compilation) -> None:
-    watching.call_only_at_ties(c.functions[0].body)
+    for function in (c.functions[0], *c.callees):
+        watching.call_only_at_ties(function.body)
 
 
 def use_python_floats(c: Compilation) -> None:
-    c.version.uses_floats = floats.use_python_floats(c.functions, c.is_callee)
+    if not c.has_stacks:  # what is popped must be of the class that was pushed
+        c.version.uses_floats = floats.use_python_floats(c.functions, c.is_callee)
 
 
 def count_repeated_shapes(c: Compilation) -> None:
@@ -236,6 +331,10 @@ def count_repeated_shapes(c: Compilation) -> None:
 
 def plan_releases(c: Compilation) -> None:
     lifetimes.plan_releases(c.functions)
+    pullbacks = {each.function: [each.pullback] for each in c.derived if each.pullback in c.callees}
+    for callee in c.callees:
+        if not callee.is_pullback and any(map(has_memory, definitions(callee.body))):
+            lifetimes.plan_releases([callee, *pullbacks.get(callee, ())])
 
 
 @dataclass

@@ -18,7 +18,6 @@ from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.fence import Crossed, Fence
 from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.python_calls import follow_source
-from adjoint.dynamic.recursion import room_to_recurse
 from adjoint.dynamic.reverse import Reverse
 from adjoint.dynamic.speculating import undoing_exits
 from adjoint.dynamic.tape import Tape
@@ -29,6 +28,7 @@ from adjoint.ir.dynamic_calls import DynamicCall, Passing
 from adjoint.ir.result_forms import form_of, take_apart
 from adjoint.runtime import arrays, trees
 from adjoint.runtime.exits import GENERAL_ROUTE, SideExit
+from adjoint.runtime.recursion import room_to_recurse
 
 
 def run_primal(version: Version, f: object, args: Args, kwargs: Kwargs, *seeds: object) -> Any:

@@ -9,18 +9,27 @@ from typing import Any
 import numpy as np
 
 from adjoint.driver.settings import Settings
-from adjoint.dynamic import jitted, library, loop_calls, objects, operators, ordering, watching  # noqa: F401 (they register handlers)
+from adjoint.dynamic import (  # noqa: F401, since they register handlers
+    jitted,
+    library,
+    loop_calls,
+    objects,
+    operators,
+    ordering,
+    recursion,
+    watching,
+)
 from adjoint.dynamic.blame import in_users_terms
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.foreign import as_result
 from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.inputs import Inputs
-from adjoint.dynamic.recursion import room_to_recurse
 from adjoint.dynamic.reverse import Reverse
 from adjoint.dynamic.shortcuts import attributes, built_ins, items  # noqa: F401 (they register shortcuts)
 from adjoint.errors import Position
 from adjoint.frontend.callees import Callee, Kwargs, Target
 from adjoint.runtime import arrays, ties, trees
+from adjoint.runtime.recursion import room_to_recurse
 
 
 def _run(

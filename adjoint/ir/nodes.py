@@ -215,6 +215,8 @@ class Function:
     """The variables whose names are deleted after their last use."""
     is_pullback: bool = False
     """Whether it is a pullback or a part of one, which a traceback says."""
+    sources: list[frozenset[int]] | None = None
+    """Of a callee: for each result, the positions of the parameters that it may vary with."""
 
 
 def blocks_of(stmt: Stmt) -> list[Block]:

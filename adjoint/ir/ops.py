@@ -61,6 +61,7 @@ sub_item = Intrinsic("sub_item")  # (a, basic index, value) -> a
 add_at = Intrinsic("add_at")  # (a, any index, value) -> a; a repeated index counts each time
 append = Intrinsic("append")  # (list, value) -> list
 pop = Intrinsic("pop")  # (list) -> list, value
+hand_over = Intrinsic("hand_over")  # (a) -> a, for a callee or a caller that goes on writing to it
 
 keep = Intrinsic("keep")  # (value) -> itself, or a copy if its memory may be overwritten
 enter = Intrinsic("enter")  # (manager); with `leave`, it brackets the body of a `with`

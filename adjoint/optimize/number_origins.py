@@ -14,6 +14,7 @@ import numpy as np
 from adjoint.analysis.indices import range_of
 from adjoint.analysis.raising import is_either, may_be_pythons, raises_on_some_paths
 from adjoint.ir import ops
+from adjoint.ir.calls import is_call
 from adjoint.ir.nodes import (
     FALSE,
     TRUE,
@@ -89,14 +90,19 @@ class Origins:
             return self.through_branch(maker, x, BOOL)
         if isinstance(maker, Loop) and x is not maker.item:
             return self.through_loop(maker, x)
-        if isinstance(maker, Op) and all(getattr(arg.type, "shape", None) == () for arg in maker.args):
+        is_arithmetic = not is_call(maker)
+        if (
+            is_arithmetic
+            and isinstance(maker, Op)
+            and all(getattr(arg.type, "shape", None) == () for arg in maker.args)
+        ):
             if maker.fn in (min, max):
                 return self.through_choice(maker)
             if len(maker.results) == 1 or len(maker.args) != len(maker.results):
                 return self.has_numpys(maker)
             return self.is_numpys(maker.args[maker.results.index(x)], maker)  # type: ignore[arg-type]
         test = Op([flag := Var(BOOL, "is_numpys")], floats.is_numpys, [x], generated=True)
-        if isinstance(maker, Op):  # it comes out of a list, which has kept its type
+        if isinstance(maker, Op):  # it comes out of a list or a call, which has kept its type
             self.insert(test, maker, 1)
         else:
             block = maker.body if isinstance(maker, Loop) else next(iter(self.blocks.values()))

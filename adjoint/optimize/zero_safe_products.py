@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from adjoint.analysis.activity import joins
 from adjoint.analysis.raising import may_be_pythons
 from adjoint.ir import ops
 from adjoint.ir.builder import is_ordinary
-from adjoint.ir.nodes import Atom, Block, Const, Op, Var, operands_of, uses, variables, walk
+from adjoint.ir.calls import is_call
+from adjoint.ir.nodes import Atom, Block, Const, Op, Var, is_tape, operands_of, uses, variables, walk
 from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import Number, same_shape
 from adjoint.ops.registry import has
@@ -39,21 +41,27 @@ def is_zero(atom: Atom) -> bool:
 
 def _may_make_zeros(op: Op) -> bool:
     if isinstance(op.fn, ops.Intrinsic):
-        return op.fn is ops.set_item
+        return op.fn is ops.set_item or (op.fn is ops.append and is_tape(op.args[0]) and is_zero(op.args[1]))
     return not has(ops.IN_PLACE.get(op.fn, op.fn), Trait.DENSE)
 
 
-def sparse_variables(block: Block, seeds: list[Var]) -> set[Var]:
+def sparse_variables(block: Block, seeds: list[Var], passed: Sequence[tuple[Atom, Var]] = ()) -> set[Var]:
+    """`passed` pairs the derivatives that go into calls, or come out of them, with what receives them."""
     sparse = set(seeds)
     readers: dict[Var, list[tuple[list[Var], list[Var]]]] = defaultdict(list)
+
+    def follow(pairs: Iterable[tuple[Atom, Var]], may_be_zero: bool = False) -> None:
+        for source, target in pairs:
+            if is_zero(source) and (target.is_derivative or may_be_zero):
+                sparse.add(target)
+            elif isinstance(source, Var):
+                readers[source].append(([target], []))
+
+    follow(passed, True)
     for stmt in walk(block):
         if not isinstance(stmt, Op):
-            for source, target in joins(stmt):
-                if is_zero(source) and target.is_derivative:
-                    sparse.add(target)
-                elif isinstance(source, Var):
-                    readers[source].append(([target], []))
-        elif stmt.generated:
+            follow(joins(stmt))
+        elif stmt.generated and not is_call(stmt):
             if stmt.exact or _may_make_zeros(stmt):
                 sparse.update(stmt.results)
             operands = stmt.args[:1] if stmt.fn in UPDATES else operands_of(stmt)
@@ -69,8 +77,10 @@ def sparse_variables(block: Block, seeds: list[Var]) -> set[Var]:
     return sparse
 
 
-def respell(block: Block, sparse_seeds: list[Var], is_exact: bool = False) -> None:
-    sparse = sparse_variables(block, sparse_seeds)
+def respell(
+    block: Block, sparse_seeds: list[Var], is_exact: bool = False, passed: Sequence[tuple[Atom, Var]] = ()
+) -> None:
+    sparse = sparse_variables(block, sparse_seeds, passed)
     reads, defs = Counter(uses(block)), {}
     for op in walk(block):
         if not isinstance(op, Op) or not op.generated:

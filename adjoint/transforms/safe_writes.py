@@ -21,6 +21,7 @@ from adjoint.ir.nodes import (
     blocks_of,
     map_operands,
     pack,
+    remove_statements,
     substitute,
     walk,
 )
@@ -104,6 +105,17 @@ def place_copies(function: Function, owned: set[Var], writable: set[Var]) -> Non
             map_operands(op, lambda v: copy.results[0] if v is var else v)  # noqa: B023
     _insert(function.body, before, copied_views)
     substitute(function.body, same)
+
+
+def drop_handovers(function: Function) -> None:
+    """Once the copies are placed, they have nothing left to say."""
+    found = {op: None for op in walk(function.body) if isinstance(op, Op) and op.fn is ops.hand_over}
+    same: dict[Any, Atom] = {}
+    for op in found:
+        same[op.results[0]] = same.get(op.args[0], op.args[0])
+    if found:
+        remove_statements(function.body, found.__contains__)
+        substitute(function.body, same)
 
 
 def _copy(source: Atom, stmt: Stmt) -> Op:

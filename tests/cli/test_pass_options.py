@@ -12,8 +12,8 @@ from adjoint import grad
 def f(x):
     return np.sum(np.sin(x) * np.sin(x))
 
-def recursive(x):
-    return x if x > 1 else recursive(2 * x)
+def recursive(x, seen=[]):
+    return x if x > 1 else recursive(2 * x, seen.append(len(seen)) or seen)
 
 grad(f)(np.ones(2)), grad(recursive)(0.75)  # so that both are cached
 """

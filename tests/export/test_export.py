@@ -61,6 +61,11 @@ def refuses(call, message):
         call()
 
 
+def test_recursion(exported):
+    text = "def f(x: float, n: int):\n    return x if n == 0 else x * f(x, n - 1) + 1.0\n"
+    assert exported(text).f_grad(0.5, 9) == pytest.approx(adjoint.grad(model().f)(0.5, 9))
+
+
 # Modes and signatures
 
 

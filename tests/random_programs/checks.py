@@ -9,6 +9,7 @@ import re
 from unittest import mock
 
 import numpy as np
+from call_generator import CallWriter
 from generator import ShortWriter, Writer
 from loop_generator import LoopWriter
 from trial import load, trials
@@ -48,7 +49,32 @@ def vectorised(case):
         return (first_order if case.seed % 11 else products_and_second_order)(case)
 
 
+def calling_small_helpers():
+    policy = "adjoint.specialize.interpreter.call_policy"
+    return mock.patch.multiple(
+        policy, LIGHTEST_CALLED=1, MOST_DUPLICATED=0, _has_tunable_loop=lambda _: False
+    )
+
+
+def with_calls(case):
+    with calling_small_helpers():
+        if case.seed % 13 == 0:
+            return (products_and_second_order if case.seed % 3 else batches_and_checkpoints)(case)
+        points = list(itertools.islice((trial for trial in trials(case) if trial.args[-1]), 2))
+        for trial in points:
+            trial.check_gradient("loss", True)
+            if case.seed % 4 == 1:
+                trial.check_products(True)
+        return len(points)
+
+
+def recursion_on_numba(case):
+    return on_numba(case)
+
+
 def writer_for(check):
+    if check in (with_calls, recursion_on_numba):
+        return CallWriter
     return {vectorised: LoopWriter, on_numba: ShortWriter}.get(check, Writer)
 
 

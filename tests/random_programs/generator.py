@@ -107,6 +107,8 @@ class Writer:
 
     variables, expressions, loops = VARIABLES, EXPRESSIONS, LOOPS
     longest = 11
+    start = ()
+    """The lines that come before the random ones."""
 
     def __init__(self, draw):
         self.draw = draw
@@ -198,6 +200,7 @@ class Writer:
         setup += pick([[], ["x, A, z = x.copy(), A * 0.9, z + 0.1"]])
         for family in self.families:
             setup += self.lines(FAMILIES[family][0])
+        setup += self.start
         body = self.block(0, False, 12)
         lines = [*("    " + line for line in setup), *body, "    " + self.result()[0]]
         return "\n".join(["def program(x, y, A, s, z, k):", *lines, ""])

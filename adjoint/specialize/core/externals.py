@@ -50,6 +50,7 @@ from adjoint.ir.types import (
 )
 from adjoint.ops.registry import rule_for
 from adjoint.runtime.language import module_of
+from adjoint.specialize.core.callees import CallPlan
 from adjoint.specialize.core.values import (
     BEFORE_THE_CALL,
     Array,
@@ -115,6 +116,7 @@ class Externals:
     """The objects that are changed at once."""
     generators: list[Source] | None = None
     """For an outlined loop that must be undone if it stops halfway: its random generators."""
+    call_plan: CallPlan = field(default_factory=CallPlan)
 
     computed: dict[Hashable, Value] = field(default_factory=dict)
     """The results of look-ups, by function and operands."""

@@ -255,6 +255,9 @@ def emit_loop(
             try:
                 stop = body(loop.item or NONE)
             except Unreachable:
+                if s.callees.is_guessing:  # the path on which it does not run shows what is returned
+                    s.undo(start)
+                    return None
                 s.give_up("every iteration of this loop raises")
             finally:
                 s.iteration_began = outer

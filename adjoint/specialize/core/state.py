@@ -16,6 +16,7 @@ from adjoint.ir.guards import Guard, Term
 from adjoint.ir.nodes import Atom, Block, Const, If, Loop, Op, Pack, Remark, Var
 from adjoint.ir.types import Number, Seq
 from adjoint.specialize.core.budget import Budget
+from adjoint.specialize.core.callees import Callees
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.core.frames import Frame
 from adjoint.specialize.core.plans import Plan, Replan, Wish, pooling
@@ -65,8 +66,9 @@ class Specialiser(TypedBuilder, ABC):
         self.may_gain_by_speculating = False
         """Whether the user's code has had a branch that is decided at run time, or a `try`."""
         self.budget = Budget()
+        self.callees = Callees()
         if externals is not None:
-            self.budget.oversized = externals.oversized
+            self.budget.oversized, self.callees.plan = externals.oversized, externals.call_plan
 
         # Where the interpreter is
         self.inlining: list[tuple[Lowered, int]] = []

@@ -117,10 +117,13 @@ class MappedCall:
         remaining = iter(examples)
         args, kwargs = self.each_input(lambda *_: s.wrap(next(remaining)))
         start, began = len(s.stmts), s.now()
+        s.callees.batches += 1
         try:
             value = s.call(self.f, args, kwargs)
         except Unreachable:
             s.give_up("every example raises")
+        finally:
+            s.callees.batches -= 1
         batched = batched_variables(Block(s.stmts[start:]), examples)
         _, outputs = self.outputs_of(value, batched)
         try:

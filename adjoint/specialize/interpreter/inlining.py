@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +18,8 @@ from adjoint.specialize.core.frames import Frame
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Closure, External, Generator, Value, Visit, lift, table
 from adjoint.specialize.data.operands import value_of
+from adjoint.specialize.interpreter.call_policy import inline_and_count, is_called, note_recursion
+from adjoint.specialize.interpreter.outlining import call_compiled
 
 DEEPEST_INLINING = 40
 MOST_RECURSIVE_CALLS = 200
@@ -78,21 +81,32 @@ def inline_closure(s: Specialiser, f: Closure, args: list[Value], kwargs: dict[s
         values[-1] = Box(table(values[-1]), dict)
     if lowered.is_generator:
         return Generator(lambda visit: run_frame(s, lowered, f, values, visit))
-    return run_frame(s, lowered, f, values, None)
+    if s.guard_scope is None or callees.is_ours(code):
+        return run_frame(s, lowered, f, values, None)
+    if is_called(s, code):
+        run = partial(run_frame, s, lowered, visit=None)
+        if (result := call_compiled(s, f, values, run)) is not None:
+            return result
+    return inline_and_count(s, code, partial(run_frame, s, lowered, f, values, None))
 
 
 def run_frame(
     s: Specialiser, lowered: Lowered, f: Closure, values: list[Value], visit: Visit | None
 ) -> Value:
     frame = Frame(f.scope, callees.is_ours(f.code), visit, caller=s.where)
+    depths = [] if frame.is_ours else [depth for outer, depth in s.inlining if outer.code is f.code]
     if len(s.inlining) > DEEPEST_INLINING:
+        users = [outer for outer, _ in s.inlining if not (callees.is_ours(outer.code) or outer.is_generator)]
+        for code, count in Counter(outer.code for outer in users).items():
+            if count > 2:
+                note_recursion(s, code)
         outermost = (outer for outer, _ in s.inlining[: DEEPEST_INLINING // 2])
         s.budget.oversized.update(outer.body for outer in outermost if not callees.is_ours(outer.code))
         s.give_up(f"calls nest more than {DEEPEST_INLINING} deep")
-    depths = [] if frame.is_ours else [depth for outer, depth in s.inlining if outer.code is f.code]
     if len(depths) > 2:  # only recursion that is decided at compile time is sure to end
         s.recursive_calls += 1
         if depths[-3] != s.depth or s.recursive_calls > MOST_RECURSIVE_CALLS:
+            note_recursion(s, f.code)
             s.give_up(f"`{f.code.co_name}` is recursive")
     s.budget.allow_for(lowered.body)
     frame.values.update(zip(lowered.params, [*values, *f.cells]))

@@ -26,6 +26,7 @@ from adjoint.ir.types import (
 from adjoint.ops.registry import Primitive, rule_for
 from adjoint.runtime import arrays, products
 from adjoint.specialize.formulas import Inliner
+from adjoint.transforms.autodiff.callees import CalleeDerivatives
 from adjoint.transforms.formulas import apply_formula
 
 
@@ -46,6 +47,7 @@ class Differentiation:
         self.inliner, self.builder, self.active = inliner, inliner.builder, active
         self.aliases: dict[Var, Atom] = {}
         """Names under which more is known about a variable. They are dropped when the transform ends."""
+        self.callees = CalleeDerivatives()
 
     def is_active(self, atom: Atom) -> bool:
         return any(var in self.active for var in variables([atom]))

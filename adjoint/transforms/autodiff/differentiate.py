@@ -6,6 +6,8 @@ from typing import Any
 
 from adjoint.analysis.activity import active_variables
 from adjoint.ir import ops
+from adjoint.ir.calls import returned_by, returning
+from adjoint.ir.cloning import Cloner
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -17,16 +19,20 @@ from adjoint.ir.nodes import (
     Var,
     blocks_of,
     operands_of,
+    pack,
     pack_items,
     static_value,
     substitute,
     variables,
     walk,
 )
+from adjoint.ir.types import Type, forget_sizes
 from adjoint.optimize.cse import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.optimize.number_origins import check_for_batches
 from adjoint.specialize.formulas import Inliner
+from adjoint.transforms.autodiff.callees import CalleeDerivatives, Derived, handed_over
+from adjoint.transforms.autodiff.derivatives import carrier
 from adjoint.transforms.autodiff.dynamic_calls import drop_orders
 from adjoint.transforms.autodiff.forward import Forward
 from adjoint.transforms.autodiff.inlining import inline_parts
@@ -49,8 +55,11 @@ def _first_end(block: Block) -> tuple[Block, int] | None:
     return None
 
 
-def differentiate(function: Function, outermost: Op | None, remarks: list[Remark]) -> Op:
-    """Returns the statement at which the outermost pullback starts."""
+def differentiate(
+    function: Function, outermost: Op | None, remarks: list[Remark]
+) -> tuple[Op, list[Derived]]:
+    """Returns the statement at which the outermost pullback starts, and the derivatives of the callees."""
+    callees = CalleeDerivatives()
     boundary, is_inside = Op([], ops.boundary, [], effect=Effect.OPAQUE), True
     while found := _first_end(function.body):
         block, position = found
@@ -64,7 +73,9 @@ def differentiate(function: Function, outermost: Op | None, remarks: list[Remark
             check_for_batches(region)
             results = Batch(Inliner(), end.args[2]).map(region, stacks, outputs)
         else:
-            results = _derive(region, end, [boundary] * (end is outermost), remarks)
+            results = _derive(region, end, [boundary] * (end is outermost), remarks, callees)
+            for derived in callees.asked:  # it grows meanwhile
+                _derive_callee(derived, end.fn is ops.end_forward, remarks, callees)
         block.stmts[start : position + 1] = region.stmts
         substitute(function.body, dict(zip(end.results, results)))
         is_inside &= end is not outermost
@@ -77,18 +88,62 @@ def differentiate(function: Function, outermost: Op | None, remarks: list[Remark
     remove_checkpoints(function.body)
     drop_orders(function.body)
     inline_parts(function.body)
-    return boundary
+    return boundary, callees.asked
 
 
-def _derive(region: Block, end: Op, between: list[Stmt], remarks: list[Remark]) -> list[Atom]:
+def needs_loops_for_calls(operations: list[Op]) -> bool:
+    """A callee is differentiated only once, and only by the rules of its operations."""
+    others = (ops.begin, ops.end_batch, *ops.CHECKPOINTS, *ops.RULE_OPERATIONS)
+    return sum(op.fn in ENDS for op in operations) > 1 or any(op.fn in others for op in operations)
+
+
+def _derive(
+    region: Block, end: Op, between: list[Stmt], remarks: list[Remark], callees: CalleeDerivatives
+) -> list[Atom]:
     inputs, outputs, seeds = (list(pack_items(arg)) for arg in end.args[:3])
     check_rule_operations(region, inputs, static_value(end.args[3]))
     if end.fn is ops.end_forward:
-        active = active_variables(region, inputs, variables(outputs))
-        return Forward(Inliner(), active).push(region, inputs, outputs, seeds)
-    pullback = Checkpointing.pullback_of(region, inputs, outputs, seeds, remarks)
+        return _push(region, inputs, outputs, seeds, callees)
+    pullback = Checkpointing.pullback_of(region, inputs, outputs, seeds, remarks, callees=callees)
     region.stmts += between + pullback.stmts
     return pullback.outs
+
+
+def _push(
+    region: Block, inputs: list[Var], outputs: list[Atom], seeds: list[Atom], callees: CalleeDerivatives
+) -> list[Atom]:
+    forward = Forward(Inliner(), active_variables(region, inputs, variables(outputs)))
+    forward.callees = callees
+    return forward.push(region, inputs, outputs, seeds)
+
+
+def _derive_callee(
+    derived: Derived, is_forward: bool, remarks: list[Remark], callees: CalleeDerivatives
+) -> None:
+    cloner, function = Cloner(), derived.function
+    params = cloner.fresh(derived.original.params)
+    function.body = body = cloner.block(derived.original.body)
+    values, body.outs = returned_by(function), []
+    inputs, outputs = [params[k] for k in derived.inputs], [values[k] for k in derived.outputs]
+    if is_forward:
+        derived.seeds = [*map(carrier, inputs)]
+        found = list(_push(body, inputs, outputs, [*derived.seeds], callees))
+    else:
+        seeds = [_seed(values[k], derived.result_types[k]) for k in derived.outputs]
+        so_far = {params[k]: carrier(params[k]) for k in derived.accumulated}
+        pullback = Checkpointing.pullback_of(body, inputs, outputs, [*seeds], remarks, {**so_far}, callees)
+        body.stmts += [derived.boundary, *pullback.stmts]
+        derived.seeds, found = [*seeds, *so_far.values()], pullback.outs
+    derivatives = [handed_over(body.stmts, d) for d in found]
+    function.params = params + derived.seeds
+    body.outs = returning(values + derivatives) if is_forward else [pack(pack(*values), pack(*derivatives))]
+    inline_parts(body)
+
+
+def _seed(value: Atom, given: Type) -> Var:
+    """Callers know only the type that they are `given`, which may be wider than the value's."""
+    is_same = isinstance(value, Var) and forget_sizes(value.type) == given
+    return carrier(Var(value.type if is_same else given, getattr(value, "name", None) or "result"))
 
 
 def _start_of(block: Block, position: int, inputs: list[Var]) -> int:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from adjoint.analysis import inference
 from adjoint.analysis.derivative_types import derivative_type
 from adjoint.ir import ops
+from adjoint.ir.calls import is_call
 from adjoint.ir.dynamic_calls import DynamicCall
 from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Var, pack, substitute
 from adjoint.ir.types import Number, Seq, is_inexact
@@ -61,6 +62,8 @@ class Forward(Differentiation):
                     self.builder.stmts.append(stmt)
                     for result, t in tangents:
                         self.set(result, t)
+                elif is_call(stmt):
+                    self.follow_callee(stmt)
                 elif isinstance(stmt, Op) and stmt.effect is Effect.WRITE:
                     self.follow_write(stmt)  # first, while the old value is still there
                     self.builder.stmts.append(stmt)
@@ -100,6 +103,13 @@ class Forward(Differentiation):
             self.pass_on(loop.body.outs, loop.params, carried)
         self.receive(loop.results, carried)
         self.builder.stmts.append(loop)
+
+    def follow_callee(self, op: Op) -> None:
+        derived = self.callees.of(op, is_forward=True)
+        self.pass_on(op.args, derived.original.params, derived.inputs)
+        self.receive(op.results, derived.outputs)
+        op.fn = derived.function
+        self.builder.stmts.append(op)
 
     def follow_write(self, op: Op) -> None:
         target = op.args[0]

@@ -10,6 +10,7 @@ import numpy as np
 from adjoint.analysis.activity import reachable
 from adjoint.analysis.decisions import Decisions
 from adjoint.ir import ops
+from adjoint.ir.calls import is_call, operations_under
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -50,6 +51,15 @@ def site_at(op: Op) -> Site | None:
     return site if any(map(may_be_active, op.args[site.operands])) else None
 
 
+def sites_under(call: Op) -> list[Site]:
+    return [site for site in map(site_at, operations_under(call.fn)) if site is not None]
+
+
+def steers(op: Op) -> bool:
+    """Whether a search may find its way by this operation, or by one in its callee."""
+    return any(site and site.steers for site in (sites_under(op) if is_call(op) else [site_at(op)]))
+
+
 def can_be_singular(op: Op, site: Site, decisions: Decisions) -> bool:
     fn = ops.IN_PLACE.get(op.fn, op.fn)
     power = getattr(op.args[1], "value", -1) if has(fn, Trait.POWER) else -1
@@ -71,13 +81,16 @@ class TieWatcher:
         self.decisions = decisions = Decisions(body)
         found = ((op, site_at(op)) for op in decisions.loops if not decisions.useful.isdisjoint(op.results))
         self.sites = {op: site for op, site in found if site is not None}
-        for op in self.cleared(is_first_order, has_poles):
+        inside = (site for op in decisions.loops if is_call(op) for site in sites_under(op))
+        has_more_kinks = any(site.role in (Role.KINK, Role.EXTREME) for site in inside)
+        for op in self.cleared(is_first_order and not has_more_kinks, has_poles):
             del self.sites[op]
         for op, site in self.sites.items():
             if is_first_order and site.values is not None:
                 vectors = [var for k, var in enumerate(op.results) if k != site.values]
                 if len(op.results) > 1 and decisions.useful.isdisjoint(vectors):
                     self.sites[op] = site._replace(kind=Tie.KINK)
+        self.has_sites = bool(self.sites) or any(is_call(op) and sites_under(op) for op in decisions.loops)
         self.before: dict[Stmt, list[Stmt]] = {}
         self.after: dict[Stmt, list[Stmt]] = {}
         self.of_singularities: list[Stmt] = []
@@ -116,7 +129,11 @@ class TieWatcher:
             self.builder.where = stmt.where
             if isinstance(stmt, Op) and stmt in self.sites:
                 self.watch(stmt, self.sites[stmt])
-            elif isinstance(stmt, Op) and self.sites and effects.takes_seed(stmt.fn):
+            elif is_call(stmt):
+                if steers(stmt) and (search := self.decisions.searching(stmt)):
+                    with self.beside(search, self.before):
+                        self.note(Tie.SEARCH)
+            elif isinstance(stmt, Op) and self.has_sites and effects.takes_seed(stmt.fn):
                 self.give_seed(stmt)
             elif (
                 isinstance(stmt, If)

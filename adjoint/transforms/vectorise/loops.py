@@ -9,6 +9,7 @@ from adjoint.analysis.batches import batched_variables
 from adjoint.analysis.raising import raises_on_some_paths
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
+from adjoint.ir.calls import is_call
 from adjoint.ir.cloning import Cloner
 from adjoint.ir.guards import Apply, Guard, Holds, present_value
 from adjoint.ir.nodes import (
@@ -129,7 +130,7 @@ class Chooser:
                 and (chains := independent_chains(stmt, self.sizes.indices)) is not None
             ):
                 nest[stmt] = chains
-            elif stmt is loop or not isinstance(stmt, (Op, If, Loop)):
+            elif stmt is loop or is_call(stmt) or not isinstance(stmt, (Op, If, Loop)):
                 return None
         shared = {version for chain in nest[loop] for version in chain.versions}
         own = [var for inner, chains in nest.items() for var in _own_variables(inner, chains, inner is loop)]

@@ -27,6 +27,7 @@ from adjoint.backends.python.tuning.float_lists import private_lists
 from adjoint.backends.python.tuning.libm import use_math
 from adjoint.ir import ops
 from adjoint.ir.builder import is_ordinary
+from adjoint.ir.calls import is_call
 from adjoint.ir.nodes import (
     TRUE,
     Atom,
@@ -250,6 +251,8 @@ def _keep_pythons_errors(primal: Function, loose: set[Var], lists: set[Var], is_
             value, *saved = out.items if isinstance(out, Pack) and out.cls is tuple else [out]
             value = map_atom(value, functools.partial(restore, op))
             body.outs = [pack(value, *saved) if isinstance(out, Pack) and out.cls is tuple else value]
+        elif is_call(op):
+            map_operands(op, functools.partial(restore, op))
         elif any(isinstance(x.type, Seq) and not is_tape(x) and x not in lists for x in op.results):
             if not any(x.is_derivative for x in op.results):
                 map_operands(op, functools.partial(restore, op))

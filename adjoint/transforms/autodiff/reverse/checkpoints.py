@@ -37,6 +37,7 @@ from adjoint.optimize.cse import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.runtime import arrays
 from adjoint.specialize.formulas import Inliner
+from adjoint.transforms.autodiff.callees import CalleeDerivatives
 from adjoint.transforms.autodiff.reverse.masks import compare_in_primal
 from adjoint.transforms.autodiff.reverse.replays import prune, remove_checkpoints, without_effects
 from adjoint.transforms.autodiff.reverse.rng_replay import draw_from, draws_in
@@ -62,10 +63,12 @@ class Checkpointing(ReverseWithUndoLogs):
         seeds: list[Atom],
         remarks: list[Remark],
         so_far: dict[Var, Atom] | None = None,
+        callees: CalleeDerivatives | None = None,
     ) -> Block:
         """Its outs are the cotangents of the inputs, added to any `so_far`. The region gains what it must save."""
         reverse = cls(Inliner(), active_variables(region, inputs, variables(outputs)), remarks)
         reverse.cotangents.update(so_far or {})
+        reverse.callees = callees or reverse.callees
         pullback = reverse.pull(region, inputs, outputs, seeds)
         remove_dead_code(pullback)
         merge_common(Function("pullback", [], pullback))

@@ -17,6 +17,7 @@ from adjoint.analysis.batches import is_mask, pullback_in
 from adjoint.analysis.derivative_types import derivative_type
 from adjoint.analysis.inference import is_slice
 from adjoint.ir import ops
+from adjoint.ir.calls import is_call
 from adjoint.ir.cloning import Cloner
 from adjoint.ir.dynamic_calls import DynamicCall
 from adjoint.ir.nodes import (
@@ -38,10 +39,11 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.ir.shapes import shape_of
-from adjoint.ir.types import INT, Number, Seq, Type, as_number_type
+from adjoint.ir.types import INT, Number, Other, Seq, Type, as_number_type, forget_sizes
 from adjoint.runtime import arrays
 from adjoint.specialize.formulas import Inliner
 from adjoint.transforms.autodiff import dynamic_calls
+from adjoint.transforms.autodiff.callees import handed_over
 from adjoint.transforms.autodiff.derivatives import Differentiation, carrier, derivative_name
 from adjoint.transforms.formulas import apply_formula
 from adjoint.transforms.safe_writes import check_writes
@@ -187,6 +189,8 @@ class Reverse(Differentiation):
         elif type(fn) is DynamicCall:
             for operand, d in dynamic_calls.pull(self.builder, op, self.take):
                 self.accumulate(operand, d)
+        elif is_call(op):
+            self.undo_callee(op)
         elif fn is ops.custom:
             self.undo_custom(op)
         elif fn is operator.getitem:
@@ -206,6 +210,25 @@ class Reverse(Differentiation):
             self.accumulate(op.args[0], self.builder.write(ops.append, *map(self.take, op.results)))
         elif any(map(self.is_active, op.args)) or any(map(self.is_active, op.kwargs.values())):
             self.undo_call(op)
+
+    def undo_callee(self, op: Op) -> None:
+        derived, builder = self.callees.of(op, is_forward=False), self.builder
+        seeds = [self.take(op.results[k]) for k in derived.outputs]
+        useful = {source for source, result in flows(op) if result in self.active}
+        for x in (op.args[k] for k in derived.accumulated):
+            seeds.append(
+                handed_over(
+                    builder.stmts, self.take(x) if isinstance(x, Var) and x in useful else self.zeros(x)
+                )
+            )
+        saved = Var(Other(tuple), f"{derived.original.name}_saved")
+        op.fn, op.results = derived.function, [*op.results, saved]
+        params = derived.original.params
+        types = [carrier(Var(forget_sizes(params[k].type))).type for k in derived.inputs]
+        shares = builder.emit_several(derived.pullback, [saved, *seeds], {}, types, Effect.PURE)
+        for k, share in zip(derived.inputs, shares):
+            if op.args[k] in useful:
+                self.accumulate(op.args[k], share)
 
     def undo_custom(self, op: Op) -> None:
         """What a user's pullback computes for inputs that are not active is dead code."""
