@@ -2,6 +2,8 @@
 
 In `total = 0` and then `total += row`, the total is a number in the first iteration and an array afterwards.
 NumPy does not mind, but a kernel needs to know every rank. Likewise if the rows are float32.
+
+The plan asks for it too, where a variable that is read starts as a placeholder of quite another sort.
 """
 
 from __future__ import annotations
@@ -14,6 +16,7 @@ from adjoint.ir.guards import Apply, present_value
 from adjoint.ir.nodes import Atom, Const, Loop, Stmt, blocks_of, uses
 from adjoint.ir.types import BOOL, Number, has_two_precisions, may_be_rounded
 from adjoint.specialize.core.known_values import given_integer
+from adjoint.specialize.core.plans import Form, site_of
 from adjoint.specialize.core.regions import emit_branch
 from adjoint.specialize.core.state import Specialiser
 
@@ -74,9 +77,11 @@ def loop_or_peel(
         if any(map(changes_rank, s.stmts[-1:])):
             s.give_up("a rank changes after the first iteration")
 
-    def peeled() -> None:
-        emit_branch(s, runs(), lambda: emit_branch(s, first(), lambda: None, later_iterations), lambda: None)
+    def peeled(later: Callable[[], None] = later_iterations) -> None:
+        emit_branch(s, runs(), lambda: emit_branch(s, first(), lambda: None, later), lambda: None)
 
+    if s.plan.wishes and s.plan.has(Form.PEELED, site_of(s.where)):
+        return peeled(rest)
     restore, count = s.restorer(), len(s.stmts)
     whole()
     loops = [loop for loop in s.stmts[count:][-1:] if s.peels and not is_checkpointed(loop)]

@@ -24,6 +24,7 @@ class Form(enum.Enum):
     RECORDS = "the dicts with certain keys are in a pool"
     LISTS = "the lists that one expression makes are in a pool"
     KEYED = "the dicts that one expression makes have keys that are known only at run time"
+    PEELED = "a loop's first iteration stands before it"
     SHRINKING = "those dicts lose keys"
     WRITTEN = "the arrays in an attribute of a pool's objects are written to"
     NUMBERED = "every object of a class that exists before the call is in a pool"

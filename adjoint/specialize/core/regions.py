@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from adjoint.frontend import records
+from adjoint.ir import ops
 from adjoint.ir.builder import placeholder
 from adjoint.ir.nodes import (
     NONE,
@@ -29,7 +30,7 @@ from adjoint.ir.polynomials import Symbol
 from adjoint.ir.types import INT, Seq, forget_sizes, with_sizes
 from adjoint.specialize.core.columns import boxes_in, column_names, is_split
 from adjoint.specialize.core.opening import LONGEST_UNROLLED, opened
-from adjoint.specialize.core.plans import pooling
+from adjoint.specialize.core.plans import Form, pooling, site_of
 from adjoint.specialize.core.state import Moment, Specialiser
 from adjoint.specialize.core.templates import PARTIAL, absorbed_by, generalise
 from adjoint.specialize.core.values import (
@@ -71,6 +72,10 @@ def note_clash(s: Specialiser, box: Box, template: Template, *paths: Template) -
         s.remedies.setdefault(box, []).extend(wish for inner in found for wish in pooling(inner))
     elif isinstance(template, Pack) and any(part is CONFLICT for part in template.items):
         note_clash(s, box, CONFLICT, *paths)
+
+
+def conflicts(x: Template) -> int:
+    return sum(map(conflicts, x.items)) if isinstance(x, Pack) else int(x is CONFLICT)
 
 
 def has_lasting_changes(s: Specialiser, start: Moment) -> bool:
@@ -274,6 +279,9 @@ def emit_loop(
         for box in widened:
             absorb_all(s, wider[box], before[box])
             note_clash(s, box, wider[box], before[box], end[box])
+            if box not in templates and conflicts(wider[box]) > max(map(conflicts, (before[box], end[box]))):
+                if not any(getattr(stmt, "fn", None) is ops.checkpoint_iteration for stmt in loop.body.stmts):
+                    s.first_clashes.setdefault(box, []).append((Form.PEELED, site_of(loop.where)))
         templates = {box: wider[box] for box in boxes if box in templates or box in widened}
     s.give_up("the types in this loop do not settle")
 

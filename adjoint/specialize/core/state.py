@@ -110,6 +110,8 @@ class Specialiser(TypedBuilder, ABC):
         self.absorbed: list[Box] = []
         self.either: dict[Atom, Either] = {}
         self.plan = Plan()
+        self.first_clashes: dict[Box, list[Wish]] = {}
+        """For what a loop's first iteration replaces by another sort of value: the wish to peel that off."""
         self.remedies: dict[Box, list[Wish]] = {}
         """For a box that is frozen, or whose states on two paths could not be merged, what would put that right."""
         self.regions_began = 0
@@ -162,6 +164,7 @@ class Specialiser(TypedBuilder, ABC):
         """A part of a box's state that is about to be used."""
         if part is CONFLICT:
             self.wish(*self.remedies.get(box, ()), *(pooling(box) if box.frozen else ()))
+            self.wish(*self.first_clashes.get(box, ()))
         return part
 
     def pooled_lists(self) -> list[Wish]:

@@ -16,6 +16,7 @@ import sys
 import types
 from collections.abc import Hashable, Mapping, MappingView, Sequence
 
+from adjoint.analysis.batches import has_effect
 from adjoint.analysis.inference import COMPARISONS
 from adjoint.frontend.callees import class_attribute
 from adjoint.ir.guards import Activity, Apply, Constant, Equal, Holds, Source, attribute, list_of
@@ -31,11 +32,11 @@ from adjoint.specialize.data.operands import fail, static_key
 CACHED = type(functools.cache(len))
 MAPPINGS = (collections.ChainMap, types.MappingProxyType, type(os.environ))
 IMMUTABLE = (frozenset, re.Pattern, re.Match, type(sys.version_info), type(sys.float_info))
-IMMUTABLE_NAMES = {"inspect.Signature", "inspect.Parameter", "inspect.FullArgSpec", "dataclasses.Field"}
+IMMUTABLE_NAMES = {"inspect.Signature", "inspect.Parameter", "dataclasses.Field"}
 READING_METHODS = set(
     """
     get keys values items index count __contains__ issubset issuperset isdisjoint
-    match fullmatch search sub split findall group groups groupdict start end span joinpath
+    match fullmatch search sub split findall group groups start end span joinpath
     """.split()
 )
 PATH_PARTS = {"name", "stem", "suffix", "parent", "parts"}
@@ -49,7 +50,7 @@ OPERATIONS: dict[Callee, str] = {
 }
 """Those that only read their operands, each with the method that a subclass could override."""
 PURE_FUNCTIONS = {
-    "inspect": "signature getfullargspec",
+    "inspect": "signature",
     "dataclasses": "fields",
     "functools": "dispatch",
     "logging": "isEnabledFor getEffectiveLevel",
@@ -148,6 +149,7 @@ def call_cached(s: Specialiser, f: External, args: Sequence[Value], kwargs: Mapp
     """
     externals, found = s.externals, None
     is_early = not (s.facts or s.changed or s.prints) and all(x.contents is x.var for x in externals.leaves)
+    is_early = is_early and not any(map(has_effect, s.defs.values()))
     has_run = s.speculation is not None and s.speculation.profile.runs and s.speculation.may_call
     if (
         (is_early or has_run)

@@ -139,7 +139,8 @@ def on_constants(s: Specialiser, f: Callee, *args: Value) -> Value:
 def import_name(s: Specialiser, f: object, module: Const, package: Const, name: Const) -> Value:
     if module.value not in sys.modules:
         s.give_up("a module is imported for the first time")
-    found = Const(sys.modules[module.value])
+    entry = sys.modules[module.value]  # a package may put an object of its own there
+    found = Const(entry) if isinstance(entry, types.ModuleType) else s.externals.root(entry)
     return found if name.value is None else get_attribute(s, found, name.value)
 
 

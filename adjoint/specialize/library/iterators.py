@@ -281,7 +281,7 @@ def quantify(s: Specialiser, f: Callee, iterable: Value) -> Value:
 def in_order(
     s: Specialiser, f: object, iterable: Value, /, key: Value = NONE, reverse: Value = FALSE
 ) -> Value:
-    items = listed(s, iterable)
+    items = listed(s, call_prelude(s, prelude.stand_ins.in_any_order, iterable) if is_none(key) else iterable)
     keys = items if is_none(key) else listed(s, mapped(s, map, key, items))
     if (order := known_order(s, keys, bool(static_key(s, reverse)))) is None:
         compared = materialise(s, listed(s, keys), set()) if has_columns(keys) else as_atom(s, keys)

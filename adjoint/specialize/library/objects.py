@@ -53,3 +53,8 @@ def is_stored_plainly(s: Specialiser, f: object, x: Value, name: Value) -> Value
 @handles(prelude.objects.has_slots)
 def has_slots(s: Specialiser, f: object, x: Value) -> Value:
     return Const(any(vars(base).get("__slots__") for base in (class_of(s, x) or object).__mro__))
+
+
+@handles(prelude.stand_ins.in_any_order)
+def in_any_order(s: Specialiser, f: object, x: Value) -> Value:
+    return get_attribute(s, x, "table") if class_of(s, x) is prelude.stand_ins.Set else x

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -68,9 +67,18 @@ def copied_by_state(x: Any, is_deep: bool) -> Any:
     return made
 
 
+class Wrapper(StandIn):
+    """A function that `functools.wraps` has renamed. It can only be called."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+
 def wraps(wrapped: Any, /) -> Any:
-    """Only the wrapper's own attributes change, and those of a partial cannot be read."""
-    return lambda wrapper: functools.partial(wrapper)
+    return Wrapper
 
 
 def own_names(x: Any) -> Any:

@@ -103,19 +103,63 @@ class Deque(StandIn):
         return self.items.pop(0)
 
 
+def in_any_order(items: Any) -> Any:
+    """Something to iterate over, where the order cannot show. The specialiser has a handler for it."""
+
+
 class Set(StandIn):
     """It answers only what does not depend on the order of its items."""
 
     def __init__(self, iterable: Any = (), /) -> None:
         self.table: dict[Any, bool] = {}
-        for item in iterable:
-            self.add(item)
+        self.update(iterable)
 
     def __len__(self) -> int:
         return len(self.table)
 
     def __contains__(self, item: Any) -> bool:
         return item in self.table
+
+    def update(self, other: Any, /) -> None:
+        for item in in_any_order(other):
+            self.add(item)
+
+    def union(self, other: Any, /) -> Set:
+        both = Set(self)
+        both.update(other)
+        return both
+
+    def intersection(self, other: Any, /) -> Set:
+        return Set([item for item in in_any_order(other) if item in self])
+
+    def difference(self, other: Any, /) -> Set:
+        others = Set(other)
+        return Set([item for item in self.table if item not in others])
+
+    def issubset(self, other: Any, /) -> bool:
+        return not self.difference(other)
+
+    def issuperset(self, other: Any, /) -> bool:
+        return Set(other).issubset(self)
+
+    def isdisjoint(self, other: Any, /) -> bool:
+        return not self.intersection(other)
+
+    def __rsub__(self, other: Any) -> Set:
+        return Set(other).difference(self)
+
+    __or__ = __ror__ = union
+    __and__ = __rand__ = intersection
+    __sub__, __le__, __ge__ = difference, issubset, issuperset
+
+    def __ior__(self, other: Any) -> Set:
+        self.update(other)
+        return self
+
+    def __iand__(self, other: Any) -> Any:
+        decline("a set is changed by an operator")
+
+    __isub__ = __iand__
 
     def add(self, item: Any) -> None:
         self.table[item] = True
