@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -15,6 +15,7 @@ from adjoint.adapters.protocols import Args, Function, Kwargs, Numeric
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.ties.limits import Limit
+from adjoint.runtime.nesting import levels
 
 signature_of = lru_cache(maxsize=512)(inspect.signature)
 Operation = Callable[..., Any]
@@ -44,13 +45,6 @@ class Operations(dict[str, Operation]):
                 "pass the first ones by position, and the options by name.",
             )
         return operation(calls, f, *args, **kwargs)
-
-
-def levels(calls: Calls | None) -> Iterator[Calls]:
-    """A derivative, and those that it is nested in."""
-    while calls is not None:
-        yield calls
-        calls = calls.outer
 
 
 def orders(calls: Calls) -> int:

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from adjoint.adapters.common import levels
 from adjoint.driver import arguments
 from adjoint.driver.settings import Settings
 from adjoint.dynamic import session
@@ -19,6 +18,7 @@ from adjoint.dynamic.calls import Calls
 from adjoint.errors import Position
 from adjoint.runtime import ties, trees
 from adjoint.runtime.modules import defining_module
+from adjoint.runtime.nesting import levels
 
 Vector = NDArray[np.float64]
 

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.adapters.common import levels, varies
+from adjoint.adapters.common import varies
 from adjoint.adapters.sparse.matrix_type import Sparse
 from adjoint.dynamic.calls import Calls
+from adjoint.runtime.nesting import levels
 from adjoint.runtime.sparse import PADDED
 
 Cell = tuple[int, int]

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
-from adjoint.adapters.common import fail, levels, named, orders, plain, varies
+from adjoint.adapters.common import fail, named, orders, plain, varies
 from adjoint.adapters.protocols import Args, Function, Kwargs
 from adjoint.adapters.sparse.entries import (
     like_dense,
@@ -25,6 +25,7 @@ from adjoint.dynamic.calls import Calls
 from adjoint.errors import refuse
 from adjoint.ops.hooks import DECLINED
 from adjoint.runtime.modules import defining_module
+from adjoint.runtime.nesting import levels
 from adjoint.runtime.sparse import sparse_solve, sparse_times
 
 ITERATIVE = {"cg", "cgs", "bicg", "bicgstab", "gmres", "lgmres", "gcrotmk", "minres", "qmr", "tfqmr"}
