@@ -21,6 +21,7 @@ from adjoint.dynamic.compiling import GeneralVersion, general
 from adjoint.dynamic.files import Files
 from adjoint.dynamic.managers import Managed
 from adjoint.dynamic.reachable_state import Globals
+from adjoint.dynamic.shortcuts.table import SHORTCUTS
 from adjoint.dynamic.speculating import undoing_exits
 from adjoint.dynamic.store import CarrierType, Store
 from adjoint.dynamic.ties.hearing import Hearing
@@ -229,7 +230,8 @@ class Calls(metaclass=CarrierType):
     def iterate(self, x: Any) -> Iterator[Any]:
         cls = type(x)
         if _holds_floats(x):
-            return (self.apply(operator.getitem, x, k) for k in range(len(x)))
+            getitem = SHORTCUTS[2][id(operator.getitem)]
+            return (getitem(self, x, k) for k in range(len(x)))
         if (method := python_method(cls, "__iter__")) is not None:
             x = self.apply(method, x)
         elif _is_indexed(cls):

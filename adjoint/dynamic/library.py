@@ -31,7 +31,10 @@ from adjoint.runtime.trees import NUMBERS
 def call_spread(
     calls: Calls, f: Callee, function: Callee, args: Sequence[object], *keywords: Mapping[str, object]
 ) -> Any:
-    mappings = [{key: calls.apply(operator.getitem, m, key) for key in m.keys()} for m in keywords]
+    mappings = [
+        m if type(m) is dict else {key: calls.apply(operator.getitem, m, key) for key in m.keys()}
+        for m in keywords
+    ]
     return calls.apply(function, *args, **language.merge_keywords(*mappings))
 
 

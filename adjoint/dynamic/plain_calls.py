@@ -11,6 +11,7 @@ import numpy as np
 
 from adjoint.dynamic.calls import WRITE_IT_OUT, Calls, describe
 from adjoint.dynamic.reachable_state import ReachableState
+from adjoint.dynamic.store import SCALARS
 from adjoint.dynamic.ties.replay import REPLAY
 from adjoint.frontend.callees import Callee, Kwargs, python_method
 from adjoint.ops import effects, options
@@ -28,9 +29,12 @@ def plainly(calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs) -> 
 
 
 def format_text(calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs, owner: object = None) -> Any:
-    with displaying(calls, [*args, *kwargs.values()]):
+    if SCALARS.issuperset(map(type, shown := [*args, *kwargs.values()])):
         result = calls.run(f, *args, **kwargs)
-    if calls.store.reaches(owner, args, kwargs):
+    else:
+        with displaying(calls, shown):
+            result = calls.run(f, *args, **kwargs)
+    if calls.store.reaches(owner, *shown):
         calls.store.set_text_active(result)
     return result
 

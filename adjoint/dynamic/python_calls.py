@@ -20,7 +20,7 @@ from adjoint.frontend.callees import Kwargs
 from adjoint.frontend.lower import lower
 from adjoint.frontend.scopes import GENERATOR, bind_arguments
 from adjoint.frontend.source import NoSource
-from adjoint.ops import hooks
+from adjoint.ops import effects, hooks
 from adjoint.ops.registry import UNKNOWN, record_of
 from adjoint.runtime.modules import defining_module
 
@@ -45,7 +45,7 @@ def must_follow(calls: Calls, f: types.FunctionType, args: Sequence[object], kwa
         return True
     roots = [*args, *kwargs.values(), f]
     if (found := calls.store.search(roots.copy(), MOST_SEARCHED)) is None:
-        if found := can_follow(f):
+        if found := can_follow(f) and not effects.reaches_outside(f, args, kwargs):
             calls.unsettled.add(id(f.__code__))
         found = found or calls.store.reaches(*roots)
     return found or starts_generator(f, args)

@@ -26,7 +26,7 @@ from adjoint.frontend import callees
 from adjoint.frontend.callees import Callee, Kwargs, python_method
 from adjoint.frontend.scopes import bind_arguments
 from adjoint.ops import effects
-from adjoint.ops.registry import METHODS, Action, Mover, record_of, rule_for
+from adjoint.ops.registry import METHODS, Action, Mover, Primitive, record_of, rule_for
 from adjoint.ops.user_rules import REGISTERED, Unruled, registered
 from adjoint.runtime import copying
 from adjoint.runtime.trees import NUMBERS
@@ -89,9 +89,12 @@ def resolve(calls: Calls, f: object, /, *args: object) -> Any:
 def by_kind(calls: Calls, f: Any, args: Sequence[Any], kwargs: Kwargs) -> Any:
     if (handler := HANDLERS.get(id(f))) is not None:
         return handler(calls, f, *args, **kwargs)
+    if type(f) is BuiltinMethodType and type(f.__self__) in (np.ndarray, list, str):
+        return builtin_method(calls, f, f.__self__, args, kwargs)
     if (rule := (record := record_of(f)).rule) is not None:
         if 0 < len(args) < 3 and calls.is_direct and id(f) not in SHORTCUTS[len(args)]:
-            if not kwargs and (type(args[0]) in calls.reals or type(f) is np.ufunc):
+            kind = type(args[0])
+            if not kwargs and (kind in calls.reals or (kind is np.ndarray and type(rule) is Primitive)):
                 if (shortcut := scalar_shortcut(f, len(args))) is not None:
                     return shortcut(calls, *args)
         return calls.by_rule(rule, f, args, kwargs)

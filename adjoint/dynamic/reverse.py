@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from adjoint.dynamic import operands, resolution, rule_calls, tape
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.saving import Saving
 from adjoint.dynamic.shortcuts.formulas import reads
+from adjoint.dynamic.shortcuts.scalars import DOUBLES
 from adjoint.errors import Refusal
 from adjoint.frontend.callees import Callee, Kwargs, Request
 from adjoint.ops.registry import Primitive
@@ -75,6 +76,8 @@ class Reverse(Calls):
     def add(self, target: object, d: object) -> None:
         """`target` may be an outline. `d` has its shape."""
         run, store = self.run, self.store
+        if self.outer is None and not self.sees_every_call and self._add_doubles(target, d):
+            return
         if type(target) is tuple:
             for k, item in enumerate(target):
                 if store.reaches(item):
@@ -97,6 +100,22 @@ class Reverse(Calls):
             run(np.add.at, *store.slots(target), d)
         else:
             run(operator.iadd, store.shadow(target), d)
+
+    def _add_doubles(self, target: object, d: Any) -> bool:
+        """Does `add` for a double, or for a flat list of numbers; or says that it has not."""
+        if type(target) in DOUBLES and type(d) in DOUBLES:
+            pairs: Iterable[tuple[object, float]] = [(target, float(d))]
+        elif type(target) is tuple and type(d) is np.ndarray and d.dtype == float and d.ndim == 1:
+            if not trees.REALS.issuperset(map(type, target)):
+                return False
+            pairs = zip(target, d.tolist(), strict=True)
+        else:
+            return False
+        cotangents = self.store.derivatives
+        for x, share in pairs:
+            if (i := id(x)) in self.active:
+                cotangents[i] = share + cotangents[i] if i in cotangents else share
+        return True
 
     def add_array(self, target: np.ndarray, d: np.ndarray, is_spare: bool) -> None:
         """`add`, for real arrays where nothing watches. If nobody else needs `d`, it may become the shadow."""
@@ -148,7 +167,9 @@ class Reverse(Calls):
     # Resolved calls
 
     def primitive(self, rule: Primitive, function: Callee, args: list[Any], kwargs: Kwargs) -> Any:
-        ans = self.run(function, *args, **kwargs)
+        return self.recorded(rule, self.run(function, *args, **kwargs), args, kwargs)
+
+    def recorded(self, rule: Primitive, ans: Any, args: list[Any], kwargs: Kwargs) -> Any:
         results = operands.new_results(self, ans, args)
         if not results:
             return ans
@@ -169,10 +190,10 @@ class Reverse(Calls):
         kwargs = {name: operands.snapshot(self, value) for name, value in kwargs.items()}
         for result in results:
             self.store.set_active(result)
-        self.record(self._pull_primitive, rule, operands.outline(ans), targets, values, kwargs)
+        self.record(self.pull_primitive, rule, operands.outline(ans), targets, values, kwargs)
         return ans
 
-    def _pull_primitive(
+    def pull_primitive(
         self,
         rule: Primitive,
         ans: object,

@@ -249,6 +249,10 @@ class Store:
 
     def reaches(self, *roots: object) -> bool:
         """Whether code given these objects could get at an active value. Runs none of their methods."""
+        if len(roots) == 1 and (
+            type(x := roots[0]) in SCALARS or (type(x) is np.ndarray and not x.dtype.hasobject)
+        ):
+            return self.is_active(x)
         return bool(self.search([*roots], sys.maxsize))
 
     def may_reach(self, *roots: object) -> bool:

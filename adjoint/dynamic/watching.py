@@ -18,6 +18,7 @@ from adjoint.driver.compiled import Version
 from adjoint.driver.settings import Settings
 from adjoint.dynamic.calls import Calls, describe
 from adjoint.dynamic.reverse import Reverse
+from adjoint.dynamic.tape import Tape
 from adjoint.errors import NotFinite, NotStatic, Position, current_chain, quoted
 from adjoint.runtime import trees
 
@@ -98,6 +99,7 @@ class FindsNans(Calls):
 
     sees_every_call = True
     step: Step | None = None
+    is_pulling = False
 
     def __init__(self, settings: Settings, outer: Calls | None) -> None:
         super().__init__(settings, outer)
@@ -143,6 +145,14 @@ class FindsNans(Calls):
             self.origins[id(result)] = result, note
         return note
 
+    def pull(self, entries: Tape) -> None:
+        """A step on real numbers that was taped outside `debug_nans` has no line."""
+        self.is_pulling = True
+        try:
+            super().pull(entries)  # type: ignore[misc]
+        finally:
+            self.is_pulling = False
+
     def pull_at(self, step: Step, pullback: Callable[[], Any]) -> None:
         enclosing, self.step = self.step, step
         try:
@@ -151,7 +161,7 @@ class FindsNans(Calls):
             self.step = enclosing
 
     def error(self, found: str) -> NotFinite:
-        if self.step is None and (chain := current_chain()):
+        if self.step is None and ((chain := current_chain()) or self.is_pulling):
             return NotFinite("\n".join([f"the pullback gives {found}", *quoted(chain)]))
         if self.step is None:
             return NotFinite(f"the derivative was started from {found}")

@@ -95,12 +95,13 @@ TABLE = {"a": 2.0, (1, 2): 0.5}
     "f",
     [
         lambda x, y: x * y + x / y - 3 * x**2 + y**-1.5,
+        lambda x, y: x**0 + y / 1e200 / x + np.float64(x) ** 0,
         lambda x, y: math.log(1 / (1 + math.exp(-x * y))),
         lambda x, y: np.sqrt(x * x) * 0 + abs(y - x) % 0.7,
         lambda x, y: abs((x - 5) ** 0.5) + y,
         lambda x, y: float(+x) * np.float32(2) + np.maximum(x, y * 1),
         lambda x, y: [x, y][1] * TABLE["a"] - TABLE[1, 2] * x * 1e300 * 1e300,
-        lambda x, y: sum([x, 2, y, x]) * max([x, y, 1.0]) + min(k * x for k in (y, 1.0, np.float32(3))),
+        lambda x, y: sum([x, 2, y, x]) * max([x, y, 1.0]) + min(k * x for k in (y, 1.5, np.float32(3))),
         lambda x, y: (x if x < y else y * y) + (x if abs(x) < 1e-8 else 0) + (y if y and x != 1 else x),
     ],
 )
@@ -133,7 +134,15 @@ def accumulations(a):
     return np.sum((b + b) * c - (a + c) * np.exp(a[0]) / (b > -100))
 
 
-@pytest.mark.parametrize("f", [elements, accumulations])
+def whole_arrays(a):
+    u, v = a.T
+    b = np.dot(a, a.T).copy()
+    c = np.reshape(b @ a, (2, 3)) + np.array([float(u[0]), 2, max(v) * min(u)])
+    b *= np.sum(c, 0)
+    return np.trace(b) + sum(np.ravel(a.T)) * np.dot(u, np.asarray(v)) + np.float64(np.linalg.det(a[:2]))
+
+
+@pytest.mark.parametrize("f", [elements, accumulations, whole_arrays])
 def test_arrays_in_any_layout(check, f):
     a = np.linspace(0.1, 1, 6).reshape(3, 2)
     for x in (a, np.asfortranarray(a), a.astype(np.float32), a.astype(">f8")):
@@ -147,7 +156,7 @@ def test_arrays_in_any_layout(check, f):
 
 def test_a_tape_may_be_pulled_again_or_watched():
     a = np.linspace(0.1, 1, 6).reshape(3, 2)
-    for f in (elements, accumulations):
+    for f in (elements, accumulations, whole_arrays):
         wanted, pullback = grad(f)(a.copy()), vjp(f, a.copy())[1]
         np.testing.assert_allclose(pullback(2.0)[0], 2 * wanted)
         with debug_nans():

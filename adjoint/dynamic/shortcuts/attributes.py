@@ -40,7 +40,7 @@ def set_attribute(calls: Calls, x: object, name: str, value: object) -> None:
 def _reads_plainly(cls: type, name: str) -> bool:
     if cls in (np.ndarray, np.float64, float):
         if name in ATTRIBUTES:
-            return isinstance(rule_for(ATTRIBUTES[name]), Constant)
+            return isinstance(rule_for(ATTRIBUTES[name]), Constant) or (cls is np.ndarray and name == "T")
         return type(class_attribute(cls, name)) is types.MethodDescriptorType
     if issubclass(cls, (type, types.ModuleType)):
         return True

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import math
+import operator
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,14 +14,14 @@ import numpy as np
 from adjoint.dynamic.calls import ITERATED, Calls
 from adjoint.dynamic.containers import is_plain_key
 from adjoint.dynamic.shortcuts.table import SHORTCUTS, shortcut
-from adjoint.dynamic.ties.replay import REPLAY
+from adjoint.dynamic.ties.replay import REPLAY, changing
 from adjoint.frontend.callees import Callee
 from adjoint.runtime import language
 from adjoint.runtime.trees import REALS
 
 SIZED = frozenset({list, tuple, dict, set, frozenset, str, range})
 ORDERED = frozenset({float, int, np.float64})
-LISTED = (list, tuple, types.GeneratorType)
+LISTED = (list, tuple, types.GeneratorType, np.ndarray)
 
 
 @shortcut(list.append)
@@ -29,6 +31,21 @@ def append(calls: Calls, items: list[object], item: object) -> None:
     if (replay := REPLAY.get()) is not None:
         replay.changing(items)
     return items.append(item)
+
+
+@shortcut(list.extend)
+def extend(calls: Calls, items: list[object], more: Any) -> None:
+    if not calls.is_direct or type(items) is not list:
+        return calls.resolve(list.extend, items, more)
+    changing(items)
+    return items.extend(more if hasattr(more, "keys") else calls.iterable(more))
+
+
+@shortcut(language.only_compared)
+def only_compared(calls: Calls, f: Any, x: object) -> Any:
+    if calls.is_direct and type(x) in REALS and x and (f is abs or f is math.fabs or f is np.abs):
+        return calls.apply(f, x)
+    return calls.resolve(language.only_compared, f, x)
 
 
 @shortcut(language.is_in)
@@ -60,12 +77,14 @@ def iterate(calls: Calls, x: Any) -> Any:
 def unpack(calls: Calls, x: Any, count: int) -> Any:
     if calls.is_direct and (type(x) is tuple or type(x) is list) and len(x) == count:
         return x
+    if calls.is_direct and type(x) is np.ndarray and x.shape[:1] == (count,):
+        return [*calls.iterate(x)]
     return calls.resolve(language.unpack, x, count)
 
 
-def _leading(calls: Calls, x: Any, kinds: frozenset[type]) -> tuple[list[Any], Iterable[object] | None]:
+def _leading(calls: Calls, x: Any, kinds: frozenset[type]) -> tuple[Sequence[Any], Iterable[object] | None]:
     """The items, if they are all of these kinds. Otherwise a stand-in for `x`, which may have given some up."""
-    if type(x) is not types.GeneratorType:
+    if type(x) is list or type(x) is tuple:
         return x, None if kinds.issuperset(map(type, x)) else x
     items = []
     for item in (rest := calls.iterate(x)):
@@ -93,7 +112,7 @@ def total(calls: Any, x: object) -> Any:
     return ans
 
 
-def _extremes(f: Callee) -> None:
+def _extremes(f: Callee, position: Callee) -> None:
     def of_two(calls: Calls, a: object, b: object) -> Any:
         is_plain = calls.is_direct and type(a) in ORDERED and type(b) in ORDERED
         return f(a, b) if is_plain and a != b else calls.resolve(f, a, b)
@@ -101,9 +120,12 @@ def _extremes(f: Callee) -> None:
     def of_items(calls: Calls, x: object) -> Any:
         if not calls.is_direct or type(x) not in LISTED:
             return calls.resolve(f, x)
+        if type(x) is np.ndarray and x.ndim == 1 and x.size and x.dtype == float:
+            if np.count_nonzero(x == x[k := position(x)]) == 1:  # neither a tie nor a NaN
+                return calls.apply(operator.getitem, x, k)
         items, others = _leading(calls, x, ORDERED)
-        if others is None and len(set(items)) == len(items):
-            return f(items)
+        if others is None and items.count(best := f(items)) == 1:
+            return best
         return calls.resolve(f, items if others is None else others)
 
     both: list[Callee] = [of_items, of_two]
@@ -112,5 +134,5 @@ def _extremes(f: Callee) -> None:
         SHORTCUTS[count][id(f)] = made
 
 
-_extremes(min)
-_extremes(max)
+_extremes(min, np.argmin)
+_extremes(max, np.argmax)

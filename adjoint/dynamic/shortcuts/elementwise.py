@@ -21,7 +21,7 @@ from adjoint.runtime.trees import REALS
 
 DOUBLE = np.dtype(float)
 PLAIN = frozenset({DOUBLE, np.dtype(np.int64), np.dtype(bool)})
-NUMPY_TYPES: dict[type, type] = {float: float64, int: float64}
+NAMES = frozenset({str, int, bool, type, type(None)})
 
 
 class Partial:
@@ -64,7 +64,7 @@ class Elementwise:
             elif id(x) in store.active:
                 targets.append(k)
             k += 1
-        if not (has_array and calls.is_direct) or (self.site and PROBE.get() is not None):
+        if not (has_array and calls.is_direct) or (self.site and getattr(PROBE.get(), "is_exact", False)):
             return calls.resolve(f, *args)
         ans = f(*args)
         if not targets:
@@ -134,6 +134,27 @@ class Elementwise:
             ERROR_STATE.reset(token)
 
 
+class Comparison:
+    def __init__(self, f: Callee, site: Site) -> None:
+        self.f, self.site = f, site
+
+    def call(self, calls: Any, a: Any, b: Any) -> Any:
+        f = self.f
+        if type(a) in NAMES and type(b) in NAMES and calls.is_direct:
+            if id(a) not in calls.active and id(b) not in calls.active:
+                return f(a, b)
+        if not (calls.is_direct and _is_plain(a) and _is_plain(b)) or a is b:
+            return calls.resolve(f, a, b)
+        ans, active = f(a, b), [calls.store.is_active(a), calls.store.is_active(b)]
+        if True in active and not calls.hearing.in_formula:
+            calls.hearing.hear(self.site, f, ans, (a, b), {}, active)
+        return ans
+
+
+def _is_plain(x: Any) -> bool:
+    return type(x) in REALS or (type(x) is ndarray and x.dtype in PLAIN)
+
+
 class Accumulation:
     """`a += b` or `a -= b`, which leaves the derivative of `a` where it is."""
 
@@ -142,8 +163,10 @@ class Accumulation:
 
     def call(self, calls: Any, a: Any, b: Any) -> Any:
         f, store = self.f, calls.store
-        is_plain = type(b) in REALS or (type(b) is ndarray and b.dtype in PLAIN)
-        if not (calls.is_direct and is_plain and type(a) is ndarray and a.dtype is DOUBLE) or store.copies:
+        if (
+            not (calls.is_direct and _is_plain(b) and type(a) is ndarray and a.dtype is DOUBLE)
+            or store.copies
+        ):
             return calls.resolve(f, a, b)
         moves = store.is_active(b)
         changing(a)

@@ -14,9 +14,10 @@ from types import FunctionType
 
 import numpy as np
 
-from adjoint.dynamic.shortcuts.elementwise import Accumulation, Elementwise
+from adjoint.dynamic.shortcuts.elementwise import Accumulation, Comparison, Elementwise
 from adjoint.dynamic.shortcuts.formulas import on_floats, spelled_out
 from adjoint.dynamic.shortcuts.table import SHORTCUTS
+from adjoint.dynamic.shortcuts.whole_arrays import WholeArrays, takes_whole_arrays
 from adjoint.dynamic.ties.hearing import place
 from adjoint.errors import PACKAGE_FOLDER
 from adjoint.frontend.callees import Callee
@@ -53,8 +54,9 @@ def scalar_shortcut(f: Callee, count: int) -> Callee | None:
 
 def defined(text: str, scope: dict[str, object]) -> FunctionType:
     """The function `shortcut`, which tracebacks take for our own code."""
-    exec(compile(text, f"{PACKAGE_FOLDER}<shortcut>", "exec", dont_inherit=True), scope)
-    assert isinstance(made := scope.pop("shortcut"), FunctionType)
+    names: dict[str, object] = {}
+    exec(compile(text, f"{PACKAGE_FOLDER}<shortcut>", "exec", dont_inherit=True), scope, names)
+    assert isinstance(made := names["shortcut"], FunctionType)
     return made
 
 
@@ -80,6 +82,10 @@ class Writer:
 
     def on_arrays(self, f: Callee, plain: Callee) -> Callee | None:
         rule, count = self.rule, len(self.names)
+        if isinstance(rule, Constant) and self.site and count == 2 and id(f) in OPERATORS:
+            return Comparison(f, self.site).call if self.site.operands == slice(None) else None
+        if isinstance(rule, Primitive) and f is plain and takes_whole_arrays(f, rule, self.site, count):
+            return WholeArrays(f, rule, count).call
         if not isinstance(rule, Primitive) or not self.has_partials(rule, range(count)):
             return None
         shortcut = Elementwise(f, rule, self.site, count)
@@ -119,6 +125,9 @@ class Writer:
             return indented([*self.attempt(self.unless_tied(["return ans"]))])
         if isinstance(rule, Primitive) and self.has_partials(rule, active):
             return indented(self.differentiated(rule, active))
+        if isinstance(rule, Primitive) and rule.linear and self.scope["f"] in DOUBLES and active == (0,):
+            step = ["if ans is a: return ans", "if type(ans) in DOUBLES:", indented(self.step({0: "1.0"}))]
+            return indented([*self.attempt(step)])
         return indented([self.otherwise])
 
     def has_partials(self, rule: Primitive, active: Sequence[int]) -> bool:
@@ -154,10 +163,14 @@ class Writer:
             self.bind(**{f"partial_{k}": on_floats(formula)})
             lines.append(f"{'pq'[k]} = float(partial_{k}({values}))")
             # A rule multiplies by one factor at a time where the partial alone may overflow or underflow.
-            is_safe = (
-                "(1e-290 < abs({0}) < 1e290 or {0} == 0 == r)" if k in rule.products else "{0} - {0} == 0"
-            )
-            tests.append(is_safe.format("pq"[k]))
+            p = "pq"[k]
+            if k in rule.products:
+                self.bind(**{f"product_{k}": on_floats(rule.products[k])})
+                tests.append(
+                    f"(1e-290 < abs({p}) < 1e290 or {p} == 0 == (r and product_{k}(1e300, {values})))"
+                )
+            else:
+                tests.append(f"{p} - {p} == 0")
         lines += [f"if {' and '.join(tests)}:", indented(self.step({k: "pq"[k] for k in active}))]
         is_new = " and ".join(["type(ans) in DOUBLES", *(f"ans is not {name}" for name in self.names)])
         followed = [f"{values} = {self.floats}", *self.unless_tied(lines, values)]

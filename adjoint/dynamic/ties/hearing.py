@@ -61,6 +61,21 @@ def place() -> Hashable:
     return frame and (id(frame.f_code), frame.f_lasti)
 
 
+def _largest(x: ArrayLike) -> Any:
+    return np.maximum.reduce(x, None, initial=0) if type(x) is np.ndarray else np.max(x, initial=0)
+
+
+def _all(x: ArrayLike) -> bool:
+    return np.count_nonzero(x) == x.size if type(x) is np.ndarray else bool(np.all(x))
+
+
+def _tolerance_in(threshold: float) -> float:
+    """`ties.tolerance_in`, for one number."""
+    size = abs(float(threshold))
+    gap = abs(size - (size > 0.5))
+    return gap if gap <= ties.LARGEST_TOLERANCE else 0.0
+
+
 def has_floats(key: object) -> bool:
     return any(map(has_floats, key)) if isinstance(key, (tuple, frozenset)) else trees.is_inexact(key)
 
@@ -132,8 +147,7 @@ class Hearing:
             is_near = 0 <= x <= ties.LARGEST_TOLERANCE * limit > 0
         else:
             x, limit = (a, b) if first else (b, a)
-            size = abs(limit)
-            is_near = margin <= (gap := abs(size - (size > 0.5))) and 0 < gap <= ties.LARGEST_TOLERANCE
+            is_near = margin <= ties.LARGEST_TOLERANCE and margin <= _tolerance_in(limit) > 0
         noted = where, history.count, hash(history.outcome) if is_near and first and second else None
         if is_near:
             ties.note(Tie.NEAR, 1, noted)
@@ -162,8 +176,10 @@ class Hearing:
             count = int(0 <= x <= tolerance > 0)
         elif all(active):
             small, tolerance = np.minimum(x, limit), ties.LARGEST_TOLERANCE * np.maximum(x, limit)
-            count = int(np.count_nonzero(small < tolerance)) if np.all(small >= 0) else 0
-        elif not np.any(tolerance := ties.tolerance_in(limit)):
+            count = int(np.count_nonzero(small < tolerance)) if _all(small >= 0) else 0
+        elif (isinstance(limit, (float, int)) and not _tolerance_in(limit)) or not np.count_nonzero(
+            tolerance := ties.tolerance_in(limit)
+        ):
             count = 0
         else:
             count = int(np.count_nonzero((abs(gap) <= tolerance) & (tolerance > 0)))
@@ -176,14 +192,14 @@ class Hearing:
 
     @staticmethod
     def follow_margin(history: History, margins: ArrayLike, ans: object) -> None:
-        margin = margins if isinstance(margins, float) else np.max(margins, initial=0)
+        margin = margins if isinstance(margins, float) else _largest(margins)
         history.follow(margin, np.asarray(ans).tobytes())
 
     def follow_residual(self, history: History, x: Any, limit: Any, noted: Hashable) -> None:
         if isinstance(x, float) and isinstance(limit, (float, int)):
             self.settle(history, x, 0 <= x <= limit, noted)
         else:
-            self.settle(history, np.max(x, initial=0), bool(np.all((x >= 0) & (x <= limit))), noted)
+            self.settle(history, _largest(x), _all(x <= limit) and _all(x >= 0), noted)
 
     def settle(self, history: History, residual: float, is_small: bool, noted: Hashable) -> None:
         self.passed = None
