@@ -51,7 +51,7 @@ from adjoint.transforms.autodiff.callees import Derived, derivatives_passed
 from adjoint.transforms.autodiff.reverse import splitting
 from adjoint.transforms.autodiff.reverse.held_arrays import keep_held_arrays
 from adjoint.transforms.ties import probing, watching
-from adjoint.transforms.ties.recursive_searches import note_recursive_searches
+from adjoint.transforms.ties.recursion import follow_residuals, note_recursive_searches
 from adjoint.transforms.vectorise.loops import vectorise_loops
 
 Adapt: TypeAlias = Callable[[Program, Externals], None]
@@ -191,9 +191,10 @@ def watch_for_ties(c: Compilation) -> None:
     has_poles = settings.backend == "numba" or settings.pulls_later or settings.is_exact or is_nested
     is_whole, has_poles = not (is_nested or c.dynamic_calls), has_poles or bool(c.dynamic_calls)
     notes = watching.watch_for_ties(body, is_whole and not c.is_callee, has_poles)
-    for callee in c.callees:
-        watching.watch_for_ties(callee.body, False, has_poles)
     note_recursive_searches(c.program.function, c.callees)
+    for callee in c.callees:
+        is_early = follow_residuals(callee, [op for each in c.bodies() for op in calls_in(each)])
+        watching.watch_for_ties(callee.body, False, has_poles, is_early)
     version.needs_variant = (
         version.is_nested or bool(c.dynamic_calls) or any(map(probing.needs_variant, c.bodies()))
     )

@@ -32,6 +32,8 @@ class CallPlan:
     """The helpers that are large, and are called more than once."""
     layers: set[CodeType] = field(default_factory=set)
     """Those of them that are so large that they are called inside a loop too."""
+    has_layers: bool = False
+    """Whether one of those is repeated, as by a list of layers, which is then better held as columns."""
     varying: set[tuple[CodeType, int, int | None]] = field(default_factory=set)
     """Which operands of a helper differ between its calls: along an axis, or with None in value."""
     has_learnt: bool = False
@@ -48,6 +50,7 @@ class CallPlan:
     def drop_helpers(self) -> bool:
         """Has them all inlined from here on. Says whether that changes anything."""
         had_any, self.keeps_helpers, self.repeated = bool(self.repeated), False, set()
+        self.has_layers = False
         return had_any
 
 
@@ -85,6 +88,8 @@ class Callees:
     finished: list[CompiledCallee] = field(default_factory=list)
     declined: set[CodeType] = field(default_factory=set)
     """These could not be compiled on their own, and so are inlined."""
+    linked: set[type] = field(default_factory=set)
+    """The classes of the objects from outside that a recursion walks through."""
     canonical: dict[int, External] = field(default_factory=dict)
     """For each function or cell from outside, the first way by which it was reached."""
     large: list[CodeType] = field(default_factory=list)

@@ -56,7 +56,8 @@ def read_state(s: Specialiser, box: Box) -> Value:
 
 def _open(s: Specialiser, x: External, cls: type) -> Box | Pack:
     externals = s.externals
-    if x.is_differentiated and s.plan.may_split_inputs and len(x.value) > LONGEST_UNROLLED:
+    are_layers = s.callees.plan.has_layers and cls is list and len(x.value) > 1
+    if x.is_differentiated and s.plan.may_split_inputs and (len(x.value) > LONGEST_UNROLLED or are_layers):
         if (columns := as_input(s, x)) is not None:
             return columns
     if cls is list and LARGEST_COMPILED_IN < len(x.value) <= LONGEST_UNROLLED and _may_pool(s, x):

@@ -60,12 +60,9 @@ def inline_and_count(s: Specialiser, code: CodeType, inline: Callable[[], Value]
         return result
     inside = {code, *callees.large[count:]}
     callees.large.append(code)
+    is_layer = weight > MOST_DUPLICATED and any(map(_multiplies_matrices, walk(written)))
     if s.iteration_began >= 0:
-        if (
-            weight > MOST_DUPLICATED
-            and code not in plan.layers
-            and any(map(_multiplies_matrices, walk(written)))
-        ):
+        if is_layer and code not in plan.layers:
             plan.layers.add(code)
             plan.repeated |= inside
             raise NewCallPlan
@@ -73,6 +70,9 @@ def inline_and_count(s: Specialiser, code: CodeType, inline: Callable[[], Value]
     if code in callees.seen:
         callees.duplicated = max(callees.duplicated, duplicated + weight)
         callees.repeated |= inside
+        if is_layer:
+            plan.layers.add(code)
+            plan.has_layers = True
     callees.seen.add(code)
     is_whole = callees.seen.isdisjoint(outer.code for outer, _ in s.inlining)  # or its caller is repeated too
     if (

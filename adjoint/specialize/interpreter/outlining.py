@@ -7,7 +7,7 @@ what it returns. Each later round assumes what the one before has found, until n
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from types import CodeType
@@ -34,13 +34,16 @@ from adjoint.ir.nodes import (
 )
 from adjoint.ir.polynomials import Symbol
 from adjoint.ir.types import Dim, Number, Shape, Type, forget_sizes, join, with_sizes
+from adjoint.runtime.tables import is_object_class
 from adjoint.specialize.core.callees import CompiledCallee, Pattern
 from adjoint.specialize.core.known_values import given_integer
+from adjoint.specialize.core.plans import Form
 from adjoint.specialize.core.regions import hold, incoming_atoms, instantiate
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.templates import generalise
-from adjoint.specialize.core.values import CONFLICT, Box, Closure, Unreachable, Value
+from adjoint.specialize.core.values import CONFLICT, Box, Closure, External, Unreachable, Value
 from adjoint.specialize.interpreter.signatures import (
+    MOST_OPERANDS,
     Signature,
     containers_in,
     kind_of,
@@ -51,7 +54,7 @@ from adjoint.specialize.interpreter.signatures import (
 
 Run = Callable[[Closure, list[Value]], Value]
 """Inlines a function, given the values of its parameters."""
-MOST_ROUNDS, MOST_VERSIONS, MOST_OPEN_VERSIONS = 12, 24, 4
+MOST_ROUNDS, MOST_VERSIONS, MOST_OPEN_VERSIONS = 8, 24, 4
 BRACKETS = (ops.begin, ops.begin_batch, ops.enter, *ops.CHECKPOINTS)
 """What lies between two of these is transformed as a whole."""
 
@@ -70,6 +73,7 @@ def call_compiled(s: Specialiser, f: Closure, values: list[Value], run: Run) -> 
             raise
         restore()
         del callees.finished[count:]
+        s.wish(*((Form.NUMBERED, cls) for cls in callees.linked))
         callees.declined.add(f.code)
         return None
 
@@ -104,11 +108,24 @@ def _find(s: Specialiser, f: Closure, values: list[Value], signature: Signature,
             break
     versions = [sum(other.code is code for other in found) for found in (callees.finished, callees.open)]
     if versions[0] >= MOST_VERSIONS or versions[1] >= MOST_OPEN_VERSIONS:
+        if is_recursive:
+            callees.linked.update(
+                _linked_classes(
+                    key, (other.key for other in (*callees.finished, *callees.open) if other.code is code)
+                )
+            )
         s.give_up(f"`{code.co_name}` is called with too many sorts of argument")
     name = code.co_name if is_name(code.co_name) else "function"
     callee = CompiledCallee(Function(name, [], Block()), code, key, patterns)
     _compile(s, callee, f, values, run)
     return callee
+
+
+def _linked_classes(key: tuple[object, ...], others: Iterable[tuple[object, ...]]) -> set[type]:
+    """Those of the objects from outside that differ between calls, as the nodes of a tree do. A pool numbers them."""
+    keys = [key, *others]
+    found = [x for each in keys for x in each if isinstance(x, External) and is_object_class(type(x.value))]
+    return {type(x.value) for x in found if not all(x in each for each in keys)}
 
 
 # Patterns
@@ -213,6 +230,8 @@ def _round(s: Specialiser, callee: CompiledCallee, f: Closure, values: list[Valu
                 s.give_up(f"`{function.name}` changes something that outlives it")
             boxes: list[Box] = []
             found = result_template(s, held, boxes)
+            if len(boxes) > MOST_OPERANDS:
+                s.give_up(f"`{function.name}` returns too many containers")
             _check_containers(s, callee, boxes, start.serial)
             if callee.is_stale:
                 return False

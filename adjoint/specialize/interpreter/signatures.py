@@ -28,6 +28,7 @@ from adjoint.specialize.core.values import (
     Partial,
     Phi,
     Ref,
+    Row,
     Shared,
     Template,
     Value,
@@ -82,6 +83,10 @@ class Signature:
             note(x.pool)
             self.pin(x.pool.shared.values())
             return Ref(x.pool, self.atom(x.index, name))
+        if isinstance(x, Row):
+            note((Row, x.depth))
+            self.pin([x.table])
+            return Row(x.table, x.depth, self.atom(x.start, None), self.atom(x.length, None))
         if isinstance(x, Choice):
             self.visit(Const(x.kinds))
             return Choice(x.kinds, self.atom(x.tag, name and f"{name}_tag"), self.atom(x.index, name))

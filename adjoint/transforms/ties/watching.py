@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -93,6 +94,7 @@ class TieWatcher:
         self.has_sites = bool(self.sites) or any(is_call(op) and sites_under(op) for op in decisions.loops)
         self.before: dict[Stmt, list[Stmt]] = {}
         self.after: dict[Stmt, list[Stmt]] = {}
+        self.only_if: Mapping[Op, Atom] = {}
         self.of_singularities: list[Stmt] = []
         """These notes are needed only where an exact product could hide 0 times infinity."""
 
@@ -129,6 +131,10 @@ class TieWatcher:
             self.builder.where = stmt.where
             if isinstance(stmt, Op) and stmt in self.sites:
                 self.watch(stmt, self.sites[stmt])
+                if stmt in self.only_if:
+                    self.after[stmt] = [
+                        If([], self.only_if[stmt], Block(self.after[stmt]), Block(), stmt.where)
+                    ]
             elif is_call(stmt):
                 if steers(stmt) and (search := self.decisions.searching(stmt)):
                     with self.beside(search, self.before):
@@ -233,9 +239,12 @@ class TieWatcher:
             self.builder.do(ties.note_convergence, residuals)
 
 
-def watch_for_ties(body: Block, is_first_order: bool, has_poles: bool) -> list[Stmt]:
-    """Returns the notes of infinite slopes."""
+def watch_for_ties(
+    body: Block, is_first_order: bool, has_poles: bool, only_if: Mapping[Op, Atom] | None = None
+) -> list[Stmt]:
+    """Returns the notes of infinite slopes. The tests in `only_if` are watched only while a condition holds."""
     watcher = TieWatcher(Inliner(), body, is_first_order, has_poles)
+    watcher.only_if = only_if or {}
     watcher.visit(body)
     return watcher.of_singularities
 
