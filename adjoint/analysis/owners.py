@@ -6,12 +6,14 @@ one is replaced.
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Iterator
 
-from adjoint.analysis.aliasing import Aliasing, Conflict, later_versions, stored_in_list
+from adjoint.analysis.aliasing import Aliasing, Conflict, has_memory, later_versions, stored_in_list
 from adjoint.ir import ops
-from adjoint.ir.nodes import Atom, Function, Op, Stmt, Var, walk
+from adjoint.ir.calls import is_call
+from adjoint.ir.nodes import Atom, Effect, Function, Op, Stmt, Var, walk
 from adjoint.ir.types import Seq
 
 
@@ -24,7 +26,11 @@ class Ownership(Aliasing):
 
     def _operation(self, op: Op) -> None:
         super()._operation(op)
-        if op.args and isinstance(owner := op.args[0], Var) and owner in self.owners:
+        if is_call(op):
+            for items, result in itertools.product(self.owners.intersection(op.args), op.results):
+                if op.effect is Effect.VIEW and has_memory(result):
+                    self._borrow(items, result)
+        elif op.args and isinstance(owner := op.args[0], Var) and owner in self.owners:
             if op.fn is operator.getitem:
                 self._borrow(owner, op.results[0])
             elif op.fn is ops.append:

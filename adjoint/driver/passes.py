@@ -21,6 +21,7 @@ from adjoint.optimize.cse import merge_common
 from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.optimize.identities import drop_identities
 from adjoint.optimize.licm import hoist_invariants
+from adjoint.optimize.list_cotangents import store_list_cotangents
 from adjoint.optimize.outer_products import gather_outer_products
 from adjoint.optimize.updates import keep_updated_cotangents
 from adjoint.runtime.floats import traps_errors
@@ -99,6 +100,7 @@ SPECIALISED: list[Pass[Compilation]] = [
     Pass("differentiate", steps.differentiate),
     Pass("dce-after-differentiate", dce, optional=True),
     Pass("updated-cotangents", each_body(keep_updated_cotangents), optional=True),
+    Pass("list-cotangents", each_body(store_list_cotangents), optional=True),
     Pass("skip-zeros", each_body(skip_zeros), optional=True),
     Pass("steady-tapes", steps.drop_steady_tapes, optional=True, when=on_numpy),
     Pass("spell-products", steps.spell_products),

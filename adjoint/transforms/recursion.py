@@ -34,6 +34,7 @@ from adjoint.ir.nodes import (
     is_tape,
     pack_items,
     variables,
+    walk,
 )
 from adjoint.ir.polynomials import Symbol
 from adjoint.ir.types import BOOL, INT, Number, Other, Seq, Type, forget_sizes, with_sizes
@@ -256,7 +257,7 @@ class Machine:
         """Every push and pop is inside the loop, so that a stack has a derivative at all times or at none."""
         b, call, state = self.b, self.segments.call, [self.next, self.depth]
         first, last = len(self.numbers), len(self.numbers) + 1
-        b.where = call.where
+        b.where = where = call.where or next((stmt.where for stmt in walk(call.fn.body) if stmt.where), None)
         inits = [placeholder(b, forget_sizes(x.type)) for x in call.results]
         b.where = None
         found, merged = ([_unsized(x) for x in call.results] for _ in range(2))
@@ -278,9 +279,7 @@ class Machine:
             body.outs = [*map(_unsized, state), *merged]
             b.stmts.append(If(variables(body.outs), is_last, finish, others))
         results = [*map(_unsized, state), *call.results]
-        loop = Loop(
-            results, [*state, *found], [Const(first), Const(0), *inits], body, test=test, where=call.where
-        )
+        loop = Loop(results, [*state, *found], [Const(first), Const(0), *inits], body, test=test, where=where)
         starts = {stack: b.emit(ops.bind, [Pack(list, ())], stack.type) for stack in self.stacks.values()}
         for stack, empty in starts.items():
             empty.name = stack.name

@@ -54,7 +54,15 @@ def from_the_corpus(name):
     return next(case for found, case, _ in run.collect([str(file)]) if found == name)
 
 
+def layers(a):
+    x = a[0]
+    for row in [np.sin(row) for row in a]:
+        x = np.tanh(x * row)
+    return x.sum()
+
+
 CASES = {
+    "layers": of_normals(layers, (3, 3)),
     "factorise": of_normals(factorise, (3, 3)),
     "recurrence": of_normals(recurrence, (3, 3), (4, 3)),
     "long_loop": of_normals(long_loop, 5000),

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:nothing is recomputed", "ignore:
         (checks.batches_and_checkpoints, 8),
         (checks.on_numba, 8),
         (checks.vectorised, 60),
+        (checks.with_calls, 4),
     ],
     ids=lambda value: getattr(value, "__name__", value),
 )

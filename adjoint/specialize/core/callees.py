@@ -61,6 +61,8 @@ class CompiledCallee:
     key: tuple[object, ...]
     """All that it assumes other than `patterns`."""
     patterns: list[Pattern]
+    frames: int
+    """How many calls were open around it."""
     since: Symbol = field(default_factory=Symbol)
     """Later symbols are lengths inside one call."""
     result: Template | None = None

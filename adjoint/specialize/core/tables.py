@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from adjoint.ir.guards import Activity, Apply, Constant, Equal, Holds, Term, list_of
-from adjoint.ir.nodes import FALSE, NONE, Atom, Const, Pack, Var, pack
+from adjoint.ir.nodes import FALSE, NONE, Atom, Const, Pack, Var, is_name, pack
 from adjoint.ir.types import INT, Number, Seq, with_sizes
 from adjoint.runtime import census, keys, tables
 from adjoint.specialize.core.known_values import LARGEST_COMPILED_IN
@@ -116,7 +116,8 @@ def loaded(s: Specialiser, form: Form, function: Callee, *args: Atom) -> Value:
         types, rank = detail
         s.externals.has_listed_arrays |= rank is not None
         item = Number(types, (None,) * (rank or 0), rank is not None) if types else None
-        return s.externals.on_entry(Var(Seq(item)), function, *args)
+        key = getattr(args[-1], "value", None) if function is tables.column else None
+        return s.externals.on_entry(Var(Seq(item), key if is_name(key) else None), function, *args)
     items = s.externals.on_entry(Var(), function, *args)
     if cls is tables.Mixed:
         return _loaded_mixed(s, items, *detail)

@@ -94,7 +94,8 @@ def run_frame(
     s: Specialiser, lowered: Lowered, f: Closure, values: list[Value], visit: Visit | None
 ) -> Value:
     frame = Frame(f.scope, callees.is_ours(f.code), visit, caller=s.where)
-    depths = [] if frame.is_ours else [depth for outer, depth in s.inlining if outer.code is f.code]
+    inlined = s.inlining[s.callees.open[-1].frames if s.callees.open else 0 :]
+    depths = [] if frame.is_ours else [depth for outer, depth in inlined if outer.code is f.code]
     if len(s.inlining) > DEEPEST_INLINING:
         users = [outer for outer, _ in s.inlining if not (callees.is_ours(outer.code) or outer.is_generator)]
         for code, count in Counter(outer.code for outer in users).items():

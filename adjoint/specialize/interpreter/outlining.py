@@ -116,7 +116,7 @@ def _find(s: Specialiser, f: Closure, values: list[Value], signature: Signature,
             )
         s.give_up(f"`{code.co_name}` is called with too many sorts of argument")
     name = code.co_name if is_name(code.co_name) else "function"
-    callee = CompiledCallee(Function(name, [], Block()), code, key, patterns)
+    callee = CompiledCallee(Function(name, [], Block()), code, key, patterns, len(s.inlining))
     _compile(s, callee, f, values, run)
     return callee
 

@@ -227,6 +227,7 @@ class Reverse(Differentiation):
         types = [carrier(Var(forget_sizes(params[k].type))).type for k in derived.inputs]
         shares = builder.emit_several(derived.pullback, [saved, *seeds], {}, types, Effect.PURE)
         for k, share in zip(derived.inputs, shares):
+            share.name = derivative_name(op.args[k]) or derivative_name(params[k]) if shares[1:] else None
             if op.args[k] in useful:
                 self.accumulate(op.args[k], share)
 
