@@ -10,10 +10,12 @@ import itertools
 import operator
 from collections.abc import Iterator
 
+import numpy as np
+
 from adjoint.analysis.aliasing import Aliasing, Conflict, has_memory, later_versions, stored_in_list
 from adjoint.ir import ops
 from adjoint.ir.calls import is_call
-from adjoint.ir.nodes import Atom, Effect, Function, Op, Stmt, Var, walk
+from adjoint.ir.nodes import Atom, Effect, Function, Op, Stmt, Var, variables, walk
 from adjoint.ir.types import Seq
 
 
@@ -26,6 +28,8 @@ class Ownership(Aliasing):
 
     def _operation(self, op: Op) -> None:
         super()._operation(op)
+        if op.fn is np.asarray and not any(map(has_memory, variables(op.args))):
+            self.owned.update(op.results)
         if is_call(op):
             for items, result in itertools.product(self.owners.intersection(op.args), op.results):
                 if op.effect is Effect.VIEW and has_memory(result):

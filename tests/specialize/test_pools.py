@@ -341,6 +341,42 @@ def heap_of_objects(x):
     return energy(entry[2] for entry in heap)
 
 
+class Shop:
+    def __init__(self, rate):
+        self.rate, self.events, self.ids, self.now, self.total = rate, [], itertools.count(), 0.0, 0.0
+        self.tills = [types.SimpleNamespace(line=collections.deque()) for _ in range(N)]
+
+    def after(self, delay, action):
+        heapq.heappush(self.events, (self.now + delay, next(self.ids), action))
+
+    def arrive(self):
+        self.tills[len(self.events) % 2].line.append(self.now)
+        self.after(self.rate, self.arrive)
+        self.after(1.7, self.leave)
+
+    def leave(self):
+        for till in self.tills:
+            self.total += self.now * till.line.popleft() if till.line else 0.0
+
+
+@program()
+def events_that_are_methods(x):
+    (shop := Shop(x[0])).arrive()
+    for _ in range(N):
+        shop.now, _, action = heapq.heappop(shop.events)
+        action()
+    return shop.total
+
+
+@program()
+def a_row_outlives_a_rearrangement(x):
+    rows = [[x[0] * i, x[1]] for i in range(N)]
+    row = rows[len(rows) // 2]
+    for _ in range(N):
+        rows.insert(1, [x[2]])
+    return row[0] * row[1] + rows[1][0]
+
+
 @program()
 def lines(x):
     waiting, ranked, both, total = [], [], collections.deque(), 0.0

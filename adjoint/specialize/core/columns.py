@@ -19,6 +19,7 @@ from adjoint.specialize.core.values import (
     UNBOUND,
     Box,
     Choice,
+    Closure,
     Columns,
     External,
     Held,
@@ -26,6 +27,7 @@ from adjoint.specialize.core.values import (
     Layout,
     Mixed,
     Nullable,
+    Partial,
     Phi,
     Place,
     Ref,
@@ -68,12 +70,20 @@ def kind_of(item: Template) -> Kind:
         return item.pool if isinstance(item, Ref) else item.items[0].value
     if isinstance(item, Shared):
         return item
+    if isinstance(item, (Closure, Partial)) and _is_lasting(item):
+        return Shared(item)
     if isinstance(item, (Var, Const, Phi)) and item.type == Other(str):
         return Place.TEXTS
     is_constant = isinstance(item, Const) and not isinstance(item.type, Number)
     if isinstance(item, (Const, External)) and not isinstance(item.value, (list, tuple, dict)):
         return Shared(item) if is_constant or isinstance(item, External) else Place.COLUMN
     return Place.COLUMN
+
+
+def _is_lasting(x: Value) -> bool:
+    if isinstance(x, Partial):
+        return len(x.args) == 1 and not x.kwargs and all(map(_is_lasting, (x.function, *x.args)))
+    return x.is_lasting if isinstance(x, (Box, Closure)) else isinstance(x, (Const, External))
 
 
 def _mixed(kinds: tuple[Kind, ...], column: Template) -> Template:

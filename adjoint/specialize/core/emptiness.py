@@ -48,7 +48,7 @@ def settle_for(s: Specialiser, result: Var, filled: Number, empty: Number | None
 
 def has_items(s: Specialiser, x: Atom, filled: frozenset[Atom] = frozenset()) -> bool:
     """Whether a list is proved not to be empty, given that those which are `filled` are not."""
-    if x in filled or (s.guard_scope is not None and x in s.guard.sizes):
+    if x in filled or x in s.filled or (s.guard_scope is not None and x in s.guard.sizes):
         return True  # the guard takes a list of numbers only if it has some
     if (op := s.defs.get(x)) is not None:
         if op.fn is ops.bind and isinstance(op.args[0], Pack):
@@ -70,6 +70,14 @@ def is_entered(s: Specialiser, loop: Loop) -> bool:
         return False
     if is_static(loop.over):
         return bool(static_value(loop.over))
+    measure = s.defs.get(loop.over.items[0]) if len(loop.over.items) == 1 else None
+    if (
+        measure
+        and measure.fn is len
+        and isinstance(measure.args[0].type, Seq)
+        and has_items(s, measure.args[0])
+    ):
+        return True
     if (count := given_integer(s, Op([], len, [loop.over]))) is None:
         return False
     is_entered = present_value(count) > 0

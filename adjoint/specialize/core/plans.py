@@ -14,6 +14,7 @@ from typing import TypeAlias
 
 from adjoint.errors import Position
 from adjoint.ir.nodes import Var
+from adjoint.runtime import trees
 from adjoint.runtime.census import Attribute
 from adjoint.specialize.core.values import Box, External, Kind, Pool, Value, entries, is_pack
 
@@ -90,4 +91,4 @@ def pooling(box: Box) -> list[Wish]:
         return [(Form.LISTS, site_of(box.origin))] if box.origin else []
     if box.cls is dict:
         return [(Form.RECORDS, tuple(entries(box.state)))] if is_pack(box.state, dict) else []
-    return [] if box.cls is None else [(Form.POOLED, box.cls)]
+    return [(Form.POOLED, box.cls)] if box.cls is not None and trees.is_record_class(box.cls) else []

@@ -43,6 +43,7 @@ from adjoint.specialize.core.values import (
     Held,
     Phi,
     Ref,
+    Row,
     Template,
     Unreachable,
     Value,
@@ -70,6 +71,9 @@ def note_clash(s: Specialiser, box: Box, template: Template, *paths: Template) -
     if template is CONFLICT:
         found = (inner for path in paths for inner in boxes_in(path) if inner.cls is not list)
         s.remedies.setdefault(box, []).extend(wish for inner in found for wish in pooling(inner))
+        lists = [x.box for x in paths if isinstance(x, Held) and x.cls is list and isinstance(x.box, Box)]
+        if any(isinstance(x, Row) or is_pack(x, Ref) for x in paths):
+            s.remedies[box] += [*s.pooled_lists(), *(wish for inner in lists for wish in pooling(inner))]
     elif isinstance(template, Pack) and any(part is CONFLICT for part in template.items):
         note_clash(s, box, CONFLICT, *paths)
 

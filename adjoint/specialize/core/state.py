@@ -109,6 +109,8 @@ class Specialiser(TypedBuilder, ABC):
         """Whether any list inside a list has been "shared", and whether any has been "written"."""
         self.absorbed: list[Box] = []
         self.either: dict[Atom, Either] = {}
+        self.filled: set[Atom] = set()
+        """Lists from outside that the guard takes only if they have items."""
         self.plan = Plan()
         self.first_clashes: dict[Box, list[Wish]] = {}
         """For what a loop's first iteration replaces by another sort of value: the wish to peel that off."""

@@ -55,7 +55,15 @@ def as_columns(s: Specialiser, x: External) -> Box | None:
     if type(x.value) is not list or not _is_fixed(s, x) or not (form := _required_form(s, x.value, x.source)):
         return None
     _add_root(s, x, form)
-    return Box(loaded(s, form, list, x.var()), list, frozen=True)
+    return _whole_list(s, x, form)
+
+
+def _whole_list(s: Specialiser, x: External, form: Form) -> Box:
+    measured = state = loaded(s, form, list, x.var())
+    while isinstance(measured, Pack):
+        measured = measured.items[1]
+    s.filled.update([measured] if isinstance(measured, Var) else [])
+    return Box(state, list, frozen=True)
 
 
 def as_input(s: Specialiser, x: External) -> Box | None:
@@ -77,7 +85,7 @@ def _by_value(s: Specialiser, x: External, form: Form) -> Box:
     term = Apply(tables.form_of, x.source, Constant(True))
     s.guard.require(Equal(term, form, "the form of a long list's items"))
     s.plan.is_bold = True
-    return Box(loaded(s, form, list, x.var()), list, frozen=True)
+    return _whole_list(s, x, form)
 
 
 def _is_differentiable(form: Form) -> bool:

@@ -92,6 +92,8 @@ class Box:
     """Its contents have been copied into the columns of a list."""
     origin: Position | None = None
     """Where a list or a dict was made."""
+    is_lasting: bool = False
+    """Whether it is an object that was made outside all branches and loops, and so can be used anywhere later."""
 
     @property
     def is_outside(self) -> bool:
@@ -172,14 +174,16 @@ class Shared:
     value: Value
 
     @property
-    def identity(self) -> int:
-        return id(self.value.value if isinstance(self.value, Const) else self.value)
+    def identity(self) -> Hashable:
+        if isinstance(x := self.value, Partial):  # a method is bound anew each time
+            return tuple(Shared(part).identity for part in (x.function, *x.args))
+        return id(x.value if isinstance(x, Const) else x)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Shared) and self.identity == other.identity
 
     def __hash__(self) -> int:
-        return self.identity
+        return hash(self.identity)
 
 
 class Place(enum.Enum):
@@ -252,6 +256,7 @@ class Closure:
     defaults: Callable[[int], Value]
     default_count: int
     keyword_defaults: Mapping[str, Callable[..., Value]]
+    is_lasting: bool = False
 
 
 @dataclass(eq=False)
@@ -300,6 +305,8 @@ class Generator:
     """An iterator that calls `visit` with each item, which may return whether to stop."""
 
     run: Callable[[Visit], object]
+    following: Callable[[], Value] | None = None
+    """Takes the next item, if that can be done any number of times."""
     unused: Box = field(default_factory=lambda: Box(Const(True)))
 
 

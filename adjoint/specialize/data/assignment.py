@@ -15,6 +15,7 @@ from adjoint.specialize.core.values import (
     Array,
     Box,
     External,
+    Mixed,
     Row,
     Rows,
     Value,
@@ -54,6 +55,8 @@ def replaced(state: Value, depth: int, column: Value) -> Value:
     """The state with another column at that depth."""
     if not depth:
         return column
+    if is_pack(state, Mixed):
+        return Pack(Mixed, (*state.items[:3], replaced(state.items[3], depth, column)))
     starts, stops, items = pack_items(state)
     return Pack(Rows, (starts, stops, replaced(items, depth - 1, column)))
 
@@ -95,7 +98,9 @@ def _set_local_item(s: Specialiser, x: Value, index: Value, value: Value) -> Non
         settle(s, x)
         owner, depth = x, 0
     state = descend(read_state(s, owner), depth)
-    if isinstance(value, Row) and value.table is owner and value.depth == depth + 1:  # rows change places
+    if (
+        isinstance(value, Row) and value.table is owner and value.depth == depth + 1 and is_pack(state, Rows)
+    ):  # rows change places
         stop = loop_arithmetic(s, operator.add, value.start, value.length)
         starts, stops, inner = pack_items(state)
         state = Pack(Rows, (assigned(s, starts, index, value.start), assigned(s, stops, index, stop), inner))

@@ -16,7 +16,7 @@ from adjoint.specialize.data.pools import allocate, lasting_list, pool_for, read
 def new_object(s: Specialiser, cls: type, initialise: Callable[[Value], object]) -> Value:
     if s.plan.has(Form.POOLED, cls):
         return allocate(s, pool_for(s, cls, cls), initialise)
-    initialise(instance := Box(table({}), cls))
+    initialise(instance := Box(table({}), cls, is_lasting=not s.depth))
     return instance
 
 

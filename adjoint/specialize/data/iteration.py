@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from adjoint.ir.builder import is_const
 from adjoint.ir.nodes import (
@@ -135,6 +136,8 @@ def iterator_over(s: Specialiser, items: Sequence[Value]) -> Indexed:
 
 
 def iterator_of(s: Specialiser, x: Value) -> Indexed | Generator:
+    if isinstance(choice := x, Choice):
+        return Generator(lambda visit: decide(s, choice, partial(_visit_all, s, visit)))
     if isinstance(x, Row):
         owner, depth, first = x.table, x.depth, x.start
         return Indexed(
@@ -185,6 +188,11 @@ def rest_of(s: Specialiser, x: Indexed) -> Indexed:
         None if x.unroll is None else x.unroll - static_key(s, taken),
         checks=x.checks,
     )
+
+
+def _visit_all(s: Specialiser, visit: Visit, x: Value) -> Value:
+    s.each(x, visit)
+    return FALSE
 
 
 def unchanging(s: Specialiser, box: Box, iterator: Indexed) -> Indexed:

@@ -39,7 +39,14 @@ UNLIKE = "a list of unknown length holds unlike things"
 
 def descend(state: Value, depth: int) -> Value:
     """The column that holds all the items of the lists nested this deep."""
+    if depth and is_pack(state, Mixed):
+        return descend(state.items[3], depth)
     return descend(pack_items(state)[2], depth - 1) if depth else state
+
+
+def has_rows(state: Value) -> bool:
+    """Whether a `Row` may refer to it, so that its items must stay where they are."""
+    return is_pack(state, Rows) or (is_pack(state, Mixed) and has_rows(state.items[3]))
 
 
 def blank_columns(s: Specialiser, template: Template, empty: Callable[[], Atom]) -> Value:
@@ -95,6 +102,7 @@ def item_at(s: Specialiser, owner: Box, depth: int, index: Atom) -> Value:
         return Pack(layout.cls, tuple(fields))
     record = Box(table(dict(zip(layout.keys, fields))), layout.cls, frozen=True)
     s.remedies.update((field, pooling(record)) for field in fields if isinstance(field, Array))
+    s.remedies.update((field.table, pooling(record)) for field in fields if isinstance(field, Row))
     return record
 
 

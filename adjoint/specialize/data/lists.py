@@ -42,7 +42,7 @@ from adjoint.specialize.core.values import (
     is_pack,
 )
 from adjoint.specialize.data.iteration import length_of, listed
-from adjoint.specialize.data.list_columns import UNLIKE, blank_columns, settled, unlike
+from adjoint.specialize.data.list_columns import UNLIKE, blank_columns, has_rows, settled, unlike
 from adjoint.specialize.data.operands import as_atom
 from adjoint.specialize.data.outside import change_outside, mutable_box
 from adjoint.specialize.data.queries import class_of, number_type
@@ -179,7 +179,7 @@ def in_columns(s: Specialiser, template: Pack, state: Template) -> Template:
 
 def replace_items(s: Specialiser, x: Value, new: Value) -> None:
     """Gives a list the items of a rearranged copy of itself."""
-    if not isinstance(x, Box) or (is_split(x.state) and x.state.cls is Rows):
+    if not isinstance(x, Box) or has_rows(x.state):
         s.wish(*s.pooled_lists())
         s.give_up("a list of lists, or one from outside, is rearranged")
     s.put(x, new.state if isinstance(new, Box) else s.give_up(UNLIKE))

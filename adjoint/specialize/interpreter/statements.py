@@ -205,7 +205,7 @@ def invoke(s: Specialiser, args: list[Value], kwargs: dict[str, Value]) -> Value
 def undecided_operand(args: list[Value]) -> int | None:
     """The position of an object whose class a call needs to know, and that only the running program does."""
     function = args[0].value if isinstance(args[0], Const) else None
-    if function is getattr and len(args) == 3:
+    if function is iter or (function is getattr and len(args) == 3):
         return None
     is_inlined = function is None or type(function) is types.FunctionType
     looked_at = args[:1] if is_inlined else args[:2] if function in (setattr, operator.setitem) else args
@@ -257,7 +257,13 @@ def run_intrinsic(s: Specialiser, frame: Frame, fn: Callee, args: list[Value]) -
         by_name = {name: (lambda value=value: value) for name, value in entries(keywords).items()}
         given = pack_items(defaults)
         return Closure(
-            static_value(code), frame.scope, pack_items(cells), given.__getitem__, len(given), by_name
+            static_value(code),
+            frame.scope,
+            pack_items(cells),
+            given.__getitem__,
+            len(given),
+            by_name,
+            not s.depth,
         )
     if fn is ops.yield_ and (consumer := frame.visit) is not None:
         where = s.where

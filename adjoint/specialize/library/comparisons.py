@@ -3,21 +3,36 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import operator
+import types
 
 import numpy as np
 
 from adjoint.frontend import records
+from adjoint.frontend.callees import python_method
 from adjoint.ir.nodes import FALSE, Atom, Const
 from adjoint.ir.types import BOOL
 from adjoint.specialize import prelude
+from adjoint.specialize.core.columns import kind_of
 from adjoint.specialize.core.plans import Form
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.texts import code_of, is_text, known_code
-from adjoint.specialize.core.values import Box, Callee, External, Ref, Value, lift
+from adjoint.specialize.core.values import (
+    Box,
+    Callee,
+    Closure,
+    External,
+    Partial,
+    Ref,
+    Shared,
+    Value,
+    is_none,
+    lift,
+)
 from adjoint.specialize.data.iteration import negate
 from adjoint.specialize.data.operands import as_atom, call_prelude, fail
-from adjoint.specialize.data.queries import class_member, class_of, is_stand_in, named_method
+from adjoint.specialize.data.queries import class_member, class_of, is_stand_in
 from adjoint.specialize.interpreter.calls import handles
 
 SIGNS = {operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.ge: ">="}
@@ -54,6 +69,8 @@ def is_instance_of_user(s: Specialiser, x: Value) -> bool:
 def compare_records(s: Specialiser, op: Callee, a: Value, b: Value) -> Value | None:
     """None unless both are of one dataclass, which has not replaced the method."""
     cls, name = class_of(s, a), f"__{op.__name__}__"
+    if op is operator.eq and is_none(b) and cls and records.is_generated(class_member(s, cls, name).value):
+        return FALSE
     if cls is None or cls is not class_of(s, b) or not records.is_generated(class_member(s, cls, name).value):
         return None
     owner = next(base for base in cls.__mro__ if name in vars(base))
@@ -64,19 +81,38 @@ def compare_records(s: Specialiser, op: Callee, a: Value, b: Value) -> Value | N
 def compare_objects(s: Specialiser, op: Callee, a: Value, b: Value) -> Value | None:
     """A comparison for which neither operand's class has a method. None if it is not one of objects or texts."""
     is_equality = op in (operator.eq, operator.ne)
-    if is_text(a) and is_text(b):
+    if is_text(a) and is_text(b) and not (isinstance(a, Const) and isinstance(b, Const)):
         if is_equality and all(isinstance(x, Const) or known_code(s, x) for x in (a, b)):
             a, b = code_of(s, a), code_of(s, b)
         return s.emit(op, [as_atom(s, a), as_atom(s, b)], BOOL, generated=True)
-    if not (is_instance_of_user(s, a) and is_instance_of_user(s, b)):
+    if (first := _comparing_class(s, a)) is None or (second := _comparing_class(s, b)) is None:
         return None
-    classes = [class_of(s, x) or object for x in (a, b)]
-    names = ["__eq__", "__ne__"] if is_equality else ["__lt__", "__le__", "__gt__", "__ge__"]
-    if op is operator.ne and named_method(s, a, "__eq__") and classes[0] is classes[1]:
+    if op is operator.eq and is_none(a) and python_method(second, "__eq__"):
+        return call_prelude(s, op, b, a)
+    is_simple = first is second or types.NoneType in (first, second)
+    if op is operator.ne and is_simple and any(python_method(cls, "__eq__") for cls in (first, second)):
         return negate(s, call_prelude(s, operator.eq, a, b))
-    if any(class_member(s, cls, name).value is not vars(object)[name] for cls in classes for name in names):
+    if is_equality and all(isinstance(x, Closure | Partial) for x in (a, b)):
+        are_known = all(isinstance(kind_of(x), Shared) for x in (a, b))
+        return Const(op(Shared(a), Shared(b))) if are_known else None
+    names = ["__eq__", "__ne__"] if is_equality else ["__lt__", "__le__", "__gt__", "__ge__"]
+    own = {first, second} - {types.NoneType, types.FunctionType, types.MethodType}
+    if any(class_member(s, cls, name).value is not vars(object)[name] for cls in own for name in names):
         return None
     if not is_equality:
-        between = " and ".join(repr(cls.__name__) for cls in classes)
+        between = f"{first.__name__!r} and {second.__name__!r}"
         fail(s, TypeError, Const(f"{SIGNS[op]!r} not supported between instances of {between}"))
+    if isinstance(a, Partial) or isinstance(b, Partial):
+        return None
     return call_prelude(s, operator.is_ if op is operator.eq else operator.is_not, a, b)
+
+
+def _comparing_class(s: Specialiser, x: Value) -> type | None:
+    """Of something that may well have no order, and be equal only to itself."""
+    if isinstance(x, Closure | Partial):
+        return types.FunctionType if isinstance(x, Closure) else types.MethodType
+    if isinstance(x, Const | External) and isinstance(
+        x.value, types.NoneType | enum.Enum | types.FunctionType
+    ):
+        return type(x.value)
+    return class_of(s, x) if is_instance_of_user(s, x) else None

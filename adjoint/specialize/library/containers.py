@@ -15,6 +15,7 @@ from adjoint.specialize.data.assignment import set_item
 from adjoint.specialize.data.attributes import get_attribute
 from adjoint.specialize.data.containers import new_dict, new_list
 from adjoint.specialize.data.iteration import counted_items, listed, unchanging, unpack_items
+from adjoint.specialize.data.list_columns import has_rows
 from adjoint.specialize.data.lists import replace_items
 from adjoint.specialize.data.operands import as_atom, call_prelude, dict_key, fail, fold_constants, static_key
 from adjoint.specialize.data.outside import mutable_box
@@ -87,7 +88,10 @@ def rearrange(s: Specialiser, name: str, x: Value, *args: Value) -> Value:
 
 @handles((list, "clear"), (dict, "clear"))
 def clear(s: Specialiser, name: str, x: Value) -> Value:
-    s.put(x := mutable_box(s, x), Pack(x.cls or list, ()))
+    if has_rows((x := mutable_box(s, x)).state):
+        s.wish(*s.pooled_lists())
+        s.give_up("a list of lists is emptied")
+    s.put(x, Pack(x.cls or list, ()))
     return NONE
 
 
@@ -114,6 +118,8 @@ def search(s: Specialiser, name: str, x: Value, item: Value) -> Value:
 
 @handles(dict, (dict, "copy"))
 def make_dict(s: Specialiser, f: object, source: Value | None = None, /, **kwargs: Value) -> Value:
+    if source is None:
+        return new_dict(s, [*map(Const, kwargs)], [*kwargs.values()])
     result = new_dict(s, (), ())
     update(s, "update", result, source, **kwargs)
     return result

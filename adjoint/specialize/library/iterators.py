@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Iterable
 
@@ -47,7 +48,7 @@ from adjoint.specialize.data.operands import (
 )
 from adjoint.specialize.data.outside import mutable_box
 from adjoint.specialize.data.queries import has_columns, is_stand_in, items_of, named_method, number_type
-from adjoint.specialize.data.results import materialise
+from adjoint.specialize.data.results import gathered_columns
 from adjoint.specialize.data.subscripts import get_item
 from adjoint.specialize.interpreter.calls import handles
 from adjoint.specialize.library.operators import binary
@@ -185,6 +186,8 @@ def following(s: Specialiser, f: object, x: Value, default: Value | None = None)
         return advance(s, x, default)
     if not isinstance(x, Generator):
         s.give_up("an iterator is advanced by hand")
+    if x.following is not None and isinstance(x.unused.state, Const) and x.unused.state.value:
+        return x.following()
     return call_prelude(s, prelude.iterators.first, x, *([] if default is None else [default]))
 
 
@@ -207,6 +210,21 @@ def advance(s: Specialiser, x: Indexed, default: Value | None) -> Value:
     )
     emit_branch(s, as_atom(s, has_more), take, end)
     return found.state
+
+
+@handles(itertools.count)
+def counter(s: Specialiser, f: object, start: Value = Const(0), step: Value = Const(1)) -> Value:  # noqa: B008
+    count = Box(start, name="count")
+
+    def take() -> Value:
+        present = count.state
+        s.put(count, binary(s, operator.add, present, step))
+        return present
+
+    def run(visit: Visit) -> None:
+        s.each(call_prelude(s, prelude.iterators.count, count.state, step), visit)
+
+    return Generator(run, take)
 
 
 @handles(map)
@@ -284,7 +302,7 @@ def in_order(
     items = listed(s, call_prelude(s, prelude.stand_ins.in_any_order, iterable) if is_none(key) else iterable)
     keys = items if is_none(key) else listed(s, mapped(s, map, key, items))
     if (order := known_order(s, keys, bool(static_key(s, reverse)))) is None:
-        compared = materialise(s, listed(s, keys), set()) if has_columns(keys) else as_atom(s, keys)
+        compared = gathered_columns(s, keys.state) if has_columns(keys) else as_atom(s, keys)
         order = s.wrap(s.emit(language.sorted_order, [compared, as_atom(s, reverse)], Seq(INT)))
         if (known := items_of(s, items)) is not None and not all(number_type(s, item) for item in known):
             order = pack(*(get_item(s, order, Const(k)) for k in range(len(known))))

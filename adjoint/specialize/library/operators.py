@@ -65,7 +65,13 @@ from adjoint.specialize.data.queries import (
 from adjoint.specialize.data.subscripts import get_item, with_any_keys
 from adjoint.specialize.interpreter.calls import by_rule, call_known, call_method, handles
 from adjoint.specialize.interpreter.effects import format_text
-from adjoint.specialize.library.comparisons import compare_objects, compare_records, same_object
+from adjoint.specialize.library.comparisons import (
+    SIGNS,
+    compare_objects,
+    compare_records,
+    is_instance_of_user,
+    same_object,
+)
 
 
 def is_plain_int_enum(x: Value) -> TypeGuard[Const]:
@@ -113,6 +119,8 @@ def binary(s: Specialiser, op: Callee, a: Value, b: Value) -> Value:
             ):
                 s.give_up("NumPy would turn an object into an array")
     are_constants = isinstance(a, Const) and isinstance(b, Const)
+    if are_constants and op in SIGNS and method is None:
+        compare_objects(s, op, a, b)  # it raises, if they have no order
     if are_constants or (method is None and is_static(a) and is_static(b)):
         return fold_constants(s, op, [a, b], {})
     if op in COMPARISONS and (result := (compare_records if method else compare_objects)(s, op, a, b)):
@@ -292,7 +300,7 @@ def is_in(s: Specialiser, f: Callee, item: Value, container: Value) -> Value:
         return call_known(s, bool, [s.call(method, [item], {})], {})
     if class_of(s, container) is dict and (keyed := with_any_keys(s, container, item)) is not None:
         return is_in(s, f, item, keyed)
-    is_object = isinstance(item, Ref) and class_of(s, container) in (list, tuple)
+    is_object = is_instance_of_user(s, item) and class_of(s, container) in (list, tuple)
     if isinstance(container, Indexed) or has_columns(container) or is_object:
         return call_prelude(s, prelude.list_methods.contains, container, item)
     if isinstance(container, External) and type(container.value) is dict and container.opened is None:

@@ -59,7 +59,6 @@ DEFINITIONS: dict[Any, Any] = {
     itertools.chain: iterators.chain,
     itertools.combinations: iterators.combinations,
     itertools.combinations_with_replacement: iterators.with_replacement,
-    itertools.count: iterators.count,
     itertools.cycle: iterators.cycle,
     itertools.islice: iterators.islice,
     itertools.pairwise: iterators.pairwise,

@@ -7,7 +7,7 @@ from typing import Any
 
 from adjoint.ops.registry import decline
 from adjoint.specialize.prelude.keyed import is_used
-from adjoint.specialize.prelude.list_methods import contains, index_of, position
+from adjoint.specialize.prelude.list_methods import bound, contains, index_of, position
 from adjoint.specialize.prelude.stand_ins import StandIn
 
 PREFIX = "at_"
@@ -118,6 +118,13 @@ class List(StandIn):
         for j in range(self.start + position(k, self.length + 1), self.start + self.length):
             self.store[j] = self.store[j + 1]
         return item
+
+    def insert(self, k: int, item: Any, /) -> None:
+        k = bound(k, self.length, 0)
+        self.append(item)
+        for j in range(self.start + self.length - 1, self.start + k, -1):
+            self.store[j] = self.store[j - 1]
+        self.store[self.start + k] = item
 
     def remove(self, item: Any, /) -> None:
         self.pop(self.index(item))

@@ -59,7 +59,9 @@ class Tuple(StandIn):
 
 class Deque(StandIn):
     def __init__(self, iterable: Any = (), maxlen: Any = None) -> None:
-        self.items, self.maxlen = list(iterable), maxlen
+        self.items: list[Any] = list()  # a call, so that the plan can give it another form
+        self.items.extend(iterable)
+        self.maxlen = maxlen
         if maxlen is not None and len(self.items) > maxlen:
             del self.items[: len(self.items) - maxlen]
 
@@ -91,6 +93,26 @@ class Deque(StandIn):
     def extend(self, items: Any) -> None:
         for item in items:
             self.append(item)
+
+    def extendleft(self, items: Any) -> None:
+        for item in items:
+            self.appendleft(item)
+
+    def insert(self, k: int, item: Any) -> None:
+        if self.maxlen is not None and len(self.items) >= self.maxlen:
+            raise IndexError("deque already at its maximum size")
+        self.items.insert(k, item)
+
+    def rotate(self, count: int = 1) -> None:
+        for _ in range(count % len(self.items) if self.items else 0):
+            if self.items:
+                self.items.insert(0, self.items.pop())
+
+    def remove(self, item: Any) -> None:
+        self.items.remove(item)
+
+    def clear(self) -> None:
+        self.items.clear()
 
     def pop(self) -> Any:
         if not self.items:
