@@ -290,6 +290,17 @@ def looked_up_by_text(x, table, rows):
 
 
 @program()
+def a_new_dict_each_time(x):
+    old = {0: x[0]}
+    for _ in range(N):
+        new = {}
+        for k, v in old.items():
+            new[k], new[k + 1] = new.get(k, 0.0) + v * x[2], v * x[0]
+        old = new
+    return sum(k * v for k, v in old.items())
+
+
+@program()
 def objects_as_keys(x):
     items, forces = beads(x), {}
     for k in range(2 * N):

@@ -28,9 +28,10 @@ from adjoint.ir.nodes import (
 )
 from adjoint.ir.polynomials import Symbol
 from adjoint.ir.types import INT, Seq, forget_sizes, with_sizes
-from adjoint.specialize.core.columns import boxes_in, column_names, is_split
+from adjoint.specialize.core.clashes import note_clash
+from adjoint.specialize.core.columns import column_names, is_split
 from adjoint.specialize.core.opening import LONGEST_UNROLLED, opened
-from adjoint.specialize.core.plans import Form, pooling, site_of
+from adjoint.specialize.core.plans import Form, site_of
 from adjoint.specialize.core.state import Moment, Specialiser
 from adjoint.specialize.core.templates import PARTIAL, absorbed_by, generalise
 from adjoint.specialize.core.values import (
@@ -43,7 +44,6 @@ from adjoint.specialize.core.values import (
     Held,
     Phi,
     Ref,
-    Row,
     Template,
     Unreachable,
     Value,
@@ -64,18 +64,6 @@ def absorb_all(s: Specialiser, template: Template, *paths: Template) -> None:
             if box not in earlier or boxes.count(box) > 1:
                 s.absorb(box)
         earlier.update(boxes)
-
-
-def note_clash(s: Specialiser, box: Box, template: Template, *paths: Template) -> None:
-    """Objects in a pool can be merged with each other, and with None."""
-    if template is CONFLICT:
-        found = (inner for path in paths for inner in boxes_in(path) if inner.cls is not list)
-        s.remedies.setdefault(box, []).extend(wish for inner in found for wish in pooling(inner))
-        lists = [x.box for x in paths if isinstance(x, Held) and x.cls is list and isinstance(x.box, Box)]
-        if any(isinstance(x, Row) or is_pack(x, Ref) for x in paths):
-            s.remedies[box] += [*s.pooled_lists(), *(wish for inner in lists for wish in pooling(inner))]
-    elif isinstance(template, Pack) and any(part is CONFLICT for part in template.items):
-        note_clash(s, box, CONFLICT, *paths)
 
 
 def conflicts(x: Template) -> int:

@@ -164,7 +164,7 @@ class Specialiser(TypedBuilder, ABC):
 
     def unless_in_conflict(self, box: Box, part: Value) -> Value:
         """A part of a box's state that is about to be used."""
-        if part is CONFLICT:
+        if part is CONFLICT or (isinstance(part, Box) and part.state is CONFLICT):
             self.wish(*self.remedies.get(box, ()), *(pooling(box) if box.frozen else ()))
             self.wish(*self.first_clashes.get(box, ()))
         return part

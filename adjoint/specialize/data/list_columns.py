@@ -130,6 +130,8 @@ def mixed_item(s: Specialiser, state: Pack, position: Atom, tag: Atom) -> Value:
 def unlike(s: Specialiser, *culprits: Value) -> NoReturn:
     """Gives up on a list. A pool may help, if one of these is an object or a list of them."""
     for x in culprits:
+        if is_pack(x, Rows):
+            s.wish(*s.pooled_lists())
         if is_pack(x, Columns) and not issubclass((layout := x.items[0].value).cls, tuple):
             x = Box(table(dict.fromkeys(layout.keys, NONE)), layout.cls)
         s.wish(*(wish for box in boxes_in(hold(s, x)) if box.cls is not list for wish in pooling(box)))

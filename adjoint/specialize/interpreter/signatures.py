@@ -131,14 +131,14 @@ class Signature:
                 self.structure += *inner.structure, *atoms
 
     def closure(self, f: Closure) -> Closure:
-        return replace(f, cells=[*map(self.visit, f.cells, f.code.co_freevars)])
+        return replace(f, cells=[*map(self.visit, f.cells, f.code.co_freevars)], is_lasting=False)
 
     def box(self, x: Box, name: str | None) -> Box:
         if x in self.boxes:
             self.structure.append(list(self.boxes).index(x))
             return self.boxes[x]
         self.structure.append((Box, x.cls))
-        copy = self.boxes[x] = replace(x, frozen=True, serial=next(serials))
+        copy = self.boxes[x] = replace(x, frozen=True, serial=next(serials), is_lasting=False)
         copy.state = self.visit(read_state(self.s, x), name)
         return copy
 

@@ -49,6 +49,8 @@ STATE = ("__getstate__", "__setstate__")
 
 @handles(copy.copy, copy.deepcopy)
 def duplicate(s: Specialiser, f: Callee, x: Value) -> Value:
+    if isinstance(x, Choice):
+        return decide(s, x, lambda decided: duplicate(s, f, decided))
     cls, is_deep = class_of(s, x) or object, f is copy.deepcopy
     if not is_deep and (method := named_method(s, x, "__copy__")) is not None:
         return s.call(method, [], {})
