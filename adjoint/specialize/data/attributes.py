@@ -76,9 +76,11 @@ def get_attribute(s: Specialiser, x: Value, name: str, plainly: bool = False) ->
         return Const(cls)
     if isinstance(x, Const) and isinstance(x.value, (types.ModuleType, type, np.ufunc, np.dtype)):
         return static_attribute(s, x.value, name)
-    if number_type(s, x) is not None:
+    if (own_type := number_type(s, x)) is not None:
         if name == "flat" and class_of(s, x) is np.ndarray:
             return Box(table({"array": x}), prelude.stand_ins.Flat)
+        if name == "real" and all(dtype.kind == "f" for dtype in own_type.dtypes):
+            return x
         if name in ATTRIBUTES:
             return s.call(Const(ATTRIBUTES[name]), [x], {})
         return Method(x, name) if name in METHODS else builtin_method(s, x, name)
