@@ -108,6 +108,15 @@ def test_ode(name):
     check(ODES[name], X, order=1, tolerance=2e-5)
 
 
+def test_an_array_of_arguments_for_a_rate_that_is_not_compiled(monkeypatch):
+    monkeypatch.setenv("ADJOINT_ANALYSES", "0")
+
+    def f(x):
+        return solve_ivp(lambda t, y, a, b: a * t + b, (0, 1), [0.0], args=x).y[0, -1]
+
+    np.testing.assert_allclose(adjoint.grad(f)(np.array([1.0, 2.0])), [0.5, 1.0], 1e-4)
+
+
 def test_an_ode_without_the_analyses(monkeypatch):
     monkeypatch.setenv("ADJOINT_ANALYSES", "0")
     check(in_stages, X, order=1, tolerance=2e-5)

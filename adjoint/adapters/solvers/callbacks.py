@@ -230,7 +230,7 @@ class Callback:
         inputs = [np.array(x)[()] for x in example]
         version, found = self.cache.find((*inputs, *self.args), self.state_in(inputs), [calls.store])
         if version is None:
-            objects = reachable.objects
+            objects = [*reachable.objects, *self.args]  # those may have been taken out of an array since
             if any(isinstance(type(x), CarrierType) for x in objects):
                 cause = "a solver's callback refers to a pullback or an iterator of differentiated values"
                 calls.refuse(cause, "make it inside the callback.")
