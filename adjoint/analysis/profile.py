@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from adjoint.errors import NotStatic
 from adjoint.ir.nodes import Block, Stmt
@@ -24,7 +24,7 @@ class Profile:
     """Blocks and statements of lowered code go by their `id`, which generated code can write as a number."""
 
     reached: set[int] = field(default_factory=set)
-    """The arms and handlers that have been seen to run."""
+    """The arms, `try` bodies and handlers that have been seen to run."""
     exited: set[int] = field(default_factory=set)
     """Those that compiled code has met. That says nothing of the other arm."""
     forms: dict[int, Form | None] = field(default_factory=dict)
@@ -36,6 +36,8 @@ class Profile:
     """The calls that cannot be dynamic, since they do something that compiled code would miss."""
     work: int = 0
     """The sum of the counts."""
+    has_many_branches: bool = False
+    """Whether that is why it is being taken."""
     runs: int = 0
     exits: int = 0
     errors: int = 0
@@ -63,6 +65,10 @@ class Profile:
     def form(self, statement: Stmt) -> Form | None:
         return None if id(statement) in self.barred else self.forms.get(id(statement))
 
+    def as_hints(self) -> Profile:
+        """For a callee or a probe, which has side exits of its own."""
+        return replace(self, exited=set(self.exited), exits=0, on_run=lambda: None)
+
     def note_error(self) -> None:
         self.errors += 1
 
@@ -71,9 +77,13 @@ class Profile:
         self.on_run()
 
 
-class Unprofiled(NotStatic):
-    """A failure that a profile may cure, so the general run that follows it fills one in."""
+class Profiled(NotStatic):
+    """A failure of a function that has a profile. The general run that follows compiles its callees from that."""
 
     def __init__(self, failure: NotStatic, profile: Profile) -> None:
         super().__init__(failure.reason, failure.where, failure.oversized)
         self.profile = profile
+
+
+class Unprofiled(Profiled):
+    """One that more of a profile may cure, so that run adds to it."""

@@ -7,6 +7,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 from adjoint.api import pickling
@@ -187,7 +188,7 @@ class Derivative(Derived):
             return answer
         question = Question(
             self.point(args, kwargs),
-            self.settings,
+            replace(self.settings, profile=self.latest and self.latest.profile),
             lambda settings, outer, point: self.with_settings(settings).answer(outer, point),
             lambda: self.innermost(args, kwargs),
             self.gives_values,
@@ -218,7 +219,7 @@ class Derivative(Derived):
         request = request or self.request(len(args), tuple(kwargs))
         versions = versions_of(self.subject, request, len(args), tuple(kwargs), self.settings)
         self._versions[(len(args), *kwargs) if kwargs else len(args)] = versions
-        return versions.find(self.subject, args, kwargs)[0], args, kwargs
+        return versions.find(self.subject, args, kwargs, None, self.settings.profile)[0], args, kwargs
 
 
 @functools.singledispatch

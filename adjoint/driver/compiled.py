@@ -62,6 +62,7 @@ class Version:
     writes: bool = False
     exchanged: list[int] = field(default_factory=list)
     is_pure: bool = False
+    prints: bool = False
     is_quiet: bool = False
     is_nested: bool = False
     has_notes: bool = False

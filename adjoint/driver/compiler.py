@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from adjoint.analysis.profile import Profile, Unprofiled
+from adjoint.analysis.profile import Profile, Profiled, Unprofiled
 from adjoint.backends.python.symbols import identifier
 from adjoint.driver.compiled import Dynamic, IsActive, Version
 from adjoint.driver.guard_function import GuardPrinter
@@ -29,7 +29,8 @@ from adjoint.ir.nodes import Function, Op, Remark
 from adjoint.runtime.floats import traps_errors
 from adjoint.runtime.locks import collector_paused
 from adjoint.runtime.quiet import quietly
-from adjoint.runtime.recursion import with_room_to_recurse
+from adjoint.runtime.recursion import room_to_recurse, with_room_to_recurse
+from adjoint.specialize.core.budget import MANY_BRANCHES
 from adjoint.specialize.core.callees import CallPlan, NewCallPlan
 from adjoint.specialize.core.externals import Externals
 from adjoint.specialize.entry import Call
@@ -80,7 +81,7 @@ def _compile(
             settings, externals.call_plan.wants_kernels = replace(settings, backend="numpy"), False
     c = Compilation(identifier(callees.stem_of(f)), call, settings, externals, notes, adapt, profile)
     try:
-        with collector_paused():
+        with collector_paused(), room_to_recurse():
             run(SPECIALISED, c, dump, settings.skipped)
             if not c.is_finished:
                 _print_and_load(c)
@@ -98,8 +99,12 @@ def _compile(
         version = Version(reason=NotStatic(cause, oversized=externals.oversized))
     _add_guard(version, c, False if version.uses_floats else traps)
     version.profile = profile
-    if version.reason is not None and profile is not None and not (profile.runs or c.is_callee):
-        version.reason, profile.on_run = Unprofiled(version.reason, profile), version.retire
+    if version.reason is not None and profile is not None and not c.is_callee:
+        if profile.runs:
+            version.reason = Profiled(version.reason, profile)
+        else:
+            profile.has_many_branches = version.reason.reason == MANY_BRANCHES
+            version.reason, profile.on_run = Unprofiled(version.reason, profile), version.retire
     return version
 
 

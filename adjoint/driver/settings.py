@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from adjoint.analysis.profile import Profile, Unprofiled
+from adjoint.analysis.profile import Profile, Profiled, Unprofiled
 from adjoint.errors import NotStatic
 
 
@@ -33,13 +33,14 @@ class Settings:
     """Whether whoever runs the code can handle a side exit."""
     is_profiling: bool = False
     profile: Profile | None = field(default=None, compare=False)
-    """For a general run to fill in. Compiling never reads it."""
+    """Of the function that a general run is for. It is no part of the key, since it only gives hints."""
 
     def after(self, failure: NotStatic | None) -> Settings:
         """For the general run that follows a failure to specialise."""
         settings = self
-        if isinstance(failure, Unprofiled) and not self.is_probe:
-            settings = replace(self, is_profiling=True, profile=failure.profile)
+        if isinstance(failure, Profiled):
+            is_profiling = isinstance(failure, Unprofiled) and not self.is_probe
+            settings = replace(self, is_profiling=is_profiling, profile=failure.profile)
         if failure is None or failure.oversized <= self.oversized:
             return settings
         return replace(settings, oversized=self.oversized | failure.oversized)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from adjoint.analysis.profile import Profile, Unprofiled
+from adjoint.analysis.profile import Profile, Profiled, Unprofiled
 from adjoint.driver.compiled import Version
 from adjoint.errors import NotStatic
 from adjoint.runtime.exits import SideExit
@@ -49,9 +49,9 @@ def after_exit(version: Version, exit: SideExit, is_profiled: bool = True) -> Ve
             version.retire()
 
     if PROBE.get() is not None:  # the user's own calls may never come this way
-        return Version(reason=failure)
+        return Version(reason=Profiled(failure, profile))
     if not is_profiled:
         learn()
         return Version(reason=failure)
     profile.on_run = learn
-    return Version(reason=Unprofiled(failure, profile))
+    return Version(reason=Unprofiled(failure, profile), profile=profile)

@@ -127,8 +127,8 @@ class Compilation:
 
 def specialise(c: Compilation) -> None:
     peels = c.settings.backend == "numba" and c.settings.may_tune_loops
-    is_profiled = c.profile is not None and c.profile.runs > 0
-    limits_branches = c.settings.is_profiling if c.is_callee else c.profile is not None and not is_profiled
+    # Without a whole profile, a long attempt is not worth making.
+    limits_branches = c.profile is not None and (c.settings.is_profiling or not c.profile.runs)
     options = Options(bool(c.assumptions), peels, c.profile, limits_branches)
     c.program = entry.specialise(c.call, c.externals, c.name, options)
     c.functions = [c.program.function]
@@ -138,6 +138,7 @@ def specialise(c: Compilation) -> None:
     if c.adapt is not None:
         c.adapt(c.program, c.externals)
     c.version.roles = roles_of(c.program.function, c.callees)
+    c.version.prints = c.program.prints
     c.dynamic_calls = dynamic_calls(c.program.function.body)
     # A `while` loop carries the temporaries of its test, which are out of scope in its body until this drops them.
     for body in c.bodies():
@@ -147,7 +148,8 @@ def specialise(c: Compilation) -> None:
 def stop_as_constant(c: Compilation) -> None:
     if c.program.exits or c.program.exits_on_error:  # what has been left out may read active values
         raise NotStatic("nothing that can be followed in it is active")
-    c.version = Version(has_derivative=False, is_pure=not any(map(has_effect, c.operations())))
+    is_pure = not any(map(has_effect, c.operations()))
+    c.version = Version(has_derivative=False, is_pure=is_pure, prints=c.program.prints)
     c.is_finished = True
 
 
@@ -196,7 +198,7 @@ def watch_for_ties(c: Compilation) -> None:
         is_early = follow_residuals(callee, [op for each in c.bodies() for op in calls_in(each)])
         watching.watch_for_ties(callee.body, False, has_poles, is_early)
     version.needs_variant = (
-        version.is_nested or bool(c.dynamic_calls) or any(map(probing.needs_variant, c.bodies()))
+        version.is_nested or any(map(probing.needs_variant, c.bodies()))
     )
     if c.mode == "grad" and is_whole:
         c.singularity_notes = set(notes)

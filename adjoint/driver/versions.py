@@ -40,12 +40,14 @@ class Versions:
         args: Args,
         kwargs: Kwargs,
         is_active: IsActive | None = None,
+        hints: Profile | None = None,
     ) -> tuple[Version, Any]:
-        """The version for a call, and the leaves that its guard has found."""
+        """The version for a call, and the leaves that its guard has found. `hints` are its caller's profile."""
         if self.ordinary is not None:
-            version, leaves = self.ordinary.find(f, args, kwargs, is_active)
+            version, leaves = self.ordinary.find(f, args, kwargs, is_active, hints)
             if not version.needs_variant:
                 return version, leaves
+            hints = version.profile
         known, values = self.known, (*args, *kwargs.values())
         for version in known:
             if (leaves := version.guard(is_active, f, values)) is not None:
@@ -61,8 +63,9 @@ class Versions:
             return self.beyond_limit, None
         with COMPILING:
             if self.known is not known:  # another thread has compiled meanwhile, perhaps this very version
-                return self.find(f, args, kwargs, is_active)
-            profile = retired.profile if retired else Profile() if self.settings.speculates else None
+                return self.find(f, args, kwargs, is_active, hints)
+            profile = retired.profile if retired else hints.as_hints() if hints else Profile()
+            profile = profile if self.settings.speculates else None
             version = compile_call(
                 f, args, kwargs, self.request, self.settings, is_active, (), self.adapt, profile
             )

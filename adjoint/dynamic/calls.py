@@ -305,7 +305,8 @@ class Calls(metaclass=CarrierType):
 
     def is_cold(self, f: Callee) -> bool:
         """While a profile is taken, the whole call is about to be compiled, so a callee must earn its own version."""
-        if (profile := self.settings.profile) is None or not isinstance(f, types.FunctionType):
+        profile = self.settings.profile
+        if not (profile and self.settings.is_profiling and isinstance(f, types.FunctionType)):
             return False
         profile.callee_visits[f.__code__] += 1
         return profile.work < WORK_WORTH_COMPILING or profile.callee_visits[f.__code__] < FEWEST_VISITS
@@ -366,13 +367,15 @@ class Calls(metaclass=CarrierType):
         self, f: Callable[..., object] | OutlinedLoop, request: Request, args: Args, kwargs: Kwargs
     ) -> tuple[Version, Any]:
         versions = versions_of(f, request, len(args), tuple(kwargs), self.settings)
-        version, leaves = versions.find(f, args, kwargs, self.is_active)
+        version, leaves = versions.find(f, args, kwargs, self.is_active, self.settings.profile)
         if version.reason is not None:
             self.settings = self.settings.after(version.reason)
         return version, leaves
 
     def before_version(self, version: Version, f: Callee | OutlinedLoop, values: Sequence[object]) -> None:
         changing(*version.objects(self.is_active, f, values))
+        if version.prints and (replay := REPLAY.get()) is not None:
+            replay.showing()
         if version.is_nested:
             ties.note_nesting()
 

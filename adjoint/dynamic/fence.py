@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import logging
 import operator
 import sys
 import types
@@ -13,6 +14,7 @@ import numpy as np
 
 from adjoint.dynamic.reachable_state import differs, reachable, read
 from adjoint.dynamic.ties.replay import RESTORABLE, Replay, owner_of
+from adjoint.frontend import callees
 from adjoint.frontend.callees import Callee, Kwargs
 from adjoint.ops import effects
 from adjoint.runtime import trees
@@ -20,6 +22,7 @@ from adjoint.runtime.modules import defining_module
 
 MOST_WALKED = 2_000
 COMPUTING = ("numpy", "scipy", "math", "cmath")
+OUTPUT = frozenset({"print", "write", *effects.LOGGING_FUNCTIONS}) - {"log"}
 STORING = (setattr, delattr, operator.setitem, operator.delitem, next)
 
 
@@ -38,7 +41,6 @@ class Fence(Replay):
         self.changed: dict[int, object] = {}
         """Since `settle`."""
         self.suspects: list[tuple[object, object]] = []
-        self.has_run_unseen = False
 
     def share(self, x: object) -> None:
         x = owner_of(x) if isinstance(x, np.ndarray) else x
@@ -46,9 +48,12 @@ class Fence(Replay):
 
     def changing(self, x: object) -> None:
         x = owner_of(x) if isinstance(x, np.ndarray) else x
-        if id(x) in self.changed:
-            return
-        self.changed[id(x)] = x
+        if id(x) not in self.changed:
+            self.changed[id(x)] = x
+            self.may_change(x)
+
+    def may_change(self, x: object) -> None:
+        x = owner_of(x) if isinstance(x, np.ndarray) else x
         if id(x) in self.shared:
             self.suspects.append((x, read(x)))
         super().changing(x)
@@ -57,11 +62,13 @@ class Fence(Replay):
 
     def call(self, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
         library = defining_module(f).partition(".")[0]
+        if isinstance(logger := getattr(f, "__self__", None), logging.Logger):
+            if effects.is_silenced(logger, f.__name__):
+                return None
         if effects.reaches_outside(f, args, kwargs) or effects.opens_for_writing(f, args, kwargs):
-            raise Crossed("it prints, logs or uses a file")
+            self.showing()
         if library not in COMPUTING:
-            is_known = library in sys.stdlib_module_names or library in trees.OPAQUE_LIBRARIES
-            if type(f) is types.FunctionType and not is_known:
+            if type(f) is types.FunctionType and library not in trees.OPAQUE_LIBRARIES:
                 return self.follow(f, args, kwargs)
             self.before_unseen(f, args, kwargs)
         for x in (getattr(f, "__self__", None), *args):
@@ -69,14 +76,25 @@ class Fence(Replay):
                 self.changing(x)
         return f(*args, **kwargs) if effects.is_pure(f) else super().call(f, args, kwargs)
 
+    def showing(self) -> None:
+        raise Crossed("it prints, logs or uses a file")
+
+    def calling_back(self, *values: object) -> None:
+        callables = [x for x in values if callable(x) and not isinstance(x, type)]
+        found = list(reachable(*(values if callables else ()), numbers=False))
+        if any(callees.is_users_function(x) and not OUTPUT.isdisjoint(x.__code__.co_names) for x in found):
+            self.showing()
+        for x in found:
+            if not isinstance(x, (tuple, types.ModuleType)):
+                self.may_change(x)
+
     def before_unseen(self, f: Callee, args: Sequence[object], kwargs: Kwargs) -> None:
         is_storing = any(f is function for function in STORING) or getattr(f, "__name__", "") == "__setitem__"
         if kwargs.get("inplace") or (is_storing and not isinstance(args[0], RESTORABLE)):
             raise Crossed("it changes an object that cannot be put back")
-        self.has_run_unseen = True
         for x in (getattr(f, "__self__", None), *args, *kwargs.values()):
             if isinstance(x, np.ndarray) and id(owner_of(x)) in self.shared:
-                self.changing(x)
+                self.may_change(x)
 
     def iterator(self, x: Iterator[Any]) -> Iterator[Any]:
         if super().iterator(x) is not x:
@@ -85,7 +103,7 @@ class Fence(Replay):
 
     def settle(self) -> None:
         """After a call."""
-        suspects, self.suspects, self.changed, self.has_run_unseen = self.suspects, [], {}, False
+        suspects, self.suspects, self.changed = self.suspects, [], {}
         if any(differs(x, state) for x, state in suspects):
             raise Crossed("it changes an array or a container that the code around it uses")
 

@@ -9,23 +9,24 @@ from typing import Any
 import numpy as np
 
 from adjoint.driver.side_exits import after_exit
-from adjoint.dynamic.calls import Calls, handles_instances
+from adjoint.dynamic.calls import WORK_WORTH_COMPILING, Calls, handles_instances
 from adjoint.dynamic.reachable_state import GLOBAL_GENERATORS
 from adjoint.dynamic.speculating import undoing_exits
 from adjoint.dynamic.ties.replay import changing, restorer
 from adjoint.errors import AdjointError
-from adjoint.frontend.callees import Request
+from adjoint.frontend.callees import Request, is_library
 from adjoint.frontend.outlined_loops import OutlinedLoop, Unset
 from adjoint.runtime import trees
 from adjoint.runtime.exits import SideExit
 
 PLAINLY = Request("call", ())
+LONG = 5_000
 
 
 @handles_instances(OutlinedLoop)
 def run_outlined_loop(calls: Calls, outlined: OutlinedLoop, /, *args: object) -> tuple[Any, ...] | None:
     """The loop's outputs; or None if nothing has been done, and its general translation must run."""
-    if not calls.may_specialise:
+    if not calls.may_specialise or _is_cold(calls, outlined, args):
         return None
     for request in (calls.request, PLAINLY):
         version, leaves = calls.find_version(outlined, request, args, {})
@@ -62,6 +63,21 @@ def run_outlined_loop(calls: Calls, outlined: OutlinedLoop, /, *args: object) ->
     for change in changes:
         _make(*change)
     return tuple(map(_value, outputs))
+
+
+def _is_cold(calls: Calls, outlined: OutlinedLoop, args: Sequence[object]) -> bool:
+    """Most loops in a package are short ones, over options or components. Many branches would stop this attempt too."""
+    profile = calls.settings.profile
+    if not (profile and calls.settings.is_profiling) or profile.work > WORK_WORTH_COMPILING:
+        return False
+    if not (is_library(outlined.code) or profile.has_many_branches):
+        return False
+    sizes = (
+        x if type(x) is int else len(x) if type(x) is list else getattr(x, "size", 0)
+        for x in args
+        if type(x) in (int, list, np.ndarray)
+    )
+    return max(sizes, default=0) < LONG
 
 
 class Snapshot:

@@ -15,7 +15,9 @@ class Profiling(General):
         super().__init__(lowered, module)
         stmts = list(walk(lowered.body))
         self.arms = {arm for stmt in stmts if isinstance(stmt, If) for arm in blocks_of(stmt)}
-        self.arms.update(handler.body for stmt in stmts if isinstance(stmt, Try) for handler in stmt.handlers)
+        for stmt in stmts:
+            if isinstance(stmt, Try):
+                self.arms.update([stmt.body, *(handler.body for handler in stmt.handlers)])
 
     def note(self, name: str, *args: Atom) -> list[Op]:
         method = Op([found := Var()], getattr, [self.calls, Const(name)])

@@ -15,6 +15,7 @@ from adjoint.dynamic.calls import NOT_SPECIALISED, Calls, describe
 from adjoint.dynamic.compiling import general
 from adjoint.dynamic.plain_calls import plainly
 from adjoint.dynamic.store import MOST_SEARCHED
+from adjoint.dynamic.ties.replay import REPLAY
 from adjoint.frontend import callees, records
 from adjoint.frontend.callees import Kwargs
 from adjoint.frontend.lower import lower
@@ -64,6 +65,8 @@ def can_follow(f: types.FunctionType) -> bool:
 def follow_source(calls: Calls, f: types.FunctionType, args: Sequence[object], kwargs: Kwargs) -> Any:
     if (adapter := hooks.adapter_for(defining_module(f))) is not None:
         calls.store.recall(copies=True)  # a solver runs its callbacks out of sight
+        if (replay := REPLAY.get()) is not None:
+            replay.calling_back(*args, *kwargs.values())
         if (result := adapter.adapt(calls, f, args, kwargs)) is not hooks.DECLINED:
             return result
     if records.is_generated(f) and "_tuple_new" in f.__globals__:

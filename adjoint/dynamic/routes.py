@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import operator
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import Any, NoReturn
 
@@ -12,12 +14,14 @@ import numpy as np
 
 from adjoint.analysis.profile import Profile
 from adjoint.driver.compiled import Version
+from adjoint.driver.settings import Settings
 from adjoint.driver.side_exits import Miss
 from adjoint.dynamic import session, watching  # noqa: F401 (it registers the handlers)
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.fence import Crossed, Fence
 from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.python_calls import follow_source
+from adjoint.dynamic.reachable_state import read
 from adjoint.dynamic.reverse import Reverse
 from adjoint.dynamic.speculating import undoing_exits
 from adjoint.dynamic.tape import Tape
@@ -29,6 +33,7 @@ from adjoint.ir.result_forms import form_of, take_apart
 from adjoint.runtime import arrays, trees
 from adjoint.runtime.exits import GENERAL_ROUTE, SideExit
 from adjoint.runtime.recursion import room_to_recurse
+from adjoint.runtime.ties import PROBE
 
 
 def run_primal(version: Version, f: object, args: Args, kwargs: Kwargs, *seeds: object) -> Any:
@@ -69,6 +74,18 @@ def _is_same(a: object, b: object) -> bool:
     )
 
 
+def _unlike(first: list[object], second: list[object]) -> tuple[Iterable[object], Iterable[object]]:
+    differ = list(map(operator.is_not, first, second))
+    return compress(first, differ), compress(second, differ)
+
+
+def _settings(version: Version) -> Settings:
+    """A probe runs the user's own version where it can, but its dynamic calls are a probe's."""
+    assert version.dynamic is not None
+    settings = version.dynamic.settings
+    return replace(settings, is_probe=settings.is_probe or PROBE.get() is not None, profile=version.profile)
+
+
 class Route:
     calls: Calls
 
@@ -107,6 +124,7 @@ class Route:
         f, args, kwargs = site.build(iter(values), made)
         for x in made.values():
             fence.share(x)
+            fence.suspects.append((x, read(x)))
         if site.is_open and (self.readings is None or self.dynamic.changes_outside):
             self.readings = self.read()
         try:
@@ -122,8 +140,9 @@ class Route:
             for k in site.overwritten:
                 if fence.holds_any([f, args, kwargs, *parts[:k], *parts[k + 1 :]], {id(owner_of(parts[k]))}):
                     raise Crossed("its result is written to, and may have another name")
-            if fence.changed or fence.has_run_unseen:
-                self.check_readings(site)
+            if site.is_open:
+                self.check_readings()
+            if fence.changed or fence.suspects:
                 fence.settle()
         except (Exception, Crossed) as error:
             why = str(error) if isinstance(error, Crossed) else f"it has raised {type(error).__name__}"
@@ -147,12 +166,11 @@ class Route:
         if self.fence.holds_any(parts, lent):
             self.exit(site, "it keeps an argument", lambda profile: profile.retaining.add(site.statement))
 
-    def check_readings(self, site: DynamicCall) -> None:
+    def check_readings(self) -> None:
         """Compiled code reads variables and attributes once, on entry."""
-        if site.is_open and self.readings is not None:
-            now = self.read()
-            if now is None or not all(map(_is_same, now, self.readings)):
-                raise Crossed("it changes a variable or an attribute that the code around it reads")
+        now, before = self.read(), self.readings
+        if now is None or before is None or not all(map(_is_same, *_unlike(now, before))):
+            raise Crossed("it changes a variable or an attribute that the code around it reads")
 
     def handed_out(self, site: DynamicCall, parts: list[Any]) -> list[Any]:
         """An active number is copied, or it would still be active if it came back as a constant."""
@@ -173,10 +191,9 @@ class ReverseRoute(Route):
     calls: Reverse
 
     def __init__(self, version: Version, f: object, values: Sequence[object]) -> None:
-        assert version.dynamic is not None
-        self.calls = watching.start(Reverse, version.dynamic.settings, None)
+        self.calls = watching.start(Reverse, _settings(version), None)
         super().__init__(version, f, values)
-        self.calls.is_last = version.dynamic.mode == "grad"
+        self.calls.is_last = self.dynamic.mode == "grad"
         self.records: list[tuple[list[Any], list[Any], Tape]] = []
         """Of each call with active operands or results: those, and the pullbacks from there to the next such."""
 
@@ -215,8 +232,7 @@ class ForwardRoute(Route):
     calls: Forward
 
     def __init__(self, version: Version, f: object, values: Sequence[object]) -> None:
-        assert version.dynamic is not None
-        self.calls = watching.start(Forward, version.dynamic.settings, None)
+        self.calls = watching.start(Forward, _settings(version), None)
         super().__init__(version, f, values)
 
     def results(self, site: DynamicCall, values: list[Any]) -> list[Any]:

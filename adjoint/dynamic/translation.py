@@ -43,6 +43,7 @@ from adjoint.ir.nodes import (
 )
 from adjoint.ir.ops import Local
 from adjoint.runtime import language
+from adjoint.runtime.trees import OPAQUE_LIBRARIES
 
 # Whatever their operands are, these give nothing that has a derivative and run none of the user's code.
 INERT = (operator.is_, operator.is_not)
@@ -65,8 +66,9 @@ class General:
         self.modules: dict[Atom, types.ModuleType] = {}
         self.out: list[Stmt] = []
         self.where = lowered.where
-        is_users = not (is_ours(lowered.code) or is_library(lowered.code))
-        self.outlined = outline_loops(lowered, vars(module)) if is_users else {}
+        package = str(getattr(module, "__name__", "")).partition(".")[0]
+        is_core = is_library(lowered.code) and package in OPAQUE_LIBRARIES
+        self.outlined = {} if is_ours(lowered.code) or is_core else outline_loops(lowered, vars(module))
         loads = (s for s in walk(lowered.body) if isinstance(s, Op) and s.fn is ops.load)
         self.only_compared = sizes_only_compared(lowered.body)
         sees_every_op = type(self).translate_Op is not General.translate_Op

@@ -106,6 +106,11 @@ def is_sink(function: object) -> bool:
     )
 
 
+def is_silenced(logger: logging.Logger, name: str) -> bool:
+    """Whether a call of this method shows nothing."""
+    return name in ("debug", "info") and not logger.isEnabledFor(getattr(logging, name.upper()))
+
+
 def is_file_write(function: object) -> bool:
     owner = getattr(function, "__self__", None)
     return isinstance(owner, io.IOBase) and getattr(function, "__name__", "") in ("write", "writelines")

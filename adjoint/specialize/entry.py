@@ -27,6 +27,7 @@ from adjoint.ir.nodes import (
     pack,
     uses,
     variables,
+    walk,
 )
 from adjoint.ir.types import INT, Type, is_inexact, with_sizes
 from adjoint.specialize import library, loop_entry  # noqa: F401 (library registers handlers)
@@ -91,6 +92,7 @@ class Program:
     remarks: list[Remark] = field(default_factory=list)
     exits: list[Exit] = field(default_factory=list)
     exits_on_error: bool = False
+    prints: bool = False
 
 
 def specialise(call: Call, externals: Externals, name: str, options: Options) -> Program:
@@ -138,6 +140,7 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_types: bool) -> P
     program.function.params = params[not program.takes_function :] + program.seeds
     arrays = [leaf for leaf in externals.leaves if isinstance(leaf.box, Array)]
     program.writable = {leaf.var for leaf in arrays}
+    program.prints = not s.output.isdisjoint(walk(body)) if s.output else False
     program.remarks = list(dict.fromkeys(s.remarks))
     if call.request.mode not in ("grad", "call"):
         assert isinstance(outs, Pack)

@@ -190,6 +190,17 @@ def changes_a_result_later(p):
     return held @ p
 
 
+def counts_in_a_callback(p):
+    count = 0
+
+    def residual(x):
+        nonlocal count
+        count += 1
+        return x - p[0]
+
+    return optimize.brentq(residual, 0, 1) * (count > 0) + p[1]
+
+
 def changes_a_variable(p):
     total = p[0]
 
@@ -217,6 +228,7 @@ def changes_a_variable(p):
         passes_a_value_through_a_global,
         changes_a_result_later,
         changes_a_variable,
+        counts_in_a_callback,
     ],
 )
 def test_what_is_shared_with_a_dynamic_call_is_never_missed(f):

@@ -136,6 +136,12 @@ class Replay(Sealed):
         """f has made this object, so it has no earlier state."""
         self.known[id(x)] = x
 
+    def showing(self) -> None:
+        """Specialised code is about to print or log."""
+
+    def calling_back(self, *values: object) -> None:
+        """A solver is about to run these out of sight. `now` finds what they can change."""
+
     def recorded(self, key: Hashable, make: Callable[[], Any]) -> Any:
         record = self.results[key]
         if PROBE.get() is None:

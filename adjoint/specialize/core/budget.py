@@ -9,6 +9,7 @@ from adjoint.ir.nodes import Block
 # The steps allowed for each one in the functions met, on top of a fixed allowance.
 STEPS_PER_STATEMENT, SPARE_STEPS = 200, 100_000
 LARGE = SPARE_STEPS // 8
+MOST_NESTED_STEPS = 20_000
 TOO_MUCH = "there is too much to inline"
 MANY_BRANCHES = "it has many branches, so one run must first show which are taken"
 
@@ -24,10 +25,18 @@ class Budget:
         """The count of steps at which an arm that has never run is found to be too large."""
         self.limits_branches = False
         self.has_many_branches = False
+        self.open_arms = self.nested_steps = 0
+        """Of the user's branches; and the steps spent inside two or more."""
 
     @property
     def is_overrun(self) -> bool:
         return self.steps > self.allowed or self.has_many_branches
+
+    def spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.limits_branches and self.open_arms > 1:
+            self.nested_steps += steps
+            self.has_many_branches |= self.nested_steps > MOST_NESTED_STEPS
 
     def allow_for(self, body: Block) -> None:
         if body not in self.met:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import types
 import warnings
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from adjoint.analysis import examples
 from adjoint.frontend.callees import python_method
 from adjoint.ir import ops
+from adjoint.ir.guards import Apply, Constant, Same
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, Op, Var, is_static, static_value, variables
 from adjoint.ir.types import FLOAT, Number, Other, Type
 from adjoint.ops import effects
@@ -63,12 +65,25 @@ def call_sink(s: Specialiser, f: object, args: list[Value], kwargs: dict[str, Va
         s.give_up(f"`{name}` runs code of its own")
     if f is ops.call and static_value(s.defs[as_atom(s, args[0])].args[1]) not in effects.LOGGING_FUNCTIONS:
         s.give_up("a logger is queried")
-    s.prints |= not result_types
+    is_shown = not result_types and not is_silenced(s, f, args)
+    s.prints |= is_shown
     keywords = {key: as_shown(s, x) for key, x in kwargs.items()}
     results = s.emit_several(f, [as_shown(s, x) for x in args], keywords, result_types, Effect.OPAQUE)
-    if not results and f not in (warnings.simplefilter, warnings.filterwarnings):
+    if is_shown and f not in (warnings.simplefilter, warnings.filterwarnings):
         note_output(s)
     return results[0] if results else NONE
+
+
+def is_silenced(s: Specialiser, f: object, args: list[Value]) -> bool:
+    """Whether it is a logger's method that the guard knows to show nothing. Only speculative code needs to know."""
+    if f is not ops.call or s.speculation is None:
+        return False
+    logger, name = map(static_value, s.defs[as_atom(s, args[0])].args)
+    if not (isinstance(logger, logging.Logger) and effects.is_silenced(logger, name)):
+        return False
+    test = Apply(effects.is_silenced, Constant(logger), Constant(name))
+    s.guard.require(Same(test, True, f"the level of the logger {logger.name!r}"))
+    return True
 
 
 def make_exception(s: Specialiser, cls: type, args: list[Value], kwargs: dict[str, Value]) -> Value:

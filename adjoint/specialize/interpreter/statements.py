@@ -72,7 +72,7 @@ def statements(
 ) -> None:
     """`finish` runs at the end of the block, unless a generator has been closed before that."""
     budget, start = s.budget, s.budget.steps
-    budget.steps += len(block.stmts)
+    budget.spend(len(block.stmts))
     s.steps_unrolled += len(block.stmts) * cost_of_unrolling(s) if s.unrolling else 0
     is_hopeless = block in budget.oversized and s.externals.is_active is not None
     is_too_much = budget.steps > budget.arm_limit or s.steps_unrolled > MOST_STEPS_UNROLLED

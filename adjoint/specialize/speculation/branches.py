@@ -25,10 +25,19 @@ NOT_REACHED = "it has not been reached yet"
 
 def follow_arm(s: Specialiser, frame: Frame, arm: Block, other: Block) -> None:
     """One arm of a branch that is decided at run time."""
-    speculation = s.speculation
-    s.may_gain_by_speculating |= not frame.is_ours
-    if speculation is None or frame.is_ours or speculation.profile.has_reached(arm):
+    if frame.is_ours:
         return s.statements(frame, arm)
+    s.may_gain_by_speculating = True
+    s.budget.open_arms += 1
+    try:
+        if s.speculation is None or s.speculation.profile.has_reached(arm):
+            return s.statements(frame, arm)
+        return follow_or_exit(s, s.speculation, frame, arm, other)
+    finally:
+        s.budget.open_arms -= 1
+
+
+def follow_or_exit(s: Specialiser, speculation: Speculation, frame: Frame, arm: Block, other: Block) -> None:
     restore, budget, where = s.restorer(), s.budget, s.where
     start, limit, may_call, prints = budget.steps, budget.arm_limit, speculation.may_call, s.prints
     is_skipped = speculation.profile.has_skipped(arm, other)
@@ -73,13 +82,18 @@ def follow_try(s: Specialiser, frame: Frame, stmt: Try, with_handlers: Callable[
         return with_handlers()
     if any(speculation.profile.has_reached(handler.body) for handler in stmt.handlers):
         return with_handlers()
-    # With no profile, a handler may well be the usual way through.
-    if not speculation.profile.runs and s.attempt(with_handlers):
+    # Unless the body has been seen to run, a handler may well be the usual way through.
+    if not speculation.profile.has_reached(stmt.body) and s.attempt(with_handlers):
         return None
+    restore = s.restorer()
+    try:
+        s.statements(frame, stmt.body)
+    except Unreachable:
+        restore()
+        return with_handlers()
     speculation.exits_on_error = True
-    for block in (stmt.body, stmt.orelse, stmt.final):
-        s.statements(frame, block)
-    return None
+    s.statements(frame, stmt.orelse)
+    return s.statements(frame, stmt.final)
 
 
 def may_exit_on_error(s: Specialiser, speculation: Speculation) -> bool:
