@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from adjoint.errors import NotStatic
+from adjoint.errors import NotStatic, Position
 from adjoint.ir.nodes import Block, Stmt
 from adjoint.ir.result_forms import Form, form_of, joined
 
@@ -34,6 +34,8 @@ class Profile:
     """The dynamic calls that keep hold of an argument."""
     barred: set[int] = field(default_factory=set)
     """The calls that cannot be dynamic, since they do something that compiled code would miss."""
+    irreversible: set[Position] = field(default_factory=set)
+    """The lines whose calls have printed, or done anything else that cannot be undone."""
     work: int = 0
     """The sum of the counts."""
     has_many_branches: bool = False
@@ -63,7 +65,8 @@ class Profile:
         return id(other) in self.reached and not self.has_reached(block)
 
     def form(self, statement: Stmt) -> Form | None:
-        return None if id(statement) in self.barred else self.forms.get(id(statement))
+        is_barred = id(statement) in self.barred or statement.where in self.irreversible
+        return None if is_barred else self.forms.get(id(statement))
 
     def as_hints(self) -> Profile:
         """For a callee or a probe, which has side exits of its own."""

@@ -188,7 +188,7 @@ class Derivative(Derived):
             return answer
         question = Question(
             self.point(args, kwargs),
-            replace(self.settings, profile=self.latest and self.latest.profile),
+            replace(self.settings, profile=self.latest.profile if self.latest else None),
             lambda settings, outer, point: self.with_settings(settings).answer(outer, point),
             lambda: self.innermost(args, kwargs),
             self.gives_values,

@@ -16,7 +16,7 @@ from adjoint.driver.loader import load
 from adjoint.driver.passes import SPECIALISED
 from adjoint.driver.runner import run
 from adjoint.driver.settings import Settings
-from adjoint.driver.slow_loops import warning_first
+from adjoint.driver.slow_loops import warn_of_fault, warning_first
 from adjoint.driver.steps import Adapt, Compilation
 from adjoint.driver.switches import requested_dump
 from adjoint.errors import NotStatic, is_strict
@@ -97,6 +97,8 @@ def _compile(
             raise
         cause = f"the analyses failed ({type(error).__name__}: {error})"
         version = Version(reason=NotStatic(cause, oversized=externals.oversized))
+        if not isinstance(error, RecursionError):
+            warn_of_fault(callees.name_of(f), cause)
     _add_guard(version, c, False if version.uses_floats else traps)
     version.profile = profile
     if version.reason is not None and profile is not None and not c.is_callee:

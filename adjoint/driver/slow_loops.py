@@ -1,4 +1,4 @@
-"""Warns, once, of a loop that runs in Python although the back end is Numba."""
+"""Warns, once, of a loop that runs in Python although the back end is Numba, and of a fault in the compiler."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from adjoint.frontend.callees import is_installed, is_ours
 from adjoint.ir.nodes import Remark
 
 _reported: set[CodeType] = set()
+_faults: set[str] = set()
 
 
 def warn(file: str, line: int, reason: str) -> None:
@@ -35,6 +36,13 @@ def warning_first(function: Callable[..., Any], slow: Sequence[Remark]) -> Calla
         return function(*args)
 
     return run if pending else function
+
+
+def warn_of_fault(name: str, cause: str) -> None:
+    if cause not in _faults:
+        _faults.add(cause)
+        text = f"adjoint could not compile `{name}`, by a fault of its own: {cause}."
+        warnings.warn(f"{text} The derivative is right, but slower.", RuntimeWarning, stacklevel=1)
 
 
 def warn_of_general(code: object, reason: NotStatic) -> None:

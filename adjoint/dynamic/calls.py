@@ -311,6 +311,13 @@ class Calls(metaclass=CarrierType):
         profile.callee_visits[f.__code__] += 1
         return profile.work < WORK_WORTH_COMPILING or profile.callee_visits[f.__code__] < FEWEST_VISITS
 
+    def irreversibly(self) -> None:
+        """No call that is open now can be a dynamic call of compiled code, which must be able to start again."""
+        if (replay := REPLAY.get()) is not None:
+            replay.irreversibly()
+        if (profile := self.settings.profile) is not None and self.settings.is_profiling:
+            profile.irreversible.update(errors.current_chain())
+
     def reach(self, block: int) -> None:
         assert self.settings.profile is not None
         self.settings.profile.reached.add(block)
@@ -374,8 +381,8 @@ class Calls(metaclass=CarrierType):
 
     def before_version(self, version: Version, f: Callee | OutlinedLoop, values: Sequence[object]) -> None:
         changing(*version.objects(self.is_active, f, values))
-        if version.prints and (replay := REPLAY.get()) is not None:
-            replay.showing()
+        if version.prints:
+            self.irreversibly()
         if version.is_nested:
             ties.note_nesting()
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import logging
-import operator
 import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +15,7 @@ from adjoint.dynamic.reachable_state import differs, reachable, read
 from adjoint.dynamic.ties.replay import RESTORABLE, Replay, owner_of
 from adjoint.frontend import callees
 from adjoint.frontend.callees import Callee, Kwargs
+from adjoint.ir.ops import IN_PLACE
 from adjoint.ops import effects
 from adjoint.runtime import trees
 from adjoint.runtime.modules import defining_module
@@ -23,7 +23,31 @@ from adjoint.runtime.modules import defining_module
 MOST_WALKED = 2_000
 COMPUTING = ("numpy", "scipy", "math", "cmath")
 OUTPUT = frozenset({"print", "write", *effects.LOGGING_FUNCTIONS}) - {"log"}
-STORING = (setattr, delattr, operator.setitem, operator.delitem, next)
+CHANGING = frozenset(
+    "setattr delattr setitem delitem next __setitem__ __delitem__ __setattr__ setdiag insert pop update".split()
+    + [f"__{function.__name__}__" for function in IN_PLACE]
+)
+CHANGED = "it changes an array or a container that the code around it uses"
+
+
+def is_followed(f: Callee) -> bool:
+    """A package's function is followed even on constants, so that what it changes is seen."""
+    return (
+        type(f) is types.FunctionType and defining_module(f).partition(".")[0] not in trees.OPAQUE_LIBRARIES
+    )
+
+
+def is_irreversible(f: Callee, args: Sequence[object], kwargs: Kwargs) -> bool:
+    """Of a call that is not followed."""
+    name, owner = getattr(f, "__name__", ""), getattr(f, "__self__", None)
+    if isinstance(owner, logging.Logger) and effects.is_silenced(owner, name):
+        return False
+    if kwargs.get("inplace") or effects.reaches_outside(f, args, kwargs):
+        return True
+    receiver = args[0] if args and (owner is None or isinstance(owner, types.ModuleType)) else owner
+    return effects.opens_for_writing(f, args, kwargs) or (
+        name in CHANGING and not isinstance(receiver, RESTORABLE)
+    )
 
 
 class Crossed(BaseException):
@@ -41,6 +65,8 @@ class Fence(Replay):
         self.changed: dict[int, object] = {}
         """Since `settle`."""
         self.suspects: list[tuple[object, object]] = []
+        """What code that is not followed may have changed, and what it held before."""
+        self.is_guessing = False
 
     def share(self, x: object) -> None:
         x = owner_of(x) if isinstance(x, np.ndarray) else x
@@ -48,6 +74,8 @@ class Fence(Replay):
 
     def changing(self, x: object) -> None:
         x = owner_of(x) if isinstance(x, np.ndarray) else x
+        if id(x) in self.shared and not self.is_guessing:  # the same numbers may have other derivatives
+            raise Crossed(CHANGED)
         if id(x) not in self.changed:
             self.changed[id(x)] = x
             self.may_change(x)
@@ -61,39 +89,34 @@ class Fence(Replay):
             self.outer.changing(x)
 
     def call(self, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
-        library = defining_module(f).partition(".")[0]
-        if isinstance(logger := getattr(f, "__self__", None), logging.Logger):
-            if effects.is_silenced(logger, f.__name__):
-                return None
-        if effects.reaches_outside(f, args, kwargs) or effects.opens_for_writing(f, args, kwargs):
-            self.showing()
-        if library not in COMPUTING:
-            if type(f) is types.FunctionType and library not in trees.OPAQUE_LIBRARIES:
-                return self.follow(f, args, kwargs)
-            self.before_unseen(f, args, kwargs)
-        for x in (getattr(f, "__self__", None), *args):
-            if isinstance(x, (list, np.random.Generator, np.random.RandomState)):
-                self.changing(x)
-        return f(*args, **kwargs) if effects.is_pure(f) else super().call(f, args, kwargs)
+        if is_followed(f):
+            return self.follow(f, args, kwargs)
+        if is_irreversible(f, args, kwargs):
+            self.irreversibly()
+        if effects.is_pure(f) or effects.is_sink(f):
+            return f(*args, **kwargs)
+        if defining_module(f).partition(".")[0] not in COMPUTING:
+            for x in (getattr(f, "__self__", None), *args, *kwargs.values()):
+                if isinstance(x, np.ndarray) and id(owner_of(x)) in self.shared:
+                    self.may_change(x)
+        was_guessing, self.is_guessing = self.is_guessing, True
+        try:
+            return super().call(f, args, kwargs)
+        finally:
+            self.is_guessing = was_guessing
 
-    def showing(self) -> None:
-        raise Crossed("it prints, logs or uses a file")
+    def irreversibly(self) -> None:
+        raise Crossed("it prints, uses a file, or changes an object that cannot be put back")
 
-    def calling_back(self, *values: object) -> None:
-        callables = [x for x in values if callable(x) and not isinstance(x, type)]
-        found = list(reachable(*(values if callables else ()), numbers=False))
-        if any(callees.is_users_function(x) and not OUTPUT.isdisjoint(x.__code__.co_names) for x in found):
-            self.showing()
+    def adapting(self, f: Callee, args: Sequence[object], kwargs: Kwargs) -> None:
+        values = *args, *kwargs.values()
+        has_callback = any(callable(x) and not isinstance(x, type) for x in values)
+        found = list(reachable(*values, numbers=False)) if has_callback else []
+        functions = (x for x in found if type(x) is types.FunctionType and callees.is_users_function(x))
+        if is_irreversible(f, args, kwargs) or any(OUTPUT & {*x.__code__.co_names} for x in functions):
+            self.irreversibly()
         for x in found:
             if not isinstance(x, (tuple, types.ModuleType)):
-                self.may_change(x)
-
-    def before_unseen(self, f: Callee, args: Sequence[object], kwargs: Kwargs) -> None:
-        is_storing = any(f is function for function in STORING) or getattr(f, "__name__", "") == "__setitem__"
-        if kwargs.get("inplace") or (is_storing and not isinstance(args[0], RESTORABLE)):
-            raise Crossed("it changes an object that cannot be put back")
-        for x in (getattr(f, "__self__", None), *args, *kwargs.values()):
-            if isinstance(x, np.ndarray) and id(owner_of(x)) in self.shared:
                 self.may_change(x)
 
     def iterator(self, x: Iterator[Any]) -> Iterator[Any]:
@@ -105,7 +128,7 @@ class Fence(Replay):
         """After a call."""
         suspects, self.suspects, self.changed = self.suspects, [], {}
         if any(differs(x, state) for x, state in suspects):
-            raise Crossed("it changes an array or a container that the code around it uses")
+            raise Crossed(CHANGED)
 
     def survivors(self) -> list[object]:
         """What has changed, but for the lists and dicts to which only this log still refers."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.dynamic.calls import WRITE_IT_OUT, Calls, describe
+from adjoint.dynamic.fence import is_irreversible
 from adjoint.dynamic.reachable_state import ReachableState
 from adjoint.dynamic.store import SCALARS
 from adjoint.dynamic.ties.replay import REPLAY
@@ -23,6 +24,8 @@ DISPLAYS = ("__repr__", "__str__", "__format__")
 
 def plainly(calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
     """A call that no derivative follows, and that may do anything."""
+    if calls.settings.is_profiling and is_irreversible(f, args, kwargs):
+        calls.irreversibly()
     calls.forget_classes()
     replay = REPLAY.get() if calls.outer is None else None
     return calls.run(f, *args, **kwargs) if replay is None else replay.call(f, args, kwargs)

@@ -13,6 +13,7 @@ import numpy as np
 from adjoint.dynamic.callee_kinds import is_followable, is_small
 from adjoint.dynamic.calls import NOT_SPECIALISED, Calls, describe
 from adjoint.dynamic.compiling import general
+from adjoint.dynamic.fence import is_irreversible
 from adjoint.dynamic.plain_calls import plainly
 from adjoint.dynamic.store import MOST_SEARCHED
 from adjoint.dynamic.ties.replay import REPLAY
@@ -66,7 +67,9 @@ def follow_source(calls: Calls, f: types.FunctionType, args: Sequence[object], k
     if (adapter := hooks.adapter_for(defining_module(f))) is not None:
         calls.store.recall(copies=True)  # a solver runs its callbacks out of sight
         if (replay := REPLAY.get()) is not None:
-            replay.calling_back(*args, *kwargs.values())
+            replay.adapting(f, args, kwargs)
+        if calls.settings.is_profiling and is_irreversible(f, args, kwargs):
+            calls.irreversibly()
         if (result := adapter.adapt(calls, f, args, kwargs)) is not hooks.DECLINED:
             return result
     if records.is_generated(f) and "_tuple_new" in f.__globals__:

@@ -21,6 +21,8 @@ T = TypeVar("T")
 FEW_OBJECTS = 6
 """So few are better as variables of their own than in a pool."""
 SPARE_STEPS_FOR_ARMS, FEW_EXITS = 1_200, 3
+MOST_SPECULATIVE_STEPS = 70_000
+"""For all attempts together. The general translation is quick enough not to be worth a longer wait."""
 Speculate = Callable[[], Speculation | None]
 
 
@@ -45,6 +47,9 @@ def first_success(externals: Externals, options: Options, run: Callable[[Special
         s.plan, s.speculation, s.budget.limits_branches = plan, speculate(), options.limits_branches
         numbered = (cls for form, cls in plan.wishes if form is Form.NUMBERED)
         externals.numbered = dict.fromkeys(numbered, partial(as_member, s))
+        if s.speculation is not None:
+            spent = sum(earlier.budget.steps for earlier in tried if earlier.speculation is not None)
+            s.budget.most = MOST_SPECULATIVE_STEPS - spent
         return run(s)
 
     *earlier, last = _speculations(options.profile)

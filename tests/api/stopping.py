@@ -40,6 +40,7 @@ def rounded(x):
 
 def obstacle():
     """Nothing that calls this is specialised, but its loops are."""
+    print(end="")  # after which no call can be dynamic
     return len(bytes(1))
 
 

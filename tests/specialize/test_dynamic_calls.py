@@ -121,6 +121,12 @@ def writes_to_its_argument(p):
     return u @ u
 
 
+def writes_the_same_numbers(p):
+    u = p * 2
+    call(lambda a: a.__imul__(p / np.array(P)), u)
+    return u @ u
+
+
 def changes_a_local_object(p):
     cell = Cell(p)
     call(cell.grow, p[0])
@@ -216,6 +222,7 @@ def changes_a_variable(p):
     "f",
     [
         writes_to_its_argument,
+        writes_the_same_numbers,
         changes_a_local_object,
         returns_its_argument,
         result_is_written_to,

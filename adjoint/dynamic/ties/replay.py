@@ -136,11 +136,11 @@ class Replay(Sealed):
         """f has made this object, so it has no earlier state."""
         self.known[id(x)] = x
 
-    def showing(self) -> None:
-        """Specialised code is about to print or log."""
+    def irreversibly(self) -> None:
+        """Something is about to happen that `rewind` cannot undo. A probe holds back output instead."""
 
-    def calling_back(self, *values: object) -> None:
-        """A solver is about to run these out of sight. `now` finds what they can change."""
+    def adapting(self, f: Callee, args: Sequence[object], kwargs: Kwargs) -> None:
+        """An adapter is about to run a library, and any callbacks, out of sight. `now` finds what they change."""
 
     def recorded(self, key: Hashable, make: Callable[[], Any]) -> Any:
         record = self.results[key]

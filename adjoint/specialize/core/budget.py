@@ -17,6 +17,8 @@ MANY_BRANCHES = "it has many branches, so one run must first show which are take
 class Budget:
     def __init__(self) -> None:
         self.steps, self.allowed = 0, SPARE_STEPS
+        self.most: float = math.inf
+        """However many functions are met."""
         self.met: set[Block] = set()
         self.large: set[Block] = set()
         self.oversized: set[object] = set()
@@ -30,7 +32,7 @@ class Budget:
 
     @property
     def is_overrun(self) -> bool:
-        return self.steps > self.allowed or self.has_many_branches
+        return self.steps > self.allowed or self.steps > self.most or self.has_many_branches
 
     def spend(self, steps: int) -> None:
         self.steps += steps
@@ -50,5 +52,5 @@ class Budget:
         """A visit to a block has ended, which began at this count of steps."""
         if self.steps - start > LARGE:
             self.large.add(block)
-            if self.steps > self.allowed:
+            if self.steps > min(self.allowed, self.most):
                 self.oversized.update(self.large)
