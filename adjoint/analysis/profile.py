@@ -36,6 +36,8 @@ class Profile:
     """The calls that cannot be dynamic, since they do something that compiled code would miss."""
     irreversible: set[Position] = field(default_factory=set)
     """The lines whose calls have printed, or done anything else that cannot be undone."""
+    oversized: set[object] = field(default_factory=set)
+    """The blocks that have proved too large to inline, even so."""
     work: int = 0
     """The sum of the counts."""
     has_many_branches: bool = False

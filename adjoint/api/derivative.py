@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
+from adjoint.analysis.profile import Unprofiled
 from adjoint.api import pickling
 from adjoint.diagnostics import tracebacks, wrapping
 from adjoint.driver import arguments
@@ -188,12 +189,19 @@ class Derivative(Derived):
             return answer
         question = Question(
             self.point(args, kwargs),
-            replace(self.settings, profile=self.latest.profile if self.latest else None),
+            self._settings_for_probes(),
             lambda settings, outer, point: self.with_settings(settings).answer(outer, point),
             lambda: self.innermost(args, kwargs),
             self.gives_values,
         )
         return settled(question, watch, answer)
+
+    def _settings_for_probes(self) -> Settings:
+        """They run as the call itself has: after a profile has been taken, compiling waits for the next call."""
+        latest = self.latest or NOT_ANALYSED
+        return replace(
+            self.settings, is_profiling=isinstance(latest.reason, Unprofiled), profile=latest.profile
+        )
 
     # Versions
 
@@ -212,7 +220,7 @@ class Derivative(Derived):
     ) -> tuple[Version, Args, Kwargs]:
         """The version for a call, and the arguments as it takes them. Nothing is run."""
         args, kwargs = self.completed(args, kwargs)
-        if not self.settings.analyses:
+        if not self.settings.analyses or self.settings.is_profiling:
             return NOT_ANALYSED, args, kwargs
         if DEBUGGING.get():
             return Version(reason=UNDER_DEBUG_NANS), args, kwargs

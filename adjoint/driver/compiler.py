@@ -55,7 +55,8 @@ def compile_call(
     plan = CallPlan(not (is_native or request.twice or request.batched), is_native)
     while True:
         with contextlib.suppress(NewCallPlan):
-            externals = Externals(is_active, set(settings.oversized), call_plan=plan)
+            oversized = {*settings.oversized, *(profile.oversized if profile else ())}
+            externals = Externals(is_active, oversized, call_plan=plan)
             return _compile(f, args, kwargs, request, settings, externals, notes, adapt, profile)
 
 
@@ -103,6 +104,7 @@ def _compile(
     version.profile = profile
     if version.reason is not None and profile is not None and not c.is_callee:
         if profile.runs:
+            profile.oversized |= version.reason.oversized
             version.reason = Profiled(version.reason, profile)
         else:
             profile.has_many_branches = version.reason.reason == MANY_BRANCHES

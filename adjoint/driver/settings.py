@@ -32,8 +32,13 @@ class Settings:
     speculates: bool = True
     """Whether whoever runs the code can handle a side exit."""
     is_profiling: bool = False
+    """The next call will be compiled whole, so this one and its probes compile only what they must."""
     profile: Profile | None = field(default=None, compare=False)
     """Of the function that a general run is for. It is no part of the key, since it only gives hints."""
+
+    @property
+    def takes_profile(self) -> bool:
+        return self.is_profiling and not self.is_probe
 
     def after(self, failure: NotStatic | None) -> Settings:
         """For the general run that follows a failure to specialise."""

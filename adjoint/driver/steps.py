@@ -129,7 +129,7 @@ def specialise(c: Compilation) -> None:
     peels = c.settings.backend == "numba" and c.settings.may_tune_loops
     # Without a whole profile, a long attempt is not worth making.
     limits_branches = c.profile is not None and (c.settings.is_profiling or not c.profile.runs)
-    options = Options(bool(c.assumptions), peels, c.profile, limits_branches)
+    options = Options(bool(c.assumptions), peels, c.profile, limits_branches, c.settings.is_profiling)
     c.program = entry.specialise(c.call, c.externals, c.name, options)
     c.functions = [c.program.function]
     if c.externals.call_plan.recursive or c.externals.call_plan.repeated:

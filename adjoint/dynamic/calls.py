@@ -36,7 +36,7 @@ from adjoint.runtime.exits import SideExit
 from adjoint.runtime.modules import defining_module
 
 NOT_SPECIALISED: Any = object()
-WORK_WORTH_COMPILING, FEWEST_VISITS = 200_000, 3
+WORK_WORTH_COMPILING, FEWEST_VISITS = 1_000_000, 3
 WRITE_IT_OUT = (
     "write this step with supported NumPy functions, or keep it out of the differentiated function. "
     "If it gives only indices or decisions, as a neighbour search does, pass it `adjoint.stop_gradient(x)`."
@@ -286,7 +286,7 @@ class Calls(metaclass=CarrierType):
         raise NotImplementedError
 
     def run_general(self, function: types.FunctionType, values: list[Any]) -> Any:
-        return general(function, self.settings.is_profiling).primal(self, *values)
+        return general(function, self.settings.takes_profile).primal(self, *values)
 
     def run_version(
         self,
@@ -315,7 +315,7 @@ class Calls(metaclass=CarrierType):
         """No call that is open now can be a dynamic call of compiled code, which must be able to start again."""
         if (replay := REPLAY.get()) is not None:
             replay.irreversibly()
-        if (profile := self.settings.profile) is not None and self.settings.is_profiling:
+        if (profile := self.settings.profile) is not None and self.settings.takes_profile:
             profile.irreversible.update(errors.current_chain())
 
     def reach(self, block: int) -> None:

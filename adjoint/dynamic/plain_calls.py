@@ -24,7 +24,7 @@ DISPLAYS = ("__repr__", "__str__", "__format__")
 
 def plainly(calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
     """A call that no derivative follows, and that may do anything."""
-    if calls.settings.is_profiling and is_irreversible(f, args, kwargs):
+    if calls.settings.takes_profile and is_irreversible(f, args, kwargs):
         calls.irreversibly()
     calls.forget_classes()
     replay = REPLAY.get() if calls.outer is None else None

@@ -68,7 +68,7 @@ def follow_source(calls: Calls, f: types.FunctionType, args: Sequence[object], k
         calls.store.recall(copies=True)  # a solver runs its callbacks out of sight
         if (replay := REPLAY.get()) is not None:
             replay.adapting(f, args, kwargs)
-        if calls.settings.is_profiling and is_irreversible(f, args, kwargs):
+        if calls.settings.takes_profile and is_irreversible(f, args, kwargs):
             calls.irreversibly()
         if (result := adapter.adapt(calls, f, args, kwargs)) is not hooks.DECLINED:
             return result
@@ -86,7 +86,7 @@ def follow_source(calls: Calls, f: types.FunctionType, args: Sequence[object], k
             return calls.run(f, *args, **kwargs)
         calls.refuse(f"{describe(f)} cannot be differentiated: {reason}", reason.way_out)
     if adapter is None and calls.is_direct and not is_offered and is_always_followed(calls, f):
-        calls.followed[id(f.__code__)] = general(f, calls.settings.is_profiling)
+        calls.followed[id(f.__code__)] = general(f, calls.settings.takes_profile)
     values = bind_arguments(f.__code__, f.__defaults__, f.__kwdefaults__, args, kwargs)
     return calls.run_general(f, [*values, *(f.__closure__ or ())])
 

@@ -45,7 +45,7 @@ def _run(
             calls.store.stale, calls.store.copies = set(), {}
     finally:
         inputs.write_back()
-    if calls.settings.profile and calls.settings.is_profiling and calls.outer is None:
+    if calls.settings.profile and calls.settings.takes_profile and calls.outer is None:
         calls.settings.profile.note_run()
     return value
 

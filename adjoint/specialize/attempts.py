@@ -23,6 +23,7 @@ FEW_OBJECTS = 6
 SPARE_STEPS_FOR_ARMS, FEW_EXITS = 1_200, 3
 MOST_SPECULATIVE_STEPS = 70_000
 """For all attempts together. The general translation is quick enough not to be worth a longer wait."""
+MOST_BRIEF_STEPS = 10_000
 Speculate = Callable[[], Speculation | None]
 
 
@@ -34,6 +35,8 @@ class Options:
     """None if the caller could not handle a side exit."""
     limits_branches: bool
     """Whether to give up on a function with many branches, so that a profile is taken first."""
+    is_brief: bool
+    """Whether the code is for one run only, while a profile is being taken."""
 
 
 def first_success(externals: Externals, options: Options, run: Callable[[Specialiser], T]) -> T:
@@ -50,6 +53,8 @@ def first_success(externals: Externals, options: Options, run: Callable[[Special
         if s.speculation is not None:
             spent = sum(earlier.budget.steps for earlier in tried if earlier.speculation is not None)
             s.budget.most = MOST_SPECULATIVE_STEPS - spent
+        if options.is_brief:
+            s.budget.most = MOST_BRIEF_STEPS - sum(earlier.budget.steps for earlier in tried)
         return run(s)
 
     *earlier, last = _speculations(options.profile)

@@ -52,7 +52,7 @@ def objects_between_calls(p):
     matrix = sparse.diags([p[0] * np.ones(2), 2 + np.ones(3) * p[1]], [1, 0]).tocsc()
     u = np.ones(3)
     for _ in range(3):
-        u = spsolve(matrix, np.sin(u))
+        u = spsolve(matrix + matrix.T, np.sin(u))
         u += p[0]
     return u.sum()
 

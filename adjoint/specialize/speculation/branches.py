@@ -19,7 +19,7 @@ from adjoint.specialize.core.values import Unreachable
 
 SMALL_ARM = 200
 """In the specialiser's steps, of which an operation takes about four."""
-MOST_NESTED_OPERATIONS = 1_500
+MOST_NESTED_OPERATIONS = 800
 NOT_REACHED = "it has not been reached yet"
 
 
@@ -102,7 +102,11 @@ def may_exit_on_error(s: Specialiser, speculation: Speculation) -> bool:
 
 def check_size(s: Specialiser) -> None:
     """Much code under several tests is mostly code that one call does not run."""
-    if s.budget.limits_branches and nested_operations(Block(s.stmts), 0) > MOST_NESTED_OPERATIONS:
+    bodies = [Block(s.stmts), *(callee.function.body for callee in s.callees.finished)]
+    if (
+        s.budget.limits_branches
+        and sum(nested_operations(body, 0) for body in bodies) > MOST_NESTED_OPERATIONS
+    ):
         s.budget.has_many_branches = True
         s.give_up(MANY_BRANCHES)
 
