@@ -197,9 +197,7 @@ def watch_for_ties(c: Compilation) -> None:
     for callee in c.callees:
         is_early = follow_residuals(callee, [op for each in c.bodies() for op in calls_in(each)])
         watching.watch_for_ties(callee.body, False, has_poles, is_early)
-    version.needs_variant = (
-        version.is_nested or any(map(probing.needs_variant, c.bodies()))
-    )
+    version.needs_variant = version.is_nested or any(map(probing.needs_variant, c.bodies()))
     if c.mode == "grad" and is_whole:
         c.singularity_notes = set(notes)
 
