@@ -62,6 +62,21 @@ def expression_shortcut(root: Call, count: int, name: str) -> Callee:
     return made
 
 
+def _constant(text: str) -> float | None:
+    try:
+        return float(text.strip("()"))
+    except ValueError:
+        return None
+
+
+def _product(a: str, b: str) -> str | None:
+    """Its text, if that takes no work at run time."""
+    if b == "1.0":
+        return a
+    x, y = _constant(a), _constant(b)
+    return repr(x * y) if x is not None and y is not None and 1e-100 < abs(x * y) < 1e100 else None
+
+
 class Writer:
     """If a leaf is called `x`, then `i_x` says where its derivative is, or is 0, and `p_x` is the partial by it."""
 
@@ -83,9 +98,7 @@ class Writer:
 
     def text(self) -> str:
         leaves = leaves_of(self.root)
-        for leaf in sorted(leaves, key=lambda x: not isinstance(x, Argument)):
-            self.number(leaf)
-        self.raise_in_numpy([*map(self.value, leaves)])
+        self.check_types(leaves)
         ans = self.value(self.root)
         self.lines += map(self.activity, leaves)
         self.lines.append(f"if not ({self.any_active(self.root)}): return {ans}")
@@ -101,13 +114,16 @@ class Writer:
         parameters = ", ".join(f"x{k}" for k in range(self.count))
         return f"def shortcut(calls, {parameters}):\n{indented([*start, indented(self.lines), *end])}"
 
-    def raise_in_numpy(self, leaves: list[str]) -> None:
-        """Then it is the operations one by one that give NumPy's warnings."""
-        calls = (x for x in arithmetic_in(self.root) if isinstance(x, Call))
-        line = "token = set_errors(RAISE_ALL)"
-        if not any(type(x.function) is np.ufunc for x in calls):
-            line = f"if not ({' and '.join(f'type({x}) in PYTHONS' for x in leaves)}): {line}"
-        self.lines.append(line)
+    def check_types(self, leaves: list[Term]) -> None:
+        """NumPy's arithmetic is made to raise, so that it is the operations one by one that warn."""
+        names = [*map(self.value, leaves)]
+        own, real = (" and ".join(f"type({x}) in {kinds}" for x in names) for kinds in ("PYTHONS", "REALS"))
+        lines = [f"if not ({real}): return None", "token = set_errors(RAISE_ALL)"]
+        if any(isinstance(x, Call) and type(x.function) is np.ufunc for x in arithmetic_in(self.root)):
+            self.lines += lines
+        else:
+            self.lines += [f"if not ({own}):", indented(lines)]
+        self.numbers.update(leaves)
 
     # Values. A term that comes twice is computed once.
 
@@ -187,18 +203,20 @@ class Writer:
             self.adjoints += 1
             lines, own = [], f"d{self.adjoints}"
             if (factor := spelled_out(formula, names)) is None:
-                lines.append(f"{(factor := own)} = {self.bound(on_floats(formula))}({values})")
+                lines.append(f"{(factor := own)} = float({self.bound(on_floats(formula))}({values}))")
             if k in rule.products:
                 lines.append(f"if not 1e-290 < abs({factor}) < 1e290: return None")
-            if factor == "1.0":
-                share = d
-            else:  # a product of integers could wrap around
-                lines.append(f"{(share := own)} = {d} * {factor}")
+            if (
+                share := _product(d, factor)
+            ) is None:  # it starts from 1.0, so that integers cannot wrap around
+                lines += [] if (d, factor) == ("1.0", own) else [f"{own} = {d} * {factor}"]
+                share = own
             if isinstance(operand, Call):
                 lines += self.pull(operand, share)
             else:
-                lines.append(f"p_{self.value(operand)} += {share}")
-                self.shares.setdefault(self.value(operand), []).append(share)
+                shares = self.shares.setdefault(self.value(operand), [])
+                lines.append(f"p_{self.value(operand)} {'+=' if shares else '='} {share}")
+                shares.append(share)
             if leaves_of(operand) == leaves_of(call):
                 yield from lines
             else:
@@ -207,12 +225,18 @@ class Writer:
     def step(self, ans: str, leaves: list[Term]) -> Iterator[str]:
         names = [*map(self.value, leaves)]
         for x in names:
-            if self.shares[x] != ["1.0"]:
-                yield f"if i_{x} and not 1e-100 < abs(p_{x} := float(p_{x})) < 1e100: return None"
+            if len(self.shares[x]) > 1 or _constant(self.shares[x][0]) is None:
+                yield f"if token: p_{x} = float(p_{x})"
+                yield f"if i_{x} and not 1e-200 < p_{x} * p_{x} < 1e200: return None"
         yield from (f"active[k := id({ans})] = {ans}", "if calls.is_reverse:")
         terms = [f"i_{x}, p_{x}" for x in names]
         if len(terms) > 2 or any(isinstance(leaf, Item) for leaf in leaves):
             entry = f"(k, 0, ({''.join(f'({term}), ' for term in terms)}), {len(terms)}, 0)"
+            if len(terms) == 3 and not any(
+                isinstance(leaf, Item) for leaf in leaves
+            ):  # one is often a counter
+                for a, b, c in ((0, 1, 2), (0, 2, 1), (1, 2, 0)):
+                    entry = f"(k, {terms[a]}, {terms[b]}) if i_{names[a]} and not i_{names[c]} else {entry}"
         elif len(terms) == 2:
             entry = f"(k, {terms[0]}, {terms[1]}) if i_{names[0]} else (k, {terms[1]}, 0, 0)"
         else:
