@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import types
 from collections.abc import Sequence
 from typing import Any
@@ -37,11 +38,11 @@ class Census:
             if is_container:
                 self.enrol(tables.joined([x.values() for x in alike] if cls is dict else alike), depth + 1)
                 continue
-            members = self.members.setdefault(cls, [])
-            for item in alike:
-                if id(item) not in indices:
-                    indices[id(item)] = len(members)
-                    members.append(item)
+            members, new = self.members.setdefault(cls, []), dict(zip(map(id, alike), alike))
+            for known in indices.keys() & new.keys():
+                del new[known]
+            indices.update(zip(new, itertools.count(len(members))))
+            members += new.values()
 
 
 def own_values(cls: type, members: list[Any], name: str) -> list[Any]:
@@ -49,7 +50,7 @@ def own_values(cls: type, members: list[Any], name: str) -> list[Any]:
     found = [vars(base)[name] for base in cls.__mro__ if name in vars(base)][:1]
     is_slot = bool(found) and isinstance(found[0], types.MemberDescriptorType)
     if not hasattr(cls, "__getattr__") and (is_slot or not found):
-        return [getattr(x, name, tables.Absent) for x in members]
+        return list(map(getattr, members, itertools.repeat(name), itertools.repeat(tables.Absent)))
     if is_slot:
         return [trees.attributes(x).get(name, tables.Absent) for x in members]
     return (

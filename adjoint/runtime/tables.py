@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import itertools
+import operator
 import types
 from collections.abc import Sequence
 from typing import Any
@@ -125,7 +126,7 @@ def nones(items: list[Any]) -> list[None]:
 
 
 def column(items: list[Any], k: int | str) -> list[Any]:
-    return [item[k] for item in items]
+    return list(map(operator.itemgetter(k), items))
 
 
 def values(mapping: dict[Any, Any]) -> list[Any]:
@@ -133,7 +134,7 @@ def values(mapping: dict[Any, Any]) -> list[Any]:
 
 
 def joined(rows: Sequence[Any]) -> list[Any]:
-    return [item for row in rows for item in row]
+    return list(itertools.chain.from_iterable(rows))
 
 
 def bounds(rows: list[Any], end: int) -> list[int]:

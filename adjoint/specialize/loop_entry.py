@@ -14,8 +14,9 @@ from adjoint.runtime import trees
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.externals import Leaf
 from adjoint.specialize.core.frames import Frame
-from adjoint.specialize.core.opening import LONGEST_UNROLLED, opened
+from adjoint.specialize.core.opening import opened
 from adjoint.specialize.core.state import Specialiser
+from adjoint.specialize.core.tables import LONGEST_UNROLLED
 from adjoint.specialize.core.values import (
     CONFLICT,
     UNBOUND,

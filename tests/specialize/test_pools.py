@@ -300,6 +300,14 @@ def a_new_dict_each_time(x):
     return sum(k * v for k, v in old.items())
 
 
+@program({f"n{k}": Bead(0.1 * k) for k in range(N)})
+def a_dict_of_objects_from_outside(x, nodes):
+    totals = collections.Counter(b.name for b in nodes.values())
+    for name, b in nodes.items():
+        totals[b.x > 1] += x[0] * b.x * nodes[name].drag
+    return sum(v * v for v in totals.values())
+
+
 @program()
 def objects_as_keys(x):
     items, forces = beads(x), {}

@@ -9,11 +9,9 @@ from adjoint.runtime import tables
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.known_values import LARGEST_COMPILED_IN
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.tables import as_columns, as_input, has_objects
+from adjoint.specialize.core.tables import LONGEST_UNROLLED, as_columns, as_input, has_objects
 from adjoint.specialize.core.values import BEFORE_THE_CALL, Box, External, Value, table
 
-LONGEST_UNROLLED = 64
-"""The most items of a container that are given a variable each."""
 NO_ITEMS = Pack(list, ())
 OUTSIDE = "a container that came from outside is changed"
 

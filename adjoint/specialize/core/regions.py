@@ -30,9 +30,10 @@ from adjoint.ir.polynomials import Symbol
 from adjoint.ir.types import INT, Seq, forget_sizes, with_sizes
 from adjoint.specialize.core.clashes import note_clash
 from adjoint.specialize.core.columns import column_names, is_split
-from adjoint.specialize.core.opening import LONGEST_UNROLLED, opened
+from adjoint.specialize.core.opening import opened
 from adjoint.specialize.core.plans import Form, site_of
 from adjoint.specialize.core.state import Moment, Specialiser
+from adjoint.specialize.core.tables import LONGEST_UNROLLED
 from adjoint.specialize.core.templates import PARTIAL, absorbed_by, generalise
 from adjoint.specialize.core.values import (
     CONFLICT,

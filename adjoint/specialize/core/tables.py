@@ -34,6 +34,8 @@ from adjoint.specialize.core.values import (
 
 Form: TypeAlias = tuple[Any, Any]
 """See `tables.form_of`."""
+LONGEST_UNROLLED = 64
+"""The most items of a container that are given a variable each."""
 LARGEST_INDEXED = 2_000
 """A dict is read whole on each call, which a few look-ups in a larger one would not repay."""
 
@@ -115,6 +117,26 @@ def as_keyed(s: Specialiser, x: External, stand_in: type) -> Value | None:
         slots = s.externals.on_entry(Var(name="slots"), keys.slots_of, x.var())
         x.parts["keyed"] = Box(table({"slots": slots, "entries": entries, "shrinks": FALSE}), stand_in)
     return x.parts["keyed"]
+
+
+def as_entries(s: Specialiser, x: External) -> tuple[Box, Box] | None:
+    """The keys and the values of a long dict that is only read."""
+    is_long = len(x.value) > LARGEST_COMPILED_IN and x.opened is None and not x.is_differentiated
+    if not (is_long and s.plan.may_grow and _is_fixed(s, x)):
+        return None
+    names, items = tables.form_of(list(x.value)), tables.form_of(tables.values(x.value))
+    if (
+        not (names and items)
+        or has_objects(names)
+        or not (len(x.value) > LONGEST_UNROLLED or has_objects(items))
+    ):
+        return None
+    _required_form(s, list(x.value), Apply(list, x.source))
+    _required_form(s, tables.values(x.value), Apply(tables.values, x.source))
+    _add_root(s, x, items)
+    s.plan.is_bold, x.parts["entries"] = True, NONE
+    states = loaded(s, names, list, x.var()), loaded(s, items, tables.values, x.var())
+    return Box(states[0], list, frozen=True), Box(states[1], list, frozen=True)
 
 
 def loaded(s: Specialiser, form: Form, function: Callee, *args: Atom) -> Value:

@@ -26,10 +26,11 @@ from adjoint.runtime import language
 from adjoint.specialize.core.choices import decide
 from adjoint.specialize.core.columns import is_empty
 from adjoint.specialize.core.known_values import LARGEST_COMPILED_IN, example_of, specialize_on_value
-from adjoint.specialize.core.opening import LONGEST_UNROLLED, opened, read_state
+from adjoint.specialize.core.opening import opened, read_state
 from adjoint.specialize.core.peeling import changes_rank, has_iteration, loop_or_peel
 from adjoint.specialize.core.regions import emit_branch, emit_loop
 from adjoint.specialize.core.state import Specialiser
+from adjoint.specialize.core.tables import LONGEST_UNROLLED
 from adjoint.specialize.core.values import (
     CONFLICT,
     Array,

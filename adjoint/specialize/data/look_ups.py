@@ -24,8 +24,8 @@ from adjoint.ir.nodes import Atom, Const, Effect, Pack, Var
 from adjoint.ir.types import Type
 from adjoint.runtime import language
 from adjoint.runtime.modules import defining_module
-from adjoint.specialize.core.opening import LONGEST_UNROLLED
 from adjoint.specialize.core.state import Specialiser
+from adjoint.specialize.core.tables import LONGEST_UNROLLED
 from adjoint.specialize.core.values import Callee, External, Value, lift
 from adjoint.specialize.data.operands import fail, static_key
 

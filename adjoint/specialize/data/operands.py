@@ -15,10 +15,11 @@ from adjoint.ir.types import INT, Number, Other
 from adjoint.specialize import prelude
 from adjoint.specialize.core.frames import Frame
 from adjoint.specialize.core.known_values import example_of, specialize_on_value
-from adjoint.specialize.core.opening import LONGEST_UNROLLED, NO_ITEMS, opened
+from adjoint.specialize.core.opening import NO_ITEMS, opened
 from adjoint.specialize.core.plans import Form, site_of
 from adjoint.specialize.core.speculation import NeedsConstant
 from adjoint.specialize.core.state import Specialiser
+from adjoint.specialize.core.tables import LONGEST_UNROLLED
 from adjoint.specialize.core.values import (
     Array,
     Box,

@@ -76,8 +76,8 @@ def check_names(s: Specialiser) -> None:
             s.give_up("a container is changed, and something is looked up in it or through it")
         if type(owner.value) in s.externals.listed:
             s.give_up(f"a {type(owner.value).__name__} is changed, and may also be in a list from outside")
-        if "keyed" in owner.parts:
-            s.give_up("a dict from outside is changed, and read by keys that are known only at run time")
+        if not owner.parts.keys().isdisjoint(("keyed", "entries")):
+            s.give_up("a long dict from outside is changed, and read as a whole")
         for other in s.externals.objects:
             if other is owner or not (other.is_read or other in s.changed):
                 continue

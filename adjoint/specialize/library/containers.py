@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 
 from adjoint.analysis.inference import is_integer
@@ -10,11 +11,12 @@ from adjoint.runtime import language, trees
 from adjoint.specialize import prelude
 from adjoint.specialize.core.opening import opened_box, read_state
 from adjoint.specialize.core.state import Specialiser
+from adjoint.specialize.core.tables import as_entries
 from adjoint.specialize.core.values import Box, Callee, External, Indexed, Value, is_pack, lift, table
 from adjoint.specialize.data.assignment import set_item
 from adjoint.specialize.data.attributes import get_attribute
 from adjoint.specialize.data.containers import new_dict, new_list
-from adjoint.specialize.data.iteration import counted_items, listed, unchanging, unpack_items
+from adjoint.specialize.data.iteration import counted_items, iterator_of, listed, unchanging, unpack_items
 from adjoint.specialize.data.list_columns import has_rows
 from adjoint.specialize.data.lists import replace_items
 from adjoint.specialize.data.operands import as_atom, call_prelude, dict_key, fail, fold_constants, static_key
@@ -158,6 +160,10 @@ def get(s: Specialiser, name: str, x: Value, key: Value, default: Value = NONE) 
 
 @handles((dict, "keys"), (dict, "values"), (dict, "items"))
 def view(s: Specialiser, name: str, x: Value) -> Value:
+    if isinstance(x, External) and name != "keys" and (lists := as_entries(s, x)) is not None:
+        pairs = call_known(s, zip, [*lists], {}) if name == "items" else iterator_of(s, lists[1])
+        assert isinstance(pairs, Indexed)
+        return dataclasses.replace(pairs, is_view=True)
     box = opened_box(s, x)
     keys = [*map(lift, entries_of(s, box) or {})]
 

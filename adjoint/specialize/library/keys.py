@@ -15,7 +15,7 @@ from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.texts import is_text
 from adjoint.specialize.core.values import Box, Choice, Kind, Pool, Ref, Value, is_pack
 from adjoint.specialize.data.operands import are_fixed, as_atom, fail, static_key
-from adjoint.specialize.data.queries import class_member, members_of, number_type
+from adjoint.specialize.data.queries import class_member, class_of, members_of, number_type
 from adjoint.specialize.interpreter.calls import handles
 from adjoint.specialize.library.operators import binary
 
@@ -83,3 +83,8 @@ def allow_deletion(s: Specialiser, f: object, table: Box) -> Value:
         s.wish((Form.SHRINKING, site_of(table.origin)))
         s.give_up("a dict whose keys are known only at run time loses one")
     return NONE
+
+
+@handles(prelude.stand_ins.is_mapping)
+def is_mapping(s: Specialiser, f: object, x: Value) -> Value:
+    return Const(hasattr(class_of(s, x), "keys"))

@@ -22,10 +22,10 @@ from adjoint.runtime import language, products, trees
 from adjoint.runtime.modules import defining_module
 from adjoint.specialize import prelude
 from adjoint.specialize.core.known_values import example_of, specialize_on_value
-from adjoint.specialize.core.opening import LONGEST_UNROLLED
 from adjoint.specialize.core.plans import pooling
 from adjoint.specialize.core.regions import emit_branch
 from adjoint.specialize.core.state import Specialiser
+from adjoint.specialize.core.tables import LONGEST_UNROLLED
 from adjoint.specialize.core.values import (
     Array,
     Box,
@@ -34,6 +34,7 @@ from adjoint.specialize.core.values import (
     External,
     Indexed,
     Ref,
+    Row,
     Value,
     View,
     list_of,
@@ -136,6 +137,8 @@ def binary(s: Specialiser, op: Callee, a: Value, b: Value) -> Value:
         return numeric(s, op, s.wrap(as_numeric(s, a)), s.wrap(as_numeric(s, b)))
     if class_of(s, a) is str and op in (operator.mod, operator.add, operator.mul):
         return format_text(s, op, [a, b], {})
+    if op in COMPARISONS[:4] and isinstance(a, Row) and isinstance(b, Row):
+        return call_prelude(s, prelude.list_methods.compare_tuples, Const(op), a, b)
     if op in COMPARISONS[:4] and class_of(s, a) is class_of(s, b) is tuple:
         if items_of(s, a) and items_of(s, b):
             return call_prelude(s, prelude.list_methods.compare_tuples, Const(op), a, b)

@@ -34,6 +34,7 @@ DEFINITIONS: dict[Any, Any] = {
     bisect.bisect_right: list_methods.bisect_right,
     bisect.insort: list_methods.insort,
     bisect.insort_left: list_methods.insort_left,
+    collections.Counter: stand_ins.Counter,
     collections.defaultdict: stand_ins.DefaultDict,
     collections.deque: stand_ins.Deque,
     Mapping.__contains__: objects.mapping_contains,

@@ -234,6 +234,25 @@ class DefaultDict(StandIn):
         self.table[key] = value
 
 
+def is_mapping(x: Any) -> Any:
+    """A handler does the work."""
+
+
+class Counter(DefaultDict):
+    def __init__(self, items: Any = (), /) -> None:
+        self.table = {}
+        if is_mapping(items):
+            decline("a counter is made from a mapping")
+        for item in items:
+            self[item] += 1
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.table.get(key, 0)
+
+    def __delitem__(self, key: Any) -> None:
+        self.table.pop(key, 0)
+
+
 class Placeholder(StandIn):
     """An array of None."""
 
