@@ -51,7 +51,7 @@ from adjoint.transforms.autodiff.callees import Derived, derivatives_passed
 from adjoint.transforms.autodiff.reverse import splitting
 from adjoint.transforms.autodiff.reverse.held_arrays import keep_held_arrays
 from adjoint.transforms.ties import probing, watching
-from adjoint.transforms.ties.recursion import follow_residuals, note_recursive_searches
+from adjoint.transforms.ties.recursion import note_recursive_searches, watch_callee
 from adjoint.transforms.vectorise.loops import vectorise_loops
 
 Adapt: TypeAlias = Callable[[Program, Externals], None]
@@ -195,8 +195,7 @@ def watch_for_ties(c: Compilation) -> None:
     notes = watching.watch_for_ties(body, is_whole and not c.is_callee, has_poles)
     note_recursive_searches(c.program.function, c.callees)
     for callee in c.callees:
-        is_early = follow_residuals(callee, [op for each in c.bodies() for op in calls_in(each)])
-        watching.watch_for_ties(callee.body, False, has_poles, is_early)
+        watch_callee(callee, [op for each in c.bodies() for op in calls_in(each)], has_poles)
     version.needs_variant = version.is_nested or any(map(probing.needs_variant, c.bodies()))
     if c.mode == "grad" and is_whole:
         c.singularity_notes = set(notes)

@@ -48,7 +48,7 @@ def room_to_recurse(is_compiled: bool = False) -> Iterator[None]:
         with _lock:
             limit = _limits.current()
             _limits.runs[run] = None
-            _limits.make_room(limit, is_compiled)
+            _limits.make_room(limit, is_compiled and len(_limits.runs) == 1)
         yield
     finally:
         with _lock:

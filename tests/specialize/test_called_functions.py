@@ -187,6 +187,41 @@ def test_a_tie_inside_a_recursion_is_settled():
     assert grad(shortcut)(0.0, 3) == pytest.approx(8.0)
 
 
+def newton(a, x):
+    return x if abs(x * x - a) < 1e-12 else newton(a, 0.5 * (x + a / x))
+
+
+def until_close(a, x):
+    return x if np.isclose(x * x, a, 1e-13, 0) else until_close(a, 0.5 * (x + a / x))
+
+
+def until_fixed(a, x):
+    return x if (following := 0.5 * (x + a / x)) == x else until_fixed(a, following)
+
+
+@pytest.mark.parametrize("f", [until_close, until_fixed])
+def test_a_recursion_that_starts_at_its_answer(f):
+    assert grad(f)(4.0, 2.0) == pytest.approx(0.25)
+
+
+def test_an_iteration_is_probed_only_if_it_ends_early(monkeypatch):
+    assert grad(newton)(4.0, 2.0) == pytest.approx(0.25)
+    monkeypatch.setattr("adjoint.ties.settling._settled", None)
+    assert grad(newton)(4.0, 1.1) == pytest.approx(0.25)
+
+
+class Node:
+    def __init__(self, depth):
+        self.weight, self.children = RNG.random(), [Node(depth - 1) for _ in range(3 if depth else 0)]
+
+    def load(self, p):
+        return self.weight * p[0] + p[1] * math.sin(sum(child.load(p) for child in self.children))
+
+
+def test_a_tree_of_objects():
+    check_gradient(lambda p, root: root.load(p), P, Node(5))
+
+
 def halve_in_place(x, n):
     if n > 0:
         x[0] *= x[1]
@@ -244,6 +279,22 @@ def test_what_a_helper_saves_survives_its_callers_writes():
     for array in (x, result, *(part for layer in layers for part in layer)):
         array[...] = 7.0
     np.testing.assert_equal(pullback(np.ones((2, 3))), expected)
+
+
+def test_a_list_of_large_layers_stays_a_loop(monkeypatch):
+    monkeypatch.setattr("adjoint.specialize.interpreter.call_policy.MOST_DUPLICATED", 30)
+
+    def loss(layers, x):
+        for layer in layers:
+            x = block(x, **layer)
+        return np.sum(x * x)
+
+    x, layers = RNG.normal(size=(2, 3)), [{"w": w, "gain": gain} for w, gain in LAYERS]
+    assert source(grad(loss), layers, x).count("block_primal(") == 2
+    np.testing.assert_allclose(
+        [layer["w"] for layer in grad(loss)(layers, x)],
+        [layer["w"] for layer in grad(loss)(tuple(layers), x)],
+    )
 
 
 def formula(t, c):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections import defaultdict
 
 from adjoint.analysis.activity import reachable
 from adjoint.analysis.batches import controls
@@ -14,7 +13,8 @@ from adjoint.ir.nodes import Atom, Block, Const, Effect, Function, Op, Stmt, Var
 from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import BOOL, FLOAT, is_inexact
 from adjoint.runtime.ties import CONVERGED, NOTES, Tie
-from adjoint.transforms.ties.watching import site_at, steers
+from adjoint.specialize.formulas import Inliner
+from adjoint.transforms.ties.watching import TieWatcher, site_at, steers
 
 
 def note_recursive_searches(main: Function, callees: list[Function]) -> None:
@@ -26,41 +26,53 @@ def note_recursive_searches(main: Function, callees: list[Function]) -> None:
         _note(function.body, searching - cycles.get(function, set()))
 
 
-def follow_residuals(function: Function, calls: list[Op]) -> dict[Op, Atom]:
-    """For each test of a residual that can end a recursion, whether that is yet to converge, as `ends_early` says.
+def watch_callee(function: Function, calls: list[Op], has_poles: bool) -> None:
+    """A tolerance that ends a recursion is a tie only if that has not converged, in the sense of `ends_early`.
 
-    Each call gets two more operands: the latest residual of the calls around it, and the largest.
+    To tell, each call gets two more operands: the latest residual of the calls around it, and the largest.
     """
-    own = [op for op in calls_in(function.body) if op.fn is function]
-    if not own or any(
-        function in callees_of([op.fn.body]) for op in calls_in(function.body) if op not in own
-    ):
-        return {}
-    decisions, found = Decisions(function.body), {}
-    truths = {var: sources for var, sources in decisions.backward.items() if is_truth(var)}
-    guards = [
-        reachable(tests, defaultdict(list, truths)) for _, _, tests in _calls(function.body, {function}, [])
-    ]
+    watcher = TieWatcher(Inliner(), function.body, False, has_poles)
+    cycle = {other for other in callees_of([function.body]) if function in callees_of([other.body])}
+    conditions = [x for _, _, found in _calls(function.body, cycle, []) for x in found]
+    operands = (x for op in calls_in(function.body) for x in op.args)
+    answers = filter(is_truth, variables([*function.body.outs, *operands]))
+    watcher.endings = _deciding(watcher.decisions, [*conditions, *answers])
+    passed: list[Atom] = []
+    for block, test, residual in _ending_tests(function, watcher.decisions) if cycle == {function} else ():
+        b, position = Builder(), block.stmts.index(test)
+        b.generated, b.where = True, test.where
+        function.params += [before := Var(FLOAT, "residual"), largest := Var(FLOAT, "largest_residual")]
+        passed += [latest := b.emit(float, [residual], FLOAT), b.emit(max, [largest, latest], FLOAT)]
+        least = b.emit(operator.mul, [Const(CONVERGED), largest], FLOAT)
+        watcher.only_if[test] = b.emit(operator.ge, [before, least], BOOL)
+        block.stmts[position:position] = b.stmts
+    watcher.visit(function.body)
+    own = calls_in(function.body)
+    for op in calls:  # only now, or the residual would seem to reach the result
+        if op.fn is function:
+            op.args += passed if op in own else [Const(0.0) for _ in passed]
+
+
+def _deciding(decisions: Decisions, conditions: list[Var]) -> set[Var]:
+    """These, and what they are made of by logic alone."""
+    return reachable(conditions, {var: found for var, found in decisions.backward.items() if is_truth(var)})
+
+
+def _ending_tests(function: Function, decisions: Decisions) -> list[tuple[Block, Op, Atom]]:
+    """The tests of a residual that come before all of its calls of itself, and decide whether they are made."""
+    own = _calls(function.body, {function}, [])
+    guards, found = [_deciding(decisions, conditions) for _, _, conditions in own], []
     for block in [function.body, *(inner for stmt in walk(function.body) for inner in blocks_of(stmt))]:
-        for test in [op for op in block.stmts if isinstance(op, Op) and not decisions.loops[op]]:
-            site, position = site_at(test), block.stmts.index(test)
-            residual = decisions.residual(test) if site and site.is_ordering else None
+        for k, test in enumerate(block.stmts):
+            if not (isinstance(test, Op) and (site := site_at(test)) and site.is_ordering):
+                continue
+            residual = None if decisions.loops[test] else decisions.residual(test)
             if residual is None or shape_of(residual) != () or getattr(residual.type, "category", "") != "f":
                 continue
-            later = calls_in(Block(block.stmts[position:]))
-            if all(op in later for op in own) and all(test.results[0] in each for each in guards):
-                function.params += (before := [Var(FLOAT, "residual"), Var(FLOAT, "largest_residual")])
-                b = Builder()
-                b.generated, b.where = True, test.where
-                latest = b.emit(float, [residual], FLOAT)
-                largest = b.emit(max, [before[1], latest], FLOAT)
-                least = b.emit(operator.mul, [Const(CONVERGED), before[1]], FLOAT)
-                found[test] = b.emit(operator.ge, [before[0], least], BOOL)
-                block.stmts[position:position] = b.stmts
-                for op in calls:
-                    if op.fn is function:
-                        op.args += [latest, largest] if op in own else [Const(0.0), Const(0.0)]
-    return {**found}
+            later = calls_in(Block(block.stmts[k:]))
+            if all(op in later for op, _, _ in own) and all(test.results[0] in each for each in guards):
+                found.append((block, test, residual))
+    return found
 
 
 def _may_search(function: Function, cycle: set[Function]) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -94,7 +93,10 @@ class TieWatcher:
         self.has_sites = bool(self.sites) or any(is_call(op) and sites_under(op) for op in decisions.loops)
         self.before: dict[Stmt, list[Stmt]] = {}
         self.after: dict[Stmt, list[Stmt]] = {}
-        self.only_if: Mapping[Op, Atom] = {}
+        self.endings: set[Var] = set()
+        """In a callee, the conditions that may end a recursion, or a caller's loop."""
+        self.only_if: dict[Op, Atom] = {}
+        """The tests that are watched only while a condition holds."""
         self.of_singularities: list[Stmt] = []
         """These notes are needed only where an exact product could hide 0 times infinity."""
 
@@ -147,7 +149,8 @@ class TieWatcher:
                 and self.decisions.useful & set(stmt.results)
             ):
                 with self.beside(stmt, self.before):
-                    self.note(Tie.EQUAL, self.builder.apply(operator.eq, stmt.cond, Const(0)))
+                    kind = Tie.EARLY if stmt.cond in self.endings else Tie.EQUAL
+                    self.note(kind, self.builder.apply(operator.eq, stmt.cond, Const(0)))
             elif isinstance(stmt, Loop) and stmt.test and may_be_active(stmt.test.outs[0]):
                 with self.builder.block(stmt.test):
                     self.note(Tie.EARLY, self.builder.apply(operator.eq, stmt.test.outs[0], Const(0)))
@@ -180,7 +183,8 @@ class TieWatcher:
                 return self.watch_convergence(loop, residual)
             kind, tied = self.within_tolerance(op, site) or (site.kind, self.located(op, site))
             # Every run of such a loop ends on a tie, so that counting them would show nothing.
-            self.note(Tie.EARLY if loop and kind in (Tie.EQUAL, Tie.NEAR) else kind, tied)
+            is_ending = loop is not None or op.results[0] in self.endings
+            self.note(Tie.EARLY if is_ending and kind in (Tie.EQUAL, Tie.NEAR) else kind, tied)
             if kind is not Tie.NEAR and site.is_ordering:
                 self.watch_tolerances(op)
             if site.role is Role.SINGULARITY:
@@ -239,12 +243,9 @@ class TieWatcher:
             self.builder.do(ties.note_convergence, residuals)
 
 
-def watch_for_ties(
-    body: Block, is_first_order: bool, has_poles: bool, only_if: Mapping[Op, Atom] | None = None
-) -> list[Stmt]:
-    """Returns the notes of infinite slopes. The tests in `only_if` are watched only while a condition holds."""
+def watch_for_ties(body: Block, is_first_order: bool, has_poles: bool) -> list[Stmt]:
+    """Returns the notes of infinite slopes."""
     watcher = TieWatcher(Inliner(), body, is_first_order, has_poles)
-    watcher.only_if = only_if or {}
     watcher.visit(body)
     return watcher.of_singularities
 

@@ -113,10 +113,12 @@ def _is_access(op: Op) -> bool:
 
 
 def _is_scalar(loop: Loop) -> bool:
-    """Whether it makes no array, and uses those of float64 only an element at a time."""
+    """Whether it makes no array, and uses those of float64 only an element at a time. A callee is given NumPy's."""
     if loop.over is not None and not isinstance(loop.over, Pack):
         return False
     for stmt in walk(Block([loop])):
+        if is_call(stmt):
+            return False
         if not isinstance(stmt, Op):
             if any(is_doubles(a) != is_doubles(b) for a, b in joins(stmt)):
                 return False
