@@ -38,6 +38,7 @@ class Dynamic(NamedTuple):
     containers: Callable[..., list[object]]
     """The arrays and lists from outside that compiled code reads."""
     changes_outside: bool
+    tabled: frozenset[type]
 
 
 @dataclass(eq=False, slots=True)

@@ -129,9 +129,14 @@ def _add_guard(version: Version, c: Compilation, traps: bool | None) -> None:
         version.objects = printer.returning_list([*written, *externals.changeable()])
     if c.dynamic_calls:
         containers = printer.returning_list(
-            [leaf.source for leaf in externals.leaves if leaf.box is not None]
+            [
+                *(leaf.source for leaf in externals.leaves if leaf.box),
+                *(x.source for x in externals.objects if x.opened),
+            ]
         )
-        version.dynamic = Dynamic(c.mode, c.settings, printer.reading(), containers, bool(externals.changed))
+        version.dynamic = Dynamic(
+            c.mode, c.settings, printer.reading(), containers, bool(externals.changed), c.program.tabled
+        )
 
 
 def _print_and_load(c: Compilation) -> None:

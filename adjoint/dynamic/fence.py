@@ -55,11 +55,14 @@ class Crossed(BaseException):
 
 
 class Fence(Replay):
-    """`outer` keeps the whole call for a probe. `follow` runs a Python function so that its changes are seen."""
+    """`outer` keeps the whole call for a probe. `follow` runs a Python function so that its changes are seen.
 
-    def __init__(self, outer: Replay | None, follow: Callable[..., Any]) -> None:
+    Compiled code may hold the contents of any object of a class that is `tabled`.
+    """
+
+    def __init__(self, outer: Replay | None, follow: Callable[..., Any], tabled: frozenset[type]) -> None:
         super().__init__()
-        self.outer, self.follow = outer, follow
+        self.outer, self.follow, self.tabled = outer, follow, tabled
         self.shared: dict[int, object] = {}
         """The arrays and containers of which compiled code holds the contents."""
         self.changed: dict[int, object] = {}
@@ -82,7 +85,7 @@ class Fence(Replay):
 
     def may_change(self, x: object) -> None:
         x = owner_of(x) if isinstance(x, np.ndarray) else x
-        if id(x) in self.shared:
+        if id(x) in self.shared or (type(x) in self.tabled and id(x) not in self.changed):
             self.suspects.append((x, read(x)))
         super().changing(x)
         if self.outer is not None:
@@ -126,6 +129,8 @@ class Fence(Replay):
 
     def settle(self) -> None:
         """After a call."""
+        if self.tabled and any(type(x) in self.tabled for x in self.survivors()):
+            raise Crossed(CHANGED)
         suspects, self.suspects, self.changed = self.suspects, [], {}
         if any(differs(x, state) for x, state in suspects):
             raise Crossed(CHANGED)

@@ -92,7 +92,7 @@ class Route:
     def __init__(self, version: Version, f: object, values: Sequence[object]) -> None:
         assert version.dynamic is not None and version.profile is not None
         self.dynamic, self.profile = version.dynamic, version.profile
-        self.fence = Fence(REPLAY.get(), functools.partial(follow_source, self.calls))
+        self.fence = Fence(REPLAY.get(), functools.partial(follow_source, self.calls), self.dynamic.tabled)
         self.read = functools.partial(self.dynamic.readings, None, f, values)
         self.readings: list[object] | None = None
         for x in self.dynamic.containers(None, f, values):

@@ -10,6 +10,7 @@ import numpy as np
 from adjoint.driver.compiled import IsActive, Version
 from adjoint.dynamic.ties.replay import Replay
 from adjoint.runtime.exits import SideExit
+from adjoint.runtime.quiet import ERROR_STATE
 from adjoint.runtime.ties import TALLY
 
 T = TypeVar("T")
@@ -26,7 +27,7 @@ def undoing_exits(
     """Raises `SideExit`, with everything as it was."""
     if not version.is_speculative:
         return run()
-    tally = TALLY.get()
+    tally, error_state = TALLY.get(), ERROR_STATE.get()
     ties = dict(tally) if tally else {}
     modes = None if version.is_pure else np.geterr()
     if not version.is_pure:
@@ -39,6 +40,7 @@ def undoing_exits(
         if not (isinstance(error, SideExit) or (version.exits_on_error and isinstance(error, Exception))):
             raise
         case = error.args[0] if isinstance(error, SideExit) else None
+    ERROR_STATE.set(error_state)
     if undo is not None:
         undo.rewind()
     if modes is not None:

@@ -48,6 +48,8 @@ class DynamicCall:
     active_results: list[bool]
     is_open: bool
     """Whether the callee may get at anything that exists before the call, and not just at its operands."""
+    has_objects: bool
+    """Whether it is given what another dynamic call has returned."""
     retains: bool
     """Whether the callee may keep hold of its arguments. Compiled code then leaves those as they are."""
     lent: list[int] = field(default_factory=list)

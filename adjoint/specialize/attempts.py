@@ -88,7 +88,7 @@ def _with_some_plan(attempt: Callable[..., T], tried: list[Specialiser]) -> T:
             is_few = not wishes and 0 < tried[-1].could_unroll <= FEW_OBJECTS
             wishes |= more.wishes
         except NotStatic as error:
-            failure = error
+            failure = NotStatic(error.reason, error.where)  # its traceback would hold the caller's frames
             break
         if is_few:
             with contextlib.suppress(NotStatic, Replan):
@@ -97,5 +97,5 @@ def _with_some_plan(attempt: Callable[..., T], tried: list[Specialiser]) -> T:
         with contextlib.suppress(NotStatic):
             return attempt(Plan())
     if not tried[-1].could_unroll or tried[-1].budget.is_overrun:
-        raise failure
+        raise NotStatic(failure.reason, failure.where)
     return attempt(Plan(), prefers_unrolling=True)

@@ -196,6 +196,16 @@ def changes_a_result_later(p):
     return held @ p
 
 
+CELLS = [Cell(1.0) for _ in range(100)]
+
+
+def changes_an_object_in_a_long_list(p):
+    call(lambda: setattr(CELLS[3], "value", 1.0))
+    total = sum(cell.value for cell in CELLS) * p[0]
+    call(lambda: CELLS[3].grow(50.0))
+    return total + sum(cell.value for cell in CELLS) * p[1]
+
+
 def counts_in_a_callback(p):
     count = 0
 
@@ -236,6 +246,7 @@ def changes_a_variable(p):
         changes_a_result_later,
         changes_a_variable,
         counts_in_a_callback,
+        changes_an_object_in_a_long_list,
     ],
 )
 def test_what_is_shared_with_a_dynamic_call_is_never_missed(f):

@@ -16,6 +16,7 @@ from adjoint.specialize.core.plans import Replan
 from adjoint.specialize.core.speculation import Exit, Speculation
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Unreachable
+from adjoint.specialize.data.operands import static_key, value_of
 
 SMALL_ARM = 200
 """In the specialiser's steps, of which an operation takes about four."""
@@ -82,6 +83,8 @@ def follow_try(s: Specialiser, frame: Frame, stmt: Try, with_handlers: Callable[
         return with_handlers()
     if any(speculation.profile.has_reached(handler.body) for handler in stmt.handlers):
         return with_handlers()
+    if not s.attempt(lambda: check_classes(s, frame, stmt)):
+        return with_handlers()
     # Unless the body has been seen to run, a handler may well be the usual way through.
     if not speculation.profile.has_reached(stmt.body) and s.attempt(with_handlers):
         return None
@@ -94,6 +97,14 @@ def follow_try(s: Specialiser, frame: Frame, stmt: Try, with_handlers: Callable[
     speculation.exits_on_error = True
     s.statements(frame, stmt.orelse)
     return s.statements(frame, stmt.final)
+
+
+def check_classes(s: Specialiser, frame: Frame, stmt: Try) -> None:
+    for handler in stmt.handlers:
+        s.statements(frame, handler.matches)
+        caught = static_key(s, value_of(s, frame, handler.matches.outs[0]))
+        if any(issubclass(cls, Warning) for cls in (caught if isinstance(caught, tuple) else [caught])):
+            s.give_up("a warning is caught, which a derivative may silence")
 
 
 def may_exit_on_error(s: Specialiser, speculation: Speculation) -> bool:

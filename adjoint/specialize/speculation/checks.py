@@ -8,6 +8,7 @@ from adjoint.analysis.aliasing import Aliasing
 from adjoint.analysis.decisions import is_side_exit, raises
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
+from adjoint.ir.calls import is_call, operations_under
 from adjoint.ir.dynamic_calls import DynamicCall, dynamic_calls
 from adjoint.ir.nodes import Block, Function, Loop, Op, blocks_of, walk
 from adjoint.specialize.core.speculation import Speculation
@@ -31,10 +32,11 @@ def check_speculation(
         _give_up(sites[0], "it is beside a nested derivative, a batch, a checkpoint or a custom rule")
     if s.plan.survey.roots and (site := next((site for site in sites if site.is_open), None)):
         _give_up(site, "it could reach the objects of a long list from outside")
-    if writes_outside or s.stores_active:
-        for site in sites:
-            if site.is_open:
-                _give_up(site, "it could read what the function writes outside itself")
+    if (opener := next((site for site in sites if site.is_open), None)) is not None:
+        if writes_outside or s.stores_active or s.plan.survey.changed:
+            _give_up(opener, "it could read what the function writes outside itself")
+        for site in sites:  # an object that one call returns may lead another anywhere
+            site.is_open |= site.has_objects
     clobbered = Aliasing(function, set(), set()).clobbered
     for op, site in zip(calls, sites):
         site.lent = [k for k, x in enumerate(op.args[1 + site.has_order :]) if x in clobbered]
@@ -50,6 +52,12 @@ def _give_up(site: DynamicCall, why: str) -> NoReturn:
     raise NotStatic(f"{site.reason.reason}, and {why}", site.reason.where)
 
 
+def _may_exit(op: Op) -> bool:
+    return type(op.fn) is DynamicCall or any(
+        map(is_side_exit, operations_under(op.fn) if is_call(op) else [op])
+    )
+
+
 def _check_repeatable(s: Specialiser, speculation: Speculation, body: Block) -> None:
     """Writes and random draws can be undone, but output cannot."""
 
@@ -57,8 +65,7 @@ def _check_repeatable(s: Specialiser, speculation: Speculation, body: Block) -> 
         for stmt in block.stmts:
             if isinstance(stmt, Op):
                 shown = stmt if stmt in s.output else shown
-                may_exit = is_side_exit(stmt) or type(stmt.fn) is DynamicCall or speculation.exits_on_error
-                if shown is not None and may_exit:
+                if shown is not None and (speculation.exits_on_error or _may_exit(stmt)):
                     raise NotStatic(SHOWN_FIRST, shown.where)
                 continue
             for _ in range(2 if isinstance(stmt, Loop) else 1):

@@ -126,7 +126,7 @@ def dynamic_call(
     hand_over(s, speculation, exports, retains)
     is_active = any(atom.type.maybe_active for atom in exports.operands)
     result_types = [*types_in(form, is_active)]
-    is_open = exports.has_code or not all(is_stable(x) for x in (args[0], *exports.externals))
+    is_open = exports.has_code or not all(is_stable(x) for x in (args[0], *exports.from_outside))
     site = DynamicCall(
         f"{name_of(args)}_line_{s.where.line if s.where else 0}",
         statement,
@@ -136,6 +136,7 @@ def dynamic_call(
         form,
         [isinstance(typ, Number) and typ.maybe_active for typ in result_types],
         is_open,
+        exports.has_objects,
         retains,
     )
     parts = iter(emit(s, speculation, site, exports.operands, result_types))
@@ -198,6 +199,8 @@ def is_stable(x: Value) -> bool:
     if isinstance(x, Method):
         return True
     if not isinstance(x, (Const, External)) or isinstance(x.value, (list, tuple, dict, types.MethodType)):
+        return False
+    if isinstance(x.value, types.ModuleType):
         return False
     module = defining_module(x.value if callable(x.value) and hasattr(x.value, "__name__") else type(x.value))
     return module.partition(".")[0] in (

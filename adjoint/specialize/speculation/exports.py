@@ -50,12 +50,13 @@ class Exports:
         self.passing: list[Passing] = []
         self.boxes: dict[Box, int] = {}
         self.unfinished: set[Box] = set()
-        self.externals: list[External] = []
+        self.from_outside: list[External | Const] = []
         self.has_code = self.has_objects = False
 
     def value(self, x: Value) -> Build:
         s = self.s
         if isinstance(x, Const):
+            self.from_outside += [x] if callable(x.value) or isinstance(x.value, types.ModuleType) else []
             return _constant(x.value)
         if is_pack(x, Opaque):
             self.has_objects = True
@@ -63,7 +64,7 @@ class Exports:
         if isinstance(x, External):
             if hasattr(type(x.value), "__next__"):
                 s.give_up("an iterator from outside could not be put back")
-            self.externals.append(x)
+            self.from_outside.append(x)
             return self.operand(x.var(), Passing.AS_IS)
         if isinstance(x, (Array, View)):
             return self.numbers(s.contents(x))
