@@ -81,7 +81,7 @@ class CallWriter(Writer):
         return [f"def {name}({'' if self.is_nested else f'{OUTER}, '}{PARAMETERS}):", *lines]
 
     def program(self):
-        families, budget = [*self.families[:2], self.pick(WRITING)], self.budget
+        families, budget = [*self.families, self.pick(WRITING)], self.budget
         graph = self.pick(
             [
                 {"first": []},
