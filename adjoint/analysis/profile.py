@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from adjoint.errors import NotStatic, Position
 from adjoint.ir.nodes import Block, Stmt
@@ -73,6 +74,11 @@ class Profile:
     def as_hints(self) -> Profile:
         """For a callee or a probe, which has side exits of its own."""
         return replace(self, exited=set(self.exited), exits=0, on_run=lambda: None)
+
+    @cached_property
+    def so_far(self) -> Profile:
+        """For the callees of a long run that is still adding to it."""
+        return replace(self, runs=1)
 
     def note_error(self) -> None:
         self.errors += 1

@@ -373,8 +373,11 @@ class Calls(metaclass=CarrierType):
     def find_version(
         self, f: Callable[..., object] | OutlinedLoop, request: Request, args: Args, kwargs: Kwargs
     ) -> tuple[Version, Any]:
-        versions = versions_of(f, request, len(args), tuple(kwargs), self.settings)
-        version, leaves = versions.find(f, args, kwargs, self.is_active, self.settings.profile)
+        settings, hints = self.settings, self.settings.profile
+        if settings.is_profiling and hints and hints.work > WORK_WORTH_COMPILING:  # it has seen enough
+            settings, hints = dataclasses.replace(settings, is_profiling=False), hints.so_far
+        versions = versions_of(f, request, len(args), tuple(kwargs), settings)
+        version, leaves = versions.find(f, args, kwargs, self.is_active, hints)
         if version.reason is not None:
             self.settings = self.settings.after(version.reason)
         return version, leaves

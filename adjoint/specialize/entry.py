@@ -151,8 +151,7 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_types: bool) -> P
     program.written = _written(program.function, arrays)
     if s.speculation is not None:
         check_speculation(s, s.speculation, program.function, bool(program.written))
-        pooled = (pool.cls for pool in s.plan.pools.values() if pool.is_outside)
-        program.tabled = frozenset([*externals.listed, *pooled, *[np.ndarray] * externals.has_listed_arrays])
+        program.tabled = frozenset([*externals.listed, *[np.ndarray] * externals.has_listed_arrays])
         program.exits, program.exits_on_error = s.speculation.exits, s.speculation.exits_on_error
         if call.request.mode == "vjp":
             program.exposed.update(x for op in dynamic_calls(body) for x in op.results if has_memory(x))

@@ -5,6 +5,7 @@ import pytest
 from speculative import remarks, settled, unfollowable
 
 import adjoint
+from adjoint.specialize.speculation import branches
 
 cube = unfollowable(lambda x: x**3)
 
@@ -137,10 +138,40 @@ def test_a_loop_of_general_code_takes_a_side_exit():
         np.testing.assert_allclose(df(p), slopes(p))
 
 
-def test_compiling_follows_the_code_that_runs(module_from):
-    formula = " + ".join(f"{k}.5 * x**{k}" for k in range(12))
-    arms = "".join(f"    {'el' * bool(k)}if x < {k + 1}:\n        y = {k} * ({formula})\n" for k in range(48))
-    f = module_from(f"def f(x):\n{arms}    return y\n").f
-    df, want = adjoint.grad(f), sum((k + 0.5) * k * 2.5 ** (k - 1) for k in range(12))
-    assert [df(2.5), df(2.5)] == pytest.approx([2 * want] * 2)
-    assert df.latest.reason is None and df.latest.text.count("\n") < 1200
+REGIONS = """
+def region(x):
+{}    return y
+
+
+def sweep(x, count):
+    return sum(region(x) for _ in range(count))
+""".format("".join(f"    {'el' * bool(k)}if x < {k + 1}:\n        y = {k} * x + x**2\n" for k in range(40)))
+
+
+@pytest.fixture
+def regions(module_from, monkeypatch):
+    monkeypatch.setattr(branches, "MOST_NESTED_OPERATIONS", 50)
+    monkeypatch.setattr(branches, "SMALL_ARM", 5)
+    return module_from(REGIONS)
+
+
+def test_compiling_follows_the_code_that_runs(regions):
+    df = adjoint.grad(regions.sweep)
+    assert [df(2.5, 2), df(2.5, 2)] == [14, 14]
+    assert df.latest.reason is None and df.latest.text.count("** 2") == 1
+    assert [df(7.5, 2), df(7.5, 2), df(2.5, 2)] == [44, 44, 14]
+    assert df.latest.reason is None and df.latest.text.count("** 2") <= 8
+
+
+def test_a_long_loop_does_not_wait_for_a_profile(regions):
+    assert "SideExit" not in (text := adjoint.source(adjoint.grad(regions.sweep), 2.5, 10_000))
+    assert "general translation" not in text
+
+
+def test_a_fault_of_the_compiler_is_warned_of_once(monkeypatch):
+    monkeypatch.setenv("ADJOINT_STRICT", "0")
+    monkeypatch.setattr("adjoint.driver.steps.roles_of", lambda *args: [][0])
+    df = adjoint.grad(lambda x: x * x)
+    with pytest.warns(RuntimeWarning, match="a fault of its own.*IndexError") as caught:
+        assert [df(3.0), df(3.0), df(np.float32(3))] == [6, 6, 6]
+    assert len(caught) == 1

@@ -10,6 +10,7 @@ from adjoint.ir.nodes import Block
 STEPS_PER_STATEMENT, SPARE_STEPS = 200, 100_000
 LARGE = SPARE_STEPS // 8
 MOST_NESTED_STEPS = 20_000
+LONG_LOOP = 8_000
 TOO_MUCH = "there is too much to inline"
 MANY_BRANCHES = "it has many branches, so one run must first show which are taken"
 
@@ -19,6 +20,10 @@ class Budget:
         self.steps, self.allowed = 0, SPARE_STEPS
         self.most: float = math.inf
         """However many functions are met."""
+        self.spared = 0
+        """The steps that do not count against that."""
+        self.repeats = 1
+        """How often the statement at hand may run in one call."""
         self.met: set[Block] = set()
         self.large: set[Block] = set()
         self.oversized: set[object] = set()
@@ -32,10 +37,15 @@ class Budget:
 
     @property
     def is_overrun(self) -> bool:
-        return self.steps > self.allowed or self.steps > self.most or self.has_many_branches
+        return self.steps > self.allowed or self.steps - self.spared > self.most or self.has_many_branches
 
     def spend(self, steps: int) -> None:
         self.steps += steps
+        if (
+            self.repeats > LONG_LOOP
+        ):  # a wait is repaid here, and a run of the general translation would be worse
+            self.spared += steps * 3 // 4
+            self.limits_branches &= self.open_arms < 2
         if self.limits_branches and self.open_arms > 1:
             self.nested_steps += steps
             self.has_many_branches |= self.nested_steps > MOST_NESTED_STEPS
@@ -52,5 +62,5 @@ class Budget:
         """A visit to a block has ended, which began at this count of steps."""
         if self.steps - start > LARGE:
             self.large.add(block)
-            if self.steps > min(self.allowed, self.most):
+            if self.is_overrun and not self.has_many_branches:
                 self.oversized.update(self.large)

@@ -59,7 +59,7 @@ from adjoint.specialize.data.outside import set_slot
 from adjoint.specialize.data.queries import number_type
 from adjoint.specialize.interpreter.catching import run_try
 from adjoint.specialize.interpreter.managers import run_with
-from adjoint.specialize.speculation.branches import check_size, follow_arm, follow_try
+from adjoint.specialize.speculation.branches import check_size, follow_arm, follow_try, repeating
 from adjoint.specialize.speculation.dynamic_calls import follow_call, truth_of_opaque
 
 MOST_STEPS_UNROLLED = 8_000
@@ -95,7 +95,8 @@ def step_through(s: Specialiser, frame: Frame, block: Block, finish: Callable[[]
         elif isinstance(stmt, If):
             run_if(s, frame, stmt)
         elif isinstance(stmt, Loop):
-            run_loop(s, frame, stmt)
+            with repeating(s, frame, stmt):
+                run_loop(s, frame, stmt)
         elif isinstance(stmt, With):
             run_with(s, frame, stmt)
         else:

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
-from adjoint.ir.nodes import Block, Const, Effect, If, Op, Try, blocks_of
+from adjoint.ir.nodes import Block, Const, Effect, If, Loop, Op, Try, Var, blocks_of
 from adjoint.ir.types import Other
 from adjoint.runtime.exits import SideExit
-from adjoint.specialize.core.budget import MANY_BRANCHES
+from adjoint.specialize.core.budget import LONG_LOOP, MANY_BRANCHES
 from adjoint.specialize.core.frames import Frame
+from adjoint.specialize.core.known_values import example_of
 from adjoint.specialize.core.plans import Replan
 from adjoint.specialize.core.speculation import Exit, Speculation
 from adjoint.specialize.core.state import Specialiser
-from adjoint.specialize.core.values import Unreachable
+from adjoint.specialize.core.values import Indexed, Unreachable
 from adjoint.specialize.data.operands import static_key, value_of
 
 SMALL_ARM = 200
 """In the specialiser's steps, of which an operation takes about four."""
 MOST_NESTED_OPERATIONS = 800
+FEW_ITERATIONS = 4
 NOT_REACHED = "it has not been reached yet"
 
 
@@ -109,6 +112,22 @@ def check_classes(s: Specialiser, frame: Frame, stmt: Try) -> None:
 
 def may_exit_on_error(s: Specialiser, speculation: Speculation) -> bool:
     return speculation.profile.errors < 2 and not s.trials
+
+
+@contextmanager
+def repeating(s: Specialiser, frame: Frame, loop: Loop) -> Iterator[None]:
+    """Guesses a loop's length. One that may stop early, inside another, is most likely a solver's."""
+    before, count = s.budget.repeats, None
+    if not frame.is_ours and s.guard_scope is not None:
+        if isinstance(loop.over, Var) and isinstance(over := frame.values[loop.over], Indexed):
+            count = example_of(s, over.length)
+        if before > 1 and (count is None or loop.stop is not None):
+            count = min(count or FEW_ITERATIONS, FEW_ITERATIONS)
+        s.budget.repeats *= LONG_LOOP + 1 if count is None else max(count, 1)
+    try:
+        yield
+    finally:
+        s.budget.repeats = before
 
 
 def check_size(s: Specialiser) -> None:

@@ -33,7 +33,7 @@ def check_speculation(
     if s.plan.survey.roots and (site := next((site for site in sites if site.is_open), None)):
         _give_up(site, "it could reach the objects of a long list from outside")
     if (opener := next((site for site in sites if site.is_open), None)) is not None:
-        if writes_outside or s.stores_active or s.plan.survey.changed:
+        if writes_outside or s.stores_active:
             _give_up(opener, "it could read what the function writes outside itself")
         for site in sites:  # an object that one call returns may lead another anywhere
             site.is_open |= site.has_objects
