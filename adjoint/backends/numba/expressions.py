@@ -121,7 +121,8 @@ class Expressions:
         return Code(self.call(function, *before, *args, *after))
 
     def _implied(self, what: Implied, stmt: Let) -> str:
-        assert isinstance(pointer := stmt.result, Pointer)
+        pointer = stmt.result
+        assert isinstance(pointer, Pointer)
         if what is Implied.WORKSPACE:
             return self.workspace()
         return self.dtype(pointer.dtype) if what is Implied.DTYPE else self.tag(pointer)

@@ -72,7 +72,8 @@ def is_local(stmt: Allocate) -> bool:
 
 
 def _join(opcode: Opcode, left: Code, right: Code) -> Code:
-    assert isinstance(spelling := SPELLINGS[opcode], Infix)
+    spelling = SPELLINGS[opcode]
+    assert isinstance(spelling, Infix)
     return spelling.join(left, right)
 
 
@@ -254,7 +255,8 @@ class Renderer:
         if last and last.check is stmt.check and last.end == len(lines) and len(lines[-1]) < WIDEST_FOLD:
             lines.pop()
             test = _join(Opcode.AND, last.test, test)
-        assert isinstance(spelling := SPELLINGS[stmt.check], Function)
+        spelling = SPELLINGS[stmt.check]
+        assert isinstance(spelling, Function)
         self.line(self.e.call(spelling.name, test.text))
         self.frames[-1].last_check = LastCheck(stmt.check, test, len(lines))
 

@@ -56,7 +56,8 @@ def defined(text: str, scope: dict[str, object]) -> FunctionType:
     """The function `shortcut`, which tracebacks take for our own code."""
     names: dict[str, object] = {}
     exec(compile(text, f"{PACKAGE_FOLDER}<shortcut>", "exec", dont_inherit=True), scope, names)
-    assert isinstance(made := names["shortcut"], FunctionType)
+    made = names["shortcut"]
+    assert isinstance(made, FunctionType)
     return made
 
 

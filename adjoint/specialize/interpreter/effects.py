@@ -100,7 +100,8 @@ def make_exception(s: Specialiser, cls: type, args: list[Value], kwargs: dict[st
 
 def note_output(s: Specialiser) -> None:
     """Of the operation that has just been written."""
-    assert isinstance(op := s.stmts[-1], Op)
+    op = s.stmts[-1]
+    assert isinstance(op, Op)
     s.output.add(op)
 
 
