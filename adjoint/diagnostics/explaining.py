@@ -17,7 +17,7 @@ from adjoint.diagnostics.line_table import WIDEST_SAVED, Explanation, shortened
 from adjoint.diagnostics.memory import ByteCounter
 from adjoint.diagnostics.views import View, Viewable, why_general
 from adjoint.driver.compiled import Version
-from adjoint.driver.versions import versions_of
+from adjoint.driver.compiler import compile_call
 from adjoint.dynamic import watching
 from adjoint.dynamic.routes import run_primal
 from adjoint.errors import Position
@@ -71,7 +71,7 @@ def _measured(
     f, (args, kwargs) = df.subject, df.completed(args, kwargs)
     if df.settings.backend == "numba":
         request, settings = df.request(len(args), tuple(kwargs)), replace(df.settings, is_measured=True)
-        version = versions_of(f, request, len(args), tuple(kwargs), settings).find(f, args, kwargs)[0]
+        version = compile_call(f, args, kwargs, request, settings, profile=version.profile)
     counter = ByteCounter(f, args, kwargs)
     with draws_undone():
         values = run_primal(version, f, args, kwargs)[1]

@@ -312,6 +312,7 @@ def test_the_loops_beside_it_are_native():
         df(np.array(P))
     np.testing.assert_allclose(df(np.array(P)), want)
     assert remarks(df, "dynamic") and remarks(df, "native")
+    assert adjoint.explain(df, np.array(P)).bytes
 
 
 def test_explain_names_it_with_its_reason():
