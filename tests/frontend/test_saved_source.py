@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from adjoint import grad, source
+from adjoint import explain, grad, source
 
 PROGRAM = '''\
 import numpy as np
@@ -63,7 +63,7 @@ SAVED = {
 def test_the_gradient_is_the_same(module_from, analyses, form):
     df = grad(module_from(SAVED[form]).loss)
     assert_allclose(df(X), WANT)
-    assert "np.sum(" in source(df)
+    assert "np.sum(" in (source(df) if analyses else str(explain(df)))  # each quotes f's lines
 
 
 @pytest.mark.parametrize("form", SAVED)

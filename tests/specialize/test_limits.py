@@ -93,9 +93,12 @@ def test_an_overrun_does_not_change_how_another_derivative_is_compiled(
     """`h5` has a large share in the overrun of `h12`, but fits the budget on its own."""
     step = "def h{0}(x):\n    return h{1}(x) if x > 0 else h{1}(-x)\n"
     helpers = "".join(step.format(k, k - 1) for k in range(1, 13))
-    other = "def other(x):\n    yield h5(x)\ndef f(x):\n    return next(other(x)) * len({x})\n"
+    other = (
+        "def other(x):\n    yield h5(x)\ndef f(x):\n    print(end='')\n    return next(other(x)) * len({x})\n"
+    )
     module = module_from(f"def h0(x):\n    return x * x\n{helpers}{other}")
     assert grad(module.h12)(-2.0) == -4
+    assert grad(module.f)(-2.0) == -4  # a first call specialises no callee
     followed, run = [], Reverse.run_general
     monkeypatch.setattr(Reverse, "run_general", lambda calls, f, xs: followed.append(f) or run(calls, f, xs))
     assert grad(module.f)(-2.0) == -4

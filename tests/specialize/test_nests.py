@@ -21,6 +21,7 @@ def with_nests(f):
 
 def obstacle():
     """Nothing that calls this is specialised."""
+    print(end="")  # after which no call can be dynamic
     return len(bytes(1))
 
 
