@@ -22,18 +22,19 @@ def undoing_exits(
     values: Sequence[object],
     is_active: IsActive | None,
     run: Callable[[], T],
-    undo: Replay | None = None,
+    fence: Replay | None = None,
 ) -> T:
-    """Raises `SideExit`, with everything as it was."""
+    """Raises `SideExit`, with everything as it was. `fence` logs what dynamic calls change."""
     if not version.is_speculative:
         return run()
     tally, error_state = TALLY.get(), ERROR_STATE.get()
     ties = dict(tally) if tally else {}
     modes = None if version.is_pure else np.geterr()
+    logs = [] if fence is None else [fence]
     if not version.is_pure:
-        undo = undo or Replay()
+        logs.append(on_entry := Replay())  # last, since it has the earlier state of what both have logged
         for x in version.objects(is_active, f, values):
-            undo.changing(x)
+            on_entry.changing(x)
     try:
         return run()
     except BaseException as error:
@@ -41,8 +42,8 @@ def undoing_exits(
             raise
         case = error.args[0] if isinstance(error, SideExit) else None
     ERROR_STATE.set(error_state)
-    if undo is not None:
-        undo.rewind()
+    for log in logs:
+        log.rewind()
     if modes is not None:
         np.seterr(**modes)
     if tally is not None:

@@ -100,9 +100,14 @@ def writes(x, u):
     return np.sum(np.sin(u) * x)
 
 def has_a_nest(x, u):
+    print(end="")  # after which no call can be dynamic
     bytes(1)
     for i in range(1, len(x)):
         x[i] = u[i - 1] * x[i]
+    return writes(x, u)
+
+def has_a_dynamic_call(x, u):
+    x[0] *= len(bytes(2))
     return writes(x, u)
 
 def has_checkpoints(x, u):
@@ -151,10 +156,11 @@ def array_states(f):
 
 
 @pytest.mark.parametrize("operator", ["grad", "jvp", "second"])
-@pytest.mark.parametrize("name", ["writes", "has_a_nest", "has_checkpoints"])
+@pytest.mark.parametrize("name", ["writes", "has_a_nest", "has_a_dynamic_call", "has_checkpoints"])
 def test_ctrl_c_in_a_call(module_from, analyses, name, operator):
     df = OPERATORS[operator](f := getattr(module_from(PROGRAM), name))
     right, states = df(*point()), array_states(f)
+    df(*point())  # which may be compiled again, with a profile
     for moment in moments(lambda: df(*point()), 5 if operator == "second" else 15):
         check_interrupted(df, moment, states, right)
 

@@ -282,6 +282,17 @@ def test_its_effects_happen_once_although_a_side_exit_follows(capsys):
     assert log == copy.normal(size=len(points)).tolist() and capsys.readouterr().out == "large\n" * 3
 
 
+def test_an_argument_beside_it_is_written_once_although_a_side_exit_follows():
+    def f(x, u):
+        u *= x * len(bytes(2))
+        return sine(u[0]) if x > 1 else u[0]
+
+    df = adjoint.grad(f)
+    for k, x in enumerate([0.5, 0.5, 2.0, 2.0]):
+        assert df(x, u := np.ones(1)) == pytest.approx(2 * math.cos(2 * x) if x > 1 else 2)
+        assert u == [2 * x] and (k != 1 or remarks(df, "dynamic"))
+
+
 def test_its_exception_is_the_functions_own():
     root = unfollowable(math.sqrt)
     df = adjoint.grad(lambda x: 2 * root(x))
