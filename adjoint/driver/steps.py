@@ -148,7 +148,7 @@ def specialise(c: Compilation) -> None:
 def stop_as_constant(c: Compilation) -> None:
     if c.program.exits or c.program.exits_on_error:  # what has been left out may read active values
         raise NotStatic("nothing that can be followed in it is active")
-    is_pure = not any(map(has_effect, c.operations()))
+    is_pure = not c.program.written and not any(map(has_effect, c.operations()))
     c.version = Version(has_derivative=False, is_pure=is_pure, prints=c.program.prints)
     c.is_finished = True
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import itertools
 import logging
+import queue
 import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -11,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.dynamic.reachable_state import differs, reachable, read
-from adjoint.dynamic.ties.replay import RESTORABLE, Replay, owner_of
+from adjoint.dynamic.reachable_state import GENERATORS, SEQUENCES, differs, reachable, read
+from adjoint.dynamic.ties.replay import RESTORABLE, Replay, is_translated, owner_of
 from adjoint.frontend import callees
 from adjoint.frontend.callees import Callee, Kwargs
 from adjoint.ir.ops import IN_PLACE
@@ -20,13 +22,15 @@ from adjoint.ops import effects
 from adjoint.runtime import trees
 from adjoint.runtime.modules import defining_module
 
-MOST_WALKED = 2_000
+MOST_WALKED, MOST_SURVEYED = 2_000, 10_000
 COMPUTING = ("numpy", "scipy", "math", "cmath")
 OUTPUT = frozenset({"print", "write", *effects.LOGGING_FUNCTIONS}) - {"log"}
 CHANGING = frozenset(
     "setattr delattr setitem delitem next __setitem__ __delitem__ __setattr__ setdiag insert pop update".split()
+    + "acquire release set".split()
     + [f"__{function.__name__}__" for function in IN_PLACE]
 )
+NO_STATE = (type, types.ModuleType, types.FunctionType, np.ufunc, np.ndarray, logging.Logger)
 CHANGED = "it changes an array or a container that the code around it uses"
 
 
@@ -44,10 +48,46 @@ def is_irreversible(f: Callee, args: Sequence[object], kwargs: Kwargs) -> bool:
         return False
     if kwargs.get("inplace") or effects.reaches_outside(f, args, kwargs):
         return True
-    receiver = args[0] if args and (owner is None or isinstance(owner, types.ModuleType)) else owner
-    return effects.opens_for_writing(f, args, kwargs) or (
-        name in CHANGING and not isinstance(receiver, RESTORABLE)
-    )
+    if name == "spawn" or effects.opens_for_writing(f, args, kwargs):
+        return True
+    return name in CHANGING and not isinstance(_receiver(f, args), RESTORABLE)
+
+
+def is_command(f: Callee, args: Sequence[object], result: object) -> bool:
+    """A method of an extension's object that returns nothing has changed it."""
+    if result is not None or is_followed(f):
+        return False
+    return defining_module(type(_receiver(f, args))).partition(".")[0] not in trees.OPAQUE_LIBRARIES
+
+
+def _receiver(f: Callee, args: Sequence[object]) -> object:
+    owner = getattr(f, "__self__", None)
+    return args[0] if args and (owner is None or isinstance(owner, types.ModuleType)) else owner
+
+
+def _is_used_up(x: object) -> bool:
+    """Whether to read it is to change it, in a way that the general translation may not see."""
+    if isinstance(x, io.IOBase):
+        return not x.closed and x.readable()
+    if hasattr(type(x), "__next__"):
+        return not (trees.is_record_class(type(x)) or type(x) is itertools.count or is_translated(x))
+    return type(x) is queue.SimpleQueue
+
+
+def survey(*roots: object) -> None:
+    """Of what a dynamic call is given. It is too slow for every call, so only the first is looked at."""
+    if any(map(_is_used_up, itertools.islice(reachable(*roots, numbers=False), MOST_SURVEYED))):
+        raise Crossed("it can get at an iterator or a file, which could not be put back")
+
+
+def _state_of(x: object, depth: int) -> Iterator[object]:
+    """What a library's function may well change, given this."""
+    if isinstance(x, (dict, *SEQUENCES, *GENERATORS)):
+        yield x
+    elif depth and type(x).__dictoffset__ and not isinstance(x, NO_STATE):
+        yield x
+        for part in vars(x).values():
+            yield from _state_of(part, depth - 1)
 
 
 class Crossed(BaseException):
@@ -96,14 +136,19 @@ class Fence(Replay):
             return self.follow(f, args, kwargs)
         if is_irreversible(f, args, kwargs):
             self.irreversibly()
-        if effects.is_pure(f) or effects.is_sink(f):
+        may_write = any(key.startswith(("out", "overwrite")) for key in kwargs)
+        if (effects.is_pure(f) and not may_write) or effects.is_sink(f):
             return f(*args, **kwargs)
-        if defining_module(f).partition(".")[0] not in COMPUTING:
+        may_write |= getattr(f, "__name__", "") in ("shuffle", "at")
+        if may_write or defining_module(f).partition(".")[0] not in COMPUTING:
             for x in (getattr(f, "__self__", None), *args, *kwargs.values()):
-                if isinstance(x, np.ndarray) and id(owner_of(x)) in self.shared:
+                if isinstance(x, np.ndarray):
                     self.may_change(x)
         was_guessing, self.is_guessing = self.is_guessing, True
         try:
+            if id(receiver := _receiver(f, args)) not in self.changed:
+                for x in _state_of(receiver, 2):
+                    self.changing(x)
             return super().call(f, args, kwargs)
         finally:
             self.is_guessing = was_guessing

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -155,6 +156,8 @@ def get_item(calls: Calls, op: Callee, x: Any, index: object) -> Any:
         return calls.apply(method, x, index)
     if isinstance(x, dict):
         look_up(calls, x, index)
+        if isinstance(x, defaultdict) and index not in x:
+            changing(x)
     if isinstance(x, dict) and (method := python_method(type(x), "__missing__")) and index not in x:
         return calls.apply(method, x, index)
     if isinstance(x, (str, bytes)):

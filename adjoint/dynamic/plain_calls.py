@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.dynamic.calls import WRITE_IT_OUT, Calls, describe
-from adjoint.dynamic.fence import is_irreversible
+from adjoint.dynamic.fence import is_command, is_irreversible
 from adjoint.dynamic.reachable_state import ReachableState
 from adjoint.dynamic.store import SCALARS
 from adjoint.dynamic.ties.replay import REPLAY
@@ -28,7 +28,10 @@ def plainly(calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs) -> 
         calls.irreversibly()
     calls.forget_classes()
     replay = REPLAY.get() if calls.outer is None else None
-    return calls.run(f, *args, **kwargs) if replay is None else replay.call(f, args, kwargs)
+    result = calls.run(f, *args, **kwargs) if replay is None else replay.call(f, args, kwargs)
+    if calls.settings.takes_profile and is_command(f, args, result):
+        calls.irreversibly()
+    return result
 
 
 def format_text(calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs, owner: object = None) -> Any:

@@ -145,6 +145,8 @@ def builtin_method(calls: Calls, f: Callee, owner: object, args: Sequence[object
     if isinstance(owner, NUMBERS):
         if name in ("fill", "sort", "put", "partition"):
             changing(owner)
+        if "out" in kwargs:
+            changing(kwargs["out"])
         if not calls.store.reaches(owner, args, kwargs):
             return calls.run(f, *args, **kwargs)
         if name in METHODS:

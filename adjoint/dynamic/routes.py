@@ -18,7 +18,7 @@ from adjoint.driver.settings import Settings
 from adjoint.driver.side_exits import Miss
 from adjoint.dynamic import session, watching  # noqa: F401 (it registers the handlers)
 from adjoint.dynamic.calls import Calls
-from adjoint.dynamic.fence import Crossed, Fence
+from adjoint.dynamic.fence import Crossed, Fence, survey
 from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.python_calls import follow_source
 from adjoint.dynamic.reachable_state import read
@@ -109,9 +109,11 @@ class Route:
         values, set_active = [], self.calls.store.set_active
         for x, passing in zip(operands, site.passing):
             if passing is not Passing.AS_IS:
-                x = _copy(x)
+                original, x = x, _copy(x)
                 if type(x) is np.ndarray:
                     self.fence.share(x)
+                    if passing is Passing.COPY:  # code that is not followed may write to a constant unseen
+                        self.fence.suspects.append((x, original))
                 if passing is Passing.ACTIVE:
                     for number in filter(trees.is_inexact, x if type(x) is list else [x]):
                         set_active(number)
@@ -122,12 +124,16 @@ class Route:
         """The numbers and objects in what the call returns, once all that was assumed of it has been checked."""
         calls, fence, made = self.calls, self.fence, dict[int, object]()
         f, args, kwargs = site.build(iter(values), made)
+        made = {key: x for key, x in made.items() if not isinstance(x, trees.NUMBERS)}
         for x in made.values():
             fence.share(x)
             fence.suspects.append((x, read(x)))
         if site.is_open and (self.readings is None or self.dynamic.changes_outside):
             self.readings = self.read()
         try:
+            if not site.is_surveyed:
+                survey(f, args, kwargs)
+                site.is_surveyed = True
             result = calls.apply(f, *args, **kwargs)
             if calls.failure is not None:
                 raise calls.failure

@@ -16,7 +16,7 @@ from adjoint.ir.nodes import Block, Op, walk
 from adjoint.ir.result_forms import Form
 
 Build = Callable[[Iterator[object], dict[int, object]], Any]
-"""Makes a value from the next operands. It adds each container that it makes to the table."""
+"""Makes a value from the next operands. It adds each array, and each container that it makes, to the table."""
 
 
 class Passing(enum.Enum):
@@ -56,6 +56,8 @@ class DynamicCall:
     """The positions of the operands that are written to later."""
     overwritten: list[int] = field(default_factory=list)
     """The same for its results, which must then have no other name."""
+    is_surveyed: bool = False
+    """Whether what the callee can get at has been searched for state that a side exit could not put back."""
 
     def __post_init__(self) -> None:
         self.__name__ = self.name

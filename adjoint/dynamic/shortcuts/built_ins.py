@@ -76,9 +76,9 @@ def iterate(calls: Calls, x: Any) -> Any:
 @shortcut(language.unpack)
 def unpack(calls: Calls, x: Any, count: int) -> Any:
     if calls.is_direct and (type(x) is tuple or type(x) is list) and len(x) == count:
-        return x
+        return tuple(x)
     if calls.is_direct and type(x) is np.ndarray and x.shape[:1] == (count,):
-        return [*calls.iterate(x)]
+        return (*calls.iterate(x),)
     return calls.resolve(language.unpack, x, count)
 
 

@@ -62,6 +62,8 @@ def holders_in(x: object) -> list[Any]:
         return [x]
     if isinstance(x, types.FunctionType):
         return [vars(x), *holders_among([x])]
+    if isinstance(x, threading.local):
+        return [vars(x)]
     if isinstance(x, types.ModuleType):
         return [Globals(vars(x), set(vars(x)))]
     is_ours = defining_module(type(x)).partition(".")[0] in ("adjoint", "builtins", "threading", "numba")
@@ -76,6 +78,14 @@ def hides_state(x: object) -> bool:
     library = defining_module(type(x)).partition(".")[0]
     is_known = library in sys.stdlib_module_names or library in ("numpy", "scipy", "numba", "adjoint")
     return ("ctypes" in library or not is_known) and not isinstance(x, type) and not is_record_class(type(x))
+
+
+def is_translated(iterator: object) -> bool:
+    """Whether it is a generator that the general translation has made."""
+    frame = getattr(iterator, "gi_frame", None)
+    return frame is not None and (
+        LINE_MAP in frame.f_globals or frame.f_globals["__name__"][:8] == "adjoint."
+    )
 
 
 def owner_of(array: np.ndarray) -> np.ndarray:
@@ -173,10 +183,7 @@ class Replay(Sealed):
 
     def iterator(self, x: Iterator[Any]) -> Iterator[Any]:
         """A stand-in that remembers the items, if `x` may have come from outside."""
-        frame = getattr(x, "gi_frame", None)
-        if frame is not None and (
-            LINE_MAP in frame.f_globals or frame.f_globals["__name__"][:8] == "adjoint."
-        ):
+        if is_translated(x):
             return x
         if PROBE.get() is None:
             self.known[id(x)] = x

@@ -44,6 +44,7 @@ from adjoint.specialize.core.values import (
     Marker,
     Maybe,
     Nullable,
+    Opaque,
     Unreachable,
     Value,
     entries,
@@ -60,7 +61,7 @@ from adjoint.specialize.data.queries import number_type
 from adjoint.specialize.interpreter.catching import run_try
 from adjoint.specialize.interpreter.managers import run_with
 from adjoint.specialize.speculation.branches import check_size, follow_arm, follow_try, repeating
-from adjoint.specialize.speculation.dynamic_calls import follow_call, truth_of_opaque
+from adjoint.specialize.speculation.dynamic_calls import IS_OPAQUE, follow_call, truth_of_opaque
 
 MOST_STEPS_UNROLLED = 8_000
 """Code for one set of lengths, or for one loop of general code, is not worth a long wait."""
@@ -165,6 +166,8 @@ def run_operation(s: Specialiser, frame: Frame, op: Op) -> None:
         kwargs = {k: value_of(s, frame, v) for k, v in op.kwargs.items()}
         result = follow_call(s, op, args, kwargs, partial(invoke, s, args, kwargs))
     elif fn is ops.project:
+        if is_pack(args[0], Opaque):
+            s.give_up(IS_OPAQUE)
         frame.values.update(zip(op.results, pack_items(args[0])))
         return
     else:

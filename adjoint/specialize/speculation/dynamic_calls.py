@@ -6,6 +6,8 @@ import operator
 import types
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from adjoint.errors import NotStatic
 from adjoint.frontend import callees
 from adjoint.frontend.jitted import dialect_of
@@ -37,6 +39,7 @@ from adjoint.specialize.speculation.exports import Exports, combined
 IS_OPAQUE = "it works on an object that a dynamic call has returned"
 STORES = (setattr, operator.setitem)
 CHANGES = (*STORES, delattr, operator.delitem, *ops.IN_PLACE)
+IDENTIFYING = (operator.is_, operator.is_not, id, np.shares_memory, np.may_share_memory)
 WRITING_KEYWORDS = ("out", "overwrite", "inplace")
 
 
@@ -57,7 +60,7 @@ def follow_call(
         has_changed = any(box is not speculation.order for box in s.changed_since(start))
         if has_changed or s.budget.is_overrun or s.budget.steps > s.budget.arm_limit:
             raise
-        if (s.unrollable and isinstance(failure, NeedsConstant)) or changes_its_operand(args, kwargs):
+        if (s.unrollable and isinstance(failure, NeedsConstant)) or could_tell_copies(args, kwargs):
             raise
         restore()
         try:
@@ -94,9 +97,11 @@ def looks_inside_opaque(args: list[Value], kwargs: dict[str, Value]) -> bool:
     return not (is_class or type(f.value) in (types.FunctionType, types.MethodType))
 
 
-def changes_its_operand(args: list[Value], kwargs: dict[str, Value]) -> bool:
-    """A dynamic call gets copies of what compiled code holds, and would change those."""
+def could_tell_copies(args: list[Value], kwargs: dict[str, Value]) -> bool:
+    """A dynamic call gets copies of what compiled code holds. It must not change those, or ask which they are."""
     f = args[0]
+    if isinstance(f, Const) and any(f.value is function for function in IDENTIFYING):
+        return any(isinstance(x, (Box, View)) for x in args[1:])
     if isinstance(f, Method):
         return f.name in (*effects.CHANGING_METHODS, "fill", "put", "partition")
     if isinstance(f, Const) and any(f.value is function for function in CHANGES):

@@ -49,6 +49,7 @@ class Exports:
         self.operands: list[Atom] = []
         self.passing: list[Passing] = []
         self.boxes: dict[Box, int] = {}
+        self.arrays: dict[int, Array | View] = {}
         self.unfinished: set[Box] = set()
         self.from_outside: list[External | Const] = []
         self.has_code = self.has_objects = False
@@ -67,7 +68,7 @@ class Exports:
             self.from_outside.append(x)
             return self.operand(x.var(), Passing.AS_IS)
         if isinstance(x, (Array, View)):
-            return self.numbers(s.contents(x))
+            return self.array(x)
         if isinstance(x, Var):
             return self.numbers(x)
         if isinstance(x, Pack) and (cls := class_of(s, x)):
@@ -88,6 +89,14 @@ class Exports:
         self.operands.append(atom)
         self.passing.append(passing)
         return _next_operand
+
+    def array(self, x: Array | View) -> Build:
+        """One with several names is passed once, so that `is` can tell."""
+        if (key := id(x)) in self.arrays:
+            return lambda operands, made: made[key]
+        self.arrays[key] = x
+        take = self.numbers(self.s.contents(x))
+        return lambda operands, made: made.setdefault(key, take(operands, made))
 
     def numbers(self, var: Var) -> Build:
         typ = var.type

@@ -1,0 +1,129 @@
+"""A dynamic call works on copies, and a side exit starts the call again. Nobody must be able to tell."""
+
+import collections
+import io
+import itertools
+import queue
+import threading
+
+import numpy as np
+import pytest
+from scipy import stats
+from speculative import settled, unfollowable
+
+import adjoint
+from adjoint.driver import versions
+
+cubes, identity = unfollowable(lambda x: np.sum(x**3)), unfollowable(lambda x: x)
+
+
+def through_flat(a):
+    a.flat[0] = 4.0
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda a: np.copyto(a, a + 1),
+        lambda a: a.cumsum(out=a)[0],
+        lambda a: np.random.default_rng(0).random(out=a)[0],
+        through_flat,
+    ],
+)
+def test_a_write_to_a_constant_argument_is_seen(write):
+    hidden = unfollowable(write)
+
+    def f(x):
+        a = np.ones(10_000)
+        hidden(a)
+        return x * a.sum()
+
+    versions.forget()
+    df = adjoint.grad(f)
+    assert [df(1.0) for _ in range(3)] == [f(1.0)] * 3
+
+
+def test_an_array_with_two_names_is_one_object():
+    kernel = unfollowable(lambda a, b: a @ b + (a.sum() if a is b else 0.0))
+
+    def f(x):
+        y = 2 * x
+        return kernel(y, y)
+
+    def g(x):
+        y = 2 * x
+        return y.sum() if identity(y) is y else y @ y
+
+    assert settled(f, [0.6, 0.35], 2).latest.dynamic
+    settled(g, [0.6, 0.35], 2)
+
+
+def test_a_list_from_a_dynamic_call_is_unpacked():
+    listed = unfollowable(lambda x: [x[0] * x[1], x[1] ** 2])
+
+    def f(x):
+        a, b = listed(x)
+        return a * b
+
+    assert settled(f, [0.6, 0.35], 2).latest.dynamic
+
+
+def iterator():
+    numbers = iter(list(range(100)))
+    return lambda: sum(itertools.islice(numbers, 2))
+
+
+def file():
+    lines = io.BufferedReader(io.BytesIO(b"1\n2\n3\n4\n5\n6\n"))
+    return lambda: len(lines.readline() + lines.peek())
+
+
+def simple_queue():
+    waiting = queue.SimpleQueue()
+    return lambda: waiting.put(1) or waiting.qsize()
+
+
+def counter():
+    counts = collections.Counter()
+    return lambda: counts.update("a") or counts["a"]
+
+
+def default_dict():
+    groups = collections.defaultdict(list)
+    return lambda: groups[len(groups)] or len(groups)
+
+
+def thread_local():
+    local = threading.local()
+    local.count = 0
+
+    def step():
+        local.count += 1
+        return local.count
+
+    return step
+
+
+def distribution():
+    normal = stats.norm()
+    normal.random_state = np.random.default_rng(0)
+    return lambda: normal.rvs()
+
+
+def spawning():
+    rng = np.random.default_rng(0)
+    return lambda: rng.spawn(1)[0].random()
+
+
+@pytest.mark.parametrize(
+    "stateful", [iterator, file, simple_queue, counter, default_dict, thread_local, distribution, spawning]
+)
+def test_state_moves_once_in_a_call_that_exits(stateful):
+    step, twin = unfollowable(stateful()), stateful()
+
+    def f(x):
+        return step() * (cubes(x) if x > 5 else x)
+
+    versions.forget()
+    df = adjoint.grad(f)
+    assert [df(x) for x in (1.0, 1.0, 1.0, 6.0)] == [twin() * slope for slope in (1, 1, 1, 108)]
