@@ -69,7 +69,11 @@ def _globals_of(f: types.FunctionType) -> Iterator[Globals]:
 
 
 def read(holder: object) -> Any:
-    """What it holds now."""
+    """What it holds now. A copy keeps the hashes of keys, which may be unhashable while they are put back."""
+    if isinstance(holder, set):
+        return set.copy(holder)
+    if isinstance(holder, dict) and type(holder).__iter__ is dict.__iter__:
+        return dict.copy(holder)
     if isinstance(holder, np.ndarray):
         return holder.copy("K")
     if isinstance(holder, SEQUENCES):
@@ -123,6 +127,8 @@ def differs(holder: object, state: Any) -> bool:
     if isinstance(holder, GENERATORS):
         return True
     now = read(holder)
+    if isinstance(now, set):
+        return {*map(id, now)} != {*map(id, state)}
     if isinstance(now, dict):
         now, state = [*now, *now.values()], [*state, *state.values()]
     return len(now) != len(state) or any(map(operator.is_not, now, state))

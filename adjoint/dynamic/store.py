@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from adjoint.dynamic.class_contents import contents_of
 from adjoint.errors import refuse
 from adjoint.frontend.callees import is_library
 from adjoint.frontend.source import nested_codes
@@ -268,7 +269,7 @@ class Store:
                 if id(x) in active:
                     return True
                 continue
-            if cls is int or x is None or id(x) in seen:
+            if cls is int or x is None or id(x) in seen or (cls is weakref.ref and x.__callback__ is None):
                 continue
             if issubclass(cls, np.ndarray):
                 if self.is_active(x):
@@ -278,6 +279,12 @@ class Store:
                 items = x.ravel().tolist() if x.size <= room else None
             elif id(x) in active or type(cls) is CarrierType:
                 return True
+            elif issubclass(cls, type):
+                items = []
+                if is_record_class(x):
+                    if not active.keys().isdisjoint((contents := contents_of(x)).scalars):
+                        return True
+                    items = [*contents.data, *x.__bases__]
             else:
                 items = referents(x) if _length(x) <= room else None
             seen.add(id(x))
