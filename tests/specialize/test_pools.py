@@ -496,3 +496,22 @@ def test_a_tie_in_a_heap_is_noted():
 
     assert "note_" in adjoint.source(adjoint.grad(f), 1.0)
     assert adjoint.grad(f)(1.0) == pytest.approx(6)
+
+
+@pytest.mark.parametrize("changes_objects", [True, False])
+def test_a_call_that_raises_waits_for_the_writes_of_a_kernel(changes_objects):
+    beads, counts, singular = [Bead(0.0) for _ in range(200)], np.zeros(N), np.zeros((2, 2))
+
+    def f(x):
+        total = 0.0
+        for k in range(N):
+            if changes_objects:
+                beads[k].v += 1.0
+            else:
+                counts[k] += 1.0
+            total += x[0] * k
+        return total + np.linalg.inv(singular).sum()
+
+    with pytest.raises(np.linalg.LinAlgError):
+        adjoint.grad(f, backend="numba")(X)
+    assert beads[3].v + counts[3] == 1.0

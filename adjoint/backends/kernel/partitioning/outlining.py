@@ -38,6 +38,7 @@ from adjoint.ir.nodes import (
     exits_of,
     free_variables,
     is_static,
+    is_tape,
     operands_of,
     pack,
     static_value,
@@ -45,10 +46,11 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.ir.shapes import shape_of
-from adjoint.ir.types import PYTHON_NUMBERS, Number, may_be_rounded
+from adjoint.ir.types import PYTHON_NUMBERS, Number, Seq, may_be_rounded
 from adjoint.ops.registry import has
 from adjoint.ops.traits import Trait
-from adjoint.runtime import arrays, products
+from adjoint.optimize.dead_code import must_stay
+from adjoint.runtime import arrays, census, products
 
 FEWEST_STEPS = 4
 """The array operations that a kernel without a loop must have, to be worth compiling."""
@@ -75,6 +77,7 @@ class Cut:
 class Run:
     stmts: list[Stmt] = field(default_factory=list)
     defined: set[Var] = field(default_factory=set)
+    has_effects: bool = False
 
 
 def loops_in(stmts: list[Stmt]) -> list[Loop]:
@@ -125,6 +128,8 @@ class Outliner:
         """The innermost loops that stay in Python."""
         self.reasons: dict[Stmt, Unsupported] = {}
         self.is_long = sum(isinstance(stmt, Op) for stmt in function.body.stmts) > LONGEST_FUSED
+        self.rewrites = any(isinstance(op, Op) and op.fn is census.Rewriting for op in function.body.stmts)
+        """Whether lists hold the attributes of the caller's objects."""
         self.traps = any(isinstance(op, Op) and traps_errors(op) for op in walk(function.body))
 
     def survey(self, stmts: list[Stmt]) -> None:
@@ -178,6 +183,7 @@ class Outliner:
                 (is_foreign or self.is_view(stmt))
                 and is_movable
                 and run.defined.isdisjoint(variables(operands_of(stmt)))
+                and not (run.has_effects and isinstance(stmt, Op) and must_stay(stmt))  # it may raise
             ):
                 items.append(stmt)
                 continue
@@ -188,7 +194,14 @@ class Outliner:
             if not is_foreign:
                 run.stmts.append(stmt)
                 run.defined.update(stmt.results)
+                run.has_effects = run.has_effects or any(map(self.is_effect, walk(Block([stmt]))))
         return [*items, run]
+
+    def is_effect(self, stmt: Stmt) -> bool:
+        """Whether the caller may see it after an exception."""
+        if not isinstance(stmt, Op) or stmt.effect is not Effect.WRITE or is_tape(target := stmt.args[0]):
+            return False
+        return target in self.facts.visible or (self.rewrites and isinstance(target.type, Seq))
 
     def is_worthwhile(self, run: Run) -> bool:
         work = [
