@@ -7,7 +7,7 @@ import pytest
 from test_optimiser import A, V, checked_source
 
 import adjoint
-from adjoint.runtime import arrays, products
+from adjoint.runtime import arrays, products, triangles
 
 # Arrays that are computed again
 
@@ -273,3 +273,49 @@ def test_zero_times_a_scalar_is_zero(factor, dtype):
 def test_a_sum_of_exact_products_broadcasts():
     assert products.sum_times(np.array([0.0]), np.array([np.inf, 1.0])) == 0
     assert products.sum_times(np.ones((2, 1)), np.ones((1, 2))) == 4
+
+
+# Scalars beside small arrays, and triangles
+
+
+def turning(x, steps):
+    q, total = np.array([1.0, 0.5]), 0.0
+    for _ in range(steps):
+        a, b = q[0], q[1]
+        for _ in (0, 1):
+            a, b = (a * a - b * b) * 0.3 + 0.2 * a + 0.1, (2 * a * b + 0.1) * 0.5 - 0.1 * a * a + 0.2 * b
+            a, b = (a * a - b * b) * 0.3 + 0.2 * a + 0.1, (2 * a * b + 0.1) * 0.5 - 0.1 * a * a + 0.2 * b
+        q = np.array([a, b]) + x[:2]
+        total += np.arctan(a / (b - b * x[2]))
+    return total
+
+
+def test_arithmetic_between_small_arrays_runs_on_floats():
+    x = np.array([0.1, 0.2, 0.3])
+    assert "float(q[0])" in checked_source(turning, x, 9)
+    x[2] = 1.0
+    with np.errstate(all="ignore"):  # NumPy's division by zero does not raise
+        value = adjoint.vjp(lambda x: turning(x, 9), x)[0]
+        assert value == turning(x, 9) and type(value) is np.float64
+
+
+@pytest.mark.parametrize("shape", [(0, 0), (1, 3), (4, 2), (130, 130)])
+@pytest.mark.parametrize("k", [-1, 0, 1])
+def test_triangles_are_numpys(shape, k):
+    a = np.full(shape, np.inf)
+    np.testing.assert_array_equal(triangles.tril(a, k), np.tril(a, k), strict=True)
+    np.testing.assert_array_equal(triangles.triu(a, k), np.triu(a, k), strict=True)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("trans", [0, 1, 2])
+def test_substitution_is_scipys(order, trans):
+    linalg = pytest.importorskip("scipy.linalg")
+    a = np.array(np.arange(1.0, 10).reshape(3, 3), order=order)
+    for b, lower, unit in [(a[0], True, False), (a[:, :2], False, True), (a[:, :0], False, False)]:
+        wanted = linalg.solve_triangular(a, b, trans, lower, unit)
+        np.testing.assert_allclose(triangles.substitute(a, b, trans, lower, unit), wanted, 1e-14, strict=True)
+    with pytest.raises(np.linalg.LinAlgError):
+        triangles.substitute(0 * a, a, trans, True)
+    with pytest.raises(ValueError):
+        triangles.substitute(a, a[:2], trans, True)

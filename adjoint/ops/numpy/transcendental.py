@@ -220,15 +220,15 @@ elementwise(
 )
 
 
-def over_squared_length(x: Any, y: Any) -> Any:
+def over_squared_length(part: Any, x: Any, y: Any) -> Any:
     length = nonzero(np.hypot(x, y))  # x**2 + y**2 overflows long before the quotient does
-    return times(x / length, length**-1)  # 0 if x is infinite
+    return times(part / length, length**-1)  # 0 if that part is infinite
 
 
 elementwise(
     np.arctan2,
-    lambda ans, y, x: over_squared_length(x, y),
-    lambda ans, y, x: -over_squared_length(y, x),
+    lambda ans, y, x: over_squared_length(x, x, y),
+    lambda ans, y, x: -over_squared_length(y, x, y),
     tie=Site(lambda ans, y, x: (y == 0) & (x == 0)),
     traits=Trait.PLAIN | Trait.TOTAL,
     scalar=math.atan2,

@@ -24,7 +24,7 @@ from adjoint.analysis.raising import (
     tells_bools_apart,
 )
 from adjoint.backends.python.tuning.float_lists import private_lists
-from adjoint.backends.python.tuning.libm import use_math
+from adjoint.backends.python.tuning.libm import use_math, use_math_hypot
 from adjoint.ir import ops
 from adjoint.ir.builder import is_ordinary
 from adjoint.ir.calls import is_call
@@ -66,6 +66,8 @@ from adjoint.runtime.modules import defining_module
 WRITES = (ops.set_item, ops.add_item, ops.sub_item)
 WIDE = {np.dtype(float), np.dtype(int), np.dtype(bool)}
 FEWEST_PASSES = 8
+STEPS_PER_CONVERSION = 2
+"""To convert a number takes about as long as Python's floats save in so many operations."""
 
 
 def use_python_floats(functions: list[Function], is_callee: bool) -> bool:
@@ -83,6 +85,8 @@ def use_python_floats(functions: list[Function], is_callee: bool) -> bool:
     if any(getattr(stmt, "is_libm", False) for stmt in stmts):
         for function in functions:
             use_math(function.body)
+    if functions[-1].is_pullback:
+        use_math_hypot(functions[-1].body)
     _keep_pythons_errors(functions[0], loose, lists, is_callee)
     for function in functions:
         _tighten(function.body, loose, lists)
@@ -138,46 +142,72 @@ def _convert_loops(block: Block, loose: set[Var]) -> None:
     stmts: list[Stmt] = []
     for stmt in block.stmts:
         if isinstance(stmt, Loop) and _is_scalar(stmt):
-            is_short = is_static(stmt.over) and len(static_value(stmt.over)) < FEWEST_PASSES
-            stmts += [stmt] if is_short else _convert(stmt, loose)
+            stmts += [stmt] if _is_short(stmt) else _convert(stmt, loose, True)
             continue
+        count = len(loose)
         for inner in blocks_of(stmt):
             _convert_loops(inner, loose)
-        stmts.append(stmt)
+        if isinstance(stmt, Loop) and len(loose) == count and _is_mostly_scalar(stmt):
+            stmts += _convert(stmt, loose, False)
+        else:
+            stmts.append(stmt)
     block.stmts = stmts
 
 
-def _convert(loop: Loop, loose: set[Var]) -> list[Stmt]:
+def _is_mostly_scalar(loop: Loop) -> bool:
+    """Whether its arithmetic on scalars repays converting those that go into arrays, or come out of them."""
+    stmts = list(walk(Block([loop])))
+    if any(map(is_call, stmts)) or _is_short(loop):
+        return False
+    steps = conversions = 0
+    for op in stmts:
+        if not isinstance(op, Op) or op.fn is ops.bind or (op.args and is_tape(op.args[0])):
+            continue
+        doubles = sum(map(_is_double, variables(operands_of(op))))
+        if doubles and _stays_loose(op):
+            steps += _is_double(op.results[0])
+        else:
+            conversions += sum(map(_is_double, op.results)) + (0 if _takes_either(op) else doubles)
+    return steps > STEPS_PER_CONVERSION * conversions + FEWEST_PASSES
+
+
+def _is_short(loop: Loop) -> bool:
+    return is_static(loop.over) and len(static_value(loop.over)) < FEWEST_PASSES
+
+
+def _convert(loop: Loop, loose: set[Var], has_views: bool) -> list[Stmt]:
+    """With `has_views`, its arrays are replaced by views whose elements are Python's floats."""
     before: list[Stmt] = []
     after: list[Stmt] = []
     converted: dict[Var, Atom] = {}
     for var in free_variables(Block([loop])):
-        if is_doubles(var) or _is_double(var):
+        if (has_views and is_doubles(var)) or _is_double(var):
             new = converted[var] = Var(var.type, var.name)
             fn = floats.as_floats if is_doubles(var) else float
             before.append(Op([new], fn, [var], {}, Effect.VIEW, loop.where, True))
             loose.update([] if is_doubles(var) else [new])
     substitute(Block([loop]), converted)
     for k, result in enumerate(loop.results):
-        if is_doubles(result):
+        if has_views and is_doubles(result):
             view = loop.results[k] = Var(result.type, result.name)
             after.append(Op([result], floats.as_array, [view], {}, Effect.VIEW, None, True))
-    _loosen(Block([loop]), loose)
+    _loosen(Block([loop]), loose, has_views)
     return [*before, loop, *after]
 
 
-def _loosen(block: Block, loose: set[Var]) -> None:
+def _loosen(block: Block, loose: set[Var], has_views: bool) -> None:
     """One of NumPy's scalars would slow down all that is computed from it, so a ufunc's or a list's is converted."""
     stmts: list[Stmt] = []
     for op in block.stmts:
         stmts.append(op)
         for inner in blocks_of(op):
-            _loosen(inner, loose)
+            _loosen(inner, loose, has_views)
         if not isinstance(op, Op):
             continue
-        if op.fn is operator.getitem and _is_access(op):
+        is_element = op.fn is operator.getitem and _is_access(op)
+        if is_element and has_views:
             loose.update(op.results)
-        elif _gives_numpy(op) and _is_double(result := op.results[-1]):
+        elif (is_element or _gives_numpy(op)) and _is_double(result := op.results[-1]):
             op.results[-1] = Var(result.type)
             stmts.append(Op([result], float, [op.results[-1]], where=op.where, generated=True))
             loose.add(result)
@@ -202,6 +232,10 @@ def _is_wide(op: Op) -> bool:
 
 
 def _stays_loose(op: Op) -> bool:
+    if op.fn in (operator.and_, operator.or_):
+        return all(
+            isinstance(x.type, Number) and x.type.array is False and x.type.category == "b" for x in op.args
+        )
     is_whole_power = (
         op.fn in (operator.pow, products.power) and type(getattr(op.args[1], "value", None)) is int
     )
@@ -283,6 +317,8 @@ def _takes_either(op: Op) -> bool:
         or (op.fn is ops.append and is_tape(op.args[0]))
     ):
         return True
+    if op.fn is np.array and isinstance(op.args[0], Pack) and is_doubles(op.results[0]):
+        return all(getattr(x.type, "dtypes", {None}) <= WIDE for x in variables(op.args[:1]))
     if op.fn in WRITES:
         return is_doubles(op.args[0]) and not any(
             getattr(x.type, "category", "") == "b" for x in variables(op.args[1:2])

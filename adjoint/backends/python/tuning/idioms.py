@@ -15,7 +15,8 @@ from adjoint.ir.shapes import axes_of, shape_of
 from adjoint.ir.types import Number, join, same_shape
 from adjoint.ops.registry import has
 from adjoint.ops.traits import Trait
-from adjoint.runtime import arrays, products, special
+from adjoint.runtime import arrays, products, special, triangles
+from adjoint.runtime.modules import defining_module
 
 
 class Idioms:
@@ -47,6 +48,8 @@ class Idioms:
                     self.sum_products(stmt, stmts)
                 elif stmt.fn is arrays.unbroadcast and not in_loop:
                     self.unbroadcast_products(stmt, stmts)
+                elif stmt.generated and is_doubles(stmt.args[0]) and len(shape_of(stmt.args[0]) or ()) == 2:
+                    self.skip_argument_checks(stmt)
                 self.use_method(stmt, in_loop)
             stmts.append(stmt)
         block.stmts = stmts
@@ -144,6 +147,18 @@ class Idioms:
             drops_axes = len(shape_of(op.results[0]) or ()) < len(shape_of(product) or ())
             if drops_axes and (earlier[-1:] == makers[0] or earlier[-2:] == makers[1]):
                 op.fn, op.args, op.effect = arrays.unbroadcast_product, [*factors, shape], Effect.PURE
+
+    def skip_argument_checks(self, op: Op) -> None:
+        """Of an operation on one matrix."""
+        values = [getattr(x, "value", None) for x in op.args]
+        if op.fn in (np.tril, np.triu) and not op.kwargs and all(type(k) is int for k in values[1:]):
+            op.fn = triangles.tril if op.fn is np.tril else triangles.triu
+        elif getattr(op.fn, "__name__", "") == "solve_triangular" and defining_module(op.fn)[:6] == "scipy.":
+            options = {name: getattr(x, "value", None) for name, x in op.kwargs.items()}
+            if options == {"check_finite": False} and len(values) in (4, 5) and values[2] in (0, 1, 2):
+                is_plain = is_doubles(op.args[1]) and len(shape_of(op.args[1]) or ()) in (1, 2)
+                if is_plain and all(type(flag) is bool for flag in values[3:]):
+                    op.fn, op.kwargs = triangles.substitute, {}
 
     def use_method(self, op: Op, in_loop: bool) -> None:
         if isinstance(op.args[0], Const) or not getattr(op.args[0].type, "array", False):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import operator
 
 import numpy as np
 
-from adjoint.ir.nodes import Block, Const, If, Op, Stmt, Var, blocks_of
+from adjoint.ir.nodes import Block, Const, If, Op, Stmt, Var, blocks_of, walk
 from adjoint.ir.types import FLOAT
 from adjoint.ops.registry import record_of
 from adjoint.optimize.number_origins import TRUTH
@@ -27,6 +29,15 @@ def use_math(block: Block) -> None:
                     continue
         stmts.append(stmt)
     block.stmts = stmts
+
+
+def use_math_hypot(pullback: Block) -> None:
+    """For each `float(np.hypot(x, y))` of a rule. It never raises, so it needs no guard."""
+    for call, after in itertools.pairwise(walk(pullback)):
+        if isinstance(call, Op) and call.fn is np.hypot and call.generated and not call.kwargs:
+            if isinstance(after, Op) and after.fn is float and after.generated and after.args == call.results:
+                if all(getattr(x.type, "dtypes", None) == {np.dtype(float)} for x in call.args):
+                    call.fn, call.results[0].type = math.hypot, FLOAT
 
 
 def _guarded(call: Op, conversion: Op) -> list[Stmt]:
