@@ -116,11 +116,10 @@ def checked_against(calls: Calls, values: Numeric, real: Numeric, name: str, sca
     """
     dtype = np.result_type(real, 0.0)
     with np.errstate(all="ignore"):
-        size = np.max(np.abs(real), initial=0, where=np.isfinite(real))
-        tolerance = np.finfo(dtype).eps ** 0.4
-        is_same = np.shape(values) == np.shape(real) and np.allclose(
-            values, real, 0, tolerance * (scale + size), True
-        )
+        is_same = np.array_equal(values, real)
+        if not is_same and np.shape(values) == np.shape(real):
+            size = np.max(np.abs(real), initial=0, where=np.isfinite(real))
+            is_same = np.allclose(values, real, 0, np.finfo(dtype).eps ** 0.4 * (scale + size), True)
     if not is_same:
         calls.refuse(
             f"the rule for `{name}` does not cover this call", "write this step with NumPy functions."

@@ -196,8 +196,10 @@ class Labels:
     def fill(self, array: np.ndarray, labels: np.ndarray) -> np.ndarray:
         with np.errstate(invalid="ignore"):
             numbers = np.real(labels).astype(float) - FIRST_LABEL
-            is_label = (numbers >= 0) & (numbers < self.count) & (numbers % 1 == 0)
-        if not np.allclose(labels[~is_label], array[~is_label], 1e-6, 0, equal_nan=True):
+            is_label = (numbers >= 0) & (numbers < self.count) & (numbers == np.floor(numbers))
+        if not is_label.all() and not np.allclose(
+            labels[~is_label], array[~is_label], 1e-6, 0, equal_nan=True
+        ):
             self.refuse()
         if is_label.any():
             if len(self.parts) > 1:

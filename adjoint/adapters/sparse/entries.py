@@ -91,6 +91,11 @@ def layout(a: Sparse) -> tuple[Coordinates, np.ndarray | None]:
         major = np.repeat(np.arange(len(a.indptr) - 1, dtype=a.indices.dtype), np.diff(a.indptr))
         coordinates = (major, a.indices[: a.nnz].copy())[:: 1 if a.format == "csr" else -1]
         return coordinates, None if a.nnz == len(a.data) else np.arange(a.nnz)
+    if a.format == "dia":
+        columns = np.arange(a.data.shape[1])
+        rows = columns - a.offsets[:, None]
+        slots = np.flatnonzero((rows >= 0) & (rows < a.shape[0]) & (columns < a.shape[1]))
+        return (rows.take(slots), np.tile(columns, len(rows)).take(slots)), slots
     found = numbered(a, np.arange(1.0, np.size(stored(a)) + 1)).tocoo()
     return found.coords, found.data.astype(np.intp) - 1
 

@@ -23,6 +23,7 @@ class Sparse(Protocol):
     has_sorted_indices: bool
     data: np.ndarray
     indices: np.ndarray
+    offsets: np.ndarray
     indptr: np.ndarray
     coords: tuple[np.ndarray, ...]
     rows: np.ndarray
