@@ -69,7 +69,7 @@ def _measured(
     df: Viewable, version: Version, args: Args, kwargs: Kwargs
 ) -> list[tuple[Position | None, int]]:
     f, (args, kwargs) = df.subject, df.completed(args, kwargs)
-    if df.settings.backend == "numba":
+    if df.settings.backend == "numba" or any(remark.topic == "native" for remark in version.remarks):
         request, settings = df.request(len(args), tuple(kwargs)), replace(df.settings, is_measured=True)
         version = compile_call(f, args, kwargs, request, settings, profile=version.profile)
     counter = ByteCounter(f, args, kwargs)

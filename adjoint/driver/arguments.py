@@ -36,10 +36,12 @@ def position_of(f: object) -> Position:
 def settings_for(f: object, backend: str | None, parallel: bool = False) -> Settings:
     if not callable(f):
         raise UsageError(f"expected a function to differentiate, not {a_kind_of(f)}")
+    may_go_native = False
     if backend is None:
         inner = getattr(f, "settings", None) if isinstance(f, Derived) else None
         parallel = parallel or (inner is not None and inner.parallel)
         backend = inner.backend if inner else "numba" if is_jitted(f) else "numpy"
+        may_go_native = inner.may_go_native if inner else backend == "numpy"
     if backend not in ("numpy", "numba"):
         raise UsageError(f'backend must be "numpy" or "numba", not {backend!r}')
     if parallel and backend != "numba":
@@ -52,7 +54,7 @@ def settings_for(f: object, backend: str | None, parallel: bool = False) -> Sett
             message = 'backend="numba" needs Numba, which is not installed: run `pip install numba`'
             raise MissingBackend(message) from error
     analyses = os.environ.get("ADJOINT_ANALYSES") != "0"
-    return Settings(backend, analyses, bool(parallel), skipped=skipped_passes())
+    return Settings(backend, analyses, bool(parallel), may_go_native, skipped=skipped_passes())
 
 
 def parameters_of(f: Callable[..., Any]) -> list[inspect.Parameter] | None:

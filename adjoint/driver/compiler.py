@@ -17,7 +17,7 @@ from adjoint.driver.passes import SPECIALISED
 from adjoint.driver.runner import run
 from adjoint.driver.settings import Settings
 from adjoint.driver.slow_loops import warn_of_fault, warning_first
-from adjoint.driver.steps import Adapt, Compilation
+from adjoint.driver.steps import Adapt, Compilation, NeedsNative
 from adjoint.driver.switches import requested_dump
 from adjoint.errors import NotStatic, is_strict
 from adjoint.frontend import callees
@@ -51,13 +51,20 @@ def compile_call(
 
     With a `profile`, the code may be speculative.
     """
-    is_native = settings.backend == "numba" or settings.is_one_kernel
-    plan = CallPlan(not (is_native or request.twice or request.batched), is_native)
-    while True:
-        with contextlib.suppress(NewCallPlan):
-            oversized = {*settings.oversized, *(profile.oversized if profile else ())}
-            externals = Externals(is_active, oversized, call_plan=plan)
-            return _compile(f, args, kwargs, request, settings, externals, notes, adapt, profile)
+
+    def compile_for(settings: Settings) -> Version:
+        is_native = settings.backend == "numba" or settings.is_one_kernel
+        plan = CallPlan(not (is_native or request.twice or request.batched), is_native)
+        while True:
+            with contextlib.suppress(NewCallPlan):
+                oversized = {*settings.oversized, *(profile.oversized if profile else ())}
+                externals = Externals(is_active, oversized, call_plan=plan)
+                return _compile(f, args, kwargs, request, settings, externals, notes, adapt, profile)
+
+    with contextlib.suppress(NeedsNative):
+        return compile_for(settings)
+    version = compile_for(replace(settings, backend="numba"))
+    return version if version.reason is None else compile_for(replace(settings, may_go_native=False))
 
 
 def _compile(
@@ -79,7 +86,10 @@ def _compile(
         if not callees.is_jitted(f) and (
             traps := traps_errors()
         ):  # only NumPy can trap floating-point errors
-            settings, externals.call_plan.wants_kernels = replace(settings, backend="numpy"), False
+            settings, externals.call_plan.wants_kernels = (
+                replace(settings, backend="numpy", may_go_native=False),
+                False,
+            )
     c = Compilation(identifier(callees.stem_of(f)), call, settings, externals, notes, adapt, profile)
     try:
         with collector_paused(), room_to_recurse():
@@ -87,7 +97,7 @@ def _compile(
             if not c.is_finished:
                 _print_and_load(c)
         version = replace(c.version)  # which works out `is_watched`
-    except NewCallPlan:
+    except (NewCallPlan, NeedsNative):
         raise
     except NotStatic as reason:
         if (adapt is None or not c.functions) and externals.call_plan.drop_helpers():
@@ -134,8 +144,9 @@ def _add_guard(version: Version, c: Compilation, traps: bool | None) -> None:
                 *(x.source for x in externals.objects if x.opened),
             ]
         )
+        settings = replace(c.settings, backend="numpy") if c.settings.may_go_native else c.settings
         version.dynamic = Dynamic(
-            c.mode, c.settings, printer.reading(), containers, bool(externals.changed), c.program.tabled
+            c.mode, settings, printer.reading(), containers, bool(externals.changed), c.program.tabled
         )
 
 
@@ -145,7 +156,8 @@ def _print_and_load(c: Compilation) -> None:
     version.module = module if c.externals.is_standalone else None
     namespace = load(module, c.name)
     backend.attach(namespace)
-    primal = warning_first(namespace[c.functions[0].name], backend.slow)
+    slow = () if c.settings.may_go_native else backend.slow  # the user has not asked for kernels
+    primal = warning_first(namespace[c.functions[0].name], slow)
     version.primal = _quiet(primal) if version.is_quiet else primal
     version.pullback, version.text = namespace[c.functions[-1].name], module.text
     if any(map(is_recursive, c.callees)) and not c.externals.is_standalone:

@@ -13,6 +13,8 @@ class Settings:
     backend: str = "numpy"
     analyses: bool = True
     parallel: bool = False
+    may_go_native: bool = False
+    """No back end was named, so a call that runs a loop under `numba.njit` gets Numba's."""
     is_one_kernel: bool = False
     """It is for a caller under `numba.njit`, so compiling stops at the finished IR."""
     is_measured: bool = False

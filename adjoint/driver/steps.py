@@ -58,6 +58,10 @@ Adapt: TypeAlias = Callable[[Program, Externals], None]
 """A caller's own change to the program, before that is differentiated."""
 
 
+class NeedsNative(Exception):
+    """The call is to be compiled again, for Numba."""
+
+
 @dataclass
 class Compilation:
     """A call that is compiled for its arguments' types. Passes fill in the fields from `program` on."""
@@ -132,6 +136,9 @@ def specialise(c: Compilation) -> None:
     options = Options(bool(c.assumptions), peels, c.profile, limits_branches, c.settings.is_profiling)
     c.program = entry.specialise(c.call, c.externals, c.name, options)
     c.functions = [c.program.function]
+    if c.externals.has_jitted_loop and c.settings.may_go_native and c.settings.backend == "numpy":
+        if not c.externals.is_standalone and c.settings.may_tune_loops and not c.settings.is_profiling:
+            raise NeedsNative
     if c.externals.call_plan.recursive or c.externals.call_plan.repeated:
         c.find_callees()
         c.externals.call_plan.review(autodiff.needs_loops_for_calls(c.operations()))

@@ -34,7 +34,7 @@ def check(f, x, *rest, backend="numpy", before=lambda: None):
     assert_allclose(value, plain(x), 1e-13)
     assert_allclose(np.vdot(gradient, direction), slope, 1e-6)
     before()
-    assert_allclose(jvp(lambda x: f(x, *rest), (x,), (direction,))[1], slope, 1e-6)
+    assert_allclose(jvp(lambda x: f(x, *rest), (x,), (direction,), backend="numpy")[1], slope, 1e-6)
 
 
 @njit
@@ -464,3 +464,17 @@ def test_a_loop_calls_math_inside_its_domain():
         assert_allclose((df := value_and_grad(f, backend="numpy"))(X, h)[0], f(X, h), 1e-14)
     check(f, X, 0.5)
     assert all(f"math.{name}(" in source(df) for name in ("sin", "cos", "exp", "log"))
+
+
+def test_a_jitted_loop_is_native_unless_numpy_is_named():
+    def f(x):
+        return 2 * congruential(x, 1)
+
+    assert "import Kernel" in source(grad(f), X)
+    assert "import Kernel" not in source(grad(f, backend="numpy"), X)
+    check(f, X, backend=None)
+
+
+def test_a_jitted_loop_over_constants_asks_for_no_kernel():
+    df = grad(lambda x: np.sum(np.sin(x) ** 2 * x + 1) * congruential(X, 1))
+    assert "import Kernel" not in source(df, X)

@@ -159,7 +159,7 @@ def call_from_python(s: Specialiser, f: Callee, /, *args: Value, **kwargs: Value
         s.iteration_began < 0 and not kwargs and not s.externals.is_standalone and are_fixed(s, list(args))
     )
     before = [as_atom(s, x) for x in args] if may_run else []
-    result = _inline(s, f, args, kwargs)
+    had_loop, result = s.externals.has_jitted_loop, _inline(s, f, args, kwargs)
     operations = (op for op in walk(Block(s.stmts[start:])) if isinstance(op, Op))
     if may_run and all(op.effect is not Effect.OPAQUE for op in operations):
         are_unwritten = all(number_type(s, x) and as_atom(s, x) is atom for x, atom in zip(args, before))
@@ -167,7 +167,7 @@ def call_from_python(s: Specialiser, f: Callee, /, *args: Value, **kwargs: Value
             if (typ := _result_type(s, f, args, result)) is not None:
                 compiled_in = s.compiled_in
                 restore()
-                s.compiled_in = compiled_in
+                s.compiled_in, s.externals.has_jitted_loop = compiled_in, had_loop
                 return s.wrap(s.emit(f, before, typ))
     return result
 
@@ -216,6 +216,7 @@ def _inline(s: Specialiser, f: Callee, args: Sequence[Value], kwargs: dict[str, 
 
 @handles(language.as_compiled)
 def call_inside(s: Specialiser, _: object, model: Const, f: Value, /, *args: Value, **kwargs: Value) -> Value:
+    s.externals.has_jitted_loop |= s.iteration_began >= 0
     if isinstance(f, Method) and f.name == "argsort":
         args, f = (f.owner, *args), Const(np.argsort)
     if isinstance(f, External) and calls.is_compiled_otherwise(f.value):
