@@ -141,7 +141,7 @@ def _add_guard(version: Version, c: Compilation, traps: bool | None) -> None:
         containers = printer.returning_list(
             [
                 *(leaf.source for leaf in externals.leaves if leaf.box),
-                *(x.source for x in externals.objects if x.opened),
+                *(x.source for x in externals.objects if x.is_read_whole),
             ]
         )
         settings = replace(c.settings, backend="numpy") if c.settings.may_go_native else c.settings

@@ -38,8 +38,8 @@ class Watch:
             if not self.replay.roots:
                 self.replay.roots = f, args, kwargs
                 self.tokens.append(REPLAY.set(self.replay))
-        elif version.is_watched and not version.is_pure and self.replay is None:
-            self.replay = Replay()
+        if version is not None and version.reason is None and version.is_watched and not version.is_pure:
+            self.replay = self.replay or Replay()
             for x in version.objects(None, f, (*args, *kwargs.values())):
                 self.replay.changing(x)
 

@@ -1,10 +1,12 @@
 """A dynamic call works on copies, and a side exit starts the call again. Nobody must be able to tell."""
 
 import collections
+import functools
 import io
 import itertools
 import queue
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -127,3 +129,69 @@ def test_state_moves_once_in_a_call_that_exits(stateful):
     versions.forget()
     df = adjoint.grad(f)
     assert [df(x) for x in (1.0, 1.0, 1.0, 6.0)] == [twin() * slope for slope in (1, 1, 1, 108)]
+
+
+def test_a_zero_keeps_its_sign():
+    signs = -np.zeros(2)
+
+    def f(x):
+        signs[0] += 1
+        return cubes(x) if x > 5 else x
+
+    adjoint.grad(f)(6.0)
+    assert signs[0] == 1 and np.signbit(signs[1])
+
+
+def test_a_change_to_a_long_dict_is_seen():
+    table = dict.fromkeys(range(100), 1.0)
+    change = unfollowable(lambda: table.__setitem__(3, table[3] + 1))
+
+    def f(x):
+        change()
+        return x * sum([table[k] for k in range(int(x))])
+
+    df = adjoint.grad(f)
+    assert [df(5.5) for _ in range(3)] == [6, 7, 8]
+
+
+def test_a_tie_in_the_truth_of_a_number_before_an_arm_that_is_left_out():
+    def f(x):
+        y = x * x
+        if x:
+            y += x * cubes(x + 1)
+        return y
+
+    assert adjoint.grad(f)(0.0) == pytest.approx(1)
+
+
+def test_a_tie_beside_random_draws():
+    scaled, rng = unfollowable(lambda x: 1.0 if x == 0 else 1 + x), np.random.default_rng(0)
+    df = adjoint.grad(lambda x: scaled(x) * rng.random())
+    np.testing.assert_allclose([df(x) for x in (0.5, 0.5, 0.0)], np.random.default_rng(0).random(3))
+
+
+@pytest.mark.parametrize("room", [None, 0])
+def test_a_cached_function_runs_when_f_calls_it(room):
+    state = types.SimpleNamespace(calls=0)
+    cached = functools.lru_cache(room)(lambda: float(state.calls))
+
+    def f(x):
+        state.calls += 1
+        return x * cached()
+
+    df = adjoint.grad(f)
+    versions.forget()
+    for calls in range(1, 4):
+        assert df(1.0) == calls
+        cached.cache_clear()
+
+
+@pytest.mark.parametrize("view", [vars, lambda x: collections.ChainMap(vars(x))])
+def test_a_change_is_seen_through_the_objects_dict(view):
+    table = view(state := types.SimpleNamespace(a=1.0))
+
+    def f(x):
+        state.a += 1
+        return x * table["a"]
+
+    assert adjoint.grad(f)(1.0) == 2

@@ -134,7 +134,7 @@ class Replay(Sealed):
         elif x.flags.writeable:
             known, restorers = self.known, self.restorers
             array = known[key] = weakref.ref(x, lambda _: (known.pop(key), restorers.pop(key)))
-            before = x.copy("K") if x.dtype.kind not in "biufc" or x.any() else 0
+            before = x.copy("K") if x.nbytes <= SMALL or x.dtype.kind not in "biufc" or x.any() else 0
 
             def restore() -> None:
                 if (alive := array()) is not None:  # putting its holder back may just have freed it

@@ -245,6 +245,12 @@ class External:
     def is_read(self) -> bool:
         return bool(self.parts or self.opened or self.is_measured or self.is_differentiated)
 
+    @property
+    def is_read_whole(self) -> bool:
+        """Whether compiled code depends on more of it than the parts that the guard reads one by one."""
+        has_table = not self.parts.keys().isdisjoint(("keyed", "entries", "columns"))
+        return bool(self.opened) or self.is_measured or has_table or type(self.value) is set
+
 
 @dataclass(eq=False)
 class Closure:

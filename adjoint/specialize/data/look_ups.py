@@ -15,11 +15,12 @@ import re
 import sys
 import types
 from collections.abc import Hashable, Mapping, MappingView, Sequence
+from typing import Any
 
 from adjoint.analysis.batches import has_effect
 from adjoint.analysis.inference import COMPARISONS
 from adjoint.frontend.callees import class_attribute
-from adjoint.ir.guards import Activity, Apply, Constant, Equal, Holds, Source, attribute, list_of
+from adjoint.ir.guards import Activity, Apply, Constant, Equal, Holds, Same, Source, attribute, list_of
 from adjoint.ir.nodes import Atom, Const, Effect, Pack, Var
 from adjoint.ir.types import Type
 from adjoint.runtime import language
@@ -30,6 +31,8 @@ from adjoint.specialize.core.values import Callee, External, Value, lift
 from adjoint.specialize.data.operands import fail, static_key
 
 CACHED = type(functools.cache(len))
+SMALLEST_CACHE = 16
+"""A smaller one may drop a result between the guard and its use, and so run the function again."""
 MAPPINGS = (collections.ChainMap, types.MappingProxyType, type(os.environ))
 IMMUTABLE = (frozenset, re.Pattern, re.Match, type(sys.version_info), type(sys.float_info))
 IMMUTABLE_NAMES = {"inspect.Signature", "inspect.Parameter", "dataclasses.Field"}
@@ -151,12 +154,16 @@ def call_cached(s: Specialiser, f: External, args: Sequence[Value], kwargs: Mapp
     is_early = not (s.facts or s.changed or s.prints) and all(x.contents is x.var for x in externals.leaves)
     is_early = is_early and not any(map(has_effect, s.defs.values()))
     has_run = s.speculation is not None and s.speculation.profile.runs and s.speculation.may_call
+    fewest = SMALLEST_CACHE if args or kwargs else 1
     if (
-        (is_early or has_run)
+        (is_early or (has_run and is_filled(f.value, fewest)))
+        and _room(f.value) >= fewest
         and not externals.is_standalone
         and not any(isinstance(x, External) for x in (*args, *kwargs.values()))
     ):
         s.guard.require(Equal(f.source, f.value))
+        if not is_early:
+            s.guard.require(Same(Apply(is_filled, f.source, Constant(fewest)), True, "what a cache holds"))
         if externals.is_active is not None:
             is_active = externals.is_active([f.value.__wrapped__])
             s.guard.require(Holds(Activity(Apply(list_of, attribute(f.source, "__wrapped__"))), is_active))
@@ -164,6 +171,17 @@ def call_cached(s: Specialiser, f: External, args: Sequence[Value], kwargs: Mapp
                 s.give_up("a cached function reads differentiated values")
         found = _computed(s, f.value, args, kwargs, False)
     return found or s.give_up("a cached function is given, or may read, what is known only at run time")
+
+
+def _room(cached: Any) -> int:
+    most = cached.cache_info().maxsize
+    return sys.maxsize if most is None else int(most)
+
+
+def is_filled(cached: Any, fewest: int) -> bool:
+    """Whether it seems neither to have been cleared nor to have dropped an entry."""
+    count = cached.cache_info().currsize
+    return bool(count and (fewest == 1 or count < _room(cached)))
 
 
 def _is_enum(x: Value) -> bool:

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import operator
 import types
+from collections import ChainMap
 from collections.abc import Mapping, MappingView
 
 from adjoint.analysis.aliasing import Aliasing
 from adjoint.analysis.copies import copies_show
 from adjoint.ir.guards import Apply, Constant, Same
 from adjoint.ir.nodes import Const, Function, variables
+from adjoint.runtime.tables import is_object_class
 from adjoint.specialize.core.opening import OUTSIDE, adopted, opened_box
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import BEFORE_THE_CALL, UNBOUND, Box, Callee, External, Row, Value
@@ -83,6 +85,12 @@ def check_names(s: Specialiser) -> None:
                 continue
             if isinstance(other.value, type) and owner.value in other.value.__mro__:
                 s.give_up("a class is changed, and one that inherits from it is read")
+            for table, holder in ((owner, other), (other, owner)):
+                if type(table.value) is dict and is_object_class(type(holder.value)):
+                    is_same = is_dict_of(table.value, holder.value)
+                    s.guard.require(Same(Apply(is_dict_of, table.source, holder.source), is_same))
+                    if is_same:
+                        s.give_up("an object that is changed is also reached through its `__dict__`")
             if type(other.value) is type(owner.value):
                 is_same = other.value is owner.value
                 s.guard.require(Same(Apply(operator.is_, other.source, owner.source), is_same))
@@ -90,8 +98,14 @@ def check_names(s: Specialiser) -> None:
                     s.give_up("an object that is changed has two names")
 
 
+def is_dict_of(table: object, x: object) -> bool:
+    return bool(type(x).__dictoffset__) and object.__getattribute__(x, "__dict__") is table
+
+
 def may_show(container: object, changed: object) -> bool:
     """Whether a view, or a mapping made of others, could show a change to that object."""
+    if isinstance(container, ChainMap) and any(is_dict_of(table, changed) for table in container.maps):
+        return True
     return (
         isinstance(container, (Mapping, MappingView))
         and not isinstance(container, dict)

@@ -146,7 +146,7 @@ class TieWatcher:
             elif (
                 isinstance(stmt, If)
                 and may_be_active(stmt.cond)
-                and self.decisions.useful & set(stmt.results)
+                and (self.decisions.useful & set(stmt.results) or stmt.cond in self.decisions.before_exits)
             ):
                 with self.beside(stmt, self.before):
                     kind = Tie.EARLY if stmt.cond in self.endings else Tie.EQUAL
