@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import permutations
+
+import numpy as np
 
 from adjoint.analysis.activity import flows, joins, reachable
 from adjoint.analysis.batches import controls
@@ -26,10 +30,11 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.ir.types import is_inexact
-from adjoint.ops.registry import Primitive, has, rule_for
+from adjoint.ops.registry import Primitive, has, record_of, rule_for
 from adjoint.ops.traits import Trait
 from adjoint.runtime.exits import SideExit
 
+ABSOLUTES = (abs, operator.abs, np.absolute, np.fabs, math.fabs)
 Edges = dict[Var, list[Var]]
 
 
@@ -182,6 +187,26 @@ class Decisions:
         own = parts if op is not None and _is(op, Trait.PRODUCT) else []
         return [*own, *(factor for part in parts for factor in self.factors(part, depth - 1))]
 
+    def is_sign(self, op: Op) -> bool:
+        """Whether it is such as `step * x / abs(x)`."""
+        if not _is(op, Trait.DIVISION) or len(op.args) != 2:
+            return False
+        for top, bottom in permutations([x, *self.factors(x, 2)] for x in op.args):
+            sizes = (self.makers.get(x) for x in variables(top))
+            if any(size and size.fn in ABSOLUTES and size.args[0] in bottom for size in sizes):
+                return True
+        return False
+
+    def slopes(self, stmt: Stmt) -> Iterator[tuple[Var, Var]]:
+        """`flows`, but for those along which only a sign goes."""
+        if not isinstance(stmt, Op):
+            return flows(stmt)
+        if self.is_sign(stmt):
+            return iter(())
+        site = record_of(stmt.fn).tie
+        flat = stmt.args[site.steered_by] if site and site.steers and not site.is_ordering else None
+        return (pair for pair in flows(stmt) if pair[0] is not flat)
+
     def searching(self, test: Op) -> Loop | None:
         """A loop in which a decision steers a number towards an answer that the inputs reach in no other way."""
         for loop in self.loops[test]:
@@ -191,7 +216,7 @@ class Decisions:
             steered = [param for param in loop.params if param in cycle and is_inexact(param.type)]
             if not steered:
                 continue
-            _, data = graph((a, b) for stmt in inside for a, b in flows(stmt) if is_inexact(a.type))
+            _, data = graph((a, b) for stmt in inside for a, b in self.slopes(stmt) if is_inexact(a.type))
             read = {var for stmt in inside[1:] for var in variables(operands_of(stmt))}
             given = {var for var in free_variables(Block([loop])) if var.type.maybe_active and var in read}
             for init in loop.inits:  # a bracket may start from the inputs

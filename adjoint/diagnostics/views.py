@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import textwrap
 import types
 from collections.abc import Callable, Mapping
@@ -113,7 +114,8 @@ def why_general(version: Version | None) -> str:
     if version is None or version.reason is None:
         return GENERAL
     where = version.reason.where
-    line = f" (line {where.line})" if where else ""
+    file = f" of {os.path.basename(where.file)}" if where and where.file != where.chain()[0].file else ""
+    line = f" (line {where.line}{file})" if where else ""
     return f"{GENERAL} It was not specialised because {version.reason.reason}{line}."
 
 

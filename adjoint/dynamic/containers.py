@@ -51,8 +51,8 @@ def move(calls: Calls, mover: Mover, f: Callee, args: Sequence[Any], kwargs: dic
     if kwargs.get("key") is not None and mover.keyed:
         kwargs = kwargs | {"key": Callback(calls, kwargs["key"])}
     if mover.keyed and f.__name__ in ORDERING:
-        key = kwargs.get("key") or (lambda x: x)
-        kwargs = kwargs | {"key": lambda x: Ordered(calls, key(x))}
+        key, steers = kwargs.get("key") or (lambda x: x), f in (min, max) and kwargs.get("key") is not None
+        kwargs = kwargs | {"key": lambda x: Ordered(calls, key(x), steers)}
     return f(*args, **kwargs)
 
 
@@ -69,10 +69,11 @@ def look_up(calls: Calls, container: object, key: object) -> None:
 class Ordered:
     """A key for compiled code that sorts or selects. Its comparisons are followed, and their ties noted."""
 
-    __slots__ = "calls", "item"
+    __slots__ = "calls", "item", "steers"
 
-    def __init__(self, calls: Calls, item: object) -> None:
-        self.calls, self.item = calls, item
+    def __init__(self, calls: Calls, item: object, steers: bool = False) -> None:
+        """It `steers` if it picks one of several candidates, as a search may."""
+        self.calls, self.item, self.steers = calls, item, steers
 
     def compare(self, op: Callee, other: Ordered) -> Any:
         calls, a, b = self.calls, self.item, other.item
@@ -80,6 +81,8 @@ class Ordered:
             return calls.apply(op, a, b)
         if a == b and a is not b and calls.varies(a, b):
             ties.note(ties.Tie.KINK, 1, place())
+        if self.steers and calls.varies(a, b):
+            calls.hearing.hear_choice(bool(op(a, b)), abs(a - b))
         return op(a, b)
 
     def __lt__(self, other: Ordered) -> Any:

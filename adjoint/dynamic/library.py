@@ -24,6 +24,7 @@ from adjoint.frontend.callees import Callee, is_installed, python_method
 from adjoint.ops.registry import Mover, record_of
 from adjoint.ops.ties import Role
 from adjoint.runtime import language, ties
+from adjoint.runtime.special import real_sign
 from adjoint.runtime.trees import NUMBERS
 
 
@@ -36,6 +37,14 @@ def call_spread(
         for m in keywords
     ]
     return calls.apply(function, *args, **language.merge_keywords(*mappings))
+
+
+@handles(language.for_sign)
+def for_sign(calls: Calls, f: Callee, function: Callee, x: object) -> Any:
+    """A search may go by that ratio, as by a test."""
+    if isinstance(x, float | np.ndarray) and np.result_type(x).kind == "f":
+        calls.apply(real_sign, x)
+    return calls.apply(function, x)
 
 
 @handles(language.only_compared)

@@ -57,7 +57,9 @@ def on_heap(calls: Calls, f: Callee, heap: object, /, *item: object) -> Any:
         for k in reversed(range(len(heap) // 2)):
             sift_up(keys, k)
         return None
-    return keys.replace_first(*item) if f is heapq.heapreplace or keys[0] < Ordered(calls, *item) else item[0]
+    return (
+        keys.replace_first(*item) if f is heapq.heapreplace or keys[0] < Ordered(calls, item[0]) else item[0]
+    )
 
 
 @handles(bisect.bisect_left, bisect.bisect_right, bisect.insort_left, bisect.insort_right)

@@ -16,7 +16,7 @@ from adjoint.dynamic.arithmetic import Arithmetic, Expression
 from adjoint.dynamic.shortcuts.expressions import expression_shortcut
 from adjoint.dynamic.shortcuts.scalars import ON_NUMBERS, scalar_shortcut
 from adjoint.dynamic.shortcuts.table import SHORTCUTS
-from adjoint.dynamic.ties.hearing import sizes_only_compared
+from adjoint.dynamic.ties.hearing import sizes_for_signs, sizes_only_compared
 from adjoint.frontend.callees import is_library, is_ours
 from adjoint.frontend.lower import Lowered
 from adjoint.frontend.outlined_loops import OutlinedLoop, Unset, outline_loops
@@ -70,10 +70,11 @@ class General:
         is_core = is_library(lowered.code) and package in OPAQUE_LIBRARIES
         self.outlined = {} if is_ours(lowered.code) or is_core else outline_loops(lowered, vars(module))
         loads = (s for s in walk(lowered.body) if isinstance(s, Op) and s.fn is ops.load)
-        self.only_compared = sizes_only_compared(lowered.body)
+        self.wrappers = dict.fromkeys(sizes_only_compared(lowered.body), language.only_compared)
+        self.wrappers.update(dict.fromkeys(sizes_for_signs(lowered.body), language.for_sign))
         sees_every_op = type(self).translate_Op is not General.translate_Op
         self.arithmetic = (
-            None if sees_every_op else Arithmetic(lowered.body, vars(module), self.only_compared)
+            None if sees_every_op else Arithmetic(lowered.body, vars(module), set(self.wrappers))
         )
         self.loaded = {self.local_of(op) for op in loads}
 
@@ -192,7 +193,7 @@ class General:
         if op.fn is ops.write_cell and self.lowered.code.co_freevars:
             self.do(ops.call, self.method("changing"), args[0])
         if op.fn is ops.call:
-            args = [Const(language.only_compared), *args] if op in self.only_compared else args
+            args = [Const(self.wrappers[op]), *args] if op in self.wrappers else args
             self.atoms[op.results[0]] = self.call(args, {k: self.atom(v) for k, v in op.kwargs.items()})
         elif op.fn is ops.read_global:
             assert isinstance(args[0], Const)

@@ -12,7 +12,7 @@ from adjoint.ops import batching, expansions, type_rules
 from adjoint.ops.batching import NoShortcut, aligned, shifted
 from adjoint.ops.expansions import SeriesRule
 from adjoint.ops.registry import constant, decline, linear, primitive, smooth, without_rule
-from adjoint.ops.ties import FIRST, Site, at_zero
+from adjoint.ops.ties import SIGN_TEST
 from adjoint.ops.traits import Trait
 from adjoint.ops.type_rules import Outcome
 from adjoint.runtime import arrays, batches, floats, lanes, ranges, sequences, special, surgery, ties
@@ -149,7 +149,7 @@ def frozen_in_kernel(x: Any) -> Any:
 constant(special.frozen, tie=None, traits=Trait.STATIC_TYPE | Trait.DENSE, kernel=frozen_in_kernel)
 constant(
     special.real_sign,
-    tie=Site(at_zero, operands=FIRST, steers=True),
+    tie=SIGN_TEST,
     traits=Trait.STATIC_TYPE | Trait.DENSE,
     on_arrays=np.sign,
     series=SeriesRule(decide=lambda series, function, x: np.sign(series(x).sign()[()])),

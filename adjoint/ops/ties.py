@@ -31,6 +31,10 @@ class Site(NamedTuple):
     """The result of a decomposition that has only a kink there, if the vectors are not used."""
     steers: bool = False
     """A search may find its way by this decision."""
+    steered_by: int = 0
+    """The operand that it is a decision about. The result has no slope in that."""
+    margin: Callable[..., Any] | None = None
+    """Of the arguments: how far they are from another outcome, if that is not the size of that operand."""
     is_ordering: bool = False
     """It ties where its operands are equal, but may also have a tolerance, or end an iteration."""
     is_cast: bool = False
@@ -58,6 +62,10 @@ def at_whole(ans: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
     return np.floor(x) == x
 
 
+def from_whole(x: Any, divisor: Any = 1) -> Any:
+    return abs(x / divisor - np.rint(x / divisor))
+
+
 def vanishes(ans: Any, *args: Any, **kwargs: Any) -> Any:
     return ans == 0
 
@@ -72,6 +80,8 @@ def repeats(ans: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 FIRST, SECOND = slice(1), slice(1, 2)
+SIGN_TEST = Site(at_zero, operands=FIRST, steers=True, margin=lambda x, *others, **options: abs(x))
+ROUNDING = Site(at_whole, steers=True, margin=lambda x, *others, **options: from_whole(x))
 ZERO_TEST = Site(at_zero, kind=Tie.EQUAL)
 EQUALITY_TEST = Site(holds, kind=Tie.EQUAL)
 KINK_AT_ZERO = Site(vanishes, Role.KINK, vanishes=True)

@@ -43,6 +43,11 @@ def call_spread(function: Any, args: Any, *keywords: Any) -> Any:
     return function(*args, **merge_keywords(*keywords))
 
 
+def for_sign(function: Any, x: Any) -> Any:
+    """A call whose result is divided by x, or divides it."""
+    return function(x)
+
+
 def only_compared(function: Any, x: Any) -> Any:
     """A call whose result goes into a comparison and nowhere else."""
     return function(x)

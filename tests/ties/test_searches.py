@@ -1,5 +1,7 @@
 """A result that tests alone have found has no derivative of its own, so it is refused unless something gives it one."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -76,6 +78,33 @@ def recursive(a, low=0.0, high=10.0):
 
 SEARCHES = [bisection, golden_section, many_at_once, halving_steps, zooming, refining, geometric, recursive]
 SEARCHES += [lambda a: bisection(a, 18), lambda a: bisection(a) + 1e3 * a, lambda a: bisection(a * 12.5)]
+
+
+STEPS = [
+    lambda d, r: d * math.copysign(1.0, r),
+    lambda d, r: np.copysign(d, r),
+    lambda d, r: d * r / abs(r),
+    lambda d, r: d * (abs(r) / r),
+    lambda d, r: d * (2 * np.heaviside(r, 0.5) - 1),
+    lambda d, r: d * (1 - 2 * np.signbit(r)),
+    lambda d, r: d * (2 * math.floor(r / 100) + 1),
+    lambda d, r: d * (2 * round(r / 100 + 0.5) - 1),
+    lambda d, r: d * (2 * (r // 100) + 1),
+    lambda d, r: d * (2 * np.digitize(r, [0.0]) - 1),
+    lambda d, r: min((d, -d), key=lambda step: abs(r - 2.8 * step)),
+]
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_a_search_is_refused_however_it_takes_a_sign(step, analyses):
+    def f(a):
+        x, d = 1.0, 0.5
+        for _ in range(40):
+            x, d = x + step(d, a - x * x), d / 2
+        return x
+
+    with pytest.raises(adjoint.AdjointError, match="bisection"):
+        adjoint.grad(f)(2.0)
 
 
 @pytest.mark.parametrize("f", SEARCHES)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 import sys
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -15,12 +17,11 @@ from numpy.typing import ArrayLike
 from adjoint.errors import LINE_MAP
 from adjoint.frontend.callees import Callee, Kwargs
 from adjoint.ir import ops
-from adjoint.ir.nodes import Block, Const, Op, uses, variables, walk
+from adjoint.ir.nodes import Atom, Block, Const, Op, Var, uses, variables, walk
 from adjoint.ops.registry import record_of
 from adjoint.ops.ties import Site
 from adjoint.runtime import ties, trees
 from adjoint.runtime.quiet import ERROR_STATE, IGNORE_ALL
-from adjoint.runtime.special import real_sign
 from adjoint.runtime.ties import TALLY, Tie
 
 SIZES = "abs", "absolute", "fabs", "norm"
@@ -99,6 +100,33 @@ def sizes_only_compared(body: Block) -> set[Op]:
     }
 
 
+def sizes_for_signs(body: Block) -> set[Op]:
+    """Likewise, the calls such as that in `x / abs(x)`."""
+    makers = {op.results[0]: op for op in walk(body) if isinstance(op, Op) and op.results and op.args}
+
+    def variable(x: Atom) -> object:
+        op = makers.get(x) if isinstance(x, Var) else None
+        return getattr(op.args[0], "value", None) if op and op.fn is ops.load else x
+
+    def factors(x: Atom) -> list[Atom]:
+        op = makers.get(x) if isinstance(x, Var) else None
+        is_product = op and op.fn is ops.call and getattr(op.args[0], "value", None) is operator.mul
+        return [part for y in op.args[1:] for part in factors(y)] if op and is_product else [x]
+
+    found = set()
+    for op in makers.values():
+        if op.fn is ops.call and getattr(op.args[0], "value", None) is operator.truediv:
+            for top, bottom in itertools.permutations(map(factors, op.args[1:])):
+                for size in filter(None, map(makers.get, variables(top))):
+                    name = makers.get(size.args[0]) if isinstance(size.args[0], Var) else None
+                    is_size = (
+                        size.fn is ops.call and name and getattr(name.args[-1], "value", None) in SIZES[:3]
+                    )
+                    if is_size and len(size.args) == 2 and variable(size.args[1]) in map(variable, bottom):
+                        found.add(size)
+    return found
+
+
 class Hearing:
     """Nested derivatives share one. Inside `with hearing:` it is deaf."""
 
@@ -155,6 +183,13 @@ class Hearing:
             ties.note(Tie.KINK, 1, where)
         self.settle(history, x, 0 <= x <= limit, noted)
 
+    def hear_choice(self, ans: bool, margin: float) -> None:
+        """Of one comparison inside `min` or `max`."""
+        where = place()
+        (self.histories.get(where) or self.histories.setdefault(where, History())).follow(
+            margin, bytes([ans])
+        )
+
     def hear_steering(
         self, site: Site, f: Callee, ans: object, args: Sequence[Any], active: list[bool]
     ) -> bool:
@@ -163,9 +198,8 @@ class Hearing:
         history = self.histories.get(where) or self.histories.setdefault(where, History())
         history.count += 1
         if not site.is_ordering:
-            self.follow_margin(
-                history, np.ptp(args[0]) if np.size(args[0]) > 1 and f is not real_sign else abs(args[0]), ans
-            )
+            spread = np.ptp if np.size(args[0]) > 1 else abs
+            self.follow_margin(history, site.margin(*args) if site.margin else spread(args[0]), ans)
             return False
         x, limit = args[:2] if active[0] else args[1::-1]
         gap = x - limit

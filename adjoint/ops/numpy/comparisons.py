@@ -10,7 +10,15 @@ import numpy as np
 from adjoint.ops import batching, expansions
 from adjoint.ops.expansions import Expand, SeriesRule
 from adjoint.ops.registry import METHODS, constant, like, methods, without_rule
-from adjoint.ops.ties import EQUALITY_TEST, FIRST, ZERO_TEST, Site, at_either_zero, at_equal, at_zero, holds
+from adjoint.ops.ties import (
+    EQUALITY_TEST,
+    SIGN_TEST,
+    ZERO_TEST,
+    Site,
+    at_either_zero,
+    at_equal,
+    holds,
+)
 from adjoint.ops.traits import Trait
 from adjoint.runtime import language, ties
 from adjoint.runtime.ties import Tie
@@ -142,7 +150,7 @@ constant(np.isnan, cmath.isnan, tie=None, traits=Trait.STATIC_TYPE, scalar=math.
 constant(np.isinf, cmath.isinf, tie=None, traits=Trait.STATIC_TYPE, scalar=math.isinf)
 constant(np.isfinite, cmath.isfinite, tie=None, traits=Trait.STATIC_TYPE, scalar=math.isfinite)
 constant(np.isposinf, np.isneginf, tie=None, traits=Trait.STATIC_TYPE)
-constant(np.signbit, tie=Site(at_zero, operands=FIRST), traits=Trait.STATIC_TYPE, series=expansions.ON_SIGNS)
+constant(np.signbit, tie=SIGN_TEST, traits=Trait.STATIC_TYPE, series=expansions.ON_SIGNS)
 
 # Logic
 

@@ -17,13 +17,12 @@ from adjoint.ops.registry import (
     without_rule,
 )
 from adjoint.ops.ties import (
-    FIRST,
     KINK_AT_ZERO,
+    SIGN_TEST,
     Role,
     Site,
     at_either_zero,
     at_equal,
-    at_zero,
 )
 from adjoint.ops.traits import Trait
 from adjoint.runtime.special import real_sign
@@ -52,7 +51,7 @@ elementwise(
     np.copysign,
     lambda ans, x, y: real_sign(x) * real_sign(ans),
     lambda ans, x, y: 0,
-    tie=Site(at_either_zero),
+    tie=Site(at_either_zero, steers=True, steered_by=1, margin=lambda x, y: abs(y)),
     traits=Trait.PLAIN | Trait.TOTAL,
     scalar=math.copysign,
 )
@@ -67,7 +66,7 @@ elementwise(
     np.heaviside,
     lambda ans, x, y: 0,
     lambda ans, x, y: x == 0,
-    tie=Site(at_zero, operands=FIRST),
+    tie=SIGN_TEST,
     traits=Trait.STATIC | Trait.FRESH,
     kernel=heaviside_in_kernel,
 )

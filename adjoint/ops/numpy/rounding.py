@@ -8,21 +8,21 @@ import numpy as np
 
 from adjoint.ops import batching, expansions, type_rules
 from adjoint.ops.registry import available, constant, like, methods
-from adjoint.ops.ties import Site, at_whole
+from adjoint.ops.ties import ROUNDING, Site, from_whole
 from adjoint.ops.traits import Trait
 from adjoint.runtime.ties import Tie
 
 WHOLE = Trait.STATIC_TYPE | Trait.DENSE
 
-constant(np.trunc, math.trunc, tie=Site(at_whole), traits=WHOLE, series=expansions.JUST_BESIDE)
+constant(np.trunc, math.trunc, tie=ROUNDING, traits=WHOLE, series=expansions.JUST_BESIDE)
 like(np.trunc, np.floor, scalar=math.floor)
 like(np.trunc, np.ceil, scalar=math.ceil)
 like(np.trunc, int, traits=Trait.TAKES_EITHER | Trait.CONVERTS)
+constant(*available(np, "fix int8 int16 int32 int64 uint8 uint16 uint32 uint64"), tie=ROUNDING, traits=WHOLE)
+constant(*available(np, "intc uintc intp uintp longlong ulonglong"), tie=ROUNDING, traits=WHOLE)
 constant(
-    *available(np, "fix int8 int16 int32 int64 uint8 uint16 uint32 uint64"), tie=Site(at_whole), traits=WHOLE
+    np.floor_divide, tie=Site(lambda ans, x, y: x % y == 0, steers=True, margin=from_whole), traits=WHOLE
 )
-constant(*available(np, "intc uintc intp uintp longlong ulonglong"), tie=Site(at_whole), traits=WHOLE)
-constant(np.floor_divide, tie=Site(lambda ans, x, y: x % y == 0), traits=WHOLE)
 like(np.floor_divide, operator.floordiv, traits=Trait.ELEMENTWISE | Trait.CHEAP_ON_SCALARS)
 constant(np.rint, np.spacing, math.ulp, tie=None, traits=WHOLE)
 
@@ -33,7 +33,16 @@ def rounds_to_a_landmark(ans: Any, x: Any, decimals: Any = None, ndigits: Any = 
     return digits is not None and digits >= 4 and (ans == 0) | (abs(ans) == 1)
 
 
-constant(round, np.around, tie=Site(rounds_to_a_landmark, kind=Tie.NEAR), traits=WHOLE)
+def from_half(x: Any, digits: Any = None, *others: Any) -> Any:
+    return from_whole(x * 10.0 ** (digits or 0) + 0.5)
+
+
+constant(
+    round,
+    np.around,
+    tie=Site(rounds_to_a_landmark, kind=Tie.NEAR, steers=True, margin=from_half),
+    traits=WHOLE,
+)
 like(
     round,
     np.round,

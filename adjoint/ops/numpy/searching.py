@@ -36,6 +36,16 @@ def on_edge(ans: Any, a: Any, v: Any, side: Any = "left", sorter: Any = None) ->
     return edges[np.minimum(index, len(edges) - 1)] == v if len(edges) else np.less(v, v)
 
 
+def from_edges(x: Any, bins: Any, right: Any = False) -> Any:
+    edges = np.sort(bins)
+    after = np.searchsorted(edges, x)
+    return (
+        np.minimum(*(abs(np.take(edges, k, mode="clip") - x) for k in (after - 1, after)))
+        if len(edges)
+        else 0.0
+    )
+
+
 def digitize_in_kernel(x: Any, bins: Any, right: Any = False) -> Any:
     bins = np.asarray(bins)
     if not np.all(bins[1:] >= bins[:-1]):
@@ -58,7 +68,7 @@ constant(np.lexsort, tie=None, traits=INDICES)
 constant(np.searchsorted, tie=Site(on_edge, steers=True), traits=INDICES)
 constant(
     np.digitize,
-    tie=Site(lambda ans, x, bins, right=False: np.isin(x, bins)),
+    tie=Site(lambda ans, x, bins, right=False: np.isin(x, bins), steers=True, margin=from_edges),
     traits=INDICES,
     kernel=digitize_in_kernel,
 )

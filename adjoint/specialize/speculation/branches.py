@@ -24,7 +24,7 @@ SMALL_ARM = 200
 """In the specialiser's steps, of which an operation takes about four."""
 MOST_NESTED_OPERATIONS = 800
 FEW_ITERATIONS = 4
-NOT_REACHED = "it has not been reached yet"
+NOT_REACHED = "one arm of this branch has not run yet"
 
 
 def follow_arm(s: Specialiser, frame: Frame, arm: Block, other: Block) -> None:
@@ -47,12 +47,13 @@ def follow_or_exit(s: Specialiser, speculation: Speculation, frame: Frame, arm: 
     is_skipped = speculation.profile.has_skipped(arm, other)
     if is_skipped:
         budget.arm_limit = min(limit, start + min(SMALL_ARM, speculation.spare_steps))
-        speculation.may_call, s.prints = False, False
+        speculation.may_call = False
+    s.prints = False
     try:
         if is_skipped and not speculation.spare_steps:
             s.give_up(NOT_REACHED)
         s.statements(frame, arm)
-        if is_skipped and s.prints:  # after which there could be no side exit
+        if s.prints and speculation.profile.runs:  # after which there could be no side exit
             s.give_up(NOT_REACHED)
     except (NotStatic, Replan) as failure:
         if budget.is_overrun or budget.steps > limit or (isinstance(failure, Replan) and not is_skipped):
@@ -89,7 +90,7 @@ def follow_try(s: Specialiser, frame: Frame, stmt: Try, with_handlers: Callable[
     if not s.attempt(lambda: check_classes(s, frame, stmt)):
         return with_handlers()
     # Unless the body has been seen to run, a handler may well be the usual way through.
-    if not speculation.profile.has_reached(stmt.body) and s.attempt(with_handlers):
+    if not speculation.profile.has_reached(stmt.body) and s.attempt(lambda: without_output(s, with_handlers)):
         return None
     restore = s.restorer()
     try:
@@ -100,6 +101,14 @@ def follow_try(s: Specialiser, frame: Frame, stmt: Try, with_handlers: Callable[
     speculation.exits_on_error = True
     s.statements(frame, stmt.orelse)
     return s.statements(frame, stmt.final)
+
+
+def without_output(s: Specialiser, action: Callable[[], None]) -> None:
+    count, prints = len(s.output), s.prints
+    action()
+    if len(s.output) > count:
+        s.prints = prints
+        s.give_up("it prints")
 
 
 def check_classes(s: Specialiser, frame: Frame, stmt: Try) -> None:

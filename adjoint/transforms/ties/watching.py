@@ -131,6 +131,10 @@ class TieWatcher:
             for inner in blocks_of(stmt):
                 self.visit(inner)
             self.builder.where = stmt.where
+            if isinstance(stmt, Op) and may_be_active(pack(*stmt.results)) and self.decisions.is_sign(stmt):
+                if search := self.decisions.searching(stmt):
+                    with self.beside(search, self.before):
+                        self.note(Tie.SEARCH)
             if isinstance(stmt, Op) and stmt in self.sites:
                 self.watch(stmt, self.sites[stmt])
                 if stmt in self.only_if:
