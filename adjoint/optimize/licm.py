@@ -15,6 +15,7 @@ from adjoint.ir.nodes import (
     Const,
     Effect,
     Function,
+    If,
     Loop,
     Op,
     Stmt,
@@ -22,6 +23,7 @@ from adjoint.ir.nodes import (
     blocks_of,
     bound_inside,
     operands_of,
+    remove_statements,
     variables,
     walk,
 )
@@ -45,19 +47,27 @@ def _hoist(block: Block, distinct: set[Var]) -> None:
         if isinstance(stmt, Loop) and not any(getattr(s, "fn", None) is ops.enter for s in stmt.body.stmts):
             hoisted = _invariants(stmt, distinct)
             stmts += hoisted
-            stmt.body.stmts = [op for op in stmt.body.stmts if op not in hoisted]
+            if hoisted:
+                remove_statements(stmt.body, hoisted.__contains__)
         stmts.append(stmt)
     block.stmts = stmts
 
 
 def _invariants(loop: Loop, distinct: set[Var]) -> dict[Op, None]:
     varying, found = set(bound_inside(loop)), []
-    for op in loop.body.stmts:
-        if isinstance(op, Op) and varying.isdisjoint(variables(operands_of(op))) and _cannot_raise(op):
-            if op.results[0] not in distinct or not has_memory(op.results[0]):
-                found.append(op)
-                continue
-        varying.update(op.results)
+
+    def survey(block: Block, is_arm: bool) -> None:
+        for op in block.stmts:
+            if isinstance(op, Op) and varying.isdisjoint(variables(operands_of(op))) and _cannot_raise(op):
+                is_shareable = op.results[0] not in distinct or not has_memory(op.results[0])
+                if is_shareable and (not is_arm or _is_bookkeeping(op)):
+                    found.append(op)
+                    continue
+            for arm in blocks_of(op) if isinstance(op, If) else ():
+                survey(arm, True)
+            varying.update(op.results)
+
+    survey(loop.body, False)
     # An `i + 1` is clearer where it is used, unless it says where a write goes, or something else needs it.
     writes = (op for op in walk(loop.body) if isinstance(op, Op) and op.effect is Effect.WRITE)
     needed = {var for op in writes if not op.generated for var in variables(op.args[1:-1])}
@@ -68,6 +78,19 @@ def _invariants(loop: Loop, distinct: set[Var]) -> dict[Op, None]:
             wanted.append(op)
             needed.update(variables(op.args))
     return dict.fromkeys(reversed(wanted))
+
+
+def _is_bookkeeping(op: Op) -> bool:
+    """Scalar work of ours, such as the window of a tie. It is too cheap to mind that its arm may never run."""
+    is_scalar = all(isinstance(x.type, Number) and x.type.array is False for x in (*op.args, *op.results))
+    is_quiet = op.fn in (abs, np.minimum) or has(op.fn, Trait.NEVER_RAISES)
+    return (
+        op.generated
+        and is_scalar
+        and is_quiet
+        and not op.results[0].is_derivative
+        and not op.results[0].type.maybe_active
+    )
 
 
 def _cannot_raise(op: Op) -> bool:
@@ -91,6 +114,8 @@ def _cannot_raise(op: Op) -> bool:
         return False
     last = op.args[-1].value if isinstance(op.args[-1], Const) else None
     if has(fn, Trait.NEVER_RAISES) or (fn is operator.truediv and last):
+        return True
+    if fn is abs and op.generated and getattr(first, "category", "c") != "c":
         return True
     if fn is operator.pow and last == 2 and not (may_be_pythons(op.args[0]) and result.category in "fc"):
         return True  # Python's float raises when it overflows

@@ -319,3 +319,16 @@ def test_substitution_is_scipys(order, trans):
         triangles.substitute(0 * a, a, trans, True)
     with pytest.raises(ValueError):
         triangles.substitute(a, a[:2], trans, True)
+
+
+def stops_early(x, tolerance, steps):
+    total = 0.0
+    for k in range(steps):
+        if k % 2 and np.sin(x[0] * k) > tolerance:
+            total += x[1] * x[0]
+    return total
+
+
+def test_the_window_of_a_tie_is_found_before_the_loop():
+    before, loop = checked_source(stops_early, V, 1e-9, 9).split("_pullback")[0].split("    for ", 1)
+    assert "np.minimum" in before and "np.minimum" not in loop

@@ -515,3 +515,25 @@ def test_a_call_that_raises_waits_for_the_writes_of_a_kernel(changes_objects):
     with pytest.raises(np.linalg.LinAlgError):
         adjoint.grad(f, backend="numba")(X)
     assert beads[3].v + counts[3] == 1.0
+
+
+class Solver:
+    def solve(self, a, b):
+        self.start = a * b
+        if self.start > 0.2:
+            self.terms = np.sin(self.start), a
+            return self.terms[0] * self.terms[1]
+        return self.start**2
+
+
+def test_an_object_may_gain_attributes_in_a_loop():
+    def f(x):
+        solver, total = Solver(), 0.0
+        for k in range(N):
+            total += solver.solve(x[0], np.cos(k + x[1]))
+        return total + hasattr(solver, "terms") * solver.start
+
+    df = check_gradient(f)
+    (value, gradient), first = df(X), adjoint.value_and_grad(lambda x: f(x))(X)
+    assert df.latest.reason is None and value == pytest.approx(f(X))
+    np.testing.assert_allclose(gradient, first[1])

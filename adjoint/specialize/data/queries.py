@@ -17,7 +17,7 @@ from adjoint.runtime.modules import defining_module
 from adjoint.specialize import prelude
 from adjoint.specialize.core.columns import is_split
 from adjoint.specialize.core.opening import opened, read_state
-from adjoint.specialize.core.plans import Form, site_of
+from adjoint.specialize.core.plans import Form, pooling, site_of
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import (
     Array,
@@ -116,6 +116,10 @@ def state_of(s: Specialiser, box: Box) -> Pack | Var:
     if not isinstance(state := read_state(s, box), (Pack, Var)):
         if box.cls is dict and box.origin is not None:
             s.wish((Form.KEYED, site_of(box.origin)))
+        is_profiled = s.speculation is not None and s.speculation.profile.runs > 0
+        if box.cls not in (list, dict) and is_profiled and box.serial < s.iteration_began:
+            # In a pool, an attribute may be missing. Leaving out the arms that never run is tried first.
+            s.wish(*pooling(box))
         s.give_up("a container holds different things on different paths")
     return state
 
