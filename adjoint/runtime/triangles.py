@@ -25,7 +25,7 @@ def triu(a: np.ndarray, k: int = 0) -> np.ndarray:
 
 
 @functools.cache
-def _linalg() -> Any:
+def _scipy_linalg() -> Any:
     from scipy import linalg
 
     return linalg
@@ -33,7 +33,7 @@ def _linalg() -> Any:
 
 def substitute(a: np.ndarray, b: np.ndarray, trans: int, lower: bool, unit: bool = False) -> np.ndarray:
     """`solve_triangular`, with no check for NaN. It calls LAPACK as that does, and leaves the errors to it."""
-    linalg = _linalg()
+    linalg = _scipy_linalg()
     if b.size and len(a) == a.shape[1] == len(b):
         if a.flags.f_contiguous or trans == 2:
             x, failed = linalg.lapack.dtrtrs(a, b, lower, trans, unit)
