@@ -116,11 +116,33 @@ def grow(near: Neighbours) -> Mask:
     return found
 
 
+def has_tolerance(near: Neighbours) -> bool:
+    """Whether it may take the long step to leave a tie."""
+    return not near.kinds.isdisjoint((Tie.NEAR, Tie.EARLY))
+
+
+def holds_from_afar(near: Neighbours, claim: Vector) -> bool:
+    """Whether the derivative past any tolerance goes on smoothly from the claim, so that one side is enough.
+
+    What the short step's slope leaves unexplained is the claim's error, which is the same at any long step, and
+    curvature, which is 16 times less at a quarter of it.
+    """
+
+    def unexplained(step: float) -> Vector:
+        return near.derivative(step) - claim - (near.derivative(NEAR) - claim) * (step / NEAR)
+
+    if near.at(NEAR) is None:
+        return False
+    closer = unexplained(FAR / 4)
+    if (holds := agree(near, claim, claim + closer, 0.42)).all():
+        return True
+    return bool(np.all(holds | agree(near, claim, claim + (16 * closer - unexplained(FAR)) / 15, 0.42)))
+
+
 def refutations(near: Neighbours, claim: Vector) -> Iterator[Refutation]:
     """Each step at which the neighbours agree on something else. It goes no further than it must."""
     near.at(NEAR)
-    steps = [FAR] * (not near.kinds.isdisjoint((Tie.NEAR, Tie.EARLY)))
-    rungs = [(step, 1.0) for step in steps]
+    rungs = [(FAR, 1.0)] if has_tolerance(near) and not holds_from_afar(near, claim) else []
     if not tends_to(near, claim, NEAR, 1.0).all() and kinked(near).any():
         rungs = [(NEAR, 1.0), *rungs]
     elif unclear := [zero for zero in near.zeros() if not supports(near, claim, NEAR, zero).all()]:
@@ -139,6 +161,8 @@ def are_unreadable(near: Neighbours, claim: Vector) -> bool:
     if near.has_zeros and close is not None and value.any() and np.array_equal(close.value, value):
         return True  # the step is too small for f's units
     is_open = np.isfinite(claim) & (close is not None)
+    if is_open.any() and tends_to(near, claim, NEAR, 1.0)[is_open].all():
+        return False
     if (has_kink := kinked(near)).any():  # its two sides may agree on another slope, but they are not erratic
         is_open &= ~has_kink & ~agree(near, *near.sides(NEAR, 1.0), 0.2)
     for step, zero in ((NEAR, 1.0), (FAR, 1.0), (MIDDLE, 1.0), (NEAR, near.zeros()[-1])):
@@ -188,6 +212,10 @@ def tends_to(near: Neighbours, claim: Vector, step: float, zero: float) -> Mask:
     far = near.derivative(step, zero)
     if (found := agree(near, claim, far, 0.5)).all():
         return found
+    if (longer := near.known(FAR / 4, zero)) is not None and step == NEAR:  # which saves a run
+        limit = far - (longer.derivative - far) * (NEAR / (FAR / 4 - NEAR))
+        if (is_limit := found | agree(near, claim, limit, 0.5)).all():
+            return is_limit
     limit = (4 * near.derivative(step / 4, zero) - far) / 3
     return found | agree(near, claim, limit, 0.45) | (np.abs(limit - claim) <= 0.01 * np.abs(far - claim))
 

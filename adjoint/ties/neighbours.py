@@ -98,6 +98,10 @@ class Neighbours:
             self.readings[key] = self.read(step, zero)
         return self.readings[key]
 
+    def known(self, step: float, zero: float) -> Reading | None:
+        """If that run has been made."""
+        return self.readings.get((step, zero, self.is_exact, self.direction))
+
     def with_frozen_derivatives(self, step: float, zero: float) -> Vector:
         """The mean of the two sides, if each derivative that f takes itself gave what it does at the tie."""
         try:
