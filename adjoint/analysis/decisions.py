@@ -10,6 +10,8 @@ from itertools import permutations
 
 import numpy as np
 
+import numpy as np
+
 from adjoint.analysis.activity import flows, joins, reachable
 from adjoint.analysis.batches import controls
 from adjoint.ir import ops
@@ -29,6 +31,7 @@ from adjoint.ir.nodes import (
     variables,
     walk,
 )
+from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import is_inexact
 from adjoint.ops.registry import Primitive, has, record_of, rule_for
 from adjoint.ops.traits import Trait
@@ -173,6 +176,25 @@ class Decisions:
             return any(self.is_positive(a, least) and self.is_magnitude(b, True) for a, b in pairs)
         parts = _signed_by(op)
         return _is(op, Trait.POSITIVE) or (len(parts) == 1 and self.is_positive(parts[0], least))
+
+    def is_zero(self, x: Atom) -> bool:
+        """Whether it is the imaginary part of a real number, or a multiple of that, so that no input moves it."""
+        op = self.makers.get(x) if isinstance(x, Var) else None
+        if (
+            op is None or not op.args or getattr(x.type, "array", None) is not False
+        ):  # an array may be written to
+            return False
+        if op.fn is np.imag:
+            return getattr(op.args[0].type, "category", None) == "f"
+        return (op.fn in (abs, np.absolute, math.fabs) or _is(op, Trait.DIVISION)) and self.is_zero(
+            op.args[0]
+        )
+
+    def scale_of(self, x: Atom) -> Atom | None:
+        """The number with no derivative that it is a multiple of."""
+        op = self.makers.get(x) if isinstance(x, Var) else None
+        factors = op.args if op is not None and _is(op, Trait.PRODUCT) else []
+        return next((f for f in factors if not f.type.maybe_active and shape_of(f) == ()), None)
 
     def residual(self, test: Op) -> Atom | None:
         """The size that a comparison holds against a tolerance, as in `abs(step) < tol * abs(x)`."""

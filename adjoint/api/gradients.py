@@ -23,7 +23,7 @@ from adjoint.errors import NotStatic
 from adjoint.frontend.callees import Args, Kwargs, Request
 from adjoint.runtime.exits import SideExit
 from adjoint.runtime.quiet import ERROR_STATE, IGNORE_ALL
-from adjoint.runtime.ties import TALLY, Tally
+from adjoint.runtime.ties import TALLY, Tally, needs_no_pullback
 from adjoint.specialize.core.values import Value
 from adjoint.specialize.derivatives import nested
 from adjoint.specialize.interpreter.calls import Specialiser
@@ -137,12 +137,17 @@ class Gradient(Derivative):
         value, gradient, aux = self.settled(watch, args, kwargs, answer)
         return self.package((value, aux) if self.has_aux else value, gradient)
 
-    def compute(self, version: Version, args: Args, kwargs: Kwargs) -> tuple[Any, Any]:
+    def compute(
+        self, version: Version, args: Args, kwargs: Kwargs, may_stop: bool = False
+    ) -> tuple[Any, Any]:
+        """`may_stop` is for a probe, whose gradient is None if it is not wanted."""
         if version.reason is not None:
             found = self._clean_run(args, kwargs) if version.reason is UNDER_DEBUG_NANS else None
-            return found or self.pulled(None, args, kwargs, version.reason)
+            return found or self.pulled(None, args, kwargs, version.reason, may_stop)
         value, *saved = run_primal(version, self.function, args, kwargs)
         seed = self._seed_for(value[0] if self.has_aux else value)
+        if may_stop and needs_no_pullback():
+            return value, None
         token = _set_error_state(IGNORE_ALL)
         try:  # the pullback gets the only reference to what was saved, so that it can let each part go
             return value, version.pullback(saved.pop(), seed)
@@ -164,7 +169,7 @@ class Gradient(Derivative):
         if outer is not None:
             return self.as_answer(*self.pulled(outer, *call))
         with contextlib.suppress(SideExit):
-            return self.as_answer(*self.compute(*self.prepare(*call)))
+            return self.as_answer(*self.compute(*self.prepare(*call), may_stop=True))
         return self.as_answer(*self.pulled(None, *call))
 
     def _seed_for(self, result: object) -> Any:
@@ -179,7 +184,12 @@ class Gradient(Derivative):
         return self.package(*self.pulled(outer, args, kwargs))
 
     def pulled(
-        self, outer: Calls | None, args: Args, kwargs: Kwargs, failure: NotStatic | None = None
+        self,
+        outer: Calls | None,
+        args: Args,
+        kwargs: Kwargs,
+        failure: NotStatic | None = None,
+        may_stop: bool = False,
     ) -> tuple[Any, Any]:
         point = self.point(*self.completed(args, kwargs))
         # Inside another derivative, a probe moves these inputs too.
@@ -197,6 +207,8 @@ class Gradient(Derivative):
         )
         result = arguments.split_aux(f, pulled.value)[0] if self.has_aux else pulled.value
         arguments.check_real_scalar(f, result)
+        if may_stop and needs_no_pullback():
+            return pulled.value, None
         gradients = pulled.pull([result], [arguments.unit_for(result)], is_last=True)
         return pulled.value, gradients[0] if self.selection.single else tuple(gradients)
 

@@ -58,6 +58,11 @@ def at_either_zero(ans: Any, x: Any, y: Any) -> Any:
     return np.count_nonzero(np.equal(x, 0)) + np.count_nonzero(np.equal(y, 0))
 
 
+def on_real_axis(ans: Any, x: Any) -> Any:
+    """A number of a real type cannot leave it."""
+    return np.isreal(x) if np.iscomplexobj(x) else False
+
+
 def at_whole(ans: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
     return np.floor(x) == x
 
@@ -94,6 +99,25 @@ STEEP_AT_ZERO = Site(at_zero, Role.SINGULARITY, operands=FIRST)
 def is_near(x: Any, threshold: Any) -> Any:
     width = ties.tolerance_in(threshold)
     return (threshold - width <= x) & (x <= threshold + width)
+
+
+def is_near_number(x: Any, threshold: Any) -> Any:
+    """Most numbers are nowhere near, and a quick test says so."""
+    if threshold - ties.LARGEST_TOLERANCE <= x <= threshold + ties.LARGEST_TOLERANCE:
+        return is_near(x, threshold)
+    return False
+
+
+def is_far_below(size: Any, bound: Any, scale: Any) -> Any:
+    """`scale` is a factor of `size`. A tiny one may make that the tolerance, as in `pivot > 1e-12 * norm`.
+
+    The two readings count differently, so that a step from one to the other does not look like a tie that stays.
+    """
+    if abs(scale) > ties.LARGEST_TOLERANCE:
+        return 1 if size <= ties.LARGEST_TOLERANCE * bound else 0
+    if size < ties.LARGEST_TOLERANCE * abs(scale) * bound:
+        return 1
+    return 1009 if abs(bound) <= size else 0
 
 
 def held(x: Any, where: Any) -> Any:

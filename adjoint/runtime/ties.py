@@ -80,6 +80,8 @@ class Probe:
     """Where it first met each kind of tie."""
     turns: Tie | None = None
     """The kind of tie at which it makes another choice of the vectors that span a space."""
+    awaited: Tally | None = None
+    """If f meets just these ties, its derivative is not wanted."""
 
 
 class Abandoned(BaseException):
@@ -100,6 +102,11 @@ def note(kind: Tie, count: int = 1, place: Hashable = None) -> None:
         tally[kind, place] = tally.get((kind, place), 0) + count
         if probe is not None and probe.places is not None and kind not in probe.places:
             probe.places[kind] = current_chain()
+
+
+def needs_no_pullback() -> bool:
+    """Whether the running probe has its answer, once f has been run."""
+    return (probe := PROBE.get()) is not None and probe.awaited is not None and probe.awaited == TALLY.get()
 
 
 def counted(total: int, weight: int, count: int) -> int:

@@ -42,8 +42,7 @@ def agree(near: Neighbours, a: Vector, b: Vector, digits: float) -> Mask:
 def ties_stay(near: Neighbours, tally: Tally) -> bool:
     """Whether a neighbour meets the very same ties, as with dead units, and so takes the same path."""
     kinds = tally.kinds()
-    found = None if Tie.EARLY in kinds else near.at(FAR if Tie.NEAR in kinds else NEAR)
-    return found is not None and found.tally == tally
+    return Tie.EARLY not in kinds and near.meets(FAR if Tie.NEAR in kinds else NEAR, tally)
 
 
 def kinked(near: Neighbours) -> Mask:
@@ -207,6 +206,21 @@ def bear_out(near: Neighbours, claim: Vector) -> bool:
     return False
 
 
+def accounts_for_change(near: Neighbours, claim: Vector, entries: Mask) -> bool:
+    """Whether a gradient and its neighbour's add up to the change of f between them, by the trapezium rule.
+
+    An error in one entry leaves half of it over, times that entry's step. So what is left, with the rounding of f,
+    bounds the error of each entry, and shows that it differs from its neighbour's by curvature alone.
+    """
+    close, value = near.at(NEAR), near.plain.value
+    if close is None or value.size != 1 or not agree(near, claim, close.derivative, 0.25)[entries].all():
+        return False
+    if (steps := near.displacement(NEAR)).shape != claim.shape:
+        return False
+    left = np.abs(close.value - value - steps @ (claim + close.derivative) / 2) + near.eps * np.abs(value)
+    return bool(np.all(2 * left <= near.eps**0.42 * np.abs(steps * claim)[entries]))
+
+
 def tends_to(near: Neighbours, claim: Vector, step: float, zero: float) -> Mask:
     """The entries of a claim that are the limit of the derivative from one side."""
     far = near.derivative(step, zero)
@@ -216,6 +230,8 @@ def tends_to(near: Neighbours, claim: Vector, step: float, zero: float) -> Mask:
         limit = far - (longer.derivative - far) * (NEAR / (FAR / 4 - NEAR))
         if (is_limit := found | agree(near, claim, limit, 0.5)).all():
             return is_limit
+    if (step, zero) == (NEAR, 1.0) and accounts_for_change(near, claim, ~found):
+        return np.ones_like(found)
     limit = (4 * near.derivative(step / 4, zero) - far) / 3
     return found | agree(near, claim, limit, 0.45) | (np.abs(limit - claim) <= 0.01 * np.abs(far - claim))
 
@@ -248,11 +264,10 @@ def refuted_at(near: Neighbours, claim: Vector, step: float, zero: float) -> Mas
         return is_unknown
     gap, spread = gap_at(step)
     is_apart = np.abs(spread) < 0.5 * np.abs(gap)
-    is_long = step == FAR and Tie.NEAR in near.kinds
-    if not (gap if is_long else is_apart).any():
+    if not gap.any():
         return is_unknown
     closer, narrower = gap_at(step / 4)
     is_apart &= np.abs(narrower) < 0.5 * np.abs(closer)
-    if is_long:  # curvature parts the sides by more than a small error, but in proportion to the step
-        is_apart |= np.abs(4 * narrower - spread) < 0.5 * np.abs(gap)
+    # Curvature parts the sides by more than a small error, but in proportion to the step.
+    is_apart |= np.abs(4 * narrower - spread) < 0.5 * np.abs(gap)
     return is_unknown | (is_apart & (np.abs(closer - gap) < 0.1 * np.abs(gap)))

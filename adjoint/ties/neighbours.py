@@ -39,6 +39,7 @@ class Neighbours:
         self.direction = 0
         self.frozen: deque[Any] | None = None
         self.turns: Tie | None = None
+        self.awaited: Tally | None = None
         self.kinds = tally.kinds()
         self.places: dict[Tie, list[Position]] = {}
         self.readings: dict[tuple[float, float, bool, int], Reading | None] = {}
@@ -62,6 +63,7 @@ class Neighbours:
             direction=self.direction,
             frozen=self.frozen,
             kinds=frozenset(self.kinds),
+            awaited=self.awaited,
         )
         with setting(PROBE, probe), setting(TALLY, tally := Tally()):
             yield tally
@@ -82,7 +84,27 @@ class Neighbours:
             answer = self.attempt(lambda: self.question.probe(self.is_exact))
         if answer is None and isinstance(self.failure, Refusal):
             self.refusal = self.failure
+        if self.awaited and answer is not None and answer.derivative is None:
+            answer = answer._replace(derivative=self.plain.derivative)
         return answer and self.reading(answer, tally)
+
+    def meets(self, step: float, tally: Tally) -> bool:
+        """Whether f meets just these ties there. If so the run may end early, and its reading is not kept."""
+        if (key := self.key(step, 1.0)) in self.readings:
+            found = self.readings[key]
+        else:
+            self.awaited = None if tally.is_nested or self.plain.tally.is_nested else tally
+            found, self.awaited = self.read(step), None
+            if found is None or found.tally != tally:
+                self.readings[key] = found
+        return found is not None and found.tally == tally
+
+    def displacement(self, step: float) -> Vector:
+        """How far that step moves each entry of the inputs."""
+        point = self.question.point
+        with self.probing(step):
+            moved, inputs = flat(point.nudged(None).inputs()), flat(point.inputs())
+        return moved - inputs
 
     def reading(
         self, answer: Answer, tally: Tally, number: Callable[[Any], Any] = np.asarray
@@ -93,14 +115,17 @@ class Neighbours:
         is_lost = fits and found.value.size and not np.isfinite(found.value[np.isfinite(plain.value)]).any()
         return found if fits and not is_lost else None
 
+    def key(self, step: float, zero: float) -> tuple[float, float, bool, int]:
+        return step, zero, self.is_exact, self.direction
+
     def at(self, step: float, zero: float = 1.0) -> Reading | None:
-        if (key := (step, zero, self.is_exact, self.direction)) not in self.readings:
+        if (key := self.key(step, zero)) not in self.readings:
             self.readings[key] = self.read(step, zero)
         return self.readings[key]
 
     def known(self, step: float, zero: float) -> Reading | None:
         """If that run has been made."""
-        return self.readings.get((step, zero, self.is_exact, self.direction))
+        return self.readings.get(self.key(step, zero))
 
     def with_frozen_derivatives(self, step: float, zero: float) -> Vector:
         """The mean of the two sides, if each derivative that f takes itself gave what it does at the tie."""

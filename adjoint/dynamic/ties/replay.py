@@ -6,6 +6,7 @@ An object is copied just before it first changes, so that what f only reads cost
 from __future__ import annotations
 
 import contextlib
+import gc
 import io
 import itertools
 import logging
@@ -88,6 +89,21 @@ def is_translated(iterator: object) -> bool:
     )
 
 
+def is_made_of_references(x: object) -> bool:
+    """Whether, caches aside, its state is the objects that it refers to. A change then shows, even in an extension."""
+    return defining_module(type(x)).partition(".")[0] == "pandas"
+
+
+def parts_of(x: object) -> list[object]:
+    """What it refers to, but for a list of the views of its data, which reading changes."""
+    parts = gc.get_referents(x)
+    return [p for p in parts if type(p) is not list or any(type(item) is not weakref.ref for item in p)]
+
+
+def has_parts(x: object, parts: list[object]) -> bool:
+    return [*map(id, parts_of(x))] == [*map(id, parts)]
+
+
 def owner_of(array: np.ndarray) -> np.ndarray:
     base: Any = array
     while (base := getattr(base, "base", None)) is not None:
@@ -106,8 +122,8 @@ class Replay(Sealed):
         self.restore_numba = generators.restorer()
         self.outside: set[int] = set()
         """The identities of the objects that outlast a call."""
-        self.has_hidden_state = False
-        """Whether f can reach objects that keep state where it cannot be put back."""
+        self.hidden: list[tuple[object, list[object] | None]] = []
+        """The objects whose state cannot be put back, each with what it refers to if that is all of its state."""
         self.results: dict[Any, list[Any]] = defaultdict(list)
         """Of the calls that reach outside the program, and the items of iterators: neither can be undone."""
         self.commands: dict[Any, Any] = {}
@@ -202,6 +218,11 @@ class Replay(Sealed):
         return bool(self.roots or self.known)
 
     @property
+    def has_hidden_state(self) -> bool:
+        """Whether a probe may have left a change that cannot be undone."""
+        return any(before is None or not has_parts(x, before) for x, before in self.hidden)
+
+    @property
     def leaves_traces(self) -> bool:
         """Whether f has changed something that the next call can read, other than a random generator."""
         if not self.roots:
@@ -215,9 +236,10 @@ class Replay(Sealed):
         changed = [x() if type(x) is weakref.ref else x for x in self.known.values()]
         objects = [x for x in reachable(*self.roots, numbers=False) if not isinstance(x, types.ModuleType)]
         self.outside = {id(x) for x in objects if not isinstance(x, GENERATORS)}
-        self.has_hidden_state = any(map(hides_state, objects))
         everything = {id(x): x for x in (*changed, *objects, *(GLOBAL_GENERATORS if self.roots else ()))}
         holders = [holder for x in everything.values() for holder in holders_in(x)]
+        hidden = filter(hides_state, objects)
+        self.hidden = [(x, parts_of(x) if is_made_of_references(x) else None) for x in hidden]
         return [generators.restorer(), *map(restorer, holders)]
 
     def keep(self, *roots: object) -> None:

@@ -18,6 +18,7 @@ from adjoint.ops.ties import (
     at_either_zero,
     at_equal,
     holds,
+    on_real_axis,
 )
 from adjoint.ops.traits import Trait
 from adjoint.runtime import language, ties
@@ -83,8 +84,8 @@ constant(
     kernel=array_equal_in_kernel,
     series=SeriesRule(decide=all_equal),
 )
-constant(np.array_equiv, np.isin, np.isreal, float.is_integer, tie=EQUALITY_TEST, traits=Trait.STATIC_TYPE)
-constant(np.iscomplex, tie=Site(lambda ans, x: np.isreal(x), kind=Tie.EQUAL), traits=Trait.STATIC_TYPE)
+constant(np.array_equiv, np.isin, float.is_integer, tie=EQUALITY_TEST, traits=Trait.STATIC_TYPE)
+constant(np.iscomplex, np.isreal, tie=Site(on_real_axis, kind=Tie.EQUAL), traits=Trait.STATIC_TYPE)
 without_rule(language.is_in, tie=EQUALITY_TEST)
 METHODS.update(is_integer=float.is_integer)
 

@@ -27,10 +27,10 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.ir.shapes import shape_of
-from adjoint.ir.types import BOOL, PYTHON_NUMBERS, UNKNOWN, Number, Other, is_inexact
+from adjoint.ir.types import PYTHON_NUMBERS, UNKNOWN, Number, Other, is_inexact
 from adjoint.ops import effects
 from adjoint.ops.registry import Primitive, has, rule_for, site_of
-from adjoint.ops.ties import Role, Site, is_near, vanishes
+from adjoint.ops.ties import Role, Site, is_far_below, is_near, is_near_number, vanishes
 from adjoint.ops.traits import Trait
 from adjoint.runtime import ties
 from adjoint.runtime.ties import NOTES, Tie
@@ -111,7 +111,12 @@ class TieWatcher:
             op for op in kinks if decisions.carried.isdisjoint(op.results)
         ]  # only their values matter
         lone = self.lone_kinks(reachable(small, decisions.backward)) * is_first_order
-        return [*dict.fromkeys(safe + compared + lone)]
+        fixed = [
+            op
+            for op, site in sites.items()
+            if op not in poles and all(map(decisions.is_zero, filter(may_be_active, op.args[site.operands])))
+        ]
+        return [*dict.fromkeys(safe + compared + lone + fixed)]
 
     def lone_kinks(self, in_divisors: set[Var]) -> list[Op]:
         """The mean of a kink's two sides is right wherever f is smooth. A mean of means is not, nor one in 0 / 0."""
@@ -205,9 +210,10 @@ class TieWatcher:
             residual = self.decisions.residual(op)
             if residual is None or shape_of(op.results[0]) != ():
                 return None
-            allowed = self.builder.apply(
-                operator.mul, Const(ties.LARGEST_TOLERANCE), limit if residual is x else x
-            )
+            bound = limit if residual is x else x
+            if (scale := self.decisions.scale_of(residual)) is not None:
+                return Tie.NEAR, self.formula(is_far_below, residual, bound, scale)
+            allowed = self.builder.apply(operator.mul, Const(ties.LARGEST_TOLERANCE), bound)
             return Tie.NEAR, self.builder.apply(operator.le, residual, allowed)
         if not is_inexact(limit.type) or shape_of(limit) != ():
             return None
@@ -217,7 +223,11 @@ class TieWatcher:
             if width == abs(limit.value):
                 size = x if self.decisions.is_magnitude(x, True) else self.builder.apply(abs, x)
                 return Tie.NEAR, self.builder.apply(operator.le, size, Const(float(width)))
-        return Tie.NEAR, apply_formula(self.inliner, is_near, [x, limit], {}, UNKNOWN, False)
+        is_quick = shape_of(x) == () and not isinstance(limit, Const)
+        return Tie.NEAR, self.formula(is_near_number if is_quick else is_near, x, limit)
+
+    def formula(self, function: object, *args: Atom) -> Atom:
+        return apply_formula(self.inliner, function, [*args], {}, UNKNOWN, False)
 
     def watch_tolerances(self, op: Op) -> None:
         """Of an array of sizes. Most such tests are limiters, so the bound must look like a tolerance."""
@@ -288,6 +298,6 @@ def call_only_at_ties(block: Block) -> None:
         for inner in blocks_of(stmt):
             call_only_at_ties(inner)
         if is_note(stmt) and isinstance(stmt, Op) and stmt.args and isinstance(tied := stmt.args[0], Var):
-            if shape_of(tied) == () and getattr(tied.type, "category", None) == BOOL.category:
-                stmt.args = []
+            if shape_of(tied) == () and (category := getattr(tied.type, "category", None)) in ("b", "i"):
+                stmt.args = [] if category == "b" else stmt.args
                 block.stmts[k] = If([], tied, Block([stmt]), Block(), stmt.where)
