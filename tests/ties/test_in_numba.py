@@ -121,3 +121,17 @@ def test_probes_leave_the_generators_of_numba_alone(monkeypatch, analyses):
     pullback = adjoint.vjp(noisy, 0.0)[1]
     got += [noise(), pullback(1.0)[0], noise()]
     assert_allclose(got, [want[0], want[1], want[3], want[2], want[4]])
+
+
+def test_tolerances_that_are_arguments():
+    def f(x, relative, absolute):
+        total = x[0]
+        for k in range(1, len(x)):
+            if x[k] * x[k] * total <= relative * abs(total) or x[k] + 1 < absolute:
+                total += 1.0
+            else:
+                total += np.expm1(x[k]) / x[k]
+        return total
+
+    gradient = adjoint.grad(f, backend="numba")(np.array([1.0, 0.0]), 1e-12, 1e-9)
+    np.testing.assert_allclose(gradient, [1, 0.5])
