@@ -106,7 +106,7 @@ def _get_of_number(calls: Calls, x: object, name: str) -> Any:
     value = getattr(x, name)
     if type(x) is np.matrix and name in ("A", "A1"):
         return calls.apply(np.asarray if name == "A" else np.ravel, x)
-    if name == "imag" and np.result_type(x).kind == "f":
+    if name == "imag" and np.asarray(x).dtype.kind == "f":
         return value
     if name in ATTRIBUTES:
         return calls.apply(ATTRIBUTES[name], x)

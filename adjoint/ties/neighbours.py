@@ -102,7 +102,7 @@ class Neighbours:
     def displacement(self, step: float) -> Vector:
         """How far that step moves each entry of the inputs."""
         point = self.question.point
-        with self.probing(step):
+        with self.probing(step, rewinds=False):  # a cache must keep what the latest probe has put in it
             moved, inputs = flat(point.nudged(None).inputs()), flat(point.inputs())
         return moved - inputs
 

@@ -134,4 +134,4 @@ def test_tolerances_that_are_arguments():
         return total
 
     gradient = adjoint.grad(f, backend="numba")(np.array([1.0, 0.0]), 1e-12, 1e-9)
-    np.testing.assert_allclose(gradient, [1, 0.5])
+    assert_allclose(gradient, [1, 0.5])
