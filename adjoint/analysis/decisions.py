@@ -10,8 +10,6 @@ from itertools import permutations
 
 import numpy as np
 
-import numpy as np
-
 from adjoint.analysis.activity import flows, joins, reachable
 from adjoint.analysis.batches import controls
 from adjoint.ir import ops
