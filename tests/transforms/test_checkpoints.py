@@ -16,7 +16,8 @@ pytestmark = pytest.mark.filterwarnings("error:nothing is recomputed")
 
 
 def peak_of(function, *args):
-    function(*args)
+    for _ in range(2):  # the second call may compile too
+        function(*args)
     tracemalloc.start()
     try:
         function(*args)
