@@ -308,7 +308,8 @@ def outline_kernels(c: Compilation) -> None:
     from adjoint.backends.numba.backend import NumbaBackend  # it imports Numba
 
     primal = c.functions[0]
-    may_merge = c.mode == "grad" and not c.settings.is_measured
+    # The pullbacks of dynamic calls can run only once their route has finished, after the primal.
+    may_merge = c.mode == "grad" and not (c.settings.is_measured or c.dynamic_calls)
     result = real_result(primal, c.call.request.has_aux) if may_merge else None
     (outs,) = primal.body.outs
     values = outs.items[:1] if isinstance(outs, Pack) and c.mode != "call" else [outs]

@@ -313,10 +313,10 @@ def test_the_loops_beside_it_are_native():
     pytest.importorskip("numba")
 
     def f(p):
-        x = sine(p[0])
+        x = first = sine(p[0])
         for k in range(500):
             x = math.sin(x + k) * p[1]
-        return x
+        return x * first
 
     df, want = adjoint.grad(f, backend="numba"), adjoint.grad(f)(np.array(P))
     with pytest.warns(SlowLoopWarning):
