@@ -13,6 +13,7 @@ def f(x):
     return np.sum(np.sin(x) * np.sin(x))
 
 def recursive(x, seen=[]):
+    print(end="")  # after which no arm can be left out
     return x if x > 1 else recursive(2 * x, seen.append(len(seen)) or seen)
 
 grad(f)(np.ones(2)), grad(recursive)(0.75)  # so that both are cached
