@@ -12,6 +12,7 @@ import numpy as np
 from call_generator import CallWriter
 from generator import ShortWriter, Writer
 from loop_generator import LoopWriter
+from speculative_generator import SpeculativeWriter
 from trial import load, trials
 
 from adjoint import checkpoint, grad, hessian, hvp, jacfwd, jacrev, vmap
@@ -72,10 +73,23 @@ def recursion_on_numba(case):
     return on_numba(case)
 
 
+def speculative(case):
+    """The first call takes a profile, and later ones are compiled from it. Another point may take a side exit."""
+    points = list(trials(case))
+    for trial in [*points[:1], *points, *points[::-1]]:
+        if case.seed % 7 < 4:
+            trial.check_gradient("loss", True)
+        elif case.seed % 7 < 6:
+            trial.check_slope(specialised=True)
+        else:
+            trial.check_products(True)
+    return len(points)
+
+
 def writer_for(check):
     if check in (with_calls, recursion_on_numba):
         return CallWriter
-    return {vectorised: LoopWriter, on_numba: ShortWriter}.get(check, Writer)
+    return {vectorised: LoopWriter, speculative: SpeculativeWriter, on_numba: ShortWriter}.get(check, Writer)
 
 
 def products_and_second_order(case, backend="numpy"):

@@ -53,6 +53,14 @@ def first_above(a, h):
     return 0.5
 
 
+def hidden(f, *args):
+    """A call that cannot be followed, since a variable has no one type."""
+    label = "none"
+    for k in range(40):
+        label = (k,) if k % 2 else "even"
+    return f(*args) if len(label) else None
+
+
 def losses(program):
     """A scalar `loss` of a program, and `guarded`, which calls that in a `try`."""
 

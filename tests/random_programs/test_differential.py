@@ -17,6 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:nothing is recomputed", "ignore:
         (checks.on_numba, 8),
         (checks.vectorised, 60),
         (checks.with_calls, 4),
+        (checks.speculative, 6),
     ],
     ids=lambda value: getattr(value, "__name__", value),
 )
