@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import itertools
 import logging
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.dynamic.reachable_state import GENERATORS, SEQUENCES, differs, reachable, read
-from adjoint.dynamic.ties.replay import RESTORABLE, Replay, is_translated, owner_of
+from adjoint.dynamic.ties.replay import RESTORABLE, SMALL, Replay, is_translated, owner_of
 from adjoint.frontend import callees
 from adjoint.frontend.callees import Callee, Kwargs
 from adjoint.ir.ops import IN_PLACE
@@ -30,6 +31,7 @@ CHANGING = frozenset(
     + "acquire release set".split()
     + [f"__{function.__name__}__" for function in IN_PLACE]
 )
+CALLBACKS = frozenset({types.FunctionType, types.MethodType, functools.partial, np.vectorize})
 NO_STATE = (type, types.ModuleType, types.FunctionType, np.ufunc, np.ndarray, logging.Logger)
 CHANGED = "it changes an array or a container that the code around it uses"
 
@@ -60,6 +62,10 @@ def is_command(f: Callee, args: Sequence[object], result: object) -> bool:
     return defining_module(type(_receiver(f, args))).partition(".")[0] not in trees.OPAQUE_LIBRARIES
 
 
+def has_callback(args: Sequence[object], kwargs: Kwargs) -> bool:
+    return not CALLBACKS.isdisjoint(map(type, (*args, *kwargs.values())))
+
+
 def _receiver(f: Callee, args: Sequence[object]) -> object:
     owner = getattr(f, "__self__", None)
     return args[0] if args and (owner is None or isinstance(owner, types.ModuleType)) else owner
@@ -83,6 +89,8 @@ def survey(*roots: object) -> None:
 def _state_of(x: object, depth: int) -> Iterator[object]:
     """What a library's function may well change, given this."""
     if isinstance(x, (dict, *SEQUENCES, *GENERATORS)):
+        yield x
+    elif type(x) is np.ndarray and x.nbytes <= SMALL:
         yield x
     elif depth and type(x).__dictoffset__ and not isinstance(x, NO_STATE):
         yield x
@@ -136,6 +144,8 @@ class Fence(Replay):
             return self.follow(f, args, kwargs)
         if is_irreversible(f, args, kwargs):
             self.irreversibly()
+        if has_callback(args, kwargs):
+            self.adapting(f, args, kwargs)
         may_write = any(key.startswith(("out", "overwrite")) for key in kwargs)
         if (effects.is_pure(f) and not may_write) or effects.is_sink(f):
             return f(*args, **kwargs)
@@ -158,8 +168,8 @@ class Fence(Replay):
 
     def adapting(self, f: Callee, args: Sequence[object], kwargs: Kwargs) -> None:
         values = *args, *kwargs.values()
-        has_callback = any(callable(x) and not isinstance(x, type) for x in values)
-        found = list(reachable(*values, numbers=False)) if has_callback else []
+        may_call = any(callable(x) and not isinstance(x, type) for x in values)
+        found = list(reachable(*values, numbers=False)) if may_call else []
         functions = (x for x in found if type(x) is types.FunctionType and callees.is_users_function(x))
         if is_irreversible(f, args, kwargs) or any(OUTPUT & {*x.__code__.co_names} for x in functions):
             self.irreversibly()

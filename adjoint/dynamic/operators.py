@@ -50,6 +50,9 @@ def binary(calls: Calls, op: Callee, a: Any, b: Any) -> Any:
     if is_plain_number(type(a)) and is_plain_number(type(b)):
         return numeric(calls, op, a, b)
     if isinstance(a, (str, bytes)):
+        if op in (operator.eq, operator.ne) and type(b) is type(a) and a is not b and a == b:
+            if calls.store.is_active(a) or calls.store.is_active(b):  # the texts of two equal numbers
+                calls.hearing.found(True)
         return format_text(calls, op, (a, b), {})
     name = op.__name__.rstrip("_")
     if name in MIRRORED and not calls.store.may_reach(a, b):

@@ -117,6 +117,8 @@ def _write(holder: object, state: Any) -> None:
         for name, value in state.items():
             if vars(holder).get(name, ABSENT) is not value:
                 setattr(holder, name, value)
+        for name in [name for name in vars(holder) if name not in state and not name.startswith("__")]:
+            delattr(holder, name)
     else:
         trees.refill(holder, state)
 

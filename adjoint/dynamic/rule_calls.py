@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from adjoint.dynamic.calls import Calls, describe
+from adjoint.dynamic.fence import has_callback
 from adjoint.dynamic.foreign import for_table, foreign_among
-from adjoint.dynamic.plain_calls import opaque
+from adjoint.dynamic.plain_calls import opaque, plainly
 from adjoint.dynamic.python_calls import python_function
 from adjoint.dynamic.reachable_state import GENERATORS
 from adjoint.dynamic.ties.replay import changing
@@ -64,7 +65,9 @@ def follow_rule(calls: Calls, rule: Rule, f: Callee, args: Sequence[object], kwa
     if has_options or getattr(rule, "writes", False):
         changing(*(x for x in (*args[:1], kwargs.get("out")) if isinstance(x, (np.ndarray, *GENERATORS))))
     if (isinstance(rule, Constant) and not has_options) or not reaches(*args, *kwargs.values()):
-        return calls.run(f, *args, **kwargs)
+        return (
+            plainly(calls, f, args, kwargs) if has_callback(args, kwargs) else calls.run(f, *args, **kwargs)
+        )
     if (foreign := foreign_among((*args, *kwargs.values()))) is not None:
         return with_foreign(calls, foreign, rule, f, args, kwargs)
     if has_options:

@@ -35,6 +35,7 @@ CHANGING_METHODS = set(
     """
     append appendleft extend extendleft insert pop popleft popitem remove clear sort reverse rotate update add discard
     setdefault move_to_end __setitem__ __delitem__ __iadd__
+    difference_update intersection_update symmetric_difference_update
     """.split()
 )
 LOOK_UPS = {"get", "setdefault", "pop", "add", "index", "count", "__getitem__", "__contains__"}

@@ -117,8 +117,26 @@ def spawning():
     return lambda: rng.spawn(1)[0].random()
 
 
+def shrinking_set():
+    left = set(range(10))
+    return lambda: left.difference_update({len(left) - 1}) or len(left)
+
+
+def callback():
+    seen = []
+    note = np.vectorize(lambda t: seen.append(t) or len(seen))
+    return lambda: note(0.0) + np.apply_along_axis(note.pyfunc, 0, np.zeros(1))
+
+
+def sequence():
+    points = stats.qmc.Sobol(1, seed=0)
+    return lambda: points.random(1)[0, 0]
+
+
 @pytest.mark.parametrize(
-    "stateful", [iterator, file, simple_queue, counter, default_dict, thread_local, distribution, spawning]
+    "stateful",
+    [iterator, file, simple_queue, counter, default_dict, shrinking_set, thread_local, callback]
+    + [distribution, spawning, sequence],
 )
 def test_state_moves_once_in_a_call_that_exits(stateful):
     step, twin = unfollowable(stateful()), stateful()
@@ -162,6 +180,11 @@ def test_a_tie_in_the_truth_of_a_number_before_an_arm_that_is_left_out():
         return y
 
     assert adjoint.grad(f)(0.0) == pytest.approx(1)
+
+
+def test_a_tie_between_the_texts_of_two_numbers():
+    df = adjoint.grad(lambda x, y: 2 * x if str(x) == str(y) else x + y)
+    assert df(1.0, 1.0) == pytest.approx(1)
 
 
 def test_a_tie_beside_random_draws():

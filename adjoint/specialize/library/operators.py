@@ -102,6 +102,8 @@ def binary(s: Specialiser, op: Callee, a: Value, b: Value) -> Value:
         if op is operator.pow and not s.generated and may_turn_complex(a, first, second):
             op = products.real_power
         return numeric(s, op, a, b)
+    if op in COMPARISONS and any(isinstance(x, Var) and x.type == Other(str, True) for x in (a, b)):
+        s.give_up("the text of a differentiated value is compared, which could hide a tie")
     for x in (a, b):
         if isinstance(x, External) and (hook := specialiser_hook(defining_module(type(x.value)), "binary")):
             if (result := hook(s, op, a, b)) is not None:
