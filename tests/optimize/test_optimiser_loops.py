@@ -332,3 +332,27 @@ def stops_early(x, tolerance, steps):
 def test_the_window_of_a_tie_is_found_before_the_loop():
     before, loop = checked_source(stops_early, V, 1e-9, 9).split("_pullback")[0].split("    for ", 1)
     assert "np.minimum" in before and "np.minimum" not in loop
+
+
+def overwrites_whole(x, steps):
+    a = np.outer(x, x)
+    for k in range(steps):
+        b = a * 2
+        if k:
+            np.tanh(b, out=b)
+        b[:] = np.sin(b) + b
+        b[:, ...] = b.T * 0.5
+        b[:] = np.cos(b[0])
+        a = a + b * a
+    return np.sum(a)
+
+
+def squashes(x):
+    b = x * 2
+    b[:] = np.sin(b)
+    return np.sum(b**2)
+
+
+def test_a_cotangent_that_is_replaced_whole_is_not_cleared():
+    checked_source(overwrites_whole, V, 2)
+    assert "= 0.0" not in checked_source(squashes, V).split("_pullback")[-1]
