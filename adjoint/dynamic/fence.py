@@ -166,6 +166,10 @@ class Fence(Replay):
     def irreversibly(self) -> None:
         raise Crossed("it prints, uses a file, or changes an object that cannot be put back")
 
+    def telling_apart(self, a: np.ndarray, b: np.ndarray) -> None:
+        if (id(a) in self.shared or id(b) in self.shared) and a.shape == b.shape and not differs(a, b):
+            raise Crossed("it asks whether two arrays are one, and may have been given copies")
+
     def adapting(self, f: Callee, args: Sequence[object], kwargs: Kwargs) -> None:
         values = *args, *kwargs.values()
         may_call = any(callable(x) and not isinstance(x, type) for x in values)

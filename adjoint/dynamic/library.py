@@ -20,6 +20,7 @@ from adjoint.dynamic.containers import Callback, look_up, move
 from adjoint.dynamic.plain_calls import opaque
 from adjoint.dynamic.store import MOST_SEARCHED
 from adjoint.dynamic.ties.hearing import place
+from adjoint.dynamic.ties.replay import REPLAY
 from adjoint.frontend.callees import Callee, is_installed, python_method
 from adjoint.ops.registry import Mover, record_of
 from adjoint.ops.ties import Role
@@ -59,6 +60,13 @@ def only_compared(calls: Calls, f: Callee, function: Callee, x: object) -> Any:
 
 @handles(operator.is_, operator.is_not)
 def identical(calls: Calls, f: Callee, a: object, b: object) -> Any:
+    if (
+        type(a) is np.ndarray
+        and type(b) is np.ndarray
+        and a is not b
+        and (replay := REPLAY.get()) is not None
+    ):
+        replay.telling_apart(a, b)
     if (
         a is not b
         and calls.store.original(a) is calls.store.original(b)

@@ -56,8 +56,13 @@ def test_an_array_with_two_names_is_one_object():
         y = 2 * x
         return y.sum() if identity(y) is y else y @ y
 
+    def h(x):
+        y = 2 * x
+        return kernel(identity(y), y)
+
     assert settled(f, [0.6, 0.35], 2).latest.dynamic
     settled(g, [0.6, 0.35], 2)
+    settled(h, [0.6, 0.35], 3)
 
 
 def test_a_list_from_a_dynamic_call_is_unpacked():

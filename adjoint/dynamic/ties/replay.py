@@ -165,6 +165,9 @@ class Replay(Sealed):
     def irreversibly(self) -> None:
         """Something is about to happen that `rewind` cannot undo. A probe holds back output instead."""
 
+    def telling_apart(self, a: np.ndarray, b: np.ndarray) -> None:
+        """`is` is about to find that these are two arrays."""
+
     def adapting(self, f: Callee, args: Sequence[object], kwargs: Kwargs) -> None:
         """An adapter is about to run a library, and any callbacks, out of sight. `now` finds what they change."""
 
