@@ -52,6 +52,8 @@ def is_irreversible(f: Callee, args: Sequence[object], kwargs: Kwargs) -> bool:
         return True
     if name == "spawn" or effects.opens_for_writing(f, args, kwargs):
         return True
+    if defining_module(type(owner)).partition(".")[0] not in trees.OPAQUE_LIBRARIES:
+        return True  # an extension's object keeps its state out of reach
     return name in CHANGING and not isinstance(_receiver(f, args), RESTORABLE)
 
 

@@ -88,6 +88,9 @@ def displaying(calls: Calls, shown: Iterable[Any]) -> Iterator[None]:
     """Compiled code calls `__repr__` and the like for us, so a number that they store has no derivative."""
     items = [item for x in shown for item in (x if type(x) in (list, tuple) else [x])]
     objects = [x for x in items if any(python_method(type(x), name) for name in DISPLAYS)]
+    if objects and (replay := REPLAY.get()) is not None:
+        methods = [python_method(type(x), name) for x in objects for name in DISPLAYS]
+        replay.adapting(repr, [*objects, *filter(None, methods)], {})
     objects = [x for x in objects if trees.is_record_class(type(x)) and calls.store.reaches(x)]
     before = ReachableState(*objects) if objects else None
     yield

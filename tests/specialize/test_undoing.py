@@ -223,3 +223,32 @@ def test_a_change_is_seen_through_the_objects_dict(view):
         return x * table["a"]
 
     assert adjoint.grad(f)(1.0) == 2
+
+
+def test_a_pooled_object_is_changed_through_its_dict():
+    class Bead:
+        def __init__(self):
+            self.x = 1.0
+
+    beads = [Bead() for _ in range(100)]
+    table = vars(beads[3])
+
+    def f(p):
+        table["x"] = p * p
+        return p * sum(bead.x for bead in beads)
+
+    assert adjoint.value_and_grad(f)(3.0) == (3 * 108, 99 + 27)
+
+
+def test_what_a_repr_changes_is_undone_before_a_side_exit():
+    class Loud:
+        count = 0
+
+        def __repr__(self):
+            self.count += 1
+            return "loud"
+
+    loud, cube = Loud(), unfollowable(lambda x: x**3)
+    size = unfollowable(lambda x: x * len(repr(loud)))
+    df = adjoint.grad(lambda x: size(x) + (cube(x) if x > 1 else 0.0))
+    assert [df(x) for x in (0.5, 0.5, 0.5, 2.0)] == [4, 4, 4, 16] and loud.count == 4

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import operator
+
 from adjoint.ir import ops
-from adjoint.ir.guards import Apply, Constant, Equal
+from adjoint.ir.guards import Apply, Constant, Equal, Holds
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, Op, Stmt, Var, operands_of, pack, variables
 from adjoint.ir.types import Other, Seq
 from adjoint.runtime import census
@@ -86,6 +88,11 @@ def close_survey(s: Specialiser) -> None:
         if x not in survey.roots and (cls in survey.changed or (cls in pooled and x in s.changed)):
             s.wish((Form.NUMBERED, cls))
             s.give_up("an object that is changed may also be in a long list from outside")
+        if cls is dict and (x in s.changed or (survey.changed and x.is_read)):
+            for _, name in survey.forms:
+                s.guard.require(Holds(Apply(operator.contains, x.source, Constant(name)), name in x.value))
+                if name in x.value:
+                    s.give_up("a dict may be the `__dict__` of an object in a long list from outside")
     if not survey.changed.isdisjoint(externals.listed):
         s.give_up("an object that is changed may also be in a differentiated list")
     links, attributes = tuple(survey.links), tuple(survey.forms)
