@@ -240,6 +240,8 @@ class External:
     """The attributes that are assigned."""
     added: Box | None = None
     """What is appended to a list that has not been read."""
+    name: str | None = None
+    """Of a cell: its variable's."""
 
     @property
     def is_read(self) -> bool:

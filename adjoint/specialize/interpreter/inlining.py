@@ -13,7 +13,7 @@ from adjoint.frontend.scopes import VARARGS, VARKEYWORDS, bind_arguments, parame
 from adjoint.frontend.source import NoSource
 from adjoint.ir import ops
 from adjoint.ir.guards import Apply, Constant, Equal, HasCode, attribute, either
-from adjoint.ir.nodes import Block, Const, pack
+from adjoint.ir.nodes import Block, Const, is_name, pack
 from adjoint.specialize.core.frames import Frame
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Closure, External, Generator, Value, Visit, lift, table
@@ -30,6 +30,12 @@ class Default:
     """A default that is loaded only if its parameter is given no argument."""
 
     get: Callable[[], Value]
+
+
+def named(cell: Value, name: str) -> Value:
+    if isinstance(cell, External) and is_name(name) and not name.startswith("__"):
+        cell.name = name
+    return cell
 
 
 def closure_of(s: Specialiser, f: Const | External) -> Closure:
@@ -56,7 +62,7 @@ def closure_of(s: Specialiser, f: Const | External) -> Closure:
         closure = outside.parts["closure"] = Closure(
             code,
             function.__globals__,
-            [item("__closure__", k) for k in range(len(code.co_freevars))],
+            [named(item("__closure__", k), name) for k, name in enumerate(code.co_freevars)],
             lambda k: item("__defaults__", k, positional[k], by_value),
             len(defaults),
             {key: partial(item, "__kwdefaults__", key, key, by_value) for key in keywords},

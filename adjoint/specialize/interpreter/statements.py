@@ -293,7 +293,9 @@ def use_cell(s: Specialiser, cell: Value, value: Value | None = None) -> Value:
     if value is None:
         cell = cell.slots.get("cell_contents", cell) if isinstance(cell, External) else cell
         return (
-            read_variable(s, cell) if isinstance(cell, Box) else s.externals.part(cell, "cell_contents", True)
+            read_variable(s, cell)
+            if isinstance(cell, Box)
+            else s.externals.part(cell, "cell_contents", True, cell.name)
         )
     assign_variable(s, cell, value) if isinstance(cell, Box) else set_slot(s, cell, "cell_contents", value)
     return NONE

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
+import numpy as np
+
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
-from adjoint.ir.nodes import Block, Const, Effect, If, Loop, Op, Try, Var, blocks_of
+from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Try, Var, blocks_of
 from adjoint.ir.types import Other
 from adjoint.runtime.exits import SideExit
 from adjoint.specialize.core.budget import LONG_LOOP, MANY_BRANCHES
@@ -129,7 +131,7 @@ def repeating(s: Specialiser, frame: Frame, loop: Loop) -> Iterator[None]:
     before, count = s.budget.repeats, None
     if not frame.is_ours and s.guard_scope is not None:
         if isinstance(loop.over, Var) and isinstance(over := frame.values[loop.over], Indexed):
-            count = example_of(s, over.length)
+            count = example_of(s, over.length) or given_count(s, over.length)
         if before > 1 and (count is None or loop.stop is not None):
             count = min(count or FEW_ITERATIONS, FEW_ITERATIONS)
         s.budget.repeats *= LONG_LOOP + 1 if count is None else max(count, 1)
@@ -137,6 +139,15 @@ def repeating(s: Specialiser, frame: Frame, loop: Loop) -> Iterator[None]:
         yield
     finally:
         s.budget.repeats = before
+
+
+def given_count(s: Specialiser, length: Atom) -> int | None:
+    """For the length of an array such as `np.linspace(0, 1, n)`."""
+    measure = s.defs.get(length)
+    maker = s.defs.get(measure.args[0]) if measure is not None and measure.fn is len else None
+    if maker is None or maker.fn is not np.linspace:
+        return None
+    return example_of(s, maker.args[2] if len(maker.args) > 2 else maker.kwargs.get("num", Const(50)))
 
 
 def check_size(s: Specialiser) -> None:
