@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from types import CodeType
 from typing import Any
 
+from adjoint.analysis.profile import Unprofiled
 from adjoint.errors import NotStatic, SlowLoopWarning
 from adjoint.frontend.callees import is_installed, is_ours
 from adjoint.ir.nodes import Remark
@@ -55,4 +56,9 @@ def warn_of_general(code: object, reason: NotStatic) -> None:
     if lines:
         _reported.add(code)
         cause = reason.reason + (f" (line {reason.where.line})" if reason.where else "")
-        warn(code.co_filename, min(lines), f"`{code.co_name}` is not specialised, because {cause}")
+        text = f"`{code.co_name}` is not specialised, because {cause}"
+        warn(
+            code.co_filename,
+            min(lines),
+            text + ". The next call tries again" * isinstance(reason, Unprofiled),
+        )
