@@ -275,7 +275,7 @@ class Reverse(Calls):
     ) -> Any:
         result, saved = version.primal(*arguments)
         outputs = [*map(operands.outline, self.outputs_of(version, result, written))]
-        for output in trees.leaves(outputs):
+        for output in filter(trees.is_inexact, trees.leaves(outputs)):
             self.store.set_active(output)
         self.record(self._pull_version, version, [saved], [*map(operands.outline, inputs)], outputs)
         return result

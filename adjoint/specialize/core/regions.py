@@ -249,6 +249,7 @@ def emit_loop(
                 s.stmts += loop.test.stmts
                 return None
         with s.region(loop.body):
+            s.regions_began = min(s.regions_began, start.serial)  # what the loop carries does not outlive it
             outer, s.iteration_began = s.iteration_began, start.serial
             try:
                 stop = body(loop.item or NONE)

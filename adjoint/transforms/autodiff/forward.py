@@ -183,6 +183,8 @@ class Forward(Differentiation):
         if isinstance(typ, Seq):
             return typ
         assert isinstance(typ, Number)
+        if op.fn is float or op.fn is complex:  # these give Python's numbers, which adapt to a single
+            return typ
         if may_be_smaller:
             return widest
         is_scalar = typ.array is False and self.rule(op).linear
