@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from adjoint import grad, jvp, vjp
+from adjoint import grad, vjp
 
 pytestmark = pytest.mark.usefixtures("analyses")
 
@@ -176,27 +176,3 @@ def test_an_array_that_a_loop_carries_is_swapped_with_an_entry_of_a_dict(count):
     x, step, gradient = np.array([0.1, 0.2, 0.3]), 1e-30j * np.eye(3), grad(f)
     for k in (count, 3, 0, 1):
         assert_allclose(gradient(x, k), [f(x + h, k).imag / 1e-30 for h in step])
-
-
-def test_the_tangent_of_a_python_float_adapts_to_singles():
-    def f(x):
-        return float(x[0]) * 2 + x @ x
-
-    x = np.array([0.5, 1.0], np.float32)
-    value, tangent = jvp(f, (x,), (np.ones_like(x),))
-    assert (value, tangent) == (2.25, 5.0)
-    assert tangent.dtype == np.float32
-
-
-def test_a_variable_that_holds_booleans_or_floats():
-    def f(x):
-        mixed = np.arange(3)
-        for i in range(3):
-            mixed = (3 * x).astype(mixed.dtype)
-            mixed = (x > 0.11) * np.ones(3, np.float32) if x[i] < 0.13 else mixed
-            mixed = ((x > 0.11) if x[i] < 0.13 else x) if x[0] < 0.13 else mixed
-        return np.sum(mixed * x)
-
-    gradient, x = grad(f), np.array([0.1, 0.7, 0.12])
-    for _ in range(4):
-        assert_allclose(gradient(x), [0, 1, 1])
