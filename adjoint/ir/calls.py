@@ -7,12 +7,11 @@ A callee reads nothing but its parameters, changes none of them, and has no effe
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Any, TypeGuard
 
 from adjoint.ir.nodes import Atom, Block, Function, Op, Pack, Stmt, pack, walk
 from adjoint.ir.polynomials import Symbol, poly, substitute
-from adjoint.ir.types import Dim, Number, Seq, Shape, Type
+from adjoint.ir.types import Dim, Type, map_lengths
 
 
 def is_call(stmt: Stmt | None) -> TypeGuard[Op]:
@@ -75,12 +74,4 @@ def with_lengths(typ: Type, meaning: Callable[[Symbol], Dim]) -> Type:
             return None
         return None if found is None else found.name if found.constant is None else found.constant
 
-    if isinstance(typ, Number):
-        return replace(typ, shape=typ.shape and tuple(map(length, typ.shape)), size=length(typ.size))
-    if isinstance(typ, Shape):
-        return Shape(typ.dims and tuple(map(length, typ.dims)))
-    if isinstance(typ, Seq) and typ.item is not None:
-        item = with_lengths(typ.item, meaning)
-        assert isinstance(item, Number)
-        return replace(typ, item=item)
-    return typ
+    return map_lengths(typ, length)

@@ -6,6 +6,7 @@ A type is never changed. The classes are not frozen only because that makes them
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import Any, TypeAlias
@@ -189,6 +190,18 @@ def stacked_type(example: Type, size: Dim) -> Type:
     return Number(frozenset({example.common_dtype.type}), shape, True, example.maybe_active)
 
 
+def map_lengths(typ: Type, change: Callable[[Dim], Dim]) -> Type:
+    if isinstance(typ, Number):
+        return replace(typ, shape=typ.shape and tuple(map(change, typ.shape)), size=change(typ.size))
+    if isinstance(typ, Shape):
+        return Shape(typ.dims and tuple(map(change, typ.dims)))
+    if isinstance(typ, Seq) and typ.item is not None:
+        item = map_lengths(typ.item, change)
+        assert isinstance(item, Number)
+        return replace(typ, item=item)
+    return typ
+
+
 def forget_sizes(typ: Type, since: Symbol | None = None) -> Type:
     """Drops every length, or only those that mention a symbol newer than `since`."""
 
@@ -197,15 +210,7 @@ def forget_sizes(typ: Type, since: Symbol | None = None) -> Type:
             return None
         return None if isinstance(dim, Symbol) and since < max(dim.leaves) else dim
 
-    if isinstance(typ, Number):
-        return replace(typ, shape=typ.shape and tuple(map(older, typ.shape)), size=older(typ.size))
-    if isinstance(typ, Shape):
-        return Shape(typ.dims and tuple(map(older, typ.dims)))
-    if isinstance(typ, Seq) and typ.item is not None:
-        item = forget_sizes(typ.item, since)
-        assert isinstance(item, Number)
-        return replace(typ, item=item)
-    return typ
+    return map_lengths(typ, older)
 
 
 def _join_dims(a: Dims | None, b: Dims | None) -> Dims | None:
