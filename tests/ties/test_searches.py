@@ -91,6 +91,10 @@ STEPS = [
     lambda d, r: d * (2 * round(r / 100 + 0.5) - 1),
     lambda d, r: d * (2 * (r // 100) + 1),
     lambda d, r: d * (2 * np.digitize(r, [0.0]) - 1),
+    lambda d, r: d if max(r, 0) else -d,
+    lambda d, r: -d if min(0.0, r) else d,
+    lambda d, r: d if max([r, 0]) else -d,
+    lambda d, r: d if np.maximum(r, 0) else -d,
     lambda d, r: min((d, -d), key=lambda step: abs(r - 2.8 * step)),
 ]
 

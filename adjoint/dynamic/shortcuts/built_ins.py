@@ -63,7 +63,9 @@ def length(calls: Calls, x: Any) -> Any:
 
 
 @shortcut(bool)
-def truth(calls: Calls, x: object) -> Any:
+def truth(calls: Calls, x: Any) -> Any:
+    if isinstance(x, (float, np.floating)) and x and calls.varies(x):
+        calls.hearing.hear_nonzero(abs(float(x)))
     is_plain = x is None or type(x) in SIZED or (type(x) in REALS and (id(x) not in calls.active or x))
     return bool(x) if is_plain and calls.is_direct else calls.resolve(bool, x)
 

@@ -190,6 +190,12 @@ class Hearing:
             margin, bytes([ans])
         )
 
+    def hear_nonzero(self, size: float) -> None:
+        """Of `if x`. A zero may be a constant, as from `max(r, 0)`, and go unheard. So each test counts as a turn."""
+        if not self.in_formula:
+            history = self.histories.setdefault(place(), History())
+            history.follow(size, bytes([history.turns % 2]))
+
     def hear_steering(
         self, site: Site, f: Callee, ans: object, args: Sequence[Any], active: list[bool]
     ) -> bool:

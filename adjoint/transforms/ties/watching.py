@@ -137,9 +137,7 @@ class TieWatcher:
                 self.visit(inner)
             self.builder.where = stmt.where
             if isinstance(stmt, Op) and may_be_active(pack(*stmt.results)) and self.decisions.is_sign(stmt):
-                if search := self.decisions.searching(stmt):
-                    with self.beside(search, self.before):
-                        self.note(Tie.SEARCH)
+                self.watch_search(stmt)
             if isinstance(stmt, Op) and stmt in self.sites:
                 self.watch(stmt, self.sites[stmt])
                 if stmt in self.only_if:
@@ -147,9 +145,8 @@ class TieWatcher:
                         If([], self.only_if[stmt], Block(self.after[stmt]), Block(), stmt.where)
                     ]
             elif is_call(stmt):
-                if steers(stmt) and (search := self.decisions.searching(stmt)):
-                    with self.beside(search, self.before):
-                        self.note(Tie.SEARCH)
+                if steers(stmt):
+                    self.watch_search(stmt)
             elif isinstance(stmt, Op) and self.has_sites and effects.takes_seed(stmt.fn):
                 self.give_seed(stmt)
             elif (
@@ -157,6 +154,8 @@ class TieWatcher:
                 and may_be_active(stmt.cond)
                 and (self.decisions.useful & set(stmt.results) or stmt.cond in self.decisions.before_exits)
             ):
+                if isinstance(stmt.cond, Var) and stmt.cond in self.decisions.makers:
+                    self.watch_search(self.decisions.makers[stmt.cond])  # as in `if np.maximum(r, 0)`
                 with self.beside(stmt, self.before):
                     kind = Tie.EARLY if stmt.cond in self.endings else Tie.EQUAL
                     self.note(kind, self.builder.apply(operator.eq, stmt.cond, Const(0)))
@@ -181,10 +180,14 @@ class TieWatcher:
         if not tied or getattr(tied[0], "value", True):
             self.builder.do(NOTES[kind], *(x for x in tied if not isinstance(x, Const)))
 
-    def watch(self, op: Op, site: Site) -> None:
-        if site.steers and (search := self.decisions.searching(op)):
+    def watch_search(self, decision: Op) -> None:
+        if search := self.decisions.searching(decision):
             with self.beside(search, self.before):
                 self.note(Tie.SEARCH)
+
+    def watch(self, op: Op, site: Site) -> None:
+        if site.steers:
+            self.watch_search(op)
         loop = self.decisions.ended_by(op)
         is_overwritten = op.effect is Effect.WRITE and site.locate is not vanishes
         with self.beside(op, self.before if is_overwritten else self.after):
