@@ -87,7 +87,10 @@ def repeats(ans: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
 FIRST, SECOND = slice(1), slice(1, 2)
 SIGN_TEST = Site(at_zero, operands=FIRST, steers=True, margin=lambda x, *others, **options: abs(x))
 ROUNDING = Site(at_whole, steers=True, margin=lambda x, *others, **options: from_whole(x))
-ZERO_TEST = Site(at_zero, kind=Tie.EQUAL)
+# A margin of 0 would end a search, but here it is one of the two outcomes.
+ZERO_TEST = Site(
+    at_zero, kind=Tie.EQUAL, steers=True, margin=lambda x, *others, **options: np.abs(x) + 1e-300
+)
 EQUALITY_TEST = Site(holds, kind=Tie.EQUAL)
 KINK_AT_ZERO = Site(vanishes, Role.KINK, vanishes=True)
 STEEP_AT_ZERO = Site(at_zero, Role.SINGULARITY, operands=FIRST)

@@ -95,6 +95,9 @@ STEPS = [
     lambda d, r: -d if min(0.0, r) else d,
     lambda d, r: d if max([r, 0]) else -d,
     lambda d, r: d if np.maximum(r, 0) else -d,
+    lambda d, r: -d if not np.maximum(r, 0) else d,
+    lambda d, r: d * (2 * bool(np.maximum(r, 0)) - 1),
+    lambda d, r: np.where(np.maximum(r, 0), d, -d),
     lambda d, r: min((d, -d), key=lambda step: abs(r - 2.8 * step)),
 ]
 
