@@ -9,7 +9,7 @@ from adjoint import jvp, source, value_and_grad, vjp
 from adjoint.backends.kernel.loop_ir.builder import Builder
 from adjoint.backends.kernel.loop_ir.nodes import Name, Role
 from adjoint.backends.kernel.loop_ir.operations import INT
-from adjoint.backends.kernel.passes.fusion import mark_parallel
+from adjoint.backends.kernel.passes.parallel import mark_parallel
 from adjoint.ir.polynomials import poly
 
 pytestmark = pytest.mark.filterwarnings("error::adjoint.errors.SlowLoopWarning")

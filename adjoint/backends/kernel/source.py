@@ -11,7 +11,8 @@ from adjoint.backends.kernel.lowering.plan import Facts, Plan, RestartLowering
 from adjoint.backends.kernel.lowering.results import changed_lists, give
 from adjoint.backends.kernel.lowering.state import State
 from adjoint.backends.kernel.lowering.statements import lower_block
-from adjoint.backends.kernel.passes.fusion import fuse, mark_parallel
+from adjoint.backends.kernel.passes.fusion import fuse
+from adjoint.backends.kernel.passes.parallel import mark_parallel
 from adjoint.backends.kernel.passes.simplify import simplify
 from adjoint.ir.nodes import Block, Stmt, Var
 
