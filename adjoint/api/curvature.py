@@ -34,7 +34,14 @@ class HessianProduct(Derivative):
     def __init__(self, f: Callable[..., Any], given: dict[str, Any]) -> None:
         super().__init__(hvp, f, given)
         self.gradient = Gradient(
-            f, given["argnums"], given["wrt"], False, given["backend"], False, given["parallel"]
+            f,
+            given["argnums"],
+            given["wrt"],
+            False,
+            given["backend"],
+            False,
+            given["parallel"],
+            given["memory"],
         )
         self.selection, self.options = self.gradient.selection, self.gradient.options
         self.__signature__ = SIGNATURE
@@ -98,14 +105,16 @@ def hvp(
     *,
     wrt: str | Sequence[str] | None = None,
     backend: str | None = None,
-    parallel: bool = False,
+    parallel: bool | None = None,
+    memory: float | None = None,
 ) -> Any:
     """A function `(x, v, *rest)` that returns f's Hessian at x times v, as SciPy's `hessp` does.
 
     x is the argument that `argnums` or `wrt` chooses, or a tuple of them, and v has its form. `rest` are f's
     other arguments, in their order.
     """
-    given: dict[str, Any] = {"argnums": argnums, "wrt": wrt, "backend": backend, "parallel": parallel}
+    given: dict[str, Any] = {"argnums": argnums, "wrt": wrt}
+    given |= {"backend": backend, "parallel": parallel, "memory": memory}
     return functools.partial(hvp, **given) if f is None else HessianProduct(f, given)
 
 

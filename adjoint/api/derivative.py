@@ -51,7 +51,9 @@ class Derivative(Derived):
     """Which of f's arguments it differentiates by."""
 
     def __init__(self, operator: Callable[..., Any], f: Callable[..., Any], given: dict[str, Any]) -> None:
-        self.settings = arguments.settings_for(f, given["backend"], given.get("parallel", False))
+        self.settings = arguments.settings_for(
+            f, given["backend"], given.get("parallel"), given.get("memory")
+        )
         wrapping.take_name_from(f, self)
         self.operator, self.function, self.given = operator, f, given
         self.latest: Version | None = None

@@ -50,9 +50,11 @@ class Gradient(Derivative):
         has_aux: bool,
         backend: str | None,
         with_value: bool,
-        parallel: bool = False,
+        parallel: bool | None = None,
+        memory: float | None = None,
     ) -> None:
-        given = {"argnums": argnums, "wrt": wrt, "has_aux": has_aux, "backend": backend, "parallel": parallel}
+        given: dict[str, Any] = {"argnums": argnums, "wrt": wrt, "has_aux": has_aux}
+        given |= {"backend": backend, "parallel": parallel, "memory": memory}
         super().__init__(value_and_grad if with_value else grad, f, given)
         self.selection = arguments.Selection(f, argnums, wrt)
         self.has_aux, self.with_value = bool(has_aux), with_value
@@ -226,19 +228,24 @@ def grad(
     wrt: str | Sequence[str] | None = None,
     has_aux: bool = False,
     backend: str | None = None,
-    parallel: bool = False,
+    parallel: bool | None = None,
+    memory: float | None = None,
 ) -> Any:
     """A function with f's signature that returns the gradient of f's real scalar result.
 
     `argnums` chooses the arguments by position, or `wrt` by name: one gives one gradient, a sequence gives
-    a tuple. With `has_aux`, f returns `(value, aux)` and the new function `(gradient, aux)`. `backend` is
-    "numpy" or "numba", and `parallel` lets Numba use threads. It is also a decorator, bare or with options.
+    a tuple. With `has_aux`, f returns `(value, aux)` and the new function `(gradient, aux)`. It is also a
+    decorator, bare or with options.
+
+    By default adjoint goes native, and uses threads, once the work pays for that. `backend` forces "numpy" or
+    "numba", and `parallel` forces threads on or off. `memory` is the most bytes that may be saved for the
+    pullback; past that, loops are checkpointed.
     """
     if f is None:
         return functools.partial(
-            grad, argnums=argnums, wrt=wrt, has_aux=has_aux, backend=backend, parallel=parallel
+            grad, argnums=argnums, wrt=wrt, has_aux=has_aux, backend=backend, parallel=parallel, memory=memory
         )
-    return Gradient(f, argnums, wrt, has_aux, backend, with_value=False, parallel=parallel)
+    return Gradient(f, argnums, wrt, has_aux, backend, with_value=False, parallel=parallel, memory=memory)
 
 
 @tracebacks.in_users_terms
@@ -249,14 +256,21 @@ def value_and_grad(
     wrt: str | Sequence[str] | None = None,
     has_aux: bool = False,
     backend: str | None = None,
-    parallel: bool = False,
+    parallel: bool | None = None,
+    memory: float | None = None,
 ) -> Any:
     """Like `grad`, but the new function returns `(value, gradient)`, or `((value, aux), gradient)`."""
     if f is None:
         return functools.partial(
-            value_and_grad, argnums=argnums, wrt=wrt, has_aux=has_aux, backend=backend, parallel=parallel
+            value_and_grad,
+            argnums=argnums,
+            wrt=wrt,
+            has_aux=has_aux,
+            backend=backend,
+            parallel=parallel,
+            memory=memory,
         )
-    return Gradient(f, argnums, wrt, has_aux, backend, with_value=True, parallel=parallel)
+    return Gradient(f, argnums, wrt, has_aux, backend, with_value=True, parallel=parallel, memory=memory)
 
 
 operators(grad, value_and_grad)

@@ -116,7 +116,7 @@ def jacfwd(
     wrt: str | Sequence[str] | None = None,
     sparsity: object = None,
     backend: str | None = None,
-    parallel: bool = False,
+    parallel: bool | None = None,
 ) -> Any:
     """Like `jacobian`, by forward mode: one tangent for each element of the arguments."""
     return _make(
@@ -131,7 +131,7 @@ def jacrev(
     wrt: str | Sequence[str] | None = None,
     sparsity: object = None,
     backend: str | None = None,
-    parallel: bool = False,
+    parallel: bool | None = None,
 ) -> Any:
     """Like `jacobian`, by reverse mode: one cotangent for each element of the result."""
     return _make(
@@ -146,7 +146,7 @@ def jacobian(
     wrt: str | Sequence[str] | None = None,
     sparsity: object = None,
     backend: str | None = None,
-    parallel: bool = False,
+    parallel: bool | None = None,
 ) -> Any:
     """A function with f's signature that returns f's Jacobian, of shape `output.shape + input.shape`.
 
@@ -166,7 +166,7 @@ def hessian(
     wrt: str | Sequence[str] | None = None,
     sparsity: object = None,
     backend: str | None = None,
-    parallel: bool = False,
+    parallel: bool | None = None,
 ) -> Any:
     """The Jacobian of f's gradient, by forward mode over reverse, with the options of `jacobian`."""
     return _make(

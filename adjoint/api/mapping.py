@@ -110,7 +110,7 @@ def vmap(
     out_axes: object = 0,
     *,
     backend: str | None = None,
-    parallel: bool = False,
+    parallel: bool | None = None,
 ) -> Any:
     """A function that returns the results of f over a batch axis of its arguments, stacked.
 

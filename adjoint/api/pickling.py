@@ -42,7 +42,7 @@ def reduce(
         FORMAT,
         operator,
         f,
-        {key: x for key, x in given.items() if key != "parallel" or x},
+        {key: x for key, x in given.items() if x is not None or key not in ("parallel", "memory")},
         _texts(f) if _is_cloudpickle(pickler) else [],
     )
 

@@ -110,14 +110,25 @@ def vjp(
     argnums: int | Sequence[int] | None = None,
     has_aux: bool = False,
     backend: str | None = None,
-    parallel: bool = False,
+    parallel: bool | None = None,
+    memory: float | None = None,
 ) -> tuple[Any, ...]:
     """Returns `(value, pullback)`, or `(value, pullback, aux)` with `has_aux`.
 
     `pullback(cotangent)` returns a tuple, with one entry per differentiated argument: all of them, unless
     `argnums` says otherwise. The cotangent has the structure and shapes of the value.
     """
-    return _vjp(None, vjp, f, *args, argnums=argnums, has_aux=has_aux, backend=backend, parallel=parallel)
+    return _vjp(
+        None,
+        vjp,
+        f,
+        *args,
+        argnums=argnums,
+        has_aux=has_aux,
+        backend=backend,
+        parallel=parallel,
+        memory=memory,
+    )
 
 
 @handles(vjp)
@@ -129,9 +140,10 @@ def _vjp(
     argnums: int | Sequence[int] | None = None,
     has_aux: bool = False,
     backend: str | None = None,
-    parallel: bool = False,
+    parallel: bool | None = None,
+    memory: float | None = None,
 ) -> tuple[Any, ...]:
-    settings = arguments.settings_for(f, backend, parallel)
+    settings = arguments.settings_for(f, backend, parallel, memory)
     settings = dataclasses.replace(settings, pulls_later=True)
     targets = arguments.positions_of(f, range(len(args)) if argnums is None else argnums, len(args))
     given = args
@@ -216,7 +228,7 @@ def jvp(
     tangents: Sequence[Any],
     *,
     backend: str | None = None,
-    parallel: bool = False,
+    parallel: bool | None = None,
 ) -> Any:
     """Returns `(value, tangent)`: f at `primals`, and its derivative along `tangents`.
 
@@ -234,7 +246,7 @@ def _jvp(
     tangents: Sequence[object],
     *,
     backend: str | None = None,
-    parallel: bool = False,
+    parallel: bool | None = None,
 ) -> Any:
     settings = arguments.settings_for(f, backend, parallel)
     if not all(isinstance(x, (tuple, list)) for x in (primals, tangents)) or len(primals) != len(tangents):

@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 import inspect
 import linecache
+import math
+import numbers
 import operator
 import os
 import sys
@@ -33,19 +35,26 @@ def position_of(f: object) -> Position:
     return Position(code.co_filename, code.co_firstlineno, code.co_name, text)
 
 
-def settings_for(f: object, backend: str | None, parallel: bool = False) -> Settings:
+def settings_for(
+    f: object, backend: str | None, parallel: bool | None = None, memory: float | None = None
+) -> Settings:
+    """A derivative of a derivative inherits each option that it is not given."""
     if not callable(f):
         raise UsageError(f"expected a function to differentiate, not {a_kind_of(f)}")
+    inner: Settings | None = getattr(f, "settings", None) if isinstance(f, Derived) else None
+    if inner is not None:
+        parallel = inner.parallel if parallel is None and backend != "numpy" else parallel
+        memory = inner.memory if memory is None else memory
     may_go_native = False
     if backend is None:
-        inner = getattr(f, "settings", None) if isinstance(f, Derived) else None
-        parallel = parallel or (inner is not None and inner.parallel)
-        backend = inner.backend if inner else "numba" if is_jitted(f) else "numpy"
-        may_go_native = inner.may_go_native if inner else backend == "numpy"
+        backend = "numba" if parallel or is_jitted(f) else inner.backend if inner else "numpy"
+        may_go_native = backend == "numpy" and (inner is None or inner.may_go_native)
     if backend not in ("numpy", "numba"):
-        raise UsageError(f'backend must be "numpy" or "numba", not {backend!r}')
+        raise UsageError(f'backend must be "numpy", "numba" or None, not {backend!r}')
     if parallel and backend != "numba":
-        raise UsageError('parallel=True needs backend="numba"')
+        raise UsageError('parallel=True needs Numba, so it cannot go with backend="numpy"')
+    if memory is not None and not (isinstance(memory, numbers.Real) and 1 < memory < math.inf):
+        raise UsageError(f"memory must be a number of bytes, not {memory!r}")
     if backend == "numba" and sys.modules.get("numba") is None:
         try:
             with interrupts_held():
@@ -54,7 +63,8 @@ def settings_for(f: object, backend: str | None, parallel: bool = False) -> Sett
             message = 'backend="numba" needs Numba, which is not installed: run `pip install numba`'
             raise MissingBackend(message) from error
     analyses = os.environ.get("ADJOINT_ANALYSES") != "0"
-    return Settings(backend, analyses, bool(parallel), may_go_native, skipped=skipped_passes())
+    threads, budget = None if parallel is None else bool(parallel), None if memory is None else int(memory)
+    return Settings(backend, analyses, threads, budget, may_go_native, skipped=skipped_passes())
 
 
 def parameters_of(f: Callable[..., Any]) -> list[inspect.Parameter] | None:

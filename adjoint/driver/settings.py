@@ -12,7 +12,10 @@ from adjoint.errors import NotStatic
 class Settings:
     backend: str = "numpy"
     analyses: bool = True
-    parallel: bool = False
+    parallel: bool | None = None
+    """Whether kernels use threads. With None, they do where the work pays for that."""
+    memory: int | None = None
+    """The most bytes that may be saved for the pullback. None is a share of what the process may use."""
     may_go_native: bool = False
     """No back end was named, so a call that runs a loop under `numba.njit` gets Numba's."""
     is_one_kernel: bool = False

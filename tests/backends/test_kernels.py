@@ -211,7 +211,7 @@ def test_a_numba_function_can_call_a_derivative():
 
 def test_threads_need_numba_and_survive_pickling():
     with pytest.raises(AdjointError, match="parallel"):
-        grad(decayed, parallel=True)
+        grad(decayed, backend="numpy", parallel=True)
     assert pickle.loads(pickle.dumps(grad(decayed, backend="numba", parallel=True))).settings.parallel
 
 

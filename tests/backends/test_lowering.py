@@ -199,7 +199,7 @@ def test_a_chain_outside_loops_is_one_pass_with_no_temporaries():
     x, y = RNG.random((2, 30_000))
     for df in (value_and_grad(f, backend="numba", parallel=True), value_and_grad(f, backend="numba")):
         assert_allclose(np.hstack(df(x, y)), np.hstack(value_and_grad(f)(x, y)))
-        assert ("prange" in source(df)) == df.settings.parallel
+        assert ("prange" in source(df)) == bool(df.settings.parallel)
     assert source(df).count(" in range(") == 1 and "scratch" not in source(df)
 
 
