@@ -7,6 +7,7 @@ stacks are cut from one block, the workspace, which the kernel's caller provides
 
 from __future__ import annotations
 
+import mmap
 import operator
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -19,9 +20,11 @@ from numba.core.base import BaseContext
 from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from adjoint.backends.numba.intrinsics.checks import I8, I64, OutOfRoom, Typed, Values, fail_if
+from adjoint.backends.numba.intrinsics.checks import I8, I32, I64, OutOfRoom, Typed, Values, fail_if
 
 ALIGNMENT, LEAST_STACK, MOST_ELEMENTS = 64, 512, 2**56
+LEAST_HUGE = 2**22
+"""The bytes from which NumPy asks for huge pages."""
 START, HEIGHT, CAPACITY, WORK = range(4)
 SLOTS = 256
 """The length of a kernel's `sizes`: the bytes of workspace that it lacked, then those that each stack took."""
@@ -245,14 +248,27 @@ def scratch(
     return Tagged(dtype.dtype, tag.literal_value)(work, dtype, tag, types.int64), write
 
 
+def _ask_for_huge_pages(builder: ir.IRBuilder, data: ir.Value, size: ir.Value) -> None:
+    """As NumPy does. Faulting in small pages takes several times as long as filling them."""
+    if not hasattr(mmap, "MADV_HUGEPAGE"):
+        return
+    with builder.if_then(builder.icmp_signed(">=", size, I64(LEAST_HUGE)), likely=False):
+        page = builder.and_(builder.ptrtoint(data, I64), I64(-mmap.PAGESIZE))
+        advise = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(I32, [I64, I64, I32]), "madvise"
+        )
+        builder.call(advise, [page, size, I32(mmap.MADV_HUGEPAGE)])
+
+
 def _new_array(context: BaseContext, builder: ir.IRBuilder, typ: types.Array, shape: ir.Value) -> ir.Value:
     counts, size = [I64(1)], _item_size(typ.dtype)
     for n in reversed(cgutils.unpack_tuple(builder, shape)):
         counts.insert(0, builder.mul(counts[0], n))
-    memory = context.nrt.meminfo_alloc_aligned(builder, builder.mul(counts[0], size), ALIGNMENT)
+    memory = context.nrt.meminfo_alloc_aligned(builder, total := builder.mul(counts[0], size), ALIGNMENT)
     data = builder.bitcast(
         context.nrt.meminfo_data(builder, memory), context.get_data_type(typ.dtype).as_pointer()
     )
+    _ask_for_huge_pages(builder, data, total)
     strides = cgutils.pack_array(builder, [builder.mul(count, size) for count in counts[1:]], I64)
     parts = dict(meminfo=memory, nitems=counts[0], itemsize=size, data=data, shape=shape, strides=strides)
     model, array = context.data_model_manager[typ], context.get_constant_null(typ)
