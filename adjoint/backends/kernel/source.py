@@ -24,7 +24,7 @@ class Source:
     params: list[Var]
     results: list[Var]
     facts: Facts
-    parallel: bool
+    parallel: bool | None
 
     def lower(self, fixed: Fixed = (), guesses: bool = True) -> tuple[Program, list[Var]]:
         """The program, and the results that it returns as scalars. It may raise `Unsupported`."""

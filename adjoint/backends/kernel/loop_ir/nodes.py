@@ -223,7 +223,7 @@ class Role(enum.Enum):
     COUNTED = "a loop of the user's over a range, whose iterations run in order"
     WHILE = "a loop of the user's that runs until it breaks, and has no use for its index or bounds"
     AXIS = "a loop over one axis of an array operation, from zero, which may be fused, unrolled or collapsed"
-    PARALLEL = "a loop over an axis whose iterations are independent, but for the sums that it carries"
+    PARALLEL = "a loop from zero whose iterations may run at once, on different threads"
 
 
 @dataclass(eq=False)
@@ -276,3 +276,5 @@ class Program:
     returned: list[Returned]
     takes: tuple[Parameter, ...]
     gives: tuple[Result, ...]
+    reorderable: frozenset[Name | Memory] = frozenset()
+    """The variables and memories that hold derivatives, whose terms may be added in any order."""

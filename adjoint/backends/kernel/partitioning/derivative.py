@@ -38,7 +38,7 @@ class Partition:
         self,
         functions: list[Function],
         writable: set[Var],
-        parallel: bool,
+        parallel: bool | None,
         result: Atom | None = None,
         escapes: Sequence[Atom] = (),
     ) -> None:

@@ -116,7 +116,7 @@ def is_for_blas(stmt: Stmt) -> bool:
 
 class Outliner:
     def __init__(
-        self, function: Function, groups: dict[Var, ListGroup], writable: set[Var], parallel: bool
+        self, function: Function, groups: dict[Var, ListGroup], writable: set[Var], parallel: bool | None
     ) -> None:
         self.function, self.parallel = function, parallel
         self.aliasing = aliasing = Aliasing(function, set(), writable)

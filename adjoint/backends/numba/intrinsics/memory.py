@@ -133,7 +133,7 @@ def _mover(module: ir.Module) -> ir.Function:
     function.linkage = "internal"
     function.attributes.add("noinline")
     b, (work, start, used, needed, slot) = ir.IRBuilder(function.append_basic_block()), function.args
-    free, end, sizes, first = (b.load(field_of(b, work, k)) for k in range(4))
+    end, sizes, first = (b.load(field_of(b, work, k)) for k in range(1, 4))
     sizes = b.inttoptr(sizes, I64.as_pointer())
     size = b.select(b.icmp_signed("==", start, I64(0)), needed, b.shl(needed, I64(1)))
     is_stack, hint = b.icmp_signed("!=", slot, I64(0)), b.gep(sizes, [slot])
@@ -141,11 +141,12 @@ def _mover(module: ir.Module) -> ir.Function:
     with b.if_then(is_stack):
         b.store(size, hint)
     # An odd number of cache lines keeps blocks of one size from competing for the same sets.
-    after = b.add(free, b.or_(b.and_(b.add(size, I64(ALIGNMENT - 1)), I64(-ALIGNMENT)), I64(ALIGNMENT)))
+    taken = b.or_(b.and_(b.add(size, I64(ALIGNMENT - 1)), I64(-ALIGNMENT)), I64(ALIGNMENT))
+    free = b.atomic_rmw("add", field_of(b, work, 0), taken, "monotonic")  # threads share a workspace
+    after = b.add(free, taken)
     with b.if_then(b.icmp_unsigned(">", after, end)):
         b.store(b.sub(after, first), sizes)
         b.ret(pair(None))
-    b.store(after, field_of(b, work, 0))
     cgutils.raw_memcpy(b, b.inttoptr(free, I8.as_pointer()), b.inttoptr(start, I8.as_pointer()), used, 1)
     b.ret(b.insert_value(b.insert_value(pair(None), free, 0), size, 1))
     return function
