@@ -60,7 +60,7 @@ def _surroundings(codegen: Codegen) -> str:
     files = [
         here,
         here.with_name("pipeline.py"),
-        *sorted(here.parent.glob("intrinsics/*.py")),
+        *sorted(here.parent.glob("*/*.py")),
         here.parents[2] / "runtime" / "schedule.py",
     ]
     own = [path.read_bytes() for path in files]

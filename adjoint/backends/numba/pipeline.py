@@ -2,49 +2,34 @@
 
 from __future__ import annotations
 
+import ast
 import functools
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+import weakref
+from types import FunctionType
 
 from llvmlite import binding
 from numba import types
 from numba.core import compiler
 from numba.core.codegen import CodeLibrary
-from numba.core.compiler_machinery import PassManager
-from numba.core.typing import Context, Signature
 
-NEEDLESS_PASSES = """
-    WithLifting InlineClosureLikes MakeFunctionToJitFunction InlineInlinables InlineOverloads
-    FindLiterallyCalls LiteralUnroll ReconstructSSA LiteralPropagationSubPipelinePass
-    RewriteDynamicRaises PreLowerStripPhis
-""".split()
-"""They are for what kernels never have: a variable, say, keeps one type."""
-_signatures: dict[Hashable, Signature | None] = {}
+from adjoint.backends.numba.direct.syntax import tree_of
+from adjoint.backends.numba.direct.translator import translate
+from adjoint.errors import is_strict
 
 
-class RememberingContext:
-    """Numba's typing context, which by itself would try every overload again for each `+` in each round."""
-
-    def __init__(self, context: Context) -> None:
-        self.context = context
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.context, name)
-
-    def resolve_function_type(
-        self, function: types.Type, args: Sequence[types.Type], keywords: Mapping[str, types.Type]
-    ) -> Signature | None:
-        key = function, *args, *dict(keywords).items()
-        if _signatures.get(key) is None:
-            _signatures[key] = self.context.resolve_function_type(function, args, keywords)
-        return _signatures[key]
-
-
-def _library(state: compiler.StateDict) -> CodeLibrary:
-    library = state.targetctx.codegen().create_library(state.func_id.func_qualname)
+def _library(state: compiler.StateDict, name: str) -> CodeLibrary:
+    library = state.targetctx.codegen().create_library(name)
     library.enable_object_caching()
     library._optimize_functions = _skip_wrapper
+    if hasattr(library.codegen, "_pass_builder"):
+        library._optimize_final_module = functools.partial(_optimise, weakref.proxy(library))
     return library
+
+
+def _optimise(library: CodeLibrary) -> None:
+    """Numba would first run other passes, so as to count fewer references. A kernel counts none."""
+    builder = library.codegen._pass_builder()
+    builder.getModulePassManager().run(library._final_module, builder)
 
 
 @functools.cache
@@ -70,11 +55,65 @@ def _skip_wrapper(module: binding.ModuleRef) -> None:
             function.add_function_attribute("optnone")
 
 
-class Pipeline(compiler.CompilerBase):
-    def define_pipelines(self) -> list[PassManager]:
-        state = self.state
-        state.typingctx, state.library = RememberingContext(state.typingctx), _library(state)
-        manager = compiler.DefaultPassBuilder.define_nopython_pipeline(state)
-        manager.passes = [entry for entry in manager.passes if entry[0].__name__ not in NEEDLESS_PASSES]
-        manager.finalize()
-        return [manager]
+def _translated(
+    state: compiler.StateDict, function: FunctionType, tree: ast.FunctionDef
+) -> compiler.CompileResult:
+    """What Numba's passes would end with."""
+    from numba.core import bytecode, environment, funcdesc
+
+    identity, args = bytecode.FunctionIdentity.from_function(function), tuple(state.args)
+    library = _library(state, identity.func_qualname)
+    description = funcdesc.PythonFunctionDescriptor(
+        native=True,
+        modname=function.__module__,
+        qualname=identity.func_qualname,
+        unique_name=identity.unique_name,
+        doc="",
+        typemap=None,
+        restype=types.none,
+        calltypes=None,
+        args=tuple(identity.arg_names),
+        kws=(),
+        mangler=state.targetctx.mangler,
+        argtypes=args,
+        uid=identity.unique_id,
+    )
+    env = environment.Environment.from_fndesc(description)
+    context = state.targetctx.subtarget(environment=env, fndesc=description)
+    with context.push_code_library(library):
+        module = library.create_ir_module(identity.unique_name)
+        context.declare_env_global(module, context.get_env_name(description))
+        declared = context.declare_function(module, description)
+        description.restype = translate(context, declared, tree, args, function.__globals__)
+        context.post_lowering(module, library)
+        library.add_ir_module(module)
+        context.create_cpython_wrapper(library, description, env, None, state.flags.release_gil)
+    entry = context.get_executable(library, description, env)
+    context.insert_user_function(entry, description, [library])
+    return compiler.compile_result(
+        typing_context=state.typingctx,
+        target_context=state.targetctx,
+        entry_point=entry,
+        library=library,
+        signature=description.restype(*args),
+        objectmode=False,
+        lifted=(),
+        fndesc=description,
+        environment=env,
+        metadata=state.metadata,
+        reload_init=[],
+    )
+
+
+class Pipeline(compiler.Compiler):
+    """It leans on Numba's private names. If those change, the ordinary compiler takes over."""
+
+    def compile_extra(self, function: FunctionType) -> compiler.CompileResult:
+        try:
+            if (tree := tree_of(function)) is not None:
+                with compiler.ConfigStack().enter(self.state.flags.copy()):
+                    return _translated(self.state, function, tree)
+        except Exception:
+            if is_strict():
+                raise
+        return super().compile_extra(function)

@@ -1,0 +1,102 @@
+"""A kernel's text goes straight to LLVM, and means there what it does to Numba."""
+
+import itertools
+import linecache
+
+import numba
+import numpy as np
+import pytest
+
+from adjoint import grad
+from adjoint.backends.kernel.loop_ir.interface import Parameter
+from adjoint.backends.numba import cache, jit
+from adjoint.backends.numba.direct import translator
+from adjoint.backends.numba.spellings import GLOBALS
+
+EXTRAS = np.empty(1, np.uint8), np.zeros(1, np.int64)
+
+
+@pytest.fixture(autouse=True)
+def without_the_disk_cache(monkeypatch):
+    monkeypatch.setattr(cache, "read", lambda key: None)
+    monkeypatch.setattr(cache, "write", lambda key, data: None)
+
+
+def kernel_of(monkeypatch, text):
+    monkeypatch.setitem(linecache.cache, "<kernel>", (len(text), None, text.splitlines(True), "<kernel>"))
+    exec(compile(text, "<kernel>", "exec"), namespace := dict(GLOBALS))
+    return namespace["kernel"]
+
+
+def halving(x):
+    for _ in range(11):
+        x = x * 0.5
+    return x
+
+
+def count_passes(call):
+    with numba.core.event.install_recorder("numba:run_pass") as recorder:
+        return call(), len(recorder.buffer)
+
+
+def test_numba_runs_none_of_its_passes():
+    assert count_passes(lambda: grad(halving, backend="numba")(1.0)) == (0.5**11, 0)
+
+
+def test_numba_takes_over_if_its_private_names_change(monkeypatch):
+    monkeypatch.delenv("ADJOINT_STRICT")
+    monkeypatch.setattr(translator, "cgutils", None)
+    slope, passes = count_passes(lambda: grad(lambda x: halving(x), backend="numba")(1.0))
+    assert slope == 0.5**11 and passes > 0
+
+
+def test_arithmetic_is_numbas(monkeypatch):
+    floats = [f"x {sign} y" for sign in "+ - * / < <= > >= == !=".split()]
+    integers = [f"m {sign} n" for sign in "+ - * < <= > >= == != // %".split()]
+    others = ["max(m, n)", "min(m, n)", "-x", "x * m", "x ** 3", "np.float32(x) / np.float32(y)"]
+    logic = [f"(x < y) {sign} (m < n)" for sign in "&|^"]
+    text = f"def kernel(memory, sizes, x, y, m, n):\n    return {', '.join(floats + integers + others + logic)}\n"
+    function = kernel_of(monkeypatch, text)
+    takes = tuple(Parameter("number", dtype) for dtype in ("float64", "float64", "int64", "int64"))
+    ours, theirs = jit.compiled(function, takes), numba.njit(function, **jit.OPTIONS)
+    for args in itertools.product(*[(-0.0, 1.5, np.inf, np.nan)] * 2, *[(-7, 0, 3)] * 2):
+        assert repr(ours(*EXTRAS, *args)) == repr(theirs(*EXTRAS, *args))
+
+
+LOOPS = """def kernel(memory, sizes, u, v, shift):
+    n = length_of(u, 0)
+    a = address(u, 1)
+    b = address(v, 2)
+    last = n - 1
+    for i in range(last):
+        a[i + 1] += b[i]
+    for j in range(last):
+        b[j + 1] += a[j]
+    for k in range(last):
+        a[k + 1] += a[k]
+    first = 0.0
+    second = 1.0
+    for m in range(last, -1, -1):
+        first = first + a[checked_index(m + shift, n)]
+        second = 0.5 * second + first
+    return first, second
+"""
+
+
+def test_long_kernels_share_outlined_loops(monkeypatch):
+    monkeypatch.setattr(translator, "LONGEST_WHOLE", 0)
+    monkeypatch.setattr(translator, "SHORTEST_SPLIT", 0)
+    array = Parameter("array", "float64", 1, "write")
+    native = jit.compiled(kernel_of(monkeypatch, LOOPS), (array, array, Parameter("number", "int64")))
+    (result,) = native.overloads.values()
+    prefix = f"{result.fndesc.mangled_name}."
+    assert sum(f.name.startswith(prefix) for f in result.library.get_defined_functions()) == 3
+
+    u, v = np.arange(40.0), np.arange(40.0) ** 2
+    a = u + np.r_[0, v[:-1]]
+    b, a = v + np.r_[0, a[:-1]], np.cumsum(a)
+    sums = np.cumsum(a[::-1])
+    assert native(*EXTRAS, u, v, 0) == pytest.approx((sums[-1], 0.5**40 + sums[::-1] @ 0.5 ** np.arange(40)))
+    assert np.array_equal(u, a) and np.array_equal(v, b)
+    with pytest.raises(IndexError):
+        native(*EXTRAS, u, v, 1)
