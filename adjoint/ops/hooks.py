@@ -36,7 +36,7 @@ ADAPTERS = {
     "scipy.sparse.linalg": Adapter("sparse.solves", "sparse.specialising"),
     "scipy.sparse": Adapter("sparse.adapter", "sparse.specialising"),
     "scipy.integrate": Adapter("solvers.integration"),
-    "scipy.optimize": Adapter("solvers.optimization"),
+    "scipy.optimize": Adapter("solvers.optimization", "solvers.compiled_roots"),
     "scipy.differentiate": Adapter("solvers.optimization"),
     "scipy.interpolate": Adapter("interpolation.interpolators", "interpolation.specialising"),
     "pandas": Adapter("pandas.adapter"),

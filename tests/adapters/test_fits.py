@@ -60,9 +60,6 @@ def test_a_fit_that_starts_at_its_solution():
 @pytest.mark.parametrize(
     ("f", "message"),
     [
-        (lambda a: least_squares(lambda z: z - a, 0, loss="huber").x[0], "robust"),
-        (lambda a: least_squares(lambda z: z - a, 0.5, bounds=(0, 1)).x[0], "bound|interior"),
-        (lambda a: curve_fit(decay, T, a * np.array(Y), bounds=(0, 2))[0][0], "bound|interior"),
         (lambda a: least_squares(lambda z: z[0] * z[1] * T - a, [1, 2]).x[0], "do not determine"),
         (lambda a: least_squares(lambda z: np.exp(z) - a, 9, max_nfev=2).x[0], "did not converge"),
         (lambda a: least_squares(lambda z: z * z - a, 1).jac[0, 0], "`jac` in the result"),

@@ -363,10 +363,6 @@ def keeps_a_history(a):
         (lambda a: quad(np.sin, 0, 1, weight="cos", wvar=a)[0], "`weight`"),
         (lambda a: optimize.root(lambda z: z * z - a, 1).r[0], "`r` in the result"),
         (lambda a: optimize.golden(lambda z: (z - a) ** 2), "`golden`"),
-        (
-            lambda a: optimize.minimize(lambda z: (z[0] - a) ** 2, [0], bounds=[(0, 1)]).x[0],
-            "interior minimum",
-        ),
         (lambda a: quad(lambda t: t if t < a else 0.0, 0, 2)[0], "jumps"),
         (lambda a: quad(lambda t: np.heaviside(t - a, 0) * np.exp(-t), 0, np.inf)[0], "jumps"),
         (lambda a: solve_ivp(lambda t, y: (t < a) - y, (0, 2), [1.0]).y[0, -1], "jumps"),

@@ -13,7 +13,9 @@ BOUNDED = {
     "Bounds": lambda p: optimize.minimize(
         lambda x: 1e8 * (x[0] - p) ** 2, [1e-3], bounds=optimize.Bounds(0, 1)
     ).x[0],
-    "minimize_scalar": lambda p: optimize.minimize_scalar(lambda x: (x - p) ** 2, bounds=(0, 1e-3)).x,
+    "minimize_scalar": lambda p: (
+        optimize.minimize_scalar(lambda x: (x - p) ** 2, bounds=(0, 1e-3), options={"xatol": 1e-8}).x
+    ),
     "curve_fit": lambda p: optimize.curve_fit(
         lambda t, a: 1e4 * a * t, T, 1e4 * p * T, [1e-4], bounds=(0, 1)
     )[0][0],
@@ -30,7 +32,8 @@ def refused(f, x, cause):
 @pytest.mark.parametrize("name", BOUNDED)
 def test_a_small_unknown_on_a_bound(name):
     assert adjoint.grad(BOUNDED[name])(2e-4) == pytest.approx(1)
-    refused(BOUNDED[name], -2e-4, "on a bound")
+    assert adjoint.grad(BOUNDED[name])(-2e-4) == pytest.approx(0, abs=1e-12)
+    refused(BOUNDED[name], 0.0, "only just active")
 
 
 def test_a_valley_of_minima():

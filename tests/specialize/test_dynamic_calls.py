@@ -40,7 +40,8 @@ def tuples(p):
 def root_of_a_closure(p):
     total = 0.0
     for k in range(1, 3):
-        total += optimize.brentq(lambda x: x**3 + p[0] * x - k * p[1], 0, 5, xtol=1e-14) ** 2  # noqa: B023
+        root, _ = optimize.brentq(lambda x: x**3 + p[0] * x - k * p[1], 0, 5, xtol=1e-14, full_output=True)  # noqa: B023
+        total += root**2
     return total
 
 

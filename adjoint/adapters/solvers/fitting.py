@@ -1,90 +1,59 @@
-"""scipy.optimize's least-squares fits. A fit is a root of the gradient of its cost."""
+"""scipy.optimize's least-squares fits. A fit is a minimum of its cost."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from adjoint.adapters.common import bind, constant_copy, fail, named, refuse_if_used
+from adjoint.adapters.common import bind, constant_copy, fail, named, refuse_if_used, take
 from adjoint.adapters.protocols import Args, Function, Kwargs
-from adjoint.adapters.solvers import roots
+from adjoint.adapters.solvers import equations, roots
 from adjoint.adapters.solvers.callbacks import Callback, as_tuple, refuse_stored_floats
+from adjoint.adapters.solvers.optimality import Minimum
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.reachable_state import ReachableState
 
-FITS = {"least_squares", "leastsq", "curve_fit"}
-
-
-class Residuals:
-    def __init__(self, function: Function, args: Sequence[object], kwargs: Kwargs) -> None:
-        self.function, self.args, self.kwargs = function, args, kwargs
-
-    def __call__(self, x: np.ndarray) -> Any:
-        return np.ravel(np.asarray(self.function(x, *self.args, **self.kwargs)))
-
-    def cost(self, x: np.ndarray) -> Any:
-        return np.sum(self(x) ** 2) / 2
-
-
-def misfit(
-    parameters: np.ndarray, model: Function, xdata: object, ydata: ArrayLike, sigma: ArrayLike | None
-) -> Any:
-    """What `curve_fit` minimises the squares of."""
-    if isinstance(xdata, (list, tuple, np.ndarray)):
-        xdata = np.asarray(xdata, float)
-    errors = np.asarray(model(xdata, *parameters)) - np.asarray(ydata, float)
-    if sigma is None:
-        return errors
-    sigma = np.asarray(sigma)
-    if sigma.ndim == 2 and sigma.size > 1:
-        return np.linalg.solve(np.linalg.cholesky(sigma), errors)
-    return errors / sigma
+FITS = ("least_squares", "leastsq", "curve_fit")
 
 
 def fit(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     name, given, bound = f.__name__, named(f, args, kwargs), bind(f, args, kwargs)
+    residuals: Function = equations.residuals
     if name == "curve_fit":
-        given |= given["kwargs"]
-        residuals = Residuals(misfit, [given[key] for key in ("f", "xdata", "ydata", "sigma")], {})
+        given |= given.pop("kwargs")
+        residuals, extra = equations.misfit, (given["f"], *observations(calls, given))
     elif name == "leastsq":
-        residuals = Residuals(given["func"], as_tuple(given["args"]), {})
+        extra = given["func"], as_tuple(given["args"]), {}
     else:
-        residuals = Residuals(given["fun"], given["args"], given["kwargs"] or {})
-    if given.get("loss", "linear") != "linear" or given.get("nan_policy") == "omit":
-        cause = f"`{name}` has a robust `loss`, or omits NaN"
-        calls.refuse(cause, "write the cost out, and give it to `minimize`.")
-    if calls.store.reaches(given.get("bounds")):
-        calls.refuse(f"`{name}` has differentiated bounds", "make them constants.")
-    reachable = ReachableState(residuals, given.get("callback"))
+        extra = given["fun"], given["args"], given["kwargs"] or {}
+    loss = given.get("loss", "linear"), given.get("f_scale", 1.0)
+    reachable = ReachableState(extra, loss, given.get("callback"))
     if "full_output" in given:
         bound.arguments["full_output"] = True
     result = calls.run(f, *bound.args, **bound.kwargs)
-    if name == "least_squares":
-        x, report, converged = result["x"], result, result["success"]
-    else:
-        x, report, converged = result[0], result[2], result[4] in (1, 2, 3, 4)
+    x, converged = roots.outcome(name, result)
+    report = result if name == "least_squares" else result[2]
 
-    if converged and not is_determined(calls, residuals, x, reachable):
-        cause = f"the residuals of `{name}` do not determine all of its unknowns"
-        fail(
-            calls, [x := constant_copy(calls, x)], cause, "remove the redundant ones, or regularise the fit."
-        )
-    elif np.any(report.get("active_mask")):
-        cause = f"`{name}` has stopped on a bound"
-        fail(calls, [x := constant_copy(calls, x)], cause, roots.ON_A_BOUND)
+    if not converged:
+        x = roots.unconverged(calls, name, x)
     else:
-        slope = roots.Slope(residuals.cost, name)
-        x = roots.differentiable_root(calls, name, slope, (), x, converged, given, reachable)
+        minimum = Minimum(calls, name, equations.cost, (*loss, residuals, *extra), x, given, reachable)
+        x = minimum.derived()
+        if not is_determined(Callback(calls, residuals, extra, [minimum.point], 0, reachable), minimum):
+            cause = f"the residuals of `{name}` do not determine all of its unknowns"
+            fail(
+                calls,
+                [x := constant_copy(calls, x)],
+                cause,
+                "remove the redundant ones, or regularise the fit.",
+            )
     roots.with_solution(calls, name, report, x)
     with reachable.restored():
-        values = calls.apply(np.array, calls.apply(residuals, calls.apply(np.array, x)), float)
+        values = calls.apply(np.array, calls.apply(residuals, calls.apply(np.array, x), *extra), float)
     refuse_stored_floats(calls, reachable, name)
     if name == "least_squares":
-        cost = calls.apply(np.multiply, 0.5, calls.apply(np.dot, values, values))
-        result.update(fun=values, cost=cost)
+        result.update(fun=values, cost=calls.apply(equations.cost_of, values, *loss))
         return result
     report["fvec"] = values
     if result[1] is not None:
@@ -95,11 +64,23 @@ def fit(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     return x, result[1 if name == "curve_fit" else 4]
 
 
-def is_determined(calls: Calls, residuals: Residuals, x: np.ndarray, reachable: ReachableState) -> bool:
+def observations(calls: Calls, given: Kwargs) -> Args:
+    """The `xdata`, `ydata` and `sigma` that `curve_fit` uses."""
+    x, y, sigma = given["xdata"], given["ydata"], given["sigma"]
+    if given["nan_policy"] != "omit":
+        return x, y, sigma
+    x, y = calls.apply(np.asarray, x, float), calls.apply(np.asarray, y, float)
+    kept = np.flatnonzero(~(np.isnan(x).any(tuple(range(x.ndim - 1))) | np.isnan(y)))
+    if np.ndim(sigma) and len(kept) < len(y):
+        sigma = take(calls, calls.apply(np.asarray, sigma), np.ix_(*[kept] * np.ndim(sigma)))
+    return take(calls, x, (..., kept)), take(calls, y, kept), sigma
+
+
+def is_determined(residuals: Callback, minimum: Minimum) -> bool:
     """The Hessian of the cost cannot tell: it is singular only at the exact minimum."""
-    with reachable.restored():
-        jacobian = Callback(calls, residuals, (), [x], 0, reachable).jacobian([np.array(x)])
+    with minimum.state.restored():
+        jacobian = residuals.jacobian([minimum.point.copy()])[:, minimum.side == 0]
     lengths = np.linalg.norm(jacobian, axis=0)
     if not np.all(np.isfinite(lengths) & (lengths > 0)):
         return False
-    return bool(np.linalg.matrix_rank(jacobian / lengths, 1e-7) == len(lengths))
+    return not len(lengths) or bool(np.linalg.matrix_rank(jacobian / lengths, 1e-7) == len(lengths))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import importlib.util
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from adjoint.adapters.solvers.callbacks import Callback, Direction, generic
+from adjoint.adapters.solvers.slopes import Slope, Tangents, slope
 from adjoint.dynamic.store import Sealed
 from adjoint.runtime.products import matrix_times
 
@@ -111,6 +113,13 @@ class Equations:
         self.callback, self.shape, self.dtype = callback, np.shape(like), np.result_type(like)
         self.is_array, self.eps = isinstance(like, np.ndarray), float(np.finfo(self.dtype).eps)
         self.still = Direction(callback, np.zeros(callback.size))
+        self.compiled: Callable[..., Any] | None = None
+        """For the gradient of an objective, whose general tangents are slow: those by the unknowns."""
+        cache, function = callback.cache, callback.function
+        if isinstance(function, Slope) and cache.settings.analyses and not cache.is_stateful:
+            self.args = function.objective, *callback.args
+            found = Tangents(slope, function.callback, True).compiled(self.shaped(like), self.args)
+            self.compiled = found[0] if found else None
 
     def shaped(self, x: np.ndarray) -> np.ndarray:
         array = np.array(x, self.dtype).reshape(self.shape)
@@ -118,6 +127,10 @@ class Equations:
 
     def push(self, x: np.ndarray, *tangents: np.ndarray, direction: Direction | None = None) -> np.ndarray:
         """In rows: the residual, and its change for each change of the unknowns."""
+        if self.compiled is not None and direction is None:
+            batch = np.array(tangents, self.dtype).reshape(-1, *self.shape)
+            value, changes = self.compiled(self.shaped(x), *self.args, len(batch), batch)
+            return np.vstack([np.ravel(value), np.reshape(changes, (len(batch), -1))], dtype=float)
         pairs = [(direction or self.still, self.shaped(t)) for t in tangents]
         value, changes = self.callback.push(None, [self.shaped(x)], pairs)
         return np.array([np.ravel(part) for part in (value, *changes)], float)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.adapters.common import change, orders, take
+from adjoint.adapters.common import orders, take
 from adjoint.adapters.solvers.callbacks import Callback, Direction, generic
 from adjoint.adapters.solvers.inverses import MANY, Correction, Equations, Inverse
 from adjoint.adapters.solvers.jump_search import Search
@@ -36,7 +36,9 @@ class Root:
 
     inverse: Inverse
 
-    def __init__(self, callback: Callback, x: np.ndarray, tolerance: float, scale: float = 0.0) -> None:
+    def __init__(
+        self, callback: Callback, x: np.ndarray, tolerance: float, scale: float | np.ndarray = 0.0
+    ) -> None:
         self.equations, self.tolerance, self.scale = Equations(callback, x), tolerance, scale
         self.given = self.best = np.array(x, float).ravel()
         """`best` is the root, as well as it is known."""
@@ -129,7 +131,7 @@ class Root:
         return float(np.max(np.abs(part) / sizes, initial=0, where=is_known) / (largest or 1))
 
     def derived(self, calls: Calls, x: np.ndarray) -> Any:
-        """`x` with its derivative. It must have those of the derivatives around this one, and no other.
+        """`x` with its derivative. It must have none yet, or only right ones from the derivatives around this one.
 
         Newton steps whose values are taken out carry it. Each makes one more order right.
         """
@@ -140,5 +142,6 @@ class Root:
             if count == 1:  # the same, in one operation
                 x = calls.apply(linearised, residual, x, correction)
             else:
-                x = calls.apply(np.add, x, calls.apply(pushed, change(calls, residual), correction))
+                change = calls.apply(np.subtract, residual, residual.copy())
+                x = calls.apply(np.add, x, calls.apply(pushed, change, correction))
         return x if equations.is_array else take(calls, x, ())

@@ -1,4 +1,4 @@
-"""scipy.optimize: the minimisers here, the rest in `roots` and `fitting`. A minimum is a root of the gradient."""
+"""scipy.optimize: the minimisers here, the rest in `roots` and `fitting`. `optimality` checks a minimum."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from adjoint.adapters.common import named
 from adjoint.adapters.protocols import Args, Function, Kwargs
-from adjoint.adapters.solvers import fitting, roots
-from adjoint.adapters.solvers.callbacks import as_tuple, refuse_stored_floats
+from adjoint.adapters.solvers import equations, fitting, roots
+from adjoint.adapters.solvers.callbacks import refuse_stored_floats
+from adjoint.adapters.solvers.optimality import Minimum
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.reachable_state import ReachableState
 from adjoint.ops.hooks import DECLINED
@@ -21,12 +22,17 @@ FORMULAS = ("_", "rosen", "approx_fprime", "check_grad")
 
 def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     name = f.__name__
-    if name in ("minimize", "minimize_scalar"):
+    if name in ("minimize", "minimize_scalar", "find_minimum"):
         return minimize(calls, f, args, kwargs)
     if name in fitting.FITS:
         return fitting.fit(calls, f, args, kwargs)
-    if name in roots.SOLVERS:
+    if name in roots.SOLVERS or name == "find_root":
         return roots.find(calls, f, args, kwargs)
+    if name in ("bracket_root", "bracket_minimum"):  # a bracket serves only as a start
+        state = ReachableState(args, kwargs)
+        result = calls.run(f, *args, **kwargs)
+        refuse_stored_floats(calls, state, name)
+        return roots.with_solution(calls, name, result, None)
     if "." in f.__qualname__ or name.startswith(FORMULAS):
         return DECLINED
     way_out = "use `minimize`, `minimize_scalar`, `least_squares` or `root`."
@@ -37,19 +43,24 @@ def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
 
 def minimize(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     given, name = named(f, args, kwargs), f.__name__
-    if given.get("constraints") or calls.store.reaches(given["bounds"]):
-        cause = f"`{name}` has constraints, or differentiated bounds"
-        calls.refuse(cause, "solve the conditions for the optimum with `root`.")
-    objective = roots.First(given["fun"]) if given.get("jac") is True else given["fun"]
-    extra = as_tuple(given["args"])
-    reachable = ReachableState(objective, extra, given.get("callback"))
-    result = calls.run(f, *args, **kwargs)
-    x = roots.differentiable_root(
-        calls, name, roots.Slope(objective, name), extra, result["x"], result["success"], given, reachable
+    objective = (
+        roots.equation_of(name, given),
+        next(iter(given.values())),
+        roots.extra_arguments(calls, name, given),
     )
+    reachable = ReachableState(objective, given.get("constraints"), given.get("callback"))
+    result = calls.run(f, *args, **kwargs)
+    x, converged = roots.outcome(name, result)
+    if converged:
+        x = Minimum(calls, name, equations.total, objective, x, given, reachable).derived()
+    else:
+        x = roots.unconverged(calls, name, x)
     roots.with_solution(calls, name, result, x)
     with reachable.restored():
-        value = calls.apply(np.sum, calls.apply(objective, calls.apply(np.multiply, x, 1.0), *extra))
-    result["fun"] = calls.apply(type(result["fun"]), value)
+        value = calls.apply(objective[0], calls.apply(np.multiply, x, 1.0), *objective[1:])
+    if name == "find_minimum":
+        result["f_x"] = calls.apply(np.multiply, value, 1.0)
+    else:
+        result["fun"] = calls.apply(type(result["fun"]), calls.apply(np.sum, value))
     refuse_stored_floats(calls, reachable, name)
     return result

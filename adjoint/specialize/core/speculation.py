@@ -43,3 +43,5 @@ class Speculation:
     first_order: Var | None = None
     retained: set[Box] = field(default_factory=set)
     """The containers of which a dynamic call has kept a copy."""
+    has_unseen_calls: bool = False
+    """Whether a library runs the user's functions out of sight."""

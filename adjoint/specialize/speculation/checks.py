@@ -13,6 +13,7 @@ from adjoint.ir.dynamic_calls import DynamicCall, dynamic_calls
 from adjoint.ir.nodes import Block, Function, Loop, Op, blocks_of, walk
 from adjoint.specialize.core.speculation import Speculation
 from adjoint.specialize.core.state import Specialiser
+from adjoint.specialize.speculation.unseen import UnseenCall
 
 NESTING = (ops.begin, ops.begin_batch, ops.tangent_of, ops.graft, ops.custom, *ops.CHECKPOINTS)
 FEW_CALLS, COST_OF_A_CALL = 50, 6
@@ -24,6 +25,8 @@ def check_speculation(
     s: Specialiser, speculation: Speculation, function: Function, writes_outside: bool
 ) -> None:
     _check_repeatable(s, speculation, function.body)
+    if speculation.has_unseen_calls and (writes_outside or s.changed or s.plan.survey.roots):
+        raise NotStatic("a solver's callback could read what the function writes outside itself")
     if not (calls := dynamic_calls(function.body)):
         return
     sites: list[DynamicCall] = [op.fn for op in calls]
@@ -53,9 +56,8 @@ def _give_up(site: DynamicCall, why: str) -> NoReturn:
 
 
 def _may_exit(op: Op) -> bool:
-    return type(op.fn) is DynamicCall or any(
-        map(is_side_exit, operations_under(op.fn) if is_call(op) else [op])
-    )
+    inner = operations_under(op.fn) if is_call(op) else [op]
+    return any(type(each.fn) in (DynamicCall, UnseenCall) or is_side_exit(each) for each in inner)
 
 
 def _check_repeatable(s: Specialiser, speculation: Speculation, body: Block) -> None:
