@@ -24,7 +24,7 @@ from adjoint.dynamic.routes import run_primal
 from adjoint.dynamic.watching import DEBUGGING, UNDER_DEBUG_NANS
 from adjoint.errors import AdjointError
 from adjoint.frontend.callees import Args, Derived, Kwargs, Request, name_of
-from adjoint.runtime.exits import SideExit
+from adjoint.runtime.exits import Outgrown, SideExit
 from adjoint.specialize.derivatives import nested
 from adjoint.specialize.interpreter import calls
 from adjoint.ties.question import Answer, Point, Question
@@ -147,8 +147,14 @@ class Derivative(Derived):
         try:
             return self._run(version, args, kwargs)
         except SideExit as exit:
-            general = after_exit(version, exit, not self.gives_values)
-        return self.run(general, args, kwargs)
+            version = self.after(version, exit, args, kwargs)
+        return self.run(version, args, kwargs)
+
+    def after(self, version: Version, exit: SideExit, args: Args, kwargs: Kwargs) -> Version:
+        """The version with which a call starts again."""
+        if isinstance(exit, Outgrown):
+            return self.prepare(args, kwargs)[0]
+        return after_exit(version, exit, not self.gives_values)
 
     def _run(self, version: Version, args: Args, kwargs: Kwargs) -> Any:
         if not self.is_watched(version):

@@ -14,7 +14,6 @@ from adjoint.diagnostics import tracebacks
 from adjoint.diagnostics.nans import clean_run
 from adjoint.driver import arguments
 from adjoint.driver.compiled import Version
-from adjoint.driver.side_exits import after_exit
 from adjoint.dynamic import session
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.routes import run_primal
@@ -104,15 +103,15 @@ class Gradient(Derivative):
 
     def _run_watched(self, version: Version, args: Args) -> Any:
         """`run` written out, for a function with no effects."""
-        token = TALLY.set(tally := Tally())
+        token, successor = TALLY.set(tally := Tally()), None
         try:
             value, gradient = self.compute(version, args, {})
         except SideExit as exit:
-            value, version = None, after_exit(version, exit)
+            successor = self.after(version, exit, args, {})
         finally:
             TALLY.reset(token)
-        if version.reason is not None:
-            return self.run(version, args, {})
+        if successor is not None:
+            return self.run(successor, args, {})
         if tally or not is_finite(gradient):
             tally.is_nested = version.is_nested
             value, gradient, _ = self.settled(Watch(tally), args, {}, Answer(value, gradient))

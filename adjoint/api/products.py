@@ -26,7 +26,7 @@ from adjoint.dynamic.watching import DEBUGGING
 from adjoint.errors import AdjointError, UsageError
 from adjoint.frontend.callees import Args, Request
 from adjoint.runtime import arrays, trees
-from adjoint.runtime.exits import SideExit
+from adjoint.runtime.exits import Outgrown, SideExit
 from adjoint.specialize.derivatives import nested
 from adjoint.specialize.interpreter import calls as static
 from adjoint.ties.question import Answer, Point, Question
@@ -181,6 +181,8 @@ def _linearised(
     if version is not None and version.reason is None:
         try:
             value, state = run_primal(version, f, args, {})
+        except Outgrown:
+            return _linearised(settings, outer, point, has_aux, watch)
         except SideExit as exit:
             version = _exited(version, exit, f, args, watch)
     if version is None or version.reason is not None:
@@ -288,6 +290,8 @@ def _pushed(
         seeds = [arguments.seed_at(likes, given, path) for path in version.input_paths]
         try:
             return Answer(*run_primal(version, f, args, {}, *seeds))
+        except Outgrown:
+            return _pushed(settings, outer, point, tangents, watch)
         except SideExit as exit:
             version = _exited(version, exit, f, args, watch)
     direction, where = arguments.seeds_in(dict(enumerate(tangents))), arguments.position_of(f)

@@ -69,8 +69,8 @@ def _measured(
     df: Viewable, version: Version, args: Args, kwargs: Kwargs
 ) -> list[tuple[Position | None, int]]:
     f, (args, kwargs) = df.subject, df.completed(args, kwargs)
-    if df.settings.backend == "numba" or any(remark.topic == "native" for remark in version.remarks):
-        request, settings = df.request(len(args), tuple(kwargs)), replace(df.settings, is_measured=True)
+    if version.settings.backend == "numba" or version.meters:
+        request, settings = df.request(len(args), tuple(kwargs)), replace(version.settings, is_measured=True)
         version = compile_call(f, args, kwargs, request, settings, profile=version.profile)
     counter = ByteCounter(f, args, kwargs)
     with draws_undone():
@@ -91,10 +91,19 @@ def _specialised(view: View, version: Version) -> Explanation:
             "No example was given, so this assumes float64 numbers and arrays of any shape."
         )
     if not any(remark.topic in ("native", "python") for remark in version.remarks):
-        is_numba = view.derivative is not None and view.derivative.settings.backend == "numba"
-        why = "it has no loop to compile" if is_numba else 'that takes backend="numba"'
-        explanation.notes.append(f"It is specialised. Nothing is native: {why}.")
+        explanation.notes.append(f"It is specialised. Nothing is native: {_why_not_native(view, version)}.")
     return explanation
+
+
+def _why_not_native(view: View, version: Version) -> str:
+    asked = view.derivative.settings if view.derivative else version.settings
+    if asked.backend == "numba":
+        return "it has no loop to compile"
+    if not asked.may_go_native:
+        return 'backend="numpy" was asked for'
+    if version.settings.may_go_native:
+        return "its work has not paid for compiling"
+    return "Numba is missing, or would not help"
 
 
 def _general(view: View) -> Explanation:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import inspect
 import linecache
 import math
@@ -17,10 +16,10 @@ import numpy as np
 
 from adjoint.driver.settings import Settings
 from adjoint.driver.switches import skipped_passes
+from adjoint.driver.tiers import import_numba
 from adjoint.errors import MissingBackend, NotStatic, Position, UsageError, a_kind_of
 from adjoint.frontend.callees import Args, Derived, Kwargs, Target, is_jitted, name_of, underlying
 from adjoint.runtime import arrays, trees
-from adjoint.runtime.interrupts import interrupts_held
 
 ANALYSES_OFF = NotStatic("the analyses are switched off")
 POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
@@ -56,10 +55,7 @@ def settings_for(
     if memory is not None and not (isinstance(memory, numbers.Real) and 1 < memory < math.inf):
         raise UsageError(f"memory must be a number of bytes, not {memory!r}")
     if backend == "numba" and sys.modules.get("numba") is None:
-        try:
-            with interrupts_held():
-                importlib.import_module("numba")
-        except ImportError as error:
+        if (error := import_numba()) is not None:
             message = 'backend="numba" needs Numba, which is not installed: run `pip install numba`'
             raise MissingBackend(message) from error
     analyses = os.environ.get("ADJOINT_ANALYSES") != "0"

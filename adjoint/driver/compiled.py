@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from adjoint.analysis.lines import Role, Saved
 from adjoint.analysis.profile import Profile
 from adjoint.backends.python.module import Module
+from adjoint.driver.meters import Meter
 from adjoint.driver.settings import Settings
 from adjoint.errors import NotStatic, Position
 from adjoint.ir.guards import Check, Read
@@ -18,6 +19,9 @@ from adjoint.specialize.entry import Path, Program
 
 IsActive: TypeAlias = Callable[[object], bool]
 """For a call that general code makes: whether a value depends on what is differentiated."""
+GuardArgs: TypeAlias = tuple[IsActive | None, object, Sequence[object]]
+Compile: TypeAlias = Callable[[Settings], "Version"]
+"""Compiles the call at hand."""
 
 
 def fits_nothing(is_active: IsActive | None, f: object, values: Sequence[object]) -> None:
@@ -84,6 +88,13 @@ class Version:
     profile: Profile | None = None
     former_guard: Any = None
     """Of a version that has been retired. A call that passes it is compiled again, with the same profile."""
+    successor: Callable[[Compile, GuardArgs], Version] | None = None
+    """Of one that has been retired for the sake of other settings: how to compile its replacement."""
+    settings: Settings = Settings()
+    meters: list[Meter] = field(default_factory=list)
+    overhead: Callable[..., int] = lambda is_active, f, values: 0
+    """Like the guard. It estimates the time that a call spends in Python."""
+    kernels: Sequence[Any] = ()
     rank: int = 0
     """The highest of any array in the function itself."""
     uses_floats: bool = False
@@ -100,6 +111,13 @@ class Version:
     def retire(self) -> None:
         if self.guard is not fits_nothing:
             self.former_guard, self.guard = self.guard, fits_nothing
+
+    def replace_by(self, successor: Callable[[Compile, GuardArgs], Version]) -> None:
+        self.successor = successor
+        self.retire()
+
+    def recompile_with(self, settings: Settings) -> None:
+        self.replace_by(lambda compile_for, call: compile_for(settings))
 
     def arguments(self, f: object, args: Iterable[object], kwargs: Mapping[str, object]) -> tuple[Any, ...]:
         return (f, *args, *kwargs.values()) if self.takes_function else (*args, *kwargs.values())

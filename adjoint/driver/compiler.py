@@ -96,7 +96,8 @@ def _compile(
             run(SPECIALISED, c, dump, settings.skipped)
             if not c.is_finished:
                 _print_and_load(c)
-        version = replace(c.version)  # which works out `is_watched`
+        version = c.version
+        version.is_watched = version.has_notes or version.may_make_nan
     except (NewCallPlan, NeedsNative):
         raise
     except NotStatic as reason:
@@ -111,8 +112,9 @@ def _compile(
         if not isinstance(error, RecursionError):
             warn_of_fault(callees.name_of(f), cause)
     _add_guard(version, c, False if version.uses_floats else traps)
-    version.profile = profile
-    if version.reason is not None and profile is not None and not c.is_callee:
+    version.profile, version.settings = profile, settings
+    is_optional = settings.may_go_native and settings.backend == "numba"
+    if version.reason is not None and profile is not None and not (c.is_callee or is_optional):
         if profile.runs:
             profile.oversized |= version.reason.oversized
             version.reason = Profiled(version.reason, profile)
@@ -134,7 +136,9 @@ def _add_guard(version: Version, c: Compilation, traps: bool | None) -> None:
         return
     inputs = [leaf.source for leaf in externals.leaves if leaf.is_active]
     written = [leaf.source for leaf in c.program.written]
-    version.guard = printer.returning_tuples(inputs, written, externals.generators)
+    version.guard = printer.returning_tuples(inputs, written, externals.generators, meters=version.meters)
+    if c.overhead is not None:
+        version.overhead = printer.computing(c.overhead)
     if not version.is_pure:
         version.objects = printer.returning_list([*written, *externals.changeable()])
     if c.dynamic_calls:
@@ -156,6 +160,7 @@ def _print_and_load(c: Compilation) -> None:
     version.module = module if c.externals.is_standalone else None
     namespace = load(module, c.name)
     backend.attach(namespace)
+    version.kernels = [namespace[function.name] for function in backend.fallbacks]
     slow = () if c.settings.may_go_native else backend.slow  # the user has not asked for kernels
     primal = warning_first(namespace[c.functions[0].name], slow)
     version.primal = _quiet(primal) if version.is_quiet else primal
@@ -166,7 +171,7 @@ def _print_and_load(c: Compilation) -> None:
     version.writes, version.exchanged = bool(program.written), program.exchanged
     version.input_paths, version.output_paths = program.input_paths, program.output_paths
     version.exits, version.exits_on_error = program.exits, program.exits_on_error
-    version.is_speculative = bool(program.exits or c.dynamic_calls) or program.exits_on_error
+    version.is_speculative |= bool(program.exits or c.dynamic_calls) or program.exits_on_error
     left_out = [Remark(why.where, "left out", why.reason) for _, why in program.exits]
     dynamic = [Remark(op.where, "dynamic", _why_dynamic(op)) for op in c.dynamic_calls]
     version.remarks = [*program.remarks, *left_out, *dict.fromkeys(dynamic), *backend.remarks]

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from adjoint.driver.meters import Meter
 from adjoint.ir.guard_text import term_text
-from adjoint.ir.guards import Argument, Guard, Read, Source
+from adjoint.ir.guards import Argument, Constant, Guard, Read, Source, Term
 
 MISSING = (LookupError, AttributeError, ValueError)
 """What a read raises if its part is missing. An empty cell raises the last."""
@@ -35,9 +36,21 @@ class GuardPrinter:
         """It gives all that the guard reads, and the outcome of each check."""
         return self._function(f"[{', '.join([*self.locals.values(), *self.conditions])}]", self.reads)
 
-    def returning_tuples(self, *groups: Sequence[Source] | None) -> Callable[..., Any]:
+    def returning_tuples(
+        self, *groups: Sequence[Source] | None, meters: Iterable[Meter] = ()
+    ) -> Callable[..., Any]:
+        """It counts each call on the meters. One that this empties may turn the call away."""
         items = ["None, " if group is None else f"({self._items(group)}), " for group in groups]
-        return self._function(f"({''.join(items)})")
+        lines = self.lines[:]
+        for meter in meters:
+            name = self._spell(Constant(meter))
+            lines.append(f"{name}.left -= {term_text(meter.estimate.upfront, self._spell)}")
+            lines.append(f"if {name}.left < 0 and {name}.on_empty({name}): return None")
+        return self._function(f"({''.join(items)})", lines)
+
+    def computing(self, term: Term) -> Callable[..., Any]:
+        """It is printed only if it is called."""
+        return lambda *call: self._function(term_text(term, self._spell), self.reads)(*call)
 
     def returning_list(self, sources: Sequence[Source]) -> Callable[..., Any]:
         return self._function(f"[{self._items(sources)}]")

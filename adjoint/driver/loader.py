@@ -10,6 +10,7 @@ from types import CodeType
 from typing import Any
 
 from adjoint.backends.python.assertions import with_assertions
+from adjoint.backends.python.counters import add_counters, has_counters
 from adjoint.backends.python.module import Module, operations_in
 from adjoint.errors import LINE_MAP, Position
 
@@ -58,5 +59,8 @@ def load(module: Module, name: str) -> dict[str, Any]:
     text = "\n" * module.header.count("\n") + module.body + module.appendix_text
     code, checks = with_assertions(text, module.functions) if module.is_checked else (text, {})
     namespace |= checks
+    if has_counters(module.functions):
+        code = ast.parse(code) if isinstance(code, str) else code
+        namespace |= add_counters(code, module.functions)
     exec(compile(code, filename, "exec", dont_inherit=True), namespace)
     return namespace

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from adjoint.backends.python.tuning.float_lists import repeat_items
 from adjoint.backends.python.tuning.idioms import use_idioms
 from adjoint.backends.python.tuning.reuse import reuse_temporaries
-from adjoint.driver import steps
+from adjoint.driver import metering, steps
 from adjoint.driver.runner import Pass
 from adjoint.driver.steps import Compilation, GeneralCompilation
 from adjoint.ir.nodes import Block, Function
@@ -62,6 +62,13 @@ def for_a_probe(c: Compilation) -> bool:
 
 def for_a_numba_caller(c: Compilation) -> bool:
     return c.settings.is_one_kernel
+
+
+def if_choosing_the_backend(c: Compilation) -> bool:
+    """It needs a version that can be replaced, and is run more than once."""
+    settings = c.settings
+    is_for_once = settings.is_measured or c.externals.is_standalone or c.assumptions
+    return settings.may_go_native and settings.may_tune_loops and not is_for_once
 
 
 def without_kernels(c: Compilation) -> bool:
@@ -131,6 +138,7 @@ SPECIALISED: list[Pass[Compilation]] = [
     Pass("dce-after-idioms", dce, optional=True),
     Pass("reuse-temporaries", each_body(reuse_temporaries), optional=True),
     Pass("repeated-shapes", steps.count_repeated_shapes, optional=True, when=without_kernels),
+    Pass("count-work", metering.count_work, when=if_choosing_the_backend),
     Pass("plan-releases", steps.plan_releases, optional=True),
 ]
 

@@ -17,7 +17,9 @@ class Settings:
     memory: int | None = None
     """The most bytes that may be saved for the pullback. None is a share of what the process may use."""
     may_go_native: bool = False
-    """No back end was named, so a call that runs a loop under `numba.njit` gets Numba's."""
+    """No back end was named, so `tiers` chooses one. A call that runs a loop under `numba.njit` starts on Numba."""
+    setbacks: int = 0
+    """How often it has gone back from native code to NumPy."""
     is_one_kernel: bool = False
     """It is for a caller under `numba.njit`, so compiling stops at the finished IR."""
     is_measured: bool = False

@@ -1,4 +1,4 @@
-"""Warns, once, of a loop that runs in Python although the back end is Numba, and of a fault in the compiler."""
+"""Warns, once, of a loop that runs in Python where native code was wanted, and of a fault in the compiler."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ from types import CodeType
 from typing import Any
 
 from adjoint.analysis.profile import Unprofiled
-from adjoint.errors import NotStatic, SlowLoopWarning
+from adjoint.errors import NotStatic, Position, SlowLoopWarning
 from adjoint.frontend.callees import is_installed, is_ours
 from adjoint.ir.nodes import Remark
 
+NO_NUMBA = "Numba cannot be imported"
 _reported: set[CodeType] = set()
 _faults: set[str] = set()
 
@@ -44,6 +45,21 @@ def warn_of_fault(name: str, cause: str) -> None:
         _faults.add(cause)
         text = f"adjoint could not compile `{name}`, by a fault of its own: {cause}."
         warnings.warn(f"{text} The derivative is right, but slower.", RuntimeWarning, stacklevel=1)
+
+
+def suggest_numba(name: str, where: Position | None, seconds: float, error: Exception) -> None:
+    """Once in a process."""
+    if NO_NUMBA not in _faults:
+        _faults.add(NO_NUMBA)
+        is_missing = isinstance(error, ImportError) and error.name in ("numba", None)
+        cure = "Run `pip install numba`" if is_missing else f"It cannot be imported ({error}). Repair it"
+        text = (
+            f"Numba would save up to about {seconds:.0f} s of the work that `{name}` has been given so far."
+        )
+        text += f' {cure}, or pass backend="numpy" to do without.'
+        warnings.warn_explicit(
+            text, SlowLoopWarning, where.file if where else name, where.line if where else 0
+        )
 
 
 def warn_of_general(code: object, reason: NotStatic) -> None:

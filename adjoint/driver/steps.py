@@ -37,6 +37,7 @@ from adjoint.ir.nodes import (
     remove_statements,
     walk,
 )
+from adjoint.ir.polynomials import Poly
 from adjoint.ir.types import INT
 from adjoint.optimize import scalar_replacement, tapes, writes, zero_safe_products
 from adjoint.optimize.dead_code import remove_dead_code
@@ -94,6 +95,8 @@ class Compilation:
     saved: list[Var] = field(default_factory=list)
     """What the primal hands to the pullback."""
     backend: Backend = field(default_factory=PythonBackend)
+    overhead: Poly | None = None
+    """An estimate of the time that a call spends in Python, in terms of what the guard reads."""
     is_finished: bool = False
 
     @property
@@ -145,7 +148,7 @@ def specialise(c: Compilation) -> None:
     if c.adapt is not None:
         c.adapt(c.program, c.externals)
     c.version.roles = roles_of(c.program.function, c.callees)
-    c.version.prints = c.program.prints
+    c.version.prints = bool(c.program.output)
     c.dynamic_calls = dynamic_calls(c.program.function.body)
     # A `while` loop carries the temporaries of its test, which are out of scope in its body until this drops them.
     for body in c.bodies():
@@ -156,7 +159,7 @@ def stop_as_constant(c: Compilation) -> None:
     if c.program.exits or c.program.exits_on_error:  # what has been left out may read active values
         raise NotStatic("nothing that can be followed in it is active")
     is_pure = not c.program.written and not any(map(has_effect, c.operations()))
-    c.version = Version(has_derivative=False, is_pure=is_pure, prints=c.program.prints)
+    c.version = Version(has_derivative=False, is_pure=is_pure, prints=bool(c.program.output))
     c.is_finished = True
 
 

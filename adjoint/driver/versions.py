@@ -66,15 +66,25 @@ class Versions:
                 return self.find(f, args, kwargs, is_active, hints)
             profile = retired.profile if retired else hints.as_hints() if hints else Profile()
             profile = profile if self.settings.speculates else None
-            version = compile_call(
-                f, args, kwargs, self.request, self.settings, is_active, (), self.adapt, profile
-            )
+
+            def compile_for(settings: Settings) -> Version:
+                return compile_call(
+                    f, args, kwargs, self.request, settings, is_active, (), self.adapt, profile
+                )
+
+            if retired is not None and retired.successor is not None:
+                version = retired.successor(compile_for, (is_active, f, values))
+                version.difference = retired.difference
+            else:
+                version = compile_for(self.settings)
             if known and retired is None:
                 version.difference = _difference(known[0], f, args, kwargs, is_active)
             self.known = [version, *(old for old in known if old is not retired)]
         if version.reason is not None and self.settings.backend == "numba":
             warn_of_general(self.identity, version.reason)
         if (leaves := version.guard(is_active, f, values)) is None:
+            if version.successor is not None:  # this very call has outgrown it
+                return self.find(f, args, kwargs, is_active, hints)
             why = _difference(version, f, args, kwargs, is_active)
             return Version(reason=NotStatic(f"its inputs keep changing ({why})")), None
         return version, leaves

@@ -32,7 +32,7 @@ from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.ops.registry import Primitive, Rule
 from adjoint.ops.user_rules import REGISTERED
 from adjoint.runtime import arrays, ties, trees
-from adjoint.runtime.exits import SideExit
+from adjoint.runtime.exits import Outgrown, SideExit
 from adjoint.runtime.modules import defining_module
 
 NOT_SPECIALISED: Any = object()
@@ -342,6 +342,8 @@ class Calls(metaclass=CarrierType):
         token = ties.TALLY.set(None) if self.hearing.in_formula else None  # a formula's tests are not f's
         try:
             return self.run_callee(version, f, args, kwargs, inputs, written)
+        except Outgrown:
+            return self.run_specialised(f, args, kwargs)
         except SideExit as exit:
             after_exit(version, exit, is_profiled=False)
             return NOT_SPECIALISED

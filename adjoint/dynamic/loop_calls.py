@@ -17,7 +17,7 @@ from adjoint.errors import AdjointError
 from adjoint.frontend.callees import Request, is_library
 from adjoint.frontend.outlined_loops import OutlinedLoop, Unset
 from adjoint.runtime import trees
-from adjoint.runtime.exits import SideExit
+from adjoint.runtime.exits import Outgrown, SideExit
 
 PLAINLY = Request("call", ())
 LONG = 5_000
@@ -47,6 +47,8 @@ def run_outlined_loop(calls: Calls, outlined: OutlinedLoop, /, *args: object) ->
         else:
             kept = [array for k, array in enumerate(written) if k not in version.exchanged]
             outputs, changes, _ = calls.run_callee(version, outlined, args, {}, inputs, kept)
+    except Outgrown:
+        return run_outlined_loop(calls, outlined, *args)
     except SideExit as exit:
         after_exit(version, exit, is_profiled=False)
         return None

@@ -40,7 +40,7 @@ def undoing_exits(
     except BaseException as error:
         if not (isinstance(error, SideExit) or (version.exits_on_error and isinstance(error, Exception))):
             raise
-        case = error.args[0] if isinstance(error, SideExit) else None
+        cls, case = (type(error), error.args[0]) if isinstance(error, SideExit) else (SideExit, None)
     ERROR_STATE.set(error_state)
     for log in logs:
         log.rewind()
@@ -49,4 +49,4 @@ def undoing_exits(
     if tally is not None:
         tally.clear()
         tally.update(ties)
-    raise SideExit(case)
+    raise cls(case)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from adjoint.errors import Position
+from adjoint.ir.polynomials import Poly
 from adjoint.ir.types import INT, UNKNOWN, Number, Other, Type, type_of_value
 
 
@@ -100,6 +101,8 @@ class Op:
     """Of a write: its indices are known never to repeat."""
     loops: int = 0
     """How many nested loops it does all the iterations of at once. Its values then have an axis for those."""
+    lanes: Poly | None = None
+    """About how many iterations those are at most, in terms of what the guard reads."""
     apart: tuple[tuple[object, bool], ...] = ()
     """The subscripts that a pass has relied on its not meeting. See `note_apart`."""
     is_libm: bool = False
@@ -117,6 +120,8 @@ def note_apart(first: Op, second: Op) -> None:
 class Block:
     stmts: list[Stmt] = field(default_factory=list)
     outs: list[Atom] = field(default_factory=list)
+    counters: tuple[tuple[Callable[[int], None], Poly], ...] = ()
+    """Of a finished loop or callee: what to call as the body starts, and with what. The text does not show them."""
 
 
 @dataclass(eq=False, slots=True)

@@ -19,7 +19,7 @@ from adjoint.errors import Position
 from adjoint.frontend.callees import Args, Kwargs
 from adjoint.matrices.layout import Layout
 from adjoint.runtime import arrays, trees
-from adjoint.runtime.exits import SideExit
+from adjoint.runtime.exits import Outgrown, SideExit
 from adjoint.ties.question import Point
 from adjoint.ties.watch import Watch
 
@@ -105,6 +105,9 @@ class Linearisation:
         if self.compile("jvp") and (version := self.version) is not None:
             try:
                 return self.push_specialised(version, seeds, count)
+            except Outgrown:
+                self.mode = ""
+                return self.push(seeds, count)
             except SideExit as exit:
                 self.leave(version, exit)
         directions = [self.inputs.parts(vector) for vector in seeds(0, count)]
@@ -139,6 +142,9 @@ class Linearisation:
         if version is not None:
             try:
                 value, saved = run_primal(version, self.f, self.args, self.kwargs)
+            except Outgrown:
+                self.mode = ""
+                return self.primal()
             except SideExit as exit:
                 self.leave(version, exit)
                 version = None

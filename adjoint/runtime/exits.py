@@ -16,5 +16,9 @@ class SideExit(BaseException):
     """
 
 
+class Outgrown(SideExit):
+    """The version has been retired in the middle of a call, which must start again with the one that follows."""
+
+
 def general_route() -> Any:
     return GENERAL_ROUTE.get()

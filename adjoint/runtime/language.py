@@ -183,7 +183,7 @@ class Trial:
         pass
 
     def __exit__(self, cls: Any, error: Any, traceback: Any) -> bool:
-        if cls is SideExit:
+        if isinstance(error, SideExit):
             return False
         self.handler = next((k for k, caught in enumerate(self.classes) if isinstance(error, caught)), -1)
         self.error = error

@@ -9,6 +9,7 @@ import numpy as np
 
 from adjoint.analysis.aliasing import Aliasing, has_memory
 from adjoint.analysis.derivative_types import seed_type
+from adjoint.errors import Position
 from adjoint.frontend.callees import Request
 from adjoint.ir import ops
 from adjoint.ir.dynamic_calls import dynamic_calls
@@ -92,7 +93,8 @@ class Program:
     remarks: list[Remark] = field(default_factory=list)
     exits: list[Exit] = field(default_factory=list)
     exits_on_error: bool = False
-    prints: bool = False
+    output: frozenset[Position | None] = frozenset()
+    """The lines that print."""
     tabled: frozenset[type] = frozenset()
     """The classes of the objects from outside that are read all at once on entry, out of the guard's sight."""
 
@@ -142,7 +144,7 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_types: bool) -> P
     program.function.params = params[not program.takes_function :] + program.seeds
     arrays = [leaf for leaf in externals.leaves if isinstance(leaf.box, Array)]
     program.writable = {leaf.var for leaf in arrays}
-    program.prints = not s.output.isdisjoint(walk(body)) if s.output else False
+    program.output = frozenset(op.where for op in s.output.intersection(walk(body) if s.output else ()))
     program.remarks = list(dict.fromkeys(s.remarks))
     if call.request.mode not in ("grad", "call"):
         assert isinstance(outs, Pack)

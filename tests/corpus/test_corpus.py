@@ -53,5 +53,11 @@ def test_numba(name, case, file):
     check(case, file, "reverse", "numba")
 
 
+@cases("reverse", every=47)
+def test_across_the_switch_of_back_end(name, case, file):
+    verdict, why = run.judge(case, file, "reverse", "switching")
+    assert verdict == "passed", why
+
+
 def test_the_table_of_routes_has_each_program_once():
     assert sorted(ROUTES) == sorted(name for name, _, _ in CASES)

@@ -32,6 +32,10 @@ _workspaces: list[np.ndarray] = []
 """Those that no thread is using. Fresh memory costs more to touch than most kernels take to run."""
 
 
+class Fault(Exception):
+    """Numba has failed to compile a kernel."""
+
+
 class Variant:
     """One compiled form of a kernel."""
 
@@ -174,6 +178,8 @@ class Kernel:
         self.latest: Variant | None = None
         self.fixes_rows = True
         self.patience = 0 if loop else PATIENCE
+        self.on_failure: Callable[[Exception | None], None] | None = None
+        """Takes the place of the warning. It is given the error if that was a fault, and no limit of kernels."""
 
     def __call__(self, *args: object) -> Any:
         variant = self.latest
@@ -188,7 +194,7 @@ class Kernel:
             self.patience -= 1
             return self.in_numpy(args)
         self.patience = 0
-        key, tried = self.key or (self.fixed(args, 2), True), set()
+        key, tried, fault = self.key or (self.fixed(args, 2), True), set(), None
         while key not in tried:
             tried.add(key)
             try:
@@ -204,8 +210,12 @@ class Kernel:
                     key = self.fixed(args, 1), guesses
                 elif isinstance(error, (Mismatch, WrongGuess)):
                     key = fixed, False
+            except Fault as error:
+                reason, fault = "Numba cannot compile its kernel", error
         result = self.in_numpy(args)
-        if self.loop is not None:
+        if self.on_failure is not None:
+            self.on_failure(fault)
+        elif self.loop is not None:
             (file, line), self.loop = self.loop, None
             warnings.warn_explicit(
                 f"The loop at line {line} ran in Python: {reason}.", SlowLoopWarning, file, line
@@ -243,12 +253,12 @@ class Kernel:
                     raise ValueError("the shapes of its arrays are not those that it was compiled for")
                 else:
                     self.variants[key] = self.vary(*key)
-            except (ValueError, NumbaError) as error:
-                if is_strict() and isinstance(error, NumbaError):
+            except ValueError as error:
+                self.variants[key] = ValueError(*error.args)
+            except Exception as error:  # Numba's private names may have changed
+                if is_strict():
                     raise AssertionError("Numba rejected a kernel") from error
-                cause = str(error).strip().partition("\n")[0]
-                is_obscure = "nopython" in cause
-                self.variants[key] = ValueError("Numba cannot compile its kernel" if is_obscure else cause)
+                self.variants[key] = Fault(f"{type(error).__name__}: {error}".strip().partition("\n")[0])
         if isinstance(found := self.variants[key], Exception):
-            raise ValueError(*found.args)
+            raise type(found)(*found.args)
         return found

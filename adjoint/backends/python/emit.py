@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from adjoint.analysis.liveness import Liveness
 from adjoint.backends.python import syntax
+from adjoint.backends.python.counters import mark_of
 from adjoint.backends.python.folding import Folding, Waiting, is_scalar
 from adjoint.backends.python.release import Releaser
 from adjoint.backends.python.symbols import Symbols, attribute_node, name_node
@@ -39,12 +40,14 @@ class Emitter(Folding):
     def define(self) -> ast.FunctionDef:
         function = self.function
         params = [ast.arg(self.name(param)) for param in function.params]
+        mark = mark_of(function.body, self.names)
         self.name_slots()
         self.statements(function.body)
         for result in self.finish(function.body.outs):
             self.add(ast.Return(result), announce=False)
         arguments = ast.arguments([], params, None, [], [], None, [])
         tree = ast.FunctionDef(function.name, arguments, self.out or [ast.Pass()], [], None)
+        vars(tree).update(mark)
         if self.large:
             Releaser(tree, [self.names[param] for param in function.params if param in self.large]).run()
         return tree
@@ -223,6 +226,7 @@ class Emitter(Folding):
         self.copy(names, inits, *header, only_dead=True)
 
         body: list[ast.stmt] = []
+        mark = mark_of(loop.body, self.names)
         with self.into(body):
             test = self.loop_test(loop)
             item = None if loop.item is None else self.loop_item(loop)
@@ -245,6 +249,7 @@ class Emitter(Folding):
         else:
             over = syntax.call(self.symbols.refer(reversed), header) if loop.backwards else header[0]
             self.add(ast.For(name_node(item), over, body or [ast.Pass()], []), announce=False)
+        vars(self.out[-1]).update(mark)
 
     def loop_item(self, loop: Loop) -> str:
         assert loop.item is not None

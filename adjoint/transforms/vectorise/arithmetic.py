@@ -9,6 +9,7 @@ import numpy as np
 
 from adjoint.analysis.batches import controls, has_effect, keeps_its_shape
 from adjoint.analysis.raising import tells_bools_apart
+from adjoint.analysis.sizes import MOST_BITS, MOST_LANES, Sizes
 from adjoint.ir import ops
 from adjoint.ir.nodes import (
     Atom,
@@ -27,7 +28,6 @@ from adjoint.ir.polynomials import ZERO
 from adjoint.ir.types import PYTHON_NUMBERS
 from adjoint.runtime.lanes import check_like_python
 from adjoint.transforms.vectorise.independence import LoopNest, term_of
-from adjoint.transforms.vectorise.sizes import MOST_BITS, MOST_LANES, Sizes
 
 NARROW = {np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.complex64)}
 MIXABLE = {*PYTHON_NUMBERS, np.bool_, np.int64, np.float64, np.complex128}

@@ -7,6 +7,7 @@ import numpy as np
 from adjoint.analysis.aliasing import later_versions
 from adjoint.analysis.batches import batched_variables
 from adjoint.analysis.raising import raises_on_some_paths
+from adjoint.analysis.sizes import GIVEN_BITS, MOST_LANES, Sizes, largest
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
 from adjoint.ir.calls import is_call
@@ -38,7 +39,6 @@ from adjoint.specialize.formulas import Inliner
 from adjoint.transforms.vectorise.arithmetic import can_batch
 from adjoint.transforms.vectorise.independence import Chain, LoopNest, independent_chains
 from adjoint.transforms.vectorise.lanes import Lanes
-from adjoint.transforms.vectorise.sizes import GIVEN_BITS, MOST_LANES, Sizes, largest
 
 USUAL_ITERATIONS: Poly = poly(8)
 """Of a loop whose length cannot be estimated."""
@@ -106,7 +106,7 @@ class Chooser:
 
     def rewrite(self, block: Block, position: int, nest: LoopNest, batched: set[Var]) -> bool:
         loop = next(iter(nest))
-        spare = Cloner().statement(loop)
+        spare, (_, lanes) = Cloner().statement(loop), self.extent(Block([loop]), nest)
         try:
             stmts, results = Lanes(Inliner(), nest, batched).rewritten()
         except NotStatic:
@@ -116,6 +116,9 @@ class Chooser:
         if stmts == [spare]:
             self.sizes = Sizes(self.function.body, self.guard.sizes)
             return False
+        for op in walk(Block(stmts)):
+            if isinstance(op, Op):
+                op.lanes = lanes
         self.remarks.insert(0, Remark(loop.where, "batch", "this long loop runs as array operations"))
         return True
 

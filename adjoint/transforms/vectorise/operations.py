@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from adjoint.analysis import inference
+from adjoint.analysis.sizes import ROUNDINGS
 from adjoint.ir import ops
 from adjoint.ir.nodes import (
     FALSE,
@@ -31,7 +32,6 @@ from adjoint.runtime import lanes
 from adjoint.runtime.modules import defining_module
 from adjoint.transforms.batch.operations import Batch
 from adjoint.transforms.vectorise.independence import SUBTRACTS
-from adjoint.transforms.vectorise.sizes import ROUNDINGS
 
 ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv)
 
