@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import linecache
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
@@ -74,7 +75,10 @@ def _records(records: Sequence[Parameter] | Sequence[Result], spell: Spell) -> s
 
 
 def function_of(program: Program, name: str) -> FunctionType:
-    exec(compile(render(program, name), f"<adjoint {name}>", "exec"), namespace := dict[str, Any](GLOBALS))
+    text = render(program, name)
+    file = f"<adjoint {name} {hash(text):x}>"
+    linecache.cache[file] = (len(text), None, text.splitlines(True), file)
+    exec(compile(text, file, "exec"), namespace := dict[str, Any](GLOBALS))
     return namespace[name]
 
 
