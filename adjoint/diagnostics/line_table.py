@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from adjoint.analysis.lines import Role
 from adjoint.diagnostics import display
-from adjoint.diagnostics.memory import in_words
 from adjoint.errors import Listing, Position
+from adjoint.runtime.budgets import in_words
 
 ROLES = {
     Role.ACTIVE: "yes",

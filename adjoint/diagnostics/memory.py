@@ -47,10 +47,3 @@ class ByteCounter:
                 total += 8 * sum(type(item) is int for item in x) if type(x) is list else 0
                 work += gc.get_referents(x)
         return total
-
-
-def in_words(count: int) -> str:
-    for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if count >= size:
-            return f"{count / size:.1f} {unit}"
-    return f"{count} B"

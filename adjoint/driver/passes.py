@@ -11,7 +11,7 @@ from collections.abc import Callable
 from adjoint.backends.python.tuning.float_lists import repeat_items
 from adjoint.backends.python.tuning.idioms import use_idioms
 from adjoint.backends.python.tuning.reuse import reuse_temporaries
-from adjoint.driver import metering, steps
+from adjoint.driver import memory, metering, steps
 from adjoint.driver.runner import Pass
 from adjoint.driver.steps import Compilation, GeneralCompilation
 from adjoint.ir.nodes import Block, Function
@@ -113,6 +113,7 @@ SPECIALISED: list[Pass[Compilation]] = [
     Pass("spell-products", steps.spell_products),
     Pass("drop-singularity-notes", steps.drop_singularity_notes, optional=True),
     Pass("dce-after-products", dce, optional=True),
+    Pass("bound-memory", memory.bound_memory),
     Pass("settle-keeps", steps.settle_keeps),
     Pass("split", steps.split, when=in_reverse_mode),
     # The primal and the pullback, or the one function of forward mode.

@@ -15,7 +15,19 @@ from adjoint.ops.registry import constant, decline, linear, primitive, smooth, w
 from adjoint.ops.ties import SIGN_TEST
 from adjoint.ops.traits import Trait
 from adjoint.ops.type_rules import Outcome
-from adjoint.runtime import arrays, batches, floats, lanes, ranges, sequences, special, surgery, ties
+from adjoint.runtime import (
+    arrays,
+    batches,
+    budgets,
+    floats,
+    lanes,
+    ranges,
+    schedule,
+    sequences,
+    special,
+    surgery,
+    ties,
+)
 from adjoint.runtime.products import times
 from adjoint.runtime.sequences import recur, shift
 
@@ -140,6 +152,17 @@ def check_in_kernel(function: Any, is_numpys: Any, result: Any, *operands: Any) 
 
 
 without_rule(lanes.check_like_python, kernel=check_in_kernel)
+
+
+def check_room_in_kernel(state: int, iteration: int, parts: int, reserved: int, ceiling: int) -> Any:
+    if budgets.least_needed(state, iteration, parts, reserved) > ceiling:
+        raise ValueError
+    return ()
+
+
+without_rule(budgets.check_room, kernel=check_room_in_kernel)
+for _function in (schedule.plan, schedule.next_snapshot, schedule.is_in_reach):
+    without_rule(_function, kernel=_function)
 
 
 def frozen_in_kernel(x: Any) -> Any:

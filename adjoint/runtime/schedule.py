@@ -1,34 +1,63 @@
-"""Binomial checkpointing, after Griewank and Walther: where snapshots cost the least recomputation."""
+"""Binomial checkpointing, after Griewank and Walther: where snapshots cost the least recomputation.
+
+Its unit is a segment: as many iterations as are taped at a time. With s snapshots, and no segment run more than
+r times before it is taped, C(s + r, r) segments can be reversed. Kernels inline these functions.
+"""
 
 from __future__ import annotations
 
 import copy
+import math
 from typing import Any
 
 import numpy as np
 
 from adjoint.errors import UsageError
 
+FEWEST_SNAPSHOTS = 3
+"""With fewer, the time grows almost as the square of the iterations."""
+NEVER = -1
 
-def next_snapshot(position: int, end: int, free: int) -> int:
-    """The pass at which to take one, given one at `position` and `free` more to spare. `end` means never.
 
-    With s snapshots, and no pass run more than r times, C(s + r, r) passes can be reversed.
+def plan(memory: int, state: int, iteration: int, passes: int) -> tuple[int, int]:
+    """The length of a segment and the number of snapshots, given the bytes of a state and of an iteration's tape.
+
+    A segment's tape is no larger than the snapshots of all the others. To use more would spare no recomputation,
+    and fresh memory is slow.
     """
-    passes, snapshots = end - position, free + 1
-    if free <= 0 or passes <= 2:
-        return end
-    repeats, before, reach = 0, 0, 1
-    while reach < passes:
+    longest = max(1, min(memory // 2, memory - FEWEST_SNAPSHOTS * state) // iteration) if passes else 1
+    length = min(longest, int(math.sqrt(passes * (state / iteration))) + 1)
+    return length, max(FEWEST_SNAPSHOTS, (memory - longest * iteration) // state)
+
+
+def next_snapshot(position: int, end: int, length: int, free: int) -> int:
+    """The pass at which to take one, given one at `position` and `free` more to spare."""
+    segments = (end - position + length - 1) // length
+    gap = 1
+    if 0 < free < segments - 1:
+        repeats, before, reach = 0, 0, 1
+        while reach < segments:
+            repeats += 1
+            before, reach = reach, reach * (free + 1 + repeats) // repeats
+        gap = max(1, min(before, segments - before * (free + 1) // (free + repeats)))
+    return position + gap * length if free > 0 else NEVER
+
+
+def is_in_reach(gap: int, free: int, passes: int, snapshots: int, length: int) -> bool:
+    """Whether `free` snapshots reverse the last `gap` passes in no more repeats than all of them would need.
+
+    It may not be so if the snapshots were placed before the number of passes, or their size, was known.
+    """
+    repeats, part, whole = 0, 1, 1
+    while whole * length < passes:
         repeats += 1
-        before, reach = reach, reach * (snapshots + repeats) // repeats
-    with_one_fewer = before * snapshots // (snapshots + repeats - 1)
-    return position + max(1, min(before, passes - with_one_fewer))
+        part, whole = part * (max(free, 0) + repeats) // repeats, whole * (snapshots + repeats) // repeats
+    return free > 0 and part * length >= gap
 
 
-def own_generator(source: Any) -> Any:
-    """A copy of a random generator, given it or one of its methods."""
-    return copy.deepcopy(getattr(source, "__self__", source))
+def own_generators(generators: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Copies of random generators. Those that shared a stream still do."""
+    return copy.deepcopy(generators)
 
 
 def check_snapshots(snapshots: Any) -> None:

@@ -99,7 +99,7 @@ def test_the_schedule_is_the_binomial_one(passes, snapshots):
         for position in range(start, target):
             if position == due:
                 held.append(position)
-                due = next_snapshot(position, target + 1, snapshots - len(held))
+                due = next_snapshot(position, target + 1, 1, snapshots - len(held))
             advances += 1
             assert len(held) <= snapshots
     repeats = next(r for r in range(passes) if math.comb(snapshots + r, r) >= passes)
@@ -183,12 +183,20 @@ def test_draws_are_replayed_from_a_copy_of_the_generator(is_global):
     assert peak_of(grad(brownian), u, np.random.default_rng(0), 60, checkpointed) < 20 * u.nbytes
 
 
-def test_two_generators_may_be_one_so_nothing_is_replayed():
+def test_two_generators_may_be_one():
     first, second = np.random.default_rng(0), np.random.default_rng(0)
-    with pytest.warns(RuntimeWarning, match="random draw"):
-        found = grad(langevin)(U, first, first, 9, checkpointed)
-    assert_allclose(found, grad(brownian)(U, second, 9, plainly))
+    assert_allclose(grad(langevin)(U, first, first, 9, checkpointed), grad(brownian)(U, second, 9, plainly))
     assert first.random() == second.random()
+
+
+def test_a_loop_that_reads_fresh_entropy_is_not_replayed():
+    def f(u):
+        for _ in checkpointed(range(9), 2):
+            u = np.sin(u * np.random.default_rng().uniform(1, 1))
+        return u @ u
+
+    with pytest.warns(RuntimeWarning, match="random draw"):
+        assert_allclose(grad(f)(U), jacfwd(f)(U))
 
 
 def test_a_second_reverse_mode_does_not_recompute():

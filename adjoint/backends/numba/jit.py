@@ -61,7 +61,6 @@ def _surroundings(codegen: Codegen) -> str:
         here,
         here.with_name("pipeline.py"),
         *sorted(here.parent.glob("*/*.py")),
-        here.parents[2] / "runtime" / "schedule.py",
     ]
     own = [path.read_bytes() for path in files]
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__

@@ -208,5 +208,4 @@ SPELLINGS: dict[Opcode, Spelling] = {
     Opcode.FACTORISE: Function("factorise"),
     Opcode.SEARCH: Function("search"),
     Opcode.SORT_ROWS: Function("sort_rows"),
-    Opcode.NEXT_SNAPSHOT: Function("snapshot_after"),
 }

@@ -85,7 +85,7 @@ def differentiate(
             merge_common(function)
             remove_dead_code(function.body)
     remove_rule_operations(function.body, None)
-    remove_checkpoints(function.body)
+    remove_checkpoints(function.body, (ops.recompute_from, ops.recompute_to))
     drop_orders(function.body)
     inline_parts(function.body)
     return boundary, callees.asked

@@ -10,11 +10,11 @@ from adjoint.backends.kernel.library.indices import count_of, same_shape
 from adjoint.backends.kernel.library.list_stacks import Stack
 from adjoint.backends.kernel.library.table import Call, axes_of, lowers, static
 from adjoint.backends.kernel.loop_ir.builder import Builder
-from adjoint.backends.kernel.loop_ir.nodes import Array, Dims, Numeric, Scalar, dims_of, literal, packed
-from adjoint.backends.kernel.loop_ir.operations import BOOL, FLOAT, INT, Opcode, W, X, Y, Z
+from adjoint.backends.kernel.loop_ir.nodes import Array, Dims, Numeric, dims_of, literal, packed
+from adjoint.backends.kernel.loop_ir.operations import BOOL, FLOAT, Opcode, W, X, Y, Z
 from adjoint.backends.kernel.unsupported import Unsupported
 from adjoint.ir.polynomials import ONE, ZERO, Poly, is_nonnegative, poly, product
-from adjoint.runtime import arrays, batches, language, schedule, sequences, special
+from adjoint.runtime import arrays, batches, language, sequences, special
 
 FILLS = {np.zeros: 0, np.zeros_like: 0, arrays.zeros_for: 0, np.ones: 1, np.ones_like: 1}
 
@@ -93,11 +93,6 @@ def _check_length(call: Call, found: object, count: object) -> None:
 @lowers(batches.check_shape)
 def _check_shape(call: Call, found: object, wanted: object, what: object) -> None:
     same_shape(call.b, call.shape(found), call.shape(wanted))
-
-
-@lowers(schedule.next_snapshot)
-def _next_snapshot(call: Call, position: object, end: object, free: object) -> Scalar:
-    return call.b.emit(INT, Opcode.NEXT_SNAPSHOT, *call.shape((position, end, free)))
 
 
 @lowers(language.check_not_empty)

@@ -191,8 +191,6 @@ class Opcode(enum.Enum):
     """`(table, length, value, is on the right)` is `np.searchsorted`."""
     SORT_ROWS = Traits(5, reads=(0, 1, 2), writes=(1, 2))
     """`(keys, order, spare, size, n)` finds the stable order of each n keys, and says whether two are tied."""
-    NEXT_SNAPSHOT = Traits(3)
-    """`schedule.next_snapshot`."""
 
     def __init__(self, traits: Traits) -> None:
         self.traits = traits

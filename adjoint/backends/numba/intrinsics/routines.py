@@ -1,4 +1,4 @@
-"""The longer routines that kernels call: linear algebra, searching, and the schedule of checkpoints."""
+"""The longer routines that kernels call: linear algebra, searching and sorting."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from numba.extending import intrinsic
 
 from adjoint.backends.numba.intrinsics.checks import I8, I32, I64, Typed, Values, fail_if
 from adjoint.backends.numba.intrinsics.memory import larger
-from adjoint.runtime.schedule import next_snapshot
 
 
 def _routine(
@@ -83,12 +82,6 @@ def factorise(typing: Context, a: types.Type, n: types.Type) -> Typed:
     """Overwrites a matrix with its Cholesky factor. Says whether it has one."""
     rest, write = _routine(_factorise, types.boolean, 1)
     return types.boolean(a, *rest), write
-
-
-@intrinsic
-def snapshot_after(typing: Context, position: types.Type, end: types.Type, free: types.Type) -> Typed:
-    rest, write = _routine(next_snapshot, types.int64, 0)
-    return types.int64(*rest), write
 
 
 @intrinsic
