@@ -41,9 +41,11 @@ FAMILIES = {
     "statistics": "averages",
     "scipy.fft": "scipy.fft",
     "scipy.integrate": "scipy.integrate",
-    "scipy.special": "scipy.special scipy.normal scipy.gamma scipy.bessel",
+    "scipy.special": """
+        scipy.special scipy.normal scipy.gamma scipy.incomplete scipy.bessel scipy.hypergeometric scipy.elliptic
+    """,
     "scipy.linalg": "scipy.systems scipy.linalg",
-    "scipy.stats": "scipy.stats scipy.multivariate scipy.frozen scipy.scores",
+    "scipy.stats": "scipy.stats scipy.counts scipy.multivariate scipy.frozen scipy.scores",
     "scipy.signal": "scipy.signal",
     "scipy.ndimage": "scipy.ndimage",
     "scipy.optimize": "scipy.optimize",

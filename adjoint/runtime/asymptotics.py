@@ -91,14 +91,20 @@ def log_ndtr_tail(x: Any, n: int) -> Any:
     return result[()]
 
 
-def hankel_tail(v: Any, x: Any, sign: int, n: int) -> Any:
-    """The n-th derivative of `kve(v, x)` if the sign is 1, and of `pi * ive(v, x)` for x > 0 if it is -1."""
+def hankel_tail(v: Any, x: Any, sign: int, n: int, m: int) -> Any:
+    """Of `kve(v, x)` if the sign is 1, and of `pi * ive(v, x)` for x > 0 if it is -1: n derivatives by x, m by v."""
     x = np.asarray(x, np.result_type(x, np.float64))
     far = (np.abs(x) > MARGIN * bessel_reach(v)) & np.isfinite(x)
     result = np.zeros(far.shape, x.dtype)
     if far.any():
         x, v = np.broadcast_to(x, far.shape)[far], np.broadcast_to(v, far.shape)[far] if np.ndim(v) else v
         u, terms = 1 / x, 24 if np.max(np.abs(v)) > 3 else 11
-        ratios = [sign * (4.0 * v * v - (2 * k + 1) ** 2) / (8 * k + 8) for k in range(terms)]
-        result[far] = math.sqrt(math.pi / 2) / np.sqrt(x) * _series(ratios, u, 0.5, 1, n) * u**n
+        totals: list[Any] = [0.0] * (m + 3)  # Horner's rule, on the derivatives by v. The last two stay 0.
+        for k in range(terms, -1, -1):
+            step, factor = sign / (2 * k + 2) * u, 1.0 * v * v - (k + 0.5) ** 2
+            for j in range(m, -1, -1):
+                lower = 2.0 * j * v * totals[j - 1] + j * (j - 1) * totals[j - 2] if j else 0
+                totals[j] = step * (factor * totals[j] + lower)
+            totals[0] += math.prod(-(0.5 + k + j) for j in range(n))
+        result[far] = math.sqrt(math.pi / 2) / np.sqrt(x) * totals[m] * u**n
     return result[()]

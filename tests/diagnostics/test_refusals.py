@@ -77,8 +77,8 @@ def test_a_refusal_inside_a_library_names_what_the_user_called():
 @pytest.mark.parametrize(
     ("f", "name"),
     [
-        (lambda a: scipy.stats.weibull_min.logpdf(1.0, a), "weibull_min.logpdf"),
-        (lambda a: scipy.stats.weibull_min(a).logpdf(1.0), "weibull_min.logpdf"),
+        (lambda a: scipy.stats.skewnorm.cdf(1.0, a), "skewnorm.cdf"),
+        (lambda a: scipy.stats.skewnorm(a).cdf(1.0), "skewnorm.cdf"),
         (lambda a: scipy.stats.norm.rvs(a, random_state=0), "norm.rvs"),
         (lambda a: scipy.special.spherical_yn(1, a), "spherical_yn"),
     ],

@@ -1,5 +1,6 @@
 """The table of samples. Each file in samples/ adds the calls that exercise one family of rules."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 from adjoint.ops.registry import RECORDS
 
 SAMPLES = []
+LEFT_OUT = []
+"""The samples that run only if ADJOINT_ALL_TESTS is set."""
 
 
 def rules():
@@ -44,12 +47,13 @@ class Sample:
         return tuple(map(draw, self.inputs))
 
 
-def sample(covers, f, *inputs, complex=False, single=True, order=2):
+def sample(covers, f, *inputs, complex=False, single=True, order=2, thorough=False):
     """`f` calls the functions in `covers` (a name such as ".sum" for a method or attribute).
 
     Each input is a shape, drawn from (0.3, 0.9); or `float`, for a Python float; or a function of a random
-    generator. `complex` and `single` say whether to try complex and float32 inputs too.
+    generator. `complex` and `single` say whether to try complex and float32 inputs too. A `thorough` one
+    is left out of the usual run.
     """
-    SAMPLES.append(
+    (LEFT_OUT if thorough and not os.environ.get("ADJOINT_ALL_TESTS") else SAMPLES).append(
         Sample(covers if isinstance(covers, list) else [covers], f, inputs, complex, single, order)
     )

@@ -214,10 +214,9 @@ def test_nothing_comes_from_outside_the_support():
         lambda a: linalg.solve(a, np.ones(3), assume_a="banded"),
         lambda a: linalg.eigh(a, subset_by_index=[0, 1])[1],
         lambda a: signal.convolve2d(a, a, boundary="wrap"),
-        lambda a: special.jv(a, 1.0),
-        lambda a: special.betainc(np.abs(a), 1.0, 0.5),
-        lambda a: stats.gamma.cdf(1.0, np.abs(a)),
-        lambda a: stats.norm(a).mean(),
+        lambda a: special.jv(a, 1j).real,
+        lambda a: special.hyp2f1(a, 1.0, 2.5, -1e30),
+        lambda a: stats.norm(a).rvs(),
         lambda a: stats.multivariate_normal.logpdf(np.ones(3), cov=np.outer(a[0], a[0]), allow_singular=True),
     ],
 )

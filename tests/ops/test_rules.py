@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ops.table import SAMPLES, rules
+from ops.table import LEFT_OUT, SAMPLES, rules
 
 import adjoint
 from adjoint.ops import registry
@@ -127,7 +127,11 @@ def test_every_rule_has_a_sample():
     for library in registry.FAMILIES:
         importlib.import_module(library)
     registry.load_families()
-    covered = {c if isinstance(c, str) else registry.key_of(c) for sample in SAMPLES for c in sample.covers}
+    covered = {
+        c if isinstance(c, str) else registry.key_of(c)
+        for sample in SAMPLES + LEFT_OUT
+        for c in sample.covers
+    }
     sampled = {id(rule) for function, rule in rules() if registry.key_of(function) in covered}
     missing = [
         function

@@ -128,7 +128,9 @@ def faults(case, dtype, backend):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("route", ["numpy", "general", "numba"] if ALL else ["numpy"])
-@pytest.mark.parametrize("case", REFERENCES, ids=lambda case: case.name)
+@pytest.mark.parametrize(
+    "case", [case for case in REFERENCES if ALL or not case.thorough], ids=lambda case: case.name
+)
 def test_tails(case, route, monkeypatch):
     monkeypatch.setenv("ADJOINT_ANALYSES", "0" if route == "general" else "1")
     for dtype in [np.float64, np.float32] if takes_arrays(case) else [np.float64]:

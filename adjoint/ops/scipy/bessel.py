@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from adjoint.errors import refuse
 from adjoint.ops.registry import smooth
-from adjoint.ops.scipy.precision import double, in_double
+from adjoint.ops.scipy.bessel_orders import by_order
+from adjoint.ops.scipy.precision import double, helper, in_double
 from adjoint.ops.scipy.special import real_only
 from adjoint.ops.ties import Role, Site
 from adjoint.runtime.asymptotics import bessel_reach, hankel_tail
@@ -25,11 +27,33 @@ smooth(special.j1, lambda ans, x: 0.5 * (special.j0(x) - special.jv(2, x)))
 smooth(special.y1, lambda ans, x: special.y0(x) - ans / x)
 smooth(special.i1, lambda ans, x: 0.5 * (special.i0(x) + special.iv(2, x)))
 smooth(special.k1, lambda ans, x: -special.k0(x) - ans / x)
-smooth(special.jv, None, lambda ans, v, x: 0.5 * (special.jv(v - 1, x) - special.jv(v + 1, x)))
-smooth(special.yv, None, lambda ans, v, x: 0.5 * (special.yv(v - 1, x) - special.yv(v + 1, x)))
 smooth(special.yn, None, lambda ans, n, x: 0.5 * (special.yn(whole(n) - 1, x) - special.yn(whole(n) + 1, x)))
-smooth(special.iv, None, lambda ans, v, x: 0.5 * (special.iv(v - 1, x) + special.iv(v + 1, x)))
-smooth(special.kv, None, lambda ans, v, x: -0.5 * (special.kv(v - 1, x) + special.kv(v + 1, x)))
+
+
+def slope(f: Any, v: Any, name: str) -> Any:
+    """The recurrences hold for derivatives by the order too."""
+    if name[0] in "jy":
+        return 0.5 * (f(v - 1) - f(v + 1))
+    return (0.5 if name[0] == "i" else -0.5) * (f(v - 1) + f(v + 1))
+
+
+def of_any_order(function: Any, name: str) -> None:
+    smooth(
+        function,
+        lambda ans, v, x: by_order(v, real_argument(x), name, 1),
+        lambda ans, v, x: slope(lambda order: function(order, x), v, name),
+    )
+
+
+def real_argument(x: Any) -> Any:
+    if np.iscomplexobj(x):
+        cause = "the order of a Bessel function is differentiated at a complex argument"
+        refuse(cause, "hold the order fixed with `adjoint.stop_gradient`.")
+    return x
+
+
+for name in ("jv", "yv", "iv", "kv"):
+    of_any_order(getattr(special, name), name)
 
 
 def spherical_slope(ans: Any, n: Any, z: Any, derivative: Any = False) -> Any:
@@ -51,13 +75,13 @@ def ive_slope(ans: Any, v: Any, x: Any, neighbours: Any) -> Any:
     side, size = np.sign(real_only(x, "ive")), np.abs(x)
     parity = np.where(v % 2 == 1, 1, side)  # of the slope: only whole orders reach negative x
     return np.where(
-        size > bessel_reach(v), parity * hankel_tail(v, size, -1, 1) / np.pi, neighbours - side * ans
+        size > bessel_reach(v), parity * hankel_tail(v, size, -1, 1, 0) / np.pi, neighbours - side * ans
     )
 
 
 def kve_slope(ans: Any, v: Any, x: Any) -> Any:
     near = ans - 0.5 * (special.kve(v - 1, x) + special.kve(v + 1, x))
-    return np.where(np.abs(x) > bessel_reach(v), hankel_tail(v, x, 1, 1), near)
+    return np.where(np.abs(x) > bessel_reach(v), hankel_tail(v, x, 1, 1, 0), near)
 
 
 def ive_neighbours(v: Any, x: Any) -> Any:
@@ -72,6 +96,27 @@ in_double(
     lambda ans, x: ive_slope(ans, 1, x, 0.5 * (special.i0e(x) + special.ive(2, x))),
     tie=SCALED_BY_ABS,
 )
-in_double(special.ive, None, lambda ans, v, x: ive_slope(ans, v, x, ive_neighbours(v, x)), tie=SCALED_BY_ABS)
-in_double(special.kve, None, kve_slope)
-smooth(hankel_tail, None, lambda ans, v, x, sign, n: hankel_tail(v, x, sign, n + 1))
+in_double(
+    special.ive,
+    lambda ans, v, x: by_order(v, real_argument(x), "ive", 1),
+    lambda ans, v, x: ive_slope(ans, v, x, ive_neighbours(v, x)),
+    tie=SCALED_BY_ABS,
+)
+in_double(special.kve, lambda ans, v, x: by_order(v, real_argument(x), "kve", 1), kve_slope)
+smooth(
+    hankel_tail,
+    lambda ans, v, x, sign, n, m: hankel_tail(v, x, sign, n, m + 1),
+    lambda ans, v, x, sign, n, m: hankel_tail(v, x, sign, n + 1, m),
+)
+
+
+def by_order_slope(ans: Any, v: Any, x: Any, name: str, n: int) -> Any:
+    near = slope(lambda order: by_order(order, x, name, n), double(v), name)
+    if name == "kve":
+        return np.where(x > bessel_reach(v), hankel_tail(v, x, 1, 1, n), near + ans)
+    if name == "ive":
+        return np.where(x > bessel_reach(v), hankel_tail(v, x, -1, 1, n) / np.pi, near - ans)
+    return near
+
+
+helper(by_order, lambda ans, v, x, name, n: by_order(v, x, name, n + 1), by_order_slope)

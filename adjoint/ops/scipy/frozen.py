@@ -37,7 +37,7 @@ def forward_method(name: str, *classes: type) -> None:
     @composite(*[getattr(cls, name) for cls in classes if hasattr(cls, name)])
     def forwarded(self: Any, *point: Any, **named: Any) -> Any:
         dist = ORIGINALS.get(type(self.dist), self.dist)
-        values = (*point, *[named[key] for key in named if key in ("x", "k", "q")])
+        values = (*point, *[named[key] for key in named if key in ("x", "k", "q", "confidence")])
         if len(values) != len(point) + len(named):
             raise TypeError(f"{name}() got an unexpected keyword argument")
         return getattr(dist, name)(*values, *self.args, **self.kwds)
@@ -45,8 +45,10 @@ def forward_method(name: str, *classes: type) -> None:
     setattr(Frozen, name, forwarded)
 
 
-for name in "pdf logpdf pmf logpmf cdf logcdf sf logsf ppf".split():
+for name in "pdf logpdf pmf logpmf cdf logcdf sf logsf ppf isf".split():
     forward_method(name, type(stats.norm()), type(stats.poisson(1)))
+for name in "mean var std median entropy interval support".split():
+    forward_method(name)
 
 
 @composite(type(stats.norm).__call__, type(stats.norm).freeze)

@@ -11,6 +11,7 @@ from adjoint.ops.scipy.precision import in_double
 from adjoint.ops.scipy.special import real_only
 from adjoint.ops.traits import Trait
 from adjoint.runtime.products import times
+from adjoint.runtime.quadrature import bell
 
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -83,6 +84,30 @@ in_double(
 # Densities, which are the slopes of the incomplete functions
 
 
+def gamma_score(a: Any, x: Any, d: Any, n: int) -> Any:
+    """At `x * exp(d)`, the n-th derivative of the density by a, over the density. Its factor a is kept apart."""
+
+    def cumulant(k: int) -> Any:
+        return np.log(x) - psi(a + 1, 0) + d if k == 1 else -psi(a + 1, k - 1)
+
+    return bell(cumulant, n) + n / a * bell(cumulant, n - 1)
+
+
+def gamma_density_by_shape(a: Any, x: Any, n: int) -> Any:
+    if not n:
+        return gamma_density(a, x)
+    with np.errstate(all="ignore"):
+        a, density = np.asarray(a, float), gamma_density(a, x)
+        slope = np.where(density == 0, 0, density * gamma_score(a, x, 0, n))
+        if np.count_nonzero(low := a <= 0):  # at a pole of gamma the density is 0, but not its slope
+            above, x_low = np.where(low, a + 1, 1), np.where(low, x, 1)
+            lifted = a * gamma_density_by_shape(above, x_low, n) + n * gamma_density_by_shape(
+                above, x_low, n - 1
+            )
+            slope = np.where(low, lifted / x, slope)
+    return slope[()]
+
+
 def gamma_density(a: Any, x: Any) -> Any:
     """`x**(a - 1) * exp(-x) / gamma(a)`, for any real a."""
     p = a - 1.0
@@ -106,14 +131,18 @@ def beta_density(a: Any, b: Any, x: Any) -> Any:
 
 elementwise(
     gamma_density,
-    None,
+    lambda ans, a, x: gamma_density_by_shape(a, x, 1),
     lambda ans, a, x: gamma_density(a - 1, x) - ans,
     tie=None,
     traits=Trait.STATIC | Trait.FRESH,
 )
-in_double(special.gammainc, None, lambda ans, a, x: gamma_density(a, x))
-in_double(special.gammaincc, None, lambda ans, a, x: -gamma_density(a, x))
-in_double(special.betainc, None, None, lambda ans, a, b, x: beta_density(a, b, x))
+elementwise(
+    gamma_density_by_shape,
+    lambda ans, a, x, n: gamma_density_by_shape(a, x, n + 1),
+    lambda ans, a, x, n: gamma_density_by_shape(a - 1, x, n) - ans,
+    tie=None,
+    traits=Trait.STATIC | Trait.FRESH,
+)
 
 # Student's density tends to the normal one, so its slope in `df` is what is left of terms that nearly cancel.
 
@@ -165,4 +194,3 @@ elementwise(
     tie=None,
     traits=Trait.STATIC | Trait.FRESH,
 )
-in_double(special.stdtr, None, lambda ans, df, t: np.exp(student_log_density(df, t)))

@@ -1,7 +1,4 @@
-"""scipy.special: exponentials, entropies and hypergeometric functions.
-
-In every family, a parameter whose derivative has no closed form, such as a Bessel order, is refused.
-"""
+"""scipy.special: exponentials and entropies."""
 
 from typing import Any
 
@@ -13,7 +10,7 @@ from adjoint.ops import batching
 from adjoint.ops.numpy.arithmetic import nonzero
 from adjoint.ops.numpy.shape import kept
 from adjoint.ops.registry import composite, elementwise, primitive, smooth
-from adjoint.ops.scipy.precision import in_double
+from adjoint.ops.scipy.precision import in_double, written_as
 from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import unbroadcast
 from adjoint.runtime.products import over, times
@@ -58,34 +55,31 @@ smooth(
     lambda ans, delta, r: np.maximum(np.abs(r) - delta, 0),
     lambda ans, delta, r: np.where(np.abs(r) <= delta, r, delta * np.sign(r)),
 )
-
-# Hypergeometric functions, and those whose usual slopes would divide 0 by 0 at the origin
-
-smooth(special.hyp1f1, None, None, lambda ans, a, b, x: times(over(a, b), special.hyp1f1(a + 1, b + 1, x)))
-smooth(
-    special.hyp2f1,
-    None,
-    None,
-    None,
-    lambda ans, a, b, c, z: times(over(a * b, c), special.hyp2f1(a + 1, b + 1, c + 1, z)),
-)
 smooth(special.exprel, lambda ans, x: np.where(x < -60, (1 / x) ** 2, 0.5 * special.hyp1f1(2.0, 3.0, x)))
 
 
-def ellipk_slope(ans: Any, m: Any) -> Any:
-    near = np.abs(m) < 0.37  # further out, SciPy's hyp2f1 is slow and then overflows
-    series = np.pi / 8 * special.hyp2f1(1.5, 1.5, 2.0, np.where(near, m, 0))
-    return np.where(near, series, 0.5 * (special.ellipe(m) / (1 - m) - ans) / np.where(near, 1, m))
+def box_cox_by_power(log: Any, power: Any) -> Any:
+    """Of `expm1(power * log) / power`."""
+    is_far = power * log < -60
+    near = np.where(is_far, 0, log)
+    return np.where(
+        is_far, np.where(is_far, power, 1) ** -2.0, 0.5 * near * near * special.hyp1f1(2.0, 3.0, power * near)
+    )
 
 
-def ellipe_slope(ans: Any, m: Any) -> Any:
-    near = np.abs(m) < 0.37
-    series = -np.pi / 8 * special.hyp2f1(0.5, 1.5, 2.0, np.where(near, m, 0))
-    return np.where(near, series, 0.5 * (ans - special.ellipk(m)) / np.where(near, 1, m))
-
-
-in_double(special.ellipk, ellipk_slope)
-in_double(special.ellipe, ellipe_slope)
+in_double(
+    special.boxcox,
+    lambda ans, x, power: np.power(x, power - 1.0),
+    lambda ans, x, power: box_cox_by_power(np.log(x), power),
+)
+in_double(
+    special.boxcox1p,
+    lambda ans, x, power: np.exp(special.xlog1py(power - 1.0, x)),
+    lambda ans, x, power: box_cox_by_power(np.log1p(x), power),
+)
+written_as(special.cosm1, lambda x: np.cos(x) - 1)
+written_as(special.sindg, lambda x: np.sin(np.deg2rad(x)))
+written_as(special.cosdg, lambda x: np.cos(np.deg2rad(x)))
 
 # Normalised exponentials. Where one probability is nearly 1, its share of a derivative is the difference of two
 # nearly equal terms. Taking the sum or the mean out a second time takes out the rounding of the first.

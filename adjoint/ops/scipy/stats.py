@@ -1,4 +1,4 @@
-"""scipy.stats: the distributions of one variable.
+"""scipy.stats: the common continuous distributions of one variable.
 
 As in SciPy, results are float64, an invalid parameter gives NaN, and nothing warns.
 """
@@ -10,7 +10,8 @@ import numpy as np
 from scipy import special, stats
 
 from adjoint.ops.registry import composite, elementwise, is_literal
-from adjoint.ops.scipy.gamma import beta_density, log_rising, student_log_density
+from adjoint.ops.scipy.gamma import student_log_density
+from adjoint.ops.scipy.precision import fixed, own_value
 from adjoint.ops.traits import Trait
 from adjoint.runtime.special import frozen, log1p_square
 
@@ -108,11 +109,6 @@ def norm_logcdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
 @composite(stats.norm.logsf)
 def norm_logsf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
     return special.log_ndtr(-edge(x, loc, scale))
-
-
-@composite(stats.norm.ppf)
-def norm_ppf(q: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    return np.add(loc, positive(scale) * special.ndtri(q))
 
 
 @composite(stats.t.logpdf)
@@ -270,6 +266,11 @@ def beta_cdf(x: Any, a: Any, b: Any, loc: Any = 0, scale: Any = 1) -> Any:
     return special.betainc(positive(a), positive(b), uniform_cdf(x, loc, scale))
 
 
+@composite(stats.beta.sf)
+def beta_sf(x: Any, a: Any, b: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return special.betaincc(positive(a), positive(b), uniform_cdf(x, loc, scale))
+
+
 @composite(stats.uniform.logpdf)
 def uniform_logpdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
     z = standard(x, loc, scale)
@@ -281,101 +282,53 @@ def uniform_cdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
     return np.clip(standard(x, loc, scale), 0, 1)
 
 
-# On the integers. A count has no derivative, and `floor` says so.
+# Quantiles, and the logarithms of tails
 
 
-def counted(k: Any, loc: Any, most: Any) -> Any:
-    """The count, with 0 in place of an impossible one, and where that was."""
-    given = np.asarray(shifted(k, loc), np.float64)
-    whole = np.floor(given)
-    impossible = (given < 0) | (given > most) | (whole < given)
-    return np.where(impossible, 0, whole), impossible
+def placed(z: Any, loc: Any, scale: Any) -> Any:
+    return np.add(loc, positive(scale) * z)
 
 
-def between(parameter: Any, most: Any) -> Any:
-    """A parameter that must lie in [0, most], with NaN where it does not."""
-    value = np.asarray(parameter, np.float64)
-    held = frozen(value)  # an end of the range has no other side, so it is no tie
-    return np.where((held >= 0) & (held <= most), value, np.nan)
+def quantiles(name: str, sign: int, of_gamma: Any, of_beta: Any) -> None:
+    @composite(getattr(stats.norm, name))
+    def norm(q: Any, loc: Any = 0, scale: Any = 1) -> Any:
+        return placed(sign * special.ndtri(np.asarray(q, np.float64)), loc, scale)
+
+    @composite(getattr(stats.t, name))
+    def t(q: Any, df: Any, loc: Any = 0, scale: Any = 1) -> Any:
+        q = np.asarray(q, np.float64)
+        is_end = (frozen(q) == 0) | (frozen(q) == 1)  # where `stdtrit` gives NaN, or the wrong sign
+        return placed(
+            sign * np.where(is_end, special.ndtri(frozen(q)), special.stdtrit(positive(df), q)), loc, scale
+        )
+
+    @composite(getattr(stats.gamma, name))
+    def gamma(q: Any, a: Any, loc: Any = 0, scale: Any = 1) -> Any:
+        return placed(of_gamma(positive(a), q), loc, scale)
+
+    @composite(getattr(stats.chi2, name))
+    def chi2(q: Any, df: Any, loc: Any = 0, scale: Any = 1) -> Any:
+        return placed(2 * of_gamma(0.5 * positive(df), q), loc, scale)
+
+    @composite(getattr(stats.beta, name))
+    def beta(q: Any, a: Any, b: Any, loc: Any = 0, scale: Any = 1) -> Any:
+        return placed(of_beta(positive(a), positive(b), q), loc, scale)
 
 
-@composite(stats.poisson.logpmf)
-def poisson_logpmf(k: Any, mu: Any, loc: Any = 0) -> Any:
-    count, impossible = counted(k, loc, np.inf)
-    mu = between(mu, np.inf)
-    return nowhere(impossible, special.xlogy(count, mu) - special.gammaln(count + 1) - mu)
+def as_logarithm(function: Any, tail: Any) -> None:
+    """The slope of a tail is accurate even where its value rounds to 1."""
+
+    @composite(function)
+    def logarithm(*args: Any, **kwargs: Any) -> Any:
+        own = function(*[fixed(x) for x in args], **{key: fixed(x) for key, x in kwargs.items()})
+        return own_value(own, log(tail(*args, **kwargs)))
 
 
-@composite(stats.poisson.cdf)
-def poisson_cdf(k: Any, mu: Any, loc: Any = 0) -> Any:
-    count = np.floor(shifted(k, loc))
-    return special.gammaincc(from_zero(count) + 1, between(mu, np.inf)) * (count >= 0)
-
-
-def whole_trials(n: Any) -> Any:
-    return between(np.where(np.floor(n) == n, np.floor(n), np.nan), np.inf)
-
-
-@composite(stats.binom.logpmf)
-def binom_logpmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
-    trials = whole_trials(n)
-    count, impossible = counted(k, loc, trials)
-    p = between(p, 1)
-    ways = -np.log1p(trials) - special.betaln(count + 1, trials - count + 1)
-    return nowhere(impossible, ways + special.xlogy(count, p) + special.xlog1py(trials - count, -p))
-
-
-@composite(stats.nbinom.logpmf)
-def nbinom_logpmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
-    count, impossible = counted(k, loc, np.inf)
-    n, p = positive(n), positive(between(p, 1))
-    ways = log_rising(n, count) - special.gammaln(count + 1)
-    return nowhere(impossible, ways + n * np.log(p) + special.xlog1py(count, -p))
-
-
-@composite(stats.bernoulli.logpmf)
-def bernoulli_logpmf(k: Any, p: Any, loc: Any = 0) -> Any:
-    return log(bernoulli_pmf(k, p, loc))
-
-
-# A probability near 0 has derivatives that the exponential of a logarithm would lose, so a rare event gets a power.
-RARE = 0.0123
-
-
-@composite(stats.bernoulli.pmf)
-def bernoulli_pmf(k: Any, p: Any, loc: Any = 0) -> Any:
-    count, impossible = counted(k, loc, 1)
-    p = between(p, 1)
-    return (count * p + (1 - count) * (1 - p)) * ~impossible
-
-
-@composite(stats.poisson.pmf)
-def poisson_pmf(k: Any, mu: Any, loc: Any = 0) -> Any:
-    count, impossible = counted(k, loc, np.inf)
-    mu = between(mu, np.inf)
-    few = np.where(mu < RARE, count, 0)
-    rest = special.xlogy(count - few, mu) - special.gammaln(count + 1) - mu
-    return mu**few * np.exp(nowhere(impossible, rest))
-
-
-@composite(stats.binom.pmf)
-def binom_pmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
-    trials = whole_trials(n)
-    count, impossible = counted(k, loc, trials)
-    return beta_density(count + 1, trials - count + 1, between(p, 1)) / (trials + 1) * ~impossible
-
-
-@composite(stats.nbinom.pmf)
-def nbinom_pmf(k: Any, n: Any, p: Any, loc: Any = 0) -> Any:
-    count, impossible = counted(k, loc, np.inf)
-    n, p = positive(n), positive(between(p, 1))
-    scale = frozen(n) + 1  # keeps the power from underflowing
-    few = np.where(scale * (1 - p) < RARE, count, 0)
-    stirling = (n - 0.5) * np.log1p(count / n) + count * (np.log(n + count) - 1 - 1 / (12 * n * (n + count)))
-    ways = np.where(n > 12345, stirling, log_rising(n, count)) - special.gammaln(count + 1)
-    rest = ways - few * np.log(scale) + n * np.log(p) + special.xlog1py(count - few, -p)
-    return (scale * (1 - p)) ** few * np.exp(nowhere(impossible, rest))
-
+quantiles("ppf", 1, special.gammaincinv, special.betaincinv)
+quantiles("isf", -1, special.gammainccinv, special.betainccinv)
+for distribution in (stats.gamma, stats.chi2, stats.beta):
+    as_logarithm(distribution.logcdf, distribution.cdf)
+    as_logarithm(distribution.logsf, distribution.sf)
 
 CONTINUOUS = [
     getattr(stats, name)

@@ -113,6 +113,17 @@ scipy("lambertw", mp.lambertw, [0.0, *POSITIVE, -0.25, -0.3671875], PLANE)
 scipy(
     "lambertw", lambda x: mp.lambertw(x, -1), [-x for x in SMALL[:-2]], call=lambda x: special.lambertw(x, -1)
 )
+POWERS = [0.0, SMALL[3], -0.75, 2.5]
+reference(
+    special.boxcox, lambda x, p: mp.powm1(x, p) / p if p else mp.log(x), FEW[::3], POWERS, thorough=True
+)
+reference(
+    special.boxcox1p,
+    lambda x, p: mp.powm1(1 + x, p) / p if p else mp.log1p(x),
+    FEW[1::3],
+    POWERS,
+    thorough=True,
+)
 reference(special.xlogy, xlogy, [0.0, *FEW[::2]], FEW)
 reference(special.xlog1py, lambda x, y: x * mp.log1p(y), [0.0, *FEW[::2]], [*FEW, 0.0, -NEAR_ONE[2]])
 reference(special.rel_entr, lambda x, y: xlogy(x, x / y), [*FEW, 1e-200], [*FEW, 1e200])
@@ -148,6 +159,10 @@ def beta_p(a, b, x):
     return mp.betainc(a, b, 0, x, regularized=True) if x <= a / (a + b) else 1 - beta_p(b, a, 1 - x)
 
 
+def beta_q(a, b, x):
+    return beta_p(b, a, 1 - x)
+
+
 def student_p(df, t):
     with mp.extradps(30):
         if abs(t) < 1:
@@ -179,25 +194,48 @@ reference(
     call=lambda a: special.multigammaln(a, 3),
 )
 BIG_SHAPES = [(1e4, 9900.0), (1e4, 10400.0), (1e6, 1e6 - 512)]
-reference(special.gammainc, gamma_p, [0.5, 1, 2, 3.5, 40], [*FEW, 1e-200, inf], points=BIG_SHAPES, fixed=1)
-reference(special.gammaincc, gamma_q, [0.5, 2, 40], [*FEW, inf], points=BIG_SHAPES, fixed=1)
+reference(special.gammainc, gamma_p, [0.5, 1, 2, 3.5, 40], [*FEW, 1e-200, inf], points=BIG_SHAPES, stride=5)
+reference(special.gammaincc, gamma_q, [0.5, 2, 40], [*FEW, inf], points=BIG_SHAPES, stride=5)
 reference(
     special.betainc,
     beta_p,
     [0.5, 2, 40],
     [0.5, 1, 3.5],
     UNIT[2::2],
-    points=[(2000, 2000, 0.4921875)],
-    fixed=2,
+    points=[(2000, 2000, 0.4921875), (2.0**-30, 1.5, 0.25), (2, 2.0**30, 2.0**-28)],
+    stride=19,
 )
+reference(special.betaincc, beta_q, [2.5], [0.25, 40], UNIT[5:9:3], thorough=True)
 reference(
     special.stdtr,
     student_p,
     [0.5, 3, 40, 1e4],
     [*signed([*FEW[1:6], inf]), -1e5, -1e30],
-    fixed=1,
-    stride=5,
+    points=[(2.0**30, -0.75)],
+    stride=9,
 )
+
+
+def inverse(function, exact, *axes):
+    """The secant method, on the logarithm of the quantile, from SciPy's own."""
+
+    def quantile(*args):
+        start = mp.mpf(function(*map(float, args)))
+
+        def miss(u):
+            return mp.log(exact(*args[:-1], start * mp.exp(u)) / args[-1])
+
+        return start * mp.exp(mp.findroot(miss, (0, -1e-17), verify=False))
+
+    reference(function, quantile, *axes, stride=3, thorough=function is not special.gammaincinv)
+    return quantile
+
+
+gamma_ppf = inverse(special.gammaincinv, gamma_p, [0.25, 30], [SMALL[2], 0.75])
+gamma_isf = inverse(special.gammainccinv, gamma_q, [2.5, 0.25], [SMALL[1], 0.75])
+beta_ppf = inverse(special.betaincinv, beta_p, [2.5], [1.25, 0.125], [SMALL[3], 0.875])
+beta_isf = inverse(special.betainccinv, beta_q, [2.5], [1.25], [SMALL[2], 0.875])
+student_ppf = inverse(special.stdtrit, student_p, [3.5], [SMALL[3], 0.75])
 scipy("exp1", mp.e1, [*POSITIVE, inf], PLANE[::2])
 scipy("expi", mp.ei, LINE[1:], PLANE[::2])
 
@@ -219,12 +257,19 @@ for v in (0, 1):
     scipy(f"y{v}", lambda x, v=v: mp.bessely(v, x), RADII, stride=2)
     scipy(f"k{v}", lambda x, v=v: mp.besselk(v, x), [*RADII, inf], stride=3)
     scipy(f"i{v}e", lambda x, v=v: ive(v, x), LINE[1:])
-for name, exact in dict(jv=mp.besselj, iv=mp.besseli, ive=ive).items():
+REGULAR = dict(jv=mp.besselj, iv=mp.besseli, ive=ive)
+SINGULAR = dict(yv=mp.bessely, kv=mp.besselk, kve=lambda v, x: mp.besselk(v, x) * mp.exp(x))
+for name, exact in REGULAR.items():
     axis = [(2, 0.0), (3, 0.0), (2, -2.5), (3, -200.0)]
     reference(getattr(special, name), exact, [0, 1, 2.5, -0.25, 30], RADII, points=axis, fixed=1)
-for name, exact in dict(yv=mp.bessely, kv=mp.besselk, kve=lambda v, x: mp.besselk(v, x) * mp.exp(x)).items():
+for name, exact in SINGULAR.items():
     reference(getattr(special, name), exact, [0.25, 2.5, 30.5], RADII, fixed=1)
     reference(getattr(special, name), exact, [1.25], PLANE[12::4], fixed=1)
+ORDERS = [(2.5, 0.75), (-0.25, 24.0), (30.5, 2.0**-10), (-7.25, 12.0), (200.5, 200.25), (0.125, 2.0**20)]
+for name, exact in (REGULAR | SINGULAR).items():
+    reference(
+        getattr(special, name), exact, points=ORDERS, name=f"{name}-order", stride=3, thorough=name != "jv"
+    )
 reference(special.jv, mp.besselj, [1.25], PLANE[::4], fixed=1)
 reference(special.iv, mp.besseli, [1.25], PLANE[::4], fixed=1)
 reference(special.yn, lambda n, x: mp.bessely(int(n), x), [0.5, -1.5, 3], RADII[3::4], fixed=1)
@@ -239,5 +284,28 @@ reference(
     [0.0, *UNIT[3:8:2], *NEAR_ONE[1:3], *(-x for x in FEW[3:8])],
     fixed=3,
 )
+reference(
+    special.hyp1f1, mp.hyp1f1, [-2, 0.5, -20.5], [1.5], [30, -2.5, 0.0, -800], name="hyp1f1-all", stride=5
+)
+reference(
+    special.hyp2f1,
+    mp.hyp2f1,
+    [-2, 12.25],
+    [1.25],
+    [2.625],
+    [0.25, NEAR_ONE[3], -200],
+    name="hyp2f1-all",
+    thorough=True,
+)
+for function, exact in [(special.ellipkinc, mp.ellipf), (special.ellipeinc, mp.ellipe)]:
+    reference(
+        function,
+        exact,
+        [-7, SMALL[3], 1.5],
+        [0.0, 0.375, NEAR_ONE[2], -1e5],
+        points=[(0.75, 2)],
+        stride=4,
+        thorough=exact is mp.ellipe,
+    )
 scipy("ellipk", mp.ellipk, [0.0, *UNIT, *(-x for x in POSITIVE)])
 scipy("ellipe", mp.ellipe, [0.0, *UNIT, *(-x for x in POSITIVE)])

@@ -6,9 +6,14 @@ import operator
 import mpmath as mp
 from ops.references.elementary import log_add
 from ops.references.scipy_special import (
+    beta_isf,
     beta_p,
+    beta_ppf,
+    beta_q,
     expit,
+    gamma_isf,
     gamma_p,
+    gamma_ppf,
     gamma_q,
     log_beta,
     log_gamma,
@@ -16,6 +21,7 @@ from ops.references.scipy_special import (
     ndtr,
     ndtri,
     student_p,
+    student_ppf,
     xlogy,
 )
 from ops.references.table import FEW, LARGE, LINE, NEAR_ONE, SMALL, UNIT, numbers, reference, signed
@@ -23,7 +29,7 @@ from scipy import stats
 
 
 def continuous(dist, log_density, cdf, zs, shapes=((),), logs=None):
-    """The distribution's functions of its shapes, x and scale. No shape has a derivative in `cdf`."""
+    """The distribution's functions of its shapes, x and scale."""
     n = len(shapes[0])
 
     def log_pdf(*args):
@@ -39,10 +45,35 @@ def continuous(dist, log_density, cdf, zs, shapes=((),), logs=None):
     points = [(*shape, z * scale, scale) for shape in shapes for z, scale in zip(zs, scales)]
     for name, f in exact.items():
         if f:
-            method, fixed = getattr(dist, name), 0 if "pdf" in name or dist is stats.lognorm else n
+            method, is_slow = getattr(dist, name), bool(n) and "pdf" not in name and dist is not stats.lognorm
             reference(
-                method, f, points=points, fixed=fixed, call=CALLS[n](method), name=f"{dist.name}.{name}"
+                method,
+                f,
+                points=points,
+                call=CALLS[n](method),
+                name=f"{dist.name}.{name}",
+                stride=5 if is_slow else 1,
+                thorough=is_slow and (dist, name) != (stats.gamma, "logsf"),
             )
+
+
+def logarithms(below, above):
+    def logarithm(tail, other):
+        return lambda *args: mp.log(p) if (p := tail(*args)) < 0.5 else mp.log1p(-other(*args))
+
+    return dict(logcdf=logarithm(below, above), logsf=logarithm(above, below))
+
+
+def quantiles(dist, ppf, isf, *shapes):
+    for name, f in dict(ppf=ppf, isf=isf).items():
+        reference(
+            getattr(dist, name),
+            lambda *args, f=f: args[-1] * f(*args[:-1]),
+            points=[(*shapes, q, 2.0) for q in (SMALL[3], 0.75)],
+            call=CALLS[len(shapes)](getattr(dist, name)),
+            name=f"{dist.name}.{name}",
+            thorough=(dist, name) != (stats.norm, "ppf"),
+        )
 
 
 CALLS = [
@@ -113,13 +144,22 @@ reference(
     LINE,
     call=lambda x: stats.cauchy.logpdf(x),
 )
-continuous(stats.gamma, gamma_log_density, [gamma_p, gamma_q], HALF, [(0.5,), (2.0,), (40.0,)])
+continuous(
+    stats.gamma,
+    gamma_log_density,
+    [gamma_p, gamma_q],
+    HALF,
+    [(0.5,), (2.0,), (40.0,)],
+    logarithms(gamma_p, gamma_q),
+)
+CHI2 = [lambda n, x: gamma_p(n / 2, x / 2), lambda n, x: gamma_q(n / 2, x / 2)]
 continuous(
     stats.chi2,
     lambda n, x: gamma_log_density(n / 2, x / 2) - mp.ln2,
-    [lambda n, x: gamma_p(n / 2, x / 2), lambda n, x: gamma_q(n / 2, x / 2)],
+    CHI2,
     HALF,
     [(3.0,)],
+    logarithms(*CHI2),
 )
 continuous(
     stats.expon,
@@ -138,9 +178,10 @@ continuous(
 continuous(
     stats.beta,
     lambda a, b, z: xlogy(a - 1, z) + (b - 1) * mp.log1p(-z) - log_beta(a, b),
-    [beta_p],
+    [beta_p, beta_q],
     UNIT[2:-2:3],
     [(0.5, 0.5), (2.0, 30.0)],
+    logarithms(beta_p, beta_q),
 )
 continuous(
     stats.beta,
@@ -150,11 +191,28 @@ continuous(
     [(2.0, 2.0**40)],
 )
 continuous(stats.uniform, lambda z: 0, [operator.pos], SMALL[1::2])
+quantiles(stats.norm, ndtri, lambda q: -ndtri(q))
+quantiles(stats.t, student_ppf, lambda df, q: -student_ppf(df, q), 3.5)
+quantiles(stats.gamma, gamma_ppf, gamma_isf, 2.5)
+quantiles(stats.chi2, lambda n, q: 2 * gamma_ppf(n / 2, q), lambda n, q: 2 * gamma_isf(n / 2, q), 3.0)
+quantiles(stats.beta, beta_ppf, beta_isf, 2.5, 1.25)
 
 
 def discrete(dist, log_mass, *axes, fixed=1):
     reference(dist.logpmf, log_mass, *axes, fixed=fixed, name=f"{dist.name}.logpmf")
     reference(dist.pmf, lambda *args: mp.exp(log_mass(*args)), *axes, fixed=fixed, name=f"{dist.name}.pmf")
+
+
+def tails(dist, below, above, *axes, fixed=1):
+    for name, f in dict(cdf=below, sf=above, **logarithms(below, above)).items():
+        reference(
+            getattr(dist, name),
+            f,
+            *axes,
+            fixed=fixed,
+            name=f"{dist.name}.{name}",
+            thorough=(dist, name) != (stats.poisson, "cdf"),
+        )
 
 
 def log_trials(successes, failures, p):
@@ -163,9 +221,6 @@ def log_trials(successes, failures, p):
 
 CHANCES = [1e-100, *SMALL[2::3], NEAR_ONE[2]]
 discrete(stats.poisson, lambda k, mu: xlogy(k, mu) - mu - log_gamma(k + 1), [0, 1, 2, 40], [*FEW[:7], 1e-200])
-reference(
-    stats.poisson.cdf, lambda k, mu: gamma_q(k + 1, mu), [0, 1, 30], FEW[:7], fixed=1, name="poisson.cdf"
-)
 discrete(stats.bernoulli, lambda k, p: log_trials(k, 1 - k, p), [0, 1], CHANCES)
 discrete(
     stats.binom,
@@ -181,4 +236,22 @@ discrete(
     [0, 3],
     numbers("1e-5 2.5 1e7"),
     CHANCES[1:],
+)
+tails(stats.poisson, lambda k, mu: gamma_q(k + 1, mu), lambda k, mu: gamma_p(k + 1, mu), [1, 2, 30], FEW[:7])
+tails(
+    stats.binom,
+    lambda k, n, p: beta_q(k + 1, n - k, p),
+    lambda k, n, p: beta_p(k + 1, n - k, p),
+    [0, 3],
+    [5],
+    CHANCES[1:],
+    fixed=2,
+)
+tails(
+    stats.nbinom,
+    lambda k, n, p: beta_p(n, k + 1, p),
+    lambda k, n, p: beta_q(n, k + 1, p),
+    [3, 1],
+    [2.5],
+    CHANCES[2:],
 )

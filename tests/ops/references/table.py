@@ -21,19 +21,23 @@ class Reference:
     fixed: int
     name: str
     stride: int
+    thorough: bool
 
 
-def reference(functions, exact, *axes, points=(), fixed=0, call=None, name=None, stride=1):
+def reference(functions, exact, *axes, points=(), fixed=0, call=None, name=None, stride=1, thorough=False):
     """Checks the first of these spellings of one rule, at `points` and on the grid of `axes`.
 
     The first `fixed` arguments have no derivative. A point at which the library's own value is not finite,
     or not accurate, is passed over. At an infinite argument every derivative must be 0. A slow
-    reference has a `stride`, which thins out its points unless ADJOINT_ALL_TESTS is set.
+    reference has a `stride`, which thins out its points unless ADJOINT_ALL_TESTS is set. One that is
+    `thorough` runs only then.
     """
     functions = functions if isinstance(functions, list) else [functions]
     points = [*points, *(itertools.product(*axes) if axes else ())]
     name = (name or functions[0].__name__) + "-complex" * np.iscomplexobj(points)
-    REFERENCES.append(Reference(functions, call or functions[0], exact, points, fixed, name, stride))
+    REFERENCES.append(
+        Reference(functions, call or functions[0], exact, points, fixed, name, stride, thorough)
+    )
 
 
 def numbers(text):

@@ -20,10 +20,19 @@ for name in "xlogy xlog1py rel_entr kl_div huber beta betaln".split():
     case(getattr(special, name), (2, 1), (3,))
 for name in "jv yv iv kv kve".split():
     case(getattr(special, name), (3,), before=(1.5,), complex=True)
-for name in "yn ive polygamma zeta gammainc gammaincc stdtr".split():
+for name in "yn ive polygamma zeta".split():
     case(getattr(special, name), (3,), before=(np.array([[2], [3]]),))
+for name in "pdtr pdtrc".split():
+    case(getattr(special, name), (3,), before=(2,), thorough=True)
+for name in "cosm1 sindg cosdg".split():
+    case(getattr(special, name), (3,), thorough=True)
 case(special.rgamma, lambda rng: np.array([-2.0, -1.0, 0.0]))
-case(special.betainc, (3,), before=(2.0, 1.5))
+for name in "jv yv iv kv ive kve gammainc gammaincc gammaincinv gammainccinv stdtr stdtrit".split():
+    case(getattr(special, name), (2, 1), (2,), thorough=name not in ("kv", "gammaincc"))
+for name in "chdtr chdtrc chdtri boxcox boxcox1p ellipkinc ellipeinc".split():
+    case(getattr(special, name), float, (2,), thorough=True)
+for name in "betainc betaincc betaincinv betainccinv hyp1f1 gdtr gdtrc fdtr fdtrc fdtri".split():
+    case(getattr(special, name), float, (), (2,), thorough=True)
 sample(special.multigammaln, lambda a: special.multigammaln(a + 2, 3), (2,))
 sample(special.softmax, lambda x: (special.softmax(x), special.softmax(x, axis=0)), (2, 3))
 sample(special.log_softmax, lambda x: (special.log_softmax(x), special.log_softmax(x, -1)), (2, 3))
@@ -40,8 +49,7 @@ sample(
 )
 for name in "exprel ellipk ellipe".split():
     case(getattr(special, name), lambda rng: np.array([-30.0, -1.4, 0.0, 1e-9, 0.6, 0.95]))
-case(special.hyp1f1, (3,), before=(0.5, 1.5))
-case(special.hyp2f1, (3,), before=(0.5, 1.0, 2.5))
+case(special.hyp2f1, float, (), (2, 1), (2,), thorough=True)
 sample(
     special.spherical_jn,
     lambda z: (

@@ -9,19 +9,19 @@ COUNTS = np.array([0, 1, 3])
 mvn = stats.multivariate_normal
 
 
-def continuous(dist, names, *fixed, shapes=0):
+def continuous(dist, names, *fixed, shapes=0, **options):
     """`fixed` are shape parameters that have no derivative, and `shapes` counts those that have."""
     methods = [getattr(dist, name) for name in names.split()]
 
     def f(x, loc, scale, *rest):
         return [method(x, *fixed, *rest, loc=0.1 * loc, scale=scale + 1) for method in methods]
 
-    sample(methods, f, (3,), (), (2, 1), *[(3,)] * shapes)
+    sample(methods, f, (3,), (), (2, 1), *[(3,)] * shapes, **options)
 
 
-def discrete(dist, names, k, *fixed):
+def discrete(dist, names, k, *fixed, **options):
     methods = [getattr(dist, name) for name in names.split()]
-    sample(methods, lambda p: [method(k, *fixed, p) for method in methods], (2, 1))
+    sample(methods, lambda p: [method(k, *fixed, p) for method in methods], (2, 1), **options)
 
 
 def frozen(x, loc, scale):
@@ -34,28 +34,37 @@ def frozen(x, loc, scale):
         d.sf(x),
         d.logsf(x),
         d.ppf(x),
+        d.isf(x),
         e.pmf(2),
         e.logpmf(1),
     ]
 
 
-continuous(stats.norm, "pdf logpdf cdf logcdf sf logsf ppf")
+continuous(stats.norm, "pdf logpdf cdf logcdf sf logsf ppf isf")
 continuous(stats.t, "pdf logpdf", shapes=1)
 continuous(stats.t, "cdf logcdf sf logsf", 3.5)
+continuous(stats.t, "cdf logsf ppf isf", shapes=1, thorough=True)
 continuous(stats.laplace, "pdf logpdf cdf")
 continuous(stats.logistic, "pdf logpdf cdf")
 continuous(stats.cauchy, "pdf logpdf")
 continuous(stats.gamma, "pdf logpdf", shapes=1)
 continuous(stats.gamma, "cdf sf", 2.5)
+continuous(stats.gamma, "cdf logcdf logsf ppf isf", shapes=1, thorough=True)
 continuous(stats.chi2, "pdf logpdf", shapes=1)
 continuous(stats.chi2, "cdf sf", 3)
+continuous(stats.chi2, "cdf logcdf logsf ppf isf", shapes=1, thorough=True)
 continuous(stats.expon, "pdf logpdf cdf sf logsf")
 continuous(stats.lognorm, "pdf logpdf cdf", shapes=1)
 continuous(stats.beta, "pdf logpdf", shapes=2)
 continuous(stats.beta, "cdf", 2.0, 1.5)
+continuous(stats.beta, "sf logcdf logsf ppf isf", shapes=2, thorough=True)
 continuous(stats.uniform, "pdf logpdf cdf")
 discrete(stats.poisson, "pmf logpmf cdf", COUNTS)
+discrete(stats.poisson, "sf logcdf logsf", COUNTS, thorough=True)
 discrete(stats.binom, "pmf logpmf", COUNTS, 3)
+discrete(stats.binom, "cdf sf", COUNTS, 3, thorough=True)
+discrete(stats.binom, "logcdf logsf", COUNTS, 4, thorough=True)
+discrete(stats.nbinom, "cdf sf logcdf logsf", COUNTS, 2.5, thorough=True)
 sample(
     [stats.nbinom.pmf, stats.nbinom.logpmf],
     lambda n, p: [
@@ -79,7 +88,7 @@ sample(
 )
 sample(
     [type(stats.norm).__call__, type(POISSON).pmf, type(POISSON).logpmf]
-    + [getattr(type(NORMAL), name) for name in "pdf logpdf cdf logcdf sf logsf ppf".split()],
+    + [getattr(type(NORMAL), name) for name in "pdf logpdf cdf logcdf sf logsf ppf isf".split()],
     frozen,
     (3,),
     (),
