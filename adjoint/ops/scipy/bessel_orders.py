@@ -58,7 +58,7 @@ def k_shares(v: Any, x: Any, n: int) -> Any:
 
 def i_shares(v: Any, x: Any, n: int) -> Any:
     right = (np.hypot(v, x) + v) / 2
-    curve = powers(n), v, np.arcsinh(v / x), right, x / right * x / 4
+    curve: Any = powers(n), v, np.arcsinh(v / x), right, x / right * x / 4
     moments = np.imag(leg(*curve, 0.0, 1j, np.pi) + leg(*curve, np.pi * 1j, 1.0, np.inf))
     return moments / moments[0]
 
