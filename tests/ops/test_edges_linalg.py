@@ -143,6 +143,20 @@ def test_the_triangle_that_is_not_read_gets_zero(f):
     assert_array_equal(gradient != 0, np.tri(3, dtype=bool))
 
 
+@pytest.mark.parametrize("upper", [False, True])
+def test_cholesky_of_several_blocks(upper):
+    """Forward mode has a formula of its own, with no blocks."""
+    x, t, d = np.random.default_rng(0).normal(size=(3, 200, 200))
+    a = x @ x.T + 200 * np.eye(200)
+
+    def factor(a):
+        return np.linalg.cholesky(a, upper=upper)
+
+    (gradient,) = adjoint.vjp(factor, a)[1](d)
+    assert_allclose(np.vdot(gradient, t), np.vdot(d, adjoint.jvp(factor, (a,), (t,))[1]), 1e-11)
+    assert not np.triu(gradient.T if upper else gradient, 1).any()
+
+
 def test_einsum_gives_a_writable_diagonal():
     def f(m):
         a = m.copy()

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from adjoint.errors import refuse
-from adjoint.ops import batching
+from adjoint.ir.shapes import shape_of
+from adjoint.ops import batching, type_rules
+from adjoint.ops.expansions import SeriesRule
 from adjoint.ops.numpy.linalg import on_diagonal
 from adjoint.ops.numpy.products import adjoint_of, swapped
 from adjoint.ops.registry import constant, primitive
@@ -13,6 +15,9 @@ from adjoint.ops.ties import Site
 from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import conjugate
 from adjoint.runtime.ties import PROBE, Tie, note
+
+BLOCK = 96
+"""The columns that the pullback of a Cholesky factorisation takes at a time."""
 
 
 def half(a: Any, lower: Any = True) -> Any:
@@ -37,11 +42,62 @@ def flipped(a: Any, flip: Any) -> Any:
 # NumPy has no triangular solver, and one inverse of the factor costs less than two general solves.
 
 
-def cholesky_vjp(d: Any, ans: Any, a: Any, *, upper: Any = False) -> Any:
-    factor = flipped(ans, upper)
+def unwhitened(x: Any, inverse: Any) -> Any:
+    return hermitian_transpose(swapped(inverse) @ x @ conjugate(inverse), True)
+
+
+def pullback_by_inverse(d: Any, factor: Any) -> Any:
+    return unwhitened(half(swapped(factor) @ np.tril(d)), np.linalg.inv(factor))
+
+
+def pullback_by_blocks(d: Any, factor: Any) -> Any:
+    """The same for one real matrix, in a thirteenth of the operations: the blocked factorisation, run backwards."""
+    if len(factor) <= BLOCK:
+        return pullback_by_inverse(d, factor)
+    result = np.empty(factor.shape, np.result_type(d, factor))  # it holds the cotangent plus its transpose
+    starts = range(0, len(factor), BLOCK)
+    for start in reversed(starts):
+        here, below = slice(start, start + BLOCK), slice(start + BLOCK, None)
+        corner, panel = factor[here, here], factor[below, here]
+        share = (d[below, here] - result[below, below] @ panel) @ np.linalg.inv(corner)
+        own = pullback_by_inverse(d[here, here] - share.T @ panel, corner)
+        result[here, here], result[below, here], result[here, below] = own + own.T, share, share.T
+    for start in starts:
+        here = slice(start, start + BLOCK)
+        result[here, here], result[here, start + BLOCK :] = half(result[here, here]), 0
+    return result
+
+
+def pullback_by_factor(u: Any, ans: Any, d: Any, factor: Any) -> Any:
     inverse = np.linalg.inv(factor)
-    whole = swapped(inverse) @ half(swapped(factor) @ np.tril(flipped(d, upper))) @ conjugate(inverse)
-    return flipped(hermitian_transpose(whole, True), upper)
+    change, weights = inverse @ hermitian(u, True) @ inverse.T, hermitian(factor.T @ np.tril(d), True)
+    return np.tril(np.tril(d) @ half(change).T - inverse.T @ weights @ change)
+
+
+def pullback_along_factor(t: Any, ans: Any, d: Any, factor: Any) -> Any:
+    inverse = np.linalg.inv(factor)
+    turn, weights = inverse @ np.tril(t), half(factor.T @ np.tril(d))
+    return unwhitened(half(np.tril(t).T @ np.tril(d)) - turn.T @ weights - weights @ turn, inverse)
+
+
+primitive(
+    pullback_by_blocks,
+    [lambda u, ans, d, factor: cholesky_jvp(u, factor, None), pullback_by_factor],
+    [lambda t, ans, d, factor: pullback_by_blocks(t, factor), pullback_along_factor],
+    tie=None,
+    traits=Trait.PLAIN,
+    type=type_rules.lengths(lambda d, factor: shape_of(factor)),
+    batch=lambda f, stacked, d, factor: pullback_by_inverse(d, factor),
+    kernel=pullback_by_inverse,
+    series=SeriesRule(definition=pullback_by_inverse),
+)
+
+
+def cholesky_vjp(d: Any, ans: Any, a: Any, *, upper: Any = False) -> Any:
+    d, factor = flipped(d, upper), flipped(ans, upper)
+    if np.ndim(ans) > 2 or np.iscomplexobj(ans):
+        return flipped(pullback_by_inverse(d, factor), upper)
+    return flipped(pullback_by_blocks(d, factor), upper)
 
 
 def cholesky_jvp(t: Any, ans: Any, a: Any, *, upper: Any = False) -> Any:
