@@ -73,7 +73,9 @@ class Steady:
                 self.visit(inner, in_loop or isinstance(stmt, Loop))
             is_pure = isinstance(stmt, Op) and stmt.effect in (Effect.PURE, Effect.VIEW)
             operands = variables(operands_of(stmt))
-            known = self.shapes if getattr(stmt, "fn", None) in ops.MEASURES else self.values
+            # The length of a range depends on the values in it.
+            is_measure = getattr(stmt, "fn", None) in ops.MEASURES and operands_of(stmt) == operands[:1]
+            known = self.shapes if is_measure else self.values
             is_steady = not in_loop or (is_pure and known.issuperset(operands))
             for var in stmt.results:
                 self.note(var, is_steady, is_pure and self.keeps_shape(stmt, operands))  # type: ignore[arg-type]

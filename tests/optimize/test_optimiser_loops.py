@@ -356,3 +356,13 @@ def squashes(x):
 def test_a_cotangent_that_is_replaced_whole_is_not_cleared():
     checked_source(overwrites_whole, V, 2)
     assert "= 0.0" not in checked_source(squashes, V).split("_pullback")[-1]
+
+
+def test_the_length_of_a_range_is_saved_for_each_iteration():
+    def f(x, n):
+        for i in range(n):
+            if len(range(i, n)) > 2:
+                x = 3.0 * x
+        return x
+
+    assert adjoint.grad(f)(0.3, 5) == 27.0
