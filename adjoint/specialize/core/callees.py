@@ -9,7 +9,7 @@ from adjoint.ir.guards import Term
 from adjoint.ir.nodes import Const, Effect, Function, Var
 from adjoint.ir.polynomials import Symbol
 from adjoint.ir.types import Type
-from adjoint.specialize.core.values import External, Template
+from adjoint.specialize.core.values import Box, External, Template
 
 Pattern = Var | Const | Type
 """What a callee assumes of one operand: that it is this very one, or else its type, which makes it a parameter."""
@@ -68,6 +68,10 @@ class CompiledCallee:
     result: Template | None = None
     """While it is open, that is an assumption, or None until a path has returned."""
     effect: Effect = Effect.PURE
+    changeable: dict[int, Box] = field(default_factory=dict)
+    """Its own copy of each array, list or variable of its caller's that it may change, by operand."""
+    changes: list[int] = field(default_factory=list)
+    """Those that it does change. It then returns its value and their new states."""
     is_stale: bool = False
     """It is open, and a recursive call has widened `patterns`."""
     is_reentered: bool = False
@@ -90,6 +94,8 @@ class Callees:
     finished: list[CompiledCallee] = field(default_factory=list)
     declined: set[CodeType] = field(default_factory=set)
     """These could not be compiled on their own, and so are inlined."""
+    changing: set[CodeType] = field(default_factory=set)
+    """The recursive functions that may change their arguments, since they could not be compiled otherwise."""
     linked: set[type] = field(default_factory=set)
     """The classes of the objects from outside that a recursion walks through."""
     canonical: dict[int, External] = field(default_factory=dict)

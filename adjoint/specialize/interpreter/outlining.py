@@ -42,6 +42,7 @@ from adjoint.specialize.core.regions import hold, incoming_atoms, instantiate
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.templates import generalise
 from adjoint.specialize.core.values import CONFLICT, Box, Closure, External, Unreachable, Value
+from adjoint.specialize.interpreter import changed_arguments
 from adjoint.specialize.interpreter.signatures import (
     MOST_OPERANDS,
     Signature,
@@ -62,9 +63,12 @@ BRACKETS = (ops.begin, ops.begin_batch, ops.enter, *ops.CHECKPOINTS)
 def call_compiled(s: Specialiser, f: Closure, values: list[Value], run: Run) -> Value | None:
     """None if the function must be inlined."""
     callees, restore = s.callees, s.restorer()
-    count = len(callees.finished)
+    count, declined = len(callees.finished), set(callees.declined)
+    signature = Signature(s)
     try:
-        signature = Signature(s)
+        if f.code in callees.changing:
+            _copies(lists := Signature(s), f, values)
+            changed_arguments.open_lists(s, lists)
         _copies(signature, f, values)
         callee = _find(s, f, values, signature, run)
         return _emit_call(s, callee, signature)
@@ -73,9 +77,22 @@ def call_compiled(s: Specialiser, f: Closure, values: list[Value], run: Run) -> 
             raise
         restore()
         del callees.finished[count:]
+        if _may_change_arguments(s, f.code, signature):
+            callees.changing.add(f.code)
+            callees.declined &= declined
+            return call_compiled(s, f, values, run)
         s.wish(*((Form.NUMBERED, cls) for cls in callees.linked))
         callees.declined.add(f.code)
         return None
+
+
+def _may_change_arguments(s: Specialiser, code: CodeType, signature: Signature) -> bool:
+    """Whether that is worth a try, after a failure."""
+    callees = s.callees
+    if code not in callees.plan.recursive or code in callees.changing or callees.linked:
+        return False
+    has_holders = signature.holders or any(box.cls is list and not box.frozen for box in signature.boxes)
+    return bool(has_holders) and all(callee.code is not code for callee in callees.open)
 
 
 def _copies(signature: Signature, f: Closure, values: list[Value]) -> tuple[Closure, list[Value]]:
@@ -225,7 +242,8 @@ def _round(s: Specialiser, callee: CompiledCallee, f: Closure, values: list[Valu
         copies = _copies(signature, f, values)
     try:
         with s.region() as body:
-            held = hold(s, run(*copies))
+            before = changed_arguments.thaw(s, callee, signature) if f.code in s.callees.changing else {}
+            held = changed_arguments.with_changes(s, callee, before, hold(s, run(*copies)))
             if any(not box.is_temporary for box in s.changed_since(start)):
                 s.give_up(f"`{function.name}` changes something that outlives it")
             boxes: list[Box] = []
@@ -279,7 +297,7 @@ def _check_body(s: Specialiser, callee: CompiledCallee) -> bool:
     if callee.effect is Effect.VIEW or returns_own_memory(function):
         return True
     # Inlined, a helper shows which memory it returns. General code relies on that being the very same.
-    if not is_recursive or s.externals.is_active is not None:
+    if not is_recursive or callee.changes or s.externals.is_active is not None:
         s.give_up(f"`{function.name}` may return the memory of an argument")
     callee.effect = Effect.VIEW
     return not callee.is_reentered
@@ -311,7 +329,7 @@ def _emit_call(s: Specialiser, callee: CompiledCallee, signature: Signature) -> 
     s.compiled_in |= callee.compiled_in
     for fact in callee.rows:
         s.note_rows(fact)
-    pairs = zip(callee.patterns, signature.operands)
+    pairs = zip(callee.patterns, changed_arguments.handed_over(s, callee, signature))
     args: list[Atom] = [x for pattern, x in pairs if not isinstance(pattern, (Var, Const))]
     lengths: dict[Symbol, Dim] = defaultdict(Symbol)
     for param, x in zip(callee.function.params, args):
@@ -324,6 +342,7 @@ def _emit_call(s: Specialiser, callee: CompiledCallee, signature: Signature) -> 
     s.stmts.append(op)
     s.defs.update(dict.fromkeys(results, op))
     s.defining_block.update(dict.fromkeys(results, s.stmts))
+    value = changed_arguments.take_changes(s, callee, signature, value)
     boxes = containers_in(value)
     if callee.code not in s.callees.plan.recursive:
         for box in boxes:

@@ -51,6 +51,8 @@ class Signature:
         self.boxes: dict[Box, Box] = {}
         """Each container, object or cell, and its copy."""
         self.pinned: set[Value] = set()
+        self.holders: dict[int, tuple[Box, Box]] = {}
+        """By operand: the array, list or variable that holds it and that the caller may change, and the copy."""
 
     def operand(self, x: Var | Const, name: str | None) -> Value:
         if len(self.operands) >= MOST_OPERANDS:
@@ -62,10 +64,17 @@ class Signature:
         is_array = isinstance(own, Var) and isinstance(own.type, Number) and own.type.array is not False
         return Array(own, frozen=True) if isinstance(own, Var) and is_array else own
 
+    def note_holder(self, x: Box | View, copy: Value) -> Value:
+        """For the latest operand."""
+        if isinstance(x, Box) and isinstance(copy, Box) and not (x.frozen or x.is_outside):
+            if x.state is self.operands[-1] and not holds_arrays(self.operands[-1]):
+                self.holders[len(self.operands) - 1] = x, copy
+        return copy
+
     def visit(self, x: Value, name: str | None = None) -> Value:
         s, note = self.s, self.structure.append
         if isinstance(x, (Array, View)):
-            return self.operand(s.contents(x), name)
+            return self.note_holder(x, self.operand(s.contents(x), name))
         if isinstance(x, Var) or (isinstance(x, Const) and _is_quantity(x)):
             return self.operand(x, name)
         if isinstance(x, Pack):
@@ -139,7 +148,9 @@ class Signature:
             return self.boxes[x]
         self.structure.append((Box, x.cls))
         copy = self.boxes[x] = replace(x, frozen=True, serial=next(serials), is_lasting=False)
-        copy.state = self.visit(read_state(self.s, x), name)
+        count, copy.state = len(self.operands), self.visit(read_state(self.s, x), name)
+        if len(self.operands) > count:
+            self.note_holder(x, copy)
         return copy
 
 

@@ -93,7 +93,7 @@ def differentiate(
 
 def needs_loops_for_calls(operations: list[Op]) -> bool:
     """A callee is differentiated only once, and only by the rules of its operations."""
-    others = (ops.begin, ops.end_batch, *ops.CHECKPOINTS, *ops.RULE_OPERATIONS)
+    others = (ops.begin, ops.end_batch, ops.hand_over, *ops.CHECKPOINTS, *ops.RULE_OPERATIONS)
     return sum(op.fn in ENDS for op in operations) > 1 or any(op.fn in others for op in operations)
 
 
