@@ -11,7 +11,7 @@ import numpy as np
 
 from adjoint.analysis.examples import by_example
 from adjoint.ir.nodes import Atom, Const, Pack, Var, is_static, static_value
-from adjoint.ir.polynomials import Symbol
+from adjoint.ir.polynomials import Symbol, is_nonnegative, poly
 from adjoint.ir.shapes import element_types, shape_of
 from adjoint.ir.types import INT, Dim, Dims, Number, Seq, Type, broadcast, join_numbers, shortened
 from adjoint.ops import type_rules
@@ -103,6 +103,16 @@ def is_basic(index: Atom) -> bool:
     return all(is_integer(part) or _is_marker(part) or is_slice(part) for part in parts_of(index))
 
 
+def reach_of(bounds: slice) -> int | None:
+    """The length of an axis from which on a slice always has the same length, as 6 for `3:6`."""
+    start, stop = bounds.start or 0, bounds.stop
+    if not all(type(x) is int for x in (start, stop or 0)) or bounds.step not in (None, 1):
+        return None
+    if start < 0:
+        return -start if stop is None or stop < 0 else None
+    return stop if stop is not None and stop >= 0 else None
+
+
 def _sliced(dim: Dim, part: Atom) -> Dim:
     if not is_static(part):
         return None
@@ -111,6 +121,8 @@ def _sliced(dim: Dim, part: Atom) -> Dim:
         return len(range(dim)[bounds])
     if bounds.start is None and bounds.stop is None and bounds.step in (None, 1, -1):
         return dim
+    if dim is not None and (reach := reach_of(bounds)) and is_nonnegative(poly(dim) - reach):
+        return len(range(reach)[bounds])
     start, stop = bounds.start or 0, bounds.stop
     if isinstance(dim, Symbol) and bounds.step is None and start >= 0 and (stop is None or stop < 0):
         return shortened(dim, start - (stop or 0))

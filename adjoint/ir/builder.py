@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,6 +33,7 @@ from adjoint.ir.types import (
 from adjoint.runtime import products
 
 PRODUCTS = (operator.mul, products.times)
+MOST_IN_SMALL = 256
 
 
 def is_const(atom: Any, value: int) -> bool:
@@ -45,6 +47,12 @@ def is_ordinary(atom: Atom) -> bool:
         and bool(atom.value)
         and bool(type(atom.value) is int or np.isfinite(atom.value))
     )
+
+
+def is_small(typ: Type) -> bool:
+    """Whether it is an array whose few elements are counted while compiling."""
+    lengths = [n if isinstance(n, int) else math.inf for n in getattr(typ, "shape", None) or ()]
+    return isinstance(typ, Number) and bool(lengths) and math.prod(lengths) <= MOST_IN_SMALL
 
 
 def placeholder(builder: Builder, typ: Type) -> Atom:
@@ -61,7 +69,8 @@ def placeholder(builder: Builder, typ: Type) -> Atom:
     if not typ.array:
         zero = dtype.type(0)
         return Const(zero.item() if np.dtype(type(zero.item())) == dtype else zero)
-    return builder.emit(np.zeros, [Const((0,) * (typ.rank or 0)), Const(dtype.type)], typ, generated=True)
+    shape = typ.shape if is_small(typ) else (0,) * (typ.rank or 0)
+    return builder.emit(np.zeros, [Const(shape), Const(dtype.type)], typ, generated=True)
 
 
 class Builder:

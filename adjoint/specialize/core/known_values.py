@@ -9,10 +9,11 @@ import operator
 from functools import partial
 
 from adjoint.analysis.indices import polynomial_of
-from adjoint.ir.guards import Apply, present_value
-from adjoint.ir.nodes import Const, Op, Var
-from adjoint.ir.polynomials import Poly, poly, substitute
-from adjoint.ir.types import Dim, Number
+from adjoint.analysis.inference import is_basic, is_slice, parts_of, reach_of
+from adjoint.ir.guards import Apply, Guard, Holds, present_value
+from adjoint.ir.nodes import WHOLE, Atom, Const, Op, Var, is_static, static_value
+from adjoint.ir.polynomials import Poly, Symbol, poly, substitute
+from adjoint.ir.types import Dim, Dims, Number
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Value
 
@@ -38,6 +39,30 @@ def is_unit(s: Specialiser, dim: Dim) -> bool | None:
     if length.constant is None:
         s.compiled_in[Apply(operator.eq, length, 1)] = present_value(length) == 1
     return present_value(length) == 1
+
+
+def assume_within_bounds(s: Specialiser, shape: Dims, index: Atom) -> None:
+    """Gives a short slice with constant bounds, as in `state[3:6]`, a known length. The guard checks the axis."""
+    if s.guard_scope is None or s.externals.is_standalone or not is_basic(index):
+        return
+    parts = [part for part in parts_of(index) if getattr(part, "value", 0) is not None]
+    if ... in (values := [getattr(part, "value", None) for part in parts]):
+        k = values.index(...)
+        parts[k : k + 1] = [WHOLE] * (len(shape) - len(parts) + 1)
+    for dim, part in zip(shape, parts):
+        if isinstance(dim, Symbol) and dim in s.guard.sizes and is_slice(part) and is_static(part):
+            reach = reach_of(bounds := static_value(part))
+            if reach and len(range(reach)[bounds]) <= LARGEST_COMPILED_IN:
+                _assume_at_least(s.guard, dim, reach)
+
+
+def _assume_at_least(guard: Guard, dim: Symbol, least: int) -> None:
+    given, before = guard.sizes[dim], 0 if dim.low is None else dim.low.offset
+    if before < least <= given.value:
+        weaker = Apply(operator.lt, given.term, before)
+        guard.steps[:] = [step for step in guard.steps if getattr(step, "subject", None) != weaker]
+        guard.require(Holds(Apply(operator.lt, given.term, least), False))
+        dim.low = poly(least)
 
 
 def example_of(s: Specialiser, x: Value) -> int | None:

@@ -12,7 +12,12 @@ from adjoint.ir.guards import Apply, Constant, Same
 from adjoint.ir.nodes import Atom, Const, Pack, Var, is_static, pack, static_value
 from adjoint.ir.types import BOOL, INT, Number, Seq, Shape
 from adjoint.specialize import prelude
-from adjoint.specialize.core.known_values import LARGEST_COMPILED_IN, example_of, specialize_on_value
+from adjoint.specialize.core.known_values import (
+    LARGEST_COMPILED_IN,
+    assume_within_bounds,
+    example_of,
+    specialize_on_value,
+)
 from adjoint.specialize.core.opening import opened
 from adjoint.specialize.core.plans import Form, site_of
 from adjoint.specialize.core.regions import choose
@@ -126,8 +131,8 @@ def pick_item(s: Specialiser, x: Value, items: tuple[Value, ...], index: Atom) -
 
 def _plain_item(s: Specialiser, x: Value, index: Value) -> Value:
     """Of anything but a list or tuple whose length or index only the running program knows."""
-    if number_type(s, x) is not None:
-        where = as_index(s, index)
+    if (typ := number_type(s, x)) is not None:
+        assume_within_bounds(s, typ.shape or (), where := as_index(s, index))
         if isinstance(x, View) and x.function is None and inference.is_integer(where) and not is_owned(x):
             if all(map(inference.is_integer, outer := inference.parts_of(x.args[0]))):
                 s.defs[x.var].generated = True  # `a[i][j]` is `a[i, j]`, and raises as that does

@@ -15,7 +15,7 @@ from adjoint.analysis.derivative_types import derivative_type
 from adjoint.errors import AdjointError
 from adjoint.frontend.callees import Derived, Request, python_method
 from adjoint.ir.nodes import NONE, Atom, Const, Effect, Pack, Stmt, pack, static_value
-from adjoint.ir.types import Number, same_shape
+from adjoint.ir.types import Number, Type, same_shape
 from adjoint.runtime import arrays, batches
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Closure, External, Partial, Value, is_none
@@ -267,15 +267,25 @@ def _for_each_element(
     bases = []
     for like, start in zip(likes, starts):
         example: Any = derivative_type(like.type)
-        args = [starts[-1], start, s.shape(like), Const(*example.scalars)]
-        typ = batch_type(example, starts[-1])
-        bases.append(may_be_sparse(s, s.emit(batches.unit_vectors, args, typ, generated=True)))
+        bases.append(_unit_vectors(s, starts[-1], start, like, batch_type(example, starts[-1])))
     seeds = begin_batch(s, bases, [derivative_type(like.type) for like in likes])
     results = end_batch(s, seeds, linear(list(seeds)), starts[-1])
     if len(likes) == 1:
         return [list(results)]
     spans = [Pack(slice, (start, stop, NONE)) for start, stop in zip(starts, starts[1:])]
     return [[s.subscript(result, span) for result in results] for span in spans]
+
+
+def _unit_vectors(s: Specialiser, count: Atom, start: Atom, like: Atom, typ: Type) -> Atom:
+    """Of `count` unit vectors, the part from element `start` on that is shaped like this value."""
+    assert isinstance(typ, Number) and typ.shape is not None
+    args = [count, s.size(like), loop_arithmetic(s, operator.sub, Const(0), start), Const(*typ.scalars)]
+    flat = typ if typ.rank == 2 else replace(typ, shape=(typ.shape[0], None))
+    rows = may_be_sparse(s, s.emit(np.eye, args, flat, generated=True))
+    if flat is typ:
+        return rows
+    shape = pack(count, *(items_of(s, s.shape(like)) or ()))
+    return may_be_sparse(s, s.emit(np.reshape, [rows, shape], typ, Effect.VIEW, generated=True))
 
 
 def _block(s: Specialiser, batch: Atom, x: Atom, y: Atom | None) -> Atom:

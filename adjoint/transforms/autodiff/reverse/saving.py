@@ -18,7 +18,7 @@ from adjoint.analysis.aliasing import has_memory
 from adjoint.analysis.inference import COMPARISONS, is_basic
 from adjoint.analysis.typed_builder import TypedBuilder
 from adjoint.ir import ops
-from adjoint.ir.builder import is_const, placeholder
+from adjoint.ir.builder import is_const, is_small, placeholder
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -261,9 +261,10 @@ class Saver:
     def export(self, var: Var, block: Block, branch: If) -> Var:
         other, builder = branch.orelse if block is branch.then else branch.then, TypedBuilder()
         block.outs.append(self.kept(var))
+        typ = var.type if is_small(var.type) else forget_sizes(var.type)
         with builder.block(other):
-            other.outs.append(placeholder(builder, forget_sizes(var.type)))
-        branch.results.append(result := Var(with_sizes(forget_sizes(var.type)), var.name))
+            other.outs.append(placeholder(builder, typ))
+        branch.results.append(result := Var(with_sizes(typ), var.name))
         self.defining_block[result], self.defs[result] = self.parents[branch], branch
         return result
 
