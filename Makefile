@@ -46,7 +46,7 @@ clean:
 
 .venv/base: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -q -e .
+	$(BIN)/python -m pip install -q -e ".[numba]"
 	touch $@
 
 .venv/bench: .venv/base

@@ -5,6 +5,7 @@ import json
 
 LABELS = {
     "f": "f alone",
+    "adjoint": "adjoint",
     "adjoint-numpy": "adjoint, NumPy",
     "adjoint-numba": "adjoint, Numba",
     "jax": "JAX",
@@ -13,7 +14,7 @@ LABELS = {
 }
 # Okabe and Ito's colours, which stay apart for colour-blind readers. The markers differ too.
 STYLES = {
-    "adjoint-numba": ("#0072B2", "o"),
+    "adjoint": ("#0072B2", "o"),
     "adjoint-numpy": ("#56B4E9", "s"),
     "jax": ("#D55E00", "D"),
     "torch": ("#CC79A7", "v"),
@@ -41,6 +42,7 @@ def tables(run):
     for heading, key, unit, shown in [
         ("Value and gradient, best time in milliseconds:", "time", 1e-3, names),
         ("First call, in seconds:", "first", 1, names[1:]),
+        ("Seconds of calls until the default is native:", "warm", 1, {"adjoint"}.intersection(names)),
     ]:
         rows = [[f"`{w}`", *(entry(row[n], key, unit) for n in shown)] for w, row in workloads.items()]
         parts.append(table(heading, ["Workload", *(LABELS[n] for n in shown)], rows))

@@ -36,7 +36,7 @@ def misfit(speed, observed):
 
 def main(picture=None, iterations=150):
     observed, start = record(TRUTH), np.full(CELLS, 0.7)
-    objective = adjoint.value_and_grad(misfit, backend="numba")
+    objective = adjoint.value_and_grad(misfit)
     stable, options = [(0.4, 0.9)] * CELLS, {"maxiter": iterations}
     fit = minimize(objective, start, (observed,), "L-BFGS-B", jac=True, bounds=stable, options=options)
     print(f"misfit {misfit(start, observed):.1f} -> {fit.fun:.3f} in {fit.nit} iterations")

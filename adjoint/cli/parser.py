@@ -60,7 +60,7 @@ def _add_target(parser: argparse.ArgumentParser, needs_example: bool = False) ->
         metavar="NAME",
         help=f"a parameter to differentiate; repeat it for several (default: {default})",
     )
-    add("--backend", choices=["numpy", "numba"], help="default: numba where the work pays for compiling")
+    add("--backend", choices=["numpy", "numba"], help="default: numba for a Numba function, else numpy")
     otherwise = "" if needs_example else " (default: types come from annotations, or are guessed)"
     add(
         "--example",
