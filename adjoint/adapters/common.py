@@ -89,6 +89,17 @@ def change(calls: Calls, x: object) -> Any:
     return calls.apply(np.subtract, x, constant_copy(calls, x))
 
 
+def change_of(calls: Calls, x: np.ndarray) -> Any:
+    """Zeros that have the derivatives of `x`, of every order."""
+    return calls.apply(np.subtract, x, x.copy())
+
+
+def with_derivative(calls: Calls, value: np.ndarray, source: np.ndarray) -> Any:
+    """SciPy's own value, with the derivatives of another computation of it."""
+    total = calls.apply(np.add, value, calls.apply(np.reshape, change_of(calls, source), value.shape))
+    return calls.apply(np.asarray, total, value.dtype)
+
+
 def refuse_if_used(calls: Calls, values: list[Any], cause: str, way_out: str) -> None:
     """Refuses the derivative if one of these floats or float arrays comes to matter."""
     if values:

@@ -22,15 +22,16 @@ MODULES = """
     scipy.ndimage scipy.optimize scipy.spatial.distance
 """.split()
 ADAPTED = {
-    "scipy.integrate": "dblquad nquad odeint quad solve_ivp tplquad",
-    "scipy.optimize": """bisect brenth brentq curve_fit fixed_point fsolve least_squares leastsq minimize
-        minimize_scalar newton ridder root root_scalar toms748""",
+    "scipy.integrate": "dblquad nquad odeint quad solve_bvp solve_ivp tplquad",
+    "scipy.optimize": """bisect brenth brentq curve_fit fixed_point fsolve least_squares leastsq lsq_linear
+        minimize minimize_scalar newton nnls ridder root root_scalar toms748""",
+    "scipy.optimize.elementwise": "bracket_minimum bracket_root find_minimum find_root",
     "scipy.interpolate": """BSpline CubicHermiteSpline CubicSpline PPoly PchipInterpolator interp1d
         make_interp_spline splev""",
     "scipy.sparse": """block_array block_diag bmat bsr_array coo_array csc_array csr_array dia_array diags
         diags_array dok_array find hstack kron kronsum lil_array spdiags tril triu vstack""",
-    "scipy.sparse.linalg": """bicg bicgstab cg cgs factorized gcrotmk gmres lgmres minres norm qmr splu spsolve
-        spsolve_triangular tfqmr""",
+    "scipy.sparse.linalg": """bicg bicgstab cg cgs eigsh expm_multiply factorized gcrotmk gmres lgmres lsmr lsqr
+        minres norm qmr splu spsolve spsolve_triangular tfqmr""",
 }
 """These have no entry in the table of rules: the adapters follow them when they are called."""
 

@@ -35,6 +35,7 @@ class Adapter(NamedTuple):
 ADAPTERS = {
     "scipy.sparse.linalg": Adapter("sparse.solves", "sparse.specialising"),
     "scipy.sparse": Adapter("sparse.adapter", "sparse.specialising"),
+    "scipy.integrate._bvp": Adapter("solvers.boundary_values"),
     "scipy.integrate": Adapter("solvers.integration"),
     "scipy.optimize": Adapter("solvers.optimization", "solvers.compiled_roots"),
     "scipy.differentiate": Adapter("solvers.optimization"),

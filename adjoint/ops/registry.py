@@ -44,7 +44,7 @@ FAMILIES = {
     "scipy.special": """
         scipy.special scipy.normal scipy.gamma scipy.incomplete scipy.bessel scipy.hypergeometric scipy.elliptic
     """,
-    "scipy.linalg": "scipy.systems scipy.linalg",
+    "scipy.linalg": "scipy.systems scipy.linalg scipy.matrix_equations",
     "scipy.stats": "scipy.stats scipy.counts scipy.multivariate scipy.frozen scipy.scores",
     "scipy.signal": "scipy.signal",
     "scipy.ndimage": "scipy.ndimage",

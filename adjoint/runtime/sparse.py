@@ -103,6 +103,15 @@ def sparse_times(values: Any, x: Any, pattern: Pattern, transposed: bool) -> Any
     return product if np.ndim(product) else np.reshape(product, 1)  # SciPy makes a scalar of a single row's
 
 
+def exponential_times(values: Any, x: Any, pattern: Pattern, transposed: bool, count: int) -> Any:
+    """By the series, up to the power `count`."""
+    matrix = copy.copy(pattern.transpose if transposed else pattern.matrix)
+    matrix.data, total = np.ascontiguousarray(values), x
+    for k in range(count, 0, -1):
+        total = x + matrix @ total / k
+    return total
+
+
 def sampled(u: Any, v: Any, pattern: Pattern, transposed: bool) -> Any:
     """The entries of `u @ v.T`, or of an outer product, that lie in a pattern."""
     rows, columns = pattern.coordinates[:: -1 if transposed else 1]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from checking import check
-from scipy import optimize
+from scipy import optimize, sparse
 
 import adjoint
 
@@ -86,6 +86,8 @@ def test_robust_losses(loss):
 
 
 def test_missing_observations():
+    pytest.importorskip("scipy", "1.16")  # before, it kept the whole of `sigma`
+
     def f(y, policy="omit"):
         return optimize.curve_fit(decay, T[: len(y)], y, sigma=1 + T[: len(y)], nan_policy=policy)[0][1]
 
@@ -105,3 +107,20 @@ def test_elementwise_solvers():
     p = np.array([1.5, 2.0])
     np.testing.assert_allclose(adjoint.grad(logarithms)(p), 2 / p - np.log(p), 1e-6)
     np.testing.assert_allclose(adjoint.hessian(logarithms)(p), np.diag(-2 / p**2 - 1 / p), 1e-6, 1e-9)
+
+
+@pytest.mark.parametrize(
+    "solve",
+    [
+        lambda a, b: optimize.nnls(a, b),
+        lambda a, b: (optimize.lsq_linear(a, b, (0, np.inf)).x, 0.0),
+        lambda a, b: (optimize.lsq_linear(sparse.csr_array(a), b, (0, 9 * b[0]), tol=1e-14).x, 0.0),
+    ],
+)
+def test_linear_fits(solve):
+    def f(p):
+        x, norm = solve(np.column_stack([np.exp(-p[0] * T), T, -T * T, -np.ones(6)]), Y * p[1])
+        return np.append(x, norm)
+
+    assert 0 < np.count_nonzero(f([1.0, 1.0])[:4] < 1e-8) < 4
+    check(f, [1.0, 1.0], order=1, tolerance=1e-5)

@@ -214,7 +214,7 @@ def test_a_pullback_outlives_a_change_to_a_constant(analyses):
     [
         (lambda x: linalg.cg(symmetric(x), x[:3], maxiter=1)[0], "did not converge"),
         (lambda x: linalg.spsolve(0 * matrix(x), x[:3]), "singular"),
-        (lambda x: linalg.eigsh(symmetric(x), 1)[0], "`eigsh`"),
+        (lambda x: linalg.svds(symmetric(x), 1)[1], "`svds`"),
         (lambda x: matrix(x).max(), "`max`"),
         (lambda x: sparse.csr_array(np.diag(x)).data, "dropped differentiated zeros"),
         (lambda x: x / sparse.csr_array(np.diag(x)).nnz, "dropped differentiated zeros"),

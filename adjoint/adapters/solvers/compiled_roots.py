@@ -33,6 +33,8 @@ from adjoint.specialize.speculation.unseen import call_unseen, inline_whole
 Given = dict[str, Value]
 DOUBLE, ONE = Number(frozenset({np.float64})), np.float64(1)
 MINIMISERS = ("minimize", "minimize_scalar", *FITS)
+SECOND = {"leastsq": 4, "curve_fit": 1}
+"""Where the full output has what these return beside their solution."""
 HELPERS = ("jac", "hess", "fprime", "fprime2", "Dfun")
 """The options that may be functions of the unknowns."""
 GENERAL = ("callback", "hessp", "constraints", "full_output", "verbose", "nan_policy", "workers")
@@ -87,9 +89,8 @@ class Solver:
                 return None
         elif not (x.dtype == np.float64 and x.ndim == 1 and 0 < len(x) <= plain_roots.MOST_UNKNOWNS):
             return None
-        self.tangents = self.tangents or Tangents(
-            self.equation, next(iter(given.values())), not self.is_scalar
-        )
+        callback = self.f if name in roots.LINEAR else next(iter(given.values()))
+        self.tangents = self.tangents or Tangents(self.equation, callback, not self.is_scalar)
         if (compiled := self.tangents.compiled(x, args)) is None:
             return None
         try:
@@ -98,15 +99,14 @@ class Solver:
             return None
         if found is None:
             return None
-        return (x, *found, result[4 if name == "leastsq" else 1]) if name in FITS[1:] else (x, *found)
+        second = [result[SECOND[name]]] if name in SECOND else []
+        return x, *found, *second
 
     def root(
         self, push: Function, is_smooth: bool, x: Any, given: Kwargs, args: Args
     ) -> tuple[Any, Any] | None:
-        bounds, accuracy = (
-            given.get("bounds"),
-            (roots.tolerance_of(given), roots.scale_of(self.name, x, given)),
-        )
+        bounds = (0, np.inf) if self.name == "nnls" else given.get("bounds")
+        accuracy = roots.tolerance_of(given), roots.scale_of(self.name, x, given)
         if self.is_scalar:
             return plain_roots.scalar_root(lambda x: push(x, *args, ONE), is_smooth, x, *accuracy, bounds)
         limits = None if bounds is None else roots.limits_of(self.name, bounds, len(x))
@@ -154,7 +154,9 @@ def function(s: Specialiser, f: Function, args: list[Value], kwargs: Given) -> V
     if name == "leastsq":
         return pack(x, *more)
     parts: Given = {"x": x, "success": TRUE}
-    if name == "least_squares":
+    if name == "nnls":
+        return pack(x, call_prelude(s, np.linalg.norm, inner.at(s, x)))
+    if name in FITS:
         values = inner.at(s, x)
         parts |= {"fun": values, "cost": call_prelude(s, equations.cost_of, values, *_loss(given))}
     elif name in MINIMISERS:
@@ -232,6 +234,8 @@ def _problem(s: Specialiser, name: str, given: Given, extra: Value) -> Problem:
     callback = next(iter(given.values()))
     if name == "curve_fit":
         return Problem(equations.misfit, [callback, given["xdata"], given["ydata"], given.get("sigma", NONE)])
+    if name in roots.LINEAR:
+        return Problem(equations.linear, [callback, given["b"]])
     if name in FITS:
         keywords = given.get("kwargs", NONE)
         keywords = Box(table({}), dict) if is_none(keywords) else keywords

@@ -37,6 +37,11 @@ def residuals(x: np.ndarray, function: Function, args: Sequence[object], kwargs:
     return np.ravel(np.asarray(function(x, *args, **kwargs)))
 
 
+def linear(x: np.ndarray, a: np.ndarray, b: ArrayLike) -> Any:
+    """The residuals of `nnls` and `lsq_linear`."""
+    return np.ravel((np.asarray(a) if isinstance(a, (list, tuple)) else a) @ x) - np.ravel(b)
+
+
 def misfit(x: np.ndarray, model: Function, xdata: object, ydata: ArrayLike, sigma: ArrayLike | None) -> Any:
     """The residuals of `curve_fit`."""
     if isinstance(xdata, (list, tuple, np.ndarray)):

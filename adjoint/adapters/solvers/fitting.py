@@ -14,7 +14,7 @@ from adjoint.adapters.solvers.optimality import Minimum
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.reachable_state import ReachableState
 
-FITS = ("least_squares", "leastsq", "curve_fit")
+FITS = ("least_squares", "leastsq", "curve_fit", *roots.LINEAR)
 
 
 def fit(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
@@ -23,6 +23,9 @@ def fit(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     if name == "curve_fit":
         given |= given.pop("kwargs")
         residuals, extra = equations.misfit, (given["f"], *observations(calls, given))
+    elif name in roots.LINEAR:
+        residuals, extra = equations.linear, (given["A"], given["b"])
+        given = {"fun": residuals, "bounds": (0, np.inf)} | given
     elif name == "leastsq":
         extra = given["func"], as_tuple(given["args"]), {}
     else:
@@ -33,7 +36,9 @@ def fit(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
         bound.arguments["full_output"] = True
     result = calls.run(f, *bound.args, **bound.kwargs)
     x, converged = roots.outcome(name, result)
-    report = result if name == "least_squares" else result[2]
+    report = result if isinstance(result, dict) else {} if name == "nnls" else result[2]
+    if name == "lsq_linear":
+        given["x0"] = np.array(result.unbounded_sol[0])
 
     if not converged:
         x = roots.unconverged(calls, name, x)
@@ -52,7 +57,9 @@ def fit(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     with reachable.restored():
         values = calls.apply(np.array, calls.apply(residuals, calls.apply(np.array, x), *extra), float)
     refuse_stored_floats(calls, reachable, name)
-    if name == "least_squares":
+    if name == "nnls":
+        return x, calls.apply(np.linalg.norm, values)
+    if result is report:
         result.update(fun=values, cost=calls.apply(equations.cost_of, values, *loss))
         return result
     report["fvec"] = values

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.adapters.common import orders, take
+from adjoint.adapters.common import change_of, orders, take
 from adjoint.adapters.solvers.callbacks import Callback, Direction, generic
 from adjoint.adapters.solvers.inverses import MANY, Correction, Equations, Inverse
 from adjoint.adapters.solvers.jump_search import Search
@@ -37,9 +37,14 @@ class Root:
     inverse: Inverse
 
     def __init__(
-        self, callback: Callback, x: np.ndarray, tolerance: float, scale: float | np.ndarray = 0.0
+        self,
+        callback: Callback,
+        x: np.ndarray,
+        tolerance: float,
+        scale: float | np.ndarray = 0.0,
+        equations: Equations | None = None,
     ) -> None:
-        self.equations, self.tolerance, self.scale = Equations(callback, x), tolerance, scale
+        self.equations, self.tolerance, self.scale = equations or Equations(callback, x), tolerance, scale
         self.given = self.best = np.array(x, float).ravel()
         """`best` is the root, as well as it is known."""
         with np.errstate(all="ignore"):
@@ -142,6 +147,6 @@ class Root:
             if count == 1:  # the same, in one operation
                 x = calls.apply(linearised, residual, x, correction)
             else:
-                change = calls.apply(np.subtract, residual, residual.copy())
+                change = change_of(calls, residual)
                 x = calls.apply(np.add, x, calls.apply(pushed, change, correction))
         return x if equations.is_array else take(calls, x, ())

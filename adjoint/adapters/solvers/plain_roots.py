@@ -17,7 +17,7 @@ from adjoint.adapters.solvers.isolation import BENDS
 
 Linearise = Callable[[Any], tuple[Any, Any]]
 """Gives the residual at a point, and the transpose of its Jacobian."""
-Limits = tuple[np.ndarray, np.ndarray]
+Limits = tuple[Any, Any]
 
 MOST_UNKNOWNS = 300
 """The Jacobian of more is likely to be sparse."""

@@ -21,6 +21,7 @@ from adjoint.runtime import trees
 
 ON_SCALARS = {"brentq", "brenth", "bisect", "ridder", "toms748", "newton"}
 SOLVERS = {*ON_SCALARS, "root_scalar", "fsolve", "root", "fixed_point"}
+LINEAR = ("nnls", "lsq_linear")
 TOLERANCES = set("tol xtol rtol fatol ftol xatol xrtol".split())
 STARTS = set("x0 x1 p0 a b bracket init".split())
 AT_ZERO = 1e-12
@@ -66,6 +67,8 @@ def outcome(name: str, result: Any) -> tuple[Any, bool]:
         return result[0], result[1].converged if len(result) == 2 else bool(np.all(result.converged))
     if name == "fixed_point":
         return result, True
+    if name == "nnls":
+        return result[0], True
     if name == "fsolve":
         return result[0], result[2] == 1
     if name in ("leastsq", "curve_fit"):
@@ -124,7 +127,9 @@ def tolerance_of(given: Kwargs) -> float:
 def scale_of(name: str, x: Numeric, given: Kwargs) -> float:
     """The size to which a solver's accuracy relates: that of all its unknowns, at the end or at the start."""
     starts = [given[key] for key in given.keys() & STARTS if given[key] is not None]
-    if not starts:  # these have a default
+    if name in LINEAR:  # their `b` is no start
+        starts = [given.get("x0", 0.0)]
+    elif not starts:  # these have a default
         starts = [given["bounds"] if name == "minimize_scalar" and given.get("bounds") is not None else 1.0]
     return _largest([x, *starts]) or AT_ZERO
 

@@ -13,6 +13,7 @@ from scipy.sparse import linalg
 
 from adjoint.adapters.common import fail, named, orders, plain, varies
 from adjoint.adapters.protocols import Args, Function, Kwargs
+from adjoint.adapters.sparse import eigenpairs, exponentials, least_squares
 from adjoint.adapters.sparse.entries import (
     like_dense,
     on_copies,
@@ -21,12 +22,13 @@ from adjoint.adapters.sparse.entries import (
     without_duplicates,
 )
 from adjoint.adapters.sparse.matrix_type import Sparse, is_sparse
+from adjoint.adapters.sparse.operators import Operator, corrected
 from adjoint.dynamic.calls import Calls
 from adjoint.errors import refuse
 from adjoint.ops.hooks import DECLINED
 from adjoint.runtime.modules import defining_module
 from adjoint.runtime.nesting import levels
-from adjoint.runtime.sparse import sparse_solve, sparse_times
+from adjoint.runtime.sparse import sparse_solve
 
 ITERATIVE = {"cg", "cgs", "bicg", "bicgstab", "gmres", "lgmres", "gcrotmk", "minres", "qmr", "tfqmr"}
 LOOSEST, TIGHT = 1e-5, 1e-10
@@ -82,8 +84,6 @@ def direct_solver(a: Sparse, dtype: np.dtype[Any], **options: object) -> Solver:
 
 
 def as_sparse(calls: Calls, a: object) -> Any:
-    if isinstance(a, linalg.LinearOperator):
-        calls.refuse("a differentiated solve is given a `LinearOperator`", "pass the sparse matrix itself.")
     return a if is_sparse(a) else calls.apply(sparse.csc_array, a)
 
 
@@ -154,63 +154,74 @@ def norm(calls: Calls, f: Function, x: Sparse, ord: float | str | None, axis: in
 
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
-    f.__name__: f for f in (spsolve, splu, factorized, spsolve_triangular, norm)
-}
+    f.__name__: f
+    for f in (
+        spsolve,
+        splu,
+        factorized,
+        spsolve_triangular,
+        norm,
+        eigenpairs.eigsh,
+        exponentials.expm_multiply,
+    )
+} | {"lsqr": least_squares.solve, "lsmr": least_squares.solve}
 
 
-def iterative_solver(f: Function, matrix: Sparse, load: float, given: dict[str, Any]) -> Solver:
+def iterative_solver(f: Function, operator: Operator, load: float, given: dict[str, Any]) -> Solver:
     """For other right-hand sides, which have other units than the one of size `load` that `atol` was meant for."""
     kept = ("maxiter", "restart", "M", "M1", "M2")  # any preconditioner is valid for the transpose too
     options = {key: given[key] for key in kept if key in given}
     share = given.get("atol") or 0
     rtol = max(given["rtol"], min(share / load, LOOSEST) if load else 0) or TIGHT
-    direct = functools.cache(lambda: direct_solver(matrix, np.result_type(matrix.dtype, np.float32)))
+    direct = functools.cache(
+        lambda: direct_solver(operator.plain, np.result_type(operator.plain.dtype, np.float32))
+    )
 
     def solve(rhs: np.ndarray, transposed: bool) -> Any:
         if not 0 < (size := np.max(np.abs(rhs), initial=0)) < np.inf:
             return rhs * 1
-        a, unit = matrix.T if transposed else matrix, rhs / size
+        with operator.as_it_was():
+            return size * solve_for(rhs / size, transposed)
+
+    def solve_for(unit: np.ndarray, transposed: bool) -> Any:
+        a = operator.transpose if transposed else operator.plain
 
         def is_solution(x: np.ndarray) -> bool:
             reachable = np.finfo(np.result_type(x)).eps ** 0.5
             return bool(np.linalg.norm(a @ x - unit) <= max(10 * rtol, reachable) * np.linalg.norm(unit))
 
         # The user's limit on iterations may suit only their start, or their side of the preconditioner.
-        if not is_solution(x := f(a, unit, rtol=rtol, **options)[0]):
-            with contextlib.suppress(RuntimeError):  # it is singular
+        if is_solution(x := f(a, unit, rtol=rtol, **options)[0]):
+            return x
+        with contextlib.suppress(RuntimeError):  # it is singular
+            if operator.is_matrix:
                 x = direct()(unit, transposed)
-            if not is_solution(x):
-                cause = f"the system for the derivative of `{f.__name__}` did not converge, and is singular"
-                refuse(cause, "check the boundary conditions, or regularise the matrix.")
-        return size * x
+            else:
+                x = linalg.gcrotmk(a, unit, x if np.isfinite(x).all() else None, rtol=rtol, M=given.get("M"))[
+                    0
+                ]
+        if not is_solution(x):
+            cause = f"the system for the derivative of `{f.__name__}` did not converge, and may be singular"
+            refuse(cause, "check the boundary conditions, or regularise the matrix.")
+        return x
 
     return solve
 
 
 def iterative(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     given, name = named(f, args, kwargs), f.__name__
-    a, b = as_sparse(calls, given.pop("A")), calls.apply(np.ravel, given.pop("b"))
+    a, b = Operator(calls, given.pop("A")), calls.apply(np.ravel, given.pop("b"))
     if given.get("shift") or varies(calls, given.get("shift"), given["callback"]):
         calls.refuse(f"`{name}` has a shift, or a callback that reads differentiated values", "leave it out.")
-    matrix = plain(a).tocsr()
     given |= {key: plain(given[key]) for key in ("M", "M1", "M2", "x0") if key in given}
-    x, info = f(matrix, b.copy(), **given)
+    x, info = f(a.plain, b.copy(), **given)
     if info != 0:
         way_out = "raise `maxiter`, add a preconditioner, or use `spsolve`."
         for level in levels(calls):
             fail(level, [x], f"`{name}` did not converge", way_out)
-        return x, info
-    solver = iterative_solver(f, matrix, float(np.linalg.norm(b)), given)
-    factors = Factors(calls, a, solver)
-    # The solution stays SciPy's. Each correction is zero, and makes one more order of its derivative right.
-    for _ in range(orders(calls)):
-        residual = b
-        if factors.pattern is not None:
-            residual = calls.apply(
-                np.subtract, b, calls.apply(sparse_times, factors.values, x, factors.pattern, False)
-            )
-        zeros = calls.apply(np.subtract, residual, residual.copy())
-        x = calls.apply(np.add, x, calls.apply(sparse_solve, np.zeros(0), zeros, None, solver, False))
-        if factors.pattern is None:
-            break
-    return x, 0
+    else:
+        solver = iterative_solver(f, a, float(np.linalg.norm(b)), given)
+        for _ in range(orders(calls)):
+            x = corrected(calls, x, calls.apply(np.subtract, b, a.times(x)), solver)
+    a.finish(name)
+    return x, info

@@ -1,4 +1,4 @@
-"""The operations that `dispatch/science` reduces scipy.sparse to."""
+"""The operations that `adapters/sparse` reduces scipy.sparse to."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from scipy.sparse.linalg import SuperLU
 
 from adjoint.ops.registry import composite, linear, primitive
 from adjoint.ops.traits import Trait
-from adjoint.runtime.sparse import constant_times, sampled, sparse_solve, sparse_times
+from adjoint.runtime.sparse import constant_times, exponential_times, sampled, sparse_solve, sparse_times
 
 linear(
     constant_times,
@@ -67,6 +67,52 @@ primitive(
         push_from_matrix,
         lambda t, ans, values, b, pattern, solver, transposed: sparse_solve(
             values, t, pattern, solver, transposed
+        ),
+    ],
+    tie=None,
+    traits=Trait.PLAIN,
+)
+
+
+def series_by_matrix(
+    d: Any, ans: Any, values: Any, x: Any, pattern: Any, transposed: bool, count: int
+) -> Any:
+    """The terms are computed again, so that a long flow saves only one vector for each step."""
+    terms = [x]
+    for k in range(1, count):
+        terms.append(sparse_times(values, terms[-1], pattern, transposed) / k)
+    weight = d / count
+    total = sampled(weight, terms[-1], pattern, transposed)
+    for k in range(count - 1, 0, -1):
+        weight = (d + sparse_times(values, weight, pattern, not transposed)) / k
+        total = total + sampled(weight, terms[k - 1], pattern, transposed)
+    return total
+
+
+def series_along_matrix(
+    t: Any, ans: Any, values: Any, x: Any, pattern: Any, transposed: bool, count: int
+) -> Any:
+    total, change = x, np.zeros_like(ans)
+    for k in range(count, 0, -1):
+        change = (
+            sparse_times(values, change, pattern, transposed) + sparse_times(t, total, pattern, transposed)
+        ) / k
+        total = x + sparse_times(values, total, pattern, transposed) / k
+    return change
+
+
+primitive(
+    exponential_times,
+    [
+        series_by_matrix,
+        lambda d, ans, values, x, pattern, transposed, count: exponential_times(
+            values, d, pattern, not transposed, count
+        ),
+    ],
+    [
+        series_along_matrix,
+        lambda t, ans, values, x, pattern, transposed, count: exponential_times(
+            values, t, pattern, transposed, count
         ),
     ],
     tie=None,

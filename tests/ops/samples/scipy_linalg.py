@@ -4,6 +4,7 @@ from ops.table import sample
 from scipy import linalg as la
 
 from adjoint.ops.scipy.linalg import eigenpairs, tridiagonal_pairs
+from adjoint.ops.scipy.matrix_equations import riccati
 
 SQUARE = dominant(3, 3)
 
@@ -19,6 +20,20 @@ def structured(a, b):
 def unsigned(pairs):
     """The signs that SciPy gives eigenvectors flip with rounding error. Squares keep their phases."""
     return pairs[0], pairs[1] ** 2
+
+
+def regulator(a, b, root):
+    weights = root @ root.conj().T + np.eye(3)
+    weights = (weights + weights.conj().T) / 2
+    return a, b, weights[:2, :2], weights[2:, 2:], np.eye(2) + a.T / 4, weights[:2, 2:]
+
+
+def continuous(a, b, root):
+    return la.solve_continuous_are(*regulator(a, b, root))
+
+
+def discrete(a, b, root):
+    return la.solve_discrete_are(*regulator(a, b, root))
 
 
 def band(rng):
@@ -54,6 +69,16 @@ sample(
     complex=True,
 )
 sample(la.sqrtm, lambda a: la.sqrtm(a).astype(a.dtype), SQUARE, complex=True)  # older SciPy widens
+sample(la.logm, lambda a: la.logm(a).astype(a.dtype), SQUARE, complex=True, single=False)
+sample(
+    la.solve_discrete_lyapunov,
+    lambda a, q: la.solve_discrete_lyapunov(a / 2, q),
+    (2, 2),
+    (2, 2),
+    complex=True,
+)
+sample([la.solve_continuous_are, riccati], continuous, (2, 2), (2, 1), (3, 3), complex=True, single=False)
+sample(la.solve_discrete_are, discrete, (2, 2), (2, 1), (3, 3), complex=True, single=False)
 sample(la.expm, lambda a: la.expm(a), signed(2, 3, 3), complex=True)
 sample(la.inv, lambda a: la.inv(a), SQUARE, complex=True)
 sample(la.det, lambda a: la.det(a), SQUARE, complex=True)

@@ -1,0 +1,161 @@
+"""`eigsh`. An eigenvalue is a Rayleigh quotient, and Newton steps carry the derivative of its vector.
+
+Equal eigenvalues are those of a small dense matrix, whose rule knows about ties. That needs all of their vectors.
+Lanczos' method finds the part of its start that lies in an eigenspace, so another start shows if some are missing.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+from scipy import sparse
+from scipy.sparse import linalg
+
+from adjoint.adapters.common import fail, orders, plain, take, with_derivative
+from adjoint.adapters.protocols import Function
+from adjoint.adapters.sparse.operators import (
+    Operator,
+    Product,
+    corrected,
+    hermitian_solver,
+    random_vector,
+)
+from adjoint.dynamic.calls import Calls
+from adjoint.errors import refuse
+from adjoint.runtime.nesting import levels
+
+INCOMPLETE = (
+    "an eigenvalue of `eigsh` is repeated and only some of its vectors were found, or it depends on the start",
+    "raise `k` until it takes in all the equal eigenvalues, and tighten `tol`.",
+)
+REPEATED = "an eigenvector of `eigsh` belongs to a repeated eigenvalue", "use `eigh` on `.toarray()`."
+
+
+def projected(v: np.ndarray, image: np.ndarray) -> np.ndarray:
+    product = np.conj(v.T) @ image
+    return (product + np.conj(product.T)) / 2
+
+
+def ritz_values(v: np.ndarray, av: np.ndarray, mv: np.ndarray) -> np.ndarray:
+    if v.shape[1] == 1:
+        return np.real(projected(v, av)[0]) / np.real(projected(v, mv)[0])
+    return scipy.linalg.eigvalsh(projected(v, av), projected(v, mv))
+
+
+def residuals(v: np.ndarray, av: np.ndarray, mv: np.ndarray) -> np.ndarray:
+    return mv @ np.linalg.solve(projected(v, mv), projected(v, av)) - av
+
+
+def normalised(v: np.ndarray, mv: np.ndarray) -> np.ndarray:
+    return v / np.sqrt(np.real(projected(v, mv)))
+
+
+class Pencil:
+    """A, and M or the identity."""
+
+    def __init__(self, calls: Calls, a: object, m: object) -> None:
+        self.calls, self.a = calls, Operator(calls, a)
+        self.m = Operator(calls, sparse.identity(self.a.shape[0], np.int8, "csr") if m is None else m)
+        self.plain_a, self.plain_m = map(linalg.aslinearoperator, (self.a.plain, self.m.plain))
+
+    @functools.cached_property
+    def norm(self) -> float:
+        with self.a.as_it_was(), self.m.as_it_was():
+            sizes = [np.linalg.norm(x @ random_vector(x.shape[0])) for x in (self.plain_a, self.plain_m)]
+        return float(sizes[0] / sizes[1])
+
+    def products(self, v: np.ndarray) -> tuple[Any, Any, Any]:
+        return v, self.a.times(v), self.m.times(v)
+
+    def inverse(self, value: float, v: np.ndarray) -> Product:
+        """That of A - value * M, apart from the eigenvectors `v`. It is factorised when it is first needed."""
+
+        @functools.cache
+        def factors() -> Any:
+            shift = value + 16 * np.finfo(float).eps * (
+                abs(value) + self.norm
+            )  # so that no pivot is exactly zero
+            a, m = (sparse.csc_array(x.plain, dtype=np.result_type(v, float)) for x in (self.a, self.m))
+            return linalg.splu(a - shift * m)
+
+        def solve(b: np.ndarray) -> np.ndarray:
+            with self.a.as_it_was(), self.m.as_it_was():
+                dual = np.conj(np.linalg.solve(projected(v, mv := self.plain_m @ v), np.conj(mv.T)).T)
+                b = b - dual @ (np.conj(v.T) @ b)
+                if self.a.is_matrix and self.m.is_matrix:
+                    x = factors().solve(b)
+                else:
+                    x = np.stack([iterated(self.plain_a - value * self.plain_m, column) for column in b.T], 1)
+                return x - v @ (np.conj(dual.T) @ x)
+
+        return solve
+
+
+def iterated(matrix: linalg.LinearOperator, b: np.ndarray) -> np.ndarray:
+    """The matrix is singular, but `b` is in its range."""
+    x = (linalg.gcrotmk if np.iscomplexobj(b) else linalg.minres)(matrix, b, rtol=1e-12)[0]
+    if not np.linalg.norm(matrix @ x - b) <= 1e-6 * max(float(np.linalg.norm(b)), 1e-6):
+        refuse("the system for the derivative of an eigenvector did not converge", "pass a sparse matrix.")
+    return x
+
+
+def eigsh(calls: Calls, f: Function, A: object, M: object, **options: Any) -> Any:
+    if options["mode"] == "buckling":
+        calls.refuse("`eigsh` has no rule for buckling", "swap A and M, and invert the eigenvalues.")
+    apply, pencil = calls.apply, Pencil(calls, A, M)
+    options |= {key: plain(options[key]) for key in ("v0", "Minv", "OPinv")}
+    run = functools.partial(f, pencil.a.plain, M=None if M is None else pencil.m.plain, **options)
+    result, has_vectors = run(), options["return_eigenvectors"]
+
+    def again(seed: int) -> tuple[np.ndarray, np.ndarray]:
+        changes = {"v0": random_vector(pencil.a.shape[0], seed), "maxiter": None, "return_eigenvectors": True}
+        try:
+            with pencil.a.as_it_was(), pencil.m.as_it_was():
+                return run(**changes, **({"rng": seed} if "rng" in options else {}))
+        except linalg.ArpackError:
+            return calls.refuse(
+                "`eigsh` does not converge from another start", "pass `sigma`, or raise `ncv`."
+            )
+
+    w, vectors = result if has_vectors else (result, None)
+    (found, basis), (others, other_basis) = result if has_vectors else again(2), again(3)
+    eps = float(np.finfo(w.dtype).eps)
+    tolerance = max(eps**0.5, 10 * options["tol"])
+    gap = tolerance * np.max(np.abs(w)) + 1e3 * eps * pencil.norm
+    order, values, columns = np.argsort(w), {}, {}
+    for group in np.split(order, np.flatnonzero(np.diff(w[order]) > gap) + 1):
+        low, high = w[group[0]] - gap, w[group[-1]] + gap
+        v, span = (
+            basis[:, (low <= found) & (found <= high)],
+            other_basis[:, (low <= others) & (others <= high)],
+        )
+        values[group[0]], columns[group[0]] = w[group], None if vectors is None else vectors[:, group]
+        if not (v.shape[1] == span.shape[1] == len(group) and is_within(v, span, max(eps**0.3, tolerance))):
+            for level in levels(calls):
+                fail(level, [x for x in (values[group[0]], columns[group[0]]) if x is not None], *INCOMPLETE)
+            continue
+        solver, steps = hermitian_solver(pencil.inverse(float(np.mean(w[group])), v)), [pencil.products(v)]
+        is_wanted = has_vectors and len(group) == 1
+        for _ in range(orders(calls) if is_wanted else orders(calls) // 2):  # the error of a value is squared
+            steps.append(
+                pencil.products(corrected(calls, steps[-1][0], apply(residuals, *steps[-1]), solver))
+            )
+        values[group[0]] = with_derivative(calls, w[group], apply(ritz_values, *steps[orders(calls) // 2]))
+        if is_wanted:
+            columns[group[0]] = with_derivative(calls, v, apply(normalised, *steps[-1][::2]))
+        elif has_vectors:
+            for level in levels(calls):
+                fail(level, [columns[group[0]]], *REPEATED)
+    pencil.a.finish("eigsh")
+    pencil.m.finish("eigsh")
+    back = np.argsort(order)
+    w = take(calls, apply(np.concatenate, [*values.values()]), back)
+    return (w, take(calls, apply(np.concatenate, [*columns.values()], 1), (..., back))) if has_vectors else w
+
+
+def is_within(v: np.ndarray, span: np.ndarray, tolerance: float) -> bool:
+    rest = v - span @ np.linalg.lstsq(span, v, rcond=None)[0]
+    return bool(np.linalg.norm(rest) <= tolerance * np.linalg.norm(v))
