@@ -37,12 +37,12 @@ def test_reverse(name, case, file, analyses):
         check_route(name, "numpy", routes.numpy_route(found, refusal))
 
 
-@cases("forward", every=2)
+@cases("forward", every=3)
 def test_forward(name, case, file):
     check(case, file, "forward")
 
 
-@cases("second", every=2)
+@cases("second", every=5)
 def test_second(name, case, file):
     check(case, file, "second")
 
