@@ -317,7 +317,7 @@ def outline_kernels(c: Compilation) -> None:
     (outs,) = primal.body.outs
     values = outs.items[:1] if isinstance(outs, Pack) and c.mode != "call" else [outs]
     escapes = values if c.is_callee else ()
-    c.backend = NumbaBackend(c.functions, c.program.writable, bool(c.settings.parallel), result, escapes)
+    c.backend = NumbaBackend(c.functions, c.program.writable, c.settings.parallel, result, escapes)
     if c.has_stacks and c.externals.call_plan.wants_kernels and c.adapt is None:
         if any(recursion.is_machine(stmt) for function in c.functions for stmt in walk(function.body)):
             c.externals.call_plan.wants_kernels = False  # in Python, calls are quicker

@@ -6,11 +6,6 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, logsumexp
 
 from adjoint import jvp, source, value_and_grad, vjp
-from adjoint.backends.kernel.loop_ir.builder import Builder
-from adjoint.backends.kernel.loop_ir.nodes import Name, Role
-from adjoint.backends.kernel.loop_ir.operations import INT
-from adjoint.backends.kernel.passes.parallel import mark_parallel
-from adjoint.ir.polynomials import poly
 
 pytestmark = pytest.mark.filterwarnings("error::adjoint.errors.SlowLoopWarning")
 RNG = np.random.default_rng(0)
@@ -197,19 +192,6 @@ def test_a_chain_outside_loops_is_one_pass_with_no_temporaries():
         return np.sum(np.log(1 + np.exp(x * y)) * np.sqrt(y))
 
     x, y = RNG.random((2, 30_000))
-    for df in (value_and_grad(f, backend="numba", parallel=True), value_and_grad(f, backend="numba")):
-        assert_allclose(np.hstack(df(x, y)), np.hstack(value_and_grad(f)(x, y)))
-        assert ("prange" in source(df)) == bool(df.settings.parallel)
+    df = value_and_grad(f, backend="numba")
+    assert_allclose(np.hstack(df(x, y)), np.hstack(value_and_grad(f, backend="numpy")(x, y)))
     assert source(df).count(" in range(") == 1 and "scratch" not in source(df)
-
-
-@pytest.mark.parametrize("offset, stride, is_parallel", [(1, 2, True), (1, 1, False), (2, 2, False)])
-def test_a_loop_runs_in_threads_only_if_its_stores_never_meet(offset, stride, is_parallel):
-    b = Builder(guesses=False)
-    n = poly(Name(INT, b.top))
-    out = b.empty([n * 2 + 2], INT)
-    with b.loops_over([n]) as (i,):
-        b.store(out, [i * stride], i)
-        b.store(out, [i * stride + offset], i)
-    mark_parallel(b.top.stmts)
-    assert b.top.stmts[-1].role is (Role.PARALLEL if is_parallel else Role.AXIS)

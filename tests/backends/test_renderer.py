@@ -22,7 +22,11 @@ def rendered(formula, *constants, dtype=FLOAT):
     scope = Scope(None)
     params, result = [Name(dtype, scope, hint) for hint in "abc"], Name(dtype, scope, "y")
     body = [Let.of(result, formula, *(literal(x, dtype) for x in constants), *params)]
-    return render(Program(params, [], body, [result], (), ()), "f").splitlines()[1].partition(" = ")[2]
+    return (
+        render(Program(params, [], body, [result], (), ()), "f", "tasks")[0]
+        .splitlines()[1]
+        .partition(" = ")[2]
+    )
 
 
 def test_every_operation_has_a_spelling():

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from adjoint.backends.kernel.loop_ir.interface import Fixed
-from adjoint.backends.kernel.loop_ir.nodes import Program, Scalar
+from adjoint.backends.kernel.loop_ir.nodes import Array, Memory, Name, Program, Scalar
 from adjoint.backends.kernel.lowering.arguments import list_uses
 from adjoint.backends.kernel.lowering.plan import Facts, Plan, RestartLowering
 from adjoint.backends.kernel.lowering.results import changed_lists, give
 from adjoint.backends.kernel.lowering.state import State
 from adjoint.backends.kernel.lowering.statements import lower_block
 from adjoint.backends.kernel.passes.fusion import fuse
-from adjoint.backends.kernel.passes.parallel import mark_parallel
+from adjoint.backends.kernel.passes.parallel.loops import forced
 from adjoint.backends.kernel.passes.simplify import simplify
 from adjoint.ir.nodes import Block, Stmt, Var
 
@@ -49,9 +49,19 @@ class Source:
             gives.append(result)
             returned += values
         body = simplify(fuse(s.b.top.stmts), returned)
-        if self.parallel:
-            mark_parallel(body)
         params = [name for var in self.params for name in arguments.params[var]]
         takes = tuple(arguments.takes[var] for var in self.params)
         scalars = [var for var in self.results if isinstance(s.value(var), Scalar)]
-        return Program(params, arguments.prologue, body, returned, takes, tuple(gives)), scalars
+        program = Program(params, arguments.prologue, body, returned, takes, tuple(gives), _reorderable(s))
+        return forced(program) if self.parallel else program, scalars
+
+
+def _reorderable(s: State) -> frozenset[Name | Memory]:
+    found, own = set[Name | Memory](), set[Name | Memory]()
+    for var, value in s.values.items():
+        is_own = var in s.facts.primal
+        if isinstance(value, Array):
+            (own if is_own else found).update(value.pointer.memories)
+        elif isinstance(value, Name) and (is_own or var.is_derivative):
+            (own if is_own else found).add(value)
+    return frozenset(found - own)

@@ -14,10 +14,13 @@ from adjoint.backends.kernel.partitioning.derivative import Partition
 from adjoint.backends.kernel.partitioning.outlining import Cut
 from adjoint.backends.kernel.source import Source
 from adjoint.backends.kernel.unsupported import Unsupported
+from adjoint.backends.numba import jit
 from adjoint.backends.numba.expressions import tuple_of
-from adjoint.backends.numba.launching import Kernel, Variant
+from adjoint.backends.numba.launching import Kernel, Native, Variant
 from adjoint.backends.numba.renderer import render
 from adjoint.backends.numba.spellings import GLOBALS
+from adjoint.backends.numba.threads.forms import by_size
+from adjoint.backends.numba.threads.pool import with_threads
 from adjoint.backends.python.module import Module, Spell, print_module
 from adjoint.backends.python.printer import comment_text
 from adjoint.backends.python.symbols import Symbols
@@ -33,6 +36,8 @@ class NumbaBackend(Partition):
         for cut in self.cuts:
             kernel = namespace[cut.fallback.name]
             kernel.vary = functools.partial(variant_of, cut.source)
+            if cut.source.parallel is None:
+                kernel.compile = functools.partial(by_size_from, cut.program, cut.source.name)
             for k, var in enumerate(cut.source.params):
                 dims = getattr(var.type, "shape", None) or getattr(var.type, "dims", None) or ()
                 kernel.constants.update((k, axis) for axis, n in enumerate(dims) if isinstance(n, int))
@@ -44,21 +49,24 @@ class Kernels:
     def __init__(self, cuts: list[Cut], symbols: Symbols) -> None:
         self.cuts = cuts
         self.names = [symbols.unique(f"{cut.fallback.name}_native") for cut in cuts]
+        self.tasks = [symbols.unique(f"{cut.fallback.name}_tasks") for cut in cuts]
 
     def definitions(self, spell: Spell, path_of: Callable[[str], str]) -> list[str]:
         found = []
-        for cut, native in zip(self.cuts, self.names):
+        for cut, native, tasks in zip(self.cuts, self.names, self.tasks):
             name, where = cut.fallback.name, next((loop.where for loop in cut.loops if loop.where), None)
             note = f"`{name}` as scalar loops, for Numba. The NumPy above runs only if this gives up."
-            function = render(cut.program, native, lambda word: spell(GLOBALS[word]))
+            function, *bodies = render(cut.program, native, tasks, lambda word: spell(GLOBALS[word]))
             options = [native, name]
             options += [
                 f"takes={_records(cut.program.takes, spell)}",
                 f"gives={_records(cut.program.gives, spell)}",
             ]
             options += [f"loop={(path_of(where.file), where.line)!r}"] if where else []
+            options += [f"compile={spell(with_threads)}({tasks})"] if bodies else []
             call = "".join(f"    {option},\n" for option in options)
-            found += [f"{comment_text(note)}\n{function.rstrip()}", f"{name} = {spell(Kernel)}(\n{call})"]
+            found += [f"{comment_text(note)}\n{function.rstrip()}", *map(str.rstrip, bodies)]
+            found.append(f"{name} = {spell(Kernel)}(\n{call})")
         return found
 
 
@@ -74,12 +82,20 @@ def _records(records: Sequence[Parameter] | Sequence[Result], spell: Spell) -> s
     return tuple_of(texts)
 
 
-def function_of(program: Program, name: str) -> FunctionType:
-    text = render(program, name)
+def compiled(program: Program, name: str) -> Native:
+    text = "\n\n".join(render(program, name, tasks := f"{name}_tasks"))
     file = f"<adjoint {name} {hash(text):x}>"
     linecache.cache[file] = (len(text), None, text.splitlines(True), file)
     exec(compile(text, file, "exec"), namespace := dict[str, Any](GLOBALS))
-    return namespace[name]
+    build = with_threads(namespace[tasks]) if tasks in namespace else jit.compiled
+    return build(namespace[name], program.takes)
+
+
+def by_size_from(program: Program, name: str, function: FunctionType, takes: tuple[Parameter, ...]) -> Native:
+    """`function` is the program as the module has it, without threads."""
+    return by_size(
+        program, lambda form: jit.compiled(function, takes) if form is program else compiled(form, name)
+    )
 
 
 def variant_of(source: Source, fixed: Fixed, guesses: bool) -> Variant:
@@ -87,4 +103,6 @@ def variant_of(source: Source, fixed: Fixed, guesses: bool) -> Variant:
         program, _ = source.lower(fixed, guesses)
     except Unsupported as reason:
         raise ValueError(str(reason)) from None
-    return Variant(function_of(program, source.name), program.takes, program.gives)
+    build = functools.partial(compiled, name=source.name)
+    native = by_size(program, build) if source.parallel is None else build(program)
+    return Variant(native, program.takes, program.gives)

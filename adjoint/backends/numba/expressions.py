@@ -121,8 +121,8 @@ class Expressions:
         return Code(self.call(function, *before, *args, *after))
 
     def _implied(self, what: Implied, stmt: Let) -> str:
-        pointer = stmt.result
-        assert isinstance(pointer, Pointer)
         if what is Implied.WORKSPACE:
             return self.workspace()
+        pointer = stmt.result
+        assert isinstance(pointer, Pointer)
         return self.dtype(pointer.dtype) if what is Implied.DTYPE else self.tag(pointer)

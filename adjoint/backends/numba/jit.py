@@ -78,16 +78,8 @@ def _key(function: FunctionType, signature: tuple[types.Type, ...], codegen: Cod
 @interrupts_held()
 def compiled(function: FunctionType, takes: tuple[Parameter, ...]) -> Dispatcher:
     """A Numba function that takes just the one signature."""
-    signature, is_parallel = (
-        signature_of(takes),
-        numba.prange in map(function.__globals__.get, function.__code__.co_names),
-    )
-    options = (
-        {**OPTIONS, "parallel": True, "no_rewrites": False}
-        if is_parallel
-        else {**OPTIONS, "pipeline_class": Pipeline}
-    )
-    native = numba.njit(**options)(copy := FunctionType(function.__code__, function.__globals__))
+    signature, copy = signature_of(takes), FunctionType(function.__code__, function.__globals__)
+    native = numba.njit(**OPTIONS, pipeline_class=Pipeline)(copy)
     if native is copy:
         raise numba.core.errors.NumbaError("NUMBA_DISABLE_JIT is set")
     with global_compiler_lock, collector_paused(), warnings.catch_warnings():

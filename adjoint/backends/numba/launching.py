@@ -9,7 +9,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numba.core.errors import NumbaError
@@ -21,6 +21,10 @@ from adjoint.backends.numba.intrinsics.memory import SLOTS
 from adjoint.errors import SlowLoopWarning, is_strict
 from adjoint.runtime.tapes import Tape, decode, encode
 
+T = TypeVar("T")
+Native: TypeAlias = Callable[..., Any]
+"""Machine code. It takes a workspace and its sizes, and then the kernel's arguments."""
+Compile: TypeAlias = Callable[[FunctionType, tuple[Parameter, ...]], Native]
 LEAST_WORKSPACE, LARGEST_KEPT = 2**16, 2**28
 MOST_VARIANTS = 6
 PATIENCE, FEWEST_ELEMENTS = 32, 4096
@@ -36,13 +40,29 @@ class Fault(Exception):
     """Numba has failed to compile a kernel."""
 
 
+def outcome(build: Callable[[], T]) -> T | Exception:
+    """What is compiled, or else the error to raise each time that it is wanted."""
+    try:
+        return build()
+    except ValueError as error:
+        return ValueError(*error.args)
+    except Exception as error:  # Numba's private names may have changed
+        if is_strict():
+            raise AssertionError("Numba rejected a kernel") from error
+        return Fault(f"{type(error).__name__}: {error}".strip().partition("\n")[0])
+
+
+def unwrapped(found: T | Exception) -> T:
+    if isinstance(found, Exception):
+        raise type(found)(*found.args)
+    return found
+
+
 class Variant:
     """One compiled form of a kernel."""
 
-    def __init__(
-        self, function: FunctionType, takes: tuple[Parameter, ...], gives: tuple[Result, ...]
-    ) -> None:
-        self.native, self.takes, self.gives = jit.compiled(function, takes), takes, gives
+    def __init__(self, native: Native, takes: tuple[Parameter, ...], gives: tuple[Result, ...]) -> None:
+        self.native, self.takes, self.gives = native, takes, gives
         self.sizes = np.zeros(SLOTS, np.int64)
         self.room = LEAST_WORKSPACE
         self.is_plain = all(x.form == "value" and not x.dtype for x in gives) and not any(
@@ -166,7 +186,9 @@ class Kernel:
         takes: tuple[Parameter, ...],
         gives: tuple[Result, ...],
         loop: tuple[str, int] | None = None,
+        compile: Compile | None = None,
     ) -> None:
+        self.compile: Compile = compile or jit.compiled
         self.function, self.fallback, self.loop = function, fallback, loop
         self.takes, self.gives = takes, gives
         self.vary: Callable[[Fixed, bool], Variant] | None = None
@@ -188,7 +210,7 @@ class Kernel:
                 return variant.run(args)
             except TypeError:  # an array is not contiguous, and will hardly be the next time
                 variant.is_plain = False
-            except (*FAILURES, OutOfRoom):
+            except (*FAILURES, OutOfRoom, Fault):
                 pass
         if self.patience and sum(getattr(arg, "size", 0) for arg in args) < FEWEST_ELEMENTS:
             self.patience -= 1
@@ -246,19 +268,12 @@ class Kernel:
 
     def variant(self, key: tuple[Fixed, bool]) -> Variant:
         if key not in self.variants:
-            try:
-                if key == ((), True):
-                    self.variants[key] = Variant(self.function, self.takes, self.gives)
-                elif self.vary is None or len(self.variants) >= MOST_VARIANTS:
-                    raise ValueError("the shapes of its arrays are not those that it was compiled for")
-                else:
-                    self.variants[key] = self.vary(*key)
-            except ValueError as error:
-                self.variants[key] = ValueError(*error.args)
-            except Exception as error:  # Numba's private names may have changed
-                if is_strict():
-                    raise AssertionError("Numba rejected a kernel") from error
-                self.variants[key] = Fault(f"{type(error).__name__}: {error}".strip().partition("\n")[0])
-        if isinstance(found := self.variants[key], Exception):
-            raise type(found)(*found.args)
-        return found
+            self.variants[key] = outcome(lambda: self.new_variant(key))
+        return unwrapped(self.variants[key])
+
+    def new_variant(self, key: tuple[Fixed, bool]) -> Variant:
+        if key == ((), True):
+            return Variant(self.compile(self.function, self.takes), self.takes, self.gives)
+        if self.vary is None or len(self.variants) >= MOST_VARIANTS:
+            raise ValueError("the shapes of its arrays are not those that it was compiled for")
+        return self.vary(*key)

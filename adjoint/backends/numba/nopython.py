@@ -19,8 +19,8 @@ from adjoint.backends.kernel.library.list_groups import group_lists
 from adjoint.backends.kernel.lowering.plan import Facts
 from adjoint.backends.kernel.source import Source
 from adjoint.backends.kernel.unsupported import Unsupported
-from adjoint.backends.numba import handover, jit
-from adjoint.backends.numba.backend import function_of
+from adjoint.backends.numba import handover
+from adjoint.backends.numba.backend import compiled
 from adjoint.backends.numba.intrinsics.memory import SLOTS
 from adjoint.errors import NotStatic, Position
 from adjoint.ir.nodes import (
@@ -160,7 +160,7 @@ def _caller(whole: Whole, count: int) -> Callable[..., object]:
     takes, forms = program.takes, [result.form for result in program.gives]
     if not {*forms, *(param.form for param in takes)} <= {"array", "number", "value", "argument"}:
         raise Unsupported("it takes or returns a list")
-    namespace: dict[str, Any] = {"np": np, "kernel": jit.compiled(function_of(program, "whole"), takes)}
+    namespace: dict[str, Any] = {"np": np, "kernel": compiled(program, "whole")}
     passing, finish = [], []
     for k, (var, param) in enumerate(zip(inputs, takes)):
         if var in frozen:

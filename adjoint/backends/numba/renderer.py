@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from adjoint.backends.kernel.loop_ir.nodes import (
@@ -17,6 +17,7 @@ from adjoint.backends.kernel.loop_ir.nodes import (
     Let,
     Load,
     Name,
+    Pointer,
     Program,
     Require,
     Returned,
@@ -26,22 +27,24 @@ from adjoint.backends.kernel.loop_ir.nodes import (
     Store,
 )
 from adjoint.backends.kernel.loop_ir.operations import INT, Opcode
-from adjoint.backends.kernel.loop_ir.traversal import bodies, clone, names_in, reads, walk
+from adjoint.backends.kernel.loop_ir.traversal import bodies, defines, names_in, reads, walk
 from adjoint.backends.numba.expressions import WORKSPACE, Expressions, Refer, tuple_of
 from adjoint.backends.numba.spellings import SPELLINGS, Code, Function, Infix, Level
 from adjoint.backends.python.printer import comment_text
-from adjoint.ir.polynomials import Poly, poly, product
+from adjoint.ir.polynomials import Poly, poly
 
 LARGEST_LOCAL = 64
 WIDEST_FOLD = 70
 """The columns beyond which an expression gets a name, and a check takes in no other."""
-LEAST_PARALLEL = 20_000
-"""The number of elements below which starting threads costs more than they save."""
 
 
-def render(program: Program, name: str, refer: Refer = str) -> str:
-    """The text of a function. By default, it needs `GLOBALS` under their own names."""
-    return Renderer(program, refer).function(name)
+def render(program: Program, name: str, tasks: str, refer: Refer = str) -> list[str]:
+    """The text of a function; and if it has parallel loops, that of another with their bodies.
+
+    By default, they need `GLOBALS` under their own names.
+    """
+    renderer = Renderer(program, refer)
+    return [renderer.function(name), *([renderer.tasks_function(tasks)] if renderer.tasks else [])]
 
 
 class LastCheck(NamedTuple):
@@ -77,6 +80,10 @@ def _join(opcode: Opcode, left: Code, right: Code) -> Code:
     return spelling.join(left, right)
 
 
+def _function(name: str, params: list[str], lines: list[str]) -> str:
+    return "\n".join([f"def {name}({', '.join(params)}):", *(f"    {line}" for line in lines)]) + "\n"
+
+
 class Renderer:
     def __init__(self, program: Program, refer: Refer) -> None:
         self.program, self.e, self.frames = program, Expressions(refer), [Frame()]
@@ -85,7 +92,6 @@ class Renderer:
         self.pointers = {*self.uses, *(x.pointer for x in program.returned if isinstance(x, Copied))}
         """It includes every pointer that is followed. That of an empty result is not."""
         self.uses.update(names_in(program.returned) * 2)
-        self.has_threads = any(isinstance(stmt, For) and stmt.role is Role.PARALLEL for stmt in stmts)
         self.depths: dict[Name, int] = {}
         self.waiting: dict[Name, Code] = {}
         """The values that have one use, and may yet be folded into it."""
@@ -93,11 +99,12 @@ class Renderer:
         """The arrays to be returned that have not been allocated yet."""
         self.arrays: dict[Name, str] = {}
         self.may_fail = True
-        self.threaded: For | None = None
+        self.tasks: list[list[str]] = []
+        """The lines with which a thread takes part in each parallel loop."""
 
     def function(self, name: str) -> str:
         e, body, returned = self.e, self.program.body, self.program.returned
-        head = f"def {name}({', '.join(['memory', 'sizes', *map(e.name, self.program.params)])}):"
+        params = ["memory", "sizes", *map(e.name, self.program.params)]
         for let in self.program.prologue:  # Numba does not release the arrays that it holds on raising
             if let.result is not None and self.uses[let.result]:
                 code = e.formula(let.formula, let, [*map(self.operand, let.args)])
@@ -112,7 +119,13 @@ class Renderer:
         texts = [self.result(value) for value in returned]
         self.line(f"return {texts[0] if len(texts) == 1 else tuple_of(texts)}" if texts else "return")
         first = [f"{WORKSPACE} = {e.call('workspace', 'memory', 'sizes')}"] if e.uses_workspace else []
-        return "\n".join([head, *(f"    {line}" for line in first + self.frames[0].lines)]) + "\n"
+        return _function(name, params + ["tasks", "team"] * bool(self.tasks), first + self.frames[0].lines)
+
+    def tasks_function(self, name: str) -> str:
+        self.frames = [Frame([f"{WORKSPACE} = {self.e.call('workspace_of', 'job')}"])]
+        for k, lines in enumerate(self.tasks):
+            self.compound(f"if {self.e.call('loop_of', 'job')} == {k}:", lines)
+        return _function(name, ["memory", "sizes", "job", "wanted"], [*self.frames[0].lines, "return"])
 
     # Values
 
@@ -178,7 +191,7 @@ class Renderer:
             self.let(stmt)
         elif isinstance(stmt, Load):
             pointer = self.operand(stmt.pointer).at(Level.ATOM)
-            self.bind(stmt.result, Code(self.element(pointer, self.integer(stmt.index).text)), True)
+            self.bind(stmt.result, Code(f"{pointer}[{self.integer(stmt.index).text}]"), True)
         elif isinstance(stmt, Store):
             self.store(stmt)
         elif isinstance(stmt, Assign):
@@ -201,14 +214,12 @@ class Renderer:
                 self.compound("else:", arms[1])
 
     def let(self, stmt: Let) -> None:
+        if stmt.formula.opcode is Opcode.MARK:  # a result that was allocated any later would be released
+            self.allocate_results([*self.results])
         for k, arg in enumerate(stmt.args):
             if isinstance(arg, Name) and arg in self.waiting and stmt.formula.positions.count(k) > 1:
                 self.set(arg, self.waiting.pop(arg))
-        operands = [*map(self.operand, stmt.args)]
-        if stmt.traits.is_reduction and self.threaded and stmt.args[0] in self.threaded.carried:
-            code = operands[1]  # `assign` adds it
-        else:
-            code = self.e.formula(stmt.formula, stmt, operands)
+        code = self.e.formula(stmt.formula, stmt, [*map(self.operand, stmt.args)])
         if stmt.writes:
             self.flush()
         if stmt.result is not None and self.uses[stmt.result]:
@@ -216,18 +227,11 @@ class Renderer:
         elif not stmt.traits.is_pure:
             self.line(code.text)
 
-    def element(self, pointer: str, index: str) -> str:
-        return self.e.call("load", pointer, index) if self.has_threads else f"{pointer}[{index}]"
-
     def store(self, stmt: Store) -> None:
         value = self.operand(stmt.value)
         self.flush()
-        place = self.e.name(stmt.pointer), self.integer(stmt.index).text
-        if self.has_threads:
-            value = _join(Opcode.ADD, Code(self.element(*place)), value) if stmt.adds else value
-            self.line(self.e.call("store", *place, value.text))
-        else:
-            self.line(f"{self.element(*place)} {'+=' if stmt.adds else '='} {value.text}")
+        element = f"{self.e.name(stmt.pointer)}[{self.integer(stmt.index).text}]"
+        self.line(f"{element} {'+=' if stmt.adds else '='} {value.text}")
 
     def assign(self, stmt: Assign) -> None:
         if len(stmt.targets) > 1:
@@ -239,8 +243,7 @@ class Renderer:
                 texts[k], text = self.e.fresh(None), texts[k]
                 self.line(f"{texts[k]} = {text}")
         for name, text in zip(stmt.targets, texts):
-            is_shared = self.threaded and name in self.threaded.carried  # Numba knows a sum by its `+=`
-            self.line(f"{self.define(name)} {'+=' if is_shared else '='} {text}")
+            self.line(f"{self.define(name)} = {text}")
             for frame in self.frames:
                 frame.integers = {key: text for key, text in frame.integers.items() if name not in key.names}
 
@@ -317,26 +320,28 @@ class Renderer:
             self.line(comment_text(f"line {loop.where.line}: {loop.where.text}"))
         if loop.role is Role.WHILE:
             self.compound("while True:", self.block(loop.body, *loop.carried))
-        elif loop.role is Role.PARALLEL and loop is not self.threaded:
+        elif loop.role is Role.PARALLEL:
             self.in_threads(loop)
         else:
             bounds = (loop.stop - 1, loop.start - 1, poly(-1)) if loop.backwards else (loop.start, loop.stop)
             args = [self.integer(x).text for x in bounds[loop.start == 0 and not loop.backwards :]]
-            counter = self.e.call("prange" if loop is self.threaded else "range", *args)
-            head = f"for {self.e.name(loop.index)} in {counter}:"
+            head = f"for {self.e.name(loop.index)} in range({', '.join(args)}):"
             self.compound(head, self.block(loop.body, loop.index, *loop.carried))
 
     def in_threads(self, loop: For) -> None:
-        """Which of two copies of the loop runs depends on how much work there is."""
-        (serial,) = clone([replace(loop, role=Role.AXIS)], {})
-        self.uses.update(name for stmt in walk([serial]) for name in reads(stmt))
-        size = self.integer(product(inner.stop for inner in _first_loops(loop)))
-        self.threaded = loop
-        self.compound(f"if {size.text} >= {LEAST_PARALLEL}:", self.block([loop]))
-        self.threaded = None
-        self.compound("else:", self.block([serial]))
-
-
-def _first_loops(loop: For) -> list[For]:
-    inner = next((stmt for stmt in loop.body if isinstance(stmt, For)), None)
-    return [loop, *(_first_loops(inner) if inner else ())]
+        """The body goes to the function for tasks, and is handed the variables that it reads."""
+        e, inner = self.e, [*walk(loop.body)]
+        own = {loop.index, *(name for stmt in inner for name in defines(stmt))}
+        shared = [x for x in dict.fromkeys(name for stmt in inner for name in reads(stmt)) if x not in own]
+        values = [e.name(x) if isinstance(x, Pointer) else f"{e.dtype(x.dtype)}({e.name(x)})" for x in shared]
+        count, number = self.integer(loop.stop).text, str(len(self.tasks))
+        self.line(e.call("in_threads", e.workspace(), "tasks", "team", number, count, tuple_of(values)))
+        outer, self.frames, self.depths = (self.frames, self.depths), [Frame()], {}
+        for k, x in enumerate(shared):
+            reader, *tag = ["shared_pointer", e.tag(x)] if isinstance(x, Pointer) else ["shared"]
+            self.set(x, Code(e.call(reader, "job", str(k), e.dtype(x.dtype), *tag)))
+        chunk = e.name(loop.index)
+        claim = [f"{chunk} = {e.call('claim', 'job', 'wanted')}", f"if {chunk} < 0:", "    break"]
+        self.compound("while True:", [*claim, f"wanted = {chunk} + 1", *self.block(loop.body, loop.index)])
+        self.tasks.append(self.frames[0].lines)
+        self.frames, self.depths = outer

@@ -10,16 +10,16 @@ import numba
 import numpy as np
 
 from adjoint.backends.kernel.loop_ir.operations import Opcode
-from adjoint.backends.numba.intrinsics import checks, memory, routines, stacks, vectors
+from adjoint.backends.numba.intrinsics import checks, memory, routines, stacks, tasks, vectors
 
 GLOBALS: dict[str, object] = {
     **{
         name: x
-        for module in (checks, memory, routines, stacks, vectors)
+        for module in (checks, memory, routines, stacks, tasks, vectors)
         for name, x in vars(module).items()
         if isinstance(x, numba.core.extending._Intrinsic)
     },
-    **{"np": np, "math": math, "prange": numba.prange},
+    **{"np": np, "math": math},
 }
 """All that a kernel's text may refer to, apart from Python's builtins."""
 
@@ -203,6 +203,11 @@ SPELLINGS: dict[Opcode, Spelling] = {
     Opcode.EXTEND: Function("extend"),
     Opcode.RETRACT: Function("retract"),
     Opcode.CLEAR: Function("clear"),
+    Opcode.NEW_SEGMENT: Function("new_segment", before=(Implied.WORKSPACE, Implied.DTYPE, Implied.TAG)),
+    Opcode.ORIGIN: Function("origin_of"),
+    Opcode.STACK_AT: Function("stack_at", after=(Implied.DTYPE, Implied.TAG)),
+    Opcode.MARK: Function("mark_of", before=(Implied.WORKSPACE,)),
+    Opcode.RELEASE: Function("release_to", before=(Implied.WORKSPACE,)),
     Opcode.GEMM: Function("gemm"),
     Opcode.ELIMINATE: Function("eliminate"),
     Opcode.FACTORISE: Function("factorise"),

@@ -180,6 +180,17 @@ class Opcode(enum.Enum):
     RETRACT = Traits(2, writes=(0,))
     CLEAR = Traits(1, writes=(0,))
 
+    # The stacks and the scratch memory of a parallel loop's chunks
+    NEW_SEGMENT = Traits(0)
+    """A stack that, unlike a new one, never has the memory that this statement gave the last time."""
+    ORIGIN = Traits(1, reads=(0,))
+    """The address of a stack's first element, as an integer."""
+    STACK_AT = Traits(2)
+    """Of an origin and a height. It never moves, so there must be room for what is pushed."""
+    MARK = Traits(0)
+    RELEASE = Traits(1, writes=(0,))
+    """Frees all the scratch memory and segments that have been taken since a mark."""
+
     # Routines on packed arrays
     GEMM = Traits(8, reads=(0, 2), writes=(4,))
     """`(a, a is transposed, b, b is transposed, c, m, k, n)` sets c to the product of a and b."""
