@@ -11,12 +11,13 @@ import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from random_programs.chunking import chunking_short_loops, last_chunk_first
 
 from adjoint import grad, jvp, source, value_and_grad, vjp
 from adjoint.backends.kernel.loop_ir.builder import Builder
 from adjoint.backends.kernel.loop_ir.nodes import Name, Program, Role
 from adjoint.backends.kernel.loop_ir.operations import INT
-from adjoint.backends.kernel.passes.parallel import chunks, independence, loops
+from adjoint.backends.kernel.passes.parallel import loops
 from adjoint.backends.numba.threads import cores
 from adjoint.backends.numba.threads.pool import POOL
 from adjoint.ir.polynomials import poly
@@ -31,17 +32,14 @@ def flat(x):
 
 
 @pytest.fixture
-def eager(monkeypatch):
-    """Every loop that may be cut into chunks is, however little it does."""
-    monkeypatch.setattr(loops, "LEAST_SHARED", 1)
-    monkeypatch.setattr(chunks, "MOST_TERMS", 50)
-    for module in (chunks, independence):
-        monkeypatch.setattr(module, "WORK_PER_COPY", 1)
-    monkeypatch.setattr(independence, "WORK_PER_TERM", 0)
+def eager():
+    with chunking_short_loops():
+        yield
 
 
 def for_any_threads(call, monkeypatch):
-    results = []
+    with last_chunk_first():
+        results = [flat(call())]
     for threads in (1, 2, 7):
         monkeypatch.setenv("ADJOINT_NUM_THREADS", str(threads))
         results.append(flat(call()))

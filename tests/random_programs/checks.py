@@ -45,6 +45,13 @@ def on_numba(case):
     return len(points)
 
 
+def in_threads(case):
+    from chunking import chunking_short_loops, last_chunk_first  # they import Numba
+
+    with chunking_short_loops(), last_chunk_first():
+        return on_numba(case)
+
+
 def vectorised(case):
     with vectorising_short_loops():
         return (first_order if case.seed % 11 else products_and_second_order)(case)
@@ -89,6 +96,8 @@ def speculative(case):
 def writer_for(check):
     if check in (with_calls, recursion_on_numba):
         return CallWriter
+    if check is in_threads:
+        return LoopWriter
     return {vectorised: LoopWriter, speculative: SpeculativeWriter, on_numba: ShortWriter}.get(check, Writer)
 
 

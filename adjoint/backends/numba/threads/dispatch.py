@@ -232,6 +232,8 @@ def dispatch() -> Dispatch:
         **dict(SEAT=SEAT, JOB=JOB, FIRST=FIRST, WAKE=WAKE, DONE=DONE, SPINS=SPINS),
         **dict(CLAIMED=CLAIMED, COUNT=COUNT, RUN=RUN, TEAM_SIZE=TEAM_SIZE),
     )
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
     machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(opt=1, jit=True)
     engine = binding.create_mcjit_compiler(binding.parse_assembly(text), machine)
     engine.finalize_object()
