@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,12 +12,15 @@ from adjoint.diagnostics import tracebacks
 from adjoint.driver import arguments
 from adjoint.driver.compiled import Version
 from adjoint.dynamic.calls import Calls
+from adjoint.dynamic.watching import DEBUGGING
 from adjoint.errors import Refusal
 from adjoint.frontend.callees import Args, Kwargs, Request
 from adjoint.matrices.assembly import Dense, assemble_sparse
 from adjoint.matrices.layout import blocks
 from adjoint.matrices.linear import Linearisation
+from adjoint.matrices.small import Small
 from adjoint.matrices.sparsity import Sparsity
+from adjoint.runtime.exits import Outgrown
 from adjoint.specialize.core.values import Value
 from adjoint.specialize.derivatives import nested
 from adjoint.specialize.interpreter.calls import Specialiser
@@ -40,6 +44,7 @@ class Jacobian(Derivative):
         self.dense = Dense(f, self.mode)
         self.options = self.selection.chosen, self.selection.single, mode, self.sparsity is None
         self.suffix = "jacobian"
+        self.small: Small | None = None
         self.gradient: Jacobian | None = None
         """For a Hessian: f's first derivative, of which this is the Jacobian."""
         if operator is hessian:
@@ -73,6 +78,13 @@ class Jacobian(Derivative):
 
     @tracebacks.in_users_terms
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        if (small := self.small) is not None and not kwargs and not DEBUGGING.get():
+            with Watch() as watch, contextlib.suppress(Outgrown):
+                watch.tally.is_nested, found = small.version.is_nested, None
+                found = small.take(args)
+            if found is not None:
+                self.latest = small.version
+                return self.settled(watch, args, kwargs, Answer(*found)).derivative
         taken, keywords = self.completed(args, kwargs)
         try:
             with Watch() as watch:
@@ -97,6 +109,8 @@ class Jacobian(Derivative):
                 "pass the real and imaginary parts as separate arguments, or use jvp.",
                 [arguments.position_of(self.function)],
             )
+        if watch is not None and self.sparsity is None:
+            self.small = Small.after(at)
         return Answer(
             at.value, blocks(at.run, found, at.outputs, at.inputs) if self.sparsity is None else found
         )

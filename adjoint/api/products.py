@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from adjoint.api.derivative import innermost, title_of
 from adjoint.diagnostics.nans import watching_late
@@ -27,6 +25,7 @@ from adjoint.errors import AdjointError, UsageError
 from adjoint.frontend.callees import Args, Request
 from adjoint.runtime import arrays, trees
 from adjoint.runtime.exits import Outgrown, SideExit
+from adjoint.runtime.quiet import unwarned
 from adjoint.specialize.derivatives import nested
 from adjoint.specialize.interpreter import calls as static
 from adjoint.ties.question import Answer, Point, Question
@@ -44,14 +43,17 @@ class Pullback:
         self, result: object, version: Version | None, state: object, function: Callable[..., Any]
     ) -> None:
         # The caller may change the result's containers, so its form is kept apart.
-        self.form = trees.map_leaves(lambda leaf: leaf, result)
+        self.form = result if isinstance(result, trees.NUMBERS) else trees.map_leaves(lambda x: x, result)
         self.latest, self.state, self.function = version, state, function
         self.settle: Callable[[Any, Any], Any] | None = None
         """If the primal has met a tie: takes a cotangent and what it gave, to the derivative."""
 
     @in_users_terms
     def __call__(self, cotangent: object) -> tuple[Any, ...]:
-        with watching_late(self.state) if DEBUGGING.get() else contextlib.nullcontext():
+        if DEBUGGING.get():
+            with watching_late(self.state):
+                found = self.pull(None, cotangent)
+        else:
             found = self.pull(None, cotangent)
         return found if self.settle is None else self.settle(cotangent, found)
 
@@ -75,13 +77,22 @@ class Pullback:
             return tuple(self.state.pull(outputs, seeds))
         assert self.latest is not None
         seeds = [arguments.seed_at(self.form, matched, path) for path in self.latest.output_paths]
-        with np.errstate(all="ignore"):
-            return self.latest.pull(self.state, trees.map_leaves(arrays.conjugate, seeds))
+        if not arguments.is_like(self.form, cotangent):
+            seeds = trees.map_leaves(arrays.conjugate, seeds)
+        return unwarned(self.latest.pull, self.state, seeds)
 
 
 @title_of.register
 def _title_of_pullback(f: Pullback) -> str:
     return f"pullback of {title_of(f.function)}"
+
+
+_request = functools.lru_cache(Request)  # to make one takes longer than a small derivative
+
+
+@functools.lru_cache
+def _pulling_later(settings: Settings) -> Settings:
+    return dataclasses.replace(settings, pulls_later=True)
 
 
 def _version(
@@ -143,8 +154,7 @@ def _vjp(
     parallel: bool | None = None,
     memory: float | None = None,
 ) -> tuple[Any, ...]:
-    settings = arguments.settings_for(f, backend, parallel, memory)
-    settings = dataclasses.replace(settings, pulls_later=True)
+    settings = _pulling_later(arguments.settings_for(f, backend, parallel, memory))
     targets = arguments.positions_of(f, range(len(args)) if argnums is None else argnums, len(args))
     given = args
     args = _floats(f, args, targets) if argnums is not None else arguments.all_floats(args)
@@ -175,7 +185,7 @@ def _linearised(
     settings: Settings, outer: Calls | None, point: Point, has_aux: bool, watch: Watch | None = None
 ) -> tuple[Any, ...]:
     f, args, _, targets = point if outer is None else point.nudged(outer)
-    version = _version(f, Request("vjp", targets, has_aux=bool(has_aux)), args, settings, outer)
+    version = _version(f, _request("vjp", targets, has_aux=bool(has_aux)), args, settings, outer)
     if watch is not None:
         watch.before(version, f, args, {})
     if version is not None and version.reason is None:
@@ -251,16 +261,17 @@ def _jvp(
     parallel: bool | None = None,
 ) -> Any:
     settings = arguments.settings_for(f, backend, parallel)
-    if not all(isinstance(x, (tuple, list)) for x in (primals, tangents)) or len(primals) != len(tangents):
+    are_sequences = isinstance(primals, (tuple, list)) and isinstance(tangents, (tuple, list))
+    if not are_sequences or len(primals) != len(tangents):
         raise UsageError(
             "primals and tangents must be tuples or lists of the same length, one entry per argument"
         )
-    targets = tuple(k for k, t in enumerate(tangents) if t is not None)
-    args = _floats(f, primals, targets)
-    matched = [
-        arguments.matching_tangent(x, t, f"tangent {k}") if k in targets else None
-        for k, (x, t) in enumerate(zip(args, tangents))
-    ]
+    targets = tuple([k for k, t in enumerate(tangents) if t is not None])
+    args, matched = tuple(primals), list(tangents)
+    for k in targets:
+        if not arguments.is_like(args[k], matched[k]):
+            args = _floats(f, args, (k,))
+            matched[k] = arguments.matching_tangent(args[k], matched[k], f"tangent {k}")
     point = Point(f, args, {}, targets)
 
     def ask(settings: Settings, outer: Calls | None, point: Point, watch: Watch | None = None) -> Answer:
@@ -282,7 +293,7 @@ def _pushed(
     settings: Settings, outer: Calls | None, point: Point, tangents: list[Any], watch: Watch | None
 ) -> Answer:
     f, args, targets = point.function, point.args, [*map(int, point.targets)]
-    version = _version(f, Request("jvp", point.targets), args, settings, outer)
+    version = _version(f, _request("jvp", point.targets), args, settings, outer)
     if watch is not None:
         watch.before(version, f, args, {})
     if version is not None and version.reason is None:

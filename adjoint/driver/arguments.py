@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import linecache
 import math
@@ -10,6 +11,7 @@ import operator
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from adjoint.frontend.callees import Args, Derived, Kwargs, Target, is_jitted, n
 from adjoint.runtime import arrays, trees
 
 ANALYSES_OFF = NotStatic("the analyses are switched off")
+_settings = functools.lru_cache(Settings)  # `jvp` and `vjp` ask at each call
 POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
@@ -60,7 +63,7 @@ def settings_for(
             raise MissingBackend(message) from error
     analyses = os.environ.get("ADJOINT_ANALYSES") != "0"
     threads, budget = None if parallel is None else bool(parallel), None if memory is None else int(memory)
-    return Settings(backend, analyses, threads, budget, may_go_native, skipped=skipped_passes())
+    return _settings(backend, analyses, threads, budget, may_go_native, skipped=skipped_passes())
 
 
 def parameters_of(f: Callable[..., Any]) -> list[inspect.Parameter] | None:
@@ -166,6 +169,11 @@ class Selection:
 
 def positions_of(f: Callable[..., Any], argnums: int | Sequence[int], count: int) -> tuple[int, ...]:
     """Which of this many positional arguments are chosen. No default may stand in for one."""
+    if type(f) is FunctionType and type(argnums) in (int, tuple, range):  # a signature takes long to read
+        usual = (argnums,) if isinstance(argnums, int) else tuple(argnums)
+        named = range(min(count, f.__code__.co_argcount))
+        if usual and len({k for k in usual if type(k) is int and k in named}) == len(usual):
+            return usual
     targets = Selection(f, argnums, None).targets(count, ())
     positions = tuple(target for target in targets if isinstance(target, int))
     if positions != targets:
@@ -200,7 +208,9 @@ def differentiable(f: object, target: Target, x: object) -> Any:
     return x
 
 
-def all_floats(args: Iterable[object]) -> tuple[Any, ...]:
+def all_floats(args: Sequence[object]) -> tuple[Any, ...]:
+    if all(map(trees.is_inexact, args)):
+        return tuple(args)
     for x in args:
         trees.check_repeats(x)
     return tuple(trees.to_floats(x) if trees.is_integers(x) else x for x in args)
@@ -249,8 +259,18 @@ def check_real_scalar(f: object, value: object) -> None:
         )
 
 
+def is_like(like: Any, given: Any) -> bool:
+    """Whether a tangent or a cotangent has the very form of its value, which is real. It then needs no checks."""
+    if type(like) is np.ndarray:
+        fits = type(given) is np.ndarray and given.shape == like.shape and given.dtype == like.dtype
+        return fits and like.dtype.kind == "f"
+    return isinstance(like, float) and isinstance(given, float)
+
+
 def matching(like: object, given: object, what: str, ancestors: tuple[int, ...] = ()) -> Any:
     """`given` as nested dicts with the keys of `like`, once its structure and shapes have been checked."""
+    if is_like(like, given):
+        return given
     items = None if id(like) in ancestors else trees.children(like)
     if items is None:
         return _matching_leaf(like, given, what) if trees.is_inexact(like) else None
@@ -302,10 +322,10 @@ def seeds_in(matched: object) -> list[Any]:
 
 def seed_at(like: object, matched: object, path: tuple[Any, ...]) -> Any:
     """The part of what `matching` gave that belongs to one number, array or list of numbers."""
-    found = trees.follow(matched, path)
-    return arrays.conform(
-        list(found.values()) if isinstance(found, dict) else found, trees.follow(like, path)
-    )
+    found, x = trees.follow(matched, path), trees.follow(like, path)
+    if is_like(x, found):
+        return found if type(x) is np.ndarray else np.float64(found)
+    return arrays.conform(list(found.values()) if isinstance(found, dict) else found, x)
 
 
 def _matching_leaf(like: Any, given: object, what: str) -> Any:

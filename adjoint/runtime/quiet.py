@@ -1,6 +1,7 @@
 """Keeps a derivative from adding floating-point warnings."""
 
 import contextvars
+import functools
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,16 @@ def unwarned(function: Any, *args: Any) -> Any:
 
 def quietly(function: Any, *args: Any) -> Any:
     """For code that mixes a function's arithmetic with its derivative's, which must add no warnings."""
+    token = ERROR_STATE.set(_without_warnings(ERROR_STATE.get()))
+    try:
+        return function(*args)
+    finally:
+        ERROR_STATE.reset(token)
+
+
+@functools.lru_cache(maxsize=8)
+def _without_warnings(state: object) -> object:
+    """`state` is the present one."""
     silenced: Any = {kind: "ignore" for kind, action in np.geterr().items() if action == "warn"}
     with np.errstate(**silenced):
-        return function(*args)
+        return ERROR_STATE.get()

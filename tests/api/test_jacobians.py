@@ -282,3 +282,26 @@ def test_batched_seeds_agree_with_the_gradient(k):
         if b is not None:
             tolerance = 1e-3 if run.is_single(case) else 1e-7
             assert_allclose(a, b, tolerance, tolerance * (1e-3 + np.max(np.abs(b), initial=0)))
+
+
+def bent(x, scale, count):
+    return np.outer(np.abs(x[:count]) ** 3, [scale, scale**2])
+
+
+@pytest.mark.parametrize("operator", [adjoint.jacfwd, adjoint.jacrev])
+def test_a_small_jacobian_that_is_taken_again_skips_the_assembly(operator, monkeypatch):
+    x, derivative = np.array([0.5, -1.5, 2.0]), operator(bent, (1, 0))
+    calls = [(x, 2.0, 3), (x + 1, 3.0, 3), (x, 2.0, 1), (x, 2.0, 0), (x[:2], 2.0, 2), (x[:2], 3, 2)]
+    for args in calls:
+        for found, wanted in zip(derivative(*args), operator(bent, (1, 0))(*args), strict=True):
+            np.testing.assert_array_equal(found, wanted, strict=True)
+            assert found.flags.c_contiguous
+            found[...] = np.nan  # no later call may see that
+    monkeypatch.setattr(derivative, "dense", None)
+    assert derivative(x[:2], 1.0, 2)[0][0, 1] == 0.25
+
+
+def test_a_small_jacobian_that_is_taken_again_settles_a_tie():
+    derivative = adjoint.jacobian(lambda x: x * 0 if x[0] == 0 else np.sin(x[0]) * x)
+    derivative(np.ones(2))
+    np.testing.assert_allclose(derivative(np.array([0.0, 2.0])), [[0, 0], [2, 0]], atol=1e-9)
