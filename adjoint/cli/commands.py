@@ -41,7 +41,8 @@ def _gradient(target: targets.Target, options: Namespace) -> Gradient:
         return Gradient(f, 0, wrt, False, options.backend, with_value=False)
     argnums, wrt = f.given["argnums"], f.given["wrt"]
     has_aux, backend = f.given.get("has_aux", False), options.backend or f.given["backend"]
-    return Gradient(f.function, argnums, wrt, has_aux, backend, getattr(f, "with_value", False))
+    parallel = None if backend == "numpy" else f.given["parallel"]
+    return Gradient(f.function, argnums, wrt, has_aux, backend, getattr(f, "with_value", False), parallel)
 
 
 def _load(options: Namespace) -> tuple[targets.Target, Gradient, Example | None]:

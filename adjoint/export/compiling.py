@@ -87,7 +87,13 @@ def matrix_like(gradient: Gradient, mode: str) -> Any:
     if gradient.has_aux:
         raise UsageError(f"{name_of(gradient)} has has_aux, which --mode {mode} does not take")
     given = gradient.given
-    return MATRICES[mode](gradient.function, given["argnums"], wrt=given["wrt"], backend=given["backend"])
+    return MATRICES[mode](
+        gradient.function,
+        given["argnums"],
+        wrt=given["wrt"],
+        backend=given["backend"],
+        parallel=given["parallel"],
+    )
 
 
 def compile_job(job: Job) -> Compiled:

@@ -111,6 +111,16 @@ def cells(u, c):
     return u[5, 2] + u[20, 3] * u[21, 3]
 
 
+def ring(u, c):
+    n = len(u)
+    for _ in range(2):
+        new = np.zeros(n)
+        for i in range(len(u)):
+            new[i] = u[i] + c * u[(i + 1) % n] * (u[i - 1] - u[i - 2])
+        u = new
+    return u[0] * u[-1] + u[8] * u[n // 2]
+
+
 def slices(u, c):
     u = u.copy()
     for _ in range(2):
@@ -139,6 +149,8 @@ def phases(x, c):
         (halving, (0.7, R(40)), 2),
         (members, (R((3, 3)), R((30, 3))), 2),
         (cells, (R((40, 6)), 0.3), 2),
+        (ring, (R(91), 0.3), 2),
+        pytest.param(ring, (R(11), 0.3), 2, marks=wide),
         pytest.param(columns, (1.5, R(33)), 2, marks=wide),
         pytest.param(pairs, (R(37), 0.4), 2, marks=wide),
     ],

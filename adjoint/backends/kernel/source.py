@@ -14,6 +14,7 @@ from adjoint.backends.kernel.lowering.statements import lower_block
 from adjoint.backends.kernel.passes.fusion import fuse
 from adjoint.backends.kernel.passes.parallel.loops import forced
 from adjoint.backends.kernel.passes.simplify import simplify
+from adjoint.backends.kernel.passes.steady_tapes import drop_steady_tapes
 from adjoint.ir.nodes import Block, Stmt, Var
 
 
@@ -48,6 +49,7 @@ class Source:
             result, values = give(s, var, self.params, self.results)
             gives.append(result)
             returned += values
+        drop_steady_tapes(s.b.top.stmts, returned)
         body = simplify(fuse(s.b.top.stmts), returned)
         params = [name for var in self.params for name in arguments.params[var]]
         takes = tuple(arguments.takes[var] for var in self.params)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -43,6 +43,14 @@ def walk(stmts: Sequence[Statement]) -> Iterator[Statement]:
             yield from walk(stmt.body)
         elif type(stmt) is Branch:
             yield from walk(stmt.then + stmt.orelse)
+
+
+def expand(stmts: list[Statement], change: Callable[[Statement], list[Statement]]) -> None:
+    """Replaces each statement, at any depth, with those that `change` gives for it."""
+    for stmt in stmts:
+        for body in bodies(stmt):
+            expand(body, change)
+    stmts[:] = [new for stmt in stmts for new in change(stmt)]
 
 
 def is_axis_loop(stmt: Statement) -> bool:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import enum
 import itertools
-import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
@@ -32,11 +31,13 @@ from adjoint.backends.kernel.passes.parallel.work import Sizes
 from adjoint.ir.polynomials import ZERO, Poly, is_nonnegative, poly
 
 Conditions: TypeAlias = list[Poly]
-CHECKED: dict[Opcode, Callable[[Poly, Poly], Poly]] = {
-    Opcode.CHECKED_SUM: operator.add,
-    Opcode.CHECKED_PRODUCT: operator.mul,
-    Opcode.CHECKED_INDEX: lambda index, length: index,  # if it is not negative
+TRANSPARENT: dict[Opcode, Callable[[Poly, Poly], list[Poly]]] = {
+    Opcode.CHECKED_SUM: lambda x, y: [x + y],
+    Opcode.CHECKED_PRODUCT: lambda x, y: [x * y],
+    Opcode.CHECKED_INDEX: lambda x, length: [x, x],
+    Opcode.INT_REMAINDER: lambda x, length: [x, x, length - 1 - x],
 }
+"""What each gives, and then what must not be negative for that to be so."""
 
 
 class Use(enum.Enum):
@@ -95,26 +96,30 @@ def _accesses(stmt: Statement) -> Iterator[tuple[Pointer, Use, Poly | None]]:
 
 
 class Iterations:
-    def __init__(self, loop: For, counters: set[Name], sizes: Sizes) -> None:
-        """`counters` are those of all the kernel's loops."""
+    def __init__(self, loop: For, counters: set[Name], sizes: Sizes, edge: int = 0) -> None:
+        """`counters` are those of all the kernel's loops. It leaves out `edge` iterations at each end."""
         self.loop, self.counters, self.sizes = loop, counters, sizes
+        self.last = loop.stop - 1 - edge
         self.later = Name(INT, loop.index.scope)
         """The counter in a later iteration."""
-        self.bounds: dict[Name, Span | None] = {loop.index: Span(loop.start, loop.stop - 1), self.later: None}
+        self.bounds: dict[Name, Span | None] = {
+            loop.index: Span(loop.start + edge, self.last),
+            self.later: None,
+        }
         """Those of the loop's integers, each in terms of the ones before."""
         self.exact: dict[Name, tuple[Poly, Conditions]] = {}
         """The integers that are polynomials in the others, and on what conditions."""
         for stmt in walk(loop.body):
             self.bounds.update(dict.fromkeys([x for x in defines(stmt) if x.dtype == INT], _bounds(stmt)))
-            if isinstance(stmt, Let) and stmt.formula in map(formula_of, CHECKED):
+            if isinstance(stmt, Let) and stmt.formula in map(formula_of, TRANSPARENT):
                 self._see_through(stmt)
         sizes.known[self.later] = sizes(poly(loop.index))
 
     def _see_through(self, check: Let) -> None:
         conditions: Conditions = []
         x, y = (self.expanded(as_integer(arg), conditions) for arg in check.args)
-        value = CHECKED[check.formula.opcode](x, y)
-        if check.formula.opcode is not Opcode.CHECKED_INDEX or self._holds(x, conditions):
+        value, *needs = TRANSPARENT[check.formula.opcode](x, y)
+        if all(self._holds(need, conditions) for need in needs):
             self.exact.update(dict.fromkeys(defines(check), (value, conditions)))
 
     def expanded(self, index: Poly, conditions: Conditions) -> Poly:
@@ -125,7 +130,7 @@ class Iterations:
 
     def apart(self, first: list[Poly], second: list[Poly], distance: int) -> Conditions | None:
         """That no index of the first is one of the second, in iterations at least so far apart. None if one is."""
-        self.bounds[self.later] = Span(poly(self.loop.index) + distance, self.loop.stop - 1)
+        self.bounds[self.later] = Span(poly(self.loop.index) + distance, self.last)
         moduli = dict.fromkeys(
             index.split(name)[0] for index in first + second for name in index.names if name in self.counters
         )

@@ -26,9 +26,9 @@ from adjoint.backends.kernel.loop_ir.nodes import (
     literal,
     scalar_of,
 )
-from adjoint.backends.kernel.loop_ir.operations import INT, Formula, Opcode, X, Y, Z
-from adjoint.backends.kernel.loop_ir.traversal import bodies, rewrite, walk
-from adjoint.backends.kernel.passes.parallel.independence import MOST_TERMS, WORK_PER_COPY, Plan
+from adjoint.backends.kernel.loop_ir.operations import INT, Formula, Opcode, W, X, Y, Z
+from adjoint.backends.kernel.loop_ir.traversal import expand, rewrite, walk
+from adjoint.backends.kernel.passes.parallel.independence import EDGE, MOST_TERMS, WORK_PER_COPY, Plan
 from adjoint.backends.kernel.passes.parallel.tapes import Window
 from adjoint.backends.kernel.passes.parallel.totals import IDEMPOTENT, Total, term_of
 from adjoint.ir.polynomials import ONE, ZERO, Poly, poly
@@ -102,6 +102,9 @@ class Chunking:
         self.renamed: dict[Name, Name] = {}
         self.w.stmts += plan.stacks.clamps.values()
         self.length = self.w.integer(Opcode.MAX(X, 0), self.loop.stop - self.loop.start)
+        self.interior = (
+            self.w.integer(Opcode.MAX(X, 0), self.length - 2 * EDGE) if plan.has_edges else self.length
+        )
         self.rounds = self.count_rounds()
         self.count = self.count_chunks(least_work)
 
@@ -117,11 +120,12 @@ class Chunking:
             self.ordered_total(total)
         for pointer in plan.ordered_arrays:
             self.ordered_array(pointer)
-        with w.loop(Role.COUNTED, self.rounds, "round", loop.backwards) as turn:
+        with w.loop(Role.COUNTED, self.rounds + 2 * plan.has_edges, "round", loop.backwards) as turn:
             first = len(w.stmts)
+            # Each edge has a round to itself, before or after those of the interior.
+            count = w.integer(Opcode.SELECT((X % 3).eq(0), 1, Y), turn, count) if plan.has_edges else count
             with w.loop(Role.PARALLEL, count, "chunk") as chunk:
-                # Neighbouring pieces of a stencil run in different rounds.
-                self.chunk(chunk, chunk * 2 + turn if plan.reach else turn * count + chunk)
+                self.chunk(chunk, *self.bounds(turn, chunk))
             with w.loop(Role.COUNTED, count, "chunk", loop.backwards) as chunk:
                 for step in self.combinings:
                     step(chunk)
@@ -140,7 +144,7 @@ class Chunking:
     def count_chunks(self, least_work: int) -> Poly:
         plan, w = self.plan, self.w
         most = Opcode.MIN(Opcode.MIN(X // least_work * FEWEST_CHUNKS, MOST_CHUNKS), Y // Z)
-        count = w.integer(most, plan.work, self.length, self.rounds * max(plan.reach, 1))
+        count = w.integer(most, plan.work, self.interior, self.rounds * max(plan.reach, 1))
         if plan.accumulators:
             copied = sum((made.size for made in plan.accumulators), ONE) * self.rounds
             count = w.integer(Opcode.MIN(X, Y // (2 * WORK_PER_COPY) // Z * 2), count, plan.work, copied)
@@ -148,9 +152,23 @@ class Chunking:
             count = w.integer(Opcode.SELECT(Y >= 0, X, 1), count, condition)
         return w.integer(Opcode.MAX(X, 1), count, hint="chunks")
 
-    def chunk(self, chunk: Poly, piece: Poly) -> None:
-        loop, w, pieces = self.loop, self.w, self.rounds * self.count
-        low, high = (w.integer(X * Y // Z, self.length, k, pieces) for k in (piece, piece + 1))
+    def bounds(self, turn: Poly, chunk: Poly) -> list[Poly]:
+        """Counted from the loop's start. Neighbouring pieces of a stencil run in different rounds."""
+        w, pieces = self.w, self.rounds * self.count
+        piece = chunk * 2 + turn if self.plan.reach else turn * self.count + chunk
+        if not self.plan.has_edges:
+            return [w.integer(X * Y // Z, self.length, k, pieces) for k in (piece, piece + 1)]
+        piece = w.integer(Opcode.SELECT(X.eq(3), Y, Z), turn, pieces, piece - 1)
+        edge, ends = w.integer((X - Y) // 2, self.length, self.interior), []
+        for k in (piece, piece + 1):
+            inside = edge + w.integer(X * Y // Z, self.interior, k, pieces)
+            ends.append(
+                w.integer(Opcode.SELECT(X < 0, 0, Opcode.SELECT(X > Y, Z, W)), k, pieces, self.length, inside)
+            )
+        return ends
+
+    def chunk(self, chunk: Poly, low: Poly, high: Poly) -> None:
+        loop, w = self.loop, self.w
         w.stmts += self.plan.rows
         for tape in self.plan.stacks.segments:
             self.renamed[tape] = w.pointer(tape, Opcode.NEW_SEGMENT)
@@ -265,14 +283,6 @@ class Chunking:
 def _takes_memory(stmt: Statement) -> bool:
     is_stack = isinstance(stmt, Let) and stmt.formula.opcode in (Opcode.NEW_STACK, Opcode.NEW_SEGMENT)
     return is_stack or isinstance(stmt, Allocate)
-
-
-def expand(stmts: list[Statement], change: Callable[[Statement], list[Statement]]) -> None:
-    """Replaces each statement, at any depth, with those that `change` gives for it."""
-    for stmt in stmts:
-        for body in bodies(stmt):
-            expand(body, change)
-    stmts[:] = [new for stmt in stmts for new in change(stmt)]
 
 
 def _strictest(conditions: list[Poly]) -> list[Poly]:

@@ -31,8 +31,8 @@ from adjoint.backends.kernel.passes.parallel.totals import Dependent, Total, is_
 from adjoint.backends.kernel.passes.parallel.work import Sizes, defined_in, product_size, tally
 from adjoint.ir.polynomials import ZERO, Poly
 
-WIDEST_STENCIL = 8
-"""The most iterations by which two that add to the same element may differ."""
+REACHES, EDGE = (0, 1, 2, 4, 8), 8
+"""The widths of stencil that are tried, in iterations."""
 WORK_PER_COPY, WORK_PER_TERM = 64, 80
 """The least work for each element of an accumulator, and for each logged term, since one thread adds those up."""
 MOST_TERMS = 2**20
@@ -59,12 +59,26 @@ class Plan:
     """Arrays that each iteration fills and reads, and that nothing else uses."""
     reach: int = 0
     """Iterations up to this far apart add to the same elements, as in a stencil's pullback."""
+    has_edges: bool = False
+    """The first and the last `EDGE` iterations may add to any element."""
     conditions: Conditions = field(default_factory=list)
     """If one is negative, there is a single chunk."""
 
 
 def mentions_in(stmts: Sequence[Statement]) -> Counter[Name]:
     return Counter(name for stmt in walk(stmts) for name in (*reads(stmt), *defines(stmt)))
+
+
+def _keep_apart(
+    plan: Plan, added: list[Poly], iterations: Iterations, reaches: Sequence[int], needs: Conditions
+) -> bool:
+    """Whether only iterations within one of these distances add to the same element. If so, the plan notes that."""
+    for reach in reaches:
+        if (conditions := iterations.apart(added, added, reach + 1)) is not None:
+            plan.conditions += needs + conditions
+            plan.reach = max(plan.reach, reach)
+            return True
+    return False
 
 
 class Planner:
@@ -139,15 +153,19 @@ class Planner:
                 raise Dependent
             plan.conditions += conditions
         is_affine = all(
-            name in self.counters or name not in iterations.bounds for x in added for name in x.names
+            x in self.counters or x not in iterations.bounds for index in added for x in index.names
         )
-        is_free = (plan.loop.role is Role.AXIS and is_affine) or self.program.reorderable.issuperset(
-            pointer.memories
-        )
-        for reach in (0, 1, 2, 4, WIDEST_STENCIL) if is_free else (0,):
-            if (conditions := iterations.apart(added, added, reach + 1)) is not None:
-                plan.conditions += conditions
-                plan.reach = max(plan.reach, reach)
+        is_reduction = plan.loop.role is Role.AXIS and is_affine
+        is_free = is_reduction or self.program.reorderable.issuperset(pointer.memories)
+        if _keep_apart(plan, added, iterations, REACHES if is_free else REACHES[:1], []):
+            return
+        if is_free and not is_affine:  # a periodic stencil wraps around only near its ends
+            interior, needs = Iterations(plan.loop, self.counters, self.sizes, EDGE), list[Poly]()
+            added = [
+                interior.expanded(x.place, needs) for x in found if x.use is Use.ADD and x.place is not None
+            ]
+            if _keep_apart(plan, added, interior, REACHES[1:], needs):
+                plan.has_edges = True
                 return
         if read or written or pointer.dtype.kind not in "fc":
             raise Dependent

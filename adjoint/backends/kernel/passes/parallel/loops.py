@@ -19,8 +19,8 @@ from adjoint.backends.kernel.loop_ir.nodes import (
     Statement,
 )
 from adjoint.backends.kernel.loop_ir.operations import INT
-from adjoint.backends.kernel.loop_ir.traversal import bodies, names_in, walk
-from adjoint.backends.kernel.passes.parallel.chunks import FEWEST_CHUNKS, Chunking, expand
+from adjoint.backends.kernel.loop_ir.traversal import bodies, expand, names_in, walk
+from adjoint.backends.kernel.passes.parallel.chunks import FEWEST_CHUNKS, Chunking
 from adjoint.backends.kernel.passes.parallel.independence import Plan, Planner, mentions_in
 from adjoint.backends.kernel.passes.parallel.tapes import Window, add_index
 from adjoint.backends.kernel.passes.parallel.totals import Dependent, write_as_additions

@@ -98,13 +98,16 @@ def defined_in(loop: For) -> set[Name]:
 def tally(loop: For, weight: Callable[[Statement, For], Poly | int]) -> Poly:
     """About the sum of `weight(statement, innermost loop)` over all that a loop runs, from what is known before it."""
     local = defined_in(loop)
+    popped = {s.result for s in walk(loop.body) if isinstance(s, Let) and s.formula.opcode is Opcode.POP}
 
     def repeated(nest: list[For]) -> Poly:
         count = nest[-1].stop - nest[-1].start
         for outer in reversed(nest[:-1]):
             slope, rest = count.split(outer.index)
             count = slope * (outer.start if min(slope.terms.values(), default=0) < 0 else outer.stop) + rest
-        if nest[-1].role is Role.WHILE:
+        if nest[-1].role is Role.WHILE or (
+            nest[-1].role is Role.COUNTED and not popped.isdisjoint(count.names)
+        ):
             count = poly(UNKNOWN)
         return (count if local.isdisjoint(count.names) else poly(SHORT)) * once(nest[-1].body, nest)
 
