@@ -166,6 +166,12 @@ def make_dict(calls: Calls, f: Callee, /, *args: object, **kwargs: object) -> An
     return dict(*(map(calls.iterable, calls.iterable(arg)) for arg in args), **kwargs)
 
 
+@handles(np.ndindex)
+def indices(calls: Calls, f: Callee, *shape: object) -> Any:
+    """Its own iterator is written in Python, so each step would be followed."""
+    return map(tuple, f(*shape))
+
+
 @handles(np.ndenumerate)
 def enumerate_array(calls: Calls, f: Callee, arr: object) -> Any:
     array = calls.apply(np.asarray, arr)

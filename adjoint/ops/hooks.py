@@ -40,7 +40,7 @@ ADAPTERS = {
     "scipy.optimize": Adapter("solvers.optimization", "solvers.compiled_roots"),
     "scipy.differentiate": Adapter("solvers.optimization"),
     "scipy.interpolate": Adapter("interpolation.interpolators", "interpolation.specialising"),
-    "pandas": Adapter("pandas.adapter"),
+    "pandas": Adapter("pandas.adapter", "pandas.specialising"),
 }
 """By library. The first that holds a module counts."""
 

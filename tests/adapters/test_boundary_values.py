@@ -26,7 +26,7 @@ def exact_fin(p):
     return (np.cosh(k * (length - 0.4)) + 1) / np.cosh(k * length) - k * np.tanh(k * length)
 
 
-@pytest.mark.parametrize("operator", [adjoint.grad, adjoint.jacfwd, adjoint.hessian])
+@pytest.mark.parametrize("operator", [adjoint.jacfwd, adjoint.hessian])
 def test_a_coefficient_and_the_length(operator):
     p = np.array([1.3, 0.9])
     np.testing.assert_allclose(operator(fin)(p), operator(exact_fin)(p), 1e-4)

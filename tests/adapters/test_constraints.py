@@ -1,5 +1,7 @@
 """Minima on bounds and constraints, robust losses, and the elementwise solvers."""
 
+import os
+
 import numpy as np
 import pytest
 from checking import check
@@ -7,6 +9,7 @@ from scipy import optimize, sparse
 
 import adjoint
 
+ALL = bool(os.environ.get("ADJOINT_ALL_TESTS"))
 T = np.linspace(0, 1, 6)
 Y = np.array([2.1, 1.5, 3.0, 0.9, 0.7, 0.6])
 TIGHT = {"ftol": 1e-15, "xtol": 1e-15, "gtol": 1e-15}
@@ -74,7 +77,7 @@ def test_refusals(constraints, cause):
             operator(f)(1.0)
 
 
-@pytest.mark.parametrize("loss", ["huber", "soft_l1", "cauchy", "arctan"])
+@pytest.mark.parametrize("loss", ["huber", "soft_l1", "cauchy", "arctan"][: None if ALL else 1])
 def test_robust_losses(loss):
     def f(p):
         fit = optimize.least_squares(
@@ -115,7 +118,7 @@ def test_elementwise_solvers():
         lambda a, b: optimize.nnls(a, b),
         lambda a, b: (optimize.lsq_linear(a, b, (0, np.inf)).x, 0.0),
         lambda a, b: (optimize.lsq_linear(sparse.csr_array(a), b, (0, 9 * b[0]), tol=1e-14).x, 0.0),
-    ],
+    ][: None if ALL else 2],
 )
 def test_linear_fits(solve):
     def f(p):

@@ -110,7 +110,8 @@ def test_units(unit):
             np.array([[0], [unit**-0.5]]),
         )
         cost = scipy.linalg.solve_continuous_are(a, b, scales @ scales, 1)[0, 0]
-        return flow + mode + cost + scipy.linalg.logm(unit * chain(p).toarray())[0, 1]
+        fit = linalg.lsmr(unit * TALL * p[:, None], unit * LOAD, conlim=0, maxiter=50, **EXACT)[0][0]
+        return flow + mode + cost + fit + scipy.linalg.logm(unit * chain(p).toarray())[0, 1]
 
     np.testing.assert_allclose(adjoint.grad(f)(P, unit), adjoint.grad(f)(P, 1.0), 1e-8)
 

@@ -117,7 +117,7 @@ def test_a_residual_with_a_tiny_factor():
 
 def test_a_table_that_is_only_read_needs_no_run_to_put_it_back(probes):
     table = pytest.importorskip("pandas").DataFrame({"rain": [0.0, 2.0]})
-    assert adjoint.grad(lambda x: np.maximum(table["rain"] * x, 0).sum())(3.0) == 2
+    assert adjoint.grad(lambda x: np.maximum(table["rain"].fillna(0) * x, 0).sum())(3.0) == 2
     assert len(probes) == 1
 
 

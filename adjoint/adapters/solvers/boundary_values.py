@@ -21,7 +21,7 @@ from adjoint.adapters.common import (
     with_derivative,
 )
 from adjoint.adapters.protocols import Args, Function, Kwargs
-from adjoint.adapters.solvers.callbacks import Callback, Direction, generic, refuse_stored_floats
+from adjoint.adapters.solvers.callbacks import Callback, Direction, generic, real_size, refuse_stored_floats
 from adjoint.adapters.solvers.inverses import DenseInverse, Equations, Inverse, SparseInverse
 from adjoint.adapters.solvers.isolation import Root
 from adjoint.adapters.solvers.jump_search import Search
@@ -47,12 +47,14 @@ class Problem(NamedTuple):
     """The user's mesh. Each node of a finer one keeps its place between two of these."""
     n: int
     k: int
+    has_parameters: bool
+    """Whether k is above zero. Unlike a count, this is known while compiling."""
 
     def mesh(self, cells: np.ndarray, shares: np.ndarray) -> np.ndarray:
         return self.nodes[cells] + shares * (self.nodes[cells + 1] - self.nodes[cells])
 
     def rate(self, x: np.ndarray, y: np.ndarray, p: np.ndarray, at_start: bool) -> np.ndarray:
-        f = np.array(self.fun(x, y, p) if self.k else self.fun(x, y), float)
+        f = np.array(self.fun(x, y, p) if self.has_parameters else self.fun(x, y), float)
         if self.singular is not None and at_start:
             first = np.linalg.pinv(np.eye(self.n) - self.singular) @ f[:, :1]
             return np.concatenate([first, f[:, 1:] + self.singular @ y[:, 1:] / (x[1:] - x[0])], 1)
@@ -68,13 +70,15 @@ def collocation(z: np.ndarray, problem: Problem, cells: np.ndarray, shares: np.n
     h, f = x[1:] - x[:-1], problem.rate(x, y, p, True)
     middle = (y[:, 1:] + y[:, :-1]) / 2 - h / 8 * (f[:, 1:] - f[:, :-1])
     mean = (f[:, :-1] + f[:, 1:] + 4 * problem.rate(x[:-1] + h / 2, middle, p, False)) / 6
-    ends = problem.bc(y[:, 0], y[:, -1], p) if problem.k else problem.bc(y[:, 0], y[:, -1])
+    ends = problem.bc(y[:, 0], y[:, -1], p) if problem.has_parameters else problem.bc(y[:, 0], y[:, -1])
     return np.concatenate([np.ravel((y[:, 1:] - y[:, :-1] - h * mean).T), np.array(ends, float)])
 
 
 def rate_at(x: float, state: np.ndarray, problem: Problem) -> np.ndarray:
     y, p = problem.split(state)
-    return np.ravel(problem.fun(np.array([x]), y, p) if problem.k else problem.fun(np.array([x]), y))
+    return np.ravel(
+        problem.fun(np.array([x]), y, p) if problem.has_parameters else problem.fun(np.array([x]), y)
+    )
 
 
 class Collocation(Equations):
@@ -98,6 +102,18 @@ class Collocation(Equations):
         return found[0], SparseInverse(jacobian) if len(x) > 100 else DenseInverse(jacobian.toarray())
 
 
+def moves_of(callback: Callback, nodes: np.ndarray) -> np.ndarray:
+    """In rows, some changes of the parameters. The mesh only shifts and stretches, so that the tangents are smooth."""
+    values = np.nan_to_num(callback.values(), posinf=0, neginf=0)
+    is_node = np.concatenate([[], *(np.full(real_size(x), x is nodes) for x in callback.leaves)]) > 0
+    moves = np.where(values == 0, 1, values) * generic(len(values)) * ~is_node
+    rows = [moves * (np.arange(len(moves)) == k) for k in np.flatnonzero(~is_node)[: FEW + 1]]
+    rows = rows if len(rows) <= FEW else [moves]
+    if is_node.any():
+        rows += [is_node * (nodes[-1] - nodes[0]), is_node * (values - nodes[0])]
+    return np.array(rows or [moves])
+
+
 class Grid:
     """The solution on one mesh, checked; and its tangents along a few directions."""
 
@@ -117,11 +133,7 @@ class Grid:
         equations = Collocation(callback, self.z, n, problem.k)
         self.root = Root(callback, self.z, max(1e-3, 10 * given["tol"]), scale, equations)
         if self.root.fault is None:
-            values = np.nan_to_num(callback.values(), posinf=0, neginf=0)
-            moves = np.where(values == 0, 1, values) * generic(len(values))
-            directions = [
-                Direction(callback, move) for move in (np.diag(moves) if len(moves) <= FEW else [moves])
-            ]
+            directions = [Direction(callback, move) for move in moves_of(callback, nodes)]
             changes = callback.push(None, [self.root.best], [(each, 0 * self.z) for each in directions])[1]
             self.tangents = [problem.split(self.root.inverse.push(change)) for change in changes]
 
@@ -176,7 +188,7 @@ def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     if np.iscomplexobj(result.y):
         calls.refuse("`solve_bvp` has a complex state", "solve for its real and imaginary parts.")
     singular = None if given["S"] is None else apply(np.asarray, given["S"], float)
-    sizes = len(result.y), 0 if result.p is None else len(result.p)
+    sizes = len(result.y), 0 if result.p is None else len(result.p), result.p is not None
     problem = Problem(given["fun"], given["bc"], singular, apply(np.array, given["x"], float), *sizes)
     found: list[Grid] | Refusal = (
         "`solve_bvp` did not converge",
@@ -216,4 +228,6 @@ def attach(calls: Calls, problem: Problem, grids: list[Grid], result: Any) -> No
     own = np.s_[..., :: 2 ** (len(grids) - 2)]
     for key, source in (("x", x), ("y", y), ("yp", slopes)):
         result[key] = with_derivative(calls, result[key], take(calls, source, own))
-    result.update(p=p if problem.k else None, sol=apply(interpolate.CubicHermiteSpline, x, y, slopes, 1))
+    result.update(
+        p=p if problem.has_parameters else None, sol=apply(interpolate.CubicHermiteSpline, x, y, slopes, 1)
+    )

@@ -21,6 +21,7 @@ from adjoint.ir.nodes import NONE, TRUE, Const, is_static, pack, static_value
 from adjoint.ir.polynomials import Symbol
 from adjoint.ir.types import INT, Number, with_activity
 from adjoint.runtime.quiet import quietly
+from adjoint.specialize.core.known_values import example_of
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Value, is_none, table
 from adjoint.specialize.data.operands import as_atom, call_prelude, static_key
@@ -196,12 +197,15 @@ def _may_hide_activity(s: Specialiser, exports: Exports) -> bool:
 
 
 def _has_one_unknown(s: Specialiser, name: str, given: Given) -> bool:
-    if name not in ("newton", "fixed_point"):
-        return name in (*roots.ON_SCALARS, "root_scalar", "minimize_scalar")
-    rank = getattr(number_type(s, given["x0"]), "rank", None)
-    if rank != 0 and (name == "newton" or rank != 1):
-        s.give_up(f"`{name}` solves many equations at once")
-    return rank == 0
+    if name in (*roots.ON_SCALARS, "root_scalar", "minimize_scalar") and name != "newton":
+        return True
+    rank = getattr(number_type(s, start := given.get("x0", NONE)), "rank", None)
+    most = plain_roots.MOST_UNKNOWNS // (3 if name == "newton" else 1)  # its Jacobian is mostly diagonal
+    if rank == 1 and (example_of(s, s.length(as_atom(s, start))) or 0) > most:
+        s.give_up(f"`{name}` has so many unknowns that its Jacobian may be sparse")
+    if name in ("newton", "fixed_point") and rank not in (0, 1):
+        s.give_up(f"`{name}` is given neither a number nor a vector")
+    return rank == 0 and name in ("newton", "fixed_point")
 
 
 def _count(s: Specialiser, name: str, given: Given) -> int | Symbol:

@@ -53,7 +53,7 @@ def fit(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
                 cause,
                 "remove the redundant ones, or regularise the fit.",
             )
-    roots.with_solution(calls, name, report, x)
+    roots.with_solution(calls, name, report, x, reachable)
     with reachable.restored():
         values = calls.apply(np.array, calls.apply(residuals, calls.apply(np.array, x), *extra), float)
     refuse_stored_floats(calls, reachable, name)

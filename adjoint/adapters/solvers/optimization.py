@@ -32,7 +32,7 @@ def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
         state = ReachableState(args, kwargs)
         result = calls.run(f, *args, **kwargs)
         refuse_stored_floats(calls, state, name)
-        return roots.with_solution(calls, name, result, None)
+        return roots.with_solution(calls, name, result, None, state)
     if "." in f.__qualname__ or name.startswith(FORMULAS):
         return DECLINED
     way_out = "use `minimize`, `minimize_scalar`, `least_squares` or `root`."
@@ -55,7 +55,7 @@ def minimize(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
         x = Minimum(calls, name, equations.total, objective, x, given, reachable).derived()
     else:
         x = roots.unconverged(calls, name, x)
-    roots.with_solution(calls, name, result, x)
+    roots.with_solution(calls, name, result, x, reachable)
     with reachable.restored():
         value = calls.apply(objective[0], calls.apply(np.multiply, x, 1.0), *objective[1:])
     if name == "find_minimum":

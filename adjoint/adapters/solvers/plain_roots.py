@@ -24,6 +24,8 @@ MOST_UNKNOWNS = 300
 PROBE = 1e-9
 """How far past the root to look, as a share of it. A multiple root is known only to 1e-8, and bends within that."""
 NOISE, CONDITION = 1e-13, 1e9
+largest = np.maximum.reduce
+"""On so few numbers, the time goes in the calls. This and `dot` are the quickest spellings."""
 
 
 @functools.lru_cache(8)
@@ -67,41 +69,41 @@ def vector_root(
     limits: Limits | None,
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """The same, with the inverse of the Jacobian. Given `limits`, it is a minimum, which may rest on some."""
-    free, side, (identity, shares) = linearise, 0, constants(len(x))
+    identity, shares = constants(len(x))
+    side = None
     if limits is not None:
         near = 10 * PROBE * np.abs(x) + NOISE * scale
         side = (x - limits[0] <= near) * 1 - (limits[1] - x <= near)
-        if side.any():
-            linearise = functools.partial(_held, free, side != 0, np.where(side > 0, *limits))
+        is_free, bounds = side == 0, np.where(side > 0, limits[0], limits[1])
+
+    def held(x: np.ndarray, residual: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The equation of an unknown that rests on a bound is that it stays there."""
+        if side is None:
+            return residual, rows.T
+        return np.where(is_free, residual, x - bounds), np.where(is_free, rows, identity).T
+
     for _ in range(2):
-        residual, rows = linearise(x)
-        jacobian = rows.T
+        gradient, hessian = linearise(x)
+        residual, jacobian = held(x, gradient, hessian)
         inverse = np.linalg.inv(jacobian)
-        step, spread = inverse @ residual, np.abs(inverse) @ np.abs(jacobian)
+        step, spread = inverse.dot(residual), np.abs(inverse).dot(np.abs(jacobian))
         sizes, length = spread.sum(1), np.abs(step)
-        if not (length.max() <= tolerance * scale and (spread @ sizes / sizes).max() <= CONDITION):
+        if not (largest(length) <= tolerance * scale and largest(spread.dot(sizes) / sizes) <= CONDITION):
             return None
-        beyond = np.copysign(shares * x, step)
-        value, later = linearise(x - step - beyond)
+        beyond, x = np.copysign(shares * x, step), x - step
+        value, later = held(x - beyond, *linearise(x - beyond))
         noise = 0.1 * np.abs(beyond) + NOISE * scale if is_smooth else NOISE * np.abs(x)
-        if not (np.abs(inverse @ value + beyond) <= spread @ (0.1 * length + noise)).all():
+        if not largest(np.abs(inverse.dot(value) + beyond) - spread.dot(0.1 * length + noise)) <= 0:
             return None
-        x = x - step
-        if (np.abs(inverse @ later.T - identity) @ sizes / sizes).max() <= BENDS[0]:
+        if largest(np.abs(inverse.dot(later) - identity).dot(sizes) / sizes) <= BENDS[0]:
             break
     else:
         return None
     if limits is None:
         return x, inverse
-    doubt = spread @ (length + PROBE * np.abs(x) + NOISE * scale)
-    is_firm = (x - limits[0] > doubt) & (limits[1] - x > doubt)
-    if np.any(side):
-        gradient, hessian = free(x)
-        is_firm = np.where(side, side * gradient > np.abs(hessian) @ doubt, is_firm)
-    return (x, inverse * (side == 0) * np.reshape(side == 0, (-1, 1))) if is_firm.all() else None
-
-
-def _held(linearise: Linearise, is_held: np.ndarray, bounds: np.ndarray, x: np.ndarray) -> tuple[Any, Any]:
-    """The equation of an unknown that rests on a bound is that it stays there."""
-    gradient, hessian = linearise(x)
-    return np.where(is_held, x - bounds, gradient), np.where(is_held, np.eye(len(x)), hessian)
+    doubt = spread.dot(length + PROBE * np.abs(x) + NOISE * scale)
+    is_inside = np.minimum(x - limits[0], limits[1] - x) > doubt
+    is_pushed = side * (gradient - step.dot(hessian)) > doubt.dot(np.abs(hessian))
+    return (
+        (x, inverse * is_free * is_free[:, None]) if np.where(is_free, is_inside, is_pushed).all() else None
+    )

@@ -40,7 +40,7 @@ def find(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
         function, extra = equation, (function, extra)
     x = differentiable_root(calls, name, function, extra, *outcome(name, result), given, reachable)
     refuse_stored_floats(calls, reachable, name)
-    return with_solution(calls, name, result, x) if given.get("full_output", True) else x
+    return with_solution(calls, name, result, x, reachable) if given.get("full_output", True) else x
 
 
 def extra_arguments(calls: Calls, name: str, given: Kwargs) -> Args:
@@ -159,10 +159,17 @@ def limits_of(name: str, bounds: Any, count: int) -> tuple[np.ndarray, np.ndarra
     return np.ravel(low) + np.zeros(count), np.ravel(high) + np.zeros(count)
 
 
-def with_solution(calls: Calls, name: str, result: Any, x: np.ndarray | None) -> Any:
+def with_solution(calls: Calls, name: str, result: Any, x: np.ndarray | None, state: ReachableState) -> Any:
     """The residual at the root stays zero. The other floats are by-products of the iteration."""
     if name == "fixed_point":
         return x
+    given = {id(calls.store.root(part) if isinstance(part, np.ndarray) else part) for part in state.objects}
+
+    def is_new(part: object) -> bool:
+        """A result may hold an argument, such as the matrix of a constraint."""
+        owner = calls.store.root(part) if isinstance(part, np.ndarray) else part
+        return trees.is_inexact(part) and id(owner) not in given and not calls.store.is_active(part)
+
     for report in (
         part for part in (result if isinstance(result, tuple) else [result]) if isinstance(part, dict)
     ):
@@ -170,8 +177,7 @@ def with_solution(calls: Calls, name: str, result: Any, x: np.ndarray | None) ->
             if key in ("x", "root"):
                 report[key] = x
             elif key not in ("fun", "fvec", "f_x"):
-                floats = [part for part in reachable(value) if trees.is_inexact(part)]
-                floats = [part for part in floats if not calls.store.is_active(part)]
+                floats = [*filter(is_new, reachable(value))]
                 cause = f"`{key}` in the result of `{name}` has no derivative"
                 refuse_if_used(calls, floats, cause, "compute it from the solution.")
     return tuple.__new__(type(result), (x, *result[1:])) if isinstance(result, tuple) else result

@@ -14,7 +14,7 @@ from adjoint.adapters.solvers.callbacks import Call, Derivative
 from adjoint.driver.settings import Settings
 from adjoint.driver.versions import versions_of
 from adjoint.dynamic import session
-from adjoint.dynamic.calls import Calls, handles_instances
+from adjoint.dynamic.calls import NOT_SPECIALISED, Calls, handles_instances
 from adjoint.frontend.callees import Request
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Value
@@ -36,8 +36,10 @@ class Slope(Derivative):
 
 
 @handles_instances(Slope)
-def _slope(calls: Calls, slope: Slope, *args: object) -> Any:
-    pulled = session.Pulled(slope.objective, args, {}, [0], calls.settings, calls, slope.where)
+def _slope(calls: Calls, f: Slope, x: object, *args: object) -> Any:
+    if (found := calls.run_specialised(slope, (x, f.objective, *args), {})) is not NOT_SPECIALISED:
+        return found
+    pulled = session.Pulled(f.objective, (x, *args), {}, [0], calls.settings, calls, f.where)
     return pulled.pull([pulled.value], [np.ones_like(pulled.value, float)[()]])[0]
 
 

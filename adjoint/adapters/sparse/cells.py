@@ -9,12 +9,15 @@ import bisect
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from adjoint.adapters.common import varies
 from adjoint.adapters.sparse.matrix_type import Sparse
 from adjoint.dynamic.calls import Calls
+from adjoint.dynamic.shortcuts.table import READS, WRITES
 from adjoint.runtime.nesting import levels
 from adjoint.runtime.sparse import PADDED
+from adjoint.runtime.trees import INTEGERS
 
 Cell = tuple[int, int]
 LARGEST_BLOCK = 4096
@@ -65,3 +68,41 @@ def write_cell(calls: Calls, a: Sparse, cell: Cell, value: object) -> None:
     for level in levels(calls):
         if level.store.is_active(value):
             level.store.set_active(a)  # so that nothing has to search it
+
+
+# The shortcuts for `a[i, j] += x`, which an assembly makes for each entry of each element.
+
+
+def _slot(a: Sparse, index: Any) -> tuple[int, int, int, bool] | None:
+    """For a cell of a `lil` matrix of doubles: its row, its column, its place in the row, and whether it is stored."""
+    if type(index) is tuple and len(index) == 2 and a.dtype.type is np.float64:
+        (i, j), (m, n) = index, a._shape
+        if type(i) in INTEGERS and type(j) in INTEGERS and 0 <= i < m and 0 <= j < n:
+            k = bisect.bisect_left(row := a.rows[i], j)
+            return i, j, k, k < len(row) and row[k] == j
+    return None
+
+
+def _read(a: Sparse, index: Any) -> Any:
+    if (slot := _slot(a, index)) is None:
+        return NotImplemented
+    value = a.data[slot[0]][slot[2]] if slot[3] else 0.0
+    return value if type(value) is np.float64 else np.float64(value)  # an active one is never a Python float
+
+
+def _write(calls: Calls, a: Sparse, index: Any, value: Any) -> Any:
+    if type(value) is not np.float64 or id(value) not in calls.active or id(a) not in calls.active:
+        return NotImplemented
+    if not value or (slot := _slot(a, index)) is None:
+        return NotImplemented
+    i, j, k, is_stored = slot
+    if is_stored:
+        a.data[i][k] = value
+    else:
+        a.rows[i].insert(k, int(j))
+        a.data[i].insert(k, value)
+    return None
+
+
+READS.update(dict.fromkeys((sparse.lil_matrix, sparse.lil_array), _read))
+WRITES.update(dict.fromkeys((sparse.lil_matrix, sparse.lil_array), _write))

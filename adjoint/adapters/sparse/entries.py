@@ -80,7 +80,7 @@ def store(calls: Calls | None, a: Sparse, values: np.ndarray) -> Any:
 
 def numbered(a: Sparse, labels: np.ndarray) -> Any:
     """A copy of `a` that stores these numbers in place of its values."""
-    return store(None, copy.deepcopy(a), labels)
+    return store(None, a.copy() if a.format == "lil" else copy.deepcopy(a), labels)
 
 
 def layout(a: Sparse) -> tuple[Coordinates, np.ndarray | None]:

@@ -14,6 +14,7 @@ from adjoint.adapters.protocols import Function
 from adjoint.adapters.sparse.matrix_type import is_sparse
 from adjoint.adapters.sparse.operators import Operator
 from adjoint.dynamic.calls import Calls
+from adjoint.runtime import arrays
 from adjoint.runtime.sparse import Pattern, exponential_times
 
 LONGEST = 8
@@ -47,9 +48,13 @@ class Flow:
                 )
         if is_sparse(a.source):
             values, pattern = a.entries
-            self.values = calls.apply(np.concatenate, [values, np.full(n, -self.mean)])
+            values = calls.apply(np.concatenate, [values, np.full(n, -self.mean)])
             rows, columns = (np.concatenate([index, np.arange(n)]) for index in pattern.coordinates)
-            self.pattern = Pattern.at(rows, columns, a.shape)
+            places, slots = np.unique(
+                rows * n + columns, return_inverse=True
+            )  # products are quickest by rows
+            self.values = calls.apply(arrays.scatter, values, slots, places.shape)
+            self.pattern = Pattern(sparse.csr_array((np.ones(len(places)), np.divmod(places, n)), a.shape))
 
     def after(self, time: float, x: np.ndarray) -> Any:
         apply, steps = self.calls.apply, max(math.ceil(abs(time) * self.norm / LONGEST), 1)

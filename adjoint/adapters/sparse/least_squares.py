@@ -39,7 +39,10 @@ def stacked(a: Operator, damp: float) -> LinearOperator:
 
 
 def pseudo_inverse(matrix: LinearOperator, b: np.ndarray, tolerance: float) -> np.ndarray:
-    b = np.asarray(b, np.result_type(b, matrix.dtype))
+    b, v = np.asarray(b, np.result_type(b, matrix.dtype)), random_vector(matrix.shape[1])
+    size = np.linalg.norm(matrix.matvec(v)) / np.linalg.norm(v)
+    if size and not 1e-3 < size < 1e3:  # its estimate of the condition number starts from 1
+        matrix, b = matrix * (1 / size), b / size
     x, stop = lsmr(matrix, b, 0, tolerance, tolerance, 1e12, 100 + 20 * min(matrix.shape))[:2]
     if stop in GAVE_UP:
         refuse("the system for the derivative of a least-squares solve did not converge", WAY_OUT)

@@ -27,6 +27,7 @@ class Sparse(Protocol):
     indptr: np.ndarray
     coords: tuple[np.ndarray, ...]
     rows: np.ndarray
+    _shape: Shape
     _dict: dict[tuple[int, ...], Any]
     T: Sparse
 

@@ -8,7 +8,7 @@ from typing import Any
 from numpy import float64, ndarray
 
 from adjoint.dynamic.containers import is_plain_key, is_position
-from adjoint.dynamic.shortcuts.table import shortcut
+from adjoint.dynamic.shortcuts.table import READS, WRITES, shortcut
 from adjoint.dynamic.ties.replay import REPLAY
 
 
@@ -40,6 +40,8 @@ def getitem(calls: Any, x: Any, index: Any) -> Any:
             return item
         if cls is dict and is_plain_key(calls, index):
             return x[index]
+        if cls in READS and (item := READS[cls](x, index)) is not NotImplemented:
+            return item
     return calls.resolve(operator.getitem, x, index)
 
 
@@ -77,4 +79,6 @@ def setitem(calls: Any, x: Any, index: Any, value: Any) -> None:
         ):
             if x.flags.writeable and not calls.store.stale:
                 return
+        if cls in WRITES and WRITES[cls](calls, x, index, value) is not NotImplemented:
+            return
     calls.resolve(operator.setitem, x, index, value)

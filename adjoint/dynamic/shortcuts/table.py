@@ -11,6 +11,9 @@ Shortcut = TypeVar("Shortcut", bound=Callee)
 
 SHORTCUTS: tuple[dict[int, Callee], ...] = ({}, {}, {}, {})
 """By the number of arguments, and then by the identity of the function."""
+READS: dict[type, Callee] = {}
+WRITES: dict[type, Callee] = {}
+"""By class, an adapter's own for a subscript. Each returns `NotImplemented` for what it does not take."""
 
 
 def shortcut(*functions: object) -> Callable[[Shortcut], Shortcut]:

@@ -58,6 +58,7 @@ from adjoint.specialize.data.queries import (
     class_of,
     entries_of,
     is_scalar,
+    is_stand_in,
     items_of,
     named_method,
     number_type,
@@ -253,7 +254,15 @@ def call_method(
     s.give_up(f"the method `{name}` has no rule")
 
 
+def overridden(s: Specialiser, f: Callee, args: list[Value]) -> Value | None:
+    """What a stand-in among the arguments makes of the call, if it decides that itself."""
+    method = next((found for x in args if is_stand_in(x) and (found := named_method(s, x, "override"))), None)
+    return method and s.call(method, [Const(f), *args], {})
+
+
 def by_rule(s: Specialiser, rule: Rule, f: Callee, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    if not kwargs and (result := overridden(s, f, args)):
+        return result
     if s.expands_parts and isinstance(rule, Primitive) and rule.inline:
         return call_python(s, Const(f), args, kwargs)
     if defining_module(f) in ("math", "cmath") and args and any(map(is_none, args)) and not kwargs:

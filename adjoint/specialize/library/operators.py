@@ -64,7 +64,7 @@ from adjoint.specialize.data.queries import (
     number_type,
 )
 from adjoint.specialize.data.subscripts import get_item, with_any_keys
-from adjoint.specialize.interpreter.calls import by_rule, call_known, call_method, handles
+from adjoint.specialize.interpreter.calls import by_rule, call_known, call_method, handles, overridden
 from adjoint.specialize.interpreter.effects import format_text
 from adjoint.specialize.library.comparisons import (
     SIGNS,
@@ -104,6 +104,8 @@ def binary(s: Specialiser, op: Callee, a: Value, b: Value) -> Value:
         return numeric(s, op, a, b)
     if op in COMPARISONS and any(isinstance(x, Var) and x.type == Other(str, True) for x in (a, b)):
         s.give_up("the text of a differentiated value is compared, which could hide a tie")
+    if result := overridden(s, op, [a, b]):
+        return result
     for x in (a, b):
         if isinstance(x, External) and (hook := specialiser_hook(defining_module(type(x.value)), "binary")):
             if (result := hook(s, op, a, b)) is not None:

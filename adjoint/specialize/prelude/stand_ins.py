@@ -15,7 +15,8 @@ from adjoint.specialize.prelude.iterators import ndindex
 class StandIn:
     """An object of a library's class. It never leaves the specialised code.
 
-    If it has a method `as_operand`, that gives what NumPy would see of it.
+    If it has a method `as_operand`, that gives what NumPy would see of it. If it has `override(f, *args)`,
+    that takes the place of each operator and function of NumPy that is given it.
     """
 
 
