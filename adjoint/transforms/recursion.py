@@ -81,9 +81,14 @@ def is_machine(stmt: Stmt) -> bool:
 
 
 def needs_only_numbers_stacked(call: Op) -> bool:
-    """A list that is in use across a call would go on a stack, where it has no derivative and no native form."""
-    labels = Segments(call).labels
-    return not any(isinstance(x.type, Seq) for label in labels for x in (*label.params, *label.live))
+    """A list of arrays that is in use across a call would go on a stack, with no derivative and no native form."""
+    types = [x.type for label in Segments(call).labels for x in (*label.params, *label.live)]
+    return not any(isinstance(typ, Seq) and _scalars_in(typ) is None for typ in types)
+
+
+def _scalars_in(typ: Type) -> Number | None:
+    """The type of a list's items, if they are scalars. They are then pushed one by one, and their count apart."""
+    return typ.item if isinstance(typ, Seq) and typ.item and typ.item.array is False else None
 
 
 def _unsized(like: Var) -> Var:
@@ -111,6 +116,7 @@ class Machine:
         """For what would be the key of a workspace's stack, its position in the state."""
         self.consumed = {x for f in segments.functions for x in Aliasing(f, set(), set()).consumed}
         self.spare = 0
+        """How many more statements the iteration at hand may go on to."""
         call = segments.call
         for workspace in segments.workspaces:
             keys = [*workspace.versions, (call.fn, workspace.result)]
@@ -124,7 +130,9 @@ class Machine:
                 self.declare(key, var.type, var.name)
 
     def declare(self, key: Hashable, typ: Type, name: str | None) -> None:
-        item = forget_sizes(typ)
+        if (scalars := _scalars_in(typ)) is not None:
+            self.declare((key, len), INT, name and f"{name}_len")
+        item = forget_sizes(scalars or typ)
         stack = Var(Seq(item if isinstance(item, Number) else None, is_tape=True), name and f"{name}_stack")
         self.stacks.setdefault(key, stack)
 
@@ -199,10 +207,12 @@ class Machine:
                 else:
                     self.pop(key, copy, var in self.consumed)
             _rename_lengths(block.stmts, lengths)
-            block.outs = self.run(label.segment, cloner, lengths)
+            block.outs = self.run(label.segment, cloner, lengths, {label})
         return block
 
-    def run(self, segment: Segment, cloner: Cloner, lengths: dict[Symbol, Symbol]) -> list[Atom]:
+    def run(
+        self, segment: Segment, cloner: Cloner, lengths: dict[Symbol, Symbol], passed: set[Label]
+    ) -> list[Atom]:
         b, end, start = self.b, segment.end, len(self.b.stmts)
         for stmt in segment.stmts:
             if isinstance(stmt, Op) and any(stmt is x.copy for x in self.segments.workspaces):
@@ -214,7 +224,7 @@ class Machine:
             arms = []
             for arm in (end.then, end.orelse):
                 with b.block() as block:
-                    block.outs = self.run(arm, Cloner(cloner.renamed), lengths)
+                    block.outs = self.run(arm, Cloner(cloner.renamed), lengths, passed)
                 arms.append(block)
             return self.branch(cloner.atom(end.cond), *arms)
         values, outs = [*map(cloner.atom, end.values)], list[Atom](self.state)
@@ -223,10 +233,14 @@ class Machine:
                 self.push((end.function, k), value, outs)
             self.pop(RETURNS, resume := Var(with_sizes(INT)), False)
             return [resume, b.emit(operator.sub, [self.depth, Const(1)], INT), *outs[2:]]
-        if end.resume is None and (size := _size(end.target.segment)) <= self.spare:
+        if (
+            end.resume is None
+            and end.target not in passed
+            and (size := _size(end.target.segment)) <= self.spare
+        ):
             self.spare -= size
             cloner.renamed.update(zip(end.target.params, values))
-            return self.run(end.target.segment, cloner, defaultdict(Symbol))
+            return self.run(end.target.segment, cloner, defaultdict(Symbol), {*passed, end.target})
         for var in (end.resume or end.target).live:
             self.push(var, cloner.atom(var), outs)
         if end.resume is not None:
@@ -249,12 +263,32 @@ class Machine:
         if key in self.places:
             outs[self.places[key]] = value
             return
+        if (key, len) in self.stacks and isinstance(value.type, Seq):
+            self.push((key, len), count := self.b.emit(len, [value], INT), outs)
+            loop = Loop([], [], [], Block(), k := Var(with_sizes(INT)), Pack(range, (count,)), backwards=True)
+            if value.type.item is not None:
+                with self.b.block(loop.body):
+                    self.push(
+                        key, self.b.emit(operator.getitem, [value, k], value.type.item, Effect.VIEW), outs
+                    )
+                self.b.stmts.append(loop)
+            return
         if variables([value]) and has_memory(value):  # alias analysis cannot follow it through the stack
             value = self.b.emit(ops.keep, [value], value.type, Effect.VIEW)
         self.b.emit(ops.append, [self.stacks[key], value], self.stacks[key].type, Effect.WRITE)
 
     def pop(self, key: Hashable, var: Var, is_copied: bool) -> None:
         """What is written to afterwards must be a copy."""
+        if (scalars := _scalars_in(var.type)) is not None:
+            self.pop((key, len), count := Var(with_sizes(INT)), False)
+            empty, so_far = self.b.emit(ops.bind, [Pack(list, ())], var.type), replace(var)
+            with self.b.block() as body:
+                self.pop(key, number := _unsized(Var(scalars)), False)
+                body.outs = [self.b.emit(ops.append, [so_far, number], var.type, Effect.WRITE)]
+            self.b.stmts.append(
+                Loop([var], [so_far], [empty], body, Var(with_sizes(INT)), Pack(range, (count,)))
+            )
+            return
         item = replace(var) if is_copied and has_memory(var) else var
         self.b.stmts.append(Op([Var(), item], ops.pop, [self.stacks[key]], {}, Effect.WRITE, None, True))
         if item is not var:

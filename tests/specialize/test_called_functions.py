@@ -85,6 +85,17 @@ def overwrites_both_ends(x):
     return y @ x
 
 
+def casteljau(points, t):
+    if len(points) == 1:
+        return [points[0]]
+    inner = [(1 - t) * points[k] + t * points[k + 1] for k in range(len(points) - 1)]
+    return casteljau(inner, t) + [points[0] * inner[-1]]
+
+
+def subdivided(x):
+    return np.array(casteljau([*x], x[0])) @ x
+
+
 RECURSIVE = [
     (ladders, P, np.array([3, 0, 5])),
     (permanent, RNG.random((4, 4))),
@@ -133,6 +144,14 @@ def test_recursion_is_native():
     check_gradient(f, x, starts, backend="numba")
     text = source(grad(f, backend="numba"), x, starts)
     assert "Kernel(" in text and "stays in Python" not in text
+
+
+def test_lists_of_numbers_pass_through_native_recursion():
+    pytest.importorskip("numba")
+    check_gradient(subdivided, x := RNG.random(4), backend="numba")
+    text = source(grad(subdivided, backend="numba"), x)
+    assert "points_stack" in text and "stays in Python" not in text
+    check_gradient(lambda x: np.sum(grad(subdivided)(x)), x)
 
 
 def test_each_example_of_a_batch_has_its_own_depth():
