@@ -51,10 +51,29 @@ def over(a: Any, b: Any) -> Any:
     return np.where(a == 0, 0, quotient).astype(np.result_type(quotient))[()]
 
 
+def _stacked_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """`a @ b`, where one has more axes. NumPy calls BLAS for each pair of matrices, and reads the shared one anew."""
+    if not (a.size and b.size) or a.shape[-1] != b.shape[-2]:
+        return a @ b
+    if b.ndim == 2:
+        return (a.reshape(-1, len(b)) @ b).reshape(*a.shape[:-1], -1)
+    if a.ndim == 2 and 2 * b.shape[-1] <= min(16, *a.shape):  # or the copies would cost more than they save
+        return np.ascontiguousarray(_stacked_product(b.swapaxes(-1, -2), a.T).swapaxes(-1, -2))
+    if a.ndim == b.ndim + 1 and a.shape[1:-2] == b.shape[:-2] and a.shape[-2] <= 8:
+        rows = np.moveaxis(a, 0, -3)
+        product = rows.reshape(*b.shape[:-2], -1, a.shape[-1]) @ b
+        return np.ascontiguousarray(np.moveaxis(product.reshape(*rows.shape[:-1], -1), -3, 0))
+    return a @ b
+
+
 def matrix_times(a: Any, b: Any) -> Any:
     """`a @ b`, where zero times anything is zero."""
-    is_small = type(a) is type(b) is np.ndarray and a.ndim == b.ndim == 2 and a.size < 256
-    product = a.dot(b) if is_small else a @ b  # the method takes half as long to start
+    if not (type(a) is type(b) is np.ndarray and a.ndim > 1 and b.ndim > 1):
+        product = a @ b
+    elif a.ndim == b.ndim == 2 and a.size < 256:
+        product = a.dot(b)  # the method takes half as long to start
+    else:
+        product = a @ b if a.ndim == b.ndim or a.size + b.size < 256 else _stacked_product(a, b)
     if not _has_nan(product):
         return product
     note_kink(np.isinf(a).any() or np.isinf(b).any())

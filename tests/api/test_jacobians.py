@@ -13,7 +13,7 @@ from scipy import optimize, sparse
 
 import adjoint
 from adjoint import grad, hessian, hvp, jacfwd, jacobian, jacrev, jvp, vjp, vmap
-from adjoint.runtime import trees
+from adjoint.runtime import products, trees
 
 X = np.array([0.3, -0.7, 1.1])
 A = np.arange(12.0).reshape(4, 3) / 7
@@ -305,3 +305,16 @@ def test_a_small_jacobian_that_is_taken_again_settles_a_tie():
     derivative = adjoint.jacobian(lambda x: x * 0 if x[0] == 0 else np.sin(x[0]) * x)
     derivative(np.ones(2))
     np.testing.assert_allclose(derivative(np.array([0.0, 2.0])), [[0, 0], [2, 0]], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "left, right",
+    [((9, 2, 20), (20, 7)), ((20, 9), (4, 3, 9, 2)), ((6, 10, 3, 4), (10, 4, 2)), ((0, 2, 20), (20, 20))],
+)
+def test_a_batch_of_products_with_a_shared_factor(left, right):
+    rng = np.random.default_rng(0)
+    a, b = rng.random(left), rng.random(right)
+    assert_allclose(products.matrix_times(a, b), a @ b, strict=True)
+    a[..., 0], b[..., 0, :] = 0, 0
+    wanted, b[..., 0, :] = a @ b, np.nan
+    assert_allclose(products.matrix_times(a, b), wanted)
