@@ -2,6 +2,7 @@
 
 import itertools
 import linecache
+import sys
 
 import numba
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from adjoint import grad
 from adjoint.backends.kernel.loop_ir.interface import Parameter
 from adjoint.backends.numba import cache, jit
-from adjoint.backends.numba.direct import translator
+from adjoint.backends.numba.direct import pieces, translator
 from adjoint.backends.numba.spellings import GLOBALS
 
 EXTRAS = np.empty(1, np.uint8), np.zeros(1, np.int64)
@@ -85,7 +86,7 @@ LOOPS = """def kernel(memory, sizes, u, v, shift):
 
 def test_long_kernels_share_outlined_loops(monkeypatch):
     monkeypatch.setattr(translator, "LONGEST_WHOLE", 0)
-    monkeypatch.setattr(translator, "SHORTEST_SPLIT", 0)
+    monkeypatch.setattr(pieces, "SHORTEST_SPLIT", 0)
     array = Parameter("array", "float64", 1, "write")
     native = jit.compiled(kernel_of(monkeypatch, LOOPS), (array, array, Parameter("number", "int64")))
     (result,) = native.overloads.values()
@@ -100,3 +101,38 @@ def test_long_kernels_share_outlined_loops(monkeypatch):
     assert np.array_equal(u, a) and np.array_equal(v, b)
     with pytest.raises(IndexError):
         native(*EXTRAS, u, v, 1)
+
+
+def mixed(x):
+    total, u = 0.0, x
+    for k in range(12):
+        total = np.sin(total + x[k % 3]) if total > 0.2 else total + 0.5 * x[0]
+        u = u * np.roll(u, 1) / (1 + total**2)
+        if total > 2:
+            break
+    return total + np.sum(u)
+
+
+def test_straight_code_is_outlined_with_its_tapes(monkeypatch):
+    monkeypatch.setattr(translator, "LONGEST_WHOLE", 0)
+    for name, value in dict(SHORTEST_SPLIT=0, MOST_STRAIGHT=0, SHORTEST_RUN=1, LONGEST_RUN=6).items():
+        monkeypatch.setattr(pieces, name, value)
+    x = np.linspace(0.9, 1.2, 5)
+    assert grad(mixed, backend="numba")(x) == pytest.approx(grad(mixed, backend="numpy")(x), rel=1e-12)
+
+
+def test_a_call_keeps_no_reference_to_its_arguments_or_results(monkeypatch):
+    text = """def kernel(memory, sizes, u, fails):
+    check_value(not fails)
+    return copy_of(address(u, 1), (length_of(u, 0),)), (length_of(u, 0), 2), fails
+"""
+    native = jit.compiled(
+        kernel_of(monkeypatch, text), (Parameter("array", "float64", 1), Parameter("number", "bool"))
+    )
+    u = np.arange(3.0)
+    before = sys.getrefcount(u)
+    with pytest.raises(ValueError, match="out of range"):
+        native(*EXTRAS, u, True)
+    copy, *others = native(*EXTRAS, u, False)
+    assert others == [(3, 2), False] and np.array_equal(copy, u)
+    assert sys.getrefcount(u) == before and copy.base.refcount == 1

@@ -14,6 +14,7 @@ from numba.core.codegen import CodeLibrary
 
 from adjoint.backends.numba.direct.syntax import tree_of
 from adjoint.backends.numba.direct.translator import translate
+from adjoint.backends.numba.direct.wrapper import wrapper_of
 from adjoint.errors import is_strict
 
 
@@ -87,7 +88,7 @@ def _translated(
         description.restype = translate(context, declared, tree, args, function.__globals__)
         context.post_lowering(module, library)
         library.add_ir_module(module)
-        context.create_cpython_wrapper(library, description, env, None, state.flags.release_gil)
+        library.add_ir_module(wrapper_of(context, description))
     entry = context.get_executable(library, description, env)
     context.insert_user_function(entry, description, [library])
     return compiler.compile_result(

@@ -55,8 +55,8 @@ from adjoint.runtime import arrays, census, products
 FEWEST_STEPS = 4
 """The array operations that a kernel without a loop must have, to be worth compiling."""
 FEWEST_HOT_ITERATIONS = 10
-MOST_STATEMENTS = 1500
-"""Numba takes minutes over much longer functions."""
+MOST_STATEMENTS, MOST_IN_KERNEL = 1500, 4500
+"""In one loop, which takes seconds to compile, and in one kernel. Cut from its pullback, a loop takes longer still."""
 LONGEST_FUSED = 500
 """With more operations outside loops, as after unrolling, a function has only its loops compiled."""
 FUSED = "array operations from here on are fused"
@@ -188,7 +188,7 @@ class Outliner:
                 items.append(stmt)
                 continue
             size += sum(1 for _ in walk(Block([stmt])))
-            if is_foreign or size > MOST_STATEMENTS:
+            if is_foreign or size > MOST_IN_KERNEL:
                 items += [run, stmt] if is_foreign else [run]
                 run, size = Run(), 0
             if not is_foreign:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container
-from typing import TypeAlias
+from collections.abc import Iterable
+from typing import Generic, TypeAlias, TypeVar
 
 from adjoint.backends.kernel.loop_ir.nodes import (
     Allocate,
@@ -42,16 +42,19 @@ from adjoint.backends.kernel.passes.fusion import Slab, slabs
 from adjoint.ir.polynomials import Poly, poly
 
 LONGEST_UNROLLED, LARGEST_UNROLLED, LARGEST_NESTED = 4, 600, 80
-"""The iterations and the statements. LLVM unrolls the rest, in less time than Numba would take to read them."""
+"""The iterations and the statements. LLVM unrolls the rest, if it sees fit."""
+MOST_COPIES = 6000
+"""The statements that unrolling may add to one kernel, whose compile time they would otherwise multiply."""
 Place: TypeAlias = tuple[Pointer, Poly]
+T = TypeVar("T")
 
 
 def simplify(stmts: list[Statement], returned: list[Returned]) -> list[Statement]:
     """It rewrites `returned` in place."""
     values: dict[Name, Scalar] = {}
-    stmts = _forward(stmts, {}, values)
+    stmts = _forward(stmts, Places(), values)
     returned[:] = replaced(returned, values)
-    stmts = _forward(_unroll(prune(stmts, returned)), {}, values)
+    stmts = _forward(_unroll(prune(stmts, returned)), Places(), values)
     returned[:] = replaced(returned, values)
     stmts = prune(stmts, returned)
     _shrink(stmts)
@@ -60,75 +63,92 @@ def simplify(stmts: list[Statement], returned: list[Returned]) -> list[Statement
 
 def _unroll(stmts: list[Statement]) -> list[Statement]:
     """A short array whose every index is a constant then dissolves into scalars."""
-    result: list[Statement] = []
-    for stmt in stmts:
-        limit = (
-            LARGEST_NESTED
-            if any(is_axis_loop(s) for body in bodies(stmt) for s in body)
-            else LARGEST_UNROLLED
-        )
+    allowed = MOST_COPIES
+
+    def unrolled(stmt: Statement) -> list[Statement]:
+        nonlocal allowed
+        is_nested = any(is_axis_loop(s) for body in bodies(stmt) for s in body)
         for body in bodies(stmt):
-            body[:] = _unroll(body)
+            body[:] = [copy for inner in body for copy in unrolled(inner)]
         count = stmt.stop.constant if isinstance(stmt, For) and is_axis_loop(stmt) else None
         if count is None or count > LONGEST_UNROLLED or not isinstance(stmt, For):
-            result.append(stmt)
-        elif count * len(stmt.body) > limit or any(isinstance(s, For) for s in stmt.body):
-            result.append(stmt)
-        else:
-            result += [copy for k in range(count) for copy in clone(stmt.body, {stmt.index: poly(k)})]
-    return result
+            return [stmt]
+        limit = min(allowed, LARGEST_NESTED if is_nested else LARGEST_UNROLLED)
+        if count * len(stmt.body) > limit or any(isinstance(s, For) for s in stmt.body):
+            return [stmt]
+        allowed -= (count - 1) * len(stmt.body)
+        return [copy for k in range(count) for copy in clone(stmt.body, {stmt.index: poly(k)})]
+
+    return [copy for stmt in stmts for copy in unrolled(stmt)]
 
 
-def _forget(known: dict[Place, Scalar] | dict[Place, Store], changed: Container[Name | Memory]) -> None:
-    for key in [k for k in known if k[0] in changed or any(memory in changed for memory in k[0].memories)]:
-        del known[key]
+class Places(Generic[T]):
+    """What is noted about some elements. It is filed by memory, so that a write costs only what it makes stale."""
+
+    def __init__(self) -> None:
+        self.items: dict[Place, T] = {}
+        self.within: dict[Name | Memory, frozenset[Place]] = {}
+
+    def copy(self) -> Places[T]:
+        other = Places[T]()
+        other.items, other.within = dict(self.items), dict(self.within)
+        return other
+
+    def note(self, place: Place, item: T) -> None:
+        self.items[place] = item
+        owners: list[Name | Memory] = [place[0], *place[0].memories]
+        for owner in owners:
+            self.within[owner] = self.within.get(owner, frozenset()) | {place}
+
+    def forget(self, changed: Iterable[Name | Memory]) -> dict[Place, T]:
+        stale = [place for owner in changed for place in self.within.pop(owner, ())]
+        return {place: self.items.pop(place) for place in stale if place in self.items}
 
 
-def _forward(
-    stmts: list[Statement], known: dict[Place, Scalar], values: dict[Name, Scalar]
-) -> list[Statement]:
+def _forward(stmts: list[Statement], known: Places[Scalar], values: dict[Name, Scalar]) -> list[Statement]:
     """Replaces a load by the value that is known to be there, and drops a store that is overwritten unread."""
     result: list[Statement] = []
-    unread: dict[Place, Store] = {}
+    unread = Places[Store]()
     overwritten = set()
     for stmt in stmts:
         rewrite(stmt, values)
         if isinstance(stmt, Load):
-            if (key := (stmt.pointer, stmt.index)) in known:
-                values[stmt.result] = known[key]
+            if (key := (stmt.pointer, stmt.index)) in known.items:
+                values[stmt.result] = known.items[key]
                 continue
-            known[key] = scalar_of(stmt.result)
-            _forget(unread, stmt.pointer.memories)
+            known.note(key, scalar_of(stmt.result))
+            unread.forget(stmt.pointer.memories)
         elif isinstance(stmt, Store):
             key = stmt.pointer, stmt.index
-            if stmt.adds and key in known:
+            if stmt.adds and key in known.items:
                 stmt.adds = False
-                if getattr(known[key], "value", None) != 0:
+                if getattr(known.items[key], "value", None) != 0:
                     total = Name(stmt.pointer.dtype, stmt.pointer.scope)
                     opcode = Opcode.OR if total.dtype == BOOL else Opcode.ADD
-                    result.append(Let.of(total, opcode, known[key], stmt.value))
+                    result.append(Let.of(total, opcode, known.items[key], stmt.value))
                     stmt.value = scalar_of(total)
-            apart = {k: v for k, v in known.items() if k[0] is stmt.pointer and (k[1] - stmt.index).constant}
-            _forget(known, stmt.pointer.memories)
-            known.update(apart)
+            for place, value in known.forget(stmt.pointer.memories).items():
+                if place[0] is stmt.pointer and (place[1] - stmt.index).constant:
+                    known.note(place, value)
             if stmt.adds:
-                _forget(unread, stmt.pointer.memories)
+                unread.forget(stmt.pointer.memories)
             else:
-                overwritten.add(unread.get(key))
-                known[key], unread[key] = stmt.value, stmt
+                overwritten.add(unread.items.get(key))
+                known.note(key, stmt.value)
+                unread.note(key, stmt)
         elif isinstance(stmt, Let):
-            _forget(known, stmt.writes)
-            _forget(unread, stmt.reads + stmt.writes)
+            known.forget(stmt.writes)
+            unread.forget(stmt.reads + stmt.writes)
         elif isinstance(stmt, Allocate):
-            _forget(known, stmt.result.memories)
+            known.forget(stmt.result.memories)
         elif isinstance(stmt, (For, Branch, Break)):
             changed = Footprint.of([stmt]).written
             if isinstance(stmt, For):
-                _forget(known, changed)
+                known.forget(changed)
             for body in bodies(stmt):
-                body[:] = _forward(body, dict(known), values)
-            _forget(known, changed)
-            unread.clear()
+                body[:] = _forward(body, known.copy(), values)
+            known.forget(changed)
+            unread = Places()
         result.append(stmt)
     return [stmt for stmt in result if stmt not in overwritten]
 

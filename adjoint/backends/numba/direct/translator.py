@@ -13,19 +13,19 @@ from dataclasses import dataclass, field
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import callconv, cgutils
 from numba.core.base import BaseContext
 
 from adjoint.backends.numba.direct.operations import OPERATORS, Operations, Untranslatable, Value
-from adjoint.backends.numba.direct.pieces import piece_of
+from adjoint.backends.numba.direct.pieces import Outliner, Piece
 from adjoint.backends.numba.direct.syntax import Variables, is_reduction, length
 from adjoint.backends.numba.intrinsics.checks import I64
+from adjoint.backends.numba.intrinsics.memory import Tagged
 
 LONGEST_UNROLLED = 150
 """The lines of a kernel beyond which LLVM does not unroll its loops, which makes several times as much code."""
-LONGEST_WHOLE, SHORTEST_SPLIT = 400, 60
-"""LLVM's time grows faster than a function's length. So in a kernel with more lines than the first, a block with
-more than the second has its loops outlined. The calls are then little beside the rest of that block."""
+LONGEST_WHOLE = 400
+"""Those beyond which parts of it are outlined, since LLVM's time grows faster than a function's length."""
 _LOCAL = object()
 
 
@@ -36,7 +36,7 @@ class Unit:
     context: BaseContext
     namespace: Mapping[str, object]
     unrolls: bool
-    pieces: dict[Hashable, ir.Function] = field(default_factory=dict)
+    pieces: dict[Hashable, tuple[ir.Function, types.Type]] = field(default_factory=dict)
 
 
 def translate(
@@ -61,7 +61,7 @@ class Translator:
         stmts: Sequence[ast.stmt],
         outlines: bool,
     ) -> None:
-        self.stmts, self.outlines = stmts, outlines
+        self.stmts = stmts
         self.unit, self.context, self.function = unit, unit.context, function
         self.builder = b = ir.IRBuilder(function.append_basic_block("entry"))
         codes = self.context.call_conv.decode_arguments(b, [*params.values()], function)
@@ -70,8 +70,7 @@ class Translator:
         self.ops, self.variables = Operations(self.context, b), Variables([*params], stmts)
         self.values: dict[str, Value] = {}
         """For a variable that changes, the code is its address."""
-        self.formulas: dict[str, ast.Assign] = {}
-        """The integers that are polynomials in others, none of which changes."""
+        self.outliner = Outliner(self.variables, self.values, unit.namespace) if outlines else None
         self.exits: list[ir.Block] = []
         self.owned: list[Value] = []
         """The arrays that have been made, and not yet returned."""
@@ -158,18 +157,19 @@ class Translator:
     # Statements
 
     def block(self, stmts: Sequence[ast.stmt]) -> None:
-        is_long = self.outlines and sum(map(length, stmts)) > SHORTEST_SPLIT
-        for stmt in stmts:
-            if not (is_long and isinstance(stmt, ast.For) and self.outline(stmt)):
-                self.statement(stmt)
+        for item in self.outliner.split(stmts) if self.outliner else stmts:
+            if isinstance(item, Piece):
+                self.call_piece(item)
+            else:
+                self.statement(item)
 
     def statement(self, stmt: ast.stmt) -> None:
         b, ops = self.builder, self.ops
         match stmt:
             case ast.Assign([ast.Name(name)], node):
                 self.set(name, value := self.value(node))
-                if self.outlines and value.type == types.int64 and self.variables.is_formula(stmt):
-                    self.formulas[name] = stmt
+                if self.outliner and value.type == types.int64 and self.variables.is_formula(stmt):
+                    self.outliner.formulas[name] = stmt
             case ast.Assign([ast.Subscript(pointer, index)], node):
                 value = self.value(node)
                 ops.store(self.value(pointer), self.value(index), value)
@@ -231,7 +231,7 @@ class Translator:
         """Returns a value, and gives its type. The function was declared before that was known."""
         context, b, function = self.context, self.builder, self.function
         nodes = node.elts if isinstance(node, ast.Tuple) else [node or ast.Constant(None)]
-        items = [*map(self.value, nodes)]
+        items, blocks = zip(*[(self.value(item), b.block) for item in nodes]) if nodes else ((), ())
         for item in items:
             if item in self.owned:
                 self.owned.remove(item)
@@ -239,35 +239,42 @@ class Translator:
                 context.nrt.incref(b, *item)
         for item in self.owned:
             context.nrt.decref(b, *item)
-        typ, code = self.ops.pack(items) if isinstance(node, ast.Tuple) else items[0]
-        typ = types.unliteral(typ)
+        kinds = [types.unliteral(item.type) for item in items]
+        typ = types.BaseTuple.from_types(kinds) if isinstance(node, ast.Tuple) else kinds[0]
         function.args[0].type = pointer = context.call_conv.get_return_type(typ)
         function.ftype.args = pointer, *function.ftype.args[1:]
-        context.call_conv.return_value(b, context.get_return_value(b, typ, code))
+        if isinstance(node, ast.Tuple):  # LLVM would take quadratic time over all the items in one block
+            for k, (item, block) in enumerate(zip(items, blocks)):
+                with b.goto_block(block):
+                    place = cgutils.gep_inbounds(b, function.args[0], 0, k)
+                    is_ready = item.code.type == place.type.pointee
+                    b.store(
+                        item.code if is_ready else context.get_value_as_data(b, kinds[k], item.code), place
+                    )
+            b.ret(callconv.RETCODE_OK)
+        else:
+            context.call_conv.return_value(b, context.get_return_value(b, typ, items[0].code))
         return typ
 
-    def outline(self, loop: ast.For) -> bool:
-        """Calls a function in place of a loop, if it can."""
-        piece = piece_of(loop, self.variables, self.values, self.formulas, self.unit.namespace)
-        if piece is None:
-            return False
-        convention, b, given = self.context.call_conv, self.builder, [*piece.params.values()]
-        result = types.BaseTuple.from_types([self.values[name].type for name in piece.results])
-        if piece.key not in self.unit.pieces:
+    def call_piece(self, piece: Piece) -> None:
+        convention, b, pieces = self.context.call_conv, self.builder, self.unit.pieces
+        given = [*piece.params.values()]
+        if piece.key not in pieces:
             # It is not internal, or LLVM could move loads to the caller, where their tags mean other memory.
-            name = f"{self.function.name}.{len(self.unit.pieces)}"
-            self.unit.pieces[piece.key] = function = ir.Function(
-                b.module, convention.get_function_type(result, given), name
-            )
+            name = f"{self.function.name}.{len(pieces)}"
+            function = ir.Function(b.module, convention.get_function_type(types.none, given), name)
             function.attributes.add("noinline")
-            Translator(self.unit, function, piece.params, piece.stmts, outlines=False).translate()
-        args = [self.get(name).code for name in piece.params]
-        status, values = convention.call_function(b, self.unit.pieces[piece.key], result, given, args)
+            inner = Translator(self.unit, function, piece.params, piece.stmts, outlines=False)
+            pieces[piece.key] = function, inner.translate()
+        (function, result), args = pieces[piece.key], [self.get(name).code for name in piece.params]
+        status, values = convention.call_function(b, function, result, given, args)
         with cgutils.if_unlikely(b, status.is_error):
             convention.return_status_propagate(b, status)
         for k, name in enumerate(piece.results):
-            self.set(name, Value(result[k], b.extract_value(values, k)))
-        return True
+            if not isinstance(result[k], (types.Number, types.Boolean, types.Array, Tagged)):
+                raise Untranslatable(f"{name} may be a record that has gone with its function")
+            self.set(name, value := Value(result[k], b.extract_value(values, k)))
+            self.owned += [value] * self.is_counted(value.type)
 
 
 def _forbid_unrolling(latch: ir.Instruction) -> None:
