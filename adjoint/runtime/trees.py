@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import enum
 import sys
 import types
-from collections import ChainMap, UserDict, UserList, deque
+from collections import ChainMap, OrderedDict, UserDict, UserList, defaultdict, deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -43,8 +42,14 @@ def is_record_class(cls: type) -> bool:
     own = defining_module(cls).partition(".")[0] not in OPAQUE_LIBRARIES or hasattr(
         cls, "__dataclass_fields__"
     )
-    written_in_python = all(base.__flags__ & (1 << 9) or base is types.SimpleNamespace for base in bases)
-    return own and written_in_python
+    return own and all(base is types.SimpleNamespace or _is_written_in_python(base) for base in bases)
+
+
+def _is_written_in_python(cls: type) -> bool:
+    """An extension's class may be on the heap too, but then it has a compiled `__new__`."""
+    return bool(cls.__flags__ & (1 << 9)) and not isinstance(
+        vars(cls).get("__new__"), types.BuiltinFunctionType
+    )
 
 
 def attributes(x: Any) -> dict[str, Any]:
@@ -69,16 +74,49 @@ def children(x: Any) -> dict[Any, Any] | None:
     return attributes(x) if is_record_class(type(x)) else None
 
 
+def _built_in_base(x: object) -> Any:
+    """Containers are built by its methods. A subclass's may check, convert or refuse what they are given."""
+    return next((base for base in (OrderedDict, defaultdict, dict, list, deque) if isinstance(x, base)), None)
+
+
 def blank_like(x: Any) -> Any:
     """A mutable container of the same class, for `refill`."""
-    return copy.copy(x) if isinstance(x, (dict, list, deque)) else assemble(type(x), {})
+    if (base := _built_in_base(x)) is None:
+        return assemble(type(x), {})
+    if type(x) is base:
+        return x.copy()
+    new = base.__new__(type(x))
+    settings = [x.default_factory] if base is defaultdict else [(), x.maxlen] if base is deque else []
+    base.__init__(new, *settings)
+    if getattr(x, "__dict__", None) is x:  # its items are its attributes
+        object.__setattr__(new, "__dict__", new)
+    else:
+        _set_attributes(new, attributes(x))
+    for key, value in base.items(x) if isinstance(x, dict) else ():
+        base.__setitem__(new, key, value)
+    return new
 
 
 def refill(x: Any, items: dict[Any, Any]) -> None:
-    if isinstance(x, (dict, list, deque)):
+    if type(x) is dict:
         x.clear()
-        x.update(items) if isinstance(x, dict) else x.extend(items.values())
-        return
+        return x.update(items)
+    if (base := _built_in_base(x)) is None:
+        return _set_attributes(x, items)
+    if not isinstance(x, dict):
+        base.clear(x)
+        return base.extend(x, items.values())
+    own = {} if getattr(x, "__dict__", None) is x else attributes(x)
+    mirrored = {key: items[key] for key in own.keys() & items.keys() if own[key] is base.get(x, key, x)}
+    writer = base if type(x).items is base.items else type(x)  # it may store other things than it shows
+    writer.clear(x)
+    for key, value in items.items():
+        writer.__setitem__(x, key, value)
+    if mirrored:
+        _set_attributes(x, own | mirrored)
+
+
+def _set_attributes(x: object, items: dict[str, object]) -> None:
     for name in attributes(x).keys() - items.keys():
         object.__delattr__(x, name)
     for name, value in items.items():

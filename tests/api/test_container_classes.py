@@ -1,0 +1,110 @@
+"""Arguments whose classes build themselves in their own way."""
+
+import random
+from collections import OrderedDict, defaultdict, deque
+
+import pytest
+
+import adjoint
+
+
+class Strict(dict):
+    def update(self, other):
+        raise ValueError("only its own kind can be merged")
+
+    def clear(self):
+        raise TypeError("it is frozen")
+
+    __setitem__ = __copy__ = clear
+
+
+class Named(OrderedDict):
+    def __new__(cls, name, /, **items):
+        return super().__new__(cls)
+
+    def __init__(self, name, /, **items):
+        super().__init__(items)
+        self.name = name
+
+
+class Defaulted(defaultdict):
+    __slots__ = ("unit",)
+
+    def __init__(self, **items):
+        super().__init__(float, items)
+        self.unit = "m"
+
+
+class ItsOwnAttributes(dict):
+    def __init__(self, **items):
+        super().__init__(items)
+        self.__dict__ = self
+
+
+class Mirrored(dict):
+    def __init__(self, **items):
+        super().__init__(items)
+        vars(self).update(items)
+
+
+class Boxed(dict):
+    def __init__(self, **items):
+        super().__init__({key: [value] for key, value in items.items()})
+
+    def __setitem__(self, key, value):
+        super().__setitem__(key, [value])
+
+    def __getitem__(self, key):
+        return super().__getitem__(key)[0]
+
+    def items(self):
+        return [(key, self[key]) for key in self]
+
+
+def test_a_dict_that_stores_other_things_than_it_shows(analyses):
+    assert adjoint.grad(lambda p: p["a"] ** 2 * p["b"])(Boxed(a=3.0, b=2.0)).items() == [("a", 12), ("b", 9)]
+
+
+class Point(list):
+    def __init__(self, a, b):
+        super().__init__([a, b])
+
+    def extend(self, items):
+        raise TypeError("it has two coordinates")
+
+    append = extend
+
+
+class Window(deque):
+    def __init__(self, a, b):
+        super().__init__([a, b], 2)
+
+
+@pytest.mark.parametrize(
+    "p", [Strict(a=3.0, b=2.0), Named("p", a=3.0, b=2.0), Defaulted(a=3.0, b=2.0)], ids=type
+)
+def test_a_dict_with_methods_of_its_own(p, analyses):
+    found = adjoint.grad(lambda p: p["a"] ** 2 * p["b"])(p)
+    assert type(found) is type(p) and dict(found) == {"a": 12, "b": 9} and dict(p) == {"a": 3, "b": 2}
+    for setting in ("name", "unit", "default_factory"):
+        assert getattr(found, setting, None) == getattr(p, setting, None)
+
+
+@pytest.mark.parametrize("cls", [ItsOwnAttributes, Mirrored])
+def test_items_that_are_attributes_too(cls, analyses):
+    found = adjoint.grad(lambda p: p.a**2 * p["b"] + p["a"])(cls(a=3.0, b=2.0))
+    assert (found.a, found["a"], found.b) == (13, 13, 9)
+
+
+@pytest.mark.parametrize("cls", [Point, Window])
+def test_a_sequence_with_a_constructor_of_its_own(cls, analyses):
+    found = adjoint.grad(lambda p: p[0] ** 2 * p[1])(p := cls(3.0, 2.0))
+    assert type(found) is cls and list(found) == [12, 9]
+    assert getattr(found, "maxlen", None) == getattr(p, "maxlen", None)
+
+
+def test_an_object_of_a_compiled_class_is_a_leaf(analyses):
+    class Dice(random.Random):
+        """Its base is on the heap, as those of pybind11 and nanobind are."""
+
+    assert adjoint.grad(lambda p: p["a"] ** 2)({"a": 2.0, "dice": Dice(0)})["a"] == 4
