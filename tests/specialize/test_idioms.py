@@ -450,3 +450,17 @@ def test_a_side_exit_puts_back_the_error_modes():
     before = np.geterr()
     assert [adjoint.grad(f)(x) for x in (1.0, 7.0)] == [2, 3]
     assert np.geterr() == before
+
+
+def test_grids_and_arrays_from_the_constructor():
+    def f(x):
+        n = len(x)
+        i, j = np.mgrid[0:n, 1 : 2 * n : 2]
+        u, v = np.ogrid[-1 : 1 : n * 1j, :n]
+        table = np.ndarray((n, n), dtype=x.dtype)
+        table[:] = x[i] * j + u * v
+        return np.sum(table)
+
+    value, gradient = compiled(f, X)
+    assert value == f(X)
+    assert_allclose(gradient, 9)

@@ -1,5 +1,6 @@
 """Joining and splitting."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -202,6 +203,32 @@ def join_entries(self: Any, key: Any) -> Any:
     arrays = [upgraded(item, rank, start) for item in items]
     dtype = common_type(*[item if np.isscalar(item) else array for item, array in zip(items, arrays)])
     return np.concatenate([np.asarray(array, dtype) for array in arrays], axis)
+
+
+def grid_line(item: slice, dtype: Any) -> Any:
+    """Unlike in `np.r_`, an imaginary step does not end exactly at the stop."""
+    start, step = 0 if item.start is None else item.start, 1 if item.step is None else item.step
+    if not np.iscomplexobj(step):
+        return np.arange(math.ceil((item.stop - start) / step), dtype=dtype) * step + start
+    count = int(abs(step))
+    return np.arange(count, dtype=dtype) * ((item.stop - start) / float(max(count - 1, 1))) + start
+
+
+def grid_type(items: Any) -> Any:
+    steps = [abs(x.step) for x in items if x.step is not None]
+    return np.result_type(
+        0, *[x.start for x in items if x.start is not None], *[x.stop for x in items], *steps
+    )
+
+
+@composite(type(np.mgrid).__getitem__, traits=Trait.TAKES_INTEGERS)
+def grid(self: Any, key: Any) -> Any:
+    """`np.mgrid[...]` and `np.ogrid[...]`."""
+    if isinstance(key, slice):
+        return grid_line(key, grid_type([key])) if np.iscomplexobj(key.step) else range_of(key)
+    dtype = grid_type(key)
+    lines = np.meshgrid(*[grid_line(item, dtype) for item in key], sparse=self.sparse, indexing="ij")
+    return tuple(lines) if self.sparse else np.stack(lines)
 
 
 @composite(np.array_split)

@@ -98,6 +98,12 @@ def as_array(
     return numeric(s, f, a, *([] if dtype is NONE and not args else [dtype]), *args, **kwargs)
 
 
+@handles(np.ndarray)
+def new_array(s: Specialiser, f: object, shape: Value, dtype: Value | None = None) -> Value:
+    """Without a buffer, it is `np.empty`."""
+    return s.call(Const(np.empty), [shape] if dtype is None else [shape, dtype], {})
+
+
 @handles(np.ndarray.squeeze)
 def squeeze(s: Specialiser, f: Callee, a: Value) -> Value:
     """It compiles for which lengths are 1, where the arguments decide that. Otherwise the rank is unknown."""

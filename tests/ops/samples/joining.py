@@ -26,6 +26,9 @@ sample(entries, lambda x, y: np.r_[0, x, y, 1.5], (3,), float, complex=True)
 sample(entries, lambda x, y: np.r_[x, 0:2, y:2:3j, y:3, [y, 1]], (3,), float)
 sample(entries, lambda x, y: (np.c_[x, y, 0:2], np.c_[x], np.c_[x[0], 1]), (2,), (2, 3), complex=True)
 sample(entries, lambda x: (np.r_["0,2", x, x], np.r_["1,2,0", x, x], np.r_["-1", x, x]), (3,))
+grid = type(np.mgrid).__getitem__
+sample(grid, lambda x: (np.mgrid[x:4:3j, :2], np.mgrid[x : 2 * x : 1j], np.mgrid[0.5:1:2j] * x), float)
+sample(grid, lambda x: (*np.ogrid[x : x + 2.5, 0:x:2j], np.ogrid[x : x + 1.5]), float)
 
 sample(np.split, lambda x: np.split(x, 2, axis=-1) + np.split(x, [1, 5]), (3, 4), complex=True)
 sample(np.array_split, lambda x: np.array_split(x, 3) + np.array_split(x, np.array([-2])), (5,), complex=True)

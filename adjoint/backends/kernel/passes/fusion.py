@@ -128,7 +128,8 @@ def _merge(
 ) -> bool:
     """Adds a loop's body to that of the nearest earlier loop that can take it.
 
-    The statements between the two that it depends on move up before both.
+    The statements between the two that it depends on move up before both. The loop that results may
+    read more than it did, and so is merged in its turn.
     """
     needed, moved = Footprint(), list[int]()
     for k in reversed(range(len(done))):
@@ -146,9 +147,11 @@ def _merge(
             if _are_aligned(other, loop, shared, covered):
                 _absorb(other, loop, covered)
                 theirs.add(own)
-                done[k:] = [done[j] for j in reversed(moved)] + [
-                    x for j, x in enumerate(done[k:], k) if j not in moved
-                ]
+                later = [x for j, x in enumerate(done[k + 1 :], k + 1) if j not in moved]
+                done[k:] = [done[j] for j in reversed(moved)]
+                if not (is_choosy and _merge(other, theirs, done, is_choosy, covered)):
+                    done.append((other, theirs))
+                done += later
                 return True
         if shared or is_needed:
             needed.add(theirs)
