@@ -14,7 +14,7 @@ from adjoint.backends.kernel.library.table import LOWERINGS, Call, lowers
 from adjoint.backends.kernel.loop_ir.nodes import Array, Numeric, Scalar, literal
 from adjoint.backends.kernel.loop_ir.operations import BOOL, FLOAT, Formula, Opcode, X, Y
 from adjoint.backends.kernel.unsupported import Unsupported
-from adjoint.ir.polynomials import ONE, ZERO
+from adjoint.ir.polynomials import ONE, ZERO, product
 from adjoint.runtime import products
 
 LARGEST_SYSTEM, LARGEST_PRODUCT, LARGEST_INLINE = 96, 64**3, 8**3
@@ -37,18 +37,20 @@ def _product(call: Call, left: object, right: object) -> Numeric:
     work = (m * k * n).constant
     if 1 in (m, k, n) or (work is not None and work <= LARGEST_INLINE) or (is_exact and not b.guesses):
         return matmul(call, left, right)
-    if len(left.dims) + len(right.dims) > 4 or call.dtype.kind != "f" or not has_blas():
+    if len(right.dims) > 2 or call.dtype.kind not in "fc" or not has_blas():
         b.require(-(m * k * n) + LARGEST_PRODUCT, Opcode.CHECK_SMALL)
         return matmul(call, left, right)
     operands: list[Scalar] = []
     b.same(k, right.dims[0])
-    for x in (left, right):
-        is_turned = x.dtype == call.dtype and not b.is_packed(x) and b.is_packed(permuted(x, (1, 0)))
+    for x in (left, right):  # a stack on the left is one tall matrix
+        is_turned = len(x.dims) == 2 and x.dtype == call.dtype and not b.is_packed(x)
+        is_turned = is_turned and b.is_packed(permuted(x, (1, 0)))
         operands += [b.address(x if is_turned else b.contiguous(x, call.dtype)), literal(is_turned, BOOL)]
-    result = b.empty((m, n), call.dtype)
-    b.perform(Opcode.GEMM, *operands, result.pointer, m, k, n)
+    result = b.empty((*left.dims[:-1], n), call.dtype)
+    b.perform(Opcode.GEMM, *operands, result.pointer, product(left.dims[:-1]), k, n)
     if is_exact:  # zero times NaN must be zero, which only loops can see to
-        check = total(b, result.dims, [0, 1], FLOAT, lambda index: b.load(result, index))
+        axes, wide = range(len(result.dims)), np.result_type(call.dtype, FLOAT)
+        check = total(b, result.dims, axes, wide, lambda index: b.load(result, index))
         b.ensure(X.eq(X), b.load(check), check=Opcode.CHECK_GUESS)
     return result
 

@@ -16,6 +16,8 @@ from numba.extending import intrinsic
 from adjoint.backends.numba.intrinsics.checks import I8, I32, I64, Typed, Values, fail_if
 from adjoint.backends.numba.intrinsics.memory import larger
 
+BLAS_LETTERS = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
+
 
 def _routine(
     function: Callable[..., object], returns: types.Type, count: int
@@ -100,12 +102,16 @@ def gemm(
 
     def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> None:
         left, turns_left, right, turns_right, result, rows, inner, columns = args
-        element = context.get_data_type(c.dtype)
-        one, zero = (cgutils.alloca_once_value(builder, element(value)) for value in (1, 0))
+        one, zero = (
+            cgutils.alloca_once_value(
+                builder, context.get_constant(c.dtype, c.dtype.cast_python_value(value))
+            )
+            for value in (1, 0)
+        )
         flags = [builder.select(turns, I8(ord("t")), I8(ord("n"))) for turns in (turns_right, turns_left)]
         steps = builder.select(turns_right, inner, columns), builder.select(turns_left, rows, inner), columns
         ldb, lda, ldc = (larger(builder, step, I64(1)) for step in steps)
-        letter = I8(ord("d" if c.dtype == types.float64 else "s"))
+        letter = I8(ord(BLAS_LETTERS[c.dtype.name]))
         passed = [letter, *flags, columns, rows, inner, one, right, ldb, left, lda, zero, result, ldc]
         passed = [
             builder.bitcast(x, I8.as_pointer()) if isinstance(x.type, ir.PointerType) else x for x in passed
