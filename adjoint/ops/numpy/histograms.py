@@ -57,11 +57,13 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     if weights is not None:
         if np.shape(weights) != np.shape(a):
             raise ValueError("weights should have the same shape as a.")
-        # The first and last places collect what lies outside. The last bin includes its right edge.
-        place = np.searchsorted(edges, np.ravel(a), "right") - (np.ravel(a) == edges[-1])
-        counts = np.asarray(
-            scatter(np.ravel(weights), place, (len(edges) + 1,))[1:-1], np.asarray(weights).dtype
-        )
+        # The last bin includes its right edge. Outer edges that follow the data are no ties, so they are not searched.
+        if range is None and np.ndim(bins) == 0:
+            place = np.searchsorted(edges[1:-1], np.ravel(a), "right") + 1
+        else:
+            place = np.searchsorted(edges, np.ravel(a), "right") - (np.ravel(a) == edges[-1])
+        totals = scatter(np.ravel(weights), place, (len(edges) + 1,))  # the ends collect what lies outside
+        counts = np.asarray(totals[1:-1], np.asarray(weights).dtype)
     edges = moving(edges, a, bins, range)
     return (counts / np.diff(edges) / np.sum(counts) if density else counts), edges
 

@@ -14,7 +14,7 @@ from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
 from adjoint.backends.numba.intrinsics.checks import I8, I32, I64, Typed, Values, fail_if
-from adjoint.backends.numba.intrinsics.memory import larger
+from adjoint.backends.numba.intrinsics.memory import larger, load_at
 
 BLAS_LETTERS = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
 
@@ -127,21 +127,34 @@ def gemm(
 def search(
     typing: Context, table: types.Type, length: types.Type, value: types.Type, is_right: types.Type
 ) -> Typed:
-    def bisect(table: np.ndarray, high: int, value: float, is_right: bool) -> int:
-        low = 0
-        while low < high:  # NaN sorts last
-            middle = (low + high) // 2
-            a, b = (value, table[middle]) if is_right else (table[middle], value)
-            if (a < b or (b != b and a == a)) != is_right:
-                low = middle + 1
-            else:
-                high = middle
-        return low
+    """A bisection with no branch, which the processor would guess wrong half of the time. NaN sorts last."""
 
-    signature = types.int64(table, types.int64, table.dtype, types.boolean)
-    return signature, lambda context, builder, _, args: context.compile_internal(
-        builder, bisect, signature, args
-    )
+    def write(context: BaseContext, b: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+        start, count, key, on_right = args
+        low, left = (cgutils.alloca_once_value(b, x) for x in (I64(0), count))
+        test, body, end = (b.append_basic_block() for _ in range(3))
+        b.branch(test)
+        with b.goto_block(test):
+            b.cbranch(b.icmp_signed(">", n := b.load(left), I64(0)), body, end)
+        with b.goto_block(body):
+            before, half = b.load(low), b.lshr(b.add(n, I64(1)), I64(1))
+            item = load_at(context, b, table, start, b.sub(b.add(before, half), I64(1)))
+            x, y = b.select(on_right, key, item), b.select(on_right, item, key)
+            if isinstance(table.dtype, types.Float):
+                is_less = b.and_(b.fcmp_unordered("<", x, y), b.fcmp_ordered("==", x, x))
+            else:
+                is_less = b.icmp_signed("<", x, y)
+            mask = b.sext(b.xor(is_less, on_right), I64)
+            mask = b.asm(
+                ir.FunctionType(I64, [I64]), "", "=r,0", [mask], False
+            )  # or LLVM makes a branch of it
+            b.store(b.add(before, b.and_(half, mask)), low)
+            b.store(b.lshr(n, I64(1)), left)
+            b.branch(test)
+        b.position_at_end(end)
+        return b.load(low)
+
+    return types.int64(table, types.int64, table.dtype, types.boolean), write
 
 
 def _sort_rows(keys: np.ndarray, order: np.ndarray, spare: np.ndarray, size: int, n: int) -> bool:
