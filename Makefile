@@ -27,7 +27,7 @@ bench: .venv/bench
 	rm -rf build/cache && mkdir -p build
 	ADJOINT_CACHE_DIR=build/cache $(BIN)/python benchmarks/run.py --rounds 3 --json build/bench.json
 	$(BIN)/python benchmarks/report.py build/bench.json --chart docs/performance.svg
-	for part in latency compile_time orders memory ties; do $(BIN)/python benchmarks/$$part.py || exit; done
+	for part in latency compile_time orders memory ties threads; do $(BIN)/python benchmarks/$$part.py || exit; done
 
 bench-real: .venv-real/installed
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 .venv-real/bin/python benchmarks/real/run.py

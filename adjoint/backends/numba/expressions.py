@@ -11,7 +11,16 @@ from typing import TypeAlias
 import numpy as np
 
 from adjoint.backends.kernel.loop_ir.nodes import Let, Memory, Name, Pointer
-from adjoint.backends.kernel.loop_ir.operations import BOOL, FLOAT, INT, Formula, Literal, Operand, Term
+from adjoint.backends.kernel.loop_ir.operations import (
+    BOOL,
+    FLOAT,
+    INT,
+    Formula,
+    Literal,
+    Opcode,
+    Operand,
+    Term,
+)
 from adjoint.backends.numba.spellings import (
     GLOBALS,
     SPELLINGS,
@@ -101,6 +110,8 @@ class Expressions:
             return self.literal(term)
         assert isinstance(term, Formula)
         spelling, parts = SPELLINGS[term.opcode], [self.formula(x, stmt, operands) for x in term.terms]
+        if term.opcode is Opcode.INT_REMAINDER and all(isinstance(x, Poly) for x in stmt.args):
+            spelling = spelling if parts[1].text.isdigit() else Function("wrapped")
         if isinstance(spelling, Infix):
             return spelling.join(*parts)
         if isinstance(spelling, Prefix):

@@ -334,8 +334,8 @@ class Renderer:
         own = {loop.index, *(name for stmt in inner for name in defines(stmt))}
         shared = [x for x in dict.fromkeys(name for stmt in inner for name in reads(stmt)) if x not in own]
         values = [e.name(x) if isinstance(x, Pointer) else f"{e.dtype(x.dtype)}({e.name(x)})" for x in shared]
-        count, number = self.integer(loop.stop).text, str(len(self.tasks))
-        self.line(e.call("in_threads", e.workspace(), "tasks", "team", number, count, tuple_of(values)))
+        facts = str(len(self.tasks)), self.integer(loop.stop).text, self.integer(loop.work).text
+        self.line(e.call("in_threads", e.workspace(), "tasks", "team", *facts, tuple_of(values)))
         outer, self.frames, self.depths = (self.frames, self.depths), [Frame()], {}
         for k, x in enumerate(shared):
             reader, *tag = ["shared_pointer", e.tag(x)] if isinstance(x, Pointer) else ["shared"]

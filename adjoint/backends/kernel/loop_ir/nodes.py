@@ -236,6 +236,8 @@ class For:
     carried: list[Name] = field(default_factory=list)
     backwards: bool = False
     where: Position | None = None
+    work: Poly = ZERO
+    """Of a parallel loop: about how long one thread would take, in tenths of a nanosecond. 0 is unknown."""
 
 
 @dataclass(eq=False)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
@@ -92,6 +94,23 @@ def checked_index(typing: Context, index: types.Type, length: types.Type) -> Typ
             "an index is out of bounds",
         )
         return index
+
+    return types.int64(types.int64, types.int64), write
+
+
+@intrinsic
+def wrapped(typing: Context, index: types.Type, length: types.Type) -> Typed:
+    """`index % length`. A periodic index is nearly always within range, and then needs no division."""
+
+    def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+        index, length = args
+        result = cgutils.alloca_once_value(builder, index)
+        is_outside = builder.or_(
+            builder.icmp_signed("<", index, I64(0)), builder.icmp_signed(">=", index, length)
+        )
+        with builder.if_then(is_outside):
+            builder.store(context.get_function(operator.mod, signature)(builder, args), result)
+        return builder.load(result)
 
     return types.int64(types.int64, types.int64), write
 

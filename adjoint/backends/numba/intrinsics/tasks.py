@@ -30,7 +30,7 @@ from adjoint.backends.numba.intrinsics.stacks import StackType
 
 TEAM_SIZE, SHARE, CLAIM = range(3)
 """A team's fields: its threads, and the addresses of two functions in `threads.dispatch`."""
-COUNT, RUN, TASKS, TEAM, LOOP, JOB_WORK, STATUS, ERROR = range(8)
+COUNT, RUN, TASKS, TEAM, LOOP, JOB_WORK, STATUS, ERROR, AMOUNT = range(9)
 CLAIMED, VALUES = 16, 32
 """A bit for each chunk, away from what is only read. Each value takes two integers, as a complex number must."""
 RECORD = I64.as_pointer()
@@ -79,15 +79,19 @@ def in_threads(
     team: types.Type,
     loop: types.Type,
     count: types.Type,
+    amount: types.Type,
     values: types.BaseTuple,
 ) -> Typed:
-    """Runs chunks 0 to `count`, at most 64, of the loop with this number."""
+    """Runs chunks 0 to `count`, at most 64, of the loop with this number and this amount of work."""
 
     def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> None:
-        b, parts = builder, cgutils.unpack_tuple(builder, args[5], len(values))
+        b, parts = builder, cgutils.unpack_tuple(builder, args[6], len(values))
         with b.goto_entry_block():
             (job := b.alloca(I64, VALUES + 2 * len(parts))).align = 64
-        fields = {JOB_WORK: b.ptrtoint(args[0], I64), **dict(zip((TASKS, TEAM, LOOP, COUNT), args[1:]))}
+        fields = {
+            JOB_WORK: b.ptrtoint(args[0], I64),
+            **dict(zip((TASKS, TEAM, LOOP, COUNT, AMOUNT), args[1:])),
+        }
         fields[CLAIMED] = b.shl(I64(-2), b.sub(args[4], I64(1)))
         fields.update({RUN: b.ptrtoint(_runner(context, b.module), I64), STATUS: I64(0)})
         for k, value in fields.items():
@@ -100,7 +104,7 @@ def in_threads(
             error = b.inttoptr(b.load(field_of(b, job, ERROR)), callconv.excinfo_ptr_t)
             context.call_conv.return_status_propagate(b, SimpleNamespace(code=code, excinfoptr=error))
 
-    return types.none(work, *[types.int64] * 4, values), write
+    return types.none(work, *[types.int64] * 5, values), write
 
 
 @intrinsic

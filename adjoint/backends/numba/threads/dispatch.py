@@ -2,7 +2,8 @@
 
 A worker spins for a moment after a job, so the next step of a time loop finds it awake. Then it sleeps on a lock.
 The caller runs chunks too, and takes a job back from a worker that has not begun it. So a worker that is slow
-to wake, or has no core, delays nothing. The locks are CPython's, which are portable and need no GIL.
+to wake, or has no core, delays nothing. One that loses its core in the middle of a brief job does, so it
+is left to rest for a while. The locks are CPython's, which are portable and need no GIL.
 
 This is LLVM's own text because it compiles in milliseconds, while Numba would add most of a second to each process.
 """
@@ -16,13 +17,15 @@ from typing import NamedTuple
 
 from llvmlite import binding
 
-from adjoint.backends.numba.intrinsics.tasks import CLAIMED, COUNT, RUN, TEAM_SIZE
+from adjoint.backends.numba.intrinsics.tasks import AMOUNT, CLAIMED, COUNT, RUN, TEAM_SIZE
 
 SEAT = 16
 """The integers of one worker's record, and of the team's own before those. No two share a cache line."""
-JOB, FIRST, WAKE, DONE, SPINS = range(1, 6)
+JOB, FIRST, WAKE, DONE, SPINS, PENALTY, REST = range(1, 8)
 """They follow its state."""
 IDLE, ASLEEP, POSTED, RUNNING, AWAITED = range(5)
+BRIEF, PATIENCE = 20_000_000, 10
+"""The work of a job of about 2 ms; and how many times longer than a worker its caller spins."""
 
 TEXT = """
 declare void @llvm.x86.sse2.pause()
@@ -31,6 +34,12 @@ define internal i64 @get(i64* %record, i64 %field) {{
   %place = getelementptr i64, i64* %record, i64 %field
   %value = load atomic i64, i64* %place monotonic, align 8
   ret i64 %value
+}}
+
+define internal void @set(i64* %record, i64 %field, i64 %value) {{
+  %place = getelementptr i64, i64* %record, i64 %field
+  store i64 %value, i64* %place
+  ret void
 }}
 
 define internal void @acquire(i64* %seat, i64 %field) {{
@@ -64,10 +73,11 @@ end:
   ret void
 }}
 
-; Waits for a seat to leave a state: first by spinning, and then asleep.
-define internal void @wait(i64* %seat, i64 %state, i64 %sleeping, i64 %lock) {{
+; Waits for a seat to leave a state: first by spinning, and then asleep. Says whether it slept.
+define internal i1 @wait(i64* %seat, i64 %state, i64 %sleeping, i64 %lock, i64 %patience) {{
 entry:
-  %spins = call i64 @get(i64* %seat, i64 {SPINS})
+  %usual = call i64 @get(i64* %seat, i64 {SPINS})
+  %spins = mul i64 %usual, %patience
   br label %look
 look:
   %left = phi i64 [%spins, %entry], [%fewer, %spin]
@@ -84,9 +94,9 @@ tired:
   br i1 %sleeps, label %sleep, label %end
 sleep:
   call void @acquire(i64* %seat, i64 %lock)
-  br label %end
+  ret i1 true
 end:
-  ret void
+  ret i1 false
 }}
 
 define internal void @run(i64* %job, i64 %first) {{
@@ -97,10 +107,8 @@ define internal void @run(i64* %job, i64 %first) {{
 }}
 
 define internal void @post(i64* %seat, i64 %job, i64 %first) {{
-  %jobs = getelementptr i64, i64* %seat, i64 {JOB}
-  store i64 %job, i64* %jobs
-  %firsts = getelementptr i64, i64* %seat, i64 {FIRST}
-  store i64 %first, i64* %firsts
+  call void @set(i64* %seat, i64 {JOB}, i64 %job)
+  call void @set(i64* %seat, i64 {FIRST}, i64 %first)
   call void @signal(i64* %seat, i64 {POSTED}, i64 {ASLEEP}, i64 {WAKE})
   ret void
 }}
@@ -109,7 +117,7 @@ define internal void @post(i64* %seat, i64 %job, i64 %first) {{
 define void @serve(i64* %seat) {{
   br label %idle
 idle:
-  call void @wait(i64* %seat, i64 {IDLE}, i64 {ASLEEP}, i64 {WAKE})
+  call i1 @wait(i64* %seat, i64 {IDLE}, i64 {ASLEEP}, i64 {WAKE}, i64 1)
   %taken = call i1 @change(i64* %seat, i64 {POSTED}, i64 {RUNNING})
   br i1 %taken, label %begin, label %idle
 begin:
@@ -138,27 +146,38 @@ define void @share(i64* %team, i64* %job) {{
 entry:
   %size = call i64 @get(i64* %team, i64 {TEAM_SIZE})
   %count = call i64 @get(i64* %job, i64 {COUNT})
+  %amount = call i64 @get(i64* %job, i64 {AMOUNT})
+  %if_known = sub i64 %amount, 1
+  %brief = icmp ult i64 %if_known, {BRIEF}
   %few = icmp slt i64 %count, %size
   %threads = select i1 %few, i64 %count, i64 %size
   %address = ptrtoint i64* %job to i64
   br label %posting
 posting:
-  %k = phi i64 [1, %entry], [%next, %post]
+  %k = phi i64 [1, %entry], [%next, %ask], [%next, %post]
+  %next = add i64 %k, 1
   %more = icmp slt i64 %k, %threads
-  br i1 %more, label %post, label %own
-post:
+  br i1 %more, label %ask, label %own
+ask:
   %offset = mul i64 %k, {SEAT}
   %seat = getelementptr i64, i64* %team, i64 %offset
+  %due = call i64 @get(i64* %seat, i64 {REST})
+  %rest = sub i64 %due, %amount
+  %tired = icmp sgt i64 %rest, 0
+  %rests = and i1 %tired, %brief
+  %left = select i1 %rests, i64 %rest, i64 0
+  call void @set(i64* %seat, i64 {REST}, i64 %left)
+  br i1 %rests, label %posting, label %post
+post:
   %scaled = mul i64 %k, %count
   %first = udiv i64 %scaled, %threads
   call void @post(i64* %seat, i64 %address, i64 %first)
-  %next = add i64 %k, 1
   br label %posting
 own:
   call void @run(i64* %job, i64 0)
   br label %collecting
 collecting:
-  %after = phi i64 [%threads, %own], [%j, %collect], [%j, %busy]
+  %after = phi i64 [%threads, %own], [%j, %collect], [%j, %busy], [%j, %stalled]
   %j = sub i64 %after, 1
   %any = icmp sgt i64 %j, 0
   br i1 %any, label %collect, label %end
@@ -168,7 +187,12 @@ collect:
   %unused = call i1 @change(i64* %other, i64 {POSTED}, i64 {IDLE})
   br i1 %unused, label %collecting, label %busy
 busy:
-  call void @wait(i64* %other, i64 {RUNNING}, i64 {AWAITED}, i64 {DONE})
+  %slept = call i1 @wait(i64* %other, i64 {RUNNING}, i64 {AWAITED}, i64 {DONE}, i64 {PATIENCE})
+  %stalls = and i1 %slept, %brief
+  br i1 %stalls, label %stalled, label %collecting
+stalled:
+  %penalty = call i64 @get(i64* %other, i64 {PENALTY})
+  call void @set(i64* %other, i64 {REST}, i64 %penalty)
   br label %collecting
 end:
   ret void
@@ -228,9 +252,10 @@ def dispatch() -> Dispatch:
         acquire=python_function("PyThread_acquire_lock"),
         release=python_function("PyThread_release_lock"),
         pause="call void @llvm.x86.sse2.pause()" * can_pause(),
-        **dict(IDLE=IDLE, ASLEEP=ASLEEP, POSTED=POSTED, RUNNING=RUNNING, AWAITED=AWAITED),
-        **dict(SEAT=SEAT, JOB=JOB, FIRST=FIRST, WAKE=WAKE, DONE=DONE, SPINS=SPINS),
-        **dict(CLAIMED=CLAIMED, COUNT=COUNT, RUN=RUN, TEAM_SIZE=TEAM_SIZE),
+        **dict(IDLE=IDLE, ASLEEP=ASLEEP, POSTED=POSTED, RUNNING=RUNNING, AWAITED=AWAITED, SEAT=SEAT),
+        **dict(JOB=JOB, FIRST=FIRST, WAKE=WAKE, DONE=DONE, SPINS=SPINS, PENALTY=PENALTY, REST=REST),
+        **dict(CLAIMED=CLAIMED, COUNT=COUNT, RUN=RUN, AMOUNT=AMOUNT, TEAM_SIZE=TEAM_SIZE),
+        **dict(BRIEF=BRIEF, PATIENCE=PATIENCE),
     )
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()

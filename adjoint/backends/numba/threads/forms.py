@@ -13,12 +13,20 @@ from adjoint.backends.kernel.loop_ir.nodes import Name, Program, variable_of
 from adjoint.backends.kernel.loop_ir.operations import INT, Literal, Opcode
 from adjoint.backends.kernel.passes.parallel.loops import for_sizes
 from adjoint.backends.kernel.passes.parallel.work import deciding_names
+from adjoint.backends.numba.expressions import tuple_of
 from adjoint.backends.numba.launching import Fault, Native, outcome, unwrapped
+
+CALL = """
+def call({args}):
+    if (native := chosen.get(scale := {scale})) is None:
+        native = chosen[scale] = form_for([{values}])
+    return native({args})
+"""
 
 
 def _spellings(program: Program) -> dict[Name, str]:
-    """The integers that decide the work, each in terms of `args`, which begin with the workspace and its sizes."""
-    args = {name: f"args[{k}]" for k, name in enumerate(program.params, 2)}
+    """The integers that decide the work, in terms of arguments `a2`, `a3` and so on."""
+    args = {name: f"a{k}" for k, name in enumerate(program.params, 2)}
     shapes = {name for name, param in zip(program.params, _forms(program)) if param == "shape"}
     found = {name: f"int({text})" for name, text in args.items() if name.dtype == INT}
     for let in program.prologue:
@@ -39,15 +47,11 @@ def _forms(program: Program) -> list[str]:
 def by_size(program: Program, build: Callable[[Program], Native]) -> Native:
     """It compiles nothing until it is called."""
     spellings = _spellings(program)
-    values_of, scale_of = (
-        eval(f"lambda args: ({''.join(f'{text}{suffix}, ' for text in spellings.values())})")
-        for suffix in ("", ".bit_length()")
-    )
     chosen: dict[tuple[int, ...], Native] = {}
     forms: dict[frozenset[int], Native | Exception] = {}
 
-    def form_for(args: Sequence[Any]) -> Native:
-        threaded = outcome(lambda: for_sizes(program, dict(zip(spellings, values_of(args)))))
+    def form_for(values: Sequence[int]) -> Native:
+        threaded = outcome(lambda: for_sizes(program, dict(zip(spellings, values))))
         with contextlib.suppress(Fault, ValueError):  # one thread is still far quicker than NumPy
             new, loops, needed = unwrapped(threaded)
             loops = next((old for old in list(forms) if needed <= old <= loops), loops if needed else needed)
@@ -60,9 +64,10 @@ def by_size(program: Program, build: Callable[[Program], Native]) -> Native:
             forms[loops] = outcome(lambda: build(program))
         return unwrapped(forms[loops])
 
-    def call(*args: object) -> object:
-        if (native := chosen.get(scale := scale_of(args))) is None:
-            native = chosen[scale] = form_for(args)
-        return native(*args)
-
-    return call
+    text = CALL.format(
+        args=", ".join(f"a{k}" for k in range(2 + len(program.params))),
+        values=", ".join(spellings.values()),
+        scale=tuple_of([f"{text}.bit_length()" for text in spellings.values()]),
+    )
+    exec(text, namespace := dict[str, Any](chosen=chosen, form_for=form_for))
+    return namespace["call"]

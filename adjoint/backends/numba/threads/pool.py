@@ -19,6 +19,7 @@ from adjoint.backends.numba.launching import Compile, Native
 from adjoint.backends.numba.threads.cores import thread_count, usable_cores
 from adjoint.backends.numba.threads.dispatch import (
     DONE,
+    PENALTY,
     SEAT,
     SPINS,
     WAKE,
@@ -32,6 +33,8 @@ MOST_THREADS = 64
 """As many as a loop has chunks."""
 PAUSES, LOOKS = 4_000, 100_000
 """Either keeps a worker spinning for about 0.1 ms."""
+LONG_REST = 300_000_000
+"""The work, of about 30 ms, that is done without a worker which other programs have kept from its core."""
 ADDRESSES = (Parameter("number", "int64"),) * 2
 
 
@@ -96,7 +99,8 @@ class Pool:
         self.team = new_team(min(threads, MOST_THREADS))
         self.address = self.team.ctypes.data
         for seat in self.team.reshape(-1, SEAT)[1:]:
-            seat[SPINS] = (PAUSES if can_pause() else LOOKS) // (1 if threads <= len(cores) else 100)
+            if threads <= len(cores):  # otherwise they must take turns, and spinning would be in the way
+                seat[[SPINS, PENALTY]] = PAUSES if can_pause() else LOOKS, LONG_REST
             for field in (WAKE, DONE):
                 seat[field] = lock = call_python("PyThread_allocate_lock")
                 call_python("PyThread_acquire_lock", lock, 1)

@@ -27,7 +27,7 @@ from adjoint.backends.kernel.loop_ir.nodes import (
     scalar_of,
 )
 from adjoint.backends.kernel.loop_ir.operations import INT, Formula, Opcode, W, X, Y, Z
-from adjoint.backends.kernel.loop_ir.traversal import expand, rewrite, walk
+from adjoint.backends.kernel.loop_ir.traversal import bodies, expand, rewrite, walk
 from adjoint.backends.kernel.passes.parallel.independence import EDGE, MOST_TERMS, WORK_PER_COPY, Plan
 from adjoint.backends.kernel.passes.parallel.tapes import Window
 from adjoint.backends.kernel.passes.parallel.totals import IDEMPOTENT, Total, term_of
@@ -35,8 +35,8 @@ from adjoint.ir.polynomials import ONE, ZERO, Poly, poly
 
 MOST_CHUNKS, FEWEST_CHUNKS = 64, 8
 """Several for each thread even out their loads."""
-PADDING = 16
-"""The elements between two chunks' accumulators, which must not share a cache line."""
+LINE = 16
+"""So many floats fill a cache line or two. Vectors must not straddle lines, nor two chunks' accumulators share one."""
 
 
 class Writer:
@@ -75,14 +75,18 @@ class Writer:
         self.stmts.append(Assign([name], [self.let(name.dtype, opcode, scalar_of(name), term)]))
 
     @contextmanager
-    def loop(self, role: Role, count: Poly, hint: str = "i", backwards: bool = False) -> Iterator[Poly]:
+    def loop(
+        self, role: Role, count: Poly, hint: str = "i", backwards: bool = False, work: Poly = ZERO
+    ) -> Iterator[Poly]:
         if count == 1 and role is not Role.PARALLEL:
             yield ZERO
             return
         outer, self.stmts = self.stmts, []
         yield poly(index := Name(INT, self.scope, hint))
         carried = [name for stmt in self.stmts for name in _changed(stmt) if role is not Role.PARALLEL]
-        outer += [For(role, index, ZERO, count, self.stmts, carried, backwards)] if self.stmts else []
+        outer += (
+            [For(role, index, ZERO, count, self.stmts, carried, backwards, work=work)] if self.stmts else []
+        )
         self.stmts = outer
 
 
@@ -124,7 +128,7 @@ class Chunking:
             first = len(w.stmts)
             # Each edge has a round to itself, before or after those of the interior.
             count = w.integer(Opcode.SELECT((X % 3).eq(0), 1, Y), turn, count) if plan.has_edges else count
-            with w.loop(Role.PARALLEL, count, "chunk") as chunk:
+            with w.loop(Role.PARALLEL, count, "chunk", work=ZERO if plan.is_guess else plan.work) as chunk:
                 self.chunk(chunk, *self.bounds(turn, chunk))
             with w.loop(Role.COUNTED, count, "chunk", loop.backwards) as chunk:
                 for step in self.combinings:
@@ -156,6 +160,9 @@ class Chunking:
         """Counted from the loop's start. Neighbouring pieces of a stencil run in different rounds."""
         w, pieces = self.w, self.rounds * self.count
         piece = chunk * 2 + turn if self.plan.reach else turn * self.count + chunk
+        if self.loop.role is Role.AXIS and not self.plan.reach and not any(map(bodies, self.loop.body)):
+            aligned = Opcode.MIN((X * Y // Z + (LINE - 1)) // LINE * LINE, X)
+            return [w.integer(aligned, self.length, k, pieces) for k in (piece, piece + 1)]
         if not self.plan.has_edges:
             return [w.integer(X * Y // Z, self.length, k, pieces) for k in (piece, piece + 1)]
         piece = w.integer(Opcode.SELECT(X.eq(3), Y, Z), turn, pieces, piece - 1)
@@ -221,7 +228,7 @@ class Chunking:
         self.combinings.append(lambda chunk: w.update(name, total.combine, part(chunk)))
 
     def accumulator(self, made: Allocate) -> None:
-        w, shared, stride = self.w, made.result, made.size + PADDING
+        w, shared, stride = self.w, made.result, made.size + LINE
         parts = w.allocate(shared.dtype, self.count * stride)
 
         def opening(chunk: Poly, done: Poly) -> None:

@@ -45,6 +45,8 @@ LARGEST_PRODUCT = 64**3
 class Plan:
     loop: For
     work: Poly
+    is_guess: bool
+    """Whether the work depends on the data."""
     stacks: Stacks
     totals: list[Total] = field(default_factory=list)
     """Each chunk has its own, and those are combined."""
@@ -94,7 +96,11 @@ class Planner:
         if loop.role is Role.WHILE or breaks(loop.body):
             raise Dependent
         local, inside = defined_in(loop), mentions_in([loop])
-        plan = Plan(loop, work, stacks_of(loop, self.program))
+        counters = {inner.index: inner for inner in walk([loop]) if isinstance(inner, For)}
+        is_guess = any(
+            x.role is Role.WHILE or local.intersection(reads(x)) - {*counters} for x in counters.values()
+        )
+        plan = Plan(loop, work, is_guess, stacks_of(loop, self.program))
         visible = [name for name, count in inside.items() if name in local and self.mentions[name] > count]
         for name in visible:
             self._add_total(plan, total_of(loop, name, {*visible}))
