@@ -18,8 +18,8 @@ from adjoint.runtime.modules import defining_module
 MODULES = """
     numpy numpy.linalg numpy.fft numpy.random numpy.lib.stride_tricks numpy.polynomial.polynomial
     numpy.polynomial.chebyshev numpy.polynomial.legendre numpy.polynomial.hermite numpy.polynomial.hermite_e
-    numpy.polynomial.laguerre math cmath statistics scipy.fft scipy.linalg scipy.special scipy.stats scipy.signal
-    scipy.ndimage scipy.optimize scipy.spatial.distance
+    numpy.polynomial.laguerre math cmath statistics scipy.fft scipy.fftpack scipy.linalg scipy.special scipy.stats
+    scipy.signal scipy.ndimage scipy.optimize scipy.spatial.distance
 """.split()
 ADAPTED = {
     "scipy.integrate": "dblquad nquad odeint quad solve_bvp solve_ivp tplquad",
@@ -27,7 +27,7 @@ ADAPTED = {
         minimize minimize_scalar newton nnls ridder root root_scalar toms748""",
     "scipy.optimize.elementwise": "bracket_minimum bracket_root find_minimum find_root",
     "scipy.interpolate": """BSpline CubicHermiteSpline CubicSpline PPoly PchipInterpolator interp1d
-        make_interp_spline splev""",
+        make_interp_spline splev RectBivariateSpline RegularGridInterpolator interpn""",
     "scipy.sparse": """block_array block_diag bmat bsr_array coo_array csc_array csr_array dia_array diags
         diags_array dok_array find hstack kron kronsum lil_array spdiags tril triu vstack""",
     "scipy.sparse.linalg": """bicg bicgstab cg cgs eigsh expm_multiply factorized gcrotmk gmres lgmres lsmr lsqr

@@ -40,6 +40,7 @@ FAMILIES = {
     "numpy.polynomial": "numpy.series",
     "statistics": "averages",
     "scipy.fft": "scipy.fft",
+    "scipy.fftpack": "scipy.fftpack",
     "scipy.integrate": "scipy.integrate",
     "scipy.special": """
         scipy.special scipy.normal scipy.gamma scipy.incomplete scipy.bessel scipy.hypergeometric scipy.elliptic
@@ -47,10 +48,11 @@ FAMILIES = {
     "scipy.linalg": "scipy.systems scipy.linalg scipy.matrix_equations",
     "scipy.stats": "scipy.stats scipy.counts scipy.multivariate scipy.frozen scipy.scores",
     "scipy.signal": "scipy.signal",
-    "scipy.ndimage": "scipy.ndimage",
+    "scipy.ndimage": "scipy.ndimage scipy.resampling",
     "scipy.optimize": "scipy.optimize",
     "scipy.sparse": "scipy.sparse",
     "scipy.spatial.distance": "scipy.distance",
+    "scipy.spatial.transform": "scipy.rotations",
 }
 """The files of records below this folder. Each is loaded once the user has imported the library that it is under."""
 

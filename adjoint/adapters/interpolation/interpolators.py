@@ -11,17 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import interpolate
 
-from adjoint.adapters.common import Operations, checked_against, named, plain, take, varies
-from adjoint.adapters.interpolation import splines
+from adjoint.adapters.common import checked_against, named, plain, take, varies
+from adjoint.adapters.interpolation import grids, splines  # noqa: F401 (grids adds to the table)
+from adjoint.adapters.interpolation.operations import OPERATIONS, defines, floats, size_of
 from adjoint.adapters.protocols import Args, BSpline, Function, Kwargs, Piecewise
 from adjoint.dynamic.calls import Calls
 from adjoint.ops.hooks import DECLINED
 
 WAY_OUT = "use `CubicSpline`, `PchipInterpolator`, `make_interp_spline`, `interp1d` or `np.interp`."
 CONDITIONS = {"natural": (2, 0.0), "clamped": (1, 0.0)}
-OPERATIONS = Operations()
-"""By qualified name: `operation(calls, real, **arguments)`, where `real` is SciPy's result."""
-defines = OPERATIONS.defines
 
 
 def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
@@ -42,28 +40,12 @@ def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     return operation(calls, real, **named(f, args, kwargs))  # type: ignore[misc]
 
 
-def floats(calls: Calls, x: ArrayLike | list[ArrayLike], axis: int | None = None) -> Any:
-    """In memory of its own, with `axis` first."""
-    x = calls.apply(np.asarray, x)
-    x = calls.apply(np.array, x, np.result_type(x, np.float64))
-    return x if axis is None else calls.apply(np.moveaxis, x, axis, 0)
-
-
 def term_sizes(polynomial: Piecewise) -> np.ndarray:
     """For each coefficient, the size at which its term would match the largest. Rounding is relative to that."""
     c = np.nan_to_num(np.abs(polynomial.c), posinf=0)
     powers = np.abs(np.diff(polynomial.x)) ** np.arange(len(c))[::-1, None]
     powers = np.where(powers > 0, powers, 1).reshape(powers.shape + (1,) * (c.ndim - 2))
     return np.max(c * powers, initial=0) / powers
-
-
-def size_of(values: ArrayLike, knots: ArrayLike = (0, 1), order: int = 0) -> float:
-    """Of a derivative of a curve, to which its rounding is relative even where it is zero."""
-    gaps = np.diff(np.unique(knots))
-    return (
-        np.max(np.abs(values), initial=0, where=np.isfinite(values))
-        / (gaps.min() if gaps.size else 1) ** order
-    )
 
 
 def adopt(calls: Calls, owner: object, **values: np.ndarray) -> Any:

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ir import ops
-from adjoint.ir.guards import Same, attribute
+from adjoint.ir import guards, ops
 from adjoint.ir.nodes import Effect
 from adjoint.ir.types import Number
 from adjoint.specialize.core.state import Specialiser
@@ -26,7 +25,7 @@ def method(s: Specialiser, name: str, owner: Value, *args: Value) -> Value:
         values, used, knots = ARRAYS[cls.__name__]
         parts = [s.externals.part(owner, key, True) for key in (values, knots)]
         if cls.__name__ == "interp1d":
-            s.guard.require(Same(attribute(owner.source, "_extrapolate"), owner.value._extrapolate))
+            s.guard.require(guards.Same(guards.attribute(owner.source, "_extrapolate"), owner.value._extrapolate))
             fills = () if owner.value._extrapolate else ("_fill_value_below", "_fill_value_above")
             parts += [s.externals.part(owner, key, True) for key in fills]
         table, points = number_type(s, parts[0]), number_type(s, args[0])

@@ -27,3 +27,19 @@ for name in ("sqrt", "log", "log2", "log10"):
     define(name, lambda x: x < 0)
 for name in ("arccos", "arcsin", "arctanh"):
     define(name, lambda x: np.abs(x) > 1)
+
+
+def signed(x: Any) -> Any:
+    x = np.asarray(x)
+    return x if np.iscomplexobj(x) else complex_where(x < 0, x)
+
+
+@composite(np.emath.power, type=type_rules.real_or_complex)
+def power(x: Any, p: Any) -> Any:
+    p = np.asarray(p)
+    return np.power(signed(x), p * 1.0 if p.dtype.kind == "i" and np.any(p < 0) else p)
+
+
+@composite(np.emath.logn, type=type_rules.real_or_complex)
+def logn(n: Any, x: Any) -> Any:
+    return np.log(signed(x)) / np.log(signed(n))

@@ -188,6 +188,7 @@ helper(
     lambda ans, a, b, c, z, i, j, k: hyp2f1_by(a, b, c, z, i, j, k + 1),
     hyp2f1_by_slope,
 )
+smooth(special.hyp0f1, None, lambda ans, v, z: special.hyp0f1(v + 1, z) / v)
 smooth(
     special.hyp1f1,
     lambda ans, a, b, x: hyp1f1_by(a, b, x, 1, 0),

@@ -6,8 +6,13 @@ import numpy as np
 from scipy import ndimage
 
 from adjoint.errors import refuse
-from adjoint.ops.registry import composite
+from adjoint.ops.numpy.shape import as_tuple
+from adjoint.ops.registry import composite, primitive
+from adjoint.ops.scipy.precision import checked_value
+from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import conjugate
+from adjoint.runtime.products import times
+from adjoint.runtime.special import frozen
 
 PAD_MODES: dict[str, Any] = {
     "reflect": "symmetric",
@@ -30,6 +35,17 @@ def extended(x: Any, before: Any, after: Any, mode: Any, cval: Any) -> Any:
     return np.take(x, np.pad(np.arange(x.shape[-1]), (before, after), PAD_MODES[mode]), -1)
 
 
+def padded(x: Any, margins: Any, mode: Any, cval: Any) -> Any:
+    """With margins on every axis."""
+    for before, after in margins:
+        x = extended(np.moveaxis(x, 0, -1), before, after, mode, cval)
+    return x
+
+
+def in_doubles(x: Any) -> Any:
+    return np.asarray(x, np.result_type(x, np.float64))
+
+
 def delivered(result: Any, input: Any, output: Any) -> Any:
     """`output` is an array to fill, a dtype, or None for the dtype of the input."""
     dtype = (
@@ -45,7 +61,7 @@ def delivered(result: Any, input: Any, output: Any) -> Any:
         refuse("this filter rounds its result to integers", "convert its input to floats.")
     if not isinstance(output, np.ndarray):
         return np.array(result, dtype, order="C")
-    if output.shape != input.shape:
+    if output.shape != result.shape:
         raise RuntimeError("output shape not correct")
     output[...] = result
     return output
@@ -62,7 +78,7 @@ def filtered(input: Any, kernel: Any, before: Any, axis: Any, output: Any, mode:
         return delivered(input, input, output)
     rows = extended(np.moveaxis(input, axis, -1), before, len(kernel) - 1 - before, mode, cval)
     # The margins keep the rows apart, so one convolution serves them all.
-    flat = np.convolve(np.ravel(rows), np.asarray(kernel, np.result_type(kernel, np.float64)))
+    flat = np.convolve(np.ravel(rows), in_doubles(kernel))
     result = np.reshape(flat[len(kernel) - 1 :], rows.shape)[..., : input.shape[axis]]
     return delivered(np.moveaxis(result, -1, axis), input, output)
 
@@ -189,3 +205,72 @@ def gaussian_filter(
                 radius=radii[k],
             )
     return delivered(result, input, output)
+
+
+# Kernels of several axes
+
+
+def slid(x: Any, weights: Any) -> Any:
+    """The correlation where the weights lie within x. It loops over the weights or the result, whichever is smaller."""
+    shape = tuple(n - m + 1 for n, m in zip(x.shape, weights.shape))
+    result = np.zeros(shape, np.result_type(x, weights))
+    is_short = weights.size <= result.size
+    for corner in np.ndindex(weights.shape if is_short else shape):
+        window = x[tuple(slice(k, k + n) for k, n in zip(corner, shape if is_short else weights.shape))]
+        if not is_short:
+            result[corner] = np.sum(times(window, weights))
+        elif weights[corner] != 0:
+            result += times(window, weights[corner])
+    return result
+
+
+def slid_transpose(d: Any, ans: Any, x: Any, weights: Any) -> Any:
+    return slid(np.pad(d, [(m - 1, m - 1) for m in weights.shape]), np.flip(weights))
+
+
+primitive(
+    slid,
+    [slid_transpose, lambda d, ans, x, weights: slid(x, d)],
+    [lambda t, ans, x, weights: slid(t, weights), lambda t, ans, x, weights: slid(x, t)],
+    tie=None,
+    traits=Trait.STATIC | Trait.FRESH,
+    linear_in=({0}, {1}),
+)
+
+
+def over_axes(function: Any, is_convolution: bool) -> None:
+    @composite(function, writes=True)
+    def definition(
+        input: Any,
+        weights: Any,
+        output: Any = None,
+        mode: Any = "reflect",
+        cval: Any = 0.0,
+        origin: Any = 0,
+        *,
+        axes: Any = None,
+    ) -> Any:
+        input, weights = np.asarray(input), in_doubles(np.asarray(weights))
+        axes = list(range(input.ndim)) if axes is None else [k % input.ndim for k in as_tuple(axes)]
+        if weights.ndim != len(axes) or weights.size == 0:
+            raise RuntimeError("filter weights array has incorrect shape.")
+        weights = np.expand_dims(weights, tuple([k for k in range(input.ndim) if k not in axes]))
+        origins, margins = [0] * input.ndim, []
+        for k, offset in zip(sorted(axes) if len(axes) == input.ndim else axes, per_axis(origin, len(axes))):
+            origins[k] = offset
+        for m, offset in zip(weights.shape, origins):
+            before = (m - 1) // 2 - offset if is_convolution else m // 2 + offset
+            if before < 0 or before >= m:
+                raise ValueError("Invalid origin")
+            margins.append((before, m - 1 - before))
+        if input.size == 0:
+            return delivered(input, input, output)
+        source = padded(in_doubles(input), margins, mode, cval)
+        result = slid(source, np.flip(weights) if is_convolution else conjugate(weights))
+        terms = np.max(np.abs(frozen(weights))) * frozen(source)
+        arguments = input, weights, result.dtype, mode, cval, tuple(origins)
+        return delivered(checked_value(result, terms, function, *arguments), input, output)
+
+
+over_axes(ndimage.correlate, False)
+over_axes(ndimage.convolve, True)

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.ops.registry import Formula, composite, elementwise
+from adjoint.errors import refuse
+from adjoint.ops.registry import Formula, composite, constant, elementwise
 from adjoint.ops.ties import Site
 from adjoint.ops.traits import Trait
+from adjoint.ops.type_rules import Outcome
 from adjoint.runtime.special import frozen
 
 
@@ -62,3 +64,37 @@ def written_as(function: Any, formula: Any) -> None:
     def definition(*args: Any) -> Any:
         own = function(*[fixed(x) for x in args])
         return own_value(own, formula(*[double(np.asarray(x)) for x in args]))
+
+
+def library_value(like: Any, function: Any, *args: Any) -> Any:
+    """`function(*args)` as a constant. It has the type of `like`, which no call on tiny arrays would show."""
+    value = np.array(function(*args), np.result_type(like))
+    return value if isinstance(like, np.ndarray) else value[()]
+
+
+def agreeing(own: Any, formula: Any, source: Any) -> Any:
+    """`own`, unless SciPy has done something that the formula does not know of."""
+    with np.errstate(all="ignore"):
+        gap = np.abs(own - formula)
+        if np.any(gap > 1e-9 * np.abs(own)):
+            size = max(np.max(np.abs(x), initial=0, where=np.isfinite(x)) for x in (own, source))
+            if np.any(gap > 1e-6 * size):
+                refuse(
+                    "the rule for this SciPy function does not cover this call",
+                    "write it with NumPy functions.",
+                )
+    return own.copy()
+
+
+constant(
+    library_value,
+    agreeing,
+    tie=None,
+    traits=Trait.PLAIN,
+    type=lambda trial, args, kwargs: Outcome(args[0].type, False),
+)
+
+
+def checked_value(formula: Any, source: Any, function: Any, *args: Any) -> Any:
+    """`function(*args)`, with the derivative of a formula whose rounding is relative to `source`."""
+    return own_value(agreeing(library_value(formula, function, *args), formula, source), formula)

@@ -2,6 +2,9 @@ import numpy as np
 from ops.table import sample
 from scipy import ndimage
 
+from adjoint.ops.scipy.ndimage import slid
+from adjoint.ops.scipy.resampling import prefiltered
+
 MODES = "reflect constant nearest mirror wrap grid-mirror grid-constant grid-wrap".split()
 
 
@@ -42,3 +45,39 @@ sample(
     (2,),
 )
 sample(ndimage.gaussian_filter, into, (3, 4))
+sample(
+    [ndimage.convolve, slid],
+    lambda x, w: ndimage.convolve(x, w, origin=(0, -1)),
+    (3, 4),
+    (3, 2),
+    single=False,
+)
+sample(
+    ndimage.correlate,
+    lambda x, w, c: ndimage.correlate(x, w, mode="constant", cval=np.real(c)),
+    (3, 2),
+    (4, 3),
+    float,
+    complex=True,
+    thorough=True,
+)
+sample(
+    [ndimage.map_coordinates, prefiltered],
+    lambda x, at: ndimage.map_coordinates(x, 9 * at - 3),
+    (4, 5),
+    (2, 6),
+    thorough=True,
+)
+sample(ndimage.spline_filter1d, lambda x: ndimage.spline_filter1d(x, 4, 0), (33, 2), thorough=True)
+sample(ndimage.shift, lambda x, by: ndimage.shift(x, by, order=1), (3, 4), (2,), thorough=True)
+sample(ndimage.zoom, lambda x: ndimage.zoom(x, 1.5, order=2), (3, 4), complex=True, thorough=True)
+sample(
+    ndimage.affine_transform,
+    lambda x, m: (
+        ndimage.affine_transform(x, m),
+        ndimage.affine_transform(x, m[:, 0], m[0, 1], (2, 3), order=1),
+    ),
+    (3, 4),
+    (2, 3),
+    thorough=True,
+)

@@ -26,6 +26,7 @@ for name in "pdtr pdtrc".split():
     case(getattr(special, name), (3,), before=(2,), thorough=True)
 for name in "cosm1 sindg cosdg".split():
     case(getattr(special, name), (3,), thorough=True)
+case(special.hyp0f1, (3,), before=(1.5,), thorough=True)
 case(special.rgamma, lambda rng: np.array([-2.0, -1.0, 0.0]))
 for name in "jv yv iv kv ive kve gammainc gammaincc gammaincinv gammainccinv stdtr stdtrit".split():
     case(getattr(special, name), (2, 1), (2,), thorough=name not in ("kv", "gammaincc"))
