@@ -75,6 +75,21 @@ def test_table(name):
     assert np.array_equal(adjoint.vjp(PROGRAMS[name], X)[0], PROGRAMS[name](X))
 
 
+LINEAR = RegularGridInterpolator((U, V), TABLE, bounds_error=False, fill_value=0.0)
+CONSTANT = [
+    lambda at: LINEAR(at) + LINEAR((at[:, 0], 0.3)) + LINEAR(at[0]) + LINEAR((at[0, 0], at[0, 1])),
+    lambda at: FIXED[1].ev(at[:, 0], at[:, 1]) + FIXED[1](at[0, 0], at[0, 1])[0],
+]
+
+
+@pytest.mark.parametrize("f", CONSTANT[: None if ALL else 1])
+def test_a_constant_table_is_specialised(f):
+    check(lambda x: f(x.reshape(4, 2)), X[55:], order=2 if ALL else 1)
+    df = adjoint.grad(lambda at: np.sum(f(at)))
+    df(parts(X)[2])
+    assert df.latest.reason is None and "general_route" not in adjoint.source(df, parts(X)[2])
+
+
 def test_errors_and_refusals():
     with pytest.raises(ValueError, match="out of bounds"):
         adjoint.grad(lambda at: FIXED[0](at)[0])(np.array([9.0, 0.0]))

@@ -1,13 +1,15 @@
-"""Specialises calls of a constant interpolator at constant points, as the forcing of an ODE makes them."""
+"""Specialises the calls that the right side of an ODE makes: of a curve at constant points, and of a table at any."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
+from scipy import interpolate
 
+from adjoint.adapters.interpolation import tensors
 from adjoint.ir import guards, ops
-from adjoint.ir.nodes import Effect
+from adjoint.ir.nodes import Const, Effect, pack
 from adjoint.ir.types import Number
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import External, Value
@@ -19,13 +21,45 @@ ARRAYS = {**dict.fromkeys(POLYNOMIALS, ("c", 2, "x")), "BSpline": ("c", 1, "t"),
 """By class: the array of values, how many of its axes a call uses up, and the array of knots."""
 
 
+def setting(s: Specialiser, owner: External, name: str) -> Any:
+    s.guard.require(guards.Equal(guards.attribute(owner.source, name), value := getattr(owner.value, name)))
+    return value
+
+
+def table_call(s: Specialiser, name: str, owner: External, args: tuple[Value, ...]) -> Value | None:
+    cls, state = type(owner.value), vars(owner.value)
+
+    def part(key: str) -> Value:
+        return s.externals.part(owner, key if key in state else f"_{key}", True)
+
+    if cls is interpolate.RegularGridInterpolator and name == "__call__" and len(args) == 1:
+        if (
+            setting(s, owner, "method") == "linear"
+            and getattr(owner.value.values, "dtype", None) == np.float64
+        ):
+            fill = Const(None) if setting(s, owner, "bounds_error") else part("fill_value")
+            return s.call(
+                Const(tensors.call_linear), [owner.var(), part("grid"), part("values"), fill, *args], {}
+            )
+    elif cls is interpolate.RectBivariateSpline and name in ("__call__", "ev") and len(args) == 2:
+        degrees = pack(*map(Const, setting(s, owner, "degrees")))
+        return s.call(
+            Const(tensors.call_surface), [owner.var(), part("tck"), degrees, Const(name != "ev"), *args], {}
+        )
+    return None
+
+
 def method(s: Specialiser, name: str, owner: Value, *args: Value) -> Value:
     cls: Any = class_of(s, owner)
+    if isinstance(owner, External) and (result := table_call(s, name, owner, args)) is not None:
+        return result
     if name == "__call__" and isinstance(owner, External) and cls.__name__ in ARRAYS and len(args) == 1:
         values, used, knots = ARRAYS[cls.__name__]
         parts = [s.externals.part(owner, key, True) for key in (values, knots)]
         if cls.__name__ == "interp1d":
-            s.guard.require(guards.Same(guards.attribute(owner.source, "_extrapolate"), owner.value._extrapolate))
+            s.guard.require(
+                guards.Same(guards.attribute(owner.source, "_extrapolate"), owner.value._extrapolate)
+            )
             fills = () if owner.value._extrapolate else ("_fill_value_below", "_fill_value_above")
             parts += [s.externals.part(owner, key, True) for key in fills]
         table, points = number_type(s, parts[0]), number_type(s, args[0])

@@ -9,6 +9,8 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import spsolve
 
+from adjoint.runtime.special import frozen
+
 EndCondition = str | tuple[int, np.ndarray | float]
 """`"not-a-knot"`, or the order of a derivative and its value."""
 
@@ -121,11 +123,15 @@ def differentiated(c: np.ndarray, breaks: np.ndarray, order: int) -> Any:
     return c
 
 
-def basis(t: np.ndarray, k: int, x: np.ndarray, order: int) -> tuple[Any, Any]:
-    """At each point, a derivative of the k + 1 B-splines that are not zero there; and which those are."""
+def basis(t: np.ndarray, k: int, x: np.ndarray, order: int, is_smooth: bool = False) -> tuple[Any, Any]:
+    """At each point, a derivative of the k + 1 B-splines that are not zero there; and which those are.
+
+    Pieces that are smooth meet with two derivatives, so a point on a knot is no tie.
+    """
     n = len(t) - k - 1
-    last = np.searchsorted(t, t[n], "left") - 1 if k else n - 1
-    piece = np.clip(np.searchsorted(t, x, "right") - 1, k, last)[:, None]
+    last = np.searchsorted(frozen(t), frozen(t[n]), "left") - 1 if k else n - 1
+    after = np.searchsorted(frozen(t), frozen(x), "right") if is_smooth else np.searchsorted(t, x, "right")
+    piece = np.clip(after - 1, k, last)[:, None]
     values, edge = np.ones((len(x), 1)), np.zeros((len(x), 1))
     for degree in range(1, k + 1):
         low, high = t[piece + np.arange(1 - degree, 1)], t[piece + np.arange(1, degree + 1)]
