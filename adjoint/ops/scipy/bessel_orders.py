@@ -24,8 +24,9 @@ def exponent(u: Any, start: Any, step: Any, right: Any, left: Any) -> Any:
     return right * exp_excess(d) + left * exp_excess(-d)
 
 
-def leg(weights: Any, v: Any, saddle: Any, right: Any, left: Any, start: Any, step: Any, limit: Any) -> Any:
+def leg(curve: Any, start: Any, step: Any, limit: Any) -> Any:
     """The integrals of the exponential times `weights(w, v)`, from `saddle + start`, for at most `limit` steps."""
+    weights, v, saddle, right, left = curve
 
     def fall(u: Any, top: Any, *path: Any) -> Any:
         return np.where(u > limit, -np.inf, exponent(u, *path) - top)
@@ -52,20 +53,20 @@ def k_shares(v: Any, x: Any, n: int) -> Any:
 
     saddle, right = np.arcsinh(v / x), (np.hypot(v, x) + v) / 2
     curve = folded, v, saddle, -right, -x / right * x / 4
-    moments = leg(*curve, 0.0, 1.0, np.inf) - leg(*curve, 0.0, -1.0, saddle)
+    moments = leg(curve, 0.0, 1.0, np.inf) - leg(curve, 0.0, -1.0, saddle)
     return moments / moments[0]
 
 
 def i_shares(v: Any, x: Any, n: int) -> Any:
     right = (np.hypot(v, x) + v) / 2
-    curve: Any = powers(n), v, np.arcsinh(v / x), right, x / right * x / 4
-    moments = np.imag(leg(*curve, 0.0, 1j, np.pi) + leg(*curve, np.pi * 1j, 1.0, np.inf))
+    curve = powers(n), v, np.arcsinh(v / x), right, x / right * x / 4
+    moments = onwards(curve, 1j, np.pi).imag
     return moments / moments[0]
 
 
-def onwards(curve: Any, height: Any) -> Any:
-    """From the saddle up to the line on which the path of the first Hankel function ends, and along that."""
-    return leg(*curve, 0.0, SLANT, height) + leg(*curve, SLANT * height, 1.0, np.inf)
+def onwards(curve: Any, step: complex, height: Any) -> Any:
+    """From the saddle up to the line whose imaginary part is pi, and along that."""
+    return leg(curve, 0.0, step, height) + leg(curve, step * height, 1.0, np.inf)
 
 
 def waves(v: Any, x: Any, n: int) -> Any:
@@ -73,8 +74,8 @@ def waves(v: Any, x: Any, n: int) -> Any:
     root = np.sqrt(x - v) * np.sqrt(x + v)
     angle = np.arctan2(root, v)
     curve = powers(n), v, 1j * angle, (v + 1j * root) / 2, (1j * root - v) / 2
-    behind = leg(*curve, 0.0, -1 - 1j, angle) + leg(*curve, (-1 - 1j) * angle, -1.0, np.inf)
-    moments = onwards(curve, np.pi - angle) - behind
+    behind = leg(curve, 0.0, -1 - 1j, angle) + leg(curve, (-1 - 1j) * angle, -1.0, np.inf)
+    moments = onwards(curve, SLANT, np.pi - angle) - behind
     hankel = (special.jv(v, x) + 1j * special.yv(v, x)) * (moments / moments[0])
     return np.stack([hankel.real, hankel.imag])
 
@@ -85,10 +86,10 @@ def slopes(v: Any, x: Any, n: int) -> Any:
     saddle, large = np.arcsinh(root / x), (v + root) / 2
     small = x / large * x / 4
     beyond, curve = (
-        onwards((powers(n), v, saddle, large, -small), np.pi),
+        onwards((powers(n), v, saddle, large, -small), SLANT, np.pi),
         (powers(n), v, -saddle, small, -large),
     )
-    before = leg(*curve, 0.0, 1.0, 2 * saddle) - leg(*curve, 0.0, -1.0, np.inf)
+    before = leg(curve, 0.0, 1.0, 2 * saddle) - leg(curve, 0.0, -1.0, np.inf)
     real = before + np.exp(2 * (root - v * saddle)) * beyond.real
     return np.stack([special.jv(v, x) * (beyond.imag / beyond.imag[0]), special.yv(v, x) * (real / real[0])])
 

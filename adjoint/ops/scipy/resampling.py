@@ -55,9 +55,10 @@ def spline_filter1d(
 
 def pieces(order: int) -> np.ndarray:
     """The polynomials of a uniform B-spline, as a column of coefficients for each power, highest first."""
-    t, splines = np.polynomial.Polynomial([0, 1]), [np.polynomial.Polynomial([1])]
+    t = np.polynomial.Polynomial([0, 1])
+    splines: list[Any] = [t**0]
     for degree in range(1, order + 1):
-        pairs = enumerate(zip([0, *splines], [*splines, 0]))
+        pairs: Any = enumerate(zip([0, *splines], [*splines, 0]))
         splines = [((t + degree - j) * a + (j + 1 - t) * b) / degree for j, (a, b) in pairs]
     return np.array([spline.coef[::-1] for spline in splines]).T[..., None]
 
