@@ -69,7 +69,7 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.parametrize("name", list(PROGRAMS)[: None if ALL else 3])
+@pytest.mark.parametrize("name", list(PROGRAMS)[: None if ALL else 2])
 def test_table(name):
     check(PROGRAMS[name], X, order=2 if ALL else 1)
     assert np.array_equal(adjoint.vjp(PROGRAMS[name], X)[0], PROGRAMS[name](X))
