@@ -48,6 +48,7 @@ def first_success(externals: Externals, options: Options, run: Callable[[Special
             externals.reset()
         tried.append(s := Evaluator(externals, options.peels, prefers_unrolling))
         s.plan, s.speculation, s.budget.limits_branches = plan, speculate(), options.limits_branches
+        s.profile = options.profile if may_guess else None
         numbered = (cls for form, cls in plan.wishes if form is Form.NUMBERED)
         externals.numbered = dict.fromkeys(numbered, partial(as_member, s))
         if s.speculation is not None:
@@ -57,7 +58,18 @@ def first_success(externals: Externals, options: Options, run: Callable[[Special
             s.budget.most = MOST_BRIEF_STEPS - sum(earlier.budget.steps for earlier in tried)
         return run(s)
 
-    *earlier, last = _speculations(options.profile)
+    may_guess = options.profile is not None and options.profile.exits <= MOST_EXITS
+    try:
+        return _with_some_speculation(attempt, options.profile, tried)
+    except NotStatic:
+        if not any(s.has_guessed for s in tried):
+            raise
+    may_guess = False  # a side exit cannot follow output, for one
+    return _with_some_speculation(attempt, options.profile, tried)
+
+
+def _with_some_speculation(attempt: Callable[..., T], profile: Profile | None, tried: list[Specialiser]) -> T:
+    *earlier, last = _speculations(profile)
     for speculate in earlier:
         try:
             return _with_some_plan(partial(attempt, speculate), tried)

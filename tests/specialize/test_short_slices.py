@@ -40,3 +40,32 @@ def test_many_small_jacobians_are_one_kernel():
     native = vmap(jacobian(project), backend="numba")
     assert "stays in Python" not in source(native, cameras, points)
     np.testing.assert_allclose(native(cameras, points), [*map(jacobian(project), cameras, points)])
+
+
+def momentum(x, width, report=lambda: None):
+    total = 0.0
+    report()
+    for i in range(0, len(x) - width, width):
+        total += np.sum(np.cross(x[i : i + width], np.sin(x[i + width : i + 2 * width])) ** 2)
+    return total
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_vectors_of_unknown_length_are_taken_to_be_in_space():
+    x, derivative = RNG.random(12), grad(momentum)
+    for width in (3, 2, 2, 3) if np.lib.NumpyVersion(np.__version__) < "2.5.0" else (3,):
+        assert derivative(x, width) @ x == pytest.approx(slope(lambda x, n=width: momentum(x, n), x, x))
+    assert derivative.latest.reason is None
+    with pytest.raises(ValueError, match="incompatible dimensions"):
+        derivative(x, 4)
+
+
+def test_so_a_loop_of_cross_products_is_native():
+    pytest.importorskip("numba")
+    assert "stays in Python" not in source(grad(lambda x: momentum(x, 3), backend="numba"), RNG.random(12))
+
+
+def test_after_output_nothing_is_guessed(capsys):
+    x, derivative = RNG.random(12), grad(lambda x: momentum(x, 3, lambda: print("started")))
+    np.testing.assert_allclose(derivative(x), grad(momentum)(x, 3))
+    assert derivative.latest.reason is None and capsys.readouterr().out == "started\n"

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from adjoint.analysis.profile import Profile
 from adjoint.analysis.typed_builder import TypedBuilder
 from adjoint.errors import NotStatic
 from adjoint.frontend.lower import Lowered
@@ -65,6 +66,11 @@ class Specialiser(TypedBuilder, ABC):
         self.speculation: Speculation | None = None
         self.may_gain_by_speculating = False
         """Whether the user's code has had a branch that is decided at run time, or a `try`."""
+        self.profile: Profile | None = None
+        """If a library function may guess, where it would otherwise lose a rank. That takes a side exit."""
+        self.has_guessed = False
+        self.is_in_space = False
+        """Whether the vectors of the cross product at hand are guessed to have three components."""
         self.budget = Budget()
         self.callees = Callees()
         if externals is not None:

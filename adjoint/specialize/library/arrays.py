@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from typing import Any
 
 import numpy as np
 
-from adjoint.ir.nodes import NONE, WHOLE, Atom, Const, Effect, is_static, pack
+from adjoint.errors import NotStatic
+from adjoint.ir.nodes import NONE, WHOLE, Atom, Block, Const, Effect, is_static, pack
 from adjoint.ir.types import BOOL, INT, Number
 from adjoint.ops.numpy.products import cross, dimension
 from adjoint.ops.numpy.shape import memory_order
 from adjoint.runtime import trees
 from adjoint.specialize.core.known_values import example_of, is_unit, specialize_on_value
+from adjoint.specialize.core.regions import emit_branch
+from adjoint.specialize.core.speculation import Exit
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Array, Callee, Value, View, is_none
 from adjoint.specialize.data.operands import as_atom, as_numeric, call_prelude, static_key
@@ -20,8 +24,10 @@ from adjoint.specialize.data.queries import class_of, named_method, number_type
 from adjoint.specialize.data.subscripts import get_item
 from adjoint.specialize.interpreter.calls import handles
 from adjoint.specialize.library.operators import numeric
+from adjoint.specialize.speculation.branches import exit_here
 
 EARLIER_PROTOCOLS = ("__buffer__", "__array_struct__", "__array_interface__", "__getattr__")
+IN_THE_PLANE, NOT_IN_SPACE = Block(), "the vectors of a cross product may not have three components"
 
 
 def as_number(s: Specialiser, x: Value) -> tuple[Atom, Number]:
@@ -117,14 +123,38 @@ def squeeze(s: Specialiser, f: Callee, a: Value) -> Value:
 
 @handles(np.cross)
 def cross_product(s: Specialiser, f: object, *args: Value, **kwargs: Value) -> Value:
-    """It is inlined even for constants, since the rank of a call's result would be unknown."""
-    return call_prelude(s, cross, *args, **kwargs)
+    """It is inlined even for constants, since the rank of a call's result would be unknown.
+
+    If neither length is known, the vectors are taken to be in space, with a side exit for any others.
+    """
+    restore, result = s.restorer(), call_prelude(s, cross, *args, **kwargs)
+    typ, profile = number_type(s, result), s.profile
+    if typ is None or typ.rank is not None or profile is None or profile.has_reached(IN_THE_PLANE):
+        return result
+    if any(as_number(s, x)[1].rank is None for x in args[:2]):
+        return result
+    s.has_guessed = s.may_gain_by_speculating = True
+    if s.speculation is None:
+        s.give_up(NOT_IN_SPACE)
+    restore()
+    s.is_in_space = True
+    try:
+        return call_prelude(s, cross, *args, **kwargs)
+    finally:
+        s.is_in_space = False
 
 
 @handles(dimension)
 def known_dimension(s: Specialiser, f: object, n: Value) -> Value:
     """The rank of a cross product depends on it."""
-    return (example_of(s, n) in (2, 3) and specialize_on_value(s, n)) or n
+    if (speculation := s.speculation) is None or not s.is_in_space:
+        return (example_of(s, n) in (2, 3) and specialize_on_value(s, n)) or n
+    exit, differs = (
+        Exit(IN_THE_PLANE, NotStatic(NOT_IN_SPACE, s.where)),
+        s.apply(operator.ne, as_atom(s, n), Const(3)),
+    )
+    emit_branch(s, differs, lambda: exit_here(s, speculation, exit), lambda: None)
+    return Const(3)
 
 
 @handles(memory_order)
