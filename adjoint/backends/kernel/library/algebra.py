@@ -37,6 +37,8 @@ def _product(call: Call, left: object, right: object) -> Numeric:
     work = (m * k * n).constant
     if 1 in (m, k, n) or (work is not None and work <= LARGEST_INLINE) or (is_exact and not b.guesses):
         return matmul(call, left, right)
+    if len(left.dims) == 2 < len(right.dims):  # transposed, the stack is on the left
+        return b.copy_array(_turned(call.array(_product(call, _turned(right), _turned(left)))))
     if len(right.dims) > 2 or call.dtype.kind not in "fc" or not has_blas():
         b.require(-(m * k * n) + LARGEST_PRODUCT, Opcode.CHECK_SMALL)
         return matmul(call, left, right)
@@ -53,6 +55,10 @@ def _product(call: Call, left: object, right: object) -> Numeric:
         check = total(b, result.dims, axes, wide, lambda index: b.load(result, index))
         b.ensure(X.eq(X), b.load(check), check=Opcode.CHECK_GUESS)
     return result
+
+
+def _turned(x: Array) -> Array:
+    return permuted(x, [*range(len(x.dims) - 2), -1, -2])
 
 
 def _square(call: Call, a: object) -> Array:
