@@ -220,6 +220,8 @@ class Function:
     """The variables whose names are deleted after their last use."""
     is_pullback: bool = False
     """Whether it is a pullback or a part of one, which a traceback says."""
+    is_formula: bool = False
+    """Whether it is scalar code that a loop elsewhere calls, and whose results may be Python's floats."""
     sources: list[frozenset[int]] | None = None
     """Of a callee: for each result, the positions of the parameters that it may vary with."""
 

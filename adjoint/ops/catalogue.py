@@ -22,7 +22,7 @@ MODULES = """
     scipy.signal scipy.ndimage scipy.optimize scipy.spatial.distance
 """.split()
 ADAPTED = {
-    "scipy.integrate": "dblquad nquad odeint quad solve_bvp solve_ivp tplquad",
+    "scipy.integrate": "dblquad nquad odeint quad quad_vec solve_bvp solve_ivp tplquad",
     "scipy.optimize": """bisect brenth brentq curve_fit fixed_point fsolve least_squares leastsq lsq_linear
         minimize minimize_scalar newton nnls ridder root root_scalar toms748""",
     "scipy.optimize.elementwise": "bracket_minimum bracket_root find_minimum find_root",

@@ -268,7 +268,8 @@ def _for_general_code(
         tangents = end_derivative(s, level, inputs, outputs, [*first])
         moved = [*inputs, *first] if level.is_forward else inputs
         changes = _end(s, program, s.levels[0], moved, [*outputs, *tangents])
-        program.seeds = first + program.seeds
-        return pack(result, pack(*tangents, *changes))
-    found_derivatives = pack(*map(s.wrap, _end(s, program, level, inputs, outputs)))
+        program.seeds, derivatives = first + program.seeds, [*tangents, *changes]
+    else:
+        derivatives = _end(s, program, level, inputs, outputs)
+    found_derivatives = pack(*map(s.wrap, derivatives))
     return pack(result, as_atom(s, _batch(s, program, request, found_derivatives)))

@@ -66,7 +66,6 @@ def test_a_fit_that_starts_at_its_solution():
         (lambda a: curve_fit(decay, T, a * np.array(Y))[1][0, 0], "covariance"),
         (lambda a: optimize.fmin_bfgs(lambda z: (z[0] - a) ** 2, [0])[0], "`fmin_bfgs`"),
         (lambda a: optimize.broyden1(lambda z: z - a, [1.5])[0], "`broyden1`"),
-        (lambda a: integrate.quad_vec(lambda t: a * t, 0, 1)[0], "`quad_vec`"),
         (lambda a: integrate.RK45(lambda t, y: a * y, 0, [1], 1).y[0], "`RK45`"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Callbacks that jump: refused if the place moves, however it is written, and right if it is fixed."""
+"""Callbacks that jump: right however that is written, or refused if the place moves and no test says how."""
 
 import bisect
 import heapq
@@ -75,26 +75,49 @@ STEPS = {
 }
 
 
+UNTOLD = ["isnan", "branch cut", "root", "power", "hypot", "arctan", "loggamma", "slogdet", "qr", "levels"]
+SLOPES = {
+    "equality": 1.0,
+    "modf": 1 - 0.5 / 0.62**2,
+    "mask": -1.5,
+    "interp": -1 - 0.38 / 1.38 + 0.38**2 / 2 / 1.38**2,
+    "pulse": 0.0,
+}
+
+
+def slope_of_step(name):
+    """By 0.62, of the integral from 0 to 1. Most steps are functions of `t - a`."""
+    return SLOPES.get(name, STEPS[name](0.0, 0.62) - STEPS[name](1.0, 0.62))
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", STEPS)
-def test_a_jump_that_moves_is_refused(name, analyses):
-    tolerance = 1e-7 if name in ("small", "pulse", "levels") else 0.1
+def test_a_jump_that_moves(name, analyses):
+    tolerance = 1e-7 if name in ("small", "pulse", "levels", "exception") else 0.1
+    derivative = grad(lambda a: quad(STEPS[name], 0, 1, (a,), epsabs=tolerance, limit=500)[0])
+    if name not in UNTOLD:
+        assert derivative(0.62) == pytest.approx(slope_of_step(name), abs=1e-7)
+        return
     with pytest.raises(adjoint.AdjointError, match="jumps") as caught:
-        grad(lambda a: quad(STEPS[name], 0, 1, (a,), epsabs=tolerance, limit=500)[0])(0.62)
+        derivative(0.62)
     assert __file__ in str(caught.value)
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1e12])
 @pytest.mark.parametrize("name", ["bisect", "root", "pulse"])
-def test_so_it_is_in_an_ode(name, unit):
+def test_one_in_an_ode(name, unit):
     def f(a):
         def rate(t, y):
             return STEPS[name](t / unit, a) - y / unit
 
         return solve_ivp(rate, (0, unit), [1000 * unit], rtol=1e-8, atol=1e-9 * unit).y[0, -1]
 
-    with pytest.raises(adjoint.AdjointError, match="jumps"):
-        jacfwd(f)(0.62)
+    if name in UNTOLD:
+        with pytest.raises(adjoint.AdjointError, match="jumps"):
+            jacfwd(f)(0.62)
+    else:
+        want = -np.exp(-0.38) if name == "bisect" else np.exp(-0.37) - np.exp(-0.39)
+        assert jacfwd(f)(0.62) / unit == pytest.approx(want, 1e-5)
 
 
 def steps_down(t, a):
@@ -177,13 +200,12 @@ def test_a_fixed_switch_may_change_what_moving_tests_see():
     assert grad(lambda a: quad(height, 0, 1, (a,))[0])(0.5) == pytest.approx(-0.55 / 5.5**2)
 
 
-def test_a_kink_that_bisect_finds_stops_only_a_second_derivative():
+def test_a_kink_that_bisect_finds():
     def area(a):
         return quad(lambda t: [0.0, t - a][bisect.bisect([a], t)], 0, 1)[0]
 
     assert grad(area)(0.3) == pytest.approx(-0.7)
-    with pytest.raises(adjoint.AdjointError, match="kink"):
-        hessian(area)(0.3)
+    assert hessian(area)(0.3) == pytest.approx(1)
 
 
 def kepler(t, a):

@@ -29,12 +29,15 @@ SOLVERS = {
 @pytest.mark.parametrize(
     ("solver", "ramp"), [*(("quad", ramp) for ramp in RAMPS), ("solve_ivp", "maximum"), ("odeint", "max")]
 )
-def test_the_first_derivative_is_accurate_and_the_second_refused(solver, ramp):
+def test_two_derivatives_are_accurate(solver, ramp):
     def area(k):
         return SOLVERS[solver](RAMPS[ramp], k)
 
     assert adjoint.grad(area)(0.4001) == pytest.approx(-0.5999, abs=1e-10 if solver == "quad" else 1e-6)
-    for second in (adjoint.hessian(area), adjoint.grad(adjoint.grad(area))):
+    for second in (adjoint.hessian(area), adjoint.grad(adjoint.grad(area)))[: 1 + (ramp in ("max", "hypot"))]:
+        if ramp != "hypot":
+            assert second(0.4) == pytest.approx(1, 1e-6)
+            continue
         with pytest.raises(adjoint.AdjointError, match="kink") as caught:
             second(0.4)
         assert __file__ in str(caught.value)
@@ -60,11 +63,12 @@ def test_a_second_derivative_needs_only_a_continuous_first():
 
 @pytest.mark.parametrize(
     "step",
-    [lambda t, k: (t + k) % 1, lambda t, k: (t - k) / abs(t - k), lambda t, k: np.arctan2(t - k, -1.0)],
+    [lambda t, k: (t - k) % 1, lambda t, k: (t - k) / abs(t - k), lambda t, k: np.arctan2(t - k, -1.0)],
 )
 def test_jumps_that_no_comparison_makes(step):
-    with pytest.raises(adjoint.AdjointError, match="jumps"):
-        adjoint.grad(lambda k: quad(step, 0, 1, (k,))[0])(0.3)
+    assert adjoint.grad(lambda k: quad(step, 0, 0.9, (k,))[0])(0.3) == pytest.approx(
+        step(0, 0.3) - step(0.9, 0.3)
+    )
 
 
 @pytest.mark.parametrize(
@@ -83,13 +87,12 @@ def test_the_kink_of_a_root_stops_a_second_derivative(solver, ramp):
 def test_the_pieces_between_named_points_are_searched():
     def area(k, is_hat):
         def pulse(t):
-            return max(0.005 - abs(t - k - 0.005), 0) * t if is_hat else float(k < t < k + 0.01)
+            return max(0.005 - abs(t - k - 0.005), 0) * t if is_hat else t * (k < t < k + 0.01)
 
         return quad(pulse, 0, 1, points=[k, k + 0.01])[0]
 
     assert adjoint.grad(area)(0.31, True) == pytest.approx(0.005**2)
-    with pytest.raises(adjoint.AdjointError, match="jumps"):
-        adjoint.grad(area)(0.31, False)
+    assert adjoint.grad(area)(0.31, False) == pytest.approx(0.01)
 
 
 def test_smooth_roots_and_quotients_pass():

@@ -10,6 +10,7 @@ from scipy import integrate, optimize
 from scipy.integrate import odeint, quad, solve_ivp
 
 import adjoint
+from adjoint.adapters.solvers import sensitivities
 from adjoint.driver import versions
 from adjoint.dynamic import reachable_state
 
@@ -104,7 +105,9 @@ ODES = {
 
 
 @pytest.mark.parametrize("name", ODES)
-def test_ode(name):
+def test_ode(name, monkeypatch):
+    if name.startswith("adjoint"):
+        monkeypatch.setattr(sensitivities, "ELEMENTS_PER_CALL", 1)
     check(ODES[name], X, order=1, tolerance=2e-5)
 
 
@@ -138,6 +141,20 @@ def test_kinks_and_fixed_jumps_are_no_obstacle():
     assert adjoint.grad(f)(0.3) == pytest.approx(-0.7 + 0.5, 1e-5)
 
 
+@pytest.mark.parametrize(
+    ("f", "want"),
+    [
+        (lambda a: quad(lambda t: t if t < a else 0.0, 0, 2)[0], 1.5),
+        (lambda a: quad(lambda t: np.heaviside(t - a, 0) * np.exp(-t), 0, np.inf)[0], -np.exp(-1.5)),
+        (lambda a: solve_ivp(lambda t, y: (t < a) - y, (0, 2), [1.0]).y[0, -1], np.exp(-0.5)),
+        (lambda a: odeint(lambda y, t: 1 + np.sign(y - 2) / 2, a, [0, 2])[-1, 0], 3),
+    ],
+)
+def test_jumps_that_move(f, want):
+    assert adjoint.grad(f)(1.5) == pytest.approx(want, 1e-3)
+    assert adjoint.jvp(f, (1.5,), (1.0,))[1] == pytest.approx(want, 1e-3)
+
+
 def test_sensitivities_have_their_own_error_control():
     """The solution is constant, so its own steps would be far too long."""
     f = lambda a: solve_ivp(lambda t, y: a * np.cos(20 * t), (0, 3), [0.0], **TIGHT).y[0, -1]  # noqa: E731
@@ -158,7 +175,9 @@ def test_second_derivatives_of_an_ode(solver):
 
 
 @pytest.mark.parametrize("as_list", [False, True])
-def test_reverse_over_reverse_with_many_parameters(as_list):
+def test_reverse_over_reverse_with_many_parameters(as_list, monkeypatch):
+    monkeypatch.setattr(sensitivities, "ELEMENTS_PER_CALL", 1)
+
     def f(k):
         first, rest = k[0], k[1:]
 
@@ -350,10 +369,6 @@ def keeps_a_history(a):
         (lambda a: optimize.brentq(lambda z: z + np.sign(z - a) * 9, 0, 3), "no root"),
         (lambda a: optimize.newton(lambda z: z * z - a, 9.0, maxiter=1, disp=False), "did not converge"),
         (
-            lambda a: solve_ivp(lambda t, y: -a * y, (0, 1), [1], events=lambda t, y: y[0]).y[0, -1],
-            "`events`",
-        ),
-        (
             lambda a: solve_ivp(lambda t, y: -a * y, (0, 1), [1], dense_output=True).sol(2)[0],
             "outside the span",
         ),
@@ -363,10 +378,6 @@ def keeps_a_history(a):
         (lambda a: quad(np.sin, 0, 1, weight="cos", wvar=a)[0], "`weight`"),
         (lambda a: optimize.root(lambda z: z * z - a, 1).r[0], "`r` in the result"),
         (lambda a: optimize.golden(lambda z: (z - a) ** 2), "`golden`"),
-        (lambda a: quad(lambda t: t if t < a else 0.0, 0, 2)[0], "jumps"),
-        (lambda a: quad(lambda t: np.heaviside(t - a, 0) * np.exp(-t), 0, np.inf)[0], "jumps"),
-        (lambda a: solve_ivp(lambda t, y: (t < a) - y, (0, 2), [1.0]).y[0, -1], "jumps"),
-        (lambda a: odeint(lambda y, t: 1 + np.sign(y - 2) / 2, a, [0, 2])[-1, 0], "jumps"),
         (keeps_a_history, "has stored"),
     ],
 )

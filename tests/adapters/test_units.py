@@ -9,19 +9,32 @@ from scipy.sparse import linalg as krylov
 
 import adjoint
 from adjoint import grad, hessian, jacfwd, jacrev
-from adjoint.adapters.solvers import callbacks
+from adjoint.adapters.solvers import rates, sensitivities
 
 UNITS = [1e-12, 1e12]
 SCALINGS = [{name: unit} for name in ("p", "y", "t") for unit in UNITS]
+
+
+@pytest.fixture(autouse=True)
+def adjoint_equation(monkeypatch):
+    """Twenty parameters are then enough for it to be chosen."""
+    monkeypatch.setattr(sensitivities, "ELEMENTS_PER_CALL", 1)
 
 
 @pytest.fixture
 def work(monkeypatch):
     """Gives how often a derivative of a callback was evaluated since it was last asked."""
     calls = []
-    for owner, name in [(callbacks, "assembled"), (callbacks.Callback, "call")]:
-        real = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *args, real=real: calls.append(1) or real(*args))
+
+    def counted(make):
+        def made(*args):
+            function = make(*args)
+            return lambda *inputs: calls.append(1) or function(*inputs)
+
+        return made
+
+    for name in ("forward", "backward"):
+        monkeypatch.setattr(rates.Rate, name, counted(getattr(rates.Rate, name)))
     return lambda: (len(calls), calls.clear())[0]
 
 

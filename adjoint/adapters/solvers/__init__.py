@@ -1,8 +1,14 @@
 """Solvers that call back: the derivative is that of the exact solution, not of the iteration.
 
 `optimization` adapts scipy.optimize, through `roots` and `fitting`. Those and `adjoint.implicit` rest on
-`isolation` and `inverses`. `integration` adapts scipy.integrate: `quad` through `quadrature`, and the ODE solvers
-through `odes`, `sensitivities`, `rates`, `tolerances`, `noise` and `pieces`. All differentiate the user's function
-with `callbacks`. `jump_search` finds where it is not smooth, from the `piecewise` calls that `recording` notes, and
-`jump_terms` judges whether that matters.
+`isolation` and `inverses`. All solvers differentiate the user's function with `callbacks`.
+
+`integration` adapts scipy.integrate, through `quadrature` and `odes`. Each runs SciPy once for all `levels` of
+derivative, and then has three parts.
+
+- The function: `integrands`, and `rates` for its derivatives, which `compiled_rates` and `partials` make fast.
+- Where it is smooth: `integrals`; or `sensitivities` and `costates`, which `stepping` solves for along one of the
+  `courses`, with `pieces`, `tolerances`, `jacobians` and `noise`. `trajectories` joins the segments.
+- Where it is not: `jump_search` finds that from the `piecewise` calls that `recording` notes, and `jump_terms` judges
+  the small jumps. A large one is among the `switches`. Those, `events` and limits are all `crossings`.
 """

@@ -10,6 +10,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import math
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -20,6 +21,7 @@ import numpy as np
 from adjoint.adapters.common import refuse_if_used
 from adjoint.adapters.protocols import Args, Function, Numeric
 from adjoint.driver.compiled import Version
+from adjoint.driver.steps import Adapt
 from adjoint.driver.versions import Versions, versions_of
 from adjoint.dynamic.calls import INSTANCE_HANDLERS, Calls
 from adjoint.dynamic.forward import Forward
@@ -58,6 +60,8 @@ def from_real_entries(entries: np.ndarray, like: Numeric) -> Any:
 
 
 def real_size(x: Numeric) -> int:
+    if isinstance(x, float):
+        return 1
     return int(np.size(x)) * (1 + bool(np.iscomplexobj(x)))
 
 
@@ -80,13 +84,6 @@ class Call(NamedTuple):
     """The argument that the solver varies, if it is active."""
 
 
-class SealedFunction(Sealed):
-    """A function that holds compiled code, which is no part of a callback's reachable."""
-
-    def __init__(self, function: Pusher) -> None:
-        self.call = function
-
-
 class Derivative:
     """A callback of ours that differentiates another."""
 
@@ -94,35 +91,27 @@ class Derivative:
         """The call of that other one, which a call of this makes."""
         raise NotImplementedError
 
-    def pusher(self, callback: Callback, inputs: Inputs, directions: Sequence[Direction]) -> Pusher | None:
-        """That of the `callback` whose function this is, if it compiles."""
-        return None
-
-    def puller(self, callback: Callback, inputs: Inputs) -> Pusher | None:
-        """The same for its `pull`."""
-        return None
-
 
 class CallLog:
-    """Stands for a callback while a solver runs, and keeps each place at which it is called, and some states."""
+    """Keeps each place at which a solver calls a callback, and some states."""
 
-    def __init__(self, function: Function, place: int, state: int | None) -> None:
-        self.function, self.place, self.state, self.stride = function, place, state, 1
+    def __init__(self, function: Function, place: int = 0, state: int | None = None) -> None:
         self.places: list[float] = []
         self.states: list[tuple[float, np.ndarray]] = []
+        note, states, stride, left = self.places.append, self.states, 1, -1 if state is None else 1
 
-    @classmethod
-    def of(cls, function: Function, place: int = 0, state: int | None = None) -> CallLog:
-        """Nested derivatives share one, since the solver runs only once for them all."""
-        return function if isinstance(function, cls) else cls(function, place, state)
+        def logged(*args: Any) -> Any:
+            nonlocal stride, left
+            note(args[place])
+            if not (left := left - 1):
+                states.append((args[place], np.array(args[state or 0])))
+                if len(states) > 2 * FEW:
+                    states[:], stride = states[::2], 2 * stride
+                left = stride
+            return function(*args)
 
-    def __call__(self, *args: Any) -> Any:
-        if self.state is not None and not len(self.places) % self.stride:
-            self.states.append((args[self.place], np.array(args[self.state])))
-            if len(self.states) > 2 * FEW:
-                self.states, self.stride = self.states[::2], 2 * self.stride
-        self.places.append(args[self.place])
-        return self.function(*args)
+        self.function = logged
+        """What to give the solver. An instance would take twice as long to call."""
 
 
 class CallbackCache(Sealed):
@@ -140,17 +129,40 @@ class CallbackCache(Sealed):
         )
         self.store = Store().join(calls.store)
         self.function, self.count = function, count
-        self.versions: dict[Request, Versions] = {}
+        self.versions: dict[tuple[Request, Adapt | None], Versions] = {}
 
     def find(
-        self, args: Args, state: Numeric | None, stores: list[Store], request: Request = TANGENT
+        self,
+        args: Args,
+        state: Numeric | None,
+        stores: list[Store],
+        request: Request = TANGENT,
+        adapt: Adapt | None = None,
+        calls: int = 1,
     ) -> tuple[Any, Any]:
-        """The compiled tangent of a call, and the active values that it reads; or None."""
-        if not self.settings.analyses or self.is_stateful or type(self.function) in INSTANCE_HANDLERS:
+        """The compiled tangent of a call, and the active values that it reads; or None.
+
+        It is about to be run so many times with no guard, which counts towards compiling it natively.
+        """
+        settings = self.settings
+        if not settings.analyses or self.is_stateful or type(self.function) in INSTANCE_HANDLERS:
             return None, ()
-        if request not in self.versions:
-            self.versions[request] = versions_of(self.function, request, self.count, (), self.settings)
-        version, found = self.versions[request].find(self.function, args, {}, self.activity(state, stores))
+        if (request, adapt) not in self.versions:
+            if adapt is not None:  # it is for Python's floats, and has no variant for probes
+                if settings.is_exact:
+                    return None, ()
+                settings = dataclasses.replace(settings, backend="numpy", may_go_native=False, is_probe=False)
+            self.versions[request, adapt] = versions_of(
+                self.function, request, self.count, (), settings, adapt
+            )
+        versions, is_active = self.versions[request, adapt], self.activity(state, stores)
+        version, found = versions.find(self.function, args, {}, is_active)
+        if calls > 1 and version.meters:
+            before = [meter.left for meter in version.meters]
+            version.guard(is_active, self.function, args)
+            for meter, left in zip(version.meters, before):
+                meter.count(int(left - meter.left) * calls if meter.left < math.inf else 0)
+            version, found = versions.find(self.function, args, {}, is_active)
         is_usable = version.reason is None and version.has_derivative and not version.writes
         return (version, found[0]) if is_usable else (None, ())
 
@@ -224,23 +236,44 @@ class Callback:
         example: Inputs,
         state: int | None,
         reachable: ReachableState,
+        leaves: list[Any] | None = None,
     ) -> None:
+        """Its parameters are the `leaves`; or else what it reads that is active."""
         self.function, self.args, self.state = function, tuple(args), state
         self.cache = CallbackCache(calls, function, len(example) + len(self.args), reachable)
+        self.is_compiled = False
+        self.leaves = self._active_leaves(calls, example, reachable) if leaves is None else leaves
+        self.size = sum(map(real_size, self.leaves))
+        for x in self.leaves:
+            self.cache.store.set_active(x)
+
+    def _active_leaves(self, calls: Calls, example: Inputs, reachable: ReachableState) -> list[Any]:
         inputs = [np.array(x)[()] for x in example]
         version, found = self.cache.find((*inputs, *self.args), self.state_in(inputs), [calls.store])
+        self.is_compiled = version is not None
         if version is None:
             objects = [*reachable.objects, *self.args]  # those may have been taken out of an array since
             if any(isinstance(type(x), CarrierType) for x in objects):
                 cause = "a solver's callback refers to a pullback or an iterator of differentiated values"
                 calls.refuse(cause, "make it inside the callback.")
             found = [*filter(trees.is_inexact, objects)]
-        self.leaves: list[Any] = disjoint(
-            calls.store, [x for x in trees.leaves(list(found)) if calls.store.is_active(x)]
-        )
-        self.size = sum(map(real_size, self.leaves))
-        for x in self.leaves:
-            self.cache.store.set_active(x)
+        return disjoint(calls.store, [x for x in trees.leaves(list(found)) if calls.store.is_active(x)])
+
+    @functools.cached_property
+    def _starts(self) -> dict[int, int]:
+        return dict(zip(map(id, self.leaves), itertools.accumulate(map(real_size, self.leaves), initial=1)))
+
+    @functools.cached_property
+    def _counting(self) -> Direction:
+        return Direction(self, np.arange(1.0, self.size + 1))
+
+    def positions(self, x: Any) -> np.ndarray:
+        """Which parameter each number in `x` is, counted from 1, and in its own dtype. It is 0 for a constant."""
+        if isinstance(x, float) and id(x) in self._starts:
+            return np.array(float(self._starts[id(x)]))
+        if type(x) is np.ndarray and x.dtype == float and id(x) in self._starts:
+            return np.arange(float(start := self._starts[id(x)]), start + x.size).reshape(x.shape)
+        return np.asarray(self._counting.seed(x))
 
     def state_in(self, inputs: Inputs) -> Any:
         return None if self.state is None else inputs[self.state]
@@ -255,7 +288,9 @@ class Callback:
 
     def values(self) -> np.ndarray:
         """The leaves as one real vector, which no derivative follows."""
-        return np.concatenate([np.zeros(0), *map(arrays.real_entries, self.leaves)])
+        if all(isinstance(x, float) for x in self.leaves):
+            return np.array(self.leaves, float)
+        return np.concatenate([*map(arrays.real_entries, self.leaves)], dtype=float)
 
     def seed(self, probe: Forward, directions: Sequence[Direction]) -> Forward:
         probe.store.join(self.cache.store)
@@ -277,8 +312,6 @@ class Callback:
     def pusher(self, inputs: Inputs, directions: Sequence[Direction]) -> Pusher:
         """`push` for inputs like these, given the tangents of the state. It holds while the callback is unchanged."""
         function, state = self.function, self.state_in(inputs)
-        if isinstance(function, Derivative) and (compiled := function.pusher(self, inputs, directions)):
-            return compiled
         version, found = self.cache.find((*inputs, *self.args), state, [])
         if version is None:
             return lambda inputs, moved: self._push_generally(None, list(inputs), directions, moved)
@@ -317,10 +350,6 @@ class Callback:
         for x, t in zip(inputs, tangents):
             probe.put(x, t)
         return probe.tangent(self.call(probe, inputs))
-
-    def puller(self, inputs: Inputs) -> Pusher:
-        """`pull` for inputs like these. It holds while the callback is unchanged."""
-        return (isinstance(self.function, Derivative) and self.function.puller(self, inputs)) or self.pull
 
     def reverse_probe(self, state: Numeric | None) -> Reverse:
         probe = Reverse(self.cache.settings, None)

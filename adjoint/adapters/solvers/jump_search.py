@@ -150,15 +150,15 @@ class Search:
                 with np.errstate(all="ignore"):
                     self.samples = self.samples if any(x.decisions.moves for x in few) else few
 
-    def switches(self, channels: tuple[str, ...], most: int, rtol: float) -> list[tuple[float, float]]:
-        """The two sides of each, in order. With more than `most`, error control will do better than splitting."""
+    def switches(self, channels: tuple[str, ...], most: int, rtol: float) -> list[tuple[float, float]] | None:
+        """The two sides of each, in order. None if there are more than `most`: error control does better then."""
         halvings = min(HALVINGS, int(6 - np.log2(rtol)))
         try:
             with np.errstate(all="ignore"):
                 gaps = self._narrowed(channels, lambda _: True, most, halvings)
                 return sorted((gap.low.place, gap.high.place) for gap in gaps)
         except TooManySwitches:
-            return []
+            return None
 
     def jumps(self) -> Iterator[Jump]:
         """Those that may move and are more than rounding. Large ones tend to come first."""
@@ -189,6 +189,15 @@ class Search:
                 return any(jump.is_large for jump in self.jumps())
         except TooManySwitches:
             return True
+
+    def has_limits(self, gap: Gap) -> bool:
+        """Whether the callback has settled to a finite value on each side of a narrow gap."""
+        step = 30 * (gap.high.place - gap.low.place)
+        pairs = [(gap.low, self.beside(gap.low, -step)), (gap.high, self.beside(gap.high, step))]
+        if not all(x.is_defined() for pair in pairs for x in pair):
+            return False
+        size = np.abs(gap.low.value) + np.abs(gap.high.value) + self._mean
+        return all(np.all(np.abs(near.value - far.value) <= 1e-3 * size) for near, far in pairs)
 
     def _halves(self, gap: Gap, channels: tuple[str, ...]) -> list[Gap] | None:
         """Those that are suspect. None if it cannot be split."""

@@ -1,4 +1,4 @@
-"""Judges whether the jumps of a callback matter to the derivative of its integral, or of an ODE's solution.
+"""Judges whether the small jumps of a callback matter to the derivative of its integral, or of an ODE's solution.
 
 A jump adds its size times its speed, so a tiny one matters if it moves fast. The speed is the derivative of the
 quantity that the callback tests there, over that quantity's slope along the line. The term is compared with the
@@ -8,7 +8,7 @@ area under the callback's own derivative, entry by entry, so units play no part.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -46,18 +46,20 @@ class Term(NamedTuple):
     has_converged: bool
 
 
-def refusal(search: Search, solver: str) -> tuple[str, str] | None:
-    """The cause and the way out, if a jump matters."""
+def refusal(
+    search: Search, solver: str, take: Callable[[Jump], bool] = lambda _: False
+) -> tuple[str, str] | None:
+    """The cause and the way out, if a jump matters. `take` may see to a large one, and says whether it has."""
     try:
         with np.errstate(all="ignore"):
-            if _are_negligible(search):
+            if _are_negligible(search, take):
                 return None
     except TooManySwitches:
         pass
     return (KINK if isinstance(search.callback.function, Derivative) else JUMP).format(solver), WAY_OUT
 
 
-def _are_negligible(search: Search) -> bool:
+def _are_negligible(search: Search, take: Callable[[Jump], bool]) -> bool:
     terms: list[Term] = []
     areas = Areas(search)
     iterations: dict[frozenset[Hashable], list[np.ndarray]] = defaultdict(list)
@@ -66,6 +68,8 @@ def _are_negligible(search: Search) -> bool:
         if is_fixed_too and _only_follows_a_fixed_test(jump.gap):
             continue
         if jump.is_large:
+            if take(jump):
+                continue
             return False
         # Reading a speed is slow, and the places where one iteration takes a step more all move alike.
         speeds = iterations[frozenset(jump.gap.switched)]
@@ -85,7 +89,7 @@ def _tests_at(sample: Sample) -> dict[object, MadeTest]:
     return sample.search.recorder.tests(sample.inputs)
 
 
-def _switches(low: dict[object, MadeTest], high: dict[object, MadeTest]) -> Iterator[object]:
+def switched(low: dict[object, MadeTest], high: dict[object, MadeTest]) -> Iterator[object]:
     """The keys of the tests that came out differently, in the order in which they were made."""
     return (key for key in low if key in high and low[key].outcome.tobytes() != high[key].outcome.tobytes())
 
@@ -102,7 +106,7 @@ def _only_follows_a_fixed_test(gap: Gap) -> bool:
         here, across, beside = (tests[key].values() for tests in (low, high, beyond))
         return bool(np.any(np.abs(across - here) > np.abs(beside - here) + 1e-8 * np.abs(here)))
 
-    keys = [*_switches(low, high)]
+    keys = [*switched(low, high)]
     return bool(keys) and not gap.is_sure and all(map(has_jumped, keys))
 
 
@@ -111,7 +115,7 @@ def _term_of(jump: Jump) -> Term | None:
     gap, search = jump.gap, jump.gap.low.search
     probe, low, gradient = search.recorder.differentiable_tests(gap.low.inputs)
     high = _tests_at(gap.high)
-    if (key := next(_switches(low, high), None)) is None or low[key].shapes != high[key].shapes:
+    if (key := next(switched(low, high), None)) is None or low[key].shapes != high[key].shapes:
         return None
     margin = Margin(low[key], high[key])
     try:
@@ -168,7 +172,7 @@ def _ends_an_iteration(
     runs = [[test.size for test in tests.values() if test.site == site] for tests in (low, high)]
     if len(runs[0]) == len(runs[1]):
         return False
-    if low[key].has_tolerance:
+    if low[key].name in ("isclose", "allclose"):
         return True
     longer, size = max(runs, key=len), low[key].size
     if not (size > 0 and longer[-1] <= 2 * size):

@@ -1,36 +1,39 @@
-"""`solve_ivp` and `odeint`. The solution stays SciPy's, and `sensitivities` gives its derivative."""
+"""`solve_ivp` and `odeint`. The solution stays SciPy's, and `trajectories` gives its derivative."""
 
 from __future__ import annotations
 
-import contextlib
-import functools
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from adjoint.adapters.common import change, constant_copy, fail, refuse_if_used, take, varies
-from adjoint.adapters.protocols import Function, Kwargs
-from adjoint.adapters.solvers import jump_search, jump_terms
-from adjoint.adapters.solvers.callbacks import CallLog, Derivative, as_tuple, refuse_stored_floats
+from adjoint.adapters.common import change_of, take, varies
+from adjoint.adapters.protocols import Args, Function, Kwargs, Shape
+from adjoint.adapters.solvers.callbacks import CallLog, as_tuple
+from adjoint.adapters.solvers.courses import Course
+from adjoint.adapters.solvers.crossings import Side
+from adjoint.adapters.solvers.events import Event
+from adjoint.adapters.solvers.integrands import Integrand
+from adjoint.adapters.solvers.levels import (
+    Cause,
+    Surroundings,
+    levels_of,
+    reaching,
+    withhold,
+)
 from adjoint.adapters.solvers.pieces import Timeline
 from adjoint.adapters.solvers.rates import Rate
-from adjoint.adapters.solvers.recording import Recorder
-from adjoint.adapters.solvers.sensitivities import AtTimes, Sensitivities
-from adjoint.adapters.solvers.tolerances import Tolerances
+from adjoint.adapters.solvers.stepping import Options
+from adjoint.adapters.solvers.trajectories import Survey, Trajectory
 from adjoint.dynamic.calls import Calls, handles_instances
-from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.reachable_state import ReachableState
 from adjoint.errors import refuse
 from adjoint.runtime import trees
-from adjoint.runtime.linearised import linearised
 from adjoint.runtime.modules import defining_module
-from adjoint.runtime.products import matrix_times
 
 ODEINT_TOLERANCE = 1.49012e-8
-MOST_SWITCHES = 32
-"""The span is cut at up to so many fixed times; and at more, for many parameters or a long solve."""
 UNSOLVED = "loosen the tolerances, try a stiff method, or test for success before using the solution."
 OWN_STEPS = (
     "the result uses the steps that `solve_ivp` has chosen, whose times move with the differentiated values",
@@ -39,120 +42,63 @@ OWN_STEPS = (
 
 
 class Problem:
-    """An initial value problem that has been solved."""
+    """An initial value problem that has been solved. Its callback must be as it was then."""
 
     def __init__(
         self,
         calls: Calls,
-        rate: Rate,
-        reachable: ReachableState,
-        record: CallLog,
+        integrand: Integrand,
+        log: CallLog,
         t0: float,
-        t1: float,
+        end: float,
         y0: np.ndarray,
-        options: Kwargs,
+        options: Options,
     ) -> None:
-        self.rate, self.reachable = rate, reachable
-        self.is_nested = varies(calls.outer, rate.callback.function, rate.callback.args, t0, t1, y0)
-        span = [take(calls, calls.run(np.array, t, float), ()) for t in (t0, t1)]
-        if calls.store.reaches(t0):  # to start later is to start from an earlier state
-            with reachable.restored():
-                slope = rate.value(span[0], constant_copy(calls, y0), calls.run)
-            y0 = calls.apply(np.subtract, y0, calls.apply(np.multiply, slope, change(calls, t0)))
-        self.parameters = rate.callback.parameters(calls, *([y0] if calls.store.reaches(y0) else []))
-        self.is_whole = not isinstance(rate.callback.function, Derivative)
-        """The equations for a derivative are solved piece by piece already."""
-        timeline, y0 = Timeline(span, record.places, self.is_whole), constant_copy(calls, y0)
-        samples = [(float(span[0]), np.array(y0))]
+        self.calls, self.t0, self.y0, self.levels = calls, t0, y0, levels_of(calls, integrand, y0, t0)
+        timeline, (start, state) = Timeline((float(integrand.example[0]), end), log.places), integrand.example
+        samples = [(start, state)]
         samples += [
-            (t, y.ravel())
-            for t, y in record.states
-            if y.size == y0.size and timeline.low <= t <= timeline.high
+            (t, y.ravel()) for t, y in log.states if y.size == y0.size and timeline.low <= t <= timeline.high
         ]
-        tolerances = Tolerances(rate, options["rtol"], options["atol"], samples, timeline.high - timeline.low)
-        self.sensitivities = Sensitivities(
-            rate, reachable, timeline, tolerances, y0, len(self.parameters), options
+        self.course = Course(
+            self.levels[0].rate if self.levels else Rate(integrand, calls, []), timeline, options, samples
         )
-        self.sensitivities.expected_pushes = len(calls.directions) if isinstance(calls, Forward) else 0
 
-    def survey(self, solver: str, critical: Iterable[float] = ()) -> tuple[str, str] | None:
-        """Cuts the span into pieces. Gives a refusal if the right-hand side has a jump that moves."""
-        rate, sensitivities = self.rate, self.sensitivities
-        timeline, tolerances = sensitivities.timeline, sensitivities.tolerances
-        if not sensitivities.size or timeline.low == timeline.high:
-            return None
+    def order(self, *values: object) -> int:
+        """Of the derivatives of what depends on the solution and on these."""
+        return len({*map(id, reaching(self.calls, *values)), *(id(level.calls) for level in self.levels)})
 
-        def state_at(t: float) -> np.ndarray:
-            k = timeline.times.searchsorted(t)
-            return (
-                states()[k] if k < len(timeline.times) and timeline.times[k] == t else sensitivities.path(t)
-            )
+    def at(self, trajectory: Trajectory, times: np.ndarray, solution: np.ndarray) -> Any:
+        """The solution at some fixed times, by time and state."""
+        calls, y0, (t, y) = self.calls, self.y0, self.course.samples[0]
+        if varies(
+            calls, self.t0
+        ):  # the state at the fixed start is that of a solve backwards from the real one
+            delay = calls.apply(np.reshape, change_of(calls, calls.apply(np.array, self.t0, float)), 1)
+            side, moved = Side(self.course.rate.integrand, np.array([t]), y[None]), change_of(calls, y0)
+            gained = side.gain(calls, len(self.levels), calls.apply(np.negative, delay), moved, delay)
+            y0 = calls.apply(np.add, y0, take(calls, gained, 0))
+        return trajectory.follow(calls, self.levels, y0, times, solution)
 
-        states = functools.cache(lambda: sensitivities.path(timeline.times).T)
-        timeline.cut([], critical)
-        with self.reachable.restored():
-            recorder = Recorder(rate.callback, rate.at(*tolerances.samples[0]))
-            if self.is_whole and recorder.has_fixed_tests:  # these tests do not depend on the state
-                most = MOST_SWITCHES + 2 * rate.callback.size + len(timeline.times) // 30
-                with contextlib.suppress(ArithmeticError, ValueError):  # that state need not suit each time
-                    found = jump_search.Search(
-                        recorder, lambda: timeline.times, lambda t: rate.at(t, sensitivities.y0)
-                    )
-                    timeline.cut(found.switches(("fixed",), most, tolerances.rtol), critical)
-                    if not any(
-                        sample.decisions.moves or sample.decisions.divisors for sample in found.samples
-                    ):
-                        return None
-            least = tolerances.rtol, tolerances.atol / tolerances.duration
-            found = jump_search.Search(
-                recorder, lambda: timeline.times, lambda t: rate.at(t, state_at(t)), *least
-            )
-            return jump_terms.refusal(found, solver)
 
-    def with_derivative(self, calls: Calls, y: np.ndarray, times: np.ndarray, is_dense: bool) -> Any:
-        """`y` is the solution, by state and time."""
-        if not y.size:
-            return y
-        solution, fixed_times, sensitivities = y, constant_copy(calls, times), self.sensitivities
-        if self.is_nested or (calls.store.reaches(times) and varies(calls.outer, times) and not is_dense):
-            y = self.to_higher_order(calls, y, fixed_times)
-        elif sensitivities.size and sensitivities.span[0] != sensitivities.span[1]:
-            y = calls.apply(linearised, self.parameters, y, AtTimes(sensitivities, fixed_times, y, is_dense))
-        elif sensitivities.size > sensitivities.count:
-            calls.refuse("an ODE is solved over no time at all", "use its initial state instead.")
-        if calls.store.reaches(times):
-            with self.reachable.restored():
-                pairs = zip(calls.iterate(fixed_times), calls.iterate(solution.T))
-                slopes = calls.run(np.stack, [self.rate.value(t, state, calls.run) for t, state in pairs], 1)
-            y = calls.apply(np.add, y, calls.apply(np.multiply, slopes, change(calls, times)))
-        return y
-
-    def to_higher_order(self, calls: Calls, y: np.ndarray, times: np.ndarray) -> Any:
-        """The sensitivities are solved for where the derivative around this one can follow."""
-        sensitivities = self.sensitivities
-        if not sensitivities.size:
-            return y
-        if len(np.unique(times)) < len(times):
-            calls.refuse(
-                "a second derivative is taken of an ODE's solution at repeated times", "list each once."
-            )
-        with self.reachable.restored():
-            every, factors = sensitivities.along(calls.run, np.eye(sensitivities.size), times)
-        sensitivities.check_follows(every[: len(y)], y)
-        matrix = calls.run(np.reshape, every[len(y) :], (sensitivities.size, -1))
-        steps = calls.apply(np.divide, change(calls, self.parameters), factors)
-        return calls.apply(
-            np.add, y, calls.apply(np.reshape, calls.apply(matrix_times, steps, matrix), y.shape)
-        )
+def _delayed(calls: Calls, survey: Survey, order: int, y: np.ndarray, times: np.ndarray) -> Any:
+    """The solution at times that move, from that at fixed ones."""
+    side = survey.side(np.array(times), np.array(y))
+    return calls.apply(
+        np.add, y, side.gain(calls, order, change_of(calls, times), change_of(calls, y) if order > 1 else 0)
+    )
 
 
 class DenseSolution:
     """Stands for the `sol` of a result."""
 
     def __init__(
-        self, solution: Callable[[ArrayLike], np.ndarray], problem: Problem, refusal: tuple[str, str] | None
+        self,
+        solution: Callable[[ArrayLike], np.ndarray],
+        trajectory: Trajectory | None,
+        refusal: Cause | None,
     ) -> None:
-        self._solution, self._problem, self._refusal = solution, problem, refusal
+        self._solution, self._trajectory, self._refusal = solution, trajectory, refusal
 
     def __call__(self, t: ArrayLike) -> Any:
         return self._solution(t)
@@ -165,23 +111,53 @@ class DenseSolution:
         )
 
 
+SECOND_THROUGH_SOL = "a second derivative goes through `sol`", "use `t_eval` and `y`."
+
+
 @handles_instances(DenseSolution)
 def _evaluate(calls: Calls, dense: DenseSolution, t: ArrayLike) -> Any:
-    problem, times = dense._problem, calls.apply(np.atleast_1d, calls.apply(np.asarray, t, float))
-    low, high = sorted(problem.sensitivities.span)
-    if dense._refusal:
-        calls.refuse(*dense._refusal)
-    if problem.is_nested or varies(calls.outer, t):
-        calls.refuse("a second derivative goes through `sol`", "use `t_eval` and `y`.")
-    if times.size and (times.min() < low - 1e-9 * (high - low) or times.max() > high + 1e-9 * (high - low)):
+    if dense._refusal or (trajectory := dense._trajectory) is None or varies(calls.outer, t):
+        return calls.refuse(*dense._refusal or SECOND_THROUGH_SOL)
+    times, course = calls.apply(np.atleast_1d, calls.apply(np.asarray, t, float)), trajectory.survey.course
+    low, high, fixed = course.timeline.low, course.timeline.high, np.array(times)
+    if times.size and (fixed.min() < low - 1e-9 * (high - low) or fixed.max() > high + 1e-9 * (high - low)):
         calls.refuse("`sol` is evaluated outside the span that was solved for", "widen `t_span`.")
-    y = problem.with_derivative(calls, dense._solution(np.array(times)), times, True)
-    return y if np.ndim(t) else y[:, 0]
+    y = trajectory.again(calls, fixed, dense._solution(fixed).T)
+    if calls.store.reaches(times):
+        with course.rate.integrand.reachable.restored():
+            y = _delayed(calls, trajectory.survey, 1, y, times)
+    return calls.apply(np.transpose, y) if np.ndim(t) else take(calls, y, 0)
 
 
 def _initial(calls: Calls, y0: ArrayLike) -> Any:
+    if not varies(calls, y0):
+        return np.array(y0, np.result_type(np.asarray(y0), np.float64)).ravel()
     y0 = calls.apply(np.ravel, calls.apply(np.asarray, y0))
     return calls.apply(np.asarray, y0, np.result_type(y0, np.float64))
+
+
+def _integrand(
+    function: Function,
+    args: Args,
+    reachable: ReachableState,
+    state: int,
+    shape: Shape,
+    log: CallLog,
+    t0: Any,
+    y0: Any,
+) -> Integrand:
+    example = float(t0) + 0.0, np.array(y0)
+    return Integrand(
+        function, args, reachable, state, shape, y0.size, y0.dtype, example, len(log.places) or 1
+    )
+
+
+def _options(method: Any, given: Kwargs, is_stiff: bool) -> Options:
+    if not isinstance(method, str) and defining_module(method).startswith("scipy."):
+        method = method.__name__
+    rtol, atol = float(np.min(given.get("rtol", 1e-3))), np.array(given.get("atol", 1e-6))
+    steps = float(given.get("max_step", np.inf)), float(given.get("first_step") or 0)
+    return Options(method, rtol, atol, *steps, is_stiff)
 
 
 def solve_ivp(
@@ -194,57 +170,118 @@ def solve_ivp(
     options: Kwargs,
     **given: Any,
 ) -> Any:
-    if events is not None and (callable(events) or len(events)):
-        calls.refuse(
-            "`solve_ivp` is given `events`", "find the time with `brentq` on `sol`, and solve up to it."
-        )
-    args = () if given["args"] is None else given["args"]
-    record = CallLog.of(fun, 0, 1)
-    fun = record.function
-    reachable = ReachableState(fun, args)
-    result = calls.run(f, record, t_span, y0, **given, **options)
-    result["y"], result["t"] = constant_copy(calls, result["y"]), constant_copy(calls, result["t"])
+    args, log = () if given["args"] is None else given["args"], CallLog(fun, 0, 1)
+    reachable = Surroundings(calls, fun, args, events)
+    result = reachable.solve(f, log.function, t_span, y0, events=events, **given, **options)
     (t0, t1), y0, args = calls.iterate(t_span), _initial(calls, y0), tuple(calls.iterate(args))
-    rate = Rate(calls, fun, args, 1, (len(y0), 1) if given["vectorized"] else y0.shape, y0, reachable)
-    kept = {"method": given["method"], "rtol": 1e-3, "atol": 1e-6}
-    kept |= {key: np.array(options[key])[()] for key in ("rtol", "atol", "max_step") if key in options}
-    if not isinstance(kept["method"], str) and defining_module(kept["method"]).startswith("scipy."):
-        kept["method"] = kept["method"].__name__
-    kept["first_step"] = options.get("first_step") and float(options["first_step"])
-    kept["rtol"] = np.min(kept["rtol"])
-    problem = Problem(calls, rate, reachable, record, t0, t1, y0, kept)
-    failure: tuple[str, str] | None
-    if not result["success"]:
-        failure = f"`solve_ivp` did not converge: {result['message']}", UNSOLVED
-    else:
-        failure = problem.survey("solve_ivp")
-    if failure:
-        fail(calls, [result["y"], result["t"]], *failure)
-    else:
-        if given["t_eval"] is not None:
-            result["t"] = calls.apply(np.array, given["t_eval"], result["t"].dtype)
-        elif calls.store.reaches(t0, t1):
-            result["t"] = calls.apply(_moved, result["t"], change(calls, t0), change(calls, t1))
-        result["y"] = problem.with_derivative(calls, result["y"], result["t"], given["dense_output"])
-    if given["dense_output"]:
-        result["sol"] = DenseSolution(result["sol"], problem, failure)
-    refuse_stored_floats(calls, reachable, "solve_ivp")
-    if not failure and given["t_eval"] is None:
-        chosen = slice(1 + _count_given_steps(result["t"], options), -1)
-        for key in ("t", "y") if len(result["t"][chosen]) else ():
-            unknown = np.zeros(result["t"].shape)
-            refuse_if_used(calls, [unknown[chosen]], *OWN_STEPS)
-            result[key] = calls.apply(np.add, result[key], unknown)
+    failure: Cause | None = f"`solve_ivp` did not converge: {result.message}", UNSOLVED
+    trajectory = None
+    if result.success and y0.size:
+        integrand = _integrand(
+            fun, args, reachable, 1, (len(y0), 1) if given["vectorized"] else y0.shape, log, t0, y0
+        )
+        functions = [events] if callable(events) else [*(() if events is None else events)]
+        last = _terminal(result, functions)
+        end = float(t1 if last is None else result.t_events[last][-1]) + 0.0
+        with reachable.restored():
+            problem = Problem(
+                calls, integrand, log, t0, end, y0, _options(given["method"], options, result.njev > 0)
+            )
+            occurrences = zip(functions, result.t_events or (), result.y_events or ())
+            found = [Event(problem.course, function, args, *where) for function, *where in occurrences]
+            survey = Survey(problem.course, "solve_ivp")
+            if not (failure := survey.refusal(problem.levels, found, None if last is None else found[last])):
+                trajectory = Trajectory(survey, given["dense_output"])
+                _attach(problem, trajectory, result, found, last, t1, given["t_eval"], options)
+                trajectory = trajectory if len(problem.levels) < 2 else None
+    if failure and y0.size:
+        parts = [result.y, result.t, *(result.t_events or ()), *(result.y_events or ())]
+        withhold(calls, [*filter(trees.is_inexact, parts)], failure)
+    if given["dense_output"] and y0.size:
+        result.sol = DenseSolution(result.sol, trajectory, failure)
+    reachable.withhold_stored(calls, "solve_ivp")
     return result
 
 
-def _moved(times: np.ndarray, start: float, end: float) -> Any:
-    """Steps are counted from the start of the span, and the last is cut short at its end."""
-    return np.append(times[:-1] + start, times[-1] + end)
+def _terminal(result: Any, events: list[Function]) -> int | None:
+    """Which event has ended the solve. SciPy keeps none that comes later, so it is the only one to be used up."""
+    counts = (getattr(event, "terminal", None) for event in events)
+    return next((k for k, count in enumerate(counts) if count and len(result.t_events[k]) >= count), None)
 
 
-def _count_given_steps(times: np.ndarray, options: dict[str, Any]) -> int:
+def _attach(
+    problem: Problem,
+    trajectory: Trajectory,
+    result: Any,
+    events: list[Event],
+    last: int | None,
+    t1: float,
+    t_eval: ArrayLike | None,
+    options: Kwargs,
+) -> None:
+    """Gives the result's times and states their derivatives."""
+    calls, survey, count = problem.calls, trajectory.survey, len(result.t)
+    times, y = (
+        np.array(result.t, float),
+        result.y.T if count else np.zeros((0, len(problem.y0)), problem.y0.dtype),
+    )
+    every = np.concatenate([times, *(event.read for event in events)])
+    found = [event.states for event in events if len(event.times)]
+    rows = problem.at(trajectory, every, np.concatenate([y, *found]) if found else y)
+    y, start = take(calls, rows, slice(count)) if found else rows, count
+    ending = change_of(calls, calls.apply(np.array, t1, float)) if last is None and varies(calls, t1) else 0.0
+    for k, event in enumerate(events):
+        if len(event.times):
+            states = take(calls, rows, slice(start, start := start + len(event.times)))
+            order, side, moved = (
+                problem.order(event.function),
+                survey.side(event.read, event.states),
+                change_of(calls, states),
+            )
+            delays = event.delays(calls, order, side, moved)
+            result.t_events[k] = calls.apply(np.add, event.times, delays)
+            result.y_events[k] = calls.apply(np.add, states, side.gain(calls, order, delays, moved))
+            ending = take(calls, delays, -1) if k == last else ending
+    if not count:
+        return
+    if t_eval is not None:
+        times = (
+            take(calls, calls.apply(np.array, t_eval, float), slice(count))
+            if varies(calls, t_eval)
+            else times
+        )
+    elif varies(calls, problem.t0, ending):  # steps are counted from the start, and the last is cut short
+        starting = change_of(calls, calls.apply(np.array, problem.t0, float))
+        is_last = np.arange(count) == count - 1
+        times = calls.apply(np.add, times, calls.apply(np.where, is_last, ending, starting))
+    if t_eval is None and (given := 1 + _count_given_steps(result.t, options)) < count - 1:
+        withhold(calls, [(unknown := np.zeros(count))[given:-1]], OWN_STEPS, is_main=False)
+        y = _partly_delayed(problem, survey, y, times, np.r_[:given, count - 1])
+        times, y = (
+            calls.apply(np.add, times, unknown),
+            calls.apply(np.add, y, take(calls, unknown, np.s_[:, None])),
+        )
+    elif varies(calls, times):
+        y = _delayed(calls, survey, problem.order(times), y, times)
+    result.t = times if varies(calls, times) else result.t
+    result.y = calls.apply(np.transpose, y)
+
+
+def _partly_delayed(
+    problem: Problem, survey: Survey, y: np.ndarray, times: np.ndarray, rows: np.ndarray
+) -> Any:
+    """The other rows have no derivative anyway."""
+    if not varies(calls := problem.calls, times):
+        return y
+    part = _delayed(calls, survey, problem.order(times), take(calls, y, rows), take(calls, times, rows))
+    calls.apply(operator.setitem, y := calls.apply(np.array, y), rows, part)
+    return y
+
+
+def _count_given_steps(times: np.ndarray, options: Kwargs) -> int:
     """How many of the first steps have the lengths that the user has given. Error control chooses the others."""
+    if not options.keys() & {"max_step", "first_step"}:
+        return 0
     lengths = np.abs(np.diff(times))
     given = np.full(len(lengths), float(options.get("max_step", np.inf)))
     given[:1] = np.minimum(given[:1], float(options.get("first_step") or np.inf))
@@ -262,36 +299,29 @@ def odeint(
     full_output: bool,
     **given: Any,
 ) -> Any:
-    state = int(bool(given["tfirst"]))
-    record = CallLog.of(func, 1 - state, state)
-    func = record.function
-    reachable = ReachableState(func, args)
-    y, report = calls.run(f, record, y0, t, args, full_output=True, **given)
-    floats = [x for x in report.values() if trees.is_inexact(x)]
-    refuse_if_used(calls, floats, "the report of `odeint` has no derivative", "use only the solution.")
+    state, reachable = int(bool(given["tfirst"])), Surroundings(calls, func, args)
+    log = CallLog(func, 1 - state, state)
+    y, report = reachable.solve(f, log.function, y0, t, args, full_output=True, **given)
+    if full_output:
+        cause = "the report of `odeint` has no derivative", "use only the solution."
+        withhold(calls, [*filter(trees.is_inexact, report.values())], cause, is_main=False)
     if report["message"] not in ("Integration successful.", "Nothing was done; the integration time was 0."):
-        fail(calls, [y], f"`odeint` did not converge: {report['message']}", UNSOLVED)
-    else:
-        y0, times = _initial(calls, y0), calls.apply(np.asarray, t, float)
-        rate = Rate(calls, func, as_tuple(args), state, y0.shape, y0, reachable)
-        rtol, atol = (
-            ODEINT_TOLERANCE if given[key] is None else np.array(given[key]) for key in ("rtol", "atol")
-        )
-        options = {
-            "method": "LSODA",
-            "rtol": np.min(rtol),
-            "atol": atol,
-            "max_step": float(given["hmax"] or np.inf),
-            "first_step": abs(float(given["h0"])),
-        }
-        problem = Problem(
-            calls, rate, reachable, record, take(calls, times, 0), take(calls, times, -1), y0, options
-        )
-        if failure := problem.survey(
-            "odeint", () if given["tcrit"] is None else np.array(given["tcrit"], float).ravel()
-        ):
-            fail(calls, [y], *failure)
-        else:
-            y = calls.apply(np.ascontiguousarray, problem.with_derivative(calls, y.T, times, False).T)
-    refuse_stored_floats(calls, reachable, "odeint")
+        withhold(calls, [y], (f"`odeint` did not converge: {report['message']}", UNSOLVED))
+    elif y.size:
+        y0, fixed, is_moving = _initial(calls, y0), np.array(t, float), varies(calls, t)
+        times = calls.apply(np.asarray, t, float) if is_moving else fixed
+        tolerances = {key: ODEINT_TOLERANCE if given[key] is None else given[key] for key in ("rtol", "atol")}
+        steps = {"max_step": given["hmax"] or np.inf, "first_step": abs(given["h0"])}
+        options = _options("LSODA", tolerances | steps, bool(report["nje"][-1:].any()))
+        integrand = _integrand(func, as_tuple(args), reachable, state, y0.shape, log, fixed[0], y0)
+        with reachable.restored():
+            problem = Problem(calls, integrand, log, take(calls, times, 0), float(fixed[-1]), y0, options)
+            critical = () if given["tcrit"] is None else np.array(given["tcrit"], float).ravel()
+            survey = Survey(problem.course, "odeint", critical)
+            if failure := survey.refusal(problem.levels, [], None):
+                withhold(calls, [y], failure)
+            else:
+                y = problem.at(Trajectory(survey, False), fixed, y)
+                y = _delayed(calls, survey, problem.order(times), y, times) if is_moving else y
+    reachable.withhold_stored(calls, "odeint")
     return (y, report) if full_output else y

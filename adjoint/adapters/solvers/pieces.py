@@ -6,9 +6,11 @@ user's solver has had to slow down, as it does for a pulse.
 
 from __future__ import annotations
 
+import copy
+import functools
 import itertools
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,33 +22,63 @@ SLOWER, FASTER = 8, 3
 
 
 class Piece(NamedTuple):
-    start: Any
-    end: Any
+    start: float
+    end: float
     low: float = -np.inf
     high: float = np.inf
     """The times between which the right-hand side is that of this piece. They miss its ends only by rounding."""
-
-    def within(self, t: float) -> Any:
-        return self.low if t < self.low else self.high if t > self.high else t
+    held: Callable[[float], np.ndarray | None] | None = None
+    """At some times, it gives a state to use in place of a solver's own."""
 
 
 class Timeline:
-    def __init__(self, span: list[Any], places: list[float], has_pulses: bool) -> None:
-        self.span, (self.low, self.high) = span, sorted(map(float, span))
-        times = np.array([*places, self.low, self.high], float)
+    def __init__(self, span: tuple[float, float], places: list[float]) -> None:
+        self.span, (self.low, self.high), self.sign = span, sorted(span), 1.0 if span[0] <= span[1] else -1.0
+        times = np.array([*places, *span], float)
         self.times = np.unique(times[(self.low <= times) & (times <= self.high)])
         """Those at which the user's solver has called the right-hand side, in rising order."""
-        self.pieces, self.clusters = [Piece(*span)], self._slowest() if has_pulses else []
+        self.least = 1e-13 * (self.high - self.low) + 200 * np.spacing(max(-self.low, self.high))
+        """A time in which nothing happens."""
+        self.pieces, self.clusters = [Piece(*span)], self._slowest()
+
+    @functools.cached_property
+    def widest_gap(self) -> float:
+        return float((self.times[1:] - self.times[:-1]).max())
+
+    def between(self, start: float, end: float) -> list[Piece]:
+        """The pieces of a part of the span."""
+        low, high = sorted([start, end])
+        pieces = [
+            piece
+            for piece in self.pieces
+            if min(high, piece.high, max(piece[:2])) - max(low, piece.low, min(piece[:2])) > self.least
+        ]
+        if pieces:
+            pieces[0] = pieces[0]._replace(start=start)
+            pieces[-1] = pieces[-1]._replace(end=end)
+        return pieces
+
+    def part(self, pieces: list[Piece]) -> Timeline:
+        timeline = copy.copy(self)
+        timeline.pieces = pieces
+        return timeline
+
+    def edges(self, piece: Piece, stride: int = 1) -> np.ndarray:
+        """Its ends, and some of the times between them, in its own order."""
+        low, high = sorted(piece[:2])
+        first, last = self.times.searchsorted([low + self.least, high - self.least])
+        return np.concatenate([[low], self.times[first + stride - 1 : last : stride], [high]])[
+            :: int(self.sign)
+        ]
 
     def cut(self, switches: list[tuple[float, float]], critical: Iterable[float]) -> None:
         """A switch is given by the times on its two sides."""
         cuts = [*switches, *((t, t) for t in critical if self.low < t < self.high)]
         taken = np.array([t for t, _ in cuts])
         cuts += [(t, t) for t, width in self.clusters if not np.any(np.abs(taken - t) < SLOWER * width)]
-        least = 1e-13 * (self.high - self.low) + 200 * np.spacing(max(-self.low, self.high))
         merged = [[self.low, self.low]]
         for low, high in [*sorted(cuts), (self.high, self.high)]:
-            if low - merged[-1][1] > least:
+            if low - merged[-1][1] > self.least:
                 merged.append([low, high])
             merged[-1][1] = max(merged[-1][1], high)
         if len(merged) < 2:
@@ -67,7 +99,10 @@ class Timeline:
         """The middle of each cluster of calls, and the length of a step there."""
         times, found, widest = self.times, [], 0.0
         cluster: list[tuple[float, float]] = []
-        steps = zip((times[STAGES:] - times[:-STAGES]).tolist(), times[STAGES // 2 :].tolist())
+        widths = times[STAGES:] - times[:-STAGES]
+        if not (SLOWER * widths < np.maximum.accumulate(widths)).any():
+            return []
+        steps = zip(widths.tolist(), times[STAGES // 2 :].tolist())
         for width, t in [*steps, (np.inf, np.inf)]:
             if FASTER * width < widest and (not cluster or t - cluster[0][1] < FASTER * widest):
                 cluster.append((width, t))

@@ -1,143 +1,98 @@
-"""The right-hand side of an ODE, and that of its forward sensitivities."""
+"""An integrand as one derivative sees it, with its parameters; and the integrand of its forward sensitivities."""
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Sequence
+import functools
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from adjoint.adapters.protocols import Args, Function, Run, Shape
-from adjoint.adapters.solvers import second_tangents
-from adjoint.adapters.solvers.callbacks import (
-    Call,
-    Callback,
-    Derivative,
-    Direction,
-    Inputs,
-    Pusher,
-    SealedFunction,
-)
-from adjoint.adapters.solvers.noise import NoiseMonitor
-from adjoint.adapters.solvers.pieces import Piece
+from adjoint.adapters.solvers import compiled_rates
+from adjoint.adapters.solvers.callbacks import Call, Callback, Derivative, Direction
+from adjoint.adapters.solvers.integrands import NO_STATE, Integrand, Pull, Rhs
 from adjoint.dynamic.calls import Calls, handles_instances
-from adjoint.dynamic.reachable_state import ReachableState
+from adjoint.dynamic.store import Sealed
 
 
-class Rate:
-    """A right-hand side, whatever the order and the shapes in which the solver passes its arguments."""
+class Rate(Sealed):
+    def __init__(self, integrand: Integrand, calls: Calls, leaves: list[Any] | None = None) -> None:
+        """The parameters are the `leaves`; or else what it reads that is active in `calls`."""
+        function, example = integrand.function, integrand.at(*integrand.example)
+        self.integrand, self.size = integrand, integrand.size
+        self.callback = Callback(
+            calls, function, integrand.args, example, integrand.state, integrand.reachable, leaves
+        )
+        self.inner = function if isinstance(function, Augmented) else None
+        self.base: Rate = self.inner.rate.base if self.inner else self
+        """That of the user's own function."""
+        self.is_compiled = (self.inner.rate if self.inner else self).callback.is_compiled
 
-    def __init__(
-        self,
-        calls: Calls,
-        function: Function,
-        args: Args,
-        state: int,
-        shape: Shape,
-        y0: np.ndarray,
-        reachable: ReachableState,
-    ) -> None:
-        self.state, self.shape, self.size = state, shape, len(y0)
-        self.callback = Callback(calls, function, args, self.at(0.0, y0), state, reachable)
+    def forward(self, directions: np.ndarray) -> Rhs:
+        """From the state and its tangent in each direction, to the value and its tangents. See `compiled_rates`."""
+        own = self.callback, directions
+        if (inner := self.inner) is None:
+            call: Any = self.integrand, *own
+            quick, exact = compiled_rates.partials, compiled_rates.tangents
+        else:
+            call = inner.rate.integrand, inner.rate.callback, inner.directions, *own
+            quick, exact = compiled_rates.second_partials, compiled_rates.second_tangents  # type: ignore[assignment]
+        careful = functools.cache(lambda: exact(*call) or self._pushed(directions))
+        return quick(*call, careful) or careful()  # type: ignore[call-arg]
 
-    def inputs(self, t: float, y: np.ndarray, run: Run = operator.call) -> list[Any]:
-        return [run(np.float64, t), y][:: 1 if self.state else -1]
+    def _pushed(self, directions: np.ndarray) -> Rhs:
+        integrand, seeds = self.integrand, [Direction(self.callback, row) for row in directions]
+        push = self.callback.pusher(integrand.at(*integrand.example), seeds)
 
-    def at(self, t: float, y: np.ndarray) -> list[Any]:
-        """The inputs for a flat state, which no derivative follows."""
-        return self.inputs(t, np.array(y).reshape(self.shape))
+        def rhs(t: float, z: np.ndarray) -> np.ndarray:
+            y, *tangents = z.reshape(len(seeds) + 1, *integrand.shape)
+            value, changes = push(integrand.inputs(t, y), tangents)
+            return integrand.rows([value, *changes])
 
-    def rows(self, parts: list[Any], run: Run = operator.call) -> Any:
-        """Some values of the rate, end to end. `solve_ivp` lets one number stand for every state."""
-        rows = run(np.array, parts)
-        if rows.size < len(parts) * self.size:
-            return run(np.repeat, rows, self.size)
-        return rows.ravel() if run is operator.call else run(np.ravel, rows)
+        return rhs
 
-    def value(self, t: float, y: np.ndarray, run: Run = operator.call) -> Any:
-        inputs = self.inputs(t, run(np.array, run(np.reshape, y, self.shape)), run)
-        return self.rows([run(self.callback.function, *inputs, *self.callback.args)], run)
+    def backward(self) -> Pull:
+        def pull(t: float, y: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
+            by_state, by_parameters = self.callback.pull(self.integrand.at(t, y), cotangent)
+            return np.concatenate([() if by_state is None else by_state, by_parameters], None)
 
-    def jacobian(self, t: float, y: np.ndarray) -> Any:
-        if isinstance(function := self.callback.function, Augmented):
-            return function.jacobian(t, y)
-        return sparse.csc_array(np.broadcast_to(self.callback.jacobian(self.at(t, y)), (self.size,) * 2))
-
-
-class Augmented(Derivative):
-    """The right-hand side for the state, followed by its tangent in each direction, within one piece of time."""
-
-    def __init__(
-        self, rate: Rate, directions: list[Direction], push: Pusher, least: np.ndarray, piece: Piece
-    ) -> None:
-        self.rate, self.directions, self.push, self.piece = rate, directions, SealedFunction(push), piece
-        self.guard: NoiseMonitor | None = None
-        self.least = least
-        """A size that is negligible for each state."""
-
-    def __call__(self, t: float, z: np.ndarray) -> Any:
-        if self.guard is not None:
-            self.guard.check(t, z)
-        rate = self.rate
-        y, *tangents = z.reshape(-1, *rate.shape)
-        value, changes = self.push.call(rate.inputs(self.piece.within(t), y), tangents)
-        return rate.rows([value, *changes])
-
-    def jacobian(self, t: float, z: np.ndarray) -> Any:
-        """For Newton's method, whose answer does not depend on it. So differences do for the second derivatives.
-
-        Without those it takes tiny steps through a stiff reaction.
-        """
-        n, here, columns = self.rate.size, self(t, z), []
-        for k, step in enumerate(1e-7 * np.maximum(np.abs(z[:n]), self.least)):
-            moved = z.copy()
-            moved[k] += step
-            column = np.nan_to_num((self(t, moved) - here) / step, posinf=0, neginf=0)
-            rows = n + np.flatnonzero(column[n:])
-            columns.append((column[rows], rows, np.full(len(rows), k)))
-        values, *places = map(np.concatenate, zip(*columns))
-        diagonal = sparse.kron(sparse.identity(len(z) // n), self.rate.jacobian(self.piece.within(t), z[:n]))
-        return (diagonal + sparse.coo_array((values, places), diagonal.shape)).tocsc()
-
-    def pusher(self, callback: Callback, inputs: Inputs, directions: Sequence[Direction]) -> Pusher | None:
-        rate = self.rate
-        twice = second_tangents.pusher(
-            rate.callback, rate.at(0.0, inputs[1][: rate.size]), self.directions, callback, directions
+        if (inner := self.inner) is None:
+            return compiled_rates.pullback(self.integrand, self.callback) or pull
+        rate = inner.rate
+        return (
+            compiled_rates.second_pullback(rate.integrand, rate.callback, inner.directions, self.callback)
+            or pull
         )
 
-        def push(inputs: Inputs, moved: Sequence[np.ndarray]) -> Any:
-            assert twice is not None
-            (y, *tangents), *changes = (z.reshape(-1, *rate.shape) for z in (inputs[1], *moved))
-            value, found = twice(rate.inputs(self.piece.within(inputs[0]), y), [tangents, *changes])
-            return rate.rows(value), [*map(rate.rows, found)]
 
-        return twice and push
+class Augmented(Derivative, Sealed):
+    """A function's value, followed by its tangent in each direction. So is its state."""
 
-    def puller(self, callback: Callback, inputs: Inputs) -> Pusher | None:
-        rate = self.rate
-        twice = second_tangents.puller(
-            rate.callback, rate.at(0.0, inputs[1][: rate.size]), self.directions, callback
-        )
+    def __init__(self, rate: Rate, directions: np.ndarray) -> None:
+        self.rate, self.directions = rate, directions
 
-        def pull(inputs: Inputs, cotangent: np.ndarray) -> Any:
-            assert twice is not None
-            (y, *tangents), cotangents = inputs[1].reshape(-1, *rate.shape), cotangent.reshape(-1, rate.size)
-            return twice(rate.inputs(self.piece.within(inputs[0]), y), (tangents, cotangents))
+    @functools.cached_property
+    def rhs(self) -> Rhs:
+        return self.rate.forward(self.directions)
 
-        return twice and pull
+    @functools.cached_property
+    def seeds(self) -> list[Direction]:
+        return [Direction(self.rate.callback, row) for row in self.directions]
+
+    def __call__(self, t: float, z: np.ndarray = NO_STATE) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return self.rhs(t, z).copy()
 
     def original(self, call: Call) -> Call:
-        (t, z), rate = call.args, self.rate
-        inputs = rate.at(self.piece.within(t), z[: rate.size])
-        return Call(rate.callback.function, (*inputs, *rate.callback.args), inputs[rate.state])
+        (t, *z), integrand = call.args, self.rate.integrand
+        inputs = integrand.at(t, z[0][: integrand.size] if z else NO_STATE)
+        return Call(integrand.function, (*inputs, *integrand.args), self.rate.callback.state_in(inputs))
 
 
 @handles_instances(Augmented)
-def _augmented_inside_a_derivative(calls: Calls, augmented: Augmented, t: float, z: np.ndarray) -> Any:
-    rate = augmented.rate
-    y, *tangents = calls.iterate(calls.apply(np.reshape, z, (-1, *rate.shape)))
-    inputs = rate.inputs(augmented.piece.within(t), y, calls.apply)
-    value, changes = rate.callback.push(calls, inputs, zip(augmented.directions, tangents))
-    return rate.rows([value, *changes], calls.apply)
+def _augmented_inside_a_derivative(
+    calls: Calls, augmented: Augmented, t: float, z: np.ndarray = NO_STATE
+) -> Any:
+    rate, seeds = augmented.rate, augmented.seeds
+    y, *tangents = calls.iterate(calls.apply(np.reshape, z, (len(seeds) + 1, *rate.integrand.shape)))
+    value, changes = rate.callback.push(calls, rate.integrand.inputs(t, y, calls.apply), zip(seeds, tangents))
+    return rate.integrand.rows([value, *changes], calls.apply)

@@ -39,7 +39,8 @@ class MadeTest(NamedTuple):
     site: Hashable
     outcome: np.ndarray
     operands: list[np.ndarray]
-    has_tolerance: bool
+    name: str | None
+    """That of its function."""
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
@@ -133,11 +134,11 @@ class RecordingMode(Forward):
             outcome = self.decisions.note(channel, site, test, result, *args)
             if self.tests is not None and channel == "moving" and outcome is not None:
                 copies = self.real_copies(args[test.deciding])
-                made = MadeTest(site, outcome.copy(), copies, site[1] in ("isclose", "allclose"))
+                made = MadeTest(site, outcome.copy(), copies, getattr(f, "__name__", None))
                 self.tests[site, len(self.decisions.moving[site])] = made
 
     def real_copies(self, args: tuple[object, ...]) -> list[np.ndarray]:
-        numbers = [x for x in trees.leaves(args) if trees.is_inexact(x) or isinstance(x, (int, np.integer))]
+        numbers = [x for x in trees.leaves(args) if trees.is_inexact(x) or _is_integer(x)]
         parts = [self.run(part, x) for x in numbers for part in (np.real, np.imag)[: 1 + np.iscomplexobj(x)]]
         return [self.run(np.array, x, float) for x in parts]
 
@@ -150,6 +151,10 @@ class RecordingMode(Forward):
             return Operand("-", False, _constant(x))
         is_active = self.store.is_active(x)
         return Operand("c" if np.iscomplexobj(x) else "f", is_active, None if is_active else _constant(x))
+
+
+def _is_integer(x: object) -> bool:
+    return isinstance(x, (int, np.integer)) or (isinstance(x, np.ndarray) and x.dtype.kind in "iu")
 
 
 def _is_discrete(x: Any) -> bool:
@@ -247,7 +252,7 @@ class Recorder:
             )
             version = versions.find(call.function, call.args, {}, cache.activity(call.state, []))[0]
             if version.reason is not None and version.reason.reason == NO_DECISIONS:
-                self.decides_nothing, self.has_fixed_tests = True, False
+                self.decides_nothing, self.has_fixed_tests, self.may_move = True, False, False
                 return
             self.version = version if version.reason is None and not version.writes else None
         with np.errstate(all="ignore"):
@@ -277,7 +282,7 @@ class Recorder:
             finally:
                 _recording.decisions = before
             return decisions
-        self._run(mode := RecordingMode(self.callback, self.kinks), call)
+        _run(mode := RecordingMode(self.callback, self.kinks), self.callback, call, [call.state])
         if not mode.cancels_poles:
             mode.decisions.divisors = []
         return mode.decisions
@@ -304,13 +309,22 @@ class Recorder:
     def _tests(self, call: Call, outer: Calls | None) -> dict[object, MadeTest]:
         mode = RecordingMode(self.callback, self.kinks, outer)
         mode.tests = {}
-        self._run(mode, call)
+        _run(mode, self.callback, call, [call.state])
         return mode.tests
 
-    def _run(self, mode: RecordingMode, call: Call) -> None:
-        callback = self.callback
-        callback.seed(mode, [Direction(callback, np.zeros(callback.size))])
-        if call.state is not None:
-            mode.put(call.state, 0.0)
-        with callback.cache.afresh():
-            mode.apply(call.function, *call.args)
+
+def all_tests(callback: Callback, inputs: Inputs, outer: Calls | None) -> dict[object, MadeTest]:
+    """Those that read an input or a parameter, kinks included. Each input must have an identity of its own."""
+    mode = RecordingMode(callback, True, outer)
+    mode.tests = {}
+    _run(mode, callback, Call(callback.function, (*inputs, *callback.args), None), inputs)
+    return mode.tests
+
+
+def _run(mode: RecordingMode, callback: Callback, call: Call, active: Inputs) -> None:
+    callback.seed(mode, [Direction(callback, np.zeros(callback.size))])
+    for x in active:
+        if x is not None:
+            mode.put(x, 0.0)
+    with callback.cache.afresh():
+        mode.apply(call.function, *call.args)

@@ -49,9 +49,7 @@ class Forward(Differentiation):
         with self.builder.block(block):
             for stmt in stmts:
                 self.builder.where = stmt.where or self.builder.where
-                if self.active.isdisjoint(stmt.results) or all(
-                    result in self.tangents for result in stmt.results
-                ):
+                if all(x in self.tangents or x not in self.active for x in stmt.results):
                     self.builder.stmts.append(stmt)
                 elif isinstance(stmt, If):
                     self.follow_branch(stmt)

@@ -56,7 +56,7 @@ from adjoint.ir.nodes import (
 )
 from adjoint.ir.ops import DIVISIONS
 from adjoint.ir.shapes import shape_of
-from adjoint.ir.types import PYTHON_NUMBERS, Number, Seq
+from adjoint.ir.types import PYTHON_NUMBERS, Number, Other, Seq
 from adjoint.ops.registry import has
 from adjoint.ops.traits import Trait
 from adjoint.optimize.number_origins import Origins
@@ -77,7 +77,7 @@ def use_python_floats(functions: list[Function], is_callee: bool) -> bool:
         return False
     loose: set[Var] = set()
     for function in functions:
-        _convert_loops(function.body, loose)
+        _convert_formula(function, loose) if function.is_formula else _convert_loops(function.body, loose)
     if not loose:
         return False
     lists = private_lists(functions)
@@ -87,14 +87,14 @@ def use_python_floats(functions: list[Function], is_callee: bool) -> bool:
             use_math(function.body)
     if functions[-1].is_pullback:
         use_math_hypot(functions[-1].body)
-    _keep_pythons_errors(functions[0], loose, lists, is_callee)
+    _keep_pythons_errors(functions[0], loose, lists, is_callee and not functions[0].is_formula)
     for function in functions:
         _tighten(function.body, loose, lists)
         out, body = function.body.outs[0], function.body
         if function is not functions[-1]:  # what is saved stays loose
             assert isinstance(out, Pack)
             body.outs = [pack(_tightened(out.items[0], loose, body.stmts), *out.items[1:])]
-        else:
+        elif not function.is_formula:
             body.outs = [_tightened(out, loose, body.stmts)]
     return True
 
@@ -152,6 +152,16 @@ def _convert_loops(block: Block, loose: set[Var]) -> None:
         else:
             stmts.append(stmt)
     block.stmts = stmts
+
+
+def _convert_formula(function: Function, loose: set[Var]) -> None:
+    converted: dict[Var, Atom] = {var: Var(var.type, var.name) for var in function.params if _is_double(var)}
+    substitute(function.body, converted)
+    _loosen(function.body, loose, False)
+    for var, new in converted.items():
+        assert isinstance(new, Var)
+        function.body.stmts.insert(0, Op([new], float, [var], generated=True))
+        loose.add(new)
 
 
 def _is_mostly_scalar(loop: Loop) -> bool:
@@ -218,6 +228,8 @@ def _gives_numpy(op: Op) -> bool:
     if op.fn in (operator.getitem, ops.pop) and isinstance(op.args[0].type, Seq) and not is_tape(op.args[0]):
         # Where a user's list may hold Python's floats too, dividing by one of those must still raise.
         return op.generated or getattr(op.results[-1].type, "scalars", None) == {np.float64}
+    if op.fn in (getattr, operator.getitem) and isinstance(op.args[0].type, Other):
+        return getattr(op.results[-1].type, "scalars", None) == {np.float64}
     return type(op.fn) is np.ufunc and len(op.results) == 1
 
 

@@ -1,0 +1,265 @@
+"""Has SciPy solve the equations for a derivative, piece by piece.
+
+`solve_ivp` takes its steps in Python, which costs more than a compiled right-hand side does. So `odeint` is tried
+first, and the user's own method is left for what that finds hard.
+"""
+
+from __future__ import annotations
+
+import bisect
+import sys
+import warnings
+from collections.abc import Callable
+from types import FrameType
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+from scipy import integrate
+
+from adjoint.adapters.solvers.integrands import Rhs
+from adjoint.adapters.solvers.jacobians import LARGEST_DENSE, Banded, Jacobian
+from adjoint.adapters.solvers.noise import NoiseMonitor, Noisy
+from adjoint.adapters.solvers.pieces import Piece, Timeline
+from adjoint.errors import refuse
+
+warnings.filterwarnings("ignore", category=integrate.ODEintWarning, module=__name__)  # its report is read
+
+IMPLICIT = ("Radau", "BDF", "LSODA")
+TIGHTER = {"LSODA": 1.0, "Radau": 0.01, "DOP853": 0.01}
+"""By how much `odeint` needs tighter tolerances to be as accurate. For any other method it is 0.3."""
+LOOSEST, LOOSEST_WITH_SHORT_STEPS = 2e-5, 1e-8
+"""Those methods far exceed a loose tolerance, above all if `max_step` holds them back."""
+HAS_THREAD_SAFE_ODEINT = np.lib.NumpyVersion(scipy.__version__) >= "1.17.0"
+SMALL, LARGE, MOST_BAND_WORK = 100, 2000, 2e7
+"""A small system gets a dense Jacobian. In a large one, steps in Python cost next to nothing."""
+FAILED = "the equations for the derivative of an ODE's solution could not be solved"
+WAY_OUT = "check that the right-hand side has a finite derivative along the solution, or try a stiff method."
+
+POWERS = np.arange(8.0)
+NODES = np.sin(np.pi / 2 * POWERS / POWERS[-1]) ** 2
+"""Chebyshev's, from 0 to 1. SciPy's dense output has no higher degree, except for LSODA's short steps."""
+VANDERMONDE = NODES[1:, None] ** POWERS[1:]
+CALLS_PER_INTERVAL = 5
+
+
+class Options(NamedTuple):
+    """Of the user's solve."""
+
+    method: Any
+    rtol: float
+    atol: np.ndarray
+    max_step: float
+    first_step: float
+    """Zero if none was given."""
+    is_stiff: bool
+    """Whether it has used a Jacobian."""
+
+
+class System(NamedTuple):
+    rhs: Rhs
+    atol: np.ndarray
+    jacobian: Jacobian
+    banded: Callable[[], Banded]
+    is_compiled: bool
+
+
+class Path:
+    """A solution as a polynomial on each of some intervals. A call takes a fifth of the time of SciPy's own."""
+
+    def __init__(self, edges: np.ndarray, values: np.ndarray) -> None:
+        """`values` are by interval, node and state."""
+        self.edges, self.widths, self.sign = edges, np.diff(edges), 1.0 if edges[-1] > edges[0] else -1.0
+        # A state that stays the same must do so to the last bit, since a test may compare it.
+        changes = np.linalg.solve(VANDERMONDE, (values[:, 1:] - values[:, :1]).swapaxes(0, 1).reshape(7, -1))
+        self.terms = np.concatenate([values[:, :1], changes.reshape(7, len(values), -1).swapaxes(0, 1)], 1)
+        self._inner, self._intervals = (
+            (self.sign * edges[1:-1]).tolist(),
+            [*zip(edges.tolist(), self.widths.tolist())],
+        )
+
+    def __call__(self, t: float) -> np.ndarray:
+        k = bisect.bisect(self._inner, self.sign * t)
+        start, width = self._intervals[k]
+        return (((t - start) / width) ** POWERS).dot(self.terms[k])
+
+    def at(self, times: np.ndarray) -> np.ndarray:
+        k, shares = self._located(times)
+        return (shares**POWERS @ self.terms[k])[:, 0]
+
+    def slopes(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """And the length of the interval that each comes from."""
+        k, shares = self._located(times)
+        widths = self.widths[k, None]
+        return (POWERS[1:] * shares ** POWERS[:-1] @ self.terms[k, 1:])[:, 0] / widths, np.abs(widths)
+
+    def _located(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        k = np.searchsorted(self._inner, self.sign * times, "right")
+        return k, ((times - self.edges[k]) / self.widths[k])[:, None, None]
+
+
+def _nodes(edges: np.ndarray) -> np.ndarray:
+    """Those of each interval but its first."""
+    nodes = edges[:-1, None] + np.diff(edges)[:, None] * NODES[1:]
+    nodes[:, -1] = edges[1:]
+    return nodes.ravel()
+
+
+def _by_interval(z: np.ndarray, found: np.ndarray) -> np.ndarray:
+    found = found.reshape(-1, len(NODES) - 1, len(z))
+    return np.concatenate([np.vstack([z, found[:-1, -1]])[:, None], found], 1)
+
+
+def _is_inside_odepack() -> bool:
+    """It cannot be called from one of its own callbacks."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__") not in (
+        "scipy.integrate._odepack_py",
+        "scipy.integrate._ode",
+    ):
+        frame = frame.f_back
+    return frame is not None
+
+
+def _within(function: Callable[..., Any], piece: Piece) -> Callable[..., Any]:
+    low, high, held = piece[2:]
+    if low == -np.inf and high == np.inf and held is None:
+        return function
+
+    def within(t: float, z: np.ndarray) -> Any:
+        if held is not None and (y := held(t)) is not None:
+            z = np.concatenate([y, z[len(y) :]])
+        return function(low if t < low else high if t > high else t, z)
+
+    return within
+
+
+class Stepper:
+    """Floating-point errors must be silenced around its methods."""
+
+    def __init__(self, timeline: Timeline, options: Options) -> None:
+        self.timeline, self.options = timeline, options
+
+    def at_times(self, system: System, pieces: list[Piece], z: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """By time and state. The times are distinct, and in the order of the pieces."""
+        sign, parts = np.sign(pieces[0].end - pieces[0].start), list[np.ndarray]()
+        ends = np.searchsorted(sign * times, [sign * piece.end for piece in pieces[:-1]]).tolist()
+        for piece, first, last in zip(pieces, [0, *ends], [*ends, len(times)]):
+            wanted = times[first:last] if piece is pieces[-1] else np.append(times[first:last], piece.end)
+            if len(wanted):
+                found = self.across(system, piece, z, wanted)
+                parts, z = [*parts, found[: last - first]], found[-1]
+        return np.concatenate(parts)
+
+    def across(self, system: System, piece: Piece, z: np.ndarray, times: np.ndarray) -> np.ndarray:
+        found = self._by_odeint(system, piece, z, times)
+        return self._by_method(system, piece, z, t_eval=times).y.T if found is None else found
+
+    def densely(self, system: System, pieces: list[Piece], z: np.ndarray) -> Path:
+        every, parts = [np.array([pieces[0].start])], list[np.ndarray]()
+        for piece in pieces:
+            edges = self.timeline.edges(piece, CALLS_PER_INTERVAL)
+            found = self._by_odeint(system, piece, z, _nodes(edges))
+            if found is None or not self._is_resolved(values := _by_interval(z, found), system):
+                solution = self._by_method(system, piece, z, dense_output=True).sol
+                values = _by_interval(z, solution(_nodes(edges := solution.ts)).T)
+            every, parts, z = [*every, edges[1:]], [*parts, values], values[-1, -1]
+        return Path(np.concatenate(every), np.concatenate(parts))
+
+    def _is_resolved(self, values: np.ndarray, system: System) -> bool:
+        """Whether the last of each interval's Chebyshev coefficients is within the tolerance."""
+        weights = (-1) ** POWERS * np.where(POWERS % POWERS[-1], 1, 0.5) / POWERS[-1]
+        return bool(
+            np.all(np.abs(weights @ values) <= 3 * (system.atol + self.options.rtol * np.abs(values).max(1)))
+        )
+
+    def _by_odeint(self, system: System, piece: Piece, z: np.ndarray, times: np.ndarray) -> np.ndarray | None:
+        """None if it does not suit, or has failed."""
+        options, is_own = self.options, self.options.method == "LSODA"
+        is_safe = (is_own or HAS_THREAD_SAFE_ODEINT) and not _is_inside_odepack()
+        if (
+            not (is_safe and system.is_compiled and z.dtype == float)
+            or (band := self._band(system, len(z))) is None
+        ):
+            return None
+        rhs, jacobian, sign = _within(system.rhs, piece), _within(band.jacobian, piece), 1.0
+        if piece.end < piece.start and (
+            len(times) > 1 or times[0] != piece.end
+        ):  # `tcrit` assumes rising times
+            rhs, jacobian, sign = _reversed(rhs), _reversed(jacobian), -1.0
+        loosest = np.inf if is_own else LOOSEST if options.max_step == np.inf else LOOSEST_WITH_SHORT_STEPS
+        rtol = max(min(options.rtol * TIGHTER.get(options.method, 0.3), loosest), min(options.rtol, 1e-13))
+        # It must see each pulse that the user's method has, which makes several calls in a step.
+        longest = options.max_step if is_own else min(options.max_step / 2, 2 * self.timeline.widest_gap)
+        try:
+            found, report = integrate.odeint(
+                rhs,
+                z,
+                sign * np.append(piece.start, times),
+                Dfun=jacobian,
+                full_output=True,
+                ml=band.lower,
+                mu=band.upper,
+                rtol=rtol,
+                atol=system.atol * (rtol / options.rtol),
+                tcrit=[sign * piece.end],
+                h0=sign * np.copysign(self._given_step(piece), piece.end - piece.start),
+                hmax=0.0 if longest == np.inf else longest,
+                mxstep=1000 + 5 * len(self.timeline.times),
+                mxhnil=1,
+                tfirst=True,
+            )
+        except (
+            ArithmeticError,
+            ValueError,
+            integrate.ODEintWarning,
+        ):  # it may try states that the user's did not
+            return None
+        return (
+            found[1:] if report["message"] == "Integration successful." and np.isfinite(found).all() else None
+        )
+
+    def _band(self, system: System, size: int) -> Banded | None:
+        """A bandwidth of -1 means a dense matrix."""
+        if size <= SMALL:
+            return Banded(-1, -1, system.jacobian)
+        if not self.options.is_stiff:  # with zeros, Newton's method is plain iteration
+            is_suited = size <= LARGE or self.options.method == "LSODA"
+            return Banded(0, 0, lambda t, z: np.zeros((1, size))) if is_suited else None
+        band = system.banded()
+        if 4 * (width := band.lower + band.upper) < size and size * band.lower * width < MOST_BAND_WORK:
+            return band
+        return Banded(-1, -1, system.jacobian) if size <= LARGEST_DENSE else None
+
+    def _given_step(self, piece: Piece) -> float:
+        is_first = piece.start == self.timeline.span[0]
+        return min(self.options.first_step, abs(piece.end - piece.start)) if is_first else 0.0
+
+    def _by_method(self, system: System, piece: Piece, z: np.ndarray, **more: Any) -> Any:
+        (start, end), shared, method = piece[:2], _within(system.rhs, piece), self.options.method
+        options = {"rtol": self.options.rtol, "atol": system.atol, "max_step": self.options.max_step, **more}
+
+        def rhs(t: float, z: np.ndarray) -> np.ndarray:
+            return np.array(shared(t, z))
+
+        if method in IMPLICIT:
+            options["jac"] = _within(system.jacobian, piece)
+            method = (
+                "BDF" if method == "LSODA" and (len(z) > LARGEST_DENSE or _is_inside_odepack()) else method
+            )
+        if step := self._given_step(piece) or (method != "LSODA" and self.timeline.first_step(start, end)):
+            options["first_step"] = step  # only LSODA's own guess is free of units
+        if not np.isfinite(rhs(start, z.copy())).all():  # SciPy would never find a first step
+            refuse(FAILED, WAY_OUT)
+        while True:
+            monitor = NoiseMonitor(rhs, start, end, options["rtol"], options["atol"])
+            try:
+                solution = integrate.solve_ivp(monitor, (start, end), z, method, **options)
+                break
+            except Noisy as noisy:
+                options["atol"] = noisy.atol
+        return solution if solution.success else refuse(f"{FAILED}: {solution.message}", WAY_OUT)
+
+
+def _reversed(function: Rhs) -> Rhs:
+    return lambda t, z: np.negative(function(-t, z))

@@ -1,0 +1,210 @@
+"""Jumps of a callback that move with the differentiated values, as at `t < lag` or at a threshold on the state.
+
+The test that switches there tells the speed. Its *margin* is the quantity whose zero it looks for.
+"""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adjoint.adapters.protocols import Run
+from adjoint.adapters.solvers import jump_terms
+from adjoint.adapters.solvers.callbacks import Direction, generic
+from adjoint.adapters.solvers.courses import Course
+from adjoint.adapters.solvers.crossings import Margin, Side, is_grazing
+from adjoint.adapters.solvers.integrands import NO_STATE, Point
+from adjoint.adapters.solvers.jump_search import Gap, Jump, Search
+from adjoint.adapters.solvers.levels import Cause, Level, unprobed
+from adjoint.adapters.solvers.rates import Rate
+from adjoint.adapters.solvers.recording import MadeTest, all_tests
+from adjoint.dynamic.calls import Calls
+from adjoint.dynamic.forward import Forward
+
+MOST_SWITCHES = 1000
+SIDES: tuple[Any, ...] = "left", "right"
+RANKINGS = set(
+    """argsort sort sorted partition argpartition median max min amax amin nanmax nanmin argmax argmin searchsorted
+    digitize bisect bisect_left bisect_right insort_left insort_right heapify heappush heappop heappushpop heapreplace
+    nsmallest nlargest bin_counts""".split()
+)
+COMPARISONS = set("lt le gt ge less less_equal greater greater_equal maximum minimum fmax fmin clip".split())
+"""These go by the order of their operands: of all the numbers in them, or element by element."""
+QUOTIENTS = set("mod remainder fmod floordiv floor_divide divmod".split())
+SLIDES = (
+    "the solution of `{}` slides along a place where its right-hand side jumps, or only touches it",
+    "end the solve there with a terminal event, tighten the tolerances, or smooth the jump, as with `tanh`.",
+)
+COINCIDE = (
+    "a callback of `{}` jumps where two of its tests switch at once, and those move at different speeds",
+    "move the input a little, so that they switch at different places.",
+)
+Formula = tuple[Callable[..., Any], tuple[int, ...]]
+"""A margin, as a function of some of a test's operands."""
+
+
+class Switch(NamedTuple):
+    before: Point
+    after: Point
+    """Just before it and just after, in the order of the solve."""
+    margin: Margin
+    slope: float
+    reads_state: bool
+
+
+def _swaps(before: np.ndarray, after: np.ndarray, among: np.ndarray) -> Iterator[Formula]:
+    """The differences of those that have changed places, or left a tie."""
+    a, b = before[among], after[among]
+    has_moved = np.any(
+        [np.searchsorted(np.sort(a), a, x) != np.searchsorted(np.sort(b), b, x) for x in SIDES], 0
+    )
+    for i, j in itertools.combinations(np.flatnonzero(has_moved)[:16], 2):
+        if np.sign(a[i] - a[j]) != np.sign(b[i] - b[j]):
+            yield operator.sub, (among[i], among[j])
+
+
+def _formulas(low: MadeTest, high: MadeTest) -> Iterator[Formula]:
+    """A margin for each element of a test that has switched. There is none for a test of an unknown sort."""
+    before, after, name = low.values(), high.values(), low.name
+    if name in RANKINGS:
+        yield from _swaps(before, after, np.arange(len(before)))
+        return
+    starts = itertools.accumulate((x.size for x in low.operands), initial=0)
+    places = [start + np.arange(x.size).reshape(x.shape) for start, x in zip(starts, low.operands)]
+    places = places[:1] if name in ("round", "around", "norm") else places
+    try:
+        is_switched = np.broadcast_to(low.outcome, high.outcome.shape) != high.outcome
+        groups = np.stack([np.broadcast_to(x, is_switched.shape)[is_switched] for x in places], 1)
+    except ValueError:  # it is not elementwise
+        return
+    for group in groups:
+        if name in COMPARISONS:
+            yield from _swaps(before, after, group)
+        elif len(group) == 1 or (name in QUOTIENTS and len(group) == 2):
+            yield operator.pos if len(group) == 1 else operator.truediv, tuple(group)
+
+
+def watched(level: Level, order: int) -> Rate:
+    """The callback with as many of its derivatives as may jump to some effect. At second order, a kink counts."""
+    rate = level.rate
+    for _ in range(order - 1):
+        count, (t, y) = rate.callback.size, rate.integrand.example
+        directions = np.eye(count + bool(rate.size), count)
+        rate = level.lifted(rate, directions, (t, np.tile(y, len(directions) + 1)))
+    return rate
+
+
+class Finder:
+    """Makes a switch of each large jump that a search finds, if its speed can be told."""
+
+    def __init__(self, search: Search, rate: Rate, course: Course | None = None) -> None:
+        """`rate` is the user's function, with the parameters of every derivative. `course` is that of an ODE."""
+        self.search, self.rate, self.course = search, rate, course
+        self.switches: list[Switch] = []
+        self.taken: list[tuple[float, float]] = []
+        self.cause: Cause | None = None
+
+    def refusal(self, solver: str, is_an_end: Callable[[Point], bool] = lambda _: False) -> Cause | None:
+        """A jump needs no switch if the solve ends just before it."""
+        found = jump_terms.refusal(self.search, solver, lambda jump: self._take(jump, is_an_end))
+        return (self.cause[0].format(solver), self.cause[1]) if found and self.cause else found
+
+    def _take(self, jump: Jump, is_an_end: Callable[[Point], bool]) -> bool:
+        search, (low, high), course = self.search, jump.gap[:2], self.course
+        # The sides are clear of an exact tie, which would show as a jump into it and another out of it.
+        reach = max(16 * (high.place - low.place), 4 * np.spacing(abs(high.place)))
+        gap = Gap(search.beside(low, -reach), search.beside(high, reach), False)
+        if any(gap.low.place <= end and start <= gap.high.place for start, end in self.taken):
+            return True
+        self.taken.append((gap.low.place, gap.high.place))
+        points = [(np.float64(x.place), course.path(x.place) if course else NO_STATE) for x in gap[:2]]
+        before, after = points[:: int(course.timeline.sign) if course else 1]
+        if is_an_end(before):
+            return True
+        if len(self.taken) > MOST_SWITCHES or not search.has_limits(gap):
+            return False
+        if (switch := self._switch(before, after)) is not None:
+            self.switches.append(switch)
+        elif (
+            course and before[0] == course.timeline.span[0]
+        ):  # it starts on the edge, and leaves that at once
+            self.cause = None
+            return True
+        return switch is not None
+
+    def _tests(self, calls: Calls | None, t: Any, y: Any) -> dict[object, MadeTest]:
+        inputs = self.rate.integrand.at(t, y, calls.apply if calls else operator.call)
+        return all_tests(self.rate.callback, inputs, calls)
+
+    def _margin(self, key: object, formula: Formula) -> Margin:
+        return lambda calls, t, y: _evaluated(calls, self._tests(calls, t, y)[key], formula)
+
+    def _switch(self, before: Point, after: Point) -> Switch | None:
+        probe, t, y = self._probe(before, after)
+        low, high, width = self._tests(probe, t, y), self._tests(None, *after), abs(after[0] - before[0])
+        found: list[tuple[Margin, np.ndarray]] = []
+        for key in jump_terms.switched(low, high):
+            for formula in _formulas(low[key], high[key]) if low[key].shapes == high[key].shapes else ():
+                value = _evaluated(probe, low[key], formula)
+                slopes = np.array([probe.tangent(value) for _ in probe.each_direction()])
+                step = abs(_evaluated(None, high[key], formula) - value)
+                # What a later test reads may have jumped, and then that test only follows this one.
+                if slopes[0] and step <= 100 * width * np.abs(slopes[:2]).max() + 1e-14 * low[key].size:
+                    found += [(self._margin(key, formula), slopes)] * bool(np.isfinite(slopes).all())
+            if not found:
+                return None
+        if not found:
+            return None
+        margin, (slope, onwards, doubt, _) = found[0]
+        speeds = np.array([slopes[3] / slopes[0] for _, slopes in found])
+        if np.ptp(speeds) > 1e-7 * np.abs(speeds).max():
+            self.cause = COINCIDE
+        elif self.course and (
+            onwards / slope < -1e-9 or is_grazing(self.course, margin, *before, slope, doubt)
+        ):
+            self.cause = SLIDES
+        else:
+            return Switch(before, after, margin, slope, bool(doubt))
+        return None
+
+    def _probe(self, before: Point, after: Point) -> tuple[Forward, Any, Any]:
+        """It follows the solution up to the switch, and on from it; the state's error; and a change of everything."""
+        callback, course, (t, y) = self.rate.callback, self.course, before
+        sizes = np.abs(callback.values())
+        changes = [np.zeros(callback.size)] * 3 + [np.where(sizes > 0, sizes, 1) * generic(callback.size)]
+        probe = callback.seed(
+            Forward(callback.cache.settings, None), [Direction(callback, x) for x in changes]
+        )
+        t, y, moved = t + 0.0, y.copy(), [NO_STATE] * 4
+        if course:
+            rate, value = course.rates(np.array([t]), y[None])[0], self.rate.integrand.value
+            other = course.tolerances.sizes * generic(len(y))[::-1]
+            moved = [rate, rate + (value(*after) - value(*before)), course.error(y), other]
+        for k in probe.each_direction():
+            probe.put(t, float(k < 2))
+            probe.put(y, moved[k])
+        return probe, t, y
+
+
+def _evaluated(calls: Calls | None, test: MadeTest, formula: Formula) -> Any:
+    run: Run = calls.apply if calls else operator.call
+    values = test.values(None, calls)
+    return run(formula[0], *(run(operator.getitem, values, int(k)) for k in formula[1]))
+
+
+@unprobed(is_heard=True)
+def gains(
+    calls: Calls, order: int, before: Side, after: Side, switches: list[Switch], moved: Any = 0.0
+) -> Any:
+    """What each adds by moving: the one side goes on for the delay, and the other starts that much later."""
+    margins, slopes = [x.margin for x in switches], np.array([x.slope for x in switches])
+    delays = before.delays(calls, order, margins, slopes, moved)
+    gained = before.gain(calls, order, delays, moved)
+    moved = calls.apply(np.add, moved, gained) if order > 1 else moved
+    return calls.apply(
+        np.add, gained, after.gain(calls, order, calls.apply(np.negative, delays), moved, delays)
+    )
