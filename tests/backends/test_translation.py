@@ -8,8 +8,9 @@ import numba
 import numpy as np
 import pytest
 
-from adjoint import grad
+from adjoint import grad, source
 from adjoint.backends.kernel.loop_ir.interface import Parameter
+from adjoint.backends.kernel.passes import fusion, simplify
 from adjoint.backends.numba import cache, jit
 from adjoint.backends.numba.direct import pieces, translator
 from adjoint.backends.numba.spellings import GLOBALS
@@ -136,3 +137,20 @@ def test_a_call_keeps_no_reference_to_its_arguments_or_results(monkeypatch):
     copy, *others = native(*EXTRAS, u, False)
     assert others == [(3, 2), False] and np.array_equal(copy, u)
     assert sys.getrefcount(u) == before and copy.base.refcount == 1
+
+
+def spinning(x):
+    a = x * np.ones((3, 3))
+    for _ in range(12):
+        a = np.tanh(a @ a.T) * a + a / (2 + a * a)
+    return np.sum(a)
+
+
+@pytest.mark.parametrize(("module", "limit"), [(simplify, "MOST_COPIES"), (fusion, "LONGEST_MERGED")])
+def test_a_limit_leaves_more_loops_and_the_same_gradient(monkeypatch, module, limit):
+    monkeypatch.setattr(simplify, "LONGEST_UNROLLED", 4 * (module is simplify))
+    loops = source(grad(lambda x: spinning(x), backend="numba"), 0.3).count(" for ")
+    monkeypatch.setattr(module, limit, 12)
+    df = grad(spinning, backend="numba")
+    assert source(df, 0.3).count(" for ") > loops
+    assert df(0.3) == pytest.approx(grad(spinning, backend="numpy")(0.3), rel=1e-12)

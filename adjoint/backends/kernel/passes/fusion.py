@@ -31,6 +31,9 @@ from adjoint.backends.kernel.loop_ir.traversal import (
 )
 from adjoint.ir.polynomials import Poly, poly, solve
 
+LONGEST_MERGED = 300
+"""The statements of a merged loop. A longer one would gain little, and LLVM's time grows with its square."""
+
 
 class Slab(NamedTuple):
     """What one iteration of a loop covers of an array."""
@@ -61,18 +64,37 @@ def _is_barrier(stmt: Statement) -> bool:
 def _raise_scalars(stmts: list[Statement]) -> list[tuple[Statement, Footprint]]:
     """Moves what stands between loops up before them, and checks as far up as they can go."""
     done: list[tuple[Statement, Footprint]] = []
+    # The first loop since a barrier, and a summary of the statements from there on.
+    first, passed, has_check = 0, Footprint(), False
     for stmt in stmts:
-        place = len(done)
         own = Footprint() if _is_barrier(stmt) else Footprint.of([stmt])
-        is_check = isinstance(stmt, Require)
-        for k in reversed(range(len(done))) if not (_is_barrier(stmt) or is_axis_loop(stmt)) else ():
-            other, theirs = done[k]
-            if _is_barrier(other) or own.clashes(theirs) or (_is_check(other) and not _is_harmless(stmt)):
-                break
-            if is_axis_loop(other) or (is_check and not isinstance(other, Require)) or _is_integral(stmt):
-                place = k
+        if _is_barrier(stmt) or is_axis_loop(stmt):
+            place = len(done)
+        elif isinstance(stmt, Require) or _is_integral(stmt) or has_check or own.clashes(passed):
+            place = _highest_place(stmt, own, done)
+        else:  # most pass every loop, and to ask each in turn would take quadratic time
+            place = first
         done.insert(place, (stmt, own))
+        if _is_barrier(stmt):
+            first, passed, has_check = len(done), Footprint(), False
+        elif place <= first and not is_axis_loop(stmt):
+            first += 1
+        else:
+            passed.add(own)
+            has_check |= _is_check(stmt)
     return done
+
+
+def _highest_place(stmt: Statement, own: Footprint, done: list[tuple[Statement, Footprint]]) -> int:
+    place, is_check = len(done), isinstance(stmt, Require)
+    is_harmless, is_integral = _is_harmless(stmt), _is_integral(stmt)
+    for k in reversed(range(len(done))):
+        other, theirs = done[k]
+        if _is_barrier(other) or own.clashes(theirs) or (not is_harmless and _is_check(other)):
+            break
+        if is_integral or is_axis_loop(other) or (is_check and not isinstance(other, Require)):
+            place = k
+    return place
 
 
 def _is_check(stmt: Statement) -> bool:
@@ -144,6 +166,8 @@ def _merge(
             and not is_needed
             and (is_related or not is_choosy)
         ):
+            if len(other.body) + len(loop.body) > LONGEST_MERGED:
+                return False
             if _are_aligned(other, loop, shared, covered):
                 _absorb(other, loop, covered)
                 theirs.add(own)
