@@ -13,6 +13,8 @@ from adjoint.backends.kernel.loop_ir.interface import Parameter
 from adjoint.backends.kernel.passes import fusion, simplify
 from adjoint.backends.numba import cache, jit
 from adjoint.backends.numba.direct import pieces, translator
+from adjoint.backends.numba.intrinsics.checks import OutOfRoom
+from adjoint.backends.numba.intrinsics.memory import SLOTS
 from adjoint.backends.numba.spellings import GLOBALS
 
 EXTRAS = np.empty(1, np.uint8), np.zeros(1, np.int64)
@@ -154,3 +156,27 @@ def test_a_limit_leaves_more_loops_and_the_same_gradient(monkeypatch, module, li
     df = grad(spinning, backend="numba")
     assert source(df, 0.3).count(" for ") > loops
     assert df(0.3) == pytest.approx(grad(spinning, backend="numpy")(0.3), rel=1e-12)
+
+
+POOLED = """def kernel(memory, sizes, n):
+    work = workspace(memory, sizes)
+    a = scratch(work, np.int64, 1, n)
+    b = scratch(work, np.int64, 2, n)
+    c = scratch(work, np.int64, 3, n)
+    for i in range(n):
+        a[i] = 1
+        b[i] = 2
+        c[i] = 3
+    return copy_of(a, (n,)), copy_of(b, (n,)), copy_of(c, (n,))
+"""
+
+
+def test_pooled_arrays_do_not_overlap(monkeypatch):
+    monkeypatch.setattr(translator, "LONGEST_WHOLE", 0)
+    native = jit.compiled(kernel_of(monkeypatch, POOLED), (Parameter("number", "int64"),))
+    room = np.empty(4096, np.uint8), np.zeros(SLOTS, np.int64)
+    for n in (0, 1, 8, 9, 16, 100):
+        assert [x.tolist() for x in native(*room, n)] == [[1] * n, [2] * n, [3] * n]
+    for n in (200, -1, 2**62):
+        with pytest.raises(OutOfRoom):
+            native(*room, n)

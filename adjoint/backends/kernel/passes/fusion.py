@@ -154,17 +154,17 @@ def _merge(
     read more than it did, and so is merged in its turn.
     """
     needed, moved = Footprint(), list[int]()
-    for k in reversed(range(len(done))):
+    first = next((k for k, (other, _) in enumerate(done) if type(other) is For), len(done))
+    for k in reversed(range(first, len(done))):
         other, theirs = done[k]
         if _is_barrier(other) or _is_check(other):
             return False
         shared, is_needed = own.clashes(theirs), needed.clashes(theirs)
-        is_related = shared or any(isinstance(thing, Memory) for thing in own.read & theirs.read)
         if (
             isinstance(other, For)
             and other.stop == loop.stop
             and not is_needed
-            and (is_related or not is_choosy)
+            and (shared or not is_choosy or any(isinstance(x, Memory) for x in own.read & theirs.read))
         ):
             if len(other.body) + len(loop.body) > LONGEST_MERGED:
                 return False

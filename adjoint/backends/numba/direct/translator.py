@@ -18,6 +18,7 @@ from numba.core.base import BaseContext
 
 from adjoint.backends.numba.direct.operations import OPERATORS, Operations, Untranslatable, Value
 from adjoint.backends.numba.direct.pieces import Outliner, Piece
+from adjoint.backends.numba.direct.pooling import pool_scratch
 from adjoint.backends.numba.direct.syntax import Variables, is_reduction, length
 from adjoint.backends.numba.intrinsics.checks import I64
 from adjoint.backends.numba.intrinsics.memory import Tagged
@@ -49,7 +50,9 @@ def translate(
     """Fills a function that has Numba's calling convention, and gives the type of its result."""
     unit = Unit(context, namespace, unrolls=length(tree) <= LONGEST_UNROLLED)
     params = {param.arg: typ for param, typ in zip(tree.args.args, args, strict=True)}
-    return Translator(unit, function, params, tree.body, outlines=length(tree) > LONGEST_WHOLE).translate()
+    if is_long := length(tree) > LONGEST_WHOLE:
+        pool_scratch(tree, namespace)
+    return Translator(unit, function, params, tree.body, outlines=is_long).translate()
 
 
 class Translator:
