@@ -119,14 +119,16 @@ class Variant:
 def _passed(arg: Any, param: Parameter) -> Sequence[object]:
     form, dtype, rank, use, is_exact = param
     if form == "number":
-        _check_unrounded([arg] if is_exact else [], dtype)
-        return [np.dtype(dtype).type(arg)]
+        if is_exact:
+            _check_unrounded([arg], dtype)
+        return [np.sctypeDict[dtype](arg)]
     if form == "shape":
         return [tuple(map(int, arg))]
     if form == "array":
         if use == "write" and not arg.flags.writeable:
             raise ValueError("an array is read-only")
-        return [np.array(arg, dtype, order="C") if use == "write" else np.require(arg, dtype, ["C", "A"])]
+        array = np.array(arg, dtype, order="C", copy=use == "write" or None)
+        return [array if array.flags.aligned else array.copy()]
     if use == "push":
         return encode([], dtype, rank)
     if isinstance(arg, Tape):
@@ -193,6 +195,10 @@ class Kernel:
         self.takes, self.gives = takes, gives
         self.vary: Callable[[Fixed, bool], Variant] | None = None
         """Compiles it for some fixed lengths, with guesses or without."""
+        self.lengths_to_fix: Callable[[Sequence[Any], Fixed], Fixed] | None = None
+        """Adds those from which it computes a length of 1."""
+        self.broadcasts: dict[Fixed, Fixed] = {}
+        """What that has given, by all the lengths of the call."""
         self.constants: set[tuple[int, int]] = set()
         """The arguments and axes whose lengths are fixed in any case."""
         self.variants: dict[tuple[Fixed, bool], Variant | Exception] = {}
@@ -228,8 +234,8 @@ class Kernel:
                 if isinstance(error, WrongLength):
                     self.fixes_rows = False
                     key = self.fixed(args, 2), guesses
-                elif isinstance(error, Mismatch) and fixed != self.fixed(args, 1):
-                    key = self.fixed(args, 1), guesses
+                elif isinstance(error, Mismatch) and fixed != (wanted := self.fixed_to_broadcast(args)):
+                    key = wanted, guesses
                 elif isinstance(error, (Mismatch, WrongGuess)):
                     key = fixed, False
             except Fault as error:
@@ -247,6 +253,26 @@ class Kernel:
     def in_numpy(self, args: Sequence[Any]) -> Any:
         with np.errstate(all="ignore"):
             return self.fallback(*args)
+
+    def integers(self, args: Sequence[Any]) -> Fixed:
+        """Every length and integer that it is given."""
+        found: list[tuple[int, int, int]] = []
+        for k, (arg, param) in enumerate(zip(args, self.takes)):
+            if param.form in ("shape", "array"):
+                found += [(k, axis, n) for axis, n in enumerate(arg if param.form == "shape" else arg.shape)]
+            elif param.form == "number" and param.dtype == "int64":
+                found.append((k, 0, int(arg)))
+        return tuple(found)
+
+    def fixed_to_broadcast(self, args: Sequence[Any]) -> Fixed:
+        """To find them takes lowering the kernel again, which is not done at every call."""
+        given, ones = self.integers(args), self.fixed(args, 1)
+        for known in self.broadcasts.values():
+            if {*ones} < {*known} <= {*given}:
+                return known
+        if given not in self.broadcasts and self.lengths_to_fix and len(self.broadcasts) < MOST_VARIANTS:
+            self.broadcasts[given] = self.lengths_to_fix(args, ones)
+        return self.broadcasts.get(given, ones)
 
     def fixed(self, args: Sequence[Any], least_rank: int) -> Fixed:
         """The lengths to compile for: those of 1, which broadcast, and those of short rows."""

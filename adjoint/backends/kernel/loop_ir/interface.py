@@ -8,7 +8,10 @@ ListForm: TypeAlias = Literal["tape", "list", "floats"]
 """Each is passed as two flat arrays, of elements and of lengths. "floats" is a list of Python's own numbers."""
 Use: TypeAlias = Literal["read", "write", "push", "pop"]
 Fixed: TypeAlias = tuple[tuple[int, int, int], ...]
-"""Lengths that a kernel takes as constants, each as the position of an argument, an axis and the length."""
+"""Lengths that a kernel takes as constants, each as the position of an argument, an axis and the length.
+
+An integer counts as its own axis 0.
+"""
 
 
 class Parameter(NamedTuple):

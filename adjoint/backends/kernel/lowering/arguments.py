@@ -84,6 +84,8 @@ class Arguments:
             return self._array(var, param, self._dims(var, param, typ.shape))
         self.takes[var] = Parameter("number", param.dtype.name, is_exact=self.facts.has_shadow(var))
         param.is_bounded = True
+        if (var, 0) in self.fixed:
+            return self.b.same(poly(param), poly(self.fixed[var, 0]), Opcode.CHECK_FIXED)
         return scalar_of(param)
 
     def _parameter(self, var: Var, dtype: np.dtype) -> Name:
