@@ -82,8 +82,8 @@ def _records(records: Sequence[Parameter] | Sequence[Result], spell: Spell) -> s
     return tuple_of(texts)
 
 
-def compiled(program: Program, name: str) -> Native:
-    text = "\n\n".join(render(program, name, tasks := f"{name}_tasks"))
+def compiled(program: Program, name: str, is_interruptible: bool = True) -> Native:
+    text = "\n\n".join(render(program, name, tasks := f"{name}_tasks", is_interruptible=is_interruptible))
     file = f"<adjoint {name} {hash(text):x}>"
     linecache.cache[file] = (len(text), None, text.splitlines(True), file)
     exec(compile(text, file, "exec"), namespace := dict[str, Any](GLOBALS))

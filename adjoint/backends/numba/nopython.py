@@ -160,7 +160,8 @@ def _caller(whole: Whole, count: int) -> Callable[..., object]:
     takes, forms = program.takes, [result.form for result in program.gives]
     if not {*forms, *(param.form for param in takes)} <= {"array", "number", "value", "argument"}:
         raise Unsupported("it takes or returns a list")
-    namespace: dict[str, Any] = {"np": np, "kernel": compiled(program, "whole")}
+    # Its caller below would take Ctrl-C for a failure, and run it again.
+    namespace: dict[str, Any] = {"np": np, "kernel": compiled(program, "whole", is_interruptible=False)}
     passing, finish = [], []
     for k, (var, param) in enumerate(zip(inputs, takes)):
         if var in frozen:

@@ -28,6 +28,7 @@ from adjoint.backends.kernel.loop_ir.nodes import (
 )
 from adjoint.backends.kernel.loop_ir.operations import INT, Opcode
 from adjoint.backends.kernel.loop_ir.traversal import bodies, defines, names_in, reads, walk
+from adjoint.backends.kernel.passes.polling import polls, work_between_polls
 from adjoint.backends.numba.expressions import WORKSPACE, Expressions, Refer, tuple_of
 from adjoint.backends.numba.spellings import SPELLINGS, Code, Function, Infix, Level
 from adjoint.backends.python.printer import comment_text
@@ -38,12 +39,14 @@ WIDEST_FOLD = 70
 """The columns beyond which an expression gets a name, and a check takes in no other."""
 
 
-def render(program: Program, name: str, tasks: str, refer: Refer = str) -> list[str]:
+def render(
+    program: Program, name: str, tasks: str, refer: Refer = str, is_interruptible: bool = True
+) -> list[str]:
     """The text of a function; and if it has parallel loops, that of another with their bodies.
 
     By default, they need `GLOBALS` under their own names.
     """
-    renderer = Renderer(program, refer)
+    renderer = Renderer(program, refer, is_interruptible)
     return [renderer.function(name), *([renderer.tasks_function(tasks)] if renderer.tasks else [])]
 
 
@@ -85,7 +88,7 @@ def _function(name: str, params: list[str], lines: list[str]) -> str:
 
 
 class Renderer:
-    def __init__(self, program: Program, refer: Refer) -> None:
+    def __init__(self, program: Program, refer: Refer, is_interruptible: bool) -> None:
         self.program, self.e, self.frames = program, Expressions(refer), [Frame()]
         stmts = [*walk(program.body)]
         self.uses = Counter(name for stmt in stmts for name in reads(stmt))
@@ -99,6 +102,9 @@ class Renderer:
         """The arrays to be returned that have not been allocated yet."""
         self.arrays: dict[Name, str] = {}
         self.may_fail = True
+        self.polling = {s for s in stmts if is_interruptible and isinstance(s, For) and polls(s)}
+        self.job = "0"
+        """Inside the body of a parallel loop, the variable for that."""
         self.tasks: list[list[str]] = []
         """The lines with which a thread takes part in each parallel loop."""
 
@@ -119,10 +125,11 @@ class Renderer:
         texts = [self.result(value) for value in returned]
         self.line(f"return {texts[0] if len(texts) == 1 else tuple_of(texts)}" if texts else "return")
         first = [f"{WORKSPACE} = {e.call('workspace', 'memory', 'sizes')}"] if e.uses_workspace else []
+        first += ["done = 0"] * bool(self.polling)
         return _function(name, params + ["tasks", "team"] * bool(self.tasks), first + self.frames[0].lines)
 
     def tasks_function(self, name: str) -> str:
-        self.frames = [Frame([f"{WORKSPACE} = {self.e.call('workspace_of', 'job')}"])]
+        self.frames = [Frame([f"{WORKSPACE} = {self.e.call('workspace_of', 'job')}", "done = 0"])]
         for k, lines in enumerate(self.tasks):
             self.compound(f"if {self.e.call('loop_of', 'job')} == {k}:", lines)
         return _function(name, ["memory", "sizes", "job", "wanted"], [*self.frames[0].lines, "return"])
@@ -299,13 +306,17 @@ class Renderer:
 
     # Blocks
 
-    def block(self, stmts: list[Statement], *defined: Name) -> list[str]:
+    def block(self, stmts: list[Statement], loop: For | None = None) -> list[str]:
         self.frames.append(Frame())
-        for name in defined:
+        for name in [loop.index, *loop.carried] if loop else ():
             self.define(name)
         for stmt in stmts:
             self.statement(stmt)
         self.flush()
+        if loop is not None and loop in self.polling:
+            self.line(
+                f"done = {self.e.call('poll', 'done', self.integer(work_between_polls(loop)).text, self.job)}"
+            )
         frame = self.frames.pop()
         for name in frame.defined:
             self.define(name)
@@ -319,14 +330,14 @@ class Renderer:
         if loop.where is not None:
             self.line(comment_text(f"line {loop.where.line}: {loop.where.text}"))
         if loop.role is Role.WHILE:
-            self.compound("while True:", self.block(loop.body, *loop.carried))
+            self.compound("while True:", self.block(loop.body, loop))
         elif loop.role is Role.PARALLEL:
             self.in_threads(loop)
         else:
             bounds = (loop.stop - 1, loop.start - 1, poly(-1)) if loop.backwards else (loop.start, loop.stop)
             args = [self.integer(x).text for x in bounds[loop.start == 0 and not loop.backwards :]]
             head = f"for {self.e.name(loop.index)} in range({', '.join(args)}):"
-            self.compound(head, self.block(loop.body, loop.index, *loop.carried))
+            self.compound(head, self.block(loop.body, loop))
 
     def in_threads(self, loop: For) -> None:
         """The body goes to the function for tasks, and is handed the variables that it reads."""
@@ -334,14 +345,18 @@ class Renderer:
         own = {loop.index, *(name for stmt in inner for name in defines(stmt))}
         shared = [x for x in dict.fromkeys(name for stmt in inner for name in reads(stmt)) if x not in own]
         values = [e.name(x) if isinstance(x, Pointer) else f"{e.dtype(x.dtype)}({e.name(x)})" for x in shared]
-        facts = str(len(self.tasks)), self.integer(loop.stop).text, self.integer(loop.work).text
+        facts = (
+            str(len(self.tasks)),
+            self.integer(loop.stop).text,
+            "0" if loop.is_guess else self.integer(loop.work).text,
+        )
         self.line(e.call("in_threads", e.workspace(), "tasks", "team", *facts, tuple_of(values)))
-        outer, self.frames, self.depths = (self.frames, self.depths), [Frame()], {}
+        outer, self.frames, self.depths, self.job = (self.frames, self.depths, self.job), [Frame()], {}, "job"
         for k, x in enumerate(shared):
             reader, *tag = ["shared_pointer", e.tag(x)] if isinstance(x, Pointer) else ["shared"]
             self.set(x, Code(e.call(reader, "job", str(k), e.dtype(x.dtype), *tag)))
         chunk = e.name(loop.index)
         claim = [f"{chunk} = {e.call('claim', 'job', 'wanted')}", f"if {chunk} < 0:", "    break"]
-        self.compound("while True:", [*claim, f"wanted = {chunk} + 1", *self.block(loop.body, loop.index)])
+        self.compound("while True:", [*claim, f"wanted = {chunk} + 1", *self.block(loop.body, loop)])
         self.tasks.append(self.frames[0].lines)
-        self.frames, self.depths = outer
+        self.frames, self.depths, self.job = outer

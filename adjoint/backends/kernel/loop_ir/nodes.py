@@ -237,7 +237,9 @@ class For:
     backwards: bool = False
     where: Position | None = None
     work: Poly = ZERO
-    """Of a parallel loop: about how long one thread would take, in tenths of a nanosecond. 0 is unknown."""
+    """Of a parallel loop: about how long one thread would take, in tenths of a nanosecond."""
+    is_guess: bool = False
+    """Whether the work really depends on the data."""
 
 
 @dataclass(eq=False)

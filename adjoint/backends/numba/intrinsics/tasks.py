@@ -26,11 +26,13 @@ from adjoint.backends.numba.intrinsics.memory import (
     new_record,
     tagging,
 )
+from adjoint.backends.numba.intrinsics.signals import must_stop, poll  # noqa: F401
 from adjoint.backends.numba.intrinsics.stacks import StackType
 
 TEAM_SIZE, SHARE, CLAIM = range(3)
 """A team's fields: its threads, and the addresses of two functions in `threads.dispatch`."""
-COUNT, RUN, TASKS, TEAM, LOOP, JOB_WORK, STATUS, ERROR, AMOUNT = range(9)
+STATUS, ERROR, COUNT, AMOUNT, RUN, STOP, TASKS, TEAM, LOOP, JOB_WORK = range(10)
+"""The status comes first, so that a job's address is that of its status."""
 CLAIMED, VALUES = 16, 32
 """A bit for each chunk, away from what is only read. Each value takes two integers, as a complex number must."""
 RECORD = I64.as_pointer()
@@ -82,7 +84,7 @@ def in_threads(
     amount: types.Type,
     values: types.BaseTuple,
 ) -> Typed:
-    """Runs chunks 0 to `count`, at most 64, of the loop with this number and this amount of work."""
+    """Runs chunks 0 to `count`, at most 64, of the loop with this number. An amount of work of 0 is unknown."""
 
     def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> None:
         b, parts = builder, cgutils.unpack_tuple(builder, args[6], len(values))
@@ -94,6 +96,7 @@ def in_threads(
         }
         fields[CLAIMED] = b.shl(I64(-2), b.sub(args[4], I64(1)))
         fields.update({RUN: b.ptrtoint(_runner(context, b.module), I64), STATUS: I64(0)})
+        fields[STOP] = b.ptrtoint(must_stop(b.module), I64)
         for k, value in fields.items():
             b.store(value, field_of(b, job, k))
         for k, value in enumerate(parts):

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from llvmlite import binding
 
-from adjoint.backends.numba.intrinsics.tasks import AMOUNT, CLAIMED, COUNT, RUN, TEAM_SIZE
+from adjoint.backends.numba.intrinsics.tasks import AMOUNT, CLAIMED, COUNT, RUN, STOP, TEAM_SIZE
 
 SEAT = 16
 """The integers of one worker's record, and of the team's own before those. No two share a cache line."""
@@ -42,10 +42,12 @@ define internal void @set(i64* %record, i64 %field, i64 %value) {{
   ret void
 }}
 
-define internal void @acquire(i64* %seat, i64 %field) {{
+; Waits for at most so many microseconds, or for ever if they are -1. Says whether it has the lock.
+define internal i1 @acquire(i64* %seat, i64 %field, i64 %limit) {{
   %lock = call i64 @get(i64* %seat, i64 %field)
-  call i32 inttoptr (i64 {acquire} to i32 (i64, i32)*)(i64 %lock, i32 1)
-  ret void
+  %status = call i32 inttoptr (i64 {acquire} to i32 (i64, i64, i32)*)(i64 %lock, i64 %limit, i32 0)
+  %acquired = icmp eq i32 %status, 1
+  ret i1 %acquired
 }}
 
 define internal void @release(i64* %seat, i64 %field) {{
@@ -73,8 +75,8 @@ end:
   ret void
 }}
 
-; Waits for a seat to leave a state: first by spinning, and then asleep. Says whether it slept.
-define internal i1 @wait(i64* %seat, i64 %state, i64 %sleeping, i64 %lock, i64 %patience) {{
+; Spins until a seat leaves a state. If that takes too long, it sets a sleeping state, and says that it has.
+define internal i1 @tires(i64* %seat, i64 %state, i64 %sleeping, i64 %patience) {{
 entry:
   %usual = call i64 @get(i64* %seat, i64 {SPINS})
   %spins = mul i64 %usual, %patience
@@ -91,10 +93,7 @@ spin:
   br i1 %patient, label %look, label %tired
 tired:
   %sleeps = call i1 @change(i64* %seat, i64 %state, i64 %sleeping)
-  br i1 %sleeps, label %sleep, label %end
-sleep:
-  call void @acquire(i64* %seat, i64 %lock)
-  ret i1 true
+  ret i1 %sleeps
 end:
   ret i1 false
 }}
@@ -117,7 +116,12 @@ define internal void @post(i64* %seat, i64 %job, i64 %first) {{
 define void @serve(i64* %seat) {{
   br label %idle
 idle:
-  call i1 @wait(i64* %seat, i64 {IDLE}, i64 {ASLEEP}, i64 {WAKE}, i64 1)
+  %sleeps = call i1 @tires(i64* %seat, i64 {IDLE}, i64 {ASLEEP}, i64 1)
+  br i1 %sleeps, label %sleep, label %awake
+sleep:
+  call i1 @acquire(i64* %seat, i64 {WAKE}, i64 -1)
+  br label %awake
+awake:
   %taken = call i1 @change(i64* %seat, i64 {POSTED}, i64 {RUNNING})
   br i1 %taken, label %begin, label %idle
 begin:
@@ -137,7 +141,7 @@ end:
 
 define void @dismiss(i64* %seat) {{
   call void @post(i64* %seat, i64 0, i64 0)
-  call void @acquire(i64* %seat, i64 {DONE})
+  call i1 @acquire(i64* %seat, i64 {DONE}, i64 -1)
   ret void
 }}
 
@@ -187,12 +191,20 @@ collect:
   %unused = call i1 @change(i64* %other, i64 {POSTED}, i64 {IDLE})
   br i1 %unused, label %collecting, label %busy
 busy:
-  %slept = call i1 @wait(i64* %other, i64 {RUNNING}, i64 {AWAITED}, i64 {DONE}, i64 {PATIENCE})
-  %stalls = and i1 %slept, %brief
-  br i1 %stalls, label %stalled, label %collecting
+  %sleeps = call i1 @tires(i64* %other, i64 {RUNNING}, i64 {AWAITED}, i64 {PATIENCE})
+  br i1 %sleeps, label %sleep, label %collecting
+sleep:
+  %finished = call i1 @acquire(i64* %other, i64 {DONE}, i64 100000)
+  br i1 %finished, label %stalled, label %poll
+poll:  ; Only this thread can see Ctrl-C. The worker then finds it in the job's status.
+  %stopper = call i64 @get(i64* %job, i64 {STOP})
+  %must_stop = inttoptr i64 %stopper to i8 (i64)*
+  call i8 %must_stop(i64 %address)
+  br label %sleep
 stalled:
   %penalty = call i64 @get(i64* %other, i64 {PENALTY})
-  call void @set(i64* %other, i64 {REST}, i64 %penalty)
+  %owed = select i1 %brief, i64 %penalty, i64 0
+  call void @set(i64* %other, i64 {REST}, i64 %owed)
   br label %collecting
 end:
   ret void
@@ -249,13 +261,13 @@ def python_function(name: str) -> int:
 @functools.cache
 def dispatch() -> Dispatch:
     text = TEXT.format(
-        acquire=python_function("PyThread_acquire_lock"),
+        acquire=python_function("PyThread_acquire_lock_timed"),
         release=python_function("PyThread_release_lock"),
         pause="call void @llvm.x86.sse2.pause()" * can_pause(),
         **dict(IDLE=IDLE, ASLEEP=ASLEEP, POSTED=POSTED, RUNNING=RUNNING, AWAITED=AWAITED, SEAT=SEAT),
         **dict(JOB=JOB, FIRST=FIRST, WAKE=WAKE, DONE=DONE, SPINS=SPINS, PENALTY=PENALTY, REST=REST),
         **dict(CLAIMED=CLAIMED, COUNT=COUNT, RUN=RUN, AMOUNT=AMOUNT, TEAM_SIZE=TEAM_SIZE),
-        **dict(BRIEF=BRIEF, PATIENCE=PATIENCE),
+        **dict(STOP=STOP, BRIEF=BRIEF, PATIENCE=PATIENCE),
     )
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()

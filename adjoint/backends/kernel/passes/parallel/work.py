@@ -129,7 +129,7 @@ def work_of(loop: For) -> Poly:
     vectorised = {
         s for s in walk([loop]) if isinstance(s, For) and s.role is Role.AXIS and not any(map(bodies, s.body))
     }
-    return tally(loop, lambda stmt, inner: _cost(stmt, 1 if inner in vectorised else SCALAR))
+    return tally(loop, lambda stmt, inner: cost_of(stmt, 1 if inner in vectorised else SCALAR))
 
 
 def product_size(gemm: Let) -> Poly:
@@ -137,7 +137,7 @@ def product_size(gemm: Let) -> Poly:
     return m * k * n
 
 
-def _cost(stmt: Statement, scale: int) -> Poly | int:
+def cost_of(stmt: Statement, scale: int) -> Poly | int:
     if isinstance(stmt, (Assign, Require)):
         return 0
     if isinstance(stmt, (Load, Store)):
