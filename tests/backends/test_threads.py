@@ -212,6 +212,19 @@ def test_a_loop_that_needs_earlier_iterations_stays_whole(eager):
     assert not lines_in_threads(df)
 
 
+def test_additions_to_the_same_items_of_a_list(eager):
+    def f(x):
+        items, total = [], 0.0
+        for value in x:
+            items.append(value * value)
+        for i in range(len(x)):
+            total += items[i * i % len(x)] * x[i]
+        return total
+
+    x = R(20)
+    assert_allclose(grad(f, backend="numba", parallel=True)(x), grad(f, backend="numpy")(x), 1e-12)
+
+
 def test_iterations_that_meet_only_for_some_arguments(eager, monkeypatch):
     def rows(x, width):
         y = np.zeros(x.size)

@@ -173,7 +173,7 @@ class Planner:
             if _keep_apart(plan, added, interior, REACHES[1:], needs):
                 plan.has_edges = True
                 return
-        if read or written or pointer.dtype.kind not in "fc":
+        if read or written or pointer in plan.stacks.windows or pointer.dtype.kind not in "fc":
             raise Dependent
         made = self.allocations.get(pointer)
         if is_free and made and self.sizes(plan.work - made.size * 2 * WORK_PER_COPY) >= 0:
