@@ -1,9 +1,12 @@
-"""Peak memory of gradients on the NumPy back end, and how it and their time grow with the problem."""
+"""Peak memory of gradients, and how it and their time grow with the problem."""
 
 import argparse
 import gc
+import multiprocessing
+import resource
 import time
 import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -29,6 +32,21 @@ def burgers(viscosity, u0, steps, snapshots):
     u = u0.copy()
     for _ in checkpointed(range(steps), snapshots=snapshots):
         u[1:-1] += viscosity * (u[2:] - 2 * u[1:-1] + u[:-2]) - 0.05 * u[1:-1] * (u[2:] - u[:-2])
+    return np.sum(u**2)
+
+
+def plain_burgers(viscosity, u0, steps):
+    u = u0.copy()
+    for _ in range(steps):
+        u[1:-1] += viscosity * (u[2:] - 2 * u[1:-1] + u[:-2]) - 0.05 * u[1:-1] * (u[2:] - u[:-2])
+    return np.sum(u**2)
+
+
+def burgers_until(viscosity, u0, steps):
+    u, t = u0.copy(), 0.0
+    while t < 0.1 * steps - 0.05:
+        u[1:-1] += viscosity * (u[2:] - 2 * u[1:-1] + u[:-2]) - 0.05 * u[1:-1] * (u[2:] - u[:-2])
+        t += 0.1
     return np.sum(u**2)
 
 
@@ -62,6 +80,36 @@ def checkpointing():
         peak_bytes(call) / u0.nbytes,
         2 * seconds / (before + after),
     )
+
+
+def within_a_limit(f, backend):
+    """For a process of its own. The error is that of a slope along the gradient, against forward mode."""
+    resource.setrlimit(resource.RLIMIT_AS, (3 * 10**9, 3 * 10**9))
+    args = 0.2, np.sin(np.linspace(0, 2000, 200_000)), 5000
+    gradient, found = adjoint.grad(f, (0, 1), backend=backend), []
+    plain = seconds_of(partial(f, *args))
+    times = [seconds_of(lambda: found.append(gradient(*args))) / plain for _ in range(2)]
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    direction = 1.0, np.cos(np.arange(200_000.0)) + args[1]
+    slope = adjoint.jvp(f, args, (*direction, None))[1]
+    return plain, *times, peak, f"{abs((found[0][0] + found[0][1] @ direction[1]) / slope - 1):.0e}"
+
+
+def bounded(cases=((plain_burgers, None), (burgers_until, None), (plain_burgers, "numpy"))):
+    """The tapes would take 24 GB. It needs Linux, for the limit."""
+    row = table(
+        "5,000 steps, 200,000 cells, 3 GB of address space",
+        "f, s",
+        "First call, in runs of f",
+        "Second call",
+        "Peak resident, MB",
+        "Relative error",
+    )
+    for f, backend in cases:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            figures = process.submit(within_a_limit, f, backend).result()
+        loop = "`for`" if f is plain_burgers else "`while`"
+        row(f'{loop}, `backend="{backend}"`' if backend else f"{loop}, no options", *figures)
 
 
 def saving():
@@ -137,7 +185,7 @@ def growth():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (checkpointing, saving, many_calls, growth)}
+    parts = {part.__name__: part for part in (bounded, checkpointing, saving, many_calls, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; by default, all"

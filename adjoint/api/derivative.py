@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import sys
@@ -175,9 +174,12 @@ class Derivative(Derived):
     def answer(self, outer: Calls | None, point: Point) -> Answer:
         """A call in which ties are not looked for."""
         call = point.args, point.kwargs
-        with contextlib.suppress(SideExit):
+        try:
             if outer is None:
                 return Answer(None, self._result(*self.prepare(*call)))
+        except SideExit as exit:
+            if isinstance(exit, Outgrown):
+                return self.answer(outer, point)
         return Answer(None, self.generally(outer, *call))
 
     def with_settings(self, settings: Settings) -> Self:

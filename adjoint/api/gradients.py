@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -20,7 +19,7 @@ from adjoint.dynamic.routes import run_primal
 from adjoint.dynamic.watching import DEBUGGING, UNDER_DEBUG_NANS, setting
 from adjoint.errors import NotStatic
 from adjoint.frontend.callees import Args, Kwargs, Request
-from adjoint.runtime.exits import SideExit
+from adjoint.runtime.exits import Outgrown, SideExit
 from adjoint.runtime.quiet import ERROR_STATE, IGNORE_ALL
 from adjoint.runtime.ties import TALLY, Tally, needs_no_pullback
 from adjoint.specialize.core.values import Value
@@ -86,7 +85,7 @@ class Gradient(Derivative):
             if kwargs or _is_debugging() or guard(None, self.function, args) is None:
                 return self._look_up(args, kwargs)
             self.latest = version
-            if version.is_watched or version.is_speculative:
+            if version.is_watched or version.needs_undoing:
                 return self._run_watched(version, args)
             value, saved = primal(self.function, *args) if version.takes_function else primal(*args)
             saved = [saved]
@@ -97,9 +96,12 @@ class Gradient(Derivative):
             finally:
                 _reset_error_state(token)
             return (value, gradient) if self.with_value else gradient
+        except Outgrown:
+            pass
         except BaseException as error:
             tracebacks.clean_up(error, error_state)
             raise
+        return self(*args, **kwargs)
 
     def _run_watched(self, version: Version, args: Args) -> Any:
         """`run` written out, for a function with no effects."""
@@ -169,8 +171,11 @@ class Gradient(Derivative):
         call = point.args, point.kwargs
         if outer is not None:
             return self.as_answer(*self.pulled(outer, *call))
-        with contextlib.suppress(SideExit):
+        try:
             return self.as_answer(*self.compute(*self.prepare(*call), may_stop=True))
+        except SideExit as exit:
+            if isinstance(exit, Outgrown):
+                return self.answer(outer, point)
         return self.as_answer(*self.pulled(None, *call))
 
     def _seed_for(self, result: object) -> Any:

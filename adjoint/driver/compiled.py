@@ -14,6 +14,8 @@ from adjoint.driver.settings import Settings
 from adjoint.errors import NotStatic, Position
 from adjoint.ir.guards import Check, Read
 from adjoint.ir.nodes import Remark
+from adjoint.runtime.budgets import Depth
+from adjoint.runtime.exits import OutputGate
 from adjoint.specialize.core.speculation import Exit
 from adjoint.specialize.entry import Path, Program
 
@@ -85,6 +87,9 @@ class Version:
     exits_on_error: bool = False
     dynamic: Dynamic | None = None
     is_speculative: bool = False
+    """Whether a call may be cut short by a `SideExit`."""
+    needs_undoing: bool = False
+    """Whether that may leave a trace. A pure call that has outgrown its version can simply start again."""
     profile: Profile | None = None
     former_guard: Any = None
     """Of a version that has been retired. A call that passes it is compiled again, with the same profile."""
@@ -95,6 +100,13 @@ class Version:
     overhead: Callable[..., int] = lambda is_active, f, values: 0
     """Like the guard. It estimates the time that a call spends in Python."""
     kernels: Sequence[Any] = ()
+    tape_limit: int | None = None
+    """The most bytes that a kernel's tapes may take, if the guard cannot tell that they fit."""
+    watched_at: Position | None = None
+    """The first loop of which that is so."""
+    next_depth: Depth | None = None
+    """The `checkpoint_depth` for a call that outgrows its budget. With None, that is refused."""
+    gate: OutputGate | None = None
     rank: int = 0
     """The highest of any array in the function itself."""
     uses_floats: bool = False

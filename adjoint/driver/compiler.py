@@ -13,6 +13,7 @@ from adjoint.backends.python.symbols import identifier
 from adjoint.driver.compiled import Dynamic, IsActive, Version
 from adjoint.driver.guard_function import GuardPrinter
 from adjoint.driver.loader import load
+from adjoint.driver.memory import restarting
 from adjoint.driver.passes import SPECIALISED
 from adjoint.driver.runner import run
 from adjoint.driver.settings import Settings
@@ -26,6 +27,7 @@ from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.ir.calls import is_recursive
 from adjoint.ir.guards import Apply, Same
 from adjoint.ir.nodes import Function, Op, Remark
+from adjoint.runtime.budgets import OverBudget
 from adjoint.runtime.floats import traps_errors
 from adjoint.runtime.locks import collector_paused
 from adjoint.runtime.quiet import quietly
@@ -98,7 +100,7 @@ def _compile(
                 _print_and_load(c)
         version = c.version
         version.is_watched = version.has_notes or version.may_make_nan
-    except (NewCallPlan, NeedsNative):
+    except (NewCallPlan, NeedsNative, OverBudget):
         raise
     except NotStatic as reason:
         if (adapt is None or not c.functions) and externals.call_plan.drop_helpers():
@@ -162,7 +164,7 @@ def _print_and_load(c: Compilation) -> None:
     backend.attach(namespace)
     version.kernels = [namespace[function.name] for function in backend.fallbacks]
     slow = () if c.settings.may_go_native else backend.slow  # the user has not asked for kernels
-    primal = warning_first(namespace[c.functions[0].name], slow)
+    primal = restarting(version, warning_first(namespace[c.functions[0].name], slow))
     version.primal = _quiet(primal) if version.is_quiet else primal
     version.pullback, version.text = namespace[c.functions[-1].name], module.text
     if any(map(is_recursive, c.callees)) and not c.externals.is_standalone:
@@ -171,7 +173,9 @@ def _print_and_load(c: Compilation) -> None:
     version.writes, version.exchanged = bool(program.written), program.exchanged
     version.input_paths, version.output_paths = program.input_paths, program.output_paths
     version.exits, version.exits_on_error = program.exits, program.exits_on_error
-    version.is_speculative |= bool(program.exits or c.dynamic_calls) or program.exits_on_error
+    has_exits = bool(program.exits or c.dynamic_calls) or program.exits_on_error
+    version.needs_undoing = has_exits or (version.is_speculative and not version.is_pure)
+    version.is_speculative |= has_exits
     left_out = [Remark(why.where, "left out", why.reason) for _, why in program.exits]
     dynamic = [Remark(op.where, "dynamic", _why_dynamic(op)) for op in c.dynamic_calls]
     version.remarks = [*program.remarks, *left_out, *dict.fromkeys(dynamic), *backend.remarks]

@@ -9,8 +9,8 @@ import linecache
 from types import CodeType
 from typing import Any
 
-from adjoint.backends.python.assertions import with_assertions
-from adjoint.backends.python.counters import add_counters, has_counters
+from adjoint.backends.python.assertions import add_assertions
+from adjoint.backends.python.counters import add_counters, find_marks, has_counters
 from adjoint.backends.python.module import Module, operations_in
 from adjoint.errors import LINE_MAP, Position
 
@@ -57,10 +57,11 @@ def load(module: Module, name: str) -> dict[str, Any]:
     filename = register(module.text, name)
     namespace = {**module.bindings, "__name__": "adjoint.generated", LINE_MAP: LineMap(module)}
     text = "\n" * module.header.count("\n") + module.body + module.appendix_text
-    code, checks = with_assertions(text, module.functions) if module.is_checked else (text, {})
-    namespace |= checks
-    if has_counters(module.functions):
-        code = ast.parse(code) if isinstance(code, str) else code
-        namespace |= add_counters(code, module.functions)
+    code: str | ast.Module = text
+    if module.is_checked or has_counters(module.functions):
+        code = ast.parse(text)
+        marks = find_marks(code, module.functions) if has_counters(module.functions) else []
+        namespace |= add_assertions(code, module.functions) if module.is_checked else {}
+        namespace |= add_counters(marks)
     exec(compile(code, filename, "exec", dont_inherit=True), namespace)
     return namespace

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from adjoint.analysis.profile import Profile, Profiled, Unprofiled
 from adjoint.errors import NotStatic
+from adjoint.runtime.budgets import Depth
+from adjoint.runtime.exits import OutputGate
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class Settings:
     """Whether whoever runs the code can handle a side exit."""
     is_profiling: bool = False
     """The next call will be compiled whole, so this one and its probes compile only what they must."""
+    checkpoint_depth: Depth = Depth.NONE
+    """Which loops to checkpoint, since a call has outgrown its budget with fewer."""
+    gate: OutputGate | None = field(default=None, compare=False)
+    """It knows what that call had printed."""
     profile: Profile | None = field(default=None, compare=False)
     """Of the function that a general run is for. It is no part of the key, since it only gives hints."""
 

@@ -38,7 +38,7 @@ from adjoint.runtime.ties import PROBE
 
 def run_primal(version: Version, f: object, args: Args, kwargs: Kwargs, *seeds: object) -> Any:
     """Raises `SideExit`, with everything as it was."""
-    if not version.is_speculative:
+    if not version.needs_undoing:
         return version.primal(*version.arguments(f, args, kwargs), *seeds)
     run = functools.partial(version.primal, *version.arguments(f, args, kwargs), *seeds)
     values = *args, *kwargs.values()

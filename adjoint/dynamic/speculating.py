@@ -25,7 +25,7 @@ def undoing_exits(
     fence: Replay | None = None,
 ) -> T:
     """Raises `SideExit`, with everything as it was. `fence` logs what dynamic calls change."""
-    if not version.is_speculative:
+    if not version.needs_undoing:
         return run()
     tally, error_state = TALLY.get(), ERROR_STATE.get()
     ties = dict(tally) if tally else {}

@@ -12,6 +12,7 @@ import operator
 import types
 
 from adjoint import errors
+from adjoint.dynamic import footprint
 from adjoint.dynamic.arithmetic import Arithmetic, Expression
 from adjoint.dynamic.shortcuts.expressions import expression_shortcut
 from adjoint.dynamic.shortcuts.scalars import ON_NUMBERS, scalar_shortcut
@@ -37,6 +38,7 @@ from adjoint.ir.nodes import (
     Stmt,
     Try,
     Var,
+    Watch,
     With,
     map_atom,
     walk,
@@ -273,7 +275,8 @@ class General:
             self.out = self.block(loop.body).stmts
             stop = loop.stop and self.atom(loop.stop)
         body, self.out, self.where = Block(self.out), outer, where
-        self.out.append(Loop([], [], [], body, item, over, stop=stop, where=where))
+        watch = Watch(footprint.look, footprint.FIRST_LOOK, (self.calls,))
+        self.out.append(Loop([], [], [], body, item, over, stop=stop, where=where, watch=watch))
         if stop is not None:
             self.do(ops.call, self.emit(getattr, self.method("hearing"), Const("left_loop")))
 

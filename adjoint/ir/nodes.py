@@ -107,6 +107,8 @@ class Op:
     """The subscripts that a pass has relied on its not meeting. See `note_apart`."""
     is_libm: bool = False
     """A ufunc that stands for a function of `math`, only so as not to raise."""
+    gate: Callable[[], bool] | None = None
+    """Of output: it is made only if this says so. The text does not show that."""
 
 
 def note_apart(first: Op, second: Op) -> None:
@@ -133,6 +135,16 @@ class If:
     where: Position | None = None
 
 
+class Watch(NamedTuple):
+    """A call that a loop makes now and then. The text does not show it."""
+
+    look: Callable[..., int]
+    """It takes the count of iterations and what is shown, and gives the count after which to look again."""
+    first: int
+    shown: tuple[Var, ...] = ()
+    """Besides the loop's tapes."""
+
+
 @dataclass(eq=False, slots=True)
 class Loop:
     """`params` start as `inits`, take the body's outs after each iteration, and end as `results`.
@@ -151,6 +163,7 @@ class Loop:
     test: Block | None = None
     stop: Atom | None = None
     where: Position | None = None
+    watch: Watch | None = None
 
     def carry(self, param: Var, init: Atom, out: Atom) -> Var:
         """Gives it one more variable. Returns the result."""

@@ -47,7 +47,7 @@ class Small:
     def after(cls, at: Linearisation) -> Small | None:
         """Given a call that has gone the long way."""
         version, forms = at.version, at.per_argument(at.inputs.form)
-        if version is None or not at.is_repeatable or version.is_speculative or at.kwargs:
+        if version is None or not at.is_repeatable or version.needs_undoing or at.kwargs:
             return None
         if forms != tuple(range(len(forms))) or at.outputs.form != 0:
             return None

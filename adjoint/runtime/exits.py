@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from contextvars import ContextVar
 from typing import Any
 
@@ -22,3 +23,19 @@ class Outgrown(SideExit):
 
 def general_route() -> Any:
     return GENERAL_ROUTE.get()
+
+
+class OutputGate(threading.local):
+    """Holds back the output that a call had shown before it was started again."""
+
+    count = skipped = to_skip = 0
+
+    def start(self) -> None:
+        self.count, self.skipped, self.to_skip = 0, self.to_skip, 0
+
+    def is_open(self) -> bool:
+        self.count += 1
+        return self.count > self.skipped
+
+    def interrupt(self) -> None:
+        self.to_skip = max(self.count, self.skipped)

@@ -23,9 +23,10 @@ def plan(memory: int, state: int, iteration: int, passes: int) -> tuple[int, int
     """The length of a segment and the number of snapshots, given the bytes of a state and of an iteration's tape.
 
     A segment's tape is no larger than the snapshots of all the others. To use more would spare no recomputation,
-    and fresh memory is slow.
+    and fresh memory is slow. Nor is it much smaller than one snapshot, which takes as long to copy.
     """
-    longest = max(1, min(memory // 2, memory - FEWEST_SNAPSHOTS * state) // iteration) if passes else 1
+    room = max(state, min(memory // 2, memory - FEWEST_SNAPSHOTS * state))
+    longest = max(1, room // iteration) if passes else 1
     length = min(longest, int(math.sqrt(passes * (state / iteration))) + 1)
     return length, max(FEWEST_SNAPSHOTS, (memory - longest * iteration) // state)
 

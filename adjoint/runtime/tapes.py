@@ -10,6 +10,10 @@ import numpy as np
 Chunk = tuple[np.ndarray, np.ndarray]
 
 
+class TapeOverflow(MemoryError):
+    """A kernel's tapes have passed their limit. Its argument is their size in bytes."""
+
+
 def encode(items: list[Any], dtype: str, rank: int) -> Chunk:
     """The items are numbers or arrays of this rank; or, if the dtype is "shape", shapes of this length."""
     if dtype == "shape":

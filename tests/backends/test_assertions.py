@@ -1,5 +1,7 @@
 """Under ADJOINT_STRICT, generated code checks what the passes have taken as proved. Each test plants a false proof."""
 
+import inspect
+
 import numpy as np
 import pytest
 
@@ -103,5 +105,5 @@ def test_the_source_is_the_same_and_only_strict_code_is_checked(f, monkeypatch):
         versions.forget()
         df = adjoint.grad(f)
         found[strict] = df(X).tolist(), adjoint.source(df)
-        assert ("__checks__" in df.latest.primal.__code__.co_names) == (strict == "1")
+        assert ("__checks__" in inspect.unwrap(df.latest.primal).__code__.co_names) == (strict == "1")
     assert found["0"] == found["1"]

@@ -64,7 +64,7 @@ def numpy_route(found, refusal):
     if refusal:
         return "refused"
     if (version := own_version(found)).reason is None:
-        if version.is_speculative:
+        if version.dynamic or version.exits or version.exits_on_error:
             return "dynamic" if version.dynamic else "speculative"
         is_vectorised = any("array operations" in remark.text for remark in version.remarks)
         return "vectorised" if is_vectorised else "specialised"

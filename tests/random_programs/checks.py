@@ -16,6 +16,8 @@ from speculative_generator import SpeculativeWriter
 from trial import load, trials
 
 from adjoint import checkpoint, grad, hessian, hvp, jacfwd, jacrev, vmap
+from adjoint.runtime import budgets
+from adjoint.transforms.autodiff.reverse import bounding
 
 
 def vectorising_short_loops():
@@ -124,6 +126,16 @@ def batches_and_checkpoints(case):
             trial.close(grad(f, trial.argnums)(*(given := trial.fresh())), trial.gradient, what)
             trial.close(given, trial.after, f"{what}: arguments")
     return len(points)
+
+
+def within_a_budget(case):
+    """Every loop is checkpointed, at every depth, as if its tapes were huge."""
+    budget = budgets.Budget(1 + 1500 * (case.seed % 2), 2**40)
+    with (
+        mock.patch.object(budgets, "budget_for", lambda memory: budget),
+        mock.patch.multiple(bounding, SMALL=0, FEWEST_SNAPSHOTS=-1),
+    ):
+        return (first_order if case.seed % 5 else products_and_second_order)(case)
 
 
 def with_checkpoints(program):

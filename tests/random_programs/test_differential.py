@@ -18,6 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:nothing is recomputed", "ignore:
         (checks.vectorised, 60),
         (checks.with_calls, 4),
         (checks.speculative, 6),
+        (checks.within_a_budget, 3),
     ],
     ids=lambda value: getattr(value, "__name__", value),
 )

@@ -195,6 +195,7 @@ SPELLINGS: dict[Opcode, Spelling] = {
     Opcode.ADDRESS: Function("address", after=(Implied.TAG,)),
     Opcode.ADVANCE: Function("advance"),
     Opcode.NEW_STACK: Function("new_stack", before=(Implied.WORKSPACE, Implied.DTYPE, Implied.TAG)),
+    Opcode.NEW_TAPE: Function("new_tape", before=(Implied.WORKSPACE, Implied.DTYPE, Implied.TAG)),
     Opcode.STACK_OVER: Function("stack_over", before=(Implied.WORKSPACE,), after=(Implied.TAG,)),
     Opcode.HEIGHT: Function("height"),
     Opcode.BOTTOM: Function("bottom"),

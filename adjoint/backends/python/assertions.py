@@ -152,12 +152,12 @@ def _load(name: str, place: ast.AST) -> ast.expr:
     return ast.Name(name, ast.Load(), **_position(place))
 
 
-def with_assertions(text: str, marked: Sequence[ast.FunctionDef]) -> tuple[ast.Module, dict[str, Any]]:
-    """The tree of a module whose first functions a `MarkingEmitter` has written, and the names that it needs."""
-    tree, asserter = ast.parse(text), Asserter()
+def add_assertions(tree: ast.Module, marked: Sequence[ast.FunctionDef]) -> dict[str, Any]:
+    """To a module whose first functions a `MarkingEmitter` has written. Returns the names that it now needs."""
+    asserter = Asserter()
     for own, function in zip(marked, tree.body):
         assert isinstance(function, ast.FunctionDef)
         at = _position(function.body[0])
         start = ast.Assign([ast.Name(SEEN, ast.Store(), **at)], ast.Dict([], [], **at), **at)
         function.body = [start, *asserter.visit_all(own.body, function.body)]
-    return tree, {CHECKS: asserter.checks}
+    return {CHECKS: asserter.checks}

@@ -1,14 +1,23 @@
-"""Counters in generated code. Like assertions, they go into the parsed tree, and the text does not show them."""
+"""Counters, watches and gates. Like assertions, they go into the parsed tree, and the text does not show them."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from adjoint.ir.guard_text import term_text
 from adjoint.ir.guards import Constant, Source
-from adjoint.ir.nodes import Block, Var
+from adjoint.ir.nodes import Block, Loop, Var, is_tape
 from adjoint.ir.ops import Local
+
+
+class Mark(NamedTuple):
+    """What the emitter has noted on a statement; that statement once parsed; and the function that has it."""
+
+    notes: dict[str, Any]
+    node: Any
+    function: Any
 
 
 def mark_of(body: Block, names: Mapping[Var | Local, str]) -> dict[str, object]:
@@ -16,33 +25,69 @@ def mark_of(body: Block, names: Mapping[Var | Local, str]) -> dict[str, object]:
     return {"counters": (body.counters, dict(names))} if body.counters else {}
 
 
+def watch_of(loop: Loop, names: Mapping[Var | Local, str]) -> dict[str, object]:
+    if loop.watch is None:
+        return {}
+    return {"watch": (loop.watch, [names[x] for x in (*loop.watch.shown, *filter(is_tape, loop.params))])}
+
+
 def has_counters(marked: Sequence[ast.FunctionDef]) -> bool:
-    return any(hasattr(node, "counters") for node in _bodies(marked))
+    return any(map(_is_marked, _statements(marked)))
 
 
-def _bodies(trees: Sequence[ast.AST]) -> Iterator[ast.FunctionDef | ast.For | ast.While]:
+def _is_marked(node: ast.AST) -> bool:
+    return not vars(node).keys().isdisjoint(("counters", "watch", "gate"))
+
+
+def _statements(trees: Sequence[ast.AST]) -> Iterator[ast.AST]:
     for node in trees:
-        if isinstance(node, (ast.FunctionDef, ast.For, ast.While)):
+        if isinstance(node, (ast.FunctionDef, ast.For, ast.While, ast.Expr)):
             yield node
-        yield from _bodies([*getattr(node, "body", ()), *getattr(node, "orelse", ())])
+        yield from _statements([*getattr(node, "body", ()), *getattr(node, "orelse", ())])
 
 
-def add_counters(tree: ast.Module, marked: Sequence[ast.FunctionDef]) -> dict[str, object]:
-    """`tree` is parsed from the text of `marked`. Returns the globals that it now needs."""
+def find_marks(tree: ast.Module, marked: Sequence[ast.FunctionDef]) -> list[Mark]:
+    """`tree` is parsed from the text of `marked`, and is not yet changed."""
+    return [
+        Mark(vars(own), node, function)
+        for own_function, function in zip(marked, tree.body)
+        for own, node in zip(_statements([own_function]), _statements([function]), strict=True)
+        if _is_marked(own)
+    ]
+
+
+def add_counters(marks: Iterable[Mark]) -> dict[str, object]:
+    """Returns the globals that the tree now needs."""
     scope: dict[str, object] = {}
-    for own, node in zip(_bodies(marked), [*_bodies(tree.body)]):
-        counters, names = getattr(own, "counters", ((), {}))
+
+    def refer(value: object) -> str:
+        scope[name := f"__count_{len(scope)}__"] = value
+        return name
+
+    for own, node, function in marks:
+        counters, names = own.get("counters", ((), {}))
 
         def spell(source: Source, names: Mapping[Var, str] = names) -> str:
             assert isinstance(source, Constant)
-            if isinstance(source.value, Var):
-                return names[source.value]
-            scope[name := f"__count_{len(scope)}__"] = source.value
-            return name
+            return names[source.value] if isinstance(source.value, Var) else refer(source.value)
 
-        for function, amount in counters:
-            (stmt,) = ast.parse(f"{spell(Constant(function))}({term_text(amount, spell)})").body
-            for part in ast.walk(stmt):
-                ast.copy_location(part, node)
-            node.body.insert(0, stmt)
+        for count, amount in counters:
+            node.body[:0] = _parsed(f"{refer(count)}({term_text(amount, spell)})", node)
+        if "watch" in own:
+            watch, tapes = own["watch"]
+            name = refer(watch.look)
+            passes, due = f"{name}passes", f"{name}due"
+            function.body[:0] = _parsed(f"{passes} = 0; {due} = {watch.first}", function)
+            look = f"{due} = {name}({passes}, {', '.join(tapes)})"
+            node.body[:0] = _parsed(f"if ({passes} := {passes} + 1) > {due}: {look}", node)
+        if "gate" in own:
+            (test,) = _parsed(f"{refer(own['gate'])}()", node)
+            node.value = ast.copy_location(ast.BoolOp(ast.And(), [test.value, node.value]), node)
     return scope
+
+
+def _parsed(text: str, place: ast.AST) -> list[Any]:
+    tree = ast.parse(text)
+    for part in ast.walk(tree):
+        ast.copy_location(part, place)
+    return tree.body

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from adjoint.analysis.liveness import Liveness
 from adjoint.backends.python import syntax
-from adjoint.backends.python.counters import mark_of
+from adjoint.backends.python.counters import mark_of, watch_of
 from adjoint.backends.python.folding import Folding, Waiting, is_scalar
 from adjoint.backends.python.release import Releaser
 from adjoint.backends.python.symbols import Symbols, attribute_node, name_node
@@ -122,7 +122,8 @@ class Emitter(Folding):
         if all(var in self.liveness.unread for var in results):
             self.flush((), memory=is_opaque)
             if not isinstance(node, ast.Name):
-                self.add(ast.Expr(node))
+                self.add(call := ast.Expr(node))
+                vars(call).update({"gate": op.gate} if op.gate else {})
             return
         if unread := [var for var in results if var in self.liveness.unread]:
             self.last_holders["_"] = next((var for var in unread if var in self.large), unread[0])
@@ -226,7 +227,7 @@ class Emitter(Folding):
         self.copy(names, inits, *header, only_dead=True)
 
         body: list[ast.stmt] = []
-        mark = mark_of(loop.body, self.names)
+        mark = mark_of(loop.body, self.names) | watch_of(loop, self.names)
         with self.into(body):
             test = self.loop_test(loop)
             item = None if loop.item is None else self.loop_item(loop)

@@ -58,7 +58,8 @@ def group_lists(functions: list[Function]) -> dict[Var, ListGroup]:
     spoilt, popped = set[ListGroup | None](), set[ListGroup | None]()
     for stmt in stmts:
         if isinstance(stmt, Loop):
-            popped |= _subjects(stmt, ops.pop, groups) & _subjects(stmt, ops.append, groups)
+            both = _subjects(stmt, ops.pop, groups) & _subjects(stmt, ops.append, groups)
+            popped |= both - _subjects(stmt, ops.bind, groups)  # one that it makes anew has no items in use
         elif not isinstance(stmt, Op):
             continue
         elif stmt.fn in (ops.append, ops.pop) and stmt.results[0] in groups:

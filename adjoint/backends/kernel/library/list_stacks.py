@@ -43,7 +43,7 @@ class Stack:
 
     def open(self, b: Builder) -> Stack:
         for part in (self.elements, self.lengths):
-            b.add(Let.of(part, Opcode.NEW_STACK))
+            b.add(Let.of(part, Opcode.NEW_TAPE if self.group.is_tape else Opcode.NEW_STACK))
         return self
 
     def height(self, b: Builder, part: Pointer) -> Poly:

@@ -170,6 +170,8 @@ class Opcode(enum.Enum):
 
     # Stacks. BOTTOM gives a pointer to all the elements, and EXTEND and RETRACT to those added or removed.
     NEW_STACK = Traits(0)
+    NEW_TAPE = Traits(0)
+    """A stack into which nothing points across a push, so that it may give up its old memory as it grows."""
     STACK_OVER = Traits(1)
     """It starts with the elements of an array that the kernel is given."""
     HEIGHT = Traits(1, reads=(0,))

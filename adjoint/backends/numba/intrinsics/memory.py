@@ -28,6 +28,11 @@ LEAST_HUGE = 2**22
 START, HEIGHT, CAPACITY, WORK = range(4)
 SLOTS = 256
 """The length of a kernel's `sizes`: the bytes of workspace that it lacked, then those that each stack took."""
+LIMIT = SLOTS - 1
+"""But the last is the most bytes for its tapes; or 0, if its caller would not free their blocks."""
+FREE, END, SIZES, FIRST, BLOCKS, HELD, LACKED = range(7)
+"""The integers that a workspace begins with. The last two are the bytes that large tapes have, and failed to get."""
+HEADER = 64
 
 
 class Tagged(types.CPointer):
@@ -40,7 +45,13 @@ class Tagged(types.CPointer):
         return self.dtype, self.tag
 
 
+class OwnWorkspace(types.CPointer):
+    """As the kernel itself has it, rather than one of its threads."""
+
+
 WORKSPACE = types.CPointer(types.int64)
+OWN_WORKSPACE = OwnWorkspace(types.int64)
+register_model(OwnWorkspace)(models.PointerModel)
 register_model(Tagged)(models.PointerModel)
 
 
@@ -124,16 +135,16 @@ def larger(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     return builder.select(builder.icmp_signed(">", a, b), a, b)
 
 
-def _mover(module: ir.Module) -> ir.Function:
-    """`move(work, start, used, needed, slot)` copies to a larger block. It gives its start, or 0, and its size."""
+def mover(module: ir.Module) -> ir.Function:
+    """`move(work, start, capacity, used, needed, slot)` copies to a new block. Gives its start, or 0, and its size."""
     if "move_block" in module.globals:
         return module.globals["move_block"]
     pair = ir.LiteralStructType([I64, I64])
-    function = ir.Function(module, ir.FunctionType(pair, [I64.as_pointer(), *[I64] * 4]), "move_block")
+    function = ir.Function(module, ir.FunctionType(pair, [I64.as_pointer(), *[I64] * 5]), "move_block")
     function.linkage = "internal"
     function.attributes.add("noinline")
-    b, (work, start, used, needed, slot) = ir.IRBuilder(function.append_basic_block()), function.args
-    end, sizes, first = (b.load(field_of(b, work, k)) for k in range(1, 4))
+    b, (work, start, _, used, needed, slot) = ir.IRBuilder(function.append_basic_block()), function.args
+    end, sizes, first = (b.load(field_of(b, work, k)) for k in (END, SIZES, FIRST))
     sizes = b.inttoptr(sizes, I64.as_pointer())
     size = b.select(b.icmp_signed("==", start, I64(0)), needed, b.shl(needed, I64(1)))
     is_stack, hint = b.icmp_signed("!=", slot, I64(0)), b.gep(sizes, [slot])
@@ -142,7 +153,7 @@ def _mover(module: ir.Module) -> ir.Function:
         b.store(size, hint)
     # An odd number of cache lines keeps blocks of one size from competing for the same sets.
     taken = b.or_(b.and_(b.add(size, I64(ALIGNMENT - 1)), I64(-ALIGNMENT)), I64(ALIGNMENT))
-    free = b.atomic_rmw("add", field_of(b, work, 0), taken, "monotonic")  # threads share a workspace
+    free = b.atomic_rmw("add", field_of(b, work, FREE), taken, "monotonic")  # threads share a workspace
     after = b.add(free, taken)
     with b.if_then(b.icmp_unsigned(">", after, end)):
         b.store(b.sub(after, first), sizes)
@@ -161,6 +172,7 @@ def reserve(
     used: ir.Value,
     needed: ir.Value,
     slot: int,
+    move: Callable[[ir.Module], ir.Function] = mover,
 ) -> ir.Value:
     """The start of a record's block, once that has room for `needed` elements."""
     size, element = _item_size(dtype), context.get_data_type(dtype)
@@ -169,8 +181,8 @@ def reserve(
         needed = builder.select(
             builder.icmp_unsigned(">", needed, I64(MOST_ELEMENTS)), I64(MOST_ELEMENTS), needed
         )
-        sizes = builder.mul(used, size), builder.mul(needed, size)
-        moved = builder.call(_mover(builder.module), [work, builder.load(start), *sizes, I64(slot)])
+        sizes = [builder.mul(count, size) for count in (builder.load(capacity), used, needed)]
+        moved = builder.call(move(builder.module), [work, builder.load(start), *sizes, I64(slot)])
         builder.store(block := builder.extract_value(moved, 0), start)
         builder.store(builder.udiv(builder.extract_value(moved, 1), size), capacity)
         fail_if(
@@ -186,16 +198,21 @@ def workspace(typing: Context, memory: types.Type, sizes: types.Type) -> Typed:
             builder.ptrtoint(part_of(context, builder, typ, arg, "data"), I64)
             for typ, arg in zip(signature.args, args)
         )
-        end, record = (
-            builder.add(first, part_of(context, builder, memory, args[0], "nitems")),
-            new_record(builder),
-        )
-        aligned = builder.and_(builder.add(first, I64(ALIGNMENT - 1)), I64(-ALIGNMENT))
-        for k, value in enumerate([aligned, end, hints, first]):
-            builder.store(value, field_of(builder, record, k))
-        return record
+        end = builder.add(first, part_of(context, builder, memory, args[0], "nitems"))
+        free = builder.and_(builder.add(first, I64(HEADER + ALIGNMENT - 1)), I64(-ALIGNMENT))
+        header = builder.inttoptr(first, I64.as_pointer())
+        for k, value in {
+            FREE: free,
+            END: end,
+            SIZES: hints,
+            FIRST: first,
+            HELD: I64(0),
+            LACKED: I64(0),
+        }.items():
+            builder.store(value, field_of(builder, header, k))
+        return header
 
-    return WORKSPACE(memory, sizes), write
+    return OWN_WORKSPACE(memory, sizes), write
 
 
 @tagging
@@ -249,7 +266,7 @@ def scratch(
     return Tagged(dtype.dtype, tag.literal_value)(work, dtype, tag, types.int64), write
 
 
-def _ask_for_huge_pages(builder: ir.IRBuilder, data: ir.Value, size: ir.Value) -> None:
+def ask_for_huge_pages(builder: ir.IRBuilder, data: ir.Value, size: ir.Value) -> None:
     """As NumPy does. Faulting in small pages takes several times as long as filling them."""
     if not hasattr(mmap, "MADV_HUGEPAGE"):
         return
@@ -269,7 +286,7 @@ def _new_array(context: BaseContext, builder: ir.IRBuilder, typ: types.Array, sh
     data = builder.bitcast(
         context.nrt.meminfo_data(builder, memory), context.get_data_type(typ.dtype).as_pointer()
     )
-    _ask_for_huge_pages(builder, data, total)
+    ask_for_huge_pages(builder, data, total)
     strides = cgutils.pack_array(builder, [builder.mul(count, size) for count in counts[1:]], I64)
     parts = dict(meminfo=memory, nitems=counts[0], itemsize=size, data=data, shape=shape, strides=strides)
     model, array = context.data_model_manager[typ], context.get_constant_null(typ)

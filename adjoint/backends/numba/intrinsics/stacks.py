@@ -8,15 +8,18 @@ from numba.core.base import BaseContext
 from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, models, register_model
 
+from adjoint.backends.numba.intrinsics.blocks import tape_mover
 from adjoint.backends.numba.intrinsics.checks import I64, Typed, Values
 from adjoint.backends.numba.intrinsics.memory import (
     HEIGHT,
-    SLOTS,
+    LIMIT,
+    OWN_WORKSPACE,
     START,
     WORK,
     Tagged,
     field_of,
     load_at,
+    mover,
     new_record,
     part_of,
     reserve,
@@ -28,25 +31,32 @@ from adjoint.backends.numba.intrinsics.memory import (
 class StackType(types.Type):
     """The address of four integers: `START`, `HEIGHT`, `CAPACITY` and `WORK`."""
 
-    def __init__(self, dtype: types.Type, tag: int) -> None:
-        self.dtype, self.tag = dtype, tag
-        super().__init__(f"stack({dtype}*{tag})")
+    def __init__(self, dtype: types.Type, tag: int, is_tape: bool = False) -> None:
+        self.dtype, self.tag, self.is_tape = dtype, tag, is_tape
+        super().__init__(f"{'tape' if is_tape else 'stack'}({dtype}*{tag})")
 
 
 register_model(StackType)(lambda manager, typ: models.PrimitiveModel(manager, typ, I64.as_pointer()))
+
+
+def _open(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+    record = new_record(builder)
+    builder.store(I64(0), field_of(builder, record, HEIGHT))
+    builder.store(builder.ptrtoint(args[0], I64), field_of(builder, record, WORK))
+    return record
 
 
 @tagging
 def new_stack(
     typing: Context, work: types.Type, dtype: types.NumberClass, tag: types.IntegerLiteral
 ) -> Typed:
-    def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
-        record = new_record(builder)
-        builder.store(I64(0), field_of(builder, record, HEIGHT))
-        builder.store(builder.ptrtoint(args[0], I64), field_of(builder, record, WORK))
-        return record
+    return StackType(dtype.dtype, tag.literal_value)(work, dtype, tag), _open
 
-    return StackType(dtype.dtype, tag.literal_value)(work, dtype, tag), write
+
+@tagging
+def new_tape(typing: Context, work: types.Type, dtype: types.NumberClass, tag: types.IntegerLiteral) -> Typed:
+    """A thread's own stays in the workspace, which gets its memory back when the loop ends."""
+    return StackType(dtype.dtype, tag.literal_value, work == OWN_WORKSPACE)(work, dtype, tag), _open
 
 
 @tagging
@@ -73,7 +83,8 @@ def _extend(
     used = builder.load(height := field_of(builder, stack, HEIGHT))
     work = builder.inttoptr(builder.load(field_of(builder, stack, WORK)), I64.as_pointer())
     builder.store(needed := builder.add(used, count), height)
-    start = reserve(context, builder, typ.dtype, stack, work, used, needed, 1 + typ.tag % (SLOTS - 1))
+    slot, move = 1 + typ.tag % (LIMIT - 1), tape_mover if typ.is_tape else mover
+    start = reserve(context, builder, typ.dtype, stack, work, used, needed, slot, move)
     return builder.gep(start, [used], inbounds=True)
 
 

@@ -28,10 +28,8 @@ from adjoint.ir.nodes import (
     variables,
 )
 from adjoint.ir.shapes import shape_of
-from adjoint.ir.types import BOOL, INT, Number, Seq, Shape, Type, with_sizes
-
-POINTER, SCALAR_OBJECT, ARRAY_OBJECT = 8, 40, 136
-"""The bytes of an entry in a list; and of one with its object, less any elements."""
+from adjoint.ir.types import BOOL, INT, Number, Other, Seq, Shape, Type, with_sizes
+from adjoint.runtime.budgets import ARRAY_OBJECT, POINTER, SCALAR_OBJECT, bytes_of
 
 
 def integer(builder: Builder, fn: object, *args: Atom, name: str | None = None) -> Atom:
@@ -111,6 +109,11 @@ class Tapes:
         return found.pop() if len(found) == 1 else None
 
 
+def is_opaque(typ: Type) -> bool:
+    """Whether it is what a callee has saved, whose type says nothing of its size."""
+    return isinstance(typ, Other) and typ.cls is tuple
+
+
 def weights(typ: Type, is_native: bool) -> tuple[int, int]:
     """The bytes that a tape takes for a value of this type: at any size, and for each element."""
     if isinstance(typ, Number) and typ.shape != ():
@@ -140,6 +143,8 @@ class Meter:
     def amounts(self, x: Atom) -> list[Atom]:
         """They add up to its bytes."""
         x = self.kept.get(x, x)
+        if is_opaque(x.type):
+            return [integer(self.builder, bytes_of, x)]
         fixed, each = weights(x.type, self.is_native)
         if not each:
             return [Const(fixed)]

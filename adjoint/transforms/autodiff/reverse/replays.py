@@ -68,10 +68,15 @@ class Replay:
     """All but its draws, which must move the streams on."""
 
 
-def replay_of(loop: Loop, wanted: list[int], generators: Generators, is_taped: bool) -> Replay | None:
-    """None if it would repeat an effect."""
+def replay_of(
+    loop: Loop, wanted: list[int], generators: Generators, finished: dict[Op, Var], is_taped: bool
+) -> Replay | None:
+    """None if it would repeat an effect. Some reads are to be from arrays as the loop has `finished` them."""
     copy = Cloner().statement(loop)
     assert isinstance(copy, Loop)
+    for original, op in zip(walk(loop.body), walk(copy.body)):
+        if isinstance(op, Op) and original in finished:
+            op.args[0] = finished[original]  # type: ignore[index]
     if copy.test is not None:  # for its draws
         substitute(copy.test, dict(zip(copy.params, copy.body.outs)))
         copy.body.stmts += copy.test.stmts

@@ -25,6 +25,7 @@ from adjoint.ir.nodes import (
     Var,
     definitions,
     free_variables,
+    is_tape,
     remove_statements,
     substitute,
     walk,
@@ -32,6 +33,7 @@ from adjoint.ir.nodes import (
 from adjoint.ir.types import BOOL, INT
 from adjoint.runtime import budgets, schedule
 from adjoint.transforms.autodiff.reverse import replays, snapshots
+from adjoint.transforms.autodiff.reverse.histories import histories
 from adjoint.transforms.autodiff.reverse.loop_tapes import Meter, Tapes, integer, is_push
 from adjoint.transforms.autodiff.reverse.replays import Replay, portion, replay_of, sliced
 from adjoint.transforms.autodiff.reverse.rng_replay import Generators
@@ -43,14 +45,15 @@ from adjoint.transforms.autodiff.reverse.snapshots import Snapshots, count_passe
 class Share:
     """What a loop gets of a budget, which is split evenly among so many `parts` once some bytes are `reserved`."""
 
-    budget: budgets.Budget
+    budget: int
+    ceiling: int
     parts: int
     reserved: int
     is_native: bool
 
     @property
     def bytes(self) -> int:
-        return max(self.budget.bytes - self.reserved, 0) // self.parts
+        return max(self.budget - self.reserved, 0) // self.parts
 
 
 class Replays(NamedTuple):
@@ -74,9 +77,13 @@ def replays_for(loop: Loop, tapes: Tapes, body: Block) -> Replays | None:
         return None
     filled, generators = {tapes.origins[op.args[0]] for op in tapes.pushes(loop)}, Generators(body)
     pushed = [k for k, param in enumerate(loop.params) if tapes.origins.get(param) in filled]
-    if (taped := replay_of(loop, pushed, generators, True)) is None:
+    finished = histories(loop, body)
+    if (taped := replay_of(loop, pushed, generators, finished, True)) is None:
         return None
-    advance = replay_of(loop, [k for k in taped.carried if k not in pushed], generators, False)
+    state = [k for k in taped.carried if k not in pushed]
+    if any(is_tape(loop.params[k]) for k in state):  # it is itself a pullback, and a tape cannot be copied
+        return None
+    advance = replay_of(loop, state, generators, finished, False)
     return None if advance is None else Replays(back, taped, advance, generators)
 
 
@@ -134,7 +141,7 @@ class Segmenting:
         outside, before, after, popping = Block(), Block(), Block(), Block()
         for var in read:
             if var not in inside:
-                with builder.block(outside):
+                with builder.block(after if var in self.loop.results else outside):
                     same[var] = snapshots.kept(builder, var)
                 continue
             tapes.append(tape := snapshots.new_tape(var, "tape"))
@@ -168,7 +175,7 @@ class Segmenting:
 
     def check_room(self, state: Atom, iteration: Atom) -> None:
         assert self.share is not None
-        figures = self.share.parts, self.share.reserved, self.share.budget.ceiling
+        figures = self.share.parts, self.share.reserved, self.share.ceiling
         self.builder.do(budgets.check_room, state, iteration, *map(Const, figures))
 
     # The primal
@@ -217,6 +224,11 @@ class Segmenting:
         ]
         passes = count_passes(builder, loop, position, Const(0))
         passes.name = "passes"
+        if share is not None:  # a later iteration may have saved more
+            with builder.block() as after:
+                self.check_room(*found)
+            block = self.tapes.places[loop][-1][0]
+            _insert(block, block.stmts.index(loop) + 1, after.stmts)
         return passes, loop.carry(held, Const(0), more), [*found]
 
     # The pullback
@@ -259,8 +271,6 @@ class Segmenting:
     ) -> tuple[Atom, Atom, Atom, list[Atom]]:
         """Gives the first iteration of the last segment before `end`, its length, the snapshots held, and its state."""
         builder, advance = self.builder, self.advance.loop
-        if sizes:
-            self.check_room(*sizes)
         length, most = self.plan(sizes, passes)
         start, advance.inits = self.snapshots.restore()
         rest = integer(builder, operator.sub, held, Const(1), name="held")

@@ -288,7 +288,8 @@ class Chunking:
 
 
 def _takes_memory(stmt: Statement) -> bool:
-    is_stack = isinstance(stmt, Let) and stmt.formula.opcode in (Opcode.NEW_STACK, Opcode.NEW_SEGMENT)
+    makers = Opcode.NEW_STACK, Opcode.NEW_TAPE, Opcode.NEW_SEGMENT
+    is_stack = isinstance(stmt, Let) and stmt.formula.opcode in makers
     return is_stack or isinstance(stmt, Allocate)
 
 
