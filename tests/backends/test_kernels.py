@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from adjoint import AdjointError, checkpointed, grad, jvp, source, value_and_grad, vjp
+from adjoint import AdjointError, checkpointed, grad, jacfwd, jvp, source, value_and_grad, vjp
 
 pytestmark = pytest.mark.filterwarnings("error::adjoint.errors.SlowLoopWarning")
 
@@ -154,6 +154,38 @@ def test_a_length_of_one_broadcasts_and_a_mismatch_raises_after_the_same_writes(
     with pytest.raises(ValueError, match="broadcast"):
         df(x := np.ones(2), np.ones(3), 2)
     assert x.tolist() == [2, 1]
+
+
+def test_a_slice_that_is_left_with_a_length_of_one_broadcasts():
+    def f(a, b, k, n):
+        for _ in range(n):
+            b = np.sin(a[:, 5:] * b + a[:, k:6])
+        return b.sum()
+
+    native, rng = grad(f, backend="numba"), np.random.default_rng(0)
+    for rows in (7, 9):
+        args = rng.random((rows, 6)), rng.random((rows, 5)), 5, 2
+        assert_allclose(native(*args), grad(f)(*args))
+    assert [len(kernel.variants) for kernel in kernels(native)] == [2]
+
+
+def test_a_matrix_times_a_batch_of_tangents_calls_blas():
+    def f(x, a, n):
+        for _ in range(n):
+            x = np.tanh(a @ x)
+        return x
+
+    args, native = (np.full((3, 2), 0.3), np.arange(9.0).reshape(3, 3) / 9, 2), jacfwd(f, backend="numba")
+    assert_allclose(native(*args), jacfwd(f)(*args))
+    assert source(native, *args).count("gemm(") == 2
+
+
+def test_small_products_do_not_split_a_kernel():
+    def f(x):
+        turn = np.array([[np.cos(x[0]), -x[1]], [x[1], np.cos(x[0])]])
+        return np.sum(np.sin(turn @ turn @ x[:2]))
+
+    assert source(grad(f, backend="numba"), np.ones(2)).count("= Kernel(") == 1
 
 
 def test_a_loop_that_stays_in_python_warns_once_with_its_line_and_reason():

@@ -15,6 +15,7 @@ from adjoint.backends.kernel.partitioning.outlining import Cut
 from adjoint.backends.kernel.source import Source
 from adjoint.backends.kernel.unsupported import Unsupported
 from adjoint.backends.numba import jit
+from adjoint.backends.numba.broadcasts import lengths_to_fix
 from adjoint.backends.numba.expressions import tuple_of
 from adjoint.backends.numba.launching import Kernel, Native, Variant
 from adjoint.backends.numba.renderer import render
@@ -36,6 +37,7 @@ class NumbaBackend(Partition):
         for cut in self.cuts:
             kernel = namespace[cut.fallback.name]
             kernel.vary = functools.partial(variant_of, cut.source)
+            kernel.lengths_to_fix = functools.partial(lengths_to_fix, cut.source)
             if cut.source.parallel is None:
                 kernel.compile = functools.partial(by_size_from, cut.program, cut.source.name)
             for k, var in enumerate(cut.source.params):

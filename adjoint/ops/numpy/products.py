@@ -259,6 +259,8 @@ def dimension(n: int) -> int:
 def components(v: Any, n: int) -> Any:
     if n != 2 and n != 3:
         raise ValueError("incompatible dimensions for cross product\n(dimension must be 2 or 3)")
+    if n == 3 and v.ndim == 1:  # scalars are quicker than arrays of no dimensions
+        return v[0], v[1], v[2]
     return v[..., 0], v[..., 1], v[..., 2] if n == 3 else np.zeros_like(v[..., 0])
 
 

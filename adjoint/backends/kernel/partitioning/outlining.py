@@ -110,8 +110,19 @@ def is_for_blas(stmt: Stmt) -> bool:
     if not isinstance(stmt, Op):
         return False
     return stmt.fn in algebra.FUNCTIONS or (
-        stmt.fn in PRODUCTS and any(rank_of(arg) > 1 for arg in stmt.args)
+        stmt.fn in PRODUCTS and any(rank_of(arg) > 1 for arg in stmt.args) and not is_slight(stmt)
     )
+
+
+def is_slight(product: Op) -> bool:
+    """Whether it multiplies small matrices, or a stack of them by one of vectors. BLAS would take a call for each."""
+    left, right, *_ = [*map(shape_of, product.args), None]
+    if not left or not right or product.fn is np.einsum:
+        return False
+    m, k, n = (1, *left)[-2], left[-1], right[-1] if right[1:] else 1
+    if isinstance(m, int) and isinstance(k, int) and isinstance(n, int):
+        return m * k * n <= algebra.LARGEST_INLINE
+    return min(len(left), len(right)) > 2 and 1 in (m, k, n)
 
 
 class Outliner:
