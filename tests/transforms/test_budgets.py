@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from adjoint import AdjointError, grad, hvp, source, value_and_grad, vjp
+from adjoint.backends.numba import launching
 from adjoint.dynamic import footprint
 from adjoint.runtime import budgets
 from adjoint.specialize.interpreter import call_policy
@@ -99,6 +100,20 @@ def test_the_same_bits_within_the_budget(f):
         assert_array_equal(np.hstack([value, *found]), np.hstack([wanted_value, *wanted]))
         assert is_checkpointed(bounded) if n > 2 else source(bounded) == source(plain)
     assert peak_of(bounded, U, 0.2, 83) < budget + WORKING < peak_of(plain, U, 0.2, 83)
+
+
+def test_a_kernel_stays_within_the_budget(monkeypatch):
+    """Only its own count of its tapes can tell that this loop is too long."""
+    monkeypatch.setattr(launching, "_workspaces", [])
+    plain, bounded = (grad(until, backend="numba", memory=m) for m in (None, 4 * BUDGET))
+    assert_array_equal(bounded(U, 0.2, 9), plain(U, 0.2, 9))
+    assert not is_checkpointed(bounded)
+    bounded(U, 0.2, 200)
+    launching._workspaces.clear()
+    assert peak_of(bounded, U, 0.2, 900) < 4 * BUDGET + 2 * WORKING
+    assert peak_of(plain, U, 0.2, 900) < 1.2 * 900 * U.nbytes
+    assert_array_equal(bounded(U, 0.2, 900), plain(U, 0.2, 900))
+    assert is_checkpointed(bounded) and "stays in Python" not in source(bounded)
 
 
 def test_the_default_follows_the_limit_on_the_process(monkeypatch):

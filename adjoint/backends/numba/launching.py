@@ -6,6 +6,7 @@ other assumptions, or as NumPy, which then raises the exception that f itself wo
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
@@ -17,22 +18,22 @@ from numba.core.errors import NumbaError
 from adjoint.backends.kernel.loop_ir.interface import Fixed, Parameter, Result
 from adjoint.backends.numba import jit
 from adjoint.backends.numba.intrinsics.checks import Mismatch, OutOfRoom, WrongGuess, WrongLength
-from adjoint.backends.numba.intrinsics.memory import SLOTS
+from adjoint.backends.numba.intrinsics.memory import BLOCKS, LACKED, LIMIT, SLOTS
+from adjoint.backends.numba.workspaces import LARGEST_KEPT, LEAST_WORKSPACE, Workspace
 from adjoint.errors import SlowLoopWarning, is_strict
-from adjoint.runtime.tapes import Tape, decode, encode
+from adjoint.runtime.tapes import Tape, TapeOverflow, decode, encode
 
 T = TypeVar("T")
 Native: TypeAlias = Callable[..., Any]
 """Machine code. It takes a workspace and its sizes, and then the kernel's arguments."""
 Compile: TypeAlias = Callable[[FunctionType, tuple[Parameter, ...]], Native]
-LEAST_WORKSPACE, LARGEST_KEPT = 2**16, 2**28
 MOST_VARIANTS = 6
 PATIENCE, FEWEST_ELEMENTS = 32, 4096
 """A kernel that has no loop is not compiled until it has been called so often, or with so many elements."""
 LONGEST_ROW, FEWEST_ROWS = 4, 16
 """An array with this many rows of at most this length, such as points in space, is compiled for that length."""
 FAILURES = (ValueError, IndexError, ArithmeticError, NumbaError)
-_workspaces: list[np.ndarray] = []
+_workspaces: list[Workspace] = []
 """Those that no thread is using. Fresh memory costs more to touch than most kernels take to run."""
 
 
@@ -72,18 +73,13 @@ class Variant:
 
     def run(self, args: Sequence[Any]) -> Any:
         try:
-            memory = _workspaces.pop()
+            workspace = _workspaces.pop()
         except IndexError:
-            memory = np.empty(self.room, np.uint8)
+            workspace = Workspace(self.room)
         try:
-            return self.native(memory, self.sizes, *args)
+            return self.native(workspace.memory, self.sizes, *args)
         except OutOfRoom:
-            self.room = max(self.room, 2 * len(memory), int(self.sizes[0]) * 2)
-            try:
-                memory = np.empty(self.room, np.uint8)
-            except (MemoryError, ValueError):
-                self.room, self.sizes[:] = LEAST_WORKSPACE, 0
-                raise ValueError("its arrays do not fit in memory") from None
+            workspace = self.larger(workspace)
             raise
         except SystemError as error:  # Ctrl-C is seen as Numba wraps the results, and it wraps that too
             cause: BaseException = error
@@ -91,8 +87,34 @@ class Variant:
                 cause = cause.__cause__
             raise cause from None
         finally:
-            if len(memory) <= LARGEST_KEPT:
-                _workspaces.append(memory)
+            if workspace.header[BLOCKS]:
+                workspace = self.holding_tapes(workspace)
+            if len(workspace.memory) <= LARGEST_KEPT:
+                _workspaces.append(workspace)
+
+    def larger(self, full: Workspace) -> Workspace:
+        full.free_blocks()
+        lacked = full.header[LACKED]
+        if not lacked and self.sizes[0] > max(
+            self.sizes[LIMIT], LARGEST_KEPT
+        ):  # threads keep their tapes here
+            lacked = int(self.sizes[0])
+        if lacked:
+            self.sizes[:LIMIT] = 0
+            raise TapeOverflow(lacked) if lacked > self.sizes[LIMIT] else MemoryError("a tape cannot grow")
+        self.room = max(self.room, 2 * len(full.memory), int(self.sizes[0]) * 2)
+        try:
+            return Workspace(self.room)
+        except (MemoryError, ValueError):
+            self.room, self.sizes[:LIMIT] = LEAST_WORKSPACE, 0
+            raise ValueError("its arrays do not fit in memory") from None
+
+    def holding_tapes(self, old: Workspace) -> Workspace:
+        """One in which the next call's tapes will fit, if that is small enough to be kept."""
+        if len(old.memory) < (room := old.free_blocks()) <= LARGEST_KEPT:
+            with contextlib.suppress(MemoryError):
+                return Workspace(room)
+        return old
 
     def call(self, args: Sequence[Any]) -> Any:
         while True:
@@ -206,6 +228,8 @@ class Kernel:
         self.latest: Variant | None = None
         self.fixes_rows = True
         self.patience = 0 if loop else PATIENCE
+        self.limit = 2**62
+        """The most bytes that its tapes may take."""
         self.on_failure: Callable[[Exception | None], None] | None = None
         """Takes the place of the warning. It is given the error if that was a fault, and no limit of kernels."""
 
@@ -295,7 +319,8 @@ class Kernel:
     def variant(self, key: tuple[Fixed, bool]) -> Variant:
         if key not in self.variants:
             self.variants[key] = outcome(lambda: self.new_variant(key))
-        return unwrapped(self.variants[key])
+        (found := unwrapped(self.variants[key])).sizes[LIMIT] = self.limit
+        return found
 
     def new_variant(self, key: tuple[Fixed, bool]) -> Variant:
         if key == ((), True):

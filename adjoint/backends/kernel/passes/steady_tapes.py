@@ -11,7 +11,8 @@ from adjoint.backends.kernel.loop_ir.traversal import bodies, defines, expand, r
 
 def drop_steady_tapes(stmts: list[Statement], returned: list[Returned]) -> None:
     """The pullback's loops then have the bounds of the primal's, which fusion and threads need to know."""
-    made = [s.result for s in stmts if isinstance(s, Let) and s.formula.opcode is Opcode.NEW_STACK]
+    makers = Opcode.NEW_TAPE, Opcode.NEW_STACK
+    made = [s.result for s in stmts if isinstance(s, Let) and s.formula.opcode in makers]
     if not (tapes := [tape for tape in made if tape is not None and tape.dtype == INT]):
         return
     users: dict[Name, list[Statement]] = defaultdict(list)

@@ -96,17 +96,6 @@ def _set(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args
     store_at(context, builder, signature.args[0], *args)
 
 
-@intrinsic
-def load(typing: Context, pointer: Tagged, index: types.Type) -> Typed:
-    """For kernels with threads, where Numba would take a subscript's memory for dead and drop the stores."""
-    return pointer.dtype(pointer, types.int64), _get
-
-
-@intrinsic
-def store(typing: Context, pointer: Tagged, index: types.Type, value: types.Type) -> Typed:
-    return types.none(pointer, types.int64, pointer.dtype), _set
-
-
 def field_of(builder: ir.IRBuilder, record: ir.Value, k: int) -> ir.Value:
     return builder.gep(record, [I64(k)], inbounds=True)
 
