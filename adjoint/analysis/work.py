@@ -37,7 +37,7 @@ from adjoint.ops.traits import Trait
 
 Elements: TypeAlias = Callable[[Atom], Poly]
 Cost: TypeAlias = Callable[[Op, Elements], Poly]
-USUAL_LENGTH, USUAL_ITERATIONS = 16, 100
+USUAL_LENGTH, USUAL_ITERATIONS, USUAL_INNER_ITERATIONS = 16, 100, 5
 
 
 class Counter(NamedTuple):
@@ -95,6 +95,7 @@ class Estimator:
         self.counts: dict[Atom, Poly] = {}
         self.counters: dict[Block, Counter] = {}
         self.has_printed = False
+        self.usual = USUAL_ITERATIONS
 
     def elements(self, x: Atom) -> Poly:
         if (shape := shape_of(x)) == ():
@@ -147,7 +148,9 @@ class Estimator:
 
     def loop(self, loop: Loop) -> tuple[Poly, Poly]:
         self.has_printed |= bool(self.output) and any(map(self.prints, walk(Block([loop]))))
+        usual, self.usual = self.usual, USUAL_INNER_ITERATIONS
         own, typical = self.region(loop)
+        self.usual = usual
         iterations = None if loop.stop is not None else self.sizes.iterations(loop)
         unknown = _unknown(own)
         if iterations is None or unknown:
@@ -155,7 +158,7 @@ class Estimator:
             holders = _holders([var for var in free_variables(loop.body) if var in live])
             if iterations is None or any(_read(x.dim, holders) for x in unknown):
                 self.count(loop.body, own, holders)
-                return ZERO, typical * (iterations or USUAL_ITERATIONS)
+                return ZERO, typical * (iterations or usual)
         return own * iterations, typical * iterations
 
     def count(self, body: Block, amount: Poly, holders: dict[Dim, Term]) -> None:

@@ -97,8 +97,8 @@ class Version:
     """Of one that has been retired for the sake of other settings: how to compile its replacement."""
     settings: Settings = Settings()
     meters: list[Meter] = field(default_factory=list)
-    overhead: Callable[..., int] = lambda is_active, f, values: 0
-    """Like the guard. It estimates the time that a call spends in Python."""
+    overhead: Callable[..., Sequence[int]] = lambda is_active, f, values: (0, 0)
+    """Like the guard. It estimates the time that a call spends in Python: the part that is known, and the whole."""
     kernels: Sequence[Any] = ()
     tape_limit: int | None = None
     """The most bytes that a kernel's tapes may take, if the guard cannot tell that they fit."""

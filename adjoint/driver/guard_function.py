@@ -44,6 +44,7 @@ class GuardPrinter:
         lines = self.lines[:]
         for meter in meters:
             name = self._spell(Constant(meter))
+            lines += [f"{name}.calls += 1"] * bool(meter.estimate.counters)
             lines.append(f"{name}.left -= {term_text(meter.estimate.upfront, self._spell)}")
             lines.append(f"if {name}.left < 0 and {name}.on_empty({name}): return None")
         return self._function(f"({''.join(items)})", lines)

@@ -11,6 +11,7 @@ from adjoint.driver.meters import Meter
 from adjoint.driver.steps import Compilation
 from adjoint.frontend.callees import name_of
 from adjoint.frontend.outlined_loops import OutlinedLoop
+from adjoint.ir.guards import Apply, list_of
 from adjoint.ir.nodes import Loop, walk
 from adjoint.ir.shapes import shape_of
 
@@ -41,8 +42,9 @@ def count_work(c: Compilation) -> None:
         return
     pulls = len(c.functions) > 1 and not c.backend.is_merged
     factor = 1 if not pulls else WITH_BATCHED_PULLBACK if c.call.request.batched else WITH_PULLBACK
-    found = estimate_of(c, lambda op, elements: overhead(op, elements) * factor)
-    c.overhead = found.typical
+    has_kernels = bool(c.backend.fallbacks)
+    found = estimate_of(c, lambda op, elements: overhead(op, elements, has_kernels) * factor)
+    c.overhead = Apply(list_of, found.upfront, found.typical)
     if c.settings.backend == "numpy":
         where = next((stmt.where for stmt in (*loops, *stmts) if stmt.where), None)
         on_paid = functools.partial(tiers.on_paid, c.version, name_of(c.call.function), where)

@@ -13,12 +13,14 @@ from adjoint.runtime.ties import PROBE
 class Meter:
     """The guard counts what is known before a call, and counters in the code count the rest."""
 
-    __slots__ = ("estimate", "allowed", "left", "on_empty")
+    __slots__ = ("estimate", "allowed", "left", "calls", "on_empty")
 
     def __init__(self, estimate: Estimate, allowed: float, on_empty: Callable[[Meter], bool]) -> None:
         """`on_empty` says whether it has retired the version."""
         self.estimate, self.allowed, self.on_empty = estimate, allowed, on_empty
         self.left = allowed
+        self.calls = 0
+        """They are counted only if it has counters."""
 
     @property
     def used(self) -> float:

@@ -23,6 +23,7 @@ from adjoint.frontend.lower import Lowered, lower
 from adjoint.ir import ops
 from adjoint.ir.calls import callees_of, calls_in
 from adjoint.ir.dynamic_calls import dynamic_calls
+from adjoint.ir.guards import Term
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -37,7 +38,6 @@ from adjoint.ir.nodes import (
     remove_statements,
     walk,
 )
-from adjoint.ir.polynomials import Poly
 from adjoint.ir.types import INT
 from adjoint.optimize import scalar_replacement, tapes, writes, zero_safe_products
 from adjoint.optimize.dead_code import remove_dead_code
@@ -95,8 +95,8 @@ class Compilation:
     saved: list[Var] = field(default_factory=list)
     """What the primal hands to the pullback."""
     backend: Backend = field(default_factory=PythonBackend)
-    overhead: Poly | None = None
-    """An estimate of the time that a call spends in Python, in terms of what the guard reads."""
+    overhead: Term | None = None
+    """Estimates of the time that a call spends in Python: the part that the guard knows, and the whole."""
     is_finished: bool = False
 
     @property

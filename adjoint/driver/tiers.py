@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+from collections.abc import Sequence
 from dataclasses import replace
 
 from adjoint.driver.compiled import Compile, GuardArgs, Version
@@ -43,27 +44,37 @@ def on_paid(version: Version, name: str, where: Position | None, meter: Meter) -
     if PROBE.get() is not None and not version.settings.is_probe:  # a probe repeats the user's call
         return False
     error, saved = import_numba(), meter.used
+    each = saved / meter.calls if meter.calls > 1 else None
     if error is not None and saved < LONG_RUN:
         meter.allow(LONG_RUN)
         return False
     meter.stop()
     if error is None:
-        version.replace_by(functools.partial(_native, version, name))
+        version.replace_by(functools.partial(_native, version, name, each))
     else:
         version.recompile_with(replace(version.settings, may_go_native=False))
         suggest_numba(name, where, saved / 10**9, error)
     return error is None
 
 
-def _native(old: Version, name: str, compile_for: Compile, call: GuardArgs) -> Version:
+def _native(old: Version, name: str, counted: float | None, compile_for: Compile, call: GuardArgs) -> Version:
+    """`counted` is the mean overhead of the calls so far, if counters have measured that."""
     version = compile_for(replace(old.settings, backend="numba"))
     if version.settings.backend != "numba" and version.reason is None:  # as under `np.errstate(all="raise")`
         return version
-    if not version.kernels or version.overhead(*call) > MOST_LEFT_IN_PYTHON * old.overhead(*call):
+    if not (version.kernels and _is_better(version.overhead(*call), old.overhead(*call), counted)):
         return compile_for(replace(old.settings, may_go_native=False))
     for kernel in version.kernels:
         kernel.on_failure = functools.partial(_go_back, version, name)
     return version
+
+
+def _is_better(new: Sequence[int], old: Sequence[int], counted: float | None) -> bool:
+    """Where loops of unknown length stay in Python, both sides go by the same guesses."""
+    (known, left), (known_before, before) = new, old
+    if known == left and known_before != before:
+        return counted is None or left <= MOST_LEFT_IN_PYTHON * counted  # one call has paid by itself
+    return left <= MOST_LEFT_IN_PYTHON * before
 
 
 def _go_back(version: Version, name: str, fault: Exception | None) -> None:

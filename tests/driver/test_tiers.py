@@ -7,6 +7,7 @@ import warnings
 
 import numpy as np
 import pytest
+from scipy import special
 
 import adjoint
 from adjoint import grad, value_and_grad
@@ -171,6 +172,32 @@ def test_a_loop_with_no_native_form_stays_on_numpy_without_a_word():
 
     df = grad(f)
     assert np.allclose(df(np.ones((2000, 4))), 1) and not is_native(df) and not df.latest.meters
+
+
+def test_short_kernels_in_a_python_loop_are_not_worth_their_calls():
+    def f(rate, ends):
+        total = 0.0
+        for end in ends:
+            total += decay_until(rate, end) * special.j0(end)
+        return total
+
+    df, short, long = grad(f), np.full(20, 2.0), np.full(20, 2000.0)
+    for _ in range(100):
+        assert df(0.5, short) == pytest.approx(20 * special.j0(2.0))
+    assert not is_native(df) and not df.latest.settings.may_go_native
+    versions.forget()
+    assert df(1.0, long) == pytest.approx(40_000 * special.j0(2000.0)) and is_native(df)
+
+
+def test_a_search_for_none_among_numbers_does_not_keep_a_loop_in_python():
+    def f(rate, steps, unset=None):
+        x = 1.0
+        for _ in range(steps):
+            if None not in (x, rate) and None in [x, unset]:
+                x = x * rate
+        return x
+
+    assert (df := grad(f))(0.99999, 10**5) == slope(0.99999, 10**5) and is_native(df)
 
 
 def test_a_fault_in_numba_gives_one_warning(monkeypatch):

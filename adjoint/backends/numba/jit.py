@@ -81,7 +81,7 @@ def compiled(function: FunctionType, takes: tuple[Parameter, ...]) -> Dispatcher
     signature, copy = signature_of(takes), FunctionType(function.__code__, function.__globals__)
     native = numba.njit(**OPTIONS, pipeline_class=Pipeline)(copy)
     if native is copy:
-        raise numba.core.errors.NumbaError("NUMBA_DISABLE_JIT is set")
+        raise ValueError("NUMBA_DISABLE_JIT is set")
     with global_compiler_lock, collector_paused(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:

@@ -11,7 +11,7 @@ import numpy as np
 
 from adjoint.frontend import records
 from adjoint.frontend.callees import python_method
-from adjoint.ir.nodes import FALSE, Atom, Const
+from adjoint.ir.nodes import FALSE, Atom, Const, Pack, is_static
 from adjoint.ir.types import BOOL
 from adjoint.specialize import prelude
 from adjoint.specialize.core.columns import kind_of
@@ -31,7 +31,7 @@ from adjoint.specialize.core.values import (
     lift,
 )
 from adjoint.specialize.data.iteration import negate
-from adjoint.specialize.data.operands import as_atom, call_prelude, fail
+from adjoint.specialize.data.operands import as_atom, call_prelude, fail, fold_constants
 from adjoint.specialize.data.queries import class_member, class_of, is_stand_in
 from adjoint.specialize.interpreter.calls import handles
 
@@ -56,6 +56,16 @@ def same_object(s: Specialiser, a: Value, b: Value) -> Atom:
 @handles(prelude.list_methods.is_one_object)
 def is_one_object(s: Specialiser, f: object, a: Value, b: Value) -> Value:
     return same_object(s, a, b) if isinstance(a, Ref) and isinstance(b, Ref) else FALSE
+
+
+def plain_membership(s: Specialiser, f: Callee, item: Atom, container: Atom) -> Value:
+    """`item in container`, where no method of the user's is involved."""
+    if is_static(item) and is_static(container):
+        return fold_constants(s, f, [item, container], {})
+    if is_none(item) and isinstance(container, Pack) and container.cls in (tuple, list):
+        if all(is_none(x) or getattr(x.type, "shape", None) == () for x in container.items):
+            return Const(any(map(is_none, container.items)))
+    return s.emit(f, [item, container], BOOL)
 
 
 def is_instance_of_user(s: Specialiser, x: Value) -> bool:

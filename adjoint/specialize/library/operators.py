@@ -71,6 +71,7 @@ from adjoint.specialize.library.comparisons import (
     compare_objects,
     compare_records,
     is_instance_of_user,
+    plain_membership,
     same_object,
 )
 
@@ -321,8 +322,7 @@ def is_in(s: Specialiser, f: Callee, item: Value, container: Value) -> Value:
             return s.emit(f, [item, container.var()], BOOL)
     if (found := entries_of(s, container)) is not None:
         return Const(dict_key(s, container, item) in found)
-    atoms = [as_atom(s, item), as_atom(s, container)]
-    return fold_constants(s, f, atoms, {}) if all(map(is_static, atoms)) else s.emit(f, atoms, BOOL)
+    return plain_membership(s, f, as_atom(s, item), as_atom(s, container))
 
 
 @handles(operator.getitem)
