@@ -129,7 +129,7 @@ constant(
     type=type_rules.shape_kept,
     batch=batching.unchanged,
 )
-constant(batches.unit_vectors, ties.shake, tie=None, traits=Trait.STATIC_TYPE)
+constant(ties.shake, tie=None, traits=Trait.STATIC_TYPE)
 constant(ties.counted, tie=None, traits=Trait.PLAIN)
 constant(batches.integers, tie=None, traits=Trait.STATIC_TYPE | Trait.DENSE, batch=batching.unchanged)
 smooth(ties.nudge, lambda ans, x, salt: 0)

@@ -1,8 +1,7 @@
-"""Checks and seeds for batches, and for the operators that are called inside compiled code."""
+"""Checks for batches, and for the operators that are called inside compiled code."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -39,8 +38,3 @@ def integers(x: Any) -> Any:
         int(np.max(np.abs(x)))  # raises Python's own error for NaN and infinity
         raise UsageError("a float is turned into an integer of more than 64 bits, which a batch cannot hold")
     return x.astype(np.int64)
-
-
-def unit_vectors(count: int, start: int, shape: tuple[int, ...], dtype: Any) -> Any:
-    """Of `count` unit vectors, the part from element `start` on that fills this shape."""
-    return np.eye(count, math.prod(shape), -start, dtype).reshape(count, *shape)
