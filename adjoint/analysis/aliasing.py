@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from adjoint.analysis.activity import joins, reachable
 from adjoint.analysis.liveness import Liveness
 from adjoint.ir import ops
@@ -139,13 +141,14 @@ class Aliasing:
         """The variables whose memory may be overwritten at some time."""
 
     def _inherit_ownership(self) -> None:
-        """What `unbroadcast` makes of a new array that nothing else reads stands in for it."""
-        if not any(op.fn is arrays.unbroadcast for op in self.defs.values()):
+        """What `unbroadcast` or `reshape` makes of a new array that nothing else reads stands in for it."""
+        shaping = arrays.unbroadcast, np.reshape
+        if not any(op.fn in shaping for op in self.defs.values()):
             return
         reads: Counter[Atom] = Counter(uses(self.function.body))
         reads.subtract(op.args[0] for op in self.defs.values() if op.fn in ops.MEASURES)
         for view, op in self.defs.items():
-            if op.generated and op.fn is arrays.unbroadcast and (base := op.args[0]) in self.owned:
+            if op.generated and op.fn in shaping and (base := op.args[0]) in self.owned:
                 maker = self.defs.get(base)  # type: ignore[arg-type]
                 if reads[base] == 1 and maker and maker.effect is Effect.PURE:
                     if self.blocks[op] is self.blocks[maker]:
