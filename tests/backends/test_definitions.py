@@ -155,6 +155,9 @@ def numbers(x, n):
         total += math.hypot(k, 2) * x[0] + np.interp(k - 0.5, [0, 1, 3], [2, 5, 4]) * math.log(x[0], 3)
         total += math.lgamma(x[0] - k) * math.factorial(k) * math.comb(4, k) + math.fmod(-7 * x[0], 0.3)
         total += math.cbrt(-x[0]) * math.exp2(x[0]) * math.isclose(k, 1) + abs(cmath.sinh(x[0] + 1j))
+        z = complex(x[0], k - 1.5)
+        total += pow(x[0], 1.5) * pow(k + 0.5, 0.3) * pow(k, 2) + (cmath.asin(z) * cmath.acos(k + 0.5)).imag
+        total += (cmath.atan(z) * cmath.asinh(z) + cmath.acosh(z) * cmath.atanh(z) + cmath.acos(z)).real
         total += weigh(np.heaviside(np.arange(-0.5, k, 0.25), x[0])) * np.allclose(x, x + 1e-6 * k**9)
     return total
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from adjoint.backends.kernel.loop_ir.nodes import (
@@ -28,6 +28,7 @@ from adjoint.backends.kernel.loop_ir.nodes import (
 )
 from adjoint.backends.kernel.loop_ir.operations import INT, Opcode
 from adjoint.backends.kernel.loop_ir.traversal import bodies, defines, names_in, reads, walk
+from adjoint.backends.kernel.passes.blocking import in_blocks
 from adjoint.backends.kernel.passes.polling import polls, work_between_polls
 from adjoint.backends.numba.expressions import WORKSPACE, Expressions, Refer, tuple_of
 from adjoint.backends.numba.spellings import SPELLINGS, Code, Function, Infix, Level
@@ -46,7 +47,7 @@ def render(
 
     By default, they need `GLOBALS` under their own names.
     """
-    renderer = Renderer(program, refer, is_interruptible)
+    renderer = Renderer(replace(program, body=in_blocks(program.body)), refer, is_interruptible)
     return [renderer.function(name), *([renderer.tasks_function(tasks)] if renderer.tasks else [])]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cmath
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -11,7 +12,20 @@ import numpy as np
 
 from adjoint.backends.kernel.loop_ir.builder import Builder
 from adjoint.backends.kernel.loop_ir.nodes import Scalar, known_value, literal, variable_of
-from adjoint.backends.kernel.loop_ir.operations import BOOL, FLOAT, INT, Literal, Opcode, X, Y, Z
+from adjoint.backends.kernel.loop_ir.operations import (
+    BOOL,
+    FLOAT,
+    INT,
+    Formula,
+    Literal,
+    Opcode,
+    Term,
+    W,
+    X,
+    Y,
+    Z,
+    formula_of,
+)
 from adjoint.backends.kernel.unsupported import Unsupported
 from adjoint.ir.polynomials import ONE, ZERO, Poly, is_nonnegative, poly
 
@@ -19,6 +33,12 @@ Rule: TypeAlias = Callable[..., Scalar]
 """`rule(builder, dtype, *scalars)`. The scalars already have that dtype."""
 LARGEST_FACTOR = 2**31
 MOST_PRODUCTS = 16
+VECTOR_FORMS: dict[Opcode, Opcode] = {
+    x: form
+    for x in Opcode
+    if (form := Opcode.__members__.get(f"VECTOR_{x.name}")) and x not in (Opcode.SIN, Opcode.COS)
+}
+"""Those two need their angles checked."""
 
 
 def is_bounded(*values: Poly) -> bool:
@@ -73,7 +93,25 @@ def times(b: Builder, dtype: np.dtype, x: Scalar, y: Scalar) -> Scalar:
     return b.let(dtype, Opcode.SELECT(X.eq(0) | Y.eq(0), Z, X * Y), x, y, literal(0, dtype))
 
 
+def divide(b: Builder, dtype: np.dtype, x: Scalar, y: Scalar) -> Scalar:
+    """Loops over complex arrays get Smith's method as NumPy has it, with no branch to stop them being vectorised."""
+    if dtype.kind != "c" or b.outside is None:
+        return b.let(dtype, Opcode.DIVIDE, x, y)
+    let = functools.partial(b.let, np.finfo(dtype).dtype)
+    is_flat = b.let(BOOL, abs(Opcode.REAL(X)) >= abs(Opcode.IMAG(X)), y)
+    first, second = (
+        Opcode.SELECT(X, f(Y), g(Y)) for f, g in itertools.permutations((Opcode.REAL, Opcode.IMAG))
+    )
+    u, v, p, q = (let(pick, is_flat, z) for z in (x, y) for pick in (first, second))
+    ratio = let(Opcode.SELECT(X.eq(0), X, X / Y), q, p)
+    scale = let(X / (Y + Z * W), literal(1, ratio.dtype), p, q, ratio)
+    real, imag = let((X + Y * Z) * W, u, v, ratio, scale), let((Y - X * Z) * W, u, v, ratio, scale)
+    return b.let(dtype, Opcode.COMPLEX(X, Opcode.SELECT(Z, Y, -Y)), real, imag, is_flat)
+
+
 def over(b: Builder, dtype: np.dtype, x: Scalar, y: Scalar) -> Scalar:
+    if dtype.kind == "c" and b.outside is not None:
+        return b.let(dtype, Opcode.SELECT(X.eq(0), Z, Y), x, divide(b, dtype, x, y), literal(0, dtype))
     return b.let(dtype, Opcode.SELECT(X.eq(0), Z, X / Y), x, y, literal(0, dtype))
 
 
@@ -116,7 +154,7 @@ def power(b: Builder, dtype: np.dtype, x: Scalar, y: Scalar) -> Scalar:
         integral = power(b, dtype, x, literal(abs(exponent) - 0.5, dtype))
         result = multiply(b, dtype, integral, b.let(dtype, Opcode.SQRT, x))
         return result if exponent > 0 else b.let(dtype, Opcode.DIVIDE, literal(1, dtype), result)
-    return b.let(dtype, Opcode.POWER, x, y)
+    return vectorised(b, dtype, Opcode.POWER, x, y)
 
 
 def shift_right(b: Builder, dtype: np.dtype, x: Poly, y: Poly) -> Scalar:
@@ -136,12 +174,28 @@ def real_power(b: Builder, dtype: np.dtype, x: Scalar, y: Scalar) -> Scalar:
     return result
 
 
-def vectorised(plain: Opcode, vector: Opcode) -> Rule:
-    """Loops over arrays get a polynomial, which the processor can apply to several elements at once."""
-    return lambda b, dtype, x: b.let(dtype, plain if dtype.kind == "c" or b.outside is None else vector, x)
+def _vector_form(term: Term, dtypes: list[np.dtype]) -> Term:
+    if not isinstance(term, Formula):
+        return term
+    terms = [_vector_form(x, dtypes) for x in term.terms]
+    if not any(x.is_complex(dtypes) for x in terms):
+        return VECTOR_FORMS.get(term.opcode, term.opcode)(*terms)
+    if term.opcode is Opcode.ABS:
+        return Opcode.VECTOR_HYPOT(Opcode.REAL(*terms), Opcode.IMAG(*terms))
+    return term.opcode(*terms)
 
 
-exp = vectorised(Opcode.EXP, Opcode.VECTOR_EXP)
+def vectorised(b: Builder, dtype: np.dtype, operation: Formula | Opcode, *args: Scalar) -> Scalar:
+    """Like `let`, but loops over arrays get polynomials, which the processor can apply to several elements at once."""
+    formula: Term = formula_of(operation)
+    if b.outside is not None and all(x.dtype.kind in "fc" for x in args):
+        formula = _vector_form(formula, [x.dtype for x in args])
+    assert isinstance(formula, Formula)
+    return b.let(dtype, formula, *args)
+
+
+def exp(b: Builder, dtype: np.dtype, x: Scalar) -> Scalar:
+    return vectorised(b, dtype, Opcode.EXP, x)
 
 
 def rounding(opcode: Opcode) -> Rule:

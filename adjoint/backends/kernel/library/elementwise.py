@@ -14,7 +14,7 @@ from adjoint.backends.kernel.library.arithmetic import (
     Rule,
     add,
     conjugate,
-    exp,
+    divide,
     exp_share,
     extreme,
     floor_divide,
@@ -93,7 +93,7 @@ def define(
         def element(*scalars: Scalar) -> Scalar:
             scalars = tuple(b.cast(x, dtype) for x in scalars)
             if isinstance(rule, (Formula, Opcode)):
-                return b.let(dtype if within is result_dtype else result, rule, *scalars)
+                return vectorised(b, dtype if within is result_dtype else result, rule, *scalars)
             return b.cast(rule(b, dtype, *scalars), result)
 
         return b.map(result, element, *operands)
@@ -108,7 +108,7 @@ def as_inexact(call: Call, operands: list[Numeric]) -> np.dtype:
 define([operator.add, np.add], add, "bifc")
 define([operator.sub, np.subtract], subtract, "ifc")
 define([operator.mul, np.multiply], multiply, "bifc")
-define([operator.truediv, np.divide, products.divide], Opcode.DIVIDE, "fc")
+define([operator.truediv, np.divide, products.divide], divide, "fc")
 define([operator.neg, np.negative], negative, "ifc")
 define([operator.pos, np.positive], identity, "ifc")
 define(products.times, times, "bifc")
@@ -146,9 +146,6 @@ define([operator.xor, np.bitwise_xor], Opcode.XOR, "bi")
 define([operator.invert, np.invert], lambda b, t, x: -x - 1 if t == INT else b.let(t, Opcode.NOT, x), "bi")
 define(operator.lshift, lambda b, t, x, y: multiply(b, t, x, power(b, t, ONE * 2, y)), "i")
 define(operator.rshift, shift_right, "i")
-define(np.exp, exp, "fc")
-define(np.log, vectorised(Opcode.LOG, Opcode.VECTOR_LOG), "fc")
-define(np.tanh, vectorised(Opcode.TANH, Opcode.VECTOR_TANH), "f")
 define([np.floor, math.floor], rounding(Opcode.FLOOR), "if", common_dtype)
 define([np.ceil, math.ceil], rounding(Opcode.CEIL), "if", common_dtype)
 define([np.trunc, math.trunc], rounding(Opcode.TRUNC), "if", common_dtype)
@@ -169,20 +166,25 @@ def _define_namesakes(module: object, names: str, types: str, within: Within = r
 
 _define_namesakes(np, "isnan isinf isfinite", "fc", as_inexact)
 _define_namesakes(math, "isnan isinf isfinite", "fc", as_inexact)
-_define_namesakes(np, "sin cos sinh cosh arcsin arccos arctan arcsinh arccosh arctanh log10", "fc")
+_define_namesakes(np, "exp log sin cos sinh cosh arcsin arccos arctan arcsinh arccosh arctanh log10", "fc")
 # Of complex numbers, Numba's tan and tanh overflow, and its expm1 and log1p lose small arguments.
-_define_namesakes(np, "tan log1p expm1 exp2 log2 cbrt radians degrees", "f")
+_define_namesakes(np, "tan tanh log1p expm1 exp2 log2 cbrt radians degrees", "f")
 _define_namesakes(np, "arctan2 hypot copysign logaddexp logaddexp2 fmax fmin fmod", "f")
 _define_namesakes(
     math, "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh atan2 copysign fmod", "f"
 )
 _define_namesakes(math, "exp exp2 expm1 log log2 log10 log1p cbrt erf erfc gamma lgamma radians degrees", "f")
-_define_namesakes(cmath, "exp log log10 sqrt sin cos sinh cosh", "c")
+_define_namesakes(cmath, "exp log log10 sqrt sin cos sinh cosh asin acos atan asinh acosh atanh", "c")
 define(np.deg2rad, Opcode.RADIANS, "f")
 define(np.rad2deg, Opcode.DEGREES, "f")
 
 
 define(ties.counted, X + Y * Z, "i")
+
+
+@lowers(pow)
+def _builtin_power(call: Call, base: object, exp: object) -> Numeric:
+    return LOWERINGS[operator.pow](call, base, exp)
 
 
 @lowers(min, max)

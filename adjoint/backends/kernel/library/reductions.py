@@ -29,7 +29,8 @@ from adjoint.backends.kernel.unsupported import Unsupported
 from adjoint.ir.polynomials import ONE, ZERO, poly, product
 from adjoint.runtime import arrays, sequences
 
-LARGEST_ANGLE = 1e6
+LARGEST_ANGLE, LARGEST_EXPONENT = 1e6, 88
+"""The exponential of the second is finite even in single precision."""
 Reduce: TypeAlias = Callable[[Call, Array, list[int]], Numeric]
 
 
@@ -145,7 +146,7 @@ def extreme_along(b: Builder, a: Array, axes: list[int], is_max: bool) -> Numeri
     return fold(b, a.dims, axes, a.dtype, lambda i: b.load(a, i), start, step)
 
 
-def _periodic(function: np.ufunc, vector: Opcode) -> None:
+def _periodic(function: np.ufunc, category: str, vector: Formula, is_large: Formula) -> None:
     """Polynomials are exact only for moderate angles, so a kernel that meets others gives up that guess."""
 
     plain = LOWERINGS[function]
@@ -153,20 +154,27 @@ def _periodic(function: np.ufunc, vector: Opcode) -> None:
     @lowers(function)
     def lower(call: Call, x: object) -> Numeric:
         b, x, dtype = call.b, call.number(x), call.dtype
-        if not (b.guesses and dims_of(x) and dtype.kind == "f"):
+        if not (b.guesses and dims_of(x) and dtype.kind == category):
             return plain(call, x)
         angles = call.array(x)
 
-        def is_large(index: Dims) -> Scalar:
-            return b.cast(b.let(BOOL, abs(X) > LARGEST_ANGLE, b.cast(b.load(angles, index), dtype)), FLOAT)
+        def doubt(index: Dims) -> Scalar:
+            return b.cast(b.let(BOOL, is_large, b.cast(b.load(angles, index), dtype)), FLOAT)
 
-        count = b.load(total(b, angles.dims, range(len(angles.dims)), FLOAT, is_large))
+        count = b.load(total(b, angles.dims, range(len(angles.dims)), FLOAT, doubt))
         b.add(Let.of(None, Opcode.CHECK_ANGLE(X.eq(0)), count))
         return b.map(dtype, lambda angle: b.let(dtype, vector, b.cast(angle, dtype)), angles)
 
 
-_periodic(np.sin, Opcode.VECTOR_SIN)
-_periodic(np.cos, Opcode.VECTOR_COS)
+_periodic(np.sin, "f", Opcode.VECTOR_SIN(X), abs(X) > LARGEST_ANGLE)
+_periodic(np.cos, "f", Opcode.VECTOR_COS(X), abs(X) > LARGEST_ANGLE)
+_GROWTH, _TURN = Opcode.REAL(X), Opcode.IMAG(X)
+_periodic(
+    np.exp,
+    "c",
+    Opcode.COMPLEX(*(Opcode.VECTOR_EXP(_GROWTH) * f(_TURN) for f in (Opcode.VECTOR_COS, Opcode.VECTOR_SIN))),
+    ~((_GROWTH < LARGEST_EXPONENT) & (abs(_TURN) <= LARGEST_ANGLE)),
+)
 
 
 @lowers(np.argmax, np.argmin)

@@ -38,7 +38,7 @@ _ON_INTEGERS: dict[Opcode, Callable[..., int]] = {
     Opcode.CHECKED_INDEX: operator.mod,
     Opcode.SELECT: lambda cond, a, b: a if cond else b,
 }
-_CALLS = """EXP LOG LOG10 SIN COS ASIN ACOS ATAN SINH COSH ASINH ACOSH ATANH TAN TANH EXP2 EXPM1 LOG2 LOG1P CBRT
+CALLS = """EXP LOG LOG10 SIN COS ASIN ACOS ATAN SINH COSH ASINH ACOSH ATANH TAN TANH EXP2 EXPM1 LOG2 LOG1P CBRT
     ERF ERFC GAMMA LGAMMA ATAN2 HYPOT LOGADDEXP LOGADDEXP2 FMOD FLOOR_DIVIDE REMAINDER POWER SEARCH""".split()
 CALL, ROUTINE, SLOW_STEP, LOOP, SCALAR = 80, 1000, 4, 10, 3
 """A call of the C library; a routine on arrays; a division, beside a sum; starting a loop; and not being vectorised."""
@@ -145,7 +145,7 @@ def cost_of(stmt: Statement, scale: int) -> Poly | int:
     if not isinstance(stmt, Let):
         return LOOP
     opcode = stmt.formula.opcode
-    if opcode.name in _CALLS:
+    if opcode.name in CALLS:
         return CALL
     if opcode is Opcode.GEMM:
         return product_size(stmt) + ROUTINE
