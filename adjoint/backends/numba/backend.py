@@ -38,6 +38,7 @@ class NumbaBackend(Partition):
             kernel = namespace[cut.fallback.name]
             kernel.vary = functools.partial(variant_of, cut.source)
             kernel.lengths_to_fix = functools.partial(lengths_to_fix, cut.source)
+            kernel.matrices = cut.matrices
             if cut.source.parallel is None:
                 kernel.compile = functools.partial(by_size_from, cut.program, cut.source.name)
             for k, var in enumerate(cut.source.params):

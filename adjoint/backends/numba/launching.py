@@ -223,6 +223,8 @@ class Kernel:
         """What that has given, by all the lengths of the call."""
         self.constants: set[tuple[int, int]] = set()
         """The arguments and axes whose lengths are fixed in any case."""
+        self.matrices: list[int] = []
+        """The arguments that BLAS would multiply, in any layout, sooner than they could be copied for the kernel."""
         self.variants: dict[tuple[Fixed, bool], Variant | Exception] = {}
         self.key: tuple[Fixed, bool] | None = None
         self.latest: Variant | None = None
@@ -233,7 +235,7 @@ class Kernel:
         self.on_failure: Callable[[Exception | None], None] | None = None
         """Takes the place of the warning. It is given the error if that was a fault, and no limit of kernels."""
 
-    def __call__(self, *args: object) -> Any:
+    def __call__(self, *args: Any) -> Any:
         variant = self.latest
         if variant is not None and variant.is_plain:
             try:
@@ -242,6 +244,8 @@ class Kernel:
                 variant.is_plain = False
             except (*FAILURES, OutOfRoom, Fault):
                 pass
+        if any(not args[k].flags.c_contiguous and args[k].size > FEWEST_ELEMENTS for k in self.matrices):
+            return self.in_numpy(args)
         if self.patience and sum(getattr(arg, "size", 0) for arg in args) < FEWEST_ELEMENTS:
             self.patience -= 1
             return self.in_numpy(args)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import operator
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from adjoint.analysis.aliasing import Aliasing
-from adjoint.analysis.inference import is_basic
+from adjoint.analysis.inference import is_basic, is_doubles
 from adjoint.backends.kernel.library import algebra
 from adjoint.backends.kernel.library.dtypes import dtype_of
 from adjoint.backends.kernel.library.list_groups import ListGroup
@@ -72,6 +73,15 @@ class Cut:
     program: Program
     loops: list[Loop]
 
+    @property
+    def matrices(self) -> list[int]:
+        """If it has no loop, the positions of the arguments that it multiplies by vectors."""
+        found = set() if self.loops else {*map(matrix_of, self.source.stmts)}
+        for stmt in reversed(self.source.stmts):
+            if isinstance(stmt, Op) and stmt.effect is Effect.VIEW and not found.isdisjoint(stmt.results):
+                found.update(variables(stmt.args[:1]))
+        return [k for k, var in enumerate(self.source.params) if var in found and rank_of(var) > 1]
+
 
 @dataclass
 class Run:
@@ -123,6 +133,19 @@ def is_slight(product: Op) -> bool:
     if isinstance(m, int) and isinstance(k, int) and isinstance(n, int):
         return m * k * n <= algebra.LARGEST_INLINE
     return min(len(left), len(right)) > 2 and 1 in (m, k, n)
+
+
+def matrix_of(stmt: Stmt) -> Atom | None:
+    """If this multiplies a matrix and a vector, which takes as long as reading the matrix does."""
+    if not (isinstance(stmt, Op) and stmt.fn in PRODUCTS and all(map(is_doubles, stmt.args))):
+        return None
+    return max(stmt.args, key=rank_of) if sorted(map(rank_of, stmt.args)) == [1, 2] else None
+
+
+def steps_of(op: Op) -> int:
+    """One that makes a matrix of vectors counts double, since it is fusion that keeps that out of memory."""
+    lengths = [sum(n != 1 for n in shape_of(x) or ()) for x in (*op.results[:1], *op.args)]
+    return 2 if len(lengths) > 2 and lengths[0] > max(lengths[1:]) > 0 else 1
 
 
 class Outliner:
@@ -186,9 +209,12 @@ class Outliner:
 
     def group(self, stmts: list[Stmt], only_loops: bool) -> list[Stmt | Run]:
         items: list[Stmt | Run] = []
-        run, size = Run(), 0
+        run, size, vectors = Run(), 0, Counter(filter(None, map(matrix_of, stmts)))
         for stmt in stmts:
-            is_foreign = stmt in self.reasons or is_for_blas(stmt) or (only_loops and not hot_loops_in(stmt))
+            # A kernel beats BLAS if it need not store the matrix, or reads it once for several products.
+            is_fused = (matrix := matrix_of(stmt)) in run.defined or (matrix and vectors[matrix] > 1)
+            is_foreign = stmt in self.reasons or (is_for_blas(stmt) and not is_fused)
+            is_foreign = is_foreign or (only_loops and not hot_loops_in(stmt))
             is_movable = isinstance(stmt, Op) and stmt.effect in (Effect.PURE, Effect.VIEW) and not only_loops
             if (
                 (is_foreign or self.is_view(stmt))
@@ -223,7 +249,7 @@ class Outliner:
             and op.fn not in (*ops.MEASURES, arrays.own)
             if any(rank_of(var) for var in (*op.results, *variables(op.args)))
         ]
-        return bool(loops_in(run.stmts)) or len(work) >= FEWEST_STEPS
+        return bool(loops_in(run.stmts)) or sum(map(steps_of, work)) >= FEWEST_STEPS
 
     def visit(self, block: Block, owner: Stmt | None, only_loops: bool) -> None:
         only_loops |= self.is_long
