@@ -11,7 +11,7 @@ from collections.abc import Callable
 from adjoint.backends.python.tuning.float_lists import repeat_items
 from adjoint.backends.python.tuning.idioms import use_idioms
 from adjoint.backends.python.tuning.reuse import reuse_temporaries
-from adjoint.driver import memory, metering, steps
+from adjoint.driver import matrix_steps, memory, metering, steps
 from adjoint.driver.runner import Pass
 from adjoint.driver.steps import Compilation, GeneralCompilation
 from adjoint.ir.nodes import Block, Function
@@ -22,7 +22,6 @@ from adjoint.optimize.dead_code import remove_dead_code
 from adjoint.optimize.identities import drop_identities
 from adjoint.optimize.licm import hoist_invariants
 from adjoint.optimize.list_cotangents import store_list_cotangents
-from adjoint.optimize.outer_products import gather_outer_products
 from adjoint.optimize.updates import keep_updated_cotangents
 from adjoint.runtime.floats import traps_errors
 
@@ -99,6 +98,7 @@ SPECIALISED: list[Pass[Compilation]] = [
     Pass("merge-writes", steps.merge_writes, optional=True),
     Pass("dce-after-writes", dce, optional=True),
     Pass("record-traits", steps.record_traits),
+    Pass("enlarge-products", matrix_steps.enlarge_products, optional=True),
     Pass("vectorise", steps.vectorise, optional=True, when=on_numpy_if_tuning),
     Pass("watch-ties", steps.watch_for_ties),
     Pass("make-probe", steps.make_probe, when=for_a_probe),
@@ -123,7 +123,7 @@ SPECIALISED: list[Pass[Compilation]] = [
     Pass("late-cse", each_function(merge_common), optional=True),
     Pass("dce-after-late-cse", dce, optional=True),
     Pass("late-merge-writes", steps.merge_writes, optional=True),
-    Pass("outer-products", each_body(gather_outer_products), optional=True, when=on_numpy),
+    Pass("outer-products", matrix_steps.gather_outer_products, optional=True),
     Pass("regroup-products", each_body(regroup_products), optional=True),
     Pass("dce-after-regroup", dce, optional=True),
     Pass("place-copies", steps.place_copies),
@@ -134,6 +134,7 @@ SPECIALISED: list[Pass[Compilation]] = [
     Pass("drop-handovers", steps.drop_handovers),
     Pass("test-before-notes", steps.call_only_at_ties, optional=True),
     Pass("python-floats", steps.use_python_floats, optional=True, when=without_kernels_if_tuning),
+    Pass("flatten-stacks", matrix_steps.flatten_stacks, optional=True),
     Pass("idioms", each_body(use_idioms), optional=True),
     Pass("repeat-items", each_body(repeat_items), optional=True),
     Pass("dce-after-idioms", dce, optional=True),

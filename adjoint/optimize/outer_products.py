@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
+from collections.abc import Callable
 
 from adjoint.analysis.inference import is_doubles, parts_of
+from adjoint.analysis.sizes import Sizes
 from adjoint.ir import ops
 from adjoint.ir.builder import PRODUCTS
+from adjoint.ir.guards import Apply, Guard, Holds, present_value
 from adjoint.ir.nodes import (
     Atom,
     Block,
@@ -29,20 +32,42 @@ from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import Number, Seq, forget_sizes
 from adjoint.runtime import products
 
+LEAST_FOR_KERNELS = 2**16
+"""The elements of a matrix below which it stays in the cache, where a kernel adds to it about as fast."""
+
 
 def gather_outer_products(block: Block, reads: Counter[Var] | None = None) -> None:
     reads = Counter(uses(block)) if reads is None else reads
+    for inner in (inner for stmt in block.stmts for inner in blocks_of(stmt)):
+        gather_outer_products(inner, reads)
+    _gather_loops(block, reads, lambda matrix: True)
+
+
+def gather_large_outer_products(block: Block, guard: Guard) -> None:
+    """For kernels. NumPy computes the matrix product, so that must not come inside another loop."""
+
+    def is_large(matrix: Var) -> bool:
+        if (size := Sizes(block, guard.sizes).elements(matrix)) is None:
+            return False
+        verdict = present_value(size) >= LEAST_FOR_KERNELS
+        guard.require(
+            Holds(Apply(operator.ge, size, LEAST_FOR_KERNELS), verdict, "whether a matrix is large")
+        )
+        return verdict
+
+    _gather_loops(block, Counter(uses(block)), is_large)
+
+
+def _gather_loops(block: Block, reads: Counter[Var], pays: Callable[[Var], bool]) -> None:
     stmts: list[Stmt] = []
     for stmt in block.stmts:
-        for inner in blocks_of(stmt):
-            gather_outer_products(inner, reads)
         after: list[Stmt] = []
         if isinstance(stmt, Loop) and stmt.test is None:
             defs = {var: op for op in stmt.body.stmts if isinstance(op, Op) for var in op.results}
             for k in range(len(stmt.params)):
                 updates = _updates(stmt, k, defs, reads)
                 pairs = {op: pair for op in updates if (pair := _vectors(op.args[1], defs, reads))}
-                if pairs and len(pairs) == len(updates):
+                if pairs and len(pairs) == len(updates) and pays(stmt.params[k]):
                     _gather(stmt, k, pairs, stmts, after)
         stmts += [stmt, *after]
     block.stmts = stmts

@@ -18,7 +18,7 @@ A, B = np.random.default_rng(0).normal(size=(2, 3, 3))
 
 
 def matrix_products(text):
-    names = {"matmul", "dot", "matrix_times", "tensordot", "einsum"}
+    names = {"matmul", "dot", "matrix_times", "stack_times", "tensordot", "einsum"}
     return sum(
         isinstance(node, ast.MatMult)
         or (isinstance(node, ast.Call) and getattr(node.func, "attr", getattr(node.func, "id", "")) in names)

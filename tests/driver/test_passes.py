@@ -61,7 +61,15 @@ def layers(a):
     return x.sum()
 
 
+def projections(x, w):
+    total = np.sum(np.sin(x.reshape(2, 64, -1) @ w))
+    for i in range(len(x)):
+        total += np.sum(np.sin(x[i] @ w[:, i:]))
+    return total
+
+
 CASES = {
+    "projections": of_normals(projections, (128, 64), (64, 128)),
     "layers": of_normals(layers, (3, 3)),
     "factorise": of_normals(factorise, (3, 3)),
     "recurrence": of_normals(recurrence, (3, 3), (4, 3)),

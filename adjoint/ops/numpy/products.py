@@ -10,11 +10,12 @@ from adjoint.ir.nodes import Atom
 from adjoint.ir.shapes import shape_of
 from adjoint.ir.types import Dims, broadcast
 from adjoint.ops import expansions, type_rules
-from adjoint.ops.batching import NoShortcut, aligned, rows
+from adjoint.ops.batching import NoShortcut, aligned, of_matrices, rows
 from adjoint.ops.numpy.reductions import count
 from adjoint.ops.registry import available, composite, constant, methods, primitive
 from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import conjugate, unbroadcast
+from adjoint.runtime.matrices import gram
 from adjoint.runtime.products import matrix_times, times
 
 
@@ -100,6 +101,21 @@ primitive(
     series=expansions.bilinear(),
 )
 methods("dot", "trace")
+
+
+def plus_transpose(a: Any) -> Any:
+    return a + swapped(a)
+
+
+primitive(
+    gram,
+    [lambda d, ans, a: matrix_times(a, plus_transpose(d))],
+    [lambda t, ans, a: plus_transpose(matrix_times(swapped(a), t))],
+    tie=None,
+    traits=Trait.PLAIN | Trait.KEEPS_SIGN,
+    batch=of_matrices,
+    series=expansions.SeriesRule(definition=lambda a: swapped(a) @ a),
+)
 
 
 def dot_by_left(d: Any, ans: Any, a: Any, b: Any) -> Any:

@@ -1,8 +1,11 @@
 import numpy as np
 from ops.table import sample
 
+from adjoint.runtime.matrices import gram
+
 sample(np.matmul, lambda a, b: a @ b, (2, 3), (3, 4), complex=True)
 sample(np.matmul, lambda a, b: a @ b, (5, 2, 3), (3,), complex=True)
+sample(gram, lambda a: gram(a), (4, 3))
 sample(np.vdot, lambda a, b: np.vdot(a, b), (2, 3), (6,), complex=True)
 sample(np.matmul, lambda a, b: a @ b, (3,), (2, 3, 4))
 sample(np.matmul, lambda a, b: a @ b, (2, 1, 2, 3), (4, 3, 2))
