@@ -3,7 +3,6 @@
 import argparse
 import gc
 import multiprocessing
-import resource
 import time
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
@@ -84,6 +83,8 @@ def checkpointing():
 
 def within_a_limit(f, backend):
     """For a process of its own. The error is that of a slope along the gradient, against forward mode."""
+    import resource  # Windows has none
+
     resource.setrlimit(resource.RLIMIT_AS, (3 * 10**9, 3 * 10**9))
     args = 0.2, np.sin(np.linspace(0, 2000, 200_000)), 5000
     gradient, found = adjoint.grad(f, (0, 1), backend=backend), []
