@@ -10,6 +10,7 @@ import numbers
 import operator
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
 from typing import Any
@@ -238,9 +239,17 @@ def pass_back(originals: Iterable[object], taken: Iterable[Any]) -> None:
                 trees.refill(original, kept)
 
 
+def unwrapped(result: object, run: Callable[..., Any] = operator.call) -> Any:
+    """The array that NumPy takes a wrapper for. A gradient is of that, so it is no news that this drops a unit."""
+    if not trees.is_wrapper(result):
+        return result
+    with warnings.catch_warnings(action="ignore"):
+        return run(np.asarray, result)
+
+
 def unit_for(result: object) -> Any:
     """The cotangent that a gradient starts from."""
-    return arrays.conform(1.0, result)
+    return arrays.conform(1.0, unwrapped(result))
 
 
 def split_aux(f: object, value: object) -> tuple[Any, Any]:
@@ -250,6 +259,7 @@ def split_aux(f: object, value: object) -> tuple[Any, Any]:
 
 
 def check_real_scalar(f: object, value: object) -> None:
+    value = unwrapped(value)
     if not (
         isinstance(value, trees.NUMBERS) and np.ndim(value) == 0 and np.asarray(value).dtype.kind in "biuf"
     ):

@@ -80,7 +80,9 @@ def describe(function: Callee) -> str:
 
 
 def _holds_floats(x: object) -> bool:
-    return (isinstance(x, np.ndarray) and x.dtype.kind in "fc" and x.ndim > 0) or type(x) is np.flatiter
+    if isinstance(x, np.ndarray):
+        return x.dtype.kind in "fc" and x.ndim > 0
+    return type(x) is np.flatiter or (isinstance(x, np.void) and x.dtype.names is not None)
 
 
 def _is_indexed(cls: type) -> bool:
@@ -229,7 +231,7 @@ class Calls(metaclass=CarrierType):
 
     def iterate(self, x: Any) -> Iterator[Any]:
         cls = type(x)
-        if _holds_floats(x):
+        if _holds_floats(x) and (cls is np.ndarray or python_method(cls, "__iter__") is None):
             getitem = SHORTCUTS[2][id(operator.getitem)]
             return (getitem(self, x, k) for k in range(len(x)))
         if (method := python_method(cls, "__iter__")) is not None:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from adjoint.dynamic.calls import Calls
-from adjoint.errors import Position, Refusal, a_kind_of
+from adjoint.errors import Position, Refusal
 from adjoint.frontend.callees import Kwargs, Target
 from adjoint.runtime import trees
+from adjoint.runtime.subclasses import in_class_of, plain
 
 
 class Inputs:
@@ -37,7 +38,7 @@ class Inputs:
         for target in targets:
             holder: Any = kwargs if isinstance(target, str) else args
             holder[target] = self.admit(holder[target])
-            entry.append(trees.map_leaves(lambda leaf: leaf, holder[target]))
+            entry.append(trees.map_leaves(plain, holder[target]))
         return args, kwargs, entry
 
     def _leaf(self, x: object) -> Any:
@@ -46,11 +47,8 @@ class Inputs:
         if not isinstance(x, np.ndarray):
             new = self.calls.distinct(x)
             self.calls.store.set_active(new)
-        elif type(x) in (np.ndarray, np.memmap):
-            new = self.calls.store.admit(x)
         else:
-            cause = f"{a_kind_of(x)} cannot be differentiated: its operations differ from an array's"
-            raise Refusal(cause, "pass `np.asarray(x)`.", [self.where])
+            new = in_class_of(x, self.calls.store.admit(plain(x)))
         self.originals[id(new)] = x
         return new
 

@@ -10,24 +10,37 @@ import functools
 import itertools
 import operator
 import types
+import weakref
 from typing import Any
 
 import numpy as np
 
+from adjoint.dynamic import array_methods
 from adjoint.dynamic.calls import Calls, handles, handles_instances
+from adjoint.dynamic.object_arrays import has_objects
 from adjoint.dynamic.plain_calls import opaque
 from adjoint.dynamic.python_calls import python_function
 from adjoint.dynamic.ties.replay import changing
 from adjoint.frontend import records
-from adjoint.frontend.callees import Callee, class_attribute, is_library, python_method
+from adjoint.frontend.callees import Args, Callee, Kwargs, class_attribute, python_method
 from adjoint.frontend.data_model import Access, Creation, Via, attribute_read, attribute_write, creation_of
 from adjoint.ops.registry import ATTRIBUTES
 from adjoint.runtime import copying, trees
 from adjoint.runtime.sparse import PADDED, STORAGE
+from adjoint.runtime.subclasses import PLAIN_ARRAYS, is_subclassed
 from adjoint.runtime.trees import NUMBERS
 
 # The attributes of an array that say nothing of its values, or whose uses are followed.
-HARMLESS_ATTRIBUTES = {"itemsize", "nbytes", "strides", "flags", "flat", "device", "__class__"}
+HARMLESS_ATTRIBUTES = {
+    "itemsize",
+    "nbytes",
+    "strides",
+    "flags",
+    "flat",
+    "device",
+    "__class__",
+    "__array_priority__",
+}
 
 
 @handles(getattr)
@@ -43,12 +56,14 @@ def get_attribute(calls: Calls, f: Callee, x: object, name: str, *default: objec
 
 def _get(calls: Calls, x: Any, name: str) -> Any:
     cls = type(x)
-    if issubclass(cls, NUMBERS) and cls.__module__ in ("numpy", "builtins"):
+    if issubclass(cls, NUMBERS) and cls.__module__ in ("numpy", "builtins") and not is_subclassed(x):
         return _get_of_number(calls, x, name)
     if issubclass(cls, (type, types.ModuleType)):
         return getattr(x, name)
     if cls is super:
         found = class_attribute(x.__self_class__, name, after=x.__thisclass__)
+        if array_methods.is_inherited(x.__self__, found):
+            return array_methods.attribute(calls, x.__self__, name)
         return calls.apply(found.fget, x.__self__) if isinstance(found, property) else getattr(x, name)
     return _read(calls, calls.about_classes(attribute_read, cls, name), getattr, x, name)
 
@@ -73,6 +88,8 @@ def _read(calls: Calls, access: Access, lookup: Callee, x: object, name: str) ->
         calls.refuse(cause, "build the matrix from `(values, (rows, columns))`, which keeps zeros.")
     if via is Via.PROPERTY:
         return calls.apply(found.fget, x)
+    if via is Via.DESCRIPTOR and array_methods.is_inherited(x, found):
+        return array_methods.attribute(calls, x, name)
     if via is Via.CACHED_PROPERTY:
         return _get_cached(calls, found, x, name)
     if via is Via.FALLBACK and name not in _own_attributes(x):
@@ -101,11 +118,18 @@ def _get_cached(calls: Calls, cached: functools.cached_property[object], x: obje
 
 
 def _get_of_number(calls: Calls, x: object, name: str) -> Any:
+    if (
+        isinstance(x, np.void)
+        and name in (x.dtype.names or ())
+        and not hasattr(type(x), name)
+        and hasattr(x, name)
+    ):
+        return calls.apply(operator.getitem, x, name)
     if not calls.store.is_active(x):
         return calls.run(getattr, x, name)
     value = getattr(x, name)
-    if type(x) is np.matrix and name in ("A", "A1"):
-        return calls.apply(np.asarray if name == "A" else np.ravel, x)
+    if name == "__array_interface__":
+        return array_methods.interface(x)
     if name == "imag" and np.asarray(x).dtype.kind == "f":
         return value
     if name in ATTRIBUTES:
@@ -122,9 +146,14 @@ def set_attribute(calls: Calls, f: Callee, x: object, name: str, value: object) 
     via, method, _ = attribute_write(type(x), name)
     if isinstance(x, type):
         calls.forget_classes()
-    if isinstance(x, np.ndarray) and name in ("real", "imag", "flat"):
+    is_array = type(x) in PLAIN_ARRAYS
+    if isinstance(x, np.record) and name in (x.dtype.names or ()):
+        calls.apply(operator.setitem, x, name, value)
+    elif is_array and name in ("real", "imag", "flat"):
         calls.apply(operator.setitem, getattr(x, name), slice(None) if name == "flat" else ..., value)
-    elif isinstance(x, np.ndarray) and calls.store.is_active(x):
+    elif is_array and name == "shape" and has_objects(x):
+        f(x, name, value)
+    elif is_array and calls.store.is_active(x):
         calls.refuse(
             f"the `{name}` of a differentiated array is assigned", "use `x = x.reshape(...)`, or the like."
         )
@@ -141,6 +170,8 @@ def set_plainly(calls: Calls, assign: Callee, x: object, name: str, value: objec
         calls.apply(found.fset, x, value)
     elif via is Via.DESCRIPTOR and (method := python_method(type(found), "__set__")) is not None:
         calls.apply(method, found, x, value)
+    elif array_methods.is_inherited(x, found):
+        array_methods.assign(calls, x, found, value)
     elif isinstance(found, types.GetSetDescriptorType) and not name.startswith("__"):
         opaque(calls, assign, (x, name, value), {})
     else:
@@ -150,11 +181,18 @@ def set_plainly(calls: Calls, assign: Callee, x: object, name: str, value: objec
 
 @handles_instances(type)
 def construct(calls: Calls, cls: Any, /, *args: object, **kwargs: object) -> Any:
-    creation = creation_of(cls)
-    if creation is Creation.METACLASS:
-        if not is_library((method := type(cls).__call__).__code__):
-            return calls.apply(method, cls, *args, **kwargs)
-        creation = creation_of(cls, past_metaclass=True)
+    if (creation := creation_of(cls)) is Creation.METACLASS:
+        return calls.apply(type(cls).__call__, cls, *args, **kwargs)
+    return _instantiate(calls, creation, cls, args, kwargs)
+
+
+@handles(vars(type)["__call__"])
+def construct_plainly(calls: Calls, f: Callee, cls: Any, /, *args: object, **kwargs: object) -> Any:
+    """As a metaclass's own `__call__` does in the end."""
+    return _instantiate(calls, creation_of(cls, past_metaclass=True), cls, args, kwargs)
+
+
+def _instantiate(calls: Calls, creation: Creation, cls: Any, args: Args, kwargs: Kwargs) -> Any:
     if creation is Creation.NAMED_TUPLE:
         return cls(*args, **kwargs)
     if creation is Creation.CONTAINER:
@@ -188,8 +226,25 @@ def define_class(calls: Calls, f: Callee, body: types.FunctionType, *args: objec
     return f(body, *args)
 
 
+@handles(weakref.ref)
+def refer_weakly(calls: Calls, f: Callee, *args: object) -> Any:
+    """With a callback, it would run code at a time that nobody follows."""
+    if len(args) != 1:
+        return opaque(calls, f, args, {})
+    reference = calls.run(f, *args)
+    calls.store.weak[id(reference)] = reference
+    return reference
+
+
+@handles_instances(weakref.ref)
+def dereference(calls: Calls, reference: Callee) -> Any:
+    return reference()
+
+
 @handles(copy.copy)
 def shallow_copy(calls: Calls, f: types.FunctionType, x: object) -> Any:
+    if is_subclassed(x):
+        return calls.apply(_get(calls, x, "__copy__"))
     if isinstance(x, NUMBERS):
         return calls.apply(np.copy, x) if isinstance(x, np.ndarray) else x
     if copying.has_hooks(type(x)):

@@ -9,17 +9,21 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.dynamic import object_arrays, overrides, record_arrays
 from adjoint.dynamic.calls import Calls, handles
 from adjoint.dynamic.containers import look_up
-from adjoint.dynamic.foreign import for_table, is_foreign
+from adjoint.dynamic.foreign import for_table, foreign_among, is_foreign, is_overridden
 from adjoint.dynamic.plain_calls import format_text, opaque
+from adjoint.dynamic.record_arrays import has_fields
 from adjoint.dynamic.rule_calls import check_operand
+from adjoint.dynamic.subclasses import as_assigned
 from adjoint.dynamic.ties.replay import changing
-from adjoint.frontend.callees import Callee, python_method
+from adjoint.frontend.callees import Callee, class_attribute, python_method
 from adjoint.frontend.data_model import MIRRORED, is_taken_as_array, operator_methods
 from adjoint.ir.ops import IN_PLACE
 from adjoint.ops import effects
 from adjoint.ops.registry import rule_for
+from adjoint.runtime.subclasses import is_subclassed, plain
 from adjoint.runtime.trees import NUMBERS
 
 CONVERSIONS = {
@@ -29,7 +33,7 @@ CONVERSIONS = {
 
 
 def is_plain_number(cls: type) -> bool:
-    return issubclass(cls, NUMBERS) and (cls.__module__ in ("builtins", "numpy") and cls is not np.matrix)
+    return issubclass(cls, NUMBERS) and cls.__module__ in ("builtins", "numpy") and not is_foreign(cls)
 
 
 def numeric(calls: Calls, f: Callee, *args: object, **kwargs: object) -> Any:
@@ -57,6 +61,8 @@ def binary(calls: Calls, op: Callee, a: Any, b: Any) -> Any:
     name = op.__name__.rstrip("_")
     if name in MIRRORED and not calls.store.may_reach(a, b):
         return calls.run(op, a, b)
+    if is_overridden(a, b):
+        return overrides.operate(calls, name, a, b)
     if name in MIRRORED and type(a) is type(b) and type(a) in (tuple, list):
         return compare_sequences(calls, op, a, b)
     methods = calls.about_classes(operator_methods, op, type(a), type(b))
@@ -103,6 +109,8 @@ def compare_sequences(calls: Calls, op: Callee, a: Sequence[object], b: Sequence
 
 @handles(*IN_PLACE)
 def in_place(calls: Calls, op: Callee, a: object, b: object) -> Any:
+    if is_overridden(a, b) and (not isinstance(a, list) or isinstance(b, np.ndarray)):
+        return overrides.operate(calls, op.__name__, a, b)
     if isinstance(a, np.ndarray):
         changing(a)
         if not calls.store.reaches(a, b):
@@ -143,7 +151,11 @@ def through_flat(flat: np.flatiter, index: Any) -> tuple[np.ndarray, Any]:
 @handles(operator.getitem)
 def get_item(calls: Calls, op: Callee, x: Any, index: object) -> Any:
     if type(x) is np.flatiter and x.base.ndim:
-        x, index = through_flat(x, index)
+        return calls.apply(np.ndarray.__getitem__, *through_flat(x, index))
+    if is_subclassed(x):
+        return calls.apply(class_attribute(type(x), "__getitem__"), x, index)
+    if has_fields(x) and calls.store.reaches(x):
+        return record_arrays.get_item(calls, x, index)
     if isinstance(x, (np.ndarray, np.generic)):
         result = calls.run(op, x, index)
         store = calls.store
@@ -173,16 +185,26 @@ def set_item(calls: Calls, op: Callee, x: object, index: Any, value: Any) -> Non
     store = calls.store
     if type(x) is np.flatiter and x.base.ndim:
         x, index = through_flat(x, index)
+        x = plain(x)
         if np.ndim(value) and np.shape(value) != np.shape(index[0]):
             value = calls.apply(np.resize, value, np.shape(index[0]))
-    if isinstance(x, np.ndarray):
+    if is_subclassed(x):
+        calls.apply(class_attribute(type(x), "__setitem__"), x, index, value)
+    elif has_fields(x) and calls.varies(x, value):
+        record_arrays.set_item(calls, x, index, value)
+    elif isinstance(x, np.ndarray):
         changing(x)
-        if x.dtype.kind in "biu" or not store.reaches(x, value):
+        if x.dtype.kind == "O" and calls.varies(value):
+            return object_arrays.set_item(calls, op, x, index, value)
+        if x.dtype.kind in "biuO" or not store.reaches(x, value):
             store.invalidate_copies(x)
             calls.run(op, x, index, value)
             return
-        if is_foreign(type(value)) and (tables := for_table(value)):
-            value = tables.as_array(calls, value)
+        if foreign_among([value]) is not None:
+            tables = for_table(value)
+            value = tables.as_array(calls, value) if tables else as_assigned(calls, x, index, value)
+        if object_arrays.has_objects(value):
+            value = value.tolist()
         check_operand(calls, op, x)
         check_operand(calls, op, value)
         store.before_write(x)

@@ -17,6 +17,7 @@ import numpy as np
 from adjoint.dynamic.store import CarrierType, named_scopes, referents
 from adjoint.frontend.callees import Derived, is_jitted, is_library, is_ours
 from adjoint.runtime import trees
+from adjoint.runtime.subclasses import is_subclassed, plain
 
 ABSENT: Any = object()
 CACHED: Any = type(functools.cache(len))
@@ -37,7 +38,8 @@ def reachable(*roots: object, numbers: bool = True) -> Iterator[Any]:
         seen[id(x)] = x
         yield x
         if issubclass(type(x), np.ndarray):
-            work += x.flat if x.dtype.kind == "O" else ()
+            work += plain(x).flat if x.dtype.kind == "O" else ()
+            work += [vars(x)] if is_subclassed(x) and hasattr(x, "__dict__") else ()
         elif type(x) is list:  # often a long column of data
             work += () if skipped.issuperset(map(type, x)) else x
         elif issubclass(type(x), Derived):
@@ -75,7 +77,7 @@ def read(holder: object) -> Any:
     if isinstance(holder, dict) and type(holder).__iter__ is dict.__iter__:
         return dict.copy(holder)
     if isinstance(holder, np.ndarray):
-        return holder.copy("K")
+        return plain(holder).copy("K")
     if isinstance(holder, SEQUENCES):
         return list(holder)
     if isinstance(holder, np.random.Generator):
@@ -97,7 +99,7 @@ def read(holder: object) -> Any:
 
 def _write(holder: object, state: Any) -> None:
     if isinstance(holder, np.ndarray):
-        holder[...] = state
+        plain(holder)[...] = state
     elif isinstance(holder, SEQUENCES):
         holder.clear() if isinstance(holder, (set, deque)) else holder.__delitem__(slice(None))
         holder.update(state) if isinstance(holder, set) else holder.extend(state)
@@ -125,7 +127,7 @@ def _write(holder: object, state: Any) -> None:
 
 def differs(holder: object, state: Any) -> bool:
     if isinstance(holder, np.ndarray):
-        return holder.tobytes() != state.tobytes()
+        return plain(holder).tobytes() != state.tobytes()
     if isinstance(holder, GENERATORS):
         return True
     now = read(holder)

@@ -14,10 +14,14 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.dynamic import array_methods, overrides, record_arrays
 from adjoint.dynamic.calls import HANDLERS, INSTANCE_HANDLERS, JITTED, Calls
 from adjoint.dynamic.containers import PLAIN_METHODS, is_plain_key, look_up, move
+from adjoint.dynamic.foreign import meets_foreign
+from adjoint.dynamic.object_arrays import has_objects
 from adjoint.dynamic.plain_calls import format_text, opaque, plainly, sink
 from adjoint.dynamic.python_calls import python_function
+from adjoint.dynamic.record_arrays import has_fields
 from adjoint.dynamic.rule_calls import composite
 from adjoint.dynamic.shortcuts.scalars import scalar_shortcut
 from adjoint.dynamic.shortcuts.table import SHORTCUTS
@@ -130,6 +134,8 @@ def by_kind(calls: Calls, f: Any, args: Sequence[Any], kwargs: Kwargs) -> Any:
         return HANDLERS[id(JITTED)](calls, f, *args, **kwargs)
     if (method := python_method(cls, "__call__")) is not None:
         return calls.apply(method, f, *args, **kwargs)
+    if overrides.is_overridable(f) and meets_foreign(calls, (*args, *kwargs.values())):
+        return overrides.call(calls, f, args, kwargs)
     return opaque(calls, f, args, kwargs)
 
 
@@ -137,22 +143,37 @@ def builtin_method(calls: Calls, f: Callee, owner: object, args: Sequence[object
     name = f.__name__
     if name in ("__setattr__", "__getattribute__") and not isinstance(owner, type):
         return calls.apply(getattr(object, name), owner, *args)
+    if name == "__call__" and isinstance(owner, type):
+        return calls.apply(vars(type)[name], owner, *args, **kwargs)
+    if name == "__call__" and type(owner) is np.ufunc:
+        return calls.apply(owner, *args, **kwargs)
     if name == "__reduce_ex__" and copying.has_hooks(type(owner), copying.GATHERING):
         return calls.apply(copying.reduced, owner)
     if name == "__getitem__" and isinstance(owner, dict) and args and not dict.__contains__(owner, args[0]):
         if (missing := python_method(type(owner), "__missing__")) is not None:
             return calls.apply(missing, owner, *args)
     if isinstance(owner, NUMBERS):
-        if name in ("fill", "sort", "put", "partition"):
+        if name in array_methods.WRITING:
             changing(owner)
         if "out" in kwargs:
             changing(kwargs["out"])
         if not calls.store.reaches(owner, args, kwargs):
             return calls.run(f, *args, **kwargs)
+        if isinstance(owner, np.ndarray) and array_methods.concerns_classes(calls, name, owner, args, kwargs):
+            return array_methods.method(calls, f, owner, args, kwargs)
+        if (
+            has_fields(owner)
+            and (found := record_arrays.method(calls, name, owner, args, kwargs)) is not NotImplemented
+        ):
+            return found
+        if has_objects(owner) and name in ("tolist", "item"):
+            return f(*args)
         if name in METHODS:
             return composite(calls, METHODS[name], f, (owner, *args), kwargs)
         if name.startswith("__") and hasattr(operator, name):
             return calls.apply(getattr(operator, name.strip("_"), getattr(operator, name)), owner, *args)
+    elif name == "__set__" and args and array_methods.is_inherited(args[0], owner):
+        return array_methods.assign(calls, args[0], owner, args[1])
     elif isinstance(owner, (str, bytes)):
         return format_text(
             calls, f, [list(calls.iterate(args[0]))] if name == "join" else args, kwargs, owner

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.dynamic import object_arrays, overrides, record_arrays
 from adjoint.dynamic.calls import Calls, describe
 from adjoint.dynamic.fence import has_callback
-from adjoint.dynamic.foreign import for_table, foreign_among
+from adjoint.dynamic.foreign import for_table, foreign_among, is_overridden
 from adjoint.dynamic.plain_calls import opaque, plainly
 from adjoint.dynamic.python_calls import python_function
 from adjoint.dynamic.reachable_state import GENERATORS
@@ -22,8 +23,9 @@ from adjoint.errors import a_kind_of
 from adjoint.frontend.callees import Callee, Kwargs
 from adjoint.frontend.scopes import bind_arguments
 from adjoint.ops import options
-from adjoint.ops.registry import Composite, Constant, Primitive, Rule, record_of, site_of
+from adjoint.ops.registry import Composite, Constant, Primitive, Rule, has, record_of, site_of
 from adjoint.ops.ties import Role, held, shaken
+from adjoint.ops.traits import Trait
 from adjoint.runtime import ties, trees
 from adjoint.runtime.trees import NUMBERS
 
@@ -38,6 +40,8 @@ def by_rule(calls: Calls, rule: Rule, f: Callee, args: Sequence[object], kwargs:
     is_nan_test = site.kind is ties.Tie.EQUAL and len(args) == 2 and args[0] is args[1]
     if not any(active) or is_nan_test or options.has_options(f, *options.out_by_keyword(f, args, kwargs)):
         return follow_rule(calls, rule, f, args, kwargs)
+    if (foreign := foreign_among((*args, *kwargs.values()))) is not None and for_table(foreign) is None:
+        return overrides.call(calls, f, args, kwargs)  # the tie is heard among the plain numbers
     taken = list(args)
     if site.role is Role.SINGULARITY and (probe := ties.PROBE.get()) is not None and probe.is_exact:
         if np.any(where := calls.run(site.locate, None, *args, **kwargs)):
@@ -64,12 +68,17 @@ def follow_rule(calls: Calls, rule: Rule, f: Callee, args: Sequence[object], kwa
     has_options = options.has_options(f, args, kwargs)
     if has_options or getattr(rule, "writes", False):
         changing(*(x for x in (*args[:1], kwargs.get("out")) if isinstance(x, (np.ndarray, *GENERATORS))))
-    if (isinstance(rule, Constant) and not has_options) or not reaches(*args, *kwargs.values()):
+    is_constant = isinstance(rule, Constant) and not has_options and not may_be_overridden(f, args)
+    if is_constant or not reaches(*args, *kwargs.values()):
         return (
             plainly(calls, f, args, kwargs) if has_callback(args, kwargs) else calls.run(f, *args, **kwargs)
         )
     if (foreign := foreign_among((*args, *kwargs.values()))) is not None:
-        return with_foreign(calls, foreign, rule, f, args, kwargs)
+        if (tables := for_table(foreign)) is not None:
+            return tables.apply_rule(calls, rule, f, args, kwargs)
+        return overrides.call(calls, f, args, kwargs)
+    if kwargs and overrides.is_ufunc(f):
+        kwargs = overrides.without_idle_options(args, kwargs)
     if has_options:
         return python_function(calls, options.call_with_options, (f, *args), kwargs)  # type: ignore[arg-type]
     if isinstance(rule, Composite):
@@ -77,6 +86,8 @@ def follow_rule(calls: Calls, rule: Rule, f: Callee, args: Sequence[object], kwa
     assert isinstance(rule, Primitive)
     args = [calls.apply(operator.getitem, x, slice(None)) if type(x) is np.flatiter else x for x in args]
     args, kwargs = rule.by_position(args, kwargs)
+    if rule.linear and args and (found := with_parts(calls, rule, f, args, kwargs)) is not NotImplemented:
+        return found
     if not rule.accepts(args, kwargs):
         refuse_arguments(calls, f, rule.signature, args, kwargs)
     for k, arg in enumerate([*args, *kwargs.values()]):
@@ -89,15 +100,27 @@ def follow_rule(calls: Calls, rule: Rule, f: Callee, args: Sequence[object], kwa
     return calls.primitive(rule, f, args, kwargs)
 
 
-def with_foreign(
-    calls: Calls, foreign: object, rule: Rule, f: Callee, args: Sequence[object], kwargs: Kwargs
-) -> Any:
-    if (tables := for_table(foreign)) is not None:
-        return tables.apply_rule(calls, rule, f, args, kwargs)
-    if f in (np.asarray, np.array, np.ravel) and args and type(args[0]) is np.matrix:
-        return calls.apply(f, np.asarray(args[0]), *args[1:], **kwargs)  # sparse matrices make these
-    cause = f"a differentiated value meets {a_kind_of(foreign)}"
-    calls.refuse(cause, "keep the numbers in plain float arrays.")
+def with_parts(calls: Calls, rule: Primitive, f: Callee, args: Sequence[Any], kwargs: Kwargs) -> Any:
+    """A linear function that takes or makes an array of records or of objects. Else `NotImplemented`."""
+    first = args[0][0] if rule.sequence and isinstance(args[0], (list, tuple)) and args[0] else args[0]
+    kind = first.dtype.kind if isinstance(first, (np.ndarray, np.void)) else "f"
+    is_conversion = f is np.array or f is np.asarray or f is np.asanyarray
+    wanted: Any = (args[1] if len(args) > 1 else kwargs.get("dtype")) if is_conversion else None
+    dtype = None if wanted is None else np.dtype(wanted)
+    kinds = kind + ("" if dtype is None else dtype.kind)
+    if "V" in kinds and "O" not in kinds:
+        return record_arrays.move(calls, f, args, kwargs)
+    return (
+        object_arrays.move(calls, f, args, kwargs, dtype)
+        if "O" in kinds and "V" not in kinds
+        else NotImplemented
+    )
+
+
+def may_be_overridden(f: Callee, args: Sequence[object]) -> bool:
+    """A constant function of another class's array, such as `zeros_like`, may compute that array's attributes."""
+    is_open = overrides.is_overridable(f) and bool(args) and is_overridden(args[0], args[-1])
+    return is_open and not has(f, Trait.METADATA)
 
 
 def composite(calls: Calls, definition: Callee, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
@@ -125,10 +148,10 @@ def check_operand(calls: Calls, f: Callee, x: object) -> None:
     if isinstance(x, (list, tuple)):
         for item in x:
             check_operand(calls, f, item)
-    elif isinstance(x, np.ndarray):
-        if type(x) not in (np.ndarray, np.memmap) or x.dtype.kind not in "biufc":
-            what = f"an array of dtype {x.dtype}" if type(x) is np.ndarray else a_kind_of(x)
-            calls.refuse(f"a differentiated value meets {what}", "keep the numbers in plain float arrays.")
+    elif isinstance(x, (np.ndarray, np.void)):
+        if x.dtype.kind not in "biufc":
+            way_out = record_arrays.BY_FIELD if x.dtype.names else object_arrays.AS_FLOATS
+            calls.refuse(f"a differentiated value meets an array of dtype {x.dtype}", way_out)
     elif isinstance(x, str) and calls.store.is_active(x):
         calls.refuse(
             "a number is read back from text, which has lost its derivative", "keep the number itself."

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.driver.arguments import unwrapped
 from adjoint.driver.settings import Settings
 from adjoint.dynamic import (  # noqa: F401, since they register handlers
     jitted,
@@ -30,6 +31,7 @@ from adjoint.errors import Position
 from adjoint.frontend.callees import Callee, Kwargs, Target
 from adjoint.runtime import arrays, ties, trees
 from adjoint.runtime.recursion import room_to_recurse
+from adjoint.runtime.subclasses import plain
 
 
 def _run(
@@ -100,6 +102,8 @@ class Pulled:
     def pull(self, outputs: list[Any], cotangents: list[Any], is_last: bool = False) -> list[Any]:
         """The last run lets go of each saved value as soon as it has been used."""
         calls = self.calls
+        if any(map(trees.is_wrapper, outputs)):
+            outputs = self.finish(lambda run: [unwrapped(x, run) for x in outputs])
 
         def gradient(x: object) -> Any:
             if not trees.is_inexact(x):
@@ -110,7 +114,7 @@ class Pulled:
         with np.errstate(all="ignore"), room_to_recurse(), in_users_terms(self.where):
             calls.store.derivatives, calls.is_last = {}, is_last
             for output, d in zip(outputs, cotangents):
-                calls.add(output, calls.conjugate(d))
+                calls.add(plain(output), calls.conjugate(d))
             calls.pull(self.pullbacks if is_last else self.pullbacks.copy())
             return [trees.map_leaves(gradient, x) for x in self.entry]
 

@@ -19,12 +19,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from adjoint.dynamic.class_contents import contents_of
+from adjoint.dynamic.class_contents import HEAP_TYPE, contents_of
 from adjoint.errors import refuse
 from adjoint.frontend.callees import is_library
 from adjoint.frontend.source import nested_codes
 from adjoint.runtime.arrays import is_basic, overlaps_itself
 from adjoint.runtime.modules import defining_module
+from adjoint.runtime.subclasses import is_subclassed, plain
 from adjoint.runtime.trees import OPAQUE_LIBRARIES, is_record_class
 
 SHARED_INPUT = (
@@ -63,6 +64,8 @@ class Store:
         self.active: dict[int, Any] = {}
         """The active scalars, texts and buffers. Holding them keeps their identities from being reused."""
         self.derivatives: dict[int, Any] = {}
+        self.weak: dict[int, object] = {}
+        """The weak references that followed code has made. Most others lead to caches, or to our own machinery."""
         self._token = object()
         self._inputs: dict[int, list[np.ndarray]] = {}
         self._original_of: dict[int, np.ndarray] = {}
@@ -106,11 +109,11 @@ class Store:
         if not isinstance(x, np.ndarray):
             return id(x) in self.active
         root = id(x if x.base is None else self.root(x))
-        if root in self.stale and any(np.shares_memory(x, copy) for copy in self._spoilt[root]):
+        if root in self.stale and any(np.shares_memory(plain(x), copy) for copy in self._spoilt[root]):
             refuse(*STALE_COPY)
         if root in self._inputs and self._is_second_name(x, root):
             return True
-        return root in self.active and x.dtype.kind in "fc"
+        return root in self.active and x.dtype.kind in "fcV"
 
     # An input may also be a global, or another argument. Only the differentiated name has the derivative.
 
@@ -127,6 +130,7 @@ class Store:
         return self._original_of.get(id(x), x)
 
     def _is_second_name(self, x: np.ndarray, root: int) -> bool:
+        x = plain(x)
         if any(np.shares_memory(x, array) for array in self._written):
             refuse(SHARED_INPUT, SHARED_WAY_OUT)
         return x.dtype.kind in "fc" and any(np.shares_memory(x, array) for array in self._inputs[root])
@@ -140,7 +144,7 @@ class Store:
     def invalidate_copies(self, written: np.ndarray) -> None:
         """The program means a write to reach both, so the other one must not be read again."""
         for array, copy in self.copies.get(id(self.root(written)), ()):
-            if np.shares_memory(written, array):
+            if np.shares_memory(plain(written), plain(array)):
                 if id(self.root(copy)) in self._original_of:  # the caller will read it
                     refuse(*STALE_COPY)
                 self.stale.add(root := id(self.root(copy)))
@@ -156,9 +160,9 @@ class Store:
             return
         if isinstance(array.base, (bytearray, memoryview)):  # other arrays over it cannot be found
             refuse("a differentiated value is written into a foreign buffer", "write it into a NumPy array.")
-        if array.dtype.kind not in "fc":  # its records, or its integers, would hide the derivative
+        if array.dtype.kind not in "fc" and not array.dtype.names:  # its integers would hide the derivative
             refuse(
-                "a differentiated value is written into a structured array", "keep it in a plain float array."
+                f"a differentiated value is written into memory of {array.dtype}", "keep it in a float array."
             )
         root = id(array)
         if root in self._inputs and self._is_second_name(x, root):
@@ -208,7 +212,7 @@ class Store:
     def _buffer(self, root: np.ndarray) -> Any:
         """The shadow of a root of real numbers with no gaps. Else a flat buffer, and the root's lowest address."""
         if (buffer := self.derivatives.get(id(root))) is None:
-            if root.dtype.kind == "f" and root.flags.forc:
+            if type(root) is np.ndarray and root.dtype.kind == "f" and root.flags.forc:
                 buffer = np.zeros(root.shape, root.dtype, "C" if root.flags.c_contiguous else "F")
             else:
                 low, high = byte_bounds(root)
@@ -226,7 +230,7 @@ class Store:
         if type(found := self.derivatives.get(id(x))) is np.ndarray:
             return found
         if not x.size:
-            return np.zeros_like(x)
+            return np.zeros(x.shape, x.dtype)
         _, root, index = self._views.get(id(x)) or (x, self.root(x), None)
         if type(found := self._buffer(root)) is np.ndarray and (root is x or index is not None):
             return found if root is x else found[index]
@@ -243,6 +247,8 @@ class Store:
     def slots(self, x: np.ndarray) -> tuple[np.ndarray, Any]:
         """A flat shadow, and where in it each element of `x` lies. Several may lie in one place."""
         buffer, start = self._located(x)
+        if any(n % x.itemsize for n in (start, *x.strides)):
+            refuse("a packed field of differentiated records is broadcast", "copy the field first.")
         offsets = sum(index * stride for index, stride in zip(np.indices(x.shape), x.strides))
         return np.ndarray(buffer.nbytes // x.itemsize, x.dtype, buffer), (offsets + start) // x.itemsize
 
@@ -269,19 +275,22 @@ class Store:
                 if id(x) in active:
                     return True
                 continue
-            if cls is int or x is None or id(x) in seen or (cls is weakref.ref and x.__callback__ is None):
+            if cls is int or x is None or id(x) in seen:
+                continue
+            if cls is weakref.ref and x.__callback__ is None:
+                work += [x()] if id(x) in self.weak or is_subclassed(x()) else []
                 continue
             if issubclass(cls, np.ndarray):
                 if self.is_active(x):
                     return True
-                if x.dtype.kind != "O":
+                if not x.dtype.hasobject and cls is np.ndarray:
                     continue
-                items = x.ravel().tolist() if x.size <= room else None
+                items = _held_by(x) if not x.dtype.hasobject or x.size <= room else None
             elif id(x) in active or type(cls) is CarrierType:
                 return True
             elif issubclass(cls, type):
                 items = []
-                if is_record_class(x):
+                if is_record_class(x) or (issubclass(x, np.ndarray) and x.__flags__ & HEAP_TYPE):
                     if not active.keys().isdisjoint((contents := contents_of(x)).scalars):
                         return True
                     items = [*contents.data, *x.__bases__]
@@ -298,6 +307,13 @@ class Store:
             elif not active.keys().isdisjoint(map(id, items)):  # often a long column of data or names
                 return True
         return False
+
+
+def _held_by(array: np.ndarray) -> list[Any]:
+    """Its objects, and the attributes and the class that a subclass gives it."""
+    data, names = plain(array), array.dtype.names
+    held = [data[name] for name in names] if names else data.flat
+    return [*(held if data.dtype.hasobject else ()), *gc.get_referents(array)]
 
 
 def _length(x: object) -> int:
@@ -342,7 +358,7 @@ def referents(x: Any) -> list[Any]:
         return found
     if type(x) is dict:  # from Python 3.13, the collector may not see the values of an object's `__dict__`
         return [*x, *x.values()]
-    if type(x) is np.flatiter:
+    if type(x) is np.flatiter or issubclass(type(x), np.void):
         return [x.base]
     if type(x) is memoryview:
         return [x.obj]

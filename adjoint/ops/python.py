@@ -11,6 +11,7 @@ import numpy as np
 from adjoint.ops.registry import available, composite, method
 from adjoint.ops.traits import Trait
 from adjoint.runtime import copying, trees
+from adjoint.runtime.subclasses import is_subclassed
 
 MISSING: Any = object()
 
@@ -82,8 +83,10 @@ def deep_copy(x: Any, memo: Any = None) -> Any:
         return memo[id(x)]
     if isinstance(x, (int, float, complex, str, bytes, np.generic, type, type(None), type(call), np.ufunc)):
         return x
-    if isinstance(x, np.ndarray):
+    if isinstance(x, np.ndarray) and not is_subclassed(x):
         result: Any = np.copy(x)
+        for index in np.ndindex(x.shape) if x.dtype == object else ():
+            result[index] = deep_copy(x[index], memo)
     elif hasattr(x, "__deepcopy__"):
         result = x.__deepcopy__(memo)
     elif copying.has_hooks(type(x)):

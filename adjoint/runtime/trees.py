@@ -71,7 +71,22 @@ def children(x: Any) -> dict[Any, Any] | None:
         return dict(x.items())
     if isinstance(x, (tuple, list, deque)):
         return dict(enumerate(x))
-    return attributes(x) if is_record_class(type(x)) else None
+    if not is_record_class(type(x)):
+        return None
+    found = attributes(x)
+    return {name: item for name, item in found.items() if not _is_label(item)} if is_wrapper(x) else found
+
+
+def is_wrapper(x: object) -> bool:
+    """Whether it is an array by NumPy's protocols, that holds its numbers beside labels such as a unit."""
+    hooks = "__array_ufunc__", "__array_function__"
+    return not isinstance(x, NUMBERS) and any(getattr(type(x), name, None) for name in hooks)
+
+
+def _is_label(x: object) -> bool:
+    """An object that serves as a key. Its floats, such as a unit's exponents, are no variables."""
+    is_key = type(type(x).__hash__) is types.FunctionType and not hasattr(x, "__dataclass_fields__")
+    return is_key and not is_wrapper(x)
 
 
 def _built_in_base(x: object) -> Any:
@@ -82,7 +97,7 @@ def _built_in_base(x: object) -> Any:
 def blank_like(x: Any) -> Any:
     """A mutable container of the same class, for `refill`."""
     if (base := _built_in_base(x)) is None:
-        return assemble(type(x), {})
+        return assemble(type(x), attributes(x) if is_wrapper(x) else {})
     if type(x) is base:
         return x.copy()
     new = base.__new__(type(x))
@@ -117,7 +132,7 @@ def refill(x: Any, items: dict[Any, Any]) -> None:
 
 
 def _set_attributes(x: object, items: dict[str, object]) -> None:
-    for name in attributes(x).keys() - items.keys():
+    for name in ((children(x) or {}) if is_wrapper(x) else attributes(x)).keys() - items.keys():
         object.__delattr__(x, name)
     for name, value in items.items():
         if isinstance(getattr(type(x), name, None), types.MemberDescriptorType):
@@ -159,17 +174,21 @@ def map_leaves(function: Callable[[Any], Any], x: Any, made: Callable[[Any, Any]
     """A copy of the containers of `x`, with new leaves. `made` hears of each mutable copy."""
     ancestors: dict[int, Any] = {}
 
-    def visit(node: Any, depth: int = 0) -> Any:
+    def visit(node: Any, depth: int = 0, keeps_labels: bool = False) -> Any:
         check_depth(depth)
         if id(node) in ancestors:
             return ancestors[id(node)]
         items = children(node)
         if items is None:
-            return function(node)
+            leaf = function(node)
+            return node if keeps_labels and leaf is None and not isinstance(node, NUMBERS) else leaf
+        keeps_labels = keeps_labels or is_wrapper(node)
         if isinstance(node, tuple):
-            return tuple.__new__(type(node), [visit(item, depth + 1) for item in items.values()])
+            return tuple.__new__(
+                type(node), [visit(item, depth + 1, keeps_labels) for item in items.values()]
+            )
         result = ancestors[id(node)] = blank_like(node)
-        refill(result, {key: visit(item, depth + 1) for key, item in items.items()})
+        refill(result, {key: visit(item, depth + 1, keeps_labels) for key, item in items.items()})
         del ancestors[id(node)]
         if made is not None:
             made(node, result)

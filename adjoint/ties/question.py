@@ -19,6 +19,7 @@ from adjoint.errors import Position
 from adjoint.runtime import ties, trees
 from adjoint.runtime.modules import defining_module
 from adjoint.runtime.nesting import levels
+from adjoint.runtime.subclasses import in_class_of, plain
 
 Vector = NDArray[np.float64]
 
@@ -50,8 +51,8 @@ class Point(NamedTuple):
         def moved(x: Any) -> Any:
             if not trees.is_inexact(x):
                 return x
-            y = run(operator.add, x, run(ties.nudge, x, next(salts)))
-            return run(np.asarray, y) if isinstance(x, np.ndarray) else y
+            y = run(operator.add, plain(x), run(ties.nudge, plain(x), next(salts)))
+            return in_class_of(x, run(np.asarray, y)) if isinstance(x, np.ndarray) else y
 
         args, kwargs = list(self.args), dict(self.kwargs)
         for target in self.targets:
@@ -61,7 +62,7 @@ class Point(NamedTuple):
 
     def inputs(self) -> list[Any]:
         chosen = [self.kwargs[k] if isinstance(k, str) else self.args[k] for k in self.targets]
-        return [*filter(trees.is_inexact, trees.leaves(chosen))]
+        return [*map(plain, filter(trees.is_inexact, trees.leaves(chosen)))]
 
 
 @dataclass
@@ -95,7 +96,7 @@ class Question:
 
 def numbers_in(tree: Any) -> list[Any]:
     """Its floats and float arrays. Those of a sparse matrix are the entries that it stores."""
-    found = (x.data if is_sparse(x) else x for x in trees.leaves(tree))
+    found = (x.data if is_sparse(x) else plain(x) for x in trees.leaves(tree))
     return [*filter(trees.is_inexact, found)]
 
 
@@ -127,9 +128,10 @@ def refilled(tree: Any, vector: Vector) -> Any:
             x.data = leaf(x.data)
         if not trees.is_inexact(x):
             return x
+        like, x = x, plain(x)
         size = np.size(x)
         part = vector[start : (start := start + size * (1 + np.iscomplexobj(x)))]
         entries = np.reshape(part[:size] + 1j * part[size:] if np.iscomplexobj(x) else part, np.shape(x))
-        return entries.astype(x.dtype) if isinstance(x, np.ndarray) else type(x)(entries)
+        return in_class_of(like, entries.astype(x.dtype)) if isinstance(x, np.ndarray) else type(x)(entries)
 
     return trees.map_leaves(leaf, tree)

@@ -126,14 +126,8 @@ def test_pandas(name):
         lambda p: (TABLE.x * p).astype("Float64"),
         lambda p: (TABLE.x * p).apply(func=np.sin),
         lambda p: FEATURES.assign(r=p).sort_values(7, axis=1).values[0],
-        lambda p: np.average(p, weights=np.ma.masked_less(X, 0)),
-        lambda p: p * np.ma.masked_less(X, 0),
-        lambda p: np.ma.masked_less(p, 0),
-        lambda p: np.dot(np.asmatrix(np.eye(4)), p),
-        lambda p: np.var(p.view(np.matrix), axis=0),
     ],
 )
-@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 def test_refusals(f):
     with pytest.raises(adjoint.AdjointError):
         adjoint.grad(lambda p: np.sum(f(p)))(np.array(X))

@@ -219,9 +219,12 @@ def test_a_pullback_outlives_a_change_to_a_constant(analyses):
         (lambda x: sparse.csr_array(np.diag(x)).data, "dropped differentiated zeros"),
         (lambda x: x / sparse.csr_array(np.diag(x)).nnz, "dropped differentiated zeros"),
         (lambda x: linalg.splu(matrix(x).tocsc()).U.diagonal(), "`U`"),
-        (lambda x: matrix(x, sparse.csr_matrix).todense() * DENSE, "matrix"),
     ],
 )
 def test_refusals(f, message):
     with pytest.raises(adjoint.AdjointError, match=message):
         adjoint.grad(lambda x: np.sum(f(x)))(np.array(X))
+
+
+def test_the_result_of_todense_multiplies_as_a_matrix():
+    check(lambda x: (matrix(x, sparse.csr_matrix).todense() * DENSE).A, X, order=1)

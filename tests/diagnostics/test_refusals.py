@@ -174,7 +174,6 @@ def product(x, y):
         (lambda: jvp(product, (1.0, 1.0), (1.0,)), "same length"),
         (lambda: jvp(product, (np.ones(2), 1.0), (1.0, None)), "tangent 0 has shape"),
         (lambda: source(product), "takes a derivative"),
-        (lambda: grad(np.sum)(np.ma.ones(2)), "MaskedArray"),
     ],
 )
 def test_bad_usage(call, message):

@@ -135,7 +135,7 @@ def test_second_derivative(name, analyses):
 
 
 REFUSED = {
-    "casting": lambda x: np.add(x, 1, casting="unsafe"),
+    "casting": lambda x: np.add(x, 1, casting="safe"),
     "active initial": lambda x: np.max(x, initial=x[0] * 9),
     "active period": lambda x: np.unwrap(x, period=x[0]),
     "overwrite_input": lambda x: np.median(x * 1, overwrite_input=True),

@@ -45,6 +45,7 @@ AS_THEY_ARE = set(
     __bool__ __int__ __eq__ __ne__ __lt__ __le__ __gt__ __ge__ eq ne lt le gt ge __floordiv__ __rfloordiv__
     ngroup ngroups cumcount __new__""".split()
 )
+TESTS_OF_TYPES = ("pandas.api.types", "pandas.core.dtypes")
 HAS_VIEWS = pd.__version__.startswith("2.")
 """From pandas 3 on, no table sees the writes to another."""
 ALONG_ROWS = (1, "columns")
@@ -67,7 +68,7 @@ def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     if name in SHOWING:
         calls.store.set_text_active(text := f(*args, **kwargs))
         return text
-    if name in AS_THEY_ARE:
+    if name in AS_THEY_ARE or (name.startswith("is_") and defining_module(f).startswith(TESTS_OF_TYPES)):
         return f(*args, **kwargs)
     is_grouped = args and isinstance(args[0], (pd.api.typing.SeriesGroupBy, pd.api.typing.DataFrameGroupBy))
     if is_grouped:

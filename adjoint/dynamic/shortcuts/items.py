@@ -36,6 +36,8 @@ def getitem(calls: Any, x: Any, index: Any) -> Any:
             elif type(item) is ndarray and item.base is x and id(x) in active:
                 store.note_view(item, x, index)
             elif not (isinstance(item, ndarray) and store.root(item) is store.root(x)):
+                if x.dtype.names:
+                    return calls.resolve(operator.getitem, x, index)
                 calls.gathered(item, x, index)
             return item
         if cls is dict and is_plain_key(calls, index):

@@ -41,6 +41,7 @@ from adjoint.jitted import generators
 from adjoint.ops import effects
 from adjoint.runtime.census import Census
 from adjoint.runtime.modules import defining_module
+from adjoint.runtime.subclasses import is_subclassed, plain
 from adjoint.runtime.ties import PROBE, fresh_seed
 from adjoint.runtime.trees import is_record_class
 
@@ -139,6 +140,8 @@ class Replay(Sealed):
             return
         if id(x) in self.known:
             return
+        if is_subclassed(x) and hasattr(x, "__dict__"):
+            self.changing(vars(x))
         x = owner_of(x) if isinstance(x, np.ndarray) else x
         key = hash((id(x.scope), *x.names)) if isinstance(x, Globals) else id(x)
         if key in self.known:
@@ -150,11 +153,12 @@ class Replay(Sealed):
         elif x.flags.writeable:
             known, restorers = self.known, self.restorers
             array = known[key] = weakref.ref(x, lambda _: (known.pop(key), restorers.pop(key)))
+            x = plain(x)
             before = x.copy("K") if x.nbytes <= SMALL or x.dtype.kind not in "biufc" or x.any() else 0
 
             def restore() -> None:
                 if (alive := array()) is not None:  # putting its holder back may just have freed it
-                    np.copyto(alive, before, "unsafe")
+                    np.copyto(plain(alive), before, "unsafe")
 
             restorers[key] = [restore]
 

@@ -146,12 +146,24 @@ def astype(x: Any, dtype: Any, /, *, copy: Any = True) -> Any:
 
 @method("view")
 def view(a: Any, dtype: Any = np.ndarray) -> Any:
+    if isinstance(a, np.generic) and isinstance(dtype, type) and issubclass(dtype, np.ndarray):
+        return a
     if dtype is not np.ndarray and np.dtype(dtype) != a.dtype:
         refuse(
             "`view` reads a differentiated array as another type",
             "convert it with `astype`, or use `.real` and `.imag`.",
         )
     return a[...] if isinstance(a, np.ndarray) else a
+
+
+@method("__array__")
+def as_array(a: Any, dtype: Any = None, /, *, copy: Any = None) -> Any:
+    return np.asarray(a, dtype, copy=copy)
+
+
+@method("__array_namespace__")
+def namespace(a: Any, /, *, api_version: Any = None) -> Any:
+    return np
 
 
 @method("item")
@@ -192,11 +204,16 @@ def full_like(
     return result
 
 
+def one_item(item: Any, dtype: Any) -> Any:
+    """An array of another class is asked for its float, as it is in a list."""
+    return np.array(item, dtype) if isinstance(item, (float, int, np.generic)) else np.array([item], dtype)[0]
+
+
 @composite(np.fromiter, writes=True)
 def fromiter(iter: Any, dtype: Any, count: Any = -1) -> Any:
     # Each item is read as it comes, since an iterator may hand out one buffer again and again.
     base = np.dtype(dtype).base
-    items = [np.array(item, base) for item in (iter if count < 0 else itertools.islice(iter, count))]
+    items = [one_item(item, base) for item in (iter if count < 0 else itertools.islice(iter, count))]
     if len(items) < count:
         raise ValueError(f"iterator too short: Expected {count} but iterator had only {len(items)} items.")
     return np.reshape(np.array(items, base), (len(items), *np.dtype(dtype).shape))

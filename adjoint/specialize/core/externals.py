@@ -35,6 +35,7 @@ from adjoint.ir.guards import (
     Same,
     Source,
     attribute,
+    list_of,
 )
 from adjoint.ir.nodes import Atom, Const, Effect, Op, Stmt, Var, is_name
 from adjoint.ir.polynomials import Symbol
@@ -218,6 +219,10 @@ class Externals:
         typ = type_of_value(value)
         if isinstance(typ, Number):
             return self.leaf(value, typ, source, fetch)
+        if self.is_active is not None and issubclass(cls, (np.ndarray, np.void)):
+            require(Holds(Activity(Apply(list_of, source)), is_active := self.is_active([value])))
+            if is_active:
+                raise NotStatic("a differentiated array has records, objects or a class of its own")
         self.defers |= cls is OutlinedLoop
         if self.defers and (same := next((x for x in self.objects if x.value is value), None)):
             require(Same(Apply(operator.is_, source, same.source), True))

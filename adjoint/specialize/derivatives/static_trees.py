@@ -66,7 +66,7 @@ def spread(s: Specialiser, x: Value, depth: int = 0) -> Value:
         if trees.children(x.value) is None:
             return s.give_up("an argument is an unusual sort of number") if trees.is_inexact(x.value) else x
         if cls not in (list, tuple, dict) and not records.is_named_tuple(cls):
-            if not trees.is_record_class(cls):
+            if not trees.is_record_class(cls) or trees.is_wrapper(x.value):
                 s.give_up("an argument is an unusual sort of container")
             names = attribute_names(s, x)
             if any(isinstance(class_attribute(cls, name), functools.cached_property) for name in names):

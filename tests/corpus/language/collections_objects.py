@@ -322,15 +322,15 @@ CASES = [
         diamond_and_class_state,
         reflected_and_in_place_operators,
         iterator_and_sequence_protocols,
+        array_protocol,
+        array_subclass_overrides_times,
+        matrix_class_multiplies_as_matrices,
+        masked_array_skips_entries,
     )
 ] + [
     Case(f, vector, expect="either")
     for f in (
         set_of_active_values,
         active_values_as_keys,
-        array_protocol,
-        array_subclass_overrides_times,
-        matrix_class_multiplies_as_matrices,
-        masked_array_skips_entries,
     )
 ]

@@ -41,3 +41,4 @@ sample(np.meshgrid, lambda x, y: np.meshgrid(x, y, [1, 2], indexing="ij", copy=F
 sample(np.meshgrid, lambda x, y: np.meshgrid(x, y, x, sparse=True), (2,), (3,))
 sample(np.vander, lambda x: np.vander(x), (3,), complex=True)
 sample(np.vander, lambda x: np.vander([x, 2.0, x - x], 4, increasing=True), float)
+sample([".__array__", ".__array_namespace__"], lambda x: x.__array_namespace__().sin(x.__array__()), (3,))

@@ -1,0 +1,198 @@
+"""Asks NumPy itself what a call would do with arrays of other classes, by making it on stand-ins.
+
+A stand-in has the numbers of its original and none of its code. If the call asks for any of that code, it stops.
+Otherwise it computes what it would for plain arrays, and its result shows which class each part would have.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NoReturn
+
+import numpy as np
+
+from adjoint.dynamic.foreign import foreign_among, replaced
+from adjoint.frontend.callees import ABSENT, Callee, Kwargs, class_attribute
+from adjoint.runtime.subclasses import plain
+
+MEASURES = ("shape", "ndim", "size", "dtype")
+NOT_COMPUTING = frozenset(
+    f"__{name}__"
+    for name in """
+    new init del class dict doc module hash dir init_subclass class_getitem getattr getattribute setattr delattr
+    array array_finalize array_wrap array_priority
+    """.split()
+)
+
+
+class Stop(BaseException):
+    """No handler inside a library takes it for an error."""
+
+
+@dataclass
+class Trial:
+    as_array: Callable[[Any], np.ndarray]
+    """Converts an original that is no array."""
+    asked: list[str] = field(default_factory=list)
+    """The names of the originals' own code that the call wanted. Compiled code may have swallowed the `Stop`."""
+    wrapped: list[np.ndarray] = field(default_factory=list)
+    """What the call has got from an original's own `__array_wrap__`."""
+    result: Any = None
+
+
+_trial: ContextVar[Trial] = ContextVar("trial")
+
+
+def _stop(name: str) -> NoReturn:
+    _trial.get().asked.append(name)
+    raise Stop
+
+
+class StandIn:
+    _class: type
+    _original: Any = None
+    """What it stands for. For an array that NumPy has made, what that would inherit its attributes from."""
+    _is_given = False
+    _wrapping: tuple[object, ...] | None = None
+    """The further arguments of the original's `__array_wrap__`, if that would have made it."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self._class
+
+    def __getattr__(self, name: str) -> Any:
+        if name in MEASURES or not hasattr(self._original, name):
+            return getattr(self._original, name)
+        _stop(name)
+
+    def _wrap(self, array: np.ndarray, *rest: object) -> np.ndarray:
+        if rest and rest[0] is not None:  # it is told of a ufunc's operands
+            _stop("__array_wrap__")
+        made = np.asarray(array).view(_Wrapped)
+        made._original, made._wrapping = self._original, rest
+        _trial.get().wrapped.append(made)
+        return made
+
+
+class _Array(StandIn, np.ndarray):  # type: ignore[misc]
+    def __array_finalize__(self, parent: object) -> None:
+        self._original = parent._original if isinstance(parent, StandIn) else None
+        if issubclass(self._class, np.matrix):  # it keeps two axes, at each step of a computation
+            np.matrix.__array_finalize__(self, parent)  # type: ignore[arg-type]
+
+
+class _Wrapped(_Array):  # type: ignore[misc]
+    _class = np.ndarray
+
+
+class _Wrapper(StandIn):
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(_trial.get().as_array(self._original), dtype, copy=copy)
+
+
+def _trap(name: str, member: object) -> object:
+    def stop(*args: object, **kwargs: object) -> NoReturn:
+        _stop(name)
+
+    return None if member is None else stop if callable(member) else property(stop)
+
+
+@lru_cache(maxsize=256)
+def _class_for(cls: type) -> type[Any]:
+    is_array = issubclass(cls, np.ndarray)
+    inherited = np.ndarray if is_array else object
+    members: dict[str, object] = {"_class": cls}
+    for name in {name for base in cls.__mro__ for name in vars(base)} - NOT_COMPUTING - {*MEASURES}:
+        member = class_attribute(cls, name)
+        is_special = name.startswith("__") and (member is None or callable(member))
+        if member is not class_attribute(inherited, name) and (is_special or hasattr(inherited, name)):
+            members[name] = _trap(name, member)
+    if class_attribute(cls, "__array_wrap__") not in (ABSENT, np.ndarray.__array_wrap__):
+        members["__array_wrap__"] = StandIn._wrap
+    if isinstance(priority := getattr(cls, "__array_priority__", None), (int, float)):
+        members["__array_priority__"] = priority
+    if not is_array and not hasattr(cls, "__array__"):
+        members["__array__"] = _trap("__array__", cls)
+    return type(cls.__name__, (_Array if is_array else _Wrapper,), members)
+
+
+def stand_in(x: Any) -> StandIn:
+    cls = _class_for(x.__class__)
+    made = plain(x).view(cls) if issubclass(cls, np.ndarray) else cls()
+    made._original, made._is_given = x, True
+    if isinstance(x, np.matrix):
+        vars(made).update(vars(x))
+    return made
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    with np.errstate(all="ignore"), warnings.catch_warnings(), contextlib.suppress(Stop):
+        warnings.simplefilter("ignore")
+        yield
+
+
+def tried(f: Callee, args: Sequence[object], kwargs: Kwargs, as_array: Callable[[Any], np.ndarray]) -> Trial:
+    """f must have no effects."""
+    token = _trial.set(trial := Trial(as_array))
+    try:
+        with _quietly():
+            trial.result = f(*replaced(stand_in, args), **replaced(stand_in, kwargs))
+    except Exception:
+        trial.asked.append("")  # a library may reject the class itself
+    finally:
+        _trial.reset(token)
+    parts = [*trial.result] if isinstance(trial.result, (tuple, list)) else [trial.result]
+    others = [x for x in parts if not issubclass(type(x), StandIn)]
+    if foreign_among(others) is not None or not {*map(id, parts)}.issuperset(map(id, trial.wrapped)):
+        trial.asked.append("__array_wrap__")
+    return trial
+
+
+# Which arguments may override a function is known only to its dispatcher.
+
+
+class _Bidder:
+    def __init__(self, original: object, called: list[tuple[Any, Sequence[type]]]) -> None:
+        self.original, self.called = original, called
+
+    def __array_function__(self, f: Callee, types: Sequence[type], args: object, kwargs: object) -> Any:
+        self.called.append((self.original, types))
+        return NotImplemented
+
+    def __iter__(self) -> Iterator[_Bidder]:
+        yield self  # its rows would be of its own class
+
+    def __getitem__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise Stop
+
+    __array__ = __float__ = __array_ufunc__ = __getitem__
+
+
+@lru_cache(maxsize=256)
+def _bidder_for(cls: type) -> type[_Bidder]:
+    return type(cls.__name__, (_Bidder,), {"stands_for": cls})
+
+
+def overriding(f: Callee, args: Sequence[object], kwargs: Kwargs) -> tuple[list[Any], tuple[type, ...]]:
+    """The arguments whose own `__array_function__` f consults, one of each class; and the `types` that they get."""
+    called: list[tuple[Any, Sequence[type]]] = []
+    bidders: list[object] = []
+
+    def bidder(x: Any) -> object:
+        if class_attribute(type(x), "__array_function__") in (ABSENT, np.ndarray.__array_function__):
+            return x
+        bidders.append(_bidder_for(x.__class__)(x, called))
+        return bidders[-1]
+
+    args, kwargs = replaced(bidder, args), replaced(bidder, kwargs)
+    if bidders:
+        with contextlib.suppress(Stop, Exception):
+            f(*args, **kwargs)
+    types = called[0][1] if called else ()
+    return [x for x, _ in called], tuple(getattr(cls, "stands_for", cls) for cls in types)

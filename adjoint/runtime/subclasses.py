@@ -1,0 +1,56 @@
+"""Moves between an instance of a subclass of `ndarray` and its plain numbers, and runs none of the class's code."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from types import MemberDescriptorType
+from typing import Any
+
+import numpy as np
+
+from adjoint.runtime.trees import attributes
+
+PLAIN_ARRAYS = frozenset({np.ndarray, np.memmap})
+
+
+class Bare(np.ndarray):
+    """Its instances are laid out as those of most subclasses are."""
+
+
+def is_subclassed(x: object) -> bool:
+    return type(x) not in PLAIN_ARRAYS and issubclass(type(x), np.ndarray)
+
+
+def plain(x: Any) -> Any:
+    """A plain array of the same memory, which therefore has the same derivative. Anything else stays as it is."""
+    return np.ndarray.view(x, np.ndarray) if is_subclassed(x) else x
+
+
+@lru_cache(maxsize=256)
+def _bare_class(cls: Any) -> Any:
+    if cls.__basicsize__ == Bare.__basicsize__ and not any("__slots__" in vars(c) for c in cls.__mro__):
+        return Bare
+    members = {"__slots__": (), "__array_finalize__": np.ndarray.__array_finalize__}
+    return type(cls.__name__, (cls,), members)
+
+
+def unfinalised(array: np.ndarray, cls: Any) -> np.ndarray:
+    """A view of that class, for which `__array_finalize__` has yet to be called."""
+    if cls.__array_finalize__ is np.ndarray.__array_finalize__:
+        return np.ndarray.view(array, cls)
+    view = np.ndarray.view(array, _bare_class(cls))
+    object.__setattr__(view, "__class__", cls)
+    return view
+
+
+def in_class_of(like: object, array: np.ndarray) -> np.ndarray:
+    """Other numbers in the place of `like`. The two share their attributes, such as a unit or a mask."""
+    if not (is_subclassed(like) and isinstance(like, np.ndarray)):
+        return array
+    twin = unfinalised(array, type(like))
+    for name, value in attributes(like).items():
+        if isinstance(slot := getattr(type(like), name, None), MemberDescriptorType):
+            slot.__set__(twin, value)
+    if hasattr(like, "__dict__"):
+        object.__setattr__(twin, "__dict__", vars(like))
+    return twin
