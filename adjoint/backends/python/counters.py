@@ -31,6 +31,16 @@ def watch_of(loop: Loop, names: Mapping[Var | Local, str]) -> dict[str, object]:
     return {"watch": (loop.watch, [names[x] for x in (*loop.watch.shown, *filter(is_tape, loop.params))])}
 
 
+def rename_in_marks(stmt: ast.AST, old: str, new: str) -> None:
+    notes = vars(stmt)
+    if "counters" in notes:
+        names = notes["counters"][1]
+        names.update({var: new for var, name in names.items() if name == old})
+    if "watch" in notes:
+        shown = notes["watch"][1]
+        shown[:] = [new if name == old else name for name in shown]
+
+
 def has_counters(marked: Sequence[ast.FunctionDef]) -> bool:
     return any(map(_is_marked, _statements(marked)))
 

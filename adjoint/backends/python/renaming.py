@@ -8,6 +8,7 @@ from typing import Any
 
 from adjoint.backends.python import syntax
 from adjoint.backends.python.ast_queries import assigned, mentions, statements_in
+from adjoint.backends.python.counters import rename_in_marks
 
 FARTHEST = 60
 """How many statements back the value may have been made, which keeps the search linear."""
@@ -40,6 +41,7 @@ def rename(stmts: list[Any], old: str, new: str, is_scalar: bool) -> bool:
     for part in statements_in(stmts[k:]):
         for names in (getattr(part, mark) for mark in ("large", "live") if hasattr(part, mark)):
             names[:] = [new if name == old else name for name in names]
+        rename_in_marks(part, old, new)
     start = stmts[k]
     if isinstance(start.targets[0], ast.Name):
         if getattr(start.value, "id", None) == new:
