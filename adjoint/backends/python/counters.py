@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from adjoint.ir.guard_text import term_text
-from adjoint.ir.guards import Constant, Source, sources_in
+from adjoint.ir.guards import Constant, Source
 from adjoint.ir.nodes import Block, Loop, Var, is_tape
 from adjoint.ir.ops import Local
 
@@ -22,18 +22,13 @@ class Mark(NamedTuple):
 
 def mark_of(body: Block, names: Mapping[Var | Local, str]) -> dict[str, object]:
     """The attributes for the node of a loop or a function, given the names on entering its body."""
-    sources = (x for _, amount in body.counters for x in sources_in(amount))
-    read = [x.value for x in sources if isinstance(x, Constant) and isinstance(x.value, Var)]
-    return {"counters": (body.counters, read), "counted": [names[x] for x in read]} if body.counters else {}
+    return {"counters": (body.counters, dict(names))} if body.counters else {}
 
 
 def watch_of(loop: Loop, names: Mapping[Var | Local, str]) -> dict[str, object]:
     if loop.watch is None:
         return {}
-    return {
-        "watch": loop.watch,
-        "watched": [names[x] for x in (*loop.watch.shown, *filter(is_tape, loop.params))],
-    }
+    return {"watch": (loop.watch, [names[x] for x in (*loop.watch.shown, *filter(is_tape, loop.params))])}
 
 
 def rename_in_marks(stmt: ast.AST, old: str, new: str) -> None:
@@ -80,8 +75,7 @@ def add_counters(marks: Iterable[Mark]) -> dict[str, object]:
         return name
 
     for own, node, function in marks:
-        counters, read = own.get("counters", ((), ()))
-        names = dict(zip(read, own.get("counted", ())))
+        counters, names = own.get("counters", ((), {}))
 
         def spell(source: Source, names: Mapping[Var, str] = names) -> str:
             assert isinstance(source, Constant)
@@ -90,7 +84,7 @@ def add_counters(marks: Iterable[Mark]) -> dict[str, object]:
         for count, amount in counters:
             node.body[:0] = _parsed(f"{refer(count)}({term_text(amount, spell)})", node)
         if "watch" in own:
-            watch, tapes = own["watch"], own["watched"]
+            watch, tapes = own["watch"]
             name = refer(watch.look)
             passes, due = f"{name}passes", f"{name}due"
             function.body[:0] = _parsed(f"{passes} = 0; {due} = {watch.first}", function)

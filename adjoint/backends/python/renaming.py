@@ -14,8 +14,6 @@ FARTHEST = 60
 """How many statements back the value may have been made, which keeps the search linear."""
 MOST_RENAMED = 16
 """At one place. Each takes a search, through statements that may hold whole branches."""
-NAMING_MARKS = ("large", "live", "counted", "watched")
-"""The lists of names that the emitter notes on statements."""
 
 
 def stem(name: str) -> str:
@@ -41,7 +39,7 @@ def rename(stmts: list[Any], old: str, new: str, is_scalar: bool) -> bool:
     for node in nodes:
         node.id = new
     for part in statements_in(stmts[k:]):
-        for names in (getattr(part, mark) for mark in NAMING_MARKS if hasattr(part, mark)):
+        for names in (getattr(part, mark) for mark in ("large", "live") if hasattr(part, mark)):
             names[:] = [new if name == old else name for name in names]
         rename_in_marks(part, old, new)
     start = stmts[k]
