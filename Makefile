@@ -14,7 +14,7 @@ test-all:
 	ADJOINT_ALL_TESTS=1 EXPORT_STRIDE=1 $(MAKE) test
 
 random: .venv/dev
-	for run in first_order:5000 on_numba:2000 vectorised:1000 speculative:1000 products_and_second_order:200 batches_and_checkpoints:200 within_a_budget:200; \
+	for run in first_order:5000 on_numba:2000 in_threads:500 vectorised:1000 speculative:1000 products_and_second_order:200 batches_and_checkpoints:200 within_a_budget:200; \
 	do $(BIN)/python tests/random_programs/campaign.py $${run%:*} $${run#*:} || exit; done
 
 lint: .venv/dev

@@ -10,12 +10,12 @@ import numba
 import numpy as np
 
 from adjoint.backends.kernel.loop_ir.operations import Opcode
-from adjoint.backends.numba.intrinsics import checks, memory, routines, stacks, tasks, vectors
+from adjoint.backends.numba.intrinsics import checks, memory, routines, signals, stacks, tasks, vectors
 
 GLOBALS: dict[str, object] = {
     **{
         name: x
-        for module in (checks, memory, routines, stacks, tasks, vectors)
+        for module in (checks, memory, routines, signals, stacks, tasks, vectors)
         for name, x in vars(module).items()
         if isinstance(x, numba.core.extending._Intrinsic)
     },

@@ -26,7 +26,7 @@ from adjoint.backends.numba.intrinsics.memory import (
     new_record,
     tagging,
 )
-from adjoint.backends.numba.intrinsics.signals import must_stop, poll  # noqa: F401
+from adjoint.backends.numba.intrinsics.signals import must_stop
 from adjoint.backends.numba.intrinsics.stacks import StackType
 
 TEAM_SIZE, SHARE, CLAIM = range(3)

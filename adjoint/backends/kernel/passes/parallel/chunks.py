@@ -76,7 +76,7 @@ class Writer:
 
     @contextmanager
     def loop(
-        self, role: Role, count: Poly, hint: str = "i", backwards: bool = False, work: Poly = ZERO
+        self, role: Role, count: Poly, hint: str = "i", backwards: bool = False, plan: Plan | None = None
     ) -> Iterator[Poly]:
         if count == 1 and role is not Role.PARALLEL:
             yield ZERO
@@ -84,9 +84,9 @@ class Writer:
         outer, self.stmts = self.stmts, []
         yield poly(index := Name(INT, self.scope, hint))
         carried = [name for stmt in self.stmts for name in _changed(stmt) if role is not Role.PARALLEL]
-        outer += (
-            [For(role, index, ZERO, count, self.stmts, carried, backwards, work=work)] if self.stmts else []
-        )
+        loop = For(role, index, ZERO, count, self.stmts, carried, backwards)
+        if self.stmts:
+            outer.append(replace(loop, work=plan.work, is_guess=plan.is_guess) if plan else loop)
         self.stmts = outer
 
 
@@ -128,7 +128,7 @@ class Chunking:
             first = len(w.stmts)
             # Each edge has a round to itself, before or after those of the interior.
             count = w.integer(Opcode.SELECT((X % 3).eq(0), 1, Y), turn, count) if plan.has_edges else count
-            with w.loop(Role.PARALLEL, count, "chunk", work=ZERO if plan.is_guess else plan.work) as chunk:
+            with w.loop(Role.PARALLEL, count, "chunk", plan=plan) as chunk:
                 self.chunk(chunk, *self.bounds(turn, chunk))
             with w.loop(Role.COUNTED, count, "chunk", loop.backwards) as chunk:
                 for step in self.combinings:

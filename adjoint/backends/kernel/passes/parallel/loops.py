@@ -87,12 +87,6 @@ class Chooser:
         expand(
             self.program.body, lambda s: Chunking(*self.chosen[s]).statements() if s in self.chosen else [s]
         )
-        for plan in plans:
-            for loop in walk(self.program.body):
-                if isinstance(loop, For) and any(
-                    getattr(s, "index", None) is plan.loop.index for s in loop.body
-                ):
-                    loop.work, loop.is_guess = plan.work, plan.is_guess
         needed = [plan.loop for plan in plans if self.sizes(plan.work) >= LEAST_SHARED]
         return Threaded(
             self.program, *(frozenset(self.positions[x] for x in xs) for xs in (self.chosen, needed))
