@@ -225,6 +225,27 @@ def test_a_kernel_that_gives_up_goes_back_to_numpy_for_a_while():
     assert df(0.99999, 10**5, 0) == (slope(0.99999, 10**5), 0) and is_native(df)
 
 
+def from_an_argument(rate, steps, k):
+    x = 1.0
+    for _ in range(steps):
+        k += 1
+        x = x * rate if k > 0 else x
+    return x
+
+
+def from_a_sentinel(rate, steps, k):
+    x, best = 1.0, sys.maxsize
+    for i in range(steps):
+        x = x * rate if (best + 1) * rate > 0 else x
+        best = min(best, k) if i > 5 else best
+    return x
+
+
+@pytest.mark.parametrize(("f", "k"), [(from_an_argument, sys.maxsize - 3), (from_a_sentinel, 7)])
+def test_an_integer_at_the_edge_of_64_bits_does_not_wrap(f, k):
+    assert (df := grad(f))(0.9999, 5000, k) == slope(0.9999, 5000) and df.latest.kernels
+
+
 def test_trapped_errors_are_still_raised():
     df = value_and_grad(decay)
     df(np.float64(0.5), 10**5)

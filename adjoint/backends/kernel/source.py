@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from adjoint.backends.kernel.loop_ir.interface import Fixed
 from adjoint.backends.kernel.loop_ir.nodes import Array, Memory, Name, Program, Scalar
 from adjoint.backends.kernel.lowering.arguments import list_uses
+from adjoint.backends.kernel.lowering.headroom import may_be_huge
 from adjoint.backends.kernel.lowering.plan import Facts, Plan, RestartLowering
 from adjoint.backends.kernel.lowering.results import changed_lists, give
 from adjoint.backends.kernel.lowering.state import State
@@ -43,6 +44,7 @@ class Source:
         s.leaving = {groups[var] for var in (*self.params, *self.results) if var in groups}
         for var in sorted(self.params, key=lambda var: getattr(var.type, "shape", None) == ()):
             s.value(var)  # lengths first: an integer that equals one is then known by that name
+        s.huge = may_be_huge(Block(self.stmts), self.params)
         lower_block(s, Block(self.stmts))
         returned, gives = changed_lists(s, self.params), []
         for var in self.results:

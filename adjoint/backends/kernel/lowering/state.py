@@ -52,6 +52,8 @@ class State:
         """For a variable that is an earlier one changed in place, the first of them."""
         self.leaving: set[ListGroup] = set()
         """The lists that cross the kernel's boundary."""
+        self.huge: set[Var] = set()
+        """See `headroom`."""
         self.is_trying = False
         self.expansions = 0
         """How many definitions the present statement is inside."""
