@@ -46,7 +46,7 @@ def root_of_a_closure(p):
 
 
 def integral_with_arguments(p):
-    return 2 * integrate.quad(lambda t, a, b: math.exp(-a * t) * b, 0, p[1], args=(p[0], p[1]))[0]
+    return 2 * integrate.quad(lambda t, a, b: math.exp(-a * t) * b, 0, p[1], (p[0], p[1]), full_output=1)[0]
 
 
 def objects_between_calls(p):
@@ -218,6 +218,16 @@ def counts_in_a_callback(p):
     return optimize.brentq(residual, 0, 1) * (count > 0) + p[1]
 
 
+def gives_a_function_an_attribute(p):
+    def first(): ...
+
+    def second(): ...
+
+    first.weight = 3
+    call(setattr, second, "weight", 5)
+    return p[0] * call(getattr, first, "weight", 1) + p[1] * call(getattr, second, "weight", 1)
+
+
 def changes_a_variable(p):
     total = p[0]
 
@@ -248,6 +258,7 @@ def changes_a_variable(p):
         changes_a_variable,
         counts_in_a_callback,
         changes_an_object_in_a_long_list,
+        gives_a_function_an_attribute,
     ],
 )
 def test_what_is_shared_with_a_dynamic_call_is_never_missed(f):

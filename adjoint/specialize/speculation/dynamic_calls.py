@@ -105,7 +105,7 @@ def could_tell_copies(args: list[Value], kwargs: dict[str, Value]) -> bool:
     if isinstance(f, Method):
         return f.name in (*effects.CHANGING_METHODS, "fill", "put", "partition")
     if isinstance(f, Const) and any(f.value is function for function in CHANGES):
-        return isinstance(args[1], (Box, View))
+        return isinstance(args[1], (Box, View, Closure, Partial))
     if isinstance(f, Const) and effects.is_sink(f.value):
         return True
     return any(key.startswith(WRITING_KEYWORDS) for key in kwargs)

@@ -38,6 +38,11 @@ def _constant(value: object) -> Build:
     return lambda operands, made: value
 
 
+def _kept(key: int, make: Build) -> Build:
+    """What is made for a call is watched, since a change to it would be lost. A function may be given an attribute."""
+    return lambda operands, made: made.setdefault(key, make(operands, made))
+
+
 def combined(function: Callable[[list[Any]], object], parts: Iterable[Build]) -> Build:
     steps = list(parts)
     return lambda operands, made: function([step(operands, made) for step in steps])
@@ -78,9 +83,9 @@ class Exports:
         if isinstance(x, Method):
             return combined(lambda parts: getattr(*parts), [self.value(x.owner), _constant(x.name)])
         if isinstance(x, Partial):
-            return self.partial(x)
+            return _kept(id(x), self.partial(x))
         if isinstance(x, Closure):
-            return self.closure(x)
+            return _kept(id(x), self.closure(x))
         s.give_up(
             "an iterator, or a container of the standard library, goes to a call that cannot be followed"
         )
