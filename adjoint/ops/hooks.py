@@ -36,7 +36,7 @@ ADAPTERS = {
     "scipy.sparse.linalg": Adapter("sparse.solves", "sparse.specialising"),
     "scipy.sparse": Adapter("sparse.adapter", "sparse.specialising"),
     "scipy.integrate._bvp": Adapter("solvers.boundary_values"),
-    "scipy.integrate": Adapter("solvers.integration"),
+    "scipy.integrate": Adapter("solvers.integration", "solvers.compiled_quadrature"),
     "scipy.optimize": Adapter("solvers.optimization", "solvers.compiled_roots"),
     "scipy.differentiate": Adapter("solvers.optimization"),
     "scipy.interpolate": Adapter("interpolation.interpolators", "interpolation.specialising"),

@@ -11,7 +11,8 @@ import adjoint
 from adjoint import grad, hessian, jacfwd, jacrev
 
 TIGHT = {"rtol": 1e-9, "atol": 1e-11}
-EVERY = "ADJOINT_ALL_TESTS" in os.environ
+EVERY = bool(os.environ.get("ADJOINT_ALL_TESTS"))
+slow = pytest.mark.skipif(not EVERY, reason="it runs with ADJOINT_ALL_TESTS")
 
 
 def event(function, terminal=True, direction=0):
@@ -168,8 +169,9 @@ def test_first_and_second_derivatives(name):
     def loss(f):
         return lambda p: np.sum(f(p) ** 2)
 
-    assert_close(hessian(loss(f))(p), want := hessian(loss(exact))(p), 1e-5)
-    if EVERY or name == "infusion":
+    if EVERY or name in ("tank", "ramp"):
+        assert_close(hessian(loss(f))(p), want := hessian(loss(exact))(p), 1e-5)
+    if EVERY:
         assert_close(adjoint.vjp(grad(loss(f)), p)[1](v)[0], want @ v, 1e-5)
 
 
@@ -180,6 +182,7 @@ def test_a_jump_that_moves_only_for_the_outer_derivative():
     assert grad(grad(end), 1)(2.0, 0.25) == pytest.approx((1 - 1.5) * np.exp(-1.5), 1e-6)
 
 
+@slow
 def test_a_third_derivative():
     def area(a):
         return quad(lambda t: a * np.sin(t) * (t < a * a), 0, 1)[0]
@@ -223,6 +226,32 @@ def test_an_event_in_a_stiff_solve():
     assert_close(grad(f)(np.array([2.0, 0.5])), [np.log(0.5) / 4, -1], 1e-4)
 
 
+@pytest.mark.parametrize("terminal", [3, pytest.param(False, marks=slow)])
+def test_an_event_in_a_spike_at_the_default_tolerance(terminal):
+    """The solve for the derivative reaches each spike at another time. The slope is from tight differences."""
+
+    def third_zero(mu):
+        def rate(t, y):
+            return [y[1], mu * (1 - y[0] ** 2) * y[1] - y[0]]
+
+        zero = event(lambda t, y: y[0], terminal)
+        return solve_ivp(rate, (0, 90), [2, 0], "LSODA", events=zero).t_events[0][2]
+
+    assert grad(third_zero)(30.0) == pytest.approx(2.3923, 0.02)
+
+
+def test_a_terminal_event_stays_terminal_once_the_function_is_compiled():
+    def f(speed):
+        def arrival(t, y):
+            return y[0] - 1
+
+        arrival.terminal = True
+        return solve_ivp(lambda t, y: [speed], (0, 9), [0], events=arrival).t[-1]
+
+    both = adjoint.value_and_grad(f)
+    assert_close([both(2.0) for _ in range(4)], [(0.5, -0.25)] * 4)
+
+
 def test_a_state_that_comes_to_rest():
     def f(p):
         return solve_ivp(lambda t, y: [-p[1] * (y[0] > 0), y[0]], (0, 9), [p[0], 0], **TIGHT).y[:, -1]
@@ -230,6 +259,7 @@ def test_a_state_that_comes_to_rest():
     assert_close(jacrev(f)(np.array([2.0, 0.5])), [[0, 0], [4, -8]])
 
 
+@slow
 def test_a_jump_in_the_outer_variable_of_a_double_integral():
     area = grad(lambda a: quad(lambda x: quad(lambda y: y * (x < a), 0, 1)[0], 0, 1, epsabs=1e-3)[0])
     assert area(0.3) == pytest.approx(0.5)

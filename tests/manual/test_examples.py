@@ -1,5 +1,6 @@
 """The examples, each run as a user would run it or through its `main`."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import hmc
 import likelihood
 import numpy as np
 import ode_fit
+import pharmacokinetics
 import pytest
 import transformer
 import wave_inversion
@@ -25,6 +27,16 @@ def test_likelihood():
 def test_ode_fit(tmp_path):
     np.testing.assert_allclose(ode_fit.main(tmp_path / "fit.png"), ode_fit.TRUTH, 0.06)
     assert (tmp_path / "fit.png").stat().st_size
+
+
+def test_pharmacokinetics(tmp_path, monkeypatch):
+    monkeypatch.delenv("ADJOINT_STRICT", raising=False)  # its checks would take ten times as long
+    if not os.environ.get("ADJOINT_ALL_TESTS"):
+        monkeypatch.setattr(pharmacokinetics, "DOSES", pharmacokinetics.DOSES[:1])
+        monkeypatch.setattr(pharmacokinetics, "HOURS", pharmacokinetics.HOURS[:12])
+    estimates, errors = pharmacokinetics.main(tmp_path / "fit.png")
+    assert (abs(estimates - [*pharmacokinetics.TRUTH.values()]) < 3 * errors)[:5].all()
+    assert errors[1] < 0.1 and (tmp_path / "fit.png").stat().st_size
 
 
 def test_greeks():

@@ -58,6 +58,6 @@ def _backwards(
         end = sign * max(sign * pieces[-1].start, sign * times[read[-1]] if read else -np.inf)
         if abs(end - now) > 16 * np.spacing(abs(now)):
             z = course.stepper.across(
-                system, pieces[-1]._replace(start=now, end=end, held=None), z, np.array([end])
+                system, pieces[-1]._replace(start=now, end=end, guide=None), z, np.array([end])
             )[-1]
         now = end

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from adjoint.adapters.solvers.callbacks import generic
 from adjoint.adapters.solvers.integrands import Point
 from adjoint.adapters.solvers.pieces import Timeline
 from adjoint.adapters.solvers.rates import Rate
-from adjoint.adapters.solvers.stepping import Options, Path, Stepper, System
+from adjoint.adapters.solvers.stepping import Options, Path, Stepper, System, tabulated
 from adjoint.adapters.solvers.tolerances import Tolerances
 from adjoint.dynamic.store import Sealed
 from adjoint.errors import refuse
@@ -27,11 +28,16 @@ DRIFTED = (
 class Course(Sealed):
     """An ODE that has been solved. Its callback must be as it was then, whenever a method is called."""
 
-    def __init__(self, rate: Rate, timeline: Timeline, options: Options, samples: list[Point]) -> None:
-        """The samples are of the solution, and the first is its start."""
+    def __init__(
+        self, rate: Rate, timeline: Timeline, options: Options, samples: list[Point], dense: Any = None
+    ) -> None:
+        """The first sample of the solution is its start. `dense` is SciPy's dense output, if there is any."""
         self.rate, self.timeline, self.options, self.samples = rate, timeline, options, samples
+        self.dense = dense
         self.tolerances = Tolerances(rate, options.rtol, options.atol, samples, timeline.high - timeline.low)
-        self.stepper = Stepper(timeline, options._replace(rtol=self.tolerances.rtol))
+        if not options.caution:
+            self.options = options._replace(caution=self.tolerances.caution(timeline.slowing))
+        self.stepper = Stepper(timeline, self.options._replace(rtol=self.tolerances.rtol))
 
     @functools.cached_property
     def band(self) -> jacobians.Band:
@@ -43,6 +49,8 @@ class Course(Sealed):
 
     @functools.cached_property
     def path(self) -> Path:
+        if self.dense is not None:
+            return tabulated(self.dense)
         rate = self.rate
         rhs, atol = rate.integrand.plain(), self.tolerances.atol
         system = System(rhs, atol, self.jacobian, lambda: self.band.repeated(rate.size), rate.is_compiled)

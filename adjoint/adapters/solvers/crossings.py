@@ -19,7 +19,7 @@ from adjoint.dynamic.calls import Calls
 
 Margin = Callable[[Calls | None, Any, Any], Any]
 """`margin(calls, t, y)` passes through zero at a crossing. `calls` is the derivative that follows it, if any."""
-SHORTEST = 1e-7
+SHORTEST = 1e-11
 """The share of the span over which a crossing is seen to be straight, at the least."""
 
 
@@ -81,10 +81,13 @@ def is_grazing(course: Course, margin: Margin, t: float, y: np.ndarray, slope: f
     least = max(SHORTEST * (timeline.high - timeline.low), 1e4 * np.spacing(abs(t)))
     if not error or (room := abs(t - timeline.span[0])) < least:
         return False
-    step = timeline.sign * min(max(abs(error / slope), least), room)
-    earlier = y + course.path(t - step) - course.path(t)
-    try:
-        change = margin(None, t + 0.0, y.copy()) - margin(None, t - step, earlier)
-    except (ArithmeticError, LookupError, ValueError):  # it is not defined, or not tested, there
-        return False
-    return bool(abs(change - slope * step) > 0.25 * abs(slope * step))
+    for factor in (1, 30, 1000):  # the path may be rough just before a jump
+        step = timeline.sign * min(factor * max(abs(error / slope), least), room)
+        earlier = y + course.path(t - step) - course.path(t)
+        try:
+            change = margin(None, t + 0.0, y.copy()) - margin(None, t - step, earlier)
+        except (ArithmeticError, LookupError, ValueError):  # it is not defined, or not tested, there
+            return False
+        if not abs(change - slope * step) > 0.25 * abs(slope * step):
+            return False
+    return True

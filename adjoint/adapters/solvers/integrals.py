@@ -81,6 +81,14 @@ class Range(Sealed):
         self.partition: list[float] = []
         """Where the value's integral was split. From there on, a derivative's sees each peak that that one has."""
 
+    def split(self, ends: np.ndarray) -> None:
+        """As the value's integral was. SciPy takes an infinite range to (0, 1], by x = (1 - t) / t."""
+        low, high = sorted(self.limits)
+        if np.inf in (-low, high):
+            far = 1 / np.abs(ends[ends != 0]) - 1
+            ends = low + far if -np.inf < low else high - far if high < np.inf else np.r_[far, -far, 0]
+        self.partition = ends.tolist()
+
     def pieces(self, points: list[float]) -> list[tuple[Any, Any, Any, float]]:
         """Limits, points and a share of the tolerance. SciPy takes no points in an infinite range."""
         a, b = self.limits

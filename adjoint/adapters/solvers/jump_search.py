@@ -33,6 +33,8 @@ DENSE = 2**20
 FLICKER = 1e-11
 """Within this share of its place, a sign may go back and forth with the rounding."""
 ROUNDING, FACTORISED_ROUNDING = 4 * np.finfo(float).eps, 1e-12
+CANCELLATION = 2e-10
+"""The roughness that rounding gives a formula such as `x / (exp(x) - 1)`, close to where its divisor vanishes."""
 EIGHTH_DIFFERENCE = np.array([(-1) ** k * math.comb(8, k) for k in range(9)])
 TESTS, CHOICES = ("moving", "divisors"), ("choices",)
 
@@ -165,6 +167,8 @@ class Search:
         small: list[Gap] = []
 
         def is_steep(gap: Gap) -> bool:
+            if gap.is_sure and gap.high.place - gap.low.place > self.spacing / 100 and self._is_smooth(gap):
+                return False  # as at a removable singularity
             found = self._is_large(gap, gap.change)
             if (
                 found and len(self._halves(gap, TESTS) or ()) > 1
@@ -271,6 +275,10 @@ class Search:
             return np.full(gap.change.shape, np.inf)
         difference = EIGHTH_DIFFERENCE @ [sample.value for sample in (gap.low, *inner, gap.high)]
         return np.abs(difference)
+
+    def _is_smooth(self, gap: Gap) -> bool:
+        is_alike = gap.low.decisions.moving == gap.high.decisions.moving
+        return is_alike and bool(np.all(self._roughness(gap) <= CANCELLATION * self._size(gap)))
 
     def _is_staircase(self, gap: Gap) -> bool:
         """Whether countless steps add up to a slope that the callback's own derivative lacks."""

@@ -34,6 +34,8 @@ from adjoint.runtime import trees
 from adjoint.runtime.modules import defining_module
 
 ODEINT_TOLERANCE = 1.49012e-8
+FREE_DENSE_OUTPUT = ("RK45", "RK23", "Radau", "BDF", "LSODA")
+"""Any other method may call the right-hand side for it, which f would notice."""
 UNSOLVED = "loosen the tolerances, try a stiff method, or test for success before using the solution."
 OWN_STEPS = (
     "the result uses the steps that `solve_ivp` has chosen, whose times move with the differentiated values",
@@ -53,6 +55,7 @@ class Problem:
         end: float,
         y0: np.ndarray,
         options: Options,
+        dense: Any = None,
     ) -> None:
         self.calls, self.t0, self.y0, self.levels = calls, t0, y0, levels_of(calls, integrand, y0, t0)
         timeline, (start, state) = Timeline((float(integrand.example[0]), end), log.places), integrand.example
@@ -61,7 +64,11 @@ class Problem:
             (t, y.ravel()) for t, y in log.states if y.size == y0.size and timeline.low <= t <= timeline.high
         ]
         self.course = Course(
-            self.levels[0].rate if self.levels else Rate(integrand, calls, []), timeline, options, samples
+            self.levels[0].rate if self.levels else Rate(integrand, calls, []),
+            timeline,
+            options,
+            samples,
+            dense,
         )
 
     def order(self, *values: object) -> int:
@@ -152,12 +159,12 @@ def _integrand(
     )
 
 
-def _options(method: Any, given: Kwargs, is_stiff: bool) -> Options:
+def _options(method: Any, given: Kwargs, is_stiff: bool, has_moving_times: bool) -> Options:
     if not isinstance(method, str) and defining_module(method).startswith("scipy."):
         method = method.__name__
     rtol, atol = float(np.min(given.get("rtol", 1e-3))), np.array(given.get("atol", 1e-6))
     steps = float(given.get("max_step", np.inf)), float(given.get("first_step") or 0)
-    return Options(method, rtol, atol, *steps, is_stiff)
+    return Options(method, rtol, atol, *steps, is_stiff, has_moving_times)
 
 
 def solve_ivp(
@@ -172,7 +179,10 @@ def solve_ivp(
 ) -> Any:
     args, log = () if given["args"] is None else given["args"], CallLog(fun, 0, 1)
     reachable = Surroundings(calls, fun, args, events)
-    result = reachable.solve(f, log.function, t_span, y0, events=events, **given, **options)
+    keeps_path = events is not None and given["method"] in FREE_DENSE_OUTPUT
+    asked = given | {"events": events, "dense_output": given["dense_output"] or keeps_path} | options
+    result = reachable.solve(f, log.function, t_span, y0, **asked)
+    dense, result.sol = result.sol, result.sol if given["dense_output"] else None
     (t0, t1), y0, args = calls.iterate(t_span), _initial(calls, y0), tuple(calls.iterate(args))
     failure: Cause | None = f"`solve_ivp` did not converge: {result.message}", UNSOLVED
     trajectory = None
@@ -184,9 +194,11 @@ def solve_ivp(
         last = _terminal(result, functions)
         end = float(t1 if last is None else result.t_events[last][-1]) + 0.0
         with reachable.restored():
-            problem = Problem(
-                calls, integrand, log, t0, end, y0, _options(given["method"], options, result.njev > 0)
-            )
+            if dense is None and any(map(len, result.t_events or ())):  # it takes the same steps again
+                dense = f(fun, (t0, t1), np.array(y0), **asked | {"dense_output": True}).sol
+            is_moving = dense is not None or varies(calls, t1, given["t_eval"])
+            used = _options(given["method"], options, result.njev > 0, is_moving)
+            problem = Problem(calls, integrand, log, t0, end, y0, used, dense if end != t0 else None)
             occurrences = zip(functions, result.t_events or (), result.y_events or ())
             found = [Event(problem.course, function, args, *where) for function, *where in occurrences]
             survey = Survey(problem.course, "solve_ivp")
@@ -312,7 +324,7 @@ def odeint(
         times = calls.apply(np.asarray, t, float) if is_moving else fixed
         tolerances = {key: ODEINT_TOLERANCE if given[key] is None else given[key] for key in ("rtol", "atol")}
         steps = {"max_step": given["hmax"] or np.inf, "first_step": abs(given["h0"])}
-        options = _options("LSODA", tolerances | steps, bool(report["nje"][-1:].any()))
+        options = _options("LSODA", tolerances | steps, bool(report["nje"][-1:].any()), is_moving)
         integrand = _integrand(func, as_tuple(args), reachable, state, y0.shape, log, fixed[0], y0)
         with reachable.restored():
             problem = Problem(calls, integrand, log, take(calls, times, 0), float(fixed[-1]), y0, options)

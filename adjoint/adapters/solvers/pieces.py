@@ -16,7 +16,7 @@ import numpy as np
 
 STAGES = 6
 """So many calls of the right-hand side make about one step."""
-RAMP = 32
+RAMP, BUCKETS = 32, 256
 SLOWER, FASTER = 8, 3
 """Steps that stay shorter by the second factor for a while, and reach the first, have met something."""
 
@@ -27,8 +27,8 @@ class Piece(NamedTuple):
     low: float = -np.inf
     high: float = np.inf
     """The times between which the right-hand side is that of this piece. They miss its ends only by rounding."""
-    held: Callable[[float], np.ndarray | None] | None = None
-    """At some times, it gives a state to use in place of a solver's own."""
+    guide: Callable[[float], np.ndarray] | None = None
+    """A solution that is known, along which to solve for the derivatives. It stands for the first unknowns."""
 
 
 class Timeline:
@@ -39,11 +39,21 @@ class Timeline:
         """Those at which the user's solver has called the right-hand side, in rising order."""
         self.least = 1e-13 * (self.high - self.low) + 200 * np.spacing(max(-self.low, self.high))
         """A time in which nothing happens."""
-        self.pieces, self.clusters = [Piece(*span)], self._slowest()
+        widths = self.times[STAGES:] - self.times[:-STAGES]
+        self.slowing = float((np.maximum.accumulate(widths) / widths).max(initial=1))
+        """By how much the user's steps shrink at most, as the time rises."""
+        self.pieces, self.clusters = [Piece(*span)], self._slowest() if self.slowing > SLOWER else []
 
     @functools.cached_property
     def widest_gap(self) -> float:
         return float((self.times[1:] - self.times[:-1]).max())
+
+    def thinned(self) -> np.ndarray:
+        """One time for each step, and more where steps are long. Most calls crowd around the jumps."""
+        buckets = np.floor((self.times - self.low) * (BUCKETS / (self.high - self.low)))
+        is_kept = np.diff(buckets, prepend=-1) > 0
+        is_kept[::STAGES] = is_kept[-1] = True
+        return self.times[is_kept]
 
     def between(self, start: float, end: float) -> list[Piece]:
         """The pieces of a part of the span."""
@@ -100,8 +110,6 @@ class Timeline:
         times, found, widest = self.times, [], 0.0
         cluster: list[tuple[float, float]] = []
         widths = times[STAGES:] - times[:-STAGES]
-        if not (SLOWER * widths < np.maximum.accumulate(widths)).any():
-            return []
         steps = zip(widths.tolist(), times[STAGES // 2 :].tolist())
         for width, t in [*steps, (np.inf, np.inf)]:
             if FASTER * width < widest and (not cluster or t - cluster[0][1] < FASTER * widest):

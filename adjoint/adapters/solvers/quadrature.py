@@ -68,7 +68,8 @@ def quad(
         withhold(calls, [value], ("`quad` did not converge", WAY_OUT))
     else:
         span = Range("quad", [float(a) + 0.0, float(b) + 0.0], abs(result[0]), options)
-        span.partition = [] if options["weight"] or a == b else _placed(_ends(result[2]), span)
+        if a != b and not options["weight"]:
+            span.split(_ends(result[2]))
         value = _attached(calls, func, args, reachable, log.places, span, (a, b), value)
     reachable.withhold_stored(calls, "quad")
     return calls.apply(complex if is_complex else float, take(calls, value, 0)), *result[
@@ -94,9 +95,7 @@ def quad_vec(
         options = {key: given[key] for key in ("epsabs", "epsrel", "points")}
         options |= {"limit": min(given["limit"], 200), "weight": None, "complex_func": value.dtype == complex}
         span = Range("quad_vec", [float(a) + 0.0, float(b) + 0.0], float(np.abs(value).max()), options)
-        span.partition = _placed(
-            np.abs(report.intervals[:, 0]) if np.isinf([a, b]).any() else report.intervals[:, 0], span
-        )
+        span.split(report.intervals[:, 0])
         value = _attached(calls, f, args, reachable, log.places, span, (a, b), value)
     reachable.withhold_stored(calls, "quad_vec")
     value = calls.apply(np.asarray, calls.apply(np.reshape, value, np.shape(found)), np.result_type(found))
@@ -109,17 +108,6 @@ def _ends(report: Kwargs) -> np.ndarray:
     if "real" in report:
         return np.concatenate([_ends(part if "last" in part else part[0]) for part in report.values()])
     return report["alist"][: report["last"]]
-
-
-def _placed(ends: np.ndarray, span: Range) -> list[float]:
-    """SciPy takes an infinite range to (0, 1], by x = (1 - t) / t."""
-    low, high = sorted(span.limits)
-    if -np.inf < low and high < np.inf:
-        return ends.tolist()
-    ends = 1 / ends[ends > 0] - 1
-    return (
-        [*low + ends] if np.isfinite(low) else [*high - ends] if np.isfinite(high) else [*ends, *-ends, 0.0]
-    )
 
 
 def _attached(
@@ -145,7 +133,7 @@ def _attached(
         if found:
             before = _side(integrand, [x.before[0] for x in found])
             after = _side(integrand, [x.after[0] for x in found])
-            gained = calls.apply(np.sum, switches.gains(calls, len(levels), before, after, found), 0)
+            gained = calls.apply(np.sum, switches.gains(levels, before, after, found), 0)
             value = calls.apply(np.add if span.limits[0] < span.limits[1] else np.subtract, value, gained)
         for limit, (here, there), op in zip(limits, (span.limits, span.limits[::-1]), (np.subtract, np.add)):
             if np.isfinite(here) and varies(calls, limit):

@@ -174,11 +174,11 @@ def _note(channel: str, site: int, test: Test, *values: object) -> None:
     _recording.decisions.note(channel, site, test, *values)
 
 
-def _operand(atom: Atom) -> Operand:
+def operand_of(atom: Atom) -> Operand:
     typ = atom.type.item if isinstance(atom.type, Seq) else atom.type
     if isinstance(atom, Pack):
         return Operand(
-            "f" if any(_operand(item).category in "fc" for item in atom.items) else "-",
+            "f" if any(operand_of(item).category in "fc" for item in atom.items) else "-",
             atom.type.maybe_active,
         )
     if isinstance(atom, Const):  # a literal does not change from call to call
@@ -200,12 +200,12 @@ class Notes:
             raise errors.NotStatic("whether a `try` catches something is known only at run time")
         # In a callback that takes a derivative itself, a kink becomes a jump.
         kinks = self.kinks or any(op.fn is ops.begin for op in operations)
-        cancels_poles = kinks or any(may_cancel_pole(op.fn, [*map(_operand, op.args)]) for op in operations)
+        cancels_poles = kinks or any(may_cancel_pole(op.fn, [*map(operand_of, op.args)]) for op in operations)
         notes: list[Op] = []
 
         def noted(f: object, result: Atom, args: list[Atom], is_discrete: bool) -> list[Op]:
             start = len(notes)
-            for channel, test in tests_of(f, [*map(_operand, args)], is_discrete, kinks):
+            for channel, test in tests_of(f, [*map(operand_of, args)], is_discrete, kinks):
                 if cancels_poles or channel != "divisors":
                     head = map(Const, (channel, len(notes), test))
                     notes.append(Op([], _note, [*head, result, *args], effect=Effect.OPAQUE))
@@ -227,7 +227,7 @@ class Notes:
                 if isinstance(stmt, Op) and stmt.results:
                     args = [*stmt.args, *stmt.kwargs.values()][2 if stmt.effect is Effect.WRITE else 0 :]
                     result = stmt.results[0] if len(stmt.results) == 1 else pack(*stmt.results)
-                    is_discrete = all(_operand(x).category in "bi" for x in stmt.results)
+                    is_discrete = all(operand_of(x).category in "bi" for x in stmt.results)
                     stmts += noted(stmt.fn, result, args, is_discrete)
             block.stmts = stmts
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adjoint.adapters.common import change_of, constant_copy
-from adjoint.adapters.solvers import costates, jacobians
+from adjoint.adapters.solvers import costates, jacobians, phases
 from adjoint.adapters.solvers.callbacks import FEW
 from adjoint.adapters.solvers.courses import Course
 from adjoint.adapters.solvers.levels import Level, expanded
@@ -36,7 +36,7 @@ class Solved(NamedTuple):
     """The state, and then its tangent along each direction times a factor."""
 
     factors: np.ndarray
-    atol: np.ndarray
+    system: System
     start: np.ndarray
     times: np.ndarray
     values: np.ndarray
@@ -56,16 +56,9 @@ class Sensitivities(Sealed):
         self.solved: dict[object, Solved] = {}
 
     def along(self, directions: np.ndarray, times: np.ndarray, is_dense: bool = False) -> Solved:
-        course, tolerances, timeline, n = (
-            self.course,
-            self.course.tolerances,
-            self.course.timeline,
-            len(self.y0),
-        )
-        factors, every = (
-            tolerances.typical(directions),
-            timeline.edges(Piece(self.pieces[0].start, self.pieces[-1].end)),
-        )
+        course, tolerances, timeline = self.course, self.course.tolerances, self.course.timeline
+        n, factors = len(self.y0), tolerances.typical(directions)
+        every = timeline.edges(Piece(self.pieces[0].start, self.pieces[-1].end))
         merged = np.concatenate([times, every[(PROBES * (len(every) - 1)).astype(int)]])
         probes, rows = np.unique(timeline.sign * merged, return_inverse=True)
         probes, path = timeline.sign * probes, None
@@ -81,7 +74,7 @@ class Sensitivities(Sealed):
             if (shortfalls == 1).all() or attempt == ATTEMPTS - 1:
                 break
             factors = factors * shortfalls
-        return Solved(factors, atol, start, probes, values, rows[: len(times)], path)
+        return Solved(factors, system, start, probes, values, rows[: len(times)], path)
 
     def system(self, directions: np.ndarray, atol: np.ndarray) -> tuple[System, np.ndarray]:
         """And where it starts."""
@@ -96,19 +89,28 @@ class Sensitivities(Sealed):
         )
         return system, start.ravel()
 
+    def read(self, directions: np.ndarray, at: AtTimes, is_dense: bool) -> tuple[Solved, np.ndarray]:
+        """The solve, and its values at those times."""
+        course, key = self.course, (directions.tobytes(), is_dense or at.times.tobytes())
+        if key not in self.solved:
+            if len(self.solved) > FEW:
+                self.solved.clear()
+            self.solved[key] = self.along(directions, at.times, is_dense)
+        solved = self.solved[key]
+        found = solved.path.at(at.times) if solved.path else solved.values[solved.rows]
+        if course.options.has_moving_times and len(rows := phases.out_of_phase(course, found, at.solution)):
+            if solved.path is None:
+                return self.read(directions, at, True)
+            wanted = at.times[rows], at.solution[rows]
+            found[rows] = phases.in_phase(course, solved.system, solved.path, self.pieces[-1], *wanted)
+        course.check_follows(found[:, : len(self.y0)], at.solution)
+        return solved, found
+
     def tangents(self, directions: np.ndarray, at: AtTimes) -> np.ndarray:
         """By direction, time and state."""
-        key = directions.tobytes(), at.is_dense or at.times.tobytes()
         with self.restored(), np.errstate(all="ignore"):
-            if key not in self.solved:
-                if len(self.solved) > FEW:
-                    self.solved.clear()
-                self.solved[key] = self.along(directions, at.times, at.is_dense)
-            solved = self.solved[key]
-            found = solved.path.at(at.times) if solved.path else solved.values[solved.rows]
-            found = found.reshape(len(at.times), -1, len(self.y0)).swapaxes(0, 1)
-            self.course.check_follows(found[0], at.solution)
-        return found[1:] / solved.factors[:, None, None]
+            solved, found = self.read(directions, at, at.is_dense)
+        return found.reshape(len(found), -1, len(self.y0)).swapaxes(0, 1)[1:] / solved.factors[:, None, None]
 
     def push(self, tangent: np.ndarray, at: AtTimes) -> np.ndarray:
         if not np.isfinite(tangent[self.count :]).all():  # as when an earlier solve has been refused
@@ -123,7 +125,8 @@ class Sensitivities(Sealed):
             return np.zeros(self.size)
         course = self.course
         cost = (1.5 + reads * CALLS_PER_RESTART / course.rate.integrand.calls) * self.cost(2) + self.cost(0)
-        if self.spent + cost < self.cost(self.size) and self.y0.dtype == float:
+        is_path_too_rough = course.dense is not None and course.options.caution < 0.01
+        if self.spent + cost < self.cost(self.size) and self.y0.dtype == float and not is_path_too_rough:
             self.spent += cost
             with self.restored(), np.errstate(all="ignore"):
                 course.check_follows(course.path.at(at.times), at.solution)
@@ -192,17 +195,19 @@ def to_every_order(
         return segment.at(calls, times, solution, False)
     sensitivities, timeline, n = segment.sensitivities, course.timeline, len(y0)
     if not sensitivities.size:
-        course = Course(outer[0].view(course.rate), timeline, course.options, course.samples)
+        course = Course(outer[0].view(course.rate), timeline, course.options, course.samples, course.dense)
         return to_every_order(outer, course, pieces, y0, times, solution)
+    directions, at = (
+        np.eye(sensitivities.size),
+        AtTimes(sensitivities, segment.within(times), solution, False),
+    )
     with np.errstate(all="ignore"):
-        solved = sensitivities.along(directions := np.eye(sensitivities.size), segment.within(times))
-    every = solved.values[solved.rows]
-    course.check_follows(every[:, :n], solution)
+        solved, every = sensitivities.read(directions, at, False)
     every[:, :n] = solution
     samples = [*zip(solved.times, solved.values)][:: len(solved.times) // FEW + 1]
     directions = (directions * solved.factors)[:, : sensitivities.count]
     rate = outer[0].lifted(course.rate, directions, samples[0])
-    course = Course(rate, timeline.part(pieces), course.options._replace(atol=solved.atol), samples)
+    course = Course(rate, timeline.part(pieces), course.options._replace(atol=solved.system.atol), samples)
     start = calls.run(np.concatenate, [constant_copy(calls, y0), solved.start[n:]])
     rows = calls.run(
         np.reshape, to_every_order(outer, course, pieces, start, times, every), (len(times), -1, n)

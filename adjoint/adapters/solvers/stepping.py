@@ -17,6 +17,7 @@ import numpy as np
 import scipy
 from scipy import integrate
 
+from adjoint.adapters.solvers.callbacks import CallLog
 from adjoint.adapters.solvers.integrands import Rhs
 from adjoint.adapters.solvers.jacobians import LARGEST_DENSE, Banded, Jacobian
 from adjoint.adapters.solvers.noise import NoiseMonitor, Noisy
@@ -54,6 +55,10 @@ class Options(NamedTuple):
     """Zero if none was given."""
     is_stiff: bool
     """Whether it has used a Jacobian."""
+    has_moving_times: bool
+    """Whether the solution may be read at a time that is differentiated."""
+    caution: float = 0.0
+    """A factor for the tolerances of every further solve, once that is known."""
 
 
 class System(NamedTuple):
@@ -98,7 +103,7 @@ class Path:
         return k, ((times - self.edges[k]) / self.widths[k])[:, None, None]
 
 
-def _nodes(edges: np.ndarray) -> np.ndarray:
+def nodes_of(edges: np.ndarray) -> np.ndarray:
     """Those of each interval but its first."""
     nodes = edges[:-1, None] + np.diff(edges)[:, None] * NODES[1:]
     nodes[:, -1] = edges[1:]
@@ -121,17 +126,33 @@ def _is_inside_odepack() -> bool:
     return frame is not None
 
 
-def _within(function: Callable[..., Any], piece: Piece) -> Callable[..., Any]:
-    low, high, held = piece[2:]
-    if low == -np.inf and high == np.inf and held is None:
-        return function
+def _within(function: Callable[..., Any], piece: Piece, is_rhs: bool = False) -> Callable[..., Any]:
+    """With a guide, the unknowns that it stands for stay as they start."""
+    low, high, guide = piece[2:]
+    if guide is None:
+        is_open = low == -np.inf and high == np.inf
+        return function if is_open else lambda t, z: function(low if t < low else high if t > high else t, z)
 
-    def within(t: float, z: np.ndarray) -> Any:
-        if held is not None and (y := held(t)) is not None:
-            z = np.concatenate([y, z[len(y) :]])
-        return function(low if t < low else high if t > high else t, z)
+    def guided(t: float, z: np.ndarray) -> Any:
+        z, y = z.copy(), guide(t)
+        z[: len(y)] = y
+        found = function(low if t < low else high if t > high else t, z)
+        if is_rhs:
+            found[: len(y)] = 0
+        return found
 
-    return within
+    return guided
+
+
+def _with_guide(piece: Piece, times: np.ndarray, found: np.ndarray) -> np.ndarray:
+    if piece.guide is not None:
+        states = np.array([*map(piece.guide, times)])
+        found[:, : states.shape[1]] = states
+    return found
+
+
+def tabulated(solution: integrate.OdeSolution) -> Path:
+    return Path(solution.ts, _by_interval(solution(solution.ts[0]), solution(nodes_of(solution.ts)).T))
 
 
 class Stepper:
@@ -153,18 +174,32 @@ class Stepper:
 
     def across(self, system: System, piece: Piece, z: np.ndarray, times: np.ndarray) -> np.ndarray:
         found = self._by_odeint(system, piece, z, times)
-        return self._by_method(system, piece, z, t_eval=times).y.T if found is None else found
+        found = self._by_method(system, piece, z, t_eval=times).y.T if found is None else found
+        return _with_guide(piece, times, found)
 
     def densely(self, system: System, pieces: list[Piece], z: np.ndarray) -> Path:
         every, parts = [np.array([pieces[0].start])], list[np.ndarray]()
         for piece in pieces:
-            edges = self.timeline.edges(piece, CALLS_PER_INTERVAL)
-            found = self._by_odeint(system, piece, z, _nodes(edges))
-            if found is None or not self._is_resolved(values := _by_interval(z, found), system):
-                solution = self._by_method(system, piece, z, dense_output=True).sol
-                values = _by_interval(z, solution(_nodes(edges := solution.ts)).T)
+            edges, found = self._at_nodes(system, piece, z)
+            values = _by_interval(z, _with_guide(piece, nodes_of(edges), found))
             every, parts, z = [*every, edges[1:]], [*parts, values], values[-1, -1]
         return Path(np.concatenate(every), np.concatenate(parts))
+
+    def _at_nodes(self, system: System, piece: Piece, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The edges of some intervals that resolve the solution, and its values at their nodes.
+
+        Those of the user's solve are tried, and then those that this one has taken.
+        """
+        timeline, log = self.timeline, CallLog(system.rhs)
+        for rhs in (log.function, system.rhs):
+            edges = timeline.edges(piece, CALLS_PER_INTERVAL)
+            if (found := self._by_odeint(system._replace(rhs=rhs), piece, z, nodes_of(edges))) is None:
+                break
+            if self._is_resolved(_by_interval(z, found), system):
+                return edges, found
+            timeline = Timeline((piece.start, piece.end), log.places)
+        solution = self._by_method(system, piece, z, dense_output=True).sol
+        return solution.ts, solution(nodes_of(solution.ts)).T
 
     def _is_resolved(self, values: np.ndarray, system: System) -> bool:
         """Whether the last of each interval's Chebyshev coefficients is within the tolerance."""
@@ -182,13 +217,14 @@ class Stepper:
             or (band := self._band(system, len(z))) is None
         ):
             return None
-        rhs, jacobian, sign = _within(system.rhs, piece), _within(band.jacobian, piece), 1.0
+        rhs, jacobian, sign = _within(system.rhs, piece, True), _within(band.jacobian, piece), 1.0
         if piece.end < piece.start and (
             len(times) > 1 or times[0] != piece.end
         ):  # `tcrit` assumes rising times
             rhs, jacobian, sign = _reversed(rhs), _reversed(jacobian), -1.0
         loosest = np.inf if is_own else LOOSEST if options.max_step == np.inf else LOOSEST_WITH_SHORT_STEPS
-        rtol = max(min(options.rtol * TIGHTER.get(options.method, 0.3), loosest), min(options.rtol, 1e-13))
+        rtol = min(options.rtol * min(TIGHTER.get(options.method, 0.3), options.caution), loosest)
+        rtol = max(rtol, min(options.rtol, 1e-13))
         # It must see each pulse that the user's method has, which makes several calls in a step.
         longest = options.max_step if is_own else min(options.max_step / 2, 2 * self.timeline.widest_gap)
         try:
@@ -236,8 +272,10 @@ class Stepper:
         return min(self.options.first_step, abs(piece.end - piece.start)) if is_first else 0.0
 
     def _by_method(self, system: System, piece: Piece, z: np.ndarray, **more: Any) -> Any:
-        (start, end), shared, method = piece[:2], _within(system.rhs, piece), self.options.method
-        options = {"rtol": self.options.rtol, "atol": system.atol, "max_step": self.options.max_step, **more}
+        caution = self.options.caution
+        (start, end), shared, method = piece[:2], _within(system.rhs, piece, True), self.options.method
+        options = {"rtol": self.options.rtol * caution, "atol": system.atol * caution, **more}
+        options["max_step"] = self.options.max_step
 
         def rhs(t: float, z: np.ndarray) -> np.ndarray:
             return np.array(shared(t, z))

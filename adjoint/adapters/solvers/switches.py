@@ -5,16 +5,18 @@ The test that switches there tells the speed. Its *margin* is the quantity whose
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from adjoint.adapters.common import change_of, take
 from adjoint.adapters.protocols import Run
 from adjoint.adapters.solvers import jump_terms
-from adjoint.adapters.solvers.callbacks import Direction, generic
+from adjoint.adapters.solvers.callbacks import generic
 from adjoint.adapters.solvers.courses import Course
 from adjoint.adapters.solvers.crossings import Margin, Side, is_grazing
 from adjoint.adapters.solvers.integrands import NO_STATE, Point
@@ -23,7 +25,9 @@ from adjoint.adapters.solvers.levels import Cause, Level, unprobed
 from adjoint.adapters.solvers.rates import Rate
 from adjoint.adapters.solvers.recording import MadeTest, all_tests
 from adjoint.dynamic.calls import Calls
-from adjoint.dynamic.forward import Forward
+from adjoint.errors import Refusal
+from adjoint.runtime import arrays
+from adjoint.runtime.products import matrix_times
 
 MOST_SWITCHES = 1000
 SIDES: tuple[Any, ...] = "left", "right"
@@ -52,6 +56,8 @@ class Switch(NamedTuple):
     after: Point
     """Just before it and just after, in the order of the solve."""
     margin: Margin
+    gradient: np.ndarray
+    """Of that: by the time, the parameters, and the real entries of the state."""
     slope: float
     reads_state: bool
 
@@ -144,23 +150,20 @@ class Finder:
         return lambda calls, t, y: _evaluated(calls, self._tests(calls, t, y)[key], formula)
 
     def _switch(self, before: Point, after: Point) -> Switch | None:
-        probe, t, y = self._probe(before, after)
-        low, high, width = self._tests(probe, t, y), self._tests(None, *after), abs(after[0] - before[0])
-        found: list[tuple[Margin, np.ndarray]] = []
-        for key in jump_terms.switched(low, high):
-            for formula in _formulas(low[key], high[key]) if low[key].shapes == high[key].shapes else ():
-                value = _evaluated(probe, low[key], formula)
-                slopes = np.array([probe.tangent(value) for _ in probe.each_direction()])
-                step = abs(_evaluated(None, high[key], formula) - value)
-                # What a later test reads may have jumped, and then that test only follows this one.
-                if slopes[0] and step <= 100 * width * np.abs(slopes[:2]).max() + 1e-14 * low[key].size:
-                    found += [(self._margin(key, formula), slopes)] * bool(np.isfinite(slopes).all())
-            if not found:
-                return None
+        directions, width = self._directions(before, after), abs(after[0] - before[0])
+        found: list[tuple[Margin, np.ndarray, np.ndarray]] = []
+        for is_first, margins in self._margins(before, after):
+            for margin, gradient, step in margins:
+                slopes = directions @ gradient
+                # What a later test reads may have jumped, and then that test only follows the first.
+                if np.isfinite(slopes).all() and slopes[0] and step <= 100 * width * np.abs(slopes[:2]).max():
+                    found.append((margin, gradient, slopes))
+            if is_first and not found:
+                break
         if not found:
             return None
-        margin, (slope, onwards, doubt, _) = found[0]
-        speeds = np.array([slopes[3] / slopes[0] for _, slopes in found])
+        margin, gradient, (slope, onwards, doubt, _) = found[0]
+        speeds = np.array([slopes[3] / slopes[0] for *_, slopes in found])
         if np.ptp(speeds) > 1e-7 * np.abs(speeds).max():
             self.cause = COINCIDE
         elif self.course and (
@@ -168,26 +171,42 @@ class Finder:
         ):
             self.cause = SLIDES
         else:
-            return Switch(before, after, margin, slope, bool(doubt))
+            return Switch(before, after, margin, gradient, slope, bool(doubt))
         return None
 
-    def _probe(self, before: Point, after: Point) -> tuple[Forward, Any, Any]:
-        """It follows the solution up to the switch, and on from it; the state's error; and a change of everything."""
-        callback, course, (t, y) = self.rate.callback, self.course, before
-        sizes = np.abs(callback.values())
-        changes = [np.zeros(callback.size)] * 3 + [np.where(sizes > 0, sizes, 1) * generic(callback.size)]
-        probe = callback.seed(
-            Forward(callback.cache.settings, None), [Direction(callback, x) for x in changes]
-        )
-        t, y, moved = t + 0.0, y.copy(), [NO_STATE] * 4
+    def _margins(
+        self, before: Point, after: Point
+    ) -> Iterator[tuple[bool, list[tuple[Margin, np.ndarray, float]]]]:
+        """Of each test that has switched, in order: with their gradients, and their changes beyond rounding."""
+        callback, t, y = self.rate.callback, before[0] + 0.0, before[1].copy()
+        probe = callback.reverse_probe(y)
+        probe.store.set_active(t)
+        low, high = self._tests(probe, t, y), self._tests(None, *after)
+        for count, key in enumerate(jump_terms.switched(low, high)):
+            margins = []
+            for formula in _formulas(low[key], high[key]) if low[key].shapes == high[key].shapes else ():
+                probe.add(value := _evaluated(probe, low[key], formula), 1.0)
+                with contextlib.suppress(Refusal):
+                    probe.pull(probe.pending.copy())
+                    by_state = arrays.real_entries(arrays.conjugate(probe.take_dense(y)))
+                    gradient = np.concatenate(
+                        [probe.take_dense(t), callback.gradient_in(probe), by_state], None
+                    )
+                    step = abs(_evaluated(None, high[key], formula) - value) - 1e-14 * low[key].size
+                    margins.append((self._margin(key, formula), gradient, step))
+                probe.store.derivatives = {}
+            yield not count, margins
+
+    def _directions(self, before: Point, after: Point) -> np.ndarray:
+        """Along the solution up to the switch, and on from it; the state's error; and a change of everything."""
+        course, (t, y), sizes = self.course, before, np.abs(self.rate.callback.values())
+        moved = [NO_STATE] * 4
         if course:
             rate, value = course.rates(np.array([t]), y[None])[0], self.rate.integrand.value
             other = course.tolerances.sizes * generic(len(y))[::-1]
             moved = [rate, rate + (value(*after) - value(*before)), course.error(y), other]
-        for k in probe.each_direction():
-            probe.put(t, float(k < 2))
-            probe.put(y, moved[k])
-        return probe, t, y
+        changes = np.outer([0, 0, 0, 1], np.where(sizes > 0, sizes, 1) * generic(len(sizes)))
+        return np.column_stack([[1, 1, 0, 0], changes, np.array(moved, y.dtype).view(float)])
 
 
 def _evaluated(calls: Calls | None, test: MadeTest, formula: Formula) -> Any:
@@ -198,13 +217,21 @@ def _evaluated(calls: Calls | None, test: MadeTest, formula: Formula) -> Any:
 
 @unprobed(is_heard=True)
 def gains(
-    calls: Calls, order: int, before: Side, after: Side, switches: list[Switch], moved: Any = 0.0
+    levels: Sequence[Level], before: Side, after: Side, switches: list[Switch], moved: Any = 0.0
 ) -> Any:
     """What each adds by moving: the one side goes on for the delay, and the other starts that much later."""
-    margins, slopes = [x.margin for x in switches], np.array([x.slope for x in switches])
-    delays = before.delays(calls, order, margins, slopes, moved)
+    (calls, rate), order, slopes = levels[0], len(levels), np.array([x.slope for x in switches])
+    if order == 1:
+        state = [take(calls, moved, 0)] if rate.size else []
+        changes = change_of(calls, rate.callback.parameters(calls, *state))
+        gradients = np.array([x.gradient[1:] for x in switches])
+        delays = calls.apply(matrix_times, -gradients / slopes[:, None], changes)
+        return Side(rate.integrand, before.times, before.states, before.rates - after.rates).gain(
+            calls, 1, delays
+        )
+    delays = before.delays(calls, order, [x.margin for x in switches], slopes, moved)
     gained = before.gain(calls, order, delays, moved)
-    moved = calls.apply(np.add, moved, gained) if order > 1 else moved
+    moved = calls.apply(np.add, moved, gained)
     return calls.apply(
         np.add, gained, after.gain(calls, order, calls.apply(np.negative, delays), moved, delays)
     )

@@ -17,6 +17,8 @@ LOOSEST, SLACK = 1e-6, 1e3
 MARGIN = 0.01
 """A parameter often changes the state by only a small share, so its tangent starts with a tighter tolerance."""
 MOST_SAMPLES, ATTEMPTS = 8, 3
+HARMLESS, TIGHTEST = 10, 1e-11
+"""Errors may be magnified so much, and no caution takes the relative tolerance below this."""
 
 
 def _sizes(x: np.ndarray) -> np.ndarray:
@@ -46,6 +48,20 @@ class Tolerances:
         self.sizes = np.maximum(peaks, self.atol / min(max(share, self.rtol / SLACK), self.accuracy))
         """Of each state. One that stays zero has the size that its tolerance suggests."""
         self.values = _sizes(rate.callback.values())
+
+    def caution(self, slowing: float) -> float:
+        """A factor for all tolerances. `slowing` is by how much the user's steps have shrunk.
+
+        In a spike, as of a relaxation oscillator, the sensitivities grow with the speed and then cancel. That magnifies
+        their errors by the ratio of the speeds.
+        """
+        if slowing < 10 * HARMLESS:
+            return 1.0
+        with np.errstate(all="ignore"):
+            rates = np.array([self.rate.integrand.value(t, y) for t, y in self.samples])
+        speeds = (_sizes(rates) / self.sizes).max(1)
+        ratio = min(slowing, speeds.max() / max(speeds.min(), 1 / self.duration))
+        return min(max(HARMLESS / max(ratio, 1), TIGHTEST / self.rtol), 1.0)
 
     def scales(self, size: int) -> np.ndarray:
         """A typical change of each of the first parameters. It is 0 for one whose value does not tell."""

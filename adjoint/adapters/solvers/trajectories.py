@@ -26,6 +26,8 @@ from adjoint.dynamic.store import Sealed
 
 MOST_CUTS = 32
 """The span is cut at up to so many known times; and at more, for many parameters or a long solve."""
+GUIDED = 0.02
+"""The largest share of a segment that is near its end."""
 
 
 class Survey(Sealed):
@@ -76,7 +78,7 @@ class Survey(Sealed):
     def _cut(self, level: Level, rate: Rate, recorder: Recorder) -> np.ndarray | None:
         """Where the tests that do not depend on the state switch. Gives the times to search for jumps that move."""
         integrand, timeline = level.rate.integrand, self.course.timeline
-        times, (_, y0) = timeline.times, integrand.example
+        times, y0 = timeline.thinned() if recorder.may_move else timeline.times, integrand.example[1]
         clock = recorder
         if rate.inner or (rate.callback.size and recorder.may_move):
             clock = Recorder(
@@ -84,7 +86,7 @@ class Survey(Sealed):
             )
         if not (clock.has_fixed_tests or clock.decides_nothing):
             return times
-        most = MOST_CUTS + 2 * rate.callback.size + len(times) // 30
+        most = MOST_CUTS + 2 * rate.callback.size + len(timeline.times) // 30
         with (
             contextlib.suppress(ArithmeticError, ValueError),
             np.errstate(all="ignore"),
@@ -124,12 +126,12 @@ class Survey(Sealed):
 
     def pieces(self, start: float, switch: switches.Switch | None) -> list[Piece]:
         """Those up to a switch, or to the end. Near a threshold they keep to the path, so as not to cross it early."""
-        course, end = self.course, switch.before[0] if switch else self.end
-        pieces = course.timeline.between(start, end)
-        if pieces and (switch.reads_state if switch else end != course.timeline.span[1]):
-            path, reach = course.path, min(0.02, 1e3 * course.tolerances.accuracy) * abs(end - start)
-            pieces[-1] = pieces[-1]._replace(held=lambda t: path(t) if abs(end - t) < reach else None)
-        return pieces
+        course, timeline, end = self.course, self.course.timeline, switch.before[0] if switch else self.end
+        if not (switch.reads_state if switch else end != timeline.span[1]):
+            return timeline.between(start, end)
+        near = end + min(GUIDED, 1e3 * course.tolerances.accuracy) * (start - end)
+        guided = [piece._replace(guide=course.path) for piece in timeline.between(near, end)]
+        return timeline.between(start, near if guided else end) + guided
 
     def side(self, times: np.ndarray, states: np.ndarray) -> Side:
         """The solution at some times, on the same side of each jump as the segment that has them."""
@@ -182,9 +184,7 @@ class Trajectory:
             jump = integrand.value(*switch.after) - integrand.value(*switch.before)
             after = Side(integrand, np.array([switch.after[0]]), switch.after[1][None], before.rates + jump)
             moved = change_of(calls, take(calls, found, slice(-1, None)))
-            moved = calls.apply(
-                np.add, moved, switches.gains(calls, len(levels), before, after, [switch], moved)
-            )
+            moved = calls.apply(np.add, moved, switches.gains(levels, before, after, [switch], moved))
             y0, start = calls.apply(np.add, switch.after[1], take(calls, moved, 0)), switch.after[0]
             return take(calls, found, slice(-1))
 

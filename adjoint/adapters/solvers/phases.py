@@ -1,0 +1,71 @@
+"""Brings a solve for the derivatives into phase with the user's, where a time moves.
+
+The two reach a state at slightly different times. The derivative at a time that moves is a sensitivity plus the user's
+slope times the delay, and in a spike those two nearly cancel. So the sensitivity is read where the states agree.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from adjoint.adapters.solvers.courses import DRIFTED, Course
+from adjoint.adapters.solvers.pieces import Piece
+from adjoint.adapters.solvers.stepping import Path, System, nodes_of
+from adjoint.errors import refuse
+
+TOLERANCES, LEAST, MOST = 30, 1e-4, 5e-3
+"""States agree within so many tolerances, but within these shares of their size."""
+FURTHEST = 0.05
+"""The share of the span by which a solve may lag."""
+
+
+def out_of_phase(course: Course, states: np.ndarray, solution: np.ndarray) -> np.ndarray:
+    """Which rows are."""
+    n, tolerances = course.rate.base.size, course.tolerances
+    allowed = (
+        min(max(TOLERANCES * tolerances.rtol, LEAST), MOST) * tolerances.sizes + TOLERANCES * tolerances.atol
+    )
+    return np.flatnonzero((np.abs(states[:, :n] - solution[:, :n]) > allowed[:n]).any(1))
+
+
+def in_phase(
+    course: Course, system: System, path: Path, last: Piece, times: np.ndarray, solution: np.ndarray
+) -> np.ndarray:
+    """The points of a path that are nearest to those of the solution. It is solved on, if it ends too soon."""
+    timeline, furthest = course.timeline, FURTHEST * course.tolerances.duration
+    found, at, distances = _nearest(course, path, times, solution)
+    step = max(timeline.least, abs(np.diff(timeline.edges(last)[-2:])[0]))
+    # What lies beyond the end may be nearer. The point so far could be that of the spike before.
+    while last.guide is None and (np.minimum(np.abs(at - times), furthest) >= np.abs(last.end - times)).any():
+        last, step = (
+            last._replace(start=last.end, end=last.end + timeline.sign * min(step, furthest)),
+            2 * step,
+        )
+        path = course.stepper.densely(system, [last], path(last.start))
+        further = _nearest(course, path, times, solution)
+        is_nearer = further[2] < distances
+        for old, new in zip((found, at, distances), further):
+            old[is_nearer] = new[is_nearer]
+    return refuse(*DRIFTED) if (np.abs(at - times) > furthest).any() else found
+
+
+def _nearest(
+    course: Course, path: Path, times: np.ndarray, solution: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """With their times, and their squared distances, in which time counts as one more state."""
+    n, duration, (low, high) = course.rate.base.size, course.tolerances.duration, sorted(path.edges[[0, -1]])
+    sizes, nodes = course.tolerances.sizes[:n], np.append(path.edges[0], nodes_of(path.edges))
+    states, wanted = path.at(nodes)[:, :n] / sizes, solution[:, :n] / sizes
+
+    def distances(states: np.ndarray, at: np.ndarray, wanted: np.ndarray, times: np.ndarray) -> np.ndarray:
+        return np.sum(np.abs(states - wanted) ** 2, 1) + ((at - times) / duration) ** 2
+
+    at = nodes[[np.argmin(distances(states, nodes, y, t)) for y, t in zip(wanted, times)]]
+    for _ in range(4):  # Gauss-Newton
+        (slopes, widths), miss = path.slopes(at), wanted - path.at(at)[:, :n] / sizes
+        slopes = slopes[:, :n] / sizes
+        push = np.sum((miss * slopes.conj()).real, 1) + (times - at) / duration**2
+        step = push / (np.sum(np.abs(slopes) ** 2, 1) + 1 / duration**2)
+        at = np.clip(at + np.clip(step, -widths[:, 0] / 4, widths[:, 0] / 4), low, high)
+    found = path.at(at)
+    return found, at, distances(found[:, :n] / sizes, at, wanted, times)
