@@ -9,11 +9,11 @@ import types
 import numpy as np
 
 from adjoint.frontend.lower import Lowered
+from adjoint.frontend.source import FRAME_READERS
 from adjoint.ir import ops
 from adjoint.ir.nodes import Atom, Const, Loop, Op, walk
 
 MOST_CALLS = 40
-FRAME_READERS = frozenset({"eval", "exec", "locals", "globals", "vars", "__build_class__"})
 
 
 @functools.lru_cache(maxsize=4096)

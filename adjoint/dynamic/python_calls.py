@@ -82,8 +82,6 @@ def follow_source(calls: Calls, f: types.FunctionType, args: Sequence[object], k
             return result
         lower(f.__code__, f.__globals__)
     except NoSource as reason:
-        if records.only_gathers(f.__code__):
-            return f(*args, **kwargs)
         if not calls.store.reaches(f, args, kwargs):
             return calls.run(f, *args, **kwargs)
         calls.refuse(f"{describe(f)} cannot be differentiated: {reason}", reason.way_out)

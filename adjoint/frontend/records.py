@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import dis
 import inspect
 import itertools
 import linecache
@@ -24,13 +23,6 @@ def is_generated(function: object) -> bool:
     if type(function) is not FunctionType or function.__code__.co_filename != "<string>":
         return False
     return function.__code__.co_qualname.startswith("__create_fn__") or "_tuple_new" in function.__globals__
-
-
-@lru_cache(maxsize=1024)
-def only_gathers(code: CodeType) -> bool:
-    """Whether it only returns its arguments in tuples, as the parsers that `scipy.stats` generates do."""
-    steps = ("RESUME", "LOAD_FAST", "LOAD_CONST", "LOAD_SMALL_INT", "BUILD_TUPLE", "RETURN_")
-    return all(step.opname.startswith(steps) for step in dis.get_instructions(code))
 
 
 def is_named_tuple(cls: type) -> bool:

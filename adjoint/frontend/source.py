@@ -5,27 +5,37 @@ import __future__
 
 import ast
 import copy
+import importlib.machinery
 import inspect
 import itertools
 import sys
+import textwrap
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any, TypeVar
 
 import gast
 
 from adjoint.errors import Listing, Position
 from adjoint.frontend import texts
+from adjoint.frontend.decompiling import guessed_lines
 from adjoint.frontend.excerpts import excerpt
 
 FUTURE_FLAGS = __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 ANONYMOUS = {ast.Lambda: "<lambda>", ast.GeneratorExp: "<genexpr>"}
 NO_SOURCE = "its source cannot be found"
 EDITED = "its file has changed since it was imported"
+RELOAD = "call `importlib.reload` on its module and take the function from there again"
+UNWRAP = "If a decorator has made it, use its `__wrapped__`."
+DECOMPILED = "<decompiled from "
+"""How the file name begins in the positions of a function that has only bytecode."""
+FRAME_READERS = frozenset({"eval", "exec", "locals", "globals", "vars", "__build_class__"})
+INSTRUMENTERS = "adjoint.adapters.instrumenters"
+"""Like every adapter it lies above, so it is found by name."""
 
 
 class NoSource(Exception):
@@ -47,8 +57,11 @@ class Definition:
     listing: Listing
     class_name: str | None
     """The innermost class around it, which private names are mangled with."""
+    originals: dict[Any, Any] = field(default_factory=dict)
+    """Where the nodes are in the file, if the code was compiled from a restatement of it."""
 
     def position(self, node: Located) -> Position:
+        node = self.originals.get(node, node)
         file, function, first, lines = self.listing
         line, start, end = lines[node.lineno - first], node.col_offset, node.end_col_offset
         text, span = line.strip(), None
@@ -135,37 +148,44 @@ class File:
 
     @cached_property
     def definitions(self) -> dict[tuple[str, int], dict[Any, tuple[str | None, ast.stmt]]]:
-        """By name and first line: each node, with its class and its top-level statement."""
+        """By name and first line, with or without decorators: each node, its class and its top-level statement."""
         found: dict[tuple[str, int], dict[Any, Any]] = defaultdict(dict)
         work: list[tuple[ast.AST, str | None, ast.stmt]] = [(top, None, top) for top in self.tree.body]
         while work:
             node, owner, top = work.pop()
             if isinstance(node, (ast.FunctionDef, ast.Lambda, ast.GeneratorExp)):
                 name = ANONYMOUS.get(type(node)) or node.name  # type: ignore[union-attr]
-                found[name, start_of(node)][node] = owner, top
+                for first in (node, *getattr(node, "decorator_list", ())):
+                    found[name, first.lineno][node] = owner, top
             owner = node.name if isinstance(node, ast.ClassDef) else owner
             work += [(child, owner, top) for child in ast.iter_child_nodes(node)]
         return found
 
-    def compiles_to(self, code: CodeType, top: ast.stmt) -> bool:
+    def listing(self, node: Located, function: str) -> Listing:
+        first = start_of(node)
+        return Listing(self.name, function, first, tuple(self.lines[first - 1 : node.end_lineno]))
+
+    def compiles_to(self, code: CodeType, node: Located, top: ast.stmt) -> bool:
         # A notebook compiles each statement alone, which can change the bytecode.
         flags = code.co_flags & FUTURE_FLAGS | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-        rewritten = any("@py" in name for c in (code, *nested_codes(code)) for name in c.co_varnames)
+        names = {name for c in (code, *nested_codes(code)) for name in c.co_varnames + c.co_names}
+        ways = importlib.import_module(INSTRUMENTERS).rewrites_for(names, code.co_qualname, start_of(node))
         wanted = fingerprint(code)
         return any(
             fingerprint(candidate) == wanted
-            for part in (None, top)
-            for candidate in self._codes(part, flags, rewritten).get((code.co_name, code.co_firstlineno), ())
+            for rewrites in ways
+            for part in ((None,) if rewrites else (None, top))
+            for line in {code.co_firstlineno, start_of(node)}
+            for candidate in self._codes(part, flags, rewrites).get((code.co_name, line), ())
         )
 
-    def _codes(self, part: ast.stmt | None, flags: int, rewritten: bool) -> Any:
-        key = part, flags, rewritten
+    def _codes(self, part: ast.stmt | None, flags: int, rewrites: tuple[Callable[..., None], ...]) -> Any:
+        key = part, flags, rewrites
         if key not in self._compiled:
             tree = self.tree if part is None else ast.Module([part], [])
-            if rewritten and (rewrite := sys.modules.get("_pytest.assertion.rewrite")):
-                tree = ast.parse(self.text, self.name)
-                config = getattr(rewrite.util, "_config", None)  # one of its options changes the rewriting
-                rewrite.rewrite_asserts(tree, self.text.encode(), self.name, config)
+            tree = ast.parse(self.text, self.name) if rewrites else tree
+            for rewrite in rewrites:
+                rewrite(tree, self.text, self.name)
             found = defaultdict(list)
             for code in nested_codes(compile(tree, self.name, "exec", flags, dont_inherit=True)):
                 found[code.co_name, code.co_firstlineno].append(code)
@@ -183,13 +203,55 @@ def _definition_in(text: str, code: CodeType) -> Definition | None:
         file = _file(code.co_filename, text)
         candidates = file.definitions.get((code.co_name, code.co_firstlineno), {})
         node = next(iter(sources_of(code, list(candidates))), None)
-        if node is None or not file.compiles_to(code, candidates[node][1]):
+        if node is None or not file.compiles_to(code, node, candidates[node][1]):
             return None
     except (SyntaxError, ValueError):
         return None
-    lines = tuple(file.lines[start_of(node) - 1 : node.end_lineno])
-    listing = Listing(code.co_filename, code.co_name, start_of(node), lines)
-    return Definition(gast.ast_to_gast(node), listing, candidates[node][0])
+    return Definition(gast.ast_to_gast(node), file.listing(node, code.co_name), candidates[node][0])
+
+
+def _namesakes(text: str, code: CodeType) -> list[tuple[File, Any, ast.stmt]]:
+    """The definitions in a text that have the code's name, each with its file and its top-level statement."""
+    try:
+        file = _file(code.co_filename, text)
+    except (SyntaxError, ValueError):
+        return []
+    named = [nodes for (name, _), nodes in file.definitions.items() if name == code.co_name]
+    tops = {node: top for nodes in named for node, (_, top) in nodes.items()}
+    return [(file, node, top) for node, top in tops.items()]
+
+
+def _restated_in(text: str, code: CodeType) -> Definition | None:
+    """A reloader may print one function or method with `ast.unparse`, and compile that under the file's name."""
+    for file, node, top in _namesakes(text, code):
+        members = top.body if isinstance(top, ast.ClassDef) else [top]
+        outer = next((x for x in members if start_of(x) <= node.lineno <= (x.end_lineno or 0)), top)
+        restated = ast.unparse(outer)
+        if outer is not top:
+            restated = f"class {code.co_qualname.partition('.')[0]}:\n{textwrap.indent(restated, '    ')}"
+        if (found := _definition_in(restated, code)) is None:
+            continue
+        if gast.dump(original := gast.ast_to_gast(node)) == gast.dump(found.node):
+            originals = dict(zip(gast.walk(found.node), gast.walk(original)))
+            return Definition(found.node, file.listing(node, code.co_name), found.class_name, originals)
+    return None
+
+
+def _decompiled(code: CodeType, module_globals: dict[str, Any]) -> Definition | None:
+    if not FRAME_READERS.isdisjoint(code.co_names) or not (lines := guessed_lines(code)):
+        return None
+    text = "\n".join(lines)
+    around = f"def around({', '.join(code.co_freevars)}):\n{textwrap.indent(text, '    ')}\n"
+    modules = [name for name in code.co_names if type(module_globals.get(name)) is ModuleType]
+    for imports in ("", "".join(f"import {name}\n" for name in modules)):  # they change how calls compile
+        try:
+            _, own = nested_codes(compile(around + imports, code.co_filename, "exec", dont_inherit=True))
+        except (SyntaxError, ValueError):
+            return None
+        if fingerprint(own) == fingerprint(code):
+            listing = Listing(f"{DECOMPILED}{code.co_filename.strip('<>')}>", code.co_name, 1, tuple(lines))
+            return Definition(gast.ast_to_gast(ast.parse(text).body[0]), listing, None)
+    return None
 
 
 def find_definition(code: CodeType, module_globals: dict[str, Any]) -> Definition:
@@ -204,10 +266,29 @@ def find_definition(code: CodeType, module_globals: dict[str, Any]) -> Definitio
             part = excerpt(text, code.co_firstlineno)
             if definition := _definition_in(part, code) or _definition_in(text, code):
                 return definition
-    raise _why_missing(code, module_globals)
+        *_, text = texts.recorded(code, module_globals)
+        if definition := _restated_in(text, code):
+            return definition
+        is_edited = _is_edited(text, code, module_globals)
+        is_generated = bool(text) or (code.co_filename[:1] == "<" and code.co_filename not in texts.PROMPTS)
+        if is_generated and not is_edited and (definition := _decompiled(code, module_globals)):
+            return definition
+    raise NoSource(EDITED, f"restart, or {RELOAD}.") if is_edited else _why_missing(code, bool(text))
 
 
-def _why_missing(code: CodeType, module_globals: dict[str, Any]) -> NoSource:
+def _is_edited(text: str, code: CodeType, module_globals: dict[str, Any]) -> bool:
+    """Whether only that explains a mismatch: no `exec`, import hook or decorator can have made the code."""
+    loader = getattr(module_globals.get("__spec__"), "loader", None)
+    is_plain = loader is None or type(loader) is importlib.machinery.SourceFileLoader
+    if not (text and is_plain and module_globals.get("__file__") == code.co_filename):
+        return False
+    namesakes = _namesakes(text, code)
+    return bool(namesakes) and not any(
+        getattr(x, "decorator_list", None) for _, node, top in namesakes for x in (node, top)
+    )
+
+
+def _why_missing(code: CodeType, has_file: bool) -> NoSource:
     name = code.co_filename
     if name in texts.PROMPTS and (name != "<stdin>" or hasattr(sys, "ps1")):
         way_out = "define it in a file, or work in IPython or a notebook."
@@ -219,10 +300,10 @@ def _why_missing(code: CodeType, module_globals: dict[str, Any]) -> NoSource:
         way_out = "write the text to a file and import that, or define the function in the usual way."
         return NoSource(f"{NO_SOURCE}, since `exec` and `eval` do not keep their text", way_out)
     if name.startswith("<"):
-        return NoSource(NO_SOURCE)
-    if any(texts.recorded(code, module_globals)):
-        way_out = "restart, or call `importlib.reload` on its module and take the function from there again."
-        return NoSource(EDITED, way_out)
+        return NoSource(NO_SOURCE, f"define it in Python, in a file or a notebook cell. {UNWRAP}")
+    if has_file:
+        way_out = f"if you have edited that file, {RELOAD}. {UNWRAP}"
+        return NoSource(f"{NO_SOURCE}, since its code is not that of any text in {name}", way_out)
     return NoSource(
         f"{NO_SOURCE}, since {name} cannot be read", "put the .py file back, or install it with its source."
     )

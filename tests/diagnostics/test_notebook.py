@@ -130,4 +130,4 @@ def test_bookkeeping_is_linked_to_no_line_and_a_comment_to_its_own(module_from):
 
 
 def test_a_derivative_with_no_source_is_shown_plainly():
-    assert grad(eval("lambda x: x"))._repr_html_() is None
+    assert grad(eval("lambda x: x if x > 0 else -x"))._repr_html_() is None

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.optimize
-import scipy.spatial
 import scipy.special
 import scipy.stats
 
@@ -79,7 +78,7 @@ def test_a_refusal_inside_a_library_names_what_the_user_called():
     [
         (lambda a: scipy.stats.skewnorm.cdf(1.0, a), "skewnorm.cdf"),
         (lambda a: scipy.stats.skewnorm(a).cdf(1.0), "skewnorm.cdf"),
-        (lambda a: scipy.stats.norm.rvs(a, random_state=0), "norm.rvs"),
+        (lambda a: scipy.stats.gamma.rvs(a, random_state=0), "gamma.rvs"),
         (lambda a: scipy.special.spherical_yn(1, a), "spherical_yn"),
     ],
 )
@@ -89,15 +88,21 @@ def test_a_refusal_names_a_distribution_or_a_decorated_function(f, name):
     assert "exec" not in caught.value.cause + caught.value.way_out
 
 
-@pytest.mark.parametrize("tree", [scipy.spatial.cKDTree, scipy.spatial.KDTree])
-def test_a_search_for_indices_is_told_of_stop_gradient(tree):
-    def nearest(x, hold):
-        return x[tree(hold(x)[:, None]).query([0.9])[1]]
+def test_a_draw_that_is_shifted_and_scaled():
+    def draw(a):
+        return scipy.stats.norm.rvs(a, 2 * a, random_state=0)
 
-    x = np.array([0.0, 1.0, 2.0])
+    assert grad(draw)(1.0) == pytest.approx(draw(1.0))
+
+
+def test_a_search_for_indices_is_told_of_stop_gradient():
+    def largest(x, hold):
+        return x[scipy.linalg.blas.idamax(hold(x))]
+
+    x = np.array([0.0, 2.0, 1.0])
     with pytest.raises(AdjointError, match="adjoint.stop_gradient"):
-        grad(nearest)(x, lambda x: x)
-    np.testing.assert_array_equal(grad(nearest)(x, adjoint.stop_gradient), [0, 1, 0])
+        grad(largest)(x, lambda x: x)
+    np.testing.assert_array_equal(grad(largest)(x, adjoint.stop_gradient), [0, 1, 0])
 
 
 def test_numbers_read_back_from_a_file_are_refused(tmp_path):
@@ -182,7 +187,7 @@ def test_bad_usage(call, message):
 
 
 def test_a_function_with_no_source():
-    df = grad(eval("lambda x: x * x"))
+    df = grad(eval("lambda x: x * x if x > 0 else -x"))
     for call in (lambda: df(1.0), lambda: source(df)):
         with pytest.raises(AdjointError, match="source cannot be found"):
             call()
