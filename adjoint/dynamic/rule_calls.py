@@ -19,10 +19,12 @@ from adjoint.dynamic.plain_calls import opaque, plainly
 from adjoint.dynamic.python_calls import python_function
 from adjoint.dynamic.reachable_state import GENERATORS
 from adjoint.dynamic.ties.replay import changing
+from adjoint.dynamic.workspaces import overwriting
 from adjoint.errors import a_kind_of
 from adjoint.frontend.callees import Callee, Kwargs
 from adjoint.frontend.scopes import bind_arguments
 from adjoint.ops import options
+from adjoint.ops.flags import without_flags
 from adjoint.ops.registry import Composite, Constant, Primitive, Rule, has, record_of, site_of
 from adjoint.ops.ties import Role, held, shaken
 from adjoint.ops.traits import Trait
@@ -33,6 +35,12 @@ PLAIN = frozenset({float, int, np.float64})
 
 
 def by_rule(calls: Calls, rule: Rule, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
+    if kwargs or (len(args) > 1 and type(args[-1]) is bool):
+        operands, keywords, may_overwrite = without_flags(f, rule, args, kwargs, lambda x: x)
+        if not may_overwrite:
+            args, kwargs = operands, keywords
+        elif calls.store.reaches(args, kwargs):
+            return overwriting(calls, by_rule(calls, rule, f, operands, keywords), f, args, kwargs)
     site = record_of(f).tie
     if site is None or calls.hearing.in_formula:
         return follow_rule(calls, rule, f, args, kwargs)

@@ -138,7 +138,6 @@ REFUSED = {
     "casting": lambda x: np.add(x, 1, casting="safe"),
     "active initial": lambda x: np.max(x, initial=x[0] * 9),
     "active period": lambda x: np.unwrap(x, period=x[0]),
-    "overwrite_input": lambda x: np.median(x * 1, overwrite_input=True),
     "quantile weights": lambda x: np.quantile(x, 0.5, method="inverted_cdf", weights=[1, 2, 3]),
     "polyfit covariance": lambda x: np.polyfit(x, x, 0, cov=True)[0],
     "poly1d arithmetic": lambda x: np.polyadd(np.poly1d([1, 2]), x).coeffs,

@@ -224,7 +224,6 @@ def test_nothing_comes_from_outside_the_support():
         lambda a: np.linalg.svd(a[:, :1])[0],
         lambda a: np.linalg.pinv(a, rcond=0.9),
         lambda a: np.linalg.qr(a, "raw")[0],
-        lambda a: linalg.cho_factor(a, overwrite_a=True)[0],
         lambda a: linalg.solve(a, np.ones(3), assume_a="banded"),
         lambda a: linalg.eigh(a, subset_by_index=[0, 1])[1],
         lambda a: signal.convolve2d(a, a, boundary="wrap"),

@@ -232,9 +232,17 @@ def eigvals(a: Any, *, check_finite: Any = True) -> Any:
     return linalg.eig(a, check_finite=check_finite)[0]
 
 
+@composite(linalg.lstsq)
+def lstsq(a: Any, b: Any, cond: Any = None, *, check_finite: Any = True) -> Any:
+    a, b = checked(a, check_finite), checked(b, check_finite)
+    cutoff = np.finfo(np.result_type(a, b, 0.0)).eps if cond is None else cond
+    x, residuals, rank, s = np.linalg.lstsq(a, b, cutoff)
+    return x, residuals[0] if b.ndim == 1 and residuals.size else residuals, int(rank), s
+
+
 @composite(linalg.svdvals)
-def svdvals(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
-    return np.linalg.svdvals(checked(a, check_finite, overwrite_a))
+def svdvals(a: Any, *, check_finite: Any = True) -> Any:
+    return np.linalg.svdvals(checked(a, check_finite))
 
 
 def eigenpairs(a: Any, lower: Any, driver: Any) -> Any:

@@ -1,6 +1,6 @@
 """scipy.linalg's linear systems and their factorisations.
 
-No rule lets SciPy overwrite an argument, and no formula checks for NaN.
+No formula checks for NaN.
 """
 
 import inspect
@@ -27,9 +27,7 @@ from adjoint.runtime.arrays import conjugate
 from adjoint.runtime.products import times
 
 
-def checked(a: Any, check_finite: Any, overwrite: Any = False) -> Any:
-    if overwrite:
-        refuse("SciPy may not overwrite an argument in a derivative", "leave out the `overwrite_` option.")
+def checked(a: Any, check_finite: Any) -> Any:
     return np.asarray_chkfinite(a) if check_finite else np.asarray(a)
 
 
@@ -177,15 +175,15 @@ KEEPS_OTHER_TRIANGLE = bool(linalg.cho_factor(np.tri(2))[0][1, 0])
 
 
 @composite(linalg.cho_factor)
-def cho_factor(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
-    a = checked(a, check_finite, overwrite_a)
+def cho_factor(a: Any, lower: Any = False, *, check_finite: Any = True) -> Any:
+    a = checked(a, check_finite)
     factor = linalg.cholesky(a, lower, check_finite=False)
     return factor + triangle(a, not lower, True) if KEEPS_OTHER_TRIANGLE else factor, lower
 
 
 @composite(linalg.cho_solve)
-def cho_solve(c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite: Any = True) -> Any:
-    c, b = checked(c_and_lower[0], check_finite), checked(b, check_finite, overwrite_b)
+def cho_solve(c_and_lower: Any, b: Any, *, check_finite: Any = True) -> Any:
+    c, b = checked(c_and_lower[0], check_finite), checked(b, check_finite)
     lower = c_and_lower[1] if c.ndim == 2 else bool(np.all(c_and_lower[1]))  # one flag for each matrix
     halfway = linalg.solve_triangular(c, b, 0 if lower else 2, lower, check_finite=False)
     return substitute(c, halfway, b, 2 if lower else 0, lower)
@@ -228,10 +226,8 @@ primitive(linalg.lu_factor, [lu_factor_vjp], [lu_factor_jvp], tie=None, traits=T
 
 
 @composite(linalg.lu_solve)
-def lu_solve(
-    lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False, check_finite: Any = True
-) -> Any:
-    lu, b = single(lu_and_piv[0], "lu_solve"), single(checked(b, check_finite, overwrite_b), "lu_solve")
+def lu_solve(lu_and_piv: Any, b: Any, trans: Any = 0, *, check_finite: Any = True) -> Any:
+    lu, b = single(lu_and_piv[0], "lu_solve"), single(checked(b, check_finite), "lu_solve")
     order = row_order(lu_and_piv[1])
     if np.shape(b)[0] != len(order):
         raise ValueError(f"Shapes of lu {np.shape(lu)} and b {np.shape(b)} are incompatible")
@@ -250,14 +246,13 @@ def solve(
     a: Any,
     b: Any,
     lower: Any = False,
-    overwrite_a: Any = False,
-    overwrite_b: Any = False,
+    *,
     check_finite: Any = True,
     assume_a: Any = NO_STRUCTURE,
     transposed: Any = False,
 ) -> Any:
-    a = np.atleast_2d(checked(a, check_finite, overwrite_a))
-    b = np.atleast_1d(checked(b, check_finite, overwrite_b))
+    a = np.atleast_2d(checked(a, check_finite))
+    b = np.atleast_1d(checked(b, check_finite))
     if transposed and np.iscomplexobj(a):
         raise NotImplementedError("scipy.linalg.solve cannot solve a^T x = b for complex matrices.")
     if a.ndim == 2 and a.size == 1 and len(b) != 1:  # SciPy divides a right-hand side of any length

@@ -18,7 +18,7 @@ from adjoint.frontend.scopes import bind_arguments
 from adjoint.ir import ops
 from adjoint.ir.guards import Equal, Same, attribute
 from adjoint.ir.nodes import Const, Effect, Pack, Var, is_static
-from adjoint.ops import catalogue, effects, options, type_rules
+from adjoint.ops import catalogue, effects, flags, options, type_rules
 from adjoint.ops.hooks import specialiser_hook
 from adjoint.ops.registry import METHODS, Composite, Constant, Primitive, Rule, has, record_of, rule_for
 from adjoint.ops.traits import Trait
@@ -268,7 +268,11 @@ def by_rule(s: Specialiser, rule: Rule, f: Callee, args: list[Value], kwargs: di
     if defining_module(f) in ("math", "cmath") and args and any(map(is_none, args)) and not kwargs:
         raise_for_none(s, f, args)
     args, kwargs = options.out_by_keyword(f, args, kwargs)
-    if options.may_overwrite(f, kwargs):
+    given, kwargs, may_overwrite = flags.without_flags(
+        f, rule, args, kwargs, lambda x: x.value if isinstance(x, Const) else x
+    )
+    args = list(given)
+    if may_overwrite or options.may_overwrite(f, kwargs):
         s.give_up("a library function may overwrite its arguments")
     if options.has_options(f, args, kwargs):
         return call_known(s, options.call_with_options, [Const(f), *args], kwargs)
