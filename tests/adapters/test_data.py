@@ -118,7 +118,7 @@ def test_pandas(name):
 @pytest.mark.parametrize(
     "f",
     [
-        lambda p: (TABLE.x * p).rolling(2).mean(),
+        lambda p: (TABLE.x * p).rolling(3).skew(),
         lambda p: TABLE.assign(r=p).set_index("r").index.values,
         lambda p: TABLE.assign(r=p).groupby("r")["x"].sum().index.values,
         lambda p: TABLE.assign(r=p).iloc[0]["r"],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import operator
 from collections.abc import Hashable
@@ -11,7 +12,9 @@ import numpy as np
 import pandas as pd
 
 from adjoint.adapters.common import Operations, named, varies
+from adjoint.adapters.pandas import columns, moving, windows
 from adjoint.adapters.pandas.groups import by_group, group
+from adjoint.adapters.pandas.moving import ALONG_ROWS, HAS_VIEWS
 from adjoint.adapters.pandas.table_memory import (
     FLOAT_COLUMNS,
     TABLES,
@@ -31,10 +34,11 @@ from adjoint.adapters.pandas.table_memory import (
 )
 from adjoint.adapters.protocols import Args, Function, Kwargs
 from adjoint.dynamic.calls import Calls
-from adjoint.ops.registry import Rule
+from adjoint.ops.hooks import DECLINED
+from adjoint.ops.registry import Composite, Rule
 from adjoint.runtime.modules import defining_module
 
-OPERATIONS = Operations()
+OPERATIONS = Operations(columns.OPERATIONS | moving.OPERATIONS | windows.OPERATIONS)
 defines = OPERATIONS.defines
 defines("groupby")(group)
 
@@ -43,12 +47,11 @@ AS_THEY_ARE = set(
     """shape ndim size dtype dtypes name empty axes keys loc iloc at iat hasnans count isna isnull notna notnull
     any all idxmax idxmin argmax argmin argsort between isin equals rank round __round__ __len__ __contains__
     __bool__ __int__ __eq__ __ne__ __lt__ __le__ __gt__ __ge__ eq ne lt le gt ge __floordiv__ __rfloordiv__
-    ngroup ngroups cumcount __new__""".split()
+    ngroup ngroups cumcount __new__ __finalize__""".split()
 )
 TESTS_OF_TYPES = ("pandas.api.types", "pandas.core.dtypes")
-HAS_VIEWS = pd.__version__.startswith("2.")
-"""From pandas 3 on, no table sees the writes to another."""
-ALONG_ROWS = (1, "columns")
+FOLLOWED = {"pivot_table", "internal_pivot_table"}
+"""These are written in terms of the methods that have rules."""
 SHOWING = {"__repr__", "__str__", "to_string"}
 ARITHMETIC = {name: getattr(operator, name) for name in "add sub mul truediv pow mod".split()}
 ARITHMETIC |= {
@@ -70,15 +73,22 @@ def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
         return text
     if name in AS_THEY_ARE or (name.startswith("is_") and defining_module(f).startswith(TESTS_OF_TYPES)):
         return f(*args, **kwargs)
+    if name.lstrip("_") in FOLLOWED:
+        return DECLINED
     is_grouped = args and isinstance(args[0], (pd.api.typing.SeriesGroupBy, pd.api.typing.DataFrameGroupBy))
     if is_grouped:
         return by_group(calls, f, *args, **kwargs)
-    if (
-        name not in OPERATIONS
-        or kwargs.get("inplace")
-        or ".window" in defining_module(type(args[0] if args else f))
-    ):
-        calls.refuse(f"`{name}` of pandas has no derivative rule for these arguments", WAY_OUT)
+    if args and (recipe := windows.recipe_of(calls, args[0])) is not None:
+        return windows.by_window(calls, f, recipe, *args[1:], **kwargs)
+    if defining_module(f) == "pandas.core.nanops" and name[3:] in REDUCTIONS and kwargs.keys() <= {"axis"}:
+        options = {"ddof": 1} if name in ("nanvar", "nanstd") else {}
+        values = without_nan(calls, getattr(np, name[3:]), *as_array(calls, args), **kwargs, **options)
+        return like(calls, values, f(*args, **kwargs), name, terms_of(name[3:], as_array(calls, args[0])))
+    if name not in OPERATIONS or ".window" in defining_module(type(args[0] if args else f)):
+        columns.unsupported(calls, name)
+    if kwargs.get("inplace"):
+        wanted = adapt(calls, f, args, kwargs | {"inplace": False})
+        return moving.become(calls, args[0], wanted, lambda: f(*args, **kwargs))
     result = OPERATIONS.run(calls, f, args, kwargs)
     if isinstance(result, pd.DataFrame) and args and is_split(calls, table_of(args[0])):
         note_split(calls, result)
@@ -87,6 +97,8 @@ def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
 
 def apply_rule(calls: Calls, rule: Rule, f: Function, args: Args, kwargs: Kwargs) -> Any:
     """A function that has a rule is given a table."""
+    if f is copy.deepcopy and isinstance(rule, Composite):
+        return calls.apply(rule.definition, *args, **kwargs)
     is_ufunc = isinstance(f, np.ufunc)
     writes = (
         getattr(rule, "writes", False)
@@ -154,17 +166,7 @@ def items(calls: Calls, f: Function, table: Table) -> Any:
     return f(table) if table.ndim == 2 else zip(table.index, iterate(calls, f, table))
 
 
-# Moving values
-
-
-@defines(
-    """copy __copy__ head tail T transpose shift reindex align dropna fillna ffill bfill where mask drop take get
-    xs sort_index reset_index set_index set_axis rename to_frame squeeze concat merge join stack unstack pivot
-    item repeat"""
-)
-def move(calls: Calls, f: Function, /, *args: object, **kwargs: object) -> Any:
-    result = moved(calls, f.__name__, f, args, kwargs)
-    return as_if_a_view(calls, args[0], result) if HAS_VIEWS and f.__name__ in ("T", "transpose") else result
+# Converting, selecting and assigning
 
 
 @defines("astype")
@@ -182,15 +184,6 @@ def convert(calls: Calls, f: Function, table: Table, /, *args: object, **kwargs:
     for memory, source in zip(memories_for(calls, result, sources), sources.values()):
         calls.apply(operator.setitem, memory, ..., source)
     return result
-
-
-@defines("sort_values")
-def sort_values(calls: Calls, f: Function, table: Table, /, *args: object, **kwargs: object) -> Any:
-    if kwargs.get("axis") in ALONG_ROWS:
-        calls.refuse("`sort_values` of pandas sorts the columns", "sort the transpose.")
-    order = f(table.reset_index(drop=True), *args, **(kwargs | {"ignore_index": False})).index.to_numpy()
-    index = f(table, *args, **kwargs).index
-    return moved(calls, "sort_values", lambda x: x.iloc[order].set_axis(index), (table,), {})
 
 
 def table_of(owner: Any) -> Any:
@@ -254,9 +247,9 @@ def construct(calls: Calls, f: Function, table: Table, /, *args: object, **kwarg
 
 
 @defines("assign")
-def assign(calls: Calls, f: Function, table: Table, /, **columns: object) -> Any:
+def assign(calls: Calls, f: Function, table: Table, /, **values: object) -> Any:
     table = calls.apply(table.copy)
-    for name, value in columns.items():
+    for name, value in values.items():
         calls.apply(operator.setitem, table, name, calls.apply(value, table) if callable(value) else value)
     return table
 
@@ -279,7 +272,7 @@ def apply(
     elif f.__name__ == "apply" and kwargs in [{"axis": axis} for axis in ALONG_ROWS]:
         items = (calls.apply(operator.getitem, table.iloc, k) for k in range(len(table)))
     else:
-        calls.refuse(f"`{f.__name__}` of pandas has no derivative rule for these arguments", WAY_OUT)
+        columns.unsupported(calls, f.__name__)
     results = [calls.apply(function, item, *args) for item in items]
     if not all(map(np.isscalar, results)):
         calls.refuse(f"the function given to `{f.__name__}` returns more than a number", WAY_OUT)

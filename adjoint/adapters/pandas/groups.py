@@ -1,19 +1,24 @@
-"""The sums and means of a differentiated column's groups."""
+"""The groups of a differentiated table."""
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from adjoint.adapters.common import take
-from adjoint.adapters.pandas.table_memory import WAY_OUT, Labels, as_array, copied, like, size_of
+from adjoint.adapters.pandas.columns import STATISTICS, by_column, filled, of_members, spans, unsupported
+from adjoint.adapters.pandas.table_memory import Labels, Table, as_array, copied, like, moved, size_of
 from adjoint.adapters.protocols import Function
 from adjoint.dynamic.calls import Calls
 from adjoint.runtime import arrays
 
 Groups: TypeAlias = "pd.api.typing.SeriesGroupBy | pd.api.typing.DataFrameGroupBy"
+BY_EACH_GROUP = "cumsum cumprod cummax cummin shift diff pct_change ffill bfill quantile sem skew".split()
+"""They do to each group what a column's method of that name does."""
 
 
 def group(calls: Calls, f: Function, /, *args: object, **kwargs: object) -> Any:
@@ -23,22 +28,85 @@ def group(calls: Calls, f: Function, /, *args: object, **kwargs: object) -> Any:
     return groups
 
 
-def by_group(calls: Calls, f: Function, groups: Groups, /, *args: object, **kwargs: object) -> Any:
+def by_group(calls: Calls, f: Function, groups: Groups, /, *args: Any, **kwargs: Any) -> Any:
     if f.__name__ in ("__getitem__", "__getattr__"):
         return f(groups, *args)
-    is_transform = f.__name__ == "transform"
-    name = str(args[0]) if f.__name__ in ("transform", "agg", "aggregate") and args else f.__name__
-    if name not in ("sum", "mean") or groups.obj.ndim != 1:
-        calls.refuse("only the `sum` and the `mean` of one column's groups have a rule", WAY_OUT)
-    x, (codes, count) = as_array(calls, groups.obj), places_of(groups)
-    kept = (codes >= 0) & ~np.isnan(x)
-    values = calls.apply(arrays.scatter, take(calls, x, kept), codes[kept], (count,))
-    if name == "mean":
-        with np.errstate(all="ignore"):
-            values = calls.apply(np.divide, values, np.bincount(codes[kept], minlength=count))
-    if is_transform:
-        values = calls.apply(np.where, codes >= 0, take(calls, values, codes), np.nan)
-    return like(calls, values, f(groups, *args, **kwargs), name, size_of(x))
+    codes, count = places_of(groups)
+    if f.__name__ == "__iter__":
+        keyed = list(groups)
+        return zip([key for key, _ in keyed], _parts(calls, groups, codes, [real for _, real in keyed]))
+    if f.__name__ in ("apply", "transform", "agg", "aggregate") and args and not isinstance(args[0], str):
+        return _with_function(calls, f, groups, codes, *args, **kwargs)
+    is_named = f.__name__ in ("transform", "agg", "aggregate") and args
+    name, is_transform = str(args[0]) if is_named else f.__name__, f.__name__ == "transform"
+    if name in BY_EACH_GROUP and not is_transform and groups.obj.ndim == 1:
+        method = operator.methodcaller(name, *args[bool(is_named) :], **kwargs)
+        combine = type(groups).agg if name in ("quantile", "sem", "skew") else type(groups).transform
+        result = _with_function(calls, combine, groups, codes, method)
+        return like(
+            calls, as_array(calls, result), f(groups, *args, **kwargs), name, size_of(np.asarray(result))
+        )
+    if name not in (*STATISTICS, "first", "last") or "skipna" in kwargs or len(args) > bool(is_named):
+        if name in ("count", "size", "rank", "idxmax", "idxmin"):
+            return f(groups, *args, **kwargs)
+        unsupported(calls, f"groupby().{name}")
+
+    def compute(x: np.ndarray, known: np.ndarray) -> Any:
+        kept = (codes >= 0) & ~np.isnan(x)
+        sizes = np.bincount(codes[kept], minlength=count)
+        if is_transform:
+            known, each = np.full(count, np.nan), known
+            known[codes[codes >= 0]] = each[codes >= 0]
+        if name in ("sum", "mean"):
+            rows = ~np.isnan(known)
+            sums = take(calls, calls.apply(arrays.scatter, take(calls, x, kept), codes[kept], (count,)), rows)
+            values = filled(
+                calls, known, rows, calls.apply(np.divide, sums, sizes[rows]) if name == "mean" else sums
+            )
+        else:
+            order = np.append(np.flatnonzero(kept)[np.argsort(codes[kept], kind="stable")], -1)
+            members = order[spans(np.cumsum(sizes) - sizes, sizes)]
+            values = of_members(calls, name, x, members, known, kwargs.get("ddof", 1))
+        return (
+            calls.apply(np.where, codes >= 0, take(calls, values, codes), np.nan) if is_transform else values
+        )
+
+    return by_column(calls, groups.obj, f(groups, *args, **kwargs), name, compute)
+
+
+def _parts(calls: Calls, groups: Groups, codes: np.ndarray, reals: list[Table]) -> Iterator[Table]:
+    """The groups as pandas has handed them out, but with their derivatives."""
+    order = np.flatnonzero(codes >= 0)[np.argsort(codes[codes >= 0], kind="stable")]
+    for real, end in zip(reals, np.cumsum([len(real) for real in reals])):
+        part = take(calls, groups.obj.iloc, rows := order[end - len(real) : end])
+        if not part.index.equals(real.index) or len(set(codes[rows])) > 1:
+            unsupported(calls, "groupby")
+        yield part if part.ndim == 1 else take(calls, part, real.columns)
+
+
+def _with_function(
+    calls: Calls, f: Function, groups: Groups, codes: np.ndarray, function: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """The function is called once for each group, and pandas then puts the results together."""
+    if groups.obj.ndim == 1 and type(function) is list and all(isinstance(name, str) for name in function):
+        parts = [calls.apply(f, groups, name) for name in function]
+        if all(part.ndim == 1 for part in parts):
+            return calls.apply(pd.concat, parts, axis=1, keys=function)
+    if not callable(function) or (groups.obj.ndim == 2 and f.__name__ != "apply"):
+        unsupported(calls, f"groupby().{f.__name__}")
+    options = {name: kwargs.pop(name) for name in kwargs.keys() & {"include_groups"}}
+    seen: list[tuple[Any, Table]] = []
+    f(groups, lambda real: seen.append((real.name, real)) or 0.0, **options)  # type: ignore[func-returns-value]
+    results = []
+    for (key, _), part in zip(seen, _parts(calls, groups, codes, [real for _, real in seen])):
+        object.__setattr__(part, "name", key)
+        results.append(calls.apply(function, part, *args, **kwargs))
+
+    def combined(results: list[Any]) -> Any:
+        remaining = iter(results)
+        return f(groups, lambda _: next(remaining), **options)
+
+    return moved(calls, f.__name__, combined, (results,), {})
 
 
 def places_of(groups: Groups) -> tuple[np.ndarray, int]:

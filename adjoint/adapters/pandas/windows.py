@@ -1,0 +1,131 @@
+"""`rolling`, `expanding`, `resample` and `ewm`. The same call on the rows' numbers tells where each window lies."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from adjoint.adapters.common import Operations, named, take, varies
+from adjoint.adapters.pandas.columns import STATISTICS, by_column, filled, of_members, spans, unsupported
+from adjoint.adapters.pandas.table_memory import Table, as_array
+from adjoint.adapters.protocols import Function, Kwargs
+from adjoint.dynamic.calls import Calls
+from adjoint.runtime.nesting import levels
+
+OPERATIONS = Operations()
+REFUSED_OPTIONS = ("on", "level", "win_type", "times")
+
+
+class Recipe(NamedTuple):
+    """How pandas' object for some windows was made. It is held here, so that its identity is not reused."""
+
+    windows: object
+    table: Table
+    method: str
+    options: Kwargs
+
+
+def _remember(calls: Calls, recipe: Recipe) -> Any:
+    for level in levels(calls):
+        level.memos[Recipe, id(recipe.windows)] = recipe
+    return recipe.windows
+
+
+def recipe_of(calls: Calls, windows: object) -> Recipe | None:
+    found = (level.memos.get((Recipe, id(windows))) for level in levels(calls))
+    return next(filter(None, found), None)
+
+
+@OPERATIONS.defines("rolling expanding resample ewm")
+def make_windows(calls: Calls, f: Function, table: Table, /, *args: object, **kwargs: object) -> Any:
+    name, options = f.__name__, named(f, (table, *args), kwargs)
+    del options["self"]
+    is_plain = all(options.get(key) is None for key in REFUSED_OPTIONS) and options.get("axis") not in (
+        1,
+        "columns",
+    )
+    if not is_plain or (name != "ewm" and varies(calls, options)):
+        unsupported(calls, name)
+    if name == "resample" and not table.index.is_monotonic_increasing:
+        calls.refuse("`resample` of pandas is given rows that are out of order", "call `sort_index()` first.")
+    return _remember(calls, Recipe(f(table, *args, **kwargs), table, name, options))
+
+
+def by_window(calls: Calls, f: Function, recipe: Recipe, /, *args: Any, **kwargs: Any) -> Any:
+    windows, table, method, options = recipe
+    name = f.__name__
+    if name in ("__getitem__", "__getattr__"):
+        selected = f(windows, *args)
+        return _remember(calls, Recipe(selected, take(calls, table, args[0]), method, options))
+    if name in ("agg", "aggregate") and args and isinstance(args[0], str):
+        return calls.apply(getattr(windows, args[0]), *args[1:], **kwargs)
+    if name == "apply" and method in ("rolling", "expanding") and table.ndim == 1:
+        return _apply(calls, f, recipe, named(f, (windows, *args), kwargs))
+    if name not in (("mean",) if method == "ewm" else (*STATISTICS, "first", "last")) or "skipna" in kwargs:
+        unsupported(calls, f"{method}().{name}")
+    real = f(windows, *args, **kwargs)
+    if method == "ewm":
+        return _smooth(calls, table, real, options)
+    numbered = getattr(pd.Series(np.arange(len(table)), table.index, float), method)(**options)
+    first, last = numbered.min().fillna(0).to_numpy(int), numbered.max().fillna(-1).to_numpy(int)
+    ddof = named(f, (windows, *args), kwargs).get("ddof")
+
+    def compute(x: np.ndarray, known: np.ndarray) -> Any:
+        if method != "expanding" or name not in ("sum", "mean"):
+            return of_members(calls, name, x, spans(first, last + 1 - first), known, ddof)
+        rows = ~np.isnan(known)  # their windows would take memory in the square of the length
+        counts = np.cumsum(~np.isnan(x))[rows] if name == "mean" else 1
+        totals = take(calls, calls.apply(np.nancumsum, x), rows)
+        return filled(calls, known, rows, calls.apply(operator.truediv, totals, counts))
+
+    return by_column(calls, table, real, name, compute)
+
+
+def _apply(calls: Calls, f: Function, recipe: Recipe, given: Kwargs) -> Any:
+    """The function is called once for each window that pandas would give it."""
+    windows, table, method, options = recipe
+    counts = f(windows, len, raw=True)
+    rows = counts.notna().to_numpy()
+    last = getattr(pd.Series(np.arange(len(table)), table.index, float), method)(**options).max()
+    source = as_array(calls, table) if given["raw"] else table.iloc
+    parts = (
+        take(calls, source, slice(int(end - n) + 1, int(end) + 1)) for end, n in zip(last[rows], counts[rows])
+    )
+    results = [calls.apply(given["func"], x, *given["args"] or (), **given["kwargs"] or {}) for x in parts]
+    values = filled(calls, counts.to_numpy(), rows, calls.apply(np.array, results, float))
+    return calls.apply(pd.Series, values, counts.index, name=counts.name)
+
+
+def smoothing_factor(com: Any, span: Any, halflife: Any, alpha: Any) -> Any:
+    if alpha is not None:
+        return alpha
+    if halflife is not None:
+        return 1 - np.exp(-math.log(2) / halflife)
+    return 2 / (span + 1) if com is None else 1 / (1 + com)
+
+
+def weighted_means(x: np.ndarray, is_gap: np.ndarray, alpha: float, adjust: bool, ignore_na: bool) -> Any:
+    means, mean, weight = np.zeros(len(x)), 0.0, 0.0
+    for k in range(len(x)):
+        if not (is_gap[k] and ignore_na):
+            weight = weight * (1 - alpha)
+        if not is_gap[k]:
+            new = 1.0 if adjust else alpha
+            mean = (weight * mean + new * x[k]) / (weight + new)
+            weight = weight + new if adjust else 1.0
+        means[k] = mean
+    return means
+
+
+def _smooth(calls: Calls, table: Table, real: Table, options: Kwargs) -> Any:
+    alpha = calls.apply(smoothing_factor, *map(options.get, ("com", "span", "halflife", "alpha")))
+
+    def compute(x: np.ndarray, known: np.ndarray) -> Any:
+        means = calls.apply(weighted_means, x, np.isnan(x), alpha, options["adjust"], options["ignore_na"])
+        return filled(calls, known, rows := ~np.isnan(known), take(calls, means, rows))
+
+    return by_column(calls, table, real, "ewm", compute, alpha)
