@@ -15,8 +15,9 @@ from adjoint.dynamic.reachable_state import ReachableState
 from adjoint.dynamic.store import SCALARS
 from adjoint.dynamic.ties.replay import REPLAY
 from adjoint.frontend.callees import Callee, Kwargs, python_method
-from adjoint.ops import effects, options
+from adjoint.ops import effects, hooks, options
 from adjoint.runtime import trees
+from adjoint.runtime.modules import defining_module
 from adjoint.runtime.trees import NUMBERS
 
 DISPLAYS = ("__repr__", "__str__", "__format__")
@@ -66,7 +67,26 @@ def opaque(
     calls.files.check_reading(f, args, kwargs)
     if not calls.store.reaches(f, args, kwargs):
         return plainly(calls, f, args, kwargs)
-    cause = f"{describe(f)} is given a differentiated value, and {lack}"
+    if (result := _adapted(calls, f, args, kwargs)) is not hooks.DECLINED:
+        return result
+    calls.callees.append([f, args, sys._getframe(1)])  # a refusal may offer to give it a rule
+    try:
+        return _without_rule(
+            calls, f, args, kwargs, f"{describe(f)} is given a differentiated value, and {lack}"
+        )
+    finally:
+        calls.callees.pop()
+
+
+def _adapted(calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
+    for module in map(defining_module, (type(f), f, type(getattr(f, "__self__", None)))):
+        if (adapter := hooks.adapter_for(module, "compiled")) is not None:
+            calls.store.recall(copies=True)
+            return adapter.compiled(calls, f, tuple(args), kwargs)
+    return hooks.DECLINED
+
+
+def _without_rule(calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs, cause: str) -> Any:
     if not effects.is_pure(f) or options.has_options(f, *options.out_by_keyword(f, args, kwargs)):
         calls.refuse(cause)
     result = calls.run(f, *args, **kwargs)

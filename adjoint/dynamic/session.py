@@ -38,7 +38,7 @@ def _run(
     calls: Calls, inputs: Inputs, f: Callee, args: Sequence[object], kwargs: Kwargs, has_aux: bool = False
 ) -> Any:
     try:
-        with room_to_recurse(), in_users_terms(inputs.where):
+        with room_to_recurse(), in_users_terms(inputs.where, calls.varies):
             value = as_result(calls, calls.apply(f, *args, **kwargs), has_aux)
             if calls.failure is not None:
                 raise calls.failure
@@ -111,7 +111,7 @@ class Pulled:
             d = calls.take_dense(x)
             return _like(calls, calls.conjugate(d), x)
 
-        with np.errstate(all="ignore"), room_to_recurse(), in_users_terms(self.where):
+        with np.errstate(all="ignore"), room_to_recurse(), in_users_terms(self.where, calls.varies):
             calls.store.derivatives, calls.is_last = {}, is_last
             for output, d in zip(outputs, cotangents):
                 calls.add(plain(output), calls.conjugate(d))
@@ -147,5 +147,5 @@ def push_forward(
             raise calls.unknown
         return _like(calls, t, x)
 
-    with in_users_terms(where):
+    with in_users_terms(where, calls.varies):
         return value, [trees.map_leaves(tangent, value) for _ in calls.each_direction()]
