@@ -15,7 +15,6 @@ from adjoint.export.outside import Place
 from adjoint.export.signature import Signature
 from adjoint.export.ties import Section
 from adjoint.runtime import arrays
-from adjoint.runtime.quiet import quietly
 
 
 @dataclass
@@ -43,7 +42,7 @@ class Interface:
     def primal(self, *args: str) -> str:
         primal = self.version.primal
         if self.version.is_quiet:
-            return self.linker.call(quietly, primal.__name__, *args)
+            return self.linker.call(standalone.quietly, primal.__name__, *args)
         return text.bracketed(f"{primal.__name__}(", args, ")")
 
     def silently(self, statement: str) -> list[str]:

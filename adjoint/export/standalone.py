@@ -7,6 +7,7 @@ import inspect
 import operator
 import os
 import sys
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any, NoReturn
 
@@ -185,3 +186,10 @@ class LazyModule:
 
     def __setattr__(self, attribute: str, value: object) -> None:
         setattr(imported(self.__name__), attribute, value)
+
+
+def quietly(function: Callable[..., object], *args: object) -> Any:
+    """For code that mixes a function's arithmetic with its derivative's, which must add no warnings."""
+    silenced: Any = {kind: "ignore" for kind, action in np.geterr().items() if action == "warn"}
+    with np.errstate(**silenced):
+        return function(*args)

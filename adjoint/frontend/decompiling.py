@@ -28,7 +28,9 @@ def _starred(x: ast.expr) -> list[ast.expr]:
 
 
 def _keywords(x: ast.Dict) -> list[ast.keyword]:
-    return [ast.keyword(ast.literal_eval(key) if key else None, value) for key, value in zip(x.keys, x.values)]
+    return [
+        ast.keyword(ast.literal_eval(key) if key else None, value) for key, value in zip(x.keys, x.values)
+    ]
 
 
 class Machine:
