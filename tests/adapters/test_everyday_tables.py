@@ -53,6 +53,15 @@ WIDER = {
     "window function": lambda t: t["y"].rolling(3, 2).apply(lambda w: np.nansum(w**2), raw=True),
     "pivot": lambda t: t.assign(key=KEYS, side=[*"lr"] * 4).pivot_table("y", "key", "side"),
     "moments": lambda t: t.agg(["skew", "kurt"]) + t["y"].agg(["mean", "max"]).sum(),
+    "infinities": lambda t: (t + np.where(np.isnan(GAPS), np.inf, 0)[:, None]).replace(np.inf, 1.0),
+    "constant data": lambda t: pd.Series(X).ewm(alpha=t["x"].iloc[0] ** 2 + 0.1).mean(),
+    "by label": lambda t: (
+        t.groupby(KEYS).agg({"x": "sum", "y": "max"}) * t.groupby(KEYS).agg(x=("y", "mean"))
+    ),
+    "one group": lambda t: t.groupby(KEYS).get_group("a").describe() * t["x"].autocorr(),
+    "finer": lambda t: t.resample("12h").ffill() * t.resample("12h").interpolate(),
+    "each column": lambda t: t.apply(lambda c: c / c.sum()) + t.map(np.sin) + t.apply(lambda c: c.max()),
+    "constant windows": lambda t: pd.Series(X).rolling(3).apply(lambda w: np.sum(w * t["x"].iloc[0]) ** 2),
     "extremes": lambda t: t.cummax() * t.cummin() + t["x"].nlargest(2).sum(),
     "quantile": lambda t: t.quantile([0.3, 0.6]) + t.sem() + t.agg("mean"),
     "covariance": lambda t: t.dropna().cov() + t.dropna().corr() + t["x"].corr(t["y"]),

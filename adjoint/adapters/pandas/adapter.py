@@ -50,7 +50,7 @@ AS_THEY_ARE = set(
     ngroup ngroups cumcount __new__ __finalize__""".split()
 )
 TESTS_OF_TYPES = ("pandas.api.types", "pandas.core.dtypes")
-FOLLOWED = {"pivot_table", "internal_pivot_table"}
+FOLLOWED = {"pivot_table", "internal_pivot_table", "autocorr"}
 """These are written in terms of the methods that have rules."""
 SHOWING = {"__repr__", "__str__", "to_string"}
 ARITHMETIC = {name: getattr(operator, name) for name in "add sub mul truediv pow mod".split()}
@@ -80,6 +80,8 @@ def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
         return by_group(calls, f, *args, **kwargs)
     if args and (recipe := windows.recipe_of(calls, args[0])) is not None:
         return windows.by_window(calls, f, recipe, *args[1:], **kwargs)
+    if name == "apply" and args and isinstance(args[0], windows.SLIDING) and not varies(calls, args[0]):
+        return windows.apply(calls, f, args[0], None, named(f, args, kwargs))
     if defining_module(f) == "pandas.core.nanops" and name[3:] in REDUCTIONS and kwargs.keys() <= {"axis"}:
         options = {"ddof": 1} if name in ("nanvar", "nanstd") else {}
         values = without_nan(calls, getattr(np, name[3:]), *as_array(calls, args), **kwargs, **options)
@@ -267,6 +269,10 @@ def apply(
 ) -> Any:
     if isinstance(table, pd.Series) and not callable(function) and not varies(calls, table):
         return moved(calls, f.__name__, f, (table, function), kwargs)  # a lookup, as of a group's parameter
+    if table.ndim == 2 and callable(function) and kwargs in ({}, {"axis": 0}, {"axis": "index"}):
+        each = function if f.__name__ == "apply" else operator.methodcaller("map", function)
+        parts = [calls.apply(each, column, *args) for column in columns_of(table)]
+        return moved(calls, f.__name__, moving.put_together, (pd.DataFrame.apply, table, parts), {})
     if isinstance(table, pd.Series) and callable(function) and not kwargs:
         items = iterate(calls, f, table)
     elif f.__name__ == "apply" and kwargs in [{"axis": axis} for axis in ALONG_ROWS]:

@@ -79,11 +79,9 @@ def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 def aggregate(calls: Calls, f: Function, table: Table, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if type(function) is list and all(isinstance(name, str) for name in function):
         parts = [calls.apply(getattr(table, name)) for name in function]
-        return (
-            calls.apply(pd.Series, parts, function, name=table.name)
-            if table.ndim == 1
-            else calls.apply(getattr, calls.apply(pd.concat, parts, axis=1, keys=function), "T")
-        )
+        if table.ndim == 1:
+            return calls.apply(pd.Series, parts, function, name=table.name)
+        return calls.apply(calls.apply(pd.concat, parts, axis=1, keys=function).transpose)
     if not isinstance(function, str):
         unsupported(calls, f.__name__)
     return calls.apply(getattr(table, function), *args, **kwargs)
@@ -125,6 +123,18 @@ def quantile(calls: Calls, f: Function, table: Table, /, q: object = 0.5) -> Any
     x = as_array(calls, table)
     values = calls.apply(np.nanquantile if np.isnan(x).any() else np.quantile, x, q, axis=0)
     return like(calls, values, f(table, q), "quantile", size_of(x))
+
+
+@defines("describe")
+def describe(calls: Calls, f: Function, table: Table, /) -> Any:
+    def compute(x: np.ndarray, known: np.ndarray) -> Any:
+        return calls.apply(summary, take(calls, x, ~np.isnan(x)))
+
+    return by_column(calls, table, f(table), "describe", compute)
+
+
+def summary(x: np.ndarray) -> np.ndarray:
+    return np.append([len(x), np.mean(x), np.std(x, ddof=1)], np.quantile(x, [0, 0.25, 0.5, 0.75, 1]))
 
 
 @defines("skew kurt kurtosis")

@@ -11,6 +11,7 @@ import pandas as pd
 
 from adjoint.adapters.common import take
 from adjoint.adapters.pandas.columns import STATISTICS, by_column, filled, of_members, spans, unsupported
+from adjoint.adapters.pandas.moving import put_together
 from adjoint.adapters.pandas.table_memory import Labels, Table, as_array, copied, like, moved, size_of
 from adjoint.adapters.protocols import Function
 from adjoint.dynamic.calls import Calls
@@ -35,6 +36,12 @@ def by_group(calls: Calls, f: Function, groups: Groups, /, *args: Any, **kwargs:
     if f.__name__ == "__iter__":
         keyed = list(groups)
         return zip([key for key, _ in keyed], _parts(calls, groups, codes, [real for _, real in keyed]))
+    if f.__name__ == "get_group":
+        real, rows = f(groups, *args, **kwargs), groups.indices[args[0] if args else kwargs["name"]]
+        part = take(calls, groups.obj.iloc, rows)
+        return part if part.ndim == 1 else take(calls, part, real.columns)
+    if f.__name__ in ("agg", "aggregate") and groups.obj.ndim == 2 and (not args or type(args[0]) is dict):
+        return _by_label(calls, f, groups, *args, **kwargs)
     if f.__name__ in ("apply", "transform", "agg", "aggregate") and args and not isinstance(args[0], str):
         return _with_function(calls, f, groups, codes, *args, **kwargs)
     is_named = f.__name__ in ("transform", "agg", "aggregate") and args
@@ -79,9 +86,10 @@ def _parts(calls: Calls, groups: Groups, codes: np.ndarray, reals: list[Table]) 
     order = np.flatnonzero(codes >= 0)[np.argsort(codes[codes >= 0], kind="stable")]
     for real, end in zip(reals, np.cumsum([len(real) for real in reals])):
         part = take(calls, groups.obj.iloc, rows := order[end - len(real) : end])
-        if not part.index.equals(real.index) or len(set(codes[rows])) > 1:
+        part = part if part.ndim == 1 else take(calls, part, real.columns)
+        if len(set(codes[rows])) > 1 or not part.equals(real):
             unsupported(calls, "groupby")
-        yield part if part.ndim == 1 else take(calls, part, real.columns)
+        yield part
 
 
 def _with_function(
@@ -101,12 +109,17 @@ def _with_function(
     for (key, _), part in zip(seen, _parts(calls, groups, codes, [real for _, real in seen])):
         object.__setattr__(part, "name", key)
         results.append(calls.apply(function, part, *args, **kwargs))
+    return moved(calls, f.__name__, lambda x: put_together(f, groups, x, **options), (results,), {})
 
-    def combined(results: list[Any]) -> Any:
-        remaining = iter(results)
-        return f(groups, lambda _: next(remaining), **options)
 
-    return moved(calls, f.__name__, combined, (results,), {})
+def _by_label(calls: Calls, f: Function, groups: Groups, /, *args: Any, **kwargs: Any) -> Any:
+    """`agg({column: name})`, or `agg(label=(column, name))`."""
+    wanted = {column: (column, name) for column, name in args[0].items()} if args else kwargs
+    wanted = {key: x if isinstance(x, tuple) else (x.column, x.aggfunc) for key, x in wanted.items()}
+    if not groups.as_index or any(isinstance(how, list) for _, how in wanted.values()):
+        unsupported(calls, f"groupby().{f.__name__}")
+    parts = [calls.apply(groups[column].agg, how) for column, how in wanted.values()]
+    return calls.apply(pd.concat, parts, axis=1, keys=list(wanted))
 
 
 def places_of(groups: Groups) -> tuple[np.ndarray, int]:

@@ -42,6 +42,12 @@ def sort_values(calls: Calls, f: Function, table: Table, /, *args: object, **kwa
     return moved(calls, f.__name__, lambda x: x.iloc[order].set_axis(index), (table,), {})
 
 
+def put_together(method: Function, owner: object, results: list[Any], **options: object) -> Any:
+    """What a method such as `apply` makes of the results that its function has given."""
+    remaining = iter(results)
+    return method(owner, lambda _: next(remaining), **options)
+
+
 def become(calls: Calls, table: Table, wanted: Table, change: Callable[[], object]) -> None:
     """`change` makes the table equal to `wanted`, in place."""
     wanted = moved(calls, "copy", type(wanted).copy, (wanted,), {})  # it may be a view of the table

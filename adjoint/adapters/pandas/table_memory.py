@@ -149,7 +149,8 @@ class Labels:
             self.parts.append(calls.apply(np.ravel, x))
             labels = FIRST_LABEL + np.arange(self.count, self.count + np.size(x)).reshape(np.shape(x))
             self.count += np.size(x)
-            return np.where(np.isnan(x), np.nan, labels)[()]
+            gaps = np.nan if np.iscomplexobj(x) else x  # `fillna` and `replace` look for them
+            return np.where(np.isfinite(x), labels, gaps)[()]
         if isinstance(x, pd.Series) and is_float(x):
             return pd.Series(self.of(np.asarray(x)), x.index, name=x.name)
         if not isinstance(x, pd.DataFrame):

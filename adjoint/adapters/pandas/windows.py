@@ -11,19 +11,20 @@ import pandas as pd
 
 from adjoint.adapters.common import Operations, named, take, varies
 from adjoint.adapters.pandas.columns import STATISTICS, by_column, filled, of_members, spans, unsupported
-from adjoint.adapters.pandas.table_memory import Table, as_array
+from adjoint.adapters.pandas.table_memory import Table, as_array, moved
 from adjoint.adapters.protocols import Function, Kwargs
 from adjoint.dynamic.calls import Calls
 from adjoint.runtime.nesting import levels
 
 OPERATIONS = Operations()
+SLIDING = (pd.api.typing.Rolling, pd.api.typing.Expanding)
 REFUSED_OPTIONS = ("on", "level", "win_type", "times")
 
 
 class Recipe(NamedTuple):
     """How pandas' object for some windows was made. It is held here, so that its identity is not reused."""
 
-    windows: object
+    windows: Any
     table: Table
     method: str
     options: Kwargs
@@ -63,14 +64,23 @@ def by_window(calls: Calls, f: Function, recipe: Recipe, /, *args: Any, **kwargs
         return _remember(calls, Recipe(selected, take(calls, table, args[0]), method, options))
     if name in ("agg", "aggregate") and args and isinstance(args[0], str):
         return calls.apply(getattr(windows, args[0]), *args[1:], **kwargs)
-    if name == "apply" and method in ("rolling", "expanding") and table.ndim == 1:
-        return _apply(calls, f, recipe, named(f, (windows, *args), kwargs))
+    if name == "apply" and isinstance(windows, SLIDING):
+        return apply(calls, f, windows, recipe, named(f, (windows, *args), kwargs))
+    if method == "resample" and name in ("asfreq", "ffill", "bfill", "nearest"):
+        return moved(
+            calls, name, lambda x, *a, **k: f(x.resample(**options), *a, **k), (table, *args), kwargs
+        )
+    if method == "resample" and name == "interpolate":
+        values = calls.apply(calls.apply(windows.asfreq).interpolate, *args, **kwargs)
+        if not table.index.isin(values.index).all():
+            unsupported(calls, "resample().interpolate")
+        return values
     if name not in (("mean",) if method == "ewm" else (*STATISTICS, "first", "last")) or "skipna" in kwargs:
         unsupported(calls, f"{method}().{name}")
     real = f(windows, *args, **kwargs)
     if method == "ewm":
         return _smooth(calls, table, real, options)
-    numbered = getattr(pd.Series(np.arange(len(table)), table.index, float), method)(**options)
+    numbered = _numbered(recipe)
     first, last = numbered.min().fillna(0).to_numpy(int), numbered.max().fillna(-1).to_numpy(int)
     ddof = named(f, (windows, *args), kwargs).get("ddof")
 
@@ -85,19 +95,25 @@ def by_window(calls: Calls, f: Function, recipe: Recipe, /, *args: Any, **kwargs
     return by_column(calls, table, real, name, compute)
 
 
-def _apply(calls: Calls, f: Function, recipe: Recipe, given: Kwargs) -> Any:
-    """The function is called once for each window that pandas would give it."""
-    windows, table, method, options = recipe
-    counts = f(windows, len, raw=True)
+def apply(calls: Calls, f: Function, windows: Any, recipe: Recipe | None, given: Kwargs) -> Any:
+    """The function is called once for each window that pandas would give it. With no recipe those are constant."""
+    if windows.obj.ndim != 1:
+        unsupported(calls, "apply")
+    parts: list[Any] = []
+    counts = f(windows, lambda x: parts.append(x.copy()) or len(x), given["raw"])  # type: ignore[func-returns-value]
     rows = counts.notna().to_numpy()
-    last = getattr(pd.Series(np.arange(len(table)), table.index, float), method)(**options).max()
-    source = as_array(calls, table) if given["raw"] else table.iloc
-    parts = (
-        take(calls, source, slice(int(end - n) + 1, int(end) + 1)) for end, n in zip(last[rows], counts[rows])
-    )
+    if recipe is not None:
+        source = as_array(calls, recipe.table) if given["raw"] else recipe.table.iloc
+        ends = _numbered(recipe).max().to_numpy()[rows].astype(int) + 1
+        parts = [take(calls, source, slice(end - len(x), end)) for x, end in zip(parts, ends)]
     results = [calls.apply(given["func"], x, *given["args"] or (), **given["kwargs"] or {}) for x in parts]
     values = filled(calls, counts.to_numpy(), rows, calls.apply(np.array, results, float))
     return calls.apply(pd.Series, values, counts.index, name=counts.name)
+
+
+def _numbered(recipe: Recipe) -> Any:
+    numbers = pd.Series(np.arange(len(recipe.table)), recipe.table.index, float)
+    return getattr(numbers, recipe.method)(**recipe.options)
 
 
 def smoothing_factor(com: Any, span: Any, halflife: Any, alpha: Any) -> Any:
