@@ -24,6 +24,7 @@ from adjoint.dynamic.ties.replay import changing
 from adjoint.frontend import records
 from adjoint.frontend.callees import Args, Callee, Kwargs, class_attribute, python_method
 from adjoint.frontend.data_model import Access, Creation, Via, attribute_read, attribute_write, creation_of
+from adjoint.ops.hooks import attribute_hook
 from adjoint.ops.registry import ATTRIBUTES
 from adjoint.runtime import copying, trees
 from adjoint.runtime.sparse import PADDED, STORAGE
@@ -97,6 +98,8 @@ def _read(calls: Calls, access: Access, lookup: Callee, x: object, name: str) ->
     if via is Via.DESCRIPTOR and (method := python_method(type(found), "__get__")) is not None:
         if not (is_shadowed and name in _own_attributes(x)):
             return calls.apply(method, found, x, type(x))
+    if via is Via.DESCRIPTOR and (hook := attribute_hook(found)) and calls.varies(x):
+        return hook(calls, x, name)
     return lookup(x, name)
 
 
@@ -249,7 +252,12 @@ def shallow_copy(calls: Calls, f: types.FunctionType, x: object) -> Any:
         return calls.apply(np.copy, x) if isinstance(x, np.ndarray) else x
     if copying.has_hooks(type(x)):
         return python_function(calls, f, (x,), {})
-    return copy.copy(x)
+    result = copy.copy(x)
+    if hasattr(type(x), "__setstate__") and calls.varies(x) and not calls.varies(result):
+        calls.refuse(
+            f"compiled code copies a differentiated `{type(x).__name__}`", "build a new one instead."
+        )
+    return result
 
 
 @handles_instances(operator.attrgetter, operator.itemgetter, operator.methodcaller)

@@ -181,24 +181,40 @@ def _judge(f: Dispatcher) -> Verdict:
         verdict.kept += versions
         for version in versions if verdict.stale is None else ():
             if (what := _difference(function, version, reads, functions)) is not None:
+                name = function.py_func.__name__
                 verdict.stale = (
-                    f"Numba compiled `{function.__name__}` with another value of {what} than it has now",
-                    f"call `{function.__name__}.recompile()`, and likewise for the jitted functions that call it; "
+                    f"Numba compiled `{name}` with another value of {what} than it has now",
+                    f"call `{name}.recompile()`, and likewise for the jitted functions that call it; "
                     "or pass the value as an argument.",
                 )
     return verdict
+
+
+def _recorded(blocks: dict[int, Any]) -> dict[str, list[Any]]:
+    """The values that Numba's IR has for the globals and the variables of the closure."""
+    recorded: dict[str, list[Any]] = {}
+    for node in (vars(stmt).get("value") for block in blocks.values() for stmt in block.body):
+        if type(node).__name__ in ("Global", "FreeVar"):
+            recorded.setdefault(node.name, []).append(node.value)  # type: ignore[union-attr]
+    return recorded
+
+
+def differs_from(f: FunctionType, blocks: dict[int, Any]) -> bool:
+    """Whether the IR that Numba has made of a function holds another value than that would read now."""
+    recorded = _recorded(blocks)
+    reads = (read for read in _reads_of(f, set()) if read.label in recorded and read.value is not ABSENT)
+    return any(read.contents not in map(_contents, recorded[read.label]) for read in reads)
+
+
+def data_read_by(f: FunctionType) -> list[Any]:
+    return [read.value for read in _reads_of(f, set()) if read.is_data]
 
 
 def _difference(
     f: Dispatcher, version: CompileResult, reads: list[Read], functions: dict[Dispatcher, list[Read]]
 ) -> str | None:
     """What has changed since one version was compiled, if anything."""
-    blocks = getattr(version.type_annotation, "blocks", {})  # one from the disk cache has none
-    values = (vars(stmt).get("value") for block in blocks.values() for stmt in block.body)
-    recorded: dict[str, list[Any]] = {}
-    for node in values:
-        if type(node).__name__ in ("Global", "FreeVar"):
-            recorded.setdefault(node.name, []).append(node.value)  # type: ignore[union-attr]
+    recorded = _recorded(getattr(version.type_annotation, "blocks", {}))  # one from the disk cache has none
     doubts = []
     for read in reads:
         if read.value is ABSENT:

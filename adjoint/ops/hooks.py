@@ -8,10 +8,11 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable
 from functools import lru_cache
-from types import ModuleType
+from types import GetSetDescriptorType, ModuleType
 from typing import Any, Literal, NamedTuple
 
 from adjoint.runtime.interrupts import interrupts_held
+from adjoint.runtime.modules import defining_module
 
 DECLINED = object()
 """An adapter's answer for a function that is to be differentiated through its source."""
@@ -20,7 +21,7 @@ DECLINED = object()
 class Adapter(NamedTuple):
     """Its modules, within `adjoint.adapters`."""
 
-    general: str
+    general: str | None
     """Its `adapt(calls, f, args, kwargs)` is asked about each Python function that is given an active value."""
     specialising: str | None = None
     """It may define any of these, for objects that exist before the call:
@@ -30,16 +31,35 @@ class Adapter(NamedTuple):
     - `binary(s, op, a, b)` does so for an operator, or returns None to leave it to Python's rules;
     - `attribute(s, owner, name)` comes before the read of an attribute, to guard it or give up.
     """
+    compiled: str | None = None
+    """Its `compiled(calls, f, args, kwargs)` is asked likewise about compiled functions and classes. If it defines
+    `attribute(calls, owner, name)`, that reads the attributes which compiled code computes."""
+
+
+SEARCHES = Adapter("searches", compiled="searches")
+TWINS = Adapter(None, compiled="compiled_twins")
+NUMBA_LOOPS = Adapter("numba_loops", compiled="numba_loops")
 
 
 ADAPTERS = {
     "scipy.sparse.linalg": Adapter("sparse.solves", "sparse.specialising"),
+    "scipy.sparse.csgraph._traversal": SEARCHES,
     "scipy.sparse": Adapter("sparse.adapter", "sparse.specialising"),
     "scipy.integrate._bvp": Adapter("solvers.boundary_values"),
     "scipy.integrate": Adapter("solvers.integration", "solvers.compiled_quadrature"),
     "scipy.optimize": Adapter("solvers.optimization", "solvers.compiled_roots"),
     "scipy.differentiate": Adapter("solvers.optimization"),
     "scipy.interpolate": Adapter("interpolation.interpolators", "interpolation.specialising"),
+    "scipy.spatial._ckdtree": SEARCHES,
+    "scipy.spatial._kdtree": SEARCHES,
+    "scipy.spatial._qhull": SEARCHES,
+    "scipy.signal._peak_finding_utils": SEARCHES,
+    "scipy.cluster._vq": SEARCHES,
+    "scipy.cluster._hierarchy": SEARCHES,
+    "bottleneck.reduce": TWINS,
+    "_wrappers": TWINS,  # wrapt's extension
+    "numba.np.ufunc": NUMBA_LOOPS,
+    "numba.stencils": NUMBA_LOOPS,
     "pandas": Adapter("pandas.adapter", "pandas.specialising"),
 }
 """By library. The first that holds a module counts."""
@@ -52,6 +72,11 @@ def adapter_for(module: str | None, route: str = "general") -> ModuleType | None
         return None
     with interrupts_held():
         return importlib.import_module(f"adjoint.adapters.{name}")
+
+
+def attribute_hook(descriptor: object) -> Callable[..., Any] | None:
+    module = defining_module(descriptor.__objclass__) if type(descriptor) is GetSetDescriptorType else None
+    return getattr(adapter_for(module, "compiled"), "attribute", None)
 
 
 def specialiser_hook(

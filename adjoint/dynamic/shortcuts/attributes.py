@@ -12,6 +12,7 @@ from adjoint.dynamic.shortcuts.table import shortcut
 from adjoint.dynamic.ties.replay import REPLAY
 from adjoint.frontend.callees import class_attribute, python_method
 from adjoint.frontend.data_model import Via, attribute_read, attribute_write
+from adjoint.ops.hooks import attribute_hook
 from adjoint.ops.registry import ATTRIBUTES, Constant, rule_for
 from adjoint.runtime.sparse import STORAGE
 from adjoint.runtime.trees import NUMBERS
@@ -48,7 +49,7 @@ def _reads_plainly(cls: type, name: str) -> bool:
         return False
     via, found, _ = attribute_read(cls, name)
     if via is Via.DESCRIPTOR:
-        return python_method(type(found), "__get__") is None
+        return python_method(type(found), "__get__") is None and attribute_hook(found) is None
     return via in (Via.INSTANCE, Via.CLASS, Via.SLOT)
 
 

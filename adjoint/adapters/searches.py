@@ -1,0 +1,114 @@
+"""Compiled code that gives indices: neighbour searches, triangulations, peaks and clusters.
+
+It keeps nothing but in its results, so it may run on differentiated values. A tree's distances are computed again
+from its indices. Any other float that comes out is refused if it comes to matter.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from adjoint.adapters.common import checked_against, take, varies
+from adjoint.adapters.protocols import Args, Function, Kwargs
+from adjoint.dynamic.calls import Calls, describe
+from adjoint.dynamic.workspaces import call_unseen, withhold
+from adjoint.ops.hooks import DECLINED
+from adjoint.runtime import trees
+from adjoint.runtime.sparse import PADDED
+
+WAY_OUT = "use only its indices, and compute this number from the points with NumPy."
+
+
+def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
+    """For the Python functions around the compiled ones."""
+    if f.__name__ == "tree":
+        calls.refuse("the nodes of a tree of differentiated points have no derivative", WAY_OUT)
+    return DECLINED
+
+
+def attribute(calls: Calls, owner: object, name: str) -> Any:
+    """One that compiled code computes, or keeps out of sight."""
+    return _checked(calls, getattr(owner, name), f"`{name}`")
+
+
+def compiled(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
+    if any(hasattr(x, PADDED) for x in (*args, *kwargs.values())):
+        cause = (
+            f"{describe(f)} is given a sparse matrix from which SciPy would have dropped differentiated zeros"
+        )
+        calls.refuse(cause, "give it a dense array.")
+    result = call_unseen(calls, f, args, kwargs)
+    if isinstance(f, type):
+        return _built(calls, result, args, kwargs)
+    if f.__name__ == "__init__":
+        _built(calls, args[0], args[1:], kwargs)
+        return None
+    if result is None and "." in f.__qualname__ and f.__name__ != "close":
+        calls.refuse(f"{describe(f)} changes an object that holds differentiated values", "build a new one.")
+    if f.__name__ == "query":
+        owner = getattr(f, "__self__", None)
+        operands = args if owner is not None else args[1:]
+        return _distances(calls, owner or args[0], *result, *operands, **kwargs), result[1]
+    return _checked(calls, result, describe(f))
+
+
+def _new_floats(calls: Calls, found: object) -> list[Any]:
+    return [x for x in trees.leaves(found) if trees.is_inexact(x) and not varies(calls, x)]
+
+
+def _checked(calls: Calls, result: object, name: str) -> Any:
+    cause = f"{name} gives a float that has no derivative rule"
+    if type(result) is np.ndarray and result.dtype.kind == "O":  # a list of indices for each point
+        return result
+    for x in trees.leaves(result):
+        is_number = isinstance(x, trees.NUMBERS) and np.result_type(x).kind in "biufc"
+        if not (is_number or x is None or type(x) is set):
+            calls.refuse(f"{name} gives an object that has no derivative rule", WAY_OUT)
+    withhold(calls, _new_floats(calls, result), cause, WAY_OUT)
+    return result
+
+
+def _built(calls: Calls, made: Any, args: Args, kwargs: Kwargs) -> Any:
+    """A tree or a triangulation keeps its points, perhaps as a copy."""
+    name = next((name for name in ("data", "points") if hasattr(made, name)), "")
+    points, *options = [*args, *kwargs.values()] if args else [kwargs.get(name), kwargs | {name: None}]
+    if not name or varies(calls, options):
+        calls.refuse(f"`{type(made).__name__}` has a rule only for differentiated points", WAY_OUT)
+    if not varies(calls, kept := getattr(made, name)):
+        calls.apply(operator.setitem, kept, ..., points)
+    if hasattr(made, "__dict__"):
+        cause = f"a float of a `{type(made).__name__}` is used, which has no derivative rule"
+        withhold(calls, _new_floats(calls, [*vars(made).values()]), cause, WAY_OUT)
+    return made
+
+
+def _distances(
+    calls: Calls,
+    tree: Any,
+    real: Any,
+    found: Any,
+    /,
+    x: object,
+    k: object = 1,
+    eps: float = 0,
+    p: float = 2,
+    *_: object,
+    **__: object,
+) -> Any:
+    if varies(calls, p):
+        calls.refuse("the `p` of a neighbour search is differentiated", WAY_OUT)
+    points, is_found = calls.apply(np.asarray, x, float), np.asarray(found) < tree.n
+    if np.ndim(found) == points.ndim:
+        points = take(calls, points, (..., None, slice(None)))
+    points = take(calls, calls.apply(np.broadcast_to, points, (*is_found.shape, tree.m)), is_found)
+    gaps = calls.apply(np.subtract, points, take(calls, tree.data, np.asarray(found)[is_found]))
+    if tree.boxsize is not None:
+        box = tree.boxsize
+        gaps = calls.apply(np.subtract, gaps, box * np.round(gaps / np.where(box > 0, box, np.inf)))
+    distances = np.full(is_found.shape, np.inf)
+    calls.apply(operator.setitem, distances, is_found, calls.apply(np.linalg.norm, gaps, p, -1))
+    distances = checked_against(calls, distances, real, "query", 0.0)
+    return calls.apply(float, distances) if type(real) is float else distances
