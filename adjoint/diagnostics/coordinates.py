@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.runtime import trees
+from adjoint.runtime.subclasses import in_class_of, plain
 
 
 def _named_leaves(x: object, name: str, ancestors: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
@@ -59,10 +60,10 @@ class Coordinates:
             if not trees.is_inexact(like):
                 return like
             numbers = vector[slice(*next(bounds))].view(complex if np.iscomplexobj(like) else float)
-            new = np.empty_like(like, numbers.dtype if widened else None)
+            new = np.empty_like(plain(like), numbers.dtype if widened else None)
             new[...] = numbers.reshape(np.shape(like))
             if isinstance(like, np.ndarray):
-                return new
+                return in_class_of(like, new)
             return new[()] if isinstance(like, np.generic) else new.item()
 
         return [trees.map_leaves(filled, value) for value in self.values]

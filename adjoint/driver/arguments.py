@@ -281,6 +281,13 @@ def matching(like: object, given: object, what: str, ancestors: tuple[int, ...] 
     """`given` as nested dicts with the keys of `like`, once its structure and shapes have been checked."""
     if is_like(like, given):
         return given
+    own = trees.labels(like)
+    for name, label in trees.labels(given).items() if own else ():
+        if own.get(name, label) is not label and own[name] != label:
+            raise UsageError(
+                f"{what} has the {name} {label!r}, but its value has {own[name]!r}, and no label is converted\n"
+                "Way out: give it as plain numbers, or with the same labels."
+            )
     items = None if id(like) in ancestors else trees.children(like)
     if items is None:
         return _matching_leaf(like, given, what) if trees.is_inexact(like) else None

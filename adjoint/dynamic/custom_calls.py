@@ -24,6 +24,7 @@ from adjoint.frontend.callees import Callee, Kwargs
 from adjoint.frontend.rule_results import RuleResults
 from adjoint.ops.user_rules import Custom, Unruled, by_position, registered
 from adjoint.runtime import arrays, surgery, trees
+from adjoint.runtime.subclasses import in_class_of, plain
 
 LINEARITY = 1e-3
 """Loose enough for a rule that solves iteratively, or in single precision."""
@@ -49,10 +50,12 @@ def separate(calls: Calls, value: object, sources: list[Any]) -> Any:
             return x
         if not isinstance(x, np.ndarray):
             return calls.distinct(x)
-        copy = calls.run(np.copy, x)
-        if any(isinstance(source, np.ndarray) and np.may_share_memory(x, source) for source in sources):
-            calls.store.note_copies(x, copy)
-        return copy
+        copy = calls.run(np.copy, array := plain(x))
+        if any(
+            isinstance(source, np.ndarray) and np.may_share_memory(array, plain(source)) for source in sources
+        ):
+            calls.store.note_copies(array, copy)
+        return in_class_of(x, copy)
 
     return trees.map_leaves(leaf, value)
 
@@ -73,7 +76,9 @@ def stopped(calls: Calls, x: object) -> Any:
 def unchanged(calls: Calls, name: str, args: Sequence[object]) -> Iterator[None]:
     """A write that this derivative does not see would leave it wrong."""
     watched = [
-        (x, x.copy()) for x in floats_in(args) if isinstance(x, np.ndarray) and calls.store.is_active(x)
+        (x, x.copy())
+        for x in map(plain, floats_in(args))
+        if isinstance(x, np.ndarray) and calls.store.is_active(x)
     ]
     yield
     if not all(np.array_equal(x, before, equal_nan=True) for x, before in watched):

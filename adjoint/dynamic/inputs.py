@@ -12,7 +12,7 @@ from adjoint.dynamic.calls import Calls
 from adjoint.errors import Position, Refusal
 from adjoint.frontend.callees import Kwargs, Target
 from adjoint.runtime import trees
-from adjoint.runtime.subclasses import in_class_of, plain
+from adjoint.runtime.subclasses import in_class_of, is_subclassed, plain
 
 
 class Inputs:
@@ -49,6 +49,8 @@ class Inputs:
             self.calls.store.set_active(new)
         else:
             new = in_class_of(x, self.calls.store.admit(plain(x)))
+            if is_subclassed(x) and hasattr(x, "__dict__"):  # f may change its attributes
+                object.__setattr__(new, "__dict__", vars(x))
         self.originals[id(new)] = x
         return new
 

@@ -143,9 +143,12 @@ def without_idle_options(args: Sequence[Any], kwargs: dict[str, Any]) -> dict[st
     """Of a ufunc on plain arrays. NumPy's own code spells out options that change nothing, and that no rule takes."""
     defaults = {"dtype": None, "where": True, "keepdims": False}
     kept = {name: x for name, x in kwargs.items() if name != "subok" and x is not defaults.get(name, ABSENT)}
-    if kept.get("casting") in ("unsafe", "same_kind"):
+    if isinstance(dtype := kept.get("dtype"), type) and issubclass(dtype, np.dtype):
+        kept["dtype"] = dtype()  # type: ignore[call-overload]
+    if kept.get("casting") in ("unsafe", "same_kind", "safe"):
         outs = [x for x in trees.leaves(kept.get("out")) if isinstance(x, np.ndarray)]
-        if all(x.dtype.kind == "f" for x in outs) and not any(map(np.iscomplexobj, args)):
+        fits = all(x.dtype == np.float64 if kept["casting"] == "safe" else x.dtype.kind == "f" for x in outs)
+        if fits and not any(map(np.iscomplexobj, args)):
             del kept["casting"]
     return kept
 

@@ -42,7 +42,7 @@ ONLY_MOVE: set[int] = set()
 
 
 def apply(calls: Calls, f: Any, /, *args: Any, **kwargs: object) -> Any:
-    if REGISTERED:
+    if REGISTERED and not (type(f) is np.ufunc and meets_foreign(calls, args)):  # a rule gets plain arrays
         f = f.function if type(f) is Unruled else registered(f) or f
     if not calls.is_direct:
         return by_kind(calls, f, args, kwargs)

@@ -7,20 +7,23 @@ A subclass is a view of a buffer, so its derivative is found as any array's is. 
 from __future__ import annotations
 
 import operator
+import sys
 import types
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from adjoint.dynamic.calls import Calls, describe
+from adjoint.dynamic.calls import Calls, describe, handles
 from adjoint.dynamic.foreign import foreign_among, replaced
 from adjoint.dynamic.stand_ins import StandIn, Trial, tried
 from adjoint.errors import a_kind_of
 from adjoint.frontend.callees import ABSENT, Callee, Kwargs, class_attribute, python_method
+from adjoint.ops.registry import available
 from adjoint.runtime.subclasses import plain, unfinalised
 
 PLAIN_NUMBERS = "take its plain numbers first, as `np.asarray(x)` does."
+WEAK = (int, float, complex)
 TO_SCALAR = {"__float__": float, "__complex__": complex}
 
 
@@ -135,6 +138,39 @@ def in_form(calls: Calls, form: Any, result: Any) -> Any:
         cause = f"the `__array_finalize__` of {a_kind_of(view)} changes its numbers"
         calls.refuse(cause, "change them in `__new__` or `__array_ufunc__`.")
     return view
+
+
+class Converter:
+    """NumPy's private `_array_converter`, with which `linspace`, `delete` and others keep a subclass."""
+
+    def __init__(self, compiled: Callee, inputs: Sequence[Any]) -> None:
+        self.inputs, self.arrays = inputs, [np.asanyarray(x) for x in inputs]
+        blanks = [type(x)() if type(x) in WEAK else np.zeros(0, a.dtype) for x, a in zip(inputs, self.arrays)]
+        self.result_type = compiled(*blanks).result_type
+        self.scalar_input = tuple([np.isscalar(x) for x in inputs])
+
+    def __getitem__(self, k: int) -> np.ndarray:
+        return self.arrays[k]
+
+    def as_arrays(self, subok: bool = True, pyscalars: str = "convert_if_no_array") -> tuple[Any, ...]:
+        are_weak = [type(x) in WEAK for x in self.inputs]
+        keeps = pyscalars == "preserve" or (pyscalars != "convert" and not all(are_weak))
+        arrays = self.arrays if subok else [np.asarray(a) for a in self.arrays]
+        return tuple([x if keeps and weak else a for x, a, weak in zip(self.inputs, arrays, are_weak)])
+
+    def wrap(self, array: Any, /, to_scalar: bool | None = None) -> Any:
+        owner, array = wrapper_among(self.inputs), np.asanyarray(array)
+        is_scalar = not array.ndim and (all(self.scalar_input) if to_scalar is None else to_scalar)
+        if owner is None:
+            return np.asarray(array)[()] if is_scalar else np.asarray(array)
+        if type(array) is type(owner) and not is_scalar:
+            return array
+        return owner.__array_wrap__(array, None, is_scalar)
+
+
+@handles(*available(sys.modules.get("numpy._core._multiarray_umath"), "_array_converter"))
+def convert(calls: Calls, compiled: Callee, *inputs: object) -> Any:
+    return calls.apply(Converter, compiled, inputs) if calls.varies(*inputs) else compiled(*inputs)
 
 
 def as_assigned(calls: Calls, array: np.ndarray, index: object, value: object) -> Any:

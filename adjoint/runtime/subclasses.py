@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from types import MemberDescriptorType
 from typing import Any
 
 import numpy as np
 
-from adjoint.runtime.trees import attributes
+from adjoint.runtime.trees import attributes, is_inexact, refill
 
 PLAIN_ARRAYS = frozenset({np.ndarray, np.memmap})
 
@@ -44,13 +43,15 @@ def unfinalised(array: np.ndarray, cls: Any) -> np.ndarray:
 
 
 def in_class_of(like: object, array: np.ndarray) -> np.ndarray:
-    """Other numbers in the place of `like`. The two share their attributes, such as a unit or a mask."""
-    if not (is_subclassed(like) and isinstance(like, np.ndarray)):
+    """Other numbers in the place of `like`, with its attributes, such as a unit or a mask."""
+    if not is_subclassed(like):
         return array
-    twin = unfinalised(array, type(like))
-    for name, value in attributes(like).items():
-        if isinstance(slot := getattr(type(like), name, None), MemberDescriptorType):
-            slot.__set__(twin, value)
-    if hasattr(like, "__dict__"):
-        object.__setattr__(twin, "__dict__", vars(like))
+    refill(twin := unfinalised(array, type(like)), attributes(like))
     return twin
+
+
+def float_parts(x: Any) -> list[Any]:
+    """The floats and plain float arrays that it consists of: its fields, if it has records."""
+    if isinstance(x, np.ndarray) and x.dtype.names:
+        return [part for name in x.dtype.names for part in float_parts(plain(x)[name])]
+    return [plain(x)] if is_inexact(x) else []

@@ -83,6 +83,16 @@ def is_wrapper(x: object) -> bool:
     return not isinstance(x, NUMBERS) and any(getattr(type(x), name, None) for name in hooks)
 
 
+def labels(x: object) -> dict[str, Any]:
+    """Those attributes of a wrapper, or of a subclass's array, that may say what its numbers mean."""
+    found = attributes(x) if isinstance(x, np.ndarray) or is_wrapper(x) else {}
+    return {
+        name: item
+        for name, item in found.items()
+        if _is_label(item) or all(type(part) is str for part in (item if type(item) is tuple else [item]))
+    }
+
+
 def _is_label(x: object) -> bool:
     """An object that serves as a key. Its floats, such as a unit's exponents, are no variables."""
     is_key = type(type(x).__hash__) is types.FunctionType and not hasattr(x, "__dataclass_fields__")
@@ -133,7 +143,7 @@ def refill(x: Any, items: dict[Any, Any]) -> None:
 
 def _set_attributes(x: object, items: dict[str, object]) -> None:
     for name in ((children(x) or {}) if is_wrapper(x) else attributes(x)).keys() - items.keys():
-        object.__delattr__(x, name)
+        vars(x).pop(name) if name in getattr(x, "__dict__", ()) else object.__delattr__(x, name)
     for name, value in items.items():
         if isinstance(getattr(type(x), name, None), types.MemberDescriptorType):
             object.__setattr__(x, name, value)
@@ -174,21 +184,22 @@ def map_leaves(function: Callable[[Any], Any], x: Any, made: Callable[[Any, Any]
     """A copy of the containers of `x`, with new leaves. `made` hears of each mutable copy."""
     ancestors: dict[int, Any] = {}
 
-    def visit(node: Any, depth: int = 0, keeps_labels: bool = False) -> Any:
+    def visit(node: Any, depth: int = 0, wrapper: int | None = None) -> Any:
+        """`wrapper` is the depth of the nearest around it. Names, flags and sizes in that stay, if they get nothing."""
         check_depth(depth)
         if id(node) in ancestors:
             return ancestors[id(node)]
         items = children(node)
         if items is None:
             leaf = function(node)
-            return node if keeps_labels and leaf is None and not isinstance(node, NUMBERS) else leaf
-        keeps_labels = keeps_labels or is_wrapper(node)
+            if leaf is not None or wrapper is None or isinstance(node, (np.ndarray, np.generic)):
+                return leaf
+            return None if is_inexact(node) or (type(node) is int and depth == wrapper + 1) else node
+        wrapper = depth if is_wrapper(node) else wrapper
         if isinstance(node, tuple):
-            return tuple.__new__(
-                type(node), [visit(item, depth + 1, keeps_labels) for item in items.values()]
-            )
+            return tuple.__new__(type(node), [visit(item, depth + 1, wrapper) for item in items.values()])
         result = ancestors[id(node)] = blank_like(node)
-        refill(result, {key: visit(item, depth + 1, keeps_labels) for key, item in items.items()})
+        refill(result, {key: visit(item, depth + 1, wrapper) for key, item in items.items()})
         del ancestors[id(node)]
         if made is not None:
             made(node, result)

@@ -229,3 +229,17 @@ def test_refusals(f, cause):
 def test_errors_are_the_classes_own():
     with pytest.raises(TypeError, match="no implementation found"):
         adjoint.grad(lambda x: np.sum(Scaled(x, Unit(0.0))))(X)
+
+
+def test_a_tangent_in_another_unit_is_not_taken_for_its_numbers():
+    with pytest.raises(adjoint.AdjointError, match="has the unit 'm', but its value has 'km'"):
+        adjoint.jvp(squares, (Length(X, "km"),), (Length(X, "m"),))
+
+
+def test_copies_that_adjoint_makes_keep_the_unit():
+    def f(y):
+        return np.sum(np.linspace(Length(0.0, "m") + adjoint.stop_gradient(y)[0], y[1], 3).to("m"))
+
+    value, gradient = adjoint.value_and_grad(f)(Length(X, "km"))
+    assert value == pytest.approx(1500 * (X[0] + X[1])) and gradient.tolist() == [0, 1500, 0, 0]
+    adjoint.check_grads(lambda y: np.sum(y.to("m") ** 2), (Length(X, "km"),))

@@ -135,7 +135,7 @@ def test_second_derivative(name, analyses):
 
 
 REFUSED = {
-    "casting": lambda x: np.add(x, 1, casting="safe"),
+    "casting": lambda x: np.add(x, 1, casting="no"),
     "active initial": lambda x: np.max(x, initial=x[0] * 9),
     "active period": lambda x: np.unwrap(x, period=x[0]),
     "quantile weights": lambda x: np.quantile(x, 0.5, method="inverted_cdf", weights=[1, 2, 3]),
