@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import re
 import weakref
 from collections.abc import Iterator
+from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
@@ -13,7 +15,7 @@ import numpy as np
 
 from adjoint.adapters.common import checked_against, take, varies
 from adjoint.adapters.protocols import Args, Function, Kwargs, Shape
-from adjoint.dynamic.calls import Calls
+from adjoint.dynamic.calls import NOT_SPECIALISED, Calls
 from adjoint.jitted import frozen
 from adjoint.jitted.calls import body_of, type_of
 from adjoint.ops.hooks import DECLINED
@@ -45,6 +47,12 @@ def compiled(calls: Calls, f: Any, args: Args, kwargs: Kwargs) -> Any:
             f"a value that `{kernel.__name__}` reads has changed since Numba took it in", AS_ARGUMENT
         )
     return (_stencil if is_stencil else _ufunc)(calls, f, kernel, args, kwargs.get("out"))
+
+
+def _run(calls: Calls, loop: Function, *args: object) -> None:
+    """As a partial, the loop is specialised at once. A plain function would wait for the profile of a first call."""
+    if calls.run_specialised(functools.partial(loop), args, {}) is NOT_SPECIALISED:
+        calls.apply(loop, *args)
 
 
 # Universal functions
@@ -85,11 +93,11 @@ def _ufunc(calls: Calls, f: Any, kernel: FunctionType, args: Args, out: object) 
     )
     if ufunc.signature is None:
         flat = tuple(_stacked(calls, x, outputs[0].shape, 0) for x in inputs)
-        calls.apply(each_element, body, flat, outputs[0].reshape(-1))
+        _run(calls, each_element, body, flat, outputs[0].reshape(-1))
     else:
         for output, target in zip(outputs, given[count:]):  # the kernel may read what is there
             calls.apply(operator.setitem, output, ..., target)
-        calls.apply(each_core, body, _cores(calls, f, inputs, outputs, dtypes))
+        _run(calls, each_core, body, _cores(calls, f, inputs, outputs, dtypes))
     results = []
     for output, value, target in zip(outputs, reals, [*given[count:], *[None] * len(reals)]):
         if trees.is_inexact(value):
@@ -126,12 +134,15 @@ def _cores(calls: Calls, f: Any, inputs: list[Any], outputs: list[Any], dtypes: 
 # Stencils
 
 
+@dataclass
 class Window:
     """An array whose indices count from a centre."""
 
-    def __init__(self, array: np.ndarray, centre: Shape) -> None:
-        self.array, self.centre = array, centre
-        self.shape, self.ndim, self.size, self.dtype = array.shape, array.ndim, array.size, array.dtype
+    array: np.ndarray
+    centre: Shape
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.array, name)
 
     def __len__(self) -> int:
         return len(self.array)
@@ -170,5 +181,5 @@ def _stencil(calls: Calls, f: Any, kernel: FunctionType, args: Args, out: Any) -
         calls.apply(operator.setitem, out, ..., f.options["cval"])
     if varies(calls, f.options):
         calls.refuse(f"Numba compiles a differentiated `cval` into `{kernel.__name__}`", "add it afterwards.")
-    calls.apply(each_window, body_of(kernel, {}), relative, args, out, ends, ())
+    _run(calls, each_window, body_of(kernel, {}), relative, args, out, ends, ())
     return out

@@ -96,6 +96,9 @@ class Machine:
         match name.split("_"):
             case ["LOAD", "FAST" | "GLOBAL" | "DEREF"]:
                 return ast.Name(value)
+            case ["LOAD", "CONST"] if isinstance(value, slice):
+                ends = value.start, value.stop, value.step
+                return ast.Slice(*(None if k is None else ast.Constant(k) for k in ends))
             case ["LOAD", "CONST" | "SMALL", *_]:
                 return _parsed(ast.unparse(ast.Constant(value)))  # so that `-1` gets its brackets
             case ["LOAD", "ATTR" | "METHOD"]:

@@ -41,7 +41,7 @@ def test_guvectorize():
 
 def test_stencil():
     slope = numba.stencil(lambda u: u[1] * u[0] - u[-1])
-    check(lambda x: slope(x), X, order=1)
+    assert grad(lambda x: slope(x).sum())(np.arange(4.0)).tolist() == [-1, 1, 4, 2]
 
 
 @wider

@@ -31,7 +31,7 @@ def generated(text, file="<string>"):
         "def f(*args, **kwargs):\n    'A docstring.'\n    args = list(args)\n"
         "    args[0] = g(args[0])\n    return g(*args)",
         "import numpy as np\ndef f(x):\n    a, b, c = x\n    a *= -b\n"
-        "    return g(np.exp(a), k=(-2.0) ** 2 * c) * x[1:]",
+        "    return g(np.exp(a), k=(-2.0) ** len(x) * c) * x[1:]",
         "f = lambda x: np.array([1, 2, 3]) * x[::-1] * (x > 1) + {'a': x, 'b': 2}['a'].sum()",
         "def make(k):\n    def f(x):\n        g(x)\n        return k / x\n    return f\nf = make(3.0)",
     ],
