@@ -43,6 +43,8 @@ class Request:
     """For a callee's jvp: also the tangent of that, along a second direction."""
     over_reverse: bool = False
     """With `twice`: the first derivative is a pullback."""
+    at_once: bool = False
+    """For a callee's vjp: the pullback runs before anything else can change what the primal has read."""
 
 
 class Derived(Transparent):

@@ -146,7 +146,7 @@ def _specialise(s: Specialiser, call: Call, name: str, assumes_types: bool) -> P
     program.writable = {leaf.var for leaf in arrays}
     program.output = frozenset(op.where for op in s.output.intersection(walk(body) if s.output else ()))
     program.remarks = list(dict.fromkeys(s.remarks))
-    if call.request.mode not in ("grad", "call"):
+    if call.request.mode not in ("grad", "call") and not call.request.at_once:
         assert isinstance(outs, Pack)
         program.exposed = {leaf.var for leaf in externals.leaves} | set(variables(outs.items[:1]))
         program.exposed = set(filter(has_memory, program.exposed))

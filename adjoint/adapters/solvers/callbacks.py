@@ -282,8 +282,11 @@ class Callback:
         """The leaves, and then these, as one real vector."""
         leaves = (*self.leaves, *more)
         if all(isinstance(x, float) for x in leaves):
-            return calls.apply(np.array, list(leaves), float)
-        parts = [calls.apply(arrays.real_entries if np.iscomplexobj(x) else np.ravel, x) for x in leaves]
+            return calls.apply(np.array, list(leaves))
+        parts = [
+            calls.apply(arrays.real_entries, x) if np.iscomplexobj(x) else calls.apply(np.reshape, x, -1)
+            for x in leaves
+        ]
         return calls.apply(np.concatenate, [np.zeros(0), *parts])
 
     def values(self) -> np.ndarray:

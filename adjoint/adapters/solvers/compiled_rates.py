@@ -23,6 +23,8 @@ from adjoint.runtime import trees
 
 DOUBLE = np.float64
 LARGEST_HESSIAN = 40_000
+CALLS_PER_CALL = 2
+"""A solve for the derivatives makes about so many for each of the user's."""
 
 
 class Compiled:
@@ -108,7 +110,7 @@ def _find(
     inputs = integrand.at(*integrand.example)
     state, stores = callback.state_in(inputs), [outer.cache.store] if outer else []
     version, found = callback.cache.find(
-        (*inputs, *callback.args), state, stores, request, partials, integrand.calls
+        (*inputs, *callback.args), state, stores, request, partials, CALLS_PER_CALL * integrand.calls
     )
     if version is None or any(getattr(x, "dtype", None) == np.float16 for x in found):
         return None  # half precision cannot count positions
@@ -267,7 +269,9 @@ def _is_pullable(code: Compiled) -> bool:
 
 
 def pullback(integrand: Integrand, callback: Callback) -> Pull | None:
-    if (code := _find(integrand, callback, None, Request("vjp", ()))) is None or not _is_pullable(code):
+    if (
+        code := _find(integrand, callback, None, Request("vjp", (), at_once=True))
+    ) is None or not _is_pullable(code):
         return None
     state, shape = np.zeros(integrand.size), np.shape(integrand.result)
     (arguments, time), gathered = code.arguments(state), code.gatherer(callback)

@@ -81,7 +81,7 @@ def is_grazing(course: Course, margin: Margin, t: float, y: np.ndarray, slope: f
     least = max(SHORTEST * (timeline.high - timeline.low), 1e4 * np.spacing(abs(t)))
     if not error or (room := abs(t - timeline.span[0])) < least:
         return False
-    for factor in (1, 30, 1000):  # the path may be rough just before a jump
+    for factor in (1, 30, 1e3, 3e4, 1e6):  # the path may be rough just before a jump
         step = timeline.sign * min(factor * max(abs(error / slope), least), room)
         earlier = y + course.path(t - step) - course.path(t)
         try:
