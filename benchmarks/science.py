@@ -79,7 +79,8 @@ class Ode(NamedTuple):
         rtol, atol = max(rtol * scale, 1e-13), atol * scale
 
         def with_odeint(p):
-            return integrate.odeint(rate, start, [0, end], (p, np), rtol=rtol, atol=atol, tfirst=True)[-1, 0]
+            options = {"rtol": rtol, "atol": atol, "mxstep": 10_000, "tfirst": True}
+            return integrate.odeint(rate, start, [0, end], (p, np), **options)[-1, 0]
 
         def with_solve_ivp(p):
             found = integrate.solve_ivp(
@@ -207,7 +208,7 @@ def compiled_by_diffrax(name):
     ode, xp = ODES[name], jax.numpy
     term = diffrax.ODETerm(lambda t, y, p: xp.asarray(ode.rate(t, y, p, xp)))
     event = ode.event and diffrax.Event(
-        lambda t, y, p, **_: ode.event(t, y, p, xp), optimistix.Newton(1e-12, 1e-12)
+        lambda t, y, args, **_: ode.event(t, y, args, xp), optimistix.Newton(1e-12, 1e-12)
     )
 
     def f(p, scale):

@@ -37,6 +37,7 @@ def joined(t, y, p):
     [
         (written, True),
         (joined, True),
+        (lambda t, y, p: (lambda t, y, a, b: [a * y[1], b * t, y[0] ** 2])(t, y, *p), True),
         (lambda t, y, p: [p[0] * y[0], np.sqrt(y[2] * y[1]), 1], True),
         (lambda t, y, p: [p[0] * y[k] * y[0] for k in range(3)], False),
     ],

@@ -106,6 +106,8 @@ class Scalariser:
         return found
 
     def double(self, atom: Atom) -> Atom:
+        if not isinstance(atom, Const | Var):  # the items of a list differ in shape
+            raise LookupError
         if isinstance(atom, Const):
             return Const(np.float64(atom.value))
         is_double = getattr(atom.type, "scalars", None) == {np.float64}
@@ -164,10 +166,8 @@ class Scalariser:
         elif _holds_doubles(result) and _is_scalar(result):
             self.known[result] = np.array(self.rewritten(op), object).item()
         elif _holds_doubles(result) or (op.fn is np.array and getattr(result.type, "category", None) == "i"):
-            self.arrays[result], op.generated = (
-                np.array(self.rewritten(op), object),
-                True,
-            )  # it may be dropped
+            self.arrays[result] = np.array(self.rewritten(op), object)
+            op.generated = True  # so that it is dropped if nothing reads it
 
     def join(self, branch: If) -> None:
         arms = branch.then, branch.orelse

@@ -29,6 +29,7 @@ from adjoint.specialize.data.queries import (
     items_of,
     members_of,
     named_method,
+    number_type,
     state_of,
 )
 from adjoint.specialize.data.subscripts import get_item, with_any_keys
@@ -57,6 +58,11 @@ def append(s: Specialiser, name: str, x: Value, item: Value) -> Value:
 
 @handles((list, "extend"))
 def extend(s: Specialiser, name: str, x: Value, items: Value) -> Value:
+    has_arrays = any(getattr(number_type(s, item), "array", False) for item in items_of(s, x) or ())
+    if (
+        has_arrays and getattr(number_type(s, items), "rank", None) == 1
+    ):  # as in `f(t, y, *p)`, where ranks would mix
+        items = items if (counted := counted_items(s, items)) is None else pack(*counted)
     s.each(items, lambda item: s.append(x, item))
     return NONE
 
