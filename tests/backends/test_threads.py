@@ -1,11 +1,14 @@
 """Loops run in threads only if they are independent, and give the same bits however many threads there are."""
 
 import functools
+import importlib
+import inspect
 import math
 import os
 import re
 import signal
 import threading
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -314,6 +317,17 @@ def test_both_sides_of_a_fork_have_threads(d_logs, large):
             os._exit(1)
     assert np.array_equal(d_logs(large), expected) and POOL.threads == 3
     assert os.waitpid(child, 0)[1] == 0
+
+
+@wide
+def test_an_exported_module_has_its_own_threads(command, large):
+    header = "import math\nimport adjoint\nimport numpy as np\n"
+    Path("model.py").write_text(f"{header}{inspect.getsource(logs)}df = adjoint.grad(logs, parallel=True)\n")
+    assert command("export", "model.py:df", "--example=np.ones(3)", "-o", "out.py")[0] == 0
+    out = importlib.import_module("out")
+    assert_allclose(out.logs_grad(large), 1 / large)
+    assert out.POOL is not POOL and out.POOL.threads == 3
+    out.POOL.stop()
 
 
 def test_the_first_variable_with_a_count_decides(monkeypatch):

@@ -31,6 +31,7 @@ from adjoint.backends.kernel.loop_ir.traversal import bodies, expand, rewrite, w
 from adjoint.backends.kernel.passes.parallel.independence import EDGE, MOST_TERMS, WORK_PER_COPY, Plan
 from adjoint.backends.kernel.passes.parallel.tapes import Window
 from adjoint.backends.kernel.passes.parallel.totals import IDEMPOTENT, Total, term_of
+from adjoint.backends.kernel.passes.parallel.work import Gain
 from adjoint.ir.polynomials import ONE, ZERO, Poly, poly
 
 MOST_CHUNKS, FEWEST_CHUNKS = 64, 8
@@ -97,7 +98,7 @@ def _changed(stmt: Statement) -> list[Name]:
 class Chunking:
     """Each method for a part of the plan writes what comes before the chunks, and leaves steps for later."""
 
-    def __init__(self, plan: Plan, least_work: int) -> None:
+    def __init__(self, plan: Plan, gain: Gain, least_work: int) -> None:
         self.plan, self.loop, self.w = plan, plan.loop, Writer(plan.loop)
         self.openings: list[Callable[[Poly, Poly], None]] = []
         """At the start of a chunk, given its number, and how many iterations would have run before it."""
@@ -110,7 +111,7 @@ class Chunking:
             self.w.integer(Opcode.MAX(X, 0), self.length - 2 * EDGE) if plan.has_edges else self.length
         )
         self.rounds = self.count_rounds()
-        self.count = self.count_chunks(least_work)
+        self.count = self.count_chunks(gain, least_work)
 
     def statements(self) -> list[Statement]:
         plan, loop, w, count = self.plan, self.loop, self.w, self.count
@@ -145,10 +146,11 @@ class Chunking:
         rounds = Opcode.MAX(Opcode.MIN(X // MOST_TERMS + 1, Y // FEWEST_CHUNKS), 1)
         return self.w.integer(rounds, self.plan.terms, self.length, hint="rounds")
 
-    def count_chunks(self, least_work: int) -> Poly:
+    def count_chunks(self, gain: Gain, least_work: int) -> Poly:
         plan, w = self.plan, self.w
         most = Opcode.MIN(Opcode.MIN(X // least_work * FEWEST_CHUNKS, MOST_CHUNKS), Y // Z)
-        count = w.integer(most, plan.work, self.interior, self.rounds * max(plan.reach, 1))
+        amount = w.integer(Opcode.MAX(X // gain.divisor, Y), gain.work, gain.floor)
+        count = w.integer(most, amount, self.interior, self.rounds * max(plan.reach, 1))
         if plan.accumulators:
             copied = sum((made.size for made in plan.accumulators), ONE) * self.rounds
             count = w.integer(Opcode.MIN(X, Y // (2 * WORK_PER_COPY) // Z * 2), count, plan.work, copied)

@@ -24,7 +24,14 @@ from adjoint.backends.kernel.passes.parallel.chunks import FEWEST_CHUNKS, Chunki
 from adjoint.backends.kernel.passes.parallel.independence import Plan, Planner, mentions_in
 from adjoint.backends.kernel.passes.parallel.tapes import Window, add_index
 from adjoint.backends.kernel.passes.parallel.totals import Dependent, write_as_additions
-from adjoint.backends.kernel.passes.parallel.work import LEAST_KERNEL, LEAST_SHARED, UNKNOWN, Sizes, work_of
+from adjoint.backends.kernel.passes.parallel.work import (
+    LEAST_KERNEL,
+    LEAST_SHARED,
+    UNKNOWN,
+    Gain,
+    Sizes,
+    work_of,
+)
 from adjoint.ir.polynomials import ONE
 
 MARGIN = 8
@@ -76,18 +83,18 @@ class Chooser:
         self.sizes, self.is_forced = sizes, is_forced
         write_as_additions(program.body, mentions_in(program.body) + Counter(names_in(program.returned)))
         self.planner = Planner(program, sizes)
-        self.chosen: dict[Statement, tuple[Plan, int]] = {}
-        """For each loop, its plan, and the least work at which it has several chunks."""
+        self.chosen: dict[Statement, tuple[Plan, Gain, int]] = {}
+        """For each loop, its plan, its gain, and the least gain at which it has several chunks."""
 
     def result(self) -> Threaded:
         self.visit(self.program.body, is_nested=False)
-        plans = [plan for plan, _ in self.chosen.values()]
+        plans = [plan for plan, _, _ in self.chosen.values()]
         rows = {made.result for plan in plans for made in plan.rows}
         expand(self.program.body, lambda s: [] if isinstance(s, Allocate) and s.result in rows else [s])
         expand(
             self.program.body, lambda s: Chunking(*self.chosen[s]).statements() if s in self.chosen else [s]
         )
-        needed = [plan.loop for plan in plans if self.sizes(plan.work) >= LEAST_SHARED]
+        needed = [plan.loop for plan, gain, _ in self.chosen.values() if gain.at(self.sizes) >= LEAST_SHARED]
         return Threaded(
             self.program, *(frozenset(self.positions[x] for x in xs) for xs in (self.chosen, needed))
         )
@@ -96,7 +103,10 @@ class Chooser:
         for loop in _outermost(stmts):
             work, count = work_of(loop), loop.stop - loop.start
             amount, iterations = self.sizes(work), self.sizes(count)
-            if amount * MARGIN < LEAST_SHARED and not (self.is_forced and work.constant is None):
+            gain = Gain.of(loop, work, is_nested)
+            if max(amount, gain.at(self.sizes)) * MARGIN < LEAST_SHARED and not (
+                self.is_forced and work.constant is None
+            ):
                 continue
             # A short axis has too few iterations to go round, and the next one may do better.
             is_short = (
@@ -104,12 +114,12 @@ class Chooser:
             )
             with contextlib.suppress(Dependent):
                 if iterations > 1 and not is_short:
-                    self.choose(self.planner.plan(loop, work), is_nested)
+                    self.choose(self.planner.plan(loop, work), gain, is_nested)
             if loop not in self.chosen:
                 self.visit(loop.body, is_nested=True)
 
-    def choose(self, plan: Plan, is_nested: bool) -> None:
+    def choose(self, plan: Plan, gain: Gain, is_nested: bool) -> None:
         """Its mirror image comes later, so is planned with the indices in place."""
         for tape, mirror in plan.stacks.segments.items():
             plan.stacks.windows[add_index(plan.loop, tape, mirror, self.program)] = Window(False, ONE)
-        self.chosen[plan.loop] = plan, 1 if self.is_forced and not is_nested else LEAST_SHARED
+        self.chosen[plan.loop] = plan, gain, 1 if self.is_forced and not is_nested else LEAST_SHARED

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from adjoint.backends.kernel.loop_ir.nodes import (
     Assign,
@@ -130,6 +131,33 @@ def work_of(loop: For) -> Poly:
         s for s in walk([loop]) if isinstance(s, For) and s.role is Role.AXIS and not any(map(bodies, s.body))
     }
     return tally(loop, lambda stmt, inner: cost_of(stmt, 1 if inner in vectorised else SCALAR))
+
+
+def elements_of(loop: For) -> Poly:
+    """The iterations of its first innermost loop."""
+    first = next(
+        s for s in walk([loop]) if isinstance(s, For) and not any(type(x) is For for x in walk(s.body))
+    )
+    return tally(loop, lambda stmt, _: int(stmt in first.body[:1]))
+
+
+class Gain(NamedTuple):
+    """What is compared with `LEAST_SHARED`: the work over the divisor, or the floor if that is more."""
+
+    work: Poly
+    divisor: int = 1
+    floor: Poly = ZERO
+
+    @classmethod
+    def of(cls, loop: For, work: Poly, is_nested: bool) -> Gain:
+        """A time loop's passes over an array must all start to use threads at about the same length.
+
+        Otherwise the array moves between the caches of the cores at each step, which costs more than threads save.
+        """
+        return cls(work, 4, elements_of(loop) * 5) if is_nested else cls(work)
+
+    def at(self, sizes: Sizes) -> int:
+        return max(sizes(self.work) // self.divisor, sizes(self.floor))
 
 
 def product_size(gemm: Let) -> Poly:
