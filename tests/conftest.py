@@ -1,9 +1,11 @@
 import gc
 import importlib.util
 import os
+import re
 import sys
 import tempfile
 import textwrap
+import zlib
 
 import pytest
 
@@ -11,6 +13,29 @@ import pytest
 os.environ["ADJOINT_STRICT"] = "1"
 _kernels = tempfile.TemporaryDirectory(prefix="adjoint-kernels-")
 os.environ["ADJOINT_CACHE_DIR"] = _kernels.name
+
+SAMPLED = {
+    r"test_rules.py::test_rule\[(?!specialised.*float64)": 3,
+    r"test_rules.py::test_rule_in_a_batch\[": 2,
+    r"test_tails.py::test_tails\[": 2,
+    r"test_corpus.py::test_reverse\[general": 2,
+    r"test_jumps.py::test_a_jump_that_moves\[": 3,
+    r"test_events.py::test_first_and_second_derivatives\[": 2,
+    r"test_spectra.py::test_the_derivative_is_that_of_the_twin\[": 2,
+    r"test_tie_limits.py::test_second_derivatives\[": 2,
+    r"test_jacobians.py::test_batched_seeds_agree_with_the_gradient\[": 2,
+}
+"""Of these large families, the usual run takes one case in so many, chosen by its name."""
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_taken(item):
+        shares = (share for pattern, share in SAMPLED.items() if re.search(pattern, item.nodeid))
+        return zlib.crc32(item.name.encode()) % next(shares, 1) == 0
+
+    if not (os.environ.get("ADJOINT_ALL_TESTS") or config.option.keyword):
+        config.hook.pytest_deselected(items=[item for item in items if not is_taken(item)])
+        items[:] = filter(is_taken, items)
 
 
 @pytest.fixture(autouse=True)

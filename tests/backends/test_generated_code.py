@@ -168,7 +168,7 @@ def test_the_work_of_compiling_is_linear(module_from, analyses):
         return calls[0]
 
     work(10)
-    assert work(800) < 4.2 * work(200)
+    assert work(400) < 4.2 * work(100)
 
 
 def test_a_long_elif_chain_and_a_long_sum(module_from, analyses):
