@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from checking import check, slope
 from dynamic.array_classes import Holder, Length, Passing, Scaled, Tagged, Unit, tagged
+from scipy import integrate
 
 import adjoint
 
@@ -128,6 +129,19 @@ def test_derivatives(f):
 
 def test_second_order_with_units(analyses):
     check(units_are_converted, X)
+
+
+def test_a_solver_finds_them_among_its_parameters():
+    def f(x):
+        near, far, tank = Length(x[:1], "cm"), Length(x[1:2], "km"), np.zeros(1, TANK)
+        tank["leak"], tank["gain"] = x[2:]
+
+        def rate(t):
+            return np.exp(-t * near.to("cm")[0] * tank["leak"][0]) * far.to("km")[0] * tank[0]["gain"]
+
+        return integrate.quad(rate, 0, 1)[0]
+
+    check(f, X, ORDER)
 
 
 def squares(y):

@@ -30,6 +30,7 @@ from adjoint.dynamic.reverse import Reverse
 from adjoint.dynamic.store import CarrierType, Sealed, Store
 from adjoint.frontend.callees import Request
 from adjoint.runtime import arrays, trees
+from adjoint.runtime.subclasses import float_parts
 
 Inputs = list[Any]
 """What a solver passes to a callback."""
@@ -72,8 +73,8 @@ def disjoint(store: Store, found: list[Any]) -> list[Any]:
         groups[id(store.root(x) if isinstance(x, np.ndarray) else x)][id(x)] = x
     leaves = []
     for first, *others in (group.values() for group in groups.values()):
-        is_array = isinstance(first, np.ndarray)
-        leaves.append(store.root(first) if is_array and (others or arrays.overlaps_itself(first)) else first)
+        is_shared = isinstance(first, np.ndarray) and (others or arrays.overlaps_itself(first))
+        leaves += float_parts(store.root(first) if is_shared else first)
     return leaves
 
 
@@ -256,7 +257,7 @@ class Callback:
             if any(isinstance(type(x), CarrierType) for x in objects):
                 cause = "a solver's callback refers to a pullback or an iterator of differentiated values"
                 calls.refuse(cause, "make it inside the callback.")
-            found = [*filter(trees.is_inexact, objects)]
+            found = [part for x in objects for part in float_parts(x)]
         return disjoint(calls.store, [x for x in trees.leaves(list(found)) if calls.store.is_active(x)])
 
     @functools.cached_property

@@ -160,7 +160,7 @@ def _is_integer(x: object) -> bool:
 def _is_discrete(x: Any) -> bool:
     if type(x) in (tuple, list):  # as `nonzero` gives
         return bool(x) and all(
-            type(item) is type(x[0]) and np.ndim(item) < 2 and _is_discrete(item) for item in x
+            type(item) is type(x[0]) and _is_discrete(item) and np.ndim(item) < 2 for item in x
         )
     return isinstance(x, int) or (isinstance(x, (np.ndarray, np.generic)) and x.dtype.kind in "biu")
 
