@@ -60,9 +60,8 @@ def main(picture=None):
 
     start = np.log([1.1, 0.6, 1.2, 7.0, 25.0, 0.2])
     objective = adjoint.value_and_grad(negative_log_likelihood)
-    fit = minimize(
-        objective, start, (measured,), "L-BFGS-B", jac=True, bounds=np.c_[start - 1, start + 1], tol=1e-6
-    )
+    bounds = np.column_stack([start - 1, start + 1])
+    fit = minimize(objective, start, (measured,), "L-BFGS-B", jac=True, bounds=bounds, options={"gtol": 0.3})
     covariance = np.linalg.inv(adjoint.hessian(negative_log_likelihood)(fit.x, measured))
     estimates = np.exp(fit.x)
     errors = estimates * np.sqrt(np.diag(covariance))
