@@ -35,6 +35,7 @@ __all__ = [
     "register_jvp",
     "register_vjp",
     "source",
+    "sparsity",
     "stop_gradient",
     "value_and_grad",
     "vjp",

@@ -83,8 +83,37 @@ def tridiagonal(n=10_000):
     row(f"tridiagonal, {n:,} variables", jacobian.sparsity.count, 1e3 * best_time(lambda: jacobian(x)))
 
 
+def broyden_by_elements(x):
+    r = np.empty(len(x))
+    for i in range(len(x)):
+        r[i] = (3 - 2 * x[i]) * x[i] + 1
+        if i > 0:
+            r[i] -= x[i - 1]
+        if i < len(x) - 1:
+            r[i] -= 2 * x[i + 1]
+    return r
+
+
+def found_sparsity(n=100_000):
+    x = np.linspace(-1, -0.1, n)
+    expected = sparse.diags_array([-1.0, 3 - 4 * x, -2.0], offsets=[-1, 0, 1], shape=(n, n))
+    row = table(
+        f"Found pattern, {n:,} variables", "Finding and colouring, s", "Jacobian, ms", "In calls of f"
+    )
+    for name, f in {"array code": broyden, "a loop over elements": broyden_by_elements}.items():
+        adjoint.sparsity(f, x[:5])  # translates f
+        start = time.perf_counter()
+        adjoint.jacobian(f, sparsity=adjoint.sparsity(f, x))
+        finding = time.perf_counter() - start
+        jacobian = adjoint.jacobian(f, sparsity="auto")
+        assert abs(jacobian(x) - expected).max() < 1e-12
+        seconds = best_time(lambda: jacobian(x))  # noqa: B023
+        row(name, finding, 1e3 * seconds, seconds / best_time(lambda: f(x)))  # noqa: B023
+
+
 if __name__ == "__main__":
     by_order()
     against_autograd()
     products()
     tridiagonal()
+    found_sparsity()

@@ -1,21 +1,23 @@
-"""`jacfwd`, `jacrev`, `jacobian` and `hessian`."""
+"""`jacfwd`, `jacrev`, `jacobian`, `hessian` and `sparsity`."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from adjoint.api.derivative import Derivative, operators
 from adjoint.diagnostics import tracebacks
 from adjoint.driver import arguments
 from adjoint.driver.compiled import Version
-from adjoint.dynamic.calls import Calls
+from adjoint.dynamic.calls import Calls, handles
 from adjoint.dynamic.watching import DEBUGGING
-from adjoint.errors import Refusal
+from adjoint.errors import Refusal, UsageError
 from adjoint.frontend.callees import Args, Kwargs, Request
 from adjoint.matrices.assembly import Dense, assemble_sparse
+from adjoint.matrices.branches import pattern_of_all_branches
+from adjoint.matrices.found import Found, Widened, keep_state, rehearsing
 from adjoint.matrices.layout import blocks
 from adjoint.matrices.linear import Linearisation
 from adjoint.matrices.small import Small
@@ -26,6 +28,9 @@ from adjoint.specialize.derivatives import nested
 from adjoint.specialize.interpreter.calls import Specialiser
 from adjoint.ties.question import Answer, Point
 from adjoint.ties.watch import Watch
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class Jacobian(Derivative):
@@ -39,7 +44,11 @@ class Jacobian(Derivative):
         """`mode` is "jvp", "vjp", or None for the cheaper."""
         super().__init__(operator, f, given)
         self.selection = arguments.Selection(f, given["argnums"], given["wrt"])
-        self.sparsity = None if given["sparsity"] is None else Sparsity(given["sparsity"], mode)
+        self.sparsity: Sparsity | Found | None = None
+        if (pattern := given["sparsity"]) is not None:
+            self.sparsity = (
+                Found(mode) if type(pattern) is str and pattern == "auto" else Sparsity(pattern, mode)
+            )
         self.mode = self.sparsity.mode if self.sparsity else mode
         self.dense = Dense(f, self.mode)
         self.options = self.selection.chosen, self.selection.single, mode, self.sparsity is None
@@ -89,7 +98,11 @@ class Jacobian(Derivative):
         try:
             with Watch() as watch:
                 answer = self.answer(None, self.point(taken, keywords), watch)
-            return self.settled(watch, taken, keywords, answer).derivative
+            while True:
+                try:
+                    return self.settled(watch, taken, keywords, answer).derivative
+                except Widened as widened:
+                    answer = answer._replace(derivative=widened.padded(answer.derivative))
         finally:
             arguments.pass_back([*args, *kwargs.values()], [*taken, *keywords.values()])
 
@@ -102,7 +115,10 @@ class Jacobian(Derivative):
 
     def answer(self, outer: Calls | None, point: Point, watch: Watch | None = None) -> Answer:
         at = Linearisation(self, outer, point if outer is None else point.nudged(outer), watch)
-        found = self.dense.assemble(at) if self.sparsity is None else assemble_sparse(at, self.sparsity)
+        if isinstance(self.sparsity, Found):
+            found = self.sparsity.assemble(at)
+        else:
+            found = self.dense.assemble(at) if self.sparsity is None else assemble_sparse(at, self.sparsity)
         if all(any(leaf.is_complex for leaf in side.leaves) for side in (at.inputs, at.outputs)):
             raise Refusal(
                 "a complex result has no one Jacobian by a complex argument",
@@ -165,8 +181,8 @@ def jacobian(
     """A function with f's signature that returns f's Jacobian, of shape `output.shape + input.shape`.
 
     It picks the cheaper mode. A nested result gives its containers, with those of the arguments at each leaf.
-    `sparsity` is a matrix that is nonzero wherever an entry may be; the Jacobian is then a SciPy `csr_array`,
-    over the flattened result and arguments. The other options are those of `grad`.
+    `sparsity` is a matrix that is nonzero wherever an entry may be, or "auto" to find that; the Jacobian is then
+    a SciPy `csr_array`, over the flattened result and arguments. The other options are those of `grad`.
     """
     return _make(
         jacobian, f, None, argnums=argnums, wrt=wrt, sparsity=sparsity, backend=backend, parallel=parallel
@@ -186,6 +202,41 @@ def hessian(
     return _make(
         hessian, f, "jvp", argnums=argnums, wrt=wrt, sparsity=sparsity, backend=backend, parallel=parallel
     )
+
+
+@tracebacks.in_users_terms
+def sparsity(
+    f: Callable[..., Any], *args: object, argnums: int | Sequence[int] = 0, order: int = 1
+) -> csr_array:
+    """Where f's Jacobian at `args` may be nonzero, or with `order=2` its Hessian, as a boolean `csr_array`.
+
+    It follows which elements each operation reads, and not their values, so an entry that happens to be zero counts.
+    So do those of the other side of each test of a differentiated value.
+    """
+    return _sparsity(None, sparsity, f, *args, argnums=argnums, order=order)
+
+
+@handles(sparsity)
+def _sparsity(
+    outer: Calls | None,
+    _: object,
+    f: Callable[..., Any],
+    *args: object,
+    argnums: int | Sequence[int] = 0,
+    order: int = 1,
+) -> csr_array:
+    if order not in (1, 2):
+        raise UsageError(f"order must be 1 or 2, not {order!r}")
+    derivative = (jacobian if order == 1 else hessian)(f, argnums)
+    taken, keywords = derivative.completed(args, {})
+    try:
+        with Watch() as watch:
+            at = Linearisation(derivative, None, derivative.point(taken, keywords), watch)
+            with contextlib.nullcontext(keep_state(at)) if outer is None else rehearsing(at) as replay:
+                pattern = pattern_of_all_branches(at, replay)
+    finally:
+        arguments.pass_back(args, taken)
+    return pattern + pattern.T if order == 2 and pattern.shape[0] == pattern.shape[1] else pattern
 
 
 operators(jacfwd, jacrev, jacobian, hessian)

@@ -19,7 +19,7 @@ from adjoint.api.flatten import flatten
 from adjoint.api.gradients import grad, value_and_grad
 from adjoint.api.implicit import implicit
 from adjoint.api.inspection import source
-from adjoint.api.jacobians import hessian, jacfwd, jacobian, jacrev
+from adjoint.api.jacobians import hessian, jacfwd, jacobian, jacrev, sparsity
 from adjoint.api.mapping import vmap
 from adjoint.api.notebook import load_ipython_extension
 from adjoint.api.pickling import _restore
@@ -50,6 +50,7 @@ __all__ = [  # type checkers see only these
     "register_jvp",
     "register_vjp",
     "source",
+    "sparsity",
     "stop_gradient",
     "value_and_grad",
     "vjp",

@@ -155,6 +155,8 @@ class Calls(metaclass=CarrierType):
         """Does the actual computing. If this derivative is itself being differentiated, that one sees it all."""
         self.spells_out_tests: bool = outer is not None and outer.spells_out_tests
         """Whether the comparisons inside `max` and the like are applied one by one, for a listener to hear."""
+        self.keeps_rivals: bool = outer is not None and outer.keeps_rivals
+        """Whether the result of `max` and the like must count as depending on the items that have lost."""
         self.callees: list[list[Any]] = [] if outer is None else outer.callees
         """The functions that are being followed, outermost first, each with its arguments and its caller's frame."""
         self.hearing: Hearing = Hearing() if outer is None else outer.hearing

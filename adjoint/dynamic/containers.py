@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
 import weakref
 from collections import deque
@@ -11,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.dynamic.calls import Calls
+from adjoint.dynamic.calls import Calls, handles
 from adjoint.dynamic.store import CarrierType
 from adjoint.dynamic.ties.hearing import has_floats, place
 from adjoint.frontend.callees import Callee
 from adjoint.ops import effects
-from adjoint.ops.registry import Mover
+from adjoint.ops.registry import Mover, Primitive
 from adjoint.runtime import ties
 from adjoint.runtime.trees import INTEGERS
 
@@ -50,10 +51,34 @@ def move(calls: Calls, mover: Mover, f: Callee, args: Sequence[Any], kwargs: dic
             args[k] = Callback(calls, args[k])
     if kwargs.get("key") is not None and mover.keyed:
         kwargs = kwargs | {"key": Callback(calls, kwargs["key"])}
+    if calls.keeps_rivals and f in (min, max, sorted) and args and kwargs.get("key") is None:
+        return among_rivals(calls, f, [*args[0]] if len(args) == 1 else args, kwargs)
     if mover.keyed and f.__name__ in ORDERING:
         key, steers = kwargs.get("key") or (lambda x: x), f in (min, max) and kwargs.get("key") is not None
         kwargs = kwargs | {"key": lambda x: Ordered(calls, key(x), steers)}
     return f(*args, **kwargs)
+
+
+def either(chosen: Any, rival: object) -> Any:
+    """The first, as a new float."""
+    return -(-1.0 * chosen)
+
+
+EITHER = Primitive(partials=(lambda ans, a, b: 1, lambda ans, a, b: 0), broadcasts=True)
+handles(either)(lambda calls, f, *args: calls.primitive(EITHER, f, [*args], {}))
+
+
+def among_rivals(calls: Calls, f: Callee, items: list[Any], kwargs: dict[str, Any]) -> Any:
+    """Each number in the result has a zero derivative by those that could have taken its place."""
+    if not all(isinstance(x, (int, float, np.integer, np.floating)) for x in items):
+        return f(items, **kwargs | {"key": lambda x: Ordered(calls, x)})
+    found = f(items, **kwargs)
+    if not calls.varies(items):
+        return found
+    rivals = functools.reduce(functools.partial(calls.apply, either), items)
+    return (
+        [calls.apply(either, x, rivals) for x in found] if f is sorted else calls.apply(either, found, rivals)
+    )
 
 
 def look_up(calls: Calls, container: object, key: object) -> None:

@@ -34,7 +34,7 @@ from adjoint.runtime.recursion import room_to_recurse
 from adjoint.runtime.subclasses import plain
 
 
-def _run(
+def run_followed(
     calls: Calls, inputs: Inputs, f: Callee, args: Sequence[object], kwargs: Kwargs, has_aux: bool = False
 ) -> Any:
     try:
@@ -81,7 +81,7 @@ class Pulled:
         args, kwargs, self.entry = inputs.admit_targets(args, kwargs, targets)
         self.calls.saving.borrows = True
         try:
-            self.value = _run(self.calls, inputs, f, args, kwargs, has_aux)
+            self.value = run_followed(self.calls, inputs, f, args, kwargs, has_aux)
         finally:
             self.pullbacks, self.calls.pending = self.calls.pending, []
             self.calls.memos.clear()
@@ -137,7 +137,7 @@ def push_forward(
     for k in calls.each_direction():
         for leaf, t in zip(filter(trees.is_inexact, trees.leaves(entry)), directions[k], strict=True):
             calls.put(leaf, t)
-    value = _run(calls, inputs, f, args, kwargs)
+    value = run_followed(calls, inputs, f, args, kwargs)
 
     def tangent(x: object) -> Any:
         if not trees.is_inexact(x):

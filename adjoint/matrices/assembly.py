@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,7 @@ from adjoint.dynamic.custom_calls import modes_with_rules
 from adjoint.errors import Refusal
 from adjoint.matrices.audit import Audit
 from adjoint.matrices.linear import FEWEST_AT_ONCE, MOST_AT_ONCE, Linearisation, Seeds
-from adjoint.matrices.sparsity import Sparsity
+from adjoint.matrices.sparsity import Misfit, Sparsity
 
 
 def unit_vectors(size: int) -> Seeds:
@@ -54,10 +55,19 @@ class Dense:
         return self._ruled[1]
 
 
-def assemble_sparse(at: Linearisation, sparsity: Sparsity) -> Any:
+def refuse_complex(at: Linearisation) -> None:
+    if any(leaf.is_complex for leaf in (*at.inputs.leaves, *at.outputs.leaves)):
+        where = [arguments.position_of(at.f)]
+        raise Refusal(
+            "a sparse Jacobian has complex numbers", "split them into real and imaginary parts.", where
+        )
+
+
+def assemble_sparse(at: Linearisation, sparsity: Sparsity, is_guess: bool = False) -> Any:
+    """If the pattern `is_guess`, a Jacobian that is not finite does not fit it, since that cannot be checked."""
     sparsity.check_size(1, at.inputs.size)
     sizes = at.input_sizes()  # before f may write to its arguments
-    multiply = at.push if sparsity.mode == "jvp" else at.primal()
+    multiply = functools.partial(at.push, order="C") if sparsity.mode == "jvp" else at.primal()
     may_repeat = sparsity.mode == "vjp" or (at.compile("jvp") and at.is_repeatable)
     if sparsity.mode == "vjp":
         sparsity.check_size(0, at.outputs.size)
@@ -65,11 +75,9 @@ def assemble_sparse(at: Linearisation, sparsity: Sparsity) -> Any:
     compressed = audit.compress()
     sparsity.check_size(0, at.outputs.size)
     leaves = [*at.inputs.leaves, *at.outputs.leaves]
-    if any(leaf.is_complex for leaf in leaves):
-        where = [arguments.position_of(at.f)]
-        raise Refusal(
-            "a sparse Jacobian has complex numbers", "split them into real and imaginary parts.", where
-        )
+    refuse_complex(at)
+    if is_guess and not np.isfinite(compressed[-1]).all():
+        raise Misfit("the Jacobian is not finite")
     dtype = np.result_type(np.float16, *(leaf.dtype for leaf in at.inputs.leaves))
     found = sparsity.recover(at.run, compressed, dtype)
     precision = max((float(np.finfo(leaf.dtype).eps) for leaf in leaves), default=0.0)

@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adjoint.errors import UsageError
 from adjoint.matrices.linear import Seeds
-from adjoint.matrices.sparsity import Sparsity
+from adjoint.matrices.sparsity import Misfit, Sparsity
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray
@@ -128,7 +127,7 @@ class Audit:
     def reject(self, is_wrong: np.ndarray) -> None:
         if is_wrong.any():
             line = f"{'row' if self.is_forward else 'column'} {is_wrong.argmax()}"
-            raise UsageError(f"sparsity leaves out an entry that is not zero, in {line}")
+            raise Misfit(f"sparsity leaves out an entry that is not zero, in {line}")
 
     def seeds(self, chosen: Sequence[int], scale: float | np.ndarray = 1.0) -> np.ndarray:
         seeds, sparsity = np.zeros((len(chosen), len(self.sparsity.colours))), self.sparsity

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from adjoint.ties.watch import Watch
 
 Seeds = Callable[[int, int], np.ndarray]
 """Makes the vectors from one number up to another, as rows."""
+Order = Literal["C", "F"]
 
 MOST_AT_ONCE, FEWEST_AT_ONCE = 128, 8
 ELEMENTS_AT_ONCE = 2**18
@@ -40,6 +41,8 @@ class Differentiable(Protocol):
     def subject(self) -> Callable[..., Any]: ...
 
     def version_for(self, mode: str, args: Args, kwargs: Kwargs) -> Version: ...
+
+    def with_settings(self, settings: Settings) -> Differentiable: ...
 
 
 class Linearisation:
@@ -100,14 +103,14 @@ class Linearisation:
         if self.watch is not None:
             self.watch.before(self.version, self.f, self.args, self.kwargs)
 
-    def push(self, seeds: Seeds, count: int) -> np.ndarray:
+    def push(self, seeds: Seeds, count: int, order: Order = "F") -> np.ndarray:
         """The tangent of the result along each vector, as rows."""
         if self.compile("jvp") and (version := self.version) is not None:
             try:
-                return self.push_specialised(version, seeds, count)
+                return self.push_specialised(version, seeds, count, order)
             except Outgrown:
                 self.mode = ""
-                return self.push(seeds, count)
+                return self.push(seeds, count, order)
             except SideExit as exit:
                 self.leave(version, exit)
         directions = [self.inputs.parts(vector) for vector in seeds(0, count)]
@@ -120,14 +123,14 @@ class Linearisation:
             self.outputs.join(self.run, tangent, row)
         return found
 
-    def push_specialised(self, version: Version, seeds: Seeds, count: int) -> np.ndarray:
+    def push_specialised(self, version: Version, seeds: Seeds, count: int, order: Order) -> np.ndarray:
         for start, stop in (self.is_repeatable and self.chunks(version, count)) or [(0, count)]:
             batch = self.per_argument(self.inputs.split(seeds(start, stop)))
             stacks = [trees.follow(batch, path) for path in version.input_paths]
             value, tangents = run_primal(version, self.f, self.args, self.kwargs, stop - start, *stacks)
             if not start:
                 has_floats = self.note_result(value)
-                found = np.zeros((count, self.outputs.size), order="F")
+                found = np.zeros((count, self.outputs.size), order=order)
             if has_floats:
                 self.outputs.join(self.run, tangents, found[start:stop])
         return found

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,20 @@ from adjoint.errors import MissingBackend, UsageError
 
 if TYPE_CHECKING:
     from scipy.sparse import csc_array, csr_array
+
+
+class Misfit(UsageError):
+    """A pattern is not that of this call."""
+
+
+def scipy_sparse() -> Any:
+    try:
+        from scipy import sparse
+    except ImportError as error:
+        raise MissingBackend(
+            "sparsity= needs SciPy, which is not installed: run `pip install scipy`"
+        ) from error
+    return sparse
 
 
 def colour_columns(pattern: csc_array) -> np.ndarray:
@@ -42,16 +55,11 @@ def separating_sets(members: np.ndarray) -> list[np.ndarray]:
 class Sparsity:
     def __init__(self, pattern: Any, mode: str | None) -> None:
         """`mode` is "jvp" to colour the columns, "vjp" the rows, or None for whichever takes far fewer."""
-        try:
-            from scipy import sparse
-        except ImportError as error:
-            raise MissingBackend(
-                "sparsity= needs SciPy, which is not installed: run `pip install scipy`"
-            ) from error
+        sparse = scipy_sparse()
         matrix = pattern if sparse.issparse(pattern) else np.asarray(pattern)
         if matrix.ndim != 2 or matrix.dtype.kind not in "biufc":
             raise UsageError(
-                "sparsity must be a matrix, dense or sparse, that is nonzero where an entry may be"
+                'sparsity must be a matrix, dense or sparse, that is nonzero where an entry may be, or "auto"'
             )
         self.pattern = sparse.csr_array(matrix, copy=True)
         self.pattern.sum_duplicates()
@@ -63,7 +71,9 @@ class Sparsity:
         self.colours = colour_columns(self.pattern.tocsc() if is_forward else self.pattern.T.tocsc())
         self.count = int(self.colours.max(initial=0)) + 1
         self.probe = np.random.default_rng(0).uniform(-1, 1, len(self.colours))
-        self.places = (self.colours[columns], rows) if is_forward else (self.colours[rows], columns)
+        coloured, other = (columns, rows) if is_forward else (rows, columns)
+        self.places = self.colours[coloured] * matrix.shape[not is_forward] + other
+        """Of the entries, in the flattened products."""
         self.is_audited = False
         self.noise = 0.0
         """The share of a row by which the probe may be off, going by the audits that have passed."""
@@ -78,10 +88,10 @@ class Sparsity:
     def check_size(self, axis: int, size: int) -> None:
         if self.pattern.shape[axis] != size:
             what = "the differentiated arguments have" if axis else "the result has"
-            raise UsageError(f"sparsity has shape {self.pattern.shape}, but {what} {size} real element(s)")
+            raise Misfit(f"sparsity has shape {self.pattern.shape}, but {what} {size} real element(s)")
 
     def recover(self, run: Callable[..., Any], compressed: np.ndarray, dtype: np.dtype[Any]) -> csr_array:
-        entries = run(np.asarray, run(operator.getitem, compressed, self.places), dtype)
+        entries = run(np.asarray, run(np.take, compressed, self.places), dtype)
         structure = self.pattern.indices.copy(), self.pattern.indptr.copy()
         return run(type(self.pattern), (entries, *structure), shape=self.pattern.shape)
 

@@ -31,6 +31,7 @@ primitive(
     [None, lambda t, ans, x, weights=None, minlength=0: np.bincount(x, t, minlength)],
     tie=None,
     traits=Trait.STATIC_TYPE | Trait.FRESH,
+    linear_in=({1},),
     kernel=bincount_in_kernel,
 )
 

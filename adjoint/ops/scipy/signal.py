@@ -32,6 +32,7 @@ primitive(
     ],
     tie=None,
     traits=Trait.PLAIN,
+    linear_in=({0}, {1}),
 )
 primitive(
     signal.convolve2d,
@@ -45,6 +46,7 @@ primitive(
     ],
     tie=None,
     traits=Trait.PLAIN,
+    linear_in=({0}, {1}),
 )
 
 
