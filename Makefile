@@ -2,7 +2,7 @@ PYTHON ?= python3
 PYTHONS ?= 3.11 3.12 3.13 3.14
 BIN := .venv/bin
 
-.PHONY: demo test test-all random lint bench bench-real docs matrix installs clean
+.PHONY: demo test test-all random lint bench bench-real bridges docs matrix installs clean
 
 demo: .venv/base
 	$(BIN)/python examples/epidemic.py
@@ -32,6 +32,10 @@ bench: .venv/bench
 bench-real: .venv-real/installed
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 .venv-real/bin/python benchmarks/real/run.py
 
+bridges: .venv-bridges/installed
+	.venv-bridges/bin/python -c "import jax, pymc, torch"  # or their tests would be skipped
+	.venv-bridges/bin/python -m pytest -q tests/bridges tests/manual/test_manual.py -k bridges
+
 docs: .venv/dev
 	$(BIN)/python -c "from adjoint.ops.catalogue import reference_page as p; print(p(), end='')" > docs/functions.md
 
@@ -60,4 +64,9 @@ clean:
 .venv-real/installed: pyproject.toml benchmarks/real/requirements.txt
 	$(PYTHON) -m venv .venv-real
 	.venv-real/bin/python -m pip install -q -e ".[numba,scipy]" -r benchmarks/real/requirements.txt
+	touch $@
+
+.venv-bridges/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-bridges
+	.venv-bridges/bin/python -m pip install -q -e ".[numba,scipy,torch,jax,pymc]" torch==2.13.0 pytest markdown-it-py
 	touch $@

@@ -7,6 +7,7 @@ from adjoint.errors import AdjointError
 
 if TYPE_CHECKING:
     from adjoint.api.public import *  # noqa: F403
+    from adjoint.bridges import *  # noqa: F403
 
 __version__ = "0.1.0"
 
@@ -37,6 +38,9 @@ __all__ = [
     "source",
     "sparsity",
     "stop_gradient",
+    "to_jax",
+    "to_pytensor",
+    "to_torch",
     "value_and_grad",
     "vjp",
     "vmap",
@@ -50,9 +54,10 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from adjoint.runtime.locks import collector_paused
 
-    home = "gradients" if name in ("grad", "value_and_grad") else "public"  # many programs need no more
+    home = "api.gradients" if name in ("grad", "value_and_grad") else "api.public"  # many need no more
+    home = "bridges" if name.startswith("to_") else home
     with collector_paused():
-        public = vars(importlib.import_module(f"adjoint.api.{home}"))
+        public = vars(importlib.import_module(f"adjoint.{home}"))
     globals().update((key, public[key]) for key in __all__ + _HOOKS if key in public)
     return public[name]
 
