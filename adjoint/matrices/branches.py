@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from adjoint.dynamic.calls import describe
 from adjoint.dynamic.python_calls import NUMERICAL
 from adjoint.dynamic.ties.hearing import place
 from adjoint.dynamic.ties.replay import Replay
+from adjoint.errors import Refusal
 from adjoint.frontend.callees import Callee, Kwargs, is_ours
 from adjoint.matrices.dependence import Dependence, pattern_of
 from adjoint.matrices.found import unseen
@@ -65,7 +67,18 @@ class Steered(Dependence):
 def pattern_of_all_branches(at: Linearisation, replay: Replay) -> csr_array:
     """Each test gets each outcome once, under those that first led to it. `replay` is to note what f changes."""
     pattern = pattern_of(at, first := Steered(at, {}))
-    runs, tried = [first], set()
+    runs, tried, unsafe = [first], set(), list[Refusal]()
+
+    def refuse(f: Callee) -> None:
+        cause = (
+            f"a branch that this call does not take calls {describe(f)}, whose effects could not be undone"
+        )
+        unsafe.append(
+            steered.refusal(cause, 'use `sparsity="auto"`, which runs only the branches that are taken.')
+        )
+        raise Abandoned
+
+    replay.on_new_call = refuse
     while runs:
         run = runs.pop()
         for site, outcome in [key for key in run.lacking if key not in tried and key[0] not in run.forced]:
@@ -80,6 +93,8 @@ def pattern_of_all_branches(at: Linearisation, replay: Replay) -> csr_array:
             except (Exception, Abandoned, SystemExit):  # a branch that gives no result has no Jacobian
                 if steered.sets.is_too_dense:
                     raise
+                if unsafe:
+                    raise unsafe[0] from None
             if site in steered.visits:
                 runs.append(steered)
     return pattern

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import io
 import logging
+import operator
 import queue
 import types
 from collections.abc import Sequence
@@ -46,6 +47,12 @@ LOGGING_FUNCTIONS = ("debug", "info", "warning", "error", "critical", "log")
 _SINK_MODULES = {"logging", "pprint", "matplotlib", "loguru", "rich", "tqdm", "warnings"}
 _OUTSIDE_MODULES = set(
     "os posix nt shutil subprocess socket _socket sqlite3 _sqlite3 _csv h5py urllib requests time uuid".split()
+)
+_COMPUTING_MODULES = set(
+    """
+    numpy scipy math cmath builtins operator _operator itertools functools collections copy bisect _bisect heapq
+    _heapq random statistics dataclasses enum re string fractions decimal
+    """.split()
 )
 _STORING = (
     "save",
@@ -133,6 +140,16 @@ def reaches_outside(function: object, args: Sequence[object], kwargs: dict[str, 
         return name not in ("__enter__", "__exit__")
     home = library or defining_module(type(owners[0])).partition(".")[0]
     return home in _OUTSIDE_MODULES or name.startswith(_STORING) and name != "dumps"
+
+
+def only_computes(function: object) -> bool:
+    """For a call that is not known to reach outside: whether it is known not to."""
+    owner, name = getattr(function, "__self__", None), str(getattr(function, "__name__", ""))
+    if name.startswith("__") and name != "__call__" and hasattr(operator, name):
+        return True
+    is_method = owner is not None and not isinstance(owner, (type, types.ModuleType))
+    home = defining_module(type(owner) if is_method else function)
+    return home.partition(".")[0] in _COMPUTING_MODULES and function not in (exec, eval, input)
 
 
 def is_progress_bar(cls: object) -> bool:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -295,3 +296,16 @@ def test_what_is_refused():
         sparsity(np.fft.fft, point(0))
     with pytest.raises(adjoint.AdjointError, match="too dense"):
         sparsity(lambda x: x - x.mean(), np.zeros(20_000))
+
+
+def test_a_forced_branch_makes_no_call_with_unknown_effects():
+    alarm = threading.Event()
+
+    def f(x):
+        if x[0] > 100:
+            alarm.set()
+        return x * x
+
+    with pytest.raises(adjoint.AdjointError, match="`Event.set`, whose effects could not be undone"):
+        adjoint.sparsity(f, np.ones(3))
+    assert adjoint.jacobian(f, sparsity="auto")(np.ones(3)).nnz == 3 and not alarm.is_set()

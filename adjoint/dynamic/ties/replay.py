@@ -130,6 +130,9 @@ class Replay(Sealed):
         self.commands: dict[Any, Any] = {}
         """The objects that a method has changed for good, by identity and method."""
         self.positions: dict[Any, int] = defaultdict(int)
+        self.called: set[tuple[str, str]] = set()
+        self.on_new_call: Callable[[Callee], None] | None = None
+        """Hears of a call that the user's own run did not make, and whose effects are unknown."""
 
     # While f runs
 
@@ -190,6 +193,10 @@ class Replay(Sealed):
             return open(os.devnull, "wb" if "b" in str(args[1] if len(args) > 1 else kwargs["mode"]) else "w")
         if effects.reaches_outside(f, args, kwargs):
             return self.recorded(name, partial(f, *args, **kwargs))
+        if PROBE.get() is None:
+            self.called.add(name)
+        elif self.on_new_call is not None and name not in self.called and not effects.only_computes(f):
+            self.on_new_call(f)
         owner = args[0] if f is setattr or f is operator.setitem else getattr(f, "__self__", None)
         for x in (*GLOBAL_GENERATORS, owner, *args, *kwargs.values()):
             if isinstance(x, (*GENERATORS, *SEQUENCES)) or (isinstance(x, np.ndarray) and x.nbytes <= SMALL):
