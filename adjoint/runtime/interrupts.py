@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import signal
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +19,20 @@ class _Holder:
         self.is_pressed = not self.is_pressed
         if not self.is_pressed:
             self.handler(*signal_and_frame)
+
+
+def pass_on_from_handler(error: BaseException) -> None:
+    """Raises the error again if a signal handler raised it: it then says nothing of the code that it interrupted.
+
+    A handler is known by being installed, or by having been given the frame that called it.
+    """
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_globals.get("__name__", "").startswith("adjoint.") or frame.f_back is None:
+            continue
+        given = [x for value in frame.f_locals.values() for x in (value if type(value) is tuple else [value])]
+        installed = (getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals())
+        if any(x is frame.f_back for x in given) or frame.f_code in installed:
+            raise error
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from adjoint import jvp
+from adjoint.backends.numba.launching import outcome
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal"),
@@ -38,15 +39,23 @@ def one_member_runs_away(x, limit):
     return total
 
 
-@pytest.mark.parametrize("f, parallel", [(runaway, None), (simulation, None), (one_member_runs_away, True)])
-def test_a_handler_can_stop_a_kernel(f, parallel, monkeypatch):
+@pytest.mark.parametrize(
+    "f, parallel, error",
+    [
+        (runaway, None, KeyboardInterrupt),
+        (runaway, None, TypeError),  # a kernel that gives up raises such errors too
+        (simulation, None, ValueError),
+        (one_member_runs_away, True, OverflowError),
+    ],
+)
+def test_a_handler_can_stop_a_kernel(f, parallel, error, monkeypatch):
     def call(limit):
         return jvp(lambda x: f(x, limit), (x,), (np.ones(16),), backend="numba", parallel=parallel)
 
     def press(*_):
         presses.append(1)
         if len(presses) > 1:  # the kernel must go on after a handler that returns
-            raise KeyboardInterrupt
+            raise error(len(presses))
 
     monkeypatch.setenv("ADJOINT_NUM_THREADS", "2")
     x, presses = np.full(16, 0.5), []
@@ -54,10 +63,30 @@ def test_a_handler_can_stop_a_kernel(f, parallel, monkeypatch):
     x[:], before = 0.5, signal.signal(signal.SIGVTALRM, press)
     try:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0.1, 0.1)
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(error, match="^2$"):
             call(2**60)
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, before)
     assert np.all(x == 0.5)  # in Python it would have been written to
     assert call(1) == expected
+
+
+def forgets_its_arguments(number, frame):
+    del number, frame
+    raise ValueError("too slow")
+
+
+def removes_itself(number, frame):
+    signal.signal(number, signal.SIG_IGN)
+    raise ValueError("too slow")
+
+
+@pytest.mark.parametrize("handler", [forgets_its_arguments, removes_itself])
+def test_a_handlers_error_is_not_kept_as_a_failure_to_compile(handler):
+    before = signal.signal(signal.SIGVTALRM, handler)
+    try:
+        with pytest.raises(ValueError, match="too slow"):
+            outcome(lambda: signal.raise_signal(signal.SIGVTALRM))
+    finally:
+        signal.signal(signal.SIGVTALRM, before)

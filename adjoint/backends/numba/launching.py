@@ -21,6 +21,7 @@ from adjoint.backends.numba.intrinsics.checks import Mismatch, OutOfRoom, WrongG
 from adjoint.backends.numba.intrinsics.memory import BLOCKS, LACKED, LIMIT, SLOTS
 from adjoint.backends.numba.workspaces import LARGEST_KEPT, LEAST_WORKSPACE, Workspace
 from adjoint.errors import SlowLoopWarning, is_strict
+from adjoint.runtime.interrupts import pass_on_from_handler
 from adjoint.runtime.tapes import Tape, TapeOverflow, decode, encode
 
 T = TypeVar("T")
@@ -45,9 +46,10 @@ def outcome(build: Callable[[], T]) -> T | Exception:
     """What is compiled, or else the error to raise each time that it is wanted."""
     try:
         return build()
-    except ValueError as error:
-        return ValueError(*error.args)
     except Exception as error:  # Numba's private names may have changed
+        pass_on_from_handler(error)
+        if isinstance(error, ValueError):
+            return ValueError(*error.args)
         if is_strict():
             raise AssertionError("Numba rejected a kernel") from error
         return Fault(f"{type(error).__name__}: {error}".strip().partition("\n")[0])
@@ -240,10 +242,11 @@ class Kernel:
         if variant is not None and variant.is_plain:
             try:
                 return variant.run(args)
-            except TypeError:  # an array is not contiguous, and will hardly be the next time
+            except TypeError as error:  # an array is not contiguous, and will hardly be the next time
+                pass_on_from_handler(error)
                 variant.is_plain = False
-            except (*FAILURES, OutOfRoom, Fault):
-                pass
+            except (*FAILURES, OutOfRoom, Fault) as error:
+                pass_on_from_handler(error)
         if any(not args[k].flags.c_contiguous and args[k].size > FEWEST_ELEMENTS for k in self.matrices):
             return self.in_numpy(args)
         if self.patience and sum(getattr(arg, "size", 0) for arg in args) < FEWEST_ELEMENTS:
@@ -258,6 +261,7 @@ class Kernel:
                 self.key, self.latest = key, variant
                 return result
             except FAILURES as error:
+                pass_on_from_handler(error)
                 reason, (fixed, guesses) = str(error), key
                 if isinstance(error, WrongLength):
                     self.fixes_rows = False

@@ -5,7 +5,6 @@ Every form is right for all sizes. A call finds its form by the number of bits i
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from adjoint.backends.kernel.loop_ir.operations import INT, Literal, Opcode
 from adjoint.backends.kernel.passes.parallel.loops import for_sizes
 from adjoint.backends.kernel.passes.parallel.work import deciding_names
 from adjoint.backends.numba.expressions import tuple_of
-from adjoint.backends.numba.launching import Fault, Native, outcome, unwrapped
+from adjoint.backends.numba.launching import Native, outcome, unwrapped
 
 CALL = """
 def call({args}):
@@ -52,17 +51,17 @@ def by_size(program: Program, build: Callable[[Program], Native]) -> Native:
 
     def form_for(values: Sequence[int]) -> Native:
         threaded = outcome(lambda: for_sizes(program, dict(zip(spellings, values))))
-        with contextlib.suppress(Fault, ValueError):  # one thread is still far quicker than NumPy
-            new, loops, needed = unwrapped(threaded)
+        if not isinstance(threaded, Exception):
+            new, loops, needed = threaded
             loops = next((old for old in list(forms) if needed <= old <= loops), loops if needed else needed)
-            if loops:
-                return form(loops, new)
-        return form(frozenset(), program)
+            if loops and not isinstance(native := form(loops, new), Exception):
+                return native
+        return unwrapped(form(frozenset(), program))  # one thread is still far quicker than NumPy
 
-    def form(loops: frozenset[int], program: Program) -> Native:
+    def form(loops: frozenset[int], program: Program) -> Native | Exception:
         if loops not in forms:
             forms[loops] = outcome(lambda: build(program))
-        return unwrapped(forms[loops])
+        return forms[loops]
 
     text = CALL.format(
         args=", ".join(f"a{k}" for k in range(2 + len(program.params))),
