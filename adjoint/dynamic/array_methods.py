@@ -184,9 +184,18 @@ def interface(array: object) -> dict[str, object]:
     return found | {"data": (Address(found["data"][0]), found["data"][1])}
 
 
+def _is_part(x: object) -> bool:
+    return type(x) is np.ndarray and isinstance(x.base, np.ndarray) and x.nbytes != x.base.nbytes
+
+
 def attribute(calls: Calls, x: np.ndarray, name: str) -> Any:
     """One that `ndarray` computes."""
     descriptor = vars(np.ndarray)[name]
+    if name == "base" and _is_part(descriptor.__get__(x)) and calls.varies(plain(x)):
+        # It was cut from a plain view, so its base is the part. NumPy's might be the whole.
+        calls.refuse(
+            "`base` is read from a part of an array of a subclass", "keep the whole array in a variable."
+        )
     if name not in ("T", "mT", "real", "imag"):
         found = calls.apply(getattr, plain(x), name)
         return descriptor.__get__(x) if name in ("base", "flags", "flat") else found

@@ -64,8 +64,9 @@ def call(calls: Calls, f: Any, args: Sequence[Any], kwargs: Kwargs) -> Any:
     if library in ("_operator", "builtins") and (name := f.__name__.rstrip("_")) in UFUNCS and not kwargs:
         if len(args) == UFUNCS[name].nin:
             return operate(calls, name, *args)
-    if isinstance(rule := rule_for(f), Composite) and library in (*sys.stdlib_module_names, "adjoint"):
-        return calls.apply(rule.definition, *args, **kwargs)  # it only calls the operators
+    is_pythonic = library in (*sys.stdlib_module_names, "adjoint") or f is np.fromiter
+    if isinstance(rule := rule_for(f), Composite) and is_pythonic:
+        return calls.apply(rule.definition, *args, **kwargs)  # it only iterates, and calls the operators
     return implementation(calls, f, args, kwargs)
 
 

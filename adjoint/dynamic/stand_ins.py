@@ -7,6 +7,7 @@ Otherwise it computes what it would for plain arrays, and its result shows which
 from __future__ import annotations
 
 import contextlib
+import operator
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -28,6 +29,8 @@ NOT_COMPUTING = frozenset(
     array array_finalize array_wrap array_priority
     """.split()
 )
+INDEXING = (operator.getitem, operator.setitem, np.ndarray.__getitem__)
+"""Too quick to copy an array for. `setitem` is tried only on a scratch array."""
 
 
 class Stop(BaseException):
@@ -42,7 +45,20 @@ class Trial:
     """The names of the originals' own code that the call wanted. Compiled code may have swallowed the `Stop`."""
     wrapped: list[np.ndarray] = field(default_factory=list)
     """What the call has got from an original's own `__array_wrap__`."""
+    saved: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+    """The arrays that the call could write to, as `out` or to save memory, each with a copy."""
+    has_matrix: bool = False
     result: Any = None
+
+    def save(self, x: Any) -> Any:
+        if issubclass(type(x), np.ndarray) and (array := plain(x)).flags.writeable:
+            self.saved.append((array, array.copy()))
+        return x
+
+    def restore(self) -> None:
+        for array, before in reversed(self.saved):
+            if array.tobytes() != before.tobytes():
+                array[...] = before
 
 
 _trial: ContextVar[Trial] = ContextVar("trial")
@@ -92,7 +108,8 @@ class _Wrapped(_Array):  # type: ignore[misc]
 
 class _Wrapper(StandIn):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(_trial.get().as_array(self._original), dtype, copy=copy)
+        trial = _trial.get()
+        return np.array(trial.save(trial.as_array(self._original)), dtype, copy=copy)
 
 
 def _trap(name: str, member: object) -> object:
@@ -127,6 +144,7 @@ def stand_in(x: Any) -> StandIn:
     made._original, made._is_given = x, True
     if isinstance(x, np.matrix):
         vars(made).update(vars(x))
+        _trial.get().has_matrix = True
     return made
 
 
@@ -138,8 +156,10 @@ def _quietly() -> Iterator[None]:
 
 
 def tried(f: Callee, args: Sequence[object], kwargs: Kwargs, as_array: Callable[[Any], np.ndarray]) -> Trial:
-    """f must have no effects."""
+    """f must have no effects but on its arguments. Those are undone."""
     token = _trial.set(trial := Trial(as_array))
+    for x in (*args, *kwargs.values()) if f not in INDEXING else ():
+        trial.save(x)
     try:
         with _quietly():
             trial.result = f(*replaced(stand_in, args), **replaced(stand_in, kwargs))
@@ -147,11 +167,30 @@ def tried(f: Callee, args: Sequence[object], kwargs: Kwargs, as_array: Callable[
         trial.asked.append("")  # a library may reject the class itself
     finally:
         _trial.reset(token)
+        trial.restore()
     parts = [*trial.result] if isinstance(trial.result, (tuple, list)) else [trial.result]
     others = [x for x in parts if not issubclass(type(x), StandIn)]
     if foreign_among(others) is not None or not {*map(id, parts)}.issuperset(map(id, trial.wrapped)):
         trial.asked.append("__array_wrap__")
+    if (
+        trial.has_matrix
+        and not trial.asked
+        and f not in INDEXING
+        and getattr(f, "__name__", "") != "empty_like"
+    ):
+        plainly = tried(f, replaced(as_array, args), replaced(as_array, kwargs), as_array)
+        if plainly.asked or not _same_numbers(trial.result, plainly.result):
+            trial.asked.append("__array_finalize__")  # keeping two axes has changed what f computes
     return trial
+
+
+def _same_numbers(a: Any, b: Any) -> bool:
+    if isinstance(a, (tuple, list)) and isinstance(b, (tuple, list)):
+        return len(a) == len(b) and all(map(_same_numbers, a, b))
+    if not issubclass(type(a), (np.ndarray, np.generic)) or a.dtype.kind not in "fc":
+        return True
+    a, b = np.ravel(plain(a)), np.ravel(b)
+    return a.size == b.size and np.allclose(a, b, equal_nan=True)
 
 
 # Which arguments may override a function is known only to its dispatcher.

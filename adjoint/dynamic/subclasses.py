@@ -80,7 +80,7 @@ def on_plain_arrays(
     implementation: Callee | None = None,
     source: Callee | None = None,
 ) -> Any:
-    """Calls f, which has no effects but on `out`, as it is called once no argument has overridden it.
+    """Calls f, which has no effects but on its arguments, as it is called once no argument has overridden it.
 
     `implementation` is f without its dispatch. If that needs the arguments' own code, `source` is called instead.
     """
@@ -91,10 +91,7 @@ def on_plain_arrays(
             arrays[id(x)] = as_array(calls, x)
         return arrays[id(x)]
 
-    out = kwargs.get("out")
-    is_written = isinstance(out, np.ndarray)
-    scratch = {"out": unfinalised(plain(out).copy(), type(out))} if isinstance(out, np.ndarray) else {}
-    trial = tried(implementation or f, args, kwargs | scratch, converted)
+    trial = tried(implementation or f, args, kwargs, converted)
     if trial.asked and source is not None:
         return source(*args, **kwargs)
     if trial.asked and trial.asked[0] in TO_SCALAR:
@@ -104,7 +101,7 @@ def on_plain_arrays(
         cause = f"{describe(implementation or f)} is compiled, and runs the `{trial.asked[0]}` of {owner}"
         calls.refuse(cause, PLAIN_NUMBERS)
     result = calls.apply(f, *replaced(converted, args), **replaced(converted, kwargs))
-    return out if is_written else in_form(calls, trial.result, result)
+    return out if isinstance(out := kwargs.get("out"), np.ndarray) else in_form(calls, trial.result, result)
 
 
 def as_scalars(calls: Calls, trial: Trial, values: Any) -> Any:
@@ -123,6 +120,8 @@ def in_form(calls: Calls, form: Any, result: Any) -> Any:
     if isinstance(form, (tuple, list)) and foreign_among(form) is not None:
         parts = [in_form(calls, *pair) for pair in zip(form, result, strict=True)]
         return tuple.__new__(type(form), parts) if isinstance(form, tuple) else parts
+    if type(form) is np.ndarray and type(result) is np.ndarray and form.shape != result.shape:
+        return calls.apply(np.reshape, result, form.shape)  # a matrix has left it another axis
     if not issubclass(type(form), StandIn):
         return result
     if form._is_given:

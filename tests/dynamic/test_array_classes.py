@@ -62,6 +62,29 @@ def matrices_multiply(x):
     return (m.I * m**2 + m.T.sum(axis=0) * 2).A1 + np.linalg.det(m)
 
 
+def matrices_keep_two_axes(x):
+    m = np.asmatrix(x.reshape(2, 2) ** 2)
+    parts = m.take([3, 0]), np.array([1, 0]).choose(m), np.gradient(m)[0], np.tile(m, [2, 1, 3])
+    return np.concatenate([np.asarray(part)[-1] for part in parts])
+
+
+def arguments_are_overwritten_once(x):
+    y, z, w = tagged(x**2), tagged(x**2), x**3
+    y.cumsum(0, None, y)
+    z.clip(x[0], 1.5, z)
+    tagged(w).cumprod(0, None, w)
+    return np.asarray(y + z + w)
+
+
+class Doubling(np.ndarray):
+    def __iter__(self):
+        return iter(2 * np.asarray(self))
+
+
+def iteration_is_the_classes_own(x):
+    return np.fromiter(x.view(Doubling), float)
+
+
 def wrappers_compute(x):
     y = Scaled(x, Unit(0.5))
     return np.asarray(x * y + np.mean(y) - 2 / np.sin(y / 4))
@@ -114,6 +137,9 @@ def tables_of_objects(x):
         each_call_is_passed_on,
         masks_hide_entries,
         matrices_multiply,
+        matrices_keep_two_axes,
+        arguments_are_overwritten_once,
+        iteration_is_the_classes_own,
         wrappers_compute,
         wrappers_are_converted,
         protocols_of_plain_arrays,
@@ -142,6 +168,13 @@ def test_a_solver_finds_them_among_its_parameters():
         return integrate.quad(rate, 0, 1)[0]
 
     check(f, X, ORDER)
+
+
+@pytest.mark.filterwarnings("ignore:Warning. converting a masked element")
+def test_a_masked_entry_is_a_constant_nan_as_a_float():
+    value, tangent = adjoint.jvp(lambda x: np.fromiter(np.ma.array(x**2, mask=MASK), float), (X,), (X,))
+    np.testing.assert_allclose(value, np.where(MASK, np.nan, X**2))
+    np.testing.assert_allclose(tangent, np.where(MASK, 0, 2 * X**2))
 
 
 def squares(y):
@@ -227,6 +260,7 @@ class Exposed:
         (lambda x: np.asarray(Exposed(x)), "holds differentiated values"),
         (lambda x: x.view(Tagged).view(np.int64), "another type"),
         (lambda x: np.frombuffer(x.view(Tagged).data), "`data`"),
+        (lambda x: x.view(Tagged)[1:].base, "`base` is read"),
         (lambda x: x.view(Passing).round(1), "runs the `__array_ufunc__`"),
         (lambda x: x.astype(object) * 2, "dtype object"),
         (lambda x: x.astype(object).sum(), "array of objects"),
