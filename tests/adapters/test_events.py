@@ -296,3 +296,20 @@ def test_an_event_whose_time_is_not_used_need_not_have_one():
         return found.y[0, -1] * len(found.t_events[0])
 
     assert grad(f)(0.7) == pytest.approx(2)
+
+
+def test_an_oscillation_that_has_drifted_in_phase():
+    """At the default tolerances, the solution is off by a third of its peak at the end."""
+
+    def f(p, count=300, **tolerances):
+        def rate(t, z):
+            return [p[0] * z[0] - p[1] * z[0] * z[1], p[3] * z[0] * z[1] - p[2] * z[1] + p[4:].sum()]
+
+        return np.mean(
+            solve_ivp(rate, [0, 15], [10, 5], t_eval=np.linspace(0, 15, count), **tolerances).y ** 2
+        )
+
+    p = np.array([1.5, 1, 3, 1])
+    assert_allclose(grad(f)(p), grad(f)(p, **TIGHT), atol=0.7)
+    by_the_adjoint = grad(f)(np.r_[p, np.zeros(2000)], 3)[:4]
+    assert_allclose(by_the_adjoint, grad(f)(p, 3), rtol=0.1)

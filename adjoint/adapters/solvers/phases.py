@@ -1,7 +1,7 @@
-"""Brings a solve for the derivatives into phase with the user's, where a time moves.
+"""Brings a solve for the derivatives into phase with the user's.
 
-The two reach a state at slightly different times. The derivative at a time that moves is a sensitivity plus the user's
-slope times the delay, and in a spike those two nearly cancel. So the sensitivity is read where the states agree.
+The two reach a state at slightly different times. A sensitivity is then combined with the user's states or slopes,
+in sums that nearly cancel over an oscillation or in a spike. So it is read where the states agree.
 """
 
 from __future__ import annotations
@@ -15,6 +15,8 @@ from adjoint.errors import refuse
 
 TOLERANCES, LEAST, MOST = 30, 1e-4, 5e-3
 """States agree within so many tolerances, but within these shares of their size."""
+FEWEST_CROSSINGS = 4
+"""Of the middle of its range, by a state that oscillates."""
 FURTHEST = 0.05
 """The share of the span by which a solve may lag."""
 
@@ -26,6 +28,15 @@ def out_of_phase(course: Course, states: np.ndarray, solution: np.ndarray) -> np
         min(max(TOLERANCES * tolerances.rtol, LEAST), MOST) * tolerances.sizes + TOLERANCES * tolerances.atol
     )
     return np.flatnonzero((np.abs(states[:, :n] - solution[:, :n]) > allowed[:n]).any(1))
+
+
+def matters(course: Course, path: Path) -> bool:
+    """Where no time moves and no state oscillates, a difference between two solves is seldom one of phase."""
+    states = path.at(path.edges)[:, : course.rate.base.size].real
+    low, high = states.min(0), states.max(0)
+    is_high = states > (low + high) / 2
+    crossings = np.count_nonzero(is_high[1:] != is_high[:-1], 0)
+    return course.options.has_moving_times or bool((crossings >= FEWEST_CROSSINGS).any())
 
 
 def in_phase(
@@ -47,6 +58,16 @@ def in_phase(
         for old, new in zip((found, at, distances), further):
             old[is_nearer] = new[is_nearer]
     return refuse(*DRIFTED) if (np.abs(at - times) > furthest).any() else found
+
+
+def matching_times(course: Course, times: np.ndarray, solution: np.ndarray) -> np.ndarray:
+    """When the course's own path passes the points of the user's solution."""
+    rows, found = out_of_phase(course, course.path.at(times), solution), times.astype(float)
+    if len(rows) and matters(course, course.path):
+        found[rows] = _nearest(course, course.path, times[rows], solution[rows])[1]
+    return (
+        refuse(*DRIFTED) if (np.abs(found - times) > FURTHEST * course.tolerances.duration).any() else found
+    )
 
 
 def _nearest(

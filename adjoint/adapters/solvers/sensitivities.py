@@ -98,11 +98,12 @@ class Sensitivities(Sealed):
             self.solved[key] = self.along(directions, at.times, is_dense)
         solved = self.solved[key]
         found = solved.path.at(at.times) if solved.path else solved.values[solved.rows]
-        if course.options.has_moving_times and len(rows := phases.out_of_phase(course, found, at.solution)):
+        if len(rows := phases.out_of_phase(course, found, at.solution)):
             if solved.path is None:
                 return self.read(directions, at, True)
-            wanted = at.times[rows], at.solution[rows]
-            found[rows] = phases.in_phase(course, solved.system, solved.path, self.pieces[-1], *wanted)
+            if phases.matters(course, solved.path):
+                wanted = at.times[rows], at.solution[rows]
+                found[rows] = phases.in_phase(course, solved.system, solved.path, self.pieces[-1], *wanted)
         course.check_follows(found[:, : len(self.y0)], at.solution)
         return solved, found
 
@@ -129,10 +130,15 @@ class Sensitivities(Sealed):
         if self.spent + cost < self.cost(self.size) and self.y0.dtype == float and not is_path_too_rough:
             self.spent += cost
             with self.restored(), np.errstate(all="ignore"):
-                course.check_follows(course.path.at(at.times), at.solution)
-                return costates.pull(course, self.pieces, cotangent, at.times)[: self.size]
+                times = self.within(phases.matching_times(course, at.times, at.solution))
+                course.check_follows(course.path.at(times), at.solution)
+                return costates.pull(course, self.pieces, cotangent, times)[: self.size]
         every = self.tangents(np.eye(self.size), at)
         return np.real(matrix_times(every.reshape(self.size, -1), cotangent.ravel()))
+
+    def within(self, times: np.ndarray) -> np.ndarray:
+        low, high = sorted([self.pieces[0].start, self.pieces[-1].end])
+        return np.minimum(np.maximum(times, low), high)
 
     def cost(self, directions: int) -> float:
         """Of a solve with so many tangents. Compiled code takes them all at once."""
@@ -172,12 +178,8 @@ class Segment:
             return calls.apply(np.add, solution, change_of(calls, self.y0))
         if not self.sensitivities.size or not len(times):
             return solution
-        jacobian = AtTimes(self.sensitivities, self.within(times), solution, is_dense)
+        jacobian = AtTimes(self.sensitivities, self.sensitivities.within(times), solution, is_dense)
         return calls.apply(linearised, self.parameters, solution, jacobian)
-
-    def within(self, times: np.ndarray) -> np.ndarray:
-        low, high = sorted([self.pieces[0].start, self.pieces[-1].end])
-        return np.minimum(np.maximum(times, low), high)
 
 
 def to_every_order(
@@ -199,7 +201,7 @@ def to_every_order(
         return to_every_order(outer, course, pieces, y0, times, solution)
     directions, at = (
         np.eye(sensitivities.size),
-        AtTimes(sensitivities, segment.within(times), solution, False),
+        AtTimes(sensitivities, sensitivities.within(times), solution, False),
     )
     with np.errstate(all="ignore"):
         solved, every = sensitivities.read(directions, at, False)
