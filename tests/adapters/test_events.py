@@ -9,6 +9,7 @@ from scipy.integrate import odeint, quad, quad_vec, solve_ivp
 
 import adjoint
 from adjoint import grad, hessian, jacfwd, jacrev
+from adjoint.adapters.solvers import sensitivities
 
 TIGHT = {"rtol": 1e-9, "atol": 1e-11}
 EVERY = bool(os.environ.get("ADJOINT_ALL_TESTS"))
@@ -298,7 +299,7 @@ def test_an_event_whose_time_is_not_used_need_not_have_one():
     assert grad(f)(0.7) == pytest.approx(2)
 
 
-def test_an_oscillation_that_has_drifted_in_phase():
+def test_an_oscillation_that_has_drifted_in_phase(monkeypatch):
     """At the default tolerances, the solution is off by a third of its peak at the end."""
 
     def f(p, count=300, **tolerances):
@@ -311,5 +312,5 @@ def test_an_oscillation_that_has_drifted_in_phase():
 
     p = np.array([1.5, 1, 3, 1])
     assert_allclose(grad(f)(p), grad(f)(p, **TIGHT), atol=0.7)
-    by_the_adjoint = grad(f)(np.r_[p, np.zeros(2000)], 3)[:4]
-    assert_allclose(by_the_adjoint, grad(f)(p, 3), rtol=0.1)
+    monkeypatch.setattr(sensitivities, "CALLS_PER_RESTART", 0)  # so that the adjoint equation is the cheaper
+    assert_allclose(grad(f)(np.r_[p, np.zeros(2000)], 30)[:4], grad(f)(p, 30), rtol=0.02)
