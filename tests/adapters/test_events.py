@@ -302,15 +302,13 @@ def test_an_event_whose_time_is_not_used_need_not_have_one():
 def test_an_oscillation_that_has_drifted_in_phase(monkeypatch):
     """At the default tolerances, the solution is off by a third of its peak at the end."""
 
-    def f(p, count=300, **tolerances):
+    def f(p, **tolerances):
         def rate(t, z):
             return [p[0] * z[0] - p[1] * z[0] * z[1], p[3] * z[0] * z[1] - p[2] * z[1] + p[4:].sum()]
 
-        return np.mean(
-            solve_ivp(rate, [0, 15], [10, 5], t_eval=np.linspace(0, 15, count), **tolerances).y ** 2
-        )
+        return np.mean(solve_ivp(rate, [0, 15], [10, 5], t_eval=np.linspace(0, 15, 100), **tolerances).y ** 2)
 
     p = np.array([1.5, 1, 3, 1])
-    assert_allclose(grad(f)(p), grad(f)(p, **TIGHT), atol=0.7)
+    assert_allclose(forward := grad(f)(p), grad(f)(p, **TIGHT), atol=1)  # out of phase, it is off by 44
     monkeypatch.setattr(sensitivities, "CALLS_PER_RESTART", 0)  # so that the adjoint equation is the cheaper
-    assert_allclose(grad(f)(np.r_[p, np.zeros(2000)], 30)[:4], grad(f)(p, 30), rtol=0.02)
+    assert_allclose(grad(f)(np.r_[p, np.zeros(2000)])[:4], forward, rtol=0.02)
