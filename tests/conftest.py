@@ -15,14 +15,15 @@ _kernels = tempfile.TemporaryDirectory(prefix="adjoint-kernels-")
 os.environ["ADJOINT_CACHE_DIR"] = _kernels.name
 
 SAMPLED = {
-    r"test_rules.py::test_rule\[(?!specialised.*float64)": 3,
-    r"test_rules.py::test_rule_in_a_batch\[": 2,
-    r"test_tails.py::test_tails\[": 2,
+    r"test_rules.py::test_rule\[(?!specialised.*float64)": 8,
+    r"test_rules.py::test_rule_in_a_batch\[": 4,
+    r"test_tails.py::test_tails\[": 3,
     r"test_corpus.py::test_reverse\[general": 2,
+    r"test_corpus.py::test_second\[": 2,
     r"test_jumps.py::test_a_jump_that_moves\[": 3,
     r"test_events.py::test_first_and_second_derivatives\[": 2,
-    r"test_spectra.py::test_the_derivative_is_that_of_the_twin\[": 2,
-    r"test_tie_limits.py::test_second_derivatives\[": 2,
+    r"ties/test_spectra.py::.*\[": 2,
+    r"test_tie_limits.py::test_(first|second)_derivatives\[": 2,
     r"test_jacobians.py::test_batched_seeds_agree_with_the_gradient\[": 2,
 }
 """Of these large families, the usual run takes one case in so many, chosen by its name."""

@@ -29,6 +29,7 @@ from adjoint.ir.guards import Apply, Same
 from adjoint.ir.nodes import Function, Op, Remark
 from adjoint.runtime.budgets import OverBudget
 from adjoint.runtime.floats import traps_errors
+from adjoint.runtime.interrupts import pass_on_from_handler
 from adjoint.runtime.locks import collector_paused
 from adjoint.runtime.quiet import quietly
 from adjoint.runtime.recursion import room_to_recurse, with_room_to_recurse
@@ -107,6 +108,7 @@ def _compile(
             raise NewCallPlan from None
         version = Version(reason=NotStatic(reason.reason, reason.where, externals.oversized))
     except Exception as error:
+        pass_on_from_handler(error)
         if is_strict() and not isinstance(error, RecursionError):
             raise
         cause = f"the analyses failed ({type(error).__name__}: {error})"

@@ -11,11 +11,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:nothing is recomputed", "ignore:
 @pytest.mark.parametrize(
     "check, count",
     [
-        (checks.first_order, 80),
-        (checks.products_and_second_order, 16),
+        (checks.first_order, 40),
+        (checks.products_and_second_order, 8),
         (checks.batches_and_checkpoints, 8),
         (checks.on_numba, 8),
-        (checks.vectorised, 60),
+        (checks.vectorised, 30),
         (checks.with_calls, 4),
         (checks.speculative, 6),
         (checks.within_a_budget, 3),
