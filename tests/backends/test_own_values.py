@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import adjoint
 from adjoint import grad, source, value_and_grad
 from adjoint.errors import SlowLoopWarning
 
@@ -185,3 +186,24 @@ def test_interp_among_unsorted_knots():
     df = value_and_grad(f, backend="numba")
     for knots in (X, X[::-1], X[[0, 3, 1, 2, 7, 5, 6, 4, 8, 10, 9, 11]]):
         assert df(X + 0.01, knots)[0] == pytest.approx(f(X + 0.01, knots))
+
+
+@pytest.mark.parametrize("table", [np.zeros((2, 3)), np.zeros((3, 2)).T], ids=["viewed", "copied"])
+def test_a_write_to_a_reshaped_argument_reaches_it_only_where_numpy_gives_a_view(table):
+    def f(z, table, steps):
+        table.reshape(-1)[-1] = z[0] * 0.5
+        for _ in range(steps):
+            z = z * z
+        return z.sum()
+
+    assert adjoint.grad(f, backend="numba")(np.ones(2), table, 3).tolist() == [8, 8]
+    assert table[-1, -1] == (0.5 if table.flags.c_contiguous else 0)
+
+
+def test_a_power_of_integers_leaves_a_kernel_as_an_integer():
+    def f(x, k):
+        for _ in range(k):
+            x = x * x
+        return x[:: 4 // (2**k if k > 0 else 2)].sum() + np.fft.rfft(x, 2**k)[0].real
+
+    assert adjoint.grad(f, backend="numba")(np.ones(4), 1).tolist() == [4, 2, 2, 0]

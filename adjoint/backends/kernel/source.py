@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from adjoint.backends.kernel.loop_ir.interface import Fixed
 from adjoint.backends.kernel.loop_ir.nodes import Array, Memory, Name, Program, Scalar
 from adjoint.backends.kernel.lowering.arguments import list_uses
-from adjoint.backends.kernel.lowering.headroom import may_be_huge
+from adjoint.backends.kernel.lowering.integers import may_be_huge
 from adjoint.backends.kernel.lowering.plan import Facts, Plan, RestartLowering
 from adjoint.backends.kernel.lowering.results import changed_lists, give
 from adjoint.backends.kernel.lowering.state import State

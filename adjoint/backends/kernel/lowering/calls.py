@@ -22,6 +22,8 @@ from adjoint.ir import ops
 from adjoint.ir.nodes import Const, Effect, Op, Pack, Var
 from adjoint.ir.polynomials import poly
 from adjoint.ir.types import PYTHON_NUMBERS, Number, Shape
+from adjoint.ops.registry import has
+from adjoint.ops.traits import Trait
 from adjoint.runtime import arrays, language
 
 SIGNS = {ops.set_item: 0, ops.add_item: 1, ops.add_at: 1, ops.sub_item: -1}
@@ -79,6 +81,11 @@ def lower_call(s: State, op: Op) -> None:
     elif fn in ops.IN_PLACE and ops.IN_PLACE[fn] in LOWERINGS:
         results = [in_place(s, call, *args)]
     else:
+        if op.effect is Effect.VIEW and not has(fn, Trait.ALWAYS_VIEW):
+            if op.results[0] in s.facts.written and op.results[0] in s.facts.visible:
+                raise Unsupported(
+                    f"whether `{name_of(fn)}` gives a view to write to depends on the caller's layout"
+                )
         try:
             signature(LOWERINGS[fn]).bind(call, *args, **kwargs)
         except (KeyError, TypeError):

@@ -27,6 +27,8 @@ class Facts:
     """Those whose memory general code may go on to write to, so that a copy is not as good as an alias."""
     primal: set[Var] = field(default_factory=set)
     """Those that f itself computes, whose precision must be f's."""
+    powers: set[Var] = field(default_factory=set)
+    """See `powers_of_integers`."""
     has_fallback: bool = True
     """Whether a kernel that gives up is run again as NumPy."""
 

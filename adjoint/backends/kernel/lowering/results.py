@@ -36,6 +36,8 @@ def give(s: State, var: Var, params: list[Var], results: list[Var]) -> tuple[Res
     """How one of the results gets to the caller, and what the kernel returns for it."""
     value, escapes = s.value(var), var in s.facts.escaping
     check_leaving(s, var)
+    if var in s.facts.powers:
+        raise Unsupported("a power of integers may be needed as an integer")
     if escapes and isinstance(var.type, Seq) and var.type.item and var.type.item.array:
         raise Unsupported(SHARED)  # a stack holds copies
     for k, param in enumerate(params):

@@ -53,7 +53,7 @@ class State:
         self.leaving: set[ListGroup] = set()
         """The lists that cross the kernel's boundary."""
         self.huge: set[Var] = set()
-        """See `headroom`."""
+        """See `may_be_huge`."""
         self.is_trying = False
         self.expansions = 0
         """How many definitions the present statement is inside."""

@@ -25,7 +25,7 @@ from adjoint.backends.kernel.lowering.branches import merge, raises
 from adjoint.backends.kernel.lowering.calls import lower_call, range_of
 from adjoint.backends.kernel.lowering.carried import Carried, find_origins
 from adjoint.backends.kernel.lowering.expansion import definition_of, expand
-from adjoint.backends.kernel.lowering.headroom import check_headroom
+from adjoint.backends.kernel.lowering.integers import check_headroom
 from adjoint.backends.kernel.lowering.precision import check_carried_precision, check_operation, shadowed
 from adjoint.backends.kernel.lowering.state import State
 from adjoint.backends.kernel.unsupported import Unsupported

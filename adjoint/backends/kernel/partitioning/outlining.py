@@ -15,6 +15,7 @@ from adjoint.backends.kernel.library.dtypes import dtype_of
 from adjoint.backends.kernel.library.list_groups import ListGroup
 from adjoint.backends.kernel.loop_ir.nodes import Program
 from adjoint.backends.kernel.lowering.calls import traps_errors
+from adjoint.backends.kernel.lowering.integers import powers_of_integers
 from adjoint.backends.kernel.lowering.plan import Facts, Plan, RestartLowering
 from adjoint.backends.kernel.lowering.precision import own_values
 from adjoint.backends.kernel.lowering.state import State
@@ -156,6 +157,7 @@ class Outliner:
         self.aliasing = aliasing = Aliasing(function, set(), writable)
         visible = aliasing.sharing(writable & aliasing.written)
         self.facts = Facts(groups, visible, aliasing.written, aliasing.moves, primal=own_values(function))
+        self.facts.powers = powers_of_integers(function.body)
         self.cuts: list[Cut] = []
         self.remarks: list[Remark] = []
         self.slow: list[Loop] = []
@@ -342,7 +344,8 @@ class Outliner:
             ):
                 dtype = dtype_of(typ).type
                 types = typ.scalars | {type(dtype(0).item())}
-                returned[results.index(var)] = plain = Var(replace(typ, scalars=types, array=False), var.name)
+                either = replace(typ, scalars=types, array=typ.array and None)  # NumPy's form gives the array
+                returned[results.index(var)] = plain = Var(either, var.name)
                 args: list[Atom] = [plain, Const(dtype)] if typ.array else [plain]
                 after.append(Op([var], np.array if typ.array else dtype, args, generated=True))
         return [Op(returned, fallback, list(params), {}, Effect.OPAQUE, where, True), *after, *views]

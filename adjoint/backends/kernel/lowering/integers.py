@@ -1,18 +1,22 @@
-"""Makes a kernel give up where a small step could take a Python integer past 64 bits.
+"""Keeps Python's integers as Python has them, where a kernel's own numbers would differ.
 
-Such a step is not checked, since a counter never gets that far. An argument, or `sys.maxsize`, may start there.
+A small step is not checked for overflow, since a counter never gets that far.
+An argument, or `sys.maxsize`, may start there.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import product
 
 from adjoint.analysis.activity import joins, reachable
+from adjoint.analysis.raising import POWERS
 from adjoint.backends.kernel.loop_ir.operations import Opcode
 from adjoint.backends.kernel.lowering.state import State
 from adjoint.ir import ops
 from adjoint.ir.nodes import Atom, Block, Const, Op, Var, walk
 from adjoint.ir.polynomials import Poly
+from adjoint.ir.types import is_inexact
 
 LARGEST = 2**62
 
@@ -44,3 +48,23 @@ def check_headroom(s: State, op: Op) -> None:
             with s.b.inside(value.name.scope if value.name.is_bounded else s.b.scope):
                 s.b.require(value + LARGEST, Opcode.CHECK_SIZE)
                 s.b.require(-value + LARGEST, Opcode.CHECK_SIZE)
+
+
+def powers_of_integers(block: Block) -> set[Var]:
+    """The variables that are floats only because `2 ** k` may be. A kernel would hand them back as floats."""
+    start, edges = [], defaultdict[Var, list[Var]](list)
+    for stmt in walk(block):
+        if isinstance(stmt, Op) and stmt.fn in POWERS and all(map(_is_int, stmt.args)):
+            start += [
+                x for x in stmt.results if _is_int(x) and is_inexact(x.type) and not x.type.maybe_active
+            ]
+        pairs = product(stmt.args, stmt.results) if isinstance(stmt, Op) else joins(stmt)
+        for source, target in pairs:
+            if (
+                isinstance(source, Var)
+                and _is_int(target)
+                and is_inexact(target.type)
+                and not target.type.maybe_active
+            ):
+                edges[source].append(target)
+    return reachable(start, edges)
