@@ -19,7 +19,7 @@ from adjoint.errors import Position
 from adjoint.runtime.interrupts import interrupts_held
 from adjoint.runtime.ties import PROBE
 
-LEAST_PRICE, PRICE_OF_AN_OPERATION = 4 * 10**8, 2 * 10**6
+LEAST_PRICE, PRICE_OF_AN_OPERATION = 4 * 10**8, 10**6
 LONG_RUN = 5 * 10**9
 """Without Numba, nothing is said until so much could have been saved."""
 MOST_LEFT_IN_PYTHON = 0.7
