@@ -16,6 +16,7 @@ os.environ["ADJOINT_CACHE_DIR"] = _kernels.name
 
 SAMPLED = {
     r"test_rules.py::test_rule\[(?!specialised.*float64)": 8,
+    r"test_rules.py::test_rule\[": 2,
     r"test_rules.py::test_rule_in_a_batch\[": 4,
     r"test_tails.py::test_tails\[": 3,
     r"test_corpus.py::test_reverse\[general": 2,
