@@ -2,13 +2,13 @@
 
 import cmath
 import math
+import tracemalloc
 import warnings
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-import adjoint
 from adjoint import grad, source, value_and_grad
 from adjoint.errors import SlowLoopWarning
 
@@ -196,7 +196,7 @@ def test_a_write_to_a_reshaped_argument_reaches_it_only_where_numpy_gives_a_view
             z = z * z
         return z.sum()
 
-    assert adjoint.grad(f, backend="numba")(np.ones(2), table, 3).tolist() == [8, 8]
+    assert grad(f, backend="numba")(np.ones(2), table, 3).tolist() == [8, 8]
     assert table[-1, -1] == (0.5 if table.flags.c_contiguous else 0)
 
 
@@ -206,4 +206,23 @@ def test_a_power_of_integers_leaves_a_kernel_as_an_integer():
             x = x * x
         return x[:: 4 // (2**k if k > 0 else 2)].sum() + np.fft.rfft(x, 2**k)[0].real
 
-    assert adjoint.grad(f, backend="numba")(np.ones(4), 1).tolist() == [4, 2, 2, 0]
+    assert grad(f, backend="numba")(np.ones(4), 1).tolist() == [4, 2, 2, 0]
+
+
+def test_a_kernel_that_fails_keeps_no_room_for_its_tapes():
+    def f(k, steps):
+        u = np.ones(10_000)
+        for t in range(steps):
+            u = u * np.cos(k * u)
+            if t == 200:
+                raise ValueError("too long")
+        return u @ u
+
+    (df := grad(f, backend="numba", parallel=False))(0.01, 3)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="too long"):
+            df(0.01, 1000)
+        assert tracemalloc.get_traced_memory()[0] < 5e6
+    finally:
+        tracemalloc.stop()

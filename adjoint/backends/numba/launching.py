@@ -79,7 +79,10 @@ class Variant:
         except IndexError:
             workspace = Workspace(self.room)
         try:
-            return self.native(workspace.memory, self.sizes, *args)
+            results = self.native(workspace.memory, self.sizes, *args)
+            if workspace.header[BLOCKS]:
+                workspace = self.holding_tapes(workspace)
+            return results
         except OutOfRoom:
             workspace = self.larger(workspace)
             raise
@@ -89,8 +92,8 @@ class Variant:
                 cause = cause.__cause__
             raise cause from None
         finally:
-            if workspace.header[BLOCKS]:
-                workspace = self.holding_tapes(workspace)
+            if workspace.header[BLOCKS]:  # it has failed
+                workspace.free_blocks()
             if len(workspace.memory) <= LARGEST_KEPT:
                 _workspaces.append(workspace)
 
