@@ -3,6 +3,7 @@
 import random
 from collections import OrderedDict, defaultdict, deque
 
+import numpy as np
 import pytest
 
 import adjoint
@@ -108,3 +109,9 @@ def test_an_object_of_a_compiled_class_is_a_leaf(analyses):
         """Its base is on the heap, as those of pybind11 and nanobind are."""
 
     assert adjoint.grad(lambda p: p["a"] ** 2)({"a": 2.0, "dice": Dice(0)})["a"] == 4
+
+
+def test_an_array_keeps_its_dtype_beside_others_in_a_tuple(analyses):
+    real, wide = np.array([1, -2], np.float32), np.array([1j, 2])
+    _, tangent = adjoint.jvp(lambda a, b, k: (a, b)[k] * 2, (real, wide, 0), (real, wide, None))
+    assert tangent.dtype == np.float32 and tangent.tolist() == [2, -4]

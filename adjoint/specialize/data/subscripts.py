@@ -90,6 +90,8 @@ def get_item(s: Specialiser, x: Value, index: Value) -> Value:
             return item_at(s, Box(settled(s, Pack(list, items)), list, frozen=True), 0, index)
         if items is not None and not all(number_type(s, item) for item in items):
             return pick_item(s, x, items, index)
+        if len({typ.dtypes for item in items or () if (typ := number_type(s, item)) and typ.array}) > 1:
+            s.give_up("arrays of different dtypes are chosen among by an index known only at run time")
         if isinstance(x, Row):
             return item_at(s, x.table, x.depth, position_in_row(s, x, index))
         return item_at(s, x if items is None and isinstance(x, Box) else Box(as_seq(s, x)), 0, index)
