@@ -10,7 +10,6 @@ from typing import Any
 from adjoint.driver.compiled import Version
 from adjoint.driver.steps import Compilation
 from adjoint.errors import warn_at
-from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.ir.nodes import Op, Remark, walk
 from adjoint.runtime.budgets import UNREPEATABLE, Depth, OverBudget, budget_for, in_words, refuse_for_memory
 from adjoint.runtime.exits import Outgrown, OutputGate
@@ -43,10 +42,7 @@ def bound_memory(c: Compilation) -> None:
 
 
 def _decide(c: Compilation) -> Bounds | None:
-    settings = c.settings
-    # To undo a callee that writes would take a copy of its arrays at each call.
-    is_cheap_to_undo = c.version.is_pure or not c.is_callee or isinstance(c.call.function, OutlinedLoop)
-    may_restart = c.profile is not None and is_cheap_to_undo and not settings.is_measured
+    settings, may_restart = c.settings, c.may_restart
     bounding = Bounding(c.program.function, c.externals.guard, settings.memory, settings.backend == "numba")
     bounds = bounding.decide(settings.checkpoint_depth, may_restart)
     if not c.callees:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 
-from adjoint.analysis.work import Cost, Estimate, estimate
+from adjoint.analysis.work import estimate
 from adjoint.backends.python.costs import overhead
 from adjoint.driver import tiers
 from adjoint.driver.meters import Meter
 from adjoint.driver.steps import Compilation
 from adjoint.frontend.callees import name_of
-from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.ir.guards import Apply, list_of
 from adjoint.ir.nodes import Loop, walk
 from adjoint.ir.shapes import shape_of
@@ -19,19 +18,10 @@ WITH_PULLBACK, WITH_BATCHED_PULLBACK = 2, 10
 """The whole overhead of reverse mode, as a multiple of the primal's."""
 
 
-def estimate_of(c: Compilation, cost: Cost) -> Estimate:
-    """Of the primal, or of the one function of forward mode."""
-    callees = [callee for callee in c.callees if not callee.is_pullback]
-    return estimate(c.functions[0], callees, c.externals.guard.sizes, cost, c.program.output)
-
-
 def add_meter(c: Compilation, meter: Meter) -> None:
-    # To undo a callee that writes would take a copy of its arrays at each call.
-    is_cheap_to_undo = c.version.is_pure or not c.is_callee or isinstance(c.call.function, OutlinedLoop)
-    may_exit = c.profile is not None and is_cheap_to_undo
-    meter.attach(may_exit)
+    meter.attach(c.may_restart)
     c.version.meters.append(meter)
-    c.version.is_speculative |= may_exit and bool(meter.estimate.counters)
+    c.version.is_speculative |= c.may_restart and bool(meter.estimate.counters)
 
 
 def count_work(c: Compilation) -> None:
@@ -43,7 +33,13 @@ def count_work(c: Compilation) -> None:
     pulls = len(c.functions) > 1 and not c.backend.is_merged
     factor = 1 if not pulls else WITH_BATCHED_PULLBACK if c.call.request.batched else WITH_PULLBACK
     has_kernels = bool(c.backend.fallbacks)
-    found = estimate_of(c, lambda op, elements: overhead(op, elements, has_kernels) * factor)
+    found = estimate(
+        c.functions[0],
+        [callee for callee in c.callees if not callee.is_pullback],
+        c.externals.guard.sizes,
+        lambda op, elements: overhead(op, elements, has_kernels) * factor,
+        c.program.output,
+    )
     c.overhead = Apply(list_of, found.upfront, found.typical)
     if c.settings.backend == "numpy":
         where = next((stmt.where for stmt in (*loops, *stmts) if stmt.where), None)

@@ -20,6 +20,7 @@ from adjoint.driver.compiled import Version
 from adjoint.driver.settings import Settings
 from adjoint.errors import NotStatic, warn_at
 from adjoint.frontend.lower import Lowered, lower
+from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.ir import ops
 from adjoint.ir.calls import callees_of, calls_in
 from adjoint.ir.dynamic_calls import dynamic_calls
@@ -107,6 +108,12 @@ class Compilation:
     def is_callee(self) -> bool:
         """Whether general code calls it, and so goes on computing with its results."""
         return self.externals.is_active is not None
+
+    @property
+    def may_restart(self) -> bool:
+        """To undo a callee that writes would take a copy of its arrays at each call."""
+        is_cheap = self.version.is_pure or not self.is_callee or isinstance(self.call.function, OutlinedLoop)
+        return self.profile is not None and is_cheap and not self.settings.is_measured
 
     @property
     def written(self) -> set[Var]:
