@@ -54,8 +54,11 @@ def test_a_handler_can_stop_a_kernel(f, parallel, error, monkeypatch):
 
     def press(*_):
         presses.append(1)
-        if len(presses) > 1:  # the kernel must go on after a handler that returns
-            raise error(len(presses))
+        # The kernel must go on after the first press. More may come while its threads are stopping.
+        if len(presses) == 2:
+            raise error(2)
+        if len(presses) > 100:
+            pytest.fail("the handler's error was lost")
 
     monkeypatch.setenv("ADJOINT_NUM_THREADS", "2")
     x, presses = np.full(16, 0.5), []
