@@ -97,16 +97,15 @@ def broyden_by_elements(x):
 def found_sparsity(n=100_000):
     x = np.linspace(-1, -0.1, n)
     expected = sparse.diags_array([-1.0, 3 - 4 * x, -2.0], offsets=[-1, 0, 1], shape=(n, n))
-    row = table(
-        f"Found pattern, {n:,} variables", "Finding and colouring, s", "Jacobian, ms", "In calls of f"
-    )
+    row = table(f"Found pattern, {n:,} variables", "Call that finds it, s", "Jacobian, ms", "In calls of f")
     for name, f in {"array code": broyden, "a loop over elements": broyden_by_elements}.items():
-        adjoint.sparsity(f, x[:5])  # translates f
-        start = time.perf_counter()
-        adjoint.jacobian(f, sparsity=adjoint.sparsity(f, x))
+        given = adjoint.jacobian(f, sparsity=expected)
+        for _ in range(5):  # the derivative itself is compiled by now
+            given(x)
+        jacobian, start = adjoint.jacobian(f, sparsity="auto"), time.perf_counter()
+        found = jacobian(x)
         finding = time.perf_counter() - start
-        jacobian = adjoint.jacobian(f, sparsity="auto")
-        assert abs(jacobian(x) - expected).max() < 1e-12
+        assert abs(found - expected).max() < 1e-12
         seconds = best_time(lambda: jacobian(x))  # noqa: B023
         row(name, finding, 1e3 * seconds, seconds / best_time(lambda: f(x)))  # noqa: B023
 

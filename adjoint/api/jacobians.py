@@ -211,7 +211,7 @@ def sparsity(
     """Where f's Jacobian at `args` may be nonzero, or with `order=2` its Hessian, as a boolean `csr_array`.
 
     It follows which elements each operation reads, and not their values, so an entry that happens to be zero counts.
-    So do those of the other side of each test of a differentiated value.
+    So do those of the other branches, and a row is full if the values choose the elements that it reads.
     """
     return _sparsity(None, sparsity, f, *args, argnums=argnums, order=order)
 

@@ -2,5 +2,5 @@
 `layout` maps to nested values and `sparsity` makes fewer.
 
 `dependence` finds a pattern, by running f on `sets`, and asking `reach` what each primitive does with them. `found`
-keeps one from call to call, and `branches` adds those of other paths.
+keeps one from call to call, and `branches` adds those of other paths, by `steering` f along them.
 """

@@ -170,8 +170,8 @@ class Dependence(Forward):
         return result
 
 
-def pattern_of(at: Linearisation, calls: Dependence | None = None) -> csr_array:
-    """Runs f once."""
+def pattern_of(at: Linearisation, calls: Dependence | None = None, f: Callee | None = None) -> csr_array:
+    """Runs the function once, or `f` in its place."""
     sparse, where = scipy_sparse(), arguments.position_of(at.f)
     refuse_complex(at)
     calls = calls or Dependence(at)
@@ -179,7 +179,7 @@ def pattern_of(at: Linearisation, calls: Dependence | None = None) -> csr_array:
     args, kwargs, entry = inputs.admit_targets(at.args, at.kwargs, at.targets)
     for x, leaf in zip(floats_in(entry), at.inputs.leaves, strict=True):
         calls.label(x, FIRST + leaf.start + np.arange(leaf.size).reshape(leaf.shape))
-    value = session.run_followed(calls, inputs, at.f, args, kwargs)
+    value = session.run_followed(calls, inputs, f or at.f, args, kwargs)
     results = floats_in(value) if at.note_result(value) else [value]
     refuse_complex(at)
     with in_users_terms(where, calls.varies):

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import sys
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from adjoint.driver.versions import versions_of
 from adjoint.dynamic.ties.replay import REPLAY, Replay, is_translated
 from adjoint.dynamic.watching import setting
-from adjoint.errors import refuse
+from adjoint.errors import Refusal, refuse
+from adjoint.frontend.callees import Request
 from adjoint.matrices.assembly import assemble_sparse
 from adjoint.matrices.dependence import pattern_of
 from adjoint.matrices.linear import Linearisation
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 
 MOST_PADDING = 2
 """Old entries are kept, for a branch that comes back, unless they would multiply the size by more than this."""
+WORTH_VECTORISING = 1000
 
 
 class Widened(BaseException):
@@ -86,7 +90,9 @@ class Found:
                 pattern = pattern_of(at)
             return assemble_sparse(at, self.learn(pattern))
         known = self.known
-        if known is not None and known.pattern.shape[1] == at.inputs.size:
+        if known is None or known.pattern.shape[1] != at.inputs.size:
+            known = self.guess(at)
+        if known is not None:
             if at.outer is not None:  # a limit, whose neighbours have been seen
                 return assemble_sparse(at, known)
             at.compile(known.mode)
@@ -94,11 +100,14 @@ class Found:
                 keep_state(at)
             with contextlib.suppress(Misfit):
                 return assemble_sparse(at, known, is_guess=True)
+            if not is_probe and known is not (guess := self.guess(at)) is not None:
+                with contextlib.suppress(Misfit):
+                    return assemble_sparse(at, guess, is_guess=True)
             replay = keep_state(at)
             with unseen(replay):
                 pattern = pattern_of(at)
         else:
-            replay, pattern = keep_state(at), pattern_of(at)
+            known, replay, pattern = self.known, keep_state(at), pattern_of(at)
         if is_probe and known is not None:
             self.widen(known, pattern)
         sparsity = known if is_probe and known is not None else self.learn(pattern)
@@ -112,6 +121,24 @@ class Found:
                 tally.clear()
             return assemble_sparse(at, sparsity)
 
+    def guess(self, at: Linearisation) -> Sparsity | None:
+        """From f with its loops vectorised, which is far quicker to follow, but leaves out any custom rules."""
+        if at.inputs.size < WORTH_VECTORISING or at.jacobian.settings.is_probe:
+            return None
+        if not (at.compile(self.mode or "jvp") and at.is_repeatable):
+            return None
+        settings = dataclasses.replace(at.jacobian.settings, backend="numpy", may_go_native=False)
+        versions = versions_of(at.f, Request("call", ()), len(at.args), tuple(at.kwargs), settings)
+        version, _ = versions.find(at.f, at.args, at.kwargs)
+        if not version.is_pure or version.is_speculative or all(x.topic != "batch" for x in version.remarks):
+            return None
+        front = [at.f] if version.takes_function else []
+        try:
+            with setting(TALLY, None):
+                return self.learn(pattern_of(at, f=functools.partial(_by_position, version.primal, *front)))
+        except Refusal:
+            return None
+
     def learn(self, pattern: csr_array) -> Sparsity:
         if (known := self.known) is not None and known.pattern.shape == pattern.shape:
             both = known.pattern + pattern
@@ -122,12 +149,16 @@ class Found:
 
     def adopt(self, pattern: csr_array) -> Sparsity:
         self.known = known = Sparsity(pattern, self.mode)
-        known.is_audited = True  # it cannot be a wrong guess at this call, and each later one is probed
+        known.is_audited = True  # it has been found, not given, and each call is probed
         return known
 
     def widen(self, known: Sparsity, pattern: csr_array) -> None:
         if known.pattern.shape == pattern.shape and (both := known.pattern + pattern).nnz > known.pattern.nnz:
             raise Widened(self.adopt(both).pattern)
+
+
+def _by_position(f: Callable[..., object], /, *args: object, **kwargs: object) -> object:
+    return f(*args, *kwargs.values())
 
 
 def keep_state(at: Linearisation) -> Replay:

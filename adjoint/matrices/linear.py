@@ -34,6 +34,7 @@ ELEMENTS_AT_ONCE = 2**18
 class Differentiable(Protocol):
     """What is needed of the Jacobian that is being taken."""
 
+    function: Callable[..., Any]
     settings: Settings
     selection: arguments.Selection
 

@@ -11,6 +11,7 @@ from scipy import ndimage, optimize, sparse
 
 import adjoint
 from adjoint import hessian, jacfwd, jacobian, jacrev, sparsity
+from adjoint.matrices.dependence import Dependence
 
 N = 12
 INDEX = np.array([3, 3, 0, 7, 11, 5])
@@ -309,3 +310,109 @@ def test_a_forced_branch_makes_no_call_with_unknown_effects():
     with pytest.raises(adjoint.AdjointError, match="`Event.set`, whose effects could not be undone"):
         adjoint.sparsity(f, np.ones(3))
     assert adjoint.jacobian(f, sparsity="auto")(np.ones(3)).nnz == 3 and not alarm.is_set()
+
+
+def in_two_steps(x):
+    a = x[0] if x[2] > 100 else 0.0
+    return np.array([a if x[3] > 100 else x[1]])
+
+
+def limited(x):
+    back, ahead = x[1:-1] - x[:-2], x[2:] - x[1:-1]
+    slope = np.zeros(len(back))
+    for i in range(len(back)):
+        slope[i] = back[i] if back[i] ** 2 < ahead[i] ** 2 else ahead[i]
+    return np.array([slope[i] if x[i + 1] > 0 else slope[i + 1] for i in range(len(slope) - 1)])
+
+
+def masked_twice(x):
+    if np.any(x < -50):
+        raise ValueError("too low")
+    y = x.copy()
+    y[x > 0.5] = x[::-1][x > 0.5]
+    return y
+
+
+def test_combinations_of_outcomes(general):
+    np.testing.assert_array_equal(sparsity(in_two_steps, np.zeros(4)).toarray(), [[1, 1, 0, 0]])
+    for f in limited, masked_twice:
+        np.testing.assert_array_equal(sparsity(f, np.zeros(8)).toarray(), nonzeros(f, 8))
+
+
+def last_positive(x):
+    held, r = 0.0, np.zeros(len(x))
+    for i in range(len(x)):
+        if x[i] > 0:
+            held = x[i]
+        else:
+            r[i] = held
+    return r
+
+
+CHOSEN = {
+    "argmax": lambda x: np.append(x[1:] * 2, x[np.argmax(x)]),
+    "table": lambda x: np.append(x[1:] * 2, np.interp(x[0], np.linspace(-2, 2, 7), x[1:])),
+    "list": lambda x: np.append(x[1:] * 2, list(x)[int(np.floor(4 * x[0])) % 8]),
+    "method": lambda x: np.append(x[1:] * 2, x[(4 * x).astype(int)[0] % 8]),
+}
+
+
+@pytest.mark.parametrize("name", CHOSEN)
+def test_a_row_that_follows_a_computed_index_is_full(name):
+    expected = np.vstack([np.eye(8)[1:], np.ones(8)])
+    np.testing.assert_array_equal(sparsity(CHOSEN[name], np.zeros(8)).toarray(), expected)
+
+
+def test_tests_that_differ_by_element(general):
+    assert np.all(sparsity(last_positive, np.zeros(8)).toarray()[np.tril_indices(8, -1)])
+
+
+def test_a_large_pattern_that_moves_is_refused():
+    def f(x):
+        return x[np.argsort(x)]
+
+    x = point(0, 5000)
+    with pytest.raises(adjoint.AdjointError, match='no one sparse pattern(.|\n)*sparsity="auto"'):
+        sparsity(f, x)
+    np.testing.assert_array_equal(jacobian(f, sparsity="auto")(x).indices, np.argsort(x))
+
+
+def upwind_flux(x, speed):
+    r = np.zeros(len(x))
+    for i in range(1, len(x) - 1):
+        if speed[i] > 0:
+            r[i] = x[i] ** 2 - x[i - 1]
+        else:
+            r[i] = x[i + 1]
+    return r
+
+
+@pytest.fixture
+def unchecked(monkeypatch):
+    """Code with assertions differs from its text, and so cannot be followed."""
+    monkeypatch.setenv("ADJOINT_STRICT", "0")
+
+
+def test_a_long_loop_is_followed_as_array_operations(unchecked, monkeypatch):
+    steps, apply = itertools.count(), Dependence.apply
+    monkeypatch.setattr(Dependence, "apply", lambda *args, **kw: (next(steps), apply(*args, **kw))[1])
+    found, x = jacobian(upwind_flux, sparsity="auto"), np.zeros(5000)
+    for seed in (0, 1):
+        speed = point(seed, 5000)
+        expected = adjoint.jvp(lambda x: upwind_flux(x, speed), (x,), (point(2, 5000),))[1]  # noqa: B023
+        np.testing.assert_allclose(found(x, speed=speed) @ point(2, 5000), expected)
+    assert 0 < next(steps) < 500
+
+
+def test_a_rule_beside_a_long_loop(unchecked):
+    @adjoint.custom_jvp
+    def passed(x):
+        return x * 1
+
+    passed.defjvp(lambda x, t: (x[0] * 1, t[0][::-1]))
+
+    def f(x):
+        return np.concatenate([passed(x[:3]), upwind_flux(x, np.zeros(len(x)))])
+
+    found = jacfwd(f, sparsity="auto")(np.ones(5000))
+    np.testing.assert_array_equal(found @ np.arange(5000.0), [2, 1, 0, 0, *range(2, 5000), 0])
