@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import os
+import re
+import sys
 import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -19,6 +23,7 @@ from adjoint.runtime.modules import defining_module
 
 ABSENT: Any = object()
 _INSTALLED = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")})
+_SITES = {"site-packages", "dist-packages"}
 
 Callee = Callable[..., Any]
 Args = tuple[object, ...]
@@ -70,7 +75,24 @@ def is_ours(code: CodeType) -> bool:
 
 @lru_cache(maxsize=4096)
 def is_installed(filename: str) -> bool:
-    return filename.startswith((*_INSTALLED, "<frozen")) or f"{os.sep}site-packages{os.sep}" in filename
+    if filename.startswith((*_INSTALLED, "<frozen")) or not _SITES.isdisjoint(filename.split(os.sep)):
+        return True
+    folders = (os.path.join(os.path.abspath(entry), "") for entry in sys.path if isinstance(entry, str))
+    return any(
+        filename.removeprefix(folder).partition(os.sep)[0] in _installed_in(folder)
+        for folder in folders
+        if filename.startswith(folder)
+    )
+
+
+@functools.cache
+def _installed_in(folder: str) -> set[str]:
+    """The packages and modules that `pip install --target` has put there, perhaps beside the user's own."""
+    names: set[str] = set()
+    with contextlib.suppress(OSError):
+        for record in Path(folder).glob("*.dist-info/RECORD"):
+            names.update(re.findall(r"(?m)^[^/,\n]+", record.read_text("utf-8", "replace")))
+    return names
 
 
 def is_library(code: CodeType) -> bool:
