@@ -7,7 +7,7 @@ import functools
 import weakref
 from types import FunctionType
 
-from llvmlite import binding
+from llvmlite import binding, ir
 from numba import types
 from numba.core import compiler
 from numba.core.codegen import CodeLibrary
@@ -56,6 +56,13 @@ def _skip_wrapper(module: binding.ModuleRef) -> None:
             function.add_function_attribute("optnone")
 
 
+def _take_apart(module: ir.Module) -> None:
+    """It is full of cycles, so megabytes of it would wait for the collector, which may be off."""
+    blocks = [block for function in module.functions for block in function.blocks]
+    for part in [*module.functions, *blocks, *(step for block in blocks for step in block.instructions)]:
+        vars(part).clear()
+
+
 def _translated(
     state: compiler.StateDict, function: FunctionType, tree: ast.FunctionDef
 ) -> compiler.CompileResult:
@@ -87,8 +94,9 @@ def _translated(
         declared = context.declare_function(module, description)
         description.restype = translate(context, declared, tree, args, function.__globals__)
         context.post_lowering(module, library)
-        library.add_ir_module(module)
-        library.add_ir_module(wrapper_of(context, description))
+        for part in (module, wrapper_of(context, description)):
+            library.add_ir_module(part)
+            _take_apart(part)
     entry = context.get_executable(library, description, env)
     context.insert_user_function(entry, description, [library])
     return compiler.compile_result(
