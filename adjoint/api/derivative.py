@@ -96,6 +96,7 @@ class Derivative(Derived):
         return numba_function(self)
 
     @property
+    @tracebacks.in_users_terms
     def _numba_type_(self) -> Any:
         return self._numba_function._numba_type_
 

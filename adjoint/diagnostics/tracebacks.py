@@ -11,6 +11,7 @@ from types import FrameType, TracebackType
 from typing import Any, TypeVar
 
 from adjoint.errors import LINE_MAP, PACKAGE_FOLDER, AdjointError, Position, is_strict, pulled_chain
+from adjoint.runtime.private_names import refuse_if_lost
 from adjoint.runtime.quiet import ERROR_STATE
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -36,6 +37,7 @@ def clean_up(error: BaseException, error_state: object) -> None:
     """Ctrl-C may come just as NumPy's warnings are switched off or on, so their state on entry is put back."""
     if isinstance(error, KeyboardInterrupt):
         ERROR_STATE.set(error_state)
+    refuse_if_lost(error)
     rewrite(error)
     _let_go(error.__traceback__, sys._getframe())
     del error  # this frame outlives the call too

@@ -34,6 +34,7 @@ from adjoint.ops.user_rules import REGISTERED
 from adjoint.runtime import arrays, ties, trees
 from adjoint.runtime.exits import Outgrown, SideExit
 from adjoint.runtime.modules import defining_module
+from adjoint.runtime.private_names import refuse_if_lost
 
 NOT_SPECIALISED: Any = object()
 WORK_WORTH_COMPILING, FEWEST_VISITS = 1_000_000, 3
@@ -108,8 +109,9 @@ class Catching:
     def __enter__(self) -> None:
         self.count(1)
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, cls: object, error: BaseException | None, traceback: object) -> None:
         self.count(-1)
+        refuse_if_lost(error)
 
     def count(self, change: int) -> None:
         level: Calls | None = self.calls

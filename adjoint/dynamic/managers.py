@@ -9,6 +9,7 @@ from typing import Any
 
 from adjoint.errors import Refusal
 from adjoint.frontend.callees import python_method
+from adjoint.runtime.private_names import refuse_if_lost
 
 
 class Managed:
@@ -34,6 +35,8 @@ class Managed:
         self.guard.__enter__()
         return entered
 
-    def __exit__(self, *error: object) -> Any:
+    def __exit__(self, cls: object, error: BaseException | None, traceback: object) -> Any:
         self.guard.__exit__(None, None, None)
-        return self.method("__exit__", *error) and not isinstance(error[1], Refusal)
+        if is_suppressed := self.method("__exit__", cls, error, traceback):
+            refuse_if_lost(error)
+        return is_suppressed and not isinstance(error, Refusal)

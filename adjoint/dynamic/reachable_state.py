@@ -23,7 +23,7 @@ ABSENT: Any = object()
 CACHED: Any = type(functools.cache(len))
 SEQUENCES = (list, deque, set, bytearray, array.array)
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-GLOBAL_GENERATORS = random.random.__self__, np.random.mtrand._rand  # type: ignore[attr-defined]
+GLOBAL_GENERATORS = random.random.__self__, np.random.random.__self__  # type: ignore[attr-defined]
 
 
 def reachable(*roots: object, numbers: bool = True) -> Iterator[Any]:

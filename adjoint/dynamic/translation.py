@@ -44,7 +44,7 @@ from adjoint.ir.nodes import (
     walk,
 )
 from adjoint.ir.ops import Local
-from adjoint.runtime import language
+from adjoint.runtime import language, private_names
 from adjoint.runtime.trees import OPAQUE_LIBRARIES
 
 # Whatever their operands are, these give nothing that has a derivative and run none of the user's code.
@@ -295,7 +295,8 @@ class General:
 
     def reraising_refusals(self) -> Handler:
         again = Op([], ops.raise_, [], effect=Effect.OPAQUE, where=self.where)
-        return Handler(Block([], [Const(errors.Refusal)]), Var(), Block([again]))
+        match = Op([cls := Var()], ops.call, [Const(private_names.uncatchable)], where=self.where)
+        return Handler(Block([match], [cls]), Var(), Block([again]))
 
     def matches(self, handler: Handler) -> Block:
         """The class to catch, as one plain expression."""

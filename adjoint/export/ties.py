@@ -126,7 +126,7 @@ class Section:
             return place.text(
                 self.linker.call(standalone.imported, repr(place.root.__name__)), self.checks.spell
             )
-        if place.value is np.random.mtrand._rand:
+        if place.value is np.random.random.__self__:  # type: ignore[attr-defined]
             return f"{self.linker.spell(np.random.random)}.__self__"
         if place.root is None:
             return self.linker.spell(place.value)

@@ -43,9 +43,11 @@ def gain_of(knots: Arrays, orders: Sequence[int]) -> float:
 # RegularGridInterpolator and interpn
 
 
-def stored(self: interpolate.RegularGridInterpolator, name: str) -> str:
+def store(calls: Calls, self: interpolate.RegularGridInterpolator, name: str, value: object) -> None:
     """SciPy 1.17 has made these attributes private."""
-    return name if name in vars(self) else f"_{name}"
+    if (key := name if name in vars(self) else f"_{name}") not in vars(self):
+        calls.refuse(f"this version of SciPy hides the `{name}` of an interpolator", "use an older one.")
+    setattr(self, key, value)
 
 
 def fitted(calls: Calls, grid: Arrays, table: np.ndarray, degree: int) -> tuple[Arrays, Any]:
@@ -72,9 +74,9 @@ def make_table(
     for k, x in enumerate(calls.iterable(points)):
         if varies(calls, x) and not varies(calls, grid[k]):
             grid[k] = floats(calls, calls.apply(np.flip, x) if k in flipped else x)
-    setattr(self, stored(self, "grid"), tuple(grid))
+    store(calls, self, "grid", tuple(grid))
     if varies(calls, values) and not varies(calls, self.values):
-        setattr(self, stored(self, "values"), calls.apply(np.flip, calls.apply(np.array, values), flipped))
+        store(calls, self, "values", calls.apply(np.flip, calls.apply(np.array, values), flipped))
     if self.method in SOLVED:
         setattr(self, FOLLOWED, solved(calls, self._spline, self.grid, self.values))
 

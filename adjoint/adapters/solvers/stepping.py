@@ -118,10 +118,8 @@ def _by_interval(z: np.ndarray, found: np.ndarray) -> np.ndarray:
 def _is_inside_odepack() -> bool:
     """It cannot be called from one of its own callbacks."""
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__name__") not in (
-        "scipy.integrate._odepack_py",
-        "scipy.integrate._ode",
-    ):
+    modules = integrate.odeint.__module__, integrate.ode.__module__
+    while frame and frame.f_globals.get("__name__") not in modules:
         frame = frame.f_back
     return frame is not None
 

@@ -68,7 +68,7 @@ def store(calls: Calls | None, a: Sparse, values: np.ndarray) -> Any:
         items = iter(values) if calls is None else calls.iterate(values)
         a.dtype = values.dtype
         if a.format == "dok":
-            a._dict = dict(zip(a.keys(), items))
+            a._dict = dict(zip(a._dict, items))
         else:
             for k, row in enumerate(a.rows):
                 a.data[k] = list(itertools.islice(items, len(row)))

@@ -105,8 +105,8 @@ def _load(native: Dispatcher, key: str) -> bool:
     try:
         rtsys.initialize(native.targetctx)
         result = compiler.CompileResult._rebuild(native.targetctx, *pickle.loads(stored))
+        native.targetctx.insert_user_function(result.entry_point, result.fndesc, [result.library])
+        native.add_overload(result)
     except Exception:
         return False
-    native.targetctx.insert_user_function(result.entry_point, result.fndesc, [result.library])
-    native.add_overload(result)
     return True

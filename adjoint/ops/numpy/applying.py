@@ -99,8 +99,10 @@ def map_cores(function: Any, arrays: Any, otypes: Any, signature: str) -> Any:
 
 @composite(np.vectorize.__call__, writes=True)
 def call_vectorized(self: Any, *args: Any, **kwargs: Any) -> Any:
-    if self.pyfunc is np._NoValue:
-        self.__init__(*args, self.otypes, self._doc, self.excluded, self.cache, self.signature)
+    if not callable(self.pyfunc):
+        self.__init__(
+            *args, self.otypes, getattr(self, "_doc", None), self.excluded, self.cache, self.signature
+        )
         return self  # it was made with options only, and now decorates a function
     given = dict(enumerate(args)) | kwargs
     keys = [key for key in given if key not in self.excluded]

@@ -296,4 +296,4 @@ class Externals:
         ]
         found += [(x.source, x.value) for x in self.objects]
         generators = [source for source, x in found if isinstance(x, GENERATORS)]
-        return [*generators, Constant(np.random.mtrand._rand), *self.changed]
+        return [*generators, Constant(np.random.random.__self__), *self.changed]  # type: ignore[attr-defined]

@@ -14,7 +14,7 @@ from adjoint.ops import effects
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 GLOBAL_STREAMS: dict[object, object] = {
     id(random): random.random.__self__,  # type: ignore[attr-defined]
-    id(np.random.seed): np.random.mtrand._rand,
+    id(np.random.seed): np.random.random.__self__,  # type: ignore[attr-defined]
 }
 
 
