@@ -235,6 +235,8 @@ class Calls(metaclass=CarrierType):
 
     def iterate(self, x: Any) -> Iterator[Any]:
         cls = type(x)
+        if cls is np.flatiter:  # it goes on from where it was left
+            return (self.apply(next, x) for _ in iter(lambda: x.index < len(x), False))
         if _holds_floats(x) and (cls is np.ndarray or python_method(cls, "__iter__") is None):
             getitem = SHORTCUTS[2][id(operator.getitem)]
             return (getitem(self, x, k) for k in range(len(x)))

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import operator
 import weakref
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,10 +41,26 @@ def is_plain_key(calls: Calls, key: object) -> bool:
     return type(key) is int or (id(key) not in calls.active if type(key) is str else is_position(key))
 
 
+def entries(calls: Calls, source: Any, owner: type = dict) -> Any:
+    """What a dict of that class would read from a mapping or from pairs, with any computing followed."""
+    cls = type(source)
+    is_stored = issubclass(cls, dict) and cls.__iter__ is dict.__iter__ and not issubclass(owner, OrderedDict)
+    if cls is dict or is_stored:
+        return source
+    if hasattr(source, "keys"):
+        return [
+            (key, calls.apply(operator.getitem, source, key))
+            for key in calls.iterable(calls.apply(source.keys))
+        ]
+    return map(calls.iterable, calls.iterable(source))
+
+
 def move(calls: Calls, mover: Mover, f: Callee, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     args = list(args)
+    if (k := mover.entries) is not None and k < len(args):
+        args[k] = entries(calls, args[k], f if isinstance(f, type) else type(getattr(f, "__self__", None)))
     for k in range(len(args))[mover.iterates] if isinstance(mover.iterates, slice) else mover.iterates:
-        if k < len(args) and not hasattr(args[k], "keys"):
+        if k < len(args):
             args[k] = calls.iterable(args[k])
     for k in mover.calls:
         if k < len(args) and args[k] is not None:

@@ -119,6 +119,11 @@ class Forward(Calls):
             for result in results:
                 self.put(result, np.nan)
 
+    def moves(self, x: object) -> bool:
+        if self.sees_every_call or not self.store.is_active(x):  # it may hold other things than tangents
+            return False
+        return any([np.any(self.tangent(x)) for _ in self.each_direction()])
+
     def run_version(
         self,
         version: Version,

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from adjoint import errors
 from adjoint.dynamic.calls import Calls, handles, handles_instances
-from adjoint.dynamic.containers import Callback, look_up, move
+from adjoint.dynamic.containers import Callback, entries, look_up, move
 from adjoint.dynamic.plain_calls import opaque
 from adjoint.dynamic.store import MOST_SEARCHED
 from adjoint.dynamic.ties.hearing import place
@@ -26,6 +26,7 @@ from adjoint.ops.registry import Mover, record_of
 from adjoint.ops.ties import Role
 from adjoint.runtime import language, ties
 from adjoint.runtime.special import real_sign
+from adjoint.runtime.subclasses import plain
 from adjoint.runtime.trees import NUMBERS
 
 
@@ -34,8 +35,7 @@ def call_spread(
     calls: Calls, f: Callee, function: Callee, args: Sequence[object], *keywords: Mapping[str, object]
 ) -> Any:
     mappings = [
-        m if type(m) is dict else {key: calls.apply(operator.getitem, m, key) for key in m.keys()}
-        for m in keywords
+        dict(entries(calls, m)) if type(m) is not dict and hasattr(m, "keys") else m for m in keywords
     ]
     return calls.apply(function, *args, **language.merge_keywords(*mappings))
 
@@ -84,7 +84,12 @@ def iterate(calls: Calls, f: Callee, x: Any, *sentinel: object) -> Any:
 
 @handles(next)
 def advance(calls: Calls, f: Callee, iterator: Any, *default: object) -> Any:
-    if (method := python_method(type(iterator), "__next__")) is not None:
+    if type(iterator) is np.flatiter:
+        array, place = plain(iterator.base), iterator.coords
+        found = next(iterator, default)
+        if found is not default:
+            return calls.apply(operator.getitem, array, place)
+    elif (method := python_method(type(iterator), "__next__")) is not None:
         iterator = calls.until(StopIteration, iter([functools.partial(method, iterator)]))
     elif isinstance(iterator, Iterator):
         iterator = calls.remembered(iterator)
@@ -118,8 +123,10 @@ def fingerprint(calls: Calls, f: Callee, x: object, /) -> Any:
 
 @handles(set, frozenset, collections.Counter)
 def distinct_items(calls: Calls, f: Callee, *args: object, **kwargs: object) -> Any:
-    if not args or hasattr(args[0], "keys"):
-        return f(*args, **kwargs)
+    if not args:
+        return f(**kwargs)
+    if f is collections.Counter and isinstance(args[0], Mapping):
+        return f(dict(entries(calls, args[0])), *args[1:], **kwargs)
     result = f(items := [*calls.iterate(args[0])], *args[1:], **kwargs)
     if len(result) < len(items) and calls.store.reaches(items):
         ties.note(ties.Tie.EQUAL, len(items) - len(result), place())
@@ -161,9 +168,7 @@ def count(calls: Calls, f: Callee, start: object = 0, step: object = 1) -> Any:
 
 @handles(dict)
 def make_dict(calls: Calls, f: Callee, /, *args: object, **kwargs: object) -> Any:
-    if args and hasattr(args[0], "keys"):
-        return {key: calls.apply(operator.getitem, args[0], key) for key in args[0].keys()} | kwargs
-    return dict(*(map(calls.iterable, calls.iterable(arg)) for arg in args), **kwargs)
+    return dict(*(entries(calls, x) for x in args), **kwargs)
 
 
 @handles(np.ndindex)

@@ -17,6 +17,7 @@ import numpy as np
 
 from adjoint.dynamic import array_methods
 from adjoint.dynamic.calls import Calls, handles, handles_instances
+from adjoint.dynamic.containers import entries
 from adjoint.dynamic.object_arrays import has_objects
 from adjoint.dynamic.plain_calls import opaque
 from adjoint.dynamic.python_calls import python_function
@@ -199,7 +200,8 @@ def _instantiate(calls: Calls, creation: Creation, cls: Any, args: Args, kwargs:
     if creation is Creation.NAMED_TUPLE:
         return cls(*args, **kwargs)
     if creation is Creation.CONTAINER:
-        return cls(*map(calls.iterable, args), **kwargs)
+        read = functools.partial(entries, calls, owner=cls) if issubclass(cls, dict) else calls.iterable
+        return cls(*(x if callable(x) else read(x) for x in args), **kwargs)
     if creation is Creation.COMPILED:
         return cls(*args, **kwargs) if issubclass(cls, BaseException) else opaque(calls, cls, args, kwargs)
     if creation is Creation.OBJECT and type(cls) in (type, abc.ABCMeta) and python_method(cls, "__init__"):

@@ -11,7 +11,7 @@ import numpy as np
 
 from adjoint.dynamic import object_arrays, overrides, record_arrays
 from adjoint.dynamic.calls import Calls, handles
-from adjoint.dynamic.containers import look_up
+from adjoint.dynamic.containers import entries, look_up
 from adjoint.dynamic.foreign import for_table, foreign_among, is_foreign, is_overridden
 from adjoint.dynamic.plain_calls import format_text, opaque
 from adjoint.dynamic.record_arrays import has_fields
@@ -24,7 +24,7 @@ from adjoint.ir.ops import IN_PLACE
 from adjoint.ops import effects
 from adjoint.ops.registry import rule_for
 from adjoint.runtime.subclasses import is_subclassed, plain
-from adjoint.runtime.trees import NUMBERS
+from adjoint.runtime.trees import INTEGERS, NUMBERS
 
 CONVERSIONS = {
     abs: "__abs__", operator.abs: "__abs__", operator.neg: "__neg__", operator.pos: "__pos__",
@@ -131,6 +131,8 @@ def in_place(calls: Calls, op: Callee, a: object, b: object) -> Any:
     elif hasattr(type(a), name):
         if isinstance(a, effects.CONTAINERS):
             changing(a)
+            if isinstance(a, dict):
+                return op(a, entries(calls, b, type(a)))
             return op(a, calls.iterable(b) if op is operator.iadd else b)
         return opaque(calls, op, (a, b), {})
     return binary(calls, IN_PLACE[op], a, b)
@@ -144,8 +146,9 @@ def unary(calls: Calls, f: Callee, *args: object, **kwargs: object) -> Any:
 
 
 def through_flat(flat: np.flatiter, index: Any) -> tuple[np.ndarray, Any]:
-    array = flat.base
-    return array, np.unravel_index(np.arange(array.size)[index], array.shape)
+    array, _ = flat.base, flat[index]  # which checks the index, and sends the iterator back to its start
+    positions = index % array.size if type(index) in INTEGERS else np.arange(array.size)[index]
+    return array, np.unravel_index(positions, array.shape)
 
 
 @handles(operator.getitem)

@@ -47,6 +47,12 @@ def is_overridable(f: object) -> bool:
     return type(f) is DISPATCHER or is_ufunc(f)
 
 
+def is_pythonic(f: object) -> bool:
+    """Whether its definition only iterates and calls the operators, and so serves for any class."""
+    library = defining_module(f).partition(".")[0]
+    return library in sys.stdlib_module_names or library == "adjoint" or f is np.fromiter
+
+
 def call(calls: Calls, f: Any, args: Sequence[Any], kwargs: Kwargs) -> Any:
     """Of a library's function, with an array of another class among its arguments."""
     if is_ufunc(f):
@@ -64,9 +70,8 @@ def call(calls: Calls, f: Any, args: Sequence[Any], kwargs: Kwargs) -> Any:
     if library in ("_operator", "builtins") and (name := f.__name__.rstrip("_")) in UFUNCS and not kwargs:
         if len(args) == UFUNCS[name].nin:
             return operate(calls, name, *args)
-    is_pythonic = library in (*sys.stdlib_module_names, "adjoint") or f is np.fromiter
-    if isinstance(rule := rule_for(f), Composite) and is_pythonic:
-        return calls.apply(rule.definition, *args, **kwargs)  # it only iterates, and calls the operators
+    if isinstance(rule := rule_for(f), Composite) and is_pythonic(f):
+        return calls.apply(rule.definition, *args, **kwargs)
     return implementation(calls, f, args, kwargs)
 
 

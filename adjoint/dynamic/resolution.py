@@ -8,6 +8,7 @@ import operator
 import sys
 import types
 from abc import ABCMeta
+from collections import defaultdict
 from collections.abc import Sequence
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
@@ -37,6 +38,14 @@ from adjoint.runtime.trees import NUMBERS
 
 BOUND_IN_C = (types.BuiltinMethodType, types.MethodWrapperType)
 UNBOUND_IN_C = (types.MethodDescriptorType, types.WrapperDescriptorType)
+FLAT_METHODS: dict[str, Callee] = {
+    "__next__": next,
+    "__iter__": iter,
+    "__getitem__": operator.getitem,
+    "__setitem__": operator.setitem,
+    "__array__": np.array,
+    "copy": np.array,
+}
 ONLY_MOVE: set[int] = set()
 """The identities of the functions met so far that may simply be called."""
 
@@ -172,6 +181,12 @@ def builtin_method(calls: Calls, f: Callee, owner: object, args: Sequence[object
             return composite(calls, METHODS[name], f, (owner, *args), kwargs)
         if name.startswith("__") and hasattr(operator, name):
             return calls.apply(getattr(operator, name.strip("_"), getattr(operator, name)), owner, *args)
+        if name.startswith("__r") and name[3:-2] in overrides.UFUNCS and isinstance(args[0], NUMBERS):
+            if (found := f(*args)) is NotImplemented:
+                return found
+            return calls.apply(getattr(operator, f"__{name[3:]}", divmod), args[0], owner)
+    elif type(owner) is np.flatiter and name in FLAT_METHODS and not kwargs:
+        return calls.apply(FLAT_METHODS[name], owner, *args)
     elif name == "__set__" and args and array_methods.is_inherited(args[0], owner):
         return array_methods.assign(calls, args[0], owner, args[1])
     elif isinstance(owner, (str, bytes)):
@@ -190,6 +205,14 @@ def builtin_method(calls: Calls, f: Callee, owner: object, args: Sequence[object
             changing(owner)
         if name in effects.LOOK_UPS and args and not isinstance(owner, type):
             look_up(calls, owner, args[0])
+        if isinstance(owner, dict) and name in ("update", "__init__", "__ior__"):
+            return move(
+                calls,
+                Mover(entries=int(name == "__init__" and isinstance(owner, defaultdict))),
+                f,
+                args,
+                kwargs,
+            )
         iterates = (0,) if name in effects.ITERATING_METHODS else ()
         return move(calls, Mover(iterates, keyed=name == "sort"), f, args, kwargs)
     return opaque(calls, f, args, kwargs)

@@ -19,7 +19,8 @@ from adjoint.dynamic.shortcuts.scalars import DOUBLES
 from adjoint.errors import Refusal
 from adjoint.frontend.callees import Callee, Kwargs, Request
 from adjoint.ops.registry import Primitive
-from adjoint.runtime import arrays, trees
+from adjoint.runtime import arrays, ties, trees
+from adjoint.runtime.nesting import levels
 from adjoint.runtime.products import times
 
 MADE_OUTSIDE = "this pullback was made outside the differentiated function"
@@ -259,12 +260,25 @@ class Reverse(Calls):
 
     def underivable(self, results: list[Any], refusal: Refusal) -> None:
         def pullback() -> None:
-            if any(np.any(self.take(result)) for result in results):
+            taken = [d for d in map(self.take, results) if d is not None]
+            # A zero that has a derivative, as at an exact fit, would bring them into the second derivative.
+            if any(map(np.any, taken)) or any(level.moves(d) for level in levels(self.outer) for d in taken):  # type: ignore[attr-defined]
                 raise refusal
 
         for result in results:
             self.store.set_active(result)
         self.record(pullback)
+
+    def moves(self, x: object) -> bool:
+        if not self.store.is_active(x):
+            return False
+        before, self.store.derivatives = self.store.derivatives, {}
+        try:
+            self.add(x, ties.direction(np.ones_like(x), 0))
+            self.pull(self.pending.copy())
+            return any(np.any(d[0] if type(d) is tuple else d) for d in self.store.derivatives.values())
+        finally:
+            self.store.derivatives = before
 
     def run_version(
         self,

@@ -38,7 +38,7 @@ without_rule(
     *available(
         itertools, "islice cycle tee combinations combinations_with_replacement permutations pairwise batched"
     ),
-    *available(collections, "deque OrderedDict Counter"),
+    *available(collections, "deque Counter"),
     language.unpack,
     effect=Mover(iterates=(0,)),
 )
@@ -56,7 +56,8 @@ without_rule(
     *available(itertools, "takewhile dropwhile filterfalse"),
     effect=Mover(iterates=slice(1, None), calls=(0,)),
 )
-without_rule(collections.defaultdict, effect=Mover(calls=(0,)))
+without_rule(collections.OrderedDict, effect=Mover(entries=0))
+without_rule(collections.defaultdict, effect=Mover(calls=(0,), entries=1))
 
 without_rule(
     *available(builtins, "str repr ascii format"),

@@ -138,6 +138,8 @@ class Mover:
     """The arguments that it calls."""
     keyed: bool = False
     """It calls its `key` argument."""
+    entries: int | None = None
+    """The argument that it reads as `dict` does: a mapping, or pairs."""
 
 
 class Action(enum.Enum):

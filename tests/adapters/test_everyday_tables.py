@@ -83,6 +83,37 @@ def test_method(name):
     check(lambda x: CASES[name](table(x)).fillna(0).to_numpy(), X, order=1)
 
 
+def in_two_blocks(x):
+    t = pd.DataFrame({"x": x}, DAYS)
+    t["y"] = 2 * x
+    return t
+
+
+def out_of_order(x):
+    return pd.DataFrame({"x": x, "day": DAYS[[3, 0, 6, 1, 7, 2, 5, 4]]}).groupby(
+        pd.Grouper(key="day", freq="5D")
+    )
+
+
+PAIRS = pd.MultiIndex.from_product([[1, 0], [0, 1, 2, 3]])
+AT_EQUAL_VALUES = {
+    "resampled copy": lambda x: in_two_blocks(x).resample("3D").sum(),
+    "resampled column": lambda x: in_two_blocks(x).resample("3D")["y"].sum(),
+    "sorted copy": lambda x: out_of_order(x)["x"].sum(),
+    "round": lambda x: in_two_blocks(x + 0.2).round({"x": 0}),
+    "level": lambda x: pd.Series(x, PAIRS).add(pd.Series(x[:4], [2, 0, 1, 3]), level=1),
+    "matmul": lambda x: np.matmul(pd.Series(x)[::-1], pd.Series(X)),
+    "clip": lambda x: np.clip(pd.Series(x), pd.Series(x + 1)[::-1], 2),
+    "infinity": lambda x: pd.Series(x + np.where(X > 1, np.inf, 0)).rolling(2, 1).apply(np.nansum, raw=True),
+    "built-ins": lambda x: [*zip(pd.Series(x), pd.Series(x + 1)), (sum(pd.Series(x)), max(pd.Series(x + X)))],
+}
+
+
+@pytest.mark.parametrize("name", AT_EQUAL_VALUES)
+def test_at_zero_where_no_value_would_show_a_mistake(name):
+    check(lambda x: np.array(AT_EQUAL_VALUES[name](x)), np.zeros(8), order=1)
+
+
 @pytest.mark.parametrize(
     "f",
     [

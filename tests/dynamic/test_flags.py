@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from checking import check
-from scipy import fft, linalg
+from scipy import fft, linalg, special
 
 from adjoint import AdjointError, grad, jvp
 
@@ -61,3 +61,13 @@ def test_an_argument_is_left_as_f_leaves_it():
     np.median(theirs, overwrite_input=True)
     assert ours.tolist() == theirs.tolist() != X.tolist()
     np.testing.assert_allclose(slopes, 2 * X + [1, 0, 0])
+
+
+@pytest.mark.parametrize("outer", [grad, lambda g: lambda x: jvp(g, (x,), (1.0,))])
+def test_what_has_no_rule_is_refused_at_an_exact_fit(outer):
+    """The first derivative is zero there whatever the slope, but the second is not."""
+    target = special.kolmogorov(0.7)
+    gradient = grad(lambda x: (special.kolmogorov(x) - target) ** 2)
+    assert gradient(0.7) == 0
+    with pytest.raises(AdjointError, match="kolmogorov"):
+        outer(gradient)(0.7)

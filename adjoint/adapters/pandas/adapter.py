@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 import operator
 from collections.abc import Hashable
@@ -34,6 +33,7 @@ from adjoint.adapters.pandas.table_memory import (
 )
 from adjoint.adapters.protocols import Args, Function, Kwargs
 from adjoint.dynamic.calls import Calls
+from adjoint.dynamic.overrides import is_pythonic
 from adjoint.ops.hooks import DECLINED
 from adjoint.ops.registry import Composite, Rule
 from adjoint.runtime.modules import defining_module
@@ -45,7 +45,7 @@ defines("groupby")(group)
 # They give no floats, or views of the same memory, or floats that are piecewise constant.
 AS_THEY_ARE = set(
     """shape ndim size dtype dtypes name empty axes keys loc iloc at iat hasnans count isna isnull notna notnull
-    any all idxmax idxmin argmax argmin argsort between isin equals rank round __round__ __len__ __contains__
+    any all idxmax idxmin argmax argmin argsort between isin equals rank __round__ __len__ __contains__
     __bool__ __int__ __eq__ __ne__ __lt__ __le__ __gt__ __ge__ eq ne lt le gt ge __floordiv__ __rfloordiv__
     ngroup ngroups cumcount __new__ __finalize__""".split()
 )
@@ -78,8 +78,8 @@ def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     is_grouped = args and isinstance(args[0], (pd.api.typing.SeriesGroupBy, pd.api.typing.DataFrameGroupBy))
     if is_grouped:
         return by_group(calls, f, *args, **kwargs)
-    if args and (recipe := windows.recipe_of(calls, args[0])) is not None:
-        return windows.by_window(calls, f, recipe, *args[1:], **kwargs)
+    if args and (recipe := windows.recipe_of(args[0])) is not None:
+        return windows.by_window(calls, f, recipe, *args, **kwargs)
     if name == "apply" and args and isinstance(args[0], windows.SLIDING) and not varies(calls, args[0]):
         return windows.apply(calls, f, args[0], None, named(f, args, kwargs))
     if defining_module(f) == "pandas.core.nanops" and name[3:] in REDUCTIONS and kwargs.keys() <= {"axis"}:
@@ -99,8 +99,13 @@ def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
 
 def apply_rule(calls: Calls, rule: Rule, f: Function, args: Args, kwargs: Kwargs) -> Any:
     """A function that has a rule is given a table."""
-    if f is copy.deepcopy and isinstance(rule, Composite):
+    if isinstance(rule, Composite) and is_pythonic(f):
         return calls.apply(rule.definition, *args, **kwargs)
+    # NumPy leaves these two to methods that align labels.
+    if f is np.clip and is_table(args[0]) and len(args) == 3 and not kwargs:
+        return calls.apply(args[0].clip, *args[1:])
+    if f is np.matmul and all(map(is_table, args)) and not kwargs:
+        return calls.apply(operator.matmul, *args)
     is_ufunc = isinstance(f, np.ufunc)
     writes = (
         getattr(rule, "writes", False)
@@ -288,14 +293,14 @@ def apply(
 # Arithmetic
 
 
-def aligned(calls: Calls, a: Any, b: object, axis: object = 1) -> tuple[Any, Any]:
+def aligned(calls: Calls, a: Any, b: object, axis: object = 1, level: object = None) -> tuple[Any, Any]:
     """As arrays that broadcast as pandas matches labels. A Series meets a DataFrame along `axis`."""
     if isinstance(a, pd.Series) and isinstance(b, pd.DataFrame):
-        return aligned(calls, b, a, axis)[::-1]
+        return aligned(calls, b, a, axis, level)[::-1]
     axis = int(axis in (*ALONG_ROWS, None)) if np.ndim(a) == 2 else 0
     if isinstance(a, (pd.Series, pd.DataFrame)) and isinstance(b, (pd.Series, pd.DataFrame)):
         if not all(map(pd.Index.equals, a.axes if a.ndim == b.ndim else [a.axes[axis]], b.axes)):
-            a, b = calls.apply(a.align, b, axis=None if a.ndim == b.ndim else axis)
+            a, b = calls.apply(a.align, b, axis=None if a.ndim == b.ndim else axis, level=level)
     x, y = (calls.apply(np.asarray, z) if np.ndim(z) else z for z in as_array(calls, (a, b)))
     return x, y[:, None] if isinstance(a, pd.DataFrame) and np.ndim(y) == 1 and not axis else y
 
@@ -310,7 +315,7 @@ def arithmetic(calls: Calls, f: Function, a: Table, /, *args: object, **kwargs: 
         return a
     if (real := f(a, *args, **kwargs)) is NotImplemented:
         return real
-    x, y = aligned(calls, a, b, given.get("axis"))
+    x, y = aligned(calls, a, b, given.get("axis"), given.get("level"))
     if given.get("fill_value") is not None:
         gaps = np.isnan(x) ^ np.isnan(y)
         x, y = (calls.apply(np.where, gaps & np.isnan(z), given["fill_value"], z) for z in (x, y))

@@ -25,7 +25,10 @@ BY_EACH_GROUP = "cumsum cumprod cummax cummin shift diff pct_change ffill bfill 
 def group(calls: Calls, f: Function, /, *args: object, **kwargs: object) -> Any:
     labels, groups = Labels(calls, "groupby"), f(*args, **kwargs)
     stand_ins, keywords = copied((args, kwargs), labels.of)
-    labels.check_axes(f(*stand_ins, **keywords).size(), groups.size())  # the keys must be constants
+    labelled = f(*stand_ins, **keywords)
+    labels.check_axes(labelled.size(), groups.size())  # the keys must be constants
+    if groups.obj is not args[0]:  # a `Grouper` has sorted a copy
+        labels.resolved(labelled.obj, groups.obj)
     return groups
 
 

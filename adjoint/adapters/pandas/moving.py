@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import pandas as pd
 
-from adjoint.adapters.common import Operations, take
-from adjoint.adapters.pandas.table_memory import Table, as_if_a_view, columns_of, moved, update
+from adjoint.adapters.common import Operations, take, varies
+from adjoint.adapters.pandas.table_memory import Table, as_if_a_view, columns_of, memories_for, moved, update
 from adjoint.adapters.protocols import Function
 from adjoint.dynamic.calls import Calls
 
@@ -30,6 +31,24 @@ def move(calls: Calls, f: Function, /, *args: object, **kwargs: object) -> Any:
     args = args[:1] if f.__name__ == "__deepcopy__" else args  # pandas ignores the memo
     result = moved(calls, f.__name__, f, args, kwargs)
     return as_if_a_view(calls, args[0], result) if HAS_VIEWS and f.__name__ in ("T", "transpose") else result
+
+
+@defines("round")
+def round_values(
+    calls: Calls, f: Function, table: Table, /, decimals: Any = 0, *args: Any, **kwargs: Any
+) -> Any:
+    """It is piecewise constant, but copies the columns for which it is given no number of decimals."""
+    result = f(table, decimals, *args, **kwargs)
+    if table.ndim == 2 and isinstance(decimals, (dict, pd.Series)):
+        columns = {k: x.values for k, x in enumerate(columns_of(table)) if table.columns[k] not in decimals}
+        kept = {
+            k: x
+            for k, x in columns.items()
+            if varies(calls, x) and not varies(calls, result.iloc[:, k].values)
+        }
+        for memory, x in zip(memories_for(calls, result, kept), kept.values()):
+            calls.apply(operator.setitem, memory, ..., x)
+    return result
 
 
 @defines("sort_values nlargest nsmallest")

@@ -11,34 +11,32 @@ import pandas as pd
 
 from adjoint.adapters.common import Operations, named, take, varies
 from adjoint.adapters.pandas.columns import STATISTICS, by_column, filled, of_members, spans, unsupported
-from adjoint.adapters.pandas.table_memory import Table, as_array, moved
+from adjoint.adapters.pandas.table_memory import Labels, Table, as_array, columns_of, is_float, moved
 from adjoint.adapters.protocols import Function, Kwargs
 from adjoint.dynamic.calls import Calls
-from adjoint.runtime.nesting import levels
 
 OPERATIONS = Operations()
 SLIDING = (pd.api.typing.Rolling, pd.api.typing.Expanding)
+WINDOWS = (*SLIDING, pd.api.typing.ExponentialMovingWindow, pd.api.typing.Resampler)
+RECIPE = "_adjoint_recipe"
 REFUSED_OPTIONS = ("on", "level", "win_type", "times")
 
 
 class Recipe(NamedTuple):
-    """How pandas' object for some windows was made. It is held here, so that its identity is not reused."""
+    """How pandas' object for some windows was made."""
 
-    windows: Any
     table: Table
     method: str
     options: Kwargs
 
 
-def _remember(calls: Calls, recipe: Recipe) -> Any:
-    for level in levels(calls):
-        level.memos[Recipe, id(recipe.windows)] = recipe
-    return recipe.windows
+def _remember(windows: object, recipe: Recipe) -> Any:
+    vars(windows)[RECIPE] = recipe
+    return windows
 
 
-def recipe_of(calls: Calls, windows: object) -> Recipe | None:
-    found = (level.memos.get((Recipe, id(windows))) for level in levels(calls))
-    return next(filter(None, found), None)
+def recipe_of(windows: object) -> Recipe | None:
+    return vars(windows).get(RECIPE) if isinstance(windows, WINDOWS) else None
 
 
 @OPERATIONS.defines("rolling expanding resample ewm")
@@ -53,17 +51,21 @@ def make_windows(calls: Calls, f: Function, table: Table, /, *args: object, **kw
         unsupported(calls, name)
     if name == "resample" and not table.index.is_monotonic_increasing:
         calls.refuse("`resample` of pandas is given rows that are out of order", "call `sort_index()` first.")
-    return _remember(calls, Recipe(f(table, *args, **kwargs), table, name, options))
+    windows = f(table, *args, **kwargs)
+    if windows.obj is not table:  # it has gathered the columns in a copy
+        (labels := Labels(calls, name)).resolved(labels.of(table), windows.obj)
+    return _remember(windows, Recipe(table, name, options))
 
 
-def by_window(calls: Calls, f: Function, recipe: Recipe, /, *args: Any, **kwargs: Any) -> Any:
-    windows, table, method, options = recipe
+def by_window(calls: Calls, f: Function, recipe: Recipe, windows: Any, /, *args: Any, **kwargs: Any) -> Any:
+    table, method, options = recipe
     name = f.__name__
     if name in ("__getitem__", "__getattr__"):
-        selected = f(windows, *args)
-        return _remember(calls, Recipe(selected, take(calls, table, args[0]), method, options))
+        return _remember(f(windows, *args), recipe._replace(table=take(calls, table, args[0])))
     if name in ("agg", "aggregate") and args and isinstance(args[0], str):
         return calls.apply(getattr(windows, args[0]), *args[1:], **kwargs)
+    if method != "resample" and _has_infinities(table):  # pandas takes them for gaps
+        recipe = recipe._replace(table=(table := calls.apply(table.replace, [np.inf, -np.inf], np.nan)))
     if name == "apply" and isinstance(windows, SLIDING):
         return apply(calls, f, windows, recipe, named(f, (windows, *args), kwargs))
     if method == "resample" and name in ("asfreq", "ffill", "bfill", "nearest"):
@@ -93,6 +95,10 @@ def by_window(calls: Calls, f: Function, recipe: Recipe, /, *args: Any, **kwargs
         return filled(calls, known, rows, calls.apply(operator.truediv, totals, counts))
 
     return by_column(calls, table, real, name, compute)
+
+
+def _has_infinities(table: Table) -> bool:
+    return any(np.isinf(column.values).any() for column in columns_of(table) if is_float(column))
 
 
 def apply(calls: Calls, f: Function, windows: Any, recipe: Recipe | None, given: Kwargs) -> Any:

@@ -38,7 +38,7 @@ def extend(calls: Calls, items: list[object], more: Any) -> None:
     if not calls.is_direct or type(items) is not list:
         return calls.resolve(list.extend, items, more)
     changing(items)
-    return items.extend(more if hasattr(more, "keys") else calls.iterable(more))
+    return items.extend(calls.iterable(more))
 
 
 @shortcut(language.only_compared)

@@ -22,6 +22,7 @@ class StandIn:
 
 class Flat(StandIn):
     array: Any
+    is_begun = False
 
     def as_operand(self) -> Any:
         return np.ravel(self.array)
@@ -30,6 +31,9 @@ class Flat(StandIn):
         return self.array.size
 
     def __iter__(self) -> Iterator[Any]:
+        if self.is_begun:
+            decline("a `flat` iterator is taken up where it was left")
+        self.is_begun = True
         return (self.array[index] for index in ndindex(self.array.shape))
 
     def __getitem__(self, index: Any) -> Any:

@@ -1,0 +1,101 @@
+"""Compiled code that iterates, given objects whose items are computed as they are read."""
+
+import collections
+import heapq
+import itertools
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import pytest
+from checking import check
+
+X = np.array([0.6, 1.3, 0.8, 1.1])
+
+
+class Squares(Mapping):
+    def __init__(self, x):
+        self.x = x
+
+    def __iter__(self):
+        return iter(range(len(self.x)))
+
+    def __len__(self):
+        return len(self.x)
+
+    def __getitem__(self, k):
+        return self.x[k] ** 2
+
+
+class Series:
+    """It has keys, but iterates over its values."""
+
+    def __init__(self, x):
+        self.x = x
+
+    def keys(self):
+        return range(len(self.x))
+
+    def __iter__(self):
+        return (self[k] for k in self.keys())
+
+    def __getitem__(self, k):
+        return self.x[k] ** 3
+
+
+class Doubled(dict):
+    def __getitem__(self, key):
+        return 2 * super().__getitem__(key)
+
+
+def values_are_read(x):
+    s, found = Series(x), []
+    found.extend(s)
+    found += [*tuple(s), *sorted(s), max(s), *map(math.sin, s), *itertools.chain(s), *heapq.nlargest(2, s)]
+    return np.array(found + [a * b for a, b in zip(s, collections.deque(s))])
+
+
+def entries_are_read(x):
+    updated, merged = {}, {}
+    updated.update(Series(x))
+    updated.update(np.stack([[7, 8], x[:2]], 1))
+    merged |= Squares(x)
+    made = [kind(Squares(x)) for kind in (collections.OrderedDict, collections.Counter, Doubled)]
+    made += [collections.defaultdict(float, Series(x)), {**Series(x)}, dict(Doubled(a=x[0]))]
+    return np.array([value for d in (updated, merged, *made) for value in d.values()])
+
+
+def flat_keeps_its_place(x):
+    items = (x**2).reshape(2, 2).T.flat
+    first = next(items)
+    return np.array([first, *(a * b**2 for a, b in zip(items, items)), next(items, x[0]), *x.flat.copy()])
+
+
+def flat_is_used_up(x):
+    items = x.flat
+    return np.array([v**2 for v in items] + [v**3 for v in items])
+
+
+def masked_flat(x):
+    y = np.ma.masked_less(x**2, 0.5).reshape(2, 2)
+    y.flat[1] = x[0] * y.flat[2]
+    return np.array([*(v for v in y.flat if v is not np.ma.masked), *y.flat[1:3]])
+
+
+def reflected_methods(x):
+    return (x * 2).__rsub__(x**2) + x[0].__rtruediv__(x[1])
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        values_are_read,
+        entries_are_read,
+        flat_keeps_its_place,
+        flat_is_used_up,
+        masked_flat,
+        reflected_methods,
+    ],
+)
+def test_items_keep_their_derivatives(f):
+    check(f, X, order=1)
