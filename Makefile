@@ -2,7 +2,7 @@ PYTHON ?= python3
 PYTHONS ?= 3.11 3.12 3.13 3.14
 BIN := .venv/bin
 
-.PHONY: demo test test-all random lint bench bench-real bridges docs matrix installs clean
+.PHONY: demo test test-all random lint bench bench-real packages bridges docs matrix installs clean
 
 demo: .venv/base
 	$(BIN)/python examples/epidemic.py
@@ -32,12 +32,16 @@ bench: .venv/bench
 bench-real: .venv-real/installed
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 .venv-real/bin/python benchmarks/real/run.py
 
+packages: .venv-real/installed
+	OPENBLAS_NUM_THREADS=1 .venv-real/bin/python -m pytest -q -n auto tests/packages/check_packages.py tests/packages/test_page.py
+
 bridges: .venv-bridges/installed
 	.venv-bridges/bin/python -c "import jax, pymc, torch"  # or their tests would be skipped
 	.venv-bridges/bin/python -m pytest -q tests/bridges tests/manual/test_manual.py -k bridges
 
 docs: .venv/dev
 	$(BIN)/python -c "from adjoint.ops.catalogue import reference_page as p; print(p(), end='')" > docs/functions.md
+	$(BIN)/python tests/packages/listing.py
 
 matrix:
 	for version in $(PYTHONS); do .ci/matrix $$version -n auto || exit; done
@@ -61,9 +65,9 @@ clean:
 	$(BIN)/python -m pip install -q -e ".[dev]"
 	touch $@
 
-.venv-real/installed: pyproject.toml benchmarks/real/requirements.txt
+.venv-real/installed: pyproject.toml tests/packages/requirements.txt
 	$(PYTHON) -m venv .venv-real
-	.venv-real/bin/python -m pip install -q -e ".[numba,scipy]" -r benchmarks/real/requirements.txt
+	.venv-real/bin/python -m pip install -q -e ".[numba,scipy]" pytest pytest-xdist -r tests/packages/requirements.txt
 	touch $@
 
 .venv-bridges/installed: pyproject.toml

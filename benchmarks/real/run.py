@@ -21,13 +21,11 @@ from dataclasses import dataclass
 
 import cases
 import numpy as np
+from differences import disagreement
 
 import adjoint
 
 EARLY_CALLS = 4  # adjoint may compile again after its first call
-DIRECTIONS = 3
-STEPS = (1e-6, 1e-5, 1e-7, 1e-4, 1e-8)  # relative; which is best depends on f's noise and its kinks
-TOLERANCE = 1e-5
 OUT_OF_TIME = 124
 
 
@@ -63,23 +61,6 @@ def best(f, x, seconds):
     while sum(times) < seconds:
         times.append(once(f, x))
     return min(times)
-
-
-def disagreement(f, x, value, gradient):
-    """How the derivative differs from f and its central differences, if it does."""
-    if not math.isclose(value, expected := f(x.copy()), rel_tol=1e-9):
-        return f"the value is {value}, and f's is {expected}"
-    rng = np.random.default_rng(0)
-    for _ in range(DIRECTIONS):
-        direction = rng.normal(size=x.shape) * np.where(x == 0, 1, x)
-        terms, slopes = gradient * direction, []
-        for step in STEPS:
-            slopes.append((f(x + step * direction) - f(x - step * direction)) / (2 * step))
-            if abs(slopes[-1] - terms.sum()) <= TOLERANCE * np.linalg.norm(terms) < math.inf:
-                break
-        else:
-            return f"a slope is {terms.sum():.8g}, and differences give {np.array(slopes)}"
-    return None
 
 
 def place(where):

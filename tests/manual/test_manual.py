@@ -95,7 +95,7 @@ def test_its_examples_run_and_print_what_it_shows(page, module, command, tmp_pat
         block = blocks.pop(0)
         place = f"{page.name}, line {block.map[0] + 1},"
         if block.info == "python":
-            for framework in re.findall(r"^import (jax|pytensor|torch)$", block.content, re.M):
+            for framework in re.findall(r"^import (jax|pvlib|pytensor|torch)$", block.content, re.M):
                 pytest.importorskip(framework)
             shown = blocks.pop(0).content if blocks and blocks[0].info.endswith(" output") else ""
             printed = run_python(block.content, module, tmp_path / str(block.map[0]))

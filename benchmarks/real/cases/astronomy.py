@@ -4,6 +4,7 @@ import numpy as np
 
 
 def pyastronomy_kepler_ellipse():
+    """PyAstronomy: a Kepler orbit by its elements."""
     from PyAstronomy import pyasl
 
     times = np.linspace(0.1, 30.0, 200)
@@ -16,6 +17,7 @@ def pyastronomy_kepler_ellipse():
 
 
 def pyastronomy_rotational_broadening():
+    """PyAstronomy: a broadened line by its shape and rotation."""
     from PyAstronomy import pyasl
 
     wavelength = np.linspace(4990.0, 5010.0, 10000)
@@ -28,6 +30,7 @@ def pyastronomy_rotational_broadening():
 
 
 def skyfield_comet():
+    """skyfield: a comet's positions by its elements."""
     from skyfield.keplerlib import eccentric_anomaly, ele_to_vec, true_anomaly_closed
 
     def misfit(x):
@@ -43,6 +46,7 @@ def skyfield_comet():
 
 
 def skyfield_nutation():
+    """skyfield: nutation by date."""
     from skyfield.nutationlib import iau2000a
 
     days = np.linspace(0.0, 365.0, 100)
@@ -55,6 +59,7 @@ def skyfield_nutation():
 
 
 def sgp4_orbit_fit():
+    """sgp4: the Python propagator by orbital elements."""
     from sgp4.model import WGS72, Satrec
 
     def misfit(x):

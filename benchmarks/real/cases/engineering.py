@@ -4,6 +4,7 @@ import numpy as np
 
 
 def fluids_system_curve():
+    """fluids: pumping power by pipe and fluid."""
     import fluids
 
     def pumping_power(x):
@@ -23,6 +24,7 @@ def fluids_system_curve():
 
 
 def fluids_two_phase():
+    """fluids: two-phase pressure drop by flow."""
     from fluids import two_phase_dP
 
     def pressure_drop(x):
@@ -38,6 +40,7 @@ def fluids_two_phase():
 
 
 def ht_exchanger():
+    """ht: an exchanger's duty by its size."""
     import ht
 
     def duty(x):
@@ -56,6 +59,7 @@ def ht_exchanger():
 
 
 def chemicals_flash():
+    """chemicals: a flash by pressure and composition."""
     from chemicals import flash_wilson
 
     def vapour(x):
@@ -77,6 +81,7 @@ def chemicals_flash():
 
 
 def thermo_peng_robinson():
+    """thermo: Peng-Robinson enthalpy by critical constants."""
     from thermo.eos import PR
 
     def departure(x):
@@ -90,6 +95,7 @@ def thermo_peng_robinson():
 
 
 def thermo_nrtl():
+    """thermo: NRTL activities by interaction parameters."""
     from thermo.nrtl import NRTL
 
     def misfit(x):
@@ -109,6 +115,7 @@ def thermo_nrtl():
 
 
 def iapws_superheater():
+    """iapws: the exergy of steam by pressure and temperature."""
     from iapws import IAPWS97
 
     def exergy(x):
@@ -122,6 +129,7 @@ def iapws_superheater():
 
 
 def ambiance_climb():
+    """ambiance: drag by altitude and Mach number."""
     from ambiance import Atmosphere
 
     share = np.linspace(0.01, 1.0, 2000)

@@ -8,6 +8,7 @@ def _track(steps):
 
 
 def filterpy_kalman():
+    """filterpy: a Kalman filter by its noises."""
     from filterpy.common import Q_discrete_white_noise
     from filterpy.kalman import KalmanFilter
 
@@ -31,6 +32,7 @@ def filterpy_kalman():
 
 
 def filterpy_unscented():
+    """filterpy: an unscented filter by its noises."""
     from filterpy.kalman import MerweScaledSigmaPoints, UnscentedKalmanFilter
 
     ranges = np.hypot(_track(100) + 5, 10.0)
@@ -58,6 +60,7 @@ def filterpy_unscented():
 
 
 def filterpy_fixed_gain():
+    """filterpy: a g-h-k filter by its gains."""
     from filterpy.gh import GHKFilter
 
     readings = _track(1000)
@@ -74,6 +77,7 @@ def filterpy_fixed_gain():
 
 
 def simdkalman_likelihood():
+    """simdkalman: likelihood by noise variances."""
     from simdkalman import KalmanFilter
 
     series = np.random.default_rng(0).normal(size=(50, 100)).cumsum(axis=1)
@@ -91,6 +95,7 @@ def simdkalman_likelihood():
 
 
 def ahrs_complementary():
+    """AHRS: attitude by gyroscope bias and gain."""
     from ahrs.filters import Complementary
 
     rng = np.random.default_rng(0)
@@ -104,6 +109,7 @@ def ahrs_complementary():
 
 
 def statsmodels_hodrick_prescott():
+    """statsmodels: the Hodrick-Prescott filter by smoothing."""
     from statsmodels.tsa.filters.hp_filter import hpfilter
 
     series = _track(1000)
@@ -116,6 +122,7 @@ def statsmodels_hodrick_prescott():
 
 
 def statsmodels_negative_binomial():
+    """statsmodels: negative binomial likelihood by coefficients."""
     from statsmodels.discrete.discrete_model import NegativeBinomial
 
     rng = np.random.default_rng(0)

@@ -4,6 +4,7 @@ import numpy as np
 
 
 def numpy_financial_mortgages():
+    """numpy-financial: interest payments by rate."""
     import numpy_financial as npf
 
     months = np.arange(1, 361)[:, None]
@@ -16,6 +17,7 @@ def numpy_financial_mortgages():
 
 
 def numpy_financial_returns():
+    """numpy-financial: internal rate of return by cash flows."""
     import numpy_financial as npf
 
     def mean_return(x):
@@ -25,6 +27,7 @@ def numpy_financial_returns():
 
 
 def vollib_smile():
+    """vollib: Black-Scholes prices by smile and rate."""
     from vollib.black_scholes import black_scholes
 
     def misfit(x):

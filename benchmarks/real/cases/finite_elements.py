@@ -11,6 +11,7 @@ def _grid(columns, rows):
 
 
 def calfem_frame():
+    """calfem-python: a frame's compliance by beam depths."""
     import calfem.core as cfc
 
     nodes, cells = _grid(3, 6)
@@ -33,6 +34,7 @@ def calfem_frame():
 
 
 def anastruct_beam():
+    """anastruct: a beam's deflection by stiffness."""
     from anastruct import SystemElements
 
     def deflection(x):
@@ -48,6 +50,7 @@ def anastruct_beam():
 
 
 def skfem_conduction():
+    """scikit-fem: heat conduction by each element's conductivity."""
     import skfem
     from skfem.helpers import dot, grad
     from skfem.models.poisson import unit_load

@@ -9,6 +9,7 @@ def _rain(days):
 
 
 def spotpy_hymod():
+    """spotpy: HYMOD runoff by its parameters."""
     from spotpy.examples.hymod_python.hymod import hymod
 
     rain = _rain(1095).tolist()
@@ -22,6 +23,7 @@ def spotpy_hymod():
 
 
 def pastas_groundwater():
+    """pastas: groundwater head by response parameters."""
     import pandas as pd
     import pastas
     from scipy.signal import fftconvolve
@@ -38,6 +40,7 @@ def pastas_groundwater():
 
 
 def pastas_recharge():
+    """pastas: recharge by soil parameters."""
     from pastas.recharge import FlexModel
 
     rain, evaporation = _rain(3650), 2 + 1.5 * np.sin(np.arange(3650) / 58.1)

@@ -6,6 +6,7 @@ import numpy as np
 
 
 def sklearn_perceptron():
+    """scikit-learn: a perceptron's loss by its weights."""
     from sklearn.neural_network import MLPRegressor
 
     rng = np.random.default_rng(0)
@@ -24,6 +25,7 @@ def sklearn_perceptron():
 
 
 def sklearn_gaussian_process():
+    """scikit-learn: Gaussian process kernels by their parameters."""
     from scipy.linalg import cho_solve, cholesky
     from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 

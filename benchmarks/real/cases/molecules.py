@@ -12,6 +12,7 @@ def _copper():
 
 
 def ase_lennard_jones_fit():
+    """ase: energy and forces by Lennard-Jones parameters."""
     from ase import Atoms
     from ase.calculators.lj import LennardJones
 
@@ -25,6 +26,7 @@ def ase_lennard_jones_fit():
 
 
 def ase_verlet():
+    """ase: molecular dynamics by initial positions."""
     from ase import Atoms, units
     from ase.calculators.harmonic import SpringCalculator
     from ase.md.verlet import VelocityVerlet
@@ -40,6 +42,7 @@ def ase_verlet():
 
 
 def ase_force_field():
+    """ase: a force field's energy by positions."""
     from ase import Atoms
     from ase.calculators.ff import ForceField
     from ase.utils.ff import Angle, Bond

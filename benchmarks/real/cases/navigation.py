@@ -17,6 +17,7 @@ HOME = np.array([[-1, 0, 0, 0.817], [0, 0, 1, 0.191], [0, 1, 0, -0.006], [0, 0, 
 
 
 def modern_robotics_path():
+    """modern-robotics: forward kinematics by joint angles."""
     import modern_robotics as mr
 
     goals = np.linspace([0.4, 0.1, 0.3], [0.2, 0.5, 0.4], 20)
@@ -30,6 +31,7 @@ def modern_robotics_path():
 
 
 def pymap3d_radar():
+    """pymap3d: azimuth, elevation and range by the observer's place."""
     import pymap3d
 
     latitude, longitude, height = np.linspace([42.3, -82.5, 3000.0], [43.0, -81.2, 9000.0], 5000).T
@@ -42,6 +44,7 @@ def pymap3d_radar():
 
 
 def geographiclib_depot():
+    """geographiclib: geodesic distance by an end point."""
     from geographiclib.geodesic import Geodesic
 
     towns = np.random.default_rng(0).uniform([36.0, -9.0], [60.0, 30.0], (50, 2)).tolist()
@@ -53,6 +56,7 @@ def geographiclib_depot():
 
 
 def transforms3d_gyroscope():
+    """transforms3d: integrated attitude by gyroscope bias."""
     from transforms3d import euler, quaternions
 
     rates = np.random.default_rng(0).normal(0.1, 0.3, (300, 3))

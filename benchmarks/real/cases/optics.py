@@ -4,6 +4,7 @@ import numpy as np
 
 
 def tmm_coating():
+    """tmm: reflectance by layer thicknesses."""
     import tmm
 
     indices = [1.0, 1.38, 2.1, 1.63, 2.3 + 0.01j, 1.52]
@@ -16,6 +17,7 @@ def tmm_coating():
 
 
 def prysm_phase_retrieval():
+    """prysm: a focused image by Zernike coefficients."""
     from prysm import zernike
     from prysm.coordinates import make_rho_phi_grid
     from prysm.propagation import focus
@@ -38,6 +40,7 @@ def prysm_phase_retrieval():
 
 
 def colour_correction_matrix():
+    """colour-science: CIE 2000 difference by a correction matrix."""
     import colour
 
     rgb = np.random.default_rng(0).uniform(0.15, 0.85, (2000, 3))
@@ -51,6 +54,7 @@ def colour_correction_matrix():
 
 
 def colorspacious_colour_map():
+    """colorspacious: a colour map's evenness by its colours."""
     from colorspacious import cspace_convert
 
     def unevenness(x):

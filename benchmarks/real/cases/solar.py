@@ -4,6 +4,7 @@ import numpy as np
 
 
 def pvlib_annual_yield():
+    """pvlib: annual yield by tilt and azimuth."""
     import pandas as pd
     import pvlib
 
@@ -32,6 +33,7 @@ def pvlib_annual_yield():
 
 
 def pvlib_single_diode():
+    """pvlib: single-diode current by module parameters."""
     from pvlib import pvsystem
 
     rng = np.random.default_rng(0)
