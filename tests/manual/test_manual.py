@@ -59,6 +59,9 @@ def run_python(code, module, folder):
         shutil.copy(path, folder.parent)
     with contextlib.redirect_stdout(io.StringIO()) as seen, warnings.catch_warnings():
         warnings.simplefilter("default", RuntimeWarning)
+        warnings.filterwarnings(
+            "ignore", category=DeprecationWarning, module="(?!example|adjoint)"
+        )  # as Python does
         warnings.showwarning = lambda text, kind, file, line, *_: print(
             f"{file}:{line}: {kind.__name__}: {text}"
         )
