@@ -32,6 +32,7 @@ TIGHTER = {"LSODA": 1.0, "Radau": 0.01, "DOP853": 0.01}
 LOOSEST, LOOSEST_WITH_SHORT_STEPS = 2e-5, 1e-8
 """Those methods far exceed a loose tolerance, above all if `max_step` holds them back."""
 HAS_THREAD_SAFE_ODEINT = np.lib.NumpyVersion(scipy.__version__) >= "1.17.0"
+ODEPACK = integrate.odeint.__module__, integrate.ode.__module__
 SMALL, LARGE, MOST_BAND_WORK = 100, 2000, 2e7
 """A small system gets a dense Jacobian. In a large one, steps in Python cost next to nothing."""
 FAILED = "the equations for the derivative of an ODE's solution could not be solved"
@@ -118,8 +119,7 @@ def _by_interval(z: np.ndarray, found: np.ndarray) -> np.ndarray:
 def _is_inside_odepack() -> bool:
     """It cannot be called from one of its own callbacks."""
     frame: FrameType | None = sys._getframe()
-    modules = integrate.odeint.__module__, integrate.ode.__module__
-    while frame and frame.f_globals.get("__name__") not in modules:
+    while frame and frame.f_globals.get("__name__") not in ODEPACK:
         frame = frame.f_back
     return frame is not None
 
@@ -271,6 +271,8 @@ class Stepper:
 
     def _by_method(self, system: System, piece: Piece, z: np.ndarray, **more: Any) -> Any:
         caution = self.options.caution
+        if not HAS_THREAD_SAFE_ODEINT and system.is_compiled and len(z) <= SMALL:
+            caution = min(caution, LOOSEST / 4 / self.options.rtol)  # as accurate as `odeint` would be
         (start, end), shared, method = piece[:2], _within(system.rhs, piece, True), self.options.method
         options = {"rtol": self.options.rtol * caution, "atol": system.atol * caution, **more}
         options["max_step"] = self.options.max_step
