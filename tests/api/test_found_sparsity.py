@@ -15,7 +15,7 @@ from adjoint.matrices.dependence import Dependence
 
 N = 12
 INDEX = np.array([3, 3, 0, 7, 11, 5])
-STORED = sparse.random_array((5, N), density=0.3, format="csr", rng=np.random.default_rng(0))
+STORED = sparse.random_array((5, N), density=0.3, format="csr", random_state=np.random.default_rng(0))
 
 
 def point(seed, n=N):

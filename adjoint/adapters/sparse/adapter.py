@@ -10,7 +10,7 @@ from adjoint.adapters.sparse import computing, moving
 from adjoint.adapters.sparse.entries import (
     on_copies,
 )
-from adjoint.adapters.sparse.matrix_type import is_sparse
+from adjoint.adapters.sparse.matrix_type import SHAPE, is_sparse
 from adjoint.dynamic.calls import Calls
 from adjoint.ops.hooks import DECLINED
 from adjoint.runtime.modules import defining_module
@@ -29,7 +29,7 @@ THROUGH_SOURCE = set("T mT H A getH trace __iter__ __getattr__ __iadd__ __isub__
 
 def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     name = f.__name__
-    if name in PROPERTIES or name.startswith("isspmatrix_"):
+    if name in PROPERTIES or name.startswith("isspmatrix_") or f is SHAPE:
         return f(*args, **kwargs)
     if name in QUESTIONS:
         return on_copies(calls, f, *args, **kwargs)

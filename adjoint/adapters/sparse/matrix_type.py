@@ -10,6 +10,9 @@ from scipy import sparse
 
 from adjoint.adapters.protocols import Numeric, Shape
 
+SHAPE = sparse.coo_array.shape.fget
+"""In SciPy 1.13 it is a lambda."""
+
 
 class Sparse(Protocol):
     """Which of the arrays it has depends on its format."""

@@ -11,6 +11,7 @@ from typing import TypeGuard
 
 import numpy as np
 
+from adjoint.adapters.sparse.matrix_type import SHAPE
 from adjoint.ir import guards
 from adjoint.ir.guards import Apply, Constant, Equal, Holds, Same
 from adjoint.ir.nodes import Atom, Const, Effect, Var
@@ -53,8 +54,10 @@ def method(s: Specialiser, name: str, a: Value, *args: Value) -> Value:
     if is_sparse(a) and name == "dot" and len(args) == 1:
         return _product(s, operator.matmul, a, args[0])
     if is_sparse(a) and not args:
-        if name in ("shape", "get_shape") or (name in ("T", "transpose") and a.value.format in IN_ORDER):
-            return s.externals.part(a, "shape" if "shape" in name else "T", True)
+        if name in (SHAPE.__name__, "get_shape"):
+            return s.externals.part(a, "shape", True)
+        if name in ("T", "transpose") and a.value.format in IN_ORDER:
+            return s.externals.part(a, "T", True)
     s.give_up(f"`{name}` of scipy.sparse is followed only at run time")
 
 
