@@ -345,7 +345,7 @@ class Calls(metaclass=CarrierType):
         self.before_version(version, f, (*args, *kwargs.values()))
         if not version.has_derivative:
             return f(*args, **kwargs) if version.is_pure or ties.PROBE.get() is None else NOT_SPECIALISED
-        for array in written:
+        for array in filter(trees.is_inexact, written):
             self.store.before_write(array)
         token = ties.TALLY.set(None) if self.hearing.in_formula else None  # a formula's tests are not f's
         try:

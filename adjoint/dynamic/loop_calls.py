@@ -37,7 +37,7 @@ def run_outlined_loop(calls: Calls, outlined: OutlinedLoop, /, *args: object) ->
     inputs, written, generators = leaves
     calls.before_version(version, outlined, args)
     for k, array in enumerate(written if request is not PLAINLY else ()):
-        if k not in version.exchanged or calls.store.is_active(array):
+        if trees.is_inexact(array) and (k not in version.exchanged or calls.store.is_active(array)):
             calls.store.before_write(array)
     before = None if version.is_pure or generators is None else Snapshot(written, generators)
     try:
