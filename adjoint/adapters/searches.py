@@ -52,6 +52,10 @@ def compiled(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
         owner = getattr(f, "__self__", None)
         operands = args if owner is not None else args[1:]
         return _distances(calls, owner or args[0], *result, *operands, **kwargs), result[1]
+    if f.__name__ == "_peak_prominences":
+        return _prominences(calls, result, *args[:2])
+    if f.__name__ == "_peak_widths":
+        return _widths(calls, result, *args[:4])
     return _checked(calls, result, describe(f))
 
 
@@ -112,3 +116,30 @@ def _distances(
     calls.apply(operator.setitem, distances, is_found, calls.apply(np.linalg.norm, gaps, p, -1))
     distances = checked_against(calls, distances, real, "query", 0.0)
     return calls.apply(float, distances) if type(real) is float else distances
+
+
+def prominence(x: Any, peaks: Any, left: Any, right: Any) -> Any:
+    return x[peaks] - np.maximum(x[left], x[right])
+
+
+def _prominences(calls: Calls, real: Any, x: object, peaks: object) -> Any:
+    values = calls.apply(prominence, x, peaks, *real[1:])
+    return checked_against(calls, values, real[0], "peak_prominences", 0.0), *real[1:]
+
+
+def crossing(x: Any, height: Any, near: Any, inwards: int) -> Any:
+    """Where the line from the sample `near` reaches the height. A side that ends above it stays at its base."""
+    is_below = x[near] < height
+    rise = x[np.where(is_below, near + inwards, near)] - x[near]
+    return near + inwards * np.where(is_below, height - x[near], 0) / np.where(is_below, rise, 1)
+
+
+def widths(x: Any, peaks: Any, share: Any, prominences: Any, first: Any, last: Any) -> Any:
+    height = x[peaks] - prominences * share
+    left, right = crossing(x, height, first, 1), crossing(x, height, last, -1)
+    return right - left, height, left, right
+
+
+def _widths(calls: Calls, real: Any, *args: object) -> Any:
+    found = calls.apply(widths, *args, np.floor(real[2]).astype(np.intp), np.ceil(real[3]).astype(np.intp))
+    return tuple(checked_against(calls, x, own, "peak_widths", 0.0) for x, own in zip(found, real))

@@ -46,9 +46,9 @@ FAMILIES = {
         scipy.special scipy.normal scipy.gamma scipy.incomplete scipy.bessel scipy.hypergeometric scipy.elliptic
     """,
     "scipy.linalg": "scipy.systems scipy.linalg scipy.matrix_equations",
-    "scipy.stats": "scipy.stats scipy.counts scipy.multivariate scipy.frozen scipy.scores",
+    "scipy.stats": "scipy.stats scipy.counts scipy.multivariate scipy.frozen scipy.scores scipy.noncentral",
     "scipy.signal": "scipy.signal",
-    "scipy.ndimage": "scipy.ndimage scipy.resampling",
+    "scipy.ndimage": "scipy.ndimage scipy.ranks scipy.resampling",
     "scipy.optimize": "scipy.optimize",
     "scipy.sparse": "scipy.sparse",
     "scipy.spatial.distance": "scipy.distance",

@@ -36,6 +36,7 @@ SEARCHES = {
     "one point": lambda p: spatial.cKDTree(PROBES).query(p[0])[0],
     "triangles": lambda p: (mesh := spatial.Delaunay(p.T.copy().T)).points[mesh.simplices] ** 2,
     "peaks": lambda p: signal.find_peaks(p.ravel() ** 2, height=0.1, prominence=0.1)[1]["peak_heights"],
+    "widths": lambda p: signal.find_peaks(p.ravel() ** 2, width=0.1)[1]["widths"],
 }
 
 
@@ -55,7 +56,6 @@ def test_a_search_takes_differentiated_points(name):
         lambda p: spatial.ConvexHull(p).volume,
         lambda p: spatial.Delaunay(p).transform.sum(),
         lambda p: spatial.Voronoi(p).vertices.sum(),
-        lambda p: signal.peak_prominences(p.ravel(), [5])[0][0],
     ],
 )
 def test_its_other_floats_are_refused(f):

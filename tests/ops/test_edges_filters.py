@@ -59,13 +59,38 @@ def test_a_filter_of_constants_fills_its_output():
     check(f, [1, 2], np.ones(2))
 
 
+def test_a_filter_carries_its_state():
+    def f(x):
+        y, state = signal.lfilter([2.0], [2.0, 1.0], x[1:], zi=x[:1])
+        return np.sum(y) + 8 * state[0]
+
+    check(f, [1, 2, 4], [2.5, 2.5, -3])
+
+
+def test_a_median_filter_of_a_flat_signal():
+    """Every value is tied, and yet the slope is the same on both sides."""
+    pattern = np.array([3.0, 9.0, 1.0, 7.0, 2.0])
+    check(lambda p: np.sum(ndimage.median_filter(1 + p * pattern, 3)), 0, 3 + 3 + 7 + 2 + 2)
+
+
+def test_a_noncentral_tail_keeps_its_digits():
+    """The slope by x is the density."""
+    for dist, shapes, x in [
+        (stats.nct, (9, 2), 300.0),
+        (stats.ncx2, (3, 5), 300.0),
+        (stats.ncf, (3, 30, 4), 200.0),
+    ]:
+        assert_allclose(adjoint.grad(dist.sf)(x, *shapes), -dist.pdf(x, *shapes), rtol=1e-8)
+
+
 UNHANDLED = {
     "metric": lambda x: np.sum(pdist(x[:, None], "canberra")),
     "callable": lambda x: np.sum(pdist(x[:, None], np.dot)),
     "weights": lambda x: np.sum(cdist(x[:, None], x[:, None], w=[2.0])),
     "power": lambda x: np.sum(pdist(np.eye(2), "minkowski", p=x[1])),
-    "state": lambda x: np.sum(signal.lfilter([1.0], [1.0, 0.5], x, zi=[1.0])[0]),
-    "differentiated-state": lambda x: np.sum(signal.lfilter([1.0], [1.0, 0.5], np.ones(3), -1, x[:1])[0]),
+    "heights": lambda x: np.sum(ndimage.grey_dilation(x, structure=[0.0, 1.0])),
+    "unordered": lambda x: np.sum(ndimage.median_filter(x * [1, np.nan, 1], 3)),
+    "extension": lambda x: np.sum(signal.upfirdn([1.0, 2.0], x, mode="wrap")),
     "integers": lambda x: np.sum(ndimage.convolve1d(np.arange(5), x)) * 1.0,
 }
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import linalg, signal, special, stats
+from scipy import linalg, special, stats
 
 import adjoint
 
@@ -226,7 +226,6 @@ def test_nothing_comes_from_outside_the_support():
         lambda a: np.linalg.qr(a, "raw")[0],
         lambda a: linalg.solve(a, np.ones(3), assume_a="banded"),
         lambda a: linalg.eigh(a, subset_by_index=[0, 1])[1],
-        lambda a: signal.convolve2d(a, a, boundary="wrap"),
         lambda a: special.jv(a, 1j).real,
         lambda a: special.hyp2f1(a, 1.0, 2.5, -1e30),
         lambda a: stats.norm(a).rvs(),

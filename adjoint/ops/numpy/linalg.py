@@ -9,7 +9,7 @@ from adjoint.ops import batching
 from adjoint.ops.batching import NoShortcut
 from adjoint.ops.expansions import SeriesRule
 from adjoint.ops.numpy.products import adjoint_of, length, swapped
-from adjoint.ops.registry import composite, constant, primitive
+from adjoint.ops.registry import available, composite, constant, primitive
 from adjoint.ops.ties import Site
 from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import conjugate, unbroadcast
@@ -305,3 +305,17 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     squares = np.reshape(np.sum(np.real(misfit * conjugate(misfit)), 0), (-1,))
     residuals = squares if rank == n and m > n else np.zeros(0)
     return np.asarray(x, dtype), np.asarray(residuals, real), rank, np.asarray(s, real)
+
+
+# Libraries that follow the array API call these loops of `solve` themselves.
+LOOPS = getattr(np.linalg, "_umath_linalg", None)
+
+
+@composite(*available(LOOPS, "solve"))
+def solve_for_matrices(a: Any, b: Any, /, *, signature: Any = None) -> Any:
+    return np.linalg.solve(a if signature is None else np.asarray(a, signature[0]), b)
+
+
+@composite(*available(LOOPS, "solve1"))
+def solve_for_vectors(a: Any, b: Any, /, *, signature: Any = None) -> Any:
+    return solve_for_matrices(a, np.asarray(b)[..., None], signature=signature)[..., 0]

@@ -77,7 +77,14 @@ def overlap_add(d: Any, axis: Any) -> Any:
 
 
 def windows_transpose(
-    d: Any, ans: Any, x: Any, window_shape: Any, axis: Any = None, *, subok: Any = False
+    d: Any,
+    ans: Any,
+    x: Any,
+    window_shape: Any,
+    axis: Any = None,
+    *,
+    subok: Any = False,
+    writeable: Any = False,
 ) -> Any:
     axes = tuple(range(np.ndim(x))) if axis is None else as_tuple(axis)
     for k in axes[::-1]:

@@ -9,7 +9,16 @@ from adjoint.errors import refuse
 from adjoint.ops.registry import composite, primitive
 from adjoint.ops.traits import Trait
 
-METRICS = ("euclidean", "sqeuclidean", "cityblock", "cosine", "minkowski")
+METRICS = (
+    "euclidean",
+    "sqeuclidean",
+    "cityblock",
+    "chebyshev",
+    "minkowski",
+    "cosine",
+    "correlation",
+    "braycurtis",
+)
 
 
 def points(x: Any, metric: Any) -> Any:
@@ -20,7 +29,9 @@ def points(x: Any, metric: Any) -> Any:
     x = np.asarray(x, np.float64)
     if x.ndim != 2:
         raise ValueError("The points must be a 2-dimensional array.")
-    if metric == "cosine":
+    if metric == "correlation":
+        x = x - np.mean(x, 1, keepdims=True)
+    if metric in ("cosine", "correlation"):
         length = np.linalg.norm(x, axis=1, keepdims=True)
         return x / np.where(
             (0 < length) & (length < np.inf), length, np.nan
@@ -28,7 +39,8 @@ def points(x: Any, metric: Any) -> Any:
     return x
 
 
-def lengths(gaps: Any, metric: Any, p: Any) -> Any:
+def lengths(a: Any, b: Any, metric: Any, p: Any) -> Any:
+    gaps = a - b
     if metric == "minkowski":
         if p is not None and p <= 0:
             raise ValueError("p must be greater than 0")
@@ -37,9 +49,14 @@ def lengths(gaps: Any, metric: Any, p: Any) -> Any:
         raise TypeError(f"the metric {metric!r} takes no `p`")
     if metric == "sqeuclidean":
         return np.sum(gaps * gaps, -1)
-    if metric == "cosine":  # for unit vectors this is `1 - u @ v`, which could round to below 0
+    if metric == "braycurtis":
+        return np.linalg.norm(gaps, 1, -1) / np.linalg.norm(a + b, 1, -1)
+    if metric in (
+        "cosine",
+        "correlation",
+    ):  # for unit vectors this is `1 - u @ v`, which could round to below 0
         return 0.5 * np.sum(gaps * gaps, -1)
-    return np.linalg.norm(gaps, 1 if metric == "cityblock" else None, -1)
+    return np.linalg.norm(gaps, 1 if metric == "cityblock" else np.inf if metric == "chebyshev" else None, -1)
 
 
 @composite(distance.cdist)
@@ -47,14 +64,14 @@ def cdist(XA: Any, XB: Any, metric: Any = "euclidean", *, p: Any = None) -> Any:
     a, b = points(XA, metric), points(XB, metric)
     if a.shape[1] != b.shape[1]:
         raise ValueError("XA and XB must have the same number of columns (i.e. feature dimension.)")
-    return lengths(a[:, None] - b, metric, p)
+    return lengths(a[:, None], b, metric, p)
 
 
 @composite(distance.pdist)
 def pdist(X: Any, metric: Any = "euclidean", *, p: Any = None) -> Any:
     x = points(X, metric)
     first, second = np.triu_indices(len(x), 1)
-    return lengths(x[first] - x[second], metric, p)
+    return lengths(x[first], x[second], metric, p)
 
 
 def squareform_transpose(d: Any, ans: Any, X: Any, force: Any = "no", checks: Any = True) -> Any:

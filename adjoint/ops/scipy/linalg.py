@@ -274,12 +274,15 @@ def eigh(
     eigvals_only: Any = False,
     check_finite: Any = True,
     subset_by_index: Any = None,
+    driver: Any = None,
 ) -> Any:
+    if b is not None and driver not in (None, "gvd") and not eigvals_only:
+        refuse("the rule for a generalised `eigh` has only one `driver`", "leave it out.")
     if subset_by_index is not None and not eigvals_only:
         refuse("the rule for `eigh` does not take a subset of the vectors", "compute them all, and slice.")
     a = checked(a, check_finite)
     if b is None:
-        w, v = eigenpairs(a, lower, None)
+        w, v = eigenpairs(a, lower, driver)
     else:  # LAPACK's own reduction to the standard problem
         factor = linalg.cholesky(b, lower, check_finite=check_finite)
         factor = factor if lower else adjoint_of(factor)

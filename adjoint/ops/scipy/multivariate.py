@@ -95,3 +95,29 @@ def dirichlet_logpdf(x: Any, alpha: Any) -> Any:
 
 for distribution in (stats.multivariate_normal, stats.dirichlet):
     as_exponential(distribution.pdf, distribution.logpdf)
+
+
+# Kernel density estimates
+
+
+def kernel_exponents(kde: Any, points: Any) -> Any:
+    """The log density of each kernel, along the last axis, at each point."""
+    points = np.atleast_2d(points)
+    if points.shape == (1, kde.d):
+        points = points.T
+    if len(points) != kde.d:
+        raise ValueError(f"points have dimension {len(points)}, dataset has dimension {kde.d}")
+    factor = kde.cho_cov
+    at, centres = (linalg.solve_triangular(factor, x, lower=True) for x in (points, kde.dataset))
+    gaps = at[:, :, None] - centres[:, None]
+    return -0.5 * (np.sum(gaps * gaps, 0) + kde.d * LOG_2PI) - np.sum(np.log(np.diagonal(factor)))
+
+
+@composite(stats.gaussian_kde.evaluate)
+def kde_evaluate(self: Any, points: Any) -> Any:
+    return np.exp(kernel_exponents(self, points)) @ self.weights
+
+
+@composite(stats.gaussian_kde.logpdf)
+def kde_logpdf(self: Any, x: Any) -> Any:
+    return special.logsumexp(kernel_exponents(self, x), axis=1, b=self.weights)

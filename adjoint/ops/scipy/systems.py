@@ -22,6 +22,7 @@ from adjoint.ops.numpy.linalg import (
 )
 from adjoint.ops.numpy.products import adjoint_of, swapped
 from adjoint.ops.registry import composite, constant, decline, primitive
+from adjoint.ops.scipy.precision import library_value, own_value
 from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import conjugate
 from adjoint.runtime.products import times
@@ -315,3 +316,25 @@ primitive(
     tie=None,
     traits=Trait.PLAIN,
 )
+
+
+# These take SciPy's value and errors, and the derivative of the general solver.
+
+
+@composite(linalg.solveh_banded)
+def solveh_banded(ab: Any, b: Any, *, lower: Any = False, check_finite: Any = True) -> Any:
+    ab = np.asarray(ab)
+    width = len(ab) - 1
+    other = conjugate(transposed_band(ab, width if lower else 0))
+    above, below = (other, ab) if lower else (ab, other)
+    whole = np.concatenate([above[:-1], np.real(below[:1]), below[1:]])
+    x = linalg.solve_banded((width, width), whole, b, check_finite=False)
+    return own_value(library_value(x, linalg.solveh_banded, ab, b, False, False, lower, check_finite), x)
+
+
+@composite(linalg.solve_toeplitz)
+def solve_toeplitz(c_or_cr: Any, b: Any, check_finite: Any = True) -> Any:
+    matrix = linalg.toeplitz(*c_or_cr) if isinstance(c_or_cr, tuple) else linalg.toeplitz(c_or_cr)
+    matrix = single(matrix, "solve_toeplitz")
+    x = np.linalg.solve(np.asarray(matrix, np.result_type(matrix, np.float64)), b)
+    return own_value(library_value(x, linalg.solve_toeplitz, c_or_cr, b, check_finite), x)

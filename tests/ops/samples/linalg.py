@@ -3,7 +3,7 @@ import numpy.linalg as la
 from ops.matrices import dominant, signed
 from ops.table import sample
 
-from adjoint.ops.numpy.linalg import cofactors
+from adjoint.ops.numpy.linalg import LOOPS, cofactors
 
 sample(la.diagonal, lambda a: la.diagonal(a, offset=1), (2, 3, 3))
 sample(la.matrix_transpose, lambda a: la.matrix_transpose(a), (2, 3, 4))
@@ -27,3 +27,10 @@ sample(la.pinv, lambda a: la.pinv(a), dominant(2, 3), complex=True)
 sample(la.pinv, lambda a, b: la.pinv(a @ b, rcond=1e-5), dominant(4, 2), dominant(2, 3), complex=True)
 sample(la.lstsq, lambda a, b: la.lstsq(a, b), dominant(4, 2), (4,), complex=True)
 sample(la.lstsq, lambda a, b: la.lstsq(a, b, rcond=None)[0], dominant(2, 3), (2, 2))
+sample(
+    [LOOPS.solve, LOOPS.solve1],
+    lambda a, b: [LOOPS.solve(a, b[0, :, None], signature="dd->d"), LOOPS.solve1(a, b, signature="dd->d")],
+    dominant(3, 3),
+    (2, 3),
+    thorough=True,
+)

@@ -24,3 +24,10 @@ sample(
     (6,),
     (3, 3),
 )
+sample(
+    [cdist, pdist],
+    lambda a, b: [cdist(a, b, "chebyshev"), pdist(a, "correlation"), pdist(a, "braycurtis")],
+    (4, 3),
+    (2, 3),
+    thorough=True,
+)

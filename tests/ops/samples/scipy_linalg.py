@@ -108,3 +108,23 @@ sample(la.block_diag, lambda a, b: la.block_diag(a, b, a), (2, 3), (2,), complex
 sample(la.toeplitz, lambda c, r: (la.toeplitz(c), la.toeplitz(c, r)), (3,), (4,), complex=True)
 sample([la.eigh_tridiagonal, tridiagonal_pairs], lambda d, e: la.eigh_tridiagonal(d, e), (4,), (3,))
 sample(la.eigh_tridiagonal, lambda d, e: la.eigh_tridiagonal(d, e, True, "i", (0, 1)), (4,), (3,))
+sample(
+    la.solveh_banded,
+    lambda ab, b: [
+        la.solveh_banded(ab + np.array([[0], [0], [4]], ab.dtype), b),
+        la.solveh_banded(ab[:2] + np.array([[3], [0]], ab.dtype), b[:, 0], lower=True),
+    ],
+    (3, 4),
+    (4, 2),
+    complex=True,
+    thorough=True,
+)
+sample(
+    la.solve_toeplitz,
+    lambda c, b: [la.solve_toeplitz(c[0], b), la.solve_toeplitz((c[0], c[1]), b)],
+    dominant(3, 3),
+    (3,),
+    complex=True,
+    thorough=True,
+)
+sample(la.eigh, lambda a: la.pinvh(a), SQUARE, thorough=True)

@@ -81,3 +81,18 @@ sample(
     (2, 3),
     thorough=True,
 )
+
+
+def picking(f, *args, **options):
+    sample(f, lambda x, c: f(x, *args, cval=c, **options), (3, 4), float, thorough=True)
+
+
+picking(ndimage.median_filter, 3, mode="constant")
+picking(ndimage.rank_filter, 1, (2, 3), None, None, "wrap")
+picking(ndimage.percentile_filter, 30, 3, axes=1)
+picking(ndimage.minimum_filter, 2, mode=["nearest", "constant"])
+picking(ndimage.maximum_filter, footprint=np.eye(3), origin=1)
+picking(ndimage.minimum_filter1d, 2, 0)
+picking(ndimage.maximum_filter1d, 3)
+picking(ndimage.grey_erosion, (2, 2))
+picking(ndimage.grey_dilation, footprint=np.tri(2))

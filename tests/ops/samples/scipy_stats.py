@@ -1,7 +1,7 @@
 import numpy as np
 from ops.matrices import dominant
 from ops.table import sample
-from scipy import stats
+from scipy import special, stats
 
 NORMAL, POISSON = stats.norm(0.2, scale=2.0), stats.poisson(2.0)
 PLANE, SIMPLEX = stats.multivariate_normal([0.0, 1.0], [[2.0, 0.3], [0.3, 1.0]]), stats.dirichlet([2, 3, 1.5])
@@ -107,3 +107,29 @@ sample(
 )
 sample(stats.zscore, lambda x: (stats.zscore(x), stats.zscore(x, None, 1, "omit")), (3, 4))
 sample(stats.zmap, lambda x, y: stats.zmap(x, y, 1), (3, 1), (3, 4))
+sample(
+    [stats.gaussian_kde.evaluate, stats.gaussian_kde.logpdf],
+    lambda data, x: [stats.gaussian_kde(data)(x), stats.gaussian_kde(data[0], x[0, 0], data[1]).logpdf(x[1])],
+    (2, 5),
+    (2, 3),
+    order=1,
+    single=False,
+    thorough=True,
+)
+
+
+def noncentral(dist, ufunc, count):
+    """On both sides of the mean."""
+    sample(
+        [type(dist)._cdf, type(dist)._sf, ufunc],
+        lambda x, p: [dist.cdf(x * [1, 20], *5 * p[1:]), dist.sf(x, *5 * p[1:]), ufunc(*5 * p)],
+        (2,),
+        (count + 1,),
+        single=False,
+        thorough=True,
+    )
+
+
+noncentral(stats.nct, special.nctdtr, 2)
+noncentral(stats.ncx2, special.chndtr, 2)
+noncentral(stats.ncf, special.ncfdtr, 3)
