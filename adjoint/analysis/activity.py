@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 from adjoint.errors import NotStatic
 from adjoint.ir import ops
@@ -12,6 +13,8 @@ from adjoint.ir.dynamic_calls import DynamicCall
 from adjoint.ir.nodes import Atom, Block, Effect, If, Loop, Op, Stmt, Var, operands_of, variables, walk
 from adjoint.ir.types import Seq, is_inexact
 from adjoint.ops.registry import Constant, rule_for
+
+T = TypeVar("T")
 
 
 def joins(stmt: Stmt) -> Iterator[tuple[Atom, Var]]:
@@ -43,7 +46,7 @@ def flows(stmt: Stmt) -> Iterator[tuple[Var, Var]]:
             yield from ((source, result) for result in stmt.results)
 
 
-def reachable(start: Iterable[Var], edges: dict[Var, list[Var]]) -> set[Var]:
+def reachable(start: Iterable[T], edges: dict[T, list[T]]) -> set[T]:
     found = set(start)
     work = list(found)
     while work:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from adjoint.backends.kernel.loop_ir.interface import Fixed
@@ -14,6 +15,7 @@ from adjoint.backends.kernel.lowering.state import State
 from adjoint.backends.kernel.lowering.statements import lower_block
 from adjoint.backends.kernel.passes.fusion import fuse
 from adjoint.backends.kernel.passes.parallel.loops import forced
+from adjoint.backends.kernel.passes.quotients import mark_loose_quotients
 from adjoint.backends.kernel.passes.simplify import simplify
 from adjoint.backends.kernel.passes.steady_tapes import drop_steady_tapes
 from adjoint.ir.nodes import Block, Stmt, Var
@@ -52,20 +54,22 @@ class Source:
             gives.append(result)
             returned += values
         drop_steady_tapes(s.b.top.stmts, returned)
+        own = _holders(s, lambda var: var in self.facts.primal)
+        derivatives = _holders(s, lambda var: var.is_derivative) - own
+        if not self.facts.uses_derivatives:
+            mark_loose_quotients(s.b.top.stmts, derivatives)
         body = simplify(fuse(s.b.top.stmts), returned)
         params = [name for var in self.params for name in arguments.params[var]]
         takes = tuple(arguments.takes[var] for var in self.params)
         scalars = [var for var in self.results if isinstance(s.value(var), Scalar)]
-        program = Program(params, arguments.prologue, body, returned, takes, tuple(gives), _reorderable(s))
+        generated = {x for x in _holders(s, lambda var: True) - own if isinstance(x, Memory)}
+        reorderable = frozenset(derivatives | generated)
+        program = Program(params, arguments.prologue, body, returned, takes, tuple(gives), reorderable)
         return forced(program) if self.parallel else program, scalars
 
 
-def _reorderable(s: State) -> frozenset[Name | Memory]:
-    found, own = set[Name | Memory](), set[Name | Memory]()
-    for var, value in s.values.items():
-        is_own = var in s.facts.primal
-        if isinstance(value, Array):
-            (own if is_own else found).update(value.pointer.memories)
-        elif isinstance(value, Name) and (is_own or var.is_derivative):
-            (own if is_own else found).add(value)
-    return frozenset(found - own)
+def _holders(s: State, is_wanted: Callable[[Var], bool]) -> set[Name | Memory]:
+    """Where the kernel keeps some of the IR's variables."""
+    values = [value for var, value in s.values.items() if is_wanted(var)]
+    memories = [memory for x in values if isinstance(x, Array) for memory in x.pointer.memories]
+    return {*memories, *(x for x in values if isinstance(x, Name))}

@@ -39,8 +39,8 @@ class NumbaBackend(Partition):
             kernel.vary = functools.partial(variant_of, cut.source)
             kernel.lengths_to_fix = functools.partial(lengths_to_fix, cut.source)
             kernel.matrices = cut.matrices
-            if cut.source.parallel is None:
-                kernel.compile = functools.partial(by_size_from, cut.program, cut.source.name)
+            if cut.source.parallel is not True:
+                kernel.compile = functools.partial(by_size_from, cut.program, cut.source)
             for k, var in enumerate(cut.source.params):
                 dims = getattr(var.type, "shape", None) or getattr(var.type, "dims", None) or ()
                 kernel.constants.update((k, axis) for axis, n in enumerate(dims) if isinstance(n, int))
@@ -94,11 +94,15 @@ def compiled(program: Program, name: str, is_interruptible: bool = True) -> Nati
     return build(namespace[name], program.takes)
 
 
-def by_size_from(program: Program, name: str, function: FunctionType, takes: tuple[Parameter, ...]) -> Native:
-    """`function` is the program as the module has it, without threads."""
-    return by_size(
-        program, lambda form: jit.compiled(function, takes) if form is program else compiled(form, name)
-    )
+def by_size_from(
+    program: Program, source: Source, function: FunctionType, takes: tuple[Parameter, ...]
+) -> Native:
+    """`function` is the program as the module has it, for small arguments."""
+
+    def build(form: Program) -> Native:
+        return jit.compiled(function, takes) if form is program else compiled(form, source.name)
+
+    return by_size(program, build, source.parallel is None)
 
 
 def variant_of(source: Source, fixed: Fixed, guesses: bool) -> Variant:
@@ -107,5 +111,5 @@ def variant_of(source: Source, fixed: Fixed, guesses: bool) -> Variant:
     except Unsupported as reason:
         raise ValueError(str(reason)) from None
     build = functools.partial(compiled, name=source.name)
-    native = by_size(program, build) if source.parallel is None else build(program)
+    native = build(program) if source.parallel else by_size(program, build, source.parallel is None)
     return Variant(native, program.takes, program.gives)

@@ -29,7 +29,9 @@ from adjoint.backends.kernel.loop_ir.nodes import (
 from adjoint.backends.kernel.loop_ir.operations import INT, Opcode
 from adjoint.backends.kernel.loop_ir.traversal import bodies, defines, names_in, reads, walk
 from adjoint.backends.kernel.passes.blocking import in_blocks
+from adjoint.backends.kernel.passes.lookahead import with_lookahead
 from adjoint.backends.kernel.passes.polling import polls, work_between_polls
+from adjoint.backends.kernel.passes.prefetching import with_prefetches
 from adjoint.backends.numba.expressions import WORKSPACE, Expressions, Refer, tuple_of
 from adjoint.backends.numba.spellings import SPELLINGS, Code, Function, Infix, Level
 from adjoint.backends.python.printer import comment_text
@@ -47,7 +49,9 @@ def render(
 
     By default, they need `GLOBALS` under their own names.
     """
-    renderer = Renderer(replace(program, body=in_blocks(program.body)), refer, is_interruptible)
+    body = in_blocks(with_lookahead(program.body))
+    body = with_prefetches(body) if program.has_large_tapes else body
+    renderer = Renderer(replace(program, body=body), refer, is_interruptible)
     return [renderer.function(name), *([renderer.tasks_function(tasks)] if renderer.tasks else [])]
 
 

@@ -14,6 +14,7 @@ from adjoint.backends.kernel.loop_ir.builder import Builder
 from adjoint.backends.kernel.loop_ir.nodes import Scalar, known_value, literal, variable_of
 from adjoint.backends.kernel.loop_ir.operations import (
     BOOL,
+    EXACT_QUOTIENT,
     FLOAT,
     INT,
     Formula,
@@ -112,7 +113,7 @@ def divide(b: Builder, dtype: np.dtype, x: Scalar, y: Scalar) -> Scalar:
 def over(b: Builder, dtype: np.dtype, x: Scalar, y: Scalar) -> Scalar:
     if dtype.kind == "c" and b.outside is not None:
         return b.let(dtype, Opcode.SELECT(X.eq(0), Z, Y), x, divide(b, dtype, x, y), literal(0, dtype))
-    return b.let(dtype, Opcode.SELECT(X.eq(0), Z, X / Y), x, y, literal(0, dtype))
+    return b.let(dtype, EXACT_QUOTIENT, x, y, literal(0, dtype))
 
 
 def dividing(is_remainder: bool) -> Rule:

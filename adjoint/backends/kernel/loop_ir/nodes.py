@@ -160,6 +160,8 @@ class Let:
     args: tuple[Scalar, ...]
     reads: tuple[Memory, ...] = ()
     writes: tuple[Memory, ...] = ()
+    is_loose: bool = False
+    """It is a quotient in a derivative, and nothing relies on how it is rounded."""
 
     @property
     def traits(self) -> Traits:
@@ -237,7 +239,7 @@ class For:
     backwards: bool = False
     where: Position | None = None
     work: Poly = ZERO
-    """Of a parallel loop: about how long one thread would take, in tenths of a nanosecond."""
+    """Of a loop over chunks or blocks: about how long one thread would take, in tenths of a nanosecond."""
     is_guess: bool = False
     """Whether the work really depends on the data."""
 
@@ -282,3 +284,5 @@ class Program:
     gives: tuple[Result, ...]
     reorderable: frozenset[Name | Memory] = frozenset()
     """The variables and memories that hold derivatives, whose terms may be added in any order."""
+    has_large_tapes: bool = False
+    """Whether it is meant for sizes at which the arrays on its tapes do not fit in the cache."""

@@ -55,6 +55,8 @@ class Opcode(enum.Enum):
     POWER = Traits(2)
     EXACT_PRODUCT = Traits(2)
     """Zero times anything is zero."""
+    SERIAL_PRODUCT = Traits(2)
+    """The same, for a loop that will not be vectorised. It looks at its operands only if it gets NaN."""
 
     # Integers. Division rounds down, as Python's does.
     INT_DIVIDE = Traits(2)
@@ -180,6 +182,8 @@ class Opcode(enum.Enum):
     """Of an array or a shape that the kernel is given, and an axis."""
     ADDRESS = Traits(1)
     ADVANCE = Traits(2)
+    PREFETCH = Traits(3, reads=(0,))
+    """`(pointer, index, count)` asks for elements to be brought into the cache. They need not exist."""
 
     # Stacks. BOTTOM gives a pointer to all the elements, and EXTEND and RETRACT to those added or removed.
     NEW_STACK = Traits(0)
@@ -349,3 +353,7 @@ _PLAIN = {opcode: opcode(*map(Operand, range(opcode.traits.arity))) for opcode i
 def formula_of(operation: Formula | Opcode) -> Formula:
     """An opcode by itself applies to all of a statement's operands, in order."""
     return operation if isinstance(operation, Formula) else _PLAIN[operation]
+
+
+EXACT_QUOTIENT = Opcode.SELECT(X.eq(0), Z, X / Y)
+"""Zero over anything is zero, which is its third operand."""

@@ -53,6 +53,35 @@ def expand(stmts: list[Statement], change: Callable[[Statement], list[Statement]
     stmts[:] = [new for stmt in stmts for new in change(stmt)]
 
 
+def with_loops_changed(stmts: list[Statement], change: Callable[[For], list[Statement]]) -> list[Statement]:
+    """A copy in which each loop, the inner ones first, is replaced by what `change` gives for it."""
+    result: list[Statement] = []
+    for stmt in stmts:
+        if isinstance(stmt, For):
+            result += change(replace(stmt, body=with_loops_changed(stmt.body, change)))
+        elif isinstance(stmt, Branch):
+            result.append(Branch(stmt.cond, *(with_loops_changed(arm, change) for arm in bodies(stmt))))
+        else:
+            result.append(stmt)
+    return result
+
+
+def outermost(stmts: list[Statement]) -> list[For]:
+    found = [[s] if isinstance(s, For) else outermost([x for arm in bodies(s) for x in arm]) for s in stmts]
+    return [loop for loops in found for loop in loops]
+
+
+def is_innermost(loop: For) -> bool:
+    """And it runs to its end."""
+    is_counted = loop.role in (Role.AXIS, Role.COUNTED)
+    return is_counted and not any(isinstance(stmt, (For, Break)) for stmt in walk(loop.body))
+
+
+def is_check(stmt: Statement) -> bool:
+    """What follows may rely on it to keep an access within bounds."""
+    return isinstance(stmt, Require) or (isinstance(stmt, Let) and stmt.traits.guards)
+
+
 def is_axis_loop(stmt: Statement) -> bool:
     return isinstance(stmt, For) and stmt.role is Role.AXIS
 

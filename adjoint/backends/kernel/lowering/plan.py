@@ -29,6 +29,8 @@ class Facts:
     """Those that f itself computes, whose precision must be f's."""
     powers: set[Var] = field(default_factory=set)
     """See `powers_of_integers`."""
+    uses_derivatives: bool = True
+    """Whether f itself may rely on how a derivative is rounded."""
     has_fallback: bool = True
     """Whether a kernel that gives up is run again as NumPy."""
 

@@ -87,6 +87,20 @@ def own_values(function: Function) -> set[Var]:
     return {var for var in reachable(found, sources) - derived if not var.is_derivative}
 
 
+def uses_derivatives(function: Function) -> bool:
+    """Whether the user's own operations compute with a derivative that was taken inside f."""
+    readers: dict[Var, list[Var]] = defaultdict(list)
+    for stmt in walk(function.body):
+        for source in variables(operands_of(stmt)) if isinstance(stmt, Op) else ():
+            readers[source] += stmt.results
+        for passed, target in joins(stmt):
+            for source in variables([passed]):
+                readers[source].append(target)
+    derived = reachable([var for var in readers if var.is_derivative], readers)
+    own = (op for op in walk(function.body) if isinstance(op, Op) and not op.generated)
+    return any(not derived.isdisjoint(variables(operands_of(op))) for op in own)
+
+
 def check_carried_precision(loop: Loop) -> None:
     """A Python number that may become a narrower one is kept narrow, so must not be computed in every iteration."""
     sources: dict[Var, list[Var]] = defaultdict(list)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from adjoint.backends.kernel.library.list_groups import group_lists
+from adjoint.backends.kernel.lowering.precision import uses_derivatives
 from adjoint.backends.kernel.partitioning.outlining import FUSED, Outliner
 from adjoint.errors import Position
 from adjoint.ir import ops
@@ -52,7 +53,9 @@ class Partition:
         groups = group_lists(functions)
         outliners = [Outliner(function, groups, writable, parallel) for function in functions]
         outliners[0].facts.escaping = outliners[0].aliasing.sharing(set(variables(escapes)))
+        is_nested = any(map(uses_derivatives, functions))
         for outliner in outliners:
+            outliner.facts.uses_derivatives = is_nested
             outliner.visit(outliner.function.body, None, False)
         _silence(functions[0], pullback)
         self.cuts = [cut for outliner in outliners for cut in reversed(outliner.cuts)]

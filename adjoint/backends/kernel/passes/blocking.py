@@ -34,7 +34,7 @@ from adjoint.backends.kernel.loop_ir.nodes import (
 from adjoint.backends.kernel.loop_ir.operations import INT, Formula, Opcode, Term, X
 from adjoint.backends.kernel.loop_ir.traversal import Footprint, clone, is_axis_loop, walk
 from adjoint.backends.kernel.passes.fusion import Slab, slabs
-from adjoint.backends.kernel.passes.parallel.work import CALLS
+from adjoint.backends.kernel.passes.parallel.work import CALLS, work_of
 from adjoint.ir.polynomials import ONE, ZERO, is_nonnegative, poly
 
 ROWS = 32
@@ -55,15 +55,15 @@ def in_blocks(stmts: list[Statement]) -> list[Statement]:
     return result
 
 
-def _operations(part: Statement | Term) -> list[str]:
+def operations_in(part: Statement | Term) -> list[str]:
     formula = part.formula if isinstance(part, Let) else part
     if not isinstance(formula, Formula):
         return []
-    return [formula.opcode.name, *(name for term in formula.terms for name in _operations(term))]
+    return [formula.opcode.name, *(name for term in formula.terms for name in operations_in(term))]
 
 
 def _is_obstacle(stmt: Statement) -> bool:
-    return isinstance(stmt, For) or any(name in CALLS for name in _operations(stmt))
+    return isinstance(stmt, For) or any(name in CALLS for name in operations_in(stmt))
 
 
 def _parts(loop: For) -> list[list[Statement]]:
@@ -73,7 +73,7 @@ def _parts(loop: For) -> list[list[Statement]]:
     parts: list[list[Statement]] = [[]]
     for is_obstacle, group in itertools.groupby(loop.body, _is_obstacle):
         stretch = [*group]
-        if not is_obstacle and any(name.startswith("VECTOR_") for s in stretch for name in _operations(s)):
+        if not is_obstacle and any(name.startswith("VECTOR_") for s in stretch for name in operations_in(s)):
             parts += [stretch, []]
         else:
             parts[-1] += stretch
@@ -110,25 +110,58 @@ def _can_distribute(loop: For, parts: list[list[Statement]]) -> bool:
     return True
 
 
+class Blocks:
+    """Cuts a loop's range into blocks. `body` is that of the loop over them, and `rows` iterations begin at `start`."""
+
+    def __init__(self, loop: For, length: int = ROWS) -> None:
+        self.loop, self.length = loop, length
+        self.block, rows = (Name(INT, loop.index.scope, hint) for hint in ("block", "rows"))
+        rows.high = poly(length)
+        self.start, self.rows = loop.start + poly(self.block) * length, poly(rows)
+        self.body: list[Statement] = [Let.of(rows, Opcode.MIN(X, length), loop.stop - self.start)]
+        self.buffers: dict[Name, Pointer] = {}
+
+    def buffer(self, name: Name) -> Pointer:
+        """It has a variable's value for each row."""
+        return self.buffers.setdefault(name, Pointer(name.dtype, name.scope, Memory()))
+
+    def add_own_loop(self, body: list[Statement]) -> None:
+        """With the loop's own counter and direction."""
+        stop = self.start + self.rows
+        self.body.append(
+            replace(self.loop, role=Role.COUNTED, start=self.start, stop=stop, body=body, where=None)
+        )
+
+    def statements(self) -> list[Statement]:
+        loop, count = self.loop, Name(INT, self.block.scope, "blocks")
+        return [
+            *(Allocate(buffer, poly(self.length)) for buffer in self.buffers.values()),
+            Let.of(count, (X + (self.length - 1)) // self.length, loop.stop - loop.start),
+            replace(
+                loop,
+                role=Role.COUNTED,
+                index=self.block,
+                start=ZERO,
+                stop=poly(count),
+                body=self.body,
+                work=work_of(loop),
+            ),
+        ]
+
+
 def _distributed(loop: For, parts: list[list[Statement]]) -> list[Statement]:
-    scope, prints = loop.index.scope, [*map(Footprint.of, parts)]
-    block, blocks, rows = (Name(INT, scope, hint) for hint in ("block", "blocks", "rows"))
-    start = loop.start + poly(block) * ROWS
-    body: list[Statement] = [Let.of(rows, Opcode.MIN(X, ROWS), loop.stop - start)]
-    buffers: dict[Name, Pointer] = {}
+    scope, prints, blocks = loop.index.scope, [*map(Footprint.of, parts)], Blocks(loop)
+    buffers = blocks.buffers
     for k, (part, own) in enumerate(zip(parts, prints)):
         row, used = Name(INT, scope, "i"), own.read | own.written
         loads = {x: Load(Name(x.dtype, scope, x.hint), buffers[x], poly(row)) for x in buffers if x in used}
         values: dict[Name, Scalar] = {x: scalar_of(load.result) for x, load in loads.items()}
-        values[loop.index] = start + poly(row)
+        values[loop.index] = blocks.start + poly(row)
         stmts: list[Statement] = [*loads.values(), *clone(part, values)]
         for name in sorted((x for x in own.written if isinstance(x, Name)), key=lambda x: x.serial):
             if any(name in later.read or name in later.written for later in prints[k + 1 :]):
-                buffer = buffers.setdefault(name, Pointer(name.dtype, scope, Memory()))
-                stmts.append(Store(buffer, poly(row), values[name]))
-        body.append(For(Role.AXIS, row, ZERO, poly(rows), stmts, [x for x in loop.carried if x in used]))
-    return [
-        *(Allocate(buffer, poly(ROWS)) for buffer in buffers.values()),
-        Let.of(blocks, (X + (ROWS - 1)) // ROWS, loop.stop - loop.start),
-        For(Role.COUNTED, block, ZERO, poly(blocks), body, loop.carried, where=loop.where),
-    ]
+                stmts.append(Store(blocks.buffer(name), poly(row), values[name]))
+        blocks.body.append(
+            For(Role.AXIS, row, ZERO, blocks.rows, stmts, [x for x in loop.carried if x in used])
+        )
+    return blocks.statements()

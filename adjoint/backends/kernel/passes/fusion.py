@@ -25,6 +25,7 @@ from adjoint.backends.kernel.loop_ir.traversal import (
     bodies,
     defines,
     is_axis_loop,
+    is_check,
     names_in,
     rewrite,
     walk,
@@ -81,25 +82,20 @@ def _raise_scalars(stmts: list[Statement]) -> list[tuple[Statement, Footprint]]:
             first += 1
         else:
             passed.add(own)
-            has_check |= _is_check(stmt)
+            has_check |= is_check(stmt)
     return done
 
 
 def _highest_place(stmt: Statement, own: Footprint, done: list[tuple[Statement, Footprint]]) -> int:
-    place, is_check = len(done), isinstance(stmt, Require)
+    place, is_required = len(done), isinstance(stmt, Require)
     is_harmless, is_integral = _is_harmless(stmt), _is_integral(stmt)
     for k in reversed(range(len(done))):
         other, theirs = done[k]
-        if _is_barrier(other) or own.clashes(theirs) or (not is_harmless and _is_check(other)):
+        if _is_barrier(other) or own.clashes(theirs) or (not is_harmless and is_check(other)):
             break
-        if is_integral or is_axis_loop(other) or (is_check and not isinstance(other, Require)):
+        if is_integral or is_axis_loop(other) or (is_required and not isinstance(other, Require)):
             place = k
     return place
-
-
-def _is_check(stmt: Statement) -> bool:
-    """What follows may rely on it to keep an access within bounds."""
-    return isinstance(stmt, Require) or (isinstance(stmt, Let) and stmt.traits.guards)
 
 
 def _is_integral(stmt: Statement) -> bool:
@@ -157,7 +153,7 @@ def _merge(
     first = next((k for k, (other, _) in enumerate(done) if type(other) is For), len(done))
     for k in reversed(range(first, len(done))):
         other, theirs = done[k]
-        if _is_barrier(other) or _is_check(other):
+        if _is_barrier(other) or is_check(other):
             return False
         shared, is_needed = own.clashes(theirs), needed.clashes(theirs)
         if (

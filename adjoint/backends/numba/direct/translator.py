@@ -21,7 +21,7 @@ from adjoint.backends.numba.direct.pieces import Outliner, Piece
 from adjoint.backends.numba.direct.pooling import pool_scratch
 from adjoint.backends.numba.direct.syntax import Variables, is_reduction, length
 from adjoint.backends.numba.intrinsics.checks import I64
-from adjoint.backends.numba.intrinsics.memory import Tagged
+from adjoint.backends.numba.intrinsics.memory import Tagged, forbid_unrolling
 
 LONGEST_UNROLLED = 150
 """The lines of a kernel beyond which LLVM does not unroll its loops, which makes several times as much code."""
@@ -227,7 +227,7 @@ class Translator:
         yield
         latch = b.branch(head)
         if not unrolls:
-            _forbid_unrolling(latch)
+            forbid_unrolling(latch)
         b.position_at_end(self.exits.pop())
 
     def finish(self, node: ast.expr | None) -> types.Type:
@@ -278,11 +278,3 @@ class Translator:
                 raise Untranslatable(f"{name} may be a record that has gone with its function")
             self.set(name, value := Value(result[k], b.extract_value(values, k)))
             self.owned += [value] * self.is_counted(value.type)
-
-
-def _forbid_unrolling(latch: ir.Instruction) -> None:
-    module = latch.module
-    hint = module.add_metadata(["llvm.loop.unroll.disable"])
-    loop = ir.MDValue(module, [hint], name=str(len(module.metadata)))
-    loop.operands = loop, hint  # LLVM tells loops apart by this reference to itself
-    latch.set_metadata("llvm.loop", loop)

@@ -124,6 +124,14 @@ def larger(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     return builder.select(builder.icmp_signed(">", a, b), a, b)
 
 
+def forbid_unrolling(latch: ir.Instruction) -> None:
+    module = latch.module
+    hint = module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = ir.MDValue(module, [hint], name=str(len(module.metadata)))
+    loop.operands = loop, hint  # LLVM tells loops apart by this reference to itself
+    latch.set_metadata("llvm.loop", loop)
+
+
 def mover(module: ir.Module) -> ir.Function:
     """`move(work, start, capacity, used, needed, slot)` copies to a new block. Gives its start, or 0, and its size."""
     if "move_block" in module.globals:
@@ -230,6 +238,22 @@ def advance(typing: Context, pointer: Tagged, count: types.Type) -> Typed:
     return pointer(pointer, types.int64), lambda context, builder, signature, args: builder.gep(
         args[0], args[1:]
     )
+
+
+@intrinsic
+def prefetch(typing: Context, pointer: Tagged, index: types.Type, count: types.Type) -> Typed:
+    def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> None:
+        byte, size = I8.as_pointer(), _item_size(pointer.dtype)
+        ask = builder.module.declare_intrinsic(
+            "llvm.prefetch", [byte], ir.FunctionType(ir.VoidType(), [byte, I32, I32, I32])
+        )
+        first = builder.bitcast(builder.gep(args[0], [args[1]]), byte)
+        with cgutils.for_range_slice(builder, I64(0), builder.mul(args[2], size), I64(ALIGNMENT)) as (k, _):
+            builder.call(ask, [builder.gep(first, [k]), I32(0), I32(3), I32(1)])  # data, to read and to keep
+            body = builder.block
+        forbid_unrolling(body.terminator)
+
+    return types.none(pointer, types.int64, types.int64), write
 
 
 @tagging

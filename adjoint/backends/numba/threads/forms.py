@@ -1,4 +1,4 @@
-"""Compiles a kernel with threads only when its arguments are large, so that a small one pays nothing for them.
+"""Compiles a kernel with threads or prefetches only when its arguments are large, so that a small one pays nothing.
 
 Every form is right for all sizes. A call finds its form by the number of bits in each length that matters.
 """
@@ -6,12 +6,14 @@ Every form is right for all sizes. A call finds its form by the number of bits i
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from adjoint.backends.kernel.loop_ir.nodes import Name, Program, variable_of
 from adjoint.backends.kernel.loop_ir.operations import INT, Literal, Opcode
-from adjoint.backends.kernel.passes.parallel.loops import for_sizes
-from adjoint.backends.kernel.passes.parallel.work import deciding_names
+from adjoint.backends.kernel.passes.parallel.loops import Threaded, for_sizes
+from adjoint.backends.kernel.passes.parallel.work import Sizes, deciding_names
+from adjoint.backends.kernel.passes.prefetching import has_large_tapes
 from adjoint.backends.numba.expressions import tuple_of
 from adjoint.backends.numba.launching import Native, outcome, unwrapped
 
@@ -43,25 +45,30 @@ def _forms(program: Program) -> list[str]:
     return [param.form for param in program.takes for _ in range(1 + param.is_list)]
 
 
-def by_size(program: Program, build: Callable[[Program], Native]) -> Native:
+def by_size(program: Program, build: Callable[[Program], Native], has_threads: bool) -> Native:
     """It compiles nothing until it is called."""
     spellings = _spellings(program)
     chosen: dict[tuple[int, ...], Native] = {}
-    forms: dict[frozenset[int], Native | Exception] = {}
+    forms: dict[tuple[frozenset[int], bool], Native | Exception] = {}
+    """By the loops that have threads, and whether tapes are prefetched."""
 
     def form_for(values: Sequence[int]) -> Native:
-        threaded = outcome(lambda: for_sizes(program, dict(zip(spellings, values))))
-        if not isinstance(threaded, Exception):
+        given = dict(zip(spellings, values))
+        is_large = has_large_tapes(program, Sizes(program, given))
+        threaded = outcome(lambda: for_sizes(program, given)) if has_threads else None
+        if isinstance(threaded, Threaded):
             new, loops, needed = threaded
-            loops = next((old for old in list(forms) if needed <= old <= loops), loops if needed else needed)
-            if loops and not isinstance(native := form(loops, new), Exception):
+            known = (old for old, large in list(forms) if large == is_large and needed <= old <= loops)
+            loops = next(known, loops if needed else needed)
+            if loops and not isinstance(native := form(loops, is_large, new), Exception):
                 return native
-        return unwrapped(form(frozenset(), program))  # one thread is still far quicker than NumPy
+        return unwrapped(form(frozenset(), is_large, program))  # one thread is still far quicker than NumPy
 
-    def form(loops: frozenset[int], program: Program) -> Native | Exception:
-        if loops not in forms:
-            forms[loops] = outcome(lambda: build(program))
-        return forms[loops]
+    def form(loops: frozenset[int], is_large: bool, program: Program) -> Native | Exception:
+        if (loops, is_large) not in forms:
+            wanted = replace(program, has_large_tapes=True) if is_large else program
+            forms[loops, is_large] = outcome(lambda: build(wanted))
+        return forms[loops, is_large]
 
     text = CALL.format(
         args=", ".join(f"a{k}" for k in range(2 + len(program.params))),

@@ -19,7 +19,7 @@ from adjoint.backends.kernel.loop_ir.nodes import (
     Statement,
 )
 from adjoint.backends.kernel.loop_ir.operations import INT
-from adjoint.backends.kernel.loop_ir.traversal import bodies, expand, names_in, walk
+from adjoint.backends.kernel.loop_ir.traversal import expand, names_in, outermost, walk
 from adjoint.backends.kernel.passes.parallel.chunks import FEWEST_CHUNKS, Chunking
 from adjoint.backends.kernel.passes.parallel.independence import Plan, Planner, mentions_in
 from adjoint.backends.kernel.passes.parallel.tapes import Window, add_index
@@ -50,7 +50,7 @@ class Threaded(NamedTuple):
 def for_sizes(program: Program, given: Mapping[Name, int]) -> Threaded:
     """`given` has the values of integer arguments and lengths. The result is right for any others too."""
     sizes = Sizes(program, given)
-    if sum(sizes(work_of(loop)) for loop in _outermost(program.body)) < LEAST_KERNEL:
+    if sum(sizes(work_of(loop)) for loop in outermost(program.body)) < LEAST_KERNEL:
         return Threaded(program, frozenset(), frozenset())
     return Chooser(program, sizes, is_forced=False).result()
 
@@ -59,12 +59,9 @@ def forced(program: Program) -> Program:
     """It takes every length to be large, and a loop that is in no other to have enough work."""
     given = {name: UNKNOWN for name in program.params if name.dtype == INT}
     given |= {let.result: USUAL_LENGTH for let in program.prologue if let.result is not None}
-    return Chooser(program, Sizes(program, given), is_forced=True).result().program
-
-
-def _outermost(stmts: list[Statement]) -> list[For]:
-    found = [[s] if isinstance(s, For) else _outermost([x for arm in bodies(s) for x in arm]) for s in stmts]
-    return [loop for loops in found for loop in loops]
+    return replace(
+        Chooser(program, Sizes(program, given), is_forced=True).result().program, has_large_tapes=True
+    )
 
 
 def _copied(stmt: Statement) -> Statement:
@@ -100,7 +97,7 @@ class Chooser:
         )
 
     def visit(self, stmts: list[Statement], is_nested: bool) -> None:
-        for loop in _outermost(stmts):
+        for loop in outermost(stmts):
             work, count = work_of(loop), loop.stop - loop.start
             amount, iterations = self.sizes(work), self.sizes(count)
             gain = Gain.of(loop, work, is_nested)

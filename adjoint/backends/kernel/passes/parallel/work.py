@@ -96,21 +96,31 @@ def defined_in(loop: For) -> set[Name]:
     return {name for stmt in walk([loop]) for name in defines(stmt)}
 
 
+def _part(value: Poly, share: int) -> Poly:
+    """It is rounded up."""
+    return Poly({term: -(-factor // share) for term, factor in value.terms.items()})
+
+
 def tally(loop: For, weight: Callable[[Statement, For], Poly | int]) -> Poly:
     """About the sum of `weight(statement, innermost loop)` over all that a loop runs, from what is known before it."""
     local = defined_in(loop)
     popped = {s.result for s in walk(loop.body) if isinstance(s, Let) and s.formula.opcode is Opcode.POP}
 
     def repeated(nest: list[For]) -> Poly:
-        count = nest[-1].stop - nest[-1].start
+        if (known := nest[-1].work) != 0:  # it has been cut into chunks or blocks
+            return known if local.isdisjoint(known.names) else poly(ROUTINE)
+        count, share = nest[-1].stop - nest[-1].start, 1
         for outer in reversed(nest[:-1]):
             slope, rest = count.split(outer.index)
+            share *= 1 if slope == 0 else 2  # a triangle is half of its square
             count = slope * (outer.start if min(slope.terms.values(), default=0) < 0 else outer.stop) + rest
         if nest[-1].role is Role.WHILE or (
             nest[-1].role is Role.COUNTED and not popped.isdisjoint(count.names)
         ):
             count = poly(UNKNOWN)
-        return (count if local.isdisjoint(count.names) else poly(SHORT)) * once(nest[-1].body, nest)
+        return (count if local.isdisjoint(count.names) else poly(SHORT)) * _part(
+            once(nest[-1].body, nest), share
+        )
 
     def once(stmts: list[Statement], nest: list[For]) -> Poly:
         total = ZERO
@@ -120,7 +130,7 @@ def tally(loop: For, weight: Callable[[Statement, For], Poly | int]) -> Poly:
             if isinstance(stmt, For):
                 total += repeated([*nest, stmt])
             else:
-                total = sum((once(arm, nest) for arm in bodies(stmt)), total)
+                total += _part(sum((once(arm, nest) for arm in bodies(stmt)), ZERO), 2)
         return total
 
     return repeated([loop])
