@@ -14,6 +14,7 @@ from adjoint.dynamic import session
 from adjoint.dynamic.calls import Calls
 from adjoint.errors import UsageError
 from adjoint.frontend.callees import Args, Kwargs, Target
+from adjoint.runtime.nesting import runner
 from adjoint.specialize.core.values import Value
 from adjoint.specialize.data.iteration import counted_items
 from adjoint.specialize.derivatives import nested
@@ -92,7 +93,7 @@ class HessianProduct(Derivative):
 
     def generally(self, outer: Calls | None, args: Args, kwargs: Kwargs) -> Any:
         args, kwargs = self.completed(args, kwargs)
-        direction = arguments.seeds_in(arguments.matching_tangent(args[0], args[1], "v"))
+        direction = arguments.seeds_in(arguments.matching_tangent(args[0], args[1], "v", runner(outer)))
         _, args, kwargs, targets = self._point_of_f(args, kwargs)
         context = self.settings, outer, arguments.position_of(self.function)
         _, (product,) = session.push_forward(self.gradient, args, kwargs, targets, [direction], *context)

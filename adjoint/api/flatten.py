@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections import deque
 from collections.abc import Callable
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -45,10 +46,13 @@ class Container:
     def __init__(self, like: Any, parts: dict[Any, Callable[[np.ndarray], object]]) -> None:
         self.type, self.keys, self.parts = type(like), tuple(parts), tuple(parts.values())
         self.is_sequence = self.type in (tuple, list)
-        self.is_named, self.empty = isinstance(like, tuple) and hasattr(like, "_fields"), None
-        if isinstance(like, (dict, list, deque)) and self.type not in (dict, list):
-            self.empty = trees.blank_like(like)  # it keeps such settings as a default factory
-            self.empty.clear()
+        self.is_named = isinstance(like, tuple) and hasattr(like, "_fields") and not trees.attributes(like)
+        self.empty = None
+        is_usual = self.is_sequence or self.is_named or self.type is dict
+        if isinstance(like, (dict, list, tuple, deque, np.ndarray, MappingProxyType)) and not is_usual:
+            self.empty = trees.rebuilt(
+                like, dict.fromkeys(parts)
+            )  # it keeps such settings as a default factory
 
     def __call__(self, vector: np.ndarray) -> Any:
         items = [part(vector) for part in self.parts]
@@ -56,14 +60,10 @@ class Container:
             return self.type(items)
         if self.is_named:
             return self.type(*items)
-        if issubclass(self.type, tuple):
-            return tuple.__new__(self.type, items)
         fields = dict(zip(self.keys, items))
         if self.empty is None:
             return fields if issubclass(self.type, dict) else language.assemble(self.type, fields)
-        result = trees.blank_like(self.empty)
-        trees.refill(result, fields)
-        return result
+        return trees.rebuilt(self.empty, fields)
 
 
 class Unflatten:

@@ -25,6 +25,7 @@ from adjoint.errors import AdjointError, UsageError
 from adjoint.frontend.callees import Args, Request
 from adjoint.runtime import arrays, trees
 from adjoint.runtime.exits import Outgrown, SideExit
+from adjoint.runtime.nesting import runner
 from adjoint.runtime.quiet import unwarned
 from adjoint.specialize.derivatives import nested
 from adjoint.specialize.interpreter import calls as static
@@ -43,7 +44,7 @@ class Pullback:
         self, result: object, version: Version | None, state: object, function: Callable[..., Any]
     ) -> None:
         # The caller may change the result's containers, so its form is kept apart.
-        self.form = result if isinstance(result, trees.NUMBERS) else trees.map_leaves(lambda x: x, result)
+        self.form = result if trees.is_inexact(result) else trees.map_leaves(lambda x: x, result)
         self.latest, self.state, self.function = version, state, function
         self.settle: Callable[[Any, Any], Any] | None = None
         """If the primal has met a tie: takes a cotangent and what it gave, to the derivative."""
@@ -69,7 +70,7 @@ class Pullback:
         return View(title_of(self), self.function, self.latest)
 
     def pull(self, outer: Calls | None, cotangent: object) -> tuple[Any, ...]:
-        matched = arguments.matching(self.form, cotangent, "the cotangent")
+        matched = arguments.matching(self.form, cotangent, "the cotangent", runner(outer))
         if isinstance(self.state, session.Pulled):
             self.state.join(outer)
             outputs, run = [*filter(trees.is_inexact, trees.leaves(self.form))], self.state.calls.run
@@ -271,7 +272,7 @@ def _jvp(
     for k in targets:
         if not arguments.is_like(args[k], matched[k]):
             args = _floats(f, args, (k,))
-            matched[k] = arguments.matching_tangent(args[k], matched[k], f"tangent {k}")
+            matched[k] = arguments.matching_tangent(args[k], matched[k], f"tangent {k}", runner(outer))
     point = Point(f, args, {}, targets)
 
     def ask(settings: Settings, outer: Calls | None, point: Point, watch: Watch | None = None) -> Answer:

@@ -19,10 +19,12 @@ def _named_leaves(x: object, name: str, ancestors: tuple[int, ...] = ()) -> Iter
         yield name, x
     elif id(x) not in ancestors:
         for key, item in items.items():
-            if isinstance(x, tuple) and (fields := getattr(x, "_fields", None)):
+            if type(key) is trees.Attribute:
+                step = repr(key)
+            elif isinstance(x, tuple) and (fields := getattr(x, "_fields", None)):
                 step = f".{fields[key]}"
             else:
-                step = f"[{key!r}]" if isinstance(x, (dict, list, tuple, deque)) else f".{key}"
+                step = f"[{key!r}]" if isinstance(x, (dict, list, tuple, deque, np.ndarray)) else f".{key}"
             yield from _named_leaves(item, name + step, (*ancestors, id(x)))
 
 

@@ -32,7 +32,7 @@ def copied(tree: object) -> Any:
                     copies[id(leaf)] = copy.copy(leaf)
         return copies.get(id(leaf), leaf)
 
-    return trees.map_leaves(copy_of, tree)
+    return trees.map_leaves(copy_of, tree, run=None)
 
 
 @contextlib.contextmanager

@@ -26,6 +26,7 @@ from adjoint.runtime import arrays, trees
 
 ANALYSES_OFF = NotStatic("the analyses are switched off")
 _settings = functools.lru_cache(Settings)  # `jvp` and `vjp` ask at each call
+Run = Callable[..., Any]
 POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
@@ -239,7 +240,7 @@ def pass_back(originals: Iterable[object], taken: Iterable[Any]) -> None:
                 trees.refill(original, kept)
 
 
-def unwrapped(result: object, run: Callable[..., Any] = operator.call) -> Any:
+def unwrapped(result: object, run: Run = operator.call) -> Any:
     """The array that NumPy takes a wrapper for. A gradient is of that, so it is no news that this drops a unit."""
     if not trees.is_wrapper(result):
         return result
@@ -277,8 +278,20 @@ def is_like(like: Any, given: Any) -> bool:
     return isinstance(like, float) and isinstance(given, float)
 
 
-def matching(like: object, given: object, what: str, ancestors: tuple[int, ...] = ()) -> Any:
-    """`given` as nested dicts with the keys of `like`, once its structure and shapes have been checked."""
+def _parts(like: object, given: Any, run: Run) -> dict[Any, Any] | None:
+    """Of the derivative of a container. An array of numbers may stand for a list, or for an array of objects."""
+    if isinstance(given, np.ndarray) and given.ndim and given.dtype.kind not in "OV":
+        is_table = isinstance(like, np.ndarray) and like.ndim > 1
+        places = np.ndindex(given.shape) if is_table else range(len(given))
+        return {k: run(operator.getitem, given, k) for k in places}
+    return trees.children(given)
+
+
+def matching(like: object, given: object, what: str, run: Run, ancestors: tuple[int, ...] = ()) -> Any:
+    """`given` as nested dicts with the keys of `like`, once its structure and shapes have been checked.
+
+    `run` takes it apart, so that a derivative around this one can follow.
+    """
     if is_like(like, given):
         return given
     own = trees.labels(like)
@@ -291,22 +304,24 @@ def matching(like: object, given: object, what: str, ancestors: tuple[int, ...] 
     items = None if id(like) in ancestors else trees.children(like)
     if items is None:
         return _matching_leaf(like, given, what) if trees.is_inexact(like) else None
-    others = dict(enumerate(given)) if isinstance(given, np.ndarray) and given.ndim else trees.children(given)
+    if (others := _parts(like, given, run)) is not None:
+        others = {key: None for key in items if type(key) is trees.Attribute} | others
     if given is not None and (others is None or others.keys() != items.keys()):
         found = summary(given) if others is None else f"one with {list(others)}"
         raise UsageError(f"{what} must match {summary(like)} with the entries {list(items)}, but is {found}")
     path = (*ancestors, id(like))
     return {
-        key: matching(item, others and others[key], f"{what}[{key!r}]", path) for key, item in items.items()
+        key: matching(item, others and others[key], f"{what}[{key!r}]", run, path)
+        for key, item in items.items()
     }
 
 
-def matching_tangent(like: object, given: object, what: str) -> Any:
+def matching_tangent(like: object, given: object, what: str, run: Run) -> Any:
     """As `matching`. An integer cannot move, so to drop its tangent would give another direction's derivative.
 
     But a tangent may be a copy of the argument with new floats, in which sizes and indices stay as they are.
     """
-    matched = matching(like, given, what)
+    matched = matching(like, given, what, run)
     work: list[tuple[Any, Any, object, str, bool]] = [(like, given, matched, what, False)]
     has_integer_seeds = any(map(trees.is_integers, seeds_in(matched)))
     while work:
@@ -315,9 +330,11 @@ def matching_tangent(like: object, given: object, what: str) -> Any:
             continue
         if isinstance(found, dict):
             items = trees.children(x) or {}
-            others = tangent if isinstance(tangent, np.ndarray) else trees.children(tangent) or {}
+            others = _parts(x, tangent, operator.call) or {}
             is_vector = isinstance(x, list) and any(map(trees.is_inexact, x))
-            work += [(items[k], others[k], part, f"{name}[{k!r}]", is_vector) for k, part in found.items()]
+            work += [
+                (items[k], others.get(k), part, f"{name}[{k!r}]", is_vector) for k, part in found.items()
+            ]
         elif found is None and trees.children(x) is None and type(x) is not bool and trees.is_integers(x):
             may_be_a_direction = has_integer_seeds or (is_in_vector and np.all(x == 1))
             if trees.is_integers(tangent) and np.array_equal(tangent, x) and not may_be_a_direction:

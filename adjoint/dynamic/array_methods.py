@@ -13,6 +13,7 @@ import numpy as np
 from adjoint.dynamic import overrides
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.foreign import meets_foreign, replaced
+from adjoint.dynamic.object_arrays import by_compiled_code
 from adjoint.dynamic.plain_calls import format_text, opaque
 from adjoint.dynamic.record_arrays import is_same_numbers
 from adjoint.dynamic.stand_ins import tried
@@ -109,6 +110,24 @@ def method(calls: Calls, f: Any, owner: np.ndarray, args: Sequence[Any], kwargs:
     follow = definition and functools.partial(calls.apply, definition)
     on_plain = functools.partial(_call_method, inherited.__name__)
     return on_plain_arrays(calls, on_plain, (owner, *args), kwargs, inherited, follow)
+
+
+def of_objects(calls: Calls, f: Any, owner: np.ndarray, args: Sequence[Any], kwargs: Kwargs) -> Any:
+    """f is bound to an array of objects."""
+    name = f.__name__
+    if name in ("tolist", "item", "sort", "partition"):  # these only move references
+        return f(*args, **kwargs)
+    if name == "dot":
+        return calls.apply(np.dot, owner, *args, **kwargs)
+    if (definition := definition_of(name)) is not None:
+        return calls.apply(definition, owner, *args, **kwargs)
+    if name in WRITING or name == "resize":
+        return (
+            calls.apply(METHODS[name], owner, *args, **kwargs)
+            if name in METHODS
+            else opaque(calls, f, args, kwargs)
+        )
+    return by_compiled_code(calls, functools.partial(_call_method, name), (owner, *args), kwargs)
 
 
 def _set_item(calls: Calls, a: np.ndarray, index: object, value: object) -> None:

@@ -15,6 +15,7 @@ from adjoint.dynamic.calls import Calls
 from adjoint.errors import UsageError
 from adjoint.frontend.callees import Args, Kwargs, argument_names
 from adjoint.runtime import batches, trees
+from adjoint.runtime.nesting import runner
 
 
 def loop_over_batch(
@@ -27,7 +28,7 @@ def loop_over_batch(
     chosen: Sequence[int] | None = None,
 ) -> Any:
     """`axes` has an entry for each of `args`. Only the `chosen` examples are run, if any are given."""
-    run: Callable[..., Any] = operator.call if outer is None else outer.apply
+    run = runner(outer)
     names, lengths = argument_names(f, len(args)), {}
 
     def each_input(change: Callable[[Any, int, str], Any]) -> tuple[list[Any], dict[str, Any]]:
@@ -58,7 +59,9 @@ def loop_over_batch(
     for k in chosen or range(size):
         positional, keywords = each_input(functools.partial(example, k))
         value = run(f, *positional, **keywords)
-        results.append(trees.map_leaves(lambda x: run(np.copy, x) if type(x) is np.ndarray else x, value))
+        results.append(
+            trees.map_leaves(lambda x: run(np.copy, x) if type(x) is np.ndarray else x, value, run=None)
+        )
     return _map_leaves(functools.partial(_stacked, run), out_axes, results, "the result")
 
 
@@ -89,7 +92,7 @@ def with_examples(whole: object, part: object, chosen: Sequence[int], out_axes: 
 
 def _map_leaves(change: Callable[[list[Any], Any, str], Any], axes: object, xs: list[Any], name: str) -> Any:
     """Walks values of one form together. An axis covers all below it, and under None nothing is looked at."""
-    items: list[Any] = [None if axes is None else trees.children(x) for x in xs]
+    items: list[Any] = [None if axes is None or isinstance(x, np.ndarray) else trees.children(x) for x in xs]
     first, given = items[0], trees.children(axes)
     if any(
         (other is None) != (first is None) or (other or {}).keys() != (first or {}).keys() for other in items
@@ -106,10 +109,7 @@ def _map_leaves(change: Callable[[list[Any], Any, str], Any], axes: object, xs: 
         )
         for key in first
     }
-    if isinstance(xs[0], tuple):
-        return tuple.__new__(type(xs[0]), parts.values())
-    trees.refill(result := trees.blank_like(xs[0]), parts)
-    return result
+    return trees.rebuilt(xs[0], parts)
 
 
 def _are_equal(a: object, b: object) -> bool:

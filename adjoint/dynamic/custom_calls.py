@@ -36,10 +36,10 @@ def floats_in(tree: object) -> list[Any]:
     return [x for x in trees.leaves(tree) if trees.is_inexact(x)]
 
 
-def filled(form: object, parts: Iterable[object]) -> Any:
+def filled(form: object, parts: Iterable[object], run: Callable[..., Any]) -> Any:
     """`form` with these in place of its floats, and None at its other leaves."""
     remaining = iter(parts)
-    return trees.map_leaves(lambda x: next(remaining) if trees.is_inexact(x) else None, form)
+    return trees.map_leaves(lambda x: next(remaining) if trees.is_inexact(x) else None, form, run=run)
 
 
 def separate(calls: Calls, value: object, sources: list[Any]) -> Any:
@@ -57,7 +57,7 @@ def separate(calls: Calls, value: object, sources: list[Any]) -> Any:
             calls.store.note_copies(array, copy)
         return in_class_of(x, copy)
 
-    return trees.map_leaves(leaf, value)
+    return trees.map_leaves(leaf, value, run=calls.run)
 
 
 def stopped(calls: Calls, x: object) -> Any:
@@ -249,7 +249,7 @@ class Application:
         calls, results = self.calls, self.results(self.calls.run)
         if isinstance(calls, Forward):
             for k in calls.each_direction():
-                tangents = trees.map_leaves(self.tangent_at, self.args)
+                tangents = trees.map_leaves(self.tangent_at, self.args, run=calls.run)
                 value, tangent = results.pair(
                     calls.run(rule, self.args, tangents, **self.kwargs), "value, tangent"
                 )
@@ -278,7 +278,7 @@ class Application:
         result, outputs = self.result(value)
         if not isinstance(calls, Forward):
             return self.by_pullback(result, bwd, [_kept(calls, saved)])
-        cotangent = filled(result, map(_anywhere, outputs))
+        cotangent = filled(result, map(_anywhere, outputs), calls.run)
         pulled = self.linearised(bwd, (saved, cotangent), {}, owner)
         cotangents = pulled.finish(
             lambda run: self.results(run).cotangents_in(pulled.value, self.forms, cotangent)
@@ -294,7 +294,7 @@ class Application:
 
         def pull(seeds: list[Any]) -> list[Any]:
             run = self.calls.run
-            cotangent = filled(form, [run(arrays.conform, d, x) for d, x in zip(seeds, floats_in(form))])
+            cotangent = filled(form, [run(arrays.conform, d, x) for d, x in zip(seeds, floats_in(form))], run)
             given = saved if self.calls.is_last else _kept(self.calls, saved)  # type: ignore[attr-defined]
             return self.results(run).cotangents_in(run(bwd, *given, cotangent), self.forms, cotangent)
 

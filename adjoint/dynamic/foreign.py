@@ -77,8 +77,9 @@ def as_result(calls: Calls, value: object, has_aux: bool) -> Any:
 
     def is_hidden(x: object) -> bool:
         holds_numbers = defining_module(type(x)).startswith("scipy.sparse") or is_foreign(type(x))
+        holds_numbers |= isinstance(x, (set, frozenset))
         if isinstance(x, (np.ndarray, np.void)):
-            holds_numbers = x.dtype.kind in "OV"
+            holds_numbers = x.dtype.kind == "V"
         return holds_numbers and calls.store.reaches(x)
 
     def converted(x: object) -> Any:

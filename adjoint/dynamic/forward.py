@@ -64,7 +64,7 @@ class Forward(Calls):
             return
         if isinstance(t, np.ndarray):
             t = self.run(operator.getitem, t, ())
-        wanted = np.dtype(type(x)).type
+        wanted = np.result_type(x).type
         self.store.derivatives[id(x)] = t if type(t) is wanted else self.run(wanted, t)
 
     def primitive(self, rule: Primitive, function: Callee, args: list[Any], kwargs: Kwargs) -> Any:

@@ -28,7 +28,7 @@ class Inputs:
         self.originals: dict[int, Any] = {}
 
     def admit(self, x: object) -> Any:
-        return trees.map_leaves(self._leaf, x, self._copied)
+        return trees.map_leaves(self._leaf, x, self._copied, run=None)
 
     def admit_targets(
         self, args: Sequence[object], kwargs: Kwargs, targets: Sequence[Target]
@@ -42,16 +42,24 @@ class Inputs:
         return args, kwargs, entry
 
     def _leaf(self, x: object) -> Any:
-        if not trees.is_inexact(x):
+        if not (trees.is_inexact(x) or trees.is_records(x)):
             return x
         if not isinstance(x, np.ndarray):
-            new = self.calls.distinct(x)
+            new = self._distinct(x)
             self.calls.store.set_active(new)
         else:
             new = in_class_of(x, self.calls.store.admit(plain(x)))
             if is_subclassed(x) and hasattr(x, "__dict__"):  # f may change its attributes
                 object.__setattr__(new, "__dict__", vars(x))
         self.originals[id(new)] = x
+        return new
+
+    def _distinct(self, x: Any) -> Any:
+        if type(x) in (float, complex) or isinstance(x, np.generic):
+            return self.calls.distinct(x)
+        base = float if isinstance(x, float) else complex
+        new = self.calls.run(base.__new__, type(x), self.calls.run(base.__pos__, x))
+        trees.set_attributes(new, trees.attributes(x))
         return new
 
     def _copied(self, original: object, copy: object) -> None:

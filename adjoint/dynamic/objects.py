@@ -21,6 +21,7 @@ from adjoint.dynamic.containers import entries
 from adjoint.dynamic.object_arrays import has_objects
 from adjoint.dynamic.plain_calls import opaque
 from adjoint.dynamic.python_calls import python_function
+from adjoint.dynamic.subclasses import as_built_in
 from adjoint.dynamic.ties.replay import changing
 from adjoint.frontend import records
 from adjoint.frontend.callees import Args, Callee, Kwargs, class_attribute, python_method
@@ -38,7 +39,6 @@ HARMLESS_ATTRIBUTES = {
     "nbytes",
     "strides",
     "flags",
-    "flat",
     "device",
     "__class__",
     "__array_priority__",
@@ -60,6 +60,8 @@ def _get(calls: Calls, x: Any, name: str) -> Any:
     cls = type(x)
     if issubclass(cls, NUMBERS) and cls.__module__ in ("numpy", "builtins") and not is_subclassed(x):
         return _get_of_number(calls, x, name)
+    if name in ("real", "imag") and _is_inherited_part(cls, name):
+        return _get_of_number(calls, as_built_in(calls, x), name)
     if issubclass(cls, (type, types.ModuleType)):
         return getattr(x, name)
     if cls is super:
@@ -68,6 +70,10 @@ def _get(calls: Calls, x: Any, name: str) -> Any:
             return array_methods.attribute(calls, x.__self__, name)
         return calls.apply(found.fget, x.__self__) if isinstance(found, property) else getattr(x, name)
     return _read(calls, calls.about_classes(attribute_read, cls, name), getattr, x, name)
+
+
+def _is_inherited_part(cls: type, name: str) -> bool:
+    return getattr(class_attribute(cls, name), "__objclass__", None) in (float, complex)
 
 
 def _own_attributes(x: object) -> Any:
@@ -138,6 +144,8 @@ def _get_of_number(calls: Calls, x: object, name: str) -> Any:
         return value
     if name in ATTRIBUTES:
         return calls.apply(ATTRIBUTES[name], x)
+    if name == "flat":
+        return calls.apply(np.asarray, x).flat  # that of a scalar would be of a copy
     if name == "base":
         return value if isinstance(value, np.ndarray) else None
     if not callable(value) and name not in HARMLESS_ATTRIBUTES:
@@ -202,6 +210,8 @@ def _instantiate(calls: Calls, creation: Creation, cls: Any, args: Args, kwargs:
     if creation is Creation.CONTAINER:
         read = functools.partial(entries, calls, owner=cls) if issubclass(cls, dict) else calls.iterable
         return cls(*(x if callable(x) else read(x) for x in args), **kwargs)
+    if creation is Creation.COMPILED and cls.__new__ in (float.__new__, complex.__new__):
+        creation = Creation.NEW
     if creation is Creation.COMPILED:
         return cls(*args, **kwargs) if issubclass(cls, BaseException) else opaque(calls, cls, args, kwargs)
     if creation is Creation.OBJECT and type(cls) in (type, abc.ABCMeta) and python_method(cls, "__init__"):
@@ -213,6 +223,16 @@ def _instantiate(calls: Calls, creation: Creation, cls: Any, args: Args, kwargs:
     if isinstance(instance, cls) and (cls.__init__ is not object.__init__ or creation is Creation.OBJECT):
         calls.apply(type(instance).__init__, instance, *args, **kwargs)
     return instance
+
+
+@handles(float.__new__, complex.__new__)
+def make_number(calls: Calls, new: Any, cls: type, /, *args: object) -> Any:
+    """An instance of a subclass."""
+    number = calls.apply(new.__self__, *args)
+    made = calls.run(new, cls, number)
+    if made is not number and calls.store.is_active(number):
+        calls.gathered(made, calls.apply(np.asarray, number), ())
+    return made
 
 
 @handles(builtins.__build_class__)

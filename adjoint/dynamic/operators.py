@@ -146,14 +146,15 @@ def unary(calls: Calls, f: Callee, *args: object, **kwargs: object) -> Any:
 
 
 def through_flat(flat: np.flatiter, index: Any) -> tuple[np.ndarray, Any]:
-    array, _ = flat.base, flat[index]  # which checks the index, and sends the iterator back to its start
+    flat[index]  # which checks the index, and sends the iterator back to its start
+    array = flat.base if flat.base.ndim else plain(flat.base)[None]
     positions = index % array.size if type(index) in INTEGERS else np.arange(array.size)[index]
     return array, np.unravel_index(positions, array.shape)
 
 
 @handles(operator.getitem)
 def get_item(calls: Calls, op: Callee, x: Any, index: object) -> Any:
-    if type(x) is np.flatiter and x.base.ndim:
+    if type(x) is np.flatiter:
         return calls.apply(np.ndarray.__getitem__, *through_flat(x, index))
     if is_subclassed(x):
         return calls.apply(class_attribute(type(x), "__getitem__"), x, index)
@@ -186,7 +187,7 @@ def get_item(calls: Calls, op: Callee, x: Any, index: object) -> Any:
 @handles(operator.setitem)
 def set_item(calls: Calls, op: Callee, x: object, index: Any, value: Any) -> None:
     store = calls.store
-    if type(x) is np.flatiter and x.base.ndim:
+    if type(x) is np.flatiter:
         x, index = through_flat(x, index)
         x = plain(x)
         if np.ndim(value) and np.shape(value) != np.shape(index[0]):
@@ -206,8 +207,8 @@ def set_item(calls: Calls, op: Callee, x: object, index: Any, value: Any) -> Non
         if foreign_among([value]) is not None:
             tables = for_table(value)
             value = tables.as_array(calls, value) if tables else as_assigned(calls, x, index, value)
-        if object_arrays.has_objects(value):
-            value = value.tolist()
+        if object_arrays.is_object(value):
+            value = object_arrays.as_numbers(calls, value, x.dtype)
         check_operand(calls, op, x)
         check_operand(calls, op, value)
         store.before_write(x)

@@ -10,11 +10,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from adjoint.dynamic import stand_ins
+from adjoint.dynamic import object_arrays, stand_ins
 from adjoint.dynamic.calls import Calls, describe
 from adjoint.dynamic.foreign import foreign_among, is_foreign, replaced
 from adjoint.dynamic.plain_calls import opaque
 from adjoint.dynamic.python_calls import python_function
+from adjoint.dynamic.store import function_of
 from adjoint.dynamic.subclasses import as_array, on_plain_arrays, wrap, wrapper_among
 from adjoint.frontend.callees import ABSENT, Callee, Kwargs, class_attribute, python_method
 from adjoint.frontend.data_model import MIRRORED
@@ -193,6 +194,31 @@ def call_ufunc(calls: Calls, f: Any, args: Sequence[object], kwargs: Kwargs) -> 
         return part if wrapper is None else wrap(calls, wrapper, part, (ufunc, context, k), is_scalar)
 
     return wrapped(0, result) if ufunc.nout == 1 else tuple(wrapped(*pair) for pair in enumerate(result))
+
+
+# Arrays of objects
+
+
+def is_made_of_parts(f: Any, args: Sequence[object]) -> bool:
+    """Whether NumPy's function, which has no rule, works on the items of objects or on the fields of records."""
+    if is_ufunc(f):
+        return function_of(getattr(f, "__self__", f)) is not None or any(map(object_arrays.has_objects, args))
+    # That one's code reads the records as bytes, to make a view, which needs no following.
+    is_for_records = (
+        defining_module(f).endswith("recfunctions") and f.__name__ != "structured_to_unstructured"
+    )
+    return type(f) is DISPATCHER and (is_for_records or any(map(object_arrays.has_objects, args)))
+
+
+def on_objects(calls: Calls, f: Any, args: Sequence[Any], kwargs: Kwargs) -> Any:
+    """No rule serves for those, so NumPy's own code is followed down to its ufuncs."""
+    if defining_module(f) in ("_operator", "builtins") and (name := f.__name__.rstrip("_")) in UFUNCS:
+        f = UFUNCS[name]
+    if is_ufunc(f):
+        return object_arrays.by_items(calls, f, *normalised(f, args, kwargs))
+    if type(body := vars(f)["__wrapped__"] if type(f) is DISPATCHER else f) is types.FunctionType:
+        return python_function(calls, body, args, kwargs)
+    return object_arrays.by_compiled_code(calls, f, args, kwargs)
 
 
 # Operators

@@ -21,6 +21,13 @@ def has_fields(x: object) -> bool:
     return isinstance(x, (np.ndarray, np.void)) and x.dtype.names is not None
 
 
+def among(x: object) -> bool:
+    """Whether it is records, or a list that begins with them."""
+    if type(x) in (list, tuple):
+        return any(map(among, x[:3]))  # type: ignore[index]
+    return has_fields(x)
+
+
 def _in_field(index: object, records: np.ndarray, name: str) -> tuple[object, ...]:
     """A field may have further axes, which an ellipsis must not count."""
     return *(index if type(index) is tuple else [index]), *[slice(None)] * records.dtype[name].ndim
@@ -82,23 +89,28 @@ def set_item(calls: Calls, x: Any, index: Any, value: object) -> None:
 
 
 def move(calls: Calls, f: Callee, args: Sequence[Any], kwargs: Kwargs) -> Any:
-    """f is linear in its first argument, and records have no arithmetic, so it can only move them."""
+    """Records have no arithmetic, so f can only move them."""
     source, result = args[0], f(*args, **kwargs)
     if not has_fields(result):
         calls.refuse(f"{describe(f)} turns differentiated records into numbers", BY_FIELD)
+    if has_fields(source) and np.may_share_memory(result, source):
+        return result
     if f in (np.array, np.asarray, np.asanyarray):
-        if not (has_fields(source) and np.may_share_memory(result, source)):
-            set_item(calls, result, ..., source)
+        set_item(calls, result, ..., source)
         return result
+    parts: list[np.ndarray] = []
+
+    def positions(x: Any) -> Any:
+        if type(x) in (list, tuple):
+            return type(x)(map(positions, x))
+        if not has_fields(x):
+            return x
+        start = 1 + sum(part.size for part in parts)
+        parts.append(np.asarray(x))
+        return np.arange(start, start + x.size).reshape(x.shape)
+
     # The same call on the records' positions says where each one has gone.
-    parts = [np.asarray(x) for x in (source if isinstance(source, (list, tuple)) else [source])]
-    if len(parts) == 1 and np.may_share_memory(result, parts[0]):
-        return result
-    ends = np.cumsum([part.size for part in parts])
-    positions = [np.arange(end - x.size, end).reshape(x.shape) + 1 for x, end in zip(parts, ends)]
-    moved = np.asarray(
-        f(positions if isinstance(source, (list, tuple)) else positions[0], *args[1:], **kwargs)
-    )
+    moved = np.asarray(f(*positions(args), **kwargs))
     if moved.dtype.kind != "i" or not moved.all() or any(x.dtype != result.dtype for x in parts):
         calls.refuse(f"{describe(f)} has no derivative rule for these records", BY_FIELD)
 
@@ -108,6 +120,11 @@ def move(calls: Calls, f: Callee, args: Sequence[Any], kwargs: Kwargs) -> Any:
         return calls.apply(operator.getitem, calls.apply(np.concatenate, rows), moved - 1)
 
     return _filled(calls, result, None, field)
+
+
+def in_order(calls: Calls, a: Any, axis: Any = -1, *args: Any, **kwargs: Any) -> Any:
+    """`np.sort`."""
+    return calls.apply(np.take_along_axis, a, np.argsort(a, axis, *args, **kwargs), axis)
 
 
 def _kinds(dtype: Any) -> set[tuple[np.dtype, int]]:
@@ -131,6 +148,12 @@ def method(calls: Calls, name: str, x: Any, args: Sequence[Any], kwargs: Kwargs)
     if name in ("tolist", "item") and is_one and not args:
         fields = [array[field] for field in array.dtype.names or ()]
         return tuple(part if part.ndim else calls.apply(np.ndarray.item, part) for part in fields)
+    if name == "item":
+        place: Any = args[0] if len(args) == 1 else args
+        place = place if type(place) is tuple else np.unravel_index(range(array.size)[place], array.shape)
+        return method(calls, name, array[place], (), {})
+    if name in ("fill", "sort"):
+        return set_item(calls, x, ..., args[0] if name == "fill" else in_order(calls, x, *args, **kwargs))
     if name == "tolist":
         return [method(calls, name, row, (), {}) for row in array]
     if name == "copy" and isinstance(x, np.void):

@@ -26,6 +26,7 @@ from adjoint.dynamic.record_arrays import has_fields
 from adjoint.dynamic.rule_calls import composite
 from adjoint.dynamic.shortcuts.scalars import scalar_shortcut
 from adjoint.dynamic.shortcuts.table import SHORTCUTS
+from adjoint.dynamic.subclasses import as_built_in
 from adjoint.dynamic.ties.replay import REPLAY, changing
 from adjoint.frontend import callees
 from adjoint.frontend.callees import Callee, Kwargs, python_method
@@ -145,6 +146,8 @@ def by_kind(calls: Calls, f: Any, args: Sequence[Any], kwargs: Kwargs) -> Any:
         return calls.apply(method, f, *args, **kwargs)
     if overrides.is_overridable(f) and meets_foreign(calls, (*args, *kwargs.values())):
         return overrides.call(calls, f, args, kwargs)
+    if overrides.is_made_of_parts(f, args) and calls.store.reaches(f, args, kwargs):
+        return overrides.on_objects(calls, f, args, kwargs)
     return opaque(calls, f, args, kwargs)
 
 
@@ -168,6 +171,8 @@ def builtin_method(calls: Calls, f: Callee, owner: object, args: Sequence[object
             changing(kwargs["out"])
         if not calls.store.reaches(owner, args, kwargs):
             return calls.run(f, *args, **kwargs)
+        if (number := as_built_in(calls, owner)) is not owner:
+            return calls.apply(getattr(number, name), *(as_built_in(calls, x) for x in args), **kwargs)
         if isinstance(owner, np.ndarray) and array_methods.concerns_classes(calls, name, owner, args, kwargs):
             return array_methods.method(calls, f, owner, args, kwargs)
         if (
@@ -175,8 +180,8 @@ def builtin_method(calls: Calls, f: Callee, owner: object, args: Sequence[object
             and (found := record_arrays.method(calls, name, owner, args, kwargs)) is not NotImplemented
         ):
             return found
-        if has_objects(owner) and name in ("tolist", "item"):
-            return f(*args)
+        if has_objects(owner) and name != "astype" and not name.startswith("__"):
+            return array_methods.of_objects(calls, f, owner, args, kwargs)
         if name in METHODS:
             return composite(calls, METHODS[name], f, (owner, *args), kwargs)
         if name.startswith("__") and hasattr(operator, name):
@@ -198,6 +203,8 @@ def builtin_method(calls: Calls, f: Callee, owner: object, args: Sequence[object
     elif effects.is_file_write(f):
         calls.files.note_writing(owner, args)
         return plainly(calls, f, args, kwargs)
+    elif type(owner) is np.ufunc and overrides.is_made_of_parts(f, args) and calls.store.reaches(owner, args):
+        return overrides.on_objects(calls, f, args, kwargs)
     elif (rule := rule_for(unbound := callees.class_attribute(type(owner), name))) is not None:
         return calls.by_rule(rule, unbound, (owner, *args), kwargs)
     elif effects.is_container_method(owner, name):

@@ -15,6 +15,7 @@ from adjoint.dynamic import object_arrays, overrides, record_arrays
 from adjoint.dynamic.calls import Calls, describe
 from adjoint.dynamic.fence import has_callback
 from adjoint.dynamic.foreign import for_table, foreign_among, is_overridden
+from adjoint.dynamic.object_arrays import has_objects, is_object
 from adjoint.dynamic.plain_calls import opaque, plainly
 from adjoint.dynamic.python_calls import python_function
 from adjoint.dynamic.reachable_state import GENERATORS
@@ -29,6 +30,7 @@ from adjoint.ops.registry import Composite, Constant, Primitive, Rule, has, reco
 from adjoint.ops.ties import Role, held, shaken
 from adjoint.ops.traits import Trait
 from adjoint.runtime import ties, trees
+from adjoint.runtime.modules import defining_module
 from adjoint.runtime.trees import NUMBERS
 
 PLAIN = frozenset({float, int, np.float64})
@@ -50,6 +52,13 @@ def by_rule(calls: Calls, rule: Rule, f: Callee, args: Sequence[object], kwargs:
         return follow_rule(calls, rule, f, args, kwargs)
     if (foreign := foreign_among((*args, *kwargs.values()))) is not None and for_table(foreign) is None:
         return overrides.call(calls, f, args, kwargs)  # the tie is heard among the plain numbers
+    if any(map(has_objects, args)):  # the tie is heard among the items
+        is_test = isinstance(rule, Constant) and is_numpys(f)
+        return (
+            overrides.on_objects(calls, f, args, kwargs)
+            if is_test
+            else follow_rule(calls, rule, f, args, kwargs)
+        )
     taken = list(args)
     if site.role is Role.SINGULARITY and (probe := ties.PROBE.get()) is not None and probe.is_exact:
         if np.any(where := calls.run(site.locate, None, *args, **kwargs)):
@@ -85,6 +94,8 @@ def follow_rule(calls: Calls, rule: Rule, f: Callee, args: Sequence[object], kwa
         if (tables := for_table(foreign)) is not None:
             return tables.apply_rule(calls, rule, f, args, kwargs)
         return overrides.call(calls, f, args, kwargs)
+    if (found := with_parts(calls, rule, f, args, kwargs)) is not NotImplemented:
+        return found
     if kwargs and overrides.is_ufunc(f):
         kwargs = overrides.without_idle_options(args, kwargs)
     if has_options:
@@ -94,8 +105,6 @@ def follow_rule(calls: Calls, rule: Rule, f: Callee, args: Sequence[object], kwa
     assert isinstance(rule, Primitive)
     args = [calls.apply(operator.getitem, x, slice(None)) if type(x) is np.flatiter else x for x in args]
     args, kwargs = rule.by_position(args, kwargs)
-    if rule.linear and args and (found := with_parts(calls, rule, f, args, kwargs)) is not NotImplemented:
-        return found
     if not rule.accepts(args, kwargs):
         refuse_arguments(calls, f, rule.signature, args, kwargs)
     for k, arg in enumerate([*args, *kwargs.values()]):
@@ -108,21 +117,37 @@ def follow_rule(calls: Calls, rule: Rule, f: Callee, args: Sequence[object], kwa
     return calls.primitive(rule, f, args, kwargs)
 
 
-def with_parts(calls: Calls, rule: Primitive, f: Callee, args: Sequence[Any], kwargs: Kwargs) -> Any:
-    """A linear function that takes or makes an array of records or of objects. Else `NotImplemented`."""
-    first = args[0][0] if rule.sequence and isinstance(args[0], (list, tuple)) and args[0] else args[0]
-    kind = first.dtype.kind if isinstance(first, (np.ndarray, np.void)) else "f"
-    is_conversion = f is np.array or f is np.asarray or f is np.asanyarray
-    wanted: Any = (args[1] if len(args) > 1 else kwargs.get("dtype")) if is_conversion else None
-    dtype = None if wanted is None else np.dtype(wanted)
-    kinds = kind + ("" if dtype is None else dtype.kind)
-    if "V" in kinds and "O" not in kinds:
-        return record_arrays.move(calls, f, args, kwargs)
-    return (
-        object_arrays.move(calls, f, args, kwargs, dtype)
-        if "O" in kinds and "V" not in kinds
-        else NotImplemented
-    )
+def is_numpys(f: Callee) -> bool:
+    """Or an operator, which NumPy's arrays take to a ufunc."""
+    library = defining_module(getattr(f, "__objclass__", f)).partition(".")[0]
+    return overrides.is_ufunc(f) or library in ("numpy", "_operator") or f is abs
+
+
+def with_parts(calls: Calls, rule: Rule, f: Callee, args: Sequence[Any], kwargs: Kwargs) -> Any:
+    """A function that takes or makes an array of records or of objects. Else `NotImplemented`."""
+    if not args:
+        return NotImplemented
+    if f is np.array or f is np.asarray or f is np.asanyarray:
+        wanted: Any = args[1] if len(args) > 1 else kwargs.get("dtype")
+        dtype = None if wanted is None else np.dtype(wanted)
+        kind = "" if dtype is None else dtype.kind
+        if kind == "V" or (kind != "O" and record_arrays.among(args[0])):
+            return record_arrays.move(calls, f, args, kwargs)
+        is_objects = kind == "O" or is_object(args[0])
+        return object_arrays.convert(calls, f, args, kwargs, dtype) if is_objects else NotImplemented
+    if isinstance(rule, Primitive):
+        operands = [x for x, formula in zip(args, rule.formulas) if formula is not None]
+        if (rule.linear or f is np.where) and record_arrays.among(operands):
+            return record_arrays.move(calls, f, args, kwargs)
+        is_objects = is_object(operands)
+    else:
+        is_objects = not getattr(rule, "writes", False) and any(map(has_objects, args))
+        is_objects |= overrides.is_ufunc(f) and any(
+            map(is_object, args[:1] if type(f) is not np.ufunc else args)
+        )
+    if f is np.sort and record_arrays.has_fields(args[0]):
+        return record_arrays.in_order(calls, *args, **kwargs)
+    return overrides.on_objects(calls, f, args, kwargs) if is_objects and is_numpys(f) else NotImplemented
 
 
 def may_be_overridden(f: Callee, args: Sequence[object]) -> bool:

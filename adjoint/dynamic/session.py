@@ -30,6 +30,7 @@ from adjoint.dynamic.shortcuts import attributes, built_ins, items  # noqa: F401
 from adjoint.errors import Position
 from adjoint.frontend.callees import Callee, Kwargs, Target
 from adjoint.runtime import arrays, ties, trees
+from adjoint.runtime.nesting import runner
 from adjoint.runtime.recursion import room_to_recurse
 from adjoint.runtime.subclasses import plain
 
@@ -52,13 +53,13 @@ def run_followed(
     return value
 
 
-def _like(calls: Calls, d: object, x: object) -> Any:
+def _like(calls: Calls, d: object, x: Any) -> Any:
     """A derivative in the form of `x`, in fresh memory."""
     if calls.outer is not None and (probe := ties.PROBE.get()) is not None and probe.frozen is not None:
         d = calls.run(operator.add, d, calls.run(ties.freezing, d))
     if isinstance(x, np.ndarray):
         return calls.run(np.array, d, x.dtype, order="C" if not x.flags.f_contiguous else "K")
-    return calls.run(arrays.cast, d, np.dtype(type(x)))
+    return calls.run(arrays.cast, d, np.result_type(x))
 
 
 class Pulled:
@@ -90,7 +91,7 @@ class Pulled:
 
     def join(self, outer: Calls | None) -> None:
         """The pullback may run inside another derivative than the primal did, or inside none."""
-        self.calls.outer, self.calls.run = outer, operator.call if outer is None else outer.apply
+        self.calls.outer, self.calls.run = outer, runner(outer)
 
     def finish(self, work: Callable[[Any], Any]) -> Any:
         """Adds to the primal what `work(run)` computes from its value."""
@@ -116,7 +117,7 @@ class Pulled:
             for output, d in zip(outputs, cotangents):
                 calls.add(plain(output), calls.conjugate(d))
             calls.pull(self.pullbacks if is_last else self.pullbacks.copy())
-            return [trees.map_leaves(gradient, x) for x in self.entry]
+            return [trees.map_leaves(gradient, x, run=calls.run) for x in self.entry]
 
 
 def push_forward(
@@ -148,4 +149,4 @@ def push_forward(
         return _like(calls, t, x)
 
     with in_users_terms(where, calls.varies):
-        return value, [trees.map_leaves(tangent, value) for _ in calls.each_direction()]
+        return value, [trees.map_leaves(tangent, value, run=calls.run) for _ in calls.each_direction()]

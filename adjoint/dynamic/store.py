@@ -123,7 +123,9 @@ class Store:
         self._inputs.setdefault(id(self.root(array)), []).append(array)
         self._original_of[id(alias)] = array
         self.set_active(alias)
-        return alias
+        return (
+            alias if alias.dtype == array.dtype else alias.view(array.dtype)
+        )  # the interface names any padding
 
     def original(self, x: object) -> Any:
         """What the caller passed, if this is the independent variable that stands for it."""
@@ -349,6 +351,13 @@ def named_scopes(f: types.FunctionType) -> tuple[set[str], list[dict[str, Any]]]
     return names, list(scopes.values())
 
 
+def function_of(ufunc: np.ufunc) -> Any:
+    """What `frompyfunc` has made it from, or None."""
+    if ufunc.ntypes != 1 or ufunc.types[0].strip("O") != "->":
+        return None
+    return next(filter(callable, gc.get_referents(ufunc)), None)
+
+
 def referents(x: Any) -> list[Any]:
     if type(x) is types.FunctionType:
         found = [x.__closure__, x.__defaults__, x.__kwdefaults__]
@@ -364,6 +373,8 @@ def referents(x: Any) -> list[Any]:
         return [x.obj]
     if issubclass(type(x), type) and is_record_class(x):
         return [*vars(x).values(), *x.__bases__]
-    if issubclass(type(x), (type, types.ModuleType, types.CodeType, types.FrameType, np.ufunc, Sealed)):
+    if type(x) is np.ufunc:
+        return [function_of(x)]
+    if issubclass(type(x), (type, types.ModuleType, types.CodeType, types.FrameType, Sealed)):
         return []
     return [] if defining_module(type(x)).startswith(("numba.core", "logging")) else gc.get_referents(x)

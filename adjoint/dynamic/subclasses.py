@@ -34,6 +34,13 @@ def view_as(calls: Calls, array: np.ndarray, cls: type[np.ndarray], parent: obje
     return view
 
 
+def as_built_in(calls: Calls, x: Any) -> Any:
+    """The number in an instance of a subclass of `float` or `complex`. Anything else stays as it is."""
+    if type(x) in WEAK or not isinstance(x, (float, complex)) or isinstance(x, np.generic):
+        return x
+    return calls.apply(np.ndarray.item, calls.apply(np.asarray, x))
+
+
 def as_array(calls: Calls, x: Any) -> Any:
     """What NumPy's compiled code takes from an object that is foreign."""
     if issubclass(type(x), np.ndarray):

@@ -37,16 +37,17 @@ class Layout:
         self.size = 0
         self.form = trees.map_leaves(self._add, tree)
 
-    def _add(self, x: Any) -> int | None:
+    def _add(self, x: Any) -> float | None:
+        """Its position, as a float, so that the form has the same children as the tree."""
         if not trees.is_inexact(x):
             return None
         self.leaves.append(leaf := Leaf(np.shape(x), np.result_type(x), self.size))
         self.size += leaf.size * (1 + leaf.is_complex)
-        return len(self.leaves) - 1
+        return len(self.leaves) - 1.0
 
     def filled(self, make: Callable[[Leaf], Any]) -> Any:
         """The containers again, with None at each leaf that is no float."""
-        return trees.map_leaves(lambda k: None if k is None else make(self.leaves[k]), self.form)
+        return trees.map_leaves(lambda k: None if k is None else make(self.leaves[int(k)]), self.form)
 
     def split(self, vectors: np.ndarray) -> Any:
         """From vectors along the last axis. Any axis before that leads in each leaf."""

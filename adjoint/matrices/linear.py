@@ -20,6 +20,7 @@ from adjoint.frontend.callees import Args, Kwargs
 from adjoint.matrices.layout import Layout
 from adjoint.runtime import arrays, trees
 from adjoint.runtime.exits import Outgrown, SideExit
+from adjoint.runtime.nesting import runner
 from adjoint.ties.question import Point
 from adjoint.ties.watch import Watch
 
@@ -55,7 +56,7 @@ class Linearisation:
         self.value: Any = None
         self.jacobian, self.f, self.outer = jacobian, jacobian.subject, outer
         self.args, self.kwargs = args, kwargs
-        self.run: Callable[..., Any] = operator.call if outer is None else outer.apply
+        self.run = runner(outer)
         chosen = tuple(kwargs[target] if isinstance(target, str) else args[target] for target in self.targets)
         self.chosen = chosen[0] if jacobian.selection.single else chosen
         self.inputs = Layout(self.chosen)
@@ -95,7 +96,7 @@ class Linearisation:
     def note_result(self, value: Any) -> bool:
         """Whether it has floats. A result that is just integers counts as constant floats."""
         self.value = value
-        is_constant = isinstance(value, trees.NUMBERS) and not trees.is_inexact(value)
+        is_constant = isinstance(value, trees.NUMBERS) and np.result_type(value).kind in "biu"
         self.outputs = Layout(np.zeros(np.shape(value)) if is_constant else value)
         return not is_constant
 

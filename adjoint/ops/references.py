@@ -29,7 +29,8 @@ without_rule(
     *available(dataclasses, "fields is_dataclass field"),
     *available(language, "merge_keywords import_name positional_name without_keys"),
     *available(language, "matches_sequence matches_mapping"),
-    trees.attributes, types.SimpleNamespace, types.MethodType, itertools.repeat, collections.namedtuple,
+    trees.attributes, types.SimpleNamespace, types.MethodType, types.MappingProxyType,
+    itertools.repeat, collections.namedtuple,
     object.__new__, object.__init__, np.errstate, np.printoptions, np.lib.stride_tricks.as_strided, np.ndindex,
     effect=Mover(),
 )  # fmt: skip

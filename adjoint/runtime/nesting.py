@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Protocol, Self, TypeVar
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol, Self, TypeVar
 
 
 class Nested(Protocol):
@@ -11,7 +12,16 @@ class Nested(Protocol):
     def outer(self) -> Self | None: ...
 
 
+class Follower(Protocol):
+    def apply(self, f: object, /, *args: object, **kwargs: object) -> Any: ...
+
+
 N = TypeVar("N", bound=Nested)
+
+
+def runner(outer: Follower | None) -> Callable[..., Any]:
+    """What makes a call so that the derivative around this one, if there is one, follows it."""
+    return operator.call if outer is None else outer.apply
 
 
 def levels(calls: N | None) -> Iterator[N]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.runtime.trees import attributes, is_inexact, refill
+from adjoint.runtime.trees import attributes, is_inexact, set_attributes
 
 PLAIN_ARRAYS = frozenset({np.ndarray, np.memmap})
 
@@ -46,7 +46,7 @@ def in_class_of(like: object, array: np.ndarray) -> np.ndarray:
     """Other numbers in the place of `like`, with its attributes, such as a unit or a mask."""
     if not is_subclassed(like):
         return array
-    refill(twin := unfinalised(array, type(like)), attributes(like))
+    set_attributes(twin := unfinalised(array, type(like)), attributes(like))
     return twin
 
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import operator
 import sys
 import types
 from collections import ChainMap, OrderedDict, UserDict, UserList, defaultdict, deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,7 +31,22 @@ def is_inexact(x: Any) -> bool:
     """Whether `x` is a float or complex scalar or array."""
     if isinstance(x, np.ndarray):
         return x.dtype.kind in "fc"
-    return isinstance(x, (float, complex, np.inexact))
+    return type(x) is float or (isinstance(x, (float, complex, np.inexact)) and not isinstance(x, enum.Enum))
+
+
+def is_records(x: Any) -> bool:
+    """Whether it is a structured array of numbers and texts. Its children are views of its fields."""
+    return isinstance(x, np.ndarray) and x.dtype.names is not None and not x.dtype.hasobject
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """The key of a float that a subclass of a built-in container keeps beside its items."""
+
+    name: str
+
+    def __repr__(self) -> str:
+        return f".{self.name}"
 
 
 def is_record_class(cls: type) -> bool:
@@ -66,15 +83,26 @@ def attributes(x: Any) -> dict[str, Any]:
 def children(x: Any) -> dict[Any, Any] | None:
     """What a container holds, by key. None for a leaf."""
     if isinstance(x, NUMBERS):
-        return None
-    if isinstance(x, dict):
-        return dict(x.items())
-    if isinstance(x, (tuple, list, deque)):
-        return dict(enumerate(x))
+        return _array_children(x) if isinstance(x, np.ndarray) and x.dtype.kind in "OV" else None
+    if type(x) is types.MappingProxyType:
+        return dict(x)
+    if isinstance(x, (dict, tuple, list, deque)):
+        items = dict(x.items() if isinstance(x, dict) else enumerate(x))
+        if type(x) not in (dict, tuple, list):
+            own = attributes(x).items()
+            items.update((Attribute(name), v) for name, v in own if is_inexact(v) and name not in items)
+        return items
     if not is_record_class(type(x)):
         return None
     found = attributes(x)
     return {name: item for name, item in found.items() if not _is_label(item)} if is_wrapper(x) else found
+
+
+def _array_children(x: np.ndarray) -> dict[Any, Any] | None:
+    array = np.ndarray.view(x, np.ndarray)
+    if x.dtype.kind == "O":
+        return dict(enumerate(array) if x.ndim == 1 else np.ndenumerate(array))
+    return {name: array[name] for name in x.dtype.names or ()} if is_records(x) else None
 
 
 def is_wrapper(x: object) -> bool:
@@ -106,6 +134,8 @@ def _built_in_base(x: object) -> Any:
 
 def blank_like(x: Any) -> Any:
     """A mutable container of the same class, for `refill`."""
+    if isinstance(x, np.ndarray):
+        return x.copy()
     if (base := _built_in_base(x)) is None:
         return assemble(type(x), attributes(x) if is_wrapper(x) else {})
     if type(x) is base:
@@ -116,7 +146,7 @@ def blank_like(x: Any) -> Any:
     if getattr(x, "__dict__", None) is x:  # its items are its attributes
         object.__setattr__(new, "__dict__", new)
     else:
-        _set_attributes(new, attributes(x))
+        set_attributes(new, attributes(x))
     for key, value in base.items(x) if isinstance(x, dict) else ():
         base.__setitem__(new, key, value)
     return new
@@ -126,8 +156,13 @@ def refill(x: Any, items: dict[Any, Any]) -> None:
     if type(x) is dict:
         x.clear()
         return x.update(items)
+    if isinstance(x, np.ndarray):
+        for key, item in items.items():
+            np.ndarray.view(x, np.ndarray)[key] = item
+        return None
     if (base := _built_in_base(x)) is None:
-        return _set_attributes(x, items)
+        return set_attributes(x, items)
+    items = _without_attributes(x, items) if type(x) is not list else items
     if not isinstance(x, dict):
         base.clear(x)
         return base.extend(x, items.values())
@@ -138,10 +173,53 @@ def refill(x: Any, items: dict[Any, Any]) -> None:
     for key, value in items.items():
         writer.__setitem__(x, key, value)
     if mirrored:
-        _set_attributes(x, own | mirrored)
+        set_attributes(x, own | mirrored)
 
 
-def _set_attributes(x: object, items: dict[str, object]) -> None:
+def _without_attributes(x: object, items: dict[Any, Any]) -> dict[Any, Any]:
+    """The items of a built-in container, once it has been given the attributes among these children."""
+    if own := {key.name: item for key, item in items.items() if type(key) is Attribute}:
+        set_attributes(x, attributes(x) | own)
+    return {key: item for key, item in items.items() if type(key) is not Attribute} if own else items
+
+
+def rebuilt(like: Any, items: dict[Any, Any], run: Callable[..., Any] = operator.call) -> Any:
+    """A container of the same class, with these children. Records copy theirs, by calls that `run` makes."""
+    if type(like) is tuple:
+        return tuple(items.values())
+    if type(like) is types.MappingProxyType:
+        return types.MappingProxyType(items)
+    if is_records(like):
+        return _records(like, items, run)
+    if not isinstance(like, tuple):
+        refill(result := blank_like(like), items)
+        return result
+    values = [item for key, item in items.items() if type(key) is not Attribute]
+    result = tuple.__new__(type(like), values) if not hasattr(like, "n_fields") else type(like)(values)
+    set_attributes(result, attributes(like))
+    _without_attributes(result, items)
+    return result
+
+
+def _records(like: np.ndarray, fields: dict[str, Any], run: Callable[..., Any]) -> Any:
+    """A field that gets nothing is zero. If the new ones have other shapes, as in a Jacobian, they stay in a dict."""
+    old = children(like) or {}
+    given = {name: x for name, x in fields.items() if x is not None}
+    if not all(isinstance(x, np.ndarray) and x.shape == old[name].shape for name, x in given.items()):
+        return fields
+    if len(given) == len(old) and all(
+        x.__array_interface__ == old[k].__array_interface__ for k, x in given.items()
+    ):
+        return like
+    dtypes = [(name, given.get(name, x).dtype, x.shape[like.ndim :]) for name, x in old.items()]
+    is_same = all(x.dtype == old[name].dtype for name, x in given.items())
+    result = np.zeros_like(like, None if is_same else dtypes)
+    for name, x in given.items():
+        run(operator.setitem, np.ndarray.view(result, np.ndarray)[name], ..., x)
+    return result
+
+
+def set_attributes(x: object, items: dict[str, object]) -> None:
     for name in ((children(x) or {}) if is_wrapper(x) else attributes(x)).keys() - items.keys():
         vars(x).pop(name) if name in getattr(x, "__dict__", ()) else object.__delattr__(x, name)
     for name, value in items.items():
@@ -180,8 +258,16 @@ def check_repeats(x: Any) -> None:
         work += [(item, path) for item in items.values() if not isinstance(item, NUMBERS)]
 
 
-def map_leaves(function: Callable[[Any], Any], x: Any, made: Callable[[Any, Any], None] | None = None) -> Any:
-    """A copy of the containers of `x`, with new leaves. `made` hears of each mutable copy."""
+def map_leaves(
+    function: Callable[[Any], Any],
+    x: Any,
+    made: Callable[[Any, Any], None] | None = None,
+    run: Callable[..., Any] | None = operator.call,
+) -> Any:
+    """A copy of the containers of `x`, with new leaves. `made` hears of each mutable copy.
+
+    If the new leaves may have derivatives, `run` must follow their copying into records. With None, records are leaves.
+    """
     ancestors: dict[int, Any] = {}
 
     def visit(node: Any, depth: int = 0, wrapper: int | None = None) -> Any:
@@ -189,15 +275,16 @@ def map_leaves(function: Callable[[Any], Any], x: Any, made: Callable[[Any, Any]
         check_depth(depth)
         if id(node) in ancestors:
             return ancestors[id(node)]
-        items = children(node)
+        items = None if run is None and is_records(node) else children(node)
         if items is None:
             leaf = function(node)
             if leaf is not None or wrapper is None or isinstance(node, (np.ndarray, np.generic)):
                 return leaf
             return None if is_inexact(node) or (type(node) is int and depth == wrapper + 1) else node
         wrapper = depth if is_wrapper(node) else wrapper
-        if isinstance(node, tuple):
-            return tuple.__new__(type(node), [visit(item, depth + 1, wrapper) for item in items.values()])
+        if isinstance(node, (tuple, types.MappingProxyType)) or is_records(node):
+            parts = {key: visit(item, depth + 1, wrapper) for key, item in items.items()}
+            return rebuilt(node, parts, run or operator.call)
         result = ancestors[id(node)] = blank_like(node)
         refill(result, {key: visit(item, depth + 1, wrapper) for key, item in items.items()})
         del ancestors[id(node)]

@@ -18,7 +18,7 @@ from adjoint.dynamic.calls import Calls
 from adjoint.errors import Position
 from adjoint.runtime import ties, trees
 from adjoint.runtime.modules import defining_module
-from adjoint.runtime.nesting import levels
+from adjoint.runtime.nesting import levels, runner
 from adjoint.runtime.subclasses import in_class_of, plain
 
 Vector = NDArray[np.float64]
@@ -45,7 +45,7 @@ class Point(NamedTuple):
             ties.note_nesting()
         if ties.PROBE.get() is None:
             return self
-        run: Callable[..., Any] = operator.call if outer is None else outer.apply
+        run = runner(outer)
         salts = itertools.count(100 * len([*levels(outer)]))
 
         def moved(x: Any) -> Any:
@@ -57,7 +57,7 @@ class Point(NamedTuple):
         args, kwargs = list(self.args), dict(self.kwargs)
         for target in self.targets:
             holder: Any = kwargs if isinstance(target, str) else args
-            holder[target] = trees.map_leaves(moved, holder[target])
+            holder[target] = trees.map_leaves(moved, holder[target], run=run)
         return self._replace(args=tuple(args), kwargs=kwargs)
 
     def inputs(self) -> list[Any]:

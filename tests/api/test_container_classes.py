@@ -1,6 +1,9 @@
 """Arguments whose classes build themselves in their own way."""
 
+import enum
 import random
+import time
+import types
 from collections import OrderedDict, defaultdict, deque
 
 import numpy as np
@@ -115,3 +118,47 @@ def test_an_array_keeps_its_dtype_beside_others_in_a_tuple(analyses):
     real, wide = np.array([1, -2], np.float32), np.array([1j, 2])
     _, tangent = adjoint.jvp(lambda a, b, k: (a, b)[k] * 2, (real, wide, 0), (real, wide, None))
     assert tangent.dtype == np.float32 and tangent.tolist() == [2, -4]
+
+
+class Scaled(tuple):
+    scale = 1.0
+
+    def __new__(cls, items, scale):
+        self = super().__new__(cls, items)
+        self.scale = scale
+        return self
+
+
+class Weighted(list):
+    def __init__(self, items, scale):
+        super().__init__(items)
+        self.scale, self.name = scale, "weights"
+
+
+@pytest.mark.parametrize("cls", [Scaled, Weighted])
+def test_a_float_beside_the_items_is_differentiated(cls):
+    value, gradient = adjoint.value_and_grad(lambda x: x[0] * x.scale)(cls([2.0], 3.0))
+    assert (value, gradient[0], gradient.scale) == (6, 3, 2)
+    assert adjoint.jvp(lambda x: cls([x], x * x), (3.0,), (1.0,))[1].scale == 6
+    vector, unflatten = adjoint.flatten(cls([2.0], 3.0))
+    assert unflatten(2 * vector).scale == 6
+    assert adjoint.jacobian(lambda x: x[0] * x.scale)(cls([2.0], 3.0)).scale == 2
+
+
+class Doubling(float):
+    def __mul__(self, other):
+        return Doubling(super().__mul__(other) * 2)
+
+
+class Level(float, enum.Enum):
+    HIGH = 2.0
+
+
+def test_a_subclass_of_float_keeps_its_meaning():
+    def f(p):
+        return (p["x"] * p["x"]).real * (3 if p["level"] is Level.HIGH else 1) + p["day"].tm_mday
+
+    p = types.MappingProxyType({"x": Doubling(5), "level": Level.HIGH, "day": time.gmtime(0)})
+    value, gradient = adjoint.value_and_grad(f)(p)
+    assert (value, gradient["x"], gradient["level"]) == (151, 60, None)
+    assert adjoint.jvp(adjoint.grad(lambda x: x * x), (Doubling(5),), (1.0,)) == (20, 4)

@@ -262,11 +262,9 @@ class Exposed:
         (lambda x: np.frombuffer(x.view(Tagged).data), "`data`"),
         (lambda x: x.view(Tagged)[1:].base, "`base` is read"),
         (lambda x: x.view(Passing).round(1), "runs the `__array_ufunc__`"),
-        (lambda x: x.astype(object) * 2, "dtype object"),
-        (lambda x: x.astype(object).sum(), "array of objects"),
-        (lambda x: x.astype(object), "the result is an array of dtype object"),
-        (lambda x: x.view([("u", float)]), "the result is an array"),
-        (lambda x: np.sort(x.view([("u", float)]), order="u")["u"], "sort"),
+        (lambda x: x.view([("u", float)])[0], "the result is a void"),
+        (lambda x: {x[0]}, "the result is a set"),
+        (lambda x: np.unique(x.view([("u", float)]))["u"], "meets an array of dtype"),
     ],
 )
 def test_refusals(f, cause):

@@ -147,14 +147,14 @@ def _unrolled(step: Step, x: object, params: Args, count: int) -> list[Any]:
     return floats_in(x)
 
 
-def _refilled(form: object, parts: list[Any]) -> Any:
+def _refilled(form: object, parts: list[Any], run: Callable[..., Any] = operator.call) -> Any:
     remaining = iter(parts)
-    return trees.map_leaves(lambda x: next(remaining) if trees.is_inexact(x) else x, form)
+    return trees.map_leaves(lambda x: next(remaining) if trees.is_inexact(x) else x, form, run=run)
 
 
 @handles(floats_in, _refilled)
 def _rearrange(calls: Calls, function: Callable[..., Any], *args: object) -> Any:
-    return function(*args)
+    return function(*args, calls.apply) if function is _refilled else function(*args)
 
 
 def differentiate(
