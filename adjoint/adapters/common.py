@@ -6,6 +6,7 @@ import inspect
 import operator
 from collections.abc import Callable
 from functools import lru_cache
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from adjoint.adapters.protocols import Args, Function, Kwargs, Numeric
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.ties.limits import Limit
+from adjoint.frontend.scopes import bind_arguments, parameter_names
 from adjoint.runtime.nesting import levels
 
 signature_of = lru_cache(maxsize=512)(inspect.signature)
@@ -70,6 +72,12 @@ def bind(f: Function, args: Args, kwargs: Kwargs) -> inspect.BoundArguments:
 
 def named(f: Function, args: Args, kwargs: Kwargs) -> dict[str, Any]:
     """The arguments of a call by name, defaults included."""
+    if type(f) is FunctionType and vars(f).keys().isdisjoint(("__wrapped__", "__signature__")):
+        if (
+            not (code := f.__code__).co_flags & inspect.CO_VARARGS
+        ):  # then Python binds them, in the same order
+            values = bind_arguments(code, f.__defaults__, f.__kwdefaults__, args, kwargs)
+            return dict(zip(parameter_names(code), values))
     bound = bind(f, args, kwargs)
     bound.apply_defaults()
     return bound.arguments

@@ -48,7 +48,8 @@ def on_numba(c: Compilation) -> bool:
 
 
 def in_reverse_mode(c: Compilation) -> bool:
-    return c.mode in ("grad", "vjp")
+    """One kernel has no use for a primal apart from its pullback."""
+    return c.mode in ("grad", "vjp") and not c.settings.is_one_kernel
 
 
 def if_nothing_is_active(c: Compilation) -> bool:

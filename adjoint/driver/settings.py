@@ -23,7 +23,7 @@ class Settings:
     setbacks: int = 0
     """How often it has gone back from native code to NumPy."""
     is_one_kernel: bool = False
-    """It is for a caller under `numba.njit`, so compiling stops at the finished IR."""
+    """It is for a caller under `numba.njit`, or for a solver, so compiling stops at the finished IR."""
     is_measured: bool = False
     """The primal must return what it saves, even where one kernel could run the pullback too."""
     may_tune_loops: bool = True

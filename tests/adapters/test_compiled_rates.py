@@ -9,9 +9,10 @@ from scipy import integrate, linalg
 from scipy.integrate import odeint, quad, solve_ivp
 
 import adjoint
-from adjoint.adapters.solvers import compiled_rates, sensitivities, stepping
+from adjoint.adapters.solvers import compiled_rates, native_rates, sensitivities, stepping
 from adjoint.adapters.solvers.integrands import Integrand
 from adjoint.adapters.solvers.rates import Rate
+from adjoint.driver import tiers
 from adjoint.driver.settings import Settings
 from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.reachable_state import ReachableState
@@ -99,6 +100,87 @@ def test_a_derivative_inside_odeint_leaves_that_undisturbed():
     )
     area = odeint(lambda y, t: slope(t + 1.0), 0.0, [0, 0.01], rtol=1e-5)[-1, 0]
     assert area == pytest.approx(np.exp(-1.01) - np.exp(-1), 1e-4)
+
+
+@pytest.fixture
+def native_calls(monkeypatch):
+    """Every right-hand side goes native at once. It gives what each native call has said of its result."""
+    pytest.importorskip("numba")
+    from adjoint.backends.numba.repeated import Repeated
+
+    bind, outcomes = Repeated.bind, []
+
+    def noting(*given):
+        call = bind(*given)
+        return lambda *point: outcomes.append(call(*point)) or outcomes[-1]
+
+    monkeypatch.setattr(Repeated, "bind", noting)
+    monkeypatch.setattr(native_rates.Native, "is_due", lambda *_: True)
+    return outcomes
+
+
+def rate_of(function, p, y):
+    calls = Forward(Settings(may_go_native=True), None)
+    calls.store.set_active(p)
+    return Rate(
+        Integrand(function, (p,), ReachableState(function), 1, y.shape, y.size, y.dtype, (0.0, y), 1), calls
+    )
+
+
+@pytest.mark.parametrize(
+    ("rate", "count"),
+    [
+        (written, 2),
+        (lambda t, y, p: [p[0] * y[k] * np.sum(y) + t for k in range(3)], 2),
+        (lambda t, y, p: p[1] * np.roll(y, 1) / y, 1),
+    ],
+)
+def test_native_tangents_agree_with_the_general_translation(rate, count, native_calls):
+    p, y = np.array([0.4, 0.7]), np.array([1.0, 0.5, 0.3])
+    directions, tangents = (
+        np.array([[0.3, -2], [1, 0]])[:count],
+        np.cos(np.arange(3.0 * count)).reshape(-1, 3),
+    )
+    by_state, by_parameters = adjoint.jacfwd(lambda y, p: np.array(rate(1.0, y, p)), (0, 1))(y, p)
+    want = np.append(rate(1.0, y, p), tangents @ by_state.T + directions @ by_parameters.T)
+    rhs, z = rate_of(rate, p, y).forward(directions), np.append(y, tangents)
+    assert_allclose(rhs(1.0, z), want, 1e-13, 1e-15)
+    assert_allclose(rhs(1.0, z.repeat(2)[::2]), want, 1e-13, 1e-15)
+    assert native_calls == [True]
+
+
+def test_native_code_leaves_an_infinite_slope_to_python(native_calls):
+    rhs = rate_of(lambda t, y, p: [p[0] * np.sqrt(y[0])], np.array([3.0]), np.ones(1)).forward(
+        np.ones((1, 1))
+    )
+    with np.errstate(all="ignore"):
+        assert [rhs(0.0, np.array(z)).tolist() for z in ([4.0, 2], [0.0, 0])] == [[6, 3.5], [0, 0]]
+    assert native_calls[:2] == [True, False]
+
+
+@pytest.mark.parametrize("end", [1.0, -1.0])
+def test_a_native_adjoint_equation(end, native_calls):
+    a, start = np.sin(np.arange(144.0) ** 2).reshape(12, 12) / 3, np.cos(np.arange(12.0))
+
+    def f(a):
+        return solve_ivp(lambda t, y: a @ y, (0, end), start, rtol=1e-8, atol=1e-10).y[0, -1]
+
+    want = end * linalg.expm_frechet(end * a.T, np.outer(np.eye(12)[0], start))[1]
+    assert_allclose(adjoint.grad(f)(a), want, atol=1e-7)
+    assert len(native_calls) > 50 and all(native_calls)
+
+
+def test_a_right_hand_side_goes_native_once_its_solves_have_paid(monkeypatch):
+    built = []
+    monkeypatch.setattr(native_rates.Native, "build", lambda *_: built.append(len(found)))
+    monkeypatch.setattr(tiers, "LEAST_PRICE", 10**6)
+    monkeypatch.setattr(tiers, "PRICE_OF_AN_OPERATION", 0)
+    monkeypatch.setattr(tiers, "import_numba", lambda: None)
+    found, gradient = [], adjoint.grad(lambda k: odeint(lambda y, t: [-k * y[0]], [1.0], [0, 1])[-1, 0])
+    for _ in range(12):
+        found.append(gradient(0.5))
+    assert len(built) == 1 and built[0] > 1
+    assert_allclose(found, -np.exp(-0.5), 1e-6)
 
 
 def bell(t, middle, width):

@@ -33,7 +33,7 @@ def work(monkeypatch):
 
         return made
 
-    for name in ("forward", "backward"):
+    for name in ("forward", "backward", "adjoint"):
         monkeypatch.setattr(rates.Rate, name, counted(getattr(rates.Rate, name)))
     return lambda: (len(calls), calls.clear())[0]
 

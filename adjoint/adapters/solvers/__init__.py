@@ -6,9 +6,11 @@
 `integration` adapts scipy.integrate, through `quadrature` and `odes`; `compiled_quadrature` specialises the simplest
 integrals. Each runs SciPy once for all `levels` of derivative, and then has three parts.
 
-- The function: `integrands`, and `rates` for its derivatives, which `compiled_rates` and `partials` make fast.
+- The function: `integrands`, and `rates` for its derivatives. `compiled_rates` makes those fast, with
+  `callback_versions`, `partials` and `native_rates`.
 - Where it is smooth: `integrals`; or `sensitivities` and `costates`, which `stepping` solves for along one of the
-  `courses`, with `pieces`, `tolerances`, `jacobians`, `phases` and `noise`. `trajectories` joins the segments.
-- Where it is not: `jump_search` finds that from the `piecewise` calls that `recording` notes, and `jump_terms` judges
-  the small jumps. A large one is among the `switches`. Those, `events` and limits are all `crossings`.
+  `courses`, with `pieces`, `paths`, `tolerances`, `jacobians`, `phases` and `noise`. `trajectories` joins the segments.
+- Where it is not: `jump_search` finds that from the `piecewise` calls whose `decisions` `recording` notes.
+  `jump_terms` judges the small jumps. A large one is among the `switches`.
+  Those, `events` and limits are all `crossings`.
 """

@@ -21,6 +21,7 @@ import numpy as np
 from adjoint.adapters.common import refuse_if_used
 from adjoint.adapters.protocols import Args, Function, Numeric
 from adjoint.driver.compiled import Version
+from adjoint.driver.settings import Settings
 from adjoint.driver.steps import Adapt
 from adjoint.driver.versions import Versions, versions_of
 from adjoint.dynamic.calls import INSTANCE_HANDLERS, Calls
@@ -39,6 +40,16 @@ Pusher = Callable[[Any, Any], Any]
 TANGENT = Request("jvp", ())
 FEW = 16
 """Up to this many parameters, a derivative for each costs less than one in reverse."""
+
+
+def changed(settings: Settings, **changes: Any) -> Settings:
+    """`dataclasses.replace`, which would take as long as a short solve. The profile is dropped."""
+    return _changed(settings, settings.gate, *changes.items())
+
+
+@functools.lru_cache(64)
+def _changed(settings: Settings, gate: object, *changes: tuple[str, Any]) -> Settings:
+    return dataclasses.replace(settings, **dict(changes), profile=None)
 
 
 def as_tuple(args: object) -> tuple[Any, ...]:
@@ -64,6 +75,12 @@ def real_size(x: Numeric) -> int:
     if isinstance(x, float):
         return 1
     return int(np.size(x)) * (1 + bool(np.iscomplexobj(x)))
+
+
+def _real_vector(calls: Calls, x: Numeric) -> Any:
+    if np.iscomplexobj(x):
+        return calls.apply(arrays.real_entries, x)
+    return x if type(x) is np.ndarray and x.ndim == 1 else calls.apply(np.reshape, x, -1)
 
 
 def disjoint(store: Store, found: list[Any]) -> list[Any]:
@@ -93,28 +110,6 @@ class Derivative:
         raise NotImplementedError
 
 
-class CallLog:
-    """Keeps each place at which a solver calls a callback, and some states."""
-
-    def __init__(self, function: Function, place: int = 0, state: int | None = None) -> None:
-        self.places: list[float] = []
-        self.states: list[tuple[float, np.ndarray]] = []
-        note, states, stride, left = self.places.append, self.states, 1, -1 if state is None else 1
-
-        def logged(*args: Any) -> Any:
-            nonlocal stride, left
-            note(args[place])
-            if not (left := left - 1):
-                states.append((args[place], np.array(args[state or 0])))
-                if len(states) > 2 * FEW:
-                    states[:], stride = states[::2], 2 * stride
-                left = stride
-            return function(*args)
-
-        self.function = logged
-        """What to give the solver. An instance would take twice as long to call."""
-
-
 class CallbackCache(Sealed):
     """A callback's compiled tangents, and the store in which its parameters are active.
 
@@ -125,9 +120,8 @@ class CallbackCache(Sealed):
         self.is_stateful = bool(reachable.new_floats())
         self.afresh: Any = reachable.restored if self.is_stateful else contextlib.nullcontext
         """A number that one call has cached would be a constant to the next, so each starts as the solver did."""
-        self.settings = dataclasses.replace(
-            calls.settings, speculates=False, is_profiling=False, profile=None
-        )
+        self.settings = changed(calls.settings, speculates=False, is_profiling=False)
+        self.may_go_native = calls.settings.may_go_native or calls.settings.backend == "numba"
         self.store = Store().join(calls.store)
         self.function, self.count = function, count
         self.versions: dict[tuple[Request, Adapt | None], Versions] = {}
@@ -152,13 +146,13 @@ class CallbackCache(Sealed):
             if adapt is not None:  # it is for Python's floats, and has no variant for probes
                 if settings.is_exact:
                     return None, ()
-                settings = dataclasses.replace(settings, backend="numpy", may_go_native=False, is_probe=False)
+                settings = changed(settings, backend="numpy", may_go_native=False, is_probe=False)
             self.versions[request, adapt] = versions_of(
                 self.function, request, self.count, (), settings, adapt
             )
         versions, is_active = self.versions[request, adapt], self.activity(state, stores)
         version, found = versions.find(self.function, args, {}, is_active)
-        if calls > 1 and version.meters:
+        if calls > 1 and any(meter.left < math.inf for meter in version.meters):
             before = [meter.left for meter in version.meters]
             version.guard(is_active, self.function, args)
             for meter, left in zip(version.meters, before):
@@ -281,13 +275,18 @@ class Callback:
 
     def parameters(self, calls: Calls, *more: Numeric) -> Any:
         """The leaves, and then these, as one real vector."""
-        leaves = (*self.leaves, *more)
-        if all(isinstance(x, float) for x in leaves):
-            return calls.apply(np.array, list(leaves))
-        parts = [
-            calls.apply(arrays.real_entries, x) if np.iscomplexobj(x) else calls.apply(np.reshape, x, -1)
-            for x in leaves
-        ]
+        return calls.apply(np.array, found) if type(found := self.operand(calls, *more)) is list else found
+
+    def operand(self, calls: Calls, *more: Numeric) -> Any:
+        """The same for a rule, which takes a list of floats as well."""
+        parts: list[Any] = []
+        for is_float, group in itertools.groupby((*self.leaves, *more), lambda x: isinstance(x, float)):
+            leaves = [*group]
+            parts += [leaves] if is_float else [_real_vector(calls, x) for x in leaves]
+        if len(parts) == 1 and type(parts[0]) is list:
+            return parts[0]
+        if len(parts) == 1 and parts[0].dtype == float:
+            return calls.apply(np.copy, parts[0])
         return calls.apply(np.concatenate, [np.zeros(0), *parts])
 
     def values(self) -> np.ndarray:

@@ -9,112 +9,26 @@ from __future__ import annotations
 import functools
 import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from adjoint.adapters.solvers.callbacks import Callback, unsilenced
+from adjoint.adapters.solvers import native_rates
+from adjoint.adapters.solvers.callback_versions import Compiled, find
+from adjoint.adapters.solvers.callbacks import TANGENT, Callback
 from adjoint.adapters.solvers.integrands import Integrand, Pull, Rhs
 from adjoint.adapters.solvers.partials import Partials
+from adjoint.adapters.solvers.paths import Path
 from adjoint.driver.compiled import Version
 from adjoint.frontend.callees import Request
 from adjoint.runtime import trees
 
 DOUBLE = np.float64
 LARGEST_HESSIAN = 40_000
-CALLS_PER_CALL = 2
-"""A solve for the derivatives makes about so many for each of the user's."""
-
-
-class Compiled:
-    """A version of a callback, and the list of arguments that it is called with."""
-
-    def __init__(self, integrand: Integrand, version: Version, found: Sequence[Any], state: object) -> None:
-        self.integrand, self.version, self.found = integrand, version, found
-        self.primal = unsilenced(version)
-        self.own = next((k for k, x in enumerate(found) if x is state), None)
-        """Which of the active values that it reads is the state."""
-
-    def arguments(self, y: np.ndarray, *seeds: object) -> tuple[list[Any], int]:
-        """`y` is a flat buffer. The second result is the place for the time."""
-        integrand, first = self.integrand, [self.integrand.function] * self.version.takes_function
-        inputs = integrand.inputs(0.0, y.reshape(integrand.shape))
-        return [*first, *inputs, *integrand.args, *seeds], len(first) + (integrand.state == 0)
-
-    def seeds(
-        self, callback: Callback, directions: np.ndarray, moved: np.ndarray, is_batch: bool = True
-    ) -> list[Any]:
-        """For each value that it reads. The state's are a view of `moved`. There is a row for each direction."""
-        padded, seeds = _padded(directions), []
-        for k, x in enumerate(self.found):
-            if k == self.own:
-                stack = moved.reshape(-1, *self.integrand.shape)
-            else:
-                where = callback.positions(x)
-                stack = padded.take(where.real.astype(int), 1)
-                stack = stack + 1j * padded.take(where.imag.astype(int), 1) if np.iscomplexobj(x) else stack
-                stack = stack.astype(where.dtype, copy=False)
-            stack = stack if is_batch else stack[(0, ...) if isinstance(x, np.ndarray) else 0]
-            seeds.append([*stack.T] if isinstance(x, list) else stack)
-        return seeds
-
-    def matrix(self, callback: Callback, directions: np.ndarray) -> tuple[np.ndarray, slice]:
-        """The same as one real matrix, and the columns in it that are left for the state."""
-        size = self.integrand.size
-        parts = [np.zeros(size) if k == self.own else callback.positions(x) for k, x in enumerate(self.found)]
-        start = sum(part.size for part in parts[: self.own or 0])
-        return _padded(directions).take(np.concatenate(parts, None).astype(int), 1), slice(
-            start, start + size
-        )
-
-    def targets(self, buffer: np.ndarray, is_batch: bool = True) -> list[np.ndarray]:
-        """The part of a buffer for each derivative that it returns. Its rows are like the callback's value."""
-        views = []
-        for path in self.version.output_paths:
-            view = buffer[(slice(None) if is_batch else 0, *path, ...)]
-            views.append(view.T if isinstance(trees.follow(self.integrand.result, path), list) else view)
-        return views
-
-    def gatherer(self, callback: Callback) -> Callable[[Sequence[Any]], np.ndarray]:
-        """Makes the cotangents of what it reads one vector: the state's, and then the parameters'."""
-        size, places = self.integrand.size, []
-        for k, x in enumerate(self.found):
-            where = np.arange(size) - size + 1 if k == self.own else callback.positions(x).ravel().astype(int)
-            places.append(where + size if k == self.own else np.where(where, where + size, 0))
-        order = sorted(range(len(places)), key=lambda k: places[k][:1].tolist())
-        flat, count = np.concatenate([places[k] for k in order]), 1 + size + callback.size
-        if len(flat) == count - 1 and (flat == np.arange(1, count)).all():
-            return lambda parts: np.concatenate([parts[k] for k in order], None)
-        return lambda parts: np.bincount(flat, np.concatenate([parts[k] for k in order], None), count)[1:]
-
-    @property
-    def is_real(self) -> bool:
-        return self.integrand.dtype == float and not any(map(np.iscomplexobj, self.found))
-
-
-def _padded(directions: np.ndarray) -> np.ndarray:
-    """Column 0 is for what is no parameter."""
-    padded = np.zeros((len(directions), directions.shape[1] + 1))
-    padded[:, 1:] = directions
-    return padded
-
-
-def _find(
-    integrand: Integrand,
-    callback: Callback,
-    outer: Callback | None,
-    request: Request,
-    partials: Partials | None = None,
-) -> Compiled | None:
-    inputs = integrand.at(*integrand.example)
-    state, stores = callback.state_in(inputs), [outer.cache.store] if outer else []
-    version, found = callback.cache.find(
-        (*inputs, *callback.args), state, stores, request, partials, CALLS_PER_CALL * integrand.calls
-    )
-    if version is None or any(getattr(x, "dtype", None) == np.float16 for x in found):
-        return None  # half precision cannot count positions
-    return Compiled(integrand, version, found, state)
+PARTIALS, PULLBACK = Partials(1), Request("vjp", (), at_once=True)
+ON_ARRAYS, ON_FLOATS = 500, 40
+"""What an operation spends in Python, in nanoseconds. The forms below count theirs towards compiling natively."""
 
 
 @functools.lru_cache(256)
@@ -167,12 +81,24 @@ def _by_partials(
 def partials(
     integrand: Integrand, callback: Callback, directions: np.ndarray, careful: Callable[[], Rhs]
 ) -> Rhs | None:
-    if (
-        code := _find(integrand, callback, None, Request("jvp", ()), Partials(1))
-    ) is None or not code.is_real:
+    if (code := find(integrand, callback, None, TANGENT, PARTIALS)) is None or not code.is_real:
         return None
-    seeds, columns = code.matrix(callback, np.vstack([np.zeros(callback.size), directions]))
-    return (found := _by_partials(code, seeds, columns, 1, careful)) and found[0]
+    seeds, columns = code.matrix(callback, np.concatenate([np.zeros((1, callback.size)), directions]))
+    if _packer(code.version, seeds.shape[1], integrand.width, 1) is None:
+        return None
+
+    def slow() -> Rhs:
+        return _by_partials(code, seeds, columns, 1, careful)[0]  # type: ignore[index]
+
+    paths = _paths_of(code.version)
+    tables, size = (integrand.size, columns.start, paths, seeds[1:]), len(seeds) * integrand.width
+    overhead = 3 * ON_ARRAYS + 4 * ON_FLOATS * len(code.version.output_paths)
+    return native_rates.native(code, native_rates.by_partials, tables, list, size, overhead, slow) or slow()
+
+
+@functools.lru_cache(256)
+def _paths_of(version: Version) -> np.ndarray:
+    return np.array([path for path in version.output_paths if len(path) > 1])
 
 
 def second_partials(
@@ -184,7 +110,7 @@ def second_partials(
     careful: Callable[[], Rhs],
 ) -> Rhs | None:
     """The value with its tangents along `directions`, and then the tangents of all those along each change."""
-    if (code := _find(integrand, inner, outer, Request("jvp", ()), Partials(2))) is None or not code.is_real:
+    if (code := find(integrand, inner, outer, Request("jvp", ()), Partials(2))) is None or not code.is_real:
         return None
     (first, columns), width = code.matrix(inner, directions), integrand.width
     seeds = np.zeros((len(changes) + 1, len(first) + 1, count := first.shape[1]))
@@ -209,9 +135,41 @@ def _spread(rows: np.ndarray, width: int) -> Callable[[], np.ndarray]:
 
 
 def tangents(integrand: Integrand, callback: Callback, directions: np.ndarray) -> Rhs | None:
-    count, size = len(directions), integrand.size
-    if (code := _find(integrand, callback, None, Request("jvp", (), batched=count > 1))) is None:
+    count, size, width = len(directions), integrand.size, integrand.width
+    if (code := find(integrand, callback, None, Request("jvp", (), batched=count > 1))) is None:
         return None
+    slow = functools.partial(_by_tangents, code, callback, directions)
+    if not _is_flat(integrand):
+        return slow()
+
+    def seeds() -> list[Any]:
+        return [*[count] * (count > 1), *code.seeds(callback, directions, np.zeros(count * size), count > 1)]
+
+    form = native_rates.by_tangents if count > 1 else native_rates.by_tangent
+    overhead = (3 + len(code.version.output_paths)) * ON_ARRAYS
+    return (
+        native_rates.native(code, form, (size, width), seeds, (count + 1) * width, overhead, slow) or slow()
+    )
+
+
+def values(integrand: Integrand, callback: Callback) -> Rhs | None:
+    """Only native code is quicker than the callback itself."""
+    if not callback.is_compiled or not callback.cache.may_go_native or not _is_flat(integrand):
+        return None
+    if (code := find(integrand, callback, None, Request("call", ()))) is None:
+        return None
+    form, width = native_rates.by_value, integrand.width
+    return native_rates.native(
+        code, form, (integrand.size, width), list, width, 2 * ON_ARRAYS, integrand.plain
+    )
+
+
+def _is_flat(integrand: Integrand) -> bool:
+    return np.shape(integrand.result) in ((integrand.width,), () if integrand.width == 1 else None)
+
+
+def _by_tangents(code: Compiled, callback: Callback, directions: np.ndarray) -> Rhs:
+    integrand, count, size = code.integrand, len(directions), code.integrand.size
     states = np.zeros((count + 1) * size, integrand.dtype)
     rows = np.zeros((count + 1, *np.shape(integrand.result)), integrand.dtype)
     seeds = code.seeds(callback, directions, states[size:], count > 1)
@@ -232,7 +190,7 @@ def second_tangents(
     integrand: Integrand, inner: Callback, directions: np.ndarray, outer: Callback, changes: np.ndarray
 ) -> Rhs | None:
     """Like `second_partials`. Each pair of a change and a direction is one member of a batch."""
-    if (code := _find(integrand, inner, outer, Request("jvp", (), batched=True, twice=True))) is None:
+    if (code := find(integrand, inner, outer, Request("jvp", (), batched=True, twice=True))) is None:
         return None
     grid, shape, dtype = (len(changes), len(directions)), np.shape(integrand.result), integrand.dtype
     pairs, y, moved = (
@@ -269,10 +227,30 @@ def _is_pullable(code: Compiled) -> bool:
 
 
 def pullback(integrand: Integrand, callback: Callback) -> Pull | None:
-    if (
-        code := _find(integrand, callback, None, Request("vjp", (), at_once=True))
-    ) is None or not _is_pullable(code):
+    code = find(integrand, callback, None, PULLBACK)
+    return _by_pullback(code, callback) if code and _is_pullable(code) else None
+
+
+def along(pull: Pull, path: Path, size: int) -> Rhs:
+    """The adjoint equation."""
+    return lambda t, z: pull(t, path(t), -z[:size])
+
+
+def adjoint(integrand: Integrand, callback: Callback, path: Path) -> Rhs | None:
+    if (code := find(integrand, callback, None, PULLBACK)) is None or not _is_pullable(code):
         return None
+
+    def slow() -> Rhs:
+        return along(_by_pullback(code, callback), path, integrand.size)
+
+    tables = path.edges, path.terms, np.concatenate(code.places(callback)) - 1
+    form, size = native_rates.by_pullback, integrand.size + callback.size
+    overhead = (9 + len(code.version.output_paths)) * ON_ARRAYS + 3 * size
+    return native_rates.native(code, form, tables, list, size, overhead, slow) or slow()
+
+
+def _by_pullback(code: Compiled, callback: Callback) -> Pull:
+    integrand = code.integrand
     state, shape = np.zeros(integrand.size), np.shape(integrand.result)
     (arguments, time), gathered = code.arguments(state), code.gatherer(callback)
     primal, pull = code.primal, code.version.pullback
@@ -293,7 +271,7 @@ def second_pullback(
     integrand: Integrand, inner: Callback, directions: np.ndarray, outer: Callback
 ) -> Pull | None:
     """Of the value with its tangents. The pullback of a tangent is the tangent of a pullback, by symmetry."""
-    code = _find(integrand, inner, outer, Request("jvp", (), batched=True, twice=True, over_reverse=True))
+    code = find(integrand, inner, outer, Request("jvp", (), batched=True, twice=True, over_reverse=True))
     if code is None or not _is_pullable(code) or any(isinstance(x, list) for x in code.found):
         return None
     count, size, leaves = len(directions) + 1, integrand.size, len(code.found)

@@ -18,7 +18,7 @@ def pull(course: Course, pieces: list[Piece], cotangent: np.ndarray, times: np.n
     The tolerances are those that forward sensitivities would have, weighted by the cotangent.
     """
     rate, tolerances, path = course.rate, course.tolerances, course.path
-    n, count, pulled = rate.size, rate.callback.size, rate.backward()
+    n, count, rhs = rate.size, rate.callback.size, rate.adjoint(path)
     weight = np.max(np.abs(cotangent) * tolerances.atol)
     if not np.isfinite(weight):
         return np.full(count + n, np.nan)
@@ -27,7 +27,7 @@ def pull(course: Course, pieces: list[Piece], cotangent: np.ndarray, times: np.n
         scales = np.where(scales > 0, scales, tolerances.typical(1.0 * (scales == 0)[None]))
     for _ in range(ATTEMPTS):
         system = System(
-            lambda t, z: pulled(t, path(t), -z[:n]),
+            rhs,
             weight / np.concatenate([tolerances.sizes, scales]),
             jacobians.of_adjoint(course.jacobian, path),
             lambda: course.band.repeated(n, path),

@@ -10,9 +10,10 @@ import numpy as np
 from adjoint.adapters.solvers import jacobians
 from adjoint.adapters.solvers.callbacks import generic
 from adjoint.adapters.solvers.integrands import Point
+from adjoint.adapters.solvers.paths import Path, tabulated
 from adjoint.adapters.solvers.pieces import Timeline
 from adjoint.adapters.solvers.rates import Rate
-from adjoint.adapters.solvers.stepping import Options, Path, Stepper, System, tabulated
+from adjoint.adapters.solvers.stepping import Options, Stepper, System
 from adjoint.adapters.solvers.tolerances import Tolerances
 from adjoint.dynamic.store import Sealed
 from adjoint.errors import refuse
@@ -52,10 +53,14 @@ class Course(Sealed):
         if self.dense is not None:
             return tabulated(self.dense)
         rate = self.rate
-        rhs, atol = rate.integrand.plain(), self.tolerances.atol
+        rhs, atol = rate.values(), self.tolerances.atol
         system = System(rhs, atol, self.jacobian, lambda: self.band.repeated(rate.size), rate.is_compiled)
         with np.errstate(all="ignore"):
             return self.stepper.densely(system, self.timeline.pieces, self.samples[0][1].copy())
+
+    def state_at(self, t: float) -> np.ndarray:
+        """For a few times, which do not pay for making the path."""
+        return self.path(t) if self.dense is None or "path" in vars(self) else self.dense(t)
 
     def error(self, y: np.ndarray) -> np.ndarray:
         """One that a state may well have."""

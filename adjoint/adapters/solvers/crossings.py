@@ -83,7 +83,7 @@ def is_grazing(course: Course, margin: Margin, t: float, y: np.ndarray, slope: f
         return False
     for factor in (1, 30, 1e3, 3e4, 1e6):  # the path may be rough just before a jump
         step = timeline.sign * min(factor * max(abs(error / slope), least), room)
-        earlier = y + course.path(t - step) - course.path(t)
+        earlier = y + course.state_at(t - step) - course.state_at(t)
         try:
             change = margin(None, t + 0.0, y.copy()) - margin(None, t - step, earlier)
         except (ArithmeticError, LookupError, ValueError):  # it is not defined, or not tested, there

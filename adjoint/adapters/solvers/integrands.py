@@ -20,6 +20,29 @@ Pull = Callable[[float, np.ndarray, np.ndarray], np.ndarray]
 """The same with a cotangent, which it may overwrite. It gives that of the state and then those of the parameters."""
 Point = tuple[float, np.ndarray]
 NO_STATE = np.zeros(0)
+MOST_STATES = 32
+
+
+class CallLog:
+    """Keeps each place at which a solver calls a callback, and some states."""
+
+    def __init__(self, function: Function, place: int = 0, state: int | None = None) -> None:
+        self.places: list[float] = []
+        self.states: list[tuple[float, np.ndarray]] = []
+        note, states, stride, left = self.places.append, self.states, 1, -1 if state is None else 1
+
+        def logged(*args: Any) -> Any:
+            nonlocal stride, left
+            note(args[place])
+            if not (left := left - 1):
+                states.append((args[place], np.array(args[state or 0])))
+                if len(states) > MOST_STATES:
+                    states[:], stride = states[::2], 2 * stride
+                left = stride
+            return function(*args)
+
+        self.function = logged
+        """What to give the solver. An instance would take twice as long to call."""
 
 
 @dataclass

@@ -7,6 +7,7 @@ A kink is a jump of the callback's derivative.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import math
@@ -16,10 +17,13 @@ from typing import NamedTuple
 import numpy as np
 
 from adjoint.adapters.solvers.callbacks import Inputs
-from adjoint.adapters.solvers.recording import Decisions, Outcomes, Recorder
+from adjoint.adapters.solvers.decisions import Decisions, may_vanish, switched_sites
+from adjoint.adapters.solvers.recording import Recorder
 from adjoint.errors import Refusal
 
 HALVINGS = 42
+CAREFUL, LEAP = 3, 14
+"""After so many halvings, so many at a time go by the tests alone."""
 SAMPLES = 32
 """The number of values that tell a callback's size."""
 ITERATION_ERROR = 1e-4
@@ -46,21 +50,29 @@ class TooManySwitches(Exception):
 class Sample:
     """One call of the callback."""
 
+    __slots__ = ("search", "place", "_decisions", "_value")
+
     def __init__(self, search: Search, place: float) -> None:
         self.search, self.place = search, place
+        self._decisions: Decisions | None = None
+        self._value: np.ndarray | None = None
 
     @property
     def inputs(self) -> Inputs:
         return self.search.inputs_at(self.place)
 
-    @functools.cached_property
+    @property
     def decisions(self) -> Decisions:
-        return self.search.recorder.record(self.inputs)
+        if self._decisions is None:
+            self._decisions = self.search.recorder.record(self.search.inputs_at(self.place))
+        return self._decisions
 
-    @functools.cached_property
+    @property
     def value(self) -> np.ndarray:
-        value = np.ravel(self.search.callback.value(self.inputs))
-        return value if value.dtype.kind in "fc" else value.astype(float)
+        if self._value is None:
+            value = self.search.callback.value(self.inputs).ravel()
+            self._value = value if value.dtype.kind in "fc" else value.astype(float)
+        return self._value
 
     def is_defined(self) -> bool:
         """A search closes in on just the points where a formula may give 0 / 0."""
@@ -88,42 +100,25 @@ class Gap(NamedTuple):
         return switched_sites(self.low.decisions.moving, self.high.decisions.moving)
 
 
+def _suspects(samples: list[Sample], channels: tuple[str, ...]) -> list[Gap]:
+    """The gaps that may hold a switch."""
+    found, vanishing = [sample.decisions for sample in samples], [False] * len(samples)
+    if "divisors" in channels and any(x.divisors for x in found):
+        vanishing = may_vanish([sample.place for sample in samples], found)
+    outcomes = [x.outcomes(channels) for x in found]
+    return [
+        Gap(samples[k], samples[k + 1], vanishing[k])
+        for k in range(len(samples) - 1)
+        if vanishing[k] or outcomes[k] != outcomes[k + 1]
+    ]
+
+
 class Jump(NamedTuple):
     gap: Gap
     size: np.ndarray
     """In each entry of the callback's value."""
     is_large: bool
     """Whether it exceeds the solver's tolerance."""
-
-
-def switched_sites(low: Outcomes, high: Outcomes) -> list[Hashable]:
-    return [site for site in low.keys() & high.keys() if any(map(bytes.__ne__, low[site], high[site]))]
-
-
-def _may_vanish(samples: list[Sample]) -> np.ndarray:
-    """For each gap: whether a divisor could reach zero in it, if it is not much steeper there than nearby."""
-    rows = [np.concatenate(sample.decisions.divisors or [np.zeros(0)]) for sample in samples]
-    sizes = np.full((len(rows), max(map(len, rows))), np.nan)
-    for k, row in enumerate(rows):
-        sizes[k, : len(row)] = row
-    widths = np.diff([sample.place for sample in samples])[:, None]
-    slopes = np.abs(np.diff(sizes, axis=0)) / widths
-    steepest = np.fmax(
-        slopes, np.fmax(np.vstack([slopes[:1], slopes[:-1]]), np.vstack([slopes[1:], slopes[-1:]]))
-    )
-    return np.any(sizes[1:] + sizes[:-1] < 4 * steepest * widths, 1)
-
-
-def _suspects(samples: list[Sample], channels: tuple[str, ...]) -> list[Gap]:
-    """The gaps that may hold a switch."""
-    has_divisors = "divisors" in channels and any(sample.decisions.divisors for sample in samples)
-    vanishing = _may_vanish(samples) if has_divisors else [False] * len(samples)
-    tests = [name for name in channels if name != "divisors"]
-    return [
-        Gap(low, high, vanishes)
-        for low, high, vanishes in zip(samples, samples[1:], vanishing)
-        if vanishes or any(getattr(low.decisions, name) != getattr(high.decisions, name) for name in tests)
-    ]
 
 
 class Search:
@@ -143,9 +138,9 @@ class Search:
         self.recorder, self.callback, self.inputs_at = recorder, recorder.callback, inputs_at
         self.share, self.floor = min(max(rtol, 1e-10), 1e-6), floor
         self.samples: list[Sample] = []
-        self._sample_at = functools.lru_cache(8)(functools.partial(Sample, self))
+        self._sample_at = functools.lru_cache(1024)(functools.partial(Sample, self))
         if not recorder.decides_nothing and len(found := places()) > 1:
-            self.samples = [Sample(self, place) for place in found]
+            self.samples = [Sample(self, place) for place in np.asarray(found).tolist()]
             # Divisors are smooth, and a fixed test matters only if a whole step sees it. A step has six calls.
             few = [*self.samples[:-1:6], self.samples[-1]]
             if len(few) > SAMPLES // 2 and not recorder.may_move:
@@ -167,8 +162,8 @@ class Search:
         small: list[Gap] = []
 
         def is_steep(gap: Gap) -> bool:
-            if gap.is_sure and gap.high.place - gap.low.place > self.spacing / 100 and self._is_smooth(gap):
-                return False  # as at a removable singularity
+            if self._is_removable(gap):
+                return False
             found = self._is_large(gap, gap.change)
             if (
                 found and len(self._halves(gap, TESTS) or ()) > 1
@@ -210,6 +205,18 @@ class Search:
         middle = next(filter(Sample.is_defined, (self._sample_at(x) for x in places if low < x < high)), None)
         return None if middle is None else _suspects([gap.low, middle, gap.high], channels)
 
+    def _bisected(self, gap: Gap, channels: tuple[str, ...], most: int) -> tuple[Gap, int]:
+        """Halves a gap by its tests alone, while it holds one switch. Also says how often."""
+        ends, count = [gap.low, gap.high], 0
+        sides = [end.decisions.outcomes(channels) for end in ends]
+        with contextlib.suppress(ArithmeticError, ValueError):
+            while count < most:
+                low, high = ends[0].place, ends[1].place
+                if not low < (middle := Sample(self, low + 0.5 * (high - low))).place < high:
+                    break
+                ends[sides.index(middle.decisions.outcomes(channels))], count = middle, count + 1
+        return (Gap(ends[0], ends[1], False), count) if all(map(Sample.is_defined, ends)) else (gap, 0)
+
     def _narrowed(
         self, channels: tuple[str, ...], matters: Callable[[Gap], bool], most: int, halvings: int
     ) -> Iterator[Gap]:
@@ -224,6 +231,9 @@ class Search:
                 continue
             if not (left := left - 1):
                 raise TooManySwitches
+            if depth >= CAREFUL and not gap.is_sure and depth < halvings:
+                gap, count = self._bisected(gap, channels, min(LEAP, halvings - depth) - 1)
+                depth, left = depth + count, max(left - count, 1)
             if depth == halvings or (halves := self._halves(gap, channels)) is None:
                 yield gap
             else:  # each of two switches is placed relative to its distance from the other
@@ -236,6 +246,8 @@ class Search:
             parts: list[Gap] = []
             for gap in gaps:
                 if not np.any(weight * gap.change > ROUNDING * self._size(gap)):
+                    continue
+                if depth and self._is_removable(gap):
                     continue
                 if channels is CHOICES and not depth % 4:  # signs may flip all the time, to no effect
                     if np.all(self._roughness(gap) <= FACTORISED_ROUNDING * self._size(gap)):
@@ -261,7 +273,7 @@ class Search:
         for end, step in [(gap.low, -1000 * width), (gap.high, 1000 * width)]:
             if not (other := self.beside(end, step)).is_defined():
                 return True
-            pairs = zip(end.decisions.divisors, other.decisions.divisors)
+            pairs = zip(*(map(np.atleast_1d, x.decisions.divisors) for x in (end, other)))
             if any(
                 near.shape != far.shape or np.any(far > 1.1 * near) or not near.all() for near, far in pairs
             ):
@@ -270,15 +282,21 @@ class Search:
 
     def _roughness(self, gap: Gap) -> np.ndarray:
         """At least the size of a lone jump in it, and next to nothing if it is smooth."""
-        inner = [Sample(self, x) for x in np.linspace(gap.low.place, gap.high.place, 9)[1:-1]]
+        places = [gap.low.place, gap.high.place]
+        for _ in range(3):  # these are the places that halving comes to, so each is sampled once
+            places = sorted([*places, *(a + 0.5 * (b - a) for a, b in itertools.pairwise(places))])
+        inner = [*map(self._sample_at, places[1:-1])]
         if not all(map(Sample.is_defined, inner)):
             return np.full(gap.change.shape, np.inf)
         difference = EIGHTH_DIFFERENCE @ [sample.value for sample in (gap.low, *inner, gap.high)]
         return np.abs(difference)
 
-    def _is_smooth(self, gap: Gap) -> bool:
+    def _is_removable(self, gap: Gap) -> bool:
+        """Whether the callback is smooth across a wide gap, although a divisor may vanish in it."""
+        if not gap.is_sure or gap.high.place - gap.low.place <= self.spacing / 100:
+            return False
         is_alike = gap.low.decisions.moving == gap.high.decisions.moving
-        return is_alike and bool(np.all(self._roughness(gap) <= CANCELLATION * self._size(gap)))
+        return is_alike and bool((self._roughness(gap) <= CANCELLATION * self._size(gap)).all())
 
     def _is_staircase(self, gap: Gap) -> bool:
         """Whether countless steps add up to a slope that the callback's own derivative lacks."""

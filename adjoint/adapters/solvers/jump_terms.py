@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adjoint.adapters.solvers.callbacks import Derivative, Direction, from_real_entries, generic
+from adjoint.adapters.solvers.decisions import switched_sites
 from adjoint.adapters.solvers.jump_search import (
     FOLLOWED,
     ROUNDING,
@@ -22,7 +23,6 @@ from adjoint.adapters.solvers.jump_search import (
     Sample,
     Search,
     TooManySwitches,
-    switched_sites,
 )
 from adjoint.adapters.solvers.recording import MadeTest
 from adjoint.dynamic.calls import Calls

@@ -14,7 +14,7 @@ from adjoint.adapters.common import change, fail, refuse_if_used
 from adjoint.adapters.solvers.callbacks import disjoint, refuse_stored_floats
 from adjoint.adapters.solvers.integrands import Integrand, Point
 from adjoint.adapters.solvers.rates import Augmented, Rate
-from adjoint.adapters.solvers.recording import RecordingMode
+from adjoint.adapters.solvers.recording import recorders
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.reachable_state import ReachableState
 from adjoint.errors import current_chain
@@ -125,9 +125,8 @@ def show_decisions(calls: Calls, integrand: Integrand, points: Iterable[Point], 
 
     The points stand for each smooth piece.
     """
-    recorders = [level for level in levels(calls) if isinstance(level, RecordingMode)]
-    for mode in recorders:
+    for mode in (modes := recorders(calls)):
         mode.decisions.choices.setdefault(tuple(current_chain()), []).append(b"%d" % switches)
-    for t, y in points if recorders else ():
+    for t, y in points if modes else ():
         with contextlib.suppress(ArithmeticError, ValueError), np.errstate(all="ignore"):
             integrand.value(t + 0.0, y, calls.apply)

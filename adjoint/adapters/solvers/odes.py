@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 
 from adjoint.adapters.common import change_of, take, varies
 from adjoint.adapters.protocols import Args, Function, Kwargs, Shape
-from adjoint.adapters.solvers.callbacks import CallLog, as_tuple
+from adjoint.adapters.solvers.callbacks import as_tuple
 from adjoint.adapters.solvers.courses import Course
 from adjoint.adapters.solvers.crossings import Side
 from adjoint.adapters.solvers.events import Event
-from adjoint.adapters.solvers.integrands import Integrand
+from adjoint.adapters.solvers.integrands import CallLog, Integrand
 from adjoint.adapters.solvers.levels import (
     Cause,
     Surroundings,
@@ -162,7 +162,7 @@ def _integrand(
 def _options(method: Any, given: Kwargs, is_stiff: bool, has_moving_times: bool) -> Options:
     if not isinstance(method, str) and defining_module(method).startswith("scipy."):
         method = method.__name__
-    rtol, atol = float(np.min(given.get("rtol", 1e-3))), np.array(given.get("atol", 1e-6))
+    rtol, atol = float(np.asarray(given.get("rtol", 1e-3)).min()), np.array(given.get("atol", 1e-6))
     steps = float(given.get("max_step", np.inf)), float(given.get("first_step") or 0)
     return Options(method, rtol, atol, *steps, is_stiff, has_moving_times)
 
@@ -202,7 +202,9 @@ def solve_ivp(
             occurrences = zip(functions, result.t_events or (), result.y_events or ())
             found = [Event(problem.course, function, args, *where) for function, *where in occurrences]
             survey = Survey(problem.course, "solve_ivp")
-            if not (failure := survey.refusal(problem.levels, found, None if last is None else found[last])):
+            if not (
+                failure := survey.refusal(calls, problem.levels, found, None if last is None else found[last])
+            ):
                 trajectory = Trajectory(survey, given["dense_output"])
                 _attach(problem, trajectory, result, found, last, t1, given["t_eval"], options)
                 trajectory = trajectory if len(problem.levels) < 2 else None
@@ -330,7 +332,7 @@ def odeint(
             problem = Problem(calls, integrand, log, take(calls, times, 0), float(fixed[-1]), y0, options)
             critical = () if given["tcrit"] is None else np.array(given["tcrit"], float).ravel()
             survey = Survey(problem.course, "odeint", critical)
-            if failure := survey.refusal(problem.levels, [], None):
+            if failure := survey.refusal(calls, problem.levels, [], None):
                 withhold(calls, [y], failure)
             else:
                 y = problem.at(Trajectory(survey, False), fixed, y)

@@ -9,8 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from adjoint.adapters.solvers.courses import DRIFTED, Course
+from adjoint.adapters.solvers.paths import Path, nodes_of
 from adjoint.adapters.solvers.pieces import Piece
-from adjoint.adapters.solvers.stepping import Path, System, nodes_of
+from adjoint.adapters.solvers.stepping import System
 from adjoint.errors import refuse
 
 TOLERANCES, LEAST, MOST = 30, 1e-4, 5e-3

@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -31,13 +32,19 @@ class Piece(NamedTuple):
     """A solution that is known, along which to solve for the derivatives. It stands for the first unknowns."""
 
 
+def distinct(times: np.ndarray) -> np.ndarray:
+    """`np.unique`, in a third of its time for a few."""
+    times = np.sort(times, kind="stable")
+    return times[np.concatenate([[True], times[1:] != times[:-1]])]
+
+
 class Timeline:
     def __init__(self, span: tuple[float, float], places: list[float]) -> None:
         self.span, (self.low, self.high), self.sign = span, sorted(span), 1.0 if span[0] <= span[1] else -1.0
-        times = np.array([*places, *span], float)
-        self.times = np.unique(times[(self.low <= times) & (times <= self.high)])
+        times = distinct(np.fromiter(itertools.chain(places, span), float))
+        self.times = times[times.searchsorted(self.low) : times.searchsorted(self.high, "right")]
         """Those at which the user's solver has called the right-hand side, in rising order."""
-        self.least = 1e-13 * (self.high - self.low) + 200 * np.spacing(max(-self.low, self.high))
+        self.least = 1e-13 * (self.high - self.low) + 200 * math.ulp(max(-self.low, self.high))
         """A time in which nothing happens."""
         widths = self.times[STAGES:] - self.times[:-STAGES]
         self.slowing = float((np.maximum.accumulate(widths) / widths).max(initial=1))
@@ -84,8 +91,10 @@ class Timeline:
     def cut(self, switches: list[tuple[float, float]], critical: Iterable[float]) -> None:
         """A switch is given by the times on its two sides."""
         cuts = [*switches, *((t, t) for t in critical if self.low < t < self.high)]
+        if not (cuts or self.clusters):
+            return
         taken = np.array([t for t, _ in cuts])
-        cuts += [(t, t) for t, width in self.clusters if not np.any(np.abs(taken - t) < SLOWER * width)]
+        cuts += [(t, t) for t, width in self.clusters if not (np.abs(taken - t) < SLOWER * width).any()]
         merged = [[self.low, self.low]]
         for low, high in [*sorted(cuts), (self.high, self.high)]:
             if low - merged[-1][1] > self.least:
@@ -114,10 +123,12 @@ class Timeline:
         for width, t in [*steps, (np.inf, np.inf)]:
             if FASTER * width < widest and (not cluster or t - cluster[0][1] < FASTER * widest):
                 cluster.append((width, t))
-                continue
-            if len(cluster) >= STAGES and SLOWER * min(cluster)[0] < widest:
-                found.append(min(cluster)[::-1])
-            cluster, widest = [], width if cluster else max(widest, width)
+            elif cluster:
+                if len(cluster) >= STAGES and SLOWER * min(cluster)[0] < widest:
+                    found.append(min(cluster)[::-1])
+                cluster, widest = [], width
+            elif width > widest:
+                widest = width
         return found
 
     def first_step(self, start: float, end: float) -> float:

@@ -78,6 +78,15 @@ def _diagonal_signs(ans: Factors, *_: object) -> np.ndarray:
     return np.signbit(np.real(np.diagonal(r, 0, -2, -1)))
 
 
+def _quadrant(ans: object, *args: Any) -> Any:
+    for z in args:
+        if isinstance(z, complex):
+            return math.copysign(1, z.real) < 0, math.copysign(1, z.imag) < 0
+        if np.iscomplexobj(z):
+            return np.signbit([z.real, z.imag])
+    return 0
+
+
 FIRST, SECOND = slice(1), slice(1, 2)
 ITSELF, TRUTH = Test(lambda ans, *_: ans), Test(lambda ans, x, *_: np.not_equal(x, 0), FIRST)
 STEPS = _tests(
@@ -101,7 +110,7 @@ FACTORISATIONS = {
     **dict.fromkeys(["eigvals", "roots"], Test(lambda ans, *_: np.argsort(ans, kind="stable"), FIRST)),
 }
 """By name, for NumPy's, SciPy's and those in which their rules are written."""
-CUT = Test(lambda ans, *args: next((np.signbit([z.real, z.imag]) for z in args if np.iscomplexobj(z)), 0))
+CUT = Test(_quadrant)
 HAVE_CUTS = _named(
     """angle phase log log2 log10 log1p sqrt pow power float_power arcsin arccos arctan arcsinh arccosh arctanh
     asin acos atan asinh acosh atanh"""

@@ -10,10 +10,10 @@ import numpy as np
 from adjoint.adapters.common import change_of, take, varies
 from adjoint.adapters.protocols import Args, Function, Kwargs
 from adjoint.adapters.solvers import integrals, jump_terms, switches
-from adjoint.adapters.solvers.callbacks import CallLog, as_tuple
+from adjoint.adapters.solvers.callbacks import as_tuple
 from adjoint.adapters.solvers.crossings import Side
 from adjoint.adapters.solvers.integrals import WAY_OUT, Range
-from adjoint.adapters.solvers.integrands import NO_STATE, Integrand
+from adjoint.adapters.solvers.integrands import NO_STATE, CallLog, Integrand
 from adjoint.adapters.solvers.jump_search import Search
 from adjoint.adapters.solvers.levels import (
     Cause,
@@ -164,7 +164,7 @@ def _survey(
         ]
         return np.union1d(inner, [x for x in margins if x != a and x != b])
 
-    recorder = Recorder(rate.callback, [np.float64(seen[0])], kinks=True)
+    recorder = Recorder(rate.callback, [np.float64(seen[0])], True, calls)
     if recorder.decides_nothing:
         return None
     search = Search(recorder, places, lambda x: [np.float64(x)], span.rtol)

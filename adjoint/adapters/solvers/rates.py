@@ -10,6 +10,7 @@ import numpy as np
 from adjoint.adapters.solvers import compiled_rates
 from adjoint.adapters.solvers.callbacks import Call, Callback, Derivative, Direction
 from adjoint.adapters.solvers.integrands import NO_STATE, Integrand, Pull, Rhs
+from adjoint.adapters.solvers.paths import Path
 from adjoint.dynamic.calls import Calls, handles_instances
 from adjoint.dynamic.store import Sealed
 
@@ -49,6 +50,16 @@ class Rate(Sealed):
             return integrand.rows([value, *changes])
 
         return rhs
+
+    def values(self) -> Rhs:
+        """For a solver to call. It may reuse its result."""
+        compiled = None if self.inner else compiled_rates.values(self.integrand, self.callback)
+        return compiled or self.integrand.plain()
+
+    def adjoint(self, path: Path) -> Rhs:
+        """From the costate and the parameters' cotangent to their rates, along a solution."""
+        compiled = None if self.inner else compiled_rates.adjoint(self.integrand, self.callback, path)
+        return compiled or compiled_rates.along(self.backward(), path, self.size)
 
     def backward(self) -> Pull:
         def pull(t: float, y: np.ndarray, cotangent: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ A callback that compiles is compiled once more, with a note after each. Any othe
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import operator
 import threading
@@ -14,22 +15,41 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adjoint import errors
-from adjoint.adapters.solvers.callbacks import Call, Callback, Derivative, Direction, Inputs
+from adjoint.adapters.solvers.callbacks import Call, Callback, Derivative, Direction, Inputs, changed
+from adjoint.adapters.solvers.decisions import Decisions
 from adjoint.adapters.solvers.piecewise import Operand, Test, may_cancel_pole, tests_of
+from adjoint.analysis.batches import has_effect
 from adjoint.driver.versions import versions_of
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.reverse import Reverse
 from adjoint.frontend.callees import Request, is_users_function
 from adjoint.ir import ops
-from adjoint.ir.nodes import Atom, Block, Const, Effect, If, Loop, Op, Pack, Stmt, blocks_of, pack, walk
+from adjoint.ir.nodes import (
+    Atom,
+    Block,
+    Const,
+    Effect,
+    If,
+    Loop,
+    Op,
+    Pack,
+    Stmt,
+    Var,
+    blocks_of,
+    definitions,
+    pack,
+    uses,
+    variables,
+    walk,
+)
 from adjoint.ir.types import Number, Seq
 from adjoint.runtime import arrays, language, trees
 from adjoint.runtime.modules import defining_module
+from adjoint.runtime.nesting import levels
 from adjoint.specialize.entry import Program
 
 NO_DECISIONS = "it decides nothing"
-Outcomes = dict[Hashable, list[bytes]]
 Gradient = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
@@ -63,34 +83,12 @@ class MadeTest(NamedTuple):
         return run(np.concatenate, [np.zeros(0), *parts])
 
 
-@dataclasses.dataclass
-class Decisions:
-    """The outcomes at each place in the code, in the order in which they came."""
-
-    moving: Outcomes = dataclasses.field(default_factory=dict)
-    fixed: Outcomes = dataclasses.field(default_factory=dict)
-    choices: Outcomes = dataclasses.field(default_factory=dict)
-    """Those that a factorisation is free to make, such as the signs of eigenvectors. They move too."""
-    divisors: list[Any] = dataclasses.field(default_factory=list)
-
-    @property
-    def moves(self) -> bool:
-        return bool(self.moving or self.choices)
-
-    def note(self, channel: str, site: Hashable, test: Test, *values: object) -> np.ndarray | None:
-        try:
-            outcome = np.asarray(test.outcome(*values))
-        except (TypeError, ValueError):  # not all are numbers, as in `"%f" % x`
-            return None
-        if channel == "divisors":
-            self.divisors.append(np.abs(outcome).ravel())
-        else:
-            getattr(self, channel).setdefault(site, []).append(outcome.tobytes())
-        return outcome
-
-
 def _constant(x: object) -> Any:
     return x if type(x) in (int, float) else None
+
+
+class Enough(BaseException):
+    """Ends a call whose further tests are not wanted."""
 
 
 class RecordingMode(Forward):
@@ -99,9 +97,11 @@ class RecordingMode(Forward):
     sees_every_call = True
 
     def __init__(self, callback: Callback, kinks: bool, outer: Calls | None = None) -> None:
-        super().__init__(dataclasses.replace(callback.cache.settings, analyses=False), outer)
+        super().__init__(changed(callback.cache.settings, analyses=False), outer)
         self.tests: dict[object, MadeTest] | None = None
         """If they are wanted: by site, and by how many came before there."""
+        self.last: object = None
+        """The key of the last that is wanted."""
         self.kinks, self.spells_out_tests, self.cancels_poles, self.decisions = (
             kinks,
             True,
@@ -135,7 +135,9 @@ class RecordingMode(Forward):
             if self.tests is not None and channel == "moving" and outcome is not None:
                 copies = self.real_copies(args[test.deciding])
                 made = MadeTest(site, outcome.copy(), copies, getattr(f, "__name__", None))
-                self.tests[site, len(self.decisions.moving[site])] = made
+                self.tests[key := (site, len(self.decisions.moving[site]))] = made
+                if key == self.last:
+                    raise Enough
 
     def real_copies(self, args: tuple[object, ...]) -> list[np.ndarray]:
         numbers = [x for x in trees.leaves(args) if trees.is_inexact(x) or _is_integer(x)]
@@ -151,6 +153,11 @@ class RecordingMode(Forward):
             return Operand("-", False, _constant(x))
         is_active = self.store.is_active(x)
         return Operand("c" if np.iscomplexobj(x) else "f", is_active, None if is_active else _constant(x))
+
+
+def recorders(calls: Calls) -> list[RecordingMode]:
+    """Those of the solvers around this one, whose callbacks have called it."""
+    return [level for level in levels(calls) if isinstance(level, RecordingMode)]
 
 
 def _is_integer(x: object) -> bool:
@@ -187,14 +194,27 @@ def operand_of(atom: Atom) -> Operand:
     return Operand(category, bool(typ and typ.maybe_active) and category in "fc")
 
 
+def _varying(body: Block, inputs: list[Var]) -> set[Var]:
+    """What may differ between two calls. All that a branch or a loop makes does, if anything that it reads does."""
+    found = set(inputs)
+    for part in (Block([stmt]) for stmt in body.stmts):
+        operations = (stmt for stmt in walk(part) if isinstance(stmt, Op))
+        if not found.isdisjoint(uses(part)) or any(map(has_effect, operations)):
+            found.update(definitions(part))
+    return found
+
+
 @dataclasses.dataclass(frozen=True)
 class Notes:
     """Puts the notes into a program, before it is compiled."""
 
     kinks: bool
+    inputs: int | None = None
+    """How many of the first arguments change from call to call, if nothing else does."""
 
     def __call__(self, program: Program, _: object) -> None:
-        body = program.function.body
+        body, params = program.function.body, program.function.params[program.takes_function :]
+        varying = None if self.inputs is None else _varying(body, params[: self.inputs])
         operations = [stmt for stmt in walk(body) if isinstance(stmt, Op)]
         if any(op.fn is language.Trial for op in operations):
             raise errors.NotStatic("whether a `try` catches something is known only at run time")
@@ -206,7 +226,8 @@ class Notes:
         def noted(f: object, result: Atom, args: list[Atom], is_discrete: bool) -> list[Op]:
             start = len(notes)
             for channel, test in tests_of(f, [*map(operand_of, args)], is_discrete, kinks):
-                if cancels_poles or channel != "divisors":
+                is_steady = varying is not None and varying.isdisjoint(variables(args[test.deciding]))
+                if not is_steady and (cancels_poles or channel != "divisors"):
                     head = map(Const, (channel, len(notes), test))
                     notes.append(Op([], _note, [*head, result, *args], effect=Effect.OPAQUE))
             return notes[start:]
@@ -239,17 +260,17 @@ class Notes:
 class Recorder:
     """Records the decisions of a callback. For one that is a derivative, it records the kinks of the original."""
 
-    def __init__(self, callback: Callback, example: Inputs, kinks: bool = False) -> None:
+    def __init__(
+        self, callback: Callback, example: Inputs, kinks: bool = False, calls: Calls | None = None
+    ) -> None:
+        """Given the `calls` that have met the solver, it leaves out what is the same for all inputs, if it may."""
         self.callback, self.kinks = callback, kinks or isinstance(callback.function, Derivative)
         self.version: Any = None
         call, cache = self.original(example), callback.cache
         if cache.settings.analyses and not cache.is_stateful:
-            settings = dataclasses.replace(
-                cache.settings, backend="numpy", parallel=False, may_tune_loops=False
-            )
-            versions = versions_of(
-                call.function, Request("call", ()), len(call.args), (), settings, Notes(self.kinks)
-            )
+            settings = changed(cache.settings, backend="numpy", parallel=False, may_tune_loops=False)
+            notes = Notes(self.kinks, None if calls is None or recorders(calls) else len(example))
+            versions = versions_of(call.function, Request("call", ()), len(call.args), (), settings, notes)
             version = versions.find(call.function, call.args, {}, cache.activity(call.state, []))[0]
             if version.reason is not None and version.reason.reason == NO_DECISIONS:
                 self.decides_nothing, self.has_fixed_tests, self.may_move = True, False, False
@@ -274,14 +295,19 @@ class Recorder:
         return call
 
     def record(self, inputs: Inputs) -> Decisions:
-        call = self.original(inputs)
         if self.version is not None:
+            function, args = self.callback.function, (*inputs, *self.callback.args)
+            if isinstance(function, Derivative):
+                function, args, _ = self.original(inputs)
             before, _recording.decisions = getattr(_recording, "decisions", None), (decisions := Decisions())
             try:
-                self.version.primal(*self.version.arguments(call.function, call.args, {}))
+                self.version.primal(function, *args) if self.version.takes_function else self.version.primal(
+                    *args
+                )
             finally:
                 _recording.decisions = before
             return decisions
+        call = self.original(inputs)
         _run(mode := RecordingMode(self.callback, self.kinks), self.callback, call, [call.state])
         if not mode.cancels_poles:
             mode.decisions.divisors = []
@@ -313,11 +339,14 @@ class Recorder:
         return mode.tests
 
 
-def all_tests(callback: Callback, inputs: Inputs, outer: Calls | None) -> dict[object, MadeTest]:
+def all_tests(
+    callback: Callback, inputs: Inputs, outer: Calls | None, last: object = None
+) -> dict[object, MadeTest]:
     """Those that read an input or a parameter, kinks included. Each input must have an identity of its own."""
     mode = RecordingMode(callback, True, outer)
-    mode.tests = {}
-    _run(mode, callback, Call(callback.function, (*inputs, *callback.args), None), inputs)
+    mode.tests, mode.last = {}, last
+    with contextlib.suppress(Enough):
+        _run(mode, callback, Call(callback.function, (*inputs, *callback.args), None), inputs)
     return mode.tests
 
 

@@ -16,8 +16,9 @@ from adjoint.adapters.solvers import costates, jacobians, phases
 from adjoint.adapters.solvers.callbacks import FEW
 from adjoint.adapters.solvers.courses import Course
 from adjoint.adapters.solvers.levels import Level, expanded
-from adjoint.adapters.solvers.pieces import Piece
-from adjoint.adapters.solvers.stepping import Path, System
+from adjoint.adapters.solvers.paths import Path
+from adjoint.adapters.solvers.pieces import Piece, distinct
+from adjoint.adapters.solvers.stepping import System
 from adjoint.adapters.solvers.tolerances import ATTEMPTS
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.forward import Forward
@@ -60,8 +61,8 @@ class Sensitivities(Sealed):
         n, factors = len(self.y0), tolerances.typical(directions)
         every = timeline.edges(Piece(self.pieces[0].start, self.pieces[-1].end))
         merged = np.concatenate([times, every[(PROBES * (len(every) - 1)).astype(int)]])
-        probes, rows = np.unique(timeline.sign * merged, return_inverse=True)
-        probes, path = timeline.sign * probes, None
+        probes = distinct(timeline.sign * merged)
+        probes, rows, path = timeline.sign * probes, probes.searchsorted(timeline.sign * times), None
         atol = np.concatenate([tolerances.of_state, *[tolerances.of_tangent] * len(directions)])
         for attempt in range(ATTEMPTS):
             system, start = self.system(directions * factors[:, None], atol)
@@ -74,7 +75,7 @@ class Sensitivities(Sealed):
             if (shortfalls == 1).all() or attempt == ATTEMPTS - 1:
                 break
             factors = factors * shortfalls
-        return Solved(factors, system, start, probes, values, rows[: len(times)], path)
+        return Solved(factors, system, start, probes, values, rows, path)
 
     def system(self, directions: np.ndarray, atol: np.ndarray) -> tuple[System, np.ndarray]:
         """And where it starts."""
@@ -168,7 +169,7 @@ class Segment:
 
     def __init__(self, calls: Calls, course: Course, pieces: list[Piece], y0: np.ndarray) -> None:
         self.pieces, self.y0 = pieces, None if pieces else y0
-        self.parameters = course.rate.callback.parameters(calls, *[y0] * calls.store.reaches(y0))
+        self.parameters = course.rate.callback.operand(calls, *[y0] * calls.store.reaches(y0))
         pushes = len(calls.directions) if isinstance(calls, Forward) else 0
         self.sensitivities = Sensitivities(course, pieces, np.array(y0), len(self.parameters), pushes)
 
@@ -215,4 +216,5 @@ def to_every_order(
         np.reshape, to_every_order(outer, course, pieces, start, times, every), (len(times), -1, n)
     )
     rows = calls.run(np.reshape, calls.run(np.swapaxes, rows, 0, 1), (-1, solution.size))
-    return calls.apply(np.reshape, expanded(calls, rows, segment.parameters, solved.factors), solution.shape)
+    parameters = calls.apply(np.asarray, segment.parameters)
+    return calls.apply(np.reshape, expanded(calls, rows, parameters, solved.factors), solution.shape)

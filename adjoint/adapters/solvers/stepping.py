@@ -6,7 +6,6 @@ first, and the user's own method is left for what that finds hard.
 
 from __future__ import annotations
 
-import bisect
 import sys
 import warnings
 from collections.abc import Callable
@@ -17,15 +16,16 @@ import numpy as np
 import scipy
 from scipy import integrate
 
-from adjoint.adapters.solvers.callbacks import CallLog
-from adjoint.adapters.solvers.integrands import Rhs
+from adjoint.adapters.solvers.integrands import CallLog, Rhs
 from adjoint.adapters.solvers.jacobians import LARGEST_DENSE, Banded, Jacobian
 from adjoint.adapters.solvers.noise import NoiseMonitor, Noisy
+from adjoint.adapters.solvers.paths import POWERS, Path, by_interval, nodes_of
 from adjoint.adapters.solvers.pieces import Piece, Timeline
 from adjoint.errors import refuse
 
 warnings.filterwarnings("ignore", category=integrate.ODEintWarning, module=__name__)  # its report is read
 
+ODEPACK = integrate.odeint.__module__, integrate.ode.__module__
 IMPLICIT = ("Radau", "BDF", "LSODA")
 TIGHTER = {"LSODA": 1.0, "Radau": 0.01, "DOP853": 0.01}
 """By how much `odeint` needs tighter tolerances to be as accurate. For any other method it is 0.3."""
@@ -38,10 +38,6 @@ SMALL, LARGE, MOST_BAND_WORK = 100, 2000, 2e7
 FAILED = "the equations for the derivative of an ODE's solution could not be solved"
 WAY_OUT = "check that the right-hand side has a finite derivative along the solution, or try a stiff method."
 
-POWERS = np.arange(8.0)
-NODES = np.sin(np.pi / 2 * POWERS / POWERS[-1]) ** 2
-"""Chebyshev's, from 0 to 1. SciPy's dense output has no higher degree, except for LSODA's short steps."""
-VANDERMONDE = NODES[1:, None] ** POWERS[1:]
 CALLS_PER_INTERVAL = 5
 
 
@@ -68,52 +64,6 @@ class System(NamedTuple):
     jacobian: Jacobian
     banded: Callable[[], Banded]
     is_compiled: bool
-
-
-class Path:
-    """A solution as a polynomial on each of some intervals. A call takes a fifth of the time of SciPy's own."""
-
-    def __init__(self, edges: np.ndarray, values: np.ndarray) -> None:
-        """`values` are by interval, node and state."""
-        self.edges, self.widths, self.sign = edges, np.diff(edges), 1.0 if edges[-1] > edges[0] else -1.0
-        # A state that stays the same must do so to the last bit, since a test may compare it.
-        changes = np.linalg.solve(VANDERMONDE, (values[:, 1:] - values[:, :1]).swapaxes(0, 1).reshape(7, -1))
-        self.terms = np.concatenate([values[:, :1], changes.reshape(7, len(values), -1).swapaxes(0, 1)], 1)
-        self._inner, self._intervals = (
-            (self.sign * edges[1:-1]).tolist(),
-            [*zip(edges.tolist(), self.widths.tolist())],
-        )
-
-    def __call__(self, t: float) -> np.ndarray:
-        k = bisect.bisect(self._inner, self.sign * t)
-        start, width = self._intervals[k]
-        return (((t - start) / width) ** POWERS).dot(self.terms[k])
-
-    def at(self, times: np.ndarray) -> np.ndarray:
-        k, shares = self._located(times)
-        return (shares**POWERS @ self.terms[k])[:, 0]
-
-    def slopes(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """And the length of the interval that each comes from."""
-        k, shares = self._located(times)
-        widths = self.widths[k, None]
-        return (POWERS[1:] * shares ** POWERS[:-1] @ self.terms[k, 1:])[:, 0] / widths, np.abs(widths)
-
-    def _located(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        k = np.searchsorted(self._inner, self.sign * times, "right")
-        return k, ((times - self.edges[k]) / self.widths[k])[:, None, None]
-
-
-def nodes_of(edges: np.ndarray) -> np.ndarray:
-    """Those of each interval but its first."""
-    nodes = edges[:-1, None] + np.diff(edges)[:, None] * NODES[1:]
-    nodes[:, -1] = edges[1:]
-    return nodes.ravel()
-
-
-def _by_interval(z: np.ndarray, found: np.ndarray) -> np.ndarray:
-    found = found.reshape(-1, len(NODES) - 1, len(z))
-    return np.concatenate([np.vstack([z, found[:-1, -1]])[:, None], found], 1)
 
 
 def _is_inside_odepack() -> bool:
@@ -149,10 +99,6 @@ def _with_guide(piece: Piece, times: np.ndarray, found: np.ndarray) -> np.ndarra
     return found
 
 
-def tabulated(solution: integrate.OdeSolution) -> Path:
-    return Path(solution.ts, _by_interval(solution(solution.ts[0]), solution(nodes_of(solution.ts)).T))
-
-
 class Stepper:
     """Floating-point errors must be silenced around its methods."""
 
@@ -179,7 +125,7 @@ class Stepper:
         every, parts = [np.array([pieces[0].start])], list[np.ndarray]()
         for piece in pieces:
             edges, found = self._at_nodes(system, piece, z)
-            values = _by_interval(z, _with_guide(piece, nodes_of(edges), found))
+            values = by_interval(z, _with_guide(piece, nodes_of(edges), found))
             every, parts, z = [*every, edges[1:]], [*parts, values], values[-1, -1]
         return Path(np.concatenate(every), np.concatenate(parts))
 
@@ -193,7 +139,7 @@ class Stepper:
             edges = timeline.edges(piece, CALLS_PER_INTERVAL)
             if (found := self._by_odeint(system._replace(rhs=rhs), piece, z, nodes_of(edges))) is None:
                 break
-            if self._is_resolved(_by_interval(z, found), system):
+            if self._is_resolved(by_interval(z, found), system):
                 return edges, found
             timeline = Timeline((piece.start, piece.end), log.places)
         solution = self._by_method(system, piece, z, dense_output=True).sol

@@ -142,12 +142,12 @@ class Finder:
             return True
         return switch is not None
 
-    def _tests(self, calls: Calls | None, t: Any, y: Any) -> dict[object, MadeTest]:
+    def _tests(self, calls: Calls | None, t: Any, y: Any, last: object = None) -> dict[object, MadeTest]:
         inputs = self.rate.integrand.at(t, y, calls.apply if calls else operator.call)
-        return all_tests(self.rate.callback, inputs, calls)
+        return all_tests(self.rate.callback, inputs, calls, last)
 
     def _margin(self, key: object, formula: Formula) -> Margin:
-        return lambda calls, t, y: _evaluated(calls, self._tests(calls, t, y)[key], formula)
+        return lambda calls, t, y: _evaluated(calls, self._tests(calls, t, y, key)[key], formula)
 
     def _switch(self, before: Point, after: Point) -> Switch | None:
         directions, width = self._directions(before, after), abs(after[0] - before[0])
@@ -181,7 +181,8 @@ class Finder:
         callback, t, y = self.rate.callback, before[0] + 0.0, before[1].copy()
         probe = callback.reverse_probe(y)
         probe.store.set_active(t)
-        low, high = self._tests(probe, t, y), self._tests(None, *after)
+        high = self._tests(None, *after)
+        low = self._tests(probe, t, y, next(reversed(high), None))
         for count, key in enumerate(jump_terms.switched(low, high)):
             margins = []
             for formula in _formulas(low[key], high[key]) if low[key].shapes == high[key].shapes else ():

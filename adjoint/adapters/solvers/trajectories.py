@@ -41,16 +41,18 @@ class Survey(Sealed):
         course.timeline.cut([], critical)
 
     @unprobed()
-    def refusal(self, levels: Sequence[Level], events: Sequence[Event], last: Event | None) -> Cause | None:
+    def refusal(
+        self, calls: Calls, levels: Sequence[Level], events: Sequence[Event], last: Event | None
+    ) -> Cause | None:
         """`last` is the event that has ended the solve."""
         course, timeline, tolerances = self.course, self.course.timeline, self.course.tolerances
         if not levels or timeline.high - timeline.low <= timeline.least:
             return None
         level = joined(levels)
         rate = switches.watched(level, len(levels))
-        recorder = Recorder(rate.callback, rate.integrand.at(*rate.integrand.example))
+        recorder = Recorder(rate.callback, rate.integrand.at(*rate.integrand.example), False, calls)
         self.has_decisions = not recorder.decides_nothing
-        if recorder.decides_nothing or (places := self._cut(level, rate, recorder)) is None:
+        if recorder.decides_nothing or (places := self._cut(calls, level, rate, recorder)) is None:
             return None
         states = dict(zip(places.tolist(), course.path.at(places)))
 
@@ -75,14 +77,17 @@ class Survey(Sealed):
         self.switches = sorted(inside, key=lambda x: timeline.sign * x.after[0])
         return refusal
 
-    def _cut(self, level: Level, rate: Rate, recorder: Recorder) -> np.ndarray | None:
+    def _cut(self, calls: Calls, level: Level, rate: Rate, recorder: Recorder) -> np.ndarray | None:
         """Where the tests that do not depend on the state switch. Gives the times to search for jumps that move."""
         integrand, timeline = level.rate.integrand, self.course.timeline
         times, y0 = timeline.thinned() if recorder.may_move else timeline.times, integrand.example[1]
         clock = recorder
         if rate.inner or (rate.callback.size and recorder.may_move):
             clock = Recorder(
-                Rate(integrand, level.calls, []).callback, integrand.at(*integrand.example), recorder.kinks
+                Rate(integrand, level.calls, []).callback,
+                integrand.at(*integrand.example),
+                recorder.kinks,
+                calls,
             )
         if not (clock.has_fixed_tests or clock.decides_nothing):
             return times

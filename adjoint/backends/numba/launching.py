@@ -123,7 +123,7 @@ class Variant:
 
     def call(self, args: Sequence[Any]) -> Any:
         while True:
-            passed = [_passed(arg, param) for arg, param in zip(args, self.takes)]
+            passed = [passed_as(arg, param) for arg, param in zip(args, self.takes)]
             try:
                 returned = self.run([part for parts in passed for part in parts])
                 break
@@ -143,7 +143,7 @@ class Variant:
         return results[0] if len(results) == 1 else tuple(results)
 
 
-def _passed(arg: Any, param: Parameter) -> Sequence[object]:
+def passed_as(arg: Any, param: Parameter) -> Sequence[object]:
     form, dtype, rank, use, is_exact = param
     if form == "number":
         if is_exact:

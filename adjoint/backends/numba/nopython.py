@@ -30,6 +30,7 @@ from adjoint.ir.nodes import (
     Function,
     If,
     Op,
+    Stmt,
     Var,
     free_variables,
     remove_statements,
@@ -103,13 +104,22 @@ def _assumed(typ: types.Type) -> object:
     return Assumed(Number(frozenset({{np.int64: int, np.float64: float}.get(cls, cls)})))
 
 
-def _take_counts(body: Block) -> list[Atom]:
+def take_counts(body: Block) -> list[Atom]:
     """Makes the counts of ties further results, in place of the notes."""
     count_ties(body)
     notes = [stmt for stmt in body.stmts if isinstance(stmt, If) and has_notes(Block([stmt]))]
     remove_statements(body, {*notes}.__contains__)
     body.outs += (counts := [note.cond for note in notes])
     return counts
+
+
+def whole_source(function: Function, stmts: list[Stmt], inputs: list[Var], writable: set[Var]) -> Source:
+    """`stmts` are those of the function that are left once its inputs have been read."""
+    aliasing = Aliasing(function, set(), writable)
+    visible = aliasing.sharing(writable & aliasing.written)
+    facts = Facts(group_lists([function]), visible, aliasing.written, aliasing.moves, has_fallback=False)
+    results = list(dict.fromkeys(variables(function.body.outs)))
+    return Source("whole", stmts, inputs, results, facts, parallel=False)
 
 
 def _read(fn: Callable[[object, object], object], holder: Callable[[], object], key: object) -> object:
@@ -127,7 +137,7 @@ def _with_handover(attempt: Dispatcher, key: str) -> Callable[..., object]:
 def _caller(whole: Whole, count: int) -> Callable[..., object]:
     """What the derivative reads from globals and closures is frozen, as Numba does for any function."""
     function, writable, subject = whole[:3]
-    counts = _take_counts(function.body)
+    counts = take_counts(function.body)
     reads: dict[Atom, Callable[[], object]] = {}
     constants: list[handover.Frozen] = []
     params, stmts = function.params[len(function.params) - count :], []
@@ -151,12 +161,9 @@ def _caller(whole: Whole, count: int) -> Callable[..., object]:
         else:
             stmts.append(stmt)
 
-    aliasing = Aliasing(function, set(), writable)
-    visible = aliasing.sharing(writable & aliasing.written)
-    facts = Facts(group_lists([function]), visible, aliasing.written, aliasing.moves, has_fallback=False)
-    results = list(dict.fromkeys(variables(function.body.outs)))
     inputs = free_variables(Block(stmts, function.body.outs))
-    program, _ = Source("whole", stmts, inputs, results, facts, parallel=False).lower(guesses=False)
+    source = whole_source(function, stmts, inputs, writable)
+    results, (program, _) = source.results, source.lower(guesses=False)
     takes, forms = program.takes, [result.form for result in program.gives]
     if not {*forms, *(param.form for param in takes)} <= {"array", "number", "value", "argument"}:
         raise Unsupported("it takes or returns a list")

@@ -73,7 +73,7 @@ def _operation(s: State, op: Op) -> None:
     except Unsupported as reason:
         b.scope, b.outside = scope, outside
         # Outside loops, NumPy's own code is as fast, and need not be compiled. A check would split a kernel.
-        is_worth_it = b.is_in_loop or not op.results
+        is_worth_it = b.is_in_loop or not op.results or not s.facts.has_fallback
         if not (is_worth_it and definition_of(op)) or s.expansions > DEEPEST_EXPANSION:
             raise
         s.expansions += 1
