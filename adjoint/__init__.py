@@ -52,12 +52,13 @@ def __getattr__(name: str) -> Any:
     """The compiler is loaded on first use, so that importing the package costs next to nothing."""
     if name not in __all__ and name not in _HOOKS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from adjoint.runtime.locks import collector_paused
+    from adjoint.runtime.locks import collector_paused, spare_young_objects
 
     home = "api.gradients" if name in ("grad", "value_and_grad") else "api.public"  # many need no more
     home = "bridges" if name.startswith("to_") else home
     with collector_paused():
         public = vars(importlib.import_module(f"adjoint.{home}"))
+        spare_young_objects()
     globals().update((key, public[key]) for key in __all__ + _HOOKS if key in public)
     return public[name]
 

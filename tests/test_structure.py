@@ -14,7 +14,7 @@ import pytest
 
 import adjoint
 from adjoint.driver.settings import Settings
-from adjoint.dynamic import watching
+from adjoint.dynamic import debugging, watching
 from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.reverse import Reverse
 
@@ -87,7 +87,7 @@ def test_classes_are_shallow():
 
 @pytest.mark.parametrize("mode", [Forward, Reverse])
 def test_so_are_the_classes_that_are_mixed_at_run_time(mode):
-    with watching.setting(watching.DEBUGGING, True):
+    with debugging.setting(debugging.DEBUGGING, True):
         classes = [type(watching.start(mode, Settings(), None))]
     tally = watching.Tally()
     with watching.tallying(tally):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager
 
-from adjoint.dynamic import watching
+from adjoint.dynamic import debugging
 
 
 def debug_nans(enabled: bool = True) -> AbstractContextManager[None]:
@@ -12,4 +12,4 @@ def debug_nans(enabled: bool = True) -> AbstractContextManager[None]:
 
     The error is a `FloatingPointError`. A call that may have one runs step by step, which is slower.
     """
-    return watching.setting(watching.DEBUGGING, bool(enabled))
+    return debugging.setting(debugging.DEBUGGING, bool(enabled))

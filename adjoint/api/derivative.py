@@ -19,15 +19,14 @@ from adjoint.driver.settings import Settings
 from adjoint.driver.side_exits import after_exit
 from adjoint.driver.versions import Versions, versions_of
 from adjoint.dynamic.calls import NOT_SPECIALISED, Calls, handles, handles_instances
-from adjoint.dynamic.routes import run_primal
-from adjoint.dynamic.watching import DEBUGGING, UNDER_DEBUG_NANS
+from adjoint.dynamic.debugging import DEBUGGING, UNDER_DEBUG_NANS
+from adjoint.dynamic.running import load_general_translation, run_primal
 from adjoint.errors import AdjointError
 from adjoint.frontend.callees import Args, Derived, Kwargs, Request, name_of
 from adjoint.runtime.exits import Outgrown, SideExit
 from adjoint.specialize.derivatives import nested
 from adjoint.specialize.interpreter import calls
 from adjoint.ties.question import Answer, Point, Question
-from adjoint.ties.settling import settled
 from adjoint.ties.watch import Watch
 
 if TYPE_CHECKING:
@@ -198,6 +197,9 @@ class Derivative(Derived):
         """The answer, once any tie of the run that gave it has been looked into."""
         if not watch.has_doubts(answer.derivative):
             return answer
+        load_general_translation()
+        from adjoint.ties.settling import settled
+
         question = Question(
             self.point(args, kwargs),
             self._settings_for_probes(),

@@ -10,13 +10,11 @@ import numpy as np
 
 from adjoint.api.derivative import Derivative, operators
 from adjoint.diagnostics import tracebacks
-from adjoint.diagnostics.nans import clean_run
 from adjoint.driver import arguments
 from adjoint.driver.compiled import Version
-from adjoint.dynamic import session
 from adjoint.dynamic.calls import Calls
-from adjoint.dynamic.routes import run_primal
-from adjoint.dynamic.watching import DEBUGGING, UNDER_DEBUG_NANS, setting
+from adjoint.dynamic.debugging import DEBUGGING, UNDER_DEBUG_NANS, setting
+from adjoint.dynamic.running import load_general_translation, run_primal
 from adjoint.errors import NotStatic
 from adjoint.frontend.callees import Args, Kwargs, Request
 from adjoint.runtime.exits import Outgrown, SideExit
@@ -158,6 +156,9 @@ class Gradient(Derivative):
             _reset_error_state(token)
 
     def _clean_run(self, args: Args, kwargs: Kwargs) -> tuple[Any, Any] | None:
+        load_general_translation()
+        from adjoint.diagnostics.nans import clean_run
+
         with setting(DEBUGGING, False):
             version = self.prepare(args, kwargs)[0]
         if found := clean_run(version, self.function, args, kwargs, self.has_aux):
@@ -197,6 +198,9 @@ class Gradient(Derivative):
         failure: NotStatic | None = None,
         may_stop: bool = False,
     ) -> tuple[Any, Any]:
+        load_general_translation()
+        from adjoint.dynamic import session
+
         point = self.point(*self.completed(args, kwargs))
         # Inside another derivative, a probe moves these inputs too.
         f, args, kwargs, targets = point if outer is None else point.nudged(outer)

@@ -12,7 +12,7 @@ from adjoint.diagnostics import tracebacks
 from adjoint.driver import arguments
 from adjoint.driver.compiled import Version
 from adjoint.dynamic.calls import Calls, handles
-from adjoint.dynamic.watching import DEBUGGING
+from adjoint.dynamic.debugging import DEBUGGING
 from adjoint.errors import Refusal, UsageError
 from adjoint.frontend.callees import Args, Kwargs, Request
 from adjoint.matrices.assembly import Dense, assemble_sparse

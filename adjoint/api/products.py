@@ -17,10 +17,10 @@ from adjoint.driver.side_exits import after_exit
 from adjoint.driver.versions import versions_of
 from adjoint.dynamic import session
 from adjoint.dynamic.calls import Calls, handles, handles_instances
+from adjoint.dynamic.debugging import DEBUGGING
 from adjoint.dynamic.reverse import MADE_OUTSIDE
-from adjoint.dynamic.routes import run_primal
+from adjoint.dynamic.running import run_primal
 from adjoint.dynamic.ties.replay import Replay
-from adjoint.dynamic.watching import DEBUGGING
 from adjoint.errors import AdjointError, UsageError
 from adjoint.frontend.callees import Args, Request
 from adjoint.runtime import arrays, trees

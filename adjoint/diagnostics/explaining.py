@@ -19,7 +19,7 @@ from adjoint.diagnostics.views import View, Viewable, why_general
 from adjoint.driver.compiled import Version
 from adjoint.driver.compiler import compile_call
 from adjoint.dynamic import watching
-from adjoint.dynamic.routes import run_primal
+from adjoint.dynamic.running import run_primal
 from adjoint.errors import Position
 from adjoint.frontend.callees import Args, Kwargs, name_of
 

@@ -13,7 +13,7 @@ import numpy as np
 from adjoint.driver import arguments
 from adjoint.driver.compiled import Version
 from adjoint.dynamic import watching
-from adjoint.dynamic.routes import run_primal
+from adjoint.dynamic.running import run_primal
 from adjoint.dynamic.session import Pulled
 from adjoint.errors import LINE_MAP, NotFinite, Position, quoted
 from adjoint.frontend.callees import Args, Kwargs

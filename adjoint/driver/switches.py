@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import difflib
 import functools
 import os
 import sys
@@ -28,6 +27,8 @@ def passes_named(text: str, source: str, to_skip: bool = False) -> frozenset[str
             if name in is_optional:
                 problem = f"the pass {name!r} is required, so it cannot be skipped"
             else:
+                import difflib
+
                 close = difflib.get_close_matches(name, is_optional, 1)
                 problem = f"there is no pass {name!r}" + (f" (did you mean {close[0]!r}?)" if close else "")
             raise UsageError(f"{source}: {problem}. `adjoint passes` lists the passes")

@@ -14,8 +14,6 @@ from adjoint.driver.passes import GENERAL
 from adjoint.driver.runner import run
 from adjoint.driver.steps import GeneralCompilation
 from adjoint.driver.switches import requested_dump
-from adjoint.dynamic.profiling import Profiling
-from adjoint.dynamic.translation import General
 from adjoint.frontend.callees import is_ours
 from adjoint.frontend.lower import Lowered
 from adjoint.frontend.scopes import parameter_names
@@ -44,7 +42,7 @@ def general(function: FunctionType, profiles: bool = False) -> GeneralVersion:
     key = id(code), id(scope), (profiles := profiles and not is_ours(code))
     version = _known.get(key)
     if version is None or not scope.keys().isdisjoint(version.builtins_read):
-        version = _known[key] = _compile(code, scope, Profiling if profiles else General)
+        version = _known[key] = _compile(code, scope, profiles)
     return version
 
 
@@ -52,11 +50,14 @@ def forget() -> None:
     _known.clear()
 
 
-def _compile(code: CodeType, scope: dict[str, Any], translator: type[General]) -> GeneralVersion:
+def _compile(code: CodeType, scope: dict[str, Any], profiles: bool) -> GeneralVersion:
     name, builtins_read = identifier(code.co_name), set[str]()
 
     def translate(lowered: Lowered) -> list[Function]:
-        translation = translator(lowered, module_of(scope))
+        from adjoint.dynamic.profiling import Profiling  # most programs are specialised
+        from adjoint.dynamic.translation import General
+
+        translation = (Profiling if profiles else General)(lowered, module_of(scope))
         function = translation.function(name)
         builtins_read.update(translation.builtins_read)
         return [function]

@@ -14,10 +14,10 @@ import numpy as np
 from adjoint import errors
 from adjoint.dynamic import session
 from adjoint.dynamic.calls import HANDLERS, Calls, handles_instances
+from adjoint.dynamic.debugging import setting
 from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.reachable_state import reachable
 from adjoint.dynamic.reverse import Reverse
-from adjoint.dynamic.watching import setting
 from adjoint.errors import Position, Refusal, a_kind_of
 from adjoint.frontend import callees
 from adjoint.frontend.callees import Callee, Kwargs

@@ -23,36 +23,15 @@ from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.python_calls import follow_source
 from adjoint.dynamic.reachable_state import read
 from adjoint.dynamic.reverse import Reverse
-from adjoint.dynamic.speculating import undoing_exits
 from adjoint.dynamic.tape import Tape
 from adjoint.dynamic.ties.replay import REPLAY, owner_of
 from adjoint.errors import NotStatic
-from adjoint.frontend.callees import Args, Kwargs
 from adjoint.ir.dynamic_calls import DynamicCall, Passing
 from adjoint.ir.result_forms import form_of, take_apart
 from adjoint.runtime import arrays, trees
-from adjoint.runtime.exits import GENERAL_ROUTE, SideExit
+from adjoint.runtime.exits import SideExit
 from adjoint.runtime.recursion import room_to_recurse
 from adjoint.runtime.ties import PROBE
-
-
-def run_primal(version: Version, f: object, args: Args, kwargs: Kwargs, *seeds: object) -> Any:
-    """Raises `SideExit`, with everything as it was."""
-    if not version.needs_undoing:
-        return version.primal(*version.arguments(f, args, kwargs), *seeds)
-    run = functools.partial(version.primal, *version.arguments(f, args, kwargs), *seeds)
-    values = *args, *kwargs.values()
-    if version.dynamic is None:
-        return undoing_exits(version, f, values, None, run)
-    route = (ForwardRoute if version.dynamic.mode == "jvp" else ReverseRoute)(version, f, values)
-    tokens = GENERAL_ROUTE.set(route), REPLAY.set(route.fence)
-    try:
-        with room_to_recurse():
-            return undoing_exits(version, f, values, None, run, route.fence)
-    finally:
-        GENERAL_ROUTE.reset(tokens[0])
-        REPLAY.reset(tokens[1])
-        route.finish()
 
 
 def _one_or_several(values: list[Any]) -> object:

@@ -17,16 +17,14 @@ from adjoint.analysis.lines import Role
 from adjoint.driver.compiled import Version
 from adjoint.driver.settings import Settings
 from adjoint.dynamic.calls import Calls, describe
+from adjoint.dynamic.debugging import DEBUGGING, setting
 from adjoint.dynamic.reverse import Reverse
 from adjoint.dynamic.tape import Tape
-from adjoint.errors import NotFinite, NotStatic, Position, current_chain, quoted
+from adjoint.errors import NotFinite, Position, current_chain, quoted
 from adjoint.runtime import trees
 
 Watched = TypeVar("Watched", bound=Calls)
 
-DEBUGGING: ContextVar[bool] = ContextVar("debugging", default=False)
-"""While it is true, operators must take the general translation, where each step can be checked."""
-UNDER_DEBUG_NANS = NotStatic("`debug_nans` is on")
 _tally: ContextVar[Callable[[], Tally | None]] = ContextVar("tally", default=lambda: None)
 """A weak reference, or active values could be reached from every context manager that holds a token."""
 
@@ -56,15 +54,6 @@ _classes: dict[tuple[type, ...], type] = {}
 def _mixed(*bases: type) -> Any:
     """A watcher and a mode, as one class."""
     return _classes.get(bases) or _classes.setdefault(bases, type(bases[-1].__name__, bases, {}))
-
-
-@contextlib.contextmanager
-def setting(variable: ContextVar[Any], value: object) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
 
 
 # debug_nans

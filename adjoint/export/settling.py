@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from adjoint.dynamic.debugging import setting
 from adjoint.dynamic.reachable_state import Globals, put, read
 from adjoint.dynamic.ties.replay import held_streams
-from adjoint.dynamic.watching import setting
 from adjoint.export.standalone import Unsupported, seed
 from adjoint.runtime import arrays, trees
 from adjoint.runtime.ties import PROBE, TALLY, Probe, Tally, Tie

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from adjoint.driver.versions import versions_of
+from adjoint.dynamic.debugging import setting
 from adjoint.dynamic.ties.replay import REPLAY, Replay, is_translated
-from adjoint.dynamic.watching import setting
 from adjoint.errors import Refusal, refuse
 from adjoint.frontend.callees import Request
 from adjoint.matrices.assembly import assemble_sparse

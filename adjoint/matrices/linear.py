@@ -14,7 +14,7 @@ from adjoint.driver.settings import Settings
 from adjoint.driver.side_exits import after_exit
 from adjoint.dynamic import session
 from adjoint.dynamic.calls import Calls
-from adjoint.dynamic.routes import run_primal
+from adjoint.dynamic.running import run_primal
 from adjoint.errors import Position
 from adjoint.frontend.callees import Args, Kwargs
 from adjoint.matrices.layout import Layout

@@ -39,3 +39,10 @@ def collector_paused() -> Iterator[None]:
         finally:
             if was_enabled:
                 gc.enable()
+
+
+def spare_young_objects() -> None:
+    """Moves them to the oldest generation unseen. Those of an import live on, so to traverse them is a waste."""
+    if not gc.get_freeze_count():  # or the program's own would thaw
+        gc.freeze()
+        gc.unfreeze()

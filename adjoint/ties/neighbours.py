@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adjoint.dynamic.debugging import setting
 from adjoint.dynamic.ties.replay import Replay
-from adjoint.dynamic.watching import setting
 from adjoint.errors import Position, Refusal
 from adjoint.runtime.ties import MOST_ITERATIONS, PROBE, TALLY, Abandoned, Probe, Tally, Tie, step_in
 from adjoint.ties.question import Answer, Question, Vector, flat, numbers_in, real_entries

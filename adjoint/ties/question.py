@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from adjoint.driver import arguments
 from adjoint.driver.settings import Settings
-from adjoint.dynamic import session
 from adjoint.dynamic.calls import Calls
 from adjoint.errors import Position
 from adjoint.runtime import ties, trees
@@ -85,6 +84,8 @@ class Question:
 
     def slope(self, point: Point, along: list[Any], is_exact: bool) -> tuple[Any, Any]:
         """The value there of the user's own function, and its derivative in one direction."""
+        from adjoint.dynamic import session  # whoever asks has loaded it
+
         value, (tangent,) = session.push_forward(
             *point.nudged(None), [along], self.for_probes(is_exact), None, self.position(point)
         )

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.dynamic.debugging import DEBUGGING, setting
 from adjoint.dynamic.ties.limits import Limit, TooLarge
 from adjoint.dynamic.ties.replay import Replay
-from adjoint.dynamic.watching import DEBUGGING, setting
 from adjoint.errors import Position, Refusal
 from adjoint.runtime.ties import Tie
 from adjoint.ties.comparing import (

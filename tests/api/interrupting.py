@@ -9,7 +9,7 @@ import warnings
 
 import numpy as np
 
-from adjoint.dynamic.watching import DEBUGGING
+from adjoint.dynamic.debugging import DEBUGGING
 from adjoint.runtime.locks import COMPILING
 
 THOROUGHNESS = 20 if os.environ.get("ADJOINT_ALL_TESTS") else 1

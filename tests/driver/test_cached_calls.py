@@ -51,6 +51,8 @@ def test_a_gradient_loads_no_more_than_it_needs(tmp_path):
         "import sys, adjoint\n"
         "assert adjoint.grad(lambda x: x * x)(3.0) == 6.0\n"
         "assert not {'adjoint.api.public', 'numpy.polynomial', 'scipy', 'numba'} & {*sys.modules}\n"
+        "assert not {'adjoint.dynamic.session', 'adjoint.ties.settling'} & {*sys.modules}\n"
+        "assert adjoint.grad(lambda x: 0.0 if x == 0 else 2 * x)(0.0) == 2.0\n"
         "assert adjoint.grad(lambda x: x * adjoint.stop_gradient(x))(3.0) == 3.0\n"
     )
     subprocess.run([sys.executable, script], check=True)
