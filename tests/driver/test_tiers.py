@@ -1,5 +1,6 @@
 """The default back end: NumPy first, and native code once the work has paid for compiling."""
 
+import random
 import subprocess
 import sys
 import textwrap
@@ -96,6 +97,28 @@ def test_a_loop_of_unknown_length_goes_native_in_the_middle_of_a_call(name, monk
     monkeypatch.setattr(jit, "compiled", lambda *args: compiled.append(1) or compile_kernel(*args))
     assert OPERATORS[name](decay_until, 0.99, 10.0) == slope(0.99, 10) and not compiled
     assert OPERATORS[name](decay_until, 0.99999, 1e5) == slope(0.99999, 10**5) and compiled
+
+
+def noisy_decay(rate, end):
+    return random.gauss(0, 1) * random.randint(1, 99) * decay_until(rate, end)
+
+
+def noisy_tie(rate, end):
+    noise = random.uniform(1, 2)
+    return noise * end if rate == end else noise * rate
+
+
+@pytest.mark.parametrize(
+    ("f", "end", "options"),
+    [(noisy_decay, 1e5, {}), (noisy_decay, 1e3, {"memory": 4000, "backend": "numpy"}), (noisy_tie, 1.0, {})],
+)
+def test_a_call_that_runs_again_draws_the_same_numbers(f, end, options):
+    """In the `random` module these are methods written in Python, unlike `random.random`."""
+    random.seed(0)
+    value, after = f(1.0, end), random.getstate()
+    random.seed(0)
+    assert value_and_grad(f, **options)(1.0, end) == pytest.approx((value, end * value))
+    assert random.getstate() == after
 
 
 def test_a_loop_that_breaks_early_is_not_judged_by_its_range():

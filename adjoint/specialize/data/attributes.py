@@ -290,7 +290,7 @@ def static_attribute(s: Specialiser, owner: object, name: str) -> Value:
         return class_member(s, owner, name)
     if module.partition(".")[0] in STABLE_LIBRARIES and value is not ABSENT:
         if callable(value) or isinstance(value, (types.ModuleType, float, int, str, type(None))):
-            if s.guard_scope is not None and not s.in_rule and type(value) is not types.MethodType:
+            if s.guard_scope is not None and not s.in_rule:
                 s.externals.require_unpatched(owner, name, value)
             return Const(value)
     return s.externals.part(s.externals.root(owner), name, True)
