@@ -33,12 +33,15 @@ class Steered(Dependence):
 
     def __init__(self, at: Linearisation, forced: Forced) -> None:
         super().__init__(at)
-        self.forced = forced
+        self.forced, self.spells_out_tests = forced, True
         self.visits: Counter[Hashable] = Counter()
         self.lacking: dict[tuple[Hashable, bool], None] = {}
         """The outcomes that some visit of a test, or some element of a mask, did not have."""
         self.decides = False
-        """Whether anything discrete has been computed from a differentiated value: a test, an index or a count."""
+        """Whether anything discrete has been computed from a differentiated value: a test, an index or a count.
+
+        Inside a `try`, whether an operation raises is one too.
+        """
         self.has_failed_call = False
         """Whether an operation has raised, rather than the program's own `raise` or `assert`."""
 
@@ -48,6 +51,7 @@ class Steered(Dependence):
         except Exception:
             self.has_failed_call |= not isinstance(f, (FunctionType, MethodType))
             raise
+        self.decides |= bool(self.catching) and self.store.is_active(result)
         if not self.decides and not self.store.is_active(result) and f is not getattr:
             is_discrete = _has_integers(result) or type(rule_for(f)) is Constant
             if is_discrete and not has(f, Trait.METADATA):

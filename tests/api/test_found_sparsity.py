@@ -349,7 +349,16 @@ def last_positive(x):
     return r
 
 
+def root_or_total(x):
+    try:
+        return math.sqrt(x[0] + 0.1)
+    except ValueError:
+        return x.sum()
+
+
 CHOSEN = {
+    "handler": lambda x: np.append(x[1:] * 2, root_or_total(x)),
+    "key": lambda x: np.append(x[1:] * 2, max(x, key=abs)),
     "argmax": lambda x: np.append(x[1:] * 2, x[np.argmax(x)]),
     "table": lambda x: np.append(x[1:] * 2, np.interp(x[0], np.linspace(-2, 2, 7), x[1:])),
     "list": lambda x: np.append(x[1:] * 2, list(x)[int(np.floor(4 * x[0])) % 8]),
