@@ -41,6 +41,29 @@ def test_at_the_identity_and_away_from_it(name):
     assert np.array_equal(adjoint.vjp(PROGRAMS[name], x)[0], PROGRAMS[name](x))
 
 
+@pytest.mark.parametrize("is_symmetric", [True, False][: None if ALL else 1])
+def test_the_sensitivity_of_an_alignment(is_symmetric):
+    """With the axes for points, the singular values from which SciPy finds it are all equal."""
+    points = np.eye(3) if is_symmetric else POINTS
+
+    def f(x):
+        moved = FIXED.apply(points) + x[:9].reshape(3, 3)
+        return Rotation.align_vectors(moved, points, 2 + x[9:], return_sensitivity=True)[2]
+
+    check(f, np.zeros(12) if is_symmetric else np.cos(np.arange(12)), order=2 if ALL else 1)
+
+
+def test_an_alignment_with_an_infinite_weight():
+    """The exact pair starts out opposite, so no shortest turn joins them."""
+
+    def f(x):
+        moved = POINTS * [[1], [-1], [2]] + x[:9].reshape(3, 3)
+        best, distance = Rotation.align_vectors(moved, POINTS, [1 + x[9], np.inf, 2])
+        return np.append(best.as_matrix(), distance)
+
+    check(f, np.zeros(10), order=2 if ALL else 1, tolerance=1e-5)
+
+
 def test_a_rotation_that_outlives_the_derivative_still_works():
     def f(v):
         r = Rotation.from_rotvec(v)
@@ -63,6 +86,7 @@ def assigned(v):
     [
         (lambda v: Rotation.from_rotvec(v).as_euler("zxz"), "gimbal lock"),
         (lambda v: Rotation.align_vectors(v + [1, 0, 0], [-1, 0, 0])[0].as_quat(), "not unique"),
+        (lambda v: Rotation.align_vectors([v + 1] * 2, POINTS[:2], [np.inf, 1])[0].as_quat(), "not unique"),
         (assigned, "no derivative rule" if IS_COMPILED else "constant stack"),
     ],
 )

@@ -65,6 +65,12 @@ def form_of(matrix: Any) -> Any:
     return np.reshape(np.reshape(matrix, (*stack, 9)) @ table("form"), (*stack, 4, 4))
 
 
+def confined(form: Any, u: Any, v: Any) -> Any:
+    """A form whose maximum is this one's among the rotations that take the unit vector v to u. Those span a plane."""
+    plane = (np.eye(4) + form_of(outer(u, v))) / 2
+    return plane @ (form + 2 * np.linalg.norm(frozen(form)) * np.eye(4)) @ plane
+
+
 def turned(q: Any, vectors: Any) -> Any:
     return vectors @ matrix_of(q).T if q.ndim == 1 else np.sum(matrix_of(q) * vectors[..., None, :], -1)
 

@@ -155,9 +155,8 @@ def concatenate(rotations: Any) -> Any:
 def align_vectors(a: Any, b: Any, weights: Any = None, return_sensitivity: Any = False) -> Any:
     a, b = np.atleast_2d(doubles(a, 3)), np.atleast_2d(doubles(b, 3))
     weights = np.ones(len(a)) if weights is None else doubles(weights)
-    if return_sensitivity or np.any(np.isinf(weights)):
-        cause = "`align_vectors` is given an infinite weight, or is asked for its sensitivity"
-        refuse(cause, "give a large finite weight, and leave out `return_sensitivity`.")
+    is_exact = np.isinf(weights)
+    finite = np.where(is_exact, 0.0, weights)
     if len(a) == 1:  # the shortest turn
         u, v = unit(a[0]), unit(b[0])
         if frozen(u @ v) < -1 + 1e-12:
@@ -166,14 +165,25 @@ def align_vectors(a: Any, b: Any, weights: Any = None, return_sensitivity: Any =
             unit(np.concatenate([np.cross(v, u), 1 + dot(u, v)])), "align_vectors", 0, a, b, weights
         )
     else:
-        form = formulas.form_of((weights * a.T) @ b)
+        form = formulas.form_of((finite * a.T) @ b)
+        if np.any(is_exact):
+            form = formulas.confined(form, unit(a[np.argmax(is_exact)]), unit(b[np.argmax(is_exact)]))
         best = rotation(formulas.leading(form, scipys(form[0], "align_vectors", 0, a, b, weights)))
-    distance = np.linalg.norm(np.sqrt(weights)[:, None] * (a - formulas.turned(best.quaternion, b)))
-    return best, own_value(library_value(distance, distance_of, a, b, weights), distance)
+    b_turned = formulas.turned(best.quaternion, b)
+    distance = np.linalg.norm(np.sqrt(finite)[:, None] * (a - b_turned))
+    distance = own_value(library_value(distance, alignment, 1, a, b, weights), distance)
+    if not return_sensitivity:
+        return best, distance
+    own = library_value(a.T @ b, alignment, 2, a, b, weights)
+    moments = (
+        weights * a.T
+    ) @ b_turned  # SciPy's singular values would have no derivative where they are equal
+    curvature = np.trace(moments) * np.eye(3) - moments
+    return best, distance, own_value(own, np.mean(weights) * np.linalg.inv(curvature))
 
 
-def distance_of(a: Any, b: Any, weights: Any) -> Any:
-    return Rotation.align_vectors(a, b, weights)[1]
+def alignment(part: int, a: Any, b: Any, weights: Any) -> Any:
+    return Rotation.align_vectors(a, b, weights, return_sensitivity=part == 2)[part]
 
 
 # Using one
