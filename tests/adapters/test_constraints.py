@@ -63,7 +63,7 @@ def test_a_solver_that_stops_short_of_a_vertex():
     ("constraints", "cause"),
     [
         ({"type": "ineq", "fun": lambda x: x[0] + x[1] - 1}, "only just active"),
-        ([{"type": "ineq", "fun": lambda x, k=k: k * (x[0] - 2)} for k in (1, 2)], "dependent"),
+        ([{"type": "ineq", "fun": lambda x, k=k: k * (x[0] ** 2 - 4)} for k in (1, 2)], "dependent"),
     ],
 )
 def test_refusals(constraints, cause):
@@ -75,6 +75,42 @@ def test_refusals(constraints, cause):
     for operator in (adjoint.grad, adjoint.jacfwd):
         with pytest.raises(adjoint.AdjointError, match=cause):
             operator(f)(1.0)
+
+
+def portfolio(gains, most):
+    budget = {"type": "eq", "fun": lambda x: x.sum() - 1}
+    cost, start = lambda x: 0.05 * x @ x - gains @ x, np.full(4, 0.25)
+    return optimize.minimize(cost, start, bounds=[(0, most)] * 4, constraints=budget, tol=1e-14)
+
+
+@pytest.mark.parametrize(("most", "best"), [(1.0, [0, 1, 0, 0]), (0.5, [0, 0.5, 0, 0.5])])
+def test_a_corner_at_which_one_constraint_is_redundant(most, best):
+    gains = np.array([0.1, 0.9, 0.3, 0.6])
+    slope = adjoint.grad(lambda gains: (fit := portfolio(gains, most)).x[1] - fit.fun)(gains)
+    np.testing.assert_allclose(slope, best, 0, 1e-9)
+    with pytest.raises(
+        adjoint.AdjointError, match="dependent|only just"
+    ):  # which one binds depends on the side
+        adjoint.grad(lambda most: portfolio(gains, most).x[1])(most)
+
+
+def test_a_constraint_that_is_given_twice():
+    def f(a):
+        twice = [{"type": "ineq", "fun": lambda x, k=k: k * (x[0] + x[1] - 2)} for k in (1, 2)]
+        return optimize.minimize(lambda x: (x[0] - a * a) ** 2 + x[1] ** 2, [3.0, 1.0], constraints=twice).x[
+            0
+        ]
+
+    assert adjoint.jacfwd(f)(0.7) == pytest.approx(0.7)
+    assert adjoint.grad(adjoint.grad(f))(0.7) == pytest.approx(1)
+
+
+def test_an_objective_of_one_unknown_may_return_an_array():
+    def f(p):
+        fit = optimize.minimize_scalar(lambda x: (x - p) ** 2 + p * x)
+        return np.sum(fit.x + fit.fun)
+
+    assert adjoint.grad(f)(np.array([2.0])) == pytest.approx([3.5])
 
 
 @pytest.mark.parametrize("loss", ["huber", "soft_l1", "cauchy", "arctan"][: None if ALL else 1])

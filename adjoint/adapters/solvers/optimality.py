@@ -6,6 +6,7 @@ which stands once each multiplier and each slack has the right sign, by more tha
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from scipy import optimize
 from adjoint.adapters.common import constant_copy, fail, take, varies
 from adjoint.adapters.protocols import Args, Function, Kwargs, Numeric
 from adjoint.adapters.solvers import roots
-from adjoint.adapters.solvers.callbacks import Callback
+from adjoint.adapters.solvers.callbacks import Callback, generic
 from adjoint.adapters.solvers.inverses import Equations
 from adjoint.adapters.solvers.isolation import Root
 from adjoint.adapters.solvers.slopes import Slope
@@ -67,6 +68,23 @@ def _standard(constraint: Any) -> tuple[Function, Sequence[object], Any, Any]:
     return constraint.fun, (), constraint.lb, constraint.ub
 
 
+def implied_rows(
+    normals: np.ndarray, is_equality: np.ndarray, gradient: np.ndarray, is_fixed: np.ndarray
+) -> np.ndarray:
+    """Of some active rows, those that the others hold in place, while they alone balance the gradient.
+
+    The normals point inwards. Only among rows that are linear and constant, or `is_fixed`, does a dependence last.
+    """
+    normals = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + np.finfo(float).tiny)
+    pushes = np.vstack([normals, -normals * is_equality[:, None]]).T
+    is_used = optimize.nnls(pushes, gradient / (np.abs(gradient).max() or 1))[0].reshape(2, -1).max(0) > 1e-12
+    basis = normals[is_used & is_fixed]
+    shares = np.linalg.lstsq(basis.T, normals.T, rcond=None)[0].T
+    shares[np.abs(shares) < 1e-12] = 0
+    is_spanned = np.all(np.abs(shares @ basis - normals) <= 1e-12 * np.abs(shares) @ np.abs(basis), 1)
+    return is_fixed & ~is_used & is_spanned
+
+
 class Minimum:
     """The point `x` at which a solver has stopped. `given` are the solver's arguments."""
 
@@ -90,11 +108,14 @@ class Minimum:
         )
         self.functions: Functions = []
         limits = [self.follow(roots.limits_of, name, bounds, self.n)]
+        moving = [np.full(self.n, varies(calls, bounds))]
         for function, extra, *sides in map(_standard, constraints):
             self.functions.append((function, extra))
             with state.restored():
                 count = np.size(function(self.point.copy(), *extra))
             limits.append(self.follow(roots.limits_of, "", sides, count))
+            moving.append(np.full(count, varies(calls, function, extra, sides)))
+        self.is_moving = np.concatenate(moving)
         self.low, self.high = (self.follow(np.concatenate, [*side]) for side in zip(*limits))
         self.side = np.zeros(len(self.low), int)
         """For each row: 1 if it is held at its lower limit, -1 if at its upper, and otherwise 0."""
@@ -111,6 +132,18 @@ class Minimum:
     def values_at(self, x: np.ndarray) -> np.ndarray:
         with self.state.restored():
             return constraint_values(np.reshape(x[: self.n], np.shape(self.point))[()].copy(), self.functions)
+
+    def normals_at(self, x: np.ndarray) -> np.ndarray:
+        """Those of the constraints, without the bounds."""
+        if not self.functions:
+            return np.zeros((0, self.n))
+        return self.callback(constraint_values, (self.functions,), self.point).jacobian([x.copy()])[self.n :]
+
+    def objective_slope(self) -> Callback:
+        return self.callback(self.slope_of(self.objective), self.args, self.point)
+
+    def gradient_at(self, x: np.ndarray) -> np.ndarray:
+        return np.asarray(Equations(self.objective_slope(), self.point).push(x, 0 * x)[0])
 
     def derived(self) -> Any:
         """`x`, with its derivative."""
@@ -138,9 +171,7 @@ class Minimum:
     def settled(self) -> Root | tuple[str, str]:
         """The root for the right active set; or a cause and a way out."""
         n, low, high, x = self.n, self.low, self.high, np.ravel(self.point).astype(float)
-        normals = np.zeros((0, n))
-        if self.functions:
-            normals = self.callback(constraint_values, (self.functions,), self.point).jacobian([x.copy()])[n:]
+        normals = self.normals_at(x)
 
         def reach(distances: np.ndarray) -> np.ndarray:
             return np.concatenate([distances, np.abs(normals) @ distances])
@@ -148,9 +179,12 @@ class Minimum:
         values, is_equality = self.values_at(x), low == high
         nearer, slack = np.where(values - low <= high - values, 1, -1), np.fmin(values - low, high - values)
         is_near = slack <= self.tolerance * reach(np.maximum(np.abs(x), self.scale))
-        is_active = is_equality | (slack <= reach(TOUCHING * np.abs(x) + ROUNDING * self.scale))
+        rounding = reach(ROUNDING * np.maximum(np.abs(x), self.scale))
+        is_active = is_equality | (slack <= reach(TOUCHING * np.abs(x)) + rounding)
         for _ in range(MOST_GUESSES):
             self.side = nearer * is_active
+            is_implied = self.implied(x, normals, is_equality)
+            self.side[is_implied] = 0
             root = self.root_for(x, normals, is_equality)
             if root.fault is not None:
                 after = self.values_at(root.best)
@@ -162,8 +196,9 @@ class Minimum:
                 doubt = 10 * np.abs(error) + ROUNDING * root.inverse.spread(np.abs(z))
                 after, doubts = self.values_at(z), reach(doubt[:n])
                 margins = np.fmin(after - low, high - after)
-                margins[is_active], doubts[is_active] = self.side[is_active] * z[n:], doubt[n:]
-                margins[is_equality] = np.inf
+                is_held = self.side != 0
+                margins[is_held], doubts[is_held] = self.side[is_held] * z[n:], doubt[n:]
+                margins[is_equality | is_implied & (margins >= -doubts - rounding)] = np.inf
                 if np.all(margins > doubts):
                     return root
                 if not np.any(is_wrong := margins < -doubts):
@@ -175,12 +210,29 @@ class Minimum:
             is_active = guess
         return DEGENERATE, DEGENERATE_WAY_OUT
 
+    def implied(self, x: np.ndarray, normals: np.ndarray, is_equality: np.ndarray) -> np.ndarray:
+        """The rows that are redundant, as one is at a corner of the simplex. They would have no one multiplier."""
+        n, rows, found = self.n, np.flatnonzero(self.side), np.zeros(len(self.side), bool)
+        active, is_free = normals[self.side[n:] != 0], self.side[:n] == 0
+        if not len(active) or not np.isfinite(active).all():
+            return found
+        if is_free.any() and np.linalg.matrix_rank(active[:, is_free]) == len(active):
+            return found
+        if not np.isfinite(gradient := self.gradient_at(x)).all():
+            return found
+        nearby = self.normals_at(x + 1e-6 * self.scale * generic(n))
+        is_linear = np.append(np.ones(n, bool), np.isclose(nearby, normals, 1e-14, 0).all(1))
+        inwards = np.vstack([np.eye(n)[~is_free], active]) * self.side[rows, None]
+        is_fixed = is_linear & ~self.is_moving
+        with contextlib.suppress(RuntimeError, np.linalg.LinAlgError):  # `nnls` may give up
+            found[rows] = implied_rows(inwards, is_equality[rows], gradient, is_fixed[rows])
+        return found
+
     def root_for(self, x: np.ndarray, normals: np.ndarray, is_equality: np.ndarray) -> Root:
         calls, n, rows = self.calls, self.n, np.flatnonzero(self.side)
-        plain = self.callback(self.slope_of(self.objective), self.args, self.point)
         if not len(rows):
-            return Root(plain, self.point, self.tolerance, self.scale)
-        gradient = Equations(plain, self.point).push(x, 0 * x)[0]
+            return Root(self.objective_slope(), self.point, self.tolerance, self.scale)
+        gradient = self.gradient_at(x)
         is_free, normals = self.side[:n] == 0, normals[self.side[n:] != 0]
         lengths = np.linalg.norm(normals, axis=1) + np.finfo(float).tiny
         shares = np.nan_to_num(normals / lengths[:, None]).T[is_free]

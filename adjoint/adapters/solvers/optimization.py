@@ -60,6 +60,8 @@ def minimize(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
         value = calls.apply(objective[0], calls.apply(np.multiply, x, 1.0), *objective[1:])
     if name == "find_minimum":
         result["f_x"] = calls.apply(np.multiply, value, 1.0)
+    elif isinstance(result["fun"], np.ndarray):
+        result["fun"] = calls.apply(np.array, calls.apply(np.reshape, value, result["fun"].shape))
     else:
         result["fun"] = calls.apply(type(result["fun"]), calls.apply(np.sum, value))
     refuse_stored_floats(calls, reachable, name)
