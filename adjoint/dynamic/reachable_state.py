@@ -14,9 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.dynamic.package_state import Globals, changed_state
 from adjoint.dynamic.store import CarrierType, named_scopes, referents
 from adjoint.frontend.callees import Derived, is_jitted, is_library, is_ours
 from adjoint.runtime import trees
+from adjoint.runtime.modules import defining_module
 from adjoint.runtime.subclasses import is_subclassed, plain
 
 ABSENT: Any = object()
@@ -47,7 +49,7 @@ def reachable(*roots: object, numbers: bool = True) -> Iterator[Any]:
         elif type(x) is CACHED:  # its table is not ours to put back
             work.append(x.__wrapped__)
         elif type(x) is types.FunctionType:
-            work += [x.__closure__, x.__defaults__, x.__kwdefaults__]
+            work += [x.__closure__, x.__defaults__, x.__kwdefaults__, *changed_state(defining_module(x))]
             work += [value for scope in _globals_of(x) for value in read(scope).values()]
         elif is_jitted(x):
             work.append(x.py_func)
@@ -55,15 +57,8 @@ def reachable(*roots: object, numbers: bool = True) -> Iterator[Any]:
             work += referents(x)
 
 
-class Globals:
-    """Those of a module's globals that some function names."""
-
-    def __init__(self, scope: dict[str, Any], names: set[str]) -> None:
-        self.scope, self.names = scope, sorted(names)
-
-
 def _globals_of(f: types.FunctionType) -> Iterator[Globals]:
-    """The state of a library, or our own, holds no active values, and must never be put back."""
+    """The state of a library, or our own, must not be put back, but for what f has changed of it."""
     if is_library(f.__code__) or is_ours(f.__code__):
         return
     names, scopes = named_scopes(f)
@@ -150,7 +145,7 @@ def holders_among(objects: list[Any]) -> list[Any]:
             holders += [x] if x.dtype.kind != "O" and not is_data else []
         elif issubclass(cls, type):
             holders += [x] if trees.is_record_class(x) else []
-        elif issubclass(cls, (types.CellType, dict, list, deque)) or trees.is_record_class(cls):
+        elif issubclass(cls, (types.CellType, dict, list, deque, Globals)) or trees.is_record_class(cls):
             holders.append(x)
     return holders
 

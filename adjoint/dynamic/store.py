@@ -20,6 +20,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from adjoint.dynamic.class_contents import HEAP_TYPE, contents_of
+from adjoint.dynamic.package_state import Globals, changed_state
 from adjoint.errors import refuse
 from adjoint.frontend.callees import is_library
 from adjoint.frontend.source import nested_codes
@@ -295,7 +296,7 @@ class Store:
                 if is_record_class(x) or (issubclass(x, np.ndarray) and x.__flags__ & HEAP_TYPE):
                     if not active.keys().isdisjoint((contents := contents_of(x)).scalars):
                         return True
-                    items = [*contents.data, *x.__bases__]
+                    items = [*contents.data, *x.__bases__, *changed_state(defining_module(x))]
             else:
                 items = referents(x) if _length(x) <= room else None
             seen.add(id(x))
@@ -364,7 +365,9 @@ def referents(x: Any) -> list[Any]:
         if not is_library(x.__code__):
             names, scopes = named_scopes(x)
             found += [scope[name] for scope in scopes for name in names & scope.keys()]
-        return found
+        return found + changed_state(defining_module(x))
+    if type(x) is Globals:
+        return x.values()
     if type(x) is dict:  # from Python 3.13, the collector may not see the values of an object's `__dict__`
         return [*x, *x.values()]
     if type(x) is np.flatiter or issubclass(type(x), np.void):
@@ -372,7 +375,7 @@ def referents(x: Any) -> list[Any]:
     if type(x) is memoryview:
         return [x.obj]
     if issubclass(type(x), type) and is_record_class(x):
-        return [*vars(x).values(), *x.__bases__]
+        return [*vars(x).values(), *x.__bases__, *changed_state(defining_module(x))]
     if type(x) is np.ufunc:
         return [function_of(x)]
     if issubclass(type(x), (type, types.ModuleType, types.CodeType, types.FrameType, Sealed)):

@@ -24,11 +24,11 @@ from typing import Any, TextIO
 
 import numpy as np
 
+from adjoint.dynamic.package_state import CHANGES, Changes, Globals
 from adjoint.dynamic.reachable_state import (
     GENERATORS,
     GLOBAL_GENERATORS,
     SEQUENCES,
-    Globals,
     holders_among,
     put,
     reachable,
@@ -50,7 +50,7 @@ SMALL = 2**16
 RESTORABLE = (type(None), types.ModuleType, type, dict, np.ndarray, *SEQUENCES, *GENERATORS)
 SOURCES = (types.GeneratorType, io.IOBase, itertools.cycle, itertools.count)
 """The iterators that a loop may well leave unfinished, for the next call."""
-REPLAY: ContextVar[Replay | None] = ContextVar("replay", default=None)
+REPLAY: ContextVar[Replay | None] = CHANGES
 Restore = Callable[[], Any]
 
 
@@ -112,13 +112,12 @@ def owner_of(array: np.ndarray) -> np.ndarray:
     return array
 
 
-class Replay(Sealed):
+class Replay(Changes, Sealed):
     """`roots` are what f can reach, if code that is not followed may change any of that."""
 
     def __init__(self, *roots: object) -> None:
+        super().__init__()
         self.roots = roots
-        self.known: dict[int, Any] = {}
-        """What has changed, by identity. An array is held weakly, since most are f's own."""
         self.restorers: dict[int, list[Restore]] = {}
         self.restore_numba = generators.restorer()
         self.outside: set[int] = set()
@@ -149,6 +148,9 @@ class Replay(Sealed):
         key = hash((id(x.scope), *x.names)) if isinstance(x, Globals) else id(x)
         if key in self.known:
             return
+        self.order.append(key)
+        if type(x) is Globals:
+            self.assigning(x)
         if type(x) is list or type(x) is dict:
             self.known[key], self.restorers[key] = x, [partial(put, x, x.copy())]
         elif not isinstance(x, np.ndarray):

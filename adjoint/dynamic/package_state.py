@@ -1,0 +1,124 @@
+"""What a call has changed of an installed package's own state, such as its current model or its settings.
+
+A package's code is followed only if it can get at an active value, and its globals are too many to search each time.
+But one can only have got there by a write, and those are logged.
+"""
+
+from __future__ import annotations
+
+import functools
+import gc
+import operator
+import sys
+import threading
+import types
+from collections import deque
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from adjoint.frontend.callees import is_installed
+from adjoint.runtime.modules import defining_module
+from adjoint.runtime.trees import OPAQUE_LIBRARIES, is_record_class
+
+DEEPEST, LONGEST = 6, 2000
+"""How many references from a module its state may lie. A longer container is a table of data, and is not opened."""
+OPENED = (dict, list, tuple, deque, type(functools.cache(len)), threading.local)
+SPECIAL = {"__builtins__", "__loader__", "__spec__"}
+
+
+class Globals:
+    """Those of a module's globals that some function names."""
+
+    def __init__(self, scope: dict[str, Any], names: set[str]) -> None:
+        self.scope, self.names = scope, sorted(names)
+
+    def values(self) -> list[object]:
+        return [self.scope[name] for name in self.names if name in self.scope]
+
+
+class Changes:
+    """The log of one call."""
+
+    def __init__(self) -> None:
+        self.known: dict[int, Any] = {}
+        """What has changed, by identity. An array is held weakly, since most are f's own."""
+        self.assigned: dict[str, list[Globals]] = {}
+        """By package."""
+        self.found: dict[str, tuple[State, int, list[object]]] = {}
+        """By package: its state, how many of `order` have been looked for in it, and those that are there."""
+        self.order: list[int] = []
+        """The keys of `known`, as they came."""
+
+    def assigning(self, variables: Globals) -> None:
+        self.assigned.setdefault(str(variables.scope.get("__name__")).partition(".")[0], []).append(variables)
+
+
+CHANGES: ContextVar[Any] = ContextVar("changes", default=None)
+
+
+class State:
+    """The objects that a package's modules lead to, by identity."""
+
+    def __init__(self, package: str) -> None:
+        self.package, self.count = package, len(sys.modules)
+        modules = [x for name, x in sys.modules.copy().items() if name.partition(".")[0] == package]
+        self.objects: dict[int, Any] = {id(x): x for x in modules if isinstance(x, types.ModuleType)}
+        self.opened: list[object] = [*map(vars, self.objects.values())]
+        self.objects.update((id(scope), scope) for scope in self.opened)
+        layer, skipped = self.opened.copy(), (vars(sys.modules["builtins"]), sys.modules)
+        for _ in range(DEEPEST):
+            referents = gc.get_referents(*layer)
+            classes = {key for key, cls in {id(type(x)): type(x) for x in referents}.items() if may_hold(cls)}
+            found = {id(x): x for x in referents if id(type(x)) in classes}
+            found.update((id(x.base), x.base) for x in [*found.values()] if type(x) is np.ndarray)
+            new = {key: x for key, x in found.items() if key not in self.objects and x is not None}
+            self.objects |= new
+            layer = [x for x in new.values() if is_opened(x, package) and not any(x is y for y in skipped)]
+            self.opened += layer
+        self.referents = gc.get_referents(*self.opened)
+
+    def is_current(self) -> bool:
+        now = gc.get_referents(*self.opened)
+        is_same = len(now) == len(self.referents) and all(map(operator.is_, now, self.referents))
+        return (
+            is_same and self.count == len(sys.modules) and id(sys.modules.get(self.package)) in self.objects
+        )
+
+
+def may_hold(cls: type) -> bool:
+    return issubclass(cls, (*OPENED, np.ndarray, type)) or is_record_class(cls)
+
+
+def is_opened(x: Any, package: str) -> bool:
+    if issubclass(type(x), type):
+        return defining_module(x).partition(".")[0] == package
+    return type(x) not in (dict, list, tuple) or len(x) <= LONGEST
+
+
+@functools.lru_cache(maxsize=1024)
+def package_of(module: str) -> str | None:
+    """If it is installed, and not one of those that adjoint knows."""
+    package, file = module.partition(".")[0], getattr(sys.modules.get(module), "__file__", None)
+    return package if package not in OPAQUE_LIBRARIES and file and is_installed(file) else None
+
+
+_states: dict[str, State] = {}
+
+
+def changed_state(module: str) -> list[Any]:
+    """The `Globals` and other holders that this module's code may read, and that the running call has changed."""
+    changes: Changes | None = CHANGES.get()
+    if changes is None or not changes.known or (package := package_of(module)) is None:
+        return []
+    state, done, found = changes.found.get(package, (None, 0, []))
+    if state is None or state.count != len(sys.modules):
+        if (state := _states.get(package)) is None or not state.is_current():
+            state = _states[package] = State(package)
+        done, found = 0, []
+    for key in changes.order[done:]:
+        if (x := state.objects.get(key)) is not None and key in changes.known:
+            found.append(Globals(vars(x), {*vars(x)} - SPECIAL) if isinstance(x, types.ModuleType) else x)
+    changes.found[package] = state, len(changes.order), found
+    return found + changes.assigned.get(package, [])

@@ -1,0 +1,81 @@
+"""A package that keeps a current model, or settings, and is then called with constants."""
+
+import importlib
+import sys
+
+import pytest
+from scipy.integrate import quad
+
+import adjoint
+
+SOURCE = """
+import numpy as np
+
+current, rate, settings, table = None, 1.0, {"physics": {"rate": 1.0}}, np.ones(2)
+
+
+class Model:
+    scale = 1.0
+
+    def __init__(self, rate):
+        self.rate = rate
+
+    def __call__(self, t):
+        return density(t)
+
+
+def choose(rate):
+    global current
+    current = Model(rate)
+
+
+def density(t):
+    return t * current.rate * rate * settings["physics"]["rate"] * table[0] * Model.scale
+
+
+def total(t):
+    return density(t) + 1
+"""
+
+
+@pytest.fixture
+def package(tmp_path, monkeypatch):
+    (folder := tmp_path / "site-packages").mkdir()
+    (folder / "universe.py").write_text(SOURCE)
+    monkeypatch.syspath_prepend(folder)
+    module = importlib.import_module("universe")
+    module.choose(1.0)
+    yield module
+    del sys.modules["universe"]
+
+
+WRITES = {
+    "its own global": lambda p, x: p.choose(x),
+    "a global": lambda p, x: setattr(p, "rate", x),
+    "an object": lambda p, x: setattr(p.current, "rate", x),
+    "a class": lambda p, x: setattr(p.Model, "scale", x),
+    "a dict": lambda p, x: p.settings["physics"].update(rate=x),
+    "an array": lambda p, x: p.table.fill(x),
+}
+
+
+@pytest.mark.parametrize("name", WRITES)
+def test_what_was_written_is_followed(package, name, analyses):
+    def f(x):
+        WRITES[name](package, x * x)
+        return package.total(2.0)
+
+    slope = adjoint.grad(f)
+    assert [slope(x) for x in (1.5, 2.0, 2.5)] == [6, 8, 10]
+
+
+@pytest.mark.parametrize("callback", ["density", "current"])
+def test_a_solver_finds_it_through_a_callback(package, callback):
+    def f(x):
+        package.choose(x * x)
+        area = quad(getattr(package, callback), 0, 2)[0]
+        package.choose(7.0)
+        return area
+
+    slope = adjoint.grad(f)
+    assert [slope(x) for x in (1.5, 2.0, 2.5)] == pytest.approx([6, 8, 10])
