@@ -15,6 +15,8 @@ _kernels = tempfile.TemporaryDirectory(prefix="adjoint-kernels-")
 os.environ["ADJOINT_CACHE_DIR"] = _kernels.name
 
 SAMPLED = {
+    r"test_library_habits.py::": 5,
+    r"test_package_state.py::": 3,
     r"test_rules.py::test_rule\[(?!specialised.*float64)": 8,
     r"test_rules.py::test_rule\[": 2,
     r"test_rules.py::test_rule_in_a_batch\[": 4,

@@ -79,7 +79,7 @@ def opaque(
 
 
 def _adapted(calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
-    for module in map(defining_module, (type(f), f, type(getattr(f, "__self__", None)))):
+    for module in (*map(defining_module, (type(f), f, type(getattr(f, "__self__", None)))), type(f).__name__):
         if (adapter := hooks.adapter_for(module, "compiled")) is not None:
             calls.store.recall(copies=True)
             return adapter.compiled(calls, f, tuple(args), kwargs)

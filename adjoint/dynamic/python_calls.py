@@ -43,7 +43,7 @@ def python_function(calls: Calls, f: types.FunctionType, args: Sequence[object],
 
 def must_follow(calls: Calls, f: types.FunctionType, args: Sequence[object], kwargs: Kwargs) -> bool:
     """For a library's function. Beside a large constant it is followed, which reads only what it needs of that."""
-    if id(f.__code__) in calls.unsettled:
+    if id(f.__code__) in calls.unsettled or hooks.adapter_for(defining_module(f), "reads_frames"):
         return True
     roots = [*args, *kwargs.values(), f]
     if (found := calls.store.search(roots.copy(), MOST_SEARCHED)) is None:

@@ -27,10 +27,11 @@ ADAPTED = {
         minimize minimize_scalar newton nnls ridder root root_scalar toms748""",
     "scipy.optimize.elementwise": "bracket_minimum bracket_root find_minimum find_root",
     "scipy.interpolate": """BSpline CubicHermiteSpline CubicSpline PPoly PchipInterpolator interp1d
-        make_interp_spline splev RectBivariateSpline RegularGridInterpolator interpn""",
+        make_interp_spline RectBivariateSpline RegularGridInterpolator interpn InterpolatedUnivariateSpline
+        LSQUnivariateSpline UnivariateSpline splev splint splprep splrep sproot""",
     "scipy.sparse": """block_array block_diag bmat bsr_array coo_array csc_array csr_array dia_array diags
         diags_array dok_array find hstack kron kronsum lil_array spdiags tril triu vstack""",
-    "scipy.sparse.linalg": """bicg bicgstab cg cgs eigsh expm_multiply factorized gcrotmk gmres lgmres lsmr lsqr
+    "scipy.sparse.linalg": """bicg bicgstab cg cgs eigs eigsh expm_multiply factorized gcrotmk gmres lgmres lsmr lsqr
         minres norm qmr splu spsolve spsolve_triangular tfqmr""",
 }
 """These have no entry in the table of rules: the adapters follow them when they are called."""

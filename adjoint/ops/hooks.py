@@ -34,6 +34,8 @@ class Adapter(NamedTuple):
     compiled: str | None = None
     """Its `compiled(calls, f, args, kwargs)` is asked likewise about compiled functions and classes. If it defines
     `attribute(calls, owner, name)`, that reads the attributes which compiled code computes."""
+    reads_frames: str | None = None
+    """The general one again, if the library looks up its caller's variables. It is then asked about every call."""
 
 
 SEARCHES = Adapter("searches", compiled="searches")
@@ -57,6 +59,9 @@ ADAPTERS = {
     "scipy.cluster._vq": SEARCHES,
     "scipy.cluster._hierarchy": SEARCHES,
     "bottleneck.reduce": TWINS,
+    "numexpr": Adapter("expressions", reads_frames="expressions"),
+    "fortran": Adapter(None, compiled="blas"),  # the class of f2py's functions, which name no module
+    **dict.fromkeys(("_hashlib", "_blake2"), Adapter(None, compiled="digests")),
     "_wrappers": TWINS,  # wrapt's extension
     "numba.np.ufunc": NUMBA_LOOPS,
     "numba.stencils": NUMBA_LOOPS,

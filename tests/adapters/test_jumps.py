@@ -299,8 +299,8 @@ def test_a_peak_that_only_the_value_has_led_quad_to(end):
 def test_the_integrand_at_a_limit_that_moves():
     assert grad(lambda b: quad(lambda t: t if t < 1.5 else 0.0, 0, b)[0])(1.5) == pytest.approx(1.5)
     assert grad(lambda b: quad(lambda t: t if t < b else 0.0, 0, b)[0])(1.5) == pytest.approx(1.5)
-    with pytest.raises(adjoint.AdjointError, match="not defined"):
-        grad(lambda a: quad(lambda t: math.sin(t - a) / (t - a), a, 4)[0])(1.3)
+    undefined = grad(lambda a: quad(lambda t: math.sin(t - a) / (t - a), a, 4)[0])
+    assert undefined(1.3) == pytest.approx(-math.sin(2.7) / 2.7)
 
 
 def test_a_singularity_that_moves():

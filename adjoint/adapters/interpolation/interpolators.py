@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import interpolate
 
 from adjoint.adapters.common import checked_against, named, plain, take, varies
-from adjoint.adapters.interpolation import grids, splines  # noqa: F401 (grids adds to the table)
+from adjoint.adapters.interpolation import fitpack, grids, splines  # noqa: F401 (they add to the table)
 from adjoint.adapters.interpolation.operations import OPERATIONS, defines, floats, size_of
 from adjoint.adapters.protocols import Args, BSpline, Function, Kwargs, Piecewise
 from adjoint.dynamic.calls import Calls
@@ -218,34 +218,6 @@ def evaluate_b_spline(
     is_periodic = (self.extrapolate if extrapolate is None else extrapolate) == "periodic"
     values = b_spline_at(calls, self.t, self.c, self.k, x, nu, is_periodic)
     return shaped(calls, values, x, self.axis, real, "BSpline", size_of(self.c, self.t, nu))
-
-
-@defines("splev")
-def splev(calls: Calls, real: np.ndarray, x: ArrayLike, tck: Any, der: int, ext: int | str | None) -> Any:
-    t, c, k = tck.tck if isinstance(tck, interpolate.BSpline) else tck
-    if ext not in (0, 2, "extrapolate", "raise") or isinstance(real, list):
-        calls.refuse("a spline is parametric, or has an `ext` that changes its values", "use a `BSpline`.")
-    return shaped(
-        calls,
-        b_spline_at(calls, floats(calls, t), floats(calls, c), k, x, der),
-        x,
-        0,
-        real,
-        "splev",
-        size_of(c, t, der),
-    )
-
-
-@defines("UnivariateSpline.__call__")
-def evaluate_fitted(
-    calls: Calls,
-    real: np.ndarray,
-    self: interpolate.UnivariateSpline,
-    x: ArrayLike,
-    nu: int,
-    ext: int | str | None,
-) -> Any:
-    return splev(calls, real, x, self._eval_args, nu, self.ext if ext is None else ext)
 
 
 # interp1d. It is frozen as legacy, so its private attributes are as stable as its public ones.

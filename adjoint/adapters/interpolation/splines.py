@@ -158,8 +158,10 @@ def knots(x: np.ndarray, k: int) -> Any:
 
 
 def interpolating(t: np.ndarray, k: int, x: np.ndarray, y: np.ndarray) -> Any:
-    if k < 2:
-        return np.copy(y)
+    return np.copy(y) if k < 2 else collocated(t, k, x, y)
+
+
+def collocated(t: np.ndarray, k: int, x: np.ndarray, y: np.ndarray) -> Any:
     values, which = basis(t, k, x, 0)
     return solved(np.ravel(values), np.repeat(np.arange(len(x)), k + 1), np.ravel(which), y)
 

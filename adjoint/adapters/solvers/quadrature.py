@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy import integrate
 
-from adjoint.adapters.common import change_of, take, varies
+from adjoint.adapters.common import change_of, take, varies, with_derivative
 from adjoint.adapters.protocols import Args, Function, Kwargs
 from adjoint.adapters.solvers import integrals, jump_terms, switches
 from adjoint.adapters.solvers.callbacks import as_tuple
@@ -124,6 +125,14 @@ def _attached(
     example = (seen or span.limits)[0] + 0.0, NO_STATE
     integrand = Integrand(function, args, reachable, None, (0,), value.size, value.dtype, example, len(seen))
     with reachable.restored():
+        ends = zip(limits, (span.limits, span.limits[::-1]), (np.subtract, np.add))
+        moving = [
+            (limit, _side_at(integrand, here, there), op)
+            for limit, (here, there), op in ends
+            if np.isfinite(here) and varies(calls, limit)
+        ]
+        if any(side is None for _, side, _ in moving):
+            return _substituted(calls, function, args, span, limits, value)
         levels, found = levels_of(calls, integrand), list[switches.Switch]()
         if levels and seen:
             if refusal := _survey(calls, levels, span, seen, found):
@@ -135,13 +144,33 @@ def _attached(
             after = _side(integrand, [x.after[0] for x in found])
             gained = calls.apply(np.sum, switches.gains(levels, before, after, found), 0)
             value = calls.apply(np.add if span.limits[0] < span.limits[1] else np.subtract, value, gained)
-        for limit, (here, there), op in zip(limits, (span.limits, span.limits[::-1]), (np.subtract, np.add)):
-            if np.isfinite(here) and varies(calls, limit):
-                order = len({*map(id, reaching(calls, limit)), *(id(level.calls) for level in levels)})
-                value = calls.apply(
-                    op, value, _by_limit(calls, order, integrand, limit, here, there, span.solver)
-                )
+        for limit, side, op in moving:
+            assert side is not None
+            order = len({*map(id, reaching(calls, limit)), *(id(level.calls) for level in levels)})
+            delay = calls.apply(np.reshape, change_of(calls, calls.apply(np.array, limit, float)), 1)
+            value = calls.apply(op, value, take(calls, side.gain(calls, order, delay), 0))
     return value
+
+
+def _stretched(t: float, function: Function, start: float, end: float | None, *args: object) -> Any:
+    width = 1.0 if end is None else end - start
+    return function(start + width * t, *args) * width
+
+
+def _substituted(
+    calls: Calls, function: Function, args: Args, span: Range, limits: Sequence[float], value: np.ndarray
+) -> Any:
+    """A singularity that moves with a limit, as at a turning point, stands still once the limits are constants."""
+    if span.solver != "quad" or span.limits[0] == span.limits[1]:
+        withhold(calls, [value], (AT_A_LIMIT[0].format(span.solver), AT_A_LIMIT[1]))
+        return value
+    is_finite = np.isfinite(span.limits)
+    start, end = limits[int(not is_finite[0])], limits[1] if is_finite.all() else None
+    width = 1.0 if end is None else span.limits[1] - span.limits[0]
+    a, b, *points = (np.array([*span.limits, *span.switches]) - float(start)) / width
+    options = {**span.options, "points": points or None}
+    found, _ = quad(calls, integrate.quad, _stretched, a, b, (function, start, end, *args), 0, **options)
+    return with_derivative(calls, value, calls.apply(np.array, found))
 
 
 def _side(integrand: Integrand, places: list[float]) -> Side:
@@ -183,9 +212,7 @@ def _survey(
     return refusal
 
 
-def _by_limit(
-    calls: Calls, order: int, integrand: Integrand, limit: float, here: float, there: float, solver: str
-) -> Any:
+def _side_at(integrand: Integrand, here: float, there: float) -> Side | None:
     """The solver never calls the integrand at a limit, so what counts is its value just inside."""
 
     def height_at(x: float) -> np.ndarray:
@@ -202,8 +229,5 @@ def _by_limit(
         if not np.isfinite(height := height_at(place)).all():
             break
         if not np.any(np.abs(height - near) > 10 * np.abs(near - far) + 1e-8 * np.abs(near)):
-            side = Side(integrand, np.array([place]), NO_STATE[None], height[None])
-            delay = calls.apply(np.reshape, change_of(calls, calls.apply(np.array, limit, float)), 1)
-            return take(calls, side.gain(calls, order, delay), 0)
-    withhold(calls, [zero := np.zeros(1)], (AT_A_LIMIT[0].format(solver), AT_A_LIMIT[1]))
-    return zero
+            return Side(integrand, np.array([place]), NO_STATE[None], height[None])
+    return None

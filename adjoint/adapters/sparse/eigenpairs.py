@@ -1,4 +1,4 @@
-"""`eigsh`. An eigenvalue is a Rayleigh quotient, and Newton steps carry the derivative of its vector.
+"""`eigsh` and `eigs`. A Hermitian eigenvalue is a Rayleigh quotient. Newton steps carry any other derivative.
 
 Equal eigenvalues are those of a small dense matrix, whose rule knows about ties. That needs all of their vectors.
 Lanczos' method finds the part of its start that lies in an eigenspace, so another start shows if some are missing.
@@ -24,6 +24,7 @@ from adjoint.adapters.sparse.operators import (
     random_vector,
 )
 from adjoint.dynamic.calls import Calls
+from adjoint.dynamic.workspaces import withhold
 from adjoint.errors import refuse
 from adjoint.runtime.nesting import levels
 
@@ -32,6 +33,14 @@ INCOMPLETE = (
     "raise `k` until it takes in all the equal eigenvalues, and tighten `tol`.",
 )
 REPEATED = "an eigenvector of `eigsh` belongs to a repeated eigenvalue", "use `eigh` on `.toarray()`."
+NOT_SIMPLE = (
+    "an eigenvalue of `eigs` is repeated, or depends on the start",
+    "use `eigsh`, or `eig` on `.toarray()`.",
+)
+ANY_PHASE = (
+    "ARPACK chooses the phase or scale of this eigenvector of `eigs`",
+    "use `eigsh`, or `eig` on `.toarray()`.",
+)
 
 
 def projected(v: np.ndarray, image: np.ndarray) -> np.ndarray:
@@ -154,6 +163,69 @@ def eigsh(calls: Calls, f: Function, A: object, M: object, **options: Any) -> An
     back = np.argsort(order)
     w = take(calls, apply(np.concatenate, [*values.values()]), back)
     return (w, take(calls, apply(np.concatenate, [*columns.values()], 1), (..., back))) if has_vectors else w
+
+
+def pair_residual(pair: np.ndarray, av: np.ndarray, mv: np.ndarray) -> np.ndarray:
+    """`pair` is a vector with its eigenvalue after it. The last equation keeps the vector's scale."""
+    return np.append(pair[-1] * mv - av, 0)
+
+
+def followed_pair(calls: Calls, pencil: Pencil, value: complex, v: np.ndarray) -> Any:
+    """Newton steps on the bordered system. None if that is singular, as it is unless the eigenvalue is simple."""
+    a, m = (sparse.csc_array(x.plain) for x in (pencil.a, pencil.m))
+    unit = abs(value) + pencil.norm or 1.0
+    mv = m @ v
+    size = np.linalg.norm(mv) / np.linalg.norm(v)
+    border = sparse.csc_array(np.conj(v)[None] * size * unit / np.linalg.norm(v))
+    try:
+        factors = linalg.splu(
+            sparse.bmat([[a - value * m, sparse.csc_array(-mv[:, None])], [border, None]], "csc")
+        )
+    except RuntimeError:
+        return None
+    load = np.append(random_vector(len(v)), 0).astype(complex)
+    if not np.linalg.norm(factors.solve(load)[:-1]) * size * unit <= 1e11 * np.linalg.norm(load):
+        return None
+    pair = np.append(v, value)
+    for _ in range(orders(calls)):
+        residual = calls.apply(pair_residual, pair, *pencil.products(take(calls, pair, slice(-1)))[1:])
+        pair = corrected(
+            calls, pair, residual, lambda b, is_transposed: factors.solve(b, "NT"[is_transposed])
+        )
+    return pair
+
+
+def eigs(calls: Calls, f: Function, A: object, M: object, **options: Any) -> Any:
+    """A complex vector has the phase that ARPACK's start gave it, so only real ones have derivatives."""
+    apply, pencil, has_vectors = calls.apply, Pencil(calls, A, M), options["return_eigenvectors"]
+    if not (pencil.a.is_matrix and pencil.m.is_matrix):
+        calls.refuse("`eigs` is given a `LinearOperator`", "pass a sparse matrix, or use `eigsh`.")
+    options |= {key: plain(options[key]) for key in ("v0", "Minv", "OPinv")} | {"return_eigenvectors": True}
+    run = functools.partial(f, pencil.a.plain, M=None if M is None else pencil.m.plain, **options)
+    w, vectors = run()
+    own = w if has_vectors else run(return_eigenvectors=False)  # these come in another order
+    values, columns = [], []
+    for k, value in enumerate(own):
+        k = k if has_vectors else int(np.argmin(np.abs(w - value)))
+        v, number = vectors[:, k].astype(complex), np.array([value])
+        pair = None
+        if abs(w[k] - value) <= 1e-3 * np.max(np.abs(w)):
+            pair = followed_pair(calls, pencil, complex(w[k]), v)
+        values.append(number if pair is None else with_derivative(calls, number, take(calls, pair, [-1])))
+        columns.append(column := vectors[:, [k]])
+        if pair is None:
+            withhold(calls, [number, column], *NOT_SIMPLE)
+        elif (
+            np.any(v.imag)
+            or np.iscomplexobj(pencil.a.plain)
+            or abs(np.vdot(v, pencil.plain_m @ v) - 1) > 1e-4
+        ):
+            withhold(calls, [column] * has_vectors, *ANY_PHASE)
+        elif has_vectors:
+            moved = take(calls, pair, (slice(-1), None))
+            columns[-1] = with_derivative(calls, column, apply(normalised, moved, pencil.m.times(moved)))
+    w = apply(np.concatenate, values)
+    return (w, apply(np.concatenate, columns, 1)) if has_vectors else w
 
 
 def is_within(v: np.ndarray, span: np.ndarray, tolerance: float) -> bool:

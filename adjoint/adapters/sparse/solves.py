@@ -161,6 +161,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
         factorized,
         spsolve_triangular,
         norm,
+        eigenpairs.eigs,
         eigenpairs.eigsh,
         exponentials.expm_multiply,
     )
