@@ -20,6 +20,7 @@ WRAP_THE_CALL = (
     "make this call in a function of your own that takes the differentiated numbers, "
     "and give that a rule with `adjoint.custom_vjp`."
 )
+UNFOLLOWED = "has no derivative rule, and its own code cannot be differentiated: "
 Call = tuple[object, Sequence[object]]
 Reaches = Callable[[object], bool]
 
@@ -66,6 +67,17 @@ def dotted_name(f: object) -> str | None:
     return min(found, key=lambda x: (not x.startswith(home), x.count("._"), x.count("."), x), default=None)
 
 
+def _with_results(callees: list[Call], inside: list[Position]) -> list[Call]:
+    """One that is called as a statement works by writing to its arguments, which no rule can describe."""
+    called = [None, *(position.function for position in inside)]
+    unused = {name for name, call in zip(called, inside) if call.span and call.span[0] == 0}
+    return [
+        (f, args)
+        for f, args in callees
+        if (f.__name__ if isinstance(f, FunctionType) else None) not in unused
+    ]
+
+
 def _way_out(callees: list[Call], reaches: Reaches) -> str:
     """A rule for the innermost function that can have one: all that it is given must be numbers or constants."""
     for f, args in callees:
@@ -101,6 +113,8 @@ def in_users_terms(where: Position, reaches: Reaches) -> Iterator[None]:
             if is_distribution:  # what stops these is deep in shared code, which says nothing of the call
                 cause, way_out = f"{called} has no derivative rule for this call", WRITE_THE_FORMULA
             else:
-                cause = f"{called} has no derivative rule, and its own code cannot be differentiated: {cause}"
-                way_out = _way_out(callees, reaches)
+                cause = (
+                    f"{called} {UNFOLLOWED}{cause.rpartition(UNFOLLOWED)[2]}"  # a callback may have said so
+                )
+                way_out = _way_out(_with_results(callees, inside), reaches)
         raise Refusal(cause, way_out, chain) from None

@@ -28,6 +28,16 @@ def tabled(x):
     return x * cell(x)
 
 
+def fill(x, out):
+    out[0] = struct.unpack("d", struct.pack("d", x))[0] ** 2
+
+
+def square(x):
+    out = [0.0]
+    fill(x, out)
+    return out[0]
+
+
 class Model:
     def __init__(self, x):
         self.x = x
@@ -41,7 +51,7 @@ class Model:
 def package(tmp_path, monkeypatch):
     (folder := tmp_path / "site-packages" / "waves").mkdir(parents=True)
     (folder / "_kernels.py").write_text(KERNELS)
-    (folder / "__init__.py").write_text("from waves._kernels import Model, cell, tabled, wave")
+    (folder / "__init__.py").write_text("from waves._kernels import Model, cell, square, tabled, wave")
     monkeypatch.syspath_prepend(folder.parent)
     before = dict(REGISTERED)
     yield importlib.import_module("waves")
@@ -77,6 +87,16 @@ def test_a_rule_from_outside(package):
         bwd=lambda x, d: (None, d * (2 / np.pi - struve(1, x))),
     )
     assert adjoint.grad(f)(1.0) == pytest.approx((f(1 + 1e-6) - f(1 - 1e-6)) / 2e-6)
+
+
+def test_no_rule_is_offered_for_a_function_that_only_writes(package):
+    def f(x):
+        return package.square(x)
+
+    take_up(
+        refusal_of(f), "register_vjp", fwd=lambda x: (package.square(x), x), bwd=lambda x, d: (2 * x * d,)
+    )
+    assert adjoint.grad(f)(3.0) == 6
 
 
 def test_a_function_that_only_decides(package):
