@@ -78,7 +78,7 @@ def binary(calls: Calls, op: Callee, a: Any, b: Any) -> Any:
         if (result := calls.apply(function, *((b, a) if is_reflected else (a, b)))) is not NotImplemented:
             return result
     else:
-        if attempts and name not in MIRRORED:
+        if attempts and name not in MIRRORED and not isinstance(b, (np.ndarray, np.generic)):
             raise TypeError(
                 f"unsupported operand type(s) for {name}: {type(a).__name__!r} and {type(b).__name__!r}"
             )

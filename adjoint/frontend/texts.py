@@ -12,7 +12,7 @@ import stat
 import sys
 import textwrap
 from collections.abc import Iterator
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 PROMPTS = ("<stdin>", "<console>")
@@ -40,6 +40,9 @@ def recovered(code: CodeType, module_globals: dict[str, Any]) -> Iterator[str]:
     """Texts that Python does not tie to the code."""
     name = code.co_filename
     yield from list(RECEIVED.get(name, ()))
+    made = module_globals.get(code.co_name)  # `exec` leaves it there, and its maker may leave its text on it
+    if type(made) is FunctionType and isinstance(text := vars(made).get("__source__"), str):
+        yield text
     if lines_of := getattr(linecache, "_getlines_from_code", None):  # the prompt, from Python 3.13
         yield "".join(lines_of(code))
     if name == "<string>":

@@ -47,7 +47,8 @@ AS_THEY_ARE = set(
     """shape ndim size dtype dtypes name empty axes keys loc iloc at iat hasnans count isna isnull notna notnull
     any all idxmax idxmin argmax argmin argsort between isin equals rank __round__ __len__ __contains__
     __bool__ __int__ __eq__ __ne__ __lt__ __le__ __gt__ __ge__ eq ne lt le gt ge __floordiv__ __rfloordiv__
-    ngroup ngroups cumcount __new__ __finalize__""".split()
+    nunique is_unique duplicated is_monotonic_increasing is_monotonic_decreasing searchsorted first_valid_index
+    last_valid_index ngroup ngroups cumcount __new__ __finalize__""".split()
 )
 TESTS_OF_TYPES = ("pandas.api.types", "pandas.core.dtypes")
 FOLLOWED = {"pivot_table", "internal_pivot_table", "autocorr"}

@@ -8,7 +8,7 @@ from adjoint.errors import refuse
 from adjoint.ir.shapes import shape_of
 from adjoint.ops import batching, type_rules
 from adjoint.ops.expansions import SeriesRule
-from adjoint.ops.numpy.linalg import on_diagonal
+from adjoint.ops.numpy.linalg import on_diagonal, pinv_jvp, pinv_vjp
 from adjoint.ops.numpy.products import adjoint_of, swapped
 from adjoint.ops.registry import constant, primitive
 from adjoint.ops.ties import Site
@@ -33,6 +33,26 @@ def hermitian(a: Any, lower: Any) -> Any:
 
 def hermitian_transpose(d: Any, lower: Any) -> Any:
     return half(d + adjoint_of(d), lower)
+
+
+def as_read(a: Any, is_hermitian: Any) -> Any:
+    return hermitian(a, True) if is_hermitian else a
+
+
+def pinv_pull(
+    d: Any, ans: Any, a: Any, rcond: Any = None, hermitian: Any = False, *, rtol: Any = None
+) -> Any:
+    whole = pinv_vjp(d, ans, as_read(a, hermitian), rcond, rtol=rtol)
+    return hermitian_transpose(whole, True) if hermitian else whole
+
+
+def pinv_push(
+    t: Any, ans: Any, a: Any, rcond: Any = None, hermitian: Any = False, *, rtol: Any = None
+) -> Any:
+    return pinv_jvp(as_read(t, hermitian), ans, as_read(a, hermitian), rcond, rtol=rtol)
+
+
+primitive(np.linalg.pinv, [pinv_pull], [pinv_push], tie=None, traits=Trait.PLAIN)
 
 
 def flipped(a: Any, flip: Any) -> Any:

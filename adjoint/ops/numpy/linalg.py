@@ -288,9 +288,6 @@ def pinv_jvp(t: Any, ans: Any, a: Any, rcond: Any = None, *, rtol: Any = None) -
     return left - triple(left, a, ans) + right - triple(ans, a, right) - triple(ans, t, ans)
 
 
-primitive(np.linalg.pinv, [pinv_vjp], [pinv_jvp], tie=None, traits=Trait.PLAIN)
-
-
 @composite(np.linalg.lstsq)
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     dtype = np.result_type(np.asarray(a), np.asarray(b), 0.0)

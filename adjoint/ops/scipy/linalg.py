@@ -233,10 +233,14 @@ def eigvals(a: Any, *, check_finite: Any = True) -> Any:
 
 
 @composite(linalg.lstsq)
-def lstsq(a: Any, b: Any, cond: Any = None, *, check_finite: Any = True) -> Any:
+def lstsq(a: Any, b: Any, cond: Any = None, *, check_finite: Any = True, lapack_driver: Any = None) -> Any:
+    if lapack_driver not in (None, "gelsd", "gelss", "gelsy"):
+        raise ValueError(f'LAPACK driver "{lapack_driver}" is not found')
     a, b = checked(a, check_finite), checked(b, check_finite)
     cutoff = np.finfo(np.result_type(a, b, 0.0)).eps if cond is None else cond
     x, residuals, rank, s = np.linalg.lstsq(a, b, cutoff)
+    if lapack_driver == "gelsy":
+        return x, np.zeros(0, x.dtype), int(rank), None
     return x, residuals[0] if b.ndim == 1 and residuals.size else residuals, int(rank), s
 
 

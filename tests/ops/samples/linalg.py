@@ -34,3 +34,4 @@ sample(
     (2, 3),
     thorough=True,
 )
+sample(la.pinv, lambda a: la.pinv(a, hermitian=True), dominant(3, 3), complex=True, thorough=True)
