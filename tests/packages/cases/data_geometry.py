@@ -41,3 +41,59 @@ def pot_barycentre():
         return centre @ np.arange(30) ** 2
 
     return spread, [0.3, 0.01]
+
+
+def _tensor():
+    return np.random.default_rng(0).uniform(0.1, 1, (4, 5, 3))
+
+
+def tensorly_parafac():
+    """tensorly: a CP decomposition's error by the tensor."""
+    import tensorly as tl
+    from tensorly.decomposition import parafac
+
+    return lambda x: tl.norm(x - tl.cp_to_tensor(parafac(x, rank=2, n_iter_max=10))), _tensor()
+
+
+def tensorly_tucker():
+    """tensorly: a Tucker core's norm by the tensor."""
+    import tensorly as tl
+    from tensorly.decomposition import tucker
+
+    return lambda x: tl.norm(tucker(x, rank=[2, 2, 2], n_iter_max=5).core), _tensor()
+
+
+def tensorly_train():
+    """tensorly: a tensor train's error by the tensor."""
+    import tensorly as tl
+    from tensorly.decomposition import tensor_train
+
+    return lambda x: tl.norm(x - tl.tt_to_tensor(tensor_train(x, rank=[1, 2, 2, 1]))), _tensor()
+
+
+def _abundances():
+    return np.random.default_rng(0).gamma(2, 10, (6, 5))
+
+
+def skbio_composition():
+    """scikit-bio: log-ratio coordinates and diversity by the abundances."""
+    from skbio.diversity import alpha_diversity
+    from skbio.stats.composition import closure, ilr
+
+    def spread(table):
+        return np.sum(ilr(closure(table)) ** 2) + alpha_diversity("shannon", table).mean()
+
+    return spread, _abundances()
+
+
+def skbio_correspondence():
+    """scikit-bio: canonical correspondence by the environment."""
+    import pandas as pd
+    from skbio.stats.ordination import cca
+
+    species = pd.DataFrame(_abundances())
+
+    def inertia(environment):
+        return cca(species, pd.DataFrame(environment)).eigvals.iloc[0]
+
+    return inertia, np.random.default_rng(1).normal(size=(6, 2))

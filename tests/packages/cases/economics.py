@@ -69,6 +69,22 @@ def pyportfolioopt_black_litterman():
     return weight, [0.12, 0.05, 2.5]
 
 
+def pyportfolioopt_shrinkage():
+    """pyportfolioopt: a Sharpe ratio with shrunk covariance by prices."""
+    import pandas as pd
+    from pypfopt import expected_returns, objective_functions, risk_models
+
+    known = _prices()
+
+    def sharpe(x):
+        prices = pd.DataFrame(x, known.index, known.columns)
+        mean = expected_returns.mean_historical_return(prices)
+        covariance = risk_models.CovarianceShrinkage(prices).ledoit_wolf()
+        return objective_functions.sharpe_ratio(np.full(4, 0.25), mean, covariance, negative=False)
+
+    return sharpe, known.to_numpy()
+
+
 def pyportfolioopt_risk_parity():
     """pyportfolioopt: a hierarchical risk parity weight by the returns."""
     import pandas as pd

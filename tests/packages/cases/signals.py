@@ -147,3 +147,124 @@ def skrf_circuit():
         return Circuit(connections).network.s_mag[:, 1, 2].sum()
 
     return leakage, [65.0, 0.07, 90.0]
+
+
+def _spectrum():
+    x = np.linspace(0, 100, 120)
+    peaks = 5 * np.exp(-((x - 30) ** 2) / 8) + 3 * np.exp(-((x - 65) ** 2) / 14)
+    return x, peaks + 2 + 3 * np.exp(-x / 50) + np.random.default_rng(0).normal(0, 0.05, 120)
+
+
+def pybaselines_spline():
+    """pybaselines: a penalised spline baseline by the spectrum."""
+    from pybaselines import Baseline
+
+    x, y = _spectrum()
+    return lambda data: np.sum(Baseline(x).pspline_asls(data, lam=10, num_knots=20)[0] ** 2), y
+
+
+def pybaselines_morphology():
+    """pybaselines: morphological and polynomial baselines by the spectrum."""
+    from pybaselines import Baseline
+
+    x, y = _spectrum()
+
+    def gap(data):
+        fitter = Baseline(x)
+        return np.sum((fitter.mor(data, half_window=10)[0] - fitter.modpoly(data, poly_order=3)[0]) ** 2)
+
+    return gap, y
+
+
+def _cell():
+    frequencies = np.logspace(4, -2, 25)
+    w = 2j * np.pi * frequencies
+    noise = np.random.default_rng(0).normal(0, 0.02, (2, 25))
+    return frequencies, 10 + 50 / (1 + w * 50 * 1e-3) + noise[0] + 1j * noise[1]
+
+
+def impedance_porous_electrode():
+    """impedance: a porous electrode's phase by its parameters."""
+    from impedance.models.circuits.elements import L, T, p, s
+
+    frequencies = _cell()[0]
+
+    def phase(x):
+        return np.angle(
+            s([L([x[0]], frequencies), p([T(list(x[1:]), frequencies), np.full(25, 30.0)])])
+        ).sum()
+
+    return phase, [1e-6, 1.0, 2.0, 0.5, 0.01]
+
+
+def neurokit_clean_ecg():
+    """neurokit2: a cleaned ECG's R-peak heights by the recording."""
+    import neurokit2 as nk
+
+    def height(recording):
+        cleaned = nk.ecg_clean(recording, sampling_rate=200)
+        return cleaned[nk.ecg_peaks(cleaned, sampling_rate=200)[1]["ECG_R_Peaks"]].mean()
+
+    return height, nk.ecg_simulate(5, sampling_rate=200, method="simple", random_state=0)
+
+
+def neurokit_band_power():
+    """neurokit2: the power in an EEG band by the recording."""
+    import neurokit2 as nk
+
+    def power(recording):
+        return nk.signal_power(recording, frequency_band=[(8, 13)], sampling_rate=100).iloc[0, 0]
+
+    return power, np.sin(np.arange(400) * 0.63) + np.random.default_rng(0).normal(0, 0.5, 400)
+
+
+def neurokit_fluctuations():
+    """neurokit2: detrended fluctuation and Hjorth complexity by the signal."""
+    import neurokit2 as nk
+
+    def complexity(series):
+        return nk.fractal_dfa(series, scale=[8, 16, 32])[0] + nk.complexity_hjorth(series)[0]
+
+    return complexity, np.cumsum(np.random.default_rng(0).normal(size=200))
+
+
+def _eeg():
+    return np.sin(np.arange(256) * 0.6) * [[1.0], [0.4]] + np.random.default_rng(0).normal(0, 0.5, (2, 256))
+
+
+def mne_band_power():
+    """mne: a filtered recording's alpha power by the samples."""
+    import mne
+
+    info = mne.create_info(["C3", "C4"], 100.0, "eeg")
+
+    def power(samples):
+        raw = mne.io.RawArray(samples, info, verbose=False).filter(4, 30, verbose=False)
+        return raw.compute_psd(fmin=8, fmax=13, n_fft=64, verbose=False).get_data().sum()
+
+    return power, _eeg()
+
+
+def mne_wavelets():
+    """mne: Morlet wavelet power by the samples."""
+    from mne.time_frequency import tfr_array_morlet
+
+    def power(samples):
+        return tfr_array_morlet(
+            samples[None], 100.0, np.array([8.0, 12.0]), 3, output="power", verbose=False
+        ).mean()
+
+    return power, _eeg()
+
+
+def mne_multitaper():
+    """mne: a resampled recording's multitaper spectrum by the samples."""
+    from mne.filter import resample
+    from mne.time_frequency import psd_array_multitaper
+
+    def power(samples):
+        return np.log(
+            psd_array_multitaper(resample(samples, down=2), 50.0, fmin=2, fmax=20, verbose=False)[0]
+        ).mean()
+
+    return power, _eeg()
