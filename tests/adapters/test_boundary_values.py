@@ -47,6 +47,15 @@ def test_an_unknown_parameter_and_a_singular_term():
     assert adjoint.grad(lowest_mode)(1.1) == pytest.approx(np.pi, 1e-4)
 
 
+def test_the_singular_term_itself():
+    def centre(m):
+        """Of a heated body in m + 1 dimensions. It is 1 / (2 * (m + 1))."""
+        rate, ends = lambda x, y: np.vstack([y[1], -np.ones_like(x)]), lambda a, b: [a[1], b[0]]
+        return solve_bvp(rate, ends, X, np.zeros((2, 5)), S=[[0, 0], [0, -m]]).y[0, 0]
+
+    assert adjoint.grad(centre)(1.0) == pytest.approx(-1 / 8, 1e-4)
+
+
 def forced(load, a):
     return solve_bvp(
         lambda x, y: np.vstack([y[1], load(x, y, a)]), lambda a, b: [a[0], b[0]], X, np.zeros((2, 5))

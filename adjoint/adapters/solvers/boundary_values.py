@@ -102,12 +102,19 @@ class Collocation(Equations):
         return found[0], SparseInverse(jacobian) if len(x) > 100 else DenseInverse(jacobian.toarray())
 
 
-def moves_of(callback: Callback, nodes: np.ndarray) -> np.ndarray:
-    """In rows, some changes of the parameters. The mesh only shifts and stretches, so that the tangents are smooth."""
-    values = np.nan_to_num(callback.values(), posinf=0, neginf=0)
-    is_node = np.concatenate([[], *(np.full(real_size(x), x is nodes) for x in callback.leaves)]) > 0
-    moves = np.where(values == 0, 1, values) * generic(len(values)) * ~is_node
-    rows = [moves * (np.arange(len(moves)) == k) for k in np.flatnonzero(~is_node)[: FEW + 1]]
+def moves_of(callback: Callback, problem: Problem) -> np.ndarray:
+    """In rows, some changes of the parameters that keep the tangents smooth.
+
+    The mesh only shifts and stretches. The zeros of the singular term stay, or the solution would have a pole.
+    """
+
+    def belongs_to(array: np.ndarray | None) -> np.ndarray:
+        return np.concatenate([[], *(np.full(real_size(x), x is array) for x in callback.leaves)]) > 0
+
+    values, nodes = np.nan_to_num(callback.values(), posinf=0, neginf=0), problem.nodes
+    is_node = belongs_to(nodes)
+    moves = np.where(values == 0, ~belongs_to(problem.singular), values) * generic(len(values)) * ~is_node
+    rows = [moves * (np.arange(len(moves)) == k) for k in np.flatnonzero(moves)[: FEW + 1]]
     rows = rows if len(rows) <= FEW else [moves]
     if is_node.any():
         rows += [is_node * (nodes[-1] - nodes[0]), is_node * (values - nodes[0])]
@@ -133,7 +140,7 @@ class Grid:
         equations = Collocation(callback, self.z, n, problem.k)
         self.root = Root(callback, self.z, max(1e-3, 10 * given["tol"]), scale, equations)
         if self.root.fault is None:
-            directions = [Direction(callback, move) for move in moves_of(callback, nodes)]
+            directions = [Direction(callback, move) for move in moves_of(callback, problem)]
             changes = callback.push(None, [self.root.best], [(each, 0 * self.z) for each in directions])[1]
             self.tangents = [problem.split(self.root.inverse.push(change)) for change in changes]
 
