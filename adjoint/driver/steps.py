@@ -110,6 +110,11 @@ class Compilation:
         return self.externals.is_active is not None
 
     @property
+    def ties_unseen(self) -> bool:
+        """Whether it calls something that may note a tie."""
+        return bool(self.dynamic_calls) or self.externals.may_tie
+
+    @property
     def may_restart(self) -> bool:
         """To undo a callee that writes would take a copy of its arrays at each call."""
         is_cheap = self.version.is_pure or not self.is_callee or isinstance(self.call.function, OutlinedLoop)
@@ -144,6 +149,7 @@ def specialise(c: Compilation) -> None:
     # Without a whole profile, a long attempt is not worth making.
     limits_branches = c.profile is not None and (c.settings.is_profiling or not c.profile.runs)
     options = Options(bool(c.assumptions), peels, c.profile, limits_branches, c.settings.is_profiling)
+    c.externals.settings = c.settings
     c.program = entry.specialise(c.call, c.externals, c.name, options)
     c.functions = [c.program.function]
     if c.externals.has_jitted_loop and c.settings.may_go_native and c.settings.backend == "numpy":
@@ -208,7 +214,7 @@ def watch_for_ties(c: Compilation) -> None:
     version.may_make_nan = any(map(watching.has_steep_functions, c.bodies()))
     # On NumPy, 0 times infinity shows as NaN, or is noted by the exact product that repairs it.
     has_poles = settings.backend == "numba" or settings.pulls_later or settings.is_exact or is_nested
-    is_whole, has_poles = not (is_nested or c.dynamic_calls), has_poles or bool(c.dynamic_calls)
+    is_whole, has_poles = not (is_nested or c.ties_unseen), has_poles or c.ties_unseen
     notes = watching.watch_for_ties(body, is_whole and not c.is_callee, has_poles)
     note_recursive_searches(c.program.function, c.callees)
     for callee in c.callees:
@@ -292,7 +298,7 @@ def split(c: Compilation) -> None:
 
 def record_notes(c: Compilation) -> None:
     primals = c.functions[0], *c.callees
-    c.version.has_notes = bool(c.dynamic_calls) or any(watching.has_notes(f.body) for f in primals)
+    c.version.has_notes = c.ties_unseen or any(watching.has_notes(f.body) for f in primals)
 
 
 def place_copies(c: Compilation) -> None:

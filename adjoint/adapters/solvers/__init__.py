@@ -3,8 +3,8 @@
 `optimization` adapts scipy.optimize, through `roots` and `fitting`. Those and `adjoint.implicit` rest on
 `isolation` and `inverses`. All solvers differentiate the user's function with `callbacks`.
 
-`integration` adapts scipy.integrate, through `quadrature` and `odes`; `compiled_quadrature` specialises the simplest
-integrals. Each runs SciPy once for all `levels` of derivative, and then has three parts.
+`integration` adapts scipy.integrate, through `quadrature` and `odes`; `compiled_quadrature` and `compiled_odes`
+specialise the simplest calls. Each runs SciPy once for all `levels` of derivative, and then has three parts.
 
 - The function: `integrands`, and `rates` for its derivatives. `compiled_rates` makes those fast, with
   `callback_versions`, `partials` and `native_rates`.

@@ -15,9 +15,9 @@ from scipy import integrate
 
 from adjoint.adapters.common import signature_of
 from adjoint.adapters.protocols import Args, Function, Kwargs
-from adjoint.adapters.solvers import integrals
+from adjoint.adapters.solvers import compiled_odes, integrals
 from adjoint.adapters.solvers.callbacks import TANGENT, as_tuple, unsilenced
-from adjoint.adapters.solvers.compiled_roots import without_derivative
+from adjoint.adapters.solvers.compiled_roots import is_doubles, without_derivative
 from adjoint.adapters.solvers.partials import Partials
 from adjoint.adapters.solvers.piecewise import may_cancel_pole, tests_of
 from adjoint.adapters.solvers.recording import operand_of
@@ -110,9 +110,10 @@ class Quad:
         count, slopes = len(version.output_paths) - 1, []
         if report["last"] == 1:  # one rule has served for the value, and so most likely for these
             rtol = integrals.relative_tolerance(self.options["epsabs"], self.options["epsrel"], abs(value))
-            at = functools.cache(primal) if count > 1 and not args else primal
+            at = (lambda x: primal(x, *args)) if args else primal
+            at = functools.cache(at) if count > 1 else at
             for k in range(count):
-                slope, _, _, *complaint = integrate.quad(lambda x: at(x, *args)[k], a, b, (), 1, 0.0, rtol, 4)  # noqa: B023
+                slope, _, _, *complaint = integrate.quad(lambda x: at(x)[k], a, b, (), 1, 0.0, rtol, 4)  # noqa: B023
                 slopes += [] if complaint or not math.isfinite(slope) else [slope]
         if len(slopes) < count:
             span = integrals.Range("quad", [a, b], abs(value), self.options | PLAIN)
@@ -151,7 +152,9 @@ def _with_slope(value: float, slope: Any, x: Any, constant: Any) -> Any:
 
 
 def function(s: Specialiser, f: Function, args: list[Value], kwargs: dict[str, Value]) -> Value | None:
-    if f is not integrate.quad or len(s.levels) > 1 or s.externals.is_standalone:
+    if f is not integrate.quad:
+        return compiled_odes.function(s, f, args, kwargs)
+    if len(s.levels) > 1 or s.externals.is_standalone:
         return None
     try:
         given = signature_of(f).bind(*args, **kwargs).arguments
@@ -169,7 +172,7 @@ def function(s: Specialiser, f: Function, args: list[Value], kwargs: dict[str, V
     active = [k for k, x in enumerate(exports.operands) if x.type.maybe_active]
     types: list[Any] = [exports.operands[k].type for k in active]
     may_hide_activity = exports.has_objects or (s.externals.is_active is not None and exports.from_outside)
-    if items is None or may_hide_activity or not all(map(_is_doubles, types)):
+    if items is None or may_hide_activity or not all(map(is_doubles, types)):
         return None
     if any(getattr(number_type(s, given[name]), "array", None) is not False for name in "ab"):
         return None
@@ -191,7 +194,3 @@ def function(s: Specialiser, f: Function, args: list[Value], kwargs: dict[str, V
     value = call_prelude(s, float, value)
     atoms = [as_atom(s, error), as_atom(s, value)]
     return pack(value, s.emit(without_derivative, atoms, with_activity(FLOAT, bool(active)), generated=True))
-
-
-def _is_doubles(typ: object) -> bool:
-    return isinstance(typ, Number) and typ.scalars <= {float, np.float64} and typ.array == bool(typ.rank)

@@ -54,6 +54,10 @@ def without_derivative(value: np.ndarray, source: np.ndarray) -> np.ndarray:
     return value
 
 
+def is_doubles(typ: object) -> bool:
+    return isinstance(typ, Number) and typ.scalars <= {float, np.float64} and typ.array == bool(typ.rank)
+
+
 def corrected(x: Any, inverse: Any, residual: Any, constant: Any) -> Any:
     return x - (inverse @ (residual - constant) if np.ndim(x) else inverse * (residual - constant))
 

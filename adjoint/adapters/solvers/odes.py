@@ -143,7 +143,7 @@ def _initial(calls: Calls, y0: ArrayLike) -> Any:
     return calls.apply(np.asarray, y0, np.result_type(y0, np.float64))
 
 
-def _integrand(
+def integrand_of(
     function: Function,
     args: Args,
     reachable: ReachableState,
@@ -159,12 +159,22 @@ def _integrand(
     )
 
 
-def _options(method: Any, given: Kwargs, is_stiff: bool, has_moving_times: bool) -> Options:
+def options_of(method: Any, given: Kwargs, is_stiff: bool, has_moving_times: bool) -> Options:
     if not isinstance(method, str) and defining_module(method).startswith("scipy."):
         method = method.__name__
     rtol, atol = float(np.asarray(given.get("rtol", 1e-3)).min()), np.array(given.get("atol", 1e-6))
     steps = float(given.get("max_step", np.inf)), float(given.get("first_step") or 0)
     return Options(method, rtol, atol, *steps, is_stiff, has_moving_times)
+
+
+def options_of_odeint(
+    given: Kwargs, report: Kwargs, has_moving_times: bool
+) -> tuple[Options, Iterable[float]]:
+    """And its critical times."""
+    tolerances = {key: ODEINT_TOLERANCE if given[key] is None else given[key] for key in ("rtol", "atol")}
+    steps = {"max_step": given["hmax"] or np.inf, "first_step": abs(given["h0"])}
+    options = options_of("LSODA", tolerances | steps, bool(report["nje"][-1:].any()), has_moving_times)
+    return options, () if given["tcrit"] is None else np.array(given["tcrit"], float).ravel()
 
 
 def solve_ivp(
@@ -187,7 +197,7 @@ def solve_ivp(
     failure: Cause | None = f"`solve_ivp` did not converge: {result.message}", UNSOLVED
     trajectory = None
     if result.success and y0.size:
-        integrand = _integrand(
+        integrand = integrand_of(
             fun, args, reachable, 1, (len(y0), 1) if given["vectorized"] else y0.shape, log, t0, y0
         )
         functions = [events] if callable(events) else [*(() if events is None else events)]
@@ -197,7 +207,7 @@ def solve_ivp(
             if dense is None and any(map(len, result.t_events or ())):  # it takes the same steps again
                 dense = f(fun, (t0, t1), np.array(y0), **asked | {"dense_output": True}).sol
             is_moving = dense is not None or varies(calls, t1, given["t_eval"])
-            used = _options(given["method"], options, result.njev > 0, is_moving)
+            used = options_of(given["method"], options, result.njev > 0, is_moving)
             problem = Problem(calls, integrand, log, t0, end, y0, used, dense if end != t0 else None)
             occurrences = zip(functions, result.t_events or (), result.y_events or ())
             found = [Event(problem.course, function, args, *where) for function, *where in occurrences]
@@ -268,7 +278,7 @@ def _attach(
         starting = change_of(calls, calls.apply(np.array, problem.t0, float))
         is_last = np.arange(count) == count - 1
         times = calls.apply(np.add, times, calls.apply(np.where, is_last, ending, starting))
-    if t_eval is None and (given := 1 + _count_given_steps(result.t, options)) < count - 1:
+    if t_eval is None and (given := 1 + count_given_steps(result.t, options)) < count - 1:
         withhold(calls, [(unknown := np.zeros(count))[given:-1]], OWN_STEPS, is_main=False)
         y = _partly_delayed(problem, survey, y, times, np.r_[:given, count - 1])
         times, y = (
@@ -292,7 +302,7 @@ def _partly_delayed(
     return y
 
 
-def _count_given_steps(times: np.ndarray, options: Kwargs) -> int:
+def count_given_steps(times: np.ndarray, options: Kwargs) -> int:
     """How many of the first steps have the lengths that the user has given. Error control chooses the others."""
     if not options.keys() & {"max_step", "first_step"}:
         return 0
@@ -324,13 +334,10 @@ def odeint(
     elif y.size:
         y0, fixed, is_moving = _initial(calls, y0), np.array(t, float), varies(calls, t)
         times = calls.apply(np.asarray, t, float) if is_moving else fixed
-        tolerances = {key: ODEINT_TOLERANCE if given[key] is None else given[key] for key in ("rtol", "atol")}
-        steps = {"max_step": given["hmax"] or np.inf, "first_step": abs(given["h0"])}
-        options = _options("LSODA", tolerances | steps, bool(report["nje"][-1:].any()), is_moving)
-        integrand = _integrand(func, as_tuple(args), reachable, state, y0.shape, log, fixed[0], y0)
+        options, critical = options_of_odeint(given, report, is_moving)
+        integrand = integrand_of(func, as_tuple(args), reachable, state, y0.shape, log, fixed[0], y0)
         with reachable.restored():
             problem = Problem(calls, integrand, log, take(calls, times, 0), float(fixed[-1]), y0, options)
-            critical = () if given["tcrit"] is None else np.array(given["tcrit"], float).ravel()
             survey = Survey(problem.course, "odeint", critical)
             if failure := survey.refusal(calls, problem.levels, [], None):
                 withhold(calls, [y], failure)

@@ -113,6 +113,10 @@ class Externals:
     """Whether changes to objects are returned, rather than made. It is so for an outlined loop."""
     is_standalone: bool = False
     """Whether the code is exported, or is one kernel, and so cannot call the user's compiled functions."""
+    settings: object = None
+    """Those of the compilation, for an adapter whose operation takes derivatives of its own."""
+    may_tie: bool = False
+    """Whether such an operation may note a tie."""
     has_jitted_loop: bool = False
     """Whether code under `numba.njit` is inlined in a loop, or with one of its own."""
     changed: list[Source] = field(default_factory=list)

@@ -34,8 +34,12 @@ def _next_operand(operands: Iterator[object], made: dict[int, object]) -> object
     return next(operands)
 
 
-def _constant(value: object) -> Build:
-    return lambda operands, made: value
+class _Constant:
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __call__(self, operands: Iterator[object], made: dict[int, object]) -> object:
+        return self.value
 
 
 def _kept(key: int, make: Build) -> Build:
@@ -44,8 +48,20 @@ def _kept(key: int, make: Build) -> Build:
 
 
 def combined(function: Callable[[list[Any]], object], parts: Iterable[Build]) -> Build:
+    """Most parts are constants, which are filled in once."""
     steps = list(parts)
-    return lambda operands, made: function([step(operands, made) for step in steps])
+    known = [step.value if isinstance(step, _Constant) else None for step in steps]
+    others = [(k, step) for k, step in enumerate(steps) if not isinstance(step, _Constant)]
+    if function is tuple and not others:
+        return _Constant(tuple(known))
+
+    def make(operands: Iterator[object], made: dict[int, object]) -> object:
+        found = known.copy()
+        for k, step in others:
+            found[k] = next(operands) if step is _next_operand else step(operands, made)
+        return function(found)
+
+    return make
 
 
 class Exports:
@@ -63,7 +79,7 @@ class Exports:
         s = self.s
         if isinstance(x, Const):
             self.from_outside += [x] if callable(x.value) or isinstance(x.value, types.ModuleType) else []
-            return _constant(x.value)
+            return _Constant(x.value)
         if is_pack(x, Opaque):
             self.has_objects = True
             return self.operand(x.items[0], Passing.AS_IS)
@@ -77,11 +93,13 @@ class Exports:
         if isinstance(x, Var):
             return self.numbers(x)
         if isinstance(x, Pack) and (cls := class_of(s, x)):
-            return combined(functools.partial(build, cls), map(self.value, x.items))
+            return combined(
+                tuple if cls is tuple else functools.partial(build, cls), map(self.value, x.items)
+            )
         if isinstance(x, Box) and not is_stand_in(x):
             return self.container(x)
         if isinstance(x, Method):
-            return combined(lambda parts: getattr(*parts), [self.value(x.owner), _constant(x.name)])
+            return combined(lambda parts: getattr(*parts), [self.value(x.owner), _Constant(x.name)])
         if isinstance(x, Partial):
             return _kept(id(x), self.partial(x))
         if isinstance(x, Closure):
