@@ -126,6 +126,8 @@ def _try(function: Any, args: Any, names: tuple[str, ...]) -> Outcome | None:
     shares, successes = False, 0
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        # Before NumPy 2.4, `math.exp` takes an array of one element. No rule gives its cotangent that shape.
+        warnings.filterwarnings("error", "Conversion of an array with ndim > 0")
         for choice, (length, integer) in itertools.product(choices, trials):
             made: list[np.ndarray] = []
             try:

@@ -174,3 +174,12 @@ def test_interp_with_falling_knots_gives_numpys_value():
 
     value, gradient = adjoint.value_and_grad(f)(values := np.array([3.0, 5.0, 7.0]))
     assert value == f(values) == gradient @ values
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) >= "2.4.0", reason="NumPy no longer converts it")
+@pytest.mark.filterwarnings("ignore:Conversion of an array")
+@pytest.mark.parametrize("f", [float, math.sin])
+def test_an_array_of_one_element_as_a_number(f):
+    row = np.array([[1.0, 2.0, 3.0]])
+    assert adjoint.grad(lambda x: f(row @ x))(np.zeros(3)).tolist() == [1, 2, 3]
+    assert adjoint.grad(lambda x: f(x))(np.zeros(1)).tolist() == [1]
