@@ -200,7 +200,9 @@ def _caller(whole: Whole, count: int) -> Callable[..., object]:
     result = spelt(function.body.outs[0])
     if whole.is_watched:  # at a tie the arguments are left as they were, for the ordinary derivative
         doubts = [f"{spelt(x)} != 0" for x in counts]
-        doubts += [f"not np.isfinite(np.sum({found[var]}))" for var in results if is_inexact(var.type)]
+        for var in (var for var in results if is_inexact(var.type)):  # Numba 0.60 sums only arrays
+            total = f"np.sum({found[var]})" if getattr(var.type, "rank", 0) else found[var]
+            doubts.append(f"not np.isfinite({total})")
         finish = [f"if {' or '.join(doubts) or False}: return {result}, True", *finish]
     text = CALLER.format(
         params="*args",
