@@ -29,7 +29,8 @@ EVERYTHING = bool(os.environ.get("ADJOINT_ALL_TESTS"))
 LEANING = """jitted.calls jitted.frozen jitted.unified jitted.generators adapters.numba_loops adapters.pandas.groups
     adapters.sparse.cells adapters.sparse.entries adapters.interpolation.interpolators adapters.interpolation.grids
     adapters.interpolation.specialising backends.numba.jit backends.numba.pipeline backends.numba.direct.operations
-    backends.numba.direct.wrapper backends.numba.direct.translator backends.numba.intrinsics.tasks""".split()
+    backends.numba.direct.wrapper backends.numba.direct.translator backends.numba.intrinsics.tasks
+    dynamic.array_methods""".split()
 
 
 def misspelt(code, name):
@@ -99,6 +100,20 @@ def vectorised():
     return lambda x: square(x) @ W
 
 
+def stencil():
+    smoothed = numba.stencil(lambda a: a[-1] + a[1])
+    return lambda x: smoothed(x) @ W
+
+
+class Tagged(np.ndarray):
+    def __array_ufunc__(self, ufunc, method, *args, **kwargs):
+        return getattr(ufunc, method)(*map(np.asarray, args), **kwargs)
+
+
+def subclass():
+    return lambda x: x.view(Tagged).mean()
+
+
 def curve(kind="linear"):
     return lambda x: interpolate.interp1d(KNOTS, x, kind, bounds_error=False, fill_value=x[0])([1.5, 7]).sum()
 
@@ -147,16 +162,17 @@ def groups():
     return lambda x: pd.Series(x).groupby(keys, observed=False).sum().to_numpy() @ W
 
 
-SLOWER = "_reduce _rebuild _Intrinsic _prefer_literal _get_return_status _optimize_functions _pass_builder"
-SLOWER += (
-    " FunctionIdentity PythonFunctionDescriptor ConfigStack insert_user_function magic_tuple disable_compile"
-)
+SLOWER = """_reduce _rebuild _Intrinsic _prefer_literal _get_return_status _optimize_functions _optimize_final_module
+    _pass_builder _final_module FunctionIdentity PythonFunctionDescriptor ConfigStack insert_user_function magic_tuple
+    disable_compile"""
 REFUSED = {
     jitted: "_can_compile targetoptions type_annotation",
     nested: "_linking_libraries",
     overloaded: "_get_global_type _overload_func _jit_options cpu_target",
-    configured: "_get_module_for_linking pipeline_class",
+    configured: "_get_module_for_linking _compiler",
     vectorised: "_dispatcher",
+    stencil: "kernel_ir",
+    subclass: "numpy._core._methods",
     curve: "_kind _y _extrapolate",
     cubic_curve: "_spline",
     fitted_curve: "_eval_args",

@@ -33,8 +33,10 @@ _found: weakref.WeakKeyDictionary[Any, dict[Any, tuple[frozenset[Widening], Any]
 
 
 def compiled_again(f: Dispatcher, version: CompileResult) -> Any:
+    from numba.core import dispatcher
+
     with warnings.catch_warnings(action="ignore"):
-        if not hasattr(f, "_compiler"):  # the kernel of a ufunc
+        if not isinstance(f, dispatcher.Dispatcher):  # the kernel of a ufunc
             return type(f)(f.py_func, f.locals, f.targetoptions).compile(version.signature)
         again = type(f)(f.py_func, f.locals, f.targetoptions, pipeline_class=f._compiler.pipeline_class)
         again.compile(version.signature)
