@@ -228,7 +228,7 @@ def test_vectorize_calls_its_function_as_numpy_does():
         lambda x: np.pad(x, 1, lambda *args: None),
         lambda x: np.r_["r", x],
         lambda x: np.asarray(x, like=x),
-        lambda x: sliding_window_view(x, 2, writeable=True),
+        lambda x: sliding_window_view(x * 1, 2, writeable=True).__imul__(x[0]),
         lambda x: x.copy().resize(2),
     ],
 )
