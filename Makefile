@@ -1,5 +1,5 @@
 PYTHON ?= python3
-PYTHONS ?= 3.11 3.12 3.13 3.14
+PYTHONS ?= oldest 3.11 3.12 3.13 3.14
 BIN := .venv/bin
 
 .PHONY: demo test test-all random lint bench bench-real packages bridges docs matrix installs clean

@@ -162,6 +162,8 @@ def test_the_curvature_of_a_logarithm_may_underflow_alone(f, analyses):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("n", [1000, 10**12])
 def test_many_trials_give_scipys_probabilities(n, analyses):
+    if n > 1000:
+        pytest.importorskip("scipy", "1.17")  # 1.13 has only five digits right
     k = np.array([-1, 0, 0.75 * n, 0.75 * n + 9, n, n + 1])
     for p in (0.0, 0.75, 1.0):
         value, slope = adjoint.jvp(lambda p: stats.binom.pmf(k, n, p), (p,), (1.0,))

@@ -68,7 +68,8 @@ sample(
     (3, 3),
     complex=True,
 )
-sample(la.sqrtm, lambda a: la.sqrtm(a).astype(a.dtype), SQUARE, complex=True)  # older SciPy widens
+# Older SciPy widens, and gives a complex root in extended precision, for which the IR has no type.
+sample(la.sqrtm, lambda a: la.sqrtm(a).astype(a.dtype), SQUARE, complex=la.sqrtm([[1j]]).dtype == complex)
 sample(la.logm, lambda a: la.logm(a).astype(a.dtype), SQUARE, complex=True, single=False)
 sample(
     la.solve_discrete_lyapunov,
@@ -106,7 +107,7 @@ sample(
 sample(la.eigvalsh, lambda a: la.eigvalsh(a, subset_by_index=[0, 1]), SQUARE)
 sample(la.block_diag, lambda a, b: la.block_diag(a, b, a), (2, 3), (2,), complex=True)
 sample(la.toeplitz, lambda c, r: (la.toeplitz(c), la.toeplitz(c, r)), (3,), (4,), complex=True)
-sample([la.eigh_tridiagonal, tridiagonal_pairs], lambda d, e: la.eigh_tridiagonal(d, e), (4,), (3,))
+sample([la.eigh_tridiagonal, tridiagonal_pairs], lambda d, e: unsigned(la.eigh_tridiagonal(d, e)), (4,), (3,))
 sample(la.eigh_tridiagonal, lambda d, e: la.eigh_tridiagonal(d, e, True, "i", (0, 1)), (4,), (3,))
 sample(
     la.solveh_banded,
