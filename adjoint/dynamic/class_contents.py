@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 import types
 from collections.abc import Iterable
@@ -9,8 +10,11 @@ from gc import get_referents
 from typing import Any
 
 from adjoint.frontend.callees import is_library
+from adjoint.runtime.modules import defining_module
 
 MOST_CLASSES = 256
+FEW = 8
+"""Containers up to this size are opened here: each generated method may hold a few, of options."""
 INERT = {
     *(type(None), bool, int, types.GetSetDescriptorType, types.MemberDescriptorType),
     *(types.MethodDescriptorType, types.WrapperDescriptorType),
@@ -27,11 +31,15 @@ class Contents:
         self.cls = cls
         self.functions: list[types.FunctionType] = []
         self.cells: list[types.CellType] = []
+        self.options: list[dict[object, object]] = []
         self.scalars: set[int] = set()
         """The identities of the floats and texts."""
         self.data: list[object] = []
         self._seen: dict[int, object] = {}
         self._add(vars(cls).values())
+        homes = {defining_module(x).partition(".")[0]: defining_module(x) for x in (*self.functions, cls)}
+        self.modules = [*homes.values()]
+        """One of each package whose globals this code may read."""
         self._parts = self._assignable() if self.functions else []
 
     def _add(self, members: Iterable[Any]) -> None:
@@ -43,6 +51,11 @@ class Contents:
             self._seen[id(x)] = x
             if cls is float or cls is str:
                 self.scalars.add(id(x))
+            elif cls is tuple and len(x) <= FEW:
+                work += x
+            elif cls is dict and len(x) <= FEW:
+                self.options.append(x)
+                work += *x, *x.values()
             elif cls is property:
                 work += x.fget, x.fset, x.fdel
             elif cls is classmethod or cls is staticmethod:
@@ -56,7 +69,8 @@ class Contents:
 
     def _assignable(self) -> list[object]:
         defaults = *map(DEFAULTS, self.functions), *map(KEYWORD_DEFAULTS, self.functions)
-        return [*vars(self.cls).values(), *defaults, *get_referents(*self.cells)]
+        options = itertools.chain(*self.options, *map(dict.values, self.options))
+        return [*vars(self.cls).values(), *defaults, *get_referents(*self.cells), *options]
 
     def is_current(self) -> bool:
         parts = self._assignable()

@@ -296,7 +296,9 @@ class Store:
                 if is_record_class(x) or (issubclass(x, np.ndarray) and x.__flags__ & HEAP_TYPE):
                     if not active.keys().isdisjoint((contents := contents_of(x)).scalars):
                         return True
-                    items = [*contents.data, *x.__bases__, *changed_state(defining_module(x))]
+                    items = [*contents.data, *x.__bases__]
+                    for module in contents.modules:
+                        items += changed_state(module)
             else:
                 items = referents(x) if _length(x) <= room else None
             seen.add(id(x))

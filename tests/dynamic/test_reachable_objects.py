@@ -14,6 +14,7 @@ def make():
 
     class Model:
         table = []
+        options = ({}, 1)
 
         @property
         def size(self):
@@ -27,6 +28,7 @@ def make():
 HIDING = {
     "attribute": lambda cls, x: setattr(cls, "rate", x),
     "container": lambda cls, x: cls.table.append(x),
+    "option": lambda cls, x: cls.options[0].update(rate=(x,)),
     "cell": lambda cls, x: setattr(cls.size.fget.__closure__[0], "cell_contents", [x]),
     "default": lambda cls, x: setattr(cls.fit, "__defaults__", (x,)),
     "keyword": lambda cls, x: cls.fit.__kwdefaults__.update(damping=x),
