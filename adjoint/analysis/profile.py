@@ -13,6 +13,7 @@ from functools import cached_property
 from adjoint.errors import NotStatic, Position
 from adjoint.ir.nodes import Block, Stmt
 from adjoint.ir.result_forms import Form, form_of, joined
+from adjoint.runtime.subclasses import is_subclassed
 
 MOST_EXITS = 16
 """After so many, compiling again is given up."""
@@ -55,6 +56,8 @@ class Profile:
         count = self.counts[statement] = self.counts[statement] + 1
         if count <= SAMPLE or not count % SAMPLE:
             self.widen(statement, form_of(value, is_active))
+            if any(is_subclassed(x) and is_active(x) for x in (value if type(value) is tuple else [value])):
+                self.barred.add(statement)  # it is neither a number nor an object that hides its numbers
 
     def widen(self, statement: int, form: Form) -> None:
         known = self.forms.setdefault(statement, form)

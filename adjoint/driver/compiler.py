@@ -25,7 +25,7 @@ from adjoint.frontend import callees
 from adjoint.frontend.callees import Kwargs, Request
 from adjoint.frontend.outlined_loops import OutlinedLoop
 from adjoint.ir.calls import is_recursive
-from adjoint.ir.guards import Apply, Same
+from adjoint.ir.guards import Apply, Holds, Same
 from adjoint.ir.nodes import Function, Op, Remark
 from adjoint.runtime.budgets import OverBudget
 from adjoint.runtime.floats import traps_errors
@@ -128,11 +128,18 @@ def _compile(
     return version
 
 
+def _is_whole_search(step: object) -> bool:
+    """To show that an object holds nothing active takes a look at all that it can reach."""
+    return isinstance(step, Holds) and not step.truth and isinstance(getattr(step.subject, "of", None), Apply)
+
+
 def _add_guard(version: Version, c: Compilation, traps: bool | None) -> None:
     """`traps` is whether NumPy must be trapping floating-point errors, or None if that does not matter."""
     externals = c.externals
     if traps is not None:
         externals.guard.require(Same(Apply(traps_errors), traps, "whether NumPy traps floating-point errors"))
+    if version.reason is not None:  # the general translation is right for any call, so it needs no such proof
+        externals.guard.steps = [step for step in externals.guard.steps if not _is_whole_search(step)]
     version.checked = externals.guard.steps
     printer = GuardPrinter(externals.guard, len(c.call.names))
     if version.reason is not None:
