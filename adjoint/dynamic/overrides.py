@@ -48,6 +48,10 @@ def is_overridable(f: object) -> bool:
     return type(f) is DISPATCHER or is_ufunc(f)
 
 
+def _undispatched(f: object) -> Any:
+    return vars(f)["__wrapped__"] if type(f) is DISPATCHER else f
+
+
 def is_pythonic(f: object) -> bool:
     """Whether its definition only iterates and calls the operators, and so serves for any class."""
     library = defining_module(f).partition(".")[0]
@@ -78,7 +82,7 @@ def call(calls: Calls, f: Any, args: Sequence[Any], kwargs: Kwargs) -> Any:
 
 def implementation(calls: Calls, f: Any, args: Sequence[object], kwargs: Kwargs) -> Any:
     """f's rule serves unless f needs the code of an argument's class. Its own source is then followed."""
-    body: Any = vars(f)["__wrapped__"] if type(f) is DISPATCHER else f
+    body = _undispatched(f)
     function, bound = (body.__func__, [body.__self__]) if type(body) is types.MethodType else (body, [])
 
     def source(*args: object, **kwargs: object) -> Any:
@@ -216,7 +220,8 @@ def on_objects(calls: Calls, f: Any, args: Sequence[Any], kwargs: Kwargs) -> Any
         f = UFUNCS[name]
     if is_ufunc(f):
         return object_arrays.by_items(calls, f, *normalised(f, args, kwargs))
-    if type(body := vars(f)["__wrapped__"] if type(f) is DISPATCHER else f) is types.FunctionType:
+    body = _undispatched(f)
+    if type(body) is types.FunctionType and f is not np.broadcast_to:  # which makes its view with `nditer`
         return python_function(calls, body, args, kwargs)
     return object_arrays.by_compiled_code(calls, f, args, kwargs)
 

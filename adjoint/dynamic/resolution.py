@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.dynamic import array_methods, overrides, record_arrays
+from adjoint.dynamic import array_methods, overrides, record_arrays, special_methods
 from adjoint.dynamic.calls import HANDLERS, INSTANCE_HANDLERS, JITTED, Calls
 from adjoint.dynamic.containers import PLAIN_METHODS, is_plain_key, look_up, move
 from adjoint.dynamic.foreign import meets_foreign
@@ -26,6 +26,7 @@ from adjoint.dynamic.record_arrays import has_fields
 from adjoint.dynamic.rule_calls import composite
 from adjoint.dynamic.shortcuts.scalars import scalar_shortcut
 from adjoint.dynamic.shortcuts.table import SHORTCUTS
+from adjoint.dynamic.special_methods import RUNS_METHODS
 from adjoint.dynamic.subclasses import as_built_in
 from adjoint.dynamic.ties.replay import REPLAY, changing
 from adjoint.frontend import callees
@@ -103,6 +104,12 @@ def resolve(calls: Calls, f: object, /, *args: object) -> Any:
 def by_kind(calls: Calls, f: Any, args: Sequence[Any], kwargs: Kwargs) -> Any:
     if (handler := HANDLERS.get(id(f))) is not None:
         return handler(calls, f, *args, **kwargs)
+    if (
+        id(f) in RUNS_METHODS
+        and args
+        and (found := special_methods.follow(calls, f, args)) is not NotImplemented
+    ):
+        return found
     if type(f) is BuiltinMethodType and type(f.__self__) in (np.ndarray, list, str):
         return builtin_method(calls, f, f.__self__, args, kwargs)
     if (rule := (record := record_of(f)).rule) is not None:
@@ -117,7 +124,7 @@ def by_kind(calls: Calls, f: Any, args: Sequence[Any], kwargs: Kwargs) -> Any:
             changing(args[0])
             if isinstance(args[0], type):
                 calls.forget_classes()
-        elif mover == Mover() and record.function is f:
+        elif mover == Mover() and record.function is f and f is not hasattr:
             ONLY_MOVE.add(id(f))
         return move(calls, mover, f, args, kwargs)
     cls = type(f)

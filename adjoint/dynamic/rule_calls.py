@@ -153,7 +153,7 @@ def with_parts(calls: Calls, rule: Rule, f: Callee, args: Sequence[Any], kwargs:
 def may_be_overridden(f: Callee, args: Sequence[object]) -> bool:
     """A constant function of another class's array, such as `zeros_like`, may compute that array's attributes."""
     is_open = overrides.is_overridable(f) and bool(args) and is_overridden(args[0], args[-1])
-    return is_open and not has(f, Trait.METADATA)
+    return is_open and not (has(f, Trait.METADATA) and hasattr(type(args[0]), "shape"))
 
 
 def composite(calls: Calls, definition: Callee, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:

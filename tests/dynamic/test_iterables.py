@@ -1,4 +1,4 @@
-"""Compiled code that iterates, given objects whose items are computed as they are read."""
+"""Compiled code that iterates or asks, given objects that compute as they are read."""
 
 import collections
 import heapq
@@ -98,4 +98,42 @@ def reflected_methods(x):
     ],
 )
 def test_items_keep_their_derivatives(f):
+    check(f, X, order=1)
+
+
+class Lazy:
+    def __init__(self, x):
+        self.x, self.known = x, None
+
+    @property
+    def squares(self):
+        if self.known is None:
+            self.known = self.x**2
+        return self.known
+
+    @squares.deleter
+    def squares(self):
+        self.known = 2 * self.squares
+
+    def __len__(self):
+        return len(self.squares)
+
+    def __int__(self):
+        return int(self.squares[0])
+
+    def __delitem__(self, k):
+        self.known = np.delete(self.squares, k)
+
+    def __array__(self, dtype=None, copy=None):
+        return self.squares
+
+
+@pytest.mark.usefixtures("analyses")
+def test_what_a_special_method_keeps_has_its_derivative():
+    def f(x):
+        a, b, c, d, e, g, h = made = [Lazy(k * x) for k in range(1, 8)]
+        del d[0], e.squares
+        count = hasattr(a, "squares") + len(b) + int(c) + np.ndim(g) + bool(h)
+        return count * np.concatenate([item.squares for item in made])
+
     check(f, X, order=1)

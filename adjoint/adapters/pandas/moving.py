@@ -83,7 +83,7 @@ def change_in_place(calls: Calls, f: Function, table: Table, /, *args: object, *
     become(calls, table, wanted, lambda: f(table, *args, **kwargs))
 
 
-@defines("pop")
+@defines("pop __delitem__")
 def pop(calls: Calls, f: Function, table: Table, /, item: object) -> Any:
     result = take(calls, table, item)
     become(calls, table, calls.apply(table.drop, item, axis=table.ndim - 1), lambda: f(table, item))
