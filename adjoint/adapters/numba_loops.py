@@ -14,15 +14,19 @@ from typing import Any
 import numpy as np
 
 from adjoint.adapters.common import checked_against, take, varies
+from adjoint.adapters.numba_threads import serial_twin
 from adjoint.adapters.protocols import Args, Function, Kwargs, Shape
 from adjoint.dynamic.calls import NOT_SPECIALISED, Calls
+from adjoint.dynamic.object_arrays import by_items
+from adjoint.dynamic.overrides import normalised
 from adjoint.jitted import frozen
 from adjoint.jitted.calls import body_of, type_of
 from adjoint.ops.hooks import DECLINED
-from adjoint.runtime import trees
+from adjoint.runtime import ties, trees
 from adjoint.runtime.modules import defining_module
 
 AS_ARGUMENT = "pass it as an argument, rather than in a global or a closure."
+FOLDS = ("reduce", "accumulate", "reduceat")
 _dtypes: weakref.WeakKeyDictionary[Any, dict[tuple[Any, ...], np.dtype]] = weakref.WeakKeyDictionary()
 """Of each stencil's results, by the types of its arguments. Numba compiles a stencil at every call."""
 
@@ -32,7 +36,10 @@ def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
 
 
 def compiled(calls: Calls, f: Any, args: Args, kwargs: Kwargs) -> Any:
+    f, method = (f.__self__, f.__name__) if hasattr(f, "__self__") else (f, "__call__")
     is_stencil = hasattr(f, "kernel_ir")
+    if type(f) is np.ufunc:
+        return _in_threads(calls, f, method, args, kwargs)
     if not (is_stencil or hasattr(f, "_dispatcher")):
         return DECLINED
     kernel = f.kernel_ir.func_id.func if is_stencil else f._dispatcher.py_func
@@ -40,13 +47,44 @@ def compiled(calls: Calls, f: Any, args: Args, kwargs: Kwargs) -> Any:
         calls.refuse(
             f"Numba compiles a differentiated value into `{kernel.__name__}` as a constant", AS_ARGUMENT
         )
-    if kwargs.keys() - {"out"}:
-        calls.refuse(f"`{kernel.__name__}` is given options other than `out`", "pass only its operands.")
+    if kwargs.keys() - ({"out", "axis", "keepdims", "initial"} if method in FOLDS else {"out"}):
+        calls.refuse(f"`{kernel.__name__}` is given options that have no rule", "pass only its operands.")
     if frozen.differs_from(kernel, f.kernel_ir.blocks) if is_stencil else frozen.is_stale(f._dispatcher):
         calls.refuse(
             f"a value that `{kernel.__name__}` reads has changed since Numba took it in", AS_ARGUMENT
         )
+    if method in FOLDS:
+        return _fold(calls, f, kernel, method, args, kwargs)
+    if method == "outer":
+        a, b = (calls.apply(np.asarray, x) for x in args)
+        args = take(calls, a, (..., *[None] * b.ndim)), b
+    elif method != "__call__":
+        return DECLINED
     return (_stencil if is_stencil else _ufunc)(calls, f, kernel, args, kwargs.get("out"))
+
+
+def _in_threads(calls: Calls, ufunc: np.ufunc, method: str, args: Args, kwargs: Kwargs) -> Any:
+    name, twin = ufunc.__name__, serial_twin(ufunc)
+    if twin is None:
+        cause = f'Numba has not kept the source of `{name}`, which has `target="parallel"`'
+        calls.refuse(cause, "define it at the top level of a file, or leave out `target`.")
+
+    def nearby(x: Any) -> Any:
+        """Two functions may agree at one point, such as 0."""
+        return x + 1e-3 * ties.direction(x, 0) if trees.is_inexact(x) else np.array(x) if np.ndim(x) else x
+
+    with np.errstate(all="ignore"):
+        options = {key: x for key, x in kwargs.items() if key != "out"}
+        theirs, ours = (
+            trees.leaves(getattr(f, method)(*map(nearby, args), **options)) for f in (ufunc, twin)
+        )
+        if not all(
+            np.allclose(a, b, np.finfo(np.result_type(a, 0.0)).eps ** 0.7, 0, True)
+            for a, b in zip(theirs, ours)
+        ):
+            cause = f"`{name}` does not compute what its source would now: its file or a global has changed"
+            calls.refuse(cause, "restart, and pass what may change as an argument.")
+    return compiled(calls, twin if method == "__call__" else getattr(twin, method), args, kwargs)
 
 
 def _run(calls: Calls, loop: Function, *args: object) -> None:
@@ -68,6 +106,28 @@ def each_core(kernel: Function, operands: tuple[np.ndarray, ...]) -> None:
         kernel(*[x[k] for x in operands])
 
 
+def _body(f: Any, kernel: FunctionType) -> Function:
+    is_python = f._dispatcher.targetoptions.get("forceobj")
+    return kernel if is_python else body_of(kernel, {"error_model": "numpy"}, f._dispatcher.locals)
+
+
+def _fold(calls: Calls, f: Any, kernel: FunctionType, method: str, args: Args, kwargs: Kwargs) -> Any:
+    """NumPy's loop over objects makes the same calls, in the same order."""
+    (array, *rest), options = normalised(getattr(np.add, method), args, dict(kwargs))
+    (out,) = options.pop("out", (None,))
+    real = getattr(f, method)(np.array(array), *rest, **options)
+    if not trees.is_inexact(real):
+        return getattr(f, method)(*args, **kwargs)
+    if method == "reduce" and f.identity is not None:
+        options.setdefault("initial", float(f.identity))  # for objects, NumPy would leave it out
+    inputs = calls.apply(np.asarray, array, real.dtype), *rest
+    items = by_items(calls, getattr(f.ufunc, method), inputs, options | {"dtype": None}, _body(f, kernel))
+    values = checked_against(calls, calls.apply(np.array, items, real.dtype), real, kernel.__name__, 0.0)
+    if out is not None:
+        calls.apply(operator.setitem, out, ..., values)
+    return values if out is None else out
+
+
 def _ufunc(calls: Calls, f: Any, kernel: FunctionType, args: Args, out: object) -> Any:
     """Numba's own call compiles the loop, and gives the types and shapes, and a check of the values."""
     given = (*args, *(() if out is None else out if isinstance(out, tuple) else (out,)))
@@ -87,10 +147,7 @@ def _ufunc(calls: Calls, f: Any, kernel: FunctionType, args: Args, out: object) 
     dtypes = ufunc.resolve_dtypes((*weak, *[None] * ufunc.nout))
     inputs = [calls.apply(np.asarray, x, dtype) for x, dtype in zip(given[:count], dtypes)]
     outputs = [np.zeros(np.shape(x), dtype) for x, dtype in zip(reals, dtypes[count:])]
-    options = f._dispatcher.targetoptions
-    body = (
-        kernel if options.get("forceobj") else body_of(kernel, {"error_model": "numpy"}, f._dispatcher.locals)
-    )
+    body = _body(f, kernel)
     if ufunc.signature is None:
         flat = tuple(_stacked(calls, x, outputs[0].shape, 0) for x in inputs)
         _run(calls, each_element, body, flat, outputs[0].reshape(-1))

@@ -14,24 +14,22 @@ import numpy as np
 from adjoint.adapters.common import checked_against, take, varies
 from adjoint.adapters.protocols import Args, Function, Kwargs
 from adjoint.dynamic.calls import Calls, describe
-from adjoint.dynamic.workspaces import call_unseen, withhold
+from adjoint.dynamic.indices import FROM_INDICES, checked, withhold_attributes
+from adjoint.dynamic.workspaces import call_unseen
 from adjoint.ops.hooks import DECLINED
-from adjoint.runtime import trees
 from adjoint.runtime.sparse import PADDED
-
-WAY_OUT = "use only its indices, and compute this number from the points with NumPy."
 
 
 def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     """For the Python functions around the compiled ones."""
     if f.__name__ == "tree":
-        calls.refuse("the nodes of a tree of differentiated points have no derivative", WAY_OUT)
+        calls.refuse("the nodes of a tree of differentiated points have no derivative", FROM_INDICES)
     return DECLINED
 
 
 def attribute(calls: Calls, owner: object, name: str) -> Any:
     """One that compiled code computes, or keeps out of sight."""
-    return _checked(calls, getattr(owner, name), f"`{name}`")
+    return checked(calls, getattr(owner, name), f"`{name}`")
 
 
 def compiled(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
@@ -56,23 +54,7 @@ def compiled(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
         return _prominences(calls, result, *args[:2])
     if f.__name__ == "_peak_widths":
         return _widths(calls, result, *args[:4])
-    return _checked(calls, result, describe(f))
-
-
-def _new_floats(calls: Calls, found: object) -> list[Any]:
-    return [x for x in trees.leaves(found) if trees.is_inexact(x) and not varies(calls, x)]
-
-
-def _checked(calls: Calls, result: object, name: str) -> Any:
-    cause = f"{name} gives a float that has no derivative rule"
-    if type(result) is np.ndarray and result.dtype.kind == "O":  # a list of indices for each point
-        return result
-    for x in trees.leaves(result):
-        is_number = isinstance(x, trees.NUMBERS) and np.result_type(x).kind in "biufc"
-        if not (is_number or x is None or type(x) is set):
-            calls.refuse(f"{name} gives an object that has no derivative rule", WAY_OUT)
-    withhold(calls, _new_floats(calls, result), cause, WAY_OUT)
-    return result
+    return checked(calls, result, describe(f))
 
 
 def _built(calls: Calls, made: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -80,12 +62,10 @@ def _built(calls: Calls, made: Any, args: Args, kwargs: Kwargs) -> Any:
     name = next((name for name in ("data", "points") if hasattr(made, name)), "")
     points, *options = [*args, *kwargs.values()] if args else [kwargs.get(name), kwargs | {name: None}]
     if not name or varies(calls, options):
-        calls.refuse(f"`{type(made).__name__}` has a rule only for differentiated points", WAY_OUT)
+        calls.refuse(f"`{type(made).__name__}` has a rule only for differentiated points", FROM_INDICES)
     if not varies(calls, kept := getattr(made, name)):
         calls.apply(operator.setitem, kept, ..., points)
-    if hasattr(made, "__dict__"):
-        cause = f"a float of a `{type(made).__name__}` is used, which has no derivative rule"
-        withhold(calls, _new_floats(calls, [*vars(made).values()]), cause, WAY_OUT)
+    withhold_attributes(calls, made)
     return made
 
 
@@ -103,7 +83,7 @@ def _distances(
     **__: object,
 ) -> Any:
     if varies(calls, p):
-        calls.refuse("the `p` of a neighbour search is differentiated", WAY_OUT)
+        calls.refuse("the `p` of a neighbour search is differentiated", FROM_INDICES)
     points, is_found = calls.apply(np.asarray, x, float), np.asarray(found) < tree.n
     if np.ndim(found) == points.ndim:
         points = take(calls, points, (..., None, slice(None)))

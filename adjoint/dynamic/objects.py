@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.dynamic import array_methods
+from adjoint.dynamic import array_methods, indices
 from adjoint.dynamic.calls import Calls, handles, handles_instances
 from adjoint.dynamic.containers import entries
 from adjoint.dynamic.object_arrays import has_objects
@@ -107,6 +107,8 @@ def _read(calls: Calls, access: Access, lookup: Callee, x: object, name: str) ->
             return calls.apply(method, found, x, type(x))
     if via is Via.DESCRIPTOR and (hook := attribute_hook(found)) and calls.varies(x):
         return hook(calls, x, name)
+    if indices.is_sealed(calls, x):
+        return indices.attribute(calls, x, name, lookup(x, name))
     return lookup(x, name)
 
 
@@ -275,7 +277,8 @@ def shallow_copy(calls: Calls, f: types.FunctionType, x: object) -> Any:
     if copying.has_hooks(type(x)):
         return python_function(calls, f, (x,), {})
     result = copy.copy(x)
-    if hasattr(type(x), "__setstate__") and calls.varies(x) and not calls.varies(result):
+    is_compiled = hasattr(type(x), "__setstate__") or indices.is_sealed(calls, x)
+    if is_compiled and calls.varies(x) and not calls.varies(result):
         calls.refuse(
             f"compiled code copies a differentiated `{type(x).__name__}`", "build a new one instead."
         )

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from adjoint.dynamic import indices
 from adjoint.dynamic.calls import WRITE_IT_OUT, Calls, describe
 from adjoint.dynamic.fence import is_command, is_irreversible
 from adjoint.dynamic.reachable_state import ReachableState
@@ -79,7 +81,9 @@ def opaque(
 
 
 def _adapted(calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
-    for module in (*map(defining_module, (type(f), f, type(getattr(f, "__self__", None)))), type(f).__name__):
+    owner = getattr(f, "__self__", f)
+    kept = gc.get_referents(owner) if type(owner) is np.ufunc else ()  # these tell who has made it
+    for module in (*map(defining_module, (type(f), f, type(owner), *map(type, kept))), type(f).__name__):
         if (adapter := hooks.adapter_for(module, "compiled")) is not None:
             calls.store.recall(copies=True)
             return adapter.compiled(calls, f, tuple(args), kwargs)
@@ -87,7 +91,9 @@ def _adapted(calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs) ->
 
 
 def _without_rule(calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs, cause: str) -> Any:
-    if not effects.is_pure(f) or options.has_options(f, *options.out_by_keyword(f, args, kwargs)):
+    if not effects.is_pure(f):
+        return indices.call(calls, f, args, kwargs, cause)
+    if options.has_options(f, *options.out_by_keyword(f, args, kwargs)):
         calls.refuse(cause)
     result = calls.run(f, *args, **kwargs)
     inputs = [calls.store.root(x) for x in trees.leaves(list(args)) if isinstance(x, np.ndarray)]

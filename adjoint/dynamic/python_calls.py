@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from adjoint.dynamic.callee_kinds import is_followable, is_small
-from adjoint.dynamic.calls import NOT_SPECIALISED, Calls, describe
+from adjoint.dynamic.calls import NOT_SPECIALISED, Calls
 from adjoint.dynamic.compiling import general
 from adjoint.dynamic.fence import is_irreversible
 from adjoint.dynamic.plain_calls import plainly
 from adjoint.dynamic.store import MOST_SEARCHED
 from adjoint.dynamic.ties.replay import REPLAY
+from adjoint.dynamic.wrappers import through_wrapper
 from adjoint.frontend import callees, records
 from adjoint.frontend.callees import Kwargs
 from adjoint.frontend.lower import lower
@@ -84,7 +85,7 @@ def follow_source(calls: Calls, f: types.FunctionType, args: Sequence[object], k
     except NoSource as reason:
         if not calls.store.reaches(f, args, kwargs):
             return calls.run(f, *args, **kwargs)
-        calls.refuse(f"{describe(f)} cannot be differentiated: {reason}", reason.way_out)
+        return through_wrapper(calls, f, args, kwargs, reason)
     if adapter is None and calls.is_direct and not is_offered and is_always_followed(calls, f):
         calls.followed[id(f.__code__)] = general(f, calls.settings.takes_profile)
     values = bind_arguments(f.__code__, f.__defaults__, f.__kwdefaults__, args, kwargs)

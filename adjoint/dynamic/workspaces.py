@@ -29,7 +29,7 @@ def call_unseen(calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs)
         return x.copy() if type(x) is np.ndarray and not x.flags.writeable else x  # LAPACK does not ask
 
     args, kwargs = [*map(protected, args)], {name: protected(x) for name, x in kwargs.items()}
-    arrays = [(x, x.copy()) for x in (*args, *kwargs.values()) if type(x) is np.ndarray]
+    arrays = [(x, x.copy()) for x in trees.leaves([args, kwargs]) if type(x) is np.ndarray]
     try:
         return f(*args, **kwargs)
     finally:

@@ -65,6 +65,7 @@ ADAPTERS = {
     "_wrappers": TWINS,  # wrapt's extension
     "numba.np.ufunc": NUMBA_LOOPS,
     "numba.stencils": NUMBA_LOOPS,
+    "numba": Adapter(None, compiled="numba_loops"),  # its parallel ufuncs hold an object of this module
     "pandas": Adapter("pandas.adapter", "pandas.specialising"),
 }
 """By library. The first that holds a module counts."""

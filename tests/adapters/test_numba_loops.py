@@ -1,6 +1,8 @@
 """Numba's `vectorize`, `guvectorize` and `stencil`."""
 
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -105,3 +107,34 @@ def test_an_array_that_has_changed_is_refused(monkeypatch):
     SETTINGS[0] = 3
     with pytest.raises(AdjointError, match="has changed since Numba"):
         grad(lambda x: f(x))(0.0)
+
+
+def test_the_methods_of_a_ufunc():
+    def f(x):
+        rows = x.reshape(2, 3) ** 2
+        return soft.reduce(rows, 1)[:, None] + soft.accumulate(rows) + soft.outer(x[:2], rows[0])
+
+    soft(X, X)  # Numba's own `reduce` compiles no loop
+    check(f, X, order=1)
+
+
+IN_THREADS = """
+import numba
+
+SCALE = 2.0
+
+@numba.vectorize(["f8(f8, f8)"], target="parallel")
+def f(a, b):
+    return SCALE * a * b
+"""
+
+
+@wider
+@pytest.mark.parametrize("has_changed", [False, True])
+def test_a_ufunc_in_threads(tmp_path, has_changed):
+    """In a process of its own, since Numba's threads are not safe after a fork."""
+    (tmp_path / "model.py").write_text(IN_THREADS)
+    change = "model.SCALE = 3.0" if has_changed else "pass"
+    script = f"import adjoint, model; {change}; print(adjoint.grad(lambda x: model.f(x, 5.0))(0.0))"
+    run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert "or a global has changed" in run.stderr if has_changed else run.stdout == "10.0\n"

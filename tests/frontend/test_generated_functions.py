@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from checking import check
 
-from adjoint import AdjointError, grad
+from adjoint import AdjointError, grad, jvp
 
 X = [0.3, 1.1, 2.5]
 BRANCHING = "def f(x):\n    return x * x if x > 0 else -x"
@@ -130,3 +130,49 @@ def test_typechecked(module_from, analyses):
             return total
     """)
     assert grad(program.f)(2.0) == 5
+
+
+STASH = []
+
+
+def checked(*body):
+    """A decorator whose wrapper has a branch and no source, as a type checker's does."""
+
+    def decorate(f):
+        lines = ["def wrapper(x, *, _f=f):", "if not isinstance(x, np.ndarray): raise TypeError('x')", *body]
+        scope = {"f": f, "np": np, "STASH": STASH}
+        exec("\n    ".join(lines), scope)
+        return functools.wraps(f)(scope["wrapper"])
+
+    return decorate
+
+
+def weighted_cubes(x):
+    return np.sum(x**3 * STASH[-1])
+
+
+def test_a_wrapper_with_no_source_that_passes_its_arguments_on():
+    STASH[:] = [2.0]
+    gradient = grad(checked("STASH.insert(0, float(len(x)))", "return _f(x)")(weighted_cubes))
+    assert gradient(np.array([1.0, 2.0])).tolist() == [6, 24] and len(STASH) == 2
+    assert jvp(gradient, (np.ones(1),), (np.ones(1),))[1] == 12
+    with pytest.raises(TypeError, match="x"):
+        gradient(1.0)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return f(2 * x)",
+        "return 2 * f(x)",
+        "x *= 2; return f(x)",
+        "STASH.append(2 * x); return f(x)",
+        "return 0",
+    ],
+)
+def test_what_a_wrapper_with_no_source_computes_is_refused(body):
+    STASH[:] = [2.0]
+    f = checked(body)(weighted_cubes)
+    for derivative in (grad(f), lambda x: jvp(f, (x,), (np.ones(2),))):
+        with pytest.raises(AdjointError, match="source cannot be found"):
+            derivative(np.ones(2))

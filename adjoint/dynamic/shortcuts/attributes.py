@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.dynamic.calls import Calls
+from adjoint.dynamic.indices import may_be_sealed
 from adjoint.dynamic.shortcuts.table import shortcut
 from adjoint.dynamic.ties.replay import REPLAY
 from adjoint.frontend.callees import class_attribute, python_method
@@ -45,7 +46,7 @@ def _reads_plainly(cls: type, name: str) -> bool:
         return type(class_attribute(cls, name)) is types.MethodDescriptorType
     if issubclass(cls, (type, types.ModuleType)):
         return True
-    if issubclass(cls, NUMBERS) or cls is super or name in STORAGE:
+    if issubclass(cls, NUMBERS) or cls is super or name in STORAGE or may_be_sealed(cls):
         return False
     via, found, _ = attribute_read(cls, name)
     if via is Via.DESCRIPTOR:
