@@ -64,6 +64,16 @@ def test_an_alignment_with_an_infinite_weight():
     check(f, np.zeros(10), order=2 if ALL else 1, tolerance=1e-5)
 
 
+@pytest.mark.parametrize("size", [1, 1.7][: None if ALL else 1])
+def test_a_quaternion_that_is_not_normalised(size):
+    def f(q):
+        r = Rotation(q, normalize=False)
+        powers = [(r**n).as_quat() for n in (2, -1)]
+        return np.hstack([r.as_rotvec(), r.as_mrp(), r.magnitude(), r.apply(POINTS[0]), *powers])
+
+    check(f, size * FIXED.as_quat(), order=1)
+
+
 def test_a_rotation_that_outlives_the_derivative_still_works():
     def f(v):
         r = Rotation.from_rotvec(v)

@@ -42,8 +42,12 @@ def dot(a: Any, b: Any) -> Any:
     return np.sum(a * b, -1, keepdims=True)
 
 
+def length(a: Any) -> Any:
+    return np.sqrt(dot(a, a))
+
+
 def unit(a: Any) -> Any:
-    return a / np.sqrt(dot(a, a))
+    return a / length(a)
 
 
 def outer(a: Any, b: Any) -> Any:
@@ -88,7 +92,7 @@ def exponential(rotvec: Any) -> Any:
 def logarithm(q: Any) -> Any:
     """The length of p is the tangent of a quarter of the angle."""
     q = canonical(q)
-    p = q[..., :3] / (np.sqrt(dot(q, q)) + q[..., 3:])
+    p = q[..., :3] / (length(q) + q[..., 3:])
     return 4 * special.hyp2f1(0.5, 1.0, 1.5, -dot(p, p)) * p
 
 

@@ -13,7 +13,7 @@ from adjoint.errors import refuse
 from adjoint.ops.registry import composite
 from adjoint.ops.scipy import quaternions as formulas
 from adjoint.ops.scipy.precision import library_value, own_value
-from adjoint.ops.scipy.quaternions import conjugate, dot, product, unit
+from adjoint.ops.scipy.quaternions import conjugate, dot, length, product, unit
 from adjoint.runtime.special import frozen
 
 SHEARED = np.array([[1.0, 0.5, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]])
@@ -57,10 +57,10 @@ def quaternion_of(r: Any) -> Any:
     return r.quaternion if isinstance(r, DifferentiatedRotation) else r.as_quat()
 
 
-def doubles(x: Any, length: int | None = None) -> Any:
+def doubles(x: Any, count: int | None = None) -> Any:
     x = np.asarray(x, np.float64)
-    if length is not None and (x.ndim == 0 or x.shape[-1] != length):
-        raise ValueError(f"Expected an array whose last axis has length {length}.")
+    if count is not None and (x.ndim == 0 or x.shape[-1] != count):
+        raise ValueError(f"Expected an array whose last axis has length {count}.")
     return x
 
 
@@ -206,6 +206,7 @@ class DifferentiatedRotation(Rotation):
     """None of SciPy's own state is set, so each of its methods is replaced or refused."""
 
     quaternion: Any
+    """With `normalize=False` it may leave the unit sphere, and then some of SciPy's results grow with it."""
 
     def __init__(self) -> None:
         pass
@@ -219,7 +220,7 @@ class DifferentiatedRotation(Rotation):
         return valued(formulas.matrix_of(self.quaternion), "as_matrix", 1, self.quaternion)
 
     def as_rotvec(self, degrees: Any = False) -> Any:
-        rotvec = formulas.logarithm(self.quaternion)
+        rotvec = formulas.logarithm(self.quaternion) * length(self.quaternion)
         return valued(np.rad2deg(rotvec) if degrees else rotvec, "as_rotvec", 1, self.quaternion, degrees)
 
     def as_mrp(self) -> Any:
@@ -257,8 +258,11 @@ class DifferentiatedRotation(Rotation):
         return rotation(other.as_quat()) * self if isinstance(other, Rotation) else NotImplemented
 
     def __pow__(self, n: Any, modulus: Any = None) -> Any:
+        """SciPy goes through `as_rotvec`, except for the powers 1 and -1, which keep the length."""
         q = quaternion_of(self)
-        return made_by(formulas.exponential(n * formulas.logarithm(q)), "__pow__", 1, q, n, modulus)
+        kept = np.where(np.abs(frozen(n)) == 1, length(q), 1.0)
+        formula = kept * formulas.exponential(n * formulas.logarithm(q) * length(q) / kept)
+        return made_by(formula, "__pow__", 1, q, n, modulus)
 
     def mean(self, weights: Any = None, axis: Any = None) -> Any:
         q = quaternion_of(self)
