@@ -68,7 +68,7 @@ def test_an_alignment_with_an_infinite_weight():
 def test_a_quaternion_that_is_not_normalised(size):
     def f(q):
         r = Rotation(q, normalize=False)
-        powers = [(r**n).as_quat() for n in (2, -1)]
+        powers = [each.as_quat() for each in (r**2, r**1, r**-1, r.inv())]
         return np.hstack([r.as_rotvec(), r.as_mrp(), r.magnitude(), r.apply(POINTS[0]), *powers])
 
     check(f, size * FIXED.as_quat(), order=1)

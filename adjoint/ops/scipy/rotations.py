@@ -22,6 +22,9 @@ ORTHOGONALISES = bool(abs(Rotation.from_matrix(SHEARED).magnitude() - np.arctan(
 TAKES_ROWS = not Rotation.from_euler("x", [0.0]).single
 """Whether a vector of angles about one axis makes a stack, as it did before SciPy 1.17."""
 
+KEEPS_LENGTH = bool(Rotation([0, 0, 0, 2.0], normalize=False).inv().as_quat()[3] == 2)
+"""Whether an inverse and a first power keep a quaternion's length. Earlier versions of SciPy normalise it."""
+
 
 def run(name: str, count: int, keywords: tuple[str, ...], *args: Any) -> Any:
     """SciPy's method. The first `count` arguments, and a rotation that results, are quaternions."""
@@ -246,7 +249,8 @@ class DifferentiatedRotation(Rotation):
         )
 
     def inv(self) -> Any:
-        return made_by(conjugate(self.quaternion), "inv", 1, self.quaternion)
+        q = self.quaternion
+        return made_by(conjugate(q if KEEPS_LENGTH else unit(q)), "inv", 1, q)
 
     def __mul__(self, other: Any) -> Any:
         if not isinstance(other, Rotation):
@@ -258,10 +262,10 @@ class DifferentiatedRotation(Rotation):
         return rotation(other.as_quat()) * self if isinstance(other, Rotation) else NotImplemented
 
     def __pow__(self, n: Any, modulus: Any = None) -> Any:
-        """SciPy goes through `as_rotvec`, except for the powers 1 and -1, which keep the length."""
-        q = quaternion_of(self)
-        kept = np.where(np.abs(frozen(n)) == 1, length(q), 1.0)
-        formula = kept * formulas.exponential(n * formulas.logarithm(q) * length(q) / kept)
+        """SciPy goes through `as_rotvec`, except that it copies for the power 1, and inverts for -1."""
+        q, is_copy = quaternion_of(self), np.abs(frozen(n)) == 1
+        formula = formulas.exponential(n * np.where(is_copy, 1.0, length(q)) * formulas.logarithm(q))
+        formula = formula * np.where(is_copy, length(q), 1.0) if KEEPS_LENGTH else formula
         return made_by(formula, "__pow__", 1, q, n, modulus)
 
     def mean(self, weights: Any = None, axis: Any = None) -> Any:
