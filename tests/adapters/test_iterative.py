@@ -116,6 +116,15 @@ def test_units(unit):
     np.testing.assert_allclose(adjoint.grad(f)(P, unit), adjoint.grad(f)(P, 1.0), 1e-8)
 
 
+def lowest(solver, a, inverted):
+    inverse = linalg.LinearOperator((N, N), linalg.splu(inverted.tocsc()).solve, dtype=float)
+    return solver(a, 1, sigma=0, OPinv=inverse)[0][0].real
+
+
+def test_an_inverse_that_the_user_gives():
+    check(lambda p: lowest(linalg.eigsh, chain(p), chain(p)), P, order=1)
+
+
 def test_a_logarithm_with_a_negative_eigenvalue():
     check(lambda p: np.abs(scipy.linalg.logm(np.array([[p[0], 2], [p[1], -3]]))), P[:2])
 
@@ -125,6 +134,8 @@ def test_a_logarithm_with_a_negative_eigenvalue():
     ("f", "cause"),
     [
         (lambda p: linalg.eigsh(grid(p), 2, sigma=0)[0].sum(), "only some of its vectors"),
+        (lambda p: lowest(linalg.eigsh, p[0] * sparse.identity(N), chain(p)), "does not follow"),
+        (lambda p: lowest(linalg.eigs, chain(adjoint.stop_gradient(p)), chain(p)), "does not follow"),
         (lambda p: linalg.lsqr(TALL * p[:, None], LOAD, iter_lim=2)[0][0], "did not converge"),
         (lambda p: linalg.lsqr(np.outer(p, LOAD), LOAD)[0][0], "full rank"),
         (lambda p: linalg.lsqr(TALL, p)[3], "norms and estimates"),

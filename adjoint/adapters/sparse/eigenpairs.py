@@ -14,8 +14,8 @@ import scipy.linalg
 from scipy import sparse
 from scipy.sparse import linalg
 
-from adjoint.adapters.common import fail, orders, plain, take, with_derivative
-from adjoint.adapters.protocols import Function
+from adjoint.adapters.common import fail, orders, plain, take, varies, with_derivative
+from adjoint.adapters.protocols import Function, Kwargs
 from adjoint.adapters.sparse.operators import (
     Operator,
     Product,
@@ -28,6 +28,7 @@ from adjoint.dynamic.workspaces import withhold
 from adjoint.errors import refuse
 from adjoint.runtime.nesting import levels
 
+INVERSES = "Minv", "OPinv"
 INCOMPLETE = (
     "an eigenvalue of `eigsh` is repeated and only some of its vectors were found, or it depends on the start",
     "raise `k` until it takes in all the equal eigenvalues, and tighten `tol`.",
@@ -79,6 +80,21 @@ class Pencil:
     def products(self, v: np.ndarray) -> tuple[Any, Any, Any]:
         return v, self.a.times(v), self.m.times(v)
 
+    def check_inverses(self, name: str, w: np.ndarray, v: np.ndarray, options: Kwargs) -> None:
+        """Given an inverse, ARPACK may never read A or M, which alone carry the derivative."""
+        if not (inverses := [x for key in INVERSES if (x := options[key]) is not None]):
+            return
+        with self.a.as_it_was(), self.m.as_it_was():
+            above, below = (
+                np.array([np.vdot(x, op @ x) for x in v.T]) for op in (self.plain_a, self.plain_m)
+            )
+        size = np.max(np.abs(w)) + abs(options["sigma"] or 0)
+        slack = 1e-3 * size + (options["tol"] + 1e3 * np.finfo(w.dtype).eps) * (size + self.norm)
+        is_hidden = varies(self.calls, inverses) and not (self.a.varies or self.m.varies)
+        if is_hidden or np.any(np.abs(above - w * below) > slack * np.abs(below)):
+            cause = f"the `OPinv` or `Minv` of `{name}` does not follow from its `A` and `M`"
+            self.calls.refuse(cause, "pass the matrices that it inverts as `A` and `M`.")
+
     def inverse(self, value: float, v: np.ndarray) -> Product:
         """That of A - value * M, apart from the eigenvectors `v`. It is factorised when it is first needed."""
 
@@ -115,7 +131,7 @@ def eigsh(calls: Calls, f: Function, A: object, M: object, **options: Any) -> An
     if options["mode"] == "buckling":
         calls.refuse("`eigsh` has no rule for buckling", "swap A and M, and invert the eigenvalues.")
     apply, pencil = calls.apply, Pencil(calls, A, M)
-    options |= {key: plain(options[key]) for key in ("v0", "Minv", "OPinv")}
+    given, options = options, options | {key: plain(options[key]) for key in ("v0", *INVERSES)}
     run = functools.partial(f, pencil.a.plain, M=None if M is None else pencil.m.plain, **options)
     result, has_vectors = run(), options["return_eigenvectors"]
 
@@ -131,6 +147,7 @@ def eigsh(calls: Calls, f: Function, A: object, M: object, **options: Any) -> An
 
     w, vectors = result if has_vectors else (result, None)
     (found, basis), (others, other_basis) = result if has_vectors else again(2), again(3)
+    pencil.check_inverses("eigsh", found, basis, given)
     eps = float(np.finfo(w.dtype).eps)
     tolerance = max(eps**0.5, 10 * options["tol"])
     gap = tolerance * np.max(np.abs(w)) + 1e3 * eps * pencil.norm
@@ -200,9 +217,11 @@ def eigs(calls: Calls, f: Function, A: object, M: object, **options: Any) -> Any
     apply, pencil, has_vectors = calls.apply, Pencil(calls, A, M), options["return_eigenvectors"]
     if not (pencil.a.is_matrix and pencil.m.is_matrix):
         calls.refuse("`eigs` is given a `LinearOperator`", "pass a sparse matrix, or use `eigsh`.")
-    options |= {key: plain(options[key]) for key in ("v0", "Minv", "OPinv")} | {"return_eigenvectors": True}
+    given, options = options, options | {key: plain(options[key]) for key in ("v0", *INVERSES)}
+    options["return_eigenvectors"] = True
     run = functools.partial(f, pencil.a.plain, M=None if M is None else pencil.m.plain, **options)
     w, vectors = run()
+    pencil.check_inverses("eigs", w, vectors, given)
     own = w if has_vectors else run(return_eigenvectors=False)  # these come in another order
     values, columns = [], []
     for k, value in enumerate(own):
