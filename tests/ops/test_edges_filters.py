@@ -73,6 +73,15 @@ def test_a_median_filter_of_a_flat_signal():
     check(lambda p: np.sum(ndimage.median_filter(1 + p * pattern, 3)), 0, 3 + 3 + 7 + 2 + 2)
 
 
+def test_a_filter_that_sorts_takes_any_constants():
+    counts, gaps = np.array([0, 2, 0, 1]), np.array([np.nan, 1.0, 2.0, 3.0])
+    check(
+        lambda x: x @ ndimage.maximum_filter(counts, 2) + x[0] * ndimage.minimum_filter(gaps, 1)[3],
+        np.ones(4),
+        [3, 2, 2, 1],
+    )
+
+
 def test_a_noncentral_tail_keeps_its_digits():
     """The slope by x is the density."""
     for dist, shapes, x in [

@@ -11,29 +11,62 @@ import numpy as np
 from scipy import ndimage
 
 from adjoint.errors import refuse
-from adjoint.ops.registry import composite, constant
+from adjoint.ops.numpy.selection import put_back
+from adjoint.ops.registry import composite, decline, primitive
 from adjoint.ops.scipy.ndimage import delivered
+from adjoint.ops.ties import Site, repeats
+from adjoint.ops.traits import Trait
+from adjoint.ops.type_rules import Outcome
+
+FILLED = ("constant", "grid-constant")
 
 
-def filtered_ranks(function: Any, ranks: Any, options: Any) -> Any:
-    return np.array(function(ranks, **options), np.intp)
+def picked(x: Any, cval: Any, function: Any, /, **options: Any) -> Any:
+    return function(x, cval=cval, **options)
 
 
-constant(filtered_ranks, tie=None)
+def candidates(x: Any, cval: Any, mode: Any) -> Any:
+    modes = [mode] if mode is None or isinstance(mode, str) else mode
+    return np.append(x, cval) if any([m in FILLED for m in modes]) else np.ravel(x)
 
 
-def picked(function: Any, input: Any, options: Any) -> Any:
-    values = np.ravel(input)
-    if np.iscomplexobj(values):
-        raise TypeError("Complex type not supported")
-    if has_fill := "constant" in str(options.get("mode")):
-        values = np.append(values, options.get("cval", 0.0))
-    if np.any(np.isnan(values)):
+def sources(x: Any, cval: Any, function: Any, /, **options: Any) -> Any:
+    """The flat index of each value of the result. `cval` comes after x."""
+    values = candidates(x, cval, options.get("mode"))
+    if options.get("structure") is not None:
+        refuse("a `structure` of heights has no derivative rule", "pass a flat `footprint` or a `size`.")
+    if np.isnan(values).any():
         refuse("a filter that sorts is given NaN, which has no order", "fill the gaps first.")
     order = np.argsort(values, kind="stable")
-    ranks = np.argsort(order).astype(float)
-    options = options | {"cval": ranks[-1] if has_fill else 0.0}
-    return values[order[filtered_ranks(function, np.reshape(ranks[: input.size], input.shape), options)]]
+    ranks = np.argsort(order)
+    return order[picked(ranks[: x.size].reshape(x.shape), ranks[-1], function, **options)]
+
+
+def by_pixels(d: Any, ans: Any, x: Any, cval: Any, function: Any, /, **options: Any) -> Any:
+    whole = put_back(d, np.append(x, cval), sources(x, cval, function, **options), None)
+    return np.reshape(whole[:-1], x.shape)
+
+
+def by_fill(d: Any, ans: Any, x: Any, cval: Any, function: Any, /, **options: Any) -> Any:
+    return np.sum(np.where(sources(x, cval, function, **options) == x.size, d, 0))
+
+
+def along_pixels(t: Any, ans: Any, x: Any, cval: Any, function: Any, /, **options: Any) -> Any:
+    return np.take(np.pad(np.ravel(t), (0, 1)), sources(x, cval, function, **options))
+
+
+def along_fill(t: Any, ans: Any, x: Any, cval: Any, function: Any, /, **options: Any) -> Any:
+    return np.where(sources(x, cval, function, **options) == x.size, t, 0)
+
+
+primitive(
+    picked,
+    [by_pixels, by_fill],
+    [along_pixels, along_fill],
+    tie=Site(lambda ans, x, cval, function, mode=None, **options: repeats(ans, candidates(x, cval, mode))),
+    traits=Trait.STATIC | Trait.FRESH,
+    type=lambda trial, args, kwargs: Outcome(args[0].type, False),
+)
 
 
 def by_ranks(function: Any) -> None:
@@ -42,10 +75,12 @@ def by_ranks(function: Any) -> None:
     @composite(function, writes=True)
     def definition(input: Any, *args: Any, **kwargs: Any) -> Any:
         input, options = np.asarray(input), dict(zip(names, args), **kwargs)
-        if options.get("structure") is not None:
-            refuse("a `structure` of heights has no derivative rule", "pass a flat `footprint` or a `size`.")
-        output = options.pop("output", None)
-        return delivered(picked(function, input, options), input, output)
+        output, cval = options.pop("output", None), options.pop("cval", 0.0)
+        result = picked(input, cval, function, **options)
+        if output is None:
+            return result
+        decline("a filter that sorts is given an `output`")  # for constants, SciPy computes in its dtype
+        return delivered(result, input, output)
 
 
 for name in """

@@ -9,6 +9,7 @@ from adjoint.errors import refuse
 from adjoint.ops.numpy.shape import as_tuple
 from adjoint.ops.registry import composite, linear, primitive
 from adjoint.ops.traits import Trait
+from adjoint.ops.type_rules import Outcome
 from adjoint.runtime.arrays import conjugate, unbroadcast
 from adjoint.runtime.products import times
 from adjoint.runtime.special import frozen
@@ -127,7 +128,7 @@ def filtered(b: Any, a: Any, x: Any, axis: Any) -> Any:
 
 
 def filtered_from(b: Any, a: Any, x: Any, start: Any, axis: Any) -> Any:
-    """The y for which a * y = b * x + start."""
+    """The y for which a * y = b * x + start. x has the dtype of y."""
     return signal.lfilter(b, a, x, axis, start / np.ravel(a)[0])[0]
 
 
@@ -186,7 +187,8 @@ primitive(
         ),
     ],
     tie=None,
-    traits=Trait.STATIC_SHAPE | Trait.FRESH,
+    traits=Trait.STATIC | Trait.FRESH,
+    type=lambda trial, args, kwargs: Outcome(args[2].type, False),
 )
 
 
@@ -208,6 +210,7 @@ def lfilter(b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
     order, shape = zi.shape[axis], list(x.shape)
     shape[axis] = order
     start = np.broadcast_to(zi * a[0], shape)
+    x = np.asarray(x, np.result_type(b, a, x, start / a[0]))
     y = filtered_from(b, a, x, start, axis)
     # The final state is what the next samples would still have to balance.
     rest = stretch(start, x.shape[axis], order, axis) + overhang(b, x, order, axis)

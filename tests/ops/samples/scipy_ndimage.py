@@ -3,6 +3,7 @@ from ops.table import sample
 from scipy import ndimage
 
 from adjoint.ops.scipy.ndimage import slid
+from adjoint.ops.scipy.ranks import picked
 from adjoint.ops.scipy.resampling import prefiltered
 
 MODES = "reflect constant nearest mirror wrap grid-mirror grid-constant grid-wrap".split()
@@ -84,7 +85,7 @@ sample(
 
 
 def picking(f, *args, **options):
-    sample(f, lambda x, c: f(x, *args, cval=c, **options), (3, 4), float, thorough=True)
+    sample([f, picked], lambda x, c: f(x, *args, cval=c, **options), (3, 4), float, thorough=True)
 
 
 picking(ndimage.median_filter, 3, mode="constant")
