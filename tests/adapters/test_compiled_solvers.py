@@ -75,3 +75,10 @@ def test_an_effect_in_an_arm_that_the_root_does_not_take():
 
     gradient = adjoint.grad(f)
     assert [gradient(1.0) for _ in range(3)] == [1, 1, 1]
+
+
+def test_the_curvature_of_a_constraint_that_is_one_number():
+    """A Lagrangian makes a vector of it so."""
+    hessian = adjoint.hessian(lambda x: np.sum(np.ravel(np.asarray(x[0] * x[1])) ** 2))
+    np.testing.assert_allclose(hessian(np.array([1.0, 3.0])), [[18, 12], [12, 2]])
+    assert is_compiled(hessian)

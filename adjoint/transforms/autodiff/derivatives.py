@@ -11,7 +11,7 @@ import numpy as np
 from adjoint.analysis.derivative_types import derivative_type
 from adjoint.ir import ops
 from adjoint.ir.builder import PRODUCTS
-from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Pack, Var, operands_of, variables, walk
+from adjoint.ir.nodes import Atom, Block, Const, Effect, Op, Pack, Var, operands_of, pack, variables, walk
 from adjoint.ir.shapes import element_types, shape_of
 from adjoint.ir.types import (
     PYTHON_NUMBERS,
@@ -157,7 +157,7 @@ class Differentiation:
             array = builder.emit(np.asarray, [d], Number(types, wanted.shape, True, True), Effect.VIEW)
             if wanted.array:
                 return array
-            return builder.emit(operator.getitem, [array, Const(())], Number(types, maybe_active=True))
+            return builder.emit(operator.getitem, [array, pack()], Number(types, maybe_active=True))
         return d
 
     def fit_items(self, d: Atom, wanted: Seq) -> Atom:
