@@ -17,7 +17,7 @@ from scipy.sparse.linalg import spsolve
 
 import adjoint
 
-N, WARMING = 100, 1.5
+N, WARMING = 100, 3.0
 STEP = sparse.eye(N + 1, N) - sparse.eye(N + 1, N, k=-1)
 SLOPES = sparse.vstack([sparse.kron(sparse.eye(N), STEP), sparse.kron(STEP, sparse.eye(N))]).tocsr()
 LAPLACIAN = (SLOPES.T @ SLOPES).tocsr()
@@ -175,11 +175,11 @@ CASES = [
 
 
 def milliseconds(f, x, warming=0.0):
-    """The best of four, after so many seconds of calls. Native code is compiled only once that pays."""
+    """The best of 0.1 s of calls, or of four, after so many seconds. Native code is compiled only once that pays."""
     start, times = time.process_time(), []
     while time.process_time() < start + warming:
         f(x)
-    for _ in range(4):
+    while len(times) < 4 or sum(times) < 0.1:
         start = time.process_time()
         f(x)
         times.append(time.process_time() - start)
