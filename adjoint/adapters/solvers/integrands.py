@@ -79,7 +79,10 @@ class Integrand:
     def at(self, t: float, y: np.ndarray, run: Run = operator.call) -> list[Any]:
         """The inputs, with a copy of a flat state."""
         if run is operator.call:
-            return self.inputs(t, np.array(y).reshape(self.shape))
+            if self.state is None:
+                return [np.float64(t)]
+            y = np.array(y).reshape(self.shape)
+            return [np.float64(t), y] if self.state else [y, np.float64(t)]
         return self.inputs(t, y if self.state is None else run(np.array, run(np.reshape, y, self.shape)), run)
 
     def rows(self, parts: list[Any], run: Run = operator.call) -> Any:

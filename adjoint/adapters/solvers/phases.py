@@ -18,6 +18,8 @@ TOLERANCES, LEAST, MOST = 30, 1e-4, 5e-3
 """States agree within so many tolerances, but within these shares of their size."""
 FEWEST_CROSSINGS = 4
 """Of the middle of its range, by a state that oscillates."""
+MOST_PAIRS = 10**5
+"""The distances between so many pairs of points are held at once."""
 FURTHEST = 0.05
 """The share of the span by which a solve may lag."""
 
@@ -79,10 +81,11 @@ def _nearest(
     sizes, nodes = course.tolerances.sizes[:n], np.append(path.edges[0], nodes_of(path.edges))
     states, wanted = path.at(nodes)[:, :n] / sizes, solution[:, :n] / sizes
 
-    def distances(states: np.ndarray, at: np.ndarray, wanted: np.ndarray, times: np.ndarray) -> np.ndarray:
-        return np.sum(np.abs(states - wanted) ** 2, 1) + ((at - times) / duration) ** 2
-
-    at = nodes[[np.argmin(distances(states, nodes, y, t)) for y, t in zip(wanted, times)]]
+    points, goals = (
+        np.column_stack([x.real, x.imag, (t - low) / duration]) for x, t in ((states, nodes), (wanted, times))
+    )
+    squares, parts = np.sum(points**2, 1), np.array_split(goals, len(goals) * len(points) // MOST_PAIRS + 1)
+    at = nodes[np.concatenate([np.argmin(squares - 2 * part @ points.T, 1) for part in parts])]
     for _ in range(4):  # Gauss-Newton
         (slopes, widths), miss = path.slopes(at), wanted - path.at(at)[:, :n] / sizes
         slopes = slopes[:, :n] / sizes
@@ -90,4 +93,4 @@ def _nearest(
         step = push / (np.sum(np.abs(slopes) ** 2, 1) + 1 / duration**2)
         at = np.clip(at + np.clip(step, -widths[:, 0] / 4, widths[:, 0] / 4), low, high)
     found = path.at(at)
-    return found, at, distances(found[:, :n] / sizes, at, wanted, times)
+    return found, at, np.sum(np.abs(found[:, :n] / sizes - wanted) ** 2, 1) + ((at - times) / duration) ** 2

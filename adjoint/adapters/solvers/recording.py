@@ -140,6 +140,8 @@ class RecordingMode(Forward):
                     raise Enough
 
     def real_copies(self, args: tuple[object, ...]) -> list[np.ndarray]:
+        if all(isinstance(x, float) for x in args):
+            return [self.run(np.array, x) for x in args]
         numbers = [x for x in trees.leaves(args) if trees.is_inexact(x) or _is_integer(x)]
         parts = [self.run(part, x) for x in numbers for part in (np.real, np.imag)[: 1 + np.iscomplexobj(x)]]
         return [self.run(np.array, x, float) for x in parts]

@@ -13,7 +13,7 @@ import numpy as np
 from adjoint.adapters.common import bind, constant_copy, fail, named, refuse_if_used, take
 from adjoint.adapters.protocols import Args, Function, Kwargs, Numeric
 from adjoint.adapters.solvers import equations
-from adjoint.adapters.solvers.callbacks import Callback, Derivative, as_tuple, refuse_stored_floats
+from adjoint.adapters.solvers.callbacks import FEW, Callback, Derivative, as_tuple, refuse_stored_floats
 from adjoint.adapters.solvers.isolation import Fault, Root
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.reachable_state import ReachableState, reachable
@@ -139,6 +139,8 @@ def _largest(x: Any) -> float:
         return abs(x) if math.isfinite(x) else 0.0
     if isinstance(x, (list, tuple)):
         return max(map(_largest, x), default=0.0)
+    if type(x) is np.ndarray and x.dtype == float and x.size <= FEW:
+        return _largest(x.tolist())
     sizes = np.abs(np.asarray(x, float))
     return float(sizes.max(initial=0, where=np.isfinite(sizes)))
 

@@ -212,6 +212,8 @@ class Finder:
 
 def _evaluated(calls: Calls | None, test: MadeTest, formula: Formula) -> Any:
     run: Run = calls.apply if calls else operator.call
+    if not any(test.shapes):
+        return run(formula[0], *(run(operator.getitem, test.operands[k], ()) for k in formula[1]))
     values = test.values(None, calls)
     return run(formula[0], *(run(operator.getitem, values, int(k)) for k in formula[1]))
 

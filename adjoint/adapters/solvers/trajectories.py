@@ -103,7 +103,7 @@ class Survey(Sealed):
                 return times
             few = np.union1d(times[:: min(6, len(times) // SAMPLES + 1)], [*np.ravel(cuts), timeline.high])
             state = np.resize(y0, rate.size)
-            found = [recorder.record(rate.integrand.at(t, state)) for t in few] * (clock is not recorder)
+            found = [] if clock is recorder else [recorder.record(rate.integrand.at(t, state)) for t in few]
             return (
                 times
                 if any(x.choices for x in found)
