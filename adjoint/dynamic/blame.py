@@ -85,6 +85,8 @@ def _way_out(callees: list[Call], reaches: Reaches) -> str:
             continue
         if name.partition(".")[0] in ("adjoint", *sys.stdlib_module_names):  # everybody calls those
             continue
+        if name.startswith(("numpy.", "scipy.")) and "._" in name:  # and these, without knowing it
+            continue
         numbers = [x for x in args if isinstance(x, (*trees.NUMBERS, list, tuple, dict))]
         hidden = [x for x in args if not any(x is y for y in numbers)]
         hidden += [x for x in trees.leaves(numbers) if not trees.is_inexact(x)]

@@ -44,6 +44,7 @@ FAMILIES = {
     "scipy.integrate": "scipy.integrate",
     "scipy.special": """
         scipy.special scipy.normal scipy.gamma scipy.incomplete scipy.bessel scipy.hypergeometric scipy.elliptic
+        scipy.waves
     """,
     "scipy.linalg": "scipy.systems scipy.linalg scipy.matrix_equations",
     "scipy.stats": "scipy.stats scipy.counts scipy.multivariate scipy.frozen scipy.scores scipy.noncentral",

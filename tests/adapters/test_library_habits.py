@@ -156,3 +156,35 @@ def test_an_action_between_computed_turning_points():
         return integrate.quad(lambda q: np.sqrt(2 * energy - q * q), -reach, reach)[0]
 
     assert adjoint.grad(action)(0.7) == pytest.approx(np.pi, rel=1e-6)
+
+
+def test_a_number_is_added_to_every_entry_of_a_dok():
+    def f(x):
+        column = sparse.dok_matrix((3, 1))
+        column[1] += x[1] * x[2]
+        return ((column + 2.0) + x[0]).toarray() ** 2
+
+    check(f, X, order=1)
+
+
+class Curve:
+    def __init__(self, rate):
+        self.rate = rate
+
+    @np.vectorize
+    def at(self, t):
+        return np.exp(self.rate * t)
+
+
+def test_a_vectorised_method():
+    check(lambda x: Curve.at(Curve(x[1]), x[2:5]), X, order=1)
+
+
+def test_an_array_that_is_locked_before_a_tie():
+    def f(x):
+        y = np.zeros(2)
+        y[:] = x * x
+        y.flags.writeable = False
+        return y[0] if x[1] == 0 else y[0] + x[1]
+
+    assert adjoint.grad(f)(np.array([3.0, 0.0])) == pytest.approx([6, 1])

@@ -67,6 +67,9 @@ def on_values(calls: Calls, f: Function, a: Sparse, /, *args: object, **kwargs: 
 def add(calls: Calls, f: Function, a: Sparse, b: Any) -> Any:
     if (like := on_copies(calls, f, a, b)) is NotImplemented:
         return like
+    if a.format == "dok" and "add" in f.__name__ and not is_sparse(b) and np.ndim(b) == 0:  # to every entry
+        total = calls.apply(np.ravel, calls.apply(np.add, dense(calls, a), b))
+        return filled(calls, like, np.unravel_index(np.arange(total.size), a.shape), total)
     if not is_sparse(b) and np.ndim(b) == 0 and varies(calls, b):
         calls.refuse("a differentiated number is added to a sparse matrix", "add it to `.toarray()`.")
     signs = {"__sub__": (1, -1), "__rsub__": (-1, 1)}.get(f.__name__, (1, 1))

@@ -163,6 +163,7 @@ class Replay(Changes, Sealed):
 
             def restore() -> None:
                 if (alive := array()) is not None:  # putting its holder back may just have freed it
+                    alive.flags.writeable = True  # as it was: f may have locked it since
                     np.copyto(plain(alive), before, "unsafe")
 
             restorers[key] = [restore]
@@ -256,7 +257,9 @@ class Replay(Changes, Sealed):
         holders = [holder for x in everything.values() for holder in holders_in(x)]
         hidden = filter(hides_state, objects)
         self.hidden = [(x, parts_of(x) if is_made_of_references(x) else None) for x in hidden]
-        return [generators.restorer(), *map(restorer, holders)]
+        locked = [x for x in changed if isinstance(x, np.ndarray) and not x.flags.writeable]
+        locks = [partial(x.setflags, write=False) for x in locked]
+        return [generators.restorer(), *map(restorer, holders), *locks]
 
     def keep(self, *roots: object) -> None:
         """For a pullback, by whose time the caller may have changed anything."""

@@ -60,10 +60,18 @@ def outputs(result: Any) -> Any:
     return result if isinstance(result, tuple) else (result,)
 
 
+def items_of(a: np.ndarray, shape: tuple[int, ...]) -> list[object]:
+    """It may hold objects, such as the `self` of a vectorised method."""
+    if a.dtype != object:
+        return np.ravel(np.broadcast_to(a, shape)).tolist()
+    items = np.ravel(a).tolist()
+    return [items[k] for k in np.broadcast_to(np.arange(a.size).reshape(a.shape), shape).flat]
+
+
 def map_elements(function: Any, arrays: Any, otypes: Any, cache: Any) -> Any:
     """The function sees Python's numbers, except in a trial call that finds the types of its results."""
     shape = np.broadcast_shapes(*[np.shape(a) for a in arrays])
-    rows = list(zip(*[np.ravel(np.broadcast_to(a, shape)).tolist() for a in arrays]))
+    rows = list(zip(*[items_of(a, shape) for a in arrays]))
     results = []
     if otypes is None:
         if not rows:
