@@ -34,9 +34,10 @@ CARRIED = (
     "adjoint.ops.",
     "adjoint.backends.",
     "adjoint.ties.",
+    "adjoint.dynamic.package_state",
     "adjoint.dynamic.reachable_state",
     "adjoint.dynamic.ties.replay",
-    "adjoint.dynamic.watching",
+    "adjoint.dynamic.debugging",
     "adjoint.export.settling",
     standalone.__name__,
 )
