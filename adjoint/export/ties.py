@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import random
 from collections.abc import Iterator
 from dataclasses import replace
 from types import ModuleType
@@ -126,8 +127,9 @@ class Section:
             return place.text(
                 self.linker.call(standalone.imported, repr(place.root.__name__)), self.checks.spell
             )
-        if place.value is np.random.random.__self__:  # type: ignore[attr-defined]
-            return f"{self.linker.spell(np.random.random)}.__self__"
+        for library in (random, np.random):  # their functions are the methods of one hidden generator
+            if place.value is library.random.__self__:  # type: ignore[attr-defined]
+                return f"{self.linker.spell(library)}.random.__self__"
         if place.root is None:
             return self.linker.spell(place.value)
         root = place.root if isinstance(place.root, str) else self.linker.spell(place.root)

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import random
 import re
 
 import numpy as np
@@ -124,6 +125,13 @@ def test_effects_happen_once(exported, capsys, caplog, mode, result, w):
     assert (capsys.readouterr().out, len(caplog.records)) == ("ran\n", 1)
     assert (work[0], model().CALLS, model().HISTORY) == (2, 1, [1])
     assert (model().RNG.normal(), np.random.normal()) == (ours.normal(), theirs.normal())
+
+
+def test_a_draw_from_the_random_module_happens_once(exported):
+    source = "import random\n\ndef f(w):\n    z = random.gauss(0, 1)\n    return w * z if w != 0 else 0.0\n"
+    out, theirs = exported(source, *SCALAR), random.Random(0)
+    random.seed(0)
+    assert_allclose([out.f_grad(0.0), random.random()], [theirs.gauss(0, 1), theirs.random()])
 
 
 def test_a_pullback_settles_the_point_that_it_was_made_at(exported):
