@@ -14,12 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.dynamic.reachable_state import GENERATORS, SEQUENCES, differs, reachable, read
+from adjoint.dynamic.reachable_state import SEQUENCES, differs, reachable, read
 from adjoint.dynamic.ties.replay import RESTORABLE, SMALL, Replay, is_translated, owner_of
 from adjoint.frontend import callees
 from adjoint.frontend.callees import Callee, Kwargs
 from adjoint.ir.ops import IN_PLACE
 from adjoint.ops import effects
+from adjoint.ops.effects import GENERATORS
 from adjoint.runtime import trees
 from adjoint.runtime.modules import defining_module
 

@@ -17,6 +17,7 @@ import numpy as np
 from adjoint.dynamic.package_state import Globals, changed_state
 from adjoint.dynamic.store import CarrierType, named_scopes, referents
 from adjoint.frontend.callees import Derived, is_jitted, is_library, is_ours
+from adjoint.ops.effects import GENERATORS
 from adjoint.runtime import trees
 from adjoint.runtime.modules import defining_module
 from adjoint.runtime.subclasses import is_subclassed, plain
@@ -24,7 +25,6 @@ from adjoint.runtime.subclasses import is_subclassed, plain
 ABSENT: Any = object()
 CACHED: Any = type(functools.cache(len))
 SEQUENCES = (list, deque, set, bytearray, array.array)
-GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 GLOBAL_GENERATORS = random.random.__self__, np.random.random.__self__  # type: ignore[attr-defined]
 
 

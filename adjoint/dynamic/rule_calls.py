@@ -18,13 +18,13 @@ from adjoint.dynamic.foreign import for_table, foreign_among, is_overridden
 from adjoint.dynamic.object_arrays import has_objects, is_object
 from adjoint.dynamic.plain_calls import opaque, plainly
 from adjoint.dynamic.python_calls import python_function
-from adjoint.dynamic.reachable_state import GENERATORS
 from adjoint.dynamic.ties.replay import changing
 from adjoint.dynamic.workspaces import overwriting
 from adjoint.errors import a_kind_of
 from adjoint.frontend.callees import Callee, Kwargs
 from adjoint.frontend.scopes import bind_arguments
 from adjoint.ops import options
+from adjoint.ops.effects import GENERATORS
 from adjoint.ops.flags import without_flags
 from adjoint.ops.registry import Composite, Constant, Primitive, Rule, has, record_of, site_of
 from adjoint.ops.ties import Role, held, shaken

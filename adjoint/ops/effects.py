@@ -7,6 +7,7 @@ import io
 import logging
 import operator
 import queue
+import random
 import types
 from collections.abc import Sequence
 from typing import Any
@@ -31,6 +32,7 @@ CONTAINERS: tuple[Any, ...] = (
     type({}.items()),
     queue.SimpleQueue,
 )
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 ITERATING_METHODS = {"extend", "extendleft", "update", "fromkeys", "union", "__init__", "__iadd__"}
 CHANGING_METHODS = set(
     """

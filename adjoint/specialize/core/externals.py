@@ -9,7 +9,6 @@ import enum
 import functools
 import logging
 import operator
-import random
 import types
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -49,6 +48,7 @@ from adjoint.ir.types import (
     with_activity,
     with_sizes,
 )
+from adjoint.ops.effects import GENERATORS
 from adjoint.ops.registry import rule_for
 from adjoint.runtime.language import module_of
 from adjoint.specialize.core.callees import CallPlan
@@ -64,7 +64,6 @@ from adjoint.specialize.core.values import (
 )
 
 BY_IDENTITY = (type, types.ModuleType, np.ufunc, type(np.sum), np.dtype, logging.Logger, enum.Enum)
-GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 BOUND = (types.BuiltinFunctionType, types.MethodType)
 
 

@@ -11,7 +11,6 @@ from adjoint.ir.nodes import Atom, Block, Const, Op, Var, blocks_of, definitions
 from adjoint.ir.types import Number, Other
 from adjoint.ops import effects
 
-GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 GLOBAL_STREAMS: dict[object, object] = {
     id(random): random.random.__self__,  # type: ignore[attr-defined]
     id(np.random.seed): np.random.random.__self__,  # type: ignore[attr-defined]
@@ -39,7 +38,7 @@ def _method(callee: Atom, makers: dict[Atom, Op]) -> tuple[Atom, str] | None:
         return None
     if isinstance(owner, Const):
         owner = Const(GLOBAL_STREAMS.get(id(owner.value), owner.value))
-    return (owner, name) if getattr(owner.type, "cls", None) in GENERATORS else None
+    return (owner, name) if getattr(owner.type, "cls", None) in effects.GENERATORS else None
 
 
 class Generators:
