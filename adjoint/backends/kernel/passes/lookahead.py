@@ -28,7 +28,7 @@ from adjoint.backends.kernel.loop_ir.nodes import (
     Store,
     scalar_of,
 )
-from adjoint.backends.kernel.loop_ir.operations import INT, Opcode
+from adjoint.backends.kernel.loop_ir.operations import BOOL, INT, Opcode, X
 from adjoint.backends.kernel.loop_ir.traversal import (
     Footprint,
     bodies,
@@ -50,7 +50,7 @@ from adjoint.ir.polynomials import ZERO, poly
 
 SLOW = {"DIVIDE", "SQRT"}
 NEVER_VECTORISED = {*CALLS, "INT_DIVIDE", "INT_REMAINDER"}
-BLOCK = 64
+BLOCK, FEWEST, LONGEST_COPIED = 64, 8, 80
 MOST_BUFFERS = 4
 """For each slow operation. More would take longer to load than it does."""
 
@@ -68,7 +68,17 @@ def _tuned(loop: For) -> list[Statement]:
     if is_short or len(loop.body) > 2 * LONGEST_MERGED or not _is_serial(loop):
         return [*before, loop]
     first, loop = with_recurrences_carried(replace(loop, body=_with_serial_products(loop.body)))
-    return [*before, *first, *_split(_with_reciprocals(loop), {let.result for let in before})]
+    tuned = _split(_with_reciprocals(loop), {let.result for let in before})
+    return [*before, *first, *(_unless_short(loop, tuned) if len(tuned) > 1 else tuned)]
+
+
+def _unless_short(loop: For, blocks: list[Statement]) -> list[Statement]:
+    """A few iterations of a small body, as over the axes of space, take less time than starting the blocks does."""
+    count, has_pointers = loop.stop - loop.start, any(isinstance(x, Pointer) for x in defined_in(loop))
+    if count.constant or has_pointers or len([*walk(loop.body)]) > LONGEST_COPIED:
+        return blocks
+    test = Let.of(is_short := Name(BOOL, loop.index.scope), X < FEWEST, count)
+    return [test, Branch(is_short, clone([replace(loop, where=None)], {}), blocks)]
 
 
 def _is_serial(loop: For) -> bool:
