@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import adjoint
-from adjoint.backends.numba import backend
+from adjoint.backends.numba import backend, launching
 
 pytestmark = pytest.mark.filterwarnings("error::adjoint.errors.SlowLoopWarning")
 RNG = np.random.default_rng(0)
@@ -120,3 +120,19 @@ def test_only_large_tapes_are_prefetched(parallel, monkeypatch):
         args = RNG.random(1000), RNG.random(1000) / 500, steps
         assert_allclose(native(*args), plain(*args), 1e-11)
         assert any("prefetch(" in text for parts in texts for text in parts) == is_large
+
+
+def test_tapes_that_only_just_fit_do_not_make_a_second_call_start_again(monkeypatch):
+    def f(u, steps):
+        for _ in range(steps):
+            u = np.sin(u)
+        return np.sum(np.cumsum(u) ** 2)
+
+    gradient, u, restarts = adjoint.grad(f, backend="numba"), RNG.random(1000), []
+    monkeypatch.setattr(launching, "LARGEST_KEPT", 2**18)
+    monkeypatch.setattr(launching, "_workspaces", [launching.Workspace(2**18)])
+    larger = launching.Variant.larger
+    monkeypatch.setattr(launching.Variant, "larger", lambda *args: restarts.append(1) or larger(*args))
+    for steps in range(20, 40):
+        assert np.array_equal(gradient(u, steps), gradient(u, steps))
+    assert not restarts

@@ -19,7 +19,7 @@ from adjoint.backends.kernel.loop_ir.interface import Fixed, Parameter, Result
 from adjoint.backends.numba import jit
 from adjoint.backends.numba.intrinsics.checks import Mismatch, OutOfRoom, WrongGuess, WrongLength
 from adjoint.backends.numba.intrinsics.memory import BLOCKS, LACKED, LIMIT, SLOTS
-from adjoint.backends.numba.workspaces import LARGEST_KEPT, LEAST_WORKSPACE, Workspace
+from adjoint.backends.numba.workspaces import LARGEST_KEPT, LEAST_WORKSPACE, Workspace, ample
 from adjoint.errors import SlowLoopWarning, is_strict
 from adjoint.runtime.interrupts import pass_on_from_handler
 from adjoint.runtime.tapes import Tape, TapeOverflow, decode, encode
@@ -107,16 +107,18 @@ class Variant:
         if lacked:
             self.sizes[:LIMIT] = 0
             raise TapeOverflow(lacked) if lacked > self.sizes[LIMIT] else MemoryError("a tape cannot grow")
-        self.room = max(self.room, 2 * len(full.memory), int(self.sizes[0]) * 2)
-        try:
-            return Workspace(self.room)
-        except (MemoryError, ValueError):
-            self.room, self.sizes[:LIMIT] = LEAST_WORKSPACE, 0
-            raise ValueError("its arrays do not fit in memory") from None
+        least = max(self.room, 2 * len(full.memory), int(self.sizes[0]) * 2)
+        for room in (least if least == self.room else ample(least, int(self.sizes[LIMIT])), least):
+            with contextlib.suppress(MemoryError, ValueError):
+                self.room = room
+                return Workspace(room)
+        self.room, self.sizes[:LIMIT] = LEAST_WORKSPACE, 0
+        raise ValueError("its arrays do not fit in memory")
 
     def holding_tapes(self, old: Workspace) -> Workspace:
         """One in which the next call's tapes will fit, if that is small enough to be kept."""
-        if len(old.memory) < (room := old.free_blocks()) <= LARGEST_KEPT:
+        self.sizes[0] = room = old.free_blocks()
+        if len(old.memory) < room <= LARGEST_KEPT:
             with contextlib.suppress(MemoryError):
                 return Workspace(room)
         return old

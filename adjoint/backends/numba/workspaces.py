@@ -11,6 +11,12 @@ from adjoint.backends.numba.intrinsics.memory import BLOCKS, FIRST, FREE, HEADER
 LEAST_WORKSPACE, LARGEST_KEPT = 2**16, 2**28
 
 
+def ample(least: int, budget: int) -> int:
+    """A kernel starts again each time that its workspace fills, but pages that it never touches cost nothing."""
+    most = min(budget // 2, LARGEST_KEPT) if least <= LARGEST_KEPT else budget // 2
+    return max(least, min(8 * least, most))
+
+
 class Workspace:
     __slots__ = ("memory", "header")
 

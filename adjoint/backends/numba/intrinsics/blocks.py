@@ -72,7 +72,8 @@ def tape_mover(module: ir.Module) -> ir.Function:
     fail_if(less(limit, total := b.add(others, needed)), total)
     hint = b.select(less(limit, b.add(others, hint)), I64(0), hint)
     fits = b.and_(less(needed, b.add(hint, I64(1))), less(b.add(free, b.add(hint, I64(2 * ALIGNMENT))), end))
-    with b.if_then(b.and_(cgutils.is_null(b, start), fits)):
+    is_cramped = less(b.sub(end, first), b.load(sizes))  # some tapes would fit, but leave no room for scratch
+    with b.if_then(b.and_(b.and_(cgutils.is_null(b, start), fits), b.not_(is_cramped))):
         b.store(b.add(others, hint), field_of(b, work, HELD))
         b.ret(b.call(plain, function.args))
 

@@ -27,7 +27,7 @@ LEAST_HUGE = 2**22
 """The bytes from which NumPy asks for huge pages."""
 START, HEIGHT, CAPACITY, WORK = range(4)
 SLOTS = 256
-"""The length of a kernel's `sizes`: the bytes of workspace that it lacked, then those that each stack took."""
+"""The length of a kernel's `sizes`: the bytes of workspace that it wanted, then those that each stack took."""
 LIMIT = SLOTS - 1
 """But the last is the most bytes for its tapes; or 0, if its caller would not free their blocks."""
 FREE, END, SIZES, FIRST, BLOCKS, HELD, LACKED = range(7)
