@@ -64,7 +64,9 @@ def _built(calls: Calls, made: Any, args: Args, kwargs: Kwargs) -> Any:
     if not name or varies(calls, options):
         calls.refuse(f"`{type(made).__name__}` has a rule only for differentiated points", FROM_INDICES)
     if not varies(calls, kept := getattr(made, name)):
+        was_writeable, kept.flags.writeable = kept.flags.writeable, True  # SciPy 1.18 locks its copy
         calls.apply(operator.setitem, kept, ..., points)
+        kept.flags.writeable = was_writeable
     withhold_attributes(calls, made)
     return made
 
