@@ -55,6 +55,8 @@ def test_the_sensitivity_of_an_alignment(is_symmetric):
 
 def test_an_alignment_with_an_infinite_weight():
     """The exact pair starts out opposite, so no shortest turn joins them."""
+    if not np.allclose(Rotation.align_vectors(-POINTS[1], POINTS[1])[0].apply(POINTS[1]), -POINTS[1]):
+        pytest.skip("this SciPy does not turn a vector to its opposite")
 
     def f(x):
         moved = POINTS * [[1], [-1], [2]] + x[:9].reshape(3, 3)
