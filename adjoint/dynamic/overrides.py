@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 import sys
 import types
@@ -35,7 +36,7 @@ UFUNCS: dict[str, np.ufunc] = {
 }  # fmt: skip
 """By the name of the operator."""
 SCALAR_PRIORITY = -1e6
-NO_VALUE = getattr(np, "_NoValue", ABSENT)
+NO_VALUE = inspect.signature(np.sum).parameters["keepdims"].default
 """What NumPy's own code passes for an argument that was left out."""
 
 
