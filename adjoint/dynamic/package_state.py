@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import gc
+import itertools
 import operator
 import sys
 import threading
@@ -81,7 +82,11 @@ class State:
 
     def is_current(self) -> bool:
         now = gc.get_referents(*self.opened)
-        is_same = len(now) == len(self.referents) and all(map(operator.is_, now, self.referents))
+        # Counters, texts and the like come and go, and lead to nothing.
+        differing = itertools.compress(zip(now, self.referents), map(operator.is_not, now, self.referents))
+        is_same = len(now) == len(self.referents) and not any(
+            may_hold(type(x)) for pair in differing for x in pair
+        )
         return (
             is_same and self.count == len(sys.modules) and id(sys.modules.get(self.package)) in self.objects
         )
