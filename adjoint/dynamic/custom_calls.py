@@ -124,7 +124,7 @@ class Results(RuleResults[Any, Any]):
         return trees.children(like)
 
     def given_children(self, given: object) -> Mapping[Any, object] | None:
-        if isinstance(given, np.ndarray) and given.ndim:
+        if isinstance(given, np.ndarray) and given.ndim and given.dtype.kind not in "OV":
             return {k: self.run(operator.getitem, given, k) for k in range(len(given))}
         return trees.children(given)
 

@@ -78,16 +78,13 @@ def as_result(calls: Calls, value: object, has_aux: bool) -> Any:
     def is_hidden(x: object) -> bool:
         holds_numbers = defining_module(type(x)).startswith("scipy.sparse") or is_foreign(type(x))
         holds_numbers |= isinstance(x, (set, frozenset))
-        if isinstance(x, (np.ndarray, np.void)):
-            holds_numbers = x.dtype.kind == "V"
-        return holds_numbers and calls.store.reaches(x)
+        return holds_numbers and not isinstance(x, np.ndarray) and calls.store.reaches(x)
 
     def converted(x: object) -> Any:
         if not is_hidden(x):
             return x
         if (tables := for_table(x)) is None:
-            what = f"an array of dtype {x.dtype}" if isinstance(x, np.ndarray) else a_kind_of(x)
-            calls.refuse(f"the result is {what}", "return its values, as an array of floats.")
+            calls.refuse(f"the result is {a_kind_of(x)}", "return its values, as an array of floats.")
         return calls.apply(np.array, tables.as_array(calls, x))
 
     return trees.map_leaves(converted, value) if any(map(is_hidden, trees.leaves(value))) else value

@@ -44,7 +44,14 @@ class Inputs:
     def _leaf(self, x: object) -> Any:
         if not (trees.is_inexact(x) or trees.is_records(x)):
             return x
-        if not isinstance(x, np.ndarray):
+        if trees.is_records(x) and x.dtype.hasobject:
+            floats = filter(trees.is_inexact, trees.leaves(x))
+            if not all(np.may_share_memory(item, np.asarray(x)) or not np.size(item) for item in floats):
+                cause = "differentiated records keep floats in a field of objects"
+                raise Refusal(cause, "give that field a dtype of floats.", [self.where])
+        if isinstance(x, np.void):
+            new = self.calls.store.admit(np.asarray(x))[()]
+        elif not isinstance(x, np.ndarray):
             new = self._distinct(x)
             self.calls.store.set_active(new)
         else:

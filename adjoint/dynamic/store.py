@@ -125,8 +125,8 @@ class Store:
         self._original_of[id(alias)] = array
         self.set_active(alias)
         return (
-            alias if alias.dtype == array.dtype else alias.view(array.dtype)
-        )  # the interface names any padding
+            alias.view(array.dtype) if array.dtype.names else alias
+        )  # the interface loses some of such a type
 
     def original(self, x: object) -> Any:
         """What the caller passed, if this is the independent variable that stands for it."""

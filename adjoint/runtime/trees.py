@@ -35,8 +35,8 @@ def is_inexact(x: Any) -> bool:
 
 
 def is_records(x: Any) -> bool:
-    """Whether it is a structured array of numbers and texts. Its children are views of its fields."""
-    return isinstance(x, np.ndarray) and x.dtype.names is not None and not x.dtype.hasobject
+    """Whether it is a structured array, or one of its records. Its children are views of its fields."""
+    return isinstance(x, (np.ndarray, np.void)) and x.dtype.names is not None
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def attributes(x: Any) -> dict[str, Any]:
 def children(x: Any) -> dict[Any, Any] | None:
     """What a container holds, by key. None for a leaf."""
     if isinstance(x, NUMBERS):
-        return _array_children(x) if isinstance(x, np.ndarray) and x.dtype.kind in "OV" else None
+        return _array_children(x) if isinstance(x, (np.ndarray, np.void)) and x.dtype.kind in "OV" else None
     if type(x) is types.MappingProxyType:
         return dict(x)
     if isinstance(x, (dict, tuple, list, deque)):
@@ -98,10 +98,10 @@ def children(x: Any) -> dict[Any, Any] | None:
     return {name: item for name, item in found.items() if not _is_label(item)} if is_wrapper(x) else found
 
 
-def _array_children(x: np.ndarray) -> dict[Any, Any] | None:
-    array = np.ndarray.view(x, np.ndarray)
+def _array_children(x: np.ndarray | np.void) -> dict[Any, Any] | None:
+    array = np.asarray(x)
     if x.dtype.kind == "O":
-        return dict(enumerate(array) if x.ndim == 1 else np.ndenumerate(array))
+        return dict(enumerate(array) if array.ndim == 1 else np.ndenumerate(array))
     return {name: array[name] for name in x.dtype.names or ()} if is_records(x) else None
 
 
@@ -158,7 +158,7 @@ def refill(x: Any, items: dict[Any, Any]) -> None:
         return x.update(items)
     if isinstance(x, np.ndarray):
         for key, item in items.items():
-            np.ndarray.view(x, np.ndarray)[key] = item
+            np.asarray(x)[key] = item
         return None
     if (base := _built_in_base(x)) is None:
         return set_attributes(x, items)
@@ -201,22 +201,26 @@ def rebuilt(like: Any, items: dict[Any, Any], run: Callable[..., Any] = operator
     return result
 
 
+def _is_same_field(a: np.ndarray, b: np.ndarray) -> bool:
+    if a.dtype.kind == b.dtype.kind == "O":  # as a container, it has been copied
+        return all(map(operator.is_, leaves(a), leaves(b)))
+    return a.__array_interface__ == b.__array_interface__
+
+
 def _records(like: np.ndarray, fields: dict[str, Any], run: Callable[..., Any]) -> Any:
     """A field that gets nothing is zero. If the new ones have other shapes, as in a Jacobian, they stay in a dict."""
     old = children(like) or {}
     given = {name: x for name, x in fields.items() if x is not None}
     if not all(isinstance(x, np.ndarray) and x.shape == old[name].shape for name, x in given.items()):
         return fields
-    if len(given) == len(old) and all(
-        x.__array_interface__ == old[k].__array_interface__ for k, x in given.items()
-    ):
+    if len(given) == len(old) and all(_is_same_field(x, old[name]) for name, x in given.items()):
         return like
     dtypes = [(name, given.get(name, x).dtype, x.shape[like.ndim :]) for name, x in old.items()]
     is_same = all(x.dtype == old[name].dtype for name, x in given.items())
     result = np.zeros_like(like, None if is_same else dtypes)
     for name, x in given.items():
-        run(operator.setitem, np.ndarray.view(result, np.ndarray)[name], ..., x)
-    return result
+        run(operator.setitem, np.asarray(result)[name], ..., x)
+    return result[()] if isinstance(like, np.void) else result
 
 
 def set_attributes(x: object, items: dict[str, object]) -> None:

@@ -262,7 +262,6 @@ class Exposed:
         (lambda x: np.frombuffer(x.view(Tagged).data), "`data`"),
         (lambda x: x.view(Tagged)[1:].base, "`base` is read"),
         (lambda x: x.view(Passing).round(1), "runs the `__array_ufunc__`"),
-        (lambda x: x.view([("u", float)])[0], "the result is a void"),
         (lambda x: {x[0]}, "the result is a set"),
         (lambda x: np.unique(x.view([("u", float)]))["u"], "meets an array of dtype"),
     ],

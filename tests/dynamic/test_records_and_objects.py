@@ -148,3 +148,13 @@ def test_a_tie_among_objects():
         return np.sum(np.maximum(table, table[::-1]) + np.minimum(table, table[::-1]) * [1, 1])
 
     assert adjoint.grad(f)(np.ones(2)).tolist() == [2, 2]
+
+
+def test_one_record_and_a_field_of_names():
+    rows = np.rec.array([("a", 2.0, 3.0), ("b", 4.0, 5.0)], [("name", object), ("u", float), ("v", float)])
+    assert adjoint.grad(lambda r: r[1].u * r[1].v)(rows).tolist() == [(None, 0, 0), (None, 5, 4)]
+    assert adjoint.grad(lambda r: r.u * r.v)(rows[0]).tolist() == (None, 3, 2)
+    assert adjoint.jvp(lambda x: bodies(x)[1], (X,), (X,))[1]["mass"] == X[1]
+    rows.name[0] = 1.5
+    with pytest.raises(adjoint.AdjointError, match="floats in a field of objects"):
+        adjoint.grad(lambda r: r.name[0])(rows)
