@@ -48,7 +48,7 @@ ADAPTERS = {
     "scipy.sparse.csgraph._traversal": SEARCHES,
     "scipy.sparse": Adapter("sparse.adapter", "sparse.specialising"),
     "scipy.integrate._bvp": Adapter("solvers.boundary_values"),
-    "scipy.integrate": Adapter("solvers.integration", "solvers.compiled_quadrature"),
+    "scipy.integrate": Adapter("solvers.integration", "solvers.integration"),
     "scipy.optimize": Adapter("solvers.optimization", "solvers.compiled_roots"),
     "scipy.differentiate": Adapter("solvers.optimization"),
     "scipy.interpolate": Adapter("interpolation.interpolators", "interpolation.specialising"),

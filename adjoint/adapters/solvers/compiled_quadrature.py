@@ -15,7 +15,7 @@ from scipy import integrate
 
 from adjoint.adapters.common import signature_of
 from adjoint.adapters.protocols import Args, Function, Kwargs
-from adjoint.adapters.solvers import compiled_odes, integrals
+from adjoint.adapters.solvers import integrals
 from adjoint.adapters.solvers.callbacks import TANGENT, as_tuple, unsilenced
 from adjoint.adapters.solvers.compiled_roots import is_doubles, without_derivative
 from adjoint.adapters.solvers.partials import Partials
@@ -152,8 +152,6 @@ def _with_slope(value: float, slope: Any, x: Any, constant: Any) -> Any:
 
 
 def function(s: Specialiser, f: Function, args: list[Value], kwargs: dict[str, Value]) -> Value | None:
-    if f is not integrate.quad:
-        return compiled_odes.function(s, f, args, kwargs)
     if len(s.levels) > 1 or s.externals.is_standalone:
         return None
     try:

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from scipy import integrate
+
 from adjoint.adapters.common import named, refuse_series
 from adjoint.adapters.protocols import Args, Function, Kwargs
-from adjoint.adapters.solvers import odes, quadrature
+from adjoint.adapters.solvers import compiled_odes, compiled_quadrature, odes, quadrature
 from adjoint.dynamic.calls import Calls
 from adjoint.ops.hooks import DECLINED
+from adjoint.specialize.core.state import Specialiser
+from adjoint.specialize.core.values import Value
 
 ADAPTIVE = set(
     """cubature tanhsinh nsum romberg quadrature ode complex_ode OdeSolver RungeKutta RK23 RK45 DOP853 Radau BDF
@@ -31,3 +35,7 @@ def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
         return DECLINED
     refuse_series(calls, f.__name__, args, kwargs)
     return HANDLERS[f.__name__](calls, f, **named(f, args, kwargs))
+
+
+def function(s: Specialiser, f: Function, args: list[Value], kwargs: dict[str, Value]) -> Value | None:
+    return (compiled_quadrature if f is integrate.quad else compiled_odes).function(s, f, args, kwargs)
