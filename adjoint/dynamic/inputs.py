@@ -41,7 +41,7 @@ class Inputs:
             entry.append(trees.map_leaves(plain, holder[target]))
         return args, kwargs, entry
 
-    def _leaf(self, x: object) -> Any:
+    def _leaf(self, x: Any) -> Any:
         if not (trees.is_inexact(x) or trees.is_records(x)):
             return x
         if trees.is_records(x) and x.dtype.hasobject:
