@@ -113,7 +113,8 @@ class Fence(Replay):
 
     def __init__(self, outer: Replay | None, follow: Callable[..., Any], tabled: frozenset[type]) -> None:
         super().__init__()
-        self.outer, self.follow, self.tabled = outer, follow, tabled
+        self.outer: Replay | None = outer
+        self.follow, self.tabled = follow, tabled
         self.shared: dict[int, object] = {}
         """The arrays and containers of which compiled code holds the contents."""
         self.changed: dict[int, object] = {}

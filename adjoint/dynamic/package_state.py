@@ -6,6 +6,7 @@ But one can only have got there by a write, and those are logged.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
 import itertools
@@ -13,6 +14,7 @@ import operator
 import sys
 import threading
 import types
+import weakref
 from collections import deque
 from contextvars import ContextVar
 from typing import Any
@@ -51,6 +53,13 @@ class Changes:
         """By package: its state, how many of `order` have been looked for in it, and those that are there."""
         self.order: list[int] = []
         """The keys of `known`, as they came."""
+        self.roots: tuple[object, ...] = ()
+        self.outer: Changes | None = None
+
+    @property
+    def function(self) -> object:
+        """The one that is being differentiated."""
+        return self.roots[0] if self.roots else self.outer and self.outer.function
 
     def assigning(self, variables: Globals) -> None:
         self.assigned.setdefault(str(variables.scope.get("__name__")).partition(".")[0], []).append(variables)
@@ -79,16 +88,20 @@ class State:
             layer = [x for x in new.values() if is_opened(x, package) and not any(x is y for y in skipped)]
             self.opened += layer
         self.referents = gc.get_referents(*self.opened)
+        self.readers = weakref.WeakValueDictionary[int, Any]()
+        """The functions that have been through a call without changing any of these objects."""
 
-    def is_current(self) -> bool:
+    def is_current(self, function: object) -> bool:
+        """To compare a large package takes longer than many a gradient, so a reader is spared it."""
+        if self.count != len(sys.modules) or id(sys.modules.get(self.package)) not in self.objects:
+            return False
+        if id(function) in self.readers:
+            return True
         now = gc.get_referents(*self.opened)
         # Counters, texts and the like come and go, and lead to nothing.
         differing = itertools.compress(zip(now, self.referents), map(operator.is_not, now, self.referents))
-        is_same = len(now) == len(self.referents) and not any(
+        return len(now) == len(self.referents) and not any(
             may_hold(type(x)) for pair in differing for x in pair
-        )
-        return (
-            is_same and self.count == len(sys.modules) and id(sys.modules.get(self.package)) in self.objects
         )
 
 
@@ -119,11 +132,15 @@ def changed_state(module: str) -> list[Any]:
         return []
     state, done, found = changes.found.get(package, (None, 0, []))
     if state is None or state.count != len(sys.modules):
-        if (state := _states.get(package)) is None or not state.is_current():
+        if (state := _states.get(package)) is None or not state.is_current(changes.function):
             state = _states[package] = State(package)
         done, found = 0, []
+        with contextlib.suppress(TypeError):  # it may take no weak references
+            state.readers[id(changes.function)] = changes.function
     for key in changes.order[done:]:
         if (x := state.objects.get(key)) is not None and key in changes.known:
             found.append(Globals(vars(x), {*vars(x)} - SPECIAL) if isinstance(x, types.ModuleType) else x)
+    if found:
+        state.readers.pop(id(changes.function), None)
     changes.found[package] = state, len(changes.order), found
     return found + changes.assigned.get(package, [])

@@ -79,3 +79,14 @@ def test_a_solver_finds_it_through_a_callback(package, callback):
 
     slope = adjoint.grad(f)
     assert [slope(x) for x in (1.5, 2.0, 2.5)] == pytest.approx([6, 8, 10])
+
+
+def test_a_model_that_is_replaced_between_calls(package, analyses):
+    def f(x):
+        package.current.rate = x * x
+        return package.total(2.0)
+
+    slope = adjoint.grad(f)
+    for x in (1.5, 2.0, 2.5):
+        package.choose(1.0)
+        assert slope(x) == 4 * x
