@@ -122,7 +122,8 @@ def test_a_kink_is_no_error_but_hides_none():
         lambda x: max(x[1], 0.0),
         lambda x: x + np.floor(x + [0.5, 0]),
     ):
-        assert list(check_grads(f, (x,)).kinks) == ["x[1]"]
+        has_name = f is not np.abs or hasattr(f, "__signature__")  # a ufunc has none in older NumPy
+        assert list(check_grads(f, (x,)).kinks) == ["x[1]" if has_name else "arg_0[1]"]
     with pytest.raises(AssertionError, match="gives 0\n.* 2 on the left and 4 on the right"):
         check_grads(lambda x: np.abs(x) + 3 * frozen(x), (0.0,))
 

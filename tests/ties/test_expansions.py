@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from adjoint.ops.numpy.spectra import eig_series
 from adjoint.series import spectra
 from adjoint.series.spectra import constant, dagger, product
 
@@ -67,7 +68,7 @@ def test_eig(values, dtype, scale):
     c, q = draw(rng, dtype, ORDERS, 4, 4), draw(rng, dtype, 4, 4) + 3 * np.eye(4)
     c[0] = (q * values) @ np.linalg.inv(q)
     c *= scale
-    w, v = spectra.eig(c)
+    w, v = eig_series(c)
     assert_same(times(c, v), product(v, w[:, None]), ORDERS - 1, scale)
     near_w, near_v = np.linalg.eig(at(c, 1e-4))
     order = np.argmin(np.abs(at(w, 1e-4)[:, None] - near_w), 1)

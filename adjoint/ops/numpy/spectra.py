@@ -123,6 +123,14 @@ def repeated_or_defective(ans: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 REPEATED_OR_DEFECTIVE = Site(repeated_or_defective, kind=Tie.REPEATED)
+
+
+def eig_series(c: np.ndarray, closes_gaps: bool = False) -> tuple[np.ndarray, ...]:
+    """From NumPy 2.5, real values come as complex numbers too."""
+    least = np.linalg.eigvals(np.eye(1, dtype=c.dtype)).dtype
+    return tuple(x.astype(np.promote_types(x.dtype, least)) for x in series.eig(c, closes_gaps))
+
+
 primitive(
     np.linalg.eig,
     [eig_vjp],
@@ -131,7 +139,7 @@ primitive(
     tie=REPEATED_OR_DEFECTIVE,
     traits=Trait.STATIC_SHAPE | Trait.FRESH | Trait.DENSE,
     type=type_rules.real_or_complex,
-    series=SeriesRule(taylor=series.eig),
+    series=SeriesRule(taylor=eig_series),
 )
 
 
