@@ -188,6 +188,17 @@ def test_small_products_do_not_split_a_kernel():
     assert source(grad(f, backend="numba"), np.ones(2)).count("= Kernel(") == 1
 
 
+def test_a_warning_quotes_the_user_and_names_no_helper_of_ours():
+    def f(x, keys):
+        table = {}
+        for k in range(len(x)):
+            table[keys[k]] = x[k]
+        return table[1]
+
+    with pytest.warns(RuntimeWarning, match=r"`table\[keys\[k\]\] = x\[k\]` has no native form"):
+        grad(f, backend="numba")(np.ones(3), [1, 5, 1])
+
+
 def test_a_loop_that_stays_in_python_warns_once_with_its_line_and_reason():
     def f(x, n):
         for _ in range(n):

@@ -61,6 +61,8 @@ def lower_call(s: State, op: Op) -> None:
         return s.bind(op.results[0], count_of(s.b, *range_of(bounds)))
     if not (fn in OWN or op.effect is Effect.WRITE or fn in LOWERINGS):
         name = op.args[1].value if fn is getattr and isinstance(op.args[1], Const) else name_of(fn)
+        if op.where and op.where.span and name not in op.where.text:  # a helper, which the user never wrote
+            name = op.where.text[slice(*op.where.span)]
         raise Unsupported(f"`{name}` has no native form")
     args, kwargs = [*map(s.value, op.args)], {key: s.value(x) for key, x in op.kwargs.items()}
     if args and isinstance(args[0], Stack) and (result := on_list(s, call, args[0], *args[1:])) is not None:
