@@ -77,6 +77,8 @@ def read(holder: object) -> Any:
         return list(holder)
     if isinstance(holder, np.random.Generator):
         return holder.bit_generator.state
+    if isinstance(holder, np.random.SeedSequence):  # it counts its children
+        return holder.__reduce__()[2]
     if isinstance(holder, np.random.RandomState):
         return holder.get_state(legacy=False)
     if isinstance(holder, random.Random):
@@ -100,6 +102,8 @@ def _write(holder: object, state: Any) -> None:
         holder.update(state) if isinstance(holder, set) else holder.extend(state)
     elif isinstance(holder, np.random.Generator):
         holder.bit_generator.state = state
+    elif isinstance(holder, np.random.SeedSequence):
+        holder.__setstate__(state)  # type: ignore[attr-defined]
     elif isinstance(holder, np.random.RandomState):
         holder.set_state(state)
     elif isinstance(holder, random.Random):

@@ -244,3 +244,17 @@ def test_a_later_entry_that_is_little_more_than_rounding(operator, calls, analys
     (derivative := operator(f, sparsity=np.eye(40)))(np.ones(40), 0.0)
     with pytest.raises(AdjointError, match="leaves out"):
         derivative(np.ones(40), 1e-12)
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.SeedSequence])
+def test_a_generator_spawns_once_at_a_tie(make):
+    def weights(parent):
+        return np.random.default_rng(parent.spawn(1)[0]).normal(size=2)
+
+    def f(x, parent):
+        w = weights(parent)
+        return w[1] * x[1] if x[0] == 0 else w @ x
+
+    parent, twin = make(0), make(0)
+    assert_allclose(grad(f)(np.array([0.0, 1.0]), parent), weights(twin))
+    np.testing.assert_array_equal(weights(parent), weights(twin))

@@ -23,6 +23,7 @@ from functools import partial
 from typing import Any, TextIO
 
 import numpy as np
+from numpy.random import SeedSequence
 
 from adjoint.dynamic.package_state import CHANGES, Changes, Globals
 from adjoint.dynamic.reachable_state import (
@@ -60,7 +61,9 @@ def restorer(holder: object) -> Restore:
 
 def holders_in(x: object) -> list[Any]:
     """Where an object keeps what can be changed."""
-    if isinstance(x, (*GENERATORS, *SEQUENCES, Globals)):
+    if isinstance(x, np.random.Generator):
+        return [x, *holders_in(x.bit_generator.seed_seq)]
+    if isinstance(x, (*GENERATORS, SeedSequence, *SEQUENCES, Globals)):
         return [x]
     if isinstance(x, types.FunctionType):
         return [vars(x), *holders_among([x])]
@@ -202,7 +205,8 @@ class Replay(Changes, Sealed):
             self.on_new_call(f)
         owner = args[0] if f is setattr or f is operator.setitem else getattr(f, "__self__", None)
         for x in (*GLOBAL_GENERATORS, owner, *args, *kwargs.values()):
-            if isinstance(x, (*GENERATORS, *SEQUENCES)) or (isinstance(x, np.ndarray) and x.nbytes <= SMALL):
+            is_small = isinstance(x, np.ndarray) and x.nbytes <= SMALL
+            if is_small or isinstance(x, (*GENERATORS, SeedSequence, *SEQUENCES)):
                 self.changing(x)
         if effects.takes_seed(f) and all(x is None for x in (*args, *kwargs.values())):
             return f(fresh_seed())
