@@ -1,6 +1,7 @@
 """What packages of physics lean on: FITPACK's curves, BLAS, numexpr, digests, `eigs` and turning points."""
 
 import hashlib
+import re
 
 import numpy as np
 import pytest
@@ -188,3 +189,13 @@ def test_an_array_that_is_locked_before_a_tie():
         return y[0] if x[1] == 0 else y[0] + x[1]
 
     assert adjoint.grad(f)(np.array([3.0, 0.0])) == pytest.approx([6, 1])
+
+
+def test_a_failed_match_does_not_silence_the_next_at_a_tie(analyses):
+    digit = re.compile(r"\d")
+
+    def f(x):
+        count = sum(digit.match(letter) is not None for letter in "H2O2")
+        return 1.0 if x == 0 else 1 + count * x
+
+    assert adjoint.grad(f)(0.0) == pytest.approx(2)

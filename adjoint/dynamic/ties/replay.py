@@ -131,6 +131,8 @@ class Replay(Changes, Sealed):
         """Of the calls that reach outside the program, and the items of iterators: neither can be undone."""
         self.commands: dict[Any, Any] = {}
         """The objects that a method has changed for good, by identity and method."""
+        self.queries: set[tuple[int, tuple[str, str]]] = set()
+        """The methods that have returned something, by class. From one of those, as from `match`, None is an answer."""
         self.positions: dict[Any, int] = defaultdict(int)
         self.called: set[tuple[str, str]] = set()
         self.on_new_call: Callable[[Callee], None] | None = None
@@ -211,11 +213,14 @@ class Replay(Changes, Sealed):
         if effects.takes_seed(f) and all(x is None for x in (*args, *kwargs.values())):
             return f(fresh_seed())
         # A method that returns nothing has changed its object. If that cannot be put back, it is not changed again.
-        if PROBE.get() is not None and (id(owner), name) in self.commands:
+        method = id(type(owner)), name
+        if PROBE.get() is not None and (id(owner), name) in self.commands and method not in self.queries:
             return None
         result = f(*args, **kwargs)
         if result is None and PROBE.get() is None and not isinstance(owner, RESTORABLE):
             self.commands[id(owner), name] = owner
+        elif result is not None:
+            self.queries.add(method)
         return result
 
     def iterator(self, x: Iterator[Any]) -> Iterator[Any]:
