@@ -50,7 +50,7 @@ def test_a_recurrence_is_carried_in_either_direction():
         return x[0] * x[-1]
 
     source = checked(solve, *[RNG.random((2, n)) for n in (130, 1, 2, 65)])
-    assert "element_" in source and "scale_" in source
+    assert "element_" in source and "serial_quotient" in source
 
 
 def test_an_element_that_another_store_may_reach_is_not_carried():
@@ -70,9 +70,9 @@ def test_a_subnormal_divisor_has_no_reciprocal_that_overflows():
             x = x * 1e-300 * 1e-10 / c[i]
         return x * 1e-20
 
-    (gradient,) = adjoint.grad(f, (0,), backend="numba")(1.0, c := np.full(3, 2e-310))
-    assert gradient == pytest.approx(1e-20 / 8, rel=1e-9, abs=0)
-    assert "scale_" in adjoint.source(adjoint.grad(f, backend="numba"), 1.0, c)
+    (gradient,) = adjoint.grad(f, (0,), backend="numba")(1.0, c := np.full(9, 2e-310))
+    assert gradient == pytest.approx(1e-20 / 2**9, rel=1e-9, abs=0)
+    assert "serial_quotient" in adjoint.source(adjoint.grad(f, backend="numba"), 1.0, c)
 
 
 def test_a_masked_nan_stays_out_of_a_recurrence():

@@ -10,12 +10,21 @@ import numba
 import numpy as np
 
 from adjoint.backends.kernel.loop_ir.operations import Opcode
-from adjoint.backends.numba.intrinsics import checks, memory, routines, signals, stacks, tasks, vectors
+from adjoint.backends.numba.intrinsics import (
+    checks,
+    memory,
+    products,
+    routines,
+    signals,
+    stacks,
+    tasks,
+    vectors,
+)
 
 GLOBALS: dict[str, object] = {
     **{
         name: x
-        for module in (checks, memory, routines, signals, stacks, tasks, vectors)
+        for module in (checks, memory, products, routines, signals, stacks, tasks, vectors)
         for name, x in vars(module).items()
         if isinstance(x, numba.core.extending._Intrinsic)
     },
@@ -101,6 +110,7 @@ SPELLINGS: dict[Opcode, Spelling] = {
     Opcode.POWER: Infix("**", Level.POWER),
     Opcode.EXACT_PRODUCT: Function("exact_product"),
     Opcode.SERIAL_PRODUCT: Function("serial_product"),
+    Opcode.SERIAL_QUOTIENT: Function("serial_quotient"),
     Opcode.INT_DIVIDE: Infix("//", Level.PRODUCT),
     Opcode.INT_REMAINDER: Infix("%", Level.PRODUCT),
     Opcode.SHIFT_RIGHT: Infix(">>", Level.SHIFT),

@@ -57,6 +57,8 @@ class Opcode(enum.Enum):
     """Zero times anything is zero."""
     SERIAL_PRODUCT = Traits(2)
     """The same, for a loop that will not be vectorised. It looks at its operands only if it gets NaN."""
+    SERIAL_QUOTIENT = Traits(4)
+    """`(x, y, 1 / y, whether 0 / y is always 0)` multiplies, and divides only if the product is not finite."""
 
     # Integers. Division rounds down, as Python's does.
     INT_DIVIDE = Traits(2)

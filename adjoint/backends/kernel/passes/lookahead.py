@@ -28,7 +28,7 @@ from adjoint.backends.kernel.loop_ir.nodes import (
     Store,
     scalar_of,
 )
-from adjoint.backends.kernel.loop_ir.operations import BOOL, INT, Opcode, X
+from adjoint.backends.kernel.loop_ir.operations import BOOL, FLOAT, INT, Opcode, X
 from adjoint.backends.kernel.loop_ir.traversal import (
     Footprint,
     bodies,
@@ -43,13 +43,13 @@ from adjoint.backends.kernel.loop_ir.traversal import (
 from adjoint.backends.kernel.passes.blocking import Blocks, operations_in
 from adjoint.backends.kernel.passes.fusion import LONGEST_MERGED
 from adjoint.backends.kernel.passes.parallel.work import CALLS, SHORT, defined_in
-from adjoint.backends.kernel.passes.quotients import as_product, reciprocal
+from adjoint.backends.kernel.passes.quotients import WITH_RECIPROCAL
 from adjoint.backends.kernel.passes.recurrences import with_recurrences_carried
 from adjoint.backends.kernel.passes.reserving import reserved
 from adjoint.ir.polynomials import ZERO, poly
 
 SLOW = {"DIVIDE", "SQRT"}
-NEVER_VECTORISED = {*CALLS, "INT_DIVIDE", "INT_REMAINDER"}
+NEVER_VECTORISED = {*CALLS, "INT_DIVIDE", "INT_REMAINDER", "SERIAL_PRODUCT", "SERIAL_QUOTIENT"}
 BLOCK, FEWEST, LONGEST_COPIED = 64, 8, 80
 MOST_BUFFERS = 4
 """For each slow operation. More would take longer to load than it does."""
@@ -141,14 +141,14 @@ def _with_reciprocals(loop: For) -> For:
     if not any(isinstance(stmt, Let) and stmt.is_loose for stmt in loop.body):
         return loop
     late = defined_in(loop) - {name for stmt in _independent(loop) for name in defines(stmt)}
-    factors: dict[Scalar, list[Name]] = {}
+    inverses: dict[Scalar, Name] = {}
     body: list[Statement] = []
     for stmt in loop.body:
         if isinstance(stmt, Let) and stmt.is_loose and stmt.args[0] in late and stmt.args[1] not in late:
-            if (divisor := stmt.args[1]) not in factors:
-                body += (lets := reciprocal(divisor, loop.index))
-                factors[divisor] = [name for let in lets for name in defines(let)]
-            stmt = as_product(stmt, factors[divisor])
+            if (divisor := stmt.args[1]) not in inverses:
+                inverses[divisor] = Name(FLOAT, loop.index.scope, "inverse")
+                body.append(Let.of(inverses[divisor], Opcode.DIVIDE(1.0, X), divisor))
+            stmt = Let.of(stmt.result, WITH_RECIPROCAL[stmt.formula], *stmt.args[:2], inverses[divisor])
         body.append(stmt)
     return replace(loop, body=body)
 

@@ -11,21 +11,21 @@ from adjoint.backends.kernel.loop_ir.nodes import (
     Let,
     Memory,
     Name,
-    Scalar,
     Statement,
-    literal,
 )
-from adjoint.backends.kernel.loop_ir.operations import EXACT_QUOTIENT, FLOAT, Opcode, W, X, Y, Z
+from adjoint.backends.kernel.loop_ir.operations import EXACT_QUOTIENT, FLOAT, Opcode, X, Y, Z
 from adjoint.backends.kernel.loop_ir.traversal import Footprint, bodies, names_in, walk
 
-AS_PRODUCTS = {X / Y: X * Y * Z, EXACT_QUOTIENT: Opcode.SELECT(X.eq(0), W, X * Y * Z)}
-TINY, BOOST = 2.0**-1000, 2.0**100
+WITH_RECIPROCAL = {
+    X / Y: Opcode.SERIAL_QUOTIENT(X, Y, Z, False),
+    EXACT_QUOTIENT: Opcode.SERIAL_QUOTIENT(X, Y, Z, True),
+}
 
 
 def mark_loose_quotients(stmts: list[Statement], derivatives: Set[Name | Memory]) -> None:
     """Those whose numerator follows from a derivative. What a pullback recomputes must round as it did in f."""
     every = [*walk(stmts)]
-    quotients = [s for s in every if isinstance(s, Let) and s.formula in AS_PRODUCTS]
+    quotients = [s for s in every if isinstance(s, Let) and s.formula in WITH_RECIPROCAL]
     if not quotients:
         return
     flows: dict[Name | Memory, list[Name | Memory]] = defaultdict(list)
@@ -42,18 +42,3 @@ def mark_loose_quotients(stmts: list[Statement], derivatives: Set[Name | Memory]
     derived = reachable(derivatives, flows)
     for stmt in quotients:
         stmt.is_loose = stmt.args[0] in derived and all(x.dtype == FLOAT for x in stmt.args)
-
-
-def reciprocal(divisor: Scalar, like: Name) -> list[Let]:
-    """They give two factors, since the reciprocal of a subnormal number would overflow."""
-    scale, inverse = (Name(FLOAT, like.scope, hint) for hint in ("scale", "inverse"))
-    return [
-        Let.of(scale, Opcode.SELECT(abs(X) < TINY, BOOST, 1.0), divisor),
-        Let.of(inverse, X / (Y * Z), literal(1, FLOAT), divisor, scale),
-    ]
-
-
-def as_product(quotient: Let, factors: list[Name]) -> Let:
-    return Let.of(
-        quotient.result, AS_PRODUCTS[quotient.formula], quotient.args[0], *factors, *quotient.args[2:]
-    )

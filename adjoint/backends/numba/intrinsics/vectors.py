@@ -23,33 +23,6 @@ def choose(typing: Context, cond: types.Type, a: types.Type, b: types.Type) -> T
     return typ(types.boolean, typ, typ), lambda context, builder, signature, args: builder.select(*args)
 
 
-def _exact_product(b: ir.IRBuilder, args: Values) -> ir.Value:
-    zero = args[0].type(0)
-    return b.select(b.or_(*(b.fcmp_ordered("==", x, zero) for x in args)), zero, b.fmul(*args))
-
-
-@intrinsic
-def exact_product(typing: Context, a: types.Type, b: types.Type) -> Typed:
-    """Zero times anything is zero."""
-    return a(a, a), lambda context, builder, signature, args: _exact_product(builder, args)
-
-
-@intrinsic
-def serial_product(typing: Context, a: types.Type, b: types.Type) -> Typed:
-    """What follows need not wait for a branch that is predicted, as it must for a choice of values."""
-
-    def write(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
-        plain, before = builder.fmul(*args), builder.block
-        with builder.if_then(builder.fcmp_unordered("!=", plain, plain)):
-            repaired, rare = _exact_product(builder, args), builder.block
-        before.terminator.set_weights([1, 100_000])  # or LLVM would make it a choice after all
-        (result := builder.phi(plain.type)).add_incoming(plain, before)
-        result.add_incoming(repaired, rare)
-        return result
-
-    return a(a, a), write
-
-
 @intrinsic
 def running_sum(typing: Context, total: types.Type, term: types.Type) -> Typed:
     """The one addition that may be reordered. The user's own never are."""
