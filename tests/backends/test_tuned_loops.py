@@ -102,6 +102,16 @@ def test_a_quotient_that_decides_a_branch_is_still_divided():
     assert adjoint.grad(f, backend="numba")(1.0, np.array([49.0])) == 2  # 49 * (1 / 49) is less than 1
 
 
+def test_rows_are_taken_together_whatever_their_number():
+    def f(a, x, steps):
+        for _ in range(steps):
+            x = x @ a
+        return x[0]
+
+    calls = [(1.0 * RNG.integers(1, 4, (m, m)), 1.0 * RNG.integers(1, 4, m), 2) for m in (7, 2, 8)]
+    assert "groups" in checked(f, *calls)
+
+
 @pytest.mark.parametrize("parallel", [None, False])
 def test_only_large_tapes_are_prefetched(parallel, monkeypatch):
     def heat(u, k, steps):

@@ -29,6 +29,7 @@ from adjoint.backends.kernel.loop_ir.nodes import (
 from adjoint.backends.kernel.loop_ir.operations import INT, Opcode
 from adjoint.backends.kernel.loop_ir.traversal import bodies, defines, names_in, reads, walk
 from adjoint.backends.kernel.passes.blocking import in_blocks
+from adjoint.backends.kernel.passes.jamming import with_rows_jammed
 from adjoint.backends.kernel.passes.lookahead import with_lookahead
 from adjoint.backends.kernel.passes.polling import polls, work_between_polls
 from adjoint.backends.kernel.passes.prefetching import with_prefetches
@@ -50,7 +51,7 @@ def render(
     By default, they need `GLOBALS` under their own names.
     """
     body = in_blocks(with_lookahead(program.body))
-    body = with_prefetches(body) if program.has_large_tapes else body
+    body = with_rows_jammed(with_prefetches(body) if program.has_large_tapes else body)
     renderer = Renderer(replace(program, body=body), refer, is_interruptible)
     return [renderer.function(name), *([renderer.tasks_function(tasks)] if renderer.tasks else [])]
 

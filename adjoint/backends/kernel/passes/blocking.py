@@ -80,13 +80,13 @@ def _parts(loop: For) -> list[list[Statement]]:
     return [part for part in parts if part]
 
 
-def _is_plain(stmt: Statement) -> bool:
+def is_plain(stmt: Statement) -> bool:
     if isinstance(stmt, Let):
         return stmt.traits.is_pure and not isinstance(stmt.result, Pointer)
     return isinstance(stmt, (Load, Store, Assign)) or is_axis_loop(stmt)
 
 
-def _is_apart(slab: Slab | None) -> bool:
+def is_apart(slab: Slab | None) -> bool:
     """Whether it ends before that of the next iteration begins. The windows of a user's loop may not."""
     if slab is None or not all(is_nonnegative(stride) for stride, _ in slab.inner):
         return False
@@ -95,7 +95,7 @@ def _is_apart(slab: Slab | None) -> bool:
 
 def _can_distribute(loop: For, parts: list[list[Statement]]) -> bool:
     """Whether what one part leaves for another belongs to a single row."""
-    if not all(map(_is_plain, walk(loop.body))):
+    if not all(map(is_plain, walk(loop.body))):
         return False
     accesses, assigns = [*slabs(loop)], [s for s in walk(loop.body) if isinstance(s, Assign)]
     carried = {x for s in assigns for x in s.targets} - {x for s in assigns if s.starts for x in s.targets}
@@ -103,7 +103,7 @@ def _can_distribute(loop: For, parts: list[list[Statement]]) -> bool:
         for shared in first.clashes(second):
             if isinstance(shared, Memory):
                 found = {slab for access, slab in accesses if shared in access.pointer.memories}
-                if len(found) > 1 or not _is_apart(found.pop()):
+                if len(found) > 1 or not is_apart(found.pop()):
                     return False
             elif shared in carried:
                 return False
