@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import heapq
 import itertools
+import json
 import operator
 import time
 import types
@@ -63,6 +64,7 @@ without_rule(collections.defaultdict, effect=Mover(calls=(0,), entries=1))
 without_rule(
     *available(builtins, "str repr ascii format"),
     *available(np, "array2string array_str array_repr format_float_positional format_float_scientific"),
+    json.dumps,
     *available(language, "format_field join_text"),
     effect=Action.FORMATS,
 )

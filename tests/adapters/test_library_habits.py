@@ -1,6 +1,7 @@
 """What packages of physics lean on: FITPACK's curves, BLAS, numexpr, digests, `eigs` and turning points."""
 
 import hashlib
+import json
 import re
 
 import numpy as np
@@ -199,3 +200,16 @@ def test_a_failed_match_does_not_silence_the_next_at_a_tie(analyses):
         return 1.0 if x == 0 else 1 + count * x
 
     assert adjoint.grad(f)(0.0) == pytest.approx(2)
+
+
+def test_json_may_be_logged_but_not_read_back(analyses):
+    log = []
+
+    def logged(x):
+        log.append(json.dumps({"residual": x * x}))
+        return x * x
+
+    assert adjoint.grad(logged)(1.5) == 3
+    assert log == ['{"residual": 2.25}']
+    with pytest.raises(adjoint.AdjointError):
+        adjoint.grad(lambda x: json.loads(json.dumps([x]))[0])(1.5)
