@@ -207,9 +207,9 @@ def broadcast(calls: Calls, f: Callee, *operands: ArrayLike) -> Any:
     return Broadcast(operands) if calls.varies(*operands) else f(*operands)
 
 
-@handles(eval, exec, locals, globals)
+@handles(exec, locals, globals)
 def look_at_frame(calls: Calls, f: Callee, *args: object, **kwargs: object) -> Any:
-    if f in (eval, exec) and len(args) > 1 and args[1] is not None:
+    if f is exec and len(args) > 1 and args[1] is not None:
         return opaque(calls, f, args, kwargs)
     calls.refuse(f"`{f.__name__}` looks at the running function's variables", "write the code out instead.")
 

@@ -11,6 +11,7 @@ import numpy as np
 from adjoint.driver.arguments import unwrapped
 from adjoint.driver.settings import Settings
 from adjoint.dynamic import (  # noqa: F401, since they register handlers
+    evaluating,
     jitted,
     library,
     loop_calls,

@@ -225,6 +225,8 @@ class General:
             return self.emit(callee, *args[1:])
         if callee is breakpoint and len(args) == 1 and not kwargs:  # it stops in the frame that calls it
             return self.emit(callee, effect=Effect.OPAQUE)
+        if callee is globals and len(args) == 1 and not kwargs:
+            return self.emit(vars, Const(self.module))
         if callee is getattr and len(args) == 3 and args[1] in self.modules:
             return self.emit(getattr, *args[1:])
         return self.lazy_call(args, kwargs)

@@ -19,6 +19,7 @@ import gast
 from adjoint.errors import Position, a_kind_of
 from adjoint.frontend import scopes
 from adjoint.frontend.expressions import OPERATORS, Expressions
+from adjoint.frontend.frames import Frame
 from adjoint.frontend.jumps import EXITS, always_exits, exits_in
 from adjoint.frontend.patterns import matches
 from adjoint.frontend.source import Definition, Located
@@ -58,6 +59,7 @@ class Statements(Expressions):
         self.result, self.returned = Local("result", is_result=True), Local("returned", True)
         self.flags: list[LoopFlags] = []
         self.nesting = 0
+        self.frame = Frame(self, roots)
         self.looping: dict[Stmt, tuple[int, Position]] = {}
 
     def function(self) -> tuple[list[Var], Block]:
@@ -73,6 +75,7 @@ class Statements(Expressions):
                     self.store(local, self.emit(ops.new_cell))
             for name, param in zip(names, params):
                 self.write(name, param)
+            self.frame.start()
             if isinstance(node, gast.GeneratorExp):
                 self.loops(node.generators, params[0], lambda: self.emit(ops.yield_, self.expr(node.elt)))
                 body.outs = [NONE]
@@ -83,6 +86,9 @@ class Statements(Expressions):
                 self.statements(node.body if always_exits(node.body) else [*node.body, gast.Return(None)])
                 body.outs = [self.load(self.result)]
         return params + cells, body
+
+    def expr_Call(self, node: gast.Call) -> Atom:
+        return self.frame.call(node) if self.frame.is_read_by(node) else super().expr_Call(node)
 
     def statements(self, stmts: list[gast.stmt]) -> None:
         """Each run of statements after a possible exit is guarded by a flag. The guards are siblings."""
