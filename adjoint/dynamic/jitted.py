@@ -16,6 +16,9 @@ from adjoint.jitted import calls as numba_calls
 from adjoint.jitted import frozen, unified
 from adjoint.runtime import language
 
+WORK_OF_AN_OPERATION = 40
+"""With Numba's meaning, it takes as long to follow as so many ordinary ones."""
+
 
 @dataclass
 class Following:
@@ -86,6 +89,8 @@ def call_from_python(calls: Calls, f: Callee, /, *args: Any, **kwargs: Any) -> A
 
 @handles(language.as_compiled)
 def call_inside(calls: Calls, _: object, error_model: str, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if calls.settings.takes_profile and (profile := calls.settings.profile) is not None:
+        profile.work += WORK_OF_AN_OPERATION
     if is_jitted(f) and not numba_calls.own_keywords(kwargs) and not calls.store.reaches(args):
         result = call_from_python(calls, f, *args)  # it runs as it is, but gives Python's numbers
         version = f.overloads.get(tuple(map(numba_calls.type_of, args)))
