@@ -250,6 +250,10 @@ def spherical(n, x):
     return x**n / mp.fac2(2 * n + 1) * mp.hyp0f1(n + 1.5, -x * x / 4)
 
 
+def of_half_order(bessel):
+    return lambda n, x: mp.sqrt(mp.pi / (2 * x)) * bessel(n + 0.5, x)
+
+
 RADII = numbers("1e-30 1e-12 1e-3 0.7 2.5 12 24 40 200 700 1e5 1e8")
 for v in (0, 1):
     scipy(f"j{v}", lambda x, v=v: mp.besselj(v, x), WAVE)
@@ -275,6 +279,17 @@ reference(special.iv, mp.besseli, [1.25], PLANE[::4], fixed=1)
 reference(special.yn, lambda n, x: mp.bessely(int(n), x), [0.5, -1.5, 3], RADII[3::4], fixed=1)
 BELOW_ZERO = [] if math.isnan(special.spherical_jn(1, -2.5)) else [-2.5]  # older SciPy gives NaN
 reference(special.spherical_jn, spherical, [0, 1, 2, 12], [0.0, *BELOW_ZERO, *RADII], fixed=1)
+for name, exact in {"yn": mp.bessely, "in": mp.besseli, "kn": mp.besselk}.items():
+    reference(
+        getattr(special, f"spherical_{name}"), of_half_order(exact), [0, 2], RADII[2:8], fixed=1, stride=6
+    )
+for name, exact in {
+    "hankel1": mp.hankel1,
+    "hankel2": mp.hankel2,
+    "hankel1e": lambda v, z: mp.hankel1(v, z) * mp.exp(-1j * z),
+    "hankel2e": lambda v, z: mp.hankel2(v, z) * mp.exp(1j * z),
+}.items():
+    reference(getattr(special, name), exact, [1.25], PLANE[12::4], fixed=1, thorough=True)
 reference(special.hyp0f1, mp.hyp0f1, [0.5, 1.5], [0.0, *signed(FEW[1:6])], fixed=1)
 reference(special.hyp1f1, mp.hyp1f1, [0, -2, 0.5, 3.25], [1.5], [0.0, *signed(FEW[1:7]), 1e3], fixed=2)
 reference(

@@ -20,6 +20,12 @@ for name in "xlogy xlog1py rel_entr kl_div huber beta betaln".split():
     case(getattr(special, name), (2, 1), (3,))
 for name in "jv yv iv kv kve".split():
     case(getattr(special, name), (3,), before=(1.5,), complex=True)
+for name in "ive jve yve hankel1 hankel2 hankel1e hankel2e".split():
+    case(getattr(special, name), (2,), before=(1.5,), complex=True, thorough=name not in ("ive", "hankel1e"))
+for name in "jve hankel2 hankel1e".split():
+    case(getattr(special, name), float, (2,), thorough=True)
+for name in "spherical_yn spherical_in spherical_kn".split():
+    case(getattr(special, name), (2,), before=(np.array([[0], [2]]),), complex=True, thorough=True)
 for name in "yn ive polygamma zeta".split():
     case(getattr(special, name), (3,), before=(np.array([[2], [3]]),))
 for name in "pdtr pdtrc".split():
