@@ -254,6 +254,17 @@ def of_half_order(bessel):
     return lambda n, x: mp.sqrt(mp.pi / (2 * x)) * bessel(n + 0.5, x)
 
 
+def hankel(unit, is_scaled):
+    def exact(v, z):
+        if mp.re(-unit * z) > 0:  # mpmath's own cancels where it decays
+            value = 2 / (mp.pi * unit) * mp.exp(-unit * mp.pi * v / 2) * mp.besselk(v, -unit * z)
+        else:
+            value = mp.besselj(v, z) + unit * mp.bessely(v, z)
+        return value * mp.exp(-unit * z * is_scaled)
+
+    return exact
+
+
 RADII = numbers("1e-30 1e-12 1e-3 0.7 2.5 12 24 40 200 700 1e5 1e8")
 for v in (0, 1):
     scipy(f"j{v}", lambda x, v=v: mp.besselj(v, x), WAVE)
@@ -283,12 +294,8 @@ for name, exact in {"yn": mp.bessely, "in": mp.besseli, "kn": mp.besselk}.items(
     reference(
         getattr(special, f"spherical_{name}"), of_half_order(exact), [0, 2], RADII[2:8], fixed=1, stride=6
     )
-for name, exact in {
-    "hankel1": mp.hankel1,
-    "hankel2": mp.hankel2,
-    "hankel1e": lambda v, z: mp.hankel1(v, z) * mp.exp(-1j * z),
-    "hankel2e": lambda v, z: mp.hankel2(v, z) * mp.exp(1j * z),
-}.items():
+for name, unit in [("hankel1", 1j), ("hankel2", -1j), ("hankel1e", 1j), ("hankel2e", -1j)]:
+    exact = hankel(unit, is_scaled=name.endswith("e"))
     reference(getattr(special, name), exact, [1.25], PLANE[12::4], fixed=1, thorough=True)
 reference(special.hyp0f1, mp.hyp0f1, [0.5, 1.5], [0.0, *signed(FEW[1:6])], fixed=1)
 reference(special.hyp1f1, mp.hyp1f1, [0, -2, 0.5, 3.25], [1.5], [0.0, *signed(FEW[1:7]), 1e3], fixed=2)
