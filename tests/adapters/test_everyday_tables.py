@@ -49,6 +49,7 @@ WIDER = {
     "group transform": lambda t: (
         t["y"].groupby(KEYS).transform(lambda s: s / s.sum()) + t["x"].groupby(KEYS).diff()
     ),
+    "group reduction": lambda t: t.assign(key=KEYS).groupby("key").aggregate(np.median),
     "group list": lambda t: t["y"].groupby(KEYS).agg(["mean", "count", "max", "quantile"]),
     "window function": lambda t: t["y"].rolling(3, 2).apply(lambda w: np.nansum(w**2), raw=True),
     "pivot": lambda t: t.assign(key=KEYS, side=[*"lr"] * 4).pivot_table("y", "key", "side"),

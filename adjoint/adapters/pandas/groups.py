@@ -43,8 +43,11 @@ def by_group(calls: Calls, f: Function, groups: Groups, /, *args: Any, **kwargs:
         real, rows = f(groups, *args, **kwargs), groups.indices[args[0] if args else kwargs["name"]]
         part = take(calls, groups.obj.iloc, rows)
         return part if part.ndim == 1 else take(calls, part, real.columns)
-    if f.__name__ in ("agg", "aggregate") and groups.obj.ndim == 2 and (not args or type(args[0]) is dict):
-        return _by_label(calls, f, groups, *args, **kwargs)
+    if f.__name__ in ("agg", "aggregate") and groups.obj.ndim == 2:
+        if not args or type(args[0]) is dict:
+            return _by_label(calls, f, groups, *args, **kwargs)
+        if callable(args[0]) and not args[1:] and not kwargs:  # it is given one column at a time
+            return _by_label(calls, f, groups, dict.fromkeys(groups.count().columns, args[0]))
     if f.__name__ in ("apply", "transform", "agg", "aggregate") and args and not isinstance(args[0], str):
         return _with_function(calls, f, groups, codes, *args, **kwargs)
     is_named = f.__name__ in ("transform", "agg", "aggregate") and args
