@@ -82,11 +82,13 @@ def call(calls: Calls, f: Any, args: Sequence[Any], kwargs: Kwargs, cause: str) 
     """Refuses for that `cause`, unless f gives indices, or builds an object that does."""
     owner = getattr(f, "__self__", None)
     is_class, owner = isinstance(f, type), None if isinstance(owner, types.ModuleType) else owner
-    given = [*trees.leaves([owner, args, kwargs])]
-    objects = [x for x in given if not (x is None or type(x) is np.ndarray or np.isscalar(x))]
-    is_package = may_be_sealed(f) if is_class else _is_of_a_package(f if owner is None else type(owner))
-    if not is_package or not all(may_be_sealed(type(x)) for x in objects):
+    if not (may_be_sealed(f) if is_class else _is_of_a_package(f if owner is None else type(owner))):
         calls.refuse(cause)
+    given, objects = [], []
+    for x in trees.leaves([owner, args, kwargs]):  # a graph of objects may have too many paths to list
+        given.append(x)
+        if not (x is None or type(x) is np.ndarray or np.isscalar(x)):
+            objects.append(x if may_be_sealed(type(x)) else calls.refuse(cause))
     calls.store.recall(copies=True)
     refusal, result = calls.refusal(cause, WRITE_IT_OUT), call_unseen(calls, f, args, kwargs)
     if [*map(id, given)] != [*map(id, trees.leaves([owner, args, kwargs]))]:  # it has changed a container
