@@ -19,6 +19,18 @@ MOST_EXITS = 16
 """After so many, compiling again is given up."""
 SAMPLE = 32
 """A statement's result is looked at so many times, and then once in so many."""
+WORK_OF_A_STEP, FREE_STEPS = 10, 150_000
+"""A step of specialising takes as long as following so many calls; and what callees may take before any has paid."""
+
+
+@dataclass
+class Allowance:
+    """The steps that may still go into specialising the callees of a general function.
+
+    Each run adds its own length, so a large program is compiled a part at a time, and no call waits for all of it.
+    """
+
+    steps: int
 
 
 @dataclass(eq=False)
@@ -50,6 +62,8 @@ class Profile:
     """How many of the exits were exceptions."""
     callee_visits: defaultdict[object, int] = field(default_factory=lambda: defaultdict(int))
     on_run: Callable[[], None] = lambda: None
+    allowance: Allowance = field(default_factory=lambda: Allowance(FREE_STEPS))
+    """Callees share their caller's."""
 
     def observe(self, statement: int, value: object, is_active: Callable[[object], bool]) -> None:
         self.work += 1
@@ -82,6 +96,9 @@ class Profile:
     def so_far(self) -> Profile:
         """For the callees of a long run that is still adding to it."""
         return replace(self, runs=1)
+
+    def pay_for_run(self) -> None:
+        self.allowance.steps += self.work // (WORK_OF_A_STEP * max(self.runs, 1))
 
     def note_error(self) -> None:
         self.errors += 1

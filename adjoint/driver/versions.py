@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from adjoint.analysis.profile import Profile
 from adjoint.driver.compiled import IsActive, Version, fits_nothing
@@ -21,6 +23,18 @@ from adjoint.runtime.locks import COMPILING
 
 MOST_VERSIONS, MOST_LOOP_VERSIONS = 32, 8
 TOO_MANY = "it has been compiled for too many different calls"
+POSTPONED = Version(reason=NotStatic("compiling it is left for a later call"))
+LONG = 5_000
+
+
+def has_long_argument(values: Iterable[object]) -> bool:
+    """Whether a loop may well be long, whatever earlier runs have shown."""
+    sizes = (
+        x if type(x) is int else len(x) if type(x) is list else getattr(x, "size", 0)
+        for x in values
+        if type(x) in (int, list, np.ndarray)
+    )
+    return max(sizes, default=0) >= LONG
 
 
 class Versions:
@@ -61,6 +75,9 @@ class Versions:
                 why = _difference(known[0], f, args, kwargs, is_active)
                 self.beyond_limit = Version(reason=NotStatic(f"{TOO_MANY} (for example, {why})"))
             return self.beyond_limit, None
+        if retired is None and is_active is not None and hints is not None and hints.allowance.steps < 0:
+            if not has_long_argument(values):
+                return POSTPONED, None
         with COMPILING:
             if self.known is not known:  # another thread has compiled meanwhile, perhaps this very version
                 return self.find(f, args, kwargs, is_active, hints)

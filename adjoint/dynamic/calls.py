@@ -133,6 +133,8 @@ class Calls(metaclass=CarrierType):
     def __init__(self, settings: Settings, outer: Calls | None) -> None:
         if outer is not None and outer.settings.is_profiling:
             settings = dataclasses.replace(settings, is_profiling=True, profile=outer.settings.profile)
+        if outer is None and settings.profile is not None:
+            settings.profile.pay_for_run()
         self.settings: Settings = settings
         self.outer = outer
         self.store = Store()

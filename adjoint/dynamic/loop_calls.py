@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from adjoint.driver.side_exits import after_exit
+from adjoint.driver.versions import has_long_argument
 from adjoint.dynamic.calls import WORK_WORTH_COMPILING, Calls, handles_instances
 from adjoint.dynamic.reachable_state import GLOBAL_GENERATORS
 from adjoint.dynamic.speculating import undoing_exits
@@ -20,7 +21,6 @@ from adjoint.runtime import trees
 from adjoint.runtime.exits import Outgrown, SideExit
 
 PLAINLY = Request("call", ())
-LONG = 5_000
 
 
 @handles_instances(OutlinedLoop)
@@ -74,12 +74,7 @@ def _is_cold(calls: Calls, outlined: OutlinedLoop, args: Sequence[object]) -> bo
         return False
     if not (is_library(outlined.code) or profile.has_many_branches):
         return False
-    sizes = (
-        x if type(x) is int else len(x) if type(x) is list else getattr(x, "size", 0)
-        for x in args
-        if type(x) in (int, list, np.ndarray)
-    )
-    return max(sizes, default=0) < LONG
+    return not has_long_argument(args)
 
 
 class Snapshot:

@@ -24,6 +24,8 @@ SPARE_STEPS_FOR_ARMS, FEW_EXITS = 1_200, 3
 MOST_SPECULATIVE_STEPS = 70_000
 """For all attempts together. The general translation is quick enough not to be worth a longer wait."""
 MOST_BRIEF_STEPS = 10_000
+LATER_PASSES = 3
+"""They take about so many times as long as the attempt that succeeds."""
 Speculate = Callable[[], Speculation | None]
 
 
@@ -56,7 +58,16 @@ def first_success(externals: Externals, options: Options, run: Callable[[Special
             s.budget.most = MOST_SPECULATIVE_STEPS - spent
         if options.is_brief:
             s.budget.most = MOST_BRIEF_STEPS - sum(earlier.budget.steps for earlier in tried)
-        return run(s)
+        try:
+            result = run(s)
+            charge(LATER_PASSES * s.budget.steps)
+            return result
+        finally:
+            charge(s.budget.steps)
+
+    def charge(steps: int) -> None:
+        if options.profile is not None and externals.is_active is not None and not options.is_brief:
+            options.profile.allowance.steps -= steps
 
     may_guess = options.profile is not None and options.profile.exits <= MOST_EXITS
     try:
