@@ -34,6 +34,7 @@ from adjoint.ops.user_rules import REGISTERED
 from adjoint.runtime import arrays, ties, trees
 from adjoint.runtime.exits import Outgrown, SideExit
 from adjoint.runtime.modules import defining_module
+from adjoint.runtime.nesting import runner
 from adjoint.runtime.private_names import refuse_if_lost
 
 NOT_SPECIALISED: Any = object()
@@ -89,6 +90,10 @@ def _holds_floats(x: object) -> bool:
 def _is_indexed(cls: type) -> bool:
     """Whether Python iterates over it by trying 0, 1, 2 and so on."""
     return python_method(cls, "__getitem__") is not None and not hasattr(cls, "__iter__")
+
+
+def _has_own_truth(cls: type) -> bool:
+    return trees.is_record_class(cls) and any(python_method(cls, name) for name in ("__bool__", "__len__"))
 
 
 def _operators_have_rules() -> bool:
@@ -155,7 +160,7 @@ class Calls(metaclass=CarrierType):
         """The same identities, for the functions of libraries whose arguments have proved too large to search."""
         self.written: dict[int, np.ndarray] = {}
         """The active arrays of doubles that have passed the checks for a write."""
-        self.run: Callable[..., Any] = operator.call if outer is None else outer.apply
+        self.run: Callable[..., Any] = runner(outer)
         """Does the actual computing. If this derivative is itself being differentiated, that one sees it all."""
         self.spells_out_tests: bool = outer is not None and outer.spells_out_tests
         """Whether the comparisons inside `max` and the like are applied one by one, for a listener to hear."""
@@ -218,7 +223,9 @@ class Calls(metaclass=CarrierType):
         """What generated code tests in place of `x`, in `if x`, `while x` and `not x`."""
         if x is True or x is False or type(x) in (np.bool_, int):
             return x
-        return self.apply(bool, x) if trees.is_inexact(x) else x
+        return (
+            self.apply(bool, x) if trees.is_inexact(x) or self.about_classes(_has_own_truth, type(x)) else x
+        )
 
     def manage(self, manager: object) -> Managed:
         return Managed(self.apply, self.catches, manager)
@@ -293,6 +300,10 @@ class Calls(metaclass=CarrierType):
 
     def underivable(self, results: list[Any], refusal: Refusal) -> None:
         """These have no known derivative. That is an error only if they reach the result."""
+        raise NotImplementedError
+
+    def moves(self, x: object) -> bool:
+        """Whether its derivative is other than zero."""
         raise NotImplementedError
 
     def run_general(self, function: types.FunctionType, values: list[Any]) -> Any:

@@ -262,7 +262,7 @@ class Reverse(Calls):
         def pullback() -> None:
             taken = [d for d in map(self.take, results) if d is not None]
             # A zero that has a derivative, as at an exact fit, would bring them into the second derivative.
-            if any(map(np.any, taken)) or any(level.moves(d) for level in levels(self.outer) for d in taken):  # type: ignore[attr-defined]
+            if any(map(np.any, taken)) or any(level.moves(d) for level in levels(self.outer) for d in taken):
                 raise refusal
 
         for result in results:

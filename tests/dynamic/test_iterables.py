@@ -133,7 +133,7 @@ def test_what_a_special_method_keeps_has_its_derivative():
     def f(x):
         a, b, c, d, e, g, h = made = [Lazy(k * x) for k in range(1, 8)]
         del d[0], e.squares
-        count = hasattr(a, "squares") + len(b) + int(c) + np.ndim(g) + bool(h)
+        count = hasattr(a, "squares") + len(b) + int(c) + np.ndim(g) + (1 if h else 0)
         return count * np.concatenate([item.squares for item in made])
 
     check(f, X, order=1)
