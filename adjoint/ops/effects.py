@@ -10,6 +10,7 @@ import queue
 import random
 import types
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -92,6 +93,8 @@ def is_pure(function: object) -> bool:
 def is_container_method(owner: object, name: str) -> bool:
     if isinstance(owner, type):
         return issubclass(owner, CONTAINERS) or name in ("__subclasses__", "mro", "__new__")
+    if type(owner) is ContextVar:  # a token leads to all that its context holds
+        return name == "reset"
     return isinstance(owner, CONTAINERS) or name in _OBJECT_METHODS
 
 

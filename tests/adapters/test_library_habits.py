@@ -1,5 +1,6 @@
 """What packages of physics lean on: FITPACK's curves, BLAS, numexpr, digests, `eigs` and turning points."""
 
+import contextvars
 import hashlib
 import json
 import re
@@ -213,3 +214,15 @@ def test_json_may_be_logged_but_not_read_back(analyses):
     assert log == ['{"residual": 2.25}']
     with pytest.raises(adjoint.AdjointError):
         adjoint.grad(lambda x: json.loads(json.dumps([x]))[0])(1.5)
+
+
+def test_errstate_in_a_context_that_leads_to_an_active_value(analyses):
+    history = []
+
+    def f(x):
+        history.append(x * x)
+        return (np.ma.masked_less(x, 0) * x).sum()
+
+    context = contextvars.copy_context()
+    context.run(contextvars.ContextVar("history").set, history)
+    assert context.run(adjoint.grad(f), np.array([1.5, -1.0])).tolist() == [3, 0]
