@@ -79,3 +79,37 @@ def pde_poisson():
         return (solution**2).integral
 
     return total, [2.0, 0.4]
+
+
+def fipy_transient():
+    """FiPy: implicit diffusion by diffusivity and boundary value."""
+    import fipy
+
+    mesh = fipy.Grid1D(nx=10, dx=0.1)
+
+    def stored(x):
+        phi = fipy.CellVariable(mesh=mesh, value=0.0)
+        phi.constrain(x[1], mesh.facesLeft)
+        equation = fipy.TransientTerm() == fipy.DiffusionTerm(coeff=x[0])
+        for _ in range(2):
+            equation.solve(var=phi, dt=0.05, solver=fipy.LinearLUSolver())
+        return np.sum(phi.value**2)
+
+    return stored, [0.7, 1.3]
+
+
+def fipy_convection():
+    """FiPy: steady convection and diffusion by velocity and source."""
+    import fipy
+
+    mesh = fipy.Grid1D(nx=10, dx=0.1)
+
+    def mean(x):
+        phi = fipy.CellVariable(mesh=mesh)
+        phi.constrain(0.0, mesh.facesLeft)
+        phi.constrain(1.0, mesh.facesRight)
+        equation = fipy.DiffusionTerm(1.0) + fipy.ExponentialConvectionTerm((x[0],)) + x[1]
+        equation.solve(var=phi, solver=fipy.LinearLUSolver())
+        return np.mean(phi.value)
+
+    return mean, [4.0, 0.6]
