@@ -72,6 +72,8 @@ def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     if name in SHOWING:
         calls.store.set_text_active(text := f(*args, **kwargs))
         return text
+    if name == "__new__" and issubclass(args[0], pd.Index) and varies(calls, args[1:], kwargs):
+        calls.refuse("differentiated values become the labels of a pandas index", FLOAT_COLUMNS)
     if name in AS_THEY_ARE or (name.startswith("is_") and defining_module(f).startswith(TESTS_OF_TYPES)):
         return f(*args, **kwargs)
     if name.lstrip("_") in FOLLOWED:
