@@ -1,11 +1,12 @@
 """Compiled code that gives indices: neighbour searches, triangulations, peaks and clusters.
 
-It keeps nothing but in its results, so it may run on differentiated values. A tree's distances are computed again
-from its indices. Any other float that comes out is refused if it comes to matter.
+It keeps nothing but in its results, so it may run on differentiated values. A tree's distances and a hull's
+measures are computed again from the indices. Any other float that comes out is refused if it comes to matter.
 """
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any
 
@@ -18,6 +19,7 @@ from adjoint.dynamic.indices import FROM_INDICES, checked, withhold_attributes
 from adjoint.dynamic.workspaces import call_unseen
 from adjoint.ops.hooks import DECLINED
 from adjoint.runtime.sparse import PADDED
+from adjoint.runtime.special import frozen
 
 
 def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
@@ -67,8 +69,27 @@ def _built(calls: Calls, made: Any, args: Args, kwargs: Kwargs) -> Any:
         was_writeable, kept.flags.writeable = kept.flags.writeable, True  # SciPy 1.18 locks its copy
         calls.apply(operator.setitem, kept, ..., points)
         kept.flags.writeable = was_writeable
+    if type(made).__name__ == "ConvexHull":
+        _measure(calls, made)
     withhold_attributes(calls, made)
     return made
+
+
+def hull_measures(corners: np.ndarray, inside: np.ndarray) -> Any:
+    """The volume and the area, from the corners of each facet. Those that have no area are left out."""
+    edges, rank = corners[:, 1:] - corners[:, :1], corners.shape[-1]
+    is_kept = np.linalg.matrix_rank(frozen(edges)) == rank - 1
+    cones = np.abs(np.linalg.det(corners[is_kept] - inside))
+    sides = np.abs(np.diagonal(np.linalg.qr(edges[is_kept].mT, "r"), 0, 1, 2))
+    return np.sum(cones) / math.factorial(rank), np.sum(np.prod(sides, 1)) / math.factorial(rank - 1)
+
+
+def _measure(calls: Calls, hull: Any) -> None:
+    """Qhull's facets may overlap, or be of joggled points. Its measures then stay without a derivative."""
+    inside = hull.points[np.unique(hull.simplices)].mean(0)
+    found = calls.apply(hull_measures, take(calls, hull.points, hull.simplices), inside)
+    if np.allclose(found, (hull.volume, hull.area), 1e-10, 0):
+        hull.volume, hull.area = (calls.apply(float, x) for x in found)
 
 
 def _distances(

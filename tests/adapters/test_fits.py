@@ -64,7 +64,8 @@ def test_a_fit_that_starts_at_its_solution():
         (lambda a: least_squares(lambda z: np.exp(z) - a, 9, max_nfev=2).x[0], "did not converge"),
         (lambda a: least_squares(lambda z: z * z - a, 1).jac[0, 0], "`jac` in the result"),
         (lambda a: curve_fit(decay, T, a * np.array(Y))[1][0, 0], "covariance"),
-        (lambda a: optimize.fmin_bfgs(lambda z: (z[0] - a) ** 2, [0])[0], "`fmin_bfgs`"),
+        (lambda a: optimize.fmin(lambda z: (z[0] - a) ** 2, [0], maxiter=2)[0], "did not converge"),
+        (lambda a: optimize.fmin_bfgs(lambda z: a * z[0] ** 2, [1], full_output=True)[3][0, 0], "by-product"),
         (lambda a: optimize.broyden1(lambda z: z - a, [1.5])[0], "`broyden1`"),
         (lambda a: integrate.RK45(lambda t, y: a * y, 0, [1], 1).y[0], "`RK45`"),
     ],
@@ -74,3 +75,37 @@ def test_refusals(f, message):
         with pytest.raises(adjoint.AdjointError, match=message) as caught:
             derivative(1.5)
         assert __file__ in str(caught.value)
+
+
+def bowl(z, a):
+    return np.sum((z - a * a) ** 2) + a
+
+
+def bowl_slope(z, a):
+    return 2 * (z - a * a)
+
+
+QUIET = {"disp": False, "full_output": True}
+OLDER = {
+    "fmin": lambda a: optimize.fmin(bowl, [0.0], (a,), 1e-8, **QUIET),
+    "fmin_powell": lambda a: optimize.fmin_powell(bowl, [0.0], (a,), **QUIET),
+    "fmin_bfgs": lambda a: optimize.fmin_bfgs(bowl, [0.0], bowl_slope, (a,), **QUIET),
+    "fmin_cg": lambda a: optimize.fmin_cg(bowl, [0.0], bowl_slope, (a,), **QUIET),
+    "fmin_ncg": lambda a: optimize.fmin_ncg(bowl, [0.0], bowl_slope, args=(a,), **QUIET),
+    "fmin_l_bfgs_b": lambda a: optimize.fmin_l_bfgs_b(lambda z: (bowl(z, a), bowl_slope(z, a)), [0.0]),
+    "fminbound": lambda a: optimize.fminbound(bowl, 0, 3, (a,), **QUIET),
+    "fminbound, at a bound": lambda a: optimize.fminbound(
+        lambda z: z - a * a + a, a * a, 3, xtol=1e-9, **QUIET
+    ),
+    "brent": lambda a: optimize.brent(bowl, (a,), full_output=True),
+    "golden": lambda a: optimize.golden(bowl, (a,), full_output=True),
+}
+
+
+@pytest.mark.parametrize("name", OLDER)
+def test_the_minimisers_that_return_tuples(name):
+    def f(a):
+        x, least, *_ = OLDER[name](a)
+        return np.sum(x) + 10 * least
+
+    assert adjoint.grad(f)(0.75) == pytest.approx(2 * 0.75 + 10, rel=1e-4)

@@ -35,6 +35,7 @@ SEARCHES = {
     "own neighbours": lambda p: spatial.KDTree(p).query(p, k=2)[0][:, 1],
     "one point": lambda p: spatial.cKDTree(PROBES).query(p[0])[0],
     "triangles": lambda p: (mesh := spatial.Delaunay(p.T.copy().T)).points[mesh.simplices] ** 2,
+    "hull": lambda p: (hull := spatial.ConvexHull(p.reshape(4, 3))).volume * hull.area,
     "peaks": lambda p: signal.find_peaks(p.ravel() ** 2, height=0.1, prominence=0.1)[1]["peak_heights"],
     "widths": lambda p: signal.find_peaks(p.ravel() ** 2, width=0.1)[1]["widths"],
 }
@@ -53,7 +54,7 @@ def test_a_search_takes_differentiated_points(name):
         lambda p: spatial.KDTree(p, 1).tree.split,
         lambda p: spatial.cKDTree(p).sparse_distance_matrix(spatial.cKDTree(PROBES), 1.0).sum(),
         lambda p: copy.copy(spatial.cKDTree(p)).query(PROBES[0])[0],
-        lambda p: spatial.ConvexHull(p).volume,
+        lambda p: spatial.ConvexHull(p).equations.sum(),
         lambda p: spatial.Delaunay(p).transform.sum(),
         lambda p: spatial.Voronoi(p).vertices.sum(),
     ],
