@@ -72,7 +72,7 @@ def concerns_classes(
     calls: Calls, name: str, owner: np.ndarray, args: Sequence[object], kwargs: Kwargs
 ) -> bool:
     values = *args, *kwargs.values()
-    return name in PROTOCOLS or meets_foreign(calls, (owner, *values))
+    return name in PROTOCOLS or name == "setflags" or meets_foreign(calls, (owner, *values))
 
 
 def _is_array_class(x: object) -> bool:
@@ -141,10 +141,18 @@ def _call_method(name: str, a: np.ndarray, /, *args: object, **kwargs: object) -
     return getattr(a, name)(*args, **kwargs)
 
 
+def _keeps_numbers(a: np.dtype, b: np.dtype) -> bool:
+    """A complex number is two real ones, in its shadow as well."""
+    are_parts = (
+        {a.kind, b.kind} == {"f", "c"} and a.isnative and b.isnative and a.char.lower() == b.char.lower()
+    )
+    return are_parts or is_same_numbers(a, b)
+
+
 def view(calls: Calls, a: np.ndarray, dtype: Any = None, type: Any = None) -> np.ndarray:
     if _is_array_class(dtype):
         dtype, type = None, dtype
-    if dtype is not None and not is_same_numbers(a.dtype, np.dtype(dtype)) and calls.varies(plain(a)):
+    if dtype is not None and not _keeps_numbers(a.dtype, np.dtype(dtype)) and calls.varies(plain(a)):
         calls.apply(METHODS["view"], plain(a), dtype)  # refuses
     return view_as(calls, plain(a).view(a.dtype if dtype is None else dtype), type or a.__class__, a)
 
@@ -229,6 +237,27 @@ def assign(calls: Calls, x: np.ndarray, descriptor: Any, value: Any) -> None:
         descriptor.__set__(x, value)
     else:
         calls.apply(setattr, plain(x), name, value)
+
+
+def reshape_in_place(calls: Any, x: Any, shape: object) -> None:
+    """Earlier pullbacks refer to this very array, so it has its old shape again while they run."""
+    before = x.shape
+    if calls.store.original(x) is not x and x.reshape(shape).shape != before:
+        calls.refuse("the `shape` of a differentiated argument is assigned", "pass it with that shape.")
+    calls.irreversibly()
+    set_shape(calls, x, shape)
+    if calls.is_reverse and x.shape != before:
+        calls.record(_undo_shape, calls, x, before)
+
+
+def set_shape(calls: Any, x: np.ndarray, shape: object) -> None:
+    calls.run(setattr, x, "shape", shape)
+    calls.store.reshaped(x, [calls.store.derivatives] if calls.is_reverse else calls.directions)
+
+
+def _undo_shape(calls: Any, x: np.ndarray, shape: tuple[int, ...]) -> None:
+    calls.after_pull.append(functools.partial(set_shape, calls, x, x.shape))
+    set_shape(calls, x, shape)
 
 
 def is_inherited(x: object, member: Any) -> TypeGuard[np.ndarray]:

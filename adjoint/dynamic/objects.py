@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.dynamic import array_methods, indices
+from adjoint.dynamic import array_methods, indices, iterators  # noqa: F401 (the last adds handlers)
 from adjoint.dynamic.calls import Calls, handles, handles_instances
 from adjoint.dynamic.containers import entries
 from adjoint.dynamic.object_arrays import has_objects
@@ -167,6 +167,8 @@ def set_attribute(calls: Calls, f: Callee, x: object, name: str, value: object) 
         calls.apply(operator.setitem, getattr(x, name), slice(None) if name == "flat" else ..., value)
     elif is_array and name == "shape" and has_objects(x):
         f(x, name, value)
+    elif is_array and name == "shape" and calls.varies(x):
+        array_methods.reshape_in_place(calls, x, value)
     elif is_array and calls.store.is_active(x):
         calls.refuse(
             f"the `{name}` of a differentiated array is assigned", "use `x = x.reshape(...)`, or the like."

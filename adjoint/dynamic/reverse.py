@@ -39,6 +39,8 @@ class Reverse(Calls):
         """The tape. Whoever makes a call may take its entries off the end, and `pull` them later."""
         self.saving = Saving(self.store)
         self.first_callee = len(self.callees)
+        self.after_pull: list[tape.Pullback] = []
+        """These put back what pullbacks have changed for the sake of earlier ones."""
         self.is_last = False
         """Whether the pullback that is running will not run again."""
 
@@ -49,11 +51,15 @@ class Reverse(Calls):
 
     def pull(self, entries: tape.Tape) -> None:
         """Runs these backwards, and leaves the list empty."""
-        if self.outer is None and not self.sees_every_call:
-            return tape.sweep(self.store, entries)
-        while entries:
-            entry = entries.pop()
-            self._pull_step(*entry) if type(entry) is tuple else entry()
+        try:
+            if self.outer is None and not self.sees_every_call:
+                return tape.sweep(self.store, entries)
+            while entries:
+                entry = entries.pop()
+                self._pull_step(*entry) if type(entry) is tuple else entry()
+        finally:
+            while self.after_pull:
+                self.after_pull.pop()()
 
     def _pull_step(self, result: int, i: int, p: Any, j: int, q: Any) -> None:
         """For a tape that was made before anything watched, or differentiated, its pullback."""

@@ -87,9 +87,8 @@ def follow_rule(calls: Calls, rule: Rule, f: Callee, args: Sequence[object], kwa
         changing(*(x for x in (*args[:1], kwargs.get("out")) if isinstance(x, (np.ndarray, *GENERATORS))))
     is_constant = isinstance(rule, Constant) and not has_options and not may_be_overridden(f, args)
     if is_constant or not reaches(*args, *kwargs.values()):
-        return (
-            plainly(calls, f, args, kwargs) if has_callback(args, kwargs) else calls.run(f, *args, **kwargs)
-        )
+        may_change = has_callback(args, kwargs) or (bool(args) and isinstance(args[0], GENERATORS))
+        return plainly(calls, f, args, kwargs) if may_change else calls.run(f, *args, **kwargs)
     if (foreign := foreign_among((*args, *kwargs.values()))) is not None:
         if (tables := for_table(foreign)) is not None:
             return tables.apply_rule(calls, rule, f, args, kwargs)

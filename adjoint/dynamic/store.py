@@ -161,7 +161,7 @@ class Store:
             refuse("a differentiated value is written into a view that overlaps itself", "write to its base.")
         if id(array := self.root(x)) in self._writable:
             return
-        if isinstance(array.base, (bytearray, memoryview)):  # other arrays over it cannot be found
+        if isinstance(array.base, (bytearray, memoryview, np.nditer)):  # other arrays over it cannot be found
             refuse("a differentiated value is written into a foreign buffer", "write it into a NumPy array.")
         if array.dtype.kind not in "fc" and not array.dtype.names:  # its integers would hide the derivative
             refuse(
@@ -238,6 +238,13 @@ class Store:
         if type(found := self._buffer(root)) is np.ndarray and (root is x or index is not None):
             return found if root is x else found[index]
         return np.ndarray(x.shape, x.dtype, *self._located(x), x.strides)
+
+    def reshaped(self, x: np.ndarray, directions: Iterable[dict[int, Any]]) -> None:
+        """It has been given another shape in place."""
+        self._views.clear()
+        for derivatives in directions:
+            if type(shadow := derivatives.get(id(x))) is np.ndarray:
+                derivatives[id(x)] = shadow.reshape(x.shape)
 
     def adopt(self, root: np.ndarray, shadow: np.ndarray) -> None:
         """Gives a root its first shadow, which has the same shape, and no other use."""

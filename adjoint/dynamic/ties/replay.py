@@ -169,7 +169,9 @@ class Replay(Changes, Sealed):
             def restore() -> None:
                 if (alive := array()) is not None:  # putting its holder back may just have freed it
                     alive.flags.writeable = True  # as it was: f may have locked it since
-                    np.copyto(plain(alive), before, "unsafe")
+                    np.copyto(
+                        plain(alive), np.reshape(before, alive.shape) if np.ndim(before) else before, "unsafe"
+                    )
 
             restorers[key] = [restore]
 

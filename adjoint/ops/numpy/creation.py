@@ -149,6 +149,7 @@ def view(a: Any, dtype: Any = np.ndarray) -> Any:
     if isinstance(a, np.generic) and isinstance(dtype, type) and issubclass(dtype, np.ndarray):
         return a
     if dtype is not np.ndarray and np.dtype(dtype) != a.dtype:
+        decline("`view` reads an array as another type")
         refuse(
             "`view` reads a differentiated array as another type",
             "convert it with `astype`, or use `.real` and `.imag`.",
