@@ -44,12 +44,12 @@ FAMILIES = {
     "scipy.integrate": "scipy.integrate",
     "scipy.special": """
         scipy.special scipy.normal scipy.gamma scipy.incomplete scipy.bessel scipy.hypergeometric scipy.elliptic
-        scipy.waves
+        scipy.waves scipy.assorted scipy.carlson scipy.orthogonal
     """,
-    "scipy.linalg": "scipy.systems scipy.linalg scipy.matrix_equations",
+    "scipy.linalg": "scipy.systems scipy.linalg scipy.matrix_equations scipy.factorisations scipy.eigenproblems",
     "scipy.stats": "scipy.stats scipy.counts scipy.multivariate scipy.frozen scipy.scores scipy.noncentral",
     "scipy.signal": "scipy.signal",
-    "scipy.ndimage": "scipy.ndimage scipy.ranks scipy.resampling",
+    "scipy.ndimage": "scipy.ndimage scipy.ranks scipy.resampling scipy.windows",
     "scipy.optimize": "scipy.optimize",
     "scipy.sparse": "scipy.sparse",
     "scipy.spatial.distance": "scipy.distance",

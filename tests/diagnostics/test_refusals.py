@@ -76,10 +76,10 @@ def test_a_refusal_inside_a_library_names_what_the_user_called():
 @pytest.mark.parametrize(
     ("f", "name"),
     [
-        (lambda a: scipy.stats.skewnorm.cdf(1.0, a), "skewnorm.cdf"),
-        (lambda a: scipy.stats.skewnorm(a).cdf(1.0), "skewnorm.cdf"),
+        (lambda a: scipy.stats.vonmises.cdf(1.0, a), "vonmises.cdf"),
+        (lambda a: scipy.stats.vonmises(a).cdf(1.0), "vonmises.cdf"),
         (lambda a: scipy.stats.gamma.rvs(a, random_state=0), "gamma.rvs"),
-        (lambda a: scipy.special.spherical_yn(1, a), "spherical_yn"),
+        (lambda a: scipy.linalg.ldl([[a]])[1][0, 0], "ldl"),
     ],
 )
 def test_a_refusal_names_a_distribution_or_a_decorated_function(f, name):

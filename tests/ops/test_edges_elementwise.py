@@ -139,9 +139,8 @@ REFUSED = {
     "active initial": lambda x: np.max(x, initial=x[0] * 9),
     "active period": lambda x: np.unwrap(x, period=x[0]),
     "quantile weights": lambda x: np.quantile(x, 0.5, method="inverted_cdf", weights=[1, 2, 3]),
-    "polyfit covariance": lambda x: np.polyfit(x, x, 0, cov=True)[0],
-    "poly1d arithmetic": lambda x: np.polyadd(np.poly1d([1, 2]), x).coeffs,
     "polymul, leading zero": lambda x: np.polymul(x - 1, [1, 2]),
+    "probabilities": lambda x: np.random.default_rng(0).choice(x, p=x / x.sum()),
     "gamma shape": lambda x: np.random.default_rng(0).gamma(x),
 }
 

@@ -93,9 +93,9 @@ def test_a_noncentral_tail_keeps_its_digits():
 
 
 UNHANDLED = {
-    "metric": lambda x: np.sum(pdist(x[:, None], "canberra")),
+    "metric": lambda x: np.sum(pdist(x[:, None], "jensenshannon")),
     "callable": lambda x: np.sum(pdist(x[:, None], np.dot)),
-    "weights": lambda x: np.sum(cdist(x[:, None], x[:, None], w=[2.0])),
+    "weights": lambda x: np.sum(cdist(x[:, None], x[:, None], "chebyshev", w=[2.0])),
     "power": lambda x: np.sum(pdist(np.eye(2), "minkowski", p=x[1])),
     "heights": lambda x: np.sum(ndimage.grey_dilation(x, structure=[0.0, 1.0])),
     "unordered": lambda x: np.sum(ndimage.median_filter(x * [1, np.nan, 1], 3)),

@@ -8,7 +8,7 @@ import os
 import numpy as np
 import pytest
 from ops import exact
-from ops.references import elementary, scipy_special, scipy_stats  # noqa: F401 (they fill the table)
+from ops.references import elementary, scipy_assorted, scipy_special, scipy_stats  # noqa: F401 (they fill the table)
 from ops.references.table import REFERENCES
 from ops.table import rules
 from scipy import stats

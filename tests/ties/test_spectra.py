@@ -369,8 +369,9 @@ def test_a_coupling_too_weak_to_open_a_gap():
 
 
 def test_a_shortcut_for_diagonal_matrices_is_not_taken_for_the_function():
-    with pytest.raises(adjoint.AdjointError, match="fractional_matrix_power"):
-        reverse(lambda a: measure(linalg.fractional_matrix_power(a, 0.3)), np.diag([1.0, 2.0, 3.0]))
+    w = np.array([1.0, 2.0, 3.0])
+    slope = adjoint.grad(lambda a: linalg.fractional_matrix_power(a, 0.3)[0, 1])(np.diag(w))
+    assert_close(slope[0], [0, 2**0.3 - 1, 0])
 
 
 @pytest.mark.parametrize("operator", [adjoint.grad, adjoint.jacfwd])

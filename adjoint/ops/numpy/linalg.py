@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.errors import refuse
 from adjoint.ops import batching
 from adjoint.ops.batching import NoShortcut
 from adjoint.ops.expansions import SeriesRule
@@ -262,10 +261,20 @@ constant(
 )
 
 
-def check_cutoff(a: Any, inverse: Any, *cutoffs: Any) -> None:
-    if any([cutoff is not None for cutoff in cutoffs]) and drops_real_values(a, inverse):
-        cause = "the cutoff of a pseudo-inverse drops singular values that are not zero"
-        refuse(cause, "truncate the result of `np.linalg.svd` yourself, or use a smaller cutoff.")
+def is_truncated(a: Any, inverse: Any, *cutoffs: Any) -> bool:
+    return any([cutoff is not None for cutoff in cutoffs]) and drops_real_values(a, inverse)
+
+
+def truncation_change(t: Any, inverse: Any, a: Any) -> Any:
+    """What the dropped singular values add to the tangent. Only the gaps between those and the kept ones matter."""
+    u, s, vh = np.linalg.svd(a, False)
+    is_kept = np.arange(s.shape[-1]) < np.rint(np.real(np.sum(a * swapped(inverse), (-2, -1))))[..., None]
+    reciprocals = (is_kept / np.where(is_kept, s, 1))[..., None]
+    ratio = reciprocals * np.where(is_kept, 0, s)[..., None, :]
+    weight = ratio / (1 - ratio * ratio) * reciprocals * reciprocals
+    straight, crossed = weight + swapped(weight), weight * ratio + swapped(weight * ratio)
+    change = adjoint_of(u) @ t @ adjoint_of(vh)
+    return adjoint_of(vh) @ (straight * change + crossed * adjoint_of(change)) @ adjoint_of(u)
 
 
 def triple(a: Any, b: Any, c: Any) -> Any:
@@ -274,18 +283,18 @@ def triple(a: Any, b: Any, c: Any) -> Any:
 
 
 def pinv_vjp(d: Any, ans: Any, a: Any, rcond: Any = None, *, rtol: Any = None) -> Any:
-    check_cutoff(a, ans, rcond, rtol)
     g, ph = swapped(d), adjoint_of(ans)
     left, right = triple(g, ans, ph), triple(ph, ans, g)
     outside = left - triple(a, ans, left) + right - triple(right, ans, a)
-    return conjugate(outside) - swapped(triple(ans, g, ans))
+    whole = conjugate(outside) - swapped(triple(ans, g, ans))
+    return whole + swapped(truncation_change(g, ans, a)) if is_truncated(a, ans, rcond, rtol) else whole
 
 
 def pinv_jvp(t: Any, ans: Any, a: Any, rcond: Any = None, *, rtol: Any = None) -> Any:
-    check_cutoff(a, ans, rcond, rtol)
     th, ph = adjoint_of(t), adjoint_of(ans)
     left, right = triple(ans, ph, th), triple(th, ph, ans)
-    return left - triple(left, a, ans) + right - triple(ans, a, right) - triple(ans, t, ans)
+    whole = left - triple(left, a, ans) + right - triple(ans, a, right) - triple(ans, t, ans)
+    return whole + truncation_change(t, ans, a) if is_truncated(a, ans, rcond, rtol) else whole
 
 
 @composite(np.linalg.lstsq)

@@ -18,10 +18,12 @@ from adjoint.series import spectra as series
 
 
 def coefficients(p: Any) -> Any:
-    if isinstance(p, np.poly1d):
-        refuse("arithmetic on a `poly1d` is not supported", "pass its `.coeffs` instead.")
-    p = np.asarray(p)
+    p = p.coeffs if isinstance(p, np.poly1d) else np.asarray(p)
     return np.reshape(p, (1,)) if p.ndim == 0 else p
+
+
+def like_operands(result: Any, a: Any, b: Any = None) -> Any:
+    return np.poly1d(result) if isinstance(a, np.poly1d) or isinstance(b, np.poly1d) else result
 
 
 def padded(p: Any, length: Any) -> Any:
@@ -45,7 +47,7 @@ def powers(x: Any, count: Any) -> Any:
 
 @composite(np.polyval, traits=Trait.TAKES_INTEGERS)
 def polyval(p: Any, x: Any) -> Any:
-    p, x = np.asarray(p), np.asarray(x)
+    p, x = p.coeffs if isinstance(p, np.poly1d) else np.asarray(p), np.asarray(x)
     y = np.zeros_like(x)
     for k in range(len(p)):
         y = y * x + p[k]
@@ -55,18 +57,18 @@ def polyval(p: Any, x: Any) -> Any:
 @composite(np.polyadd)
 def polyadd(a1: Any, a2: Any) -> Any:
     p, q = coefficients(a1), coefficients(a2)
-    return padded(p, len(q)) + padded(q, len(p))
+    return like_operands(padded(p, len(q)) + padded(q, len(p)), a1, a2)
 
 
 @composite(np.polysub)
 def polysub(a1: Any, a2: Any) -> Any:
     p, q = coefficients(a1), coefficients(a2)
-    return padded(p, len(q)) - padded(q, len(p))
+    return like_operands(padded(p, len(q)) - padded(q, len(p)), a1, a2)
 
 
 @composite(np.polymul)
 def polymul(a1: Any, a2: Any) -> Any:
-    return np.convolve(trimmed(coefficients(a1)), trimmed(coefficients(a2)))
+    return like_operands(np.convolve(trimmed(coefficients(a1)), trimmed(coefficients(a2))), a1, a2)
 
 
 def negligible(remainder: Any) -> int:
@@ -91,6 +93,8 @@ primitive(significant, [all_significant], [all_significant], tie=None, traits=Tr
 
 @composite(np.polydiv)
 def polydiv(u: Any, v: Any) -> Any:
+    if isinstance(u, np.poly1d) or isinstance(v, np.poly1d):
+        return tuple([np.poly1d(part) for part in polydiv(coefficients(u), coefficients(v))])
     u, v = coefficients(u) + 0.0, coefficients(v) + 0.0
     steps, dtype = len(u) - len(v) + 1, np.result_type(u, v)
     quotient, remainder = np.zeros(max(steps, 1), dtype), np.array(u, dtype)
@@ -108,6 +112,8 @@ def polydiv(u: Any, v: Any) -> Any:
 def polyder(p: Any, m: Any = 1) -> Any:
     if m < 0:
         raise ValueError("Order of derivative must be positive (see polyint)")
+    if isinstance(p, np.poly1d):
+        return np.poly1d(polyder(p.coeffs, m))
     p = coefficients(p)
     for _ in range(int(m)):
         p = p[:-1] * np.arange(len(p) - 1, 0, -1)
@@ -118,6 +124,8 @@ def polyder(p: Any, m: Any = 1) -> Any:
 def polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
     if m < 0:
         raise ValueError("Order of integral must be positive (see polyder)")
+    if isinstance(p, np.poly1d):
+        return np.poly1d(polyint(p.coeffs, m, k))
     p, k = coefficients(p), np.zeros(int(m)) if k is None else coefficients(k)
     if len(k) == 1 and m > 1:
         k = k[0] * np.ones(int(m))
@@ -141,7 +149,9 @@ def poly(seq_of_zeros: Any) -> Any:
 
 
 @composite(np.polyfit)
-def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None) -> Any:
+def polyfit(
+    x: Any, y: Any, deg: Any, rcond: Any = None, full: Any = False, w: Any = None, cov: Any = False
+) -> Any:
     x, y = np.asarray(x) + 0.0, np.asarray(y) + 0.0
     if deg < 0:
         raise ValueError("expected deg >= 0")
@@ -153,7 +163,18 @@ def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None) -> An
         design, y = design * w[:, None], (y.T * w).T
     scale = np.sqrt(np.sum(design * design, 0))
     cutoff = len(x) * np.finfo(x.dtype).eps if rcond is None else rcond
-    return (np.linalg.lstsq(design / scale, y, cutoff)[0].T / scale).T
+    design = design / scale
+    fit, residuals, rank, s = np.linalg.lstsq(design, y, cutoff)
+    fit = (fit.T / scale).T
+    if full:
+        return fit, residuals, rank, s, cutoff
+    if not cov:
+        return fit
+    spread = np.linalg.inv(design.T @ design) / np.outer(scale, scale)
+    if cov != "unscaled" and len(x) <= len(fit):
+        raise ValueError("the number of data points must exceed order to scale the covariance matrix")
+    variance = 1 if cov == "unscaled" else residuals / (len(x) - len(fit))
+    return fit, (spread if y.ndim == 1 else spread[:, :, None]) * variance
 
 
 def root_slopes(ans: Any, p: Any) -> Any:

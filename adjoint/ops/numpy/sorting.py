@@ -121,3 +121,23 @@ primitive(
     tie=Site(repeats, kind=Tie.EQUAL),
     traits=Trait.STATIC_TYPE | Trait.FRESH | Trait.DENSE,
 )
+
+
+# Sets. A value that is in both takes its derivative from the first.
+
+
+@composite(np.union1d)
+def union1d(ar1: Any, ar2: Any) -> Any:
+    return np.unique(np.concatenate([np.ravel(ar1), np.ravel(ar2)]))
+
+
+@composite(np.setdiff1d)
+def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    values = np.ravel(ar1) if assume_unique else np.unique(ar1)
+    return values[np.isin(values, ar2, invert=True)]
+
+
+@composite(np.intersect1d)
+def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    values = np.asarray(np.unique(ar1), np.result_type(np.asarray(ar1), np.asarray(ar2)))
+    return values[np.isin(values, ar2)]

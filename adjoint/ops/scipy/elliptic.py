@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from adjoint.ops.scipy.precision import helper, in_double
+from adjoint.ops.registry import composite
+from adjoint.ops.scipy.precision import double, fixed, helper, in_double, own_value
 from adjoint.runtime.quadrature import as_columns, fill, integral
 
 
@@ -86,3 +87,25 @@ helper(
 )
 incomplete(special.ellipkinc, -0.5)
 incomplete(special.ellipeinc, 0.5)
+
+
+# Jacobi's functions are those of the amplitude, which inverts `ellipkinc`.
+
+
+def amplitude(u: Any, m: Any) -> Any:
+    return special.ellipj(u, m)[3]
+
+
+helper(
+    amplitude,
+    lambda ans, u, m: elliptic_integrand(ans, m, 0.5, 0),
+    lambda ans, u, m: -elliptic_integrand(ans, m, 0.5, 0) * elliptic_by_m(ans, m, -0.5, 1),
+)
+
+
+@composite(special.ellipj)
+def ellipj(u: Any, m: Any) -> Any:
+    own, m = special.ellipj(fixed(u), fixed(m)), double(np.asarray(m))
+    angle = amplitude(double(np.asarray(u)), m)
+    formulas = np.sin(angle), np.cos(angle), elliptic_integrand(angle, m, 0.5, 0), angle
+    return tuple([own_value(value, formula) for value, formula in zip(own, formulas)])

@@ -1,4 +1,4 @@
-"""scipy.special: `hyp1f1` and `hyp2f1`. Their power series are differentiated by the parameters, term by term.
+"""scipy.special: `hyp0f1`, `hyp1f1` and `hyp2f1`. Their series are differentiated by the parameters, term by term.
 
 A sum that cancels or overflows in doubles is made again in decimals, with as many digits as it turns out to need.
 """
@@ -89,7 +89,7 @@ def summed(name: str, points: Any, orders: list[int], is_mirrored: bool, count: 
     *upper, c, z = points
     total, size, last = series(upper, c, z, orders, is_mirrored, count)
     # Terms may dip and grow again until the negative parameters are well past, and those of `hyp1f1` until z is.
-    least = -2 * np.min([*points[:-1], is_mirrored * (c - upper[-1])], 0)
+    least = -2 * np.min([*points[:-1], c - upper[-1] if is_mirrored else 0 * c], 0)
     least = np.maximum(least, np.abs(z) - c) if len(upper) == 1 else least
     is_short = (last > 1e-16 * size) | (count < least)
     is_lost = (
@@ -131,11 +131,16 @@ def by_parameters(function: Any, args: tuple[Any, ...], orders: list[int]) -> An
         result = np.full(len(z), np.nan)
         is_finite = np.isfinite(function(*columns)) & np.isfinite(points).all(0)
         ends = [(p <= 0) & (p == np.rint(p)) & (n == 0) for p, n in zip(columns[:-2], orders)]
-        is_negative = (z < 0) & ~np.any(ends, 0)  # a polynomial is best left as it is
+        # A polynomial is best left as it is, and `hyp0f1` has no mirror image.
+        is_negative = (z < 0) & ~np.any(ends, 0) & bool(ends)
         for is_mirrored in (False, True):
             if (chosen := is_finite & (is_negative == is_mirrored)).any():
                 result[chosen] = summed(name, points[:, chosen], orders, is_mirrored, 48)
     return result.reshape(shape)[()]
+
+
+def hyp0f1_by(c: Any, z: Any, k: int) -> Any:
+    return by_parameters(special.hyp0f1, (c, z), [k])
 
 
 def hyp1f1_by(a: Any, c: Any, z: Any, i: int, k: int) -> Any:
@@ -188,7 +193,13 @@ helper(
     lambda ans, a, b, c, z, i, j, k: hyp2f1_by(a, b, c, z, i, j, k + 1),
     hyp2f1_by_slope,
 )
-smooth(special.hyp0f1, None, lambda ans, v, z: special.hyp0f1(v + 1, z) / v)
+helper(
+    hyp0f1_by,
+    lambda ans, c, z, k: hyp0f1_by(c, z, k + 1),
+    lambda ans, c, z, k: over_parameter(lambda r: hyp0f1_by(double(c) + 1, z, r), double(c), k),
+)
+smooth(special.hyp0f1, lambda ans, v, z: hyp0f1_by(v, z, 1), lambda ans, v, z: special.hyp0f1(v + 1, z) / v)
+smooth(special.hyperu, None, None, lambda ans, a, b, x: -times(a, special.hyperu(a + 1, b + 1, x)))
 smooth(
     special.hyp1f1,
     lambda ans, a, b, x: hyp1f1_by(a, b, x, 1, 0),

@@ -1,16 +1,14 @@
-"""The rest of scipy.linalg: matrix equations and functions, spectra, and its versions of NumPy's functions."""
+"""The rest of scipy.linalg: matrix equations and functions, and its versions of NumPy's functions."""
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import linalg
 
 from adjoint.errors import refuse
-from adjoint.ops import type_rules
 from adjoint.ops.expansions import SeriesRule
-from adjoint.ops.numpy import decompositions, norms, spectra
-from adjoint.ops.numpy.decompositions import flipped, hermitian
+from adjoint.ops.numpy import norms, spectra
+from adjoint.ops.numpy.decompositions import flipped
 from adjoint.ops.numpy.linalg import (
     det_jvp,
     det_vjp,
@@ -21,11 +19,10 @@ from adjoint.ops.numpy.linalg import (
 )
 from adjoint.ops.numpy.products import adjoint_of, swapped
 from adjoint.ops.registry import composite, constant, primitive
-from adjoint.ops.scipy.systems import checked, checked_in_kernel, single, substitute, whitened
+from adjoint.ops.scipy.systems import checked, checked_in_kernel, single
 from adjoint.ops.ties import Role, Site
 from adjoint.ops.traits import Trait
 from adjoint.runtime.arrays import conjugate
-from adjoint.series import spectra as series
 
 # Matrix equations and matrix functions
 
@@ -144,13 +141,36 @@ primitive(
     traits=Trait.PLAIN,
     kernel=det_in_kernel,
 )
-primitive(
-    linalg.pinv,
-    [lambda d, ans, a, *, atol=None, rtol=None, check_finite=True: pinv_vjp(d, ans, a, atol, rtol=rtol)],
-    [lambda t, ans, a, *, atol=None, rtol=None, check_finite=True: pinv_jvp(t, ans, a, atol, rtol=rtol)],
-    tie=None,
-    traits=Trait.PLAIN,
-)
+
+
+def pinv_pull(
+    d: Any,
+    ans: Any,
+    a: Any,
+    *,
+    atol: Any = None,
+    rtol: Any = None,
+    return_rank: Any = False,
+    check_finite: Any = True,
+) -> Any:
+    return pinv_vjp(d[0], ans[0], a, atol, rtol=rtol) if return_rank else pinv_vjp(d, ans, a, atol, rtol=rtol)
+
+
+def pinv_push(
+    t: Any,
+    ans: Any,
+    a: Any,
+    *,
+    atol: Any = None,
+    rtol: Any = None,
+    return_rank: Any = False,
+    check_finite: Any = True,
+) -> Any:
+    change = pinv_jvp(t, ans[0] if return_rank else ans, a, atol, rtol=rtol)
+    return (change, np.zeros(np.shape(ans[1]))) if return_rank else change
+
+
+primitive(linalg.pinv, [pinv_pull], [pinv_push], tie=None, traits=Trait.PLAIN)
 primitive(
     linalg.norm,
     [
@@ -174,13 +194,13 @@ primitive(
 primitive(
     linalg.svd,
     [
-        lambda d, ans, a, full_matrices=True, compute_uv=True, *, check_finite=True: spectra.svd_vjp(
-            d, ans, a, full_matrices, compute_uv
+        lambda d, ans, a, full_matrices=True, compute_uv=True, *, check_finite=True, lapack_driver="gesdd": (
+            spectra.svd_vjp(d, ans, a, full_matrices, compute_uv)
         )
     ],
     [
-        lambda t, ans, a, full_matrices=True, compute_uv=True, *, check_finite=True: spectra.svd_jvp(
-            t, ans, a, full_matrices, compute_uv
+        lambda t, ans, a, full_matrices=True, compute_uv=True, *, check_finite=True, lapack_driver="gesdd": (
+            spectra.svd_jvp(t, ans, a, full_matrices, compute_uv)
         )
     ],
     marks_unused=True,
@@ -188,48 +208,6 @@ primitive(
     traits=Trait.PLAIN,
     series=SeriesRule(taylor=spectra.svd_series),
 )
-
-
-def numpy_mode(mode: Any) -> Any:
-    if mode not in ("full", "economic"):
-        refuse(f"the rule for `qr` does not take mode={mode!r}", "use mode='economic'.")
-    return "complete" if mode == "full" else "reduced"
-
-
-primitive(
-    linalg.qr,
-    [lambda d, ans, a, *, mode="full", check_finite=True: decompositions.qr_vjp(d, ans, a, numpy_mode(mode))],
-    [lambda t, ans, a, *, mode="full", check_finite=True: decompositions.qr_jvp(t, ans, a, numpy_mode(mode))],
-    tie=Site(decompositions.dependent_columns),
-    traits=Trait.PLAIN,
-)
-
-
-def signed_like(plain: NDArray, w: NDArray, v: NDArray) -> tuple[NDArray, NDArray]:
-    """With the signs of another LAPACK driver's vectors."""
-    return w, np.where(np.sum(plain.conj() * v[0], -2, keepdims=True).real < 0, -v, v)
-
-
-def eig_series(c: Any, closes_gaps: bool, **options: Any) -> Any:
-    w, v = series.eig(c, closes_gaps)
-    return signed_like(linalg.eig(c[0])[1], w + 0j, v)
-
-
-primitive(
-    linalg.eig,
-    [lambda d, ans, a, *, check_finite=True: spectra.eig_vjp(d, ans, a)],
-    [lambda t, ans, a, *, check_finite=True: spectra.eig_jvp(t, ans, a)],
-    marks_unused=True,
-    tie=spectra.REPEATED_OR_DEFECTIVE,
-    traits=Trait.STATIC_SHAPE | Trait.FRESH | Trait.DENSE,
-    type=type_rules.real_or_complex,
-    series=SeriesRule(taylor=eig_series),
-)
-
-
-@composite(linalg.eigvals, type=type_rules.real_or_complex)
-def eigvals(a: Any, *, check_finite: Any = True) -> Any:
-    return linalg.eig(a, check_finite=check_finite)[0]
 
 
 @composite(linalg.lstsq)
@@ -247,108 +225,6 @@ def lstsq(a: Any, b: Any, cond: Any = None, *, check_finite: Any = True, lapack_
 @composite(linalg.svdvals)
 def svdvals(a: Any, *, check_finite: Any = True) -> Any:
     return np.linalg.svdvals(checked(a, check_finite))
-
-
-def eigenpairs(a: Any, lower: Any, driver: Any) -> Any:
-    """The signs of the vectors depend on the driver, so NumPy's `eigh` cannot stand in."""
-    return linalg.eigh(a, lower=lower, driver=driver, check_finite=False)
-
-
-def eigenpairs_series(c: Any, closes_gaps: bool, lower: Any, driver: Any) -> Any:
-    return signed_like(eigenpairs(c[0], lower, driver)[1], *series.eigh(c, lower, closes_gaps))
-
-
-primitive(
-    eigenpairs,
-    [lambda d, ans, a, lower, driver: spectra.eigh_pull(d, ans, lower)],
-    [lambda t, ans, a, lower, driver: spectra.eigh_push(t, ans, lower)],
-    marks_unused=True,
-    tie=spectra.REPEATED_EIGENVALUES,
-    traits=Trait.STATIC | Trait.FRESH,
-    series=SeriesRule(taylor=eigenpairs_series),
-)
-
-
-@composite(linalg.eigh)
-def eigh(
-    a: Any,
-    b: Any = None,
-    *,
-    lower: Any = True,
-    eigvals_only: Any = False,
-    check_finite: Any = True,
-    subset_by_index: Any = None,
-    driver: Any = None,
-) -> Any:
-    if b is not None and driver not in (None, "gvd") and not eigvals_only:
-        refuse("the rule for a generalised `eigh` has only one `driver`", "leave it out.")
-    if subset_by_index is not None and not eigvals_only:
-        refuse("the rule for `eigh` does not take a subset of the vectors", "compute them all, and slice.")
-    a = checked(a, check_finite)
-    if b is None:
-        w, v = eigenpairs(a, lower, driver)
-    else:  # LAPACK's own reduction to the standard problem
-        factor = linalg.cholesky(b, lower, check_finite=check_finite)
-        factor = factor if lower else adjoint_of(factor)
-        w, y = eigenpairs(whitened(factor, hermitian(a, lower), 0), lower, "evd")
-        v = substitute(factor, y, y, 2, True)
-    if subset_by_index is None:
-        return w if eigvals_only else (w, v)
-    first, last = subset_by_index
-    if not 0 <= first <= last < np.shape(w)[-1]:
-        raise ValueError("Requested eigenvalue indices are not valid.")
-    return w[..., first : last + 1]
-
-
-@composite(linalg.eigvalsh)
-def eigvalsh(
-    a: Any, b: Any = None, *, lower: Any = True, check_finite: Any = True, subset_by_index: Any = None
-) -> Any:
-    return eigh(
-        a, b, lower=lower, eigvals_only=True, check_finite=check_finite, subset_by_index=subset_by_index
-    )
-
-
-def tridiagonal_pairs(a: Any) -> Any:
-    return linalg.eigh_tridiagonal(np.diagonal(a), np.diagonal(a, -1), check_finite=False)
-
-
-def tridiagonal_series(c: Any, closes_gaps: bool) -> Any:
-    return signed_like(tridiagonal_pairs(c[0])[1], *series.eigh(c, True, closes_gaps))
-
-
-primitive(
-    tridiagonal_pairs,
-    [lambda d, ans, a: spectra.eigh_pull(d, ans, True)],
-    [lambda t, ans, a: spectra.eigh_push(t, ans, True)],
-    marks_unused=True,
-    tie=spectra.REPEATED_EIGENVALUES,
-    traits=Trait.STATIC | Trait.FRESH,
-    series=SeriesRule(taylor=tridiagonal_series),
-)
-
-
-@composite(linalg.eigh_tridiagonal)
-def eigh_tridiagonal(
-    d: Any,
-    e: Any,
-    eigvals_only: Any = False,
-    select: Any = "a",
-    select_range: Any = None,
-    check_finite: Any = True,
-) -> Any:
-    if np.ndim(d) != 1 or np.ndim(e) != 1 or (select != "a" and not (select == "i" and eigvals_only)):
-        cause = "the rule for `eigh_tridiagonal` takes one matrix, and selects only eigenvalues, by index"
-        refuse(cause, "compute them all, and slice.")
-    if len(d) != len(e) + 1:
-        raise ValueError(f"d ({len(d)}) must have one more element than e ({len(e)})")
-    w, v = tridiagonal_pairs(np.diag(checked(d, check_finite)) + np.diag(checked(e, check_finite), -1))
-    if select == "a":
-        return w if eigvals_only else (w, v)
-    first, last = select_range
-    if not 0 <= first <= last < len(w):
-        raise ValueError("select_range out of bounds")
-    return w[first : last + 1]
 
 
 # Special matrices

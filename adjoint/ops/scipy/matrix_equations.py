@@ -15,9 +15,10 @@ from adjoint.ops.numpy.linalg import summed_to
 from adjoint.ops.numpy.products import adjoint_of, swapped
 from adjoint.ops.registry import composite, constant, primitive
 from adjoint.ops.scipy.linalg import is_singular_by_rounding
+from adjoint.ops.scipy.precision import agreeing, fixed, own_value
 from adjoint.ops.scipy.systems import single
 from adjoint.ops.traits import Trait
-from adjoint.ops.type_rules import Outcome, Trial
+from adjoint.ops.type_rules import Outcome, Trial, real_or_complex
 from adjoint.runtime.arrays import conjugate
 
 # The logarithm
@@ -78,6 +79,17 @@ primitive(
     traits=Trait.FRESH | Trait.DENSE,
 )
 
+
+@composite(linalg.fractional_matrix_power, type=real_or_complex)
+def fractional_matrix_power(A: ArrayLike, t: float) -> NDArray:
+    if isinstance(t, (int, np.integer)):
+        return np.linalg.matrix_power(np.asarray(A), t)
+    own, power = linalg.fractional_matrix_power(fixed(A), fixed(t)), linalg.expm(t * linalg.logm(A))
+    power = np.asarray(power if np.iscomplexobj(own) else np.real(power), own.dtype)
+    return own_value(agreeing(own, power, power), power)
+
+
+constant(linalg.issymmetric, linalg.ishermitian, tie=None, traits=Trait.STATIC_TYPE)
 
 # Lyapunov's equation in discrete time
 

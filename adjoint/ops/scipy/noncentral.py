@@ -1,4 +1,4 @@
-"""The tails of the noncentral t, F and chi-squared distributions, which give the power of a test.
+"""The tails of the noncentral t, F and chi-squared distributions, which give the power of a test, and the skew normal.
 
 Each has SciPy's value, and the derivative of a mixture of simpler tails. The mixture is of the smaller tail, since
 its terms would cancel in the derivative of the larger.
@@ -11,7 +11,8 @@ from scipy import special, stats
 
 from adjoint.errors import refuse
 from adjoint.ops.registry import composite, constant
-from adjoint.ops.scipy.precision import fixed, own_value, written_as
+from adjoint.ops.scipy.gamma import gamma_density
+from adjoint.ops.scipy.precision import fixed, helper, own_value, written_as
 from adjoint.runtime.special import frozen
 
 MOST_TERMS = 100_000
@@ -93,3 +94,40 @@ for distribution, mixture in [(stats.ncx2, chi_squared), (stats.ncf, variance_ra
     for name, sign in [("_cdf", 1), ("_sf", -1)]:
         if name in vars(type(distribution)):
             tail_of(vars(type(distribution))[name], mixture, sign)
+
+
+def chi_squared_density(x: Any, df: Any, nc: Any) -> Any:
+    x, df, nc = columns(x, df, nc)
+    counts = poisson_counts(nc / 2, df / 2, x / 2)
+    return np.sum(stats.poisson.pmf(counts, nc / 2) * gamma_density(df / 2 + counts, x / 2), -1) / 2
+
+
+tail_of(vars(type(stats.ncx2))["_pdf"], chi_squared_density, 1)
+
+# The skew normal distribution. Its `sf` is the mirror image of its `cdf`.
+
+
+def skew_cdf(x: Any, a: Any) -> Any:
+    return stats.skewnorm.cdf(x, a)
+
+
+def skew_ppf(q: Any, a: Any) -> Any:
+    return stats.skewnorm.ppf(q, a)
+
+
+def skew_density(x: Any, a: Any) -> Any:
+    return np.sqrt(2 / np.pi) * np.exp(-x * x / 2) * special.ndtr(a * x)
+
+
+def skew_by_shape(x: Any, a: Any) -> Any:
+    return -np.exp(-x * x * (1 + a * a) / 2) / (np.pi * (1 + a * a))
+
+
+helper(skew_cdf, lambda ans, x, a: skew_density(x, a), lambda ans, x, a: skew_by_shape(x, a))
+helper(
+    skew_ppf,
+    lambda ans, q, a: 1 / skew_density(ans, a),
+    lambda ans, q, a: -skew_by_shape(ans, a) / skew_density(ans, a),
+)
+for name, formula in [("_cdf", skew_cdf), ("_ppf", skew_ppf), ("_isf", lambda q, a: -skew_ppf(q, -a))]:
+    tail_of(vars(type(stats.skewnorm))[name], formula, 1)

@@ -288,6 +288,13 @@ def transposed_band(ab: Any, below: Any) -> Any:
     return np.where(inside, np.take_along_axis(ab[::-1], rows, 1), 0)
 
 
+def from_band(ab: Any, lower: Any) -> Any:
+    """The triangle that band storage holds, as a whole matrix."""
+    index = np.arange(np.shape(ab)[1])
+    rows = index[:, None] - index + (0 if lower else len(ab) - 1)
+    return np.where((rows >= 0) & (rows < len(ab)), np.take_along_axis(ab, rows % len(ab), 0), 0)
+
+
 def banded_by_vector(d: Any, ans: Any, l_and_u: Any, ab: Any, b: Any, *, check_finite: Any = True) -> Any:
     below, above = int(l_and_u[0]), int(l_and_u[1])
     return linalg.solve_banded((above, below), transposed_band(ab, below), d, check_finite=False)

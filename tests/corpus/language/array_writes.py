@@ -216,5 +216,9 @@ CASES = [
         matmul_in_place_and_symmetrise,
         overwrite_flags_destroy_the_input,
         default_axes_of_a_matrix,
+        real_and_imag_are_views,
+        shape_assigned_in_place,
+        nditer_writes_back,
+        shuffle_moves_active_entries,
     )
-] + [Case(f, vector, expect="either") for f in (real_and_imag_are_views, shape_assigned_in_place, nditer_writes_back, shuffle_moves_active_entries, object_array_holds_active_values)]
+] + [Case(object_array_holds_active_values, vector, expect="either")]

@@ -40,3 +40,24 @@ series(polynomial.hermite, "herm")
 series(polynomial.hermite_e, "herme")
 series(polynomial.laguerre, "lag")
 sample(polynomial.Chebyshev, lambda x: polynomial.Chebyshev([1.0, 2.0, 3.0], domain=[0, 1])(x), (3,))
+
+
+def fit_reports(x, y):
+    fit, residuals, _, values, _ = np.polyfit(x, y, 1, full=True)
+    return (
+        fit,
+        residuals,
+        values,
+        np.polyfit(x, y, 1, cov=True)[1],
+        np.polyfit(x, y[:, 0], 1, cov="unscaled")[1],
+    )
+
+
+def with_objects(c):
+    p = np.poly1d(c)
+    results = np.polyder(p), np.polyint(p), np.polyadd(p, c), np.polymul(c, p), np.polydiv(p, c[:2])[0]
+    return [np.polyval(q, 0.7) + q(0.2) for q in results]
+
+
+sample(np.polyfit, fit_reports, (5,), (5, 2), single=False, thorough=True)
+sample(np.polyder, with_objects, (3,), single=False, thorough=True)

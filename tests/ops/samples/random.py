@@ -31,3 +31,24 @@ def global_stream(loc, scale):
 
 
 sample(np.random.normal, global_stream, float, float)
+
+
+def rearrangements(make):
+    def draw(x):
+        rng, rows, items = make(0), x * 1, [*x[0]]
+        rng.shuffle(rows)
+        rng.shuffle(items)
+        return rows, np.array(items), rng.permutation(x), rng.choice(x[0], 4), rng.choice(x[1]) * rng.random()
+
+    def correlated(mean, root):
+        rng = make(0)
+        cov = root @ root.T + np.eye(2)
+        return rng.multivariate_normal(mean, cov, 3), rng.multivariate_normal(mean, cov) * rng.random()
+
+    cls = type(make(0))
+    sample([cls.shuffle, cls.permutation, cls.choice], draw, (4, 3), thorough=cls is np.random.RandomState)
+    sample(cls.multivariate_normal, correlated, (2,), (2, 2), single=False, thorough=True)
+
+
+rearrangements(np.random.default_rng)
+rearrangements(np.random.RandomState)

@@ -31,3 +31,17 @@ sample(
     (2, 3),
     thorough=True,
 )
+
+
+def weighted(a, b, w):
+    metrics = "euclidean sqeuclidean cityblock cosine correlation braycurtis canberra".split()
+    return [cdist(a, b, "minkowski", p=3, w=w), *[pdist(a, metric, w=w) for metric in metrics]]
+
+
+def standardised(a, b, m):
+    given = cdist(a, a, "mahalanobis", VI=m @ m.T + m), pdist(a, "seuclidean", V=m[0])
+    return [*given, cdist(a, b, "mahalanobis"), cdist(a, b, "seuclidean"), pdist(a, "canberra")]
+
+
+sample([cdist, pdist], weighted, (4, 3), (2, 3), (3,), thorough=True)
+sample([cdist, pdist], standardised, (4, 2), (2, 2), (2, 2), thorough=True)

@@ -3,7 +3,8 @@ from ops.matrices import dominant, signed
 from ops.table import sample
 from scipy import linalg as la
 
-from adjoint.ops.scipy.linalg import eigenpairs, tridiagonal_pairs
+from adjoint.ops.scipy.eigenproblems import any_phase, eigenpairs, right_pairs, tridiagonal_pairs
+from adjoint.ops.scipy.factorisations import pivoted_lu
 from adjoint.ops.scipy.matrix_equations import riccati
 
 SQUARE = dominant(3, 3)
@@ -89,7 +90,7 @@ sample(la.svd, lambda a: la.svd(a, full_matrices=False), signed(3, 2), complex=T
 sample(la.lstsq, lambda a, b: la.lstsq(a, b), dominant(4, 2), (4,))
 sample(la.svdvals, lambda a: la.svdvals(a), signed(3, 2))
 sample(la.qr, lambda a: (*la.qr(a), *la.qr(a, mode="economic")), dominant(3, 2))
-sample(la.eig, lambda a: unsigned(la.eig(a)), SQUARE, complex=True)
+sample([la.eig, right_pairs], lambda a: unsigned(la.eig(a)), SQUARE, complex=True)
 sample(la.eigvals, lambda a: la.eigvals(a), SQUARE)
 sample(
     [la.eigh, eigenpairs],
@@ -129,3 +130,52 @@ sample(
     thorough=True,
 )
 sample(la.eigh, lambda a: la.pinvh(a), SQUARE, thorough=True)
+
+
+def turned(a):
+    """It has a real eigenvalue and a complex pair."""
+    return a + np.array([[0, 3, 0], [-3, 0, 0], [0, 0, 2]], a.dtype)
+
+
+def scaled(pairs):
+    return pairs[0], *[v / v[:1] for v in pairs[1:]]
+
+
+def positive(band, row):
+    return band + 4 * (np.arange(len(band)) == row)[:, None]
+
+
+def banded_solves(ab, b):
+    factors = [(la.cholesky_banded(positive(ab, 0 if low else 1), lower=low), low) for low in (False, True)]
+    return [factors[0][0], factors[1][0], *[la.cho_solve_banded(factor, b) for factor in factors]]
+
+
+def more(covers, f, *inputs, **options):
+    sample(covers, f, *inputs, thorough=True, **options)
+
+
+sample([la.lu, pivoted_lu], lambda a: (*la.lu(a), *la.lu(a.T, True)), signed(3, 2), complex=True, order=1)
+more(la.lu, lambda a: la.lu(a, p_indices=True)[1:], signed(3, 3))
+more(
+    la.qr,
+    lambda a: (*la.qr(a, mode="economic", pivoting=True)[:2], la.qr(a, mode="r")[0]),
+    signed(3, 2),
+    complex=True,
+)
+more(la.qr, lambda a: la.qr(a, mode="r", pivoting=True)[0], signed(2, 3))
+more(la.rq, lambda a: (*la.rq(a, mode="economic"), la.rq(a.T, mode="r")), signed(2, 3), complex=True)
+more([la.eig, any_phase], lambda a: scaled(la.eig(turned(a), left=True)), SQUARE, complex=True, order=1)
+more(la.eig, lambda a, b: scaled(la.eig(turned(a), b, left=True)), SQUARE, SQUARE, order=1)
+more(la.eig, lambda a, b: unsigned(la.eig(a + a.T, b @ b.T)), SQUARE, SQUARE)
+more(la.eigvals, lambda a, b: np.sort(np.abs(la.eigvals(a, b))), SQUARE, SQUARE, complex=True, order=1)
+sample(la.eigh, lambda a: unsigned(la.eigh(a, subset_by_index=[1, 2])), SQUARE, single=False, order=1)
+more(la.eigh, lambda a, b: unsigned(la.eigh(a, b, subset_by_index=[0, 1])), SQUARE, SQUARE, complex=True)
+more(la.eigvalsh, lambda a: la.eigvalsh(a, subset_by_value=[0, 99]), SQUARE)
+more(la.eigh_tridiagonal, lambda d, e: unsigned(la.eigh_tridiagonal(d, e, False, "i", (0, 1))), (4,), (3,))
+more(la.eig_banded, lambda ab: unsigned(la.eig_banded(ab)) + unsigned(la.eig_banded(ab, True)), (2, 4))
+more([la.cholesky_banded, la.cho_solve_banded], banded_solves, (2, 4), (4,), complex=True)
+more(la.fractional_matrix_power, lambda a, t: la.fractional_matrix_power(a, t), SQUARE, float, single=False)
+more(la.pinv, lambda a: la.pinv(a, return_rank=True)[0], signed(3, 2))
+more(la.svd, lambda a: [x**2 for x in la.svd(a, False, lapack_driver="gesvd")], signed(3, 2), complex=True)
+more(la.pinv, lambda a: [la.pinv(a, rtol=0.5), np.linalg.pinv(a.T, 0.5)], (4, 3), complex=True)
+more(la.lstsq, lambda a, b: la.lstsq(a, b, 0.5)[0], (4, 3), (4,))

@@ -18,3 +18,9 @@ sample([".sort", ".partition"], sorted_in_place, (3, 4))
 sample(np.unique, lambda x: (np.unique([x, x]), np.unique([2 * x, x, x], axis=0)), (4,), complex=True)
 sample(np.unique, lambda x: np.unique(x, return_inverse=True, return_counts=True), (2, 3))
 sample(np.unique_values, lambda x: np.sort(np.unique_values([x, x])), (4,), complex=True)
+sample(
+    [np.union1d, np.setdiff1d, np.intersect1d],
+    lambda x: [np.union1d(x, [0.5]), np.setdiff1d(x, x[:1]), np.intersect1d(x, x[1:])],
+    (4,),
+    thorough=True,
+)
