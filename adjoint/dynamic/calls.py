@@ -171,6 +171,8 @@ class Calls(metaclass=CarrierType):
         self.hearing: Hearing = Hearing() if outer is None else outer.hearing
         self.files = Files(self.store)
         self.memos: dict[Hashable, Any] = {}
+        self.lazy_keys: dict[int, tuple[object, dict[str, object]]] = {}
+        """The objects that `lazy_keys` watches, each with the attributes as they were last seen."""
         self.catching = 0
         self.failure: Refusal | None = None
         """A refusal to raise at the end, whatever the user's code has caught meanwhile."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.dynamic import lazy_keys
 from adjoint.dynamic.calls import Calls
 from adjoint.errors import Position, Refusal
 from adjoint.frontend.callees import Kwargs, Target
@@ -71,6 +72,7 @@ class Inputs:
 
     def _copied(self, original: object, copy: object) -> None:
         self.originals[id(copy)] = original
+        lazy_keys.watch(self.calls, copy)
         self.copies.append((original, copy, trees.children(original) or {}, trees.children(copy) or {}))
 
     def write_back(self) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from adjoint.dynamic import array_methods, indices, iterators  # noqa: F401 (the last adds handlers)
+from adjoint.dynamic import array_methods, indices, iterators, lazy_keys  # noqa: F401 (`iterators` adds handlers)
 from adjoint.dynamic.calls import Calls, handles, handles_instances
 from adjoint.dynamic.containers import entries
 from adjoint.dynamic.object_arrays import has_objects
@@ -192,7 +192,9 @@ def set_plainly(calls: Calls, assign: Callee, x: object, name: str, value: objec
         opaque(calls, assign, (x, name, value), {})
     else:
         changing(x)
+        lazy_keys.check(calls, x)
         assign(x, name, value)
+        lazy_keys.watch(calls, x)
 
 
 @handles_instances(type)

@@ -13,6 +13,7 @@ from adjoint.driver.settings import Settings
 from adjoint.dynamic import (  # noqa: F401, since they register handlers
     evaluating,
     jitted,
+    lazy_keys,
     library,
     loop_calls,
     objects,
@@ -44,6 +45,8 @@ def run_followed(
             value = as_result(calls, calls.apply(f, *args, **kwargs), has_aux)
             if calls.failure is not None:
                 raise calls.failure
+            for key, _ in calls.lazy_keys.values():
+                lazy_keys.check(calls, key)
             for leaf in trees.leaves(value) if calls.store.stale else ():
                 calls.store.is_active(leaf)  # refuses a stale one
             calls.store.stale, calls.store.copies = set(), {}

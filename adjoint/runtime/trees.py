@@ -41,7 +41,7 @@ def is_records(x: Any) -> bool:
 
 @dataclass(frozen=True)
 class Attribute:
-    """The key of a float that a subclass of a built-in container keeps beside its items."""
+    """The key of a float, or a container of floats, that a subclass of a built-in container keeps beside its items."""
 
     name: str
 
@@ -90,12 +90,26 @@ def children(x: Any) -> dict[Any, Any] | None:
         items = dict(x.items() if isinstance(x, dict) else enumerate(x))
         if type(x) not in (dict, tuple, list):
             own = attributes(x).items()
-            items.update((Attribute(name), v) for name, v in own if is_inexact(v) and name not in items)
+            items.update((Attribute(name), v) for name, v in own if name not in items and _has_floats(v, x))
         return items
     if not is_record_class(type(x)):
         return None
     found = attributes(x)
     return {name: item for name, item in found.items() if not _is_label(item)} if is_wrapper(x) else found
+
+
+def _has_floats(attribute: object, owner: object) -> bool:
+    work, seen = [attribute], {id(owner)}
+    for x in work:
+        if is_inexact(x):
+            return True
+        if id(x) not in seen:
+            seen.add(id(x))
+            if isinstance(x, (dict, list, tuple)):
+                work += dict.values(x) if isinstance(x, dict) else x
+            elif not isinstance(x, NUMBERS) and not _is_label(x) and is_record_class(type(x)):
+                work += attributes(x).values()
+    return False
 
 
 def _array_children(x: np.ndarray | np.void) -> dict[Any, Any] | None:

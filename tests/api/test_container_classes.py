@@ -162,3 +162,13 @@ def test_a_subclass_of_float_keeps_its_meaning():
     value, gradient = adjoint.value_and_grad(f)(p)
     assert (value, gradient["x"], gradient["level"]) == (151, 60, None)
     assert adjoint.jvp(adjoint.grad(lambda x: x * x), (Doubling(5),), (1.0,)) == (20, 4)
+
+
+def test_containers_in_the_attributes_of_a_subclass(analyses):
+    class Settings(dict):
+        pass
+
+    p = Settings(a=1.0)
+    p.weights, p.inner, p.names = [3.0], types.SimpleNamespace(rate=4.0, owner=p), ["x"]
+    found = adjoint.grad(lambda p: p["a"] * p.weights[0] * p.inner.rate)(p)
+    assert (found["a"], found.weights, found.inner.rate, found.names) == (12, [4], 3, ["x"])

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 from checking import check
 
+from adjoint import AdjointError, grad
+
 X = np.array([0.6, 1.3, 0.8, 1.1])
 
 
@@ -137,3 +139,23 @@ def test_what_a_special_method_keeps_has_its_derivative():
         return count * np.concatenate([item.squares for item in made])
 
     check(f, X, order=1)
+
+
+class LazyKey(Lazy):
+    def __hash__(self):
+        return hash(self.squares[0])
+
+    __index__ = Lazy.__int__
+
+
+@pytest.mark.parametrize("use", [lambda key: {key: 1}, lambda key: key in {1}, range])
+def test_what_a_key_keeps_out_of_sight_is_refused(use):
+    def f(key, is_read_first=False):
+        size = len(key.squares) if is_read_first else 1
+        use(key)
+        return size * key.squares[1]
+
+    for g, x in (f, LazyKey(X)), (lambda x: f(LazyKey(x)), X):
+        with pytest.raises(AdjointError, match="`LazyKey.known` was computed while"):
+            grad(g)(x)
+    np.testing.assert_allclose(grad(lambda x: f(LazyKey(x), True))(X), [0, 8 * X[1], 0, 0])

@@ -9,6 +9,7 @@ import numpy as np
 
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.indices import may_be_sealed
+from adjoint.dynamic.lazy_keys import assigned_unseen
 from adjoint.dynamic.shortcuts.table import shortcut
 from adjoint.dynamic.ties.replay import REPLAY
 from adjoint.frontend.callees import class_attribute, python_method
@@ -55,7 +56,5 @@ def _reads_plainly(cls: type, name: str) -> bool:
 
 
 def _writes_plainly(cls: type, name: str) -> bool:
-    return not issubclass(cls, (type, np.ndarray)) and attribute_write(cls, name).via in (
-        Via.INSTANCE,
-        Via.SLOT,
-    )
+    is_special = issubclass(cls, (type, np.ndarray)) or assigned_unseen(cls)
+    return not is_special and attribute_write(cls, name).via in (Via.INSTANCE, Via.SLOT)
