@@ -19,6 +19,7 @@ MOST_EXITS = 16
 """After so many, compiling again is given up."""
 SAMPLE = 32
 """A statement's result is looked at so many times, and then once in so many."""
+WORK_WORTH_COMPILING = 1_000_000
 WORK_OF_A_STEP, FREE_STEPS = 10, 150_000
 """A step of specialising takes as long as following so many calls; and what callees may take before any has paid."""
 
@@ -96,6 +97,11 @@ class Profile:
     def so_far(self) -> Profile:
         """For the callees of a long run that is still adding to it."""
         return replace(self, runs=1)
+
+    @property
+    def may_compile_callees(self) -> bool:
+        """A long run may be far longer without them: its work is counted only until they are compiled."""
+        return self.allowance.steps >= 0 or self.work > WORK_WORTH_COMPILING
 
     def pay_for_run(self) -> None:
         self.allowance.steps += self.work // (WORK_OF_A_STEP * max(self.runs, 1))

@@ -75,7 +75,7 @@ class Versions:
                 why = _difference(known[0], f, args, kwargs, is_active)
                 self.beyond_limit = Version(reason=NotStatic(f"{TOO_MANY} (for example, {why})"))
             return self.beyond_limit, None
-        if retired is None and is_active is not None and hints is not None and hints.allowance.steps < 0:
+        if retired is None and is_active is not None and hints is not None and not hints.may_compile_callees:
             if not has_long_argument(values):
                 return POSTPONED, None
         with COMPILING:

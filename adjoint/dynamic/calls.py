@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from adjoint import errors
+from adjoint.analysis.profile import WORK_WORTH_COMPILING
 from adjoint.driver.compiled import Version
 from adjoint.driver.settings import Settings
 from adjoint.driver.side_exits import after_exit
@@ -38,7 +39,7 @@ from adjoint.runtime.nesting import runner
 from adjoint.runtime.private_names import refuse_if_lost
 
 NOT_SPECIALISED: Any = object()
-WORK_WORTH_COMPILING, FEWEST_VISITS = 1_000_000, 3
+FEWEST_VISITS = 3
 WRITE_IT_OUT = (
     "write this step with supported NumPy functions, or keep it out of the differentiated function. "
     "If it gives only indices or decisions, as a neighbour search does, pass it `adjoint.stop_gradient(x)`."

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from adjoint.analysis.profile import WORK_WORTH_COMPILING
 from adjoint.driver.side_exits import after_exit
 from adjoint.driver.versions import has_long_argument
-from adjoint.dynamic.calls import WORK_WORTH_COMPILING, Calls, handles_instances
+from adjoint.dynamic.calls import Calls, handles_instances
 from adjoint.dynamic.reachable_state import GLOBAL_GENERATORS
 from adjoint.dynamic.speculating import undoing_exits
 from adjoint.dynamic.ties.replay import changing, restorer

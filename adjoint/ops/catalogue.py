@@ -28,7 +28,8 @@ ADAPTED = {
     "scipy.optimize.elementwise": "bracket_minimum bracket_root find_minimum find_root",
     "scipy.interpolate": """BSpline CubicHermiteSpline CubicSpline PPoly PchipInterpolator interp1d
         make_interp_spline RectBivariateSpline RegularGridInterpolator interpn InterpolatedUnivariateSpline
-        LSQUnivariateSpline UnivariateSpline splev splint splprep splrep sproot""",
+        LSQUnivariateSpline UnivariateSpline splev splint splprep splrep sproot
+        CloughTocher2DInterpolator LinearNDInterpolator NearestNDInterpolator RBFInterpolator griddata""",
     "scipy.sparse": """block_array block_diag bmat bsr_array coo_array csc_array csr_array dia_array diags
         diags_array dok_array find hstack kron kronsum lil_array spdiags tril triu vstack""",
     "scipy.sparse.linalg": """bicg bicgstab cg cgs eigs eigsh expm_multiply factorized gcrotmk gmres lgmres lsmr lsqr

@@ -51,7 +51,9 @@ ADAPTERS = {
     "scipy.integrate": Adapter("solvers.integration", "solvers.integration"),
     "scipy.optimize": Adapter("solvers.optimization", "solvers.compiled_roots"),
     "scipy.differentiate": Adapter("solvers.optimization"),
-    "scipy.interpolate": Adapter("interpolation.interpolators", "interpolation.specialising"),
+    "scipy.interpolate": Adapter(
+        "interpolation.interpolators", "interpolation.specialising", "interpolation.interpolators"
+    ),
     "scipy.spatial._ckdtree": SEARCHES,
     "scipy.spatial._kdtree": SEARCHES,
     "scipy.spatial._qhull": SEARCHES,

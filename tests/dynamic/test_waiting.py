@@ -18,26 +18,34 @@ def compiled(monkeypatch):
     return names
 
 
+PROGRAM = """
+import numpy as np
+
+OFFSET = 1.0
+
 def squares(x):
     return np.sum(x**2)
-
 
 def cubes(x):
     return np.sum(x**3)
 
+def f(x):
+    return squares(x) + cubes(x) + globals()["OFFSET"]
+"""
 
-def test_callees_wait_until_runs_have_paid_for_them(compiled, monkeypatch):
-    def f(x):
-        return squares(x) + cubes(x) + globals()["OFFSET"]
 
-    monkeypatch.setitem(globals(), "OFFSET", 1.0)
+@pytest.mark.parametrize("is_long", [False, True])
+def test_callees_wait_until_short_runs_have_paid_for_them(is_long, compiled, module_from, monkeypatch):
+    f = module_from(PROGRAM, f"waiting_{is_long}").f
     monkeypatch.setattr(profile, "FREE_STEPS", 0)
     monkeypatch.setattr(profile, "WORK_OF_A_STEP", 1)
+    if is_long:
+        monkeypatch.setattr(profile, "WORK_WORTH_COMPILING", 1)
     df, seen = adjoint.grad(f), []
     for _ in range(12):
         assert df(np.array([1.0, 2.0])).tolist() == [5, 16]
         seen.append({"squares", "cubes"} & {*compiled})
-    assert {"squares"} in seen and seen[-1] == {"squares", "cubes"}
+    assert ({"squares"} not in seen) == is_long and seen[-1] == {"squares", "cubes"}
 
 
 def test_jitted_code_is_compiled_early_in_a_first_call(compiled, monkeypatch):

@@ -1,4 +1,4 @@
-"""scipy.interpolate. `interpolators` and `grids` adapt its classes to the plain formulas in `splines`.
+"""scipy.interpolate. `interpolators`, `grids` and `scattered` adapt its classes to the plain formulas in `splines`.
 
 `specialising` compiles the calls that need no derivative.
 """

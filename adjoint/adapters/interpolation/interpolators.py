@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import interpolate
 
 from adjoint.adapters.common import checked_against, named, plain, take, varies
-from adjoint.adapters.interpolation import fitpack, grids, splines  # noqa: F401 (they add to the table)
+from adjoint.adapters.interpolation import fitpack, grids, scattered, splines  # noqa: F401 (they add to the table)
 from adjoint.adapters.interpolation.operations import OPERATIONS, defines, floats, size_of
 from adjoint.adapters.protocols import Args, BSpline, Function, Kwargs, Piecewise
 from adjoint.dynamic.calls import Calls
@@ -38,6 +38,13 @@ def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     else:
         real = f(*plain(args), **{key: plain(x) for key, x in kwargs.items()})
     return operation(calls, real, **named(f, args, kwargs))  # type: ignore[misc]
+
+
+def compiled(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
+    """The classes that triangulate have compiled methods."""
+    if not hasattr(f, "__qualname__"):
+        f, args = type(f).__call__, (f, *args)
+    return adapt(calls, f, args, kwargs) if f.__name__ in ("__init__", "__call__") else DECLINED
 
 
 def term_sizes(polynomial: Piecewise) -> np.ndarray:
