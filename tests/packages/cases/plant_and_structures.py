@@ -1,7 +1,6 @@
 """Power cycles, frames and slabs."""
 
 
-
 def _portal(column, beam, span):
     from Pynite import FEModel3D
 
