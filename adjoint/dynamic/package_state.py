@@ -6,7 +6,6 @@ But one can only have got there by a write, and those are logged.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import gc
 import itertools
@@ -14,7 +13,6 @@ import operator
 import sys
 import threading
 import types
-import weakref
 from collections import deque
 from contextvars import ContextVar
 from typing import Any
@@ -25,8 +23,8 @@ from adjoint.frontend.callees import is_installed
 from adjoint.runtime.modules import defining_module
 from adjoint.runtime.trees import OPAQUE_LIBRARIES, is_record_class
 
-DEEPEST, LONGEST = 6, 2000
-"""How many references from a module its state may lie. A longer container is a table of data, and is not opened."""
+LONGEST = 2000
+"""A longer container is a table of data, and is not opened."""
 OPENED = (dict, list, tuple, deque, type(functools.cache(len)), threading.local)
 SPECIAL = {"__builtins__", "__loader__", "__spec__"}
 
@@ -47,22 +45,18 @@ class Changes:
     def __init__(self) -> None:
         self.known: dict[int, Any] = {}
         """What has changed, by identity. An array is held weakly, since most are f's own."""
-        self.assigned: dict[str, list[Globals]] = {}
-        """By package."""
+        self.assigned: list[Globals] = []
+        """Those of installed packages."""
         self.found: dict[str, tuple[State, int, list[object]]] = {}
         """By package: its state, how many of `order` have been looked for in it, and those that are there."""
         self.order: list[int] = []
         """The keys of `known`, as they came."""
-        self.roots: tuple[object, ...] = ()
-        self.outer: Changes | None = None
-
-    @property
-    def function(self) -> object:
-        """The one that is being differentiated."""
-        return self.roots[0] if self.roots else self.outer and self.outer.function
+        self.packages: dict[str, bool] = {}
+        """Those whose state may matter. Of each: whether the call has met its code, or only that of an importer."""
 
     def assigning(self, variables: Globals) -> None:
-        self.assigned.setdefault(str(variables.scope.get("__name__")).partition(".")[0], []).append(variables)
+        if package_of(str(variables.scope.get("__name__"))) is not None:
+            self.assigned.append(variables)
 
 
 CHANGES: ContextVar[Any] = ContextVar("changes", default=None)
@@ -77,26 +71,28 @@ class State:
         self.objects: dict[int, Any] = {id(x): x for x in modules if isinstance(x, types.ModuleType)}
         self.opened: list[object] = [*map(vars, self.objects.values())]
         self.objects.update((id(scope), scope) for scope in self.opened)
+        self.imports = {*map(_package_behind, gc.get_referents(*self.opened))} - {None, package}
+        """The other installed packages, whose state its code may read."""
         layer, skipped = self.opened.copy(), (vars(sys.modules["builtins"]), sys.modules)
-        for _ in range(DEEPEST):
+        while layer:
             referents = gc.get_referents(*layer)
             classes = {key for key, cls in {id(type(x)): type(x) for x in referents}.items() if may_hold(cls)}
             found = {id(x): x for x in referents if id(type(x)) in classes}
             found.update((id(x.base), x.base) for x in [*found.values()] if type(x) is np.ndarray)
+            closures = (x.__closure__ or () for x in referents if type(x) is types.FunctionType)
+            found.update((id(cell), cell) for closure in closures for cell in closure)
             new = {key: x for key, x in found.items() if key not in self.objects and x is not None}
             self.objects |= new
             layer = [x for x in new.values() if is_opened(x, package) and not any(x is y for y in skipped)]
             self.opened += layer
         self.referents = gc.get_referents(*self.opened)
-        self.readers = weakref.WeakValueDictionary[int, Any]()
-        """The functions that have been through a call without changing any of these objects."""
 
-    def is_current(self, function: object) -> bool:
-        """To compare a large package takes longer than many a gradient, so a reader is spared it."""
-        if self.count != len(sys.modules) or id(sys.modules.get(self.package)) not in self.objects:
+    def is_current(self, is_checked: bool) -> bool:
+        is_same_package = id(sys.modules.get(self.package)) in self.objects
+        if not (is_same_package and is_checked):
+            return is_same_package
+        if self.count != len(sys.modules):
             return False
-        if id(function) in self.readers:
-            return True
         now = gc.get_referents(*self.opened)
         # Counters, texts and the like come and go, and lead to nothing.
         differing = itertools.compress(zip(now, self.referents), map(operator.is_not, now, self.referents))
@@ -130,17 +126,33 @@ def changed_state(module: str) -> list[Any]:
     changes: Changes | None = CHANGES.get()
     if changes is None or not changes.known or (package := package_of(module)) is None:
         return []
+    if not changes.packages.get(package):
+        changes.found.pop(package, None)
+        changes.packages[package], work = True, [package]
+        for importer in work:
+            _changed_in(changes, importer)
+            new = [x for x in _states[importer].imports if x is not None and x not in changes.packages]
+            changes.packages |= dict.fromkeys(new, False)
+            work += new
+    return [x for package in changes.packages for x in _changed_in(changes, package)] + changes.assigned
+
+
+def _package_behind(x: object) -> str | None:
+    if type(x) is types.ModuleType:
+        return package_of(x.__name__)
+    return package_of(defining_module(x)) if issubclass(type(x), (type, types.FunctionType)) else None
+
+
+def _changed_in(changes: Changes, package: str) -> list[object]:
+    """A package that is only imported is surveyed once, since most programs import many large ones."""
     state, done, found = changes.found.get(package, (None, 0, []))
-    if state is None or state.count != len(sys.modules):
-        if (state := _states.get(package)) is None or not state.is_current(changes.function):
+    is_met = changes.packages[package]
+    if state is None or (is_met and state.count != len(sys.modules)):
+        if (state := _states.get(package)) is None or not state.is_current(is_met):
             state = _states[package] = State(package)
         done, found = 0, []
-        with contextlib.suppress(TypeError):  # it may take no weak references
-            state.readers[id(changes.function)] = changes.function
     for key in changes.order[done:]:
         if (x := state.objects.get(key)) is not None and key in changes.known:
             found.append(Globals(vars(x), {*vars(x)} - SPECIAL) if isinstance(x, types.ModuleType) else x)
-    if found:
-        state.readers.pop(id(changes.function), None)
     changes.found[package] = state, len(changes.order), found
-    return found + changes.assigned.get(package, [])
+    return found

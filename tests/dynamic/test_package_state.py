@@ -33,7 +33,22 @@ def density(t):
     return t * current.rate * rate * settings["physics"]["rate"] * table[0] * Model.scale
 
 
+def _cell():
+    rate = 1.0
+
+    def write(x):
+        nonlocal rate
+        rate = x
+
+    return write, lambda: rate
+
+
+enclose, enclosed = _cell()
+nested = [[[[[[[[{"rate": 1.0}]]]]]]]]
+
+
 def total(t):
+    t = t * enclosed() * nested[0][0][0][0][0][0][0][0]["rate"]
     return density(t) + 1
 """
 
@@ -42,11 +57,13 @@ def total(t):
 def package(tmp_path, monkeypatch):
     (folder := tmp_path / "site-packages").mkdir()
     (folder / "universe.py").write_text(SOURCE)
+    (folder / "survey.py").write_text("import universe\n\ndef total(t):\n    return universe.total(t)\n")
     monkeypatch.syspath_prepend(folder)
     module = importlib.import_module("universe")
     module.choose(1.0)
     yield module
     del sys.modules["universe"]
+    sys.modules.pop("survey", None)
 
 
 WRITES = {
@@ -55,6 +72,8 @@ WRITES = {
     "an object": lambda p, x: setattr(p.current, "rate", x),
     "a class": lambda p, x: setattr(p.Model, "scale", x),
     "a dict": lambda p, x: p.settings["physics"].update(rate=x),
+    "a closure": lambda p, x: p.enclose(x),
+    "far down": lambda p, x: p.nested[0][0][0][0][0][0][0][0].update(rate=x),
     "an array": lambda p, x: p.table.fill(x),
 }
 
@@ -90,3 +109,28 @@ def test_a_model_that_is_replaced_between_calls(package, analyses):
     for x in (1.5, 2.0, 2.5):
         package.choose(1.0)
         assert slope(x) == 4 * x
+
+
+@pytest.mark.parametrize("name", WRITES)
+def test_another_package_reads_it(package, name, analyses):
+    survey = importlib.import_module("survey")
+
+    def f(x):
+        WRITES[name](package, x * x)
+        return survey.total(2.0)
+
+    slope = adjoint.grad(f)
+    assert [slope(x) for x in (1.5, 2.0, 2.5)] == [6, 8, 10]
+
+
+def test_a_model_that_becomes_current_between_calls(package, analyses):
+    model = package.Model(1.0)
+
+    def f(x):
+        model.rate = x * x
+        return package.total(2.0) + x
+
+    slope = adjoint.grad(f)
+    assert [slope(1.5), slope(1.5)] == [1, 1]
+    package.current = model
+    assert slope(1.5) == 7
