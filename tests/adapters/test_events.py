@@ -312,3 +312,5 @@ def test_an_oscillation_that_has_drifted_in_phase(monkeypatch):
     assert_allclose(forward := grad(f)(p), grad(f)(p, **TIGHT), atol=1)  # out of phase, it is off by 44
     monkeypatch.setattr(sensitivities, "CALLS_PER_RESTART", 0)  # so that the adjoint equation is the cheaper
     assert_allclose(grad(f)(np.r_[p, np.zeros(2000)])[:4], forward, rtol=0.02)
+    monkeypatch.setenv("ADJOINT_ANALYSES", "0")
+    assert_allclose(grad(f)(np.r_[p, np.zeros(2000)])[:4], forward, rtol=0.02)

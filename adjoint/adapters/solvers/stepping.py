@@ -216,8 +216,8 @@ class Stepper:
         return min(self.options.first_step, abs(piece.end - piece.start)) if is_first else 0.0
 
     def _by_method(self, system: System, piece: Piece, z: np.ndarray, **more: Any) -> Any:
-        caution = self.options.caution
-        if not HAS_THREAD_SAFE_ODEINT and system.is_compiled and len(z) <= SMALL:
+        caution, is_path = self.options.caution, "dense_output" in more  # an adjoint inherits a path's error
+        if len(z) <= SMALL and (is_path or (system.is_compiled and not HAS_THREAD_SAFE_ODEINT)):
             caution = min(caution, LOOSEST / 4 / self.options.rtol)  # as accurate as `odeint` would be
         (start, end), shared, method = piece[:2], _within(system.rhs, piece, True), self.options.method
         options = {"rtol": self.options.rtol * caution, "atol": system.atol * caution, **more}

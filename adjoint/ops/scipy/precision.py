@@ -51,7 +51,7 @@ def fixed(x: Any) -> Any:
 
 def own_value(own: Any, formula: Any) -> Any:
     """SciPy's result, with the derivative of a formula for it. Unlike `with_value`, it may be infinite."""
-    return +own
+    return -(-own) if type(own) in (float, complex) else +own  # noqa: B002 (it must be a new object)
 
 
 helper(own_value, lambda ans, own, formula: 0, lambda ans, own, formula: 1)

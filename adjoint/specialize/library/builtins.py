@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import abc
 import dataclasses
 import functools
 import numbers
 import operator
 import sys
 import types
+import typing
 import warnings
 from typing import Any
 
@@ -157,9 +159,19 @@ def as_classes(s: Specialiser, x: Value) -> Any:
     return static_key(s, x)
 
 
+def _asks_instances(wanted: Any) -> bool:
+    """Whether the class of an object does not settle the answer, as for a protocol that has attributes."""
+    if isinstance(wanted, tuple) or typing.get_origin(wanted) in (typing.Union, types.UnionType):
+        return any(map(_asks_instances, typing.get_args(wanted) or wanted))
+    by_class = type.__instancecheck__, abc.ABCMeta.__instancecheck__
+    return isinstance(wanted, type) and type(wanted).__instancecheck__ not in by_class
+
+
 @handles(isinstance)
 def is_instance(s: Specialiser, f: object, x: Value, classes: Value) -> Value:
     wanted = as_classes(s, classes)
+    if _asks_instances(wanted):
+        s.give_up("a class decides by code of its own what its instances are")
     if class_of(s, x) is prelude.stand_ins.Tuple:
         return Const(issubclass(tuple, wanted))
     if is_stand_in(x):
