@@ -17,7 +17,6 @@ from numpy.typing import ArrayLike
 from adjoint import errors
 from adjoint.dynamic.calls import Calls, handles, handles_instances
 from adjoint.dynamic.containers import Callback, entries, look_up, move
-from adjoint.dynamic.plain_calls import opaque
 from adjoint.dynamic.store import MOST_SEARCHED
 from adjoint.dynamic.ties.hearing import place
 from adjoint.dynamic.ties.replay import REPLAY
@@ -207,10 +206,8 @@ def broadcast(calls: Calls, f: Callee, *operands: ArrayLike) -> Any:
     return Broadcast(operands) if calls.varies(*operands) else f(*operands)
 
 
-@handles(exec, locals, globals)
+@handles(locals, globals)
 def look_at_frame(calls: Calls, f: Callee, *args: object, **kwargs: object) -> Any:
-    if f is exec and len(args) > 1 and args[1] is not None:
-        return opaque(calls, f, args, kwargs)
     calls.refuse(f"`{f.__name__}` looks at the running function's variables", "write the code out instead.")
 
 

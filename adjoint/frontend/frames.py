@@ -1,4 +1,4 @@
-"""Lowers `locals()`, `vars()` and `eval(text)`, which would otherwise find the variables of generated code."""
+"""Lowers `locals()`, `vars()`, `eval(text)` and `exec(text)`, which would find the variables of generated code."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from adjoint.ir import ops
 from adjoint.ir.nodes import NONE, Atom, Block, Const, Handler, Pack, Try, Var
 from adjoint.ir.ops import Local
 
-ARGUMENT_COUNTS = {"locals": 0, "vars": 0, "eval": 1}
+ARGUMENT_COUNTS = {"locals": 0, "vars": 0, "eval": 1, "exec": 1}
 
 
 def _readers(roots: Sequence[gast.AST]) -> set[gast.AST]:
@@ -49,7 +49,9 @@ class Frame:
         callee, args = out.expr(node.func), [*map(out.expr, node.args)]
         return out.choose(
             out.call(operator.is_, callee, Const(built_in)),
-            lambda: out.call(eval, *args, out.call(globals), self.variables()) if args else self.variables(),
+            lambda: (
+                out.call(built_in, *args, out.call(globals), self.variables()) if args else self.variables()
+            ),
             lambda: out.emit(ops.call, callee, *args),
         )
 

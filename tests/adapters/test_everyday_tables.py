@@ -128,3 +128,19 @@ def test_at_zero_where_no_value_would_show_a_mistake(name):
 def test_what_has_no_rule_is_refused(f):
     with pytest.raises(AdjointError, match="of pandas"):
         grad(lambda x: f(table(x)).sum().sum())(X)
+
+
+def test_an_accessor_that_a_package_registers(monkeypatch):
+    class Stress:
+        def __init__(self, frame):
+            self._frame = frame
+
+        def ratio(self):
+            return self._frame["a"] ** 2 / self._frame["b"]
+
+    monkeypatch.setattr(pd.DataFrame, "_accessors", {*pd.DataFrame._accessors})
+    pd.api.extensions.register_dataframe_accessor("stress")(Stress)
+    try:
+        check(lambda x: pd.DataFrame({"a": x[:4], "b": x[4:]}).stress.ratio().to_numpy(), X, order=1)
+    finally:
+        del pd.DataFrame.stress

@@ -1,4 +1,4 @@
-"""`locals`, `vars`, `globals` and `eval`, as packages use them."""
+"""`locals`, `vars`, `globals`, `eval` and `exec`, as packages use them."""
 
 import numpy as np
 import pytest
@@ -38,6 +38,20 @@ def evaluates_a_formula(x):
     )
 
 
+def assigns_to_a_field_by_name(x):
+    case, key = {"bus": x * 1, "old": {}}, "['bus']"
+    exec(f"case['old']{key} = case{key}.copy(); case{key} *= case{key}")
+    return 3 * np.prod(case["bus"] * case["old"]["bus"])
+
+
+def runs_formulas_in_a_namespace(x):
+    names, k = {"x": x, "y": 3}, 3
+    exec("a, b = x\ny *= (a * b) ** 3", names, found := {})
+    exec("k = 5")  # it cannot rebind a variable
+    del names["__builtins__"]
+    return found["y"] * names["y"] / k
+
+
 def shadows_the_built_in(x, locals=lambda: 3):
     return locals() * (x[0] * x[1]) ** 3
 
@@ -49,6 +63,8 @@ def shadows_the_built_in(x, locals=lambda: 3):
         reads_cells_and_forgets_deleted_names,
         dispatches_by_name,
         evaluates_a_formula,
+        assigns_to_a_field_by_name,
+        runs_formulas_in_a_namespace,
         shadows_the_built_in,
     ],
 )
@@ -66,8 +82,10 @@ def test_variables_keep_their_derivatives(f):
         lambda x: eval(f"{x[0]} * 2"),
         lambda x: eval("(lambda: x[0])()", {"x": x}),
         lambda x: eval("eval('x')")[0],
+        lambda x: exec("for y in x: total += y", names := {"x": x, "total": 0}) or names["total"],
+        lambda x: exec(f"y = {x[0]}", names := {}) or names["y"],
     ],
 )
 def test_what_eval_would_lose_is_refused(f):
-    with pytest.raises(adjoint.AdjointError, match="`eval`"):
+    with pytest.raises(adjoint.AdjointError, match="`(eval|exec)`"):
         adjoint.grad(f)(X)

@@ -12,6 +12,7 @@ from adjoint.adapters.common import Operations, take, varies
 from adjoint.adapters.pandas.table_memory import Table, as_if_a_view, columns_of, memories_for, moved, update
 from adjoint.adapters.protocols import Function
 from adjoint.dynamic.calls import Calls
+from adjoint.ops.hooks import DECLINED
 
 OPERATIONS = Operations()
 defines = OPERATIONS.defines
@@ -31,6 +32,12 @@ def move(calls: Calls, f: Function, /, *args: object, **kwargs: object) -> Any:
     args = args[:1] if f.__name__ == "__deepcopy__" else args  # pandas ignores the memo
     result = moved(calls, f.__name__, f, args, kwargs)
     return as_if_a_view(calls, args[0], result) if HAS_VIEWS and f.__name__ in ("T", "transpose") else result
+
+
+@defines("__get__")
+def open_accessor(calls: Calls, f: Function, /, *args: object) -> Any:
+    """An accessor hands the table to the class that was registered for it, whose code is followed."""
+    return DECLINED
 
 
 @defines("round")
