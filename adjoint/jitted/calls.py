@@ -223,6 +223,8 @@ def _call_library(
         return route.call(f, *args, **kwargs)
     if isinstance(f, type) and issubclass(f, np.generic) and is_number_type(f) and len(args) == 1:
         return cast(route, f, *args)
+    if f is range:  # it truncates floats
+        args = [route.call(int, x) if typ.category == "f" else x for x, typ in zip(args, arg_types)]
     if f is round and len(args) == 2 and arg_types[0].category == "f":
         return route.call(np.round, *args)
     if f is pow and len(args) == 2:

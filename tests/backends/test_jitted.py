@@ -478,3 +478,15 @@ def test_a_jitted_loop_is_native_unless_numpy_is_named():
 def test_a_jitted_loop_over_constants_asks_for_no_kernel():
     df = grad(lambda x: np.sum(np.sin(x) ** 2 * x + 1) * congruential(X, 1))
     assert "import Kernel" not in source(df, X)
+
+
+def test_a_range_truncates_floats():
+    @njit
+    def f(x):
+        total = 0.0
+        for i in range(np.ceil(x[0]), x[-1] + 5):
+            total += x[i] * (i - x[0])
+        return total
+
+    check(f, X)
+    check(lambda x: f(x), X, backend=None)
