@@ -17,6 +17,7 @@ from adjoint.dynamic.containers import Callback
 from adjoint.dynamic.store import function_of
 from adjoint.frontend.callees import Callee, Kwargs
 from adjoint.runtime import trees
+from adjoint.runtime.modules import defining_module
 from adjoint.runtime.subclasses import plain
 
 AS_FLOATS = "convert it with `astype(float)`, or take its items one at a time."
@@ -33,7 +34,7 @@ LOOPS: dict[np.ufunc, Callee] = TESTS | {
     np.fmax: lambda a, b: a if a >= b else b, np.fmin: lambda a, b: a if a <= b else b,
 }  # fmt: skip
 """What NumPy does with each item. For most other ufuncs it calls the item's method of that name."""
-ARRAY_LIKE = ("__getitem__", "__array__", "__array_interface__", "__array_struct__")
+ARRAY_LIKE = ("__array__", "__array_interface__", "__array_struct__")
 STEPS = {"sign", "floor", "ceil", "trunc", "isnan", "isinf", "isfinite"}
 
 
@@ -57,7 +58,10 @@ def is_object(x: Any) -> bool:
     if isinstance(x, trees.NUMBERS) or x is None:
         return has_objects(x)
     own = getattr(x, "__dict__", ())
-    return isinstance(x, dict) or not any(hasattr(type(x), name) or name in own for name in ARRAY_LIKE)
+    if any(hasattr(type(x), name) or name in own for name in ARRAY_LIKE):
+        return False
+    is_sparse = defining_module(type(x)).startswith("scipy.sparse")  # it has items, but its `__len__` raises
+    return isinstance(x, dict) or is_sparse or not hasattr(type(x), "__getitem__")
 
 
 def _items(x: Any, seen: set[int]) -> Iterator[object]:

@@ -52,7 +52,7 @@ def by_rule(calls: Calls, rule: Rule, f: Callee, args: Sequence[object], kwargs:
         return follow_rule(calls, rule, f, args, kwargs)
     if (foreign := foreign_among((*args, *kwargs.values()))) is not None and for_table(foreign) is None:
         return overrides.call(calls, f, args, kwargs)  # the tie is heard among the plain numbers
-    if any(map(has_objects, args)):  # the tie is heard among the items
+    if any(map(is_object if type(f) is np.ufunc else has_objects, args)):  # the tie is heard among the items
         is_test = isinstance(rule, Constant) and is_numpys(f)
         return (
             overrides.on_objects(calls, f, args, kwargs)

@@ -228,3 +228,11 @@ def test_refusals(f, message):
 
 def test_the_result_of_todense_multiplies_as_a_matrix():
     check(lambda x: (matrix(x, sparse.csr_matrix).todense() * DENSE).A, X, order=1)
+
+
+def test_a_ufunc_takes_a_matrix_for_one_object():
+    def f(x):
+        a = matrix(x * (1 + 2j), sparse.csr_matrix)
+        return np.negative(np.conj(a) * a + np.abs(a * a + CONSTANT)).toarray().real
+
+    check(f, np.add(X, 0.1), order=1)
