@@ -18,7 +18,7 @@ from adjoint.dynamic.plain_calls import format_text, opaque
 from adjoint.dynamic.record_arrays import is_same_numbers
 from adjoint.dynamic.stand_ins import tried
 from adjoint.dynamic.store import CarrierType
-from adjoint.dynamic.subclasses import as_array, on_plain_arrays, view_as
+from adjoint.dynamic.subclasses import as_array, on_plain_arrays, turned_view, view_as
 from adjoint.frontend.callees import Callee, Kwargs, class_attribute
 from adjoint.ops.registry import METHODS
 from adjoint.runtime.arrays import is_basic
@@ -227,6 +227,8 @@ def attribute(calls: Calls, x: np.ndarray, name: str) -> Any:
         found = calls.apply(getattr, plain(x), name)
         return descriptor.__get__(x) if name in ("base", "flags", "flat") else found
     found = calls.apply(getattr, plain(x), name)
+    if name in ("T", "mT"):
+        return turned_view(calls, found, type(x), x)
     return x if name == "real" and found.dtype == x.dtype else view_as(calls, found, type(x), x)
 
 

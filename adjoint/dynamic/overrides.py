@@ -64,12 +64,7 @@ def call(calls: Calls, f: Any, args: Sequence[Any], kwargs: Kwargs) -> Any:
     if is_ufunc(f):
         return call_ufunc(calls, f, args, kwargs)
     if type(f) is DISPATCHER:
-        bidders, classes = stand_ins.overriding(f, args, kwargs)
-        if bidders:
-            return first_answer(
-                calls, f, bidders, "__array_function__", (f, classes, tuple(args), kwargs), {}
-            )
-        return implementation(calls, f, args, kwargs)
+        return call_function(calls, f, args, kwargs)
     if getattr(f, "__objclass__", None) is np.ndarray:
         return calls.apply(f.__get__(args[0]), *args[1:], **kwargs)
     library = defining_module(f).partition(".")[0]
@@ -79,6 +74,19 @@ def call(calls: Calls, f: Any, args: Sequence[Any], kwargs: Kwargs) -> Any:
     if isinstance(rule := rule_for(f), Composite) and is_pythonic(f):
         return calls.apply(rule.definition, *args, **kwargs)
     return implementation(calls, f, args, kwargs)
+
+
+def call_function(calls: Calls, f: Any, args: Sequence[Any], kwargs: Kwargs) -> Any:
+    """An array with NumPy's own `__array_function__` has its turn too, and answers if all the others are arrays."""
+    bidders, classes = stand_ins.overriding(f, args, kwargs)
+    usual = [cls for cls in classes if cls.__array_function__ is np.ndarray.__array_function__]  # type: ignore[attr-defined]
+    has_default = not bidders
+    if usual and all(issubclass(cls, np.ndarray) for cls in classes):
+        earlier = (*classes[: classes.index(usual[0])], usual[0])
+        bidders, has_default = [x for x in bidders if isinstance(x, earlier)], True
+    offer = f, classes, tuple(args), kwargs
+    result = first_answer(calls, f, bidders, "__array_function__", offer, {}, has_default)
+    return implementation(calls, f, args, kwargs) if result is NotImplemented else result
 
 
 def implementation(calls: Calls, f: Any, args: Sequence[object], kwargs: Kwargs) -> Any:
@@ -107,7 +115,13 @@ def implementation(calls: Calls, f: Any, args: Sequence[object], kwargs: Kwargs)
 
 
 def first_answer(
-    calls: Calls, f: Callee, bidders: Iterable[object], hook: str, args: Sequence[object], kwargs: Kwargs
+    calls: Calls,
+    f: Callee,
+    bidders: Iterable[object],
+    hook: str,
+    args: Sequence[object],
+    kwargs: Kwargs,
+    may_decline: bool = False,
 ) -> Any:
     """Each class is asked once, from left to right, but a subclass before its base."""
     order: list[object] = []
@@ -120,6 +134,8 @@ def first_answer(
     for x, method in zip(order, methods) if None not in methods else ():
         if (result := calls.apply(method, x, *args, **kwargs)) is not NotImplemented:
             return result
+    if may_decline:
+        return NotImplemented
     names = ", ".join(repr(type(x).__name__) for x in order)
     raise TypeError(f"no implementation found for {describe(f)} on types that implement {hook}: {names}")
 

@@ -74,6 +74,8 @@ class StandIn:
     _original: Any = None
     """What it stands for. For an array that NumPy has made, what that would inherit its attributes from."""
     _is_given = False
+    _first_shape: tuple[int, ...] | None = None
+    """What `__array_finalize__` saw."""
     _wrapping: tuple[object, ...] | None = None
     """The further arguments of the original's `__array_wrap__`, if that would have made it."""
 
@@ -98,6 +100,7 @@ class StandIn:
 class _Array(StandIn, np.ndarray):  # type: ignore[misc]
     def __array_finalize__(self, parent: object) -> None:
         self._original = parent._original if isinstance(parent, StandIn) else None
+        self._first_shape = self.shape
         if issubclass(self._class, np.matrix):  # it keeps two axes, at each step of a computation
             np.matrix.__array_finalize__(self, parent)  # type: ignore[arg-type]
 

@@ -20,7 +20,7 @@ from adjoint.dynamic.stand_ins import StandIn, Trial, tried
 from adjoint.errors import a_kind_of
 from adjoint.frontend.callees import ABSENT, Callee, Kwargs, class_attribute, python_method
 from adjoint.ops.registry import available
-from adjoint.runtime.subclasses import plain, unfinalised
+from adjoint.runtime.subclasses import permutation, plain, transposed, unfinalised
 
 PLAIN_NUMBERS = "take its plain numbers first, as `np.asarray(x)` does."
 WEAK = (int, float, complex)
@@ -32,6 +32,14 @@ def view_as(calls: Calls, array: np.ndarray, cls: type[np.ndarray], parent: obje
     if (finalise := class_attribute(cls, "__array_finalize__")) is not np.ndarray.__array_finalize__:
         calls.apply(finalise, view, parent)
     return view
+
+
+def turned_view(calls: Calls, array: np.ndarray, cls: type[np.ndarray], parent: object) -> np.ndarray:
+    """NumPy finalises a transposed view while that still has its parent's shape."""
+    finalise = python_method(cls, "__array_finalize__")
+    if finalise is None or (axes := permutation(plain(parent), array)) is None:
+        return view_as(calls, array, cls, parent)
+    return transposed(plain(parent), axes, cls, lambda view: calls.apply(finalise, view, parent))
 
 
 def as_built_in(calls: Calls, x: Any) -> Any:
@@ -139,7 +147,9 @@ def in_form(calls: Calls, form: Any, result: Any) -> Any:
     if array.shape != form.shape:
         array = calls.apply(np.reshape, array, form.shape)
     before = array.tobytes() if python_method(form._class, "__array_finalize__") else None
-    view = view_as(calls, array, form._class, form._original)
+    view = (view_as if form._first_shape == form.shape else turned_view)(
+        calls, array, form._class, form._original
+    )
     if before is not None and before != array.tobytes():  # NumPy may call it before there are any numbers
         cause = f"the `__array_finalize__` of {a_kind_of(view)} changes its numbers"
         calls.refuse(cause, "change them in `__new__` or `__array_ufunc__`.")

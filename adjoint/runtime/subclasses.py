@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -40,6 +41,30 @@ def unfinalised(array: np.ndarray, cls: Any) -> np.ndarray:
     view = np.ndarray.view(array, _bare_class(cls))
     object.__setattr__(view, "__class__", cls)
     return view
+
+
+def permutation(parent: object, view: np.ndarray) -> list[int] | None:
+    """The axes by which a view is its parent's transpose, if that has changed the shape."""
+    if not isinstance(parent, np.ndarray) or parent.shape == view.shape:
+        return None
+    old, new = (sorted(zip(x.shape, x.strides, range(x.ndim))) for x in (parent, view))
+    if [step[:2] for step in old] != [step[:2] for step in new] or parent.ctypes.data != view.ctypes.data:
+        return None
+    return [source for _, source in sorted((b[2], a[2]) for a, b in zip(old, new))]
+
+
+def transposed(
+    array: np.ndarray, axes: list[int], cls: type, finalise: Callable[[Any], object]
+) -> np.ndarray:
+    """A view of that class. `finalise` is called at the moment when NumPy would call `__array_finalize__`."""
+
+    def hook(view: np.ndarray, parent: object) -> None:
+        if parent is not array:
+            object.__setattr__(view, "__class__", cls)
+            finalise(view)
+
+    hooked = type(cls.__name__, (_bare_class(cls),), {"__slots__": (), "__array_finalize__": hook})
+    return np.ndarray.transpose(np.ndarray.view(array, hooked), axes)
 
 
 def in_class_of(like: object, array: np.ndarray) -> np.ndarray:

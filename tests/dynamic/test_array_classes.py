@@ -288,3 +288,29 @@ def test_copies_that_adjoint_makes_keep_the_unit():
     value, gradient = adjoint.value_and_grad(f)(Length(X, "km"))
     assert value == pytest.approx(1500 * (X[0] + X[1])) and gradient.tolist() == [0, 1500, 0, 0]
     adjoint.check_grads(lambda y: np.sum(y.to("m") ** 2), (Length(X, "km"),))
+
+
+class Choosy(np.ndarray):
+    """It keeps its scale while it keeps its shape, and takes a function only if no other class is there."""
+
+    def __array_finalize__(self, parent):
+        self.whole = self
+        self.scale = getattr(parent, "scale", 2.0) if self.shape == parent.shape else 0.0
+
+    def __array_function__(self, function, types, args, kwargs):
+        return -1.0 if types == (Choosy,) else NotImplemented
+
+
+def test_a_plain_array_answers_for_a_class_that_declines():
+    check(lambda x: np.asarray(np.einsum("i,i->i", x.view(Choosy), x)), X, ORDER)
+
+
+def test_a_view_is_finalised_before_it_is_transposed():
+    def f(x):
+        y = (x[:, None] * x[:3]).reshape(2, 2, 3).view(Choosy)
+        y.scale = x[0]
+        return sum(
+            z.scale * np.asarray(z.whole).ravel() for z in (y.T, y.swapaxes(1, 2), y.transpose(2, 0, 1))
+        )
+
+    check(f, X, ORDER)
