@@ -35,7 +35,9 @@ class Tie(enum.Enum):
     EARLY = "an iteration ends before its derivative has converged"
     SEARCH = "the result of a search is found by tests alone"
     REPEATED = "an eigenvalue, a singular value or a root is repeated"
-    ARBITRARY = "the result depends on the arbitrary vectors that complete a full SVD or QR factorisation"
+    ARBITRARY = (
+        "the result depends on the arbitrary vectors that complete a full SVD or QR, or on an arbitrary phase"
+    )
 
 
 class Tally(dict[tuple[Tie, Hashable], int]):

@@ -118,6 +118,6 @@ def check_completion(near: Neighbours, claim: Vector) -> None:
     if not are_same(near, claim, turned_at(near, Tie.ARBITRARY)):
         raise Refusal(
             Tie.ARBITRARY.value,
-            "use the reduced factorisation, and project with `I - q @ q.T`.",
+            "use the reduced factorisation, and project with `I - q @ q.T`; or divide a vector by an entry.",
             near.places.get(Tie.ARBITRARY, []),
         )

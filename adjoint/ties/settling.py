@@ -121,6 +121,8 @@ class Settling:
             near.plain = self.plain._replace(derivative=claim)
             if Tie.ARBITRARY in tally.kinds():
                 check_completion(near, claim)
+                if tally.kinds() == {Tie.ARBITRARY}:
+                    return claim
         if Tie.REPEATED in tally.kinds():
             found = Repeats(near, self.by_series, self.meet).derivative(claim)
             if tally.kinds() <= {Tie.REPEATED, Tie.ARBITRARY} or not np.array_equal(found, claim):
