@@ -17,6 +17,7 @@ from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.forward import Forward
 from adjoint.dynamic.ties.limits import Limit
 from adjoint.frontend.scopes import bind_arguments, parameter_names
+from adjoint.ops.flags import is_default
 from adjoint.runtime.nesting import levels
 
 signature_of = lru_cache(maxsize=512)(inspect.signature)
@@ -38,15 +39,26 @@ class Operations(dict[str, Operation]):
     def run(self, calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
         """Calls `operation(calls, f, *args, **kwargs)`. Arguments that only the library takes are refused."""
         operation = self[f.__name__]
-        try:
-            bind(operation, (calls, f, *args), kwargs)
-        except TypeError:
+        if not _takes(operation, (calls, f, *args), kwargs):
             bind(f, args, kwargs)  # what the library would not take either is the user's own error
-            calls.refuse(
-                f"the rule for `{f.__name__}` does not take these arguments",
-                "pass the first ones by position, and the options by name.",
-            )
+            defaults = {p.name: p.default for p in signature_of(f).parameters.values()}
+            kwargs = {
+                key: x for key, x in kwargs.items() if not (key in defaults and is_default(x, defaults[key]))
+            }
+            if not _takes(operation, (calls, f, *args), kwargs):
+                calls.refuse(
+                    f"the rule for `{f.__name__}` does not take these arguments",
+                    "pass the first ones by position, and the options by name.",
+                )
         return operation(calls, f, *args, **kwargs)
+
+
+def _takes(f: Function, args: Args, kwargs: Kwargs) -> bool:
+    try:
+        bind(f, args, kwargs)
+    except TypeError:
+        return False
+    return True
 
 
 def orders(calls: Calls) -> int:

@@ -55,7 +55,7 @@ def _plan(function: object, rule: Primitive | Composite, count: int, keywords: S
     return Plan(renamed, spare)
 
 
-def _is_default(value: object, default: object) -> bool:
+def is_default(value: object, default: object) -> bool:
     """A float may have a derivative, whatever its value."""
     if type(default) in (int, str):
         return type(value) is type(default) and value == default
@@ -79,7 +79,7 @@ def without_flags(
     options, may_overwrite = dict(zip(plan.renamed, args[cut:])) | kwargs, False
     for name, wanted in plan.spare.items():
         value = known(options[name])
-        if wanted is ANY_VALUE or _is_default(value, wanted):
+        if wanted is ANY_VALUE or is_default(value, wanted):
             del options[name]
             may_overwrite |= name.startswith("overwrite") and not (isinstance(value, int) and value == 0)
     return args[:cut], options, may_overwrite

@@ -119,7 +119,7 @@ def test_at_zero_where_no_value_would_show_a_mistake(name):
     "f",
     [
         lambda t: t.rolling(3).corr(t),
-        lambda t: t.ewm(span=3).std(),
+        lambda t: t.ewm(span=3).cov(t),
         lambda t: t.iloc[::-1].resample("3D").sum(),
         lambda t: t.interpolate("quadratic"),
         lambda t: t.replace(X[0], 0.0),

@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from adjoint.adapters.common import Operations, named, varies
-from adjoint.adapters.pandas import columns, moving, windows
+from adjoint.adapters.pandas import columns, moving, rows, windows
 from adjoint.adapters.pandas.groups import by_group, group
 from adjoint.adapters.pandas.moving import ALONG_ROWS, HAS_VIEWS
 from adjoint.adapters.pandas.table_memory import (
@@ -38,7 +39,7 @@ from adjoint.ops.hooks import DECLINED
 from adjoint.ops.registry import Composite, Rule
 from adjoint.runtime.modules import defining_module
 
-OPERATIONS = Operations(columns.OPERATIONS | moving.OPERATIONS | windows.OPERATIONS)
+OPERATIONS = Operations(columns.OPERATIONS | moving.OPERATIONS | rows.OPERATIONS | windows.OPERATIONS)
 defines = OPERATIONS.defines
 defines("groupby")(group)
 
@@ -288,6 +289,8 @@ def apply(
     else:
         columns.unsupported(calls, f.__name__)
     results = [calls.apply(function, item, *args) for item in items]
+    if table.ndim == 2 and all(isinstance(x, pd.Series) for x in results):
+        return moved(calls, f.__name__, partial(moving.put_together, f, axis=1), (table, results), {})
     if not all(map(np.isscalar, results)):
         calls.refuse(f"the function given to `{f.__name__}` returns more than a number", WAY_OUT)
     return calls.apply(pd.Series, results, table.index, name=table.name if table.ndim == 1 else None)

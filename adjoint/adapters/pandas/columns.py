@@ -82,6 +82,14 @@ def aggregate(calls: Calls, f: Function, table: Table, function: Any, /, *args: 
         if table.ndim == 1:
             return calls.apply(pd.Series, parts, function, name=table.name)
         return calls.apply(calls.apply(pd.concat, parts, axis=1, keys=function).transpose)
+    if (
+        table.ndim == 2
+        and type(function) is dict
+        and all(isinstance(name, str) for name in function.values())
+    ):
+        parts = [calls.apply(getattr(take(calls, table, label), name)) for label, name in function.items()]
+        if all(map(np.isscalar, parts)):
+            return calls.apply(pd.Series, parts, [*function])
     if not isinstance(function, str):
         unsupported(calls, f.__name__)
     return calls.apply(getattr(table, function), *args, **kwargs)
@@ -119,10 +127,16 @@ def interpolate(calls: Calls, f: Function, table: Table, /, *args: object, **kwa
 
 
 @defines("quantile")
-def quantile(calls: Calls, f: Function, table: Table, /, q: object = 0.5) -> Any:
-    x = as_array(calls, table)
-    values = calls.apply(np.nanquantile if np.isnan(x).any() else np.quantile, x, q, axis=0)
-    return like(calls, values, f(table, q), "quantile", size_of(x))
+def quantile(calls: Calls, f: Function, table: Table, /, q: object = 0.5, **options: Any) -> Any:
+    real, x = f(table, q, **options), as_array(calls, table)
+    how = {
+        "axis": int(options.get("axis") in (1, "columns")),
+        "method": options.get("interpolation", "linear"),
+    }
+    if options.get("method", "single") != "single":
+        unsupported(calls, "quantile")
+    values = calls.apply(np.nanquantile if np.isnan(x).any() else np.quantile, x, q, **how)
+    return like(calls, values, real, "quantile", size_of(x))
 
 
 @defines("describe")
@@ -160,16 +174,28 @@ def standard_error(calls: Calls, f: Function, table: Table, /, *, ddof: int = 1)
 
 
 @defines("cov corr")
-def covariance(calls: Calls, f: Function, table: Table, /, other: pd.Series | None = None) -> Any:
-    function = np.cov if f.__name__ == "cov" else np.corrcoef
-    if table.ndim == 2:
-        x = as_array(calls, table)
-        if other is not None or np.isnan(x).any():
-            unsupported(calls, f.__name__)
-        values, real = calls.apply(np.atleast_2d, calls.apply(function, x, rowvar=False)), f(table)
-    else:
-        real = f(table, other)
-        x = calls.apply(np.stack, as_array(calls, calls.apply(table.align, other, join="inner")), 1)
-        x = take(calls, x, ~np.isnan(x).any(1))
-        values = take(calls, calls.apply(function, x, rowvar=False), (0, 1))
+def covariance(calls: Calls, f: Function, table: Table, /, *args: object, **kwargs: object) -> Any:
+    given, real = named(f, (table, *args), kwargs), f(table, *args, **kwargs)
+    if given.get("method") in ("spearman", "kendall"):  # ranks are piecewise constant
+        return real
+    if callable(given.get("method")):
+        unsupported(calls, f.__name__)
+    function, options = (np.cov, {"ddof": given["ddof"]}) if f.__name__ == "cov" else (np.corrcoef, {})
+
+    def of_pair(x: np.ndarray, **options: object) -> Any:
+        return take(
+            calls, calls.apply(function, take(calls, x, ~np.isnan(x).any(1)), rowvar=False, **options), (0, 1)
+        )
+
+    if table.ndim == 1:
+        x = calls.apply(np.stack, as_array(calls, calls.apply(table.align, given["other"], join="inner")), 1)
+        values = of_pair(x, **options)
+    elif not np.isnan(
+        x := as_array(calls, take(calls, table, real.columns) if given["numeric_only"] else table)
+    ).any():
+        values = calls.apply(np.atleast_2d, calls.apply(function, x, rowvar=False, **options))
+    else:  # each pair has its own rows, and pandas then ignores `ddof`
+        values = np.full(real.shape, np.nan)
+        for i, j in np.argwhere(np.triu(real.notna())):
+            calls.apply(operator.setitem, values, ([i, j], [j, i]), of_pair(take(calls, x, (..., [i, j]))))
     return like(calls, values, real, f.__name__, size_of(x, x) if function is np.cov else 1.0)

@@ -77,11 +77,19 @@ def by_window(calls: Calls, f: Function, recipe: Recipe, windows: Any, /, *args:
         if not table.index.isin(values.index).all():
             unsupported(calls, "resample().interpolate")
         return values
-    if name not in (("mean",) if method == "ewm" else (*STATISTICS, "first", "last")) or "skipna" in kwargs:
+    if name in ("agg", "aggregate") and table.ndim == 1 and len(args) == 1 and type(args[0]) is list:
+        if all(isinstance(x, str) for x in args[0]):
+            return calls.apply(
+                pd.concat, [calls.apply(getattr(windows, x)) for x in args[0]], axis=1, keys=args[0]
+            )
+    if (
+        name not in (("mean", "var", "std") if method == "ewm" else (*STATISTICS, "first", "last"))
+        or "skipna" in kwargs
+    ):
         unsupported(calls, f"{method}().{name}")
     real = f(windows, *args, **kwargs)
     if method == "ewm":
-        return _smooth(calls, table, real, options)
+        return _smooth(calls, table, real, options, name, named(f, (windows, *args), kwargs).get("bias"))
     numbered = _numbered(recipe)
     first, last = numbered.min().fillna(0).to_numpy(int), numbered.max().fillna(-1).to_numpy(int)
     ddof = named(f, (windows, *args), kwargs).get("ddof")
@@ -143,11 +151,38 @@ def weighted_means(x: np.ndarray, is_gap: np.ndarray, alpha: float, adjust: bool
     return means
 
 
-def _smooth(calls: Calls, table: Table, real: Table, options: Kwargs) -> Any:
+def weighted_variances(
+    x: np.ndarray, is_gap: np.ndarray, alpha: float, adjust: bool, ignore_na: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The biased variances, and the sums of the squares of the normalised weights, which correct them."""
+    variances, shares = np.zeros(len(x)), np.ones(len(x))
+    mean = variance = weight = share = 0.0
+    for k in range(len(x)):
+        if not (is_gap[k] and ignore_na):
+            weight = weight * (1 - alpha)
+        if not is_gap[k]:
+            new = 1.0 if adjust else alpha
+            part, step = new / (weight + new), x[k] - mean
+            mean, variance = mean + part * step, (1 - part) * (variance + part * step * step)
+            share, weight = (1 - part) ** 2 * share + part * part, weight + new if adjust else 1.0
+        variances[k], shares[k] = variance, share
+    return variances, shares
+
+
+def spreads(variances: np.ndarray, shares: np.ndarray, rows: np.ndarray, bias: bool, is_root: bool) -> Any:
+    values = variances[rows] if bias else variances[rows] / (1 - shares[rows])
+    return np.sqrt(values) if is_root else values
+
+
+def _smooth(calls: Calls, table: Table, real: Table, options: Kwargs, name: str, bias: bool | None) -> Any:
     alpha = calls.apply(smoothing_factor, *map(options.get, ("com", "span", "halflife", "alpha")))
 
     def compute(x: np.ndarray, known: np.ndarray) -> Any:
-        means = calls.apply(weighted_means, x, np.isnan(x), alpha, options["adjust"], options["ignore_na"])
-        return filled(calls, known, rows := ~np.isnan(known), take(calls, means, rows))
+        args, rows = (x, np.isnan(x), alpha, options["adjust"], options["ignore_na"]), ~np.isnan(known)
+        if name == "mean":
+            return filled(calls, known, rows, take(calls, calls.apply(weighted_means, *args), rows))
+        rows &= np.cumsum(~np.isnan(x)) > 1  # one value has no spread, wherever it moves
+        values = calls.apply(spreads, *calls.apply(weighted_variances, *args), rows, bias, name == "std")
+        return filled(calls, known, rows, values)
 
-    return by_column(calls, table, real, "ewm", compute, alpha)
+    return by_column(calls, table, real, "var" if name == "var" else "ewm", compute, alpha)
