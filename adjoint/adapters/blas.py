@@ -1,4 +1,4 @@
-"""SciPy's wrappers of BLAS. Each formula takes its wrapper's arguments, except for offsets and strides."""
+"""SciPy's wrappers of BLAS and LAPACK. Each formula takes its wrapper's arguments, except for offsets and strides."""
 
 from __future__ import annotations
 
@@ -118,6 +118,31 @@ def nrm2(x: Array) -> Numeric:
     return np.linalg.norm(np.ravel(x))
 
 
+def potrf(a: Array, lower: int = 0, clean: int = 1) -> Array:
+    factor = np.linalg.cholesky(a, upper=not lower)
+    return factor if clean else factor + (a - triangle(a, lower))
+
+
+def potrs(c: Array, b: Array, lower: int = 0) -> Array:
+    factor = turned(triangle(c, lower), 0 if lower else 2)
+    return np.linalg.solve(turned(factor, 2), np.linalg.solve(factor, b))
+
+
+def potri(c: Array, lower: int = 0) -> Array:
+    return triangle(potrs(c, np.eye(len(c)), lower), lower) + (c - triangle(c, lower))
+
+
+def trtrs(a: Array, b: Array, lower: int = 0, trans: int = 0, unitdiag: int = 0) -> Array:
+    return np.linalg.solve(turned(triangle(a, lower, unitdiag), trans), b)
+
+
+def trtri(c: Array, lower: int = 0, unitdiag: int = 0) -> Array:
+    read = triangle(c, lower, unitdiag)
+    return np.linalg.inv(read) + (c - read)
+
+
+WITH_STATUS: dict[str, Function] = {f.__name__: f for f in (potrf, potrs, potri, trtrs, trtri)}
+"""LAPACK's. Each also gives `info`."""
 FORMULAS: dict[str, Function] = {
     f.__name__: f for f in (gemm, gemv, symm, symv, syrk, trmm, trsm, ger, gerc, axpy, scal, dot, dotc, nrm2)
 } | {"geru": ger, "dotu": dot, "znrm2": nrm2, "cnrm2": nrm2}
@@ -126,14 +151,15 @@ FORMULAS: dict[str, Function] = {
 
 def compiled(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     name = str(getattr(f, "__name__", "")).removeprefix("function ")
-    if getattr(sys.modules.get("scipy.linalg.blas"), name, None) is not f or name[1:] not in FORMULAS:
+    library, formulas = ("lapack", WITH_STATUS) if name[1:] in WITH_STATUS else ("blas", FORMULAS)
+    if getattr(sys.modules.get(f"scipy.linalg.{library}"), name, None) is not f or name[1:] not in formulas:
         return DECLINED
 
     def plain(x: Numeric) -> Any:
         return calls.apply(np.asarray, x) if np.ndim(x) else x
 
     args, kwargs = tuple(map(plain, args)), {key: plain(x) for key, x in kwargs.items()}
-    formula, options = FORMULAS[name[1:]], {key: x for key, x in kwargs.items() if "overwrite" not in key}
+    formula, options = formulas[name[1:]], {key: x for key, x in kwargs.items() if "overwrite" not in key}
     try:
         bind(formula, args, options)
     except TypeError:
@@ -142,10 +168,11 @@ def compiled(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
         values = calls.apply(formula, *args, **options)  # before BLAS overwrites an operand
     except ValueError:
         return DECLINED  # it reads only a part of an operand, or has an error of its own
-    real = call_unseen(calls, f, args, kwargs)
+    found = call_unseen(calls, f, args, kwargs)
+    real = found[0] if library == "lapack" else found
     size = np.prod([np.max(np.abs(x), initial=0) for x in args[:3] if np.ndim(x)])
     values = calls.apply(own_value, np.array(real), checked_against(calls, values, real, name, size))
     if not isinstance(real, np.ndarray):
         return calls.apply(type(real), values)
     calls.apply(operator.setitem, real, ..., values)
-    return real
+    return found

@@ -24,7 +24,8 @@ MODULES = """
 ADAPTED = {
     "scipy.integrate": "dblquad nquad odeint quad quad_vec solve_bvp solve_ivp tplquad",
     "scipy.optimize": """bisect brenth brentq curve_fit fixed_point fsolve least_squares leastsq lsq_linear
-        minimize minimize_scalar newton nnls ridder root root_scalar toms748""",
+        minimize minimize_scalar newton nnls ridder root root_scalar toms748 basinhopping brent differential_evolution
+        dual_annealing fmin fmin_bfgs fmin_cg fmin_l_bfgs_b fmin_ncg fmin_powell fminbound golden shgo""",
     "scipy.optimize.elementwise": "bracket_minimum bracket_root find_minimum find_root",
     "scipy.interpolate": """BSpline CubicHermiteSpline CubicSpline PPoly PchipInterpolator interp1d
         make_interp_spline RectBivariateSpline RegularGridInterpolator interpn InterpolatedUnivariateSpline

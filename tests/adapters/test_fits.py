@@ -100,6 +100,21 @@ OLDER = {
     "brent": lambda a: optimize.brent(bowl, (a,), full_output=True),
     "golden": lambda a: optimize.golden(bowl, (a,), full_output=True),
 }
+GLOBAL = {
+    "basinhopping": lambda a: optimize.basinhopping(bowl, [0.0], 2, minimizer_kwargs={"args": (a,)}, seed=0),
+    "differential_evolution": lambda a: optimize.differential_evolution(bowl, [(0, 3)], (a,), seed=0),
+    "dual_annealing": lambda a: optimize.dual_annealing(bowl, [(0, 3)], (a,), maxiter=3, seed=0),
+    "shgo": lambda a: optimize.shgo(bowl, [(0, 3)], (a,)),
+}
+
+
+@pytest.mark.parametrize("name", GLOBAL)
+def test_a_global_search_ends_at_a_local_minimum(name):
+    def f(a):
+        found = GLOBAL[name](a)
+        return found.x[0] + 10 * found.fun
+
+    assert adjoint.grad(f)(0.75) == pytest.approx(2 * 0.75 + 10, rel=1e-4)
 
 
 @pytest.mark.parametrize("name", OLDER)

@@ -228,7 +228,7 @@ def test_nothing_comes_from_outside_the_support():
         lambda a: linalg.eigvals(a, np.ones((3, 3))).real,
         lambda a: special.jv(a, 1j).real,
         lambda a: special.hyp2f1(a, 1.0, 2.5, -1e30),
-        lambda a: stats.norm(a).rvs(),
+        lambda a: stats.gamma(a + 9).rvs(),
         lambda a: stats.multivariate_normal.logpdf(np.ones(3), cov=np.outer(a[0], a[0]), allow_singular=True),
     ],
 )

@@ -19,6 +19,7 @@ from adjoint.runtime.modules import defining_module
 
 FORMULAS = ("_", "rosen", "approx_fprime", "check_grad")
 """Every other function iterates until its value is good enough, which says nothing of its derivative."""
+GLOBAL = ("basinhopping", "differential_evolution", "dual_annealing", "shgo")
 OLDER = {
     "fmin": 4,
     "fmin_powell": 5,
@@ -34,7 +35,7 @@ OLDER |= {"brent": 0, "golden": 0}
 
 def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     name = f.__name__
-    if name in ("minimize", "minimize_scalar", "find_minimum"):
+    if name in ("minimize", "minimize_scalar", "find_minimum", *GLOBAL):
         return minimize(calls, f, args, kwargs)
     if name in OLDER:
         return minimize_as_before(calls, f, args, kwargs)
@@ -55,8 +56,21 @@ def adapt(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     calls.refuse(f"`{name}` has no derivative rule", way_out)
 
 
+def as_local(calls: Calls, given: Kwargs) -> Kwargs:
+    """A global search ends at a local minimum. These are the arguments for which `minimize` would find it."""
+    if given.get("vectorized") or given.get("integrality") is not None or given.get("workers", 1) != 1:
+        calls.refuse("a global search is given `vectorized`, `integrality` or `workers`", "leave that out.")
+    names = ("func", "args", "x0", "bounds", "constraints", "callback")
+    local = given.get("minimizer_kwargs") or {}
+    if "bounds" in given:  # the local search may have only a part of the problem
+        local = {"jac": local.get("jac")}
+    return {name: given[name] for name in names if name in given} | {"args": given.get("args", ())} | local
+
+
 def minimize(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     given, name = named(f, args, kwargs), f.__name__
+    if name in GLOBAL:
+        given, name = as_local(calls, given), "minimize"
     objective = (
         roots.equation_of(name, given),
         next(iter(given.values())),
@@ -68,8 +82,8 @@ def minimize(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
     if converged:
         x = Minimum(calls, name, equations.total, objective, x, given, reachable).derived()
     else:
-        x = roots.unconverged(calls, name, x)
-    roots.with_solution(calls, name, result, x, reachable)
+        x = roots.unconverged(calls, f.__name__, x)
+    roots.with_solution(calls, f.__name__, result, x, reachable)
     with reachable.restored():
         value = calls.apply(objective[0], calls.apply(np.multiply, x, 1.0), *objective[1:])
     if name == "find_minimum":
@@ -78,7 +92,7 @@ def minimize(calls: Calls, f: Function, args: Args, kwargs: Kwargs) -> Any:
         result["fun"] = calls.apply(np.array, calls.apply(np.reshape, value, result["fun"].shape))
     else:
         result["fun"] = calls.apply(type(result["fun"]), calls.apply(np.sum, value))
-    refuse_stored_floats(calls, reachable, name)
+    refuse_stored_floats(calls, reachable, f.__name__)
     return result
 
 

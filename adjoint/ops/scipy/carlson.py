@@ -12,6 +12,7 @@ from scipy import special
 from adjoint.errors import refuse
 from adjoint.ops.scipy.precision import helper, in_double, written_as
 from adjoint.runtime.products import times
+from adjoint.runtime.special import frozen
 
 Array = np.ndarray
 STEP, MARGIN = 0.4, 76.0
@@ -49,7 +50,8 @@ def raised(k: int) -> Callable[..., Array]:
 
 def second_kind_slope(x: Array, y: Array, z: Array) -> Array:
     """That of `elliprg` by z."""
-    return (times(x, special.elliprd(y, z, x)) + times(y, special.elliprd(z, x, y))) / 12
+    slope = (times(x, special.elliprd(y, z, x)) + times(y, special.elliprd(z, x, y))) / 12
+    return np.where(frozen(x + y) == 0, 0.25 / np.sqrt(z), slope)
 
 
 helper(carlson, *map(raised, range(4)))

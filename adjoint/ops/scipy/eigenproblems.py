@@ -48,7 +48,13 @@ def phases(own: NDArray, v: NDArray) -> NDArray:
     return np.where(overlaps == 0, 1, overlaps) / np.where(overlaps == 0, 1, np.abs(overlaps))
 
 
-constant(matches, phases, tie=None, traits=Trait.STATIC_TYPE)
+def mixture(own: Any, w: NDArray, v: NDArray) -> NDArray:
+    """The weights that make SciPy's vectors of ours. Only those of a repeated eigenvalue are mixed."""
+    are_near = np.abs(w[:, None] - own[0]) <= np.finfo(w.dtype).eps ** 0.5 * np.max(np.abs(w))
+    return np.linalg.solve(v, own[1]) * are_near
+
+
+constant(matches, phases, mixture, tie=None, traits=Trait.STATIC_TYPE)
 
 
 def values_like(own: NDArray, w: NDArray) -> NDArray:
@@ -66,7 +72,7 @@ def pairs_like(own: Any, w: NDArray, v: NDArray, values_only: Any) -> Any:
     """SciPy's selection from all the pairs of a Hermitian matrix."""
     if values_only:
         return values_like(own, w)
-    return values_like(own[0], w), vectors_like(own[1], single(v, "eigh")[:, matches(own[0], w)])
+    return values_like(own[0], w), vectors_like(own[1], v @ mixture(own, w, v))
 
 
 # General matrices

@@ -32,6 +32,9 @@ class Frozen(StandIn):
     def __init__(self, dist: Any, args: Any, kwds: Any) -> None:
         self.dist, self.args, self.kwds = dist, args, kwds
 
+    def rvs(self, size: Any = None, random_state: Any = None) -> Any:
+        return self.dist.rvs(*self.args, size=size, random_state=random_state, **self.kwds)
+
 
 def forward_method(name: str, *classes: type) -> None:
     @composite(*[getattr(cls, name) for cls in classes if hasattr(cls, name)])

@@ -131,3 +131,7 @@ helper(
 )
 for name, formula in [("_cdf", skew_cdf), ("_ppf", skew_ppf), ("_isf", lambda q, a: -skew_ppf(q, -a))]:
     tail_of(vars(type(stats.skewnorm))[name], formula, 1)
+
+# Newer releases compile Cauchy's quantiles.
+tail_of(vars(type(stats.cauchy))["_ppf"], lambda q: 1 / np.tan(np.pi * q), -1)
+tail_of(vars(type(stats.cauchy))["_isf"], lambda q: 1 / np.tan(np.pi * q), 1)

@@ -16,6 +16,7 @@ for name in "powm1 pseudo_huber inv_boxcox inv_boxcox1p poch owens_t hyp0f1 elli
     case(name, (2, 1), (3,))
 for name in "elliprf elliprd elliprg".split():
     case(name, (2,), (2,), float)
+case("elliprg", (2,), before=(0.0, np.array([0.0, 1.0])), order=1)
 case("elliprj", (2,), (2,), (2,), (2,))
 case("ndtri_exp", lambda rng: np.array([-30.0, -0.5]))
 case("hyperu", (3,), before=(1.5, 2.25))
@@ -46,6 +47,16 @@ def of_distribution(distribution, name, *inputs):
 
 for name in ("cdf", "ppf", "isf"):
     of_distribution(stats.skewnorm, name, (2,), (2,))
+for name in ("ppf", "isf"):
+    of_distribution(stats.cauchy, name, (2,))
+sample(
+    np.random.RandomState.normal,
+    lambda a, b: stats.norm(a, scale=b).rvs(3, 0),
+    float,
+    float,
+    single=False,
+    thorough=True,
+)
 of_distribution(stats.ncx2, "pdf", (2,), (2,), (2,))
 
 

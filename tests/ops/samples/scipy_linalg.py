@@ -179,3 +179,11 @@ more(la.pinv, lambda a: la.pinv(a, return_rank=True)[0], signed(3, 2))
 more(la.svd, lambda a: [x**2 for x in la.svd(a, False, lapack_driver="gesvd")], signed(3, 2), complex=True)
 more(la.pinv, lambda a: [la.pinv(a, rtol=0.5), np.linalg.pinv(a.T, 0.5)], (4, 3), complex=True)
 more(la.lstsq, lambda a, b: la.lstsq(a, b, 0.5)[0], (4, 3), (4,))
+
+
+def lowest_pair(a):
+    w, v = la.eigh(la.block_diag(a, a), subset_by_index=[0, 1])
+    return w, v @ v.T
+
+
+more(la.eigh, lowest_pair, SQUARE, single=False, order=1)
