@@ -103,7 +103,7 @@ class Decisions:
         self.loops: dict[Op, list[Loop]] = {}
         """Those around each operation, innermost last."""
         self.before_exits: set[Var] = set()
-        """The tests that lead to an arm that has been left out, which may compute anything."""
+        """The tests that lead to an arm that has been left out, or to a handler, which may compute anything."""
         self._survey(body, [], [])
         self.forward, self.backward = graph(pair for stmt in walk(body) for pair in influences(stmt))
         stored = [op for op in self.loops if op.fn in (setattr, operator.setitem, list.append)]
@@ -116,7 +116,7 @@ class Decisions:
 
     def _survey(self, block: Block, loops: list[Loop], tests: list[Var]) -> None:
         for stmt in block.stmts:
-            if is_side_exit(stmt):
+            if is_side_exit(stmt) or getattr(stmt, "may_be_caught", False):
                 self.before_exits.update(tests, variables(operands_of(stmt)))
             if isinstance(stmt, Op):
                 self.loops[stmt] = loops

@@ -215,6 +215,8 @@ def watch_for_ties(c: Compilation) -> None:
     # On NumPy, 0 times infinity shows as NaN, or is noted by the exact product that repairs it.
     has_poles = settings.backend == "numba" or settings.pulls_later or settings.is_exact or is_nested
     is_whole, has_poles = not (is_nested or c.ties_unseen), has_poles or c.ties_unseen
+    for op in c.operations() if c.is_callee else ():  # its caller may have a handler
+        op.may_be_caught = op.fn is ops.raise_
     notes = watching.watch_for_ties(body, is_whole and not c.is_callee, has_poles)
     note_recursive_searches(c.program.function, c.callees)
     for callee in c.callees:

@@ -15,7 +15,7 @@ import numpy as np
 from adjoint.dynamic.calls import Calls, handles
 from adjoint.dynamic.store import CarrierType
 from adjoint.dynamic.ties.hearing import has_floats, place
-from adjoint.frontend.callees import Callee
+from adjoint.frontend.callees import Callee, python_method
 from adjoint.ops import effects
 from adjoint.ops.registry import Mover, Primitive
 from adjoint.runtime import ties
@@ -100,11 +100,24 @@ def among_rivals(calls: Calls, f: Callee, items: list[Any], kwargs: dict[str, An
 def look_up(calls: Calls, container: object, key: object) -> None:
     """A key that is found is equal to another, which is how a cache skips work that has a derivative."""
     if not isinstance(key, (float, complex, np.inexact, tuple, frozenset, str, bytes)):
+        if python_method(type(key), "__eq__") and isinstance(container, SEARCHED):
+            _look_up_object(calls, container, key)
         return
     is_active = calls.store.reaches(key)
     with contextlib.suppress(TypeError, ValueError):  # the look-up itself will raise
         if (is_active or has_floats(key)) and isinstance(container, SEARCHED) and key in container:
             calls.hearing.found(is_active)
+
+
+def _look_up_object(calls: Calls, container: Any, key: object) -> None:
+    """Of a class that compares by value, such as a dataclass of parameters."""
+    if not isinstance(container, (list, tuple)):
+        if python_method(type(key), "__hash__") and key in container:
+            calls.apply(hash, key)  # it notes a differentiated value in the key
+    elif all(x is not key for x in container) and calls.store.reaches(key):
+        with contextlib.suppress(TypeError, ValueError):
+            if key in container:
+                calls.hearing.found(True)
 
 
 class Ordered:

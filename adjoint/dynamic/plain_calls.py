@@ -38,12 +38,12 @@ def plainly(calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs) -> 
 
 
 def format_text(calls: Calls, f: Callee, args: Sequence[object], kwargs: Kwargs, owner: object = None) -> Any:
-    if SCALARS.issuperset(map(type, shown := [*args, *kwargs.values()])):
+    if SCALARS.issuperset(map(type, shown := [owner, *args, *kwargs.values()])):
         result = calls.run(f, *args, **kwargs)
     else:
         with displaying(calls, shown):
             result = calls.run(f, *args, **kwargs)
-    if calls.store.reaches(owner, *shown):
+    if calls.store.reaches(*shown):
         calls.store.set_text_active(result)
     return result
 

@@ -20,7 +20,7 @@ from adjoint.dynamic.calls import HANDLERS, INSTANCE_HANDLERS, JITTED, Calls
 from adjoint.dynamic.containers import PLAIN_METHODS, is_plain_key, look_up, move
 from adjoint.dynamic.foreign import meets_foreign
 from adjoint.dynamic.object_arrays import has_objects
-from adjoint.dynamic.plain_calls import format_text, opaque, plainly, sink
+from adjoint.dynamic.plain_calls import DISPLAYS, format_text, opaque, plainly, sink
 from adjoint.dynamic.python_calls import python_function
 from adjoint.dynamic.record_arrays import has_fields
 from adjoint.dynamic.rule_calls import composite
@@ -162,6 +162,8 @@ def builtin_method(calls: Calls, f: Callee, owner: object, args: Sequence[object
     name = f.__name__
     if name in ("__setattr__", "__getattribute__") and not isinstance(owner, type):
         return calls.apply(getattr(object, name), owner, *args)
+    if name in DISPLAYS and not isinstance(owner, type):
+        return format_text(calls, f, args, kwargs, owner)
     if name == "__call__" and isinstance(owner, type):
         return calls.apply(vars(type)[name], owner, *args, **kwargs)
     if name == "__call__" and type(owner) is np.ufunc:

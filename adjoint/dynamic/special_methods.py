@@ -47,7 +47,9 @@ def _computes_attribute(cls: type, name: str) -> bool:
 def follow(calls: Calls, f: Callee, args: Sequence[Any]) -> Any:
     """Or `NotImplemented`, if the call runs no such code."""
     cls = type(args[0])
-    if f is hasattr and len(args) == 2 and type(args[1]) is str:
+    if f is int and cls is str and calls.store.is_active(args[0]):  # a digest, as a cache's key
+        calls.apply(hash, args[0])
+    elif f is hasattr and len(args) == 2 and type(args[1]) is str:
         if not issubclass(cls, type) and calls.about_classes(_computes_attribute, cls, args[1]):
             return calls.apply(getattr, *args, MISSING) is not MISSING
     elif (method := calls.about_classes(method_for, f, cls)) is not None:

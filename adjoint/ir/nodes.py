@@ -107,6 +107,8 @@ class Op:
     """The subscripts that a pass has relied on its not meeting. See `note_apart`."""
     is_libm: bool = False
     """A ufunc that stands for a function of `math`, only so as not to raise."""
+    may_be_caught: bool = False
+    """Of a `raise`: a handler may carry on from it."""
     gate: Callable[[], bool] | None = None
     """Of output: it is made only if this says so. The text does not show that."""
 

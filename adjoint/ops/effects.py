@@ -43,7 +43,7 @@ CHANGING_METHODS = set(
     """.split()
 )
 LOOK_UPS = {"get", "setdefault", "pop", "add", "index", "count", "__getitem__", "__contains__"}
-_OBJECT_METHODS = {"__init__", "__delattr__", "__reduce_ex__", "__getstate__", "__get__"}
+_OBJECT_METHODS = {"__init__", "__delattr__", "__reduce_ex__", "__getstate__", "__get__", "__sizeof__"}
 
 CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
 LOGGING_FUNCTIONS = ("debug", "info", "warning", "error", "critical", "log")

@@ -7,11 +7,13 @@ other arm or of the previous iteration. That gives a template (see `templates`),
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from adjoint.frontend import records
 from adjoint.ir import ops
 from adjoint.ir.builder import placeholder
+from adjoint.ir.calls import is_call, operations_under
 from adjoint.ir.nodes import (
     NONE,
     TRUE,
@@ -20,11 +22,13 @@ from adjoint.ir.nodes import (
     Const,
     If,
     Loop,
+    Op,
     Pack,
     Var,
     is_name,
     pack_items,
     substitute,
+    walk,
 )
 from adjoint.ir.polynomials import Symbol
 from adjoint.ir.types import INT, Seq, forget_sizes, with_sizes
@@ -306,3 +310,14 @@ def close_loop(
             if isinstance(init := unchanged[last], Var):
                 box.state = init
                 substitute(Block([loop]), {last: init})
+
+
+@contextmanager
+def catching(s: Specialiser) -> Iterator[None]:
+    """Around statements that have a handler. A test that leads there chooses a path, so a tie in it matters."""
+    count = len(s.stmts)
+    yield
+    for stmt in walk(Block(s.stmts[count:])):
+        for op in operations_under(stmt.fn) if is_call(stmt) else [stmt]:
+            if isinstance(op, Op) and op.fn is ops.raise_:
+                op.may_be_caught = True

@@ -19,7 +19,7 @@ from adjoint.ir.nodes import Block, Const, Effect, Function, Handler, Op, Stmt, 
 from adjoint.ir.types import BOOL, INT, Other
 from adjoint.runtime import language
 from adjoint.specialize.core.frames import Frame, yields
-from adjoint.specialize.core.regions import emit_branch
+from adjoint.specialize.core.regions import catching, emit_branch
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import CONFLICT, Array, Box, Unreachable, Value, lift
 from adjoint.specialize.data.operands import as_atom, static_key, value_of
@@ -82,7 +82,8 @@ def run_handlers(s: Specialiser, frame: Frame, stmt: Try) -> None:
     s.where = where
 
     def carry_on() -> None:
-        s.statements(frame, stmt.body)
+        with catching(s):
+            s.statements(frame, stmt.body)
         s.statements(frame, stmt.orelse)
 
     if not trial:

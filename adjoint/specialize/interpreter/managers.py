@@ -16,6 +16,7 @@ from adjoint.ir.nodes import FALSE, NONE, TRUE, Var, With
 from adjoint.ir.types import Other
 from adjoint.specialize import prelude
 from adjoint.specialize.core.frames import Frame, yields
+from adjoint.specialize.core.regions import catching
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Box, Generator, Value
 from adjoint.specialize.data.operands import value_of
@@ -70,6 +71,7 @@ def between_methods(s: Specialiser, manager: Value, run_body: Callable[[Value], 
         s.give_up(OWN_CODE)
     s.speculation.exits_on_error = True
     where = s.where
-    run_body(s.call(enter, [], {}))
+    with catching(s):
+        run_body(s.call(enter, [], {}))
     s.where = where
     s.call(leave, [NONE, NONE, NONE], {})

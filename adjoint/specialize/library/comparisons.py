@@ -11,8 +11,8 @@ import numpy as np
 
 from adjoint.frontend import records
 from adjoint.frontend.callees import python_method
-from adjoint.ir.nodes import FALSE, Atom, Const, Pack, is_static
-from adjoint.ir.types import BOOL
+from adjoint.ir.nodes import FALSE, Atom, Const, Pack, is_static, variables
+from adjoint.ir.types import BOOL, Other
 from adjoint.specialize import prelude
 from adjoint.specialize.core.columns import kind_of
 from adjoint.specialize.core.plans import Form
@@ -65,6 +65,8 @@ def plain_membership(s: Specialiser, f: Callee, item: Atom, container: Atom) -> 
     if is_none(item) and isinstance(container, Pack) and container.cls in (tuple, list):
         if all(is_none(x) or getattr(x.type, "shape", None) == () for x in container.items):
             return Const(any(map(is_none, container.items)))
+    if any(isinstance(x.type, Other) and x.type.maybe_active for x in variables([item])):
+        s.give_up("the text of a differentiated value is looked up")  # it may be a cache's key
     return s.emit(f, [item, container], BOOL)
 
 

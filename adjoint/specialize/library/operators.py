@@ -208,6 +208,8 @@ def may_turn_complex(base: Value, first: Number, second: Number) -> bool:
 def holds_only_scalars(atom: Atom) -> bool:
     if isinstance(atom, Pack):
         return all(map(holds_only_scalars, atom.items))
+    if isinstance(atom.type, Other) and atom.type.cls is str and atom.type.maybe_active:
+        return False  # it may be a cache's key, and no tie is noted for a text
     return isinstance(atom.type, (Shape, Other)) or getattr(atom.type, "array", True) is False
 
 

@@ -17,6 +17,7 @@ from adjoint.specialize.core.budget import LONG_LOOP, MANY_BRANCHES
 from adjoint.specialize.core.frames import Frame
 from adjoint.specialize.core.known_values import example_of
 from adjoint.specialize.core.plans import Replan
+from adjoint.specialize.core.regions import catching
 from adjoint.specialize.core.speculation import Exit, Speculation
 from adjoint.specialize.core.state import Specialiser
 from adjoint.specialize.core.values import Indexed, Unreachable
@@ -96,7 +97,8 @@ def follow_try(s: Specialiser, frame: Frame, stmt: Try, with_handlers: Callable[
         return None
     restore = s.restorer()
     try:
-        s.statements(frame, stmt.body)
+        with catching(s):
+            s.statements(frame, stmt.body)
     except Unreachable:
         restore()
         return with_handlers()
