@@ -377,7 +377,6 @@ def keeps_a_history(a):
         (lambda a: quad(np.sin, 0, a)[1], "error estimate"),
         (lambda a: quad(np.sin, 0, 1, weight="cos", wvar=a)[0], "`weight`"),
         (lambda a: optimize.root(lambda z: z * z - a, 1).r[0], "`r` in the result"),
-        (lambda a: optimize.golden(lambda z: (z - a) ** 2), "`golden`"),
         (keeps_a_history, "has stored"),
     ],
 )

@@ -12,7 +12,7 @@ from adjoint.driver.settings import Settings
 from adjoint.dynamic import session, store
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.shortcuts.terms import is_elementwise
-from adjoint.errors import Position
+from adjoint.errors import Position, Refusal
 from adjoint.ops.registry import RECORDS, load_families
 from adjoint.ties.watch import Watch
 
@@ -38,7 +38,7 @@ def plain_run(f, *args):
             pushed = session.push_forward(
                 f, [*map(fresh, args)], {}, targets, directions, settings, None, WHERE
             )
-    except (ArithmeticError, ValueError, TypeError, IndexError) as error:
+    except (ArithmeticError, ValueError, TypeError, IndexError, Refusal) as error:
         return type(error), [], []
     return (type(pulled.value), ties), [pulled.value, pushed[0]], [*gradient, *pushed[1]]
 
