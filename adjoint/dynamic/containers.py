@@ -112,8 +112,8 @@ def look_up(calls: Calls, container: object, key: object) -> None:
 def _look_up_object(calls: Calls, container: Any, key: object) -> None:
     """Of a class that compares by value, such as a dataclass of parameters."""
     if not isinstance(container, (list, tuple)):
-        if python_method(type(key), "__hash__") and key in container:
-            calls.apply(hash, key)  # it notes a differentiated value in the key
+        if (method := python_method(type(key), "__hash__")) and key in container:
+            calls.apply(method, key)  # it notes a differentiated value that it hashes
     elif all(x is not key for x in container) and calls.store.reaches(key):
         with contextlib.suppress(TypeError, ValueError):
             if key in container:
