@@ -180,6 +180,7 @@ constant(
 constant(special.passes_on_order, tie=None, traits=Trait.STATIC_TYPE)
 constant(
     sequences.segments,
+    sequences.smooth_piece,
     sequences.quantile_sources,
     sequences.bin_counts,
     tie=None,

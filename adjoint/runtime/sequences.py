@@ -72,6 +72,14 @@ def trimmed(p: Any) -> Any:
     return np.array(p[np.argmax(p != 0) :] if np.any(p) else p[-1:])
 
 
+def smooth_piece(knots: Any, coefficients: Any, degree: int, x: Any) -> Any:
+    """Which piece of a spline holds x, where the pieces meet so smoothly that the choice is no jump and no tie.
+
+    A solver looks for the seams between them if the knots or the coefficients are differentiated.
+    """
+    return knots[degree + 1 : -degree - 1].searchsorted(x, "right") + degree
+
+
 def segments(indices: Any, length: int) -> tuple[Any, Any]:
     """Per term of a `ufunc.reduceat`: the result that it goes into, and the element that it is."""
     starts = np.asarray(indices, np.intp)

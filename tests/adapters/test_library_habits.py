@@ -51,6 +51,36 @@ def test_fitted_curve(name):
     check(CURVES[name], X, order=2 if name in ("constant knots", "roots") else 1)
 
 
+def area_under(spline, end):
+    return integrate.quad(lambda t: spline(t), 0.0, end, epsrel=1e-5)[0]
+
+
+@pytest.mark.parametrize("knots_move", [False, True])
+def test_quad_finds_the_parts_of_a_table_that_lie_between_its_calls(knots_move):
+    """The curve is a line, so the value takes 21 calls. Each entry of the table has its effect between them."""
+    grid = np.linspace(0.0, 1.0, 90)
+
+    def spline(y):
+        return interpolate.InterpolatedUnivariateSpline(grid + 0 * y if knots_move else grid, y)
+
+    def area(y):
+        return area_under(spline(y), 1.0)
+
+    units = np.eye(len(grid))
+    weights = [spline(unit).integral(0.0, 1.0) for unit in units]
+    np.testing.assert_allclose(adjoint.grad(area)(1 + grid), weights, rtol=1e-4)
+    assert adjoint.jvp(area, (1 + grid,), (units[41],))[1] == pytest.approx(weights[41], rel=1e-4)
+
+
+def test_a_smooth_curve_is_specialised():
+    fixed, slope = curve(X), adjoint.grad(lambda t, spline: np.sum(spline(t)))
+    for t in (1.1, X[12:]):
+        np.testing.assert_allclose(slope(t, fixed), fixed(t, 1))
+        assert slope.latest.reason is None
+    for other in (curve(X, 1), curve(X, 5), curve(X, ext=1)):
+        np.testing.assert_allclose(slope(X[12:], other), other(X[12:], 1))
+
+
 def test_smoothing_and_the_residual_are_refused():
     with pytest.raises(adjoint.AdjointError, match="smoothed"):
         adjoint.grad(lambda y: interpolate.UnivariateSpline(X[:6], y, s=0.01)(1.0))(X[6:12])

@@ -21,6 +21,7 @@ from adjoint.adapters.interpolation.operations import defines, floats, size_of
 from adjoint.dynamic.calls import Calls
 from adjoint.dynamic.workspaces import withhold
 from adjoint.ops.scipy.precision import own_value
+from adjoint.runtime.sequences import smooth_piece
 
 Tck = tuple[np.ndarray, np.ndarray, int]
 """Knots, coefficients and degree."""
@@ -173,6 +174,7 @@ def expansion(calls: Calls, t: np.ndarray, c: np.ndarray, k: int, x: np.ndarray,
     """Taylor's series about x. The pieces meet smoothly, so their choice is kept from the search for jumps and ties."""
     apply, total, count = calls.apply, None, min(orders(calls), k - order) * varies(calls, x)
     step = change_of(calls, x) if count else 0.0
+    apply(smooth_piece, t, c, k, x)  # for a solver to hear
     for power in range(count, -1, -1):
         values, which = splines.basis(t, k, np.ravel(x), order + power)
         weights = np.reshape(values / math.factorial(power), (*x.shape, k + 1))
@@ -190,9 +192,12 @@ def splev(calls: Calls, real: Any, x: ArrayLike, tck: Any, der: int, ext: int | 
     if not real.size:
         return real
     x = floats(calls, x)
-    if k - der >= 3 and ext not in ZEROS + CONSTANT and not varies(calls, t) and np.diff(t[k:-k]).all():
+    if ext in ZEROS + CONSTANT or not splines.is_smooth_curve((t, c, k), der):
+        values = calls.apply(curve_at, t, c, k, x, der, ext)
+    elif varies(calls, t):
+        values = calls.apply(splines.de_boor, t, c, k, x, der)
+    else:
         return calls.apply(np.asarray, calls.apply(own_value, real, expansion(calls, t, c, k, x, der)))
-    values = calls.apply(curve_at, t, c, k, x, der, ext)
     return as_scipys(calls, values, real, "splev", size_of(c, t, der))
 
 

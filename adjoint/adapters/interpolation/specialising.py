@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import interpolate
 
-from adjoint.adapters.interpolation import tensors
+from adjoint.adapters.interpolation import splines, tensors
 from adjoint.ir import guards, ops
 from adjoint.ir.nodes import Const, Effect, pack
 from adjoint.ir.types import Number
@@ -19,6 +19,11 @@ from adjoint.specialize.data.queries import class_of, number_type
 POLYNOMIALS = ("PPoly", "CubicSpline", "CubicHermiteSpline", "PchipInterpolator", "Akima1DInterpolator")
 ARRAYS = {**dict.fromkeys(POLYNOMIALS, ("c", 2, "x")), "BSpline": ("c", 1, "t"), "interp1d": ("y", 1, "x")}
 """By class: the array of values, how many of its axes a call uses up, and the array of knots."""
+CURVES = (
+    interpolate.UnivariateSpline,
+    interpolate.InterpolatedUnivariateSpline,
+    interpolate.LSQUnivariateSpline,
+)
 
 
 def setting(s: Specialiser, owner: External, name: str) -> Any:
@@ -46,7 +51,22 @@ def table_call(s: Specialiser, name: str, owner: External, args: tuple[Value, ..
         return s.call(
             Const(tensors.call_surface), [owner.var(), part("tck"), degrees, Const(name != "ev"), *args], {}
         )
+    elif cls in CURVES and name == "__call__" and len(args) == 1:
+        return curve_call(s, owner, part("eval_args"), args[0])
     return None
+
+
+def curve_call(s: Specialiser, owner: External, tck: Value, x: Value) -> Value | None:
+    points = number_type(s, x)
+    if not (points and points.scalars <= {float, np.float64} and isinstance(tck, External)):
+        return None
+    is_smooth = splines.is_smooth_curve(tck.value)
+    s.guard.require(guards.Holds(guards.Apply(splines.is_smooth_curve, tck.source), is_smooth))
+    if not is_smooth or setting(s, owner, "ext") not in (0, 2):  # it extrapolates, or raises
+        return None
+    s.guard.require(guards.Equal(s.guard.read(tck.source, 2, False), degree := tck.value[2]))
+    t, c = (s.externals.part(tck, k, False) for k in range(2))
+    return s.call(Const(tensors.call_curve), [owner.var(), t, c, Const(int(degree)), x], {})
 
 
 def method(s: Specialiser, name: str, owner: Value, *args: Value) -> Value:

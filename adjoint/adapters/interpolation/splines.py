@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import spsolve
 
+from adjoint.runtime.sequences import smooth_piece
 from adjoint.runtime.special import frozen
 
 EndCondition = str | tuple[int, np.ndarray | float]
@@ -147,6 +148,26 @@ def basis(t: np.ndarray, k: int, x: np.ndarray, order: int, is_smooth: bool = Fa
 def b_spline(t: np.ndarray, c: np.ndarray, k: int, x: np.ndarray, order: int) -> Any:
     values, which = basis(t, k, x, order)
     return np.sum(np.reshape(values, values.shape + (1,) * (c.ndim - 1)) * c[which], 1)
+
+
+def is_smooth_curve(tck: tuple[np.ndarray, np.ndarray, int], order: int = 0) -> bool:
+    """Whether the pieces of that derivative meet with two more derivatives."""
+    t, _, k = tck
+    return bool(k - order >= 3 and np.diff(t[k:-k]).all())
+
+
+def de_boor(t: np.ndarray, c: np.ndarray, k: int, x: np.ndarray | float, order: int) -> Any:
+    """`b_spline` for a smooth curve. At one point, as under `quad`, this is arithmetic on scalars."""
+    first = smooth_piece(t, c, k, x) - k
+    near, points = [t[first + j] for j in range(1, 2 * k + 1)], [c[first + j] for j in range(k + 1)]
+    for done in range(k):
+        count = k - done
+        slopes = [(points[j + 1] - points[j]) / (near[j + k] - near[j + done]) for j in range(count)]
+        points = [
+            count * slopes[j] if done < order else points[j] + (x - near[j + done]) * slopes[j]
+            for j in range(count)
+        ]
+    return points[0]
 
 
 def knots(x: np.ndarray, k: int) -> Any:

@@ -119,6 +119,10 @@ def call_linear(own: Any, grid: Arrays, table: np.ndarray, fill: ArrayLike | Non
     return np.asarray(checked_value(np.reshape(values, shape), table, own, xi))
 
 
+def call_curve(own: Any, t: np.ndarray, c: np.ndarray, k: int, x: np.ndarray | float) -> Any:
+    return np.asarray(checked_value(splines.de_boor(t, c, k, x, 0), c, own, x))
+
+
 def call_surface(
     own: Any, tck: Arrays, degrees: Sequence[int], is_grid: bool, x: ArrayLike, y: ArrayLike
 ) -> Any:

@@ -20,6 +20,8 @@ class Decisions:
         self.fixed: Outcomes = {}
         self.choices: Outcomes = {}
         """Those that a factorisation is free to make, such as the signs of eigenvectors. They move too."""
+        self.seams: Outcomes = {}
+        """The pieces of smooth splines. Nothing jumps between them, but each has parameters of its own."""
         self.divisors: list[Any] = []
         """Their absolute values: numbers, or flat arrays."""
 

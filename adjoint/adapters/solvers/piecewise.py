@@ -154,6 +154,8 @@ def _is_special(f: object) -> bool:
 
 def tests_of(f: object, operands: list[Operand], is_discrete: bool, kinks: bool) -> list[tuple[str, Test]]:
     """What to note of a call, and in which channel."""
+    if f is sequences.smooth_piece:
+        return [("seams", ITSELF)] if any(x.is_active for x in operands[:2]) else []
     key, found = id(f), []
     if is_discrete:
         test = None if key in MEASURES else ITSELF

@@ -37,6 +37,8 @@ AT_A_LIMIT = (
     "give the integrand its limiting value there, or substitute so that the limits are constants.",
 )
 MOST_POINTS = 64
+SEAM_ERROR = 0.25
+"""The pieces of a smooth spline agree near a seam, so that is placed only roughly."""
 
 
 def quad(
@@ -205,6 +207,8 @@ def _survey(
             high for _, high in search.switches(channels, most, 1e-2 * span.rtol) or finder.taken
         ]
         found += finder.switches
+        # A coefficient's derivative is zero but for a few pieces, which could all lie between two calls.
+        span.partition += [high for _, high in search.switches(("seams",), 8 * most, SEAM_ERROR) or ()]
     edges = np.unique([min(seen), *span.switches, max(seen)])
     show_decisions(
         calls, level.rate.integrand, [(x, NO_STATE) for x in (edges[1:] + edges[:-1]) / 2], len(found)

@@ -282,7 +282,7 @@ class Recorder:
             first = self.record(example)
         # Code that decides nothing in one call takes the same path in every call.
         self.decides_nothing, self.has_fixed_tests = (
-            not (first.moves or first.fixed or first.divisors),
+            not (first.moves or first.fixed or first.divisors or first.seams),
             bool(first.fixed),
         )
         self.may_move = first.moves or (self.has_fixed_tests and self.version is not None)
