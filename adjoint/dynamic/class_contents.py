@@ -9,8 +9,11 @@ from collections.abc import Iterable
 from gc import get_referents
 from typing import Any
 
+import numpy as np
+
 from adjoint.frontend.callees import is_library
 from adjoint.runtime.modules import defining_module
+from adjoint.runtime.trees import is_record_class
 
 MOST_CLASSES = 256
 FEW = 8
@@ -80,9 +83,12 @@ class Contents:
 _known: dict[int, Contents] = {}
 
 
-def contents_of(cls: type) -> Contents:
+def contents_of(cls: type) -> Contents | None:
+    """None for a class that can hold no active value."""
     if (known := _known.get(id(cls))) is not None and known.is_current():
         return known
+    if not (is_record_class(cls) or (issubclass(cls, np.ndarray) and cls.__flags__ & HEAP_TYPE)):
+        return None
     if (found := Contents(cls)).functions:
         if len(_known) >= MOST_CLASSES:
             _known.clear()

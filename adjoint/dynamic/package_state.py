@@ -25,6 +25,9 @@ from adjoint.runtime.trees import OPAQUE_LIBRARIES, is_record_class
 
 LONGEST = 2000
 """A longer container is a table of data, and is not opened."""
+BATCH = 32
+MOST_UPDATES = 16
+"""A state keeps alive what its package has dropped, until it is surveyed afresh after so many changes."""
 OPENED = (dict, list, tuple, deque, type(functools.cache(len)), threading.local)
 SPECIAL = {"__builtins__", "__loader__", "__spec__"}
 
@@ -53,6 +56,8 @@ class Changes:
         """The keys of `known`, as they came."""
         self.packages: dict[str, bool] = {}
         """Those whose state may matter. Of each: whether the call has met its code, or only that of an importer."""
+        self.latest: tuple[object, list[Any]] = None, []
+        """The last answer of `changed_state`, and the lengths for which it holds."""
 
     def assigning(self, variables: Globals) -> None:
         if package_of(str(variables.scope.get("__name__"))) is not None:
@@ -67,15 +72,28 @@ class State:
 
     def __init__(self, package: str) -> None:
         self.package, self.count = package, len(sys.modules)
+        self.top = sys.modules.get(package)
+        """It may be an object that stands in for the module."""
         modules = [x for name, x in sys.modules.copy().items() if name.partition(".")[0] == package]
         self.objects: dict[int, Any] = {id(x): x for x in modules if isinstance(x, types.ModuleType)}
-        self.opened: list[object] = [*map(vars, self.objects.values())]
-        self.objects.update((id(scope), scope) for scope in self.opened)
-        self.imports = {*map(_package_behind, gc.get_referents(*self.opened))} - {None, package}
+        scopes = [*map(vars, self.objects.values())]
+        self.objects.update((id(scope), scope) for scope in scopes)
+        self.opened: list[tuple[list[object], list[object]]] = []
+        """Batches of holders, each with what they held."""
+        referents = self._open(scopes)
+        self.imports = {*map(_package_behind, referents)} - {None, package}
         """The other installed packages, whose state its code may read."""
-        layer, skipped = self.opened.copy(), (vars(sys.modules["builtins"]), sys.modules)
-        while layer:
-            referents = gc.get_referents(*layer)
+        self.updates = 0
+        self._survey([*referents, *modules])
+
+    def _open(self, holders: list[Any]) -> list[Any]:
+        batches = [holders[k : k + BATCH] for k in range(0, len(holders), BATCH)]
+        self.opened += (added := [(batch, gc.get_referents(*batch)) for batch in batches])
+        return [*itertools.chain.from_iterable(held for _, held in added)]
+
+    def _survey(self, referents: list[Any]) -> None:
+        skipped = vars(sys.modules["builtins"]), sys.modules
+        while referents:
             classes = {key for key, cls in {id(type(x)): type(x) for x in referents}.items() if may_hold(cls)}
             found = {id(x): x for x in referents if id(type(x)) in classes}
             found.update((id(x.base), x.base) for x in [*found.values()] if type(x) is np.ndarray)
@@ -83,22 +101,40 @@ class State:
             found.update((id(cell), cell) for closure in closures for cell in closure)
             new = {key: x for key, x in found.items() if key not in self.objects and x is not None}
             self.objects |= new
-            layer = [x for x in new.values() if is_opened(x, package) and not any(x is y for y in skipped)]
-            self.opened += layer
-        self.referents = gc.get_referents(*self.opened)
+            layer = [
+                x for x in new.values() if is_opened(x, self.package) and not any(x is y for y in skipped)
+            ]
+            referents = self._open(layer)
 
-    def is_current(self, is_checked: bool) -> bool:
-        is_same_package = id(sys.modules.get(self.package)) in self.objects
+    def update(self, is_checked: bool) -> bool:
+        """Adds what the package has come to hold, as in a cache. False if it must be surveyed afresh."""
+        is_same_package = sys.modules.get(self.package) is self.top
         if not (is_same_package and is_checked):
             return is_same_package
         if self.count != len(sys.modules):
             return False
-        now = gc.get_referents(*self.opened)
+        count, self.count = (
+            self.count,
+            -1,
+        )  # another thread, or a call after Ctrl-C, must not trust it halfway
+        gone, come = list[object](), list[object]()
+        for batch, held in self.opened:
+            now = gc.get_referents(*batch)
+            if len(now) != len(held) or any(map(operator.is_not, now, held)):
+                gone += _without(held, now)
+                come += _without(now, held)
+                held[:] = now
         # Counters, texts and the like come and go, and lead to nothing.
-        differing = itertools.compress(zip(now, self.referents), map(operator.is_not, now, self.referents))
-        return len(now) == len(self.referents) and not any(
-            may_hold(type(x)) for pair in differing for x in pair
-        )
+        self.updates += any(map(may_hold, {*map(type, gone + come)}))
+        self.imports |= {*map(_package_behind, come)} - {None, self.package}
+        self._survey(come)
+        self.count = count
+        return self.updates <= MOST_UPDATES
+
+
+def _without(items: list[object], others: list[object]) -> list[object]:
+    known = {*map(id, others)}
+    return [x for x in items if id(x) not in known]
 
 
 def may_hold(cls: type) -> bool:
@@ -128,13 +164,16 @@ def changed_state(module: str) -> list[Any]:
         return []
     if not changes.packages.get(package):
         changes.found.pop(package, None)
+        changes.latest = None, []
         changes.packages[package], work = True, [package]
         for importer in work:
             _changed_in(changes, importer)
             new = [x for x in _states[importer].imports if x is not None and x not in changes.packages]
             changes.packages |= dict.fromkeys(new, False)
             work += new
-    return [x for package in changes.packages for x in _changed_in(changes, package)] + changes.assigned
+    if changes.latest[0] != (lengths := (len(changes.order), len(sys.modules))):
+        changes.latest = lengths, [x for package in changes.packages for x in _changed_in(changes, package)]
+    return changes.latest[1] + changes.assigned
 
 
 def _package_behind(x: object) -> str | None:
@@ -148,7 +187,7 @@ def _changed_in(changes: Changes, package: str) -> list[object]:
     state, done, found = changes.found.get(package, (None, 0, []))
     is_met = changes.packages[package]
     if state is None or (is_met and state.count != len(sys.modules)):
-        if (state := _states.get(package)) is None or not state.is_current(is_met):
+        if (state := _states.get(package)) is None or not state.update(is_met):
             state = _states[package] = State(package)
         done, found = 0, []
     for key in changes.order[done:]:

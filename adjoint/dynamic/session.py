@@ -32,6 +32,7 @@ from adjoint.dynamic.shortcuts import attributes, built_ins, items  # noqa: F401
 from adjoint.errors import Position
 from adjoint.frontend.callees import Callee, Kwargs, Target
 from adjoint.runtime import arrays, ties, trees
+from adjoint.runtime.locks import full_collections_put_off
 from adjoint.runtime.nesting import runner
 from adjoint.runtime.recursion import room_to_recurse
 from adjoint.runtime.subclasses import plain
@@ -41,7 +42,7 @@ def run_followed(
     calls: Calls, inputs: Inputs, f: Callee, args: Sequence[object], kwargs: Kwargs, has_aux: bool = False
 ) -> Any:
     try:
-        with room_to_recurse(), in_users_terms(inputs.where, calls.varies):
+        with room_to_recurse(), full_collections_put_off(), in_users_terms(inputs.where, calls.varies):
             value = as_result(calls, calls.apply(f, *args, **kwargs), has_aux)
             if calls.failure is not None:
                 raise calls.failure

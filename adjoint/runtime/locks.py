@@ -23,6 +23,8 @@ def fork_safe_lock() -> Any:
 
 COMPILING = fork_safe_lock()
 """Held by whatever changes the process's own state: the collector, the warning filters, the table of rules."""
+RARELY = 1000
+"""Collections of the middle generation for each full one. Python's own number is 10."""
 
 
 @contextlib.contextmanager
@@ -39,6 +41,20 @@ def collector_paused() -> Iterator[None]:
         finally:
             if was_enabled:
                 gc.enable()
+
+
+@contextlib.contextmanager
+def full_collections_put_off() -> Iterator[None]:
+    """Each would traverse a growing tape, and find nothing in it. Young cycles are collected as usual."""
+    own = gc.get_threshold()
+    raised = *own[:2], max(own[2], RARELY)
+    try:
+        if raised != own:
+            gc.set_threshold(*raised)
+        yield
+    finally:
+        if raised != own and gc.get_threshold() == raised:
+            gc.set_threshold(*own)
 
 
 def spare_young_objects() -> None:

@@ -7,6 +7,7 @@ import pytest
 from scipy.integrate import quad
 
 import adjoint
+from adjoint.dynamic import package_state
 
 SOURCE = """
 import numpy as np
@@ -134,3 +135,17 @@ def test_a_model_that_becomes_current_between_calls(package, analyses):
     assert [slope(1.5), slope(1.5)] == [1, 1]
     package.current = model
     assert slope(1.5) == 7
+
+
+def test_a_package_that_changes_between_calls_is_seldom_surveyed_afresh(package, monkeypatch):
+    def f(x, model):
+        model.rate = x * x
+        return package.total(2.0)
+
+    monkeypatch.setenv("ADJOINT_ANALYSES", "0")
+    slope, states = adjoint.grad(f), []
+    for k in range(2 * package_state.MOST_UPDATES):
+        package.current = package.settings[k] = package.Model(1.0)
+        assert slope(1.5, package.current) == 6
+        states.append(package_state._states["universe"])
+    assert 2 <= len({*states}) <= 4

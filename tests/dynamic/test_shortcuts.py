@@ -1,7 +1,9 @@
 """A shortcut gives what resolving the call would."""
 
 import collections
+import gc
 import math
+import operator
 import warnings
 
 import numpy as np
@@ -243,3 +245,23 @@ def test_a_large_constant_is_not_searched(monkeypatch):
 
     assert grad(f)(2.0) == 12.0
     assert len(looked_at) < 500
+
+
+@pytest.mark.parametrize("update", [operator.imul, operator.itruediv, operator.ipow])
+def test_updates_in_place(check, update):
+    def f(x, y):
+        a = x + 1
+        view = a[::-1]
+        update(a, y)
+        update(view, a)
+        return update(np.full(3, 2.0), a) * view
+
+    for y in (1.5, np.array([0.5, 0.7, 1.2]), np.array([0.9]), np.ones((2, 3))):
+        check(f, np.array([0.1, 0.0, 0.3]), y)
+
+
+def test_the_collector_is_left_as_it_was():
+    before = gc.get_threshold()
+    with pytest.raises(ZeroDivisionError):
+        grad(lambda x: grad(lambda y: y / 0.0)(x))(1.0)
+    assert gc.get_threshold() == before

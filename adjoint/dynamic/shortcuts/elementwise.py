@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -153,6 +154,22 @@ class Comparison:
 
 def _is_plain(x: Any) -> bool:
     return type(x) in REALS or (type(x) is ndarray and x.dtype in PLAIN)
+
+
+class Update:
+    """`a *= b` and the like, as `a[...] = a * b`."""
+
+    def __init__(self, f: Callee, plain: Callee) -> None:
+        self.f, self.plain = f, plain
+
+    def call(self, calls: Any, a: Any, b: Any) -> Any:
+        fits = type(a) is ndarray and a.dtype is DOUBLE and a.ndim and a.flags.writeable and _is_plain(b)
+        if not (calls.is_direct and fits and getattr(b, "shape", ()) in ((), a.shape)) or calls.store.copies:
+            return calls.resolve(self.f, a, b)
+        if not (calls.store.is_active(a) or calls.store.is_active(b)):
+            return calls.resolve(self.f, a, b)
+        calls.apply(operator.setitem, a, ..., calls.apply(self.plain, a, b))
+        return a
 
 
 class Accumulation:

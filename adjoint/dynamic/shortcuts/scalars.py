@@ -14,7 +14,7 @@ from types import FunctionType
 
 import numpy as np
 
-from adjoint.dynamic.shortcuts.elementwise import Accumulation, Comparison, Elementwise
+from adjoint.dynamic.shortcuts.elementwise import Accumulation, Comparison, Elementwise, Update
 from adjoint.dynamic.shortcuts.formulas import on_floats, spelled_out
 from adjoint.dynamic.shortcuts.table import SHORTCUTS
 from adjoint.dynamic.shortcuts.whole_arrays import WholeArrays, takes_whole_arrays
@@ -93,7 +93,7 @@ class Writer:
         if f is plain:
             return shortcut.call if type(f) is np.ufunc or self.is_arithmetic or f is abs else None
         kept, added = (partial.constant for partial in shortcut.partials)
-        return Accumulation(f, added).call if kept == 1 and added else None
+        return Accumulation(f, added).call if kept == 1 and added else Update(f, plain).call
 
     def text(self) -> str:
         cases = [
