@@ -58,7 +58,7 @@ def area_under(spline, end):
 @pytest.mark.parametrize("knots_move", [False, True])
 def test_quad_finds_the_parts_of_a_table_that_lie_between_its_calls(knots_move):
     """The curve is a line, so the value takes 21 calls. Each entry of the table has its effect between them."""
-    grid = np.linspace(0.0, 1.0, 90)
+    grid = np.linspace(0.0, 1.0, 66)
 
     def spline(y):
         return interpolate.InterpolatedUnivariateSpline(grid + 0 * y if knots_move else grid, y)
@@ -69,7 +69,7 @@ def test_quad_finds_the_parts_of_a_table_that_lie_between_its_calls(knots_move):
     units = np.eye(len(grid))
     weights = [spline(unit).integral(0.0, 1.0) for unit in units]
     np.testing.assert_allclose(adjoint.grad(area)(1 + grid), weights, rtol=1e-4)
-    assert adjoint.jvp(area, (1 + grid,), (units[41],))[1] == pytest.approx(weights[41], rel=1e-4)
+    assert adjoint.jvp(area, (1 + grid,), (units[30],))[1] == pytest.approx(weights[30], rel=1e-4)
 
 
 def test_a_smooth_curve_is_specialised():

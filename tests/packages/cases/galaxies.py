@@ -122,3 +122,18 @@ def lamberthub_gooding():
     from lamberthub import gooding1990
 
     return _transfer(gooding1990)
+
+
+def colossus_lensing():
+    """colossus: a halo's lensing signal by mass and concentration."""
+    from colossus.cosmology import cosmology
+    from colossus.halo import profile_nfw
+
+    cosmology.setCosmology("planck18", persistence="")
+    radii = np.geomspace(50.0, 3000.0, 12)
+
+    def signal(x):
+        halo = profile_nfw.NFWProfile(M=10 ** x[0], c=x[1], z=x[2], mdef="vir")
+        return np.sum(np.log(halo.deltaSigma(radii)))
+
+    return signal, [14.5, 5.0, 0.3]

@@ -77,3 +77,18 @@ def pyromat_brayton_cycle():
         return (air.h(T=x[2]) - air.h(T=expanded) - air.h(T=compressed) + air.h(T=x[1])).item()
 
     return work, [12.0, 295.0, 1400.0]
+
+
+def pyromat_rankine_cycle():
+    """PYroMat: a Rankine cycle's efficiency by pressures and superheat."""
+    import pyromat
+
+    water = pyromat.get("mp.H2O")
+
+    def efficiency(x):
+        liquid = water.state(p=x[0], x=0)
+        steam = water.state(p=x[1], T=x[2])
+        exhaust = water.state(p=x[0], s=steam["s"])
+        return ((steam["h"] - exhaust["h"]) / (steam["h"] - liquid["h"])).item()
+
+    return efficiency, [0.1, 60.0, 750.0]
