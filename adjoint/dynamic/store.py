@@ -277,25 +277,8 @@ class Store:
         return self.search([*roots], MOST_SEARCHED) is not False
 
     def search(self, work: list[Any], room: int) -> bool | None:
-        """Nearest first, but classes last, since they seldom hold one. None if there was no room for everything."""
-        seen: set[int] = set()
-        while work:
-            classes: list[type] = []
-            if type(left := self._search_data(work, room, seen, classes)) is not int:
-                return None if left is None else True
-            work, room = [], left
-            for cls in classes:
-                if (contents := contents_of(cls)) is not None:
-                    if not self.active.keys().isdisjoint(contents.scalars):
-                        return True
-                    work += *contents.data, *cls.__bases__
-                    for module in contents.modules:
-                        work += changed_state(module)
-        return False
-
-    def _search_data(self, work: list[Any], room: int, seen: set[int], classes: list[type]) -> int | None:
-        """True or None as for `search`; or else the room that is left."""
-        active = self.active
+        """Nearest first. None if there was no room to look at everything."""
+        active, seen = self.active, set()
         for x in work:
             cls = type(x)
             if cls is float or cls is str or cls is np.float64:
@@ -316,19 +299,26 @@ class Store:
             elif id(x) in active or type(cls) is CarrierType:
                 return True
             elif issubclass(cls, type):
-                classes.append(x)
                 items = []
+                if (contents := contents_of(x)) is not None:
+                    if not active.keys().isdisjoint(contents.scalars):
+                        return True
+                    items = [*contents.data, *x.__bases__]
+                    for module in contents.modules:
+                        items += changed_state(module)
             else:
                 items = referents(x) if _length(x) <= room else None
             seen.add(id(x))
             if items is None or len(items) > room:
                 return None
             if len(items) < 32 or not SCALARS.issuperset(map(type, items)):
-                room -= 0 if cls is types.FunctionType else len(items)  # code is not data
+                room -= (
+                    0 if cls is types.FunctionType or issubclass(cls, type) else len(items)
+                )  # code is not data
                 work += items
             elif not active.keys().isdisjoint(map(id, items)):  # often a long column of data or names
                 return True
-        return room
+        return False
 
 
 def _held_by(array: np.ndarray) -> list[Any]:
