@@ -48,20 +48,19 @@ class Changes:
     def __init__(self) -> None:
         self.known: dict[int, Any] = {}
         """What has changed, by identity. An array is held weakly, since most are f's own."""
-        self.assigned: list[Globals] = []
-        """Those of installed packages."""
+        self.assigned: dict[str, list[Globals]] = {}
+        """By package."""
         self.found: dict[str, tuple[State, int, list[object]]] = {}
         """By package: its state, how many of `order` have been looked for in it, and those that are there."""
         self.order: list[int] = []
         """The keys of `known`, as they came."""
-        self.packages: dict[str, bool] = {}
-        """Those whose state may matter. Of each: whether the call has met its code, or only that of an importer."""
-        self.latest: tuple[object, list[Any]] = None, []
-        """The last answer of `changed_state`, and the lengths for which it holds."""
+        self.readable: dict[str, list[str]] = {}
+        """By each package whose code the call has met: that one, and those that it imports."""
+        self.latest: dict[str, tuple[tuple[int, int], list[object]]] = {}
+        """By package: the last answer of `changed_state`, after the lengths for which it holds."""
 
     def assigning(self, variables: Globals) -> None:
-        if package_of(str(variables.scope.get("__name__"))) is not None:
-            self.assigned.append(variables)
+        self.assigned.setdefault(str(variables.scope.get("__name__")).partition(".")[0], []).append(variables)
 
 
 CHANGES: ContextVar[Any] = ContextVar("changes", default=None)
@@ -113,10 +112,8 @@ class State:
             return is_same_package
         if self.count != len(sys.modules):
             return False
-        count, self.count = (
-            self.count,
-            -1,
-        )  # another thread, or a call after Ctrl-C, must not trust it halfway
+        # Another thread, or a call after Ctrl-C, must not trust it halfway.
+        count, self.count = self.count, -1
         gone, come = list[object](), list[object]()
         for batch, held in self.opened:
             now = gc.get_referents(*batch)
@@ -162,18 +159,18 @@ def changed_state(module: str) -> list[Any]:
     changes: Changes | None = CHANGES.get()
     if changes is None or not changes.known or (package := package_of(module)) is None:
         return []
-    if not changes.packages.get(package):
+    if package not in changes.readable:
         changes.found.pop(package, None)
-        changes.latest = None, []
-        changes.packages[package], work = True, [package]
-        for importer in work:
+        changes.latest.clear()
+        changes.readable[package] = readable = [package]
+        for importer in readable:
             _changed_in(changes, importer)
-            new = [x for x in _states[importer].imports if x is not None and x not in changes.packages]
-            changes.packages |= dict.fromkeys(new, False)
-            work += new
-    if changes.latest[0] != (lengths := (len(changes.order), len(sys.modules))):
-        changes.latest = lengths, [x for package in changes.packages for x in _changed_in(changes, package)]
-    return changes.latest[1] + changes.assigned
+            readable += [x for x in _states[importer].imports if x is not None and x not in readable]
+    lengths = len(changes.order), len(sys.modules)
+    if changes.latest.get(package, [None])[0] != lengths:
+        holders = [x for name in changes.readable[package] for x in _changed_in(changes, name)]
+        changes.latest[package] = lengths, holders
+    return changes.latest[package][1]
 
 
 def _package_behind(x: object) -> str | None:
@@ -185,7 +182,7 @@ def _package_behind(x: object) -> str | None:
 def _changed_in(changes: Changes, package: str) -> list[object]:
     """A package that is only imported is surveyed once, since most programs import many large ones."""
     state, done, found = changes.found.get(package, (None, 0, []))
-    is_met = changes.packages[package]
+    is_met = package in changes.readable
     if state is None or (is_met and state.count != len(sys.modules)):
         if (state := _states.get(package)) is None or not state.update(is_met):
             state = _states[package] = State(package)
@@ -194,4 +191,4 @@ def _changed_in(changes: Changes, package: str) -> list[object]:
         if (x := state.objects.get(key)) is not None and key in changes.known:
             found.append(Globals(vars(x), {*vars(x)} - SPECIAL) if isinstance(x, types.ModuleType) else x)
     changes.found[package] = state, len(changes.order), found
-    return found
+    return found + changes.assigned.get(package, [])

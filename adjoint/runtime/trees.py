@@ -71,7 +71,7 @@ def _is_written_in_python(cls: type) -> bool:
 
 def attributes(x: Any) -> dict[str, Any]:
     """An object's own attributes, slots included."""
-    found = dict(getattr(x, "__dict__", ()))
+    found = dict(getattr(x, "__dict__", ())) if type(x).__dictoffset__ else {}  # or `__getattr__` would run
     for cls in type(x).__mro__:
         for name, slot in vars(cls).items() if "__slots__" in vars(cls) else ():
             if isinstance(slot, types.MemberDescriptorType):
@@ -137,7 +137,7 @@ def labels(x: object) -> dict[str, Any]:
 
 def _is_label(x: object) -> bool:
     """An object that serves as a key. Its floats, such as a unit's exponents, are no variables."""
-    is_key = type(type(x).__hash__) is types.FunctionType and not hasattr(x, "__dataclass_fields__")
+    is_key = type(type(x).__hash__) is types.FunctionType and not hasattr(type(x), "__dataclass_fields__")
     return is_key and not is_wrapper(x)
 
 
@@ -239,7 +239,7 @@ def _records(like: np.ndarray, fields: dict[str, Any], run: Callable[..., Any]) 
 
 def set_attributes(x: object, items: dict[str, object]) -> None:
     for name in ((children(x) or {}) if is_wrapper(x) else attributes(x)).keys() - items.keys():
-        vars(x).pop(name) if name in getattr(x, "__dict__", ()) else object.__delattr__(x, name)
+        vars(x).pop(name) if type(x).__dictoffset__ and name in vars(x) else object.__delattr__(x, name)
     for name, value in items.items():
         if isinstance(getattr(type(x), name, None), types.MemberDescriptorType):
             object.__setattr__(x, name, value)

@@ -172,3 +172,19 @@ def test_containers_in_the_attributes_of_a_subclass(analyses):
     p.weights, p.inner, p.names = [3.0], types.SimpleNamespace(rate=4.0, owner=p), ["x"]
     found = adjoint.grad(lambda p: p["a"] * p.weights[0] * p.inner.rate)(p)
     assert (found["a"], found.weights, found.inner.rate, found.names) == (12, [4], 3, ["x"])
+
+
+def test_an_object_is_not_asked_for_attributes_while_it_is_half_built(analyses):
+    class Table:
+        __slots__ = ("first", "items")
+
+        def __new__(cls, x):
+            self = object.__new__(cls)
+            self.first = x
+            self.items = {"square": x * x}
+            return self
+
+        def __getattr__(self, name):
+            return self.items[name]
+
+    assert adjoint.grad(lambda x: Table(x).square)(3.0) == 6
