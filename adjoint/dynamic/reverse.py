@@ -41,6 +41,8 @@ class Reverse(Calls):
         self.first_callee = len(self.callees)
         self.after_pull: list[tape.Pullback] = []
         """These put back what pullbacks have changed for the sake of earlier ones."""
+        self.entry: list[Any] | None = None
+        """The differentiated arguments, unless compiled code holds them."""
         self.is_last = False
         """Whether the pullback that is running will not run again."""
 
@@ -282,7 +284,11 @@ class Reverse(Calls):
         try:
             self.add(x, ties.direction(np.ones_like(x), 0))
             self.pull(self.pending.copy())
-            return any(np.any(d[0] if type(d) is tuple else d) for d in self.store.derivatives.values())
+            if self.entry is None:
+                return any(np.any(d[0] if type(d) is tuple else d) for d in self.store.derivatives.values())
+            # Some is left in the constant parts of active arrays, and counts for nothing.
+            taken = map(self.take, filter(trees.is_inexact, trees.leaves(self.entry)))
+            return any(d is not None and np.any(d) for d in taken)
         finally:
             self.store.derivatives = before
 

@@ -85,6 +85,7 @@ class Pulled:
         self.calls, self.where = watching.start(Reverse, settings, outer), where
         inputs = Inputs(self.calls, where)
         args, kwargs, self.entry = inputs.admit_targets(args, kwargs, targets)
+        self.calls.entry = self.entry
         self.calls.saving.borrows = True
         try:
             self.value = run_followed(self.calls, inputs, f, args, kwargs, has_aux)

@@ -314,3 +314,16 @@ def test_an_oscillation_that_has_drifted_in_phase(monkeypatch):
     assert_allclose(grad(f)(np.r_[p, np.zeros(2000)])[:4], forward, rtol=0.02)
     monkeypatch.setenv("ADJOINT_ANALYSES", "0")
     assert_allclose(grad(f)(np.r_[p, np.zeros(2000)])[:4], forward, rtol=0.02)
+
+
+def test_the_last_column_by_reverse_over_reverse():
+    """The other columns have no derivative, and their cotangents are zeros that do not move."""
+
+    def f(powers):
+        def warming(t, y):
+            return powers[np.searchsorted([1.0], t)] - y
+
+        return solve_ivp(warming, (0, 2), [0.0], rtol=1e-9, atol=1e-10).y[0, -1] ** 2
+
+    weights, x = (1 - np.exp(-1)) * np.array([np.exp(-1), 1]), np.array([1.0, 2.0])
+    assert_allclose(grad(lambda x: grad(f)(x)[0])(x), 2 * weights[0] * weights, 1e-6)
