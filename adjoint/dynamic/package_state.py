@@ -23,8 +23,6 @@ from adjoint.frontend.callees import is_installed
 from adjoint.runtime.modules import defining_module
 from adjoint.runtime.trees import OPAQUE_LIBRARIES, is_record_class
 
-LONGEST = 2000
-"""A longer container is a table of data, and is not opened."""
 BATCH = 32
 MOST_UPDATES = 16
 """A state keeps alive what its package has dropped, until it is surveyed afresh after so many changes."""
@@ -105,12 +103,9 @@ class State:
             ]
             referents = self._open(layer)
 
-    def update(self, is_checked: bool) -> bool:
+    def update(self) -> bool:
         """Adds what the package has come to hold, as in a cache. False if it must be surveyed afresh."""
-        is_same_package = sys.modules.get(self.package) is self.top
-        if not (is_same_package and is_checked):
-            return is_same_package
-        if self.count != len(sys.modules):
+        if sys.modules.get(self.package) is not self.top or self.count != len(sys.modules):
             return False
         # Another thread, or a call after Ctrl-C, must not trust it halfway.
         count, self.count = self.count, -1
@@ -139,9 +134,7 @@ def may_hold(cls: type) -> bool:
 
 
 def is_opened(x: Any, package: str) -> bool:
-    if issubclass(type(x), type):
-        return defining_module(x).partition(".")[0] == package
-    return type(x) not in (dict, list, tuple) or len(x) <= LONGEST
+    return not issubclass(type(x), type) or defining_module(x).partition(".")[0] == package
 
 
 @functools.lru_cache(maxsize=1024)
@@ -180,11 +173,11 @@ def _package_behind(x: object) -> str | None:
 
 
 def _changed_in(changes: Changes, package: str) -> list[object]:
-    """A package that is only imported is surveyed once, since most programs import many large ones."""
+    """A package that is only imported is looked over once in a call, since most programs import many large ones."""
     state, done, found = changes.found.get(package, (None, 0, []))
     is_met = package in changes.readable
     if state is None or (is_met and state.count != len(sys.modules)):
-        if (state := _states.get(package)) is None or not state.update(is_met):
+        if (state := _states.get(package)) is None or not state.update():
             state = _states[package] = State(package)
         done, found = 0, []
     for key in changes.order[done:]:

@@ -45,11 +45,12 @@ def _cell():
 
 
 enclose, enclosed = _cell()
+models = [None] * 3000 + [Model(1.0)]
 nested = [[[[[[[[{"rate": 1.0}]]]]]]]]
 
 
 def total(t):
-    t = t * enclosed() * nested[0][0][0][0][0][0][0][0]["rate"]
+    t = t * models[-1].rate * enclosed() * nested[0][0][0][0][0][0][0][0]["rate"]
     return density(t) + 1
 """
 
@@ -149,3 +150,16 @@ def test_a_package_that_changes_between_calls_is_seldom_surveyed_afresh(package,
         assert slope(1.5, package.current) == 6
         states.append(package_state._states["universe"])
     assert 2 <= len({*states}) <= 4
+
+
+def test_a_model_in_a_long_table_that_an_importer_reads(package, analyses):
+    survey, model = importlib.import_module("survey"), package.Model(1.0)
+
+    def f(x):
+        model.rate = x * x
+        return survey.total(2.0) + x
+
+    slope = adjoint.grad(f)
+    assert [slope(1.5), slope(1.5)] == [1, 1]
+    package.models[-1] = model
+    assert slope(1.5) == 7
