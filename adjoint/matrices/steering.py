@@ -17,6 +17,7 @@ from adjoint.matrices.linear import Linearisation
 from adjoint.ops.registry import Constant, Rule, has, record_of, rule_for
 from adjoint.ops.traits import Trait
 from adjoint.runtime.modules import defining_module
+from adjoint.runtime.trees import NUMBERS
 
 Forced: TypeAlias = dict[Hashable, tuple[bool, int]]
 """By a test's place: its outcome, and for how many visits. After those it is free again, so that a loop can end."""
@@ -26,6 +27,10 @@ def _has_integers(x: object) -> bool:
     if isinstance(x, (tuple, list)):
         return any(map(_has_integers, x))
     return x.dtype.kind in "iu" if isinstance(x, (np.ndarray, np.generic)) else type(x) is int
+
+
+def _is_boolean(x: object) -> bool:
+    return type(x) in (bool, np.bool_) or (type(x) is np.ndarray and x.dtype == bool)
 
 
 class Steered(Dependence):
@@ -42,6 +47,8 @@ class Steered(Dependence):
 
         Inside a `try`, whether an operation raises is one too.
         """
+        self.rounded: dict[int, object] = {}
+        """The numbers that follow from a differentiated value by a rounding or a count. A test of one is forced too."""
         self.has_failed_call = False
         """Whether an operation has raised, rather than the program's own `raise` or `assert`."""
 
@@ -52,17 +59,26 @@ class Steered(Dependence):
             self.has_failed_call |= not isinstance(f, (FunctionType, MethodType))
             raise
         self.decides |= bool(self.catching) and self.store.is_active(result)
-        if not self.decides and not self.store.is_active(result) and f is not getattr:
-            is_discrete = _has_integers(result) or type(rule_for(f)) is Constant
-            if is_discrete and not has(f, Trait.METADATA):
-                self.decides = self.store.reaches(getattr(f, "__self__", None), args, kwargs)
+        if self.store.is_active(result) or f is getattr or has(f, Trait.METADATA):
+            return result
+        follows = not self.rounded.keys().isdisjoint(map(id, args))
+        if follows and self.is_test(f, result) and not self.store.reaches(*args):
+            return self.steered(result)
+        if not follows and (_has_integers(result) or type(rule_for(f)) is Constant):
+            follows = self.store.reaches(getattr(f, "__self__", None), args, kwargs)
+        self.decides |= follows
+        if follows and isinstance(result, NUMBERS) and not _is_boolean(result):
+            self.rounded[id(result)] = result
         return result
 
     def by_rule(self, rule: Rule, f: Callee, args: Sequence[object], kwargs: Kwargs) -> Any:
         result = super().by_rule(rule, f, args, kwargs)
-        is_test = type(result) in (bool, np.bool_) or (type(result) is np.ndarray and result.dtype == bool)
-        if not (is_test and record_of(f).tie and self.is_in_program and self.store.reaches(*args)):
-            return result
+        return self.steered(result) if self.is_test(f, result) and self.store.reaches(*args) else result
+
+    def is_test(self, f: Callee, result: object) -> bool:
+        return _is_boolean(result) and record_of(f).tie is not None and self.is_in_program
+
+    def steered(self, result: Any) -> Any:
         self.visits[site := place()] += 1
         for outcome in (False, True):
             if np.any(result != outcome):

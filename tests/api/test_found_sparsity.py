@@ -425,3 +425,11 @@ def test_a_rule_beside_a_long_loop(unchecked):
 
     found = jacfwd(f, sparsity="auto")(np.ones(5000))
     np.testing.assert_array_equal(found @ np.arange(5000.0), [2, 1, 0, 0, *range(2, 5000), 0])
+
+
+@pytest.mark.parametrize("rounded", [np.floor, math.floor, lambda v: int(v) + 500])
+def test_a_narrow_test_of_a_rounded_value(rounded):
+    def f(x):
+        return np.array([x[1] if rounded(x[0]) == 1000 else x[2], x[0]])
+
+    np.testing.assert_array_equal(sparsity(f, np.ones(3)).toarray(), [[0, 1, 1], [1, 0, 0]])
